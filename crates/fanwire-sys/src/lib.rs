@@ -1,0 +1,1 @@
+//! Fanwire's Linux layer: sockets, batching, waiting and queues.

@@ -1,0 +1,1 @@
+//! Reliable multicast publish/subscribe with no broker.
