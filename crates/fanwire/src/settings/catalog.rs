@@ -1,0 +1,206 @@
+//! The table of settings. An entry gives a setting its field, default, method, flag, variable
+//! and key in the file.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fanwire_proto::GroupRange;
+
+use super::choices::{Batching, Pace, Reactor, Transport};
+use super::error::Origin;
+use super::kinds::{
+    Groups, Interface, Kind, OneOf, OrAuto, OrNever, Share, Size, Time, Ttl, Whole,
+};
+
+/// Which side of a node a setting affects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Every node.
+    Node,
+    /// A node that publishes.
+    Publisher,
+    /// A node that subscribes.
+    Subscriber,
+}
+
+/// The description of one setting, from [`Settings::catalog`].
+#[derive(Debug)]
+pub struct SettingInfo {
+    /// The name, with hyphens: `max-stall`.
+    pub name: &'static str,
+    /// What stands for the value in a usage line: `TIME`.
+    pub value_name: &'static str,
+    /// What the setting does.
+    pub help: &'static str,
+    /// The default, in a form that [`Settings::set`] takes.
+    pub default: &'static str,
+    /// Which side of a node it affects.
+    pub scope: Scope,
+    pub(super) parse: fn(&mut Settings, &str) -> Result<(), String>,
+    pub(super) check: fn(&Settings) -> Result<(), String>,
+    pub(super) show: fn(&Settings) -> Option<String>,
+    #[cfg(test)]
+    pub(super) accepts: fn() -> String,
+}
+
+macro_rules! settings {
+    ($(
+        $scope:ident $name:literal $value_name:literal = $default:literal,
+        $field:ident: $type:ty = $kind:expr, $(fn($argument:ty),)?
+        $help:literal;
+    )*) => {
+        /// How a node is set up.
+        ///
+        /// ```
+        /// use std::time::Duration;
+        ///
+        /// let settings = fanwire::Settings::new()
+        ///     .domain(3)
+        ///     .linger(Duration::from_secs(1))
+        ///     .set("receive-buffer", "8MiB")?;
+        /// assert_eq!(settings.get("linger")?.as_deref(), Some("1s"));
+        /// # Ok::<(), fanwire::SettingError>(())
+        /// ```
+        ///
+        /// Values given to the typed methods are checked when the node opens.
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $(pub(crate) $field: $type,)*
+            pub(super) given: BTreeMap<&'static str, Origin>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Settings {
+                    $($field: $kind.parse($default).expect("the table's defaults are valid"),)*
+                    given: BTreeMap::new(),
+                }
+            }
+        }
+
+        impl Settings {
+            $($(
+                #[doc = concat!($help, ". The default is `", $default, "`.")]
+                #[must_use]
+                pub fn $field(mut self, $field: $argument) -> Settings {
+                    self.$field = $field.into();
+                    self.given.insert($name, Origin::Call);
+                    self
+                }
+            )?)*
+        }
+
+        pub(super) const CATALOG: &[SettingInfo] = &[$(SettingInfo {
+            name: $name,
+            value_name: $value_name,
+            help: $help,
+            default: $default,
+            scope: Scope::$scope,
+            parse: |settings, text| {
+                let value: $type = $kind.parse(text)?;
+                $kind.check(&value)?;
+                settings.$field = value;
+                Ok(())
+            },
+            check: |settings| $kind.check(&settings.$field),
+            show: |settings| $kind.show(&settings.$field),
+            #[cfg(test)]
+            accepts: || $kind.accepts(),
+        }),*];
+    };
+}
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const GIB: usize = 1 << 30;
+
+/// Keeps every deadline far from overflow.
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
+settings! {
+    Node "interface" "NAME|IP|CIDR" = "none",
+    interface: Option<String> = Interface,
+    "The network to use; with none, nothing leaves this host";
+
+    Node "domain" "N" = "0",
+    domain: u32 = Whole(0..=u32::MAX), fn(u32),
+    "Nodes of different domains never exchange messages";
+
+    Node "port" "N" = "0",
+    port: u16 = Whole(0..=u16::MAX), fn(u16),
+    "This node's UDP port for control and unicast repairs; 0 takes any free one";
+
+    Node "groups" "CIDR" = "239.192.0.0/14",
+    groups: GroupRange = Groups,
+    "The multicast addresses to draw from; beacons use the first, so all nodes need the same";
+
+    Node "beacon-port" "N" = "7640",
+    beacon_port: u16 = Whole(1..=u16::MAX), fn(u16),
+    "The UDP port on which nodes find each other; all nodes need the same";
+
+    Node "data-port" "N" = "7641",
+    data_port: u16 = Whole(1..=u16::MAX), fn(u16),
+    "The UDP port for multicast data; it must differ from the beacon port";
+
+    Node "ttl" "N" = "16",
+    ttl: u8 = Ttl, fn(u8),
+    "The time to live of multicast packets; 1 keeps them within the subnet";
+
+    Node "mtu" "N" = "auto",
+    mtu: Option<u16> = OrAuto(Whole(576..=u16::MAX)), fn(u16),
+    "The largest IP packet to send; auto is the interface's MTU, at most 1500";
+
+    Node "transport" "auto|multicast" = "auto",
+    transport: Transport = OneOf(Transport::CHOICES), fn(Transport),
+    "How messages travel";
+
+    Node "reactor" "thread|caller" = "thread",
+    reactor: Reactor = OneOf(Reactor::CHOICES), fn(Reactor),
+    "Whether the node runs on its own thread or inside the application's calls";
+
+    Node "batching" "offload|mmsg|none" = "offload",
+    batching: Batching = OneOf(Batching::CHOICES), fn(Batching),
+    "The most that the socket path may batch; it falls back when the kernel refuses";
+
+    Node "receive-buffer" "SIZE" = "4MiB",
+    receive_buffer: usize = Size(64 * KIB..=GIB), fn(usize),
+    "The socket buffer to ask for; the kernel caps it at net.core.rmem_max";
+
+    Node "memory" "SIZE" = "512MiB",
+    memory: usize = Size(4 * MIB..=usize::MAX), fn(usize),
+    "The most to hold in packets for repair and reordering, taken only as needed";
+
+    Node "node-timeout" "TIME" = "5s",
+    node_timeout: Duration = Time(Duration::from_millis(50)..=YEAR), fn(Duration),
+    "Declare a node gone after it has been silent for this long";
+
+    Node "inject-loss" "PERCENT" = "0%",
+    inject_loss: f64 = Share, fn(f64),
+    "Drop this share of received datagrams, for tests and demonstrations (in code, 0.02 is 2%)";
+
+    Publisher "pace" "slowest|fastest|source" = "slowest",
+    pace: Pace = OneOf(Pace::CHOICES), fn(Pace),
+    "Who may hold the publisher back: the slowest subscriber, the fastest, or nobody";
+
+    Publisher "max-stall" "TIME|never" = "10s",
+    max_stall: Option<Duration> = OrNever(Time(Duration::from_millis(1)..=YEAR)),
+    fn(impl Into<Option<Duration>>),
+    "Leave behind a subscriber that holds the publisher back without progress for this long";
+
+    Publisher "linger" "TIME" = "5s",
+    linger: Duration = Time(Duration::ZERO..=YEAR), fn(Duration),
+    "How long a closing node waits for its subscribers to confirm everything";
+
+    Publisher "discovery-hold" "TIME" = "20ms",
+    discovery_hold: Duration = Time(Duration::ZERO..=Duration::from_secs(10)), fn(Duration),
+    "How long a new publishing node holds its first messages, so that running subscribers can join";
+
+    Publisher "max-lanes" "N" = "32",
+    max_lanes: usize = Whole(1..=256usize), fn(usize),
+    "The most packet streams to keep; beyond it, topics with different subscribers share one";
+
+    Subscriber "queue" "SIZE" = "1MiB",
+    queue: usize = Size(64 * KIB..=GIB), fn(usize),
+    "The size of each subscription's queue of undelivered messages";
+}

@@ -1,0 +1,87 @@
+//! Settings whose value is one of a few words.
+
+use std::fmt;
+
+/// The words of one setting.
+pub(super) struct Choices<T: 'static> {
+    pub words: &'static [(&'static str, T)],
+    /// Words that are planned, and refused as such.
+    pub later: &'static [&'static str],
+}
+
+macro_rules! choices {
+    (
+        $(#[$doc:meta])* $type:ident {
+            $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)*
+        }
+        $(later [$($later:literal),*])?
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $type {
+            pub(super) const CHOICES: Choices<$type> = Choices {
+                words: &[$(($word, $type::$variant)),*],
+                later: &[$($($later),*)?],
+            };
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $($type::$variant => $word,)*
+                })
+            }
+        }
+    };
+}
+
+choices! {
+    /// How messages travel.
+    Transport {
+        /// The best way to reach each subscriber.
+        Auto = "auto",
+        /// UDP multicast.
+        Multicast = "multicast",
+    }
+    later ["unicast", "tcp", "shm"]
+}
+
+choices! {
+    /// What runs a node.
+    Reactor {
+        /// A thread of the node's own, which sleeps when idle.
+        Thread = "thread",
+        /// The application's calls. A publish reaches the socket with no hand-off, and nothing
+        /// happens between calls.
+        Caller = "caller",
+    }
+}
+
+choices! {
+    /// The most that the socket path may use to move many datagrams in one system call.
+    Batching {
+        /// `UDP_SEGMENT` and `UDP_GRO`, on top of `sendmmsg` and `recvmmsg`.
+        Offload = "offload",
+        /// `sendmmsg` and `recvmmsg`.
+        Mmsg = "mmsg",
+        /// One system call for each datagram.
+        None = "none",
+    }
+}
+
+choices! {
+    /// Who may hold a publisher back.
+    Pace {
+        /// The slowest subscriber, so that none loses a message.
+        Slowest = "slowest",
+        /// The fastest subscriber. The others are told what they lose.
+        Fastest = "fastest",
+        /// Nobody. A subscriber that falls behind is told what it loses.
+        Source = "source",
+    }
+}

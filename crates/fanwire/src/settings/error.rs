@@ -1,0 +1,51 @@
+//! What is wrong with a setting, and where it was found.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// A setting that cannot be used. It displays where the setting was found, the cause and the
+/// remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}", .0.0, .0.1)]
+pub struct SettingError(Box<(Origin, Problem)>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Call,
+    Variable(String),
+    File { path: PathBuf, line: usize },
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Origin::Call => Ok(()),
+            Origin::Variable(name) => write!(f, "the variable {name}: "),
+            Origin::File { path, line } => write!(f, "{}, line {line}: ", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("there is no setting {name:?}; did you mean {suggestion}?")]
+    Misspelt { name: String, suggestion: String },
+    #[error("there is no setting {name:?}; the settings are {known}")]
+    Unknown { name: String, known: String },
+    #[error("the setting {name} is not in this release, so it would have no effect; remove it")]
+    Later { name: &'static str },
+    #[error("{name} cannot be {value:?}: {reason}")]
+    Value { name: &'static str, value: String, reason: String },
+    #[error("{name} is already set on line {first_line}; remove one of the two")]
+    Repeated { name: &'static str, first_line: usize },
+    #[error("{0}")]
+    Syntax(String),
+    #[error("cannot read the settings file {}: {cause}; name a readable TOML file", path.display())]
+    Unreadable { path: PathBuf, cause: String },
+}
+
+impl Problem {
+    pub fn at(self, origin: Origin) -> SettingError {
+        SettingError(Box::new((origin, self)))
+    }
+}

@@ -1,0 +1,122 @@
+//! One model of settings behind flags, variables, the file and the API.
+
+mod catalog;
+mod choices;
+mod environment;
+mod error;
+mod file;
+mod kinds;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+pub use catalog::{Scope, SettingInfo, Settings};
+pub use choices::{Batching, Pace, Reactor, Transport};
+pub use error::SettingError;
+
+use catalog::CATALOG;
+use environment::Environment;
+use error::{Origin, Problem};
+
+impl Settings {
+    /// The defaults, whatever the environment says.
+    pub fn new() -> Settings {
+        Settings::default()
+    }
+
+    /// The defaults, then the file that `FANWIRE_CONFIG` names, then the `FANWIRE_*` variables.
+    pub fn from_env() -> Result<Settings, SettingError> {
+        Settings::load(None)
+    }
+
+    /// The defaults, then `file` (or else the file that `FANWIRE_CONFIG` names), then the
+    /// `FANWIRE_*` variables.
+    pub fn load(file: Option<&Path>) -> Result<Settings, SettingError> {
+        Settings::load_from(file, &Environment::new(std::env::vars_os()))
+    }
+
+    /// Every setting, with its help and default.
+    pub fn catalog() -> &'static [SettingInfo] {
+        CATALOG
+    }
+
+    /// Sets a setting by name, from text such as `"250us"`. Names take `-` or `_`.
+    pub fn set(mut self, name: &str, value: impl Display) -> Result<Settings, SettingError> {
+        self.assign(name, &value.to_string(), Origin::Call)?;
+        Ok(self)
+    }
+
+    /// A setting's value in a form that [`set`](Self::set) takes, or `None` if it has no value.
+    pub fn get(&self, name: &str) -> Result<Option<String>, SettingError> {
+        Ok((names::find(name, &Origin::Call)?.show)(self))
+    }
+
+    /// Whether a file, a variable or a call gave this setting.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.given.contains_key(names::canonical(name).as_str())
+    }
+
+    /// The network to use, by interface name, IP address or CIDR block. Without one, nothing
+    /// leaves this host.
+    #[must_use]
+    pub fn interface(mut self, interface: impl Into<String>) -> Settings {
+        self.interface = Some(interface.into());
+        self.given.insert("interface", Origin::Call);
+        self
+    }
+
+    /// The block of multicast addresses to draw from, `base/prefix`. Beacons use its first
+    /// address, so all nodes need the same.
+    pub fn groups(self, base: Ipv4Addr, prefix: u8) -> Result<Settings, SettingError> {
+        self.set("groups", format_args!("{base}/{prefix}"))
+    }
+
+    /// Checks what the typed methods could not, and the rules that join two settings.
+    pub(crate) fn validate(&self) -> Result<(), SettingError> {
+        for setting in CATALOG {
+            (setting.check)(self).map_err(|reason| self.refuse(setting, reason))?;
+        }
+        if self.data_port == self.beacon_port {
+            let (given, other) = if self.is_set("data-port") {
+                ("data-port", "beacon-port")
+            } else {
+                ("beacon-port", "data-port")
+            };
+            let reason = format!("{other} is the same; choose two different ports");
+            return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
+        }
+        Ok(())
+    }
+
+    fn load_from(file: Option<&Path>, environment: &Environment) -> Result<Settings, SettingError> {
+        let mut settings = Settings::new();
+        match (file, environment.config_file()) {
+            (Some(path), _) => file::apply(&mut settings, path, Origin::Call)?,
+            (None, Some((path, named_in))) => file::apply(&mut settings, path, named_in)?,
+            (None, None) => {}
+        }
+        environment.apply(&mut settings)?;
+        Ok(settings)
+    }
+
+    fn assign(&mut self, name: &str, text: &str, origin: Origin) -> Result<(), SettingError> {
+        let setting = names::find(name, &origin)?;
+        if let Err(reason) = (setting.parse)(self, text.trim()) {
+            return Err(
+                Problem::Value { name: setting.name, value: text.into(), reason }.at(origin)
+            );
+        }
+        self.given.insert(setting.name, origin);
+        Ok(())
+    }
+
+    fn refuse(&self, setting: &SettingInfo, reason: String) -> SettingError {
+        let value = (setting.show)(self).unwrap_or_default();
+        let origin = self.given.get(setting.name).cloned().unwrap_or(Origin::Call);
+        Problem::Value { name: setting.name, value, reason }.at(origin)
+    }
+}

@@ -1,0 +1,252 @@
+use std::io::Write;
+use std::time::Duration;
+
+use tempfile::NamedTempFile;
+
+use super::*;
+
+fn environment(variables: &[(&str, &str)]) -> Environment {
+    Environment::new(variables.iter().map(|(name, value)| (name.into(), value.into())))
+}
+
+fn from_variables(variables: &[(&str, &str)]) -> Result<Settings, String> {
+    Settings::load_from(None, &environment(variables)).map_err(|error| error.to_string())
+}
+
+fn saved(bytes: impl AsRef<[u8]>) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    file
+}
+
+/// Errors have the file's name replaced by `FILE`.
+fn from_file(bytes: impl AsRef<[u8]>) -> Result<Settings, String> {
+    let file = saved(bytes);
+    Settings::load_from(Some(file.path()), &environment(&[]))
+        .map_err(|error| error.to_string().replace(file.path().to_str().unwrap(), "FILE"))
+}
+
+fn refusal(name: &str, value: &str) -> String {
+    Settings::new().set(name, value).unwrap_err().to_string()
+}
+
+fn values(settings: &Settings) -> Vec<Option<String>> {
+    CATALOG.iter().map(|setting| settings.get(setting.name).unwrap()).collect()
+}
+
+#[track_caller]
+fn assert_says(message: &str, expected: &str) {
+    assert!(message.contains(expected), "{message:?} does not say {expected:?}");
+}
+
+#[test]
+fn defaults_are_valid_and_keep_to_this_host() {
+    let settings = Settings::new();
+    assert_eq!(settings.validate(), Ok(()));
+    assert_eq!(settings.interface, None);
+    assert_eq!(settings.groups, fanwire_proto::GroupRange::default());
+    assert!(CATALOG.iter().all(|setting| !settings.is_set(setting.name)));
+}
+
+#[test]
+fn get_gives_what_set_takes() {
+    for setting in CATALOG {
+        let settings = Settings::new().set(setting.name, setting.default).unwrap();
+        assert!(settings.is_set(setting.name));
+        let shown = settings.get(setting.name).unwrap();
+        assert!(shown.is_none_or(|shown| shown == setting.default), "{}", setting.name);
+    }
+    let settings = Settings::new().set("max_stall", "Never").unwrap();
+    assert_eq!(settings.max_stall, None);
+    assert_eq!(settings.get("max-stall").unwrap().as_deref(), Some("never"));
+}
+
+#[test]
+fn typed_methods_and_names_reach_the_same_fields() {
+    let typed = (Settings::new().interface("eth0").mtu(9000).pace(Pace::Source))
+        .max_stall(Duration::from_millis(250))
+        .inject_loss(0.02)
+        .groups(Ipv4Addr::new(239, 1, 2, 3), 32)
+        .unwrap();
+    let named = from_variables(&[
+        ("FANWIRE_INTERFACE", "eth0"),
+        ("FANWIRE_MTU", "9000"),
+        ("FANWIRE_PACE", "source"),
+        ("FANWIRE_MAX_STALL", "0.25s"),
+        ("FANWIRE_INJECT_LOSS", "2%"),
+        ("FANWIRE_GROUPS", "239.1.2.3"),
+    ])
+    .unwrap();
+    assert_eq!(values(&typed), values(&named));
+    assert_ne!(values(&typed), values(&Settings::new()));
+    assert!(typed.given.keys().eq(named.given.keys()));
+}
+
+#[test]
+fn calls_win_over_variables_and_variables_over_the_file() {
+    let file = saved("domain = 1\nttl = 1\nport = 1\n");
+    let path = file.path().to_str().unwrap();
+    let variables = [("FANWIRE_CONFIG", path), ("FANWIRE_TTL", "2"), ("FANWIRE_PORT", "2")];
+    let settings = from_variables(&variables).unwrap().port(3);
+    assert_eq!((settings.domain, settings.ttl, settings.port), (1, 2, 3));
+}
+
+#[test]
+fn a_named_file_replaces_the_one_in_the_environment() {
+    let file = saved("domain = 7");
+    let environment = environment(&[("FANWIRE_CONFIG", "/no/such/file")]);
+    assert_eq!(Settings::load_from(Some(file.path()), &environment).unwrap().domain, 7);
+    assert_says(
+        &Settings::load_from(None, &environment).unwrap_err().to_string(),
+        "the variable FANWIRE_CONFIG: cannot read the settings file /no/such/file",
+    );
+}
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let variables = [("FANWIRE_CONFIG", ""), ("FANWIRE_TTL", ""), ("FANWIRE_KEY_FILE", "")];
+    assert!(from_variables(&variables).unwrap().given.is_empty());
+}
+
+#[test]
+fn a_misspelt_name_gets_a_suggestion_and_its_place() {
+    assert_eq!(refusal("lniger", "1s"), "there is no setting \"lniger\"; did you mean linger?");
+    assert_says(&refusal("stall", "1s"), "did you mean max-stall?");
+    assert_says(&refusal("colour", "red"), "the settings are interface, domain,");
+    assert_eq!(
+        from_file("ttl = 1\n\nmax_stal = \"1s\"").unwrap_err(),
+        "FILE, line 3: there is no setting \"max_stal\"; did you mean max-stall?"
+    );
+    let message = from_variables(&[("FANWIRE_DATAPORT", "1")]).unwrap_err();
+    assert_says(&message, "the variable FANWIRE_DATAPORT: ");
+    assert_says(&message, "did you mean FANWIRE_DATA_PORT?");
+    assert_says(&from_variables(&[("FANWIRE_CONFG", "a")]).unwrap_err(), "mean FANWIRE_CONFIG?");
+}
+
+#[test]
+fn what_this_release_lacks_is_refused_and_never_ignored() {
+    for message in [
+        refusal("key-file", "secret"),
+        refusal("transport", "shm"),
+        from_variables(&[("FANWIRE_DATA_LIMIT", "100mbit")]).unwrap_err(),
+        from_file("peer = [\"a:1\", \"b:1\"]").unwrap_err(),
+    ] {
+        assert_says(&message, "not in this release");
+    }
+}
+
+#[test]
+fn a_bad_value_is_refused_with_what_would_do() {
+    for (name, value, remedy) in [
+        ("ttl", "0", "name no interface"),
+        ("ttl", "256", "from 1 to 255"),
+        ("mtu", "575", "from 576 to 65535, or auto"),
+        ("queue", "1k", "from 64KiB to 1GiB"),
+        ("linger", "5", "it has no unit"),
+        ("max-stall", "0", "from 1ms to 365d, or never"),
+        ("inject-loss", "100%", "under 100%"),
+        ("pace", "quick", "slowest, fastest or source"),
+        ("groups", "10.0.0.0/8", "not within 224.0.0.0/4"),
+        ("groups", "239.1.0.0/33", "such as 239.192.1.0/24"),
+        ("interface", "", "or none"),
+    ] {
+        let message = refusal(name, value);
+        assert_says(&message, &format!("{name} cannot be {value:?}"));
+        assert_says(&message, remedy);
+    }
+}
+
+#[test]
+fn validation_catches_what_the_typed_methods_let_through() {
+    let new = Settings::new;
+    for (settings, name) in [
+        (new().ttl(0), "ttl"),
+        (new().mtu(100), "mtu"),
+        (new().memory(1), "memory"),
+        (new().linger(Duration::MAX), "linger"),
+        (new().max_stall(Duration::ZERO), "max-stall"),
+        (new().inject_loss(f64::NAN), "inject-loss"),
+        (new().max_lanes(0), "max-lanes"),
+        (new().data_port(7640), "data-port"),
+        (new().beacon_port(7641), "beacon-port"),
+    ] {
+        assert_says(&settings.validate().unwrap_err().to_string(), &format!("{name} cannot be"));
+    }
+}
+
+#[test]
+fn the_two_ports_may_be_swapped_but_not_shared() {
+    assert_eq!(from_file("data-port = 7640\nbeacon-port = 7641").unwrap().validate(), Ok(()));
+    let shared = from_file("\ndata-port = 7640").unwrap().validate().unwrap_err();
+    assert_says(
+        &shared.to_string(),
+        "line 2: data-port cannot be \"7640\": beacon-port is the same",
+    );
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let text = "# Caf\u{e9}\ndomain = 0x1_0\nlinger = \"50\u{b5}s\"\nreceive_buffer = '8 MiB'\n";
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let marked = format!("\u{feff}{text}");
+    let forms: [Vec<u8>; 10] = [
+        text.into(),
+        text.trim_end().into(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        marked.clone().into(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(text, u16::to_le_bytes),
+        utf16(text, u16::to_be_bytes),
+        [b"# Latin-1: caf\xe9\n", text.as_bytes()].concat(),
+    ];
+    for form in forms {
+        let settings = from_file(&form).unwrap();
+        assert_eq!(
+            (settings.domain, settings.linger, settings.receive_buffer),
+            (16, Duration::from_micros(50), 8 << 20)
+        );
+    }
+}
+
+#[test]
+fn a_line_that_is_not_toml_is_named_with_its_fix() {
+    let cases: [(&[u8], &str); 11] = [
+        (b"linger = 5s # short", "needs quotes; write linger = \"5s\""),
+        (b"groups = 239.1.0.0/16", "write groups = \"239.1.0.0/16\""),
+        (b"interface = eth0", "write interface = \"eth0\""),
+        (b"linger: 5s", "name = \"value\""),
+        (b"linger = \"50\xb5s\"", "save the file as UTF-8"),
+        ("linger = \u{201c}5s\u{201d}".as_bytes(), "curly quotes"),
+        ("ttl\u{a0}= 1".as_bytes(), "U+00A0"),
+        (b"[fanwire]\nttl = 1", "is a section"),
+        (b"ttl = true", "takes no boolean"),
+        (b"max-lanes = 2", "already set above"),
+        (b"max_lanes = 2", "already set on line 1"),
+    ];
+    for (line, fix) in cases {
+        let message = from_file([b"max-lanes = 1\n", line].concat()).unwrap_err();
+        assert_says(&message, "FILE, line 2: ");
+        assert_says(&message, fix);
+    }
+}
+
+#[test]
+fn a_file_too_large_for_settings_is_refused() {
+    assert_says(&from_file(vec![b'#'; 2 << 20]).unwrap_err(), "larger than 1 MiB");
+}
+
+#[test]
+fn the_manual_has_the_table_of_the_catalog() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let manual = std::fs::read_to_string(path).unwrap();
+    let mut table =
+        "| Setting | Side | Default | Values | Meaning |\n|---|---|---|---|---|\n".to_owned();
+    for SettingInfo { name, scope, default, accepts, help, .. } in CATALOG {
+        let side = format!("{scope:?}").to_lowercase();
+        table += &format!("| `{name}` | {side} | `{default}` | {} | {help}. |\n", accepts());
+    }
+    assert!(manual.contains(&format!("{table}\n")), "docs/settings.md needs this table:\n{table}");
+}
