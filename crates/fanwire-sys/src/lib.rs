@@ -1,1 +1,35 @@
 //! Fanwire's Linux layer: sockets, batching, waiting and queues.
+//!
+//! All of the core's `unsafe` code is here, behind safe types. Sending, receiving, waiting and
+//! the ring allocate nothing after set-up.
+
+#![warn(missing_docs)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("Fanwire runs on Linux only");
+
+#[cfg(feature = "counting-allocator")]
+mod counting_allocator;
+mod groups;
+mod interface;
+mod process;
+mod receive;
+mod ring;
+mod send;
+mod socket;
+mod syscall;
+mod wait;
+
+#[cfg(feature = "counting-allocator")]
+pub use counting_allocator::CountingAllocator;
+pub use groups::GroupSockets;
+pub use interface::{Interface, InterfaceError};
+pub use process::{
+    allowed_cpus, boot_id, die_with_parent, hostname, monotonic_ns, pin_to_cpu, random_u64,
+    tighten_timers,
+};
+pub use receive::ReceiveBatch;
+pub use ring::{RingGauge, RingReader, RingWriter, record_ring};
+pub use send::Sent;
+pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};
+pub use wait::{Epoll, PollSet, Waker};

@@ -1,0 +1,91 @@
+//! What the kernel says about the interfaces of the calling thread's network namespace.
+//!
+//! `/sys/class/net` is no use here: it shows the namespace of whoever mounted it.
+
+use std::ffi::CStr;
+use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
+use std::{io, ptr};
+
+use libc::c_int;
+use socket2::{Domain, Socket, Type};
+
+use crate::syscall::{from_sockaddr, retry};
+
+/// An interface and its IPv4 addresses with their prefix lengths, the primary one first.
+pub(super) struct Link {
+    pub name: String,
+    pub addresses: Vec<(Ipv4Addr, u8)>,
+}
+
+pub(super) struct LinkState {
+    pub index: u32,
+    pub mtu: u32,
+    pub up: bool,
+    pub loopback: bool,
+    pub multicast: bool,
+}
+
+/// Every interface, even those that are down or have no address, so that errors can name them.
+pub(super) fn links() -> io::Result<Vec<Link>> {
+    let mut list = ptr::null_mut();
+    // SAFETY: the call writes one pointer to `list`.
+    retry(|| unsafe { libc::getifaddrs(&mut list) }.into())?;
+    let mut links: Vec<Link> = Vec::new();
+    let mut next = list;
+    // SAFETY: the entries are valid until they are freed below, and a null pointer ends them.
+    while let Some(entry) = unsafe { next.as_ref() } {
+        // SAFETY: an entry has a terminated name, and addresses that are valid or null.
+        let (name, address, mask) = unsafe {
+            (CStr::from_ptr(entry.ifa_name), ipv4(entry.ifa_addr), ipv4(entry.ifa_netmask))
+        };
+        let name = name.to_string_lossy();
+        let prefix = mask.map_or(32, |mask| mask.to_bits().leading_ones() as u8);
+        let address = address.map(|address| (address, prefix));
+        match links.iter_mut().find(|link| link.name == name) {
+            Some(link) => link.addresses.extend(address),
+            None => links.push(Link { name: name.into(), addresses: Vec::from_iter(address) }),
+        }
+        next = entry.ifa_next;
+    }
+    // SAFETY: the list came from `getifaddrs`, and nothing borrowed from it is left.
+    unsafe { libc::freeifaddrs(list) };
+    Ok(links)
+}
+
+/// # Safety
+///
+/// `address` must be null or point to a whole socket address of the family that it states.
+unsafe fn ipv4(address: *const libc::sockaddr) -> Option<Ipv4Addr> {
+    // SAFETY: the pointer is checked for null, and the family before the cast.
+    unsafe {
+        (!address.is_null() && c_int::from((*address).sa_family) == libc::AF_INET)
+            .then(|| *from_sockaddr(&address.cast::<libc::sockaddr_in>().read_unaligned()).ip())
+    }
+}
+
+pub(super) fn state(name: &str) -> io::Result<LinkState> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    let ask = |question: libc::c_ulong| {
+        // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
+        let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+        for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
+            *slot = byte as _;
+        }
+        // SAFETY: each of the three questions below reads and writes one `ifreq`.
+        retry(|| unsafe { libc::ioctl(socket.as_raw_fd(), question as _, &mut request) }.into())?;
+        io::Result::Ok(request.ifr_ifru)
+    };
+    let (index, mtu, flags) =
+        (ask(libc::SIOCGIFINDEX)?, ask(libc::SIOCGIFMTU)?, ask(libc::SIOCGIFFLAGS)?);
+    // SAFETY: each union is read at the field that its question filled.
+    let (index, mtu, flags) = unsafe { (index.ifru_ifindex, mtu.ifru_mtu, flags.ifru_flags) };
+    let has = |flag| c_int::from(flags) & flag != 0;
+    Ok(LinkState {
+        index: index as u32,
+        mtu: mtu as u32,
+        up: has(libc::IFF_UP),
+        loopback: has(libc::IFF_LOOPBACK),
+        multicast: has(libc::IFF_MULTICAST),
+    })
+}

@@ -1,0 +1,195 @@
+//! Receiving into reused buffers, and splitting the bundles that `UDP_GRO` delivers.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::BorrowedFd;
+use std::{fmt, io, ptr};
+
+use libc::{c_int, iovec, mmsghdr, msghdr, sockaddr_in};
+
+use crate::Batching;
+use crate::syscall::{
+    NO_FLAGS, descriptor, empty_header, from_sockaddr, may_be_unavailable, retry, to_sockaddr,
+    would_block,
+};
+
+/// Holds any datagram or bundle. A smaller slot would silently lose the end of a bundle.
+const SLOT_BYTES: usize = 64 * 1024;
+/// An odd number of cache lines more, or the slots' first bytes would all share one cache set.
+const SLOT_STRIDE: usize = SLOT_BYTES + 5 * 64;
+/// The most that one `recvmmsg` fills.
+const MAX_SLOTS: usize = 1024;
+
+/// Room for the segment size, and for time stamps should they be turned on.
+type Control = [u64; 16];
+
+/// What a slot's header points at.
+struct Envelope {
+    buffer: iovec,
+    source: sockaddr_in,
+    control: Control,
+}
+
+/// Buffers for [`UdpSocket::receive`](crate::UdpSocket::receive); one serves any number of sockets.
+pub struct ReceiveBatch {
+    // `headers` points into `envelopes`, and that into `memory`, so none of them is ever resized.
+    headers: Vec<mmsghdr>,
+    envelopes: Vec<Envelope>,
+    memory: Vec<u8>,
+    filled: usize,
+}
+
+// SAFETY: the raw pointers lead only to heap memory that the batch owns.
+unsafe impl Send for ReceiveBatch {}
+// SAFETY: that memory is written only through `&mut self`.
+unsafe impl Sync for ReceiveBatch {}
+
+impl fmt::Debug for ReceiveBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceiveBatch")
+            .field("slots", &self.headers.len())
+            .field("filled", &self.filled)
+            .finish()
+    }
+}
+
+impl ReceiveBatch {
+    /// Makes `slots` slots (held to between 1 and 1024) of 64 KiB. Their pages are not touched
+    /// until datagrams reach them.
+    pub fn new(slots: usize) -> Self {
+        let slots = slots.clamp(1, MAX_SLOTS);
+        let mut memory = vec![0_u8; slots * SLOT_STRIDE];
+        let mut envelopes: Vec<_> = (0..slots)
+            .map(|slot| Envelope {
+                buffer: iovec {
+                    iov_base: memory.as_mut_ptr().wrapping_add(slot * SLOT_STRIDE).cast(),
+                    iov_len: SLOT_BYTES,
+                },
+                source: to_sockaddr(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0)),
+                control: Control::default(),
+            })
+            .collect();
+        let headers = envelopes
+            .iter_mut()
+            .map(|envelope| {
+                let mut header = empty_header();
+                header.msg_hdr.msg_name = (&raw mut envelope.source).cast();
+                header.msg_hdr.msg_namelen = size_of::<sockaddr_in>() as _;
+                header.msg_hdr.msg_iov = &raw mut envelope.buffer;
+                header.msg_hdr.msg_iovlen = 1;
+                header.msg_hdr.msg_control = (&raw mut envelope.control).cast();
+                header.msg_hdr.msg_controllen = size_of::<Control>() as _;
+                header
+            })
+            .collect();
+        Self { headers, envelopes, memory, filled: 0 }
+    }
+
+    /// The datagrams of the last `receive` with their sources, in order of arrival.
+    #[inline]
+    pub fn datagrams(&self) -> impl Iterator<Item = (SocketAddrV4, &[u8])> {
+        let mut slots = 0..self.filled;
+        let (mut source, mut segment) = (SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0), 0);
+        let mut rest: &[u8] = &[];
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                let slot = slots.next()?;
+                let header = &self.headers[slot];
+                source = from_sockaddr(&self.envelopes[slot].source);
+                rest = &self.memory[slot * SLOT_STRIDE..][..header.msg_len as usize];
+                // SAFETY: the kernel filled this header, and `self` owns its control buffer.
+                segment = unsafe { segment_size(&header.msg_hdr) }.unwrap_or(SLOT_BYTES);
+            }
+            let (datagram, after) = rest.split_at(segment.min(rest.len()));
+            rest = after;
+            Some((source, datagram))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn fill(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        batching: &mut Batching,
+        slots: usize,
+    ) -> io::Result<usize> {
+        // This is the only input field that the kernel changes, and only in slots that it fills.
+        for header in &mut self.headers[..self.filled] {
+            header.msg_hdr.msg_controllen = size_of::<Control>() as _;
+        }
+        self.filled = 0;
+        let slots = slots.min(self.headers.len());
+        let result = if slots <= 1 || *batching == Batching::None {
+            self.fill_singly(fd, slots)
+        } else {
+            self.fill_at_once(fd, batching, slots)
+        };
+        match result {
+            // Datagrams already taken from the socket matter more than an error that follows.
+            Err(error) if self.filled == 0 && !would_block(&error) => Err(error),
+            _ => Ok(self.filled),
+        }
+    }
+
+    #[inline]
+    fn fill_singly(&mut self, fd: BorrowedFd<'_>, slots: usize) -> io::Result<()> {
+        let fd = descriptor(fd);
+        for header in &mut self.headers[..slots] {
+            let message = &raw mut header.msg_hdr;
+            // SAFETY: the header describes buffers that `self` owns and has not lent out.
+            let len = retry(|| unsafe { libc::syscall(libc::SYS_recvmsg, fd, message, NO_FLAGS) })?;
+            header.msg_len = len as _;
+            self.filled += 1;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn fill_at_once(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        batching: &mut Batching,
+        slots: usize,
+    ) -> io::Result<()> {
+        let headers = self.headers[..slots].as_mut_ptr();
+        let no_timeout = ptr::null_mut::<libc::timespec>();
+        // SAFETY: there are `slots` headers, for buffers that `self` owns and has not lent out.
+        let result = retry(|| unsafe {
+            libc::syscall(libc::SYS_recvmmsg, descriptor(fd), headers, slots, NO_FLAGS, no_timeout)
+        });
+        match result {
+            Err(error) if may_be_unavailable(&error) => {
+                let singly = self.fill_singly(fd, slots);
+                if self.filled > 0 || singly.as_ref().is_err_and(would_block) {
+                    *batching = Batching::None;
+                }
+                singly
+            }
+            _ => result.map(|filled| self.filled = filled),
+        }
+    }
+}
+
+/// The size at which to cut a bundle, or `None` for a plain datagram.
+///
+/// # Safety
+///
+/// The header's control buffer must be live, aligned, and as the kernel left it.
+#[inline]
+unsafe fn segment_size(header: &msghdr) -> Option<usize> {
+    // SAFETY: the macros stay within the `msg_controllen` bytes that the kernel wrote, and the
+    // length check shows that the message holds a whole `int`.
+    unsafe {
+        let mut next = libc::CMSG_FIRSTHDR(header);
+        while !next.is_null() {
+            let message = next.read();
+            if (message.cmsg_level, message.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO)
+                && message.cmsg_len >= libc::CMSG_LEN(size_of::<c_int>() as _) as _
+            {
+                let size = libc::CMSG_DATA(next).cast::<c_int>().read();
+                return (size > 0).then_some(size as usize);
+            }
+            next = libc::CMSG_NXTHDR(header, next);
+        }
+    }
+    None
+}

@@ -1,0 +1,295 @@
+//! Sending a burst in as few system calls as the kernel allows.
+
+use std::net::SocketAddrV4;
+use std::os::fd::BorrowedFd;
+use std::{fmt, io, ptr};
+
+use libc::{c_long, iovec, mmsghdr, sockaddr_in};
+
+use crate::Batching;
+use crate::syscall::{
+    NO_FLAGS, descriptor, empty_header, may_be_unavailable, retry, to_sockaddr, would_block,
+};
+
+/// Older kernels take no more than this; newer ones take 128.
+const MAX_SEGMENTS: usize = 64;
+/// A bundle must fit in one IPv4 packet.
+const MAX_BUNDLE_BYTES: usize = 65_507;
+const MAX_PACKETS_PER_CALL: usize = 256;
+
+/// How far a send got.
+#[derive(Debug)]
+#[must_use = "some packets may not have been sent"]
+pub struct Sent {
+    /// This many packets, from the first on, went to the kernel.
+    pub count: usize,
+    /// Why packet `count` failed. `None` with packets left over means the socket would block.
+    pub error: Option<io::Error>,
+}
+
+impl Sent {
+    #[inline]
+    fn stopped(count: usize, error: io::Error) -> Self {
+        Self { count, error: (!would_block(&error)).then_some(error) }
+    }
+}
+
+/// A socket and where to send: `None` for its connected peer.
+struct Target<'a> {
+    fd: BorrowedFd<'a>,
+    address: Option<sockaddr_in>,
+}
+
+impl Target<'_> {
+    #[inline]
+    fn name(&self) -> (*const sockaddr_in, usize) {
+        match &self.address {
+            Some(address) => (address, size_of::<sockaddr_in>()),
+            None => (ptr::null(), 0),
+        }
+    }
+
+    #[inline]
+    fn send_one(&self, packet: &[u8]) -> io::Result<()> {
+        let (fd, data, len) = (descriptor(self.fd), packet.as_ptr(), packet.len());
+        let (name, name_len) = self.name();
+        // SAFETY: the kernel only reads the packet and the address, both borrowed for the call.
+        retry(|| unsafe {
+            libc::syscall(libc::SYS_sendto, fd, data, len, NO_FLAGS, name, name_len)
+        })
+        .map(drop)
+    }
+
+    /// Tells a sandbox's `EPERM`, which is about the call, from a firewall's, which is about
+    /// the packet: only the first refuses an empty batch.
+    #[cold]
+    fn sendmmsg_is_refused(&self) -> bool {
+        let (fd, none) = (descriptor(self.fd), ptr::null_mut::<mmsghdr>());
+        // SAFETY: with a count of zero the kernel touches no memory.
+        unsafe { libc::syscall(libc::SYS_sendmmsg, fd, none, 0 as c_long, NO_FLAGS) < 0 }
+    }
+}
+
+/// The `UDP_SEGMENT` control message.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct SegmentSize {
+    header: libc::cmsghdr,
+    bytes: u16,
+}
+
+impl SegmentSize {
+    fn new() -> Self {
+        // SAFETY: the structure holds only integers.
+        let mut message: Self = unsafe { std::mem::zeroed() };
+        message.header.cmsg_len = (std::mem::offset_of!(Self, bytes) + size_of::<u16>()) as _;
+        message.header.cmsg_level = libc::SOL_UDP;
+        message.header.cmsg_type = libc::UDP_SEGMENT;
+        message
+    }
+}
+
+/// The kernel structures for one call, reused by every call.
+pub(crate) struct Sender {
+    headers: Vec<mmsghdr>,
+    buffers: Vec<iovec>,
+    segment_sizes: Vec<SegmentSize>,
+}
+
+// SAFETY: the raw pointers are set and used within one call, and mean nothing between calls.
+unsafe impl Send for Sender {}
+// SAFETY: nothing is reachable through a shared reference.
+unsafe impl Sync for Sender {}
+
+impl fmt::Debug for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").finish_non_exhaustive()
+    }
+}
+
+impl Sender {
+    pub(crate) fn new() -> Self {
+        Self {
+            headers: vec![empty_header(); MAX_PACKETS_PER_CALL],
+            buffers: Vec::with_capacity(MAX_PACKETS_PER_CALL),
+            segment_sizes: vec![SegmentSize::new(); MAX_PACKETS_PER_CALL],
+        }
+    }
+
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        fd: BorrowedFd<'_>,
+        batching: &mut Batching,
+        to: Option<SocketAddrV4>,
+        packets: &[&[u8]],
+    ) -> Sent {
+        let target = Target { fd, address: to.map(to_sockaddr) };
+        match packets {
+            [packet] => match target.send_one(packet) {
+                Ok(()) => Sent { count: 1, error: None },
+                Err(error) => Sent::stopped(0, error),
+            },
+            _ => self.send_burst(&target, batching, packets),
+        }
+    }
+
+    fn send_burst(
+        &mut self,
+        target: &Target<'_>,
+        batching: &mut Batching,
+        packets: &[&[u8]],
+    ) -> Sent {
+        let mut count = 0;
+        // A short `sendmmsg` does not say why it stopped; the next call, which starts there, does.
+        while count < packets.len() {
+            let rest = &packets[count..];
+            let progress = if rest.len() == 1 || *batching == Batching::None {
+                target.send_one(rest[0]).map(|()| 1)
+            } else {
+                self.send_batch(target, *batching == Batching::Offload, rest)
+                    .or_else(|error| fall_back(target, batching, rest, error))
+            };
+            match progress {
+                Ok(sent) => count += sent,
+                Err(error) => return Sent::stopped(count, error),
+            }
+        }
+        Sent { count, error: None }
+    }
+
+    /// Makes one system call, and returns how many packets it took.
+    fn send_batch(
+        &mut self,
+        target: &Target<'_>,
+        segment: bool,
+        packets: &[&[u8]],
+    ) -> io::Result<usize> {
+        let packets = &packets[..packets.len().min(MAX_PACKETS_PER_CALL)];
+        let messages = self.describe(target, segment, packets);
+        let (fd, headers) = (descriptor(target.fd), self.headers.as_mut_ptr());
+        if messages == 1 {
+            // SAFETY: `describe` pointed the header at `target`, `packets` and `self`, all still
+            // borrowed. An `mmsghdr` starts with its `msghdr`.
+            retry(|| unsafe { libc::syscall(libc::SYS_sendmsg, fd, headers, NO_FLAGS) })?;
+            return Ok(packets.len());
+        }
+        // SAFETY: as above, for the first `messages` headers. The kernel writes only `msg_len`.
+        let sent = retry(|| unsafe {
+            libc::syscall(libc::SYS_sendmmsg, fd, headers, messages, NO_FLAGS)
+        })?;
+        if sent == messages {
+            return Ok(packets.len());
+        }
+        // The field's type differs between C libraries.
+        #[allow(clippy::unnecessary_cast)]
+        Ok(self.headers[..sent].iter().map(|header| header.msg_hdr.msg_iovlen as usize).sum())
+    }
+
+    /// Fills in headers for all of `packets`, and returns how many that took.
+    fn describe(&mut self, target: &Target<'_>, segment: bool, packets: &[&[u8]]) -> usize {
+        self.buffers.clear();
+        self.buffers.extend(packets.iter().map(|packet| iovec {
+            iov_base: packet.as_ptr().cast_mut().cast(),
+            iov_len: packet.len(),
+        }));
+        let (name, name_len) = target.name();
+        let (mut next, mut messages) = (0, 0);
+        for (header, size) in self.headers.iter_mut().zip(&mut self.segment_sizes) {
+            let Some(first) = packets.get(next) else { break };
+            let run = if segment { bundle_len(&packets[next..]) } else { 1 };
+            let header = &mut header.msg_hdr;
+            header.msg_name = name.cast_mut().cast();
+            header.msg_namelen = name_len as _;
+            header.msg_iov = self.buffers.as_mut_ptr().wrapping_add(next);
+            header.msg_iovlen = run as _;
+            if run > 1 {
+                size.bytes = first.len() as u16;
+                header.msg_control = ptr::from_mut(size).cast();
+                header.msg_controllen = size_of::<SegmentSize>() as _;
+            } else {
+                header.msg_control = ptr::null_mut();
+                header.msg_controllen = 0;
+            }
+            next += run;
+            messages += 1;
+        }
+        messages
+    }
+}
+
+/// Handles a batch of which nothing was sent, and returns how many packets have been sent since.
+#[cold]
+fn fall_back(
+    target: &Target<'_>,
+    batching: &mut Batching,
+    packets: &[&[u8]],
+    error: io::Error,
+) -> io::Result<usize> {
+    if may_be_unavailable(&error) && target.sendmmsg_is_refused() {
+        *batching = Batching::None;
+        return Ok(0);
+    }
+    let may_be_segmentation = matches!(
+        error.raw_os_error(),
+        Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE | libc::ENOPROTOOPT | libc::EOPNOTSUPP)
+    );
+    if may_be_segmentation && *batching == Batching::Offload && bundle_len(packets) > 1 {
+        // An oversized packet or a bad address draws the same errors. The first packet is the
+        // bundle's largest, so if it passes alone, segmentation was at fault.
+        target.send_one(packets[0])?;
+        *batching = Batching::Mmsg;
+        return Ok(1);
+    }
+    Err(error)
+}
+
+/// How many leading packets can go as one message, which the kernel cuts at the first's size.
+#[inline]
+fn bundle_len(packets: &[&[u8]]) -> usize {
+    let size = packets[0].len();
+    let (mut count, mut bytes) = (1, size);
+    for packet in &packets[1..packets.len().min(MAX_SEGMENTS)] {
+        bytes += packet.len();
+        // An empty packet would leave no trace in a bundle.
+        if packet.is_empty() || packet.len() > size || bytes > MAX_BUNDLE_BYTES {
+            break;
+        }
+        count += 1;
+        if packet.len() < size {
+            break;
+        }
+    }
+    count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bundled(sizes: &[usize]) -> usize {
+        static BYTES: [u8; 70_000] = [0; 70_000];
+        bundle_len(&sizes.iter().map(|&size| &BYTES[..size]).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_bundle_ends_after_a_shorter_packet_and_before_a_longer_one() {
+        assert_eq!(bundled(&[9, 9, 5, 5]), 3);
+        assert_eq!(bundled(&[9, 9, 10]), 2);
+    }
+
+    #[test]
+    fn empty_packets_are_never_bundled() {
+        assert_eq!(bundled(&[9, 0]), 1);
+        assert_eq!(bundled(&[0, 0]), 1);
+    }
+
+    #[test]
+    fn a_bundle_stays_within_the_kernels_limits() {
+        assert_eq!(bundled(&[10; 100]), 64);
+        assert_eq!(bundled(&[1472; 100]), 44);
+        assert_eq!(bundled(&[65_000, 507]), 2);
+        assert_eq!(bundled(&[65_000, 508]), 1);
+        assert_eq!(bundled(&[70_000, 1]), 1);
+    }
+}

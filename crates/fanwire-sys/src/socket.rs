@@ -1,0 +1,190 @@
+//! A non-blocking UDP socket, set up for multicast.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use libc::{IPPROTO_IP, SOL_UDP, c_int};
+use socket2::{Domain, Protocol, Socket, Type};
+
+use crate::send::Sender;
+use crate::syscall::{set_option, to_in_addr};
+use crate::{Interface, ReceiveBatch, Sent};
+
+/// How many packets share a system call. A socket steps down when the kernel refuses a level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Batching {
+    /// `UDP_SEGMENT` and `UDP_GRO` as well as `Mmsg`: a burst crosses the stack as one packet.
+    Offload,
+    /// `sendmmsg` and `recvmmsg`.
+    Mmsg,
+    /// One call for each packet.
+    None,
+}
+
+/// What [`UdpSocket::open`] needs to know.
+#[derive(Clone, Copy, Debug)]
+pub struct SocketOptions<'a> {
+    /// The local address; port 0 lets the kernel choose.
+    pub bind: SocketAddrV4,
+    /// Whether other sockets may bind the same port. All get each multicast; one gets a unicast.
+    pub shared: bool,
+    /// Where multicast leaves.
+    pub interface: &'a Interface,
+    /// The time to live of multicast packets.
+    pub ttl: u8,
+    /// Bytes to ask for, which the kernel silently caps at `net.core.rmem_max`.
+    pub receive_buffer: Option<usize>,
+    /// Bytes to ask for, which the kernel silently caps at `net.core.wmem_max`.
+    pub send_buffer: Option<usize>,
+    /// The highest level to try.
+    pub batching: Batching,
+}
+
+/// Why a socket could not join a group.
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    /// The socket is at its limit of groups; another socket may have room.
+    #[error(
+        "the socket can join no more groups; raise net.ipv4.igmp_max_memberships and \
+         net.core.optmem_max"
+    )]
+    Full,
+    /// Any other refusal.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<JoinError> for io::Error {
+    fn from(error: JoinError) -> Self {
+        match error {
+            JoinError::Full => io::Error::new(io::ErrorKind::QuotaExceeded, error),
+            JoinError::Io(error) => error,
+        }
+    }
+}
+
+/// A non-blocking IPv4 UDP socket that never fragments and hears only the groups it joined.
+#[derive(Debug)]
+pub struct UdpSocket {
+    socket: Socket,
+    batching: Batching,
+    sender: Sender,
+    local_port: u16,
+    receive_buffer: usize,
+}
+
+impl UdpSocket {
+    /// Opens and binds a socket.
+    pub fn open(options: &SocketOptions<'_>) -> io::Result<Self> {
+        let socket = Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), Some(Protocol::UDP))?;
+        socket.set_reuse_address(options.shared)?;
+        socket.set_multicast_all_v4(false)?;
+        socket.set_multicast_loop_v4(true)?;
+        socket.set_multicast_ttl_v4(options.ttl.into())?;
+        let way_out = membership(Ipv4Addr::UNSPECIFIED, options.interface);
+        set_option(&socket, IPPROTO_IP, libc::IP_MULTICAST_IF, way_out)?;
+        set_option(&socket, IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
+        if let Some(bytes) = options.receive_buffer {
+            socket.set_recv_buffer_size(bytes.min(c_int::MAX as usize))?;
+        }
+        if let Some(bytes) = options.send_buffer {
+            socket.set_send_buffer_size(bytes.min(c_int::MAX as usize))?;
+        }
+        let batching = match options.batching {
+            Batching::Offload => enable_offload(&socket),
+            lower => lower,
+        };
+        socket.bind(&options.bind.into())?;
+        Ok(Self {
+            batching,
+            sender: Sender::new(),
+            local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
+            receive_buffer: socket.recv_buffer_size()?,
+            socket,
+        })
+    }
+
+    /// The port that the socket is bound to.
+    #[inline]
+    pub fn local_port(&self) -> u16 {
+        self.local_port
+    }
+
+    /// The receive buffer granted, in the kernel's accounting: twice the size asked for, and
+    /// charged for each packet's whole kernel buffer (about 2.3 KB for a full Ethernet frame).
+    #[inline]
+    pub fn receive_buffer(&self) -> usize {
+        self.receive_buffer
+    }
+
+    /// The level still in use after any fallbacks.
+    #[inline]
+    pub fn batching(&self) -> Batching {
+        self.batching
+    }
+
+    /// Fixes the default destination, which saves a route look-up on each send. The socket then
+    /// receives only from `peer`, and an ICMP error from there fails its next call.
+    pub fn connect(&self, peer: SocketAddrV4) -> io::Result<()> {
+        self.socket.connect(&peer.into())
+    }
+
+    /// Starts receiving what is sent to `group` on `interface`.
+    pub fn join(&self, group: Ipv4Addr, interface: &Interface) -> Result<(), JoinError> {
+        set_option(self, IPPROTO_IP, libc::IP_ADD_MEMBERSHIP, membership(group, interface)).map_err(
+            |error| match error.raw_os_error() {
+                Some(libc::ENOBUFS | libc::ENOMEM) => JoinError::Full,
+                _ => JoinError::Io(error),
+            },
+        )
+    }
+
+    /// Undoes [`join`](Self::join). Datagrams already queued stay queued.
+    pub fn leave(&self, group: Ipv4Addr, interface: &Interface) -> io::Result<()> {
+        set_option(self, IPPROTO_IP, libc::IP_DROP_MEMBERSHIP, membership(group, interface))
+    }
+
+    /// Sends as many of `packets` as the socket takes, in order, each as one datagram, to `to`
+    /// or else to the connected peer.
+    #[inline]
+    pub fn send(&mut self, to: Option<SocketAddrV4>, packets: &[&[u8]]) -> Sent {
+        self.sender.send(self.socket.as_fd(), &mut self.batching, to, packets)
+    }
+
+    /// Replaces the contents of `batch` with what is waiting, and returns how many slots that
+    /// filled: at most `slots`, and 0 when nothing waits. A slot may hold many datagrams.
+    ///
+    /// Asking for one slot is fastest for a lone datagram, as the kernel does not look for a
+    /// second. After an error the batch is empty.
+    #[inline]
+    pub fn receive(&mut self, batch: &mut ReceiveBatch, slots: usize) -> io::Result<usize> {
+        batch.fill(self.socket.as_fd(), &mut self.batching, slots)
+    }
+}
+
+impl AsFd for UdpSocket {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn membership(group: Ipv4Addr, interface: &Interface) -> libc::ip_mreqn {
+    libc::ip_mreqn {
+        imr_multiaddr: to_in_addr(group),
+        imr_address: to_in_addr(interface.address),
+        imr_ifindex: interface.index as c_int,
+    }
+}
+
+fn enable_offload(socket: &Socket) -> Batching {
+    // Without this the kernel splits bundles itself, so a refusal costs only speed.
+    let _ = set_option::<c_int>(socket, SOL_UDP, libc::UDP_GRO, 1);
+    // A kernel that predates UDP_SEGMENT ignores the control message and would merge the packets
+    // into one datagram. It does refuse the socket option.
+    match set_option::<c_int>(socket, SOL_UDP, libc::UDP_SEGMENT, 0) {
+        Ok(()) => Batching::Offload,
+        Err(_) => Batching::Mmsg,
+    }
+}

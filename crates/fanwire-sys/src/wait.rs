@@ -1,0 +1,162 @@
+//! Sleeping until a descriptor is ready, and waking a sleeper from another thread.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+use std::{fmt, io, ptr};
+
+use rustix::event::{EventfdFlags, epoll, eventfd};
+
+/// A descriptor that is readable from a [`wake`](Self::wake) until the next [`clear`](Self::clear).
+#[derive(Debug)]
+pub struct Waker(OwnedFd);
+
+impl Waker {
+    /// A waker that is not yet readable.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+    }
+
+    /// Makes the descriptor readable. Safe in a signal handler.
+    #[inline]
+    pub fn wake(&self) {
+        // This fails only when the counter is full, and then it is readable already.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+
+    /// Forgets all wakes so far.
+    #[inline]
+    pub fn clear(&self) {
+        // This fails only when there were none.
+        let _ = rustix::io::read(&self.0, &mut [0_u8; 8]);
+    }
+}
+
+impl AsFd for Waker {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Descriptors to wait on, with a time-out in nanoseconds.
+///
+/// The set holds their numbers and does not keep them open. Methods that take an index panic
+/// unless it came from [`push`](Self::push).
+#[derive(Default)]
+pub struct PollSet {
+    entries: Vec<libc::pollfd>,
+}
+
+impl PollSet {
+    /// An empty set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Watches `fd` for reading, and returns its index.
+    pub fn push(&mut self, fd: BorrowedFd<'_>) -> usize {
+        self.entries.push(libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+        self.entries.len() - 1
+    }
+
+    /// Starts or stops watching for room to write as well.
+    #[inline]
+    pub fn watch_write(&mut self, index: usize, watch: bool) {
+        self.entries[index].events = libc::POLLIN | if watch { libc::POLLOUT } else { 0 };
+    }
+
+    /// The number of descriptors.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there are no descriptors.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Sleeps until a descriptor is ready, and returns how many are: 0 after the time-out or a
+    /// signal. `None` sets no time-out.
+    #[inline]
+    pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<usize> {
+        let timeout = timeout.map(|timeout| libc::timespec {
+            // 68 years, which fits every `time_t`.
+            tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
+            tv_nsec: timeout.subsec_nanos() as _,
+        });
+        let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let (entries, len) = (self.entries.as_mut_ptr(), self.entries.len());
+        // SAFETY: `entries` holds `len` entries and the time-out outlives the call. Polling a
+        // number that was closed or reused reads nothing from it.
+        let ready = unsafe { libc::ppoll(entries, len as _, timeout, ptr::null()) };
+        if let Ok(ready) = usize::try_from(ready) {
+            return Ok(ready);
+        }
+        let error = io::Error::last_os_error();
+        self.entries.iter_mut().for_each(|entry| entry.revents = 0);
+        if error.kind() == io::ErrorKind::Interrupted { Ok(0) } else { Err(error) }
+    }
+
+    /// Whether the last wait found data, or an error that a read will report.
+    #[inline]
+    pub fn readable(&self, index: usize) -> bool {
+        let worth_a_read = libc::POLLIN | libc::POLLERR | libc::POLLHUP | libc::POLLNVAL;
+        self.entries[index].revents & worth_a_read != 0
+    }
+
+    /// Whether the last wait found room to write.
+    #[inline]
+    pub fn writable(&self, index: usize) -> bool {
+        self.entries[index].revents & libc::POLLOUT != 0
+    }
+}
+
+impl Clone for PollSet {
+    fn clone(&self) -> Self {
+        Self { entries: self.entries.clone() }
+    }
+
+    /// Allocates only if `source` is longer than this set has ever been.
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        self.entries.clone_from(&source.entries);
+    }
+}
+
+impl fmt::Debug for PollSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.entries.iter().map(|entry| entry.fd)).finish()
+    }
+}
+
+/// One descriptor that is readable while any of several is ready, for an application's event loop.
+#[derive(Debug)]
+pub struct Epoll(OwnedFd);
+
+impl Epoll {
+    /// One that watches nothing yet.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
+    }
+
+    /// Watches `fd` for reading, level-triggered, until it is closed.
+    pub fn add(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?)
+    }
+
+    /// Starts or stops watching an added descriptor for room to write as well.
+    pub fn watch_write(&self, fd: BorrowedFd<'_>, watch: bool) -> io::Result<()> {
+        let mut events = epoll::EventFlags::IN;
+        events.set(epoll::EventFlags::OUT, watch);
+        Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(0), events)?)
+    }
+}
+
+impl AsFd for Epoll {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
