@@ -1,0 +1,70 @@
+use std::net::Ipv4Addr;
+
+use fanwire_sys::{Interface, InterfaceError};
+
+use crate::lab::{self, run};
+
+/// `near` is up with two addresses, but has no carrier: its peer `far` is down, with none.
+fn add_pair() {
+    lab::enter();
+    run("ip link add near up mtu 1400 type veth peer name far");
+    run("ip address add 10.9.0.1/24 dev near");
+    run("ip address add 10.8.0.1/16 dev near");
+}
+
+fn complaint(spec: &str) -> String {
+    Interface::select(spec).unwrap_err().to_string()
+}
+
+#[test]
+fn loopback_needs_no_multicast_flag() {
+    let lo = lab::enter();
+    assert_eq!((lo.index, lo.address, lo.prefix, lo.loopback), (1, Ipv4Addr::LOCALHOST, 8, true));
+}
+
+#[test]
+fn name_address_and_network_find_an_interface_without_carrier() {
+    add_pair();
+    let near = Interface::select("near").unwrap();
+    assert_eq!((near.address, near.prefix), (Ipv4Addr::new(10, 9, 0, 1), 24));
+    assert_eq!((near.mtu, near.loopback), (1400, false));
+    for spec in ["10.9.0.1", "10.9.0.0/24", "10.9.0.77/24", "10.0.0.0/8"] {
+        assert_eq!(Interface::select(spec).unwrap(), near, "{spec}");
+    }
+    let secondary = Interface { address: Ipv4Addr::new(10, 8, 0, 1), prefix: 16, ..near };
+    assert_eq!(Interface::select("10.8.0.1").unwrap(), secondary);
+}
+
+#[test]
+fn no_match_lists_the_interfaces_that_exist() {
+    add_pair();
+    for spec in ["eth9", "", "10.9.0.2", "10.7.0.0/16", "10.9.0.1/33", "10.9.0.1/", "::1", "a\0b"] {
+        let complaint = complaint(spec);
+        for part in ["no interface matches", "near (10.9.0.1/24, 10.8.0.1/16)", "far (no IPv4"] {
+            assert!(complaint.contains(part), "{complaint}");
+        }
+    }
+}
+
+#[test]
+fn a_network_on_two_interfaces_is_ambiguous() {
+    add_pair();
+    run("ip address add 10.9.1.1/24 dev far");
+    let Err(InterfaceError::Ambiguous { matches, .. }) = Interface::select("10.9.0.0/16") else {
+        panic!("one interface was chosen");
+    };
+    assert!(matches.contains("near") && matches.contains("far") && !matches.contains("lo"));
+    assert!(matches!(Interface::select("0.0.0.0/0"), Err(InterfaceError::Ambiguous { .. })));
+}
+
+#[test]
+fn each_remedy_cures_its_fault() {
+    add_pair();
+    run("ip link set far multicast off");
+    for cause in ["is down", "has no IPv4 address", "has multicast turned off"] {
+        let complaint = complaint("far");
+        assert!(complaint.contains(cause), "{complaint}");
+        run(&complaint.split('`').nth(1).unwrap().replace("ADDRESS/PREFIX", "10.9.1.1/24"));
+    }
+    assert_eq!(Interface::select("far").unwrap().name, "far");
+}
