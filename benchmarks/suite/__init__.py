@@ -1,0 +1,1 @@
+"""The comparison that benchmarks/run makes."""

@@ -1,0 +1,85 @@
+"""Builds each peer, and says how to start it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .cases import Peer
+
+ROOT = Path(__file__).resolve().parents[2]
+PEERS = ROOT / "benchmarks" / "peers"
+OUT = ROOT / "target" / "benchmarks"
+NETLAB = ROOT / "scripts" / "netlab"
+
+
+class SetupError(Exception):
+    """Something that the benchmarks need is missing. The text gives the remedy."""
+
+
+def require(tool: str, package: str) -> None:
+    if shutil.which(tool) is None:
+        raise SetupError(f"{tool} is not on PATH; install {package}")
+
+
+def execute(*command: str | Path, env: dict[str, str] | None = None) -> str:
+    """Returns the command's standard output."""
+    done = subprocess.run(
+        command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=False
+    )
+    if done.returncode != 0:
+        print(done.stdout[-4000:], file=sys.stderr)
+        raise SetupError(f"`{' '.join(map(str, command))}` failed; its output is above")
+    return done.stdout
+
+
+def build(peer: Peer) -> list[str]:
+    """Returns the command that starts the peer."""
+    OUT.mkdir(parents=True, exist_ok=True)
+    return {"fanwire": build_fanwire, "udp": build_udp, "aeron": build_aeron}[peer]()
+
+
+def build_fanwire() -> list[str]:
+    require("cargo", "Rust")
+    execute("cargo", "build", "--release", "--package", "fanwire-cli")
+    metadata = json.loads(execute("cargo", "metadata", "--no-deps", "--format-version=1"))
+    # A copy, so that a build during the run cannot change what is measured.
+    program = OUT / "fanwire"
+    program.unlink(missing_ok=True)
+    shutil.copy(Path(metadata["target_directory"]) / "release" / "fanwire", program)
+    return [str(program)]
+
+
+def build_udp() -> list[str]:
+    require("gcc", "gcc")
+    sources = [PEERS / "c" / "harness.c", PEERS / "c" / "udp.c"]
+    execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", OUT / "udp", *sources)
+    return [str(OUT / "udp")]
+
+
+def build_aeron() -> list[str]:
+    require("mvn", "maven")
+    jdk, jars, classes = find_jdk_17(), OUT / "jars", OUT / "classes"
+    shutil.rmtree(jars, ignore_errors=True)
+    maven = ["mvn", "--quiet", "--batch-mode", f"--file={PEERS / 'pom.xml'}"]
+    fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={jars}"]
+    execute(*maven, *fetch, env={**os.environ, "JAVA_HOME": str(jdk)})
+    sources = sorted((PEERS / "java").glob("*.java"))
+    execute(jdk / "bin" / "javac", "-proc:none", "-cp", f"{jars}/*", "-d", classes, *sources)
+    options = [f"@{PEERS / 'tuning' / 'jvm'}", "-Xms512m", "-Xmx512m"]
+    return [str(jdk / "bin" / "java"), *options, "-cp", f"{classes}:{jars}/*"]
+
+
+def find_jdk_17() -> Path:
+    """The pinned Aeron does not start on the newest JDKs."""
+    homes = [Path(home)] if (home := os.environ.get("JAVA_HOME")) else []
+    if javac := shutil.which("javac"):
+        homes.append(Path(javac).resolve().parents[1])
+    for candidate in homes:
+        compiler = candidate / "bin" / "javac"
+        if compiler.exists() and re.match(r"javac 17\b", execute(compiler, "-version")):
+            return candidate
+    raise SetupError("Aeron needs JDK 17; install openjdk-17-jdk-headless and set JAVA_HOME to it")
