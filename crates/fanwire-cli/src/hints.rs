@@ -1,0 +1,40 @@
+//! Likely reasons why a node has found nobody to talk to.
+
+use std::collections::BTreeSet;
+
+use fanwire::{Node, NodeInfo, SettingError, Settings};
+
+use crate::terminal::counted;
+
+/// The domain that these settings choose.
+pub fn domain_of(settings: &Settings) -> Result<u32, SettingError> {
+    Ok(settings.get("domain")?.and_then(|domain| domain.parse().ok()).unwrap_or_default())
+}
+
+/// What to try, given the nodes that were heard.
+pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
+    let mut hints = Vec::new();
+    let neighbours = heard.iter().filter(|peer| peer.domain == domain).count() as u64;
+    if neighbours > 0 {
+        let nodes = counted(neighbours, "other node");
+        hints.push(format!("heard {nodes}, whose topics and patterns `fanwire ls` shows"));
+    }
+    let others: BTreeSet<u32> =
+        heard.iter().map(|peer| peer.domain).filter(|other| *other != domain).collect();
+    if !others.is_empty() {
+        let flags: Vec<_> =
+            others.iter().take(5).map(|other| format!("--domain {other}")).collect();
+        let flags = flags.join(" or ");
+        hints.push(format!("this is domain {domain}, and there are nodes in others: try {flags}"));
+    }
+    let interface = node.interface();
+    if interface.is_host_only() {
+        hints.push("this host only; try --interface".into());
+    } else if heard.is_empty() {
+        hints.push(format!(
+            "nothing was heard on {interface}; check that the others name an interface on this \
+             network, with the same --groups and --beacon-port, and that it carries multicast"
+        ));
+    }
+    hints.join("; ")
+}

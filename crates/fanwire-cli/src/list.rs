@@ -1,0 +1,175 @@
+//! `fanwire ls`: list nodes, topics and subscriptions.
+
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
+
+use fanwire::units::parse_duration;
+use fanwire::{NodeInfo, TopicInfo};
+use serde_json::{Value, json};
+
+use crate::node_args::ObserverArgs;
+use crate::outcome::{Failure, Outcome};
+use crate::stdio::Stream;
+use crate::terminal::{plain, say};
+use crate::{hints, interrupt};
+
+/// The most subscribers that a row of the table names.
+const NAMED_SUBSCRIBERS: usize = 3;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// How long to listen for answers
+    #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = parse_duration)]
+    listen: Duration,
+    /// Write one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    node: ObserverArgs,
+}
+
+pub fn run(args: Args) -> Result<Outcome, Failure> {
+    let settings = args.node.settings()?;
+    let domain = hints::domain_of(&settings)?;
+    interrupt::install()?;
+
+    args.node.with_node(settings, |node| {
+        let (surveyor, listen) = (node.clone(), args.listen);
+        let Some(heard) = interrupt::supervise(move || surveyor.survey(listen), || {})? else {
+            return Ok(Outcome::Done);
+        };
+        let mut heard = heard?;
+        heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
+        let (nodes, strangers) = heard.iter().partition(|peer| peer.domain == domain);
+        let listing = Listing { nodes, strangers };
+
+        let text = if args.json { listing.json(domain) } else { listing.tables() };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            written => written.map_err(Stream::write_failure)?,
+        }
+        if listing.nodes.is_empty() {
+            say!("no nodes were found ({})", hints::why_alone(node, domain, &heard));
+        }
+        for peer in listing.nodes.iter().filter(|peer| !peer.complete) {
+            say!("node {} did not send all its topics and patterns; try again", peer.id);
+        }
+        Ok(Outcome::Done)
+    })
+}
+
+struct Listing<'a> {
+    nodes: Vec<&'a NodeInfo>,
+    /// Nodes of other domains, which show their beacons and nothing more.
+    strangers: Vec<&'a NodeInfo>,
+}
+
+impl Listing<'_> {
+    fn topics(&self) -> Vec<(&NodeInfo, &TopicInfo)> {
+        let mut topics: Vec<_> = (self.nodes.iter())
+            .flat_map(|node| node.topics.iter().map(move |topic| (*node, topic)))
+            .collect();
+        topics.sort_by_key(|(_, topic)| &topic.name);
+        topics
+    }
+
+    fn json(&self, domain: u32) -> String {
+        let identity = |node: &&NodeInfo| {
+            json!({
+                "id": node.id.to_string(),
+                "name": node.name,
+                "pid": node.pid,
+                "address": node.address.to_string(),
+                "domain": node.domain,
+            })
+        };
+        let nodes = self.nodes.iter().map(|node| {
+            let mut object = identity(node);
+            object["patterns"] = json!(node.patterns);
+            object["complete"] = json!(node.complete);
+            object
+        });
+        let topics = self.topics().into_iter().map(|(node, topic)| {
+            json!({
+                "name": topic.name,
+                "publisher": node.id.to_string(),
+                "published": topic.published,
+                "subscribers": topic.subscribers.iter().map(ToString::to_string).collect::<Value>(),
+                "subscriber_count": topic.subscriber_count,
+                "group": topic.group.map(|group| group.to_string()),
+            })
+        });
+        let listing = json!({
+            "domain": domain,
+            "nodes": nodes.collect::<Value>(),
+            "topics": topics.collect::<Value>(),
+            "other_domains": self.strangers.iter().map(identity).collect::<Value>(),
+        });
+        format!("{}\n", plain(&listing.to_string()))
+    }
+
+    fn tables(&self) -> String {
+        let nodes = self.nodes.iter().map(|node| {
+            [node.id.to_string(), node.name.clone(), node.pid.to_string(), node.address.to_string()]
+        });
+        let topics = self.topics().into_iter().map(|(node, topic)| {
+            let group = topic.group.map_or("-".into(), |group| group.to_string());
+            let published = topic.published.to_string();
+            [topic.name.clone(), node.id.to_string(), published, group, subscribers_of(topic)]
+        });
+        let patterns = self.nodes.iter().flat_map(|node| {
+            node.patterns.iter().map(|pattern| [pattern.clone(), node.id.to_string()])
+        });
+        let strangers = self.strangers.iter().map(|node| {
+            let (domain, id) = (node.domain.to_string(), node.id.to_string());
+            [domain, id, node.name.clone(), node.address.to_string()]
+        });
+        let tables = [
+            table(["NODE", "NAME", "PID", "ADDRESS"], nodes),
+            table(["TOPIC", "PUBLISHER", "MESSAGES", "GROUP", "SUBSCRIBERS"], topics),
+            table(["PATTERN", "SUBSCRIBER"], patterns),
+            table(["OTHER DOMAIN", "NODE", "NAME", "ADDRESS"], strangers),
+        ];
+        tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn subscribers_of(topic: &TopicInfo) -> String {
+    let named: Vec<_> =
+        topic.subscribers.iter().take(NAMED_SUBSCRIBERS).map(ToString::to_string).collect();
+    match (topic.subscriber_count as usize).saturating_sub(named.len()) {
+        0 if named.is_empty() => "none".into(),
+        0 => named.join(" "),
+        more => format!("{} and {more} more", named.join(" ")),
+    }
+}
+
+/// Aligned columns of plain text, or `None` if there are no rows.
+fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Option<String> {
+    let mut lines = vec![headings.map(String::from)];
+    lines.extend(rows.map(|row| row.map(|cell| plain(&cell).into_owned())));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0)
+    });
+    let align = |line: &[String; N]| {
+        let cells: Vec<_> =
+            line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    (lines.len() > 1).then(|| lines.iter().map(align).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_aligns_its_columns_and_shows_names_as_plain_text() {
+        let rows = [["\x1b[2J", "1"], ["é", "2"]].map(|row| row.map(String::from));
+        let expected = "NAME       N\n\\u001b[2J  1\né          2\n";
+        assert_eq!(table(["NAME", "N"], rows.into_iter()).unwrap(), expected);
+    }
+}

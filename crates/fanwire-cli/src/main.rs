@@ -1,0 +1,48 @@
+//! The `fanwire` command.
+
+#![forbid(unsafe_code)]
+
+mod framing;
+mod hints;
+mod interrupt;
+mod list;
+mod node_args;
+mod outcome;
+mod progress;
+mod publish;
+mod stdio;
+mod subscribe;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Reliable multicast publish/subscribe with no broker.
+#[derive(Debug, Parser)]
+#[command(name = "fanwire", version, args_override_self = true, max_term_width = 120)]
+#[command(after_help = "Exit codes: 0 done, 1 error, 2 wrong arguments or settings, \
+                        3 messages lost, 4 timed out.")]
+enum Command {
+    /// Publish a message, a file or standard input
+    Pub(publish::Args),
+    /// Write the messages of matching topics to standard output
+    Sub(subscribe::Args),
+    /// List nodes, topics and subscriptions
+    Ls(list::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Pub(args) => publish::run(args),
+        Command::Sub(args) => subscribe::run(args),
+        Command::Ls(args) => list::run(args),
+    };
+    match result {
+        Ok(outcome) => outcome.exit_code(),
+        Err(failure) => {
+            terminal::say!("{failure}");
+            failure.exit_code()
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The flags of every command that opens a node, and the node's life within a command.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use fanwire::{Node, Reactor, Scope, SettingInfo, Settings};
+
+use crate::outcome::Failure;
+use crate::terminal::say;
+
+/// How long a node may take to close when its command is interrupted or has failed.
+pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
+
+/// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
+/// Plain `NodeArgs` has both sides.
+#[derive(Clone, Debug)]
+pub struct NodeArgs<const PUBLISHES: bool = true, const SUBSCRIBES: bool = true> {
+    config: Option<PathBuf>,
+    stats: Option<PathBuf>,
+    flags: Vec<(&'static str, String)>,
+}
+
+pub type PublisherArgs = NodeArgs<true, false>;
+pub type SubscriberArgs = NodeArgs<false, true>;
+pub type ObserverArgs = NodeArgs<false, false>;
+
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIBES> {
+    /// The file, then the variables, then the flags. The node gets a thread of its own, so that
+    /// a blocked pipe does not look like a dead node; a command that drives it sets `reactor`.
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
+        for (name, value) in &self.flags {
+            settings = (settings.set(name, value))
+                .map_err(|error| Failure::usage(format_args!("the flag --{name}: {error}")))?;
+        }
+        Ok(settings)
+    }
+
+    /// Opens a node and runs `work` on it. However that ends, it then closes the node (in a
+    /// hurry, unless `work` did so at leisure), writes `--stats` and prints the last notices.
+    pub fn with_node<T>(
+        &self,
+        settings: Settings,
+        work: impl FnOnce(&Arc<Node>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let interface_was_named = settings.get("interface")?.is_some();
+        let node = Arc::new(Node::open(settings)?);
+        // Created now, so that a bad path is not found only at the end of a long run.
+        let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
+        if interface_was_named {
+            say!("using interface {}", node.interface());
+        }
+
+        let result = work(&node);
+        node.close_within(HURRIED_CLOSE);
+        let written = stats.map_or(Ok(()), |stats| stats.write(&node));
+        print_notices(&node);
+        if let (Err(_), Err(second)) = (&result, &written) {
+            say!("{second}");
+        }
+        result.and_then(|value| written.map(|()| value))
+    }
+
+    fn settings_with_flags() -> impl Iterator<Item = &'static SettingInfo> {
+        Settings::catalog().iter().filter(|setting| match setting.scope {
+            Scope::Publisher => PUBLISHES,
+            Scope::Subscriber => SUBSCRIBES,
+            _ => setting.name != "reactor",
+        })
+    }
+}
+
+/// Prints what the node has to tell a person.
+pub fn print_notices(node: &Node) {
+    while let Some(notice) = node.next_notice() {
+        say!("{notice}");
+    }
+}
+
+struct StatsFile<'a> {
+    path: &'a Path,
+    file: File,
+}
+
+impl<'a> StatsFile<'a> {
+    fn create(path: &'a Path) -> Result<Self, Failure> {
+        let file = File::create(path).map_err(|error| Self::failure(path, error))?;
+        Ok(Self { path, file })
+    }
+
+    fn write(mut self, node: &Node) -> Result<(), Failure> {
+        let counters: serde_json::Value = node.counters().iter().collect();
+        let line = format!("{counters}\n");
+        self.file.write_all(line.as_bytes()).map_err(|error| Self::failure(self.path, error))
+    }
+
+    fn failure(path: &Path, error: io::Error) -> Failure {
+        let path = path.display();
+        Failure::error(format_args!("cannot write {path}: {error}; give --stats a writable file"))
+    }
+}
+
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBLISHES, SUBSCRIBES> {
+    fn augment_args(command: Command) -> Command {
+        let file = |name: &'static str, help: &'static str| {
+            Arg::new(name)
+                .long(name)
+                .value_name("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .help(help)
+        };
+        let settings = Self::settings_with_flags().map(|setting| {
+            Arg::new(setting.name)
+                .long(setting.name)
+                .value_name(setting.value_name)
+                .help(format!("{} [default: {}]", setting.help, setting.default))
+                .help_heading("Settings (also FANWIRE_* variables, and keys of the --config file)")
+        });
+        command
+            .arg(file("config", "Read settings from this TOML file, in place of FANWIRE_CONFIG"))
+            .arg(file("stats", "On exit, write this node's counters to this file as JSON"))
+            .args(settings)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::FromArgMatches
+    for NodeArgs<PUBLISHES, SUBSCRIBES>
+{
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let flag = |name| Some((name, matches.get_one::<String>(name)?.clone()));
+        Ok(Self {
+            config: matches.get_one("config").cloned(),
+            stats: matches.get_one("stats").cloned(),
+            flags: Self::settings_with_flags().filter_map(|setting| flag(setting.name)).collect(),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}

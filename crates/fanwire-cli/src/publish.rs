@@ -1,0 +1,211 @@
+//! `fanwire pub`: publish a message, a file or standard input.
+
+mod input;
+mod schedule;
+
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fanwire::units::{parse_count, parse_duration};
+use fanwire::{Closed, Error, Node, NodeInfo, Publisher};
+
+use crate::framing::Framing;
+use crate::node_args::{HURRIED_CLOSE, PublisherArgs, print_notices};
+use crate::outcome::{Failure, Outcome};
+use crate::progress::Tally;
+use crate::terminal::{counted, say};
+use crate::{hints, interrupt};
+use input::Input;
+use schedule::Schedule;
+
+/// A one-shot publisher has one chance to find its subscribers. This leaves room for a busy
+/// host and for several lost solicitations, and still feels immediate.
+const DISCOVERY_HOLD: Duration = Duration::from_millis(150);
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("discovery-hold", |arg| arg.help(
+    "How long to hold the first messages, so that running subscribers can join \
+     [default: 150ms, or 20ms with --wait-for]"
+)))]
+pub struct Args {
+    /// A dotted name, such as prices.XNAS.AAPL
+    topic: String,
+    /// One message to publish; without it, --file or standard input is read
+    #[arg(conflicts_with = "file")]
+    message: Option<OsString>,
+    /// Publish the messages in this file (- is standard input)
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// One message a line, or each after a big-endian length (ITCH files are len16)
+    #[arg(long, default_value_t)]
+    framing: Framing,
+    /// Start once N subscribers have joined; all N get the first message
+    #[arg(long, value_name = "N")]
+    wait_for: Option<usize>,
+    /// Exit 4 if --wait-for takes longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Publish N messages a second, such as 500k
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    rate: Option<NonZeroU64>,
+    #[command(flatten)]
+    node: PublisherArgs,
+}
+
+fn parse_rate(text: &str) -> Result<NonZeroU64, String> {
+    let rate = parse_count(text.trim_end_matches("/s")).map_err(|error| error.to_string())?;
+    NonZeroU64::new(rate).ok_or("it must be at least 1; leave --rate out for full speed".into())
+}
+
+pub fn run(args: Args) -> Result<Outcome, Failure> {
+    fanwire::check_topic(&args.topic)?;
+    let mut settings = args.node.settings()?;
+    let wait_for = args.wait_for.unwrap_or(0);
+    if wait_for == 0 && !settings.is_set("discovery-hold") {
+        settings = settings.discovery_hold(DISCOVERY_HOLD);
+    }
+    if args.wait_for.is_none() && args.timeout.is_some() {
+        say!("--timeout bounds only the wait of --wait-for, which is not given");
+    }
+    let domain = hints::domain_of(&settings)?;
+    let input = Input::open(args.message, args.file.as_deref(), args.framing)?;
+    interrupt::install()?;
+
+    args.node.with_node(settings, |node| {
+        let progress = input.progress();
+        let tally = Arc::new(Tally::default());
+        let job = Job {
+            node: node.clone(),
+            publisher: node.publisher(&args.topic)?,
+            input,
+            wait_for,
+            timeout: args.timeout.unwrap_or(Duration::MAX),
+            rate: args.rate,
+            tally: tally.clone(),
+        };
+        let tick = || {
+            print_notices(node);
+            progress.show(&tally);
+        };
+        let sent = interrupt::supervise(|| job.run(), tick)?.unwrap_or(Ok(Outcome::Done));
+        let (closed, heard) = close(node, tick)?;
+        drop(progress);
+        print_notices(node);
+        report_incomplete(&closed, &heard);
+
+        let topic = &args.topic;
+        let hint = || hints::why_alone(node, domain, &heard);
+        if sent? == Outcome::TimedOut {
+            let (joined, hint) = (node.counters().subscribers_joined, hint());
+            let wanted = counted(wait_for as u64, "subscriber");
+            let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
+            say!("timed out waiting for {wanted} to {topic}; {joined} joined{hint}");
+            return Ok(Outcome::TimedOut);
+        }
+        if node.counters().subscribers_joined == 0 {
+            say!("no subscriber to {topic} was found ({})", hint());
+        }
+        Ok(if closed.is_complete() { Outcome::Done } else { Outcome::Lost })
+    })
+}
+
+/// Everything that may block: the wait for subscribers, the input, the pace and back-pressure.
+struct Job {
+    node: Arc<Node>,
+    publisher: Publisher,
+    input: Input,
+    wait_for: usize,
+    timeout: Duration,
+    rate: Option<NonZeroU64>,
+    tally: Arc<Tally>,
+}
+
+impl Job {
+    fn run(mut self) -> Result<Outcome, Failure> {
+        if self.wait_for > 0 {
+            match self.publisher.wait_for_subscribers(self.wait_for, self.timeout) {
+                Err(Error::TimedOut) => return Ok(Outcome::TimedOut),
+                result => result?,
+            }
+        }
+        let published = self.publish_all();
+        let flushed = self.publisher.flush();
+        published?;
+        flushed?;
+        drain(&self.node)?;
+        Ok(Outcome::Done)
+    }
+
+    fn publish_all(&mut self) -> Result<(), Failure> {
+        let mut schedule: Option<Schedule> = None;
+        let mut published = 0;
+        while !interrupt::requested() {
+            let mut waiting_since = None;
+            if !self.input.has_message() {
+                self.publisher.flush()?;
+                waiting_since = Some(Instant::now());
+            }
+            let Some(message) = self.input.next_message()? else { break };
+            if let Some(schedule) = &mut schedule {
+                let delay = schedule.delay_of_next(Instant::now(), waiting_since);
+                if !delay.is_zero() {
+                    self.publisher.flush()?;
+                    std::thread::sleep(delay);
+                }
+            }
+            self.publisher.publish_more(message)?;
+            published += 1;
+            self.tally.set(published, self.input.offset());
+
+            if let (Some(rate), None) = (self.rate, &schedule) {
+                // Start the clock when the discovery hold is over, or it would end in a burst.
+                self.publisher.flush()?;
+                drain(&self.node)?;
+                schedule = Some(Schedule::after_first(Instant::now(), rate));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Waits until everything published has been sent once, or for an interrupt.
+fn drain(node: &Node) -> Result<(), Error> {
+    loop {
+        match node.drain(interrupt::TICK) {
+            Err(Error::TimedOut) if interrupt::requested() => return Ok(()),
+            Err(Error::TimedOut) => {}
+            result => return result,
+        }
+    }
+}
+
+/// Closes the node: at leisure, unless or until the command is interrupted. It also gives the
+/// nodes heard, which a closed node no longer knows.
+fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<(Closed, Vec<NodeInfo>), Failure> {
+    let heard = node.peers();
+    let closing = node.clone();
+    let closed = if interrupt::requested() {
+        None
+    } else {
+        interrupt::supervise(move || closing.close(), tick)?
+    };
+    Ok((closed.unwrap_or_else(|| node.close_within(HURRIED_CLOSE)), heard))
+}
+
+fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {
+    if closed.left_behind > 0 {
+        let times = counted(closed.left_behind, "time");
+        say!(
+            "a subscriber was left behind and lost messages ({times}); see --pace and --max-stall"
+        );
+    }
+    for id in &closed.unconfirmed {
+        let known = heard.iter().find(|peer| peer.id == *id);
+        let who = known.map(|peer| format!(" ({} at {})", peer.name, peer.address));
+        let remedy = if interrupt::requested() { "" } else { "; --linger sets how long to wait" };
+        say!("subscriber {id}{} did not confirm every message{remedy}", who.unwrap_or_default());
+    }
+}

@@ -1,0 +1,80 @@
+//! Where `pub` gets its messages.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Cursor, IsTerminal, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::framing::{Framing, Reader};
+use crate::outcome::Failure;
+use crate::progress::Progress;
+use crate::stdio::Stream;
+use crate::terminal::say;
+
+pub struct Input {
+    name: String,
+    reader: Reader<Box<dyn Read + Send>>,
+    size: Option<u64>,
+    is_typed: bool,
+}
+
+impl Input {
+    /// The message if there is one, or else the file, or else standard input.
+    pub fn open(
+        message: Option<OsString>,
+        file: Option<&Path>,
+        framing: Framing,
+    ) -> Result<Self, Failure> {
+        if let Some(message) = message {
+            return Self::from_argument(message.as_bytes());
+        }
+        let (name, stream) = match file.filter(|path| *path != Path::new("-")) {
+            Some(path) => (path.display().to_string(), File::open(path).map(Stream)),
+            None => ("standard input".to_owned(), Stream::stdin()),
+        };
+        let input = stream.and_then(|stream| Self::from_stream(name.clone(), stream, framing));
+        input.map_err(|error| {
+            Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
+        })
+    }
+
+    fn from_argument(message: &[u8]) -> Result<Self, Failure> {
+        // Framed by length, so that it stays one message whatever it holds.
+        let mut framed = Vec::new();
+        Framing::Len32.write(&mut framed, message).map_err(Failure::usage)?;
+        let reader = Reader::new(Box::new(Cursor::new(framed)) as _, Framing::Len32);
+        Ok(Self { name: "MESSAGE".into(), reader, size: None, is_typed: true })
+    }
+
+    fn from_stream(name: String, stream: Stream, framing: Framing) -> io::Result<Self> {
+        let metadata = stream.0.metadata()?;
+        if metadata.is_dir() {
+            return Err(io::Error::other("it is a directory"));
+        }
+        let is_typed = stream.0.is_terminal();
+        if is_typed {
+            say!("reading messages from the terminal; Ctrl-D ends");
+        }
+        let size = Some(metadata.len()).filter(|size| metadata.is_file() && *size > 0);
+        Ok(Self { name, reader: Reader::new(Box::new(stream), framing), size, is_typed })
+    }
+
+    pub fn progress(&self) -> Progress {
+        if self.is_typed { Progress::hidden() } else { Progress::new(self.size) }
+    }
+
+    /// Whether [`next_message`](Self::next_message) will return without reading.
+    pub fn has_message(&mut self) -> bool {
+        self.reader.has_message()
+    }
+
+    pub fn next_message(&mut self) -> Result<Option<&[u8]>, Failure> {
+        let name = &self.name;
+        self.reader.next_message().map_err(|error| Failure::error(format_args!("{name}, {error}")))
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.reader.offset()
+    }
+}

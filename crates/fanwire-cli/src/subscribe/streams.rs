@@ -1,0 +1,116 @@
+//! The streams that `sub` has seen: which are still open, and what went wrong with them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use fanwire::{EndReason, Event, Loss, NodeId};
+
+use crate::terminal::{counted, say};
+
+/// A subscriber that cannot keep up loses all the time, and listing each range would slow it more.
+const LOSSES_TOLD_EACH_SECOND: u32 = 10;
+
+/// What decides exit code 3. It is shared, so that it outlives a run that is left blocked.
+#[derive(Default)]
+pub struct Harm {
+    messages_lost: AtomicU64,
+    publisher_vanished: AtomicBool,
+}
+
+impl Harm {
+    pub fn messages_lost(&self) -> u64 {
+        self.messages_lost.load(Relaxed)
+    }
+
+    pub fn publisher_vanished(&self) -> bool {
+        self.publisher_vanished.load(Relaxed)
+    }
+}
+
+pub struct Streams {
+    open: HashSet<(NodeId, String)>,
+    any_seen: bool,
+    /// The stream of the last message, known to be open, so that most messages need no look-up.
+    latest: (Option<NodeId>, String),
+    harm: Arc<Harm>,
+    second_began: Instant,
+    losses_this_second: u32,
+}
+
+impl Streams {
+    pub fn new(harm: Arc<Harm>) -> Self {
+        Self {
+            open: HashSet::new(),
+            any_seen: false,
+            latest: (None, String::new()),
+            harm,
+            second_began: Instant::now(),
+            losses_this_second: 0,
+        }
+    }
+
+    pub fn any_seen(&self) -> bool {
+        self.any_seen
+    }
+
+    pub fn have_all_ended(&self) -> bool {
+        self.any_seen && self.open.is_empty()
+    }
+
+    /// Takes note of an event, and tells of loss and of vanished publishers on standard error.
+    pub fn follow(&mut self, event: &Event<'_>) {
+        match event {
+            Event::Start(start) => {
+                self.any_seen = true;
+                self.open.insert((start.source, start.topic.to_owned()));
+            }
+            Event::Message(message) => self.reopen(message.source, message.topic),
+            Event::Loss(loss) => {
+                self.reopen(loss.source, loss.topic);
+                self.harm.messages_lost.fetch_add(loss.count(), Relaxed);
+                self.tell(loss);
+            }
+            Event::End(end) => {
+                self.open.remove(&(end.source, end.topic.to_owned()));
+                self.latest.0 = None;
+                if end.reason == EndReason::Timeout {
+                    self.harm.publisher_vanished.store(true, Relaxed);
+                    let (source, topic) = (end.source, end.topic);
+                    say!(
+                        "publisher {source} of {topic} vanished; its last messages may be missing"
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A publisher that vanished and comes back continues its stream, with no second start.
+    fn reopen(&mut self, source: NodeId, topic: &str) {
+        if !self.harm.publisher_vanished()
+            || (self.latest.0 == Some(source) && self.latest.1 == topic)
+        {
+            return;
+        }
+        self.latest = (Some(source), topic.to_owned());
+        if self.open.insert((source, topic.to_owned())) {
+            say!("publisher {source} of {topic} is back");
+        }
+    }
+
+    fn tell(&mut self, loss: &Loss<'_>) {
+        if self.second_began.elapsed() >= Duration::from_secs(1) {
+            (self.second_began, self.losses_this_second) = (Instant::now(), 0);
+        }
+        self.losses_this_second += 1;
+        let Loss { topic, source, first, last, .. } = loss;
+        if self.losses_this_second <= LOSSES_TOLD_EACH_SECOND {
+            let messages = counted(loss.count(), "message");
+            say!("lost {messages} of {topic} from {source}, numbers {first} to {last}");
+        } else if self.losses_this_second == LOSSES_TOLD_EACH_SECOND + 1 {
+            say!("more losses follow than are listed here; --json has every one");
+        }
+    }
+}
