@@ -1,3 +1,42 @@
-//! Fanwire's wire format and state machines, free of I/O.
+//! Fanwire's wire format and state machines. Time, randomness, sockets and queues all come from
+//! the caller, so the same code runs in the reactor and in the simulator.
+//!
+//! This crate is internal to Fanwire and makes no promise of stability; use `fanwire`.
+
+#![forbid(unsafe_code)]
+
+mod closing;
+mod config;
+mod counters;
+mod directory;
 mod groups;
+mod ids;
+mod interests;
+mod io;
+pub mod limits;
+mod log;
+mod name;
+mod node;
+mod pool;
+mod ranges;
+mod receive;
+mod rng;
+mod send;
+mod survey;
+mod time;
+pub mod wire;
+
+pub use config::{Config, Pace};
+pub use counters::Counters;
+pub use directory::Peer;
 pub use groups::{GroupRange, GroupRangeError};
+pub use ids::{CutId, LaneId, NodeId, SessionId, SubscriptionId, TopicId, Version};
+pub use interests::Want;
+pub use io::{Delivery, EndReason, Route, Sink, StreamName, Via, Wire};
+pub use log::{Incident, LeftBehindCause};
+pub use name::{NameError, check_pattern, check_topic, matches};
+pub use node::{Identity, Node};
+pub use rng::Rng;
+pub use send::{Backlog, Claim, Refusal, TopicRefusal, WhenFull};
+pub use survey::{Lists, SurveyedTopic};
+pub use time::Time;

@@ -1,0 +1,64 @@
+//! What a node's machines are told when it starts.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use crate::groups::GroupRange;
+
+/// Who may hold a publisher back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Slowest,
+    Fastest,
+    Source,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub domain: u32,
+    /// Shown to people by other nodes; cut to 64 bytes.
+    pub name: String,
+    pub pid: u32,
+    /// The address of the interface that this node multicasts on.
+    pub interface: IpAddr,
+    /// The port of this node's own unicast socket.
+    pub port: u16,
+    pub groups: GroupRange,
+    pub data_port: u16,
+    /// The largest UDP payload that this node sends.
+    pub datagram: usize,
+    /// The bytes that the kernel will charge to a receiving socket before it drops.
+    pub socket_buffer: usize,
+    /// The bytes for packets: half for those sent, half for those received.
+    pub memory: usize,
+    pub node_timeout: Duration,
+    pub pace: Pace,
+    pub max_stall: Option<Duration>,
+    pub linger: Duration,
+    pub discovery_hold: Duration,
+    pub max_lanes: usize,
+}
+
+impl Default for Config {
+    /// A node on a stock kernel and an Ethernet.
+    fn default() -> Self {
+        Self {
+            domain: 0,
+            name: String::new(),
+            pid: 0,
+            interface: Ipv4Addr::LOCALHOST.into(),
+            port: 0,
+            groups: GroupRange::default(),
+            data_port: 7641,
+            datagram: 1472,
+            socket_buffer: 425_984,
+            memory: 512 << 20,
+            node_timeout: Duration::from_secs(5),
+            pace: Pace::Slowest,
+            max_stall: Some(Duration::from_secs(10)),
+            linger: Duration::from_secs(5),
+            discovery_hold: Duration::from_millis(20),
+            max_lanes: 32,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What a node has done since it started.
+
+macro_rules! counters {
+    ($($(#[$doc:meta])+ $name:ident,)+) => {
+        /// What a node has done since it started. Bytes are UDP payload.
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Counters {
+            $($(#[$doc])+ pub $name: u64,)+
+        }
+
+        impl Counters {
+            /// Every counter with its name.
+            pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($name), self.$name)),+].into_iter()
+            }
+        }
+    };
+}
+
+counters! {
+    /// Messages that were given a number.
+    messages_published,
+    /// Messages handed to a subscription's queue.
+    messages_delivered,
+    /// Messages named in loss events.
+    messages_lost,
+    /// Delivered messages whose lane reaches this node by multicast.
+    delivered_multicast,
+    /// Delivered messages whose lane reaches this node by unicast.
+    delivered_unicast,
+    /// Delivered messages that came by TCP.
+    delivered_tcp,
+    /// Delivered messages that came through shared memory.
+    delivered_shm,
+    /// Data packets sent for the first time.
+    data_packets_sent,
+    /// Their bytes.
+    data_bytes_sent,
+    /// Data packets of this node's lanes that were sent again.
+    repair_packets_sent,
+    /// Their bytes.
+    repair_bytes_sent,
+    /// Those of the repairs that went to the whole group.
+    multicast_repair_packets_sent,
+    /// Repairs sent for another node's lanes.
+    peer_repair_packets_sent,
+    /// Data packets that arrived on a lane that this node follows, repairs included.
+    data_packets_received,
+    /// Those of them that had arrived before.
+    duplicate_packets_received,
+    /// Packets sent that were neither data nor discovery.
+    control_packets_sent,
+    /// Packets received that were neither data nor discovery.
+    control_packets_received,
+    /// Beacons, queries and listings sent.
+    discovery_packets_sent,
+    /// Beacons, queries and listings received.
+    discovery_packets_received,
+    /// Repair requests sent. One names many packets.
+    naks_sent,
+    /// Repair requests received.
+    naks_received,
+    /// Heartbeats sent.
+    heartbeats_sent,
+    /// Datagrams dropped as malformed, of an unknown version or kind, or of another domain.
+    datagrams_rejected,
+    /// Datagrams dropped on purpose by the setting `inject-loss`.
+    datagrams_dropped_by_injection,
+    /// Datagrams that the kernel refused to send.
+    send_errors,
+    /// Times that a node began to want one of this node's topics.
+    subscribers_joined,
+    /// Times that a subscriber that was not passive was left behind.
+    subscribers_left_behind,
+    /// Changes to who is on this node's lanes, or to which topics they carry.
+    cuts,
+    /// The latest that a timer has fired, in nanoseconds.
+    max_timer_lateness_ns,
+}

@@ -1,0 +1,51 @@
+//! The names of things on the wire.
+
+use std::fmt;
+
+/// One run of one node. It is drawn at random at each start, and prints as 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(u64);
+
+impl From<u64> for NodeId {
+    fn from(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+impl From<NodeId> for u64 {
+    fn from(id: NodeId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// A lane of one publisher. Ids count from 1 and are never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LaneId(pub u32);
+
+/// A session between a publisher and a subscribing node has the id of its private lane.
+pub type SessionId = LaneId;
+
+impl LaneId {
+    pub const NONE: Self = Self(0);
+}
+
+/// A topic of one publisher, numbered from 0 in order of creation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicId(pub u32);
+
+/// Counts the changes to one node's subscriptions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u64);
+
+/// A subscription has the id of the version that added it.
+pub type SubscriptionId = Version;
+
+/// Counts one publisher's cuts from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CutId(pub u64);

@@ -1,0 +1,18 @@
+//! The sizes beyond which a node refuses work.
+
+/// The largest message, in bytes.
+pub const MAX_MESSAGE: usize = 64 << 20;
+/// The longest topic or pattern, in bytes.
+pub const MAX_TOPIC: usize = 255;
+/// The topics that one node may publish.
+pub const MAX_TOPICS: usize = 1 << 20;
+/// The patterns in all of one node's subscriptions.
+pub const MAX_PATTERNS: usize = 16_384;
+/// The other nodes that one node keeps track of.
+pub const MAX_PEERS: usize = 4096;
+/// The lanes that a publisher may be set to use at once.
+pub const MAX_LANES: usize = 256;
+/// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.
+pub const MIN_DATAGRAM: usize = 548;
+/// The largest UDP payload, and the most that one segmented send carries.
+pub const MAX_DATAGRAM: usize = 65_507;

@@ -1,0 +1,102 @@
+//! Topics and patterns.
+
+use crate::limits::MAX_TOPIC;
+
+/// Why a text is not a topic or a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum NameError {
+    #[error("it is empty; use a dotted name such as prices.XNAS.AAPL")]
+    Empty,
+    #[error("it is {0} bytes long; shorten it to at most {MAX_TOPIC}")]
+    TooLong(usize),
+    #[error("it has an empty part; remove the leading, trailing or doubled dot")]
+    EmptyPart,
+    #[error("it contains {0:?}; remove spaces and control characters")]
+    Character(char),
+    #[error("`*` is a wildcard, which only a subscription may use; publish to one exact name")]
+    Wildcard,
+    #[error("a wildcard must be a whole part; write `prices.*` or `prices.**`")]
+    PartialWildcard,
+    #[error("`**` matches the rest of a name, so it must come last; use `*` for one part")]
+    RestNotLast,
+}
+
+fn check_parts(text: &str) -> Result<(), NameError> {
+    if text.is_empty() {
+        return Err(NameError::Empty);
+    }
+    if text.len() > MAX_TOPIC {
+        return Err(NameError::TooLong(text.len()));
+    }
+    if let Some(bad) = text.chars().find(|c| c.is_whitespace() || c.is_control()) {
+        return Err(NameError::Character(bad));
+    }
+    if text.split('.').any(str::is_empty) {
+        return Err(NameError::EmptyPart);
+    }
+    Ok(())
+}
+
+pub fn check_topic(text: &str) -> Result<(), NameError> {
+    check_parts(text)?;
+    if has_wildcard(text) { Err(NameError::Wildcard) } else { Ok(()) }
+}
+
+pub fn check_pattern(text: &str) -> Result<(), NameError> {
+    check_parts(text)?;
+    let mut parts = text.split('.').peekable();
+    while let Some(part) = parts.next() {
+        match part {
+            "**" if parts.peek().is_some() => return Err(NameError::RestNotLast),
+            "*" | "**" => {}
+            _ if has_wildcard(part) => return Err(NameError::PartialWildcard),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn has_wildcard(pattern: &str) -> bool {
+    pattern.contains('*')
+}
+
+/// `*` matches one part, and a final `**` one or more.
+pub fn matches(pattern: &str, topic: &str) -> bool {
+    let mut parts = topic.split('.');
+    for wanted in pattern.split('.') {
+        match parts.next() {
+            Some(_) if wanted == "**" => return true,
+            Some(part) if wanted == "*" || wanted == part => {}
+            _ => return false,
+        }
+    }
+    parts.next().is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_match_whole_parts() {
+        for (pattern, topic) in [("a", "a"), ("a.*", "a.b"), ("*.b", "a.b"), ("a.**", "a.b.c")] {
+            assert!(matches(pattern, topic), "{pattern} {topic}");
+        }
+        for (pattern, topic) in [("a", "a.b"), ("a.*", "a.b.c"), ("a.**", "a"), ("a.b", "a.bc")] {
+            assert!(!matches(pattern, topic), "{pattern} {topic}");
+        }
+    }
+
+    #[test]
+    fn each_bad_name_gets_its_own_cause() {
+        assert_eq!(check_topic(""), Err(NameError::Empty));
+        assert_eq!(check_topic(&"x".repeat(256)), Err(NameError::TooLong(256)));
+        assert_eq!(check_topic("a..b"), Err(NameError::EmptyPart));
+        assert_eq!(check_topic("a b"), Err(NameError::Character(' ')));
+        assert_eq!(check_topic("a.*"), Err(NameError::Wildcard));
+        assert_eq!(check_pattern("a.b*"), Err(NameError::PartialWildcard));
+        assert_eq!(check_pattern("**.b"), Err(NameError::RestNotLast));
+        assert_eq!(check_topic("börse.BRK/B"), Ok(()));
+    }
+}

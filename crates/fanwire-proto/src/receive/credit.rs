@@ -1,0 +1,88 @@
+//! How much a subscriber can take, and when it says so (wire format, "Credit").
+
+use std::time::Duration;
+
+use crate::time::Time;
+
+/// How far beyond the next packet to read a lane keeps what arrives.
+pub(super) const REORDER_LIMIT: u64 = 4096;
+
+/// A receipt that frees little credit waits this long for company.
+const RECEIPT_DELAY: Duration = Duration::from_millis(8);
+
+/// One lane's share of what a node can hold, in packets.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    /// In the kernel, not yet received.
+    pub socket: u64,
+    /// In the node, not yet read.
+    pub memory: u64,
+}
+
+impl Room {
+    /// A private lane shares the node's own socket with everything else, and is seldom busy.
+    pub const PRIVATE: Self = Self { socket: 32, memory: REORDER_LIMIT };
+
+    pub fn share(socket_buffer: usize, memory: usize, datagram: usize, lanes: usize) -> Self {
+        // The kernel charges for the allocation that holds a packet, and for its descriptor.
+        let charge = (datagram + 512).next_power_of_two() + 256;
+        // It also gives back up to a quarter of the buffer late.
+        let packets = socket_buffer / 4 * 3 / charge;
+        let each = |total: usize, most: u64| ((total / lanes.max(1)) as u64).clamp(2, most);
+        Self { socket: each(packets, 2048), memory: each(memory / datagram, REORDER_LIMIT) }
+    }
+}
+
+/// How far a lane has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Progress {
+    pub received: u64,
+    pub credit: u64,
+}
+
+/// Decides when progress is worth a status packet.
+#[derive(Debug)]
+pub(super) struct Reporter {
+    told: Progress,
+    due: Time,
+}
+
+impl Reporter {
+    /// The first report is due at once, as the publisher waits for it.
+    pub fn new(first: u64) -> Self {
+        Self { told: Progress { received: first, credit: first }, due: Time::ZERO }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.due
+    }
+
+    pub fn urge(&mut self) {
+        self.due = Time::ZERO;
+    }
+
+    #[inline]
+    pub fn observe(&mut self, now: Time, progress: Progress, room: Room) {
+        if progress.credit >= self.told.credit + room.socket.min(room.memory).div_ceil(4) {
+            self.urge();
+        } else if self.due == Time::NEVER && progress != self.told {
+            self.due = now + RECEIPT_DELAY;
+        }
+    }
+
+    pub fn sent(&mut self, progress: Progress) {
+        *self = Self { told: progress, due: Time::NEVER };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credit_fits_a_stock_socket_and_is_divided_among_lanes() {
+        let socket = |lanes| Room::share(425_984, 1 << 28, 1472, lanes).socket;
+        assert!(socket(1) * 2304 < 425_984);
+        assert_eq!((socket(1), socket(3), socket(1000)), (138, 46, 2));
+    }
+}

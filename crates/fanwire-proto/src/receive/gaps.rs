@@ -1,0 +1,177 @@
+//! The packets of a lane that are known to be missing.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::time::Time;
+
+#[derive(Clone, Debug)]
+struct Gap {
+    range: Range<u64>,
+    due: Time,
+    tries: u32,
+    asked_at: Time,
+}
+
+/// A missing packet has arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Filled {
+    pub tries: u32,
+    pub asked_at: Time,
+}
+
+#[derive(Debug)]
+pub(super) struct Gaps {
+    /// Every packet below this has arrived or is in a gap.
+    horizon: u64,
+    list: VecDeque<Gap>,
+    /// No gap is due before this.
+    due: Time,
+}
+
+impl Gaps {
+    pub fn new(first: u64) -> Self {
+        Self { horizon: first, list: VecDeque::new(), due: Time::NEVER }
+    }
+
+    pub fn horizon(&self) -> u64 {
+        self.horizon
+    }
+
+    /// Every packet below this has arrived.
+    #[inline]
+    pub fn received(&self) -> u64 {
+        self.list.front().map_or(self.horizon, |gap| gap.range.start)
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.due
+    }
+
+    /// Notes that every packet below `sent` exists.
+    #[inline]
+    pub fn reveal(&mut self, sent: u64, due: impl FnOnce() -> Time) {
+        if sent > self.horizon {
+            let gap = Gap { range: self.horizon..sent, due: due(), tries: 0, asked_at: Time::ZERO };
+            self.due = self.due.min(gap.due);
+            self.list.push_back(gap);
+            self.horizon = sent;
+        }
+    }
+
+    #[inline]
+    pub fn lacks(&self, number: u64) -> bool {
+        number >= self.horizon || self.index_of(number).is_some()
+    }
+
+    fn index_of(&self, number: u64) -> Option<usize> {
+        let index = self.list.partition_point(|gap| gap.range.end <= number);
+        self.list.get(index).filter(|gap| gap.range.start <= number).map(|_| index)
+    }
+
+    /// Notes the arrival of a packet that is at most at the horizon. While repairs flow, the
+    /// rest of their gap is not asked for again before `patience` has passed.
+    #[inline]
+    pub fn arrive(&mut self, number: u64, patience: impl FnOnce() -> Time) -> Option<Filled> {
+        if number == self.horizon {
+            self.horizon += 1;
+            return None;
+        }
+        let index = self.index_of(number)?;
+        let gap = &mut self.list[index];
+        let filled = Filled { tries: gap.tries, asked_at: gap.asked_at };
+        let mut after = Gap { range: number + 1..gap.range.end, ..gap.clone() };
+        gap.range.end = number;
+        if after.tries > 0 {
+            after.due = after.due.max(patience());
+        }
+        match (gap.range.is_empty(), after.range.is_empty()) {
+            (true, true) => drop(self.list.remove(index)),
+            (true, false) => *gap = after,
+            (false, true) => {}
+            (false, false) => self.list.insert(index + 1, after),
+        }
+        if self.list.is_empty() {
+            self.due = Time::NEVER;
+        }
+        Some(filled)
+    }
+
+    /// Offers each due gap to `ask` until it refuses one, for at most `allowance` packets, so
+    /// that the repairs fit the socket. `wait` gives the time until the next try.
+    pub fn ask(
+        &mut self,
+        now: Time,
+        mut allowance: u64,
+        mut wait: impl FnMut(u32) -> Duration,
+        mut ask: impl FnMut(Range<u64>) -> bool,
+    ) {
+        self.due = Time::NEVER;
+        let mut index = 0;
+        while let Some(gap) = self.list.get_mut(index) {
+            index += 1;
+            let Range { start, end } = gap.range;
+            let part = start..end.min(start + allowance);
+            if gap.due > now {
+                self.due = self.due.min(gap.due);
+            } else if !part.is_empty() && ask(part.clone()) {
+                allowance -= part.end - start;
+                let rest = Gap { range: part.end..end, ..gap.clone() };
+                let tries = gap.tries.saturating_add(1);
+                *gap = Gap { range: part, due: now + wait(tries), tries, asked_at: now };
+                self.due = self.due.min(gap.due);
+                if !rest.range.is_empty() {
+                    self.list.insert(index, rest);
+                }
+            } else {
+                self.due = self.due.min(now + wait(1));
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::BTreeSet;
+
+    fn asked(gaps: &mut Gaps, now: Time, allowance: u64) -> Vec<Range<u64>> {
+        let mut ranges = Vec::new();
+        let wait = |_| Duration::from_millis(1);
+        gaps.ask(now, allowance, wait, |range| {
+            ranges.push(range);
+            true
+        });
+        ranges
+    }
+
+    #[test]
+    fn a_long_gap_is_asked_for_in_parts_that_fit_the_socket() {
+        let mut gaps = Gaps::new(0);
+        gaps.reveal(25, || Time::ZERO);
+        assert_eq!(asked(&mut gaps, Time::ZERO, 10).first(), Some(&(0..10)));
+        assert_eq!(gaps.deadline(), Time::ZERO + Duration::from_millis(1));
+        (0..10).for_each(|number| assert!(gaps.arrive(number, || Time::ZERO).is_some()));
+        assert_eq!(asked(&mut gaps, Time::NEVER, 10).first(), Some(&(10..20)));
+    }
+
+    proptest! {
+        #[test]
+        fn exactly_the_missing_packets_are_asked_for(arrivals: Vec<u8>) {
+            let mut gaps = Gaps::new(0);
+            let mut seen = BTreeSet::new();
+            for number in arrivals.into_iter().map(u64::from) {
+                prop_assert_eq!(gaps.lacks(number), seen.insert(number));
+                gaps.reveal(number, || Time::ZERO);
+                gaps.arrive(number, || Time::ZERO);
+            }
+            let missing: Vec<_> = (0..gaps.horizon()).filter(|n| !seen.contains(n)).collect();
+            prop_assert_eq!(gaps.received(), *missing.first().unwrap_or(&gaps.horizon()));
+            let ranges = asked(&mut gaps, Time::ZERO, 1000);
+            prop_assert_eq!(ranges.into_iter().flatten().collect::<Vec<_>>(), missing);
+        }
+    }
+}

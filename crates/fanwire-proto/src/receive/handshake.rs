@@ -1,0 +1,80 @@
+//! The subscriber's half of the handshake (wire format, "Sessions").
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use crate::ids::{LaneId, NodeId, SessionId, Version};
+use crate::io::{Out, Route};
+use crate::time::{Repeat, Time};
+use crate::wire::{List, Packet, Subscribe};
+
+const FIRST_RETRY: Duration = Duration::from_millis(1);
+const RETRY_CEILING: Duration = Duration::from_millis(100);
+
+/// As many pages as a stock socket takes at once, with room to spare.
+const PAGES_PER_BURST: usize = 32;
+
+/// What a node asks of a publisher.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Request<'a> {
+    pub interface: IpAddr,
+    pub version: Version,
+    pub pages: &'a [Vec<u8>],
+}
+
+#[derive(Debug)]
+pub(super) struct Handshake {
+    pub challenge: u64,
+    /// 0 until the publisher has given one. Until then it keeps no state for this node.
+    pub cookie: u64,
+    pub abandoned: SessionId,
+    timer: Repeat,
+    next_page: usize,
+}
+
+impl Handshake {
+    pub fn new(challenge: u64) -> Self {
+        let (abandoned, timer) = (LaneId::NONE, Repeat::STOPPED);
+        Self { challenge, cookie: 0, abandoned, timer, next_page: 0 }
+    }
+
+    pub fn restart(&mut self) {
+        self.timer = Repeat::now_then(FIRST_RETRY);
+        self.next_page = 0;
+    }
+
+    pub fn stop(&mut self) {
+        self.timer = Repeat::STOPPED;
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.timer.is_running()
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.timer.due()
+    }
+
+    pub fn send(&mut self, now: Time, to: (NodeId, SocketAddr), request: Request, out: &mut Out) {
+        // Without a cookie the patterns would be ignored.
+        let pages = if self.cookie == 0 { &[Vec::new()] } else { request.pages };
+        let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
+        self.next_page = if burst.end < pages.len() { burst.end } else { 0 };
+        self.timer.fire(now, if self.next_page == 0 { RETRY_CEILING } else { FIRST_RETRY });
+        for page in burst {
+            let subscribe = Subscribe {
+                publisher: to.0,
+                challenge: self.challenge,
+                cookie: self.cookie,
+                stamp: now.as_nanos(),
+                abandoned: self.abandoned,
+                interface: request.interface,
+                version: request.version,
+                page: page as u16,
+                pages: pages.len() as u16,
+                patterns: List::from_encoded(&pages[page]),
+            };
+            out.send(Route::Unicast(to.1), &Packet::Subscribe(subscribe));
+        }
+    }
+}

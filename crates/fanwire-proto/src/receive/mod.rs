@@ -1,0 +1,272 @@
+//! The subscribing half of a node.
+
+mod credit;
+mod gaps;
+mod groups;
+mod handshake;
+mod lane;
+mod reader;
+mod reassembly;
+mod reorder;
+mod session;
+mod source;
+mod streams;
+mod subscriptions;
+mod timing;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use self::credit::Room;
+use self::groups::Groups;
+use self::handshake::Request;
+use self::source::{Presence, Source};
+use self::subscriptions::Subscriptions;
+use crate::config::Config;
+use crate::ids::{NodeId, SubscriptionId, Version};
+use crate::interests::Interests;
+use crate::io::{Out, Sink, Via};
+use crate::limits::MAX_PEERS;
+use crate::log::Log;
+use crate::pool::Pool;
+use crate::rng::Rng;
+use crate::time::Time;
+use crate::wire::Packet;
+
+/// How often a full queue is looked at, if its application does not say that it has room.
+const BLOCKED_POLL: Duration = Duration::from_millis(20);
+
+/// The moment, and what lies outside this half of the node.
+pub(crate) struct Outside<'a> {
+    pub now: Time,
+    pub sink: &'a mut dyn Sink,
+    pub log: &'a mut Log,
+}
+
+/// All that a publisher's packets can touch, apart from that publisher's own state.
+struct Context<'a> {
+    now: Time,
+    sink: &'a mut dyn Sink,
+    log: &'a mut Log,
+    subscriptions: &'a mut Subscriptions,
+    pool: &'a mut Pool,
+    groups: &'a mut Groups,
+    rng: &'a mut Rng,
+}
+
+/// What all sources share.
+#[derive(Debug)]
+struct Common {
+    subscriptions: Subscriptions,
+    pool: Pool,
+    groups: Groups,
+    rng: Rng,
+}
+
+impl Common {
+    #[inline]
+    fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
+        let (Outside { now, sink, log }, Self { subscriptions, pool, groups, rng }) =
+            (outside, self);
+        Context { now, sink, log, subscriptions, pool, groups, rng }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbound {
+    config: Config,
+    own_id: NodeId,
+    sources: BTreeMap<NodeId, Source>,
+    common: Common,
+    nak_ranges: Vec<u8>,
+    /// No source has anything to send before this.
+    due: Time,
+    /// Some source may be waiting for room in a queue.
+    blocked: bool,
+    /// The sources have yet to hear of a change to the subscriptions.
+    changed: bool,
+    leaving: bool,
+}
+
+impl Inbound {
+    pub fn new(config: &Config, own_id: NodeId, seed: u64) -> Self {
+        let common = Common {
+            subscriptions: Subscriptions::default(),
+            pool: Pool::new(config.memory / 2),
+            groups: Groups::default(),
+            rng: Rng::new(seed),
+        };
+        Self {
+            config: config.clone(),
+            own_id,
+            sources: BTreeMap::new(),
+            common,
+            nak_ranges: Vec::new(),
+            due: Time::NEVER,
+            blocked: false,
+            changed: false,
+            leaving: false,
+        }
+    }
+
+    pub fn interests(&self) -> &Interests {
+        self.common.subscriptions.interests()
+    }
+
+    pub fn version(&self) -> Version {
+        self.common.subscriptions.version()
+    }
+
+    pub fn subscribe(&mut self, patterns: &[&str], passive: bool) -> Option<SubscriptionId> {
+        self.changed = true;
+        self.common.subscriptions.add(patterns, passive)
+    }
+
+    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.changed = true;
+        self.common.subscriptions.remove(subscription);
+        self.sources.values_mut().for_each(|source| source.streams.unsubscribe(subscription));
+    }
+
+    /// Takes leave of other publishers. This node's own streams run on to their end.
+    pub fn leave(&mut self) {
+        self.changed = true;
+        self.leaving = true;
+        self.common.subscriptions.stop_waiting();
+    }
+
+    /// Every publisher has acknowledged that this node is leaving.
+    pub fn has_left(&self) -> bool {
+        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        !self.changed && others.all(|source| !source.handshake.is_running())
+    }
+
+    /// A publisher's beacon has been heard.
+    pub fn meet(&mut self, node: NodeId, address: SocketAddr, outside: Outside<'_>) {
+        let cx = &mut self.common.context(outside);
+        let source = self.sources.entry(node).or_insert_with(|| {
+            self.changed = true;
+            Source::new(node, address, cx.rng.next_u64())
+        });
+        if matches!(source.presence, Presence::Silent { .. }) {
+            source.revive(address, cx);
+        }
+        self.due = self.due.min(source.deadline());
+    }
+
+    /// A node has closed, or been silent for too long.
+    pub fn lose(&mut self, node: NodeId, closed: bool, outside: Outside<'_>) {
+        let presence =
+            if closed { Presence::Closed } else { Presence::Silent { since: outside.now } };
+        let Some(source) = self.sources.get_mut(&node) else { return };
+        if source.presence != Presence::Closed {
+            source.lose(presence, &mut self.common.context(outside));
+        }
+        self.blocked = true;
+    }
+
+    /// Takes a packet that a publisher addressed to its subscribers.
+    #[inline]
+    pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, outside: Outside<'_>) {
+        let Some(source) = self.sources.get_mut(&node) else { return };
+        let cx = &mut self.common.context(outside);
+        match (packet, source.live_session()) {
+            (Packet::Data(data), Some((session, streams))) => {
+                session.on_data(data, via, streams, cx)
+            }
+            (Packet::Heartbeat(beat), Some((session, _))) => {
+                session.on_heartbeat(cx.now, beat, cx.rng)
+            }
+            (Packet::Retry(retry), _) => source.on_retry(cx.now, retry),
+            (Packet::Welcome(welcome), _) => source.on_welcome(welcome, cx),
+            (Packet::Evicted(evicted), _) if evicted.subscriber == self.own_id => {
+                source.on_evicted(evicted, cx);
+            }
+            _ => {}
+        }
+        self.due = self.due.min(source.deadline());
+        self.blocked |= source.is_blocked();
+    }
+
+    /// Passes on changed subscriptions, and delivers what was waiting for room.
+    #[inline]
+    pub fn catch_up(&mut self, outside: Outside<'_>) {
+        if !(self.changed || self.blocked) {
+            return;
+        }
+        let cx = &mut self.common.context(outside);
+        let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
+        let farewell = (Version(current.0.0 + 1), false);
+        (self.changed, self.blocked) = (false, false);
+        self.sources.retain(|&node, source| {
+            let wanted = if self.leaving && node != self.own_id { farewell } else { current };
+            if source.wanted != wanted {
+                source.ask(wanted.0, wanted.1, cx);
+            }
+            if source.is_blocked() {
+                source.retry_delivery(cx);
+            }
+            self.blocked |= source.is_blocked();
+            self.due = self.due.min(source.deadline());
+            !source.is_spent()
+        });
+    }
+
+    #[inline]
+    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
+        self.common.groups.apply(out.wire);
+        if now >= self.due {
+            self.serve_sources(now, out);
+        }
+    }
+
+    fn serve_sources(&mut self, now: Time, out: &mut Out<'_>) {
+        let Common { subscriptions, pool, groups, rng } = &mut self.common;
+        self.due = Time::NEVER;
+        for source in self.sources.values_mut() {
+            if now >= source.handshake.deadline() {
+                let (version, any_patterns) = source.wanted;
+                let nothing = [Vec::new()];
+                let pages =
+                    if any_patterns { subscriptions.pages(self.config.datagram) } else { &nothing };
+                let request = Request { interface: self.config.interface, version, pages };
+                source.handshake.send(now, (source.id, source.address), request, out);
+            }
+            if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
+                let datagram = session.path.datagram;
+                let room =
+                    Room::share(self.config.socket_buffer, pool.budget(), datagram, groups.lanes());
+                session.send(now, &reply, room, rng, &mut self.nak_ranges, out);
+            }
+            self.due = self.due.min(source.deadline());
+        }
+    }
+
+    #[inline]
+    pub fn deadline(&self, now: Time) -> Time {
+        match (self.changed, self.blocked) {
+            (true, _) => now,
+            (_, true) => self.due.min(now + BLOCKED_POLL),
+            _ => self.due,
+        }
+    }
+
+    /// Gives back memory that has not been needed lately, and forgets the longest-silent
+    /// publishers when there are too many.
+    pub fn tidy(&mut self) {
+        self.common.pool.tidy();
+        self.sources.values_mut().flat_map(|source| &mut source.session).for_each(|s| s.tidy());
+        if self.sources.len() > 2 * MAX_PEERS {
+            let silent = self.sources.values().filter_map(|source| match source.presence {
+                Presence::Silent { since } if source.session.is_none() => Some((since, source.id)),
+                _ => None,
+            });
+            let mut silent: Vec<_> = silent.collect();
+            silent.sort_unstable();
+            for (_, node) in silent.iter().rev().skip(MAX_PEERS) {
+                self.sources.remove(node);
+            }
+        }
+    }
+}

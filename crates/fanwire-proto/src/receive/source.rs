@@ -1,0 +1,196 @@
+//! One publisher, from its first beacon to its end, across any number of sessions.
+
+use std::net::SocketAddr;
+
+use super::Context;
+use super::handshake::Handshake;
+use super::lane::Path;
+use super::session::{Reply, Session};
+use super::streams::Streams;
+use super::timing::RoundTrip;
+use crate::ids::{LaneId, NodeId, Version};
+use crate::io::EndReason;
+use crate::limits::MIN_DATAGRAM;
+use crate::log::Incident;
+use crate::time::Time;
+use crate::wire::{Evicted, Retry, Welcome};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Presence {
+    Live,
+    /// It may come back, so its streams are remembered.
+    Silent {
+        since: Time,
+    },
+    Closed,
+}
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub id: NodeId,
+    pub address: SocketAddr,
+    pub presence: Presence,
+    pub handshake: Handshake,
+    pub session: Option<Session>,
+    pub streams: Streams,
+    /// The version of the patterns that this publisher is to have, and whether there are any.
+    pub wanted: (Version, bool),
+    round_trip: RoundTrip,
+}
+
+impl Source {
+    pub fn new(id: NodeId, address: SocketAddr, challenge: u64) -> Self {
+        Self {
+            id,
+            address,
+            presence: Presence::Live,
+            handshake: Handshake::new(challenge),
+            session: None,
+            streams: Streams::new(id),
+            wanted: Default::default(),
+            round_trip: RoundTrip::default(),
+        }
+    }
+
+    /// Brings the publisher up to date with this node's patterns.
+    pub fn ask(&mut self, version: Version, any_patterns: bool, cx: &mut Context) {
+        self.wanted = (version, any_patterns);
+        if !any_patterns {
+            self.abandon(cx);
+        }
+        if self.presence == Presence::Live && (any_patterns || self.handshake.cookie != 0) {
+            self.handshake.restart();
+        } else {
+            self.handshake.stop();
+        }
+    }
+
+    fn ask_again(&mut self, cx: &mut Context) {
+        self.abandon(cx);
+        self.ask(self.wanted.0, self.wanted.1, cx);
+    }
+
+    fn abandon(&mut self, cx: &mut Context) {
+        if let Some(session) = self.session.take() {
+            self.handshake.abandoned = session.id();
+            self.round_trip = session.path.round_trip;
+            session.discard(cx);
+        }
+    }
+
+    /// Whether an answer is to this node's own request. If so, it is timed.
+    fn is_answer(&mut self, now: Time, challenge: u64, stamp: u64) -> bool {
+        let ours = challenge == self.handshake.challenge && self.presence == Presence::Live;
+        if ours {
+            self.round_trip.sample(now - Time::from_nanos(stamp));
+        }
+        ours
+    }
+
+    pub fn on_retry(&mut self, now: Time, retry: &Retry) {
+        if self.is_answer(now, retry.challenge, retry.stamp)
+            && self.handshake.is_running()
+            && self.handshake.cookie != retry.cookie
+        {
+            self.handshake.cookie = retry.cookie;
+            self.handshake.restart();
+        }
+    }
+
+    pub fn on_welcome(&mut self, welcome: &Welcome, cx: &mut Context) {
+        if !self.is_answer(cx.now, welcome.challenge, welcome.stamp) {
+            return;
+        }
+        let (version, any_patterns) = self.wanted;
+        let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
+        if any_patterns && welcome.session > latest {
+            self.abandon(cx);
+            let datagram = usize::from(welcome.datagram).max(MIN_DATAGRAM);
+            let path = Path { round_trip: self.round_trip, datagram };
+            self.session = Some(Session::new(welcome.session, path));
+            self.streams.max_stall = welcome.max_stall;
+            self.streams.resume();
+        }
+        let current = self.session.as_ref().map_or(LaneId::NONE, Session::id);
+        if welcome.version == version && welcome.session == current {
+            self.handshake.stop();
+        }
+    }
+
+    pub fn on_evicted(&mut self, evicted: &Evicted, cx: &mut Context) {
+        let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
+        if over && self.presence == Presence::Live {
+            cx.log.report(Incident::Rejoining { publisher: self.id });
+            self.ask_again(cx);
+        }
+    }
+
+    /// A beacon has come from a publisher that was given up for silent.
+    pub fn revive(&mut self, address: SocketAddr, cx: &mut Context) {
+        self.address = address;
+        self.presence = Presence::Live;
+        self.ask_again(cx);
+    }
+
+    /// Delivers what has arrived, and then ends the streams.
+    pub fn lose(&mut self, presence: Presence, cx: &mut Context) {
+        self.presence = presence;
+        self.handshake.stop();
+        match &mut self.session {
+            Some(session) => session.salvage(),
+            None => self.streams.end(EndReason::Timeout, cx),
+        }
+        self.retry_delivery(cx);
+    }
+
+    /// Something waits for room in a queue.
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.streams.in_arrears() || self.session.as_ref().is_some_and(Session::is_blocked)
+    }
+
+    pub fn retry_delivery(&mut self, cx: &mut Context) {
+        self.streams.settle(cx);
+        let Some(session) = &mut self.session else { return };
+        session.read_stored(&mut self.streams, cx);
+        if session.is_salvaging() && !session.is_blocked() {
+            self.abandon(cx);
+            self.streams.end(EndReason::Timeout, cx);
+        }
+    }
+
+    /// Nothing about it will be needed again.
+    pub fn is_spent(&self) -> bool {
+        let never_joined = self.handshake.cookie == 0;
+        let done = match self.presence {
+            Presence::Live => false,
+            Presence::Silent { .. } => never_joined,
+            Presence::Closed => true,
+        };
+        done && self.session.is_none() && !self.streams.in_arrears()
+    }
+
+    /// The session, unless it is only being salvaged.
+    #[inline]
+    pub fn live_session(&mut self) -> Option<(&mut Session, &mut Streams)> {
+        let session = self.session.as_mut().filter(|session| !session.is_salvaging())?;
+        Some((session, &mut self.streams))
+    }
+
+    pub fn reply(&self) -> Option<Reply> {
+        self.session.as_ref().map(|session| Reply {
+            publisher: self.id,
+            address: self.address,
+            session: session.id(),
+            cut: session.cut(),
+            round_trip: session.path.round_trip,
+            shed: self.streams.shed,
+        })
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        let session = self.session.as_ref().filter(|session| !session.is_salvaging());
+        self.handshake.deadline().min(session.map_or(Time::NEVER, Session::deadline))
+    }
+}

@@ -1,0 +1,107 @@
+//! When to ask for a missing packet, and when to ask again (wire format, "Repair").
+
+use std::time::Duration;
+
+use crate::io::Via;
+use crate::rng::Rng;
+
+/// The time that a request takes to be answered.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RoundTrip(Option<Duration>);
+
+impl RoundTrip {
+    const UNMEASURED: Duration = Duration::from_millis(1);
+    const CEILING: Duration = Duration::from_millis(500);
+
+    pub fn get(self) -> Duration {
+        self.0.unwrap_or(Self::UNMEASURED)
+    }
+
+    /// Falls quickly and rises slowly, as a long sample is more often the scheduler's doing than
+    /// the network's.
+    pub fn sample(&mut self, taken: Duration) {
+        let smoothed = match self.0 {
+            None => taken,
+            Some(old) if taken < old => (old + taken) / 2,
+            Some(old) => old + (taken.min(old * 4) - old) / 8,
+        };
+        self.0 = Some(smoothed.clamp(Duration::from_micros(10), Self::CEILING));
+    }
+
+    /// A repair came twice, so it was asked for again too soon. Without this the estimate could
+    /// never catch up with a longer path, as a repeated request gives no sample.
+    pub fn was_too_short(&mut self) {
+        self.sample(self.get() * 2);
+    }
+
+    /// How long to wait after asking for the `tries`-th time.
+    pub fn retry_after(self, tries: u32) -> Duration {
+        let first = self.get() * 2 + Duration::from_micros(60);
+        // A lost request or repair is the likeliest reason, so the first retries come promptly.
+        let doubled = first * (1 << tries.saturating_sub(2).min(10));
+        doubled.min(first.max(Duration::from_millis(20)))
+    }
+}
+
+/// Holds a request back while another member's may bring a multicast repair.
+#[derive(Debug)]
+pub(super) struct Suppression {
+    members: u16,
+    /// The share of this node's recent losses that others had too.
+    shared: f64,
+}
+
+impl Suppression {
+    /// So few requests are cheaper than any wait.
+    const SMALL_CROWD: f64 = 4.0;
+    /// The longest wait, in round trips.
+    const SPREAD: f64 = 16.0;
+
+    pub fn new(members: u16) -> Self {
+        Self { members, shared: 1.0 }
+    }
+
+    pub fn set_members(&mut self, members: u16) {
+        self.members = members;
+    }
+
+    /// The publisher multicasts a repair only when several have asked for it.
+    pub fn repaired(&mut self, via: Via) {
+        self.shared = match via {
+            Via::Unicast => self.shared / 2.0,
+            Via::Multicast => (self.shared + 1.0) / 2.0,
+        };
+    }
+
+    /// The distribution of RFC 5401, section 3.2.2: few of a crowd come early.
+    pub fn delay(&self, round_trip: RoundTrip, rng: &mut Rng) -> Duration {
+        let crowd = 1.0 + self.shared * f64::from(self.members.saturating_sub(1));
+        if crowd <= Self::SMALL_CROWD {
+            return Duration::ZERO;
+        }
+        let lambda = crowd.ln() + 1.0;
+        let fraction = (rng.unit() * lambda.exp_m1()).ln_1p() / lambda;
+        round_trip.get().mul_f64(Self::SPREAD * fraction)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_that_loses_alone_stops_waiting_for_the_crowd() {
+        let (mut suppression, mut rng) = (Suppression::new(200), Rng::new(1));
+        assert!(!suppression.delay(RoundTrip::default(), &mut rng).is_zero());
+        (0..7).for_each(|_| suppression.repaired(Via::Unicast));
+        assert!(suppression.delay(RoundTrip::default(), &mut rng).is_zero());
+    }
+
+    #[test]
+    fn one_slow_answer_barely_moves_the_round_trip() {
+        let mut round_trip = RoundTrip::default();
+        round_trip.sample(Duration::from_micros(40));
+        round_trip.sample(Duration::from_secs(1));
+        assert_eq!(round_trip.get(), Duration::from_micros(55));
+    }
+}

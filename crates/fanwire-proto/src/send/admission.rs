@@ -1,0 +1,157 @@
+//! The publisher's half of the handshake, and the ways a member is let go (wire format,
+//! "Sessions").
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Outbound;
+use super::member::{Member, Session};
+use super::seats::Seat;
+use crate::ids::{CutId, LaneId, NodeId, Version};
+use crate::log::{Incident, LeftBehindCause, Log};
+use crate::time::{Repeat, Time};
+use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
+
+/// Answers that wait for the next turn. Beyond this they are dropped, and asked for again.
+const MAX_REPLIES: usize = 4096;
+
+impl Outbound {
+    fn reply(&mut self, to: SocketAddr, packet: Packet<'static>) {
+        if self.replies.len() < MAX_REPLIES {
+            self.replies.push((to, packet));
+        }
+    }
+
+    /// Whether the sender has shown that it receives at `from`. If not, it is told how to.
+    pub fn check_cookie(&mut self, from: SocketAddr, node: NodeId, ask: &Subscribe<'_>) -> bool {
+        let mut hasher = DefaultHasher::new();
+        (self.secret, from, node).hash(&mut hasher);
+        let cookie = hasher.finish().max(1);
+        if ask.cookie != cookie {
+            let retry = Retry { challenge: ask.challenge, stamp: ask.stamp, cookie };
+            self.reply(from, Packet::Retry(retry));
+        }
+        ask.cookie == cookie
+    }
+
+    pub fn on_subscribe(
+        &mut self,
+        now: Time,
+        from: SocketAddr,
+        node: NodeId,
+        ask: &Subscribe<'_>,
+        log: &mut Log,
+    ) {
+        let newcomer = ask.abandoned == LaneId::NONE && !self.members.contains_key(&node);
+        if self.ending && newcomer {
+            return;
+        }
+        let member = self.members.entry(node).or_insert_with(|| Member::new(from, ask.challenge));
+        let before = member.version;
+        let changed = ask.version > before && member.take_page(ask);
+        if !changed && (ask.version != before || ask.page != 0) {
+            return;
+        }
+        let given_up = member.challenge != ask.challenge
+            || member.session.as_ref().is_some_and(|session| session.lane.id <= ask.abandoned);
+        let carries_on = member.interests.iter().any(|(_, want)| want.subscription <= before);
+        let wants_nothing = member.interests.is_empty();
+        if given_up || wants_nothing {
+            self.dismiss(node, carries_on.then_some(LeftBehindCause::Silent), log);
+        }
+
+        let Some(member) = self.members.get_mut(&node) else { return };
+        member.challenge = ask.challenge;
+        member.recall = Repeat::STOPPED;
+        let opens = member.session.is_none() && !wants_nothing;
+        if opens {
+            member.address = from;
+            // A node that was heard only through this host may multicast on another interface.
+            member.unicast = from.ip().is_loopback() && ask.interface != self.config.interface;
+            let mut lane = self.lanes.private(&self.config);
+            lane.seats_mut().push(Seat::new(node, from, true, CutId::default(), 0));
+            member.session = Some(Session::new(lane));
+            self.watch_due = self.watch_due.min(now);
+        }
+        let session = member.session.as_mut().map_or(LaneId::NONE, |session| {
+            session.lane.hurry(now);
+            session.lane.id
+        });
+        if (opens || changed) && !wants_nothing {
+            self.topics.regroup(node, |topic| member.binding(topic));
+            self.replan([node], log);
+        }
+        self.members_due = Time::ZERO;
+        let welcome = Welcome {
+            challenge: ask.challenge,
+            stamp: ask.stamp,
+            version: ask.version,
+            session,
+            datagram: self.config.datagram as u16,
+            max_stall: self.config.max_stall,
+        };
+        self.reply(from, Packet::Welcome(welcome));
+    }
+
+    /// Whether the node has a session, or has said that it wants none.
+    pub fn knows(&self, node: NodeId) -> bool {
+        self.members.get(&node).is_some_and(|m| m.session.is_some() || m.interests.is_empty())
+    }
+
+    /// Tells a node that any session it believes in is over.
+    pub fn disown(&mut self, to: SocketAddr, node: NodeId) {
+        let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
+        self.reply(to, Packet::Evicted(evicted));
+    }
+
+    /// Ends a member's session. With a cause, a binding member counts as left behind.
+    fn dismiss(&mut self, node: NodeId, cause: Option<LeftBehindCause>, log: &mut Log) {
+        if let Some(cause) = cause {
+            self.report_left_behind(node, cause, log);
+        }
+        let Some(session) = self.members.get_mut(&node).and_then(|m| m.session.take()) else {
+            return;
+        };
+        session.lane.discard(&mut self.pool);
+        for lane in self.lanes.iter_mut() {
+            lane.seats_mut().retain(|seat| seat.node != node);
+        }
+        self.topics.regroup(node, |_| None);
+        self.replan([], log);
+    }
+
+    pub(super) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+        let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
+        if (cause == LeftBehindCause::NotPolling || seats.any(|s| s.node == node && s.is_binding()))
+            && let Some(member) = self.members.get(&node)
+        {
+            log.counters.subscribers_left_behind += 1;
+            log.report(Incident::LeftBehind { subscriber: node, address: member.address, cause });
+        }
+    }
+
+    /// Goes on without a member that is alive, and calls it back until it subscribes again.
+    pub(super) fn leave_behind(&mut self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+        self.dismiss(node, Some(cause), log);
+        if let Some(member) = self.members.get_mut(&node) {
+            member.recall = Repeat::now_then(Duration::from_millis(1));
+            self.members_due = Time::ZERO;
+        }
+    }
+
+    /// The node has closed. Its record stays, so that a late request cannot revive it.
+    pub fn on_farewell(&mut self, node: NodeId, log: &mut Log) {
+        self.dismiss(node, None, log);
+        if let Some(member) = self.members.get_mut(&node) {
+            member.version = Version(u64::MAX);
+            member.interests = Default::default();
+            member.recall = Repeat::STOPPED;
+        }
+    }
+
+    pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
+        self.dismiss(node, Some(LeftBehindCause::Silent), log);
+        self.members.remove(&node);
+    }
+}

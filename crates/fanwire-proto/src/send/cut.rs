@@ -1,0 +1,155 @@
+//! Carries out a plan, by writing a cut into the lanes (wire format, "Cuts").
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Outbound;
+use super::lane::Lane;
+use super::lanes::Slot;
+use super::member::Member;
+use super::plan::Plan;
+use super::seats::{Departure, Seat};
+use crate::ids::{CutId, LaneId, NodeId, Version};
+use crate::log::Log;
+use crate::pool::Pool;
+use crate::time::Time;
+use crate::wire::{Frame, List};
+
+/// As many as fit the smallest packet.
+const SESSIONS_PER_MARK: usize = 100;
+
+/// What each member that a cut affects is to do about the shared lanes.
+type Orders = BTreeMap<NodeId, Vec<Frame<'static>>>;
+
+impl Outbound {
+    /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
+    pub(super) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
+        let plan = if self.ending {
+            self.topics.audiences.iter_mut().for_each(|audience| audience.lane = None);
+            Plan::default()
+        } else {
+            let open_lane = || self.lanes.open(&self.config);
+            Plan::make(&mut self.topics.audiences, self.config.max_lanes, open_lane)
+        };
+        let mut affected: BTreeSet<NodeId> = changed.into_iter().collect();
+        affected.extend(&plan.moved);
+        let nobody = BTreeMap::new();
+        let members_of = |slot: Slot| plan.members.get(&slot).unwrap_or(&nobody);
+        for (slot, lane) in self.lanes.with_slots() {
+            let planned = members_of(slot).keys().copied().collect();
+            affected.extend(staying(lane).symmetric_difference(&planned));
+        }
+
+        let cut = CutId(self.last_cut.0 + 1);
+        let mut orders: Orders = affected.into_iter().map(|node| (node, Vec::new())).collect();
+        for (slot, lane) in self.lanes.with_slots() {
+            let mut change = Change { cut, lane, members: &self.members, orders: &mut orders };
+            change.mark(members_of(slot), &mut self.pool);
+            change.admit(members_of(slot));
+        }
+        self.lanes.prune(&mut self.pool);
+        if !orders.is_empty() {
+            self.last_cut = cut;
+            self.members_due = Time::ZERO;
+            log.counters.cuts += 1;
+        }
+        for (node, orders) in orders {
+            self.tell(node, cut, orders, log);
+        }
+    }
+
+    /// Writes one member's side of a cut on its private lane.
+    fn tell(&mut self, node: NodeId, cut: CutId, orders: Vec<Frame<'_>>, log: &mut Log) {
+        let Some(member) = self.members.get_mut(&node) else { return };
+        let Some(session) = &mut member.session else { return };
+        let mut push = |frame| session.lane.push_frame(frame, &mut self.pool);
+        push(Frame::Begin { cut, version: member.version });
+        let mut wants_any = false;
+        for order in orders {
+            wants_any |= matches!(order, Frame::Join { .. });
+            push(order);
+        }
+        // At the end the table is whole, so that loss is exact even if the lanes are not.
+        let known = if self.ending { Version::default() } else { session.honoured.0 };
+        if known < member.version {
+            for (topic, entry) in self.topics.iter_from(0) {
+                if member.interests.matching(&entry.name).any(|want| want.subscription > known) {
+                    push(Frame::Topic { topic, next: entry.next, name: &entry.name });
+                }
+            }
+        }
+        push(Frame::Resume);
+        if self.ending {
+            push(Frame::End);
+        }
+        session.last_cut = cut;
+        session.lane.inquiring = true;
+        if session.honoured.0 < member.version {
+            session.honoured = (member.version, cut);
+        }
+        if wants_any && !std::mem::replace(&mut member.joined, true) {
+            log.counters.subscribers_joined += 1;
+        }
+    }
+}
+
+/// The members that are on a lane and not on their way off it.
+fn staying(lane: &Lane) -> BTreeSet<NodeId> {
+    lane.seats().iter().filter(|seat| seat.departure.is_none()).map(|seat| seat.node).collect()
+}
+
+/// One lane's part in a cut.
+struct Change<'a> {
+    cut: CutId,
+    lane: &'a mut Lane,
+    members: &'a BTreeMap<NodeId, Member>,
+    orders: &'a mut Orders,
+}
+
+impl Change<'_> {
+    /// Marks the place at which the affected members stop, and some of them leave.
+    fn mark(&mut self, planned: &BTreeMap<NodeId, bool>, pool: &mut Pool) {
+        let (cut, lane) = (self.cut, self.lane.id);
+        let sessions: Vec<LaneId> = staying(self.lane)
+            .iter()
+            .filter(|node| self.orders.contains_key(node))
+            .filter_map(|node| Some(self.members.get(node)?.session.as_ref()?.lane.id))
+            .collect();
+        let (mut buffer, mut packet) = (Vec::new(), 0);
+        for chunk in sessions.chunks(SESSIONS_PER_MARK) {
+            let sessions = List::of(chunk.iter().copied(), &mut buffer);
+            packet = self.lane.push_frame(Frame::Cut { cut, sessions }, pool);
+        }
+        let content_end = self.lane.content_end();
+        for seat in self.lane.seats_mut().iter_mut().filter(|seat| seat.departure.is_none()) {
+            let binding = planned.get(&seat.node);
+            if let Some(&binding) = binding {
+                seat.bind(binding, content_end);
+            }
+            let Some(orders) = self.orders.get_mut(&seat.node) else { continue };
+            orders.push(Frame::Await { lane, packet });
+            if binding.is_none() {
+                orders.push(Frame::Leave { lane });
+                seat.departure = Some(Departure { cut, end: packet + 1 });
+            }
+        }
+    }
+
+    /// Seats the members that are new to the lane, from its next packet on.
+    fn admit(&mut self, planned: &BTreeMap<NodeId, bool>) {
+        let seated = staying(self.lane);
+        for (node, &binding) in planned.iter().filter(|(node, _)| !seated.contains(node)) {
+            let (Some(member), Some(orders)) = (self.members.get(node), self.orders.get_mut(node))
+            else {
+                continue;
+            };
+            self.lane.packer.seal(&mut self.lane.window);
+            let first = self.lane.window.end();
+            let group = self.lane.group.filter(|_| !member.unicast);
+            let members = planned.len().try_into().unwrap_or(u16::MAX);
+            orders.push(Frame::Join { lane: self.lane.id, first, group, members });
+            let mut seat = Seat::new(*node, member.address, member.unicast, self.cut, first);
+            seat.bind(binding, first);
+            self.lane.seats_mut().push(seat);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A publisher's shared lanes, in slots that keep their index.
+
+use std::net::SocketAddr;
+
+use super::lane::Lane;
+use crate::config::Config;
+use crate::ids::LaneId;
+use crate::pool::Pool;
+use crate::rng::Rng;
+use crate::wire::Header;
+
+pub(super) type Slot = usize;
+
+#[derive(Debug)]
+pub(super) struct Lanes {
+    slots: Vec<Option<Lane>>,
+    last_id: LaneId,
+    header: Header,
+}
+
+impl Lanes {
+    pub fn new(header: Header) -> Self {
+        Self { slots: Vec::new(), last_id: LaneId::NONE, header }
+    }
+
+    /// No lane, shared or private, has a higher id.
+    pub fn last_id(&self) -> LaneId {
+        self.last_id
+    }
+
+    fn next_id(&mut self) -> LaneId {
+        self.last_id.0 += 1;
+        self.last_id
+    }
+
+    pub fn private(&mut self, config: &Config) -> Lane {
+        Lane::new(self.next_id(), None, self.header, config)
+    }
+
+    pub fn open(&mut self, config: &Config) -> Slot {
+        let id = self.next_id();
+        let draw = Rng::new(u64::from(self.header.source) ^ u64::from(id.0)).next_u64();
+        let group = SocketAddr::new(config.groups.lane(draw).into(), config.data_port);
+        let slot = self.slots.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[slot] = Some(Lane::new(id, Some(group), self.header, config));
+        slot
+    }
+
+    /// Closes the lanes that nobody is on.
+    pub fn prune(&mut self, pool: &mut Pool) {
+        for slot in &mut self.slots {
+            if let Some(lane) = slot.take_if(|lane| lane.seats().is_empty()) {
+                lane.discard(pool);
+            }
+        }
+        while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
+    }
+
+    pub fn get(&self, slot: Option<Slot>) -> Option<&Lane> {
+        self.slots.get(slot?)?.as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, slot: Option<Slot>) -> Option<&mut Lane> {
+        self.slots.get_mut(slot?)?.as_mut()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Lane> {
+        self.slots.iter().flatten()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.slots.iter_mut().flatten()
+    }
+
+    pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut Lane)> {
+        self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
+    }
+}

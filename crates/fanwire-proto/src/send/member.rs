@@ -1,0 +1,135 @@
+//! What a publisher knows of one subscribing node.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+
+use super::lane::Lane;
+use crate::ids::{CutId, Version};
+use crate::interests::Interests;
+use crate::limits::MAX_PATTERNS;
+use crate::time::{Repeat, Time};
+use crate::wire::Subscribe;
+
+#[derive(Debug)]
+pub(super) struct Member {
+    pub address: SocketAddr,
+    pub challenge: u64,
+    /// This publisher's groups do not reach it.
+    pub unicast: bool,
+    pub version: Version,
+    pub interests: Interests,
+    pub session: Option<Session>,
+    /// Runs while it has been left behind and has not yet subscribed again.
+    pub recall: Repeat,
+    /// It has been counted as a subscriber.
+    pub joined: bool,
+    draft: Draft,
+}
+
+/// A member's private lane, and how far it has followed the cuts there.
+#[derive(Debug)]
+pub(super) struct Session {
+    pub lane: Lane,
+    pub last_cut: CutId,
+    pub confirmed: CutId,
+    /// The patterns of the latest cut, and the first cut that had them.
+    pub honoured: (Version, CutId),
+    /// The member is known to have started every subscription up to this one.
+    pub started: Version,
+    pub shed_reported: bool,
+}
+
+/// The pages of a new set of patterns, as they arrive.
+#[derive(Debug, Default)]
+struct Draft {
+    version: Version,
+    interests: Interests,
+    pages: BTreeSet<u16>,
+}
+
+impl Member {
+    pub fn new(address: SocketAddr, challenge: u64) -> Self {
+        Self {
+            address,
+            challenge,
+            unicast: false,
+            version: Version::default(),
+            interests: Interests::default(),
+            session: None,
+            recall: Repeat::STOPPED,
+            joined: false,
+            draft: Draft::default(),
+        }
+    }
+
+    /// Takes a page of newer patterns, and returns whether that completed them.
+    pub fn take_page(&mut self, page: &Subscribe<'_>) -> bool {
+        let draft = &mut self.draft;
+        if page.version > draft.version {
+            *draft = Draft { version: page.version, ..Draft::default() };
+        }
+        if page.version < draft.version || !draft.pages.insert(page.page) {
+            return false;
+        }
+        for pattern in page.patterns.iter().take(MAX_PATTERNS - draft.interests.len()) {
+            draft.interests.insert(pattern.text, pattern.want);
+        }
+        if draft.pages.len() < page.pages.into() {
+            return false;
+        }
+        self.interests = std::mem::take(draft).interests;
+        self.version = page.version;
+        true
+    }
+
+    /// `None` if it does not want the topic; otherwise whether it may hold the publisher back.
+    pub fn binding(&self, topic: &str) -> Option<bool> {
+        self.session.as_ref()?;
+        self.interests.matching(topic).map(|want| !want.passive).max()
+    }
+
+    /// The subscriptions that are sure to get the topic's next message.
+    pub fn subscriptions_to(&self, topic: &str) -> usize {
+        let Some(session) = &self.session else { return 0 };
+        let mut wants: Vec<_> = self.interests.matching(topic).collect();
+        wants.retain(|want| want.subscription <= session.started);
+        wants.sort_unstable();
+        wants.dedup();
+        wants.len()
+    }
+
+    /// It was left behind, and is still to learn exactly what it lost.
+    pub fn is_recalled_and_binding(&self) -> bool {
+        self.recall.is_running() && self.interests.iter().any(|(_, want)| !want.passive)
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.session.as_ref().map_or(self.recall.due(), |session| session.lane.deadline())
+    }
+}
+
+impl Session {
+    pub fn new(lane: Lane) -> Self {
+        Self {
+            lane,
+            last_cut: CutId::default(),
+            confirmed: CutId::default(),
+            honoured: Default::default(),
+            started: Version::default(),
+            shed_reported: false,
+        }
+    }
+
+    /// Notes the last cut that the member has completed, and returns whether that is news.
+    pub fn confirm(&mut self, cut: CutId) -> bool {
+        if cut <= self.confirmed || cut > self.last_cut {
+            return false;
+        }
+        self.confirmed = cut;
+        self.lane.inquiring = cut < self.last_cut;
+        if cut >= self.honoured.1 {
+            self.started = self.honoured.0;
+        }
+        true
+    }
+}

@@ -1,0 +1,195 @@
+//! The publishing half of a node.
+
+mod admission;
+mod cut;
+mod feedback;
+mod lane;
+mod lanes;
+mod member;
+mod packer;
+mod plan;
+mod publish;
+mod pulse;
+mod repair;
+mod seats;
+mod topics;
+mod window;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+pub use self::lane::Backlog;
+use self::lanes::Lanes;
+use self::member::Member;
+pub use self::publish::{Claim, Refusal, TopicRefusal, WhenFull};
+use self::topics::Topics;
+use crate::config::Config;
+use crate::ids::{CutId, NodeId};
+use crate::io::{Out, Route};
+use crate::log::Log;
+use crate::pool::Pool;
+use crate::time::Time;
+use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
+
+/// The longest wait between two calls to a member that was left behind.
+const RECALL_CEILING: Duration = Duration::from_millis(100);
+
+/// As many of a topic's subscribers as fit the smallest packet beside the longest name.
+const LISTED_SUBSCRIBERS: usize = 24;
+
+#[derive(Debug)]
+pub(crate) struct Outbound {
+    config: Config,
+    /// The key of the handshake's cookies.
+    secret: u64,
+    topics: Topics,
+    lanes: Lanes,
+    members: BTreeMap<NodeId, Member>,
+    pool: Pool,
+    /// Holds a claimed message that does not fit one packet.
+    staging: Vec<u8>,
+    replies: Vec<(SocketAddr, Packet<'static>)>,
+    last_cut: CutId,
+    /// Nothing is published until then, so that running subscribers can answer.
+    hold_until: Option<Time>,
+    /// No member has anything to send before this.
+    members_due: Time,
+    watch_due: Time,
+    ending: bool,
+}
+
+impl Outbound {
+    pub fn new(config: &Config, header: Header, secret: u64) -> Self {
+        Self {
+            config: config.clone(),
+            secret,
+            topics: Topics::default(),
+            lanes: Lanes::new(header),
+            members: BTreeMap::new(),
+            pool: Pool::new(config.memory / 2),
+            staging: Vec::new(),
+            replies: Vec::new(),
+            last_cut: CutId::default(),
+            hold_until: None,
+            members_due: Time::NEVER,
+            watch_due: Time::NEVER,
+            ending: false,
+        }
+    }
+
+    pub fn topic_count(&self) -> usize {
+        self.topics.len()
+    }
+
+    #[inline]
+    pub fn run_timers(&mut self, now: Time, log: &mut Log) {
+        self.hold_until.take_if(|until| *until <= now);
+        if now >= self.watch_due {
+            self.watch_for_stalls(now, log);
+        }
+    }
+
+    /// Answers, and the private lanes.
+    #[inline]
+    pub fn send_control(&mut self, now: Time, out: &mut Out<'_>) {
+        for (to, packet) in self.replies.drain(..) {
+            out.send(Route::Unicast(to), &packet);
+        }
+        if now >= self.members_due {
+            self.serve_members(now, out);
+        }
+    }
+
+    fn serve_members(&mut self, now: Time, out: &mut Out<'_>) {
+        self.members_due = Time::NEVER;
+        for (&node, member) in &mut self.members {
+            if let Some(session) = &mut member.session {
+                let lane = &mut session.lane;
+                if lane.send_repairs(now, out) | lane.send_data(now, &mut self.pool, out) {
+                    self.members_due = now;
+                }
+                lane.send_heartbeat(now, out);
+            } else if member.recall.fire(now, RECALL_CEILING) {
+                let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
+                out.send(Route::Unicast(member.address), &Packet::Evicted(evicted));
+            }
+            self.members_due = self.members_due.min(member.deadline());
+        }
+    }
+
+    /// One batch of repairs and one of data for each lane. Returns whether more could go now.
+    #[inline]
+    pub fn send_lanes(&mut self, now: Time, out: &mut Out<'_>) -> bool {
+        let mut more = false;
+        for lane in self.lanes.iter_mut() {
+            more |= lane.send_repairs(now, out);
+        }
+        for lane in self.lanes.iter_mut() {
+            more |= lane.send_data(now, &mut self.pool, out);
+            lane.send_heartbeat(now, out);
+        }
+        more
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        let own = self.members_due.min(self.watch_due).min(self.hold_until.unwrap_or(Time::NEVER));
+        self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
+    }
+
+    /// Gives back the memory that has not been needed lately.
+    pub fn tidy(&mut self) {
+        if self.pool.tidy() {
+            self.staging = Vec::new();
+        }
+    }
+
+    /// Everything published has been sent once.
+    pub fn is_drained(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.is_drained())
+    }
+
+    /// Ends every stream, behind what has been published.
+    pub fn end(&mut self, log: &mut Log) {
+        self.ending = true;
+        self.hold_until = None;
+        let everyone = self.members.iter().filter(|(_, member)| member.session.is_some());
+        self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), log);
+        self.lanes.iter_mut().for_each(|lane| lane.inquiring = true);
+    }
+
+    /// The members that lack something, the end included, and whether each is binding.
+    pub fn unconfirmed(&self) -> BTreeMap<NodeId, bool> {
+        let lacking = |lane: &lane::Lane| {
+            let seats = lane.seats().iter().filter(|seat| seat.lacks(lane.content_end()));
+            seats.map(|seat| seat.node).collect::<Vec<_>>()
+        };
+        let private = self.members.values().filter_map(|member| member.session.as_ref());
+        let lanes = self.lanes.iter().chain(private.map(|session| &session.lane));
+        let mut nodes: BTreeSet<NodeId> = lanes.flat_map(lacking).collect();
+        nodes.extend(self.members.iter().filter(|(_, m)| m.recall.is_running()).map(|(n, _)| n));
+        let is_binding = |node: &NodeId| {
+            let mut listeners = self.topics.audiences.iter().flat_map(|a| &a.listeners);
+            self.members.get(node).is_some_and(|member| member.is_recalled_and_binding())
+                || listeners.any(|listener| listener.node == *node && listener.binding)
+        };
+        nodes.into_iter().map(|node| (node, is_binding(&node))).collect()
+    }
+
+    /// Lists topics from an index on, and returns whether more remain.
+    pub fn list_topics(&self, from: usize, list: &mut ListWriter<'_>) -> bool {
+        let mut buffer = Vec::new();
+        !self.topics.iter_from(from).all(|(id, topic)| {
+            let audience = self.topics.get(id).1;
+            let nodes = audience.listeners.iter().map(|listener| listener.node);
+            list.push(&ListedTopic {
+                name: &topic.name,
+                published: topic.next - 1,
+                group: self.lanes.get(audience.lane).and_then(|lane| lane.group),
+                subscriber_count: audience.listeners.len() as u32,
+                subscribers: List::of(nodes.take(LISTED_SUBSCRIBERS), &mut buffer),
+            })
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Who is on a lane, and the credit that follows from what they report.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::repair::Requests;
+use crate::config::Pace;
+use crate::ids::{CutId, NodeId};
+use crate::time::Time;
+use crate::wire::Status;
+
+/// What may be sent to a member that has not yet reported its room.
+const INITIAL_CREDIT: u64 = 16;
+
+/// The cut that takes a member off a lane, and the first packet that it is not owed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Departure {
+    pub cut: CutId,
+    pub end: u64,
+}
+
+/// One member's stay on one lane.
+#[derive(Debug)]
+pub(super) struct Seat {
+    pub node: NodeId,
+    pub address: SocketAddr,
+    /// The lane's group does not reach this member.
+    pub unicast: bool,
+    /// The cut that brought the member here. Reports from before it are about another stay.
+    pub since: CutId,
+    pub departure: Option<Departure>,
+    pub received: u64,
+    pub requests: Requests,
+    /// Packets below this are for a subscription that is not passive.
+    binding_end: u64,
+    credit: u64,
+    stuck_since: Option<Time>,
+}
+
+impl Seat {
+    pub fn new(node: NodeId, address: SocketAddr, unicast: bool, since: CutId, first: u64) -> Self {
+        Self {
+            node,
+            address,
+            unicast,
+            binding_end: u64::MAX,
+            since,
+            departure: None,
+            received: first,
+            requests: Requests::default(),
+            credit: first + INITIAL_CREDIT,
+            stuck_since: None,
+        }
+    }
+
+    /// The first packet that the member is not owed.
+    pub fn end(&self) -> u64 {
+        self.departure.map_or(u64::MAX, |departure| departure.end)
+    }
+
+    /// Whether the member still lacks a packet below `number`.
+    pub fn lacks(&self, number: u64) -> bool {
+        self.received < number.min(self.end())
+    }
+
+    /// Says whether the packets from `next` on are for a subscription that is not passive. What
+    /// was promised before stays promised.
+    pub fn bind(&mut self, binding: bool, next: u64) {
+        self.binding_end = if binding { u64::MAX } else { self.binding_end.min(next) };
+    }
+
+    pub fn is_binding(&self) -> bool {
+        self.lacks(self.binding_end)
+    }
+
+    pub fn update(&mut self, status: &Status) {
+        if status.received > self.received || status.credit > self.credit || status.held {
+            self.stuck_since = None;
+        }
+        self.received = self.received.max(status.received);
+        self.credit = self.credit.max(status.credit);
+    }
+
+    /// How long the member has been seen to get no further, while it lacks what was sent or has
+    /// no room for what is `waiting`. A lane held by its application does not count: the
+    /// subscriber applies that rule itself.
+    pub fn stuck_for(&mut self, now: Time, sent: u64, waiting: bool) -> Duration {
+        if self.lacks(sent) || (waiting && self.within_stay(self.credit) <= sent) {
+            now - *self.stuck_since.get_or_insert(now)
+        } else {
+            self.stuck_since = None;
+            Duration::ZERO
+        }
+    }
+
+    /// A position past the member's departure is no constraint on the lane.
+    fn within_stay(&self, position: u64) -> u64 {
+        if position >= self.end() { u64::MAX } else { position }
+    }
+}
+
+/// What a lane's seats add up to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Summary {
+    /// The pace allows every packet below this.
+    pub credit: u64,
+    /// Every member has every packet below this.
+    pub stable: u64,
+    /// The pace promises to keep every packet from this one on.
+    pub promised: u64,
+    pub multicast_members: u16,
+    pub any_unicast: bool,
+}
+
+impl Summary {
+    pub fn of(seats: &[Seat], pace: Pace) -> Self {
+        let paced = |position: fn(&Seat) -> u64| {
+            let binding = seats.iter().filter(|seat| seat.is_binding());
+            match pace {
+                Pace::Slowest => binding.map(|seat| seat.within_stay(position(seat))).min(),
+                Pace::Fastest => {
+                    binding.filter(|seat| seat.departure.is_none()).map(position).max()
+                }
+                Pace::Source => None,
+            }
+            .unwrap_or(u64::MAX)
+        };
+        let multicast_members = seats.iter().filter(|seat| !seat.unicast).count();
+        Self {
+            credit: paced(|seat| seat.credit),
+            stable: seats.iter().map(|s| s.within_stay(s.received)).min().unwrap_or(u64::MAX),
+            promised: paced(|seat| seat.received),
+            multicast_members: multicast_members.try_into().unwrap_or(u16::MAX),
+            any_unicast: multicast_members < seats.len(),
+        }
+    }
+}

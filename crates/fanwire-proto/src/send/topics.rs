@@ -1,0 +1,105 @@
+//! A publisher's topics, grouped into audiences: those that the same members want.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::lanes::Slot;
+use crate::ids::{NodeId, TopicId};
+
+#[derive(Debug)]
+pub(super) struct Topic {
+    pub name: Arc<str>,
+    /// The number of the next message.
+    pub next: u64,
+    audience: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Listener {
+    pub node: NodeId,
+    /// One of its subscriptions to these topics is not passive.
+    pub binding: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Audience {
+    /// In order of node.
+    pub listeners: Vec<Listener>,
+    pub topics: usize,
+    /// The lane of its topics; `None` if nobody listens.
+    pub lane: Option<Slot>,
+    /// The lanes that its topics were on before the change that is being planned.
+    pub previous: Vec<Slot>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Topics {
+    list: Vec<Topic>,
+    by_name: BTreeMap<Arc<str>, TopicId>,
+    pub audiences: Vec<Audience>,
+}
+
+impl Topics {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn find(&self, name: &str) -> Option<TopicId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = (TopicId, &Topic)> {
+        (first as u32..).map(TopicId).zip(self.list.get(first..).unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn get(&self, id: TopicId) -> (&Topic, &Audience) {
+        let topic = &self.list[id.0 as usize];
+        (topic, &self.audiences[topic.audience])
+    }
+
+    /// A topic's next number, and its lane.
+    #[inline]
+    pub fn route(&mut self, id: TopicId) -> (&mut u64, Option<Slot>) {
+        let topic = &mut self.list[id.0 as usize];
+        (&mut topic.next, self.audiences[topic.audience].lane)
+    }
+
+    /// Adds a topic. A new audience has no lane until the next plan.
+    pub fn add(&mut self, name: &str, listeners: Vec<Listener>) -> TopicId {
+        let known = self.audiences.iter().position(|audience| audience.listeners == listeners);
+        let audience = known.unwrap_or_else(|| {
+            self.audiences.push(Audience { listeners, ..Audience::default() });
+            self.audiences.len() - 1
+        });
+        self.audiences[audience].topics += 1;
+        let (id, name) = (TopicId(self.list.len() as u32), Arc::<str>::from(name));
+        self.by_name.insert(name.clone(), id);
+        self.list.push(Topic { name, next: 1, audience });
+        id
+    }
+
+    /// Groups the topics again after one member's patterns have changed. `binding` says whether
+    /// it wants a topic, and if so whether it is binding. No audience then has a lane.
+    pub fn regroup(&mut self, node: NodeId, binding: impl Fn(&str) -> Option<bool>) {
+        let old = std::mem::take(&mut self.audiences);
+        let mut by_listeners = BTreeMap::new();
+        let mut successors = BTreeMap::new();
+        for topic in &mut self.list {
+            let (before, binding) = (&old[topic.audience], binding(&topic.name));
+            topic.audience = *successors.entry((topic.audience, binding)).or_insert_with(|| {
+                let mut listeners = before.listeners.clone();
+                listeners.retain(|listener| listener.node != node);
+                listeners.extend(binding.map(|binding| Listener { node, binding }));
+                listeners.sort_unstable();
+                let index = *by_listeners.entry(listeners.clone()).or_insert_with(|| {
+                    self.audiences.push(Audience { listeners, ..Audience::default() });
+                    self.audiences.len() - 1
+                });
+                self.audiences[index].previous.extend(before.lane);
+                index
+            });
+            self.audiences[topic.audience].topics += 1;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The contents of a lane's packets (wire format, "Frames").
+
+use std::net::SocketAddr;
+
+use super::field::{Field, Malformed, Varint, put, read, read_varint, require, take};
+use super::list::{List, read_topic};
+use super::run::Run;
+use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
+use crate::limits::MAX_MESSAGE;
+
+/// A kind and a length.
+pub(crate) const FRAME_HEADER: usize = 3;
+
+const PADDING: u8 = 0;
+pub(super) const RUN: u8 = 1;
+const FRAGMENT: u8 = 2;
+const BIND: u8 = 3;
+const CUT: u8 = 4;
+const BEGIN: u8 = 16;
+const AWAIT: u8 = 17;
+const LEAVE: u8 = 18;
+const JOIN: u8 = 19;
+const TOPIC: u8 = 20;
+const RESUME: u8 = 21;
+const END: u8 = 22;
+
+/// A piece of a message that runs across packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fragment<'a> {
+    pub topic: TopicId,
+    pub seq: u64,
+    pub total: usize,
+    pub offset: usize,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame<'a> {
+    Run(Run<'a>),
+    Fragment(Fragment<'a>),
+    /// A new topic, whose first message is number 1.
+    Bind {
+        topic: TopicId,
+        name: &'a str,
+    },
+    /// The sessions named stop here until their private lanes have told them of this cut.
+    Cut {
+        cut: CutId,
+        sessions: List<'a, SessionId>,
+    },
+    /// On a private lane, as are all that follow: a cut that honours this version's patterns.
+    Begin {
+        cut: CutId,
+        version: Version,
+    },
+    /// Read this lane up to the cut, which is no later than this packet, before going on.
+    Await {
+        lane: LaneId,
+        packet: u64,
+    },
+    Leave {
+        lane: LaneId,
+    },
+    /// Follow this lane from this packet. With no group, it comes by unicast.
+    Join {
+        lane: LaneId,
+        first: u64,
+        group: Option<SocketAddr>,
+        members: u16,
+    },
+    /// At the cut, this topic's next message has this number.
+    Topic {
+        topic: TopicId,
+        next: u64,
+        name: &'a str,
+    },
+    /// The cut is complete.
+    Resume,
+    /// The publisher has closed.
+    End,
+    /// Of a later release; skipped.
+    Unknown,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    fn decode(kind: u8, mut body: &'a [u8]) -> Result<Self, Malformed> {
+        let input = &mut body;
+        Ok(match kind {
+            RUN => Self::Run(Run::read(body)?),
+            FRAGMENT => {
+                let (topic, seq) = (read(input)?, read_varint(input)?);
+                let (total, offset) = (read_varint(input)?, read_varint(input)?);
+                require(seq > 0 && total <= MAX_MESSAGE as u64)?;
+                require(!body.is_empty() && offset + body.len() as u64 <= total)?;
+                let (total, offset) = (total as usize, offset as usize);
+                Self::Fragment(Fragment { topic, seq, total, offset, bytes: body })
+            }
+            BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
+            CUT => Self::Cut { cut: read(input)?, sessions: read(input)? },
+            BEGIN => Self::Begin { cut: read(input)?, version: read(input)? },
+            AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
+            LEAVE => Self::Leave { lane: read(input)? },
+            JOIN => Self::Join {
+                lane: read(input)?,
+                first: read_varint(input)?,
+                group: read(input)?,
+                members: read(input)?,
+            },
+            TOPIC => {
+                let (topic, next) = (read(input)?, read_varint(input)?);
+                require(next > 0)?;
+                Self::Topic { topic, next, name: read_topic(input)? }
+            }
+            RESUME => Self::Resume,
+            END => Self::End,
+            _ => Self::Unknown,
+        })
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend_from_slice(&[0; FRAME_HEADER]);
+        let kind = self.encode_body(out);
+        let [low, high] = ((out.len() - start - FRAME_HEADER) as u16).to_le_bytes();
+        out[start..start + FRAME_HEADER].copy_from_slice(&[kind, low, high]);
+    }
+
+    /// Returns the frame's kind.
+    fn encode_body(&self, out: &mut Vec<u8>) -> u8 {
+        match *self {
+            Self::Run(run) => {
+                put!(out; run.count, run.topic, Varint(run.seq));
+                out.extend_from_slice(run.bytes);
+                RUN
+            }
+            Self::Fragment(Fragment { topic, seq, total, offset, bytes }) => {
+                put!(out; topic, Varint(seq), Varint(total as u64), Varint(offset as u64));
+                out.extend_from_slice(bytes);
+                FRAGMENT
+            }
+            Self::Bind { topic, name } => {
+                put!(out; topic, name);
+                BIND
+            }
+            Self::Cut { cut, sessions } => {
+                put!(out; cut, sessions);
+                CUT
+            }
+            Self::Begin { cut, version } => {
+                put!(out; cut, version);
+                BEGIN
+            }
+            Self::Await { lane, packet } => {
+                put!(out; lane, Varint(packet));
+                AWAIT
+            }
+            Self::Leave { lane } => {
+                put!(out; lane);
+                LEAVE
+            }
+            Self::Join { lane, first, group, members } => {
+                put!(out; lane, Varint(first), group, members);
+                JOIN
+            }
+            Self::Topic { topic, next, name } => {
+                put!(out; topic, Varint(next), name);
+                TOPIC
+            }
+            Self::Resume => RESUME,
+            Self::End => END,
+            Self::Unknown => u8::MAX,
+        }
+    }
+}
+
+/// The frames of one packet. Those of a decoded packet have all been checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frames<'a>(pub &'a [u8]);
+
+impl<'a> Frames<'a> {
+    #[inline]
+    pub(super) fn check(mut self) -> Result<Self, Malformed> {
+        let whole = self;
+        while let Some(frame) = self.try_next()? {
+            if let Frame::Run(run) = frame {
+                run.check()?;
+            }
+        }
+        Ok(whole)
+    }
+
+    #[inline]
+    fn try_next(&mut self) -> Result<Option<Frame<'a>>, Malformed> {
+        let input = &mut self.0;
+        if matches!(input.first(), None | Some(&PADDING)) {
+            return Ok(None);
+        }
+        let (kind, len): (u8, u16) = (read(input)?, read(input)?);
+        Frame::decode(kind, take(input, len.into())?).map(Some)
+    }
+}
+
+impl<'a> Iterator for Frames<'a> {
+    type Item = Frame<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Frame<'a>> {
+        self.try_next().ok().flatten()
+    }
+}

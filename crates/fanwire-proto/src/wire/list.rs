@@ -1,0 +1,169 @@
+//! Lists inside packets, and their items (wire format, "Fields").
+
+use std::marker::PhantomData;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
+use crate::ids::{LaneId, NodeId};
+use crate::interests::Want;
+use crate::name::{check_pattern, check_topic};
+
+/// What a [`List`] can hold.
+pub trait Item<'a>: Field<'a> {}
+impl Item<'_> for LaneId {}
+impl Item<'_> for NodeId {}
+impl Item<'_> for Range<u64> {}
+impl<'a> Item<'a> for Pattern<'a> {}
+impl<'a> Item<'a> for ListedTopic<'a> {}
+
+/// Items in their wire form, behind their length in bytes.
+#[derive(Debug, PartialEq, Eq)]
+pub struct List<'a, T> {
+    bytes: &'a [u8],
+    item: PhantomData<T>,
+}
+
+impl<T> Clone for List<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for List<'_, T> {}
+
+impl<'a, T: Item<'a>> List<'a, T> {
+    pub const EMPTY: Self = Self { bytes: &[], item: PhantomData };
+
+    /// A list of `items`, encoded into `buffer`.
+    pub fn of<'i, I: Item<'i>>(
+        items: impl IntoIterator<Item = I>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Self {
+        let mut writer = ListWriter::new(buffer, usize::from(u16::MAX));
+        items.into_iter().all(|item| writer.push(&item));
+        writer.finish()
+    }
+
+    pub(crate) fn from_encoded(bytes: &'a [u8]) -> Self {
+        Self { bytes, item: PhantomData }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = T> + use<'a, T> {
+        let mut rest = self.bytes;
+        std::iter::from_fn(move || read(&mut rest).ok())
+    }
+}
+
+impl<'a, T: Item<'a>> Field<'a> for List<'a, T> {
+    fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let len: u16 = read(input)?;
+        let bytes = take(input, len.into())?;
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            T::read(&mut rest)?;
+        }
+        Ok(Self::from_encoded(bytes))
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        (self.bytes.len() as u16).write(out);
+        out.extend_from_slice(self.bytes);
+    }
+}
+
+/// Fills a list up to a size.
+pub(crate) struct ListWriter<'a> {
+    buffer: &'a mut Vec<u8>,
+    room: usize,
+}
+
+impl<'a> ListWriter<'a> {
+    pub fn new(buffer: &'a mut Vec<u8>, room: usize) -> Self {
+        buffer.clear();
+        Self { buffer, room }
+    }
+
+    /// Adds the item if it fits.
+    pub fn push<'i>(&mut self, item: &impl Item<'i>) -> bool {
+        let before = self.buffer.len();
+        item.write(self.buffer);
+        let fits = self.buffer.len() <= self.room;
+        if !fits {
+            self.buffer.truncate(before);
+        }
+        fits
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    pub fn finish<T: Item<'a>>(self) -> List<'a, T> {
+        List::from_encoded(self.buffer)
+    }
+}
+
+/// Packet numbers.
+impl Field<'_> for Range<u64> {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        let first = read_varint(input)?;
+        Ok(first..first + read_varint(input)?)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; Varint(self.start), Varint(self.end - self.start));
+    }
+}
+
+/// One pattern of a subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern<'a> {
+    pub want: Want,
+    pub text: &'a str,
+}
+
+impl<'a> Field<'a> for Pattern<'a> {
+    fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let (subscription, Flags([passive]), text) = (read(input)?, read(input)?, read(input)?);
+        require(check_pattern(text).is_ok())?;
+        Ok(Self { want: Want { subscription, passive }, text })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.want.subscription, Flags([self.want.passive]), self.text);
+    }
+}
+
+/// A topic as its publisher describes it to a survey.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListedTopic<'a> {
+    pub name: &'a str,
+    pub published: u64,
+    pub group: Option<SocketAddr>,
+    pub subscriber_count: u32,
+    /// The first few of them.
+    pub subscribers: List<'a, NodeId>,
+}
+
+impl<'a> Field<'a> for ListedTopic<'a> {
+    fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        Ok(Self {
+            name: read_topic(input)?,
+            published: read_varint(input)?,
+            group: read(input)?,
+            subscriber_count: read(input)?,
+            subscribers: read(input)?,
+        })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.name, Varint(self.published), self.group);
+        put!(out; self.subscriber_count, self.subscribers);
+    }
+}
+
+pub(super) fn read_topic<'a>(input: &mut &'a [u8]) -> Result<&'a str, Malformed> {
+    let name = read(input)?;
+    require(check_topic(name).is_ok()).map(|()| name)
+}

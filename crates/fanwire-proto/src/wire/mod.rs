@@ -1,0 +1,23 @@
+//! The wire format of `docs/wire-format.md`. Decoding checks everything, and allocates nothing.
+
+mod field;
+mod frame;
+mod list;
+mod packet;
+mod run;
+
+pub use field::Malformed;
+pub use frame::{Fragment, Frame, Frames};
+pub use list::{Item, List, ListedTopic, Pattern};
+pub use packet::{
+    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Rejected,
+    Retry, Status, Subscribe, Welcome,
+};
+pub use run::{Run, split_message};
+
+pub(crate) use frame::FRAME_HEADER;
+pub(crate) use list::ListWriter;
+pub(crate) use packet::DATA_HEADER;
+pub(crate) use run::{
+    MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len, put_prefix, start_run,
+};

@@ -1,0 +1,105 @@
+//! Runs of whole messages, the frame that carries almost all traffic (wire format, "Frames").
+
+use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
+use super::frame::{FRAME_HEADER, RUN};
+use crate::ids::TopicId;
+
+/// The frame's header, the count, a topic and a number, each at its longest.
+pub(crate) const MAX_RUN_HEADER: usize = FRAME_HEADER + 2 + 5 + 9;
+
+/// The longest message that a length prefix can describe.
+pub(crate) const MAX_RUN_MESSAGE: usize = 0x7FFF;
+
+/// Whole messages of one topic with consecutive numbers, each behind its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run<'a> {
+    pub topic: TopicId,
+    /// The number of the first message.
+    pub seq: u64,
+    pub count: u16,
+    /// Read these with [`split_message`].
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    #[inline]
+    pub(super) fn read(mut body: &'a [u8]) -> Result<Self, Malformed> {
+        let input = &mut body;
+        let (count, topic, seq) = (read(input)?, read(input)?, read_varint(input)?);
+        require(count > 0 && seq > 0).map(|()| Self { topic, seq, count, bytes: body })
+    }
+
+    /// Checks that the bytes are exactly `count` messages.
+    #[inline]
+    pub(super) fn check(&self) -> Result<(), Malformed> {
+        let mut rest = self.bytes;
+        for _ in 0..self.count {
+            rest = split_message(rest).ok_or(Malformed)?.1;
+        }
+        require(rest.is_empty())
+    }
+
+    /// The number after that of the last message.
+    pub fn end(&self) -> u64 {
+        self.seq + u64::from(self.count)
+    }
+
+    /// The part of the run from number `seq` on.
+    pub(crate) fn from(mut self, seq: u64) -> Self {
+        while self.seq < seq && self.count > 0 {
+            self.bytes = split_message(self.bytes).map_or(&[], |(_, rest)| rest);
+            self.seq += 1;
+            self.count -= 1;
+        }
+        self
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let mut bytes = self.bytes;
+        std::iter::from_fn(move || {
+            let message;
+            (message, bytes) = split_message(bytes)?;
+            Some(message)
+        })
+    }
+}
+
+/// Splits the bytes of a run into the first message and the rest.
+#[inline]
+pub fn split_message(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    match *bytes {
+        [short @ ..0x80, ref rest @ ..] => rest.split_at_checked(short.into()),
+        [high, low, ref rest @ ..] => {
+            rest.split_at_checked(u16::from_be_bytes([high & 0x7F, low]).into())
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+pub(crate) fn prefix_len(message: usize) -> usize {
+    if message < 0x80 { 1 } else { 2 }
+}
+
+#[inline]
+pub(crate) fn put_prefix(message: usize, out: &mut Vec<u8>) {
+    if message < 0x80 {
+        out.push(message as u8);
+    } else {
+        out.extend_from_slice(&(message as u16 | 0x8000).to_be_bytes());
+    }
+}
+
+/// Writes a run's header, with its length and count left for [`finish_run`].
+#[inline]
+pub(crate) fn start_run(topic: TopicId, seq: u64, out: &mut Vec<u8>) {
+    put!(out; [RUN, 0, 0, 0, 0], topic, Varint(seq));
+}
+
+/// Completes the run that fills `frame`.
+#[inline]
+pub(crate) fn finish_run(frame: &mut [u8], count: u16) {
+    let len = (frame.len() - FRAME_HEADER) as u16;
+    frame[1..3].copy_from_slice(&len.to_le_bytes());
+    frame[3..5].copy_from_slice(&count.to_le_bytes());
+}
