@@ -152,6 +152,14 @@ impl RingWriter {
         Some(unsafe { slice::from_raw_parts_mut(self.ring.bytes_at(self.written), len) })
     }
 
+    /// The bytes of the last reservation; empty if there is none.
+    #[inline]
+    pub fn reserved(&self) -> &[u8] {
+        let Some(len) = self.reserved else { return &[] };
+        // SAFETY: `reserve` lent these same bytes, and only `&mut self` can write or commit them.
+        unsafe { slice::from_raw_parts(self.ring.bytes_at(self.written), len) }
+    }
+
     /// Publishes the last reservation, if there is one.
     #[inline]
     pub fn commit(&mut self) {

@@ -1,8 +1,61 @@
-//! Reliable multicast publish/subscribe with no broker.
+//! Publish/subscribe messaging with no broker, over reliable multicast.
+//!
+//! ```
+//! use fanwire::{Event, Node};
+//!
+//! let node = Node::new()?;
+//! let mut prices = node.subscribe("prices.**")?;
+//! let mut apple = node.publisher("prices.AAPL")?;
+//! apple.wait_for_subscribers(1, std::time::Duration::from_secs(10))?;
+//! apple.publish(b"323.87")?;
+//! loop {
+//!     if let Event::Message(message) = prices.recv()? {
+//!         assert_eq!((message.topic, message.data), ("prices.AAPL", &b"323.87"[..]));
+//!         break;
+//!     }
+//! }
+//! # Ok::<(), fanwire::Error>(())
+//! ```
+//!
+//! # The promise
+//!
+//! For each publishing node and topic, from a start point that the subscriber is told, every
+//! message is delivered once, whole and in order, or the subscriber is told exactly which ones it
+//! lost. There is no order across publishers. See [`Event`].
+//!
+//! Nothing leaves the host until [`Settings::interface`] names a network.
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod claim;
+mod driver;
+mod error;
+mod event;
+mod inbox;
+mod info;
+mod node;
+mod notice;
+mod outbox;
+mod publisher;
+mod queue;
+mod reactor;
 mod settings;
+mod signal;
+mod subscriber;
+mod thread;
 pub mod units;
 
+pub use claim::Claim;
+pub use error::{Error, Result, check_pattern, check_topic};
+pub use event::{End, Event, Loss, Message, Start};
+pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
+pub use fanwire_proto::{Counters, EndReason, LeftBehindCause, NameError, NodeId};
+pub use info::{Closed, InterfaceInfo, NodeInfo, TopicInfo};
+pub use node::Node;
+pub use notice::Notice;
+pub use publisher::Publisher;
 pub use settings::{
     Batching, Pace, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
 };
+pub use subscriber::{Subscriber, Subscription};

@@ -1,0 +1,113 @@
+//! Descriptions of this node's interface, of other nodes, and of how a close went.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use fanwire_proto::{Lists, NodeId, Peer, SurveyedTopic};
+use fanwire_sys::Interface;
+
+/// The network interface that a node uses. It displays as `eth0 (10.77.0.1)`.
+#[derive(Clone, Debug)]
+pub struct InterfaceInfo(pub(crate) Interface);
+
+impl InterfaceInfo {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The node's address on it.
+    pub fn address(&self) -> IpAddr {
+        self.0.address.into()
+    }
+
+    /// Whether it is loopback, so that nothing leaves this host.
+    pub fn is_host_only(&self) -> bool {
+        self.0.loopback
+    }
+}
+
+impl fmt::Display for InterfaceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.0.name, self.0.address)
+    }
+}
+
+/// Another node. Its texts come from the network, so escape them before showing them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeInfo {
+    /// Its id, which events give as their source.
+    pub id: NodeId,
+    /// Its own socket.
+    pub address: SocketAddr,
+    /// Its domain, which may differ from this node's.
+    pub domain: u32,
+    /// `program@host`.
+    pub name: String,
+    /// Its process.
+    pub pid: u32,
+    /// What it publishes.
+    pub topics: Vec<TopicInfo>,
+    /// What it subscribes to.
+    pub patterns: Vec<String>,
+    /// Whether both lists were fetched whole. A node of another domain is never asked.
+    pub complete: bool,
+}
+
+/// A topic, as its publisher describes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TopicInfo {
+    /// Its name.
+    pub name: String,
+    /// The messages so far.
+    pub published: u64,
+    /// The first two dozen of the nodes that receive it.
+    pub subscribers: Vec<NodeId>,
+    /// How many nodes receive it.
+    pub subscriber_count: u32,
+    /// Where it is multicast; `None` while nobody receives it.
+    pub group: Option<SocketAddr>,
+}
+
+impl NodeInfo {
+    pub(crate) fn new(peer: &Peer, lists: Lists) -> Self {
+        let topic = |topic: SurveyedTopic| TopicInfo {
+            name: topic.name,
+            published: topic.published,
+            subscribers: topic.subscribers,
+            subscriber_count: topic.subscriber_count,
+            group: topic.group,
+        };
+        Self {
+            id: peer.id,
+            address: peer.address,
+            domain: peer.domain,
+            name: peer.name.clone(),
+            pid: peer.pid,
+            topics: lists.topics.into_iter().map(topic).collect(),
+            patterns: lists.patterns,
+            complete: lists.complete,
+        }
+    }
+}
+
+/// What a closed node knows of how its messages fared. Passive subscribers are not counted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Closed {
+    /// The times that a subscriber was left behind.
+    pub left_behind: u64,
+    /// The subscribing nodes that had not confirmed everything when the node stopped.
+    pub unconfirmed: Vec<NodeId>,
+    /// Messages that were accepted but still had no number when the time for closing ran out.
+    pub discarded: u64,
+}
+
+impl Closed {
+    /// Whether every subscriber has everything that it was owed.
+    pub fn is_complete(&self) -> bool {
+        *self == Self::default()
+    }
+}

@@ -1,0 +1,288 @@
+//! The handle to a node.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use fanwire_proto::limits::MAX_TOPICS;
+use fanwire_proto::{Counters, Lists, NodeId, TopicRefusal};
+use fanwire_sys::{Epoll, Waker};
+
+use crate::driver::{Driver, Threaded};
+use crate::error::{Error, Result, check_pattern, check_topic};
+use crate::inbox::inbox;
+use crate::outbox::outbox;
+use crate::reactor::{self, now, setup};
+use crate::signal::{WakeRequest, lock};
+use crate::{
+    Closed, InterfaceInfo, NodeInfo, Notice, Publisher, Reactor, Settings, Subscriber,
+    Subscription, thread,
+};
+
+/// After a refused publish, an application's event loop comes back this soon to try again.
+const RETRY_REFUSED: Duration = Duration::from_millis(1);
+
+/// One participant: a reactor with its sockets and memory. A program needs only one.
+///
+/// By default the node runs on a thread of its own. With [`Reactor::Caller`] it runs only inside
+/// the application's calls, which should then come from one thread at a time. The methods are the
+/// same in both modes.
+///
+/// Dropping the node [closes](Self::close) it.
+#[derive(Debug)]
+pub struct Node {
+    driver: Arc<Driver>,
+    id: NodeId,
+    interface: InterfaceInfo,
+    queue: usize,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    epoll: OnceLock<Arc<Epoll>>,
+}
+
+impl Node {
+    /// Opens a node with [`Settings::from_env`]. Unless those name an interface, nothing leaves
+    /// this host.
+    pub fn new() -> Result<Self> {
+        Self::open(Settings::from_env()?)
+    }
+
+    /// Opens a node.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken.
+    pub fn open(settings: Settings) -> Result<Self> {
+        settings.validate()?;
+        let interface = setup::interface(&settings)?;
+        let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
+        let waker = new_waker()?;
+        let mut reactor = reactor::Reactor::open(&settings, &interface, &waker)?;
+        let mut threaded = None;
+        if settings.reactor == Reactor::Thread {
+            let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
+            reactor.outbox = Some(reader);
+            threaded = Some(Threaded {
+                outbox: Mutex::new(writer),
+                asleep: WakeRequest::default(),
+                contenders: AtomicUsize::new(0),
+                events: (new_waker()?, WakeRequest::default()),
+            });
+        }
+        let id = reactor.node.id();
+        let driver = Arc::new(Driver::new(reactor, waker, threaded));
+        let thread =
+            driver.threaded.is_some().then(|| thread::spawn(driver.clone())).transpose()?;
+        let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
+        Ok(Self { driver, id, interface, queue: settings.queue, thread, epoll: OnceLock::new() })
+    }
+
+    /// This node's id, which its subscribers see as the source of its messages.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// The interface in use.
+    pub fn interface(&self) -> &InterfaceInfo {
+        &self.interface
+    }
+
+    /// A handle for publishing to a topic. The topic's stream lasts until the node closes, and
+    /// handles to the same topic share its numbering.
+    ///
+    /// After a node's first call, messages are held for the setting `discovery-hold`, so that
+    /// running subscribers can answer. That is best effort;
+    /// [`wait_for_subscribers`](Publisher::wait_for_subscribers) is the guarantee.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Topic`], [`Error::Limit`] or [`Error::Closed`].
+    pub fn publisher(&self, topic: &str) -> Result<Publisher> {
+        check_topic(topic)?;
+        self.driver.change(|reactor| {
+            let created = match reactor.is_closing() {
+                true => Err(TopicRefusal::Closed),
+                false => reactor.node.topic(now(), topic),
+            };
+            let id = created.map_err(|refusal| match refusal {
+                TopicRefusal::Closed => Error::Closed,
+                TopicRefusal::TooMany => Error::Limit {
+                    what: "topics",
+                    limit: MAX_TOPICS,
+                    remedy: "put part of the name in the message, or open another node",
+                },
+            })?;
+            Ok(Publisher::new(self.driver.clone(), reactor, id, topic))
+        })
+    }
+
+    /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a
+    /// final `**` for one or more.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Pattern`], [`Error::Limit`] or [`Error::Closed`].
+    pub fn subscribe(&self, pattern: &str) -> Result<Subscriber> {
+        self.subscribe_with(Subscription::new([pattern]))
+    }
+
+    /// As [`subscribe`](Self::subscribe), with several patterns or with options.
+    pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
+        let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
+        if patterns.is_empty() {
+            check_pattern("")?;
+        }
+        patterns.iter().try_for_each(|pattern| check_pattern(pattern))?;
+        let (writer, reader) =
+            inbox(self.queue).map_err(Error::io("make a subscription's queue"))?;
+        let id = self
+            .driver
+            .change(|reactor| reactor.subscribe(&patterns, subscription.passive, writer))?;
+        Ok(Subscriber::new(self.driver.clone(), id, reader))
+    }
+
+    /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
+    /// A node on its own thread needs none, and ignores it.
+    pub fn drive(&self) -> Result<()> {
+        if self.driver.threaded.is_none() {
+            self.driver.turn(None)?;
+        }
+        if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// A descriptor for the application's own event loop, which becomes readable when there is
+    /// something to do. Call [`prepare_wait`](Self::prepare_wait) before each wait on it, and
+    /// afterwards [`drive`](Self::drive) the node and poll its subscribers.
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        if let Some(threaded) = &self.driver.threaded {
+            return Ok(threaded.events.0.as_fd());
+        }
+        if let Some(epoll) = self.epoll.get() {
+            return Ok(epoll.as_fd());
+        }
+        let epoll = self.driver.lock()?.epoll()?;
+        Ok(self.epoll.get_or_init(|| epoll).as_fd())
+    }
+
+    /// Arms the [`descriptor`](Self::descriptor), and returns the longest that the application
+    /// may wait on it: zero if events are waiting, and `None` for no limit.
+    pub fn prepare_wait(&self) -> Result<Option<Duration>> {
+        let driver = &self.driver;
+        if let Some(Threaded { events: (descriptor, request), .. }) = &driver.threaded {
+            descriptor.clear();
+            request.raise();
+        }
+        let more = driver.threaded.is_none() && driver.turn(None)?;
+        let reactor = driver.lock()?;
+        if more || reactor.has_events() {
+            return Ok(Some(Duration::ZERO));
+        }
+        if driver.is_stopped() {
+            return Err(Error::Closed);
+        }
+        let timers = driver.threaded.is_none().then(|| reactor.timeout());
+        let retry = driver.refused.swap(false, Ordering::Relaxed).then_some(RETRY_REFUSED);
+        Ok(timers.into_iter().chain(retry).min())
+    }
+
+    /// What the node has done so far. It still works after the node has closed.
+    pub fn counters(&self) -> Counters {
+        self.driver.lock().map(|reactor| reactor.node.counters().clone()).unwrap_or_default()
+    }
+
+    /// The oldest notice that has not been read.
+    pub fn next_notice(&self) -> Option<Notice> {
+        self.driver.lock().ok()?.next_notice()
+    }
+
+    /// The other nodes heard so far, of every domain, without their topics and patterns.
+    pub fn peers(&self) -> Vec<NodeInfo> {
+        let Ok(reactor) = self.driver.lock() else { return Vec::new() };
+        reactor.node.peers().map(|peer| NodeInfo::new(peer, Lists::default())).collect()
+    }
+
+    /// Asks the other nodes to announce themselves, listens for that long, and then fetches what
+    /// each publishes and subscribes to.
+    pub fn survey(&self, listen: Duration) -> Result<Vec<NodeInfo>> {
+        let driver = &self.driver;
+        driver.change(|reactor| {
+            reactor.node.solicit();
+            Ok(())
+        })?;
+        match driver.wait_for(&driver.progress, listen, || Err(Error::WouldBlock)) {
+            Ok(()) | Err(Error::TimedOut) => {}
+            Err(error) => return Err(error),
+        }
+        driver.change(|reactor| {
+            reactor.node.start_survey();
+            Ok(())
+        })?;
+        driver.wait_for(&driver.progress, Duration::MAX, || {
+            let node = &mut driver.lock()?.node;
+            let mut lists = node.finish_survey().ok_or(Error::WouldBlock)?;
+            let info = |peer| NodeInfo::new(peer, lists.remove(&peer.id).unwrap_or_default());
+            Ok(node.peers().map(info).collect())
+        })
+    }
+
+    /// Waits until everything published so far has been sent once, which the pace may delay.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], after which the node goes on sending.
+    pub fn drain(&self, timeout: Duration) -> Result<()> {
+        let driver = &self.driver;
+        driver.threaded.iter().for_each(|threaded| driver.announce(threaded));
+        driver.wait_for(&driver.progress, timeout, || match driver.lock()?.is_drained() {
+            true => Ok(()),
+            false => Err(Error::WouldBlock),
+        })
+    }
+
+    /// Sends what has been published, ends this node's streams, and waits until its subscribers
+    /// have confirmed everything or the setting `linger` has passed. The linger starts once the
+    /// last message has left, so a slow subscriber that makes progress loses nothing.
+    ///
+    /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
+    pub fn close(&self) -> Closed {
+        self.close_within(Duration::MAX)
+    }
+
+    /// As [`close`](Self::close), but stops after `limit` whatever is left.
+    pub fn close_within(&self, limit: Duration) -> Closed {
+        self.try_close(limit).unwrap_or_else(|_claim_open| {
+            // The claim holds a lock, so all that can be done from this thread is to say so.
+            Closed { unconfirmed: vec![self.id], ..Closed::default() }
+        })
+    }
+
+    fn try_close(&self, limit: Duration) -> Result<Closed> {
+        let driver = &self.driver;
+        if let Some(threaded) = &driver.threaded {
+            driver.lock_claimable(&threaded.outbox)?.closed = true;
+        }
+        driver.change(|reactor| {
+            reactor.begin_closing();
+            Ok(())
+        })?;
+        // This ends when the node has stopped, or the time is up.
+        let _: Result<()> = driver.wait_for(&driver.progress, limit, || Err(Error::WouldBlock));
+        let mut reactor = driver.lock()?;
+        driver.stop(&mut reactor);
+        let outcome = reactor.outcome();
+        drop(reactor);
+        let thread = lock(&self.thread).take();
+        // A panic on that thread has been printed, and its subscribers count as unconfirmed.
+        drop(thread.map(JoinHandle::join));
+        Ok(outcome)
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // A program that is failing should not be kept waiting.
+        let panicking = std::thread::panicking();
+        self.close_within(if panicking { Duration::from_millis(250) } else { Duration::MAX });
+    }
+}

@@ -1,0 +1,150 @@
+//! Carries messages from application threads to a node that runs on its own thread.
+//!
+//! One queue serves every topic, so a topic costs almost nothing. The reactor keeps emptying it
+//! even when a lane is held back, and stops that lane's publishers at the door instead, so one
+//! slow lane does not block the others.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fanwire_proto::{Backlog, Node, Refusal, TopicId, WhenFull};
+
+use crate::error::{Error, Result};
+use crate::queue::{self, queue};
+
+const CAPACITY: usize = 512 << 10;
+
+/// A record is a topic and a message.
+const TOPIC: usize = 4;
+
+/// What the reactor takes in one turn: about one segmented send.
+const QUANTUM: usize = 64 << 10;
+
+/// Raised while a topic's lane has all the backlog it may.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Gate(Arc<AtomicBool>);
+
+impl Gate {
+    fn set(&self, shut: bool) -> bool {
+        self.0.swap(shut, Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn is_shut(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+pub(crate) fn outbox() -> io::Result<(OutboxWriter, OutboxReader)> {
+    let (writer, reader) = queue(CAPACITY)?;
+    let writer = OutboxWriter { queue: writer, unannounced: 0, closed: false };
+    Ok((writer, OutboxReader { queue: reader, gates: Vec::new(), shut: Vec::new(), stuck: false }))
+}
+
+#[derive(Debug)]
+pub(crate) struct OutboxWriter {
+    queue: queue::Writer,
+    /// Bytes written since the reactor was last woken.
+    unannounced: usize,
+    pub closed: bool,
+}
+
+impl OutboxWriter {
+    #[inline]
+    pub fn reserve(&mut self, topic: TopicId, gate: &Gate, len: usize) -> Result<&mut [u8]> {
+        if self.closed {
+            return Err(Error::Closed);
+        }
+        let record = if gate.is_shut() { None } else { self.queue.reserve(TOPIC + len) };
+        let Some((header, message)) = record.map(|record| record.split_at_mut(TOPIC)) else {
+            return Err(Error::WouldBlock);
+        };
+        header.copy_from_slice(&topic.0.to_ne_bytes());
+        self.unannounced += TOPIC + len;
+        Ok(message)
+    }
+
+    pub fn reserved(&self) -> &[u8] {
+        &self.queue.reserved()[TOPIC..]
+    }
+
+    pub fn reserved_mut(&mut self) -> &mut [u8] {
+        &mut self.queue.reserved_mut()[TOPIC..]
+    }
+
+    /// Returns whether the reactor should be woken.
+    #[inline]
+    pub fn commit(&mut self, more_follows: bool) -> bool {
+        self.queue.commit();
+        let announce = !more_follows || self.unannounced >= QUANTUM;
+        if announce {
+            self.unannounced = 0;
+        }
+        announce
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct OutboxReader {
+    pub queue: queue::Reader,
+    gates: Vec<Gate>,
+    shut: Vec<TopicId>,
+    /// The node refused the oldest message; a timer or a packet will change that.
+    stuck: bool,
+}
+
+impl OutboxReader {
+    pub fn gate(&mut self, topic: TopicId) -> Gate {
+        let index = topic.0 as usize;
+        if index >= self.gates.len() {
+            self.gates.resize_with(index + 1, Gate::default);
+        }
+        self.gates[index].clone()
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.stuck && !self.queue.is_empty()
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        self.stuck
+    }
+
+    /// Publishes a quantum of messages.
+    pub fn drain_into(&mut self, node: &mut Node) {
+        let mut taken = 0;
+        self.stuck = false;
+        while taken < QUANTUM && self.queue.advance() {
+            let Some((topic, message)) = self.queue.current().split_first_chunk() else { return };
+            let topic = TopicId(u32::from_ne_bytes(*topic));
+            match node.publish(topic, message, WhenFull::Accept) {
+                Ok(Backlog::Full) if !self.gates[topic.0 as usize].set(true) => {
+                    self.shut.push(topic)
+                }
+                Ok(_) => {}
+                // Publishers check the size, and the node closes only once this queue is empty.
+                Err(Refusal::Busy | Refusal::TooLarge { .. } | Refusal::Closed) => {
+                    return self.stuck = true;
+                }
+            }
+            taken += message.len() + 1;
+            self.queue.release();
+        }
+    }
+
+    pub fn open_gates(&mut self, node: &Node) {
+        self.shut.retain(|&topic| {
+            let shut = node.backlog(topic) == Backlog::Full;
+            if !shut {
+                self.gates[topic.0 as usize].set(false);
+            }
+            shut
+        });
+    }
+
+    /// Empties the queue, and returns how many messages it had.
+    pub fn discard(&mut self) -> u64 {
+        std::iter::from_fn(|| self.queue.advance().then(|| self.queue.release())).count() as u64
+    }
+}

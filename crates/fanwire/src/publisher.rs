@@ -1,0 +1,179 @@
+//! The handle for publishing to a topic.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use fanwire_proto::{Refusal, TopicId, WhenFull};
+
+use crate::claim::{Claim, Room};
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::outbox::Gate;
+use crate::reactor::Reactor;
+
+/// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).
+///
+/// A publish that succeeds has copied the message, and every subscriber will get it or be told
+/// that it was lost. One that fails has published nothing.
+///
+/// # Errors
+///
+/// Each way to publish can fail with [`Error::MessageTooLarge`] or [`Error::Closed`].
+#[derive(Debug)]
+pub struct Publisher {
+    driver: Arc<Driver>,
+    id: TopicId,
+    topic: Box<str>,
+    gate: Gate,
+    max_message: usize,
+}
+
+impl Publisher {
+    pub(crate) fn new(
+        driver: Arc<Driver>,
+        reactor: &mut Reactor,
+        id: TopicId,
+        topic: &str,
+    ) -> Self {
+        let gate = reactor.outbox.as_mut().map(|outbox| outbox.gate(id)).unwrap_or_default();
+        Self { driver, id, topic: topic.into(), gate, max_message: reactor.node.max_message() }
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
+    #[inline]
+    pub fn publish(&mut self, data: &[u8]) -> Result<()> {
+        self.publish_timeout(data, Duration::MAX)
+    }
+
+    /// As [`publish`](Self::publish), but fails with [`Error::TimedOut`] after `timeout`.
+    #[inline]
+    pub fn publish_timeout(&mut self, data: &[u8], timeout: Duration) -> Result<()> {
+        self.driver.wait_for(&self.driver.progress, timeout, || self.offer(data, false))
+    }
+
+    /// As [`publish`](Self::publish), but fails with [`Error::WouldBlock`] rather than wait.
+    #[inline]
+    pub fn try_publish(&mut self, data: &[u8]) -> Result<()> {
+        self.without_waiting(|| self.offer(data, false))
+    }
+
+    /// As [`publish`](Self::publish), and says that more follows, so that messages can share
+    /// datagrams and system calls. The message may wait for a full batch, a
+    /// [`flush`](Self::flush), a plain publish, or the node's next turn.
+    #[inline]
+    pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
+        self.driver.wait_for(&self.driver.progress, Duration::MAX, || self.offer(data, true))
+    }
+
+    /// As [`publish_more`](Self::publish_more), but fails with [`Error::WouldBlock`] rather than
+    /// wait.
+    #[inline]
+    pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
+        self.without_waiting(|| self.offer(data, true))
+    }
+
+    /// Lets everything that this node has published leave at once.
+    pub fn flush(&mut self) -> Result<()> {
+        match &self.driver.threaded {
+            Some(threaded) => self.driver.announce(threaded),
+            None => Driver::send_published(&mut *self.driver.lock()?, true),
+        }
+        if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Lends `len` zeroed bytes to write a message in, which saves a copy. Blocks while the pace
+    /// holds the publisher back.
+    #[inline]
+    pub fn claim(&mut self, len: usize) -> Result<Claim<'_>> {
+        self.driver.wait_for(&self.driver.progress, Duration::MAX, || self.reserve(len))
+    }
+
+    /// As [`claim`](Self::claim), but fails with [`Error::WouldBlock`] rather than wait.
+    #[inline]
+    pub fn try_claim(&mut self, len: usize) -> Result<Claim<'_>> {
+        self.without_waiting(|| self.reserve(len))
+    }
+
+    /// How many subscriptions, on all nodes, are sure to get the next message.
+    pub fn subscribers(&self) -> usize {
+        self.driver.lock().map_or(0, |reactor| reactor.node.subscribers(self.id))
+    }
+
+    /// Waits until `count` subscriptions are sure to get the next message. `Duration::MAX` waits
+    /// for ever.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`] or [`Error::Closed`].
+    pub fn wait_for_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
+        self.driver.wait_for(&self.driver.progress, timeout, || {
+            let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
+            if enough { Ok(()) } else { Err(Error::WouldBlock) }
+        })
+    }
+
+    /// A caller-driven node gets a turn before the answer is no, so that spinning on it works.
+    #[inline]
+    fn without_waiting<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        self.driver.wait_for(&self.driver.progress, Duration::ZERO, attempt).map_err(|error| {
+            if !matches!(error, Error::TimedOut) {
+                return error;
+            }
+            self.driver.refused.store(true, Ordering::Relaxed);
+            Error::WouldBlock
+        })
+    }
+
+    #[inline]
+    fn check_size(&self, size: usize) -> Result<()> {
+        let limit = self.max_message;
+        if size > limit { Err(Error::MessageTooLarge { size, limit }) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
+        self.check_size(data.len())?;
+        if let Some(threaded) = &self.driver.threaded {
+            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
+            let written = outbox.reserve(self.id, &self.gate, data.len());
+            let written = written.map(|message| message.copy_from_slice(data));
+            // A full queue may hold messages that the reactor has not been told of.
+            if written.is_err() || outbox.commit(more_follows) {
+                drop(outbox);
+                self.driver.announce(threaded);
+            }
+            return written;
+        }
+        let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
+        let backlog = reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused)?;
+        Driver::after_publish(&mut reactor, backlog, more_follows);
+        Ok(())
+    }
+
+    #[inline]
+    fn reserve(&self, len: usize) -> Result<Claim<'_>> {
+        self.check_size(len)?;
+        let room = if let Some(threaded) = &self.driver.threaded {
+            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
+            let reserved = outbox.reserve(self.id, &self.gate, len);
+            reserved.inspect_err(|_| self.driver.announce(threaded))?.fill(0);
+            Room::Queued(outbox, threaded)
+        } else {
+            let mut reactor = self.driver.lock()?;
+            let claim = reactor.node.claim(self.id, len).map_err(refused)?;
+            Room::Direct(reactor, claim)
+        };
+        Ok(Claim::new(&self.driver, room))
+    }
+}
+
+/// The size has been checked, so only waiting and closing are left.
+fn refused(refusal: Refusal) -> Error {
+    if refusal == Refusal::Busy { Error::WouldBlock } else { Error::Closed }
+}

@@ -1,0 +1,113 @@
+//! Decides which sockets to read in a turn, and reads them into the node.
+
+use std::time::Duration;
+
+use fanwire_proto::{Node, Rng, Sink, Time, Via};
+use fanwire_sys::{PollSet, ReceiveBatch};
+
+use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, OWN, Sockets};
+
+/// The most datagrams, or bundles of them, read from one socket in one turn.
+const SLOTS: usize = 32;
+
+/// A spinning node reads its busy socket on every turn, and asks after the others this often.
+const QUIET_INTERVAL: Duration = Duration::from_micros(10);
+
+/// How long beacons wait for the other sockets to be emptied.
+const BEACON_PATIENCE: Duration = Duration::from_millis(20);
+
+#[derive(Debug)]
+pub(super) struct Intake {
+    batch: ReceiveBatch,
+    /// The socket for groups that last had data.
+    busy: Option<usize>,
+    /// The last read of it had data too, so a burst is under way.
+    flowing: bool,
+    quiet_due: Time,
+    beacons_due: Time,
+    host_only: bool,
+    loss: f64,
+    rng: Rng,
+}
+
+/// Where datagrams go.
+pub(super) struct Target<'a> {
+    pub now: Time,
+    pub sockets: &'a mut Sockets,
+    pub node: &'a mut Node,
+    pub sink: &'a mut dyn Sink,
+}
+
+impl Intake {
+    pub fn new(host_only: bool, loss: f64, seed: u64) -> Self {
+        Self {
+            batch: ReceiveBatch::new(SLOTS),
+            busy: None,
+            flowing: false,
+            quiet_due: Time::ZERO,
+            beacons_due: Time::ZERO,
+            host_only,
+            loss,
+            rng: Rng::new(seed),
+        }
+    }
+
+    /// Reads without knowing what is ready, in as few system calls as it can. Returns whether a
+    /// socket may have more.
+    #[inline]
+    pub fn read_any(&mut self, polled: &mut PollSet, to: &mut Target<'_>) -> bool {
+        if let Some(busy) = self.busy.filter(|_| to.now < self.quiet_due) {
+            // Asking for one is quicker, and a lone message is the case that needs it most.
+            let slots = if self.flowing { SLOTS } else { 1 };
+            let count = self.read(busy, slots, to);
+            self.flowing = count > 0;
+            return count == SLOTS;
+        }
+        self.quiet_due = to.now + QUIET_INTERVAL;
+        polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
+            && self.read_ready(polled, to)
+    }
+
+    /// Reads the sockets that `polled` found ready. Returns whether one may have more.
+    pub fn read_ready(&mut self, polled: &PollSet, to: &mut Target<'_>) -> bool {
+        let ready = |socket: usize| socket + 1 < polled.len() && polled.readable(socket + 1);
+        let mut more = false;
+        for socket in (FIRST_GROUP..to.sockets.count()).filter(|&socket| ready(socket)) {
+            more |= self.read(socket, SLOTS, to) == SLOTS;
+            self.busy = Some(socket);
+        }
+        if ready(OWN) {
+            more |= self.read(OWN, SLOTS, to) == SLOTS;
+        }
+        if ready(LANES_OUT) {
+            // Nothing belongs here, but left unread it would keep the node awake.
+            let strays = to.sockets.get(LANES_OUT).receive(&mut self.batch, SLOTS).unwrap_or(0);
+            to.node.counters_mut().datagrams_rejected += strays as u64;
+        }
+        // A farewell should not overtake the data that was sent before it.
+        if !more || to.now >= self.beacons_due {
+            self.beacons_due = to.now + BEACON_PATIENCE;
+            more |= ready(BEACONS) && self.read(BEACONS, SLOTS, to) == SLOTS;
+        }
+        more
+    }
+
+    #[inline]
+    fn read(&mut self, socket: usize, slots: usize, to: &mut Target<'_>) -> usize {
+        // An error here reports an earlier packet's fate, which the protocol learns by itself.
+        let Ok(count @ 1..) = to.sockets.get(socket).receive(&mut self.batch, slots) else {
+            return 0;
+        };
+        let via = if socket == OWN { Via::Unicast } else { Via::Multicast };
+        for (from, datagram) in self.batch.datagrams() {
+            if self.host_only && !from.ip().is_loopback() {
+                to.node.counters_mut().datagrams_rejected += 1;
+            } else if self.loss > 0.0 && self.rng.unit() < self.loss {
+                to.node.counters_mut().datagrams_dropped_by_injection += 1;
+            } else {
+                to.node.handle_datagram(to.now, from.into(), via, datagram, to.sink);
+            }
+        }
+        count
+    }
+}

@@ -1,0 +1,234 @@
+//! Joins the protocol to sockets, a clock and the application's queues. Each turn drains the
+//! sockets, fires the timers and then sends; whoever holds the reactor turns it.
+
+mod inboxes;
+mod intake;
+pub(crate) mod setup;
+mod sockets;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanwire_proto::{Node, SubscriptionId, Time};
+use fanwire_sys::{Epoll, Interface, PollSet, Waker, monotonic_ns};
+
+use self::inboxes::Inboxes;
+use self::intake::{Intake, Target};
+use self::sockets::Sockets;
+use self::watch::Watch;
+use crate::error::{Error, Result};
+use crate::inbox::InboxWriter;
+use crate::outbox::OutboxReader;
+use crate::{Closed, Notice, Settings};
+
+/// How often buffers for large messages are freed, if they have not been needed.
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+
+#[inline]
+pub(crate) fn now() -> Time {
+    Time::from_nanos(monotonic_ns())
+}
+
+/// What exists only while the node is open.
+#[derive(Debug)]
+struct Network {
+    sockets: Sockets,
+    intake: Intake,
+    watch: Watch,
+}
+
+#[derive(Debug)]
+pub(crate) struct Reactor {
+    pub node: Node,
+    /// Only a node on its own thread has one.
+    pub outbox: Option<OutboxReader>,
+    network: Option<Network>,
+    inboxes: Inboxes,
+    /// Told when the node first subscribes, as only then does it matter.
+    capped_buffer: Option<Notice>,
+    closing: bool,
+    discarded: u64,
+    tidy_due: Time,
+    /// When the sockets were last read.
+    pub last_read: Time,
+}
+
+impl Reactor {
+    pub fn open(settings: &Settings, interface: &Interface, waker: &Waker) -> Result<Self> {
+        let mut sockets = Sockets::open(settings, interface)?;
+        let config = setup::config(settings, interface, &sockets)?;
+        // The kernel reports twice what it granted, to cover its own bookkeeping.
+        let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
+        let intake = Intake::new(interface.loopback, settings.inject_loss, setup::random()?);
+        let watch = Watch::new(waker, &mut sockets);
+        Ok(Self {
+            node: Node::new(&config, setup::identity()?, now()),
+            outbox: None,
+            network: Some(Network { sockets, intake, watch }),
+            inboxes: Inboxes::default(),
+            capped_buffer: (granted < asked)
+                .then_some(Notice::ReceiveBufferCapped { asked, granted }),
+            closing: false,
+            discarded: 0,
+            tidy_due: Time::ZERO,
+            last_read: Time::ZERO,
+        })
+    }
+
+    /// One whole turn. `ready` is the result of a wait, if there was one. Returns whether
+    /// another turn is needed at once.
+    #[inline]
+    pub fn turn(&mut self, ready: Option<&PollSet>, flush: bool) -> bool {
+        let Some(Network { sockets, intake, watch }) = &mut self.network else { return false };
+        self.last_read = now();
+        let (node, sink) = (&mut self.node, &mut self.inboxes);
+        let to = &mut Target { now: self.last_read, sockets, node, sink };
+        let unread = match ready {
+            Some(ready) => intake.read_ready(ready, to),
+            None => intake.read_any(&mut watch.polled, to),
+        };
+        if let Some(outbox) = &mut self.outbox {
+            outbox.drain_into(&mut self.node);
+        }
+        if flush {
+            self.node.flush();
+        }
+        if self.closing && self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty()) {
+            self.node.close(self.last_read);
+        }
+        let mut unsent = self.send(self.last_read);
+        if let Some(outbox) = &mut self.outbox {
+            // What was just sent or timed out may be what the oldest message waited for.
+            if outbox.is_stuck() {
+                outbox.drain_into(&mut self.node);
+                unsent |= !outbox.is_stuck();
+            }
+            outbox.open_gates(&self.node);
+        }
+        if self.last_read >= self.tidy_due {
+            self.tidy();
+        }
+        unread || unsent
+    }
+
+    /// The second half of a turn. Returns whether more could be sent at once.
+    #[inline]
+    pub fn send(&mut self, now: Time) -> bool {
+        let Some(Network { sockets, watch, .. }) = &mut self.network else { return false };
+        sockets.full = (false, false);
+        let more = self.node.run(now, sockets, &mut self.inboxes);
+        self.node.counters_mut().send_errors = sockets.send_errors;
+        watch.follow(sockets);
+        if self.node.closed().is_some() {
+            self.stop();
+        }
+        more
+    }
+
+    #[cold]
+    fn tidy(&mut self) {
+        self.tidy_due = self.last_read + TIDY_INTERVAL;
+        self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
+        self.inboxes.iter().for_each(|(_, inbox)| inbox.queue.tidy());
+        while let Some(subscription) = self.abandoned_subscription() {
+            self.unsubscribe(subscription);
+        }
+    }
+
+    fn abandoned_subscription(&self) -> Option<SubscriptionId> {
+        self.inboxes.iter().find(|(_, inbox)| inbox.is_abandoned()).map(|(id, _)| id)
+    }
+
+    /// How long the node may be left alone if nothing arrives.
+    pub fn timeout(&self) -> Duration {
+        self.node.deadline() - now()
+    }
+
+    /// Copies the descriptors to wait on, the waker first.
+    pub fn watched(&self, into: &mut PollSet) {
+        if let Some(network) = &self.network {
+            into.clone_from(&network.watch.polled);
+        }
+    }
+
+    pub fn epoll(&mut self) -> Result<Arc<Epoll>> {
+        let Network { sockets, watch, .. } = self.network.as_mut().ok_or(Error::Closed)?;
+        watch.epoll(sockets).map_err(Error::io("make a descriptor to wait on"))
+    }
+
+    pub fn subscribe(
+        &mut self,
+        patterns: &[&str],
+        passive: bool,
+        inbox: InboxWriter,
+    ) -> Result<SubscriptionId> {
+        let network = self.network.as_mut().filter(|_| !self.closing).ok_or(Error::Closed)?;
+        let subscription = self.node.subscribe(patterns, passive).ok_or(Error::Limit {
+            what: "patterns",
+            limit: fanwire_proto::limits::MAX_PATTERNS,
+            remedy: "cover many topics with one wildcard",
+        })?;
+        self.inboxes.insert(subscription, inbox);
+        self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
+        Ok(subscription)
+    }
+
+    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.inboxes.remove(subscription);
+        self.node.unsubscribe(subscription);
+    }
+
+    /// Wakes the subscribers that have new events, and returns whether there were any.
+    pub fn notify_subscribers(&mut self) -> bool {
+        self.inboxes.notify_written()
+    }
+
+    pub fn wake_all_subscribers(&self) {
+        self.inboxes.iter().for_each(|(_, inbox)| inbox.state.arrived.notify());
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.inboxes.iter().any(|(_, inbox)| !inbox.queue.is_empty() && !inbox.is_abandoned())
+    }
+
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        let own = self.network.as_mut().and_then(|network| network.sockets.notices.pop_front());
+        own.or_else(|| self.node.next_incident().map(Notice::from))
+    }
+
+    /// Everything that was accepted has been sent once.
+    pub fn is_drained(&self) -> bool {
+        self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty()) && self.node.is_drained()
+    }
+
+    pub fn begin_closing(&mut self) {
+        self.closing = true;
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    /// Ends the streams where they are, says farewell and closes the sockets.
+    pub fn stop(&mut self) {
+        let Some(mut network) = self.network.take() else { return };
+        self.closing = true;
+        self.discarded = self.outbox.as_mut().map_or(0, OutboxReader::discard);
+        self.node.close(now());
+        self.node.run(now(), &mut network.sockets, &mut self.inboxes);
+        self.node.stop(&mut network.sockets);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.network.is_none()
+    }
+
+    pub fn outcome(&self) -> Closed {
+        Closed {
+            left_behind: self.node.counters().subscribers_left_behind,
+            unconfirmed: self.node.closed().unwrap_or_default().to_vec(),
+            discarded: self.discarded,
+        }
+    }
+}

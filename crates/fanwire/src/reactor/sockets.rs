@@ -1,0 +1,198 @@
+//! A node's sockets: opening them, and sending on them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use fanwire_proto::{Route, Wire};
+use fanwire_sys::{Batching, GroupSockets, Interface, JoinError, SocketOptions, UdpSocket};
+
+use crate::error::{Error, Result};
+use crate::{Notice, Settings};
+
+/// A few segmented sends. More would only add delay in front of the interface.
+const SEND_BUFFER: usize = 512 << 10;
+
+/// Notices that wait to be read. Beyond this, new ones are dropped.
+const MAX_NOTICES: usize = 64;
+
+/// The sockets are numbered. Those for lanes' groups follow these.
+pub(super) const OWN: usize = 0;
+pub(super) const BEACONS: usize = 1;
+pub(super) const LANES_OUT: usize = 2;
+pub(super) const FIRST_GROUP: usize = 3;
+
+#[derive(Debug)]
+pub(super) struct Sockets {
+    /// Has the node's own port, for all unicast and for the beacons that it sends.
+    own: UdpSocket,
+    beacons: UdpSocket,
+    /// Apart from `own`, so that control never waits behind data.
+    lanes_out: UdpSocket,
+    groups: GroupSockets,
+    /// Repeats the beacons of a node on a network for the tools on its host.
+    local_beacons: Option<UdpSocket>,
+    beacon_group: SocketAddrV4,
+    /// Which of `own` and `lanes_out` could not take everything.
+    pub full: (bool, bool),
+    pub send_errors: u64,
+    last_error: Option<io::ErrorKind>,
+    pub notices: VecDeque<Notice>,
+}
+
+fn batching(settings: &Settings) -> Batching {
+    match settings.batching {
+        crate::Batching::Offload => Batching::Offload,
+        crate::Batching::Mmsg => Batching::Mmsg,
+        crate::Batching::None => Batching::None,
+    }
+}
+
+fn open(options: SocketOptions<'_>, setting: &str) -> Result<UdpSocket> {
+    UdpSocket::open(&options).map_err(|cause| match cause.kind() {
+        io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => {
+            let remedy = format!("{cause}; choose another with the setting `{setting}`");
+            let action = format!("use UDP port {}", options.bind.port());
+            Error::io(action)(io::Error::new(cause.kind(), remedy))
+        }
+        _ => Error::io("open a UDP socket")(cause),
+    })
+}
+
+fn join(socket: &UdpSocket, group: Ipv4Addr, interface: &Interface) -> Result<()> {
+    socket.join(group, interface).map_err(|error| {
+        Error::io(format!("join the beacon group {group} on {}", interface.name))(match error {
+            JoinError::Io(cause) => cause,
+            JoinError::Full => {
+                io::Error::other("too many groups; raise net.ipv4.igmp_max_memberships")
+            }
+        })
+    })
+}
+
+impl Sockets {
+    pub fn open(settings: &Settings, interface: &Interface) -> Result<Self> {
+        let at = |address, port| SocketOptions {
+            bind: SocketAddrV4::new(address, port),
+            shared: false,
+            interface,
+            ttl: settings.ttl,
+            receive_buffer: Some(settings.receive_buffer),
+            send_buffer: Some(SEND_BUFFER),
+            batching: batching(settings),
+        };
+        // A node on a network answers on loopback too; a host-only one is unreachable from outside.
+        let reach = if interface.loopback { interface.address } else { Ipv4Addr::UNSPECIFIED };
+        let group = settings.groups.beacon();
+        let shared = SocketOptions { shared: true, ..at(group, settings.beacon_port) };
+        let beacons = open(shared, "beacon-port")?;
+        join(&beacons, group, interface)?;
+        let loopback = Interface::loopback().ok().filter(|_| !interface.loopback);
+        let local_beacons = loopback.and_then(|lo| {
+            join(&beacons, group, &lo).ok()?;
+            open(SocketOptions { interface: &lo, ..at(lo.address, 0) }, "port").ok()
+        });
+        Ok(Self {
+            own: open(at(reach, settings.port), "port")?,
+            beacons,
+            lanes_out: open(at(interface.address, 0), "port")?,
+            groups: GroupSockets::new(
+                interface.clone(),
+                settings.receive_buffer,
+                batching(settings),
+            ),
+            local_beacons,
+            beacon_group: SocketAddrV4::new(group, settings.beacon_port),
+            full: (false, false),
+            send_errors: 0,
+            last_error: None,
+            notices: VecDeque::new(),
+        })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.own.local_port()
+    }
+
+    /// What the kernel will charge to a receiving socket before it drops.
+    pub fn receive_buffer(&self) -> usize {
+        self.own.receive_buffer()
+    }
+
+    /// The sockets never become fewer.
+    pub fn count(&self) -> usize {
+        FIRST_GROUP + self.groups.len()
+    }
+
+    #[inline]
+    pub fn get(&mut self, index: usize) -> &mut UdpSocket {
+        match index {
+            OWN => &mut self.own,
+            BEACONS => &mut self.beacons,
+            LANES_OUT => &mut self.lanes_out,
+            _ => self.groups.socket_mut(index - FIRST_GROUP),
+        }
+    }
+
+    pub fn descriptor(&mut self, index: usize) -> BorrowedFd<'_> {
+        (*self.get(index)).as_fd()
+    }
+
+    pub fn notice(&mut self, notice: Notice) {
+        if self.notices.len() < MAX_NOTICES {
+            self.notices.push_back(notice);
+        }
+    }
+
+    /// A packet that the kernel refuses is as good as lost on the wire, and is repaired alike.
+    #[cold]
+    fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
+        self.send_errors += packets as u64;
+        if self.last_error.replace(error.kind()) != Some(error.kind()) {
+            self.notice(Notice::SendFailed { to, error: error.to_string() });
+        }
+    }
+}
+
+impl Wire for Sockets {
+    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        let (socket, full, to) = match route {
+            Route::Group(to) => (&mut self.lanes_out, &mut self.full.1, to),
+            Route::Unicast(to) => (&mut self.own, &mut self.full.0, to),
+            Route::Beacon => {
+                if let Some(local) = &mut self.local_beacons {
+                    drop(local.send(Some(self.beacon_group), packets));
+                }
+                (&mut self.own, &mut self.full.0, self.beacon_group.into())
+            }
+        };
+        let SocketAddr::V4(address) = to else {
+            self.refused(to, &io::ErrorKind::Unsupported.into(), packets.len());
+            return packets.len();
+        };
+        let sent = socket.send(Some(address), packets);
+        if let Some(error) = sent.error {
+            self.refused(to, &error, packets.len() - sent.count);
+            return packets.len();
+        }
+        *full |= sent.count < packets.len();
+        sent.count
+    }
+
+    fn join(&mut self, group: SocketAddr) {
+        let joined = match group {
+            SocketAddr::V4(group) => self.groups.join(group),
+            SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
+        };
+        if let Err(error) = joined {
+            self.notice(Notice::JoinFailed { group, error: error.to_string() });
+        }
+    }
+
+    fn leave(&mut self, group: SocketAddr) {
+        if let SocketAddr::V4(group) = group {
+            self.groups.leave(group);
+        }
+    }
+}
