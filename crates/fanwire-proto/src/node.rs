@@ -144,7 +144,7 @@ impl Node {
                 self.outbound.on_nak(now, from, node, nak, log);
             }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
-                if self.outbound.check_cookie(from, node, ask)
+                if self.outbound.check_cookie(now, from, node, ask)
                     && self.directory.enrol(now, header, from).is_some()
                 {
                     self.outbound.on_subscribe(now, from, node, ask, log);
@@ -297,6 +297,11 @@ impl Node {
     /// The subscriptions that are sure to get the topic's next message.
     pub fn subscribers(&self, topic: TopicId) -> usize {
         self.outbound.subscribers(topic)
+    }
+
+    /// The node is still giving running subscribers time to join.
+    pub fn is_holding(&self) -> bool {
+        self.outbound.is_holding()
     }
 
     /// Everything published has been sent once.

@@ -24,13 +24,20 @@ impl Outbound {
     }
 
     /// Whether the sender has shown that it receives at `from`. If not, it is told how to.
-    pub fn check_cookie(&mut self, from: SocketAddr, node: NodeId, ask: &Subscribe<'_>) -> bool {
+    pub fn check_cookie(
+        &mut self,
+        now: Time,
+        from: SocketAddr,
+        node: NodeId,
+        ask: &Subscribe<'_>,
+    ) -> bool {
         let mut hasher = DefaultHasher::new();
         (self.secret, from, node).hash(&mut hasher);
         let cookie = hasher.finish().max(1);
         if ask.cookie != cookie {
             let retry = Retry { challenge: ask.challenge, stamp: ask.stamp, cookie };
             self.reply(from, Packet::Retry(retry));
+            self.hold.iter_mut().for_each(|hold| hold.extend(now));
         }
         ask.cookie == cookie
     }

@@ -3,6 +3,7 @@
 mod admission;
 mod cut;
 mod feedback;
+mod hold;
 mod lane;
 mod lanes;
 mod member;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::hold::Hold;
 pub use self::lane::Backlog;
 use self::lanes::Lanes;
 use self::member::Member;
@@ -51,8 +53,7 @@ pub(crate) struct Outbound {
     staging: Vec<u8>,
     replies: Vec<(SocketAddr, Packet<'static>)>,
     last_cut: CutId,
-    /// Nothing is published until then, so that running subscribers can answer.
-    hold_until: Option<Time>,
+    hold: Option<Hold>,
     /// No member has anything to send before this.
     members_due: Time,
     watch_due: Time,
@@ -71,11 +72,15 @@ impl Outbound {
             staging: Vec::new(),
             replies: Vec::new(),
             last_cut: CutId::default(),
-            hold_until: None,
+            hold: None,
             members_due: Time::NEVER,
             watch_due: Time::NEVER,
             ending: false,
         }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.hold.is_some()
     }
 
     pub fn topic_count(&self) -> usize {
@@ -84,7 +89,7 @@ impl Outbound {
 
     #[inline]
     pub fn run_timers(&mut self, now: Time, log: &mut Log) {
-        self.hold_until.take_if(|until| *until <= now);
+        self.hold.take_if(|hold| hold.until <= now);
         if now >= self.watch_due {
             self.watch_for_stalls(now, log);
         }
@@ -134,7 +139,10 @@ impl Outbound {
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        let own = self.members_due.min(self.watch_due).min(self.hold_until.unwrap_or(Time::NEVER));
+        let own = self
+            .members_due
+            .min(self.watch_due)
+            .min(self.hold.map_or(Time::NEVER, |hold| hold.until));
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
     }
 
@@ -153,7 +161,7 @@ impl Outbound {
     /// Ends every stream, behind what has been published.
     pub fn end(&mut self, log: &mut Log) {
         self.ending = true;
-        self.hold_until = None;
+        self.hold = None;
         let everyone = self.members.iter().filter(|(_, member)| member.session.is_some());
         self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), log);
         self.lanes.iter_mut().for_each(|lane| lane.inquiring = true);

@@ -1,6 +1,7 @@
 //! The way in for topics and messages.
 
 use super::Outbound;
+use super::hold::Hold;
 use super::lane::Backlog;
 use super::packer::Store;
 use super::topics::Listener;
@@ -57,9 +58,7 @@ impl Outbound {
             return Ok(id);
         }
         match self.topics.len() {
-            0 if !self.config.discovery_hold.is_zero() => {
-                self.hold_until = Some(now + self.config.discovery_hold);
-            }
+            0 => self.hold = Hold::start(now, self.config.discovery_hold),
             MAX_TOPICS.. => return Err(TopicRefusal::TooMany),
             _ => {}
         }
@@ -109,7 +108,7 @@ impl Outbound {
         if len > self.max_message() {
             return Err(Refusal::TooLarge { limit: self.max_message() });
         }
-        if self.hold_until.is_some() {
+        if self.is_holding() {
             return Err(Refusal::Busy);
         }
         let Some(lane) = self.lanes.get(self.topics.route(topic).1) else { return Ok(()) };

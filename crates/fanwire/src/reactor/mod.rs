@@ -30,6 +30,14 @@ pub(crate) fn now() -> Time {
     Time::from_nanos(monotonic_ns())
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Open,
+    /// The streams end once the outbox is empty and the discovery hold is over.
+    Draining,
+    Closing,
+}
+
 /// What exists only while the node is open.
 #[derive(Debug)]
 struct Network {
@@ -47,7 +55,7 @@ pub(crate) struct Reactor {
     inboxes: Inboxes,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
-    closing: bool,
+    phase: Phase,
     discarded: u64,
     tidy_due: Time,
     /// When the sockets were last read.
@@ -69,7 +77,7 @@ impl Reactor {
             inboxes: Inboxes::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
-            closing: false,
+            phase: Phase::Open,
             discarded: 0,
             tidy_due: Time::ZERO,
             last_read: Time::ZERO,
@@ -94,9 +102,6 @@ impl Reactor {
         if flush {
             self.node.flush();
         }
-        if self.closing && self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty()) {
-            self.node.close(self.last_read);
-        }
         let mut unsent = self.send(self.last_read);
         if let Some(outbox) = &mut self.outbox {
             // What was just sent or timed out may be what the oldest message waited for.
@@ -105,6 +110,11 @@ impl Reactor {
                 unsent |= !outbox.is_stuck();
             }
             outbox.open_gates(&self.node);
+        }
+        if self.phase == Phase::Draining && self.has_published_all() && !self.node.is_holding() {
+            self.phase = Phase::Closing;
+            self.node.close(self.last_read);
+            unsent = true;
         }
         if self.last_read >= self.tidy_due {
             self.tidy();
@@ -163,7 +173,8 @@ impl Reactor {
         passive: bool,
         inbox: InboxWriter,
     ) -> Result<SubscriptionId> {
-        let network = self.network.as_mut().filter(|_| !self.closing).ok_or(Error::Closed)?;
+        let network =
+            self.network.as_mut().filter(|_| self.phase == Phase::Open).ok_or(Error::Closed)?;
         let subscription = self.node.subscribe(patterns, passive).ok_or(Error::Limit {
             what: "patterns",
             limit: fanwire_proto::limits::MAX_PATTERNS,
@@ -199,21 +210,25 @@ impl Reactor {
 
     /// Everything that was accepted has been sent once.
     pub fn is_drained(&self) -> bool {
-        self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty()) && self.node.is_drained()
+        self.has_published_all() && self.node.is_drained()
+    }
+
+    fn has_published_all(&self) -> bool {
+        self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty())
     }
 
     pub fn begin_closing(&mut self) {
-        self.closing = true;
+        self.phase = self.phase.max(Phase::Draining);
     }
 
     pub fn is_closing(&self) -> bool {
-        self.closing
+        self.phase != Phase::Open
     }
 
     /// Ends the streams where they are, says farewell and closes the sockets.
     pub fn stop(&mut self) {
         let Some(mut network) = self.network.take() else { return };
-        self.closing = true;
+        self.phase = Phase::Closing;
         self.discarded = self.outbox.as_mut().map_or(0, OutboxReader::discard);
         self.node.close(now());
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);
