@@ -1,0 +1,275 @@
+//! What a follower received: the checks on each message, and their result.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use fanwire_sys::monotonic_ns;
+use serde::{Deserialize, Serialize};
+
+use crate::latency::{Latency, Recorder};
+use crate::note::Plan;
+use crate::payload;
+
+/// Everything that can be wrong with a run's messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Faults {
+    /// Sent and not delivered.
+    pub lost: u64,
+    /// Repeats, steps backwards, and gaps that no loss event announced.
+    pub disordered: u64,
+    /// Delivered with the wrong content or length.
+    pub damaged: u64,
+}
+
+impl Faults {
+    pub fn is_none(&self) -> bool {
+        *self == Faults::default()
+    }
+}
+
+impl Add for Faults {
+    type Output = Faults;
+
+    fn add(self, other: Faults) -> Faults {
+        Faults {
+            lost: self.lost.saturating_add(other.lost),
+            disordered: self.disordered.saturating_add(other.disordered),
+            damaged: self.damaged.saturating_add(other.damaged),
+        }
+    }
+}
+
+/// The time from when each message was due to be sent until it was delivered, or why it is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OneWay {
+    Measured(Latency),
+    FlatOut,
+    DifferentClocks,
+    NothingArrived,
+}
+
+impl OneWay {
+    /// The figures, or a phrase that says why there are none.
+    pub fn latency(self) -> Result<Latency, &'static str> {
+        match self {
+            OneWay::Measured(latency) => Ok(latency),
+            OneWay::FlatOut => Err("flat out it would only measure queues; give a rate"),
+            OneWay::DifferentClocks => Err("the halves do not share a clock; use round trips"),
+            OneWay::NothingArrived => Err("no message arrived"),
+        }
+    }
+
+    fn worst(self, other: OneWay) -> OneWay {
+        match (self, other) {
+            (OneWay::Measured(a), OneWay::Measured(b)) => OneWay::Measured(a.worst(b)),
+            (OneWay::Measured(_), absent) | (absent, _) => absent,
+        }
+    }
+}
+
+/// One receiver's account of a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub size: usize,
+    /// The rate that the sender aimed for.
+    pub rate: Option<u64>,
+    pub sent: u64,
+    pub messages: u64,
+    pub faults: Faults,
+    /// From just before the first message was sent until just after the last arrived.
+    pub elapsed: Duration,
+    pub one_way: OneWay,
+}
+
+impl Delivery {
+    pub fn messages_per_second(&self) -> f64 {
+        per_second(self.messages, self.elapsed)
+    }
+
+    /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults.
+    pub fn worst(self, other: Delivery) -> Delivery {
+        Delivery {
+            messages: self.messages.min(other.messages),
+            faults: self.faults + other.faults,
+            elapsed: self.elapsed.max(other.elapsed),
+            one_way: self.one_way.worst(other.one_way),
+            ..self
+        }
+    }
+}
+
+pub(crate) fn per_second(count: u64, elapsed: Duration) -> f64 {
+    if elapsed.is_zero() { 0.0 } else { count as f64 / elapsed.as_secs_f64() }
+}
+
+/// Checks and counts the messages of one round.
+#[derive(Debug)]
+pub(crate) struct Tally {
+    size: usize,
+    rate: Option<u64>,
+    timed: bool,
+    began: u64,
+    next_seq: u64,
+    messages: u64,
+    faults: Faults,
+    latency: Recorder,
+}
+
+impl Tally {
+    /// Starts a round whose opening note had the number `seq`.
+    pub fn begin(plan: &Plan, seq: u64, own_boot_id: Option<&str>) -> Tally {
+        let same_clock = own_boot_id.is_some() && own_boot_id == plan.boot_id.as_deref();
+        let mut latency = Recorder::new();
+        latency.reset();
+        Tally {
+            size: plan.size,
+            rate: plan.rate,
+            timed: plan.rate.is_some() && same_clock,
+            next_seq: seq + 1,
+            messages: 0,
+            faults: Faults::default(),
+            latency,
+            began: monotonic_ns(),
+        }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Accounts for the numbers `first..=last`. False if they have been seen before.
+    #[inline]
+    pub fn advance(&mut self, first: u64, last: u64) -> bool {
+        if first != self.next_seq {
+            self.faults.disordered += 1;
+            if last < self.next_seq {
+                return false;
+            }
+        }
+        self.next_seq = last.wrapping_add(1);
+        true
+    }
+
+    #[inline]
+    pub fn message(&mut self, seq: u64, data: &[u8]) {
+        if !self.advance(seq, seq) {
+            return;
+        }
+        self.messages += 1;
+        if data.len() != self.size || !payload::is_intact(data, seq) {
+            self.faults.damaged += 1;
+        } else if self.timed {
+            self.time(data);
+        }
+    }
+
+    fn time(&mut self, data: &[u8]) {
+        match payload::due(data).and_then(|due| monotonic_ns().checked_sub(due)) {
+            Some(latency) => self.latency.record(latency),
+            // It arrived before it was due: time namespaces share a boot id but not a clock.
+            None => self.timed = false,
+        }
+    }
+
+    pub fn finish(&self, sent: u64) -> Delivery {
+        let elapsed = Duration::from_nanos(monotonic_ns() - self.began);
+        let one_way = match self.rate {
+            None => OneWay::FlatOut,
+            Some(_) if !self.timed => OneWay::DifferentClocks,
+            Some(_) => self.latency.summary().map_or(OneWay::NothingArrived, OneWay::Measured),
+        };
+        let miscount = Faults {
+            lost: sent.saturating_sub(self.messages),
+            disordered: self.messages.saturating_sub(sent),
+            damaged: 0,
+        };
+        Delivery {
+            size: self.size,
+            rate: self.rate,
+            sent,
+            messages: self.messages,
+            faults: self.faults + miscount,
+            elapsed,
+            one_way,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::note::Round;
+    use crate::payload::Payload;
+
+    const SIZE: usize = 100;
+
+    fn begin(rate: Option<u64>, own_boot_id: &str) -> Tally {
+        let plan = Plan { round: Round::Measured, size: SIZE, rate, boot_id: Some("here".into()) };
+        Tally::begin(&plan, 0, Some(own_boot_id))
+    }
+
+    fn deliver(tally: &mut Tally, numbers: impl IntoIterator<Item = u64>, due: u64) {
+        let mut payload = Payload::new(SIZE);
+        payload.set_due(due);
+        numbers.into_iter().for_each(|seq| tally.message(seq, payload.numbered(seq)));
+    }
+
+    fn faults_of(numbers: &[u64], sent: u64) -> Faults {
+        let mut tally = begin(None, "here");
+        deliver(&mut tally, numbers.iter().copied(), 0);
+        tally.finish(sent).faults
+    }
+
+    #[test]
+    fn repeats_gaps_and_a_missing_tail_are_faults() {
+        let faults = |lost, disordered| Faults { lost, disordered, damaged: 0 };
+        assert_eq!(faults_of(&[1, 2, 3], 3), faults(0, 0));
+        assert_eq!(faults_of(&[1, 2, 2, 3], 3), faults(0, 1));
+        assert_eq!(faults_of(&[1, 3], 3), faults(1, 1));
+        assert_eq!(faults_of(&[1, 3, 2], 3), faults(1, 2));
+        assert_eq!(faults_of(&[1, 2], 3), faults(1, 0));
+    }
+
+    #[test]
+    fn an_announced_loss_is_not_disorder() {
+        let mut tally = begin(None, "here");
+        tally.advance(1, 4);
+        deliver(&mut tally, [5], 0);
+        assert_eq!(tally.finish(5).faults, Faults { lost: 4, ..Faults::default() });
+    }
+
+    #[test]
+    fn wrong_content_and_wrong_length_are_damage() {
+        let mut tally = begin(None, "here");
+        tally.message(1, Payload::new(SIZE).numbered(9));
+        tally.message(2, Payload::new(SIZE - 1).numbered(2));
+        assert_eq!(tally.finish(2).faults, Faults { damaged: 2, ..Faults::default() });
+    }
+
+    #[test]
+    fn latency_runs_from_the_due_time() {
+        let mut tally = begin(Some(1), "here");
+        deliver(&mut tally, [1], monotonic_ns() - 1_000_000_000);
+        assert!(tally.finish(1).one_way.latency().unwrap().p50_ns >= 1_000_000_000);
+    }
+
+    #[test]
+    fn latency_is_withheld_unless_the_clock_is_shared() {
+        for (own_boot_id, due) in [("elsewhere", 0), ("here", u64::MAX)] {
+            let mut tally = begin(Some(1), own_boot_id);
+            deliver(&mut tally, [1], due);
+            assert_eq!(tally.finish(1).one_way, OneWay::DifferentClocks);
+        }
+    }
+
+    #[test]
+    fn the_worst_of_two_receivers_hides_neither() {
+        let (mut whole, mut short) = (begin(Some(1), "here"), begin(Some(1), "elsewhere"));
+        deliver(&mut whole, 1..=3, 0);
+        deliver(&mut short, 1..=2, 0);
+        let worst = whole.finish(3).worst(short.finish(3));
+        assert_eq!((worst.messages, worst.faults.lost), (2, 1));
+        assert_eq!(worst.one_way, OneWay::DifferentClocks);
+    }
+}

@@ -1,0 +1,73 @@
+use std::io;
+use std::time::Duration;
+
+use fanwire::NodeId;
+
+use crate::payload::TIMED_SIZE;
+use crate::workload::MAX_RATE;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a run gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Node(#[from] fanwire::Error),
+
+    #[error(
+        "a message holds at most {limit} bytes, not {0}; choose a smaller size",
+        limit = fanwire::MAX_MESSAGE
+    )]
+    TooLarge(usize),
+
+    #[error(
+        "a message of {0} bytes has no room for its number and its send time, which a paced \
+         stream needs; choose a size of {TIMED_SIZE} or more, or give no rate"
+    )]
+    TooSmallToTime(usize),
+
+    #[error(
+        "{0} messages a second cannot be scheduled; choose a rate from 1 to {MAX_RATE}, or give \
+         none to run flat out"
+    )]
+    Rate(u64),
+
+    #[error("the run would measure nothing; choose a count and a duration above zero")]
+    NothingToMeasure,
+
+    #[error(
+        "found {found} of {wanted} `{command}` in {waited:?}; start the other half with the same \
+         domain and topic, and name an interface on both if it is on another host"
+    )]
+    NoPartner { command: &'static str, found: usize, wanted: usize, waited: Duration },
+
+    #[error(
+        "the run made no progress for {0:?}; check the other half and the network, or allow a \
+         longer timeout"
+    )]
+    Stalled(Duration),
+
+    #[error(
+        "the other half (node {0}) left before the run was over; see what it printed, and run both \
+         again"
+    )]
+    PartnerLeft(NodeId),
+
+    #[error("interrupted before anything was measured")]
+    Interrupted,
+
+    #[error("core {cpu} is not available to this process; choose one of {allowed:?}")]
+    NoSuchCpu { cpu: usize, allowed: Vec<usize> },
+
+    #[error("a child process ended before it was ready: {reason}")]
+    ChildFailed { exit_code: Option<i32>, reason: String },
+
+    #[error("could not {action}: {source}; check this process's limits (`ulimit -a`)")]
+    System { action: &'static str, source: io::Error },
+}
+
+impl Error {
+    pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Error {
+        move |source| Error::System { action, source }
+    }
+}

@@ -1,0 +1,105 @@
+//! Latency histograms and their summaries.
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+const LONGEST_NS: u64 = 3_600_000_000_000;
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+/// A histogram with fixed bounds, so that recording never allocates. Over an hour counts as an hour.
+#[derive(Debug)]
+pub(crate) struct Recorder(Histogram<u64>);
+
+impl Recorder {
+    pub fn new() -> Recorder {
+        let histogram = Histogram::new_with_bounds(1, LONGEST_NS, SIGNIFICANT_DIGITS);
+        Recorder(histogram.expect("the bounds are valid constants"))
+    }
+
+    /// Also touches every page, so that none faults in during a measurement.
+    pub fn reset(&mut self) {
+        self.0.reset();
+    }
+
+    #[inline]
+    pub fn record(&mut self, nanoseconds: u64) {
+        self.0.saturating_record(nanoseconds);
+    }
+
+    pub fn summary(&self) -> Option<Latency> {
+        let at = |quantile| self.0.value_at_quantile(quantile);
+        (!self.0.is_empty()).then(|| Latency {
+            min_ns: self.0.min(),
+            p50_ns: at(0.5),
+            p90_ns: at(0.9),
+            p99_ns: at(0.99),
+            p999_ns: at(0.999),
+            p9999_ns: at(0.9999),
+            max_ns: self.0.max(),
+        })
+    }
+}
+
+/// Percentiles, exact to 0.1%.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Latency {
+    pub min_ns: u64,
+    pub p50_ns: u64,
+    pub p90_ns: u64,
+    pub p99_ns: u64,
+    pub p999_ns: u64,
+    pub p9999_ns: u64,
+    pub max_ns: u64,
+}
+
+impl Latency {
+    /// The higher of the two at each percentile.
+    pub fn worst(self, other: Latency) -> Latency {
+        Latency {
+            min_ns: self.min_ns.max(other.min_ns),
+            p50_ns: self.p50_ns.max(other.p50_ns),
+            p90_ns: self.p90_ns.max(other.p90_ns),
+            p99_ns: self.p99_ns.max(other.p99_ns),
+            p999_ns: self.p999_ns.max(other.p999_ns),
+            p9999_ns: self.p9999_ns.max(other.p9999_ns),
+            max_ns: self.max_ns.max(other.max_ns),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_within_a_thousandth() {
+        let mut recorder = Recorder::new();
+        (1..=100_000).for_each(|value| recorder.record(value));
+        let latency = recorder.summary().unwrap();
+        for (found, exact) in [
+            (latency.min_ns, 1),
+            (latency.p50_ns, 50_000),
+            (latency.p90_ns, 90_000),
+            (latency.p99_ns, 99_000),
+            (latency.p999_ns, 99_900),
+            (latency.max_ns, 100_000),
+        ] {
+            assert!(found.abs_diff(exact) <= exact / 1000, "{found} for {exact}");
+        }
+    }
+
+    #[test]
+    fn a_value_beyond_the_bounds_still_counts() {
+        let mut recorder = Recorder::new();
+        recorder.record(u64::MAX);
+        assert!(recorder.summary().unwrap().max_ns >= LONGEST_NS);
+    }
+
+    #[test]
+    fn no_samples_give_no_figures() {
+        let mut recorder = Recorder::new();
+        recorder.record(5);
+        recorder.reset();
+        assert_eq!(recorder.summary(), None);
+    }
+}

@@ -1,0 +1,31 @@
+//! The workloads behind `fanwire bench` and `fanwire demo`. They use only Fanwire's public API.
+//!
+//! A benchmark has a leading half ([`ping`], [`send`]) and a following half ([`pong`], [`recv`]),
+//! which learns the workload from its leader. A run is two rounds of the same code, of which the
+//! first is the warm-up and is thrown away. Each round is opened and closed by a note that every
+//! follower answers, so nothing left over from the warm-up is counted in the measurement.
+#![forbid(unsafe_code)]
+
+pub mod copy;
+mod delivery;
+mod error;
+pub mod feed;
+mod follower;
+mod latency;
+mod leader;
+mod link;
+mod note;
+mod payload;
+pub mod process;
+mod round_trip;
+mod schedule;
+mod stream;
+mod workload;
+
+pub use delivery::{Delivery, Faults, OneWay};
+pub use error::{Error, Result};
+pub use follower::{pong, recv};
+pub use latency::Latency;
+pub use round_trip::{RoundTrips, ping};
+pub use stream::send;
+pub use workload::{Idle, Limit, Options, Workload};

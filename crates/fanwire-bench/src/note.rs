@@ -1,0 +1,76 @@
+//! What the halves tell each other between rounds.
+//!
+//! Notes share a topic with the workload, which keeps the two in order. They are told apart by
+//! length alone, so the hot path makes one comparison and even an empty message can be measured.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Delivery;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Note {
+    /// From the leader, repeated until every follower is `Ready`.
+    Begin(Plan),
+    Ready {
+        round: Round,
+    },
+    /// From the leader, repeated until every follower has sent its `Report`.
+    End {
+        round: Round,
+        sent: u64,
+    },
+    Report {
+        round: Round,
+        delivery: Delivery,
+    },
+    /// From `pong`: the pings up to this number were lost, so no echo will come.
+    Missed {
+        last: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Round {
+    Warmup,
+    Measured,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub round: Round,
+    pub size: usize,
+    /// Set if the messages carry the time at which they were due.
+    pub rate: Option<u64>,
+    /// Names the leader's monotonic clock.
+    pub boot_id: Option<String>,
+}
+
+impl Note {
+    /// The result is never `workload_size` bytes long.
+    pub fn encode(&self, workload_size: usize) -> Vec<u8> {
+        let mut bytes = serde_json::to_vec(self).expect("a note is plain data");
+        if bytes.len() == workload_size {
+            bytes.push(b' ');
+        }
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Note> {
+        serde_json::from_slice(bytes).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_never_has_the_length_of_the_workload() {
+        let note = Note::End { round: Round::Measured, sent: 12 };
+        for size in 0..100 {
+            let bytes = note.encode(size);
+            assert_ne!(bytes.len(), size);
+            assert_eq!(Note::decode(&bytes), Some(note.clone()));
+        }
+    }
+}

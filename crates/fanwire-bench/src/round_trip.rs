@@ -1,0 +1,110 @@
+//! The leading half of serial round trips.
+
+use std::time::Duration;
+
+use fanwire::{Event, Node};
+use fanwire_sys::monotonic_ns;
+
+use crate::delivery::per_second;
+use crate::latency::Recorder;
+use crate::leader::Leader;
+use crate::link::{NAP, Patience};
+use crate::note::Note;
+use crate::payload::{self, Payload};
+use crate::schedule::Schedule;
+use crate::workload::Pairing;
+use crate::{Faults, Latency, Options, Result, Workload};
+
+/// The result of [`ping`].
+#[derive(Clone, Copy, Debug)]
+pub struct RoundTrips {
+    /// How many came back.
+    pub completed: u64,
+    /// In both directions.
+    pub faults: Faults,
+    pub elapsed: Duration,
+    /// `None` if none came back.
+    pub latency: Option<Latency>,
+}
+
+impl RoundTrips {
+    pub fn per_second(&self) -> f64 {
+        per_second(self.completed, self.elapsed)
+    }
+}
+
+/// Sends one message at a time to a node that runs [`pong`](crate::pong), and times each echo. At a
+/// rate, each is timed from when it was due. The other half ends when `node` closes.
+pub fn ping(node: &Node, options: &Options<'_>, workload: Workload) -> Result<RoundTrips> {
+    workload.check()?;
+    let mut payload = Payload::new(workload.size);
+    let mut recorder = Recorder::new();
+    let mut leader = Leader::gather(node, options, workload, Pairing::ROUND_TRIP, 1)?;
+    let (mut trips, far_end) =
+        leader.measure(|leader, schedule| round(leader, schedule, &mut payload, &mut recorder))?;
+    for delivery in far_end.values() {
+        // A ping that was lost or damaged on the way out has been counted already, by its echo.
+        trips.faults.disordered += delivery.faults.disordered;
+    }
+    Ok(trips)
+}
+
+fn round(
+    leader: &mut Leader<'_>,
+    schedule: &mut Schedule,
+    payload: &mut Payload,
+    recorder: &mut Recorder,
+) -> Result<RoundTrips> {
+    recorder.reset();
+    let mut faults = Faults::default();
+    let mut now = monotonic_ns();
+    while let Some(due) = leader.await_turn(schedule, &mut now)? {
+        let seq = leader.outbox.next_seq();
+        leader.outbox.publish(payload.numbered(seq))?;
+        let echoed = await_echo(leader, seq, &mut faults)?;
+        // One reading ends this trip and begins the next, so no time goes uncounted.
+        now = monotonic_ns();
+        if echoed {
+            recorder.record(now - due);
+        } else {
+            faults.lost += 1;
+        }
+    }
+    Ok(RoundTrips {
+        completed: schedule.sent() - faults.lost,
+        faults,
+        elapsed: Duration::from_nanos(now - schedule.start()),
+        latency: recorder.summary(),
+    })
+}
+
+/// False if the ping or its echo was lost.
+#[inline]
+fn await_echo(leader: &mut Leader<'_>, seq: u64, faults: &mut Faults) -> Result<bool> {
+    let size = leader.workload.size;
+    let mut patience = Patience::new(leader.options);
+    let mut echoed = None;
+    loop {
+        leader.listen(NAP, |event| match event {
+            Event::Message(echo) if echo.data.len() == size => {
+                faults.disordered += u64::from(echoed == Some(true));
+                faults.damaged += u64::from(!payload::is_intact(echo.data, seq));
+                echoed = Some(true);
+            }
+            Event::Message(other) => match Note::decode(other.data) {
+                Some(Note::Missed { last }) if last >= seq => echoed = Some(false),
+                Some(_) => {}
+                None => {
+                    faults.damaged += 1;
+                    echoed = Some(true);
+                }
+            },
+            Event::Loss(_) => echoed = echoed.or(Some(false)),
+            _ => {}
+        })?;
+        match echoed {
+            Some(echoed) => return Ok(echoed),
+            None => patience.spend()?,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The sending half of a one-way stream.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fanwire::{Node, NodeId};
+use fanwire_sys::monotonic_ns;
+
+use crate::leader::Leader;
+use crate::payload::Payload;
+use crate::schedule::Schedule;
+use crate::workload::Pairing;
+use crate::{Delivery, Options, Result, Workload};
+
+/// Flat out, the clock is read after this many messages or bytes, whichever is less.
+const BATCH_MESSAGES: usize = 256;
+const BATCH_BYTES: usize = 1 << 20;
+/// Flat out, how often to see whether a receiver has left. Each look flushes a partial batch.
+const LOOK_INTERVAL_NS: u64 = 50_000_000;
+/// A paced sender that is behind never waits, but must still answer requests for repair.
+const BEHIND_LOOK_INTERVAL: u64 = 16;
+
+/// Streams the workload to `receivers` nodes that run [`recv`](crate::recv), and returns what each
+/// of them measured. They end when `node` closes.
+pub fn send(
+    node: &Node,
+    options: &Options<'_>,
+    workload: Workload,
+    receivers: usize,
+) -> Result<BTreeMap<NodeId, Delivery>> {
+    workload.check_stream()?;
+    let mut payload = Payload::new(workload.size);
+    let mut leader = Leader::gather(node, options, workload, Pairing::STREAM, receivers)?;
+    let ((), deliveries) = leader.measure(|leader, schedule| match workload.rate {
+        None => flat_out(leader, schedule, &mut payload),
+        Some(_) => paced(leader, schedule, &mut payload),
+    })?;
+    Ok(deliveries)
+}
+
+fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload) -> Result<()> {
+    let most = (BATCH_BYTES / leader.workload.size.max(1)).clamp(1, BATCH_MESSAGES) as u64;
+    let mut now = schedule.start();
+    let mut last_look = now;
+    while !leader.options.stopped()
+        && let Some(batch) = schedule.next_batch(now, most)
+    {
+        for _ in 0..batch {
+            leader.outbox.publish_more(payload.numbered(leader.outbox.next_seq()))?;
+        }
+        now = monotonic_ns();
+        if now - last_look >= LOOK_INTERVAL_NS {
+            leader.listen(Duration::ZERO, |_| {})?;
+            last_look = now;
+        }
+    }
+    Ok(())
+}
+
+fn paced(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload) -> Result<()> {
+    let mut now = schedule.start();
+    while let Some(due) = leader.await_turn(schedule, &mut now)? {
+        payload.set_due(due);
+        leader.outbox.publish(payload.numbered(leader.outbox.next_seq()))?;
+        if schedule.sent().is_multiple_of(BEHIND_LOOK_INTERVAL) {
+            leader.listen(Duration::ZERO, |_| {})?;
+        }
+        now = monotonic_ns();
+    }
+    Ok(())
+}

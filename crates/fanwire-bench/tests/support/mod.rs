@@ -1,0 +1,37 @@
+//! Both halves of a run in one process, in a domain of their own.
+
+use std::thread;
+use std::time::Duration;
+
+use fanwire::{Node, Settings};
+use fanwire_bench::{Idle, Limit, Options, Workload, process};
+
+pub const BLOCKING: Options<'static> = Options {
+    topic: "test",
+    idle: Idle::Block,
+    timeout: Some(Duration::from_secs(60)),
+    stop: || false,
+};
+
+pub fn private(settings: &[(&str, &str)]) -> Settings {
+    let base = Settings::new().domain(process::run_id().unwrap());
+    settings.iter().fold(base, |all, (name, value)| all.set(name, value).unwrap())
+}
+
+pub fn counted(size: usize, count: u64) -> Workload {
+    Workload { size, rate: None, warmup: Duration::from_millis(10), limit: Limit::count(count) }
+}
+
+/// Runs each half on a node of its own, which closes when that half returns.
+pub fn pair<L, F: Send>(
+    settings: &Settings,
+    leader: impl FnOnce(&Node) -> L,
+    follower: impl FnOnce(&Node) -> F + Send,
+) -> (L, F) {
+    let open = || Node::open(settings.clone()).unwrap();
+    thread::scope(|scope| {
+        let following = scope.spawn(|| follower(&open()));
+        let led = leader(&open());
+        (led, following.join().unwrap())
+    })
+}
