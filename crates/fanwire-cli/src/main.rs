@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
+mod demo;
 mod framing;
 mod hints;
 mod interrupt;
@@ -24,19 +26,25 @@ use clap::Parser;
 #[command(after_help = "Exit codes: 0 done, 1 error, 2 wrong arguments or settings, \
                         3 messages lost, 4 timed out.")]
 enum Command {
+    /// Multicast a stream to subscribers on this host, with packet loss, and verify every copy
+    Demo(demo::Args),
     /// Publish a message, a file or standard input
     Pub(publish::Args),
     /// Write the messages of matching topics to standard output
     Sub(subscribe::Args),
     /// List nodes, topics and subscriptions
     Ls(list::Args),
+    /// Measure round trips and streams
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo(args) => demo::run(args),
         Command::Pub(args) => publish::run(args),
         Command::Sub(args) => subscribe::run(args),
         Command::Ls(args) => list::run(args),
+        Command::Bench(args) => bench::run(args),
     };
     match result {
         Ok(outcome) => outcome.exit_code(),

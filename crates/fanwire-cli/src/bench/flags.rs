@@ -1,0 +1,153 @@
+//! The flags that every half of a benchmark takes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches, Command};
+use fanwire::units::{parse_count, parse_duration, parse_size};
+use fanwire::{Reactor, Settings};
+use fanwire_bench::{Idle, Limit, Options, Workload, process};
+
+use super::failure;
+use crate::interrupt;
+use crate::node_args::NodeArgs;
+use crate::outcome::Failure;
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(2);
+
+#[derive(Debug, clap::Args)]
+pub struct LeaderFlags {
+    /// Wait for the other half to be started elsewhere, instead of starting it on this host
+    #[arg(long)]
+    pub remote: bool,
+    #[command(flatten)]
+    pub common: Flags,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Flags {
+    /// Bytes in each message
+    #[arg(long, default_value = "256", value_parser = parse_size)]
+    size: u64,
+    /// Measure this many messages, such as 100k
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    count: Option<u64>,
+    /// Measure for this long [default: 2s, unless --count is given]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Run for this long before measuring
+    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = parse_duration)]
+    warmup: Duration,
+    /// Send N messages a second, and time each from when it was due [default: flat out]
+    #[arg(long, value_name = "N", value_parser = |text: &str| parse_count(text.trim_end_matches("/s")))]
+    rate: Option<u64>,
+    /// Drive the node from the measuring loop and never sleep; takes a whole core for each half
+    #[arg(long)]
+    pub spin: bool,
+    /// Run on this core; a half that is started here gets another
+    #[arg(long, value_name = "N")]
+    pub cpu: Option<usize>,
+    /// Exit 4 after waiting this long for the other half [default: 30s if it is started here]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// The prefix of the run's topics; both halves need the same
+    #[arg(long, value_name = "NAME", default_value = "bench")]
+    pub topic: String,
+    /// Print the result as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// This half was started by the other.
+    #[arg(long, hide = true)]
+    pub child: bool,
+    #[command(flatten)]
+    reactor: ReactorFlag,
+    #[command(flatten)]
+    pub node: NodeArgs,
+}
+
+impl Flags {
+    pub fn workload(
+        &self,
+        check: fn(&Workload) -> fanwire_bench::Result<()>,
+    ) -> Result<Workload, Failure> {
+        let duration = self.duration.or(self.count.is_none().then_some(DEFAULT_DURATION));
+        let workload = Workload {
+            size: self.size.try_into().unwrap_or(usize::MAX),
+            rate: self.rate,
+            warmup: self.warmup,
+            limit: Limit { count: self.count, duration },
+        };
+        check(&workload).map_err(failure)?;
+        Ok(workload)
+    }
+
+    pub fn options(&self) -> Options<'_> {
+        Options {
+            topic: &self.topic,
+            idle: if self.spin { Idle::Spin } else { Idle::Block },
+            timeout: self.timeout,
+            stop: interrupt::requested,
+        }
+    }
+
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        fanwire::check_topic(&self.topic)?;
+        let settings = self.node.settings()?;
+        if self.spin {
+            return Ok(settings.reactor(Reactor::Caller));
+        }
+        Ok(match self.reactor.value()? {
+            Some(reactor) => settings.set("reactor", reactor)?,
+            None => settings,
+        })
+    }
+
+    /// Call before opening the node, so that its thread inherits the core and the timers.
+    pub fn settle(&self) -> Result<(), Failure> {
+        process::tighten_timers();
+        self.cpu.map_or(Ok(()), process::pin).map_err(failure)
+    }
+}
+
+/// The setting `reactor`, which [`NodeArgs`] overrides because other commands cannot honour it.
+#[derive(Debug)]
+struct ReactorFlag {
+    flag: Option<String>,
+    config: Option<PathBuf>,
+}
+
+impl ReactorFlag {
+    fn value(&self) -> Result<Option<String>, Failure> {
+        match &self.flag {
+            Some(flag) => Ok(Some(flag.clone())),
+            None => Ok(Settings::load(self.config.as_deref())?.get("reactor")?),
+        }
+    }
+}
+
+impl clap::Args for ReactorFlag {
+    fn augment_args(command: Command) -> Command {
+        let help = "Without --spin: give the node a thread of its own, or drive it from the \
+                    blocking calls [default: thread]";
+        let flag = Arg::new("reactor").long("reactor").value_name("thread|caller");
+        command.arg(flag.conflicts_with("spin").help(help))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for ReactorFlag {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self {
+            flag: matches.get_one("reactor").cloned(),
+            config: matches.get_one("config").cloned(),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
