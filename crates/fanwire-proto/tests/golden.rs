@@ -1,0 +1,237 @@
+//! Pins the wire format. The bytes here were written from `docs/wire-format.md`, field by field.
+
+use std::time::Duration;
+
+use fanwire_proto::wire::*;
+use fanwire_proto::{CutId, LaneId, NodeId, TopicId, Version, Want};
+use proptest::prelude::*;
+
+fn hex(text: &str) -> Vec<u8> {
+    let digits: Vec<_> = text.chars().filter_map(|c| c.to_digit(16)).collect();
+    digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
+}
+
+fn header() -> Header {
+    Header { domain: 7, source: NodeId::from(0x1122_3344_5566_7788) }
+}
+
+fn datagram(kind: &str, body: &str) -> Vec<u8> {
+    hex(&format!("4657 01 {kind} 07000000 8877665544332211 {body}"))
+}
+
+fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
+    let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
+    let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
+    let [a, b, c, d] = &mut [vec![], vec![], vec![], vec![]];
+    let pattern = Pattern { want: Want { subscription: Version(5), passive: true }, text: "a.*" };
+    let patterns = List::of([pattern], a);
+
+    let frames = hex("01 0800 0100 00 01 03 616263");
+    visit(
+        Packet::Data(Data { lane, number: 1 << 32, frames: Frames(&frames) }),
+        datagram("01", "03000000 0000000001000000 01 0800 0100 00 01 03 616263"),
+    );
+    visit(
+        Packet::Heartbeat(Heartbeat { lane, sent: 300, members: 9, reply: true }),
+        datagram("02", "03000000 ac02 0900 01"),
+    );
+    let (received, credit) = (300, 438);
+    visit(
+        Packet::Status(Status {
+            publisher,
+            session,
+            cut,
+            lane,
+            received,
+            credit,
+            held: false,
+            shed: true,
+        }),
+        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 02"),
+    );
+    let (round_trip, ranges) = (Duration::from_micros(40), List::of([10..11, 300..310], b));
+    visit(
+        Packet::Nak(Nak { publisher, session, cut, lane, round_trip, ranges }),
+        datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a"),
+    );
+    let (abandoned, interface, page, pages) = (LaneId(1), "10.77.0.2".parse().unwrap(), 0, 1);
+    visit(
+        Packet::Subscribe(Subscribe {
+            publisher,
+            challenge,
+            cookie,
+            stamp,
+            abandoned,
+            interface,
+            version,
+            page,
+            pages,
+            patterns,
+        }),
+        datagram(
+            "05",
+            "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
+             04 0a4d0002 05 0000 0100 0600 05 01 03 612e2a",
+        ),
+    );
+    visit(
+        Packet::Retry(Retry { challenge, stamp, cookie }),
+        datagram("06", "c100000000000000 c300000000000000 c200000000000000"),
+    );
+    let max_stall = Some(Duration::from_secs(10));
+    visit(
+        Packet::Welcome(Welcome { challenge, stamp, version, session, datagram: 1472, max_stall }),
+        datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204"),
+    );
+    visit(
+        Packet::Evicted(Evicted { subscriber: publisher, session }),
+        datagram("08", "ab00000000000000 02000000"),
+    );
+    let (solicit, publishes, subscribes, farewell) = (true, true, false, false);
+    visit(
+        Packet::Beacon(Beacon {
+            solicit,
+            publishes,
+            subscribes,
+            farewell,
+            port: 40_000,
+            version: 1,
+            key_id: 0,
+            pid: 99,
+            name: "f@h",
+        }),
+        datagram("09", "03 409c 01 00000000 63000000 03 664068"),
+    );
+    visit(
+        Packet::Query(Query { list: ListKind::Patterns, from: 6, size: 22 }),
+        datagram("0a", "01 06 00000000"),
+    );
+    let group = Some("239.192.0.9:7641".parse().unwrap());
+    let subscribers = List::of([publisher], c);
+    let topic = ListedTopic { name: "a.b", published: 2, group, subscriber_count: 1, subscribers };
+    let (topics, patterns) = (List::of([topic], d), List::EMPTY);
+    visit(
+        Packet::Listing(Listing { list: ListKind::Topics, from: 0, more: true, topics, patterns }),
+        datagram(
+            "0b",
+            "00 00 01 1a00 03 612e62 02 04 efc00009 d91d 01000000 0800 ab00000000000000 0000",
+        ),
+    );
+}
+
+fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
+    let (topic, lane, cut, name) = (TopicId(200), LaneId(3), CutId(4), "a.b");
+    let messages = [hex("00 02 6869 8080"), vec![0x55; 128]].concat();
+    visit(
+        Frame::Run(Run { topic, seq: 7, count: 3, bytes: &messages }),
+        [hex("01 8b00 0300 c801 07"), messages.clone()].concat(),
+    );
+    visit(
+        Frame::Fragment(Fragment { topic, seq: 7, total: 5000, offset: 1400, bytes: b"hi" }),
+        hex("02 0900 c801 07 8827 f80a 6869"),
+    );
+    visit(Frame::Bind { topic, name }, hex("03 0600 c801 03 612e62"));
+    let buffer = &mut vec![];
+    let sessions = List::of([LaneId(2), LaneId(9)], buffer);
+    visit(Frame::Cut { cut, sessions }, hex("04 0b00 04 0800 02000000 09000000"));
+    visit(Frame::Begin { cut, version: Version(5) }, hex("10 0200 04 05"));
+    visit(Frame::Await { lane, packet: 300 }, hex("11 0600 03000000 ac02"));
+    visit(Frame::Leave { lane }, hex("12 0400 03000000"));
+    let group = Some("239.192.0.9:7641".parse().unwrap());
+    visit(
+        Frame::Join { lane, first: 1, group, members: 2 },
+        hex("13 0e00 03000000 01 04 efc00009 d91d 0200"),
+    );
+    visit(
+        Frame::Join { lane, first: 1, group: None, members: 2 },
+        hex("13 0800 03000000 01 00 0200"),
+    );
+    visit(Frame::Topic { topic, next: 8, name }, hex("14 0700 c801 08 03 612e62"));
+    visit(Frame::Resume, hex("15 0000"));
+    visit(Frame::End, hex("16 0000"));
+}
+
+fn data_with(frames: &[u8]) -> Vec<u8> {
+    [datagram("01", "03000000 0000000000000000"), frames.to_vec()].concat()
+}
+
+fn frames_of(datagram: &[u8]) -> Result<Vec<Frame<'_>>, Rejected> {
+    match Packet::decode(datagram)?.1 {
+        Packet::Data(data) => Ok(data.frames.collect()),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn every_packet_has_its_bytes() {
+    each_golden_packet(|packet, bytes| {
+        let mut encoded = Vec::new();
+        packet.encode(header(), &mut encoded);
+        assert_eq!(encoded, bytes, "{packet:?}");
+        assert_eq!(Packet::decode(&bytes), Ok((header(), packet)));
+    });
+}
+
+#[test]
+fn every_frame_has_its_bytes() {
+    each_golden_frame(|frame, bytes| {
+        let mut encoded = Vec::new();
+        frame.encode(&mut encoded);
+        assert_eq!(encoded, bytes, "{frame:?}");
+        assert_eq!(frames_of(&data_with(&bytes)), Ok(vec![frame]));
+    });
+}
+
+#[test]
+fn later_releases_can_add_to_the_wire() {
+    each_golden_packet(|packet, bytes| {
+        if !matches!(packet, Packet::Data(_) | Packet::Query(_)) {
+            assert_eq!(Packet::decode(&[bytes, hex("ee ee ee")].concat()), Ok((header(), packet)));
+        }
+    });
+    let extended = data_with(&hex("77 0200 eeee  15 0100 ee  00 ffff"));
+    assert_eq!(frames_of(&extended), Ok(vec![Frame::Unknown, Frame::Resume]));
+    assert_eq!(Packet::decode(&datagram("7f", "")), Err(Rejected::UnknownKind(0x7F)));
+    assert_eq!(Packet::decode(&hex("4657 02 01")), Err(Rejected::UnknownVersion(2)));
+}
+
+#[test]
+fn a_packet_with_one_bad_frame_is_rejected_whole() {
+    for bad in [
+        "01 0600 0200 00 01 01 61",     // fewer messages than its count
+        "01 0700 0100 00 01 01 6162",   // bytes left over
+        "01 0500 0100 00 00 00",        // message number 0
+        "02 0600 00 01 02 01 6162",     // a fragment past its total
+        "02 0800 00 01 81808020 00 61", // a message over the limit
+        "03 0500 00 03 612e2a",         // a wildcard in a topic
+        "13 0e00 03000000 01 04 0a000001 d91d 0200", // a group that is not multicast
+        "15 0100",                      // cut short
+    ] {
+        assert_eq!(
+            frames_of(&data_with(&hex(&format!("15 0000 {bad}")))),
+            Err(Rejected::Malformed),
+            "{bad}"
+        );
+    }
+}
+
+proptest! {
+    #[test]
+    fn no_damage_makes_the_decoder_panic(damage: Vec<(usize, u8)>, keep: usize) {
+        let decode = |mut bytes: Vec<u8>| {
+            for (at, byte) in damage.iter().take(3) {
+                let len = bytes.len();
+                bytes[at % len] = *byte;
+            }
+            for bytes in [&bytes[..], &bytes[..keep % bytes.len()]] {
+                if let Ok((header, packet)) = Packet::decode(bytes) {
+                    let mut again = Vec::new();
+                    packet.encode(header, &mut again);
+                    assert_eq!(Packet::decode(&again), Ok((header, packet)));
+                }
+            }
+        };
+        each_golden_packet(|_, bytes| decode(bytes));
+        each_golden_frame(|_, bytes| decode(data_with(&bytes)));
+    }
+}

@@ -1,0 +1,8 @@
+//! The public API over real sockets on loopback. Most tests run in both reactor modes.
+
+mod back_pressure;
+mod bad_input;
+mod delivery;
+mod event_loop;
+mod lifetime;
+mod support;

@@ -1,0 +1,109 @@
+//! Steady publishing and receiving allocate nothing, on any thread. The count is process-wide, so
+//! this runs without the test harness, whose own thread allocates.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use fanwire::{Event, Node, Publisher, Reactor, Settings, Subscriber};
+use fanwire_sys::CountingAllocator;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Empty, packed, across packets, and too large for a queue's ring.
+const SIZES: [usize; 6] = [0, 32, 256, 1000, 5000, 300_000];
+
+/// Buffers are taken as they are first needed, and how many are needed at once depends on timing.
+/// So a stream is steady once it has gone a whole round without a new peak; one that allocates as
+/// it works never gets there.
+const ROUNDS: usize = 20;
+
+fn allocations_in(work: impl FnOnce()) -> u64 {
+    let before = CountingAllocator::allocations();
+    work();
+    CountingAllocator::allocations() - before
+}
+
+struct Pair {
+    nodes: [Node; 2],
+    publisher: Publisher,
+    subscriber: Subscriber,
+}
+
+impl Pair {
+    fn open(reactor: Reactor, loss: f64) -> Self {
+        // Ports of its own keep other nodes on this host, and the work of noting them, away.
+        let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
+        let settings = settings.reactor(reactor).inject_loss(loss).node_timeout(PATIENCE);
+        let nodes = [(); 2].map(|()| Node::open(settings.clone()).unwrap());
+        let (publisher, subscriber) =
+            (nodes[0].publisher("t").unwrap(), nodes[1].subscribe("t").unwrap());
+        let mut pair = Self { nodes, publisher, subscriber };
+        while pair.publisher.subscribers() == 0 {
+            pair.poll();
+        }
+        pair
+    }
+
+    /// Returns the messages received.
+    fn poll(&mut self) -> usize {
+        let mut messages = 0;
+        self.nodes[0].drive().unwrap();
+        let count = |event: Event<'_>| messages += usize::from(matches!(event, Event::Message(_)));
+        self.subscriber.poll(256, count).unwrap();
+        std::thread::yield_now();
+        messages
+    }
+
+    /// About 7,000 messages, by each way of publishing.
+    fn round(&mut self, data: &[u8]) {
+        for burst in 0..60 {
+            let size = SIZES[burst % SIZES.len()];
+            let count = (400_000 / (size + 1)).min(200);
+            for index in 0..count {
+                match index % 3 {
+                    0 => self.publisher.publish_more(&data[..size]).unwrap(),
+                    1 => self.publisher.claim(size).unwrap().commit_more(),
+                    _ => self.publisher.publish(&data[..size]).unwrap(),
+                }
+            }
+            self.publisher.flush().unwrap();
+            let mut received = 0;
+            while received < count {
+                received += self.poll();
+            }
+        }
+    }
+
+    /// The blocking calls, which a caller-driven pair on one thread cannot use.
+    fn round_trips(&mut self) {
+        for _ in 0..1000 {
+            self.publisher.publish(b"ping").unwrap();
+            assert!(matches!(self.subscriber.recv_timeout(PATIENCE), Ok(Event::Message(_))));
+        }
+    }
+}
+
+fn main() {
+    assert_eq!(allocations_in(|| drop(black_box(vec![0_u8; 8]))), 1);
+    let data = vec![7; 300_000];
+    for (reactor, loss) in
+        [Reactor::Caller, Reactor::Thread].into_iter().flat_map(|r| [(r, 0.0), (r, 0.02)])
+    {
+        let mut pair = Pair::open(reactor, loss);
+        let mut counts = Vec::with_capacity(ROUNDS);
+        while counts.last() != Some(&0) {
+            assert!(counts.len() < ROUNDS, "{reactor}, loss {loss}: allocations {counts:?}");
+            counts.push(allocations_in(|| {
+                pair.round(&data);
+                if reactor == Reactor::Thread {
+                    pair.round_trips();
+                }
+            }));
+        }
+        println!("{reactor}, loss {loss}: allocations in each round {counts:?} ... ok");
+        pair.nodes.iter().for_each(|node| drop(node.close_within(Duration::ZERO)));
+    }
+}
