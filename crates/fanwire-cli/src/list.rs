@@ -40,6 +40,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         };
         let mut heard = heard?;
         heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
+        heard.iter_mut().for_each(|peer| peer.patterns.sort());
         let (nodes, strangers) = heard.iter().partition(|peer| peer.domain == domain);
         let listing = Listing { nodes, strangers };
 

@@ -117,6 +117,7 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.value_name)
+                .allow_negative_numbers(true)
                 .help(format!("{} [default: {}]", setting.help, setting.default))
                 .help_heading("Settings (also FANWIRE_* variables, and keys of the --config file)")
         });

@@ -34,7 +34,7 @@ pub struct Args {
     /// A dotted name, such as prices.XNAS.AAPL
     topic: String,
     /// One message to publish; without it, --file or standard input is read
-    #[arg(conflicts_with = "file")]
+    #[arg(conflicts_with = "file", allow_negative_numbers = true)]
     message: Option<OsString>,
     /// Publish the messages in this file (- is standard input)
     #[arg(long)]
@@ -91,7 +91,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             progress.show(&tally);
         };
         let sent = interrupt::supervise(|| job.run(), tick)?.unwrap_or(Ok(Outcome::Done));
-        let (closed, heard) = close(node, tick)?;
+        let closed = close(node, tick)?;
+        let heard = node.peers();
         drop(progress);
         print_notices(node);
         report_incomplete(&closed, &heard);
@@ -135,7 +136,6 @@ impl Job {
         let flushed = self.publisher.flush();
         published?;
         flushed?;
-        drain(&self.node)?;
         Ok(Outcome::Done)
     }
 
@@ -182,17 +182,15 @@ fn drain(node: &Node) -> Result<(), Error> {
     }
 }
 
-/// Closes the node: at leisure, unless or until the command is interrupted. It also gives the
-/// nodes heard, which a closed node no longer knows.
-fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<(Closed, Vec<NodeInfo>), Failure> {
-    let heard = node.peers();
-    let closing = node.clone();
-    let closed = if interrupt::requested() {
-        None
-    } else {
-        interrupt::supervise(move || closing.close(), tick)?
-    };
-    Ok((closed.unwrap_or_else(|| node.close_within(HURRIED_CLOSE)), heard))
+/// Closes the node: at leisure, unless or until the command is interrupted.
+fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
+    if !interrupt::requested() {
+        let closing = node.clone();
+        if let Some(closed) = interrupt::supervise(move || closing.close(), tick)? {
+            return Ok(closed);
+        }
+    }
+    Ok(node.close_within(HURRIED_CLOSE))
 }
 
 fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {

@@ -1,0 +1,97 @@
+//! `ls`, and what the commands say when they find nobody.
+
+mod support;
+
+use serde_json::json;
+use support::{Sandbox, eventually};
+
+#[test]
+fn ls_shows_nodes_topics_and_patterns() {
+    let sandbox = Sandbox::new();
+    let subscriber = sandbox.sub("prices.* news");
+    let mut publisher = sandbox.fanwire("pub prices.a --wait-for 1").start();
+    publisher.feed("one\ntwo\n");
+    subscriber.stdout.wait_for("two\n");
+
+    let listing = sandbox.run("ls --json --listen 1s").exits(0).json();
+    let nodes = listing["nodes"].as_array().unwrap();
+    let node_of = |pid: u32| nodes.iter().find(|node| node["pid"] == pid).unwrap();
+    let (sender, receiver) = (node_of(publisher.id()), node_of(subscriber.id()));
+    assert_eq!(nodes.len(), 2);
+    assert_eq!(receiver["patterns"], json!(["news", "prices.*"]));
+    let [topic] = listing["topics"].as_array().unwrap().as_slice() else { panic!("{listing}") };
+    assert_eq!(topic["name"], "prices.a");
+    assert_eq!(topic["publisher"], sender["id"]);
+    assert_eq!(topic["published"], 2);
+    assert_eq!(topic["subscribers"], json!([receiver["id"]]));
+
+    let tables = sandbox.run("ls --listen 1s").exits(0);
+    let row = tables.text().lines().find(|row| row.starts_with("prices.a")).unwrap();
+    for node in [sender, receiver] {
+        assert!(row.contains(node["id"].as_str().unwrap()), "{row}");
+    }
+    assert!(tables.text().contains("\nprices.*  "), "{}", tables.text());
+}
+
+#[test]
+fn ls_says_so_when_it_sees_nobody() {
+    let sandbox = Sandbox::new();
+    sandbox.run("ls").exits(0).wrote("").says("no nodes").says("this host only; try --interface");
+    assert_eq!(sandbox.run("ls --json").exits(0).json()["nodes"], json!([]));
+}
+
+#[test]
+fn a_node_in_another_domain_gets_nothing_and_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let stranger = sandbox.sub("t --domain 7 --count 1");
+    sandbox.run("pub t astray --discovery-hold 1s").exits(0).says("try --domain 7");
+    sandbox.run("sub t --timeout 1s").exits(4).says("try --domain 7");
+    let listing = sandbox.run("ls --json --listen 1s").exits(0).says("try --domain 7").json();
+    assert_eq!(
+        (&listing["nodes"], &listing["other_domains"][0]["domain"]),
+        (&json!([]), &json!(7))
+    );
+
+    sandbox.run("pub t hello --domain 7 --wait-for 1").exits(0);
+    stranger.finish().exits(0).wrote("hello\n");
+}
+
+#[test]
+fn a_publisher_with_no_subscriber_says_so_and_succeeds() {
+    let finished = Sandbox::new().run("pub t hello").exits(0);
+    finished.says("no subscriber to t").says("this host only; try --interface");
+}
+
+#[test]
+fn a_subscriber_that_came_and_went_counts() {
+    let sandbox = Sandbox::new();
+    let subscriber = sandbox.sub("t --count 1");
+    let mut publisher = sandbox.fanwire("pub t").start();
+    eventually("a message gets through", || {
+        publisher.feed("hello\n");
+        !subscriber.stdout.so_far().is_empty()
+    });
+    subscriber.finish().exits(0);
+    publisher.close_input().finish().exits(0).does_not_say("no subscriber");
+}
+
+#[test]
+fn a_publisher_waits_for_subscribers_that_start_later() {
+    let sandbox = Sandbox::new();
+    let publisher = sandbox.fanwire("pub t hello --wait-for 2").start();
+    let first = sandbox.sub("t --until-end --json");
+    first.stdout.wait_for("start");
+    let second = sandbox.sub("t --until-end");
+    publisher.finish().exits(0);
+    assert_eq!(first.finish().exits(0).json_lines()[1]["data"], "hello");
+    second.finish().exits(0).wrote("hello\n");
+}
+
+#[test]
+fn too_few_subscribers_is_a_timeout_and_nothing_is_published() {
+    let sandbox = Sandbox::new();
+    let _subscriber = sandbox.sub("t");
+    let finished = sandbox.run("pub t hello --wait-for 2 --timeout 200ms --stats stats");
+    finished.exits(4).says("timed out waiting for 2 subscribers");
+    assert_eq!(sandbox.counter("stats", "messages_published"), 0);
+}

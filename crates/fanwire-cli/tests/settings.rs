@@ -1,0 +1,71 @@
+//! Settings from flags, variables and the file.
+
+mod support;
+
+use support::Sandbox;
+
+#[test]
+fn flags_win_over_variables_and_variables_over_the_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.toml", "interface = \"from-file\"\r\n");
+    let ls = |flags| sandbox.fanwire(&format!("ls {flags}"));
+    let variable = ("FANWIRE_INTERFACE", "from-variable");
+
+    ls("--config a.toml").run().exits(2).says("from-file");
+    ls("").env("FANWIRE_CONFIG", "a.toml").run().exits(2).says("from-file");
+    ls("--config a.toml").env(variable.0, variable.1).run().exits(2).says("from-variable");
+    let with_flag = ls("--config a.toml --interface from-flag").env(variable.0, variable.1);
+    with_flag.run().exits(2).says("from-flag");
+}
+
+#[test]
+fn a_misspelt_name_gets_the_right_one_wherever_it_is() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.toml", "\nlingr = \"1s\"\n");
+    sandbox.run("pub t a --lingr 1s").exits(2).says("--linger");
+    sandbox.run("pub t a --config a.toml").exits(2).says("a.toml, line 2").says("mean linger?");
+    sandbox.fanwire("pub t a").env("FANWIRE_LINGR", "1s").run().exits(2).says("FANWIRE_LINGER?");
+}
+
+#[test]
+fn a_value_that_cannot_be_honoured_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run("pub t a --ttl 0").exits(2).says("the flag --ttl").says("name no interface");
+    sandbox.run("pub t a --transport shm").exits(2).says("not in this release");
+    sandbox.run("sub t --beacon-port 9000 --data-port 9000").exits(2).says("different ports");
+    let with_key = sandbox.fanwire("pub t a").env("FANWIRE_KEY_FILE", "key").run();
+    with_key.exits(2).says("not in this release");
+}
+
+#[test]
+fn an_unknown_interface_is_refused_with_those_that_exist() {
+    Sandbox::new().run("sub t --interface nosuch0").exits(2).says("nosuch0").says("127.0.0.1");
+}
+
+#[test]
+fn the_interface_is_printed_when_one_was_named() {
+    let sandbox = Sandbox::new();
+    sandbox.run("pub t a --interface 127.0.0.0/8").exits(0).says("using interface lo (127.0.0.1)");
+    sandbox.run("pub t a").exits(0).does_not_say("using interface");
+}
+
+#[test]
+fn a_command_has_the_flags_of_its_own_side() {
+    let sandbox = Sandbox::new();
+    let flags_of = |command| {
+        let help = sandbox.run(&format!("{command} --help")).exits(0);
+        ["--domain", "--linger", "--queue", "--reactor"].map(|flag| help.text().contains(flag))
+    };
+    assert_eq!(flags_of("pub"), [true, true, false, false]);
+    assert_eq!(flags_of("sub"), [true, false, true, false]);
+    assert_eq!(flags_of("ls"), [true, false, false, false]);
+}
+
+#[test]
+fn one_file_serves_both_sides() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.toml", "linger = \"30s\"\nqueue = \"2 MiB\"\nreactor = \"caller\"\n");
+    let subscriber = sandbox.sub("t --count 1 --config a.toml");
+    sandbox.run("pub t hello --wait-for 1 --config a.toml").exits(0);
+    subscriber.finish().exits(0).wrote("hello\n");
+}

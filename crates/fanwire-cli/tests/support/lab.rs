@@ -1,0 +1,76 @@
+//! Hosts on a private network, made by `scripts/netlab`.
+
+use std::process::Command;
+
+use super::{FANWIRE, Launch, Process, Sandbox};
+
+const NETLAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/netlab");
+const INSIDE: &str = "INSIDE_NETLAB";
+
+/// Hosts 1 to N, each with `eth0` at 10.77.0.N, on one switch. They share the sandbox's folder.
+pub struct Lab {
+    pub sandbox: Sandbox,
+}
+
+impl Lab {
+    /// Runs the test called `name` again inside a new network, where it runs `story`.
+    pub fn enter(name: &str, hosts: u8, story: impl FnOnce(&Lab)) {
+        if std::env::var_os(INSIDE).is_some() {
+            return story(&Lab { sandbox: Sandbox::new() });
+        }
+        let output = Command::new(NETLAB)
+            .args(["hosts", &hosts.to_string()])
+            .arg(std::env::current_exe().unwrap())
+            .args([name, "--exact", "--ignored"])
+            .env(INSIDE, "1")
+            .output()
+            .unwrap();
+        let said = [output.stdout, output.stderr].concat();
+        let said = String::from_utf8_lossy(&said);
+        assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    }
+
+    /// The command on a host, with default ports and no interface named.
+    pub fn on(&self, host: u8, arguments: &str) -> Launch {
+        let mut command = Command::new(NETLAB);
+        command.args(["on", &format!("h{host}"), FANWIRE]);
+        self.sandbox.launch(command, arguments)
+    }
+
+    /// Starts `fanwire sub` on a host's network, and waits until it is listening.
+    pub fn sub(&self, host: u8, arguments: &str) -> Process {
+        self.on(host, &format!("sub --interface eth0 {arguments}")).start().ready()
+    }
+
+    /// Starts `fanwire pub` on the network of host 1.
+    pub fn publish(&self, arguments: &str) -> Process {
+        self.on(1, &format!("pub --interface eth0 {arguments}")).start()
+    }
+
+    /// Runs a verb of the script, such as `cut h2`.
+    pub fn netlab(&self, arguments: &str) -> Vec<u8> {
+        self.sandbox.launch(Command::new(NETLAB), arguments).run().exits(0).stdout
+    }
+
+    /// Counts the IPv4 packets that reach a host's `eth0` from another and match an nftables
+    /// expression. A later `loss`, `cut` or `heal` on that host removes the count.
+    pub fn watch(&self, host: u8, name: &str, expression: &str) -> impl Fn() -> u64 + use<'_> {
+        let rules = format!(
+            "table ip {name} {{
+                counter seen {{}}
+                chain arrivals {{
+                    type filter hook prerouting priority -500;
+                    iifname eth0 ip saddr != 10.77.0.{host} {expression} counter name seen
+                }}
+            }}\n"
+        );
+        self.sandbox.write("rules.nft", rules);
+        self.netlab(&format!("on h{host} nft -f rules.nft"));
+        let list = format!("on h{host} nft list counter ip {name} seen");
+        move || {
+            let listing = String::from_utf8(self.netlab(&list)).unwrap();
+            let mut words = listing.split_whitespace().skip_while(|word| *word != "packets");
+            words.nth(1).unwrap().parse().unwrap()
+        }
+    }
+}
