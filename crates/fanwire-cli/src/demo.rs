@@ -32,14 +32,6 @@ const OPTIONS: Options<'static> = Options {
     stop: interrupt::requested,
 };
 
-/// Flat out, a message's age is only the length of a queue, so latency gets a phase of its own.
-const PACED: Workload = Workload {
-    size: 64,
-    rate: Some(5000),
-    warmup: Duration::from_millis(100),
-    limit: Limit::duration(Duration::from_secs(1)),
-};
-
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Send the messages in this file (- is standard input) [default: a generated market feed]
@@ -154,12 +146,24 @@ fn send(
     sender.finish().map_err(failure)
 }
 
+/// Flat out, a message's age is only the length of a queue, so latency gets a phase of its own.
+fn paced(subscribers: usize) -> Workload {
+    // Each message wakes every subscriber, and they all share this host's cores.
+    const WAKINGS_PER_SECOND: u64 = 15_000;
+    Workload {
+        size: 64,
+        rate: Some(WAKINGS_PER_SECOND / subscribers.max(3) as u64),
+        warmup: Duration::from_millis(100),
+        limit: Limit::duration(Duration::from_secs(1)),
+    }
+}
+
 /// The worst subscriber's figures, or why there are none.
 fn time_paced_stream(domain: u32, subscribers: usize) -> Result<Delivery, String> {
     let stream = || -> Result<_, Error> {
         process::tighten_timers();
         let node = Node::open(settings(domain))?;
-        let deliveries = fanwire_bench::send(&node, &OPTIONS, PACED, subscribers);
+        let deliveries = fanwire_bench::send(&node, &OPTIONS, paced(subscribers), subscribers);
         node.close_within(Duration::ZERO);
         Ok(deliveries?.into_values().reduce(Delivery::worst))
     };

@@ -44,6 +44,11 @@ impl Report {
     }
 }
 
+/// Whether a run came near enough to its rate, if it had one, to need no remark.
+pub fn kept_up(reached: f64, wanted: Option<u64>) -> bool {
+    wanted.is_none_or(|wanted| reached >= 0.95 * wanted as f64)
+}
+
 /// "1 message", "1,500 messages".
 pub fn many(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })

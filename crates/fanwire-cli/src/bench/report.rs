@@ -6,10 +6,7 @@ use fanwire::NodeId;
 use fanwire_bench::{Delivery, Faults, Latency, RoundTrips, Workload};
 use serde_json::json;
 
-use super::format::{Report, bytes, many, nanoseconds, rate, time};
-
-/// A paced run that reaches less than this share of its rate says so.
-const KEPT_UP: f64 = 0.95;
+use super::format::{Report, bytes, kept_up, many, nanoseconds, rate, time};
 
 pub fn round_trips(workload: &Workload, trips: &RoundTrips) -> Report {
     let (size, per_second) = (workload.size, trips.per_second());
@@ -88,9 +85,9 @@ fn summary(node: NodeId, delivery: &Delivery) -> String {
 }
 
 fn shortfall(reached: f64, wanted: Option<u64>) -> String {
-    match wanted.map(|wanted| wanted as f64) {
-        Some(wanted) if reached < wanted * KEPT_UP => {
-            format!(" (short of the {} asked for)", rate(wanted))
+    match wanted {
+        Some(asked) if !kept_up(reached, wanted) => {
+            format!(" (short of the {} asked for)", rate(asked as f64))
         }
         _ => String::new(),
     }

@@ -5,7 +5,7 @@ use fanwire_bench::copy::Original;
 use serde_json::json;
 
 use super::subscriber::Account;
-use crate::bench::format::{Report, bytes, many, nanoseconds, rate, time};
+use crate::bench::format::{Report, bytes, kept_up, many, nanoseconds, rate, time};
 
 pub struct Results {
     pub original: Original,
@@ -79,7 +79,12 @@ impl Results {
                     "",
                     format_args!("(timed apart at {pace} messages/s; same loss, worst subscriber)"),
                 );
+                let kept_up = kept_up(paced.messages_per_second(), paced.rate);
+                if !kept_up {
+                    report.line("", "(delivery fell behind that rate, so this includes queueing)");
+                }
                 report.fields(json!(latency));
+                report.fields(json!({ "latency_includes_queueing": !kept_up }));
                 report.fields(json!({ "latency_rate": paced.rate, "latency_size": paced.size }));
             }
             Err(reason) => {
