@@ -1,0 +1,137 @@
+//! `fanwire bench`, with both halves as real processes. No test judges a speed.
+
+mod support;
+
+use rustix::process::Signal;
+use serde_json::Value;
+use support::{Process, Sandbox};
+
+const BRIEF: &str = "--warmup 10ms --json";
+
+fn assert_faultless(result: &Value) {
+    for key in ["lost", "disordered", "damaged"] {
+        assert_eq!(result[key], 0, "{result}");
+    }
+}
+
+fn assert_percentiles_rise(result: &Value) {
+    let figures =
+        ["p50_ns", "p99_ns", "p999_ns", "max_ns"].map(|key| result[key].as_u64().unwrap());
+    assert!(figures[0] > 0 && figures.is_sorted(), "{result}");
+}
+
+/// Starts a remote pair that would run for an hour, and waits until it is being measured.
+fn endless_round_trips(sandbox: &Sandbox) -> (Process, Process) {
+    let onlooker = sandbox.sub("bench.ping --passive");
+    let pong = sandbox.fanwire("bench pong --node-timeout 2s").start().ready();
+    let flags = "--remote --size 0 --rate 100 --duration 60min --node-timeout 2s";
+    let ping = sandbox.fanwire(&format!("bench ping {flags} {BRIEF}")).start();
+    onlooker.stdout.wait_for("Measured");
+    (ping, pong)
+}
+
+#[test]
+fn ping_starts_its_own_pong_in_every_mode() {
+    let sandbox = Sandbox::new();
+    for mode in ["", "--reactor caller", "--spin", "--rate 1k", "--transport multicast"] {
+        let result = sandbox.run(&format!("bench ping --count 50 {mode} {BRIEF}")).exits(0).json();
+        assert_eq!(result["round_trips"], 50, "{mode}");
+        assert_faultless(&result);
+        assert_percentiles_rise(&result);
+    }
+}
+
+#[test]
+fn a_flat_out_stream_of_any_size_has_a_rate_and_says_why_it_has_no_latency() {
+    let sandbox = Sandbox::new();
+    for (size, count) in [(0, 1000), (7, 1000), (1000, 1000), (3_000_000, 3)] {
+        let arguments = format!("bench send --size {size} --count {count} {BRIEF}");
+        let result = sandbox.run(&arguments).exits(0).json();
+        assert_eq!((&result["size"], &result["messages"]), (&size.into(), &count.into()));
+        assert!(result["messages_per_second"].as_f64().unwrap() > 0.0);
+        assert!(result["p50_ns"].is_null() && result["latency_absent"].is_string(), "{result}");
+        assert_faultless(&result);
+    }
+}
+
+#[test]
+fn children_get_the_settings_but_not_the_port() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lossy.toml", "inject-loss = \"20%\"\nport = 9901\n");
+    let flags = "--config lossy.toml --stats stats --wait-for 3 --rate 10k --count 500";
+    let result = sandbox.run(&format!("bench send {flags} {BRIEF}")).exits(0).json();
+    let receivers = result["receivers"].as_array().unwrap();
+    assert_eq!(receivers.len(), 3);
+    for receiver in receivers {
+        assert_eq!(receiver["messages"], 500);
+        assert!(receiver["p99_ns"].as_u64() <= result["p99_ns"].as_u64());
+    }
+    assert_percentiles_rise(&result);
+    assert!(sandbox.counter("stats", "repair_packets_sent") > 0);
+}
+
+#[test]
+fn a_remote_receiver_learns_the_workload_prints_the_same_result_and_ends_with_its_sender() {
+    let sandbox = Sandbox::new();
+    let recv = sandbox.fanwire("bench recv --json --size 1").start().ready();
+    let send = sandbox.run(&format!("bench send --remote --size 99 --rate 5k --count 100 {BRIEF}"));
+    let (sent, received) = (send.exits(0).json(), recv.finish().exits(0).json());
+    assert_eq!((&received["size"], &received["messages"]), (&99.into(), &100.into()));
+    for (key, value) in received.as_object().unwrap() {
+        assert_eq!(&sent[key], value, "{key}");
+    }
+}
+
+#[test]
+fn ping_may_start_before_its_pong() {
+    let sandbox = Sandbox::new();
+    let ping = sandbox.fanwire("bench ping --remote --count 20 --warmup 0").start();
+    ping.stderr.wait_for("waiting for `fanwire bench pong`");
+    let pong = sandbox.run("bench pong").exits(0);
+    assert!(pong.text().contains("20 messages of 256 B"), "{}", pong.text());
+    let ping = ping.finish().exits(0);
+    assert!(ping.text().contains("20 round trips of 256 B"), "{}", ping.text());
+}
+
+#[test]
+fn a_half_without_its_partner_times_out() {
+    let sandbox = Sandbox::new();
+    sandbox.run("bench send --remote --timeout 100ms").exits(4).says("0 of 1 `bench recv`");
+    sandbox.run("bench pong --timeout 100ms").exits(4).says("0 of 1 `bench ping`");
+}
+
+#[test]
+fn ctrl_c_ends_the_measurement_early_and_prints_it() {
+    let sandbox = Sandbox::new();
+    let (ping, pong) = endless_round_trips(&sandbox);
+    ping.signal(Signal::INT);
+    assert_faultless(&ping.finish().exits(0).json());
+    pong.finish().exits(0);
+}
+
+#[test]
+fn a_partner_that_dies_is_reported_by_either_half() {
+    for kill_leader in [true, false] {
+        let sandbox = Sandbox::new();
+        let (ping, pong) = endless_round_trips(&sandbox);
+        let (victim, survivor) = if kill_leader { (ping, pong) } else { (pong, ping) };
+        victim.signal(Signal::KILL);
+        survivor.finish().exits(3).says("left before the run was over").wrote("");
+    }
+}
+
+#[test]
+fn impossible_runs_are_refused_with_a_remedy() {
+    let sandbox = Sandbox::new();
+    for (arguments, remedy) in [
+        ("ping --size 1GiB", "choose a smaller size"),
+        ("send --size 8 --rate 10", "choose a size of 16 or more"),
+        ("send --rate 0", "choose a rate from 1"),
+        ("ping --count 0", "above zero"),
+        ("ping --cpu 99999", "choose one of"),
+        ("ping --interface nowhere0", "lo"),
+        ("ping --reactor fibre", "caller"),
+    ] {
+        sandbox.run(&format!("bench {arguments}")).exits(2).says(remedy).wrote("");
+    }
+}
