@@ -1,0 +1,52 @@
+//! Credit keeps the data that a node is owed within its sockets.
+//!
+//! A node also hears a lane just before its stay there begins and just after it ends. No credit
+//! covers those packets, so an overflow that they had a part in is not held against the protocol.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use fanwire_proto::LaneId;
+use fanwire_proto::wire::{Frame, Packet};
+
+use crate::network::Hop;
+use crate::sim::NodeKey;
+
+/// For a run with one publisher, no faults and nothing passive.
+#[derive(Debug, Default)]
+pub(crate) struct Overflow {
+    stays: BTreeMap<(NodeKey, LaneId), Vec<Range<u64>>>,
+}
+
+impl Overflow {
+    /// Reads the stays off the orders on their way to a node.
+    pub fn watch(&mut self, hop: &Hop) {
+        let Some(Packet::Data(data)) = hop.datagram.packet() else { return };
+        let mut awaited = 0;
+        for frame in data.frames {
+            match frame {
+                Frame::Join { lane, first, .. } => {
+                    self.stays.entry((hop.to, lane)).or_default().push(first..u64::MAX);
+                }
+                Frame::Await { packet, .. } => awaited = packet,
+                Frame::Leave { lane } => {
+                    let stay = self.stays.get_mut(&(hop.to, lane)).and_then(|all| all.last_mut());
+                    stay.into_iter().for_each(|stay| stay.end = awaited + 1);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn is_unowed(&self, hop: &Hop) -> bool {
+        let Some(Packet::Data(data)) = hop.datagram.packet() else { return false };
+        let stays = self.stays.get(&(hop.to, data.lane));
+        stays.is_some_and(|stays| !stays.iter().any(|stay| stay.contains(&data.number)))
+    }
+
+    pub fn check<'a>(&self, dropped: &'a Hop, queued: impl Iterator<Item = &'a Hop>) {
+        let is_data = matches!(dropped.datagram.packet(), Some(Packet::Data(_)));
+        let excused = queued.chain([dropped]).any(|hop| self.is_unowed(hop));
+        assert!(!is_data || excused, "data overflowed a socket of {:?}", dropped.to);
+    }
+}

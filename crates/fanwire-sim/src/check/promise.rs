@@ -1,0 +1,186 @@
+//! The delivery promise: from one start, each number once and in order, as a message with the
+//! right bytes or inside a loss that has a reason.
+
+use std::time::Duration;
+
+use fanwire_proto::{Delivery, EndReason, Pace, StreamName};
+
+use super::{Checker, Stream};
+use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
+
+/// The rule that a delivery breaks.
+type Verdict = Result<(), String>;
+
+fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+    if condition { Ok(()) } else { Err(otherwise()) }
+}
+
+impl Checker {
+    pub fn on_delivery(&mut self, key: SubscriptionKey, name: StreamName, delivery: Delivery) {
+        if self.off {
+            return;
+        }
+        let publisher = self.ledger.key(name.source).map(|node| &self.ledger.nodes[node.0]);
+        let topic = publisher.and_then(|publisher| publisher.topics.get(name.topic).copied());
+        let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
+        if let Err(broken) = self.judge(key, topic, delivery) {
+            panic!("{} {broken}", self.ledger.name(key, topic));
+        }
+    }
+
+    fn judge(&mut self, key: SubscriptionKey, topic: TopicKey, delivery: Delivery) -> Verdict {
+        let known = self.ledger.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
+        let stream = match (known, delivery) {
+            (None, Delivery::Start { seq }) => self.judge_start(key, topic, seq)?,
+            (None, _) => return Err("got an event before its start".into()),
+            (Some(mut stream), _) => {
+                self.judge_next(key, topic, &mut stream, delivery)?;
+                stream
+            }
+        };
+        self.ledger.subscriptions[key.0].streams.insert(topic, stream);
+        Ok(())
+    }
+
+    fn judge_start(
+        &self,
+        key: SubscriptionKey,
+        topic: TopicKey,
+        seq: u64,
+    ) -> Result<Stream, String> {
+        let subscription = &self.ledger.subscriptions[key.0];
+        require(subscription.matching.contains(&topic), || "matches no pattern".into())?;
+        let earliest = subscription.earliest_starts.get(&topic).copied().unwrap_or(1);
+        let latest = self.honours.latest_start(key, topic, &self.ledger);
+        let latest = latest.unwrap_or(self.ledger.topics[topic.0].head() + 1);
+        require((earliest..=latest).contains(&seq), || {
+            format!("started at {seq}, and not within {earliest} to {latest}")
+        })?;
+        Ok(Stream { start: seq, next: seq, ..Stream::default() })
+    }
+
+    fn judge_next(
+        &mut self,
+        key: SubscriptionKey,
+        topic: TopicKey,
+        stream: &mut Stream,
+        delivery: Delivery,
+    ) -> Verdict {
+        let ended = stream.ended.take();
+        require(ended != Some(EndReason::Closed), || "got an event after it was closed".into())?;
+        match delivery {
+            Delivery::Start { .. } => Err("got a second start".into()),
+            Delivery::Message { seq, data } => self.judge_message(topic, stream, seq, data),
+            Delivery::Run(run) => {
+                for (seq, data) in (run.seq..).zip(run.messages()) {
+                    self.judge_message(topic, stream, seq, data)?;
+                }
+                require(run.count > 0 && stream.next == run.end(), || "got a miscounted run".into())
+            }
+            Delivery::Loss { first, last } => {
+                self.judge_numbers(topic, stream, first, last)?;
+                stream.losses.push(first..=last);
+                let excused = self.is_loss_excused(key, self.ledger.topics[topic.0].node);
+                require(excused, || format!("lost {first} to {last} for no reason"))
+            }
+            Delivery::End(reason) => {
+                require(ended != Some(reason), || "got the same end twice".into())?;
+                stream.ended = Some(reason);
+                stream.timeouts += u64::from(reason == EndReason::Timeout);
+                self.judge_end(key, topic, stream, reason)
+            }
+        }
+    }
+
+    fn judge_numbers(
+        &self,
+        topic: TopicKey,
+        stream: &mut Stream,
+        first: u64,
+        last: u64,
+    ) -> Verdict {
+        let (due, head) = (stream.next, self.ledger.topics[topic.0].head());
+        require(first == due && first <= last, || format!("got {first} when {due} was due"))?;
+        stream.next = last + 1;
+        require(last <= head, || format!("got {last}, which was never published"))
+    }
+
+    fn judge_message(
+        &self,
+        topic: TopicKey,
+        stream: &mut Stream,
+        seq: u64,
+        data: &[u8],
+    ) -> Verdict {
+        self.judge_numbers(topic, stream, seq, seq)?;
+        stream.delivered += 1;
+        let len = self.ledger.topics[topic.0].lengths[seq as usize - 1];
+        let intact = data.len() == len && self.ledger.payload(topic, seq).is_in(data);
+        require(intact, || format!("got the wrong bytes in message {seq}"))
+    }
+
+    fn judge_end(
+        &self,
+        key: SubscriptionKey,
+        topic: TopicKey,
+        stream: &Stream,
+        reason: EndReason,
+    ) -> Verdict {
+        let record = &self.ledger.topics[topic.0];
+        if reason == EndReason::Timeout {
+            return require(self.may_time_out(key, record.node), || {
+                "timed out for no reason".into()
+            });
+        }
+        require(!self.ledger.is_open(record.node), || "was closed by an open publisher".into())?;
+        let (told, owed) = (stream.delivered + stream.lost(), record.head() + 1 - stream.start);
+        require(told == owed, || format!("was closed with {told} of {owed} delivered or lost"))
+    }
+
+    /// Notes whom the publisher must then have counted.
+    fn is_loss_excused(&mut self, key: SubscriptionKey, publisher: NodeKey) -> bool {
+        let (subscription, nodes) = (&self.ledger.subscriptions[key.0], &self.ledger.nodes);
+        let config = &nodes[publisher.0].config;
+        if self.excuses.strict_since.is_some() {
+            return false;
+        }
+        if subscription.passive || config.pace != Pace::Slowest {
+            return true;
+        }
+        // A closing node no longer waits for its own queues.
+        if !self.ledger.is_open(subscription.node) {
+            return true;
+        }
+        self.shortchanged.insert((publisher, subscription.node));
+        self.was_cut_off(key, publisher)
+            || config.max_stall.is_some_and(|most| self.excuses.may_have_stalled(key, most))
+    }
+
+    /// Whether the publisher crashed, gave up waiting at its close, or may have lost touch.
+    fn was_cut_off(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
+        let node = self.ledger.subscriptions[key.0].node;
+        let (from, to) = (&self.ledger.nodes[publisher.0], &self.ledger.nodes[node.0]);
+        let patience = (from.config.node_timeout.min(to.config.node_timeout))
+            .min(from.config.max_stall.unwrap_or(Duration::MAX));
+        from.crashed
+            || from.unconfirmed.as_ref().is_some_and(|nodes| nodes.contains(&to.id))
+            || self.excuses.may_have_parted(publisher, node, patience)
+    }
+
+    /// A closing publisher waits only briefly for a passive subscription, and not at all for a
+    /// node that is leaving.
+    fn may_time_out(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
+        let subscription = &self.ledger.subscriptions[key.0];
+        let is_minor = subscription.passive && self.excuses.strict_since.is_none();
+        self.was_cut_off(key, publisher)
+            || !self.ledger.is_open(subscription.node)
+            || (is_minor && !self.ledger.is_open(publisher))
+    }
+
+    /// A stream that timed out earlier must still learn of a close on a healed network.
+    pub fn must_end_closed(&self, publisher: NodeKey) -> bool {
+        self.excuses.strict_since.is_some_and(|since| {
+            self.ledger.nodes[publisher.0].closing_since.is_some_and(|closing| closing >= since)
+        })
+    }
+}

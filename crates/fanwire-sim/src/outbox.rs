@@ -1,0 +1,94 @@
+//! The publishing side of an application: messages wait here while their node is busy.
+
+use std::collections::VecDeque;
+
+use fanwire_proto::{Node, Refusal, TopicId, WhenFull};
+
+use crate::check::Checker;
+use crate::payload::Payload;
+use crate::sim::TopicKey;
+use crate::totals::Totals;
+
+/// Which of the node's calls a message goes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Publish(WhenFull),
+    Commit,
+    /// It is claimed, scribbled on, and given up.
+    Abandon,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub len: usize,
+    pub manner: Manner,
+    pub flush: bool,
+}
+
+impl Message {
+    pub fn of(len: usize) -> Self {
+        Self { len, manner: Manner::Publish(WhenFull::Refuse), flush: true }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    pub waiting: VecDeque<(TopicKey, Message)>,
+    scratch: Vec<u8>,
+}
+
+impl Outbox {
+    /// Publishes until the node is busy, and returns whether it took anything.
+    pub fn feed(&mut self, node: &mut Node, checker: &mut Checker, totals: &mut Totals) -> bool {
+        let before = self.waiting.len();
+        while let Some(&(topic, message)) = self.waiting.front() {
+            let (id, payload) = checker.ledger.next_message(topic);
+            checker.check_subscriber_count(topic, node.subscribers(id));
+            match self.hand_over(node, id, message, payload) {
+                Ok(()) if message.manner == Manner::Abandon => totals.count("claims: abandoned"),
+                Ok(()) => {
+                    totals.add("claims: committed", (message.manner == Manner::Commit).into());
+                    checker.ledger.published(topic, message.len);
+                }
+                Err(Refusal::Busy) => {
+                    totals.count("messages: refused as busy");
+                    node.flush();
+                    break;
+                }
+                Err(refusal) => panic!("{message:?} was refused: {refusal:?}"),
+            }
+            self.waiting.pop_front();
+            if message.flush {
+                node.flush();
+            }
+        }
+        self.waiting.len() < before
+    }
+
+    fn hand_over(
+        &mut self,
+        node: &mut Node,
+        topic: TopicId,
+        message: Message,
+        payload: Payload,
+    ) -> Result<(), Refusal> {
+        match message.manner {
+            Manner::Publish(when_full) => {
+                self.scratch.resize(message.len, 0);
+                payload.write(&mut self.scratch);
+                node.publish(topic, &self.scratch, when_full)?;
+            }
+            Manner::Commit => {
+                let claim = node.claim(topic, message.len)?;
+                payload.write(node.claimed_mut(&claim));
+                node.commit(claim);
+            }
+            Manner::Abandon => {
+                let claim = node.claim(topic, message.len)?;
+                node.claimed_mut(&claim).fill(0xEE);
+                node.abandon(claim);
+            }
+        }
+        Ok(())
+    }
+}

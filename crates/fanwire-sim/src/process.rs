@@ -1,0 +1,73 @@
+//! One running program: a real node, its sockets and its application.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fanwire_proto::{Config, Identity, Incident, Node, SubscriptionId, Time};
+
+use crate::micros;
+use crate::network::Place;
+use crate::outbox::Outbox;
+use crate::queues::Queue;
+use crate::sockets::Sockets;
+
+/// A node to be started.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Its interface and port are taken from `place`.
+    pub config: Config,
+    /// `None` for a networked host of its own.
+    pub place: Option<Place>,
+    /// The longest that it takes to wake.
+    pub sluggishness: Duration,
+}
+
+impl From<Config> for Machine {
+    fn from(config: Config) -> Self {
+        Self { config, place: None, sluggishness: micros(10) }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub node: Node,
+    pub machine: Machine,
+    pub sockets: Sockets,
+    pub queues: BTreeMap<SubscriptionId, Queue>,
+    pub outbox: Outbox,
+    pub incidents: Vec<Incident>,
+    /// It has neither crashed nor stopped.
+    pub running: bool,
+    pub paused_until: Time,
+    /// Turns on the agenda for any other time are stale.
+    pub next_turn: Time,
+    /// Turns in a row that did nothing and asked for another at once.
+    pub idle_spins: u32,
+}
+
+impl Process {
+    pub fn start(machine: Machine, identity: Identity, now: Time) -> Self {
+        Self {
+            node: Node::new(&machine.config, identity, now),
+            sockets: Sockets::new(machine.config.socket_buffer),
+            machine,
+            queues: BTreeMap::new(),
+            outbox: Outbox::default(),
+            incidents: Vec::new(),
+            running: true,
+            paused_until: Time::ZERO,
+            next_turn: Time::NEVER,
+            idle_spins: 0,
+        }
+    }
+
+    /// The first moment at which the node's contract says that it must be run.
+    pub fn due(&self, now: Time) -> Time {
+        if self.sockets.is_readable() {
+            return now;
+        }
+        let writable = Some(self.sockets.full_until).filter(|until| *until > now);
+        let room = self.queues.values().map(Queue::room_at);
+        room.chain(writable).fold(self.node.deadline(), Time::min)
+    }
+}

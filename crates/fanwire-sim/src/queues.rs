@@ -1,0 +1,94 @@
+//! The subscribing side of an application: bounded queues, and how fast they are read.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fanwire_proto::{Delivery, Sink, StreamName, SubscriptionId, Time};
+
+use crate::sim::SubscriptionKey;
+
+/// How an application treats one subscription.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    pub passive: bool,
+    /// The deliveries that its queue holds.
+    pub capacity: usize,
+    /// The time that it spends on each.
+    pub effort: Duration,
+}
+
+impl Default for Reader {
+    /// One that always keeps up.
+    fn default() -> Self {
+        Self { passive: false, capacity: usize::MAX, effort: Duration::ZERO }
+    }
+}
+
+/// Deliveries are checked as they enter, so only their number is kept.
+#[derive(Debug)]
+pub(crate) struct Queue {
+    pub key: SubscriptionKey,
+    reader: Reader,
+    len: usize,
+    consumed: u64,
+    /// When the application takes the next delivery.
+    next_read: Time,
+    refused: bool,
+}
+
+impl Queue {
+    pub fn new(key: SubscriptionKey, reader: Reader) -> Self {
+        Self { key, reader, len: 0, consumed: 0, next_read: Time::ZERO, refused: false }
+    }
+
+    pub fn stop_until(&mut self, until: Time) {
+        self.next_read = self.next_read.max(until);
+    }
+
+    pub fn heal(&mut self) {
+        self.reader = Reader { passive: self.reader.passive, ..Reader::default() };
+        self.next_read = Time::ZERO;
+    }
+
+    /// Lets the application read what it has had time for.
+    pub fn read_until(&mut self, now: Time) {
+        while self.len > 0 && self.next_read <= now {
+            (self.len, self.consumed) = (self.len - 1, self.consumed + 1);
+            self.next_read = self.next_read + self.reader.effort;
+            self.refused = false;
+        }
+        self.next_read = self.next_read.max(now);
+    }
+
+    /// When the node must be told that this queue, which it found full, has room.
+    pub fn room_at(&self) -> Time {
+        if self.refused { self.next_read } else { Time::NEVER }
+    }
+}
+
+/// One node's queues during one turn.
+pub(crate) struct Intake<'a, F> {
+    pub queues: &'a mut BTreeMap<SubscriptionId, Queue>,
+    /// Sees each delivery that a queue takes.
+    pub watch: F,
+    pub refusals: u64,
+}
+
+impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for Intake<'_, F> {
+    fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
+        let queue = self.queues.get_mut(&stream.subscription);
+        let queue = queue.unwrap_or_else(|| panic!("a delivery after unsubscribing: {stream:?}"));
+        if queue.len >= queue.reader.capacity {
+            queue.refused = true;
+            self.refusals += 1;
+            return false;
+        }
+        queue.len += 1;
+        (self.watch)(queue.key, stream, delivery);
+        true
+    }
+
+    fn consumed(&self, subscription: SubscriptionId) -> u64 {
+        self.queues[&subscription].consumed
+    }
+}

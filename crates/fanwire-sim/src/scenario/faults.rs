@@ -1,0 +1,58 @@
+//! The faults of a rough scenario.
+
+use super::Scenario;
+use crate::sim::NodeKey;
+
+impl Scenario {
+    pub(super) fn strike(&mut self) {
+        let running: Vec<NodeKey> = self.sim.running().collect();
+        let Some(&node) = self.dice.pick_any(running.iter()) else { return };
+        let longest = self.setup.patience * self.dice.pick(&[1, 4, 40, 40, 100]) / 20;
+        let length = self.dice.up_to(longest);
+        match self.dice.below(10) {
+            0..2 => self.sim.pause(node, length),
+            2..4 => {
+                if let Some(&(_, key)) = self.dice.pick_any(self.subscriptions.iter()) {
+                    self.sim.stop_polling(key, length);
+                }
+            }
+            4..8 => {
+                let (outward, inward, name) = self.dice.pick(&[
+                    (true, true, "faults: partitions"),
+                    (true, false, "faults: one-way partitions"),
+                    (false, true, "faults: one-way partitions"),
+                ]);
+                self.sim.totals.count(name);
+                for other in running.into_iter().filter(|&other| other != node) {
+                    let parted = self.dice.chance(0.7);
+                    if parted && outward {
+                        self.sim.partition_one_way(node, other, length);
+                    }
+                    if parted && inward {
+                        self.sim.partition_one_way(other, node, length);
+                    }
+                }
+            }
+            8 => self.replace(node),
+            _ => {}
+        }
+        // Only time shows what a fault does, and only with messages under way.
+        if self.dice.chance(0.4) {
+            (0..6).for_each(|_| self.work());
+            self.sim.run_for(self.dice.up_to(length * 3 / 2));
+        }
+    }
+
+    fn replace(&mut self, node: NodeKey) {
+        self.sim.crash(node);
+        self.wait();
+        match self.dice.below(3) {
+            0 => {}
+            1 => self.start_node(),
+            _ => {
+                let successor = self.sim.restart(node);
+                self.employ(successor);
+            }
+        }
+    }
+}

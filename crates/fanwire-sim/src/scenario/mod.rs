@@ -1,0 +1,106 @@
+//! A whole run that follows from one seed: its nodes, their work and their faults.
+
+mod faults;
+mod setup;
+mod workload;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::setup::{Climate, Setup};
+use crate::campaign::Failure;
+use crate::dice::Dice;
+use crate::sim::{NodeKey, Sim, SubscriptionKey, TopicKey};
+use crate::totals::Totals;
+use crate::{micros, millis};
+
+#[derive(Debug)]
+pub struct Scenario {
+    /// A test may sabotage this before the run.
+    pub sim: Sim,
+    seed: u64,
+    dice: Dice,
+    setup: Setup,
+    publishers: Vec<NodeKey>,
+    topics: Vec<(NodeKey, TopicKey)>,
+    subscriptions: Vec<(NodeKey, SubscriptionKey)>,
+    /// What may still be published, which keeps a run short.
+    bytes_left: usize,
+}
+
+impl Scenario {
+    pub fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        Self {
+            sim: Sim::new(dice.bits()),
+            seed,
+            setup: Setup::draw(&mut dice),
+            bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
+            dice,
+            publishers: Vec::new(),
+            topics: Vec::new(),
+            subscriptions: Vec::new(),
+        }
+    }
+
+    /// A broken rule, or a panic in the protocol, is a failure.
+    pub fn run(mut self) -> Result<Totals, Failure> {
+        match catch_unwind(AssertUnwindSafe(|| self.play())) {
+            Ok(()) => Ok(self.sim.totals()),
+            Err(panic) => Err(Failure::new(self.seed, self.sim.elapsed(), &*panic)),
+        }
+    }
+
+    fn play(&mut self) {
+        let climate = self.setup.climate;
+        self.sim.totals.count(match climate {
+            Climate::Calm => "seeds: calm",
+            Climate::Mild => "seeds: mild",
+            Climate::Rough => "seeds: rough",
+        });
+        self.sim.checker.overflow = (climate == Climate::Calm).then(Default::default);
+        self.sim.set_weather(self.setup.weather(&mut self.dice));
+        let most_nodes = self.dice.pick(&[3, 5, 9]);
+        for _ in 0..self.dice.within(2..=most_nodes) {
+            self.start_node();
+        }
+        for _ in 0..self.dice.within(20..=150) {
+            if climate == Climate::Rough && self.dice.chance(0.1) {
+                self.strike();
+            } else {
+                self.work();
+            }
+            self.wait();
+        }
+        self.sim.finish();
+    }
+
+    fn wait(&mut self) {
+        let longest = match self.dice.below(40) {
+            0 if self.setup.climate == Climate::Rough => self.setup.patience * 2,
+            0..3 => millis(100),
+            3..15 => millis(5),
+            15..30 => micros(300),
+            _ => return,
+        };
+        self.sim.run_for(self.dice.up_to(longest));
+    }
+
+    fn start_node(&mut self) {
+        let node = self.sim.start(self.setup.machine(&mut self.dice));
+        self.employ(node);
+    }
+
+    /// Gives a new node its first topics and subscriptions.
+    fn employ(&mut self, node: NodeKey) {
+        let may_publish = self.setup.climate != Climate::Calm && self.dice.chance(0.35);
+        if self.publishers.is_empty() || may_publish {
+            self.publishers.push(node);
+            (0..self.dice.below(4)).for_each(|_| self.create_topic(node));
+        }
+        (0..self.dice.below(3)).for_each(|_| self.subscribe(node));
+    }
+
+    fn any_node(&mut self) -> Option<NodeKey> {
+        self.dice.pick_any(self.sim.running().filter(|&node| self.sim.is_callable(node)))
+    }
+}

@@ -1,0 +1,123 @@
+//! The configuration that a seed picks.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use fanwire_proto::{Config, GroupRange, Pace};
+
+use crate::dice::Dice;
+use crate::network::Place;
+use crate::process::Machine;
+use crate::queues::Reader;
+use crate::weather::Weather;
+use crate::{micros, millis, seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Climate {
+    /// One publisher, no fault and nothing passive: not even a socket may overflow.
+    Calm,
+    /// Weather and churn, with time-outs far away: nothing excuses a loss.
+    Mild,
+    /// Partitions, pauses, crashes and unpolled queues too.
+    Rough,
+}
+
+/// What all nodes of one run have in common.
+#[derive(Debug)]
+pub(super) struct Setup {
+    pub climate: Climate,
+    /// The order of magnitude of the time-outs, and so of the faults.
+    pub patience: Duration,
+    delay: Duration,
+    groups: GroupRange,
+    /// Nodes share this many hosts; `None` gives each its own.
+    hosts: Option<usize>,
+    next_port: u16,
+}
+
+impl Setup {
+    pub fn draw(dice: &mut Dice) -> Self {
+        let climate = match dice.below(10) {
+            0 => Climate::Calm,
+            1..=4 => Climate::Mild,
+            _ => Climate::Rough,
+        };
+        let patience = match climate {
+            Climate::Rough => millis(dice.pick(&[100, 400, 2000, 2000])),
+            _ => seconds(5),
+        };
+        // In a small block, lanes share groups.
+        let block = GroupRange::new(Ipv4Addr::new(239, 192, 1, 0), 30).expect("a usable block");
+        let crowded = climate != Climate::Calm && dice.chance(0.2);
+        Self {
+            climate,
+            patience,
+            delay: micros(dice.pick(&[5, 50, 50, 300, 2000])),
+            groups: if crowded { block } else { GroupRange::default() },
+            hosts: dice.pick(&[None, None, None, Some(1), Some(2)]),
+            next_port: 40_000,
+        }
+    }
+
+    pub fn machine(&mut self, dice: &mut Dice) -> Machine {
+        let paces = [Pace::Slowest, Pace::Fastest, Pace::Source];
+        let any_pace = self.climate != Climate::Calm && dice.chance(0.3);
+        let short_linger = self.climate == Climate::Rough && dice.chance(0.3);
+        // Each lane has credit for two packets, and a stock socket holds three of the largest.
+        let largest = if self.climate == Climate::Calm { 8972 } else { 65_507 };
+        let datagram = dice.pick(&[548, 548, 1000, 1472, 1472, 1472, 8972, largest]);
+        let config = Config {
+            groups: self.groups,
+            datagram,
+            socket_buffer: dice.pick(&[300_000, 425_984, 425_984, 8 << 20]),
+            memory: dice.pick(&[1 << 20, 4 << 20, 512 << 20]),
+            node_timeout: self.patience * dice.pick(&[1, 1, 2]),
+            pace: if any_pace { dice.pick(&paces) } else { Pace::Slowest },
+            max_stall: dice.chance(0.8).then(|| self.patience * dice.pick(&[1, 1, 3])),
+            linger: if short_linger { millis(40) } else { self.patience * 4 },
+            discovery_hold: millis(dice.pick(&[0, 2, 20])),
+            max_lanes: dice.pick(&[1, 2, 3, 32]),
+            ..Config::default()
+        };
+        self.next_port += 1;
+        let place = self.hosts.map(|hosts| Place {
+            host: dice.within(1..=hosts) as u16,
+            port: self.next_port,
+            host_only: dice.chance(0.4),
+        });
+        Machine { config, place, sluggishness: micros(dice.pick(&[2, 20, 200])) }
+    }
+
+    pub fn reader(&self, dice: &mut Dice) -> Reader {
+        Reader {
+            passive: self.climate != Climate::Calm && dice.chance(0.2),
+            capacity: dice.pick(&[1, 4, 64, 4096]),
+            effort: micros(dice.pick(&[0, 0, 0, 10, 200, 1000])),
+        }
+    }
+
+    pub fn weather(&self, dice: &mut Dice) -> Weather {
+        let clear = Weather { delay: self.delay, ..Weather::default() };
+        if self.climate == Climate::Calm {
+            return clear;
+        }
+        // A stale packet may come from a session that is long over.
+        let stale = if self.climate == Climate::Rough { self.patience * 3 } else { millis(200) };
+        let dry = self.climate == Climate::Rough && dice.chance(0.3);
+        let losses = if dry { 0.0 } else { 1.0 };
+        Weather {
+            jitter: dice.pick(&[Duration::ZERO, self.delay / 2, micros(500)]),
+            loss: losses * dice.pick(&[0.0, 0.01, 0.05, 0.1, 0.25]),
+            shared_loss: losses * dice.pick(&[0.0, 0.0, 0.01, 0.05]),
+            bursts: losses * dice.pick(&[0.0, 0.0, 0.002, 0.01]),
+            burst_length: micros(dice.pick(&[200, 5000, 20_000])),
+            reordering: dice.pick(&[0.0, 0.0, 0.02, 0.2]),
+            holdback: micros(dice.pick(&[50, 1000, 5000])),
+            duplication: dice.pick(&[0.0, 0.01, 0.1]),
+            echo: dice.pick(&[micros(10), millis(2), stale]),
+            full_socket: losses * dice.pick(&[0.0, 0.0, 0.02]),
+            join_delay: micros(dice.pick(&[0, 200, 5000])),
+            ..clear
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What applications do.
+
+use fanwire_proto::Node;
+
+use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
+use crate::outbox::Message;
+use crate::queues::{Queue, Reader};
+
+impl Sim {
+    /// Calls a node directly. Use the other methods for what the checkers must know of.
+    pub fn call<T>(&mut self, node: NodeKey, call: impl FnOnce(&mut Node) -> T) -> T {
+        self.wake(node, self.now);
+        call(&mut self.processes[node.0].node)
+    }
+
+    pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
+        self.note(|| format!("{node:?} has the topic {name}"));
+        let now = self.now;
+        let id = self.call(node, |node| node.topic(now, name)).expect("a topic was refused");
+        self.checker.traffic.note_call();
+        self.checker.ledger.created(node, name, id)
+    }
+
+    /// Publishes and flushes one message for each length, as soon as the node takes them.
+    pub fn publish(&mut self, topic: TopicKey, lengths: impl IntoIterator<Item = usize>) {
+        self.post(topic, lengths.into_iter().map(Message::of));
+    }
+
+    pub fn post(&mut self, topic: TopicKey, messages: impl IntoIterator<Item = Message>) {
+        let node = self.checker.ledger.topics[topic.0].node;
+        let process = &mut self.processes[node.0];
+        process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message)));
+        if process.paused_until <= self.now {
+            process.outbox.feed(&mut process.node, &mut self.checker, &mut self.totals);
+        }
+        self.wake(node, self.now);
+    }
+
+    /// The messages that have been given a number.
+    pub fn published(&self, topic: TopicKey) -> u64 {
+        self.checker.ledger.topics[topic.0].head()
+    }
+
+    pub fn subscribers(&self, topic: TopicKey) -> usize {
+        let topic = &self.checker.ledger.topics[topic.0];
+        self.node(topic.node).subscribers(topic.id)
+    }
+
+    pub fn subscribe(&mut self, node: NodeKey, patterns: &[&str]) -> SubscriptionKey {
+        self.subscribe_as(node, patterns, Reader::default())
+    }
+
+    pub fn subscribe_as(
+        &mut self,
+        node: NodeKey,
+        patterns: &[&str],
+        reader: Reader,
+    ) -> SubscriptionKey {
+        let id = self.call(node, |node| node.subscribe(patterns, reader.passive));
+        let id = id.expect("a subscription was refused");
+        let key = self.checker.ledger.subscribed(node, id, patterns, reader.passive);
+        self.note(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));
+        self.checker.traffic.note_call();
+        self.processes[node.0].queues.insert(id, Queue::new(key, reader));
+        key
+    }
+
+    pub fn unsubscribe(&mut self, key: SubscriptionKey) {
+        self.note(|| format!("{key:?} is removed"));
+        let subscription = &mut self.checker.ledger.subscriptions[key.0];
+        subscription.removed = true;
+        let (node, id) = (subscription.node, subscription.id);
+        self.call(node, |node| node.unsubscribe(id));
+        self.checker.traffic.note_call();
+        self.processes[node.0].queues.remove(&id);
+    }
+
+    /// Begins to close a node. Messages that it has not taken yet are never published.
+    pub fn close(&mut self, node: NodeKey) {
+        self.note(|| format!("{node:?} closes"));
+        let now = self.now;
+        self.processes[node.0].outbox.waiting.clear();
+        self.call(node, |node| node.close(now));
+        self.checker.traffic.note_call();
+        self.checker.ledger.nodes[node.0].closing_since = Some(now);
+    }
+}

@@ -1,0 +1,111 @@
+//! What goes wrong. Each fault tells the checkers how much it excuses.
+
+use std::time::Duration;
+
+use fanwire_proto::Delivery;
+
+use super::{NodeKey, Sim, SubscriptionKey};
+use crate::network::Hop;
+use crate::queues::Queue;
+use crate::weather::Weather;
+
+impl Sim {
+    pub fn set_weather(&mut self, weather: Weather) {
+        self.note(|| format!("{weather:?}"));
+        self.checker.excuses.lossy |= weather.loses_packets();
+        self.network.weather = weather;
+    }
+
+    /// Nothing passes from `from` to `to` for a while. The way back stays open.
+    pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
+        self.note(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
+        self.checker.excuses.parted(from, to, length);
+        self.network.partition(from, to, self.now + length);
+    }
+
+    pub fn partition(&mut self, one: NodeKey, other: NodeKey, length: Duration) {
+        self.partition_one_way(one, other, length);
+        self.partition_one_way(other, one, length);
+    }
+
+    /// The whole process stands still, while its sockets fill.
+    pub fn pause(&mut self, node: NodeKey, length: Duration) {
+        self.note(|| format!("{node:?} is paused for {length:?}"));
+        self.totals.count("faults: pauses");
+        self.checker.excuses.paused(node, length);
+        let process = &mut self.processes[node.0];
+        process.paused_until = process.paused_until.max(self.now + length);
+    }
+
+    /// The application leaves one queue alone, while its node runs on.
+    pub fn stop_polling(&mut self, key: SubscriptionKey, length: Duration) {
+        self.note(|| format!("{key:?} is not polled for {length:?}"));
+        self.totals.count("faults: queues left unpolled");
+        self.checker.excuses.unpolled(key, length);
+        let subscription = &self.checker.ledger.subscriptions[key.0];
+        if let Some(queue) = self.processes[subscription.node.0].queues.get_mut(&subscription.id) {
+            queue.read_until(self.now);
+            queue.stop_until(self.now + length);
+        }
+    }
+
+    pub fn crash(&mut self, node: NodeKey) {
+        self.note(|| format!("{node:?} crashes"));
+        self.totals.count("faults: crashes");
+        self.checker.ledger.nodes[node.0].crashed = true;
+        self.processes[node.0].running = false;
+    }
+
+    /// Starts a new node at the address of one that is gone.
+    pub fn restart(&mut self, node: NodeKey) -> NodeKey {
+        self.totals.count("faults: restarts at the same address");
+        self.start(self.processes[node.0].machine.clone())
+    }
+
+    /// Ends the weather, partitions and pauses, and makes every application keep up.
+    /// Interceptors stay.
+    pub fn heal(&mut self) {
+        self.note(|| "the faults stop".into());
+        self.network.heal();
+        for node in self.running().collect::<Vec<_>>() {
+            let process = &mut self.processes[node.0];
+            process.paused_until = self.now;
+            process.queues.values_mut().for_each(Queue::heal);
+            self.wake(node, self.now);
+        }
+    }
+
+    /// Shows `pass` every packet on its way to each node. It may alter the packet, and returns
+    /// whether it goes on. This excuses nothing.
+    pub fn intercept(&mut self, pass: impl FnMut(&mut Hop) -> bool + 'static) {
+        self.interceptors.push(Box::new(pass));
+    }
+
+    pub fn stop_intercepting(&mut self) {
+        self.interceptors.clear();
+    }
+
+    /// Drops the next `count` packets that `is_victim` picks.
+    pub fn drop_next(&mut self, mut count: usize, is_victim: impl Fn(&Hop) -> bool + 'static) {
+        self.intercept(move |hop| {
+            let dropped = count > 0 && is_victim(hop);
+            count -= usize::from(dropped);
+            !dropped
+        });
+    }
+
+    /// Excuses losses and time-outs between two nodes, for what an interceptor does to them.
+    pub fn excuse(&mut self, one: NodeKey, other: NodeKey) {
+        self.checker.excuses.parted(one, other, Duration::MAX);
+    }
+
+    /// For forged packets, under which the protocol promises only not to panic or spin.
+    pub fn stop_checking(&mut self) {
+        self.checker.off = true;
+    }
+
+    /// Shows the checkers each delivery as many times as `copies` says, to test them.
+    pub fn tamper(&mut self, copies: impl FnMut(&Delivery<'_>) -> usize + 'static) {
+        self.tamperer = Some(Box::new(copies));
+    }
+}

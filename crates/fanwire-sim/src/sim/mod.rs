@@ -1,0 +1,160 @@
+//! The rig: nodes, their applications and the network between them, on one simulated clock.
+
+mod application;
+mod events;
+mod faults;
+mod recovery;
+
+use std::fmt;
+use std::time::Duration;
+
+use fanwire_proto::{Config, Counters, Delivery, Identity, Incident, Node, Time};
+
+use self::events::Event;
+use crate::agenda::Agenda;
+use crate::check::{Checker, Stream};
+use crate::dice::Dice;
+use crate::network::{Datagram, Hop, Network, Place};
+use crate::process::{Machine, Process};
+use crate::totals::Totals;
+
+/// One run of one node. A restart gives a new key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeKey(pub(crate) usize);
+
+/// One topic of one publisher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicKey(pub(crate) usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SubscriptionKey(pub(crate) usize);
+
+type Interceptor = Box<dyn FnMut(&mut Hop) -> bool>;
+type Tamperer = Box<dyn FnMut(&Delivery<'_>) -> usize>;
+
+/// Time passes only in the methods that run it. Each panics if a checker finds a rule broken.
+pub struct Sim {
+    now: Time,
+    dice: Dice,
+    agenda: Agenda<Event>,
+    network: Network,
+    processes: Vec<Process>,
+    pub(crate) checker: Checker,
+    pub(crate) totals: Totals,
+    interceptors: Vec<Interceptor>,
+    tamperer: Option<Tamperer>,
+    recording: Option<Vec<Datagram>>,
+    tracing: bool,
+}
+
+impl fmt::Debug for Sim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sim of {} nodes at {:?}", self.processes.len(), self.elapsed())
+    }
+}
+
+impl Sim {
+    /// An empty, perfect network. The variable `SIM_TRACE` makes it print all that happens.
+    pub fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        Self {
+            now: Time::ZERO,
+            network: Network::new(dice.fork()),
+            dice,
+            agenda: Agenda::new(),
+            processes: Vec::new(),
+            checker: Checker::default(),
+            totals: Totals::default(),
+            interceptors: Vec::new(),
+            tamperer: None,
+            recording: None,
+            tracing: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()),
+        }
+    }
+
+    pub fn start(&mut self, machine: impl Into<Machine>) -> NodeKey {
+        let (key, mut machine) = (NodeKey(self.processes.len()), machine.into());
+        let own_host = Place { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
+        let place = *machine.place.get_or_insert(own_host);
+        (machine.config.interface, machine.config.port) = (place.interface(), place.port);
+        let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
+        self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
+        self.network.attach(place);
+        self.checker.ledger.started(id, &machine.config);
+        self.processes.push(Process::start(machine, Identity { id, secret, seed }, self.now));
+        self.totals.count("nodes: started");
+        self.wake(key, self.now);
+        key
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.now - Time::ZERO
+    }
+
+    pub fn node(&self, node: NodeKey) -> &Node {
+        &self.processes[node.0].node
+    }
+
+    pub fn config(&self, node: NodeKey) -> &Config {
+        &self.processes[node.0].machine.config
+    }
+
+    pub fn counters(&self, node: NodeKey) -> &Counters {
+        self.node(node).counters()
+    }
+
+    pub fn incidents(&self, node: NodeKey) -> &[Incident] {
+        &self.processes[node.0].incidents
+    }
+
+    pub fn groups_joined(&self, node: NodeKey) -> usize {
+        self.processes[node.0].sockets.group_count()
+    }
+
+    /// The nodes that have neither crashed nor stopped.
+    pub fn running(&self) -> impl Iterator<Item = NodeKey> {
+        (0..self.processes.len()).map(NodeKey).filter(|node| self.processes[node.0].running)
+    }
+
+    /// Whether the node's application can call it: it is running, and not paused or closing.
+    pub fn is_callable(&self, node: NodeKey) -> bool {
+        let process = &self.processes[node.0];
+        process.running && process.paused_until <= self.now && self.checker.ledger.is_open(node)
+    }
+
+    /// What a subscription has been told of a topic; `None` before its start.
+    pub fn stream(&self, subscription: SubscriptionKey, topic: TopicKey) -> Option<&Stream> {
+        self.checker.ledger.subscriptions[subscription.0].streams.get(&topic)
+    }
+
+    /// Keeps every datagram that is sent from now on, for [`Sim::recorded`].
+    pub fn record(&mut self) {
+        self.recording = Some(Vec::new());
+    }
+
+    pub fn recorded(&self) -> &[Datagram] {
+        self.recording.as_deref().unwrap_or_default()
+    }
+
+    /// What the rig has done and seen, with the sums of the nodes' own counters.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.totals.clone();
+        let counters = self.processes.iter().flat_map(|process| process.node.counters().iter());
+        for (name, count) in counters.filter(|(name, _)| !name.starts_with("max_")) {
+            totals.add(name, count);
+        }
+        totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);
+        self.checker.ledger.add_to(&mut totals);
+        totals
+    }
+
+    fn note(&self, line: impl FnOnce() -> String) {
+        if self.tracing {
+            println!("{:>12.6} {}", self.elapsed().as_secs_f64(), line());
+        }
+    }
+}

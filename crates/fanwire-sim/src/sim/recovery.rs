@@ -1,0 +1,170 @@
+//! What must come about once the faults have stopped.
+
+use std::time::Duration;
+
+use fanwire_proto::wire::Packet;
+use fanwire_proto::{EndReason, Node};
+
+use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
+use crate::check::Excuses;
+use crate::{seconds, trace};
+
+/// A beacon a second would do. Short time-outs make them more frequent.
+const BEACONS_PER_TIMEOUT: u32 = 5;
+
+impl Sim {
+    /// Runs until every subscription has all that it is owed, or has been told what it lost.
+    pub fn run_until_caught_up(&mut self) {
+        self.demand("caught up", Self::laggard);
+    }
+
+    /// Runs until the publisher counts this many subscriptions to the topic.
+    pub fn wait_for_subscribers(&mut self, topic: TopicKey, count: usize) {
+        self.demand("subscribed", |sim| {
+            let counted = sim.subscribers(topic);
+            (counted != count).then(|| format!("{topic:?} has {counted} subscribers of {count}"))
+        });
+    }
+
+    /// Runs until a closing node has stopped, and returns whom it left unconfirmed.
+    pub fn run_until_stopped(&mut self, node: NodeKey) -> Vec<NodeKey> {
+        self.demand("stopped", |sim| sim.processes[node.0].running.then(|| format!("{node:?}")));
+        let unconfirmed = self.node(node).closed().unwrap_or_default();
+        unconfirmed.iter().filter_map(|&id| self.checker.ledger.key(id)).collect()
+    }
+
+    /// Stops the faults, and demands that all catch up, that new messages then flow without
+    /// loss, that the network goes quiet, and that each node in turn closes cleanly.
+    pub fn finish(&mut self) {
+        self.heal();
+        let open = |sim: &Self| sim.running().filter(|&n| sim.is_callable(n)).collect::<Vec<_>>();
+        for node in open(self) {
+            let waiting = &mut self.processes[node.0].outbox.waiting;
+            waiting.iter_mut().for_each(|(_, message)| message.flush = true);
+            self.call(node, Node::flush);
+        }
+        self.run_until_caught_up();
+        // A stale packet can bring back a node that is gone, for one more time-out.
+        self.run_for((self.network.last_arrival - self.now) + self.longest_timeout() * 2);
+        self.run_until_caught_up();
+
+        self.checker.excuses = Excuses::none_since(self.now);
+        for topic in (0..self.checker.ledger.topics.len()).map(TopicKey) {
+            if self.is_callable(self.checker.ledger.topics[topic.0].node) {
+                self.publish(topic, [100]);
+            }
+        }
+        self.run_until_caught_up();
+        self.demand_quiet();
+        for node in open(self) {
+            self.check_groups(node);
+            self.close(node);
+            let unconfirmed = self.run_until_stopped(node);
+            assert!(unconfirmed.is_empty(), "{node:?} closed with {unconfirmed:?} unconfirmed");
+            self.run_until_caught_up();
+            self.run_for(seconds(1) / 10);
+        }
+        self.checker.check_losses_were_counted();
+    }
+
+    fn longest_timeout(&self) -> Duration {
+        let timeouts = self.running().map(|node| self.config(node).node_timeout);
+        timeouts.max().unwrap_or_default()
+    }
+
+    /// The bound allows for noticing silence, for lingering, and for a backlog that leaves at two
+    /// packets a round trip.
+    fn demand(&mut self, what: &str, obstacle: impl Fn(&Self) -> Option<String>) {
+        let ledger = &self.checker.ledger;
+        let closing = self.running().filter(|&node| !ledger.is_open(node));
+        let linger = closing.map(|node| self.config(node).linger).max().unwrap_or_default();
+        let waiting = self.processes.iter().flat_map(|process| &process.outbox.waiting);
+        let bytes = ledger.bytes_published + waiting.map(|(_, message)| message.len).sum::<usize>();
+        let backlog = self.network.weather.delay * (bytes / 500) as u32;
+        let bound = seconds(2) + self.longest_timeout() * 2 + linger + backlog;
+        if !self.run_until(bound, |sim| obstacle(sim).is_none()) {
+            panic!("not {what} within {bound:?}: {}", obstacle(self).unwrap_or_default());
+        }
+    }
+
+    /// The topics of the publishers that a subscription can find, which its patterns match.
+    fn topics_for(&self, key: SubscriptionKey) -> impl Iterator<Item = TopicKey> {
+        let ledger = &self.checker.ledger;
+        let subscription = &ledger.subscriptions[key.0];
+        subscription.matching.iter().copied().filter(move |topic| {
+            let (from, to) = (ledger.topics[topic.0].node, subscription.node);
+            self.network.place(from).finds(&self.network.place(to))
+                && self.config(from).domain == self.config(to).domain
+        })
+    }
+
+    /// Something that has yet to happen.
+    fn laggard(&self) -> Option<String> {
+        let ledger = &self.checker.ledger;
+        for node in self.running() {
+            let process = &self.processes[node.0];
+            if !process.outbox.waiting.is_empty() || !ledger.is_open(node) {
+                return Some(format!("{node:?} is still busy or closing"));
+            }
+            for key in process.queues.values().map(|queue| queue.key) {
+                for topic in self.topics_for(key) {
+                    if let Some(lack) = self.lack(key, topic) {
+                        return Some(format!("{} {lack}", ledger.name(key, topic)));
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    fn lack(&self, key: SubscriptionKey, topic: TopicKey) -> Option<String> {
+        let publisher = self.checker.ledger.topics[topic.0].node;
+        let head = self.published(topic);
+        match (self.stream(key, topic), self.processes[publisher.0].running) {
+            (None, true) => Some("has not started".into()),
+            (Some(stream), true) if stream.next <= head => {
+                Some(format!("lacks {} to {head}", stream.next))
+            }
+            (Some(stream), false) if stream.ended.is_none() => Some("has not ended".into()),
+            (Some(stream), false)
+                if stream.ended != Some(EndReason::Closed)
+                    && self.checker.must_end_closed(publisher) =>
+            {
+                Some("has not ended as closed".into())
+            }
+            _ => None,
+        }
+    }
+
+    fn demand_quiet(&mut self) {
+        self.run_for(seconds(1) / 4);
+        let (earlier, window) = (self.recording.replace(Vec::new()), seconds(2));
+        self.run_for(window);
+        let sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();
+        for datagram in &sent {
+            let is_beacon = matches!(datagram.packet(), Some(Packet::Beacon(_)));
+            assert!(is_beacon, "not quiet: {:?} sent {}", datagram.from, trace::datagram(datagram));
+        }
+        // A node asks after each peer whose beacons are slower than its own, and is answered.
+        let timeouts = self.running().map(|node| self.config(node).node_timeout);
+        let interval = (timeouts.min().unwrap_or(window) / BEACONS_PER_TIMEOUT).min(seconds(1));
+        let nodes = self.running().count();
+        let most = 2 * nodes * nodes * (window.div_duration_f64(interval) as usize + 1);
+        assert!(sent.len() <= most, "not quiet: {} beacons in {window:?}", sent.len());
+    }
+
+    /// A node at rest is in no more groups than the lanes that it can need.
+    fn check_groups(&self, node: NodeKey) {
+        let queues = self.processes[node.0].queues.values();
+        let mut wanted: Vec<_> = queues.flat_map(|queue| self.topics_for(queue.key)).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let lanes_of = |publisher: NodeKey| {
+            let topics =
+                wanted.iter().filter(|t| self.checker.ledger.topics[t.0].node == publisher);
+            topics.count().min(self.config(publisher).max_lanes)
+        };
+        let (joined, most) = (self.groups_joined(node), self.running().map(lanes_of).sum());
+        assert!(joined <= most, "{node:?} is still in {joined} groups, and needs at most {most}");
+    }
+}

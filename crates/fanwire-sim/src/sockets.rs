@@ -1,0 +1,140 @@
+//! One node's share of the kernel: three receive buffers, its groups, and a send buffer.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use fanwire_proto::{Route, Time, Wire};
+
+use crate::dice::Dice;
+use crate::network::Hop;
+use crate::totals::Totals;
+use crate::weather::Weather;
+
+/// The packets that one turn reads from one socket.
+const QUANTUM: usize = 64;
+
+#[derive(Debug, Default)]
+struct Buffer {
+    packets: VecDeque<Hop>,
+    charged: usize,
+}
+
+/// Linux charges for the allocation that holds a packet and for its descriptor: 2,304 bytes for
+/// a full Ethernet frame.
+fn charge(hop: &Hop) -> usize {
+    (hop.datagram.bytes.len() + 384).next_power_of_two() + 256
+}
+
+#[derive(Debug)]
+struct Membership {
+    joins: usize,
+    effective: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reception {
+    Queued,
+    NotJoined,
+    Overflow,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sockets {
+    /// For unicast, beacons and groups.
+    buffers: [Buffer; 3],
+    capacity: usize,
+    groups: BTreeMap<SocketAddr, Membership>,
+    pub full_until: Time,
+    pub sent: Vec<(Route, Rc<[u8]>)>,
+}
+
+impl Sockets {
+    pub fn new(capacity: usize) -> Self {
+        let (buffers, groups, sent) = Default::default();
+        Self { buffers, capacity, groups, full_until: Time::ZERO, sent }
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub fn has_joined(&self, group: SocketAddr) -> bool {
+        self.groups.contains_key(&group)
+    }
+
+    pub fn receive(&mut self, now: Time, hop: &Hop) -> Reception {
+        let buffer = match hop.datagram.route {
+            Route::Unicast(_) => &mut self.buffers[0],
+            Route::Beacon => &mut self.buffers[1],
+            Route::Group(group) if self.groups.get(&group).is_some_and(|m| now >= m.effective) => {
+                &mut self.buffers[2]
+            }
+            Route::Group(_) => return Reception::NotJoined,
+        };
+        if buffer.charged + charge(hop) > self.capacity {
+            return Reception::Overflow;
+        }
+        buffer.charged += charge(hop);
+        buffer.packets.push_back(hop.clone());
+        Reception::Queued
+    }
+
+    /// Reads a quantum from each socket. Nothing orders one socket against another.
+    pub fn read(&mut self, dice: &mut Dice) -> Vec<Hop> {
+        let (first, mut hops) = (dice.below(self.buffers.len()), Vec::new());
+        for offset in 0..self.buffers.len() {
+            let buffer = &mut self.buffers[(first + offset) % 3];
+            for hop in buffer.packets.drain(..QUANTUM.min(buffer.packets.len())) {
+                buffer.charged -= charge(&hop);
+                hops.push(hop);
+            }
+        }
+        hops
+    }
+
+    pub fn queued(&self) -> impl Iterator<Item = &Hop> {
+        self.buffers.iter().flat_map(|buffer| &buffer.packets)
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.buffers.iter().any(|buffer| !buffer.packets.is_empty())
+    }
+}
+
+/// The sockets during one turn.
+pub(crate) struct Outlet<'a> {
+    pub now: Time,
+    pub sockets: &'a mut Sockets,
+    pub weather: &'a Weather,
+    pub dice: &'a mut Dice,
+    pub totals: &'a mut Totals,
+}
+
+impl Wire for Outlet<'_> {
+    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        let mut taken = if self.now < self.sockets.full_until { 0 } else { packets.len() };
+        if taken > 0 && self.dice.chance(self.weather.full_socket) {
+            taken = self.dice.below(taken);
+            self.sockets.full_until = self.now + self.dice.up_to(self.weather.full_for);
+            self.sockets.full_until = self.sockets.full_until.max(self.now + crate::micros(1));
+            self.totals.count("sockets: full when sending");
+        }
+        self.sockets.sent.extend(packets[..taken].iter().map(|&bytes| (route, bytes.into())));
+        taken
+    }
+
+    fn join(&mut self, group: SocketAddr) {
+        let effective = self.now + self.dice.up_to(self.weather.join_delay);
+        self.sockets.groups.entry(group).or_insert(Membership { joins: 0, effective }).joins += 1;
+    }
+
+    fn leave(&mut self, group: SocketAddr) {
+        let membership = self.sockets.groups.get_mut(&group);
+        let membership = membership.unwrap_or_else(|| panic!("left {group} without joining it"));
+        membership.joins -= 1;
+        if membership.joins == 0 {
+            self.sockets.groups.remove(&group);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! One-line descriptions for the packet trace.
+
+use fanwire_proto::Delivery;
+use fanwire_proto::wire::{Frame, Nak, Packet};
+
+use crate::network::Datagram;
+
+pub(crate) fn datagram(datagram: &Datagram) -> String {
+    match datagram.packet() {
+        None => format!("{} malformed bytes", datagram.bytes.len()),
+        Some(Packet::Data(data)) => {
+            let frames: Vec<_> = data.frames.map(frame).collect();
+            format!("Data {:?} #{}: {}", data.lane, data.number, frames.join(", "))
+        }
+        Some(Packet::Nak(Nak { session, cut, lane, ranges, .. })) => {
+            format!("Nak {session:?} {cut:?} {lane:?} {:?}", ranges.iter().collect::<Vec<_>>())
+        }
+        Some(Packet::Subscribe(ask)) => format!(
+            "Subscribe {:?} page {} of {}, cookie {:x}, abandoned {:?}",
+            ask.version, ask.page, ask.pages, ask.cookie, ask.abandoned
+        ),
+        Some(Packet::Listing(listing)) => format!("Listing {:?} {}", listing.list, listing.from),
+        Some(packet) => format!("{packet:?}"),
+    }
+}
+
+fn frame(frame: Frame<'_>) -> String {
+    match frame {
+        Frame::Run(run) => format!("Run {:?} {}..{}", run.topic, run.seq, run.end()),
+        Frame::Fragment(part) => {
+            format!("Fragment {:?} {} at {} of {}", part.topic, part.seq, part.offset, part.total)
+        }
+        Frame::Cut { cut, sessions } => {
+            format!("Cut {cut:?} {:?}", sessions.iter().collect::<Vec<_>>())
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+pub(crate) fn delivery(delivery: &Delivery<'_>) -> String {
+    match delivery {
+        Delivery::Run(run) => format!("messages {}..{}", run.seq, run.end()),
+        Delivery::Message { seq, data } => format!("message {seq} of {} bytes", data.len()),
+        other => format!("{other:?}"),
+    }
+}

@@ -1,0 +1,107 @@
+//! What the network does to packets at random.
+
+use std::time::Duration;
+
+use fanwire_proto::Time;
+
+use crate::dice::Dice;
+use crate::micros;
+
+/// Shares are probabilities for each packet, from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Weather {
+    /// One way.
+    pub delay: Duration,
+    /// The most that is added to the delay. It keeps packets in order.
+    pub jitter: Duration,
+    /// For each receiver on its own.
+    pub loss: f64,
+    /// At the sender, so that every receiver misses the packet.
+    pub shared_loss: f64,
+    /// Starts a burst, in which a receiver loses everything for up to `burst_length`.
+    pub bursts: f64,
+    pub burst_length: Duration,
+    /// Holds a packet back for up to `holdback`, so that others overtake it.
+    pub reordering: f64,
+    pub holdback: Duration,
+    /// Sends a second copy, which follows after up to `echo`.
+    pub duplication: f64,
+    pub echo: Duration,
+    /// For each send: the socket takes only a part, and is then full for up to `full_for`.
+    pub full_socket: f64,
+    pub full_for: Duration,
+    /// The longest that a group join takes to have effect.
+    pub join_delay: Duration,
+}
+
+impl Default for Weather {
+    /// A perfect local network.
+    fn default() -> Self {
+        Self {
+            delay: micros(50),
+            jitter: Duration::ZERO,
+            loss: 0.0,
+            shared_loss: 0.0,
+            bursts: 0.0,
+            burst_length: micros(2000),
+            reordering: 0.0,
+            holdback: micros(500),
+            duplication: 0.0,
+            echo: micros(500),
+            full_socket: 0.0,
+            full_for: micros(300),
+            join_delay: Duration::ZERO,
+        }
+    }
+}
+
+impl Weather {
+    pub fn losing(loss: f64) -> Self {
+        Self { loss, ..Self::default() }
+    }
+
+    /// The same distance, and no faults.
+    pub fn cleared(&self) -> Self {
+        Self { delay: self.delay, ..Self::default() }
+    }
+
+    pub(crate) fn loses_packets(&self) -> bool {
+        self.loss + self.shared_loss + self.bursts + self.full_socket > 0.0
+    }
+}
+
+/// What becomes of one packet on its way to one receiver.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fate {
+    Lost,
+    LostInBurst,
+    InOrder(Time),
+    HeldBack(Time),
+}
+
+/// The last stretch of the way to one node.
+#[derive(Debug, Default)]
+pub(crate) struct Link {
+    burst_until: Time,
+    last_arrival: Time,
+}
+
+impl Link {
+    pub fn carry(&mut self, now: Time, weather: &Weather, dice: &mut Dice) -> Fate {
+        if dice.chance(weather.bursts) && now >= self.burst_until {
+            self.burst_until = now + dice.up_to(weather.burst_length);
+        }
+        if now < self.burst_until {
+            return Fate::LostInBurst;
+        }
+        if dice.chance(weather.loss) {
+            return Fate::Lost;
+        }
+        let arrival = self.last_arrival.max(now + weather.delay + dice.up_to(weather.jitter));
+        if dice.chance(weather.reordering) {
+            return Fate::HeldBack(arrival + dice.up_to(weather.holdback));
+        }
+        self.last_arrival = arrival;
+        Fate::InOrder(arrival)
+    }
+}

@@ -1,0 +1,58 @@
+//! What a closing publisher waits for, and what it reports.
+
+use fanwire_proto::{Config, EndReason};
+use fanwire_sim::{Reader, Weather, millis, seconds};
+
+use crate::stage::{SHORT_QUEUE, Stage, carries_message, tally};
+
+#[test]
+fn publishing_and_closing_at_once_delivers_everything_under_loss() {
+    let mut stage = Stage::with_subscribers(3);
+    stage.sim.set_weather(Weather::losing(0.25));
+    stage.publish(200, 1000);
+    stage.sim.close(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+    for stream in (0..3).map(|subscriber| stage.stream(subscriber)) {
+        assert_eq!((stream.delivered, stream.ended), (200, Some(EndReason::Closed)));
+    }
+}
+
+#[test]
+fn the_linger_ends_as_soon_as_all_have_confirmed() {
+    let mut stage = Stage::with_subscribers(2);
+    stage.publish(1, 10);
+    stage.sim.close(stage.publisher);
+    stage.sim.run_for(millis(1));
+    assert_eq!(stage.sim.node(stage.publisher).closed(), Some(&[][..]));
+    assert_eq!(stage.sim.groups_joined(stage.nodes[0]), 0);
+}
+
+#[test]
+fn when_the_linger_runs_out_the_loss_is_exact_and_the_subscriber_is_named() {
+    let config = Config { linger: seconds(1), ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::default(); 2]);
+    let unlucky = stage.nodes[0];
+    stage.sim.intercept(move |hop| {
+        hop.to != unlucky || !(carries_message(hop, 2) || carries_message(hop, 5))
+    });
+    for _ in 0..5 {
+        stage.publish(1, 10);
+        stage.sim.run_for(millis(1));
+    }
+    stage.sim.close(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), [unlucky]);
+    stage.sim.run_until_caught_up();
+    assert_eq!(stage.stream(0).losses, [2..=2, 5..=5]);
+    assert_eq!(stage.stream(0).ended, Some(EndReason::Closed));
+    assert_eq!(stage.stream(1).delivered, 5);
+}
+
+#[test]
+fn a_subscriber_that_closes_is_not_waited_for_or_counted() {
+    let mut stage = Stage::with_subscribers(2);
+    stage.sim.close(stage.nodes[0]);
+    stage.publish(1000, 1400);
+    stage.sim.run_for(millis(20));
+    assert_eq!((stage.stream(1).delivered, stage.sim.subscribers(stage.topic)), (1000, 1));
+    assert_eq!(stage.sim.counters(stage.publisher).subscribers_left_behind, 0);
+}

@@ -1,0 +1,146 @@
+//! How nodes find each other, and where a stream starts.
+
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Config, EndReason, Node};
+use fanwire_sim::{Machine, Place, Sim, Weather, millis, seconds};
+
+use crate::stage::{Stage, carries_message, data, is, tally};
+
+#[test]
+fn the_first_announcement_and_the_first_data_are_both_recovered() {
+    let mut sim = Sim::new(1);
+    let (publisher, node) = (sim.start(Config::default()), sim.start(Config::default()));
+    let subscription = sim.subscribe(node, &["t"]);
+    sim.run_for(seconds(3));
+    sim.drop_next(1, move |hop| hop.to == node && is!(hop, Packet::Beacon(_)));
+    sim.drop_next(1, |hop| is!(hop, Packet::Welcome(_)));
+    sim.drop_next(1, |hop| {
+        data(&hop.datagram).is_some_and(|mut data| data.frames.any(|f| f == Frame::Resume))
+    });
+    sim.drop_next(1, |hop| carries_message(hop, 1));
+    let topic = sim.topic(publisher, "t");
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!(sim.stream(subscription, topic).unwrap().start, 1);
+    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+    assert_eq!(sim.counters(publisher).repair_packets_sent, 1);
+}
+
+#[test]
+fn after_waiting_for_subscribers_all_get_message_one_in_a_thousand_cold_starts() {
+    for seed in 0..1000 {
+        let mut sim = Sim::new(seed);
+        sim.set_weather(Weather { join_delay: millis(1), ..Weather::losing(0.2) });
+        let config = Config { discovery_hold: millis(0), ..Config::default() };
+        let [publisher, one, other] = [(); 3].map(|()| sim.start(config.clone()));
+        let subscriptions = [one, other].map(|node| sim.subscribe(node, &["t"]));
+        let topic = sim.topic(publisher, "t");
+        sim.wait_for_subscribers(topic, 2);
+        sim.publish(topic, [10]);
+        sim.run_until_caught_up();
+        assert_eq!(subscriptions.map(|key| tally(&sim, key, topic)), [(1, 0); 2], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_new_topics_first_message_is_never_missed() {
+    let mut stage = Stage::with_subscribers(2);
+    let sim = &mut stage.sim;
+    let everything = sim.subscribe(stage.nodes[0], &["**"]);
+    sim.subscribe(stage.nodes[1], &["odd.*"]);
+    sim.run_for(millis(10));
+    sim.set_weather(Weather::losing(0.2));
+    let mut topics = Vec::new();
+    for index in 0..100 {
+        let name = format!("{}.{index}", ["even", "odd"][index % 2]);
+        topics.push(sim.topic(stage.publisher, &name));
+        sim.publish(topics[index], [10]);
+        sim.run_for(millis(index as u64 % 3));
+    }
+    sim.run_until_caught_up();
+    assert!(topics.iter().all(|&topic| tally(sim, everything, topic) == (1, 0)));
+}
+
+#[test]
+fn a_late_subscriber_is_told_where_it_joined() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.publish(7, 10);
+    let node = stage.sim.start(Config::default());
+    stage.subscriptions.push(stage.sim.subscribe(node, &["*"]));
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(1).start, stage.stream(1).lost()), (8, 0));
+}
+
+#[test]
+fn a_restarted_publisher_is_a_new_stream_and_the_old_one_times_out() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.publish(3, 10);
+    stage.sim.run_until_caught_up();
+    stage.sim.crash(stage.publisher);
+    let successor = stage.sim.restart(stage.publisher);
+    let topic = stage.sim.topic(successor, "t");
+    stage.sim.publish(topic, [10]);
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (3, Some(EndReason::Timeout)));
+    assert_eq!(tally(&stage.sim, stage.subscriptions[0], topic), (1, 0));
+}
+
+#[test]
+fn another_domain_is_listed_and_gets_nothing() {
+    let mut stage = Stage::with_subscribers(1);
+    let stranger = stage.sim.start(Config { domain: 7, ..Config::default() });
+    let subscription = stage.sim.subscribe(stranger, &["**"]);
+    stage.sim.run_for(seconds(2));
+    stage.publish(3, 10);
+    stage.sim.run_until_caught_up();
+    assert_eq!(stage.sim.stream(subscription, stage.topic), None);
+    assert_eq!(stage.sim.subscribers(stage.topic), 1);
+    let mut domains: Vec<_> = stage.sim.node(stage.publisher).peers().map(|p| p.domain).collect();
+    domains.sort_unstable();
+    assert_eq!(domains, [0, 7]);
+}
+
+#[test]
+fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
+    let mut sim = Sim::new(1);
+    let mut start = |port, host_only| {
+        let place = Some(Place { host: 1, port, host_only });
+        sim.start(Machine { place, ..Config::default().into() })
+    };
+    let (publisher, networked, local) = (start(1, false), start(2, false), start(3, true));
+    let topic = sim.topic(publisher, "t");
+    for node in [publisher, networked, local] {
+        sim.subscribe(node, &["t"]);
+    }
+    sim.set_weather(Weather::losing(0.1));
+    sim.wait_for_subscribers(topic, 3);
+    sim.publish(topic, vec![1000; 100]);
+    sim.run_until_caught_up();
+    let ways =
+        |node| (sim.counters(node).delivered_multicast, sim.counters(node).delivered_unicast);
+    assert_eq!([publisher, networked, local].map(ways), [(100, 0), (100, 0), (0, 100)]);
+    assert_eq!(sim.groups_joined(local), 0);
+}
+
+#[test]
+fn a_survey_is_whole_under_loss() {
+    let mut stage = Stage::with_subscribers(1);
+    let sim = &mut stage.sim;
+    let names: Vec<_> = (0..500).map(|index| format!("prices.{index:03}")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    for name in &names {
+        sim.topic(stage.publisher, name);
+    }
+    sim.subscribe(stage.nodes[0], &names);
+    let observer = sim.start(Config::default());
+    sim.set_weather(Weather { duplication: 0.1, ..Weather::losing(0.2) });
+    sim.call(observer, Node::solicit);
+    assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().count() == 2));
+    sim.call(observer, Node::start_survey);
+    sim.run_for(seconds(2));
+    let lists = sim.call(observer, Node::finish_survey).expect("the survey has not ended");
+    assert!(lists.values().all(|lists| lists.complete));
+    let topics = &lists[&sim.node(stage.publisher).id()].topics;
+    assert!(topics[1..].iter().map(|topic| &topic.name).eq(&names));
+    assert_eq!(lists[&sim.node(stage.nodes[0]).id()].patterns[..500], names);
+}

@@ -1,0 +1,98 @@
+//! Which topics share a lane, and how they move.
+
+use std::collections::BTreeSet;
+
+use fanwire_proto::wire::Frame;
+use fanwire_proto::{Config, LaneId};
+use fanwire_sim::{Reader, Sim, Weather, micros, millis};
+
+use crate::stage::{Stage, multicast_data, tally};
+
+/// The lanes that have carried messages since the recording began.
+fn lanes_used(sim: &Sim) -> BTreeSet<LaneId> {
+    let packets = sim.recorded().iter().filter_map(multicast_data);
+    let with_messages = packets.filter(|data| { data.frames }.any(|f| matches!(f, Frame::Run(_))));
+    with_messages.map(|data| data.lane).collect()
+}
+
+#[test]
+fn topics_with_the_same_subscribers_share_a_lane_and_its_datagrams() {
+    let mut stage = Stage::with_subscribers(2);
+    let sim = &mut stage.sim;
+    let topics: Vec<_> = (0..20).map(|n| sim.topic(stage.publisher, &format!("p.{n}"))).collect();
+    let subscriptions = [0, 1].map(|index| sim.subscribe(stage.nodes[index], &["p.*"]));
+    sim.run_for(millis(100));
+    sim.record();
+    topics.iter().for_each(|&topic| sim.publish(topic, [10]));
+    sim.run_until_caught_up();
+    assert_eq!(sim.recorded().iter().filter_map(multicast_data).count(), 1);
+    assert_eq!(subscriptions.map(|key| tally(sim, key, topics[19])), [(1, 0); 2]);
+    assert_eq!(sim.groups_joined(stage.nodes[0]), 1);
+}
+
+#[test]
+fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
+    let mut stage = Stage::with_subscribers(2);
+    let sim = &mut stage.sim;
+    let mover = sim.topic(stage.publisher, "mover");
+    let steady = sim.subscribe(stage.nodes[0], &["mover"]);
+    sim.wait_for_subscribers(mover, 1);
+    sim.set_weather(Weather { reordering: 0.1, duplication: 0.05, ..Weather::losing(0.15) });
+    let mut visitor = None;
+    for step in 0..1000 {
+        if step % 50 == 25 {
+            match visitor.take() {
+                None => visitor = Some(sim.subscribe(stage.nodes[1], &["mover"])),
+                Some(key) => sim.unsubscribe(key),
+            }
+        }
+        sim.publish(mover, [100, 3000]);
+        sim.run_for(micros(200));
+    }
+    sim.run_until_caught_up();
+    assert_eq!(tally(sim, steady, mover), (2000, 0));
+    assert!(lanes_used(sim).len() > 5, "{:?}", lanes_used(sim));
+    sim.finish();
+}
+
+#[test]
+fn beyond_the_cap_audiences_share_lanes_and_skip_what_they_do_not_want() {
+    let config = Config { max_lanes: 3, ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::default(); 8]);
+    let sim = &mut stage.sim;
+    let mut streams = Vec::new();
+    for (index, &node) in stage.nodes.iter().enumerate() {
+        let name = format!("own.{index}");
+        streams.push((sim.subscribe(node, &[&name]), sim.topic(stage.publisher, &name)));
+    }
+    sim.run_for(millis(100));
+    sim.set_weather(Weather::losing(0.1));
+    stage.subscriptions.iter().for_each(|&key| streams.push((key, stage.topic)));
+    streams[..9].iter().for_each(|&(_, topic)| sim.publish(topic, vec![500; 50]));
+    sim.run_until_caught_up();
+    assert!(streams.iter().all(|&(key, topic)| tally(sim, key, topic) == (50, 0)));
+    assert_eq!(lanes_used(sim).len(), 3);
+}
+
+#[test]
+fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
+    let mut stage = Stage::with_subscribers(2);
+    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
+    let other = sim.topic(stage.publisher, "other");
+    sim.set_weather(Weather::losing(0.05));
+    let mut fickle = sim.subscribe(node, &["other"]);
+    for cycle in 0..1000 {
+        sim.unsubscribe(fickle);
+        sim.run_for(micros(cycle % 7 * 50));
+        fickle = sim.subscribe(node, &["other"]);
+        sim.publish(stage.topic, [100]);
+        sim.publish(other, [100]);
+        sim.run_for(micros(cycle % 5 * 100));
+    }
+    sim.run_until_caught_up();
+    sim.publish(other, [100]);
+    sim.run_until_caught_up();
+    assert_eq!(tally(sim, stage.subscriptions[0], stage.topic), (1000, 0));
+    assert!(matches!(tally(sim, fickle, other), (1.., 0)));
+    sim.finish();
+}

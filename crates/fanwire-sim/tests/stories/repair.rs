@@ -1,0 +1,105 @@
+//! Finding lost packets, asking for them, and sending them again.
+
+use fanwire_proto::Config;
+use fanwire_proto::wire::Packet;
+use fanwire_sim::{Machine, Sim, Weather, micros, millis};
+
+use crate::stage::{Stage, carries_message, is, multicast_data, tally};
+
+#[test]
+fn a_heartbeat_reveals_a_lost_final_message() {
+    let mut stage = Stage::with_subscribers(2);
+    let unlucky = stage.nodes[0];
+    stage.sim.drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 3));
+    for _ in 0..3 {
+        stage.publish(1, 10);
+        stage.sim.run_for(micros(100));
+    }
+    assert_eq!(stage.stream(0).delivered, 2);
+    stage.sim.run_for(millis(1));
+    assert_eq!(stage.stream(0).delivered, 3);
+    assert_eq!((stage.naks_sent(0), stage.naks_sent(1)), (1, 0));
+}
+
+#[test]
+fn the_next_heartbeat_serves_when_the_first_is_lost_too() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
+    stage.sim.drop_next(1, |hop| is!(hop, Packet::Heartbeat(_)));
+    stage.publish(1, 10);
+    stage.sim.run_for(millis(2));
+    assert_eq!(stage.stream(0).delivered, 0);
+    stage.sim.run_for(millis(1));
+    assert_eq!(stage.stream(0).delivered, 1);
+}
+
+#[test]
+fn one_nak_names_every_gap() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.intercept(|hop| {
+        !multicast_data(&hop.datagram).is_some_and(|data| [1, 2, 5, 8].contains(&data.number))
+    });
+    stage.publish(12, 1400);
+    stage.sim.run_until_caught_up();
+    let naks = stage.sim.recorded().iter().filter_map(|datagram| match datagram.packet() {
+        Some(Packet::Nak(nak)) => Some(nak.ranges.iter().collect::<Vec<_>>()),
+        _ => None,
+    });
+    assert_eq!(naks.collect::<Vec<_>>(), [[1..3, 5..6, 8..9]]);
+    assert_eq!(stage.sim.counters(stage.publisher).repair_packets_sent, 4);
+}
+
+/// The repairs, and those of them that were multicast, when so many of four lose one packet.
+fn repairs_for(losers: usize) -> (u64, u64) {
+    let mut stage = Stage::with_subscribers(4);
+    stage.sim.drop_next(losers, |hop| carries_message(hop, 1));
+    stage.publish(1, 10);
+    stage.sim.run_until_caught_up();
+    let counters = stage.sim.counters(stage.publisher);
+    (counters.repair_packets_sent, counters.multicast_repair_packets_sent)
+}
+
+#[test]
+fn a_lone_requester_is_repaired_by_unicast() {
+    assert_eq!(repairs_for(1), (1, 0));
+}
+
+#[test]
+fn several_requesters_share_a_multicast_repair() {
+    let (repairs, multicast) = repairs_for(4);
+    assert_eq!(multicast, 1);
+    assert!(repairs <= 2, "{repairs}");
+}
+
+#[test]
+fn two_hundred_that_lose_the_same_packet_send_fewer_than_ten_naks() {
+    let mut stage = Stage::with_subscribers(200);
+    stage.sim.drop_next(200, |hop| carries_message(hop, 1));
+    stage.publish(1, 10);
+    stage.sim.run_until_caught_up();
+    let naks: u64 = (0..200).map(|subscriber| stage.naks_sent(subscriber)).sum();
+    assert!((1..10).contains(&naks), "{naks}");
+}
+
+#[test]
+fn a_stream_is_exact_when_a_third_of_all_packets_are_lost() {
+    let mut stage = Stage::with_subscribers(3);
+    stage.sim.set_weather(Weather::losing(0.33));
+    stage.publish(5000, 500);
+    stage.sim.run_until_caught_up();
+    assert!((0..3).all(|subscriber| stage.stream(subscriber).delivered == 5000));
+    stage.sim.finish();
+}
+
+#[test]
+fn credit_keeps_a_burst_within_a_sluggish_subscribers_socket() {
+    let mut sim = Sim::new(1);
+    let publisher = sim.start(Config::default());
+    let node = sim.start(Machine { sluggishness: millis(5), ..Config::default().into() });
+    let (topic, subscription) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
+    sim.wait_for_subscribers(topic, 1);
+    sim.publish(topic, vec![1400; 5000]);
+    sim.run_until_caught_up();
+    assert_eq!(tally(&sim, subscription, topic), (5000, 0));
+    assert_eq!(sim.totals().get("sockets: overflowed"), 0);
+}

@@ -1,0 +1,121 @@
+//! The checkers can fail: each of these breaks the system from outside, and expects to be caught.
+
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Config, Delivery, EndReason, Route};
+use fanwire_sim::{Reader, Scenario, millis, seconds};
+
+use crate::stage::{Stage, carries_message, data, is};
+
+/// A stage on which the first of two messages is lost once.
+fn with_one_loss(config: Config) -> Stage {
+    let mut stage = Stage::new(config, &[Reader::default()]);
+    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
+    stage.publish(1, 10);
+    stage.sim.run_for(millis(1) / 10);
+    stage.publish(1, 10);
+    stage
+}
+
+fn tampered(copies: fn(&Delivery<'_>) -> usize) {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.tamper(copies);
+    stage.sim.subscribe(stage.nodes[0], &["t"]);
+    stage.publish(1, 10);
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "lost 1 to 2 for no reason")]
+fn dropping_every_nak_is_caught_as_a_loss() {
+    let mut stage = with_one_loss(Config { max_stall: Some(seconds(1)), ..Config::default() });
+    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "not caught up within")]
+fn dropping_every_nak_is_caught_as_a_hang_when_nobody_is_left_behind() {
+    let mut stage = with_one_loss(Config { max_stall: None, ..Config::default() });
+    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "got the wrong bytes in message 1")]
+fn an_altered_repair_is_caught() {
+    let mut stage = with_one_loss(Config::default());
+    stage.sim.intercept(|hop| {
+        if carries_message(hop, 1) && matches!(hop.datagram.route, Route::Unicast(_)) {
+            let mut bytes = hop.datagram.bytes.to_vec();
+            *bytes.last_mut().unwrap() ^= 1;
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "too many repairs")]
+fn repairs_that_nothing_called_for_are_caught() {
+    let mut stage = with_one_loss(Config { max_stall: None, ..Config::default() });
+    // The network delivers each repair, but in a state in which it is of no use.
+    stage.sim.intercept(|hop| {
+        if carries_message(hop, 1) {
+            hop.datagram.bytes = [].into();
+        }
+        true
+    });
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "not quiet")]
+fn a_network_that_never_goes_quiet_is_caught() {
+    let mut stage =
+        Stage::new(Config { max_stall: None, ..Config::default() }, &[Reader::default()]);
+    stage.sim.intercept(|hop| !is!(hop, Packet::Status(_)));
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "got 2 when 1 was due")]
+fn a_dropped_delivery_is_caught() {
+    let mut stage = with_one_loss(Config::default());
+    stage
+        .sim
+        .tamper(|delivery| usize::from(!matches!(delivery, Delivery::Run(run) if run.seq == 1)));
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "got 1 when 2 was due")]
+fn a_doubled_delivery_is_caught() {
+    tampered(|delivery| 1 + usize::from(matches!(delivery, Delivery::Run(_))));
+}
+
+#[test]
+#[should_panic(expected = "got a second start")]
+fn a_doubled_start_is_caught() {
+    tampered(|delivery| 1 + usize::from(matches!(delivery, Delivery::Start { .. })));
+}
+
+#[test]
+#[should_panic(expected = "has not ended")]
+fn a_missing_end_is_caught() {
+    tampered(|delivery| usize::from(!matches!(delivery, Delivery::End(EndReason::Closed))));
+}
+
+#[test]
+fn a_sabotaged_scenario_fails_with_the_command_that_replays_it() {
+    let sabotaged = |seed| {
+        let mut scenario = Scenario::new(seed);
+        scenario.sim.intercept(|hop| {
+            !data(&hop.datagram).is_some_and(|mut data| data.frames.any(|f| f == Frame::Resume))
+        });
+        scenario.run()
+    };
+    let failure = (0..10).find_map(|seed| sabotaged(seed).err()).expect("no seed noticed");
+    assert!(failure.to_string().contains(&format!("scripts/simulate 1 {}`", failure.seed)));
+    assert_eq!(sabotaged(failure.seed), Err(failure));
+}
