@@ -49,7 +49,8 @@ impl Topics {
     }
 
     pub fn iter_from(&self, first: usize) -> impl Iterator<Item = (TopicId, &Topic)> {
-        (first as u32..).map(TopicId).zip(self.list.get(first..).unwrap_or_default())
+        let topics = self.list.iter().enumerate().skip(first);
+        topics.map(|(index, topic)| (TopicId(index as u32), topic))
     }
 
     #[inline]

@@ -63,3 +63,31 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
     sim.run_for(seconds(1));
     (sim.totals().get("datagrams_rejected"), sim.totals().get("messages_delivered"))
 }
+
+#[test]
+fn a_query_from_beyond_any_list_gets_an_empty_answer() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.intercept(|hop| {
+        if let Ok((header, Packet::Query(query))) = Packet::decode(&hop.datagram.bytes) {
+            let mut bytes = Vec::new();
+            Packet::Query(Query { from: u32::MAX.into(), ..query }).encode(header, &mut bytes);
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    stage.sim.call(stage.nodes[0], Node::start_survey);
+    stage.sim.run_for(millis(1));
+    let mut packets = stage.sim.recorded().iter().filter_map(|datagram| datagram.packet());
+    assert!(packets.any(|p| matches!(p, Packet::Listing(list) if list.topics == List::EMPTY)));
+}
+
+#[test]
+fn mutated_and_truncated_datagrams_never_make_a_node_panic_or_spin() {
+    let mut telling = 0;
+    for seed in 0..300 {
+        println!("seed {seed}");
+        let (rejected, delivered) = run_with_damage(seed);
+        telling += usize::from(rejected > 0 && delivered > 0);
+    }
+    assert!(telling > 250, "only {telling} runs had both damage and deliveries");
+}
