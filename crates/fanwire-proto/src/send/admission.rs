@@ -77,7 +77,8 @@ impl Outbound {
             // A node that was heard only through this host may multicast on another interface.
             member.unicast = from.ip().is_loopback() && ask.interface != self.config.interface;
             let mut lane = self.lanes.private(&self.config);
-            lane.seats_mut().push(Seat::new(node, from, true, CutId::default(), 0));
+            let open = 0..lane.initial_credit;
+            lane.seats_mut().push(Seat::new(node, from, true, CutId::default(), open));
             member.session = Some(Session::new(lane));
             self.watch_due = self.watch_due.min(now);
         }

@@ -147,7 +147,8 @@ impl Change<'_> {
             let group = self.lane.group.filter(|_| !member.unicast);
             let members = planned.len().try_into().unwrap_or(u16::MAX);
             orders.push(Frame::Join { lane: self.lane.id, first, group, members });
-            let mut seat = Seat::new(*node, member.address, member.unicast, self.cut, first);
+            let open = first..first + self.lane.initial_credit;
+            let mut seat = Seat::new(*node, member.address, member.unicast, self.cut, open);
             seat.bind(binding, first);
             self.lane.seats_mut().push(seat);
         }

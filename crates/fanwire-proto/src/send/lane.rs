@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::packer::{Packer, Store};
 use super::pulse::Pulse;
 use super::repair::Remedy;
-use super::seats::{Seat, Summary};
+use super::seats::{Seat, Summary, initial_credit};
 use super::window::Window;
 use crate::config::{Config, Pace};
 use crate::ids::{CutId, LaneId, NodeId};
@@ -50,6 +50,7 @@ pub(super) struct Lane {
     pub flush: bool,
     /// The publisher is waiting to hear from the members, whatever they have received.
     pub inquiring: bool,
+    pub initial_credit: u64,
     seats: Vec<Seat>,
     /// `None` after a change to the seats.
     summary: Option<Summary>,
@@ -73,6 +74,7 @@ impl Lane {
             window: Window::default(),
             flush: false,
             inquiring: false,
+            initial_credit: initial_credit(config.datagram),
             seats: Vec::new(),
             summary: None,
             pace: if group.is_some() { config.pace } else { Pace::Slowest },

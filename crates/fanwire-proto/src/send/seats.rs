@@ -1,6 +1,7 @@
 //! Who is on a lane, and the credit that follows from what they report.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::repair::Requests;
@@ -9,8 +10,10 @@ use crate::ids::{CutId, NodeId};
 use crate::time::Time;
 use crate::wire::Status;
 
-/// What may be sent to a member that has not yet reported its room.
-const INITIAL_CREDIT: u64 = 16;
+/// The packets that may be sent to a member that has not yet reported its room.
+pub(super) fn initial_credit(datagram: usize) -> u64 {
+    ((24 << 10) / datagram as u64).clamp(1, 16)
+}
 
 /// The cut that takes a member off a lane, and the first packet that it is not owed.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +41,14 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub fn new(node: NodeId, address: SocketAddr, unicast: bool, since: CutId, first: u64) -> Self {
+    /// `open` has the first packet that the member is owed, and those that may be sent at once.
+    pub fn new(
+        node: NodeId,
+        address: SocketAddr,
+        unicast: bool,
+        since: CutId,
+        open: Range<u64>,
+    ) -> Self {
         Self {
             node,
             address,
@@ -46,9 +56,9 @@ impl Seat {
             binding_end: u64::MAX,
             since,
             departure: None,
-            received: first,
+            received: open.start,
             requests: Requests::default(),
-            credit: first + INITIAL_CREDIT,
+            credit: open.end,
             stuck_since: None,
         }
     }

@@ -103,3 +103,20 @@ fn credit_keeps_a_burst_within_a_sluggish_subscribers_socket() {
     assert_eq!(tally(&sim, subscription, topic), (5000, 0));
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
 }
+
+#[test]
+fn large_datagrams_sent_before_the_first_report_fit_the_socket() {
+    let mut sim = Sim::new(1);
+    let config = Config { datagram: 32_000, ..Config::default() };
+    let (publisher, node) = (sim.start(config.clone()), sim.start(config));
+    let (topic, subscription) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
+    sim.intercept(|hop| !is!(hop, Packet::Status(_)));
+    sim.run_for(millis(100));
+    sim.pause(node, millis(1));
+    sim.publish(topic, [1 << 20]);
+    sim.run_for(millis(1));
+    sim.stop_intercepting();
+    sim.run_until_caught_up();
+    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+    assert_eq!(sim.totals().get("sockets: overflowed"), 0);
+}
