@@ -45,6 +45,9 @@ impl Outbound {
             let mut change = Change { cut, lane, members: &self.members, orders: &mut orders };
             change.mark(members_of(slot), &mut self.pool);
             change.admit(members_of(slot));
+            for seat in lane.seats_mut() {
+                seat.protected = self.members.get(&seat.node).is_some_and(|m| !m.only_passive);
+            }
         }
         self.lanes.prune(&mut self.pool);
         if !orders.is_empty() {

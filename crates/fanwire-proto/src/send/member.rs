@@ -18,6 +18,7 @@ pub(super) struct Member {
     pub unicast: bool,
     pub version: Version,
     pub interests: Interests,
+    pub only_passive: bool,
     pub session: Option<Session>,
     /// Runs while it has been left behind and has not yet subscribed again.
     pub recall: Repeat,
@@ -55,6 +56,7 @@ impl Member {
             unicast: false,
             version: Version::default(),
             interests: Interests::default(),
+            only_passive: true,
             session: None,
             recall: Repeat::STOPPED,
             joined: false,
@@ -78,6 +80,7 @@ impl Member {
             return false;
         }
         self.interests = std::mem::take(draft).interests;
+        self.only_passive = self.interests.iter().all(|(_, want)| want.passive);
         self.version = page.version;
         true
     }
@@ -100,7 +103,7 @@ impl Member {
 
     /// It was left behind, and is still to learn exactly what it lost.
     pub fn is_recalled_and_binding(&self) -> bool {
-        self.recall.is_running() && self.interests.iter().any(|(_, want)| !want.passive)
+        self.recall.is_running() && !self.only_passive
     }
 
     pub fn deadline(&self) -> Time {

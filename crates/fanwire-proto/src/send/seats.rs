@@ -34,6 +34,9 @@ pub(super) struct Seat {
     pub departure: Option<Departure>,
     pub received: u64,
     pub requests: Requests,
+    /// The member has a subscription that is not passive, here or not. Were it overrun on this
+    /// lane, that subscription would lose with the rest of the session.
+    pub protected: bool,
     /// Packets below this are for a subscription that is not passive.
     binding_end: u64,
     credit: u64,
@@ -58,6 +61,7 @@ impl Seat {
             departure: None,
             received: open.start,
             requests: Requests::default(),
+            protected: false,
             credit: open.end,
             stuck_since: None,
         }
@@ -124,8 +128,8 @@ pub(super) struct Summary {
 
 impl Summary {
     pub fn of(seats: &[Seat], pace: Pace) -> Self {
-        let paced = |position: fn(&Seat) -> u64| {
-            let binding = seats.iter().filter(|seat| seat.is_binding());
+        let paced = |position: fn(&Seat) -> u64, protect: bool| {
+            let binding = seats.iter().filter(|s| s.is_binding() || (protect && s.protected));
             match pace {
                 Pace::Slowest => binding.map(|seat| seat.within_stay(position(seat))).min(),
                 Pace::Fastest => {
@@ -137,9 +141,9 @@ impl Summary {
         };
         let multicast_members = seats.iter().filter(|seat| !seat.unicast).count();
         Self {
-            credit: paced(|seat| seat.credit),
+            credit: paced(|seat| seat.credit, false),
             stable: seats.iter().map(|s| s.within_stay(s.received)).min().unwrap_or(u64::MAX),
-            promised: paced(|seat| seat.received),
+            promised: paced(|seat| seat.received, pace == Pace::Slowest),
             multicast_members: multicast_members.try_into().unwrap_or(u16::MAX),
             any_unicast: multicast_members < seats.len(),
         }

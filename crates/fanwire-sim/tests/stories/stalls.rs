@@ -103,3 +103,18 @@ fn a_node_that_wakes_from_a_pause_declares_nobody_dead() {
     assert_eq!((stage.stream(0).delivered, stage.stream(0).timeouts), (3, 0));
     assert_eq!((stage.sim.subscribers(stage.topic), causes(&stage)), (1, vec![]));
 }
+
+#[test]
+fn a_flood_for_a_passive_subscription_costs_another_on_its_node_nothing() {
+    let config = Config { memory: 4 << 20, ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader { effort: millis(1), ..SHORT_QUEUE }]);
+    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
+    let flood = sim.topic(stage.publisher, "flood");
+    sim.subscribe_as(node, &["flood"], Reader { passive: true, ..Reader::default() });
+    sim.wait_for_subscribers(flood, 1);
+    sim.partition(stage.publisher, node, millis(50));
+    sim.publish(flood, vec![1400; 500]);
+    sim.publish(stage.topic, vec![1400; 300]);
+    sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).delivered, causes(&stage)), (300, vec![]));
+}
