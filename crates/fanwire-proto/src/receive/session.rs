@@ -68,6 +68,10 @@ impl Session {
         self.following.salvage
     }
 
+    pub fn urge_report(&mut self) {
+        self.private.reporter.urge();
+    }
+
     /// A lane waits for room in a queue.
     #[inline]
     pub fn is_blocked(&self) -> bool {

@@ -152,7 +152,11 @@ impl Source {
     pub fn retry_delivery(&mut self, cx: &mut Context) {
         self.streams.settle(cx);
         let Some(session) = &mut self.session else { return };
+        let had_shed = self.streams.shed;
         session.read_stored(&mut self.streams, cx);
+        if self.streams.shed && !had_shed {
+            session.urge_report();
+        }
         if session.is_salvaging() && !session.is_blocked() {
             self.abandon(cx);
             self.streams.end(EndReason::Timeout, cx);

@@ -64,6 +64,22 @@ fn a_slow_reader_sets_the_pace_and_loses_nothing() {
 }
 
 #[test]
+fn an_unpolled_subscription_blocks_another_only_for_max_stall() {
+    let mut stage = Stage::new(impatient(), &[SHORT_QUEUE]);
+    let polled = stage.sim.subscribe(stage.nodes[0], &["t"]);
+    stage.sim.wait_for_subscribers(stage.topic, 2);
+    stage.sim.stop_polling(stage.subscriptions[0], seconds(3600));
+    stage.publish(100, 1400);
+    stage.sim.run_for(millis(150));
+    assert!(tally(&stage.sim, polled, stage.topic).0 < 100);
+    stage.sim.run_for(millis(100));
+    assert_eq!(tally(&stage.sim, polled, stage.topic), (100, 0));
+    assert_eq!(causes(&stage), [LeftBehindCause::NotPolling]);
+    stage.sim.finish();
+    assert_eq!(stage.stream(0).losses, [5..=100]);
+}
+
+#[test]
 fn a_passive_subscriber_never_holds_the_publisher_back() {
     let passive = Reader { passive: true, ..SHORT_QUEUE };
     let config = Config { memory: 4 << 20, ..Config::default() };
