@@ -9,6 +9,8 @@ use super::Outbound;
 use super::member::{Member, Session};
 use super::seats::Seat;
 use crate::ids::{CutId, LaneId, NodeId, Version};
+use crate::interests::Want;
+use crate::limits::MAX_PEERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::{Repeat, Time};
 use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
@@ -89,6 +91,7 @@ impl Outbound {
         if (opens || changed) && !wants_nothing {
             self.topics.regroup(node, |topic| member.binding(topic));
             self.replan([node], log);
+            self.end_absence(node, log);
         }
         self.members_due = Time::ZERO;
         let welcome = Welcome {
@@ -115,8 +118,12 @@ impl Outbound {
 
     /// Ends a member's session. With a cause, a binding member counts as left behind.
     fn dismiss(&mut self, node: NodeId, cause: Option<LeftBehindCause>, log: &mut Log) {
-        if let Some(cause) = cause {
-            self.report_left_behind(node, cause, log);
+        match cause {
+            Some(cause) if self.is_binding_on_a_lane(node) => {
+                self.report_left_behind(node, cause, log);
+            }
+            Some(cause) => self.note_absence(node, cause),
+            None => {}
         }
         let Some(session) = self.members.get_mut(&node).and_then(|m| m.session.take()) else {
             return;
@@ -129,11 +136,34 @@ impl Outbound {
         self.replan([], log);
     }
 
-    pub(super) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+    fn is_binding_on_a_lane(&self, node: NodeId) -> bool {
         let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
-        if (cause == LeftBehindCause::NotPolling || seats.any(|s| s.node == node && s.is_binding()))
-            && let Some(member) = self.members.get(&node)
-        {
+        seats.any(|seat| seat.node == node && seat.is_binding())
+    }
+
+    /// The member has lost nothing yet, but is owed the topics that are created in its absence.
+    fn note_absence(&mut self, node: NodeId, cause: LeftBehindCause) {
+        let member = self.members.get(&node).filter(|m| m.session.is_some() && !m.only_passive);
+        let Some(member) = member else { return };
+        if self.absentees.len() >= MAX_PEERS {
+            self.absentees.pop_first();
+        }
+        self.absentees.insert(node, (member.version, cause));
+    }
+
+    /// Counts a returning member as left behind if it has missed anything after all.
+    fn end_absence(&mut self, node: NodeId, log: &mut Log) {
+        let Some((version, cause)) = self.absentees.remove(&node) else { return };
+        let Some(member) = self.members.get(&node) else { return };
+        let is_owed = |want: Want| !want.passive && want.subscription <= version;
+        let mut used = self.topics.iter_from(0).filter(|(_, topic)| topic.next > 1);
+        if used.any(|(_, topic)| member.interests.matching(&topic.name).any(is_owed)) {
+            self.report_left_behind(node, cause, log);
+        }
+    }
+
+    pub(super) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+        if let Some(member) = self.members.get(&node) {
             log.counters.subscribers_left_behind += 1;
             log.report(Incident::LeftBehind { subscriber: node, address: member.address, cause });
         }

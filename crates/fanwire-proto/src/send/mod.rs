@@ -27,9 +27,9 @@ use self::member::Member;
 pub use self::publish::{Claim, Refusal, TopicRefusal, WhenFull};
 use self::topics::Topics;
 use crate::config::Config;
-use crate::ids::{CutId, NodeId};
+use crate::ids::{CutId, NodeId, Version};
 use crate::io::{Out, Route};
-use crate::log::Log;
+use crate::log::{LeftBehindCause, Log};
 use crate::pool::Pool;
 use crate::time::Time;
 use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
@@ -48,6 +48,8 @@ pub(crate) struct Outbound {
     topics: Topics,
     lanes: Lanes,
     members: BTreeMap<NodeId, Member>,
+    /// Those that were let go while they wanted no topic, with their patterns' version then.
+    absentees: BTreeMap<NodeId, (Version, LeftBehindCause)>,
     pool: Pool,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
@@ -68,6 +70,7 @@ impl Outbound {
             topics: Topics::default(),
             lanes: Lanes::new(header),
             members: BTreeMap::new(),
+            absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
             staging: Vec::new(),
             replies: Vec::new(),

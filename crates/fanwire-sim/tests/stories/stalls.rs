@@ -134,3 +134,21 @@ fn a_flood_for_a_passive_subscription_costs_another_on_its_node_nothing() {
     sim.run_until_caught_up();
     assert_eq!((stage.stream(0).delivered, causes(&stage)), (300, vec![]));
 }
+
+#[test]
+fn a_subscriber_that_missed_a_new_topic_in_its_absence_is_counted_when_it_returns() {
+    let mut stage = Stage::with_subscribers(0);
+    let [node, bystander] = [(); 2].map(|()| stage.sim.start(Config::default()));
+    let subscription = stage.sim.subscribe(node, &["new"]);
+    stage.sim.subscribe(bystander, &["other"]);
+    stage.sim.run_for(millis(10));
+    for absent in [node, bystander] {
+        stage.sim.partition(stage.publisher, absent, seconds(8));
+    }
+    stage.sim.run_for(seconds(7));
+    let topic = stage.sim.topic(stage.publisher, "new");
+    stage.sim.publish(topic, [10, 10]);
+    stage.sim.run_for(seconds(5));
+    assert_eq!(tally(&stage.sim, subscription, topic), (0, 2));
+    assert_eq!(causes(&stage), [LeftBehindCause::Silent]);
+}
