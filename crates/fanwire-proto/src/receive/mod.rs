@@ -5,6 +5,7 @@ mod gaps;
 mod groups;
 mod handshake;
 mod lane;
+mod messages;
 mod reader;
 mod reassembly;
 mod reorder;

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use super::Context;
 use super::lane::{Lane, Reading};
+use super::messages::Messages;
 use super::reassembly::{Assembled, Reassembly};
-use super::streams::{Messages, Streams};
+use super::streams::Streams;
 use crate::ids::{CutId, SessionId};
 use crate::io::Via;
 use crate::wire::{Fragment, Frame};

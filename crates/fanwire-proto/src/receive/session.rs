@@ -97,6 +97,9 @@ impl Session {
             cx.log.counters.control_packets_received += 1;
             self.private.reporter.urge();
             if self.private.admit(data, via, &mut self.path, cx) {
+                if data.frames.into_iter().any(|order| order == Frame::End) {
+                    streams.foresee_end(cx);
+                }
                 self.private.read_or_store(data, &self.path, cx, |_, _| Reading::Wait);
                 self.read_stored(streams, cx);
             }

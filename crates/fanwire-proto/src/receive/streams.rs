@@ -6,36 +6,11 @@ use std::time::Duration;
 
 use super::Context;
 use super::lane::Reading;
+use super::messages::{Kept, Messages};
 use super::subscriptions::Verdict;
 use crate::ids::{NodeId, SubscriptionId, TopicId, Version};
 use crate::io::{Delivery, EndReason, StreamName, Via};
 use crate::limits::MAX_TOPICS;
-use crate::wire::Run;
-
-/// Whole messages of one topic.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Messages<'a> {
-    Run(Run<'a>),
-    One { topic: TopicId, seq: u64, data: &'a [u8] },
-}
-
-impl<'a> Messages<'a> {
-    #[inline]
-    fn span(&self) -> (TopicId, u64, u64) {
-        match *self {
-            Self::Run(run) => (run.topic, run.seq, run.end()),
-            Self::One { topic, seq, .. } => (topic, seq, seq + 1),
-        }
-    }
-
-    #[inline]
-    fn from(self, next: u64) -> Delivery<'a> {
-        match self {
-            Self::Run(run) => Delivery::Run(run.from(next)),
-            Self::One { seq, data, .. } => Delivery::Message { seq, data },
-        }
-    }
-}
 
 /// One subscription's place in one topic.
 #[derive(Debug)]
@@ -45,6 +20,7 @@ struct Stream {
     started: bool,
     /// The end that it has been told, with nothing since.
     ended: Option<EndReason>,
+    kept: VecDeque<Kept>,
 }
 
 #[derive(Debug)]
@@ -69,6 +45,8 @@ pub(super) struct Streams {
     pub max_stall: Option<Duration>,
     /// A subscription that is not passive has been given loss for not being polled.
     pub shed: bool,
+    /// Once the publisher is closing: the bytes that may still be kept instead of being shed.
+    keepable: Option<usize>,
 }
 
 impl Stream {
@@ -77,21 +55,64 @@ impl Stream {
         cx.sink.offer(StreamName { subscription: self.subscription, source, topic }, delivery)
     }
 
-    /// Tells the subscription of its start, and of the loss of what it lacks below `seq`.
+    /// Offers the part of the messages that the subscription lacks, which must come next.
+    #[inline]
+    fn take(
+        &mut self,
+        source: NodeId,
+        topic: &str,
+        messages: Messages,
+        via: Via,
+        cx: &mut Context,
+    ) -> bool {
+        let taken = self.offer(source, topic, messages.from(self.next), cx);
+        if taken {
+            let (_, _, end) = messages.span();
+            let (counters, count) = (&mut cx.log.counters, end - self.next);
+            counters.messages_delivered += count;
+            match via {
+                Via::Multicast => counters.delivered_multicast += count,
+                Via::Unicast => counters.delivered_unicast += count,
+            }
+            (self.next, self.ended) = (end, None);
+        }
+        taken
+    }
+
+    /// Tells the subscription of its start, and of what it lacks below `seq`.
     #[inline]
     fn catch_up(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
         if !self.started {
             self.started = self.offer(source, topic, Delivery::Start { seq: self.next }, cx);
         }
-        if self.started
-            && self.next < seq
+        self.started && (self.next >= seq || self.make_good(source, topic, seq, cx))
+    }
+
+    /// Gives what was kept, and the rest below `seq` as loss.
+    #[cold]
+    fn make_good(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
+        while let Some(kept) = self.kept.pop_front() {
+            let (_, first, end) = kept.messages().span();
+            let told = end <= self.next
+                || (self.lose_below(source, topic, first, cx)
+                    && self.take(source, topic, kept.messages(), kept.via, cx));
+            if !told {
+                self.kept.push_front(kept);
+                return false;
+            }
+        }
+        self.lose_below(source, topic, seq, cx)
+    }
+
+    fn lose_below(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
+        if self.next < seq
             && self.offer(source, topic, Delivery::Loss { first: self.next, last: seq - 1 }, cx)
         {
             let lost = &mut cx.log.counters.messages_lost;
             *lost = lost.saturating_add(seq - self.next);
             (self.next, self.ended) = (seq, None);
         }
-        self.started && self.next >= seq
+        self.next >= seq
     }
 
     fn end(&mut self, source: NodeId, topic: &str, reason: EndReason, cx: &mut Context) -> bool {
@@ -107,6 +128,22 @@ impl Topic {
         if !std::mem::replace(&mut self.in_arrears, true) {
             arrears.push_back(id);
         }
+    }
+
+    /// Keeps the messages for the subscriptions that lack them and are not passive. Returns
+    /// whether `room` allowed it.
+    #[cold]
+    fn keep(&mut self, messages: Messages<'_>, via: Via, room: &mut usize, cx: &Context) -> bool {
+        let (_, _, end) = messages.span();
+        let is_owed =
+            |s: &&mut Stream| s.next < end && !cx.subscriptions.is_passive(s.subscription);
+        for stream in self.streams.iter_mut().filter(is_owed) {
+            let kept = Kept::new(messages, via);
+            let Some(left) = room.checked_sub(kept.footprint()) else { return false };
+            *room = left;
+            stream.kept.push_back(kept);
+        }
+        true
     }
 
     /// Returns whether every stream has been told all there is to tell.
@@ -129,6 +166,7 @@ impl Streams {
             honoured: Version::default(),
             max_stall: None,
             shed: false,
+            keepable: None,
         }
     }
 
@@ -160,8 +198,8 @@ impl Streams {
                 // A topic that an honoured subscription has not met was created after it, in
                 // this node's absence, so all of the topic is owed.
                 let next = if want.subscription <= self.honoured { 1 } else { next };
-                let subscription = want.subscription;
-                streams.push(Stream { subscription, next, started: false, ended: None });
+                let (subscription, kept) = (want.subscription, VecDeque::new());
+                streams.push(Stream { subscription, next, started: false, ended: None, kept });
             }
         }
         if let Some(topic) = self.topics.get_mut(&id) {
@@ -177,25 +215,18 @@ impl Streams {
     pub fn deliver(&mut self, messages: Messages<'_>, via: Via, cx: &mut Context) -> Reading {
         let (id, seq, end) = messages.span();
         let Some(topic) = self.topics.get_mut(&id) else { return Reading::Taken };
-        let (mut wait, mut behind) = (false, false);
+        let (mut wait, mut behind, mut shed) = (false, false, false);
         for stream in topic.streams.iter_mut().filter(|stream| stream.next < end) {
             if stream.catch_up(self.source, &topic.name, seq, cx)
-                && stream.offer(self.source, &topic.name, messages.from(stream.next), cx)
+                && stream.take(self.source, &topic.name, messages, via, cx)
             {
-                let (counters, count) = (&mut cx.log.counters, end - stream.next);
-                counters.messages_delivered += count;
-                match via {
-                    Via::Multicast => counters.delivered_multicast += count,
-                    Via::Unicast => counters.delivered_unicast += count,
-                }
-                (stream.next, stream.ended) = (end, None);
                 continue;
             }
             let verdict =
                 cx.subscriptions.judge_full(cx.now, stream.subscription, self.max_stall, cx.sink);
             wait |= verdict == Verdict::Wait;
             behind |= verdict != Verdict::Wait;
-            self.shed |= verdict == Verdict::Shed;
+            shed |= verdict == Verdict::Shed;
         }
         if wait {
             return Reading::Wait;
@@ -203,8 +234,16 @@ impl Streams {
         topic.passed = topic.passed.max(end);
         if behind {
             topic.fall_behind(id, &mut self.arrears);
+            self.shed |= shed
+                && !self.keepable.as_mut().is_some_and(|room| topic.keep(messages, via, room, cx));
         }
         Reading::Taken
+    }
+
+    /// The publisher is closing, and leaves once everything has arrived. It would never hear of
+    /// a later loss, and what remains is finite, so from now on that is kept rather than shed.
+    pub fn foresee_end(&mut self, cx: &Context) {
+        self.keepable.get_or_insert(cx.pool.budget());
     }
 
     pub fn end(&mut self, reason: EndReason, cx: &mut Context) {

@@ -78,6 +78,10 @@ impl Subscriptions {
         self.states.values_mut().for_each(|state| state.passive = true);
     }
 
+    pub fn is_passive(&self, subscription: SubscriptionId) -> bool {
+        self.states.get(&subscription).is_none_or(|state| state.passive)
+    }
+
     pub fn judge_full(
         &mut self,
         now: Time,

@@ -56,3 +56,19 @@ fn a_subscriber_that_closes_is_not_waited_for_or_counted() {
     assert_eq!((stage.stream(1).delivered, stage.sim.subscribers(stage.topic)), (1000, 1));
     assert_eq!(stage.sim.counters(stage.publisher).subscribers_left_behind, 0);
 }
+
+#[test]
+fn what_was_confirmed_is_delivered_however_late_it_is_polled() {
+    let mut stage = Stage::new(Config::default(), &[SHORT_QUEUE]);
+    let polled = stage.sim.subscribe(stage.nodes[0], &["t"]);
+    stage.sim.wait_for_subscribers(stage.topic, 2);
+    stage.sim.stop_polling(stage.subscriptions[0], seconds(3600));
+    stage.sim.publish(stage.topic, [10, 3000].repeat(50));
+    stage.sim.close(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+    stage.sim.run_for(seconds(11));
+    assert_eq!(tally(&stage.sim, polled, stage.topic), (100, 0));
+    stage.sim.heal();
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (100, Some(EndReason::Closed)));
+}

@@ -1,0 +1,63 @@
+//! Whole messages on their way to a queue: borrowed from a packet, or kept for later.
+
+use crate::ids::TopicId;
+use crate::io::{Delivery, Via};
+use crate::wire::Run;
+
+/// Whole messages of one topic.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Messages<'a> {
+    Run(Run<'a>),
+    One { topic: TopicId, seq: u64, data: &'a [u8] },
+}
+
+impl<'a> Messages<'a> {
+    #[inline]
+    pub fn span(&self) -> (TopicId, u64, u64) {
+        match *self {
+            Self::Run(run) => (run.topic, run.seq, run.end()),
+            Self::One { topic, seq, .. } => (topic, seq, seq + 1),
+        }
+    }
+
+    #[inline]
+    pub fn from(self, next: u64) -> Delivery<'a> {
+        match self {
+            Self::Run(run) => Delivery::Run(run.from(next)),
+            Self::One { seq, data, .. } => Delivery::Message { seq, data },
+        }
+    }
+}
+
+/// A copy of some messages, for a subscription that had no room for them.
+#[derive(Debug)]
+pub(super) struct Kept {
+    topic: TopicId,
+    seq: u64,
+    /// `None` for one message that is not in a run.
+    count: Option<u16>,
+    bytes: Box<[u8]>,
+    pub via: Via,
+}
+
+impl Kept {
+    pub fn new(messages: Messages<'_>, via: Via) -> Self {
+        let (topic, seq, count, bytes) = match messages {
+            Messages::Run(run) => (run.topic, run.seq, Some(run.count), run.bytes),
+            Messages::One { topic, seq, data } => (topic, seq, None, data),
+        };
+        Self { topic, seq, count, bytes: bytes.into(), via }
+    }
+
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
+    }
+
+    pub fn messages(&self) -> Messages<'_> {
+        let (topic, seq, bytes) = (self.topic, self.seq, &*self.bytes);
+        match self.count {
+            Some(count) => Messages::Run(Run { topic, seq, count, bytes }),
+            None => Messages::One { topic, seq, data: bytes },
+        }
+    }
+}
