@@ -1,5 +1,6 @@
 //! The checkers that watch every step. Each panics with the rule that was broken.
 
+mod accounts;
 mod excuses;
 mod honours;
 mod ledger;
@@ -7,11 +8,10 @@ mod overflow;
 mod promise;
 mod traffic;
 
-use std::collections::BTreeSet;
-
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{NodeId, Time};
 
+use self::accounts::Accounts;
 pub(crate) use self::excuses::Excuses;
 use self::honours::Honours;
 use self::ledger::Ledger;
@@ -25,12 +25,11 @@ use crate::sim::{NodeKey, TopicKey};
 pub(crate) struct Checker {
     pub ledger: Ledger,
     pub excuses: Excuses,
+    pub accounts: Accounts,
     pub traffic: Traffic,
     pub overflow: Option<Overflow>,
     pub off: bool,
     honours: Honours,
-    /// A subscribing node that lost messages which this publisher had promised it.
-    shortchanged: BTreeSet<(NodeKey, NodeKey)>,
 }
 
 impl Checker {
@@ -60,23 +59,16 @@ impl Checker {
         );
     }
 
+    /// The node crashes, or begins to close.
+    pub fn on_departure(&mut self, node: NodeKey) {
+        let ledger = &self.ledger;
+        self.accounts.withdrawn(|key| ledger.subscriptions[key.0].node == node, ledger);
+    }
+
     pub fn on_stop(&mut self, now: Time, node: NodeKey, unconfirmed: &[NodeId]) {
         let record = &mut self.ledger.nodes[node.0];
         let lingered = record.closing_since.is_some_and(|at| now - at >= record.config.linger);
         assert!(unconfirmed.is_empty() || lingered, "{node:?} gave up before its linger ran out");
         record.unconfirmed = Some(unconfirmed.to_vec());
-    }
-
-    /// A publisher that closed normally knows of everyone who lost what it had promised.
-    pub fn check_losses_were_counted(&self) {
-        for &(publisher, subscriber) in &self.shortchanged {
-            let (record, id) =
-                (&self.ledger.nodes[publisher.0], self.ledger.nodes[subscriber.0].id);
-            let Some(unconfirmed) = &record.unconfirmed else { continue };
-            assert!(
-                unconfirmed.contains(&id) || record.gave_up_on.contains(&id),
-                "{subscriber:?} lost messages, and {publisher:?} closed without counting it"
-            );
-        }
     }
 }

@@ -16,22 +16,22 @@ use crate::sim::NodeKey;
 #[derive(Debug, Default)]
 pub(crate) struct Overflow {
     stays: BTreeMap<(NodeKey, LaneId), Vec<Range<u64>>>,
+    awaited: BTreeMap<(NodeKey, LaneId), u64>,
 }
 
 impl Overflow {
     /// Reads the stays off the orders on their way to a node.
     pub fn watch(&mut self, hop: &Hop) {
         let Some(Packet::Data(data)) = hop.datagram.packet() else { return };
-        let mut awaited = 0;
         for frame in data.frames {
             match frame {
                 Frame::Join { lane, first, .. } => {
                     self.stays.entry((hop.to, lane)).or_default().push(first..u64::MAX);
                 }
-                Frame::Await { packet, .. } => awaited = packet,
+                Frame::Await { lane, packet } => drop(self.awaited.insert((hop.to, lane), packet)),
                 Frame::Leave { lane } => {
                     let stay = self.stays.get_mut(&(hop.to, lane)).and_then(|all| all.last_mut());
-                    stay.into_iter().for_each(|stay| stay.end = awaited + 1);
+                    stay.into_iter().for_each(|stay| stay.end = self.awaited[&(hop.to, lane)] + 1);
                 }
                 _ => {}
             }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Delivery, EndReason, Pace, StreamName};
+use fanwire_proto::{Delivery, EndReason, Pace, StreamName, Time};
 
 use super::{Checker, Stream};
 use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
@@ -16,7 +16,13 @@ fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Verdict {
 }
 
 impl Checker {
-    pub fn on_delivery(&mut self, key: SubscriptionKey, name: StreamName, delivery: Delivery) {
+    pub fn on_delivery(
+        &mut self,
+        now: Time,
+        key: SubscriptionKey,
+        name: StreamName,
+        delivery: Delivery,
+    ) {
         if self.off {
             return;
         }
@@ -25,6 +31,10 @@ impl Checker {
         let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
         if let Err(broken) = self.judge(key, topic, delivery) {
             panic!("{} {broken}", self.ledger.name(key, topic));
+        }
+        let publisher = self.ledger.topics[topic.0].node;
+        if matches!(delivery, Delivery::Loss { .. }) && self.is_lossless(key, publisher) {
+            self.accounts.lost(now, publisher, key);
         }
     }
 
@@ -60,7 +70,7 @@ impl Checker {
     }
 
     fn judge_next(
-        &mut self,
+        &self,
         key: SubscriptionKey,
         topic: TopicKey,
         stream: &mut Stream,
@@ -137,23 +147,20 @@ impl Checker {
         require(told == owed, || format!("was closed with {told} of {owed} delivered or lost"))
     }
 
-    /// Notes whom the publisher must then have counted.
-    fn is_loss_excused(&mut self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        let (subscription, nodes) = (&self.ledger.subscriptions[key.0], &self.ledger.nodes);
-        let config = &nodes[publisher.0].config;
-        if self.excuses.strict_since.is_some() {
-            return false;
-        }
-        if subscription.passive || config.pace != Pace::Slowest {
-            return true;
-        }
-        // A closing node no longer waits for its own queues.
-        if !self.ledger.is_open(subscription.node) {
-            return true;
-        }
-        self.shortchanged.insert((publisher, subscription.node));
-        self.was_cut_off(key, publisher)
-            || config.max_stall.is_some_and(|most| self.excuses.may_have_stalled(key, most))
+    /// A closing node no longer waits for its own queues.
+    fn is_lossless(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
+        let subscription = &self.ledger.subscriptions[key.0];
+        self.ledger.nodes[publisher.0].config.pace == Pace::Slowest
+            && !subscription.passive
+            && self.ledger.is_open(subscription.node)
+    }
+
+    fn is_loss_excused(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
+        let max_stall = self.ledger.nodes[publisher.0].config.max_stall;
+        self.excuses.strict_since.is_none()
+            && (!self.is_lossless(key, publisher)
+                || self.was_cut_off(key, publisher)
+                || max_stall.is_some_and(|most| self.excuses.may_have_stalled(key, most)))
     }
 
     /// Whether the publisher crashed, gave up waiting at its close, or may have lost touch.

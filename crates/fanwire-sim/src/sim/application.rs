@@ -67,6 +67,7 @@ impl Sim {
 
     pub fn unsubscribe(&mut self, key: SubscriptionKey) {
         self.note(|| format!("{key:?} is removed"));
+        self.checker.accounts.withdrawn(|other| other == key, &self.checker.ledger);
         let subscription = &mut self.checker.ledger.subscriptions[key.0];
         subscription.removed = true;
         let (node, id) = (subscription.node, subscription.id);
@@ -80,6 +81,7 @@ impl Sim {
         self.note(|| format!("{node:?} closes"));
         let now = self.now;
         self.processes[node.0].outbox.waiting.clear();
+        self.checker.on_departure(node);
         self.call(node, |node| node.close(now));
         self.checker.traffic.note_call();
         self.checker.ledger.nodes[node.0].closing_since = Some(now);

@@ -102,7 +102,7 @@ impl Sim {
                 println!("{:>12} {key:?} gets {} of {source:?}: {what}", "", stream.topic);
             }
             for _ in 0..tamperer.as_mut().map_or(1, |copies| copies(&delivery)) {
-                checker.on_delivery(key, stream, delivery);
+                checker.on_delivery(now, key, stream, delivery);
             }
         };
         let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
@@ -138,7 +138,7 @@ impl Sim {
         }
     }
 
-    fn transmit(&mut self, datagram: Datagram) {
+    pub(super) fn transmit(&mut self, datagram: Datagram) {
         let Datagram { from, route, .. } = datagram;
         self.note(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
         self.checker.on_send(&datagram);
@@ -182,7 +182,10 @@ impl Sim {
             return;
         }
         match process.sockets.receive(self.now, hop) {
-            Reception::Queued => self.wake(hop.to, self.now),
+            Reception::Queued => {
+                self.checker.accounts.arrived(hop, &self.checker.ledger);
+                self.wake(hop.to, self.now);
+            }
             Reception::NotJoined => {
                 self.totals.count("sockets: arrived outside a join");
                 self.lose(hop, "arrives outside a join");

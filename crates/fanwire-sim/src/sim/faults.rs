@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::Delivery;
 
 use super::{NodeKey, Sim, SubscriptionKey};
-use crate::network::Hop;
+use crate::network::{Datagram, Hop};
 use crate::queues::Queue;
 use crate::weather::Weather;
 
@@ -52,6 +52,7 @@ impl Sim {
     pub fn crash(&mut self, node: NodeKey) {
         self.note(|| format!("{node:?} crashes"));
         self.totals.count("faults: crashes");
+        self.checker.on_departure(node);
         self.checker.ledger.nodes[node.0].crashed = true;
         self.processes[node.0].running = false;
     }
@@ -79,6 +80,11 @@ impl Sim {
     /// whether it goes on. This excuses nothing.
     pub fn intercept(&mut self, pass: impl FnMut(&mut Hop) -> bool + 'static) {
         self.interceptors.push(Box::new(pass));
+    }
+
+    /// Sends a recorded datagram again, as a network does that has held a copy for long.
+    pub fn replay(&mut self, datagram: &Datagram) {
+        self.transmit(Datagram { sent_at: self.now, ..datagram.clone() });
     }
 
     pub fn stop_intercepting(&mut self) {

@@ -64,7 +64,7 @@ impl Sim {
             self.run_until_caught_up();
             self.run_for(seconds(1) / 10);
         }
-        self.checker.check_losses_were_counted();
+        self.checker.accounts.check(&self.checker.ledger);
     }
 
     fn longest_timeout(&self) -> Duration {

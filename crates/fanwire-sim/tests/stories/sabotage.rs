@@ -1,10 +1,10 @@
 //! The checkers can fail: each of these breaks the system from outside, and expects to be caught.
 
-use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::wire::{Frame, Packet, Status};
 use fanwire_proto::{Config, Delivery, EndReason, Route};
 use fanwire_sim::{Reader, Scenario, millis, seconds};
 
-use crate::stage::{Stage, carries_message, data, is};
+use crate::stage::{SHORT_QUEUE, Stage, carries_message, data, is};
 
 /// A stage on which the first of two messages is lost once.
 fn with_one_loss(config: Config) -> Stage {
@@ -104,6 +104,25 @@ fn a_doubled_start_is_caught() {
 #[should_panic(expected = "has not ended")]
 fn a_missing_end_is_caught() {
     tampered(|delivery| usize::from(!matches!(delivery, Delivery::End(EndReason::Closed))));
+}
+
+#[test]
+#[should_panic(expected = "closed without counting it")]
+fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
+    let config = Config { max_stall: Some(millis(100)), ..Config::default() };
+    let mut stage = Stage::new(config, &[SHORT_QUEUE]);
+    stage.sim.intercept(|hop| {
+        if let Ok((header, Packet::Status(status))) = Packet::decode(&hop.datagram.bytes) {
+            let mut bytes = Vec::new();
+            Packet::Status(Status { shed: false, ..status }).encode(header, &mut bytes);
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    stage.sim.stop_polling(stage.subscriptions[0], seconds(1));
+    stage.publish(20, 1400);
+    stage.sim.run_for(seconds(1));
+    stage.sim.finish();
 }
 
 #[test]
