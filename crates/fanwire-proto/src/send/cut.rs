@@ -61,11 +61,13 @@ impl Outbound {
     }
 
     /// Writes one member's side of a cut on its private lane.
-    fn tell(&mut self, node: NodeId, cut: CutId, orders: Vec<Frame<'_>>, log: &mut Log) {
+    fn tell(&mut self, node: NodeId, cut: CutId, mut orders: Vec<Frame<'_>>, log: &mut Log) {
         let Some(member) = self.members.get_mut(&node) else { return };
         let Some(session) = &mut member.session else { return };
         let mut push = |frame| session.lane.push_frame(frame, &mut self.pool);
         push(Frame::Begin { cut, version: member.version });
+        // A member reports on a lane only until it leaves it, so it must not wait after that.
+        orders.sort_by_key(|order| matches!(order, Frame::Leave { .. }));
         let mut wants_any = false;
         for order in orders {
             wants_any |= matches!(order, Frame::Join { .. });

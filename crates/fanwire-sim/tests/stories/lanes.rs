@@ -6,7 +6,7 @@ use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, LaneId};
 use fanwire_sim::{Reader, Sim, Weather, micros, millis};
 
-use crate::stage::{Stage, multicast_data, tally};
+use crate::stage::{SHORT_QUEUE, Stage, multicast_data, tally};
 
 /// The lanes that have carried messages since the recording began.
 fn lanes_used(sim: &Sim) -> BTreeSet<LaneId> {
@@ -95,4 +95,23 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     assert_eq!(tally(sim, stage.subscriptions[0], stage.topic), (1000, 0));
     assert!(matches!(tally(sim, fickle, other), (1.., 0)));
     sim.finish();
+}
+
+#[test]
+fn a_member_that_waits_at_a_cut_is_not_blamed_for_a_lane_that_it_is_leaving() {
+    let config = Config { max_stall: Some(millis(200)), ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::default()]);
+    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
+    // A second lane, behind that of `t`, on which the node is a second behind.
+    let slow = sim.topic(stage.publisher, "slow");
+    sim.subscribe(stage.publisher, &["slow"]);
+    let subscription =
+        sim.subscribe_as(node, &["slow"], Reader { effort: millis(10), ..SHORT_QUEUE });
+    sim.wait_for_subscribers(slow, 2);
+    sim.publish(slow, vec![1400; 100]);
+    sim.run_for(millis(10));
+    sim.unsubscribe(stage.subscriptions[0]);
+    sim.run_until_caught_up();
+    assert_eq!(tally(sim, subscription, slow), (100, 0));
+    assert_eq!(sim.incidents(stage.publisher), []);
 }
