@@ -190,6 +190,9 @@ impl Outbound {
 
     pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
         self.dismiss(node, Some(LeftBehindCause::Silent), log);
-        self.members.remove(&node);
+        // With the record goes all that tells a stale request from a new one, so cookies expire.
+        if self.members.remove(&node).is_some() {
+            self.secret = self.secret.wrapping_add(1);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, EndReason, Node};
-use fanwire_sim::{Machine, Place, Sim, Weather, millis, seconds};
+use fanwire_sim::{Datagram, Machine, Place, Reader, Sim, Weather, millis, seconds};
 
 use crate::stage::{Stage, carries_message, data, is, tally};
 
@@ -143,4 +143,24 @@ fn a_survey_is_whole_under_loss() {
     let topics = &lists[&sim.node(stage.publisher).id()].topics;
     assert!(topics[1..].iter().map(|topic| &topic.name).eq(&names));
     assert_eq!(lists[&sim.node(stage.nodes[0]).id()].patterns[..500], names);
+}
+
+#[test]
+fn a_stale_request_cannot_revive_a_subscription_that_was_forgotten() {
+    let config = Config { max_stall: None, ..Config::default() };
+    let mut stage = Stage::new(config.clone(), &[Reader::default()]);
+    let node = stage.sim.start(config);
+    let fleeting = stage.sim.subscribe(node, &["t"]);
+    stage.sim.wait_for_subscribers(stage.topic, 2);
+    let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
+    let request = stage.sim.recorded().iter().rfind(is_request).unwrap().clone();
+    stage.sim.unsubscribe(fleeting);
+    stage.sim.wait_for_subscribers(stage.topic, 1);
+    stage.sim.partition_one_way(node, stage.publisher, seconds(6));
+    stage.sim.run_for(seconds(7));
+    stage.sim.replay(&request);
+    stage.sim.run_for(millis(10));
+    stage.publish(100, 1400);
+    stage.sim.finish();
+    assert_eq!(stage.stream(0).delivered, 101);
 }
