@@ -1,5 +1,6 @@
 //! Who is on a lane, and the credit that follows from what they report.
 
+use std::cmp::Ordering;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub(super) struct Seat {
     /// Packets below this are for a subscription that is not passive.
     binding_end: u64,
     credit: u64,
+    /// The cut that the member had completed when it gave that credit.
+    credit_cut: CutId,
     stuck_since: Option<Time>,
 }
 
@@ -63,6 +66,7 @@ impl Seat {
             requests: Requests::default(),
             protected: false,
             credit: open.end,
+            credit_cut: CutId::default(),
             stuck_since: None,
         }
     }
@@ -92,7 +96,13 @@ impl Seat {
             self.stuck_since = None;
         }
         self.received = self.received.max(status.received);
-        self.credit = self.credit.max(status.credit);
+        // Reports may overtake each other, so credit shrinks only with a cut, which may have given
+        // the member more lanes to share its socket among.
+        match status.cut.cmp(&self.credit_cut) {
+            Ordering::Greater => (self.credit, self.credit_cut) = (status.credit, status.cut),
+            Ordering::Equal => self.credit = self.credit.max(status.credit),
+            Ordering::Less => {}
+        }
     }
 
     /// How long the member has been seen to get no further, while it lacks what was sent or has

@@ -120,3 +120,18 @@ fn large_datagrams_sent_before_the_first_report_fit_the_socket() {
     assert_eq!(tally(&sim, subscription, topic), (1, 0));
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
 }
+
+#[test]
+fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
+    let mut stage = Stage::with_subscribers(2);
+    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
+    let second = sim.topic(stage.publisher, "second");
+    sim.subscribe(node, &["second"]);
+    sim.wait_for_subscribers(second, 1);
+    sim.run_for(millis(10));
+    sim.pause(node, millis(5));
+    sim.publish(stage.topic, vec![1400; 200]);
+    sim.publish(second, vec![1400; 200]);
+    sim.run_until_caught_up();
+    assert_eq!(sim.totals().get("sockets: overflowed"), 0);
+}
