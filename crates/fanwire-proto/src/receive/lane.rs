@@ -42,6 +42,9 @@ pub(super) struct Lane {
     /// The bytes of the next packet's frames that have been read.
     offset: usize,
     suppression: Suppression,
+    /// The latest repair that was asked for more than once. Only a second copy of it says that the
+    /// round trip is too short: the network makes duplicates too, and a batch is one lesson.
+    asked_twice: Option<u64>,
 }
 
 impl Lane {
@@ -55,6 +58,7 @@ impl Lane {
             reorder: Reorder::new(first),
             offset: 0,
             suppression: Suppression::new(members),
+            asked_twice: None,
         }
     }
 
@@ -73,7 +77,7 @@ impl Lane {
         let number = data.number;
         if !self.gaps.lacks(number) {
             cx.log.counters.duplicate_packets_received += 1;
-            if via == Via::Unicast {
+            if via == Via::Unicast && self.asked_twice.take_if(|last| *last == number).is_some() {
                 path.round_trip.was_too_short();
             }
             return false;
@@ -89,6 +93,8 @@ impl Lane {
             self.suppression.repaired(via);
             if filled.tries == 1 && via == Via::Unicast {
                 path.round_trip.sample(cx.now - filled.asked_at);
+            } else if filled.tries > 1 {
+                self.asked_twice = Some(number);
             }
         }
         keep

@@ -135,3 +135,17 @@ fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
     sim.run_until_caught_up();
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
 }
+
+#[test]
+fn duplicated_packets_do_not_slow_the_next_repair() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.drop_next(100, |hop| multicast_data(&hop.datagram).is_some());
+    stage.sim.set_weather(Weather { duplication: 1.0, echo: millis(5), ..Weather::default() });
+    stage.publish(100, 1400);
+    stage.sim.run_for(millis(100));
+    stage.sim.heal();
+    stage.sim.drop_next(3, |hop| carries_message(hop, 101));
+    stage.publish(1, 10);
+    stage.sim.run_for(millis(5));
+    assert_eq!(stage.stream(0).delivered, 101);
+}
