@@ -55,7 +55,9 @@ impl Suppression {
     /// So few requests are cheaper than any wait.
     const SMALL_CROWD: f64 = 4.0;
     /// The longest wait, in round trips.
-    const SPREAD: f64 = 16.0;
+    const SPREAD: u32 = 16;
+    /// One slow answer can make the round trip seem long, and no wait may look like a stall.
+    const CEILING: Duration = Duration::from_millis(200);
 
     pub fn new(members: u16) -> Self {
         Self { members, shared: 1.0 }
@@ -81,7 +83,7 @@ impl Suppression {
         }
         let lambda = crowd.ln() + 1.0;
         let fraction = (rng.unit() * lambda.exp_m1()).ln_1p() / lambda;
-        round_trip.get().mul_f64(Self::SPREAD * fraction)
+        (round_trip.get() * Self::SPREAD).min(Self::CEILING).mul_f64(fraction)
     }
 }
 

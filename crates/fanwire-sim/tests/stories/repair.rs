@@ -2,7 +2,7 @@
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
-use fanwire_sim::{Machine, Sim, Weather, micros, millis};
+use fanwire_sim::{Machine, Sim, Weather, micros, millis, seconds};
 
 use crate::stage::{Stage, carries_message, is, multicast_data, tally};
 
@@ -148,4 +148,21 @@ fn duplicated_packets_do_not_slow_the_next_repair() {
     stage.publish(1, 10);
     stage.sim.run_for(millis(5));
     assert_eq!(stage.stream(0).delivered, 101);
+}
+
+#[test]
+fn a_handshake_with_a_paused_publisher_does_not_put_repairs_off_for_seconds() {
+    let mut stage = Stage::with_subscribers(7);
+    let node = stage.sim.start(Config::default());
+    stage.sim.run_for(seconds(2));
+    stage.sim.pause(stage.publisher, millis(600));
+    stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
+    // Only its first request gets through, so that is the one that it times.
+    stage.sim.run_for(micros(100));
+    stage.sim.partition_one_way(node, stage.publisher, millis(599));
+    stage.sim.wait_for_subscribers(stage.topic, 8);
+    stage.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 1));
+    stage.publish(1, 10);
+    stage.sim.run_for(millis(210));
+    assert_eq!(stage.stream(7).delivered, 1);
 }
