@@ -27,7 +27,7 @@ use self::member::Member;
 pub use self::publish::{Claim, Refusal, TopicRefusal, WhenFull};
 use self::topics::Topics;
 use crate::config::Config;
-use crate::ids::{CutId, NodeId, Version};
+use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::io::{Out, Route};
 use crate::log::{LeftBehindCause, Log};
 use crate::pool::Pool;
@@ -116,6 +116,12 @@ impl Outbound {
                 let lane = &mut session.lane;
                 if lane.send_repairs(now, out) | lane.send_data(now, &mut self.pool, out) {
                     self.members_due = now;
+                }
+                // The welcome may be lost, and a stale request is not repeated. The member then
+                // believes in an earlier session, and ignores this one.
+                if session.confirmed == CutId::default() && now >= lane.deadline() {
+                    let earlier = Evicted { subscriber: node, session: LaneId(lane.id.0 - 1) };
+                    out.send(Route::Unicast(member.address), &Packet::Evicted(earlier));
                 }
                 lane.send_heartbeat(now, out);
             } else if member.recall.fire(now, RECALL_CEILING) {

@@ -164,3 +164,23 @@ fn a_stale_request_cannot_revive_a_subscription_that_was_forgotten() {
     stage.sim.finish();
     assert_eq!(stage.stream(0).delivered, 101);
 }
+
+#[test]
+fn a_subscriber_learns_of_a_session_that_a_stale_request_opened() {
+    let config = Config { max_stall: Some(millis(200)), ..Config::default() };
+    let mut stage = Stage::new(config, &[]);
+    let node = stage.sim.start(Config::default());
+    stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
+    stage.sim.wait_for_subscribers(stage.topic, 1);
+    let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
+    let request = stage.sim.recorded().iter().rfind(is_request).unwrap().clone();
+    // It hears neither that it was left behind, nor the welcome to the next session.
+    stage.sim.partition_one_way(stage.publisher, node, millis(310));
+    stage.publish(1, 10);
+    stage.sim.run_for(millis(300));
+    stage.sim.replay(&request);
+    stage.sim.run_for(millis(1));
+    stage.publish(1, 10);
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).lost(), stage.stream(0).delivered), (1, 1));
+}
