@@ -23,6 +23,10 @@ impl Pool {
         self.budget
     }
 
+    pub fn room(&self) -> usize {
+        self.budget.saturating_sub(self.used)
+    }
+
     #[inline]
     pub fn has_room(&self, bytes: usize) -> bool {
         self.used + bytes <= self.budget

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::pool::Pool;
 use crate::time::Time;
 
 /// How far beyond the next packet to read a lane keeps what arrives.
@@ -17,19 +18,25 @@ pub(super) struct Room {
     pub socket: u64,
     /// In the node, not yet read.
     pub memory: u64,
+    /// What the node has left at this moment, for all of its lanes.
+    pub free: u64,
 }
 
 impl Room {
     /// A private lane shares the node's own socket with everything else, and is seldom busy.
-    pub const PRIVATE: Self = Self { socket: 32, memory: REORDER_LIMIT };
+    pub const PRIVATE: Self = Self { socket: 32, memory: REORDER_LIMIT, free: REORDER_LIMIT };
 
-    pub fn share(socket_buffer: usize, memory: usize, datagram: usize, lanes: usize) -> Self {
+    pub fn share(socket_buffer: usize, pool: &Pool, datagram: usize, lanes: usize) -> Self {
         // The kernel charges for the allocation that holds a packet, and for its descriptor.
         let charge = (datagram + 512).next_power_of_two() + 256;
         // It also gives back up to a quarter of the buffer late.
         let packets = socket_buffer / 4 * 3 / charge;
         let each = |total: usize, most: u64| ((total / lanes.max(1)) as u64).clamp(2, most);
-        Self { socket: each(packets, 2048), memory: each(memory / datagram, REORDER_LIMIT) }
+        Self {
+            socket: each(packets, 2048),
+            memory: each(pool.budget() / datagram, REORDER_LIMIT),
+            free: (pool.room() / datagram) as u64,
+        }
     }
 }
 
@@ -81,7 +88,7 @@ mod tests {
 
     #[test]
     fn credit_fits_a_stock_socket_and_is_divided_among_lanes() {
-        let socket = |lanes| Room::share(425_984, 1 << 28, 1472, lanes).socket;
+        let socket = |lanes| Room::share(425_984, &Pool::new(1 << 28), 1472, lanes).socket;
         assert!(socket(1) * 2304 < 425_984);
         assert_eq!((socket(1), socket(3), socket(1000)), (138, 46, 2));
     }

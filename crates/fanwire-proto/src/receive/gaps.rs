@@ -49,6 +49,10 @@ impl Gaps {
         self.due
     }
 
+    pub fn postpone(&mut self, until: Time) {
+        self.due = until;
+    }
+
     /// Notes that every packet below `sent` exists.
     #[inline]
     pub fn reveal(&mut self, sent: u64, due: impl FnOnce() -> Time) {

@@ -1,5 +1,7 @@
 //! The receiving end of a lane: it puts packets in order and asks for those that are missing.
 
+use std::time::Duration;
+
 use super::credit::{Progress, REORDER_LIMIT, Reporter, Room};
 use super::gaps::Gaps;
 use super::reorder::Reorder;
@@ -14,6 +16,9 @@ use crate::wire::{Data, Frame, Frames, Heartbeat, ListWriter, Nak, Packet, Statu
 
 /// Room for the ranges of a request in the smallest packet.
 const NAK_ROOM: usize = 480;
+
+/// How often a lane that has no memory for its repairs looks again.
+const MEMORY_POLL: Duration = Duration::from_millis(20);
 
 /// What a lane's reader does with a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,11 +191,16 @@ impl Lane {
         if now < self.gaps.deadline() {
             return;
         }
+        // A repair that could not be kept would be asked for again without end.
+        let keepable = self.room.free + u64::from(self.gaps.lacks(self.next()));
+        if keepable == 0 {
+            return self.gaps.postpone(now + MEMORY_POLL);
+        }
         let (buffer, rng) = scratch;
         let mut ranges = ListWriter::new(buffer, NAK_ROOM);
         let crowd = self.suppression.delay(reply.round_trip, rng);
         let wait = |tries| reply.round_trip.retry_after(tries) + crowd;
-        self.gaps.ask(now, self.room.socket, wait, |range| ranges.push(&range));
+        self.gaps.ask(now, self.room.socket.min(keepable), wait, |range| ranges.push(&range));
         if ranges.is_empty() {
             return;
         }

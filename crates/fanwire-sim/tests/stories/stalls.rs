@@ -152,3 +152,17 @@ fn a_subscriber_that_missed_a_new_topic_in_its_absence_is_counted_when_it_return
     assert_eq!(tally(&stage.sim, subscription, topic), (0, 2));
     assert_eq!(causes(&stage), [LeftBehindCause::Silent]);
 }
+
+#[test]
+fn a_subscriber_with_no_memory_left_asks_for_nothing_that_it_cannot_keep() {
+    let mut stage = Stage::new(Config { pace: Pace::Source, ..Config::default() }, &[]);
+    let node = stage.sim.start(Config { memory: 4 << 20, ..Config::default() });
+    stage.subscriptions.push(stage.sim.subscribe_as(node, &["t"], SHORT_QUEUE));
+    stage.sim.wait_for_subscribers(stage.topic, 1);
+    stage.sim.stop_polling(stage.subscriptions[0], seconds(2));
+    stage.publish(3000, 1400);
+    stage.sim.run_until_caught_up();
+    assert_eq!(stage.stream(0).delivered, 3000);
+    let repairs = stage.sim.counters(stage.publisher).repair_packets_sent;
+    assert!(repairs < 3000, "{repairs}");
+}
