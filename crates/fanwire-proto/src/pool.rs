@@ -47,13 +47,14 @@ impl Pool {
         self.free.push(buffer);
     }
 
-    /// Sets bytes aside for a message. One message always has leave, however large.
-    pub fn reserve(&mut self, bytes: usize) -> bool {
-        let granted = self.reserved == 0 || self.has_room(self.reserved + bytes);
-        if granted {
-            self.reserved += bytes;
-        }
-        granted
+    /// One message always has leave, however large.
+    pub fn can_reserve(&self, bytes: usize) -> bool {
+        self.reserved == 0 || self.has_room(self.reserved + bytes)
+    }
+
+    /// Sets bytes aside for a message.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.reserved += bytes;
     }
 
     pub fn release(&mut self, bytes: usize) {

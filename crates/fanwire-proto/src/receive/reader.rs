@@ -70,7 +70,10 @@ impl Reader {
         cx: &mut Context,
     ) -> Reading {
         let via = self.via();
-        let reading = match streams.wants(part.topic).then(|| self.reassembly.add(part, cx.pool)) {
+        let reading = match streams
+            .wants(part.topic)
+            .then(|| self.reassembly.add(cx.now, part, cx.pool))
+        {
             None => Reading::Taken,
             Some(Assembled::NotYet) => return Reading::Taken,
             Some(Assembled::NoMemory) => Reading::Wait,

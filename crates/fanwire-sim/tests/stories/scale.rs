@@ -2,7 +2,7 @@
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
-use fanwire_sim::{Reader, Weather};
+use fanwire_sim::{Reader, Sim, Weather, millis};
 
 use crate::stage::{Stage, tally};
 
@@ -38,4 +38,23 @@ fn thousands_of_patterns_reach_the_publisher_under_loss() {
     assert!(topics.iter().all(|&topic| tally(sim, subscription, topic) == (1, 0)));
     let mut packets = sim.recorded().iter().filter_map(|datagram| datagram.packet());
     assert!(packets.any(|packet| matches!(packet, Packet::Subscribe(ask) if ask.page > 50)));
+}
+
+#[test]
+fn subscribers_that_begin_large_messages_in_opposite_orders_do_not_deadlock() {
+    let mut sim = Sim::new(1);
+    let publishers = [(); 2].map(|()| sim.start(Config::default()));
+    let topics = publishers.map(|node| sim.topic(node, "t"));
+    let nodes = [(); 2].map(|()| sim.start(Config { memory: 4 << 20, ..Config::default() }));
+    let subscriptions = nodes.map(|node| sim.subscribe(node, &["t"]));
+    sim.run_for(millis(100));
+    // Each has room for one message, begins a different one, and holds the other's publisher back.
+    for index in 0..2 {
+        sim.partition_one_way(publishers[index], nodes[index], millis(1));
+        sim.publish(topics[index], [4 << 20]);
+    }
+    sim.run_until_caught_up();
+    for key in subscriptions {
+        assert_eq!(topics.map(|topic| tally(&sim, key, topic)), [(1, 0); 2]);
+    }
 }
