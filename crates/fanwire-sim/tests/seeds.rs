@@ -1,0 +1,59 @@
+//! Random scenarios. `scripts/simulate` runs the first test with many more seeds.
+
+use fanwire_sim::{Scenario, run_seeds};
+
+const USUAL_SEEDS: u64 = 300;
+
+/// The usual number of seeds must have come across each of these.
+const EXERCISED: &[&str] = &[
+    "claims: abandoned",
+    "delivered_unicast",
+    "faults: crashes",
+    "faults: one-way partitions",
+    "faults: pauses",
+    "faults: restarts at the same address",
+    "left behind: not polling",
+    "left behind: overrun",
+    "left behind: silent",
+    "left behind: stalled",
+    "messages: empty",
+    "messages: longer than a datagram",
+    "multicast_repair_packets_sent",
+    "network: duplicated",
+    "network: held back",
+    "network: lost in bursts",
+    "queues: found full",
+    "seeds: calm",
+    "sockets: arrived outside a join",
+    "sockets: full when sending",
+    "sockets: overflowed",
+    "streams: loss events",
+    "streams: went on after a time-out",
+    "subscribers: unconfirmed at a close",
+];
+
+fn variable(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} is {text:?}; set it to a whole number")))
+}
+
+#[test]
+fn random_scenarios_keep_the_promise() {
+    let first = variable("SIM_FIRST").unwrap_or(0);
+    let count = variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS);
+    let outcome = run_seeds(first..first.saturating_add(count));
+    println!("\n{}", outcome.totals);
+    outcome.failures.iter().for_each(|failure| println!("{failure}"));
+    assert!(outcome.failures.is_empty(), "{} of {count} seeds failed", outcome.failures.len());
+    for name in EXERCISED {
+        assert!(count < USUAL_SEEDS || outcome.totals.get(name) > 0, "no seed had {name}");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_run_every_time() {
+    for seed in 0..10 {
+        assert_eq!(Scenario::new(seed).run(), Scenario::new(seed).run());
+    }
+    assert_ne!(Scenario::new(0).run(), Scenario::new(1).run());
+}
