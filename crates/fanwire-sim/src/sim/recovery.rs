@@ -43,9 +43,11 @@ impl Sim {
             waiting.iter_mut().for_each(|(_, message)| message.flush = true);
             self.call(node, Node::flush);
         }
+        // The faults are over when the last stale packet has landed. That may bring back a node
+        // that is gone, for one more time-out.
+        self.run_for(self.network.last_arrival - self.now);
         self.run_until_caught_up();
-        // A stale packet can bring back a node that is gone, for one more time-out.
-        self.run_for((self.network.last_arrival - self.now) + self.longest_timeout() * 2);
+        self.run_for(self.longest_timeout() * 2);
         self.run_until_caught_up();
 
         self.checker.excuses = Excuses::none_since(self.now);
