@@ -34,6 +34,14 @@ pub struct Config {
     pub node_timeout: Duration,
     pub pace: Pace,
     pub max_stall: Option<Duration>,
+    /// In bits a second, as is the next.
+    pub data_limit: Option<u64>,
+    pub repair_limit: u64,
+    /// A lane's messages wait for this many bytes, but no longer than `max_batch_delay`.
+    pub min_batch: usize,
+    pub max_batch_delay: Duration,
+    /// A stage that takes longer is reported.
+    pub max_delay: Option<Duration>,
     pub linger: Duration,
     pub discovery_hold: Duration,
     pub max_lanes: usize,
@@ -56,6 +64,11 @@ impl Default for Config {
             node_timeout: Duration::from_secs(5),
             pace: Pace::Slowest,
             max_stall: Some(Duration::from_secs(10)),
+            data_limit: None,
+            repair_limit: 200_000_000,
+            min_batch: 0,
+            max_batch_delay: Duration::from_micros(200),
+            max_delay: None,
             linger: Duration::from_secs(5),
             discovery_hold: Duration::from_millis(20),
             max_lanes: 32,

@@ -25,6 +25,8 @@ counters! {
     messages_delivered,
     /// Messages named in loss events.
     messages_lost,
+    /// Those of them that a newer message replaced. They also count as delivered by their transport.
+    messages_conflated,
     /// Delivered messages whose lane reaches this node by multicast.
     delivered_multicast,
     /// Delivered messages whose lane reaches this node by unicast.
@@ -61,6 +63,10 @@ counters! {
     naks_sent,
     /// Repair requests received.
     naks_received,
+    /// Those of them that were refused, as over the budget or for packets no longer held.
+    naks_refused,
+    /// Missing packets that were given up, as no longer held or as over `max-delay`.
+    packets_given_up,
     /// Heartbeats sent.
     heartbeats_sent,
     /// Datagrams dropped as malformed, of an unknown version or kind, or of another domain.
@@ -75,6 +81,36 @@ counters! {
     subscribers_left_behind,
     /// Changes to who is on this node's lanes, or to which topics they carry.
     cuts,
-    /// The latest that a timer has fired, in nanoseconds.
-    max_timer_lateness_ns,
+    /// The longest wait for a batch or a flush, in nanoseconds.
+    longest_batching_ns,
+    /// Waits for a batch or a flush that broke the latency budget.
+    breaches_batching,
+    /// The longest wait for `data-limit`, in nanoseconds.
+    longest_rate_limit_ns,
+    /// Waits for `data-limit` that broke the latency budget.
+    breaches_rate_limit,
+    /// The longest wait for credit, in nanoseconds.
+    longest_pace_ns,
+    /// Waits for credit that broke the latency budget.
+    breaches_pace,
+    /// The longest wait in or for a socket, in nanoseconds.
+    longest_socket_queue_ns,
+    /// Waits in or for a socket that broke the latency budget.
+    breaches_socket_queue,
+    /// The longest wait for a repair, in nanoseconds.
+    longest_repair_ns,
+    /// Waits for a repair that broke the latency budget.
+    breaches_repair,
+    /// The longest wait behind a gap, in nanoseconds.
+    longest_reordering_ns,
+    /// Waits behind a gap that broke the latency budget.
+    breaches_reordering,
+    /// The longest wait for a timer to fire, in nanoseconds.
+    longest_late_timer_ns,
+    /// Waits for a timer to fire that broke the latency budget.
+    breaches_late_timer,
+    /// The longest wait in or for a subscription's queue, in nanoseconds.
+    longest_application_queue_ns,
+    /// Waits in or for a subscription's queue that broke the latency budget.
+    breaches_application_queue,
 }

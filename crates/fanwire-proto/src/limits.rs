@@ -16,3 +16,5 @@ pub const MAX_LANES: usize = 256;
 pub const MIN_DATAGRAM: usize = 548;
 /// The largest UDP payload, and the most that one segmented send carries.
 pub const MAX_DATAGRAM: usize = 65_507;
+/// The packets of a lane that are kept for members that do not set the pace.
+pub const MAX_RETAINED: u64 = 12_288;

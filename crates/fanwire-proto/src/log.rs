@@ -2,9 +2,13 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use crate::counters::Counters;
 use crate::ids::NodeId;
+use crate::ledger::Ledger;
+use crate::stage::Stage;
+use crate::time::Time;
 
 /// Why a publisher went on without a subscriber.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,23 +30,67 @@ pub enum Incident {
     LeftBehind { subscriber: NodeId, address: SocketAddr, cause: LeftBehindCause },
     /// A publisher went on without this node, which is joining it again.
     Rejoining { publisher: NodeId },
+    /// A subscriber asks for this many repairs for each hundred packets, far more than the others.
+    Crybaby { subscriber: NodeId, address: SocketAddr, percent: u64 },
+    /// One subscriber holds the publisher back for this share of the time.
+    Laggard { subscriber: NodeId, address: SocketAddr, percent: u64 },
+    /// A stage took longer than the latency budget.
+    Breach { stage: Stage, delay: Duration },
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Log {
     pub counters: Counters,
+    pub ledger: Ledger,
+    /// A stage that takes this long is in breach.
+    pub budget: Option<Duration>,
     incidents: VecDeque<Incident>,
+    /// When each stage's next breach may be reported.
+    quiet_until: [Time; Stage::COUNT],
 }
 
 impl Log {
     /// The newest incidents are kept until they are read.
     const KEPT: usize = 256;
 
+    pub fn new(budget: Option<Duration>) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
     pub fn report(&mut self, incident: Incident) {
         if self.incidents.len() == Self::KEPT {
             self.incidents.pop_front();
         }
         self.incidents.push_back(incident);
+    }
+
+    #[inline]
+    pub fn delay(&mut self, now: Time, stage: Stage, delay: Duration) {
+        let breach = self.budget.is_some_and(|budget| delay >= budget);
+        self.delays(now, stage, delay, breach.into());
+    }
+
+    /// Notes the longest of several delays, and how many of them were breaches.
+    #[inline]
+    pub fn delays(&mut self, now: Time, stage: Stage, delay: Duration, breaches: u64) {
+        let (longest, total) = stage.counters(&mut self.counters);
+        *longest = (*longest).max(delay.as_nanos() as u64);
+        *total += breaches;
+        if breaches > 0 && now >= self.quiet_until[stage as usize] {
+            self.quiet_until[stage as usize] = now + Duration::from_secs(1);
+            self.report(Incident::Breach { stage, delay });
+        }
+    }
+
+    /// Names the subscriber that has lately stood out, if one has.
+    pub fn review(&mut self, now: Time) {
+        if let Some(incident) = self.ledger.review(now, self.counters.data_packets_sent) {
+            self.report(incident);
+        }
+    }
+
+    pub fn charge(&mut self, now: Time, subscriber: NodeId, asked: u64, held: Duration) {
+        self.ledger.charge(now, self.counters.data_packets_sent, subscriber, asked, held);
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {

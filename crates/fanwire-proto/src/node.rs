@@ -10,9 +10,11 @@ use crate::counters::Counters;
 use crate::directory::{Directory, Peer, Record};
 use crate::ids::{NodeId, SubscriptionId, TopicId};
 use crate::io::{Out, Route, Sink, Via, Wire};
+use crate::ledger::SubscriberStats;
 use crate::log::{Incident, Log};
-use crate::receive::{Inbound, Outside};
-use crate::send::{Backlog, Claim, Outbound, Refusal, TopicRefusal, WhenFull};
+use crate::receive::{Inbound, Outside, Terms};
+use crate::send::{Backlog, Claim, Outbound, Readiness, Refusal, TopicRefusal, WhenFull};
+use crate::stage::Stage;
 use crate::survey::{Lists, Survey};
 use crate::time::{RunningClock, Time};
 use crate::wire::{Beacon, Header, List, ListKind, ListWriter, Listing, Packet, Pattern, Query};
@@ -51,6 +53,7 @@ pub struct Node {
     header: Header,
     datagram: usize,
     linger: Duration,
+    max_delay: Option<Duration>,
     clock: RunningClock,
     directory: Directory,
     outbound: Outbound,
@@ -70,13 +73,14 @@ impl Node {
             header,
             datagram: config.datagram,
             linger: config.linger,
+            max_delay: config.max_delay,
             clock: RunningClock::new(now),
             directory: Directory::new(config),
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
             queries: Vec::new(),
-            log: Log::default(),
+            log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
             tidy_due: now + TIDY_INTERVAL,
             phase: Phase::Open,
@@ -186,6 +190,9 @@ impl Node {
         let now = self.clock.read(now);
         let out =
             &mut Out { wire, header: self.header, scratch: &mut self.scratch, log: &mut self.log };
+        if let Some(lateness) = self.clock.take_lateness() {
+            out.log.delay(now, Stage::LateTimer, lateness);
+        }
         if self.directory.is_sweep_due(now) {
             for node in self.directory.sweep(now, out) {
                 self.outbound.on_silence(node, out.log);
@@ -211,7 +218,8 @@ impl Node {
         let more = self.outbound.send_lanes(now, out);
 
         let mut deadline = (self.directory.deadline().min(self.survey.deadline()))
-            .min(self.outbound.deadline().min(self.inbound.deadline(now)));
+            .min(self.outbound.take_deadline(now).min(self.inbound.deadline(now)))
+            .min(self.log.ledger.deadline());
         if let Phase::Closing(closing) = &mut self.phase {
             deadline = deadline.min(now + CLOSING_TICK);
             let (drained, unconfirmed) = (self.outbound.is_drained(), self.outbound.unconfirmed());
@@ -221,7 +229,6 @@ impl Node {
             }
         }
         self.clock.expect(now, deadline);
-        self.log.counters.max_timer_lateness_ns = self.clock.max_lateness();
         more
     }
 
@@ -231,7 +238,8 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) { Time::NEVER } else { self.clock.expected() }
     }
 
-    fn update_record(&mut self) {
+    fn after_change(&mut self) {
+        self.log.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
         let topics = self.outbound.topic_count() as u64;
         self.directory.set_record(Record {
             publishes: topics > 0,
@@ -243,7 +251,7 @@ impl Node {
     /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
     pub fn topic(&mut self, now: Time, name: &str) -> Result<TopicId, TopicRefusal> {
         let topic = self.outbound.topic(self.clock.read(now), name, &mut self.log)?;
-        self.update_record();
+        self.after_change();
         Ok(topic)
     }
 
@@ -281,9 +289,49 @@ impl Node {
         self.outbound.abandon(claim);
     }
 
+    /// Lets what has been published leave, once its batch is large or old enough.
     #[inline]
     pub fn flush(&mut self) {
         self.outbound.flush();
+    }
+
+    /// Lets what has been published leave, however small its batch.
+    pub fn flush_now(&mut self) {
+        self.outbound.flush_now();
+    }
+
+    /// Tells the time after [`Backlog::Begun`], so that the wait for a flush can be measured.
+    pub fn start_waiting(&mut self, now: Time) {
+        self.outbound.start_waiting(self.clock.read(now));
+    }
+
+    /// For a feed. After [`Readiness::Later`], run the node once more to set its deadline.
+    pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
+        self.outbound.readiness(self.clock.read(now), topic)
+    }
+
+    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
+        let with_lag = |stats: &SubscriberStats| SubscriberStats {
+            lag_packets: self.outbound.lag(stats.id),
+            ..stats.clone()
+        };
+        self.log.ledger.stats().map(with_lag).collect()
+    }
+
+    /// Whether there is a latency budget, and so a reason to measure the stages that cost to.
+    #[inline]
+    pub fn has_budget(&self) -> bool {
+        self.log.budget.is_some()
+    }
+
+    /// For a stage that only the caller can measure.
+    pub fn note_delay(&mut self, now: Time, stage: Stage, delay: Duration) {
+        self.log.delay(self.clock.peek(now), stage, delay);
+    }
+
+    /// As [`Node::note_delay`], for the longest of several that the caller has judged itself.
+    pub fn note_delays(&mut self, now: Time, stage: Stage, longest: Duration, breaches: u64) {
+        self.log.delays(self.clock.peek(now), stage, longest, breaches);
     }
 
     pub fn backlog(&self, topic: TopicId) -> Backlog {
@@ -311,15 +359,15 @@ impl Node {
 
     /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
     /// have too many.
-    pub fn subscribe(&mut self, patterns: &[&str], passive: bool) -> Option<SubscriptionId> {
-        let subscription = self.inbound.subscribe(patterns, passive);
-        self.update_record();
+    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
+        let subscription = self.inbound.subscribe(patterns, terms);
+        self.after_change();
         subscription
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
         self.inbound.unsubscribe(subscription);
-        self.update_record();
+        self.after_change();
     }
 
     /// The other nodes that have been heard, of every domain.
@@ -350,6 +398,7 @@ impl Node {
     pub fn close(&mut self, now: Time) {
         if matches!(self.phase, Phase::Open) {
             self.phase = Phase::Closing(Closing::new(self.clock.read(now), self.linger));
+            self.log.review(self.clock.read(now));
             self.outbound.end(&mut self.log);
             self.inbound.leave();
         }

@@ -4,32 +4,57 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 #[derive(Debug, Default)]
-pub(crate) struct RangeSet(VecDeque<Range<u64>>);
+pub(crate) struct RangeSet {
+    ranges: VecDeque<Range<u64>>,
+    len: u64,
+}
 
 impl RangeSet {
+    /// How many numbers it holds.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// One past the highest number; 0 if there is none.
+    pub fn end(&self) -> u64 {
+        self.ranges.back().map_or(0, |range| range.end)
+    }
+
+    #[inline]
+    pub fn contains(&self, number: u64) -> bool {
+        self.len > 0 && {
+            let index = self.ranges.partition_point(|range| range.end <= number);
+            self.ranges.get(index).is_some_and(|range| range.start <= number)
+        }
+    }
+
+    #[inline]
     pub fn first(&self) -> Option<Range<u64>> {
-        self.0.front().cloned()
+        self.ranges.front().cloned()
     }
 
     pub fn insert(&mut self, mut new: Range<u64>) {
         if new.is_empty() {
             return;
         }
-        let from = self.0.partition_point(|range| range.end < new.start);
-        let to = self.0.partition_point(|range| range.start <= new.end);
-        for touched in self.0.drain(from..to) {
+        let from = self.ranges.partition_point(|range| range.end < new.start);
+        let to = self.ranges.partition_point(|range| range.start <= new.end);
+        for touched in self.ranges.drain(from..to) {
+            self.len -= touched.end - touched.start;
             new = new.start.min(touched.start)..new.end.max(touched.end);
         }
-        self.0.insert(from, new);
+        self.len += new.end - new.start;
+        self.ranges.insert(from, new);
     }
 
     pub fn remove_below(&mut self, floor: u64) {
-        while let Some(range) = self.0.front_mut() {
+        while let Some(range) = self.ranges.front_mut() {
+            self.len -= floor.clamp(range.start, range.end) - range.start;
             if range.end > floor {
                 range.start = range.start.max(floor);
                 return;
             }
-            self.0.pop_front();
+            self.ranges.pop_front();
         }
     }
 }
@@ -53,8 +78,9 @@ mod tests {
                     plain.retain(|&n| n >= range.start / 4);
                     set.remove_below(range.start / 4);
                 }
-                prop_assert!(set.0.iter().cloned().flatten().eq(plain.iter().copied()));
-                prop_assert!(set.0.iter().zip(set.0.iter().skip(1)).all(|(a, b)| a.end < b.start));
+                prop_assert_eq!((set.len(), set.contains(99)), (plain.len() as u64, plain.contains(&99)));
+                prop_assert!(set.ranges.iter().cloned().flatten().eq(plain.iter().copied()));
+                prop_assert!(set.ranges.iter().zip(set.ranges.iter().skip(1)).all(|(a, b)| a.end < b.start));
             }
         }
     }

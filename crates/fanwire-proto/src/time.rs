@@ -54,7 +54,7 @@ impl Sub for Time {
 pub(crate) struct RunningClock {
     paused: u64,
     expected: Time,
-    max_lateness: u64,
+    lateness: u64,
 }
 
 /// Lateness up to this is ordinary scheduling, and counts as time that passed.
@@ -62,15 +62,20 @@ const PAUSE: u64 = 20_000_000;
 
 impl RunningClock {
     pub fn new(now: Time) -> Self {
-        Self { paused: 0, expected: now, max_lateness: 0 }
+        Self { paused: 0, expected: now, lateness: 0 }
     }
 
     #[inline]
     pub fn read(&mut self, real: Time) -> Time {
         let lateness = real.0.saturating_sub(self.expected().0);
-        self.max_lateness = self.max_lateness.max(lateness);
+        self.lateness = self.lateness.max(lateness);
         self.paused += lateness.saturating_sub(PAUSE);
         Time(real.0.saturating_sub(self.paused))
+    }
+
+    /// The time, without counting this as the node being run.
+    pub fn peek(&self, real: Time) -> Time {
+        Time(real.0.saturating_sub(self.paused)).min(Time(self.expected.0.saturating_add(PAUSE)))
     }
 
     /// Notes that the node asked to be run at `deadline`.
@@ -85,9 +90,10 @@ impl RunningClock {
         Time(self.expected.0.saturating_add(self.paused))
     }
 
-    /// In nanoseconds.
-    pub fn max_lateness(&self) -> u64 {
-        self.max_lateness
+    /// How far past its deadline the node has been run since the last call, pauses included.
+    #[inline]
+    pub fn take_lateness(&mut self) -> Option<Duration> {
+        (self.lateness > 0).then(|| Duration::from_nanos(std::mem::take(&mut self.lateness)))
     }
 }
 

@@ -46,8 +46,14 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             credit,
             held: false,
             shed: true,
+            skips: 6,
+            round_trip: Duration::from_micros(40),
         }),
-        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 02"),
+        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 02 06 28"),
+    );
+    visit(
+        Packet::Refused(Refused { session, lane, gone: 300, pause: Duration::from_millis(2) }),
+        datagram("0c", "02000000 03000000 ac02 d00f"),
     );
     let (round_trip, ranges) = (Duration::from_micros(40), List::of([10..11, 300..310], b));
     visit(

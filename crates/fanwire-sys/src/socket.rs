@@ -2,7 +2,8 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::{Duration, UNIX_EPOCH};
 
 use libc::{IPPROTO_IP, SOL_UDP, c_int};
 use socket2::{Domain, Protocol, Socket, Type};
@@ -143,6 +144,19 @@ impl UdpSocket {
     /// Undoes [`join`](Self::join). Datagrams already queued stay queued.
     pub fn leave(&self, group: Ipv4Addr, interface: &Interface) -> io::Result<()> {
         set_option(self, IPPROTO_IP, libc::IP_DROP_MEMBERSHIP, membership(group, interface))
+    }
+
+    /// How long ago the datagram that was read last reached this host. The first call turns the
+    /// kernel's time stamps on. They use the wall clock, so a step of that can spoil one reading.
+    pub fn age_of_last_datagram(&self) -> Option<Duration> {
+        const SIOCGSTAMPNS: libc::c_ulong = 0x8907;
+        let mut stamp: [libc::c_long; 2] = [0; 2];
+        // SAFETY: this request writes two `long`s, seconds and nanoseconds, and nothing else.
+        if unsafe { libc::ioctl(self.as_fd().as_raw_fd(), SIOCGSTAMPNS as _, &mut stamp) } < 0 {
+            return None;
+        }
+        let arrived = Duration::new(stamp[0].try_into().ok()?, stamp[1].try_into().ok()?);
+        UNIX_EPOCH.elapsed().ok()?.checked_sub(arrived)
     }
 
     /// Sends as many of `packets` as the socket takes, in order, each as one datagram, to `to`

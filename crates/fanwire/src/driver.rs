@@ -8,6 +8,7 @@ use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{PollSet, Waker};
 
 use crate::error::{Error, Result};
+use crate::feed::is_in_feed;
 use crate::outbox::OutboxWriter;
 use crate::reactor::{Reactor, now};
 use crate::signal::{Signal, WakeRequest, lock};
@@ -32,6 +33,8 @@ pub(crate) struct Threaded {
     pub asleep: WakeRequest,
     /// Threads that wait for the reactor's lock, to which the reactor gives way.
     pub contenders: AtomicUsize,
+    /// The application has asked for a flush that no minimum batch holds up.
+    pub flush: AtomicBool,
     /// The descriptor for an application's event loop, and its request to be woken through it.
     pub events: (Waker, WakeRequest),
 }
@@ -86,6 +89,7 @@ impl Driver {
             Err(_) if self.claimant.load(Ordering::Relaxed) == this_thread() => {
                 Err(Error::ClaimOpen)
             }
+            Err(_) if is_in_feed() => Err(Error::InFeed),
             Err(_) => Ok(lock(mutex)),
         }
     }
@@ -93,6 +97,9 @@ impl Driver {
     #[inline]
     pub fn lock(&self) -> Result<MutexGuard<'_, Reactor>> {
         let Some(threaded) = &self.threaded else { return self.lock_claimable(&self.reactor) };
+        if is_in_feed() {
+            return Err(Error::InFeed);
+        }
         threaded.contenders.fetch_add(1, Ordering::Relaxed);
         let reactor = lock(&self.reactor);
         threaded.contenders.fetch_sub(1, Ordering::Relaxed);
@@ -119,11 +126,26 @@ impl Driver {
         }
     }
 
+    /// Lets everything published leave at once, however small its batch.
+    pub fn flush(&self) -> Result<()> {
+        if let Some(threaded) = &self.threaded {
+            threaded.flush.store(true, Ordering::Release);
+            self.announce(threaded);
+        } else {
+            let mut reactor = self.lock()?;
+            reactor.node.flush_now();
+            Self::send_published(&mut reactor, true);
+        }
+        Ok(())
+    }
+
     /// Caller-driven: sends a message now, unless more follows and its batch has room.
     #[inline]
     pub fn after_publish(reactor: &mut Reactor, backlog: Backlog, more_follows: bool) {
-        if !more_follows || backlog != Backlog::Light {
-            Self::send_published(reactor, !more_follows);
+        match backlog {
+            Backlog::Light if more_follows => {}
+            Backlog::Begun if more_follows => reactor.node.start_waiting(now()),
+            _ => Self::send_published(reactor, !more_follows),
         }
     }
 
@@ -189,6 +211,9 @@ impl Driver {
         deadline: Time,
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Result<T> {
+        if is_in_feed() {
+            return Err(Error::InFeed);
+        }
         let mut more = self.threaded.is_none() && self.turn(None)?;
         loop {
             let ticket = self.threaded.is_some().then(|| signal.listen());

@@ -78,6 +78,14 @@ pub enum Error {
     #[error("this thread has a claim open on the node; commit or drop the claim first")]
     ClaimOpen,
 
+    /// The call was made from a [`Feed`](crate::Feed)'s function, which the node is waiting for.
+    #[error("a feed's function cannot wait for a node; have it only write its message")]
+    InFeed,
+
+    /// Two options that cannot be combined.
+    #[error("{0}")]
+    Conflict(&'static str),
+
     /// The operating system refused something.
     #[error("could not {action}: {cause}")]
     #[non_exhaustive]

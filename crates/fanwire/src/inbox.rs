@@ -4,17 +4,21 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use fanwire_proto::wire::split_message;
-use fanwire_proto::{Delivery, EndReason, NodeId, StreamName};
+use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
+use fanwire_sys::RingGauge;
 
 use crate::event::{End, Event, Loss, Message, Start};
 use crate::queue::{self, queue};
+use crate::reactor::now;
 use crate::signal::{Signal, WakeRequest};
 
-/// The kind, the length of the topic, the source and a number. The topic and a body follow.
-const HEADER: usize = 1 + 1 + 8 + 8;
+/// The kind, the length of the topic, the source, a number and the time of arrival. The topic
+/// and a body follow.
+const HEADER: usize = 1 + 1 + 8 + 8 + 8;
 
 const RUN: u8 = 0;
 const MESSAGE: u8 = 1;
@@ -28,18 +32,60 @@ const TIMEOUT: u8 = 5;
 #[repr(align(128))]
 struct Consumed(AtomicU64);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct InboxState {
     pub arrived: Signal,
     /// The reactor found the queue full.
     wants_room: WakeRequest,
     consumed: Consumed,
+    gauge: RingGauge,
+    abandoned: AtomicBool,
+    /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how
+    /// many waited beyond the budget.
+    longest_wait: AtomicU64,
+    breaches: AtomicU64,
 }
 
-pub(crate) fn inbox(capacity: usize) -> io::Result<(InboxWriter, InboxReader)> {
-    let ((writer, reader), state) = (queue(capacity)?, Arc::<InboxState>::default());
+impl InboxState {
+    pub fn consumed(&self) -> u64 {
+        self.consumed.0.load(Ordering::Relaxed)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gauge.used() == 0
+    }
+
+    /// Whether the subscriber has been dropped.
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+
+    pub fn take_waits(&self) -> (Duration, u64) {
+        let breaches = self.breaches.swap(0, Ordering::Acquire);
+        (Duration::from_nanos(self.longest_wait.swap(0, Ordering::Relaxed)), breaches)
+    }
+}
+
+/// With a `budget`, the reader times how long each record has waited.
+pub(crate) fn inbox(
+    capacity: usize,
+    budget: Option<Duration>,
+) -> io::Result<(InboxWriter, InboxReader)> {
+    let (writer, reader) = queue(capacity)?;
+    let state = Arc::new(InboxState {
+        arrived: Signal::default(),
+        wants_room: WakeRequest::default(),
+        consumed: Consumed::default(),
+        gauge: writer.gauge(),
+        abandoned: AtomicBool::new(false),
+        longest_wait: AtomicU64::new(0),
+        breaches: AtomicU64::new(0),
+    });
     let writer = InboxWriter { queue: writer, state: state.clone() };
-    Ok((writer, InboxReader { queue: reader, state, cursor: Cursor::default(), consumed: 0 }))
+    Ok((
+        writer,
+        InboxReader { queue: reader, state, budget, cursor: Cursor::default(), consumed: 0 },
+    ))
 }
 
 #[derive(Debug)]
@@ -50,7 +96,7 @@ pub(crate) struct InboxWriter {
 
 impl InboxWriter {
     #[inline]
-    pub fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
+    pub fn offer(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let last;
         let (kind, number, body): (u8, u64, &[u8]) = match delivery {
             Delivery::Run(run) => (RUN, run.seq, run.bytes),
@@ -74,20 +120,12 @@ impl InboxWriter {
         let (header, rest) = self.queue.reserved_mut().split_at_mut(HEADER);
         header[..2].copy_from_slice(&[kind, topic.len() as u8]);
         header[2..10].copy_from_slice(&u64::from(stream.source).to_ne_bytes());
-        header[10..].copy_from_slice(&number.to_ne_bytes());
+        header[10..18].copy_from_slice(&number.to_ne_bytes());
+        header[18..].copy_from_slice(&now.as_nanos().to_ne_bytes());
         rest[..topic.len()].copy_from_slice(topic);
         rest[topic.len()..].copy_from_slice(body);
         self.queue.commit();
         true
-    }
-
-    pub fn consumed(&self) -> u64 {
-        self.state.consumed.0.load(Ordering::Relaxed)
-    }
-
-    /// Whether the subscriber has been dropped.
-    pub fn is_abandoned(&self) -> bool {
-        Arc::strong_count(&self.state) == 1
     }
 }
 
@@ -147,6 +185,7 @@ impl<'a> Record<'a> {
 pub(crate) struct InboxReader {
     queue: queue::Reader,
     pub state: Arc<InboxState>,
+    budget: Option<Duration>,
     cursor: Cursor,
     consumed: u64,
 }
@@ -169,9 +208,21 @@ impl InboxReader {
         any
     }
 
+    #[inline]
+    fn time_wait(&self) {
+        if let Some(budget) = self.budget.filter(|_| self.cursor.events == 0) {
+            let waited = now() - Time::from_nanos(word(&self.queue.current()[18..]));
+            self.state.longest_wait.fetch_max(waited.as_nanos() as u64, Ordering::Relaxed);
+            if waited > budget {
+                self.state.breaches.fetch_add(1, Ordering::Release);
+            }
+        }
+    }
+
     /// Takes the event that `has_event` found.
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
+        self.time_wait();
         self.consumed += 1;
         self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
         Record::parse(self.queue.current()).next(&mut self.cursor)
@@ -180,6 +231,7 @@ impl InboxReader {
     /// Takes that event and those of the same record, up to `limit`, and returns how many.
     #[inline]
     pub fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
+        self.time_wait();
         let record = Record::parse(self.queue.current());
         let mut count = 0;
         while count < limit && !self.cursor.finished {
@@ -189,5 +241,11 @@ impl InboxReader {
             handler(record.next(&mut self.cursor));
         }
         count
+    }
+}
+
+impl Drop for InboxReader {
+    fn drop(&mut self) {
+        self.state.abandoned.store(true, Ordering::Relaxed);
     }
 }

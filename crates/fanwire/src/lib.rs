@@ -32,8 +32,10 @@ mod claim;
 mod driver;
 mod error;
 mod event;
+mod feed;
 mod inbox;
 mod info;
+mod latest;
 mod node;
 mod notice;
 mod outbox;
@@ -43,6 +45,7 @@ mod reactor;
 mod settings;
 mod signal;
 mod subscriber;
+mod subscription;
 mod thread;
 pub mod units;
 
@@ -50,7 +53,10 @@ pub use claim::Claim;
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
-pub use fanwire_proto::{Counters, EndReason, LeftBehindCause, NameError, NodeId};
+pub use fanwire_proto::{
+    Counters, EndReason, LeftBehindCause, NameError, NodeId, Stage, SubscriberStats,
+};
+pub use feed::{Fed, Feed};
 pub use info::{Closed, InterfaceInfo, NodeInfo, TopicInfo};
 pub use node::Node;
 pub use notice::Notice;
@@ -58,4 +64,15 @@ pub use publisher::Publisher;
 pub use settings::{
     Batching, Pace, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
 };
-pub use subscriber::{Subscriber, Subscription};
+pub use subscriber::Subscriber;
+pub use subscription::{Order, Subscription};
+
+/// Compiles the examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
+
+/// Runs the example of the README.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -1,23 +1,24 @@
 //! The handle to a node.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use fanwire_proto::limits::MAX_TOPICS;
-use fanwire_proto::{Counters, Lists, NodeId, TopicRefusal};
+use fanwire_proto::{Counters, Lists, NodeId, SubscriberStats};
 use fanwire_sys::{Epoll, Waker};
 
 use crate::driver::{Driver, Threaded};
-use crate::error::{Error, Result, check_pattern, check_topic};
+use crate::error::{Error, Result};
 use crate::inbox::inbox;
+use crate::latest::Latest;
 use crate::outbox::outbox;
-use crate::reactor::{self, now, setup};
+use crate::reactor::{self, Store, setup};
 use crate::signal::{WakeRequest, lock};
+use crate::subscriber::Events;
 use crate::{
-    Closed, InterfaceInfo, NodeInfo, Notice, Publisher, Reactor, Settings, Subscriber,
+    Closed, Fed, Feed, InterfaceInfo, NodeInfo, Notice, Publisher, Reactor, Settings, Subscriber,
     Subscription, thread,
 };
 
@@ -37,6 +38,7 @@ pub struct Node {
     id: NodeId,
     interface: InterfaceInfo,
     queue: usize,
+    max_delay: Option<Duration>,
     thread: Mutex<Option<JoinHandle<()>>>,
     epoll: OnceLock<Arc<Epoll>>,
 }
@@ -66,6 +68,7 @@ impl Node {
             threaded = Some(Threaded {
                 outbox: Mutex::new(writer),
                 asleep: WakeRequest::default(),
+                flush: AtomicBool::new(false),
                 contenders: AtomicUsize::new(0),
                 events: (new_waker()?, WakeRequest::default()),
             });
@@ -75,7 +78,15 @@ impl Node {
         let thread =
             driver.threaded.is_some().then(|| thread::spawn(driver.clone())).transpose()?;
         let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
-        Ok(Self { driver, id, interface, queue: settings.queue, thread, epoll: OnceLock::new() })
+        Ok(Self {
+            driver,
+            id,
+            interface,
+            queue: settings.queue,
+            max_delay: settings.max_delay,
+            thread,
+            epoll: OnceLock::new(),
+        })
     }
 
     /// This node's id, which its subscribers see as the source of its messages.
@@ -99,22 +110,31 @@ impl Node {
     ///
     /// [`Error::Topic`], [`Error::Limit`] or [`Error::Closed`].
     pub fn publisher(&self, topic: &str) -> Result<Publisher> {
-        check_topic(topic)?;
         self.driver.change(|reactor| {
-            let created = match reactor.is_closing() {
-                true => Err(TopicRefusal::Closed),
-                false => reactor.node.topic(now(), topic),
-            };
-            let id = created.map_err(|refusal| match refusal {
-                TopicRefusal::Closed => Error::Closed,
-                TopicRefusal::TooMany => Error::Limit {
-                    what: "topics",
-                    limit: MAX_TOPICS,
-                    remedy: "put part of the name in the message, or open another node",
-                },
-            })?;
+            let id = reactor.topic(topic)?;
             Ok(Publisher::new(self.driver.clone(), reactor, id, topic))
         })
+    }
+
+    /// Publishes to a topic by pull. After each [`Feed::ready`], `fill` is called with an empty
+    /// buffer as soon as the topic has a subscriber and a message could leave at once.
+    ///
+    /// Feeds take turns, and come after what has been published on their lane. `fill` runs inside
+    /// the reactor, so it must be quick and must not wait for a node. If it panics, or writes more
+    /// than a message can hold, the feed stops with a [`Notice`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`publisher`](Self::publisher).
+    pub fn feed(
+        &self,
+        topic: &str,
+        fill: impl FnMut(&mut Vec<u8>) -> Fed + Send + 'static,
+    ) -> Result<Feed> {
+        // `fill` may own handles, so it must not be dropped under the lock.
+        let id = self.driver.change(|reactor| reactor.topic(topic))?;
+        let mark = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
+        Ok(Feed::new(self.driver.clone(), mark))
     }
 
     /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a
@@ -129,17 +149,18 @@ impl Node {
 
     /// As [`subscribe`](Self::subscribe), with several patterns or with options.
     pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
+        let terms = subscription.terms(self.max_delay)?;
+        let (writer, inbox) =
+            inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
+        let (store, latest) = if subscription.latest {
+            let latest = Arc::<Mutex<Latest>>::default();
+            (Store::Latest(latest.clone(), writer.state.clone()), Some((latest, writer)))
+        } else {
+            (Store::Queue(writer), None)
+        };
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
-        if patterns.is_empty() {
-            check_pattern("")?;
-        }
-        patterns.iter().try_for_each(|pattern| check_pattern(pattern))?;
-        let (writer, reader) =
-            inbox(self.queue).map_err(Error::io("make a subscription's queue"))?;
-        let id = self
-            .driver
-            .change(|reactor| reactor.subscribe(&patterns, subscription.passive, writer))?;
-        Ok(Subscriber::new(self.driver.clone(), id, reader))
+        let id = self.driver.change(|reactor| reactor.subscribe(&patterns, terms, store))?;
+        Ok(Subscriber::new(self.driver.clone(), Events { id, inbox, latest }))
     }
 
     /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
@@ -188,7 +209,13 @@ impl Node {
 
     /// What the node has done so far. It still works after the node has closed.
     pub fn counters(&self) -> Counters {
-        self.driver.lock().map(|reactor| reactor.node.counters().clone()).unwrap_or_default()
+        self.driver.lock().map(|mut reactor| reactor.counters()).unwrap_or_default()
+    }
+
+    /// How each node that subscribes to this one's topics is faring. A node stays listed until
+    /// `node-timeout` after it has gone.
+    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
+        self.driver.lock().map(|reactor| reactor.node.subscriber_stats()).unwrap_or_default()
     }
 
     /// The oldest notice that has not been read.
@@ -233,7 +260,7 @@ impl Node {
     /// [`Error::TimedOut`], after which the node goes on sending.
     pub fn drain(&self, timeout: Duration) -> Result<()> {
         let driver = &self.driver;
-        driver.threaded.iter().for_each(|threaded| driver.announce(threaded));
+        driver.flush()?;
         driver.wait_for(&driver.progress, timeout, || match driver.lock()?.is_drained() {
             true => Ok(()),
             false => Err(Error::WouldBlock),

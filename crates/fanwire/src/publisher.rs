@@ -78,12 +78,9 @@ impl Publisher {
         self.without_waiting(|| self.offer(data, true))
     }
 
-    /// Lets everything that this node has published leave at once.
+    /// Lets everything that this node has published leave at once, even short of `min-batch`.
     pub fn flush(&mut self) -> Result<()> {
-        match &self.driver.threaded {
-            Some(threaded) => self.driver.announce(threaded),
-            None => Driver::send_published(&mut *self.driver.lock()?, true),
-        }
+        self.driver.flush()?;
         if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
     }
 

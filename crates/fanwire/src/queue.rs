@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use fanwire_sys::{RingReader, RingWriter, record_ring};
+use fanwire_sys::{RingGauge, RingReader, RingWriter, record_ring};
 
 use crate::signal::lock;
 
@@ -92,8 +92,8 @@ impl Writer {
         self.ring.commit();
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.ring.used() == 0
+    pub fn gauge(&self) -> RingGauge {
+        self.ring.gauge()
     }
 
     /// Frees the large buffers if none was needed since the last call.

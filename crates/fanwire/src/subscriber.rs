@@ -1,6 +1,6 @@
 //! The handle for receiving what matches a subscription.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_proto::SubscriptionId;
@@ -8,29 +8,9 @@ use fanwire_proto::SubscriptionId;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::inbox::InboxReader;
-
-/// What to subscribe to, and how. For [`Node::subscribe_with`](crate::Node::subscribe_with).
-#[derive(Clone, Debug)]
-pub struct Subscription {
-    pub(crate) patterns: Vec<String>,
-    pub(crate) passive: bool,
-}
-
-impl Subscription {
-    /// The topics that match any of these patterns. A message that matches several comes once.
-    pub fn new(patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { patterns: patterns.into_iter().map(Into::into).collect(), passive: false }
-    }
-
-    /// A passive subscription never holds a publisher back: when it falls behind, it gets loss
-    /// events instead.
-    #[must_use]
-    pub fn passive(mut self, passive: bool) -> Self {
-        self.passive = passive;
-        self
-    }
-}
+use crate::inbox::{InboxReader, InboxWriter};
+use crate::latest::Latest;
+use crate::signal::lock;
 
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.
@@ -45,18 +25,41 @@ impl Subscription {
 #[derive(Debug)]
 pub struct Subscriber {
     driver: Arc<Driver>,
-    id: SubscriptionId,
-    inbox: InboxReader,
+    events: Events,
 }
 
-#[inline]
-fn has_event(inbox: &mut InboxReader, driver: &Driver) -> bool {
-    inbox.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
+/// The reading end of a subscription.
+#[derive(Debug)]
+pub(crate) struct Events {
+    pub id: SubscriptionId,
+    pub inbox: InboxReader,
+    /// A conflating subscription fills its own queue, one stream at a time.
+    pub latest: Option<(Arc<Mutex<Latest>>, InboxWriter)>,
+}
+
+impl Events {
+    /// Leaves a conflating subscription's messages where they can still be replaced.
+    #[inline]
+    fn any(&mut self, driver: &Driver) -> bool {
+        self.inbox.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
+            || self.latest.as_ref().is_some_and(|(latest, _)| !lock(latest).is_empty())
+    }
+
+    /// Makes sure that the event which `any` found is in the queue.
+    #[inline]
+    fn load(&mut self) {
+        if let Some((latest, writer)) = &mut self.latest
+            && !self.inbox.has_event(|| ())
+        {
+            lock(latest).take(self.id, writer);
+            self.inbox.has_event(|| ());
+        }
+    }
 }
 
 impl Subscriber {
-    pub(crate) fn new(driver: Arc<Driver>, id: SubscriptionId, inbox: InboxReader) -> Self {
-        Self { driver, id, inbox }
+    pub(crate) fn new(driver: Arc<Driver>, events: Events) -> Self {
+        Self { driver, events }
     }
 
     /// Waits for the next event.
@@ -69,19 +72,20 @@ impl Subscriber {
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Event<'_>> {
         self.wait(timeout)?;
-        Ok(self.inbox.take())
+        self.events.load();
+        Ok(self.events.inbox.take())
     }
 
     /// Waits until there is an event, without taking it. Fails with [`Error::TimedOut`] after
     /// `timeout`.
     #[inline]
     pub fn wait(&mut self, timeout: Duration) -> Result<()> {
-        let Self { driver, inbox, .. } = self;
-        if has_event(inbox, driver) {
+        let Self { driver, events } = self;
+        if events.any(driver) {
             return if driver.threaded.is_some() { Ok(()) } else { driver.keep_up() };
         }
-        let state = inbox.state.clone();
-        driver.wait_for(&state.arrived, timeout, || match has_event(inbox, driver) {
+        let state = events.inbox.state.clone();
+        driver.wait_for(&state.arrived, timeout, || match events.any(driver) {
             true => Ok(()),
             false => Err(Error::WouldBlock),
         })
@@ -91,9 +95,9 @@ impl Subscriber {
     /// many. It never blocks. The handler may publish.
     #[inline]
     pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
-        let Self { driver, inbox, .. } = self;
+        let Self { driver, events } = self;
         if driver.threaded.is_none() {
-            if has_event(inbox, driver) {
+            if events.any(driver) {
                 driver.keep_up()?;
             } else {
                 driver.turn(None)?;
@@ -102,11 +106,12 @@ impl Subscriber {
         let stopped = driver.is_stopped();
         let mut count = 0;
         // The test comes first, so that a record that has been read is given back at once.
-        while has_event(inbox, driver) {
+        while events.any(driver) {
             if count == limit {
                 return Ok(count);
             }
-            count += inbox.take_some(limit - count, &mut handler);
+            events.load();
+            count += events.inbox.take_some(limit - count, &mut handler);
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }
@@ -114,9 +119,9 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        // This fails only under a claim, and the reactor then finds the queue abandoned.
+        // This fails only if this thread holds the reactor, which then finds the queue abandoned.
         drop(self.driver.change(|reactor| {
-            reactor.unsubscribe(self.id);
+            reactor.unsubscribe(self.events.id);
             Ok(())
         }));
     }

@@ -37,6 +37,7 @@ fn run(driver: &Driver, threaded: &Threaded) {
     let mut polled = PollSet::new();
     loop {
         let mut reactor = lock(&driver.reactor);
+        reactor.flush_wanted |= threaded.flush.swap(false, Ordering::Acquire);
         let more = reactor.turn(Some(&polled), true);
         if reactor.is_stopped() {
             return;
@@ -48,7 +49,7 @@ fn run(driver: &Driver, threaded: &Threaded) {
         let mut timeout = Duration::ZERO;
         if !more {
             threaded.asleep.raise();
-            if !reactor.outbox.as_ref().is_some_and(|outbox| outbox.has_work()) {
+            if !reactor.has_work() && !threaded.flush.load(Ordering::Relaxed) {
                 timeout = reactor.timeout();
             }
         }

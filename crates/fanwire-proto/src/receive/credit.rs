@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use crate::limits::MAX_RETAINED;
 use crate::pool::Pool;
 use crate::time::Time;
 
 /// How far beyond the next packet to read a lane keeps what arrives.
-pub(super) const REORDER_LIMIT: u64 = 4096;
+pub(super) const REORDER_LIMIT: u64 = 2 * MAX_RETAINED;
+
+/// How much of that it gives credit for. The rest is for publishers that do not wait.
+const CREDIT_LIMIT: u64 = 4096;
 
 /// A receipt that frees little credit waits this long for company.
 const RECEIPT_DELAY: Duration = Duration::from_millis(8);
@@ -24,7 +28,7 @@ pub(super) struct Room {
 
 impl Room {
     /// A private lane shares the node's own socket with everything else, and is seldom busy.
-    pub const PRIVATE: Self = Self { socket: 32, memory: REORDER_LIMIT, free: REORDER_LIMIT };
+    pub const PRIVATE: Self = Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT };
 
     pub fn share(socket_buffer: usize, pool: &Pool, datagram: usize, lanes: usize) -> Self {
         // The kernel charges for the allocation that holds a packet, and for its descriptor.
@@ -34,7 +38,7 @@ impl Room {
         let each = |total: usize, most: u64| ((total / lanes.max(1)) as u64).clamp(2, most);
         Self {
             socket: each(packets, 2048),
-            memory: each(pool.budget() / datagram, REORDER_LIMIT),
+            memory: each(pool.budget() / datagram, CREDIT_LIMIT),
             free: (pool.room() / datagram) as u64,
         }
     }
@@ -64,13 +68,19 @@ impl Reporter {
         self.due
     }
 
+    /// The credit that the publisher has been told of.
+    #[inline]
+    pub fn granted(&self) -> u64 {
+        self.told.credit
+    }
+
     pub fn urge(&mut self) {
         self.due = Time::ZERO;
     }
 
     #[inline]
-    pub fn observe(&mut self, now: Time, progress: Progress, room: Room) {
-        if progress.credit >= self.told.credit + room.socket.min(room.memory).div_ceil(4) {
+    pub fn observe(&mut self, now: Time, progress: Progress, window: u64) {
+        if progress.credit >= self.told.credit + window.div_ceil(4) {
             self.urge();
         } else if self.due == Time::NEVER && progress != self.told {
             self.due = now + RECEIPT_DELAY;

@@ -12,6 +12,7 @@ struct Gap {
     due: Time,
     tries: u32,
     asked_at: Time,
+    opened: Time,
 }
 
 /// A missing packet has arrived.
@@ -19,6 +20,7 @@ struct Gap {
 pub(super) struct Filled {
     pub tries: u32,
     pub asked_at: Time,
+    pub opened: Time,
 }
 
 #[derive(Debug)]
@@ -53,15 +55,37 @@ impl Gaps {
         self.due = until;
     }
 
-    /// Notes that every packet below `sent` exists.
+    /// Notes that every packet below `sent` exists, and returns how many that shows to be missing.
     #[inline]
-    pub fn reveal(&mut self, sent: u64, due: impl FnOnce() -> Time) {
-        if sent > self.horizon {
-            let gap = Gap { range: self.horizon..sent, due: due(), tries: 0, asked_at: Time::ZERO };
-            self.due = self.due.min(gap.due);
-            self.list.push_back(gap);
-            self.horizon = sent;
+    pub fn reveal(&mut self, now: Time, sent: u64, due: impl FnOnce() -> Time) -> u64 {
+        if sent <= self.horizon {
+            return 0;
         }
+        let range = std::mem::replace(&mut self.horizon, sent)..sent;
+        let (count, due) = (sent - range.start, due());
+        self.due = self.due.min(due);
+        self.list.push_back(Gap { range, due, tries: 0, asked_at: Time::ZERO, opened: now });
+        count
+    }
+
+    /// The end of the gap that a packet is in, and when that opened.
+    pub fn containing(&self, number: u64) -> Option<(u64, Time)> {
+        self.index_of(number).map(|index| (self.list[index].range.end, self.list[index].opened))
+    }
+
+    /// Stops waiting for the oldest gap, or for its part below `below`. Returns the packets given
+    /// up, and when their gap opened.
+    pub fn give_up_first(&mut self, below: u64) -> Option<(u64, Time)> {
+        let gap = self.list.front_mut().filter(|gap| gap.range.start < below)?;
+        let end = gap.range.end.min(below);
+        let given_up = (end - std::mem::replace(&mut gap.range.start, end), gap.opened);
+        if gap.range.is_empty() {
+            self.list.pop_front();
+        }
+        if self.list.is_empty() {
+            self.due = Time::NEVER;
+        }
+        Some(given_up)
     }
 
     #[inline]
@@ -84,7 +108,7 @@ impl Gaps {
         }
         let index = self.index_of(number)?;
         let gap = &mut self.list[index];
-        let filled = Filled { tries: gap.tries, asked_at: gap.asked_at };
+        let filled = Filled { tries: gap.tries, asked_at: gap.asked_at, opened: gap.opened };
         let mut after = Gap { range: number + 1..gap.range.end, ..gap.clone() };
         gap.range.end = number;
         if after.tries > 0 {
@@ -123,7 +147,7 @@ impl Gaps {
                 allowance -= part.end - start;
                 let rest = Gap { range: part.end..end, ..gap.clone() };
                 let tries = gap.tries.saturating_add(1);
-                *gap = Gap { range: part, due: now + wait(tries), tries, asked_at: now };
+                *gap = Gap { range: part, due: now + wait(tries), tries, asked_at: now, ..*gap };
                 self.due = self.due.min(gap.due);
                 if !rest.range.is_empty() {
                     self.list.insert(index, rest);
@@ -155,7 +179,7 @@ mod tests {
     #[test]
     fn a_long_gap_is_asked_for_in_parts_that_fit_the_socket() {
         let mut gaps = Gaps::new(0);
-        gaps.reveal(25, || Time::ZERO);
+        gaps.reveal(Time::ZERO, 25, || Time::ZERO);
         assert_eq!(asked(&mut gaps, Time::ZERO, 10).first(), Some(&(0..10)));
         assert_eq!(gaps.deadline(), Time::ZERO + Duration::from_millis(1));
         (0..10).for_each(|number| assert!(gaps.arrive(number, || Time::ZERO).is_some()));
@@ -169,7 +193,7 @@ mod tests {
             let mut seen = BTreeSet::new();
             for number in arrivals.into_iter().map(u64::from) {
                 prop_assert_eq!(gaps.lacks(number), seen.insert(number));
-                gaps.reveal(number, || Time::ZERO);
+                gaps.reveal(Time::ZERO, number, || Time::ZERO);
                 gaps.arrive(number, || Time::ZERO);
             }
             let missing: Vec<_> = (0..gaps.horizon()).filter(|n| !seen.contains(n)).collect();

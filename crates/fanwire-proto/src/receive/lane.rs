@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::congestion::Congestion;
 use super::credit::{Progress, REORDER_LIMIT, Reporter, Room};
 use super::gaps::Gaps;
 use super::reorder::Reorder;
@@ -11,6 +12,7 @@ use crate::ids::LaneId;
 use crate::io::{Out, Route, Via};
 use crate::pool::Pool;
 use crate::rng::Rng;
+use crate::stage::Stage;
 use crate::time::Time;
 use crate::wire::{Data, Frame, Frames, Heartbeat, ListWriter, Nak, Packet, Status};
 
@@ -19,6 +21,9 @@ const NAK_ROOM: usize = 480;
 
 /// How often a lane that has no memory for its repairs looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(20);
+
+/// No refusal silences a lane for longer.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a lane's reader does with a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +55,21 @@ pub(super) struct Lane {
     /// The latest repair that was asked for more than once. Only a second copy of it says that the
     /// round trip is too short: the network makes duplicates too, and a batch is one lesson.
     asked_twice: Option<u64>,
+    /// When the last request whose answer was timed was sent.
+    timed_request: Time,
+    congestion: Congestion,
+    /// The publisher has asked for no requests until then.
+    quiet_until: Time,
+    /// It carries messages, so its delays count against the latency budget.
+    shared: bool,
 }
 
 impl Lane {
-    pub fn new(id: LaneId, first: u64, members: u16) -> Self {
+    pub fn private(id: LaneId, path: &Path) -> Self {
+        Self { shared: false, ..Self::shared(id, 0, 0, path) }
+    }
+
+    pub fn shared(id: LaneId, first: u64, members: u16, path: &Path) -> Self {
         Self {
             id,
             room: Room::PRIVATE,
@@ -64,6 +80,10 @@ impl Lane {
             offset: 0,
             suppression: Suppression::new(members),
             asked_twice: None,
+            timed_request: Time::ZERO,
+            congestion: Congestion::new(path.datagram),
+            quiet_until: Time::ZERO,
+            shared: true,
         }
     }
 
@@ -72,8 +92,30 @@ impl Lane {
         self.reorder.next()
     }
 
-    pub fn has_stored(&self) -> bool {
-        !self.reorder.is_empty()
+    /// There are packets to read, or to step over.
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.next() < self.gaps.received()
+    }
+
+    /// Every packet below this has arrived, is in a gap or has been given up.
+    pub fn horizon(&self) -> u64 {
+        self.gaps.horizon()
+    }
+
+    /// The frames of a packet that is not below `next`.
+    pub fn stored(&self, number: u64) -> Option<&[u8]> {
+        self.reorder.get(number).map(|(frames, _)| frames)
+    }
+
+    /// The end of the gap that a packet is in, and when that opened.
+    pub fn gap_at(&self, number: u64) -> Option<(u64, Time)> {
+        self.gaps.containing(number)
+    }
+
+    #[inline]
+    pub fn first_gap(&self) -> Option<(u64, Time)> {
+        self.gap_at(self.gaps.received())
     }
 
     /// Notes a packet's arrival, and returns whether it is one to keep.
@@ -88,6 +130,8 @@ impl Lane {
             return false;
         }
         self.reveal(cx.now, number, path.round_trip, cx.rng);
+        let dry = number + 1 >= self.reporter.granted();
+        self.congestion.on_arrival(cx.now, dry, path.round_trip.least(), self.room.socket);
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
             || (number < self.next() + REORDER_LIMIT && cx.pool.has_room(path.datagram));
@@ -96,8 +140,16 @@ impl Lane {
                 self.gaps.arrive(number, || cx.now + path.round_trip.retry_after(1))
         {
             self.suppression.repaired(via);
+            if self.shared {
+                let stage = if filled.tries > 0 { Stage::Repair } else { Stage::Reordering };
+                cx.log.delay(cx.now, stage, cx.now - filled.opened);
+            }
             if filled.tries == 1 && via == Via::Unicast {
-                path.round_trip.sample(cx.now - filled.asked_at);
+                // The later repairs of one request waited for the budget, not for the path.
+                if filled.asked_at > self.timed_request.max(self.quiet_until) {
+                    path.round_trip.sample(cx.now - filled.asked_at);
+                    self.timed_request = filled.asked_at;
+                }
             } else if filled.tries > 1 {
                 self.asked_twice = Some(number);
             }
@@ -108,7 +160,22 @@ impl Lane {
     #[inline]
     fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
         let sent = sent.min(self.next() + REORDER_LIMIT);
-        self.gaps.reveal(sent, || now + self.suppression.delay(round_trip, rng));
+        let missing = self.gaps.reveal(now, sent, || now + self.suppression.delay(round_trip, rng));
+        self.congestion.on_loss(missing);
+    }
+
+    /// Stops waiting for the missing packets below a number, and returns whether there were any.
+    pub fn give_up(&mut self, below: u64, cx: &mut Context) -> bool {
+        let before = self.gaps.received();
+        while let Some((count, opened)) = self.gaps.give_up_first(below) {
+            cx.log.counters.packets_given_up += count;
+            cx.log.delay(cx.now, Stage::Repair, cx.now - opened);
+        }
+        self.gaps.received() > before
+    }
+
+    pub fn pause_requests(&mut self, now: Time, pause: Duration) {
+        self.quiet_until = now + pause.min(LONGEST_PAUSE);
     }
 
     pub fn on_heartbeat(&mut self, now: Time, beat: &Heartbeat, path: &Path, rng: &mut Rng) {
@@ -133,7 +200,7 @@ impl Lane {
         if is_next && read(data.frames, &mut self.offset, cx, reader) == Reading::Taken {
             self.reorder.advance(cx.pool);
         } else {
-            self.reorder.store(data.number, data.frames.0, path.datagram, cx.pool);
+            self.reorder.store(cx.now, data.number, data.frames.0, path.datagram, cx.pool);
         }
         self.observe(cx.now);
     }
@@ -144,41 +211,51 @@ impl Lane {
         cx: &mut Context,
         mut reader: impl FnMut(Frame<'_>, &mut Context) -> Reading,
     ) {
-        self.held = false;
-        while let Some(frames) = self.reorder.head() {
+        let was_held = std::mem::take(&mut self.held);
+        while let Some((frames, arrived)) = self.reorder.get(self.next()) {
             if read(Frames(frames), &mut self.offset, cx, &mut reader) == Reading::Wait {
                 self.held = true;
                 break;
+            }
+            if self.shared {
+                let stage = if was_held { Stage::ApplicationQueue } else { Stage::Reordering };
+                cx.log.delay(cx.now, stage, cx.now - arrived);
             }
             self.reorder.advance(cx.pool);
         }
         self.observe(cx.now);
     }
 
-    /// Steps over the gap before the stored packets, and returns whether there was one. Only
-    /// for a lane that will not be repaired or heard from again.
-    pub fn skip_gap(&mut self, pool: &mut Pool) -> bool {
+    /// Moves past the next packets if they have been given up, and returns whether they had.
+    #[inline]
+    pub fn step_over_given_up(&mut self, pool: &mut Pool) -> bool {
         let before = self.next();
-        while self.has_stored() && self.reorder.head().is_none() {
+        while self.next() < self.gaps.received() && self.stored(self.next()).is_none() {
             self.reorder.advance(pool);
         }
         self.next() > before
     }
 
+    /// The packets that may be under way at once.
+    #[inline]
+    fn window(&self) -> u64 {
+        self.congestion.window().min(self.room.socket)
+    }
+
     #[inline]
     fn progress(&self) -> Progress {
-        let credit = (self.gaps.horizon() + self.room.socket).min(self.next() + self.room.memory);
+        let credit = (self.gaps.horizon() + self.window()).min(self.next() + self.room.memory);
         Progress { received: self.gaps.received(), credit }
     }
 
     #[inline]
     fn observe(&mut self, now: Time) {
-        self.reporter.observe(now, self.progress(), self.room);
+        self.reporter.observe(now, self.progress(), self.window().min(self.room.memory));
     }
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.gaps.deadline().min(self.reporter.deadline())
+        self.gaps.deadline().max(self.quiet_until).min(self.reporter.deadline())
     }
 
     pub fn send_nak(
@@ -188,7 +265,7 @@ impl Lane {
         scratch: (&mut Vec<u8>, &mut Rng),
         out: &mut Out,
     ) {
-        if now < self.gaps.deadline() {
+        if now < self.gaps.deadline().max(self.quiet_until) {
             return;
         }
         // A repair that could not be kept would be asked for again without end.
@@ -200,7 +277,7 @@ impl Lane {
         let mut ranges = ListWriter::new(buffer, NAK_ROOM);
         let crowd = self.suppression.delay(reply.round_trip, rng);
         let wait = |tries| reply.round_trip.retry_after(tries) + crowd;
-        self.gaps.ask(now, self.room.socket.min(keepable), wait, |range| ranges.push(&range));
+        self.gaps.ask(now, self.window().min(keepable), wait, |range| ranges.push(&range));
         if ranges.is_empty() {
             return;
         }
@@ -230,6 +307,8 @@ impl Lane {
             credit: progress.credit,
             held,
             shed: reply.shed,
+            skips: reply.skips,
+            round_trip: reply.round_trip.get(),
         };
         out.send(Route::Unicast(reply.address), &Packet::Status(status));
         self.reporter.sent(progress);

@@ -1,6 +1,8 @@
 //! The subscribing half of a node.
 
+mod congestion;
 mod credit;
+mod followed;
 mod gaps;
 mod groups;
 mod handshake;
@@ -11,6 +13,7 @@ mod reassembly;
 mod reorder;
 mod session;
 mod source;
+mod stream;
 mod streams;
 mod subscriptions;
 mod timing;
@@ -24,6 +27,7 @@ use self::groups::Groups;
 use self::handshake::Request;
 use self::source::{Presence, Source};
 use self::subscriptions::Subscriptions;
+pub use self::subscriptions::Terms;
 use crate::config::Config;
 use crate::ids::{NodeId, SubscriptionId, Version};
 use crate::interests::Interests;
@@ -83,6 +87,8 @@ pub(crate) struct Inbound {
     nak_ranges: Vec<u8>,
     /// No source has anything to send before this.
     due: Time,
+    /// No wait for a gap reaches a subscription's limit before this.
+    waits_due: Time,
     /// Some source may be waiting for room in a queue.
     blocked: bool,
     /// The sources have yet to hear of a change to the subscriptions.
@@ -105,6 +111,7 @@ impl Inbound {
             common,
             nak_ranges: Vec::new(),
             due: Time::NEVER,
+            waits_due: Time::NEVER,
             blocked: false,
             changed: false,
             leaving: false,
@@ -119,9 +126,13 @@ impl Inbound {
         self.common.subscriptions.version()
     }
 
-    pub fn subscribe(&mut self, patterns: &[&str], passive: bool) -> Option<SubscriptionId> {
+    pub fn shortest_delay(&self) -> Option<Duration> {
+        self.common.subscriptions.shortest_delay()
+    }
+
+    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
         self.changed = true;
-        self.common.subscriptions.add(patterns, passive)
+        self.common.subscriptions.add(patterns, terms)
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
@@ -179,6 +190,9 @@ impl Inbound {
             (Packet::Heartbeat(beat), Some((session, _))) => {
                 session.on_heartbeat(cx.now, beat, cx.rng)
             }
+            (Packet::Refused(refused), Some((session, streams))) => {
+                session.on_refused(refused, streams, cx)
+            }
             (Packet::Retry(retry), _) => source.on_retry(cx.now, retry),
             (Packet::Welcome(welcome), _) => source.on_welcome(welcome, cx),
             (Packet::Evicted(evicted), _) if evicted.subscriber == self.own_id => {
@@ -186,20 +200,22 @@ impl Inbound {
             }
             _ => {}
         }
+        self.waits_due = self.waits_due.min(source.enforce_delays(cx));
         self.due = self.due.min(source.deadline());
         self.blocked |= source.is_blocked();
     }
 
-    /// Passes on changed subscriptions, and delivers what was waiting for room.
+    /// Passes on changed subscriptions, delivers what was waiting for room, and ends the waits
+    /// that have reached their limit.
     #[inline]
     pub fn catch_up(&mut self, outside: Outside<'_>) {
-        if !(self.changed || self.blocked) {
+        if !(self.changed || self.blocked || outside.now >= self.waits_due) {
             return;
         }
         let cx = &mut self.common.context(outside);
         let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
         let farewell = (Version(current.0.0 + 1), false);
-        (self.changed, self.blocked) = (false, false);
+        (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
         self.sources.retain(|&node, source| {
             let wanted = if self.leaving && node != self.own_id { farewell } else { current };
             if source.wanted != wanted {
@@ -208,6 +224,7 @@ impl Inbound {
             if source.is_blocked() {
                 source.retry_delivery(cx);
             }
+            self.waits_due = self.waits_due.min(source.enforce_delays(cx));
             self.blocked |= source.is_blocked();
             self.due = self.due.min(source.deadline());
             !source.is_spent()
@@ -247,8 +264,8 @@ impl Inbound {
     pub fn deadline(&self, now: Time) -> Time {
         match (self.changed, self.blocked) {
             (true, _) => now,
-            (_, true) => self.due.min(now + BLOCKED_POLL),
-            _ => self.due,
+            (_, true) => self.due.min(self.waits_due).min(now + BLOCKED_POLL),
+            _ => self.due.min(self.waits_due),
         }
     }
 

@@ -1,22 +1,13 @@
 //! Reads a shared lane's frames into the streams, stopping at cuts.
 
-use std::net::SocketAddr;
-
 use super::Context;
-use super::lane::{Lane, Reading};
+use super::lane::Reading;
 use super::messages::Messages;
-use super::reassembly::{Assembled, Reassembly};
-use super::streams::Streams;
+use super::reassembly::{Assembled, Reassembly, SMALL};
+use super::streams::{Serves, Streams};
 use crate::ids::{CutId, SessionId};
 use crate::io::Via;
 use crate::wire::{Fragment, Frame};
-
-/// A shared lane that this node follows.
-#[derive(Debug)]
-pub(super) struct Followed {
-    pub lane: Lane,
-    pub reader: Reader,
-}
 
 /// How far a session has come.
 #[derive(Clone, Copy, Debug)]
@@ -28,14 +19,18 @@ pub(super) struct Position {
 
 #[derive(Debug)]
 pub(super) struct Reader {
-    /// `None` if the lane comes by unicast.
-    pub group: Option<SocketAddr>,
-    /// The last cut that the lane has reached. It goes no further until that is complete.
+    serves: Serves,
+    pub via: Via,
+    /// The last cut that it has reached. It goes no further until that is complete.
     pub reached: CutId,
     pub reassembly: Reassembly,
 }
 
 impl Reader {
+    pub fn new(serves: Serves, via: Via, reached: CutId) -> Self {
+        Self { serves, via, reached, reassembly: Reassembly::default() }
+    }
+
     #[inline]
     pub fn read(
         &mut self,
@@ -48,9 +43,13 @@ impl Reader {
             return Reading::Wait;
         }
         match frame {
-            Frame::Run(run) => return streams.deliver(Messages::Run(run), self.via(), cx),
+            Frame::Run(run) => {
+                return streams.deliver(Messages::Run(run), self.serves, self.via, cx);
+            }
             Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
-            Frame::Bind { topic, name } => streams.learn(topic, name, 1, streams.honoured, cx),
+            Frame::Bind { topic, name } => {
+                streams.learn(topic, name, 1, streams.honoured, cx);
+            }
             Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(cut);
             }
@@ -59,8 +58,13 @@ impl Reader {
         Reading::Taken
     }
 
-    fn via(&self) -> Via {
-        if self.group.is_some() { Via::Multicast } else { Via::Unicast }
+    /// For a reader that takes packets in any order, to which cuts and new topics mean nothing.
+    pub fn read_messages(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) {
+        match frame {
+            Frame::Run(run) => streams.deliver(Messages::Run(run), self.serves, self.via, cx),
+            Frame::Fragment(fragment) => self.read_fragment(&fragment, streams, cx),
+            _ => return,
+        };
     }
 
     fn read_fragment(
@@ -69,54 +73,21 @@ impl Reader {
         streams: &mut Streams,
         cx: &mut Context,
     ) -> Reading {
-        let via = self.via();
-        let reading = match streams
-            .wants(part.topic)
-            .then(|| self.reassembly.add(cx.now, part, cx.pool))
-        {
+        // A reader that runs ahead must not take memory that the main one may have to wait for.
+        let wanted =
+            streams.wants(part.topic) && (self.serves == Serves::All || part.total <= SMALL);
+        let reading = match wanted.then(|| self.reassembly.add(cx.now, part, cx.pool)) {
             None => Reading::Taken,
             Some(Assembled::NotYet) => return Reading::Taken,
             Some(Assembled::NoMemory) => Reading::Wait,
             Some(Assembled::Whole(data)) => {
-                streams.deliver(Messages::One { topic: part.topic, seq: part.seq, data }, via, cx)
+                let message = Messages::One { topic: part.topic, seq: part.seq, data };
+                streams.deliver(message, self.serves, self.via, cx)
             }
         };
         if reading == Reading::Taken {
             self.reassembly.finish(cx.pool);
         }
         reading
-    }
-}
-
-impl Followed {
-    pub fn is_at_cut(&self, at: Position) -> bool {
-        self.reader.reached > at.cut
-    }
-
-    /// It has a frame that a queue, or memory, has no room for.
-    pub fn is_blocked(&self, at: Position) -> bool {
-        self.lane.held && !self.is_at_cut(at)
-    }
-
-    /// With `salvage`, it also reads on past gaps.
-    pub fn read_stored(
-        &mut self,
-        at: Position,
-        salvage: bool,
-        streams: &mut Streams,
-        cx: &mut Context,
-    ) {
-        loop {
-            self.lane.read_stored(cx, |frame, cx| self.reader.read(frame, at, streams, cx));
-            if !(salvage && self.lane.skip_gap(cx.pool)) {
-                return;
-            }
-        }
-    }
-
-    pub fn discard(mut self, cx: &mut Context) {
-        self.reader.reassembly.finish(cx.pool);
-        self.lane.discard(cx.pool);
-        cx.groups.leave(self.reader.group);
     }
 }

@@ -8,7 +8,7 @@ use crate::time::Time;
 use crate::wire::Fragment;
 
 /// Messages up to this size need no leave from the memory budget.
-const SMALL: usize = 128 << 10;
+pub(super) const SMALL: usize = 128 << 10;
 
 /// After this a message goes ahead over the budget. The one that it waits for may never end: its
 /// publisher may be held back by a node that began the same two in the other order.

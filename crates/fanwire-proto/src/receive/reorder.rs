@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 
 use crate::pool::Pool;
+use crate::time::Time;
 
 #[derive(Debug)]
 pub(super) struct Reorder {
     /// The packet that is read next, which has the first slot.
     next: u64,
-    slots: VecDeque<Option<Vec<u8>>>,
+    /// A packet's frames, and when it arrived.
+    slots: VecDeque<Option<(Vec<u8>, Time)>>,
 }
 
 impl Reorder {
@@ -20,35 +22,33 @@ impl Reorder {
         self.next
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
-    }
-
     /// `size` is the lane's packet size, so that any buffer of the pool fits any packet.
-    pub fn store(&mut self, number: u64, frames: &[u8], size: usize, pool: &mut Pool) {
+    pub fn store(&mut self, now: Time, number: u64, frames: &[u8], size: usize, pool: &mut Pool) {
         let index = (number - self.next) as usize;
         if index >= self.slots.len() {
             self.slots.resize(index + 1, None);
         }
         let mut buffer = pool.take(size.max(frames.len()));
         buffer.extend_from_slice(frames);
-        self.slots[index] = Some(buffer);
+        self.slots[index] = Some((buffer, now));
     }
 
-    pub fn head(&self) -> Option<&[u8]> {
-        self.slots.front()?.as_deref()
+    #[inline]
+    pub fn get(&self, number: u64) -> Option<(&[u8], Time)> {
+        let (frames, arrived) = self.slots.get((number - self.next) as usize)?.as_ref()?;
+        Some((frames, *arrived))
     }
 
     /// Moves past the next packet, whether or not it was stored.
     #[inline]
     pub fn advance(&mut self, pool: &mut Pool) {
         self.next += 1;
-        if let Some(Some(buffer)) = self.slots.pop_front() {
+        if let Some(Some((buffer, _))) = self.slots.pop_front() {
             pool.give(buffer);
         }
     }
 
     pub fn discard(self, pool: &mut Pool) {
-        self.slots.into_iter().flatten().for_each(|buffer| pool.give(buffer));
+        self.slots.into_iter().flatten().for_each(|(buffer, _)| pool.give(buffer));
     }
 }

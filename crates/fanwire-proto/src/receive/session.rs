@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 
 use super::Context;
 use super::credit::Room;
+use super::followed::Followed;
 use super::lane::{Lane, Path, Reading};
-use super::reader::{Followed, Position, Reader};
+use super::reader::Position;
 use super::streams::Streams;
 use super::timing::RoundTrip;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
@@ -14,7 +15,7 @@ use crate::io::{EndReason, Out, Via};
 use crate::limits::MAX_LANES;
 use crate::rng::Rng;
 use crate::time::Time;
-use crate::wire::{Data, Frame, Heartbeat};
+use crate::wire::{Data, Frame, Heartbeat, Refused};
 
 /// What every report to a publisher says, and where it goes.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +26,7 @@ pub(super) struct Reply {
     pub cut: CutId,
     pub round_trip: RoundTrip,
     pub shed: bool,
+    pub skips: u64,
 }
 
 #[derive(Debug)]
@@ -43,13 +45,16 @@ struct Following {
     lanes: Vec<Followed>,
     /// The publisher is gone, so what has arrived is all there will be.
     salvage: bool,
+    /// Grows whenever packets are stepped over, which asks the publisher for a table of topics.
+    skips: u64,
 }
 
 impl Session {
     pub fn new(id: SessionId, path: Path) -> Self {
         let at = Position { session: id, cut: CutId::default() };
-        let following = Following { at, begun: Default::default(), lanes: vec![], salvage: false };
-        Self { private: Lane::new(id, 0, 0), following, path }
+        let following =
+            Following { at, begun: Default::default(), lanes: vec![], salvage: false, skips: 0 };
+        Self { private: Lane::private(id, &path), following, path }
     }
 
     pub fn id(&self) -> SessionId {
@@ -60,8 +65,15 @@ impl Session {
         self.following.at.cut
     }
 
-    pub fn salvage(&mut self) {
+    pub fn skips(&self) -> u64 {
+        self.following.skips
+    }
+
+    pub fn salvage(&mut self, cx: &mut Context) {
         self.following.salvage = true;
+        for followed in &mut self.following.lanes {
+            followed.lane.give_up(u64::MAX, cx);
+        }
     }
 
     pub fn is_salvaging(&self) -> bool {
@@ -81,16 +93,11 @@ impl Session {
     #[inline]
     pub fn on_data(&mut self, data: &Data<'_>, via: Via, streams: &mut Streams, cx: &mut Context) {
         let at = self.following.at;
-        if let Some(Followed { lane, reader }) = self.following.find(data.lane) {
+        if let Some(followed) = self.following.find(data.lane) {
             cx.log.counters.data_packets_received += 1;
-            if !lane.admit(data, via, &mut self.path, cx) {
-                return;
-            }
-            let is_next = data.number == lane.next();
-            lane.read_or_store(data, &self.path, cx, |frame, cx| {
-                reader.read(frame, at, streams, cx)
-            });
-            if is_next && (lane.has_stored() || self.private.held) {
+            if followed.on_data(data, via, &mut self.path, at, streams, cx)
+                && (followed.lane.is_behind() || self.private.held)
+            {
                 self.read_stored(streams, cx);
             }
         } else if data.lane == self.private.id {
@@ -114,12 +121,47 @@ impl Session {
         }
     }
 
+    pub fn on_refused(&mut self, refused: &Refused, streams: &mut Streams, cx: &mut Context) {
+        let ours = refused.session == self.id();
+        let Some(followed) = self.following.find(refused.lane).filter(|_| ours) else { return };
+        followed.lane.pause_requests(cx.now, refused.pause);
+        if followed.lane.give_up(refused.gone, cx) {
+            self.following.skips += 1;
+            self.read_stored(streams, cx);
+        }
+    }
+
+    /// Ends the waits that have reached a subscription's limit, and returns when the next does.
+    pub fn enforce_delays(&mut self, streams: &mut Streams, cx: &mut Context) -> Time {
+        let (mut due, skips) = (Time::NEVER, self.following.skips);
+        if let Some(wait) = cx.subscriptions.longest_wait() {
+            for Followed { lane, .. } in &mut self.following.lanes {
+                while let Some((end, opened)) = lane.first_gap() {
+                    if cx.now < opened + wait {
+                        due = due.min(opened + wait);
+                        break;
+                    }
+                    self.following.skips += u64::from(lane.give_up(end, cx));
+                    // With nothing behind the gap, only a table can say what it held.
+                    if end == lane.horizon() {
+                        lane.reporter.urge();
+                    }
+                }
+            }
+        }
+        if self.following.skips > skips {
+            self.read_stored(streams, cx);
+        }
+        let (at, lanes) = (self.following.at, &mut self.following.lanes);
+        lanes.iter_mut().map(|followed| followed.scout(at, streams, cx)).fold(due, Time::min)
+    }
+
     /// Reads every lane as far as gaps, cuts and the queues allow.
     pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut Context) {
         let following = &mut self.following;
         let before = following.at.cut;
         following.read_lanes(streams, cx);
-        self.private.read_stored(cx, |order, cx| following.obey(order, streams, cx));
+        self.private.read_stored(cx, |order, cx| following.obey(order, &self.path, streams, cx));
         if following.at.cut > before {
             self.private.reporter.urge();
         }
@@ -152,7 +194,7 @@ impl Session {
     }
 
     pub fn tidy(&mut self) {
-        self.following.lanes.iter_mut().for_each(|lane| lane.reader.reassembly.tidy());
+        self.following.lanes.iter_mut().for_each(Followed::tidy);
     }
 
     pub fn discard(self, cx: &mut Context) {
@@ -169,18 +211,24 @@ impl Following {
 
     fn read_lanes(&mut self, streams: &mut Streams, cx: &mut Context) {
         for followed in &mut self.lanes {
-            followed.read_stored(self.at, self.salvage, streams, cx);
+            followed.read_stored(self.at, streams, cx);
         }
     }
 
-    fn obey(&mut self, order: Frame<'_>, streams: &mut Streams, cx: &mut Context) -> Reading {
+    fn obey(
+        &mut self,
+        order: Frame<'_>,
+        path: &Path,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> Reading {
         let (cut, version) = self.begun;
         match order {
             Frame::Begin { cut, version } => self.begun = (cut, version),
             Frame::Await { lane, packet } => {
                 let (at, salvage) = (self.at, self.salvage);
                 if let Some(followed) = self.find(lane)
-                    && followed.reader.reached < cut
+                    && followed.reached() < cut
                     && followed.lane.next() <= packet
                     && (!salvage || followed.is_blocked(at))
                 {
@@ -195,16 +243,18 @@ impl Following {
             Frame::Join { lane, first, group, members }
                 if self.find(lane).is_none() && self.lanes.len() < 2 * MAX_LANES =>
             {
-                cx.groups.join(group);
-                let reader = Reader { group, reached: cut, reassembly: Default::default() };
-                self.lanes.push(Followed { lane: Lane::new(lane, first, members), reader });
+                let lane = Lane::shared(lane, first, members, path);
+                self.lanes.push(Followed::join(lane, group, cut, cx));
             }
-            Frame::Topic { topic, next, name } => streams.learn(topic, name, next, version, cx),
+            // The lanes may have passed more of a topic than its first table accounts for.
+            Frame::Topic { topic, next, name } => {
+                self.skips += u64::from(streams.learn(topic, name, next, version, cx));
+            }
             Frame::Resume => {
                 self.at.cut = self.at.cut.max(cut);
                 streams.honoured = streams.honoured.max(version);
                 // The publisher believes a report of a new lane only from after the cut.
-                let joined = self.lanes.iter_mut().filter(|lane| lane.reader.reached == cut);
+                let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == cut);
                 joined.for_each(|followed| followed.lane.reporter.urge());
                 self.read_lanes(streams, cx);
             }

@@ -137,7 +137,7 @@ impl Source {
         self.presence = presence;
         self.handshake.stop();
         match &mut self.session {
-            Some(session) => session.salvage(),
+            Some(session) => session.salvage(cx),
             None => self.streams.end(EndReason::Timeout, cx),
         }
         self.retry_delivery(cx);
@@ -161,6 +161,13 @@ impl Source {
             self.abandon(cx);
             self.streams.end(EndReason::Timeout, cx);
         }
+    }
+
+    /// Ends the waits that have reached a subscription's limit, and returns when the next does.
+    #[inline]
+    pub fn enforce_delays(&mut self, cx: &mut Context) -> Time {
+        let session = cx.subscriptions.shortest_delay().and_then(|_| self.live_session());
+        session.map_or(Time::NEVER, |(session, streams)| session.enforce_delays(streams, cx))
     }
 
     /// Nothing about it will be needed again.
@@ -189,6 +196,7 @@ impl Source {
             cut: session.cut(),
             round_trip: session.path.round_trip,
             shed: self.streams.shed,
+            skips: session.skips(),
         })
     }
 

@@ -7,20 +7,20 @@ use std::time::Duration;
 use super::Context;
 use super::lane::Reading;
 use super::messages::{Kept, Messages};
+use super::stream::{Origin, Stream};
 use super::subscriptions::Verdict;
 use crate::ids::{NodeId, SubscriptionId, TopicId, Version};
-use crate::io::{Delivery, EndReason, StreamName, Via};
+use crate::io::{EndReason, Via};
 use crate::limits::MAX_TOPICS;
 
-/// One subscription's place in one topic.
-#[derive(Debug)]
-struct Stream {
-    subscription: SubscriptionId,
-    next: u64,
-    started: bool,
-    /// The end that it has been told, with nothing since.
-    ended: Option<EndReason>,
-    kept: VecDeque<Kept>,
+/// The streams that a reader delivers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Serves {
+    All,
+    /// Those that take messages in any order.
+    Arrival,
+    /// Those that wait this long for a gap.
+    Delay(Duration),
 }
 
 #[derive(Debug)]
@@ -49,80 +49,6 @@ pub(super) struct Streams {
     keepable: Option<usize>,
 }
 
-impl Stream {
-    #[inline]
-    fn offer(&self, source: NodeId, topic: &str, delivery: Delivery, cx: &mut Context) -> bool {
-        cx.sink.offer(StreamName { subscription: self.subscription, source, topic }, delivery)
-    }
-
-    /// Offers the part of the messages that the subscription lacks, which must come next.
-    #[inline]
-    fn take(
-        &mut self,
-        source: NodeId,
-        topic: &str,
-        messages: Messages,
-        via: Via,
-        cx: &mut Context,
-    ) -> bool {
-        let taken = self.offer(source, topic, messages.from(self.next), cx);
-        if taken {
-            let (_, _, end) = messages.span();
-            let (counters, count) = (&mut cx.log.counters, end - self.next);
-            counters.messages_delivered += count;
-            match via {
-                Via::Multicast => counters.delivered_multicast += count,
-                Via::Unicast => counters.delivered_unicast += count,
-            }
-            (self.next, self.ended) = (end, None);
-        }
-        taken
-    }
-
-    /// Tells the subscription of its start, and of what it lacks below `seq`.
-    #[inline]
-    fn catch_up(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
-        if !self.started {
-            self.started = self.offer(source, topic, Delivery::Start { seq: self.next }, cx);
-        }
-        self.started && (self.next >= seq || self.make_good(source, topic, seq, cx))
-    }
-
-    /// Gives what was kept, and the rest below `seq` as loss.
-    #[cold]
-    fn make_good(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
-        while let Some(kept) = self.kept.pop_front() {
-            let (_, first, end) = kept.messages().span();
-            let told = end <= self.next
-                || (self.lose_below(source, topic, first, cx)
-                    && self.take(source, topic, kept.messages(), kept.via, cx));
-            if !told {
-                self.kept.push_front(kept);
-                return false;
-            }
-        }
-        self.lose_below(source, topic, seq, cx)
-    }
-
-    fn lose_below(&mut self, source: NodeId, topic: &str, seq: u64, cx: &mut Context) -> bool {
-        if self.next < seq
-            && self.offer(source, topic, Delivery::Loss { first: self.next, last: seq - 1 }, cx)
-        {
-            let lost = &mut cx.log.counters.messages_lost;
-            *lost = lost.saturating_add(seq - self.next);
-            (self.next, self.ended) = (seq, None);
-        }
-        self.next >= seq
-    }
-
-    fn end(&mut self, source: NodeId, topic: &str, reason: EndReason, cx: &mut Context) -> bool {
-        if self.ended != Some(reason) && self.offer(source, topic, Delivery::End(reason), cx) {
-            self.ended = Some(reason);
-        }
-        self.ended == Some(reason)
-    }
-}
-
 impl Topic {
     fn fall_behind(&mut self, id: TopicId, arrears: &mut VecDeque<TopicId>) {
         if !std::mem::replace(&mut self.in_arrears, true) {
@@ -136,7 +62,7 @@ impl Topic {
     fn keep(&mut self, messages: Messages<'_>, via: Via, room: &mut usize, cx: &Context) -> bool {
         let (_, _, end) = messages.span();
         let is_owed =
-            |s: &&mut Stream| s.next < end && !cx.subscriptions.is_passive(s.subscription);
+            |s: &&mut Stream| s.lacks(end) && !cx.subscriptions.terms(s.subscription).passive;
         for stream in self.streams.iter_mut().filter(is_owed) {
             let kept = Kept::new(messages, via);
             let Some(left) = room.checked_sub(kept.footprint()) else { return false };
@@ -148,9 +74,10 @@ impl Topic {
 
     /// Returns whether every stream has been told all there is to tell.
     fn settle(&mut self, source: NodeId, ending: Option<EndReason>, cx: &mut Context) -> bool {
+        let origin = Origin { source, topic: &self.name };
         self.streams.iter_mut().fold(true, |settled, stream| {
-            let told = stream.catch_up(source, &self.name, self.passed, cx)
-                && ending.is_none_or(|reason| stream.end(source, &self.name, reason, cx));
+            let told = stream.catch_up(origin, self.passed, cx)
+                && ending.is_none_or(|reason| stream.end(origin, reason, cx));
             settled & told
         })
     }
@@ -179,7 +106,7 @@ impl Streams {
     }
 
     /// Learns that a topic's next message is `next`, and starts the subscriptions up to `version`
-    /// that match it.
+    /// that match it. Returns whether that was news to one that should have known the topic.
     pub fn learn(
         &mut self,
         id: TopicId,
@@ -187,7 +114,8 @@ impl Streams {
         next: u64,
         version: Version,
         cx: &mut Context,
-    ) {
+    ) -> bool {
+        let mut missed = false;
         for want in cx.subscriptions.interests().matching(name) {
             if want.subscription > version || id.0 as usize >= MAX_TOPICS {
                 continue;
@@ -197,9 +125,10 @@ impl Streams {
             if streams.iter().all(|stream| stream.subscription != want.subscription) {
                 // A topic that an honoured subscription has not met was created after it, in
                 // this node's absence, so all of the topic is owed.
-                let next = if want.subscription <= self.honoured { 1 } else { next };
-                let (subscription, kept) = (want.subscription, VecDeque::new());
-                streams.push(Stream { subscription, next, started: false, ended: None, kept });
+                let owed = want.subscription <= self.honoured;
+                missed |= owed;
+                let terms = cx.subscriptions.terms(want.subscription);
+                streams.push(Stream::new(want.subscription, terms, if owed { 1 } else { next }));
             }
         }
         if let Some(topic) = self.topics.get_mut(&id) {
@@ -208,18 +137,32 @@ impl Streams {
                 topic.fall_behind(id, &mut self.arrears);
             }
         }
+        missed
     }
 
     /// Messages that must wait for one subscription may be offered again: the others skip them.
     #[inline]
-    pub fn deliver(&mut self, messages: Messages<'_>, via: Via, cx: &mut Context) -> Reading {
+    pub fn deliver(
+        &mut self,
+        messages: Messages<'_>,
+        serves: Serves,
+        via: Via,
+        cx: &mut Context,
+    ) -> Reading {
         let (id, seq, end) = messages.span();
         let Some(topic) = self.topics.get_mut(&id) else { return Reading::Taken };
+        let origin = Origin { source: self.source, topic: &topic.name };
         let (mut wait, mut behind, mut shed) = (false, false, false);
-        for stream in topic.streams.iter_mut().filter(|stream| stream.next < end) {
-            if stream.catch_up(self.source, &topic.name, seq, cx)
-                && stream.take(self.source, &topic.name, messages, via, cx)
-            {
+        for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(end)) {
+            let in_turn = match serves {
+                Serves::All => stream.catch_up(origin, seq, cx),
+                Serves::Arrival => stream.terms.arrival,
+                Serves::Delay(delay) => {
+                    stream.terms.max_delay == Some(delay) && stream.catch_up(origin, seq, cx)
+                }
+            };
+            // What a reader that runs ahead leaves, the main reader offers again.
+            if (in_turn && stream.take(origin, messages, via, cx)) || serves != Serves::All {
                 continue;
             }
             let verdict =
@@ -231,7 +174,9 @@ impl Streams {
         if wait {
             return Reading::Wait;
         }
-        topic.passed = topic.passed.max(end);
+        if serves == Serves::All {
+            topic.passed = topic.passed.max(end);
+        }
         if behind {
             topic.fall_behind(id, &mut self.arrears);
             self.shed |= shed

@@ -13,6 +13,17 @@ use crate::wire::{ListWriter, Pattern};
 /// A subscribe packet's fields, at their longest.
 const SUBSCRIBE_HEADER: usize = 96;
 
+/// How a subscription wants its messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// It takes loss where another would hold the publisher back.
+    pub passive: bool,
+    /// It takes messages as they arrive.
+    pub arrival: bool,
+    /// It waits no longer for a gap, and is passive.
+    pub max_delay: Option<Duration>,
+}
+
 /// What to do with a message that a subscription's queue has no room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -25,7 +36,7 @@ pub(super) enum Verdict {
 
 #[derive(Debug)]
 struct State {
-    passive: bool,
+    terms: Terms,
     /// When its queue was first found full with the application at this point in it.
     full: Option<(Time, u64)>,
 }
@@ -37,6 +48,11 @@ pub(super) struct Subscriptions {
     states: BTreeMap<SubscriptionId, State>,
     /// The patterns in their wire form; empty after a change.
     pages: Vec<Vec<u8>>,
+    any_arrival: bool,
+    /// The limits on delay, each once, in rising order.
+    delays: Vec<Duration>,
+    /// How many subscriptions have none.
+    patient: usize,
 }
 
 impl Subscriptions {
@@ -55,15 +71,17 @@ impl Subscriptions {
     }
 
     /// `None` if the node would have too many patterns.
-    pub fn add(&mut self, patterns: &[&str], passive: bool) -> Option<SubscriptionId> {
+    pub fn add(&mut self, patterns: &[&str], mut terms: Terms) -> Option<SubscriptionId> {
         if self.interests.len() + patterns.len() > MAX_PATTERNS {
             return None;
         }
-        let subscription = self.change();
+        terms.passive |= terms.max_delay.is_some();
+        let (subscription, passive) = (self.change(), terms.passive);
         for pattern in patterns {
             self.interests.insert(pattern, Want { subscription, passive });
         }
-        self.states.insert(subscription, State { passive, full: None });
+        self.states.insert(subscription, State { terms, full: None });
+        self.note(terms);
         Some(subscription)
     }
 
@@ -71,15 +89,49 @@ impl Subscriptions {
         self.change();
         self.states.remove(&subscription);
         self.interests.remove(subscription);
+        (self.any_arrival, self.patient) = (false, 0);
+        self.delays.clear();
+        let states = std::mem::take(&mut self.states);
+        states.values().for_each(|state| self.note(state.terms));
+        self.states = states;
+    }
+
+    fn note(&mut self, terms: Terms) {
+        self.any_arrival |= terms.arrival;
+        match terms.max_delay.map(|delay| (delay, self.delays.binary_search(&delay))) {
+            Some((delay, Err(place))) => self.delays.insert(place, delay),
+            Some(_) => {}
+            None => self.patient += 1,
+        }
+    }
+
+    pub fn any_arrival(&self) -> bool {
+        self.any_arrival
+    }
+
+    #[inline]
+    pub fn shortest_delay(&self) -> Option<Duration> {
+        self.delays.first().copied()
+    }
+
+    /// After this long no subscription waits for a gap, so it is given up.
+    pub fn longest_wait(&self) -> Option<Duration> {
+        self.delays.last().copied().filter(|_| self.patient == 0)
+    }
+
+    /// The limits that pass while another subscription still waits.
+    pub fn scouted_delays(&self) -> &[Duration] {
+        &self.delays[..self.delays.len() - usize::from(self.longest_wait().is_some())]
     }
 
     /// From now on no full queue is waited for.
     pub fn stop_waiting(&mut self) {
-        self.states.values_mut().for_each(|state| state.passive = true);
+        self.states.values_mut().for_each(|state| state.terms.passive = true);
     }
 
-    pub fn is_passive(&self, subscription: SubscriptionId) -> bool {
-        self.states.get(&subscription).is_none_or(|state| state.passive)
+    pub fn terms(&self, subscription: SubscriptionId) -> Terms {
+        let gone = Terms { passive: true, ..Terms::default() };
+        self.states.get(&subscription).map_or(gone, |state| state.terms)
     }
 
     pub fn judge_full(
@@ -89,7 +141,8 @@ impl Subscriptions {
         max_stall: Option<Duration>,
         sink: &dyn Sink,
     ) -> Verdict {
-        let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.passive) else {
+        let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.terms.passive)
+        else {
             return Verdict::Skip;
         };
         let consumed = sink.consumed(subscription);

@@ -7,25 +7,34 @@ use crate::rng::Rng;
 
 /// The time that a request takes to be answered.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct RoundTrip(Option<Duration>);
+pub(super) struct RoundTrip {
+    smoothed: Option<Duration>,
+    least: Duration,
+}
 
 impl RoundTrip {
     const UNMEASURED: Duration = Duration::from_millis(1);
     const CEILING: Duration = Duration::from_millis(500);
 
     pub fn get(self) -> Duration {
-        self.0.unwrap_or(Self::UNMEASURED)
+        self.smoothed.unwrap_or(Self::UNMEASURED)
+    }
+
+    /// The time with nothing queued on the way.
+    pub fn least(self) -> Duration {
+        self.least
     }
 
     /// Falls quickly and rises slowly, as a long sample is more often the scheduler's doing than
     /// the network's.
     pub fn sample(&mut self, taken: Duration) {
-        let smoothed = match self.0 {
+        self.least = self.smoothed.map_or(taken, |_| self.least.min(taken));
+        let smoothed = match self.smoothed {
             None => taken,
             Some(old) if taken < old => (old + taken) / 2,
             Some(old) => old + (taken.min(old * 4) - old) / 8,
         };
-        self.0 = Some(smoothed.clamp(Duration::from_micros(10), Self::CEILING));
+        self.smoothed = Some(smoothed.clamp(Duration::from_micros(10), Self::CEILING));
     }
 
     /// A repair came twice, so it was asked for again too soon. Without this the estimate could

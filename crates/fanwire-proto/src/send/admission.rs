@@ -19,7 +19,7 @@ use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
 const MAX_REPLIES: usize = 4096;
 
 impl Outbound {
-    fn reply(&mut self, to: SocketAddr, packet: Packet<'static>) {
+    pub(super) fn reply(&mut self, to: SocketAddr, packet: Packet<'static>) {
         if self.replies.len() < MAX_REPLIES {
             self.replies.push((to, packet));
         }
@@ -165,6 +165,7 @@ impl Outbound {
     pub(super) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
         if let Some(member) = self.members.get(&node) {
             log.counters.subscribers_left_behind += 1;
+            log.ledger.update(node, |stats| stats.left_behind += 1);
             log.report(Incident::LeftBehind { subscriber: node, address: member.address, cause });
         }
     }
@@ -190,6 +191,7 @@ impl Outbound {
 
     pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
         self.dismiss(node, Some(LeftBehindCause::Silent), log);
+        log.ledger.close(node);
         // With the record goes all that tells a stale request from a new one, so cookies expire.
         if self.members.remove(&node).is_some() {
             self.secret = self.secret.wrapping_add(1);

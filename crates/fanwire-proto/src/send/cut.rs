@@ -20,6 +20,13 @@ const SESSIONS_PER_MARK: usize = 100;
 /// What each member that a cut affects is to do about the shared lanes.
 type Orders = BTreeMap<NodeId, Vec<Frame<'static>>>;
 
+/// The topics whose next numbers a cut lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Table {
+    ForNewSubscriptions,
+    Whole,
+}
+
 impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
     pub(super) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
@@ -45,9 +52,6 @@ impl Outbound {
             let mut change = Change { cut, lane, members: &self.members, orders: &mut orders };
             change.mark(members_of(slot), &mut self.pool);
             change.admit(members_of(slot));
-            for seat in lane.seats_mut() {
-                seat.protected = self.members.get(&seat.node).is_some_and(|m| !m.only_passive);
-            }
         }
         self.lanes.prune(&mut self.pool);
         if !orders.is_empty() {
@@ -55,13 +59,22 @@ impl Outbound {
             self.members_due = Time::ZERO;
             log.counters.cuts += 1;
         }
+        // At the end the table is whole, so that loss is exact even if the lanes are not.
+        let table = if self.ending { Table::Whole } else { Table::ForNewSubscriptions };
         for (node, orders) in orders {
-            self.tell(node, cut, orders, log);
+            self.tell(node, orders, table, log);
         }
     }
 
-    /// Writes one member's side of a cut on its private lane.
-    fn tell(&mut self, node: NodeId, cut: CutId, mut orders: Vec<Frame<'_>>, log: &mut Log) {
+    /// Writes one member's side of the last cut on its private lane.
+    pub(super) fn tell(
+        &mut self,
+        node: NodeId,
+        mut orders: Vec<Frame<'_>>,
+        table: Table,
+        log: &mut Log,
+    ) {
+        let cut = self.last_cut;
         let Some(member) = self.members.get_mut(&node) else { return };
         let Some(session) = &mut member.session else { return };
         let mut push = |frame| session.lane.push_frame(frame, &mut self.pool);
@@ -73,8 +86,7 @@ impl Outbound {
             wants_any |= matches!(order, Frame::Join { .. });
             push(order);
         }
-        // At the end the table is whole, so that loss is exact even if the lanes are not.
-        let known = if self.ending { Version::default() } else { session.honoured.0 };
+        let known = if table == Table::Whole { Version::default() } else { session.honoured.0 };
         if known < member.version {
             for (topic, entry) in self.topics.iter_from(0) {
                 if member.interests.matching(&entry.name).any(|want| want.subscription > known) {
@@ -93,6 +105,7 @@ impl Outbound {
         }
         if wants_any && !std::mem::replace(&mut member.joined, true) {
             log.counters.subscribers_joined += 1;
+            log.ledger.open(node, member.address);
         }
     }
 }

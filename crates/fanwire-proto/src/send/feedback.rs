@@ -9,7 +9,7 @@ use super::member::Session;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
 use crate::log::{LeftBehindCause, Log};
 use crate::time::Time;
-use crate::wire::{Nak, Status};
+use crate::wire::{Nak, Packet, Refused, Status};
 
 impl Outbound {
     /// The live session that a report speaks of. The sender is told if it has none at all.
@@ -32,9 +32,13 @@ impl Outbound {
     pub fn on_status(&mut self, from: SocketAddr, node: NodeId, status: &Status, log: &mut Log) {
         let Some(session) = self.session(from, node, status.session) else { return };
         let confirmed = session.confirm(status.cut);
-        if status.shed && !std::mem::replace(&mut session.shed_reported, true) {
-            self.report_left_behind(node, LeftBehindCause::NotPolling, log);
+        session.skips = session.skips.max(status.skips);
+        let table_due = if session.wants_table() { session.next_table } else { Time::NEVER };
+        self.tables_due = self.tables_due.min(table_due);
+        if status.shed {
+            self.report_loss(node, LeftBehindCause::NotPolling, log);
         }
+        log.ledger.update(node, |stats| stats.round_trip = status.round_trip);
         if let Some(lane) = self.lane(node, status.lane) {
             lane.on_status(node, status);
         }
@@ -54,11 +58,34 @@ impl Outbound {
 
     pub fn on_nak(&mut self, now: Time, from: SocketAddr, node: NodeId, nak: &Nak, log: &mut Log) {
         log.counters.naks_received += 1;
-        if self.session(from, node, nak.session).is_some()
-            && let Some(lane) = self.lane(node, nak.lane)
-            && lane.on_nak(now, node, nak).is_err()
-        {
-            self.leave_behind(node, LeftBehindCause::Overrun, log);
+        if self.session(from, node, nak.session).is_none() {
+            return;
+        }
+        let Some(lane) = self.lane(node, nak.lane) else { return };
+        let (gone, shared) = (lane.window.low(), lane.group.is_some());
+        let Some(taken) = lane.on_nak(now, node, nak).filter(|_| shared) else { return };
+        let pause = self.limits.pause_for(now, taken.queued_bytes, || self.lanes.requesters());
+        let refused = taken.overrun || !pause.is_zero();
+        if refused {
+            let refusal = Refused { session: nak.session, lane: nak.lane, gone, pause };
+            self.reply(from, Packet::Refused(refusal));
+            log.counters.naks_refused += 1;
+        }
+        if taken.overrun && taken.binding {
+            self.report_loss(node, LeftBehindCause::Overrun, log);
+        }
+        log.charge(now, node, taken.asked_anew, Duration::ZERO);
+        log.ledger.update(node, |stats| {
+            stats.naks += 1;
+            stats.naks_refused += u64::from(refused);
+        });
+    }
+
+    /// Counts a member that loses messages without losing its session as left behind, once.
+    fn report_loss(&mut self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+        let session = self.members.get_mut(&node).and_then(|member| member.session.as_mut());
+        if session.is_some_and(|session| !std::mem::replace(&mut session.loss_reported, true)) {
+            self.report_left_behind(node, cause, log);
         }
     }
 

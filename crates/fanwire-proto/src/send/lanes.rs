@@ -76,6 +76,24 @@ impl Lanes {
         self.slots.iter_mut().flatten()
     }
 
+    /// The seats that are waiting for repairs.
+    pub fn requesters(&self) -> u64 {
+        self.iter().flat_map(|lane| lane.seats()).filter(|seat| seat.requests.len() > 0).count()
+            as u64
+    }
+
+    /// Gives each lane a turn, starting after the one that `turn` names. That becomes the last
+    /// lane for which `send` returns true, so that lanes share a limit fairly.
+    #[inline]
+    pub fn take_turns(&mut self, turn: &mut Slot, mut send: impl FnMut(&mut Lane) -> bool) {
+        let (first, len) = (*turn + 1, self.slots.len());
+        for slot in (first..len).chain(0..first.min(len)) {
+            if self.slots[slot].as_mut().is_some_and(&mut send) {
+                *turn = slot;
+            }
+        }
+    }
+
     pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut Lane)> {
         self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }

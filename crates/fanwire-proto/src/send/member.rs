@@ -37,7 +37,12 @@ pub(super) struct Session {
     pub honoured: (Version, CutId),
     /// The member is known to have started every subscription up to this one.
     pub started: Version,
-    pub shed_reported: bool,
+    /// It has been counted as left behind, though its session goes on.
+    pub loss_reported: bool,
+    /// The member's count of skips, and how many of them a table has covered.
+    pub skips: u64,
+    pub skips_answered: u64,
+    pub next_table: Time,
 }
 
 /// The pages of a new set of patterns, as they arrive.
@@ -119,8 +124,16 @@ impl Session {
             confirmed: CutId::default(),
             honoured: Default::default(),
             started: Version::default(),
-            shed_reported: false,
+            loss_reported: false,
+            skips: 0,
+            skips_answered: 0,
+            next_table: Time::ZERO,
         }
+    }
+
+    /// A table waits for the cuts before it, so at most one is ever under way.
+    pub fn wants_table(&self) -> bool {
+        self.skips > self.skips_answered && self.confirmed == self.last_cut
     }
 
     /// Notes the last cut that the member has completed, and returns whether that is news.

@@ -6,6 +6,8 @@ mod feedback;
 mod hold;
 mod lane;
 mod lanes;
+mod limiter;
+mod limits;
 mod member;
 mod packer;
 mod plan;
@@ -13,6 +15,7 @@ mod publish;
 mod pulse;
 mod repair;
 mod seats;
+mod table;
 mod topics;
 mod window;
 
@@ -23,8 +26,10 @@ use std::time::Duration;
 use self::hold::Hold;
 pub use self::lane::Backlog;
 use self::lanes::Lanes;
+use self::limiter::Limiter;
+use self::limits::Limits;
 use self::member::Member;
-pub use self::publish::{Claim, Refusal, TopicRefusal, WhenFull};
+pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 use self::topics::Topics;
 use crate::config::Config;
 use crate::ids::{CutId, LaneId, NodeId, Version};
@@ -51,6 +56,7 @@ pub(crate) struct Outbound {
     /// Those that were let go while they wanted no topic, with their patterns' version then.
     absentees: BTreeMap<NodeId, (Version, LeftBehindCause)>,
     pool: Pool,
+    limits: Limits,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
     replies: Vec<(SocketAddr, Packet<'static>)>,
@@ -59,6 +65,7 @@ pub(crate) struct Outbound {
     /// No member has anything to send before this.
     members_due: Time,
     watch_due: Time,
+    tables_due: Time,
     ending: bool,
 }
 
@@ -72,12 +79,14 @@ impl Outbound {
             members: BTreeMap::new(),
             absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
+            limits: Limits::new(config),
             staging: Vec::new(),
             replies: Vec::new(),
             last_cut: CutId::default(),
             hold: None,
             members_due: Time::NEVER,
             watch_due: Time::NEVER,
+            tables_due: Time::NEVER,
             ending: false,
         }
     }
@@ -95,6 +104,12 @@ impl Outbound {
         self.hold.take_if(|hold| hold.until <= now);
         if now >= self.watch_due {
             self.watch_for_stalls(now, log);
+        }
+        if now >= self.tables_due {
+            self.write_tables(now, log);
+        }
+        if now >= log.ledger.deadline() {
+            log.review(now);
         }
     }
 
@@ -114,7 +129,9 @@ impl Outbound {
         for (&node, member) in &mut self.members {
             if let Some(session) = &mut member.session {
                 let lane = &mut session.lane;
-                if lane.send_repairs(now, out) | lane.send_data(now, &mut self.pool, out) {
+                let free = &mut Limiter::new(None);
+                let repairs = lane.send_repairs(now, free, out);
+                if repairs.more | lane.send_data(now, free, &mut self.pool, out).more {
                     self.members_due = now;
                 }
                 // The welcome may be lost, and a stale request is not repeated. The member then
@@ -135,24 +152,38 @@ impl Outbound {
     /// One batch of repairs and one of data for each lane. Returns whether more could go now.
     #[inline]
     pub fn send_lanes(&mut self, now: Time, out: &mut Out<'_>) -> bool {
+        let Limits { data, repair, data_turn, repair_turn } = &mut self.limits;
         let mut more = false;
-        for lane in self.lanes.iter_mut() {
-            more |= lane.send_repairs(now, out);
-        }
-        for lane in self.lanes.iter_mut() {
-            more |= lane.send_data(now, &mut self.pool, out);
+        self.lanes.take_turns(repair_turn, |lane| {
+            let sent = lane.send_repairs(now, repair, out);
+            more |= sent.more;
+            sent.any
+        });
+        self.lanes.take_turns(data_turn, |lane| {
+            let sent = lane.send_data(now, data, &mut self.pool, out);
             lane.send_heartbeat(now, out);
-        }
+            more |= sent.more;
+            sent.any
+        });
         more
     }
 
+    /// To be asked once after each turn.
     #[inline]
-    pub fn deadline(&self) -> Time {
-        let own = self
-            .members_due
-            .min(self.watch_due)
-            .min(self.hold.map_or(Time::NEVER, |hold| hold.until));
+    pub fn take_deadline(&mut self, now: Time) -> Time {
+        let hold = self.hold.map_or(Time::NEVER, |hold| hold.until);
+        let limits = self.limits.data.take_deadline(now).min(self.limits.repair.take_deadline(now));
+        let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
+    }
+
+    /// The packets, sent or waiting to be, from the oldest that a member has not confirmed.
+    pub fn lag(&self, node: NodeId) -> u64 {
+        let lag_on = |lane: &lane::Lane| {
+            let seats = lane.seats().iter().filter(|seat| seat.node == node);
+            seats.map(|s| lane.content_end().min(s.end()).saturating_sub(s.received)).sum::<u64>()
+        };
+        self.lanes.iter().map(lag_on).sum()
     }
 
     /// Gives back the memory that has not been needed lately.

@@ -49,6 +49,11 @@ impl Packer {
         self.open.is_empty()
     }
 
+    /// The bytes in the open packet.
+    pub fn len(&self) -> usize {
+        self.open.len()
+    }
+
     /// The most buffer space that a message of this length can add.
     pub fn footprint(&self, len: usize) -> usize {
         (len / (self.size - DATA_HEADER - MAX_FRAGMENT_HEADER) + 2) * self.size
@@ -152,6 +157,7 @@ impl Packer {
         }
         if self.open.is_empty() {
             self.open = store.pool.take(self.size);
+            store.window.open_packet();
             let empty = Data { lane: self.lane, number: store.window.end(), frames: Frames(&[]) };
             Packet::Data(empty).encode(self.header, &mut self.open);
         }

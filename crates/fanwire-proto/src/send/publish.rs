@@ -2,7 +2,7 @@
 
 use super::Outbound;
 use super::hold::Hold;
-use super::lane::Backlog;
+use super::lane::{Backlog, Lane};
 use super::packer::Store;
 use super::topics::Listener;
 use crate::ids::TopicId;
@@ -35,6 +35,15 @@ pub enum WhenFull {
     Refuse,
     /// For a message that already waits in a bounded queue: only memory can refuse it.
     Accept,
+}
+
+/// Whether a message that is published now would leave now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Now,
+    /// The node's deadline, or a packet, comes no later than the change.
+    Later,
+    NoSubscriber,
 }
 
 /// Room for a message that is being written. Nothing else may be asked of the node until it is
@@ -194,12 +203,33 @@ impl Outbound {
         self.lanes.get(self.topics.get(topic).1.lane).map_or(Backlog::Light, |lane| lane.backlog())
     }
 
-    /// Lets every open packet leave as it is.
+    pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
+        match self.lanes.get_mut(self.topics.route(topic).1) {
+            _ if self.hold.is_some() => Readiness::Later,
+            None => Readiness::NoSubscriber,
+            Some(lane) => {
+                let ready = lane.can_send_more(now, &mut self.limits.data);
+                if ready { Readiness::Now } else { Readiness::Later }
+            }
+        }
+    }
+
+    /// Dates what has begun to wait since the last turn.
+    pub fn start_waiting(&mut self, now: Time) {
+        self.lanes
+            .iter_mut()
+            .filter(|lane| !lane.is_drained())
+            .for_each(|lane| lane.window.date(now));
+    }
+
+    /// Lets every open packet leave as it is, once its batch is large or old enough.
     #[inline]
     pub fn flush(&mut self) {
-        for lane in self.lanes.iter_mut() {
-            lane.flush = true;
-        }
+        self.lanes.iter_mut().for_each(Lane::flush);
+    }
+
+    pub fn flush_now(&mut self) {
+        self.lanes.iter_mut().for_each(Lane::flush_now);
     }
 
     /// The subscriptions that are sure to get the topic's next message.

@@ -32,9 +32,23 @@ pub(super) struct Requests {
     wanted: RangeSet,
     /// The member cannot have seen a repair that left after this.
     blind_since: Time,
+    /// It has asked for no packet from this one on.
+    asked_end: u64,
 }
 
 impl Requests {
+    pub fn len(&self) -> u64 {
+        self.wanted.len()
+    }
+
+    /// Notes a range that the member lacks, and returns how much of it is beyond all that it has
+    /// asked for before.
+    pub fn count_new(&mut self, range: &Range<u64>) -> u64 {
+        let new = range.end.saturating_sub(range.start.max(self.asked_end));
+        self.asked_end = self.asked_end.max(range.end);
+        new
+    }
+
     pub fn note_nak(&mut self, now: Time, round_trip: Duration) {
         self.blind_since = now.earlier_by(round_trip);
     }

@@ -35,9 +35,6 @@ pub(super) struct Seat {
     pub departure: Option<Departure>,
     pub received: u64,
     pub requests: Requests,
-    /// The member has a subscription that is not passive, here or not. Were it overrun on this
-    /// lane, that subscription would lose with the rest of the session.
-    pub protected: bool,
     /// Packets below this are for a subscription that is not passive.
     binding_end: u64,
     credit: u64,
@@ -64,7 +61,6 @@ impl Seat {
             departure: None,
             received: open.start,
             requests: Requests::default(),
-            protected: false,
             credit: open.end,
             credit_cut: CutId::default(),
             stuck_since: None,
@@ -128,6 +124,8 @@ impl Seat {
 pub(super) struct Summary {
     /// The pace allows every packet below this.
     pub credit: u64,
+    /// The member whose credit that is.
+    pub pacemaker: Option<NodeId>,
     /// Every member has every packet below this.
     pub stable: u64,
     /// The pace promises to keep every packet from this one on.
@@ -138,22 +136,23 @@ pub(super) struct Summary {
 
 impl Summary {
     pub fn of(seats: &[Seat], pace: Pace) -> Self {
-        let paced = |position: fn(&Seat) -> u64, protect: bool| {
-            let binding = seats.iter().filter(|s| s.is_binding() || (protect && s.protected));
+        let paced = |position: fn(&Seat) -> u64| {
+            let binding = seats.iter().filter(|seat| seat.is_binding());
             match pace {
-                Pace::Slowest => binding.map(|seat| seat.within_stay(position(seat))).min(),
+                Pace::Slowest => binding.map(|s| (s.within_stay(position(s)), s.node)).min(),
                 Pace::Fastest => {
-                    binding.filter(|seat| seat.departure.is_none()).map(position).max()
+                    binding.filter(|s| s.departure.is_none()).map(|s| (position(s), s.node)).max()
                 }
                 Pace::Source => None,
             }
-            .unwrap_or(u64::MAX)
         };
+        let credit = paced(|seat| seat.credit);
         let multicast_members = seats.iter().filter(|seat| !seat.unicast).count();
         Self {
-            credit: paced(|seat| seat.credit, false),
+            credit: credit.map_or(u64::MAX, |(credit, _)| credit),
+            pacemaker: credit.map(|(_, node)| node),
             stable: seats.iter().map(|s| s.within_stay(s.received)).min().unwrap_or(u64::MAX),
-            promised: paced(|seat| seat.received, pace == Pace::Slowest),
+            promised: paced(|seat| seat.received).map_or(u64::MAX, |(received, _)| received),
             multicast_members: multicast_members.try_into().unwrap_or(u16::MAX),
             any_unicast: multicast_members < seats.len(),
         }

@@ -1,14 +1,18 @@
 //! A lane's numbered packets: those that wait to be sent, and those kept for repair.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::repair::Demand;
 use crate::pool::Pool;
+use crate::time::Time;
 
 #[derive(Debug)]
 pub(super) struct Stored {
     pub bytes: Vec<u8>,
     pub demand: Demand,
+    /// About when its first message was published.
+    pub since: Time,
 }
 
 #[derive(Debug, Default)]
@@ -17,6 +21,11 @@ pub(super) struct Window {
     low: u64,
     /// Every packet below this has been sent once.
     pub sent: u64,
+    /// Publishing reads no clock, so packets are dated by the node's last turn. `None` if nothing
+    /// was waiting then.
+    clock: Option<Time>,
+    /// The date of the packet that is being filled.
+    opened: Time,
 }
 
 impl Window {
@@ -35,7 +44,46 @@ impl Window {
     }
 
     pub fn push(&mut self, bytes: Vec<u8>) {
-        self.packets.push_back(Stored { bytes, demand: Demand::default() });
+        self.packets.push_back(Stored { bytes, demand: Demand::default(), since: self.opened });
+    }
+
+    pub fn open_packet(&mut self) {
+        self.opened = self.clock.unwrap_or_default();
+    }
+
+    pub fn is_dated(&self) -> bool {
+        self.clock.is_some()
+    }
+
+    /// Tells the time to a window that has something waiting.
+    #[inline]
+    pub fn date(&mut self, now: Time) {
+        if self.clock.replace(now).is_none() {
+            self.opened = now;
+            (self.sent..self.end()).for_each(|number| self[number].since = now);
+        }
+    }
+
+    pub fn stop_dating(&mut self) {
+        self.clock = None;
+    }
+
+    /// The date of the oldest thing that waits, in the open packet if not here.
+    #[inline]
+    pub fn waiting_since(&self) -> Time {
+        if self.unsent() > 0 { self[self.sent].since } else { self.opened }
+    }
+
+    /// The packets of `range` that start within `bytes`.
+    #[inline]
+    pub fn within(&self, range: Range<u64>, bytes: u64) -> Range<u64> {
+        let mut left = bytes;
+        let count = range.clone().take_while(|&number| {
+            let before = left;
+            left = left.saturating_sub(self[number].bytes.len() as u64);
+            before > 0
+        });
+        range.start..range.start + count.count() as u64
     }
 
     pub fn drop_below(&mut self, floor: u64, pool: &mut Pool) {

@@ -10,8 +10,8 @@ pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
 pub use list::{Item, List, ListedTopic, Pattern};
 pub use packet::{
-    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Rejected,
-    Retry, Status, Subscribe, Welcome,
+    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
+    Rejected, Retry, Status, Subscribe, Welcome,
 };
 pub use run::{Run, split_message};
 

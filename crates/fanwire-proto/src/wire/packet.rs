@@ -26,6 +26,7 @@ const EVICTED: u8 = 8;
 const BEACON: u8 = 9;
 const QUERY: u8 = 10;
 const LISTING: u8 = 11;
+const REFUSED: u8 = 12;
 
 /// What every packet says of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +69,9 @@ pub struct Status {
     pub held: bool,
     /// A subscription that is not passive has lost messages by not being polled.
     pub shed: bool,
+    /// Grows whenever the subscriber needs a table of topics, having stepped over packets.
+    pub skips: u64,
+    pub round_trip: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +82,17 @@ pub struct Nak<'a> {
     pub lane: LaneId,
     pub round_trip: Duration,
     pub ranges: List<'a, Range<u64>>,
+}
+
+/// Answers a request that cannot be met, or not yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refused {
+    pub session: SessionId,
+    pub lane: LaneId,
+    /// No packet below this is held any more.
+    pub gone: u64,
+    /// Ask for nothing on this lane for this long. What was asked for is still queued.
+    pub pause: Duration,
 }
 
 /// One page of a node's patterns.
@@ -174,6 +189,7 @@ pub enum Packet<'a> {
     Heartbeat(Heartbeat),
     Status(Status),
     Nak(Nak<'a>),
+    Refused(Refused),
     Subscribe(Subscribe<'a>),
     Retry(Retry),
     Welcome(Welcome),
@@ -242,7 +258,19 @@ impl<'a> Packet<'a> {
                 let (cut, lane) = (read(input)?, read(input)?);
                 let (received, credit) = (read_varint(input)?, read_varint(input)?);
                 let Flags([held, shed]) = read(input)?;
-                Self::Status(Status { publisher, session, cut, lane, received, credit, held, shed })
+                let (skips, round_trip) = (read_varint(input)?, read(input)?);
+                Self::Status(Status {
+                    publisher,
+                    session,
+                    cut,
+                    lane,
+                    received,
+                    credit,
+                    held,
+                    shed,
+                    skips,
+                    round_trip,
+                })
             }
             NAK => Self::Nak(Nak {
                 publisher: read(input)?,
@@ -251,6 +279,12 @@ impl<'a> Packet<'a> {
                 lane: read(input)?,
                 round_trip: read(input)?,
                 ranges: read(input)?,
+            }),
+            REFUSED => Self::Refused(Refused {
+                session: read(input)?,
+                lane: read(input)?,
+                gone: read_varint(input)?,
+                pause: read(input)?,
             }),
             SUBSCRIBE => {
                 let subscribe = Subscribe {
@@ -319,10 +353,12 @@ impl<'a> Packet<'a> {
             Self::Status(p) => {
                 put!(out; p.publisher, p.session, p.cut, p.lane);
                 put!(out; Varint(p.received), Varint(p.credit), Flags([p.held, p.shed]));
+                put!(out; Varint(p.skips), p.round_trip);
             }
             Self::Nak(p) => {
                 put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
             }
+            Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
             Self::Subscribe(p) => {
                 put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
                 put!(out; p.interface, p.version, p.page, p.pages, p.patterns);
@@ -353,6 +389,7 @@ impl<'a> Packet<'a> {
             Self::Heartbeat(_) => HEARTBEAT,
             Self::Status(_) => STATUS,
             Self::Nak(_) => NAK,
+            Self::Refused(_) => REFUSED,
             Self::Subscribe(_) => SUBSCRIBE,
             Self::Retry(_) => RETRY,
             Self::Welcome(_) => WELCOME,

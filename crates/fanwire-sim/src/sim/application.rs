@@ -1,6 +1,6 @@
 //! What applications do.
 
-use fanwire_proto::Node;
+use fanwire_proto::{Node, Terms};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::outbox::Message;
@@ -56,7 +56,8 @@ impl Sim {
         patterns: &[&str],
         reader: Reader,
     ) -> SubscriptionKey {
-        let id = self.call(node, |node| node.subscribe(patterns, reader.passive));
+        let terms = Terms { passive: reader.passive, ..Terms::default() };
+        let id = self.call(node, |node| node.subscribe(patterns, terms));
         let id = id.expect("a subscription was refused");
         let key = self.checker.ledger.subscribed(node, id, patterns, reader.passive);
         self.note(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));

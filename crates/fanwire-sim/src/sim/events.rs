@@ -133,6 +133,9 @@ impl Sim {
                     _ => "left behind: other",
                 },
                 Incident::Rejoining { .. } => "subscribers: rejoined",
+                Incident::Crybaby { .. } => "subscribers: named as a crybaby",
+                Incident::Laggard { .. } => "subscribers: named as a laggard",
+                Incident::Breach { .. } => "budgets: breaches reported",
             });
             self.processes[node.0].incidents.push(incident);
         }

@@ -12,7 +12,7 @@ fn impatient() -> Config {
 fn causes(stage: &Stage) -> Vec<LeftBehindCause> {
     let cause = |incident: &Incident| match incident {
         Incident::LeftBehind { cause, .. } => Some(*cause),
-        Incident::Rejoining { .. } => None,
+        _ => None,
     };
     stage.sim.incidents(stage.publisher).iter().filter_map(cause).collect()
 }

@@ -1,14 +1,44 @@
-//! The writing ends of a node's subscription queues.
+//! The writing ends of a node's subscriptions.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use fanwire_proto::{Delivery, Sink, StreamName, SubscriptionId};
+use fanwire_proto::{Counters, Delivery, Sink, StreamName, SubscriptionId, Time};
 
-use crate::inbox::InboxWriter;
+use crate::inbox::{InboxState, InboxWriter};
+use crate::latest::Latest;
+use crate::signal::lock;
+
+/// Where a subscription's events wait.
+#[derive(Debug)]
+pub(crate) enum Store {
+    Queue(InboxWriter),
+    Latest(Arc<Mutex<Latest>>, Arc<InboxState>),
+}
+
+impl Store {
+    pub fn state(&self) -> &InboxState {
+        match self {
+            Self::Queue(writer) => &writer.state,
+            Self::Latest(_, state) => state,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state().is_empty()
+            && !matches!(self, Self::Latest(latest, _) if !lock(latest).is_empty())
+    }
+
+    pub fn tidy(&self) {
+        if let Self::Queue(writer) = self {
+            writer.queue.tidy();
+        }
+    }
+}
 
 #[derive(Debug)]
 struct Entry {
-    writer: InboxWriter,
+    store: Store,
     /// It is listed in `written`.
     written: bool,
 }
@@ -18,19 +48,23 @@ pub(super) struct Inboxes {
     entries: BTreeMap<SubscriptionId, Entry>,
     /// Those with events that their readers have not been told of.
     written: Vec<SubscriptionId>,
+    /// The time of the turn.
+    pub now: Time,
+    /// Messages that the node has counted as delivered, and that a newer one has replaced.
+    conflated: u64,
 }
 
 impl Inboxes {
-    pub fn insert(&mut self, subscription: SubscriptionId, writer: InboxWriter) {
-        self.entries.insert(subscription, Entry { writer, written: false });
+    pub fn insert(&mut self, subscription: SubscriptionId, store: Store) {
+        self.entries.insert(subscription, Entry { store, written: false });
     }
 
     pub fn remove(&mut self, subscription: SubscriptionId) {
         self.entries.remove(&subscription);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &InboxWriter)> {
-        self.entries.iter().map(|(subscription, entry)| (*subscription, &entry.writer))
+    pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &Store)> {
+        self.entries.iter().map(|(subscription, entry)| (*subscription, &entry.store))
     }
 
     /// Wakes the readers that have new events, and returns whether there were any.
@@ -39,19 +73,33 @@ impl Inboxes {
         for subscription in self.written.drain(..) {
             if let Some(entry) = self.entries.get_mut(&subscription) {
                 entry.written = false;
-                entry.writer.state.arrived.notify();
+                entry.store.state().arrived.notify();
             }
         }
         any
+    }
+
+    /// Counts replaced messages as their readers see them: lost.
+    pub fn correct(&self, counters: &mut Counters) {
+        counters.messages_conflated = self.conflated;
+        counters.messages_delivered -= self.conflated;
+        counters.messages_lost = counters.messages_lost.saturating_add(self.conflated);
     }
 }
 
 impl Sink for Inboxes {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let Some(entry) = self.entries.get_mut(&stream.subscription) else { return true };
-        if !entry.writer.offer(stream, delivery) {
-            // A dropped subscriber that is not yet unsubscribed holds nobody back.
-            return entry.writer.is_abandoned();
+        match &mut entry.store {
+            Store::Latest(latest, _) => {
+                self.conflated += lock(latest).put(self.now, stream, delivery)
+            }
+            Store::Queue(writer) => {
+                if !writer.offer(self.now, stream, delivery) {
+                    // A dropped subscriber that is not yet unsubscribed holds nobody back.
+                    return writer.state.is_abandoned();
+                }
+            }
         }
         if !std::mem::replace(&mut entry.written, true) {
             self.written.push(stream.subscription);
@@ -60,6 +108,6 @@ impl Sink for Inboxes {
     }
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {
-        self.entries.get(&subscription).map_or(0, |entry| entry.writer.consumed())
+        self.entries.get(&subscription).map_or(0, |entry| entry.store.state().consumed())
     }
 }

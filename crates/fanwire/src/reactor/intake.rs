@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Node, Rng, Sink, Time, Via};
+use fanwire_proto::{Node, Rng, Sink, Stage, Time, Via};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
 use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, OWN, Sockets};
@@ -16,6 +16,9 @@ const QUIET_INTERVAL: Duration = Duration::from_micros(10);
 /// How long beacons wait for the other sockets to be emptied.
 const BEACON_PATIENCE: Duration = Duration::from_millis(20);
 
+/// Under a latency budget, how often the kernel is asked how long a datagram waited in a socket.
+const AGE_INTERVAL: Duration = Duration::from_micros(500);
+
 #[derive(Debug)]
 pub(super) struct Intake {
     batch: ReceiveBatch,
@@ -25,6 +28,7 @@ pub(super) struct Intake {
     flowing: bool,
     quiet_due: Time,
     beacons_due: Time,
+    age_due: Time,
     host_only: bool,
     loss: f64,
     rng: Rng,
@@ -46,6 +50,7 @@ impl Intake {
             flowing: false,
             quiet_due: Time::ZERO,
             beacons_due: Time::ZERO,
+            age_due: Time::ZERO,
             host_only,
             loss,
             rng: Rng::new(seed),
@@ -98,6 +103,11 @@ impl Intake {
         let Ok(count @ 1..) = to.sockets.get(socket).receive(&mut self.batch, slots) else {
             return 0;
         };
+        if socket >= FIRST_GROUP && to.now >= self.age_due && to.node.has_budget() {
+            self.age_due = to.now + AGE_INTERVAL;
+            let age = to.sockets.get(socket).age_of_last_datagram();
+            to.node.note_delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
+        }
         let via = if socket == OWN { Via::Unicast } else { Via::Multicast };
         for (from, datagram) in self.batch.datagrams() {
             if self.host_only && !from.ip().is_loopback() {

@@ -1,24 +1,28 @@
 //! Joins the protocol to sockets, a clock and the application's queues. Each turn drains the
 //! sockets, fires the timers and then sends; whoever holds the reactor turns it.
 
+mod feeds;
 mod inboxes;
 mod intake;
 pub(crate) mod setup;
 mod sockets;
 mod watch;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanwire_proto::{Node, SubscriptionId, Time};
+use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::{Counters, Node, Stage, SubscriptionId, Terms, Time, TopicId, TopicRefusal};
 use fanwire_sys::{Epoll, Interface, PollSet, Waker, monotonic_ns};
 
+use self::feeds::Feeds;
 use self::inboxes::Inboxes;
+pub(crate) use self::inboxes::Store;
 use self::intake::{Intake, Target};
 use self::sockets::Sockets;
 use self::watch::Watch;
-use crate::error::{Error, Result};
-use crate::inbox::InboxWriter;
+use crate::error::{Error, Result, check_topic};
 use crate::outbox::OutboxReader;
 use crate::{Closed, Notice, Settings};
 
@@ -33,7 +37,7 @@ pub(crate) fn now() -> Time {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Open,
-    /// The streams end once the outbox is empty and the discovery hold is over.
+    /// The streams end once the outbox is empty, the feeds have had their turn and the discovery hold is over.
     Draining,
     Closing,
 }
@@ -51,10 +55,15 @@ pub(crate) struct Reactor {
     pub node: Node,
     /// Only a node on its own thread has one.
     pub outbox: Option<OutboxReader>,
+    pub feeds: Feeds,
+    /// What is in the outbox is to leave without waiting for a minimum batch.
+    pub flush_wanted: bool,
     network: Option<Network>,
     inboxes: Inboxes,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
+    /// Those that were unread when the sockets closed.
+    last_notices: VecDeque<Notice>,
     phase: Phase,
     discarded: u64,
     tidy_due: Time,
@@ -73,10 +82,13 @@ impl Reactor {
         Ok(Self {
             node: Node::new(&config, setup::identity()?, now()),
             outbox: None,
+            feeds: Feeds::default(),
+            flush_wanted: false,
             network: Some(Network { sockets, intake, watch }),
             inboxes: Inboxes::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
+            last_notices: VecDeque::new(),
             phase: Phase::Open,
             discarded: 0,
             tidy_due: Time::ZERO,
@@ -90,19 +102,23 @@ impl Reactor {
     pub fn turn(&mut self, ready: Option<&PollSet>, flush: bool) -> bool {
         let Some(Network { sockets, intake, watch }) = &mut self.network else { return false };
         self.last_read = now();
+        self.inboxes.now = self.last_read;
         let (node, sink) = (&mut self.node, &mut self.inboxes);
         let to = &mut Target { now: self.last_read, sockets, node, sink };
         let unread = match ready {
             Some(ready) => intake.read_ready(ready, to),
             None => intake.read_any(&mut watch.polled, to),
         };
-        if let Some(outbox) = &mut self.outbox {
-            outbox.drain_into(&mut self.node);
+        if self.outbox.is_some() {
+            self.drain_outbox();
         }
         if flush {
             self.node.flush();
         }
         let mut unsent = self.send(self.last_read);
+        if !self.feeds.is_idle() {
+            unsent |= self.serve_feeds();
+        }
         if let Some(outbox) = &mut self.outbox {
             // What was just sent or timed out may be what the oldest message waited for.
             if outbox.is_stuck() {
@@ -122,11 +138,37 @@ impl Reactor {
         unread || unsent
     }
 
+    fn drain_outbox(&mut self) {
+        let Some(outbox) = &mut self.outbox else { return };
+        outbox.drain_into(&mut self.node);
+        if self.flush_wanted && outbox.queue.is_empty() {
+            self.flush_wanted = false;
+            self.node.flush_now();
+        }
+    }
+
+    /// Returns whether another turn is needed at once.
+    fn serve_feeds(&mut self) -> bool {
+        let Some(Network { sockets, .. }) = &mut self.network else { return false };
+        let (now, closing) = (now(), self.phase != Phase::Open);
+        let served =
+            self.feeds.serve(now, closing, &mut self.node, &mut |notice| sockets.notice(notice));
+        self.node.flush();
+        // Even with nothing new, this sets the timers that a waiting feed needs.
+        self.send(now) || (served && !self.feeds.is_idle())
+    }
+
+    /// An application thread has left something for the next turn.
+    pub fn has_work(&self) -> bool {
+        self.feeds.any_marked() || self.outbox.as_ref().is_some_and(OutboxReader::has_work)
+    }
+
     /// The second half of a turn. Returns whether more could be sent at once.
     #[inline]
     pub fn send(&mut self, now: Time) -> bool {
         let Some(Network { sockets, watch, .. }) = &mut self.network else { return false };
         sockets.full = (false, false);
+        self.inboxes.now = now;
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
@@ -140,14 +182,14 @@ impl Reactor {
     fn tidy(&mut self) {
         self.tidy_due = self.last_read + TIDY_INTERVAL;
         self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
-        self.inboxes.iter().for_each(|(_, inbox)| inbox.queue.tidy());
+        self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
         }
     }
 
     fn abandoned_subscription(&self) -> Option<SubscriptionId> {
-        self.inboxes.iter().find(|(_, inbox)| inbox.is_abandoned()).map(|(id, _)| id)
+        self.inboxes.iter().find(|(_, inbox)| inbox.state().is_abandoned()).map(|(id, _)| id)
     }
 
     /// How long the node may be left alone if nothing arrives.
@@ -167,25 +209,41 @@ impl Reactor {
         watch.epoll(sockets).map_err(Error::io("make a descriptor to wait on"))
     }
 
+    pub fn topic(&mut self, name: &str) -> Result<TopicId> {
+        check_topic(name)?;
+        if self.phase != Phase::Open {
+            return Err(Error::Closed);
+        }
+        self.node.topic(now(), name).map_err(|refusal| match refusal {
+            TopicRefusal::Closed => Error::Closed,
+            TopicRefusal::TooMany => Error::Limit {
+                what: "topics",
+                limit: MAX_TOPICS,
+                remedy: "put part of the name in the message, or open another node",
+            },
+        })
+    }
+
     pub fn subscribe(
         &mut self,
         patterns: &[&str],
-        passive: bool,
-        inbox: InboxWriter,
+        terms: Terms,
+        store: Store,
     ) -> Result<SubscriptionId> {
         let network =
             self.network.as_mut().filter(|_| self.phase == Phase::Open).ok_or(Error::Closed)?;
-        let subscription = self.node.subscribe(patterns, passive).ok_or(Error::Limit {
+        let subscription = self.node.subscribe(patterns, terms).ok_or(Error::Limit {
             what: "patterns",
-            limit: fanwire_proto::limits::MAX_PATTERNS,
+            limit: MAX_PATTERNS,
             remedy: "cover many topics with one wildcard",
         })?;
-        self.inboxes.insert(subscription, inbox);
+        self.inboxes.insert(subscription, store);
         self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
         Ok(subscription)
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.collect_waits();
         self.inboxes.remove(subscription);
         self.node.unsubscribe(subscription);
     }
@@ -196,24 +254,44 @@ impl Reactor {
     }
 
     pub fn wake_all_subscribers(&self) {
-        self.inboxes.iter().for_each(|(_, inbox)| inbox.state.arrived.notify());
+        self.inboxes.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
     }
 
     pub fn has_events(&self) -> bool {
-        self.inboxes.iter().any(|(_, inbox)| !inbox.queue.is_empty() && !inbox.is_abandoned())
+        self.inboxes.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
+    }
+
+    /// Takes over what the subscribers have measured of their own queues.
+    fn collect_waits(&mut self) {
+        for (_, inbox) in self.inboxes.iter() {
+            let (longest, breaches) = inbox.state().take_waits();
+            self.node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
+        }
+    }
+
+    pub fn counters(&mut self) -> Counters {
+        self.collect_waits();
+        let mut counters = self.node.counters().clone();
+        self.inboxes.correct(&mut counters);
+        counters
     }
 
     pub fn next_notice(&mut self) -> Option<Notice> {
-        let own = self.network.as_mut().and_then(|network| network.sockets.notices.pop_front());
-        own.or_else(|| self.node.next_incident().map(Notice::from))
+        self.collect_waits();
+        let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);
+        own.pop_front().or_else(|| self.node.next_incident().map(Notice::from))
     }
 
     /// Everything that was accepted has been sent once.
     pub fn is_drained(&self) -> bool {
-        self.has_published_all() && self.node.is_drained()
+        self.has_emptied_outbox() && self.node.is_drained()
     }
 
     fn has_published_all(&self) -> bool {
+        self.has_emptied_outbox() && self.feeds.is_idle()
+    }
+
+    fn has_emptied_outbox(&self) -> bool {
         self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty())
     }
 
@@ -221,18 +299,16 @@ impl Reactor {
         self.phase = self.phase.max(Phase::Draining);
     }
 
-    pub fn is_closing(&self) -> bool {
-        self.phase != Phase::Open
-    }
-
     /// Ends the streams where they are, says farewell and closes the sockets.
     pub fn stop(&mut self) {
         let Some(mut network) = self.network.take() else { return };
         self.phase = Phase::Closing;
+        self.feeds.clear();
         self.discarded = self.outbox.as_mut().map_or(0, OutboxReader::discard);
         self.node.close(now());
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);
         self.node.stop(&mut network.sockets);
+        self.last_notices = network.sockets.notices;
     }
 
     pub fn is_stopped(&self) -> bool {

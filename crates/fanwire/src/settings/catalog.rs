@@ -9,7 +9,7 @@ use fanwire_proto::GroupRange;
 use super::choices::{Batching, Pace, Reactor, Transport};
 use super::error::Origin;
 use super::kinds::{
-    Groups, Interface, Kind, OneOf, OrAuto, OrNever, Share, Size, Time, Ttl, Whole,
+    BitRate, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Time, Ttl, Whole,
 };
 
 /// Which side of a node a setting affects.
@@ -179,6 +179,11 @@ settings! {
     inject_loss: f64 = Share, fn(f64),
     "Drop this share of received datagrams, for tests and demonstrations (in code, 0.02 is 2%)";
 
+    Node "max-delay" "TIME|never" = "never",
+    max_delay: Option<Duration> = OrNever(Time(Duration::from_micros(1)..=YEAR)),
+    fn(impl Into<Option<Duration>>),
+    "The latency budget: give up on a gap after this long, and report any stage that takes longer";
+
     Publisher "pace" "slowest|fastest|source" = "slowest",
     pace: Pace = OneOf(Pace::CHOICES), fn(Pace),
     "Who may hold the publisher back: the slowest subscriber, the fastest, or nobody";
@@ -187,6 +192,22 @@ settings! {
     max_stall: Option<Duration> = OrNever(Time(Duration::from_millis(1)..=YEAR)),
     fn(impl Into<Option<Duration>>),
     "Leave behind a subscriber that holds the publisher back without progress for this long";
+
+    Publisher "data-limit" "RATE|none" = "none",
+    data_limit: Option<u64> = OrNone(BitRate), fn(impl Into<Option<u64>>),
+    "The most bandwidth for new data, over all topics (in code, bits a second)";
+
+    Publisher "repair-limit" "RATE" = "200Mbit",
+    repair_limit: u64 = BitRate, fn(u64),
+    "The most bandwidth for repairs, shared fairly among subscribers (in code, bits a second)";
+
+    Publisher "min-batch" "SIZE" = "0",
+    min_batch: usize = Size(0..=64 * KIB), fn(usize),
+    "Hold messages until this much is waiting on their lane; 0 batches only what already is";
+
+    Publisher "max-batch-delay" "TIME" = "200us",
+    max_batch_delay: Duration = Time(Duration::from_micros(1)..=Duration::from_secs(10)), fn(Duration),
+    "The longest that min-batch may hold a message";
 
     Publisher "linger" "TIME" = "5s",
     linger: Duration = Time(Duration::ZERO..=YEAR), fn(Duration),

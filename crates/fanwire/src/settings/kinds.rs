@@ -132,6 +132,32 @@ impl Kind for Time {
     }
 }
 
+/// In bits a second.
+pub(super) struct BitRate;
+
+impl Kind for BitRate {
+    type Value = u64;
+
+    fn accepts(&self) -> String {
+        "a rate of at least 10kbit".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<u64, String> {
+        units::parse_bit_rate(text).map_err(|error| error.to_string())
+    }
+
+    fn show(&self, value: &u64) -> Option<String> {
+        let units = [(1_000_000_000, "Gbit"), (1_000_000, "Mbit"), (1000, "kbit")];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| value.is_multiple_of(*size)).unwrap_or((1, "bit"));
+        Some(format!("{}{unit}", value / size))
+    }
+
+    fn check(&self, value: &u64) -> Result<(), String> {
+        self.require(*value >= 10_000)
+    }
+}
+
 /// A fraction of less than the whole, written as a percentage.
 pub(super) struct Share;
 
@@ -207,27 +233,38 @@ impl<K: Kind> Kind for OrAuto<K> {
     }
 }
 
-/// A limit, or `never` for none.
-pub(super) struct OrNever<K>(pub K);
+macro_rules! limit_or {
+    ($($(#[$doc:meta])* $kind:ident $word:literal;)*) => {$(
+        $(#[$doc])*
+        pub(super) struct $kind<K>(pub K);
 
-impl<K: Kind> Kind for OrNever<K> {
-    type Value = Option<K::Value>;
+        impl<K: Kind> Kind for $kind<K> {
+            type Value = Option<K::Value>;
 
-    fn accepts(&self) -> String {
-        format!("{}, or never", self.0.accepts())
-    }
+            fn accepts(&self) -> String {
+                format!("{}, or {}", self.0.accepts(), $word)
+            }
 
-    fn parse(&self, text: &str) -> Result<Self::Value, String> {
-        parse_optional(&self.0, "never", text)
-    }
+            fn parse(&self, text: &str) -> Result<Self::Value, String> {
+                parse_optional(&self.0, $word, text)
+            }
 
-    fn show(&self, value: &Self::Value) -> Option<String> {
-        value.as_ref().map_or_else(|| Some("never".into()), |value| self.0.show(value))
-    }
+            fn show(&self, value: &Self::Value) -> Option<String> {
+                value.as_ref().map_or_else(|| Some($word.into()), |value| self.0.show(value))
+            }
 
-    fn check(&self, value: &Self::Value) -> Result<(), String> {
-        self.require(value.as_ref().is_none_or(|value| self.0.check(value).is_ok()))
-    }
+            fn check(&self, value: &Self::Value) -> Result<(), String> {
+                self.require(value.as_ref().is_none_or(|value| self.0.check(value).is_ok()))
+            }
+        }
+    )*};
+}
+
+limit_or! {
+    /// A time limit, or `never` for none.
+    OrNever "never";
+    /// Any other limit, or `none`.
+    OrNone "none";
 }
 
 fn parse_optional<K: Kind>(kind: &K, word: &str, text: &str) -> Result<Option<K::Value>, String> {

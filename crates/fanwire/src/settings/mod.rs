@@ -80,6 +80,10 @@ impl Settings {
         for setting in CATALOG {
             (setting.check)(self).map_err(|reason| self.refuse(setting, reason))?;
         }
+        if self.min_batch == 0 && self.is_set("max-batch-delay") && !self.is_set("min-batch") {
+            let reason = "it has no effect without min-batch; set that too".into();
+            return Err(self.refuse(names::find("max-batch-delay", &Origin::Call)?, reason));
+        }
         if self.data_port == self.beacon_port {
             let (given, other) = if self.is_set("data-port") {
                 ("data-port", "beacon-port")

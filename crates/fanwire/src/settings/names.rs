@@ -5,21 +5,8 @@ use super::environment::variable_name;
 use super::error::{Origin, Problem, SettingError};
 
 /// Planned settings. Ignoring one, a key above all, would leave its user believing that it holds.
-const LATER: &[&str] = &[
-    "data-limit",
-    "etcd",
-    "history",
-    "key-file",
-    "latest",
-    "max-delay",
-    "metrics",
-    "order",
-    "peer",
-    "redundant-interface",
-    "repair",
-    "repair-limit",
-    "retain",
-];
+const LATER: &[&str] =
+    &["etcd", "history", "key-file", "metrics", "peer", "redundant-interface", "repair", "retain"];
 
 pub(super) fn canonical(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")

@@ -128,7 +128,7 @@ fn what_this_release_lacks_is_refused_and_never_ignored() {
     for message in [
         refusal("key-file", "secret"),
         refusal("transport", "shm"),
-        from_variables(&[("FANWIRE_DATA_LIMIT", "100mbit")]).unwrap_err(),
+        from_variables(&[("FANWIRE_RETAIN", "100")]).unwrap_err(),
         from_file("peer = [\"a:1\", \"b:1\"]").unwrap_err(),
     ] {
         assert_says(&message, "not in this release");

@@ -96,7 +96,8 @@ fn a_passive_subscription_takes_loss_where_another_would_hold_the_publisher_back
 #[test]
 fn a_source_paced_publisher_is_never_held_back() {
     in_both_modes(|settings| {
-        let (far, node) = (open_threaded(&settings), open(&settings.pace(Pace::Source)));
+        let settings = settings.pace(Pace::Source).memory(16 << 20);
+        let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         flood(&mut publisher_with(1, &node, "t"));
         thread::scope(|scope| {

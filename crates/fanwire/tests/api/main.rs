@@ -4,5 +4,7 @@ mod back_pressure;
 mod bad_input;
 mod delivery;
 mod event_loop;
+mod feeds;
 mod lifetime;
+mod policies;
 mod support;

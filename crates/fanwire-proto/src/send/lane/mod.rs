@@ -1,26 +1,32 @@
 //! The sending end of a lane: one numbered packet stream to one set of members.
 
+mod data;
+mod repairs;
+
 use std::net::SocketAddr;
 use std::ops::Range;
 
+use self::data::Pacing;
 use super::packer::{Packer, Store};
 use super::pulse::Pulse;
-use super::repair::Remedy;
 use super::seats::{Seat, Summary, initial_credit};
 use super::window::Window;
 use crate::config::{Config, Pace};
 use crate::ids::{CutId, LaneId, NodeId};
 use crate::io::{Out, Route};
-use crate::limits::MAX_DATAGRAM;
+use crate::limits::{MAX_DATAGRAM, MAX_RETAINED};
 use crate::pool::Pool;
 use crate::time::Time;
-use crate::wire::{Frame, Header, Heartbeat, Nak, Packet, Status};
+use crate::wire::{Frame, Header, Heartbeat, Packet, Status};
 
 /// The most packets in one segmented send on any kernel that has them.
 const MAX_BATCH: usize = 64;
 
 /// Unsent bytes beyond which publishers are told to wait.
 const BACKLOG: usize = 384 << 10;
+
+/// Under a data limit, the backlog is also no more than this share of a second.
+const BACKLOGS_PER_SECOND: u64 = 100;
 
 /// Bytes kept for members that do not set the pace.
 const RETAINED: usize = 16 << 20;
@@ -29,15 +35,21 @@ const RETAINED: usize = 16 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backlog {
     Light,
+    /// As light, but new since the last turn: if the node is not run, it should be told the time.
+    Begun,
     /// A whole batch: the node should be run even if more follows.
     Batch,
     /// No more is accepted until some has left.
     Full,
 }
 
-/// A member asked for a packet that is no longer held.
-#[derive(Debug)]
-pub(super) struct Overrun;
+/// What one turn of sending came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sent {
+    pub any: bool,
+    /// More could go at once.
+    pub more: bool,
+}
 
 #[derive(Debug)]
 pub(super) struct Lane {
@@ -46,8 +58,6 @@ pub(super) struct Lane {
     pub group: Option<SocketAddr>,
     pub packer: Packer,
     pub window: Window,
-    /// The open packet may leave as it is.
-    pub flush: bool,
     /// The publisher is waiting to hear from the members, whatever they have received.
     pub inquiring: bool,
     pub initial_credit: u64,
@@ -55,6 +65,7 @@ pub(super) struct Lane {
     /// `None` after a change to the seats.
     summary: Option<Summary>,
     pace: Pace,
+    pacing: Pacing,
     pulse: Pulse,
     /// The seat whose requests are served next; `None` when there are none.
     repair_turn: Option<usize>,
@@ -67,22 +78,25 @@ impl Lane {
     pub fn new(id: LaneId, group: Option<SocketAddr>, header: Header, config: &Config) -> Self {
         let packets = |bytes: usize| (bytes / config.datagram) as u64;
         let batch = packets(MAX_DATAGRAM).min(MAX_BATCH as u64);
+        let limited =
+            config.data_limit.map(|rate| (rate / 8 / BACKLOGS_PER_SECOND).min(BACKLOG as u64));
+        let backlog = limited.map_or(BACKLOG, |bytes| bytes as usize).max(config.min_batch);
         Self {
             id,
             group,
             packer: Packer::new(header, id, config.datagram),
             window: Window::default(),
-            flush: false,
             inquiring: false,
             initial_credit: initial_credit(config.datagram),
             seats: Vec::new(),
             summary: None,
             pace: if group.is_some() { config.pace } else { Pace::Slowest },
+            pacing: Pacing::new(config, group.is_some()),
             pulse: Pulse::new(config.max_stall),
             repair_turn: None,
             batch,
-            backlog: packets(BACKLOG),
-            retained: packets(RETAINED.min(config.memory / 8)),
+            backlog: packets(backlog) + 1,
+            retained: packets(RETAINED.min(config.memory / 8)).min(MAX_RETAINED),
         }
     }
 
@@ -99,7 +113,8 @@ impl Lane {
         match self.window.unsent() {
             unsent if unsent >= self.backlog => Backlog::Full,
             unsent if unsent >= self.batch => Backlog::Batch,
-            _ => Backlog::Light,
+            _ if self.window.is_dated() => Backlog::Light,
+            _ => Backlog::Begun,
         }
     }
 
@@ -117,7 +132,7 @@ impl Lane {
         let mut encoded = Vec::new();
         frame.encode(&mut encoded);
         self.packer.push_frame(&encoded, &mut Store { window: &mut self.window, pool });
-        self.flush = true;
+        self.flush_now();
         self.window.end()
     }
 
@@ -134,28 +149,6 @@ impl Lane {
         {
             self.seats_mut()[index].update(status);
         }
-    }
-
-    pub fn on_nak(&mut self, now: Time, node: NodeId, nak: &Nak<'_>) -> Result<(), Overrun> {
-        let Some(index) = self.seat_index(node, nak.cut) else { return Ok(()) };
-        let seat = &mut self.seats[index];
-        seat.requests.note_nak(now, nak.round_trip);
-        let asker = (!seat.unicast).then_some(node);
-        // Ranges ascend, which also bounds the work that one request can cause.
-        let mut floor = seat.received;
-        for range in nak.ranges.iter() {
-            let range = range.start.max(floor)..range.end.min(self.window.sent).min(seat.end());
-            if range.is_empty() {
-                continue;
-            }
-            if range.start < self.window.low() {
-                return Err(Overrun);
-            }
-            floor = range.end;
-            seat.requests.add(range, asker, &mut self.window);
-            self.repair_turn.get_or_insert(index);
-        }
-        Ok(())
     }
 
     #[inline]
@@ -185,70 +178,7 @@ impl Lane {
     }
 
     pub fn deadline(&self) -> Time {
-        self.pulse.due()
-    }
-
-    /// Sends one batch of repairs, fairly among the members. Returns whether more could go now.
-    pub fn send_repairs(&mut self, now: Time, out: &mut Out<'_>) -> bool {
-        let Some(mut turn) = self.repair_turn else { return false };
-        let (mut allowance, mut idle_seats) = (self.batch, 0);
-        while idle_seats < self.seats.len() {
-            turn %= self.seats.len();
-            let seat = &mut self.seats[turn];
-            turn += 1;
-            let floor = seat.received.max(self.window.low());
-            let Some((range, remedy)) =
-                seat.requests.next(floor, allowance, seat.unicast, &self.window)
-            else {
-                idle_seats += 1;
-                continue;
-            };
-            idle_seats = 0;
-            let route = match (remedy, self.group) {
-                (Remedy::AlreadySent, _) => {
-                    seat.requests.served(now, range, remedy, &mut self.window);
-                    continue;
-                }
-                (Remedy::Multicast, Some(group)) => Route::Group(group),
-                _ => Route::Unicast(seat.address),
-            };
-            let (count, bytes) = send_range(&self.window, range.clone(), route, out);
-            seat.requests.served(now, range.start..range.start + count, remedy, &mut self.window);
-            count_repairs(self.group, route, count, bytes, out);
-            allowance -= count;
-            if allowance == 0 || range.start + count < range.end {
-                self.repair_turn = Some(turn);
-                return allowance == 0;
-            }
-        }
-        self.repair_turn = None;
-        false
-    }
-
-    /// Sends one batch of new packets. Returns whether more could go now.
-    #[inline]
-    pub fn send_data(&mut self, now: Time, pool: &mut Pool, out: &mut Out<'_>) -> bool {
-        let summary = self.summary();
-        let sent = self.window.sent;
-        let reach = summary.credit.min(sent + self.batch);
-        // The open packet stays open until it can really leave, so a backlog packs tightly.
-        if self.flush && self.window.end() < reach {
-            self.packer.seal(&mut self.window);
-        }
-        let end = self.window.end().min(reach);
-        let mut more = false;
-        if end > sent && (self.flush || end == reach) {
-            self.window.sent += self.fan_out(sent..end, summary, out);
-            more = self.window.sent == end && end < summary.credit.min(self.content_end());
-            self.pulse.restart(now);
-        }
-        if self.is_drained() {
-            self.flush = false;
-        } else if self.window.sent >= summary.credit {
-            self.pulse.keep_running(now);
-        }
-        self.trim(self.retained, pool);
-        more
+        self.pulse.due().min(self.pacing.batch_due)
     }
 
     fn routes(&self, summary: Summary) -> impl Iterator<Item = Route> {
@@ -256,25 +186,6 @@ impl Lane {
         let seats = if summary.any_unicast { &self.seats[..] } else { &[] };
         let unicast = seats.iter().filter(|seat| seat.unicast);
         group.into_iter().chain(unicast.map(|seat| Route::Unicast(seat.address)))
-    }
-
-    /// The first route decides how many packets count as sent; what a later one misses is
-    /// repaired like any loss.
-    fn fan_out(&self, mut range: Range<u64>, summary: Summary, out: &mut Out<'_>) -> u64 {
-        for (index, route) in self.routes(summary).enumerate() {
-            let (count, bytes) = send_range(&self.window, range.clone(), route, out);
-            if index == 0 {
-                range.end = range.start + count;
-            }
-            let counters = &mut out.log.counters;
-            if self.group.is_some() {
-                counters.data_packets_sent += count;
-                counters.data_bytes_sent += bytes;
-            } else {
-                counters.control_packets_sent += count;
-            }
-        }
-        range.end - range.start
     }
 
     pub fn send_heartbeat(&mut self, now: Time, out: &mut Out<'_>) {
@@ -285,7 +196,7 @@ impl Lane {
             return;
         }
         let (summary, sent) = (self.summary(), self.window.sent);
-        let waiting = self.inquiring || (sent >= summary.credit && !self.is_drained());
+        let waiting = self.inquiring || self.pacing.held_by.is_some();
         if !waiting && summary.stable >= sent {
             return self.pulse.stop();
         }
@@ -321,18 +232,5 @@ fn send_range(window: &Window, range: Range<u64>, route: Route, out: &mut Out<'_
             }
             send(&packets[..count])
         }
-    }
-}
-
-fn count_repairs(group: Option<SocketAddr>, route: Route, count: u64, bytes: u64, out: &mut Out) {
-    let counters = &mut out.log.counters;
-    if group.is_none() {
-        counters.control_packets_sent += count;
-        return;
-    }
-    counters.repair_packets_sent += count;
-    counters.repair_bytes_sent += bytes;
-    if matches!(route, Route::Group(_)) {
-        counters.multicast_repair_packets_sent += count;
     }
 }

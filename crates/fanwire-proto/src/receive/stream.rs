@@ -1,0 +1,137 @@
+//! One subscription's place in one topic.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Context;
+use super::messages::{Kept, Messages};
+use super::subscriptions::Terms;
+use crate::ids::{NodeId, SubscriptionId};
+use crate::io::{Delivery, EndReason, StreamName, Via};
+use crate::ranges::RangeSet;
+
+/// Whose topic it is.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Origin<'a> {
+    pub source: NodeId,
+    pub topic: &'a str,
+}
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    pub subscription: SubscriptionId,
+    pub terms: Terms,
+    /// Every number below this has been delivered or reported lost.
+    next: u64,
+    /// The numbers beyond `next` that were delivered on arrival.
+    ahead: RangeSet,
+    started: bool,
+    /// The end that it has been told, with nothing since.
+    ended: Option<EndReason>,
+    pub kept: VecDeque<Kept>,
+}
+
+impl Stream {
+    pub fn new(subscription: SubscriptionId, terms: Terms, next: u64) -> Self {
+        let (ahead, kept) = Default::default();
+        Self { subscription, terms, next, ahead, started: false, ended: None, kept }
+    }
+
+    /// Whether it has yet to account for the messages that end before `end`. They always come
+    /// together, so the last stands for them all.
+    #[inline]
+    pub fn lacks(&self, end: u64) -> bool {
+        self.next < end && !self.ahead.contains(end - 1)
+    }
+
+    #[inline]
+    fn offer(&self, origin: Origin, delivery: Delivery, cx: &mut Context) -> bool {
+        let Origin { source, topic } = origin;
+        cx.sink.offer(StreamName { subscription: self.subscription, source, topic }, delivery)
+    }
+
+    #[inline]
+    fn account_for(&mut self, numbers: Range<u64>) {
+        self.ended = None;
+        if numbers.start > self.next {
+            return self.ahead.insert(numbers);
+        }
+        self.next = numbers.end;
+        if let Some(ahead) = self.ahead.first().filter(|ahead| ahead.start <= self.next) {
+            self.next = self.next.max(ahead.end);
+            self.ahead.remove_below(self.next);
+        }
+    }
+
+    /// Offers the part of the messages that the subscription lacks, whatever comes before them.
+    #[inline]
+    pub fn take(&mut self, origin: Origin, messages: Messages, via: Via, cx: &mut Context) -> bool {
+        let (_, seq, end) = messages.span();
+        if !self.lacks(end) {
+            return true;
+        }
+        let first = seq.max(self.next);
+        let taken = self.start(origin, cx) && self.offer(origin, messages.from(first), cx);
+        if taken {
+            let (counters, count) = (&mut cx.log.counters, end - first);
+            counters.messages_delivered += count;
+            match via {
+                Via::Multicast => counters.delivered_multicast += count,
+                Via::Unicast => counters.delivered_unicast += count,
+            }
+            self.account_for(first..end);
+        }
+        taken
+    }
+
+    #[inline]
+    fn start(&mut self, origin: Origin, cx: &mut Context) -> bool {
+        self.started = self.started || self.offer(origin, Delivery::Start { seq: self.next }, cx);
+        self.started
+    }
+
+    /// Tells the subscription of its start, and of what it lacks below `seq`.
+    #[inline]
+    pub fn catch_up(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
+        self.start(origin, cx) && (self.next >= seq || self.make_good(origin, seq, cx))
+    }
+
+    /// Gives what was kept, and the rest below `seq` as loss.
+    #[cold]
+    fn make_good(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
+        while let Some(kept) = self.kept.pop_front() {
+            let (_, first, _) = kept.messages().span();
+            if !(self.lose_below(origin, first, cx)
+                && self.take(origin, kept.messages(), kept.via, cx))
+            {
+                self.kept.push_front(kept);
+                return false;
+            }
+        }
+        self.lose_below(origin, seq, cx)
+    }
+
+    fn lose_below(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
+        while self.next < seq {
+            let lost = self.next..self.ahead.first().map_or(seq, |ahead| ahead.start.min(seq));
+            if !self.offer(origin, Delivery::Loss { first: lost.start, last: lost.end - 1 }, cx) {
+                return false;
+            }
+            let count = &mut cx.log.counters.messages_lost;
+            *count = count.saturating_add(lost.end - lost.start);
+            self.account_for(lost);
+        }
+        true
+    }
+
+    pub fn end(&mut self, origin: Origin, reason: EndReason, cx: &mut Context) -> bool {
+        // Nothing will fill the holes between what came on arrival.
+        if !self.lose_below(origin, self.ahead.end(), cx) {
+            return false;
+        }
+        if self.ended != Some(reason) && self.offer(origin, Delivery::End(reason), cx) {
+            self.ended = Some(reason);
+        }
+        self.ended == Some(reason)
+    }
+}

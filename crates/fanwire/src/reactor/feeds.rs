@@ -1,0 +1,153 @@
+//! Serves the feeds that are ready, in turn, as their packets can leave.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fanwire_proto::{Node, Readiness, Refusal, Time, TopicId, WhenFull};
+
+use crate::Notice;
+use crate::error::Error;
+use crate::feed::{Fed, Fill, Mark, Marked, in_feed};
+use crate::signal::lock;
+
+/// The most calls in one turn, so that eager feeds cannot keep the sockets waiting.
+const CALLS: usize = 2048;
+
+struct Entry {
+    topic: TopicId,
+    name: Box<str>,
+    fill: Fill,
+    waiting: Arc<AtomicBool>,
+    /// A message that memory had no room for, with what came with it.
+    unsent: Option<(Vec<u8>, Fed)>,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feed").field("topic", &self.name).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Feeds {
+    entries: BTreeMap<u64, Entry>,
+    last_id: u64,
+    marked: Arc<Marked>,
+    /// A feed that is served goes to the back; one that must wait keeps its place.
+    ready: VecDeque<u64>,
+    buffer: Vec<u8>,
+}
+
+impl Feeds {
+    pub fn insert(&mut self, topic: TopicId, name: &str, fill: Fill) -> Mark {
+        self.last_id += 1;
+        let (id, waiting) = (self.last_id, Arc::<AtomicBool>::default());
+        let entry =
+            Entry { topic, name: name.into(), fill, waiting: waiting.clone(), unsent: None };
+        self.entries.insert(id, entry);
+        Mark { id, waiting, marked: self.marked.clone() }
+    }
+
+    /// Returns the function, which is best dropped once the reactor has been unlocked.
+    pub fn remove(&mut self, id: u64) -> Option<Fill> {
+        self.entries.remove(&id).map(|entry| entry.fill)
+    }
+
+    pub fn clear(&mut self) {
+        self.ready.clear();
+        in_feed(|| self.entries.clear());
+    }
+
+    #[inline]
+    pub fn any_marked(&self) -> bool {
+        self.marked.any.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.ready.is_empty() && !self.any_marked()
+    }
+
+    /// When `closing`, each feed that is ready gets one last turn. Returns whether any was served.
+    pub(super) fn serve(
+        &mut self,
+        now: Time,
+        closing: bool,
+        node: &mut Node,
+        notice: &mut dyn FnMut(Notice),
+    ) -> bool {
+        if self.marked.any.swap(false, Ordering::Acquire) {
+            let mut ids = lock(&self.marked.ids);
+            self.ready.extend(ids.drain(..));
+        }
+        let (mut place, mut calls) = (0, 0);
+        while calls < CALLS
+            && let Some(&id) = self.ready.get(place)
+        {
+            let live = self.entries.get_mut(&id).filter(|e| Arc::strong_count(&e.waiting) > 1);
+            let Some(entry) = live else {
+                self.ready.remove(place);
+                in_feed(|| drop(self.remove(id)));
+                continue;
+            };
+            let fed = match node.readiness(now, entry.topic) {
+                Readiness::Now => entry.publish(&mut self.buffer, closing, node),
+                Readiness::NoSubscriber if closing => Ok(Some(Fed::Nothing)),
+                _ => Ok(None),
+            };
+            match fed {
+                Ok(None) => {
+                    place += 1;
+                    continue;
+                }
+                Ok(Some(Fed::More)) if !entry.waiting.swap(true, Ordering::AcqRel) => {
+                    self.ready.push_back(id);
+                }
+                Ok(Some(_)) => {}
+                Err(error) => {
+                    notice(Notice::FeedStopped { topic: entry.name.to_string(), error });
+                    in_feed(|| drop(self.remove(id)));
+                }
+            }
+            self.ready.remove(place);
+            calls += 1;
+        }
+        calls > 0
+    }
+}
+
+impl Entry {
+    /// `None` if the message has to wait.
+    fn publish(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        last_turn: bool,
+        node: &mut Node,
+    ) -> Result<Option<Fed>, String> {
+        let fed = if let Some((message, fed)) = self.unsent.take() {
+            *buffer = message;
+            fed
+        } else {
+            // Cleared first, so that a change during the call earns another. On the last turn it
+            // stays set, and the feed can never be listed again.
+            self.waiting.swap(last_turn, Ordering::AcqRel);
+            buffer.clear();
+            in_feed(|| (self.fill)(buffer)).ok_or("its function panicked")?
+        };
+        if fed == Fed::Nothing {
+            return Ok(Some(fed));
+        }
+        match node.publish(self.topic, buffer, WhenFull::Accept) {
+            Ok(_) => Ok(Some(fed)),
+            Err(Refusal::TooLarge { limit }) => {
+                Err(Error::MessageTooLarge { size: buffer.len(), limit }.to_string())
+            }
+            Err(Refusal::Busy | Refusal::Closed) => {
+                self.unsent = Some((std::mem::take(buffer), fed));
+                Ok(None)
+            }
+        }
+    }
+}
