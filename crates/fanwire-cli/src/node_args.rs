@@ -93,7 +93,21 @@ impl<'a> StatsFile<'a> {
     }
 
     fn write(mut self, node: &Node) -> Result<(), Failure> {
-        let counters: serde_json::Value = node.counters().iter().collect();
+        let mut counters: serde_json::Value = node.counters().iter().collect();
+        for stats in node.subscriber_stats() {
+            let nanos = |time: Duration| time.as_nanos() as u64;
+            for (name, value) in [
+                ("lag_packets", stats.lag_packets),
+                ("naks", stats.naks),
+                ("naks_refused", stats.naks_refused),
+                ("repair_packets", stats.repair_packets),
+                ("round_trip_ns", nanos(stats.round_trip)),
+                ("held_back_ns", nanos(stats.held_back)),
+                ("left_behind", stats.left_behind),
+            ] {
+                counters[format!("subscriber_{}_{name}", stats.id)] = value.into();
+            }
+        }
         let line = format!("{counters}\n");
         self.file.write_all(line.as_bytes()).map_err(|error| Self::failure(self.path, error))
     }

@@ -55,9 +55,11 @@ impl Display for Failure {
 
 impl From<fanwire::Error> for Failure {
     fn from(error: fanwire::Error) -> Self {
-        use fanwire::Error::{Interface, Pattern, Setting, Topic};
+        use fanwire::Error::{Conflict, Interface, Pattern, Setting, Topic};
         match error {
-            Setting { .. } | Topic { .. } | Pattern { .. } | Interface { .. } => Self::usage(error),
+            Setting { .. } | Topic { .. } | Pattern { .. } | Interface { .. } | Conflict(_) => {
+                Self::usage(error)
+            }
             _ => Self::error(error),
         }
     }

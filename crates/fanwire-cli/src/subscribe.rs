@@ -42,6 +42,12 @@ pub struct Args {
     /// Never hold a publisher back; take loss instead
     #[arg(long)]
     passive: bool,
+    /// Deliver in sequence, or as messages arrive while repair goes on
+    #[arg(long, value_enum, default_value_t = Order::Sequence)]
+    order: Order,
+    /// When behind, keep only each topic's newest message; implies --passive
+    #[arg(long)]
+    latest: bool,
     /// Put the topic before each line; the default on a terminal when a pattern has a wildcard
     #[arg(long)]
     show_topic: bool,
@@ -52,7 +58,21 @@ pub struct Args {
     node: SubscriberArgs,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Order {
+    Sequence,
+    Arrival,
+}
+
 impl Args {
+    fn subscription(&self) -> Subscription {
+        let order = match self.order {
+            Order::Sequence => fanwire::Order::Sequence,
+            Order::Arrival => fanwire::Order::Arrival,
+        };
+        Subscription::new(&self.patterns).passive(self.passive).order(order).latest(self.latest)
+    }
+
     fn format(&self) -> Result<Format, Failure> {
         let has_wildcard = self.patterns.iter().any(|pattern| pattern.contains('*'));
         let show_topic = self.show_topic || (has_wildcard && io::stdout().is_terminal());
@@ -79,8 +99,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     interrupt::install()?;
 
     args.node.with_node(settings, |node| {
-        let patterns = args.patterns.iter().map(String::as_str);
-        let subscriber = node.subscribe_with(Subscription::new(patterns).passive(args.passive))?;
+        let subscriber = node.subscribe_with(args.subscription())?;
         let progress = output.progress();
         let (tally, harm) = (Arc::new(Tally::default()), Arc::new(Harm::default()));
         let job = Job {
