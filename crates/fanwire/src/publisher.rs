@@ -54,13 +54,13 @@ impl Publisher {
     /// As [`publish`](Self::publish), but fails with [`Error::TimedOut`] after `timeout`.
     #[inline]
     pub fn publish_timeout(&mut self, data: &[u8], timeout: Duration) -> Result<()> {
-        self.driver.wait_for(&self.driver.progress, timeout, || self.offer(data, false))
+        self.send(data, false, Some(timeout))
     }
 
     /// As [`publish`](Self::publish), but fails with [`Error::WouldBlock`] rather than wait.
     #[inline]
     pub fn try_publish(&mut self, data: &[u8]) -> Result<()> {
-        self.without_waiting(|| self.offer(data, false))
+        self.send(data, false, None)
     }
 
     /// As [`publish`](Self::publish), and says that more follows, so that messages can share
@@ -68,14 +68,14 @@ impl Publisher {
     /// [`flush`](Self::flush), a plain publish, or the node's next turn.
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
-        self.driver.wait_for(&self.driver.progress, Duration::MAX, || self.offer(data, true))
+        self.send(data, true, Some(Duration::MAX))
     }
 
     /// As [`publish_more`](Self::publish_more), but fails with [`Error::WouldBlock`] rather than
     /// wait.
     #[inline]
     pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
-        self.without_waiting(|| self.offer(data, true))
+        self.send(data, true, None)
     }
 
     /// Lets everything that this node has published leave at once, even short of `min-batch`.
@@ -113,6 +113,25 @@ impl Publisher {
             let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
             if enough { Ok(()) } else { Err(Error::WouldBlock) }
         })
+    }
+
+    /// Passing an error on costs more than a small message does, so the first attempt is only
+    /// tested, and one that fails is made again out of line.
+    #[inline]
+    fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
+        if self.offer(data, more_follows).is_ok() {
+            return Ok(());
+        }
+        self.send_again(data, more_follows, timeout)
+    }
+
+    #[cold]
+    fn send_again(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
+        let attempt = || self.offer(data, more_follows);
+        match timeout {
+            Some(timeout) => self.driver.wait_for(&self.driver.progress, timeout, attempt),
+            None => self.without_waiting(attempt),
+        }
     }
 
     /// A caller-driven node gets a turn before the answer is no, so that spinning on it works.

@@ -47,8 +47,9 @@ impl RoundTrip {
     pub fn retry_after(self, tries: u32) -> Duration {
         let first = self.get() * 2 + Duration::from_micros(60);
         // A lost request or repair is the likeliest reason, so the first retries come promptly.
-        let doubled = first * (1 << tries.saturating_sub(2).min(10));
-        doubled.min(first.max(Duration::from_millis(20)))
+        // Later waits grow slowly, so that a brief pause of the publisher leaves none that is long.
+        let grown = first.mul_f64(1.25f64.powi(tries.saturating_sub(2).min(32) as i32));
+        grown.min(first.max(Duration::from_millis(20)))
     }
 }
 

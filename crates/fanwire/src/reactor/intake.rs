@@ -11,7 +11,11 @@ use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, OWN, Sockets};
 const SLOTS: usize = 32;
 
 /// A spinning node reads its busy socket on every turn, and asks after the others this often.
-const QUIET_INTERVAL: Duration = Duration::from_micros(10);
+const QUIET_INTERVAL: Duration = Duration::from_micros(50);
+
+/// Requests and repairs come to a quiet socket, so for a while after each it is asked more often.
+const ALERT_INTERVAL: Duration = Duration::from_micros(8);
+const ALERT_FOR: Duration = Duration::from_millis(20);
 
 /// How long beacons wait for the other sockets to be emptied.
 const BEACON_PATIENCE: Duration = Duration::from_millis(20);
@@ -26,7 +30,9 @@ pub(super) struct Intake {
     busy: Option<usize>,
     /// The last read of it had data too, so a burst is under way.
     flowing: bool,
-    quiet_due: Time,
+    asked_at: Time,
+    /// The count of repair requests, both ways, and until when that keeps the node alert.
+    alert: (u64, Time),
     beacons_due: Time,
     age_due: Time,
     host_only: bool,
@@ -48,7 +54,8 @@ impl Intake {
             batch: ReceiveBatch::new(SLOTS),
             busy: None,
             flowing: false,
-            quiet_due: Time::ZERO,
+            asked_at: Time::ZERO,
+            alert: (0, Time::ZERO),
             beacons_due: Time::ZERO,
             age_due: Time::ZERO,
             host_only,
@@ -61,14 +68,19 @@ impl Intake {
     /// socket may have more.
     #[inline]
     pub fn read_any(&mut self, polled: &mut PollSet, to: &mut Target<'_>) -> bool {
-        if let Some(busy) = self.busy.filter(|_| to.now < self.quiet_due) {
+        let naks = to.node.counters().naks_sent + to.node.counters().naks_received;
+        if naks != self.alert.0 {
+            self.alert = (naks, to.now + ALERT_FOR);
+        }
+        let interval = if to.now < self.alert.1 { ALERT_INTERVAL } else { QUIET_INTERVAL };
+        if let Some(busy) = self.busy.filter(|_| to.now < self.asked_at + interval) {
             // Asking for one is quicker, and a lone message is the case that needs it most.
             let slots = if self.flowing { SLOTS } else { 1 };
             let count = self.read(busy, slots, to);
             self.flowing = count > 0;
             return count == SLOTS;
         }
-        self.quiet_due = to.now + QUIET_INTERVAL;
+        self.asked_at = to.now;
         polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
             && self.read_ready(polled, to)
     }

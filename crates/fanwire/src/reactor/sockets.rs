@@ -30,6 +30,7 @@ pub(super) struct Sockets {
     beacons: UdpSocket,
     /// Apart from `own`, so that control never waits behind data.
     lanes_out: UdpSocket,
+    favourite: Favourite,
     groups: GroupSockets,
     /// Repeats the beacons of a node on a network for the tools on its host.
     local_beacons: Option<UdpSocket>,
@@ -39,6 +40,34 @@ pub(super) struct Sockets {
     pub send_errors: u64,
     last_error: Option<io::ErrorKind>,
     pub notices: VecDeque<Notice>,
+}
+
+/// The group that `lanes_out` is connected to. The kernel caches no multicast route otherwise, and
+/// builds one for every send.
+#[derive(Debug, Default)]
+struct Favourite {
+    connected: Option<SocketAddrV4>,
+    /// The sends in a row that went elsewhere.
+    misses: u32,
+}
+
+impl Favourite {
+    /// Few enough to follow a change of lanes, and enough to make connecting cheap beside them.
+    const PATIENCE: u32 = 16;
+
+    /// The address to give with a send: none if the socket is connected to it.
+    #[inline]
+    fn address(&mut self, socket: &UdpSocket, to: SocketAddrV4) -> Option<SocketAddrV4> {
+        if self.connected == Some(to) {
+            self.misses = 0;
+            return None;
+        }
+        self.misses += 1;
+        if self.misses >= Self::PATIENCE {
+            *self = Self { connected: socket.connect(to).ok().map(|()| to), misses: 0 };
+        }
+        Some(to)
+    }
 }
 
 fn batching(settings: &Settings) -> Batching {
@@ -102,6 +131,7 @@ impl Sockets {
                 settings.receive_buffer,
                 batching(settings),
             ),
+            favourite: Favourite::default(),
             local_beacons,
             beacon_group: SocketAddrV4::new(group, settings.beacon_port),
             full: (false, false),
@@ -171,7 +201,11 @@ impl Wire for Sockets {
             self.refused(to, &io::ErrorKind::Unsupported.into(), packets.len());
             return packets.len();
         };
-        let sent = socket.send(Some(address), packets);
+        let address = match route {
+            Route::Group(_) => self.favourite.address(socket, address),
+            _ => Some(address),
+        };
+        let sent = socket.send(address, packets);
         if let Some(error) = sent.error {
             self.refused(to, &error, packets.len() - sent.count);
             return packets.len();
