@@ -1,1 +1,1 @@
-"""The comparison that benchmarks/run makes."""
+"""What benchmarks/run and benchmarks/pacing do."""

@@ -7,8 +7,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal
 
-from .cases import Peer
+Peer = Literal["fanwire", "udp", "aeron"]
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benchmarks" / "peers"

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from .build import Peer
+from .command import choose
+
 Workload = Literal["ping", "stream", "paced"]
-Peer = Literal["fanwire", "udp", "aeron"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ CASES = [
 
 
 def select(words: Sequence[str]) -> list[Case]:
-    """Words of one kind are alternatives (`fanwire udp`); different kinds must all match."""
+    """The cases that have these words, such as `ping fanwire udp`."""
     kinds: list[set[str]] = [
         {case.workload for case in CASES},
         {str(case.size) for case in CASES},
@@ -73,14 +75,7 @@ def select(words: Sequence[str]) -> list[Case]:
         {case.peer for case in CASES},
         {case.variant for case in CASES},
     ]
-    known = set().union(*kinds)
-    if unknown := [word for word in words if word not in known]:
-        raise ValueError(f"no case has the word {unknown[0]!r}; use {', '.join(sorted(known))}")
-    wanted = [kind.intersection(words) for kind in kinds if kind.intersection(words)]
-    cases = [case for case in CASES if all(choice.intersection(case.words) for choice in wanted)]
-    if not cases:
-        raise ValueError("no case has all of those words; --list shows the cases")
-    return cases
+    return choose(CASES, kinds, words)
 
 
 def timing(case: Case, quick: bool) -> Timing:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from .cases import Case, Peer, Workload
+from .build import Peer
+from .cases import Case, Workload
 from .trial import Result
 
 Trials = Sequence[Result | None]
@@ -43,12 +44,11 @@ def show(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def figure(column: Column, trials: Trials) -> str:
-    values = column.values(trials)
+def summary(values: Sequence[float], with_range: bool) -> str:
     if not values:
         return ""
     spread = f" ({show(min(values))}–{show(max(values))})"
-    return show(median(values)) + (spread if column.headline and len(values) > 1 else "")
+    return show(median(values)) + (spread if with_range and len(values) > 1 else "")
 
 
 def ratio(column: Column, case: Case, peer: Peer, results: Mapping[Case, Trials]) -> str:
@@ -74,7 +74,7 @@ def row(case: Case, results: Mapping[Case, Trials]) -> dict[str, str]:
         cells |= {"rate": show(case.rate), "loss": f"{case.loss_percent}%"}
     cells["program"] = f"{NAMES[case.peer]}, {case.variant}"
     for column in columns:
-        cells[column.title] = figure(column, trials)
+        cells[column.title] = summary(column.values(trials), column.headline)
         for peer in NAMES:
             if column.headline and peer != "fanwire" and any(c.peer == peer for c in results):
                 title = f"{column.title.removesuffix(' µs')} ÷ {NAMES[peer]}"
@@ -86,8 +86,11 @@ def row(case: Case, results: Mapping[Case, Trials]) -> dict[str, str]:
     return cells
 
 
-def table(workload: Workload, results: Mapping[Case, Trials]) -> str:
-    rows = [row(case, results) for case in results]
+def markdown(title: str, rows: Sequence[Mapping[str, str]]) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(cells.values()) for cells in rows)]
-    title, _ = TABLES[workload]
     return "\n".join([f"### {title}", "", *(f"| {' | '.join(line)} |" for line in lines)])
+
+
+def table(workload: Workload, results: Mapping[Case, Trials]) -> str:
+    title, _ = TABLES[workload]
+    return markdown(title, [row(case, results) for case in results])

@@ -1,22 +1,19 @@
 """One run of one case: the leading half on host h1 and the following half on h2, a core each.
 
-`run_trial` makes a fresh two-host network and runs this module inside it. Every process started
-there ends with the network.
+`run_trial` makes a fresh two-host network and runs this module inside it.
 """
 
 import json
 import os
 import subprocess
-import sys
 import time
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from .build import NETLAB, PEERS
+from .build import PEERS
 from .cases import Case, Timing
+from .lab import await_json, await_line, on, read_request, run_inside, set_loss
 
-TIME_LIMIT_S = 60
 LEADER, FOLLOWER = 1, 2
 
 
@@ -41,53 +38,21 @@ class Trial:
 
 def run_trial(trial: Trial, offload: bool) -> Result | None:
     """Returns None if the trial failed; its standard error has said why."""
-    environment = {
-        # Settings left in the caller's environment would change what is measured.
-        **{k: v for k, v in os.environ.items() if not k.startswith(("FANWIRE_", "SLEEPY"))},
-        "NETLAB_OFFLOAD": str(int(offload)),
-    }
-    inner = [sys.executable, "-m", __name__, json.dumps(asdict(trial))]
-    done = subprocess.run(
-        [str(NETLAB), "hosts", "2", "timeout", str(TIME_LIMIT_S), *inner],
-        cwd=Path(__file__).parents[1],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=False,
-    )
-    return Result(**json.loads(done.stdout)) if done.returncode == 0 else None
+    fields = run_inside(__name__, 2, asdict(trial), offload)
+    return Result(**fields) if fields else None
 
 
 def start(host: int, command: list[str]) -> IO[str]:
     """Returns the command's output and errors together."""
     core = sorted(os.sched_getaffinity(0))[host - 1]
     process = subprocess.Popen(
-        [str(NETLAB), "on", f"h{host}", "taskset", "-c", str(core), *command],
+        on(host, "taskset", "-c", str(core), *command),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     )
     assert process.stdout is not None
     return process.stdout
-
-
-def await_line(output: IO[str], prefix: str) -> str:
-    skipped = []
-    for line in output:
-        if line.startswith(prefix):
-            return line
-        skipped.append(line)
-    sys.exit(f"a program ended before it printed {prefix!r}:\n{''.join(skipped)}")
-
-
-def await_json(output: IO[str]) -> dict[str, Any]:
-    result: dict[str, Any] = json.loads(await_line(output, "{"))
-    return result
-
-
-def set_loss(percent: float) -> None:
-    subprocess.run([str(NETLAB), "loss", f"h{FOLLOWER}", str(percent)], check=True)
 
 
 def roles(case: Case) -> tuple[str, str]:
@@ -101,7 +66,7 @@ def run_fanwire(trial: Trial) -> Result:
     workload = [f"--size={case.size}", *([f"--rate={case.rate}"] if case.rate else [])]
     workload += [f"--warmup={trial.timing.warmup}s", f"--duration={trial.timing.measure}s"]
     if case.loss_percent:
-        set_loss(case.loss_percent)
+        set_loss(FOLLOWER, case.loss_percent)
     follower = start(FOLLOWER, [*trial.program, "bench", following, *flags])
     await_line(follower, "ready")
     leader = start(LEADER, [*trial.program, "bench", leading, "--remote", *flags, *workload])
@@ -133,9 +98,9 @@ def run_harness(trial: Trial) -> Result:
     await_line(leader, "warming")
     if trial.case.loss_percent:
         # Light loss warms the repair code; full loss on a cold JVM would leave a backlog.
-        set_loss(0.2)
+        set_loss(FOLLOWER, 0.2)
         time.sleep(trial.timing.warmup * 0.75)
-        set_loss(trial.case.loss_percent)
+        set_loss(FOLLOWER, trial.case.loss_percent)
     sent = await_json(leader)
     report = sent if leading == "ping" else await_json(follower)
     missing = report["lost"] if leading == "ping" else sent["count"] - report["count"]
@@ -147,9 +112,7 @@ def run_harness(trial: Trial) -> Result:
 
 
 def main() -> None:
-    if b"netlab" not in Path("/proc/1/cmdline").read_bytes():
-        sys.exit("a trial runs only inside scripts/netlab; use benchmarks/run")
-    fields = json.loads(sys.argv[1])
+    fields = read_request()
     trial = Trial(Case(**fields["case"]), Timing(**fields["timing"]), fields["program"])
     # Aeron keeps its buffers here. This mount is private to the network, and goes with it.
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)

@@ -1,0 +1,64 @@
+"""A fresh private network for each trial. Every process started in it ends with it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO, Any
+
+from .build import NETLAB
+
+TIME_LIMIT_S = 60
+
+
+def run_inside(
+    module: str, hosts: int, request: object, offload: bool = False
+) -> dict[str, Any] | None:
+    """Returns the JSON that the module printed, or None if it failed and has said why."""
+    environment = {
+        # Settings left in the caller's environment would change what is measured.
+        **{k: v for k, v in os.environ.items() if not k.startswith(("FANWIRE_", "SLEEPY"))},
+        "NETLAB_OFFLOAD": str(int(offload)),
+    }
+    inner = [sys.executable, "-m", module, json.dumps(request)]
+    done = subprocess.run(
+        [str(NETLAB), "hosts", str(hosts), "timeout", "--verbose", str(TIME_LIMIT_S), *inner],
+        cwd=Path(__file__).parents[1],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        text=True,
+        check=False,
+    )
+    return json.loads(done.stdout) if done.returncode == 0 else None
+
+
+def read_request() -> dict[str, Any]:
+    """What `run_inside` passed to this process."""
+    if b"netlab" not in Path("/proc/1/cmdline").read_bytes():
+        sys.exit("a trial runs only inside scripts/netlab; use benchmarks/run or benchmarks/pacing")
+    request: dict[str, Any] = json.loads(sys.argv[1])
+    return request
+
+
+def on(host: int, *command: str) -> list[str]:
+    return [str(NETLAB), "on", f"h{host}", *command]
+
+
+def set_loss(host: int, percent: float) -> None:
+    subprocess.run([str(NETLAB), "loss", f"h{host}", str(percent)], check=True)
+
+
+def await_line(output: IO[str], prefix: str) -> str:
+    skipped = []
+    for line in output:
+        if line.startswith(prefix):
+            return line
+        skipped.append(line)
+    sys.exit(f"a program ended before it printed {prefix!r}:\n{''.join(skipped)}")
+
+
+def await_json(output: IO[str]) -> dict[str, Any]:
+    result: dict[str, Any] = json.loads(await_line(output, "{"))
+    return result

@@ -1,0 +1,1 @@
+"""The measurements that benchmarks/pacing makes."""
