@@ -10,6 +10,7 @@ mod agenda;
 mod campaign;
 mod check;
 mod dice;
+mod feeds;
 mod network;
 mod outbox;
 mod payload;
@@ -32,7 +33,7 @@ pub use queues::Reader;
 pub use scenario::Scenario;
 pub use sim::{NodeKey, Sim, SubscriptionKey, TopicKey};
 pub use totals::Totals;
-pub use weather::Weather;
+pub use weather::{Bottleneck, Weather};
 
 use std::time::Duration;
 

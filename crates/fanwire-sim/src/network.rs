@@ -15,6 +15,10 @@ use crate::weather::{Fate, Link, Weather};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
+pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
+    Duration::from_nanos((bytes as u128 * 8_000_000_000 / u128::from(bits_per_second)) as u64)
+}
+
 /// Where a node runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -110,7 +114,12 @@ impl Network {
         *end = until.max(*end);
     }
 
+    pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
+        self.links[to.0].weather = Some(weather);
+    }
+
     pub fn heal(&mut self) {
+        self.links.iter_mut().for_each(|link| link.weather = None);
         self.weather = self.weather.cleared();
         self.partitions.clear();
     }
@@ -137,10 +146,12 @@ impl Network {
             totals.count("network: lost in partitions");
             return None;
         }
-        let (name, arrival) = match self.links[hop.to.0].carry(now, &self.weather, &mut self.dice) {
+        let (link, len) = (&mut self.links[hop.to.0], hop.datagram.bytes.len());
+        let (name, arrival) = match link.carry(now, len, &self.weather, &mut self.dice) {
             Fate::InOrder(at) => ("network: carried in order", Some((at, false))),
             Fate::HeldBack(at) => ("network: held back", Some((at, true))),
             Fate::Lost => ("network: lost for one receiver", None),
+            Fate::LostAtFullQueue => ("network: lost at a full queue", None),
             Fate::LostInBurst => ("network: lost in bursts", None),
         };
         totals.count(name);

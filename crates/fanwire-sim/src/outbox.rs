@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fanwire_proto::{Node, Refusal, TopicId, WhenFull};
+use fanwire_proto::{Node, Refusal, Time, TopicId, WhenFull};
 
 use crate::check::Checker;
 use crate::payload::Payload;
@@ -39,7 +39,13 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     /// Publishes until the node is busy, and returns whether it took anything.
-    pub fn feed(&mut self, node: &mut Node, checker: &mut Checker, totals: &mut Totals) -> bool {
+    pub fn drain(
+        &mut self,
+        now: Time,
+        node: &mut Node,
+        checker: &mut Checker,
+        totals: &mut Totals,
+    ) -> bool {
         let before = self.waiting.len();
         while let Some(&(topic, message)) = self.waiting.front() {
             let (id, payload) = checker.ledger.next_message(topic);
@@ -48,7 +54,7 @@ impl Outbox {
                 Ok(()) if message.manner == Manner::Abandon => totals.count("claims: abandoned"),
                 Ok(()) => {
                     totals.add("claims: committed", (message.manner == Manner::Commit).into());
-                    checker.ledger.published(topic, message.len);
+                    checker.ledger.published(now, topic, message.len);
                 }
                 Err(Refusal::Busy) => {
                     totals.count("messages: refused as busy");

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, Identity, Incident, Node, SubscriptionId, Time};
 
+use crate::feeds::Feeds;
 use crate::micros;
 use crate::network::Place;
 use crate::outbox::Outbox;
@@ -35,6 +36,7 @@ pub(crate) struct Process {
     pub sockets: Sockets,
     pub queues: BTreeMap<SubscriptionId, Queue>,
     pub outbox: Outbox,
+    pub feeds: Feeds,
     pub incidents: Vec<Incident>,
     /// It has neither crashed nor stopped.
     pub running: bool,
@@ -53,6 +55,7 @@ impl Process {
             machine,
             queues: BTreeMap::new(),
             outbox: Outbox::default(),
+            feeds: Feeds::default(),
             incidents: Vec::new(),
             running: true,
             paused_until: Time::ZERO,

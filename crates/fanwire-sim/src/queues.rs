@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fanwire_proto::{Delivery, Sink, StreamName, SubscriptionId, Time};
+use fanwire_proto::{Delivery, Sink, StreamName, SubscriptionId, Terms, Time};
 
 use crate::sim::SubscriptionKey;
 
@@ -11,16 +11,32 @@ use crate::sim::SubscriptionKey;
 #[derive(Clone, Copy, Debug)]
 pub struct Reader {
     pub passive: bool,
+    pub arrival: bool,
+    pub max_delay: Option<Duration>,
     /// The deliveries that its queue holds.
     pub capacity: usize,
     /// The time that it spends on each.
     pub effort: Duration,
 }
 
+impl Reader {
+    /// One that takes everything in order, and always keeps up.
+    pub const PROMPT: Self = Self {
+        passive: false,
+        arrival: false,
+        max_delay: None,
+        capacity: usize::MAX,
+        effort: Duration::ZERO,
+    };
+
+    pub(crate) fn terms(&self) -> Terms {
+        Terms { passive: self.passive, arrival: self.arrival, max_delay: self.max_delay }
+    }
+}
+
 impl Default for Reader {
-    /// One that always keeps up.
     fn default() -> Self {
-        Self { passive: false, capacity: usize::MAX, effort: Duration::ZERO }
+        Self::PROMPT
     }
 }
 
@@ -46,7 +62,7 @@ impl Queue {
     }
 
     pub fn heal(&mut self) {
-        self.reader = Reader { passive: self.reader.passive, ..Reader::default() };
+        self.reader = Reader { capacity: usize::MAX, effort: Duration::ZERO, ..self.reader };
         self.next_read = Time::ZERO;
     }
 

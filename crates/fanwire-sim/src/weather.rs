@@ -1,11 +1,24 @@
 //! What the network does to packets at random.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use fanwire_proto::Time;
 
 use crate::dice::Dice;
 use crate::micros;
+use crate::network::time_to_send;
+
+/// The Ethernet, IP and UDP headers, which a link carries with each datagram.
+const HEADERS: usize = 42;
+
+/// A switch port in front of a receiver. It drops what arrives at a full queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bottleneck {
+    pub bits_per_second: u64,
+    /// In packets, with the one that is being sent.
+    pub queue: usize,
+}
 
 /// Shares are probabilities for each packet, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +45,7 @@ pub struct Weather {
     pub full_for: Duration,
     /// The longest that a group join takes to have effect.
     pub join_delay: Duration,
+    pub bottleneck: Option<Bottleneck>,
 }
 
 impl Default for Weather {
@@ -51,6 +65,7 @@ impl Default for Weather {
             full_socket: 0.0,
             full_for: micros(300),
             join_delay: Duration::ZERO,
+            bottleneck: None,
         }
     }
 }
@@ -67,6 +82,7 @@ impl Weather {
 
     pub(crate) fn loses_packets(&self) -> bool {
         self.loss + self.shared_loss + self.bursts + self.full_socket > 0.0
+            || self.bottleneck.is_some()
     }
 }
 
@@ -75,6 +91,7 @@ impl Weather {
 pub(crate) enum Fate {
     Lost,
     LostInBurst,
+    LostAtFullQueue,
     InOrder(Time),
     HeldBack(Time),
 }
@@ -82,12 +99,17 @@ pub(crate) enum Fate {
 /// The last stretch of the way to one node.
 #[derive(Debug, Default)]
 pub(crate) struct Link {
+    /// Takes the place of the network's weather on this link.
+    pub weather: Option<Weather>,
+    /// When each packet in the bottleneck's queue will have left it.
+    departures: VecDeque<Time>,
     burst_until: Time,
     last_arrival: Time,
 }
 
 impl Link {
-    pub fn carry(&mut self, now: Time, weather: &Weather, dice: &mut Dice) -> Fate {
+    pub fn carry(&mut self, now: Time, len: usize, weather: &Weather, dice: &mut Dice) -> Fate {
+        let weather = &self.weather.unwrap_or(*weather);
         if dice.chance(weather.bursts) && now >= self.burst_until {
             self.burst_until = now + dice.up_to(weather.burst_length);
         }
@@ -97,11 +119,26 @@ impl Link {
         if dice.chance(weather.loss) {
             return Fate::Lost;
         }
-        let arrival = self.last_arrival.max(now + weather.delay + dice.up_to(weather.jitter));
+        let Some(left) = weather.bottleneck.map_or(Some(now), |port| self.enqueue(now, len, port))
+        else {
+            return Fate::LostAtFullQueue;
+        };
+        let arrival = self.last_arrival.max(left + weather.delay + dice.up_to(weather.jitter));
         if dice.chance(weather.reordering) {
             return Fate::HeldBack(arrival + dice.up_to(weather.holdback));
         }
         self.last_arrival = arrival;
         Fate::InOrder(arrival)
+    }
+
+    /// When the packet leaves the bottleneck, if its queue has room.
+    fn enqueue(&mut self, now: Time, len: usize, port: Bottleneck) -> Option<Time> {
+        self.departures.drain(..self.departures.partition_point(|&left| left <= now));
+        (self.departures.len() < port.queue).then(|| {
+            let turn = self.departures.back().copied().unwrap_or(now);
+            let left = turn + time_to_send(len + HEADERS, port.bits_per_second);
+            self.departures.push_back(left);
+            left
+        })
     }
 }

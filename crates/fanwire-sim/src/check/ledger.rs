@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
-use fanwire_proto::{Config, EndReason, NodeId, SubscriptionId, Time, TopicId};
+use fanwire_proto::{Config, EndReason, NodeId, SubscriptionId, Terms, Time, TopicId};
 
 use crate::payload::Payload;
 use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
@@ -13,7 +14,14 @@ use crate::totals::Totals;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stream {
     pub start: u64,
+    /// The lowest number that it has not been told of.
     pub next: u64,
+    /// The numbers beyond that which it has had, in arrival order.
+    pub ahead: BTreeSet<u64>,
+    /// The messages that came before an earlier one.
+    pub early: u64,
+    /// The longest time from a message's publication until it was delivered or reported lost.
+    pub longest_delay: Duration,
     pub delivered: u64,
     pub losses: Vec<RangeInclusive<u64>>,
     /// The end that it was told last, if nothing has followed.
@@ -46,6 +54,7 @@ pub(crate) struct TopicRecord {
     pub name: String,
     pub id: TopicId,
     pub lengths: Vec<usize>,
+    pub published_at: Vec<Time>,
     pub matching: Vec<SubscriptionKey>,
 }
 
@@ -61,7 +70,8 @@ pub(crate) struct SubscriptionRecord {
     pub node: NodeKey,
     pub id: SubscriptionId,
     pub patterns: Vec<String>,
-    pub passive: bool,
+    /// A limit on delay makes it passive.
+    pub terms: Terms,
     pub removed: bool,
     pub matching: BTreeSet<TopicKey>,
     /// Each matching topic's next number when the subscription was made.
@@ -92,7 +102,6 @@ pub(crate) struct Ledger {
     pub nodes: Vec<NodeRecord>,
     pub topics: Vec<TopicRecord>,
     pub subscriptions: Vec<SubscriptionRecord>,
-    pub bytes_published: usize,
     keys: BTreeMap<NodeId, NodeKey>,
 }
 
@@ -139,6 +148,7 @@ impl Ledger {
                 name: name.into(),
                 id,
                 lengths: vec![],
+                published_at: vec![],
                 matching,
             });
         }
@@ -151,14 +161,14 @@ impl Ledger {
         node: NodeKey,
         id: SubscriptionId,
         patterns: &[&str],
-        passive: bool,
+        terms: Terms,
     ) -> SubscriptionKey {
         let key = SubscriptionKey(self.subscriptions.len());
         let mut subscription = SubscriptionRecord {
             node,
             id,
             patterns: patterns.iter().map(|&pattern| pattern.into()).collect(),
-            passive,
+            terms: Terms { passive: terms.passive || terms.max_delay.is_some(), ..terms },
             removed: false,
             matching: BTreeSet::new(),
             earliest_starts: BTreeMap::new(),
@@ -184,9 +194,9 @@ impl Ledger {
         (topic.id, self.payload(key, topic.head() + 1))
     }
 
-    pub fn published(&mut self, topic: TopicKey, len: usize) {
+    pub fn published(&mut self, now: Time, topic: TopicKey, len: usize) {
         self.topics[topic.0].lengths.push(len);
-        self.bytes_published += len;
+        self.topics[topic.0].published_at.push(now);
     }
 
     pub fn add_to(&self, totals: &mut Totals) {
@@ -200,11 +210,17 @@ impl Ledger {
         }
         for subscription in &self.subscriptions {
             totals.count("subscriptions: made");
-            totals.add("subscriptions: passive", subscription.passive.into());
+            totals.add("subscriptions: passive", subscription.terms.passive.into());
+            totals.add("subscriptions: in arrival order", subscription.terms.arrival.into());
+            totals.add(
+                "subscriptions: with a max-delay",
+                subscription.terms.max_delay.is_some().into(),
+            );
             totals.add("subscriptions: removed", subscription.removed.into());
             for stream in subscription.streams.values() {
                 let closed = stream.ended == Some(EndReason::Closed);
                 totals.count("streams: started");
+                totals.add("streams: messages ahead of their turn", stream.early);
                 totals.add("streams: loss events", stream.losses.len() as u64);
                 totals.add("streams: ended as closed", closed.into());
                 totals.add("streams: timed out", stream.timeouts);

@@ -6,9 +6,10 @@ mod honours;
 mod ledger;
 mod overflow;
 mod promise;
+mod rates;
 mod traffic;
 
-use fanwire_proto::wire::Packet;
+use fanwire_proto::wire::{Packet, Subscribe};
 use fanwire_proto::{NodeId, Time};
 
 use self::accounts::Accounts;
@@ -17,6 +18,7 @@ use self::honours::Honours;
 use self::ledger::Ledger;
 pub use self::ledger::Stream;
 use self::overflow::Overflow;
+use self::rates::Rates;
 use self::traffic::Traffic;
 use crate::network::Datagram;
 use crate::sim::{NodeKey, TopicKey};
@@ -30,6 +32,7 @@ pub(crate) struct Checker {
     pub overflow: Option<Overflow>,
     pub off: bool,
     honours: Honours,
+    rates: Rates,
 }
 
 impl Checker {
@@ -44,6 +47,25 @@ impl Checker {
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
+        match &packet {
+            Packet::Data(data) => {
+                self.rates.on_send(datagram, data, &self.ledger.nodes[from.0].config);
+            }
+            Packet::Subscribe(ask) => self.check_passivity(from, ask),
+            _ => {}
+        }
+    }
+
+    /// Publishers are told which subscriptions they must not wait for.
+    fn check_passivity(&self, node: NodeKey, ask: &Subscribe<'_>) {
+        for subscription in self.ledger.subscriptions.iter().filter(|s| s.node == node) {
+            let (id, passive) = (subscription.id, subscription.terms.passive);
+            let mut wants = ask.patterns.iter().map(|pattern| pattern.want);
+            assert!(
+                wants.all(|want| want.subscription != id || want.passive == passive),
+                "{node:?} misstates whether {id:?} is passive"
+            );
+        }
     }
 
     /// A publisher may count only those that are held to start in time.

@@ -1,8 +1,9 @@
-//! The delivery promise: from one start, each number once and in order, as a message with the
-//! right bytes or inside a loss that has a reason.
+//! The delivery promise: from one start, each number once, as a message with the right bytes or
+//! inside a loss that has a reason. Only a message in arrival order may come before its turn.
 
 use std::time::Duration;
 
+use fanwire_proto::wire::Run;
 use fanwire_proto::{Delivery, EndReason, Pace, StreamName, Time};
 
 use super::{Checker, Stream};
@@ -29,7 +30,7 @@ impl Checker {
         let publisher = self.ledger.key(name.source).map(|node| &self.ledger.nodes[node.0]);
         let topic = publisher.and_then(|publisher| publisher.topics.get(name.topic).copied());
         let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
-        if let Err(broken) = self.judge(key, topic, delivery) {
+        if let Err(broken) = self.judge(now, key, topic, delivery) {
             panic!("{} {broken}", self.ledger.name(key, topic));
         }
         let publisher = self.ledger.topics[topic.0].node;
@@ -38,13 +39,26 @@ impl Checker {
         }
     }
 
-    fn judge(&mut self, key: SubscriptionKey, topic: TopicKey, delivery: Delivery) -> Verdict {
+    fn judge(
+        &mut self,
+        now: Time,
+        key: SubscriptionKey,
+        topic: TopicKey,
+        delivery: Delivery,
+    ) -> Verdict {
         let known = self.ledger.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
         let stream = match (known, delivery) {
             (None, Delivery::Start { seq }) => self.judge_start(key, topic, seq)?,
             (None, _) => return Err("got an event before its start".into()),
             (Some(mut stream), _) => {
                 self.judge_next(key, topic, &mut stream, delivery)?;
+                if let Delivery::Run(Run { seq, .. })
+                | Delivery::Message { seq, .. }
+                | Delivery::Loss { first: seq, .. } = delivery
+                {
+                    let published = self.ledger.topics[topic.0].published_at[seq as usize - 1];
+                    stream.longest_delay = stream.longest_delay.max(now - published);
+                }
                 stream
             }
         };
@@ -80,12 +94,15 @@ impl Checker {
         require(ended != Some(EndReason::Closed), || "got an event after it was closed".into())?;
         match delivery {
             Delivery::Start { .. } => Err("got a second start".into()),
-            Delivery::Message { seq, data } => self.judge_message(topic, stream, seq, data),
+            Delivery::Message { seq, data } => self.judge_message(key, topic, stream, seq, data),
             Delivery::Run(run) => {
                 for (seq, data) in (run.seq..).zip(run.messages()) {
-                    self.judge_message(topic, stream, seq, data)?;
+                    self.judge_message(key, topic, stream, seq, data)?;
                 }
-                require(run.count > 0 && stream.next == run.end(), || "got a miscounted run".into())
+                let count = run.messages().count();
+                require(count > 0 && count == usize::from(run.count), || {
+                    "got a miscounted run".into()
+                })
             }
             Delivery::Loss { first, last } => {
                 self.judge_numbers(topic, stream, first, last)?;
@@ -111,18 +128,33 @@ impl Checker {
     ) -> Verdict {
         let (due, head) = (stream.next, self.ledger.topics[topic.0].head());
         require(first == due && first <= last, || format!("got {first} when {due} was due"))?;
+        let repeated = stream.ahead.range(first..=last).next();
+        require(repeated.is_none(), || {
+            format!("lost {first} to {last}, and has had {repeated:?}")
+        })?;
         stream.next = last + 1;
+        while stream.ahead.remove(&stream.next) {
+            stream.next += 1;
+        }
         require(last <= head, || format!("got {last}, which was never published"))
     }
 
     fn judge_message(
         &self,
+        key: SubscriptionKey,
         topic: TopicKey,
         stream: &mut Stream,
         seq: u64,
         data: &[u8],
     ) -> Verdict {
-        self.judge_numbers(topic, stream, seq, seq)?;
+        if self.ledger.subscriptions[key.0].terms.arrival && seq > stream.next {
+            let head = self.ledger.topics[topic.0].head();
+            require(seq <= head, || format!("got {seq}, which was never published"))?;
+            require(stream.ahead.insert(seq), || format!("got {seq} twice"))?;
+            stream.early += 1;
+        } else {
+            self.judge_numbers(topic, stream, seq, seq)?;
+        }
         stream.delivered += 1;
         let len = self.ledger.topics[topic.0].lengths[seq as usize - 1];
         let intact = data.len() == len && self.ledger.payload(topic, seq).is_in(data);
@@ -137,6 +169,7 @@ impl Checker {
         reason: EndReason,
     ) -> Verdict {
         let record = &self.ledger.topics[topic.0];
+        require(stream.ahead.is_empty(), || format!("ended with a hole at {}", stream.next))?;
         if reason == EndReason::Timeout {
             return require(self.may_time_out(key, record.node), || {
                 "timed out for no reason".into()
@@ -151,7 +184,7 @@ impl Checker {
     fn is_lossless(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
         let subscription = &self.ledger.subscriptions[key.0];
         self.ledger.nodes[publisher.0].config.pace == Pace::Slowest
-            && !subscription.passive
+            && !subscription.terms.passive
             && self.ledger.is_open(subscription.node)
     }
 
@@ -178,7 +211,7 @@ impl Checker {
     /// node that is leaving.
     fn may_time_out(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
         let subscription = &self.ledger.subscriptions[key.0];
-        let is_minor = subscription.passive && self.excuses.strict_since.is_none();
+        let is_minor = subscription.terms.passive && self.excuses.strict_since.is_none();
         self.was_cut_off(key, publisher)
             || !self.ledger.is_open(subscription.node)
             || (is_minor && !self.ledger.is_open(publisher))

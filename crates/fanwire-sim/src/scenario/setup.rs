@@ -9,7 +9,7 @@ use crate::dice::Dice;
 use crate::network::Place;
 use crate::process::Machine;
 use crate::queues::Reader;
-use crate::weather::Weather;
+use crate::weather::{Bottleneck, Weather};
 use crate::{micros, millis, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub(super) struct Setup {
     /// The order of magnitude of the time-outs, and so of the faults.
     pub patience: Duration,
     delay: Duration,
+    /// The share of subscriptions with a `max_delay`. A node gives up gaps only if all have one.
+    haste: f64,
     groups: GroupRange,
     /// Nodes share this many hosts; `None` gives each its own.
     hosts: Option<usize>,
@@ -53,6 +55,7 @@ impl Setup {
             climate,
             patience,
             delay: micros(dice.pick(&[5, 50, 50, 300, 2000])),
+            haste: dice.pick(&[0.0, 0.2, 0.5, 0.9]),
             groups: if crowded { block } else { GroupRange::default() },
             hosts: dice.pick(&[None, None, None, Some(1), Some(2)]),
             next_port: 40_000,
@@ -66,7 +69,15 @@ impl Setup {
         // Each lane has credit for two packets, and a stock socket holds three of the largest.
         let largest = if self.climate == Climate::Calm { 8972 } else { 65_507 };
         let datagram = dice.pick(&[548, 548, 1000, 1472, 1472, 1472, 8972, largest]);
+        // Limits are drawn in packets a second, so that no single packet outlasts a time-out.
+        let limit = |dice: &mut Dice| datagram as u64 * 8 * dice.pick(&[300, 2000, 20_000]);
+        let usual = Config::default();
         let config = Config {
+            data_limit: dice.chance(0.3).then(|| limit(dice)),
+            repair_limit: if dice.chance(0.4) { limit(dice) } else { usual.repair_limit },
+            min_batch: dice.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
+            max_batch_delay: micros(dice.pick(&[20, 200, 5000])),
+            max_delay: dice.chance(0.3).then(|| micros(dice.pick(&[100, 2000, 50_000]))),
             groups: self.groups,
             datagram,
             socket_buffer: dice.pick(&[300_000, 425_984, 425_984, 8 << 20]),
@@ -77,7 +88,7 @@ impl Setup {
             linger: if short_linger { millis(40) } else { self.patience * 4 },
             discovery_hold: millis(dice.pick(&[0, 2, 20])),
             max_lanes: dice.pick(&[1, 2, 3, 32]),
-            ..Config::default()
+            ..usual
         };
         self.next_port += 1;
         let place = self.hosts.map(|hosts| Place {
@@ -89,8 +100,12 @@ impl Setup {
     }
 
     pub fn reader(&self, dice: &mut Dice) -> Reader {
+        let may_lose = self.climate != Climate::Calm;
+        let hasty = may_lose && dice.chance(self.haste);
         Reader {
-            passive: self.climate != Climate::Calm && dice.chance(0.2),
+            passive: may_lose && dice.chance(0.2),
+            arrival: dice.chance(0.3),
+            max_delay: hasty.then(|| micros(dice.pick(&[0, 100, 1000, 5000, 50_000]))),
             capacity: dice.pick(&[1, 4, 64, 4096]),
             effort: micros(dice.pick(&[0, 0, 0, 10, 200, 1000])),
         }
@@ -117,6 +132,10 @@ impl Setup {
             echo: dice.pick(&[micros(10), millis(2), stale]),
             full_socket: losses * dice.pick(&[0.0, 0.0, 0.02]),
             join_delay: micros(dice.pick(&[0, 200, 5000])),
+            bottleneck: (!dry && dice.chance(0.3)).then(|| Bottleneck {
+                bits_per_second: dice.pick(&[20, 100, 1000]) * 1_000_000,
+                queue: dice.pick(&[8, 20, 100, 1000]),
+            }),
             ..clear
         }
     }

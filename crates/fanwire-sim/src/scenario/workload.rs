@@ -91,6 +91,11 @@ impl Scenario {
             _ => (3, 0..=300),
         };
         let count = self.dice.within(1..=count);
+        if self.dice.chance(0.15) {
+            let len = self.dice.within(lengths).min((self.bytes_left / count).max(20));
+            self.bytes_left = self.bytes_left.saturating_sub(len * count);
+            return self.sim.feed(topic, count, len);
+        }
         let (flush_each, flush_last) = (self.dice.chance(0.3), self.dice.chance(0.8));
         let mut messages = Vec::new();
         for index in 1..=count {

@@ -1,6 +1,6 @@
 //! What applications do.
 
-use fanwire_proto::{Node, Terms};
+use fanwire_proto::Node;
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::outbox::Message;
@@ -31,8 +31,15 @@ impl Sim {
         let process = &mut self.processes[node.0];
         process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message)));
         if process.paused_until <= self.now {
-            process.outbox.feed(&mut process.node, &mut self.checker, &mut self.totals);
+            process.outbox.drain(self.now, &mut process.node, &mut self.checker, &mut self.totals);
         }
+        self.wake(node, self.now);
+    }
+
+    /// Publishes `count` messages, each only when the node says that it would leave at once.
+    pub fn feed(&mut self, topic: TopicKey, count: usize, len: usize) {
+        let node = self.checker.ledger.topics[topic.0].node;
+        self.processes[node.0].feeds.add(topic, count, len);
         self.wake(node, self.now);
     }
 
@@ -56,10 +63,10 @@ impl Sim {
         patterns: &[&str],
         reader: Reader,
     ) -> SubscriptionKey {
-        let terms = Terms { passive: reader.passive, ..Terms::default() };
+        let terms = reader.terms();
         let id = self.call(node, |node| node.subscribe(patterns, terms));
         let id = id.expect("a subscription was refused");
-        let key = self.checker.ledger.subscribed(node, id, patterns, reader.passive);
+        let key = self.checker.ledger.subscribed(node, id, patterns, terms);
         self.note(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));
         self.checker.traffic.note_call();
         self.processes[node.0].queues.insert(id, Queue::new(key, reader));
@@ -82,6 +89,7 @@ impl Sim {
         self.note(|| format!("{node:?} closes"));
         let now = self.now;
         self.processes[node.0].outbox.waiting.clear();
+        self.processes[node.0].feeds.clear();
         self.checker.on_departure(node);
         self.call(node, |node| node.close(now));
         self.checker.traffic.note_call();

@@ -7,6 +7,7 @@ use fanwire_proto::{Delivery, Incident, LeftBehindCause, Route, StreamName, Time
 
 use super::{NodeKey, Sim, SubscriptionKey};
 use crate::network::{Datagram, Hop};
+use crate::process::Process;
 use crate::queues::Intake;
 use crate::sockets::{Outlet, Reception};
 use crate::{micros, trace};
@@ -67,9 +68,10 @@ impl Sim {
         if now < process.paused_until {
             return self.wake(node, now);
         }
-        let (mut active, more) = self.run_node(node);
+        let (mut active, more, fed) = self.run_node(node);
         let process = &mut self.processes[node.0];
-        let fed = process.outbox.feed(&mut process.node, &mut self.checker, &mut self.totals);
+        let fed =
+            fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
         for (route, bytes) in std::mem::take(&mut process.sockets.sent) {
             self.transmit(Datagram { sent_at: now, from: node, route, bytes });
             active = true;
@@ -87,11 +89,25 @@ impl Sim {
         process.idle_spins = if eager && !active { process.idle_spins + 1 } else { 0 };
         assert!(process.idle_spins <= MAX_IDLE_SPINS, "a busy loop in {node:?}");
         let due = if more || fed { now } else { process.due(now) };
+        process.feeds.check_sleep(now, due, &mut process.node, &self.checker);
         self.wake(node, due);
     }
 
-    /// Returns whether the node had any packets, and whether it has more to send.
-    fn run_node(&mut self, node: NodeKey) -> (bool, bool) {
+    /// Returns whether the node had any packets, whether it has more to send, and whether a feed
+    /// was served.
+    fn run_node(&mut self, node: NodeKey) -> (bool, bool, bool) {
+        let hops = self.processes[node.0].sockets.read(&mut self.dice);
+        let more = self.run_with(node, &hops);
+        let Process { feeds, node: machines, .. } = &mut self.processes[node.0];
+        if feeds.is_empty() {
+            return (!hops.is_empty(), more, false);
+        }
+        let fed = feeds.serve(self.now, machines, &mut self.checker, &mut self.totals);
+        (!hops.is_empty(), self.run_with(node, &[]), fed)
+    }
+
+    /// Returns whether the node has more to send.
+    fn run_with(&mut self, node: NodeKey, hops: &[Hop]) -> bool {
         let Self { now, dice, network, checker, totals, tamperer, tracing, .. } = self;
         let (now, process) = (*now, &mut self.processes[node.0]);
         process.queues.values_mut().for_each(|queue| queue.read_until(now));
@@ -106,8 +122,7 @@ impl Sim {
             }
         };
         let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
-        let hops = process.sockets.read(dice);
-        for Hop { datagram, source, .. } in &hops {
+        for Hop { datagram, source, .. } in hops {
             let is_unicast = matches!(datagram.route, Route::Unicast(_));
             let via = if is_unicast { Via::Unicast } else { Via::Multicast };
             process.node.handle_datagram(now, *source, via, &datagram.bytes, sink);
@@ -115,7 +130,7 @@ impl Sim {
         let (sockets, weather) = (&mut process.sockets, &network.weather);
         let more = process.node.run(now, &mut Outlet { now, sockets, weather, dice, totals }, sink);
         totals.add("queues: found full", sink.refusals);
-        (!hops.is_empty(), more)
+        more
     }
 
     fn read_incidents(&mut self, node: NodeKey) {

@@ -16,6 +16,13 @@ impl Sim {
         self.network.weather = weather;
     }
 
+    /// Gives the packets on their way to one node a delay, loss and bottleneck of their own.
+    pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
+        self.note(|| format!("the link to {to:?} has {weather:?}"));
+        self.checker.excuses.lossy |= weather.loses_packets();
+        self.network.set_link(to, weather);
+    }
+
     /// Nothing passes from `from` to `to` for a while. The way back stays open.
     pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
         self.note(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
@@ -108,6 +115,12 @@ impl Sim {
     /// For forged packets, under which the protocol promises only not to panic or spin.
     pub fn stop_checking(&mut self) {
         self.checker.off = true;
+    }
+
+    /// Holds a node to other limits than its own, to test the checkers.
+    pub fn expect_limits(&mut self, node: NodeKey, data: Option<u64>, repair: u64) {
+        let config = &mut self.checker.ledger.nodes[node.0].config;
+        (config.data_limit, config.repair_limit) = (data, repair);
     }
 
     /// Shows the checkers each delivery as many times as `copies` says, to test them.

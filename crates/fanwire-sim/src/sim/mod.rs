@@ -144,7 +144,7 @@ impl Sim {
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals.clone();
         let counters = self.processes.iter().flat_map(|process| process.node.counters().iter());
-        for (name, count) in counters.filter(|(name, _)| !name.starts_with("max_")) {
+        for (name, count) in counters.filter(|(name, _)| !name.starts_with("longest_")) {
             totals.add(name, count);
         }
         totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);

@@ -7,10 +7,14 @@ use fanwire_proto::{EndReason, Node};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::check::Excuses;
+use crate::network::time_to_send;
 use crate::{seconds, trace};
 
 /// A beacon a second would do. Short time-outs make them more frequent.
 const BEACONS_PER_TIMEOUT: u32 = 5;
+
+/// The headers of a message that has a packet to itself.
+const MESSAGE_OVERHEAD: usize = 50;
 
 impl Sim {
     /// Runs until every subscription has all that it is owed, or has been told what it lost.
@@ -75,18 +79,32 @@ impl Sim {
     }
 
     /// The bound allows for noticing silence, for lingering, and for a backlog that leaves at two
-    /// packets a round trip.
+    /// packets a round trip and within the limits.
     fn demand(&mut self, what: &str, obstacle: impl Fn(&Self) -> Option<String>) {
         let ledger = &self.checker.ledger;
         let closing = self.running().filter(|&node| !ledger.is_open(node));
         let linger = closing.map(|node| self.config(node).linger).max().unwrap_or_default();
-        let waiting = self.processes.iter().flat_map(|process| &process.outbox.waiting);
-        let bytes = ledger.bytes_published + waiting.map(|(_, message)| message.len).sum::<usize>();
-        let backlog = self.network.weather.delay * (bytes / 500) as u32;
+        let backlog = self.running().map(|node| self.time_for_backlog(node)).sum::<Duration>();
         let bound = seconds(2) + self.longest_timeout() * 2 + linger + backlog;
         if !self.run_until(bound, |sim| obstacle(sim).is_none()) {
             panic!("not {what} within {bound:?}: {}", obstacle(self).unwrap_or_default());
         }
+    }
+
+    /// As if all that a node has published, or is about to, had yet to reach every node.
+    fn time_for_backlog(&self, node: NodeKey) -> Duration {
+        let (process, config) = (&self.processes[node.0], self.config(node));
+        let topics = self.checker.ledger.topics.iter().filter(|topic| topic.node == node);
+        let lengths = (topics.flat_map(|topic| topic.lengths.iter().copied()))
+            .chain(process.outbox.waiting.iter().map(|(_, message)| message.len))
+            .chain(process.feeds.pending());
+        let (count, bytes) = lengths.fold((0, 0), |(count, bytes), len| (count + 1, bytes + len));
+        let copies = (bytes + count * MESSAGE_OVERHEAD) * self.running().count();
+        let limits = config.data_limit.into_iter().chain([config.repair_limit]);
+        let batches = if config.min_batch > 0 { process.feeds.pending().count() } else { 0 };
+        self.network.weather.delay * (bytes / 500) as u32
+            + limits.map(|limit| time_to_send(copies, limit)).sum()
+            + config.max_batch_delay * batches as u32
     }
 
     /// The topics of the publishers that a subscription can find, which its patterns match.
@@ -108,6 +126,10 @@ impl Sim {
             if !process.outbox.waiting.is_empty() || !ledger.is_open(node) {
                 return Some(format!("{node:?} is still busy or closing"));
             }
+            // A feed that nobody wants is never called.
+            if let Some(topic) = process.feeds.topics().find(|&topic| self.is_wanted(topic)) {
+                return Some(format!("the feed of {topic:?} on {node:?} is still waiting"));
+            }
             for key in process.queues.values().map(|queue| queue.key) {
                 for topic in self.topics_for(key) {
                     if let Some(lack) = self.lack(key, topic) {
@@ -117,6 +139,11 @@ impl Sim {
             }
         }
         None
+    }
+
+    fn is_wanted(&self, topic: TopicKey) -> bool {
+        let mut queues = self.running().flat_map(|node| self.processes[node.0].queues.values());
+        queues.any(|queue| self.topics_for(queue.key).any(|wanted| wanted == topic))
     }
 
     fn lack(&self, key: SubscriptionKey, topic: TopicKey) -> Option<String> {

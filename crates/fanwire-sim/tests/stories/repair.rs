@@ -1,8 +1,10 @@
 //! Finding lost packets, asking for them, and sending them again.
 
+use std::collections::BTreeMap;
+
 use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
-use fanwire_sim::{Machine, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{Machine, Reader, Sim, Weather, micros, millis, seconds};
 
 use crate::stage::{Stage, carries_message, is, multicast_data, tally};
 
@@ -71,14 +73,29 @@ fn several_requesters_share_a_multicast_repair() {
     assert!(repairs <= 2, "{repairs}");
 }
 
-#[test]
-fn two_hundred_that_lose_the_same_packet_send_fewer_than_ten_naks() {
-    let mut stage = Stage::with_subscribers(200);
+fn naks_of_two_hundred_for_one_packet(seed: u64) -> u64 {
+    let mut stage = Stage::on(Sim::new(seed), Config::default(), &[Reader::PROMPT; 200]);
     stage.sim.drop_next(200, |hop| carries_message(hop, 1));
     stage.publish(1, 10);
     stage.sim.run_until_caught_up();
-    let naks: u64 = (0..200).map(|subscriber| stage.naks_sent(subscriber)).sum();
+    (0..200).map(|subscriber| stage.naks_sent(subscriber)).sum()
+}
+
+#[test]
+fn two_hundred_that_lose_the_same_packet_send_fewer_than_ten_naks() {
+    let naks = naks_of_two_hundred_for_one_packet(1);
     assert!((1..10).contains(&naks), "{naks}");
+}
+
+#[test]
+#[ignore = "takes a minute or two"]
+fn two_hundred_send_fewer_than_ten_naks_whatever_the_seed() {
+    let mut seeds_by_naks = BTreeMap::<u64, u32>::new();
+    for seed in 0..100 {
+        *seeds_by_naks.entry(naks_of_two_hundred_for_one_packet(seed)).or_default() += 1;
+    }
+    println!("seeds for each count of NAKs: {seeds_by_naks:?}");
+    assert!(seeds_by_naks.keys().all(|naks| (1..10).contains(naks)));
 }
 
 #[test]

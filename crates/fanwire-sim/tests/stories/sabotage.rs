@@ -4,7 +4,7 @@ use fanwire_proto::wire::{Frame, Packet, Status};
 use fanwire_proto::{Config, Delivery, EndReason, Route};
 use fanwire_sim::{Reader, Scenario, millis, seconds};
 
-use crate::stage::{SHORT_QUEUE, Stage, carries_message, data, is};
+use crate::stage::{FULL, MEGABIT, SHORT_QUEUE, Stage, carries_message, data, is};
 
 /// A stage on which the first of two messages is lost once.
 fn with_one_loss(config: Config) -> Stage {
@@ -58,15 +58,13 @@ fn an_altered_repair_is_caught() {
 #[test]
 #[should_panic(expected = "too many repairs")]
 fn repairs_that_nothing_called_for_are_caught() {
-    let mut stage = with_one_loss(Config { max_stall: None, ..Config::default() });
-    // The network delivers each repair, but in a state in which it is of no use.
-    stage.sim.intercept(|hop| {
-        if carries_message(hop, 1) {
-            hop.datagram.bytes = [].into();
-        }
-        true
-    });
-    stage.sim.finish();
+    let mut stage = Stage::with_subscribers(1);
+    stage.publish_steadily(1, millis(1));
+    let packet = stage.sim.recorded().iter().find(|sent| data(sent).is_some()).unwrap().clone();
+    for _ in 0..300 {
+        stage.sim.replay(&packet);
+        stage.sim.run_for(millis(1));
+    }
 }
 
 #[test]
@@ -123,6 +121,36 @@ fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
     stage.publish(20, 1400);
     stage.sim.run_for(seconds(1));
     stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "got 2 twice")]
+fn a_doubled_delivery_in_arrival_order_is_caught() {
+    let mut stage = Stage::new(Config::default(), &[Reader { arrival: true, ..Reader::PROMPT }]);
+    stage.sim.tamper(|delivery| 1 + usize::from(matches!(delivery, Delivery::Run(_))));
+    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
+    stage.publish_steadily(2, millis(1) / 10);
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "ahead of its data limit")]
+fn data_a_little_over_its_limit_is_caught() {
+    let config = Config { data_limit: Some(101 * MEGABIT), ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::PROMPT]);
+    stage.sim.expect_limits(stage.publisher, Some(100 * MEGABIT), u64::MAX);
+    stage.publish(1000, FULL);
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "ahead of its repair limit")]
+fn repairs_over_their_limit_are_caught() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.expect_limits(stage.publisher, None, 10 * MEGABIT);
+    stage.set_loss(0, 0.3);
+    stage.publish(1000, FULL);
+    stage.sim.run_until_caught_up();
 }
 
 #[test]

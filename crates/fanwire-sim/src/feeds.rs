@@ -1,0 +1,110 @@
+//! Feeds: an application that queues nothing, and publishes only when its node is ready.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fanwire_proto::{Node, Readiness, Refusal, Time, WhenFull};
+
+use crate::check::Checker;
+use crate::micros;
+use crate::sim::TopicKey;
+use crate::totals::Totals;
+
+/// The most messages in one turn.
+const CALLS: usize = 2048;
+
+/// A limit may wake its node this long after it has room, so that packets leave in batches.
+const LIMIT_STEP: Duration = micros(250);
+
+#[derive(Debug)]
+struct Feed {
+    topic: TopicKey,
+    len: usize,
+    left: usize,
+    /// Its last answer was [`Readiness::Later`].
+    put_off: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Feeds {
+    ready: VecDeque<Feed>,
+}
+
+impl Feeds {
+    pub fn add(&mut self, topic: TopicKey, count: usize, len: usize) {
+        self.ready.extend((count > 0).then_some(Feed { topic, len, left: count, put_off: false }));
+    }
+
+    pub fn clear(&mut self) {
+        self.ready.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty()
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = TopicKey> {
+        self.ready.iter().map(|feed| feed.topic)
+    }
+
+    /// The length of each message that is still to come.
+    pub fn pending(&self) -> impl Iterator<Item = usize> {
+        self.ready.iter().flat_map(|feed| std::iter::repeat_n(feed.len, feed.left))
+    }
+
+    /// Serves the feeds in turn, as the reactor does, and returns whether any published.
+    pub fn serve(
+        &mut self,
+        now: Time,
+        node: &mut Node,
+        checker: &mut Checker,
+        totals: &mut Totals,
+    ) -> bool {
+        let (mut place, mut calls, mut bytes) = (0, 0, Vec::new());
+        while calls < CALLS
+            && let Some(feed) = self.ready.get_mut(place)
+        {
+            let (id, payload) = checker.ledger.next_message(feed.topic);
+            let readiness = node.readiness(now, id);
+            feed.put_off = readiness == Readiness::Later;
+            totals.add("feeds: put off", feed.put_off.into());
+            let outcome = (readiness == Readiness::Now).then(|| {
+                bytes.resize(feed.len, 0);
+                payload.write(&mut bytes);
+                node.publish(id, &bytes, WhenFull::Accept)
+            });
+            match outcome {
+                None | Some(Err(Refusal::Busy)) => place += 1,
+                Some(Err(refusal)) => panic!("{feed:?} was refused: {refusal:?}"),
+                Some(Ok(_)) => {
+                    checker.ledger.published(now, feed.topic, feed.len);
+                    totals.count("feeds: messages");
+                    (feed.left, calls) = (feed.left - 1, calls + 1);
+                    let again = self.ready.remove(place).filter(|feed| feed.left > 0);
+                    self.ready.extend(again);
+                }
+            }
+        }
+        node.flush();
+        calls > 0
+    }
+
+    /// The node is about to sleep until `due`, unless a packet comes. No feed that it has put off
+    /// may become ready in that time.
+    pub fn check_sleep(&self, now: Time, due: Time, node: &mut Node, checker: &Checker) {
+        if due - now <= LIMIT_STEP {
+            return;
+        }
+        let latest = now + (due - now - LIMIT_STEP - micros(1).min(due - now - LIMIT_STEP));
+        for feed in self.ready.iter().filter(|feed| feed.put_off) {
+            let topic = &checker.ledger.topics[feed.topic.0];
+            assert!(
+                node.readiness(latest, topic.id) != Readiness::Now,
+                "{:?} sleeps for {:?} while its feed of {} could send",
+                topic.node,
+                due - now,
+                topic.name
+            );
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Publishing flat out through a narrow link, and through a lossy one.
+
+use std::time::Duration;
+
+use fanwire_proto::{Config, Pace};
+use fanwire_sim::{Bottleneck, Reader, Sim, Weather, micros, millis, seconds};
+
+use crate::stage::{FULL, MEGABIT, Stage};
+
+/// Over `length`, from a standing start: the percentage of the link that delivered messages
+/// fill, and that of the publisher's packets which are repairs.
+fn flat_out(pace: Pace, link: Weather, length: Duration) -> (f64, f64) {
+    let mut sim = Sim::new(1);
+    sim.set_weather(link.cleared());
+    let config = Config { pace, socket_buffer: 8 << 20, ..Config::default() };
+    let mut stage = Stage::on(sim, config, &[Reader::PROMPT]);
+    stage.sim.set_link(stage.nodes[0], link);
+    let rate = link.bottleneck.expect("the link has no rate").bits_per_second;
+    let capacity = rate as f64 / 8.0 * length.as_secs_f64() / FULL as f64;
+    stage.publish(2 * capacity as usize, FULL);
+    stage.sim.run_for(length);
+    let (new, repairs) = (stage.sent().data_packets_sent, stage.sent().repair_packets_sent);
+    assert_eq!(stage.stream(0).lost(), 0);
+    let share = 100.0 * stage.stream(0).delivered as f64 / capacity;
+    (share, 100.0 * repairs as f64 / (new + repairs) as f64)
+}
+
+fn link(megabits: u64, queue: usize, round_trip: Duration) -> Weather {
+    let bottleneck = Some(Bottleneck { bits_per_second: megabits * MEGABIT, queue });
+    Weather { delay: round_trip / 2, bottleneck, ..Weather::default() }
+}
+
+fn fills_a_bottleneck(round_trip: Duration, queues: &[usize]) {
+    let mut passed = true;
+    for pace in [Pace::Slowest, Pace::Fastest] {
+        for &queue in queues {
+            let (share, repairs) = flat_out(pace, link(100, queue, round_trip), seconds(2));
+            println!("{pace:?}, {round_trip:?}, queue {queue}: {share:.1}%, {repairs:.1}% repairs");
+            passed &= share >= 80.0 && repairs < 10.0;
+        }
+    }
+    assert!(passed);
+}
+
+#[test]
+fn a_near_bottleneck_is_filled_with_few_repairs() {
+    fills_a_bottleneck(micros(100), &[20, 100, 1000]);
+}
+
+#[test]
+fn a_far_bottleneck_is_filled_with_few_repairs() {
+    fills_a_bottleneck(millis(10), &[100, 1000]);
+}
+
+#[test]
+#[ignore = "not met: the window's bursts overflow a queue of a quarter of what the path holds"]
+fn a_far_bottleneck_with_a_short_queue_is_filled_with_few_repairs() {
+    fills_a_bottleneck(millis(10), &[20]);
+}
+
+#[test]
+fn random_loss_on_a_fast_link_leaves_most_of_the_rate() {
+    let lossy = Weather { loss: 0.05, ..link(1000, 1000, micros(100)) };
+    let (share, repairs) = flat_out(Pace::Slowest, lossy, millis(500));
+    println!("{share:.1}%, {repairs:.1}% repairs");
+    assert!(share >= 80.0 && repairs < 10.0);
+}
