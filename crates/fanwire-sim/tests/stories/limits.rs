@@ -73,3 +73,19 @@ fn lanes_share_the_repair_limit_equally() {
     println!("repairs on each lane: {repairs:?}");
     assert!(repairs.iter().all(|count| (190..240).contains(count)));
 }
+
+#[test]
+fn copies_for_unicast_members_do_not_multiply_the_burst() {
+    let mut sim = Sim::new(1);
+    let mut start = |port, host_only| {
+        sim.start(Machine { place: Some(Place { host: 1, port, host_only }), ..limited().into() })
+    };
+    let (publisher, nodes) = (start(1, false), [2, 3, 4].map(|port| start(port, true)));
+    let topic = sim.topic(publisher, "t");
+    let subscriptions = nodes.map(|node| sim.subscribe(node, &["t"]));
+    sim.run_for(millis(100));
+    sim.publish(topic, [FULL; 100]);
+    sim.run_until_caught_up();
+    assert_eq!(subscriptions.map(|key| tally(&sim, key, topic)), [(100, 0); 3]);
+    assert_eq!(sim.counters(nodes[0]).delivered_unicast, 100);
+}

@@ -69,14 +69,22 @@ impl Lane {
         self.window.unsent() * self.pacing.datagram + self.packer.len() as u64
     }
 
+    /// The bytes that may start to leave on each of the lane's routes.
+    #[inline]
+    fn allowance(&self, now: Time, summary: Summary, limiter: &Limiter) -> u64 {
+        let all = limiter.allowance(now);
+        if summary.any_unicast { all.div_ceil(self.routes(summary).count() as u64) } else { all }
+    }
+
     /// Whether another message would leave in the next send. If not, the lane sees to it that the
     /// node is run when one would.
     pub fn can_send_more(&mut self, now: Time, limiter: &mut Limiter) -> bool {
-        if self.window.end() >= self.summary().credit {
+        let summary = self.summary();
+        if self.window.end() >= summary.credit {
             self.pacing.wanted = true;
             return false;
         }
-        if limiter.allowance(now) <= self.unsent_bytes() {
+        if self.allowance(now, summary, limiter) <= self.unsent_bytes() {
             limiter.want();
             return false;
         }
@@ -143,7 +151,7 @@ impl Lane {
     ) -> Sent {
         self.window.date(now);
         let (first, flush, allowance) =
-            (self.window.sent, self.may_flush(now), limiter.allowance(now));
+            (self.window.sent, self.may_flush(now), self.allowance(now, summary, limiter));
         let reach = summary.credit.clamp(first, first + self.batch);
         // The open packet stays open until it can really leave, so a backlog packs tightly.
         if flush
