@@ -89,3 +89,27 @@ fn copies_for_unicast_members_do_not_multiply_the_burst() {
     assert_eq!(subscriptions.map(|key| tally(&sim, key, topic)), [(100, 0); 3]);
     assert_eq!(sim.counters(nodes[0]).delivered_unicast, 100);
 }
+
+#[test]
+fn a_unicast_member_that_leaves_a_lane_and_returns_is_sent_one_copy() {
+    let mut sim = Sim::new(1);
+    let mut start = |port, host_only| {
+        sim.start(Machine { place: Some(Place { host: 1, port, host_only }), ..limited().into() })
+    };
+    let (publisher, stayer, node) = (start(1, false), start(2, false), start(3, true));
+    let topic = sim.topic(publisher, "t");
+    sim.subscribe(stayer, &["t"]);
+    sim.subscribe(node, &["other"]);
+    let first = sim.subscribe(node, &["t"]);
+    sim.run_for(millis(100));
+    // The publisher does not hear that it has left.
+    sim.intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Status(_))));
+    sim.unsubscribe(first);
+    sim.run_for(millis(5));
+    sim.subscribe(node, &["t"]);
+    sim.run_for(millis(5));
+    sim.record();
+    sim.publish(topic, [10]);
+    sim.run_for(millis(1) / 10);
+    assert_eq!(sim.recorded().iter().filter_map(data).count(), 2, "one to the group, one to it");
+}

@@ -184,7 +184,10 @@ impl Lane {
     fn routes(&self, summary: Summary) -> impl Iterator<Item = Route> {
         let group = self.group.filter(|_| summary.multicast_members > 0).map(Route::Group);
         let seats = if summary.any_unicast { &self.seats[..] } else { &[] };
-        let unicast = seats.iter().filter(|seat| seat.unicast);
+        // A member may be back on the lane before it has confirmed that it left.
+        let is_back = |old: &Seat| seats.iter().any(|s| s.node == old.node && s.since > old.since);
+        let unicast =
+            seats.iter().filter(move |s| s.unicast && !(s.departure.is_some() && is_back(s)));
         group.into_iter().chain(unicast.map(|seat| Route::Unicast(seat.address)))
     }
 
