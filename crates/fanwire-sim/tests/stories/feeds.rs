@@ -38,3 +38,16 @@ fn a_feed_is_not_called_until_somebody_wants_it() {
     stage.sim.run_until_caught_up();
     assert_eq!(tally(&stage.sim, subscription, stage.topic), (10, 0));
 }
+
+#[test]
+fn a_feed_behind_a_backlog_is_called_as_soon_as_that_has_left() {
+    // Whether the backlog ends before the feed's turn or just after it depends on its length.
+    for backlog in 40..140 {
+        let config = Config { pace: Pace::Source, socket_buffer: 8 << 20, ..Config::default() };
+        let mut stage = Stage::new(config, &[Reader::PROMPT]);
+        stage.publish(backlog, FULL);
+        stage.sim.feed(stage.topic, 1, 10);
+        stage.sim.run_for(micros(100));
+        assert_eq!(stage.sim.published(stage.topic), backlog as u64 + 1);
+    }
+}

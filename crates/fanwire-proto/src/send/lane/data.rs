@@ -37,6 +37,8 @@ pub(super) struct Pacing {
     pub held_by: Option<(NodeId, Time)>,
     /// A feed has something to send, though nothing is waiting.
     wanted: bool,
+    /// A feed waits for the packets ahead of it to leave.
+    feed_is_behind: bool,
 }
 
 impl Pacing {
@@ -50,6 +52,7 @@ impl Pacing {
             cause: Stage::Batching,
             held_by: None,
             wanted: false,
+            feed_is_behind: false,
         }
     }
 }
@@ -88,7 +91,9 @@ impl Lane {
             limiter.want();
             return false;
         }
-        self.pacing.cause != Stage::SocketQueue && self.window.unsent() < self.batch
+        self.pacing.feed_is_behind =
+            self.pacing.cause == Stage::SocketQueue || self.window.unsent() >= self.batch;
+        !self.pacing.feed_is_behind
     }
 
     #[inline]
@@ -175,7 +180,7 @@ impl Lane {
         }
         let any = self.window.sent > first;
         if self.is_drained() {
-            return Sent { any, more: false };
+            return Sent { any, more: std::mem::take(&mut self.pacing.feed_is_behind) };
         }
         self.pacing.cause = if socket_full {
             Stage::SocketQueue
