@@ -47,13 +47,21 @@ struct Following {
     salvage: bool,
     /// Grows whenever packets are stepped over, which asks the publisher for a table of topics.
     skips: u64,
+    /// It has asked for a table since the last cut. The end of the next reports any later skips.
+    table_asked: bool,
 }
 
 impl Session {
     pub fn new(id: SessionId, path: Path) -> Self {
         let at = Position { session: id, cut: CutId::default() };
-        let following =
-            Following { at, begun: Default::default(), lanes: vec![], salvage: false, skips: 0 };
+        let following = Following {
+            at,
+            begun: Default::default(),
+            lanes: vec![],
+            salvage: false,
+            skips: 0,
+            table_asked: false,
+        };
         Self { private: Lane::private(id, &path), following, path }
     }
 
@@ -142,8 +150,8 @@ impl Session {
                         break;
                     }
                     self.following.skips += u64::from(lane.give_up(end, cx));
-                    // With nothing behind the gap, only a table can say what it held.
-                    if end == lane.horizon() {
+                    // Only a table tells of a quiet topic's loss, or of a new topic.
+                    if !std::mem::replace(&mut self.following.table_asked, true) {
                         lane.reporter.urge();
                     }
                 }
@@ -252,6 +260,7 @@ impl Following {
             }
             Frame::Resume => {
                 self.at.cut = self.at.cut.max(cut);
+                self.table_asked = false;
                 streams.honoured = streams.honoured.max(version);
                 // The publisher believes a report of a new lane only from after the cut.
                 let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == cut);

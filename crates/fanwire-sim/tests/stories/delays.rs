@@ -74,6 +74,35 @@ fn a_lost_last_message_is_reported_within_the_limit() {
 }
 
 #[test]
+fn a_quiet_topics_loss_is_reported_within_the_limit_while_another_topic_goes_on() {
+    let mut stage = Stage::with_subscribers(0);
+    let (node, quiet) = (stage.sim.start(Config::default()), stage.sim.topic(stage.publisher, "q"));
+    let key = stage.sim.subscribe_as(node, &["*"], HASTY);
+    stage.sim.run_for(millis(100));
+    stage.sim.intercept(|hop| !carries(hop, |f| matches!(f, Frame::Run(run) if run.topic.0 == 1)));
+    stage.sim.publish(quiet, [10]);
+    stage.sim.run_for(micros(100));
+    stage.publish_steadily(200, micros(100));
+    assert_eq!(tally(&stage.sim, key, quiet), (0, 1));
+    assert_bounded(stage.sim.stream(key, quiet).unwrap().longest_delay, LIMIT);
+}
+
+#[test]
+fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
+    let mut stage = Stage::new(Config::default(), &[HASTY]);
+    let key = stage.sim.subscribe_as(stage.nodes[0], &["*"], HASTY);
+    stage.sim.run_for(millis(100));
+    stage.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Bind { .. })));
+    stage.topic = stage.sim.topic(stage.publisher, "new");
+    stage.subscriptions[0] = key;
+    stage.publish_steadily(400, micros(100));
+    let stream = stage.stream(0);
+    assert_eq!((stream.start, stream.next), (1, 401));
+    assert!(stream.lost() < 30, "{stream:?}");
+    assert_bounded(stream.longest_delay, LIMIT);
+}
+
+#[test]
 fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
     let mut stage = Stage::new(Config::default(), &[HASTY]);
     stage.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Cut { .. })));
