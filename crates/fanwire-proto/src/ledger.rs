@@ -42,7 +42,7 @@ pub struct SubscriberStats {
 #[derive(Debug)]
 struct Account {
     stats: SubscriberStats,
-    /// In this period: the packets that it asked for anew, and how long it held a lane back.
+    /// In this period: the packets that it asked for anew, and how long it alone held a lane back.
     asked: u64,
     held: Duration,
     quiet_until: Time,
@@ -91,14 +91,13 @@ impl Ledger {
         }
     }
 
-    /// Notes packets that a subscriber has asked for, and time that it has cost. `sent` is the
-    /// count of data packets so far.
+    /// Notes packets that a subscriber has asked for, and time that it alone has cost. `sent` is
+    /// the count of data packets so far.
     pub fn charge(&mut self, now: Time, sent: u64, id: NodeId, asked: u64, held: Duration) {
         if let Some(account) = self.accounts.get_mut(&id) {
             self.period.get_or_insert((now.earlier_by(held), sent));
             account.asked += asked;
             account.held += held;
-            account.stats.held_back += held;
         }
     }
 

@@ -113,6 +113,11 @@ impl Seat {
         }
     }
 
+    /// Whether half of the member's room would be unused, with every packet below `sent` sent.
+    fn has_room_to_spare(&self, sent: u64) -> bool {
+        self.within_stay(self.credit) > sent.saturating_add(sent.saturating_sub(self.received))
+    }
+
     /// A position past the member's departure is no constraint on the lane.
     fn within_stay(&self, position: u64) -> u64 {
         if position >= self.end() { u64::MAX } else { position }
@@ -126,6 +131,8 @@ pub(super) struct Summary {
     pub credit: u64,
     /// The member whose credit that is.
     pub pacemaker: Option<NodeId>,
+    /// The others could all take much more. Among equals, one is the slowest only by chance.
+    pub pacemaker_lags: bool,
     /// Every member has every packet below this.
     pub stable: u64,
     /// The pace promises to keep every packet from this one on.
@@ -147,10 +154,15 @@ impl Summary {
             }
         };
         let credit = paced(|seat| seat.credit);
+        let pacemaker_lags = credit.is_some_and(|(credit, node)| {
+            let mut others = seats.iter().filter(|seat| seat.node != node && seat.is_binding());
+            others.all(|seat| seat.has_room_to_spare(credit))
+        });
         let multicast_members = seats.iter().filter(|seat| !seat.unicast).count();
         Self {
             credit: credit.map_or(u64::MAX, |(credit, _)| credit),
             pacemaker: credit.map(|(_, node)| node),
+            pacemaker_lags,
             stable: seats.iter().map(|s| s.within_stay(s.received)).min().unwrap_or(u64::MAX),
             promised: paced(|seat| seat.received).map_or(u64::MAX, |(received, _)| received),
             multicast_members: multicast_members.try_into().unwrap_or(u16::MAX),

@@ -40,6 +40,7 @@ fn fastest_follows_the_fastest_and_the_other_is_told_what_it_lost() {
     stage.sim.run_until_caught_up();
     assert_eq!(stage.stream(0).delivered, 20_000);
     assert!(stage.stream(1).lost() > 0);
+    assert!(!named(&stage).contains(&("laggard", 0)));
 }
 
 #[test]
@@ -90,4 +91,19 @@ fn a_laggard_is_named_once() {
     let [healthy, laggard] = [0, 1].map(|subscriber| stage.stats(subscriber));
     println!("{healthy:?}\n{laggard:?}");
     assert!(laggard.held_back > millis(1800) && healthy.held_back < millis(100));
+}
+
+#[test]
+fn nobody_is_named_in_a_group_that_fares_alike() {
+    let shared = Weather { shared_loss: 0.2, ..Weather::default() };
+    for weather in [Weather::default(), Weather::losing(0.01), Weather::losing(0.2), shared] {
+        let mut stage = Stage::with_subscribers(3);
+        stage.sim.set_weather(weather);
+        stage.publish_steadily(1000, millis(1));
+        // Flat out, the publisher always waits for somebody.
+        stage.sim.set_weather(Weather { delay: millis(5), ..weather });
+        stage.publish(20_000, FULL);
+        stage.sim.run_for(seconds(2));
+        assert_eq!(named(&stage), [], "{weather:?}");
+    }
 }

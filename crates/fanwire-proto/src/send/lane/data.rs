@@ -23,6 +23,16 @@ enum Flush {
     Now,
 }
 
+/// A wait for one member's credit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Holdup {
+    member: NodeId,
+    /// The wait has been counted up to here.
+    since: Time,
+    /// No other member was near its limit.
+    alone: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Pacing {
     flush: Flush,
@@ -33,8 +43,7 @@ pub(super) struct Pacing {
     pub batch_due: Time,
     /// What kept the waiting packets back on the last turn.
     cause: Stage,
-    /// The member whose credit the lane waits for, and up to when that has been counted.
-    pub held_by: Option<(NodeId, Time)>,
+    pub held_by: Option<Holdup>,
     /// A feed has something to send, though nothing is waiting.
     wanted: bool,
     /// A feed waits for the packets ahead of it to leave.
@@ -122,8 +131,12 @@ impl Lane {
         out: &mut Out<'_>,
     ) -> Sent {
         let summary = self.summary();
-        if let Some((member, since)) = self.pacing.held_by.take().filter(|_| self.group.is_some()) {
-            out.log.charge(now, member, 0, now - since);
+        if let Some(holdup) = self.pacing.held_by.take().filter(|_| self.group.is_some()) {
+            let (member, held) = (holdup.member, now - holdup.since);
+            out.log.ledger.update(member, |stats| stats.held_back += held);
+            if holdup.alone {
+                out.log.charge(now, member, 0, held);
+            }
         }
         self.pacing.batch_due = Time::NEVER;
         let sent = if self.is_drained() {
@@ -139,7 +152,11 @@ impl Lane {
         let out_of_credit = self.window.sent >= summary.credit;
         self.pacing.wanted &= out_of_credit;
         if out_of_credit && (self.pacing.wanted || !drained) {
-            self.pacing.held_by = summary.pacemaker.map(|member| (member, now));
+            self.pacing.held_by = summary.pacemaker.map(|member| Holdup {
+                member,
+                since: now,
+                alone: summary.pacemaker_lags,
+            });
             self.pulse.keep_running(now);
         }
         self.trim(self.retained, pool);
