@@ -92,7 +92,7 @@ impl Ledger {
     }
 
     /// Notes packets that a subscriber has asked for, and time that it alone has cost. `sent` is
-    /// the count of data packets so far.
+    /// the count of data packets before those that this is about.
     pub fn charge(&mut self, now: Time, sent: u64, id: NodeId, asked: u64, held: Duration) {
         if let Some(account) = self.accounts.get_mut(&id) {
             self.period.get_or_insert((now.earlier_by(held), sent));
@@ -123,8 +123,8 @@ impl Ledger {
             let (subscriber, address) = (account.stats.id, account.stats.address);
             // Loss that all share is the publisher's own link, and no subscriber's fault.
             if asked >= FEW_REQUESTS.max(sent / 10) && asked * others >= 3 * (all_asked - asked) {
-                named =
-                    Some(Incident::Crybaby { subscriber, address, percent: asked * 100 / sent });
+                let percent = (asked * 100 / sent.max(asked)).min(100);
+                named = Some(Incident::Crybaby { subscriber, address, percent });
             } else if others > 0 && held >= elapsed / 2 && held >= (all_held - held) * 10 {
                 let percent = (held.div_duration_f64(elapsed) * 100.0).min(100.0) as u64;
                 named = Some(Incident::Laggard { subscriber, address, percent });

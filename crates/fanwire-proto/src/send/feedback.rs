@@ -74,7 +74,9 @@ impl Outbound {
         if taken.overrun && taken.binding {
             self.report_loss(node, LeftBehindCause::Overrun, log);
         }
-        log.charge(now, node, taken.asked_anew, Duration::ZERO);
+        // The request is weighed against the packets that it is about, which have already left.
+        let sent_before = log.counters.data_packets_sent.saturating_sub(taken.age);
+        log.ledger.charge(now, sent_before, node, taken.asked_anew, Duration::ZERO);
         log.ledger.update(node, |stats| {
             stats.naks += 1;
             stats.naks_refused += u64::from(refused);

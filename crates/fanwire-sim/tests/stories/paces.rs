@@ -82,6 +82,18 @@ fn a_crybaby_is_named_once() {
 }
 
 #[test]
+fn a_few_losses_in_one_long_burst_make_no_crybaby() {
+    let config = Config { pace: Pace::Source, socket_buffer: 8 << 20, ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::PROMPT; 2]);
+    // The whole burst has left before the first request arrives.
+    stage.sim.set_link(stage.nodes[0], Weather { delay: millis(2), ..Weather::losing(0.03) });
+    stage.publish(2000, FULL);
+    stage.sim.run_for(seconds(1));
+    assert!(stage.stats(0).repair_packets > 40);
+    assert_eq!(named(&stage), []);
+}
+
+#[test]
 fn a_laggard_is_named_once() {
     let mut stage =
         Stage::new(Config::default(), &[Reader::PROMPT, reading_in(1000), reading_in(10)]);

@@ -20,6 +20,8 @@ pub(in crate::send) struct Taken {
     pub binding: bool,
     /// The packets that the member had not asked for before.
     pub asked_anew: u64,
+    /// How many packets ago the first of those was sent.
+    pub age: u64,
     /// About how much the member is now waiting for.
     pub queued_bytes: u64,
 }
@@ -40,7 +42,11 @@ impl Lane {
                 continue;
             }
             floor = range.end;
-            taken.asked_anew += seat.requests.count_new(&range);
+            let anew = seat.requests.count_new(&range);
+            if anew > 0 {
+                taken.asked_anew += anew;
+                taken.age = taken.age.max(self.window.sent - (range.end - anew));
+            }
             taken.overrun |= range.start < self.window.low();
             let held = range.start.max(self.window.low())..range.end;
             if !held.is_empty() {
