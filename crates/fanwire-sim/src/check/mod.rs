@@ -49,7 +49,7 @@ impl Checker {
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
         match &packet {
             Packet::Data(data) => {
-                self.rates.on_send(datagram, data, &self.ledger.nodes[from.0].config);
+                self.rates.on_send(datagram, data, &self.ledger);
             }
             Packet::Subscribe(ask) => self.check_passivity(from, ask),
             _ => {}

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame};
-use fanwire_proto::{Config, LaneId, Route, Time};
+use fanwire_proto::{LaneId, Route, Time};
 
+use super::ledger::Ledger;
 use crate::millis;
 use crate::network::{Datagram, time_to_send};
 use crate::sim::NodeKey;
@@ -29,8 +30,9 @@ pub(super) struct Rates {
 }
 
 impl Rates {
-    pub fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, config: &Config) {
+    pub fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, ledger: &Ledger) {
         let Datagram { sent_at: now, from, route, .. } = *datagram;
+        let config = &ledger.nodes[from.0].config;
         if data.frames.into_iter().next().is_some_and(is_order) {
             return;
         }
@@ -43,7 +45,11 @@ impl Rates {
             if !burst.routes.contains(&route) {
                 burst.routes.push(route);
             }
-            ("data", config.data_limit, burst.routes.len())
+            (
+                "data",
+                config.data_limit,
+                burst.routes.iter().map(|&route| members_at(route, ledger)).sum(),
+            )
         } else {
             ("repair", Some(config.repair_limit), 1)
         };
@@ -54,6 +60,13 @@ impl Rates {
             (*paid_until - now, BURST + time_to_send(config.datagram * copies, limit));
         assert!(ahead <= most, "{from:?} is {ahead:?} ahead of its {flow} limit; {most:?} at most");
     }
+}
+
+/// A node that has crashed may still be a member when its successor joins from the same port.
+fn members_at(route: Route, ledger: &Ledger) -> usize {
+    let Route::Unicast(address) = route else { return 1 };
+    let nodes = ledger.nodes.iter();
+    1 + nodes.filter(|node| node.crashed && node.config.port == address.port()).count()
 }
 
 /// Private lanes, which carry only orders, are outside both limits.

@@ -88,7 +88,7 @@ fn two_hundred_that_lose_the_same_packet_send_fewer_than_ten_naks() {
 }
 
 #[test]
-#[ignore = "takes a minute or two"]
+#[ignore = "takes minutes"]
 fn two_hundred_send_fewer_than_ten_naks_whatever_the_seed() {
     let mut seeds_by_naks = BTreeMap::<u64, u32>::new();
     for seed in 0..100 {
