@@ -18,7 +18,7 @@ use crate::bench::format::many;
 use crate::framing::Framing;
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
-use crate::progress::{Progress, Tally};
+use crate::progress::Tally;
 use crate::terminal::say;
 use report::Results;
 use source::Source;
@@ -110,7 +110,7 @@ fn send_with_progress(
     domain: u32,
     subscribers: usize,
 ) -> Result<(Original, u64), Failure> {
-    let progress = Progress::new(source.size());
+    let progress = source.progress();
     let tally = Arc::new(Tally::default());
     let work = {
         let tally = tally.clone();

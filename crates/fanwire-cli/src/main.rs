@@ -6,6 +6,7 @@ mod bench;
 mod demo;
 mod framing;
 mod hints;
+mod input;
 mod interrupt;
 mod list;
 mod node_args;

@@ -15,6 +15,10 @@ use crate::terminal::say;
 /// How long a node may take to close when its command is interrupted or has failed.
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
+/// Settings that this release lacks. Their flags are hidden, and the library refuses them.
+const LATER: [&str; 8] =
+    ["etcd", "history", "key-file", "metrics", "peer", "redundant-interface", "repair", "retain"];
+
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
 #[derive(Clone, Debug)]
@@ -139,6 +143,7 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             .arg(file("config", "Read settings from this TOML file, in place of FANWIRE_CONFIG"))
             .arg(file("stats", "On exit, write this node's counters to this file as JSON"))
             .args(settings)
+            .args(LATER.map(|name| Arg::new(name).long(name).hide(true)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -151,10 +156,11 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::FromArgMatches
 {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let flag = |name| Some((name, matches.get_one::<String>(name)?.clone()));
+        let names = Self::settings_with_flags().map(|setting| setting.name).chain(LATER);
         Ok(Self {
             config: matches.get_one("config").cloned(),
             stats: matches.get_one("stats").cloned(),
-            flags: Self::settings_with_flags().filter_map(|setting| flag(setting.name)).collect(),
+            flags: names.filter_map(flag).collect(),
         })
     }
 

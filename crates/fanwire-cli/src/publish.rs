@@ -1,6 +1,5 @@
 //! `fanwire pub`: publish a message, a file or standard input.
 
-mod input;
 mod schedule;
 
 use std::ffi::OsString;
@@ -9,16 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanwire::units::{parse_count, parse_duration};
+use fanwire::units::{parse_count, parse_duration, parse_size};
 use fanwire::{Closed, Error, Node, NodeInfo, Publisher};
 
 use crate::framing::Framing;
+use crate::input::Input;
 use crate::node_args::{HURRIED_CLOSE, PublisherArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::progress::Tally;
 use crate::terminal::{counted, say};
 use crate::{hints, interrupt};
-use input::Input;
 use schedule::Schedule;
 
 /// A one-shot publisher has one chance to find its subscribers. This leaves room for a busy
@@ -71,6 +70,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         say!("--timeout bounds only the wait of --wait-for, which is not given");
     }
     let domain = hints::domain_of(&settings)?;
+    let min_batch = settings.get("min-batch")?;
+    let node_batches = min_batch.is_some_and(|size| parse_size(&size).is_ok_and(|size| size > 0));
     let input = Input::open(args.message, args.file.as_deref(), args.framing)?;
     interrupt::install()?;
 
@@ -84,6 +85,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             wait_for,
             timeout: args.timeout.unwrap_or(Duration::MAX),
             rate: args.rate,
+            node_batches,
             tally: tally.clone(),
         };
         let tick = || {
@@ -121,6 +123,8 @@ struct Job {
     wait_for: usize,
     timeout: Duration,
     rate: Option<NonZeroU64>,
+    /// `min-batch` is set, so the node decides when messages leave. A flush would override it.
+    node_batches: bool,
     tally: Arc<Tally>,
 }
 
@@ -145,18 +149,26 @@ impl Job {
         while !interrupt::requested() {
             let mut waiting_since = None;
             if !self.input.has_message() {
-                self.publisher.flush()?;
+                if !self.node_batches {
+                    self.publisher.flush()?;
+                }
                 waiting_since = Some(Instant::now());
             }
             let Some(message) = self.input.next_message()? else { break };
             if let Some(schedule) = &mut schedule {
                 let delay = schedule.delay_of_next(Instant::now(), waiting_since);
                 if !delay.is_zero() {
-                    self.publisher.flush()?;
+                    if !self.node_batches {
+                        self.publisher.flush()?;
+                    }
                     std::thread::sleep(delay);
                 }
             }
-            self.publisher.publish_more(message)?;
+            if self.node_batches {
+                self.publisher.publish(message)?;
+            } else {
+                self.publisher.publish_more(message)?;
+            }
             published += 1;
             self.tally.set(published, self.input.offset());
 

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
+use rustix::pipe::fcntl_setpipe_size;
 
 use crate::outcome::Failure;
 
@@ -35,6 +36,22 @@ impl Stream {
             && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
     }
 
+    /// Shrinks a pipe to one page, after which it counts as writable only when it is empty.
+    pub fn shrink_pipe(&self) {
+        // It fails on anything but a pipe, and on one that another writer has filled.
+        let _ = fcntl_setpipe_size(&self.0, 1);
+    }
+
+    /// Waits until it is writable, or its reader has gone.
+    pub fn await_room(&self) -> io::Result<()> {
+        self.wait_until(PollFlags::OUT)
+    }
+
+    fn wait_until(&self, readiness: PollFlags) -> io::Result<()> {
+        retry_on_intr(|| poll(&mut [PollFd::new(&self.0, readiness)], None))?;
+        Ok(())
+    }
+
     fn when_ready(
         &self,
         readiness: PollFlags,
@@ -43,7 +60,7 @@ impl Stream {
         loop {
             match transfer(&self.0) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    retry_on_intr(|| poll(&mut [PollFd::new(&self.0, readiness)], None))?;
+                    self.wait_until(readiness)?
                 }
                 result => return result,
             }

@@ -93,7 +93,10 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     for pattern in &args.patterns {
         fanwire::check_pattern(pattern)?;
     }
-    let output = Output::open(args.format()?)?;
+    let mut output = Output::open(args.format()?)?;
+    if args.latest {
+        output.keep_fresh();
+    }
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
     interrupt::install()?;
@@ -171,6 +174,7 @@ impl Job {
             if interrupt::requested() {
                 return Ok(Stop::Interrupted);
             }
+            self.output.await_reader()?;
             let limit = BATCH.min(self.count - messages) as usize;
             let mut failure = None;
             let events = self.subscriber.poll(limit, |event| {

@@ -29,6 +29,7 @@ lab_tests! {
     a_killed_publisher_ends_its_stream_with_a_timeout: 2 hosts, publisher_is_killed;
     a_stopped_subscriber_is_left_behind_and_told_its_loss: 3 hosts, subscriber_is_stopped;
     a_cut_off_subscriber_is_left_behind_and_told_its_loss: 3 hosts, subscriber_is_cut_off;
+    a_copy_through_an_overflowing_bottleneck_is_exact: 3 hosts, bottleneck_is_crossed;
 }
 
 /// Real Nasdaq messages, which are not ours to ship. They are used if they lie beside the checkout.
@@ -87,6 +88,13 @@ fn batching_kinds_mix(lab: &Lab) {
     for kind in kinds {
         assert_copies(lab, &mixed_feed(), &format!("--framing len16 {kind}"), &kinds);
     }
+}
+
+fn bottleneck_is_crossed(lab: &Lab) {
+    lab.tc("qdisc add dev port2 root tbf rate 20mbit burst 4kb limit 10kb");
+    assert_copies(lab, &feed::prefixed(2, [1000; 2000]), "--framing len16", &[""; 2]);
+    let queue = lab.tc("-json -statistics qdisc show dev port2").json();
+    assert!(queue[0]["drops"].as_u64().unwrap() > 0, "the queue never overflowed: {queue}");
 }
 
 fn small_mtu_holds(lab: &Lab) {

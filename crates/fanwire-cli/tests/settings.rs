@@ -38,6 +38,18 @@ fn a_value_that_cannot_be_honoured_is_refused() {
 }
 
 #[test]
+fn the_flag_of_a_setting_that_this_release_lacks_says_so() {
+    let sandbox = Sandbox::new();
+    for name in "key-file peer etcd metrics retain history repair redundant-interface".split(' ') {
+        for command in ["pub t a", "sub t", "ls", "bench send"] {
+            let refused = sandbox.run(&format!("{command} --{name} x")).exits(2);
+            refused.says(&format!("the setting {name} is not in this release"));
+        }
+    }
+    assert!(!sandbox.run("pub --help").exits(0).text().contains("--key-file"));
+}
+
+#[test]
 fn an_unknown_interface_is_refused_with_those_that_exist() {
     Sandbox::new().run("sub t --interface nosuch0").exits(2).says("nosuch0").says("127.0.0.1");
 }

@@ -28,6 +28,7 @@ pub struct Output {
     format: Format,
     is_terminal: bool,
     is_closed: bool,
+    keeps_fresh: bool,
     told_of_newline: bool,
 }
 
@@ -36,7 +37,14 @@ impl Output {
         let stream = Stream::stdout().map_err(Stream::write_failure)?;
         let is_terminal = stream.0.is_terminal();
         let out = BufWriter::with_capacity(BUFFER, stream);
-        Ok(Self { out, format, is_terminal, is_closed: false, told_of_newline: false })
+        Ok(Self {
+            out,
+            format,
+            is_terminal,
+            is_closed: false,
+            keeps_fresh: false,
+            told_of_newline: false,
+        })
     }
 
     /// Progress is hidden if the messages may reach the same terminal, also through a pipe.
@@ -84,6 +92,21 @@ impl Output {
     pub fn flush(&mut self) -> Result<(), Failure> {
         let flushed = self.out.flush();
         self.check(flushed)
+    }
+
+    /// Leaves stale messages nowhere to wait but in the node, where newer ones replace them.
+    pub fn keep_fresh(&mut self) {
+        self.out.get_ref().shrink_pipe();
+        self.keeps_fresh = true;
+    }
+
+    /// After [`keep_fresh`](Self::keep_fresh), waits until the reader has taken what was written.
+    pub fn await_reader(&mut self) -> Result<(), Failure> {
+        if !self.keeps_fresh {
+            return Ok(());
+        }
+        let taken = self.out.flush().and_then(|()| self.out.get_ref().await_room());
+        self.check(taken)
     }
 
     fn check(&mut self, result: io::Result<()>) -> Result<(), Failure> {

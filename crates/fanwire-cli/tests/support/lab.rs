@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{FANWIRE, Launch, Process, Sandbox};
+use super::{FANWIRE, Finished, Launch, Process, Sandbox};
 
 const NETLAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/netlab");
 const INSIDE: &str = "INSIDE_NETLAB";
@@ -50,6 +50,11 @@ impl Lab {
     /// Runs a verb of the script, such as `cut h2`.
     pub fn netlab(&self, arguments: &str) -> Vec<u8> {
         self.sandbox.launch(Command::new(NETLAB), arguments).run().exits(0).stdout
+    }
+
+    /// Runs `tc` on the switch, whose port towards host N is `portN`.
+    pub fn tc(&self, arguments: &str) -> Finished {
+        self.sandbox.launch(Command::new("tc"), arguments).run().exits(0)
     }
 
     /// Counts the IPv4 packets that reach a host's `eth0` from another and match an nftables

@@ -64,10 +64,14 @@ impl Sandbox {
         std::fs::write(self.folder().join(name), bytes).unwrap();
     }
 
+    /// A file that `--stats` wrote.
+    pub fn stats(&self, file: &str) -> Value {
+        serde_json::from_slice(&std::fs::read(self.folder().join(file)).unwrap()).unwrap()
+    }
+
     /// A counter from a file that `--stats` wrote.
     pub fn counter(&self, file: &str, name: &str) -> u64 {
-        let stats: Value =
-            serde_json::from_slice(&std::fs::read(self.folder().join(file)).unwrap()).unwrap();
+        let stats = self.stats(file);
         stats[name].as_u64().unwrap_or_else(|| panic!("no {name} in {stats}"))
     }
 

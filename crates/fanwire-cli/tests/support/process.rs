@@ -7,6 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
+use memchr::memmem::find;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
 
@@ -167,7 +168,7 @@ impl Capture {
         let mut searched = 0usize;
         self.wait_until(text, |bytes| {
             let from = std::mem::replace(&mut searched, bytes.len()).saturating_sub(text.len());
-            memchr::memmem::find(&bytes[from..], text.as_bytes()).is_some()
+            find(&bytes[from..], text.as_bytes()).is_some()
         });
     }
 
@@ -180,6 +181,16 @@ impl Capture {
         });
         let tail = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(1000)..]);
         assert!(came, "{what:?} never came; the output ends with:\n{tail}");
+    }
+
+    /// Waits for the `--json` event that delivers message `seq`, or ends a loss with it.
+    #[track_caller]
+    pub fn wait_for_number(&self, seq: u64) {
+        let marks = [format!(r#""seq":{seq},"#), format!(r#""last":{seq}}}"#)];
+        self.wait_until(&format!("number {seq}"), |bytes| {
+            let mut last_lines = bytes.rsplit(|byte| *byte == b'\n').take(3);
+            last_lines.any(|line| marks.iter().any(|mark| find(line, mark.as_bytes()).is_some()))
+        });
     }
 
     pub fn so_far(&self) -> Vec<u8> {

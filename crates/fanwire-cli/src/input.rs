@@ -1,4 +1,4 @@
-//! Where `pub` gets its messages.
+//! The user's messages, for `pub` and `demo`.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -58,6 +58,10 @@ impl Input {
         }
         let size = Some(metadata.len()).filter(|size| metadata.is_file() && *size > 0);
         Ok(Self { name, reader: Reader::new(Box::new(stream), framing), size, is_typed })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn progress(&self) -> Progress {
