@@ -15,7 +15,7 @@ pub(crate) const CLOSING_TICK: Duration = Duration::from_millis(2);
 #[derive(Debug)]
 pub(crate) struct Closing {
     began: Time,
-    /// When the last message had been sent once. The linger counts from here.
+    /// Since when nothing has been waiting to be sent. The linger counts from here.
     drained: Option<Time>,
     linger: Duration,
 }
@@ -33,8 +33,8 @@ impl Closing {
         has_left: bool,
         unconfirmed: &BTreeMap<NodeId, bool>,
     ) -> bool {
-        let Some(drained) = self.drained.or(drained.then_some(now)) else { return false };
-        self.drained = Some(drained);
+        self.drained = drained.then(|| self.drained.unwrap_or(now));
+        let Some(drained) = self.drained else { return false };
         let wait = match unconfirmed.values().max() {
             None => Duration::ZERO,
             Some(false) => self.linger.min(COURTESY),

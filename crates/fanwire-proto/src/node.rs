@@ -222,7 +222,8 @@ impl Node {
             .min(self.log.ledger.deadline());
         if let Phase::Closing(closing) = &mut self.phase {
             deadline = deadline.min(now + CLOSING_TICK);
-            let (drained, unconfirmed) = (self.outbound.is_drained(), self.outbound.unconfirmed());
+            let drained = self.outbound.is_drained() && !self.outbound.owes_repairs();
+            let unconfirmed = self.outbound.unconfirmed();
             if closing.is_over(now, drained, self.inbound.has_left(), &unconfirmed) {
                 self.stop(wire);
                 return false;

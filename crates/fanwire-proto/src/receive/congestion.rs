@@ -9,7 +9,17 @@ use std::time::Duration;
 use crate::time::Time;
 
 /// Few enough for a small switch's queue, and enough to keep a report and data both under way.
-const SMALLEST: u64 = 12;
+const SMALLEST: u64 = 6;
+
+/// Up to here, a millisecond's worth may already be too much for a queue, so loss always shrinks
+/// the window.
+const SMALL: u64 = 24;
+
+/// A round has at least this many packets, so that a small window probes seldom; one with heavy
+/// loss ends after the second figure.
+const ROUND: u64 = 128;
+const SHORTEST_ROUND: u64 = 24;
+
 const INITIAL_BYTES: usize = 96 << 10;
 
 /// The queue that a window allows for: after a loss, and at most.
@@ -51,8 +61,8 @@ impl Congestion {
         let began = *self.began.get_or_insert(now);
         self.arrived += 1;
         self.since_dry = if dry { 0 } else { self.since_dry.saturating_add(1) };
-        let heavy_loss = self.lost > self.window / 8 && self.arrived >= 2 * SMALLEST;
-        if self.arrived >= 2 * self.window || heavy_loss {
+        let heavy_loss = self.lost > self.window / 8 && self.arrived >= SHORTEST_ROUND;
+        if self.arrived >= ROUND.max(2 * self.window) || heavy_loss {
             self.end_round(now - began, round_trip, most);
             (self.began, self.arrived, self.lost) = (Some(now), 0, 0);
         }
@@ -67,7 +77,8 @@ impl Congestion {
         self.starting &= self.lost == 0;
         let grown = self.window + if self.starting { self.window } else { self.window / 8 + 1 };
         let window = if self.lost > 0 && self.since_dry > 2 * self.window {
-            needed(TIGHT).min(grown)
+            let most = if self.window <= SMALL { self.window - self.window / 8 - 1 } else { grown };
+            needed(TIGHT).min(most)
         } else {
             needed(LOOSE).clamp(self.window, grown)
         };
@@ -98,7 +109,8 @@ mod tests {
 
     #[test]
     fn loss_on_a_busy_path_leaves_what_its_rate_needs() {
-        assert_eq!(window_after(120, 10, false), 13);
+        assert_eq!(window_after(120, 10, false), SMALLEST);
+        assert_eq!(window_after(40, 10, false), 40);
         assert_eq!(window_after(5, 10, false), 320);
     }
 

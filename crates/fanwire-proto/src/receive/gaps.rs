@@ -6,6 +6,12 @@ use std::time::Duration;
 
 use crate::time::Time;
 
+/// The retries that one arrival earns, which keeps up with the loss of two packets in three.
+const RETRIES_PER_ARRIVAL: u64 = 3;
+
+/// The retries that a round has even if nothing has arrived.
+const PROBE: u64 = 2;
+
 #[derive(Clone, Debug)]
 struct Gap {
     range: Range<u64>,
@@ -28,13 +34,18 @@ pub(super) struct Gaps {
     /// Every packet below this has arrived or is in a gap.
     horizon: u64,
     list: VecDeque<Gap>,
+    /// The packets in all the gaps.
+    missing: u64,
+    /// The packets that may be asked for a second time. Arrivals earn these, so that a path which
+    /// delivers little is not sent much.
+    retries: u64,
     /// No gap is due before this.
     due: Time,
 }
 
 impl Gaps {
     pub fn new(first: u64) -> Self {
-        Self { horizon: first, list: VecDeque::new(), due: Time::NEVER }
+        Self { horizon: first, list: VecDeque::new(), missing: 0, retries: 0, due: Time::NEVER }
     }
 
     pub fn horizon(&self) -> u64 {
@@ -45,6 +56,11 @@ impl Gaps {
     #[inline]
     pub fn received(&self) -> u64 {
         self.list.front().map_or(self.horizon, |gap| gap.range.start)
+    }
+
+    #[inline]
+    pub fn missing(&self) -> u64 {
+        self.missing
     }
 
     pub fn deadline(&self) -> Time {
@@ -64,6 +80,7 @@ impl Gaps {
         let range = std::mem::replace(&mut self.horizon, sent)..sent;
         let (count, due) = (sent - range.start, due());
         self.due = self.due.min(due);
+        self.missing += count;
         self.list.push_back(Gap { range, due, tries: 0, asked_at: Time::ZERO, opened: now });
         count
     }
@@ -85,6 +102,7 @@ impl Gaps {
         if self.list.is_empty() {
             self.due = Time::NEVER;
         }
+        self.missing -= given_up.0;
         Some(given_up)
     }
 
@@ -102,6 +120,7 @@ impl Gaps {
     /// rest of their gap is not asked for again before `patience` has passed.
     #[inline]
     pub fn arrive(&mut self, number: u64, patience: impl FnOnce() -> Time) -> Option<Filled> {
+        self.retries += RETRIES_PER_ARRIVAL;
         if number == self.horizon {
             self.horizon += 1;
             return None;
@@ -123,6 +142,7 @@ impl Gaps {
         if self.list.is_empty() {
             self.due = Time::NEVER;
         }
+        self.missing -= 1;
         Some(filled)
     }
 
@@ -136,25 +156,33 @@ impl Gaps {
         mut ask: impl FnMut(Range<u64>) -> bool,
     ) {
         self.due = Time::NEVER;
-        let mut index = 0;
+        self.retries = self.retries.max(PROBE).min(allowance);
+        let (mut index, mut next_round) = (0, None);
         while let Some(gap) = self.list.get_mut(index) {
             index += 1;
             let Range { start, end } = gap.range;
-            let part = start..end.min(start + allowance);
+            let most = if gap.tries > 0 { allowance.min(self.retries) } else { allowance };
+            let part = start..end.min(start + most);
             if gap.due > now {
                 self.due = self.due.min(gap.due);
             } else if !part.is_empty() && ask(part.clone()) {
                 allowance -= part.end - start;
+                self.retries -= if gap.tries > 0 { part.end - start } else { 0 };
                 let rest = Gap { range: part.end..end, ..gap.clone() };
                 let tries = gap.tries.saturating_add(1);
                 *gap = Gap { range: part, due: now + wait(tries), tries, asked_at: now, ..*gap };
+                next_round.get_or_insert(gap.due);
                 self.due = self.due.min(gap.due);
                 if !rest.range.is_empty() {
                     self.list.insert(index, rest);
                 }
             } else {
-                self.due = self.due.min(now + wait(1));
-                return;
+                // What is left over goes with the oldest request's next try.
+                gap.due = *next_round.get_or_insert_with(|| now + wait(1));
+                self.due = self.due.min(gap.due);
+                if allowance == 0 {
+                    return;
+                }
             }
         }
     }
@@ -186,6 +214,19 @@ mod tests {
         assert_eq!(asked(&mut gaps, Time::NEVER, 10).first(), Some(&(10..20)));
     }
 
+    #[test]
+    fn a_path_that_delivers_nothing_is_only_probed() {
+        let mut gaps = Gaps::new(0);
+        gaps.reveal(Time::ZERO, 50, || Time::ZERO);
+        let count = |gaps: &mut Gaps, millis| {
+            let ranges = asked(gaps, Time::ZERO + Duration::from_millis(millis), 64);
+            ranges.into_iter().flatten().count()
+        };
+        assert_eq!([0, 1, 2].map(|millis| count(&mut gaps, millis)), [50, 2, 2]);
+        (0..4).for_each(|number| assert!(gaps.arrive(number, || Time::ZERO).is_some()));
+        assert_eq!(count(&mut gaps, 3), 12);
+    }
+
     proptest! {
         #[test]
         fn exactly_the_missing_packets_are_asked_for(arrivals: Vec<u8>) {
@@ -198,6 +239,7 @@ mod tests {
             }
             let missing: Vec<_> = (0..gaps.horizon()).filter(|n| !seen.contains(n)).collect();
             prop_assert_eq!(gaps.received(), *missing.first().unwrap_or(&gaps.horizon()));
+            prop_assert_eq!(gaps.missing(), missing.len() as u64);
             let ranges = asked(&mut gaps, Time::ZERO, 1000);
             prop_assert_eq!(ranges.into_iter().flatten().collect::<Vec<_>>(), missing);
         }

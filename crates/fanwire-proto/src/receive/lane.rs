@@ -242,15 +242,23 @@ impl Lane {
         self.congestion.window().min(self.room.socket)
     }
 
+    /// The part of that which is left for new packets, as repairs take the same path.
+    #[inline]
+    fn window_for_new(&self) -> u64 {
+        let window = self.congestion.window();
+        window.saturating_sub(self.gaps.missing()).max(window / 2).min(self.room.socket)
+    }
+
     #[inline]
     fn progress(&self) -> Progress {
-        let credit = (self.gaps.horizon() + self.window()).min(self.next() + self.room.memory);
+        let credit =
+            (self.gaps.horizon() + self.window_for_new()).min(self.next() + self.room.memory);
         Progress { received: self.gaps.received(), credit }
     }
 
     #[inline]
     fn observe(&mut self, now: Time) {
-        self.reporter.observe(now, self.progress(), self.window().min(self.room.memory));
+        self.reporter.observe(now, self.progress(), self.window_for_new().min(self.room.memory));
     }
 
     #[inline]

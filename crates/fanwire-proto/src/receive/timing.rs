@@ -15,6 +15,9 @@ pub(super) struct RoundTrip {
 impl RoundTrip {
     const UNMEASURED: Duration = Duration::from_millis(1);
     const CEILING: Duration = Duration::from_millis(500);
+    /// The first sample is of a handshake, which a starting process answers slowly. A path that is
+    /// really longer soon shows it, by repairs that come twice.
+    const FIRST_CEILING: Duration = Duration::from_millis(10);
 
     pub fn get(self) -> Duration {
         self.smoothed.unwrap_or(Self::UNMEASURED)
@@ -30,8 +33,8 @@ impl RoundTrip {
     pub fn sample(&mut self, taken: Duration) {
         self.least = self.smoothed.map_or(taken, |_| self.least.min(taken));
         let smoothed = match self.smoothed {
-            None => taken,
-            Some(old) if taken < old => (old + taken) / 2,
+            None => taken.min(Self::FIRST_CEILING),
+            Some(old) if taken < old => old - (old - taken) / 4,
             Some(old) => old + (taken.min(old * 4) - old) / 8,
         };
         self.smoothed = Some(smoothed.clamp(Duration::from_micros(10), Self::CEILING));
@@ -40,7 +43,7 @@ impl RoundTrip {
     /// A repair came twice, so it was asked for again too soon. Without this the estimate could
     /// never catch up with a longer path, as a repeated request gives no sample.
     pub fn was_too_short(&mut self) {
-        self.sample(self.get() * 2);
+        self.smoothed = Some((self.get() * 2).min(Self::CEILING));
     }
 
     /// How long to wait after asking for the `tries`-th time.
@@ -49,7 +52,7 @@ impl RoundTrip {
         // A lost request or repair is the likeliest reason, so the first retries come promptly.
         // Later waits grow slowly, so that a brief pause of the publisher leaves none that is long.
         let grown = first.mul_f64(1.25f64.powi(tries.saturating_sub(2).min(32) as i32));
-        grown.min(first.max(Duration::from_millis(20)))
+        grown.min(first.max(Duration::from_millis(100)))
     }
 }
 

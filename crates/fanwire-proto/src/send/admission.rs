@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Outbound;
+use super::lane::Lane;
 use super::member::{Member, Session};
 use super::seats::Seat;
 use crate::ids::{CutId, LaneId, NodeId, Version};
@@ -174,6 +175,7 @@ impl Outbound {
     pub(super) fn leave_behind(&mut self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
         self.dismiss(node, Some(cause), log);
         if let Some(member) = self.members.get_mut(&node) {
+            member.stalled = cause == LeftBehindCause::Stalled;
             member.recall = Repeat::now_then(Duration::from_millis(1));
             self.members_due = Time::ZERO;
         }
@@ -181,7 +183,11 @@ impl Outbound {
 
     /// The node has closed. Its record stays, so that a late request cannot revive it.
     pub fn on_farewell(&mut self, node: NodeId, log: &mut Log) {
-        self.dismiss(node, None, log);
+        // A subscriber that simply leaves says so first. This one had given up on this node.
+        let lacks =
+            |lane: &Lane| lane.seats().iter().any(|s| s.node == node && s.lacks(lane.window.sent));
+        let cause = self.lanes.iter().any(lacks).then_some(LeftBehindCause::Silent);
+        self.dismiss(node, cause, log);
         if let Some(member) = self.members.get_mut(&node) {
             member.version = Version(u64::MAX);
             member.interests = Default::default();

@@ -98,6 +98,7 @@ impl Outbound {
         if self.ending {
             push(Frame::End);
         }
+        member.stalled = false;
         session.last_cut = cut;
         session.lane.inquiring = true;
         if session.honoured.0 < member.version {
@@ -168,6 +169,7 @@ impl Change<'_> {
             let open = first..first + self.lane.initial_credit;
             let mut seat = Seat::new(*node, member.address, member.unicast, self.cut, open);
             seat.bind(binding, first);
+            seat.on_probation = member.stalled;
             self.lane.seats_mut().push(seat);
         }
     }

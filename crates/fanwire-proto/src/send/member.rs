@@ -24,6 +24,8 @@ pub(super) struct Member {
     pub recall: Repeat,
     /// It has been counted as a subscriber.
     pub joined: bool,
+    /// Its last session ended in a stall, and no cut has seated it since.
+    pub stalled: bool,
     draft: Draft,
 }
 
@@ -65,6 +67,7 @@ impl Member {
             session: None,
             recall: Repeat::STOPPED,
             joined: false,
+            stalled: false,
             draft: Draft::default(),
         }
     }

@@ -31,7 +31,7 @@ use self::limits::Limits;
 use self::member::Member;
 pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 use self::topics::Topics;
-use crate::config::Config;
+use crate::config::{Config, Pace};
 use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::io::{Out, Route};
 use crate::log::{LeftBehindCause, Log};
@@ -196,6 +196,12 @@ impl Outbound {
     /// Everything published has been sent once.
     pub fn is_drained(&self) -> bool {
         self.lanes.iter().all(|lane| lane.is_drained())
+    }
+
+    /// A member that the pace promises everything to is waiting for this node's repair budget.
+    pub fn owes_repairs(&self) -> bool {
+        let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
+        self.config.pace == Pace::Slowest && seats.any(|s| s.is_binding() && s.requests.len() > 0)
     }
 
     /// Ends every stream, behind what has been published.

@@ -7,6 +7,10 @@ use crate::time::Time;
 /// A lost last packet is noticed after this long.
 const FIRST: Duration = Duration::from_micros(500);
 
+/// A private lane's members answer at once, and there may be thousands that all start together,
+/// so its heartbeats start later and thin out faster.
+const FIRST_PRIVATE: Duration = Duration::from_millis(2);
+
 /// Members report by themselves after a burst. From this beat on, one of them is overdue.
 const OVERDUE: u32 = 3;
 
@@ -15,14 +19,15 @@ pub(super) struct Pulse {
     due: Time,
     beats: u32,
     ceiling: Duration,
+    shared: bool,
 }
 
 impl Pulse {
     /// A held member must get to say so several times within `max_stall`.
-    pub fn new(max_stall: Option<Duration>) -> Self {
+    pub fn new(max_stall: Option<Duration>, shared: bool) -> Self {
         let ceiling = Duration::from_millis(50);
         let ceiling = max_stall.map_or(ceiling, |stall| (stall / 16).clamp(FIRST, ceiling));
-        Self { due: Time::NEVER, beats: 0, ceiling }
+        Self { due: Time::NEVER, beats: 0, ceiling, shared }
     }
 
     pub fn due(&self) -> Time {
@@ -31,8 +36,13 @@ impl Pulse {
 
     #[inline]
     pub fn restart(&mut self, now: Time) {
-        self.due = now + FIRST;
+        self.due = now + self.first();
         self.beats = 0;
+    }
+
+    #[inline]
+    fn first(&self) -> Duration {
+        if self.shared { FIRST } else { FIRST_PRIVATE.min(self.ceiling) }
     }
 
     pub fn keep_running(&mut self, now: Time) {
@@ -48,8 +58,8 @@ impl Pulse {
     /// Sets the next beat, and returns whether this one asks for a reply.
     pub fn beat(&mut self, now: Time, waiting: bool) -> bool {
         self.beats = self.beats.saturating_add(1);
-        let growth: u32 = if waiting { 2 } else { 4 };
-        self.due = now + (FIRST * growth.pow(self.beats.min(8))).min(self.ceiling);
+        let growth: u32 = if waiting && self.shared { 2 } else { 4 };
+        self.due = now + (self.first() * growth.pow(self.beats.min(8))).min(self.ceiling);
         waiting || self.beats > OVERDUE
     }
 }

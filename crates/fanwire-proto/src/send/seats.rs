@@ -35,6 +35,8 @@ pub(super) struct Seat {
     pub departure: Option<Departure>,
     pub received: u64,
     pub requests: Requests,
+    /// The member was left behind as stalled, and holds nobody back until a packet reaches it.
+    pub on_probation: bool,
     /// Packets below this are for a subscription that is not passive.
     binding_end: u64,
     credit: u64,
@@ -61,6 +63,7 @@ impl Seat {
             departure: None,
             received: open.start,
             requests: Requests::default(),
+            on_probation: false,
             credit: open.end,
             credit_cut: CutId::default(),
             stuck_since: None,
@@ -84,13 +87,14 @@ impl Seat {
     }
 
     pub fn is_binding(&self) -> bool {
-        self.lacks(self.binding_end)
+        self.lacks(self.binding_end) && !self.on_probation
     }
 
     pub fn update(&mut self, status: &Status) {
         if status.received > self.received || status.credit > self.credit || status.held {
             self.stuck_since = None;
         }
+        self.on_probation &= status.received <= self.received;
         self.received = self.received.max(status.received);
         // Reports may overtake each other, so credit shrinks only with a cut, which may have given
         // the member more lanes to share its socket among.

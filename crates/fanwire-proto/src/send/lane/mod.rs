@@ -92,7 +92,7 @@ impl Lane {
             summary: None,
             pace: if group.is_some() { config.pace } else { Pace::Slowest },
             pacing: Pacing::new(config, group.is_some()),
-            pulse: Pulse::new(config.max_stall),
+            pulse: Pulse::new(config.max_stall, group.is_some()),
             repair_turn: None,
             batch,
             backlog: packets(backlog) + 1,
