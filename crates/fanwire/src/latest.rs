@@ -32,7 +32,7 @@ pub(crate) struct Latest {
     by_name: BTreeMap<NodeId, BTreeMap<Arc<str>, usize>>,
     /// The streams with news, oldest first, so that a busy topic cannot starve a quiet one.
     ready: VecDeque<usize>,
-    /// Places in `streams` whose streams have closed.
+    /// Places in `streams` whose streams have ended.
     free: Vec<usize>,
 }
 
@@ -68,7 +68,13 @@ impl Latest {
 
     /// Takes a delivery, and returns how many messages that replaced.
     pub fn put(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> u64 {
-        let first = if let Delivery::Start { seq } = delivery { seq } else { 1 };
+        // A stream is forgotten when it ends, and one that goes on does so where it left off.
+        let first = match delivery {
+            Delivery::Start { seq } | Delivery::Message { seq, .. } => seq,
+            Delivery::Run(run) => run.seq,
+            Delivery::Loss { first, .. } => first,
+            Delivery::End(_) => 1,
+        };
         let index = self.index_of(stream, first);
         let news = &mut self.streams[index];
         if !std::mem::replace(&mut news.listed, true) {
@@ -121,7 +127,7 @@ impl Latest {
             into.offer(arrived, stream, event);
         }
         (news.next, news.listed) = (news.passed, false);
-        if end == Some(EndReason::Closed) {
+        if end.is_some() {
             self.forget(index);
         }
     }

@@ -121,7 +121,8 @@ impl Node {
     ///
     /// Feeds take turns, and come after what has been published on their lane. `fill` runs inside
     /// the reactor, so it must be quick and must not wait for a node. If it panics, or writes more
-    /// than a message can hold, the feed stops with a [`Notice`].
+    /// than a message can hold, the feed stops with a [`Notice`]. If it takes a lock, never hold
+    /// that lock while calling the node or its handles, [`Feed::ready`] included.
     ///
     /// # Errors
     ///
@@ -269,7 +270,8 @@ impl Node {
 
     /// Sends what has been published, ends this node's streams, and waits until its subscribers
     /// have confirmed everything or the setting `linger` has passed. The linger starts once the
-    /// last message has left, so a slow subscriber that makes progress loses nothing.
+    /// last message has left, so under the pace `slowest` a subscriber that makes progress loses
+    /// nothing.
     ///
     /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
     pub fn close(&self) -> Closed {

@@ -82,7 +82,7 @@ pub enum Notice {
         /// The system's error.
         error: String,
     },
-    /// The kernel would not send a packet. Told once for each kind of error in a row.
+    /// The kernel would not send a packet. Told once for each outage.
     #[non_exhaustive]
     SendFailed {
         /// Where the packet was going.
@@ -117,10 +117,10 @@ fn explain(cause: LeftBehindCause) -> &'static str {
              reach it, or raise that setting"
         }
         LeftBehindCause::Silent => {
-            "contact was lost for `node-timeout`; it crashed, was paused or was cut off"
+            "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
         }
         LeftBehindCause::NotPolling => {
-            "its application read nothing for `max-stall`; speed that up, or raise the setting"
+            "its application took nothing from its queue for `max-stall`; speed that up, or raise the setting"
         }
         _ => "it fell too far behind; the pace `slowest` would wait for it",
     }

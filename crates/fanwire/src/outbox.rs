@@ -73,6 +73,11 @@ impl OutboxWriter {
         &mut self.queue.reserved_mut()[TOPIC..]
     }
 
+    /// After a refusal: whether the queue holds messages that the reactor has not been told of.
+    pub fn take_unannounced(&mut self) -> bool {
+        std::mem::take(&mut self.unannounced) > 0
+    }
+
     /// Returns whether the reactor should be woken.
     #[inline]
     pub fn commit(&mut self, more_follows: bool) -> bool {

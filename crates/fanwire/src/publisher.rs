@@ -159,8 +159,12 @@ impl Publisher {
             let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
             let written = outbox.reserve(self.id, &self.gate, data.len());
             let written = written.map(|message| message.copy_from_slice(data));
-            // A full queue may hold messages that the reactor has not been told of.
-            if written.is_err() || outbox.commit(more_follows) {
+            let announce = if written.is_ok() {
+                outbox.commit(more_follows)
+            } else {
+                outbox.take_unannounced()
+            };
+            if announce {
                 drop(outbox);
                 self.driver.announce(threaded);
             }
@@ -177,8 +181,11 @@ impl Publisher {
         self.check_size(len)?;
         let room = if let Some(threaded) = &self.driver.threaded {
             let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
-            let reserved = outbox.reserve(self.id, &self.gate, len);
-            reserved.inspect_err(|_| self.driver.announce(threaded))?.fill(0);
+            let zeroed = outbox.reserve(self.id, &self.gate, len).map(|message| message.fill(0));
+            if zeroed.is_err() && outbox.take_unannounced() {
+                self.driver.announce(threaded);
+            }
+            zeroed?;
             Room::Queued(outbox, threaded)
         } else {
             let mut reactor = self.driver.lock()?;

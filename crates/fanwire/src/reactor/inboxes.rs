@@ -61,6 +61,7 @@ impl Inboxes {
 
     pub fn remove(&mut self, subscription: SubscriptionId) {
         self.entries.remove(&subscription);
+        self.written.retain(|written| *written != subscription);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &Store)> {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 use fanwire_proto::{Route, Wire};
 use fanwire_sys::{Batching, GroupSockets, Interface, JoinError, SocketOptions, UdpSocket};
@@ -16,6 +17,9 @@ const SEND_BUFFER: usize = 512 << 10;
 
 /// Notices that wait to be read. Beyond this, new ones are dropped.
 const MAX_NOTICES: usize = 64;
+
+/// A send that fails this long after the last one that did is news again.
+const NEW_OUTAGE: Duration = Duration::from_secs(5);
 
 /// The sockets are numbered. Those for lanes' groups follow these.
 pub(super) const OWN: usize = 0;
@@ -38,7 +42,8 @@ pub(super) struct Sockets {
     /// Which of `own` and `lanes_out` could not take everything.
     pub full: (bool, bool),
     pub send_errors: u64,
-    last_error: Option<io::ErrorKind>,
+    /// The kind of the last failed send, and when it was.
+    last_error: Option<(io::ErrorKind, Instant)>,
     pub notices: VecDeque<Notice>,
 }
 
@@ -179,7 +184,8 @@ impl Sockets {
     #[cold]
     fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
         self.send_errors += packets as u64;
-        if self.last_error.replace(error.kind()) != Some(error.kind()) {
+        let before = self.last_error.replace((error.kind(), Instant::now()));
+        if before.is_none_or(|(kind, at)| kind != error.kind() || at.elapsed() > NEW_OUTAGE) {
             self.notice(Notice::SendFailed { to, error: error.to_string() });
         }
     }
