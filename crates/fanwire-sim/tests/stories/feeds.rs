@@ -1,7 +1,7 @@
 //! Applications that publish only when a packet can leave. A checker sees that they are woken.
 
 use fanwire_proto::{Config, Pace};
-use fanwire_sim::{Reader, micros, millis};
+use fanwire_sim::{Reader, Weather, micros, millis};
 
 use crate::stage::{FULL, MEGABIT, Stage, tally};
 
@@ -41,13 +41,15 @@ fn a_feed_is_not_called_until_somebody_wants_it() {
 
 #[test]
 fn a_feed_behind_a_backlog_is_called_as_soon_as_that_has_left() {
-    // Whether the backlog ends before the feed's turn or just after it depends on its length.
-    for backlog in 40..140 {
-        let config = Config { pace: Pace::Source, socket_buffer: 8 << 20, ..Config::default() };
-        let mut stage = Stage::new(config, &[Reader::PROMPT]);
-        stage.publish(backlog, FULL);
-        stage.sim.feed(stage.topic, 1, 10);
-        stage.sim.run_for(micros(100));
-        assert_eq!(stage.sim.published(stage.topic), backlog as u64 + 1);
-    }
+    let mut stage =
+        Stage::new(Config { pace: Pace::Source, ..Config::default() }, &[Reader::PROMPT]);
+    stage.sim.set_weather(Weather { full_socket: 1.0, full_for: micros(1), ..Weather::default() });
+    stage.publish(1, FULL);
+    stage.sim.run_for(micros(100));
+    // Two batches: one leaves before the feed's turn, and the other just after it.
+    stage.publish(60, FULL);
+    stage.sim.feed(stage.topic, 1, 10);
+    stage.sim.heal();
+    stage.sim.run_for(micros(50));
+    assert_eq!(stage.sim.published(stage.topic), 62);
 }
