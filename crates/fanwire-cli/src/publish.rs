@@ -209,8 +209,11 @@ fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {
     if closed.left_behind > 0 {
         let times = counted(closed.left_behind, "time");
         say!(
-            "a subscriber was left behind and lost messages ({times}); see --pace and --max-stall"
+            "a subscriber was left behind ({times}) and may have lost messages; see --pace and --max-stall"
         );
+    }
+    if closed.discarded > 0 {
+        say!("the close was cut short, and left {} unsent", counted(closed.discarded, "message"));
     }
     for id in &closed.unconfirmed {
         let known = heard.iter().find(|peer| peer.id == *id);

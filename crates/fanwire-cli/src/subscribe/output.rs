@@ -13,8 +13,10 @@ use crate::progress::Progress;
 use crate::stdio::Stream;
 use crate::terminal::{plain, say};
 
-/// The capacity of a pipe.
-const BUFFER: usize = 64 << 10;
+const FILE_BUFFER: usize = 64 << 10;
+
+/// The node sees a slow reader's progress only between two writes, so they are one page long.
+const PIPE_BUFFER: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -36,7 +38,8 @@ impl Output {
     pub fn open(format: Format) -> Result<Self, Failure> {
         let stream = Stream::stdout().map_err(Stream::write_failure)?;
         let is_terminal = stream.0.is_terminal();
-        let out = BufWriter::with_capacity(BUFFER, stream);
+        let is_file = stream.0.metadata().is_ok_and(|metadata| metadata.is_file());
+        let out = BufWriter::with_capacity(if is_file { FILE_BUFFER } else { PIPE_BUFFER }, stream);
         Ok(Self {
             out,
             format,
