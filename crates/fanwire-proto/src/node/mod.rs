@@ -1,29 +1,28 @@
 //! One node: it routes packets and calls to the machines, and sets the order in which they send.
 
-use std::collections::BTreeMap;
+mod calls;
+mod lists;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::lists::answer;
 use crate::closing::{CLOSING_TICK, Closing};
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::directory::{Directory, Peer, Record};
-use crate::ids::{NodeId, SubscriptionId, TopicId};
-use crate::io::{Out, Route, Sink, Via, Wire};
-use crate::ledger::SubscriberStats;
+use crate::directory::Directory;
+use crate::ids::NodeId;
+use crate::io::{Out, Sink, Via, Wire};
 use crate::log::{Incident, Log};
-use crate::receive::{Inbound, Outside, Terms};
-use crate::send::{Backlog, Claim, Outbound, Readiness, Refusal, TopicRefusal, WhenFull};
+use crate::receive::{Inbound, Outside};
+use crate::send::Outbound;
 use crate::stage::Stage;
-use crate::survey::{Lists, Survey};
+use crate::survey::Survey;
 use crate::time::{RunningClock, Time};
-use crate::wire::{Beacon, Header, List, ListKind, ListWriter, Listing, Packet, Pattern, Query};
+use crate::wire::{Beacon, Header, Packet, Query};
 
 /// How often memory that has not been needed is given back.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
-
-/// A listing's fields, at their longest.
-const LISTING_HEADER: usize = 32;
 
 /// Queries that wait for the next turn. Beyond this they are dropped, and asked again.
 const MAX_QUERIES: usize = 64;
@@ -239,161 +238,6 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) { Time::NEVER } else { self.clock.expected() }
     }
 
-    fn after_change(&mut self) {
-        self.log.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
-        let topics = self.outbound.topic_count() as u64;
-        self.directory.set_record(Record {
-            publishes: topics > 0,
-            subscribes: !self.inbound.interests().is_empty(),
-            version: topics + self.inbound.version().0,
-        });
-    }
-
-    /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
-    pub fn topic(&mut self, now: Time, name: &str) -> Result<TopicId, TopicRefusal> {
-        let topic = self.outbound.topic(self.clock.read(now), name, &mut self.log)?;
-        self.after_change();
-        Ok(topic)
-    }
-
-    /// Numbers a message. A packet that is not full leaves only after [`Node::flush`].
-    #[inline]
-    pub fn publish(
-        &mut self,
-        topic: TopicId,
-        data: &[u8],
-        when_full: WhenFull,
-    ) -> Result<Backlog, Refusal> {
-        let backlog = self.outbound.publish(topic, data, when_full)?;
-        self.log.counters.messages_published += 1;
-        Ok(backlog)
-    }
-
-    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
-        self.outbound.claim(topic, len)
-    }
-
-    pub fn claimed(&self, claim: &Claim) -> &[u8] {
-        self.outbound.claimed(claim)
-    }
-
-    pub fn claimed_mut(&mut self, claim: &Claim) -> &mut [u8] {
-        self.outbound.claimed_mut(claim)
-    }
-
-    pub fn commit(&mut self, claim: Claim) -> Backlog {
-        self.log.counters.messages_published += 1;
-        self.outbound.commit(claim)
-    }
-
-    pub fn abandon(&mut self, claim: Claim) {
-        self.outbound.abandon(claim);
-    }
-
-    /// Lets what has been published leave, once its batch is large or old enough.
-    #[inline]
-    pub fn flush(&mut self) {
-        self.outbound.flush();
-    }
-
-    /// Lets what has been published leave, however small its batch.
-    pub fn flush_now(&mut self) {
-        self.outbound.flush_now();
-    }
-
-    /// Tells the time after [`Backlog::Begun`], so that the wait for a flush can be measured.
-    pub fn start_waiting(&mut self, now: Time) {
-        self.outbound.start_waiting(self.clock.read(now));
-    }
-
-    /// For a feed. After [`Readiness::Later`], run the node once more to set its deadline.
-    pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
-        self.outbound.readiness(self.clock.read(now), topic)
-    }
-
-    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
-        let with_lag = |stats: &SubscriberStats| SubscriberStats {
-            lag_packets: self.outbound.lag(stats.id),
-            ..stats.clone()
-        };
-        self.log.ledger.stats().map(with_lag).collect()
-    }
-
-    /// Whether there is a latency budget, and so a reason to measure the stages that cost to.
-    #[inline]
-    pub fn has_budget(&self) -> bool {
-        self.log.budget.is_some()
-    }
-
-    /// For a stage that only the caller can measure.
-    pub fn note_delay(&mut self, now: Time, stage: Stage, delay: Duration) {
-        self.log.delay(self.clock.peek(now), stage, delay);
-    }
-
-    /// As [`Node::note_delay`], for the longest of several that the caller has judged itself.
-    pub fn note_delays(&mut self, now: Time, stage: Stage, longest: Duration, breaches: u64) {
-        self.log.delays(self.clock.peek(now), stage, longest, breaches);
-    }
-
-    pub fn backlog(&self, topic: TopicId) -> Backlog {
-        self.outbound.backlog(topic)
-    }
-
-    pub fn max_message(&self) -> usize {
-        self.outbound.max_message()
-    }
-
-    /// The subscriptions that are sure to get the topic's next message.
-    pub fn subscribers(&self, topic: TopicId) -> usize {
-        self.outbound.subscribers(topic)
-    }
-
-    /// The node is still giving running subscribers time to join.
-    pub fn is_holding(&self) -> bool {
-        self.outbound.is_holding()
-    }
-
-    /// Everything published has been sent once.
-    pub fn is_drained(&self) -> bool {
-        self.outbound.is_drained()
-    }
-
-    /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
-    /// have too many.
-    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
-        let subscription = self.inbound.subscribe(patterns, terms);
-        self.after_change();
-        subscription
-    }
-
-    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.inbound.unsubscribe(subscription);
-        self.after_change();
-    }
-
-    /// The other nodes that have been heard, of every domain.
-    pub fn peers(&self) -> impl Iterator<Item = &Peer> {
-        self.directory.peers().filter(|peer| peer.id != self.header.source)
-    }
-
-    /// Asks every node to announce itself.
-    pub fn solicit(&mut self) {
-        self.directory.solicit();
-    }
-
-    /// Starts to fetch the lists of the peers in this domain.
-    pub fn start_survey(&mut self) {
-        let Header { domain, source } = self.header;
-        for peer in self.directory.peers().filter(|p| p.domain == domain && p.id != source) {
-            self.survey.fetch(peer.id, peer.address);
-        }
-    }
-
-    /// The lists, once every peer has answered or been given up.
-    pub fn finish_survey(&mut self) -> Option<BTreeMap<NodeId, Lists>> {
-        (self.survey.deadline() == Time::NEVER).then(|| self.survey.finish())
-    }
-
     /// Ends this node's streams behind what has been published, and leaves other publishers.
     /// Running the node then sends what is left, lingers for repairs, and stops it.
     pub fn close(&mut self, now: Time) {
@@ -420,25 +264,4 @@ impl Node {
     pub fn closed(&self) -> Option<&[NodeId]> {
         if let Phase::Closed(unconfirmed) = &self.phase { Some(unconfirmed) } else { None }
     }
-}
-
-/// The answer is no longer than the query, so it is of no use for flooding a third party.
-fn answer(outbound: &Outbound, inbound: &Inbound, to: SocketAddr, query: Query, out: &mut Out) {
-    let Some(room) = query.size.checked_sub(LISTING_HEADER) else { return };
-    let (from, mut buffer) = (usize::try_from(query.from).unwrap_or(usize::MAX), Vec::new());
-    let mut items = ListWriter::new(&mut buffer, room);
-    let (topics, patterns) = (List::EMPTY, List::EMPTY);
-    let mut listing = Listing { list: query.list, from: query.from, more: false, topics, patterns };
-    match query.list {
-        ListKind::Topics => {
-            listing.more = outbound.list_topics(from, &mut items);
-            listing.topics = items.finish();
-        }
-        ListKind::Patterns => {
-            let mut patterns = inbound.interests().iter().skip(from);
-            listing.more = !patterns.all(|(text, want)| items.push(&Pattern { want, text }));
-            listing.patterns = items.finish();
-        }
-    }
-    out.send(Route::Unicast(to), &Packet::Listing(listing));
 }

@@ -1,0 +1,146 @@
+//! The application's calls: publishing, subscribing, and what it measures.
+
+use std::time::Duration;
+
+use super::Node;
+use crate::directory::Record;
+use crate::ids::{SubscriptionId, TopicId};
+use crate::ledger::SubscriberStats;
+use crate::receive::Terms;
+use crate::send::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
+use crate::stage::Stage;
+use crate::time::Time;
+
+impl Node {
+    fn after_change(&mut self) {
+        self.log.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
+        let topics = self.outbound.topic_count() as u64;
+        self.directory.set_record(Record {
+            publishes: topics > 0,
+            subscribes: !self.inbound.interests().is_empty(),
+            version: topics + self.inbound.version().0,
+        });
+    }
+
+    /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
+    pub fn topic(&mut self, now: Time, name: &str) -> Result<TopicId, TopicRefusal> {
+        let topic = self.outbound.topic(self.clock.read(now), name, &mut self.log)?;
+        self.after_change();
+        Ok(topic)
+    }
+
+    /// Numbers a message. A packet that is not full leaves only after [`Node::flush`].
+    #[inline]
+    pub fn publish(
+        &mut self,
+        topic: TopicId,
+        data: &[u8],
+        when_full: WhenFull,
+    ) -> Result<Backlog, Refusal> {
+        let backlog = self.outbound.publish(topic, data, when_full)?;
+        self.log.counters.messages_published += 1;
+        Ok(backlog)
+    }
+
+    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
+        self.outbound.claim(topic, len)
+    }
+
+    pub fn claimed(&self, claim: &Claim) -> &[u8] {
+        self.outbound.claimed(claim)
+    }
+
+    pub fn claimed_mut(&mut self, claim: &Claim) -> &mut [u8] {
+        self.outbound.claimed_mut(claim)
+    }
+
+    pub fn commit(&mut self, claim: Claim) -> Backlog {
+        self.log.counters.messages_published += 1;
+        self.outbound.commit(claim)
+    }
+
+    pub fn abandon(&mut self, claim: Claim) {
+        self.outbound.abandon(claim);
+    }
+
+    /// Lets what has been published leave, once its batch is large or old enough.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.outbound.flush();
+    }
+
+    /// Lets what has been published leave, however small its batch.
+    pub fn flush_now(&mut self) {
+        self.outbound.flush_now();
+    }
+
+    /// Tells the time after [`Backlog::Begun`], so that the wait for a flush can be measured.
+    pub fn start_waiting(&mut self, now: Time) {
+        self.outbound.start_waiting(self.clock.read(now));
+    }
+
+    /// For a feed. After [`Readiness::Later`], run the node once more to set its deadline.
+    pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
+        self.outbound.readiness(self.clock.read(now), topic)
+    }
+
+    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
+        let with_lag = |stats: &SubscriberStats| SubscriberStats {
+            lag_packets: self.outbound.lag(stats.id),
+            ..stats.clone()
+        };
+        self.log.ledger.stats().map(with_lag).collect()
+    }
+
+    /// Whether there is a latency budget, and so a reason to measure the stages that cost to.
+    #[inline]
+    pub fn has_budget(&self) -> bool {
+        self.log.budget.is_some()
+    }
+
+    /// For a stage that only the caller can measure.
+    pub fn note_delay(&mut self, now: Time, stage: Stage, delay: Duration) {
+        self.log.delay(self.clock.peek(now), stage, delay);
+    }
+
+    /// As [`Node::note_delay`], for the longest of several that the caller has judged itself.
+    pub fn note_delays(&mut self, now: Time, stage: Stage, longest: Duration, breaches: u64) {
+        self.log.delays(self.clock.peek(now), stage, longest, breaches);
+    }
+
+    pub fn backlog(&self, topic: TopicId) -> Backlog {
+        self.outbound.backlog(topic)
+    }
+
+    pub fn max_message(&self) -> usize {
+        self.outbound.max_message()
+    }
+
+    /// The subscriptions that are sure to get the topic's next message.
+    pub fn subscribers(&self, topic: TopicId) -> usize {
+        self.outbound.subscribers(topic)
+    }
+
+    /// The node is still giving running subscribers time to join.
+    pub fn is_holding(&self) -> bool {
+        self.outbound.is_holding()
+    }
+
+    /// Everything published has been sent once.
+    pub fn is_drained(&self) -> bool {
+        self.outbound.is_drained()
+    }
+
+    /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
+    /// have too many.
+    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
+        let subscription = self.inbound.subscribe(patterns, terms);
+        self.after_change();
+        subscription
+    }
+
+    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.inbound.unsubscribe(subscription);
+        self.after_change();
+    }
+}
