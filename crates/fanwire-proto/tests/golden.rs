@@ -86,8 +86,16 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     );
     let max_stall = Some(Duration::from_secs(10));
     visit(
-        Packet::Welcome(Welcome { challenge, stamp, version, session, datagram: 1472, max_stall }),
-        datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204"),
+        Packet::Welcome(Welcome {
+            challenge,
+            stamp,
+            version,
+            session,
+            datagram: 1472,
+            max_stall,
+            unpaced: true,
+        }),
+        datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204 01"),
     );
     visit(
         Packet::Evicted(Evicted { subscriber: publisher, session }),

@@ -4,6 +4,7 @@
 //! the measured rate needs: that empties a bottleneck's queue, and costs a link with random loss
 //! nothing, as it had no queue.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use crate::time::Time;
@@ -24,7 +25,7 @@ const INITIAL_BYTES: usize = 96 << 10;
 
 /// The queue that a window allows for: after a loss, and at most.
 const TIGHT: Duration = Duration::from_micros(1500);
-const LOOSE: Duration = Duration::from_millis(16);
+const LOOSE: Duration = Duration::from_millis(8);
 
 #[derive(Debug)]
 pub(super) struct Congestion {
@@ -55,12 +56,17 @@ impl Congestion {
         self.lost += self.began.map_or(0, |_| packets);
     }
 
-    /// `dry` if the packet is the last that there was credit for. The window stays within `most`.
+    /// `reach` compares the packet with the last that there was credit for. One beyond that was
+    /// sent on another member's credit, and shows nothing. The window stays within `most`.
     #[inline]
-    pub fn on_arrival(&mut self, now: Time, dry: bool, round_trip: Duration, most: u64) {
+    pub fn on_arrival(&mut self, now: Time, reach: Ordering, round_trip: Duration, most: u64) {
         let began = *self.began.get_or_insert(now);
         self.arrived += 1;
-        self.since_dry = if dry { 0 } else { self.since_dry.saturating_add(1) };
+        self.since_dry = match reach {
+            Ordering::Less => self.since_dry.saturating_add(1),
+            Ordering::Equal => 0,
+            Ordering::Greater => u64::MAX,
+        };
         let heavy_loss = self.lost > self.window / 8 && self.arrived >= SHORTEST_ROUND;
         if self.arrived >= ROUND.max(2 * self.window) || heavy_loss {
             self.end_round(now - began, round_trip, most);
@@ -96,15 +102,16 @@ mod tests {
         for packet in 1..100_000 {
             congestion.on_loss(u64::from(packet % nth == 0));
             let now = Time::from_nanos(packet * gap_us * 1000);
-            congestion.on_arrival(now, dry, Duration::from_micros(80), 2048);
+            let reach = if dry { Ordering::Equal } else { Ordering::Less };
+            congestion.on_arrival(now, reach, Duration::from_micros(80), 2048);
         }
         congestion.window()
     }
 
     #[test]
     fn without_loss_the_window_grows_to_the_socket_or_to_a_bounded_queue() {
-        assert_eq!(window_after(5, u64::MAX, false), 2048);
-        assert_eq!(window_after(120, u64::MAX, false), 134);
+        assert_eq!(window_after(2, u64::MAX, false), 2048);
+        assert_eq!(window_after(120, u64::MAX, false), 68);
     }
 
     #[test]
@@ -116,6 +123,6 @@ mod tests {
 
     #[test]
     fn loss_on_a_path_that_runs_dry_does_not_shrink_the_window() {
-        assert_eq!(window_after(120, 10, true), 134);
+        assert_eq!(window_after(120, 10, true), 68);
     }
 }

@@ -24,11 +24,14 @@ pub(super) struct Room {
     pub memory: u64,
     /// What the node has left at this moment, for all of its lanes.
     pub free: u64,
+    /// The publisher may wait for this credit. If not, a small window would only add reports.
+    pub heeded: bool,
 }
 
 impl Room {
     /// A private lane shares the node's own socket with everything else, and is seldom busy.
-    pub const PRIVATE: Self = Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT };
+    pub const PRIVATE: Self =
+        Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT, heeded: true };
 
     pub fn share(socket_buffer: usize, pool: &Pool, datagram: usize, lanes: usize) -> Self {
         // The kernel charges for the allocation that holds a packet, and for its descriptor.
@@ -40,6 +43,7 @@ impl Room {
             socket: each(packets, 2048),
             memory: each(pool.budget() / datagram, CREDIT_LIMIT),
             free: (pool.room() / datagram) as u64,
+            heeded: true,
         }
     }
 }
@@ -55,23 +59,24 @@ pub(super) struct Progress {
 #[derive(Debug)]
 pub(super) struct Reporter {
     told: Progress,
+    granted: u64,
     due: Time,
 }
 
 impl Reporter {
     /// The first report is due at once, as the publisher waits for it.
     pub fn new(first: u64) -> Self {
-        Self { told: Progress { received: first, credit: first }, due: Time::ZERO }
+        Self { told: Progress { received: first, credit: first }, granted: first, due: Time::ZERO }
     }
 
     pub fn deadline(&self) -> Time {
         self.due
     }
 
-    /// The credit that the publisher has been told of.
+    /// The most credit that the publisher has been told of.
     #[inline]
     pub fn granted(&self) -> u64 {
-        self.told.credit
+        self.granted
     }
 
     pub fn urge(&mut self) {
@@ -88,7 +93,8 @@ impl Reporter {
     }
 
     pub fn sent(&mut self, progress: Progress) {
-        *self = Self { told: progress, due: Time::NEVER };
+        *self =
+            Self { told: progress, granted: self.granted.max(progress.credit), due: Time::NEVER };
     }
 }
 

@@ -38,6 +38,8 @@ pub(super) enum Reading {
 pub(super) struct Path {
     pub round_trip: RoundTrip,
     pub datagram: usize,
+    /// The publisher waits for nobody.
+    pub unpaced: bool,
 }
 
 #[derive(Debug)]
@@ -130,8 +132,8 @@ impl Lane {
             return false;
         }
         self.reveal(cx.now, number, path.round_trip, cx.rng);
-        let dry = number + 1 >= self.reporter.granted();
-        self.congestion.on_arrival(cx.now, dry, path.round_trip.least(), self.room.socket);
+        let reach = (number + 1).cmp(&self.reporter.granted());
+        self.congestion.on_arrival(cx.now, reach, path.round_trip.least(), self.room.socket);
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
             || (number < self.next() + REORDER_LIMIT && cx.pool.has_room(path.datagram));
@@ -245,6 +247,9 @@ impl Lane {
     /// The part of that which is left for new packets, as repairs take the same path.
     #[inline]
     fn window_for_new(&self) -> u64 {
+        if !self.room.heeded {
+            return self.room.socket;
+        }
         let window = self.congestion.window();
         window.saturating_sub(self.gaps.missing()).max(window / 2).min(self.room.socket)
     }

@@ -254,7 +254,8 @@ impl Inbound {
             if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
                 let datagram = session.path.datagram;
                 let room = Room::share(self.config.socket_buffer, pool, datagram, groups.lanes());
-                session.send(now, &reply, room, rng, &mut self.nak_ranges, out);
+                let heeded = !session.path.unpaced && subscriptions.any_binding();
+                session.send(now, &reply, Room { heeded, ..room }, rng, &mut self.nak_ranges, out);
             }
             self.due = self.due.min(source.deadline());
         }

@@ -106,7 +106,7 @@ impl Source {
         if any_patterns && welcome.session > latest {
             self.abandon(cx);
             let datagram = usize::from(welcome.datagram).max(MIN_DATAGRAM);
-            let path = Path { round_trip: self.round_trip, datagram };
+            let path = Path { round_trip: self.round_trip, datagram, unpaced: welcome.unpaced };
             self.session = Some(Session::new(welcome.session, path));
             self.streams.max_stall = welcome.max_stall;
             self.streams.resume();

@@ -49,6 +49,7 @@ pub(super) struct Subscriptions {
     /// The patterns in their wire form; empty after a change.
     pages: Vec<Vec<u8>>,
     any_arrival: bool,
+    any_binding: bool,
     /// The limits on delay, each once, in rising order.
     delays: Vec<Duration>,
     /// How many subscriptions have none.
@@ -89,7 +90,7 @@ impl Subscriptions {
         self.change();
         self.states.remove(&subscription);
         self.interests.remove(subscription);
-        (self.any_arrival, self.patient) = (false, 0);
+        (self.any_arrival, self.any_binding, self.patient) = (false, false, 0);
         self.delays.clear();
         let states = std::mem::take(&mut self.states);
         states.values().for_each(|state| self.note(state.terms));
@@ -98,11 +99,17 @@ impl Subscriptions {
 
     fn note(&mut self, terms: Terms) {
         self.any_arrival |= terms.arrival;
+        self.any_binding |= !terms.passive;
         match terms.max_delay.map(|delay| (delay, self.delays.binary_search(&delay))) {
             Some((delay, Err(place))) => self.delays.insert(place, delay),
             Some(_) => {}
             None => self.patient += 1,
         }
+    }
+
+    /// Whether any subscription is not passive.
+    pub fn any_binding(&self) -> bool {
+        self.any_binding
     }
 
     pub fn any_arrival(&self) -> bool {

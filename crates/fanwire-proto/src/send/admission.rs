@@ -9,6 +9,7 @@ use super::Outbound;
 use super::lane::Lane;
 use super::member::{Member, Session};
 use super::seats::Seat;
+use crate::config::Pace;
 use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::interests::Want;
 use crate::limits::MAX_PEERS;
@@ -102,6 +103,7 @@ impl Outbound {
             session,
             datagram: self.config.datagram as u16,
             max_stall: self.config.max_stall,
+            unpaced: self.config.pace == Pace::Source,
         };
         self.reply(from, Packet::Welcome(welcome));
     }

@@ -11,7 +11,7 @@ use crate::time::Time;
 const PROMPT: Duration = Duration::from_millis(2);
 
 /// The longest pause: this, or this much for each requester, which bounds all their requests
-/// together to about a thousand a second.
+/// together to about a thousand a second, and more as refusals are lost.
 const PAUSE: Duration = Duration::from_millis(20);
 const PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
 

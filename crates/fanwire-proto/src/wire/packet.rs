@@ -131,6 +131,8 @@ pub struct Welcome {
     pub datagram: u16,
     /// How long a full queue may hold the publisher back; `None` for ever.
     pub max_stall: Option<Duration>,
+    /// The publisher's pace is `source`, so it takes no notice of credit on shared lanes.
+    pub unpaced: bool,
 }
 
 /// The publisher knows no session of yours up to this one.
@@ -314,6 +316,7 @@ impl<'a> Packet<'a> {
                 session: read(input)?,
                 datagram: read(input)?,
                 max_stall: Some(read::<Duration>(input)?).filter(|time| !time.is_zero()),
+                unpaced: read::<Flags<1>>(input)?.0[0],
             }),
             EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
             BEACON => {
@@ -366,7 +369,7 @@ impl<'a> Packet<'a> {
             Self::Retry(p) => put!(out; p.challenge, p.stamp, p.cookie),
             Self::Welcome(p) => {
                 put!(out; p.challenge, p.stamp, p.version, p.session, p.datagram);
-                put!(out; p.max_stall.unwrap_or_default());
+                put!(out; p.max_stall.unwrap_or_default(), Flags([p.unpaced]));
             }
             Self::Evicted(p) => put!(out; p.subscriber, p.session),
             Self::Beacon(p) => {

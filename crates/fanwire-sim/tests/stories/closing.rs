@@ -3,7 +3,7 @@
 use fanwire_proto::{Config, EndReason};
 use fanwire_sim::{Reader, Weather, millis, seconds};
 
-use crate::stage::{SHORT_QUEUE, Stage, carries_message, tally};
+use crate::stage::{SHORT_QUEUE, Stage, carries_message, multicast_data, tally};
 
 #[test]
 fn publishing_and_closing_at_once_delivers_everything_under_loss() {
@@ -71,4 +71,28 @@ fn what_was_confirmed_is_delivered_however_late_it_is_polled() {
     stage.sim.heal();
     stage.sim.run_until_caught_up();
     assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (100, Some(EndReason::Closed)));
+}
+
+#[test]
+fn the_linger_waits_for_repairs_that_the_budget_delays() {
+    let config = Config { linger: seconds(1), repair_limit: 200_000, ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::default()]);
+    stage.sim.drop_next(50, |hop| multicast_data(&hop.datagram).is_some());
+    stage.publish(50, 1400);
+    stage.sim.close(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+    assert!(stage.sim.elapsed() > seconds(2), "the repairs outlast the linger");
+    assert_eq!((stage.stream(0).delivered, stage.stream(0).lost()), (50, 0));
+}
+
+#[test]
+fn a_subscriber_that_gave_up_and_closed_counts_as_left_behind() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.partition_one_way(stage.publisher, stage.nodes[0], seconds(60));
+    stage.publish(10, 10);
+    stage.sim.run_for(seconds(6));
+    assert_eq!(stage.stream(0).ended, Some(EndReason::Timeout));
+    stage.sim.close(stage.nodes[0]);
+    stage.sim.run_for(seconds(1));
+    assert_eq!(stage.sim.counters(stage.publisher).subscribers_left_behind, 1);
 }

@@ -1,6 +1,6 @@
 //! Subscribers that fall behind, stand still or are cut off.
 
-use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace};
+use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Route};
 use fanwire_sim::{Reader, millis, seconds};
 
 use crate::stage::{SHORT_QUEUE, Stage, tally};
@@ -165,4 +165,21 @@ fn a_subscriber_with_no_memory_left_asks_for_nothing_that_it_cannot_keep() {
     assert_eq!(stage.stream(0).delivered, 3000);
     let repairs = stage.sim.counters(stage.publisher).repair_packets_sent;
     assert!(repairs < 3000, "{repairs}");
+}
+
+#[test]
+fn a_subscriber_that_multicast_does_not_reach_holds_the_others_back_only_once() {
+    let config = Config { max_stall: Some(seconds(1)), ..Config::default() };
+    let mut stage = Stage::new(config, &[Reader::default(); 2]);
+    let deaf = stage.nodes[0];
+    stage.sim.excuse(stage.publisher, deaf);
+    stage
+        .sim
+        .intercept(move |hop| hop.to != deaf || !matches!(hop.datagram.route, Route::Group(_)));
+    stage.publish(3000, 1400);
+    stage.sim.run_for(millis(1500));
+    assert_eq!(stage.stream(1).delivered, 3000);
+    stage.sim.stop_intercepting();
+    stage.sim.run_until_caught_up();
+    assert_eq!(stage.stream(0).delivered + stage.stream(0).lost(), 3000);
 }
