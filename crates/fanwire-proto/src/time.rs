@@ -84,6 +84,13 @@ impl RunningClock {
         self.expected = deadline.max(now);
     }
 
+    /// Brings that deadline forward, and returns it.
+    #[inline]
+    pub fn expect_by(&mut self, now: Time, deadline: Time) -> Time {
+        self.expected = self.expected.min(deadline.max(now));
+        self.expected
+    }
+
     /// That deadline, on the caller's clock.
     #[inline]
     pub fn expected(&self) -> Time {

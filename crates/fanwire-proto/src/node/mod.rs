@@ -62,6 +62,8 @@ pub struct Node {
     log: Log,
     scratch: Vec<u8>,
     tidy_due: Time,
+    /// Something that only a run can act on has happened, other than a publish or a data packet.
+    stirred: bool,
     phase: Phase,
 }
 
@@ -82,6 +84,7 @@ impl Node {
             log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
             tidy_due: now + TIDY_INTERVAL,
+            stirred: true,
             phase: Phase::Open,
         }
     }
@@ -119,6 +122,7 @@ impl Node {
             Ok(decoded) => decoded,
             Err(_) => return self.log.counters.datagrams_rejected += 1,
         };
+        self.stirred |= !matches!(packet, Packet::Data(_)) || header.domain != self.header.domain;
         if header.domain != self.header.domain {
             self.log.counters.datagrams_rejected += 1;
             // Other domains are listed, so that silence can be explained.
@@ -229,7 +233,17 @@ impl Node {
             }
         }
         self.clock.expect(now, deadline);
+        self.stirred = more;
         more
+    }
+
+    /// Whether a run would do nothing, given that the last one met no full socket and that only
+    /// datagrams and messages have been handed over since. It brings the deadline up to date.
+    #[inline]
+    pub fn is_at_rest(&mut self, now: Time) -> bool {
+        let now = self.clock.read(now);
+        let at_rest = !self.stirred && self.inbound.is_at_rest() && self.outbound.is_drained();
+        at_rest && self.clock.expect_by(now, self.inbound.deadline(now)) > now
     }
 
     /// When to run next, as of the last run.

@@ -33,6 +33,11 @@ impl Groups {
     }
 
     #[inline]
+    pub fn is_applied(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    #[inline]
     pub fn apply(&mut self, wire: &mut dyn Wire) {
         for change in self.changes.drain(..) {
             match change {

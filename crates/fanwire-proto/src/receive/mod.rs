@@ -261,6 +261,12 @@ impl Inbound {
         }
     }
 
+    /// Nothing waits for a queue or for the sockets.
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        !self.blocked && self.common.groups.is_applied()
+    }
+
     #[inline]
     pub fn deadline(&self, now: Time) -> Time {
         match (self.changed, self.blocked) {

@@ -111,6 +111,14 @@ impl Reactor {
         };
         if self.outbox.is_some() {
             self.drain_outbox();
+        } else if sockets.full == (false, false)
+            && self.phase == Phase::Open
+            && self.last_read < self.tidy_due
+            && self.feeds.is_idle()
+            && self.node.is_at_rest(self.last_read)
+        {
+            // Most turns of a spinning node end here, the one that brings a message included.
+            return unread;
         }
         if flush {
             self.node.flush();
