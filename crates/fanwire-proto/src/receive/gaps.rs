@@ -39,13 +39,22 @@ pub(super) struct Gaps {
     /// The packets that may be asked for a second time. Arrivals earn these, so that a path which
     /// delivers little is not sent much.
     retries: u64,
+    /// If the last round left gaps unasked: the repairs after which the next need not wait.
+    awaited: Option<u64>,
     /// No gap is due before this.
     due: Time,
 }
 
 impl Gaps {
     pub fn new(first: u64) -> Self {
-        Self { horizon: first, list: VecDeque::new(), missing: 0, retries: 0, due: Time::NEVER }
+        Self {
+            horizon: first,
+            list: VecDeque::new(),
+            missing: 0,
+            retries: 0,
+            awaited: None,
+            due: Time::NEVER,
+        }
     }
 
     pub fn horizon(&self) -> u64 {
@@ -139,6 +148,10 @@ impl Gaps {
             (false, true) => {}
             (false, false) => self.list.insert(index + 1, after),
         }
+        self.awaited = self.awaited.map(|awaited| awaited.saturating_sub(1));
+        if self.awaited.take_if(|awaited| *awaited == 0).is_some() {
+            self.due = Time::ZERO;
+        }
         if self.list.is_empty() {
             self.due = Time::NEVER;
         }
@@ -157,7 +170,8 @@ impl Gaps {
     ) {
         self.due = Time::NEVER;
         self.retries = self.retries.max(PROBE).min(allowance);
-        let (mut index, mut next_round) = (0, None);
+        self.awaited = None;
+        let (mut index, mut next_round, whole) = (0, None, allowance);
         while let Some(gap) = self.list.get_mut(index) {
             index += 1;
             let Range { start, end } = gap.range;
@@ -177,9 +191,14 @@ impl Gaps {
                     self.list.insert(index, rest);
                 }
             } else {
-                // What is left over goes with the oldest request's next try.
-                gap.due = *next_round.get_or_insert_with(|| now + wait(1));
-                self.due = self.due.min(gap.due);
+                // What is left over goes with the oldest request's next try, or when the repairs
+                // of this round have come.
+                let next_round = *next_round.get_or_insert_with(|| now + wait(1));
+                self.due = self.due.min(next_round);
+                self.awaited = Some(whole - allowance);
+                if gap.tries > 0 {
+                    gap.due = next_round;
+                }
                 if allowance == 0 {
                     return;
                 }
@@ -211,7 +230,8 @@ mod tests {
         assert_eq!(asked(&mut gaps, Time::ZERO, 10).first(), Some(&(0..10)));
         assert_eq!(gaps.deadline(), Time::ZERO + Duration::from_millis(1));
         (0..10).for_each(|number| assert!(gaps.arrive(number, || Time::ZERO).is_some()));
-        assert_eq!(asked(&mut gaps, Time::NEVER, 10).first(), Some(&(10..20)));
+        assert_eq!(gaps.deadline(), Time::ZERO, "the next part need not wait for a timer");
+        assert_eq!(asked(&mut gaps, Time::ZERO, 10).first(), Some(&(10..20)));
     }
 
     #[test]

@@ -241,7 +241,8 @@ impl Lane {
     /// The packets that may be under way at once.
     #[inline]
     fn window(&self) -> u64 {
-        self.congestion.window().min(self.room.socket)
+        let most = self.room.socket;
+        if self.room.heeded { self.congestion.window().min(most) } else { most }
     }
 
     /// The part of that which is left for new packets, as repairs take the same path.
