@@ -2,15 +2,19 @@
 
 #![forbid(unsafe_code)]
 
+mod analyze;
 mod bench;
 mod demo;
+mod doctor;
 mod framing;
 mod hints;
 mod input;
 mod interrupt;
 mod list;
+mod mold;
 mod node_args;
 mod outcome;
+mod plan;
 mod progress;
 mod publish;
 mod stdio;
@@ -37,6 +41,14 @@ enum Command {
     Ls(list::Args),
     /// Measure round trips and streams
     Bench(bench::Args),
+    /// Publish or receive MoldUDP64
+    Mold(mold::Args),
+    /// Explain a packet capture
+    Analyze(analyze::Args),
+    /// Check this host, a saved report, or the path to another host
+    Doctor(doctor::Args),
+    /// Work out buffer sizes, latency budgets and multicast addresses
+    Plan(plan::Args),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +58,10 @@ fn main() -> ExitCode {
         Command::Sub(args) => subscribe::run(args),
         Command::Ls(args) => list::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Mold(args) => mold::run(args),
+        Command::Analyze(args) => analyze::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Plan(args) => plan::run(args),
     };
     match result {
         Ok(outcome) => outcome.exit_code(),

@@ -1,0 +1,10 @@
+//! `fanwire doctor`.
+
+use crate::outcome::{Failure, Outcome};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Result<Outcome, Failure> {
+    Err(Failure::usage("`doctor` is not in this release"))
+}

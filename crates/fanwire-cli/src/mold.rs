@@ -1,0 +1,10 @@
+//! `fanwire mold`.
+
+use crate::outcome::{Failure, Outcome};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Result<Outcome, Failure> {
+    Err(Failure::usage("`mold` is not in this release"))
+}

@@ -1,0 +1,1 @@
+//! Checks of hosts, saved reports and network paths, and capacity planning.

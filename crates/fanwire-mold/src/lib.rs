@@ -1,0 +1,1 @@
+//! MoldUDP64: publisher, request server and receiver.
