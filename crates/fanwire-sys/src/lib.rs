@@ -12,6 +12,7 @@ compile_error!("Fanwire runs on Linux only");
 mod counting_allocator;
 mod groups;
 mod interface;
+pub mod nic;
 mod process;
 mod receive;
 mod ring;

@@ -1,0 +1,1 @@
+//! What a network card says of itself.
