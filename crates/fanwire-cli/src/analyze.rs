@@ -1,10 +1,227 @@
-//! `fanwire analyze`.
+//! `fanwire analyze`: explain a packet capture.
 
+mod feeds;
+mod source;
+mod tcp;
+mod text;
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fanwire::units::parse_duration;
+use fanwire_capture::{ChoiceError, Flaw, Intervals, Options, Report};
+
+use crate::bench::format::many;
+use crate::framing::{Framing, WriteError};
+use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
+use crate::stdio::Stream;
+use crate::terminal::{plain, say};
+use source::Source;
+
+/// The most sessions and topics that an error names.
+const NAMED_STREAMS: usize = 20;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(override_usage = "fanwire analyze [OPTIONS] <FILE>")]
+#[command(after_help = "Examples:\n  \
+    fanwire analyze feed.pcap --plot feed.svg\n  \
+    fanwire analyze feed.pcap --extract --framing len16 > feed.itch\n  \
+    tcpdump -i eth0 -w - | fanwire analyze -")]
+pub struct Args {
+    /// A pcap or pcapng file, gzipped or not; - is standard input
+    #[arg(required_unless_present = "extract")]
+    file: Option<PathBuf>,
+    /// Write one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Describe every flow, and not only the ten busiest of each kind
+    #[arg(long)]
+    all: bool,
+    /// Explain only the traffic from or to this port (repeatable)
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    port: Vec<u16>,
+    /// The network's MTU [default: what each TCP handshake implies, or 1500]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(68..))]
+    mtu: Option<u32>,
+    /// Count a longer pause in a feed as a silence [default: 1500ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    silence: Option<Duration>,
+    /// Draw the packets in each interval, for the busiest flows
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    /// The plot's interval [default: a round one that fits each flow]
+    #[arg(long, value_name = "TIME", requires = "plot", value_parser = parse_interval)]
+    interval: Option<Duration>,
+    /// Write the messages of a MoldUDP64 session or a Fanwire topic to standard output, in place
+    /// of the report. NAME is needed only if there are several
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["json", "all"])]
+    extract: Option<Option<String>>,
+    /// How --extract separates messages: one a line, or each after a big-endian length
+    #[arg(long, value_enum, default_value_t, requires = "extract")]
+    framing: Framing,
+}
 
-pub fn run(_: Args) -> Result<Outcome, Failure> {
-    Err(Failure::usage("`analyze` is not in this release"))
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    match parse_duration(text) {
+        Ok(Duration::ZERO) => Err("an interval must be longer than 0, such as `10ms`".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+impl Args {
+    /// In `--extract FILE`, the flag has taken the file for a name.
+    fn take_file(&mut self) -> Result<PathBuf, Failure> {
+        let file = self.file.take().or_else(|| Some(self.extract.as_mut()?.take()?.into()));
+        file.ok_or_else(|| Failure::usage("name the capture: fanwire analyze FILE --extract"))
+    }
+
+    fn options(&self) -> Options {
+        let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        Options {
+            ports: self.port.clone(),
+            mtu: self.mtu.map(|mtu| mtu as usize),
+            silence_ns: self.silence.map_or(Options::default().silence_ns, nanos),
+            intervals: match (&self.plot, self.interval) {
+                (None, _) => Intervals::Off,
+                (Some(_), None) => Intervals::Automatic,
+                (Some(_), Some(interval)) => Intervals::Every(nanos(interval)),
+            },
+        }
+    }
+}
+
+pub fn run(mut args: Args) -> Result<Outcome, Failure> {
+    let (source, options) = (Source::open(&args.take_file()?)?, args.options());
+    if args.extract.is_some() && !source.can_be_read_again() {
+        return Err(Failure::usage(format_args!(
+            "--extract reads the capture twice, which {source} does not allow; save it to a file"
+        )));
+    }
+    if let Some(path) = &args.plot {
+        check_plot_path(path, &source)?;
+    }
+    interrupt::install()?;
+    let report = fanwire_capture::analyze(source.capture()?, &options);
+
+    let outcome = match &args.extract {
+        Some(name) => extract(&source, &options, &report, name.as_deref(), args.framing),
+        None => print(&report, &source, &args).map(|()| Outcome::Done),
+    };
+    let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot(&report, path));
+    warn_of_flaw(&report, &source).and(plotted).and(outcome)
+}
+
+fn print(report: &Report, source: &Source, args: &Args) -> Result<(), Failure> {
+    let text = match args.json {
+        true => plain(&serde_json::to_string(report).map_err(Failure::error)?).into_owned() + "\n",
+        false => text::describe(report, &source.to_string(), args.all, &args.port),
+    };
+    match Stream::stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Stream::write_failure(error)),
+        _ => Ok(()),
+    }
+}
+
+fn warn_of_flaw(report: &Report, source: &Source) -> Result<(), Failure> {
+    let covered = format!("the results cover the first {}", many(report.totals.packets, "packet"));
+    match &report.flaw {
+        _ if interrupt::requested() => say!("interrupted; {covered}"),
+        Some(flaw @ Flaw::CutOff) => say!("warning: {source} {flaw}; {covered}"),
+        Some(flaw) => return Err(Failure::error(format_args!("{source} {flaw}; {covered}"))),
+        None => {}
+    }
+    Ok(())
+}
+
+/// Before a long read, and so that swapped arguments cannot overwrite a capture.
+fn check_plot_path(path: &Path, source: &Source) -> Result<(), Failure> {
+    let is_svg = path.extension().is_none_or(|extension| extension.eq_ignore_ascii_case("svg"));
+    if !is_svg || source.is(path) {
+        return Err(Failure::usage(format_args!(
+            "--plot would write SVG to {}; give it a name of its own that ends in .svg",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+fn plot(report: &Report, path: &Path) -> Result<(), Failure> {
+    let plot = fanwire_capture::plot(report);
+    std::fs::write(path, plot.svg).map_err(|error| {
+        let path = path.display();
+        Failure::error(format_args!("cannot write {path}: {error}; give --plot a writable file"))
+    })?;
+    if plot.left_out > 0 {
+        let flows = many(plot.left_out as u64, "quieter flow");
+        say!("the plot leaves out {flows}; choose others with --port");
+    }
+    Ok(())
+}
+
+fn extract(
+    source: &Source,
+    options: &Options,
+    report: &Report,
+    name: Option<&str>,
+    framing: Framing,
+) -> Result<Outcome, Failure> {
+    if interrupt::requested() {
+        return Ok(Outcome::Lost);
+    }
+    let stream = report.choose(name).map_err(|error| choice_failure(error, name, source))?;
+    let stdout = Stream::stdout().map_err(Stream::write_failure)?;
+    let is_shown = framing == Framing::Lines && std::io::IsTerminal::is_terminal(&stdout.0);
+    let (mut out, mut with_newline) = (BufWriter::with_capacity(64 << 10, stdout), 0);
+    let extracted = fanwire_capture::extract(source.capture()?, options, stream, |message| {
+        if is_shown {
+            return framing.write(&mut out, plain(&String::from_utf8_lossy(message)).as_bytes());
+        }
+        with_newline += u64::from(framing == Framing::Lines && message.contains(&b'\n'));
+        framing.write(&mut out, message).inspect_err(|_| source.stop())
+    });
+    let extracted = match out.flush().map_err(WriteError::Io).and(extracted) {
+        Ok(extracted) => extracted,
+        Err(WriteError::Io(error)) if error.kind() == ErrorKind::BrokenPipe => {
+            return Ok(Outcome::Done);
+        }
+        Err(WriteError::Io(error)) => return Err(Stream::write_failure(error)),
+        Err(error) => return Err(Failure::error(format_args!("cannot write a message: {error}"))),
+    };
+
+    say!("extracted {} of {stream}", many(extracted.messages, "message"));
+    if with_newline > 0 {
+        say!("a newline splits {}; use --framing len16 or len32", many(with_newline, "message"));
+    }
+    if extracted.missing == 0 {
+        return Ok(Outcome::Done);
+    }
+    let hint = match report.totals.cut_short {
+        0 => "",
+        _ => "; it keeps only the start of long packets, so capture again with `tcpdump -s 0`",
+    };
+    let gaps = text::gap_list(&extracted.first_gaps, extracted.gaps);
+    say!("the capture lacks {}: {gaps}{hint}", many(extracted.missing, "message"));
+    Ok(Outcome::Lost)
+}
+
+fn choice_failure(error: ChoiceError, name: Option<&str>, source: &Source) -> Failure {
+    let list =
+        |names: Vec<String>| text::some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
+    match error {
+        ChoiceError::NoStreams => Failure::error(format_args!(
+            "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to see what it holds"
+        )),
+        ChoiceError::NoMatch(names) => Failure::usage(format_args!(
+            "{source} has no session or topic called `{}`; give --extract one of {} \
+             (the messages go to standard output)",
+            name.unwrap_or_default(),
+            list(names)
+        )),
+        ChoiceError::Several(names) => Failure::usage(format_args!(
+            "{source} has several sessions or topics; give --extract one of {}",
+            list(names)
+        )),
+    }
 }

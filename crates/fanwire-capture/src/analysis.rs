@@ -1,0 +1,211 @@
+//! One pass over a capture, which hands each packet to whatever counts it.
+
+use std::net::SocketAddr;
+
+use serde::Serialize;
+
+use crate::activity::Period;
+use crate::error::Flaw;
+use crate::extract::{Stream, mold_streams};
+use crate::file::{Capture, Format, Record};
+use crate::groups::{Group, Groups};
+use crate::lanes::{self, Lane, Lanes};
+use crate::mold::{MoldSession, Sessions};
+use crate::net::{Datagram, Decoder, Transport, link};
+use crate::tcp::{Connection, Connections};
+use crate::timeline::{Intervals, Timeline, Way};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// If there are any, only packets from or to these ports are explained.
+    pub ports: Vec<u16>,
+    /// The longest IP packet that the network carries.
+    pub mtu: Option<usize>,
+    /// A longer pause is a silence.
+    pub silence_ns: u64,
+    pub intervals: Intervals,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        // Feeds usually send a heartbeat each second, so this means that one is missing.
+        Self { ports: Vec::new(), mtu: None, silence_ns: 1_500_000_000, intervals: Intervals::Off }
+    }
+}
+
+impl Options {
+    #[inline]
+    pub(crate) fn admits(&self, source: SocketAddr, destination: SocketAddr) -> bool {
+        let is_end = |port: &u16| *port == source.port() || *port == destination.port();
+        self.ports.is_empty() || self.ports.iter().any(is_end)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Link {
+    /// Its number in tcpdump's list of link types.
+    #[serde(rename = "type")]
+    pub number: u16,
+    /// `None` if its packets cannot be read.
+    pub name: Option<&'static str>,
+    pub packets: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Totals {
+    pub packets: u64,
+    /// As they were on the link.
+    pub bytes: u64,
+    /// Packets of which a snap length kept only the start.
+    pub cut_short: u64,
+    pub tcp_segments: u64,
+    /// After reassembly.
+    pub udp_datagrams: u64,
+    /// Datagrams that held several MoldUDP64 or Fanwire packets, as offload makes them.
+    pub bundles: u64,
+    pub links: Vec<Link>,
+}
+
+/// What a capture holds. Each `start_ns` counts from its earliest packet.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub format: Format,
+    pub gzipped: bool,
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The time of the earliest packet, in nanoseconds since 1970.
+    pub epoch_ns: u64,
+    pub duration_ns: u64,
+    /// Packets that the capturing program says it missed. Only pcapng records this.
+    pub dropped_by_capture: u64,
+    pub ip_fragments: u64,
+    /// Datagrams that lack a fragment.
+    pub incomplete_datagrams: u64,
+    pub fanwire_packets: u64,
+    /// Fanwire packets of kinds that this release cannot read.
+    pub fanwire_unknown: u64,
+    /// Whether it was read to its end.
+    pub complete: bool,
+    pub tcp: Vec<Connection>,
+    pub mold: Vec<MoldSession>,
+    pub lanes: Vec<Lane>,
+    pub groups: Vec<Group>,
+    #[serde(skip)]
+    pub flaw: Option<Flaw>,
+    #[serde(skip)]
+    pub timeline: Timeline,
+    #[serde(skip)]
+    pub(crate) streams: Vec<Stream>,
+}
+
+struct Analysis<'o> {
+    options: &'o Options,
+    totals: Totals,
+    period: Period,
+    timeline: Timeline,
+    connections: Connections,
+    sessions: Sessions,
+    lanes: Lanes,
+    groups: Groups,
+}
+
+impl Analysis<'_> {
+    #[inline]
+    fn record(&mut self, record: &Record<'_>) {
+        let totals = &mut self.totals;
+        totals.packets += 1;
+        totals.bytes += record.len as u64;
+        totals.cut_short += u64::from(record.bytes.len() < record.len);
+        match totals.links.iter_mut().find(|link| link.number == record.link) {
+            Some(link) => link.packets += 1,
+            None => totals.links.push(Link {
+                number: record.link,
+                name: link::name(record.link),
+                packets: 1,
+            }),
+        }
+        self.period.include(record.time);
+        self.timeline.add(record.time, Way::Forth);
+    }
+
+    #[inline]
+    fn transport(&mut self, transport: Transport<'_>) {
+        match transport {
+            Transport::Tcp(segment) => {
+                self.totals.tcp_segments += 1;
+                if self.options.admits(segment.source, segment.destination) {
+                    self.connections.add(&segment, self.options);
+                }
+            }
+            Transport::Udp(datagram) => {
+                self.totals.udp_datagrams += 1;
+                if self.options.admits(datagram.source, datagram.destination) {
+                    self.datagram(datagram);
+                }
+            }
+        }
+    }
+
+    /// A bundle counts as the packets that it becomes on the wire.
+    fn datagram(&mut self, mut rest: Datagram<'_>) {
+        let stride = lanes::detect::stride(&rest);
+        for nth in 0.. {
+            let is_fanwire =
+                |stride: &usize| self.lanes.add(&{ rest }.split_off(*stride), self.options);
+            let len = stride
+                .filter(is_fanwire)
+                .or_else(|| Some(self.sessions.add(&rest, self.options)?.len));
+            self.groups.add(&rest.split_off(len.or(stride).unwrap_or(rest.len)));
+            self.totals.bundles += u64::from(nth == 1);
+            if rest.len == 0 {
+                break;
+            }
+        }
+    }
+}
+
+/// Reads the capture to its end or to its first flaw, in memory that grows with its flows.
+pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
+    let mut decoder = Decoder::default();
+    let mut analysis = Analysis {
+        options,
+        totals: Totals::default(),
+        period: Period::default(),
+        timeline: Timeline::new(options.intervals),
+        connections: Connections::default(),
+        sessions: Sessions::default(),
+        lanes: Lanes::default(),
+        groups: Groups::new(options.intervals),
+    };
+    let read = capture.read(|record| {
+        analysis.record(&record);
+        if let Some(transport) = decoder.decode(record) {
+            analysis.transport(transport);
+        }
+    });
+
+    let origin = analysis.period.start(0);
+    let (fanwire_packets, fanwire_unknown) = (analysis.lanes.packets, analysis.lanes.unknown);
+    let mold = analysis.sessions.finish(origin);
+    let (lanes, topics) = analysis.lanes.finish(origin);
+    Report {
+        format: capture.format,
+        gzipped: capture.gzipped,
+        totals: analysis.totals,
+        epoch_ns: origin,
+        duration_ns: analysis.period.duration(),
+        dropped_by_capture: capture.dropped,
+        ip_fragments: decoder.fragments(),
+        incomplete_datagrams: decoder.incomplete_datagrams(),
+        fanwire_packets,
+        fanwire_unknown,
+        complete: read.is_ok(),
+        tcp: analysis.connections.finish(origin, options),
+        streams: [mold_streams(&mold), topics].concat(),
+        mold,
+        lanes,
+        groups: analysis.groups.finish(origin),
+        flaw: read.err(),
+        timeline: analysis.timeline,
+    }
+}

@@ -1,0 +1,210 @@
+//! One lane of one publisher.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use fanwire_proto::wire::{Data, Frame, Heartbeat, Nak};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::Options;
+use crate::activity::{Activity, Watch};
+use crate::net::Datagram;
+use crate::repair::{RepairLog, Repairs};
+use crate::sequence::Sequence;
+use crate::timeline::{Timeline, Way};
+
+/// A numbered stream of packets from one Fanwire node.
+#[derive(Clone, Debug, Serialize)]
+pub struct Lane {
+    pub domain: u32,
+    pub publisher: String,
+    /// The name in the publisher's beacons.
+    pub name: Option<String>,
+    pub lane: u32,
+    /// It carries the publisher's orders to one subscriber, and no messages.
+    pub private: bool,
+    pub source: Option<SocketAddr>,
+    /// `None` if it went by unicast alone.
+    pub group: Option<SocketAddr>,
+    /// Each packet and message is counted once.
+    pub data_packets: u64,
+    pub messages: u64,
+    /// Packets that a snap length cut, so that their messages could not be counted.
+    pub cut_short: u64,
+    /// First sendings of a packet to a further subscriber or network.
+    pub copies: u64,
+    pub heartbeats: u64,
+    pub statuses: u64,
+    /// Requests that the publisher put off, or could no longer meet.
+    pub refusals: u64,
+    /// Jumps in the packet numbers, repaired or not.
+    pub gaps: u64,
+    /// The packets in them.
+    pub missing: u64,
+    pub topics: Vec<LaneTopic>,
+    #[serde(flatten)]
+    pub repair: Repairs,
+    #[serde(flatten)]
+    pub activity: Activity,
+    #[serde(skip)]
+    pub timeline: Timeline,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct LaneTopic {
+    /// `#` and its number, if it was named before the capture began.
+    pub name: String,
+    pub messages: u64,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    data_packets: u64,
+    cut_short: u64,
+    copies: u64,
+    heartbeats: u64,
+    statuses: u64,
+    refusals: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Tracker {
+    pub is_private: bool,
+    source: Option<SocketAddr>,
+    group: Option<SocketAddr>,
+    counts: Counts,
+    messages: BTreeMap<u32, u64>,
+    packets: Sequence,
+    /// Where its first packet fell. Those below were sent before the capture began.
+    floor: Option<u64>,
+    /// For each way from the publisher to a receiver, the packets below this are repairs: they
+    /// have gone that way before, or been asked for.
+    passed: HashMap<(IpAddr, SocketAddr), u64>,
+    log: RepairLog,
+    watch: Watch,
+    timeline: Timeline,
+}
+
+impl Tracker {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            is_private: false,
+            source: None,
+            group: None,
+            counts: Counts::default(),
+            messages: BTreeMap::new(),
+            packets: Sequence::default(),
+            floor: None,
+            passed: HashMap::default(),
+            log: RepairLog::default(),
+            watch: Watch::new(options.silence_ns),
+            timeline: Timeline::new(options.intervals),
+        }
+    }
+
+    /// Packets from `first` on are owed, so that a loss at the head is a gap.
+    pub fn expect(&mut self, time: u64, first: u64) {
+        if self.floor.is_none() {
+            self.floor = Some(first);
+            self.packets.reach(time, first);
+        }
+    }
+
+    /// Whether the packet is new to the capture.
+    #[inline]
+    pub fn data(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) -> bool {
+        let (time, number) = (datagram.time, data.number);
+        self.hear(datagram, number);
+        let timer = &mut self.log.repair_time;
+        let arrival = self.packets.add(time, number..number + 1, |age| timer.record(age));
+        let passed = self.passed.entry((datagram.source.ip(), datagram.destination)).or_default();
+        let is_fresh = arrival.fresh() > 0;
+        if number < *passed || arrival.late > 0 {
+            self.log.repair(time, number);
+        } else if !is_fresh {
+            self.counts.copies += 1;
+        }
+        *passed = (*passed).max(number + 1);
+        self.counts.data_packets += u64::from(is_fresh);
+        self.counts.cut_short += u64::from(is_fresh && datagram.is_cut_short());
+        is_fresh
+    }
+
+    #[inline]
+    pub fn count(&mut self, frame: &Frame<'_>) {
+        let (topic, messages) = match frame {
+            Frame::Run(run) => (run.topic, run.count.into()),
+            Frame::Fragment(piece) => {
+                (piece.topic, u64::from(piece.offset + piece.bytes.len() == piece.total))
+            }
+            Frame::Begin { .. } => return self.is_private = true,
+            _ => return,
+        };
+        *self.messages.entry(topic.0).or_default() += messages;
+    }
+
+    pub fn heartbeat(&mut self, datagram: &Datagram<'_>, heartbeat: &Heartbeat) {
+        self.hear(datagram, heartbeat.sent);
+        self.counts.heartbeats += 1;
+        self.packets.reach(datagram.time, heartbeat.sent);
+    }
+
+    pub fn status(&mut self, time: u64) {
+        self.counts.statuses += 1;
+        self.timeline.add(time, Way::Back);
+    }
+
+    pub fn refusal(&mut self, time: u64) {
+        self.counts.refusals += 1;
+        self.timeline.add(time, Way::Forth);
+    }
+
+    pub fn nak(&mut self, datagram: &Datagram<'_>, nak: &Nak<'_>) {
+        self.timeline.add(datagram.time, Way::Back);
+        self.log.request(datagram.time, datagram.source, nak.ranges.iter());
+        let passed = self.passed.entry((datagram.destination.ip(), datagram.source)).or_default();
+        *passed = nak.ranges.iter().map(|range| range.end).fold(*passed, u64::max);
+    }
+
+    #[inline]
+    fn hear(&mut self, datagram: &Datagram<'_>, number: u64) {
+        self.expect(datagram.time, number);
+        self.source.get_or_insert(datagram.source);
+        if datagram.is_multicast() {
+            self.group.get_or_insert(datagram.destination);
+        }
+        self.watch.hear(datagram.time);
+        self.timeline.add(datagram.time, Way::Forth);
+    }
+
+    /// `None` for a lane that was only spoken of. The publisher's own fields are left empty.
+    pub fn finish(self, origin: u64, topic_name: impl Fn(u32) -> String) -> Option<Lane> {
+        let (counts, gaps) = (self.counts, self.packets.gaps());
+        let repair = self.log.finish(self.packets.missing_from(self.floor.unwrap_or(0)).numbers);
+        let topic =
+            |(id, messages): (&u32, &u64)| LaneTopic { name: topic_name(*id), messages: *messages };
+        (self.source.is_some() || repair.requests > 0).then(|| Lane {
+            domain: 0,
+            publisher: String::new(),
+            name: None,
+            lane: 0,
+            private: self.is_private,
+            source: self.source,
+            group: self.group,
+            data_packets: counts.data_packets,
+            messages: self.messages.values().sum(),
+            cut_short: counts.cut_short,
+            copies: counts.copies,
+            heartbeats: counts.heartbeats,
+            statuses: counts.statuses,
+            refusals: counts.refusals,
+            gaps: gaps.runs,
+            missing: gaps.numbers,
+            topics: self.messages.iter().map(topic).collect(),
+            repair,
+            activity: self.watch.finish(origin),
+            timeline: self.timeline,
+        })
+    }
+}

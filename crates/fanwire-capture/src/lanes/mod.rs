@@ -1,0 +1,148 @@
+//! Fanwire's publishers and their lanes.
+
+pub(crate) mod detect;
+mod lane;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use fanwire_proto::wire::{Data, Frame, Packet, Rejected};
+use fanwire_proto::{LaneId, NodeId};
+use foldhash::HashMap;
+
+use crate::Options;
+use crate::extract::{Origin, Stream};
+use crate::net::Datagram;
+use crate::sequence::extend;
+use lane::Tracker;
+pub use lane::{Lane, LaneTopic};
+
+#[derive(Debug, Default)]
+struct Topic {
+    name: Option<String>,
+    /// The message numbers that it is known to have used.
+    extent: Option<Range<u64>>,
+    has_messages: bool,
+}
+
+#[derive(Debug, Default)]
+struct Node {
+    name: Option<String>,
+    lanes: BTreeMap<u32, Box<Tracker>>,
+    topics: BTreeMap<u32, Topic>,
+}
+
+impl Node {
+    #[inline]
+    fn lane(&mut self, lane: LaneId, options: &Options) -> &mut Tracker {
+        self.lanes.entry(lane.0).or_insert_with(|| Box::new(Tracker::new(options)))
+    }
+
+    #[inline]
+    fn data(&mut self, datagram: &Datagram<'_>, data: Data<'_>, options: &Options) {
+        if !self.lane(data.lane, options).data(datagram, &data) {
+            return;
+        }
+        for frame in data.frames {
+            self.lane(data.lane, options).count(&frame);
+            let (topic, numbers, name) = match frame {
+                Frame::Run(run) => (run.topic, run.seq..run.end(), None),
+                Frame::Fragment(piece) => (piece.topic, piece.seq..piece.seq + 1, None),
+                Frame::Bind { topic, name, .. } => (topic, 1..1, Some(name)),
+                Frame::Topic { topic, next, name, .. } => (topic, next..next, Some(name)),
+                Frame::Join { lane, first, .. } => {
+                    self.lane(lane, options).expect(datagram.time, first);
+                    continue;
+                }
+                _ => continue,
+            };
+            let topic = self.topics.entry(topic.0).or_default();
+            extend(&mut topic.extent, numbers);
+            match name {
+                Some(name) => topic.name = Some(name.into()),
+                None => topic.has_messages = true,
+            }
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lanes {
+    nodes: HashMap<(u32, NodeId), Node>,
+    /// Which node asks from each address.
+    askers: HashMap<SocketAddr, (u32, NodeId)>,
+    pub packets: u64,
+    /// Of a kind that this release does not know.
+    pub unknown: u64,
+}
+
+impl Lanes {
+    /// Whether it was a Fanwire packet.
+    #[inline]
+    pub fn add(&mut self, datagram: &Datagram<'_>, options: &Options) -> bool {
+        let (header, packet) = match detect::decode(datagram) {
+            Ok(decoded) => decoded,
+            Err(rejected) => {
+                self.unknown += u64::from(matches!(rejected, Rejected::UnknownKind(_)));
+                return false;
+            }
+        };
+        self.packets += 1;
+        let publisher = match packet {
+            Packet::Status(status) => status.publisher,
+            Packet::Nak(nak) => nak.publisher,
+            _ => header.source,
+        };
+        let node = self.nodes.entry((header.domain, publisher)).or_default();
+        match packet {
+            Packet::Data(data) => node.data(datagram, data, options),
+            Packet::Heartbeat(beat) => node.lane(beat.lane, options).heartbeat(datagram, &beat),
+            Packet::Refused(refused) => node.lane(refused.lane, options).refusal(datagram.time),
+            Packet::Status(status) => {
+                let lane = node.lane(status.lane, options);
+                lane.is_private |= status.lane == status.session;
+                lane.status(datagram.time);
+            }
+            Packet::Nak(nak) => {
+                node.lane(nak.lane, options).nak(datagram, &nak);
+                self.askers.insert(datagram.source, (header.domain, header.source));
+            }
+            Packet::Beacon(beacon) if node.name.is_none() => node.name = Some(beacon.name.into()),
+            _ => {}
+        }
+        true
+    }
+
+    /// The lanes, and the topics whose messages the capture holds.
+    pub fn finish(mut self, origin: u64) -> (Vec<Lane>, Vec<Stream>) {
+        let name_of = |(address, node)| Some((address, self.nodes.get(&node)?.name.clone()?));
+        let names: HashMap<_, _> = self.askers.drain().filter_map(name_of).collect();
+        let (mut lanes, mut streams) = (Vec::new(), Vec::new());
+        for ((domain, id), node) in self.nodes {
+            let topic_name = |topic| {
+                let name = node.topics.get(&topic).and_then(|topic| topic.name.clone());
+                name.unwrap_or_else(|| format!("#{topic}"))
+            };
+            for (number, tracker) in node.lanes {
+                let Some(mut lane) = tracker.finish(origin, topic_name) else { continue };
+                for asker in &mut lane.repair.askers {
+                    asker.name = names.get(&asker.address).cloned();
+                }
+                let (publisher, name) = (id.to_string(), node.name.clone());
+                lanes.push(Lane { domain, publisher, name, lane: number, ..lane });
+            }
+            for (number, topic) in node.topics.iter().filter(|(_, topic)| topic.has_messages) {
+                streams.push(Stream {
+                    name: topic_name(*number),
+                    place: id.to_string(),
+                    numbers: topic.extent.clone().unwrap_or_default(),
+                    origin: Origin::Fanwire { publisher: id, topic: *number },
+                });
+            }
+        }
+        lanes.sort_by(|a, b| (&a.publisher, a.lane).cmp(&(&b.publisher, b.lane)));
+        streams.sort_by_cached_key(Stream::to_string);
+        (lanes, streams)
+    }
+}

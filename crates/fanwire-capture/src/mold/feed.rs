@@ -1,0 +1,248 @@
+//! One session on one group.
+
+use std::hash::BuildHasher;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use fanwire_mold::wire::{END_OF_SESSION, HEADER_LEN, Header, PREFIX_LEN};
+use foldhash::fast::FixedState;
+use serde::Serialize;
+
+use super::detect::Candidate;
+use crate::Options;
+use crate::activity::{Activity, Watch};
+use crate::net::Datagram;
+use crate::repair::{RepairLog, Repairs};
+use crate::sequence::{Sequence, extend};
+use crate::timeline::{Timeline, Way};
+
+/// How many recent packets are remembered, to find the same one on another group.
+const FINGERPRINTS: u64 = 256;
+
+/// A MoldUDP64 session as one group carried it. Replies count only where it says so.
+#[derive(Clone, Debug, Serialize)]
+pub struct MoldSession {
+    /// Without its padding, and with escapes for what is not printable.
+    pub session: String,
+    /// Where the feed went, which may be a single host. `None` if only repairs were captured.
+    pub group: Option<SocketAddr>,
+    pub source: Option<SocketAddr>,
+    /// Another group that carries the same packets, as an A and a B feed do.
+    pub twin: Option<SocketAddr>,
+    /// The numbers that the feed is known to have used; `None` if it used none.
+    pub first_seq: Option<u64>,
+    pub last_seq: Option<u64>,
+    pub data_packets: u64,
+    /// Each is counted once.
+    pub messages: u64,
+    pub payload_bytes: u64,
+    pub duplicate_messages: u64,
+    /// Packets that came after one with higher numbers.
+    pub late_packets: u64,
+    pub heartbeats: u64,
+    pub end_of_session: u64,
+    pub malformed: u64,
+    /// Runs of numbers that no packet of the feed carried.
+    pub gaps: u64,
+    /// The messages in those runs.
+    pub missing: u64,
+    /// The first and last number of the earliest gaps.
+    pub first_gaps: Vec<[u64; 2]>,
+    /// The messages in replies, needed or not.
+    pub repair_messages: u64,
+    #[serde(flatten)]
+    pub repair: Repairs,
+    #[serde(flatten)]
+    pub activity: Activity,
+    #[serde(skip)]
+    pub timeline: Timeline,
+    #[serde(skip)]
+    pub(crate) name: fanwire_mold::Session,
+    /// Every number that it is known to have used, replies included.
+    #[serde(skip)]
+    pub(crate) extent: Range<u64>,
+    /// Where replies went that came before the feed was heard, and were taken for it.
+    #[serde(skip)]
+    pub(crate) mistaken_for: Option<SocketAddr>,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    data_packets: u64,
+    messages: u64,
+    payload_bytes: u64,
+    duplicate_messages: u64,
+    late_packets: u64,
+    heartbeats: u64,
+    end_of_session: u64,
+    repair_messages: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Feed {
+    pub group: Option<SocketAddr>,
+    pub twin: Option<SocketAddr>,
+    /// It is MoldUDP64 beyond reasonable doubt.
+    pub is_certain: bool,
+    pub malformed: u64,
+    pub log: RepairLog,
+    source: Option<SocketAddr>,
+    mistaken_for: Option<SocketAddr>,
+    counts: Counts,
+    /// What the feed itself carried.
+    carried: Sequence,
+    /// That, and what replies added to it.
+    obtained: Sequence,
+    extent: Option<Range<u64>>,
+    fingerprints: Vec<u64>,
+    watch: Watch,
+    timeline: Timeline,
+}
+
+impl Feed {
+    pub fn new(group: Option<SocketAddr>, options: &Options) -> Self {
+        Self {
+            group,
+            twin: None,
+            is_certain: false,
+            malformed: 0,
+            log: RepairLog::default(),
+            source: None,
+            mistaken_for: None,
+            counts: Counts::default(),
+            carried: Sequence::default(),
+            obtained: Sequence::default(),
+            extent: None,
+            fingerprints: Vec::new(),
+            watch: Watch::new(options.silence_ns),
+            timeline: Timeline::new(options.intervals),
+        }
+    }
+
+    /// Whether all that it has had could be replies to a feed that has not been heard yet.
+    pub fn may_be_replies(&self) -> bool {
+        !self.is_multicast() && self.counts.heartbeats + self.counts.end_of_session == 0
+    }
+
+    pub fn is_multicast(&self) -> bool {
+        self.group.is_some_and(|group| group.ip().is_multicast())
+    }
+
+    /// That feed has now been heard.
+    pub fn move_to(&mut self, group: SocketAddr, options: &Options) {
+        let mut old = std::mem::replace(self, Self::new(Some(group), options));
+        old.log.repairs += old.counts.data_packets;
+        let Counts { repair_messages, messages, duplicate_messages, .. } = old.counts;
+        self.counts.repair_messages = repair_messages + messages + duplicate_messages;
+        (self.log, self.extent, self.timeline) = (old.log, old.extent, old.timeline);
+        (self.is_certain, self.mistaken_for) = (old.is_certain, old.group);
+    }
+
+    pub fn has_passed(&self, seq: u64) -> bool {
+        self.carried.span().is_some_and(|span| seq < span.end)
+    }
+
+    /// Sorts first the feed that a request or a reply for `seq` most likely belongs to.
+    pub fn remoteness(&self, seq: u64) -> impl Ord + use<> {
+        let distance = self.carried.span().map_or(u64::MAX, |span| span.end.abs_diff(seq));
+        (!self.log.awaits(seq), !self.obtained.lacks(seq), distance)
+    }
+
+    #[inline]
+    pub fn downstream(&mut self, datagram: &Datagram<'_>, packet: &Candidate) {
+        let (time, Header { seq, count, .. }) = (datagram.time, packet.header);
+        let numbers = seq..if packet.is_signal() { seq } else { seq + u64::from(count) };
+        let adjoins = |span: Range<u64>| span.end == seq || span.start == numbers.end;
+        self.is_certain =
+            self.is_certain || self.carried.span().is_some_and(adjoins) || packet.is_convincing();
+        self.source.get_or_insert(datagram.source);
+        self.watch.hear(time);
+        self.timeline.add(time, Way::Forth);
+
+        extend(&mut self.extent, numbers.clone());
+        self.obtained.add(time, numbers.clone(), |_| {});
+        let arrival = self.carried.add(time, numbers, |_| {});
+        let counts = &mut self.counts;
+        match count {
+            0 => counts.heartbeats += 1,
+            END_OF_SESSION => counts.end_of_session += 1,
+            _ => {
+                counts.data_packets += 1;
+                counts.messages += arrival.fresh();
+                counts.duplicate_messages += u64::from(count) - arrival.fresh();
+                counts.late_packets += u64::from(arrival.late > 0);
+                let overhead = HEADER_LEN + usize::from(count) * PREFIX_LEN;
+                counts.payload_bytes += datagram.len.saturating_sub(overhead) as u64;
+            }
+        }
+    }
+
+    pub fn request(&mut self, datagram: &Datagram<'_>, Header { seq, count, .. }: Header) {
+        self.timeline.add(datagram.time, Way::Back);
+        self.log.request(datagram.time, datagram.source, Some(seq..seq + u64::from(count)));
+    }
+
+    pub fn reply(&mut self, time: u64, Header { seq, count, .. }: Header) {
+        self.is_certain |= self.log.awaits(seq);
+        self.timeline.add(time, Way::Forth);
+        self.counts.repair_messages += u64::from(count);
+        self.log.repair(time, seq);
+        let numbers = seq..seq + u64::from(count);
+        extend(&mut self.extent, numbers.clone());
+        if self.obtained.span().is_some() {
+            self.obtained.add(time, numbers, |age| self.log.repair_time.record(age));
+        }
+    }
+
+    /// Remembers a packet, and gives what to look for on other groups.
+    pub fn fingerprint(&mut self, datagram: &Datagram<'_>) -> u64 {
+        let print = FixedState::default().hash_one(datagram.bytes);
+        self.fingerprints.resize(FINGERPRINTS as usize, 0);
+        self.fingerprints[(print % FINGERPRINTS) as usize] = print;
+        print
+    }
+
+    pub fn has_fingerprint(&self, print: u64) -> bool {
+        self.fingerprints.get((print % FINGERPRINTS) as usize) == Some(&print)
+    }
+
+    /// The messages that came neither on this feed, nor in a reply, nor on its twin.
+    pub fn unrepaired(&self, twin: Option<&Self>) -> u64 {
+        let floor = self.carried.span().map_or(0, |span| span.start);
+        let on_twin = |hole: Range<u64>| {
+            twin.map_or(0, |twin| twin.obtained.seen_in(hole.start.max(floor)..hole.end))
+        };
+        self.obtained.missing_from(floor).numbers - self.obtained.holes().map(on_twin).sum::<u64>()
+    }
+
+    pub fn finish(self, name: fanwire_mold::Session, unrepaired: u64, origin: u64) -> MoldSession {
+        let (counts, missing) = (self.counts, self.carried.missing_from(0));
+        let span = self.carried.span().filter(|span| !span.is_empty());
+        MoldSession {
+            session: name.to_string(),
+            group: self.group,
+            source: self.source,
+            twin: self.twin,
+            first_seq: span.as_ref().map(|span| span.start),
+            last_seq: span.map(|span| span.end - 1),
+            data_packets: counts.data_packets,
+            messages: counts.messages,
+            payload_bytes: counts.payload_bytes,
+            duplicate_messages: counts.duplicate_messages,
+            late_packets: counts.late_packets,
+            heartbeats: counts.heartbeats,
+            end_of_session: counts.end_of_session,
+            malformed: self.malformed,
+            gaps: missing.runs,
+            missing: missing.numbers,
+            first_gaps: self.carried.first_holes().map(|gap| [gap.start, gap.end - 1]).collect(),
+            repair_messages: counts.repair_messages,
+            repair: self.log.finish(unrepaired),
+            activity: self.watch.finish(origin),
+            timeline: self.timeline,
+            name,
+            mistaken_for: self.mistaken_for,
+            extent: self.extent.unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! What each TCP connection cost.
+
+mod sender;
+
+use std::net::{IpAddr, SocketAddr};
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::Options;
+use crate::activity::Period;
+use crate::net::Segment;
+use crate::timeline::{Timeline, Way};
+pub use sender::Direction;
+use sender::Sender;
+
+const ETHERNET_MTU: usize = 1500;
+const LOOPBACK_MTU: usize = 65_536;
+
+/// One connection. End `a` sent its first captured packet, and the totals cover both directions.
+#[derive(Clone, Debug, Serialize)]
+pub struct Connection {
+    pub a: SocketAddr,
+    pub b: SocketAddr,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub packets: u64,
+    pub payload_bytes: u64,
+    pub pure_acks: u64,
+    /// Of all packets, from 0 to 1.
+    pub pure_ack_share: f64,
+    /// From the first SYN to the acknowledgement that completes the handshake.
+    pub handshake_ns: Option<u64>,
+    /// Of the connection's duration, from 0 to 1.
+    pub handshake_share: Option<f64>,
+    pub retransmissions: u64,
+    pub out_of_order: u64,
+    pub holes: u64,
+    pub zero_windows: u64,
+    /// The sum of `ce`, `ece` and `cwr`.
+    pub congestion_flags: u64,
+    pub above_mtu: u64,
+    /// As given, or else as the handshake implies, or else the usual one.
+    pub mtu: usize,
+    pub a_to_b: Direction,
+    pub b_to_a: Direction,
+    #[serde(skip)]
+    pub timeline: Timeline,
+}
+
+#[derive(Debug)]
+struct Tracker {
+    a: SocketAddr,
+    b: SocketAddr,
+    senders: [Sender; 2],
+    period: Period,
+    /// Who sent the first SYN, and when.
+    opening: Option<(Way, u64)>,
+    handshake: Option<u64>,
+    /// The lesser of what the two SYNs imply.
+    agreed_mtu: Option<usize>,
+    timeline: Timeline,
+}
+
+impl Tracker {
+    fn new(first: &Segment<'_>, options: &Options) -> Self {
+        Self {
+            a: first.source,
+            b: first.destination,
+            senders: Default::default(),
+            period: Period::default(),
+            opening: None,
+            handshake: None,
+            agreed_mtu: None,
+            timeline: Timeline::new(options.intervals),
+        }
+    }
+
+    fn way(&self, segment: &Segment<'_>) -> Way {
+        if segment.source == self.a { Way::Forth } else { Way::Back }
+    }
+
+    /// Whether this opens another connection between the same ports.
+    fn is_replaced_by(&self, segment: &Segment<'_>) -> bool {
+        if segment.flags & (Segment::SYN | Segment::ACK) != Segment::SYN {
+            return false;
+        }
+        let sender = &self.senders[self.way(segment) as usize];
+        sender.has_finished || (sender.counts.packets > 0 && sender.initial != Some(segment.seq))
+    }
+
+    fn mtu(&self, options: &Options) -> usize {
+        let usual = || if self.a.ip().is_loopback() { LOOPBACK_MTU } else { ETHERNET_MTU };
+        options.mtu.or(self.agreed_mtu).unwrap_or_else(usual)
+    }
+
+    #[inline]
+    fn add(&mut self, segment: &Segment<'_>, options: &Options) {
+        let way = self.way(segment);
+        self.period.include(segment.time);
+        self.timeline.add(segment.time, way);
+        if self.handshake.is_none() {
+            self.shake_hands(segment, way);
+        }
+        let mtu = self.mtu(options);
+        let [a, b] = &mut self.senders;
+        match way {
+            Way::Forth => a.send(segment, b, mtu),
+            Way::Back => b.send(segment, a, mtu),
+        }
+    }
+
+    fn shake_hands(&mut self, segment: &Segment<'_>, way: Way) {
+        if segment.has_any(Segment::SYN) {
+            if !segment.has_any(Segment::ACK) {
+                self.opening.get_or_insert((way, segment.time));
+            }
+            let bare_headers = if self.a.is_ipv4() { 40 } else { 60 };
+            let mtu = segment.max_segment_size().map(|size| usize::from(size) + bare_headers);
+            self.agreed_mtu = self.agreed_mtu.into_iter().chain(mtu).min();
+        } else if let Some((opener, time)) = self.opening
+            && opener == way
+            && segment.flags & (Segment::ACK | Segment::RST) == Segment::ACK
+        {
+            self.handshake = Some(segment.time.saturating_sub(time));
+        }
+    }
+
+    fn finish(self, origin: u64, options: &Options) -> Connection {
+        let [a_to_b, b_to_a] = self.senders.each_ref().map(|sender| sender.counts);
+        let both = |count: fn(Direction) -> u64| count(a_to_b) + count(b_to_a);
+        let (packets, pure_acks) = (both(|way| way.packets), both(|way| way.pure_acks));
+        let duration_ns = self.period.duration();
+        Connection {
+            a: self.a,
+            b: self.b,
+            start_ns: self.period.start(origin),
+            duration_ns,
+            packets,
+            payload_bytes: both(|way| way.payload_bytes),
+            pure_acks,
+            pure_ack_share: pure_acks as f64 / packets as f64,
+            handshake_ns: self.handshake,
+            handshake_share: self.handshake.map(|time| time as f64 / duration_ns.max(1) as f64),
+            retransmissions: both(|way| way.retransmissions),
+            out_of_order: both(|way| way.out_of_order),
+            holes: both(|way| way.holes),
+            zero_windows: both(|way| way.zero_windows),
+            congestion_flags: both(|way| way.ce + way.ece + way.cwr),
+            above_mtu: both(|way| way.above_mtu),
+            mtu: self.mtu(options),
+            a_to_b,
+            b_to_a,
+            timeline: self.timeline,
+        }
+    }
+}
+
+/// The two ends in a fixed order, as plain numbers, which hash faster than addresses.
+type Key = [(u128, u16); 2];
+
+fn key(segment: &Segment<'_>) -> Key {
+    let [from, to] = [segment.source, segment.destination].map(|end| match end.ip() {
+        IpAddr::V4(ip) => (ip.to_ipv6_mapped().to_bits(), end.port()),
+        IpAddr::V6(ip) => (ip.to_bits(), end.port()),
+    });
+    [from.min(to), from.max(to)]
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Connections {
+    /// In order of their first packets.
+    trackers: Vec<Tracker>,
+    newest: HashMap<Key, usize>,
+}
+
+impl Connections {
+    #[inline]
+    pub fn add(&mut self, segment: &Segment<'_>, options: &Options) {
+        let unused = self.trackers.len();
+        let index = self.newest.entry(key(segment)).or_insert(unused);
+        if self.trackers.get(*index).is_none_or(|old| old.is_replaced_by(segment)) {
+            *index = unused;
+            self.trackers.push(Tracker::new(segment, options));
+        }
+        self.trackers[*index].add(segment, options);
+    }
+
+    pub fn finish(self, origin: u64, options: &Options) -> Vec<Connection> {
+        drop(self.newest);
+        self.trackers.into_iter().map(|tracker| tracker.finish(origin, options)).collect()
+    }
+}
