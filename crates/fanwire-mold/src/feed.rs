@@ -1,0 +1,170 @@
+//! Where a session is multicast, and the sockets for it.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use fanwire_sys::{Interface, SocketOptions, UdpSocket};
+
+use crate::{Error, Result};
+
+const IP_AND_UDP_HEADERS: u32 = 28;
+const MIN_MTU: u32 = 576;
+/// Jumbo frames must work along the whole path, so they are used only when asked for.
+const ETHERNET_MTU: u32 = 1500;
+const SEND_BUFFER: usize = 1 << 20;
+
+/// A multicast group on one network.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Feed {
+    group: SocketAddrV4,
+    interface: Option<String>,
+    ttl: u8,
+    mtu: Option<u16>,
+    receive_buffer: usize,
+    batching: Batching,
+}
+
+/// The most that a socket may use to move many datagrams in one system call. It steps down by
+/// itself when the kernel refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Batching {
+    /// Segmentation and receive offload, as well as `Mmsg`.
+    Offload,
+    /// `sendmmsg` and `recvmmsg`.
+    Mmsg,
+    /// A call for each datagram.
+    None,
+}
+
+impl Feed {
+    /// The feed at this group and port, on this host only.
+    pub fn new(group: SocketAddrV4) -> Self {
+        let (ttl, receive_buffer, batching) = (16, 4 << 20, Batching::Offload);
+        Self { group, interface: None, ttl, mtu: None, receive_buffer, batching }
+    }
+
+    /// Puts the feed on a network, given an interface's name, its address, or its network as CIDR.
+    pub fn interface(self, interface: impl Into<String>) -> Self {
+        Self { interface: Some(interface.into()), ..self }
+    }
+
+    /// The time to live of the packets that a publisher sends. The default is 16.
+    pub fn ttl(self, ttl: u8) -> Self {
+        Self { ttl, ..self }
+    }
+
+    /// The largest IP packet that a publisher sends; a message can have 50 bytes less. The default
+    /// is the interface's MTU, at most 1500.
+    pub fn mtu(self, mtu: u16) -> Self {
+        Self { mtu: Some(mtu), ..self }
+    }
+
+    /// The socket buffer to ask for, which `net.core.rmem_max` caps. The default is 4 MiB.
+    pub fn receive_buffer(self, bytes: usize) -> Self {
+        Self { receive_buffer: bytes, ..self }
+    }
+
+    /// The default is [`Batching::Offload`].
+    pub fn batching(self, batching: Batching) -> Self {
+        Self { batching, ..self }
+    }
+
+    pub(crate) fn locate(self) -> Result<Line> {
+        let group = self.group;
+        if !group.ip().is_multicast() || group.port() == 0 {
+            return Err(Error::Options(format!(
+                "{group} is not a multicast group; give an address in 224.0.0.0/4 and a port \
+                 other than 0, such as 239.1.2.3:26400"
+            )));
+        }
+        let found = self.interface.as_deref().map_or_else(Interface::loopback, Interface::select);
+        let interface = found.map_err(|error| Error::Options(error.to_string()))?;
+        Ok(Line { feed: self, interface })
+    }
+}
+
+/// A feed whose interface has been found.
+#[derive(Debug)]
+pub(crate) struct Line {
+    feed: Feed,
+    interface: Interface,
+}
+
+/// Feed A, and feed B if there is one.
+pub(crate) fn locate(a: Feed, b: Option<Feed>) -> Result<Vec<Line>> {
+    let lines = [a].into_iter().chain(b).map(Feed::locate).collect::<Result<Vec<_>>>()?;
+    match &lines[..] {
+        [a, b] if (a.feed.group, a.interface.index) == (b.feed.group, b.interface.index) => {
+            Err(Error::Options(format!(
+                "both feeds are {} on {}; give the second another group or interface",
+                a.feed.group, a.interface.name
+            )))
+        }
+        _ => Ok(lines),
+    }
+}
+
+pub(crate) fn is_host_only(lines: &[Line]) -> bool {
+    lines.iter().all(|line| line.interface.loopback)
+}
+
+/// The socket for requests and replies. It cannot reach or be reached from outside unless a feed is.
+pub(crate) fn unicast_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket> {
+    let reach = if is_host_only(lines) { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+    lines[0].open(SocketAddrV4::new(reach, port), false)
+}
+
+impl Line {
+    /// The most UDP payload to send in a packet.
+    pub fn packet_size(&self) -> Result<usize> {
+        let Interface { name, mtu: most, .. } = &self.interface;
+        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most), u32::from);
+        if (MIN_MTU..=*most).contains(&mtu) {
+            return Ok((mtu - IP_AND_UDP_HEADERS) as usize);
+        }
+        Err(Error::Options(format!(
+            "an `mtu` of {mtu} is not between {MIN_MTU} and the {most} that {name} carries; \
+             change it, or the interface's with `ip link set {name} mtu N`"
+        )))
+    }
+
+    pub fn sending_socket(&self) -> Result<UdpSocket> {
+        let (group, name) = (self.feed.group, &self.interface.name);
+        let socket = self.open(SocketAddrV4::new(self.interface.address, 0), false);
+        let connected = socket.and_then(|socket| socket.connect(group).map(|()| socket));
+        connected.map_err(Error::io(format_args!("send to {group} on {name}")))
+    }
+
+    pub fn receiving_socket(&self) -> Result<UdpSocket> {
+        let (group, name) = (self.feed.group, &self.interface.name);
+        let joined = self.open(group, true).and_then(|socket| {
+            socket.join(*group.ip(), &self.interface)?;
+            Ok(socket)
+        });
+        joined.map_err(Error::io(format_args!("join {group} on {name}")))
+    }
+
+    fn open(&self, bind: SocketAddrV4, shared: bool) -> io::Result<UdpSocket> {
+        let opened = UdpSocket::open(&SocketOptions {
+            bind,
+            shared,
+            interface: &self.interface,
+            ttl: self.feed.ttl,
+            receive_buffer: Some(self.feed.receive_buffer),
+            send_buffer: Some(SEND_BUFFER),
+            batching: match self.feed.batching {
+                Batching::Offload => fanwire_sys::Batching::Offload,
+                Batching::Mmsg => fanwire_sys::Batching::Mmsg,
+                Batching::None => fanwire_sys::Batching::None,
+            },
+        });
+        opened.map_err(|cause| match cause.kind() {
+            kind @ (io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied) => {
+                io::Error::new(kind, format!("{cause}; choose another port"))
+            }
+            _ => cause,
+        })
+    }
+}
