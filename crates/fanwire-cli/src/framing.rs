@@ -1,5 +1,6 @@
 //! How messages are laid out in a file or a pipe.
 
+pub mod output;
 #[cfg(test)]
 mod tests;
 

@@ -1,4 +1,4 @@
-//! The user's messages, for `pub` and `demo`.
+//! The user's messages, for `pub`, `mold pub` and `demo`.
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -1,0 +1,179 @@
+//! The part of `mold sub` that may block: the wait for events, and the output.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fanwire_mold::{End, EndReason, Error, Event, Loss, Receiver, Session};
+
+use crate::framing::output::{Output, Record, Step};
+use crate::interrupt;
+use crate::outcome::Failure;
+use crate::progress::Tally;
+use crate::terminal::{counted, say};
+
+/// A feed with no request server may lose all day, and its total is told at the end.
+const LOSSES_TOLD: u32 = 10;
+
+pub struct Limits {
+    pub count: u64,
+    pub timeout: Duration,
+    /// How long to wait for the session that was named, once another has been heard.
+    pub wrong_session: Duration,
+}
+
+pub enum Stop {
+    Finished,
+    Vanished,
+    WrongSession(Session),
+    TimedOut { saw_session: bool },
+}
+
+pub struct Job {
+    output: Output,
+    limits: Limits,
+    /// Whether to point out a start past message 1, which the user did not choose.
+    tells_of_late_start: bool,
+    /// The session and its publisher's address, as they are written. Empty until the start.
+    session: String,
+    source: String,
+    /// The first other session, and when it was heard.
+    other: Option<(Session, Instant)>,
+    messages: u64,
+    bytes: u64,
+    lost: u64,
+    losses: u32,
+    tally: Arc<Tally>,
+}
+
+impl Job {
+    pub fn new(
+        output: Output,
+        limits: Limits,
+        tells_of_late_start: bool,
+        tally: Arc<Tally>,
+    ) -> Self {
+        let (session, source, other, messages, bytes, lost, losses) = Default::default();
+        Self {
+            output,
+            limits,
+            tells_of_late_start,
+            session,
+            source,
+            other,
+            messages,
+            bytes,
+            lost,
+            losses,
+            tally,
+        }
+    }
+
+    /// Returns why it stopped, and how many messages had been lost by then.
+    pub fn run(mut self, mut receiver: Receiver) -> (Result<Stop, Failure>, u64) {
+        let stop = self.receive(&mut receiver);
+        let flushed = self.output.flush();
+        (stop.and_then(|stop| flushed.map(|()| stop)), self.lost)
+    }
+
+    fn receive(&mut self, receiver: &mut Receiver) -> Result<Stop, Failure> {
+        let mut idle_since: Option<Instant> = None;
+        while self.messages < self.limits.count
+            && !self.output.is_closed()
+            && !interrupt::requested()
+        {
+            // The first try does not wait, so that what has been written leaves before a sleep.
+            let left = idle_since.map(|since| self.limits.timeout.saturating_sub(since.elapsed()));
+            let stop = match receiver.recv_timeout(left.unwrap_or_default().min(interrupt::TICK)) {
+                Ok(event) => {
+                    idle_since = None;
+                    self.handle(event)?
+                }
+                Err(Error::TimedOut) if idle_since.is_none() => {
+                    self.output.flush()?;
+                    idle_since = Some(Instant::now());
+                    None
+                }
+                Err(Error::TimedOut) => self.reason_to_stop_waiting(left.unwrap_or_default()),
+                Err(error) => return Err(error.into()),
+            };
+            if let Some(stop) = stop {
+                return Ok(stop);
+            }
+        }
+        Ok(Stop::Finished)
+    }
+
+    fn reason_to_stop_waiting(&self, time_that_was_left: Duration) -> Option<Stop> {
+        let saw_session = !self.source.is_empty();
+        match self.other {
+            _ if self.output.has_hung_up() => Some(Stop::Finished),
+            Some((heard, since))
+                if !saw_session && since.elapsed() >= self.limits.wrong_session =>
+            {
+                Some(Stop::WrongSession(heard))
+            }
+            _ => (time_that_was_left <= interrupt::TICK).then_some(Stop::TimedOut { saw_session }),
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, event: Event<'_>) -> Result<Option<Stop>, Failure> {
+        match event {
+            Event::Message(message) => {
+                self.messages += 1;
+                self.bytes += message.data.len() as u64;
+                self.tally.set(self.messages, self.bytes);
+                self.write(Step::Message { seq: message.seq, data: message.data })?;
+            }
+            Event::Start(start) => {
+                (self.session, self.source) = (start.session.to_string(), start.source.to_string());
+                if self.tells_of_late_start && start.seq > 1 {
+                    say!("joined session {} live, at message {}", self.session, start.seq);
+                }
+                self.write(Step::Start { seq: start.seq })?;
+            }
+            Event::Loss(loss) => {
+                self.tell_loss(loss);
+                self.write(Step::Loss { first: loss.first, last: loss.last })?;
+            }
+            Event::End(end) => {
+                self.write(Step::End { reason: &end.reason })?;
+                return Ok(Some(self.tell_end(end)));
+            }
+            Event::OtherSession(session) => {
+                say!("ignoring session {session}, which is not the one being followed");
+                self.other.get_or_insert((session, Instant::now()));
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn write(&mut self, step: Step<'_>) -> Result<(), Failure> {
+        self.output.write(Record { topic: &self.session, source: &self.source, step })
+    }
+
+    fn tell_loss(&mut self, loss: Loss) {
+        self.lost += loss.count();
+        self.losses = self.losses.saturating_add(1);
+        if self.losses <= LOSSES_TOLD {
+            let (messages, Loss { first, last, .. }) = (counted(loss.count(), "message"), loss);
+            say!("lost {messages} of session {}, numbers {first} to {last}", self.session);
+        } else if self.losses == LOSSES_TOLD + 1 {
+            say!("further losses are only counted; --json has every one");
+        }
+    }
+
+    fn tell_end(&self, End { reason, next_seq, .. }: End) -> Stop {
+        if reason == EndReason::Closed {
+            return Stop::Finished;
+        }
+        say!(
+            "the publisher of session {} vanished, and messages from {next_seq} on may be missing; \
+             --from {next_seq} goes on from there, and --node-timeout waits longer",
+            self.session
+        );
+        Stop::Vanished
+    }
+}
