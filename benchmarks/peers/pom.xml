@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Pins Aeron for ../run and Checkstyle for ../lint. -->
+<!-- Pins Aeron for ../run, Nassau for build-nassau, and Checkstyle for ../lint. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>fanwire</groupId>
@@ -15,6 +15,11 @@
       <groupId>io.aeron</groupId>
       <artifactId>aeron-all</artifactId>
       <version>1.47.4</version>
+    </dependency>
+    <dependency>
+      <groupId>com.paritytrading.nassau</groupId>
+      <artifactId>nassau-core</artifactId>
+      <version>1.0.0</version>
     </dependency>
   </dependencies>
 

@@ -1,0 +1,1 @@
+"""The MoldUDP64 stream, beside Nassau."""
