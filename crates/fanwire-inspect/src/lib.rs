@@ -1,1 +1,22 @@
 //! Checks of hosts, saved reports and network paths, and capacity planning.
+//!
+//! [`host`] and [`report`] gather the same kind of evidence, from the running kernel and from
+//! saved text, and one judge turns it into [`Check`]s. Nothing here changes a setting.
+//!
+//! This crate is internal to Fanwire and makes no promise of stability; use the `fanwire` command.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod evidence;
+mod fix;
+pub mod host;
+mod judge;
+mod net;
+pub mod path;
+pub mod plan;
+pub mod report;
+mod setup;
+
+pub use check::{Check, Status};
+pub use setup::Setup;

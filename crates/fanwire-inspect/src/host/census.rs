@@ -1,0 +1,113 @@
+//! Which nodes can be heard, and where. It only listens: every node beacons once a second.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use fanwire_proto::NodeId;
+use fanwire_proto::limits::MAX_PEERS;
+use fanwire_proto::wire::Packet;
+use fanwire_sys::Interface;
+use serde_json::json;
+
+use super::interface::Subject;
+use crate::check::Rule;
+use crate::fix::Fix;
+use crate::net::{self, Sockets};
+use crate::{Check, Setup};
+
+pub(crate) const DOMAIN: Rule = Rule {
+    id: "domain",
+    why: "Nodes of different domains never exchange messages, however well the network works.",
+};
+
+#[derive(Debug, Default)]
+struct Heard {
+    domain: u32,
+    /// Every node beacons on the loopback of its own host.
+    is_local: bool,
+    networks: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Census {
+    nodes: BTreeMap<NodeId, Heard>,
+    /// Why the interface in question could not be listened on.
+    deafness: Option<String>,
+}
+
+impl Census {
+    /// A join is announced on the network, so with no interface named it keeps to loopback.
+    pub fn take(setup: &Setup, subject: &Subject, sample: Duration) -> Self {
+        let mut census = Self::default();
+        let mut interfaces = net::interfaces();
+        interfaces.retain(|one| one.loopback || (subject.is_named && one.name != subject.name));
+        interfaces
+            .extend(subject.usable().filter(|one| subject.is_named && !one.loopback).cloned());
+        let mut sockets = Vec::new();
+        interfaces.retain(|interface| match net::open(setup.beacons(), interface, setup.ttl) {
+            Ok(socket) => {
+                sockets.push(socket);
+                true
+            }
+            Err(error) => {
+                census.deafness = Some(format!("cannot listen on {}: {error}", interface.name));
+                false
+            }
+        });
+
+        let (mut sockets, began) = (Sockets::new(sockets), Instant::now());
+        while let Some(left) = sample.checked_sub(began.elapsed()) {
+            for datagram in sockets.receive(left).unwrap_or_default() {
+                census.hear(&datagram.bytes, &interfaces[datagram.socket]);
+            }
+        }
+        census
+    }
+
+    fn hear(&mut self, datagram: &[u8], interface: &Interface) {
+        let Ok((header, Packet::Beacon(beacon))) = Packet::decode(datagram) else { return };
+        if beacon.farewell {
+            self.nodes.remove(&header.source);
+        } else if self.nodes.len() < MAX_PEERS || self.nodes.contains_key(&header.source) {
+            let node = self.nodes.entry(header.source).or_default();
+            node.domain = header.domain;
+            node.is_local |= interface.loopback;
+            node.networks.extend((!interface.loopback).then(|| interface.name.clone()));
+        }
+    }
+
+    /// How many nodes of other hosts in this domain were heard on each interface.
+    pub fn by_interface(&self, domain: u32) -> BTreeMap<&str, usize> {
+        let remote = self.nodes.values().filter(|node| node.domain == domain && !node.is_local);
+        count(remote.flat_map(|node| &node.networks).map(String::as_str))
+    }
+
+    pub fn judge_domain(&self, setup: &Setup) -> Check {
+        let ours = setup.domain;
+        let mut others = count(self.nodes.values().map(|node| node.domain));
+        let details = json!({"nodes_by_domain": others});
+        let fellows = others.remove(&ours).unwrap_or(0);
+        let listed = others.iter().take(5).map(|(domain, n)| format!("{n} in domain {domain}"));
+        let listed = listed.collect::<Vec<_>>().join(", ");
+        let check = match others.iter().max_by_key(|(_, nodes)| **nodes) {
+            None if fellows == 0 => DOMAIN.unknown(match &self.deafness {
+                Some(reason) => reason.clone(),
+                None => format!("no node was heard on {}", setup.beacons()),
+            }),
+            // One node of this host may be just the one that hears nothing.
+            Some((busiest, _)) if fellows < 2 && self.by_interface(ours).is_empty() => {
+                let here = if fellows == 0 { "no node" } else { "only one node, on this host," };
+                let measured = format_args!("{here} is in domain {ours}; heard {listed}");
+                DOMAIN.fault(fellows == 0, ours, measured, Fix::new().setting("domain", busiest))
+            }
+            _ => DOMAIN.ok(ours, format_args!("nodes heard in domain {ours}: {fellows}")),
+        };
+        check.with(details)
+    }
+}
+
+fn count<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}

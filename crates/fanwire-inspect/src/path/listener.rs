@@ -1,0 +1,122 @@
+//! The waiting half of the path test.
+
+use std::net::SocketAddrV4;
+use std::time::{Duration, Instant};
+
+use fanwire_sys::Interface;
+
+use super::responder::{Host, Responder};
+use super::wire::Profile;
+use super::{PathError, Via, join, test_group};
+use crate::Setup;
+use crate::host::read;
+use crate::net::{self, Sockets};
+
+/// The unicast socket. Then, for each interface, one that has joined the group and one that sends.
+const OWN: usize = 0;
+
+const BETWEEN_LOOKS_AT_RP_FILTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Listener {
+    place: Place,
+    sockets: Sockets,
+    responder: Responder,
+    /// What `rp_filter` had dropped, and when that was read.
+    filtered: (Option<u64>, Instant),
+    has_told_of_filter: bool,
+}
+
+#[derive(Debug)]
+struct Place {
+    setup: Setup,
+    port: u16,
+    /// Never empty.
+    interfaces: Vec<Interface>,
+}
+
+impl Host for Place {
+    fn is_listening_at(&self, address: SocketAddrV4) -> bool {
+        address.port() == self.port && self.interfaces.iter().any(|i| i.address == *address.ip())
+    }
+
+    fn profile(&self, probe: SocketAddrV4) -> (usize, Profile) {
+        let route = net::route_to(*probe.ip()).map(|route| route.index);
+        let routed = self.interfaces.iter().position(|one| Some(one.index) == route);
+        let index = routed.or(self.interfaces.iter().position(|one| !one.loopback)).unwrap_or(0);
+        (index, Profile::new(&self.setup, &self.interfaces[index], *probe.ip()))
+    }
+}
+
+impl Listener {
+    /// With no interface named it listens on all, and answers each probe by the route to it.
+    pub fn open(setup: &Setup) -> Result<Self, PathError> {
+        let mut interfaces = if setup.interface.is_none() { net::interfaces() } else { Vec::new() };
+        if interfaces.is_empty() {
+            interfaces.push(Interface::select(setup.interface.as_deref().unwrap_or("lo"))?);
+        }
+        let (port, first) = (super::port(setup), &interfaces[0]);
+        let is_host_only = interfaces.iter().all(|interface| interface.loopback);
+        let address = if is_host_only {
+            SocketAddrV4::new(first.address, port)
+        } else {
+            net::any_address(port)
+        };
+        let own = net::open(address, first, setup.ttl);
+        let mut sockets = vec![own.map_err(|cause| PathError::Port { port, cause })?];
+        for interface in &interfaces {
+            sockets.push(join(test_group(setup), interface)?);
+            sockets.push(net::open(SocketAddrV4::new(interface.address, 0), interface, setup.ttl)?);
+        }
+        Ok(Self {
+            place: Place { setup: setup.clone(), port, interfaces },
+            sockets: Sockets::new(sockets),
+            responder: Responder::default(),
+            filtered: (read::reverse_path_drops(), Instant::now()),
+            has_told_of_filter: false,
+        })
+    }
+
+    /// The address and port at which it can be probed, on each of its interfaces.
+    pub fn addresses(&self) -> impl Iterator<Item = (&str, SocketAddrV4)> {
+        let Place { interfaces, port, .. } = &self.place;
+        interfaces.iter().map(|one| (one.name.as_str(), SocketAddrV4::new(one.address, *port)))
+    }
+
+    /// Answers what arrives within `patience`, and returns the news for a person.
+    pub fn serve(&mut self, patience: Duration) -> Result<Vec<String>, PathError> {
+        let mut news = Vec::new();
+        for datagram in self.sockets.receive(patience)? {
+            let via = if datagram.socket == OWN { Via::Unicast } else { Via::Multicast };
+            let (now, from) = (Instant::now(), datagram.from);
+            let Some(answer) =
+                self.responder.answer(now, &self.place, (from, via), &datagram.bytes)
+            else {
+                continue;
+            };
+            // The probe will find that what could not be sent was lost.
+            self.sockets.send(OWN, from, &answer.unicast);
+            if let Some((interface, bytes)) = answer.multicast {
+                self.sockets.send(2 + 2 * interface, test_group(&self.place.setup), &bytes);
+            }
+            news.extend(answer.is_new.then(|| format!("probed by {}", from.ip())));
+        }
+        news.extend(self.look_at_filter());
+        Ok(news)
+    }
+
+    /// A probe whose every packet is filtered out cannot be told so.
+    fn look_at_filter(&mut self) -> Option<String> {
+        if self.has_told_of_filter || self.filtered.1.elapsed() < BETWEEN_LOOKS_AT_RP_FILTER {
+            return None;
+        }
+        let now = read::reverse_path_drops();
+        let (before, _) = std::mem::replace(&mut self.filtered, (now, Instant::now()));
+        self.has_told_of_filter = now > before;
+        self.has_told_of_filter.then(|| {
+            "rp_filter is dropping packets on this host, perhaps a probe's; run `fanwire doctor` \
+             here while the probe runs"
+                .into()
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! The asking half of the path test.
+
+use std::io;
+use std::net::SocketAddrV4;
+use std::time::{Duration, Instant, SystemTime};
+
+use fanwire_sys::{Interface, random_u64};
+
+use super::rounds::Rounds;
+use super::spells::{Spell, Spells};
+use super::verdict::{self, End, Measured};
+use super::wire::{Profile, Reply, Request, SMALLEST_PACKET, kind};
+use super::{PathError, Via, join, resolve, test_group};
+use crate::host::read;
+use crate::net::{self, Sockets};
+use crate::{Check, Setup};
+
+/// Between rounds.
+pub(super) const INTERVAL: Duration = Duration::from_millis(20);
+
+/// Rounds that are not counted, while the switches learn of the join.
+const WARM_UP: u64 = 10;
+
+const BETWEEN_HELLOS: Duration = Duration::from_millis(100);
+
+/// A size that fails this often in a row does not pass. A lossy path gets more tries.
+const TRIES: u32 = 4;
+const MAX_TRIES: u32 = 40;
+
+/// The socket that sends, and receives unicast. The other has joined the group.
+const OWN: usize = 0;
+
+#[derive(Debug)]
+pub struct Findings {
+    pub checks: Vec<Check>,
+    pub spells: Vec<Spell>,
+}
+
+#[derive(Debug)]
+pub struct Probe {
+    setup: Setup,
+    host: SocketAddrV4,
+    interface: Interface,
+    group: SocketAddrV4,
+    sockets: Sockets,
+    session: u64,
+    cookie: u64,
+    hellos: u64,
+    /// Why the kernel last refused to send by unicast, and by multicast.
+    refusals: [Option<io::Error>; 2],
+}
+
+impl Probe {
+    /// `host` is a name or an address, and perhaps a port. With no interface named, the route to
+    /// it decides.
+    pub fn open(setup: &Setup, host: &str) -> Result<Self, PathError> {
+        let address = resolve(host, super::port(setup))?;
+        let interface = match &setup.interface {
+            Some(name) => Interface::select(name)?,
+            None => net::route_to(*address.ip()).ok_or(PathError::NoRoute(address))?,
+        };
+        let group = test_group(setup);
+        Ok(Self {
+            sockets: sockets(setup, &interface, group)?,
+            setup: setup.clone(),
+            host: address,
+            interface,
+            group,
+            session: random_u64()?,
+            cookie: 0,
+            hellos: 0,
+            refusals: [None, None],
+        })
+    }
+
+    /// Waits up to `timeout` for the listener, then measures for `duration` or until `stop` says
+    /// so. Each spell of loss is given to `log` as it becomes known.
+    pub fn run(
+        mut self,
+        timeout: Duration,
+        duration: Duration,
+        stop: impl Fn() -> bool,
+        mut log: impl FnMut(&str),
+    ) -> Result<Findings, PathError> {
+        let mut here = End::new(Profile::new(&self.setup, &self.interface, *self.host.ip()));
+        let opened = Instant::now();
+        let Some((profile, trip)) = self.greet(timeout, &stop)? else {
+            here.update(read::reverse_path_drops());
+            let checks =
+                verdict::silence(self.host, opened.elapsed(), &here, &self.refusals, self.hellos);
+            return Ok(Findings { checks, spells: Vec::new() });
+        };
+        let (mut there, group) = (End::new(profile), SocketAddrV4::from(profile.group));
+        if group != self.group && group.ip().is_multicast() {
+            // The verdict names the difference. The network is tested all the same.
+            (self.sockets, self.group) = (sockets(&self.setup, &self.interface, group)?, group);
+        }
+
+        let (mut rounds, mut spells) = (Rounds::new(trip), Spells::default());
+        let began = SystemTime::now();
+        self.count_rounds(duration, &stop, &mut rounds, &mut spells, &mut log)?;
+        spells.unlogged(self.host).for_each(|line| log(&line));
+        here.update(read::reverse_path_drops());
+        let mut trips = Vec::from(rounds.trips);
+        trips.sort();
+        let trip = trips.get(trips.len() / 2).copied().unwrap_or(trip);
+        let last_word = self.greet(Duration::from_secs(1) + trip, &|| false)?;
+        there.update(last_word.map(|(profile, _)| profile.rp_filter_drops.get()));
+
+        let tries = tries(&spells).filter(|_| last_word.is_some());
+        let mut largest = [None; 2];
+        for (is_back, end) in [(false, &here), (true, &there)] {
+            let ceiling = end.profile.ceiling.get();
+            let search = tries.map(|tries| self.largest(is_back, ceiling, tries, trip));
+            largest[usize::from(is_back)] = search.transpose()?.flatten();
+        }
+        let Self { host, group, refusals, setup, .. } = self;
+        let measured =
+            Measured { host, group, began, here, there, refusals, spells, trips, largest };
+        Ok(Findings { checks: measured.judge(&setup), spells: measured.spells.all() })
+    }
+
+    /// The listener's profile, and a round trip.
+    fn greet(
+        &mut self,
+        timeout: Duration,
+        stop: &impl Fn() -> bool,
+    ) -> io::Result<Option<(Profile, Duration)>> {
+        let (began, first) = (Instant::now(), self.hellos);
+        while (self.hellos == first || began.elapsed() < timeout) && !stop() {
+            self.send_both(kind::HELLO, self.hellos);
+            self.hellos += 1;
+            let until = Instant::now() + BETWEEN_HELLOS;
+            while let Some(replies) = self.receive(until)? {
+                let mut replies = replies.into_iter().map(|(_, reply, _)| reply);
+                let is_fresh = |n| (first..self.hellos).contains(&n);
+                if let Some(reply) =
+                    replies.find(|r| r.kind == kind::HELLO && is_fresh(r.number.get()))
+                {
+                    let waited = BETWEEN_HELLOS * (reply.number.get() - first) as u32;
+                    return Ok(Some((reply.profile, began.elapsed().saturating_sub(waited))));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn count_rounds(
+        &mut self,
+        duration: Duration,
+        stop: &impl Fn() -> bool,
+        rounds: &mut Rounds,
+        spells: &mut Spells,
+        log: &mut impl FnMut(&str),
+    ) -> io::Result<()> {
+        let wanted = duration.as_nanos().div_ceil(INTERVAL.as_nanos()).max(1);
+        while !stop() {
+            let now = Instant::now();
+            self.send_both(kind::PING, rounds.begin(now));
+            while let Some(replies) = self.receive(now + INTERVAL)? {
+                let replies = replies.iter().filter(|(_, reply, _)| reply.kind == kind::PING);
+                replies.for_each(|(via, reply, _)| rounds.on_reply(Instant::now(), *via, reply));
+            }
+            while let Some((number, sent, fates)) = rounds.settle(Instant::now()) {
+                let Some(counted) = number.checked_sub(WARM_UP) else { continue };
+                let lines = spells.record(self.host, SystemTime::now() - sent.elapsed(), fates);
+                lines.iter().for_each(|line| log(line));
+                if u128::from(counted) + 1 >= wanted {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The largest IP packet that passes one way. Each step tries a ladder of sizes above the best
+    /// so far, so one lost packet never decides.
+    fn largest(
+        &mut self,
+        is_back: bool,
+        ceiling: u16,
+        tries: u32,
+        trip: Duration,
+    ) -> io::Result<Option<u16>> {
+        let (mut best, mut failures) = (None, 0);
+        while best < Some(ceiling) && failures < tries {
+            let (before, floor) = (best, best.unwrap_or(SMALLEST_PACKET - 1));
+            let ladder = (0..16).map_while(|bit| floor.checked_add(1 << bit));
+            for size in ladder.take_while(|size| *size < ceiling).chain([ceiling]) {
+                let mut request =
+                    self.request(kind::SIZE, (u64::from(size) << 1) | u64::from(is_back));
+                request.reply_size = if is_back { size } else { 0 }.into();
+                // Refusing a size is one way of not passing it.
+                self.sockets.send(OWN, self.host, &request.encode(if is_back { 0 } else { size }));
+            }
+            // Patience grows, in case the listener is only slow.
+            let until = Instant::now() + 2 * trip + INTERVAL * (1 << failures.min(3));
+            while let Some(replies) = self.receive(until)?.filter(|_| best < Some(ceiling)) {
+                for (_, reply, bytes) in replies.iter().filter(|reply| reply.1.kind == kind::SIZE) {
+                    let size = (reply.number.get() >> 1) as u16;
+                    let is_whole = !is_back || *bytes >= reply.encode(size).len();
+                    if is_whole && reply.number.get() & 1 == u64::from(is_back) {
+                        best = best.max(Some(size));
+                    }
+                }
+            }
+            failures = if best > before { 0 } else { failures + 1 };
+        }
+        Ok(best)
+    }
+
+    fn request(&self, kind: u8, number: u64) -> Request {
+        let mut request = Request::new(kind, self.session, self.host);
+        (request.cookie, request.number) = (self.cookie.into(), number.into());
+        request
+    }
+
+    fn send_both(&mut self, kind: u8, number: u64) {
+        let bytes = self.request(kind, number).encode(0);
+        for (to, refusal) in [self.host, self.group].into_iter().zip(&mut self.refusals) {
+            *refusal = self.sockets.send(OWN, to, &bytes).or(refusal.take());
+        }
+    }
+
+    /// The next replies of this session, with their lengths. `None` once it is `until`.
+    fn receive(&mut self, until: Instant) -> io::Result<Option<Vec<(Via, Reply, usize)>>> {
+        let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(None) };
+        let mut replies = Vec::new();
+        for datagram in self.sockets.receive(left)? {
+            let via = if datagram.socket == OWN { Via::Unicast } else { Via::Multicast };
+            if let Some(reply) =
+                Reply::decode(&datagram.bytes).filter(|r| r.session == self.session)
+            {
+                self.cookie = if via == Via::Unicast { reply.cookie.get() } else { self.cookie };
+                replies.push((via, reply, datagram.bytes.len()));
+            }
+        }
+        Ok(Some(replies))
+    }
+}
+
+fn sockets(
+    setup: &Setup,
+    interface: &Interface,
+    group: SocketAddrV4,
+) -> Result<Sockets, PathError> {
+    let own = net::open(net::any_address(0), interface, setup.ttl)?;
+    Ok(Sockets::new(vec![own, join(group, interface)?]))
+}
+
+/// The tries after which loss alone fails a size less than once in a million. `None` if unicast is
+/// too lossy to tell.
+fn tries(spells: &Spells) -> Option<u32> {
+    let share = |is_out| {
+        let track = spells.of(Via::Unicast, is_out);
+        track.arrived as f64 / (track.arrived + track.lost).max(1) as f64
+    };
+    let failure = 1.0 - share(true) * share(false);
+    (TRIES..=MAX_TRIES).find(|tries| failure.powi(*tries as i32) < 1e-6)
+}

@@ -1,0 +1,256 @@
+//! What the measurements of a path mean.
+
+mod ends;
+
+use std::io;
+use std::net::SocketAddrV4;
+use std::time::{Duration, SystemTime};
+
+use humantime::format_rfc3339_seconds;
+use serde_json::json;
+
+use super::spells::{self, Spells};
+use super::{LEGS, Leg, Via};
+use crate::check::{Rule, percent};
+use crate::fix::Fix;
+use crate::{Check, Setup, Status};
+pub(super) use ends::End;
+
+/// The percentage of loss at which repair costs more than the stream is worth.
+const CRIPPLING: f64 = 20.0;
+
+const WHY_UNICAST: &str = "Nodes subscribe, give credit and ask for repairs by unicast, so it must \
+                           pass both ways.";
+const WHY_MULTICAST: &str = "Beacons and data travel by multicast. It takes its own way through \
+                             switches and firewalls, so a ping says nothing about it.";
+
+const CONTACT: Rule = Rule {
+    id: "contact",
+    why: "Nothing else can be measured until a request arrives and its reply comes back, \
+          by unicast or by multicast.",
+};
+const ROUND_TRIP: Rule = Rule {
+    id: "round-trip",
+    why: "A repair takes at least one round trip. This one includes waking both programs.",
+};
+const PATH_MTU: Rule = Rule {
+    id: "path-mtu",
+    why: "Fanwire never fragments. On a path that drops large packets, nodes meet and small \
+          messages pass, but a stream stalls at its first full packet.",
+};
+const SNOOPING: Rule = Rule {
+    id: "igmp-snooping",
+    why: "A snooping switch forgets a join unless a querier keeps asking for it, commonly after \
+          260 s. Multicast then stops, while unicast goes on.",
+};
+
+#[derive(Debug)]
+pub(super) struct Measured {
+    pub host: SocketAddrV4,
+    pub group: SocketAddrV4,
+    pub began: SystemTime,
+    pub here: End,
+    pub there: End,
+    pub refusals: [Option<io::Error>; 2],
+    pub spells: Spells,
+    /// In ascending order.
+    pub trips: Vec<Duration>,
+    /// Out and back.
+    pub largest: [Option<u16>; 2],
+}
+
+/// The findings when nothing came back.
+pub(super) fn silence(
+    host: SocketAddrV4,
+    waited: Duration,
+    here: &End,
+    refusals: &[Option<io::Error>; 2],
+    requests: u64,
+) -> Vec<Check> {
+    let mut measured = format!("{host} did not answer in {waited:.1?}, by unicast or by multicast");
+    if let Some(error) = &refusals[0] {
+        measured += &format!("; this host refused to send to it: {error}");
+    }
+    let fix = Fix::new()
+        .note(format_args!("Start this on {}, and see what it says:", host.ip()))
+        .run(format_args!("fanwire doctor --listen --port {}", host.port()))
+        .note(format_args!(
+            "If it runs already, let UDP port {} through its firewall.",
+            host.port()
+        ));
+    let mut checks = vec![CONTACT.fail(false, measured, fix)];
+    checks.extend(here.misrouted(None, true));
+    checks.extend(here.filtered(None, requests));
+    checks
+}
+
+impl Measured {
+    pub fn judge(&self, setup: &Setup) -> Vec<Check> {
+        let (here, there, host) = (&self.here, &self.there, self.host);
+        let [out, back] = [true, false].map(|is_out| {
+            let lost = |via| self.spells.of(via, is_out).lost;
+            lost(Via::Unicast).max(lost(Via::Multicast))
+        });
+        let is_dead = |leg: &Leg| self.spells.tracks[leg.index()].arrived == 0;
+        let interface = ends::interface(here, there, host, LEGS.iter().any(is_dead));
+        let filter = ends::filter([(here, None, back), (there, Some(host), out)]);
+        let cause = [&filter, &interface].into_iter().find(|c| c.status == Status::Fail);
+        let cause = cause.map(|check| check.id);
+
+        let mut checks = vec![self.contact(), interface];
+        checks.extend([ends::domain(here, there, host), ends::groups(here, there, host), filter]);
+        checks.extend(
+            [Via::Unicast, Via::Multicast]
+                .into_iter()
+                .flat_map(|via| [true, false].map(|is_out| self.leg(Leg { via, is_out }, cause))),
+        );
+        checks.extend([self.path_mtu(), self.round_trip(setup), self.snooping()]);
+        checks
+    }
+
+    fn contact(&self) -> Check {
+        let (host, track) = (self.host, &self.spells.tracks[spells::CONTACT]);
+        if track.lost == 0 {
+            return CONTACT.ok(true, format_args!("{host} answers"));
+        }
+        let (lost, all) = (track.lost, track.lost + track.arrived);
+        let fix = Fix::new()
+            .note("See whether the listener was stopped, or a link went down at the logged times:")
+            .run("journalctl -k | grep -i link");
+        let is_outage = self.spells.all().iter().any(|s| s.leg.is_none() && s.is_outage);
+        let measured = format_args!("nothing at all came back for {lost} of {all} rounds");
+        CONTACT.fault(is_outage, !is_outage, measured, fix)
+    }
+
+    fn leg(&self, leg: Leg, cause: Option<&str>) -> Check {
+        let why = if leg.via == Via::Unicast { WHY_UNICAST } else { WHY_MULTICAST };
+        let (rule, track) = (Rule { id: leg.id(), why }, &self.spells.tracks[leg.index()]);
+        let (lost, sent, what) = (track.lost, track.lost + track.arrived, leg.describe(self.host));
+        let share = percent(lost, sent);
+        let check = if sent == 0 {
+            rule.unknown(format_args!("{what} was not measured"))
+        } else if lost == 0 {
+            rule.ok(share, format_args!("{what}: all {sent} arrived"))
+        } else if lost < sent {
+            let fix = Fix::new()
+                .note("Look for drops on both hosts, and else at the switch's counters:")
+                .run("fanwire doctor");
+            let measured = format_args!("{what}: {lost} of {sent} were lost ({share}%)");
+            rule.fault(share >= CRIPPLING, share, measured, fix)
+        } else {
+            let mut measured = format!("{what} is blocked: none of {sent} arrived");
+            if let Some(error) = self.refusals[leg.via as usize].as_ref().filter(|_| leg.is_out) {
+                measured += &format!("; this host refused to send: {error}");
+            }
+            let fix = match cause {
+                Some(id) => Fix::new().note(format_args!("Apply the fix of the check `{id}`.")),
+                None => self.unblock(leg),
+            };
+            rule.fail(share, measured, fix)
+        };
+        check.with(json!({"sent": sent, "lost": lost}))
+    }
+
+    fn unblock(&self, leg: Leg) -> Fix {
+        let there = self.host.ip().to_string();
+        let (sender, from, to) = match leg.is_out {
+            true => (&self.here.profile, "this host", there.as_str()),
+            false => (&self.there.profile, there.as_str(), "this host"),
+        };
+        if leg.via == Via::Multicast && sender.is_neighbour == 0 && sender.ttl < 2 {
+            let advice = format_args!("A router lies between, and the TTL is 1. On {from}:");
+            return Fix::new().note(advice).setting("ttl", 16);
+        }
+        let fix = Fix::new().note(format_args!("On {to}, see whether the packets reach it:"));
+        if leg.via == Via::Unicast {
+            return (fix.run(format_args!("tcpdump -ni any udp port {}", self.host.port()))).note(
+                "Let that port through the firewalls, and the one that nodes have as --port.",
+            );
+        }
+        let network = match sender.is_neighbour {
+            0 => "If not, the routers between must forward multicast (PIM).",
+            _ => "If not, the sender's firewall, a switch or a cloud's network drops multicast.",
+        };
+        (fix.run(format_args!("tcpdump -ni any dst {}", self.group.ip())))
+            .note("If they do, its firewall drops them. With firewalld, or else with ufw:")
+            .run(
+                "firewall-cmd --permanent --add-protocol=igmp --add-rich-rule='rule family=ipv4 \
+                 destination address=224.0.0.0/4 accept' && firewall-cmd --reload \
+                 || ufw allow in proto udp to 224.0.0.0/4",
+            )
+            .note(network)
+            .note("To do without it, give every node --transport unicast and --peer HOST:PORT.")
+    }
+
+    fn path_mtu(&self) -> Check {
+        let [Some(out), Some(back)] = self.largest else {
+            return PATH_MTU.unknown("it takes unicast that passes well both ways");
+        };
+        let (ours, theirs) = (self.here.profile.packet.get(), self.there.profile.packet.get());
+        let least = out.min(back);
+        let measured = format!("the largest packet that passes has {out} B out and {back} B back");
+        let check = if out < ours || back < theirs {
+            // A link often passes four bytes more than its MTU, meant for a VLAN's tag.
+            let safe = least / 8 * 8;
+            let fix = match safe {
+                576.. => Fix::new().note("On every node:").setting("mtu", safe),
+                _ => Fix::new().note("Fanwire needs 576 B: raise the MTU of the narrow link."),
+            };
+            let sent = if out < ours { ours } else { theirs };
+            PATH_MTU.fail(least, format_args!("{measured}, but nodes send {sent} B"), fix)
+        } else {
+            PATH_MTU.ok(least, measured)
+        };
+        check.with(json!({"out": out, "back": back}))
+    }
+
+    fn round_trip(&self, setup: &Setup) -> Check {
+        let Some(&most) = self.trips.last() else {
+            return ROUND_TRIP.unknown("no reply came by unicast");
+        };
+        let (least, median) = (self.trips[0], self.trips[self.trips.len() / 2]);
+        let nanos = |time: Duration| time.as_nanos() as u64;
+        let measured = format!("median {median:.1?}, from {least:.1?} to {most:.1?}");
+        let check = match setup.max_delay.filter(|budget| median > *budget) {
+            None => ROUND_TRIP.ok(nanos(median), measured),
+            Some(budget) => ROUND_TRIP.warn(
+                nanos(median),
+                format_args!("{measured}; no repair can arrive within a max-delay of {budget:?}"),
+                Fix::new().setting("max-delay", format_args!("{}us", 3 * median.as_micros() + 1)),
+            ),
+        };
+        check.with(json!({"min_ns": nanos(least), "p50_ns": nanos(median), "max_ns": nanos(most)}))
+    }
+
+    fn snooping(&self) -> Check {
+        const FORGETS_AFTER: Duration = Duration::from_secs(300);
+        let mut outages = self.spells.all();
+        outages.retain(|spell| spell.looks_like_snooping());
+        let Some(first) = outages.first() else {
+            let watched = self.began.elapsed().unwrap_or_default();
+            let has_passed = [true, false]
+                .iter()
+                .all(|is_out| self.spells.of(Via::Multicast, *is_out).arrived > 0);
+            return match (has_passed, watched >= FORGETS_AFTER) {
+                (true, true) => SNOOPING.ok(0, format_args!("multicast lasted {watched:.0?}")),
+                (true, false) => SNOOPING.unknown("it takes a watch of five minutes (--watch)"),
+                (false, _) => SNOOPING.unknown("it takes multicast that passes at first"),
+            };
+        };
+        let what = first.leg.map(|leg| leg.describe(self.host)).unwrap_or_default();
+        let after = first.began.duration_since(self.began).unwrap_or_default();
+        let measured = format!(
+            "{what} stopped at {}, {after:.0?} after the start, for {:.1?}, while unicast passed; \
+             such outages: {}",
+            format_rfc3339_seconds(first.began),
+            first.length(),
+            outages.len(),
+        );
+        let fix = Fix::new()
+            .note("Have one switch or router on the VLAN send IGMP queries, or turn snooping off.")
+            .note("On Cisco: `ip igmp snooping querier`. On the host of a Linux bridge:")
+            .link("querier", "ip link set", "BRIDGE", "type bridge mcast_querier 1")
+            .note("If there is a querier, see that the receiver's firewall lets IGMP in.");
+        SNOOPING.fail(outages.len(), measured, fix)
+    }
+}
