@@ -1,0 +1,1 @@
+"""The measurement that benchmarks/analyze makes."""

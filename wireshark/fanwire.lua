@@ -1,0 +1,384 @@
+-- Wireshark's dissector for Fanwire's wire format, version 1 (docs/wire-format.md).
+--
+-- Copy this file into ~/.local/lib/wireshark/plugins, or give tshark `-X lua_script:fanwire.lua`.
+-- It finds Fanwire's packets on any UDP port.
+
+local MAGIC = "FW"
+local VERSION = 1
+local HEADER = 16
+local PADDING = 0
+local MOST_IN_SUMMARY = 4
+
+local proto = Proto("fanwire", "Fanwire")
+local registered = {}
+
+local experts = {
+  malformed = ProtoExpert.new("fanwire.malformed", "Malformed packet",
+    expert.group.MALFORMED, expert.severity.ERROR),
+  unknown = ProtoExpert.new("fanwire.unknown", "Of a later release than this dissector",
+    expert.group.UNDECODED, expert.severity.NOTE),
+  nak = ProtoExpert.new("fanwire.repair_request", "A subscriber asks for repairs",
+    expert.group.SEQUENCE, expert.severity.NOTE),
+}
+proto.experts = experts
+
+-- Reading ---------------------------------------------------------------------------------------
+
+-- Errors that end a packet. Running into the snap length is no fault of the packet's.
+local MALFORMED, CUT_SHORT = {}, {}
+
+local Cursor = {}
+Cursor.__index = Cursor
+
+-- `summary` collects the words for the Info column.
+local function cursor(tvb, at, limit, summary)
+  return setmetatable({ tvb = tvb, at = at, limit = limit, summary = summary }, Cursor)
+end
+
+function Cursor:left()
+  return self.limit - self.at
+end
+
+-- Steps over `len` bytes, and gives a cursor for them.
+function Cursor:part(len)
+  if len > self:left() then error(MALFORMED) end
+  self.at = self.at + len
+  return cursor(self.tvb, self.at - len, self.at, self.summary)
+end
+
+-- As much of what is left as was captured. Wireshark allows no range at the very end.
+function Cursor:rest()
+  local len = math.min(self.limit, self.tvb:len()) - self.at
+  return len > 0 and self.tvb(self.at, len) or self.tvb(0, 0)
+end
+
+function Cursor:take(len)
+  local range = self:part(len):rest()
+  if range:len() < len then error(CUT_SHORT) end
+  return range
+end
+
+function Cursor:peek()
+  return cursor(self.tvb, self.at, self.limit):take(1):uint()
+end
+
+function Cursor:since(start)
+  return self.tvb(start, self.at - start)
+end
+
+-- Kinds of field. Each is a function that reads itself into a tree, and gives its value. --------
+
+local function register(kind, name, ...)
+  registered[name] = registered[name] or ProtoField[kind]("fanwire." .. name, ...)
+  return registered[name]
+end
+
+local function int(bytes, name, label, display, names)
+  local field = register("uint" .. bytes * 8, name, label, display or base.DEC, names)
+  return function(input, tree)
+    local range = input:take(bytes)
+    tree:add_le(field, range)
+    return bytes == 8 and range:le_uint64() or range:le_uint()
+  end
+end
+
+local function id(name, label)
+  return int(8, name, label, base.HEX)
+end
+
+local function var(name, label)
+  local field = register("uint64", name, label, base.DEC)
+  return function(input, tree)
+    local start, value = input.at, UInt64(0)
+    for shift = 0, 56, 7 do
+      local byte = input:take(1):uint()
+      value = value + UInt64(byte % 128):lshift(shift)
+      if byte < 128 then
+        tree:add(field, input:since(start), value)
+        return value
+      end
+    end
+    error(MALFORMED)
+  end
+end
+
+local function time(name, label)
+  return var(name, label .. " (microseconds)")
+end
+
+local function flags(...)
+  local byte, bits = register("uint8", "flags", "Flags", base.HEX), {}
+  for place, name in ipairs({ ... }) do
+    local label = name:gsub("_", " "):gsub("^.", string.upper)
+    bits[place] = register("bool", "flags." .. name, label)
+  end
+  return function(input, tree)
+    local range = input:take(1)
+    local item, value = tree:add(byte, range), range:uint()
+    for _, bit in ipairs(bits) do
+      item:add(bit, range, value % 2)
+      value = math.floor(value / 2)
+    end
+  end
+end
+
+local function text(name, label)
+  local field = register("string", name, label)
+  return function(input, tree)
+    local value = input:take(input:take(1):uint())
+    tree:add_packet_field(field, value, ENC_UTF_8)
+    return (value:string(ENC_UTF_8):gsub("%c", "?"))
+  end
+end
+
+local function ip(name, label)
+  local fields = { [4] = register("ipv4", name, label), [6] = register("ipv6", name .. "6", label) }
+  return function(input, tree)
+    local family = input:take(1):uint()
+    tree:add(fields[family] or error(MALFORMED), input:take(family == 4 and 4 or 16))
+  end
+end
+
+local function all(fields)
+  return function(input, tree)
+    for _, read in ipairs(fields) do read(input, tree) end
+  end
+end
+
+local function address(name, label)
+  return all { ip(name, label), int(2, name .. "_port", label .. " port") }
+end
+
+local function or_none(read)
+  return function(input, tree)
+    if input:peek() == 0 then input:take(1) else read(input, tree) end
+  end
+end
+
+local function list(label, read)
+  return function(input, tree)
+    local start, count = input.at, 0
+    local items = input:part(input:take(2):le_uint())
+    local branch = tree:add(cursor(input.tvb, start, input.at):rest(), label)
+    while items:left() > 0 do
+      read(items, branch)
+      count = count + 1
+    end
+    branch:append_text(" (" .. count .. ")")
+  end
+end
+
+local function bytes(name, label)
+  local field = register("bytes", name, label)
+  return function(input, tree)
+    local range = input:part(input:left()):rest()
+    if range:len() > 0 then tree:add(field, range) end
+  end
+end
+
+-- A field that is also told in the Info column.
+local function told(word, read)
+  return function(input, tree)
+    local value = read(input, tree)
+    table.insert(input.summary, word .. "=" .. tostring(value))
+  end
+end
+
+-- The format -------------------------------------------------------------------------------------
+
+local lane, session = int(4, "lane", "Lane"), int(4, "session", "Session")
+local other_lane = int(4, "other_lane", "Lane")
+local cut, version = var("cut", "Cut"), var("list_version", "Version of the lists")
+local publisher, subscriber = id("publisher", "Publisher"), id("subscriber", "Subscriber")
+local challenge, cookie = id("challenge", "Challenge"), id("cookie", "Cookie")
+local stamp, members = id("stamp", "Stamp"), int(2, "members", "Members")
+local topic, topic_name = var("topic", "Topic"), text("topic_name", "Topic's name")
+local seq, round_trip = var("seq", "Message number"), time("round_trip", "Round trip")
+local group, from = or_none(address("group", "Group")), var("from", "From")
+local list_kind = int(1, "list", "List", base.DEC, { [0] = "Topics", "Patterns" })
+local extension, padding = bytes("extension", "Later fields"), bytes("padding", "Padding")
+
+local patterns = list("Patterns", all {
+  var("subscription", "Subscription"), flags("passive"), text("pattern", "Pattern"),
+})
+local topics = list("Topics", all {
+  topic_name, var("published", "Published"), group,
+  int(4, "subscriber_count", "Subscriber count"), list("Subscribers", subscriber),
+})
+
+local message_count = int(2, "message_count", "Messages")
+local message = register("bytes", "message", "Message")
+
+local function run(input, tree)
+  local count = message_count(input, tree)
+  topic(input, tree)
+  table.insert(input.summary, "seq=" .. tostring(seq(input, tree)) .. " messages=" .. count)
+  for _ = 1, count do
+    local len = input:take(1):uint()
+    if len >= 128 then len = (len - 128) * 256 + input:take(1):uint() end
+    tree:add(message, input:take(len))
+  end
+  if input:left() > 0 then error(MALFORMED) end
+end
+
+local FRAMES = {
+  [1] = { "Run", run },
+  [2] = { "Fragment", all {
+    topic, told("seq", seq), var("total", "Message length"),
+    told("offset", var("offset", "Offset")), bytes("fragment", "Bytes"),
+  } },
+  [3] = { "Bind", all { topic, told("topic", topic_name) } },
+  [4] = { "Cut", all { cut, list("Sessions", session) } },
+  [16] = { "Begin", all { cut, version } },
+  [17] = { "Await", all { other_lane, var("await", "Packet") } },
+  [18] = { "Leave", other_lane },
+  [19] = { "Join", all {
+    told("lane", other_lane), var("first_packet", "First packet"), group, members,
+  } },
+  [20] = { "Topic", all { topic, var("next", "Next number"), told("topic", topic_name) } },
+  [21] = { "Resume", all {} },
+  [22] = { "End", all {} },
+}
+
+local function names_of(kinds)
+  local names = {}
+  for kind, entry in pairs(kinds) do names[kind] = entry[1] end
+  return names
+end
+
+-- Reads the body of a packet or a frame. What this release does not know is skipped, as nodes do.
+local function read_body(kinds, kind, input, tree)
+  local entry = kinds[kind] or { "Kind " .. kind, all {}, note = experts.unknown }
+  table.insert(input.summary, entry[1])
+  tree:append_text(", " .. entry[1])
+  if entry.note then tree:add_proto_expert_info(entry.note) end
+  entry[2](input, tree)
+  extension(input, tree)
+end
+
+local frame_kind = int(1, "frame", "Kind", base.DEC, names_of(FRAMES))
+local frame_length = int(2, "frame_length", "Length")
+
+local function frames(input, tree)
+  local count = 0
+  while input:left() > 0 and input:peek() ~= PADDING do
+    local start, branch = input.at, tree:add(input:rest(), "Frame")
+    local kind = frame_kind(input, branch)
+    local body = input:part(frame_length(input, branch))
+    branch:set_len(math.min(input.at, input.tvb:len()) - start)
+    count = count + 1
+    if count > MOST_IN_SUMMARY then body.summary = {} end
+    read_body(FRAMES, kind, body, branch)
+  end
+  if count > MOST_IN_SUMMARY then table.insert(input.summary, "...") end
+  padding(input, tree)
+end
+
+local PACKETS = {
+  [1] = { "Data", all { told("lane", lane), told("packet", int(8, "packet", "Packet")), frames } },
+  [2] = { "Heartbeat", all {
+    told("lane", lane), told("sent", var("sent", "Sent")), members, flags("reply"),
+  } },
+  [3] = { "Status", all {
+    publisher, session, cut, told("lane", lane), told("received", var("received", "Received")),
+    told("credit", var("credit", "Credit")), flags("held", "shed"), var("skips", "Skips"),
+    round_trip,
+  } },
+  [4] = { "Nak", note = experts.nak, all {
+    publisher, session, cut, told("lane", lane), round_trip,
+    list("Ranges", all {
+      told("first", var("nak.first", "First packet")), told("count", var("nak.count", "Count")),
+    }),
+  } },
+  [5] = { "Subscribe", all {
+    publisher, challenge, cookie, stamp, int(4, "abandoned", "Abandoned session"),
+    ip("interface", "Interface"), version, int(2, "page", "Page"), int(2, "pages", "Pages"),
+    patterns,
+  } },
+  [6] = { "Retry", all { challenge, stamp, cookie } },
+  [7] = { "Welcome", all {
+    challenge, stamp, version, told("session", session), int(2, "datagram", "Datagram size"),
+    time("max_stall", "Max stall"), flags("unpaced"),
+  } },
+  [8] = { "Evicted", all { subscriber, told("session", session) } },
+  [9] = { "Beacon", all {
+    flags("solicit", "publishes", "subscribes", "farewell"), int(2, "port", "Port"), version,
+    int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
+    told("name", text("name", "Name")),
+  } },
+  [10] = { "Query", all { list_kind, from, padding } },
+  [11] = { "Listing", all { list_kind, from, flags("more"), topics, patterns } },
+  [12] = { "Refused", all {
+    session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
+  } },
+}
+
+local wire_version = int(1, "version", "Version")
+local packet_kind = int(1, "kind", "Kind", base.DEC, names_of(PACKETS))
+local sender = all { int(4, "domain", "Domain"), id("node", "Node") }
+
+local function read_packet(input, tree)
+  if input:take(#MAGIC):raw() ~= MAGIC then error(MALFORMED) end
+  local found = wire_version(input, tree)
+  if found ~= VERSION then
+    table.insert(input.summary, "Version " .. found)
+    return tree:add_proto_expert_info(experts.unknown)
+  end
+  local kind = packet_kind(input, tree)
+  sender(input, tree)
+  read_body(PACKETS, kind, input, tree)
+end
+
+proto.fields = registered
+
+-- Datagrams --------------------------------------------------------------------------------------
+
+-- The length of each packet. Above the network card, segmentation offload makes a burst one long
+-- datagram of equal packets, which all start with the same header.
+local function stride(tvb)
+  local raw = tvb:raw()
+  local header, at = raw:sub(1, HEADER), HEADER
+  local function repeats(len)
+    for start = len + 1, #raw - HEADER + 1, len do
+      if raw:sub(start, start + HEADER - 1) ~= header then return false end
+    end
+    return true
+  end
+  repeat
+    at = raw:find(header, at + 1, true)
+  until not at or repeats(at - 1)
+  return at and at - 1 or tvb:reported_len()
+end
+
+function proto.dissector(tvb, pinfo, root)
+  if tvb:len() == 0 then return 0 end
+  local datagram, len, summaries = cursor(tvb, 0, tvb:reported_len()), stride(tvb), {}
+  while datagram.at < tvb:len() do
+    datagram.summary = {}
+    local input = datagram:part(math.min(len, datagram:left()))
+    local tree = root:add(proto, input:rest())
+    local _, fault = pcall(read_packet, input, tree)
+    if fault == MALFORMED then
+      tree:add_proto_expert_info(experts.malformed)
+      table.insert(input.summary, "[malformed]")
+    elseif fault == CUT_SHORT then
+      table.insert(input.summary, "[cut by the snap length]")
+    elseif type(fault) == "string" then
+      error(fault, 0)
+    end
+    table.insert(summaries, table.concat(input.summary, " "))
+  end
+  pinfo.cols.protocol = "Fanwire"
+  pinfo.cols.info = summaries[1] .. (#summaries > 1 and " [first of " .. #summaries .. "]" or "")
+  return tvb:len()
+end
+
+proto:register_heuristic("udp", function(tvb, pinfo, root)
+  if tvb:len() < HEADER or tvb:raw(0, #MAGIC + 1) ~= MAGIC .. string.char(VERSION) then
+    return false
+  end
+  proto.dissector(tvb, pinfo, root)
+  return true
+end)
+
+DissectorTable.get("udp.port"):add_for_decode_as(proto)
