@@ -12,7 +12,7 @@ use crate::groups::{Group, Groups};
 use crate::lanes::{self, Lane, Lanes};
 use crate::mold::{MoldSession, Sessions};
 use crate::net::{Datagram, Decoder, Transport, link};
-use crate::tcp::{Connection, Connections};
+use crate::tcp::{Connection, Connections, ETHERNET_MTU};
 use crate::timeline::{Intervals, Timeline, Way};
 
 #[derive(Clone, Debug)]
@@ -63,6 +63,8 @@ pub struct Totals {
     pub udp_datagrams: u64,
     /// Datagrams that held several MoldUDP64 or Fanwire packets, as offload makes them.
     pub bundles: u64,
+    /// Datagrams of theirs above the MTU that were cut short. Only a bundle's first packet shows.
+    pub cut_bundles: u64,
     pub links: Vec<Link>,
 }
 
@@ -155,7 +157,12 @@ impl Analysis<'_> {
             let len = stride
                 .filter(is_fanwire)
                 .or_else(|| Some(self.sessions.add(&rest, self.options)?.len));
-            self.groups.add(&rest.split_off(len.or(stride).unwrap_or(rest.len)));
+            let packet = rest.split_off(len.or(stride).unwrap_or(rest.len));
+            self.groups.add(&packet);
+            if len.is_some() && packet.is_cut_short() {
+                let mtu = self.options.mtu.unwrap_or(ETHERNET_MTU);
+                self.totals.cut_bundles += u64::from(packet.len > mtu);
+            }
             self.totals.bundles += u64::from(nth == 1);
             if rest.len == 0 {
                 break;

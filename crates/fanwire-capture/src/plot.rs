@@ -160,10 +160,15 @@ fn draw_bars(interval: u64, bars: &[[u64; 2]], area: &Area<'_>) -> Drawn {
         .y_desc(format!("packets in {} {interval_unit}", interval as f64 / interval_scale))
         .draw()?;
     let at = |index: usize| index as f64 * interval as f64 / scale;
+    // A bar is at least a pixel high, or a heartbeat would look like silence.
+    let least = highest / u64::from(PANEL_HEIGHT / 3);
     for (way, colour) in COLOURS.iter().enumerate() {
         let counts = bars.iter().map(|bar| bar[way]).enumerate().filter(|(_, count)| *count > 0);
         chart.draw_series(counts.map(|(index, count)| {
-            Rectangle::new([(at(index), 0), (at(index + 1), count)], colour.mix(OPACITY).filled())
+            Rectangle::new(
+                [(at(index), 0), (at(index + 1), count.max(least))],
+                colour.mix(OPACITY).filled(),
+            )
         }))?;
     }
     Ok(())

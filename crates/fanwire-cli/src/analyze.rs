@@ -1,27 +1,25 @@
 //! `fanwire analyze`: explain a packet capture.
 
+mod extract;
 mod feeds;
 mod source;
 mod tcp;
 mod text;
 
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fanwire::units::parse_duration;
-use fanwire_capture::{ChoiceError, Flaw, Intervals, Options, Report};
+use fanwire_capture::{Flaw, Intervals, Options, Report};
 
 use crate::bench::format::many;
-use crate::framing::{Framing, WriteError};
+use crate::framing::Framing;
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
 use crate::stdio::Stream;
 use crate::terminal::{plain, say};
 use source::Source;
-
-/// The most sessions and topics that an error names.
-const NAMED_STREAMS: usize = 20;
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "fanwire analyze [OPTIONS] <FILE>")]
@@ -103,10 +101,11 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
         check_plot_path(path, &source)?;
     }
     interrupt::install()?;
-    let report = fanwire_capture::analyze(source.capture()?, &options);
+    let mut report = fanwire_capture::analyze(source.capture()?, &options);
+    report.complete &= !interrupt::requested();
 
     let outcome = match &args.extract {
-        Some(name) => extract(&source, &options, &report, name.as_deref(), args.framing),
+        Some(name) => extract::run(&source, &options, &report, name.as_deref(), args.framing),
         None => print(&report, &source, &args).map(|()| Outcome::Done),
     };
     let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot(&report, path));
@@ -114,20 +113,40 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
 }
 
 fn print(report: &Report, source: &Source, args: &Args) -> Result<(), Failure> {
-    let text = match args.json {
-        true => plain(&serde_json::to_string(report).map_err(Failure::error)?).into_owned() + "\n",
-        false => text::describe(report, &source.to_string(), args.all, &args.port),
-    };
-    match Stream::stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())) {
+    let printed = Stream::stdout().and_then(|stdout| {
+        let mut out = BufWriter::new(stdout);
+        if args.json {
+            serde_json::to_writer(Plain(&mut out), report)?;
+            out.write_all(b"\n")?;
+        } else {
+            let text = text::describe(report, &source.to_string(), args.all, &args.port);
+            out.write_all(text.as_bytes())?;
+        }
+        out.flush()
+    });
+    match printed {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Stream::write_failure(error)),
         _ => Ok(()),
+    }
+}
+
+/// Passes on whole characters as plain text, so that a long report is never held in memory.
+struct Plain<W>(W);
+
+impl<W: Write> Write for Plain<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(plain(&String::from_utf8_lossy(bytes)).as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
 fn warn_of_flaw(report: &Report, source: &Source) -> Result<(), Failure> {
     let covered = format!("the results cover the first {}", many(report.totals.packets, "packet"));
     match &report.flaw {
-        _ if interrupt::requested() => say!("interrupted; {covered}"),
+        _ if interrupt::requested() => say!("interrupted, so the results are not complete"),
         Some(flaw @ Flaw::CutOff) => say!("warning: {source} {flaw}; {covered}"),
         Some(flaw) => return Err(Failure::error(format_args!("{source} {flaw}; {covered}"))),
         None => {}
@@ -158,70 +177,4 @@ fn plot(report: &Report, path: &Path) -> Result<(), Failure> {
         say!("the plot leaves out {flows}; choose others with --port");
     }
     Ok(())
-}
-
-fn extract(
-    source: &Source,
-    options: &Options,
-    report: &Report,
-    name: Option<&str>,
-    framing: Framing,
-) -> Result<Outcome, Failure> {
-    if interrupt::requested() {
-        return Ok(Outcome::Lost);
-    }
-    let stream = report.choose(name).map_err(|error| choice_failure(error, name, source))?;
-    let stdout = Stream::stdout().map_err(Stream::write_failure)?;
-    let is_shown = framing == Framing::Lines && std::io::IsTerminal::is_terminal(&stdout.0);
-    let (mut out, mut with_newline) = (BufWriter::with_capacity(64 << 10, stdout), 0);
-    let extracted = fanwire_capture::extract(source.capture()?, options, stream, |message| {
-        if is_shown {
-            return framing.write(&mut out, plain(&String::from_utf8_lossy(message)).as_bytes());
-        }
-        with_newline += u64::from(framing == Framing::Lines && message.contains(&b'\n'));
-        framing.write(&mut out, message).inspect_err(|_| source.stop())
-    });
-    let extracted = match out.flush().map_err(WriteError::Io).and(extracted) {
-        Ok(extracted) => extracted,
-        Err(WriteError::Io(error)) if error.kind() == ErrorKind::BrokenPipe => {
-            return Ok(Outcome::Done);
-        }
-        Err(WriteError::Io(error)) => return Err(Stream::write_failure(error)),
-        Err(error) => return Err(Failure::error(format_args!("cannot write a message: {error}"))),
-    };
-
-    say!("extracted {} of {stream}", many(extracted.messages, "message"));
-    if with_newline > 0 {
-        say!("a newline splits {}; use --framing len16 or len32", many(with_newline, "message"));
-    }
-    if extracted.missing == 0 {
-        return Ok(Outcome::Done);
-    }
-    let hint = match report.totals.cut_short {
-        0 => "",
-        _ => "; it keeps only the start of long packets, so capture again with `tcpdump -s 0`",
-    };
-    let gaps = text::gap_list(&extracted.first_gaps, extracted.gaps);
-    say!("the capture lacks {}: {gaps}{hint}", many(extracted.missing, "message"));
-    Ok(Outcome::Lost)
-}
-
-fn choice_failure(error: ChoiceError, name: Option<&str>, source: &Source) -> Failure {
-    let list =
-        |names: Vec<String>| text::some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
-    match error {
-        ChoiceError::NoStreams => Failure::error(format_args!(
-            "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to see what it holds"
-        )),
-        ChoiceError::NoMatch(names) => Failure::usage(format_args!(
-            "{source} has no session or topic called `{}`; give --extract one of {} \
-             (the messages go to standard output)",
-            name.unwrap_or_default(),
-            list(names)
-        )),
-        ChoiceError::Several(names) => Failure::usage(format_args!(
-            "{source} has several sessions or topics; give --extract one of {}",
-            list(names)
-        )),
-    }
 }

@@ -134,7 +134,7 @@ fn messages_are_extracted_in_the_framing_and_a_loss_is_exit_code_3() {
     trace.udp(1, SENDER, "239.1.1.2:901", &mold_header("DAY2", 5, 65535));
     sandbox.write("a.pcap", trace.pcap());
     sandbox.run("analyze a.pcap --extract").exits(2).says("several");
-    sandbox.run("analyze a.pcap --extract DAY2").exits(3).says("a newline splits 1 message");
+    sandbox.run("analyze a.pcap --extract DAY2").exits(3).says("holds a newline");
     let run = sandbox.run("analyze a.pcap --extract DAY2 --framing len16").exits(3);
     run.says("lacks 2 messages: 3-4").wrote("\0\x03a\nb\0\0");
 }

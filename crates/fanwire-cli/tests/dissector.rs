@@ -24,7 +24,7 @@ const COMPLAINT: &str = "!fanwire || fanwire.malformed || fanwire.unknown || fan
                          || _ws.lua.error || _ws.malformed";
 
 /// Wireshark gives some ports, which a node may draw, to other protocols.
-const ON_EVERY_PORT: &str = "-dudp.port==1-65535,fanwire";
+const ON_EVERY_PORT: &str = "-d udp.port==1-65535,fanwire";
 
 /// A line for each packet of `a.pcap` that matches `filter`, with `fields` between tabs.
 fn tshark(sandbox: &Sandbox, flags: &str, filter: &str, fields: &str) -> Vec<String> {
@@ -86,13 +86,15 @@ fn fields_and_summaries_have_their_values() {
     let (node, long) = ("0x0000000000000abc", "55".repeat(128));
     let expected = [
         format!(
-            "{node}\t0,0\t6d73672d31,6d73672d32\tData lane=2 packet=1099511627776 Bind topic=a.b Run seq=1 messages=2"
+            "{node}\t0,0\t6d73672d31,6d73672d32\t\
+             Data lane=2 packet=1099511627776 Bind topic=a.b Run seq=1 messages=2"
         ),
         format!("{node}\t200\t{long}\tData lane=2 packet=7 Run seq=300 messages=1"),
         "0x0000000000000007\t\t\tNak lane=2 first=10 count=3".into(),
         "0x0000000000000007\t\t\tBeacon name=é?[2J".into(),
         format!(
-            "{node},{node}\t0,0\t6d73672d33,6d73672d34\tData lane=2 packet=8 Run seq=3 messages=1 [first of 2]"
+            "{node},{node}\t0,0\t6d73672d33,6d73672d34\t\
+             Data lane=2 packet=8 Run seq=3 messages=1 [first of 2]"
         ),
     ];
     assert_eq!(tshark(&capture_of(&datagrams, usize::MAX), "", "udp", fields), expected);

@@ -103,13 +103,13 @@ pub struct Extracted {
     pub first_gaps: Vec<[u64; 2]>,
 }
 
-/// Gives `write` each message of `stream` once and in order, from the capture and the options
-/// whose report listed it. It stops where that report stopped, or at the first error of `write`.
+/// Gives `write` each message of `stream` with its number, once and in order, until it fails.
+/// The capture and the options must be those of the report that listed the stream.
 pub fn extract<E>(
     mut capture: Capture<'_>,
     options: &Options,
     stream: &Stream,
-    write: impl FnMut(&[u8]) -> Result<(), E>,
+    write: impl FnMut(u64, &[u8]) -> Result<(), E>,
 ) -> Result<Extracted, E> {
     let mut order = Order::new(stream.numbers.clone(), write);
     let (mut decoder, mut sessions) = (Decoder::default(), Sessions::default());

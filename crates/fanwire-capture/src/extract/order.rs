@@ -43,7 +43,7 @@ pub(super) struct Order<W> {
     gap_end: Option<u64>,
 }
 
-impl<E, W: FnMut(&[u8]) -> Result<(), E>> Order<W> {
+impl<E, W: FnMut(u64, &[u8]) -> Result<(), E>> Order<W> {
     pub fn new(wanted: Range<u64>, write: W) -> Self {
         let (waiting, done) = (BTreeMap::new(), Extracted::default());
         Self { wanted, waiting, waiting_bytes: 0, write, done, gap_end: None }
@@ -104,7 +104,7 @@ impl<E, W: FnMut(&[u8]) -> Result<(), E>> Order<W> {
     fn deliver(&mut self, message: &[u8]) -> Result<(), E> {
         self.wanted.start += 1;
         self.done.messages += 1;
-        (self.write)(message)
+        (self.write)(self.wanted.start - 1, message)
     }
 
     fn skip_to(&mut self, seq: u64) {
@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn a_gap_is_given_up_when_too_much_waits_behind_it() {
         let (written, message) = (Cell::new(0), vec![7; 1 << 20]);
-        let mut order = Order::new(1..301, |_: &[u8]| -> Result<(), ()> {
+        let mut order = Order::new(1..301, |_, _: &[u8]| -> Result<(), ()> {
             written.set(written.get() + 1);
             Ok(())
         });

@@ -14,7 +14,7 @@ use crate::timeline::{Timeline, Way};
 pub use sender::Direction;
 use sender::Sender;
 
-const ETHERNET_MTU: usize = 1500;
+pub(crate) const ETHERNET_MTU: usize = 1500;
 const LOOPBACK_MTU: usize = 65_536;
 
 /// One connection. End `a` sent its first captured packet, and the totals cover both directions.

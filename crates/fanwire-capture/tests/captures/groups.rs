@@ -34,9 +34,11 @@ fn one_datagram_has_no_rate() {
 
 proptest! {
     #[test]
-    fn the_worst_burst_is_the_fullest_millisecond(mut micros in prop::collection::vec(0..9000u64, 1..80)) {
+    fn the_worst_burst_is_the_fullest_millisecond(
+        mut micros in prop::collection::vec(0..9000u64, 1..80),
+    ) {
         micros.sort();
-        let held = |start: &u64| micros.iter().filter(|time| (*start..start + 1000).contains(time)).count();
+        let held = |at: &u64| micros.iter().filter(|time| (*at..at + 1000).contains(time)).count();
         let times: Vec<_> = micros.iter().map(|time| time * 1000).collect();
         let found = analyze(&datagrams(&times)).groups[0].worst_burst.datagrams;
         prop_assert_eq!(Some(found as usize), micros.iter().map(held).max());

@@ -92,6 +92,14 @@ fn a_bundle_from_segmentation_offload_is_taken_apart() {
 }
 
 #[test]
+fn a_bundle_that_a_snap_length_hides_is_pointed_out() {
+    let mut packets = [0, 1].map(nth);
+    packets[0].resize(1472, 0);
+    let file = Trace::default().udp(0, SENDER, GROUP, &packets.concat()).snapped(96);
+    assert_has(&analyze(&file), json!({"cut_bundles": 1, "lanes": [{"data_packets": 1}]}));
+}
+
+#[test]
 fn fragments_make_a_message_only_if_all_are_there() {
     let (text, mut trace) = ("a long message", Trace::default());
     let packets = [

@@ -25,7 +25,7 @@ fn analyze(file: &[u8]) -> Report {
 fn extract(file: &[u8], name: Option<&str>) -> (Vec<Vec<u8>>, Extracted) {
     let (report, mut messages) = (analyze(file), Vec::new());
     let (capture, stream) = (Capture::open(file).unwrap(), report.choose(name).unwrap());
-    let extracted = fanwire_capture::extract(capture, &Options::default(), stream, |message| {
+    let extracted = fanwire_capture::extract(capture, &Options::default(), stream, |_, message| {
         messages.push(message.to_vec());
         Ok::<(), ()>(())
     });

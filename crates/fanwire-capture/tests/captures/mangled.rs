@@ -41,7 +41,7 @@ fn put_through_everything(file: &[u8]) {
     let Err(ChoiceError::Several(names)) = report.choose(None) else { return };
     for stream in names.iter().filter_map(|name| report.choose(Some(name)).ok()) {
         let mut written = 0;
-        let extracted = extract(Capture::open(file).unwrap(), &options, stream, |_| {
+        let extracted = extract(Capture::open(file).unwrap(), &options, stream, |_, _| {
             written += 1;
             Ok::<(), ()>(())
         });

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use fanwire_capture::ChoiceError;
 use proptest::prelude::*;
 use serde_json::json;
@@ -174,7 +176,7 @@ proptest! {
     #[test]
     fn every_message_is_extracted_or_reported(starts in prop::collection::vec(1..200u64, 1..60)) {
         let file = feed(starts.iter().map(|start| mold("S", *start..start + 5))).pcap();
-        let sent: std::collections::BTreeSet<_> = starts.iter().flat_map(|start| *start..start + 5).collect();
+        let sent: BTreeSet<_> = starts.iter().flat_map(|start| *start..start + 5).collect();
         let span = sent.last().unwrap() + 1 - sent.first().unwrap();
         let ((messages, extracted), report) = (extract_text(&file, None), analyze(&file));
         prop_assert_eq!(messages, numbered(sent));

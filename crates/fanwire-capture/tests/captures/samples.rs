@@ -85,7 +85,8 @@ fn tcp_connections_have_their_listed_values() {
 fn other_captures_have_their_listed_values_and_no_sessions() {
     for_each_row("other", |cells, report, _| {
         let group = cells[5].split_once(": ").map(|(group, counts)| {
-            json!({"group": group, "datagrams": numbers(counts)[0], "payload_bytes": numbers(counts)[1]})
+            let counts = numbers(counts);
+            json!({"group": group, "datagrams": counts[0], "payload_bytes": counts[1]})
         });
         let expected = json!({
             "duration_ns": seconds_as_nanos(cells[3]), "udp_datagrams": numbers(cells[4])[0],

@@ -106,39 +106,26 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
         page.line("carrying", carried);
     }
 
-    let notes = [
-        (
-            "cut short",
-            totals.cut_short,
-            "packet",
-            "kept only in part, by a snap length; sizes come from the headers",
-        ),
-        (
-            "not captured",
-            report.dropped_by_capture,
-            "packet",
-            "dropped by the capturing program, so gaps may be its own",
-        ),
-        ("incomplete", report.incomplete_datagrams, "datagram", "left out for lack of a fragment"),
-        (
-            "offload",
-            totals.bundles,
-            "datagram",
-            "captured as bundles, and counted below as the packets in them",
-        ),
-        (
-            "not read",
-            report.fanwire_unknown,
-            "Fanwire packet",
-            "of a kind that this release cannot read",
-        ),
-    ];
-    for (label, count, noun, note) in notes.into_iter().filter(|(_, count, ..)| *count > 0) {
-        page.line(label, format_args!("{} {note}", many(count, noun)));
-    }
+    let mut note = |label, count, noun, text| {
+        if count > 0 {
+            page.line(label, format_args!("{} {text}", many(count, noun)));
+        }
+    };
+    let text = "kept only in part, by a snap length; sizes come from the headers";
+    note("cut short", totals.cut_short, "packet", text);
+    let text = "dropped by the capturing program, so gaps may be its own";
+    note("not captured", report.dropped_by_capture, "packet", text);
+    note("incomplete", report.incomplete_datagrams, "datagram", "left out for lack of a fragment");
+    let text = "captured as bundles, and counted below as the packets in them";
+    note("offload", totals.bundles, "datagram", text);
+    let text = "above the MTU and cut short. Any further packets in them show below as gaps; \
+                capture again with `tcpdump -s 0`";
+    note("offload", totals.cut_bundles, "datagram", text);
+    let text = "of a kind that this release cannot read";
+    note("not read", report.fanwire_unknown, "Fanwire packet", text);
     for link in totals.links.iter().filter(|link| link.name.is_none()) {
         let (packets, number) = (many(link.packets, "packet"), link.number);
-        page.line("not read", format_args!("{packets} of link type {number}, which is not Ethernet, Linux cooked, loopback or raw IP"));
+        page.line("not read", format_args!("{packets} of link type {number}, which is unknown"));
     }
 }
 

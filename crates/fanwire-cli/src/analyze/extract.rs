@@ -1,0 +1,78 @@
+//! `fanwire analyze --extract`.
+
+use fanwire_capture::{ChoiceError, Options, Report};
+
+use super::source::Source;
+use super::text;
+use crate::bench::format::many;
+use crate::framing::Framing;
+use crate::framing::output::{Format, Output, Record, Step};
+use crate::interrupt;
+use crate::outcome::{Failure, Outcome};
+use crate::terminal::say;
+
+/// The most sessions and topics that an error names.
+const NAMED_STREAMS: usize = 20;
+
+pub fn run(
+    source: &Source,
+    options: &Options,
+    report: &Report,
+    name: Option<&str>,
+    framing: Framing,
+) -> Result<Outcome, Failure> {
+    if interrupt::requested() {
+        return Ok(Outcome::Lost);
+    }
+    let stream = report.choose(name).map_err(|error| choice_failure(error, name, source))?;
+    let mut output = Output::open_in_bulk(Format::choose(framing, false, false)?)?;
+    let topic = &stream.to_string();
+    let extracted = fanwire_capture::extract(source.capture()?, options, stream, |seq, data| {
+        let written =
+            output.write(Record { topic, source: &"", step: Step::Message { seq, data } });
+        if written.is_err() || output.is_closed() {
+            source.stop();
+        }
+        written
+    });
+    let extracted = output.flush().and(extracted)?;
+    if output.is_closed() {
+        return Ok(Outcome::Done);
+    }
+    if interrupt::requested() {
+        return Ok(Outcome::Lost);
+    }
+
+    say!("extracted {} of {stream}", many(extracted.messages, "message"));
+    if extracted.missing == 0 {
+        return Ok(Outcome::Done);
+    }
+    let hint = match report.totals.cut_short {
+        0 => "",
+        _ => "; it keeps only the start of long packets, so capture again with `tcpdump -s 0`",
+    };
+    let gaps = text::gap_list(&extracted.first_gaps, extracted.gaps);
+    say!("the capture lacks {}: {gaps}{hint}", many(extracted.missing, "message"));
+    Ok(Outcome::Lost)
+}
+
+fn choice_failure(error: ChoiceError, name: Option<&str>, source: &Source) -> Failure {
+    let list =
+        |names: Vec<String>| text::some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
+    match error {
+        ChoiceError::NoStreams => Failure::error(format_args!(
+            "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to \
+             see what it holds"
+        )),
+        ChoiceError::NoMatch(names) => Failure::usage(format_args!(
+            "{source} has no session or topic called `{}`; give --extract one of {} \
+             (the messages go to standard output)",
+            name.unwrap_or_default(),
+            list(names)
+        )),
+        ChoiceError::Several(names) => Failure::usage(format_args!(
+            "{source} has several sessions or topics; give --extract one of {}",
+            list(names)
+        )),
+    }
+}
