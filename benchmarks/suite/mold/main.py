@@ -19,8 +19,10 @@ EXAMPLES = f"""examples:
 
 Each trial's figures are appended to {LOG.relative_to(ROOT)}."""
 
-PROGRAMS = [("fanwire", "sleep"), ("nassau", "sleep"), ("nassau", "spin")]
-CASES = [Case(size, peer, wait) for size in (32, 1000) for peer, wait in PROGRAMS]
+PROGRAMS = [(peer, wait) for wait in ("sleep", "spin") for peer in ("fanwire", "nassau")]
+# Mixed lengths, as in ITCH, make packets of unequal size, which segmentation offload cannot bundle.
+SIZES = [(32, 32), (19, 44), (1000, 1000)]
+CASES = [Case(*size, peer, wait) for size in SIZES for peer, wait in PROGRAMS]
 
 Results = Mapping[Case, Sequence[Result | None]]
 

@@ -1,4 +1,4 @@
-"""One stream from host h1 to host h2, a core each. `run_trial` runs this module in a new network."""
+"""One stream from host h1 to host h2, a core each. `run_trial` runs it in a new network."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -7,19 +7,25 @@ from ..lab import await_json, await_line, read_request, run_inside
 from ..trial import FOLLOWER, LEADER, start
 
 GROUP, SERVER = "239.1.2.3:26400", f"10.77.0.{LEADER}:26401"
-WARMUP_S, MEASURE_S = 1.5, 1.5
+WARMUP_S, MEASURE_S = 1.5, 1.0
 
 
 @dataclass(frozen=True)
 class Case:
-    size: int
+    # Each message's length is drawn from this range.
+    shortest: int
+    longest: int
     peer: str
     # How the receiver waits for a packet: "sleep" or "spin".
     wait: str
 
     @property
+    def size(self) -> str:
+        return "-".join(map(str, sorted({self.shortest, self.longest})))
+
+    @property
     def words(self) -> list[str]:
-        return [str(self.size), self.peer, self.wait]
+        return [self.size, self.peer, self.wait]
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,8 @@ def main() -> None:
 
     receiver = start(FOLLOWER, command("recv", FOLLOWER, WARMUP_S, case.wait))
     await_line(receiver, "ready")
-    sender = start(LEADER, command("send", LEADER, case.size, WARMUP_S + MEASURE_S))
+    work = [case.shortest, case.longest, WARMUP_S + MEASURE_S]
+    sender = start(LEADER, command("send", LEADER, *work))
     sent, got = await_json(sender), await_json(receiver)
     result = Result(got["per_second"], got["requests"], sent["count"] - got["count"])
     print(json.dumps(asdict(result)))

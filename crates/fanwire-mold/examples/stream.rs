@@ -1,14 +1,14 @@
 //! A stream flat out, for `benchmarks/mold`. `NassauStream.java` is its twin.
 //!
 //! ```text
-//! stream send GROUP:PORT INTERFACE SERVER:PORT SIZE SECONDS
-//! stream recv GROUP:PORT INTERFACE SERVER:PORT WARMUP_SECONDS
+//! stream send GROUP:PORT INTERFACE SERVER:PORT SHORTEST LONGEST SECONDS
+//! stream recv GROUP:PORT INTERFACE SERVER:PORT WARMUP_SECONDS spin|sleep
 //! ```
 
 use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
-use fanwire_mold::{Event, Feed, Publisher, Receiver};
+use fanwire_mold::{Error, Event, Feed, Publisher, Receiver};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
@@ -24,21 +24,38 @@ fn main() -> Outcome {
     let feed = Feed::new(group.parse()?).interface(interface).mtu(MTU);
     let seconds = |text: &str| text.parse().map(Duration::from_secs_f64);
     match (role.as_str(), rest) {
-        ("send", [size, time]) => send(feed, server.parse()?, size.parse()?, seconds(time)?),
-        ("recv", [warmup, ..]) => receive(feed, server.parse()?, seconds(warmup)?),
-        _ => Err("give `send` with a size and a time, or `recv` with a warm-up".into()),
+        ("send", [shortest, longest, time]) => {
+            send(feed, server.parse()?, [shortest.parse()?, longest.parse()?], seconds(time)?)
+        }
+        ("recv", [warmup, wait]) => {
+            receive(feed, server.parse()?, seconds(warmup)?, wait == "spin")
+        }
+        _ => Err(
+            "give `send` with two lengths and a time, or `recv` with a warm-up and a way to wait"
+                .into(),
+        ),
     }
 }
 
-fn send(feed: Feed, server: SocketAddrV4, size: usize, time: Duration) -> Outcome {
+fn send(
+    feed: Feed,
+    server: SocketAddrV4,
+    [shortest, longest]: [u64; 2],
+    time: Duration,
+) -> Outcome {
+    if shortest < 8 || longest < shortest {
+        return Err("give the shorter length first, and at least 8".into());
+    }
     let builder = Publisher::builder(feed, "STREAM".parse()?).request_port(server.port());
-    let (mut publisher, mut message) = (builder.open()?, vec![0; size.max(8)]);
+    let (mut publisher, mut message) = (builder.open()?, vec![0; longest as usize]);
     let (began, mut count) = (Instant::now(), 0_u64);
     while began.elapsed() < time {
         for _ in 0..MESSAGES_PER_LOOK {
             count += 1;
             message[..8].copy_from_slice(&count.to_be_bytes());
-            publisher.publish_more(&message)?;
+            let draw = count.wrapping_mul(count).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+            let len = shortest + ((draw * (longest - shortest + 1)) >> 32);
+            publisher.publish_more(&message[..len as usize])?;
         }
     }
     println!(r#"{{"count": {count}}}"#);
@@ -47,13 +64,18 @@ fn send(feed: Feed, server: SocketAddrV4, size: usize, time: Duration) -> Outcom
 }
 
 /// Checks each message's number, and times those that come after the warm-up.
-fn receive(feed: Feed, server: SocketAddrV4, warmup: Duration) -> Outcome {
+fn receive(feed: Feed, server: SocketAddrV4, warmup: Duration, spins: bool) -> Outcome {
     let mut receiver = Receiver::builder(feed).request_server(server).open()?;
     println!("ready");
     let (mut count, mut began) = (0_u64, None);
     let (mut first, mut last) = ((Instant::now(), 0), (Instant::now(), 0));
+    let patience = if spins { Duration::ZERO } else { Duration::MAX };
     loop {
-        match receiver.recv()? {
+        let event = match receiver.recv_timeout(patience) {
+            Err(Error::TimedOut) => continue,
+            result => result?,
+        };
+        match event {
             Event::Message(message) if message.data.starts_with(&(count + 1).to_be_bytes()) => {
                 count += 1;
                 if count % MESSAGES_PER_LOOK == 1 {

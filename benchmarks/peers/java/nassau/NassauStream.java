@@ -15,7 +15,7 @@ import java.nio.channels.DatagramChannel;
  * A MoldUDP64 stream through Nassau, flat out. The example `stream` of fanwire-mold is its twin.
  *
  * <pre>
- * java NassauStream send GROUP:PORT IFACE_IP SERVER:PORT SIZE SECONDS
+ * java NassauStream send GROUP:PORT IFACE_IP SERVER:PORT SHORTEST LONGEST SECONDS
  * java NassauStream recv GROUP:PORT IFACE_IP SERVER:PORT WARMUP_SECONDS spin|sleep
  * </pre>
  */
@@ -30,7 +30,8 @@ public class NassauStream {
         InetAddress local = InetAddress.getByName(args[2]);
         InetSocketAddress server = NassauPeer.address(args[3]);
         if (args[0].equals("send")) {
-            send(group, local, server, Integer.parseInt(args[4]), nanos(args[5]));
+            var messages = new Messages(Integer.parseInt(args[4]), Integer.parseInt(args[5]));
+            send(group, local, server, messages, nanos(args[6]));
         } else {
             receive(group, local, server, nanos(args[4]), args[5].equals("sleep"));
         }
@@ -38,7 +39,7 @@ public class NassauStream {
 
     /** Prints its count, and then repeats the end of session until it is killed. */
     private static void send(InetSocketAddress group, InetAddress local, InetSocketAddress requests,
-            int size, long duration) throws IOException {
+            Messages messages, long duration) throws IOException {
         DatagramChannel downstream = NassauPeer.open();
         downstream.setOption(StandardSocketOptions.IP_MULTICAST_IF, NassauPeer.nic(local));
         downstream.setOption(StandardSocketOptions.SO_SNDBUF, SOCKET_BUFFER);
@@ -48,11 +49,10 @@ public class NassauStream {
         var server = new MoldUDP64Server(downstream, "STREAM");
         var requestServer = new MoldUDP64RequestServer(unicast);
         var packet = new MoldUDP64DownstreamPacket();
-        var messages = new Messages(size);
 
         for (long end = System.nanoTime() + duration; System.nanoTime() < end; ) {
             for (int n = 0; n < PACKETS_PER_LOOK; n++) {
-                while (packet.remaining() >= size) {
+                while (packet.remaining() >= messages.length(messages.sent + 1)) {
                     packet.put(messages.numbered(++messages.sent));
                 }
                 server.send(packet);
@@ -72,21 +72,28 @@ public class NassauStream {
     /** A store that costs nothing: it makes each message again from its number. */
     private static class Messages implements MoldUDP64MessageStore {
         private final ByteBuffer message;
+        private final int shortest;
         long sent;
 
-        Messages(int size) {
-            message = ByteBuffer.allocateDirect(size);
+        Messages(int shortest, int longest) {
+            this.message = ByteBuffer.allocateDirect(longest);
+            this.shortest = shortest;
+        }
+
+        int length(long number) {
+            long draw = number * number * 0x9E3779B97F4A7C15L >>> 32;
+            return shortest + (int) (draw * (message.capacity() - shortest + 1) >>> 32);
         }
 
         ByteBuffer numbered(long number) {
-            return message.clear().putLong(0, number);
+            return message.clear().limit(length(number)).putLong(0, number);
         }
 
         @Override
         public int get(ByteBuffer reply, long first, int wanted) {
             int count = 0;
-            while (count < wanted && first + count <= sent && reply.remaining() >= 2 + message.capacity()) {
-                reply.putShort((short) message.capacity()).put(numbered(first + count++));
+            while (count < wanted && first + count <= sent && reply.remaining() >= 2 + length(first + count)) {
+                reply.putShort((short) length(first + count)).put(numbered(first + count++));
             }
             return count;
         }
