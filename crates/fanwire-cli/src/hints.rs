@@ -33,7 +33,8 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
     } else if heard.is_empty() {
         hints.push(format!(
             "nothing was heard on {interface}; check that the others name an interface on this \
-             network, with the same --groups and --beacon-port, and that it carries multicast"
+             network, with the same --groups and --beacon-port, and that it carries multicast; \
+             if it does not, name one of them with --peer HOST:PORT"
         ));
     }
     hints.join("; ")

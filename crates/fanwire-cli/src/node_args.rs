@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use fanwire::{Node, Reactor, Scope, SettingInfo, Settings};
 
 use crate::outcome::Failure;
@@ -16,8 +16,8 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 8] =
-    ["etcd", "history", "key-file", "metrics", "peer", "redundant-interface", "repair", "retain"];
+const LATER: [&str; 7] =
+    ["etcd", "history", "key-file", "metrics", "redundant-interface", "repair", "retain"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
@@ -51,11 +51,11 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         settings: Settings,
         work: impl FnOnce(&Arc<Node>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let interface_was_named = settings.get("interface")?.is_some();
+        let on_a_network = settings.get("interface")?.or(settings.get("peer")?).is_some();
         let node = Arc::new(Node::open(settings)?);
         // Created now, so that a bad path is not found only at the end of a long run.
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
-        if interface_was_named {
+        if on_a_network {
             say!("using interface {}", node.interface());
         }
 
@@ -135,6 +135,7 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.value_name)
+                .action(if setting.name == "peer" { ArgAction::Append } else { ArgAction::Set })
                 .allow_negative_numbers(true)
                 .help(format!("{} [default: {}]", setting.help, setting.default))
                 .help_heading("Settings (also FANWIRE_* variables, and keys of the --config file)")
@@ -155,7 +156,10 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::FromArgMatches
     for NodeArgs<PUBLISHES, SUBSCRIBES>
 {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flag = |name| Some((name, matches.get_one::<String>(name)?.clone()));
+        let flag = |name| {
+            let values: Vec<_> = matches.get_many::<String>(name)?.cloned().collect();
+            Some((name, values.join(",")))
+        };
         let names = Self::settings_with_flags().map(|setting| setting.name).chain(LATER);
         Ok(Self {
             config: matches.get_one("config").cloned(),

@@ -1,6 +1,7 @@
 //! What a node's machines are told when it starts.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::groups::GroupRange;
@@ -13,6 +14,26 @@ pub enum Pace {
     Source,
 }
 
+/// How messages travel. Where it is optional, `None` is `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Multicast = 1,
+    Unicast = 2,
+    Tcp = 3,
+    Shm = 4,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Multicast => "multicast",
+            Self::Unicast => "unicast",
+            Self::Tcp => "tcp",
+            Self::Shm => "shm",
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub domain: u32,
@@ -23,6 +44,9 @@ pub struct Config {
     pub interface: IpAddr,
     /// The port of this node's own unicast socket.
     pub port: u16,
+    /// Where others are to reach this node, if not where its packets come from.
+    pub advertise: Option<SocketAddr>,
+    pub transport: Option<Transport>,
     pub groups: GroupRange,
     pub data_port: u16,
     /// The largest UDP payload that this node sends.
@@ -56,6 +80,8 @@ impl Default for Config {
             pid: 0,
             interface: Ipv4Addr::LOCALHOST.into(),
             port: 0,
+            advertise: None,
+            transport: None,
             groups: GroupRange::default(),
             data_port: 7641,
             datagram: 1472,

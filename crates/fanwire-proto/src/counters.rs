@@ -79,6 +79,10 @@ counters! {
     subscribers_joined,
     /// Times that a subscriber that was not passive was left behind.
     subscribers_left_behind,
+    /// Times that multicast stopped reaching this node on a lane.
+    multicast_failures,
+    /// Times that a broken TCP connection to a publisher was made again.
+    reconnections,
     /// Changes to who is on this node's lanes, or to which topics they carry.
     cuts,
     /// The longest wait for a batch or a flush, in nanoseconds.

@@ -49,3 +49,7 @@ pub type SubscriptionId = Version;
 /// Counts one publisher's cuts from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CutId(pub u64);
+
+/// One connection, TCP or local. The wire numbers them upwards, and never uses a number again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);

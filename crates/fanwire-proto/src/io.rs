@@ -1,10 +1,11 @@
-//! The two edges of a node: the network and the application's queues.
+//! The two edges of a node: the transports and the application's queues.
 
 use std::fmt;
 use std::net::SocketAddr;
 
-use crate::ids::{NodeId, SubscriptionId};
+use crate::ids::{LinkId, NodeId, SubscriptionId};
 use crate::log::Log;
+use crate::ring::{RingOffer, RingSize, RingWriter};
 use crate::wire::{Header, Packet, Run};
 
 /// Where packets go.
@@ -16,13 +17,55 @@ pub enum Route {
     Group(SocketAddr),
     /// The beacon group, which every node has joined, this one included.
     Beacon,
+    /// The node at the other end of a connection. Packets arrive whole and in order, or the link
+    /// breaks.
+    Link(LinkId),
 }
 
-/// How a datagram reached this node.
+/// How a packet reached this node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     Unicast,
     Multicast,
+    Tcp(LinkId),
+    /// A connection to a process of the same user on this host.
+    Local(LinkId),
+}
+
+impl Via {
+    pub fn link(self) -> Option<LinkId> {
+        if let Self::Tcp(link) | Self::Local(link) = self { Some(link) } else { None }
+    }
+}
+
+/// Where a packet came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sender {
+    pub address: SocketAddr,
+    pub via: Via,
+}
+
+impl Sender {
+    pub fn route(self) -> Route {
+        self.via.link().map_or(Route::Unicast(self.address), Route::Link)
+    }
+}
+
+/// The other end of a new link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dial {
+    Tcp(SocketAddr),
+    Local(NodeId),
+}
+
+/// Why there is no link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DialError {
+    /// No process on this host is that node.
+    NotHere,
+    /// Try again soon.
+    Busy,
+    Failed(String),
 }
 
 /// The network, as a node's machines see it.
@@ -33,6 +76,20 @@ pub trait Wire {
     /// Starts to receive a group. Joins are counted: each is undone by one `leave`.
     fn join(&mut self, group: SocketAddr);
     fn leave(&mut self, group: SocketAddr);
+    /// A TCP link may be used at once. If it then fails to connect, it is hung up like any other.
+    fn dial(&mut self, to: Dial) -> Result<LinkId, DialError>;
+    /// Closes a link, which the node is not told of again.
+    fn hang_up(&mut self, link: LinkId);
+    fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String>;
+    /// Gives the node at the other end a reader of a ring that this wire opened, from record
+    /// `first` on. That arrives before any packet that is sent on the link later.
+    fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> Result<(), String>;
 }
 
 /// Why a stream ended.
@@ -100,6 +157,11 @@ pub(crate) struct Out<'a> {
 impl Out<'_> {
     /// Control packets are all repeated by timers, so one that meets a full socket is let go.
     pub fn send(&mut self, route: Route, packet: &Packet<'_>) {
+        self.try_send(route, packet);
+    }
+
+    /// Returns whether the wire took the packet.
+    pub fn try_send(&mut self, route: Route, packet: &Packet<'_>) -> bool {
         self.scratch.clear();
         packet.encode(self.header, self.scratch);
         let sent = self.wire.send(route, &[self.scratch]) as u64;
@@ -108,5 +170,6 @@ impl Out<'_> {
         } else {
             self.log.counters.control_packets_sent += sent;
         }
+        sent > 0
     }
 }

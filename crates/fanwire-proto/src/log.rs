@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::config::Transport;
 use crate::counters::Counters;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
@@ -27,15 +28,66 @@ pub enum LeftBehindCause {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Incident {
     /// This node, as a publisher, went on without a subscriber.
-    LeftBehind { subscriber: NodeId, address: SocketAddr, cause: LeftBehindCause },
+    LeftBehind {
+        subscriber: NodeId,
+        address: SocketAddr,
+        cause: LeftBehindCause,
+    },
     /// A publisher went on without this node, which is joining it again.
-    Rejoining { publisher: NodeId },
+    Rejoining {
+        publisher: NodeId,
+    },
     /// A subscriber asks for this many repairs for each hundred packets, far more than the others.
-    Crybaby { subscriber: NodeId, address: SocketAddr, percent: u64 },
+    Crybaby {
+        subscriber: NodeId,
+        address: SocketAddr,
+        percent: u64,
+    },
     /// One subscriber holds the publisher back for this share of the time.
-    Laggard { subscriber: NodeId, address: SocketAddr, percent: u64 },
+    Laggard {
+        subscriber: NodeId,
+        address: SocketAddr,
+        percent: u64,
+    },
     /// A stage took longer than the latency budget.
-    Breach { stage: Stage, delay: Duration },
+    Breach {
+        stage: Stage,
+        delay: Duration,
+    },
+    /// A publisher's multicast does not reach this node, though its unicast does.
+    MulticastLost {
+        publisher: NodeId,
+        group: SocketAddr,
+        falls_back: bool,
+    },
+    MulticastBack {
+        publisher: NodeId,
+        group: SocketAddr,
+    },
+    /// This node's multicast does not reach a subscriber.
+    MulticastUnheard {
+        subscriber: NodeId,
+        address: SocketAddr,
+        falls_back: bool,
+    },
+    /// A publisher and a subscriber of its topics have no transport in common. Both report it.
+    NoTransport {
+        node: NodeId,
+        address: SocketAddr,
+        own: Option<Transport>,
+        other: Option<Transport>,
+    },
+    /// Shared memory with a node on this host cannot be used.
+    NoSharedMemory {
+        node: NodeId,
+        error: String,
+    },
+    /// A publisher's TCP port does not answer, or the connection broke.
+    NoConnection {
+        publisher: NodeId,
+        address: SocketAddr,
+        error: String,
+    },
 }
 
 #[derive(Debug, Default)]

@@ -46,7 +46,7 @@ impl Fetch {
     fn position(&self) -> u64 {
         match self.list {
             ListKind::Topics => self.lists.topics.len() as u64,
-            ListKind::Patterns => self.lists.patterns.len() as u64,
+            ListKind::Patterns | ListKind::Nodes => self.lists.patterns.len() as u64,
         }
     }
 }

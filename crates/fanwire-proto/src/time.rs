@@ -55,6 +55,7 @@ pub(crate) struct RunningClock {
     paused: u64,
     expected: Time,
     lateness: u64,
+    last: Time,
 }
 
 /// Lateness up to this is ordinary scheduling, and counts as time that passed.
@@ -62,7 +63,7 @@ const PAUSE: u64 = 20_000_000;
 
 impl RunningClock {
     pub fn new(now: Time) -> Self {
-        Self { paused: 0, expected: now, lateness: 0 }
+        Self { paused: 0, expected: now, lateness: 0, last: now }
     }
 
     #[inline]
@@ -70,7 +71,13 @@ impl RunningClock {
         let lateness = real.0.saturating_sub(self.expected().0);
         self.lateness = self.lateness.max(lateness);
         self.paused += lateness.saturating_sub(PAUSE);
-        Time(real.0.saturating_sub(self.paused))
+        self.last = Time(real.0.saturating_sub(self.paused));
+        self.last
+    }
+
+    /// What was read last.
+    pub fn last(&self) -> Time {
+        self.last
     }
 
     /// The time, without counting this as the node being run.

@@ -48,6 +48,7 @@ impl Place {
         let (local, networked) = (self.host == to.host, !self.host_only && !to.host_only);
         let (by_network, by_loopback) = match route {
             Route::Beacon => (networked, local),
+            Route::Link(_) => (false, false),
             Route::Group(_) => (networked, local && self.host_only && to.host_only),
             Route::Unicast(address) if address.port() != to.port => (false, false),
             Route::Unicast(address) => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use fanwire_proto::{Route, Time, Wire};
+use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Wire};
 
 use crate::dice::Dice;
 use crate::network::Hop;
@@ -70,7 +70,7 @@ impl Sockets {
             Route::Group(group) if self.groups.get(&group).is_some_and(|m| now >= m.effective) => {
                 &mut self.buffers[2]
             }
-            Route::Group(_) => return Reception::NotJoined,
+            Route::Group(_) | Route::Link(_) => return Reception::NotJoined,
         };
         if buffer.charged + charge(hop) > self.capacity {
             return Reception::Overflow;
@@ -122,6 +122,26 @@ impl Wire for Outlet<'_> {
         }
         self.sockets.sent.extend(packets[..taken].iter().map(|&bytes| (route, bytes.into())));
         taken
+    }
+
+    fn dial(&mut self, _: Dial) -> Result<LinkId, DialError> {
+        Err(DialError::NotHere)
+    }
+
+    fn hang_up(&mut self, _: LinkId) {}
+
+    fn open_ring(&mut self, _: RingSize, _: u64) -> Result<Box<dyn RingWriter>, String> {
+        Err("no shared memory".into())
+    }
+
+    fn share_ring(
+        &mut self,
+        _: &mut dyn RingWriter,
+        _: LinkId,
+        _: RingOffer,
+        _: u64,
+    ) -> Result<(), String> {
+        Err("no shared memory".into())
     }
 
     fn join(&mut self, group: SocketAddr) {

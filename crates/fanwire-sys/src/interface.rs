@@ -3,11 +3,11 @@
 mod kernel;
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, UdpSocket};
 
 use kernel::Link;
 
-/// An interface that was up and able to multicast when it was chosen.
+/// An interface that was up when it was chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
     /// Its name, such as `eth0`.
@@ -22,6 +22,8 @@ pub struct Interface {
     pub mtu: u32,
     /// Whether its traffic stays on this host.
     pub loopback: bool,
+    /// Whether it has multicast turned on.
+    pub multicast: bool,
 }
 
 /// Why no interface could be chosen.
@@ -48,6 +50,8 @@ pub enum InterfaceError {
          choose another"
     )]
     NoMulticast { name: String },
+    #[error("this host has no route to {address}; correct the address, or name an interface")]
+    NoRoute { address: Ipv4Addr },
     #[error(
         "cannot ask the kernel about interfaces: {0}; check the limit on open files, and that any \
          sandbox allows AF_NETLINK and AF_INET sockets"
@@ -63,7 +67,24 @@ impl Interface {
 
     /// The interface with this name (`eth0`), with this address (`10.1.2.3`), or with an address
     /// in this network (`10.1.0.0/16`).
+    /// It must be able to multicast.
     pub fn select(spec: &str) -> Result<Self, InterfaceError> {
+        match Self::select_any(spec)? {
+            Self { multicast: false, name, .. } => Err(InterfaceError::NoMulticast { name }),
+            interface => Ok(interface),
+        }
+    }
+
+    /// The interface by which the kernel would reach an address. Nothing is sent.
+    pub fn towards(address: Ipv4Addr) -> Result<Self, InterfaceError> {
+        let probe = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).map_err(InterfaceError::Query)?;
+        // Connecting only looks up the route, so any port will do.
+        let source = probe.connect((address, 1)).and_then(|()| probe.local_addr());
+        Self::select_any(&source.map_err(|_| InterfaceError::NoRoute { address })?.ip().to_string())
+    }
+
+    /// As [`select`](Self::select), whether or not it can multicast.
+    pub fn select_any(spec: &str) -> Result<Self, InterfaceError> {
         let links = kernel::links().map_err(InterfaceError::Query)?;
         if let Some(link) = links.iter().find(|link| link.name == spec) {
             return Self::check(link, link.addresses.first());
@@ -95,11 +116,9 @@ impl Interface {
             return Err(InterfaceError::NoAddress { name });
         };
         // Loopback carries multicast without the flag.
-        if !state.multicast && !state.loopback {
-            return Err(InterfaceError::NoMulticast { name });
-        }
+        let multicast = state.multicast || state.loopback;
         let (index, mtu, loopback) = (state.index, state.mtu, state.loopback);
-        Ok(Self { name, index, address, prefix, mtu, loopback })
+        Ok(Self { name, index, address, prefix, mtu, loopback, multicast })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Fanwire's Linux layer: sockets, batching, waiting and queues.
+//! Fanwire's Linux layer: sockets, batching, waiting, queues and shared memory.
 //!
 //! All of the core's `unsafe` code is here, behind safe types. Sending, receiving, waiting and
 //! the ring allocate nothing after set-up.
@@ -17,7 +17,9 @@ mod process;
 mod receive;
 mod ring;
 mod send;
+mod shm;
 mod socket;
+mod stream;
 mod syscall;
 mod wait;
 
@@ -32,5 +34,7 @@ pub use process::{
 pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};
 pub use send::Sent;
+pub use shm::{Admission, Bell, MAX_RING_READERS, Needs, SharedReader, SharedWriter, Start};
 pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};
-pub use wait::{Epoll, PollSet, Waker};
+pub use stream::{Listener, Passed, Stream, TcpOptions};
+pub use wait::{Epoll, PollSet, Ready, Waker};

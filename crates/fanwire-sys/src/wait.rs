@@ -1,10 +1,11 @@
 //! Sleeping until a descriptor is ready, and waking a sleeper from another thread.
 
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 use std::{fmt, io, ptr};
 
-use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 
 /// A descriptor that is readable from a [`wake`](Self::wake) until the next [`clear`](Self::clear).
 #[derive(Debug)]
@@ -28,6 +29,13 @@ impl Waker {
     pub fn clear(&self) {
         // This fails only when there were none.
         let _ = rustix::io::read(&self.0, &mut [0_u8; 8]);
+    }
+}
+
+impl From<OwnedFd> for Waker {
+    /// Another process's waker.
+    fn from(descriptor: OwnedFd) -> Self {
+        Self(descriptor)
     }
 }
 
@@ -131,7 +139,18 @@ impl fmt::Debug for PollSet {
     }
 }
 
-/// One descriptor that is readable while any of several is ready, for an application's event loop.
+/// A descriptor that an [`Epoll`] found ready.
+#[derive(Clone, Copy, Debug)]
+pub struct Ready {
+    /// What it was added with.
+    pub token: u64,
+    /// It has data, or an end or an error that a read will report.
+    pub readable: bool,
+    /// It has room to write.
+    pub writable: bool,
+}
+
+/// One descriptor that is readable while any of several is ready.
 #[derive(Debug)]
 pub struct Epoll(OwnedFd);
 
@@ -142,15 +161,44 @@ impl Epoll {
     }
 
     /// Watches `fd` for reading, level-triggered, until it is closed.
-    pub fn add(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
-        Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?)
+    pub fn add(&self, fd: BorrowedFd<'_>, token: u64) -> io::Result<()> {
+        Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), epoll::EventFlags::IN)?)
+    }
+
+    /// Reports each wake once, so that the waker need never be cleared.
+    pub fn add_waker(&self, waker: &Waker, token: u64) -> io::Result<()> {
+        let events = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        Ok(epoll::add(&self.0, waker, epoll::EventData::new_u64(token), events)?)
+    }
+
+    /// Stops watching a descriptor that stays open.
+    pub fn remove(&self, fd: BorrowedFd<'_>) {
+        // This fails only if it was not being watched.
+        let _ = epoll::delete(&self.0, fd);
     }
 
     /// Starts or stops watching an added descriptor for room to write as well.
-    pub fn watch_write(&self, fd: BorrowedFd<'_>, watch: bool) -> io::Result<()> {
+    pub fn watch_write(&self, fd: BorrowedFd<'_>, token: u64, watch: bool) -> io::Result<()> {
         let mut events = epoll::EventFlags::IN;
         events.set(epoll::EventFlags::OUT, watch);
-        Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(0), events)?)
+        Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), events)?)
+    }
+
+    /// Replaces the contents of `ready` with some of what is ready now. It does not wait.
+    pub fn collect(&self, ready: &mut Vec<Ready>) {
+        let mut space = [MaybeUninit::uninit(); 64];
+        let at_once = Timespec { tv_sec: 0, tv_nsec: 0 };
+        ready.clear();
+        if let Ok((events, _)) = epoll::wait(&self.0, &mut space, Some(&at_once)) {
+            ready.extend(events.iter().map(|&event| {
+                let epoll::Event { flags, data, .. } = event;
+                Ready {
+                    token: data.u64(),
+                    readable: flags != epoll::EventFlags::OUT,
+                    writable: flags.contains(epoll::EventFlags::OUT),
+                }
+            }));
+        }
     }
 }
 

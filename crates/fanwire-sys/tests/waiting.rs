@@ -70,12 +70,12 @@ fn a_signal_ends_a_wait_with_nothing_ready() {
 fn room_to_write_is_reported_only_while_watched() {
     let always_writable = Waker::new().unwrap();
     let (mut set, epoll) = (watching(&always_writable), Epoll::new().unwrap());
-    epoll.add(always_writable.as_fd()).unwrap();
+    epoll.add(always_writable.as_fd(), 0).unwrap();
     for watch in [false, true, false] {
         set.watch_write(0, watch);
         set.wait(Some(Duration::ZERO)).unwrap();
         assert_eq!((set.writable(0), set.readable(0)), (watch, false));
-        epoll.watch_write(always_writable.as_fd(), watch).unwrap();
+        epoll.watch_write(always_writable.as_fd(), 0, watch).unwrap();
         assert_eq!(is_readable(&epoll), watch);
     }
 }
@@ -83,7 +83,7 @@ fn room_to_write_is_reported_only_while_watched() {
 #[test]
 fn epoll_is_readable_while_a_member_is() {
     let (epoll, waker) = (Epoll::new().unwrap(), Waker::new().unwrap());
-    epoll.add(waker.as_fd()).unwrap();
+    epoll.add(waker.as_fd(), 0).unwrap();
     waker.wake();
     assert!(is_readable(&epoll));
     waker.clear();

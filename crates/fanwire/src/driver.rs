@@ -155,7 +155,9 @@ impl Driver {
             reactor.node.flush();
         }
         let now = now();
-        let mut more = reactor.send(now) || now >= reactor.last_read + READ_INTERVAL;
+        // A ring needs no more than the flush.
+        let mut more = (!reactor.is_at_rest(now) && reactor.send(now))
+            || now >= reactor.last_read + READ_INTERVAL;
         for _ in 0..MAX_TURNS {
             if !more {
                 return;
@@ -236,7 +238,7 @@ impl Driver {
 
     fn sleep_and_turn(&self, left: Duration) -> Result<bool> {
         let mut polled = std::mem::replace(&mut *lock(&self.polled), PollSet::new());
-        let reactor = self.lock()?;
+        let mut reactor = self.lock()?;
         reactor.watched(&mut polled);
         let timeout = reactor.timeout().min(left).min(LONGEST_SLEEP);
         drop(reactor);

@@ -1,4 +1,4 @@
-//! Publish/subscribe messaging with no broker, over reliable multicast.
+//! Publish/subscribe messaging with no broker, over reliable multicast, shared memory, unicast or TCP.
 //!
 //! ```
 //! use fanwire::{Event, Node};
@@ -23,7 +23,7 @@
 //! message is delivered once, whole and in order, or the subscriber is told exactly which ones it
 //! lost. There is no order across publishers. See [`Event`].
 //!
-//! Nothing leaves the host until [`Settings::interface`] names a network.
+//! Nothing leaves the host until [`Settings::interface`] or [`Settings::peer`] names a network.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -42,6 +42,7 @@ mod outbox;
 mod publisher;
 mod queue;
 mod reactor;
+mod seeds;
 mod settings;
 mod signal;
 mod subscriber;

@@ -15,6 +15,7 @@ use crate::inbox::inbox;
 use crate::latest::Latest;
 use crate::outbox::outbox;
 use crate::reactor::{self, Store, setup};
+use crate::seeds::Seeds;
 use crate::signal::{WakeRequest, lock};
 use crate::subscriber::Events;
 use crate::{
@@ -44,8 +45,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens a node with [`Settings::from_env`]. Unless those name an interface, nothing leaves
-    /// this host.
+    /// Opens a node with [`Settings::from_env`]. Unless those name an interface or a peer,
+    /// nothing leaves this host.
     pub fn new() -> Result<Self> {
         Self::open(Settings::from_env()?)
     }
@@ -57,10 +58,11 @@ impl Node {
     /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken.
     pub fn open(settings: Settings) -> Result<Self> {
         settings.validate()?;
-        let interface = setup::interface(&settings)?;
+        let seeds = Seeds::start(&settings.peers)?;
+        let interface = setup::interface(&settings, &seeds)?;
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
         let waker = new_waker()?;
-        let mut reactor = reactor::Reactor::open(&settings, &interface, &waker)?;
+        let mut reactor = reactor::Reactor::open(&settings, &interface, seeds, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {
             let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
@@ -196,7 +198,7 @@ impl Node {
             request.raise();
         }
         let more = driver.threaded.is_none() && driver.turn(None)?;
-        let reactor = driver.lock()?;
+        let mut reactor = driver.lock()?;
         if more || reactor.has_events() {
             return Ok(Some(Duration::ZERO));
         }

@@ -1,6 +1,7 @@
 //! One node: it routes packets and calls to the machines, and sets the order in which they send.
 
 mod calls;
+mod links;
 mod lists;
 
 use std::net::SocketAddr;
@@ -12,14 +13,14 @@ use crate::config::Config;
 use crate::counters::Counters;
 use crate::directory::Directory;
 use crate::ids::NodeId;
-use crate::io::{Out, Sink, Via, Wire};
+use crate::io::{Out, Route, Sender, Sink, Via, Wire};
 use crate::log::{Incident, Log};
-use crate::receive::{Inbound, Outside};
+use crate::receive::{Inbound, Met, Outside};
 use crate::send::Outbound;
 use crate::stage::Stage;
 use crate::survey::Survey;
 use crate::time::{RunningClock, Time};
-use crate::wire::{Beacon, Header, Packet, Query};
+use crate::wire::{Beacon, Header, ListKind, Packet, Query};
 
 /// How often memory that has not been needed is given back.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
@@ -76,7 +77,7 @@ impl Node {
             linger: config.linger,
             max_delay: config.max_delay,
             clock: RunningClock::new(now),
-            directory: Directory::new(config),
+            directory: Directory::new(config, identity.id),
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
@@ -106,6 +107,7 @@ impl Node {
         self.log.next_incident()
     }
 
+    /// For a packet from a link, `from` is only shown to people.
     pub fn handle_datagram(
         &mut self,
         now: Time,
@@ -117,11 +119,14 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return;
         }
-        let now = self.clock.read(now);
+        let (now, from) = (self.clock.read(now), Sender { address: from, via });
         let (header, packet) = match Packet::decode(datagram) {
             Ok(decoded) => decoded,
             Err(_) => return self.log.counters.datagrams_rejected += 1,
         };
+        if packet.is_discovery() && via.link().is_some() {
+            return self.log.counters.datagrams_rejected += 1;
+        }
         self.stirred |= !matches!(packet, Packet::Data(_)) || header.domain != self.header.domain;
         if header.domain != self.header.domain {
             self.log.counters.datagrams_rejected += 1;
@@ -141,7 +146,10 @@ impl Node {
         match &packet {
             Packet::Beacon(beacon) => self.on_beacon(now, from, header, beacon, sink),
             Packet::Query(query) if self.queries.len() < MAX_QUERIES => {
-                self.queries.push((from, *query));
+                self.queries.push((from.address, *query));
+            }
+            Packet::Listing(listing) if listing.list == ListKind::Nodes => {
+                self.directory.on_listing(now, node, listing);
             }
             Packet::Listing(listing) => self.survey.on_listing(node, listing),
             Packet::Status(status) if status.publisher == own_id => {
@@ -152,9 +160,11 @@ impl Node {
             }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
                 if self.outbound.check_cookie(now, from, node, ask)
-                    && self.directory.enrol(now, header, from).is_some()
+                    && self.directory.enrol(now, header, from.address).is_some()
                 {
-                    self.outbound.on_subscribe(now, from, node, ask, log);
+                    self.directory.vouch_for(node);
+                    let heard = self.directory.hears(now, node);
+                    self.outbound.on_subscribe(now, from, node, ask, heard, log);
                 }
             }
             _ => self.inbound.on_packet(node, &packet, via, Outside { now, sink, log }),
@@ -164,7 +174,7 @@ impl Node {
     fn on_beacon(
         &mut self,
         now: Time,
-        from: SocketAddr,
+        from: Sender,
         header: Header,
         beacon: &Beacon<'_>,
         sink: &mut dyn Sink,
@@ -176,11 +186,15 @@ impl Node {
             return self.inbound.lose(node, true, Outside { now, sink, log });
         }
         if beacon.publishes {
-            self.inbound.meet(node, address, Outside { now, sink, log });
+            let (transport, heard) = (beacon.transport, self.directory.hears(now, node));
+            self.inbound.meet(Met { node, address, transport, heard }, Outside { now, sink, log });
+            if self.inbound.has_session_with(node) {
+                self.directory.vouch_for(node);
+            }
         }
         // A subscriber may believe in a session that this node ended while they were apart.
         if beacon.subscribes && self.outbound.topic_count() > 0 && !self.outbound.knows(node) {
-            self.outbound.disown(address, node);
+            self.outbound.disown(Route::Unicast(address), node);
         }
     }
 
@@ -197,7 +211,7 @@ impl Node {
             out.log.delay(now, Stage::LateTimer, lateness);
         }
         if self.directory.is_sweep_due(now) {
-            for node in self.directory.sweep(now, out) {
+            for node in self.directory.sweep(now) {
                 self.outbound.on_silence(node, out.log);
                 self.inbound.lose(node, false, Outside { now, sink, log: out.log });
             }
@@ -216,7 +230,12 @@ impl Node {
         self.survey.send(now, self.datagram, out);
         while let Some((to, query)) = self.queries.pop() {
             let size = query.size.min(self.datagram);
-            answer(&self.outbound, &self.inbound, to, Query { size, ..query }, out);
+            answer(
+                (&self.outbound, &self.inbound, &self.directory),
+                to,
+                Query { size, ..query },
+                out,
+            );
         }
         let more = self.outbound.send_lanes(now, out);
 
@@ -267,7 +286,8 @@ impl Node {
     pub fn stop(&mut self, wire: &mut dyn Wire) {
         if self.closed().is_none() {
             let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-            self.directory.send_farewell(&mut Out { wire, header, scratch, log });
+            let now = self.clock.last();
+            self.directory.send_farewell(now, &mut Out { wire, header, scratch, log });
             let unconfirmed = self.outbound.unconfirmed().into_iter();
             let binding = unconfirmed.filter_map(|(node, binding)| binding.then_some(node));
             self.phase = Phase::Closed(binding.collect());

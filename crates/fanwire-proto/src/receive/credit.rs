@@ -12,6 +12,9 @@ pub(super) const REORDER_LIMIT: u64 = 2 * MAX_RETAINED;
 /// How much of that it gives credit for. The rest is for publishers that do not wait.
 const CREDIT_LIMIT: u64 = 4096;
 
+/// The packets that may be on their way over a link, or waiting for room in it.
+const LINK_CREDIT: u64 = 2048;
+
 /// A receipt that frees little credit waits this long for company.
 const RECEIPT_DELAY: Duration = Duration::from_millis(8);
 
@@ -32,6 +35,11 @@ impl Room {
     /// A private lane shares the node's own socket with everything else, and is seldom busy.
     pub const PRIVATE: Self =
         Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT, heeded: true };
+
+    /// A link drops nothing and minds its own congestion, so only memory limits it.
+    pub fn on_link(self) -> Self {
+        Self { socket: LINK_CREDIT, heeded: false, ..self }
+    }
 
     pub fn share(socket_buffer: usize, pool: &Pool, datagram: usize, lanes: usize) -> Self {
         // The kernel charges for the allocation that holds a packet, and for its descriptor.

@@ -8,13 +8,19 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Context;
+use super::approach::Carrier;
+use super::credit::REORDER_LIMIT;
+use super::hearing::Hearing;
 use super::lane::{Lane, Path, Reading};
 use super::reader::{Position, Reader};
+use super::session::Reply;
 use super::streams::{Serves, Streams};
+use crate::config::Transport;
 use crate::ids::CutId;
-use crate::io::Via;
+use crate::io::{Out, Via};
+use crate::log::Incident;
 use crate::time::Time;
-use crate::wire::{Data, Frames};
+use crate::wire::{Data, Frames, Heartbeat, Status};
 
 #[derive(Debug)]
 struct Scout {
@@ -26,21 +32,79 @@ struct Scout {
 #[derive(Debug)]
 pub(super) struct Followed {
     pub lane: Lane,
-    /// `None` if the lane comes by unicast.
+    /// `None` if the lane is only ever sent to this node itself.
     group: Option<SocketAddr>,
+    hearing: Hearing,
     main: Reader,
     eager: Reader,
     scouts: Vec<Scout>,
 }
 
 impl Followed {
-    /// The lane is not read until `cut` is complete.
-    pub fn join(lane: Lane, group: Option<SocketAddr>, cut: CutId, cx: &mut Context) -> Self {
-        cx.groups.join(group);
-        let via = if group.is_some() { Via::Multicast } else { Via::Unicast };
+    /// The lane is not read until `cut` is complete. With `direct`, the group is not yet heard.
+    pub fn join(
+        lane: Lane,
+        (group, direct): (Option<SocketAddr>, bool),
+        cut: CutId,
+        path: &Path,
+        cx: &mut Context,
+    ) -> Self {
+        cx.changes.join(group);
+        let via = match path.carrier {
+            Carrier::Tcp => Transport::Tcp,
+            _ if group.is_some() && !direct => Transport::Multicast,
+            _ => Transport::Unicast,
+        };
         let (main, eager) =
             (Reader::new(Serves::All, via, cut), Reader::new(Serves::Arrival, via, cut));
-        Self { lane, group, main, eager, scouts: Vec::new() }
+        Self { lane, group, hearing: Hearing::new(direct), main, eager, scouts: Vec::new() }
+    }
+
+    /// Judges the group by a packet that the publisher sent there, or sent here to test it.
+    #[inline]
+    fn listen(&mut self, via: Via, path: &Path, streams: &Streams, cx: &mut Context) {
+        let changed = match via {
+            Via::Multicast => self.hearing.on_multicast(cx.now),
+            _ => self.group.is_some() && self.hearing.on_probe(cx.now),
+        };
+        if changed {
+            self.on_hearing_changed(path.falls_back, streams, cx);
+        }
+    }
+
+    #[cold]
+    fn on_hearing_changed(&mut self, falls_back: bool, streams: &Streams, cx: &mut Context) {
+        let (publisher, Some(group)) = (streams.source, self.group) else { return };
+        if self.hearing.deaf {
+            cx.log.counters.multicast_failures += 1;
+            cx.log.report(Incident::MulticastLost { publisher, group, falls_back });
+        } else if self.hearing.has_failed() {
+            cx.log.report(Incident::MulticastBack { publisher, group });
+        }
+        let direct = self.hearing.deaf && falls_back;
+        let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);
+        for reader in scouts.chain([&mut self.main, &mut self.eager]) {
+            reader.via = if direct { Transport::Unicast } else { Transport::Multicast };
+        }
+        self.lane.reporter.urge();
+    }
+
+    pub fn on_heartbeat(
+        &mut self,
+        beat: &Heartbeat,
+        via: Via,
+        path: &Path,
+        streams: &Streams,
+        cx: &mut Context,
+    ) {
+        self.listen(via, path, streams, cx);
+        self.lane.on_heartbeat(cx.now, beat, path, cx.rng);
+    }
+
+    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, out: &mut Out) {
+        let (at_cut, doubt, deaf) = (self.is_at_cut(at), self.hearing.doubts(), self.hearing.deaf);
+        let flags = |status: Status| Status { held: status.held || at_cut, doubt, deaf, ..status };
+        self.lane.send_status(now, reply, flags, out);
     }
 
     /// The last cut that the lane has reached. It goes no further until that is complete.
@@ -68,6 +132,9 @@ impl Followed {
         streams: &mut Streams,
         cx: &mut Context,
     ) -> bool {
+        if via == Via::Multicast {
+            self.listen(via, path, streams, cx);
+        }
         if !self.lane.admit(data, via, path, cx) {
             return false;
         }
@@ -117,14 +184,14 @@ impl Followed {
     pub fn discard(mut self, cx: &mut Context) {
         self.main.reassembly.finish(cx.pool);
         self.lane.discard(cx.pool);
-        cx.groups.leave(self.group);
+        cx.changes.leave(self.group);
     }
 }
 
 impl Scout {
     fn run(&mut self, lane: &Lane, at: Position, streams: &mut Streams, cx: &mut Context) -> Time {
         self.next = self.next.max(lane.next());
-        while self.next < lane.horizon() {
+        while self.next < lane.horizon().min(lane.next() + REORDER_LIMIT) {
             if let Some(frames) = lane.stored(self.next) {
                 let mut read = Frames(frames).map(|frame| self.reader.read(frame, at, streams, cx));
                 if read.any(|reading| reading == Reading::Wait) {

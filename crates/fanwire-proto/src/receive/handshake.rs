@@ -1,8 +1,9 @@
 //! The subscriber's half of the handshake (wire format, "Sessions").
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
+use crate::config::Transport;
 use crate::ids::{LaneId, NodeId, SessionId, Version};
 use crate::io::{Out, Route};
 use crate::time::{Repeat, Time};
@@ -18,6 +19,9 @@ const PAGES_PER_BURST: usize = 32;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Request<'a> {
     pub interface: IpAddr,
+    pub transport: Option<Transport>,
+    pub hears_multicast: bool,
+    pub no_rings: bool,
     pub version: Version,
     pub pages: &'a [Vec<u8>],
 }
@@ -55,7 +59,7 @@ impl Handshake {
         self.timer.due()
     }
 
-    pub fn send(&mut self, now: Time, to: (NodeId, SocketAddr), request: Request, out: &mut Out) {
+    pub fn send(&mut self, now: Time, to: (NodeId, Route), request: Request, out: &mut Out) {
         // Without a cookie the patterns would be ignored.
         let pages = if self.cookie == 0 { &[Vec::new()] } else { request.pages };
         let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
@@ -69,12 +73,15 @@ impl Handshake {
                 stamp: now.as_nanos(),
                 abandoned: self.abandoned,
                 interface: request.interface,
+                transport: request.transport,
+                hears_multicast: request.hears_multicast,
+                no_rings: request.no_rings,
                 version: request.version,
                 page: page as u16,
                 pages: pages.len() as u16,
                 patterns: List::from_encoded(&pages[page]),
             };
-            out.send(Route::Unicast(to.1), &Packet::Subscribe(subscribe));
+            out.send(to.1, &Packet::Subscribe(subscribe));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::approach::Carrier;
 use super::congestion::Congestion;
 use super::credit::{Progress, REORDER_LIMIT, Reporter, Room};
 use super::gaps::Gaps;
@@ -9,7 +10,7 @@ use super::reorder::Reorder;
 use super::timing::{RoundTrip, Suppression};
 use super::{Context, session::Reply};
 use crate::ids::LaneId;
-use crate::io::{Out, Route, Via};
+use crate::io::{Out, Via};
 use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::stage::Stage;
@@ -40,6 +41,9 @@ pub(super) struct Path {
     pub datagram: usize,
     /// The publisher waits for nobody.
     pub unpaced: bool,
+    pub carrier: Carrier,
+    /// A lane whose group is not heard comes by unicast.
+    pub falls_back: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +53,8 @@ pub(super) struct Lane {
     pub reporter: Reporter,
     /// The reader left a frame waiting.
     pub held: bool,
+    /// It has stepped over packets that the publisher no longer had for it.
+    overrun: bool,
     gaps: Gaps,
     reorder: Reorder,
     /// The bytes of the next packet's frames that have been read.
@@ -77,6 +83,7 @@ impl Lane {
             room: Room::PRIVATE,
             reporter: Reporter::new(first),
             held: false,
+            overrun: false,
             gaps: Gaps::new(first),
             reorder: Reorder::new(first),
             offset: 0,
@@ -176,6 +183,17 @@ impl Lane {
         self.gaps.received() > before
     }
 
+    /// The publisher has nothing below `gone` for this node. Returns whether it lacked any of that.
+    pub fn on_gone(&mut self, gone: u64, path: &Path, cx: &mut Context) -> bool {
+        // Nothing overtakes on a link, so all that has not come by now never will.
+        if path.carrier != Carrier::Udp {
+            self.gaps.reveal(cx.now, gone, || Time::NEVER);
+        }
+        let lacked = self.give_up(gone, cx);
+        self.overrun |= lacked;
+        lacked
+    }
+
     pub fn pause_requests(&mut self, now: Time, pause: Duration) {
         self.quiet_until = now + pause.min(LONGEST_PAUSE);
     }
@@ -199,7 +217,7 @@ impl Lane {
         reader: impl FnMut(Frame<'_>, &mut Context) -> Reading,
     ) {
         let is_next = data.number == self.next();
-        if is_next && read(data.frames, &mut self.offset, cx, reader) == Reading::Taken {
+        if is_next && read_frames(data.frames, &mut self.offset, cx, reader) == Reading::Taken {
             self.reorder.advance(cx.pool);
         } else {
             self.reorder.store(cx.now, data.number, data.frames.0, path.datagram, cx.pool);
@@ -215,7 +233,7 @@ impl Lane {
     ) {
         let was_held = std::mem::take(&mut self.held);
         while let Some((frames, arrived)) = self.reorder.get(self.next()) {
-            if read(Frames(frames), &mut self.offset, cx, &mut reader) == Reading::Wait {
+            if read_frames(Frames(frames), &mut self.offset, cx, &mut reader) == Reading::Wait {
                 self.held = true;
                 break;
             }
@@ -234,6 +252,7 @@ impl Lane {
         let before = self.next();
         while self.next() < self.gaps.received() && self.stored(self.next()).is_none() {
             self.reorder.advance(pool);
+            self.reorder.skip_if_empty(self.gaps.received());
         }
         self.next() > before
     }
@@ -303,28 +322,24 @@ impl Lane {
             round_trip: reply.round_trip.get(),
             ranges: ranges.finish(),
         };
-        out.send(Route::Unicast(reply.address), &Packet::Nak(nak));
+        out.send(reply.route, &Packet::Nak(nak));
         out.log.counters.naks_sent += 1;
     }
 
-    pub fn send_status(&mut self, now: Time, reply: &Reply, held: bool, out: &mut Out) {
+    pub fn send_status(
+        &mut self,
+        now: Time,
+        reply: &Reply,
+        flags: impl FnOnce(Status) -> Status,
+        out: &mut Out,
+    ) {
         if now < self.reporter.deadline() {
             return;
         }
         let progress = self.progress();
-        let status = Status {
-            publisher: reply.publisher,
-            session: reply.session,
-            cut: reply.cut,
-            lane: self.id,
-            received: progress.received,
-            credit: progress.credit,
-            held,
-            shed: reply.shed,
-            skips: reply.skips,
-            round_trip: reply.round_trip.get(),
-        };
-        out.send(Route::Unicast(reply.address), &Packet::Status(status));
+        let (held, overrun) = (self.held, self.overrun);
+        let status = flags(Status { held, overrun, ..reply.status(self.id, progress) });
+        out.send(reply.route, &Packet::Status(status));
         self.reporter.sent(progress);
     }
 
@@ -335,11 +350,11 @@ impl Lane {
 
 /// Gives `reader` a packet's frames from `offset` on.
 #[inline]
-fn read(
-    whole: Frames<'_>,
+pub(super) fn read_frames<'a>(
+    whole: Frames<'a>,
     offset: &mut usize,
     cx: &mut Context,
-    mut reader: impl FnMut(Frame<'_>, &mut Context) -> Reading,
+    mut reader: impl FnMut(Frame<'a>, &mut Context) -> Reading,
 ) -> Reading {
     let mut frames = Frames(&whole.0[*offset..]);
     while let Some(frame) = frames.next() {

@@ -1,7 +1,8 @@
 //! Whole messages on their way to a queue: borrowed from a packet, or kept for later.
 
+use crate::config::Transport;
 use crate::ids::TopicId;
-use crate::io::{Delivery, Via};
+use crate::io::Delivery;
 use crate::wire::Run;
 
 /// Whole messages of one topic.
@@ -37,11 +38,11 @@ pub(super) struct Kept {
     /// `None` for one message that is not in a run.
     count: Option<u16>,
     bytes: Box<[u8]>,
-    pub via: Via,
+    pub via: Transport,
 }
 
 impl Kept {
-    pub fn new(messages: Messages<'_>, via: Via) -> Self {
+    pub fn new(messages: Messages<'_>, via: Transport) -> Self {
         let (topic, seq, count, bytes) = match messages {
             Messages::Run(run) => (run.topic, run.seq, Some(run.count), run.bytes),
             Messages::One { topic, seq, data } => (topic, seq, None, data),

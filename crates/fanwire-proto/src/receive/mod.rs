@@ -1,16 +1,21 @@
 //! The subscribing half of a node.
 
+mod approach;
+mod changes;
 mod congestion;
 mod credit;
 mod followed;
+mod following;
 mod gaps;
-mod groups;
 mod handshake;
+mod hearing;
 mod lane;
+mod links;
 mod messages;
 mod reader;
 mod reassembly;
 mod reorder;
+mod ring;
 mod session;
 mod source;
 mod stream;
@@ -22,13 +27,14 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::approach::{Approach, Carrier};
+use self::changes::Changes;
 use self::credit::Room;
-use self::groups::Groups;
 use self::handshake::Request;
 use self::source::{Presence, Source};
 use self::subscriptions::Subscriptions;
 pub use self::subscriptions::Terms;
-use crate::config::Config;
+use crate::config::{Config, Transport};
 use crate::ids::{NodeId, SubscriptionId, Version};
 use crate::interests::Interests;
 use crate::io::{Out, Sink, Via};
@@ -49,6 +55,16 @@ pub(crate) struct Outside<'a> {
     pub log: &'a mut Log,
 }
 
+/// A publisher, as its beacons show it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Met {
+    pub node: NodeId,
+    pub address: SocketAddr,
+    pub transport: Option<Transport>,
+    /// They come by multicast.
+    pub heard: bool,
+}
+
 /// All that a publisher's packets can touch, apart from that publisher's own state.
 struct Context<'a> {
     now: Time,
@@ -56,7 +72,7 @@ struct Context<'a> {
     log: &'a mut Log,
     subscriptions: &'a mut Subscriptions,
     pool: &'a mut Pool,
-    groups: &'a mut Groups,
+    changes: &'a mut Changes,
     rng: &'a mut Rng,
 }
 
@@ -65,16 +81,16 @@ struct Context<'a> {
 struct Common {
     subscriptions: Subscriptions,
     pool: Pool,
-    groups: Groups,
+    changes: Changes,
     rng: Rng,
 }
 
 impl Common {
     #[inline]
     fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
-        let (Outside { now, sink, log }, Self { subscriptions, pool, groups, rng }) =
+        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng }) =
             (outside, self);
-        Context { now, sink, log, subscriptions, pool, groups, rng }
+        Context { now, sink, log, subscriptions, pool, changes, rng }
     }
 }
 
@@ -83,6 +99,8 @@ pub(crate) struct Inbound {
     config: Config,
     own_id: NodeId,
     sources: BTreeMap<NodeId, Source>,
+    /// Those of them that may have rings to read.
+    local: Vec<NodeId>,
     common: Common,
     nak_ranges: Vec<u8>,
     /// No source has anything to send before this.
@@ -101,13 +119,14 @@ impl Inbound {
         let common = Common {
             subscriptions: Subscriptions::default(),
             pool: Pool::new(config.memory / 2),
-            groups: Groups::default(),
+            changes: Changes::default(),
             rng: Rng::new(seed),
         };
         Self {
             config: config.clone(),
             own_id,
             sources: BTreeMap::new(),
+            local: Vec::new(),
             common,
             nak_ranges: Vec::new(),
             due: Time::NEVER,
@@ -155,16 +174,23 @@ impl Inbound {
     }
 
     /// A publisher's beacon has been heard.
-    pub fn meet(&mut self, node: NodeId, address: SocketAddr, outside: Outside<'_>) {
+    pub fn meet(&mut self, met: Met, outside: Outside<'_>) {
+        let Met { node, address, transport, heard } = met;
         let cx = &mut self.common.context(outside);
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
-            Source::new(node, address, cx.rng.next_u64())
+            let approach = Approach::new(self.config.transport, transport);
+            Source::new(node, address, approach, cx.rng.next_u64())
         });
+        source.heard = heard;
         if matches!(source.presence, Presence::Silent { .. }) {
             source.revive(address, cx);
         }
         self.due = self.due.min(source.deadline());
+    }
+
+    pub fn has_session_with(&self, node: NodeId) -> bool {
+        self.sources.get(&node).is_some_and(|source| source.session.is_some())
     }
 
     /// A node has closed, or been silent for too long.
@@ -187,8 +213,8 @@ impl Inbound {
             (Packet::Data(data), Some((session, streams))) => {
                 session.on_data(data, via, streams, cx)
             }
-            (Packet::Heartbeat(beat), Some((session, _))) => {
-                session.on_heartbeat(cx.now, beat, cx.rng)
+            (Packet::Heartbeat(beat), Some((session, streams))) => {
+                session.on_heartbeat(beat, via, streams, cx)
             }
             (Packet::Refused(refused), Some((session, streams))) => {
                 session.on_refused(refused, streams, cx)
@@ -200,6 +226,7 @@ impl Inbound {
             }
             _ => {}
         }
+        source.check_rings(cx);
         self.waits_due = self.waits_due.min(source.enforce_delays(cx));
         self.due = self.due.min(source.deadline());
         self.blocked |= source.is_blocked();
@@ -221,8 +248,11 @@ impl Inbound {
             if source.wanted != wanted {
                 source.ask(wanted.0, wanted.1, cx);
             }
-            if source.is_blocked() {
+            if std::mem::take(&mut source.approach.vanished) {
+                source.lose(Presence::Closed, cx);
+            } else if source.is_blocked() {
                 source.retry_delivery(cx);
+                source.check_rings(cx);
             }
             self.waits_due = self.waits_due.min(source.enforce_delays(cx));
             self.blocked |= source.is_blocked();
@@ -233,29 +263,49 @@ impl Inbound {
 
     #[inline]
     pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
-        self.common.groups.apply(out.wire);
+        self.common.changes.apply(out.wire);
         if now >= self.due {
             self.serve_sources(now, out);
         }
     }
 
     fn serve_sources(&mut self, now: Time, out: &mut Out<'_>) {
-        let Common { subscriptions, pool, groups, rng } = &mut self.common;
+        let Common { subscriptions, pool, changes, rng } = &mut self.common;
         self.due = Time::NEVER;
         for source in self.sources.values_mut() {
             if now >= source.handshake.deadline() {
+                source.approach.connect(now, source.id, source.address, out);
+                self.changed |= source.approach.vanished;
+                let is_local = source.approach.carrier == Carrier::Local;
+                if is_local && !self.local.contains(&source.id) {
+                    self.local.push(source.id);
+                }
+            }
+            let route = source.approach.route(source.address);
+            if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
                 let (version, any_patterns) = source.wanted;
                 let nothing = [Vec::new()];
                 let pages =
                     if any_patterns { subscriptions.pages(self.config.datagram) } else { &nothing };
-                let request = Request { interface: self.config.interface, version, pages };
-                source.handshake.send(now, (source.id, source.address), request, out);
+                let request = Request {
+                    interface: self.config.interface,
+                    transport: self.config.transport,
+                    hears_multicast: source.heard,
+                    no_rings: source.no_rings,
+                    version,
+                    pages,
+                };
+                source.handshake.send(now, (source.id, route), request, out);
             }
             if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
                 let datagram = session.path.datagram;
-                let room = Room::share(self.config.socket_buffer, pool, datagram, groups.lanes());
+                let room = Room::share(self.config.socket_buffer, pool, datagram, changes.lanes());
                 let heeded = !session.path.unpaced && subscriptions.any_binding();
-                session.send(now, &reply, Room { heeded, ..room }, rng, &mut self.nak_ranges, out);
+                let room = match session.path.carrier {
+                    Carrier::Udp => Room { heeded, ..room },
+                    Carrier::Tcp | Carrier::Local => room.on_link(),
+                };
+                session.send(now, &reply, room, rng, &mut self.nak_ranges, out);
             }
             self.due = self.due.min(source.deadline());
         }
@@ -264,7 +314,7 @@ impl Inbound {
     /// Nothing waits for a queue or for the sockets.
     #[inline]
     pub fn is_at_rest(&self) -> bool {
-        !self.blocked && self.common.groups.is_applied()
+        !self.blocked && self.common.changes.is_applied()
     }
 
     #[inline]
@@ -280,6 +330,7 @@ impl Inbound {
     /// publishers when there are too many.
     pub fn tidy(&mut self) {
         self.common.pool.tidy();
+        self.local.retain(|node| self.sources.contains_key(node));
         self.sources.values_mut().flat_map(|source| &mut source.session).for_each(|s| s.tidy());
         if self.sources.len() > 2 * MAX_PEERS {
             let silent = self.sources.values().filter_map(|source| match source.presence {

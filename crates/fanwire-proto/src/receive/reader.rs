@@ -5,8 +5,8 @@ use super::lane::Reading;
 use super::messages::Messages;
 use super::reassembly::{Assembled, Reassembly, SMALL};
 use super::streams::{Serves, Streams};
+use crate::config::Transport;
 use crate::ids::{CutId, SessionId};
-use crate::io::Via;
 use crate::wire::{Fragment, Frame};
 
 /// How far a session has come.
@@ -20,14 +20,14 @@ pub(super) struct Position {
 #[derive(Debug)]
 pub(super) struct Reader {
     serves: Serves,
-    pub via: Via,
+    pub via: Transport,
     /// The last cut that it has reached. It goes no further until that is complete.
     pub reached: CutId,
     pub reassembly: Reassembly,
 }
 
 impl Reader {
-    pub fn new(serves: Serves, via: Via, reached: CutId) -> Self {
+    pub fn new(serves: Serves, via: Transport, reached: CutId) -> Self {
         Self { serves, via, reached, reassembly: Reassembly::default() }
     }
 

@@ -48,6 +48,13 @@ impl Reorder {
         }
     }
 
+    /// Moves on to `number` if nothing at all is stored.
+    pub fn skip_if_empty(&mut self, number: u64) {
+        if self.slots.is_empty() {
+            self.next = self.next.max(number);
+        }
+    }
+
     pub fn discard(self, pool: &mut Pool) {
         self.slots.into_iter().flatten().for_each(|(buffer, _)| pool.give(buffer));
     }

@@ -1,32 +1,51 @@
 //! One stay with one publisher: a private lane of orders, and the lanes that they name (wire
 //! format, "Cuts").
 
-use std::net::SocketAddr;
-
 use super::Context;
-use super::credit::Room;
+use super::credit::{Progress, Room};
 use super::followed::Followed;
+use super::following::Following;
 use super::lane::{Lane, Path, Reading};
-use super::reader::Position;
+use super::ring::{FollowedRing, QUANTUM, Read};
 use super::streams::Streams;
 use super::timing::RoundTrip;
-use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
-use crate::io::{EndReason, Out, Via};
-use crate::limits::MAX_LANES;
+use crate::ids::{CutId, LaneId, NodeId, SessionId};
+use crate::io::{Out, Route, Via};
+use crate::ring::RingReader;
 use crate::rng::Rng;
 use crate::time::Time;
-use crate::wire::{Data, Frame, Heartbeat, Refused};
+use crate::wire::{Data, Frame, Heartbeat, Refused, Status};
 
 /// What every report to a publisher says, and where it goes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reply {
     pub publisher: NodeId,
-    pub address: SocketAddr,
+    pub route: Route,
     pub session: SessionId,
     pub cut: CutId,
     pub round_trip: RoundTrip,
     pub shed: bool,
     pub skips: u64,
+}
+
+impl Reply {
+    pub fn status(&self, lane: LaneId, progress: Progress) -> Status {
+        Status {
+            publisher: self.publisher,
+            session: self.session,
+            cut: self.cut,
+            lane,
+            received: progress.received,
+            credit: progress.credit,
+            held: false,
+            shed: self.shed,
+            overrun: false,
+            doubt: false,
+            deaf: false,
+            skips: self.skips,
+            round_trip: self.round_trip.get(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -36,33 +55,9 @@ pub(super) struct Session {
     pub path: Path,
 }
 
-/// The state that orders change.
-#[derive(Debug)]
-struct Following {
-    at: Position,
-    /// The cut under way, and the version that it honours.
-    begun: (CutId, Version),
-    lanes: Vec<Followed>,
-    /// The publisher is gone, so what has arrived is all there will be.
-    salvage: bool,
-    /// Grows whenever packets are stepped over, which asks the publisher for a table of topics.
-    skips: u64,
-    /// It has asked for a table since the last cut. The end of the next reports any later skips.
-    table_asked: bool,
-}
-
 impl Session {
     pub fn new(id: SessionId, path: Path) -> Self {
-        let at = Position { session: id, cut: CutId::default() };
-        let following = Following {
-            at,
-            begun: Default::default(),
-            lanes: vec![],
-            salvage: false,
-            skips: 0,
-            table_asked: false,
-        };
-        Self { private: Lane::private(id, &path), following, path }
+        Self { private: Lane::private(id, &path), following: Following::new(id), path }
     }
 
     pub fn id(&self) -> SessionId {
@@ -95,7 +90,42 @@ impl Session {
     /// A lane waits for room in a queue.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.following.lanes.iter().any(|lane| lane.is_blocked(self.following.at))
+        let Following { at, lanes, rings, .. } = &self.following;
+        lanes.iter().any(|lane| lane.is_blocked(*at)) || rings.iter().any(|r| r.is_blocked(*at))
+    }
+
+    pub fn on_ring(&mut self, lane: LaneId, reader: Box<dyn RingReader>) {
+        self.following.offers.push_back((lane, reader));
+    }
+
+    pub fn lacks_ring(&self) -> bool {
+        self.following.ring_missing
+    }
+
+    /// Reads what is new in the rings that are not held.
+    #[inline]
+    pub fn read_rings(&mut self, streams: &mut Streams, cx: &mut Context) -> Read {
+        let (following, mut all) = (&mut self.following, Read::default());
+        for ring in following.rings.iter_mut().filter(|ring| !ring.is_held()) {
+            let read = ring.read(QUANTUM, following.at, streams, cx);
+            following.skips += u64::from(read.skipped);
+            (all.any, all.more) = (all.any | read.any, all.more | read.more);
+        }
+        if all.any && self.private.held {
+            self.read_stored(streams, cx);
+        }
+        all
+    }
+
+    /// Returns false if a ring has something to read now.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.following.rings.iter_mut().all(FollowedRing::prepare_sleep)
+    }
+
+    /// Says again where each lane stands, as the last reports may have gone with a link.
+    pub fn urge_all_reports(&mut self) {
+        self.following.lanes.iter_mut().for_each(|followed| followed.lane.reporter.urge());
+        self.urge_report();
     }
 
     #[inline]
@@ -121,11 +151,20 @@ impl Session {
         }
     }
 
-    pub fn on_heartbeat(&mut self, now: Time, beat: &Heartbeat, rng: &mut Rng) {
-        let private = Some(&mut self.private).filter(|lane| lane.id == beat.lane);
-        if let Some(lane) = self.following.find(beat.lane).map(|found| &mut found.lane).or(private)
-        {
-            lane.on_heartbeat(now, beat, &self.path, rng);
+    pub fn on_heartbeat(
+        &mut self,
+        beat: &Heartbeat,
+        via: Via,
+        streams: &Streams,
+        cx: &mut Context,
+    ) {
+        if let Some(followed) = self.following.find(beat.lane) {
+            followed.on_heartbeat(beat, via, &self.path, streams, cx);
+        } else if beat.lane == self.private.id {
+            self.private.on_heartbeat(cx.now, beat, &self.path, cx.rng);
+        } else if beat.reply {
+            let asked = self.following.rings.iter_mut().filter(|ring| ring.id == beat.lane);
+            asked.for_each(|ring| ring.reporter.urge());
         }
     }
 
@@ -133,7 +172,7 @@ impl Session {
         let ours = refused.session == self.id();
         let Some(followed) = self.following.find(refused.lane).filter(|_| ours) else { return };
         followed.lane.pause_requests(cx.now, refused.pause);
-        if followed.lane.give_up(refused.gone, cx) {
+        if followed.lane.on_gone(refused.gone, &self.path, cx) {
             self.following.skips += 1;
             self.read_stored(streams, cx);
         }
@@ -186,90 +225,30 @@ impl Session {
     ) {
         let at = self.following.at;
         for followed in &mut self.following.lanes {
-            let held = followed.lane.held || followed.is_at_cut(at);
             followed.lane.room = room;
             followed.lane.send_nak(now, reply, (buffer, rng), out);
-            followed.lane.send_status(now, reply, held, out);
+            followed.send_status(now, reply, at, out);
         }
+        self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, out));
         self.private.send_nak(now, reply, (buffer, rng), out);
-        self.private.send_status(now, reply, self.private.held, out);
+        self.private.send_status(now, reply, |status| status, out);
     }
 
     #[inline]
     pub fn deadline(&self) -> Time {
         let lanes = self.following.lanes.iter().map(|followed| followed.lane.deadline());
-        lanes.fold(self.private.deadline(), Time::min)
+        let rings = self.following.rings.iter().map(|ring| ring.reporter.deadline());
+        lanes.chain(rings).fold(self.private.deadline(), Time::min)
     }
 
     pub fn tidy(&mut self) {
         self.following.lanes.iter_mut().for_each(Followed::tidy);
+        self.following.rings.iter_mut().for_each(FollowedRing::tidy);
     }
 
     pub fn discard(self, cx: &mut Context) {
         self.private.discard(cx.pool);
         self.following.lanes.into_iter().for_each(|lane| lane.discard(cx));
-    }
-}
-
-impl Following {
-    #[inline]
-    fn find(&mut self, id: LaneId) -> Option<&mut Followed> {
-        self.lanes.iter_mut().find(|followed| followed.lane.id == id)
-    }
-
-    fn read_lanes(&mut self, streams: &mut Streams, cx: &mut Context) {
-        for followed in &mut self.lanes {
-            followed.read_stored(self.at, streams, cx);
-        }
-    }
-
-    fn obey(
-        &mut self,
-        order: Frame<'_>,
-        path: &Path,
-        streams: &mut Streams,
-        cx: &mut Context,
-    ) -> Reading {
-        let (cut, version) = self.begun;
-        match order {
-            Frame::Begin { cut, version } => self.begun = (cut, version),
-            Frame::Await { lane, packet } => {
-                let (at, salvage) = (self.at, self.salvage);
-                if let Some(followed) = self.find(lane)
-                    && followed.reached() < cut
-                    && followed.lane.next() <= packet
-                    && (!salvage || followed.is_blocked(at))
-                {
-                    return Reading::Wait;
-                }
-            }
-            Frame::Leave { lane } => {
-                let left = self.lanes.extract_if(.., |followed| followed.lane.id == lane);
-                left.for_each(|followed| followed.discard(cx));
-            }
-            // During a cut, the lanes that are joined and those that are left overlap.
-            Frame::Join { lane, first, group, members }
-                if self.find(lane).is_none() && self.lanes.len() < 2 * MAX_LANES =>
-            {
-                let lane = Lane::shared(lane, first, members, path);
-                self.lanes.push(Followed::join(lane, group, cut, cx));
-            }
-            // The lanes may have passed more of a topic than its first table accounts for.
-            Frame::Topic { topic, next, name } => {
-                self.skips += u64::from(streams.learn(topic, name, next, version, cx));
-            }
-            Frame::Resume => {
-                self.at.cut = self.at.cut.max(cut);
-                self.table_asked = false;
-                streams.honoured = streams.honoured.max(version);
-                // The publisher believes a report of a new lane only from after the cut.
-                let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == cut);
-                joined.for_each(|followed| followed.lane.reporter.urge());
-                self.read_lanes(streams, cx);
-            }
-            Frame::End => streams.end(EndReason::Closed, cx),
-            _ => {}
-        }
-        Reading::Taken
+        self.following.rings.into_iter().for_each(|ring| ring.discard(cx));
     }
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use super::Context;
+use super::approach::{Approach, Carrier};
 use super::handshake::Handshake;
 use super::lane::Path;
 use super::session::{Reply, Session};
@@ -10,8 +11,9 @@ use super::streams::Streams;
 use super::timing::RoundTrip;
 use crate::ids::{LaneId, NodeId, Version};
 use crate::io::EndReason;
-use crate::limits::MIN_DATAGRAM;
+use crate::limits::{MAX_LANES, MIN_DATAGRAM};
 use crate::log::Incident;
+use crate::ring::{RingOffer, RingReader};
 use crate::time::Time;
 use crate::wire::{Evicted, Retry, Welcome};
 
@@ -30,6 +32,16 @@ pub(super) struct Source {
     pub id: NodeId,
     pub address: SocketAddr,
     pub presence: Presence,
+    pub approach: Approach,
+    /// Its beacons come by multicast.
+    pub heard: bool,
+    /// A ring of its could not be had, so no more are asked for.
+    pub no_rings: bool,
+    pub ring_error: Option<String>,
+    /// Readers that came ahead of their session's welcome.
+    offers: Vec<(RingOffer, Box<dyn RingReader>)>,
+    /// It has been reported that there is no transport in common.
+    declined: bool,
     pub handshake: Handshake,
     pub session: Option<Session>,
     pub streams: Streams,
@@ -39,11 +51,17 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(id: NodeId, address: SocketAddr, challenge: u64) -> Self {
+    pub fn new(id: NodeId, address: SocketAddr, approach: Approach, challenge: u64) -> Self {
         Self {
             id,
             address,
             presence: Presence::Live,
+            approach,
+            heard: false,
+            no_rings: false,
+            ring_error: None,
+            offers: Vec::new(),
+            declined: false,
             handshake: Handshake::new(challenge),
             session: None,
             streams: Streams::new(id),
@@ -101,18 +119,70 @@ impl Source {
         if !self.is_answer(cx.now, welcome.challenge, welcome.stamp) {
             return;
         }
+        self.approach.on_welcome(cx.log);
+        if welcome.declined && !std::mem::replace(&mut self.declined, true) {
+            let (node, address, Approach { own, other, .. }) =
+                (self.id, self.address, &self.approach);
+            cx.log.report(Incident::NoTransport { node, address, own: *own, other: *other });
+        }
         let (version, any_patterns) = self.wanted;
         let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
         if any_patterns && welcome.session > latest {
             self.abandon(cx);
             let datagram = usize::from(welcome.datagram).max(MIN_DATAGRAM);
-            let path = Path { round_trip: self.round_trip, datagram, unpaced: welcome.unpaced };
+            let path = Path {
+                round_trip: self.round_trip,
+                datagram,
+                unpaced: welcome.unpaced,
+                carrier: self.approach.carrier,
+                falls_back: self.approach.own.or(self.approach.other).is_none(),
+            };
             self.session = Some(Session::new(welcome.session, path));
+            for (offer, reader) in std::mem::take(&mut self.offers) {
+                self.on_ring(offer, reader);
+            }
             self.streams.max_stall = welcome.max_stall;
             self.streams.resume();
         }
         let current = self.session.as_ref().map_or(LaneId::NONE, Session::id);
         if welcome.version == version && welcome.session == current {
+            self.handshake.stop();
+            self.session.iter_mut().for_each(Session::urge_all_reports);
+        }
+    }
+
+    pub fn on_ring(&mut self, offer: RingOffer, reader: Box<dyn RingReader>) {
+        let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
+        match &mut self.session {
+            Some(session) if offer.session == latest => session.on_ring(offer.lane, reader),
+            _ if offer.session > latest && self.offers.len() < 2 * MAX_LANES => {
+                self.offers.push((offer, reader));
+            }
+            _ => {}
+        }
+    }
+
+    /// Starts again with no rings if one was ordered that is not here.
+    #[inline]
+    pub fn check_rings(&mut self, cx: &mut Context) {
+        if self.session.as_ref().is_some_and(|s| s.lacks_ring() && !s.is_salvaging()) {
+            if !std::mem::replace(&mut self.no_rings, true) {
+                let error =
+                    self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
+                cx.log.report(Incident::NoSharedMemory { node: self.id, error });
+            }
+            self.ask_again(cx);
+        }
+    }
+
+    /// The session goes on over the next link, if the publisher still has it.
+    pub fn on_hangup(&mut self, error: &str, cx: &mut Context) {
+        let error = Some(error).filter(|_| !self.streams.foresees_end());
+        self.approach.on_hangup(self.id, self.address, error, cx.log);
+        if self.presence == Presence::Live && self.wanted.1 {
+            self.handshake.restart();
+        } else if self.approach.carrier == Carrier::Local {
+            // The hang-up has told the publisher all that a request to leave would.
             self.handshake.stop();
         }
     }
@@ -138,9 +208,18 @@ impl Source {
         self.handshake.stop();
         match &mut self.session {
             Some(session) => session.salvage(cx),
-            None => self.streams.end(EndReason::Timeout, cx),
+            None => {
+                self.hang_up(cx);
+                self.streams.end(EndReason::Timeout, cx);
+            }
         }
         self.retry_delivery(cx);
+    }
+
+    /// Only once no ring is read any more: the publisher takes a hang-up as leave to reuse all.
+    fn hang_up(&mut self, cx: &mut Context) {
+        self.offers.clear();
+        cx.changes.hang_up(self.approach.release());
     }
 
     /// Something waits for room in a queue.
@@ -159,6 +238,7 @@ impl Source {
         }
         if session.is_salvaging() && !session.is_blocked() {
             self.abandon(cx);
+            self.hang_up(cx);
             self.streams.end(EndReason::Timeout, cx);
         }
     }
@@ -189,9 +269,10 @@ impl Source {
     }
 
     pub fn reply(&self) -> Option<Reply> {
+        let route = self.approach.route(self.address)?;
         self.session.as_ref().map(|session| Reply {
             publisher: self.id,
-            address: self.address,
+            route,
             session: session.id(),
             cut: session.cut(),
             round_trip: session.path.round_trip,
@@ -203,6 +284,8 @@ impl Source {
     #[inline]
     pub fn deadline(&self) -> Time {
         let session = self.session.as_ref().filter(|session| !session.is_salvaging());
-        self.handshake.deadline().min(session.map_or(Time::NEVER, Session::deadline))
+        let session = session.filter(|_| self.approach.route(self.address).is_some());
+        let handshake = self.handshake.deadline().max(self.approach.ready_at());
+        handshake.min(session.map_or(Time::NEVER, Session::deadline))
     }
 }

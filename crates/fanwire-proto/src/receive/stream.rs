@@ -6,8 +6,9 @@ use std::ops::Range;
 use super::Context;
 use super::messages::{Kept, Messages};
 use super::subscriptions::Terms;
+use crate::config::Transport;
 use crate::ids::{NodeId, SubscriptionId};
-use crate::io::{Delivery, EndReason, StreamName, Via};
+use crate::io::{Delivery, EndReason, StreamName};
 use crate::ranges::RangeSet;
 
 /// Whose topic it is.
@@ -65,7 +66,13 @@ impl Stream {
 
     /// Offers the part of the messages that the subscription lacks, whatever comes before them.
     #[inline]
-    pub fn take(&mut self, origin: Origin, messages: Messages, via: Via, cx: &mut Context) -> bool {
+    pub fn take(
+        &mut self,
+        origin: Origin,
+        messages: Messages,
+        via: Transport,
+        cx: &mut Context,
+    ) -> bool {
         let (_, seq, end) = messages.span();
         if !self.lacks(end) {
             return true;
@@ -76,8 +83,10 @@ impl Stream {
             let (counters, count) = (&mut cx.log.counters, end - first);
             counters.messages_delivered += count;
             match via {
-                Via::Multicast => counters.delivered_multicast += count,
-                Via::Unicast => counters.delivered_unicast += count,
+                Transport::Multicast => counters.delivered_multicast += count,
+                Transport::Unicast => counters.delivered_unicast += count,
+                Transport::Tcp => counters.delivered_tcp += count,
+                Transport::Shm => counters.delivered_shm += count,
             }
             self.account_for(first..end);
         }

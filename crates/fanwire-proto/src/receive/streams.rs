@@ -9,8 +9,9 @@ use super::lane::Reading;
 use super::messages::{Kept, Messages};
 use super::stream::{Origin, Stream};
 use super::subscriptions::Verdict;
+use crate::config::Transport;
 use crate::ids::{NodeId, SubscriptionId, TopicId, Version};
-use crate::io::{EndReason, Via};
+use crate::io::EndReason;
 use crate::limits::MAX_TOPICS;
 
 /// The streams that a reader delivers to.
@@ -35,7 +36,7 @@ struct Topic {
 /// The topics of one publisher that this node wants.
 #[derive(Debug)]
 pub(super) struct Streams {
-    source: NodeId,
+    pub source: NodeId,
     topics: BTreeMap<TopicId, Topic>,
     /// Topics with a start, loss or end that has not been told. These never hold up a lane.
     arrears: VecDeque<TopicId>,
@@ -59,7 +60,13 @@ impl Topic {
     /// Keeps the messages for the subscriptions that lack them and are not passive. Returns
     /// whether `room` allowed it.
     #[cold]
-    fn keep(&mut self, messages: Messages<'_>, via: Via, room: &mut usize, cx: &Context) -> bool {
+    fn keep(
+        &mut self,
+        messages: Messages<'_>,
+        via: Transport,
+        room: &mut usize,
+        cx: &Context,
+    ) -> bool {
         let (_, _, end) = messages.span();
         let is_owed =
             |s: &&mut Stream| s.lacks(end) && !cx.subscriptions.terms(s.subscription).passive;
@@ -146,7 +153,7 @@ impl Streams {
         &mut self,
         messages: Messages<'_>,
         serves: Serves,
-        via: Via,
+        via: Transport,
         cx: &mut Context,
     ) -> Reading {
         let (id, seq, end) = messages.span();
@@ -189,6 +196,10 @@ impl Streams {
     /// a later loss, and what remains is finite, so from now on that is kept rather than shed.
     pub fn foresee_end(&mut self, cx: &Context) {
         self.keepable.get_or_insert(cx.pool.budget());
+    }
+
+    pub fn foresees_end(&self) -> bool {
+        self.keepable.is_some()
     }
 
     pub fn end(&mut self, reason: EndReason, cx: &mut Context) {

@@ -83,8 +83,8 @@ impl Suppression {
     /// The publisher multicasts a repair only when several have asked for it.
     pub fn repaired(&mut self, via: Via) {
         self.shared = match via {
-            Via::Unicast => self.shared / 2.0,
             Via::Multicast => (self.shared + 1.0) / 2.0,
+            _ => self.shared / 2.0,
         };
     }
 

@@ -2,16 +2,17 @@
 //! "Sessions").
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Outbound;
 use super::lane::Lane;
 use super::member::{Member, Session};
+use super::reach::{Reach, Way};
 use super::seats::Seat;
 use crate::config::Pace;
-use crate::ids::{CutId, LaneId, NodeId, Version};
+use crate::ids::{CutId, LaneId, LinkId, NodeId, Version};
 use crate::interests::Want;
+use crate::io::{Route, Sender, Via};
 use crate::limits::MAX_PEERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::{Repeat, Time};
@@ -21,7 +22,7 @@ use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
 const MAX_REPLIES: usize = 4096;
 
 impl Outbound {
-    pub(super) fn reply(&mut self, to: SocketAddr, packet: Packet<'static>) {
+    pub(super) fn reply(&mut self, to: Route, packet: Packet<'static>) {
         if self.replies.len() < MAX_REPLIES {
             self.replies.push((to, packet));
         }
@@ -31,58 +32,77 @@ impl Outbound {
     pub fn check_cookie(
         &mut self,
         now: Time,
-        from: SocketAddr,
+        from: Sender,
         node: NodeId,
         ask: &Subscribe<'_>,
     ) -> bool {
         let mut hasher = DefaultHasher::new();
-        (self.secret, from, node).hash(&mut hasher);
+        (self.secret, from.address, from.via.link(), node).hash(&mut hasher);
         let cookie = hasher.finish().max(1);
         if ask.cookie != cookie {
             let retry = Retry { challenge: ask.challenge, stamp: ask.stamp, cookie };
-            self.reply(from, Packet::Retry(retry));
+            self.reply(from.route(), Packet::Retry(retry));
             self.hold.iter_mut().for_each(|hold| hold.extend(now));
         }
         ask.cookie == cookie
     }
 
+    /// `heard` says whether the node's beacons come by multicast.
     pub fn on_subscribe(
         &mut self,
         now: Time,
-        from: SocketAddr,
+        from: Sender,
         node: NodeId,
         ask: &Subscribe<'_>,
+        heard: bool,
         log: &mut Log,
     ) {
         let newcomer = ask.abandoned == LaneId::NONE && !self.members.contains_key(&node);
         if self.ending && newcomer {
             return;
         }
-        let member = self.members.entry(node).or_insert_with(|| Member::new(from, ask.challenge));
+        let member =
+            self.members.entry(node).or_insert_with(|| Member::new(Reach::of(from), ask.challenge));
+        let reach = Reach::agree(&self.config, from, ask, heard);
+        let relinked = match (member.reach.route, from.route()) {
+            (Route::Link(old), Route::Link(new)) if new < old => return,
+            (old, new) => old != new && from.via.link().is_some(),
+        };
         let before = member.version;
         let changed = ask.version > before && member.take_page(ask);
         if !changed && (ask.version != before || ask.page != 0) {
             return;
         }
+        // A session outlives a TCP connection, but its rings go with their link.
         let given_up = member.challenge != ask.challenge
+            || (relinked && !matches!(from.via, Via::Tcp(_)))
             || member.session.as_ref().is_some_and(|session| session.lane.id <= ask.abandoned);
         let carries_on = member.interests.iter().any(|(_, want)| want.subscription <= before);
         let wants_nothing = member.interests.is_empty();
-        if given_up || wants_nothing {
-            self.dismiss(node, carries_on.then_some(LeftBehindCause::Silent), log);
+        // One that could not map its first ring has not begun, and so has lost nothing.
+        let false_start = ask.no_rings
+            && member.reach.way == Way::Ring
+            && member.session.as_ref().is_some_and(|s| s.confirmed == CutId::default());
+        if given_up || wants_nothing || reach.is_none() {
+            let cause = (carries_on && !false_start).then_some(LeftBehindCause::Silent);
+            self.dismiss(node, cause, log);
         }
 
         let Some(member) = self.members.get_mut(&node) else { return };
         member.challenge = ask.challenge;
         member.recall = Repeat::STOPPED;
-        let opens = member.session.is_none() && !wants_nothing;
-        if opens {
-            member.address = from;
-            // A node that was heard only through this host may multicast on another interface.
-            member.unicast = from.ip().is_loopback() && ask.interface != self.config.interface;
+        member.declined = reach.is_none().then(|| member.declined.unwrap_or(false));
+        let opens = member.session.is_none() && !wants_nothing && reach.is_some();
+        if relinked && let Some(session) = &mut member.session {
+            (member.reach.address, member.reach.route) = (from.address, from.route());
+            let lanes = self.lanes.iter_mut().chain([&mut session.lane]);
+            lanes.for_each(|lane| lane.relink(node, from.route()));
+        }
+        if let Some(reach) = reach.filter(|_| opens) {
+            member.reach = reach;
             let mut lane = self.lanes.private(&self.config);
-            let open = 0..lane.initial_credit;
-            lane.seats_mut().push(Seat::new(node, from, true, CutId::default(), open));
+            let (direct, open) = (Reach { way: Way::Direct, ..reach }, 0..lane.initial_credit);
+            lane.seat(Seat::new(node, lane.id, direct, CutId::default(), open));
             member.session = Some(Session::new(lane));
             self.watch_due = self.watch_due.min(now);
         }
@@ -90,8 +110,14 @@ impl Outbound {
             session.lane.hurry(now);
             session.lane.id
         });
-        if (opens || changed) && !wants_nothing {
-            self.topics.regroup(node, |topic| member.binding(topic));
+        let is_wanted = |name: &str| member.interests.matching(name).next().is_some();
+        let declined = reach.is_none() && self.topics.iter_from(0).any(|(_, t)| is_wanted(&t.name));
+        if declined && member.declined.replace(true) == Some(false) {
+            let (address, own, other) = (from.address, self.config.transport, ask.transport);
+            log.report(Incident::NoTransport { node, address, own, other });
+        }
+        if (opens || changed) && session != LaneId::NONE {
+            self.topics.regroup(node, |topic| member.listener(node, topic));
             self.replan([node], log);
             self.end_absence(node, log);
         }
@@ -104,17 +130,20 @@ impl Outbound {
             datagram: self.config.datagram as u16,
             max_stall: self.config.max_stall,
             unpaced: self.config.pace == Pace::Source,
+            declined,
         };
-        self.reply(from, Packet::Welcome(welcome));
+        self.reply(from.route(), Packet::Welcome(welcome));
     }
 
-    /// Whether the node has a session, or has said that it wants none.
+    /// Whether the node has a session, or wants or can have none.
     pub fn knows(&self, node: NodeId) -> bool {
-        self.members.get(&node).is_some_and(|m| m.session.is_some() || m.interests.is_empty())
+        let member = self.members.get(&node);
+        member
+            .is_some_and(|m| m.session.is_some() || m.interests.is_empty() || m.declined.is_some())
     }
 
     /// Tells a node that any session it believes in is over.
-    pub fn disown(&mut self, to: SocketAddr, node: NodeId) {
+    pub fn disown(&mut self, to: Route, node: NodeId) {
         let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
         self.reply(to, Packet::Evicted(evicted));
     }
@@ -169,7 +198,11 @@ impl Outbound {
         if let Some(member) = self.members.get(&node) {
             log.counters.subscribers_left_behind += 1;
             log.ledger.update(node, |stats| stats.left_behind += 1);
-            log.report(Incident::LeftBehind { subscriber: node, address: member.address, cause });
+            log.report(Incident::LeftBehind {
+                subscriber: node,
+                address: member.reach.address,
+                cause,
+            });
         }
     }
 
@@ -194,6 +227,15 @@ impl Outbound {
             member.version = Version(u64::MAX);
             member.interests = Default::default();
             member.recall = Repeat::STOPPED;
+        }
+    }
+
+    /// A local link has ended, so its member has died or has given this node up.
+    pub fn on_local_hangup(&mut self, link: LinkId, log: &mut Log) {
+        let mut members = self.members.iter_mut();
+        if let Some((&node, member)) = members.find(|(_, m)| m.reach.route == Route::Link(link)) {
+            member.recall = Repeat::STOPPED;
+            self.dismiss(node, Some(LeftBehindCause::Silent), log);
         }
     }
 

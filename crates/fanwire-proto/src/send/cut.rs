@@ -31,10 +31,10 @@ impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
     pub(super) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
         let plan = if self.ending {
-            self.topics.audiences.iter_mut().for_each(|audience| audience.lane = None);
+            self.topics.audiences.iter_mut().for_each(|audience| audience.lanes = [None; 2]);
             Plan::default()
         } else {
-            let open_lane = || self.lanes.open(&self.config);
+            let open_lane = |medium| self.lanes.open(medium, &self.config);
             Plan::make(&mut self.topics.audiences, self.config.max_lanes, open_lane)
         };
         let mut affected: BTreeSet<NodeId> = changed.into_iter().collect();
@@ -106,7 +106,7 @@ impl Outbound {
         }
         if wants_any && !std::mem::replace(&mut member.joined, true) {
             log.counters.subscribers_joined += 1;
-            log.ledger.open(node, member.address);
+            log.ledger.open(node, member.reach.address);
         }
     }
 }
@@ -161,16 +161,23 @@ impl Change<'_> {
             else {
                 continue;
             };
-            self.lane.packer.seal(&mut self.lane.window);
-            let first = self.lane.window.end();
-            let group = self.lane.group.filter(|_| !member.unicast);
-            let members = planned.len().try_into().unwrap_or(u16::MAX);
-            orders.push(Frame::Join { lane: self.lane.id, first, group, members });
+            let Some(session) = member.session.as_ref().map(|session| session.lane.id) else {
+                continue;
+            };
+            let first = self.lane.seal();
             let open = first..first + self.lane.initial_credit;
-            let mut seat = Seat::new(*node, member.address, member.unicast, self.cut, open);
+            let mut seat = Seat::new(*node, session, member.reach, self.cut, open);
             seat.bind(binding, first);
             seat.on_probation = member.stalled;
-            self.lane.seats_mut().push(seat);
+            orders.push(Frame::Join {
+                lane: self.lane.id,
+                first,
+                group: self.lane.group.filter(|_| seat.listens),
+                members: planned.len().try_into().unwrap_or(u16::MAX),
+                direct: seat.deaf,
+                ring: self.lane.is_ring(),
+            });
+            self.lane.seat(seat);
         }
     }
 }

@@ -1,21 +1,22 @@
 //! What a publisher does with its members' reports, and with their absence.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Outbound;
 use super::lane::Lane;
 use super::member::Session;
+use super::reach::Way;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
-use crate::log::{LeftBehindCause, Log};
+use crate::io::Sender;
+use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::Time;
 use crate::wire::{Nak, Packet, Refused, Status};
 
 impl Outbound {
     /// The live session that a report speaks of. The sender is told if it has none at all.
-    fn session(&mut self, from: SocketAddr, node: NodeId, id: SessionId) -> Option<&mut Session> {
+    fn session(&mut self, from: Sender, node: NodeId, id: SessionId) -> Option<&mut Session> {
         if self.members.get(&node).is_none_or(|member| member.session.is_none()) {
-            self.disown(from, node);
+            self.disown(from.route(), node);
         }
         self.members.get_mut(&node)?.session.as_mut().filter(|session| session.lane.id == id)
     }
@@ -29,7 +30,7 @@ impl Outbound {
         })
     }
 
-    pub fn on_status(&mut self, from: SocketAddr, node: NodeId, status: &Status, log: &mut Log) {
+    pub fn on_status(&mut self, from: Sender, node: NodeId, status: &Status, log: &mut Log) {
         let Some(session) = self.session(from, node, status.session) else { return };
         let confirmed = session.confirm(status.cut);
         session.skips = session.skips.max(status.skips);
@@ -39,12 +40,31 @@ impl Outbound {
             self.report_loss(node, LeftBehindCause::NotPolling, log);
         }
         log.ledger.update(node, |stats| stats.round_trip = status.round_trip);
-        if let Some(lane) = self.lane(node, status.lane) {
-            lane.on_status(node, status);
+        if let Some(before) = self.lane(node, status.lane).and_then(|l| l.on_status(node, status)) {
+            if status.overrun && before.binding {
+                self.report_loss(node, LeftBehindCause::Overrun, log);
+            }
+            if before.deaf == Some(!status.deaf) {
+                self.on_hearing_changed(node, status.deaf, log);
+            }
         }
         if confirmed {
             self.clear_departed(node, status.cut);
         }
+    }
+
+    /// The member's later lanes start the way that this one now goes.
+    fn on_hearing_changed(&mut self, subscriber: NodeId, deaf: bool, log: &mut Log) {
+        let Some(reach) = self.members.get_mut(&subscriber).map(|m| &mut m.reach) else { return };
+        let falls_back = reach.way == Way::Group { falls_back: true };
+        if deaf && !(reach.deaf && falls_back) {
+            log.report(Incident::MulticastUnheard {
+                subscriber,
+                address: reach.address,
+                falls_back,
+            });
+        }
+        reach.deaf = deaf;
     }
 
     fn clear_departed(&mut self, node: NodeId, confirmed: CutId) {
@@ -56,19 +76,19 @@ impl Outbound {
         self.lanes.prune(&mut self.pool);
     }
 
-    pub fn on_nak(&mut self, now: Time, from: SocketAddr, node: NodeId, nak: &Nak, log: &mut Log) {
+    pub fn on_nak(&mut self, now: Time, from: Sender, node: NodeId, nak: &Nak, log: &mut Log) {
         log.counters.naks_received += 1;
         if self.session(from, node, nak.session).is_none() {
             return;
         }
         let Some(lane) = self.lane(node, nak.lane) else { return };
-        let (gone, shared) = (lane.window.low(), lane.group.is_some());
+        let shared = lane.shared;
         let Some(taken) = lane.on_nak(now, node, nak).filter(|_| shared) else { return };
         let pause = self.limits.pause_for(now, taken.queued_bytes, || self.lanes.requesters());
         let refused = taken.overrun || !pause.is_zero();
         if refused {
-            let refusal = Refused { session: nak.session, lane: nak.lane, gone, pause };
-            self.reply(from, Packet::Refused(refusal));
+            let refusal = Refused { session: nak.session, lane: nak.lane, gone: taken.gone, pause };
+            self.reply(from.route(), Packet::Refused(refusal));
             log.counters.naks_refused += 1;
         }
         if taken.overrun && taken.binding {

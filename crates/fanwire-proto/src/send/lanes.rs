@@ -2,7 +2,8 @@
 
 use std::net::SocketAddr;
 
-use super::lane::Lane;
+use super::lane::{Kind, Lane};
+use super::topics::Medium;
 use crate::config::Config;
 use crate::ids::LaneId;
 use crate::pool::Pool;
@@ -34,10 +35,10 @@ impl Lanes {
     }
 
     pub fn private(&mut self, config: &Config) -> Lane {
-        Lane::new(self.next_id(), None, self.header, config)
+        Lane::new(self.next_id(), Kind::Private, self.header, config)
     }
 
-    pub fn open(&mut self, config: &Config) -> Slot {
+    pub fn open(&mut self, medium: Medium, config: &Config) -> Slot {
         let id = self.next_id();
         let draw = Rng::new(u64::from(self.header.source) ^ u64::from(id.0)).next_u64();
         let group = SocketAddr::new(config.groups.lane(draw).into(), config.data_port);
@@ -45,7 +46,8 @@ impl Lanes {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        self.slots[slot] = Some(Lane::new(id, Some(group), self.header, config));
+        let kind = if medium == Medium::Ring { Kind::Ring } else { Kind::Network(group) };
+        self.slots[slot] = Some(Lane::new(id, kind, self.header, config));
         slot
     }
 
@@ -66,6 +68,11 @@ impl Lanes {
     #[inline]
     pub fn get_mut(&mut self, slot: Option<Slot>) -> Option<&mut Lane> {
         self.slots.get_mut(slot?)?.as_mut()
+    }
+
+    /// The lanes of a topic.
+    pub fn of(&self, slots: [Option<Slot>; 2]) -> impl Iterator<Item = &Lane> {
+        slots.into_iter().filter_map(|slot| self.get(slot))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {

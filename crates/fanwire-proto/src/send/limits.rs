@@ -1,4 +1,4 @@
-//! A node's two bandwidth budgets, which all its shared lanes draw on.
+//! A node's bandwidth budgets, which all its shared lanes draw on.
 
 use std::time::Duration;
 
@@ -18,9 +18,12 @@ const PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
 #[derive(Debug)]
 pub(super) struct Limits {
     pub data: Limiter,
+    /// The same rate again, so that readers on this host take none of the network's.
+    pub rings: Limiter,
     pub repair: Limiter,
     /// The lanes that drew on each last.
     pub data_turn: Slot,
+    pub ring_turn: Slot,
     pub repair_turn: Slot,
 }
 
@@ -28,7 +31,14 @@ impl Limits {
     pub fn new(config: &Config) -> Self {
         let (data, repair) =
             (Limiter::new(config.data_limit), Limiter::new(Some(config.repair_limit)));
-        Self { data, repair, data_turn: 0, repair_turn: 0 }
+        let rings = Limiter::new(config.data_limit);
+        Self { data, rings, repair, data_turn: 0, ring_turn: 0, repair_turn: 0 }
+    }
+
+    #[inline]
+    pub fn take_deadline(&mut self, now: Time) -> Time {
+        let data = self.data.take_deadline(now).min(self.rings.take_deadline(now));
+        data.min(self.repair.take_deadline(now))
     }
 
     /// How long a member with this much queued is to ask for nothing more: half the time that its

@@ -1,10 +1,11 @@
 //! What a publisher knows of one subscribing node.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 
 use super::lane::Lane;
-use crate::ids::{CutId, Version};
+use super::reach::{Reach, Way};
+use super::topics::{Listener, Medium};
+use crate::ids::{CutId, NodeId, Version};
 use crate::interests::Interests;
 use crate::limits::MAX_PATTERNS;
 use crate::time::{Repeat, Time};
@@ -12,10 +13,10 @@ use crate::wire::Subscribe;
 
 #[derive(Debug)]
 pub(super) struct Member {
-    pub address: SocketAddr,
+    pub reach: Reach,
     pub challenge: u64,
-    /// This publisher's groups do not reach it.
-    pub unicast: bool,
+    /// It has no transport in common with this node, and whether that has been reported.
+    pub declined: Option<bool>,
     pub version: Version,
     pub interests: Interests,
     pub only_passive: bool,
@@ -56,11 +57,11 @@ struct Draft {
 }
 
 impl Member {
-    pub fn new(address: SocketAddr, challenge: u64) -> Self {
+    pub fn new(reach: Reach, challenge: u64) -> Self {
         Self {
-            address,
+            reach,
             challenge,
-            unicast: false,
+            declined: None,
             version: Version::default(),
             interests: Interests::default(),
             only_passive: true,
@@ -93,10 +94,12 @@ impl Member {
         true
     }
 
-    /// `None` if it does not want the topic; otherwise whether it may hold the publisher back.
-    pub fn binding(&self, topic: &str) -> Option<bool> {
+    /// `None` if it does not want the topic.
+    pub fn listener(&self, node: NodeId, topic: &str) -> Option<Listener> {
         self.session.as_ref()?;
-        self.interests.matching(topic).map(|want| !want.passive).max()
+        let binding = self.interests.matching(topic).map(|want| !want.passive).max()?;
+        let medium = if self.reach.way == Way::Ring { Medium::Ring } else { Medium::Network };
+        Some(Listener { node, medium, binding })
     }
 
     /// The subscriptions that are sure to get the topic's next message.

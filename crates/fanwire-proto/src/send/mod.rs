@@ -13,6 +13,7 @@ mod packer;
 mod plan;
 mod publish;
 mod pulse;
+mod reach;
 mod repair;
 mod seats;
 mod table;
@@ -20,7 +21,6 @@ mod topics;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use self::hold::Hold;
@@ -30,6 +30,7 @@ use self::limiter::Limiter;
 use self::limits::Limits;
 use self::member::Member;
 pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
+use self::seats::Seat;
 use self::topics::Topics;
 use crate::config::{Config, Pace};
 use crate::ids::{CutId, LaneId, NodeId, Version};
@@ -59,11 +60,13 @@ pub(crate) struct Outbound {
     limits: Limits,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
-    replies: Vec<(SocketAddr, Packet<'static>)>,
+    replies: Vec<(Route, Packet<'static>)>,
     last_cut: CutId,
     hold: Option<Hold>,
     /// No member has anything to send before this.
     members_due: Time,
+    /// A private lane waits for room in a socket.
+    members_lag: bool,
     watch_due: Time,
     tables_due: Time,
     ending: bool,
@@ -85,6 +88,7 @@ impl Outbound {
             last_cut: CutId::default(),
             hold: None,
             members_due: Time::NEVER,
+            members_lag: false,
             watch_due: Time::NEVER,
             tables_due: Time::NEVER,
             ending: false,
@@ -117,15 +121,17 @@ impl Outbound {
     #[inline]
     pub fn send_control(&mut self, now: Time, out: &mut Out<'_>) {
         for (to, packet) in self.replies.drain(..) {
-            out.send(Route::Unicast(to), &packet);
+            out.send(to, &packet);
         }
-        if now >= self.members_due {
+        if std::mem::take(&mut self.members_lag) || now >= self.members_due {
             self.serve_members(now, out);
         }
     }
 
     fn serve_members(&mut self, now: Time, out: &mut Out<'_>) {
         self.members_due = Time::NEVER;
+        // A reader must arrive before the order to use it.
+        self.lanes.iter_mut().for_each(|lane| lane.share_ring(out));
         for (&node, member) in &mut self.members {
             if let Some(session) = &mut member.session {
                 let lane = &mut session.lane;
@@ -134,16 +140,17 @@ impl Outbound {
                 if repairs.more | lane.send_data(now, free, &mut self.pool, out).more {
                     self.members_due = now;
                 }
+                self.members_lag |= lane.is_lagging();
                 // The welcome may be lost, and a stale request is not repeated. The member then
                 // believes in an earlier session, and ignores this one.
                 if session.confirmed == CutId::default() && now >= lane.deadline() {
                     let earlier = Evicted { subscriber: node, session: LaneId(lane.id.0 - 1) };
-                    out.send(Route::Unicast(member.address), &Packet::Evicted(earlier));
+                    out.send(member.reach.route, &Packet::Evicted(earlier));
                 }
                 lane.send_heartbeat(now, out);
             } else if member.recall.fire(now, RECALL_CEILING) {
                 let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
-                out.send(Route::Unicast(member.address), &Packet::Evicted(evicted));
+                out.send(member.reach.route, &Packet::Evicted(evicted));
             }
             self.members_due = self.members_due.min(member.deadline());
         }
@@ -152,19 +159,24 @@ impl Outbound {
     /// One batch of repairs and one of data for each lane. Returns whether more could go now.
     #[inline]
     pub fn send_lanes(&mut self, now: Time, out: &mut Out<'_>) -> bool {
-        let Limits { data, repair, data_turn, repair_turn } = &mut self.limits;
+        let Limits { data, rings, repair, data_turn, ring_turn, repair_turn } = &mut self.limits;
         let mut more = false;
         self.lanes.take_turns(repair_turn, |lane| {
             let sent = lane.send_repairs(now, repair, out);
             more |= sent.more;
             sent.any
         });
-        self.lanes.take_turns(data_turn, |lane| {
-            let sent = lane.send_data(now, data, &mut self.pool, out);
-            lane.send_heartbeat(now, out);
-            more |= sent.more;
-            sent.any
-        });
+        for (is_ring, limiter, turn) in [(false, data, data_turn), (true, rings, ring_turn)] {
+            self.lanes.take_turns(turn, |lane| {
+                if lane.is_ring() != is_ring {
+                    return false;
+                }
+                let sent = lane.send_data(now, limiter, &mut self.pool, out);
+                lane.send_heartbeat(now, out);
+                more |= sent.more;
+                sent.any
+            });
+        }
         more
     }
 
@@ -172,7 +184,7 @@ impl Outbound {
     #[inline]
     pub fn take_deadline(&mut self, now: Time) -> Time {
         let hold = self.hold.map_or(Time::NEVER, |hold| hold.until);
-        let limits = self.limits.data.take_deadline(now).min(self.limits.repair.take_deadline(now));
+        let limits = self.limits.take_deadline(now);
         let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
     }
@@ -198,10 +210,16 @@ impl Outbound {
         self.lanes.iter().all(|lane| lane.is_drained())
     }
 
-    /// A member that the pace promises everything to is waiting for this node's repair budget.
+    /// A member that the pace promises everything to is waiting for this node's repair budget,
+    /// or for room in its link.
     pub fn owes_repairs(&self) -> bool {
-        let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
-        self.config.pace == Pace::Slowest && seats.any(|s| s.is_binding() && s.requests.len() > 0)
+        let waits = |lane: &lane::Lane| {
+            let lags = |seat: &Seat| {
+                lane.is_lagging() && seat.unicast && seat.sent < lane.window.sent.min(seat.end())
+            };
+            lane.seats().iter().any(|s| s.is_binding() && (s.requests.len() > 0 || lags(s)))
+        };
+        self.config.pace == Pace::Slowest && self.lanes.iter().any(waits)
     }
 
     /// Ends every stream, behind what has been published.
@@ -216,7 +234,7 @@ impl Outbound {
     /// The members that lack something, the end included, and whether each is binding.
     pub fn unconfirmed(&self) -> BTreeMap<NodeId, bool> {
         let lacking = |lane: &lane::Lane| {
-            let seats = lane.seats().iter().filter(|seat| seat.lacks(lane.content_end()));
+            let seats = lane.seats().iter().filter(|seat| lane.owes(seat));
             seats.map(|seat| seat.node).collect::<Vec<_>>()
         };
         let private = self.members.values().filter_map(|member| member.session.as_ref());
@@ -240,7 +258,7 @@ impl Outbound {
             list.push(&ListedTopic {
                 name: &topic.name,
                 published: topic.next - 1,
-                group: self.lanes.get(audience.lane).and_then(|lane| lane.group),
+                group: self.lanes.of(audience.lanes).find_map(lane::Lane::group_in_use),
                 subscriber_count: audience.listeners.len() as u32,
                 subscribers: List::of(nodes.take(LISTED_SUBSCRIBERS), &mut buffer),
             })

@@ -4,12 +4,9 @@ use super::window::Window;
 use crate::ids::{LaneId, TopicId};
 use crate::pool::Pool;
 use crate::wire::{
-    DATA_HEADER, Data, FRAME_HEADER, Fragment, Frame, Frames, Header, MAX_RUN_HEADER,
+    DATA_HEADER, Data, Fragment, Frame, Frames, Header, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER,
     MAX_RUN_MESSAGE, Packet, finish_run, prefix_len, put_prefix, start_run,
 };
-
-/// A topic, a number, a total and an offset, each at its longest.
-const MAX_FRAGMENT_HEADER: usize = FRAME_HEADER + 5 + 9 + 4 + 4;
 
 /// Less room than this is padded away; more is filled with a fragment. Either way full packets
 /// are all one size, as segmentation offload needs.
@@ -29,6 +26,8 @@ pub(super) struct Packer {
     header: Header,
     lane: LaneId,
     size: usize,
+    /// Packets are filled to one size. Those for a ring are not, and split no message that fits one.
+    uniform: bool,
     /// The packet being filled; empty when there is none.
     open: Vec<u8>,
     run: Option<OpenRun>,
@@ -41,8 +40,8 @@ pub(super) struct Store<'a> {
 }
 
 impl Packer {
-    pub fn new(header: Header, lane: LaneId, size: usize) -> Self {
-        Self { header, lane, size, open: Vec::new(), run: None }
+    pub fn new(header: Header, lane: LaneId, size: usize, uniform: bool) -> Self {
+        Self { header, lane, size, uniform, open: Vec::new(), run: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,7 +82,8 @@ impl Packer {
         store: &mut Store<'_>,
     ) -> Option<&mut Vec<u8>> {
         let needed = MAX_RUN_HEADER + prefix_len(len) + len;
-        self.make_room(needed.min(WORTH_FILLING), store);
+        let whole = !self.uniform && needed <= self.size - DATA_HEADER;
+        self.make_room(if whole { needed } else { needed.min(WORTH_FILLING) }, store);
         if len > MAX_RUN_MESSAGE || needed > self.room() {
             return None;
         }
@@ -114,14 +114,13 @@ impl Packer {
         }
     }
 
-    pub fn push_fragments(&mut self, topic: TopicId, seq: u64, data: &[u8], store: &mut Store<'_>) {
-        let (total, mut offset) = (data.len(), 0);
-        while offset < total {
+    /// Adds the rest of a message.
+    pub fn push_fragments(&mut self, mut rest: Fragment<'_>, store: &mut Store<'_>) {
+        while !rest.bytes.is_empty() {
             self.make_room(WORTH_FILLING, store);
-            let end = total.min(offset + self.room() - MAX_FRAGMENT_HEADER);
-            let bytes = &data[offset..end];
-            Frame::Fragment(Fragment { topic, seq, total, offset, bytes }).encode(&mut self.open);
-            offset = end;
+            let len = rest.bytes.len().min(self.room() - MAX_FRAGMENT_HEADER);
+            Frame::Fragment(Fragment { bytes: &rest.bytes[..len], ..rest }).encode(&mut self.open);
+            (rest.offset, rest.bytes) = (rest.offset + len, &rest.bytes[len..]);
         }
     }
 
@@ -152,7 +151,9 @@ impl Packer {
     fn make_room(&mut self, needed: usize, store: &mut Store<'_>) {
         self.close_run();
         if self.room() < needed {
-            self.open.resize(self.size, 0);
+            if self.uniform {
+                self.open.resize(self.size, 0);
+            }
             self.seal(store.window);
         }
         if self.open.is_empty() {

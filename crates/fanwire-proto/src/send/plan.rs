@@ -3,64 +3,80 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lanes::Slot;
-use super::topics::Audience;
+use super::topics::{Audience, Medium};
 use crate::ids::NodeId;
+
+/// Who belongs on a lane, and whether they are binding there.
+type Members = BTreeMap<NodeId, bool>;
 
 #[derive(Debug, Default)]
 pub(super) struct Plan {
-    /// Who belongs on each lane, and whether they are binding there.
-    pub members: BTreeMap<Slot, BTreeMap<NodeId, bool>>,
+    pub members: BTreeMap<Slot, Members>,
     /// Those who want a topic that changed lanes.
     pub moved: BTreeSet<NodeId>,
 }
 
 impl Plan {
-    /// Gives each audience a lane of its own while there are fewer than `max_lanes`. The rest
+    /// Gives each audience a lane of its own while its medium has fewer than `max_lanes`. The rest
     /// share one, and their members skip the topics that they do not want.
     pub fn make(
         audiences: &mut [Audience],
         max_lanes: usize,
-        mut open_lane: impl FnMut() -> Slot,
+        mut open_lane: impl FnMut(Medium) -> Slot,
     ) -> Self {
-        let mut plan = Self::default();
+        let mut plan = Self::make_for(Medium::Network, audiences, max_lanes, &mut open_lane);
+        let rings = Self::make_for(Medium::Ring, audiences, max_lanes, &mut open_lane);
+        plan.members.extend(rings.members);
+        plan.moved.extend(rings.moved);
+        plan
+    }
+
+    fn make_for(
+        medium: Medium,
+        audiences: &mut [Audience],
+        max_lanes: usize,
+        open_lane: &mut impl FnMut(Medium) -> Slot,
+    ) -> Self {
+        let (mut plan, side) = (Self::default(), medium as usize);
         let mut homeless = Vec::new();
         for audience in audiences {
-            audience.previous.extend(audience.lane.take());
-            if audience.listeners.is_empty() {
-                audience.previous.clear();
+            audience.previous[side].extend(audience.lanes[side].take());
+            if audience.listeners_on(medium).next().is_none() {
+                audience.previous[side].clear();
             } else {
                 homeless.push(audience);
             }
         }
         homeless.sort_by_key(|audience| std::cmp::Reverse(audience.topics));
         homeless.retain_mut(|audience| {
-            let free = audience.previous.iter().find(|slot| !plan.members.contains_key(slot));
-            free.copied().map(|slot| plan.place(audience, slot)).is_none()
+            let free = audience.previous[side].iter().find(|slot| !plan.members.contains_key(slot));
+            free.copied().map(|slot| plan.place(audience, medium, slot)).is_none()
         });
         for audience in homeless {
-            let shared = (plan.members.len() >= max_lanes)
-                .then(|| audience.previous.first().copied().or_else(|| plan.closest(audience)));
-            plan.place(audience, shared.flatten().unwrap_or_else(&mut open_lane));
+            let shared = (plan.members.len() >= max_lanes).then(|| {
+                audience.previous[side].first().copied().or_else(|| plan.closest(audience, medium))
+            });
+            plan.place(audience, medium, shared.flatten().unwrap_or_else(|| open_lane(medium)));
         }
         plan
     }
 
-    fn place(&mut self, audience: &mut Audience, slot: Slot) {
-        audience.lane = Some(slot);
+    fn place(&mut self, audience: &mut Audience, medium: Medium, slot: Slot) {
+        audience.lanes[medium as usize] = Some(slot);
         let members = self.members.entry(slot).or_default();
-        for listener in &audience.listeners {
+        for listener in audience.listeners_on(medium) {
             *members.entry(listener.node).or_default() |= listener.binding;
         }
-        if audience.previous.drain(..).any(|previous| previous != slot) {
-            self.moved.extend(audience.listeners.iter().map(|listener| listener.node));
+        if audience.previous[medium as usize].drain(..).any(|previous| previous != slot) {
+            self.moved.extend(audience.listeners_on(medium).map(|listener| listener.node));
         }
     }
 
     /// The lane on which the fewest nodes would be sent topics that they do not want.
-    fn closest(&self, audience: &Audience) -> Option<Slot> {
-        let strangers = |members: &BTreeMap<NodeId, bool>| {
-            let common = audience.listeners.iter().filter(|l| members.contains_key(&l.node));
-            members.len() + audience.listeners.len() - 2 * common.count()
+    fn closest(&self, audience: &Audience, medium: Medium) -> Option<Slot> {
+        let strangers = |members: &Members| {
+            let common = audience.listeners_on(medium).filter(|l| members.contains_key(&l.node));
+            members.len() + audience.listeners_on(medium).count() - 2 * common.count()
         };
         self.members.iter().min_by_key(|(_, members)| strangers(members)).map(|(slot, _)| *slot)
     }

@@ -3,8 +3,7 @@
 use super::Outbound;
 use super::hold::Hold;
 use super::lane::{Backlog, Lane};
-use super::packer::Store;
-use super::topics::Listener;
+use super::lanes::Slot;
 use crate::ids::TopicId;
 use crate::limits::{MAX_MESSAGE, MAX_TOPICS};
 use crate::log::Log;
@@ -53,8 +52,8 @@ pub enum Readiness {
 pub struct Claim {
     topic: TopicId,
     len: usize,
-    /// The room is in the packet; otherwise it is in the staging buffer.
-    in_place: bool,
+    /// The lane that has the room; otherwise it is in the staging buffer.
+    in_place: Option<Slot>,
 }
 
 impl Outbound {
@@ -71,16 +70,16 @@ impl Outbound {
             MAX_TOPICS.. => return Err(TopicRefusal::TooMany),
             _ => {}
         }
-        let listeners = self.members.iter().filter_map(|(&node, member)| {
-            member.binding(name).map(|binding| Listener { node, binding })
-        });
+        let listeners = self.members.iter().filter_map(|(&node, m)| m.listener(node, name));
         let topic = self.topics.add(name, listeners.collect());
         let audience = self.topics.get(topic).1;
-        if audience.lane.is_none() && !audience.listeners.is_empty() {
+        if audience.lanes == [None; 2] && !audience.listeners.is_empty() {
             self.replan([], log);
         }
-        if let Some(lane) = self.lanes.get_mut(self.topics.route(topic).1) {
-            lane.push_frame(Frame::Bind { topic, name }, &mut self.pool);
+        for slot in self.topics.route(topic).1 {
+            if let Some(lane) = self.lanes.get_mut(slot) {
+                lane.push_frame(Frame::Bind { topic, name }, &mut self.pool);
+            }
         }
         Ok(topic)
     }
@@ -98,11 +97,8 @@ impl Outbound {
         when_full: WhenFull,
     ) -> Result<Backlog, Refusal> {
         // An open run shows that this topic's last message was admitted to the same packet.
-        let (next, slot) = self.topics.route(topic);
-        if let Some(lane) = self.lanes.get_mut(slot)
-            && let Some(packet) = lane.packer.extend_run(topic, *next, data.len())
-        {
-            packet.extend_from_slice(data);
+        let (next, slots) = self.topics.route(topic);
+        if self.lanes.get_mut(only(slots)).is_some_and(|lane| lane.extend_run(topic, *next, data)) {
             *next += 1;
             return Ok(Backlog::Light);
         }
@@ -120,12 +116,16 @@ impl Outbound {
         if self.is_holding() {
             return Err(Refusal::Busy);
         }
-        let Some(lane) = self.lanes.get(self.topics.route(topic).1) else { return Ok(()) };
-        if when_full == WhenFull::Refuse && lane.backlog() == Backlog::Full {
-            return Err(Refusal::Busy);
+        let mut footprint = 0;
+        for slot in self.topics.route(topic).1 {
+            let Some(lane) = self.lanes.get_mut(slot) else { continue };
+            if when_full == WhenFull::Refuse && lane.is_full_for(len) {
+                return Err(Refusal::Busy);
+            }
+            // One message's room is asked for, or the largest could never go on two lanes.
+            footprint = footprint.max(lane.footprint(len));
         }
-        let footprint = lane.packer.footprint(len);
-        while !self.pool.has_room(footprint) {
+        while footprint > 0 && !self.pool.has_room(footprint) {
             let mut freed = false;
             for lane in self.lanes.iter_mut() {
                 freed |= lane.squeeze(&mut self.pool);
@@ -138,28 +138,27 @@ impl Outbound {
     }
 
     fn append(&mut self, topic: TopicId, data: &[u8]) -> Backlog {
-        let (next, slot) = self.topics.route(topic);
+        let (next, slots) = self.topics.route(topic);
         let seq = std::mem::replace(next, *next + 1);
-        let Some(lane) = self.lanes.get_mut(slot) else { return Backlog::Light };
-        let store = &mut Store { window: &mut lane.window, pool: &mut self.pool };
-        match lane.packer.start_run(topic, seq, data.len(), store) {
-            Some(packet) => packet.extend_from_slice(data),
-            None => lane.packer.push_fragments(topic, seq, data, store),
+        let mut backlog = Backlog::Light;
+        for slot in slots {
+            let Some(lane) = self.lanes.get_mut(slot) else { continue };
+            if !lane.extend_run(topic, seq, data) {
+                lane.append(topic, seq, data, &mut self.pool);
+                backlog = backlog.max(lane.backlog());
+            }
         }
-        lane.backlog()
+        backlog
     }
 
     pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
         self.admit(topic, len, WhenFull::Refuse)?;
-        let (&mut seq, slot) = self.topics.route(topic);
-        let mut in_place = false;
-        if let Some(lane) = self.lanes.get_mut(slot) {
-            let store = &mut Store { window: &mut lane.window, pool: &mut self.pool };
-            let zero = |packet: &mut Vec<u8>| packet.resize(packet.len() + len, 0);
-            in_place = lane.packer.extend_run(topic, seq, len).map(zero).is_some()
-                || lane.packer.start_run(topic, seq, len, store).map(zero).is_some();
-        }
-        if !in_place {
+        let (&mut seq, slots) = self.topics.route(topic);
+        let in_place = only(slots).filter(|&slot| {
+            let lane = self.lanes.get_mut(Some(slot));
+            lane.is_some_and(|lane| lane.reserve(topic, seq, len, &mut self.pool))
+        });
+        if in_place.is_none() {
             self.staging.clear();
             self.staging.resize(len, 0);
         }
@@ -167,21 +166,16 @@ impl Outbound {
     }
 
     pub fn claimed(&self, claim: &Claim) -> &[u8] {
-        match self.lanes.get(self.topics.get(claim.topic).1.lane) {
-            Some(lane) if claim.in_place => lane.packer.last_message(claim.len),
-            _ => &self.staging,
-        }
+        self.lanes.get(claim.in_place).map_or(&self.staging, |lane| lane.reserved(claim.len))
     }
 
     pub fn claimed_mut(&mut self, claim: &Claim) -> &mut [u8] {
-        match self.lanes.get_mut(self.topics.route(claim.topic).1) {
-            Some(lane) if claim.in_place => lane.packer.last_message_mut(claim.len),
-            _ => &mut self.staging,
-        }
+        let lane = self.lanes.get_mut(claim.in_place);
+        lane.map_or(&mut self.staging, |lane| lane.reserved_mut(claim.len))
     }
 
     pub fn commit(&mut self, claim: Claim) -> Backlog {
-        if claim.in_place {
+        if claim.in_place.is_some() {
             *self.topics.route(claim.topic).0 += 1;
         } else {
             let staged = std::mem::take(&mut self.staging);
@@ -192,25 +186,25 @@ impl Outbound {
     }
 
     pub fn abandon(&mut self, claim: Claim) {
-        if claim.in_place
-            && let Some(lane) = self.lanes.get_mut(self.topics.route(claim.topic).1)
-        {
-            lane.packer.retract(claim.len);
-        }
+        self.lanes.get_mut(claim.in_place).into_iter().for_each(|lane| lane.retract(claim.len));
     }
 
     pub fn backlog(&self, topic: TopicId) -> Backlog {
-        self.lanes.get(self.topics.get(topic).1.lane).map_or(Backlog::Light, |lane| lane.backlog())
+        let lanes = self.lanes.of(self.topics.get(topic).1.lanes);
+        lanes.map(Lane::backlog).max().unwrap_or(Backlog::Light)
     }
 
     pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
-        match self.lanes.get_mut(self.topics.route(topic).1) {
+        let slots = self.topics.route(topic).1;
+        let limiters = [&mut self.limits.data, &mut self.limits.rings];
+        let is_ready = |(slot, limiter)| {
+            self.lanes.get_mut(slot).is_none_or(|lane: &mut Lane| lane.can_send_more(now, limiter))
+        };
+        match slots {
             _ if self.hold.is_some() => Readiness::Later,
-            None => Readiness::NoSubscriber,
-            Some(lane) => {
-                let ready = lane.can_send_more(now, &mut self.limits.data);
-                if ready { Readiness::Now } else { Readiness::Later }
-            }
+            [None, None] => Readiness::NoSubscriber,
+            _ if slots.into_iter().zip(limiters).all(is_ready) => Readiness::Now,
+            _ => Readiness::Later,
         }
     }
 
@@ -238,4 +232,10 @@ impl Outbound {
         let members = audience.listeners.iter().filter_map(|l| self.members.get(&l.node));
         members.map(|member| member.subscriptions_to(&topic.name)).sum()
     }
+}
+
+/// The lane of a topic that has exactly one.
+#[inline]
+fn only([network, ring]: [Option<Slot>; 2]) -> Option<Slot> {
+    network.xor(ring)
 }

@@ -1,13 +1,15 @@
 //! Who is on a lane, and the credit that follows from what they report.
 
 use std::cmp::Ordering;
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::reach::{Reach, Way};
 use super::repair::Requests;
+use super::window::Window;
 use crate::config::Pace;
-use crate::ids::{CutId, NodeId};
+use crate::ids::{CutId, NodeId, SessionId};
+use crate::io::Route;
 use crate::time::Time;
 use crate::wire::Status;
 
@@ -27,9 +29,23 @@ pub(super) struct Departure {
 #[derive(Debug)]
 pub(super) struct Seat {
     pub node: NodeId,
-    pub address: SocketAddr,
-    /// The lane's group does not reach this member.
+    pub session: SessionId,
+    pub route: Route,
+    /// It is not served by the lane's group.
     pub unicast: bool,
+    /// It has joined the group, whether or not that serves it.
+    pub listens: bool,
+    falls_back: bool,
+    /// What its last report said of the group, and whether one has come since the last probe.
+    pub doubts: bool,
+    pub deaf: bool,
+    pub reported: bool,
+    /// With its own copies: the next that it is to be sent, and since when that has been waiting.
+    pub sent: u64,
+    behind: Option<(u64, Time)>,
+    /// Packets below this were dropped for it, which it may be still to hear.
+    pub gone: u64,
+    pub owes_refusal: bool,
     /// The cut that brought the member here. Reports from before it are about another stay.
     pub since: CutId,
     pub departure: Option<Departure>,
@@ -49,15 +65,26 @@ impl Seat {
     /// `open` has the first packet that the member is owed, and those that may be sent at once.
     pub fn new(
         node: NodeId,
-        address: SocketAddr,
-        unicast: bool,
+        session: SessionId,
+        reach: Reach,
         since: CutId,
         open: Range<u64>,
     ) -> Self {
+        let listens = matches!(reach.way, Way::Group { .. });
         Self {
             node,
-            address,
-            unicast,
+            session,
+            route: reach.route,
+            unicast: reach.is_direct(),
+            listens,
+            falls_back: reach.way == Way::Group { falls_back: true },
+            doubts: false,
+            deaf: listens && reach.is_direct(),
+            reported: false,
+            sent: open.start,
+            behind: None,
+            gone: 0,
+            owes_refusal: false,
             binding_end: u64::MAX,
             since,
             departure: None,
@@ -90,7 +117,37 @@ impl Seat {
         self.lacks(self.binding_end) && !self.on_probation
     }
 
-    pub fn update(&mut self, status: &Status) {
+    /// Whether a repair that is multicast would reach it.
+    pub fn hears_group(&self) -> bool {
+        !self.unicast && !self.doubts && !self.deaf
+    }
+
+    /// About when the next packet that it is to be sent left for the others.
+    pub fn behind_since(&mut self, now: Time, window: &Window) -> Time {
+        let passed = self.behind.is_none_or(|(end, _)| self.sent >= end);
+        if passed {
+            self.behind = Some((window.sent, now));
+        }
+        self.behind.map_or(now, |(_, since)| since)
+    }
+
+    pub fn drop_below(&mut self, number: u64) {
+        (self.sent, self.gone, self.owes_refusal) = (number, number, true);
+    }
+
+    /// Sends again, over a new link, whatever the old one may not have delivered.
+    pub fn relink(&mut self, route: Route) {
+        (self.route, self.sent) = (route, self.received.max(self.gone));
+        self.owes_refusal = self.gone > self.received;
+    }
+
+    /// `sent` is the lane's next packet.
+    pub fn update(&mut self, status: &Status, sent: u64) {
+        (self.doubts, self.deaf) = (self.listens && status.doubt, self.listens && status.deaf);
+        self.reported = true;
+        if self.falls_back && self.unicast != self.deaf {
+            (self.unicast, self.sent) = (self.deaf, sent);
+        }
         if status.received > self.received || status.credit > self.credit || status.held {
             self.stuck_since = None;
         }

@@ -14,9 +14,17 @@ pub(super) struct Topic {
     audience: usize,
 }
 
+/// A topic has a lane of each kind for which it has listeners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Medium {
+    Network,
+    Ring,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Listener {
     pub node: NodeId,
+    pub medium: Medium,
     /// One of its subscriptions to these topics is not passive.
     pub binding: bool,
 }
@@ -26,10 +34,16 @@ pub(super) struct Audience {
     /// In order of node.
     pub listeners: Vec<Listener>,
     pub topics: usize,
-    /// The lane of its topics; `None` if nobody listens.
-    pub lane: Option<Slot>,
+    /// The lanes of its topics, by medium; `None` where nobody listens.
+    pub lanes: [Option<Slot>; 2],
     /// The lanes that its topics were on before the change that is being planned.
-    pub previous: Vec<Slot>,
+    pub previous: [Vec<Slot>; 2],
+}
+
+impl Audience {
+    pub fn listeners_on(&self, medium: Medium) -> impl Iterator<Item = &Listener> {
+        self.listeners.iter().filter(move |listener| listener.medium == medium)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -59,11 +73,11 @@ impl Topics {
         (topic, &self.audiences[topic.audience])
     }
 
-    /// A topic's next number, and its lane.
+    /// A topic's next number, and its lanes.
     #[inline]
-    pub fn route(&mut self, id: TopicId) -> (&mut u64, Option<Slot>) {
+    pub fn route(&mut self, id: TopicId) -> (&mut u64, [Option<Slot>; 2]) {
         let topic = &mut self.list[id.0 as usize];
-        (&mut topic.next, self.audiences[topic.audience].lane)
+        (&mut topic.next, self.audiences[topic.audience].lanes)
     }
 
     /// Adds a topic. A new audience has no lane until the next plan.
@@ -80,24 +94,27 @@ impl Topics {
         id
     }
 
-    /// Groups the topics again after one member's patterns have changed. `binding` says whether
-    /// it wants a topic, and if so whether it is binding. No audience then has a lane.
-    pub fn regroup(&mut self, node: NodeId, binding: impl Fn(&str) -> Option<bool>) {
+    /// Groups the topics again after one member's patterns have changed. `listener` says whether
+    /// and how it wants a topic. No audience then has a lane.
+    pub fn regroup(&mut self, node: NodeId, listener: impl Fn(&str) -> Option<Listener>) {
         let old = std::mem::take(&mut self.audiences);
         let mut by_listeners = BTreeMap::new();
         let mut successors = BTreeMap::new();
         for topic in &mut self.list {
-            let (before, binding) = (&old[topic.audience], binding(&topic.name));
-            topic.audience = *successors.entry((topic.audience, binding)).or_insert_with(|| {
+            let (before, listener) = (&old[topic.audience], listener(&topic.name));
+            topic.audience = *successors.entry((topic.audience, listener)).or_insert_with(|| {
                 let mut listeners = before.listeners.clone();
                 listeners.retain(|listener| listener.node != node);
-                listeners.extend(binding.map(|binding| Listener { node, binding }));
+                listeners.extend(listener);
                 listeners.sort_unstable();
                 let index = *by_listeners.entry(listeners.clone()).or_insert_with(|| {
                     self.audiences.push(Audience { listeners, ..Audience::default() });
                     self.audiences.len() - 1
                 });
-                self.audiences[index].previous.extend(before.lane);
+                for (previous, lane) in self.audiences[index].previous.iter_mut().zip(before.lanes)
+                {
+                    previous.extend(lane);
+                }
                 index
             });
             self.audiences[topic.audience].topics += 1;

@@ -47,6 +47,13 @@ impl Window {
         self.packets.push_back(Stored { bytes, demand: Demand::default(), since: self.opened });
     }
 
+    /// Gives the next number to something that has left without being held. Nothing may be held.
+    #[inline]
+    pub fn pass(&mut self) {
+        debug_assert!(self.packets.is_empty());
+        (self.low, self.sent) = (self.low + 1, self.sent + 1);
+    }
+
     pub fn open_packet(&mut self) {
         self.opened = self.clock.unwrap_or_default();
     }

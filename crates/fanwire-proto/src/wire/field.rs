@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, TopicId, Version};
 
 /// Bytes that break the format.
@@ -170,18 +171,39 @@ impl Field<'_> for Option<SocketAddr> {
         if input.first() == Some(&0) {
             return take(input, 1).map(|_| None);
         }
-        let group = SocketAddr::new(read(input)?, read(input)?);
+        let group: SocketAddr = read(input)?;
         require(group.ip().is_multicast() && group.port() != 0).map(|()| Some(group))
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         match self {
             None => out.push(0),
-            Some(group) => {
-                group.ip().write(out);
-                group.port().write(out);
-            }
+            Some(group) => group.write(out),
         }
+    }
+}
+
+impl Field<'_> for SocketAddr {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(Self::new(read(input)?, read(input)?))
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        self.ip().write(out);
+        self.port().write(out);
+    }
+}
+
+/// A transport of a later release reads as `auto`; its node then declines what it cannot use.
+impl Field<'_> for Option<Transport> {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        use Transport::{Multicast, Shm, Tcp, Unicast};
+        let code: u8 = read(input)?;
+        Ok([Multicast, Unicast, Tcp, Shm].into_iter().find(|known| *known as u8 == code))
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(self.map_or(0, |transport| transport as u8));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::field::{Field, Malformed, Varint, put, read, read_varint, require, take};
+use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
 use super::list::{List, read_topic};
 use super::run::Run;
 use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
@@ -10,6 +10,9 @@ use crate::limits::MAX_MESSAGE;
 
 /// A kind and a length.
 pub(crate) const FRAME_HEADER: usize = 3;
+
+/// A topic, a number, a total and an offset, each at its longest.
+pub(crate) const MAX_FRAGMENT_HEADER: usize = FRAME_HEADER + 5 + 9 + 4 + 4;
 
 const PADDING: u8 = 0;
 pub(super) const RUN: u8 = 1;
@@ -32,6 +35,21 @@ pub struct Fragment<'a> {
     pub total: usize,
     pub offset: usize,
     pub bytes: &'a [u8],
+}
+
+impl Fragment<'_> {
+    fn put_place(&self, out: &mut Vec<u8>) {
+        let Self { topic, seq, total, offset, .. } = *self;
+        put!(out; topic, Varint(seq), Varint(total as u64), Varint(offset as u64));
+    }
+}
+
+/// Writes all of a fragment's frame but its bytes, into an empty buffer.
+pub(crate) fn start_fragment(fragment: &Fragment<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(&[FRAGMENT, 0, 0]);
+    fragment.put_place(out);
+    let len = (out.len() - FRAME_HEADER + fragment.bytes.len()) as u16;
+    out[1..FRAME_HEADER].copy_from_slice(&len.to_le_bytes());
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,12 +79,16 @@ pub enum Frame<'a> {
     Leave {
         lane: LaneId,
     },
-    /// Follow this lane from this packet. With no group, it comes by unicast.
+    /// Follow this lane from this packet. With no group, it comes the way that this order did.
     Join {
         lane: LaneId,
         first: u64,
         group: Option<SocketAddr>,
         members: u16,
+        /// It comes by unicast until the member has heard the group.
+        direct: bool,
+        /// It is the ring that was offered for this session and lane.
+        ring: bool,
     },
     /// At the cut, this topic's next message has this number.
     Topic {
@@ -101,12 +123,11 @@ impl<'a> Frame<'a> {
             BEGIN => Self::Begin { cut: read(input)?, version: read(input)? },
             AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
             LEAVE => Self::Leave { lane: read(input)? },
-            JOIN => Self::Join {
-                lane: read(input)?,
-                first: read_varint(input)?,
-                group: read(input)?,
-                members: read(input)?,
-            },
+            JOIN => {
+                let (lane, first, group) = (read(input)?, read_varint(input)?, read(input)?);
+                let (members, Flags([direct, ring])) = (read(input)?, read(input)?);
+                Self::Join { lane, first, group, members, direct, ring }
+            }
             TOPIC => {
                 let (topic, next) = (read(input)?, read_varint(input)?);
                 require(next > 0)?;
@@ -134,9 +155,9 @@ impl<'a> Frame<'a> {
                 out.extend_from_slice(run.bytes);
                 RUN
             }
-            Self::Fragment(Fragment { topic, seq, total, offset, bytes }) => {
-                put!(out; topic, Varint(seq), Varint(total as u64), Varint(offset as u64));
-                out.extend_from_slice(bytes);
+            Self::Fragment(fragment) => {
+                fragment.put_place(out);
+                out.extend_from_slice(fragment.bytes);
                 FRAGMENT
             }
             Self::Bind { topic, name } => {
@@ -159,8 +180,8 @@ impl<'a> Frame<'a> {
                 put!(out; lane);
                 LEAVE
             }
-            Self::Join { lane, first, group, members } => {
-                put!(out; lane, Varint(first), group, members);
+            Self::Join { lane, first, group, members, direct, ring } => {
+                put!(out; lane, Varint(first), group, members, Flags([direct, ring]));
                 JOIN
             }
             Self::Topic { topic, next, name } => {
@@ -180,7 +201,7 @@ pub struct Frames<'a>(pub &'a [u8]);
 
 impl<'a> Frames<'a> {
     #[inline]
-    pub(super) fn check(mut self) -> Result<Self, Malformed> {
+    pub(crate) fn check(mut self) -> Result<Self, Malformed> {
         let whole = self;
         while let Some(frame) = self.try_next()? {
             if let Frame::Run(run) = frame {

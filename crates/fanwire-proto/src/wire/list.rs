@@ -13,6 +13,7 @@ use crate::name::{check_pattern, check_topic};
 pub trait Item<'a>: Field<'a> {}
 impl Item<'_> for LaneId {}
 impl Item<'_> for NodeId {}
+impl Item<'_> for ListedNode {}
 impl Item<'_> for Range<u64> {}
 impl<'a> Item<'a> for Pattern<'a> {}
 impl<'a> Item<'a> for ListedTopic<'a> {}
@@ -160,6 +161,23 @@ impl<'a> Field<'a> for ListedTopic<'a> {
     fn write(&self, out: &mut Vec<u8>) {
         put!(out; self.name, Varint(self.published), self.group);
         put!(out; self.subscriber_count, self.subscribers);
+    }
+}
+
+/// A node that another knows of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListedNode {
+    pub id: NodeId,
+    pub address: SocketAddr,
+}
+
+impl Field<'_> for ListedNode {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(Self { id: read(input)?, address: read(input)? })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.id, self.address);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The wire format of `docs/wire-format.md`. Decoding checks everything, and allocates nothing.
 
+mod codec;
 mod field;
 mod frame;
 mod list;
@@ -8,16 +9,16 @@ mod run;
 
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
-pub use list::{Item, List, ListedTopic, Pattern};
+pub use list::{Item, List, ListedNode, ListedTopic, Pattern};
 pub use packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,
 };
 pub use run::{Run, split_message};
 
-pub(crate) use frame::FRAME_HEADER;
+pub(crate) use codec::DATA_HEADER;
+pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
 pub(crate) use list::ListWriter;
-pub(crate) use packet::DATA_HEADER;
 pub(crate) use run::{
-    MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len, put_prefix, start_run,
+    MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len, put_prefix, start_run, write_prefix,
 };

@@ -1,32 +1,14 @@
-//! Whole datagrams (wire format, "Packets").
+//! What whole packets say (wire format, "Packets").
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::field::{Field, Flags, Malformed, Varint, put, read, read_number, read_varint, require};
+use super::field::Malformed;
 use super::frame::Frames;
-use super::list::{List, ListedTopic, Pattern};
+use super::list::{List, ListedNode, ListedTopic, Pattern};
+use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
-
-const MAGIC: [u8; 2] = *b"FW";
-const VERSION: u8 = 1;
-
-/// The common header, a lane and a packet number.
-pub(crate) const DATA_HEADER: usize = 16 + 4 + 8;
-
-const DATA: u8 = 1;
-const HEARTBEAT: u8 = 2;
-const STATUS: u8 = 3;
-const NAK: u8 = 4;
-const SUBSCRIBE: u8 = 5;
-const RETRY: u8 = 6;
-const WELCOME: u8 = 7;
-const EVICTED: u8 = 8;
-const BEACON: u8 = 9;
-const QUERY: u8 = 10;
-const LISTING: u8 = 11;
-const REFUSED: u8 = 12;
 
 /// What every packet says of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +51,12 @@ pub struct Status {
     pub held: bool,
     /// A subscription that is not passive has lost messages by not being polled.
     pub shed: bool,
+    /// It has stepped over packets of this lane that the publisher no longer had for it.
+    pub overrun: bool,
+    /// A heartbeat came by unicast, and nothing by multicast since the one before.
+    pub doubt: bool,
+    /// The lane's group does not reach the subscriber.
+    pub deaf: bool,
     /// Grows whenever the subscriber needs a table of topics, having stepped over packets.
     pub skips: u64,
     pub round_trip: Duration,
@@ -106,6 +94,12 @@ pub struct Subscribe<'a> {
     /// The subscriber has given up every session up to this one.
     pub abandoned: SessionId,
     pub interface: IpAddr,
+    /// The subscriber's own setting.
+    pub transport: Option<Transport>,
+    /// It has heard the publisher's beacons by multicast.
+    pub hears_multicast: bool,
+    /// It could not map a ring, so its lanes are to come over the link.
+    pub no_rings: bool,
     pub version: Version,
     pub page: u16,
     pub pages: u16,
@@ -125,7 +119,7 @@ pub struct Welcome {
     pub challenge: u64,
     pub stamp: u64,
     pub version: Version,
-    /// `NONE` in answer to an empty set of patterns.
+    /// `NONE` in answer to an empty set of patterns, or if there is no transport in common.
     pub session: SessionId,
     /// The largest packet on the publisher's lanes.
     pub datagram: u16,
@@ -133,6 +127,8 @@ pub struct Welcome {
     pub max_stall: Option<Duration>,
     /// The publisher's pace is `source`, so it takes no notice of credit on shared lanes.
     pub unpaced: bool,
+    /// It has topics that the subscriber wants, but no transport in common with it.
+    pub declined: bool,
 }
 
 /// The publisher knows no session of yours up to this one.
@@ -150,8 +146,17 @@ pub struct Beacon<'a> {
     pub subscribes: bool,
     /// The node has closed.
     pub farewell: bool,
-    /// The node's own socket, at the address that the beacon came from.
+    /// The sender does not hear the receiver's multicast, and wants its beacons by unicast.
+    pub direct: bool,
+    /// `address` was set by a person, and is to be preferred to where packets come from.
+    pub advertised: bool,
+    /// The port of the node's own socket.
     pub port: u16,
+    /// That socket, as the node knows it or advertises it.
+    pub address: SocketAddr,
+    pub transport: Option<Transport>,
+    /// A digest of the nodes that it could introduce, itself included.
+    pub roster: u64,
     /// Grows when the node's topics or patterns change.
     pub version: u64,
     /// 0 for no key.
@@ -164,6 +169,7 @@ pub struct Beacon<'a> {
 pub enum ListKind {
     Topics,
     Patterns,
+    Nodes,
 }
 
 /// Asks for a list from an index on.
@@ -175,7 +181,7 @@ pub struct Query {
     pub size: usize,
 }
 
-/// Part of the list that was asked for; the other list is empty.
+/// Part of the list that was asked for; the other lists are empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listing<'a> {
     pub list: ListKind,
@@ -183,6 +189,7 @@ pub struct Listing<'a> {
     pub more: bool,
     pub topics: List<'a, ListedTopic<'a>>,
     pub patterns: List<'a, Pattern<'a>>,
+    pub nodes: List<'a, ListedNode>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -213,197 +220,5 @@ pub enum Rejected {
 impl From<Malformed> for Rejected {
     fn from(_: Malformed) -> Self {
         Self::Malformed
-    }
-}
-
-impl Field<'_> for ListKind {
-    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
-        match read(input)? {
-            0u8 => Ok(Self::Topics),
-            1 => Ok(Self::Patterns),
-            _ => Err(Malformed),
-        }
-    }
-
-    fn write(&self, out: &mut Vec<u8>) {
-        out.push(*self as u8);
-    }
-}
-
-impl<'a> Packet<'a> {
-    /// Bytes after the last known field of a control packet are extensions, and are skipped.
-    #[inline]
-    pub fn decode(datagram: &'a [u8]) -> Result<(Header, Self), Rejected> {
-        let mut input = datagram.strip_prefix(&MAGIC).ok_or(Rejected::NotFanwire)?;
-        let input = &mut input;
-        let [version, kind] = read(input)?;
-        if version != VERSION {
-            return Err(Rejected::UnknownVersion(version));
-        }
-        let header = Header { domain: read(input)?, source: read(input)? };
-        if kind != DATA {
-            return Ok((header, Self::decode_control(kind, input, datagram.len())?));
-        }
-        let (lane, number) = (read(input)?, read_number(input)?);
-        Ok((header, Self::Data(Data { lane, number, frames: Frames(input).check()? })))
-    }
-
-    fn decode_control(kind: u8, input: &mut &'a [u8], size: usize) -> Result<Self, Rejected> {
-        Ok(match kind {
-            HEARTBEAT => {
-                let (lane, sent, members) = (read(input)?, read_varint(input)?, read(input)?);
-                let Flags([reply]) = read(input)?;
-                Self::Heartbeat(Heartbeat { lane, sent, members, reply })
-            }
-            STATUS => {
-                let (publisher, session) = (read(input)?, read(input)?);
-                let (cut, lane) = (read(input)?, read(input)?);
-                let (received, credit) = (read_varint(input)?, read_varint(input)?);
-                let Flags([held, shed]) = read(input)?;
-                let (skips, round_trip) = (read_varint(input)?, read(input)?);
-                Self::Status(Status {
-                    publisher,
-                    session,
-                    cut,
-                    lane,
-                    received,
-                    credit,
-                    held,
-                    shed,
-                    skips,
-                    round_trip,
-                })
-            }
-            NAK => Self::Nak(Nak {
-                publisher: read(input)?,
-                session: read(input)?,
-                cut: read(input)?,
-                lane: read(input)?,
-                round_trip: read(input)?,
-                ranges: read(input)?,
-            }),
-            REFUSED => Self::Refused(Refused {
-                session: read(input)?,
-                lane: read(input)?,
-                gone: read_varint(input)?,
-                pause: read(input)?,
-            }),
-            SUBSCRIBE => {
-                let subscribe = Subscribe {
-                    publisher: read(input)?,
-                    challenge: read(input)?,
-                    cookie: read(input)?,
-                    stamp: read(input)?,
-                    abandoned: read(input)?,
-                    interface: read(input)?,
-                    version: read(input)?,
-                    page: read(input)?,
-                    pages: read(input)?,
-                    patterns: read(input)?,
-                };
-                require(subscribe.page < subscribe.pages)?;
-                Self::Subscribe(subscribe)
-            }
-            RETRY => Self::Retry(Retry {
-                challenge: read(input)?,
-                stamp: read(input)?,
-                cookie: read(input)?,
-            }),
-            WELCOME => Self::Welcome(Welcome {
-                challenge: read(input)?,
-                stamp: read(input)?,
-                version: read(input)?,
-                session: read(input)?,
-                datagram: read(input)?,
-                max_stall: Some(read::<Duration>(input)?).filter(|time| !time.is_zero()),
-                unpaced: read::<Flags<1>>(input)?.0[0],
-            }),
-            EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
-            BEACON => {
-                let Flags([solicit, publishes, subscribes, farewell]) = read(input)?;
-                Self::Beacon(Beacon {
-                    solicit,
-                    publishes,
-                    subscribes,
-                    farewell,
-                    port: read(input)?,
-                    version: read_varint(input)?,
-                    key_id: read(input)?,
-                    pid: read(input)?,
-                    name: read(input)?,
-                })
-            }
-            QUERY => Self::Query(Query { list: read(input)?, from: read_varint(input)?, size }),
-            LISTING => {
-                let (list, from, Flags([more])) = (read(input)?, read_varint(input)?, read(input)?);
-                let (topics, patterns) = (read(input)?, read(input)?);
-                Self::Listing(Listing { list, from, more, topics, patterns })
-            }
-            _ => return Err(Rejected::UnknownKind(kind)),
-        })
-    }
-
-    /// Writes the packet into an empty buffer.
-    #[inline]
-    pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
-        put!(out; MAGIC, VERSION, self.kind(), header.domain, header.source);
-        match self {
-            Self::Data(p) => {
-                put!(out; p.lane, p.number);
-                out.extend_from_slice(p.frames.0);
-            }
-            Self::Heartbeat(p) => put!(out; p.lane, Varint(p.sent), p.members, Flags([p.reply])),
-            Self::Status(p) => {
-                put!(out; p.publisher, p.session, p.cut, p.lane);
-                put!(out; Varint(p.received), Varint(p.credit), Flags([p.held, p.shed]));
-                put!(out; Varint(p.skips), p.round_trip);
-            }
-            Self::Nak(p) => {
-                put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
-            }
-            Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
-            Self::Subscribe(p) => {
-                put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
-                put!(out; p.interface, p.version, p.page, p.pages, p.patterns);
-            }
-            Self::Retry(p) => put!(out; p.challenge, p.stamp, p.cookie),
-            Self::Welcome(p) => {
-                put!(out; p.challenge, p.stamp, p.version, p.session, p.datagram);
-                put!(out; p.max_stall.unwrap_or_default(), Flags([p.unpaced]));
-            }
-            Self::Evicted(p) => put!(out; p.subscriber, p.session),
-            Self::Beacon(p) => {
-                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell]));
-                put!(out; p.port, Varint(p.version), p.key_id, p.pid, p.name);
-            }
-            Self::Query(p) => {
-                put!(out; p.list, Varint(p.from));
-                out.resize(p.size.max(out.len()), 0);
-            }
-            Self::Listing(p) => {
-                put!(out; p.list, Varint(p.from), Flags([p.more]), p.topics, p.patterns);
-            }
-        }
-    }
-
-    fn kind(&self) -> u8 {
-        match self {
-            Self::Data(_) => DATA,
-            Self::Heartbeat(_) => HEARTBEAT,
-            Self::Status(_) => STATUS,
-            Self::Nak(_) => NAK,
-            Self::Refused(_) => REFUSED,
-            Self::Subscribe(_) => SUBSCRIBE,
-            Self::Retry(_) => RETRY,
-            Self::Welcome(_) => WELCOME,
-            Self::Evicted(_) => EVICTED,
-            Self::Beacon(_) => BEACON,
-            Self::Query(_) => QUERY,
-            Self::Listing(_) => LISTING,
-        }
-    }
-
-    pub fn is_discovery(&self) -> bool {
-        matches!(self, Self::Beacon(_) | Self::Query(_) | Self::Listing(_))
     }
 }

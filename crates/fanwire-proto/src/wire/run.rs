@@ -90,6 +90,17 @@ pub(crate) fn put_prefix(message: usize, out: &mut Vec<u8>) {
     }
 }
 
+/// Puts a message's length at the front of `room`, and returns the rest.
+#[inline]
+pub(crate) fn write_prefix(message: usize, room: &mut [u8]) -> &mut [u8] {
+    let (prefix, rest) = room.split_at_mut(prefix_len(message));
+    match prefix {
+        [short] => *short = message as u8,
+        long => long.copy_from_slice(&(message as u16 | 0x8000).to_be_bytes()),
+    }
+    rest
+}
+
 /// Writes a run's header, with its length and count left for [`finish_run`].
 #[inline]
 pub(crate) fn start_run(topic: TopicId, seq: u64, out: &mut Vec<u8>) {

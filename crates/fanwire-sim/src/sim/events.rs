@@ -151,6 +151,7 @@ impl Sim {
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::Breach { .. } => "budgets: breaches reported",
+                _ => "transports: notices",
             });
             self.processes[node.0].incidents.push(incident);
         }

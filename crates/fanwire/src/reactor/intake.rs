@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::{Node, Rng, Sink, Stage, Time, Via};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
-use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, OWN, Sockets};
+use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, LINKS, OWN, Sockets};
 
 /// The most datagrams, or bundles of them, read from one socket in one turn.
 const SLOTS: usize = 32;
@@ -17,6 +17,9 @@ const QUIET_INTERVAL: Duration = Duration::from_micros(50);
 const ALERT_INTERVAL: Duration = Duration::from_micros(8);
 const ALERT_FOR: Duration = Duration::from_millis(20);
 
+/// Beside rings, a socket that has been quiet for this long is not worth a system call each turn.
+const BUSY_FOR: Duration = Duration::from_millis(10);
+
 /// How long beacons wait for the other sockets to be emptied.
 const BEACON_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -26,8 +29,8 @@ const AGE_INTERVAL: Duration = Duration::from_micros(500);
 #[derive(Debug)]
 pub(super) struct Intake {
     batch: ReceiveBatch,
-    /// The socket for groups that last had data.
-    busy: Option<usize>,
+    /// The socket that last had messages, and when that was noticed.
+    busy: Option<(usize, Time)>,
     /// The last read of it had data too, so a burst is under way.
     flowing: bool,
     asked_at: Time,
@@ -73,12 +76,22 @@ impl Intake {
             self.alert = (naks, to.now + ALERT_FOR);
         }
         let interval = if to.now < self.alert.1 { ALERT_INTERVAL } else { QUIET_INTERVAL };
-        if let Some(busy) = self.busy.filter(|_| to.now < self.asked_at + interval) {
-            // Asking for one is quicker, and a lone message is the case that needs it most.
-            let slots = if self.flowing { SLOTS } else { 1 };
-            let count = self.read(busy, slots, to);
-            self.flowing = count > 0;
-            return count == SLOTS;
+        if to.now < self.asked_at + interval {
+            let has_rings = to.sockets.links.any_local();
+            match self.busy.filter(|(_, since)| !has_rings || to.now < *since + BUSY_FOR) {
+                Some((LINKS, _)) => return self.read_links(to),
+                Some((busy, _)) => {
+                    // Asking for one is quicker, and a lone message is the case that needs it most.
+                    let count = self.read(busy, if self.flowing { SLOTS } else { 1 }, to);
+                    self.flowing = count > 0;
+                    if self.flowing {
+                        self.busy = Some((busy, to.now));
+                    }
+                    return count == SLOTS;
+                }
+                None if has_rings => return false,
+                None => {}
+            }
         }
         self.asked_at = to.now;
         polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
@@ -91,11 +104,17 @@ impl Intake {
         let mut more = false;
         for socket in (FIRST_GROUP..to.sockets.count()).filter(|&socket| ready(socket)) {
             more |= self.read(socket, SLOTS, to) == SLOTS;
-            self.busy = Some(socket);
+            self.busy = Some((socket, to.now));
         }
         if ready(OWN) {
+            // Repairs come here too, and must not draw attention from their group.
+            let before = to.node.counters().delivered_unicast;
             more |= self.read(OWN, SLOTS, to) == SLOTS;
+            if to.node.counters().delivered_unicast > before {
+                self.busy = Some((OWN, to.now));
+            }
         }
+        more |= ready(LINKS) && self.read_links(to);
         if ready(LANES_OUT) {
             // Nothing belongs here, but left unread it would keep the node awake.
             let strays = to.sockets.get(LANES_OUT).receive(&mut self.batch, SLOTS).unwrap_or(0);
@@ -109,13 +128,25 @@ impl Intake {
         more
     }
 
+    fn read_links(&mut self, to: &mut Target<'_>) -> bool {
+        let before = to.node.counters().delivered_tcp;
+        let more = to.sockets.links.serve(to.now, to.node, to.sink);
+        if to.node.counters().delivered_tcp > before {
+            self.busy = Some((LINKS, to.now));
+        }
+        while let Some(notice) = to.sockets.links.notices.pop() {
+            to.sockets.notice(notice);
+        }
+        more
+    }
+
     #[inline]
     fn read(&mut self, socket: usize, slots: usize, to: &mut Target<'_>) -> usize {
         // An error here reports an earlier packet's fate, which the protocol learns by itself.
         let Ok(count @ 1..) = to.sockets.get(socket).receive(&mut self.batch, slots) else {
             return 0;
         };
-        if socket >= FIRST_GROUP && to.now >= self.age_due && to.node.has_budget() {
+        if socket != BEACONS && to.now >= self.age_due && to.node.has_budget() {
             self.age_due = to.now + AGE_INTERVAL;
             let age = to.sockets.get(socket).age_of_last_datagram();
             to.node.note_delay(to.now, Stage::SocketQueue, age.unwrap_or_default());

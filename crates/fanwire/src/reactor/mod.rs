@@ -4,6 +4,7 @@
 mod feeds;
 mod inboxes;
 mod intake;
+mod links;
 pub(crate) mod setup;
 mod sockets;
 mod watch;
@@ -24,6 +25,7 @@ use self::sockets::Sockets;
 use self::watch::Watch;
 use crate::error::{Error, Result, check_topic};
 use crate::outbox::OutboxReader;
+use crate::seeds::Seeds;
 use crate::{Closed, Notice, Settings};
 
 /// How often buffers for large messages are freed, if they have not been needed.
@@ -48,6 +50,7 @@ struct Network {
     sockets: Sockets,
     intake: Intake,
     watch: Watch,
+    seeds: Seeds,
 }
 
 #[derive(Debug)]
@@ -72,19 +75,25 @@ pub(crate) struct Reactor {
 }
 
 impl Reactor {
-    pub fn open(settings: &Settings, interface: &Interface, waker: &Waker) -> Result<Self> {
-        let mut sockets = Sockets::open(settings, interface)?;
+    pub fn open(
+        settings: &Settings,
+        interface: &Interface,
+        seeds: Seeds,
+        waker: &Waker,
+    ) -> Result<Self> {
+        let identity = setup::identity()?;
+        let mut sockets = Sockets::open(settings, interface, identity.id)?;
         let config = setup::config(settings, interface, &sockets)?;
         // The kernel reports twice what it granted, to cover its own bookkeeping.
         let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
         let intake = Intake::new(interface.loopback, settings.inject_loss, setup::random()?);
         let watch = Watch::new(waker, &mut sockets);
         Ok(Self {
-            node: Node::new(&config, setup::identity()?, now()),
+            node: Node::new(&config, identity, now()),
             outbox: None,
             feeds: Feeds::default(),
             flush_wanted: false,
-            network: Some(Network { sockets, intake, watch }),
+            network: Some(Network { sockets, intake, watch, seeds }),
             inboxes: Inboxes::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
@@ -100,23 +109,19 @@ impl Reactor {
     /// another turn is needed at once.
     #[inline]
     pub fn turn(&mut self, ready: Option<&PollSet>, flush: bool) -> bool {
-        let Some(Network { sockets, intake, watch }) = &mut self.network else { return false };
+        let Some(Network { sockets, intake, watch, .. }) = &mut self.network else { return false };
         self.last_read = now();
         self.inboxes.now = self.last_read;
         let (node, sink) = (&mut self.node, &mut self.inboxes);
+        let mut unread = node.read_rings(self.last_read, sink);
         let to = &mut Target { now: self.last_read, sockets, node, sink };
-        let unread = match ready {
+        unread |= match ready {
             Some(ready) => intake.read_ready(ready, to),
             None => intake.read_any(&mut watch.polled, to),
         };
         if self.outbox.is_some() {
             self.drain_outbox();
-        } else if sockets.full == (false, false)
-            && self.phase == Phase::Open
-            && self.last_read < self.tidy_due
-            && self.feeds.is_idle()
-            && self.node.is_at_rest(self.last_read)
-        {
+        } else if self.last_read < self.tidy_due && self.is_at_rest(self.last_read) {
             // Most turns of a spinning node end here, the one that brings a message included.
             return unread;
         }
@@ -144,6 +149,15 @@ impl Reactor {
             self.tidy();
         }
         unread || unsent
+    }
+
+    /// Whether the second half of a turn would do nothing.
+    #[inline]
+    pub fn is_at_rest(&mut self, now: Time) -> bool {
+        self.network.as_ref().is_some_and(|network| network.sockets.is_calm())
+            && self.phase == Phase::Open
+            && self.feeds.is_idle()
+            && self.node.is_at_rest(now)
     }
 
     fn drain_outbox(&mut self) {
@@ -174,8 +188,12 @@ impl Reactor {
     /// The second half of a turn. Returns whether more could be sent at once.
     #[inline]
     pub fn send(&mut self, now: Time) -> bool {
-        let Some(Network { sockets, watch, .. }) = &mut self.network else { return false };
-        sockets.full = (false, false);
+        let Some(Network { sockets, watch, seeds, .. }) = &mut self.network else { return false };
+        if seeds.has_news(now) {
+            seeds.apply(now, &mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
+        }
+        (sockets.full, sockets.links.freed) = ((false, false), false);
+        sockets.links.end_rest(now);
         self.inboxes.now = now;
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
@@ -190,6 +208,7 @@ impl Reactor {
     fn tidy(&mut self) {
         self.tidy_due = self.last_read + TIDY_INTERVAL;
         self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
+        self.network.iter_mut().for_each(|network| network.sockets.links.tidy());
         self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
@@ -200,9 +219,9 @@ impl Reactor {
         self.inboxes.iter().find(|(_, inbox)| inbox.state().is_abandoned()).map(|(id, _)| id)
     }
 
-    /// How long the node may be left alone if nothing arrives.
-    pub fn timeout(&self) -> Duration {
-        self.node.deadline() - now()
+    /// How long the node may be left alone if nothing arrives. Rings will then wake it too.
+    pub fn timeout(&mut self) -> Duration {
+        if self.node.prepare_sleep() { self.node.deadline() - now() } else { Duration::ZERO }
     }
 
     /// Copies the descriptors to wait on, the waker first.

@@ -1,13 +1,16 @@
 //! Turns settings into what the protocol is told.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::time::Duration;
 
 use fanwire_proto::{Config, Identity, Pace};
-use fanwire_sys::{Interface, hostname, random_u64};
+use fanwire_sys::{Interface, InterfaceError, hostname, random_u64};
 
 use super::sockets::Sockets;
-use crate::Settings;
 use crate::error::{Error, Result};
+use crate::seeds::Seeds;
+use crate::{Settings, Transport};
 
 const IP_AND_UDP_HEADERS: usize = 28;
 
@@ -15,9 +18,45 @@ const IP_AND_UDP_HEADERS: usize = 28;
 const ETHERNET_MTU: u32 = 1500;
 const MIN_MTU: u32 = 576;
 
-pub(crate) fn interface(settings: &Settings) -> Result<Interface> {
-    let chosen = settings.interface.as_deref().map_or_else(Interface::loopback, Interface::select);
-    chosen.map_err(|error| Error::Interface(error.to_string()))
+/// How long opening waits for a peer's name: if the interface depends on it, and if not.
+const LOOKUP_NEEDED: Duration = Duration::from_secs(5);
+const LOOKUP_WANTED: Duration = Duration::from_millis(250);
+
+/// No host has this address (RFC 5737), so the route to it is the default one.
+const ANYWHERE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+
+pub(crate) fn interface(settings: &Settings, seeds: &Seeds) -> Result<Interface> {
+    let chosen = match &settings.interface {
+        Some(spec) => {
+            seeds.wait(LOOKUP_WANTED);
+            Interface::select_any(spec)
+        }
+        None if settings.peers.is_empty() => Interface::loopback(),
+        None => towards(seeds.wait(LOOKUP_NEEDED)).ok_or_else(|| {
+            Error::Interface(format!(
+                "the peer {} could not be looked up, and there is no default route to wait on; \
+                 correct the name, or name an interface",
+                settings.peers.join(",")
+            ))
+        })?,
+    };
+    let usable = chosen.and_then(|interface| match settings.transport {
+        Transport::Multicast if !interface.multicast => {
+            Err(InterfaceError::NoMulticast { name: interface.name })
+        }
+        _ => Ok(interface),
+    });
+    usable.map_err(|error| Error::Interface(error.to_string()))
+}
+
+/// A network reaches this host too, so it is preferred to loopback. With no address at all, a
+/// name may yet appear.
+fn towards(mut addresses: Vec<Ipv4Addr>) -> Option<std::result::Result<Interface, InterfaceError>> {
+    if addresses.is_empty() {
+        return Interface::towards(ANYWHERE).ok().map(Ok);
+    }
+    addresses.sort_by_key(Ipv4Addr::is_loopback);
+    addresses.into_iter().map(Interface::towards).min_by_key(|route| route.is_err())
 }
 
 pub(super) fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
@@ -51,6 +90,10 @@ pub(super) fn config(
         pid: std::process::id(),
         interface: interface.address.into(),
         port: sockets.port(),
+        advertise: settings.advertise.map(|at| {
+            SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))
+        }),
+        transport: settings.transport.fixed(),
         groups: settings.groups,
         data_port: settings.data_port,
         datagram: datagram_size(settings, interface)?,

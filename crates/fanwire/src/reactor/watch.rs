@@ -38,13 +38,13 @@ impl Watch {
     fn update(&mut self, sockets: &mut Sockets) {
         for socket in self.polled.len() - 1..sockets.count() {
             self.polled.push(sockets.descriptor(socket));
-            self.epoll.iter().for_each(|epoll| drop(epoll.add(sockets.descriptor(socket))));
+            self.epoll.iter().for_each(|epoll| drop(epoll.add(sockets.descriptor(socket), 0)));
         }
         self.full = sockets.full;
         for (socket, full) in [(OWN, self.full.0), (LANES_OUT, self.full.1)] {
             self.polled.watch_write(socket + 1, full);
             if let Some(epoll) = &self.epoll {
-                drop(epoll.watch_write(sockets.descriptor(socket), full));
+                drop(epoll.watch_write(sockets.descriptor(socket), 0, full));
             }
         }
     }
@@ -54,7 +54,8 @@ impl Watch {
             return Ok(epoll.clone());
         }
         let epoll = Arc::new(Epoll::new()?);
-        (0..self.polled.len() - 1).try_for_each(|socket| epoll.add(sockets.descriptor(socket)))?;
+        (0..self.polled.len() - 1)
+            .try_for_each(|socket| epoll.add(sockets.descriptor(socket), 0))?;
         self.epoll = Some(epoll.clone());
         self.update(sockets);
         Ok(epoll)

@@ -2,14 +2,17 @@
 //! and key in the file.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use fanwire_proto::GroupRange;
 
+use super::addresses::{Advertised, Peers};
 use super::choices::{Batching, Pace, Reactor, Transport};
 use super::error::Origin;
 use super::kinds::{
-    BitRate, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Time, Ttl, Whole,
+    BitRate, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch, Time,
+    Ttl, Whole,
 };
 
 /// Which side of a node a setting affects.
@@ -121,7 +124,15 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 settings! {
     Node "interface" "NAME|IP|CIDR" = "none",
     interface: Option<String> = Interface,
-    "The network to use; with none, nothing leaves this host";
+    "The network to use; with none, the route to a peer, or else nothing leaves this host";
+
+    Node "peer" "HOST:PORT" = "none",
+    peers: Vec<String> = Peers,
+    "Nodes through which to find the rest where there is no multicast; one live one is enough";
+
+    Node "advertise" "IP[:PORT]" = "none",
+    advertise: Option<SocketAddrV4> = Advertised, fn(SocketAddrV4),
+    "Where other nodes are to reach this one, if not at the address that its packets come from";
 
     Node "domain" "N" = "0",
     domain: u32 = Whole(0..=u32::MAX), fn(u32),
@@ -129,7 +140,7 @@ settings! {
 
     Node "port" "N" = "0",
     port: u16 = Whole(0..=u16::MAX), fn(u16),
-    "This node's UDP port for control and unicast repairs; 0 takes any free one";
+    "This node's own port, UDP and TCP, which a seed needs fixed; 0 takes any free one";
 
     Node "groups" "CIDR" = "239.192.0.0/14",
     groups: GroupRange = Groups,
@@ -151,9 +162,17 @@ settings! {
     mtu: Option<u16> = OrAuto(Whole(576..=u16::MAX)), fn(u16),
     "The largest IP packet to send; auto is the interface's MTU, at most 1500";
 
-    Node "transport" "auto|multicast" = "auto",
+    Node "transport" "auto|multicast|unicast|tcp|shm" = "auto",
     transport: Transport = OneOf(Transport::CHOICES), fn(Transport),
-    "How messages travel";
+    "How messages travel; auto takes the other side's choice, or else the best for each subscriber";
+
+    Node "tcp-buffer" "SIZE|auto" = "128KiB",
+    tcp_buffer: Option<usize> = OrAuto(Size(4 * KIB..=GIB)), fn(impl Into<Option<usize>>),
+    "The kernel's buffers for each TCP connection; more adds delay, but a long path needs it";
+
+    Node "tcp-nodelay" "true|false" = "true",
+    tcp_nodelay: bool = Switch, fn(bool),
+    "Whether small TCP segments leave at once, without Nagle's algorithm";
 
     Node "reactor" "thread|caller" = "thread",
     reactor: Reactor = OneOf(Reactor::CHOICES), fn(Reactor),

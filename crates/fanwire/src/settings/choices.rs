@@ -2,19 +2,16 @@
 
 use std::fmt;
 
+use fanwire_proto::Transport as Fixed;
+
 /// The words of one setting.
-pub(super) struct Choices<T: 'static> {
-    pub words: &'static [(&'static str, T)],
-    /// Words that are planned, and refused as such.
-    pub later: &'static [&'static str],
-}
+pub(super) type Choices<T> = &'static [(&'static str, T)];
 
 macro_rules! choices {
     (
         $(#[$doc:meta])* $type:ident {
             $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)*
         }
-        $(later [$($later:literal),*])?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +21,7 @@ macro_rules! choices {
         }
 
         impl $type {
-            pub(super) const CHOICES: Choices<$type> = Choices {
-                words: &[$(($word, $type::$variant)),*],
-                later: &[$($($later),*)?],
-            };
+            pub(super) const CHOICES: Choices<$type> = &[$(($word, $type::$variant)),*];
         }
 
         impl fmt::Display for $type {
@@ -43,12 +37,36 @@ macro_rules! choices {
 choices! {
     /// How messages travel.
     Transport {
-        /// The best way to reach each subscriber.
+        /// What the other side has chosen. If that is `Auto` too: shared memory on this host,
+        /// multicast where it is seen to work, and otherwise unicast.
         Auto = "auto",
-        /// UDP multicast.
+        /// Reliable UDP multicast.
         Multicast = "multicast",
+        /// Reliable UDP, with a copy for each subscribing node.
+        Unicast = "unicast",
+        /// A TCP connection from each subscribing node.
+        Tcp = "tcp",
+        /// Shared memory, for processes of the same user on this host.
+        Shm = "shm",
     }
-    later ["unicast", "tcp", "shm"]
+}
+
+impl Transport {
+    pub(crate) fn fixed(self) -> Option<Fixed> {
+        Self::FIXED.into_iter().find(|(own, _)| *own == self).map(|(_, fixed)| fixed)
+    }
+
+    pub(crate) fn of(fixed: Option<Fixed>) -> Self {
+        let found = Self::FIXED.into_iter().find(|(_, other)| Some(*other) == fixed);
+        found.map_or(Self::Auto, |(own, _)| own)
+    }
+
+    const FIXED: [(Self, Fixed); 4] = [
+        (Self::Multicast, Fixed::Multicast),
+        (Self::Unicast, Fixed::Unicast),
+        (Self::Tcp, Fixed::Tcp),
+        (Self::Shm, Fixed::Shm),
+    ];
 }
 
 choices! {

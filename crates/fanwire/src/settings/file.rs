@@ -58,6 +58,16 @@ fn assign(
         DeValue::Integer(number) => u64::from_str_radix(number.as_str(), number.radix())
             .map_or_else(|_| number.to_string(), |number| number.to_string()),
         DeValue::Float(number) => number.as_str().to_owned(),
+        DeValue::Boolean(switch) if name == "tcp-nodelay" => switch.to_string(),
+        DeValue::Array(peers) if name == "peer" => {
+            let peers = peers.iter().map(|peer| peer.get_ref().as_str());
+            let Some(peers) = peers.collect::<Option<Vec<_>>>() else {
+                return Err(
+                    Problem::Syntax("each peer is a string, \"HOST:PORT\"".into()).at(origin)
+                );
+            };
+            if peers.is_empty() { "none".into() } else { peers.join(",") }
+        }
         other => {
             let found = other.type_str();
             let advice = format!("{name} takes no {found}; give it one string or number");

@@ -187,7 +187,7 @@ impl<T: Copy + Display> Kind for OneOf<T> {
     type Value = T;
 
     fn accepts(&self) -> String {
-        let words: Vec<&str> = self.0.words.iter().map(|(word, _)| *word).collect();
+        let words: Vec<&str> = self.0.iter().map(|(word, _)| *word).collect();
         match words.as_slice() {
             [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
             _ => words.concat(),
@@ -196,16 +196,33 @@ impl<T: Copy + Display> Kind for OneOf<T> {
 
     fn parse(&self, text: &str) -> Result<T, String> {
         let text = text.to_ascii_lowercase();
-        match self.0.words.iter().find(|(word, _)| *word == text) {
-            Some((_, value)) => Ok(*value),
-            None if self.0.later.contains(&text.as_str()) => {
-                Err(format!("{text} is not in this release; choose {}", self.accepts()))
-            }
-            None => Err(self.refusal()),
-        }
+        let found = self.0.iter().find(|(word, _)| *word == text);
+        found.map(|(_, value)| *value).ok_or_else(|| self.refusal())
     }
 
     fn show(&self, value: &T) -> Option<String> {
+        Some(value.to_string())
+    }
+}
+
+pub(super) struct Switch;
+
+impl Kind for Switch {
+    type Value = bool;
+
+    fn accepts(&self) -> String {
+        "true or false".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<bool, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "on" | "yes" | "1" => Ok(true),
+            "false" | "off" | "no" | "0" => Ok(false),
+            _ => Err(self.refusal()),
+        }
+    }
+
+    fn show(&self, value: &bool) -> Option<String> {
         Some(value.to_string())
     }
 }

@@ -1,5 +1,6 @@
 //! One model of settings behind flags, variables, the file and the API.
 
+mod addresses;
 mod catalog;
 mod choices;
 mod environment;
@@ -60,12 +61,21 @@ impl Settings {
         self.given.contains_key(names::canonical(name).as_str())
     }
 
-    /// The network to use, by interface name, IP address or CIDR block. Without one, nothing
-    /// leaves this host.
+    /// The network to use, by interface name, IP address or CIDR block. Without one or a
+    /// [`peer`](Self::peer), nothing leaves this host.
     #[must_use]
     pub fn interface(mut self, interface: impl Into<String>) -> Settings {
         self.interface = Some(interface.into());
         self.given.insert("interface", Origin::Call);
+        self
+    }
+
+    /// Adds a node, as `HOST:PORT`, through which to find the rest where there is no multicast.
+    /// A name is looked up again every few seconds.
+    #[must_use]
+    pub fn peer(mut self, peer: impl Display) -> Settings {
+        self.peers.push(peer.to_string());
+        self.given.insert("peer", Origin::Call);
         self
     }
 
@@ -83,6 +93,18 @@ impl Settings {
         if self.min_batch == 0 && self.is_set("max-batch-delay") && !self.is_set("min-batch") {
             let reason = "it has no effect without min-batch; set that too".into();
             return Err(self.refuse(names::find("max-batch-delay", &Origin::Call)?, reason));
+        }
+        let may_use_tcp = matches!(self.transport, Transport::Auto | Transport::Tcp);
+        if let Some(name) =
+            ["tcp-buffer", "tcp-nodelay"].into_iter().find(|n| self.is_set(n) && !may_use_tcp)
+        {
+            let reason =
+                format!("it has no effect with the transport {}; remove it", self.transport);
+            return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
+        }
+        if self.advertise.is_some() && self.interface.is_none() && self.peers.is_empty() {
+            let reason = "this node keeps to its host; name an interface or a peer too".into();
+            return Err(self.refuse(names::find("advertise", &Origin::Call)?, reason));
         }
         if self.data_port == self.beacon_port {
             let (given, other) = if self.is_set("data-port") {

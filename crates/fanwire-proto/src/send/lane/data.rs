@@ -1,9 +1,8 @@
 //! When a lane's new packets leave: by credit, under the data limit, and in batches.
 
-use std::ops::Range;
 use std::time::Duration;
 
-use super::{Lane, Sent, send_range};
+use super::{Lane, Sent};
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::io::Out;
@@ -12,6 +11,9 @@ use crate::send::limiter::Limiter;
 use crate::send::seats::Summary;
 use crate::stage::Stage;
 use crate::time::Time;
+
+/// A feed waits until a ring could take a message of this length.
+const FEED_ROOM: usize = 1 << 10;
 
 /// Whether a batch that is not whole may leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,10 +71,12 @@ impl Pacing {
 impl Lane {
     #[inline]
     pub fn flush(&mut self) {
+        self.commit_record();
         self.pacing.flush = self.pacing.flush.max(Flush::WhenRipe);
     }
 
     pub fn flush_now(&mut self) {
+        self.commit_record();
         self.pacing.flush = Flush::Now;
     }
 
@@ -85,14 +89,14 @@ impl Lane {
     #[inline]
     fn allowance(&self, now: Time, summary: Summary, limiter: &Limiter) -> u64 {
         let all = limiter.allowance(now);
-        if summary.any_unicast { all.div_ceil(self.routes(summary).count() as u64) } else { all }
+        if summary.any_unicast { all.div_ceil(self.copies(summary)) } else { all }
     }
 
     /// Whether another message would leave in the next send. If not, the lane sees to it that the
     /// node is run when one would.
     pub fn can_send_more(&mut self, now: Time, limiter: &mut Limiter) -> bool {
         let summary = self.summary();
-        if self.window.end() >= summary.credit {
+        if self.window.end() >= summary.credit || (self.is_ring() && self.is_full_for(FEED_ROOM)) {
             self.pacing.wanted = true;
             return false;
         }
@@ -131,7 +135,7 @@ impl Lane {
         out: &mut Out<'_>,
     ) -> Sent {
         let summary = self.summary();
-        if let Some(holdup) = self.pacing.held_by.take().filter(|_| self.group.is_some()) {
+        if let Some(holdup) = self.pacing.held_by.take().filter(|_| self.shared) {
             let (member, held) = (holdup.member, now - holdup.since);
             out.log.ledger.update(member, |stats| stats.held_back += held);
             if holdup.alone {
@@ -139,28 +143,52 @@ impl Lane {
             }
         }
         self.pacing.batch_due = Time::NEVER;
-        let sent = if self.is_drained() {
-            Sent::default()
-        } else {
-            self.send_batch(now, summary, limiter, out)
-        };
+        let mut sent = Sent::default();
+        let (mut more, socket_full) =
+            if self.lagging { self.catch_up(now, out) } else { (false, false) };
+        if socket_full {
+            self.pacing.cause = Stage::SocketQueue;
+        } else if !self.is_drained() && !self.has_open_record() {
+            sent = self.send_batch(now, summary, limiter, out);
+            if sent.any && self.lagging {
+                more = self.catch_up(now, out).0;
+            }
+        }
+        sent.more |= more;
         let drained = self.is_drained();
         if drained {
             (self.pacing.flush, self.pacing.cause) = (Flush::No, Stage::Batching);
             self.window.stop_dating();
         }
-        let out_of_credit = self.window.sent >= summary.credit;
+        let starved = self.is_starved();
+        let out_of_credit = self.window.sent >= summary.credit || starved;
         self.pacing.wanted &= out_of_credit;
-        if out_of_credit && (self.pacing.wanted || !drained) {
-            self.pacing.held_by = summary.pacemaker.map(|member| Holdup {
-                member,
-                since: now,
-                alone: summary.pacemaker_lags,
-            });
+        if out_of_credit && (self.pacing.wanted || !drained || starved) {
+            let alone =
+                if starved { self.one_reader_lags(summary) } else { summary.pacemaker_lags };
+            self.pacing.held_by =
+                summary.pacemaker.map(|member| Holdup { member, since: now, alone });
             self.pulse.keep_running(now);
         }
         self.trim(self.retained, pool);
         sent
+    }
+
+    /// Whether the ring has refused something, and its readers have made no room since.
+    #[inline]
+    fn is_starved(&mut self) -> bool {
+        if !self.outlet.as_ref().is_some_and(|outlet| outlet.starved) {
+            return false;
+        }
+        let needs = self.needs();
+        self.outlet.as_mut().is_some_and(|outlet| outlet.is_still_starved(needs))
+    }
+
+    /// Whether all but the pacemaker have read at least half of what it has not.
+    fn one_reader_lags(&self, summary: Summary) -> bool {
+        let halfway = summary.promised.min(self.window.sent).midpoint(self.window.sent);
+        let mut others = self.seats.iter().filter(|seat| Some(seat.node) != summary.pacemaker);
+        others.all(|seat| !seat.is_binding() || seat.received > halfway)
     }
 
     #[inline]
@@ -186,12 +214,11 @@ impl Lane {
         let whole = self.window.end() >= reach || self.window.unsent() >= self.backlog;
         let mut socket_full = false;
         if !range.is_empty() && (flush || whole) {
-            if self.group.is_some() {
+            if self.shared {
                 out.log.delay(now, self.pacing.cause, now - self.window.waiting_since());
             }
-            let (count, bytes) = self.fan_out(range.clone(), summary, out);
-            limiter.spend(now, bytes);
-            self.window.sent += count;
+            let bytes = self.fan_out(range.clone(), summary, out);
+            limiter.spend(now, bytes * self.copies(summary));
             socket_full = self.window.sent < range.end;
             self.pulse.restart(now);
         }
@@ -199,9 +226,9 @@ impl Lane {
         if self.is_drained() {
             return Sent { any, more: std::mem::take(&mut self.pacing.feed_is_behind) };
         }
-        self.pacing.cause = if socket_full {
+        self.pacing.cause = if socket_full && !self.is_ring() {
             Stage::SocketQueue
-        } else if self.window.sent >= summary.credit {
+        } else if socket_full || self.window.sent >= summary.credit {
             Stage::Pace
         } else if (flush || whole) && self.window.sent < reach {
             limiter.want();
@@ -211,27 +238,5 @@ impl Lane {
             return Sent { any, more: any };
         };
         Sent { any, more: false }
-    }
-
-    /// Returns the packets sent, and the bytes of all their copies. The first route decides how
-    /// many count as sent; what a later one misses is repaired like any loss.
-    #[inline]
-    fn fan_out(&self, mut range: Range<u64>, summary: Summary, out: &mut Out<'_>) -> (u64, u64) {
-        let mut all_bytes = 0;
-        for (index, route) in self.routes(summary).enumerate() {
-            let (count, bytes) = send_range(&self.window, range.clone(), route, out);
-            if index == 0 {
-                range.end = range.start + count;
-            }
-            all_bytes += bytes;
-            let counters = &mut out.log.counters;
-            if self.group.is_some() {
-                counters.data_packets_sent += count;
-                counters.data_bytes_sent += bytes;
-            } else {
-                counters.control_packets_sent += count;
-            }
-        }
-        (range.end - range.start, all_bytes)
     }
 }

@@ -1,13 +1,19 @@
 //! The sending end of a lane: one numbered packet stream to one set of members.
 
 mod data;
+mod fanout;
+mod outlet;
+mod probe;
 mod repairs;
+mod writing;
 
 use std::net::SocketAddr;
 use std::ops::Range;
 
 use self::data::Pacing;
-use super::packer::{Packer, Store};
+use self::outlet::{Newcomer, Outlet};
+use self::probe::Probe;
+use super::packer::Packer;
 use super::pulse::Pulse;
 use super::seats::{Seat, Summary, initial_credit};
 use super::window::Window;
@@ -16,8 +22,9 @@ use crate::ids::{CutId, LaneId, NodeId};
 use crate::io::{Out, Route};
 use crate::limits::{MAX_DATAGRAM, MAX_RETAINED};
 use crate::pool::Pool;
+use crate::ring::{RING_CREDIT, RingSize};
 use crate::time::Time;
-use crate::wire::{Frame, Header, Heartbeat, Packet, Status};
+use crate::wire::{Header, Heartbeat, Packet, Status};
 
 /// The most packets in one segmented send on any kernel that has them.
 const MAX_BATCH: usize = 64;
@@ -32,7 +39,7 @@ const BACKLOGS_PER_SECOND: u64 = 100;
 const RETAINED: usize = 16 << 20;
 
 /// How much of a lane is waiting to be sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Backlog {
     Light,
     /// As light, but new since the last turn: if the node is not run, it should be told the time.
@@ -43,6 +50,13 @@ pub enum Backlog {
     Full,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Standing {
+    pub binding: bool,
+    /// `None` for a member that has not joined the group.
+    pub deaf: Option<bool>,
+}
+
 /// What one turn of sending came to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sent {
@@ -51,12 +65,22 @@ pub(super) struct Sent {
     pub more: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Private,
+    /// Shared by members that are sent packets, with its group.
+    Network(SocketAddr),
+    Ring,
+}
+
 #[derive(Debug)]
 pub(super) struct Lane {
     pub id: LaneId,
-    /// `None` for a private lane, whose packets count as control.
+    /// It carries messages. A private lane's packets count as control.
+    pub shared: bool,
     pub group: Option<SocketAddr>,
-    pub packer: Packer,
+    outlet: Option<Box<Outlet>>,
+    packer: Packer,
     pub window: Window,
     /// The publisher is waiting to hear from the members, whatever they have received.
     pub inquiring: bool,
@@ -67,6 +91,9 @@ pub(super) struct Lane {
     pace: Pace,
     pacing: Pacing,
     pulse: Pulse,
+    probe: Probe,
+    /// A member with copies of its own may not have had them all.
+    lagging: bool,
     /// The seat whose requests are served next; `None` when there are none.
     repair_turn: Option<usize>,
     batch: u64,
@@ -75,7 +102,9 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn new(id: LaneId, group: Option<SocketAddr>, header: Header, config: &Config) -> Self {
+    pub fn new(id: LaneId, kind: Kind, header: Header, config: &Config) -> Self {
+        let (shared, is_ring) = (kind != Kind::Private, kind == Kind::Ring);
+        let in_place = config.data_limit.is_none() && config.min_batch == 0;
         let packets = |bytes: usize| (bytes / config.datagram) as u64;
         let batch = packets(MAX_DATAGRAM).min(MAX_BATCH as u64);
         let limited =
@@ -83,21 +112,65 @@ impl Lane {
         let backlog = limited.map_or(BACKLOG, |bytes| bytes as usize).max(config.min_batch);
         Self {
             id,
-            group,
-            packer: Packer::new(header, id, config.datagram),
+            shared,
+            group: if let Kind::Network(group) = kind { Some(group) } else { None },
+            outlet: is_ring.then(|| Outlet::new(RingSize::within(config.memory), in_place).into()),
+            packer: Packer::new(header, id, config.datagram, !is_ring),
             window: Window::default(),
             inquiring: false,
-            initial_credit: initial_credit(config.datagram),
+            initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
             seats: Vec::new(),
             summary: None,
-            pace: if group.is_some() { config.pace } else { Pace::Slowest },
-            pacing: Pacing::new(config, group.is_some()),
-            pulse: Pulse::new(config.max_stall, group.is_some()),
+            pace: if shared { config.pace } else { Pace::Slowest },
+            pacing: Pacing::new(config, shared),
+            pulse: Pulse::new(config.max_stall, shared),
+            probe: Probe::IDLE,
+            lagging: false,
             repair_turn: None,
             batch,
             backlog: packets(backlog) + 1,
             retained: packets(RETAINED.min(config.memory / 8)).min(MAX_RETAINED),
         }
+    }
+
+    #[inline]
+    pub fn is_ring(&self) -> bool {
+        self.outlet.is_some()
+    }
+
+    pub fn group_in_use(&self) -> Option<SocketAddr> {
+        self.group.filter(|_| self.seats.iter().any(|seat| !seat.unicast))
+    }
+
+    pub fn is_lagging(&self) -> bool {
+        self.lagging
+    }
+
+    /// The most buffer space that a message of this length can add.
+    pub fn footprint(&self, len: usize) -> usize {
+        self.packer.footprint(len)
+    }
+
+    pub fn seat(&mut self, seat: Seat) {
+        if let (Some(outlet), Route::Link(link)) = (&mut self.outlet, seat.route) {
+            let (node, session, first) = (seat.node, seat.session, seat.received);
+            outlet.newcomers.push(Newcomer { node, link, session, first });
+        }
+        self.seats_mut().push(seat);
+    }
+
+    pub fn relink(&mut self, node: NodeId, route: Route) {
+        self.seats.iter_mut().filter(|seat| seat.node == node).for_each(|seat| seat.relink(route));
+        self.lagging = !self.is_ring();
+    }
+
+    /// Whether a member would be short of something if the node stopped now. A reader keeps its
+    /// ring, and can finish reading it alone.
+    pub fn owes(&self, seat: &Seat) -> bool {
+        let ring = self.outlet.as_ref().and_then(|outlet| outlet.ring.as_ref());
+        let can_finish =
+            ring.is_some_and(|ring| self.is_drained() && seat.received >= ring.oldest());
+        seat.lacks(self.content_end()) && !can_finish
     }
 
     pub fn seats(&self) -> &[Seat] {
@@ -113,27 +186,23 @@ impl Lane {
         match self.window.unsent() {
             unsent if unsent >= self.backlog => Backlog::Full,
             unsent if unsent >= self.batch => Backlog::Batch,
-            _ if self.window.is_dated() => Backlog::Light,
+            _ if self.window.is_dated() || self.has_open_record() => Backlog::Light,
             _ => Backlog::Begun,
         }
     }
 
     /// One past the last packet that has any content yet.
     pub fn content_end(&self) -> u64 {
-        self.window.end() + u64::from(!self.packer.is_empty())
+        self.window.end() + u64::from(!self.packer.is_empty() || self.has_open_record())
+    }
+
+    #[inline]
+    fn has_open_record(&self) -> bool {
+        self.outlet.as_ref().is_some_and(|outlet| outlet.is_open())
     }
 
     pub fn is_drained(&self) -> bool {
         self.window.sent == self.content_end()
-    }
-
-    /// Adds a frame to leave at once, and returns the number of its packet.
-    pub fn push_frame(&mut self, frame: Frame<'_>, pool: &mut Pool) -> u64 {
-        let mut encoded = Vec::new();
-        frame.encode(&mut encoded);
-        self.packer.push_frame(&encoded, &mut Store { window: &mut self.window, pool });
-        self.flush_now();
-        self.window.end()
     }
 
     /// The seat that a member means when it has completed `cut`.
@@ -143,12 +212,15 @@ impl Lane {
         })
     }
 
-    pub fn on_status(&mut self, node: NodeId, status: &Status) {
-        if status.received <= self.window.sent
-            && let Some(index) = self.seat_index(node, status.cut)
-        {
-            self.seats_mut()[index].update(status);
-        }
+    /// Returns the seat as it was before, if the report is about one.
+    pub fn on_status(&mut self, node: NodeId, status: &Status) -> Option<Standing> {
+        let sent = self.window.sent;
+        let index = self.seat_index(node, status.cut).filter(|_| status.received <= sent)?;
+        let seat = &mut self.seats_mut()[index];
+        let before =
+            Standing { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
+        seat.update(status, sent);
+        Some(before)
     }
 
     #[inline]
@@ -161,7 +233,8 @@ impl Lane {
     fn trim(&mut self, retained: u64, pool: &mut Pool) {
         let (summary, sent) = (self.summary(), self.window.sent);
         let floor = summary.stable.max(summary.promised.min(sent.saturating_sub(retained)));
-        self.window.drop_below(floor.min(sent), pool);
+        // A ring is its own store.
+        self.window.drop_below(if self.is_ring() { sent } else { floor.min(sent) }, pool);
     }
 
     /// Frees half of what the pace does not promise, to make room for new messages. Returns
@@ -178,38 +251,50 @@ impl Lane {
     }
 
     pub fn deadline(&self) -> Time {
-        self.pulse.due().min(self.pacing.batch_due)
+        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due)
     }
 
-    fn routes(&self, summary: Summary) -> impl Iterator<Item = Route> {
-        let group = self.group.filter(|_| summary.multicast_members > 0).map(Route::Group);
-        let seats = if summary.any_unicast { &self.seats[..] } else { &[] };
-        // A member may be back on the lane before it has confirmed that it left.
-        let is_back = |old: &Seat| seats.iter().any(|s| s.node == old.node && s.since > old.since);
-        let unicast =
-            seats.iter().filter(move |s| s.unicast && !(s.departure.is_some() && is_back(s)));
-        group.into_iter().chain(unicast.map(|seat| Route::Unicast(seat.address)))
+    fn is_waiting(&self) -> bool {
+        self.inquiring || self.pacing.held_by.is_some()
     }
 
+    #[inline]
     pub fn send_heartbeat(&mut self, now: Time, out: &mut Out<'_>) {
-        if self.inquiring {
+        // Records are written between turns, so nothing else starts a ring's heartbeats.
+        if self.inquiring || (self.is_ring() && self.summary().stable < self.window.sent) {
             self.pulse.keep_running(now);
         }
-        if now < self.pulse.due() {
-            return;
+        if now >= self.pulse.due() {
+            self.beat_everywhere(now, out);
         }
-        let (summary, sent) = (self.summary(), self.window.sent);
-        let waiting = self.inquiring || self.pacing.held_by.is_some();
+        if now >= self.probe.due {
+            self.send_probes(now, out);
+        }
+        if self.group.is_some() && self.pulse.due() != Time::NEVER {
+            self.probe.arm(now, self.window.sent);
+        }
+    }
+
+    fn beat_everywhere(&mut self, now: Time, out: &mut Out<'_>) {
+        let (summary, sent, waiting) = (self.summary(), self.window.sent, self.is_waiting());
         if !waiting && summary.stable >= sent {
             return self.pulse.stop();
         }
         let reply = self.pulse.beat(now, waiting);
-        let heartbeat =
-            Heartbeat { lane: self.id, sent, members: summary.multicast_members, reply };
-        for route in self.routes(summary) {
-            out.send(route, &Packet::Heartbeat(heartbeat));
-            out.log.counters.heartbeats_sent += 1;
+        if let Some(group) = self.group.filter(|_| summary.multicast_members > 0) {
+            self.beat(Route::Group(group), sent, reply, out);
         }
+        for index in (0..self.seats.len()).filter(|&index| self.is_direct(index)) {
+            let seat = &self.seats[index];
+            self.beat(seat.route, if self.is_ring() { sent } else { seat.sent }, reply, out);
+        }
+    }
+
+    fn beat(&self, route: Route, sent: u64, reply: bool, out: &mut Out<'_>) {
+        let members = self.seats.iter().filter(|seat| !seat.unicast).count();
+        let members = members.try_into().unwrap_or(u16::MAX);
+        out.send(route, &Packet::Heartbeat(Heartbeat { lane: self.id, sent, members, reply }));
+        out.log.counters.heartbeats_sent += 1;
     }
 
     /// Makes the next heartbeat come soon.

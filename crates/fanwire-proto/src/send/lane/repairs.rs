@@ -16,6 +16,8 @@ const SHARES_PER_BATCH: u64 = 4;
 pub(in crate::send) struct Taken {
     /// Some of its packets are no longer held.
     pub overrun: bool,
+    /// None below this is, for this member.
+    pub gone: u64,
     /// The member has a subscription here that is not passive.
     pub binding: bool,
     /// The packets that the member had not asked for before.
@@ -32,8 +34,9 @@ impl Lane {
         let index = self.seat_index(node, nak.cut)?;
         let seat = &mut self.seats[index];
         seat.requests.note_nak(now, nak.round_trip);
-        let asker = (!seat.unicast).then_some(node);
-        let mut taken = Taken { binding: seat.is_binding(), ..Taken::default() };
+        let asker = seat.hears_group().then_some(node);
+        let gone = self.window.low().max(seat.gone);
+        let mut taken = Taken { binding: seat.is_binding(), gone, ..Taken::default() };
         // Ranges ascend, which also bounds the work that one request can cause.
         let mut floor = seat.received;
         for range in nak.ranges.iter() {
@@ -47,8 +50,8 @@ impl Lane {
                 taken.asked_anew += anew;
                 taken.age = taken.age.max(self.window.sent - (range.end - anew));
             }
-            taken.overrun |= range.start < self.window.low();
-            let held = range.start.max(self.window.low())..range.end;
+            taken.overrun |= range.start < gone;
+            let held = range.start.max(gone)..range.end;
             if !held.is_empty() {
                 let size = self.window[held.start].bytes.len() as u64;
                 seat.requests.add(held, asker, &mut self.window);
@@ -82,8 +85,9 @@ impl Lane {
             let seat = &mut self.seats[turn];
             let (floor, share) =
                 (seat.received.max(self.window.low()), self.batch.div_ceil(SHARES_PER_BATCH));
+            let unicast_only = !seat.hears_group();
             let Some((range, remedy)) =
-                seat.requests.next(floor, share, seat.unicast, &self.window)
+                seat.requests.next(floor, share, unicast_only, &self.window)
             else {
                 (turn, idle_seats) = (turn + 1, idle_seats + 1);
                 continue;
@@ -94,7 +98,7 @@ impl Lane {
                     continue;
                 }
                 (Remedy::Multicast, Some(group)) => Route::Group(group),
-                _ => Route::Unicast(seat.address),
+                _ => seat.route,
             };
             let range =
                 self.window.within(range, limiter.allowance(now).div_ceil(SHARES_PER_BATCH));
@@ -107,13 +111,16 @@ impl Lane {
             let (count, bytes) = send_range(&self.window, range.clone(), route, out);
             limiter.spend(now, bytes);
             seat.requests.served(now, range.start..range.start + count, remedy, &mut self.window);
-            if self.group.is_some() {
+            if self.shared {
                 count_repairs(seat.node, route, count, bytes, out);
             } else {
                 out.log.counters.control_packets_sent += count;
             }
             sent += count;
-            if range.start + count < range.end {
+            if count == 0 && matches!(route, Route::Link(_)) {
+                // A full link must not keep the others waiting. Its member asks again.
+                seat.requests = Default::default();
+            } else if range.start + count < range.end && !matches!(route, Route::Link(_)) {
                 return Sent { any: sent > 0, more: false };
             }
             (turn, idle_seats) = (turn + 1, 0);

@@ -1,10 +1,13 @@
 //! Things that a person should be told, though no call has failed.
 
-use std::fmt;
+mod wording;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire_proto::{Incident, LeftBehindCause, NodeId, Stage};
+
+use crate::Transport;
 
 /// Something that a person should be told, from [`Node::next_notice`](crate::Node::next_notice).
 /// It displays as one sentence with the remedy.
@@ -66,6 +69,84 @@ pub enum Notice {
         /// How long that stage took.
         delay: Duration,
     },
+    /// A publisher's multicast does not reach this node, though its unicast does.
+    #[non_exhaustive]
+    MulticastLost {
+        /// The publishing node.
+        publisher: NodeId,
+        /// The group and its port.
+        group: SocketAddr,
+        /// Whether the stream goes on by unicast. If not, it comes only as repairs.
+        falls_back: bool,
+    },
+    /// The multicast that was lost is heard again.
+    #[non_exhaustive]
+    MulticastBack {
+        /// The publishing node.
+        publisher: NodeId,
+        /// The group and its port.
+        group: SocketAddr,
+    },
+    /// This node's multicast has stopped reaching a subscriber.
+    #[non_exhaustive]
+    MulticastUnheard {
+        /// The subscribing node.
+        subscriber: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// Whether it is now sent its own copies. If not, it gets only repairs.
+        falls_back: bool,
+    },
+    /// A publisher and a subscriber of its topics cannot agree on a transport, so nothing flows.
+    #[non_exhaustive]
+    NoTransport {
+        /// The other node.
+        node: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// This node's setting.
+        own: Transport,
+        /// The other node's setting.
+        other: Transport,
+    },
+    /// Shared memory with a node on this host cannot be used.
+    #[non_exhaustive]
+    NoSharedMemory {
+        /// The other node.
+        node: NodeId,
+        /// Why.
+        error: String,
+    },
+    /// The TCP connection to a publisher broke or could not be made. Told once for each outage.
+    #[non_exhaustive]
+    NoConnection {
+        /// The publishing node.
+        publisher: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// The system's error.
+        error: String,
+    },
+    /// The kernel would not give this node a subscriber's connection.
+    #[non_exhaustive]
+    AcceptFailed {
+        /// The system's error.
+        error: String,
+    },
+    /// A name in the setting `peer` could not be looked up. Told once for each outage.
+    #[non_exhaustive]
+    LookupFailed {
+        /// The name and its port.
+        name: String,
+        /// The resolver's error.
+        error: String,
+    },
+    /// Two seconds after opening, no seed has answered and no other node is known.
+    #[non_exhaustive]
+    NoPeerAnswers {
+        /// The addresses that are being tried.
+        seeds: Vec<SocketAddr>,
+    },
     /// A feed will not be called again.
     #[non_exhaustive]
     FeedStopped {
@@ -106,84 +187,25 @@ impl From<Incident> for Notice {
             }
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },
-        }
-    }
-}
-
-fn explain(cause: LeftBehindCause) -> &'static str {
-    match cause {
-        LeftBehindCause::Stalled => {
-            "it made no progress for `max-stall`; check that multicast and full-sized packets \
-             reach it, or raise that setting"
-        }
-        LeftBehindCause::Silent => {
-            "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
-        }
-        LeftBehindCause::NotPolling => {
-            "its application took nothing from its queue for `max-stall`; speed that up, or raise the setting"
-        }
-        _ => "it fell too far behind; the pace `slowest` would wait for it",
-    }
-}
-
-fn remedy(stage: Stage) -> &'static str {
-    match stage {
-        Stage::Batching => "flush sooner, or lower `max-batch-delay`",
-        Stage::RateLimit => "publish less, or raise `data-limit`",
-        Stage::Pace => "find the slow subscriber, or choose another `pace`",
-        Stage::SocketQueue => "give the node more processor time, or the interface less traffic",
-        Stage::Repair | Stage::Reordering => {
-            "find the loss, or raise the publisher's `repair-limit`"
-        }
-        Stage::LateTimer => "give the node a core of its own, or drive it more often",
-        _ => "poll sooner, or take only the `latest` messages",
-    }
-}
-
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ReceiveBufferCapped { asked, granted } => write!(
-                f,
-                "the kernel granted {granted} of the {asked} bytes of receive buffer asked for, \
-                 which limits speed; to lift that, run `sysctl -w net.core.rmem_max={asked}`"
-            ),
-            Self::LeftBehind { subscriber, address, cause } => {
-                write!(f, "subscriber {subscriber} at {address} was left behind: ")?;
-                f.write_str(explain(*cause))
+            Incident::MulticastLost { publisher, group, falls_back } => {
+                Self::MulticastLost { publisher, group, falls_back }
             }
-            Self::Rejoining { publisher } => write!(
-                f,
-                "publisher {publisher} went on without this node, which is joining again; loss \
-                 events will cover what it missed"
-            ),
-            Self::Crybaby { subscriber, address, percent } => write!(
-                f,
-                "subscriber {subscriber} at {address} is a crybaby: it asks for {percent} repairs \
-                 for every 100 packets sent; check its link and its receive buffer"
-            ),
-            Self::Laggard { subscriber, address, percent } => write!(
-                f,
-                "subscriber {subscriber} at {address} holds the publisher back {percent}% of the \
-                 time; speed it up, make it passive, or choose another `pace`"
-            ),
-            Self::BudgetBreached { stage, delay } => write!(
-                f,
-                "the latency budget was breached: the stage `{stage}` took {delay:.1?}; {}",
-                remedy(*stage)
-            ),
-            Self::FeedStopped { topic, error } => {
-                write!(f, "the feed of {topic} was stopped: {error}")
+            Incident::MulticastBack { publisher, group } => {
+                Self::MulticastBack { publisher, group }
             }
-            Self::JoinFailed { group, error } => write!(
-                f,
-                "could not receive the group {group}: {error}; check that the interface is up and \
-                 that no other program holds the port"
-            ),
-            Self::SendFailed { to, error } => write!(
-                f,
-                "could not send to {to}: {error}; check the interface, its MTU, routes and firewall"
-            ),
+            Incident::MulticastUnheard { subscriber, address, falls_back } => {
+                Self::MulticastUnheard { subscriber, address, falls_back }
+            }
+            Incident::NoTransport { node, address, own, other } => Self::NoTransport {
+                node,
+                address,
+                own: Transport::of(own),
+                other: Transport::of(other),
+            },
+            Incident::NoSharedMemory { node, error } => Self::NoSharedMemory { node, error },
+            Incident::NoConnection { publisher, address, error } => {
+                Self::NoConnection { publisher, address, error }
+            }
         }
     }
 }

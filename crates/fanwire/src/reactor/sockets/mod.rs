@@ -1,19 +1,18 @@
-//! A node's sockets: opening them, and sending on them.
+//! A node's sockets, and sending on them.
+
+mod opening;
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use fanwire_proto::{Route, Wire};
-use fanwire_sys::{Batching, GroupSockets, Interface, JoinError, SocketOptions, UdpSocket};
+use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Wire};
+use fanwire_sys::{GroupSockets, UdpSocket};
 
-use crate::error::{Error, Result};
-use crate::{Notice, Settings};
-
-/// A few segmented sends. More would only add delay in front of the interface.
-const SEND_BUFFER: usize = 512 << 10;
+use super::links::{Links, rings};
+use crate::Notice;
 
 /// Notices that wait to be read. Beyond this, new ones are dropped.
 const MAX_NOTICES: usize = 64;
@@ -25,7 +24,8 @@ const NEW_OUTAGE: Duration = Duration::from_secs(5);
 pub(super) const OWN: usize = 0;
 pub(super) const BEACONS: usize = 1;
 pub(super) const LANES_OUT: usize = 2;
-pub(super) const FIRST_GROUP: usize = 3;
+pub(super) const LINKS: usize = 3;
+pub(super) const FIRST_GROUP: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Sockets {
@@ -36,6 +36,10 @@ pub(super) struct Sockets {
     lanes_out: UdpSocket,
     favourite: Favourite,
     groups: GroupSockets,
+    pub links: Links,
+    /// The interface can multicast, and whether to mind if it turns out not to.
+    multicasts: bool,
+    needs_beacons: bool,
     /// Repeats the beacons of a node on a network for the tools on its host.
     local_beacons: Option<UdpSocket>,
     beacon_group: SocketAddrV4,
@@ -75,77 +79,7 @@ impl Favourite {
     }
 }
 
-fn batching(settings: &Settings) -> Batching {
-    match settings.batching {
-        crate::Batching::Offload => Batching::Offload,
-        crate::Batching::Mmsg => Batching::Mmsg,
-        crate::Batching::None => Batching::None,
-    }
-}
-
-fn open(options: SocketOptions<'_>, setting: &str) -> Result<UdpSocket> {
-    UdpSocket::open(&options).map_err(|cause| match cause.kind() {
-        io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied => {
-            let remedy = format!("{cause}; choose another with the setting `{setting}`");
-            let action = format!("use UDP port {}", options.bind.port());
-            Error::io(action)(io::Error::new(cause.kind(), remedy))
-        }
-        _ => Error::io("open a UDP socket")(cause),
-    })
-}
-
-fn join(socket: &UdpSocket, group: Ipv4Addr, interface: &Interface) -> Result<()> {
-    socket.join(group, interface).map_err(|error| {
-        Error::io(format!("join the beacon group {group} on {}", interface.name))(match error {
-            JoinError::Io(cause) => cause,
-            JoinError::Full => {
-                io::Error::other("too many groups; raise net.ipv4.igmp_max_memberships")
-            }
-        })
-    })
-}
-
 impl Sockets {
-    pub fn open(settings: &Settings, interface: &Interface) -> Result<Self> {
-        let at = |address, port| SocketOptions {
-            bind: SocketAddrV4::new(address, port),
-            shared: false,
-            interface,
-            ttl: settings.ttl,
-            receive_buffer: Some(settings.receive_buffer),
-            send_buffer: Some(SEND_BUFFER),
-            batching: batching(settings),
-        };
-        // A node on a network answers on loopback too; a host-only one is unreachable from outside.
-        let reach = if interface.loopback { interface.address } else { Ipv4Addr::UNSPECIFIED };
-        let group = settings.groups.beacon();
-        let shared = SocketOptions { shared: true, ..at(group, settings.beacon_port) };
-        let beacons = open(shared, "beacon-port")?;
-        join(&beacons, group, interface)?;
-        let loopback = Interface::loopback().ok().filter(|_| !interface.loopback);
-        let local_beacons = loopback.and_then(|lo| {
-            join(&beacons, group, &lo).ok()?;
-            open(SocketOptions { interface: &lo, ..at(lo.address, 0) }, "port").ok()
-        });
-        Ok(Self {
-            own: open(at(reach, settings.port), "port")?,
-            beacons,
-            lanes_out: open(at(interface.address, 0), "port")?,
-            groups: GroupSockets::new(
-                interface.clone(),
-                settings.receive_buffer,
-                batching(settings),
-            ),
-            favourite: Favourite::default(),
-            local_beacons,
-            beacon_group: SocketAddrV4::new(group, settings.beacon_port),
-            full: (false, false),
-            send_errors: 0,
-            last_error: None,
-            notices: VecDeque::new(),
-        })
-    }
-
     pub fn port(&self) -> u16 {
         self.own.local_port()
     }
@@ -160,6 +94,13 @@ impl Sockets {
         FIRST_GROUP + self.groups.len()
     }
 
+    /// Nothing waits for room in a socket that may now have some.
+    #[inline]
+    pub fn is_calm(&self) -> bool {
+        self.full == (false, false) && !self.links.freed
+    }
+
+    /// Any but `LINKS`.
     #[inline]
     pub fn get(&mut self, index: usize) -> &mut UdpSocket {
         match index {
@@ -171,7 +112,7 @@ impl Sockets {
     }
 
     pub fn descriptor(&mut self, index: usize) -> BorrowedFd<'_> {
-        (*self.get(index)).as_fd()
+        if index == LINKS { self.links.as_fd() } else { (*self.get(index)).as_fd() }
     }
 
     pub fn notice(&mut self, notice: Notice) {
@@ -196,9 +137,13 @@ impl Wire for Sockets {
         let (socket, full, to) = match route {
             Route::Group(to) => (&mut self.lanes_out, &mut self.full.1, to),
             Route::Unicast(to) => (&mut self.own, &mut self.full.0, to),
+            Route::Link(link) => return self.links.send(link, packets),
             Route::Beacon => {
                 if let Some(local) = &mut self.local_beacons {
                     drop(local.send(Some(self.beacon_group), packets));
+                }
+                if !self.multicasts {
+                    return packets.len();
                 }
                 (&mut self.own, &mut self.full.0, self.beacon_group.into())
             }
@@ -213,7 +158,9 @@ impl Wire for Sockets {
         };
         let sent = socket.send(address, packets);
         if let Some(error) = sent.error {
-            self.refused(to, &error, packets.len() - sent.count);
+            if route != Route::Beacon || self.needs_beacons {
+                self.refused(to, &error, packets.len() - sent.count);
+            }
             return packets.len();
         }
         *full |= sent.count < packets.len();
@@ -234,5 +181,27 @@ impl Wire for Sockets {
         if let SocketAddr::V4(group) = group {
             self.groups.leave(group);
         }
+    }
+
+    fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
+        self.links.dial(to)
+    }
+
+    fn hang_up(&mut self, link: LinkId) {
+        self.links.hang_up(link);
+    }
+
+    fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
+        rings::open(size, first).map_err(|error| error.to_string())
+    }
+
+    fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> Result<(), String> {
+        self.links.share_ring(ring, link, offer, first).map_err(|error| error.to_string())
     }
 }

@@ -1,22 +1,24 @@
-//! The lanes that a node follows, as the sockets need to know of them.
+//! What the sockets are to be told on the next turn, and the count of lanes that share them.
 
 use std::net::SocketAddr;
 
+use crate::ids::LinkId;
 use crate::io::Wire;
 
 #[derive(Debug)]
 enum Change {
     Join(SocketAddr),
     Leave(SocketAddr),
+    HangUp(LinkId),
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Groups {
+pub(super) struct Changes {
     lanes: usize,
     changes: Vec<Change>,
 }
 
-impl Groups {
+impl Changes {
     /// The shared lanes that are followed, from all publishers.
     pub fn lanes(&self) -> usize {
         self.lanes
@@ -32,6 +34,10 @@ impl Groups {
         self.changes.extend(group.map(Change::Leave));
     }
 
+    pub fn hang_up(&mut self, link: Option<LinkId>) {
+        self.changes.extend(link.map(Change::HangUp));
+    }
+
     #[inline]
     pub fn is_applied(&self) -> bool {
         self.changes.is_empty()
@@ -43,6 +49,7 @@ impl Groups {
             match change {
                 Change::Join(group) => wire.join(group),
                 Change::Leave(group) => wire.leave(group),
+                Change::HangUp(link) => wire.hang_up(link),
             }
         }
     }

@@ -1,0 +1,320 @@
+//! Who else is there: beacons, and noticing silence (wire format, "Discovery").
+
+mod contacts;
+mod peer;
+mod roster;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use self::contacts::Contacts;
+pub use self::peer::Peer;
+use self::roster::Roster;
+use crate::config::Config;
+use crate::ids::NodeId;
+use crate::io::{Out, Route, Sender, Via};
+use crate::limits::MAX_PEERS;
+use crate::time::{Repeat, Time};
+use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing, Packet};
+
+const MAX_NAME: usize = 64;
+
+/// The beacons of a burst that ask for an answer. The rest are only heard.
+const SOLICITS: u8 = 3;
+
+/// What a node's beacon says of what it does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub publishes: bool,
+    pub subscribes: bool,
+    pub version: u64,
+}
+
+/// One beacon by unicast.
+#[derive(Clone, Copy, Debug)]
+struct Call {
+    to: SocketAddr,
+    solicit: bool,
+    /// The other node's multicast is not heard here.
+    direct: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Directory {
+    id: NodeId,
+    config: Config,
+    record: Record,
+    peers: BTreeMap<NodeId, Peer>,
+    contacts: Contacts,
+    roster: Roster,
+    /// Spares a busy stream a look-up for each packet.
+    last_heard: Option<(NodeId, Time)>,
+    beacon: Repeat,
+    solicits_left: u8,
+    calls: Vec<Call>,
+    sweep_due: Time,
+}
+
+impl Directory {
+    pub fn new(config: &Config, id: NodeId) -> Self {
+        let mut config = config.clone();
+        while config.name.len() > MAX_NAME {
+            config.name.pop();
+        }
+        Self {
+            id,
+            config,
+            record: Record::default(),
+            peers: BTreeMap::new(),
+            contacts: Contacts::default(),
+            roster: Roster::default(),
+            last_heard: None,
+            beacon: Repeat::now_then(Duration::from_secs(1)),
+            solicits_left: 0,
+            calls: Vec::new(),
+            sweep_due: Time::NEVER,
+        }
+    }
+
+    fn interval(&self) -> Duration {
+        (self.config.node_timeout / 5).min(Duration::from_secs(1))
+    }
+
+    fn own_socket(&self) -> SocketAddr {
+        SocketAddr::new(self.config.interface, self.config.port)
+    }
+
+    /// The open nodes of every domain, this one included.
+    pub fn peers(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.values().filter(|peer| !peer.closed)
+    }
+
+    /// Whether a node's beacons have lately come by multicast.
+    pub fn hears(&self, now: Time, node: NodeId) -> bool {
+        self.peers.get(&node).is_some_and(|peer| peer.is_heard(now, self.interval()))
+    }
+
+    /// A node that takes up a role looks for its counterparts at once.
+    pub fn set_record(&mut self, record: Record) {
+        let before = std::mem::replace(&mut self.record, record);
+        if (record.publishes && !before.publishes) || (record.subscribes && !before.subscribes) {
+            self.solicit();
+        }
+    }
+
+    pub fn solicit(&mut self) {
+        self.beacon = Repeat::now_then(Duration::from_millis(1));
+        self.solicits_left = SOLICITS;
+        self.contacts.hurry();
+    }
+
+    pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
+        self.contacts.set_seeds(seeds);
+    }
+
+    /// The seeds at which no node is known.
+    pub fn silent_seeds(&self) -> impl Iterator<Item = SocketAddr> {
+        self.contacts.seeds().filter(|seed| !self.peers().any(|peer| peer.is_at(*seed)))
+    }
+
+    fn call(&mut self, call: Call) {
+        if self.calls.len() < MAX_PEERS {
+            self.calls.push(call);
+        }
+    }
+
+    #[inline]
+    pub fn heard(&mut self, now: Time, node: NodeId) {
+        if self.last_heard.is_some_and(|(last, until)| last == node && now < until) {
+            return;
+        }
+        self.last_heard = Some((node, now + Duration::from_millis(1)));
+        if let Some(peer) = self.peers.get_mut(&node) {
+            peer.heard = now;
+        }
+    }
+
+    /// Starts to watch a node. `None` if it has closed, or there are too many.
+    pub fn enrol(&mut self, now: Time, header: Header, address: SocketAddr) -> Option<&mut Peer> {
+        if self.peers.len() >= MAX_PEERS && !self.peers.contains_key(&header.source) {
+            return None;
+        }
+        self.sweep_due = self.sweep_due.min(now + self.interval());
+        let peer = self.peers.entry(header.source).or_insert_with(|| Peer::new(header, address));
+        peer.heard = now;
+        Some(peer).filter(|peer| !peer.closed)
+    }
+
+    /// The node has been through a handshake, so it is really at its address.
+    pub fn vouch_for(&mut self, node: NodeId) {
+        self.peers.get_mut(&node).into_iter().for_each(|peer| peer.proven = true);
+    }
+
+    /// Returns the node's address, unless it had already closed.
+    pub fn on_beacon(
+        &mut self,
+        now: Time,
+        from: Sender,
+        header: Header,
+        beacon: &Beacon<'_>,
+    ) -> Option<SocketAddr> {
+        let (interval, timeout) = (self.interval(), self.config.node_timeout);
+        let same_domain = header.domain == self.config.domain;
+        let is_counterpart = same_domain
+            && header.source != self.id
+            && (beacon.publishes && self.record.subscribes
+                || beacon.subscribes && self.record.publishes);
+        let peer = self.enrol(now, header, from.address)?;
+        let observed = peer.on_beacon(now, from, beacon, timeout);
+        // Multicast may work in one direction only, so a stranger is told of this node.
+        let greet = is_counterpart && !peer.acquainted && !beacon.farewell;
+        peer.acquainted |= beacon.solicit;
+        let (address, direct) = (peer.address, !peer.is_heard(now, interval));
+        if beacon.solicit || greet {
+            self.call(Call { to: observed, solicit: !beacon.solicit, direct });
+        }
+        if same_domain && from.via == Via::Unicast && beacon.direct && !beacon.farewell {
+            let own = self.digest(observed);
+            if let Some(peer) = self.peers.get(&header.source).filter(|_| own != beacon.roster) {
+                self.roster.consider(now, peer, observed, beacon.roster);
+            }
+        }
+        Some(address)
+    }
+
+    /// The nodes that one at `asker` could reach, this one included.
+    fn introductions(&self, asker: SocketAddr) -> impl Iterator<Item = ListedNode> {
+        let others = self.peers().filter(|p| p.domain == self.config.domain && p.id != self.id);
+        let own = self.config.advertise.unwrap_or(self.own_socket());
+        let listed = others.filter_map(move |p| Some((p.id, p.address_for(asker)?)));
+        listed.chain([(self.id, own)]).map(|(id, address)| ListedNode { id, address })
+    }
+
+    fn digest(&self, asker: SocketAddr) -> u64 {
+        self.introductions(asker).fold(0, |digest, node| digest ^ u64::from(node.id))
+    }
+
+    /// Lists nodes from an index on, and returns whether more remain.
+    pub fn list_nodes(&self, asker: SocketAddr, from: usize, list: &mut ListWriter<'_>) -> bool {
+        !self.introductions(asker).skip(from).all(|node| list.push(&node))
+    }
+
+    pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing<'_>) {
+        let again = now + self.config.node_timeout;
+        let Some(peer) = self.peers.get_mut(&node) else { return };
+        if self.roster.on_listing(now, peer, listing, again) {
+            let is_stranger = |n: &ListedNode| n.id != self.id && !self.peers.contains_key(&n.id);
+            for stranger in listing.nodes.iter().filter(is_stranger) {
+                self.contacts.introduce(now, stranger);
+            }
+        }
+    }
+
+    fn beacon(&self, solicit: bool) -> Beacon<'_> {
+        Beacon {
+            solicit,
+            publishes: self.record.publishes,
+            subscribes: self.record.subscribes,
+            farewell: false,
+            direct: false,
+            advertised: self.config.advertise.is_some(),
+            address: self.config.advertise.unwrap_or(self.own_socket()),
+            port: self.config.port,
+            transport: self.config.transport,
+            roster: 0,
+            version: self.record.version,
+            key_id: 0,
+            pid: self.config.pid,
+            name: &self.config.name,
+        }
+    }
+
+    #[inline]
+    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
+        if now >= self.beacon.due() && self.beacon.fire(now, self.interval()) {
+            self.announce(now, out);
+        }
+        if now >= self.contacts.deadline() {
+            let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
+            let call = |to| calls.push(Call { to, solicit: true, direct: true });
+            self.contacts.call_absent(now, interval, peers, call);
+        }
+        if !self.calls.is_empty() {
+            self.make_calls(out);
+        }
+        self.roster.send(out);
+    }
+
+    fn announce(&mut self, now: Time, out: &mut Out<'_>) {
+        let (solicit, interval) = (self.solicits_left > 0, self.interval());
+        self.solicits_left = self.solicits_left.saturating_sub(1);
+        out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
+        for peer in self.peers.values().filter(|peer| peer.wants_direct(now) && peer.id != self.id)
+        {
+            let direct = !peer.is_heard(now, interval);
+            self.calls.push(Call { to: peer.address, solicit, direct });
+        }
+        // A node finds its own topics as it does any other's.
+        if self.record.publishes && self.record.subscribes && !self.hears(now, self.id) {
+            self.call(Call { to: self.own_socket(), solicit: false, direct: false });
+        }
+    }
+
+    fn make_calls(&mut self, out: &mut Out<'_>) {
+        let mut digests = [None; 2];
+        while let Some(Call { to, solicit, direct }) = self.calls.pop() {
+            let digest = &mut digests[usize::from(to.ip().is_loopback())];
+            let roster = if direct { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
+            let beacon = Beacon { direct, roster, ..self.beacon(solicit) };
+            out.send(Route::Unicast(to), &Packet::Beacon(beacon));
+        }
+    }
+
+    /// Nobody answers a farewell, so it is said a few times.
+    pub fn send_farewell(&self, now: Time, out: &mut Out<'_>) {
+        let farewell = Packet::Beacon(Beacon { farewell: true, ..self.beacon(false) });
+        let direct = self.peers().filter(|peer| peer.wants_direct(now));
+        for route in direct.map(|peer| Route::Unicast(peer.address)).chain([Route::Beacon]) {
+            (0..3).for_each(|_| out.send(route, &farewell));
+        }
+    }
+
+    #[inline]
+    pub fn is_sweep_due(&self, now: Time) -> bool {
+        now >= self.sweep_due
+    }
+
+    /// Asks after the nodes whose beacons are overdue, so that loss alone does not make one seem
+    /// dead, and returns those that have been silent for too long.
+    pub fn sweep(&mut self, now: Time) -> Vec<NodeId> {
+        let (timeout, interval) = (self.config.node_timeout, self.interval());
+        let overdue = interval * 3 / 2;
+        let mut silent = Vec::new();
+        for (node, peer) in self.peers.extract_if(.., |_, peer| now - peer.heard >= timeout) {
+            silent.push(node);
+            // With no multicast and no seed left, nothing else would end a partition.
+            if peer.proven && !peer.closed && !peer.is_heard(peer.heard, interval) {
+                self.contacts.remember(now, ListedNode { id: node, address: peer.address });
+            }
+        }
+        self.sweep_due = Time::NEVER;
+        for peer in self.peers.values() {
+            let mut due = peer.heard + timeout;
+            if peer.domain == self.config.domain && !peer.closed {
+                if now - peer.heard >= overdue {
+                    let direct = !peer.is_heard(now, interval);
+                    self.calls.push(Call { to: peer.address, solicit: true, direct });
+                }
+                due = due.min((peer.heard + overdue).max(now + timeout / 50));
+            }
+            self.sweep_due = self.sweep_due.min(due);
+        }
+        silent
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.beacon.due().min(self.sweep_due).min(self.contacts.deadline())
+    }
+}

@@ -1,0 +1,106 @@
+//! What is known of one other node.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::ids::NodeId;
+use crate::io::{Sender, Via};
+use crate::time::Time;
+use crate::wire::{Beacon, Header};
+
+/// A node that has been heard.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub id: NodeId,
+    /// The one that it advertises, or else where its beacons come from.
+    pub address: SocketAddr,
+    pub domain: u32,
+    pub name: String,
+    pub pid: u32,
+    /// Where its last beacon came from, and the address that it gave.
+    told: Option<(SocketAddr, SocketAddr)>,
+    pub(super) heard: Time,
+    heard_by_multicast: Option<Time>,
+    /// It has said that it does not hear this node's multicast, which holds until then.
+    direct_until: Time,
+    /// It has been answered, or has sent something by unicast, so it knows of this node.
+    pub(super) acquainted: bool,
+    /// It has been through a handshake.
+    pub(super) proven: bool,
+    /// The roster that was last fetched from it, and until when that need not be done again.
+    pub(super) fetched: (u64, Time),
+    /// It is remembered for a while, so that a late beacon cannot bring it back.
+    pub(super) closed: bool,
+}
+
+impl Peer {
+    pub(super) fn new(header: Header, address: SocketAddr) -> Self {
+        Self {
+            id: header.source,
+            address,
+            domain: header.domain,
+            name: String::new(),
+            pid: 0,
+            told: None,
+            heard: Time::ZERO,
+            heard_by_multicast: None,
+            direct_until: Time::ZERO,
+            acquainted: false,
+            proven: false,
+            fetched: (0, Time::ZERO),
+            closed: false,
+        }
+    }
+
+    /// Returns where to answer.
+    pub(super) fn on_beacon(
+        &mut self,
+        now: Time,
+        from: Sender,
+        beacon: &Beacon<'_>,
+        timeout: Duration,
+    ) -> SocketAddr {
+        // Only unicast is sure to leave from the node's own socket.
+        let port = if from.via == Via::Unicast { from.address.port() } else { beacon.port };
+        let observed = SocketAddr::new(from.address.ip(), port);
+        // A node on this host is heard on loopback too, but its other address says more.
+        if self.told.is_none() || self.address.ip().is_loopback() {
+            let advertised = beacon.advertised && !observed.ip().is_loopback();
+            self.address = if advertised { beacon.address } else { observed };
+        }
+        self.told = Some((observed, beacon.address));
+        if from.via == Via::Multicast {
+            self.heard_by_multicast = Some(now);
+        } else {
+            self.acquainted = true;
+            self.direct_until = if beacon.direct { now + timeout } else { Time::ZERO };
+        }
+        if self.name != beacon.name {
+            self.name = beacon.name.into();
+        }
+        (self.pid, self.closed) = (beacon.pid, beacon.farewell);
+        observed
+    }
+
+    /// Whether its beacons come by multicast, allowing for two that were lost.
+    pub(super) fn is_heard(&self, now: Time, interval: Duration) -> bool {
+        self.heard_by_multicast.is_some_and(|heard| now - heard < interval * 7 / 2)
+    }
+
+    pub(super) fn wants_direct(&self, now: Time) -> bool {
+        now < self.direct_until && !self.closed
+    }
+
+    pub(super) fn is_at(&self, address: SocketAddr) -> bool {
+        self.address == address
+            || self.told.is_some_and(|told| address == told.0 || address == told.1)
+    }
+
+    /// Where a node at `asker` would find it; `None` if it keeps to this host and that one does not.
+    pub(super) fn address_for(&self, asker: SocketAddr) -> Option<SocketAddr> {
+        let (_, given) = self.told?;
+        let reaches =
+            |address: &SocketAddr| asker.ip().is_loopback() || !address.ip().is_loopback();
+        [self.address, given].into_iter().find(reaches)
+    }
+}

@@ -1,0 +1,45 @@
+//! What a node is told of its links and rings.
+
+use super::Node;
+use crate::ids::LinkId;
+use crate::io::{Sink, Via};
+use crate::receive::Outside;
+use crate::ring::{RingOffer, RingReader};
+use crate::time::Time;
+
+impl Node {
+    /// A link has ended, and every packet that came on it has been handed over.
+    pub fn handle_hangup(&mut self, now: Time, via: Via, error: &str, sink: &mut dyn Sink) {
+        let Some(link) = via.link().filter(|_| self.closed().is_none()) else { return };
+        let (now, log) = (self.clock.read(now), &mut self.log);
+        self.stirred = true;
+        if matches!(via, Via::Local(_)) {
+            self.outbound.on_local_hangup(link, log);
+        }
+        self.inbound.on_hangup(link, error, Outside { now, sink, log });
+    }
+
+    /// The publisher at the other end of a link has sent a reader, which may have been of no use.
+    pub fn handle_ring(
+        &mut self,
+        link: LinkId,
+        ring: Result<(RingOffer, Box<dyn RingReader>), String>,
+    ) {
+        self.inbound.on_ring(link, ring);
+    }
+
+    /// Delivers what is new in the rings, which is to them what a datagram is to a socket. Returns
+    /// whether they may have more.
+    #[inline]
+    pub fn read_rings(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
+        self.inbound.has_rings() && self.closed().is_none() && {
+            let (now, log) = (self.clock.read(now), &mut self.log);
+            self.inbound.read_rings(Outside { now, sink, log })
+        }
+    }
+
+    /// Asks the rings' writers to wake this node. Returns false if there is something to read now.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.closed().is_some() || self.inbound.prepare_sleep()
+    }
+}

@@ -1,0 +1,247 @@
+//! Packets from bytes, and to bytes (wire format, "Packets").
+
+use std::time::Duration;
+
+use super::field::{Field, Flags, Malformed, Varint, put, read, read_number, read_varint, require};
+use super::frame::Frames;
+use super::packet::{
+    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
+    Rejected, Retry, Status, Subscribe, Welcome,
+};
+
+const MAGIC: [u8; 2] = *b"FW";
+const VERSION: u8 = 1;
+
+/// The common header, a lane and a packet number.
+pub(crate) const DATA_HEADER: usize = 16 + 4 + 8;
+
+const DATA: u8 = 1;
+const HEARTBEAT: u8 = 2;
+const STATUS: u8 = 3;
+const NAK: u8 = 4;
+const SUBSCRIBE: u8 = 5;
+const RETRY: u8 = 6;
+const WELCOME: u8 = 7;
+const EVICTED: u8 = 8;
+const BEACON: u8 = 9;
+const QUERY: u8 = 10;
+const LISTING: u8 = 11;
+const REFUSED: u8 = 12;
+
+impl Field<'_> for ListKind {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        match read(input)? {
+            0u8 => Ok(Self::Topics),
+            1 => Ok(Self::Patterns),
+            2 => Ok(Self::Nodes),
+            _ => Err(Malformed),
+        }
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.push(*self as u8);
+    }
+}
+
+impl<'a> Packet<'a> {
+    /// Bytes after the last known field of a control packet are extensions, and are skipped.
+    #[inline]
+    pub fn decode(datagram: &'a [u8]) -> Result<(Header, Self), Rejected> {
+        let mut input = datagram.strip_prefix(&MAGIC).ok_or(Rejected::NotFanwire)?;
+        let input = &mut input;
+        let [version, kind] = read(input)?;
+        if version != VERSION {
+            return Err(Rejected::UnknownVersion(version));
+        }
+        let header = Header { domain: read(input)?, source: read(input)? };
+        if kind != DATA {
+            return Ok((header, Self::decode_control(kind, input, datagram.len())?));
+        }
+        let (lane, number) = (read(input)?, read_number(input)?);
+        Ok((header, Self::Data(Data { lane, number, frames: Frames(input).check()? })))
+    }
+
+    fn decode_control(kind: u8, input: &mut &'a [u8], size: usize) -> Result<Self, Rejected> {
+        Ok(match kind {
+            HEARTBEAT => {
+                let (lane, sent, members) = (read(input)?, read_varint(input)?, read(input)?);
+                let Flags([reply]) = read(input)?;
+                Self::Heartbeat(Heartbeat { lane, sent, members, reply })
+            }
+            STATUS => {
+                let (publisher, session) = (read(input)?, read(input)?);
+                let (cut, lane) = (read(input)?, read(input)?);
+                let (received, credit) = (read_varint(input)?, read_varint(input)?);
+                let Flags([held, shed, overrun, doubt, deaf]) = read(input)?;
+                let (skips, round_trip) = (read_varint(input)?, read(input)?);
+                Self::Status(Status {
+                    publisher,
+                    session,
+                    cut,
+                    lane,
+                    received,
+                    credit,
+                    held,
+                    shed,
+                    overrun,
+                    doubt,
+                    deaf,
+                    skips,
+                    round_trip,
+                })
+            }
+            NAK => Self::Nak(Nak {
+                publisher: read(input)?,
+                session: read(input)?,
+                cut: read(input)?,
+                lane: read(input)?,
+                round_trip: read(input)?,
+                ranges: read(input)?,
+            }),
+            REFUSED => Self::Refused(Refused {
+                session: read(input)?,
+                lane: read(input)?,
+                gone: read_varint(input)?,
+                pause: read(input)?,
+            }),
+            SUBSCRIBE => {
+                let (publisher, challenge, cookie) = (read(input)?, read(input)?, read(input)?);
+                let (stamp, abandoned, interface) = (read(input)?, read(input)?, read(input)?);
+                let (transport, Flags([hears_multicast, no_rings])) = (read(input)?, read(input)?);
+                let subscribe = Subscribe {
+                    publisher,
+                    challenge,
+                    cookie,
+                    stamp,
+                    abandoned,
+                    interface,
+                    transport,
+                    hears_multicast,
+                    no_rings,
+                    version: read(input)?,
+                    page: read(input)?,
+                    pages: read(input)?,
+                    patterns: read(input)?,
+                };
+                require(subscribe.page < subscribe.pages)?;
+                Self::Subscribe(subscribe)
+            }
+            RETRY => Self::Retry(Retry {
+                challenge: read(input)?,
+                stamp: read(input)?,
+                cookie: read(input)?,
+            }),
+            WELCOME => {
+                let (challenge, stamp, version) = (read(input)?, read(input)?, read(input)?);
+                let (session, datagram) = (read(input)?, read(input)?);
+                let max_stall = Some(read::<Duration>(input)?).filter(|time| !time.is_zero());
+                let Flags([unpaced, declined]) = read(input)?;
+                Self::Welcome(Welcome {
+                    challenge,
+                    stamp,
+                    version,
+                    session,
+                    datagram,
+                    max_stall,
+                    unpaced,
+                    declined,
+                })
+            }
+            EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
+            BEACON => {
+                let Flags([solicit, publishes, subscribes, farewell, direct, advertised]) =
+                    read(input)?;
+                Self::Beacon(Beacon {
+                    solicit,
+                    publishes,
+                    subscribes,
+                    farewell,
+                    direct,
+                    advertised,
+                    port: read(input)?,
+                    address: read(input)?,
+                    transport: read(input)?,
+                    roster: read(input)?,
+                    version: read_varint(input)?,
+                    key_id: read(input)?,
+                    pid: read(input)?,
+                    name: read(input)?,
+                })
+            }
+            QUERY => Self::Query(Query { list: read(input)?, from: read_varint(input)?, size }),
+            LISTING => {
+                let (list, from, Flags([more])) = (read(input)?, read_varint(input)?, read(input)?);
+                let (topics, patterns, nodes) = (read(input)?, read(input)?, read(input)?);
+                Self::Listing(Listing { list, from, more, topics, patterns, nodes })
+            }
+            _ => return Err(Rejected::UnknownKind(kind)),
+        })
+    }
+
+    /// Writes the packet into an empty buffer.
+    #[inline]
+    pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
+        put!(out; MAGIC, VERSION, self.kind(), header.domain, header.source);
+        match self {
+            Self::Data(p) => {
+                put!(out; p.lane, p.number);
+                out.extend_from_slice(p.frames.0);
+            }
+            Self::Heartbeat(p) => put!(out; p.lane, Varint(p.sent), p.members, Flags([p.reply])),
+            Self::Status(p) => {
+                put!(out; p.publisher, p.session, p.cut, p.lane);
+                put!(out; Varint(p.received), Varint(p.credit));
+                put!(out; Flags([p.held, p.shed, p.overrun, p.doubt, p.deaf]));
+                put!(out; Varint(p.skips), p.round_trip);
+            }
+            Self::Nak(p) => {
+                put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
+            }
+            Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
+            Self::Subscribe(p) => {
+                put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
+                put!(out; p.interface, p.transport, Flags([p.hears_multicast, p.no_rings]));
+                put!(out; p.version, p.page, p.pages, p.patterns);
+            }
+            Self::Retry(p) => put!(out; p.challenge, p.stamp, p.cookie),
+            Self::Welcome(p) => {
+                put!(out; p.challenge, p.stamp, p.version, p.session, p.datagram);
+                put!(out; p.max_stall.unwrap_or_default(), Flags([p.unpaced, p.declined]));
+            }
+            Self::Evicted(p) => put!(out; p.subscriber, p.session),
+            Self::Beacon(p) => {
+                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised]));
+                put!(out; p.port, p.address, p.transport, p.roster);
+                put!(out; Varint(p.version), p.key_id, p.pid, p.name);
+            }
+            Self::Query(p) => {
+                put!(out; p.list, Varint(p.from));
+                out.resize(p.size.max(out.len()), 0);
+            }
+            Self::Listing(p) => {
+                put!(out; p.list, Varint(p.from), Flags([p.more]), p.topics, p.patterns, p.nodes);
+            }
+        }
+    }
+
+    fn kind(&self) -> u8 {
+        match self {
+            Self::Data(_) => DATA,
+            Self::Heartbeat(_) => HEARTBEAT,
+            Self::Status(_) => STATUS,
+            Self::Nak(_) => NAK,
+            Self::Refused(_) => REFUSED,
+            Self::Subscribe(_) => SUBSCRIBE,
+            Self::Retry(_) => RETRY,
+            Self::Welcome(_) => WELCOME,
+            Self::Evicted(_) => EVICTED,
+            Self::Beacon(_) => BEACON,
+            Self::Query(_) => QUERY,
+            Self::Listing(_) => LISTING,
+        }
+    }
+
+    pub fn is_discovery(&self) -> bool {
+        matches!(self, Self::Beacon(_) | Self::Query(_) | Self::Listing(_))
+    }
+}

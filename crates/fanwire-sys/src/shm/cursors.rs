@@ -1,0 +1,368 @@
+//! Who may touch which part of a ring, apart from the memory itself so that loom can check it.
+//!
+//! The writer fills numbered chunks in turn, and a directory says where each one lies. A reader
+//! pins the place that it reads, and the writer reuses only places that nobody pins. So a reader
+//! reads in place and sees nothing torn, yet cannot stop the writer: one that is too slow finds
+//! its next chunk gone from the directory.
+//!
+//! A chunk is the number of its first record, and then records, each behind a header word. The
+//! word after the last record is 0, so a reader that waits watches the line that the data is on.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// Memory that two processes share.
+pub(super) trait Words {
+    /// With acquire ordering.
+    fn load(&self, index: usize) -> u64;
+    /// With release ordering.
+    fn store(&self, index: usize, value: u64);
+    fn swap(&self, index: usize, value: u64) -> u64;
+    /// Sequentially consistent.
+    fn fence();
+}
+
+// The ring's first words.
+const OLDEST_CHUNK: usize = 0;
+const NEWEST_CHUNK: usize = 1;
+const DIRECTORY: usize = 2;
+
+// The words of a reader's page. A pin is a place plus one.
+const PIN: usize = 0;
+const ASLEEP: usize = 1;
+#[cfg(test)]
+pub(super) const PAGE_WORDS: usize = 2;
+const LEFT: u64 = u64::MAX;
+
+// A record's header is its length in bytes plus one, or one of these.
+const NOT_YET: u64 = 0;
+const CHUNK_END: u64 = u64::MAX;
+
+/// A directory entry is a chunk's number plus one, above this many bits of its place.
+const PLACE_BITS: u32 = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    /// The chunks that can be read at once.
+    pub slots: usize,
+    /// Further places, to stand in for those that are pinned.
+    pub spares: usize,
+    pub chunk_words: usize,
+}
+
+impl Layout {
+    pub const MAX_SLOTS: usize = 4096;
+
+    fn places(self) -> usize {
+        self.slots + self.spares
+    }
+
+    /// The directory has the room of one chunk.
+    #[inline]
+    pub fn chunk_start(self, place: usize) -> usize {
+        (place + 1) * self.chunk_words
+    }
+
+    pub fn words(self) -> usize {
+        self.chunk_start(self.places())
+    }
+
+    /// In words: all but the first record's number, a header, and the header after it.
+    pub fn longest_record(self) -> usize {
+        self.chunk_words - 3
+    }
+
+    fn entry_of(self, chunk: u64) -> usize {
+        DIRECTORY + (chunk % self.slots as u64) as usize
+    }
+}
+
+/// What the readers need of a ring, in record numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// Every reader has every record below this.
+    pub stable: u64,
+    /// No record from this one on may be overwritten.
+    pub promised: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Live {
+    place: usize,
+    first_record: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Head {
+    layout: Layout,
+    /// The most chunks that may hold promised records.
+    window: usize,
+    /// The chunks in the directory, oldest first. Never empty.
+    live: VecDeque<Live>,
+    oldest_chunk: u64,
+    /// Places to use again, the latest last: that one is likeliest to be in a cache.
+    retired: Vec<usize>,
+    /// The places that have ever been used.
+    used: usize,
+    /// The next record's header, and the end of its chunk.
+    at: usize,
+    end: usize,
+    next_record: u64,
+}
+
+impl Head {
+    /// The places that must have memory from the start.
+    pub const FIRST_CHUNKS: usize = 2;
+
+    /// `ring` must be all zeros.
+    pub fn new(layout: Layout, window: usize, first_record: u64, ring: &impl Words) -> Self {
+        let mut retired = Vec::with_capacity(layout.places());
+        retired.extend(1..Self::FIRST_CHUNKS);
+        let mut head = Self {
+            layout,
+            window: window.min(layout.slots),
+            live: VecDeque::with_capacity(layout.slots),
+            oldest_chunk: 0,
+            retired,
+            used: Self::FIRST_CHUNKS,
+            at: 0,
+            end: 0,
+            next_record: first_record,
+        };
+        head.open(0, ring);
+        head
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn oldest(&self) -> u64 {
+        self.live[0].first_record
+    }
+
+    /// The chunk that has a record, or else the nearest one.
+    pub fn chunk_of(&self, record: u64) -> u64 {
+        self.oldest_chunk + self.index_of(record) as u64
+    }
+
+    fn index_of(&self, record: u64) -> usize {
+        self.live.partition_point(|live| live.first_record <= record).saturating_sub(1)
+    }
+
+    /// The words that the next record may fill.
+    #[inline]
+    pub fn room(&self) -> Range<usize> {
+        (self.at + 1).min(self.end - 1)..self.end - 1
+    }
+
+    /// After this, a reader that asked to be woken has been seen to, or will see the record.
+    #[inline]
+    pub fn commit<W: Words>(&mut self, len: usize, ring: &W) {
+        let next = self.at + 1 + len.div_ceil(8);
+        assert!(next < self.end, "the record is longer than its room");
+        ring.store(next, NOT_YET);
+        ring.store(self.at, len as u64 + 1);
+        (self.at, self.next_record) = (next, self.next_record + 1);
+        W::fence();
+    }
+
+    /// Goes on to a new chunk, and returns whether it could. `allocate` is asked before a place
+    /// is used for the first time.
+    pub fn turn<'a, W: Words + 'a>(
+        &mut self,
+        needs: Needs,
+        ring: &W,
+        pages: impl Iterator<Item = &'a W> + Clone,
+        mut allocate: impl FnMut(usize) -> bool,
+    ) -> bool {
+        let promised = match needs.promised {
+            record if record >= self.next_record => 0,
+            record => self.live.len() - self.index_of(record),
+        };
+        if promised >= self.window {
+            return false;
+        }
+        while self.live.len() == self.layout.slots
+            || self.live.get(1).is_some_and(|second| second.first_record <= needs.stable)
+        {
+            self.retire_oldest(ring);
+        }
+        let place = loop {
+            // A reader pins and then checks the directory; here the order is the reverse.
+            W::fence();
+            let is_free = |place: &usize| pages.clone().all(|p| p.load(PIN) != *place as u64 + 1);
+            if let Some(index) = self.retired.iter().rposition(is_free) {
+                break self.retired.remove(index);
+            }
+            if self.used < self.layout.places() && allocate(self.used) {
+                self.used += 1;
+                break self.used - 1;
+            }
+            if self.live.len() <= promised.max(1) {
+                return false;
+            }
+            self.retire_oldest(ring);
+        };
+        let last_header = self.at;
+        self.open(place, ring);
+        ring.store(last_header, CHUNK_END);
+        true
+    }
+
+    fn retire_oldest(&mut self, ring: &impl Words) {
+        self.retired.extend(self.live.pop_front().map(|live| live.place));
+        ring.store(OLDEST_CHUNK, self.oldest_chunk + 1);
+        ring.store(self.layout.entry_of(self.oldest_chunk), 0);
+        self.oldest_chunk += 1;
+    }
+
+    fn open(&mut self, place: usize, ring: &impl Words) {
+        let chunk = self.oldest_chunk + self.live.len() as u64;
+        let start = self.layout.chunk_start(place);
+        (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
+        ring.store(start, self.next_record);
+        ring.store(self.at, NOT_YET);
+        ring.store(self.layout.entry_of(chunk), (chunk + 1) << PLACE_BITS | place as u64);
+        ring.store(NEWEST_CHUNK, chunk);
+        self.live.push_back(Live { place, first_record: self.next_record });
+    }
+}
+
+/// Whether the reader had asked to be woken. It must ask again for the next time.
+#[inline]
+pub(super) fn take_sleeper(page: &impl Words) -> bool {
+    page.load(ASLEEP) != 0 && page.swap(ASLEEP, 0) != 0
+}
+
+pub(super) fn leave(page: &impl Words) {
+    page.store(PIN, LEFT);
+}
+
+pub(super) fn has_left(page: &impl Words) -> bool {
+    page.load(PIN) == LEFT
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Record {
+    pub number: u64,
+    pub words: Range<usize>,
+    pub len: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// The chunk is to be found.
+    Outside,
+    Inside,
+    /// The ring makes no sense, and is not read again.
+    Broken,
+}
+
+#[derive(Debug)]
+pub(super) struct Tail {
+    layout: Layout,
+    state: State,
+    chunk: u64,
+    /// The next record's header, its number, and the end of its chunk.
+    at: usize,
+    number: u64,
+    end: usize,
+    /// The header after the record that was last given.
+    after: usize,
+    /// Records below this are passed over.
+    owed: u64,
+}
+
+impl Tail {
+    /// The chunks that one look may try before it gives the processor back.
+    const TRIES: usize = 8;
+
+    pub fn new(layout: Layout, chunk: u64, owed: u64) -> Self {
+        Self { layout, state: State::Outside, chunk, at: 0, number: 0, end: 0, after: 0, owed }
+    }
+
+    #[inline]
+    pub fn peek<W: Words>(&mut self, ring: &W, page: &W) -> Option<Record> {
+        loop {
+            if self.state != State::Inside && !self.find_chunk(ring, page) {
+                return None;
+            }
+            let len = match ring.load(self.at) {
+                NOT_YET => return None,
+                CHUNK_END => {
+                    (self.state, self.chunk) = (State::Outside, self.chunk.wrapping_add(1));
+                    continue;
+                }
+                header => header - 1,
+            };
+            if len.div_ceil(8) >= (self.end - self.at - 1) as u64 {
+                self.state = State::Broken;
+                return None;
+            }
+            self.after = self.at + 1 + len.div_ceil(8) as usize;
+            if self.number >= self.owed {
+                let (number, len) = (self.number, len as usize);
+                return Some(Record { number, words: self.at + 1..self.after, len });
+            }
+            self.advance();
+        }
+    }
+
+    #[inline]
+    pub fn advance(&mut self) {
+        if self.after > self.at {
+            (self.at, self.number) = (self.after, self.number.wrapping_add(1));
+            self.owed = self.owed.max(self.number);
+        }
+    }
+
+    fn find_chunk<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+        for _ in 0..Self::TRIES {
+            if self.state == State::Broken {
+                return false;
+            }
+            if !self.enter(ring, page) {
+                self.chunk = self.chunk.max(ring.load(OLDEST_CHUNK));
+            } else if self.number > self.owed {
+                // Overrun. At the very end of the ring it would be overrun again at once, and
+                // would never get a message that is longer than a chunk.
+                let further = self.chunk.saturating_add(self.layout.slots as u64 / 4);
+                self.chunk = further.min(ring.load(NEWEST_CHUNK)).max(self.chunk);
+                return self.enter(ring, page);
+            } else {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn enter<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+        (self.state, self.after) = (State::Outside, 0);
+        let index = self.layout.entry_of(self.chunk);
+        let entry = ring.load(index);
+        if entry >> PLACE_BITS != self.chunk.wrapping_add(1) {
+            return false;
+        }
+        let place = (entry & ((1 << PLACE_BITS) - 1)) as usize;
+        if place >= self.layout.places() {
+            self.state = State::Broken;
+            return false;
+        }
+        page.store(PIN, place as u64 + 1);
+        W::fence();
+        if ring.load(index) != entry {
+            return false;
+        }
+        let start = self.layout.chunk_start(place);
+        (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
+        (self.state, self.number) = (State::Inside, ring.load(start));
+        true
+    }
+
+    pub fn prepare_sleep<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+        page.store(ASLEEP, 1);
+        W::fence();
+        self.peek(ring, page).is_none() && self.state != State::Outside
+    }
+}

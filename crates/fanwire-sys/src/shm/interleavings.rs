@@ -1,0 +1,166 @@
+//! Runs the cursors under loom, which tries every order of two threads' steps.
+
+use loom::sync::Arc;
+use loom::sync::atomic::{AtomicU64, Ordering, fence};
+use loom::thread;
+
+use super::cursors::{Head, Layout, Needs, PAGE_WORDS, Tail, Words, take_sleeper};
+
+/// Each chunk holds one record of two words.
+const LAYOUT: Layout = Layout { slots: 2, spares: 1, chunk_words: 5 };
+const UNPACED: Needs = Needs { stable: 0, promised: u64::MAX };
+
+/// With `FENCED` off, the fences do nothing, to show that these checks can fail.
+struct Model<const FENCED: bool>(Vec<AtomicU64>);
+
+impl<const FENCED: bool> Words for Model<FENCED> {
+    fn load(&self, index: usize) -> u64 {
+        self.0[index].load(Ordering::Acquire)
+    }
+
+    fn store(&self, index: usize, value: u64) {
+        self.0[index].store(value, Ordering::Release);
+    }
+
+    fn swap(&self, index: usize, value: u64) -> u64 {
+        self.0[index].swap(value, Ordering::AcqRel)
+    }
+
+    fn fence() {
+        if FENCED {
+            fence(Ordering::SeqCst);
+        }
+    }
+}
+
+struct Shared<const FENCED: bool> {
+    ring: Model<FENCED>,
+    page: Model<FENCED>,
+}
+
+impl<const FENCED: bool> Shared<FENCED> {
+    fn new() -> (Arc<Self>, Head) {
+        let zeros = |words| Model((0..words).map(|_| AtomicU64::new(0)).collect());
+        let shared = Self { ring: zeros(LAYOUT.words()), page: zeros(PAGE_WORDS) };
+        let head = Head::new(LAYOUT, 2, 0, &shared.ring);
+        (Arc::new(shared), head)
+    }
+
+    /// Fills the record with its number. Payload is relaxed, as plain bytes would be.
+    fn write(&self, head: &mut Head, number: u64, needs: Needs) -> bool {
+        let pages = std::iter::once(&self.page);
+        if head.room().len() < 2 && !head.turn(needs, &self.ring, pages, |_| true) {
+            return false;
+        }
+        head.room().for_each(|word| self.ring.0[word].store(100 + number, Ordering::Relaxed));
+        head.commit(16, &self.ring);
+        true
+    }
+
+    fn read(&self, tail: &mut Tail) -> Option<u64> {
+        let record = tail.peek(&self.ring, &self.page)?;
+        for word in record.words {
+            assert_eq!(
+                self.ring.0[word].load(Ordering::Relaxed),
+                100 + record.number,
+                "overwritten"
+            );
+        }
+        tail.advance();
+        Some(record.number)
+    }
+}
+
+fn explore(story: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(2);
+    builder.check(story);
+}
+
+fn lap_a_reader<const FENCED: bool>() {
+    explore(|| {
+        let (shared, mut head) = Shared::<FENCED>::new();
+        (0..2).for_each(|number| assert!(shared.write(&mut head, number, UNPACED)));
+        let reader = thread::spawn({
+            let shared = shared.clone();
+            move || {
+                let mut tail = Tail::new(LAYOUT, 0, 0);
+                let seen: Vec<_> = (0..2).filter_map(|_| shared.read(&mut tail)).collect();
+                (tail, seen)
+            }
+        });
+        (2..4).for_each(|number| assert!(shared.write(&mut head, number, UNPACED)));
+        let (mut tail, mut seen) = reader.join().unwrap();
+        seen.extend(std::iter::from_fn(|| shared.read(&mut tail)));
+        assert!(
+            seen.is_sorted_by(|a, b| a < b) && seen.last() == Some(&3),
+            "overwritten: {seen:?}"
+        );
+    });
+}
+
+fn race_a_sleeper<const FENCED: bool>() {
+    explore(|| {
+        let (shared, mut head) = Shared::<FENCED>::new();
+        let mut tail = Tail::new(LAYOUT, 0, 0);
+        assert!(shared.write(&mut head, 0, UNPACED));
+        assert_eq!(shared.read(&mut tail), Some(0));
+        let reader = thread::spawn({
+            let shared = shared.clone();
+            move || tail.prepare_sleep(&shared.ring, &shared.page)
+        });
+        assert!(shared.write(&mut head, 1, UNPACED));
+        let woken = take_sleeper(&shared.page);
+        assert!(woken || !reader.join().unwrap(), "slept through a record");
+    });
+}
+
+#[test]
+fn a_lapped_reader_sees_whole_records_in_order_and_never_stops_the_writer() {
+    lap_a_reader::<true>();
+}
+
+#[test]
+#[should_panic(expected = "overwritten")]
+fn without_the_fences_a_chunk_is_overwritten_under_its_reader() {
+    lap_a_reader::<false>();
+}
+
+#[test]
+fn a_sleeper_sees_the_record_or_is_woken() {
+    race_a_sleeper::<true>();
+}
+
+#[test]
+#[should_panic(expected = "slept through")]
+fn without_the_fences_a_wake_up_is_missed() {
+    race_a_sleeper::<false>();
+}
+
+#[test]
+fn a_promised_reader_misses_nothing() {
+    explore(|| {
+        let (shared, mut head) = Shared::<true>::new();
+        let reported = Arc::new(AtomicU64::new(0));
+        let reader = thread::spawn({
+            let (shared, reported) = (shared.clone(), reported.clone());
+            move || {
+                let (mut tail, mut next) = (Tail::new(LAYOUT, 0, 0), 0);
+                for number in (0..2).filter_map(|_| shared.read(&mut tail)) {
+                    assert_eq!(number, next);
+                    next += 1;
+                    reported.store(next, Ordering::Release);
+                }
+                (tail, next)
+            }
+        });
+        let mut written = 0;
+        for _ in 0..4 {
+            let read = reported.load(Ordering::Acquire);
+            let needs = Needs { stable: read, promised: read };
+            written += u64::from(shared.write(&mut head, written, needs));
+        }
+        let (mut tail, next) = reader.join().unwrap();
+        assert!(std::iter::from_fn(|| shared.read(&mut tail)).eq(next..written));
+    });
+}

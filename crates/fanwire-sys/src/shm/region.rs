@@ -1,0 +1,107 @@
+//! Sealed memfds, and their mappings.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::slice;
+use std::sync::atomic::{self, AtomicU64, Ordering};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, SealFlags};
+use rustix::process::{Resource, getrlimit};
+
+use super::cursors::Words;
+
+#[derive(Debug)]
+pub(super) struct Region(MmapRaw);
+
+impl Region {
+    /// A new file of zeros, which can never change size. Unless `others_write`, the mapping that
+    /// is returned is the only one that will ever be able to write it.
+    pub fn create(len: usize, others_write: bool) -> io::Result<(OwnedFd, Self)> {
+        // Growing a file past this limit would kill the process with SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
+            return Err(io::Error::other("that is over the limit on file size (`ulimit -f`)"));
+        }
+        let file = fs::memfd_create("fanwire", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
+        fs::ftruncate(&file, len as u64)?;
+        let mapping = MmapOptions::new().len(len).map_raw(&file)?;
+        let mut seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
+        seals.set(SealFlags::FUTURE_WRITE, !others_write);
+        fs::fcntl_add_seals(&file, seals)?;
+        Ok((file, Self(mapping)))
+    }
+
+    pub fn open(file: &OwnedFd, len: usize, writable: bool) -> io::Result<Self> {
+        let sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
+        if !sealed || fs::fstat(file)?.st_size != len as i64 {
+            return Err(io::Error::other("the shared memory is not sealed at the expected size"));
+        }
+        let mut options = MmapOptions::new();
+        options.len(len);
+        Ok(Self(if writable { options.map_raw(file)? } else { options.map_raw_read_only(file)? }))
+    }
+
+    #[inline]
+    fn start_of(&self, words: &Range<usize>) -> *mut u8 {
+        assert!(words.start <= words.end && words.end <= self.0.len() / 8);
+        self.0.as_mut_ptr().wrapping_add(words.start * 8)
+    }
+
+    #[inline]
+    fn word(&self, index: usize) -> &AtomicU64 {
+        // SAFETY: the word is inside the mapping and aligned. Whoever uses it at the same time
+        // does so atomically, and a read-only mapping is only loaded from.
+        unsafe { AtomicU64::from_ptr(self.start_of(&(index..index + 1)).cast()) }
+    }
+
+    /// # Safety
+    ///
+    /// Nobody may write these words while the slice lives.
+    #[inline]
+    pub unsafe fn bytes(&self, words: Range<usize>) -> &[u8] {
+        // SAFETY: the range is inside the mapping, which cannot shrink. The caller does the rest.
+        unsafe { slice::from_raw_parts(self.start_of(&words), words.len() * 8) }
+    }
+
+    /// # Safety
+    ///
+    /// The mapping must be writable, and nobody else may use these words while the slice lives.
+    #[inline]
+    pub unsafe fn bytes_mut(&mut self, words: Range<usize>) -> &mut [u8] {
+        // SAFETY: as for `bytes`.
+        unsafe { slice::from_raw_parts_mut(self.start_of(&words), words.len() * 8) }
+    }
+}
+
+/// Has the kernel supply the pages now, while it can still say no.
+pub(super) fn allocate(file: &OwnedFd, bytes: Range<usize>) -> io::Result<()> {
+    let (start, len) = (bytes.start as u64, bytes.len() as u64);
+    Ok(rustix::io::retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), start, len))?)
+}
+
+impl Words for Region {
+    #[inline]
+    fn load(&self, index: usize) -> u64 {
+        // Only a relaxed load is sure not to write, and so to work on a read-only mapping.
+        let value = self.word(index).load(Ordering::Relaxed);
+        atomic::fence(Ordering::Acquire);
+        value
+    }
+
+    #[inline]
+    fn store(&self, index: usize, value: u64) {
+        self.word(index).store(value, Ordering::Release);
+    }
+
+    #[inline]
+    fn swap(&self, index: usize, value: u64) -> u64 {
+        self.word(index).swap(value, Ordering::AcqRel)
+    }
+
+    #[inline]
+    fn fence() {
+        atomic::fence(Ordering::SeqCst);
+    }
+}

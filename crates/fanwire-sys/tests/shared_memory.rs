@@ -1,0 +1,142 @@
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanwire_sys::{
+    Bell, Listener, Needs, Passed, PollSet, SharedReader, SharedWriter, Stream, Waker,
+};
+
+const UNPACED: Needs = Needs { stable: 0, promised: u64::MAX };
+const KIB: usize = 1024;
+
+fn ring() -> SharedWriter {
+    SharedWriter::create(512 * KIB, 256 * KIB, 0).unwrap()
+}
+
+fn file_of(writer: &SharedWriter) -> OwnedFd {
+    writer.file().try_clone_to_owned().unwrap()
+}
+
+fn reader(writer: &mut SharedWriter, first: u64) -> (SharedReader, Waker) {
+    let waker = Waker::new().unwrap();
+    let bell = Bell::new(waker.as_fd().try_clone_to_owned().unwrap().into());
+    let admission = writer.admit(first, Arc::new(bell)).unwrap();
+    (SharedReader::open(&file_of(writer), &admission).unwrap(), waker)
+}
+
+fn length_of(number: u64) -> usize {
+    (number as usize * 7919) % 9000
+}
+
+fn write(writer: &mut SharedWriter, number: u64, needs: Needs) -> bool {
+    let len = length_of(number);
+    let has_room = writer.make_room(len.max(1), needs);
+    if has_room {
+        writer.room()[..len].fill(number as u8);
+        writer.commit(len);
+    }
+    has_room
+}
+
+fn read(reader: &mut SharedReader) -> Option<u64> {
+    let (number, bytes) = reader.peek()?;
+    assert_eq!(bytes.len(), length_of(number));
+    assert!(bytes.iter().all(|byte| *byte == number as u8), "record {number} is torn");
+    reader.advance();
+    Some(number)
+}
+
+#[test]
+fn promised_records_stop_the_writer_and_all_arrive() {
+    let mut writer = ring();
+    let (mut reader, _) = reader(&mut writer, 0);
+    let (mut written, mut taken) = (0, 0);
+    while written < 5000 {
+        let before = written;
+        while write(&mut writer, written, Needs { stable: taken, promised: taken }) {
+            written += 1;
+        }
+        assert!((1..100).contains(&(written - before)));
+        assert!(std::iter::from_fn(|| read(&mut reader)).eq(taken..written));
+        taken = written;
+    }
+}
+
+#[test]
+fn a_record_in_hand_outlasts_many_laps_and_the_next_shows_the_jump() {
+    let mut writer = ring();
+    let (mut reader, _) = reader(&mut writer, 1);
+    (0..2).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
+    let (_, held) = reader.peek().unwrap();
+    (2..2000).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
+    assert_eq!(held, vec![1; length_of(1)]);
+    let seen: Vec<_> = std::iter::from_fn(|| read(&mut reader)).collect();
+    assert_eq!((seen[0], seen[seen.len() - 1]), (1, 1999));
+    assert_eq!(seen.windows(2).filter(|pair| pair[1] != pair[0] + 1).count(), 1);
+}
+
+#[test]
+fn readers_that_race_the_writer_never_see_a_torn_record() {
+    const LAST: u64 = 50_000;
+    let mut writer = ring();
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            let (mut reader, waker) = reader(&mut writer, 0);
+            scope.spawn(move || {
+                let (mut polled, mut next) = (PollSet::new(), 0);
+                polled.push(waker.as_fd());
+                while next <= LAST {
+                    if let Some(number) = read(&mut reader) {
+                        assert!(number >= next);
+                        next = number + 1;
+                    } else if reader.prepare_sleep() {
+                        assert_eq!(polled.wait(Some(Duration::from_secs(60))).unwrap(), 1);
+                        waker.clear();
+                    }
+                }
+            });
+        }
+        (0..=LAST).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
+    });
+}
+
+#[test]
+fn a_reader_can_neither_write_nor_resize_the_ring() {
+    let writer = ring();
+    let file = std::fs::File::from(file_of(&writer));
+    assert!(memmap2::MmapOptions::new().map_raw(&file).is_err());
+    assert!(rustix::io::pwrite(&file, b"x", 0).is_err());
+    assert!(file.set_len(0).is_err() && file.set_len(1 << 30).is_err());
+}
+
+#[test]
+fn memory_that_could_shrink_is_refused() {
+    let mut writer = ring();
+    let admission = writer.admit(0, Arc::new(Bell::new(Waker::new().unwrap()))).unwrap();
+    let flags = rustix::fs::MemfdFlags::ALLOW_SEALING;
+    let unsealed = rustix::fs::memfd_create("unsealed", flags).unwrap();
+    let size = rustix::fs::fstat(writer.file()).unwrap().st_size;
+    rustix::fs::ftruncate(&unsealed, size as u64).unwrap();
+    let error = SharedReader::open(&unsealed, &admission).unwrap_err();
+    assert!(error.to_string().contains("not sealed"), "{error}");
+}
+
+#[test]
+fn descriptors_arrive_no_later_than_the_bytes_that_were_sent_with_them() {
+    let name = format!("fanwire-test/{}", fanwire_sys::random_u64().unwrap());
+    assert_eq!(Stream::local(&name).unwrap_err().kind(), std::io::ErrorKind::ConnectionRefused);
+    let listener = Listener::local(&name).unwrap();
+    let (near, far) = (Stream::local(&name).unwrap(), listener.accept().unwrap().unwrap());
+    assert!(near.is_same_user() && far.is_same_user());
+
+    let writer = ring();
+    let (mut passed, mut sent) = ((0..40).map(|_| file_of(&writer)).collect(), 0);
+    while sent < 100 {
+        sent += near.send(&[0; 100][sent..], &mut passed).unwrap();
+    }
+    let (mut arrived, mut received) = (Passed::default(), 0);
+    while received < 3 {
+        received += far.receive(&mut [0], &mut arrived).unwrap();
+    }
+    assert_eq!((passed.len(), arrived.count()), (0, 40));
+}

@@ -1,0 +1,147 @@
+//! Each notice as one sentence, with its remedy.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use super::Notice;
+use crate::{LeftBehindCause, Stage, Transport};
+
+fn without_multicast(falls_back: bool) -> &'static str {
+    if falls_back {
+        "the stream goes on by unicast; check IGMP snooping and firewalls"
+    } else {
+        "the stream comes only as repairs, which is slow; check IGMP snooping and firewalls, or \
+         choose the transport auto"
+    }
+}
+
+fn explain(cause: LeftBehindCause) -> &'static str {
+    match cause {
+        LeftBehindCause::Stalled => {
+            "it made no progress for `max-stall`; check that full-sized packets reach it, or raise that setting"
+        }
+        LeftBehindCause::Silent => {
+            "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
+        }
+        LeftBehindCause::NotPolling => {
+            "its application took nothing from its queue for `max-stall`; speed that up, or raise the setting"
+        }
+        _ => "it fell too far behind; the pace `slowest` would wait for it",
+    }
+}
+
+fn remedy(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Batching => "flush sooner, or lower `max-batch-delay`",
+        Stage::RateLimit => "publish less, or raise `data-limit`",
+        Stage::Pace => "find the slow subscriber, or choose another `pace`",
+        Stage::SocketQueue => "give the node more processor time, or the interface less traffic",
+        Stage::Repair | Stage::Reordering => {
+            "find the loss, or raise the publisher's `repair-limit`"
+        }
+        Stage::LateTimer => "give the node a core of its own, or drive it more often",
+        _ => "poll sooner, or take only the `latest` messages",
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ReceiveBufferCapped { asked, granted } => write!(
+                f,
+                "the kernel granted {granted} of the {asked} bytes of receive buffer asked for, \
+                 which limits speed; to lift that, run `sysctl -w net.core.rmem_max={asked}`"
+            ),
+            Self::LeftBehind { subscriber, address, cause } => {
+                write!(f, "subscriber {subscriber} at {address} was left behind: ")?;
+                f.write_str(explain(*cause))
+            }
+            Self::Rejoining { publisher } => write!(
+                f,
+                "publisher {publisher} went on without this node, which is joining again; loss \
+                 events will cover what it missed"
+            ),
+            Self::Crybaby { subscriber, address, percent } => write!(
+                f,
+                "subscriber {subscriber} at {address} is a crybaby: it asks for {percent} repairs \
+                 for every 100 packets sent; check its link and its receive buffer"
+            ),
+            Self::Laggard { subscriber, address, percent } => write!(
+                f,
+                "subscriber {subscriber} at {address} holds the publisher back {percent}% of the \
+                 time; speed it up, make it passive, or choose another `pace`"
+            ),
+            Self::BudgetBreached { stage, delay } => write!(
+                f,
+                "the latency budget was breached: the stage `{stage}` took {delay:.1?}; {}",
+                remedy(*stage)
+            ),
+            Self::MulticastLost { publisher, group, falls_back } => write!(
+                f,
+                "multicast from publisher {publisher} to {group} does not arrive, though unicast \
+                 does; {}",
+                without_multicast(*falls_back)
+            ),
+            Self::MulticastBack { publisher, group } => {
+                write!(f, "multicast from publisher {publisher} to {group} arrives again")
+            }
+            Self::MulticastUnheard { subscriber, address, falls_back } => write!(
+                f,
+                "multicast does not reach subscriber {subscriber} at {address}, though unicast \
+                 does; {}",
+                without_multicast(*falls_back)
+            ),
+            Self::NoTransport { node, address, own, other } => write!(
+                f,
+                "nothing flows between this node, whose transport is {own}, and node {node} at \
+                 {address}, whose transport is {other}; {}",
+                if own == other || [own, other].contains(&&Transport::Auto) {
+                    "shm needs the same host, network namespace and user, so set both to auto"
+                } else {
+                    "give both the same, or one of them auto"
+                }
+            ),
+            Self::NoSharedMemory { node, error } => write!(
+                f,
+                "cannot share memory with node {node} on this host: {error}; sockets are used \
+                 instead where the transport allows, which is slower"
+            ),
+            Self::NoConnection { publisher, address, error } => write!(
+                f,
+                "no TCP connection to publisher {publisher} at {address}: {error}; trying again, \
+                 and if this lasts, check the firewall and that node's `advertise`"
+            ),
+            Self::AcceptFailed { error } => write!(
+                f,
+                "could not accept a subscriber's connection: {error}; raise the limit on open \
+                 files (`ulimit -n`)"
+            ),
+            Self::LookupFailed { name, error } => write!(
+                f,
+                "could not look up the peer {name}: {error}; trying again, so check its spelling \
+                 if this lasts"
+            ),
+            Self::NoPeerAnswers { seeds } => {
+                let seeds: Vec<_> = seeds.iter().take(8).map(SocketAddr::to_string).collect();
+                write!(
+                    f,
+                    "no node answers at {}; check that one runs there with that `port`, an \
+                     `interface` and this domain, and that UDP reaches it",
+                    seeds.join(", ")
+                )
+            }
+            Self::FeedStopped { topic, error } => {
+                write!(f, "the feed of {topic} was stopped: {error}")
+            }
+            Self::JoinFailed { group, error } => write!(
+                f,
+                "could not receive the group {group}: {error}; check that the interface is up and \
+                 that no other program holds the port"
+            ),
+            Self::SendFailed { to, error } => write!(
+                f,
+                "could not send to {to}: {error}; check the interface, its MTU, routes and firewall"
+            ),
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! A node's connections, TCP and local, behind one descriptor.
+
+mod connection;
+pub(super) mod rings;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use fanwire_proto::limits::MAX_PEERS;
+use fanwire_proto::{
+    Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
+};
+use fanwire_sys::{Epoll, Listener, Ready, Stream, TcpOptions, Waker};
+
+use self::connection::{Connection, READ_SIZE};
+use self::rings::Received;
+use crate::Notice;
+
+// The tokens that are not links.
+const BELL: u64 = 0;
+const TCP_LISTENER: u64 = 1;
+const LOCAL_LISTENER: u64 = 2;
+
+/// A listener that cannot accept stays readable, so it is left alone for this long.
+const LISTENER_REST: Duration = Duration::from_secs(1);
+
+/// The connections that one turn accepts.
+const ACCEPTS: usize = 32;
+
+/// What people are shown for a node at the other end of a local link.
+const THIS_HOST: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+pub(super) fn local_name(node: NodeId) -> String {
+    format!("fanwire/{node}")
+}
+
+#[derive(Debug)]
+pub(super) struct Links {
+    epoll: Epoll,
+    /// Every publisher on this host is given this, to wake the node for its rings.
+    bell: Waker,
+    listeners: Vec<(u64, Listener)>,
+    /// When the listeners are watched again, after a failure to accept.
+    resting_until: Option<Time>,
+    tcp: TcpOptions,
+    connections: BTreeMap<LinkId, Connection>,
+    last_id: LinkId,
+    local_count: usize,
+    ready: Vec<Ready>,
+    buffer: Vec<u8>,
+    /// A link that was full has room, so the node must be run.
+    pub freed: bool,
+    pub notices: Vec<Notice>,
+}
+
+impl Links {
+    pub fn new(tcp: TcpOptions, listeners: [Option<Listener>; 2]) -> io::Result<Self> {
+        let (epoll, bell) = (Epoll::new()?, Waker::new()?);
+        epoll.add_waker(&bell, BELL)?;
+        let listeners = [TCP_LISTENER, LOCAL_LISTENER].into_iter().zip(listeners);
+        let listeners: Vec<_> = listeners.filter_map(|(token, l)| Some((token, l?))).collect();
+        listeners.iter().try_for_each(|(token, listener)| epoll.add(listener.as_fd(), *token))?;
+        Ok(Self {
+            epoll,
+            bell,
+            listeners,
+            resting_until: None,
+            tcp,
+            connections: BTreeMap::new(),
+            last_id: LinkId(LOCAL_LISTENER),
+            local_count: 0,
+            ready: Vec::with_capacity(64),
+            buffer: Vec::new(),
+            freed: false,
+            notices: Vec::new(),
+        })
+    }
+
+    #[inline]
+    pub fn any_local(&self) -> bool {
+        self.local_count > 0
+    }
+
+    fn add(&mut self, connection: Connection) -> io::Result<LinkId> {
+        self.last_id.0 += 1;
+        self.epoll.add(connection.stream.as_fd(), self.last_id.0)?;
+        self.local_count += usize::from(connection.peer.is_none());
+        let connection = self.connections.entry(self.last_id).or_insert(connection);
+        watch_room(&self.epoll, self.last_id, connection);
+        self.buffer.resize(READ_SIZE, 0);
+        Ok(self.last_id)
+    }
+
+    pub fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
+        let connection = match to {
+            Dial::Tcp(SocketAddr::V4(address)) => {
+                Stream::tcp(address, &self.tcp).map(|s| Connection::new(s, Some(address.into())))
+            }
+            Dial::Tcp(_) => Err(ErrorKind::Unsupported.into()),
+            Dial::Local(node) => self.dial_local(node),
+        };
+        connection.and_then(|connection| self.add(connection)).map_err(|error| {
+            match (to, error.kind()) {
+                (Dial::Local(_), ErrorKind::ConnectionRefused) => DialError::NotHere,
+                (Dial::Local(_), ErrorKind::WouldBlock) => DialError::Busy,
+                _ => DialError::Failed(error.to_string()),
+            }
+        })
+    }
+
+    fn dial_local(&self, node: NodeId) -> io::Result<Connection> {
+        let mut connection = Connection::new(Stream::local(&local_name(node))?, None);
+        if !connection.stream.is_same_user() {
+            return Err(io::Error::other("it runs as another user"));
+        }
+        rings::send_bell(&mut connection, &self.bell)?;
+        Ok(connection)
+    }
+
+    pub fn hang_up(&mut self, link: LinkId) {
+        self.remove(link);
+    }
+
+    fn remove(&mut self, link: LinkId) -> Option<Connection> {
+        let connection = self.connections.remove(&link)?;
+        // A forked child may hold the socket open, and so keep it in the set.
+        self.epoll.remove(connection.stream.as_fd());
+        self.local_count -= usize::from(connection.peer.is_none());
+        Some(connection)
+    }
+
+    /// A link that has gone takes nothing, so that what it was owed stays owed.
+    pub fn send(&mut self, link: LinkId, packets: &[&[u8]]) -> usize {
+        let Some(connection) = self.connections.get_mut(&link) else { return 0 };
+        let sent = connection.send(packets);
+        watch_room(&self.epoll, link, connection);
+        sent
+    }
+
+    pub fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> io::Result<()> {
+        let Some(connection) = self.connections.get_mut(&link) else { return Ok(()) };
+        rings::share(ring, connection, offer, first)?;
+        watch_room(&self.epoll, link, connection);
+        Ok(())
+    }
+
+    /// Accepts, reads and writes whatever is ready. Returns whether a link may have more.
+    pub fn serve(&mut self, now: Time, node: &mut Node, sink: &mut dyn Sink) -> bool {
+        self.epoll.collect(&mut self.ready);
+        let mut more = false;
+        while let Some(Ready { token, readable, writable }) = self.ready.pop() {
+            let link = LinkId(token);
+            if let Some(connection) = self.connections.get_mut(&link).filter(|_| writable) {
+                connection.flush();
+                self.freed |= !connection.is_full();
+                watch_room(&self.epoll, link, connection);
+            }
+            match token {
+                TCP_LISTENER | LOCAL_LISTENER => self.accept(now, token),
+                _ => more |= readable && self.read(now, link, node, sink),
+            }
+        }
+        more
+    }
+
+    fn read(&mut self, now: Time, link: LinkId, node: &mut Node, sink: &mut dyn Sink) -> bool {
+        let Some(connection) = self.connections.get_mut(&link) else { return false };
+        let (from, via) = match connection.peer {
+            Some(peer) => (peer, Via::Tcp(link)),
+            None => (THIS_HOST, Via::Local(link)),
+        };
+        let result = connection.receive(&mut self.buffer, |connection, record| {
+            let local = connection.peer.is_none();
+            match if local { rings::receive(connection, record) } else { Received::Packet } {
+                Received::Packet => node.handle_datagram(now, from, via, record, sink),
+                Received::Bell => {}
+                Received::Ring(ring) => node.handle_ring(link, ring.map_err(|e| e.to_string())),
+            }
+        });
+        let error = match result {
+            Ok(more) => return more,
+            Err(error) => error,
+        };
+        let bell = self.remove(link).and_then(|connection| connection.bell);
+        match error.kind() {
+            ErrorKind::InvalidData => node.counters_mut().datagrams_rejected += 1,
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+                bell.iter().for_each(|bell| bell.mark_dead());
+            }
+            _ => {}
+        }
+        let ended = error.kind() == ErrorKind::UnexpectedEof;
+        let error = if ended { "the other end closed it".into() } else { error.to_string() };
+        node.handle_hangup(now, via, &error, sink);
+        false
+    }
+
+    fn accept(&mut self, now: Time, token: u64) {
+        for _ in 0..ACCEPTS {
+            let Some((_, listener)) = self.listeners.iter().find(|(t, _)| *t == token) else {
+                return;
+            };
+            let stream = match listener.accept() {
+                Ok(Some(stream)) => stream,
+                Ok(None) => return,
+                Err(error) => return self.rest(now, &error),
+            };
+            let peer = stream.peer();
+            let welcome =
+                if token == TCP_LISTENER { peer.is_some() } else { stream.is_same_user() };
+            if welcome && self.connections.len() < 2 * MAX_PEERS {
+                let mut connection = Connection::new(stream, peer);
+                connection.mute_for = Some(0);
+                if let Err(error) = self.add(connection) {
+                    return self.rest(now, &error);
+                }
+            }
+        }
+    }
+
+    fn rest(&mut self, now: Time, error: &io::Error) {
+        self.listeners.iter().for_each(|(_, listener)| self.epoll.remove(listener.as_fd()));
+        self.resting_until = Some(now + LISTENER_REST);
+        self.notices.push(Notice::AcceptFailed { error: error.to_string() });
+    }
+
+    /// The node's beacons see to it that this is called often enough.
+    #[inline]
+    pub fn end_rest(&mut self, now: Time) {
+        if self.resting_until.take_if(|until| now >= *until).is_some() {
+            for (token, listener) in &self.listeners {
+                drop(self.epoll.add(listener.as_fd(), *token));
+            }
+        }
+    }
+
+    /// Closes the connections that were accepted two calls ago and have said nothing.
+    pub fn tidy(&mut self) {
+        let is_mute = |(link, connection): (&LinkId, &mut Connection)| {
+            let count = connection.mute_for.as_mut()?;
+            *count += 1;
+            (*count > 2).then_some(*link)
+        };
+        for link in self.connections.iter_mut().filter_map(is_mute).collect::<Vec<_>>() {
+            self.hang_up(link);
+        }
+    }
+}
+
+/// If the set cannot be changed, it is tried again with the next send.
+fn watch_room(epoll: &Epoll, link: LinkId, connection: &mut Connection) {
+    let full = connection.waits_for_room();
+    if full != connection.watched
+        && epoll.watch_write(connection.stream.as_fd(), link.0, full).is_ok()
+    {
+        connection.watched = full;
+    }
+}
+
+impl AsFd for Links {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}

@@ -1,0 +1,146 @@
+//! The addresses of the setting `peer`, looked up again for as long as the node is open.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use fanwire_proto::{Node, Time};
+
+use crate::Notice;
+use crate::error::{Error, Result};
+use crate::signal::lock;
+
+/// How often a name is looked up, and how often while that fails.
+const REFRESH: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_secs(1);
+
+/// A name with more addresses than this gives only these.
+const MAX_ADDRESSES: usize = 64;
+
+/// A node that has found nobody by then says so.
+const LONELY_AFTER: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+struct Seed {
+    /// The last that were found. A failed look-up does not take them away.
+    addresses: Vec<SocketAddr>,
+    looked_up: bool,
+    failing: bool,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    seeds: Vec<Seed>,
+    notices: Vec<Notice>,
+    closed: bool,
+}
+
+impl State {
+    fn addresses(&self) -> Vec<SocketAddr> {
+        self.seeds.iter().flat_map(|seed| &seed.addresses).copied().collect()
+    }
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+    news: AtomicBool,
+}
+
+/// Each name has a thread, as a look-up can block for seconds and must delay no other.
+#[derive(Debug)]
+pub(crate) struct Seeds {
+    shared: Arc<Shared>,
+    /// When to look whether anyone has been found. `None` before the first turn.
+    review_due: Option<Time>,
+}
+
+impl Seeds {
+    pub fn start(names: &[String]) -> Result<Self> {
+        let seeds =
+            Self { shared: Arc::default(), review_due: names.is_empty().then_some(Time::NEVER) };
+        seeds.shared.news.store(!names.is_empty(), Ordering::Release);
+        for (index, name) in names.iter().enumerate() {
+            let addresses = Vec::from_iter(name.parse());
+            let looked_up = !addresses.is_empty();
+            lock(&seeds.shared.state).seeds.push(Seed { addresses, looked_up, failing: false });
+            if !looked_up {
+                let (shared, name) = (seeds.shared.clone(), name.clone());
+                let thread = std::thread::Builder::new().name("fanwire-lookup".into());
+                let started = thread.spawn(move || keep_looking_up(&shared, index, &name));
+                started.map_err(Error::io("start a thread to look up a peer"))?;
+            }
+        }
+        Ok(seeds)
+    }
+
+    /// The addresses so far, once there is one or every look-up has failed, or after `patience`.
+    pub fn wait(&self, patience: Duration) -> Vec<Ipv4Addr> {
+        let undecided = |state: &mut State| {
+            state.addresses().is_empty() && state.seeds.iter().any(|seed| !seed.looked_up)
+        };
+        let waited =
+            self.shared.changed.wait_timeout_while(lock(&self.shared.state), patience, undecided);
+        let addresses = waited.unwrap_or_else(PoisonError::into_inner).0.addresses();
+        let v4 = |address| if let SocketAddr::V4(v4) = address { Some(*v4.ip()) } else { None };
+        addresses.into_iter().filter_map(v4).collect()
+    }
+
+    #[inline]
+    pub fn has_news(&self, now: Time) -> bool {
+        self.shared.news.load(Ordering::Relaxed) || self.review_due.is_none_or(|due| now >= due)
+    }
+
+    /// Gives the node the present addresses, and returns what a person should be told.
+    #[cold]
+    pub fn apply(&mut self, now: Time, node: &mut Node) -> Vec<Notice> {
+        self.shared.news.swap(false, Ordering::Acquire);
+        let mut state = lock(&self.shared.state);
+        node.set_seeds(&state.addresses());
+        if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
+            self.review_due = Some(Time::NEVER);
+            let seeds = node.silent_seeds();
+            if !seeds.is_empty() && !node.has_company() {
+                state.notices.push(Notice::NoPeerAnswers { seeds });
+            }
+        }
+        std::mem::take(&mut state.notices)
+    }
+}
+
+impl Drop for Seeds {
+    fn drop(&mut self) {
+        lock(&self.shared.state).closed = true;
+        self.shared.changed.notify_all();
+    }
+}
+
+fn look_up(name: &str) -> std::result::Result<Vec<SocketAddr>, String> {
+    let found = name.to_socket_addrs().map_err(|error| error.to_string())?;
+    let addresses: Vec<_> = found.filter(SocketAddr::is_ipv4).take(MAX_ADDRESSES).collect();
+    if addresses.is_empty() { Err("it has no IPv4 address".into()) } else { Ok(addresses) }
+}
+
+fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
+    loop {
+        let found = look_up(name);
+        let mut state = lock(&shared.state);
+        let seed = &mut state.seeds[index];
+        let was_failing = std::mem::replace(&mut seed.failing, found.is_err());
+        let pause = if seed.failing { RETRY } else { REFRESH };
+        seed.looked_up = true;
+        match found {
+            Ok(addresses) => seed.addresses = addresses,
+            Err(_) if was_failing => {}
+            Err(error) => state.notices.push(Notice::LookupFailed { name: name.into(), error }),
+        }
+        shared.news.store(true, Ordering::Release);
+        shared.changed.notify_all();
+        let waited = shared.changed.wait_timeout_while(state, pause, |state| !state.closed);
+        if waited.unwrap_or_else(PoisonError::into_inner).0.closed {
+            return;
+        }
+    }
+}
