@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire::units::parse_percent;
-use fanwire::{Node, Settings};
+use fanwire::{Node, Settings, Transport};
 use fanwire_bench::copy::{Original, Sender};
 use fanwire_bench::{Delivery, Error, Idle, Limit, Options, Workload, process};
 
@@ -70,7 +70,8 @@ fn percent(share: f64) -> String {
 /// Not from the environment: whatever that names, a demonstration stays on this host.
 fn settings(domain: u32) -> Settings {
     // Subscribers are waited for by number, so nothing needs holding for them.
-    Settings::new().domain(domain).discovery_hold(Duration::ZERO).linger(PATIENCE)
+    let settings = Settings::new().transport(Transport::Multicast).domain(domain);
+    settings.discovery_hold(Duration::ZERO).linger(PATIENCE)
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {

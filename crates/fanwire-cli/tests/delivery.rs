@@ -139,7 +139,7 @@ fn stats_count_what_was_sent_and_have_every_name_that_scripts_rely_on() {
 
     assert_eq!(sandbox.counter("pub.json", "messages_published"), 1000);
     assert_eq!(sandbox.counter("sub.json", "messages_delivered"), 1000);
-    assert_eq!(sandbox.counter("sub.json", "delivered_multicast"), 1000);
+    assert_eq!(sandbox.counter("sub.json", "delivered_shm"), 1000);
     assert!(sandbox.counter("pub.json", "data_bytes_sent") > 10_000);
     for name in ["data_packets_sent", "control_packets_received"] {
         assert!(sandbox.counter("pub.json", name) > 0, "{name}");

@@ -31,7 +31,7 @@ fn a_misspelt_name_gets_the_right_one_wherever_it_is() {
 fn a_value_that_cannot_be_honoured_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.run("pub t a --ttl 0").exits(2).says("the flag --ttl").says("name no interface");
-    sandbox.run("pub t a --transport shm").exits(2).says("not in this release");
+    sandbox.run("pub t a --transport shm --tcp-buffer 1MiB").exits(2).says("no effect");
     sandbox.run("sub t --beacon-port 9000 --data-port 9000").exits(2).says("different ports");
     let with_key = sandbox.fanwire("pub t a").env("FANWIRE_KEY_FILE", "key").run();
     with_key.exits(2).says("not in this release");
@@ -40,7 +40,7 @@ fn a_value_that_cannot_be_honoured_is_refused() {
 #[test]
 fn the_flag_of_a_setting_that_this_release_lacks_says_so() {
     let sandbox = Sandbox::new();
-    for name in "key-file peer etcd metrics retain history repair redundant-interface".split(' ') {
+    for name in "key-file etcd metrics retain history repair redundant-interface".split(' ') {
         for command in ["pub t a", "sub t", "ls", "bench send"] {
             let refused = sandbox.run(&format!("{command} --{name} x")).exits(2);
             refused.says(&format!("the setting {name} is not in this release"));

@@ -47,6 +47,8 @@ pub struct Config {
     /// Where others are to reach this node, if not where its packets come from.
     pub advertise: Option<SocketAddr>,
     pub transport: Option<Transport>,
+    /// With `auto`, nodes on this host are reached through shared memory.
+    pub shares_memory: bool,
     pub groups: GroupRange,
     pub data_port: u16,
     /// The largest UDP payload that this node sends.
@@ -82,6 +84,7 @@ impl Default for Config {
             port: 0,
             advertise: None,
             transport: None,
+            shares_memory: true,
             groups: GroupRange::default(),
             data_port: 7641,
             datagram: 1472,

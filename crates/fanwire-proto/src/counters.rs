@@ -35,10 +35,14 @@ counters! {
     delivered_tcp,
     /// Delivered messages that came through shared memory.
     delivered_shm,
-    /// Data packets sent for the first time.
+    /// Data packets sent for the first time, on any transport. Each copy counts.
     data_packets_sent,
     /// Their bytes.
     data_bytes_sent,
+    /// Those of them that were records in shared memory.
+    ring_records_written,
+    /// Their bytes.
+    ring_bytes_written,
     /// Data packets of this node's lanes that were sent again.
     repair_packets_sent,
     /// Their bytes.

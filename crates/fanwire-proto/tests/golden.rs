@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::*;
-use fanwire_proto::{CutId, LaneId, NodeId, TopicId, Version, Want};
+use fanwire_proto::{CutId, LaneId, NodeId, TopicId, Transport, Version, Want};
 use proptest::prelude::*;
 
 fn hex(text: &str) -> Vec<u8> {
@@ -22,7 +22,7 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
-    let [a, b, c, d] = &mut [vec![], vec![], vec![], vec![]];
+    let [a, b, c, d, e] = &mut [vec![], vec![], vec![], vec![], vec![]];
     let pattern = Pattern { want: Want { subscription: Version(5), passive: true }, text: "a.*" };
     let patterns = List::of([pattern], a);
 
@@ -46,10 +46,13 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             credit,
             held: false,
             shed: true,
+            overrun: true,
+            doubt: false,
+            deaf: true,
             skips: 6,
             round_trip: Duration::from_micros(40),
         }),
-        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 02 06 28"),
+        datagram("03", "ab00000000000000 02000000 04 03000000 ac02 b603 16 06 28"),
     );
     visit(
         Packet::Refused(Refused { session, lane, gone: 300, pause: Duration::from_millis(2) }),
@@ -69,6 +72,9 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             stamp,
             abandoned,
             interface,
+            transport: Some(Transport::Tcp),
+            hears_multicast: true,
+            no_rings: false,
             version,
             page,
             pages,
@@ -77,7 +83,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         datagram(
             "05",
             "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
-             04 0a4d0002 05 0000 0100 0600 05 01 03 612e2a",
+             04 0a4d0002 03 01 05 0000 0100 0600 05 01 03 612e2a",
         ),
     );
     visit(
@@ -94,6 +100,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             datagram: 1472,
             max_stall,
             unpaced: true,
+            declined: false,
         }),
         datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204 01"),
     );
@@ -108,13 +115,21 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             publishes,
             subscribes,
             farewell,
+            direct: true,
+            advertised: true,
             port: 40_000,
+            address: "10.77.0.9:7700".parse().unwrap(),
+            transport: Some(Transport::Shm),
+            roster: 0xD1,
             version: 1,
             key_id: 0,
             pid: 99,
             name: "f@h",
         }),
-        datagram("09", "03 409c 01 00000000 63000000 03 664068"),
+        datagram(
+            "09",
+            "33 409c 04 0a4d0009 141e 04 d100000000000000 01 00000000 63000000 03 664068",
+        ),
     );
     visit(
         Packet::Query(Query { list: ListKind::Patterns, from: 6, size: 22 }),
@@ -123,13 +138,33 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let group = Some("239.192.0.9:7641".parse().unwrap());
     let subscribers = List::of([publisher], c);
     let topic = ListedTopic { name: "a.b", published: 2, group, subscriber_count: 1, subscribers };
-    let (topics, patterns) = (List::of([topic], d), List::EMPTY);
+    let (topics, patterns, nodes) = (List::of([topic], d), List::EMPTY, List::EMPTY);
     visit(
-        Packet::Listing(Listing { list: ListKind::Topics, from: 0, more: true, topics, patterns }),
+        Packet::Listing(Listing {
+            list: ListKind::Topics,
+            from: 0,
+            more: true,
+            topics,
+            patterns,
+            nodes,
+        }),
         datagram(
             "0b",
-            "00 00 01 1a00 03 612e62 02 04 efc00009 d91d 01000000 0800 ab00000000000000 0000",
+            "00 00 01 1a00 03 612e62 02 04 efc00009 d91d 01000000 0800 ab00000000000000 0000 0000",
         ),
+    );
+    let node = ListedNode { id: publisher, address: "10.77.0.9:7700".parse().unwrap() };
+    let (topics, nodes) = (List::EMPTY, List::of([node], e));
+    visit(
+        Packet::Listing(Listing {
+            list: ListKind::Nodes,
+            from: 1,
+            more: false,
+            topics,
+            patterns,
+            nodes,
+        }),
+        datagram("0b", "02 01 00 0000 0000 0f00 ab00000000000000 04 0a4d0009 141e"),
     );
 }
 
@@ -153,12 +188,12 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     visit(Frame::Leave { lane }, hex("12 0400 03000000"));
     let group = Some("239.192.0.9:7641".parse().unwrap());
     visit(
-        Frame::Join { lane, first: 1, group, members: 2 },
-        hex("13 0e00 03000000 01 04 efc00009 d91d 0200"),
+        Frame::Join { lane, first: 1, group, members: 2, direct: true, ring: false },
+        hex("13 0f00 03000000 01 04 efc00009 d91d 0200 01"),
     );
     visit(
-        Frame::Join { lane, first: 1, group: None, members: 2 },
-        hex("13 0800 03000000 01 00 0200"),
+        Frame::Join { lane, first: 1, group: None, members: 2, direct: false, ring: true },
+        hex("13 0900 03000000 01 00 0200 02"),
     );
     visit(Frame::Topic { topic, next: 8, name }, hex("14 0700 c801 08 03 612e62"));
     visit(Frame::Resume, hex("15 0000"));
@@ -218,7 +253,7 @@ fn a_packet_with_one_bad_frame_is_rejected_whole() {
         "02 0600 00 01 02 01 6162",     // a fragment past its total
         "02 0800 00 01 81808020 00 61", // a message over the limit
         "03 0500 00 03 612e2a",         // a wildcard in a topic
-        "13 0e00 03000000 01 04 0a000001 d91d 0200", // a group that is not multicast
+        "13 0f00 03000000 01 04 0a000001 d91d 0200 00", // a group that is not multicast
         "15 0100",                      // cut short
     ] {
         assert_eq!(

@@ -28,6 +28,8 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod claim;
 mod driver;
 mod error;
@@ -50,6 +52,8 @@ mod subscription;
 mod thread;
 pub mod units;
 
+#[cfg(feature = "tokio")]
+pub use asynchronous::{EventStream, OwnedEvent};
 pub use claim::Claim;
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use event::{End, Event, Loss, Message, Start};

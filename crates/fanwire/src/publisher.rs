@@ -22,7 +22,7 @@ use crate::reactor::Reactor;
 /// Each way to publish can fail with [`Error::MessageTooLarge`] or [`Error::Closed`].
 #[derive(Debug)]
 pub struct Publisher {
-    driver: Arc<Driver>,
+    pub(crate) driver: Arc<Driver>,
     id: TopicId,
     topic: Box<str>,
     gate: Gate,
@@ -109,10 +109,12 @@ impl Publisher {
     ///
     /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn wait_for_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
-        self.driver.wait_for(&self.driver.progress, timeout, || {
-            let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
-            if enough { Ok(()) } else { Err(Error::WouldBlock) }
-        })
+        self.driver.wait_for(&self.driver.progress, timeout, || self.has_subscribers(count))
+    }
+
+    pub(crate) fn has_subscribers(&self, count: usize) -> Result<()> {
+        let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
+        if enough { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
     /// Passing an error on costs more than a small message does, so the first attempt is only
@@ -153,7 +155,7 @@ impl Publisher {
     }
 
     #[inline]
-    fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
+    pub(crate) fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
         if let Some(threaded) = &self.driver.threaded {
             let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;

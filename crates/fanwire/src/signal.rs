@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 use std::time::Duration;
 
 /// A panic in a handler or over a claim leaves nothing half done, so poison is ignored.
@@ -44,6 +45,7 @@ pub(crate) struct Signal {
     request: WakeRequest,
     generation: Mutex<u64>,
     changed: Condvar,
+    tasks: Mutex<Vec<Waker>>,
 }
 
 /// Taken before looking at a condition, so that no notification after the look is missed.
@@ -57,6 +59,16 @@ impl Signal {
         Ticket(*generation)
     }
 
+    /// As [`listen`](Self::listen), for a task.
+    #[cfg(feature = "tokio")]
+    pub fn wake_later(&self, task: &Waker) {
+        let mut tasks = lock(&self.tasks);
+        if !tasks.iter().any(|known| known.will_wake(task)) {
+            tasks.push(task.clone());
+        }
+        self.request.raise();
+    }
+
     pub fn wait(&self, ticket: Ticket, timeout: Duration) {
         let unchanged = |generation: &mut u64| *generation == ticket.0;
         drop(self.changed.wait_timeout_while(lock(&self.generation), timeout, unchanged));
@@ -66,6 +78,7 @@ impl Signal {
         if self.request.take() {
             *lock(&self.generation) += 1;
             self.changed.notify_all();
+            lock(&self.tasks).drain(..).for_each(Waker::wake);
         }
     }
 }

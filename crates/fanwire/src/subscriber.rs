@@ -24,8 +24,8 @@ use crate::signal::lock;
 /// Once the node has closed and the queue is empty, every call fails with [`Error::Closed`].
 #[derive(Debug)]
 pub struct Subscriber {
-    driver: Arc<Driver>,
-    events: Events,
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) events: Events,
 }
 
 /// The reading end of a subscription.
@@ -40,9 +40,16 @@ pub(crate) struct Events {
 impl Events {
     /// Leaves a conflating subscription's messages where they can still be replaced.
     #[inline]
-    fn any(&mut self, driver: &Driver) -> bool {
+    pub fn any(&mut self, driver: &Driver) -> bool {
         self.inbox.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
             || self.latest.as_ref().is_some_and(|(latest, _)| !lock(latest).is_empty())
+    }
+
+    /// The event that `any` found.
+    #[inline]
+    pub fn take(&mut self) -> Event<'_> {
+        self.load();
+        self.inbox.take()
     }
 
     /// Makes sure that the event which `any` found is in the queue.
@@ -72,8 +79,7 @@ impl Subscriber {
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Event<'_>> {
         self.wait(timeout)?;
-        self.events.load();
-        Ok(self.events.inbox.take())
+        Ok(self.events.take())
     }
 
     /// Waits until there is an event, without taking it. Fails with [`Error::TimedOut`] after

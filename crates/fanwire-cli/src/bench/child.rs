@@ -60,7 +60,8 @@ pub(super) fn start_halves(
         command.args(flags.spin.then_some("--spin"));
         command.args(cpus.next().map(|cpu| format!("--cpu={cpu}")));
         // Two nodes of one host cannot share a control port, and --spin chooses the reactor.
-        let is_shared = |name| name != "port" && !(flags.spin && name == "reactor");
+        let is_shared =
+            |name| name != "port" && name != "advertise" && !(flags.spin && name == "reactor");
         for name in Settings::catalog().iter().map(|setting| setting.name) {
             if settings.is_set(name) && is_shared(name) {
                 command.args(settings.get(name)?.map(|value| format!("--{name}={value}")));

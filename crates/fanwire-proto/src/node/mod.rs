@@ -94,8 +94,18 @@ impl Node {
         self.header.source
     }
 
+    /// Leaves out what was written to rings, which is counted where it happens.
     pub fn counters(&self) -> &Counters {
         &self.log.counters
+    }
+
+    pub fn all_counters(&self) -> Counters {
+        let (mut all, (records, bytes)) =
+            (self.counters().clone(), self.outbound.written_to_rings());
+        (all.ring_records_written, all.ring_bytes_written) = (records, bytes);
+        all.data_packets_sent += records;
+        all.data_bytes_sent += bytes;
+        all
     }
 
     /// For what only the caller can count.

@@ -4,7 +4,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::config::Transport;
+use crate::config::{Config, Transport};
 use crate::ids::{LinkId, NodeId};
 use crate::io::{Dial, DialError, Out, Route};
 use crate::log::{Incident, Log};
@@ -45,10 +45,12 @@ pub(super) struct Approach {
 }
 
 impl Approach {
-    pub fn new(own: Option<Transport>, other: Option<Transport>) -> Self {
+    pub fn new(config: &Config, other: Option<Transport>) -> Self {
+        let own = config.transport;
         // Settings that differ are left to the publisher, which knows whether that matters.
         let carrier = match own.or(other) {
             transport if other.is_some() && other != transport => Carrier::Udp,
+            None if !config.shares_memory => Carrier::Udp,
             None | Some(Transport::Shm) => Carrier::Local,
             Some(Transport::Tcp) => Carrier::Tcp,
             Some(Transport::Multicast | Transport::Unicast) => Carrier::Udp,

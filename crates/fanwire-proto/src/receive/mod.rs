@@ -179,7 +179,7 @@ impl Inbound {
         let cx = &mut self.common.context(outside);
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
-            let approach = Approach::new(self.config.transport, transport);
+            let approach = Approach::new(&self.config, transport);
             Source::new(node, address, approach, cx.rng.next_u64())
         });
         source.heard = heard;

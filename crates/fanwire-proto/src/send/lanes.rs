@@ -17,11 +17,13 @@ pub(super) struct Lanes {
     slots: Vec<Option<Lane>>,
     last_id: LaneId,
     header: Header,
+    /// What was written to the rings that have closed.
+    written: (u64, u64),
 }
 
 impl Lanes {
     pub fn new(header: Header) -> Self {
-        Self { slots: Vec::new(), last_id: LaneId::NONE, header }
+        Self { slots: Vec::new(), last_id: LaneId::NONE, header, written: (0, 0) }
     }
 
     /// No lane, shared or private, has a higher id.
@@ -55,10 +57,16 @@ impl Lanes {
     pub fn prune(&mut self, pool: &mut Pool) {
         for slot in &mut self.slots {
             if let Some(lane) = slot.take_if(|lane| lane.seats().is_empty()) {
+                self.written = sum(self.written, lane.written());
                 lane.discard(pool);
             }
         }
         while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
+    }
+
+    /// The records that have been written to all rings, and their bytes.
+    pub fn written(&self) -> (u64, u64) {
+        self.iter().map(Lane::written).fold(self.written, sum)
     }
 
     pub fn get(&self, slot: Option<Slot>) -> Option<&Lane> {
@@ -104,4 +112,8 @@ impl Lanes {
     pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut Lane)> {
         self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }
+}
+
+fn sum(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
+    (a.0 + b.0, a.1 + b.1)
 }

@@ -99,6 +99,10 @@ impl Outbound {
         self.hold.is_some()
     }
 
+    pub fn written_to_rings(&self) -> (u64, u64) {
+        self.lanes.written()
+    }
+
     pub fn topic_count(&self) -> usize {
         self.topics.len()
     }

@@ -298,7 +298,7 @@ impl Reactor {
 
     pub fn counters(&mut self) -> Counters {
         self.collect_waits();
-        let mut counters = self.node.counters().clone();
+        let mut counters = self.node.all_counters();
         self.inboxes.correct(&mut counters);
         counters
     }

@@ -94,6 +94,7 @@ pub(super) fn config(
             SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))
         }),
         transport: settings.transport.fixed(),
+        shares_memory: settings.shares_memory(),
         groups: settings.groups,
         data_port: settings.data_port,
         datagram: datagram_size(settings, interface)?,

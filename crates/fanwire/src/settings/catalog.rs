@@ -196,7 +196,7 @@ settings! {
 
     Node "inject-loss" "PERCENT" = "0%",
     inject_loss: f64 = Share, fn(f64),
-    "Drop this share of received datagrams, for tests and demonstrations (in code, 0.02 is 2%)";
+    "Drop this share of received datagrams, for tests; auto then shares no memory (in code, 0.02 is 2%)";
 
     Node "max-delay" "TIME|never" = "never",
     max_delay: Option<Duration> = OrNever(Time(Duration::from_micros(1)..=YEAR)),

@@ -95,12 +95,17 @@ impl Settings {
             return Err(self.refuse(names::find("max-batch-delay", &Origin::Call)?, reason));
         }
         let may_use_tcp = matches!(self.transport, Transport::Auto | Transport::Tcp);
-        if let Some(name) =
-            ["tcp-buffer", "tcp-nodelay"].into_iter().find(|n| self.is_set(n) && !may_use_tcp)
-        {
-            let reason =
-                format!("it has no effect with the transport {}; remove it", self.transport);
-            return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
+        let uses_no_udp = matches!(self.transport, Transport::Tcp | Transport::Shm);
+        for (name, is_idle) in [
+            ("tcp-buffer", self.is_set("tcp-buffer") && !may_use_tcp),
+            ("tcp-nodelay", self.is_set("tcp-nodelay") && !may_use_tcp),
+            ("inject-loss", self.inject_loss > 0.0 && uses_no_udp),
+        ] {
+            if is_idle {
+                let reason =
+                    format!("it has no effect with the transport {}; remove it", self.transport);
+                return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
+            }
         }
         if self.advertise.is_some() && self.interface.is_none() && self.peers.is_empty() {
             let reason = "this node keeps to its host; name an interface or a peer too".into();
@@ -116,6 +121,11 @@ impl Settings {
             return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
         }
         Ok(())
+    }
+
+    /// Whoever injects loss wants to see it, and shared memory has no datagrams to lose.
+    pub(crate) fn shares_memory(&self) -> bool {
+        self.inject_loss == 0.0
     }
 
     fn load_from(file: Option<&Path>, environment: &Environment) -> Result<Settings, SettingError> {

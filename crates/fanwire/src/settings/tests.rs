@@ -112,7 +112,7 @@ fn an_empty_variable_counts_as_unset() {
 fn a_misspelt_name_gets_a_suggestion_and_its_place() {
     assert_eq!(refusal("lniger", "1s"), "there is no setting \"lniger\"; did you mean linger?");
     assert_says(&refusal("stall", "1s"), "did you mean max-stall?");
-    assert_says(&refusal("colour", "red"), "the settings are interface, domain,");
+    assert_says(&refusal("colour", "red"), "the settings are interface, peer,");
     assert_eq!(
         from_file("ttl = 1\n\nmax_stal = \"1s\"").unwrap_err(),
         "FILE, line 3: there is no setting \"max_stal\"; did you mean max-stall?"
@@ -127,11 +127,36 @@ fn a_misspelt_name_gets_a_suggestion_and_its_place() {
 fn what_this_release_lacks_is_refused_and_never_ignored() {
     for message in [
         refusal("key-file", "secret"),
-        refusal("transport", "shm"),
         from_variables(&[("FANWIRE_RETAIN", "100")]).unwrap_err(),
-        from_file("peer = [\"a:1\", \"b:1\"]").unwrap_err(),
+        from_file("etcd = [\"a:1\", \"b:1\"]").unwrap_err(),
     ] {
         assert_says(&message, "not in this release");
+    }
+}
+
+#[test]
+fn peers_are_a_list_in_every_form() {
+    let both = Some("a.example:1,10.0.0.2:2".to_owned());
+    for settings in [
+        from_file("peer = [\"a.example:1\", \"10.0.0.2:2\"]\ntcp_nodelay = false").unwrap(),
+        from_variables(&[("FANWIRE_PEER", "a.example:1, 10.0.0.2:2")]).unwrap(),
+        Settings::new().peer("a.example:1").peer("10.0.0.2:2"),
+    ] {
+        assert_eq!(settings.get("peer").unwrap(), both);
+    }
+}
+
+#[test]
+fn a_setting_that_the_transport_cannot_honour_is_refused() {
+    for (transport, name, value) in [
+        ("shm", "tcp-buffer", "1MiB"),
+        ("unicast", "tcp-nodelay", "off"),
+        ("tcp", "inject-loss", "1%"),
+    ] {
+        let settings = Settings::new().set(name, value).unwrap();
+        settings.validate().unwrap();
+        let error = settings.set("transport", transport).unwrap().validate().unwrap_err();
+        assert_says(&error.to_string(), &format!("no effect with the transport {transport}"));
     }
 }
 
@@ -139,6 +164,14 @@ fn what_this_release_lacks_is_refused_and_never_ignored() {
 fn a_bad_value_is_refused_with_what_would_do() {
     for (name, value, remedy) in [
         ("ttl", "0", "name no interface"),
+        ("peer", "alpha", "needs a port"),
+        ("peer", "a:1,b:0", "\"b:0\" needs a port"),
+        ("peer", "[::1]:7700", "not IPv4"),
+        ("peer", "udp://a:1", "no scheme"),
+        ("peer", "10.0.0.256:1", "not the address or the name of one host"),
+        ("peer", "239.1.1.1:1", "not the address or the name of one host"),
+        ("advertise", "0.0.0.0", "a host's IPv4 address"),
+        ("tcp-nodelay", "maybe", "true or false"),
         ("ttl", "256", "from 1 to 255"),
         ("mtu", "575", "from 576 to 65535, or auto"),
         ("queue", "1k", "from 64KiB to 1GiB"),

@@ -142,6 +142,11 @@ impl Lane {
         self.group.filter(|_| self.seats.iter().any(|seat| !seat.unicast))
     }
 
+    /// The records that have been written to its ring, and their bytes.
+    pub fn written(&self) -> (u64, u64) {
+        self.outlet.as_ref().map_or((0, 0), |outlet| outlet.written)
+    }
+
     pub fn is_lagging(&self) -> bool {
         self.lagging
     }

@@ -42,6 +42,8 @@ pub(super) struct Outlet {
     /// The ring has had no room for something, and has not taken anything since.
     pub starved: bool,
     refused: usize,
+    /// The records that have been written, and their bytes.
+    pub written: (u64, u64),
     /// The bytes in the open record.
     len: usize,
     run: Option<OpenRun>,
@@ -58,6 +60,7 @@ impl Outlet {
             in_place,
             starved: false,
             refused: 0,
+            written: (0, 0),
             len: 0,
             run: None,
             header,
@@ -146,8 +149,15 @@ impl Outlet {
             return false;
         }
         self.close_run();
-        self.ring.iter_mut().for_each(|ring| ring.commit(std::mem::take(&mut self.len)));
+        let len = std::mem::take(&mut self.len);
+        self.show(len);
         true
+    }
+
+    #[inline]
+    fn show(&mut self, len: usize) {
+        self.ring.iter_mut().for_each(|ring| ring.commit(len));
+        self.written = (self.written.0 + 1, self.written.1 + len as u64);
     }
 
     /// Writes as much of `rest` as one record holds, and returns how much that was.
@@ -161,7 +171,7 @@ impl Outlet {
         let (header, body) = room.split_at_mut(self.header.len());
         header.copy_from_slice(&self.header);
         body[..len].copy_from_slice(&rest.bytes[..len]);
-        ring.commit(self.header.len() + len);
+        self.show(self.header.len() + len);
         len
     }
 
@@ -171,7 +181,7 @@ impl Outlet {
         let has_room = self.make_room(frames.len(), needs);
         if let Some(ring) = self.ring.as_mut().filter(|_| has_room) {
             ring.room()[..frames.len()].copy_from_slice(frames);
-            ring.commit(frames.len());
+            self.show(frames.len());
         }
         !self.starved
     }

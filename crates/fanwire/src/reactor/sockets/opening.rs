@@ -63,7 +63,7 @@ fn open_with_listener(
 /// With `auto`, a host that cannot share memory just does not.
 fn local_listener(settings: &Settings, id: NodeId) -> Result<Option<Listener>> {
     match settings.transport {
-        Transport::Auto => Ok(Listener::local(&local_name(id)).ok()),
+        Transport::Auto if settings.shares_memory() => Ok(Listener::local(&local_name(id)).ok()),
         Transport::Shm => {
             let trial = rings::open(RingSize::within(settings.memory), 0);
             let listener = trial.and_then(|_| Listener::local(&local_name(id)));
