@@ -2,5 +2,6 @@
 std = "min"
 max_line_length = 100
 read_globals = {
-  "DissectorTable", "ENC_UTF_8", "Proto", "ProtoExpert", "ProtoField", "UInt64", "base", "expert",
+  "DESEGMENT_ONE_MORE_SEGMENT", "DissectorTable", "ENC_UTF_8", "Proto", "ProtoExpert", "ProtoField",
+  "UInt64", "base", "expert",
 }

@@ -1,12 +1,14 @@
 -- Wireshark's dissector for Fanwire's wire format, version 1 (docs/wire-format.md).
 --
 -- Copy this file into ~/.local/lib/wireshark/plugins, or give tshark `-X lua_script:fanwire.lua`.
--- It finds Fanwire's packets on any UDP port.
+-- It finds Fanwire's packets on any UDP or TCP port.
 
 local MAGIC = "FW"
 local VERSION = 1
 local HEADER = 16
 local PADDING = 0
+local LINK_PREFIX = 2
+local TCP_PORT_TYPE = 2
 local MOST_IN_SUMMARY = 4
 
 local proto = Proto("fanwire", "Fanwire")
@@ -195,7 +197,10 @@ local stamp, members = id("stamp", "Stamp"), int(2, "members", "Members")
 local topic, topic_name = var("topic", "Topic"), text("topic_name", "Topic's name")
 local seq, round_trip = var("seq", "Message number"), time("round_trip", "Round trip")
 local group, from = or_none(address("group", "Group")), var("from", "From")
-local list_kind = int(1, "list", "List", base.DEC, { [0] = "Topics", "Patterns" })
+local list_kind = int(1, "list", "List", base.DEC, { [0] = "Topics", "Patterns", "Nodes" })
+local transport = int(1, "transport", "Transport", base.DEC, {
+  [0] = "Auto", "Multicast", "Unicast", "TCP", "Shared memory",
+})
 local extension, padding = bytes("extension", "Later fields"), bytes("padding", "Padding")
 
 local patterns = list("Patterns", all {
@@ -205,6 +210,7 @@ local topics = list("Topics", all {
   topic_name, var("published", "Published"), group,
   int(4, "subscriber_count", "Subscriber count"), list("Subscribers", subscriber),
 })
+local nodes = list("Nodes", all { id("listed_node", "Node"), address("address", "Address") })
 
 local message_count = int(2, "message_count", "Messages")
 local message = register("bytes", "message", "Message")
@@ -234,6 +240,7 @@ local FRAMES = {
   [18] = { "Leave", other_lane },
   [19] = { "Join", all {
     told("lane", other_lane), var("first_packet", "First packet"), group, members,
+    flags("direct", "ring"),
   } },
   [20] = { "Topic", all { topic, var("next", "Next number"), told("topic", topic_name) } },
   [21] = { "Resume", all {} },
@@ -281,8 +288,8 @@ local PACKETS = {
   } },
   [3] = { "Status", all {
     publisher, session, cut, told("lane", lane), told("received", var("received", "Received")),
-    told("credit", var("credit", "Credit")), flags("held", "shed"), var("skips", "Skips"),
-    round_trip,
+    told("credit", var("credit", "Credit")), flags("held", "shed", "overrun", "doubt", "deaf"),
+    var("skips", "Skips"), round_trip,
   } },
   [4] = { "Nak", note = experts.nak, all {
     publisher, session, cut, told("lane", lane), round_trip,
@@ -292,22 +299,23 @@ local PACKETS = {
   } },
   [5] = { "Subscribe", all {
     publisher, challenge, cookie, stamp, int(4, "abandoned", "Abandoned session"),
-    ip("interface", "Interface"), version, int(2, "page", "Page"), int(2, "pages", "Pages"),
-    patterns,
+    ip("interface", "Interface"), transport, flags("hears_multicast", "no_rings"), version,
+    int(2, "page", "Page"), int(2, "pages", "Pages"), patterns,
   } },
   [6] = { "Retry", all { challenge, stamp, cookie } },
   [7] = { "Welcome", all {
     challenge, stamp, version, told("session", session), int(2, "datagram", "Datagram size"),
-    time("max_stall", "Max stall"), flags("unpaced"),
+    time("max_stall", "Max stall"), flags("unpaced", "declined"),
   } },
   [8] = { "Evicted", all { subscriber, told("session", session) } },
   [9] = { "Beacon", all {
-    flags("solicit", "publishes", "subscribes", "farewell"), int(2, "port", "Port"), version,
-    int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
+    flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised"),
+    int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
+    version, int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
     told("name", text("name", "Name")),
   } },
   [10] = { "Query", all { list_kind, from, padding } },
-  [11] = { "Listing", all { list_kind, from, flags("more"), topics, patterns } },
+  [11] = { "Listing", all { list_kind, from, flags("more"), topics, patterns, nodes } },
   [12] = { "Refused", all {
     session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
   } },
@@ -331,7 +339,7 @@ end
 
 proto.fields = registered
 
--- Datagrams --------------------------------------------------------------------------------------
+-- Datagrams and links ----------------------------------------------------------------------------
 
 -- The length of each packet. Above the network card, segmentation offload makes a burst one long
 -- datagram of equal packets, which all start with the same header.
@@ -350,35 +358,68 @@ local function stride(tvb)
   return at and at - 1 or tvb:reported_len()
 end
 
-function proto.dissector(tvb, pinfo, root)
-  if tvb:len() == 0 then return 0 end
-  local datagram, len, summaries = cursor(tvb, 0, tvb:reported_len()), stride(tvb), {}
-  while datagram.at < tvb:len() do
-    datagram.summary = {}
-    local input = datagram:part(math.min(len, datagram:left()))
-    local tree = root:add(proto, input:rest())
-    local _, fault = pcall(read_packet, input, tree)
-    if fault == MALFORMED then
-      tree:add_proto_expert_info(experts.malformed)
-      table.insert(input.summary, "[malformed]")
-    elseif fault == CUT_SHORT then
-      table.insert(input.summary, "[cut by the snap length]")
-    elseif type(fault) == "string" then
-      error(fault, 0)
-    end
-    table.insert(summaries, table.concat(input.summary, " "))
+-- Adds one packet to the tree, and gives its summary.
+local function show_packet(input, root)
+  input.summary = {}
+  local tree = root:add(proto, input:rest())
+  local _, fault = pcall(read_packet, input, tree)
+  if fault == MALFORMED then
+    tree:add_proto_expert_info(experts.malformed)
+    table.insert(input.summary, "[malformed]")
+  elseif fault == CUT_SHORT then
+    table.insert(input.summary, "[cut by the snap length]")
+  elseif type(fault) == "string" then
+    error(fault, 0)
   end
+  return table.concat(input.summary, " ")
+end
+
+local function show_summaries(pinfo, summaries)
+  if #summaries == 0 then return end
   pinfo.cols.protocol = "Fanwire"
   pinfo.cols.info = summaries[1] .. (#summaries > 1 and " [first of " .. #summaries .. "]" or "")
+end
+
+local function dissect_datagram(tvb, pinfo, root)
+  local datagram, len, summaries = cursor(tvb, 0, tvb:reported_len()), stride(tvb), {}
+  while datagram.at < tvb:len() do
+    table.insert(summaries, show_packet(datagram:part(math.min(len, datagram:left())), root))
+  end
+  show_summaries(pinfo, summaries)
+end
+
+-- On TCP each packet follows its length, and may run across segments.
+local function dissect_link(tvb, pinfo, root)
+  local link, summaries = cursor(tvb, 0, tvb:reported_len()), {}
+  while link.at < tvb:len() do
+    local has_length = link.at + LINK_PREFIX <= tvb:len()
+    local len = LINK_PREFIX + (has_length and tvb(link.at, LINK_PREFIX):le_uint() or 0)
+    if not has_length or len > link:left() then
+      pinfo.desegment_offset = link.at
+      pinfo.desegment_len = has_length and len - link:left() or DESEGMENT_ONE_MORE_SEGMENT
+      break
+    end
+    link:part(LINK_PREFIX)
+    table.insert(summaries, show_packet(link:part(len - LINK_PREFIX), root))
+  end
+  show_summaries(pinfo, summaries)
+end
+
+function proto.dissector(tvb, pinfo, root)
+  if tvb:len() == 0 then return 0 end
+  local dissect = pinfo.port_type == TCP_PORT_TYPE and dissect_link or dissect_datagram
+  dissect(tvb, pinfo, root)
   return tvb:len()
 end
 
-proto:register_heuristic("udp", function(tvb, pinfo, root)
-  if tvb:len() < HEADER or tvb:raw(0, #MAGIC + 1) ~= MAGIC .. string.char(VERSION) then
-    return false
-  end
-  proto.dissector(tvb, pinfo, root)
-  return true
-end)
-
-DissectorTable.get("udp.port"):add_for_decode_as(proto)
+for layer, start in pairs({ udp = 0, tcp = LINK_PREFIX }) do
+  proto:register_heuristic(layer, function(tvb, pinfo, root)
+    local signature = MAGIC .. string.char(VERSION)
+    if tvb:len() < start + HEADER or tvb:raw(start, #signature) ~= signature then return false end
+    -- Later segments of a link may start in the middle of a packet.
+    if layer == "tcp" then pinfo.conversation = proto end
+    proto.dissector(tvb, pinfo, root)
+    return true
+  end)
+  DissectorTable.get(layer .. ".port"):add_for_decode_as(proto)
+end

@@ -10,6 +10,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use craft::Trace;
+use craft::packets::Tcp;
 use craft::packets::fanwire::*;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -118,6 +119,25 @@ fn what_is_new_is_a_note_and_only_what_is_broken_is_an_error() {
         "Data lane=2 packet=2 Run seq=1 messages=99 [cut by the snap length]",
     ];
     assert_eq!(tshark(&capture_of(&datagrams, 200), "", "fanwire", fields), expected);
+}
+
+#[test]
+#[ignore = "needs tshark"]
+fn packets_on_tcp_are_found_wherever_the_segments_end() {
+    let record = |number| {
+        let packet = data(2, number, &[run(0, 1..3)]);
+        [&(packet.len() as u16).to_le_bytes()[..], &packet].concat()
+    };
+    let (stream, sandbox) = ((0..60).flat_map(record).collect::<Vec<_>>(), Sandbox::new());
+    let size = record(0).len() + 1;
+    let segment = |(nth, bytes): (usize, &[u8])| {
+        let (seq, len) = ((nth * size) as u32, bytes.len());
+        let packet = Tcp { seq, len, ..Tcp::new("10.0.0.1:50000", "10.0.0.2:50001") }.packet();
+        (0, [&packet[..packet.len() - len], bytes].concat())
+    };
+    sandbox.write("a.pcap", Trace(stream.chunks(size).enumerate().map(segment).collect()).pcap());
+    let found = tshark(&sandbox, "", "fanwire && !fanwire.malformed", "fanwire.packet").join(",");
+    assert!(found.split(',').eq((0..60).map(|number| number.to_string())), "{found}");
 }
 
 #[test]
