@@ -212,7 +212,7 @@ fn capture(lab: &Lab, host: u8, victims: &str, traffic: impl FnOnce()) -> Value 
 fn lossy_lane(lab: &Lab) {
     let input = [feed::itch_like(10_000), feed::prefixed(2, [60_000, 0, 200])].concat();
     lab.sandbox.write("input", &input);
-    let flags = "t --framing len16 --stats";
+    let flags = "t --framing len16 --transport multicast --stats";
     let report = capture(lab, 2, "224.0.0.0/4", || {
         let subscriber = lab.sub(2, &format!("{flags} sub --until-end"));
         lab.publish(&format!("{flags} pub --file input --wait-for 1")).finish().exits(0);
