@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+use crate::counters::Counters;
 use crate::ids::{LinkId, NodeId, SubscriptionId};
 use crate::log::Log;
 use crate::ring::{RingOffer, RingSize, RingWriter};
@@ -144,6 +145,8 @@ pub trait Sink {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool;
     /// A figure that changes whenever the application takes an event from this queue.
     fn consumed(&self, subscription: SubscriptionId) -> u64;
+    /// Adds what only the queues know.
+    fn correct(&self, _counters: &mut Counters) {}
 }
 
 /// The wire, with what is needed to write a control packet on it.

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::config::Transport;
 use crate::ids::NodeId;
 use crate::io::{Sender, Via};
 use crate::time::Time;
@@ -17,6 +18,10 @@ pub struct Peer {
     pub domain: u32,
     pub name: String,
     pub pid: u32,
+    pub key_id: u32,
+    pub publishes: bool,
+    /// Its setting.
+    pub transport: Option<Transport>,
     /// Where its last beacon came from, and the address that it gave.
     told: Option<(SocketAddr, SocketAddr)>,
     pub(super) heard: Time,
@@ -41,6 +46,9 @@ impl Peer {
             domain: header.domain,
             name: String::new(),
             pid: 0,
+            key_id: 0,
+            publishes: false,
+            transport: None,
             told: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
@@ -79,6 +87,8 @@ impl Peer {
             self.name = beacon.name.into();
         }
         (self.pid, self.closed) = (beacon.pid, beacon.farewell);
+        (self.key_id, self.publishes) = (beacon.key_id, beacon.publishes);
+        self.transport = beacon.transport;
         observed
     }
 

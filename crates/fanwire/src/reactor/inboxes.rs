@@ -79,13 +79,6 @@ impl Inboxes {
         }
         any
     }
-
-    /// Counts replaced messages as their readers see them: lost.
-    pub fn correct(&self, counters: &mut Counters) {
-        counters.messages_conflated = self.conflated;
-        counters.messages_delivered -= self.conflated;
-        counters.messages_lost = counters.messages_lost.saturating_add(self.conflated);
-    }
 }
 
 impl Sink for Inboxes {
@@ -110,5 +103,12 @@ impl Sink for Inboxes {
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {
         self.entries.get(&subscription).map_or(0, |entry| entry.store.state().consumed())
+    }
+
+    /// Counts replaced messages as their readers see them: lost.
+    fn correct(&self, counters: &mut Counters) {
+        counters.messages_conflated = self.conflated;
+        counters.messages_delivered -= self.conflated;
+        counters.messages_lost = counters.messages_lost.saturating_add(self.conflated);
     }
 }

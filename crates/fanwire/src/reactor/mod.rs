@@ -14,7 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
-use fanwire_proto::{Counters, Node, Stage, SubscriptionId, Terms, Time, TopicId, TopicRefusal};
+use fanwire_proto::{
+    Counters, Node, Sink, Stage, SubscriptionId, Terms, Time, TopicId, TopicRefusal,
+};
 use fanwire_sys::{Epoll, Interface, PollSet, Waker, monotonic_ns};
 
 use self::feeds::Feeds;
