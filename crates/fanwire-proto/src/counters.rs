@@ -1,12 +1,12 @@
 //! What a node has done since it started.
 
 macro_rules! counters {
-    ($($(#[$doc:meta])+ $name:ident,)+) => {
+    ($(#[doc = $doc:literal] $name:ident,)+) => {
         /// What a node has done since it started. Bytes are UDP payload.
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Counters {
-            $($(#[$doc])+ pub $name: u64,)+
+            $(#[doc = $doc] pub $name: u64,)+
         }
 
         impl Counters {
@@ -14,10 +14,20 @@ macro_rules! counters {
             pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
                 [$((stringify!($name), self.$name)),+].into_iter()
             }
+
+            /// What each counter of [`iter`](Self::iter) counts, as one line.
+            pub fn meanings() -> impl Iterator<Item = &'static str> {
+                [$($doc),+].into_iter().map(str::trim)
+            }
+
+            pub(crate) fn from_fn(mut next: impl FnMut() -> u64) -> Self {
+                Self { $($name: next(),)+ }
+            }
         }
     };
 }
 
+// Statistics list these in order, so a new one goes last.
 counters! {
     /// Messages that were given a number.
     messages_published,
@@ -25,7 +35,7 @@ counters! {
     messages_delivered,
     /// Messages named in loss events.
     messages_lost,
-    /// Those of them that a newer message replaced. They also count as delivered by their transport.
+    /// Lost messages that a newer one replaced. They also count as delivered by their transport.
     messages_conflated,
     /// Delivered messages whose lane reaches this node by multicast.
     delivered_multicast,
@@ -37,23 +47,23 @@ counters! {
     delivered_shm,
     /// Data packets sent for the first time, on any transport. Each copy counts.
     data_packets_sent,
-    /// Their bytes.
+    /// The bytes of the data packets sent for the first time.
     data_bytes_sent,
-    /// Those of them that were records in shared memory.
+    /// Data packets that were records in shared memory.
     ring_records_written,
-    /// Their bytes.
+    /// The bytes of the records in shared memory.
     ring_bytes_written,
     /// Data packets of this node's lanes that were sent again.
     repair_packets_sent,
-    /// Their bytes.
+    /// The bytes of the data packets that were sent again.
     repair_bytes_sent,
-    /// Those of the repairs that went to the whole group.
+    /// Repairs that went to the whole group.
     multicast_repair_packets_sent,
     /// Repairs sent for another node's lanes.
     peer_repair_packets_sent,
     /// Data packets that arrived on a lane that this node follows, repairs included.
     data_packets_received,
-    /// Those of them that had arrived before.
+    /// Data packets received that had arrived before.
     duplicate_packets_received,
     /// Packets sent that were neither data nor discovery.
     control_packets_sent,
@@ -67,7 +77,7 @@ counters! {
     naks_sent,
     /// Repair requests received.
     naks_received,
-    /// Those of them that were refused, as over the budget or for packets no longer held.
+    /// Repair requests that were refused, as over the budget or for packets no longer held.
     naks_refused,
     /// Missing packets that were given up, as no longer held or as over `max-delay`.
     packets_given_up,

@@ -1,6 +1,7 @@
 //! What each subscriber costs a publisher, and which of them stands out.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -15,6 +16,50 @@ const QUIET: Duration = Duration::from_secs(30);
 /// Fewer requests than this in a period say nothing about a link.
 const FEW_REQUESTS: u64 = 20;
 
+/// How a publisher's packets reach one subscriber. It displays as one word: `multicast`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reception {
+    /// They do not: it has left, or was left behind and has not joined again.
+    Absent = 0,
+    /// By multicast.
+    Multicast = 1,
+    /// By unicast, as the settings chose.
+    Unicast = 2,
+    /// By TCP.
+    Tcp = 3,
+    /// Through shared memory.
+    Shm = 4,
+    /// By unicast, because multicast does not reach it.
+    Fallback = 5,
+    /// Only as repairs: multicast does not reach it, and the settings allow nothing else.
+    RepairsOnly = 6,
+    /// In a way of a later release.
+    Unknown = 255,
+}
+
+impl Reception {
+    /// Whether multicast is meant to reach it, and does not.
+    pub fn lacks_multicast(self) -> bool {
+        matches!(self, Self::Fallback | Self::RepairsOnly)
+    }
+}
+
+impl fmt::Display for Reception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Absent => "absent",
+            Self::Multicast => "multicast",
+            Self::Unicast => "unicast",
+            Self::Tcp => "tcp",
+            Self::Shm => "shm",
+            Self::Fallback => "fallback",
+            Self::RepairsOnly => "repairs",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
 /// How one subscribing node is faring, as its publisher sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -23,12 +68,16 @@ pub struct SubscriberStats {
     pub id: NodeId,
     /// Its own socket.
     pub address: SocketAddr,
+    /// How the packets reach it.
+    pub reception: Reception,
     /// The packets, sent or waiting to be, from the oldest that it has not confirmed.
     pub lag_packets: u64,
     /// Its requests for repair.
     pub naks: u64,
     /// Those of them that were refused, as over the budget or for packets no longer held.
     pub naks_refused: u64,
+    /// The packets that it asked for, leaving out repeated requests.
+    pub requested_packets: u64,
     /// The packets sent again at its request.
     pub repair_packets: u64,
     /// The time that its requests take to be answered, by its own measure.
@@ -61,9 +110,11 @@ impl Ledger {
         let stats = SubscriberStats {
             id,
             address,
+            reception: Reception::Absent,
             lag_packets: 0,
             naks: 0,
             naks_refused: 0,
+            requested_packets: 0,
             repair_packets: 0,
             round_trip,
             held_back,

@@ -1,4 +1,4 @@
-//! Fetches other nodes' topics and patterns, on demand (wire format, "Discovery").
+//! Fetches other nodes' topics, patterns and statistics, on demand (wire format, "Discovery").
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::ids::NodeId;
 use crate::io::{Out, Route};
-use crate::limits::{MAX_PATTERNS, MAX_TOPICS};
+use crate::limits::{MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
+use crate::statistics::Statistics;
 use crate::time::{Repeat, Time};
 use crate::wire::{ListKind, Listing, Packet, Query};
 
@@ -30,6 +31,7 @@ pub struct SurveyedTopic {
 pub struct Lists {
     pub topics: Vec<SurveyedTopic>,
     pub patterns: Vec<String>,
+    pub statistics: Option<Statistics>,
     pub complete: bool,
 }
 
@@ -37,17 +39,74 @@ pub struct Lists {
 struct Fetch {
     address: SocketAddr,
     list: ListKind,
+    /// The most topics to take, and the most patterns.
+    limit: usize,
     lists: Lists,
+    is_cut_short: bool,
     timer: Repeat,
     tries: u8,
 }
 
 impl Fetch {
-    fn position(&self) -> u64 {
+    fn position(&self) -> usize {
         match self.list {
-            ListKind::Topics => self.lists.topics.len() as u64,
-            ListKind::Patterns | ListKind::Nodes => self.lists.patterns.len() as u64,
+            ListKind::Statistics => {
+                self.lists.statistics.as_ref().map_or(0, |own| 1 + own.subscribers.len())
+            }
+            ListKind::Topics => self.lists.topics.len(),
+            ListKind::Patterns | ListKind::Nodes => self.lists.patterns.len(),
         }
+    }
+
+    /// Adds a page to the list that is being fetched, and returns the most that it may hold.
+    fn take(&mut self, page: &Listing<'_>) -> usize {
+        let lists = &mut self.lists;
+        match self.list {
+            ListKind::Statistics => {
+                lists.statistics = lists.statistics.take().or_else(|| Statistics::read_own(page));
+                lists.statistics.iter_mut().for_each(|own| own.read_subscribers(page));
+                1 + MAX_PEERS
+            }
+            ListKind::Topics => {
+                lists.topics.extend(page.topics.iter().map(|topic| SurveyedTopic {
+                    name: topic.name.into(),
+                    published: topic.published,
+                    group: topic.group,
+                    subscriber_count: topic.subscriber_count,
+                    subscribers: topic.subscribers.iter().collect(),
+                }));
+                self.limit.min(MAX_TOPICS)
+            }
+            ListKind::Patterns | ListKind::Nodes => {
+                lists.patterns.extend(page.patterns.iter().map(|pattern| pattern.text.into()));
+                self.limit.min(MAX_PATTERNS)
+            }
+        }
+    }
+
+    /// Returns whether there is more to ask for.
+    fn advance(&mut self, page: &Listing<'_>) -> bool {
+        let (before, most) = (self.position(), self.take(page));
+        if page.more && (before + 1..most).contains(&self.position()) {
+            return true;
+        }
+        self.is_cut_short |= page.more || self.position() > most;
+        self.list = match self.list {
+            ListKind::Statistics => ListKind::Topics,
+            ListKind::Topics => ListKind::Patterns,
+            ListKind::Patterns | ListKind::Nodes => {
+                self.lists.complete = !self.is_cut_short;
+                return false;
+            }
+        };
+        true
+    }
+
+    fn finish(mut self) -> Lists {
+        self.lists.topics.truncate(self.limit);
+        self.lists.patterns.truncate(self.limit);
+        self.lists.statistics.iter_mut().for_each(Statistics::drop_repeats);
+        self.lists
     }
 }
 
@@ -57,34 +116,20 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub fn fetch(&mut self, node: NodeId, address: SocketAddr) {
-        let (list, timer) = (ListKind::Topics, Repeat::now_then(FIRST_RETRY));
-        self.fetches
-            .insert(node, Fetch { address, list, lists: Lists::default(), timer, tries: 0 });
+    /// Fetches statistics, topics and patterns in that order, from `list` on.
+    pub fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
+        let (lists, timer) = (Lists::default(), Repeat::now_then(FIRST_RETRY));
+        let fetch = Fetch { address, list, limit, lists, is_cut_short: false, timer, tries: 0 };
+        self.fetches.insert(node, fetch);
     }
 
     pub fn on_listing(&mut self, node: NodeId, listing: &Listing<'_>) {
         let Some(fetch) = self.fetches.get_mut(&node) else { return };
-        let from = fetch.position();
-        if !fetch.timer.is_running() || (listing.list, listing.from) != (fetch.list, from) {
-            return;
-        }
-        let lists = &mut fetch.lists;
-        lists.patterns.extend(listing.patterns.iter().map(|pattern| pattern.text.into()));
-        lists.topics.extend(listing.topics.iter().map(|topic| SurveyedTopic {
-            name: topic.name.into(),
-            published: topic.published,
-            group: topic.group,
-            subscriber_count: topic.subscriber_count,
-            subscribers: topic.subscribers.iter().collect(),
-        }));
-        let too_long = lists.topics.len() > MAX_TOPICS || lists.patterns.len() > MAX_PATTERNS;
-        lists.complete = !listing.more && fetch.list == ListKind::Patterns;
-        let stop = too_long || lists.complete || (listing.more && fetch.position() == from);
-        fetch.timer = if stop { Repeat::STOPPED } else { Repeat::now_then(FIRST_RETRY) };
-        fetch.tries = 0;
-        if !listing.more {
-            fetch.list = ListKind::Patterns;
+        let asked = (fetch.list, fetch.position() as u64);
+        if fetch.timer.is_running() && (listing.list, listing.from) == asked {
+            let goes_on = fetch.advance(listing);
+            fetch.timer = if goes_on { Repeat::now_then(FIRST_RETRY) } else { Repeat::STOPPED };
+            fetch.tries = 0;
         }
     }
 
@@ -98,7 +143,7 @@ impl Survey {
             if fetch.tries > TRIES {
                 fetch.timer = Repeat::STOPPED;
             } else {
-                let query = Query { list: fetch.list, from: fetch.position(), size };
+                let query = Query { list: fetch.list, from: fetch.position() as u64, size };
                 out.send(Route::Unicast(fetch.address), &Packet::Query(query));
             }
         }
@@ -112,6 +157,6 @@ impl Survey {
 
     pub fn finish(&mut self) -> BTreeMap<NodeId, Lists> {
         let fetches = std::mem::take(&mut self.fetches);
-        fetches.into_iter().map(|(node, fetch)| (node, fetch.lists)).collect()
+        fetches.into_iter().map(|(node, fetch)| (node, fetch.finish())).collect()
     }
 }

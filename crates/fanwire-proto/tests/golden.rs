@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::*;
-use fanwire_proto::{CutId, LaneId, NodeId, TopicId, Transport, Version, Want};
+use fanwire_proto::{
+    Counters, CutId, LaneId, NodeId, Reception, TopicId, Transport, Version, Want,
+};
 use proptest::prelude::*;
 
 fn hex(text: &str) -> Vec<u8> {
@@ -22,7 +24,7 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
-    let [a, b, c, d, e] = &mut [vec![], vec![], vec![], vec![], vec![]];
+    let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
     let pattern = Pattern { want: Want { subscription: Version(5), passive: true }, text: "a.*" };
     let patterns = List::of([pattern], a);
 
@@ -138,33 +140,38 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let group = Some("239.192.0.9:7641".parse().unwrap());
     let subscribers = List::of([publisher], c);
     let topic = ListedTopic { name: "a.b", published: 2, group, subscriber_count: 1, subscribers };
-    let (topics, patterns, nodes) = (List::of([topic], d), List::EMPTY, List::EMPTY);
+    let topics = List::of([topic], d);
     visit(
-        Packet::Listing(Listing {
-            list: ListKind::Topics,
-            from: 0,
-            more: true,
-            topics,
-            patterns,
-            nodes,
-        }),
+        Packet::Listing(Listing { more: true, topics, ..Listing::empty(ListKind::Topics, 0) }),
         datagram(
             "0b",
             "00 00 01 1a00 03 612e62 02 04 efc00009 d91d 01000000 0800 ab00000000000000 0000 0000",
         ),
     );
-    let node = ListedNode { id: publisher, address: "10.77.0.9:7700".parse().unwrap() };
-    let (topics, nodes) = (List::EMPTY, List::of([node], e));
+    let (id, address) = (publisher, "10.77.0.9:7700".parse().unwrap());
+    let nodes = List::of([ListedNode { id, address }], e);
+    visit(
+        Packet::Listing(Listing { nodes, ..Listing::empty(ListKind::Nodes, 1) }),
+        datagram("0b", "02 01 00 0000 0000 0f00 ab00000000000000 04 0a4d0009 141e"),
+    );
+    visit(
+        Packet::Query(Query { list: ListKind::Statistics, from: 0, size: 20 }),
+        datagram("0a", "03 00 0000"),
+    );
+    let (reception, figures) = (Reception::Fallback, List::of([4, 300].map(Figure), f));
+    let subscribers = List::of([ListedSubscriber { id, address, reception, figures }], g);
+    let figures = List::of([2000, 1, 0].map(Figure), h);
     visit(
         Packet::Listing(Listing {
-            list: ListKind::Nodes,
-            from: 1,
-            more: false,
-            topics,
-            patterns,
-            nodes,
+            figures,
+            subscribers,
+            ..Listing::empty(ListKind::Statistics, 0)
         }),
-        datagram("0b", "02 01 00 0000 0000 0f00 ab00000000000000 04 0a4d0009 141e"),
+        datagram(
+            "0b",
+            "03 00 00 0000 0000 0000 0400 d00f 01 00
+             1500 ab00000000000000 04 0a4d0009 141e 05 0300 04 ac02",
+        ),
     );
 }
 
@@ -229,6 +236,27 @@ fn every_frame_has_its_bytes() {
         assert_eq!(encoded, bytes, "{frame:?}");
         assert_eq!(frames_of(&data_with(&bytes)), Ok(vec![frame]));
     });
+}
+
+#[test]
+fn counters_keep_their_places_in_statistics() {
+    let released = "
+        messages_published messages_delivered messages_lost messages_conflated delivered_multicast
+        delivered_unicast delivered_tcp delivered_shm data_packets_sent data_bytes_sent
+        ring_records_written ring_bytes_written repair_packets_sent repair_bytes_sent
+        multicast_repair_packets_sent peer_repair_packets_sent data_packets_received
+        duplicate_packets_received control_packets_sent control_packets_received
+        discovery_packets_sent discovery_packets_received naks_sent naks_received naks_refused
+        packets_given_up heartbeats_sent datagrams_rejected datagrams_dropped_by_injection
+        send_errors subscribers_joined subscribers_left_behind multicast_failures reconnections
+        cuts longest_batching_ns breaches_batching longest_rate_limit_ns breaches_rate_limit
+        longest_pace_ns breaches_pace longest_socket_queue_ns breaches_socket_queue
+        longest_repair_ns breaches_repair longest_reordering_ns breaches_reordering
+        longest_late_timer_ns breaches_late_timer longest_application_queue_ns
+        breaches_application_queue";
+    let released: Vec<_> = released.split_whitespace().collect();
+    let names: Vec<_> = Counters::default().iter().map(|(name, _)| name).collect();
+    assert_eq!(names[..released.len()], released);
 }
 
 #[test]

@@ -59,7 +59,8 @@ pub use error::{Error, Result, check_pattern, check_topic};
 pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::{
-    Counters, EndReason, LeftBehindCause, NameError, NodeId, Stage, SubscriberStats,
+    Counters, EndReason, LeftBehindCause, NameError, NodeId, Reception, Stage, Statistics,
+    SubscriberStats,
 };
 pub use feed::{Fed, Feed};
 pub use info::{Closed, InterfaceInfo, NodeInfo, TopicInfo};

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::Node;
 use crate::directory::Record;
 use crate::ids::{SubscriptionId, TopicId};
-use crate::ledger::SubscriberStats;
 use crate::receive::Terms;
 use crate::send::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 use crate::stage::Stage;
@@ -82,14 +81,6 @@ impl Node {
     /// For a feed. After [`Readiness::Later`], run the node once more to set its deadline.
     pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
         self.outbound.readiness(self.clock.read(now), topic)
-    }
-
-    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
-        let with_lag = |stats: &SubscriberStats| SubscriberStats {
-            lag_packets: self.outbound.lag(stats.id),
-            ..stats.clone()
-        };
-        self.log.ledger.stats().map(with_lag).collect()
     }
 
     /// Whether there is a latency budget, and so a reason to measure the stages that cost to.

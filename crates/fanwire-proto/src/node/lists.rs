@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::Node;
-use crate::directory::{Directory, Peer};
+use crate::directory::Peer;
 use crate::ids::NodeId;
-use crate::io::{Out, Route};
-use crate::receive::Inbound;
-use crate::send::Outbound;
+use crate::io::{Out, Route, Sink, Wire};
+use crate::ledger::SubscriberStats;
+use crate::statistics::Statistics;
 use crate::survey::Lists;
 use crate::time::Time;
-use crate::wire::{Header, List, ListKind, ListWriter, Listing, Packet, Pattern, Query};
+use crate::wire::{Header, ListKind, ListWriter, Listing, Packet, Pattern, Query};
 
 /// A listing's fields, at their longest.
-const LISTING_HEADER: usize = 32;
+const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
 
 impl Node {
     /// The other nodes that have been heard, of every domain.
@@ -43,11 +44,20 @@ impl Node {
         self.directory.silent_seeds().collect()
     }
 
-    /// Starts to fetch the lists of the peers in this domain.
+    /// Starts to fetch the topics and patterns of the peers in this domain.
     pub fn start_survey(&mut self) {
+        self.start_fetching(ListKind::Topics, usize::MAX);
+    }
+
+    /// Starts to fetch their statistics too, with at most `limit` topics and as many patterns.
+    pub fn start_sample(&mut self, limit: usize) {
+        self.start_fetching(ListKind::Statistics, limit);
+    }
+
+    fn start_fetching(&mut self, first: ListKind, limit: usize) {
         let Header { domain, source } = self.header;
         for peer in self.directory.peers().filter(|p| p.domain == domain && p.id != source) {
-            self.survey.fetch(peer.id, peer.address);
+            self.survey.fetch(peer.id, peer.address, first, limit);
         }
     }
 
@@ -55,35 +65,90 @@ impl Node {
     pub fn finish_survey(&mut self) -> Option<BTreeMap<NodeId, Lists>> {
         (self.survey.deadline() == Time::NEVER).then(|| self.survey.finish())
     }
-}
 
-/// The answer is no longer than the query, so it is of no use for flooding a third party.
-pub(super) fn answer(
-    (outbound, inbound, directory): (&Outbound, &Inbound, &Directory),
-    to: SocketAddr,
-    query: Query,
-    out: &mut Out,
-) {
-    let Some(room) = query.size.checked_sub(LISTING_HEADER) else { return };
-    let (from, mut buffer) = (usize::try_from(query.from).unwrap_or(usize::MAX), Vec::new());
-    let mut items = ListWriter::new(&mut buffer, room);
-    let (topics, patterns, nodes) = (List::EMPTY, List::EMPTY, List::EMPTY);
-    let mut listing =
-        Listing { list: query.list, from: query.from, more: false, topics, patterns, nodes };
-    match query.list {
-        ListKind::Topics => {
-            listing.more = outbound.list_topics(from, &mut items);
-            listing.topics = items.finish();
-        }
-        ListKind::Nodes => {
-            listing.more = directory.list_nodes(to, from, &mut items);
-            listing.nodes = items.finish();
-        }
-        ListKind::Patterns => {
-            let mut patterns = inbound.interests().iter().skip(from);
-            listing.more = !patterns.all(|(text, want)| items.push(&Pattern { want, text }));
-            listing.patterns = items.finish();
+    /// As much of the lists as has come.
+    pub fn cut_survey_short(&mut self) -> BTreeMap<NodeId, Lists> {
+        self.survey.finish()
+    }
+
+    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
+        self.subscriber_stats_from(0).collect()
+    }
+
+    fn subscriber_stats_from(&self, first: usize) -> impl Iterator<Item = SubscriberStats> {
+        self.log.ledger.stats().skip(first).map(|stats| SubscriberStats {
+            lag_packets: self.outbound.lag(stats.id),
+            reception: self.outbound.reception(stats.id),
+            ..stats.clone()
+        })
+    }
+
+    pub fn topic_count(&self) -> usize {
+        self.outbound.topic_count()
+    }
+
+    /// Each of this node's topics with its messages so far, oldest first.
+    pub fn published(&self) -> impl Iterator<Item = (Arc<str>, u64)> {
+        self.outbound.published()
+    }
+
+    /// `real` is the caller's clock, which goes on while the node is paused, as rates need.
+    #[cold]
+    pub(super) fn answer_queries(&mut self, real: Time, wire: &mut dyn Wire, sink: &dyn Sink) {
+        let mut buffers = [Vec::new(), Vec::new()];
+        while let Some((to, query)) = self.queries.pop() {
+            if let Some(listing) = self.answer(real, to, query, sink, &mut buffers) {
+                let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
+                let mut out = Out { wire, header, scratch, log };
+                out.send(Route::Unicast(to), &Packet::Listing(listing));
+            }
         }
     }
-    out.send(Route::Unicast(to), &Packet::Listing(listing));
+
+    /// The answer is no longer than the query, so it is of no use for flooding a third party.
+    fn answer<'a>(
+        &self,
+        real: Time,
+        to: SocketAddr,
+        query: Query,
+        sink: &dyn Sink,
+        [buffer, second_buffer]: &'a mut [Vec<u8>; 2],
+    ) -> Option<Listing<'a>> {
+        let room = query.size.min(self.datagram).checked_sub(LISTING_HEADER)?;
+        let from = usize::try_from(query.from).unwrap_or(usize::MAX);
+        let mut items = ListWriter::new(buffer, room);
+        let mut listing = Listing::empty(query.list, query.from);
+        match query.list {
+            ListKind::Topics => {
+                listing.more = self.outbound.list_topics(from, &mut items);
+                listing.topics = items.finish();
+            }
+            ListKind::Nodes => {
+                listing.more = self.directory.list_nodes(to, from, &mut items);
+                listing.nodes = items.finish();
+            }
+            ListKind::Patterns => {
+                let mut patterns = self.inbound.interests().iter().skip(from);
+                listing.more = !patterns.all(|(text, want)| items.push(&Pattern { want, text }));
+                listing.patterns = items.finish();
+            }
+            // Item 0 is the node itself, and the rest are its subscribers.
+            ListKind::Statistics => {
+                let has_room = from > 0 || self.own_statistics(real, sink).write_own(&mut items);
+                let mut rest = ListWriter::new(second_buffer, items.room_left());
+                let mut subscribers = self.subscriber_stats_from(from.saturating_sub(1));
+                listing.more = !has_room
+                    || !subscribers.all(|stats| Statistics::write_subscriber(&stats, &mut rest));
+                (listing.figures, listing.subscribers) = (items.finish(), rest.finish());
+            }
+        }
+        Some(listing)
+    }
+
+    fn own_statistics(&self, real: Time, sink: &dyn Sink) -> Statistics {
+        let mut counters = self.all_counters();
+        sink.correct(&mut counters);
+        let (clock, topic_count) = (real - Time::ZERO, self.topic_count() as u64);
+        Statistics { clock, topic_count, counters, subscribers: Vec::new() }
+    }
 }

@@ -7,7 +7,6 @@ mod lists;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use self::lists::answer;
 use crate::closing::{CLOSING_TICK, Closing};
 use crate::config::Config;
 use crate::counters::Counters;
@@ -214,7 +213,10 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
         }
-        let now = self.clock.read(now);
+        let (real, now) = (now, self.clock.read(now));
+        if !self.queries.is_empty() {
+            self.answer_queries(real, wire, sink);
+        }
         let out =
             &mut Out { wire, header: self.header, scratch: &mut self.scratch, log: &mut self.log };
         if let Some(lateness) = self.clock.take_lateness() {
@@ -238,15 +240,6 @@ impl Node {
         self.outbound.send_control(now, out);
         self.directory.send(now, out);
         self.survey.send(now, self.datagram, out);
-        while let Some((to, query)) = self.queries.pop() {
-            let size = query.size.min(self.datagram);
-            answer(
-                (&self.outbound, &self.inbound, &self.directory),
-                to,
-                Query { size, ..query },
-                out,
-            );
-        }
         let more = self.outbound.send_lanes(now, out);
 
         let mut deadline = (self.directory.deadline().min(self.survey.deadline()))

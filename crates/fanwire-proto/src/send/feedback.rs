@@ -99,6 +99,7 @@ impl Outbound {
         log.ledger.charge(now, sent_before, node, taken.asked_anew, Duration::ZERO);
         log.ledger.update(node, |stats| {
             stats.naks += 1;
+            stats.requested_packets += taken.asked_anew;
             stats.naks_refused += u64::from(refused);
         });
     }

@@ -3,6 +3,7 @@
 mod admission;
 mod cut;
 mod feedback;
+mod figures;
 mod hold;
 mod lane;
 mod lanes;

@@ -34,6 +34,7 @@ impl Field<'_> for ListKind {
             0u8 => Ok(Self::Topics),
             1 => Ok(Self::Patterns),
             2 => Ok(Self::Nodes),
+            3 => Ok(Self::Statistics),
             _ => Err(Malformed),
         }
     }
@@ -172,7 +173,12 @@ impl<'a> Packet<'a> {
             LISTING => {
                 let (list, from, Flags([more])) = (read(input)?, read_varint(input)?, read(input)?);
                 let (topics, patterns, nodes) = (read(input)?, read(input)?, read(input)?);
-                Self::Listing(Listing { list, from, more, topics, patterns, nodes })
+                let mut listing =
+                    Listing { more, topics, patterns, nodes, ..Listing::empty(list, from) };
+                if list == ListKind::Statistics {
+                    (listing.figures, listing.subscribers) = (read(input)?, read(input)?);
+                }
+                Self::Listing(listing)
             }
             _ => return Err(Rejected::UnknownKind(kind)),
         })
@@ -220,6 +226,9 @@ impl<'a> Packet<'a> {
             }
             Self::Listing(p) => {
                 put!(out; p.list, Varint(p.from), Flags([p.more]), p.topics, p.patterns, p.nodes);
+                if p.list == ListKind::Statistics {
+                    put!(out; p.figures, p.subscribers);
+                }
             }
         }
     }

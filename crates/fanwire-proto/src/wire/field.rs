@@ -11,7 +11,7 @@ use crate::ids::{CutId, LaneId, NodeId, TopicId, Version};
 pub struct Malformed;
 
 /// Counts stay below this, so that no sum of two overflows.
-const COUNT_LIMIT: u64 = 1 << 62;
+pub(super) const COUNT_LIMIT: u64 = 1 << 62;
 
 #[inline]
 pub(super) fn require(condition: bool) -> Result<(), Malformed> {

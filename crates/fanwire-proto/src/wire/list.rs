@@ -4,18 +4,23 @@ use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
+use super::field::{
+    COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require, take,
+};
 use crate::ids::{LaneId, NodeId};
 use crate::interests::Want;
+use crate::ledger::Reception;
 use crate::name::{check_pattern, check_topic};
 
 /// What a [`List`] can hold.
 pub trait Item<'a>: Field<'a> {}
+impl Item<'_> for Figure {}
 impl Item<'_> for LaneId {}
 impl Item<'_> for NodeId {}
 impl Item<'_> for ListedNode {}
 impl Item<'_> for Range<u64> {}
 impl<'a> Item<'a> for Pattern<'a> {}
+impl<'a> Item<'a> for ListedSubscriber<'a> {}
 impl<'a> Item<'a> for ListedTopic<'a> {}
 
 /// Items in their wire form, behind their length in bytes.
@@ -100,6 +105,14 @@ impl<'a> ListWriter<'a> {
         self.buffer.is_empty()
     }
 
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+    }
+
+    pub fn room_left(&self) -> usize {
+        self.room - self.buffer.len()
+    }
+
     pub fn finish<T: Item<'a>>(self) -> List<'a, T> {
         List::from_encoded(self.buffer)
     }
@@ -178,6 +191,43 @@ impl Field<'_> for ListedNode {
 
     fn write(&self, out: &mut Vec<u8>) {
         put!(out; self.id, self.address);
+    }
+}
+
+/// A count whose place in its list gives its meaning. One that is too large is sent as the largest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Figure(pub u64);
+
+impl Field<'_> for Figure {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        read_varint(input).map(Self)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        Varint(self.0.min(COUNT_LIMIT - 1)).write(out);
+    }
+}
+
+/// A subscribing node, as its publisher describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListedSubscriber<'a> {
+    pub id: NodeId,
+    pub address: SocketAddr,
+    pub reception: Reception,
+    pub figures: List<'a, Figure>,
+}
+
+impl<'a> Field<'a> for ListedSubscriber<'a> {
+    fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        use Reception::{Absent, Fallback, Multicast, RepairsOnly, Shm, Tcp, Unicast, Unknown};
+        let (id, address, code) = (read(input)?, read(input)?, read::<u8>(input)?);
+        let mut known = [Absent, Multicast, Unicast, Tcp, Shm, Fallback, RepairsOnly].into_iter();
+        let reception = known.find(|known| *known as u8 == code).unwrap_or(Unknown);
+        Ok(Self { id, address, reception, figures: read(input)? })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.id, self.address, self.reception as u8, self.figures);
     }
 }
 

@@ -9,7 +9,7 @@ mod run;
 
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
-pub use list::{Item, List, ListedNode, ListedTopic, Pattern};
+pub use list::{Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 pub use packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,

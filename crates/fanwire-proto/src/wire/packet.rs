@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::field::Malformed;
 use super::frame::Frames;
-use super::list::{List, ListedNode, ListedTopic, Pattern};
+use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
 
@@ -170,6 +170,7 @@ pub enum ListKind {
     Topics,
     Patterns,
     Nodes,
+    Statistics,
 }
 
 /// Asks for a list from an index on.
@@ -190,6 +191,25 @@ pub struct Listing<'a> {
     pub topics: List<'a, ListedTopic<'a>>,
     pub patterns: List<'a, Pattern<'a>>,
     pub nodes: List<'a, ListedNode>,
+    /// The node's own figures. This list and the next are on the wire for statistics only.
+    pub figures: List<'a, Figure>,
+    pub subscribers: List<'a, ListedSubscriber<'a>>,
+}
+
+impl Listing<'_> {
+    /// A last page with nothing on it.
+    pub fn empty(list: ListKind, from: u64) -> Self {
+        Self {
+            list,
+            from,
+            more: false,
+            topics: List::EMPTY,
+            patterns: List::EMPTY,
+            nodes: List::EMPTY,
+            figures: List::EMPTY,
+            subscribers: List::EMPTY,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
