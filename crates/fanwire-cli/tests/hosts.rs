@@ -6,16 +6,6 @@ use rustix::process::Signal;
 use support::lab::Lab;
 use support::{Process, assert_accounts_for, eventually, feed};
 
-macro_rules! lab_tests {
-    ($($name:ident: $hosts:literal hosts, $story:expr;)*) => {$(
-        #[test]
-        #[ignore = "needs scripts/netlab"]
-        fn $name() {
-            Lab::enter(stringify!($name), $hosts, $story);
-        }
-    )*};
-}
-
 lab_tests! {
     a_feed_reaches_three_hosts_exactly: 4 hosts, |lab| feeds_arrive(lab, 0);
     a_feed_reaches_three_hosts_exactly_with_1_percent_loss: 4 hosts, |lab| feeds_arrive(lab, 1);

@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use fanwire::{Event, Node, Publisher, Reactor, Settings, Subscriber};
+use fanwire::{Event, Node, Publisher, Reactor, Settings, Subscriber, Transport};
 use fanwire_sys::CountingAllocator;
 
 #[global_allocator]
@@ -33,10 +33,11 @@ struct Pair {
 }
 
 impl Pair {
-    fn open(reactor: Reactor, loss: f64) -> Self {
+    fn open(reactor: Reactor, transport: Transport, loss: f64) -> Self {
         // Ports of its own keep other nodes on this host, and the work of noting them, away.
         let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
-        let settings = settings.reactor(reactor).inject_loss(loss).node_timeout(PATIENCE);
+        let settings =
+            settings.reactor(reactor).transport(transport).inject_loss(loss).node_timeout(PATIENCE);
         let nodes = [(); 2].map(|()| Node::open(settings.clone()).unwrap());
         let (publisher, subscriber) =
             (nodes[0].publisher("t").unwrap(), nodes[1].subscribe("t").unwrap());
@@ -89,13 +90,23 @@ impl Pair {
 fn main() {
     assert_eq!(allocations_in(|| drop(black_box(vec![0_u8; 8]))), 1);
     let data = vec![7; 300_000];
-    for (reactor, loss) in
-        [Reactor::Caller, Reactor::Thread].into_iter().flat_map(|r| [(r, 0.0), (r, 0.02)])
+    let cases = [
+        (Transport::Multicast, 0.0),
+        (Transport::Multicast, 0.02),
+        (Transport::Unicast, 0.02),
+        (Transport::Tcp, 0.0),
+        (Transport::Shm, 0.0),
+    ];
+    for (reactor, (transport, loss)) in
+        [Reactor::Caller, Reactor::Thread].into_iter().flat_map(|r| cases.map(|case| (r, case)))
     {
-        let mut pair = Pair::open(reactor, loss);
+        let mut pair = Pair::open(reactor, transport, loss);
         let mut counts = Vec::with_capacity(ROUNDS);
         while counts.last() != Some(&0) {
-            assert!(counts.len() < ROUNDS, "{reactor}, loss {loss}: allocations {counts:?}");
+            assert!(
+                counts.len() < ROUNDS,
+                "{reactor}, {transport}, loss {loss}: allocations {counts:?}"
+            );
             counts.push(allocations_in(|| {
                 pair.round(&data);
                 if reactor == Reactor::Thread {
@@ -103,7 +114,9 @@ fn main() {
                 }
             }));
         }
-        println!("{reactor}, loss {loss}: allocations in each round {counts:?} ... ok");
+        println!(
+            "{reactor}, {transport}, loss {loss}: allocations in each round {counts:?} ... ok"
+        );
         pair.nodes.iter().for_each(|node| drop(node.close_within(Duration::ZERO)));
     }
 }

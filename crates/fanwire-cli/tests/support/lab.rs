@@ -7,6 +7,18 @@ use super::{FANWIRE, Finished, Launch, Process, Sandbox};
 const NETLAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/netlab");
 const INSIDE: &str = "INSIDE_NETLAB";
 
+/// Declares tests that each run a story in a network of their own.
+#[macro_export]
+macro_rules! lab_tests {
+    ($($name:ident: $hosts:literal hosts, $story:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs scripts/netlab"]
+        fn $name() {
+            $crate::support::lab::Lab::enter(stringify!($name), $hosts, $story);
+        }
+    )*};
+}
+
 /// Hosts 1 to N, each with `eth0` at 10.77.0.N, on one switch. They share the sandbox's folder.
 pub struct Lab {
     pub sandbox: Sandbox,
@@ -52,9 +64,25 @@ impl Lab {
         self.sandbox.launch(Command::new(NETLAB), arguments).run().exits(0).stdout
     }
 
+    /// Any command on a host.
+    pub fn launch_on(&self, host: u8, command: &str) -> Launch {
+        self.sandbox.launch(Command::new(NETLAB), &format!("on h{host} {command}"))
+    }
+
+    /// Runs a command beside the hosts.
+    pub fn run(&self, program: &str, arguments: &str) -> Finished {
+        self.sandbox.launch(Command::new(program), arguments).run().exits(0)
+    }
+
+    /// Adds nftables rules to a host, until its next `loss`, `cut` or `heal`.
+    pub fn nft(&self, host: u8, rules: &str) {
+        self.sandbox.write("rules.nft", format!("{rules}\n"));
+        self.netlab(&format!("on h{host} nft -f rules.nft"));
+    }
+
     /// Runs `tc` on the switch, whose port towards host N is `portN`.
     pub fn tc(&self, arguments: &str) -> Finished {
-        self.sandbox.launch(Command::new("tc"), arguments).run().exits(0)
+        self.run("tc", arguments)
     }
 
     /// Counts the IPv4 packets that reach a host's `eth0` from another and match an nftables
@@ -69,8 +97,7 @@ impl Lab {
                 }}
             }}\n"
         );
-        self.sandbox.write("rules.nft", rules);
-        self.netlab(&format!("on h{host} nft -f rules.nft"));
+        self.nft(host, &rules);
         let list = format!("on h{host} nft list counter ip {name} seen");
         move || {
             let listing = String::from_utf8(self.netlab(&list)).unwrap();

@@ -16,7 +16,7 @@ fn flood(publisher: &mut Publisher) {
 
 #[test]
 fn an_unread_subscription_holds_the_publisher_back_and_loses_nothing() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -41,7 +41,7 @@ fn an_unread_subscription_holds_the_publisher_back_and_loses_nothing() {
 
 #[test]
 fn a_lane_that_is_held_back_does_not_block_another() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (slow, quick) = (open_threaded(&settings), open_threaded(&settings));
         let (unread, mut read) =
             (slow.subscribe("slow").unwrap(), quick.subscribe("quick").unwrap());
@@ -62,14 +62,13 @@ fn a_lane_that_is_held_back_does_not_block_another() {
 
 #[test]
 fn a_subscription_that_nobody_polls_is_left_behind_and_told_exactly_what_it_lost() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let settings = settings.max_stall(Duration::from_millis(200));
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         flood(&mut publisher_with(1, &node, "t"));
         assert!(node.close().left_behind > 0);
-        let notices: Vec<_> = std::iter::from_fn(|| node.next_notice()).collect();
-        assert!(notices.iter().any(|notice| matches!(notice,
+        assert!(notices(&node).iter().any(|notice| matches!(notice,
             Notice::LeftBehind { subscriber, cause: LeftBehindCause::NotPolling, .. }
                 if *subscriber == far.id())));
         assert!(account_for(FLOOD, &until_end(&mut subscriber)) > 0);
@@ -78,7 +77,7 @@ fn a_subscription_that_nobody_polls_is_left_behind_and_told_exactly_what_it_lost
 
 #[test]
 fn a_passive_subscription_takes_loss_where_another_would_hold_the_publisher_back() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut passive = far.subscribe_with(Subscription::new(["t"]).passive(true)).unwrap();
         // An ordinary subscription beside it makes the publisher wait for this node at the end.
@@ -95,7 +94,7 @@ fn a_passive_subscription_takes_loss_where_another_would_hold_the_publisher_back
 
 #[test]
 fn a_source_paced_publisher_is_never_held_back() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let settings = settings.pace(Pace::Source).memory(16 << 20);
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
@@ -110,7 +109,7 @@ fn a_source_paced_publisher_is_never_held_back() {
 
 #[test]
 fn too_little_memory_for_a_message_is_an_error_that_names_the_setting() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings.memory(4 << 20));
         let error = node.publisher("t").unwrap().publish(&vec![0; 2 << 20]).unwrap_err();
         assert!(matches!(error, Error::MessageTooLarge { size: 2_097_152, .. }));

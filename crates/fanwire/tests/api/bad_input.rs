@@ -19,7 +19,7 @@ fn bad_names_are_refused_with_their_cause() {
 
 #[test]
 fn an_oversized_message_is_refused_and_the_stream_goes_on() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let mut subscriber = node.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -67,7 +67,7 @@ fn foreign_datagrams_are_counted_and_dropped() {
 
 #[test]
 fn a_call_under_an_open_claim_fails_and_does_not_hang() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let (mut one, mut other) = (node.publisher("a").unwrap(), node.publisher("b").unwrap());
         let subscriber = node.subscribe("c").unwrap();

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::thread;
 
-use fanwire::{Batching, Event, Publisher, Reactor, Settings, Subscription};
+use fanwire::{Batching, Event, Publisher, Reactor, Settings, Subscription, Transport};
 
 use crate::support::*;
 
@@ -26,13 +26,13 @@ fn assert_exact(settings: &Settings, sizes: impl IntoIterator<Item = usize>) {
 
 #[test]
 fn every_size_around_a_packet_arrives_whole_under_loss() {
-    in_both_modes(|settings| assert_exact(&settings.inject_loss(0.1), 0..3100));
+    everywhere(|settings| assert_exact(&lossy(&settings, 0.1), 0..3100));
 }
 
 #[test]
 fn the_largest_message_arrives_between_empty_ones() {
     let sizes = [0, fanwire::MAX_MESSAGE, 0, 300_000, 300_001, 1];
-    in_both_modes(|settings| assert_exact(&settings.inject_loss(0.01), sizes));
+    everywhere(|settings| assert_exact(&lossy(&settings, 0.01), sizes));
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn the_smallest_and_the_largest_mtu_give_the_same_stream() {
 #[test]
 fn a_committed_claim_is_published_and_a_dropped_one_is_not() {
     let sizes = [0, 5, 1400, 1400, 2000, 200_000, 7];
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let seen = exchange(&settings, |publisher| {
             for (seq, len) in (1..).zip(sizes) {
                 publisher.claim(len).unwrap().fill(0xEE);
@@ -70,7 +70,7 @@ fn a_committed_claim_is_published_and_a_dropped_one_is_not() {
 
 #[test]
 fn a_flush_sends_what_was_waiting_for_more() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -86,7 +86,7 @@ fn a_flush_sends_what_was_waiting_for_more() {
 
 #[test]
 fn patterns_pick_topics_and_a_message_that_matches_two_comes_once() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let mut subscriber = node.subscribe_with(Subscription::new(["a.*", "*.x"])).unwrap();
         publisher_with(1, &node, "a.first");
@@ -107,7 +107,7 @@ fn patterns_pick_topics_and_a_message_that_matches_two_comes_once() {
 
 #[test]
 fn poll_stops_at_its_limit_and_its_handler_may_publish() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let (mut questions, mut answers) =
             (node.subscribe("q").unwrap(), node.subscribe("a").unwrap());
@@ -170,6 +170,7 @@ fn the_first_message_reaches_every_subscriber_that_was_waited_for() {
 #[test]
 fn a_node_receives_more_groups_than_one_socket_may_join() {
     let settings = private_domain(Reactor::Thread).discovery_hold(Default::default());
+    let settings = settings.transport(Transport::Multicast);
     let node = open(&settings);
     let mut subscriber = node.subscribe("t").unwrap();
     let publishers: Vec<_> = (0..45).map(|_| open(&settings)).collect();

@@ -6,8 +6,8 @@ use crate::support::*;
 
 #[test]
 fn an_event_loop_that_waits_only_on_the_descriptor_gets_the_whole_stream() {
-    in_both_modes(|settings| {
-        let settings = settings.inject_loss(0.05);
+    everywhere(|settings| {
+        let settings = lossy(&settings, 0.05);
         let node = open(&settings);
         let mut subscriber = node.subscribe("t").unwrap();
         let mut descriptors = PollSet::new();
@@ -34,7 +34,7 @@ fn an_event_loop_that_waits_only_on_the_descriptor_gets_the_whole_stream() {
 
 #[test]
 fn a_survey_lists_the_topics_and_patterns_of_other_nodes() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let far = open_threaded(&settings);
         let _subscriber = far.subscribe("prices.**").unwrap();
         (0..500).for_each(|n| drop(far.publisher(&format!("quiet.{n}")).unwrap()));

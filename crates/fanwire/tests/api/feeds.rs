@@ -19,7 +19,7 @@ fn next_while_driving(node: &Node, subscriber: &mut Subscriber) -> (String, Seen
 
 #[test]
 fn a_feed_is_called_only_when_its_message_can_leave_and_so_sends_fresh_state() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let state = Arc::new(AtomicU64::new(0));
         let current = state.clone();
@@ -46,7 +46,7 @@ fn a_feed_is_called_only_when_its_message_can_leave_and_so_sends_fresh_state() {
 
 #[test]
 fn eager_feeds_take_turns_under_a_data_limit_and_do_not_keep_the_node_open() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings.data_limit(8_000_000)));
         let mut subscriber = far.subscribe("t.*").unwrap();
         let feeds = ["t.a", "t.b", "t.c"].map(|topic| {
@@ -68,7 +68,7 @@ fn eager_feeds_take_turns_under_a_data_limit_and_do_not_keep_the_node_open() {
 
 #[test]
 fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = Arc::new(open(&settings));
         let mut subscriber = node.subscribe("*").unwrap();
         let mut publisher = publisher_with(1, &node, "healthy");

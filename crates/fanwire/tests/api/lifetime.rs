@@ -7,8 +7,8 @@ use crate::support::*;
 
 #[test]
 fn dropping_the_node_delivers_everything_under_loss() {
-    in_both_modes(|settings| {
-        let far = open_threaded(&settings.clone().inject_loss(0.3));
+    everywhere(|settings| {
+        let far = open_threaded(&lossy(&settings, 0.3));
         let mut subscriber = far.subscribe("t").unwrap();
         let node = open(&settings);
         let mut publisher = publisher_with(1, &node, "t");
@@ -20,7 +20,7 @@ fn dropping_the_node_delivers_everything_under_loss() {
 
 #[test]
 fn handles_of_a_closed_node_fail_once_their_queues_are_empty() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let mut subscriber = node.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -40,7 +40,7 @@ fn handles_of_a_closed_node_fail_once_their_queues_are_empty() {
 
 #[test]
 fn closing_wakes_the_threads_that_wait_on_the_node() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let (mut subscriber, publisher) =
             (node.subscribe("a").unwrap(), node.publisher("b").unwrap());
@@ -56,7 +56,7 @@ fn closing_wakes_the_threads_that_wait_on_the_node() {
 
 #[test]
 fn a_close_that_runs_out_of_time_names_who_had_not_confirmed() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (asleep, node) =
             (open(&settings.clone().reactor(Reactor::Caller)), open_threaded(&settings));
         let _subscriber = asleep.subscribe("t").unwrap();
@@ -88,7 +88,7 @@ fn a_publisher_that_falls_silent_ends_its_stream_and_later_goes_on_with_it() {
 
 #[test]
 fn a_subscriber_that_leaves_is_not_left_behind() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let subscriber = far.subscribe("t").unwrap();
         let mut publisher = publisher_with(1, &node, "t");

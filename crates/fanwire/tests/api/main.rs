@@ -1,5 +1,7 @@
-//! The public API over real sockets on loopback. Most tests run in both reactor modes.
+//! The public API over real sockets on loopback. Most tests run on every transport, in both
+//! reactor modes.
 
+mod asynchronous;
 mod back_pressure;
 mod bad_input;
 mod delivery;
@@ -8,3 +10,4 @@ mod feeds;
 mod lifetime;
 mod policies;
 mod support;
+mod transports;

@@ -2,13 +2,9 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
-use fanwire::{Error, Event, Node, Notice, Order, Reactor, Stage, Subscription};
+use fanwire::{Error, Event, Notice, Order, Reactor, Stage, Subscription, Transport};
 
 use crate::support::*;
-
-fn notices(node: &Node) -> Vec<Notice> {
-    std::iter::from_fn(|| node.next_notice()).collect()
-}
 
 /// The first message number of each event that covers any.
 fn first_numbers(seen: &Seen) -> u64 {
@@ -21,7 +17,7 @@ fn first_numbers(seen: &Seen) -> u64 {
 
 #[test]
 fn arrival_order_delivers_each_message_once_without_waiting_behind_gaps() {
-    in_both_modes(|settings| {
+    over(&UDP, |settings| {
         let (far, node) = (open_threaded(&settings.clone().inject_loss(0.2)), open(&settings));
         let arrival = far.subscribe_with(Subscription::new(["t"]).order(Order::Arrival));
         let [mut arrival, mut sequence] = [arrival.unwrap(), far.subscribe("t").unwrap()];
@@ -38,7 +34,7 @@ fn arrival_order_delivers_each_message_once_without_waiting_behind_gaps() {
 
 #[test]
 fn a_gap_that_outlasts_the_budget_is_a_loss_and_a_breach_of_the_repair_stage() {
-    in_both_modes(|settings| {
+    over(&UDP, |settings| {
         let hasty = settings.clone().inject_loss(0.2).max_delay(Duration::from_micros(1));
         let (far, node) = (open_threaded(&hasty), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
@@ -67,6 +63,7 @@ fn a_gap_that_outlasts_the_budget_is_a_loss_and_a_breach_of_the_repair_stage() {
 #[test]
 fn each_stage_that_delays_a_message_is_named() {
     let settings = private_domain(Reactor::Caller).max_delay(Duration::from_millis(1));
+    let settings = settings.transport(Transport::Multicast);
     let batching = settings.clone().min_batch(60_000).max_batch_delay(Duration::from_millis(20));
     let (far, node) = (open(&settings), open_threaded(&batching.data_limit(1_000_000)));
     let mut subscriber = far.subscribe("t").unwrap();
@@ -97,7 +94,7 @@ fn each_stage_that_delays_a_message_is_named() {
 
 #[test]
 fn a_minimum_batch_packs_lone_messages_and_a_flush_overrides_it() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let settings = settings.min_batch(1000).max_batch_delay(Duration::from_secs(10));
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut subscriber = far.subscribe("t").unwrap();
@@ -112,7 +109,7 @@ fn a_minimum_batch_packs_lone_messages_and_a_flush_overrides_it() {
 #[test]
 fn after_a_stall_a_conflating_subscriber_gets_the_newest_of_each_topic() {
     const ROUNDS: u64 = 30;
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let (far, node) = (open_threaded(&settings), open(&settings));
         let mut latest = far.subscribe_with(Subscription::new(["t.*"]).latest(true)).unwrap();
         // An ordinary subscription makes the publisher wait for this node.
@@ -147,7 +144,7 @@ fn after_a_stall_a_conflating_subscriber_gets_the_newest_of_each_topic() {
 
 #[test]
 fn a_conflating_subscriber_that_keeps_up_misses_nothing() {
-    in_both_modes(|settings| {
+    everywhere(|settings| {
         let node = open(&settings);
         let mut latest = node.subscribe_with(Subscription::new(["t"]).latest(true)).unwrap();
         let mut publisher = publisher_with(1, &node, "t");
@@ -163,7 +160,7 @@ fn a_conflating_subscriber_that_keeps_up_misses_nothing() {
 
 #[test]
 fn the_publisher_counts_for_each_subscriber_and_names_the_crybaby() {
-    let settings = private_domain(Reactor::Thread);
+    let settings = private_domain(Reactor::Thread).transport(Transport::Multicast);
     let (healthy, crybaby) = (open(&settings), open(&settings.clone().inject_loss(0.3)));
     let _subscribers = [&healthy, &crybaby].map(|node| node.subscribe("t").unwrap());
     let node = open(&settings);

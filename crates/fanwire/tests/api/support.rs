@@ -1,7 +1,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use fanwire::{EndReason, Event, Node, Publisher, Reactor, Settings, Subscriber};
+use fanwire::{
+    EndReason, Event, Node, Notice, Publisher, Reactor, Settings, Subscriber, Transport,
+};
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -14,11 +16,31 @@ pub fn private_domain(reactor: Reactor) -> Settings {
     settings.node_timeout(PATIENCE).linger(PATIENCE).max_stall(None)
 }
 
-pub fn in_both_modes(test: impl Fn(Settings)) {
-    for reactor in [Reactor::Thread, Reactor::Caller] {
-        eprintln!("reactor: {reactor}");
-        test(private_domain(reactor));
+pub fn over(transports: &[Transport], test: impl Fn(Settings)) {
+    for &transport in transports {
+        for reactor in [Reactor::Thread, Reactor::Caller] {
+            eprintln!("transport: {transport}, reactor: {reactor}");
+            test(private_domain(reactor).transport(transport));
+        }
     }
+}
+
+pub const UDP: [Transport; 2] = [Transport::Multicast, Transport::Unicast];
+
+/// On every transport, in both reactor modes.
+pub fn everywhere(test: impl Fn(Settings)) {
+    over(&[Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm], test);
+}
+
+/// With that share of loss, if the transport has datagrams to lose.
+pub fn lossy(settings: &Settings, share: f64) -> Settings {
+    let has_datagrams =
+        !matches!(settings.get("transport").unwrap().as_deref(), Some("tcp" | "shm"));
+    settings.clone().inject_loss(if has_datagrams { share } else { 0.0 })
+}
+
+pub fn notices(node: &Node) -> Vec<Notice> {
+    std::iter::from_fn(|| node.next_notice()).collect()
 }
 
 pub fn open(settings: &Settings) -> Node {
