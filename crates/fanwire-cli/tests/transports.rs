@@ -34,7 +34,11 @@ lab_tests! {
 fn each_transport(lab: &Lab, story: fn(&Lab, &str, [u8; 2])) {
     for transport in ["multicast", "unicast", "tcp", "shm"] {
         eprintln!("transport: {transport}");
-        story(lab, &format!("--transport {transport}"), if transport == "shm" { [1, 1] } else { [2, 3] });
+        story(
+            lab,
+            &format!("--transport {transport}"),
+            if transport == "shm" { [1, 1] } else { [2, 3] },
+        );
     }
 }
 
@@ -49,7 +53,8 @@ fn sizes_arrive(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     let count = sizes.clone().count() as u64;
     let input = feed::prefixed(4, sizes.map(|size: i32| size as usize));
     lab.sandbox.write("input", &input);
-    let subscribers = [0, 1].map(|n| lab.sub(hosts[n], &format!("t --until-end --framing len32 --stats {n}")));
+    let subscribers =
+        [0, 1].map(|n| lab.sub(hosts[n], &format!("t --until-end --framing len32 --stats {n}")));
     let flags = format!("--file input --framing len32 --wait-for 2 --transport {transport}");
     lab.publish(&format!("t {flags}")).finish().exits(0);
     for (n, subscriber) in subscribers.into_iter().enumerate() {
@@ -61,7 +66,11 @@ fn sizes_arrive(lab: &Lab, transport: &str, hosts: [u8; 2]) {
 
 /// Loopback's too, and both ways.
 fn drop_multicast(lab: &Lab, host: u8) {
-    let chain = |hook| format!("chain {hook} {{ type filter hook {hook} priority -400; ip daddr 224.0.0.0/4 drop; }}");
+    let chain = |hook| {
+        format!(
+            "chain {hook} {{ type filter hook {hook} priority -400; ip daddr 224.0.0.0/4 drop; }}"
+        )
+    };
     lab.nft(host, &format!("table ip deaf {{\n{}\n{}\n}}", chain("prerouting"), chain("output")));
 }
 
@@ -70,8 +79,12 @@ fn seed_is_enough(lab: &Lab) {
     lab.sandbox.write("input", lines(1..=3000));
     for transport in ["", "--transport tcp"] {
         let seed = lab.sub(2, "t --until-end --port 7700 --stats seed");
-        let other = lab.on(3, "sub t --until-end --peer 10.77.0.9:7700 --peer 10.77.0.2:7700").start().ready();
-        let arguments = format!("pub t --file input --wait-for 2 --peer 10.77.0.2:7700 {transport}");
+        let other = lab
+            .on(3, "sub t --until-end --peer 10.77.0.9:7700 --peer 10.77.0.2:7700")
+            .start()
+            .ready();
+        let arguments =
+            format!("pub t --file input --wait-for 2 --peer 10.77.0.2:7700 {transport}");
         lab.on(1, &arguments).run().exits(0).says("using interface eth0").does_not_say("multicast");
         seed.finish().exits(0).wrote(lines(1..=3000));
         other.finish().exits(0).wrote(lines(1..=3000)).does_not_say("could not send");
@@ -88,13 +101,16 @@ fn name_is_followed(lab: &Lab) {
     let subscriber = lab.on(1, "sub t --count 2 --peer feed.test:7700").start().ready();
     for host in [2, 3] {
         lab.sandbox.write("hosts", format!("10.77.0.{host} feed.test\n"));
-        lab.on(host, &format!("pub t {host} --interface eth0 --port 7700 --wait-for 1")).run().exits(0);
+        lab.on(host, &format!("pub t {host} --interface eth0 --port 7700 --wait-for 1"))
+            .run()
+            .exits(0);
     }
     subscriber.finish().exits(0).wrote("2\n3\n");
 }
 
 fn multicast_is_off(lab: &Lab) {
-    (1..=2).for_each(|host| drop(lab.netlab(&format!("on h{host} ip link set eth0 multicast off"))));
+    (1..=2)
+        .for_each(|host| drop(lab.netlab(&format!("on h{host} ip link set eth0 multicast off"))));
     let subscriber = lab.sub(2, "t --until-end --port 7700");
     lab.publish("t x --transport multicast").finish().exits(2).says("multicast turned off");
     lab.on(1, "pub t x --peer 10.77.0.2:7700 --wait-for 1").run().exits(0);
@@ -116,7 +132,8 @@ fn mapping_is_crossed(lab: &Lab) {
 }
 
 fn auto_falls_back(lab: &Lab) {
-    let [steady, deafened] = [2, 3].map(|host| lab.sub(host, &format!("t --until-end --stats {host}")));
+    let [steady, deafened] =
+        [2, 3].map(|host| lab.sub(host, &format!("t --until-end --stats {host}")));
     let mut publisher = lab.publish("t --wait-for 2");
     publisher.feed(lines(1..=1000));
     deafened.stdout.wait_for(&lines(1000..=1000));
@@ -176,7 +193,10 @@ fn connection_is_congested(lab: &Lab) {
     let (quick, narrow) = (lab.sub(2, "t --until-end"), lab.sub(3, "t --until-end --json"));
     lab.sandbox.write("input", lines(1..=LAST));
     let flags = "--transport tcp --pace source --rate 4k --linger 60s";
-    lab.publish(&format!("t --file input --wait-for 2 {flags}")).finish().exits(3).says("10.77.0.3");
+    lab.publish(&format!("t --file input --wait-for 2 {flags}"))
+        .finish()
+        .exits(3)
+        .says("10.77.0.3");
     quick.finish().exits(0).wrote(lines(1..=LAST));
     let lost = assert_accounts_for(&narrow.finish().exits(3).json_lines(), LAST);
     assert!((1..LAST - 500).contains(&lost), "{lost} lost");
@@ -186,8 +206,11 @@ fn one_is_stopped(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     const LAST: u64 = 12_000;
     let patient = "--node-timeout 60s";
     let steady = lab.sub(hosts[0], &format!("t --until-end {patient}"));
-    let stopped = lab.sub(hosts[1], &format!("t --until-end --json --receive-buffer 64KiB {patient}"));
-    let flags = format!("{transport} --pace source --memory 32MiB --max-stall never --linger 60s {patient}");
+    let stopped =
+        lab.sub(hosts[1], &format!("t --until-end --json --receive-buffer 64KiB {patient}"));
+    let flags = format!(
+        "{transport} --pace source --memory 32MiB --max-stall never --linger 60s {patient}"
+    );
     let mut publisher = lab.publish(&format!("t --wait-for 2 {flags}"));
     stopped.stop();
     // In steps that the steady one can hold, as nothing would wait for it either.
@@ -245,7 +268,8 @@ fn publisher_is_killed(lab: &Lab, transport: &str, [host, _]: [u8; 2]) {
 fn subscriber_is_killed(lab: &Lab, transport: &str, [host, _]: [u8; 2]) {
     let timeout = timeout_for(transport);
     let witness = lab.sub(host, &format!("t --until-end {timeout}"));
-    let mut publisher = lab.publish(&format!("t --wait-for 1 --max-stall never {transport} {timeout}"));
+    let mut publisher =
+        lab.publish(&format!("t --wait-for 1 --max-stall never {transport} {timeout}"));
     publisher.feed(lines(1..=1));
     witness.stdout.wait_for(&lines(1..=1));
     let before = (descriptors_of(&publisher), memfds_of(&publisher));
@@ -254,7 +278,9 @@ fn subscriber_is_killed(lab: &Lab, transport: &str, [host, _]: [u8; 2]) {
     victim.signal(Signal::KILL);
     publisher.feed(lines(2..=10_000));
     witness.stdout.wait_for(&lines(10_000..=10_000));
-    eventually("all that it held is freed", || (descriptors_of(&publisher), memfds_of(&publisher)) == before);
+    eventually("all that it held is freed", || {
+        (descriptors_of(&publisher), memfds_of(&publisher)) == before
+    });
     publisher.close_input().finish().exits(3).says("left behind");
     witness.finish().exits(0).wrote(lines(1..=10_000));
     drop(victim);
@@ -270,7 +296,9 @@ fn shm_stays_home(lab: &Lab) {
 }
 
 fn ring_is_refused(lab: &Lab) {
-    let limited = |arguments: &str| lab.launch_on(1, &format!("prlimit --fsize=1000000 {FANWIRE} {arguments}"));
+    let limited = |arguments: &str| {
+        lab.launch_on(1, &format!("prlimit --fsize=1000000 {FANWIRE} {arguments}"))
+    };
     limited("pub t x --transport shm").run().exits(1).says("bytes").says("ulimit -f");
     let subscriber = lab.on(1, "sub t --until-end").start().ready();
     lab.sandbox.write("input", lines(1..=900));
