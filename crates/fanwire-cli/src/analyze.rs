@@ -101,7 +101,7 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
         check_plot_path(path, &source)?;
     }
     interrupt::install()?;
-    let mut report = fanwire_capture::analyze(source.capture()?, &options);
+    let mut report = fanwire_capture::analyze(source.capture(source.progress())?, &options);
     report.complete &= !interrupt::requested();
 
     let outcome = match &args.extract {

@@ -42,10 +42,17 @@ impl Progress {
 
     /// Shows the totals so far. Call it some times a second, not for each message.
     pub fn update(&self, messages: u64, bytes: u64) {
+        if messages > 0 {
+            self.update_as(format_args!("{} messages", HumanCount(messages)), bytes);
+        }
+    }
+
+    /// The same, for work that is not counted in messages.
+    pub fn update_as(&self, text: impl ToString, bytes: u64) {
         let Some(bar) = &self.0 else { return };
-        if messages > 0 && bar.elapsed() >= QUIET_START {
+        if bar.elapsed() >= QUIET_START {
             set_on_screen(Some(bar.clone()));
-            bar.set_message(format!("{} messages", HumanCount(messages)));
+            bar.set_message(text.to_string());
             bar.set_position(bytes);
         }
     }

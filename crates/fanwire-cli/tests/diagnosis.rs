@@ -7,29 +7,19 @@ use serde_json::Value;
 use support::lab::Lab;
 use support::{Finished, Process};
 
-macro_rules! stories {
-    ($($name:ident: $story:expr;)*) => {$(
-        #[test]
-        #[ignore = "needs scripts/netlab"]
-        fn $name() {
-            Lab::enter(stringify!($name), 2, $story);
-        }
-    )*};
-}
-
-stories! {
-    a_healthy_pair_gets_no_failure: healthy;
-    an_overflowing_socket_is_named_with_its_program: overflow;
-    multicast_blocked_on_the_way_out_is_named: |lab| blocked(lab, 2, MULTICAST, "multicast-out");
-    multicast_blocked_on_the_way_back_is_named: |lab| blocked(lab, 1, MULTICAST, "multicast-back");
-    unicast_blocked_on_the_way_out_is_named: |lab| blocked(lab, 2, UNICAST, "unicast-out");
-    a_path_mtu_of_1200_is_found_despite_loss: small_mtu;
-    rp_filter_dropping_a_source_is_named_and_its_fix_works: reverse_path;
-    rp_filter_dropping_a_whole_probe_is_named_by_the_listener: reverse_path_silences;
-    the_wrong_interface_is_named: wrong_interface;
-    the_wrong_domain_and_groups_are_named: wrong_domain;
-    multicast_that_stops_is_logged_and_laid_to_snooping: snooping;
-    an_interface_that_cannot_serve_is_named: unfit_interface;
+lab_tests! {
+    a_healthy_pair_gets_no_failure: 2 hosts, healthy;
+    an_overflowing_socket_is_named_with_its_program: 2 hosts, overflow;
+    multicast_blocked_on_the_way_out_is_named: 2 hosts, |lab| blocked(lab, 2, MULTICAST, "multicast-out");
+    multicast_blocked_on_the_way_back_is_named: 2 hosts, |lab| blocked(lab, 1, MULTICAST, "multicast-back");
+    unicast_blocked_on_the_way_out_is_named: 2 hosts, |lab| blocked(lab, 2, UNICAST, "unicast-out");
+    a_path_mtu_of_1200_is_found_despite_loss: 2 hosts, small_mtu;
+    rp_filter_dropping_a_source_is_named_and_its_fix_works: 2 hosts, reverse_path;
+    rp_filter_dropping_a_whole_probe_is_named_by_the_listener: 2 hosts, reverse_path_silences;
+    the_wrong_interface_is_named: 2 hosts, wrong_interface;
+    the_wrong_domain_and_groups_are_named: 2 hosts, wrong_domain;
+    multicast_that_stops_is_logged_and_laid_to_snooping: 2 hosts, snooping;
+    an_interface_that_cannot_serve_is_named: 2 hosts, unfit_interface;
 }
 
 const MULTICAST: &str = "ip daddr 224.0.0.0/4";

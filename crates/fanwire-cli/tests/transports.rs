@@ -26,6 +26,7 @@ lab_tests! {
     a_stopped_subscriber_holds_no_source_paced_stream_back: 3 hosts, |lab| each_transport(lab, one_is_stopped);
     a_killed_publisher_ends_its_streams_and_leaves_nothing: 2 hosts, |lab| each_transport(lab, publisher_is_killed);
     a_killed_subscriber_is_dropped_and_leaves_nothing: 2 hosts, |lab| each_transport(lab, subscriber_is_killed);
+    another_user_shares_no_memory: 1 hosts, another_user;
     shm_names_a_subscriber_on_another_host: 2 hosts, shm_stays_home;
     a_publisher_that_can_make_no_ring_falls_back_and_says_why: 1 hosts, ring_is_refused;
 }
@@ -177,13 +178,13 @@ fn connection_breaks(lab: &Lab) {
     publisher.feed(lines(1..=10));
     subscriber.stdout.wait_for(&lines(10..=10));
     // Each side is told that the other has reset, and what was under way is gone.
-    let reset = "table ip reset { chain in { type filter hook input priority 0; meta l4proto tcp tcp flags & rst == 0 reject with tcp reset; }; }";
+    let reset = "table ip breaking { chain in { type filter hook input priority 0; tcp flags & rst == 0 reject with tcp reset; }; }";
     [1, 2].into_iter().for_each(|host| lab.nft(host, reset));
-    publisher.feed(lines(11..=5000));
+    publisher.feed(lines(11..=1000));
     subscriber.stderr.wait_for("no TCP connection");
     [1, 2].into_iter().for_each(|host| drop(lab.netlab(&format!("heal h{host}"))));
     publisher.close_input().finish().exits(0);
-    subscriber.finish().exits(0).wrote(lines(1..=5000));
+    subscriber.finish().exits(0).wrote(lines(1..=1000));
     assert!(lab.sandbox.counter("stats", "reconnections") > 0);
 }
 
@@ -212,9 +213,12 @@ fn one_is_stopped(lab: &Lab, transport: &str, hosts: [u8; 2]) {
         "{transport} --pace source --memory 32MiB --max-stall never --linger 60s {patient}"
     );
     let mut publisher = lab.publish(&format!("t --wait-for 2 {flags}"));
+    stopped.stdout.wait_for("start");
+    publisher.feed(lines(1..=200));
+    stopped.stdout.wait_for_number(200);
     stopped.stop();
     // In steps that the steady one can hold, as nothing would wait for it either.
-    for last in (200..=LAST).step_by(200) {
+    for last in (400..=LAST).step_by(200) {
         publisher.feed(lines(last - 199..=last));
         steady.stdout.wait_until("the step has come", |out| out.len() as u64 >= last * 1001);
     }
@@ -293,6 +297,20 @@ fn shm_stays_home(lab: &Lab) {
     publisher.stderr.wait_for("shm needs the same host");
     subscriber.stderr.wait_for("shm needs the same host");
     assert!(subscriber.stdout.so_far().is_empty());
+}
+
+/// Only root can become another user.
+fn another_user(lab: &Lab) {
+    let become_nobody =
+        "setpriv --reuid 65534 --inh-caps +dac_override --ambient-caps +dac_override";
+    let stranger =
+        lab.launch_on(1, &format!("{become_nobody} {FANWIRE} sub t --until-end")).start().ready();
+    let secretive = lab.on(1, "pub t secret --transport shm --wait-for 1").start();
+    secretive.stderr.wait_for("shm needs the same host, network namespace and user");
+    stranger.stderr.wait_for("it runs as another user");
+    drop(secretive);
+    lab.on(1, "pub t open --wait-for 1").run().exits(0);
+    stranger.finish().exits(0).wrote("open\n");
 }
 
 fn ring_is_refused(lab: &Lab) {

@@ -27,14 +27,19 @@ pub fn run(
     let stream = report.choose(name).map_err(|error| choice_failure(error, name, source))?;
     let mut output = Output::open_in_bulk(Format::choose(framing, false, false)?)?;
     let topic = &stream.to_string();
-    let extracted = fanwire_capture::extract(source.capture()?, options, stream, |seq, data| {
-        let written =
-            output.write(Record { topic, source: &"", step: Step::Message { seq, data } });
-        if written.is_err() || output.is_closed() {
-            source.stop();
-        }
-        written
-    });
+    let extracted = fanwire_capture::extract(
+        source.capture(output.progress())?,
+        options,
+        stream,
+        |seq, data| {
+            let written =
+                output.write(Record { topic, source: &"", step: Step::Message { seq, data } });
+            if written.is_err() || output.is_closed() {
+                source.stop();
+            }
+            written
+        },
+    );
     let extracted = output.flush().and(extracted)?;
     if output.is_closed() {
         return Ok(Outcome::Done);

@@ -13,6 +13,7 @@ use rustix::io::retry_on_intr;
 
 use crate::interrupt;
 use crate::outcome::Failure;
+use crate::progress::Progress;
 use crate::stdio::Stream;
 
 #[derive(Debug)]
@@ -42,15 +43,20 @@ impl Source {
         self.metadata.is_file()
     }
 
+    pub fn progress(&self) -> Progress {
+        Progress::new(self.can_be_read_again().then_some(self.metadata.len()))
+    }
+
     pub fn is(&self, path: &Path) -> bool {
         let identity = |metadata: &Metadata| (metadata.dev(), metadata.ino());
         path.metadata().is_ok_and(|other| identity(&other) == identity(&self.metadata))
     }
 
     /// The capture, from its start.
-    pub fn capture(&self) -> Result<Capture<'_>, Failure> {
+    pub fn capture(&self, progress: Progress) -> Result<Capture<'_>, Failure> {
         let rewound = if self.can_be_read_again() { (&self.file).rewind() } else { Ok(()) };
-        let capture = rewound.map_err(OpenError::Io).and_then(|()| Capture::open(self));
+        let reading = Reading { source: self, progress, bytes: 0 };
+        let capture = rewound.map_err(OpenError::Io).and_then(|()| Capture::open(reading));
         capture.map_err(|error| failure(&self.name, error))
     }
 
@@ -76,11 +82,21 @@ fn failure(name: &str, error: OpenError) -> Failure {
 }
 
 /// It ends early on Ctrl-C, so that a live capture in a pipe still gets its report.
-impl Read for &Source {
+struct Reading<'s> {
+    source: &'s Source,
+    progress: Progress,
+    bytes: u64,
+}
+
+impl Read for Reading<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !interrupt::requested() && !self.is_stopped.get() {
-            if self.can_be_read_again() || self.is_readable_soon()? {
-                return (&self.file).read(buffer);
+        let source = self.source;
+        while !interrupt::requested() && !source.is_stopped.get() {
+            if source.can_be_read_again() || source.is_readable_soon()? {
+                let count = (&source.file).read(buffer)?;
+                self.bytes += count as u64;
+                self.progress.update_as("reading", self.bytes);
+                return Ok(count);
             }
         }
         Ok(0)
