@@ -1,4 +1,4 @@
-"""What both commands do: choose cases by their words, check the host, and take turns."""
+"""What the commands all do: choose cases by their words, check the host, and take turns."""
 
 import argparse
 import json

@@ -37,7 +37,7 @@ def run_inside(
 def read_request() -> dict[str, Any]:
     """What `run_inside` passed to this process."""
     if b"netlab" not in Path("/proc/1/cmdline").read_bytes():
-        sys.exit("a trial runs only inside scripts/netlab; use benchmarks/run or benchmarks/pacing")
+        sys.exit("a trial runs only inside scripts/netlab; use a command in benchmarks/")
     request: dict[str, Any] = json.loads(sys.argv[1])
     return request
 

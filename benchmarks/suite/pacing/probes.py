@@ -25,10 +25,12 @@ class Fanwire:
         *,
         stdin: IO[bytes] | None = None,
         keep_output: bool = True,
+        name: str = "",
     ) -> None:
         self.arguments = arguments
-        self.output = Path(f"h{host}.out" if keep_output else "/dev/null")
-        self.errors, self.stats = Path(f"h{host}.err"), Path(f"h{host}.stats")
+        name = name or f"h{host}"
+        self.output = Path(f"{name}.out" if keep_output else "/dev/null")
+        self.errors, self.stats = Path(f"{name}.err"), Path(f"{name}.stats")
         command = on(host, program, *arguments.split(), "--interface=eth0", f"--stats={self.stats}")
         with self.output.open("w") as output, self.errors.open("w") as errors:
             self.process = subprocess.Popen(command, stdin=stdin, stdout=output, stderr=errors)

@@ -1,0 +1,1 @@
+"""The four transports side by side: their speed, and what faults cost on each."""
