@@ -101,8 +101,14 @@ impl Contacts {
         self.entries.retain(|&address, contact| {
             let ceiling = if contact.id.is_none() { SEED_INTERVAL.min(interval) } else { interval };
             if contact.timer.fire(now, ceiling) {
+                // A seed whose multicast is heard may hear nothing in return.
+                let is_there = |peer: &Peer| {
+                    !peer.closed
+                        && peer.is_at(address)
+                        && (contact.id.is_some() || peer.is_in_touch(now, interval))
+                };
                 let found = contact.id.is_some_and(|id| peers.contains_key(&id))
-                    || peers.values().any(|peer| !peer.closed && peer.is_at(address));
+                    || peers.values().any(is_there);
                 if contact.id.is_some() && (found || now > contact.until) {
                     return false;
                 }

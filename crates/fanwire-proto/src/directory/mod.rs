@@ -38,6 +38,15 @@ struct Call {
     solicit: bool,
     /// The other node's multicast is not heard here.
     direct: bool,
+    /// Multicast does not pass both ways, so the two may know different nodes.
+    compares: bool,
+}
+
+impl Call {
+    fn to(peer: &Peer, solicit: bool, now: Time, interval: Duration) -> Self {
+        let direct = !peer.is_heard(now, interval);
+        Self { to: peer.address, solicit, direct, compares: direct || peer.wants_direct(now) }
+    }
 }
 
 #[derive(Debug)]
@@ -170,17 +179,26 @@ impl Directory {
         // Multicast may work in one direction only, so a stranger is told of this node.
         let greet = is_counterpart && !peer.acquainted && !beacon.farewell;
         peer.acquainted |= beacon.solicit;
-        let (address, direct) = (peer.address, !peer.is_heard(now, interval));
+        let call = Call::to(peer, !beacon.solicit, now, interval);
         if beacon.solicit || greet {
-            self.call(Call { to: observed, solicit: !beacon.solicit, direct });
+            self.call(Call { to: observed, ..call });
         }
-        if same_domain && from.via == Via::Unicast && beacon.direct && !beacon.farewell {
-            let own = self.digest(observed);
-            if let Some(peer) = self.peers.get(&header.source).filter(|_| own != beacon.roster) {
-                self.roster.consider(now, peer, observed, beacon.roster);
-            }
+        let compares = same_domain && from.via == Via::Unicast && beacon.roster != 0;
+        if compares
+            && beacon.roster != self.digest(observed)
+            && let Some(peer) = self.peers.get_mut(&header.source).filter(|peer| !peer.closed)
+        {
+            peer.differs = call.direct;
+            self.roster.consider(now, peer, observed, beacon.roster);
         }
-        Some(address)
+        Some(call.to)
+    }
+
+    /// Tells a node of this one, in case multicast and the answers to its own calls have not.
+    pub fn remind(&mut self, now: Time, node: NodeId) {
+        if let Some(peer) = self.peers.get(&node) {
+            self.call(Call::to(peer, false, now, self.interval()));
+        }
     }
 
     /// The nodes that one at `asker` could reach, this one included.
@@ -237,7 +255,7 @@ impl Directory {
         }
         if now >= self.contacts.deadline() {
             let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
-            let call = |to| calls.push(Call { to, solicit: true, direct: true });
+            let call = |to| calls.push(Call { to, solicit: true, direct: true, compares: true });
             self.contacts.call_absent(now, interval, peers, call);
         }
         if !self.calls.is_empty() {
@@ -250,22 +268,27 @@ impl Directory {
         let (solicit, interval) = (self.solicits_left > 0, self.interval());
         self.solicits_left = self.solicits_left.saturating_sub(1);
         out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
-        for peer in self.peers.values().filter(|peer| peer.wants_direct(now) && peer.id != self.id)
-        {
-            let direct = !peer.is_heard(now, interval);
-            self.calls.push(Call { to: peer.address, solicit, direct });
+        for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
+            if std::mem::take(&mut peer.differs) || peer.wants_direct(now) {
+                self.calls.push(Call::to(peer, solicit, now, interval));
+            }
         }
         // A node finds its own topics as it does any other's.
         if self.record.publishes && self.record.subscribes && !self.hears(now, self.id) {
-            self.call(Call { to: self.own_socket(), solicit: false, direct: false });
+            self.call(Call {
+                to: self.own_socket(),
+                solicit: false,
+                direct: false,
+                compares: false,
+            });
         }
     }
 
     fn make_calls(&mut self, out: &mut Out<'_>) {
         let mut digests = [None; 2];
-        while let Some(Call { to, solicit, direct }) = self.calls.pop() {
+        while let Some(Call { to, solicit, direct, compares }) = self.calls.pop() {
             let digest = &mut digests[usize::from(to.ip().is_loopback())];
-            let roster = if direct { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
+            let roster = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
             let beacon = Beacon { direct, roster, ..self.beacon(solicit) };
             out.send(Route::Unicast(to), &Packet::Beacon(beacon));
         }
@@ -303,8 +326,7 @@ impl Directory {
             let mut due = peer.heard + timeout;
             if peer.domain == self.config.domain && !peer.closed {
                 if now - peer.heard >= overdue {
-                    let direct = !peer.is_heard(now, interval);
-                    self.calls.push(Call { to: peer.address, solicit: true, direct });
+                    self.calls.push(Call::to(peer, true, now, interval));
                 }
                 due = due.min((peer.heard + overdue).max(now + timeout / 50));
             }

@@ -26,16 +26,25 @@ pub struct Peer {
     told: Option<(SocketAddr, SocketAddr)>,
     pub(super) heard: Time,
     heard_by_multicast: Option<Time>,
+    /// Where its last beacon by unicast came from, and when.
+    called: Option<(SocketAddr, Time)>,
     /// It has said that it does not hear this node's multicast, which holds until then.
     direct_until: Time,
     /// It has been answered, or has sent something by unicast, so it knows of this node.
     pub(super) acquainted: bool,
     /// It has been through a handshake.
     pub(super) proven: bool,
+    /// It is not heard by multicast and has shown another roster, so it is to be shown this one.
+    pub(super) differs: bool,
     /// The roster that was last fetched from it, and until when that need not be done again.
     pub(super) fetched: (u64, Time),
     /// It is remembered for a while, so that a late beacon cannot bring it back.
     pub(super) closed: bool,
+}
+
+/// Allows for two beacons that were lost.
+fn is_recent(then: Time, now: Time, interval: Duration) -> bool {
+    now - then < interval * 7 / 2
 }
 
 impl Peer {
@@ -52,9 +61,11 @@ impl Peer {
             told: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
+            called: None,
             direct_until: Time::ZERO,
             acquainted: false,
             proven: false,
+            differs: false,
             fetched: (0, Time::ZERO),
             closed: false,
         }
@@ -80,7 +91,7 @@ impl Peer {
         if from.via == Via::Multicast {
             self.heard_by_multicast = Some(now);
         } else {
-            self.acquainted = true;
+            (self.acquainted, self.called) = (true, Some((observed, now)));
             self.direct_until = if beacon.direct { now + timeout } else { Time::ZERO };
         }
         if self.name != beacon.name {
@@ -92,9 +103,14 @@ impl Peer {
         observed
     }
 
-    /// Whether its beacons come by multicast, allowing for two that were lost.
+    /// Whether its beacons come by multicast.
     pub(super) fn is_heard(&self, now: Time, interval: Duration) -> bool {
-        self.heard_by_multicast.is_some_and(|heard| now - heard < interval * 7 / 2)
+        self.heard_by_multicast.is_some_and(|heard| is_recent(heard, now, interval))
+    }
+
+    /// Whether they come by unicast, which alone shows that it knows of this node.
+    pub(super) fn is_in_touch(&self, now: Time, interval: Duration) -> bool {
+        self.called.is_some_and(|(_, called)| is_recent(called, now, interval))
     }
 
     pub(super) fn wants_direct(&self, now: Time) -> bool {
@@ -103,6 +119,7 @@ impl Peer {
 
     pub(super) fn is_at(&self, address: SocketAddr) -> bool {
         self.address == address
+            || self.called.is_some_and(|(from, _)| from == address)
             || self.told.is_some_and(|told| address == told.0 || address == told.1)
     }
 

@@ -204,6 +204,9 @@ impl Node {
         // A subscriber may believe in a session that this node ended while they were apart.
         if beacon.subscribes && self.outbound.topic_count() > 0 && !self.outbound.knows(node) {
             self.outbound.disown(Route::Unicast(address), node);
+            if from.via == Via::Multicast && !beacon.solicit {
+                self.directory.remind(now, node);
+            }
         }
     }
 
@@ -264,7 +267,7 @@ impl Node {
     #[inline]
     pub fn is_at_rest(&mut self, now: Time) -> bool {
         let now = self.clock.read(now);
-        let at_rest = !self.stirred && self.inbound.is_at_rest() && self.outbound.is_drained();
+        let at_rest = !self.stirred && self.inbound.is_at_rest() && self.outbound.is_at_rest();
         at_rest && self.clock.expect_by(now, self.inbound.deadline(now)) > now
     }
 

@@ -67,6 +67,7 @@ impl Followed {
             Via::Multicast => self.hearing.on_multicast(cx.now),
             _ => self.group.is_some() && self.hearing.on_probe(cx.now),
         };
+        self.lane.unheard = self.hearing.doubts() || (self.hearing.deaf && !path.falls_back);
         if changed {
             self.on_hearing_changed(path.falls_back, streams, cx);
         }

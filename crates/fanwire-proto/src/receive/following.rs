@@ -6,7 +6,7 @@ use super::Context;
 use super::followed::Followed;
 use super::lane::{Lane, Path, Reading};
 use super::reader::Position;
-use super::ring::{FollowedRing, QUANTUM};
+use super::ring::{FollowedRing, Parting, QUANTUM};
 use super::streams::Streams;
 use crate::ids::{CutId, LaneId, SessionId, Version};
 use crate::io::EndReason;
@@ -26,6 +26,8 @@ pub(super) struct Following {
     pub rings: Vec<FollowedRing>,
     /// Readers whose orders are still to come, in the order of those.
     pub offers: VecDeque<(LaneId, Box<dyn RingReader>)>,
+    /// Overruns of rings that have been left, which the publisher has yet to be told of.
+    pub partings: Vec<Parting>,
     /// A ring was ordered that had not been offered, so the session is of no use.
     pub ring_missing: bool,
     /// The publisher is gone, so what has arrived is all there will be.
@@ -44,6 +46,7 @@ impl Following {
             lanes: Vec::new(),
             rings: Vec::new(),
             offers: VecDeque::new(),
+            partings: Vec::new(),
             ring_missing: false,
             salvage: false,
             skips: 0,
@@ -103,7 +106,10 @@ impl Following {
             Frame::Leave { lane } => {
                 let left = self.lanes.extract_if(.., |followed| followed.lane.id == lane);
                 left.for_each(|followed| followed.discard(cx));
-                self.rings.extract_if(.., |ring| ring.id == lane).for_each(|ring| ring.discard(cx));
+                for ring in self.rings.extract_if(.., |ring| ring.id == lane) {
+                    self.partings.extend(ring.parting(self.at.cut));
+                    ring.discard(cx);
+                }
             }
             Frame::Join { lane, first, ring: true, .. } => return self.join_ring(lane, first, cut),
             // During a cut, the lanes that are joined and those that are left overlap.

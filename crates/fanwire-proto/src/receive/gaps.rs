@@ -80,6 +80,11 @@ impl Gaps {
         self.due = until;
     }
 
+    /// Gives the coming round to the oldest gap, whenever that was last asked for.
+    pub fn put_first_ahead(&mut self, now: Time) {
+        self.list.front_mut().into_iter().for_each(|gap| gap.due = gap.due.min(now));
+    }
+
     /// Notes that every packet below `sent` exists, and returns how many that shows to be missing.
     #[inline]
     pub fn reveal(&mut self, now: Time, sent: u64, due: impl FnOnce() -> Time) -> u64 {

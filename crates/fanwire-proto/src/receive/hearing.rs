@@ -11,6 +11,9 @@ const MISSES: u32 = 16;
 /// Probes that queued up while this node was busy count for no more than one.
 const SILENCE: Duration = Duration::from_millis(150);
 
+/// The two halves of a probe arrive within this of each other.
+const PAIRED: Duration = Duration::from_millis(10);
+
 /// After a failure the group must be heard for this long, and twice as long after each next one.
 const FIRST_TRIAL: Duration = Duration::from_secs(2);
 const LONGEST_TRIAL: Duration = Duration::from_secs(64);
@@ -59,7 +62,8 @@ impl Hearing {
 
     /// A heartbeat has come by unicast. Returns whether that makes the lane deaf.
     pub fn on_probe(&mut self, now: Time) -> bool {
-        if self.deaf || std::mem::take(&mut self.heard_since_probe) {
+        let paired = std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PAIRED;
+        if self.deaf || paired {
             return false;
         }
         self.misses = (self.misses.0 + 1, if self.doubts() { self.misses.1 } else { now });

@@ -53,6 +53,8 @@ pub(super) struct Lane {
     pub reporter: Reporter,
     /// The reader left a frame waiting.
     pub held: bool,
+    /// Its packets go to a group that seems not to reach this node, so gaps are not congestion.
+    pub unheard: bool,
     /// It has stepped over packets that the publisher no longer had for it.
     overrun: bool,
     gaps: Gaps,
@@ -83,6 +85,7 @@ impl Lane {
             room: Room::PRIVATE,
             reporter: Reporter::new(first),
             held: false,
+            unheard: false,
             overrun: false,
             gaps: Gaps::new(first),
             reorder: Reorder::new(first),
@@ -170,7 +173,9 @@ impl Lane {
     fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
         let sent = sent.min(self.next() + REORDER_LIMIT);
         let missing = self.gaps.reveal(now, sent, || now + self.suppression.delay(round_trip, rng));
-        self.congestion.on_loss(missing);
+        if !self.unheard {
+            self.congestion.on_loss(missing);
+        }
     }
 
     /// Stops waiting for the missing packets below a number, and returns whether there were any.
@@ -305,6 +310,9 @@ impl Lane {
         let keepable = self.room.free + u64::from(self.gaps.lacks(self.next()));
         if keepable == 0 {
             return self.gaps.postpone(now + MEMORY_POLL);
+        }
+        if self.room.free == 0 {
+            self.gaps.put_first_ahead(now);
         }
         let (buffer, rng) = scratch;
         let mut ranges = ListWriter::new(buffer, NAK_ROOM);

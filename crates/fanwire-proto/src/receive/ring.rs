@@ -46,6 +46,22 @@ pub(super) struct Read {
     pub skipped: bool,
 }
 
+/// The last report on a ring, from before the cut that ended the stay.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Parting {
+    lane: LaneId,
+    cut: CutId,
+    progress: Progress,
+}
+
+impl Parting {
+    pub fn send(self, reply: &Reply, out: &mut Out) {
+        let status =
+            Status { cut: self.cut, overrun: true, ..reply.status(self.lane, self.progress) };
+        out.send(reply.route, &Packet::Status(status));
+    }
+}
+
 impl FollowedRing {
     /// The ring is not read until `cut` is complete.
     pub fn join(id: LaneId, first: u64, cut: CutId, ring: Box<dyn RingReader>) -> Self {
@@ -147,6 +163,11 @@ impl FollowedRing {
         out.send(reply.route, &Packet::Status(status));
         self.reporter.sent(progress);
         self.unreported = 0;
+    }
+
+    /// Only a reader knows that it was overrun, so it says so before it confirms that it has left.
+    pub fn parting(&self, cut: CutId) -> Option<Parting> {
+        self.overrun.then(|| Parting { lane: self.id, cut, progress: self.progress() })
     }
 
     pub fn tidy(&mut self) {

@@ -224,6 +224,7 @@ impl Session {
         out: &mut Out,
     ) {
         let at = self.following.at;
+        self.following.partings.drain(..).for_each(|parting| parting.send(reply, out));
         for followed in &mut self.following.lanes {
             followed.lane.room = room;
             followed.lane.send_nak(now, reply, (buffer, rng), out);

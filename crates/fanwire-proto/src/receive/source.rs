@@ -125,6 +125,9 @@ impl Source {
                 (self.id, self.address, &self.approach);
             cx.log.report(Incident::NoTransport { node, address, own: *own, other: *other });
         }
+        if welcome.session == LaneId::NONE {
+            self.offers.clear();
+        }
         let (version, any_patterns) = self.wanted;
         let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
         if any_patterns && welcome.session > latest {
@@ -191,6 +194,9 @@ impl Source {
         let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
         if over && self.presence == Presence::Live {
             cx.log.report(Incident::Rejoining { publisher: self.id });
+            self.ask_again(cx);
+        } else if self.session.is_none() && self.wanted.1 && !self.handshake.is_running() {
+            // It gave this node no session, and has since forgotten why, or has more to say.
             self.ask_again(cx);
         }
     }

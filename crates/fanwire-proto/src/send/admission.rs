@@ -142,6 +142,18 @@ impl Outbound {
             .is_some_and(|m| m.session.is_some() || m.interests.is_empty() || m.declined.is_some())
     }
 
+    /// Has the nodes that want a new topic and cannot have it ask again, so that they are told.
+    pub(super) fn recall_declined(&mut self, topic: &str) {
+        let mut routes = Vec::new();
+        for (&node, member) in &mut self.members {
+            if member.declined == Some(false) && member.interests.matching(topic).next().is_some() {
+                member.declined = None;
+                routes.push((member.reach.route, node));
+            }
+        }
+        routes.into_iter().for_each(|(route, node)| self.disown(route, node));
+    }
+
     /// Tells a node that any session it believes in is over.
     pub fn disown(&mut self, to: Route, node: NodeId) {
         let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };

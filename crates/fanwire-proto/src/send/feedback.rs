@@ -6,6 +6,7 @@ use super::Outbound;
 use super::lane::Lane;
 use super::member::Session;
 use super::reach::Way;
+use super::seats::Seat;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
 use crate::io::Sender;
 use crate::log::{Incident, LeftBehindCause, Log};
@@ -49,7 +50,7 @@ impl Outbound {
             }
         }
         if confirmed {
-            self.clear_departed(node, status.cut);
+            self.clear_departed(node, status.cut, log);
         }
     }
 
@@ -67,11 +68,19 @@ impl Outbound {
         reach.deaf = deaf;
     }
 
-    fn clear_departed(&mut self, node: NodeId, confirmed: CutId) {
+    fn clear_departed(&mut self, node: NodeId, confirmed: CutId, log: &mut Log) {
+        let has_left = |seat: &mut Seat| {
+            seat.node == node && seat.departure.is_some_and(|left| left.cut <= confirmed)
+        };
+        let mut overrun = false;
         for lane in self.lanes.iter_mut() {
-            lane.seats_mut().retain(|seat| {
-                seat.node != node || seat.departure.is_none_or(|left| left.cut > confirmed)
-            });
+            // It may have left before it could report what was dropped for it.
+            for seat in lane.seats_mut().extract_if(.., has_left) {
+                overrun |= seat.is_binding() && seat.lacks(seat.gone);
+            }
+        }
+        if overrun {
+            self.report_loss(node, LeftBehindCause::Overrun, log);
         }
         self.lanes.prune(&mut self.pool);
     }

@@ -182,7 +182,21 @@ impl Outbound {
                 sent.any
             });
         }
-        more
+        more | (self.config.pace == Pace::Fastest && self.follow_the_faster_medium())
+    }
+
+    /// A topic's best member may be on either of its lanes, and the other must not hold it back.
+    /// Returns whether that lets anything go.
+    fn follow_the_faster_medium(&mut self) -> bool {
+        let mut any = false;
+        for [network, ring] in self.topics.audiences.iter().map(|audience| audience.lanes) {
+            for (one, other) in [(network, ring), (ring, network)] {
+                any |= other.is_some()
+                    && self.lanes.get_mut(one).is_some_and(lane::Lane::keeps_up)
+                    && self.lanes.get_mut(other).is_some_and(lane::Lane::outrun);
+            }
+        }
+        any
     }
 
     /// To be asked once after each turn.
@@ -213,6 +227,11 @@ impl Outbound {
     /// Everything published has been sent once.
     pub fn is_drained(&self) -> bool {
         self.lanes.iter().all(|lane| lane.is_drained())
+    }
+
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        self.lanes.iter().all(lane::Lane::is_at_rest)
     }
 
     /// A member that the pace promises everything to is waiting for this node's repair budget,

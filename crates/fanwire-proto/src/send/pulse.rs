@@ -30,6 +30,11 @@ impl Pulse {
         Self { due: Time::NEVER, beats: 0, ceiling, shared }
     }
 
+    /// The longest time between two beats.
+    pub fn ceiling(&self) -> Duration {
+        self.ceiling
+    }
+
     pub fn due(&self) -> Time {
         self.due
     }

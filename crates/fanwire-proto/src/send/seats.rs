@@ -230,4 +230,9 @@ impl Summary {
             any_unicast: multicast_members < seats.len(),
         }
     }
+
+    /// With every packet below `end` let go, and room for a feed to add the next.
+    pub fn outrun(self, end: u64) -> Self {
+        Self { credit: self.credit.max(end + 1), promised: self.promised.max(end), ..self }
+    }
 }

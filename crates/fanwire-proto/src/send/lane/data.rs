@@ -96,8 +96,10 @@ impl Lane {
     /// node is run when one would.
     pub fn can_send_more(&mut self, now: Time, limiter: &mut Limiter) -> bool {
         let summary = self.summary();
-        if self.window.end() >= summary.credit || (self.is_ring() && self.is_full_for(FEED_ROOM)) {
+        let ring_is_full = self.is_ring() && (self.is_full_for(FEED_ROOM) || self.is_starved());
+        if self.window.end() >= summary.credit || ring_is_full {
             self.pacing.wanted = true;
+            self.pacing.feed_is_behind |= ring_is_full && !self.is_drained();
             return false;
         }
         if self.allowance(now, summary, limiter) <= self.unsent_bytes() {
@@ -144,14 +146,14 @@ impl Lane {
         }
         self.pacing.batch_due = Time::NEVER;
         let mut sent = Sent::default();
-        let (mut more, socket_full) =
-            if self.lagging { self.catch_up(now, out) } else { (false, false) };
-        if socket_full {
-            self.pacing.cause = Stage::SocketQueue;
+        let (mut more, held) =
+            if self.lagging { self.catch_up(now, false, limiter, out) } else { (false, None) };
+        if let Some(cause) = held {
+            self.pacing.cause = cause;
         } else if !self.is_drained() && !self.has_open_record() {
             sent = self.send_batch(now, summary, limiter, out);
             if sent.any && self.lagging {
-                more = self.catch_up(now, out).0;
+                more = self.catch_up(now, true, limiter, out).0;
             }
         }
         sent.more |= more;
@@ -182,6 +184,31 @@ impl Lane {
         }
         let needs = self.needs();
         self.outlet.as_mut().is_some_and(|outlet| outlet.is_still_starved(needs))
+    }
+
+    /// Whether a run would find nothing new: a full ring must be timed, and may be outrun.
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        let starved = self.outlet.as_ref().is_some_and(|outlet| outlet.starved);
+        self.is_drained() && (!starved || self.pacing.held_by.is_some())
+    }
+
+    /// Whether its best member has room for more, and was not merely passed over.
+    pub fn keeps_up(&mut self) -> bool {
+        let summary = self.summary();
+        summary.pacemaker.is_some()
+            && self.pacing.held_by.is_none()
+            && self.seats.iter().any(|seat| seat.is_binding() && seat.received >= self.outrun)
+    }
+
+    /// Lets what waits for credit go, as a better member is on another lane. Returns whether
+    /// anything did wait.
+    pub fn outrun(&mut self) -> bool {
+        let waits = self.pacing.held_by.is_some() && self.outrun < self.content_end();
+        if waits {
+            (self.outrun, self.summary) = (self.content_end(), None);
+        }
+        waits
     }
 
     /// Whether all but the pacemaker have read at least half of what it has not.
@@ -218,7 +245,7 @@ impl Lane {
                 out.log.delay(now, self.pacing.cause, now - self.window.waiting_since());
             }
             let bytes = self.fan_out(range.clone(), summary, out);
-            limiter.spend(now, bytes * self.copies(summary));
+            limiter.spend(now, bytes * self.prepaid_copies(summary));
             socket_full = self.window.sent < range.end;
             self.pulse.restart(now);
         }

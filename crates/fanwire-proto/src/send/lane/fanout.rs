@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::{Lane, send_range};
 use crate::io::{Out, Route};
+use crate::send::limiter::Limiter;
 use crate::send::seats::Summary;
+use crate::stage::Stage;
 use crate::time::Time;
 use crate::wire::{DATA_HEADER, Packet, Refused};
 
@@ -24,6 +26,18 @@ impl Lane {
                 direct.count() as u64 + u64::from(summary.multicast_members > 0)
             }
         }
+    }
+
+    /// Those of the copies that are paid for at once. The ones that go by unicast may have to wait
+    /// for the socket, and pay as they leave.
+    #[inline]
+    pub(super) fn prepaid_copies(&self, summary: Summary) -> u64 {
+        if !summary.any_unicast {
+            return 1;
+        }
+        let by_udp = |&index: &usize| matches!(self.seats[index].route, Route::Unicast(_));
+        let direct = (0..self.seats.len()).filter(|&index| self.is_direct(index));
+        self.copies(summary) - direct.filter(by_udp).count() as u64
     }
 
     /// Whether a seat is sent its own copies. Its member may be back on the lane before it has
@@ -74,9 +88,16 @@ impl Lane {
     }
 
     /// Sends each direct member a batch of what it has not had. Returns whether more could go now,
-    /// and whether the node's own socket is what is full. A link that is full holds nobody back.
-    pub(super) fn catch_up(&mut self, now: Time, out: &mut Out<'_>) -> (bool, bool) {
-        let (mut more, mut socket_full, promised) = (false, false, self.summary().promised);
+    /// and what holds the lane back, which a full link does not. Copies that are `fresh` have
+    /// just been allowed for.
+    pub(super) fn catch_up(
+        &mut self,
+        now: Time,
+        fresh: bool,
+        limiter: &mut Limiter,
+        out: &mut Out<'_>,
+    ) -> (bool, Option<Stage>) {
+        let (mut more, mut held, promised) = (false, None, self.summary().promised);
         self.lagging = false;
         for index in 0..self.seats.len() {
             if !self.is_direct(index) {
@@ -101,17 +122,27 @@ impl Lane {
                 seat.owes_refusal = !out.try_send(seat.route, &Packet::Refused(refusal));
             }
             let range = seat.sent.min(end)..end.min(seat.sent + self.batch);
+            let allowance = if fresh || is_link { u64::MAX } else { limiter.allowance(now) };
+            let allowed = window.within(range.clone(), allowance);
             let sent = match seat.owes_refusal {
-                false => send_range(window, range.clone(), seat.route, out),
+                false => send_range(window, allowed.clone(), seat.route, out),
                 true => (0, 0),
             };
             seat.sent += sent.0;
             let (blocked, behind) = (range.start + sent.0 < range.end, seat.sent < end);
             self.lagging |= behind || seat.owes_refusal;
             more |= behind && !blocked;
-            socket_full |= blocked && !is_link;
+            if !is_link {
+                limiter.spend(now, sent.1);
+                if seat.sent < allowed.end {
+                    held = Some(Stage::SocketQueue);
+                } else if blocked {
+                    limiter.want();
+                    held = held.or(Some(Stage::RateLimit));
+                }
+            }
             self.count_sent(sent, out);
         }
-        (more, socket_full)
+        (more, held)
     }
 }

@@ -89,6 +89,8 @@ pub(super) struct Lane {
     /// `None` after a change to the seats.
     summary: Option<Summary>,
     pace: Pace,
+    /// Under `fastest`, packets below this wait for none of the members here.
+    outrun: u64,
     pacing: Pacing,
     pulse: Pulse,
     probe: Probe,
@@ -122,6 +124,7 @@ impl Lane {
             seats: Vec::new(),
             summary: None,
             pace: if shared { config.pace } else { Pace::Slowest },
+            outrun: 0,
             pacing: Pacing::new(config, shared),
             pulse: Pulse::new(config.max_stall, shared),
             probe: Probe::IDLE,
@@ -224,13 +227,16 @@ impl Lane {
         let seat = &mut self.seats_mut()[index];
         let before =
             Standing { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
-        seat.update(status, sent);
+        if status.doubt && seat.listens && !seat.doubts {
+            self.probe.due = Time::ZERO;
+        }
+        self.seats[index].update(status, sent);
         Some(before)
     }
 
     #[inline]
     fn summary(&mut self) -> Summary {
-        *self.summary.get_or_insert_with(|| Summary::of(&self.seats, self.pace))
+        *self.summary.get_or_insert_with(|| Summary::of(&self.seats, self.pace).outrun(self.outrun))
     }
 
     /// Frees the packets that nobody needs, and all but `retained` of those that only members
@@ -276,7 +282,7 @@ impl Lane {
             self.send_probes(now, out);
         }
         if self.group.is_some() && self.pulse.due() != Time::NEVER {
-            self.probe.arm(now, self.window.sent);
+            self.probe.arm(now, self.pulse.ceiling(), self.window.sent);
         }
     }
 
@@ -292,6 +298,10 @@ impl Lane {
         for index in (0..self.seats.len()).filter(|&index| self.is_direct(index)) {
             let seat = &self.seats[index];
             self.beat(seat.route, if self.is_ring() { sent } else { seat.sent }, reply, out);
+        }
+        // A deaf member with no copies of its own asks for what each heartbeat reveals.
+        for seat in self.seats.iter().filter(|seat| seat.deaf && !seat.unicast) {
+            self.beat(seat.route, sent, reply, out);
         }
     }
 

@@ -6,9 +6,7 @@ use super::Lane;
 use crate::io::{Out, Route};
 use crate::time::Time;
 
-/// A member that owes a report and is silent for this long is asked by unicast.
-const INTERVAL: Duration = Duration::from_millis(50);
-
+/// A member that owes a report is asked by unicast after the longest time between two heartbeats.
 /// One that has begun to doubt the group is asked this often, until it has made up its mind.
 const IN_DOUBT: Duration = Duration::from_millis(10);
 
@@ -28,9 +26,9 @@ impl Probe {
 
     /// Something has happened that the members should report on.
     #[inline]
-    pub fn arm(&mut self, now: Time, sent: u64) {
+    pub fn arm(&mut self, now: Time, interval: Duration, sent: u64) {
         if self.due == Time::NEVER {
-            (self.due, self.sent) = (now + INTERVAL, sent);
+            (self.due, self.sent) = (now + interval, sent);
         }
     }
 }
@@ -41,7 +39,7 @@ impl Lane {
     #[cold]
     pub(super) fn send_probes(&mut self, now: Time, out: &mut Out<'_>) {
         let Some(group) = self.group else { return };
-        let (waiting, sent) = (self.is_waiting(), self.window.sent);
+        let (waiting, sent, interval) = (self.is_waiting(), self.window.sent, self.pulse.ceiling());
         let (mut suspects, mut invite, mut next) = (Vec::new(), false, Time::NEVER);
         for seat in self.seats.iter_mut().filter(|seat| seat.listens) {
             let reported = std::mem::take(&mut seat.reported);
@@ -56,7 +54,7 @@ impl Lane {
             }
             if owed || seat.doubts {
                 let urgent = reported && (seat.doubts || seat.deaf);
-                next = next.min(now + if urgent { IN_DOUBT } else { INTERVAL });
+                next = next.min(now + if urgent { IN_DOUBT.min(interval) } else { interval });
             }
         }
         (self.probe.due, self.probe.sent) = (next, sent);
