@@ -1,7 +1,7 @@
 //! Hosts, addresses and the paths between them.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,54 +9,23 @@ use fanwire_proto::wire::Packet;
 use fanwire_proto::{Route, Time};
 
 use crate::dice::Dice;
+use crate::machine::{Machine, Multicast};
+use crate::seconds;
 use crate::sim::NodeKey;
 use crate::totals::Totals;
 use crate::weather::{Fate, Link, Weather};
-
-const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
     Duration::from_nanos((bytes as u128 * 8_000_000_000 / u128::from(bits_per_second)) as u64)
 }
 
-/// Where a node runs.
+/// Why a packet was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub host: u16,
-    pub port: u16,
-    /// It multicasts on loopback, so only nodes of its own host can find it.
-    pub host_only: bool,
-}
-
-impl Place {
-    fn host_address(&self) -> IpAddr {
-        let [high, low] = self.host.to_be_bytes();
-        Ipv4Addr::new(10, 0, high, low).into()
-    }
-
-    pub fn interface(&self) -> IpAddr {
-        if self.host_only { LOOPBACK } else { self.host_address() }
-    }
-
-    pub(crate) fn finds(&self, other: &Self) -> bool {
-        self.host == other.host || !(self.host_only || other.host_only)
-    }
-
-    /// The source addresses under which a packet from here reaches `to`. A node on a network
-    /// beacons on loopback too, so its own host hears it twice.
-    fn sources(&self, route: Route, to: &Self) -> [Option<IpAddr>; 2] {
-        let (local, networked) = (self.host == to.host, !self.host_only && !to.host_only);
-        let (by_network, by_loopback) = match route {
-            Route::Beacon => (networked, local),
-            Route::Link(_) => (false, false),
-            Route::Group(_) => (networked, local && self.host_only && to.host_only),
-            Route::Unicast(address) if address.port() != to.port => (false, false),
-            Route::Unicast(address) => {
-                (address.ip() == to.host_address(), local && address.ip() == LOOPBACK)
-            }
-        };
-        [by_network.then(|| self.host_address()), by_loopback.then_some(LOOPBACK)]
-    }
+pub enum Occasion {
+    Usual,
+    Repair,
+    /// It is the network's doing.
+    Replay,
 }
 
 /// A packet as it left a node.
@@ -66,6 +35,7 @@ pub struct Datagram {
     pub from: NodeKey,
     pub route: Route,
     pub bytes: Rc<[u8]>,
+    pub occasion: Occasion,
 }
 
 impl Datagram {
@@ -82,37 +52,83 @@ pub struct Hop {
     pub(crate) source: SocketAddr,
 }
 
+/// One node, as the network sees it.
+#[derive(Debug)]
+struct Station {
+    machine: Machine,
+    is_up: bool,
+    /// Until then it accepts no connection.
+    refuses_until: Time,
+}
+
+/// Until when something does not pass from the first node to the second.
+type Barriers = BTreeMap<(NodeKey, NodeKey), Time>;
+
+fn raise(barriers: &mut Barriers, way: (NodeKey, NodeKey), until: Time) {
+    let end = barriers.entry(way).or_default();
+    *end = until.max(*end);
+}
+
 #[derive(Debug)]
 pub(crate) struct Network {
     pub weather: Weather,
     /// Every packet that is under way arrives by then.
     pub last_arrival: Time,
-    places: Vec<Place>,
+    stations: Vec<Station>,
     links: Vec<Link>,
-    /// Until when nothing passes from the first node to the second.
-    partitions: BTreeMap<(NodeKey, NodeKey), Time>,
+    partitions: Barriers,
+    multicast_outages: Barriers,
     dice: Dice,
 }
 
 impl Network {
     pub fn new(dice: Dice) -> Self {
-        let (places, links, partitions) = Default::default();
-        let weather = Weather::default();
-        Self { weather, last_arrival: Time::ZERO, places, links, partitions, dice }
+        let (weather, last_arrival, stations, links, partitions, multicast_outages) =
+            Default::default();
+        Self { weather, last_arrival, stations, links, partitions, multicast_outages, dice }
     }
 
-    pub fn attach(&mut self, place: Place) {
-        self.places.push(place);
+    pub fn attach(&mut self, machine: Machine) {
+        self.stations.push(Station { machine, is_up: true, refuses_until: Time::ZERO });
         self.links.push(Link::default());
     }
 
-    pub fn place(&self, node: NodeKey) -> Place {
-        self.places[node.0]
+    pub fn detach(&mut self, node: NodeKey) {
+        self.stations[node.0].is_up = false;
+    }
+
+    pub fn machine(&self, node: NodeKey) -> &Machine {
+        &self.stations[node.0].machine
+    }
+
+    pub fn is_up(&self, node: NodeKey) -> bool {
+        self.stations[node.0].is_up
+    }
+
+    pub fn accepts(&self, now: Time, node: NodeKey) -> bool {
+        self.is_up(node) && now >= self.stations[node.0].refuses_until
+    }
+
+    pub fn refuse_dials(&mut self, node: NodeKey, until: Time) {
+        self.stations[node.0].refuses_until = until.max(self.stations[node.0].refuses_until);
     }
 
     pub fn partition(&mut self, from: NodeKey, to: NodeKey, until: Time) {
-        let end = self.partitions.entry((from, to)).or_default();
-        *end = until.max(*end);
+        raise(&mut self.partitions, (from, to), until);
+    }
+
+    pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, until: Time) {
+        raise(&mut self.multicast_outages, (from, to), until);
+    }
+
+    /// Whether multicast passes between all hosts, or else between none.
+    pub fn has_uniform_multicast(&self) -> bool {
+        let is_all = |way| self.stations.iter().all(|station| station.machine.multicast == way);
+        is_all(Multicast::BothWays) || is_all(Multicast::NoWay)
+    }
+
+    pub fn enable_multicast(&mut self) {
+        self.stations.iter_mut().for_each(|s| s.machine.multicast = Multicast::BothWays);
     }
 
     pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
@@ -123,18 +139,70 @@ impl Network {
         self.links.iter_mut().for_each(|link| link.weather = None);
         self.weather = self.weather.cleared();
         self.partitions.clear();
+        self.multicast_outages.clear();
+        self.stations.iter_mut().for_each(|station| station.refuses_until = Time::ZERO);
     }
 
     /// A copy for each node that the route reaches, whether or not it is listening.
     pub fn hops(&self, datagram: &Datagram) -> impl Iterator<Item = Hop> {
-        let from = self.place(datagram.from);
-        self.places.iter().enumerate().flat_map(move |(to, place)| {
-            from.sources(datagram.route, place).into_iter().flatten().map(move |ip| Hop {
-                datagram: datagram.clone(),
-                to: NodeKey(to),
-                source: SocketAddr::new(ip, from.port),
+        let from = self.machine(datagram.from);
+        self.stations.iter().enumerate().flat_map(move |(to, station)| {
+            from.sources(datagram.route, &station.machine).into_iter().flatten().map(move |ip| {
+                Hop {
+                    datagram: datagram.clone(),
+                    to: NodeKey(to),
+                    source: SocketAddr::new(ip, from.place().port),
+                }
             })
         })
+    }
+
+    /// Who accepts a connection to this address, and where it sees that come from.
+    pub fn tcp_listener(
+        &self,
+        now: Time,
+        caller: NodeKey,
+        address: SocketAddr,
+    ) -> Option<(NodeKey, IpAddr)> {
+        let from = self.machine(caller);
+        (0..self.stations.len()).map(NodeKey).find_map(|node| {
+            let to = self.machine(node);
+            let is_open = to.config.advertise.is_none_or(|advertised| advertised == address)
+                || from.shares_host_with(to);
+            let source = from.sources(Route::Unicast(address), to).into_iter().flatten().next()?;
+            (is_open && to.listens_on_tcp() && self.accepts(now, node)).then_some((node, source))
+        })
+    }
+
+    fn weather_to(&self, node: NodeKey) -> Weather {
+        self.links[node.0].weather.unwrap_or(self.weather)
+    }
+
+    pub fn delay_to(&self, node: NodeKey) -> Duration {
+        self.weather_to(node).delay
+    }
+
+    /// When some bytes of a TCP stream arrive, or else when it times out. Loss costs them round
+    /// trips, and a partition in either direction holds them up.
+    pub fn carry_stream(
+        &mut self,
+        now: Time,
+        (from, to): (NodeKey, NodeKey),
+        len: usize,
+        busy_until: &mut Time,
+    ) -> Result<Time, Time> {
+        let barriers = [(from, to), (to, from)].map(|way| self.partitions.get(&way).copied());
+        let open = barriers.into_iter().flatten().fold(now, Time::max);
+        let timeout = now + self.machine(from).config.node_timeout.max(seconds(1));
+        if open > timeout {
+            return Err(timeout);
+        }
+        let weather = self.weather_to(to);
+        let rate = weather.bottleneck.map(|port| port.bits_per_second);
+        *busy_until =
+            open.max(*busy_until) + rate.map(|r| time_to_send(len, r)).unwrap_or_default();
+        let losses = (0..4).take_while(|_| self.dice.chance(weather.loss)).count() as u32;
+        Ok(*busy_until + weather.delay * (1 + 2 * losses) + self.dice.up_to(weather.jitter))
     }
 
     pub fn loses_at_sender(&mut self) -> bool {
@@ -143,8 +211,14 @@ impl Network {
 
     /// When the hop arrives, and whether others may overtake it.
     pub fn carry(&mut self, now: Time, hop: &Hop, totals: &mut Totals) -> Option<(Time, bool)> {
-        if self.partitions.get(&(hop.datagram.from, hop.to)).is_some_and(|until| now < *until) {
+        let way = (hop.datagram.from, hop.to);
+        let bars = |barriers: &Barriers| barriers.get(&way).is_some_and(|until| now < *until);
+        if bars(&self.partitions) {
             totals.count("network: lost in partitions");
+            return None;
+        }
+        if !matches!(hop.datagram.route, Route::Unicast(_)) && bars(&self.multicast_outages) {
+            totals.count("network: lost as multicast");
             return None;
         }
         let (link, len) = (&mut self.links[hop.to.0], hop.datagram.bytes.len());

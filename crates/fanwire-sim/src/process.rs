@@ -1,33 +1,14 @@
 //! One running program: a real node, its sockets and its application.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use fanwire_proto::{Config, Identity, Incident, Node, SubscriptionId, Time};
+use fanwire_proto::{Identity, Incident, Node, SubscriptionId, Time};
 
 use crate::feeds::Feeds;
-use crate::micros;
-use crate::network::Place;
+use crate::machine::Machine;
 use crate::outbox::Outbox;
 use crate::queues::Queue;
 use crate::sockets::Sockets;
-
-/// A node to be started.
-#[derive(Clone, Debug)]
-pub struct Machine {
-    /// Its interface and port are taken from `place`.
-    pub config: Config,
-    /// `None` for a networked host of its own.
-    pub place: Option<Place>,
-    /// The longest that it takes to wake.
-    pub sluggishness: Duration,
-}
-
-impl From<Config> for Machine {
-    fn from(config: Config) -> Self {
-        Self { config, place: None, sluggishness: micros(10) }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Process {
@@ -40,6 +21,8 @@ pub(crate) struct Process {
     pub incidents: Vec<Incident>,
     /// It has neither crashed nor stopped.
     pub running: bool,
+    /// The application has changed the node, which must then be run.
+    pub called: bool,
     pub paused_until: Time,
     /// Turns on the agenda for any other time are stale.
     pub next_turn: Time,
@@ -49,8 +32,10 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn start(machine: Machine, identity: Identity, now: Time) -> Self {
+        let mut node = Node::new(&machine.config, identity, now);
+        node.set_seeds(&machine.seeds);
         Self {
-            node: Node::new(&machine.config, identity, now),
+            node,
             sockets: Sockets::new(machine.config.socket_buffer),
             machine,
             queues: BTreeMap::new(),
@@ -58,6 +43,7 @@ impl Process {
             feeds: Feeds::default(),
             incidents: Vec::new(),
             running: true,
+            called: true,
             paused_until: Time::ZERO,
             next_turn: Time::NEVER,
             idle_spins: 0,

@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
-use std::rc::Rc;
 
-use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Wire};
+use fanwire_proto::{Route, Time};
 
 use crate::dice::Dice;
-use crate::network::Hop;
-use crate::totals::Totals;
-use crate::weather::Weather;
+use crate::network::{Datagram, Hop};
 
 /// The packets that one turn reads from one socket.
 const QUANTUM: usize = 64;
@@ -46,13 +43,31 @@ pub(crate) struct Sockets {
     capacity: usize,
     groups: BTreeMap<SocketAddr, Membership>,
     pub full_until: Time,
-    pub sent: Vec<(Route, Rc<[u8]>)>,
+    /// Since the last run began, no socket has been full and no link has got room.
+    pub is_calm: bool,
+    /// Until then no ring can be opened, shared or mapped.
+    pub no_memory_until: Time,
+    pub sent: Vec<Datagram>,
 }
 
 impl Sockets {
     pub fn new(capacity: usize) -> Self {
         let (buffers, groups, sent) = Default::default();
-        Self { buffers, capacity, groups, full_until: Time::ZERO, sent }
+        let (full_until, no_memory_until) = (Time::ZERO, Time::ZERO);
+        Self { buffers, capacity, groups, full_until, is_calm: false, no_memory_until, sent }
+    }
+
+    pub fn join(&mut self, group: SocketAddr, effective: Time) {
+        self.groups.entry(group).or_insert(Membership { joins: 0, effective }).joins += 1;
+    }
+
+    pub fn leave(&mut self, group: SocketAddr) {
+        let membership = self.groups.get_mut(&group);
+        let membership = membership.unwrap_or_else(|| panic!("left {group} without joining it"));
+        membership.joins -= 1;
+        if membership.joins == 0 {
+            self.groups.remove(&group);
+        }
     }
 
     pub fn group_count(&self) -> usize {
@@ -99,62 +114,5 @@ impl Sockets {
 
     pub fn is_readable(&self) -> bool {
         self.buffers.iter().any(|buffer| !buffer.packets.is_empty())
-    }
-}
-
-/// The sockets during one turn.
-pub(crate) struct Outlet<'a> {
-    pub now: Time,
-    pub sockets: &'a mut Sockets,
-    pub weather: &'a Weather,
-    pub dice: &'a mut Dice,
-    pub totals: &'a mut Totals,
-}
-
-impl Wire for Outlet<'_> {
-    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let mut taken = if self.now < self.sockets.full_until { 0 } else { packets.len() };
-        if taken > 0 && self.dice.chance(self.weather.full_socket) {
-            taken = self.dice.below(taken);
-            self.sockets.full_until = self.now + self.dice.up_to(self.weather.full_for);
-            self.sockets.full_until = self.sockets.full_until.max(self.now + crate::micros(1));
-            self.totals.count("sockets: full when sending");
-        }
-        self.sockets.sent.extend(packets[..taken].iter().map(|&bytes| (route, bytes.into())));
-        taken
-    }
-
-    fn dial(&mut self, _: Dial) -> Result<LinkId, DialError> {
-        Err(DialError::NotHere)
-    }
-
-    fn hang_up(&mut self, _: LinkId) {}
-
-    fn open_ring(&mut self, _: RingSize, _: u64) -> Result<Box<dyn RingWriter>, String> {
-        Err("no shared memory".into())
-    }
-
-    fn share_ring(
-        &mut self,
-        _: &mut dyn RingWriter,
-        _: LinkId,
-        _: RingOffer,
-        _: u64,
-    ) -> Result<(), String> {
-        Err("no shared memory".into())
-    }
-
-    fn join(&mut self, group: SocketAddr) {
-        let effective = self.now + self.dice.up_to(self.weather.join_delay);
-        self.sockets.groups.entry(group).or_insert(Membership { joins: 0, effective }).joins += 1;
-    }
-
-    fn leave(&mut self, group: SocketAddr) {
-        let membership = self.sockets.groups.get_mut(&group);
-        let membership = membership.unwrap_or_else(|| panic!("left {group} without joining it"));
-        membership.joins -= 1;
-        if membership.joins == 0 {
-            self.sockets.groups.remove(&group);
-        }
     }
 }

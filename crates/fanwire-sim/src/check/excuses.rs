@@ -1,6 +1,6 @@
 //! Whether the faults so far are a real reason for a loss or a time-out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fanwire_proto::Time;
@@ -21,6 +21,7 @@ pub(crate) struct Excuses {
     pauses: BTreeMap<NodeKey, Duration>,
     partitions: BTreeMap<(NodeKey, NodeKey), Duration>,
     neglect: BTreeMap<SubscriptionKey, Duration>,
+    ringless: BTreeSet<NodeKey>,
 }
 
 fn add<K: Ord>(sums: &mut BTreeMap<K, Duration>, key: K, length: Duration) {
@@ -43,6 +44,15 @@ impl Excuses {
 
     pub fn unpolled(&mut self, key: SubscriptionKey, length: Duration) {
         add(&mut self.neglect, key, length);
+    }
+
+    pub fn lacked_ring(&mut self, node: NodeKey) {
+        self.ringless.insert(node);
+    }
+
+    /// A ring that cannot be had ends its session.
+    pub fn may_have_lacked_ring(&self, one: NodeKey, other: NodeKey) -> bool {
+        self.ringless.contains(&one) || self.ringless.contains(&other)
     }
 
     /// Whether two nodes may have failed to hear each other for `patience`. Half of it is

@@ -19,6 +19,7 @@ use self::ledger::Ledger;
 pub use self::ledger::Stream;
 use self::overflow::Overflow;
 use self::rates::Rates;
+pub(crate) use self::rates::is_private;
 use self::traffic::Traffic;
 use crate::network::Datagram;
 use crate::sim::{NodeKey, TopicKey};
@@ -29,10 +30,10 @@ pub(crate) struct Checker {
     pub excuses: Excuses,
     pub accounts: Accounts,
     pub traffic: Traffic,
+    pub rates: Rates,
     pub overflow: Option<Overflow>,
     pub off: bool,
     honours: Honours,
-    rates: Rates,
 }
 
 impl Checker {
@@ -53,6 +54,13 @@ impl Checker {
             }
             Packet::Subscribe(ask) => self.check_passivity(from, ask),
             _ => {}
+        }
+    }
+
+    pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {
+        self.traffic.note_record();
+        if !self.off {
+            self.rates.on_record(now, writer, len, &self.ledger);
         }
     }
 

@@ -193,6 +193,9 @@ impl Checker {
         self.excuses.strict_since.is_none()
             && (!self.is_lossless(key, publisher)
                 || self.was_cut_off(key, publisher)
+                || self
+                    .excuses
+                    .may_have_lacked_ring(publisher, self.ledger.subscriptions[key.0].node)
                 || max_stall.is_some_and(|most| self.excuses.may_have_stalled(key, most)))
     }
 

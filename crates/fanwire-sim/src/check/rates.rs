@@ -1,63 +1,108 @@
-//! Over any interval, data and repairs each keep within their limit, 2 ms and one packet.
+//! Over any interval, data, ring records and repairs each keep within their limit, 2 ms and one
+//! packet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame};
-use fanwire_proto::{LaneId, Route, Time};
+use fanwire_proto::{LaneId, LinkId, Route, Time};
 
 use super::ledger::Ledger;
 use crate::millis;
-use crate::network::{Datagram, time_to_send};
+use crate::network::{Datagram, Occasion, time_to_send};
 use crate::sim::NodeKey;
 
 const BURST: Duration = millis(2);
 
-/// A lane's latest burst of new packets. Each goes to the group and to every unicast member.
+/// Where a lane's new packets have gone.
 #[derive(Debug, Default)]
-struct Burst {
-    at: Time,
-    first: u64,
-    end: u64,
-    routes: Vec<Route>,
+struct Fanout {
+    /// One past the highest packet that each route has had.
+    ends: Vec<(Route, u64)>,
+    /// The time of the latest burst, and the routes that it took.
+    burst: (Time, Vec<Route>),
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Rates {
-    bursts: BTreeMap<(NodeKey, LaneId), Burst>,
+pub(crate) struct Rates {
+    fanouts: BTreeMap<(NodeKey, LaneId), Fanout>,
     /// When a flow at exactly the limit would have sent as much.
     paid_until: BTreeMap<(NodeKey, &'static str), Time>,
+    /// The links that have had all their copies. One that is new or has been full catches up at
+    /// its own pace, with copies that were paid for when they were due.
+    level: BTreeSet<LinkId>,
+    /// Those that have been sent data in this turn, and those that have refused something.
+    served: BTreeSet<LinkId>,
+    refused: BTreeSet<LinkId>,
 }
 
 impl Rates {
-    pub fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, ledger: &Ledger) {
-        let Datagram { sent_at: now, from, route, .. } = *datagram;
-        let config = &ledger.nodes[from.0].config;
-        if data.frames.into_iter().next().is_some_and(is_order) {
+    pub fn on_refusal(&mut self, link: LinkId) {
+        self.refused.insert(link);
+    }
+
+    /// A node's turn is over, and it may have `more` to send. Returns whether a link was full.
+    pub fn end_turn(&mut self, more: bool) -> bool {
+        let refused = !self.refused.is_empty();
+        self.level.extend(std::mem::take(&mut self.served).into_iter().filter(|_| !more));
+        while let Some(link) = self.refused.pop_first() {
+            self.level.remove(&link);
+        }
+        refused
+    }
+
+    pub(super) fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, ledger: &Ledger) {
+        let Datagram { sent_at: now, from, route, occasion, .. } = *datagram;
+        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
+        let link = if let Route::Link(link) = route { Some(link) } else { None };
+        self.served.extend(link);
+        if is_private(data) || occasion == Occasion::Replay {
             return;
         }
-        let burst = self.bursts.entry((from, data.lane)).or_default();
-        if burst.at != now {
-            *burst = Burst { at: now, first: burst.end, end: burst.end, routes: Vec::new() };
+        if occasion == Occasion::Repair {
+            return self.pay(now, (from, "repair"), config.repair_limit, len, config.datagram);
         }
-        let (flow, limit, copies) = if data.number >= burst.first {
-            burst.end = burst.end.max(data.number + 1);
-            if !burst.routes.contains(&route) {
-                burst.routes.push(route);
-            }
-            (
-                "data",
-                config.data_limit,
-                burst.routes.iter().map(|&route| members_at(route, ledger)).sum(),
-            )
-        } else {
-            ("repair", Some(config.repair_limit), 1)
-        };
-        let Some(limit) = limit else { return };
-        let paid_until = self.paid_until.entry((from, flow)).or_default();
-        *paid_until = now.max(*paid_until) + time_to_send(datagram.bytes.len(), limit);
-        let (ahead, most) =
-            (*paid_until - now, BURST + time_to_send(config.datagram * copies, limit));
+        let Fanout { ends, burst } = self.fanouts.entry((from, data.lane)).or_default();
+        let end =
+            ends.extract_if(.., |(known, _)| *known == route).next().map_or(0, |(_, end)| end);
+        ends.push((route, end.max(data.number + 1)));
+        assert!(
+            data.number >= end || members_at(route, ledger) > 1,
+            "{from:?} sent a packet to {route:?} again, and not as a repair"
+        );
+        if std::mem::replace(&mut burst.0, now) != now {
+            burst.1.clear();
+        }
+        if !burst.1.contains(&route) {
+            burst.1.push(route);
+        }
+        let copies: usize = burst.1.iter().map(|&route| members_at(route, ledger)).sum();
+        let is_timely = link.is_none_or(|link| self.level.contains(&link));
+        if let Some(limit) = config.data_limit.filter(|_| is_timely) {
+            self.pay(now, (from, "data"), limit, len, config.datagram * copies);
+        }
+    }
+
+    pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, ledger: &Ledger) {
+        let config = &ledger.nodes[writer.0].config;
+        if let Some(limit) = config.data_limit {
+            self.pay(now, (writer, "ring"), limit, len, config.datagram);
+        }
+    }
+
+    /// The flow may run `over` by this many bytes.
+    fn pay(
+        &mut self,
+        now: Time,
+        key: (NodeKey, &'static str),
+        limit: u64,
+        len: usize,
+        over: usize,
+    ) {
+        let paid_until = self.paid_until.entry(key).or_default();
+        *paid_until = now.max(*paid_until) + time_to_send(len, limit);
+        let ((from, flow), ahead, most) =
+            (key, *paid_until - now, BURST + time_to_send(over, limit));
         assert!(ahead <= most, "{from:?} is {ahead:?} ahead of its {flow} limit; {most:?} at most");
     }
 }
@@ -70,6 +115,11 @@ fn members_at(route: Route, ledger: &Ledger) -> usize {
 }
 
 /// Private lanes, which carry only orders, are outside both limits.
-fn is_order(frame: Frame<'_>) -> bool {
-    !matches!(frame, Frame::Run(_) | Frame::Fragment(_) | Frame::Bind { .. } | Frame::Cut { .. })
+pub(crate) fn is_private(data: &Data<'_>) -> bool {
+    data.frames.into_iter().next().is_some_and(|frame| {
+        !matches!(
+            frame,
+            Frame::Run(_) | Frame::Fragment(_) | Frame::Bind { .. } | Frame::Cut { .. }
+        )
+    })
 }

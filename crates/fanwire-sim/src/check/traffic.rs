@@ -34,6 +34,10 @@ impl Traffic {
         self.calls += 1;
     }
 
+    pub fn note_record(&mut self) {
+        self.first_sends += 1;
+    }
+
     pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, nodes: u64) {
         let Packet::Data(data) = packet else { return self.on_control(datagram.sent_at, nodes) };
         let frontier = self.frontiers.entry((datagram.from, data.lane)).or_default();

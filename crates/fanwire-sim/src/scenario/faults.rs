@@ -1,6 +1,8 @@
-//! The faults of a rough scenario.
+//! The faults that a scenario is struck by.
 
 use super::Scenario;
+use super::setup::Climate;
+use crate::millis;
 use crate::sim::NodeKey;
 
 impl Scenario {
@@ -34,12 +36,39 @@ impl Scenario {
                 }
             }
             8 => self.replace(node),
-            _ => {}
+            _ if self.dice.chance(0.3) => self.sim.refuse_dials(node, length),
+            _ => self.sim.deny_memory(node, length),
         }
         // Only time shows what a fault does, and only with messages under way.
         if self.dice.chance(0.4) {
             (0..6).for_each(|_| self.work());
             self.sim.run_for(self.dice.up_to(length * 3 / 2));
+        }
+    }
+
+    /// Stops multicast or breaks links, which the transports are to get over without loss.
+    pub(super) fn upset_transport(&mut self) {
+        let running: Vec<NodeKey> = self.sim.running().collect();
+        let Some(&node) = self.dice.pick_any(running.iter()) else { return };
+        let (breaks, outward) = (self.dice.chance(0.5), self.dice.chance(0.5));
+        let outage = millis(self.dice.pick(&[20, 400, 400, 3000]));
+        let is_rough = self.setup.climate == Climate::Rough;
+        let unnoticed =
+            if is_rough && self.dice.chance(0.2) { self.setup.patience * 2 } else { millis(10) };
+        (0..self.dice.below(3)).for_each(|_| self.work());
+        self.wait();
+        for other in running {
+            let (from, to) = if outward { (node, other) } else { (other, node) };
+            let [one, other] = [from, to].map(|node| (node, self.dice.up_to(unnoticed)));
+            match (self.dice.chance(0.8), breaks) {
+                (true, true) => self.sim.break_links(one, other),
+                (true, false) => self.sim.stop_multicast(from, to, outage),
+                (false, _) => {}
+            }
+        }
+        if !breaks {
+            (0..6).for_each(|_| self.work());
+            self.sim.run_for(self.dice.up_to(outage));
         }
     }
 

@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use self::setup::{Climate, Setup};
 use crate::campaign::Failure;
 use crate::dice::Dice;
+use crate::machine::Machine;
 use crate::sim::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::totals::Totals;
 use crate::{micros, millis};
@@ -59,6 +60,12 @@ impl Scenario {
         });
         self.sim.checker.overflow = (climate == Climate::Calm).then(Default::default);
         self.sim.set_weather(self.setup.weather(&mut self.dice));
+        let seed = self.setup.seed(&mut self.dice);
+        if let Some(machine) = seed.clone() {
+            self.sim.totals.count("seeds: with a seed node");
+            let node = self.sim.start(machine);
+            self.employ(node);
+        }
         let most_nodes = self.dice.pick(&[3, 5, 9]);
         for _ in 0..self.dice.within(2..=most_nodes) {
             self.start_node();
@@ -66,12 +73,26 @@ impl Scenario {
         for _ in 0..self.dice.within(20..=150) {
             if climate == Climate::Rough && self.dice.chance(0.1) {
                 self.strike();
+            } else if climate != Climate::Calm && self.dice.chance(0.04) {
+                self.upset_transport();
             } else {
                 self.work();
             }
             self.wait();
         }
+        seed.into_iter().for_each(|machine| self.restore(machine));
         self.sim.finish();
+    }
+
+    /// Nodes that came while the seed was gone can be found only once it is back.
+    fn restore(&mut self, seed: Machine) {
+        let at_seed = self.sim.running().find(|&node| Some(self.sim.place(node)) == seed.place);
+        match at_seed {
+            Some(node) if self.sim.checker.ledger.is_open(node) => return,
+            Some(closing) => self.sim.crash(closing),
+            None => {}
+        }
+        self.sim.start(seed);
     }
 
     fn wait(&mut self) {

@@ -3,11 +3,10 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use fanwire_proto::{Config, GroupRange, Pace};
+use fanwire_proto::{Config, GroupRange, Pace, Transport};
 
 use crate::dice::Dice;
-use crate::network::Place;
-use crate::process::Machine;
+use crate::machine::{Machine, Multicast, Place};
 use crate::queues::Reader;
 use crate::weather::{Bottleneck, Weather};
 use crate::{micros, millis, seconds};
@@ -22,6 +21,22 @@ pub(super) enum Climate {
     Rough,
 }
 
+/// The setting of most nodes that do not leave it to `auto`.
+const TRANSPORTS: [Option<Transport>; 9] = [
+    None,
+    None,
+    None,
+    Some(Transport::Multicast),
+    Some(Transport::Multicast),
+    Some(Transport::Unicast),
+    Some(Transport::Tcp),
+    Some(Transport::Tcp),
+    Some(Transport::Shm),
+];
+
+/// Where the node is that all others are told of, if multicast does not work everywhere.
+const SEED: Place = Place { host: 1, port: 40_000, host_only: false };
+
 /// What all nodes of one run have in common.
 #[derive(Debug)]
 pub(super) struct Setup {
@@ -34,6 +49,10 @@ pub(super) struct Setup {
     groups: GroupRange,
     /// Nodes share this many hosts; `None` gives each its own.
     hosts: Option<usize>,
+    transport: Option<Transport>,
+    /// Each host has one of these.
+    multicast: &'static [Multicast],
+    layout: u64,
     next_port: u16,
 }
 
@@ -51,15 +70,49 @@ impl Setup {
         // In a small block, lanes share groups.
         let block = GroupRange::new(Ipv4Addr::new(239, 192, 1, 0), 30).expect("a usable block");
         let crowded = climate != Climate::Calm && dice.chance(0.2);
+        let transport = dice.pick(&TRANSPORTS);
+        let hosts = [None, None, None, Some(3), Some(2), Some(1)];
+        let multicast: [&[Multicast]; 5] = [
+            &[Multicast::BothWays],
+            &[Multicast::BothWays],
+            &[Multicast::BothWays],
+            &[Multicast::NoWay],
+            &[Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay],
+        ];
         Self {
             climate,
             patience,
             delay: micros(dice.pick(&[5, 50, 50, 300, 2000])),
             haste: dice.pick(&[0.0, 0.2, 0.5, 0.9]),
             groups: if crowded { block } else { GroupRange::default() },
-            hosts: dice.pick(&[None, None, None, Some(1), Some(2)]),
+            hosts: dice.pick(&hosts[if transport == Some(Transport::Shm) { 4 } else { 0 }..]),
+            transport,
+            multicast: dice.pick(&multicast),
+            layout: dice.bits(),
             next_port: 40_000,
         }
+    }
+
+    fn multicast_at(&self, place: Place) -> Multicast {
+        Dice::new(self.layout ^ u64::from(place.host)).pick(self.multicast)
+    }
+
+    fn needs_seed(&self) -> bool {
+        self.multicast != [Multicast::BothWays]
+    }
+
+    /// The node that the others are told of, if they need one.
+    pub fn seed(&mut self, dice: &mut Dice) -> Option<Machine> {
+        self.needs_seed().then(|| {
+            let mut machine = Machine {
+                place: Some(SEED),
+                multicast: self.multicast_at(SEED),
+                ..self.machine(dice)
+            };
+            machine.seeds = vec![SEED.address()];
+            machine.config.advertise = dice.chance(0.2).then(|| SEED.forwarded_address());
+            machine
+        })
     }
 
     pub fn machine(&mut self, dice: &mut Dice) -> Machine {
@@ -72,7 +125,20 @@ impl Setup {
         // Limits are drawn in packets a second, so that no single packet outlasts a time-out.
         let limit = |dice: &mut Dice| datagram as u64 * 8 * dice.pick(&[300, 2000, 20_000]);
         let usual = Config::default();
+        self.next_port += 1;
+        let place = Place {
+            host: self.hosts.map_or(self.next_port, |hosts| dice.within(1..=hosts) as u16),
+            port: self.next_port,
+            host_only: self.hosts.is_some() && dice.chance(0.3),
+        };
         let config = Config {
+            transport: match dice.below(20) {
+                0 => dice.pick(&TRANSPORTS),
+                1..8 => None,
+                _ => self.transport,
+            },
+            shares_memory: dice.chance(0.8),
+            advertise: (!place.host_only && dice.chance(0.2)).then(|| place.forwarded_address()),
             data_limit: dice.chance(0.3).then(|| limit(dice)),
             repair_limit: if dice.chance(0.4) { limit(dice) } else { usual.repair_limit },
             min_batch: dice.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
@@ -90,13 +156,20 @@ impl Setup {
             max_lanes: dice.pick(&[1, 2, 3, 32]),
             ..usual
         };
-        self.next_port += 1;
-        let place = self.hosts.map(|hosts| Place {
-            host: dice.within(1..=hosts) as u16,
-            port: self.next_port,
-            host_only: dice.chance(0.4),
-        });
-        Machine { config, place, sluggishness: micros(dice.pick(&[2, 20, 200])) }
+        Machine {
+            config,
+            place: Some(place),
+            multicast: self.multicast_at(place),
+            seeds: (self.needs_seed() && !place.host_only)
+                .then(|| SEED.address())
+                .into_iter()
+                .collect(),
+            user: dice.chance(0.1).into(),
+            sluggishness: micros(dice.pick(&[2, 20, 200])),
+            caller_driven: dice.chance(0.5),
+            link_buffer: dice.pick(&[8 << 10, 64 << 10, 256 << 10]),
+            ring_memory: dice.pick(&[128 << 10, 256 << 10, usize::MAX]),
+        }
     }
 
     pub fn reader(&self, dice: &mut Dice) -> Reader {

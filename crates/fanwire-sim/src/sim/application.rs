@@ -10,6 +10,7 @@ impl Sim {
     /// Calls a node directly. Use the other methods for what the checkers must know of.
     pub fn call<T>(&mut self, node: NodeKey, call: impl FnOnce(&mut Node) -> T) -> T {
         self.wake(node, self.now);
+        self.processes[node.0].called = true;
         call(&mut self.processes[node.0].node)
     }
 

@@ -1,19 +1,13 @@
-//! The event loop. A node is run only when its contract says that it must be, so a wake-up that
-//! it forgets to ask for shows as a stall.
+//! The event loop, and packets on their way.
 
 use std::time::Duration;
 
-use fanwire_proto::{Delivery, Incident, LeftBehindCause, Route, StreamName, Time, Via};
+use fanwire_proto::{Incident, LeftBehindCause, Route, Time};
 
-use super::{NodeKey, Sim, SubscriptionKey};
+use super::{NodeKey, Sim};
 use crate::network::{Datagram, Hop};
-use crate::process::Process;
-use crate::queues::Intake;
-use crate::sockets::{Outlet, Reception};
+use crate::sockets::Reception;
 use crate::{micros, trace};
-
-/// Turns in a row that may do nothing and still ask for another at once.
-const MAX_IDLE_SPINS: u32 = 20;
 
 #[derive(Debug)]
 pub(super) enum Event {
@@ -24,12 +18,15 @@ pub(super) enum Event {
 impl Sim {
     pub fn run_for(&mut self, length: Duration) {
         let end = self.now + length;
+        self.follow_rings();
+        self.follow_links();
         while let Some((at, event)) = self.agenda.take_by(end) {
             self.now = at;
             match event {
                 Event::Arrival(hop) => self.arrive(&hop),
                 Event::Turn(node) => self.take_turn(node),
             }
+            self.follow_links();
         }
         self.now = end;
     }
@@ -59,81 +56,27 @@ impl Sim {
         }
     }
 
-    fn take_turn(&mut self, node: NodeKey) {
-        let (now, process) = (self.now, &mut self.processes[node.0]);
-        if !process.running || process.next_turn != now {
-            return;
+    fn follow_links(&mut self) {
+        while let Some((node, at)) = self.links.wakes.pop() {
+            self.network.last_arrival = self.network.last_arrival.max(at);
+            self.wake(node, at);
         }
-        process.next_turn = Time::NEVER;
-        if now < process.paused_until {
-            return self.wake(node, now);
-        }
-        let (mut active, more, fed) = self.run_node(node);
-        let process = &mut self.processes[node.0];
-        let fed =
-            fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
-        for (route, bytes) in std::mem::take(&mut process.sockets.sent) {
-            self.transmit(Datagram { sent_at: now, from: node, route, bytes });
-            active = true;
-        }
-        self.read_incidents(node);
-
-        let process = &mut self.processes[node.0];
-        if let Some(unconfirmed) = process.node.closed() {
-            process.running = false;
-            self.checker.on_stop(now, node, unconfirmed);
-            self.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
-            return self.note(|| format!("{node:?} stops, lacking {:?}", self.node(node).closed()));
-        }
-        let eager = more || process.node.deadline() <= now;
-        process.idle_spins = if eager && !active { process.idle_spins + 1 } else { 0 };
-        assert!(process.idle_spins <= MAX_IDLE_SPINS, "a busy loop in {node:?}");
-        let due = if more || fed { now } else { process.due(now) };
-        process.feeds.check_sleep(now, due, &mut process.node, &self.checker);
-        self.wake(node, due);
     }
 
-    /// Returns whether the node had any packets, whether it has more to send, and whether a feed
-    /// was served.
-    fn run_node(&mut self, node: NodeKey) -> (bool, bool, bool) {
-        let hops = self.processes[node.0].sockets.read(&mut self.dice);
-        let more = self.run_with(node, &hops);
-        let Process { feeds, node: machines, .. } = &mut self.processes[node.0];
-        if feeds.is_empty() {
-            return (!hops.is_empty(), more, false);
+    /// Acts on what has happened in the rings, and returns whether anything has.
+    pub(super) fn follow_rings(&mut self) -> bool {
+        let news = self.rings.take_news();
+        for &(writer, len) in &news.written {
+            self.note(|| format!("{writer:?} writes a record of {len} bytes"));
+            self.checker.on_record(self.now, writer, len);
         }
-        let fed = feeds.serve(self.now, machines, &mut self.checker, &mut self.totals);
-        (!hops.is_empty(), self.run_with(node, &[]), fed)
+        news.woken.iter().for_each(|&reader| self.wake(reader, self.now));
+        self.totals.add("rings: readers woken", news.woken.len() as u64);
+        self.totals.add("rings: overruns", news.overruns);
+        news.read > 0 || !news.written.is_empty()
     }
 
-    /// Returns whether the node has more to send.
-    fn run_with(&mut self, node: NodeKey, hops: &[Hop]) -> bool {
-        let Self { now, dice, network, checker, totals, tamperer, tracing, .. } = self;
-        let (now, process) = (*now, &mut self.processes[node.0]);
-        process.queues.values_mut().for_each(|queue| queue.read_until(now));
-        let watch = |key: SubscriptionKey, stream: StreamName<'_>, delivery: Delivery<'_>| {
-            if *tracing {
-                let (source, what) =
-                    (checker.ledger.key(stream.source), trace::delivery(&delivery));
-                println!("{:>12} {key:?} gets {} of {source:?}: {what}", "", stream.topic);
-            }
-            for _ in 0..tamperer.as_mut().map_or(1, |copies| copies(&delivery)) {
-                checker.on_delivery(now, key, stream, delivery);
-            }
-        };
-        let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
-        for Hop { datagram, source, .. } in hops {
-            let is_unicast = matches!(datagram.route, Route::Unicast(_));
-            let via = if is_unicast { Via::Unicast } else { Via::Multicast };
-            process.node.handle_datagram(now, *source, via, &datagram.bytes, sink);
-        }
-        let (sockets, weather) = (&mut process.sockets, &network.weather);
-        let more = process.node.run(now, &mut Outlet { now, sockets, weather, dice, totals }, sink);
-        totals.add("queues: found full", sink.refusals);
-        more
-    }
-
-    fn read_incidents(&mut self, node: NodeKey) {
+    pub(super) fn read_incidents(&mut self, node: NodeKey) {
         while let Some(incident) = self.processes[node.0].node.next_incident() {
             self.note(|| format!("{node:?} reports {incident:?}"));
             if let Incident::LeftBehind { subscriber, .. } = incident {
@@ -151,7 +94,12 @@ impl Sim {
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::Breach { .. } => "budgets: breaches reported",
-                _ => "transports: notices",
+                Incident::MulticastLost { .. } => "multicast: reported lost",
+                Incident::MulticastBack { .. } => "multicast: reported back",
+                Incident::MulticastUnheard { .. } => "multicast: reported unheard",
+                Incident::NoTransport { .. } => "transports: none in common",
+                Incident::NoSharedMemory { .. } => "transports: no shared memory",
+                Incident::NoConnection { .. } => "transports: no connection",
             });
             self.processes[node.0].incidents.push(incident);
         }
@@ -161,12 +109,22 @@ impl Sim {
         let Datagram { from, route, .. } = datagram;
         self.note(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
         self.checker.on_send(&datagram);
+        if !matches!(route, Route::Link(_)) {
+            self.spread(&datagram);
+        }
+        if let Some(recording) = &mut self.recording {
+            recording.push(datagram);
+        }
+    }
+
+    fn spread(&mut self, datagram: &Datagram) {
+        let route = datagram.route;
         let listens = |hop: &Hop| {
             let process = &self.processes[hop.to.0];
             process.running
                 && !matches!(route, Route::Group(group) if !process.sockets.has_joined(group))
         };
-        let hops: Vec<Hop> = self.network.hops(&datagram).filter(listens).collect();
+        let hops: Vec<Hop> = self.network.hops(datagram).filter(listens).collect();
         let lost_at_sender = self.network.loses_at_sender();
         self.totals.add("network: lost at the sender", lost_at_sender.into());
         for mut hop in hops {
@@ -176,9 +134,6 @@ impl Sim {
                 Some((at, held_back)) => self.dispatch(at, held_back, hop),
                 None => self.lose(&hop, "is lost"),
             }
-        }
-        if let Some(recording) = &mut self.recording {
-            recording.push(datagram);
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fanwire_proto::Delivery;
+use fanwire_proto::{Delivery, Via};
 
 use super::{NodeKey, Sim, SubscriptionKey};
-use crate::network::{Datagram, Hop};
+use crate::network::{Datagram, Hop, Occasion};
 use crate::queues::Queue;
 use crate::weather::Weather;
 
@@ -35,6 +35,40 @@ impl Sim {
         self.partition_one_way(other, one, length);
     }
 
+    /// No multicast passes from `from` to `to` for a while, though unicast does.
+    pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
+        self.note(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
+        self.network.stop_multicast(from, to, self.now + length);
+    }
+
+    /// Breaks the TCP links between two nodes, with all that is under way. Each of the two finds
+    /// that out after its own delay.
+    pub fn break_links(&mut self, one: (NodeKey, Duration), other: (NodeKey, Duration)) {
+        let between = self.links.of(one.0).filter(|(_, end)| end.far.0 == other.0);
+        let tcp = between.filter(|(_, end)| matches!(end.via, Via::Tcp(_)));
+        for (link, far, dialled) in tcp.map(|(id, e)| (id, e.far, e.dialled)).collect::<Vec<_>>() {
+            self.note(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
+            self.totals.count("faults: links broken");
+            // The outage lasts until the one that dialled can dial again.
+            self.checker.excuses.parted(one.0, other.0, if dialled { one.1 } else { other.1 });
+            self.links.sever(self.now, (one.0, link), self.now + one.1);
+            self.links.sever(self.now, far, self.now + other.1);
+        }
+    }
+
+    /// The node accepts no connection for a while.
+    pub fn refuse_dials(&mut self, node: NodeKey, length: Duration) {
+        self.note(|| format!("{node:?} accepts nothing for {length:?}"));
+        self.checker.excuses.paused(node, length);
+        self.network.refuse_dials(node, self.now + length);
+    }
+
+    /// The node can open, share and map no ring for a while.
+    pub fn deny_memory(&mut self, node: NodeKey, length: Duration) {
+        self.note(|| format!("{node:?} gets no shared memory for {length:?}"));
+        self.processes[node.0].sockets.no_memory_until = self.now + length;
+    }
+
     /// The whole process stands still, while its sockets fill.
     pub fn pause(&mut self, node: NodeKey, length: Duration) {
         self.note(|| format!("{node:?} is paused for {length:?}"));
@@ -61,7 +95,7 @@ impl Sim {
         self.totals.count("faults: crashes");
         self.checker.on_departure(node);
         self.checker.ledger.nodes[node.0].crashed = true;
-        self.processes[node.0].running = false;
+        self.exit(node);
     }
 
     /// Starts a new node at the address of one that is gone.
@@ -77,7 +111,7 @@ impl Sim {
         self.network.heal();
         for node in self.running().collect::<Vec<_>>() {
             let process = &mut self.processes[node.0];
-            process.paused_until = self.now;
+            (process.paused_until, process.sockets.no_memory_until) = (self.now, self.now);
             process.queues.values_mut().for_each(Queue::heal);
             self.wake(node, self.now);
         }
@@ -91,7 +125,11 @@ impl Sim {
 
     /// Sends a recorded datagram again, as a network does that has held a copy for long.
     pub fn replay(&mut self, datagram: &Datagram) {
-        self.transmit(Datagram { sent_at: self.now, ..datagram.clone() });
+        self.transmit(Datagram {
+            sent_at: self.now,
+            occasion: Occasion::Replay,
+            ..datagram.clone()
+        });
     }
 
     pub fn stop_intercepting(&mut self) {

@@ -3,7 +3,9 @@
 mod application;
 mod events;
 mod faults;
+mod leftovers;
 mod recovery;
+mod turn;
 
 use std::fmt;
 use std::time::Duration;
@@ -14,8 +16,11 @@ use self::events::Event;
 use crate::agenda::Agenda;
 use crate::check::{Checker, Stream};
 use crate::dice::Dice;
-use crate::network::{Datagram, Hop, Network, Place};
-use crate::process::{Machine, Process};
+use crate::links::Links;
+use crate::machine::{Machine, Place};
+use crate::network::{Datagram, Hop, Network};
+use crate::process::Process;
+use crate::rings::Rings;
 use crate::totals::Totals;
 
 /// One run of one node. A restart gives a new key.
@@ -38,6 +43,8 @@ pub struct Sim {
     dice: Dice,
     agenda: Agenda<Event>,
     network: Network,
+    links: Links,
+    rings: Rings,
     processes: Vec<Process>,
     pub(crate) checker: Checker,
     pub(crate) totals: Totals,
@@ -60,6 +67,8 @@ impl Sim {
         Self {
             now: Time::ZERO,
             network: Network::new(dice.fork()),
+            links: Links::default(),
+            rings: Rings::default(),
             dice,
             agenda: Agenda::new(),
             processes: Vec::new(),
@@ -79,7 +88,7 @@ impl Sim {
         (machine.config.interface, machine.config.port) = (place.interface(), place.port);
         let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
-        self.network.attach(place);
+        self.network.attach(machine.clone());
         self.checker.ledger.started(id, &machine.config);
         self.processes.push(Process::start(machine, Identity { id, secret, seed }, self.now));
         self.totals.count("nodes: started");
@@ -101,6 +110,10 @@ impl Sim {
 
     pub fn config(&self, node: NodeKey) -> &Config {
         &self.processes[node.0].machine.config
+    }
+
+    pub fn place(&self, node: NodeKey) -> Place {
+        self.processes[node.0].machine.place()
     }
 
     pub fn counters(&self, node: NodeKey) -> &Counters {
@@ -143,7 +156,7 @@ impl Sim {
     /// What the rig has done and seen, with the sums of the nodes' own counters.
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals.clone();
-        let counters = self.processes.iter().flat_map(|process| process.node.counters().iter());
+        let counters = self.processes.iter().flat_map(|process| process.node.all_counters().iter());
         for (name, count) in counters.filter(|(name, _)| !name.starts_with("longest_")) {
             totals.add(name, count);
         }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{EndReason, Node};
+use fanwire_proto::{EndReason, Node, Transport};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::check::Excuses;
 use crate::network::time_to_send;
-use crate::{seconds, trace};
+use crate::{millis, seconds, trace};
 
 /// A beacon a second would do. Short time-outs make them more frequent.
 const BEACONS_PER_TIMEOUT: u32 = 5;
+
+const SEED_INTERVAL: Duration = millis(100);
 
 /// The headers of a message that has a packet to itself.
 const MESSAGE_OVERHEAD: usize = 50;
@@ -51,6 +53,12 @@ impl Sim {
         // that is gone, for one more time-out.
         self.run_for(self.network.last_arrival - self.now);
         self.run_until_caught_up();
+        // All have caught up in spite of it, but multicast that is relied on and does not work
+        // delays each new lane, and so is a fault.
+        let insists = |node| self.config(node).transport == Some(Transport::Multicast);
+        if self.running().any(insists) || !self.network.has_uniform_multicast() {
+            self.network.enable_multicast();
+        }
         self.run_for(self.longest_timeout() * 2);
         self.run_until_caught_up();
 
@@ -63,7 +71,7 @@ impl Sim {
         self.run_until_caught_up();
         self.demand_quiet();
         for node in open(self) {
-            self.check_groups(node);
+            self.running().for_each(|node| self.check_leftovers(node));
             self.close(node);
             let unconfirmed = self.run_until_stopped(node);
             assert!(unconfirmed.is_empty(), "{node:?} closed with {unconfirmed:?} unconfirmed");
@@ -108,13 +116,12 @@ impl Sim {
     }
 
     /// The topics of the publishers that a subscription can find, which its patterns match.
-    fn topics_for(&self, key: SubscriptionKey) -> impl Iterator<Item = TopicKey> {
+    pub(super) fn topics_for(&self, key: SubscriptionKey) -> impl Iterator<Item = TopicKey> {
         let ledger = &self.checker.ledger;
         let subscription = &ledger.subscriptions[key.0];
         subscription.matching.iter().copied().filter(move |topic| {
             let (from, to) = (ledger.topics[topic.0].node, subscription.node);
-            self.network.place(from).finds(&self.network.place(to))
-                && self.config(from).domain == self.config(to).domain
+            self.network.machine(from).serves(self.network.machine(to))
         })
     }
 
@@ -177,23 +184,12 @@ impl Sim {
         // A node asks after each peer whose beacons are slower than its own, and is answered.
         let timeouts = self.running().map(|node| self.config(node).node_timeout);
         let interval = (timeouts.min().unwrap_or(window) / BEACONS_PER_TIMEOUT).min(seconds(1));
-        let nodes = self.running().count();
-        let most = 2 * nodes * nodes * (window.div_duration_f64(interval) as usize + 1);
+        let rounds = |interval| window.div_duration_f64(interval) as usize + 1;
+        let (nodes, gone) = (self.running().count(), self.processes.len() - self.running().count());
+        // It also calls its seeds, and those that fell silent.
+        let seeds = self.running().map(|node| self.processes[node.0].machine.seeds.len());
+        let most = nodes * (2 * nodes + gone) * rounds(interval)
+            + seeds.sum::<usize>() * rounds(interval.min(SEED_INTERVAL));
         assert!(sent.len() <= most, "not quiet: {} beacons in {window:?}", sent.len());
-    }
-
-    /// A node at rest is in no more groups than the lanes that it can need.
-    fn check_groups(&self, node: NodeKey) {
-        let queues = self.processes[node.0].queues.values();
-        let mut wanted: Vec<_> = queues.flat_map(|queue| self.topics_for(queue.key)).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
-        let lanes_of = |publisher: NodeKey| {
-            let topics =
-                wanted.iter().filter(|t| self.checker.ledger.topics[t.0].node == publisher);
-            topics.count().min(self.config(publisher).max_lanes)
-        };
-        let (joined, most) = (self.groups_joined(node), self.running().map(lanes_of).sum());
-        assert!(joined <= most, "{node:?} is still in {joined} groups, and needs at most {most}");
     }
 }

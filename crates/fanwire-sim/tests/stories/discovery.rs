@@ -105,7 +105,7 @@ fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
     let mut sim = Sim::new(1);
     let mut start = |port, host_only| {
         let place = Some(Place { host: 1, port, host_only });
-        sim.start(Machine { place, ..Config::default().into() })
+        sim.start(Machine { place, ..Config { shares_memory: false, ..Config::default() }.into() })
     };
     let (publisher, networked, local) = (start(1, false), start(2, false), start(3, true));
     let topic = sim.topic(publisher, "t");

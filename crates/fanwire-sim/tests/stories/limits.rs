@@ -74,12 +74,15 @@ fn lanes_share_the_repair_limit_equally() {
     assert!(repairs.iter().all(|count| (190..240).contains(count)));
 }
 
+fn without_rings(port: u16, host_only: bool) -> Machine {
+    let config = Config { shares_memory: false, ..limited() };
+    Machine { place: Some(Place { host: 1, port, host_only }), ..config.into() }
+}
+
 #[test]
 fn copies_for_unicast_members_do_not_multiply_the_burst() {
     let mut sim = Sim::new(1);
-    let mut start = |port, host_only| {
-        sim.start(Machine { place: Some(Place { host: 1, port, host_only }), ..limited().into() })
-    };
+    let mut start = |port, host_only| sim.start(without_rings(port, host_only));
     let (publisher, nodes) = (start(1, false), [2, 3, 4].map(|port| start(port, true)));
     let topic = sim.topic(publisher, "t");
     let subscriptions = nodes.map(|node| sim.subscribe(node, &["t"]));
@@ -93,9 +96,7 @@ fn copies_for_unicast_members_do_not_multiply_the_burst() {
 #[test]
 fn a_unicast_member_that_leaves_a_lane_and_returns_is_sent_one_copy() {
     let mut sim = Sim::new(1);
-    let mut start = |port, host_only| {
-        sim.start(Machine { place: Some(Place { host: 1, port, host_only }), ..limited().into() })
-    };
+    let mut start = |port, host_only| sim.start(without_rings(port, host_only));
     let (publisher, stayer, node) = (start(1, false), start(2, false), start(3, true));
     let topic = sim.topic(publisher, "t");
     sim.subscribe(stayer, &["t"]);

@@ -1,9 +1,9 @@
 //! Whom a publisher waits for, and whom it names.
 
 use fanwire_proto::{Config, Incident, LeftBehindCause, Pace};
-use fanwire_sim::{Reader, Weather, micros, millis, seconds};
+use fanwire_sim::{Reader, Sim, Weather, micros, millis, seconds};
 
-use crate::stage::{FULL, SHORT_QUEUE, Stage};
+use crate::stage::{FULL, SHORT_QUEUE, Stage, placed};
 
 fn reading_in(microseconds: u64) -> Reader {
     Reader { effort: micros(microseconds), ..SHORT_QUEUE }
@@ -41,6 +41,24 @@ fn fastest_follows_the_fastest_and_the_other_is_told_what_it_lost() {
     assert_eq!(stage.stream(0).delivered, 20_000);
     assert!(stage.stream(1).lost() > 0);
     assert!(!named(&stage).contains(&("laggard", 0)));
+}
+
+#[test]
+fn fastest_follows_the_faster_of_a_local_and_a_remote_subscriber_and_no_more() {
+    for fast in 0..2 {
+        let readers = [0, 1].map(|index| reading_in(if index == fast { 100 } else { 1000 }));
+        let config = Config { pace: Pace::Fastest, memory: 16 << 20, ..Config::default() };
+        // The one with the deeper buffer is the faster until that is full, so neither's is deep.
+        let memory = |index| if index == 0 { config.memory } else { 1 << 20 };
+        let machine = |index| placed(&Config { memory: memory(index), ..config.clone() }, index);
+        let mut stage = Stage::cast(Sim::new(1), machine, &readers);
+        stage.publish(20_000, FULL);
+        stage.sim.run_for(millis(300));
+        assert!(stage.sim.published(stage.topic) < 20_000);
+        assert!(stage.stream(fast).delivered > 2900);
+        stage.sim.run_until_caught_up();
+        assert!(stage.stream(fast).lost() == 0 && stage.stream(1 - fast).lost() > 0);
+    }
 }
 
 #[test]

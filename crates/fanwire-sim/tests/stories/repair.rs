@@ -84,6 +84,7 @@ fn naks_of_two_hundred_for_one_packet(seed: u64) -> u64 {
 #[test]
 fn two_hundred_that_lose_the_same_packet_send_fewer_than_ten_naks() {
     let naks = naks_of_two_hundred_for_one_packet(1);
+    println!("{naks} NAKs");
     assert!((1..10).contains(&naks), "{naks}");
 }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame, Packet};
-use fanwire_proto::{Config, Counters, Route, SubscriberStats};
+use fanwire_proto::{Config, Counters, Route, SubscriberStats, Transport};
 use fanwire_sim::{Datagram, Hop, NodeKey, Reader, Sim, Stream, SubscriptionKey, TopicKey};
-use fanwire_sim::{Weather, millis};
+use fanwire_sim::{Machine, Place, Weather, millis};
 
 /// A reader whose queue fills as soon as it is left alone.
 pub const SHORT_QUEUE: Reader = Reader { capacity: 4, ..Reader::PROMPT };
@@ -33,10 +33,21 @@ impl Stage {
         Self::on(Sim::new(1), config, readers)
     }
 
-    pub fn on(mut sim: Sim, config: Config, readers: &[Reader]) -> Self {
-        let publisher = sim.start(config.clone());
+    pub fn on(sim: Sim, config: Config, readers: &[Reader]) -> Self {
+        Self::cast(sim, |_| config.clone().into(), readers)
+    }
+
+    /// With nodes that all have the transport of `config`, each where [`placed`] puts it.
+    pub fn over(config: Config, readers: &[Reader]) -> Self {
+        Self::cast(Sim::new(1), |index| placed(&config, index), readers)
+    }
+
+    /// `machine` is given 0 for the publisher, and then counts the subscribers from 1.
+    pub fn cast(mut sim: Sim, machine: impl Fn(u16) -> Machine, readers: &[Reader]) -> Self {
+        let publisher = sim.start(machine(0));
         let topic = sim.topic(publisher, "t");
-        let nodes: Vec<_> = readers.iter().map(|_| sim.start(config.clone())).collect();
+        let nodes: Vec<_> =
+            (1..).zip(readers).map(|(index, _)| sim.start(machine(index))).collect();
         let subscribe = |(&node, &reader)| sim.subscribe_as(node, &["t"], reader);
         let subscriptions = nodes.iter().zip(readers).map(subscribe).collect();
         sim.wait_for_subscribers(topic, readers.len());
@@ -77,9 +88,27 @@ impl Stage {
         self.sim.stream(self.subscriptions[subscriber], self.topic).expect("it has not started")
     }
 
+    /// What one subscriber's node has delivered by multicast, unicast, TCP and shared memory.
+    pub fn ways(&self, subscriber: usize) -> [u64; 4] {
+        let got = self.sim.counters(self.nodes[subscriber]);
+        [got.delivered_multicast, got.delivered_unicast, got.delivered_tcp, got.delivered_shm]
+    }
+
     pub fn naks_sent(&self, subscriber: usize) -> u64 {
         self.sim.counters(self.nodes[subscriber]).naks_sent
     }
+}
+
+pub fn using(transport: Transport) -> Config {
+    Config { transport: Some(transport), ..Config::default() }
+}
+
+/// Shared memory has all nodes on one host. `auto` has the publisher and the first subscriber there.
+pub fn placed(config: &Config, index: u16) -> Machine {
+    let is_local = config.transport.map_or(index == 1, |transport| transport == Transport::Shm);
+    let place =
+        Place { host: if is_local { 1 } else { 1 + index }, port: 1 + index, host_only: false };
+    Machine { place: Some(place), caller_driven: index % 2 == 0, ..config.clone().into() }
 }
 
 /// The messages delivered and lost.
@@ -108,6 +137,14 @@ pub fn carries_message(hop: &Hop, seq: u64) -> bool {
         _ => false,
     })
 }
+
+/// Counts a node's incidents that fit a pattern.
+macro_rules! reported {
+    ($sim:expr, $node:expr, $incident:pat) => {
+        $sim.incidents($node).iter().filter(|incident| matches!(incident, $incident)).count()
+    };
+}
+pub(crate) use reported;
 
 /// Tells whether a hop's packet fits a pattern.
 macro_rules! is {

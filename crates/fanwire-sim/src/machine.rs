@@ -1,0 +1,142 @@
+//! A node to be started, where it runs, and whom that lets it reach.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use fanwire_proto::{Config, Route, Transport};
+
+use crate::micros;
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+/// Where a node runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub host: u16,
+    pub port: u16,
+    /// It is bound to loopback, so only nodes of its own host can find it.
+    pub host_only: bool,
+}
+
+impl Place {
+    fn host_address(&self) -> IpAddr {
+        let [high, low] = self.host.to_be_bytes();
+        Ipv4Addr::new(10, 0, high, low).into()
+    }
+
+    pub fn interface(&self) -> IpAddr {
+        if self.host_only { LOOPBACK } else { self.host_address() }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        SocketAddr::new(self.interface(), self.port)
+    }
+
+    /// An address for a node here to advertise, from which both UDP and TCP are forwarded to it.
+    pub fn forwarded_address(&self) -> SocketAddr {
+        let [high, low] = self.host.to_be_bytes();
+        (Ipv4Addr::new(172, 16, high, low), self.port).into()
+    }
+}
+
+/// Which ways multicast passes between a node and other hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Multicast {
+    BothWays,
+    Outward,
+    Inward,
+    NoWay,
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Its interface and port are taken from `place`. If it advertises an address, other hosts
+    /// can connect to it only there.
+    pub config: Config,
+    /// `None` for a networked host of its own.
+    pub place: Option<Place>,
+    pub multicast: Multicast,
+    pub seeds: Vec<SocketAddr>,
+    /// Only processes of one user share memory.
+    pub user: u32,
+    /// The longest that it takes to wake.
+    pub sluggishness: Duration,
+    /// Its turns end early when the node says that it is at rest.
+    pub caller_driven: bool,
+    /// The bytes that each direction of a link to it holds.
+    pub link_buffer: usize,
+    /// The most bytes that one of its rings gets.
+    pub ring_memory: usize,
+}
+
+impl From<Config> for Machine {
+    fn from(config: Config) -> Self {
+        Self {
+            config,
+            place: None,
+            multicast: Multicast::BothWays,
+            seeds: Vec::new(),
+            user: 0,
+            sluggishness: micros(10),
+            caller_driven: false,
+            link_buffer: 256 << 10,
+            ring_memory: usize::MAX,
+        }
+    }
+}
+
+impl Machine {
+    pub(crate) fn place(&self) -> Place {
+        self.place.expect("a started node has a place")
+    }
+
+    pub(crate) fn shares_host_with(&self, other: &Self) -> bool {
+        self.place().host == other.place().host
+    }
+
+    pub(crate) fn listens_locally(&self) -> bool {
+        self.config.transport.map_or(self.config.shares_memory, |own| own == Transport::Shm)
+    }
+
+    pub(crate) fn listens_on_tcp(&self) -> bool {
+        self.config.transport.is_none_or(|own| own == Transport::Tcp)
+    }
+
+    /// Whether its messages are owed to the other's subscriptions.
+    pub(crate) fn serves(&self, other: &Self) -> bool {
+        let local = self.shares_host_with(other);
+        let agree = match (self.config.transport, other.config.transport) {
+            (Some(own), Some(asked)) if own != asked => false,
+            (Some(Transport::Shm), _) | (_, Some(Transport::Shm)) => {
+                local && self.listens_locally() && self.user == other.user
+            }
+            _ => true,
+        };
+        agree
+            && self.config.domain == other.config.domain
+            && (local || !(self.place().host_only || other.place().host_only))
+    }
+
+    /// The source addresses under which a packet from here reaches `other`. A node on a network
+    /// beacons on loopback too, so its own host hears it twice.
+    pub(crate) fn sources(&self, route: Route, other: &Self) -> [Option<IpAddr>; 2] {
+        let (from, to) = (self.place(), other.place());
+        let (local, networked) = (from.host == to.host, !from.host_only && !to.host_only);
+        let multicasts = matches!(self.multicast, Multicast::BothWays | Multicast::Outward)
+            && matches!(other.multicast, Multicast::BothWays | Multicast::Inward);
+        let (by_network, by_loopback) = match route {
+            Route::Beacon => (networked && (local || multicasts), local),
+            Route::Group(_) => {
+                (networked && (local || multicasts), local && from.host_only && to.host_only)
+            }
+            Route::Unicast(address) if address.port() == to.port => {
+                let is_its_own = address == to.address();
+                let on_loopback = address.ip() == LOOPBACK || (from.host_only && is_its_own);
+                let is_forwarded = Some(address) == other.config.advertise;
+                (networked && (is_its_own || is_forwarded), local && on_loopback)
+            }
+            Route::Unicast(_) | Route::Link(_) => (false, false),
+        };
+        [by_network.then(|| from.host_address()), by_loopback.then_some(LOOPBACK)]
+    }
+}

@@ -1,0 +1,158 @@
+//! The wire that a node is given for one turn: its sockets, links and rings.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use fanwire_proto::{
+    Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Via, Wire,
+};
+
+use crate::check::Checker;
+use crate::dice::Dice;
+use crate::links::{Item, Links};
+use crate::micros;
+use crate::network::{Datagram, Network, Occasion};
+use crate::rings::{Rings, Writer};
+use crate::sim::NodeKey;
+use crate::sockets::Sockets;
+use crate::totals::Totals;
+
+pub(crate) const NO_MEMORY: &str = "out of memory";
+
+pub(crate) struct Outlet<'a, 'c> {
+    pub now: Time,
+    pub node: NodeKey,
+    pub sockets: &'a mut Sockets,
+    pub network: &'a mut Network,
+    pub links: &'a mut Links,
+    pub rings: &'a Rings,
+    pub checker: &'a RefCell<&'c mut Checker>,
+    pub dice: &'a mut Dice,
+    pub totals: &'a mut Totals,
+}
+
+impl Outlet<'_, '_> {
+    fn room_in_socket(&mut self, packets: usize) -> usize {
+        let weather = &self.network.weather;
+        let mut taken = if self.now < self.sockets.full_until { 0 } else { packets };
+        if taken > 0 && self.dice.chance(weather.full_socket) {
+            taken = self.dice.below(taken);
+            self.sockets.full_until = self.now + self.dice.up_to(weather.full_for).max(micros(1));
+            self.totals.count("sockets: full when sending");
+        }
+        self.sockets.is_calm &= taken == packets;
+        taken
+    }
+
+    fn room_in_link(&mut self, link: LinkId, datagrams: &[Datagram]) -> usize {
+        let items = datagrams.iter().cloned().map(Item::Packet).collect();
+        if self.links.send(self.now, (self.node, link), items, self.network) {
+            return datagrams.len();
+        }
+        self.totals.count("links: full or gone when sending");
+        self.checker.borrow_mut().rates.on_refusal(link);
+        0
+    }
+
+    fn dial_tcp(&mut self, address: SocketAddr) -> LinkId {
+        let Some((listener, source)) = self.network.tcp_listener(self.now, self.node, address)
+        else {
+            self.totals.count("links: refused");
+            let answer = self.now + self.network.delay_to(self.node) * 2;
+            return self.links.refuse(self.node, address, answer);
+        };
+        self.totals.count("links: by TCP");
+        // Each connection comes from a port of its own.
+        let source = SocketAddr::new(source, 1024 + self.dice.below(30_000) as u16);
+        let buffer = self.network.machine(listener).link_buffer;
+        self.links.connect([self.node, listener], [source, address], Via::Tcp, buffer)
+    }
+
+    fn dial_local(&mut self, listener: NodeKey) -> Result<LinkId, DialError> {
+        let (own, other) = (self.network.machine(self.node), self.network.machine(listener));
+        if !own.shares_host_with(other) || !other.listens_locally() || !self.network.is_up(listener)
+        {
+            return Err(DialError::NotHere);
+        }
+        if own.user != other.user {
+            return Err(DialError::Failed("it runs as another user".into()));
+        }
+        if !self.network.accepts(self.now, listener) {
+            return Err(DialError::Busy);
+        }
+        self.totals.count("links: local");
+        let here = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
+        Ok(self.links.connect([self.node, listener], [here; 2], Via::Local, other.link_buffer))
+    }
+
+    fn find_memory(&mut self, failure: &'static str) -> Result<(), String> {
+        if self.now >= self.sockets.no_memory_until {
+            return Ok(());
+        }
+        self.totals.count(failure);
+        self.checker.borrow_mut().excuses.lacked_ring(self.node);
+        Err(NO_MEMORY.into())
+    }
+}
+
+impl Wire for Outlet<'_, '_> {
+    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        let (sent_at, from, occasion) = (self.now, self.node, Occasion::Usual);
+        let wrap =
+            |&bytes: &&[u8]| Datagram { sent_at, from, route, bytes: bytes.into(), occasion };
+        let datagrams: Vec<_> = packets.iter().map(wrap).collect();
+        let taken = match route {
+            Route::Link(link) => self.room_in_link(link, &datagrams),
+            _ => self.room_in_socket(packets.len()),
+        };
+        self.sockets.sent.extend(datagrams.into_iter().take(taken));
+        taken
+    }
+
+    fn join(&mut self, group: SocketAddr) {
+        self.sockets.join(group, self.now + self.dice.up_to(self.network.weather.join_delay));
+    }
+
+    fn leave(&mut self, group: SocketAddr) {
+        self.sockets.leave(group);
+    }
+
+    fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
+        match to {
+            Dial::Tcp(address) => Ok(self.dial_tcp(address)),
+            Dial::Local(id) => {
+                let listener = self.checker.borrow().ledger.key(id);
+                self.dial_local(listener.ok_or(DialError::NotHere)?)
+            }
+        }
+    }
+
+    fn hang_up(&mut self, link: LinkId) {
+        self.links.close(self.now, (self.node, link), self.network);
+    }
+
+    fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
+        self.find_memory("rings: not opened")?;
+        self.totals.count("rings: opened");
+        let memory = self.network.machine(self.node).ring_memory;
+        Ok(Box::new(self.rings.open(self.node, size, memory, first)))
+    }
+
+    fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> Result<(), String> {
+        let Some(end) = self.links.get((self.node, link)) else { return Ok(()) };
+        assert!(matches!(end.via, Via::Local(_)), "{:?} offers a ring over TCP", self.node);
+        let reader = end.far.0;
+        self.find_memory("rings: not shared")?;
+        let writer = (ring as &mut dyn Any).downcast_ref::<Writer>().expect("a foreign ring");
+        let item = Item::Ring(offer, writer.admit(reader, first));
+        self.links.send(self.now, (self.node, link), vec![item], self.network);
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! One turn of one node, in the reactor's order. A node is run only when its contract says that it
+//! must be, so a wake-up that it forgets to ask for shows as a stall.
+
+use std::cell::RefCell;
+
+use fanwire_proto::wire::Packet;
+use fanwire_proto::{Delivery, Node, Route, Sink, StreamName, Time, Via};
+
+use super::{NodeKey, Sim, SubscriptionKey, Tamperer};
+use crate::check::{Checker, is_private};
+use crate::links::Item;
+use crate::network::{Datagram, Hop, Occasion};
+use crate::outlet::{NO_MEMORY, Outlet};
+use crate::process::Process;
+use crate::queues::Intake;
+use crate::trace;
+
+/// Turns in a row that may do nothing and still ask for another at once.
+const MAX_IDLE_SPINS: u32 = 20;
+
+/// A lane whose links are all full goes through its backlog unseen, a batch in each turn.
+const MAX_UNSEEN_TURNS: u32 = 1000;
+
+impl Sim {
+    pub(super) fn take_turn(&mut self, node: NodeKey) {
+        let (now, process) = (self.now, &mut self.processes[node.0]);
+        if !process.running || process.next_turn != now {
+            return;
+        }
+        process.next_turn = Time::NEVER;
+        if now < process.paused_until {
+            return self.wake(node, now);
+        }
+        process.queues.values_mut().for_each(|queue| queue.read_until(now));
+        let unread = self.with_sink(node, |node, sink| node.read_rings(now, sink));
+        let mut active = self.read_sockets(node) | self.serve_links(node);
+        let (more, fed) = self.run_node(node);
+        let process = &mut self.processes[node.0];
+        let fed =
+            fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
+        for datagram in std::mem::take(&mut process.sockets.sent) {
+            self.transmit(datagram);
+            active = true;
+        }
+        let refused = self.checker.rates.end_turn(more);
+        self.read_incidents(node);
+
+        let process = &mut self.processes[node.0];
+        if let Some(unconfirmed) = process.node.closed() {
+            self.checker.on_stop(now, node, unconfirmed);
+            self.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
+            self.note(|| format!("{node:?} stops, lacking {:?}", self.node(node).closed()));
+            return self.exit(node);
+        }
+        let again = more || unread || !process.node.prepare_sleep();
+        let due = if again || fed { now } else { process.due(now).min(self.links.due(node)) };
+        let eager = again || process.node.deadline() <= now;
+        process.feeds.check_sleep(now, due, &mut process.node, &self.checker);
+        active |= self.follow_rings();
+        let spins = &mut self.processes[node.0].idle_spins;
+        *spins = if eager && !active { *spins + 1 } else { 0 };
+        let most = if refused { MAX_UNSEEN_TURNS } else { MAX_IDLE_SPINS };
+        assert!(*spins <= most, "a busy loop in {node:?}");
+        self.wake(node, due);
+    }
+
+    /// The process ends, and the kernel closes what it had open.
+    pub(super) fn exit(&mut self, node: NodeKey) {
+        self.processes[node.0].running = false;
+        self.network.detach(node);
+        for link in self.links.of(node).map(|(link, _)| link).collect::<Vec<_>>() {
+            self.links.close(self.now, (node, link), &mut self.network);
+        }
+    }
+
+    /// Returns whether there was any packet.
+    fn read_sockets(&mut self, node: NodeKey) -> bool {
+        let (now, hops) = (self.now, self.processes[node.0].sockets.read(&mut self.dice));
+        self.with_sink(node, |node, sink| {
+            for Hop { datagram, source, .. } in &hops {
+                let is_unicast = matches!(datagram.route, Route::Unicast(_));
+                let via = if is_unicast { Via::Unicast } else { Via::Multicast };
+                node.handle_datagram(now, *source, via, &datagram.bytes, sink);
+            }
+        });
+        !hops.is_empty()
+    }
+
+    /// Returns whether any link had something. Nothing orders one against another.
+    fn serve_links(&mut self, node: NodeKey) -> bool {
+        let (now, mut any) = (self.now, false);
+        let mut links: Vec<_> = self.links.of(node).map(|(id, e)| (id, e.via, e.source)).collect();
+        while !links.is_empty() {
+            let (link, via, source) = links.swap_remove(self.dice.below(links.len()));
+            let freed = self.links.flush(now, (node, link), &mut self.network);
+            self.processes[node.0].sockets.is_calm &= !freed;
+            for item in self.links.read(now, (node, link), &self.network) {
+                any = true;
+                match item {
+                    Item::Packet(datagram) => {
+                        let hop = Hop { datagram, to: node, source };
+                        self.checker.accounts.arrived(&hop, &self.checker.ledger);
+                        self.with_sink(node, |node, sink| {
+                            node.handle_datagram(now, source, via, &hop.datagram.bytes, sink);
+                        });
+                    }
+                    Item::Ring(..) if now < self.processes[node.0].sockets.no_memory_until => {
+                        self.totals.count("rings: not mapped");
+                        self.checker.excuses.lacked_ring(node);
+                        self.processes[node.0].node.handle_ring(link, Err(NO_MEMORY.into()));
+                    }
+                    Item::Ring(offer, reader) => {
+                        self.processes[node.0].node.handle_ring(link, Ok((offer, reader)));
+                    }
+                    Item::Hangup(error) => {
+                        self.note(|| format!("{node:?} finds {via:?} ended: {error}"));
+                        self.with_sink(node, |node, sink| {
+                            node.handle_hangup(now, via, error, sink)
+                        });
+                    }
+                }
+            }
+        }
+        any
+    }
+
+    /// Returns whether the node has more to send, and whether a feed was served.
+    fn run_node(&mut self, node: NodeKey) -> (bool, bool) {
+        let process = &mut self.processes[node.0];
+        let may_rest = process.machine.caller_driven
+            && process.sockets.is_calm
+            && !process.called
+            && process.feeds.is_empty()
+            && self.checker.ledger.is_open(node);
+        if may_rest && process.node.is_at_rest(self.now) {
+            self.totals.count("turns: cut short at rest");
+            return (false, false);
+        }
+        process.called = false;
+        let more = self.send(node);
+        let Process { feeds, node: machines, .. } = &mut self.processes[node.0];
+        if feeds.is_empty() {
+            return (more, false);
+        }
+        let fed = feeds.serve(self.now, machines, &mut self.checker, &mut self.totals);
+        (self.send(node), fed)
+    }
+
+    /// Returns whether the node has more to send.
+    fn send(&mut self, node: NodeKey) -> bool {
+        let Self { now, network, links, rings, checker, dice, totals, tamperer, .. } = self;
+        let (now, process) = (*now, &mut self.processes[node.0]);
+        let (sockets, repaired) =
+            (&mut process.sockets, process.node.counters().repair_packets_sent);
+        let (earlier, checker) = (sockets.sent.len(), &RefCell::new(checker));
+        let watch = watcher(now, checker, tamperer, self.tracing);
+        let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
+        sockets.is_calm = true;
+        let wire = &mut Outlet { now, node, sockets, network, links, rings, checker, dice, totals };
+        let more = process.node.run(now, wire, sink);
+        totals.add("queues: found full", sink.refusals);
+        let repairs = process.node.counters().repair_packets_sent - repaired;
+        mark_repairs(&mut sockets.sent[earlier..], repairs as usize);
+        more
+    }
+
+    fn with_sink<T>(
+        &mut self,
+        node: NodeKey,
+        call: impl FnOnce(&mut Node, &mut dyn Sink) -> T,
+    ) -> T {
+        let (process, checker) = (&mut self.processes[node.0], &RefCell::new(&mut self.checker));
+        let watch = watcher(self.now, checker, &mut self.tamperer, self.tracing);
+        let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
+        let result = call(&mut process.node, sink);
+        self.totals.add("queues: found full", sink.refusals);
+        result
+    }
+}
+
+/// Shows the checkers each delivery.
+fn watcher(
+    now: Time,
+    checker: &RefCell<&mut Checker>,
+    tamperer: &mut Option<Tamperer>,
+    tracing: bool,
+) -> impl FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>) {
+    move |key, stream, delivery| {
+        let checker = &mut *checker.borrow_mut();
+        if tracing {
+            let (source, what) = (checker.ledger.key(stream.source), trace::delivery(&delivery));
+            println!("{:>12} {key:?} gets {} of {source:?}: {what}", "", stream.topic);
+        }
+        for _ in 0..tamperer.as_mut().map_or(1, |copies| copies(&delivery)) {
+            checker.on_delivery(now, key, stream, delivery);
+        }
+    }
+}
+
+/// A repair looks like a member's own copy, but a run sends its repairs first. The checker of
+/// rates sees to it that none of the rest has gone that way before.
+fn mark_repairs(sent: &mut [Datagram], count: usize) {
+    let is_shared = |datagram: &&mut Datagram| matches!(datagram.packet(), Some(Packet::Data(data)) if !is_private(&data));
+    sent.iter_mut().filter(is_shared).take(count).for_each(|d| d.occasion = Occasion::Repair);
+}

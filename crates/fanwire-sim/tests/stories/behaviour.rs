@@ -1,0 +1,196 @@
+//! What holds on every transport. Under `auto`, the first subscriber is on the publisher's host.
+
+use std::time::Duration;
+
+use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
+use fanwire_sim::{Machine, Reader, Sim, Weather, micros, millis, seconds};
+
+use crate::stage::{FULL, Stage, placed, reported};
+
+macro_rules! on_every_transport {
+    ($($story:ident,)+) => {
+        $(mod $story {
+            on_every_transport!($story: multicast, Some(super::Transport::Multicast));
+            on_every_transport!($story: unicast, Some(super::Transport::Unicast));
+            on_every_transport!($story: tcp, Some(super::Transport::Tcp));
+            on_every_transport!($story: shm, Some(super::Transport::Shm));
+            on_every_transport!($story: auto, None);
+        })+
+    };
+    ($story:ident: $name:ident, $transport:expr) => {
+        #[test]
+        fn $name() {
+            super::$story(super::Config { transport: $transport, ..super::small() });
+        }
+    };
+}
+
+on_every_transport! {
+    messages_of_all_sizes_arrive_exactly_and_the_expected_way,
+    a_late_subscriber_starts_where_it_joined,
+    slowest_waits_for_a_stopped_subscriber,
+    other_paces_go_on_at_their_rate_and_tell_it_what_it_lost,
+    a_stalled_subscriber_is_left_behind_and_rejoins,
+    closing_delivers_all_and_ends_the_stream,
+    closing_counts_a_subscriber_that_was_overrun_just_before,
+    a_crashed_publishers_stream_ends_in_time,
+    a_crashed_subscriber_is_dropped_in_time,
+}
+
+/// A lane or a ring keeps 2 MiB.
+fn small() -> Config {
+    Config { memory: 16 << 20, ..Config::default() }
+}
+
+/// More messages than that holds.
+const MANY: usize = 3000;
+
+fn pair(config: &Config) -> Stage {
+    Stage::over(config.clone(), &[Reader::PROMPT; 2])
+}
+
+fn is_local(stage: &Stage, subscriber: usize) -> bool {
+    stage.sim.place(stage.nodes[subscriber]).host == stage.sim.place(stage.publisher).host
+}
+
+fn messages_of_all_sizes_arrive_exactly_and_the_expected_way(config: Config) {
+    let mut stage = pair(&config);
+    stage.sim.set_weather(Weather { reordering: 0.02, ..Weather::losing(0.02) });
+    let lengths = [0, 1, 127, 128, 1400, 1500, 8192, 32_767, 32_768, 65_536, 6_000_000, 0, 10];
+    stage.sim.publish(stage.topic, lengths);
+    stage.sim.run_until_caught_up();
+    for (subscriber, usual) in [Transport::Shm, Transport::Multicast].into_iter().enumerate() {
+        let mut ways = [0; 4];
+        ways[config.transport.unwrap_or(usual) as usize - 1] = lengths.len() as u64;
+        assert_eq!(stage.ways(subscriber), ways);
+    }
+    stage.sim.finish();
+}
+
+fn a_late_subscriber_starts_where_it_joined(config: Config) {
+    let mut stage = Stage::over(config.clone(), &[]);
+    for index in 0..2 {
+        stage.publish_steadily(100, micros(100));
+        let node = stage.sim.start(placed(&config, index + 1));
+        stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
+        stage.sim.wait_for_subscribers(stage.topic, usize::from(index) + 1);
+    }
+    stage.publish(50, FULL);
+    stage.sim.run_until_caught_up();
+    let stays = [0, 1].map(|index| (stage.stream(index).start, stage.stream(index).delivered));
+    assert_eq!(stays, [(101, 150), (201, 50)]);
+    stage.sim.finish();
+}
+
+fn slowest_waits_for_a_stopped_subscriber(config: Config) {
+    for stopped in 0..2 {
+        let mut stage = pair(&config);
+        stage.sim.pause(stage.nodes[stopped], seconds(1));
+        stage.publish(2 * MANY, FULL);
+        stage.sim.run_for(millis(990));
+        assert!(stage.stream(1 - stopped).delivered < MANY as u64);
+        stage.sim.run_until_caught_up();
+        assert_eq!([0, 1].map(|index| stage.stream(index).delivered), [2 * MANY as u64; 2]);
+        assert_eq!(stage.sent().subscribers_left_behind, 0);
+    }
+}
+
+fn other_paces_go_on_at_their_rate_and_tell_it_what_it_lost(config: Config) {
+    for (pace, stopped) in
+        [(Pace::Source, 0), (Pace::Source, 1), (Pace::Fastest, 0), (Pace::Fastest, 1)]
+    {
+        let mut stage = pair(&Config { pace, ..config.clone() });
+        stage.sim.pause(stage.nodes[stopped], seconds(1));
+        stage.publish_steadily(MANY, micros(100));
+        let other = stage.stream(1 - stopped);
+        assert_eq!(other.delivered, MANY as u64, "{pace:?}, with {stopped} stopped");
+        assert!(other.longest_delay < micros(100));
+        stage.sim.run_until_caught_up();
+        assert!(stage.stream(stopped).lost() > 0);
+        stage.sim.finish();
+        assert_eq!(stage.sent().subscribers_left_behind, 1);
+    }
+}
+
+fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
+    for stopped in 0..2 {
+        let mut stage = pair(&Config { max_stall: Some(millis(200)), ..config.clone() });
+        stage.sim.pause(stage.nodes[stopped], seconds(1));
+        stage.publish(MANY, FULL);
+        stage.sim.run_for(millis(190));
+        assert!(stage.stream(1 - stopped).delivered < MANY as u64);
+        stage.sim.run_for(millis(110));
+        assert_eq!(stage.stream(1 - stopped).delivered, MANY as u64);
+        let (sim, publisher) = (&mut stage.sim, stage.publisher);
+        assert_eq!(
+            reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Stalled, .. }),
+            1
+        );
+        sim.run_until_caught_up();
+        assert_eq!(reported!(sim, stage.nodes[stopped], Incident::Rejoining { .. }), 1);
+        assert!(stage.stream(stopped).lost() > 0);
+        stage.sim.finish();
+    }
+}
+
+fn closing_delivers_all_and_ends_the_stream(config: Config) {
+    let mut stage = pair(&config);
+    stage.sim.set_weather(Weather::losing(0.02));
+    stage.publish(200, FULL);
+    stage.sim.close(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+    stage.sim.run_until_caught_up();
+    for stream in [0, 1].map(|index| stage.stream(index)) {
+        assert_eq!((stream.delivered, stream.ended), (200, Some(EndReason::Closed)));
+    }
+    stage.sim.finish();
+}
+
+/// It finds the loss, the rest and the end all waiting, and so never reports on the lane itself.
+fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
+    let config = Config { pace: Pace::Source, ..config };
+    let machine =
+        |index| Machine { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };
+    for count in [150, MANY] {
+        let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT]);
+        stage.sim.pause(stage.nodes[0], seconds(2));
+        stage.publish_steadily(count, micros(100));
+        stage.sim.run_for(millis(1200));
+        stage.sim.close(stage.publisher);
+        assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+        stage.sim.finish();
+        let has_lost = stage.stream(0).lost() > 0;
+        assert!(has_lost || count < MANY);
+        assert_eq!(stage.sent().subscribers_left_behind, u64::from(has_lost));
+    }
+}
+
+/// The end of a local link is noticed at once, and otherwise silence is, after `node-timeout`.
+fn time_to_notice(stage: &Stage, subscriber: usize) -> Duration {
+    if is_local(stage, subscriber) { millis(1) } else { Config::default().node_timeout + millis(1) }
+}
+
+fn a_crashed_publishers_stream_ends_in_time(config: Config) {
+    let mut stage = pair(&config);
+    stage.publish_steadily(100, micros(100));
+    stage.sim.crash(stage.publisher);
+    for subscriber in 0..2 {
+        stage.sim.run_for(time_to_notice(&stage, subscriber));
+        let stream = stage.stream(subscriber);
+        assert_eq!((stream.delivered, stream.ended), (100, Some(EndReason::Timeout)));
+    }
+    stage.sim.finish();
+}
+
+fn a_crashed_subscriber_is_dropped_in_time(config: Config) {
+    for crashed in 0..2 {
+        let mut stage = pair(&config);
+        stage.publish(MANY, FULL);
+        stage.sim.run_for(micros(30));
+        stage.sim.crash(stage.nodes[crashed]);
+        stage.sim.run_for(time_to_notice(&stage, crashed) + micros(100));
+        assert_eq!(stage.sim.subscribers(stage.topic), 1);
+        stage.sim.finish();
+        assert_eq!(stage.stream(1 - crashed).lost(), 0);
+    }
+}

@@ -1,0 +1,75 @@
+//! Rings that overrun their readers, or cannot be had.
+
+use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
+use fanwire_sim::{Sim, micros, millis, seconds};
+
+use crate::stage::{FULL, SHORT_QUEUE, Stage, placed, reported, tally, using};
+
+fn small(pace: Pace) -> Config {
+    Config { pace, memory: 16 << 20, ..using(Transport::Shm) }
+}
+
+#[test]
+fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
+    let mut stage = Stage::over(small(Pace::Source), &[]);
+    let node = stage.sim.start(placed(&small(Pace::Source), 1));
+    let key = stage.sim.subscribe_as(node, &["*"], SHORT_QUEUE);
+    stage.sim.wait_for_subscribers(stage.topic, 1);
+    // It is overrun with a record in its hand, and in the middle of a message.
+    stage.sim.stop_polling(key, seconds(1));
+    stage.publish_steadily(100, micros(10));
+    let quiet = stage.sim.topic(stage.publisher, "quiet");
+    stage.sim.publish(quiet, [10]);
+    stage.publish(40, 100_000);
+    stage.sim.run_until_caught_up();
+    assert_eq!(tally(&stage.sim, key, quiet), (0, 1));
+    let (delivered, lost) = tally(&stage.sim, key, stage.topic);
+    assert!(delivered > 10 && lost > 100 && delivered + lost == 140);
+    stage.sim.finish();
+    let (sim, publisher) = (&stage.sim, stage.publisher);
+    assert_eq!(
+        reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Overrun, .. }),
+        1
+    );
+}
+
+#[test]
+fn a_reader_finishes_from_the_ring_after_its_publisher_has_gone() {
+    let mut stage = Stage::over(small(Pace::Slowest), &[SHORT_QUEUE]);
+    stage.sim.stop_polling(stage.subscriptions[0], seconds(1));
+    stage.publish_steadily(100, micros(10));
+    stage.sim.close(stage.publisher);
+    stage.sim.run_for(millis(10));
+    assert_eq!(stage.sim.node(stage.publisher).closed(), Some(&[][..]));
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (100, Some(EndReason::Closed)));
+    stage.sim.finish();
+}
+
+#[test]
+fn without_memory_on_either_side_the_first_message_comes_over_the_link() {
+    for short in 0..2 {
+        let mut sim = Sim::new(1);
+        let nodes = [0, 1].map(|index| sim.start(placed(&Config::default(), index)));
+        sim.deny_memory(nodes[short], seconds(10));
+        let (key, topic) = (sim.subscribe(nodes[1], &["t"]), sim.topic(nodes[0], "t"));
+        sim.publish(topic, [FULL; 100]);
+        sim.run_until_caught_up();
+        assert_eq!((tally(&sim, key, topic), sim.counters(nodes[1]).delivered_shm), ((100, 0), 0));
+        assert_eq!(reported!(sim, nodes[1], Incident::NoSharedMemory { .. }), 1);
+        sim.finish();
+        assert_eq!(sim.counters(nodes[0]).subscribers_left_behind, 0);
+    }
+}
+
+#[test]
+fn a_ring_that_is_offered_as_its_subscription_goes_is_let_go() {
+    for after in (0..200).step_by(5) {
+        let mut stage = Stage::over(small(Pace::Slowest), &[]);
+        let node = stage.sim.start(placed(&small(Pace::Slowest), 1));
+        let key = stage.sim.subscribe(node, &["t"]);
+        stage.sim.run_for(micros(after));
+        stage.sim.unsubscribe(key);
+        stage.sim.finish();
+    }
+}

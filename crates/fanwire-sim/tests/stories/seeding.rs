@@ -1,0 +1,125 @@
+//! Discovery through seeds, where multicast does not pass.
+
+use std::time::Duration;
+
+use fanwire_proto::{Config, EndReason, Node};
+use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, Weather, millis, seconds};
+
+use crate::stage::tally;
+
+fn place(host: u16) -> Place {
+    Place { host, port: 7000, host_only: false }
+}
+
+fn told_of(host: u16, seeds: &[u16]) -> Machine {
+    Machine {
+        place: Some(place(host)),
+        multicast: Multicast::NoWay,
+        seeds: seeds.iter().map(|&seed| place(seed).address()).collect(),
+        ..Config::default().into()
+    }
+}
+
+/// The seed, on host 1, and then the others.
+fn cloud<const N: usize>(sim: &mut Sim) -> [NodeKey; N] {
+    std::array::from_fn(|index| sim.start(told_of(index as u16 + 1, &[1][..index.min(1)])))
+}
+
+fn time_to_meet(sim: &mut Sim) -> Duration {
+    let (began, others) = (sim.now(), sim.running().count() - 1);
+    let all_met = |sim: &Sim| sim.running().all(|node| sim.node(node).peers().count() == others);
+    assert!(sim.run_until(seconds(20), all_met), "some have not met");
+    sim.now() - began
+}
+
+fn discovery_packets(sim: &Sim) -> u64 {
+    sim.totals().get("discovery_packets_sent")
+}
+
+#[test]
+fn a_first_message_reaches_a_subscriber_that_knows_only_the_seed() {
+    let mut sim = Sim::new(1);
+    let [_, node] = cloud(&mut sim);
+    let key = sim.subscribe(node, &["t"]);
+    sim.run_for(seconds(3));
+    let publisher = sim.start(told_of(3, &[1]));
+    let topic = sim.topic(publisher, "t");
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!((tally(&sim, key, topic), sim.counters(node).delivered_unicast), ((1, 0), 1));
+    assert_eq!(sim.counters(publisher).repair_packets_sent, 0);
+    sim.finish();
+}
+
+#[test]
+fn a_hundred_nodes_meet_through_one_seed() {
+    let mut sim = Sim::new(1);
+    cloud::<100>(&mut sim);
+    let (took, cost) = (time_to_meet(&mut sim), discovery_packets(&sim));
+    sim.run_for(seconds(3));
+    let before = discovery_packets(&sim);
+    sim.run_for(seconds(6));
+    let (settled, each) = (discovery_packets(&sim), (discovery_packets(&sim) - before) / 600);
+    sim.start(told_of(101, &[1]));
+    let (joined, extra) = (time_to_meet(&mut sim), discovery_packets(&sim) - settled);
+    println!("100 met in {took:?} and {cost} packets; then each sends {each} a second");
+    println!("one more met them in {joined:?} and {extra} packets");
+    assert!(took < seconds(2) && cost < 40_000 && each <= 120);
+    assert!(joined < millis(5) && extra < 600);
+}
+
+#[test]
+fn a_dead_seed_is_named_and_called_ten_times_a_second_until_it_starts() {
+    let mut sim = Sim::new(1);
+    let nodes = [sim.start(told_of(1, &[])), sim.start(told_of(2, &[9, 1]))];
+    assert!(time_to_meet(&mut sim) < millis(1));
+    sim.run_for(seconds(1));
+    assert_eq!(sim.call(nodes[1], |node| Node::silent_seeds(node)), [place(9).address()]);
+    let before = discovery_packets(&sim);
+    sim.run_for(seconds(10));
+    assert!((100..170).contains(&(discovery_packets(&sim) - before)));
+    sim.start(told_of(9, &[]));
+    assert!(time_to_meet(&mut sim) < millis(110));
+}
+
+#[test]
+fn a_stream_outlives_the_seed_and_then_a_partition() {
+    let mut sim = Sim::new(1);
+    let [seed, publisher, node] = cloud(&mut sim);
+    let (topic, key) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
+    sim.wait_for_subscribers(topic, 1);
+    sim.crash(seed);
+    sim.run_for(seconds(20));
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!(sim.stream(key, topic).map(|stream| stream.timeouts), Some(0));
+
+    sim.partition(publisher, node, seconds(60));
+    sim.publish(topic, [10]);
+    sim.run_for(seconds(60));
+    assert_eq!(sim.stream(key, topic).and_then(|stream| stream.ended), Some(EndReason::Timeout));
+    assert!(time_to_meet(&mut sim) < millis(1100));
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!(sim.published(topic), 3);
+    sim.finish();
+}
+
+#[test]
+fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
+    let ways = [Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay];
+    for case in 0..64 {
+        let mut sim = Sim::new(case as u64);
+        sim.set_weather(Weather::losing(0.3));
+        let multicast = |index: u16| ways[case >> (2 * index) & 3];
+        let [_, publisher, node] = [0, 1, 2].map(|index| {
+            sim.run_for(seconds(2));
+            sim.start(Machine { multicast: multicast(index), ..told_of(index + 1, &[1]) })
+        });
+        let topic = sim.topic(publisher, "t");
+        sim.subscribe(node, &["t"]);
+        sim.run_for(seconds(1));
+        sim.heal();
+        sim.wait_for_subscribers(topic, 1);
+    }
+}
