@@ -12,7 +12,10 @@ impl Scenario {
         let longest = self.setup.patience * self.dice.pick(&[1, 4, 40, 40, 100]) / 20;
         let length = self.dice.up_to(longest);
         match self.dice.below(10) {
-            0..2 => self.sim.pause(node, length),
+            0..2 => {
+                self.sim.pause(node, length);
+                self.flood();
+            }
             2..4 => {
                 if let Some(&(_, key)) = self.dice.pick_any(self.subscriptions.iter()) {
                     self.sim.stop_polling(key, length);
@@ -37,7 +40,10 @@ impl Scenario {
             }
             8 => self.replace(node),
             _ if self.dice.chance(0.3) => self.sim.refuse_dials(node, length),
-            _ => self.sim.deny_memory(node, length),
+            _ => {
+                self.sim.deny_memory(node, length);
+                (0..3).for_each(|_| self.any_node().into_iter().for_each(|n| self.subscribe(n)));
+            }
         }
         // Only time shows what a fault does, and only with messages under way.
         if self.dice.chance(0.4) {

@@ -77,6 +77,17 @@ impl Scenario {
         }
     }
 
+    /// Now and then, publishes more than a small ring or link holds, with other topics in between.
+    pub(super) fn flood(&mut self) {
+        let callable = self.topics.iter().filter(|(node, _)| self.sim.is_callable(*node));
+        let topic = self.dice.pick_any(callable).filter(|_| self.dice.chance(0.4));
+        let Some(&(_, topic)) = topic else { return };
+        for _ in 0..2 {
+            self.sim.publish(topic, [10_000; 20]);
+            self.publish();
+        }
+    }
+
     fn publish(&mut self) {
         let callable = self.topics.iter().filter(|(node, _)| self.sim.is_callable(*node));
         let Some(&(node, topic)) = self.dice.pick_any(callable) else { return };

@@ -108,7 +108,7 @@ pub fn placed(config: &Config, index: u16) -> Machine {
     let is_local = config.transport.map_or(index == 1, |transport| transport == Transport::Shm);
     let place =
         Place { host: if is_local { 1 } else { 1 + index }, port: 1 + index, host_only: false };
-    Machine { place: Some(place), caller_driven: index % 2 == 0, ..config.clone().into() }
+    Machine { place: Some(place), caller_driven: index.is_multiple_of(2), ..config.clone().into() }
 }
 
 /// The messages delivered and lost.
