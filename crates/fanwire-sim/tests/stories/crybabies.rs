@@ -44,6 +44,12 @@ fn two_hundred_that_lose_half_still_get_everything_under_slowest() {
     let sent = stage.sent();
     let (repairs, naks) = (sent.repair_packets_sent, sent.naks_received);
     println!("500 packets took {:?}, {repairs} repairs and {naks} NAKs", stage.sim.now() - began);
+    println!(
+        "{} heartbeats and {} reports",
+        sent.heartbeats_sent,
+        sent.control_packets_received - naks
+    );
+    assert!(sent.heartbeats_sent < 50_000, "a storm of probes");
     assert!((0..200).all(|subscriber| stage.stream(subscriber).delivered == 500));
     assert_eq!(stage.sent().subscribers_left_behind, 0);
 }

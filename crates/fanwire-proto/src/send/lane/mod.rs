@@ -227,8 +227,8 @@ impl Lane {
         let seat = &mut self.seats_mut()[index];
         let before =
             Standing { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
-        if status.doubt && seat.listens && !seat.doubts {
-            self.probe.due = Time::ZERO;
+        if status.doubt && seat.listens {
+            self.probe.on_doubt();
         }
         self.seats[index].update(status, sent);
         Some(before)
@@ -262,7 +262,7 @@ impl Lane {
     }
 
     pub fn deadline(&self) -> Time {
-        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due)
+        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due())
     }
 
     fn is_waiting(&self) -> bool {
@@ -278,7 +278,7 @@ impl Lane {
         if now >= self.pulse.due() {
             self.beat_everywhere(now, out);
         }
-        if now >= self.probe.due {
+        if now >= self.probe.due() {
             self.send_probes(now, out);
         }
         if self.group.is_some() && self.pulse.due() != Time::NEVER {

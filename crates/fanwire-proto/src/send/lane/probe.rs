@@ -15,21 +15,39 @@ const INVITATION: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Probe {
-    pub due: Time,
-    /// What had been sent at the last probe.
+    /// The next look at all members, and what had been sent at the last.
+    round_due: Time,
     sent: u64,
+    /// The next probe of those in doubt, and the earliest that there may be one.
+    doubts_due: Time,
+    rest_until: Time,
     next_invitation: Time,
 }
 
 impl Probe {
-    pub const IDLE: Self = Self { due: Time::NEVER, sent: 0, next_invitation: Time::ZERO };
+    pub const IDLE: Self = Self {
+        round_due: Time::NEVER,
+        sent: 0,
+        doubts_due: Time::NEVER,
+        rest_until: Time::ZERO,
+        next_invitation: Time::ZERO,
+    };
+
+    #[inline]
+    pub fn due(&self) -> Time {
+        self.round_due.min(self.doubts_due)
+    }
 
     /// Something has happened that the members should report on.
     #[inline]
     pub fn arm(&mut self, now: Time, interval: Duration, sent: u64) {
-        if self.due == Time::NEVER {
-            (self.due, self.sent) = (now + interval, sent);
+        if self.round_due == Time::NEVER {
+            (self.round_due, self.sent) = (now + interval, sent);
         }
+    }
+
+    pub fn on_doubt(&mut self) {
+        self.doubts_due = self.rest_until;
     }
 }
 
@@ -40,24 +58,29 @@ impl Lane {
     pub(super) fn send_probes(&mut self, now: Time, out: &mut Out<'_>) {
         let Some(group) = self.group else { return };
         let (waiting, sent, interval) = (self.is_waiting(), self.window.sent, self.pulse.ceiling());
-        let (mut suspects, mut invite, mut next) = (Vec::new(), false, Time::NEVER);
+        let (mut suspects, mut invite, mut again) = (Vec::new(), false, false);
+        let (is_round, probe) = (now >= self.probe.round_due, &mut self.probe);
+        (probe.doubts_due, probe.rest_until) = (Time::NEVER, now + IN_DOUBT);
         for seat in self.seats.iter_mut().filter(|seat| seat.listens) {
-            let reported = std::mem::take(&mut seat.reported);
             if seat.unicast {
-                invite |= now >= self.probe.next_invitation;
+                invite |= now >= probe.next_invitation;
                 continue;
             }
-            let overdue = !reported && (waiting || seat.lacks(self.probe.sent));
-            let owed = waiting || seat.lacks(sent);
-            if overdue || seat.doubts || (seat.deaf && owed) {
+            let reported = seat.reported;
+            seat.reported &= !is_round;
+            let overdue = !reported && (waiting || seat.lacks(probe.sent));
+            if seat.doubts || (is_round && overdue) {
                 suspects.push(seat.route);
             }
-            if owed || seat.doubts {
-                let urgent = reported && (seat.doubts || seat.deaf);
-                next = next.min(now + if urgent { IN_DOUBT.min(interval) } else { interval });
+            if seat.doubts && reported {
+                probe.on_doubt();
             }
+            again |= waiting || seat.lacks(sent) || seat.doubts;
         }
-        (self.probe.due, self.probe.sent) = (next, sent);
+        if is_round {
+            (probe.round_due, probe.sent) =
+                (if again { now + interval } else { Time::NEVER }, sent);
+        }
         if invite || !suspects.is_empty() {
             self.probe.next_invitation = now + INVITATION;
             self.beat(Route::Group(group), sent, false, out);
