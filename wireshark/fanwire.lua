@@ -197,7 +197,9 @@ local stamp, members = id("stamp", "Stamp"), int(2, "members", "Members")
 local topic, topic_name = var("topic", "Topic"), text("topic_name", "Topic's name")
 local seq, round_trip = var("seq", "Message number"), time("round_trip", "Round trip")
 local group, from = or_none(address("group", "Group")), var("from", "From")
-local list_kind = int(1, "list", "List", base.DEC, { [0] = "Topics", "Patterns", "Nodes" })
+local list_kind = int(1, "list", "List", base.DEC, {
+  [0] = "Topics", "Patterns", "Nodes", "Statistics",
+})
 local transport = int(1, "transport", "Transport", base.DEC, {
   [0] = "Auto", "Multicast", "Unicast", "TCP", "Shared memory",
 })
@@ -211,6 +213,24 @@ local topics = list("Topics", all {
   int(4, "subscriber_count", "Subscriber count"), list("Subscribers", subscriber),
 })
 local nodes = list("Nodes", all { id("listed_node", "Node"), address("address", "Address") })
+local figures = list("Figures", var("figure", "Figure"))
+local statistics = all {
+  figures,
+  list("Subscribers", all {
+    subscriber, address("address", "Address"),
+    int(1, "reception", "Reception", base.DEC, {
+      [0] = "Absent", "Multicast", "Unicast", "TCP", "Shared memory", "Fallback", "Repairs only",
+    }),
+    figures,
+  }),
+}
+local lists = all { from, flags("more"), topics, patterns, nodes }
+
+local function listing(input, tree)
+  local kind = list_kind(input, tree)
+  lists(input, tree)
+  if kind == 3 then statistics(input, tree) end
+end
 
 local message_count = int(2, "message_count", "Messages")
 local message = register("bytes", "message", "Message")
@@ -315,7 +335,7 @@ local PACKETS = {
     told("name", text("name", "Name")),
   } },
   [10] = { "Query", all { list_kind, from, padding } },
-  [11] = { "Listing", all { list_kind, from, flags("more"), topics, patterns, nodes } },
+  [11] = { "Listing", listing },
   [12] = { "Refused", all {
     session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
   } },
