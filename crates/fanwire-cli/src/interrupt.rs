@@ -70,7 +70,7 @@ pub fn supervise<T: Send + 'static>(
     Ok(Some(worker.join().unwrap_or_else(|panic| panic::resume_unwind(panic))))
 }
 
-fn out_of_resources(error: std::io::Error) -> Failure {
+pub fn out_of_resources(error: std::io::Error) -> Failure {
     Failure::error(format_args!(
         "cannot start a thread: {error}; raise the limits on processes and open files (ulimit)"
     ))

@@ -75,15 +75,6 @@ impl Listing<'_> {
     }
 
     fn json(&self, domain: u32) -> String {
-        let identity = |node: &&NodeInfo| {
-            json!({
-                "id": node.id.to_string(),
-                "name": node.name,
-                "pid": node.pid,
-                "address": node.address.to_string(),
-                "domain": node.domain,
-            })
-        };
         let nodes = self.nodes.iter().map(|node| {
             let mut object = identity(node);
             object["patterns"] = json!(node.patterns);
@@ -104,7 +95,7 @@ impl Listing<'_> {
             "domain": domain,
             "nodes": nodes.collect::<Value>(),
             "topics": topics.collect::<Value>(),
-            "other_domains": self.strangers.iter().map(identity).collect::<Value>(),
+            "other_domains": self.strangers.iter().copied().map(identity).collect::<Value>(),
         });
         format!("{}\n", plain(&listing.to_string()))
     }
@@ -133,6 +124,16 @@ impl Listing<'_> {
         ];
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
+}
+
+pub fn identity(node: &NodeInfo) -> Value {
+    json!({
+        "id": node.id.to_string(),
+        "name": node.name,
+        "pid": node.pid,
+        "address": node.address.to_string(),
+        "domain": node.domain,
+    })
 }
 
 fn subscribers_of(topic: &TopicInfo) -> String {

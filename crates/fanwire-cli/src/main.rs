@@ -20,6 +20,7 @@ mod publish;
 mod stdio;
 mod subscribe;
 mod terminal;
+mod top;
 
 use std::process::ExitCode;
 
@@ -39,6 +40,8 @@ enum Command {
     Sub(subscribe::Args),
     /// List nodes, topics and subscriptions
     Ls(list::Args),
+    /// Watch rates, loss and lag, and find the subscriber that causes them
+    Top(top::Args),
     /// Measure round trips and streams
     Bench(bench::Args),
     /// Publish or receive MoldUDP64
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Command::Pub(args) => publish::run(args),
         Command::Sub(args) => subscribe::run(args),
         Command::Ls(args) => list::run(args),
+        Command::Top(args) => top::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Mold(args) => mold::run(args),
         Command::Analyze(args) => analyze::run(args),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use fanwire::{Node, Reactor, Scope, SettingInfo, Settings};
+use fanwire::{Node, Reactor, Scope, SettingInfo, Settings, SubscriberStats};
 
 use crate::outcome::Failure;
 use crate::terminal::say;
@@ -16,8 +16,7 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 7] =
-    ["etcd", "history", "key-file", "metrics", "redundant-interface", "repair", "retain"];
+const LATER: [&str; 6] = ["etcd", "history", "key-file", "redundant-interface", "repair", "retain"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
@@ -37,6 +36,10 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
     /// a blocked pipe does not look like a dead node; a command that drives it sets `reactor`.
     pub fn settings(&self) -> Result<Settings, Failure> {
         let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
+        if !PUBLISHES && !SUBSCRIBES {
+            // The file or the variable is that of the node being looked at, which has the port.
+            settings = settings.metrics(None);
+        }
         for (name, value) in &self.flags {
             settings = (settings.set(name, value))
                 .map_err(|error| Failure::usage(format_args!("the flag --{name}: {error}")))?;
@@ -57,6 +60,9 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
         if on_a_network {
             say!("using interface {}", node.interface());
+        }
+        if let Some(address) = node.metrics_address() {
+            say!("serving metrics at http://{address}/metrics");
         }
 
         let result = work(&node);
@@ -85,6 +91,21 @@ pub fn print_notices(node: &Node) {
     }
 }
 
+/// One subscriber's totals, by their names in JSON.
+pub fn subscriber_figures(stats: &SubscriberStats) -> [(&'static str, u64); 8] {
+    let nanos = |time: Duration| time.as_nanos() as u64;
+    [
+        ("lag_packets", stats.lag_packets),
+        ("naks", stats.naks),
+        ("naks_refused", stats.naks_refused),
+        ("requested_packets", stats.requested_packets),
+        ("repair_packets", stats.repair_packets),
+        ("round_trip_ns", nanos(stats.round_trip)),
+        ("held_back_ns", nanos(stats.held_back)),
+        ("left_behind", stats.left_behind),
+    ]
+}
+
 struct StatsFile<'a> {
     path: &'a Path,
     file: File,
@@ -99,16 +120,7 @@ impl<'a> StatsFile<'a> {
     fn write(mut self, node: &Node) -> Result<(), Failure> {
         let mut counters: serde_json::Value = node.counters().iter().collect();
         for stats in node.subscriber_stats() {
-            let nanos = |time: Duration| time.as_nanos() as u64;
-            for (name, value) in [
-                ("lag_packets", stats.lag_packets),
-                ("naks", stats.naks),
-                ("naks_refused", stats.naks_refused),
-                ("repair_packets", stats.repair_packets),
-                ("round_trip_ns", nanos(stats.round_trip)),
-                ("held_back_ns", nanos(stats.held_back)),
-                ("left_behind", stats.left_behind),
-            ] {
+            for (name, value) in subscriber_figures(&stats) {
                 counters[format!("subscriber_{}_{name}", stats.id)] = value.into();
             }
         }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration};
-use fanwire::{Error, Event, Subscriber, Subscription};
+use fanwire::{Clue, Error, Event, Node, Subscriber, Subscription};
 
 use crate::framing::Framing;
+use crate::interrupt;
 use crate::node_args::{SubscriberArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::progress::Tally;
 use crate::terminal::{counted, say, say_ready};
-use crate::{hints, interrupt};
 use output::{Format, Output};
 use streams::{Harm, Streams};
 
@@ -98,14 +98,13 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         output.keep_fresh();
     }
     let settings = args.node.settings()?;
-    let domain = hints::domain_of(&settings)?;
     interrupt::install()?;
 
     args.node.with_node(settings, |node| {
         let subscriber = node.subscribe_with(args.subscription())?;
         let progress = output.progress();
         let (tally, harm) = (Arc::new(Tally::default()), Arc::new(Harm::default()));
-        let job = Job {
+        let mut job = Job {
             subscriber,
             output,
             streams: Streams::new(harm.clone()),
@@ -119,7 +118,10 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             print_notices(node);
             progress.show(&tally);
         };
-        let stop = interrupt::supervise(|| job.run(), tick)?.unwrap_or(Ok(Stop::Interrupted));
+        // The job comes back still subscribed, so that publishers can be asked about it.
+        let work = move || (job.run(), Some(job));
+        let (stop, job) =
+            interrupt::supervise(work, tick)?.unwrap_or((Ok(Stop::Interrupted), None));
         drop(progress);
 
         // A blocked run has not seen the losses that wait in its queue.
@@ -132,11 +134,11 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             say!("lost {} in all", counted(lost, "message"));
         }
         match stop? {
-            Stop::TimedOut { saw_publisher: true } => say!("timed out waiting for a message"),
-            Stop::TimedOut { saw_publisher: false } => {
-                let hint = hints::why_alone(node, domain, &node.peers());
-                say!("timed out with no publisher of {} ({hint})", args.patterns.join(" or "));
-            }
+            Stop::TimedOut => explain_timeout(
+                node,
+                &args.patterns,
+                job.as_ref().is_some_and(|job| job.streams.any_seen()),
+            )?,
             _ if lost > 0 || harm.publisher_vanished() => return Ok(Outcome::Lost),
             _ => return Ok(Outcome::Done),
         }
@@ -144,10 +146,26 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     })
 }
 
+fn explain_timeout(node: &Node, patterns: &[String], saw_publisher: bool) -> Result<(), Failure> {
+    let mut clues = node.explain_silence(patterns)?;
+    if saw_publisher {
+        clues.retain(|clue| matches!(clue, Clue::Publisher { .. } | Clue::NoAnswer { .. }));
+    }
+    if clues.is_empty() {
+        say!("timed out waiting for a message; every publisher that was seen has gone");
+    } else if saw_publisher || matches!(clues[0], Clue::Publisher { .. }) {
+        say!("timed out waiting for a message");
+    } else {
+        say!("timed out with no publisher of {}", patterns.join(" or "));
+    }
+    clues.iter().for_each(|clue| say!("{clue}"));
+    Ok(())
+}
+
 enum Stop {
     Finished,
     Interrupted,
-    TimedOut { saw_publisher: bool },
+    TimedOut,
 }
 
 /// Everything that may block: the wait for events, and the output.
@@ -162,7 +180,7 @@ struct Job {
 }
 
 impl Job {
-    fn run(mut self) -> Result<Stop, Failure> {
+    fn run(&mut self) -> Result<Stop, Failure> {
         let stop = self.receive();
         let flushed = self.output.flush();
         stop.and_then(|stop| flushed.map(|()| stop))
@@ -218,7 +236,7 @@ impl Job {
             } else if self.output.has_hung_up() {
                 return Ok(Some(Stop::Finished));
             } else if left <= interrupt::TICK {
-                return Ok(Some(Stop::TimedOut { saw_publisher: self.streams.any_seen() }));
+                return Ok(Some(Stop::TimedOut));
             }
         }
     }

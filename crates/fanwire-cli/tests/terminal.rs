@@ -4,20 +4,13 @@ mod support;
 
 use std::fs::File;
 
-use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use support::{Capture, Sandbox, feed};
+use support::{Capture, Sandbox, feed, pty};
 
 /// A new terminal, and its screen.
 fn terminal() -> (File, Capture) {
-    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&screen).unwrap();
-    unlockpt(&screen).unwrap();
-    let name = ptsname(&screen, Vec::new()).unwrap();
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let terminal = rustix::fs::open(name, flags, Mode::empty()).unwrap();
-    (terminal.into(), Capture::of(Some(File::from(screen))))
+    let (screen, terminal) = pty::open();
+    (terminal, Capture::of(Some(screen)))
 }
 
 #[test]

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use fanwire_proto::{Lists, NodeId, Peer, SurveyedTopic};
+use fanwire_proto::{Lists, NodeId, Peer, Statistics, SurveyedTopic};
 use fanwire_sys::Interface;
+
+use crate::Transport;
 
 /// The network interface that a node uses. It displays as `eth0 (10.77.0.1)`.
 #[derive(Clone, Debug)]
@@ -47,12 +49,20 @@ pub struct NodeInfo {
     pub name: String,
     /// Its process.
     pub pid: u32,
+    /// The id of its key, or 0 for none.
+    pub key_id: u32,
+    /// Whether it has a topic, which is known even if the topics are not.
+    pub publishes: bool,
+    /// Its setting `transport`.
+    pub transport: Transport,
     /// What it publishes.
     pub topics: Vec<TopicInfo>,
     /// What it subscribes to.
     pub patterns: Vec<String>,
     /// Whether both lists were fetched whole. A node of another domain is never asked.
     pub complete: bool,
+    /// From [`Node::sample`](crate::Node::sample) only, and only if it answered.
+    pub statistics: Option<Statistics>,
 }
 
 /// A topic, as its publisher describes it.
@@ -86,9 +96,13 @@ impl NodeInfo {
             domain: peer.domain,
             name: peer.name.clone(),
             pid: peer.pid,
+            key_id: peer.key_id,
+            publishes: peer.publishes,
+            transport: Transport::of(peer.transport),
             topics: lists.topics.into_iter().map(topic).collect(),
             patterns: lists.patterns,
             complete: lists.complete,
+            statistics: lists.statistics,
         }
     }
 }

@@ -38,6 +38,7 @@ mod feed;
 mod inbox;
 mod info;
 mod latest;
+mod metrics;
 mod node;
 mod notice;
 mod outbox;
@@ -47,8 +48,10 @@ mod reactor;
 mod seeds;
 mod settings;
 mod signal;
+mod silence;
 mod subscriber;
 mod subscription;
+mod survey;
 mod thread;
 pub mod units;
 
@@ -70,6 +73,7 @@ pub use publisher::Publisher;
 pub use settings::{
     Batching, Pace, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
 };
+pub use silence::{Clue, Obstacle};
 pub use subscriber::Subscriber;
 pub use subscription::{Order, Subscription};
 

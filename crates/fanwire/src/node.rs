@@ -1,26 +1,28 @@
 //! The handle to a node.
 
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use fanwire_proto::{Counters, Lists, NodeId, SubscriberStats};
+use fanwire_proto::{Counters, NodeId, SubscriberStats};
 use fanwire_sys::{Epoll, Waker};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
 use crate::inbox::inbox;
 use crate::latest::Latest;
+use crate::metrics::{Metrics, Port};
 use crate::outbox::outbox;
 use crate::reactor::{self, Store, setup};
 use crate::seeds::Seeds;
 use crate::signal::{WakeRequest, lock};
 use crate::subscriber::Events;
 use crate::{
-    Closed, Fed, Feed, InterfaceInfo, NodeInfo, Notice, Publisher, Reactor, Settings, Subscriber,
-    Subscription, thread,
+    Closed, Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber,
+    Subscription, Transport, thread,
 };
 
 /// After a refused publish, an application's event loop comes back this soon to try again.
@@ -35,13 +37,19 @@ const RETRY_REFUSED: Duration = Duration::from_millis(1);
 /// Dropping the node [closes](Self::close) it.
 #[derive(Debug)]
 pub struct Node {
-    driver: Arc<Driver>,
+    pub(crate) driver: Arc<Driver>,
     id: NodeId,
+    pub(crate) opened: Instant,
+    pub(crate) domain: u32,
+    pub(crate) transport: Transport,
     interface: InterfaceInfo,
     queue: usize,
     max_delay: Option<Duration>,
     thread: Mutex<Option<JoinHandle<()>>>,
     epoll: OnceLock<Arc<Epoll>>,
+    metrics: Option<Metrics>,
+    /// Held while other nodes' lists are fetched, which threads must do in turn.
+    pub(crate) surveying: Mutex<()>,
 }
 
 impl Node {
@@ -58,6 +66,7 @@ impl Node {
     /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken.
     pub fn open(settings: Settings) -> Result<Self> {
         settings.validate()?;
+        let metrics = settings.metrics.map(Port::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
         let interface = setup::interface(&settings, &seeds)?;
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
@@ -77,17 +86,24 @@ impl Node {
         }
         let id = reactor.node.id();
         let driver = Arc::new(Driver::new(reactor, waker, threaded));
+        let metrics =
+            metrics.map(|port| port.serve(driver.clone(), settings.domain)).transpose()?;
         let thread =
             driver.threaded.is_some().then(|| thread::spawn(driver.clone())).transpose()?;
         let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
         Ok(Self {
             driver,
             id,
+            opened: Instant::now(),
+            domain: settings.domain,
+            transport: settings.transport,
             interface,
             queue: settings.queue,
             max_delay: settings.max_delay,
             thread,
             epoll: OnceLock::new(),
+            metrics,
+            surveying: Mutex::default(),
         })
     }
 
@@ -99,6 +115,11 @@ impl Node {
     /// The interface in use.
     pub fn interface(&self) -> &InterfaceInfo {
         &self.interface
+    }
+
+    /// Where the setting `metrics` is served, with the port that was taken if it gave 0.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics.as_ref().map(|metrics| metrics.address)
     }
 
     /// A handle for publishing to a topic. The topic's stream lasts until the node closes, and
@@ -226,36 +247,6 @@ impl Node {
         self.driver.lock().ok()?.next_notice()
     }
 
-    /// The other nodes heard so far, of every domain, without their topics and patterns.
-    pub fn peers(&self) -> Vec<NodeInfo> {
-        let Ok(reactor) = self.driver.lock() else { return Vec::new() };
-        reactor.node.peers().map(|peer| NodeInfo::new(peer, Lists::default())).collect()
-    }
-
-    /// Asks the other nodes to announce themselves, listens for that long, and then fetches what
-    /// each publishes and subscribes to.
-    pub fn survey(&self, listen: Duration) -> Result<Vec<NodeInfo>> {
-        let driver = &self.driver;
-        driver.change(|reactor| {
-            reactor.node.solicit();
-            Ok(())
-        })?;
-        match driver.wait_for(&driver.progress, listen, || Err(Error::WouldBlock)) {
-            Ok(()) | Err(Error::TimedOut) => {}
-            Err(error) => return Err(error),
-        }
-        driver.change(|reactor| {
-            reactor.node.start_survey();
-            Ok(())
-        })?;
-        driver.wait_for(&driver.progress, Duration::MAX, || {
-            let node = &mut driver.lock()?.node;
-            let mut lists = node.finish_survey().ok_or(Error::WouldBlock)?;
-            let info = |peer| NodeInfo::new(peer, lists.remove(&peer.id).unwrap_or_default());
-            Ok(node.peers().map(info).collect())
-        })
-    }
-
     /// Waits until everything published so far has been sent once, which the pace may delay.
     ///
     /// # Errors
@@ -306,6 +297,7 @@ impl Node {
         let thread = lock(&self.thread).take();
         // A panic on that thread has been printed, and its subscribers count as unconfirmed.
         drop(thread.map(JoinHandle::join));
+        self.metrics.iter().for_each(Metrics::close);
         Ok(outcome)
     }
 }

@@ -59,11 +59,11 @@ pub(super) fn start_halves(
         command.args(["bench", half, "--child", &format!("--topic={topic}")]);
         command.args(flags.spin.then_some("--spin"));
         command.args(cpus.next().map(|cpu| format!("--cpu={cpu}")));
-        // Two nodes of one host cannot share a control port, and --spin chooses the reactor.
-        let is_shared =
-            |name| name != "port" && name != "advertise" && !(flags.spin && name == "reactor");
+        // Two nodes of one host cannot share a port, and --spin chooses the reactor.
+        let own = ["port", "advertise", "metrics"];
+        let is_own = |name| own.contains(&name) || (flags.spin && name == "reactor");
         for name in Settings::catalog().iter().map(|setting| setting.name) {
-            if settings.is_set(name) && is_shared(name) {
+            if settings.is_set(name) && !is_own(name) {
                 command.args(settings.get(name)?.map(|value| format!("--{name}={value}")));
             }
         }

@@ -75,7 +75,7 @@ pub fn time(duration: Duration) -> String {
     nanoseconds(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
-fn scaled(mut value: f64, units: &[&str]) -> String {
+pub fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
         value /= 1000.0;

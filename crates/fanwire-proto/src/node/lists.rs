@@ -28,6 +28,11 @@ impl Node {
         self.peers().any(|peer| peer.domain == self.header.domain)
     }
 
+    /// Whether a node's beacons have lately come by multicast.
+    pub fn hears(&self, now: Time, node: NodeId) -> bool {
+        self.directory.hears(self.clock.peek(now), node)
+    }
+
     /// Asks every node to announce itself.
     pub fn solicit(&mut self) {
         self.directory.solicit();

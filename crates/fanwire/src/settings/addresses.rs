@@ -1,6 +1,6 @@
 //! The settings that are other nodes' addresses, or this one's.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
 use super::kinds::Kind;
 
@@ -89,5 +89,32 @@ impl Kind for Advertised {
 
     fn check(&self, value: &Self::Value) -> Result<(), String> {
         self.require(value.is_none_or(|address| is_a_hosts(*address.ip())))
+    }
+}
+
+/// An address to listen at. It is never implied, so that nothing is served to a network unasked.
+pub(super) struct Served;
+
+impl Kind for Served {
+    type Value = Option<SocketAddr>;
+
+    fn accepts(&self) -> String {
+        "an IP address and port, such as 127.0.0.1:9464 or 0.0.0.0:9464, or none".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<Self::Value, String> {
+        if text.eq_ignore_ascii_case("none") {
+            return Ok(None);
+        }
+        let text = text.replacen("localhost:", "127.0.0.1:", 1);
+        text.parse().map(Some).map_err(|_| self.refusal())
+    }
+
+    fn show(&self, value: &Self::Value) -> Option<String> {
+        value.map(|address| address.to_string())
+    }
+
+    fn check(&self, value: &Self::Value) -> Result<(), String> {
+        self.require(value.is_none_or(|address| !address.ip().is_multicast()))
     }
 }

@@ -2,12 +2,12 @@
 //! and key in the file.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
+use std::net::{SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
 use fanwire_proto::GroupRange;
 
-use super::addresses::{Advertised, Peers};
+use super::addresses::{Advertised, Peers, Served};
 use super::choices::{Batching, Pace, Reactor, Transport};
 use super::error::Origin;
 use super::kinds::{
@@ -202,6 +202,10 @@ settings! {
     max_delay: Option<Duration> = OrNever(Time(Duration::from_micros(1)..=YEAR)),
     fn(impl Into<Option<Duration>>),
     "The latency budget: give up on a gap after this long, and report any stage that takes longer";
+
+    Node "metrics" "ADDR:PORT" = "none",
+    metrics: Option<SocketAddr> = Served, fn(impl Into<Option<SocketAddr>>),
+    "Serve Prometheus metrics at /metrics, to anyone who can reach this address; port 0 takes any free one";
 
     Publisher "pace" "slowest|fastest|source" = "slowest",
     pace: Pace = OneOf(Pace::CHOICES), fn(Pace),

@@ -1,0 +1,61 @@
+//! Takes samples at a steady pace, and remembers enough of them for rates.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fanwire::{Node, NodeId, NodeInfo};
+
+use super::view::View;
+use crate::hints;
+
+const LISTEN: Duration = Duration::from_millis(150);
+
+/// A node that is paused or cut off holds each sample up for this long.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+pub struct Sampler {
+    node: Arc<Node>,
+    domain: u32,
+    interval: Duration,
+    topics: usize,
+    /// The latest samples, oldest first, and how many of them to keep.
+    history: VecDeque<BTreeMap<NodeId, NodeInfo>>,
+    depth: usize,
+    last: Option<Instant>,
+}
+
+impl Sampler {
+    /// Rates reach back as far as `window`, and at least to the sample before.
+    pub fn new(
+        node: Arc<Node>,
+        domain: u32,
+        interval: Duration,
+        window: Duration,
+        topics: usize,
+    ) -> Self {
+        let depth = (window.div_duration_f64(interval) as usize).max(1);
+        Self { node, domain, interval, topics, history: VecDeque::new(), depth, last: None }
+    }
+
+    /// Waits until a sample is due. The first has no rates.
+    pub fn next(&mut self) -> fanwire::Result<View> {
+        match self.last {
+            None => self.node.discover(LISTEN)?,
+            Some(last) => std::thread::sleep(self.interval.saturating_sub(last.elapsed())),
+        }
+        self.last = Some(Instant::now());
+        let heard = self.node.sample(self.topics, PATIENCE)?;
+        let earlier = |id| {
+            let mut samples = self.history.iter().filter_map(|sample| sample.get(&id));
+            samples.find(|info| info.statistics.is_some())
+        };
+        let mut view = View::new(self.domain, self.node.interface().to_string(), &heard, earlier);
+        view.why_empty = view.nodes.is_empty().then(|| {
+            format!("no nodes were found ({})", hints::why_alone(&self.node, self.domain, &heard))
+        });
+        self.history.push_back(heard.into_iter().map(|info| (info.id, info)).collect());
+        self.history.drain(..self.history.len().saturating_sub(self.depth));
+        Ok(view)
+    }
+}
