@@ -23,6 +23,8 @@ pub enum LeftBehindCause {
     Overrun,
     /// Its application took nothing from a full queue for `max-stall`.
     NotPolling,
+    /// It was on the publisher's host, and its process ended or gave the publisher up.
+    HungUp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -104,6 +104,12 @@ impl RunningClock {
         Time(self.expected.0.saturating_add(self.paused))
     }
 
+    /// What `take_lateness` would give, in nanoseconds.
+    #[inline]
+    pub fn lateness(&self) -> u64 {
+        self.lateness
+    }
+
     /// How far past its deadline the node has been run since the last call, pauses included.
     #[inline]
     pub fn take_lateness(&mut self) -> Option<Duration> {

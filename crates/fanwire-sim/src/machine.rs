@@ -57,6 +57,8 @@ pub struct Machine {
     pub place: Option<Place>,
     pub multicast: Multicast,
     pub seeds: Vec<SocketAddr>,
+    /// Its UDP reaches other hosts from this port, and is answered there.
+    pub rewritten_port: Option<u16>,
     /// Only processes of one user share memory.
     pub user: u32,
     /// The longest that it takes to wake.
@@ -76,6 +78,7 @@ impl From<Config> for Machine {
             place: None,
             multicast: Multicast::BothWays,
             seeds: Vec::new(),
+            rewritten_port: None,
             user: 0,
             sluggishness: micros(10),
             caller_driven: false,
@@ -117,6 +120,10 @@ impl Machine {
             && (local || !(self.place().host_only || other.place().host_only))
     }
 
+    pub(crate) fn source_port(&self, other: &Self) -> u16 {
+        self.rewritten_port.filter(|_| !self.shares_host_with(other)).unwrap_or(self.place().port)
+    }
+
     /// The source addresses under which a packet from here reaches `other`. A node on a network
     /// beacons on loopback too, so its own host hears it twice.
     pub(crate) fn sources(&self, route: Route, other: &Self) -> [Option<IpAddr>; 2] {
@@ -134,6 +141,9 @@ impl Machine {
                 let on_loopback = address.ip() == LOOPBACK || (from.host_only && is_its_own);
                 let is_forwarded = Some(address) == other.config.advertise;
                 (networked && (is_its_own || is_forwarded), local && on_loopback)
+            }
+            Route::Unicast(address) if Some(address.port()) == other.rewritten_port => {
+                (networked && address.ip() == to.host_address(), false)
             }
             Route::Unicast(_) | Route::Link(_) => (false, false),
         };

@@ -151,7 +151,7 @@ impl Network {
                 Hop {
                     datagram: datagram.clone(),
                     to: NodeKey(to),
-                    source: SocketAddr::new(ip, from.place().port),
+                    source: SocketAddr::new(ip, from.source_port(&station.machine)),
                 }
             })
         })
@@ -170,7 +170,8 @@ impl Network {
             let is_open = to.config.advertise.is_none_or(|advertised| advertised == address)
                 || from.shares_host_with(to);
             let source = from.sources(Route::Unicast(address), to).into_iter().flatten().next()?;
-            (is_open && to.listens_on_tcp() && self.accepts(now, node)).then_some((node, source))
+            let listens = to.listens_on_tcp() && address.port() == to.place().port;
+            (is_open && listens && self.accepts(now, node)).then_some((node, source))
         })
     }
 

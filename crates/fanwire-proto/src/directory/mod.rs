@@ -3,6 +3,7 @@
 mod contacts;
 mod peer;
 mod roster;
+mod search;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use self::contacts::Contacts;
 pub use self::peer::Peer;
 use self::roster::Roster;
+use self::search::Search;
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sender, Via};
@@ -57,6 +59,7 @@ pub(crate) struct Directory {
     peers: BTreeMap<NodeId, Peer>,
     contacts: Contacts,
     roster: Roster,
+    search: Search,
     /// Spares a busy stream a look-up for each packet.
     last_heard: Option<(NodeId, Time)>,
     beacon: Repeat,
@@ -78,6 +81,7 @@ impl Directory {
             peers: BTreeMap::new(),
             contacts: Contacts::default(),
             roster: Roster::default(),
+            search: Search::default(),
             last_heard: None,
             beacon: Repeat::now_then(Duration::from_secs(1)),
             solicits_left: 0,
@@ -120,6 +124,21 @@ impl Directory {
 
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
         self.contacts.set_seeds(seeds);
+    }
+
+    pub fn is_seed(&self, address: SocketAddr) -> bool {
+        self.contacts.seeds().any(|seed| seed == address)
+    }
+
+    /// Until when more nodes are to be expected through the seeds.
+    #[inline]
+    pub fn searches_until(&self) -> Time {
+        self.search.until
+    }
+
+    /// A handshake has begun, which takes another round trip.
+    pub fn note_handshake(&mut self, now: Time) {
+        self.search.on_step(now);
     }
 
     /// The seeds at which no node is known.
@@ -174,6 +193,9 @@ impl Directory {
             && header.source != self.id
             && (beacon.publishes && self.record.subscribes
                 || beacon.subscribes && self.record.publishes);
+        if from.via == Via::Unicast {
+            self.note_progress(now, header.source, [from.address, beacon.address]);
+        }
         let peer = self.enrol(now, header, from.address)?;
         let observed = peer.on_beacon(now, from, beacon, timeout);
         // Multicast may work in one direction only, so a stranger is told of this node.
@@ -192,6 +214,18 @@ impl Directory {
             self.roster.consider(now, peer, observed, beacon.roster);
         }
         Some(call.to)
+    }
+
+    fn note_progress(&mut self, now: Time, node: NodeId, addresses: [SocketAddr; 2]) {
+        // A node that is one of its own seeds waits for the others.
+        let is_there = |seed| addresses.contains(&seed);
+        let is_awaited = node != self.id || self.contacts.seeds().all(is_there);
+        if is_awaited && self.contacts.seeds().any(is_there) {
+            self.search.on_answer(now);
+        }
+        if !self.peers.contains_key(&node) {
+            self.search.on_step(now);
+        }
     }
 
     /// Tells a node of this one, in case multicast and the answers to its own calls have not.
@@ -222,6 +256,7 @@ impl Directory {
         let again = now + self.config.node_timeout;
         let Some(peer) = self.peers.get_mut(&node) else { return };
         if self.roster.on_listing(now, peer, listing, again) {
+            self.search.on_step(now);
             let is_stranger = |n: &ListedNode| n.id != self.id && !self.peers.contains_key(&n.id);
             for stranger in listing.nodes.iter().filter(is_stranger) {
                 self.contacts.introduce(now, stranger);
@@ -257,6 +292,9 @@ impl Directory {
             let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
             let call = |to| calls.push(Call { to, solicit: true, direct: true, compares: true });
             self.contacts.call_absent(now, interval, peers, call);
+            if self.contacts.seeds().next().is_some() {
+                self.search.on_call(now);
+            }
         }
         if !self.calls.is_empty() {
             self.make_calls(out);
@@ -267,6 +305,9 @@ impl Directory {
     fn announce(&mut self, now: Time, out: &mut Out<'_>) {
         let (solicit, interval) = (self.solicits_left > 0, self.interval());
         self.solicits_left = self.solicits_left.saturating_sub(1);
+        if solicit {
+            self.search.on_step(now);
+        }
         out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
         for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
             if std::mem::take(&mut peer.differs) || peer.wants_direct(now) {

@@ -11,7 +11,7 @@ impl Node {
     /// A link has ended, and every packet that came on it has been handed over.
     pub fn handle_hangup(&mut self, now: Time, via: Via, error: &str, sink: &mut dyn Sink) {
         let Some(link) = via.link().filter(|_| self.closed().is_none()) else { return };
-        let (now, log) = (self.clock.read(now), &mut self.log);
+        let (now, log) = (self.wake(now), &mut self.log);
         self.stirred = true;
         if matches!(via, Via::Local(_)) {
             self.outbound.on_local_hangup(link, log);

@@ -54,6 +54,8 @@ pub struct Node {
     linger: Duration,
     max_delay: Option<Duration>,
     clock: RunningClock,
+    /// After a pause of this many nanoseconds, others may have taken this node for dead.
+    long_pause: u64,
     directory: Directory,
     outbound: Outbound,
     inbound: Inbound,
@@ -76,6 +78,7 @@ impl Node {
             linger: config.linger,
             max_delay: config.max_delay,
             clock: RunningClock::new(now),
+            long_pause: (Time::ZERO + config.node_timeout / 2).as_nanos(),
             directory: Directory::new(config, identity.id),
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
@@ -116,6 +119,17 @@ impl Node {
         self.log.next_incident()
     }
 
+    /// Reads the clock, before anything can end a session.
+    #[inline]
+    fn wake(&mut self, real: Time) -> Time {
+        let now = self.clock.read(real);
+        if self.clock.lateness() >= self.long_pause {
+            self.outbound.hold_again(now);
+            self.directory.solicit();
+        }
+        now
+    }
+
     /// For a packet from a link, `from` is only shown to people.
     pub fn handle_datagram(
         &mut self,
@@ -128,7 +142,7 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return;
         }
-        let (now, from) = (self.clock.read(now), Sender { address: from, via });
+        let (now, from) = (self.wake(now), Sender { address: from, via });
         let (header, packet) = match Packet::decode(datagram) {
             Ok(decoded) => decoded,
             Err(_) => return self.log.counters.datagrams_rejected += 1,
@@ -168,9 +182,9 @@ impl Node {
                 self.outbound.on_nak(now, from, node, nak, log);
             }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
-                if self.outbound.check_cookie(now, from, node, ask)
-                    && self.directory.enrol(now, header, from.address).is_some()
-                {
+                if !self.outbound.check_cookie(now, from, node, ask) {
+                    self.directory.note_handshake(now);
+                } else if self.directory.enrol(now, header, from.address).is_some() {
                     self.directory.vouch_for(node);
                     let heard = self.directory.hears(now, node);
                     self.outbound.on_subscribe(now, from, node, ask, heard, log);
@@ -196,7 +210,12 @@ impl Node {
         }
         if beacon.publishes {
             let (transport, heard) = (beacon.transport, self.directory.hears(now, node));
-            self.inbound.meet(Met { node, address, transport, heard }, Outside { now, sink, log });
+            // Address translation rewrites the port of UDP, so only one that a person gave is sure.
+            let is_given =
+                (beacon.advertised && address == beacon.address) || self.directory.is_seed(address);
+            let tcp_port = if is_given { address.port() } else { beacon.port };
+            let met = Met { node, address, tcp_port, transport, heard };
+            self.inbound.meet(met, Outside { now, sink, log });
             if self.inbound.has_session_with(node) {
                 self.directory.vouch_for(node);
             }
@@ -216,7 +235,7 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
         }
-        let (real, now) = (now, self.clock.read(now));
+        let (real, now) = (now, self.wake(now));
         if !self.queries.is_empty() {
             self.answer_queries(real, wire, sink);
         }
@@ -236,7 +255,7 @@ impl Node {
             self.outbound.tidy();
             self.inbound.tidy();
         }
-        self.outbound.run_timers(now, out.log);
+        self.outbound.run_timers(now, self.directory.searches_until(), out.log);
         self.inbound.catch_up(Outside { now, sink, log: out.log });
 
         self.inbound.send(now, out);
@@ -246,7 +265,11 @@ impl Node {
         let more = self.outbound.send_lanes(now, out);
 
         let mut deadline = (self.directory.deadline().min(self.survey.deadline()))
-            .min(self.outbound.take_deadline(now).min(self.inbound.deadline(now)))
+            .min(
+                self.outbound
+                    .take_deadline(now, self.directory.searches_until())
+                    .min(self.inbound.deadline(now)),
+            )
             .min(self.log.ledger.deadline());
         if let Phase::Closing(closing) = &mut self.phase {
             deadline = deadline.min(now + CLOSING_TICK);

@@ -31,6 +31,7 @@ pub(super) struct Approach {
     pub own: Option<Transport>,
     pub other: Option<Transport>,
     pub carrier: Carrier,
+    tcp_port: u16,
     link: Option<LinkId>,
     redial: Repeat,
     /// Some link has been answered, and whether the present one has.
@@ -45,7 +46,7 @@ pub(super) struct Approach {
 }
 
 impl Approach {
-    pub fn new(config: &Config, other: Option<Transport>) -> Self {
+    pub fn new(config: &Config, other: Option<Transport>, tcp_port: u16) -> Self {
         let own = config.transport;
         // Settings that differ are left to the publisher, which knows whether that matters.
         let carrier = match own.or(other) {
@@ -59,6 +60,7 @@ impl Approach {
             own,
             other,
             carrier,
+            tcp_port,
             link: None,
             redial: Repeat::now_then(FIRST_REDIAL),
             ever_answered: false,
@@ -95,6 +97,7 @@ impl Approach {
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
             return;
         }
+        let address = SocketAddr::new(address.ip(), self.tcp_port);
         let to = if self.carrier == Carrier::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
         match (out.wire.dial(to), self.carrier) {
             (Ok(link), _) => self.link = Some(link),
@@ -130,6 +133,7 @@ impl Approach {
         log: &mut Log,
     ) {
         self.link = None;
+        let address = SocketAddr::new(address.ip(), self.tcp_port);
         self.rebuffs =
             if std::mem::take(&mut self.answered) { 0 } else { self.rebuffs.saturating_add(1) };
         match (self.carrier, error) {

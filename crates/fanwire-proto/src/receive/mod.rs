@@ -60,6 +60,7 @@ pub(crate) struct Outside<'a> {
 pub(crate) struct Met {
     pub node: NodeId,
     pub address: SocketAddr,
+    pub tcp_port: u16,
     pub transport: Option<Transport>,
     /// They come by multicast.
     pub heard: bool,
@@ -175,11 +176,11 @@ impl Inbound {
 
     /// A publisher's beacon has been heard.
     pub fn meet(&mut self, met: Met, outside: Outside<'_>) {
-        let Met { node, address, transport, heard } = met;
+        let Met { node, address, tcp_port, transport, heard } = met;
         let cx = &mut self.common.context(outside);
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
-            let approach = Approach::new(&self.config, transport);
+            let approach = Approach::new(&self.config, transport, tcp_port);
             Source::new(node, address, approach, cx.rng.next_u64())
         });
         source.heard = heard;

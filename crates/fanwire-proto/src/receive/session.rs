@@ -227,6 +227,10 @@ impl Session {
         self.following.partings.drain(..).for_each(|parting| parting.send(reply, out));
         for followed in &mut self.following.lanes {
             followed.lane.room = room;
+            // The publisher is to know why so much is asked for.
+            if followed.lane.unheard {
+                followed.send_status(now, reply, at, out);
+            }
             followed.lane.send_nak(now, reply, (buffer, rng), out);
             followed.send_status(now, reply, at, out);
         }

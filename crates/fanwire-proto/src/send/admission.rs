@@ -247,7 +247,7 @@ impl Outbound {
         let mut members = self.members.iter_mut();
         if let Some((&node, member)) = members.find(|(_, m)| m.reach.route == Route::Link(link)) {
             member.recall = Repeat::STOPPED;
-            self.dismiss(node, Some(LeftBehindCause::Silent), log);
+            self.dismiss(node, Some(LeftBehindCause::HungUp), log);
         }
     }
 

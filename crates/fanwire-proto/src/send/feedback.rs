@@ -128,14 +128,17 @@ impl Outbound {
         let mut stalled = Vec::new();
         let mut watch = |lane: &mut Lane, confirmed: &dyn Fn(NodeId) -> CutId| {
             let (sent, waiting) = (lane.window.sent, !lane.is_drained());
+            let mut longest = Duration::ZERO;
             for seat in lane.seats_mut() {
                 // A member that has not reached its seat yet is judged by its other lanes.
-                if seat.since <= confirmed(seat.node)
-                    && seat.stuck_for(now, sent, waiting) >= max_stall
-                {
-                    stalled.push(seat.node);
+                if seat.since <= confirmed(seat.node) {
+                    let stuck = seat.stuck_for(now, sent, waiting);
+                    longest = longest.max(stuck);
+                    stalled.extend((stuck >= max_stall).then_some(seat.node));
                 }
             }
+            // A reader that is held sees nothing of a steady stream, so it has to be asked.
+            lane.roll_call |= lane.is_ring() && !longest.is_zero();
         };
         let sessions = |node| self.members.get(&node).and_then(|member| member.session.as_ref());
         for lane in self.lanes.iter_mut() {

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use crate::time::Time;
 
+/// The most that a search through seeds adds.
+const LONGEST_SEARCH: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Hold {
-    pub until: Time,
+    until: Time,
     length: Duration,
     latest: Time,
 }
@@ -15,6 +18,12 @@ pub(super) struct Hold {
 impl Hold {
     pub fn start(now: Time, length: Duration) -> Option<Self> {
         (!length.is_zero()).then(|| Self { until: now + length, length, latest: now + length * 2 })
+    }
+
+    /// When it ends, if the node goes on looking for others until `search`.
+    #[inline]
+    pub fn end(&self, search: Time) -> Time {
+        self.until.max(search.min(self.latest + LONGEST_SEARCH))
     }
 
     /// A subscriber has begun its handshake. It gets time to finish, even if this node was slow

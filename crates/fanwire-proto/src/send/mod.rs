@@ -100,6 +100,13 @@ impl Outbound {
         self.hold.is_some()
     }
 
+    /// The members may have given this node up, and get time to join again.
+    pub fn hold_again(&mut self, now: Time) {
+        if !self.ending && !self.members.is_empty() {
+            self.hold = Hold::start(now, self.config.discovery_hold);
+        }
+    }
+
     pub fn written_to_rings(&self) -> (u64, u64) {
         self.lanes.written()
     }
@@ -109,8 +116,8 @@ impl Outbound {
     }
 
     #[inline]
-    pub fn run_timers(&mut self, now: Time, log: &mut Log) {
-        self.hold.take_if(|hold| hold.until <= now);
+    pub fn run_timers(&mut self, now: Time, search: Time, log: &mut Log) {
+        self.hold.take_if(|hold| hold.end(search) <= now);
         if now >= self.watch_due {
             self.watch_for_stalls(now, log);
         }
@@ -201,8 +208,8 @@ impl Outbound {
 
     /// To be asked once after each turn.
     #[inline]
-    pub fn take_deadline(&mut self, now: Time) -> Time {
-        let hold = self.hold.map_or(Time::NEVER, |hold| hold.until);
+    pub fn take_deadline(&mut self, now: Time, search: Time) -> Time {
+        let hold = self.hold.map_or(Time::NEVER, |hold| hold.end(search));
         let limits = self.limits.take_deadline(now);
         let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)

@@ -40,6 +40,8 @@ pub(super) struct Seat {
     pub doubts: bool,
     pub deaf: bool,
     pub reported: bool,
+    /// The packet from which it last began or ceased to have copies of its own.
+    moved_at: u64,
     /// With its own copies: the next that it is to be sent, and since when that has been waiting.
     pub sent: u64,
     behind: Option<(u64, Time)>,
@@ -81,6 +83,7 @@ impl Seat {
             doubts: false,
             deaf: listens && reach.is_direct(),
             reported: false,
+            moved_at: 0,
             sent: open.start,
             behind: None,
             gone: 0,
@@ -122,6 +125,11 @@ impl Seat {
         !self.unicast && !self.doubts && !self.deaf
     }
 
+    /// Whether a packet went to it only through a group that seems not to reach it.
+    pub fn was_deaf_to(&self, number: u64) -> bool {
+        self.doubts || (self.deaf && (!self.unicast || number < self.moved_at))
+    }
+
     /// About when the next packet that it is to be sent left for the others.
     pub fn behind_since(&mut self, now: Time, window: &Window) -> Time {
         let passed = self.behind.is_none_or(|(end, _)| self.sent >= end);
@@ -146,7 +154,7 @@ impl Seat {
         (self.doubts, self.deaf) = (self.listens && status.doubt, self.listens && status.deaf);
         self.reported = true;
         if self.falls_back && self.unicast != self.deaf {
-            (self.unicast, self.sent) = (self.deaf, sent);
+            (self.unicast, self.sent, self.moved_at) = (self.deaf, sent, sent);
         }
         if status.received > self.received || status.credit > self.credit || status.held {
             self.stuck_since = None;

@@ -164,6 +164,7 @@ impl Setup {
                 .then(|| SEED.address())
                 .into_iter()
                 .collect(),
+            rewritten_port: None,
             user: dice.chance(0.1).into(),
             sluggishness: micros(dice.pick(&[2, 20, 200])),
             caller_driven: dice.chance(0.5),

@@ -88,6 +88,7 @@ impl Sim {
                     LeftBehindCause::Silent => "left behind: silent",
                     LeftBehindCause::Overrun => "left behind: overrun",
                     LeftBehindCause::NotPolling => "left behind: not polling",
+                    LeftBehindCause::HungUp => "left behind: hung up",
                     _ => "left behind: other",
                 },
                 Incident::Rejoining { .. } => "subscribers: rejoined",

@@ -31,6 +31,7 @@ on_every_transport! {
     slowest_waits_for_a_stopped_subscriber,
     other_paces_go_on_at_their_rate_and_tell_it_what_it_lost,
     a_stalled_subscriber_is_left_behind_and_rejoins,
+    a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers,
     closing_delivers_all_and_ends_the_stream,
     closing_counts_a_subscriber_that_was_overrun_just_before,
     a_crashed_publishers_stream_ends_in_time,
@@ -133,6 +134,18 @@ fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
     }
 }
 
+fn a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers(config: Config) {
+    let mut stage = pair(&config);
+    stage.sim.pause(stage.publisher, seconds(7));
+    stage.publish(MANY, FULL);
+    stage.sim.run_for(seconds(7));
+    stage.sim.run_until_caught_up();
+    for stream in [0, 1].map(|index| stage.stream(index)) {
+        assert_eq!((stream.timeouts, stream.delivered), (1, MANY as u64));
+    }
+    stage.sim.finish();
+}
+
 fn closing_delivers_all_and_ends_the_stream(config: Config) {
     let mut stage = pair(&config);
     stage.sim.set_weather(Weather::losing(0.02));
@@ -190,6 +203,12 @@ fn a_crashed_subscriber_is_dropped_in_time(config: Config) {
         stage.sim.crash(stage.nodes[crashed]);
         stage.sim.run_for(time_to_notice(&stage, crashed) + micros(100));
         assert_eq!(stage.sim.subscribers(stage.topic), 1);
+        let hung_up = reported!(
+            stage.sim,
+            stage.publisher,
+            Incident::LeftBehind { cause: LeftBehindCause::HungUp, .. }
+        );
+        assert_eq!(hung_up, usize::from(is_local(&stage, crashed)));
         stage.sim.finish();
         assert_eq!(stage.stream(1 - crashed).lost(), 0);
     }

@@ -35,6 +35,7 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
         stage.publish_steadily(100, millis(1));
         assert_eq!(stage.sent().data_packets_sent, sent + 100);
         assert_eq!(stage.ways(1)[1], 0);
+        assert_eq!(reported!(stage.sim, publisher, Incident::Crybaby { .. }), 0);
         stage.sim.finish();
         assert_eq!(stage.stream(0).lost(), 0);
     }

@@ -1,7 +1,7 @@
 //! Rings that overrun their readers, or cannot be had.
 
 use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
-use fanwire_sim::{Sim, micros, millis, seconds};
+use fanwire_sim::{Reader, Sim, micros, millis, seconds};
 
 use crate::stage::{FULL, SHORT_QUEUE, Stage, placed, reported, tally, using};
 
@@ -30,6 +30,29 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
     assert_eq!(
         reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Overrun, .. }),
         1
+    );
+}
+
+#[test]
+fn a_reader_that_waits_for_another_lane_is_not_taken_for_stalled() {
+    let config = Config { max_stall: Some(millis(100)), ..small(Pace::Slowest) };
+    let slow = Reader { effort: millis(20), ..SHORT_QUEUE };
+    let mut stage = Stage::over(config.clone(), &[slow]);
+    let (node, other) = (stage.nodes[0], stage.sim.start(placed(&config, 2)));
+    let steady = stage.sim.topic(stage.publisher, "steady");
+    let key = stage.sim.subscribe(node, &["steady"]);
+    stage.sim.subscribe(other, &["steady"]);
+    stage.sim.wait_for_subscribers(steady, 2);
+    // The cut stops both of its rings until it has worked through the first.
+    stage.publish_steadily(30, micros(10));
+    stage.sim.subscribe(node, &["more"]);
+    for _ in 0..1000 {
+        stage.sim.publish(steady, [10]);
+        stage.sim.run_for(millis(1));
+    }
+    assert_eq!(
+        (tally(&stage.sim, key, steady), stage.sent().subscribers_left_behind),
+        ((1000, 0), 0)
     );
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, EndReason, Node};
+use fanwire_proto::{Config, EndReason, Node, Transport};
 use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, Weather, millis, seconds};
 
 use crate::stage::tally;
@@ -49,6 +49,53 @@ fn a_first_message_reaches_a_subscriber_that_knows_only_the_seed() {
     assert_eq!((tally(&sim, key, topic), sim.counters(node).delivered_unicast), ((1, 0), 1));
     assert_eq!(sim.counters(publisher).repair_packets_sent, 0);
     sim.finish();
+}
+
+#[test]
+fn a_first_message_waits_for_discovery_on_a_long_path() {
+    for transport in [None, Some(Transport::Tcp)] {
+        for round_trip in [1, 70, 300].map(millis) {
+            let mut sim = Sim::new(1);
+            sim.set_weather(Weather { delay: round_trip / 2, ..Weather::default() });
+            let [_, node] = cloud(&mut sim);
+            let key = sim.subscribe(node, &["t"]);
+            sim.run_for(seconds(3));
+            let config = Config { transport, ..Config::default() };
+            let publisher = sim.start(Machine { config, ..told_of(3, &[1]) });
+            let topic = sim.topic(publisher, "t");
+            sim.publish(topic, [10]);
+            assert!(sim.run_until(millis(25) + round_trip * 8, |sim| sim.published(topic) == 1));
+            sim.run_until_caught_up();
+            assert_eq!(tally(&sim, key, topic), (1, 0), "{transport:?}, {round_trip:?}");
+        }
+    }
+}
+
+#[test]
+fn a_first_message_waits_half_a_second_for_a_dead_seed_and_not_for_the_node_itself() {
+    for (seed, wait) in [(9, 500), (1, 20)] {
+        let mut sim = Sim::new(1);
+        let publisher = sim.start(told_of(1, &[seed]));
+        let topic = sim.topic(publisher, "t");
+        sim.publish(topic, [10]);
+        sim.run_for(millis(wait - 1));
+        assert_eq!(sim.published(topic), 0);
+        sim.run_for(millis(2));
+        assert_eq!(sim.published(topic), 1);
+    }
+}
+
+#[test]
+fn a_publisher_whose_udp_port_is_rewritten_is_dialled_at_its_own() {
+    let mut sim = Sim::new(1);
+    let [node] = cloud(&mut sim);
+    let config = Config { transport: Some(Transport::Tcp), ..Config::default() };
+    let publisher = sim.start(Machine { config, rewritten_port: Some(61_000), ..told_of(2, &[1]) });
+    let topic = sim.topic(publisher, "t");
+    sim.subscribe(node, &["t"]);
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!((sim.counters(node).delivered_tcp, sim.totals().get("links: refused")), (1, 0));
 }
 
 #[test]

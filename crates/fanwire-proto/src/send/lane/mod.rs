@@ -84,6 +84,8 @@ pub(super) struct Lane {
     pub window: Window,
     /// The publisher is waiting to hear from the members, whatever they have received.
     pub inquiring: bool,
+    /// The members are to be asked for a report now, however busy the lane is.
+    pub roll_call: bool,
     pub initial_credit: u64,
     seats: Vec<Seat>,
     /// `None` after a change to the seats.
@@ -120,6 +122,7 @@ impl Lane {
             packer: Packer::new(header, id, config.datagram, !is_ring),
             window: Window::default(),
             inquiring: false,
+            roll_call: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
             seats: Vec::new(),
             summary: None,
@@ -275,7 +278,7 @@ impl Lane {
         if self.inquiring || (self.is_ring() && self.summary().stable < self.window.sent) {
             self.pulse.keep_running(now);
         }
-        if now >= self.pulse.due() {
+        if now >= self.pulse.due() || self.roll_call {
             self.beat_everywhere(now, out);
         }
         if now >= self.probe.due() {
@@ -288,10 +291,11 @@ impl Lane {
 
     fn beat_everywhere(&mut self, now: Time, out: &mut Out<'_>) {
         let (summary, sent, waiting) = (self.summary(), self.window.sent, self.is_waiting());
+        let roll_call = std::mem::take(&mut self.roll_call);
         if !waiting && summary.stable >= sent {
             return self.pulse.stop();
         }
-        let reply = self.pulse.beat(now, waiting);
+        let reply = self.pulse.beat(now, waiting) || roll_call;
         if let Some(group) = self.group.filter(|_| summary.multicast_members > 0) {
             self.beat(Route::Group(group), sent, reply, out);
         }

@@ -20,7 +20,7 @@ pub(in crate::send) struct Taken {
     pub gone: u64,
     /// The member has a subscription here that is not passive.
     pub binding: bool,
-    /// The packets that the member had not asked for before.
+    /// The packets that the member had not asked for before, unless multicast failed them.
     pub asked_anew: u64,
     /// How many packets ago the first of those was sent.
     pub age: u64,
@@ -46,7 +46,7 @@ impl Lane {
             }
             floor = range.end;
             let anew = seat.requests.count_new(&range);
-            if anew > 0 {
+            if anew > 0 && !seat.was_deaf_to(range.start) {
                 taken.asked_anew += anew;
                 taken.age = taken.age.max(self.window.sent - (range.end - anew));
             }
