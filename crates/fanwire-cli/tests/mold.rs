@@ -190,6 +190,13 @@ fn a_message_over_the_limit_ends_the_session_after_those_before_it() {
 }
 
 #[test]
+fn both_commands_take_the_flags_of_a_network() {
+    let (exchange, flags) = (Exchange::new(), "--interface lo --ttl 4 --mtu 1200");
+    let _publisher = exchange.publish(&format!("{flags} hello"));
+    exchange.asking(flags).run().exits(0).wrote("hello\n");
+}
+
+#[test]
 fn a_request_port_in_use_is_an_error() {
     let exchange = Exchange::new();
     let _first = exchange.publish("hello");

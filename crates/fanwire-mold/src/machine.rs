@@ -42,6 +42,7 @@ mod limiter;
 mod order;
 mod packer;
 mod run;
+mod search;
 mod sequencer;
 mod server;
 mod servers;

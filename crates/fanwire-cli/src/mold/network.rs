@@ -28,6 +28,12 @@ pub struct NetworkArgs {
     /// The network to use; with none, nothing leaves this host
     #[arg(long, value_name = "NAME|IP|CIDR", help_heading = SETTINGS)]
     interface: Option<String>,
+    /// The largest IP packet to publish; auto is the interface's MTU, at most 1500 [default: auto]
+    #[arg(long, value_name = "N", help_heading = SETTINGS)]
+    mtu: Option<String>,
+    /// The time to live of published packets; 1 keeps them within the subnet [default: 16]
+    #[arg(long, value_name = "N", help_heading = SETTINGS)]
+    ttl: Option<String>,
     /// The most to hold in messages, for requests or behind gaps [default: 512MiB]
     #[arg(long, value_name = "SIZE", help_heading = SETTINGS)]
     memory: Option<String>,
@@ -60,6 +66,8 @@ impl NetworkArgs {
         }
         let shared = [
             ("interface", &self.interface),
+            ("mtu", &self.mtu),
+            ("ttl", &self.ttl),
             ("memory", &self.memory),
             ("receive-buffer", &self.receive_buffer),
             ("batching", &self.batching),

@@ -55,12 +55,6 @@ pub struct Args {
     /// The most bandwidth for replies, shared fairly among those who ask [default: 200Mbit]
     #[arg(long, value_name = "RATE", help_heading = SETTINGS)]
     repair_limit: Option<String>,
-    /// The largest IP packet to send; auto is the interface's MTU, at most 1500 [default: auto]
-    #[arg(long, value_name = "N", help_heading = SETTINGS)]
-    mtu: Option<String>,
-    /// The time to live of multicast packets; 1 keeps them within the subnet [default: 16]
-    #[arg(long, value_name = "N", help_heading = SETTINGS)]
-    ttl: Option<String>,
 }
 
 impl Args {
@@ -69,8 +63,6 @@ impl Args {
             ("linger", &self.linger),
             ("data-limit", &self.data_limit),
             ("repair-limit", &self.repair_limit),
-            ("mtu", &self.mtu),
-            ("ttl", &self.ttl),
         ])
     }
 

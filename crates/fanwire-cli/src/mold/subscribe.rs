@@ -100,9 +100,10 @@ impl Args {
         if self.request.is_empty() {
             "--request names a server to recover them from"
         } else if counters.messages_recovered == 0 {
-            "no request was answered in time; check --request, and that the server still has them"
+            "no request was answered in time; check --request, and give --from if the server does \
+             not have them"
         } else {
-            "the request server no longer had them, or did not answer in time"
+            "the request server did not have them, or did not answer in time"
         }
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::order::Room;
+use super::search::Search;
 use super::servers::Servers;
 
 /// The requests that may be unanswered at once.
@@ -54,6 +55,11 @@ pub(super) struct Gaps {
     unasked: BTreeMap<u64, Gap>,
     asked: BTreeMap<u64, Asked>,
     servers: Servers,
+    search: Search,
+    /// Where the latest request that was answered began.
+    last_answered: Option<u64>,
+    /// The search's request, which follows a retry.
+    guess: Option<(SocketAddr, u64)>,
     budget: Option<Duration>,
     patience: Duration,
 }
@@ -61,7 +67,8 @@ pub(super) struct Gaps {
 impl Gaps {
     /// A gap is given up when it is `budget` old, or has been asked for in vain for `patience`.
     pub fn new(servers: Servers, budget: Option<Duration>, patience: Duration) -> Self {
-        Self { unasked: BTreeMap::new(), asked: BTreeMap::new(), servers, budget, patience }
+        let (unasked, asked, search, last_answered, guess) = Default::default();
+        Self { unasked, asked, servers, search, last_answered, guess, budget, patience }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,6 +89,7 @@ impl Gaps {
         if let Some(asked) = self.asked.remove(&seq) {
             self.servers.answered(from, asked.tries, now.saturating_duration_since(asked.sent));
             self.unasked.insert(seq, asked.gap);
+            self.last_answered = Some(seq);
             // Later requests may only be queued behind this one, at a server with a rate limit.
             let later =
                 self.asked.values_mut().filter(|other| other.first_sent >= asked.first_sent);
@@ -133,6 +141,9 @@ impl Gaps {
 
     /// The next request that is due: a retry, or else a new one.
     pub fn ask(&mut self, now: Instant, outlook: Outlook) -> Option<(SocketAddr, Range<u64>)> {
+        if let Some((server, seq)) = self.guess.take() {
+            return Some((server, seq..seq + 1));
+        }
         let retry = self.retries(outlook.room).find(|&(_, due)| due <= now);
         let (start, gap, tries, first_sent, waited) = if let Some((start, _)) = retry {
             let asked = self.asked.get(&start)?;
@@ -142,6 +153,9 @@ impl Gaps {
             (seqs.start, self.cut(&seqs)?, 0, now, Duration::ZERO)
         };
         let (server, timeout) = self.servers.choose(tries)?;
+        if tries > STUCK && waited >= self.patience / 3 && self.may_hold_start_of_store(start) {
+            self.guess = self.search.next_guess(start..gap.end).map(|seq| (server, seq));
+        }
         let tries = tries.saturating_add(1);
         self.asked.insert(start, Asked { gap, tries, first_sent, sent: now, timeout, waited });
         Some((server, start..gap.end))
@@ -154,6 +168,13 @@ impl Gaps {
             .chain(self.budget.map(|budget| oldest.noticed + budget))
             .chain(self.refused_below().map(|_| oldest.noticed))
             .min()
+    }
+
+    /// Only the newest request that is stuck can. If an older one has been answered, the server is
+    /// merely slow, and more requests would make it slower.
+    fn may_hold_start_of_store(&self, start: u64) -> bool {
+        self.last_answered.is_none_or(|answered| answered > start)
+            && self.asked.range(start + 1..).all(|(_, newer)| newer.tries <= STUCK)
     }
 
     fn oldest(&self) -> Option<(u64, Gap)> {

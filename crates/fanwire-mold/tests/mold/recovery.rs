@@ -47,7 +47,7 @@ fn a_request_is_repeated_on_a_timer_with_no_packet_to_prompt_it() {
     let mut sim = with_one_gap(Sim::new(with_servers(1)));
     (sim.cut, sim.dead_servers) = (vec![Path::A], vec![host(1)]);
     sim.run_for(ms(3000));
-    assert!((5..20).contains(&sim.requests.len()), "{:?}", asked_for(&sim));
+    assert!((5..25).contains(&sim.requests.len()), "{:?}", asked_for(&sim));
     sim.dead_servers.clear();
     sim.run_for(ms(251));
     assert_eq!(sim.account.delivered, 30);
@@ -160,16 +160,32 @@ fn a_late_joiner_saves_what_the_store_still_has() {
     // A mebibyte holds about 31,000 of these messages.
     assert!((29_000..32_000).contains(&sim.account.delivered), "{:?}", sim.account);
     assert_eq!(sim.account.losses.len(), 1);
+    assert!(!sim.is_stored(*sim.account.losses[0].end()));
+}
+
+#[test]
+fn only_what_lies_before_the_store_is_lost() {
+    for published in [1, 3, 174, 175, 1000, 50_000] {
+        let mut config = with_servers(1);
+        config.start_at = Some(StartAt::Seq(0));
+        let mut sim = Sim::new(config);
+        sim.publish_unheard(published);
+        assert!(sim.finish() < ms(5500));
+        assert_eq!((sim.account.delivered, &sim.account.losses[..]), (published, &[0..=0][..]));
+    }
 }
 
 #[test]
 fn a_server_that_is_slow_but_answers_loses_nothing() {
-    let mut server = ServerConfig::default();
-    server.repair_limit = 20_000;
-    let mut sim = Sim::with(with_servers(1), server, 0);
-    sim.publish_unheard(8000);
-    assert!(sim.finish() > ms(100_000));
-    assert_eq!(sim.account.losses, []);
+    // At the lower rate a reply takes three seconds, which must not be taken for a refusal.
+    for (repair_limit, published) in [(20_000, 8000), (4000, 4000)] {
+        let mut server = ServerConfig::default();
+        server.repair_limit = repair_limit;
+        let mut sim = Sim::with(with_servers(1), server, 0);
+        sim.publish_unheard(published);
+        assert!(sim.finish() > ms(100_000));
+        assert_eq!(sim.account.losses, []);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_mold::machine::{
     Delivery, Heartbeats, Packer, Path, RequestServer, Sequencer, SequencerConfig, ServerConfig,
+    Verdict,
 };
 use fanwire_mold::wire::{Packet, Request};
 use fanwire_mold::{EndReason, Event, Session};
@@ -203,6 +204,11 @@ impl Sim {
         assert_eq!(counters.messages_delivered, self.account.delivered);
         assert_eq!(counters.messages_lost, owed - self.account.delivered);
         self.now - began
+    }
+
+    pub fn is_stored(&mut self, seq: u64) -> bool {
+        let request = Request { session: SESSION, seq, count: 1 };
+        self.server.handle_datagram(host(9), &request.to_bytes()) == Verdict::Accepted
     }
 
     pub fn run_for(&mut self, time: Duration) {
