@@ -82,7 +82,11 @@ pub(super) fn reverse_path(case @ Case { evidence, .. }: Case<'_>) -> Option<Che
         Some((evidence.reverse_path_mode(name).or(on)?, *name))
     });
     let modes = modes.filter(|(mode, name)| *mode > 0 || *name != "all");
-    let strictest = modes.max_by_key(|(mode, name)| (*mode, !matches!(*name, "all" | "lo")));
+    // Mode 1 is stricter than mode 2, and nothing from outside comes through loopback.
+    let strictest = modes.max_by_key(|&(mode, name)| {
+        let is_network = !matches!(name, "all" | "lo");
+        (mode == 1 && is_network, mode, is_network)
+    });
     let (mode, name) = (strictest.map(|found| found.0), strictest.map_or("", |found| found.1));
     let state = match mode {
         Some(0) => format!("rp_filter is off on {name}"),

@@ -60,7 +60,10 @@ impl Flow {
 
 /// The commands that give nodes a buffer of this size.
 pub fn commands(setting: u64) -> String {
-    Fix::new().sysctl("net.core.rmem_max", setting).setting("receive-buffer", setting).into_script()
+    (Fix::new().note("The cap is for all programs, so leave it if it is larger already:"))
+        .sysctl("net.core.rmem_max", setting)
+        .setting("receive-buffer", setting)
+        .into_script()
 }
 
 #[cfg(test)]

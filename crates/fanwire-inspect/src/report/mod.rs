@@ -21,6 +21,9 @@ pub const MAX_BYTES: usize = 16 << 20;
 /// The remarks that are kept. Later ones are dropped.
 const MAX_REMARKS: usize = 10;
 
+/// The most words that may stand before every line.
+const MAX_MARGIN: usize = 6;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
     #[error("it is empty; save the output again, as with `netstat -s > report.txt 2>&1`")]
@@ -55,10 +58,17 @@ impl Report {
         if text.trim().is_empty() {
             return Err(ReportError::Empty);
         }
-        let (recognised, mut remarks) = read(&text, &mut self.0);
-        match recognised {
-            true => Ok(remarks),
-            false => Err(remarks.pop().map_or(ReportError::Unrecognised, ReportError::Damaged)),
+        let mut margin = Vec::new();
+        loop {
+            let (recognised, mut remarks) = read_inside(&margin, &text, &mut self.0);
+            if recognised {
+                return Ok(remarks);
+            }
+            if let Some(remark) = remarks.pop() {
+                return Err(ReportError::Damaged(remark));
+            }
+            let word = text::next_of_margin(&text, &margin).filter(|_| margin.len() < MAX_MARGIN);
+            margin.push(word.ok_or(ReportError::Unrecognised)?);
         }
     }
 
@@ -86,11 +96,15 @@ impl From<Option<()>> for Taken {
 
 /// Returns whether anything was recognised, and the remarks.
 pub(crate) fn read(text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
+    read_inside(&[], text, evidence)
+}
+
+fn read_inside(margin: &[String], text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
     let (mut netstat, mut named) = (netstat::Reader::default(), named::Reader::default());
     let (mut tables, mut ethtool) = (tables::Reader::default(), ethtool::Reader::new(evidence));
     let mut knobs = knobs::Reader::default();
     let (mut recognised, mut remarks) = (false, Vec::new());
-    for line in text::lines(text) {
+    for line in text::lines(text, margin) {
         for taken in [
             netstat.read(&line, evidence),
             named.read(&line.text, evidence),

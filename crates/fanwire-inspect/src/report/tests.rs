@@ -70,6 +70,11 @@ fn a_report_reads_the_same_however_it_was_pasted() {
         each_line("2031-02-03T04:05:06.789Z ", "\n"),
         each_line("[2031-02-03 04:05:06,789] INFO ", "\n"),
         each_line("Feb  3 04:05:06 db report[42]: ", "\n"),
+        each_line("Feb  3 04:05:06 db root: ", "\n"),
+        each_line("2031-02-03 04:05:06,789 - INFO - ", "\n"),
+        each_line("[  12.345678] ", "\n"),
+        [b"me@db:~$ pdsh -w db netstat -s\n", &each_line("db: ", "\n")[..]].concat(),
+        LINUX.bytes().map(|byte| if byte == b' ' { 0xa0 } else { byte }).collect(),
         LINUX.replace("    ", "").replace("8000", "8,000").into(),
         format!("Output:\n```\nme@db:~$ netstat -s\n{LINUX}me@db:~$ \n```\n").into(),
         LINUX.replace("Udp:\n", &format!("{log}Udp:\n{log}")).into(),
@@ -92,6 +97,14 @@ fn two_readings_show_whether_drops_go_on() {
     assert_eq!(check(later("350"), "udp-drops").details["rise"], 40);
     assert!(check(later("310"), "udp-drops").measured.ends_with("not rising"));
     assert_eq!(reading(later("0"), "udp-drops"), (Warn, json!(310)));
+}
+
+#[test]
+fn a_loose_filter_on_one_interface_does_not_hide_a_strict_one() {
+    let modes = [("all", 0), ("p1", 1), ("p2", 2)];
+    let lines = modes.map(|(name, mode)| format!("net.ipv4.conf.{name}.rp_filter = {mode}\n"));
+    let report = lines.concat() + "TcpExtIPReversePathFilter 0 0.0";
+    assert_eq!(reading(report, "rp-filter"), (Warn, json!(1)));
 }
 
 #[test]
