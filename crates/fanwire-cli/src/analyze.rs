@@ -6,7 +6,7 @@ mod source;
 mod tcp;
 mod text;
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::bench::format::many;
 use crate::framing::Framing;
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
-use crate::stdio::Stream;
+use crate::stdio;
 use crate::terminal::{plain, say};
 use source::Source;
 
@@ -113,21 +113,13 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
 }
 
 fn print(report: &Report, source: &Source, args: &Args) -> Result<(), Failure> {
-    let printed = Stream::stdout().and_then(|stdout| {
-        let mut out = BufWriter::new(stdout);
-        if args.json {
-            serde_json::to_writer(Plain(&mut out), report)?;
-            out.write_all(b"\n")?;
-        } else {
-            let text = text::describe(report, &source.to_string(), args.all, &args.port);
-            out.write_all(text.as_bytes())?;
-        }
-        out.flush()
-    });
-    match printed {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Stream::write_failure(error)),
-        _ => Ok(()),
+    if !args.json {
+        return stdio::print(&text::describe(report, &source.to_string(), args.all, &args.port));
     }
+    stdio::print_with(|out| {
+        serde_json::to_writer(Plain(&mut *out), report)?;
+        out.write_all(b"\n")
+    })
 }
 
 /// Passes on whole characters as plain text, so that a long report is never held in memory.
@@ -157,7 +149,7 @@ fn warn_of_flaw(report: &Report, source: &Source) -> Result<(), Failure> {
 /// Before a long read, and so that swapped arguments cannot overwrite a capture.
 fn check_plot_path(path: &Path, source: &Source) -> Result<(), Failure> {
     let is_svg = path.extension().is_none_or(|extension| extension.eq_ignore_ascii_case("svg"));
-    if !is_svg || source.is(path) {
+    if !is_svg || path == "-" || source.is(path) {
         return Err(Failure::usage(format_args!(
             "--plot would write SVG to {}; give it a name of its own that ends in .svg",
             path.display()

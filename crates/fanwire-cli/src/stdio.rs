@@ -1,7 +1,7 @@
 //! Standard input and output as plain files, without the standard library's locks and buffers.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -9,6 +9,22 @@ use rustix::io::retry_on_intr;
 use rustix::pipe::fcntl_setpipe_size;
 
 use crate::outcome::Failure;
+
+/// Writes a command's result. A reader that has gone, as `head` does, is no failure.
+pub fn print(text: &str) -> Result<(), Failure> {
+    print_with(|out| out.write_all(text.as_bytes()))
+}
+
+/// As [`print`], for a result that is written in pieces.
+pub fn print_with(
+    write: impl FnOnce(&mut BufWriter<Stream>) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let stdout = Stream::stdout().map(BufWriter::new);
+    match stdout.and_then(|mut out| write(&mut out).and_then(|()| out.flush())) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Stream::write_failure(error)),
+        _ => Ok(()),
+    }
+}
 
 /// A file whose reads and writes wait, even if the parent process left it non-blocking.
 #[derive(Debug)]

@@ -107,6 +107,7 @@ fn wrong_input_gets_its_cause_and_remedy() {
         ("a.pcap --extract --port 80", 1, "holds no MoldUDP64 or Fanwire messages"),
         ("a.pcap --framing len16", 2, "--extract"),
         ("notes.txt --plot a.pcap", 2, "ends in .svg"),
+        ("a.pcap --plot -", 2, "ends in .svg"),
         ("a.pcap --plot a.svg --interval 0s", 2, "longer than 0"),
     ] {
         sandbox.run(&format!("analyze {arguments}")).exits(code).says(said).wrote("");
@@ -154,14 +155,23 @@ fn names_from_the_capture_reach_no_terminal_as_controls() {
 }
 
 #[test]
-fn ctrl_c_on_a_live_pipe_gives_the_report() {
+fn ctrl_c_on_a_live_pipe_gives_the_report_with_what_its_writer_still_held() {
     let (sandbox, mut trace) = (Sandbox::new(), mixed());
     // More than a pipe holds, so that the command is known to be reading.
     (0..9).for_each(|_| _ = trace.udp(0, SENDER, CLIENT, &[0xff; 60_000]));
     let mut process = sandbox.fanwire("analyze - --json").start();
     process.feed(trace.pcap());
     process.signal(Signal::INT);
-    assert_eq!(process.finish().exits(0).says("interrupted").json()["mold"][0]["messages"], 4);
+    process.feed(&trace.pcap()[PCAP_HEADER..]);
+    assert_eq!(process.finish().exits(0).says("interrupted").json()["packets"], 34);
+}
+
+#[test]
+fn a_gap_of_nearly_all_numbers_is_reported() {
+    let mut trace = mixed();
+    trace.udp(4 * SECOND, SENDER, GROUP, &mold_header("DAY1", u64::MAX, 0));
+    let run = sandbox_with(trace.pcap()).run("analyze a.pcap").exits(0);
+    assert!(run.text().contains("6-18446744073709551614"), "{}", run.text());
 }
 
 /// Every round leaves something open in every kind of flow, and nothing ever closes.

@@ -36,10 +36,16 @@ pub struct Connection {
     pub retransmissions: u64,
     pub out_of_order: u64,
     pub holes: u64,
+    pub behind_hole: u64,
+    pub uncaptured_bytes: u64,
+    pub probes: u64,
     pub zero_windows: u64,
+    pub zero_window_ns: u64,
     /// The sum of `ce`, `ece` and `cwr`.
     pub congestion_flags: u64,
+    pub resets: u64,
     pub above_mtu: u64,
+    pub largest_packet: u64,
     /// As given, or else as the handshake implies, or else the usual one.
     pub mtu: usize,
     pub a_to_b: Direction,
@@ -128,7 +134,7 @@ impl Tracker {
 
     fn finish(self, origin: u64, options: &Options) -> Connection {
         let [a_to_b, b_to_a] = self.senders.each_ref().map(|sender| sender.counts);
-        let both = |count: fn(Direction) -> u64| count(a_to_b) + count(b_to_a);
+        let both = |count: fn(Direction) -> u64| count(a_to_b).saturating_add(count(b_to_a));
         let (packets, pure_acks) = (both(|way| way.packets), both(|way| way.pure_acks));
         let duration_ns = self.period.duration();
         Connection {
@@ -145,9 +151,15 @@ impl Tracker {
             retransmissions: both(|way| way.retransmissions),
             out_of_order: both(|way| way.out_of_order),
             holes: both(|way| way.holes),
+            behind_hole: both(|way| way.behind_hole),
+            uncaptured_bytes: both(|way| way.uncaptured_bytes),
+            probes: both(|way| way.probes),
             zero_windows: both(|way| way.zero_windows),
+            zero_window_ns: both(|way| way.zero_window_ns),
             congestion_flags: both(|way| way.ce + way.ece + way.cwr),
+            resets: both(|way| way.resets),
             above_mtu: both(|way| way.above_mtu),
+            largest_packet: a_to_b.largest_packet.max(b_to_a.largest_packet),
             mtu: self.mtu(options),
             a_to_b,
             b_to_a,

@@ -61,7 +61,9 @@ fn repeats_late_arrivals_and_early_ones_are_told_apart_across_a_wrap() {
 fn a_hole_that_is_acknowledged_was_the_captures_own() {
     let segments = [data(1), data(201), Tcp { ack: 301, ..DOWN }, data(301)];
     let expected = json!({"holes": 1, "uncaptured_bytes": 100, "behind_hole": 1});
-    assert_has(&analyze(&trace(segments).pcap()).tcp[0].a_to_b, expected);
+    let connection = &analyze(&trace(segments).pcap()).tcp[0];
+    assert_has(&connection.a_to_b, expected.clone());
+    assert_has(connection, expected);
 }
 
 #[test]
@@ -72,6 +74,7 @@ fn probes_of_a_zero_window_and_keep_alives_are_no_retransmissions() {
     let segments = [data(1), full, probe, full, probe, opened, data(101), keep_alive, reset];
     let expected = json!({
         "zero_windows": 2, "retransmissions": 0,
+        "probes": 3, "zero_window_ns": 4 * MS, "resets": 1, "largest_packet": 140,
         "a_to_b": {"probes": 3}, "b_to_a": {"zero_window_ns": 4 * MS, "resets": 1},
     });
     assert_has(&analyze(&trace(segments).pcap()).tcp[0], expected);

@@ -45,7 +45,7 @@ pub fn session(page: &mut Page, mold: &MoldSession) {
     let which = format!(": {}", gap_list(&mold.first_gaps, mold.gaps));
     gaps(page, mold.gaps, &(many(mold.missing, "message") + &which), &mold.repair, "message");
     repairs(page, &mold.repair, "message");
-    if mold.missing > 0 && mold.repair_messages > 2 * mold.missing {
+    if mold.missing > 0 && mold.repair_messages > mold.missing.saturating_mul(2) {
         let (sent, missing) = (many(mold.repair_messages, "message"), HumanCount(mold.missing));
         page.line("resent", format_args!("{sent} in all replies, for {missing} missing here"));
     }

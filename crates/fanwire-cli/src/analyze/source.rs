@@ -6,6 +6,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use fanwire_capture::{Capture, OpenError};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -15,6 +16,9 @@ use crate::interrupt;
 use crate::outcome::Failure;
 use crate::progress::Progress;
 use crate::stdio::Stream;
+
+/// Ctrl-C reaches the program that writes a pipe too, and it gets this long to write what it holds.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Source {
@@ -55,7 +59,7 @@ impl Source {
     /// The capture, from its start.
     pub fn capture(&self, progress: Progress) -> Result<Capture<'_>, Failure> {
         let rewound = if self.can_be_read_again() { (&self.file).rewind() } else { Ok(()) };
-        let reading = Reading { source: self, progress, bytes: 0 };
+        let reading = Reading { source: self, progress, bytes: 0, interrupted: None };
         let capture = rewound.map_err(OpenError::Io).and_then(|()| Capture::open(reading));
         capture.map_err(|error| failure(&self.name, error))
     }
@@ -86,12 +90,22 @@ struct Reading<'s> {
     source: &'s Source,
     progress: Progress,
     bytes: u64,
+    interrupted: Option<Instant>,
+}
+
+impl Reading<'_> {
+    fn is_over(&mut self) -> bool {
+        self.source.is_stopped.get()
+            || interrupt::requested()
+                && (self.source.can_be_read_again()
+                    || self.interrupted.get_or_insert_with(Instant::now).elapsed() >= LAST_WORDS)
+    }
 }
 
 impl Read for Reading<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let source = self.source;
-        while !interrupt::requested() && !source.is_stopped.get() {
+        while !self.is_over() {
             if source.can_be_read_again() || source.is_readable_soon()? {
                 let count = (&source.file).read(buffer)?;
                 self.bytes += count as u64;

@@ -66,7 +66,7 @@ pub fn connection(page: &mut Page, tcp: &Connection) {
         }
     }
     if tcp.above_mtu > 0 {
-        let largest = bytes(tcp.a_to_b.largest_packet.max(tcp.b_to_a.largest_packet) as f64);
+        let largest = bytes(tcp.largest_packet as f64);
         let text = format!(
             "{} of up to {largest}, against an MTU of {}. This is offload: they were captured \
              before the network card split them, or after it merged them, and the wire carried \

@@ -1,14 +1,13 @@
 //! A result in its two forms, and figures written for a person.
 
 use std::fmt::{Display, Write as _};
-use std::io::{ErrorKind, Write as _};
 use std::time::Duration;
 
 use indicatif::HumanCount;
 use serde_json::{Map, Value};
 
 use crate::outcome::Failure;
-use crate::stdio::Stream;
+use crate::stdio;
 
 /// Labelled lines for a person, and the same facts as one JSON object.
 #[derive(Debug, Default)]
@@ -34,13 +33,7 @@ impl Report {
     }
 
     pub fn print(self, json: bool) -> Result<(), Failure> {
-        let text = if json { format!("{}\n", self.into_json()) } else { self.text };
-        match Stream::stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(Stream::write_failure(error))
-            }
-            _ => Ok(()),
-        }
+        stdio::print(&if json { format!("{}\n", self.into_json()) } else { self.text })
     }
 }
 

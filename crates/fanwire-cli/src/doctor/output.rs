@@ -1,13 +1,12 @@
 //! Checks, for a person or as JSON.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write as _};
 
 use fanwire_inspect::{Check, Status};
 use serde_json::Value;
 
 use crate::outcome::{Failure, Outcome};
-use crate::stdio::Stream;
+use crate::stdio;
 use crate::terminal::{counted, plain};
 
 /// Prose is wrapped to this width. Commands are not, so that they can be pasted.
@@ -25,10 +24,7 @@ pub fn finish(
     more["checks"] = checks.iter().map(Check::to_json).collect();
     let text =
         if json { format!("{}\n", plain(&more.to_string())) } else { text(checks) + closing };
-    match Stream::stdout().and_then(|mut stdout| stdout.write_all(text.as_bytes())) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-        written => written.map_err(Stream::write_failure)?,
-    }
+    stdio::print(&text)?;
     let failed = checks.iter().filter(|check| check.status == Status::Fail);
     let mut ids: Vec<_> = failed.map(|check| check.id).collect();
     let count = counted(ids.len() as u64, "check");
