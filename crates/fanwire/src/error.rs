@@ -87,7 +87,7 @@ pub enum Error {
     Conflict(&'static str),
 
     /// The operating system refused something.
-    #[error("could not {action}: {cause}")]
+    #[error("could not {action}: {cause}{}", remedy_for_io(cause))]
     #[non_exhaustive]
     Io {
         /// What was being done.
@@ -109,6 +109,14 @@ fn remedy_for_size(limit: usize) -> &'static str {
         "split it, or raise the setting `memory` to three times its size"
     } else {
         "split it into smaller messages"
+    }
+}
+
+fn remedy_for_io(cause: &io::Error) -> &'static str {
+    const EMFILE: i32 = 24;
+    match cause.raw_os_error() {
+        Some(EMFILE) => "; raise the limit on open files (`ulimit -n`)",
+        _ => "",
     }
 }
 

@@ -1,5 +1,6 @@
 //! Lets application threads sleep until the reactor has done something.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
@@ -45,7 +46,7 @@ pub(crate) struct Signal {
     request: WakeRequest,
     generation: Mutex<u64>,
     changed: Condvar,
-    tasks: Mutex<Vec<Waker>>,
+    tasks: Mutex<VecDeque<Waker>>,
 }
 
 /// Taken before looking at a condition, so that no notification after the look is missed.
@@ -64,7 +65,7 @@ impl Signal {
     pub fn wake_later(&self, task: &Waker) {
         let mut tasks = lock(&self.tasks);
         if !tasks.iter().any(|known| known.will_wake(task)) {
-            tasks.push(task.clone());
+            tasks.push_back(task.clone());
         }
         self.request.raise();
     }
@@ -78,7 +79,9 @@ impl Signal {
         if self.request.take() {
             *lock(&self.generation) += 1;
             self.changed.notify_all();
-            lock(&self.tasks).drain(..).for_each(Waker::wake);
+            // One at a time, as an executor may poll the task, which asks again, inside its waker.
+            let count = lock(&self.tasks).len();
+            (0..count).filter_map(|_| lock(&self.tasks).pop_front()).for_each(Waker::wake);
         }
     }
 }

@@ -18,21 +18,19 @@ const IP_AND_UDP_HEADERS: usize = 28;
 const ETHERNET_MTU: u32 = 1500;
 const MIN_MTU: u32 = 576;
 
-/// How long opening waits for a peer's name: if the interface depends on it, and if not.
-const LOOKUP_NEEDED: Duration = Duration::from_secs(5);
-const LOOKUP_WANTED: Duration = Duration::from_millis(250);
+/// How long opening waits for a first peer's name. The interface may depend on it, and messages
+/// that were published before it was known would reach nobody.
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// No host has this address (RFC 5737), so the route to it is the default one.
 const ANYWHERE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
 pub(crate) fn interface(settings: &Settings, seeds: &Seeds) -> Result<Interface> {
+    let addresses = seeds.wait(LOOKUP_PATIENCE);
     let chosen = match &settings.interface {
-        Some(spec) => {
-            seeds.wait(LOOKUP_WANTED);
-            Interface::select_any(spec)
-        }
+        Some(spec) => Interface::select_any(spec),
         None if settings.peers.is_empty() => Interface::loopback(),
-        None => towards(seeds.wait(LOOKUP_NEEDED)).ok_or_else(|| {
+        None => towards(addresses).ok_or_else(|| {
             Error::Interface(format!(
                 "the peer {} could not be looked up, and there is no default route to wait on; \
                  correct the name, or name an interface",
