@@ -54,6 +54,7 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
+    let has_seeds = settings.get("peer")?.is_some();
     let is_capable =
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let is_live = is_capable && !args.json && args.count.is_none();
@@ -62,7 +63,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     args.node.with_node(settings, |node| {
         let window = if is_live { LIVE_WINDOW } else { args.interval };
         let topics = args.topics.try_into().unwrap_or(usize::MAX);
-        let sampler = Sampler::new(node.clone(), domain, args.interval, window, topics);
+        let sampler = Sampler::new(node.clone(), domain, has_seeds, args.interval, window, topics);
         if is_live {
             live::show(sampler)?;
         } else {

@@ -14,6 +14,7 @@ lab_tests! {
     top_names_the_lossy_subscriber_among_three: 5 hosts, crybaby_is_named;
     a_timeout_tells_which_kind_of_packet_does_not_arrive: 4 hosts, silence_is_explained;
     top_shows_a_fall_back_to_unicast_and_loss_that_all_share: 4 hosts, network_faults_are_shown;
+    top_works_through_a_seed_where_there_is_no_multicast: 3 hosts, seeds_suffice;
 }
 
 fn stream(lab: &Lab, flags: &str) -> Process {
@@ -75,6 +76,15 @@ fn network_faults_are_shown(lab: &Lab) {
     drop_arrivals(lab, 3, "ip daddr 224.0.0.0/4");
     window.frame(24, "the fall-back", |frame| {
         frame.contains("no-multicast: 10.77.0.3:") && frame.contains(" fallback ")
+    });
+}
+
+fn seeds_suffice(lab: &Lab) {
+    (1..=3).for_each(|host| drop_arrivals(lab, host, "ip daddr 224.0.0.0/4"));
+    let _nodes = (lab.sub(2, "t --peer 10.77.0.1:7700"), stream(lab, "--port 7700"));
+    let (window, _top) = Window::start(lab.on(3, "top --peer 10.77.0.1:7700"), 80, 24);
+    window.frame(24, "both nodes, and no complaint", |frame| {
+        frame.contains("2 nodes, 1 topic, 0 problems") && frame.contains(" fallback ")
     });
 }
 

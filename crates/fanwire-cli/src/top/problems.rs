@@ -53,7 +53,10 @@ impl Problem {
     }
 }
 
-pub fn find(view: &View) -> Vec<Problem> {
+/// With seeds, and no multicast in sight, the network is taken to be meant to have none.
+pub fn find(view: &View, has_seeds: bool) -> Vec<Problem> {
+    let is_multicast = |row: &SubscriberRow| row.stats.reception == Reception::Multicast;
+    let expects_multicast = !has_seeds || view.subscribers.iter().any(is_multicast);
     let mut problems = Vec::new();
     for node in &view.nodes {
         let (id, address) = (node.info.id, node.info.address);
@@ -74,16 +77,24 @@ pub fn find(view: &View) -> Vec<Problem> {
                 format!("has {} loss to every subscriber", percent(loss)),
             ));
         }
-        problems.extend(rows.iter().flat_map(|row| of_subscriber(row, &audience)));
+        problems
+            .extend(rows.iter().flat_map(|row| of_subscriber(row, &audience, expects_multicast)));
     }
     problems.sort_by_key(|problem| problem.kind);
     problems
 }
 
-fn of_subscriber(row: &SubscriberRow, audience: &Audience) -> impl Iterator<Item = Problem> {
+fn of_subscriber(
+    row: &SubscriberRow,
+    audience: &Audience,
+    expects_multicast: bool,
+) -> impl Iterator<Item = Problem> {
     let (recent, from) = (row.recent.unwrap_or_default(), short(row.publisher));
     let (loss, held) = (percent(recent.loss), percent(recent.held));
-    let lacks_multicast = row.stats.reception.lacks_multicast();
+    let lacks_multicast = match row.stats.reception {
+        Reception::Fallback => expects_multicast,
+        other => other.lacks_multicast(),
+    };
     let is_out = row.stats.reception == Reception::Absent && row.stats.left_behind > 0;
     let cries = audience.is_crybaby(&recent);
     let found = [

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use fanwire::{Node, NodeId, NodeInfo};
 
+use super::problems;
 use super::view::View;
 use crate::hints;
 
@@ -17,6 +18,7 @@ const PATIENCE: Duration = Duration::from_millis(400);
 pub struct Sampler {
     node: Arc<Node>,
     domain: u32,
+    has_seeds: bool,
     interval: Duration,
     topics: usize,
     /// The latest samples, oldest first, and how many of them to keep.
@@ -30,12 +32,22 @@ impl Sampler {
     pub fn new(
         node: Arc<Node>,
         domain: u32,
+        has_seeds: bool,
         interval: Duration,
         window: Duration,
         topics: usize,
     ) -> Self {
         let depth = (window.div_duration_f64(interval) as usize).max(1);
-        Self { node, domain, interval, topics, history: VecDeque::new(), depth, last: None }
+        Self {
+            node,
+            domain,
+            has_seeds,
+            interval,
+            topics,
+            history: VecDeque::new(),
+            depth,
+            last: None,
+        }
     }
 
     /// Waits until a sample is due. The first has no rates.
@@ -51,6 +63,7 @@ impl Sampler {
             samples.find(|info| info.statistics.is_some())
         };
         let mut view = View::new(self.domain, self.node.interface().to_string(), &heard, earlier);
+        view.problems = problems::find(&view, self.has_seeds);
         view.why_empty = view.nodes.is_empty().then(|| {
             format!("no nodes were found ({})", hints::why_alone(&self.node, self.domain, &heard))
         });

@@ -1,6 +1,6 @@
 //! What each table says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fanwire::NodeId;
 
@@ -72,12 +72,14 @@ pub fn nodes(view: &View, width: usize) -> Vec<Line> {
     table(columns, &tones, width)
 }
 
-/// Those with a problem come first, so that a small screen shows them.
+/// Those with the gravest problems come first, so that a small screen shows them.
 pub fn subscribers(view: &View, width: usize) -> Vec<Line> {
-    let named: BTreeSet<_> = view.problems.iter().map(|it| (it.node, it.publisher)).collect();
-    let is_named = |row: &SubscriberRow| named.contains(&(row.stats.id, Some(row.publisher)));
+    let gravest: BTreeMap<_, _> =
+        view.problems.iter().rev().map(|it| ((it.node, it.publisher), it.kind)).collect();
+    let problem = |row: &SubscriberRow| gravest.get(&(row.stats.id, Some(row.publisher)));
+    let is_named = |row: &SubscriberRow| problem(row).is_some();
     let mut rows: Vec<_> = view.subscribers.iter().collect();
-    rows.sort_by_key(|row| !is_named(row));
+    rows.sort_by_key(|row| (!is_named(row), problem(row)));
     let column = |heading, shape, rank, cell: &dyn Fn(&SubscriberRow) -> String| {
         Column::new(heading, shape, rank, rows.iter().map(|row| cell(row)))
     };

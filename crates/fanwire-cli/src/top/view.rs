@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use fanwire::{Counters, NodeId, NodeInfo, Reception, Statistics, SubscriberStats, TopicInfo};
 
-use super::problems::{self, Problem};
+use super::problems::Problem;
 
 #[derive(Default)]
 pub struct View {
@@ -177,7 +177,6 @@ impl View {
         }
         let pace = |row: &TopicRow| row.per_second.unwrap_or_default();
         view.topics.sort_by(|a, b| pace(b).total_cmp(&pace(a)).then(a.info.name.cmp(&b.info.name)));
-        view.problems = problems::find(&view);
         view
     }
 }
