@@ -32,8 +32,20 @@ pub(crate) struct Holdings {
     pub readers: usize,
 }
 
+/// What a reader did last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Posture {
+    Holding,
+    /// It would not be woken for the next record.
+    Looking,
+    Asleep,
+}
+
 #[derive(Debug, Default)]
 struct Register {
+    admitted: u64,
+    /// The readers that have been used, by their node, their writer and their own number.
+    postures: BTreeMap<(NodeKey, NodeKey, u64), Posture>,
     news: News,
     holdings: BTreeMap<NodeKey, Holdings>,
 }
@@ -64,6 +76,19 @@ impl Rings {
 
     pub fn holdings(&self, node: NodeKey) -> Holdings {
         lock(&self.0).holdings.get(&node).copied().unwrap_or_default()
+    }
+
+    /// The node is about to sleep. While it holds a record it may have given the writer up.
+    pub fn check_sleep(&self, node: NodeKey) {
+        let register = lock(&self.0);
+        let all =
+            register.postures.range((node, NodeKey(0), 0)..(NodeKey(node.0 + 1), NodeKey(0), 0));
+        let writers =
+            |wanted| all.clone().filter(move |(_, p)| **p == wanted).map(|(key, _)| key.1);
+        for writer in writers(Posture::Looking) {
+            let holds = writers(Posture::Holding).any(|other| other == writer);
+            assert!(holds, "{node:?} sleeps, and has not asked {writer:?} to wake it");
+        }
     }
 
     pub fn take_news(&self) -> News {
@@ -106,7 +131,10 @@ impl Writer {
     pub fn admit(&self, node: NodeKey, first: u64) -> Box<dyn RingReader> {
         let (rings, ring) = (self.rings.clone(), self.ring.clone());
         rings.hold(node, |holdings| holdings.readers += 1);
-        Box::new(Reader { node, rings, ring, next: first, in_hand: None })
+        let register = &mut lock(&self.rings.0);
+        register.admitted += 1;
+        let key = (node, self.node, register.admitted);
+        Box::new(Reader { node, key, rings, ring, next: first, in_hand: None })
     }
 }
 
@@ -161,10 +189,17 @@ impl Drop for Writer {
 #[derive(Debug)]
 struct Reader {
     node: NodeKey,
+    key: (NodeKey, NodeKey, u64),
     rings: Rings,
     ring: Arc<Mutex<Ring>>,
     next: u64,
     in_hand: Option<Arc<[u8]>>,
+}
+
+impl Reader {
+    fn adopt(&self, posture: Posture) {
+        lock(&self.rings.0).postures.insert(self.key, posture);
+    }
 }
 
 impl RingReader for Reader {
@@ -177,27 +212,33 @@ impl RingReader for Reader {
             }
             self.in_hand = ring.records.get((self.next - ring.chunks[0]) as usize).cloned();
         }
+        self.adopt(if self.in_hand.is_some() { Posture::Holding } else { Posture::Looking });
         self.in_hand.as_deref().map(|record| (self.next, record))
     }
 
     fn advance(&mut self) {
         assert!(self.in_hand.take().is_some(), "{:?} passed a record unseen", self.node);
         self.next += 1;
+        self.adopt(Posture::Looking);
         lock(&self.rings.0).news.read += 1;
     }
 
     fn prepare_sleep(&mut self) -> bool {
-        let is_empty = self.peek().is_none();
+        if self.peek().is_some() {
+            return false;
+        }
+        self.adopt(Posture::Asleep);
         let sleepers = &mut lock(&self.ring).sleepers;
-        if is_empty && !sleepers.contains(&self.node) {
+        if !sleepers.contains(&self.node) {
             sleepers.push(self.node);
         }
-        is_empty
+        true
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
         self.rings.hold(self.node, |holdings| holdings.readers -= 1);
+        lock(&self.rings.0).postures.remove(&self.key);
     }
 }

@@ -80,6 +80,10 @@ impl Scenario {
             }
             self.wait();
         }
+        if climate != Climate::Calm {
+            self.flood();
+            self.wait();
+        }
         seed.into_iter().for_each(|machine| self.restore(machine));
         self.sim.finish();
     }

@@ -77,15 +77,17 @@ impl Scenario {
         }
     }
 
-    /// Now and then, publishes more than a small ring or link holds, with other topics in between.
+    /// Now and then, publishes more than a small ring or link holds. In the middle of it comes a
+    /// message on each other topic of the node, whose loss nothing that follows would reveal.
     pub(super) fn flood(&mut self) {
         let callable = self.topics.iter().filter(|(node, _)| self.sim.is_callable(*node));
         let topic = self.dice.pick_any(callable).filter(|_| self.dice.chance(0.4));
-        let Some(&(_, topic)) = topic else { return };
-        for _ in 0..2 {
-            self.sim.publish(topic, [10_000; 20]);
-            self.publish();
+        let Some(&(node, topic)) = topic else { return };
+        self.sim.publish(topic, [10_000; 5]);
+        for &(_, other) in self.topics.iter().filter(|(owner, _)| *owner == node) {
+            self.sim.publish(other, [10]);
         }
+        self.sim.publish(topic, [10_000; 35]);
     }
 
     fn publish(&mut self) {

@@ -53,6 +53,9 @@ impl Sim {
             return self.exit(node);
         }
         let again = more || unread || !process.node.prepare_sleep();
+        if !again {
+            self.rings.check_sleep(node);
+        }
         let due = if again || fed { now } else { process.due(now).min(self.links.due(node)) };
         let eager = again || process.node.deadline() <= now;
         process.feeds.check_sleep(now, due, &mut process.node, &self.checker);
