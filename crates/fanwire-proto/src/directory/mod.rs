@@ -1,5 +1,6 @@
 //! Who else is there: beacons, and noticing silence (wire format, "Discovery").
 
+mod beacons;
 mod contacts;
 mod peer;
 mod roster;
@@ -9,16 +10,17 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::beacons::Call;
 use self::contacts::Contacts;
 pub use self::peer::Peer;
 use self::roster::Roster;
 use self::search::Search;
 use crate::config::Config;
 use crate::ids::NodeId;
-use crate::io::{Out, Route, Sender, Via};
+use crate::io::{Sender, Via};
 use crate::limits::MAX_PEERS;
 use crate::time::{Repeat, Time};
-use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing, Packet};
+use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing};
 
 const MAX_NAME: usize = 64;
 
@@ -31,24 +33,6 @@ pub(crate) struct Record {
     pub publishes: bool,
     pub subscribes: bool,
     pub version: u64,
-}
-
-/// One beacon by unicast.
-#[derive(Clone, Copy, Debug)]
-struct Call {
-    to: SocketAddr,
-    solicit: bool,
-    /// The other node's multicast is not heard here.
-    direct: bool,
-    /// Multicast does not pass both ways, so the two may know different nodes.
-    compares: bool,
-}
-
-impl Call {
-    fn to(peer: &Peer, solicit: bool, now: Time, interval: Duration) -> Self {
-        let direct = !peer.is_heard(now, interval);
-        Self { to: peer.address, solicit, direct, compares: direct || peer.wants_direct(now) }
-    }
 }
 
 #[derive(Debug)]
@@ -261,86 +245,6 @@ impl Directory {
             for stranger in listing.nodes.iter().filter(is_stranger) {
                 self.contacts.introduce(now, stranger);
             }
-        }
-    }
-
-    fn beacon(&self, solicit: bool) -> Beacon<'_> {
-        Beacon {
-            solicit,
-            publishes: self.record.publishes,
-            subscribes: self.record.subscribes,
-            farewell: false,
-            direct: false,
-            advertised: self.config.advertise.is_some(),
-            address: self.config.advertise.unwrap_or(self.own_socket()),
-            port: self.config.port,
-            transport: self.config.transport,
-            roster: 0,
-            version: self.record.version,
-            key_id: 0,
-            pid: self.config.pid,
-            name: &self.config.name,
-        }
-    }
-
-    #[inline]
-    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
-        if now >= self.beacon.due() && self.beacon.fire(now, self.interval()) {
-            self.announce(now, out);
-        }
-        if now >= self.contacts.deadline() {
-            let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
-            let call = |to| calls.push(Call { to, solicit: true, direct: true, compares: true });
-            self.contacts.call_absent(now, interval, peers, call);
-            if self.contacts.seeds().next().is_some() {
-                self.search.on_call(now);
-            }
-        }
-        if !self.calls.is_empty() {
-            self.make_calls(out);
-        }
-        self.roster.send(out);
-    }
-
-    fn announce(&mut self, now: Time, out: &mut Out<'_>) {
-        let (solicit, interval) = (self.solicits_left > 0, self.interval());
-        self.solicits_left = self.solicits_left.saturating_sub(1);
-        if solicit {
-            self.search.on_step(now);
-        }
-        out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
-        for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
-            if std::mem::take(&mut peer.differs) || peer.wants_direct(now) {
-                self.calls.push(Call::to(peer, solicit, now, interval));
-            }
-        }
-        // A node finds its own topics as it does any other's.
-        if self.record.publishes && self.record.subscribes && !self.hears(now, self.id) {
-            self.call(Call {
-                to: self.own_socket(),
-                solicit: false,
-                direct: false,
-                compares: false,
-            });
-        }
-    }
-
-    fn make_calls(&mut self, out: &mut Out<'_>) {
-        let mut digests = [None; 2];
-        while let Some(Call { to, solicit, direct, compares }) = self.calls.pop() {
-            let digest = &mut digests[usize::from(to.ip().is_loopback())];
-            let roster = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
-            let beacon = Beacon { direct, roster, ..self.beacon(solicit) };
-            out.send(Route::Unicast(to), &Packet::Beacon(beacon));
-        }
-    }
-
-    /// Nobody answers a farewell, so it is said a few times.
-    pub fn send_farewell(&self, now: Time, out: &mut Out<'_>) {
-        let farewell = Packet::Beacon(Beacon { farewell: true, ..self.beacon(false) });
-        let direct = self.peers().filter(|peer| peer.wants_direct(now));
-        for route in direct.map(|peer| Route::Unicast(peer.address)).chain([Route::Beacon]) {
-            (0..3).for_each(|_| out.send(route, &farewell));
         }
     }
 
