@@ -15,6 +15,11 @@ fn without_multicast(falls_back: bool) -> &'static str {
     }
 }
 
+/// A node that is reached through shared memory has no port.
+fn place(address: &SocketAddr) -> String {
+    if address.port() == 0 { "on this host".into() } else { format!("at {address}") }
+}
+
 fn explain(cause: LeftBehindCause) -> &'static str {
     match cause {
         LeftBehindCause::Stalled => {
@@ -25,6 +30,9 @@ fn explain(cause: LeftBehindCause) -> &'static str {
         }
         LeftBehindCause::NotPolling => {
             "its application took nothing from its queue for `max-stall`; speed that up, or raise the setting"
+        }
+        LeftBehindCause::HungUp => {
+            "its process ended without closing its node, or gave this one up"
         }
         _ => "it fell too far behind; the pace `slowest` would wait for it",
     }
@@ -53,7 +61,7 @@ impl fmt::Display for Notice {
                  which limits speed; to lift that, run `sysctl -w net.core.rmem_max={asked}`"
             ),
             Self::LeftBehind { subscriber, address, cause } => {
-                write!(f, "subscriber {subscriber} at {address} was left behind: ")?;
+                write!(f, "subscriber {subscriber} {} was left behind: ", place(address))?;
                 f.write_str(explain(*cause))
             }
             Self::Rejoining { publisher } => write!(
@@ -68,8 +76,9 @@ impl fmt::Display for Notice {
             ),
             Self::Laggard { subscriber, address, percent } => write!(
                 f,
-                "subscriber {subscriber} at {address} holds the publisher back {percent}% of the \
-                 time; speed it up, make it passive, or choose another `pace`"
+                "subscriber {subscriber} {} holds the publisher back {percent}% of the \
+                 time; speed it up, make it passive, or choose another `pace`",
+                place(address)
             ),
             Self::BudgetBreached { stage, delay } => write!(
                 f,
