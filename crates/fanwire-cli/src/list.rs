@@ -1,6 +1,5 @@
 //! `fanwire ls`: list nodes, topics and subscriptions.
 
-use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use fanwire::units::parse_duration;
@@ -9,9 +8,8 @@ use serde_json::{Value, json};
 
 use crate::node_args::ObserverArgs;
 use crate::outcome::{Failure, Outcome};
-use crate::stdio::Stream;
 use crate::terminal::{plain, say};
-use crate::{hints, interrupt};
+use crate::{hints, interrupt, stdio};
 
 /// The most subscribers that a row of the table names.
 const NAMED_SUBSCRIBERS: usize = 3;
@@ -45,10 +43,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let listing = Listing { nodes, strangers };
 
         let text = if args.json { listing.json(domain) } else { listing.tables() };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-            written => written.map_err(Stream::write_failure)?,
-        }
+        stdio::print(&text)?;
         if listing.nodes.is_empty() {
             say!("no nodes were found ({})", hints::why_alone(node, domain, &heard));
         }

@@ -1,5 +1,6 @@
 //! `fanwire mold`: publish and receive MoldUDP64.
 
+mod metrics;
 mod network;
 mod publish;
 mod stats;

@@ -11,7 +11,9 @@ compile_error!("Fanwire runs on Linux only");
 #[cfg(feature = "counting-allocator")]
 mod counting_allocator;
 mod groups;
+mod http;
 mod interface;
+mod metrics;
 pub mod nic;
 mod process;
 mod receive;
@@ -27,6 +29,7 @@ mod wait;
 pub use counting_allocator::CountingAllocator;
 pub use groups::GroupSockets;
 pub use interface::{Interface, InterfaceError};
+pub use metrics::{MetricsPort, MetricsServer};
 pub use process::{
     allowed_cpus, boot_id, die_with_parent, hostname, monotonic_ns, pin_to_cpu, random_u64,
     tighten_timers,

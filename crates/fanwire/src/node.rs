@@ -8,13 +8,13 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, Waker};
+use fanwire_sys::{Epoll, MetricsServer, Waker};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
 use crate::inbox::inbox;
 use crate::latest::Latest;
-use crate::metrics::{Metrics, Port};
+use crate::metrics;
 use crate::outbox::outbox;
 use crate::reactor::{self, Store, setup};
 use crate::seeds::Seeds;
@@ -47,7 +47,7 @@ pub struct Node {
     max_delay: Option<Duration>,
     thread: Mutex<Option<JoinHandle<()>>>,
     epoll: OnceLock<Arc<Epoll>>,
-    metrics: Option<Metrics>,
+    metrics: Option<MetricsServer>,
     /// Held while other nodes' lists are fetched, which threads must do in turn.
     pub(crate) surveying: Mutex<()>,
 }
@@ -66,7 +66,7 @@ impl Node {
     /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken.
     pub fn open(settings: Settings) -> Result<Self> {
         settings.validate()?;
-        let metrics = settings.metrics.map(Port::bind).transpose()?;
+        let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
         let interface = setup::interface(&settings, &seeds)?;
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
@@ -86,8 +86,9 @@ impl Node {
         }
         let id = reactor.node.id();
         let driver = Arc::new(Driver::new(reactor, waker, threaded));
-        let metrics =
-            metrics.map(|port| port.serve(driver.clone(), settings.domain)).transpose()?;
+        let metrics = metrics
+            .map(|port| metrics::serve(port, driver.clone(), settings.domain))
+            .transpose()?;
         let thread =
             driver.threaded.is_some().then(|| thread::spawn(driver.clone())).transpose()?;
         let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
@@ -297,7 +298,7 @@ impl Node {
         let thread = lock(&self.thread).take();
         // A panic on that thread has been printed, and its subscribers count as unconfirmed.
         drop(thread.map(JoinHandle::join));
-        self.metrics.iter().for_each(Metrics::close);
+        self.metrics.iter().for_each(MetricsServer::close);
         Ok(outcome)
     }
 }

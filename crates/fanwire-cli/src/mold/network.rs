@@ -1,6 +1,6 @@
 //! The flags of both `mold` commands, and the settings that they share with a node.
 
-use std::net::SocketAddrV4;
+use std::net::{SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 
 use fanwire::Settings;
@@ -43,6 +43,9 @@ pub struct NetworkArgs {
     /// The most that the socket path may batch [default: offload]
     #[arg(long, value_name = "offload|mmsg|none", help_heading = SETTINGS)]
     batching: Option<String>,
+    /// Serve Prometheus metrics at /metrics
+    #[arg(long, value_name = "ADDR:PORT", help_heading = SETTINGS)]
+    metrics: Option<String>,
 }
 
 fn parse_group(text: &str) -> Result<SocketAddrV4, &'static str> {
@@ -71,6 +74,7 @@ impl NetworkArgs {
             ("memory", &self.memory),
             ("receive-buffer", &self.receive_buffer),
             ("batching", &self.batching),
+            ("metrics", &self.metrics),
         ];
         let mut settings = Settings::load(self.config.as_deref())?;
         for (name, value) in shared.iter().chain(own) {
@@ -95,6 +99,10 @@ impl Network {
 
     fn text(&self, name: &str) -> Option<String> {
         self.settings.get(name).ok().flatten()
+    }
+
+    pub fn metrics(&self) -> Option<SocketAddr> {
+        self.text("metrics")?.parse().ok()
     }
 
     pub fn is_host_only(&self) -> bool {

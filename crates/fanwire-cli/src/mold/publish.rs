@@ -9,7 +9,7 @@ use fanwire::units::{parse_bit_rate, parse_count, parse_duration};
 use fanwire_mold::{Publisher, PublisherBuilder, Session};
 
 use super::network::{Network, NetworkArgs, SETTINGS, With};
-use super::stats;
+use super::{metrics, stats};
 use crate::framing::Framing;
 use crate::input::Input;
 use crate::interrupt;
@@ -92,6 +92,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     interrupt::install()?;
     let publisher = builder.open()?;
     let monitor = publisher.monitor();
+    let _serving = metrics::serve(network.metrics(), &monitor)?;
 
     stats::record(args.network.stats.as_deref(), &monitor, || {
         if args.session.is_none() {

@@ -10,7 +10,7 @@ use fanwire::units::{parse_count, parse_duration, parse_percent};
 use fanwire_mold::{Counters, Receiver, ReceiverBuilder, Session, StartAt};
 
 use super::network::{Network, NetworkArgs, SETTINGS, With};
-use super::stats;
+use super::{metrics, stats};
 use crate::framing::Framing;
 use crate::framing::output::{Format, Output};
 use crate::interrupt;
@@ -114,6 +114,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     interrupt::install()?;
     let receiver = args.builder(&network).open()?;
     let monitor = receiver.monitor();
+    let _serving = metrics::serve(network.metrics(), &monitor)?;
 
     stats::record(args.network.stats.as_deref(), &monitor, || {
         let (progress, tally) = (output.progress(), Arc::new(Tally::default()));

@@ -6,7 +6,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::{PollSet, Waker};
+use crate::{PollSet, Waker};
 
 /// One more takes the place of the oldest.
 const MAX_CLIENTS: usize = 16;
@@ -19,7 +19,7 @@ const FRESH_FOR: Duration = Duration::from_millis(10);
 /// A listener that fails, for want of descriptors, stays readable.
 const REST: Duration = Duration::from_millis(100);
 
-/// Serves until `stop` is woken. `scrape` gives `None` if the node cannot be read.
+/// Serves until `stop` is woken. `scrape` gives `None` if there is no page just now.
 pub(super) fn serve(listener: &TcpListener, stop: &Waker, scrape: impl Fn() -> Option<String>) {
     let mut last: Option<(Instant, Option<String>)> = None;
     let mut page = || {

@@ -1,0 +1,70 @@
+//! A port that serves Prometheus metrics, from a thread of its own.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use crate::{Waker, http};
+
+/// A port that is held, and not yet served.
+#[derive(Debug)]
+pub struct MetricsPort {
+    listener: TcpListener,
+    address: SocketAddr,
+    stop: Arc<Waker>,
+}
+
+impl MetricsPort {
+    /// An error's text has the remedy.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let bound = TcpListener::bind(address).and_then(|listener| {
+            listener.set_nonblocking(true)?;
+            Ok(Self { address: listener.local_addr()?, listener, stop: Arc::new(Waker::new()?) })
+        });
+        bound.map_err(|error| {
+            let remedy = match error.kind() {
+                ErrorKind::AddrInUse => "give each node its own port in the setting `metrics`",
+                ErrorKind::PermissionDenied => "give the setting `metrics` a port above 1023",
+                _ => "give the setting `metrics` an address of this host, or 0.0.0.0 for all",
+            };
+            io::Error::new(error.kind(), format!("{error}; {remedy}"))
+        })
+    }
+
+    /// `scrape` gives the page, or `None` if it cannot be had just now.
+    pub fn serve(
+        self,
+        scrape: impl Fn() -> Option<String> + Send + 'static,
+    ) -> io::Result<MetricsServer> {
+        let Self { listener, address, stop } = self;
+        let stopped = stop.clone();
+        let builder = thread::Builder::new().name("fanwire-metrics".into());
+        let thread = builder.spawn(move || http::serve(&listener, &stopped, scrape))?;
+        Ok(MetricsServer { address, stop, thread: Mutex::new(Some(thread)) })
+    }
+}
+
+/// Dropping it stops the thread, without waiting for that.
+#[derive(Debug)]
+pub struct MetricsServer {
+    /// With the port that was taken, if 0 was asked for.
+    pub address: SocketAddr,
+    stop: Arc<Waker>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl MetricsServer {
+    /// Waits until the port is free. The caller must hold nothing that a scrape needs.
+    pub fn close(&self) {
+        self.stop.wake();
+        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        drop(thread.map(JoinHandle::join));
+    }
+}
+
+impl Drop for MetricsServer {
+    fn drop(&mut self) {
+        self.stop.wake();
+    }
+}
