@@ -37,8 +37,8 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
     pub fn settings(&self) -> Result<Settings, Failure> {
         let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
         if !PUBLISHES && !SUBSCRIBES {
-            // The file or the variable is that of the node being looked at, which has the port.
-            settings = settings.metrics(None);
+            // The file or the variable is that of the node being looked at, which has the ports.
+            settings = settings.metrics(None).port(0).set("advertise", "none")?;
         }
         for (name, value) in &self.flags {
             settings = (settings.set(name, value))

@@ -152,7 +152,7 @@ fn stats_count_what_was_sent_and_have_every_name_that_scripts_rely_on() {
         "datagrams_rejected",
         "delivered_unicast",
         "delivered_tcp",
-        "delivered_shm",
+        "delivered_multicast",
     ] {
         assert_eq!(sandbox.counter("sub.json", name), 0, "{name}");
     }

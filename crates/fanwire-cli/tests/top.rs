@@ -148,7 +148,8 @@ fn a_metrics_port_is_one_nodes_alone() {
     let address = holder.local_addr().unwrap();
     let refused = sandbox.run(&format!("sub t --metrics {address}")).exits(1);
     refused.says(&format!("could not serve metrics at {address}")).says("its own port");
-    sandbox.fanwire("top --interval 50ms").env("FANWIRE_METRICS", address).run().exits(0);
+    let shared = sandbox.fanwire("top --interval 50ms").env("FANWIRE_METRICS", address);
+    shared.env("FANWIRE_PORT", address.port()).run().exits(0);
     sandbox.run("sub t --metrics 9464").exits(2).says("such as 127.0.0.1:9464");
 
     let bench = sandbox.run("bench ping --count 10 --metrics 127.0.0.1:0").exits(0);
