@@ -3,12 +3,14 @@
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use crate::{Distribution, Percentile};
+
 const LONGEST_NS: u64 = 3_600_000_000_000;
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 /// A histogram with fixed bounds, so that recording never allocates. Over an hour counts as an hour.
 #[derive(Debug)]
-pub(crate) struct Recorder(Histogram<u64>);
+pub struct Recorder(Histogram<u64>);
 
 impl Recorder {
     pub fn new() -> Recorder {
@@ -26,17 +28,20 @@ impl Recorder {
         self.0.saturating_record(nanoseconds);
     }
 
+    pub fn distribution(&self) -> Distribution {
+        let recorded = self.0.iter_recorded();
+        let counts = recorded.map(|step| (step.value_iterated_to(), step.count_at_value()));
+        counts.collect::<Vec<_>>().into()
+    }
+
     pub fn summary(&self) -> Option<Latency> {
-        let at = |quantile| self.0.value_at_quantile(quantile);
-        (!self.0.is_empty()).then(|| Latency {
-            min_ns: self.0.min(),
-            p50_ns: at(0.5),
-            p90_ns: at(0.9),
-            p99_ns: at(0.99),
-            p999_ns: at(0.999),
-            p9999_ns: at(0.9999),
-            max_ns: self.0.max(),
-        })
+        self.distribution().summary()
+    }
+}
+
+impl Default for Recorder {
+    fn default() -> Recorder {
+        Recorder::new()
     }
 }
 
@@ -49,10 +54,17 @@ pub struct Latency {
     pub p99_ns: u64,
     pub p999_ns: u64,
     pub p9999_ns: u64,
+    pub p99999_ns: u64,
     pub max_ns: u64,
 }
 
 impl Latency {
+    pub fn percentiles(&self) -> [(Percentile, u64); 6] {
+        let times =
+            [self.p50_ns, self.p90_ns, self.p99_ns, self.p999_ns, self.p9999_ns, self.p99999_ns];
+        std::array::from_fn(|index| (Percentile::ALL[index], times[index]))
+    }
+
     /// The higher of the two at each percentile.
     pub fn worst(self, other: Latency) -> Latency {
         Latency {
@@ -62,6 +74,7 @@ impl Latency {
             p99_ns: self.p99_ns.max(other.p99_ns),
             p999_ns: self.p999_ns.max(other.p999_ns),
             p9999_ns: self.p9999_ns.max(other.p9999_ns),
+            p99999_ns: self.p99999_ns.max(other.p99999_ns),
             max_ns: self.max_ns.max(other.max_ns),
         }
     }
@@ -82,6 +95,7 @@ mod tests {
             (latency.p90_ns, 90_000),
             (latency.p99_ns, 99_000),
             (latency.p999_ns, 99_900),
+            (latency.p99999_ns, 99_999),
             (latency.max_ns, 100_000),
         ] {
             assert!(found.abs_diff(exact) <= exact / 1000, "{found} for {exact}");

@@ -8,12 +8,14 @@
 
 pub mod copy;
 mod delivery;
+mod distribution;
 mod error;
 pub mod feed;
 mod follower;
 mod latency;
 mod leader;
 mod link;
+mod needle;
 mod note;
 mod payload;
 pub mod process;
@@ -23,9 +25,11 @@ mod stream;
 mod workload;
 
 pub use delivery::{Delivery, Faults, OneWay};
+pub use distribution::{Distribution, Percentile};
 pub use error::{Error, Result};
 pub use follower::{pong, recv};
-pub use latency::Latency;
+pub use latency::{Latency, Recorder};
+pub use needle::Needle;
 pub use round_trip::{RoundTrips, ping};
 pub use stream::send;
 pub use workload::{Idle, Limit, Options, Workload};

@@ -3,6 +3,11 @@
 pub mod child;
 mod flags;
 pub mod format;
+#[allow(dead_code)]
+mod histogram;
+mod ladder;
+#[allow(dead_code, unused_imports)]
+mod plot;
 mod report;
 
 use std::time::Duration;

@@ -28,6 +28,11 @@ impl Report {
         }
     }
 
+    #[cfg(test)]
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn into_json(self) -> Value {
         Value::Object(self.fields)
     }
