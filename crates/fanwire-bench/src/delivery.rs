@@ -6,9 +6,11 @@ use std::time::Duration;
 use fanwire_sys::monotonic_ns;
 use serde::{Deserialize, Serialize};
 
+use crate::cost::Meter;
 use crate::latency::{Latency, Recorder};
 use crate::note::Plan;
-use crate::payload;
+use crate::raw::Cast;
+use crate::{Distribution, Progress, Resident, payload};
 
 /// Everything that can be wrong with a run's messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +70,7 @@ impl OneWay {
 }
 
 /// One receiver's account of a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub size: usize,
     /// The rate that the sender aimed for.
@@ -79,6 +81,14 @@ pub struct Delivery {
     /// From just before the first message was sent until just after the last arrived.
     pub elapsed: Duration,
     pub one_way: OneWay,
+    /// The samples behind `one_way`, if that was measured.
+    pub distribution: Distribution,
+    /// The sender's.
+    pub progress: Progress,
+    /// The receiver's.
+    pub resident: Resident,
+    /// Set if the messages travelled over raw UDP.
+    pub raw: Option<Cast>,
 }
 
 impl Delivery {
@@ -86,14 +96,20 @@ impl Delivery {
         per_second(self.messages, self.elapsed)
     }
 
-    /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults.
+    /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults. The
+    /// distribution is that of the one with the higher 99th percentile.
     pub fn worst(self, other: Delivery) -> Delivery {
+        let tail = |it: &Delivery| it.one_way.latency().ok().map(|latency| latency.p99_ns);
         Delivery {
             messages: self.messages.min(other.messages),
             faults: self.faults + other.faults,
             elapsed: self.elapsed.max(other.elapsed),
             one_way: self.one_way.worst(other.one_way),
-            ..self
+            resident: Resident {
+                start: self.resident.start.max(other.resident.start),
+                end: self.resident.end.max(other.resident.end),
+            },
+            ..if tail(&other) > tail(&self) { other } else { self }
         }
     }
 }
@@ -113,6 +129,9 @@ pub(crate) struct Tally {
     messages: u64,
     faults: Faults,
     latency: Recorder,
+    first_seq: u64,
+    raw: Option<Cast>,
+    meter: Meter,
 }
 
 impl Tally {
@@ -129,6 +148,9 @@ impl Tally {
             messages: 0,
             faults: Faults::default(),
             latency,
+            first_seq: seq + 1,
+            raw: plan.raw.as_ref().map(|route| route.setup.cast()),
+            meter: Meter::start(),
             began: monotonic_ns(),
         }
     }
@@ -164,6 +186,25 @@ impl Tally {
         }
     }
 
+    /// A raw datagram, which has no number but the one inside it, and whose loss nobody announces.
+    pub fn datagram(&mut self, data: &[u8]) {
+        match payload::number(data) {
+            // The warm-up gave up on it.
+            Some(seq) if seq < self.first_seq => {}
+            Some(seq) if seq <= self.next_seq => self.message(seq, data),
+            Some(seq) if payload::is_intact(data, seq) => {
+                self.next_seq = seq;
+                self.message(seq, data);
+            }
+            _ => self.message(self.next_seq, data),
+        }
+    }
+
+    /// How many of the round's numbers have been delivered or skipped.
+    pub fn passed(&self) -> u64 {
+        self.next_seq.wrapping_sub(self.first_seq)
+    }
+
     fn time(&mut self, data: &[u8]) {
         match payload::due(data).and_then(|due| monotonic_ns().checked_sub(due)) {
             Some(latency) => self.latency.record(latency),
@@ -173,11 +214,18 @@ impl Tally {
     }
 
     pub fn finish(&self, sent: u64) -> Delivery {
-        let elapsed = Duration::from_nanos(monotonic_ns() - self.began);
+        self.finish_at(sent, monotonic_ns())
+    }
+
+    pub fn finish_at(&self, sent: u64, ended: u64) -> Delivery {
+        let elapsed = Duration::from_nanos(ended - self.began);
+        let resident = self.meter.read().resident;
+        let distribution =
+            if self.timed { self.latency.distribution() } else { Distribution::default() };
         let one_way = match self.rate {
             None => OneWay::FlatOut,
             Some(_) if !self.timed => OneWay::DifferentClocks,
-            Some(_) => self.latency.summary().map_or(OneWay::NothingArrived, OneWay::Measured),
+            Some(_) => distribution.summary().map_or(OneWay::NothingArrived, OneWay::Measured),
         };
         let miscount = Faults {
             lost: sent.saturating_sub(self.messages),
@@ -192,6 +240,10 @@ impl Tally {
             faults: self.faults + miscount,
             elapsed,
             one_way,
+            distribution,
+            progress: Progress::default(),
+            resident,
+            raw: self.raw,
         }
     }
 }
@@ -205,8 +257,12 @@ mod tests {
     const SIZE: usize = 100;
 
     fn begin(rate: Option<u64>, own_boot_id: &str) -> Tally {
-        let plan = Plan { round: Round::Measured, size: SIZE, rate, boot_id: Some("here".into()) };
-        Tally::begin(&plan, 0, Some(own_boot_id))
+        Tally::begin(&plan(rate), 0, Some(own_boot_id))
+    }
+
+    fn plan(rate: Option<u64>) -> Plan {
+        let boot_id = Some("here".into());
+        Plan { round: Round::Measured, size: SIZE, rate, boot_id, raw: None, sent_before: 0 }
     }
 
     fn deliver(tally: &mut Tally, numbers: impl IntoIterator<Item = u64>, due: u64) {
@@ -237,6 +293,18 @@ mod tests {
         tally.advance(1, 4);
         deliver(&mut tally, [5], 0);
         assert_eq!(tally.finish(5).faults, Faults { lost: 4, ..Faults::default() });
+    }
+
+    #[test]
+    fn a_raw_gap_is_loss_alone_and_a_damaged_number_opens_none() {
+        let mut tally = Tally::begin(&plan(None), 10, None);
+        let mut payload = Payload::new(SIZE);
+        [9, 11, 14, 14].into_iter().for_each(|seq| tally.datagram(payload.numbered(seq)));
+        let mut damaged = payload.numbered(15).to_vec();
+        damaged[5] ^= 1;
+        tally.datagram(&damaged);
+        tally.datagram(payload.numbered(16));
+        assert_eq!(tally.finish(6).faults, Faults { lost: 2, disordered: 1, damaged: 1 });
     }
 
     #[test]

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use fanwire::NodeId;
 
-use crate::payload::TIMED_SIZE;
-use crate::workload::MAX_RATE;
+use crate::payload::{NUMBERED_SIZE, TIMED_SIZE};
+use crate::workload::{MAX_IN_FLIGHT, MAX_RATE};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -31,6 +31,33 @@ pub enum Error {
          none to run flat out"
     )]
     Rate(u64),
+
+    #[error(
+        "a message of {0} bytes has no room for its number, which raw UDP and overlapping round \
+         trips need; choose a size of {NUMBERED_SIZE} or more"
+    )]
+    TooSmallToNumber(usize),
+
+    #[error("{0} pings cannot be in flight; choose a number from 1 to {MAX_IN_FLIGHT}")]
+    InFlight(usize),
+
+    #[error(
+        "raw UDP does not split messages, and with an MTU of {mtu} a datagram holds {limit} bytes, \
+         not {size}; choose a smaller size, or a larger `mtu` if the interface has one"
+    )]
+    BeyondDatagram { size: usize, limit: usize, mtu: usize },
+
+    #[error("raw UDP cannot travel by {0}; choose the transport unicast or multicast")]
+    RawTransport(String),
+
+    #[error(
+        "`inject-loss` acts inside a node, so raw UDP would lose nothing; leave it out, and drop \
+         packets with nftables or netem"
+    )]
+    RawInjectedLoss,
+
+    #[error("raw UDP could not {action}: {source}; check the interface, its MTU and any firewall")]
+    Raw { action: &'static str, source: io::Error },
 
     #[error("the run would measure nothing; choose a count and a duration above zero")]
     NothingToMeasure,
@@ -67,6 +94,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn raw(action: &'static str) -> impl FnOnce(io::Error) -> Error {
+        move |source| Error::Raw { action, source }
+    }
+
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Error {
         move |source| Error::System { action, source }
     }

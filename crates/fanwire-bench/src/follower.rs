@@ -5,6 +5,7 @@ use fanwire::{Event, Message, Node, NodeId};
 use crate::delivery::Tally;
 use crate::link::{Inbox, NAP, Outbox, Patience};
 use crate::note::{Note, Plan, Round};
+use crate::raw::follow::{self as raw, Call};
 use crate::workload::Pairing;
 use crate::{Delivery, Error, Options, Result};
 
@@ -40,7 +41,12 @@ fn follow<const ECHO: bool>(
             }
         })?;
         if let Some(outcome) = follower.outcome {
-            return outcome;
+            return match outcome? {
+                Outcome::Measured(delivery) => Ok(delivery),
+                Outcome::Raw(call) => {
+                    raw::follow(node, options, follower.outbox, inbox, call, ECHO)
+                }
+            };
         }
         if options.stopped() {
             return follower.measured().ok_or(Error::Interrupted);
@@ -63,7 +69,13 @@ struct Follower<'a, const ECHO: bool> {
     outbox: Outbox<'a>,
     boot_id: Option<String>,
     current: Option<CurrentRound>,
-    outcome: Option<Result<Delivery>>,
+    outcome: Option<Result<Outcome>>,
+}
+
+enum Outcome {
+    Measured(Delivery),
+    /// The run goes on in a loop of its own.
+    Raw(Call),
 }
 
 struct CurrentRound {
@@ -100,7 +112,9 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
                 if ECHO { self.outbox.tell(&missed, size) } else { Ok(()) }
             }
             (Event::End(end), Some(_)) => {
-                self.outcome = Some(self.measured().ok_or(Error::PartnerLeft(end.source)));
+                self.outcome = Some(
+                    self.measured().map(Outcome::Measured).ok_or(Error::PartnerLeft(end.source)),
+                );
                 Ok(())
             }
             _ => Ok(()),
@@ -114,7 +128,7 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
         }
         let Some(current) = &mut self.current else { return Ok(()) };
         let size = current.tally.size();
-        let Some(Note::End { round, sent }) = note else {
+        let Some(Note::End { round, sent, progress }) = note else {
             current.tally.message(message.seq, message.data);
             return if ECHO { self.outbox.publish(message.data) } else { Ok(()) };
         };
@@ -122,11 +136,16 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
         if round != current.round {
             return Ok(());
         }
-        let delivery = *current.result.get_or_insert_with(|| current.tally.finish(sent));
-        self.outbox.tell(&Note::Report { round, delivery }, size)
+        let finish = || Delivery { progress, ..current.tally.finish(sent) };
+        self.outbox.tell(&Note::report(round, current.result.get_or_insert_with(finish)), size)
     }
 
     fn begin(&mut self, plan: &Plan, message: &Message<'_>) -> Result<()> {
+        if let Some(route) = plan.raw.clone() {
+            let call = Call { leader: message.source, plan: plan.clone(), route };
+            self.outcome.get_or_insert(Ok(Outcome::Raw(call)));
+            return Ok(());
+        }
         // Round trips are timed by the leader alone.
         let boot_id = self.boot_id.as_deref().filter(|_| !ECHO);
         self.current = Some(CurrentRound {
@@ -135,10 +154,10 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
             tally: Tally::begin(plan, message.seq, boot_id),
             result: None,
         });
-        self.outbox.tell(&Note::Ready { round: plan.round }, plan.size)
+        self.outbox.tell(&Note::Ready { round: plan.round, raw_address: None }, plan.size)
     }
 
     fn measured(&self) -> Option<Delivery> {
-        self.current.as_ref().filter(|current| current.round == Round::Measured)?.result
+        self.current.as_ref().filter(|current| current.round == Round::Measured)?.result.clone()
     }
 }

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod copy;
+mod cost;
 mod delivery;
 mod distribution;
 mod error;
@@ -17,19 +18,26 @@ mod leader;
 mod link;
 mod needle;
 mod note;
+mod overlap;
 mod payload;
 pub mod process;
+mod progress;
+pub mod raw;
 mod round_trip;
 mod schedule;
 mod stream;
+mod window;
 mod workload;
 
+pub use cost::{Cost, Resident};
 pub use delivery::{Delivery, Faults, OneWay};
 pub use distribution::{Distribution, Percentile};
 pub use error::{Error, Result};
 pub use follower::{pong, recv};
 pub use latency::{Latency, Recorder};
 pub use needle::Needle;
+pub use overlap::ping_overlapped;
+pub use progress::{Progress, Stretch};
 pub use round_trip::{RoundTrips, ping};
-pub use stream::send;
+pub use stream::{Stream, send, send_metered};
 pub use workload::{Idle, Limit, Options, Workload};

@@ -83,6 +83,16 @@ impl<'a> Outbox<'a> {
         self.offer(data, Publisher::try_publish)
     }
 
+    /// As [`publish`](Self::publish), but false where that would wait.
+    pub fn try_publish(&mut self, data: &[u8]) -> Result<bool> {
+        match self.publisher.try_publish(data) {
+            Ok(()) => self.next_seq += 1,
+            Err(fanwire::Error::WouldBlock) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(true)
+    }
+
     /// Sends a message, which may wait for the ones that follow.
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {

@@ -3,9 +3,12 @@
 //! Notes share a topic with the workload, which keeps the two in order. They are told apart by
 //! length alone, so the hot path makes one comparison and even an empty message can be measured.
 
+use std::net::SocketAddrV4;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Delivery;
+use crate::raw::Route;
+use crate::{Delivery, Progress};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Note {
@@ -13,15 +16,17 @@ pub(crate) enum Note {
     Begin(Plan),
     Ready {
         round: Round,
+        raw_address: Option<SocketAddrV4>,
     },
     /// From the leader, repeated until every follower has sent its `Report`.
     End {
         round: Round,
         sent: u64,
+        progress: Progress,
     },
     Report {
         round: Round,
-        delivery: Delivery,
+        delivery: Box<Delivery>,
     },
     /// From `pong`: the pings up to this number were lost, so no echo will come.
     Missed {
@@ -43,9 +48,22 @@ pub(crate) struct Plan {
     pub rate: Option<u64>,
     /// Names the leader's monotonic clock.
     pub boot_id: Option<String>,
+    /// Set if the messages travel over raw UDP.
+    pub raw: Option<Route>,
+    /// Messages in earlier rounds. Raw datagrams are numbered on from there.
+    pub sent_before: u64,
 }
 
 impl Note {
+    /// The warm-up's leaves out the samples, which are long and which nobody reads.
+    pub fn report(round: Round, delivery: &Delivery) -> Note {
+        let mut delivery = Box::new(delivery.clone());
+        if round == Round::Warmup {
+            delivery.distribution = Default::default();
+        }
+        Note::Report { round, delivery }
+    }
+
     /// The result is never `workload_size` bytes long.
     pub fn encode(&self, workload_size: usize) -> Vec<u8> {
         let mut bytes = serde_json::to_vec(self).expect("a note is plain data");
@@ -66,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_note_never_has_the_length_of_the_workload() {
-        let note = Note::End { round: Round::Measured, sent: 12 };
+        let note = Note::End { round: Round::Measured, sent: 12, progress: Progress::new() };
         for size in 0..100 {
             let bytes = note.encode(size);
             assert_ne!(bytes.len(), size);

@@ -9,6 +9,8 @@
 
 const WORD: usize = 8;
 const CACHE_LINE: usize = 64;
+/// The smallest message that carries its whole number.
+pub(crate) const NUMBERED_SIZE: usize = WORD;
 /// The smallest message that carries its due time.
 pub(crate) const TIMED_SIZE: usize = 2 * WORD;
 const TRAILED_SIZE: usize = 3 * WORD;
@@ -64,6 +66,11 @@ pub(crate) fn is_intact(data: &[u8], seq: u64) -> bool {
         .step_by(CACHE_LINE)
         .fold(0, |bits, offset| bits | (data[offset] ^ filler(offset)));
     wrong_bits == 0 && word(data, 0) == Some(seq) && word(data, trailer) == Some(!seq)
+}
+
+#[inline]
+pub(crate) fn number(data: &[u8]) -> Option<u64> {
+    word(data, 0)
 }
 
 #[inline]

@@ -7,16 +7,16 @@ use fanwire_sys::monotonic_ns;
 
 use crate::delivery::per_second;
 use crate::latency::Recorder;
-use crate::leader::Leader;
+use crate::leader::{Leader, Measured};
 use crate::link::{NAP, Patience};
 use crate::note::Note;
 use crate::payload::{self, Payload};
 use crate::schedule::Schedule;
 use crate::workload::Pairing;
-use crate::{Faults, Latency, Options, Result, Workload};
+use crate::{Distribution, Faults, Latency, Options, Result, Workload};
 
 /// The result of [`ping`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct RoundTrips {
     /// How many came back.
     pub completed: u64,
@@ -25,9 +25,24 @@ pub struct RoundTrips {
     pub elapsed: Duration,
     /// `None` if none came back.
     pub latency: Option<Latency>,
+    pub distribution: Distribution,
 }
 
 impl RoundTrips {
+    pub(crate) fn new(sent: u64, faults: Faults, elapsed: Duration, times: &Recorder) -> Self {
+        let distribution = times.distribution();
+        let (completed, latency) = (sent - faults.lost, distribution.summary());
+        RoundTrips { completed, faults, elapsed, latency, distribution }
+    }
+
+    pub(crate) fn with_far_end(Measured { result: mut trips, stream }: Measured<Self>) -> Self {
+        for delivery in stream.deliveries.values() {
+            // A ping that was lost or damaged on the way out has been counted already, by its echo.
+            trips.faults.disordered += delivery.faults.disordered;
+        }
+        trips
+    }
+
     pub fn per_second(&self) -> f64 {
         per_second(self.completed, self.elapsed)
     }
@@ -39,14 +54,10 @@ pub fn ping(node: &Node, options: &Options<'_>, workload: Workload) -> Result<Ro
     workload.check()?;
     let mut payload = Payload::new(workload.size);
     let mut recorder = Recorder::new();
-    let mut leader = Leader::gather(node, options, workload, Pairing::ROUND_TRIP, 1)?;
-    let (mut trips, far_end) =
+    let mut leader = Leader::gather(node, options, workload, Pairing::ROUND_TRIP, 1, None)?;
+    let measured =
         leader.measure(|leader, schedule| round(leader, schedule, &mut payload, &mut recorder))?;
-    for delivery in far_end.values() {
-        // A ping that was lost or damaged on the way out has been counted already, by its echo.
-        trips.faults.disordered += delivery.faults.disordered;
-    }
-    Ok(trips)
+    Ok(RoundTrips::with_far_end(measured))
 }
 
 fn round(
@@ -70,12 +81,8 @@ fn round(
             faults.lost += 1;
         }
     }
-    Ok(RoundTrips {
-        completed: schedule.sent() - faults.lost,
-        faults,
-        elapsed: Duration::from_nanos(now - schedule.start()),
-        latency: recorder.summary(),
-    })
+    let elapsed = Duration::from_nanos(now - schedule.start());
+    Ok(RoundTrips::new(schedule.sent(), faults, elapsed, recorder))
 }
 
 /// False if the ping or its echo was lost.

@@ -30,6 +30,12 @@ impl Schedule {
         }
     }
 
+    /// Leaves out the time that it took to prepare the round.
+    pub fn restart(&mut self, now: u64) {
+        self.deadline = self.deadline.saturating_add(now - self.start);
+        self.start = now;
+    }
+
     pub fn start(&self) -> u64 {
         self.start
     }

@@ -10,7 +10,7 @@ use crate::leader::Leader;
 use crate::payload::Payload;
 use crate::schedule::Schedule;
 use crate::workload::Pairing;
-use crate::{Delivery, Options, Result, Workload};
+use crate::{Cost, Delivery, Options, Result, Workload};
 
 /// Flat out, the clock is read after this many messages or bytes, whichever is less.
 const BATCH_MESSAGES: usize = 256;
@@ -20,6 +20,14 @@ const LOOK_INTERVAL_NS: u64 = 50_000_000;
 /// A paced sender that is behind never waits, but must still answer requests for repair.
 const BEHIND_LOOK_INTERVAL: u64 = 16;
 
+/// Both ends of a measured stream.
+#[derive(Debug)]
+pub struct Stream {
+    pub deliveries: BTreeMap<NodeId, Delivery>,
+    /// Until every receiver had reported.
+    pub sender: Cost,
+}
+
 /// Streams the workload to `receivers` nodes that run [`recv`](crate::recv), and returns what each
 /// of them measured. They end when `node` closes.
 pub fn send(
@@ -28,14 +36,24 @@ pub fn send(
     workload: Workload,
     receivers: usize,
 ) -> Result<BTreeMap<NodeId, Delivery>> {
+    Ok(send_metered(node, options, workload, receivers)?.deliveries)
+}
+
+/// As [`send`], with what the stream cost this process.
+pub fn send_metered(
+    node: &Node,
+    options: &Options<'_>,
+    workload: Workload,
+    receivers: usize,
+) -> Result<Stream> {
     workload.check_stream()?;
     let mut payload = Payload::new(workload.size);
-    let mut leader = Leader::gather(node, options, workload, Pairing::STREAM, receivers)?;
-    let ((), deliveries) = leader.measure(|leader, schedule| match workload.rate {
+    let mut leader = Leader::gather(node, options, workload, Pairing::STREAM, receivers, None)?;
+    let measured = leader.measure(|leader, schedule| match workload.rate {
         None => flat_out(leader, schedule, &mut payload),
         Some(_) => paced(leader, schedule, &mut payload),
     })?;
-    Ok(deliveries)
+    Ok(measured.stream)
 }
 
 fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload) -> Result<()> {
@@ -51,6 +69,7 @@ fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payl
         now = monotonic_ns();
         if now - last_look >= LOOK_INTERVAL_NS {
             leader.listen(Duration::ZERO, |_| {})?;
+            leader.mark(schedule, now);
             last_look = now;
         }
     }
@@ -66,6 +85,7 @@ fn paced(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload
             leader.listen(Duration::ZERO, |_| {})?;
         }
         now = monotonic_ns();
+        leader.mark(schedule, now);
     }
     Ok(())
 }

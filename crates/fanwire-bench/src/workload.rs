@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::payload::TIMED_SIZE;
+use crate::payload::{NUMBERED_SIZE, TIMED_SIZE};
 use crate::{Error, Result};
 
 /// One message a nanosecond, the resolution of the schedule.
 pub(crate) const MAX_RATE: u64 = 1_000_000_000;
+pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
 
 /// What the leading half sends.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,22 @@ impl Workload {
     pub fn check_stream(&self) -> Result<()> {
         if self.rate.is_some() && self.size < TIMED_SIZE {
             return Err(Error::TooSmallToTime(self.size));
+        }
+        self.check()
+    }
+
+    /// Checks that [`ping_overlapped`](crate::ping_overlapped) can run this.
+    pub fn check_overlapped(&self, in_flight: usize) -> Result<()> {
+        if !(1..=MAX_IN_FLIGHT).contains(&in_flight) {
+            return Err(Error::InFlight(in_flight));
+        }
+        self.check_numbered()
+    }
+
+    /// Checks that a message can be known by its content alone.
+    pub(crate) fn check_numbered(&self) -> Result<()> {
+        if self.size < NUMBERED_SIZE {
+            return Err(Error::TooSmallToNumber(self.size));
         }
         self.check()
     }

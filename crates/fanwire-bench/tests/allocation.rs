@@ -2,7 +2,7 @@
 
 mod support;
 
-use fanwire_bench::{Workload, ping, pong, recv, send};
+use fanwire_bench::{Workload, ping, ping_overlapped, pong, raw, recv, send};
 use fanwire_sys::CountingAllocator;
 use support::{BLOCKING, counted, pair, private};
 
@@ -36,10 +36,21 @@ fn the_measuring_loops_do_not_allocate_for_each_message() {
         )
     };
     let workload = counted(32, MESSAGES);
+    let overlapped = |is_raw| {
+        let settings = private(&[]);
+        let setup = raw::Setup::new(&settings).unwrap();
+        let lead = |node: &_| match is_raw {
+            true => raw::ping(node, &BLOCKING, workload, 16, &setup).unwrap(),
+            false => ping_overlapped(node, &BLOCKING, workload, 16).unwrap(),
+        };
+        pair(&settings, lead, |node| pong(node, &BLOCKING, || {}).unwrap())
+    };
     for (name, count) in [
         ("flat out", allocations(|| stream(workload))),
         ("paced", allocations(|| stream(Workload { rate: Some(50_000), ..workload }))),
         ("round trips", allocations(|| round_trips(workload))),
+        ("overlapped", allocations(|| overlapped(false))),
+        ("raw", allocations(|| overlapped(true))),
     ] {
         assert!(count < SET_UP_ALLOWANCE, "{name}: {count} allocations");
     }

@@ -5,7 +5,10 @@ mod support;
 use std::time::Duration;
 
 use fanwire::{Event, Node};
-use fanwire_bench::{Error, Faults, Idle, OneWay, Options, Workload, copy, ping, pong, recv, send};
+use fanwire_bench::{
+    Error, Faults, Idle, OneWay, Options, Workload, copy, ping, ping_overlapped, pong, raw, recv,
+    send,
+};
 use support::{BLOCKING, counted, pair, private};
 
 const SPINNING: Options<'static> = Options { idle: Idle::Spin, ..BLOCKING };
@@ -41,6 +44,61 @@ fn round_trips_are_counted_exactly_in_every_mode() {
             assert_eq!((trips.completed, echoed.messages), (50, 50));
             assert_eq!(trips.faults, Faults::default());
             assert!(trips.latency.unwrap().min_ns > 0);
+        }
+    }
+}
+
+#[test]
+fn overlapping_round_trips_are_all_timed_even_when_they_fill_every_queue() {
+    let tight = [("queue", "64KiB"), ("memory", "4MiB")];
+    for (reactor, options) in MODES {
+        for (size, count, rate) in [(8, 2000, None), (256, 200, Some(20_000)), (100_000, 300, None)]
+        {
+            let workload = Workload { rate, ..counted(size, count) };
+            let (trips, echoed) = pair(
+                &private(&[("reactor", reactor), tight[0], tight[1]]),
+                |node| ping_overlapped(node, &options, workload, 300).unwrap(),
+                |node| pong(node, &options, || {}).unwrap(),
+            );
+            assert_eq!(
+                [trips.completed, trips.distribution.samples(), echoed.messages],
+                [count; 3]
+            );
+            assert_eq!(trips.faults, Faults::default());
+        }
+    }
+}
+
+#[test]
+fn raw_udp_runs_the_same_workloads_and_the_node_carries_none_of_them() {
+    // Few enough to fit the smallest receive buffer that kernels grant.
+    const COUNT: u64 = 100;
+    for ((reactor, options), transport) in
+        MODES.into_iter().zip(["unicast", "multicast", "unicast"])
+    {
+        let settings = private(&[("reactor", reactor), ("transport", transport)]);
+        let setup = raw::Setup::new(&settings).unwrap();
+        let ((trips, published), echoed) = pair(
+            &settings,
+            |node| {
+                let trips = raw::ping(node, &options, counted(256, COUNT), 4, &setup).unwrap();
+                (trips, node.counters().messages_published)
+            },
+            |node| pong(node, &options, || {}).unwrap(),
+        );
+        assert_eq!((trips.completed, echoed.messages), (COUNT, COUNT));
+        assert_eq!((trips.faults, echoed.raw), (Faults::default(), Some(setup.cast())));
+        assert!(published < COUNT, "{published}");
+
+        for rate in [None, Some(10_000)] {
+            let workload = Workload { rate, warmup: Duration::ZERO, ..counted(32, COUNT) };
+            let (_, received) = pair(
+                &settings,
+                |node| raw::send(node, &options, workload, 1, &setup).unwrap(),
+                |node| recv(node, &options, || {}).unwrap(),
+            );
+            assert_eq!((received.messages, received.faults), (COUNT, Faults::default()));
+            assert_eq!(received.distribution.samples(), rate.map_or(0, |_| COUNT));
         }
     }
 }

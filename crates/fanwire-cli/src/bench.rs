@@ -1,24 +1,24 @@
 //! `fanwire bench`: round trips and one-way streams.
 
+mod charts;
 pub mod child;
 mod flags;
 pub mod format;
-#[allow(dead_code)]
 mod histogram;
 mod ladder;
-#[allow(dead_code, unused_imports)]
 mod plot;
 mod report;
 
 use std::time::Duration;
 
 use fanwire::Node;
-use fanwire_bench::{Error, Faults, Options, Workload, process};
+use fanwire_bench::{Delivery, Error, Faults, Options, Workload, process, raw};
 
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
 use crate::terminal::{say, say_ready};
-use flags::{Flags, LeaderFlags};
+use flags::{Flags, LeaderFlags, PlotFlag};
+use plot::{Plot, PlotFile};
 
 /// A half that was started here is known to be listening, so a long wait for it is a fault.
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,8 +32,14 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Half {
-    /// Time serial round trips
-    Ping(LeaderFlags),
+    /// Time round trips, serial or under load
+    Ping {
+        /// Keep up to N pings on their way, instead of waiting for each echo
+        #[arg(long, value_name = "N", default_value = "1", value_parser = fanwire::units::parse_count)]
+        in_flight: u64,
+        #[command(flatten)]
+        flags: LeaderFlags,
+    },
     /// Echo for a `bench ping --remote`, which chooses the workload
     Pong(Flags),
     /// Measure a one-way stream, flat out or at --rate
@@ -46,51 +52,86 @@ enum Half {
         flags: LeaderFlags,
     },
     /// Receive from a `bench send --remote`, which chooses the workload
-    Recv(Flags),
+    Recv {
+        #[command(flatten)]
+        plot: PlotFlag,
+        #[command(flatten)]
+        flags: Flags,
+    },
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.half {
-        Half::Ping(flags) => ping(&flags),
+        Half::Ping { in_flight, flags } => ping(&flags, in_flight.try_into().unwrap_or(usize::MAX)),
         Half::Send { wait_for, flags } => send(&flags, wait_for.into()),
-        Half::Pong(flags) => follow(&flags, |node, options| {
+        Half::Pong(flags) => follow(&flags, None, |node, options| {
             let echoed = fanwire_bench::pong(node, options, say_ready)?;
-            Ok((report::echoes(&echoed), echoed.faults))
+            Ok(Findings { report: report::echoes(&echoed), faults: echoed.faults, plot: None })
         }),
-        Half::Recv(flags) => follow(&flags, |node, options| {
+        Half::Recv { plot, flags } => follow(&flags, plot.file()?, |node, options| {
             let delivery = fanwire_bench::recv(node, options, say_ready)?;
-            Ok((report::stream(&delivery), delivery.faults))
+            let plot = Some(charts::stream(&delivery, vec![(node.id().to_string(), &delivery)]));
+            Ok(Findings { report: report::received(&delivery), faults: delivery.faults, plot })
         }),
     }
 }
 
-type Measured = Result<(format::Report, Faults), Error>;
+struct Findings {
+    report: format::Report,
+    faults: Faults,
+    plot: Option<Plot>,
+}
 
-fn ping(flags: &LeaderFlags) -> Result<Outcome, Failure> {
-    let workload = flags.common.workload(Workload::check)?;
+type Measured = Result<Findings, Error>;
+
+fn ping(flags: &LeaderFlags, in_flight: usize) -> Result<Outcome, Failure> {
+    let workload = flags.common.workload(|workload| match in_flight {
+        1 => workload.check(),
+        _ => workload.check_overlapped(in_flight),
+    })?;
+    let setup = flags.common.raw()?;
     lead(flags, "pong", 1, |node, options| {
-        let trips = fanwire_bench::ping(node, options, workload)?;
-        Ok((report::round_trips(&workload, &trips), trips.faults))
+        let trips = match &setup {
+            Some(setup) => raw::ping(node, options, workload, in_flight, setup),
+            None if in_flight == 1 => fanwire_bench::ping(node, options, workload),
+            None => fanwire_bench::ping_overlapped(node, options, workload, in_flight),
+        }?;
+        let cast = setup.as_ref().map(raw::Setup::cast);
+        Ok(Findings {
+            report: report::round_trips(&workload, in_flight, cast, &trips),
+            faults: trips.faults,
+            plot: charts::round_trips(&workload, in_flight, cast, &trips),
+        })
     })
 }
 
 fn send(flags: &LeaderFlags, receivers: usize) -> Result<Outcome, Failure> {
     let workload = flags.common.workload(Workload::check_stream)?;
+    let setup = flags.common.raw()?;
     lead(flags, "recv", receivers, |node, options| {
-        let deliveries = fanwire_bench::send(node, options, workload, receivers)?;
-        let worst = deliveries.values().copied().reduce(fanwire_bench::Delivery::worst);
+        let stream = match &setup {
+            Some(setup) => raw::send(node, options, workload, receivers, setup),
+            None => fanwire_bench::send_metered(node, options, workload, receivers),
+        }?;
+        let worst = stream.deliveries.values().cloned().reduce(Delivery::worst);
         let worst = worst.expect("there is at least one receiver");
-        Ok((report::streams(&worst, &deliveries), worst.faults))
+        let named = stream.deliveries.iter().map(|(node, delivery)| (node.to_string(), delivery));
+        Ok(Findings {
+            report: report::sent(&worst, &stream),
+            faults: worst.faults,
+            plot: Some(charts::stream(&worst, named.collect())),
+        })
     })
 }
 
 fn lead(
-    LeaderFlags { remote, common: flags }: &LeaderFlags,
+    LeaderFlags { remote, plot, common: flags }: &LeaderFlags,
     other_half: &str,
     count: usize,
     measure: impl FnOnce(&Node, &Options<'_>) -> Measured,
 ) -> Result<Outcome, Failure> {
     let settings = flags.settings()?;
+    let plot_file = plot.file()?;
     let mut options = flags.options();
     // Runs that start their own halves never meet, even in one domain.
     let private_topic = format!("{}-{:x}", flags.topic, process::run_id().map_err(failure)?);
@@ -112,11 +153,12 @@ fn lead(
         Ok(measured)
     })?;
     children.into_iter().for_each(|child| child.finish(EXIT_GRACE));
-    conclude(measured, flags)
+    conclude(measured, flags, plot_file)
 }
 
 fn follow(
     flags: &Flags,
+    plot_file: Option<PlotFile>,
     measure: impl FnOnce(&Node, &Options<'_>) -> Measured,
 ) -> Result<Outcome, Failure> {
     let settings = flags.settings()?;
@@ -128,14 +170,23 @@ fn follow(
     flags.settle()?;
     match flags.node.with_node(settings, |node| Ok(measure(node, &flags.options())))? {
         Err(Error::Interrupted) => Ok(Outcome::Done),
-        measured => conclude(measured, flags),
+        measured => conclude(measured, flags, plot_file),
     }
 }
 
-fn conclude(measured: Measured, flags: &Flags) -> Result<Outcome, Failure> {
+fn conclude(
+    measured: Measured,
+    flags: &Flags,
+    plot_file: Option<PlotFile>,
+) -> Result<Outcome, Failure> {
     let (error, outcome) = match measured {
-        Ok((report, faults)) => {
+        Ok(Findings { report, faults, plot }) => {
             report.print(flags.json)?;
+            match (plot_file, plot) {
+                (Some(file), Some(plot)) => file.write(&plot)?,
+                (Some(_), None) => say!("nothing was timed, so no plot was written"),
+                (None, _) => {}
+            }
             return Ok(if faults.is_none() { Outcome::Done } else { Outcome::Lost });
         }
         Err(error @ (Error::NoPartner { .. } | Error::Stalled(_))) => (error, Outcome::TimedOut),
@@ -155,6 +206,11 @@ pub fn failure(error: Error) -> Failure {
         }
         Error::TooLarge(_)
         | Error::TooSmallToTime(_)
+        | Error::TooSmallToNumber(_)
+        | Error::InFlight(_)
+        | Error::BeyondDatagram { .. }
+        | Error::RawTransport(_)
+        | Error::RawInjectedLoss
         | Error::Rate(_)
         | Error::NothingToMeasure
         | Error::NoSuchCpu { .. } => Failure::usage(error),

@@ -2,8 +2,11 @@
 
 mod support;
 
+use std::fs;
+
 use rustix::process::Signal;
 use serde_json::Value;
+use support::lab::Lab;
 use support::{Process, Sandbox};
 
 const BRIEF: &str = "--warmup 10ms --json";
@@ -15,9 +18,12 @@ fn assert_faultless(result: &Value) {
 }
 
 fn assert_percentiles_rise(result: &Value) {
-    let figures =
-        ["p50_ns", "p99_ns", "p999_ns", "max_ns"].map(|key| result[key].as_u64().unwrap());
+    let figures = ["p50_ns", "p99_ns", "p999_ns", "p99999_ns", "max_ns"]
+        .map(|key| result[key].as_u64().unwrap());
     assert!(figures[0] > 0 && figures.is_sorted(), "{result}");
+    let buckets = result["histogram"].as_array().unwrap();
+    let total: u64 = buckets.iter().map(|bucket| bucket["count"].as_u64().unwrap()).sum();
+    assert_eq!(result["samples"], total, "{result}");
 }
 
 /// Starts a remote pair that would run for an hour, and waits until it is being measured.
@@ -33,7 +39,15 @@ fn endless_round_trips(sandbox: &Sandbox) -> (Process, Process) {
 #[test]
 fn ping_starts_its_own_pong_in_every_mode() {
     let sandbox = Sandbox::new();
-    for mode in ["", "--reactor caller", "--spin", "--rate 1k", "--transport multicast"] {
+    for mode in [
+        "",
+        "--reactor caller",
+        "--spin",
+        "--rate 1k",
+        "--transport multicast",
+        "--in-flight 8",
+        "--raw",
+    ] {
         let result = sandbox.run(&format!("bench ping --count 50 {mode} {BRIEF}")).exits(0).json();
         assert_eq!(result["round_trips"], 50, "{mode}");
         assert_faultless(&result);
@@ -78,8 +92,68 @@ fn a_remote_receiver_learns_the_workload_prints_the_same_result_and_ends_with_it
     let (sent, received) = (send.exits(0).json(), recv.finish().exits(0).json());
     assert_eq!((&received["size"], &received["messages"]), (&99.into(), &100.into()));
     for (key, value) in received.as_object().unwrap() {
-        assert_eq!(&sent[key], value, "{key}");
+        assert_eq!(sent["receivers"][0].get(key).unwrap_or(&sent[key]), value, "{key}");
     }
+    assert_eq!((&sent["samples"], &sent["histogram"]), (&100.into(), &received["histogram"]));
+    assert!(sent["cpu_ns_per_message"].as_f64().unwrap() > 0.0);
+    for key in ["resident_bytes_start", "resident_bytes_end"] {
+        assert!([&sent, &received].iter().all(|half| half[key].as_u64().unwrap() > 1 << 20));
+    }
+}
+
+#[test]
+fn a_person_gets_bars_within_80_columns_and_the_plot_suits_the_run() {
+    let sandbox = Sandbox::new();
+    for (arguments, label, axis) in [
+        ("ping --count 50", "histogram ", "percentile"),
+        ("send --rate 5k --count 50 --wait-for 2", "histogram ", "one way"),
+        ("send --duration 200ms", "rate ", "messages a second"),
+    ] {
+        let run = sandbox.run(&format!("bench {arguments} --warmup 0 --plot out.svg")).exits(0);
+        assert!(run.text().lines().any(|line| line.starts_with(label)), "{}", run.text());
+        let mut bars = run.text().lines().filter(|line| line.contains('█'));
+        assert!(bars.all(|line| line.chars().count() <= 80), "{}", run.text());
+        let svg = fs::read_to_string(sandbox.folder().join("out.svg")).unwrap();
+        assert!(svg.contains(axis) && svg.contains("<polyline"), "{svg}");
+    }
+}
+
+#[test]
+fn a_bad_plot_path_is_refused_before_the_run_and_a_failed_run_touches_none() {
+    let sandbox = Sandbox::new();
+    for half in ["ping --remote", "send --remote", "recv"] {
+        sandbox.run(&format!("bench {half} --plot absent/a.svg")).exits(1).says("writable file");
+    }
+    sandbox.write("old.svg", "kept");
+    for name in ["old.svg", "new.svg"] {
+        sandbox.run(&format!("bench ping --remote --timeout 10ms --plot {name}")).exits(4);
+    }
+    assert_eq!(fs::read_to_string(sandbox.folder().join("old.svg")).unwrap(), "kept");
+    assert!(!sandbox.folder().join("new.svg").exists());
+}
+
+#[test]
+#[ignore = "needs scripts/netlab"]
+fn raw_udp_between_hosts_counts_exactly_what_the_network_drops() {
+    Lab::enter("raw_udp_between_hosts_counts_exactly_what_the_network_drops", 2, |lab| {
+        // The workload's datagrams alone have this length. The first of every ten is dropped.
+        lab.nft(
+            2,
+            "table ip lossy { chain arrivals { type filter hook prerouting priority 0; \
+                    udp length 1008 numgen inc mod 10 0 drop; }; }",
+        );
+        for transport in ["unicast", "multicast"] {
+            for (leader, follower) in [("send", "recv"), ("ping --in-flight 4", "pong")] {
+                let far = lab.on(2, &format!("bench {follower} --interface eth0")).start().ready();
+                let flags = "--remote --raw --interface eth0 --size 1000 --count 50 --warmup 0";
+                let arguments = format!("bench {leader} {flags} --transport {transport} --json");
+                let result = lab.on(1, &arguments).run().exits(3).json();
+                assert_eq!((&result["lost"], &result["disordered"]), (&5.into(), &0.into()));
+                assert_eq!(result["raw"], transport);
+                far.finish().exits(3);
+            }
+        }
+    });
 }
 
 #[test]
@@ -127,6 +201,13 @@ fn impossible_runs_are_refused_with_a_remedy() {
         ("ping --size 1GiB", "choose a smaller size"),
         ("send --size 8 --rate 10", "choose a size of 16 or more"),
         ("send --rate 0", "choose a rate from 1"),
+        ("ping --raw --size 1473", "a datagram holds 1472 bytes"),
+        ("send --raw --size 7", "choose a size of 8 or more"),
+        ("ping --in-flight 2 --size 0", "choose a size of 8 or more"),
+        ("ping --in-flight 0", "choose a number from 1"),
+        ("ping --raw --transport shm", "unicast or multicast"),
+        ("send --raw --inject-loss 1%", "leave it out"),
+        ("ping --plot a.png", "give --plot a.svg"),
         ("ping --count 0", "above zero"),
         ("ping --cpu 99999", "choose one of"),
         ("ping --interface nowhere0", "lo"),

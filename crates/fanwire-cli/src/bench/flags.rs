@@ -6,9 +6,11 @@ use std::time::Duration;
 use clap::{Arg, ArgMatches, Command};
 use fanwire::units::{parse_count, parse_duration, parse_size};
 use fanwire::{Reactor, Settings};
+use fanwire_bench::raw::Setup;
 use fanwire_bench::{Idle, Limit, Options, Workload, process};
 
 use super::failure;
+use super::plot::PlotFile;
 use crate::interrupt;
 use crate::node_args::NodeArgs;
 use crate::outcome::Failure;
@@ -21,7 +23,23 @@ pub struct LeaderFlags {
     #[arg(long)]
     pub remote: bool,
     #[command(flatten)]
+    pub plot: PlotFlag,
+    #[command(flatten)]
     pub common: Flags,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PlotFlag {
+    /// Draw the result into this file
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+}
+
+impl PlotFlag {
+    /// Call before the run, so that a bad path does not waste it.
+    pub fn file(&self) -> Result<Option<PlotFile>, Failure> {
+        self.plot.as_deref().map(PlotFile::check).transpose()
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -41,6 +59,9 @@ pub struct Flags {
     /// Send N messages a second, and time each from when it was due [default: flat out]
     #[arg(long, value_name = "N", value_parser = |text: &str| parse_count(text.trim_end_matches("/s")))]
     rate: Option<u64>,
+    /// Measure bare UDP datagrams as a baseline, by --transport unicast or multicast
+    #[arg(long)]
+    raw: bool,
     /// Drive the node from the measuring loop and never sleep; takes a whole core for each half
     #[arg(long)]
     pub spin: bool,
@@ -68,7 +89,7 @@ pub struct Flags {
 impl Flags {
     pub fn workload(
         &self,
-        check: fn(&Workload) -> fanwire_bench::Result<()>,
+        check: impl FnOnce(&Workload) -> fanwire_bench::Result<()>,
     ) -> Result<Workload, Failure> {
         let duration = self.duration.or(self.count.is_none().then_some(DEFAULT_DURATION));
         let workload = Workload {
@@ -79,6 +100,10 @@ impl Flags {
         };
         check(&workload).map_err(failure)?;
         Ok(workload)
+    }
+
+    pub fn raw(&self) -> Result<Option<Setup>, Failure> {
+        self.raw.then(|| Setup::new(&self.settings()?).map_err(failure)).transpose()
     }
 
     pub fn options(&self) -> Options<'_> {

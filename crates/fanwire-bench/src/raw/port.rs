@@ -1,0 +1,159 @@
+//! One half's sockets.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use fanwire::Node;
+use fanwire_sys::{Batching, Interface, PollSet, ReceiveBatch, SocketOptions, UdpSocket};
+
+use super::{Setup, USUAL_MTU};
+use crate::link::{NAP, Patience};
+use crate::{Error, Idle, Options, Result};
+
+/// Of IPv4 and UDP.
+const HEADERS: usize = 28;
+
+/// A half multicasts to its direction's group, at the number of its own port.
+pub(super) struct Port<'a> {
+    options: &'a Options<'a>,
+    setup: Setup,
+    interface: Interface,
+    own: UdpSocket,
+    /// With multicast, datagrams arrive here and not at `own`.
+    member: Option<UdpSocket>,
+    partner: Option<SocketAddrV4>,
+    /// `None` stands for the address to which `own` is connected.
+    targets: Vec<Option<SocketAddrV4>>,
+    arrivals: PollSet,
+    room: PollSet,
+}
+
+impl<'a> Port<'a> {
+    /// Opens a port on the node's interface, for messages of `size` bytes.
+    pub fn open(
+        node: &Node,
+        options: &'a Options<'a>,
+        setup: &Setup,
+        size: usize,
+    ) -> Result<Port<'a>> {
+        let interface = Interface::select_any(&node.interface().address().to_string())
+            .map_err(|error| Error::raw("find the interface")(io::Error::other(error)))?;
+        let mtu = setup.mtu.unwrap_or(USUAL_MTU).min(interface.mtu as usize);
+        let limit = mtu.saturating_sub(HEADERS);
+        if size > limit {
+            return Err(Error::BeyondDatagram { size, limit, mtu });
+        }
+        let own = bind(SocketAddrV4::new(interface.address, 0), false, setup, &interface)?;
+        let mut room = PollSet::new();
+        let index = room.push(own.as_fd());
+        room.watch_write(index, true);
+        Ok(Port {
+            options,
+            setup: setup.clone(),
+            interface,
+            own,
+            member: None,
+            partner: None,
+            targets: Vec::new(),
+            arrivals: PollSet::new(),
+            room,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.interface.address, self.own.local_port())
+    }
+
+    /// Receives from `partner` alone, which sends to `group` if there is one.
+    pub fn listen(&mut self, partner: SocketAddrV4, group: Option<Ipv4Addr>) -> Result<()> {
+        if let Some(group) = group {
+            let address = SocketAddrV4::new(group, partner.port());
+            let member = bind(address, true, &self.setup, &self.interface)?;
+            let joined = member.join(group, &self.interface).map_err(io::Error::from);
+            joined.map_err(Error::raw("join a group"))?;
+            self.member = Some(member);
+        }
+        self.arrivals.push(self.member.as_ref().unwrap_or(&self.own).as_fd());
+        self.partner = Some(partner);
+        Ok(())
+    }
+
+    /// Sends to `group` if there is one, and otherwise to each of `partners`.
+    pub fn aim(&mut self, partners: &[SocketAddrV4], group: Option<Ipv4Addr>) -> Result<()> {
+        let group = group.map(|group| [SocketAddrV4::new(group, self.own.local_port())]);
+        self.targets = match group.as_ref().map_or(partners, |group| group) {
+            &[only] => {
+                self.own.connect(only).map_err(Error::raw("reach the other half"))?;
+                vec![None]
+            }
+            several => several.iter().copied().map(Some).collect(),
+        };
+        Ok(())
+    }
+
+    /// Waits only for room in this host's own buffers.
+    #[inline]
+    pub fn send(&mut self, datagrams: &[&[u8]]) -> Result<()> {
+        for &target in &self.targets {
+            let mut patience = Patience::new(self.options);
+            let mut rest = datagrams;
+            loop {
+                let sent = self.own.send(target, rest);
+                rest = &rest[sent.count..];
+                match sent.error {
+                    _ if rest.is_empty() => break,
+                    Some(error) if !is_rebuff(&error) => return Err(Error::raw("send")(error)),
+                    _ => patience.spend()?,
+                }
+                if self.options.idle == Idle::Block {
+                    self.room.wait(Some(NAP)).map_err(Error::raw("wait"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The partner's datagrams, as many as `batch` holds. Unless spinning, sleeps up to `wait`.
+    #[inline]
+    pub fn receive<'b>(
+        &mut self,
+        batch: &'b mut ReceiveBatch,
+        wait: Duration,
+    ) -> Result<impl Iterator<Item = &'b [u8]> + use<'b>> {
+        if self.options.idle == Idle::Block && !wait.is_zero() {
+            self.arrivals.wait(Some(wait.min(NAP))).map_err(Error::raw("wait"))?;
+        }
+        match self.member.as_mut().unwrap_or(&mut self.own).receive(batch, usize::MAX) {
+            Err(error) if !is_rebuff(&error) => return Err(Error::raw("receive")(error)),
+            _ => {}
+        }
+        let partner = self.partner;
+        Ok(batch
+            .datagrams()
+            .filter_map(move |(from, data)| (Some(from) == partner).then_some(data)))
+    }
+}
+
+/// News that an earlier datagram found no listener. The nodes will say if the other half has left.
+fn is_rebuff(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::ConnectionRefused
+}
+
+fn bind(
+    bind: SocketAddrV4,
+    shared: bool,
+    setup: &Setup,
+    interface: &Interface,
+) -> Result<UdpSocket> {
+    let batching = match setup.batching.as_str() {
+        "none" => Batching::None,
+        "mmsg" => Batching::Mmsg,
+        _ => Batching::Offload,
+    };
+    let (ttl, receive_buffer, send_buffer) = (setup.ttl, setup.receive_buffer, None);
+    let options =
+        SocketOptions { bind, shared, interface, ttl, receive_buffer, send_buffer, batching };
+    UdpSocket::open(&options).map_err(Error::raw("open a socket"))
+}
