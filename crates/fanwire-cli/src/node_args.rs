@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use fanwire::{Node, Reactor, Scope, SettingInfo, Settings, SubscriberStats};
+use fanwire::{Idle, Node, Priority, Reactor, Scope, SettingInfo, Settings, SubscriberStats};
 
 use crate::outcome::Failure;
 use crate::terminal::say;
@@ -32,6 +32,9 @@ pub type SubscriberArgs = NodeArgs<false, true>;
 pub type ObserverArgs = NodeArgs<false, false>;
 
 impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIBES> {
+    /// Only `bench` has both sides. It has a `--cpu` of its own, which places whole processes.
+    const PINS_ITSELF: bool = PUBLISHES && SUBSCRIBES;
+
     /// The file, then the variables, then the flags. The node gets a thread of its own, so that
     /// a blocked pipe does not look like a dead node; a command that drives it sets `reactor`.
     pub fn settings(&self) -> Result<Settings, Failure> {
@@ -39,6 +42,11 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         if !PUBLISHES && !SUBSCRIBES {
             // The file or the variable is that of the node being looked at, which has the ports.
             settings = settings.metrics(None).port(0).set("advertise", "none")?;
+            // Nor should looking compete with that node for its core.
+            settings = settings.cpu(None).priority(Priority::Normal).idle(Idle::Sleep);
+        }
+        if Self::PINS_ITSELF {
+            settings = settings.cpu(None);
         }
         for (name, value) in &self.flags {
             settings = (settings.set(name, value))
@@ -79,6 +87,7 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         Settings::catalog().iter().filter(|setting| match setting.scope {
             Scope::Publisher => PUBLISHES,
             Scope::Subscriber => SUBSCRIBES,
+            _ if setting.name == "cpu" => !Self::PINS_ITSELF,
             _ => setting.name != "reactor",
         })
     }

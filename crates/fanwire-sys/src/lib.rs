@@ -18,6 +18,7 @@ pub mod nic;
 mod process;
 mod receive;
 mod ring;
+mod scheduling;
 mod send;
 mod shm;
 mod socket;
@@ -36,6 +37,7 @@ pub use process::{
 };
 pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};
+pub use scheduling::{confine_to_cpus, raise_priority, run_in_real_time};
 pub use send::Sent;
 pub use shm::{Admission, Bell, MAX_RING_READERS, Needs, SharedReader, SharedWriter, Start};
 pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};

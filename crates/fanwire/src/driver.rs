@@ -7,6 +7,7 @@ use std::time::Duration;
 use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{PollSet, Waker};
 
+use crate::Idle;
 use crate::error::{Error, Result};
 use crate::feed::is_in_feed;
 use crate::outbox::OutboxWriter;
@@ -46,6 +47,7 @@ pub(crate) struct Driver {
     pub reactor: Mutex<Reactor>,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
+    pub idle: Idle,
     /// Notified after each turn on the node's own thread.
     pub progress: Signal,
     pub stopped: AtomicBool,
@@ -63,11 +65,12 @@ fn this_thread() -> usize {
 }
 
 impl Driver {
-    pub fn new(reactor: Reactor, waker: Waker, threaded: Option<Threaded>) -> Self {
+    pub fn new(reactor: Reactor, waker: Waker, threaded: Option<Threaded>, idle: Idle) -> Self {
         Self {
             reactor: Mutex::new(reactor),
             threaded,
             waker,
+            idle,
             progress: Signal::default(),
             stopped: AtomicBool::new(false),
             refused: AtomicBool::new(false),
@@ -217,8 +220,12 @@ impl Driver {
             return Err(Error::InFeed);
         }
         let mut more = self.threaded.is_none() && self.turn(None)?;
+        // Those who wait for the node's own thread would only slow it by looking all the time.
+        let may_spin = self.threaded.is_none() || !std::ptr::eq(signal, &self.progress);
+        let mut awake_until = self.idle.wakefulness().filter(|_| may_spin).map(|time| now() + time);
         loop {
-            let ticket = self.threaded.is_some().then(|| signal.listen());
+            let listens = self.threaded.is_some() && awake_until.is_none();
+            let ticket = listens.then(|| signal.listen());
             // Read first: what a stopped node left behind is then seen by the attempt.
             let stopped = self.is_stopped();
             match attempt() {
@@ -226,11 +233,17 @@ impl Driver {
                 Err(Error::WouldBlock) => {}
                 result => return result,
             }
-            let left = deadline - now();
+            let now = now();
+            let left = deadline - now;
             match ticket {
                 _ if left.is_zero() => return Err(Error::TimedOut),
                 Some(ticket) => signal.wait(ticket, left),
                 None if more => more = self.turn(None)?,
+                None if awake_until.is_some() => {
+                    awake_until = awake_until.filter(|&until| now < until);
+                    self.idle.pause();
+                    more = self.threaded.is_none() && self.turn(None)?;
+                }
                 None => more = self.sleep_and_turn(left)?,
             }
         }

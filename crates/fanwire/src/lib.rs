@@ -71,7 +71,7 @@ pub use node::Node;
 pub use notice::Notice;
 pub use publisher::Publisher;
 pub use settings::{
-    Batching, Pace, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
+    Batching, Idle, Pace, Priority, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
 };
 pub use silence::{Clue, Obstacle};
 pub use subscriber::Subscriber;

@@ -63,7 +63,8 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken.
+    /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken. A `cpu` or a
+    /// `priority` that the system refuses is an [`Error::Setting`].
     pub fn open(settings: Settings) -> Result<Self> {
         settings.validate()?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
@@ -85,12 +86,15 @@ impl Node {
             });
         }
         let id = reactor.node.id();
-        let driver = Arc::new(Driver::new(reactor, waker, threaded));
+        let driver = Arc::new(Driver::new(reactor, waker, threaded, settings.idle));
         let metrics = metrics
             .map(|port| metrics::serve(port, driver.clone(), settings.domain))
             .transpose()?;
-        let thread =
-            driver.threaded.is_some().then(|| thread::spawn(driver.clone())).transpose()?;
+        let thread = driver
+            .threaded
+            .is_some()
+            .then(|| thread::spawn(driver.clone(), &settings))
+            .transpose()?;
         let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
         Ok(Self {
             driver,

@@ -14,6 +14,7 @@ use super::kinds::{
     BitRate, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch, Time,
     Ttl, Whole,
 };
+use super::scheduling::{Idle, IdleStrategies, Priorities, Priority};
 
 /// Which side of a node a setting affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,6 +178,18 @@ settings! {
     Node "reactor" "thread|caller" = "thread",
     reactor: Reactor = OneOf(Reactor::CHOICES), fn(Reactor),
     "Whether the node runs on its own thread or inside the application's calls";
+
+    Node "cpu" "N" = "auto",
+    cpu: Option<usize> = OrAuto(Whole(0..=1023usize)), fn(impl Into<Option<usize>>),
+    "The core for the node's own thread; auto leaves that to the kernel";
+
+    Node "priority" "normal|raised[:N]|real-time[:N]" = "normal",
+    priority: Priority = Priorities, fn(Priority),
+    "How urgently the node's own thread runs: raised is a nice value of -N and real-time is SCHED_FIFO; N is 10 unless given";
+
+    Node "idle" "sleep|spin|yield|spin:TIME" = "sleep",
+    idle: Idle = IdleStrategies, fn(Idle),
+    "What the node and a waiting subscriber do between messages; spin:TIME spins for that long and then sleeps";
 
     Node "batching" "offload|mmsg|none" = "offload",
     batching: Batching = OneOf(Batching::CHOICES), fn(Batching),

@@ -8,6 +8,7 @@ mod error;
 mod file;
 mod kinds;
 mod names;
+mod scheduling;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use std::path::Path;
 pub use catalog::{Scope, SettingInfo, Settings};
 pub use choices::{Batching, Pace, Reactor, Transport};
 pub use error::SettingError;
+pub use scheduling::{Idle, Priority};
 
 use catalog::CATALOG;
 use environment::Environment;
@@ -120,7 +122,40 @@ impl Settings {
             let reason = format!("{other} is the same; choose two different ports");
             return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
         }
+        self.validate_scheduling()
+    }
+
+    fn validate_scheduling(&self) -> Result<(), SettingError> {
+        if self.reactor == Reactor::Caller {
+            for (name, is_given, remedy) in [
+                ("cpu", self.cpu.is_some(), "pin the calling thread (taskset)"),
+                ("priority", self.priority != Priority::Normal, "raise the caller's (nice, chrt)"),
+            ] {
+                if is_given {
+                    let reason = "a caller-driven node has no thread of its own";
+                    return Err(self.refusal(name, format!("{reason}; remove it, and {remedy}")));
+                }
+            }
+        }
+        if self.monopolises_a_core() && self.cpu.is_none() {
+            let reason = "at real-time priority that would starve whatever shares the core; set \
+                          cpu to a core that nothing else needs, or let the node sleep";
+            return Err(self.refusal("idle", reason));
+        }
         Ok(())
+    }
+
+    /// A real-time thread that does not sleep gives way to no ordinary one, even when it yields.
+    pub(crate) fn monopolises_a_core(&self) -> bool {
+        matches!(self.priority, Priority::RealTime(_)) && self.idle != Idle::Sleep
+    }
+
+    /// The error for a setting that cannot be honoured, with its value and where it was found.
+    pub(crate) fn refusal(&self, name: &str, reason: impl Display) -> SettingError {
+        match names::find(name, &Origin::Call) {
+            Ok(setting) => self.refuse(setting, reason.to_string()),
+            Err(unknown) => unknown,
+        }
     }
 
     /// Whoever injects loss wants to see it, and shared memory has no datagrams to lose.

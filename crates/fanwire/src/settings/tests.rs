@@ -182,6 +182,14 @@ fn a_bad_value_is_refused_with_what_would_do() {
         ("groups", "10.0.0.0/8", "not within 224.0.0.0/4"),
         ("groups", "239.1.0.0/33", "such as 239.192.1.0/24"),
         ("interface", "", "or none"),
+        ("cpu", "0,1", "from 0 to 1023, or auto"),
+        ("priority", "high", "normal, raised"),
+        ("priority", "normal:1", "normal, raised"),
+        ("priority", "raised:-5", "raised:1 to raised:20"),
+        ("priority", "real-time:100", "real-time:1 to real-time:99"),
+        ("idle", "yield:1ms", "sleep, spin, yield"),
+        ("idle", "spin:50", "it has no unit"),
+        ("idle", "spin:0", "spin:1us to"),
     ] {
         let message = refusal(name, value);
         assert_says(&message, &format!("{name} cannot be {value:?}"));
@@ -200,11 +208,26 @@ fn validation_catches_what_the_typed_methods_let_through() {
         (new().max_stall(Duration::ZERO), "max-stall"),
         (new().inject_loss(f64::NAN), "inject-loss"),
         (new().max_lanes(0), "max-lanes"),
+        (new().priority(Priority::Raised(21)), "priority"),
+        (new().idle(Idle::SpinFor(Duration::MAX)), "idle"),
+        (new().reactor(Reactor::Caller).cpu(0), "cpu"),
+        (new().reactor(Reactor::Caller).priority(Priority::Raised(1)), "priority"),
+        (new().priority(Priority::RealTime(1)).idle(Idle::Yield), "idle"),
         (new().data_port(7640), "data-port"),
         (new().beacon_port(7641), "beacon-port"),
     ] {
         assert_says(&settings.validate().unwrap_err().to_string(), &format!("{name} cannot be"));
     }
+}
+
+#[test]
+fn a_priority_and_an_idle_strategy_may_have_a_figure() {
+    let settings = from_file("cpu = 3\npriority = \"Real-Time\"\nidle = \"spin: 50 us\"").unwrap();
+    let expected = (Some(3), Priority::RealTime(10), Idle::SpinFor(Duration::from_micros(50)));
+    assert_eq!((settings.cpu, settings.priority, settings.idle), expected);
+    assert_eq!(settings.validate(), Ok(()));
+    assert_eq!(settings.get("idle").unwrap().as_deref(), Some("spin:50us"));
+    assert_eq!("raised:20".parse(), Ok(Priority::Raised(20)));
 }
 
 #[test]

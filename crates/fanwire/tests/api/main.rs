@@ -9,5 +9,6 @@ mod event_loop;
 mod feeds;
 mod lifetime;
 mod policies;
+mod scheduling;
 mod support;
 mod transports;
