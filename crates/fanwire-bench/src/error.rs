@@ -1,4 +1,5 @@
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire::NodeId;
@@ -85,6 +86,26 @@ pub enum Error {
 
     #[error("core {cpu} is not available to this process; choose one of {allowed:?}")]
     NoSuchCpu { cpu: usize, allowed: Vec<usize> },
+
+    #[error("{0}")]
+    Priority(io::Error),
+
+    #[error(
+        "{rate} messages a second cannot be used with {receivers} receiving, as the cores must stay \
+         mostly idle; choose a rate from 1 to {limit}"
+    )]
+    WakeRate { rate: u64, receivers: usize, limit: u64 },
+
+    #[error("the receivers did not all join in {0:?}; run `fanwire doctor` to check multicast")]
+    NoMulticast(Duration),
+
+    #[error("cannot listen at {address}: {source}; choose another address or port of this host")]
+    Listen { address: SocketAddr, source: io::Error },
+
+    #[error(
+        "a call to {server} failed: {source}; check that `fanwire bench tcp --serve` runs there"
+    )]
+    Call { server: SocketAddr, source: io::Error },
 
     #[error("a child process ended before it was ready: {reason}")]
     ChildFailed { exit_code: Option<i32>, reason: String },

@@ -8,11 +8,13 @@
 
 pub mod copy;
 mod cost;
+mod crew;
 mod delivery;
 mod distribution;
 mod error;
 pub mod feed;
 mod follower;
+pub mod jitter;
 mod latency;
 mod leader;
 mod link;
@@ -26,6 +28,7 @@ pub mod raw;
 mod round_trip;
 mod schedule;
 mod stream;
+pub mod tcp;
 mod window;
 mod workload;
 

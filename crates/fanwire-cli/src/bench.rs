@@ -1,13 +1,16 @@
-//! `fanwire bench`: round trips and one-way streams.
+//! `fanwire bench`: round trips, one-way streams, and instruments for the host.
 
 mod charts;
 pub mod child;
+mod comparison;
 mod flags;
 pub mod format;
 mod histogram;
+mod jitter;
 mod ladder;
 mod plot;
 mod report;
+mod tcp;
 
 use std::time::Duration;
 
@@ -58,12 +61,18 @@ enum Half {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Measure how long receivers wait for a CPU, at each priority
+    Jitter(jitter::Flags),
+    /// Compare ways of making calls over plain TCP
+    Tcp(tcp::Flags),
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.half {
         Half::Ping { in_flight, flags } => ping(&flags, in_flight.try_into().unwrap_or(usize::MAX)),
         Half::Send { wait_for, flags } => send(&flags, wait_for.into()),
+        Half::Jitter(flags) => jitter::run(&flags),
+        Half::Tcp(flags) => tcp::run(&flags),
         Half::Pong(flags) => follow(&flags, None, |node, options| {
             let echoed = fanwire_bench::pong(node, options, say_ready)?;
             Ok(Findings { report: report::echoes(&echoed), faults: echoed.faults, plot: None })
@@ -212,6 +221,7 @@ pub fn failure(error: Error) -> Failure {
         | Error::RawTransport(_)
         | Error::RawInjectedLoss
         | Error::Rate(_)
+        | Error::WakeRate { .. }
         | Error::NothingToMeasure
         | Error::NoSuchCpu { .. } => Failure::usage(error),
         _ => Failure::error(error),

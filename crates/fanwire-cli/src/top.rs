@@ -7,7 +7,7 @@ mod problems;
 mod sampler;
 mod screen;
 mod sections;
-mod table;
+pub mod table;
 mod view;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};

@@ -1,5 +1,6 @@
 //! `fanwire bench`, with both halves as real processes. No test judges a speed.
 
+mod instruments;
 mod support;
 
 use std::fs;

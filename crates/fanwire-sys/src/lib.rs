@@ -24,6 +24,7 @@ mod shm;
 mod socket;
 mod stream;
 mod syscall;
+mod tcp_info;
 mod wait;
 
 #[cfg(feature = "counting-allocator")]
@@ -42,4 +43,5 @@ pub use send::Sent;
 pub use shm::{Admission, Bell, MAX_RING_READERS, Needs, SharedReader, SharedWriter, Start};
 pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};
 pub use stream::{Listener, Passed, Stream, TcpOptions};
+pub use tcp_info::tcp_segments;
 pub use wait::{Epoll, PollSet, Ready, Waker};

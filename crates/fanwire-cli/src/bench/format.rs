@@ -28,7 +28,6 @@ impl Report {
         }
     }
 
-    #[cfg(test)]
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -56,7 +56,6 @@ impl Plot {
     }
 
     /// The points are seconds and nanoseconds.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn latency_over_time(title: &str, y_title: &str, series: Vec<Series>) -> Plot {
         let (x, y) = (Axis::seconds(xs(&series)), Axis::latency(y_title, ys(&series)));
         Plot { title: title.into(), x, y, series }

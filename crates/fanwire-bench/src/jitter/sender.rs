@@ -1,0 +1,98 @@
+//! The thread that wakes the receivers. A message is two times: when it was due, and when the
+//! measurement began, which during the warm-up is never.
+
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fanwire::{Node, Priority, Publisher};
+use fanwire_sys::monotonic_ns;
+
+use super::{PULSE_INTERVAL, Shared, TOPIC};
+use crate::link::NAP;
+use crate::schedule::Schedule;
+use crate::{Error, Limit, Result};
+
+const WARMUP: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// An ordinary thread that has not run for this long is being starved.
+const STARVED_NS: u64 = 100_000_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Sent {
+    pub measured: u64,
+    pub pauses: u64,
+}
+
+pub(super) fn send(node: &Node, shared: &Shared) -> Result<Sent> {
+    let mut publisher = node.publisher(TOPIC)?;
+    await_receivers(&publisher, shared)?;
+    shared.case.take_priority()?;
+    let mut sent = Sent::default();
+    let mut round = |duration, is_measured: bool| {
+        let start = monotonic_ns();
+        let origin = if is_measured { start } else { u64::MAX };
+        let mut schedule = Schedule::new(start, Limit::duration(duration), Some(shared.case.rate));
+        while let Some(due) = schedule.next_due(monotonic_ns()).filter(|_| !shared.should_end()) {
+            thread::sleep(Duration::from_nanos(due.saturating_sub(monotonic_ns())));
+            sent.pauses += u64::from(give_way(shared));
+            let message = [due, origin].map(u64::to_le_bytes);
+            publisher.publish_timeout(message.as_flattened(), PATIENCE)?;
+            sent.measured += u64::from(is_measured);
+        }
+        Ok::<(), Error>(())
+    };
+    round(WARMUP, false)?;
+    round(shared.case.duration, true)?;
+    node.close_within(PATIENCE);
+    Ok(sent)
+}
+
+fn await_receivers(publisher: &Publisher, shared: &Shared) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        match publisher.wait_for_subscribers(shared.case.receivers, NAP) {
+            Err(fanwire::Error::TimedOut) if shared.should_end() => return Err(Error::Interrupted),
+            Err(fanwire::Error::TimedOut) if began.elapsed() < PATIENCE => {}
+            Err(fanwire::Error::TimedOut) => return Err(Error::NoMulticast(PATIENCE)),
+            result => return Ok(result?),
+        }
+    }
+}
+
+/// Receivers run only when they are sent something, so while the sender waits here the cores are
+/// free of real-time work. Returns whether it had to.
+fn give_way(shared: &Shared) -> bool {
+    let is_starved =
+        || monotonic_ns().saturating_sub(shared.pulse.load(Ordering::Relaxed)) > STARVED_NS;
+    let must = matches!(shared.case.priority, Priority::RealTime(_)) && is_starved();
+    while must && is_starved() && !shared.should_end() {
+        thread::sleep(PULSE_INTERVAL);
+    }
+    must
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Case;
+    use super::*;
+
+    fn starved(priority: Priority) -> Shared {
+        let case = Case { priority, receivers: 1, cores: 1, load: 0, rate: 1, duration: WARMUP };
+        Shared { case, stop: || false, is_over: false.into(), pulse: 0.into() }
+    }
+
+    #[test]
+    fn a_real_time_sender_waits_until_an_ordinary_thread_has_run() {
+        assert!(!give_way(&starved(Priority::Raised(1))));
+        let shared = starved(Priority::RealTime(1));
+        thread::scope(|scope| {
+            let sender = scope.spawn(|| (give_way(&shared), shared.pulse.load(Ordering::Relaxed)));
+            thread::sleep(PULSE_INTERVAL);
+            shared.pulse.store(u64::MAX, Ordering::Relaxed);
+            assert_eq!(sender.join().unwrap().1, u64::MAX);
+        });
+        assert!(!give_way(&shared));
+    }
+}

@@ -1,0 +1,144 @@
+//! One thread that answers every connection.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use fanwire_sys::{Epoll, PollSet};
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+
+use super::wire::{self, Heard, Reader};
+use crate::link::NAP;
+use crate::{Error, Result};
+
+/// Further ones are closed.
+const MAX_CONNECTIONS: usize = 4096;
+const READ_SIZE: usize = 64 << 10;
+const LISTENER: u64 = 0;
+
+/// Keepalive probes begin after this, so that clients that vanished do not keep their places.
+const SILENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+pub struct Server {
+    address: SocketAddr,
+    epoll: Epoll,
+    /// `None` only while it is being replaced.
+    listener: Option<Socket>,
+    connections: HashMap<u64, (Socket, Reader)>,
+    last_token: u64,
+    calls: u64,
+}
+
+impl Server {
+    /// Port 0 takes any free one.
+    pub fn bind(address: SocketAddr) -> Result<Server> {
+        let epoll = Epoll::new().map_err(Error::system("make a descriptor to wait on"))?;
+        let connections = HashMap::new();
+        let mut server =
+            Server { address, epoll, listener: None, connections, last_token: LISTENER, calls: 0 };
+        server.listen(None)?;
+        Ok(server)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop` says so, and returns how many calls it answered.
+    pub fn run(mut self, stop: impl Fn() -> bool) -> Result<u64> {
+        let (mut ready, mut buffer) = (Vec::new(), vec![0; READ_SIZE]);
+        let mut any = PollSet::new();
+        any.push(self.epoll.as_fd());
+        while !stop() {
+            self.epoll.collect(&mut ready);
+            if ready.is_empty() {
+                any.wait(Some(NAP)).map_err(Error::system("wait for calls"))?;
+            }
+            for token in ready.iter().map(|ready| ready.token) {
+                if token == LISTENER {
+                    self.accept().map_err(Error::system("accept a connection"))?;
+                } else if !self.serve(token, &mut buffer)? {
+                    self.connections.remove(&token);
+                }
+            }
+        }
+        Ok(self.calls)
+    }
+
+    /// A connection's window is scaled by the buffer that its listener has, and a socket whose
+    /// buffer has been set never tunes it again. So each buffer gets a new listener. Returns the
+    /// size granted.
+    fn listen(&mut self, receive_buffer: Option<u32>) -> Result<u32> {
+        let address = self.address;
+        self.listener = None;
+        let mut listen = || {
+            let socket =
+                Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+            socket.set_reuse_address(true)?;
+            socket.set_tcp_nodelay(true)?;
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE))?;
+            if let Some(bytes) = receive_buffer {
+                socket.set_recv_buffer_size(bytes.min(1 << 30) as usize)?;
+            }
+            socket.bind(&address.into())?;
+            socket.listen(MAX_CONNECTIONS as i32)?;
+            self.epoll.add(socket.as_fd(), LISTENER)?;
+            self.address = socket.local_addr()?.as_socket().unwrap_or(address);
+            // The kernel reports twice what it granted, to cover its own bookkeeping.
+            let granted = socket.recv_buffer_size()? / 2;
+            self.listener = Some(socket);
+            Ok(granted as u32)
+        };
+        listen().map_err(|source| Error::Listen { address, source })
+    }
+
+    fn accept(&mut self) -> io::Result<()> {
+        let Some(listener) = &self.listener else { return Ok(()) };
+        // All of them, or each would wait for a whole round of the connections.
+        for _ in 0..MAX_CONNECTIONS {
+            let socket = match listener.accept() {
+                Ok((socket, _)) => socket,
+                Err(error) if is_passing(&error) => break,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
+                Err(error) => return Err(error),
+            };
+            if self.connections.len() < MAX_CONNECTIONS {
+                self.last_token += 1;
+                socket.set_nonblocking(true)?;
+                self.epoll.add(socket.as_fd(), self.last_token)?;
+                self.connections.insert(self.last_token, (socket, Reader::default()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads once, and answers if that completes a request. Returns whether the connection stays.
+    fn serve(&mut self, token: u64, buffer: &mut [u8]) -> Result<bool> {
+        let Some((socket, reader)) = self.connections.get_mut(&token) else { return Ok(false) };
+        let heard = match socket.read(buffer) {
+            Ok(0) => return Ok(false),
+            Ok(length) => reader.take(&buffer[..length]),
+            Err(error) => return Ok(is_passing(&error)),
+        };
+        // A client that reads its replies always leaves room for the next.
+        Ok(match heard {
+            Heard::Part => true,
+            Heard::Nonsense => false,
+            Heard::Call { reply } => {
+                self.calls += 1;
+                socket.write_all(&reply).is_ok()
+            }
+            Heard::SetUp { receive_buffer } => {
+                let reply = [wire::SET_UP, self.listen(receive_buffer)?.to_le_bytes()];
+                (&self.connections[&token].0).write_all(reply.as_flattened()).is_ok()
+            }
+        })
+    }
+}
+
+fn is_passing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}
