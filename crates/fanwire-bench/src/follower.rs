@@ -2,10 +2,10 @@
 
 use fanwire::{Event, Message, Node, NodeId};
 
-use crate::delivery::Tally;
 use crate::link::{Inbox, NAP, Outbox, Patience};
 use crate::note::{Note, Plan, Round};
 use crate::raw::follow::{self as raw, Call};
+use crate::tally::Tally;
 use crate::workload::Pairing;
 use crate::{Delivery, Error, Options, Result};
 

@@ -1,4 +1,5 @@
-//! The workloads behind `fanwire bench` and `fanwire demo`. They use only Fanwire's public API.
+//! The workloads behind `fanwire bench` and `fanwire demo`. They use only Fanwire's public API,
+//! apart from the baseline in [`raw`].
 //!
 //! A benchmark has a leading half ([`ping`], [`send`]) and a following half ([`pong`], [`recv`]),
 //! which learns the workload from its leader. A run is two rounds of the same code, of which the
@@ -28,6 +29,7 @@ pub mod raw;
 mod round_trip;
 mod schedule;
 mod stream;
+mod tally;
 pub mod tcp;
 mod window;
 mod workload;

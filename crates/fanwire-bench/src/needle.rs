@@ -9,7 +9,7 @@ const ROUND_HUNDREDTHS: [u64; 6] = [100, 125, 200, 250, 400, 500];
 const DECADES_NS: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 /// Below this a quiet network stack is itself steady to a percent or two, so a peak must be thinner.
 const STEADY_WORK_NS: u64 = 50_000;
-/// A peak's shoulders reach this many times as far from the round figure as the peak does.
+/// A peak's shoulders reach this many times as far from its centre as the peak does.
 const SHOULDER_REACH: u64 = 5;
 /// A needle holds this many times the samples of its shoulders.
 const CONTRAST: u64 = 4;
@@ -31,19 +31,30 @@ impl Needle {
     pub fn find(distribution: &Distribution) -> Option<Needle> {
         let figures =
             DECADES_NS.iter().flat_map(|decade| ROUND_HUNDREDTHS.map(|part| decade / 100 * part));
-        let needles = figures.filter_map(|figure| Needle::at(figure, distribution));
-        needles.max_by(|a, b| a.share.total_cmp(&b.share))
+        let places =
+            figures.flat_map(|figure| places_near(figure).map(move |place| (figure, place)));
+        let needles = places.filter_map(|(figure, place)| Needle::at(figure, place, distribution));
+        // Of equals, the first is the nearest to its figure.
+        needles.min_by(|a, b| b.share.total_cmp(&a.share))
     }
 
-    fn at(at_ns: u64, distribution: &Distribution) -> Option<Needle> {
-        let within_ns = if at_ns < STEADY_WORK_NS { at_ns / 400 } else { at_ns / 50 };
-        let near = |reach| distribution.samples_within(at_ns - reach..=at_ns + reach);
-        let peak = near(within_ns);
-        let shoulders = near(within_ns * SHOULDER_REACH) - peak;
+    fn at(at_ns: u64, (centre, reach): (u64, u64), distribution: &Distribution) -> Option<Needle> {
+        let near = |reach| distribution.samples_within(centre - reach..=centre + reach);
+        let peak = near(reach);
+        let shoulders = near(reach * SHOULDER_REACH) - peak;
         let share = peak as f64 / distribution.samples() as f64;
         (peak >= LEAST_SAMPLES && share >= LEAST_SHARE && peak / CONTRAST >= shoulders)
-            .then_some(Needle { at_ns, within_ns, share })
+            .then_some(Needle { at_ns, within_ns: centre - at_ns + reach, share })
     }
+}
+
+/// Where a timer of this period would put its peak: centres, and how far the peak reaches from
+/// each. Work after the timer fires moves it up a little, and such a peak must be thinner.
+fn places_near(figure: u64) -> impl Iterator<Item = (u64, u64)> {
+    let percent = figure / 100;
+    let (reach, latest) = if figure < STEADY_WORK_NS { (percent / 4, 0) } else { (2 * percent, 5) };
+    let later = (2..=latest).map(move |late| (figure + late * percent, percent));
+    [(figure, reach)].into_iter().chain(later)
 }
 
 #[cfg(test)]
@@ -70,6 +81,7 @@ mod tests {
         assert_eq!(needle_in(&[(100_400.0, 0.005, 1e4)]), Some(100_000));
         assert_eq!(needle_in(&[(124_000.0, 0.003, 1e4)]), Some(125_000));
         assert_eq!(needle_in(&[(50_000.0, 0.01, 1e4)]), Some(50_000));
+        assert_eq!(needle_in(&[(4_170_000.0, 0.005, 240.0)]), Some(4_000_000));
         assert_eq!(needle_in(&[(20_000.0, 0.0005, 1e4)]), Some(20_000));
     }
 
@@ -92,6 +104,7 @@ mod tests {
     #[test]
     fn a_peak_that_is_wide_odd_slight_or_barely_sampled_is_not_one() {
         assert_eq!(needle_in(&[(100_000.0, 0.03, 1e4)]), None);
+        assert_eq!(needle_in(&[(104_000.0, 0.015, 1e4)]), None);
         assert_eq!(needle_in(&[(87_000.0, 0.002, 1e4)]), None);
         assert_eq!(needle_in(&[(23_000.0, 0.1, 1e4), (1e6, 0.002, 300.0)]), None);
         assert_eq!(needle_in(&[(100_000.0, 0.002, 50.0)]), None);

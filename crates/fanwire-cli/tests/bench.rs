@@ -28,11 +28,11 @@ fn assert_percentiles_rise(result: &Value) {
 }
 
 /// Starts a remote pair that would run for an hour, and waits until it is being measured.
-fn endless_round_trips(sandbox: &Sandbox) -> (Process, Process) {
+fn endless_round_trips(sandbox: &Sandbox, mode: &str) -> (Process, Process) {
     let onlooker = sandbox.sub("bench.ping --passive");
     let pong = sandbox.fanwire("bench pong --node-timeout 2s").start().ready();
-    let flags = "--remote --size 0 --rate 100 --duration 60min --node-timeout 2s";
-    let ping = sandbox.fanwire(&format!("bench ping {flags} {BRIEF}")).start();
+    let flags = "--remote --rate 100 --duration 60min --node-timeout 2s";
+    let ping = sandbox.fanwire(&format!("bench ping {flags} {mode} {BRIEF}")).start();
     onlooker.stdout.wait_for("Measured");
     (ping, pong)
 }
@@ -177,18 +177,22 @@ fn a_half_without_its_partner_times_out() {
 
 #[test]
 fn ctrl_c_ends_the_measurement_early_and_prints_it() {
-    let sandbox = Sandbox::new();
-    let (ping, pong) = endless_round_trips(&sandbox);
-    ping.signal(Signal::INT);
-    assert_faultless(&ping.finish().exits(0).json());
-    pong.finish().exits(0);
+    for mode in ["--size 0", "--size 8 --in-flight 4", "--raw"] {
+        let sandbox = Sandbox::new();
+        let (ping, pong) = endless_round_trips(&sandbox, mode);
+        ping.signal(Signal::INT);
+        assert_faultless(&ping.finish().exits(0).json());
+        pong.finish().exits(0);
+    }
 }
 
 #[test]
 fn a_partner_that_dies_is_reported_by_either_half() {
-    for kill_leader in [true, false] {
+    for (kill_leader, mode) in
+        [(true, "--size 0"), (false, "--size 0"), (true, "--raw"), (false, "--raw")]
+    {
         let sandbox = Sandbox::new();
-        let (ping, pong) = endless_round_trips(&sandbox);
+        let (ping, pong) = endless_round_trips(&sandbox, mode);
         let (victim, survivor) = if kill_leader { (ping, pong) } else { (pong, ping) };
         victim.signal(Signal::KILL);
         survivor.finish().exits(3).says("left before the run was over").wrote("");

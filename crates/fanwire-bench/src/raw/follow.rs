@@ -7,9 +7,9 @@ use fanwire_sys::{ReceiveBatch, boot_id, monotonic_ns};
 
 use super::Route;
 use super::port::Port;
-use crate::delivery::Tally;
 use crate::link::{Inbox, NAP, Outbox, Patience};
 use crate::note::{Note, Plan, Round};
+use crate::tally::Tally;
 use crate::{Delivery, Error, Idle, Options, Result};
 
 /// For a flat-out stream. A timed message is quicker taken alone.

@@ -38,6 +38,10 @@ pub fn round_trips(
     }));
     let latency = trips.latency.ok_or("no echo came back");
     add_latency(&mut report, "round trip", latency, &trips.distribution);
+    // Behind a window that is always full, every ping waits equally long, with no timer to blame.
+    if in_flight == 1 || workload.rate.is_some() {
+        add_needle(&mut report, &trips.distribution);
+    }
     add_faults(&mut report, trips.faults);
     report
 }
@@ -80,6 +84,7 @@ fn stream(delivery: &Delivery) -> Report {
         "seconds": delivery.elapsed.as_secs_f64(),
     }));
     add_latency(&mut report, "one way", delivery.one_way.latency(), &delivery.distribution);
+    add_needle(&mut report, &delivery.distribution);
     report
 }
 
@@ -91,14 +96,14 @@ pub fn sent(worst: &Delivery, Stream { deliveries, sender }: &Stream) -> Report 
             .line("receivers", format_args!("{count}; above are the worst figures and all faults"));
         deliveries.iter().for_each(|(node, delivery)| report.line("", summary(*node, delivery)));
     }
+    // This replaces the keys of the worst receiver.
+    add_resident(&mut report, "sender", sender.resident);
     let cpu = (worst.sent > 0).then(|| sender.cpu.as_nanos() as f64 / worst.sent as f64);
     if let Some(cpu) = cpu {
         let each = nanoseconds(cpu.round() as u64);
         report.line("CPU", format_args!("{each} a message at the sender, over all its threads"));
     }
     report.fields(json!({ "cpu_ns_per_message": cpu }));
-    // This replaces the keys of the worst receiver.
-    add_resident(&mut report, "sender", sender.resident);
     let describe = |(node, delivery): (&NodeId, &Delivery)| {
         let mut own = stream(delivery);
         add_faults(&mut own, delivery.faults);
@@ -175,7 +180,6 @@ fn add_latency(
         Ok(latency) => {
             add_percentiles(report, label, &latency, distribution.samples());
             add_histogram(report, distribution);
-            add_needle(report, distribution);
         }
         Err(reason) => {
             report.line(label, format_args!("not timed: {reason}"));

@@ -59,7 +59,9 @@ impl Axis {
         let decade = 10_f64.powf(least_step.log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|digit| digit * decade);
         let step = steps.into_iter().find(|&step| step >= least_step).unwrap_or(10.0 * decade);
-        let ticks = (0..=(high / step).ceil() as u32).map(|tick| f64::from(tick) * step).collect();
+        // A run ends a moment after its round duration, which is not worth another step.
+        let last = (high / step - 0.02).ceil() as u32;
+        let ticks = (0..=last).map(|tick| f64::from(tick) * step).collect();
         Axis { title: title.into(), label, ticks, logarithmic: false }
     }
 }
