@@ -126,16 +126,17 @@ fn conduct(shared: &Shared) -> Result<Measurement> {
     confine_to_cpus(&cpus).map_err(Error::system("move to the chosen cores"))?;
     let settings = Settings::new().domain(process::run_id()?).transport(Transport::Multicast);
     let open = || Node::open(settings.clone().reactor(Reactor::Caller));
+    // Opening and closing wake every other node, so they stay on this thread, at normal priority.
+    let nodes = (0..case.receivers).map(|_| open()).collect::<fanwire::Result<Vec<_>>>()?;
+    let subscribers = nodes.iter().map(|node| node.subscribe(TOPIC));
+    let mut subscribers = subscribers.collect::<fanwire::Result<Vec<_>>>()?;
+    let sending = open()?;
 
     thread::scope(|scope| {
         let ending = RaiseOnDrop(&shared.is_over);
-        let mut receivers = Vec::new();
-        for _ in 0..case.receivers {
-            let node = open()?;
-            receivers.push(start(scope, move || receiver::receive(&node, shared))?);
-        }
-        let node = open()?;
-        let sender = start(scope, move || sender::send(&node, shared))?;
+        let receive = |subscriber| start(scope, move || receiver::receive(subscriber, shared));
+        let receivers = subscribers.iter_mut().map(receive).collect::<Result<Vec<_>>>()?;
+        let sender = start(scope, || sender::send(&sending, shared))?;
         for _ in 0..case.load {
             start(scope, || {
                 while !shared.should_end() {
@@ -147,6 +148,9 @@ fn conduct(shared: &Shared) -> Result<Measurement> {
             shared.pulse.store(monotonic_ns(), Ordering::Relaxed);
             thread::sleep(PULSE_INTERVAL);
         }
+        // The last message is timed before the close disturbs it, and repaired by it if need be.
+        thread::sleep(PULSE_INTERVAL);
+        sending.close();
         drop(ending);
         let received = receivers.into_iter().map(join).collect::<Result<Vec<_>>>()?;
         Ok(combine(case, join(sender)?, &received))

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use fanwire::{Event, Node};
+use fanwire::{Event, Subscriber};
 use fanwire_sys::monotonic_ns;
 
-use super::{MOST_SLICES, Shared, TOPIC};
+use super::{MOST_SLICES, Shared};
 use crate::link::NAP;
 use crate::{Recorder, Result};
 
@@ -15,8 +15,7 @@ pub(super) struct Received {
     pub worst_ns: [u64; MOST_SLICES as usize],
 }
 
-pub(super) fn receive(node: &Node, shared: &Shared) -> Result<Received> {
-    let mut subscriber = node.subscribe(TOPIC)?;
+pub(super) fn receive(subscriber: &mut Subscriber, shared: &Shared) -> Result<Received> {
     let (mut recorder, mut worst_ns) = (Recorder::new(), [0; MOST_SLICES as usize]);
     recorder.reset();
     let slice_ns = shared.case.slice().as_nanos() as u64;
@@ -28,7 +27,6 @@ pub(super) fn receive(node: &Node, shared: &Shared) -> Result<Received> {
                 shared.case.take_priority()?;
                 continue;
             }
-            Ok(Event::End(_)) => break,
             Err(fanwire::Error::TimedOut) if shared.is_over.load(Ordering::Relaxed) => break,
             Ok(_) | Err(fanwire::Error::TimedOut) => continue,
             Err(error) => return Err(error.into()),

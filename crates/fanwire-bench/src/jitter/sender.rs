@@ -45,7 +45,6 @@ pub(super) fn send(node: &Node, shared: &Shared) -> Result<Sent> {
     };
     round(WARMUP, false)?;
     round(shared.case.duration, true)?;
-    node.close_within(PATIENCE);
     Ok(sent)
 }
 

@@ -60,7 +60,10 @@ impl Experiment {
             stop: interrupt::requested,
         };
         let experiment = self.name();
-        let mut report = |variant: &str, case, clients, found| {
+        let mut report = |variant: &str, case, clients, found: Measurement| {
+            if interrupt::requested() && found.latency.samples() == 0 {
+                return;
+            }
             let name = format!("{experiment} {variant}");
             report(Row { experiment, name, case, clients, found });
         };
