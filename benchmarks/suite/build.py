@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-Peer = Literal["fanwire", "udp", "aeron"]
+Peer = Literal["fanwire", "udp", "shm", "aeron", "zmq"]
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benchmarks" / "peers"
@@ -40,25 +40,38 @@ def execute(*command: str | Path, env: dict[str, str] | None = None) -> str:
 def build(peer: Peer) -> list[str]:
     """Returns the command that starts the peer."""
     OUT.mkdir(parents=True, exist_ok=True)
-    return {"fanwire": build_fanwire, "udp": build_udp, "aeron": build_aeron}[peer]()
+    match peer:
+        case "fanwire":
+            return build_rust("fanwire", "--package=fanwire-cli")
+        case "aeron":
+            return build_aeron()
+        case _:
+            return build_c(peer)
 
 
-def build_fanwire() -> list[str]:
+def build_rust(product: str, *selection: str) -> list[str]:
+    """`product` is the file that cargo leaves in its release directory."""
     require("cargo", "Rust")
-    execute("cargo", "build", "--release", "--package", "fanwire-cli")
+    execute("cargo", "build", "--release", *selection)
     metadata = json.loads(execute("cargo", "metadata", "--no-deps", "--format-version=1"))
     # A copy, so that a build during the run cannot change what is measured.
-    program = OUT / "fanwire"
+    program = OUT / Path(product).name
     program.unlink(missing_ok=True)
-    shutil.copy(Path(metadata["target_directory"]) / "release" / "fanwire", program)
+    shutil.copy(Path(metadata["target_directory"]) / "release" / product, program)
     return [str(program)]
 
 
-def build_udp() -> list[str]:
+def build_c(peer: Peer) -> list[str]:
     require("gcc", "gcc")
-    sources = [PEERS / "c" / "harness.c", PEERS / "c" / "udp.c"]
-    execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", OUT / "udp", *sources)
-    return [str(OUT / "udp")]
+    sources = [PEERS / "c" / "harness.c", PEERS / "c" / f"{peer}.c"]
+    libraries = ["-lzmq"] if peer == "zmq" else []
+    try:
+        execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", OUT / peer, *sources, *libraries)
+    except SetupError as error:
+        if not libraries:
+            raise
+        raise SetupError("ZeroMQ is missing; install libzmq3-dev or zeromq-devel") from error
+    return [str(OUT / peer)]
 
 
 def build_aeron() -> list[str]:
@@ -70,8 +83,7 @@ def build_aeron() -> list[str]:
     execute(*maven, *fetch, env={**os.environ, "JAVA_HOME": str(jdk)})
     sources = sorted((PEERS / "java").glob("*.java"))
     execute(jdk / "bin" / "javac", "-proc:none", "-cp", f"{jars}/*", "-d", classes, *sources)
-    options = [f"@{PEERS / 'tuning' / 'jvm'}", "-Xms512m", "-Xmx512m"]
-    return [str(jdk / "bin" / "java"), *options, "-cp", f"{classes}:{jars}/*"]
+    return [str(jdk / "bin" / "java"), f"@{PEERS / 'tuning' / 'jvm'}", "-cp", f"{classes}:{jars}/*"]
 
 
 def find_jdk_17() -> Path:

@@ -10,6 +10,7 @@ from typing import IO, Any
 from .build import NETLAB
 
 TIME_LIMIT_S = 60
+LEADER, FOLLOWER = 1, 2
 
 
 def run_inside(
@@ -44,6 +45,22 @@ def read_request() -> dict[str, Any]:
 
 def on(host: int, *command: str) -> list[str]:
     return [str(NETLAB), "on", f"h{host}", *command]
+
+
+def core(half: int) -> int:
+    return sorted(os.sched_getaffinity(0))[half - 1]
+
+
+def start(half: int, command: list[str], host: int | None = None) -> IO[str]:
+    """Runs on the half's core, and by default its host. Returns output and errors together."""
+    process = subprocess.Popen(
+        on(host or half, "taskset", "-c", str(core(half)), *command),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert process.stdout is not None
+    return process.stdout
 
 
 def set_loss(host: int, percent: float) -> None:

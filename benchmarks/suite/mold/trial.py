@@ -3,8 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from ..lab import await_json, await_line, read_request, run_inside
-from ..trial import FOLLOWER, LEADER, start
+from ..lab import FOLLOWER, LEADER, await_json, await_line, read_request, run_inside, start
 
 GROUP, SERVER = "239.1.2.3:26400", f"10.77.0.{LEADER}:26401"
 WARMUP_S, MEASURE_S = 1.5, 1.0

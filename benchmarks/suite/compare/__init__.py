@@ -1,0 +1,1 @@
+"""Fanwire beside the floors, Aeron and ZeroMQ."""

@@ -1,0 +1,59 @@
+"""A section's headline figure as an SVG of bars, each with the range of its runs."""
+
+from itertools import groupby
+from xml.sax.saxutils import escape
+
+from ..table import show
+from .cases import Case
+from .columns import COLUMNS, TITLES, conditions, program
+from .result import Results
+
+WIDTH, LEFT, SPAN, ROW = 680, 220, 380, 20
+OURS, THEIRS = "#1f6feb", "#afb8c1"
+
+
+def text(x: float, y: float, content: str, attributes: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}"{attributes}>{escape(content)}</text>'
+
+
+def group_of(case: Case) -> str:
+    """Bars that share a scale."""
+    return next(iter(conditions(case).values()), "")
+
+
+def bar(case: Case, y: int, value: float, runs: list[float], full: float) -> list[str]:
+    low, length, high = (min(each / full, 1) * SPAN for each in (min(runs), value, max(runs)))
+    label = " × ".join([program(case), *list(conditions(case).values())[1:]])
+    colour = OURS if case.peer == "fanwire" else THEIRS
+    return [
+        text(LEFT - 8, y, label, ' text-anchor="end"'),
+        f'<rect x="{LEFT}" y="{y - 12}" width="{length:.1f}" height="15" fill="{colour}"/>',
+        f'<path d="M{LEFT + low:.1f} {y - 4.5}H{LEFT + high:.1f}" stroke="#24292f"/>',
+        text(LEFT + high + 6, y, show(value)),
+    ]
+
+
+def plot(results: Results) -> str:
+    section = next(iter(results)).section
+    column = COLUMNS[section][0]
+    direction = "higher" if column.higher_is_better else "lower"
+    parts = [
+        text(12, 22, TITLES[section], ' font-size="15" font-weight="bold"'),
+        text(12, 40, f"{column.title}; {direction} is better. A line spans all runs."),
+    ]
+    y = 48
+    for name, cases in groupby(results, group_of):
+        values = {case: value for case in cases if (value := column.value(results[case]))}
+        # One wild run must not flatten the bars.
+        highest_run = max((max(column.values(results[case])) for case in values), default=1)
+        full = min(highest_run, 1.5 * max(values.values(), default=1))
+        parts.append(text(12, y + ROW, name, ' font-weight="bold"'))
+        for case, value in values.items():
+            y += ROW
+            parts += bar(case, y, value, column.values(results[case]), full)
+        y += ROW // 2
+    frame = f'width="{WIDTH}" height="{y + 6}"'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {frame} font-family="sans-serif" font-size="12">'
+    )
+    return "\n".join([head, f'<rect {frame} fill="#fff"/>', *parts, "</svg>\n"])
