@@ -82,7 +82,11 @@ impl Outbox {
             Manner::Publish(when_full) => {
                 self.scratch.resize(message.len, 0);
                 payload.write(&mut self.scratch);
-                node.publish(topic, &self.scratch, when_full)?;
+                // As a caller-driven node does, for the messages that it sends at once.
+                let at_once = when_full == WhenFull::Refuse && message.len.is_multiple_of(2);
+                if !(at_once && node.publish_in_ring(topic, &self.scratch)) {
+                    node.publish(topic, &self.scratch, when_full)?;
+                }
             }
             Manner::Commit => {
                 let claim = node.claim(topic, message.len)?;

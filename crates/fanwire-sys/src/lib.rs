@@ -13,6 +13,7 @@ mod counting_allocator;
 mod groups;
 mod http;
 mod interface;
+mod lock;
 mod metrics;
 pub mod nic;
 mod process;
@@ -31,10 +32,11 @@ mod wait;
 pub use counting_allocator::CountingAllocator;
 pub use groups::GroupSockets;
 pub use interface::{Interface, InterfaceError};
+pub use lock::{Lock, LockGuard, RawLock};
 pub use metrics::{MetricsPort, MetricsServer};
 pub use process::{
-    allowed_cpus, boot_id, die_with_parent, hostname, monotonic_ns, pin_to_cpu, random_u64,
-    tighten_timers,
+    allowed_cpus, boot_id, clock_tick, die_with_parent, hostname, monotonic_ns, pin_to_cpu,
+    random_u64, tighten_timers,
 };
 pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};

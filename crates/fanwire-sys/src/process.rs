@@ -43,6 +43,13 @@ pub fn monotonic_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+/// A value that changes every 1 to 10 ms, and costs far less to read than the time.
+#[inline]
+pub fn clock_tick() -> u32 {
+    let now = clock_gettime(ClockId::MonotonicCoarse);
+    now.tv_nsec as u32 ^ now.tv_sec as u32
+}
+
 /// A number from the kernel's random generator.
 pub fn random_u64() -> io::Result<u64> {
     let mut bytes = [0_u8; 8];

@@ -1,7 +1,8 @@
 //! A message that is written where it will be sent from.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::MutexGuard;
+
+use fanwire_sys::LockGuard;
 
 use crate::driver::{Driver, Threaded};
 use crate::outbox::OutboxWriter;
@@ -10,9 +11,9 @@ use crate::reactor::Reactor;
 #[derive(Debug)]
 pub(crate) enum Room<'a> {
     /// In the packet, unless the message runs across packets.
-    Direct(MutexGuard<'a, Reactor>, fanwire_proto::Claim),
+    Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
     /// In the queue to the node's thread.
-    Queued(MutexGuard<'a, OutboxWriter>, &'a Threaded),
+    Queued(LockGuard<'a, OutboxWriter>, &'a Threaded),
 }
 
 /// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim). Dropping it

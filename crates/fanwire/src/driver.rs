@@ -1,11 +1,11 @@
 //! What a node's handles share: the reactor, and the two ways in which it gets turned.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
-use fanwire_sys::{PollSet, Waker};
+use fanwire_sys::{Lock, LockGuard, PollSet, Waker};
 
 use crate::Idle;
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ const MAX_TURNS: usize = 1024;
 #[derive(Debug)]
 pub(crate) struct Threaded {
     /// Publishing threads take turns at this; the reactor never does.
-    pub outbox: Mutex<OutboxWriter>,
+    pub outbox: Lock<OutboxWriter>,
     /// Raised while the reactor sleeps.
     pub asleep: WakeRequest,
     /// Threads that wait for the reactor's lock, to which the reactor gives way.
@@ -44,7 +44,7 @@ pub(crate) struct Threaded {
 pub(crate) struct Driver {
     /// On its own thread the reactor is locked by others only to set things up or to look.
     /// Caller-driven, each call locks it, and nobody competes.
-    pub reactor: Mutex<Reactor>,
+    pub reactor: Lock<Reactor>,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
     pub idle: Idle,
@@ -67,7 +67,7 @@ fn this_thread() -> usize {
 impl Driver {
     pub fn new(reactor: Reactor, waker: Waker, threaded: Option<Threaded>, idle: Idle) -> Self {
         Self {
-            reactor: Mutex::new(reactor),
+            reactor: Lock::new(reactor),
             threaded,
             waker,
             idle,
@@ -85,26 +85,35 @@ impl Driver {
 
     /// Takes the lock that a claim holds, unless that would be waiting for oneself.
     #[inline]
-    pub fn lock_claimable<'a, T>(&self, mutex: &'a Mutex<T>) -> Result<MutexGuard<'a, T>> {
-        match mutex.try_lock() {
-            Ok(guard) => Ok(guard),
-            Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
-            Err(_) if self.claimant.load(Ordering::Relaxed) == this_thread() => {
-                Err(Error::ClaimOpen)
-            }
-            Err(_) if is_in_feed() => Err(Error::InFeed),
-            Err(_) => Ok(lock(mutex)),
+    pub fn lock_claimable<'a, T>(&self, lock: &'a Lock<T>) -> Result<LockGuard<'a, T>> {
+        match lock.try_lock() {
+            Some(guard) => Ok(guard),
+            None => self.check_may_wait().map(|()| lock.lock()),
         }
     }
 
+    #[cold]
+    fn check_may_wait(&self) -> Result<()> {
+        if self.claimant.load(Ordering::Relaxed) == this_thread() {
+            return Err(Error::ClaimOpen);
+        }
+        if is_in_feed() { Err(Error::InFeed) } else { Ok(()) }
+    }
+
     #[inline]
-    pub fn lock(&self) -> Result<MutexGuard<'_, Reactor>> {
-        let Some(threaded) = &self.threaded else { return self.lock_claimable(&self.reactor) };
+    pub fn lock(&self) -> Result<LockGuard<'_, Reactor>> {
+        match &self.threaded {
+            None => self.lock_claimable(&self.reactor),
+            Some(threaded) => self.take_from_thread(threaded),
+        }
+    }
+
+    fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
         if is_in_feed() {
             return Err(Error::InFeed);
         }
         threaded.contenders.fetch_add(1, Ordering::Relaxed);
-        let reactor = lock(&self.reactor);
+        let reactor = self.reactor.lock();
         threaded.contenders.fetch_sub(1, Ordering::Relaxed);
         Ok(reactor)
     }
@@ -172,12 +181,25 @@ impl Driver {
     /// Caller-driven: one turn. Returns whether another is needed at once.
     #[inline]
     pub fn turn(&self, ready: Option<&PollSet>) -> Result<bool> {
-        let mut reactor = self.lock()?;
+        Ok(self.turn_locked(&mut *self.lock()?, ready))
+    }
+
+    fn turn_locked(&self, reactor: &mut Reactor, ready: Option<&PollSet>) -> bool {
         let more = reactor.turn(ready, true);
         if reactor.is_stopped() {
             self.stopped.store(true, Ordering::Release);
         }
-        Ok(more)
+        more
+    }
+
+    /// Caller-driven, for a poll: a turn, or only a glance if one has just been taken.
+    #[inline]
+    pub fn look(&self) -> Result<()> {
+        let mut reactor = self.lock_claimable(&self.reactor)?;
+        if !reactor.glance() {
+            self.turn_locked(&mut reactor, None);
+        }
+        Ok(())
     }
 
     /// Caller-driven, with events still queued: sends what is waiting to be flushed, and keeps

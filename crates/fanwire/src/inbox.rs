@@ -95,7 +95,7 @@ pub(crate) struct InboxWriter {
 }
 
 impl InboxWriter {
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let last;
         let (kind, number, body): (u8, u64, &[u8]) = match delivery {
@@ -192,7 +192,7 @@ pub(crate) struct InboxReader {
 
 impl InboxReader {
     /// Whether an event is waiting. `on_room` is called if the reactor should now be woken.
-    #[inline]
+    #[inline(always)]
     pub fn has_event(&mut self, on_room: impl FnOnce()) -> bool {
         if !self.cursor.finished {
             return self.queue.advance();
@@ -211,11 +211,15 @@ impl InboxReader {
     #[inline]
     fn time_wait(&self) {
         if let Some(budget) = self.budget.filter(|_| self.cursor.events == 0) {
-            let waited = now() - Time::from_nanos(word(&self.queue.current()[18..]));
-            self.state.longest_wait.fetch_max(waited.as_nanos() as u64, Ordering::Relaxed);
-            if waited > budget {
-                self.state.breaches.fetch_add(1, Ordering::Release);
-            }
+            self.judge_wait(budget);
+        }
+    }
+
+    fn judge_wait(&self, budget: Duration) {
+        let waited = now() - Time::from_nanos(word(&self.queue.current()[18..]));
+        self.state.longest_wait.fetch_max(waited.as_nanos() as u64, Ordering::Relaxed);
+        if waited > budget {
+            self.state.breaches.fetch_add(1, Ordering::Release);
         }
     }
 

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, MetricsServer, Waker};
+use fanwire_sys::{Epoll, Lock, MetricsServer, Waker};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
@@ -78,7 +78,7 @@ impl Node {
             let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
             reactor.outbox = Some(reader);
             threaded = Some(Threaded {
-                outbox: Mutex::new(writer),
+                outbox: Lock::new(writer),
                 asleep: WakeRequest::default(),
                 flush: AtomicBool::new(false),
                 contenders: AtomicUsize::new(0),

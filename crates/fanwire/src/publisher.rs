@@ -173,6 +173,10 @@ impl Publisher {
             return written;
         }
         let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
+        if !more_follows && reactor.node.publish_in_ring(self.id, data) {
+            Driver::send_published(&mut reactor, true);
+            return Ok(());
+        }
         let backlog = reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused)?;
         Driver::after_publish(&mut reactor, backlog, more_follows);
         Ok(())

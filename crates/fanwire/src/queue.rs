@@ -85,11 +85,16 @@ impl Writer {
     #[inline]
     pub fn commit(&mut self) {
         if self.len > self.ring.max_record() {
-            let mut spill = lock(&self.spill);
-            spill.bytes += self.len;
-            spill.waiting.push_back(std::mem::take(&mut self.large));
+            self.spill_large();
         }
         self.ring.commit();
+    }
+
+    #[cold]
+    fn spill_large(&mut self) {
+        let mut spill = lock(&self.spill);
+        spill.bytes += self.len;
+        spill.waiting.push_back(std::mem::take(&mut self.large));
     }
 
     pub fn gauge(&self) -> RingGauge {
@@ -117,9 +122,14 @@ impl Reader {
     pub fn advance(&mut self) -> bool {
         let Some(record) = self.ring.peek() else { return false };
         if record.is_empty() && self.large.is_none() {
-            self.large = lock(&self.spill).waiting.pop_front();
+            self.fetch_large();
         }
         true
+    }
+
+    #[cold]
+    fn fetch_large(&mut self) {
+        self.large = lock(&self.spill).waiting.pop_front();
     }
 
     #[inline]
@@ -129,12 +139,17 @@ impl Reader {
 
     #[inline]
     pub fn release(&mut self) {
-        if let Some(large) = self.large.take() {
-            let mut spill = lock(&self.spill);
-            spill.bytes -= large.len();
-            spill.spare.push(large);
+        if self.large.is_some() {
+            self.return_large();
         }
         self.ring.release();
+    }
+
+    #[cold]
+    fn return_large(&mut self) {
+        let (mut spill, large) = (lock(&self.spill), self.large.take().unwrap_or_default());
+        spill.bytes -= large.len();
+        spill.spare.push(large);
     }
 
     pub fn is_empty(&self) -> bool {

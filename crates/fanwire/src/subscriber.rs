@@ -106,7 +106,7 @@ impl Subscriber {
             if events.any(driver) {
                 driver.keep_up()?;
             } else {
-                driver.turn(None)?;
+                driver.look()?;
             }
         }
         let stopped = driver.is_stopped();

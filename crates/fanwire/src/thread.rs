@@ -12,7 +12,6 @@ use fanwire_sys::{PollSet, allowed_cpus, pin_to_cpu, tighten_timers};
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
 use crate::reactor::{Reactor, now};
-use crate::signal::lock;
 use crate::{Idle, SettingError, Settings};
 
 /// How often a busy reactor yields to a thread that wants its lock, before it goes on anyway.
@@ -26,7 +25,7 @@ struct ReleaseWaiters<'a>(&'a Driver);
 
 impl Drop for ReleaseWaiters<'_> {
     fn drop(&mut self) {
-        self.0.release_waiters(&lock(&self.0.reactor));
+        self.0.release_waiters(&self.0.reactor.lock());
     }
 }
 
@@ -104,7 +103,7 @@ fn run(driver: &Driver, threaded: &Threaded) {
     let mut vigil = Vigil::new(driver.idle);
     let mut spinning = false;
     loop {
-        let mut reactor = lock(&driver.reactor);
+        let mut reactor = driver.reactor.lock();
         // A swap on every turn would take the cache line from the publishers.
         reactor.flush_wanted |=
             threaded.flush.load(Ordering::Relaxed) && threaded.flush.swap(false, Ordering::Acquire);

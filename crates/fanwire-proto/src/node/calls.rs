@@ -41,6 +41,15 @@ impl Node {
         Ok(backlog)
     }
 
+    /// Publishes and shows a message in one step, if a ring is its only lane and nothing waits
+    /// ahead of it. Returns false, having done nothing, if it takes [`Node::publish`].
+    #[inline]
+    pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
+        let published = self.outbound.publish_in_ring(topic, data);
+        self.log.counters.messages_published += u64::from(published);
+        published
+    }
+
     pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
         self.outbound.claim(topic, len)
     }

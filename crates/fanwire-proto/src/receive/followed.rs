@@ -140,7 +140,13 @@ impl Followed {
             return false;
         }
         let is_next = data.number == self.lane.next();
-        self.lane.read_or_store(data, path, cx, |frame, cx| self.main.read(frame, at, streams, cx));
+        self.lane.read_or_store(
+            data,
+            path,
+            cx,
+            #[inline(always)]
+            |frame, cx| self.main.read(frame, at, streams, cx),
+        );
         // Behind a full queue, reading ahead would only let new messages overtake old ones.
         if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
             data.frames.for_each(|frame| self.eager.read_messages(frame, streams, cx));

@@ -365,8 +365,11 @@ pub(super) fn read_frames<'a>(
     mut reader: impl FnMut(Frame<'a>, &mut Context) -> Reading,
 ) -> Reading {
     let mut frames = Frames(&whole.0[*offset..]);
-    while let Some(frame) = frames.next() {
-        if reader(frame, cx) == Reading::Wait {
+    while let Some(reading) = frames.read_next(
+        #[inline(always)]
+        |frame| reader(frame, cx),
+    ) {
+        if reading == Reading::Wait {
             return Reading::Wait;
         }
         *offset = whole.0.len() - frames.0.len();

@@ -21,7 +21,7 @@ impl<'a> Messages<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn from(self, next: u64) -> Delivery<'a> {
         match self {
             Self::Run(run) => Delivery::Run(run.from(next)),

@@ -31,7 +31,7 @@ impl Reader {
         Self { serves, via, reached, reassembly: Reassembly::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         frame: Frame<'_>,

@@ -124,8 +124,14 @@ impl FollowedRing {
                 cx.log.counters.datagrams_rejected += 1;
                 Frames(&[])
             });
-            let reader = |frame, cx: &mut Context| self.main.read(frame, at, streams, cx);
-            if read_frames(frames, &mut self.offset, cx, reader) == Reading::Wait {
+            let reading = read_frames(
+                frames,
+                &mut self.offset,
+                cx,
+                #[inline(always)]
+                |frame, cx| self.main.read(frame, at, streams, cx),
+            );
+            if reading == Reading::Wait {
                 self.held.get_or_insert(cx.now);
                 break;
             }

@@ -65,7 +65,7 @@ impl Stream {
     }
 
     /// Offers the part of the messages that the subscription lacks, whatever comes before them.
-    #[inline]
+    #[inline(always)]
     pub fn take(
         &mut self,
         origin: Origin,

@@ -148,7 +148,7 @@ impl Streams {
     }
 
     /// Messages that must wait for one subscription may be offered again: the others skip them.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(
         &mut self,
         messages: Messages<'_>,

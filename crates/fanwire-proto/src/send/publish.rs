@@ -107,6 +107,16 @@ impl Outbound {
         Ok(self.append(topic, data))
     }
 
+    #[inline]
+    pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
+        let is_open = !self.ending && !self.is_holding();
+        let (next, [None, ring]) = self.topics.route(topic) else { return false };
+        let lane = self.lanes.get_mut(ring).filter(|_| is_open);
+        let shown = lane.is_some_and(|lane| lane.show_alone(topic, *next, data));
+        *next += u64::from(shown);
+        shown
+    }
+
     fn admit(&mut self, topic: TopicId, len: usize, when_full: WhenFull) -> Result<(), Refusal> {
         if self.ending {
             return Err(Refusal::Closed);

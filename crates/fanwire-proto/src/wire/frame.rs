@@ -105,7 +105,6 @@ pub enum Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    #[inline]
     fn decode(kind: u8, mut body: &'a [u8]) -> Result<Self, Malformed> {
         let input = &mut body;
         Ok(match kind {
@@ -203,22 +202,35 @@ impl<'a> Frames<'a> {
     #[inline]
     pub(crate) fn check(mut self) -> Result<Self, Malformed> {
         let whole = self;
-        while let Some(frame) = self.try_next()? {
-            if let Frame::Run(run) = frame {
-                run.check()?;
+        while let Some((kind, body)) = self.split()? {
+            if kind == RUN {
+                Run::read(body)?.check()?
+            } else {
+                Frame::decode(kind, body).map(drop)?
             }
         }
         Ok(whole)
     }
 
-    #[inline]
-    fn try_next(&mut self) -> Result<Option<Frame<'a>>, Malformed> {
+    /// Takes the next frame's kind and body.
+    #[inline(always)]
+    fn split(&mut self) -> Result<Option<(u8, &'a [u8])>, Malformed> {
         let input = &mut self.0;
         if matches!(input.first(), None | Some(&PADDING)) {
             return Ok(None);
         }
         let (kind, len): (u8, u16) = (read(input)?, read(input)?);
-        Frame::decode(kind, take(input, len.into())?).map(Some)
+        Ok(Some((kind, take(input, len.into())?)))
+    }
+
+    /// Gives the next frame to `reader`. A run has a call of its own, which keeps it in registers:
+    /// passed through memory, it stalls the processor for longer than it takes to decode.
+    #[inline(always)]
+    pub(crate) fn read_next<T>(&mut self, mut reader: impl FnMut(Frame<'a>) -> T) -> Option<T> {
+        match self.split().ok()?? {
+            (RUN, body) => Some(reader(Frame::Run(Run::read(body).ok()?))),
+            (kind, body) => Some(reader(Frame::decode(kind, body).ok()?)),
+        }
     }
 }
 
@@ -227,6 +239,6 @@ impl<'a> Iterator for Frames<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Frame<'a>> {
-        self.try_next().ok().flatten()
+        self.read_next(|frame| frame)
     }
 }

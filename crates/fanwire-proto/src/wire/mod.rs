@@ -20,5 +20,6 @@ pub(crate) use codec::DATA_HEADER;
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
 pub(crate) use list::ListWriter;
 pub(crate) use run::{
-    MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len, put_prefix, start_run, write_prefix,
+    MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
+    write_lone_run, write_prefix,
 };

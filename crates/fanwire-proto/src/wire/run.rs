@@ -22,7 +22,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(mut body: &'a [u8]) -> Result<Self, Malformed> {
         let input = &mut body;
         let (count, topic, seq) = (read(input)?, read(input)?, read_varint(input)?);
@@ -45,6 +45,7 @@ impl<'a> Run<'a> {
     }
 
     /// The part of the run from number `seq` on.
+    #[inline]
     pub(crate) fn from(mut self, seq: u64) -> Self {
         while self.seq < seq && self.count > 0 {
             self.bytes = split_message(self.bytes).map_or(&[], |(_, rest)| rest);
@@ -101,6 +102,46 @@ pub(crate) fn write_prefix(message: usize, room: &mut [u8]) -> &mut [u8] {
     rest
 }
 
+/// As `copy_from_slice`, without a call for the sizes at which the call is most of the cost.
+#[inline]
+pub(crate) fn copy_message(room: &mut [u8], data: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(room: &mut [u8], data: &[u8]) {
+        let tail = data.len() - N;
+        room[..N].copy_from_slice(&data[..N]);
+        room[tail..tail + N].copy_from_slice(&data[tail..]);
+    }
+    match data.len() {
+        16..=32 => both_ends::<16>(room, data),
+        33..=64 => both_ends::<32>(room, data),
+        _ => room.copy_from_slice(data),
+    }
+}
+
+/// Writes a whole run of one message, and returns its length. `None` if it might not fit.
+#[inline]
+pub(crate) fn write_lone_run(
+    topic: TopicId,
+    seq: u64,
+    data: &[u8],
+    room: &mut [u8],
+) -> Option<usize> {
+    let body = prefix_len(data.len()) + data.len();
+    let room = room.get_mut(..MAX_RUN_HEADER + body)?;
+    let mut at = FRAME_HEADER + 2;
+    for mut value in [topic.0.into(), seq] {
+        while value >= 0x80 {
+            (room[at], at, value) = (value as u8 | 0x80, at + 1, value >> 7);
+        }
+        (room[at], at) = (value as u8, at + 1);
+    }
+    let frame = &mut room[..at + body];
+    frame[0] = RUN;
+    finish_run(frame, 1);
+    copy_message(write_prefix(data.len(), &mut frame[at..]), data);
+    Some(frame.len())
+}
+
 /// Writes a run's header, with its length and count left for [`finish_run`].
 #[inline]
 pub(crate) fn start_run(topic: TopicId, seq: u64, out: &mut Vec<u8>) {
@@ -113,4 +154,27 @@ pub(crate) fn finish_run(frame: &mut [u8], count: u16) {
     let len = (frame.len() - FRAME_HEADER) as u16;
     frame[1..3].copy_from_slice(&len.to_le_bytes());
     frame[3..5].copy_from_slice(&count.to_le_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Frame;
+
+    #[test]
+    fn a_lone_run_has_the_bytes_of_any_other() {
+        let numbers = [(0, 1), (127, 128), (128, 1 << 21), (u32::MAX, (1 << 61) + 5)];
+        for (len, (topic, seq)) in (0..300).flat_map(|len| numbers.map(|pair| (len, pair))) {
+            let (topic, data) = (TopicId(topic), (0..len).map(|i| i as u8).collect::<Vec<_>>());
+            let (mut bytes, mut expected) = (Vec::new(), Vec::new());
+            put_prefix(len, &mut bytes);
+            bytes.extend_from_slice(&data);
+            Frame::Run(Run { topic, seq, count: 1, bytes: &bytes }).encode(&mut expected);
+
+            let mut room = [0xee; 400];
+            let written = write_lone_run(topic, seq, &data, &mut room).unwrap();
+            assert_eq!(room[..written], expected, "{len} B");
+            assert_eq!(write_lone_run(topic, seq, &data, &mut room[..written - 1]), None);
+        }
+    }
 }

@@ -209,6 +209,8 @@ impl SharedReader {
     #[inline]
     pub fn peek(&mut self) -> Option<(u64, &[u8])> {
         let record = self.tail.peek(&self.ring, &self.page)?;
+        // Up to the next header, which the reader looks at before it hands the record on.
+        self.ring.prefetch(record.words.start + 7..record.words.end + 8);
         // SAFETY: the record is committed, and its chunk stays pinned until the next call, which
         // needs `&mut self`. The writer is a process of this user, and is trusted to honour pins.
         let bytes = unsafe { self.ring.bytes(record.words) };

@@ -49,6 +49,19 @@ impl Region {
         self.0.as_mut_ptr().wrapping_add(words.start * 8)
     }
 
+    /// Starts to fetch the words' cache lines, so that the misses overlap.
+    #[inline]
+    pub fn prefetch(&self, words: Range<usize>) {
+        #[cfg(target_arch = "x86_64")]
+        for word in words.step_by(8) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch touches nothing and cannot fault, whatever the address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().wrapping_add(word * 8).cast()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        drop(words);
+    }
+
     #[inline]
     fn word(&self, index: usize) -> &AtomicU64 {
         // SAFETY: the word is inside the mapping and aligned. Whoever uses it at the same time

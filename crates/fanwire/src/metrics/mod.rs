@@ -3,11 +3,11 @@
 mod text;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, MutexGuard, TryLockError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::{MetricsPort, MetricsServer};
+use fanwire_sys::{LockGuard, MetricsPort, MetricsServer};
 
 use self::text::Figures;
 use crate::driver::Driver;
@@ -32,16 +32,15 @@ pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Resu
 
 /// A node's own thread gives way to a waiter. An application does not, and may hold the lock for
 /// as long as it has a claim open; waiting in line would also cost it a system call at each release.
-fn borrow(driver: &Driver) -> Option<MutexGuard<'_, Reactor>> {
+fn borrow(driver: &Driver) -> Option<LockGuard<'_, Reactor>> {
     if driver.threaded.is_some() {
         return driver.lock().ok();
     }
     let began = Instant::now();
     while began.elapsed() < PATIENCE {
         match driver.reactor.try_lock() {
-            Ok(reactor) => return Some(reactor),
-            Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => thread::sleep(RETRY),
+            None => thread::sleep(RETRY),
+            reactor => return reactor,
         }
     }
     None

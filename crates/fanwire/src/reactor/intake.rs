@@ -78,7 +78,7 @@ impl Intake {
         let interval = if to.now < self.alert.1 { ALERT_INTERVAL } else { QUIET_INTERVAL };
         if to.now < self.asked_at + interval {
             let has_rings = to.sockets.links.any_local();
-            match self.busy.filter(|(_, since)| !has_rings || to.now < *since + BUSY_FOR) {
+            match self.busy.filter(|_| !self.heeds_only_rings(to)) {
                 Some((LINKS, _)) => return self.read_links(to),
                 Some((busy, _)) => {
                     // Asking for one is quicker, and a lone message is the case that needs it most.
@@ -96,6 +96,13 @@ impl Intake {
         self.asked_at = to.now;
         polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
             && self.read_ready(polled, to)
+    }
+
+    /// Whether messages have lately come through rings alone.
+    #[inline]
+    pub fn heeds_only_rings(&self, to: &Target<'_>) -> bool {
+        to.sockets.links.any_local()
+            && self.busy.is_none_or(|(_, since)| to.now >= since + BUSY_FOR)
     }
 
     /// Reads the sockets that `polled` found ready. Returns whether one may have more.

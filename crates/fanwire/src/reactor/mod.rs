@@ -2,6 +2,7 @@
 //! sockets, fires the timers and then sends; whoever holds the reactor turns it.
 
 mod feeds;
+mod glances;
 mod inboxes;
 mod intake;
 mod links;
@@ -17,9 +18,10 @@ use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
 use fanwire_proto::{
     Counters, Node, Sink, Stage, SubscriptionId, Terms, Time, TopicId, TopicRefusal,
 };
-use fanwire_sys::{Epoll, Interface, PollSet, Waker, monotonic_ns};
+use fanwire_sys::{Epoll, Interface, PollSet, Waker, clock_tick, monotonic_ns};
 
 use self::feeds::Feeds;
+use self::glances::Glances;
 use self::inboxes::Inboxes;
 pub(crate) use self::inboxes::Store;
 use self::intake::{Intake, Target};
@@ -72,6 +74,7 @@ pub(crate) struct Reactor {
     phase: Phase,
     discarded: u64,
     tidy_due: Time,
+    glances: Glances,
     /// When the sockets were last read.
     pub last_read: Time,
 }
@@ -103,6 +106,7 @@ impl Reactor {
             phase: Phase::Open,
             discarded: 0,
             tidy_due: Time::ZERO,
+            glances: Glances::default(),
             last_read: Time::ZERO,
         })
     }
@@ -121,10 +125,14 @@ impl Reactor {
             Some(ready) => intake.read_ready(ready, to),
             None => intake.read_any(&mut watch.polled, to),
         };
+        let rings_only = ready.is_none() && !unread && intake.heeds_only_rings(to);
         if self.outbox.is_some() {
             self.drain_outbox();
         } else if self.last_read < self.tidy_due && self.is_at_rest(self.last_read) {
             // Most turns of a spinning node end here, the one that brings a message included.
+            if rings_only && !self.node.has_budget() {
+                self.glances.allow(self.last_read, clock_tick());
+            }
             return unread;
         }
         if flush {
@@ -151,6 +159,21 @@ impl Reactor {
             self.tidy();
         }
         unread || unsent
+    }
+
+    /// Reads the rings in place of a turn, if that will do, and returns whether it did.
+    #[inline]
+    pub fn glance(&mut self) -> bool {
+        if !self.glances.take(clock_tick) || !self.is_at_rest(self.last_read) {
+            return false;
+        }
+        let before = self.node.counters().messages_delivered;
+        self.node.read_rings(self.last_read, &mut self.inboxes);
+        // There is no telling how long the application will take over them.
+        if self.node.counters().messages_delivered > before {
+            self.glances.end();
+        }
+        true
     }
 
     /// Whether the second half of a turn would do nothing.
@@ -191,6 +214,7 @@ impl Reactor {
     #[inline]
     pub fn send(&mut self, now: Time) -> bool {
         let Some(Network { sockets, watch, seeds, .. }) = &mut self.network else { return false };
+        self.glances.end();
         if seeds.has_news(now) {
             seeds.apply(now, &mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
         }

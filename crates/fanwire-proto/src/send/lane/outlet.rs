@@ -4,7 +4,7 @@ use crate::ids::{LinkId, NodeId, SessionId, TopicId};
 use crate::ring::{RingNeeds, RingSize, RingWriter};
 use crate::wire::{
     Fragment, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len,
-    start_fragment, start_run, write_prefix,
+    start_fragment, start_run, write_lone_run, write_prefix,
 };
 
 /// A record is shown once it is this long, so that readers work while the writer does.
@@ -83,6 +83,17 @@ impl Outlet {
         let room = self.ring.as_mut()?.room().get_mut(self.len..end)?;
         (run.next, run.count, self.len) = (seq + 1, run.count + 1, end);
         Some(write_prefix(len, room))
+    }
+
+    /// A reader that waits keeps taking the record's first cache line back, so the stores to it
+    /// come in one burst.
+    #[inline]
+    pub fn show_alone(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let is_clear = !self.is_open() && !self.starved && data.len() <= RECORD;
+        let Some(ring) = self.ring.as_mut().filter(|_| is_clear) else { return false };
+        let Some(len) = write_lone_run(topic, seq, data, ring.room()) else { return false };
+        self.show(len);
+        true
     }
 
     /// The most that a message adds to a record; `None` if it must go in fragments.

@@ -8,7 +8,7 @@ use crate::log::Incident;
 use crate::pool::Pool;
 use crate::ring::{RingNeeds, RingOffer};
 use crate::send::packer::Store;
-use crate::wire::{Fragment, Frame};
+use crate::wire::{Fragment, Frame, copy_message};
 
 impl Lane {
     pub(super) fn needs(&mut self) -> RingNeeds {
@@ -25,7 +25,17 @@ impl Lane {
         }
         let outlet = self.outlet.as_mut();
         let room = outlet.and_then(|outlet| outlet.extend_run(topic, seq, data.len()));
-        room.map(|room| room.copy_from_slice(data)).is_some()
+        room.map(|room| copy_message(room, data)).is_some()
+    }
+
+    /// Writes a message as a record of its own, if that is all there is to do.
+    #[inline]
+    pub fn show_alone(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let shown = self.direct_outlet().is_some_and(|outlet| outlet.show_alone(topic, seq, data));
+        if shown {
+            self.window.pass();
+        }
+        shown
     }
 
     /// Shows the ring's open record. It takes a packet's number, and counts as sent.

@@ -1,0 +1,118 @@
+//! A lock for the data path, where it is taken for every message and seldom wanted by two threads.
+//!
+//! An ordinary mutex is released with an atomic exchange, which waits until everything written
+//! under it has reached the cache. This one is released with a plain store. The price is that a
+//! release can overlook a waiter that has only just come, so waiters also wake by themselves.
+
+use std::hint;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use lock_api::{GuardNoSend, RawMutex};
+use rustix::thread::futex::{self, Flags, Timespec};
+
+/// A mutex with a cheap release and no poisoning.
+pub type Lock<T> = lock_api::Mutex<RawLock, T>;
+/// Holds a [`Lock`].
+pub type LockGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
+
+const SPINS: usize = 100;
+const LONGEST_NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+
+/// The state of a [`Lock`].
+#[derive(Debug)]
+pub struct RawLock {
+    held: AtomicBool,
+    /// 1 while a thread may be asleep on it.
+    wanted: AtomicU32,
+}
+
+impl RawLock {
+    #[cold]
+    fn wait_in_line(&self) {
+        loop {
+            for _ in 0..SPINS {
+                if !self.held.load(Ordering::Relaxed) && self.try_lock() {
+                    return;
+                }
+                hint::spin_loop();
+            }
+            self.wanted.store(1, Ordering::SeqCst);
+            if self.try_lock() {
+                return;
+            }
+            // However the wait ends, the next step is to look again.
+            let _ = futex::wait(&self.wanted, Flags::PRIVATE, 1, Some(&LONGEST_NAP));
+        }
+    }
+
+    #[cold]
+    fn wake_waiters(&self) {
+        self.wanted.store(0, Ordering::SeqCst);
+        let _ = futex::wake(&self.wanted, Flags::PRIVATE, i32::MAX as u32);
+    }
+}
+
+// SAFETY: only the thread whose exchange finds `held` false gets the lock, and that exchange
+// acquires what the last holder released. `wanted` decides only who sleeps.
+unsafe impl RawMutex for RawLock {
+    const INIT: Self = Self { held: AtomicBool::new(false), wanted: AtomicU32::new(0) };
+
+    type GuardMarker = GuardNoSend;
+
+    #[inline]
+    fn lock(&self) {
+        if !self.try_lock() {
+            self.wait_in_line();
+        }
+    }
+
+    #[inline]
+    fn try_lock(&self) -> bool {
+        !self.held.swap(true, Ordering::Acquire)
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        self.held.store(false, Ordering::Release);
+        if self.wanted.load(Ordering::Relaxed) != 0 {
+            self.wake_waiters();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn threads_that_compete_lose_no_update() {
+        let total = Lock::new(0_u64);
+        let add = |step: u64| {
+            let mut total = total.lock();
+            let before = *total;
+            // Being put aside while holding it sends the others to sleep.
+            if step.is_multiple_of(500) {
+                thread::yield_now();
+            }
+            *total = hint::black_box(before) + 1;
+        };
+        thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| (0..50_000).for_each(add)))));
+        assert_eq!(total.into_inner(), 200_000);
+    }
+
+    #[test]
+    fn a_waiter_that_the_release_overlooked_still_gets_the_lock() {
+        let lock = RawLock::INIT;
+        lock.lock();
+        thread::scope(|scope| {
+            scope.spawn(|| lock.lock());
+            while lock.wanted.load(Ordering::SeqCst) == 0 {
+                thread::yield_now();
+            }
+            lock.held.store(false, Ordering::Release);
+        });
+        assert!(!lock.try_lock());
+    }
+}
