@@ -106,17 +106,43 @@ impl ReceiveBatch {
     }
 
     #[inline]
+    fn empty(&mut self) {
+        // This is the only input field that the kernel changes, and only in slots that it fills.
+        for header in &mut self.headers[..self.filled] {
+            header.msg_hdr.msg_controllen = size_of::<Control>() as _;
+        }
+        self.filled = 0;
+    }
+
+    /// Reads one datagram by the cheapest call there is. The socket must not have `UDP_GRO`.
+    #[inline]
+    pub(crate) fn fill_plain(&mut self, fd: BorrowedFd<'_>) -> io::Result<usize> {
+        self.empty();
+        let (fd, header) = (descriptor(fd), &mut self.headers[0]);
+        let buffer = self.envelopes[0].buffer.iov_base;
+        let (name, name_len) = (header.msg_hdr.msg_name, &raw mut header.msg_hdr.msg_namelen);
+        // SAFETY: the first slot's buffer and address are `self`'s, of these sizes, and not lent.
+        let received = retry(|| unsafe {
+            libc::syscall(libc::SYS_recvfrom, fd, buffer, SLOT_BYTES, NO_FLAGS, name, name_len)
+        });
+        match received {
+            Ok(len) => {
+                (header.msg_len, header.msg_hdr.msg_controllen, self.filled) = (len as _, 0, 1)
+            }
+            Err(error) if would_block(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(self.filled)
+    }
+
+    #[inline]
     pub(crate) fn fill(
         &mut self,
         fd: BorrowedFd<'_>,
         batching: &mut Batching,
         slots: usize,
     ) -> io::Result<usize> {
-        // This is the only input field that the kernel changes, and only in slots that it fills.
-        for header in &mut self.headers[..self.filled] {
-            header.msg_hdr.msg_controllen = size_of::<Control>() as _;
-        }
-        self.filled = 0;
+        self.empty();
         let slots = slots.min(self.headers.len());
         let result = if slots <= 1 || *batching == Batching::None {
             self.fill_singly(fd, slots)

@@ -65,11 +65,24 @@ impl From<JoinError> for io::Error {
     }
 }
 
+/// This many datagrams at once are a burst.
+const BURST: usize = 8;
+
+/// Whether `UDP_GRO` is on. It makes every read dearer, so it waits for the first burst. It then
+/// stays on, as a bundle may be waiting at any moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Bundles {
+    Never,
+    NotYet,
+    On,
+}
+
 /// A non-blocking IPv4 UDP socket that never fragments and hears only the groups it joined.
 #[derive(Debug)]
 pub struct UdpSocket {
     socket: Socket,
     batching: Batching,
+    bundles: Bundles,
     sender: Sender,
     local_port: u16,
     receive_buffer: usize,
@@ -99,6 +112,7 @@ impl UdpSocket {
         socket.bind(&options.bind.into())?;
         Ok(Self {
             batching,
+            bundles: if batching == Batching::Offload { Bundles::NotYet } else { Bundles::Never },
             sender: Sender::new(),
             local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
             receive_buffer: socket.recv_buffer_size()?,
@@ -173,7 +187,16 @@ impl UdpSocket {
     /// second. After an error the batch is empty.
     #[inline]
     pub fn receive(&mut self, batch: &mut ReceiveBatch, slots: usize) -> io::Result<usize> {
-        batch.fill(self.socket.as_fd(), &mut self.batching, slots)
+        if slots == 1 && self.bundles != Bundles::On {
+            return batch.fill_plain(self.socket.as_fd());
+        }
+        let filled = batch.fill(self.socket.as_fd(), &mut self.batching, slots)?;
+        if filled >= BURST && self.bundles == Bundles::NotYet {
+            // Without this the kernel splits bundles itself, so a refusal costs only speed.
+            let accepted = set_option::<c_int>(&self.socket, SOL_UDP, libc::UDP_GRO, 1).is_ok();
+            self.bundles = if accepted { Bundles::On } else { Bundles::Never };
+        }
+        Ok(filled)
     }
 }
 
@@ -193,8 +216,6 @@ fn membership(group: Ipv4Addr, interface: &Interface) -> libc::ip_mreqn {
 }
 
 fn enable_offload(socket: &Socket) -> Batching {
-    // Without this the kernel splits bundles itself, so a refusal costs only speed.
-    let _ = set_option::<c_int>(socket, SOL_UDP, libc::UDP_GRO, 1);
     // A kernel that predates UDP_SEGMENT ignores the control message and would merge the packets
     // into one datagram. It does refuse the socket option.
     match set_option::<c_int>(socket, SOL_UDP, libc::UDP_SEGMENT, 0) {

@@ -62,6 +62,7 @@ fn refused_recvmmsg_falls_to_single_calls_that_still_split_bundles() {
         assert_eq!(idle.batching(), Batching::None);
 
         let mut receiver = member(&lo, Batching::Offload);
+        lab::send_first_burst(&mut sender, &mut receiver);
         send_all(&mut sender, GROUP, &burst);
         assert_eq!(collect(&mut receiver, 8, burst.len()), burst);
         assert_eq!(receiver.batching(), Batching::None);

@@ -99,6 +99,14 @@ pub fn collect(socket: &mut UdpSocket, slots: usize, count: usize) -> Vec<Vec<u8
     datagrams
 }
 
+/// Sends `receiver` the burst after which it takes bundles whole.
+#[track_caller]
+pub fn send_first_burst(sender: &mut UdpSocket, receiver: &mut UdpSocket) {
+    let burst = packets(&[100; 8]);
+    send_all(sender, address_of(receiver), &burst);
+    assert_eq!(collect(receiver, 8, burst.len()), burst);
+}
+
 /// Asserts that nothing sent so far reached `socket`: a marker sent now is the next to arrive.
 #[track_caller]
 pub fn assert_nothing_more(socket: &mut UdpSocket, marker_from: &mut UdpSocket) {

@@ -37,9 +37,23 @@ fn every_pairing_of_levels_delivers_the_same_datagrams() {
 }
 
 #[test]
+fn until_the_first_burst_a_bundle_is_read_as_single_datagrams() {
+    let lo = lab::enter();
+    let (mut sender, mut receiver) = (open(&lo, Batching::Offload), member(&lo, Batching::Offload));
+    let (mut batch, bundle) = (ReceiveBatch::new(1), packets(&[500, 500, 20]));
+    send_all(&mut sender, GROUP, &bundle);
+    for packet in &bundle {
+        await_readable(&receiver);
+        assert_eq!(receiver.receive(&mut batch, 1).unwrap(), 1);
+        assert!(batch.datagrams().eq([(address_of(&sender), &packet[..])]));
+    }
+}
+
+#[test]
 fn an_offloaded_burst_arrives_in_one_slot_even_after_a_plain_datagram() {
     let lo = lab::enter();
     let (mut sender, mut receiver) = (open(&lo, Batching::Offload), member(&lo, Batching::Offload));
+    lab::send_first_burst(&mut sender, &mut receiver);
     // Time stamps put another control message in front of the segment size.
     for stamped in [false, true] {
         if stamped {
