@@ -68,19 +68,23 @@ fn round(
 ) -> Result<RoundTrips> {
     recorder.reset();
     let mut faults = Faults::default();
+    let mut unrecorded = None;
     let mut now = monotonic_ns();
     while let Some(due) = leader.await_turn(schedule, &mut now)? {
         let seq = leader.outbox.next_seq();
         leader.outbox.publish(payload.numbered(seq))?;
+        // Recorded while the next is on its way, so that no trip is charged for it.
+        unrecorded.take().into_iter().for_each(|time| recorder.record(time));
         let echoed = await_echo(leader, seq, &mut faults)?;
         // One reading ends this trip and begins the next, so no time goes uncounted.
         now = monotonic_ns();
         if echoed {
-            recorder.record(now - due);
+            unrecorded = Some(now - due);
         } else {
             faults.lost += 1;
         }
     }
+    unrecorded.into_iter().for_each(|time| recorder.record(time));
     let elapsed = Duration::from_nanos(now - schedule.start());
     Ok(RoundTrips::new(schedule.sent(), faults, elapsed, recorder))
 }
