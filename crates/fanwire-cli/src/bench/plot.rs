@@ -17,7 +17,7 @@ const LEGEND_COLUMNS: usize = 3;
 const LEGEND_ROW_HEIGHT: usize = 22;
 const FONT: &str = "sans-serif";
 /// Okabe and Ito's palette, which stays distinct to colour-blind readers.
-const COLOURS: [RGBColor; 7] = [
+const COLOURS: [RGBColor; 11] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),
@@ -25,6 +25,10 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(230, 159, 0),
     RGBColor(86, 180, 233),
     RGBColor(0, 0, 0),
+    RGBColor(136, 34, 85),
+    RGBColor(153, 153, 51),
+    RGBColor(51, 34, 136),
+    RGBColor(150, 150, 150),
 ];
 
 /// One line of a plot. The legend has room for about 32 characters of its name.
