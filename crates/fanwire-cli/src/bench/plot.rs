@@ -16,7 +16,7 @@ const CHART_HEIGHT: u32 = 500;
 const LEGEND_COLUMNS: usize = 3;
 const LEGEND_ROW_HEIGHT: usize = 22;
 const FONT: &str = "sans-serif";
-/// Okabe and Ito's palette, which stays distinct to colour-blind readers.
+/// Okabe and Ito's palette, which stays distinct to colour-blind readers, and four of Tol's.
 const COLOURS: [RGBColor; 11] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),

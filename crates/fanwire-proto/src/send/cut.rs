@@ -31,11 +31,11 @@ impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
     pub(super) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
         let plan = if self.ending {
-            self.topics.audiences.iter_mut().for_each(|audience| audience.lanes = [None; 2]);
+            self.topics.audiences_mut().iter_mut().for_each(|audience| audience.lanes = [None; 2]);
             Plan::default()
         } else {
             let open_lane = |medium| self.lanes.open(medium, &self.config);
-            Plan::make(&mut self.topics.audiences, self.config.max_lanes, open_lane)
+            Plan::make(self.topics.audiences_mut(), self.config.max_lanes, open_lane)
         };
         let mut affected: BTreeSet<NodeId> = changed.into_iter().collect();
         affected.extend(&plan.moved);

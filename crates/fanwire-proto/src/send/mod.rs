@@ -196,7 +196,7 @@ impl Outbound {
     /// Returns whether that lets anything go.
     fn follow_the_faster_medium(&mut self) -> bool {
         let mut any = false;
-        for [network, ring] in self.topics.audiences.iter().map(|audience| audience.lanes) {
+        for [network, ring] in self.topics.audiences().iter().map(|audience| audience.lanes) {
             for (one, other) in [(network, ring), (ring, network)] {
                 any |= other.is_some()
                     && self.lanes.get_mut(one).is_some_and(lane::Lane::keeps_up)
@@ -273,7 +273,7 @@ impl Outbound {
         let mut nodes: BTreeSet<NodeId> = lanes.flat_map(lacking).collect();
         nodes.extend(self.members.iter().filter(|(_, m)| m.recall.is_running()).map(|(n, _)| n));
         let is_binding = |node: &NodeId| {
-            let mut listeners = self.topics.audiences.iter().flat_map(|a| &a.listeners);
+            let mut listeners = self.topics.audiences().iter().flat_map(|a| &a.listeners);
             self.members.get(node).is_some_and(|member| member.is_recalled_and_binding())
                 || listeners.any(|listener| listener.node == *node && listener.binding)
         };

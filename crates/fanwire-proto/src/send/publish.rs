@@ -98,8 +98,8 @@ impl Outbound {
         when_full: WhenFull,
     ) -> Result<Backlog, Refusal> {
         // An open run shows that this topic's last message was admitted to the same packet.
-        let (next, slots) = self.topics.route(topic);
-        if self.lanes.get_mut(only(slots)).is_some_and(|lane| lane.extend_run(topic, *next, data)) {
+        let (next, slot) = self.topics.only_route(topic);
+        if self.lanes.get_mut(slot).is_some_and(|lane| lane.extend_run(topic, *next, data)) {
             *next += 1;
             return Ok(Backlog::Light);
         }
@@ -164,8 +164,8 @@ impl Outbound {
 
     pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
         self.admit(topic, len, WhenFull::Refuse)?;
-        let (&mut seq, slots) = self.topics.route(topic);
-        let in_place = only(slots).filter(|&slot| {
+        let (&mut seq, slot) = self.topics.only_route(topic);
+        let in_place = slot.filter(|&slot| {
             let lane = self.lanes.get_mut(Some(slot));
             lane.is_some_and(|lane| lane.reserve(topic, seq, len, &mut self.pool))
         });
@@ -243,10 +243,4 @@ impl Outbound {
         let members = audience.listeners.iter().filter_map(|l| self.members.get(&l.node));
         members.map(|member| member.subscriptions_to(&topic.name)).sum()
     }
-}
-
-/// The lane of a topic that has exactly one.
-#[inline]
-fn only([network, ring]: [Option<Slot>; 2]) -> Option<Slot> {
-    network.xor(ring)
 }

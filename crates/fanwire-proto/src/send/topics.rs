@@ -50,7 +50,9 @@ impl Audience {
 pub(super) struct Topics {
     list: Vec<Topic>,
     by_name: BTreeMap<Arc<str>, TopicId>,
-    pub audiences: Vec<Audience>,
+    audiences: Vec<Audience>,
+    /// The audience last published to, and its only lane. It saves each message two dependent loads.
+    recent: Option<(usize, Option<Slot>)>,
 }
 
 impl Topics {
@@ -80,6 +82,29 @@ impl Topics {
         (&mut topic.next, self.audiences[topic.audience].lanes)
     }
 
+    /// A topic's next number, and its lane if it has exactly one.
+    #[inline]
+    pub fn only_route(&mut self, id: TopicId) -> (&mut u64, Option<Slot>) {
+        let topic = &mut self.list[id.0 as usize];
+        let slot = match self.recent {
+            Some((audience, slot)) if audience == topic.audience => slot,
+            _ => {
+                let [network, ring] = self.audiences[topic.audience].lanes;
+                self.recent.insert((topic.audience, network.xor(ring))).1
+            }
+        };
+        (&mut topic.next, slot)
+    }
+
+    pub fn audiences(&self) -> &[Audience] {
+        &self.audiences
+    }
+
+    pub fn audiences_mut(&mut self) -> &mut Vec<Audience> {
+        self.recent = None;
+        &mut self.audiences
+    }
+
     /// Adds a topic. A new audience has no lane until the next plan.
     pub fn add(&mut self, name: &str, listeners: Vec<Listener>) -> TopicId {
         let known = self.audiences.iter().position(|audience| audience.listeners == listeners);
@@ -97,7 +122,7 @@ impl Topics {
     /// Groups the topics again after one member's patterns have changed. `listener` says whether
     /// and how it wants a topic. No audience then has a lane.
     pub fn regroup(&mut self, node: NodeId, listener: impl Fn(&str) -> Option<Listener>) {
-        let old = std::mem::take(&mut self.audiences);
+        let old = std::mem::take(self.audiences_mut());
         let mut by_listeners = BTreeMap::new();
         let mut successors = BTreeMap::new();
         for topic in &mut self.list {

@@ -13,6 +13,9 @@ const SLOTS: usize = 32;
 /// A spinning node reads its busy socket on every turn, and asks after the others this often.
 const QUIET_INTERVAL: Duration = Duration::from_micros(50);
 
+/// Where every message has gone through rings, asking that often would be the 99th percentile.
+const RINGS_ONLY_INTERVAL: Duration = Duration::from_micros(200);
+
 /// Requests and repairs come to a quiet socket, so for a while after each it is asked more often.
 const ALERT_INTERVAL: Duration = Duration::from_micros(8);
 const ALERT_FOR: Duration = Duration::from_millis(20);
@@ -71,11 +74,20 @@ impl Intake {
     /// socket may have more.
     #[inline]
     pub fn read_any(&mut self, polled: &mut PollSet, to: &mut Target<'_>) -> bool {
-        let naks = to.node.counters().naks_sent + to.node.counters().naks_received;
+        let counters = to.node.counters();
+        let naks = counters.naks_sent + counters.naks_received;
         if naks != self.alert.0 {
             self.alert = (naks, to.now + ALERT_FOR);
         }
-        let interval = if to.now < self.alert.1 { ALERT_INTERVAL } else { QUIET_INTERVAL };
+        let interval = if to.now < self.alert.1 {
+            ALERT_INTERVAL
+        } else if counters.delivered_shm > 0
+            && counters.data_packets_sent + counters.data_packets_received == 0
+        {
+            RINGS_ONLY_INTERVAL
+        } else {
+            QUIET_INTERVAL
+        };
         if to.now < self.asked_at + interval {
             let has_rings = to.sockets.links.any_local();
             match self.busy.filter(|_| !self.heeds_only_rings(to)) {
