@@ -28,7 +28,7 @@ class Column:
     title: str
     key: str
     higher_is_better: bool = False
-    # Shared memory has a slow mode that comes and goes, so its best runs are compared.
+    # For figures that a slow spell of the machine would decide, the best runs are compared.
     best: bool = False
 
     def values(self, trials: Trials) -> list[float]:
@@ -66,7 +66,7 @@ COLUMNS: dict[Section, list[Column]] = {
     "offload": [RATE],
     "shm-ping": [BEST_P50, Column("Median p50 µs", "p50_us"), P99],
     "shm-stream": [BEST_RATE, Column("Median", "per_second")],
-    "paced": [P99, P50, P999],
+    "paced": [Column("Best p99 µs", "p99_us", best=True), Column("Median p99 µs", "p99_us"), P50],
     "idle": [RESIDENT, FIRST, Column("% of a core", "cpu_percent")],
     "fanout": [Column("Publisher's CPU µs a message", "cpu_us"), RATE],
     "memory": [RESIDENT, Column("Subscriber's", "subscriber_mib")],

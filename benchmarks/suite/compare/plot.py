@@ -5,10 +5,10 @@ from xml.sax.saxutils import escape
 
 from ..table import show
 from .cases import Case
-from .columns import COLUMNS, TITLES, conditions, program
+from .columns import COLUMNS, TITLES, Column, conditions, program
 from .result import Results
 
-WIDTH, LEFT, SPAN, ROW = 680, 220, 380, 20
+WIDTH, LEFT, SPAN, ROW = 760, 270, 360, 20
 OURS, THEIRS = "#1f6feb", "#afb8c1"
 
 
@@ -29,8 +29,17 @@ def bar(case: Case, y: int, value: float, runs: list[float], full: float) -> lis
         text(LEFT - 8, y, label, ' text-anchor="end"'),
         f'<rect x="{LEFT}" y="{y - 12}" width="{length:.1f}" height="15" fill="{colour}"/>',
         f'<path d="M{LEFT + low:.1f} {y - 4.5}H{LEFT + high:.1f}" stroke="#24292f"/>',
-        text(LEFT + high + 6, y, show(value)),
+        text(LEFT + high + 6, y, show(value) + (" (cut short)" if value > full else "")),
     ]
+
+
+def full_scale(column: Column, runs_by_value: dict[float, list[float]]) -> float:
+    """Neither one wild run nor one far slower program may flatten the other bars."""
+    values = sorted(runs_by_value) or [1]
+    if not column.higher_is_better and len(values) > 2 and values[-1] > 4 * values[-2]:
+        values.pop()
+    highest_run = max(run for value in values for run in runs_by_value.get(value, [1]))
+    return min(highest_run, 1.5 * values[-1])
 
 
 def plot(results: Results) -> str:
@@ -44,9 +53,7 @@ def plot(results: Results) -> str:
     y = 48
     for name, cases in groupby(results, group_of):
         values = {case: value for case in cases if (value := column.value(results[case]))}
-        # One wild run must not flatten the bars.
-        highest_run = max((max(column.values(results[case])) for case in values), default=1)
-        full = min(highest_run, 1.5 * max(values.values(), default=1))
+        full = full_scale(column, {v: column.values(results[c]) for c, v in values.items()})
         parts.append(text(12, y + ROW, name, ' font-weight="bold"'))
         for case, value in values.items():
             y += ROW

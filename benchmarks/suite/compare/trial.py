@@ -124,7 +124,8 @@ def run_harness(trial: Trial) -> Result:
 
 def main() -> None:
     fields = read_request()
-    trial = Trial(**fields | {"case": Case(**fields["case"]), "timing": Timing(**fields["timing"])})
+    case, timing = Case(**fields["case"]), Timing(**fields["timing"])
+    trial = Trial(case, timing, fields["program"], fields["fanwire"])
     # The peers keep their buffers here. This mount is private to the network, and goes with it.
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/dev/shm"], check=True)
     run = run_fanwire if trial.case.peer == "fanwire" else run_harness
