@@ -247,6 +247,8 @@ impl Reactor {
 
     /// How long the node may be left alone if nothing arrives. Rings will then wake it too.
     pub fn timeout(&mut self) -> Duration {
+        // What ends the sleep may be a socket or a timer, which a glance would not see.
+        self.glances.end();
         if self.node.prepare_sleep() { self.node.deadline() - now() } else { Duration::ZERO }
     }
 
