@@ -87,17 +87,20 @@ impl Tally {
 }
 
 impl Case {
-    /// Has `clients` call flat out. Every call that begins within `duration` is waited for.
+    /// Has `clients` call flat out. Every call that begins within `duration` is waited for, and
+    /// if none has begun by then, so is the next.
     pub fn measure(&self, clients: usize, duration: Duration) -> Result<Measurement> {
         let granted = client::set_up(self)?;
         let tally = Mutex::new(Tally::default());
         let (is_measuring, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
+        let has_sample = AtomicBool::new(false);
         let keep_calling = |mut pooled: Option<Connection>| -> Result<()> {
             // A client that fails ends the others.
             let _ending = RaiseOnDrop(&is_over);
             let mut request = wire::Request::new(self.size);
             while !is_over.load(Ordering::Relaxed) {
                 let is_measured = is_measuring.load(Ordering::Relaxed);
+                has_sample.fetch_or(is_measured, Ordering::Relaxed);
                 let began = Instant::now();
                 let call = match &mut pooled {
                     Some(connection) => connection.call(&mut request, began)?,
@@ -118,6 +121,7 @@ impl Case {
             let began = Instant::now();
             is_measuring.store(true, Ordering::Relaxed);
             rest(duration, has_ended);
+            rest(Duration::MAX, || has_ended() || has_sample.load(Ordering::Relaxed));
             drop(ending);
             let span = began.elapsed();
             threads.into_iter().try_for_each(join).map(|()| span)

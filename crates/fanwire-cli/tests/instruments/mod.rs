@@ -93,6 +93,12 @@ fn tcp_runs_every_experiment_by_itself() {
 }
 
 #[test]
+fn a_case_that_is_shorter_than_a_call_still_times_one() {
+    let run = Sandbox::new().run("bench tcp nagle --clients 1 --duration 1us --json");
+    cases(&run.exits(0).json()).iter().for_each(assert_percentiles_rise);
+}
+
+#[test]
 fn a_tcp_server_outlasts_its_runs_and_a_client_of_another_protocol() {
     let sandbox = Sandbox::new();
     let (server, address) = serve(&sandbox);
