@@ -212,6 +212,7 @@ fn impossible_runs_are_refused_with_a_remedy() {
         ("ping --in-flight 0", "choose a number from 1"),
         ("ping --raw --transport shm", "unicast or multicast"),
         ("send --raw --inject-loss 1%", "leave it out"),
+        ("ping --cpu 0 --idle spin", "give --spin instead"),
         ("ping --plot a.png", "give --plot a.svg"),
         ("ping --count 0", "above zero"),
         ("ping --cpu 99999", "choose one of"),

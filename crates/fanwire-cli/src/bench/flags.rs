@@ -121,10 +121,18 @@ impl Flags {
         if self.spin {
             return Ok(settings.reactor(Reactor::Caller));
         }
-        Ok(match self.reactor.value()? {
+        let settings = match self.reactor.value()? {
             Some(reactor) => settings.set("reactor", reactor)?,
             None => settings,
-        })
+        };
+        let is = |name, value| settings.get(name).is_ok_and(|it| it.as_deref() == Some(value));
+        if self.cpu.is_some() && is("idle", "spin") && is("reactor", "thread") {
+            return Err(Failure::usage(
+                "with idle = spin both the node's thread and the measuring one spin, and --cpu \
+                 would put them on one core; leave out --cpu, or give --spin instead",
+            ));
+        }
+        Ok(settings)
     }
 
     /// Call before opening the node, so that its thread inherits the core and the timers.
