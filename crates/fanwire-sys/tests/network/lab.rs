@@ -102,9 +102,17 @@ pub fn collect(socket: &mut UdpSocket, slots: usize, count: usize) -> Vec<Vec<u8
 /// Sends `receiver` the burst after which it takes bundles whole.
 #[track_caller]
 pub fn send_first_burst(sender: &mut UdpSocket, receiver: &mut UdpSocket) {
-    let burst = packets(&[100; 8]);
-    send_all(sender, address_of(receiver), &burst);
-    assert_eq!(collect(receiver, 8, burst.len()), burst);
+    let (burst, mut batch) = (packets(&[100; 8]), ReceiveBatch::new(8));
+    // A busy kernel may hand the datagrams over a few at a time, which is no burst.
+    for _ in 0..100 {
+        send_all(sender, address_of(receiver), &burst);
+        await_readable(receiver);
+        match burst.len() - receiver.receive(&mut batch, 8).unwrap() {
+            0 => return,
+            rest => drop(collect(receiver, 8, rest)),
+        }
+    }
+    panic!("no burst arrived at once");
 }
 
 /// Asserts that nothing sent so far reached `socket`: a marker sent now is the next to arrive.
