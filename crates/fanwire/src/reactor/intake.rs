@@ -110,6 +110,11 @@ impl Intake {
             && self.read_ready(polled, to)
     }
 
+    /// Any socket may end the sleep, so the next turn asks after them all.
+    pub fn expect_sleep(&mut self) {
+        self.asked_at = Time::ZERO;
+    }
+
     /// Whether messages have lately come through rings alone.
     #[inline]
     pub fn heeds_only_rings(&self, to: &Target<'_>) -> bool {

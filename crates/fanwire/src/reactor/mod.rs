@@ -249,6 +249,7 @@ impl Reactor {
     pub fn timeout(&mut self) -> Duration {
         // What ends the sleep may be a socket or a timer, which a glance would not see.
         self.glances.end();
+        self.network.iter_mut().for_each(|network| network.intake.expect_sleep());
         if self.node.prepare_sleep() { self.node.deadline() - now() } else { Duration::ZERO }
     }
 
