@@ -145,7 +145,7 @@ fn lead(
     // Runs that start their own halves never meet, even in one domain.
     let private_topic = format!("{}-{:x}", flags.topic, process::run_id().map_err(failure)?);
     let mut children = Vec::new();
-    interrupt::install()?;
+    interrupt::install_without_thread()?;
     if *remote {
         say!("waiting for `fanwire bench {other_half}`");
     } else {
@@ -174,7 +174,7 @@ fn follow(
     if flags.child {
         child::bind_to_parent()?;
     } else {
-        interrupt::install()?;
+        interrupt::install_without_thread()?;
     }
     flags.settle()?;
     match flags.node.with_node(settings, |node| Ok(measure(node, &flags.options())))? {

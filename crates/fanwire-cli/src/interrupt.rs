@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
@@ -20,7 +21,7 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// How long interrupted work gets to finish before it is taken to be blocked.
 const GRACE: Duration = Duration::from_millis(250);
 
-static REQUESTED: AtomicBool = AtomicBool::new(false);
+static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Catches the signals from now on. Call it once.
 pub fn install() -> Result<(), Failure> {
@@ -35,6 +36,16 @@ pub fn install() -> Result<(), Failure> {
         }
     };
     thread::Builder::new().name("signals".into()).spawn(watch).map_err(out_of_resources)?;
+    Ok(())
+}
+
+/// As [`install`], for work whose every wait is bounded: a second signal does no more than the
+/// first. It starts no thread, as one that merely exists makes each socket call slower.
+pub fn install_without_thread() -> Result<(), Failure> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, REQUESTED.clone())
+            .map_err(|error| Failure::error(format_args!("cannot catch Ctrl-C: {error}")))?;
+    }
     Ok(())
 }
 
