@@ -68,14 +68,14 @@ impl Publisher {
     /// [`flush`](Self::flush), a plain publish, or the node's next turn.
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
-        self.send(data, true, Some(Duration::MAX))
+        if self.join_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
     }
 
     /// As [`publish_more`](Self::publish_more), but fails with [`Error::WouldBlock`] rather than
     /// wait.
     #[inline]
     pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
-        self.send(data, true, None)
+        if self.join_batch(data) { Ok(()) } else { self.send(data, true, None) }
     }
 
     /// Lets everything that this node has published leave at once, even short of `min-batch`.
@@ -115,6 +115,16 @@ impl Publisher {
     pub(crate) fn has_subscribers(&self, count: usize) -> Result<()> {
         let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
         if enough { Ok(()) } else { Err(Error::WouldBlock) }
+    }
+
+    /// Caller-driven: adds the message to the open run, if that is all there is to do.
+    #[inline(always)]
+    fn join_batch(&self, data: &[u8]) -> bool {
+        self.driver.threaded.is_none()
+            && self.driver.reactor.try_lock().is_some_and(
+                #[inline(always)]
+                |mut it| it.node.extend_run(self.id, data),
+            )
     }
 
     /// Passing an error on costs more than a small message does, so the first attempt is only

@@ -41,6 +41,15 @@ impl Node {
         Ok(backlog)
     }
 
+    /// Publishes a message if it fits behind its topic's last one, which leaves the backlog light.
+    /// Returns false, having done nothing, if it takes [`Node::publish`].
+    #[inline(always)]
+    pub fn extend_run(&mut self, topic: TopicId, data: &[u8]) -> bool {
+        let published = self.outbound.extend_run(topic, data);
+        self.log.counters.messages_published += u64::from(published);
+        published
+    }
+
     /// Publishes and shows a message in one step, if a ring is its only lane and nothing waits
     /// ahead of it. Returns false, having done nothing, if it takes [`Node::publish`].
     #[inline]

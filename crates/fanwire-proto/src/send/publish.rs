@@ -97,14 +97,21 @@ impl Outbound {
         data: &[u8],
         when_full: WhenFull,
     ) -> Result<Backlog, Refusal> {
-        // An open run shows that this topic's last message was admitted to the same packet.
-        let (next, slot) = self.topics.only_route(topic);
-        if self.lanes.get_mut(slot).is_some_and(|lane| lane.extend_run(topic, *next, data)) {
-            *next += 1;
+        if self.extend_run(topic, data) {
             return Ok(Backlog::Light);
         }
         self.admit(topic, data.len(), when_full)?;
         Ok(self.append(topic, data))
+    }
+
+    /// An open run shows that this topic's last message was admitted to the same packet.
+    #[inline(always)]
+    pub fn extend_run(&mut self, topic: TopicId, data: &[u8]) -> bool {
+        let (next, slot) = self.topics.only_route(topic);
+        let Some(lane) = self.lanes.get_mut(slot) else { return false };
+        let extended = lane.extend_run(topic, *next, data);
+        *next += u64::from(extended);
+        extended
     }
 
     #[inline]

@@ -107,6 +107,8 @@ pub(super) struct Head {
     /// The next record's header, and the end of its chunk.
     at: usize,
     end: usize,
+    /// Follows from those two, and is asked for with every message.
+    room: Range<usize>,
     next_record: u64,
 }
 
@@ -127,6 +129,7 @@ impl Head {
             used: Self::FIRST_CHUNKS,
             at: 0,
             end: 0,
+            room: 0..0,
             next_record: first_record,
         };
         head.open(0, ring);
@@ -153,7 +156,7 @@ impl Head {
     /// The words that the next record may fill.
     #[inline]
     pub fn room(&self) -> Range<usize> {
-        (self.at + 1).min(self.end - 1)..self.end - 1
+        self.room.clone()
     }
 
     /// After this, a reader that asked to be woken has been seen to, or will see the record.
@@ -164,6 +167,7 @@ impl Head {
         ring.store(next, NOT_YET);
         ring.store(self.at, len as u64 + 1);
         (self.at, self.next_record) = (next, self.next_record + 1);
+        self.room.start = (next + 1).min(self.room.end);
         W::fence();
     }
 
@@ -221,6 +225,7 @@ impl Head {
         let chunk = self.oldest_chunk + self.live.len() as u64;
         let start = self.layout.chunk_start(place);
         (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
+        self.room = self.at + 1..self.end - 1;
         ring.store(start, self.next_record);
         ring.store(self.at, NOT_YET);
         ring.store(self.layout.entry_of(chunk), (chunk + 1) << PLACE_BITS | place as u64);

@@ -17,7 +17,7 @@ impl Lane {
     }
 
     /// Adds a message to the open run, if it belongs there and fits.
-    #[inline]
+    #[inline(always)]
     pub fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
         if let Some(packet) = self.packer.extend_run(topic, seq, data.len()) {
             packet.extend_from_slice(data);
