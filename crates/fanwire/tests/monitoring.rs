@@ -64,6 +64,8 @@ fn a_sample_has_every_subscriber_though_it_takes_many_pages_and_some_are_lost() 
     let _subscribers: Vec<_> =
         receivers.iter().map(|node| node.subscribe("t.0").unwrap()).collect();
     publisher_with(40, &sender, "t.0").publish(b"once").unwrap();
+    // It is counted once it leaves the queue, where the discovery hold may still keep it.
+    sender.drain(PATIENCE).unwrap();
     (1..100).for_each(|nth| drop(sender.publisher(&format!("t.{nth}")).unwrap()));
 
     let whole = eventually(|| Some(sample_of(&observer, &sender, 100)).filter(|it| it.complete));
