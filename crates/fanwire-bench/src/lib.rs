@@ -44,5 +44,5 @@ pub use needle::Needle;
 pub use overlap::ping_overlapped;
 pub use progress::{Progress, Stretch};
 pub use round_trip::{RoundTrips, ping};
-pub use stream::{Stream, send, send_metered};
+pub use stream::{Stream, send};
 pub use workload::{Idle, Limit, Options, Workload};

@@ -29,18 +29,8 @@ pub struct Stream {
 }
 
 /// Streams the workload to `receivers` nodes that run [`recv`](crate::recv), and returns what each
-/// of them measured. They end when `node` closes.
+/// of them measured and what it cost this process. They end when `node` closes.
 pub fn send(
-    node: &Node,
-    options: &Options<'_>,
-    workload: Workload,
-    receivers: usize,
-) -> Result<BTreeMap<NodeId, Delivery>> {
-    Ok(send_metered(node, options, workload, receivers)?.deliveries)
-}
-
-/// As [`send`], with what the stream cost this process.
-pub fn send_metered(
     node: &Node,
     options: &Options<'_>,
     workload: Workload,

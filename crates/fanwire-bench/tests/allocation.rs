@@ -24,7 +24,7 @@ fn the_measuring_loops_do_not_allocate_for_each_message() {
     let stream = |workload| {
         pair(
             &private(&[]),
-            |node| send(node, &BLOCKING, workload, 1).unwrap(),
+            |node| send(node, &BLOCKING, workload, 1).unwrap().deliveries,
             |node| recv(node, &BLOCKING, || {}).unwrap(),
         )
     };

@@ -21,7 +21,7 @@ fn a_stream_is_counted_exactly_in_every_mode_and_without_its_warm_up() {
         for size in [0, 1, 32, 5000] {
             let (sent, received) = pair(
                 &private(&[("reactor", reactor)]),
-                |node| send(node, &options, counted(size, 1000), 1).unwrap(),
+                |node| send(node, &options, counted(size, 1000), 1).unwrap().deliveries,
                 |node| recv(node, &options, || {}).unwrap(),
             );
             assert_eq!((received.size, received.sent, received.messages), (size, 1000, 1000));
@@ -109,7 +109,7 @@ fn a_paced_stream_under_loss_is_whole_timed_and_never_early() {
         let workload = Workload { rate: Some(5000), ..counted(64, 500) };
         let (_, received) = pair(
             &private(&[("reactor", reactor), ("inject-loss", "10%")]),
-            |node| send(node, &options, workload, 1).unwrap(),
+            |node| send(node, &options, workload, 1).unwrap().deliveries,
             |node| recv(node, &options, || {}).unwrap(),
         );
         assert_eq!((received.messages, received.faults), (500, Faults::default()));

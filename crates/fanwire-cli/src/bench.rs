@@ -120,7 +120,7 @@ fn send(flags: &LeaderFlags, receivers: usize) -> Result<Outcome, Failure> {
     lead(flags, "recv", receivers, |node, options| {
         let stream = match &setup {
             Some(setup) => raw::send(node, options, workload, receivers, setup),
-            None => fanwire_bench::send_metered(node, options, workload, receivers),
+            None => fanwire_bench::send(node, options, workload, receivers),
         }?;
         let worst = stream.deliveries.values().cloned().reduce(Delivery::worst);
         let worst = worst.expect("there is at least one receiver");

@@ -164,7 +164,8 @@ fn time_paced_stream(domain: u32, subscribers: usize) -> Result<Delivery, String
     let stream = || -> Result<_, Error> {
         process::tighten_timers();
         let node = Node::open(settings(domain))?;
-        let deliveries = fanwire_bench::send(&node, &OPTIONS, paced(subscribers), subscribers);
+        let deliveries = fanwire_bench::send(&node, &OPTIONS, paced(subscribers), subscribers)
+            .map(|stream| stream.deliveries);
         node.close_within(Duration::ZERO);
         Ok(deliveries?.into_values().reduce(Delivery::worst))
     };

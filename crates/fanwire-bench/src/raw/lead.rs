@@ -36,7 +36,7 @@ pub fn ping(
     overlap::measure(leader, Sockets { port, batch: ReceiveBatch::new(1) }, in_flight)
 }
 
-/// As [`send_metered`](crate::send_metered). Nothing holds the sender back, so flat out it may
+/// As [`send`](crate::send). Nothing holds the sender back, so flat out it may
 /// overrun its receivers.
 pub fn send(
     node: &Node,
