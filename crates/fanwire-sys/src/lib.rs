@@ -10,6 +10,7 @@ compile_error!("Fanwire runs on Linux only");
 
 #[cfg(feature = "counting-allocator")]
 mod counting_allocator;
+mod fork;
 mod groups;
 mod http;
 mod interface;
@@ -30,6 +31,7 @@ mod wait;
 
 #[cfg(feature = "counting-allocator")]
 pub use counting_allocator::CountingAllocator;
+pub use fork::{Origin, ProcessBound};
 pub use groups::GroupSockets;
 pub use interface::{Interface, InterfaceError};
 pub use lock::{Lock, LockGuard, RawLock};

@@ -26,6 +26,7 @@ fn poll_attempt<T>(
     cx: &mut Context<'_>,
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Poll<Result<T>> {
+    driver.check_process()?;
     needs_thread(driver)?;
     let budget = ready!(poll_proceed(cx));
     let mut result = attempt();

@@ -62,7 +62,9 @@ impl<'a> Claim<'a> {
     /// Takes the room, while its lock still makes this thread the only claimant.
     #[inline]
     fn take_room(&mut self) -> Option<Room<'a>> {
-        self.room.take().inspect(|_| self.driver.set_claim_open(false))
+        let room = self.room.take().inspect(|_| self.driver.set_claim_open(false));
+        // A claim that was open across a fork is the parent's to finish.
+        room.filter(|_| !self.driver.origin.is_inherited())
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
-use fanwire_sys::{Lock, LockGuard, PollSet, Waker};
+use fanwire_sys::{Lock, LockGuard, Origin, PollSet, ProcessBound, Waker};
 
 use crate::Idle;
 use crate::error::{Error, Result};
@@ -44,7 +44,8 @@ pub(crate) struct Threaded {
 pub(crate) struct Driver {
     /// On its own thread the reactor is locked by others only to set things up or to look.
     /// Caller-driven, each call locks it, and nobody competes.
-    pub reactor: Lock<Reactor>,
+    pub reactor: ProcessBound<Lock<Reactor>>,
+    pub origin: Origin,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
     pub idle: Idle,
@@ -65,9 +66,16 @@ fn this_thread() -> usize {
 }
 
 impl Driver {
-    pub fn new(reactor: Reactor, waker: Waker, threaded: Option<Threaded>, idle: Idle) -> Self {
+    pub fn new(
+        origin: Origin,
+        reactor: Reactor,
+        waker: Waker,
+        threaded: Option<Threaded>,
+        idle: Idle,
+    ) -> Self {
         Self {
-            reactor: Lock::new(reactor),
+            reactor: origin.bind(Lock::new(reactor)),
+            origin,
             threaded,
             waker,
             idle,
@@ -79,6 +87,13 @@ impl Driver {
         }
     }
 
+    /// Fails in a forked child. Locking, flushing and waiting all ask this, so a handle need ask
+    /// only before it touches a lock or a queue of its own.
+    #[inline(always)]
+    pub fn check_process(&self) -> Result<()> {
+        if self.origin.is_inherited() { Err(Error::Forked) } else { Ok(()) }
+    }
+
     pub fn set_claim_open(&self, open: bool) {
         self.claimant.store(if open { this_thread() } else { 0 }, Ordering::Relaxed);
     }
@@ -86,6 +101,7 @@ impl Driver {
     /// Takes the lock that a claim holds, unless that would be waiting for oneself.
     #[inline]
     pub fn lock_claimable<'a, T>(&self, lock: &'a Lock<T>) -> Result<LockGuard<'a, T>> {
+        self.check_process()?;
         match lock.try_lock() {
             Some(guard) => Ok(guard),
             None => self.check_may_wait().map(|()| lock.lock()),
@@ -109,6 +125,7 @@ impl Driver {
     }
 
     fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
+        self.check_process()?;
         if is_in_feed() {
             return Err(Error::InFeed);
         }
@@ -141,6 +158,7 @@ impl Driver {
     /// Lets everything published leave at once, however small its batch.
     pub fn flush(&self) -> Result<()> {
         if let Some(threaded) = &self.threaded {
+            self.check_process()?;
             threaded.flush.store(true, Ordering::Release);
             self.announce(threaded);
         } else {
@@ -238,6 +256,7 @@ impl Driver {
         deadline: Time,
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Result<T> {
+        self.check_process()?;
         if is_in_feed() {
             return Err(Error::InFeed);
         }

@@ -74,6 +74,10 @@ pub enum Error {
     #[error("the node is closed; keep the Node alive for as long as its handles are in use")]
     Closed,
 
+    /// The handle was inherited through `fork`. The parent's node is unharmed.
+    #[error("the node belongs to the process that forked this one; open a new node after the fork")]
+    Forked,
+
     /// This thread holds a [`Claim`](crate::Claim) on the node.
     #[error("this thread has a claim open on the node; commit or drop the claim first")]
     ClaimOpen,

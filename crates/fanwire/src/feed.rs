@@ -91,6 +91,7 @@ impl Feed {
     ///
     /// [`Error::Closed`].
     pub fn ready(&self) -> Result<()> {
+        self.driver.check_process()?;
         let Mark { id, waiting, marked } = &self.mark;
         if !waiting.swap(true, Ordering::AcqRel) {
             lock(&marked.ids).push(*id);

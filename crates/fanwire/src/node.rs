@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, Lock, MetricsServer, Waker};
+use fanwire_sys::{Epoll, Lock, MetricsServer, Origin, ProcessBound, Waker};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
@@ -45,9 +45,9 @@ pub struct Node {
     interface: InterfaceInfo,
     queue: usize,
     max_delay: Option<Duration>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: ProcessBound<Mutex<Option<JoinHandle<()>>>>,
     epoll: OnceLock<Arc<Epoll>>,
-    metrics: Option<MetricsServer>,
+    metrics: ProcessBound<Option<MetricsServer>>,
     /// Held while other nodes' lists are fetched, which threads must do in turn.
     pub(crate) surveying: Mutex<()>,
 }
@@ -67,6 +67,7 @@ impl Node {
     /// `priority` that the system refuses is an [`Error::Setting`].
     pub fn open(settings: Settings) -> Result<Self> {
         settings.validate()?;
+        let origin = Origin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
         let interface = setup::interface(&settings, &seeds)?;
@@ -86,7 +87,7 @@ impl Node {
             });
         }
         let id = reactor.node.id();
-        let driver = Arc::new(Driver::new(reactor, waker, threaded, settings.idle));
+        let driver = Arc::new(Driver::new(origin, reactor, waker, threaded, settings.idle));
         let metrics = metrics
             .map(|port| metrics::serve(port, driver.clone(), settings.domain))
             .transpose()?;
@@ -95,7 +96,7 @@ impl Node {
             .is_some()
             .then(|| thread::spawn(driver.clone(), &settings))
             .transpose()?;
-        let (interface, thread) = (InterfaceInfo(interface), Mutex::new(thread));
+        let (interface, thread) = (InterfaceInfo(interface), origin.bind(Mutex::new(thread)));
         Ok(Self {
             driver,
             id,
@@ -107,7 +108,7 @@ impl Node {
             max_delay: settings.max_delay,
             thread,
             epoll: OnceLock::new(),
-            metrics,
+            metrics: origin.bind(metrics),
             surveying: Mutex::default(),
         })
     }
@@ -115,6 +116,13 @@ impl Node {
     /// This node's id, which its subscribers see as the source of its messages.
     pub fn id(&self) -> NodeId {
         self.id
+    }
+
+    /// Whether this process got the node through `fork`. If so, its calls and those of its
+    /// handles fail with [`Error::Forked`], or report nothing if they cannot fail. Closing and
+    /// dropping them leave the parent's node as it is.
+    pub fn is_inherited(&self) -> bool {
+        self.driver.origin.is_inherited()
     }
 
     /// The interface in use.
@@ -195,6 +203,7 @@ impl Node {
     /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
     /// A node on its own thread needs none, and ignores it.
     pub fn drive(&self) -> Result<()> {
+        self.driver.check_process()?;
         if self.driver.threaded.is_none() {
             self.driver.turn(None)?;
         }
@@ -205,6 +214,7 @@ impl Node {
     /// something to do. Call [`prepare_wait`](Self::prepare_wait) before each wait on it, and
     /// afterwards [`drive`](Self::drive) the node and poll its subscribers.
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.driver.check_process()?;
         if let Some(threaded) = &self.driver.threaded {
             return Ok(threaded.events.0.as_fd());
         }
@@ -219,6 +229,7 @@ impl Node {
     /// may wait on it: zero if events are waiting, and `None` for no limit.
     pub fn prepare_wait(&self) -> Result<Option<Duration>> {
         let driver = &self.driver;
+        driver.check_process()?;
         if let Some(Threaded { events: (descriptor, request), .. }) = &driver.threaded {
             descriptor.clear();
             request.raise();
@@ -278,8 +289,8 @@ impl Node {
 
     /// As [`close`](Self::close), but stops after `limit` whatever is left.
     pub fn close_within(&self, limit: Duration) -> Closed {
-        self.try_close(limit).unwrap_or_else(|_claim_open| {
-            // The claim holds a lock, so all that can be done from this thread is to say so.
+        self.try_close(limit).unwrap_or_else(|_out_of_reach| {
+            // A claim holds the lock, or the node is the parent's. All one can do is to say so.
             Closed { unconfirmed: vec![self.id], ..Closed::default() }
         })
     }

@@ -121,6 +121,7 @@ impl Publisher {
     #[inline(always)]
     fn join_batch(&self, data: &[u8]) -> bool {
         self.driver.threaded.is_none()
+            && !self.driver.origin.is_inherited()
             && self.driver.reactor.try_lock().is_some_and(
                 #[inline(always)]
                 |mut it| it.node.extend_run(self.id, data),

@@ -87,6 +87,7 @@ impl Subscriber {
     #[inline]
     pub fn wait(&mut self, timeout: Duration) -> Result<()> {
         let Self { driver, events } = self;
+        driver.check_process()?;
         if events.any(driver) {
             return if driver.threaded.is_some() { Ok(()) } else { driver.keep_up() };
         }
@@ -102,6 +103,7 @@ impl Subscriber {
     #[inline]
     pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
         let Self { driver, events } = self;
+        driver.check_process()?;
         if driver.threaded.is_none() {
             if events.any(driver) {
                 driver.keep_up()?;
@@ -125,7 +127,7 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        // This fails only if this thread holds the reactor, which then finds the queue abandoned.
+        // If this thread holds the reactor, that finds the queue abandoned.
         drop(self.driver.change(|reactor| {
             reactor.unsubscribe(self.events.id);
             Ok(())
