@@ -13,12 +13,6 @@ use crate::error::{Error, Result};
 use crate::signal::Signal;
 use crate::{Closed, End, Event, Loss, Message, Node, Publisher, Start, Subscriber};
 
-fn needs_thread(driver: &Driver) -> Result<()> {
-    driver.threaded.as_ref().map(drop).ok_or(Error::Conflict(
-        "an async call needs a node on its own thread; leave the setting `reactor` at `thread`",
-    ))
-}
-
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
 fn poll_attempt<T>(
     driver: &Driver,
@@ -27,7 +21,7 @@ fn poll_attempt<T>(
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Poll<Result<T>> {
     driver.check_process()?;
-    needs_thread(driver)?;
+    driver.needs_thread()?;
     let budget = ready!(poll_proceed(cx));
     let mut result = attempt();
     if matches!(result, Err(Error::WouldBlock)) {
@@ -85,7 +79,7 @@ impl Subscriber {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn into_stream(self) -> Result<EventStream> {
-        needs_thread(&self.driver).map(|()| EventStream(self))
+        self.driver.needs_thread().map(|()| EventStream(self))
     }
 }
 

@@ -54,6 +54,7 @@ mod subscription;
 mod survey;
 mod thread;
 pub mod units;
+mod waking;
 
 #[cfg(feature = "tokio")]
 pub use asynchronous::{EventStream, OwnedEvent};

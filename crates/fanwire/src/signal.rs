@@ -61,7 +61,6 @@ impl Signal {
     }
 
     /// As [`listen`](Self::listen), for a task.
-    #[cfg(feature = "tokio")]
     pub fn wake_later(&self, task: &Waker) {
         let mut tasks = lock(&self.tasks);
         if !tasks.iter().any(|known| known.will_wake(task)) {
