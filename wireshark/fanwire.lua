@@ -198,7 +198,7 @@ local topic, topic_name = var("topic", "Topic"), text("topic_name", "Topic's nam
 local seq, round_trip = var("seq", "Message number"), time("round_trip", "Round trip")
 local group, from = or_none(address("group", "Group")), var("from", "From")
 local list_kind = int(1, "list", "List", base.DEC, {
-  [0] = "Topics", "Patterns", "Nodes", "Statistics",
+  [0] = "Topics", "Patterns", "Nodes", "Statistics", "Lanes",
 })
 local transport = int(1, "transport", "Transport", base.DEC, {
   [0] = "Auto", "Multicast", "Unicast", "TCP", "Shared memory",
@@ -224,12 +224,17 @@ local statistics = all {
     figures,
   }),
 }
+local lanes = list("Lanes", all {
+  lane, flags("ring"), group, list("Members", subscriber),
+})
+local serial = id("serial", "Serial")
 local lists = all { from, flags("more"), topics, patterns, nodes }
 
 local function listing(input, tree)
   local kind = list_kind(input, tree)
   lists(input, tree)
   if kind == 3 then statistics(input, tree) end
+  if kind == 4 then lanes(input, tree) end
 end
 
 local message_count = int(2, "message_count", "Messages")
@@ -339,6 +344,8 @@ local PACKETS = {
   [12] = { "Refused", all {
     session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
   } },
+  [27] = { "Inquiry", all { serial, list("Topics", topic_name) } },
+  [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },
 }
 
 local wire_version = int(1, "version", "Version")

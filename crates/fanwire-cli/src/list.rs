@@ -1,25 +1,31 @@
-//! `fanwire ls`: list nodes, topics and subscriptions.
+//! `fanwire ls`: list nodes, topics, subscriptions, views and regions.
+
+mod views;
 
 use std::time::Duration;
 
 use fanwire::units::parse_duration;
-use fanwire::{NodeInfo, TopicInfo};
+use fanwire::{NodeId, NodeInfo, RegionInfo, TopicInfo};
 use serde_json::{Value, json};
 
+use self::views::Present;
 use crate::node_args::ObserverArgs;
 use crate::outcome::{Failure, Outcome};
 use crate::terminal::{plain, say};
 use crate::{hints, interrupt, stdio};
 
-/// The most subscribers that a row of the table names.
-const NAMED_SUBSCRIBERS: usize = 3;
+/// The most nodes that a cell of a table names.
+const NAMED_NODES: usize = 3;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How long to listen for answers
     #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = parse_duration)]
     listen: Duration,
-    /// Write one JSON object
+    /// Print each view of this topic as it comes, until interrupted
+    #[arg(long, value_name = "TOPIC", conflicts_with = "listen")]
+    watch: Option<String>,
+    /// Write one JSON object, or with --watch one for each view
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -29,9 +35,14 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
+    let agreed = false;
+    args.watch.as_deref().map(fanwire::check_topic).transpose()?;
     interrupt::install()?;
 
     args.node.with_node(settings, |node| {
+        if let Some(topic) = &args.watch {
+            return views::follow(node, topic, args.json);
+        }
         let (surveyor, listen) = (node.clone(), args.listen);
         let Some(heard) = interrupt::supervise(move || surveyor.survey(listen), || {})? else {
             return Ok(Outcome::Done);
@@ -39,8 +50,9 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let mut heard = heard?;
         heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
         heard.iter_mut().for_each(|peer| peer.patterns.sort());
-        let (nodes, strangers) = heard.iter().partition(|peer| peer.domain == domain);
-        let listing = Listing { nodes, strangers };
+        let (nodes, strangers): (Vec<_>, _) = heard.iter().partition(|peer| peer.domain == domain);
+        let Some(views) = Present::of(node, &nodes, agreed)? else { return Ok(Outcome::Done) };
+        let listing = Listing { nodes, strangers, views };
 
         let text = if args.json { listing.json(domain) } else { listing.tables() };
         stdio::print(&text)?;
@@ -58,6 +70,7 @@ struct Listing<'a> {
     nodes: Vec<&'a NodeInfo>,
     /// Nodes of other domains, which show their beacons and nothing more.
     strangers: Vec<&'a NodeInfo>,
+    views: Present,
 }
 
 impl Listing<'_> {
@@ -67,6 +80,10 @@ impl Listing<'_> {
             .collect();
         topics.sort_by_key(|(_, topic)| &topic.name);
         topics
+    }
+
+    fn regions(&self) -> impl Iterator<Item = (&NodeInfo, &RegionInfo)> {
+        self.nodes.iter().flat_map(|node| node.regions.iter().map(move |region| (*node, region)))
     }
 
     fn json(&self, domain: u32) -> String {
@@ -81,15 +98,26 @@ impl Listing<'_> {
                 "name": topic.name,
                 "publisher": node.id.to_string(),
                 "published": topic.published,
-                "subscribers": topic.subscribers.iter().map(ToString::to_string).collect::<Value>(),
+                "subscribers": ids(&topic.subscribers),
                 "subscriber_count": topic.subscriber_count,
                 "group": topic.group.map(|group| group.to_string()),
+            })
+        });
+        let regions = self.regions().map(|(node, region)| {
+            json!({
+                "publisher": node.id.to_string(),
+                "lane": region.lane,
+                "group": region.group.map(|group| group.to_string()),
+                "shared_memory": region.shared_memory,
+                "members": ids(&region.members),
             })
         });
         let listing = json!({
             "domain": domain,
             "nodes": nodes.collect::<Value>(),
             "topics": topics.collect::<Value>(),
+            "views": self.views.json(),
+            "regions": regions.collect::<Value>(),
             "other_domains": self.strangers.iter().copied().map(identity).collect::<Value>(),
         });
         format!("{}\n", plain(&listing.to_string()))
@@ -102,10 +130,17 @@ impl Listing<'_> {
         let topics = self.topics().into_iter().map(|(node, topic)| {
             let group = topic.group.map_or("-".into(), |group| group.to_string());
             let published = topic.published.to_string();
-            [topic.name.clone(), node.id.to_string(), published, group, subscribers_of(topic)]
+            let subscribers = some_of(&topic.subscribers, topic.subscriber_count as usize);
+            [topic.name.clone(), node.id.to_string(), published, group, subscribers]
         });
         let patterns = self.nodes.iter().flat_map(|node| {
             node.patterns.iter().map(|pattern| [pattern.clone(), node.id.to_string()])
+        });
+        let regions = self.regions().map(|(node, region)| {
+            let otherwise = if region.shared_memory { "shared memory" } else { "-" };
+            let group = region.group.map_or(otherwise.into(), |group| group.to_string());
+            let members = some_of(&region.members, region.members.len());
+            [region.lane.to_string(), node.id.to_string(), group, members]
         });
         let strangers = self.strangers.iter().map(|node| {
             let (domain, id) = (node.domain.to_string(), node.id.to_string());
@@ -115,6 +150,8 @@ impl Listing<'_> {
             table(["NODE", "NAME", "PID", "ADDRESS"], nodes),
             table(["TOPIC", "PUBLISHER", "MESSAGES", "GROUP", "SUBSCRIBERS"], topics),
             table(["PATTERN", "SUBSCRIBER"], patterns),
+            table(["VIEW OF", "NUMBER", "PUBLISHERS", "SUBSCRIBERS"], self.views.rows()),
+            table(["REGION", "PUBLISHER", "GROUP", "MEMBERS"], regions),
             table(["OTHER DOMAIN", "NODE", "NAME", "ADDRESS"], strangers),
         ];
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
@@ -131,10 +168,14 @@ pub fn identity(node: &NodeInfo) -> Value {
     })
 }
 
-fn subscribers_of(topic: &TopicInfo) -> String {
-    let named: Vec<_> =
-        topic.subscribers.iter().take(NAMED_SUBSCRIBERS).map(ToString::to_string).collect();
-    match (topic.subscriber_count as usize).saturating_sub(named.len()) {
+fn ids(nodes: &[NodeId]) -> Value {
+    nodes.iter().map(ToString::to_string).collect()
+}
+
+/// The first few of `count` nodes.
+fn some_of(nodes: &[NodeId], count: usize) -> String {
+    let named: Vec<_> = nodes.iter().take(NAMED_NODES).map(ToString::to_string).collect();
+    match count.saturating_sub(named.len()) {
         0 if named.is_empty() => "none".into(),
         0 => named.join(" "),
         more => format!("{} and {more} more", named.join(" ")),

@@ -24,6 +24,12 @@ fn ls_shows_nodes_topics_and_patterns() {
     assert_eq!(topic["publisher"], sender["id"]);
     assert_eq!(topic["published"], 2);
     assert_eq!(topic["subscribers"], json!([receiver["id"]]));
+    let view = |topic, publishers| json!({"topic": topic, "number": null, "publishers": publishers, "subscribers": [receiver["id"]]});
+    let views = [view("news", json!([])), view("prices.a", json!([sender["id"]]))];
+    assert_eq!(listing["views"], json!(views));
+    let [region] = listing["regions"].as_array().unwrap().as_slice() else { panic!("{listing}") };
+    assert_eq!((&region["publisher"], &region["members"]), (&sender["id"], &topic["subscribers"]));
+    assert_eq!(region["shared_memory"], true);
 
     let tables = sandbox.run("ls --listen 1s").exits(0);
     let row = tables.text().lines().find(|row| row.starts_with("prices.a")).unwrap();
@@ -31,6 +37,22 @@ fn ls_shows_nodes_topics_and_patterns() {
         assert!(row.contains(node["id"].as_str().unwrap()), "{row}");
     }
     assert!(tables.text().contains("\nprices.*  "), "{}", tables.text());
+    for heading in ["\nVIEW OF ", "\nREGION "] {
+        let (_, table) = tables.text().split_once(heading).unwrap();
+        assert!(table.lines().nth(1).unwrap().ends_with(receiver["id"].as_str().unwrap()));
+    }
+}
+
+#[test]
+fn ls_prints_the_views_of_a_topic_as_they_come() {
+    let sandbox = Sandbox::new();
+    sandbox.run("ls --watch t.*").exits(2).says("is not a topic");
+    let watcher = sandbox.fanwire("ls --watch t").start().ready();
+    watcher.stdout.wait_for("view 1: publishers none; subscribers none\n");
+    let subscriber = sandbox.sub("t --count 1");
+    watcher.stdout.wait_for("view 2: publishers none; subscribers ");
+    drop(subscriber);
+    watcher.stdout.wait_for("view 3: publishers none; subscribers none\n");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod census;
 mod closing;
 mod config;
 mod counters;
@@ -30,6 +31,7 @@ mod survey;
 mod time;
 pub mod wire;
 
+pub use census::{Members, TopicView};
 pub use config::{Config, Pace, Transport};
 pub use counters::Counters;
 pub use directory::Peer;
@@ -47,5 +49,5 @@ pub use rng::Rng;
 pub use send::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 pub use stage::Stage;
 pub use statistics::Statistics;
-pub use survey::{Lists, SurveyedTopic};
+pub use survey::{Lists, SurveyedLane, SurveyedTopic};
 pub use time::Time;

@@ -10,6 +10,8 @@ pub const MAX_TOPICS: usize = 1 << 20;
 pub const MAX_PATTERNS: usize = 16_384;
 /// The other nodes that one node keeps track of.
 pub const MAX_PEERS: usize = 4096;
+/// The watches of views that one node may have open.
+pub const MAX_WATCHES: usize = 65_536;
 /// The lanes that a publisher may be set to use at once.
 pub const MAX_LANES: usize = 256;
 /// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.

@@ -1,10 +1,10 @@
-//! Fetches other nodes' topics, patterns and statistics, on demand (wire format, "Discovery").
+//! Fetches other nodes' topics, patterns, lanes and statistics, on demand (wire format, "Discovery").
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::ids::NodeId;
+use crate::ids::{LaneId, NodeId};
 use crate::io::{Out, Route};
 use crate::limits::{MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
 use crate::statistics::Statistics;
@@ -13,6 +13,9 @@ use crate::wire::{ListKind, Listing, Packet, Query};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const RETRY_CEILING: Duration = Duration::from_millis(50);
+
+/// The most items to take from a list of lanes.
+const MAX_LANE_ITEMS: usize = 1 << 16;
 
 /// A node that answers none of these is given up.
 const TRIES: u8 = 20;
@@ -26,11 +29,21 @@ pub struct SurveyedTopic {
     pub subscribers: Vec<NodeId>,
 }
 
+/// A shared lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SurveyedLane {
+    pub id: LaneId,
+    pub ring: bool,
+    pub group: Option<SocketAddr>,
+    pub members: Vec<NodeId>,
+}
+
 /// What one node has listed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lists {
     pub topics: Vec<SurveyedTopic>,
     pub patterns: Vec<String>,
+    pub lanes: Vec<SurveyedLane>,
     pub statistics: Option<Statistics>,
     pub complete: bool,
 }
@@ -42,6 +55,8 @@ struct Fetch {
     /// The most topics to take, and the most patterns.
     limit: usize,
     lists: Lists,
+    /// The list to end with.
+    last: ListKind,
     is_cut_short: bool,
     timer: Repeat,
     tries: u8,
@@ -54,6 +69,7 @@ impl Fetch {
                 self.lists.statistics.as_ref().map_or(0, |own| 1 + own.subscribers.len())
             }
             ListKind::Topics => self.lists.topics.len(),
+            ListKind::Lanes => self.lists.lanes.len(),
             ListKind::Patterns | ListKind::Nodes => self.lists.patterns.len(),
         }
     }
@@ -77,6 +93,15 @@ impl Fetch {
                 }));
                 self.limit.min(MAX_TOPICS)
             }
+            ListKind::Lanes => {
+                lists.lanes.extend(page.lanes.iter().map(|item| SurveyedLane {
+                    id: item.lane,
+                    ring: item.ring,
+                    group: item.group,
+                    members: item.members.iter().collect(),
+                }));
+                MAX_LANE_ITEMS
+            }
             ListKind::Patterns | ListKind::Nodes => {
                 lists.patterns.extend(page.patterns.iter().map(|pattern| pattern.text.into()));
                 self.limit.min(MAX_PATTERNS)
@@ -94,7 +119,8 @@ impl Fetch {
         self.list = match self.list {
             ListKind::Statistics => ListKind::Topics,
             ListKind::Topics => ListKind::Patterns,
-            ListKind::Patterns | ListKind::Nodes => {
+            ListKind::Patterns if self.last == ListKind::Lanes => ListKind::Lanes,
+            ListKind::Patterns | ListKind::Nodes | ListKind::Lanes => {
                 self.lists.complete = !self.is_cut_short;
                 return false;
             }
@@ -106,8 +132,26 @@ impl Fetch {
         self.lists.topics.truncate(self.limit);
         self.lists.patterns.truncate(self.limit);
         self.lists.statistics.iter_mut().for_each(Statistics::drop_repeats);
+        self.lists.lanes = join_items(self.lists.lanes);
         self.lists
     }
+}
+
+/// A lane that changed between two pages may have had a member listed twice.
+fn join_items(mut lanes: Vec<SurveyedLane>) -> Vec<SurveyedLane> {
+    lanes.sort_by_key(|lane| lane.id);
+    lanes.dedup_by(|later, first| {
+        let is_same = later.id == first.id;
+        if is_same {
+            first.members.append(&mut later.members);
+        }
+        is_same
+    });
+    for lane in &mut lanes {
+        lane.members.sort_unstable();
+        lane.members.dedup();
+    }
+    lanes
 }
 
 #[derive(Debug, Default)]
@@ -116,10 +160,12 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Fetches statistics, topics and patterns in that order, from `list` on.
+    /// Fetches statistics, topics and patterns, or else topics, patterns and lanes.
     pub fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
         let (lists, timer) = (Lists::default(), Repeat::now_then(FIRST_RETRY));
-        let fetch = Fetch { address, list, limit, lists, is_cut_short: false, timer, tries: 0 };
+        let last = if list == ListKind::Statistics { ListKind::Patterns } else { ListKind::Lanes };
+        let fetch =
+            Fetch { address, list, limit, lists, last, is_cut_short: false, timer, tries: 0 };
         self.fetches.insert(node, fetch);
     }
 

@@ -136,6 +136,10 @@ impl Repeat {
         self.due
     }
 
+    pub fn bring_forward(&mut self, due: Time) {
+        self.due = self.due.min(due);
+    }
+
     pub fn is_running(&self) -> bool {
         self.due != Time::NEVER
     }

@@ -22,6 +22,7 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 }
 
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
+    each_golden_membership_packet(&mut visit);
     let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
@@ -171,6 +172,30 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             "0b",
             "03 00 00 0000 0000 0000 0400 d00f 01 00
              1500 ab00000000000000 04 0a4d0009 141e 05 0300 04 ac02",
+        ),
+    );
+}
+
+fn each_golden_membership_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
+    use fanwire_proto::wire::{Answer, Inquiry, ListedLane, Roles, TopicName};
+
+    let [a, b, c, d] = &mut [const { Vec::new() }; 4];
+    visit(
+        Packet::Inquiry(Inquiry { serial: 7, topics: List::of(["a.b", "c"].map(TopicName), a) }),
+        datagram("1b", "0700000000000000 0600 03 612e62 01 63"),
+    );
+    let roles = [true, false].map(|publishes| Roles { publishes, subscribes: !publishes });
+    visit(
+        Packet::Answer(Answer { serial: 7, roles: List::of(roles, b) }),
+        datagram("1c", "0700000000000000 0200 01 02"),
+    );
+    let (group, members) = ("239.192.0.9:7641".parse().ok(), List::of([NodeId::from(0xAB)], c));
+    let lanes = List::of([ListedLane { lane: LaneId(3), ring: false, group, members }], d);
+    visit(
+        Packet::Listing(Listing { lanes, ..Listing::empty(ListKind::Lanes, 0) }),
+        datagram(
+            "0b",
+            "04 00 00 0000 0000 0000 1600 03000000 00 04 efc00009 d91d 0800 ab00000000000000",
         ),
     );
 }

@@ -11,7 +11,7 @@ use tokio::task::coop::poll_proceed;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::signal::Signal;
-use crate::{Closed, End, Event, Loss, Message, Node, Publisher, Start, Subscriber};
+use crate::{Closed, End, Event, Loss, Message, Node, Publisher, Start, Subscriber, View, Views};
 
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
 fn poll_attempt<T>(
@@ -80,6 +80,13 @@ impl Subscriber {
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn into_stream(self) -> Result<EventStream> {
         self.driver.needs_thread().map(|()| EventStream(self))
+    }
+}
+
+impl Views {
+    /// As [`recv`](Self::recv). If the future is dropped, no view is lost.
+    pub async fn recv_async(&mut self) -> Result<View> {
+        poll_fn(|cx| poll_attempt(&self.driver, &self.board.posted, cx, || self.take())).await
     }
 }
 

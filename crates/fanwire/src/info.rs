@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use fanwire_proto::{Lists, NodeId, Peer, Statistics, SurveyedTopic};
+use fanwire_proto::{Lists, NodeId, Peer, Statistics, SurveyedLane, SurveyedTopic};
 use fanwire_sys::Interface;
 
 use crate::Transport;
@@ -59,7 +59,9 @@ pub struct NodeInfo {
     pub topics: Vec<TopicInfo>,
     /// What it subscribes to.
     pub patterns: Vec<String>,
-    /// Whether both lists were fetched whole. A node of another domain is never asked.
+    /// Its shared lanes. From [`Node::survey`](crate::Node::survey) only.
+    pub regions: Vec<RegionInfo>,
+    /// Whether the lists were fetched whole. A node of another domain is never asked.
     pub complete: bool,
     /// From [`Node::sample`](crate::Node::sample) only, and only if it answered.
     pub statistics: Option<Statistics>,
@@ -81,6 +83,20 @@ pub struct TopicInfo {
     pub group: Option<SocketAddr>,
 }
 
+/// One of a publisher's shared lanes: the subscribers that are sent the same packets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RegionInfo {
+    /// The lane's number, which its publisher never uses again.
+    pub lane: u32,
+    /// Where it is multicast; `None` if every member has copies of its own, or reads a ring.
+    pub group: Option<SocketAddr>,
+    /// Whether it is a ring in shared memory.
+    pub shared_memory: bool,
+    /// In order of id.
+    pub members: Vec<NodeId>,
+}
+
 impl NodeInfo {
     pub(crate) fn new(peer: &Peer, lists: Lists) -> Self {
         let topic = |topic: SurveyedTopic| TopicInfo {
@@ -89,6 +105,12 @@ impl NodeInfo {
             subscribers: topic.subscribers,
             subscriber_count: topic.subscriber_count,
             group: topic.group,
+        };
+        let region = |lane: SurveyedLane| RegionInfo {
+            lane: lane.id.0,
+            group: lane.group,
+            shared_memory: lane.ring,
+            members: lane.members,
         };
         Self {
             id: peer.id,
@@ -101,6 +123,7 @@ impl NodeInfo {
             transport: Transport::of(peer.transport),
             topics: lists.topics.into_iter().map(topic).collect(),
             patterns: lists.patterns,
+            regions: lists.lanes.into_iter().map(region).collect(),
             complete: lists.complete,
             statistics: lists.statistics,
         }

@@ -54,6 +54,7 @@ mod subscription;
 mod survey;
 mod thread;
 pub mod units;
+mod views;
 mod waking;
 
 #[cfg(feature = "tokio")]
@@ -67,7 +68,7 @@ pub use fanwire_proto::{
     SubscriberStats,
 };
 pub use feed::{Fed, Feed};
-pub use info::{Closed, InterfaceInfo, NodeInfo, TopicInfo};
+pub use info::{Closed, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
 pub use node::Node;
 pub use notice::Notice;
 pub use publisher::Publisher;
@@ -77,6 +78,7 @@ pub use settings::{
 pub use silence::{Clue, Obstacle};
 pub use subscriber::Subscriber;
 pub use subscription::{Order, Subscription};
+pub use views::{View, Views};
 
 /// Compiles the examples of the manual.
 #[cfg(doctest)]

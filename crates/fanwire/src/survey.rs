@@ -16,7 +16,7 @@ impl Node {
     }
 
     /// Asks the other nodes to announce themselves, listens for that long, and then fetches what
-    /// each publishes and subscribes to.
+    /// each publishes and subscribes to, and its regions.
     pub fn survey(&self, listen: Duration) -> Result<Vec<NodeInfo>> {
         self.discover(listen)?;
         self.fetch(fanwire_proto::Node::start_survey, Duration::MAX)

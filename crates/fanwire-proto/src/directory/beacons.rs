@@ -67,7 +67,7 @@ impl Directory {
 
     fn announce(&mut self, now: Time, out: &mut Out<'_>) {
         let (solicit, interval) = (self.solicits_left > 0, self.interval());
-        self.solicits_left = self.solicits_left.saturating_sub(1);
+        (self.solicits_left, self.announced) = (self.solicits_left.saturating_sub(1), now);
         if solicit {
             self.search.on_step(now);
         }

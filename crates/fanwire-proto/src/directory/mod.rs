@@ -27,6 +27,9 @@ const MAX_NAME: usize = 64;
 /// The beacons of a burst that ask for an answer. The rest are only heard.
 const SOLICITS: u8 = 3;
 
+/// A node whose views are watched tells of a change this soon after its last beacon.
+const CHANGE_GAP: Duration = Duration::from_millis(20);
+
 /// What a node's beacon says of what it does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Record {
@@ -47,6 +50,11 @@ pub(crate) struct Directory {
     /// Spares a busy stream a look-up for each packet.
     last_heard: Option<(NodeId, Time)>,
     beacon: Repeat,
+    announced: Time,
+    /// Another node has asked after a view, so changes are not left for the next regular beacon.
+    is_watched: bool,
+    /// Grows when a node changes its topics or patterns, or goes.
+    changes: u64,
     solicits_left: u8,
     calls: Vec<Call>,
     sweep_due: Time,
@@ -68,6 +76,9 @@ impl Directory {
             search: Search::default(),
             last_heard: None,
             beacon: Repeat::now_then(Duration::from_secs(1)),
+            announced: Time::ZERO,
+            is_watched: false,
+            changes: 0,
             solicits_left: 0,
             calls: Vec::new(),
             sweep_due: Time::NEVER,
@@ -87,6 +98,23 @@ impl Directory {
         self.peers.values().filter(|peer| !peer.closed)
     }
 
+    /// The other open nodes of this domain.
+    pub fn company(&self) -> impl Iterator<Item = &Peer> {
+        self.peers().filter(|peer| peer.domain == self.config.domain && peer.id != self.id)
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    pub fn version(&self) -> u64 {
+        self.record.version
+    }
+
+    pub fn note_watcher(&mut self) {
+        self.is_watched = true;
+    }
+
     /// Whether a node's beacons have lately come by multicast.
     pub fn hears(&self, now: Time, node: NodeId) -> bool {
         self.peers.get(&node).is_some_and(|peer| peer.is_heard(now, self.interval()))
@@ -97,6 +125,8 @@ impl Directory {
         let before = std::mem::replace(&mut self.record, record);
         if (record.publishes && !before.publishes) || (record.subscribes && !before.subscribes) {
             self.solicit();
+        } else if self.is_watched && record != before {
+            self.beacon.bring_forward(self.announced + CHANGE_GAP);
         }
     }
 
@@ -181,11 +211,14 @@ impl Directory {
             self.note_progress(now, header.source, [from.address, beacon.address]);
         }
         let peer = self.enrol(now, header, from.address)?;
+        let known = (peer.version, peer.address);
         let observed = peer.on_beacon(now, from, beacon, timeout);
+        let is_news = beacon.farewell || known != (peer.version, peer.address);
         // Multicast may work in one direction only, so a stranger is told of this node.
         let greet = is_counterpart && !peer.acquainted && !beacon.farewell;
         peer.acquainted |= beacon.solicit;
         let call = Call::to(peer, !beacon.solicit, now, interval);
+        self.changes += u64::from(is_news);
         if beacon.solicit || greet {
             self.call(Call { to: observed, ..call });
         }
@@ -221,9 +254,8 @@ impl Directory {
 
     /// The nodes that one at `asker` could reach, this one included.
     fn introductions(&self, asker: SocketAddr) -> impl Iterator<Item = ListedNode> {
-        let others = self.peers().filter(|p| p.domain == self.config.domain && p.id != self.id);
         let own = self.config.advertise.unwrap_or(self.own_socket());
-        let listed = others.filter_map(move |p| Some((p.id, p.address_for(asker)?)));
+        let listed = self.company().filter_map(move |p| Some((p.id, p.address_for(asker)?)));
         listed.chain([(self.id, own)]).map(|(id, address)| ListedNode { id, address })
     }
 
@@ -266,6 +298,7 @@ impl Directory {
                 self.contacts.remember(now, ListedNode { id: node, address: peer.address });
             }
         }
+        self.changes += silent.len() as u64;
         self.sweep_due = Time::NEVER;
         for peer in self.peers.values() {
             let mut due = peer.heard + timeout;

@@ -22,6 +22,8 @@ pub struct Peer {
     pub publishes: bool,
     /// Its setting.
     pub transport: Option<Transport>,
+    /// Of its topics and patterns, as far as its beacons have shown.
+    pub(crate) version: u64,
     /// Where its last beacon came from, and the address that it gave.
     told: Option<(SocketAddr, SocketAddr)>,
     pub(super) heard: Time,
@@ -58,6 +60,7 @@ impl Peer {
             key_id: 0,
             publishes: false,
             transport: None,
+            version: 0,
             told: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
@@ -99,7 +102,7 @@ impl Peer {
         }
         (self.pid, self.closed) = (beacon.pid, beacon.farewell);
         (self.key_id, self.publishes) = (beacon.key_id, beacon.publishes);
-        self.transport = beacon.transport;
+        (self.transport, self.version) = (beacon.transport, self.version.max(beacon.version));
         observed
     }
 

@@ -49,7 +49,7 @@ impl Node {
         self.directory.silent_seeds().collect()
     }
 
-    /// Starts to fetch the topics and patterns of the peers in this domain.
+    /// Starts to fetch the topics, patterns and lanes of the peers in this domain.
     pub fn start_survey(&mut self) {
         self.start_fetching(ListKind::Topics, usize::MAX);
     }
@@ -127,6 +127,10 @@ impl Node {
             ListKind::Topics => {
                 listing.more = self.outbound.list_topics(from, &mut items);
                 listing.topics = items.finish();
+            }
+            ListKind::Lanes => {
+                listing.more = self.outbound.list_lanes(from, &mut items);
+                listing.lanes = items.finish();
             }
             ListKind::Nodes => {
                 listing.more = self.directory.list_nodes(to, from, &mut items);

@@ -3,10 +3,12 @@
 mod calls;
 mod links;
 mod lists;
+mod views;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::views::Views;
 use crate::closing::{CLOSING_TICK, Closing};
 use crate::config::Config;
 use crate::counters::Counters;
@@ -60,6 +62,7 @@ pub struct Node {
     outbound: Outbound,
     inbound: Inbound,
     survey: Survey,
+    views: Option<Box<Views>>,
     queries: Vec<(SocketAddr, Query)>,
     log: Log,
     scratch: Vec<u8>,
@@ -83,6 +86,7 @@ impl Node {
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
+            views: None,
             queries: Vec::new(),
             log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
@@ -175,6 +179,8 @@ impl Node {
                 self.directory.on_listing(now, node, listing);
             }
             Packet::Listing(listing) => self.survey.on_listing(node, listing),
+            Packet::Inquiry(inquiry) => self.on_inquiry(from.address, inquiry),
+            Packet::Answer(answer) => self.on_answer(node, answer),
             Packet::Status(status) if status.publisher == own_id => {
                 self.outbound.on_status(from, node, status, log);
             }
@@ -271,6 +277,9 @@ impl Node {
                     .min(self.inbound.deadline(now)),
             )
             .min(self.log.ledger.deadline());
+        if self.views.is_some() {
+            deadline = deadline.min(self.run_views(now, wire));
+        }
         if let Phase::Closing(closing) = &mut self.phase {
             deadline = deadline.min(now + CLOSING_TICK);
             let drained = self.outbound.is_drained() && !self.outbound.owes_repairs();

@@ -7,6 +7,10 @@ use super::reach::Way;
 use crate::ids::NodeId;
 use crate::io::Route;
 use crate::ledger::Reception;
+use crate::wire::{List, ListWriter, ListedLane};
+
+/// The members in one item of the list of lanes, so that it fits the smallest datagram.
+const MEMBERS_IN_ITEM: usize = 32;
 
 impl Outbound {
     pub fn reception(&self, node: NodeId) -> Reception {
@@ -24,6 +28,27 @@ impl Outbound {
             (Way::Direct, _) if member.reach.address.port() != 0 => Reception::Tcp,
             (Way::Direct | Way::Ring, _) => Reception::Shm,
         }
+    }
+
+    pub fn has_topic(&self, name: &str) -> bool {
+        self.topics.find(name).is_some()
+    }
+
+    /// Lists the shared lanes from an item on, and returns whether more remain.
+    pub fn list_lanes(&self, from: usize, list: &mut ListWriter<'_>) -> bool {
+        let (mut skipped, mut buffer) = (0..from, Vec::new());
+        !self.lanes.iter().all(|lane| {
+            let staying = lane.seats().iter().filter(|seat| seat.departure.is_none());
+            let nodes: Vec<_> = staying.map(|seat| seat.node).collect();
+            nodes.chunks(MEMBERS_IN_ITEM).filter(|_| skipped.next().is_none()).all(|nodes| {
+                list.push(&ListedLane {
+                    lane: lane.id,
+                    ring: lane.group.is_none(),
+                    group: lane.group_in_use(),
+                    members: List::of(nodes.iter().copied(), &mut buffer),
+                })
+            })
+        })
     }
 
     /// Each topic with its messages so far, oldest first.

@@ -27,6 +27,8 @@ const BEACON: u8 = 9;
 const QUERY: u8 = 10;
 const LISTING: u8 = 11;
 const REFUSED: u8 = 12;
+const INQUIRY: u8 = 27;
+const ANSWER: u8 = 28;
 
 impl Field<'_> for ListKind {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
@@ -35,6 +37,7 @@ impl Field<'_> for ListKind {
             1 => Ok(Self::Patterns),
             2 => Ok(Self::Nodes),
             3 => Ok(Self::Statistics),
+            4 => Ok(Self::Lanes),
             _ => Err(Malformed),
         }
     }
@@ -169,6 +172,8 @@ impl<'a> Packet<'a> {
                     name: read(input)?,
                 })
             }
+            INQUIRY => Self::Inquiry(read(input)?),
+            ANSWER => Self::Answer(read(input)?),
             QUERY => Self::Query(Query { list: read(input)?, from: read_varint(input)?, size }),
             LISTING => {
                 let (list, from, Flags([more])) = (read(input)?, read_varint(input)?, read(input)?);
@@ -177,6 +182,9 @@ impl<'a> Packet<'a> {
                     Listing { more, topics, patterns, nodes, ..Listing::empty(list, from) };
                 if list == ListKind::Statistics {
                     (listing.figures, listing.subscribers) = (read(input)?, read(input)?);
+                }
+                if list == ListKind::Lanes {
+                    listing.lanes = read(input)?;
                 }
                 Self::Listing(listing)
             }
@@ -220,6 +228,8 @@ impl<'a> Packet<'a> {
                 put!(out; p.port, p.address, p.transport, p.roster);
                 put!(out; Varint(p.version), p.key_id, p.pid, p.name);
             }
+            Self::Inquiry(p) => p.write(out),
+            Self::Answer(p) => p.write(out),
             Self::Query(p) => {
                 put!(out; p.list, Varint(p.from));
                 out.resize(p.size.max(out.len()), 0);
@@ -228,6 +238,9 @@ impl<'a> Packet<'a> {
                 put!(out; p.list, Varint(p.from), Flags([p.more]), p.topics, p.patterns, p.nodes);
                 if p.list == ListKind::Statistics {
                     put!(out; p.figures, p.subscribers);
+                }
+                if p.list == ListKind::Lanes {
+                    p.lanes.write(out);
                 }
             }
         }
@@ -245,6 +258,8 @@ impl<'a> Packet<'a> {
             Self::Welcome(_) => WELCOME,
             Self::Evicted(_) => EVICTED,
             Self::Beacon(_) => BEACON,
+            Self::Inquiry(_) => INQUIRY,
+            Self::Answer(_) => ANSWER,
             Self::Query(_) => QUERY,
             Self::Listing(_) => LISTING,
         }
@@ -252,5 +267,6 @@ impl<'a> Packet<'a> {
 
     pub fn is_discovery(&self) -> bool {
         matches!(self, Self::Beacon(_) | Self::Query(_) | Self::Listing(_))
+            || matches!(self, Self::Inquiry(_) | Self::Answer(_))
     }
 }

@@ -4,12 +4,14 @@ mod codec;
 mod field;
 mod frame;
 mod list;
+mod membership;
 mod packet;
 mod run;
 
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
 pub use list::{Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
+pub use membership::{Answer, Inquiry, ListedLane, MAX_INQUIRED, Roles, TopicName};
 pub use packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::field::Malformed;
 use super::frame::Frames;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
+use super::membership::{Answer, Inquiry, ListedLane};
 use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
 
@@ -171,6 +172,7 @@ pub enum ListKind {
     Patterns,
     Nodes,
     Statistics,
+    Lanes,
 }
 
 /// Asks for a list from an index on.
@@ -194,6 +196,8 @@ pub struct Listing<'a> {
     /// The node's own figures. This list and the next are on the wire for statistics only.
     pub figures: List<'a, Figure>,
     pub subscribers: List<'a, ListedSubscriber<'a>>,
+    /// On the wire for the list of lanes only.
+    pub lanes: List<'a, ListedLane<'a>>,
 }
 
 impl Listing<'_> {
@@ -208,6 +212,7 @@ impl Listing<'_> {
             nodes: List::EMPTY,
             figures: List::EMPTY,
             subscribers: List::EMPTY,
+            lanes: List::EMPTY,
         }
     }
 }
@@ -224,6 +229,8 @@ pub enum Packet<'a> {
     Welcome(Welcome),
     Evicted(Evicted),
     Beacon(Beacon<'a>),
+    Inquiry(Inquiry<'a>),
+    Answer(Answer<'a>),
     Query(Query),
     Listing(Listing<'a>),
 }

@@ -23,3 +23,4 @@ mod seeding;
 mod stage;
 mod stalls;
 mod transports;
+mod views;

@@ -30,6 +30,7 @@ use self::watch::Watch;
 use crate::error::{Error, Result, check_topic};
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
+use crate::views::Board;
 use crate::{Closed, Notice, Settings};
 
 /// How often buffers for large messages are freed, if they have not been needed.
@@ -63,6 +64,9 @@ pub(crate) struct Reactor {
     /// Only a node on its own thread has one.
     pub outbox: Option<OutboxReader>,
     pub feeds: Feeds,
+    pub views: Arc<Board>,
+    /// Views have been posted since the application's event loop was last woken.
+    has_posted: bool,
     /// What is in the outbox is to leave without waiting for a minimum batch.
     pub flush_wanted: bool,
     network: Option<Network>,
@@ -97,6 +101,8 @@ impl Reactor {
             node: Node::new(&config, identity, now()),
             outbox: None,
             feeds: Feeds::default(),
+            views: Arc::default(),
+            has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
             inboxes: Inboxes::default(),
@@ -224,6 +230,10 @@ impl Reactor {
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
+        while let Some(view) = self.node.next_view() {
+            self.views.post(&view, false);
+            self.has_posted = true;
+        }
         if self.node.closed().is_some() {
             self.stop();
         }
@@ -306,15 +316,17 @@ impl Reactor {
 
     /// Wakes the subscribers that have new events, and returns whether there were any.
     pub fn notify_subscribers(&mut self) -> bool {
-        self.inboxes.notify_written()
+        self.inboxes.notify_written() | std::mem::take(&mut self.has_posted)
     }
 
     pub fn wake_all_subscribers(&self) {
         self.inboxes.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
+        self.views.posted.notify();
     }
 
     pub fn has_events(&self) -> bool {
         self.inboxes.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
+            || self.views.has_views()
     }
 
     /// Takes over what the subscribers have measured of their own queues.

@@ -29,6 +29,7 @@ fn publisher(domain: u32, key_id: u32) -> NodeInfo {
         transport: Transport::Auto,
         topics: Vec::new(),
         patterns: Vec::new(),
+        regions: Vec::new(),
         complete: false,
         statistics: None,
     }

@@ -12,3 +12,4 @@ mod policies;
 mod scheduling;
 mod support;
 mod transports;
+mod views;
