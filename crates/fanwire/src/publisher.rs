@@ -45,6 +45,11 @@ impl Publisher {
         &self.topic
     }
 
+    /// The longest message: [`MAX_MESSAGE`](crate::MAX_MESSAGE), or less if `memory` is small.
+    pub fn max_message(&self) -> usize {
+        self.max_message
+    }
+
     /// Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
     #[inline]
     pub fn publish(&mut self, data: &[u8]) -> Result<()> {

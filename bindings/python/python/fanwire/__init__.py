@@ -1,0 +1,67 @@
+"""Publish/subscribe with no broker, over reliable multicast, shared memory, unicast or TCP.
+
+    with fanwire.Node() as node:
+        for message in node.subscribe("prices.**"):
+            print(message.topic, message.data)
+
+For each publishing node and topic, every message is delivered once, whole and in order, or the
+subscriber is told exactly which ones it lost.
+"""
+
+from ._native import MAX_MESSAGE, Feed, Message
+from ._native import VERSION as _VERSION
+from ._node import Node
+from ._publisher import Publisher
+from ._settings import SETTINGS, Setting
+from ._subscriber import Subscriber
+from .errors import (
+    ClosedError,
+    DeliveryError,
+    Error,
+    ForkedError,
+    InvalidNameError,
+    LimitError,
+    LossError,
+    MessageTooLargeError,
+    PublisherVanishedError,
+    SettingError,
+    SystemFailureError,
+    TimedOutError,
+)
+from .events import End, Event, Loss, Start
+from .reports import Closed, Interface, NodeInfo, Notice, SubscriberStats, TopicInfo
+
+__version__ = _VERSION
+
+__all__ = [
+    "MAX_MESSAGE",
+    "SETTINGS",
+    "Closed",
+    "ClosedError",
+    "DeliveryError",
+    "End",
+    "Error",
+    "Event",
+    "Feed",
+    "ForkedError",
+    "Interface",
+    "InvalidNameError",
+    "LimitError",
+    "Loss",
+    "LossError",
+    "Message",
+    "MessageTooLargeError",
+    "Node",
+    "NodeInfo",
+    "Notice",
+    "Publisher",
+    "PublisherVanishedError",
+    "Setting",
+    "SettingError",
+    "Start",
+    "Subscriber",
+    "SubscriberStats",
+    "SystemFailureError",
+    "TimedOutError",
+    "TopicInfo",
+]

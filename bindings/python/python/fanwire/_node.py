@@ -1,0 +1,209 @@
+"""A node: the way to everything else."""
+
+import asyncio
+import atexit
+import logging
+import os
+from typing import Literal, Self, TypedDict, Unpack, overload
+
+from . import _native
+from ._native import Feed, Message
+from ._publisher import Publisher
+from ._settings import SettingValue, as_text
+from ._subscriber import Subscriber
+from ._types import Time
+from ._waiting import Waiter
+from .events import Event
+from .reports import Closed, Interface, NodeInfo, Notice, SubscriberStats, TopicInfo
+
+# The seconds for which a program that is on its way out waits for its subscribers.
+_HURRIED_CLOSE = 0.5
+
+
+class _Options(TypedDict, total=False):
+    passive: bool
+    latest: bool
+    order: Literal["sequence", "arrival"]
+    max_delay: Time | None
+
+
+class Node:
+    """One participant, with its sockets and its thread. A program needs only one.
+
+    Each keyword is a setting, as in `Node(interface="eth0", max_stall="2s")`; `SETTINGS` lists
+    them. They win over the `FANWIRE_*` variables, which win over the TOML file `config`. `None`
+    leaves a setting as it is. Until an interface or a peer is named, nothing leaves this host.
+
+    Any thread may use a node and its handles. Close it with `with` or `async with`.
+    """
+
+    def __init__(
+        self, *, config: str | os.PathLike[str] | None = None, **settings: SettingValue
+    ) -> None:
+        given = [(name, as_text(name, it)) for name, it in settings.items() if it is not None]
+        self._node = _native.Node(config, given)
+        self._progress = Waiter()
+
+    @property
+    def id(self) -> str:
+        """What subscribers see as the `source` of this node's messages."""
+        return self._node.id()
+
+    @property
+    def interface(self) -> Interface:
+        """The network interface in use."""
+        return Interface(*self._node.interface())
+
+    @property
+    def metrics_address(self) -> str | None:
+        """Where the setting `metrics` is served, with the port that was taken if it gave 0."""
+        return self._node.metrics_address()
+
+    @property
+    def closed(self) -> bool:
+        """Whether the node has closed, or was inherited through a fork."""
+        return self._node.is_closed()
+
+    def setting(self, name: str) -> str | None:
+        """The value that a setting has, as text, or `None` if it has none."""
+        return self._node.setting(name)
+
+    def publisher(self, topic: str) -> Publisher:
+        """A handle for publishing to a topic. Keep it, rather than ask for one each time."""
+        return Publisher(self._node, self._progress, topic)
+
+    def feed(self, topic: str) -> Feed:
+        """A handle that publishes only its newest value, and so never waits or queues."""
+        return Feed(self._node, topic)
+
+    @overload
+    def subscribe(
+        self, *patterns: str, events: Literal[False] = False, **options: Unpack[_Options]
+    ) -> Subscriber[Message]: ...
+
+    @overload
+    def subscribe(
+        self, *patterns: str, events: bool, **options: Unpack[_Options]
+    ) -> Subscriber[Event]: ...
+
+    def subscribe(
+        self,
+        *patterns: str,
+        events: bool = False,
+        passive: bool = False,
+        latest: bool = False,
+        order: Literal["sequence", "arrival"] = "sequence",
+        max_delay: Time | None = None,
+    ) -> Subscriber[Event]:
+        """Subscribes to topics. In a pattern, `*` is one part of a name and a final `**` the rest.
+
+        events: yield `Start`, `Loss` and `End` beside each `Message`, and raise for no loss.
+        passive: never hold a publisher back, and take loss instead.
+        latest: when behind, skip to each topic's newest message. That is passive too.
+        order: with "arrival", a message does not wait behind one that is being repaired.
+        max_delay: give up on a gap after this long, in place of the node's setting.
+        """
+        return Subscriber(
+            self._node,
+            patterns,
+            events=events,
+            passive=passive,
+            latest=latest,
+            order=order,
+            max_delay=max_delay,
+        )
+
+    def counters(self) -> dict[str, int]:
+        """What the node has done so far. It still works after the close."""
+        return self._node.counters()
+
+    def subscriber_stats(self) -> list[SubscriberStats]:
+        """How each node that subscribes to this one's topics is faring."""
+        return [SubscriberStats(**fields) for fields in self._node.subscriber_stats()]
+
+    def notices(self) -> list[Notice]:
+        """What a person should be told, since the last call."""
+        return [Notice(**fields) for fields in self._node.notices()]
+
+    def survey(self, listen: Time = 0.2) -> list[NodeInfo]:
+        """Listens for the other nodes, and fetches what each publishes and subscribes to."""
+        nodes = self._node.survey(listen)
+        for fields in nodes:
+            fields["topics"] = tuple(TopicInfo(**topic) for topic in fields["topics"])
+        return [NodeInfo(**fields) for fields in nodes]
+
+    def explain_silence(self, *patterns: str) -> list[str]:
+        """Why nothing arrives for these patterns, the likeliest cause first."""
+        return self._node.explain_silence(patterns)
+
+    def drive(self) -> None:
+        """Gives a node with `reactor="caller"` one turn. Receiving and publishing do so too."""
+        self._node.drive()
+
+    def drain(self, timeout: Time | None = None) -> None:
+        """Waits until everything published so far has been sent once."""
+        self._node.drain(timeout)
+
+    async def drain_async(self, timeout: Time | None = None) -> None:
+        """As `drain`."""
+
+        def look_again_shortly(bell: _native.Bell) -> bool:
+            # Each attempt gives the node a turn, which would ring the bell at once.
+            self._node.arm(bell)
+            return False
+
+        await self._progress.until(look_again_shortly, lambda: self.drain(0), timeout)
+
+    def close(self, timeout: Time | None = None) -> Closed:
+        """Sends what is left, and waits for the subscribers to confirm it or for the setting
+        `linger`. After `timeout`, or at Ctrl-C, it stops where it is. It may be called again."""
+        return Closed(**self._node.close(timeout))
+
+    async def close_async(self, timeout: Time | None = None) -> Closed:
+        """As `close`. Cancelling it stops the node where it is."""
+        try:
+            return await asyncio.to_thread(self.close, timeout)
+        except asyncio.CancelledError:
+            self.close(0)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        was_open = not self.closed
+        closed = self.close(_patience(kind))
+        if was_open:
+            _warn_if_incomplete(closed)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        was_open = not self.closed
+        closed = await self.close_async(_patience(kind))
+        if was_open:
+            _warn_if_incomplete(closed)
+
+    def __repr__(self) -> str:
+        return f"<fanwire.Node {self.id} on {self.interface.name}{', closed' * self.closed}>"
+
+
+def _patience(leaving_by: type[BaseException] | None) -> float | None:
+    is_hurried = leaving_by and issubclass(leaving_by, KeyboardInterrupt | asyncio.CancelledError)
+    return _HURRIED_CLOSE if is_hurried else None
+
+
+def _warn_if_incomplete(closed: Closed) -> None:
+    if not closed.complete:
+        logging.getLogger("fanwire").warning(
+            "a node closed before its subscribers had confirmed everything: %s; "
+            "Node.close() waits for them and returns this report",
+            closed,
+        )
+
+
+@atexit.register
+def _close_open_nodes() -> None:
+    for fields in _native.close_all(_HURRIED_CLOSE):
+        _warn_if_incomplete(Closed(**fields))

@@ -1,0 +1,45 @@
+"""Publishing, in asyncio too. The blocking calls are inherited, so they run no Python."""
+
+import asyncio
+from typing import Self
+
+from . import _native
+from ._types import Data, Time
+from ._waiting import Waiter
+
+
+class Publisher(_native.Publisher):
+    """Publishes to one topic. From `Node.publisher`. Its stream lasts until the node closes."""
+
+    _node: _native.Node
+    _progress: Waiter
+    _is_async = False
+
+    def __new__(cls, node: _native.Node, progress: Waiter, topic: str) -> Self:
+        self = super().__new__(cls, node, topic)
+        self._node, self._progress = node, progress
+        return self
+
+    async def publish_async(
+        self, data: Data, *, more: bool = False, timeout: Time | None = None
+    ) -> None:
+        """As `publish`. If it is cancelled, nothing has been published."""
+        if self._is_async:
+            if self._progress.is_turn_over():
+                await asyncio.sleep(0)
+            if self.try_publish(data, more=more):
+                return
+        await self._progress.until(
+            self._node.arm, lambda: self.publish(data, more=more, timeout=0), timeout
+        )
+        # The first call comes this way, so that a caller-driven node refuses it.
+        self._is_async = True
+
+    async def wait_for_subscribers_async(self, count: int = 1, timeout: Time | None = None) -> None:
+        """As `wait_for_subscribers`."""
+        await self._progress.until(
+            self._node.arm, lambda: self.wait_for_subscribers(count, 0), timeout
+        )
+
+    def __repr__(self) -> str:
+        return f"<fanwire.Publisher {self.topic}>"

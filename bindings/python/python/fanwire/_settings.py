@@ -1,0 +1,47 @@
+"""Settings, from Python's values to the text that every language gives them in."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeAlias
+
+from . import _native
+
+SettingValue: TypeAlias = str | float | timedelta | os.PathLike[str] | Iterable[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """A keyword that `Node` takes."""
+
+    name: str
+    value_name: str
+    default: str
+    help: str
+
+
+SETTINGS: Mapping[str, Setting] = {it["name"]: Setting(**it) for it in _native.settings()}
+"""Every setting, by name."""
+
+
+def as_text(name: str, value: SettingValue) -> str:
+    setting = SETTINGS.get(name.replace("-", "_"))
+    match value:
+        case bool():
+            return str(value).lower()
+        case timedelta():
+            return f"{value // timedelta(microseconds=1)}us"
+        case int() | float() if setting and setting.value_name.startswith("TIME"):
+            return "never" if value == float("inf") else f"{value:.9f}s"
+        case float() if value.is_integer():
+            return str(int(value))
+        case os.PathLike():
+            return os.fspath(value)
+        case str() | int() | float():
+            return str(value)
+        case bytes() | bytearray():
+            raise TypeError(f"the setting {name} takes text, not bytes")
+        case Iterable():
+            return ",".join(map(str, value))
+    return str(value)

@@ -1,0 +1,64 @@
+"""Receiving, in asyncio too. The blocking calls are inherited, so they run no Python."""
+
+import asyncio
+from typing import Self, TypeVar
+
+from . import _native
+from ._types import Time
+from ._waiting import Waiter
+from .errors import ClosedError
+
+E = TypeVar("E", covariant=True)
+
+
+class Subscriber(_native.Subscriber[E]):
+    """The messages of one subscription, from `Node.subscribe`. Dropping it unsubscribes.
+
+    Loop over it with `for` or `async for`; the loop ends when it or its node is closed. Unless it
+    was made with `events=True`, a loss raises `LossError` and a publisher that vanishes raises
+    `PublisherVanishedError`. It can be read on after either.
+    """
+
+    def __init__(self, *_: object, **__: object) -> None:
+        self._waiter = Waiter()
+        self._is_async = False
+
+    async def recv_async(self, timeout: Time | None = None) -> E:
+        """As `recv`. Cancelling it loses nothing."""
+        if self._is_async:
+            if self._waiter.is_turn_over():
+                await asyncio.sleep(0)
+            if (event := self.try_recv()) is not None:
+                return event
+        return await self._waiter.until(self._arm_async, lambda: self.recv(0), timeout)
+
+    async def recv_batch_async(self, limit: int = 1024, timeout: Time | None = None) -> list[E]:
+        """As `recv_batch`. Cancelling it loses nothing."""
+        await asyncio.sleep(0)
+        return await self._waiter.until(self._arm, lambda: self.recv_batch(limit, 0), timeout)
+
+    def _arm_async(self, bell: _native.Bell) -> bool:
+        # The first call comes this way, so that a caller-driven node refuses it.
+        is_armed = self._arm(bell)
+        self._is_async = True
+        return is_armed
+
+    def __aiter__(self) -> Self:
+        return self.__iter__()
+
+    async def __anext__(self) -> E:
+        try:
+            return await self.recv_async()
+        except ClosedError:
+            raise StopAsyncIteration from None
+
+    def close(self) -> None:
+        """Unsubscribes, and drops what is queued. A loop over it in another thread or task ends."""
+        super().close()
+        self._waiter.wake_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

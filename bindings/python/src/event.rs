@@ -1,0 +1,123 @@
+//! What a subscriber receives, as Python objects.
+
+use fanwire::{EndReason, NodeId};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString, PyTuple};
+
+use crate::error::{LossError, PublisherVanishedError};
+
+/// A whole message. It owns its bytes, so it can be kept.
+#[pyclass(frozen, module = "fanwire")]
+#[derive(Debug)]
+pub struct Message {
+    /// The topic's name.
+    #[pyo3(get)]
+    pub topic: Py<PyString>,
+    /// The bytes that were published.
+    #[pyo3(get)]
+    pub data: Py<PyBytes>,
+    pub source: NodeId,
+    /// Counts from 1 for each publishing node and topic.
+    #[pyo3(get)]
+    pub seq: u64,
+}
+
+impl Message {
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (&self.topic, &self.data, self.source(), self.seq).into_pyobject(py)
+    }
+}
+
+#[pymethods]
+impl Message {
+    #[classattr]
+    fn __match_args__() -> (&'static str, &'static str, &'static str, &'static str) {
+        ("topic", "data", "source", "seq")
+    }
+
+    #[new]
+    #[pyo3(signature = (topic, data, source = "0000000000000000", seq = 1))]
+    fn new(topic: Py<PyString>, data: Py<PyBytes>, source: &str, seq: u64) -> PyResult<Self> {
+        let refuse = |_| PyValueError::new_err(format!("{source:?} is not 16 hex digits"));
+        let source = u64::from_str_radix(source, 16).map_err(refuse)?.into();
+        Ok(Self { topic, data, source, seq })
+    }
+
+    /// The id of the publishing node.
+    #[getter]
+    fn source(&self) -> String {
+        self.source.to_string()
+    }
+
+    fn __repr__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let form = PyString::new(py, "Message(topic={!r}, data={!r}, source={!r}, seq={})");
+        form.call_method1("format", self.fields(py)?)
+    }
+
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        self.fields(py)?.eq(other.fields(py)?)
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        self.fields(py)?.hash()
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.fields(py)
+    }
+}
+
+/// An event that has left the subscription's queue. Making one runs no Python code.
+#[derive(Debug)]
+pub enum Taken {
+    Message(Message),
+    Other { topic: Py<PyString>, source: NodeId, news: News },
+}
+
+#[derive(Debug)]
+pub enum News {
+    Start { seq: u64 },
+    Loss { first: u64, last: u64 },
+    End(EndReason),
+}
+
+impl Taken {
+    #[inline]
+    pub fn is_message(&self) -> bool {
+        matches!(self, Self::Message(_))
+    }
+
+    /// Unless `events` are wanted, only bad news gets this far, and it is raised.
+    #[inline]
+    pub fn deliver(self, py: Python<'_>, events: bool) -> PyResult<Bound<'_, PyAny>> {
+        match self {
+            Self::Message(message) => Ok(Bound::new(py, message)?.into_any()),
+            Self::Other { topic, source, news } if events => news.event(py, topic, source),
+            Self::Other { topic, source, news } => Err(news.error(topic, source)),
+        }
+    }
+}
+
+impl News {
+    pub fn is_bad(&self) -> bool {
+        !matches!(self, Self::Start { .. } | Self::End(EndReason::Closed))
+    }
+
+    fn event(self, py: Python<'_>, topic: Py<PyString>, id: NodeId) -> PyResult<Bound<'_, PyAny>> {
+        let (events, source) = (py.import("fanwire.events")?, id.to_string());
+        match self {
+            Self::Start { seq } => events.call_method1("Start", (topic, source, seq)),
+            Self::Loss { first, last } => events.call_method1("Loss", (topic, source, first, last)),
+            Self::End(reason) => events.call_method1("End", (topic, source, reason.to_string())),
+        }
+    }
+
+    fn error(self, topic: Py<PyString>, source: NodeId) -> PyErr {
+        let source = source.to_string();
+        match self {
+            Self::Loss { first, last } => LossError::new_err((topic, source, first, last)),
+            _ => PublisherVanishedError::new_err((topic, source)),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `fanwire._native`: what the Python package cannot do, or not fast enough, in Python.
+//!
+//! Two rules keep it free of deadlocks. No thread waits with the GIL held, but for the node's own
+//! brief locks. And nothing that holds a lock runs Python code or asks for the GIL.
+
+#![forbid(unsafe_code)]
+
+mod bell;
+mod convert;
+mod describe;
+mod error;
+mod event;
+mod feed;
+mod lifetime;
+mod node;
+mod publisher;
+mod slot;
+mod subscriber;
+mod wait;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
+        lifetime::close_all, node::Node, publisher::Publisher, subscriber::Subscriber,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::error::import_all(module.py());
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+        module.add("MAX_MESSAGE", fanwire::MAX_MESSAGE)
+    }
+}

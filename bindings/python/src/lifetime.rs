@@ -1,0 +1,115 @@
+//! What becomes of a node that the program does not close.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::convert::Time;
+use crate::describe;
+
+/// Locked only with the GIL held, as it is for a fork, so a child never finds this locked.
+static NODES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+/// The thread that is shutting the interpreter down.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+/// Whether the interpreter is shutting down under this thread.
+pub fn is_left_running() -> bool {
+    EXITING.get().is_some_and(|exiting| *exiting != thread::current().id())
+}
+
+#[derive(Debug)]
+struct Shared {
+    node: fanwire::Node,
+    is_closed: AtomicBool,
+}
+
+impl Shared {
+    fn close(&self, limit: Duration) -> fanwire::Closed {
+        let closed = self.node.close_within(limit);
+        self.is_closed.store(true, Ordering::Relaxed);
+        closed
+    }
+
+    fn needs_closing(&self) -> bool {
+        !self.is_closed.load(Ordering::Relaxed) && !self.node.is_inherited()
+    }
+}
+
+/// Keeps a node open. The Python node and each of its handles share one.
+#[derive(Debug)]
+pub struct Owner(Arc<Shared>);
+
+impl Owner {
+    pub fn new(_: Python<'_>, node: fanwire::Node) -> Arc<Self> {
+        let shared = Arc::new(Shared { node, is_closed: AtomicBool::new(false) });
+        let mut nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner);
+        nodes.retain(|node| node.strong_count() > 0);
+        nodes.push(Arc::downgrade(&shared));
+        Arc::new(Self(shared))
+    }
+
+    #[inline]
+    pub fn check_process(&self) -> fanwire::Result<()> {
+        if self.is_inherited() { Err(fanwire::Error::Forked) } else { Ok(()) }
+    }
+
+    pub fn check_open(&self) -> fanwire::Result<()> {
+        self.check_process()?;
+        if self.is_closed() { Err(fanwire::Error::Closed) } else { Ok(()) }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        !self.0.needs_closing()
+    }
+
+    pub fn close(&self, limit: Duration) -> fanwire::Closed {
+        self.0.close(limit)
+    }
+}
+
+impl Deref for Owner {
+    type Target = fanwire::Node;
+
+    #[inline]
+    fn deref(&self) -> &fanwire::Node {
+        &self.0.node
+    }
+}
+
+impl Drop for Owner {
+    /// The collector must not wait for subscribers, and they must not lose by that.
+    fn drop(&mut self) {
+        if self.0.needs_closing() {
+            let (shared, closer) = (self.0.clone(), thread::Builder::new());
+            let close = move || drop(shared.close(Duration::MAX));
+            if closer.name("fanwire-close".into()).spawn(close).is_err() {
+                self.0.close(Duration::ZERO);
+            }
+        }
+    }
+}
+
+/// Closes every open node, side by side, as the interpreter exits. Returns how each close went.
+#[pyfunction]
+pub fn close_all(py: Python<'_>, limit: Time) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    EXITING.get_or_init(|| thread::current().id());
+    let nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let open = nodes.iter().filter_map(Weak::upgrade).filter(|node| node.needs_closing());
+    let open: Vec<_> = open.collect();
+    let outcomes: Vec<_> = py.detach(|| {
+        thread::scope(|scope| {
+            for node in &open {
+                // Without a thread of its own, a node waits for its turn below.
+                drop(thread::Builder::new().spawn_scoped(scope, || node.close(limit.0)));
+            }
+        });
+        open.iter().map(|node| node.close(limit.0)).collect()
+    });
+    outcomes.iter().map(|closed| describe::closed(py, closed)).collect()
+}

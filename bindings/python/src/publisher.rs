@@ -1,0 +1,125 @@
+//! Publishing to one topic.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyString};
+
+use crate::convert::{Data, Time};
+use crate::error::{Outcome, raise};
+use crate::node::Node;
+use crate::slot::Slot;
+use crate::wait::{Deadline, wait};
+
+/// An endless iterator that is written in C would otherwise never hear Ctrl-C.
+const SIGNALS_EVERY: usize = 4096;
+
+/// The blocking half of `fanwire.Publisher`.
+#[pyclass(frozen, subclass, module = "fanwire._native")]
+#[derive(Debug)]
+pub struct Publisher {
+    /// A second handle to the topic, so that asking about it holds up no publish.
+    observer: fanwire::Publisher,
+    writer: Slot<fanwire::Publisher>,
+}
+
+impl Publisher {
+    #[inline]
+    fn offer(&self, data: &[u8], more: bool) -> Outcome<()> {
+        self.writer.now(|it| if more { it.try_publish_more(data) } else { it.try_publish(data) })
+    }
+
+    #[inline]
+    fn send(&self, py: Python<'_>, data: &[u8], more: bool, within: &mut Deadline) -> PyResult<()> {
+        match self.offer(data, more) {
+            Err(failure) if failure.is_delay() => {}
+            outcome => return Ok(outcome?),
+        }
+        let attempt = |slice| self.writer.within(slice, |it| it.publish_timeout(data, slice));
+        Ok(within.wait(py, attempt)??)
+    }
+}
+
+#[pymethods]
+impl Publisher {
+    #[new]
+    fn new(py: Python<'_>, node: &Node, topic: &str) -> PyResult<Self> {
+        let open = || py.detach(|| node.owner.publisher(topic)).map_err(raise);
+        Ok(Self { observer: open()?, writer: Slot::new("publisher", &node.owner, open()?) })
+    }
+
+    /// The topic's name.
+    #[getter]
+    fn topic(&self) -> &str {
+        self.observer.topic()
+    }
+
+    /// How many subscriptions, on all nodes, are sure to get the next message.
+    #[getter]
+    fn subscribers(&self) -> PyResult<usize> {
+        self.writer.owner.check_open().map_err(raise)?;
+        Ok(self.observer.subscribers())
+    }
+
+    /// Publishes a message, waiting while the pace holds it back. If it raises, as it does after
+    /// `timeout`, nothing was published. With `more`, the message may wait for a `flush`.
+    #[pyo3(signature = (data, *, more = false, timeout = None))]
+    fn publish(
+        &self,
+        py: Python<'_>,
+        data: Data<'_>,
+        more: bool,
+        timeout: Option<Time>,
+    ) -> PyResult<()> {
+        self.send(py, data.bytes(), more, &mut Deadline::after(timeout))
+    }
+
+    /// Publishes a message unless that would mean waiting, and returns whether it did.
+    #[pyo3(signature = (data, *, more = false))]
+    fn try_publish(&self, data: Data<'_>, more: bool) -> PyResult<bool> {
+        match self.offer(data.bytes(), more) {
+            Err(failure) if failure.is_delay() => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    /// Publishes each message in shared packets, flushes, and returns how many there were. If it
+    /// raises, those before the one that failed have been published.
+    fn publish_many(&self, messages: &Bound<'_, PyAny>) -> PyResult<usize> {
+        if messages.is_instance_of::<PyString>()
+            || messages.is_instance_of::<PyBytes>()
+            || messages.is_instance_of::<PyByteArray>()
+        {
+            return Err(PyTypeError::new_err("that is one message; give it to `publish`"));
+        }
+        let (py, mut count, mut deadline) = (messages.py(), 0, Deadline::after(None));
+        let sent = messages.try_iter()?.try_for_each(|data| {
+            self.send(py, data?.extract::<Data>()?.bytes(), true, &mut deadline)?;
+            count += 1;
+            if count % SIGNALS_EVERY == 0 { py.check_signals() } else { Ok(()) }
+        });
+        let flushed = self.flush();
+        sent.and(flushed).map(|()| count)
+    }
+
+    /// Lets everything that the node has published leave at once.
+    fn flush(&self) -> PyResult<()> {
+        match self.writer.now(fanwire::Publisher::flush) {
+            // Another thread is waiting to publish, and its message will flush the rest.
+            Err(failure) if failure.is_delay() => Ok(()),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Waits until `count` subscriptions are sure to get the next message. Raises `TimedOutError`
+    /// after `timeout`.
+    #[pyo3(signature = (count = 1, timeout = None))]
+    fn wait_for_subscribers(
+        &self,
+        py: Python<'_>,
+        count: usize,
+        timeout: Option<Time>,
+    ) -> PyResult<()> {
+        self.writer.owner.check_open().map_err(raise)?;
+        wait(py, timeout, |slice| self.observer.wait_for_subscribers(count, slice))
+    }
+}

@@ -1,0 +1,80 @@
+//! A Rust handle that any Python thread may use or close at any time.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::thread;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+
+use crate::error::{Failure, Outcome};
+use crate::lifetime::Owner;
+
+/// A thread that finds another waiting on the handle looks again after this long. Queueing for
+/// the lock would make it deaf to its own time-out.
+const NAP: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub struct Slot<T> {
+    kind: &'static str,
+    /// Set first, so that a waiting thread lets go of `value`.
+    closed: AtomicBool,
+    value: Mutex<Option<T>>,
+    /// Last, so that the node outlives the value.
+    pub owner: Arc<Owner>,
+}
+
+impl<T: Send> Slot<T> {
+    pub fn new(kind: &'static str, owner: &Arc<Owner>, value: T) -> Self {
+        let (closed, value) = (AtomicBool::new(false), Mutex::new(Some(value)));
+        Self { kind, closed, value, owner: owner.clone() }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Outcome<()> {
+        self.owner.check_process()?;
+        if self.is_closed() { Err(Failure::HandleClosed(self.kind)) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    /// Never waits: while another thread has the handle, the outcome is a delay.
+    #[inline]
+    pub fn now<R>(&self, call: impl FnOnce(&mut T) -> fanwire::Result<R>) -> Outcome<R> {
+        self.within(Duration::ZERO, call)
+    }
+
+    /// As [`now`](Self::now), but spends some of `slice` before it reports such a delay.
+    #[inline]
+    pub fn within<R>(
+        &self,
+        slice: Duration,
+        call: impl FnOnce(&mut T) -> fanwire::Result<R>,
+    ) -> Outcome<R> {
+        self.check()?;
+        let mut value = match self.value.try_lock() {
+            Ok(value) => value,
+            Err(TryLockError::Poisoned(value)) => value.into_inner(),
+            Err(TryLockError::WouldBlock) => {
+                thread::sleep(slice.min(NAP));
+                return Err(fanwire::Error::WouldBlock.into());
+            }
+        };
+        match value.as_mut() {
+            Some(value) => Ok(call(value)?),
+            None => Err(Failure::HandleClosed(self.kind)),
+        }
+    }
+
+    /// Drops the handle, once any thread that waits on it has noticed.
+    pub fn close(&self, py: Python<'_>) {
+        self.closed.store(true, Ordering::Relaxed);
+        // In a forked child, the thread that holds the lock is not there to let go.
+        if self.owner.check_process().is_ok() {
+            py.detach(|| drop(self.value.lock().unwrap_or_else(PoisonError::into_inner).take()));
+        }
+    }
+}

@@ -1,0 +1,149 @@
+"""Ctrl-C, exit and fork. The scripts' nodes would wait an hour or for ever, if they waited."""
+
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from fanwire import End, Node
+from support import PATIENCE, eventually, next_line, run_script, script
+
+HELD_BACK = """
+        import asyncio, itertools, threading
+        node = fanwire.Node()
+        quiet, publisher = node.subscribe("b"), node.publisher("a")
+        publisher.wait_for_subscribers()
+        try:
+            while True:
+                publisher.publish(bytes(10_000), timeout=0.2)
+        except TimeoutError:
+            pass
+"""
+
+
+@contextmanager
+def held_back(source: str) -> Iterator[subprocess.Popen[str]]:
+    """Runs `source` once the script's subscriber has stopped answering and its queues are full."""
+    with (
+        Node(reactor="caller") as stalled,
+        stalled.subscribe("a") as subscriber,
+        script(HELD_BACK + source) as process,
+    ):
+        subscriber.recv(PATIENCE)
+        yield process
+
+
+def interrupt_once_asleep(process: subprocess.Popen[str]) -> None:
+    status = Path(f"/proc/{process.pid}/status")
+    eventually(lambda: "State:\tS" in status.read_text())
+    process.send_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "quiet.recv()",
+        "quiet.recv_batch()",
+        "for _ in quiet: pass",
+        "fanwire.Node(reactor='caller').subscribe('b').recv()",
+        "publisher.publish_many(itertools.repeat(bytes(10_000)))",
+        "publisher.wait_for_subscribers(9)",
+        "node.drain()",
+        "node.survey(3600)",
+        "node.close()",
+        "with node: pass",
+        "with node: quiet.recv()",
+        "asyncio.run(quiet.recv_async())",
+        "asyncio.run(node.close_async())",
+    ],
+)
+def test_ctrl_c_breaks_a_wait(call: str) -> None:
+    with held_back(f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        print("waiting")
+        {call}
+    """) as process:
+        assert next_line(process) == "waiting"
+        interrupt_once_asleep(process)
+        _, errors = process.communicate(timeout=PATIENCE)
+    assert process.returncode == -signal.SIGINT and "KeyboardInterrupt" in errors
+
+
+def test_a_signal_whose_handler_returns_does_not_end_a_wait() -> None:
+    output, _ = run_script("""
+        import signal
+        node = fanwire.Node()
+        subscriber, publisher = node.subscribe("a"), node.publisher("a")
+        publisher.wait_for_subscribers()
+        signal.signal(signal.SIGALRM, lambda *_: publisher.publish(b"from the handler"))
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        print(subscriber.recv().data)
+    """)
+    assert output == "b'from the handler'\n"
+
+
+def test_a_script_with_open_handles_and_waiting_threads_exits() -> None:
+    with held_back("""
+        flood = lambda: publisher.publish_many(itertools.repeat(bytes(10_000)))
+        driven = fanwire.Node(reactor="caller").subscribe("b")
+        for call in quiet.recv, driven.recv, flood, lambda: publisher.wait_for_subscribers(9):
+            threading.Thread(target=call, daemon=True).start()
+    """) as process:
+        _, errors = process.communicate(timeout=PATIENCE)
+    [warning] = errors.splitlines()
+    assert process.returncode == 0 and "before its subscribers had confirmed everything" in warning
+
+
+def test_a_script_that_never_closes_still_ends_its_stream(node: Node) -> None:
+    subscriber = node.subscribe("a", events=True)
+    run_script("""
+        publisher = fanwire.Node().publisher("a")
+        publisher.wait_for_subscribers()
+        publisher.publish(b"x")
+    """)
+    _, message, end = (subscriber.recv(PATIENCE) for _ in range(3))
+    assert getattr(message, "data", None) == b"x"
+    assert end == End("a", message.source, "closed")
+
+
+@pytest.mark.parametrize("reactor", ["thread", "caller"])
+def test_a_forked_child_cannot_use_or_harm_its_parents_node(reactor: str) -> None:
+    output, errors = run_script(f"""
+        import asyncio, os, sys, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        def exchange(node, subscriber, data):
+            publisher = node.publisher("a")
+            publisher.wait_for_subscribers()
+            publisher.publish(data)
+            print(subscriber.recv().data.decode())
+
+        with fanwire.Node(reactor="{reactor}") as node:
+            subscriber, busy = node.subscribe("a"), node.subscribe("b")
+            publisher, feed = node.publisher("a"), node.feed("f")
+            threading.Thread(target=lambda: list(busy), daemon=True).start()
+            exchange(node, subscriber, "before")
+            if os.fork() == 0:
+                for call in (
+                    subscriber.recv, busy.recv, lambda: list(subscriber), node.counters, node.drain,
+                    lambda: publisher.publish(b"x"), publisher.wait_for_subscribers,
+                    lambda: feed.set(b"x"), lambda: node.subscribe("c"), node.survey,
+                    lambda: asyncio.run(subscriber.recv_async()),
+                ):
+                    try:
+                        sys.exit(f"{{call}} gave {{call()}}")
+                    except fanwire.ForkedError:
+                        pass
+                busy.close()
+                del subscriber, publisher, feed
+                with fanwire.Node(domain=0) as own:
+                    exchange(own, own.subscribe("a"), "child")
+                sys.exit()
+            assert os.wait()[1] == 0
+            exchange(node, subscriber, "after")
+    """)
+    assert (output.split(), errors) == (["before", "child", "after"], "")
