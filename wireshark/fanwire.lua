@@ -206,7 +206,7 @@ local transport = int(1, "transport", "Transport", base.DEC, {
 local extension, padding = bytes("extension", "Later fields"), bytes("padding", "Padding")
 
 local patterns = list("Patterns", all {
-  var("subscription", "Subscription"), flags("passive"), text("pattern", "Pattern"),
+  var("subscription", "Subscription"), flags("passive", "history"), text("pattern", "Pattern"),
 })
 local topics = list("Topics", all {
   topic_name, var("published", "Published"), group,
@@ -270,6 +270,11 @@ local FRAMES = {
   [20] = { "Topic", all { topic, var("next", "Next number"), told("topic", topic_name) } },
   [21] = { "Resume", all {} },
   [22] = { "End", all {} },
+  [27] = { "Retained", all {
+    told("lane", other_lane), var("subscription", "Subscription"), topic,
+    var("first_retained", "First number"), var("next", "Next number"), told("topic", topic_name),
+  } },
+  [28] = { "Served", all {} },
 }
 
 local function names_of(kinds)
@@ -343,6 +348,11 @@ local PACKETS = {
   [11] = { "Listing", listing },
   [12] = { "Refused", all {
     session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
+  } },
+  [20] = { "Fetch", all {
+    publisher, session, told("lane", lane), told("page", var("fetch.page", "Page")),
+    flags("last", "done"),
+    list("Spans", all { topic, var("fetch.first", "First number"), var("fetch.count", "Count") }),
   } },
   [27] = { "Inquiry", all { serial, list("Topics", topic_name) } },
   [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },

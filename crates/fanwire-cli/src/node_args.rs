@@ -16,7 +16,7 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 6] = ["etcd", "history", "key-file", "redundant-interface", "repair", "retain"];
+const LATER: [&str; 4] = ["etcd", "key-file", "redundant-interface", "repair"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.

@@ -68,6 +68,11 @@ pub struct Config {
     pub max_batch_delay: Duration,
     /// A stage that takes longer is reported.
     pub max_delay: Option<Duration>,
+    /// The most messages of each topic, and bytes of all, that are kept for late subscriptions.
+    pub retain: u64,
+    pub retain_bytes: usize,
+    /// In bits a second.
+    pub history_limit: u64,
     pub linger: Duration,
     pub discovery_hold: Duration,
     pub max_lanes: usize,
@@ -98,6 +103,9 @@ impl Default for Config {
             min_batch: 0,
             max_batch_delay: Duration::from_micros(200),
             max_delay: None,
+            retain: 0,
+            retain_bytes: 64 << 20,
+            history_limit: 200_000_000,
             linger: Duration::from_secs(5),
             discovery_hold: Duration::from_millis(20),
             max_lanes: 32,

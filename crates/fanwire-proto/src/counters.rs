@@ -131,4 +131,8 @@ counters! {
     longest_application_queue_ns,
     /// Waits in or for a subscription's queue that broke the latency budget.
     breaches_application_queue,
+    /// Packets of retained messages sent to late subscribers, repairs included.
+    history_packets_sent,
+    /// The bytes of the packets of retained messages.
+    history_bytes_sent,
 }

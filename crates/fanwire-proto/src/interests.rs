@@ -11,6 +11,8 @@ pub struct Want {
     pub subscription: SubscriptionId,
     /// A passive subscription takes loss where another would hold the publisher back.
     pub passive: bool,
+    /// It begins with retained messages.
+    pub history: bool,
 }
 
 #[derive(Debug, Default)]

@@ -33,6 +33,10 @@ impl RangeSet {
         self.ranges.front().cloned()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
+        self.ranges.iter().cloned()
+    }
+
     pub fn insert(&mut self, mut new: Range<u64>) {
         if new.is_empty() {
             return;

@@ -26,7 +26,10 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
-    let pattern = Pattern { want: Want { subscription: Version(5), passive: true }, text: "a.*" };
+    let pattern = Pattern {
+        want: Want { subscription: Version(5), passive: true, history: true },
+        text: "a.*",
+    };
     let patterns = List::of([pattern], a);
 
     let frames = hex("01 0800 0100 00 01 03 616263");
@@ -61,6 +64,12 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Refused(Refused { session, lane, gone: 300, pause: Duration::from_millis(2) }),
         datagram("0c", "02000000 03000000 ac02 d00f"),
     );
+    let buffer = &mut Vec::new();
+    let spans = List::of([Span { topic: TopicId(200), numbers: 300..310 }], buffer);
+    visit(
+        Packet::Fetch(Fetch { publisher, session, lane, page: 6, last: true, done: false, spans }),
+        datagram("14", "ab00000000000000 02000000 03000000 06 01 0500 c801 ac020a"),
+    );
     let (round_trip, ranges) = (Duration::from_micros(40), List::of([10..11, 300..310], b));
     visit(
         Packet::Nak(Nak { publisher, session, cut, lane, round_trip, ranges }),
@@ -86,7 +95,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         datagram(
             "05",
             "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
-             04 0a4d0002 03 01 05 0000 0100 0600 05 01 03 612e2a",
+             04 0a4d0002 03 01 05 0000 0100 0600 05 03 03 612e2a",
         ),
     );
     visit(
@@ -228,6 +237,18 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
         hex("13 0900 03000000 01 00 0200 02"),
     );
     visit(Frame::Topic { topic, next: 8, name }, hex("14 0700 c801 08 03 612e62"));
+    visit(
+        Frame::Retained(Retained {
+            lane,
+            subscription: Version(5),
+            topic,
+            first: 2,
+            next: 8,
+            name,
+        }),
+        hex("1b 0d00 03000000 05 c801 02 08 03 612e62"),
+    );
+    visit(Frame::Served, hex("1c 0000"));
     visit(Frame::Resume, hex("15 0000"));
     visit(Frame::End, hex("16 0000"));
 }

@@ -68,7 +68,9 @@ impl Feeds {
             let readiness = node.readiness(now, id);
             feed.put_off = readiness == Readiness::Later;
             totals.add("feeds: put off", feed.put_off.into());
-            let outcome = (readiness == Readiness::Now).then(|| {
+            let is_retained =
+                readiness == Readiness::NoSubscriber && node.history_has_room(id) == Some(true);
+            let outcome = (readiness == Readiness::Now || is_retained).then(|| {
                 bytes.resize(feed.len, 0);
                 payload.write(&mut bytes);
                 node.publish(id, &bytes, WhenFull::Accept)

@@ -13,6 +13,7 @@ pub struct Reader {
     pub passive: bool,
     pub arrival: bool,
     pub max_delay: Option<Duration>,
+    pub history: u64,
     /// The deliveries that its queue holds.
     pub capacity: usize,
     /// The time that it spends on each.
@@ -25,12 +26,18 @@ impl Reader {
         passive: false,
         arrival: false,
         max_delay: None,
+        history: 0,
         capacity: usize::MAX,
         effort: Duration::ZERO,
     };
 
     pub(crate) fn terms(&self) -> Terms {
-        Terms { passive: self.passive, arrival: self.arrival, max_delay: self.max_delay }
+        Terms {
+            passive: self.passive,
+            arrival: self.arrival,
+            max_delay: self.max_delay,
+            history: self.history,
+        }
     }
 }
 

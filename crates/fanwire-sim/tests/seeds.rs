@@ -19,6 +19,8 @@ const EXERCISED: &[&str] = &[
     "faults: restarts at the same address",
     "feeds: messages",
     "feeds: put off",
+    "history: messages owed",
+    "history: streams that lost some",
     "left behind: not polling",
     "left behind: overrun",
     "left behind: silent",

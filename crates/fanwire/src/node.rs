@@ -45,6 +45,7 @@ pub struct Node {
     interface: InterfaceInfo,
     queue: usize,
     max_delay: Option<Duration>,
+    history: u64,
     thread: ProcessBound<Mutex<Option<JoinHandle<()>>>>,
     epoll: OnceLock<Arc<Epoll>>,
     metrics: ProcessBound<Option<MetricsServer>>,
@@ -106,6 +107,7 @@ impl Node {
             interface,
             queue: settings.queue,
             max_delay: settings.max_delay,
+            history: settings.history,
             thread,
             epoll: OnceLock::new(),
             metrics: origin.bind(metrics),
@@ -186,7 +188,7 @@ impl Node {
 
     /// As [`subscribe`](Self::subscribe), with several patterns or with options.
     pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
-        let terms = subscription.terms(self.max_delay)?;
+        let terms = subscription.terms(self.max_delay, self.history)?;
         let (writer, inbox) =
             inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
         let (store, latest) = if subscription.latest {

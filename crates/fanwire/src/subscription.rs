@@ -25,13 +25,21 @@ pub struct Subscription {
     passive: bool,
     order: Order,
     max_delay: Option<Option<Duration>>,
+    history: Option<u64>,
 }
 
 impl Subscription {
     /// The topics that match any of these patterns. A message that matches several comes once.
     pub fn new(patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into).collect();
-        Self { patterns, latest: false, passive: false, order: Order::Sequence, max_delay: None }
+        Self {
+            patterns,
+            latest: false,
+            passive: false,
+            order: Order::Sequence,
+            max_delay: None,
+            history: None,
+        }
     }
 
     /// A passive subscription never holds a publisher back: when it falls behind, it gets loss
@@ -65,8 +73,17 @@ impl Subscription {
         self
     }
 
-    /// Checks the subscription, and fills in the node's default.
-    pub(crate) fn terms(&self, max_delay: Option<Duration>) -> Result<Terms> {
+    /// Begins each topic with up to this many of the messages that its publisher retains, and goes
+    /// on with the live ones, with no gap and no duplicate. After an absence it is sent as many of
+    /// those that it missed. It replaces the node's setting `history`.
+    #[must_use]
+    pub fn history(mut self, history: u64) -> Self {
+        self.history = Some(history);
+        self
+    }
+
+    /// Checks the subscription, and fills in the node's defaults.
+    pub(crate) fn terms(&self, max_delay: Option<Duration>, history: u64) -> Result<Terms> {
         if self.patterns.is_empty() {
             check_pattern("")?;
         }
@@ -79,6 +96,8 @@ impl Subscription {
                  leave one out, or bound the wait with `max-delay`",
             ));
         }
-        Ok(Terms { passive: self.passive || self.latest, arrival, max_delay })
+        // Conflation would replace all but the newest, and report them lost.
+        let history = self.history.unwrap_or(history).min(if self.latest { 1 } else { u64::MAX });
+        Ok(Terms { passive: self.passive || self.latest, arrival, max_delay, history })
     }
 }

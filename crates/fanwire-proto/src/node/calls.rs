@@ -101,6 +101,12 @@ impl Node {
         self.outbound.readiness(self.clock.read(now), topic)
     }
 
+    /// `None` if the node retains nothing. Otherwise, whether the topic's history has yet to fill,
+    /// so that a feed with no subscriber can add to it and displace nothing.
+    pub fn history_has_room(&self, topic: TopicId) -> Option<bool> {
+        self.outbound.history_has_room(topic)
+    }
+
     /// Whether there is a latency budget, and so a reason to measure the stages that cost to.
     #[inline]
     pub fn has_budget(&self) -> bool {

@@ -187,6 +187,9 @@ impl Node {
             Packet::Nak(nak) if nak.publisher == own_id => {
                 self.outbound.on_nak(now, from, node, nak, log);
             }
+            Packet::Fetch(fetch) if fetch.publisher == own_id => {
+                self.outbound.on_fetch(from, node, fetch);
+            }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
                 if !self.outbound.check_cookie(now, from, node, ask) {
                     self.directory.note_handshake(now);
@@ -281,13 +284,16 @@ impl Node {
             deadline = deadline.min(self.run_views(now, wire));
         }
         if let Phase::Closing(closing) = &mut self.phase {
-            deadline = deadline.min(now + CLOSING_TICK);
             let drained = self.outbound.is_drained() && !self.outbound.owes_repairs();
+            let stay = self.outbound.stay_for_latecomers(now, drained);
+            let drained = drained & !self.outbound.take_history_progress();
             let unconfirmed = self.outbound.unconfirmed();
-            if closing.is_over(now, drained, self.inbound.has_left(), &unconfirmed) {
+            let is_over = closing.is_over(now, drained, self.inbound.has_left(), &unconfirmed);
+            if is_over && stay.is_none() {
                 self.stop(wire);
                 return false;
             }
+            deadline = deadline.min(stay.filter(|_| is_over).unwrap_or(now + CLOSING_TICK));
         }
         self.clock.expect(now, deadline);
         self.stirred = more;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::Context;
 use super::followed::Followed;
+use super::history::Replays;
 use super::lane::{Lane, Path, Reading};
 use super::reader::Position;
 use super::ring::{FollowedRing, Parting, QUANTUM};
@@ -24,6 +25,7 @@ pub(super) struct Following {
     begun: (CutId, Version),
     pub lanes: Vec<Followed>,
     pub rings: Vec<FollowedRing>,
+    pub replays: Replays,
     /// Readers whose orders are still to come, in the order of those.
     pub offers: VecDeque<(LaneId, Box<dyn RingReader>)>,
     /// Overruns of rings that have been left, which the publisher has yet to be told of.
@@ -45,6 +47,7 @@ impl Following {
             begun: Default::default(),
             lanes: Vec::new(),
             rings: Vec::new(),
+            replays: Replays::new(),
             offers: VecDeque::new(),
             partings: Vec::new(),
             ring_missing: false,
@@ -123,7 +126,13 @@ impl Following {
             Frame::Topic { topic, next, name } => {
                 self.skips += u64::from(streams.learn(topic, name, next, version, cx));
             }
+            Frame::Retained(offer) => self.replays.on_offer(&offer, path, streams, cx),
             Frame::Resume => {
+                self.replays.on_resume();
+                if self.at.cut == CutId::default() {
+                    // What an earlier session was to bring, and this one has not offered again.
+                    streams.forgo_history(|lane| lane < self.at.session, cx);
+                }
                 self.at.cut = self.at.cut.max(cut);
                 self.table_asked = false;
                 streams.honoured = streams.honoured.max(version);

@@ -9,6 +9,7 @@ mod following;
 mod gaps;
 mod handshake;
 mod hearing;
+mod history;
 mod lane;
 mod links;
 mod messages;
@@ -341,7 +342,9 @@ impl Inbound {
             let mut silent: Vec<_> = silent.collect();
             silent.sort_unstable();
             for (_, node) in silent.iter().rev().skip(MAX_PEERS) {
-                self.sources.remove(node);
+                if let Some(source) = self.sources.remove(node) {
+                    source.streams.discard(&mut self.common.subscriptions.allowance);
+                }
             }
         }
     }

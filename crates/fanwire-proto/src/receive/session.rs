@@ -74,6 +74,7 @@ impl Session {
 
     pub fn salvage(&mut self, cx: &mut Context) {
         self.following.salvage = true;
+        self.following.replays.salvage(cx);
         for followed in &mut self.following.lanes {
             followed.lane.give_up(u64::MAX, cx);
         }
@@ -90,8 +91,10 @@ impl Session {
     /// A lane waits for room in a queue.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        let Following { at, lanes, rings, .. } = &self.following;
-        lanes.iter().any(|lane| lane.is_blocked(*at)) || rings.iter().any(|r| r.is_blocked(*at))
+        let Following { at, lanes, rings, replays, .. } = &self.following;
+        replays.is_blocked()
+            || lanes.iter().any(|lane| lane.is_blocked(*at))
+            || rings.iter().any(|r| r.is_blocked(*at))
     }
 
     pub fn on_ring(&mut self, lane: LaneId, reader: Box<dyn RingReader>) {
@@ -125,6 +128,7 @@ impl Session {
     /// Says again where each lane stands, as the last reports may have gone with a link.
     pub fn urge_all_reports(&mut self) {
         self.following.lanes.iter_mut().for_each(|followed| followed.lane.reporter.urge());
+        self.following.replays.urge_reports();
         self.urge_report();
     }
 
@@ -148,6 +152,8 @@ impl Session {
                 self.private.read_or_store(data, &self.path, cx, |_, _| Reading::Wait);
                 self.read_stored(streams, cx);
             }
+        } else {
+            self.following.replays.on_data(data, via, streams, cx);
         }
     }
 
@@ -162,7 +168,7 @@ impl Session {
             followed.on_heartbeat(beat, via, &self.path, streams, cx);
         } else if beat.lane == self.private.id {
             self.private.on_heartbeat(cx.now, beat, &self.path, cx.rng);
-        } else if beat.reply {
+        } else if !self.following.replays.on_heartbeat(beat, cx) && beat.reply {
             let asked = self.following.rings.iter_mut().filter(|ring| ring.id == beat.lane);
             asked.for_each(|ring| ring.reporter.urge());
         }
@@ -170,6 +176,9 @@ impl Session {
 
     pub fn on_refused(&mut self, refused: &Refused, streams: &mut Streams, cx: &mut Context) {
         let ours = refused.session == self.id();
+        if ours {
+            self.following.replays.on_closed(refused.lane, streams, cx);
+        }
         let Some(followed) = self.following.find(refused.lane).filter(|_| ours) else { return };
         followed.lane.pause_requests(cx.now, refused.pause);
         if followed.lane.on_gone(refused.gone, &self.path, cx) {
@@ -209,6 +218,7 @@ impl Session {
         let before = following.at.cut;
         following.read_lanes(streams, cx);
         self.private.read_stored(cx, |order, cx| following.obey(order, &self.path, streams, cx));
+        following.replays.retry(streams, cx);
         if following.at.cut > before {
             self.private.reporter.urge();
         }
@@ -235,6 +245,7 @@ impl Session {
             followed.send_status(now, reply, at, out);
         }
         self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, out));
+        self.following.replays.send(now, reply, room, (buffer, rng), out);
         self.private.send_nak(now, reply, (buffer, rng), out);
         self.private.send_status(now, reply, |status| status, out);
     }
@@ -243,7 +254,9 @@ impl Session {
     pub fn deadline(&self) -> Time {
         let lanes = self.following.lanes.iter().map(|followed| followed.lane.deadline());
         let rings = self.following.rings.iter().map(|ring| ring.reporter.deadline());
-        lanes.chain(rings).fold(self.private.deadline(), Time::min)
+        lanes
+            .chain(rings)
+            .fold(self.private.deadline().min(self.following.replays.deadline()), Time::min)
     }
 
     pub fn tidy(&mut self) {
@@ -253,6 +266,7 @@ impl Session {
 
     pub fn discard(self, cx: &mut Context) {
         self.private.discard(cx.pool);
+        self.following.replays.discard(cx);
         self.following.lanes.into_iter().for_each(|lane| lane.discard(cx));
         self.following.rings.into_iter().for_each(|ring| ring.discard(cx));
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::Context;
+use super::history::Recall;
 use super::messages::{Kept, Messages};
 use super::subscriptions::Terms;
 use crate::config::Transport;
@@ -30,12 +31,24 @@ pub(super) struct Stream {
     /// The end that it has been told, with nothing since.
     ended: Option<EndReason>,
     pub kept: VecDeque<Kept>,
+    /// While it is catching up with a history, nothing live may bypass this.
+    pub recall: Option<Box<Recall>>,
 }
 
 impl Stream {
     pub fn new(subscription: SubscriptionId, terms: Terms, next: u64) -> Self {
         let (ahead, kept) = Default::default();
-        Self { subscription, terms, next, ahead, started: false, ended: None, kept }
+        Self { subscription, terms, next, ahead, started: false, ended: None, kept, recall: None }
+    }
+
+    /// The parts of `numbers` that it has yet to account for.
+    pub fn missing(&self, numbers: Range<u64>) -> Vec<Range<u64>> {
+        let (mut parts, mut from) = (Vec::new(), numbers.start.max(self.next));
+        for had in self.ahead.iter().chain(std::iter::once(numbers.end..u64::MAX)) {
+            parts.extend(Some(from..had.start.min(numbers.end)).filter(|part| !part.is_empty()));
+            from = from.max(had.end);
+        }
+        parts
     }
 
     /// Whether it has yet to account for the messages that end before `end`. They always come

@@ -1,9 +1,12 @@
 //! The delivery promise. Whatever the lanes pass on, each subscription gets each number of each
 //! topic once and in order, as a message or inside a loss event.
 
+mod history;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use self::history::{Patience, deliver_behind};
 use super::Context;
 use super::lane::Reading;
 use super::messages::{Kept, Messages};
@@ -51,6 +54,10 @@ pub(super) struct Streams {
 }
 
 impl Topic {
+    fn new(name: &str) -> Self {
+        Self { name: name.into(), passed: 1, streams: vec![], in_arrears: false }
+    }
+
     fn fall_behind(&mut self, id: TopicId, arrears: &mut VecDeque<TopicId>) {
         if !std::mem::replace(&mut self.in_arrears, true) {
             arrears.push_back(id);
@@ -68,8 +75,9 @@ impl Topic {
         cx: &Context,
     ) -> bool {
         let (_, _, end) = messages.span();
-        let is_owed =
-            |s: &&mut Stream| s.lacks(end) && !cx.subscriptions.terms(s.subscription).passive;
+        let is_owed = |s: &&mut Stream| {
+            s.lacks(end) && s.recall.is_none() && !cx.subscriptions.terms(s.subscription).passive
+        };
         for stream in self.streams.iter_mut().filter(is_owed) {
             let kept = Kept::new(messages, via);
             let Some(left) = room.checked_sub(kept.footprint()) else { return false };
@@ -79,12 +87,13 @@ impl Topic {
         true
     }
 
-    /// Returns whether every stream has been told all there is to tell.
+    /// Returns whether every stream has been told all that can be told without more history.
     fn settle(&mut self, source: NodeId, ending: Option<EndReason>, cx: &mut Context) -> bool {
         let origin = Origin { source, topic: &self.name };
         self.streams.iter_mut().fold(true, |settled, stream| {
-            let told = stream.catch_up(origin, self.passed, cx)
-                && ending.is_none_or(|reason| stream.end(origin, reason, cx));
+            let told = stream.work_off(origin, self.passed, cx)
+                && (stream.recall.is_some()
+                    || ending.is_none_or(|end| stream.end(origin, end, cx)));
             settled & told
         })
     }
@@ -127,8 +136,7 @@ impl Streams {
             if want.subscription > version || id.0 as usize >= MAX_TOPICS {
                 continue;
             }
-            let new = || Topic { name: name.into(), passed: 1, streams: vec![], in_arrears: false };
-            let streams = &mut self.topics.entry(id).or_insert_with(new).streams;
+            let streams = &mut self.topics.entry(id).or_insert_with(|| Topic::new(name)).streams;
             if streams.iter().all(|stream| stream.subscription != want.subscription) {
                 // A topic that an honoured subscription has not met was created after it, in
                 // this node's absence, so all of the topic is owed.
@@ -162,6 +170,7 @@ impl Streams {
         let (mut wait, mut behind, mut shed) = (false, false, false);
         for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(end)) {
             let in_turn = match serves {
+                _ if stream.recall.is_some() => false,
                 Serves::All => stream.catch_up(origin, seq, cx),
                 Serves::Arrival => stream.terms.arrival,
                 Serves::Delay(delay) => {
@@ -172,8 +181,15 @@ impl Streams {
             if (in_turn && stream.take(origin, messages, via, cx)) || serves != Serves::All {
                 continue;
             }
-            let verdict =
-                cx.subscriptions.judge_full(cx.now, stream.subscription, self.max_stall, cx.sink);
+            let verdict = if cx.subscriptions.allowance.is_catching_up(stream.subscription) {
+                let patience = Patience { max_stall: self.max_stall, keepable: &mut self.keepable };
+                match deliver_behind(stream, origin, (messages, via), patience, cx) {
+                    Some(verdict) => verdict,
+                    None => continue,
+                }
+            } else {
+                cx.subscriptions.judge_full(cx.now, stream.subscription, self.max_stall, cx.sink)
+            };
             wait |= verdict == Verdict::Wait;
             behind |= verdict != Verdict::Wait;
             shed |= verdict == Verdict::Shed;
@@ -203,6 +219,9 @@ impl Streams {
     }
 
     pub fn end(&mut self, reason: EndReason, cx: &mut Context) {
+        if reason == EndReason::Timeout {
+            self.forgo_history(|_| true, cx);
+        }
         if self.ending == Some(EndReason::Closed) && reason != EndReason::Closed {
             return;
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::history::Allowance;
 use crate::ids::{SubscriptionId, Version};
 use crate::interests::{Interests, Want};
 use crate::io::Sink;
@@ -22,6 +23,8 @@ pub struct Terms {
     pub arrival: bool,
     /// It waits no longer for a gap, and is passive.
     pub max_delay: Option<Duration>,
+    /// It begins with up to this many retained messages of each topic.
+    pub history: u64,
 }
 
 /// What to do with a message that a subscription's queue has no room for.
@@ -54,6 +57,7 @@ pub(super) struct Subscriptions {
     delays: Vec<Duration>,
     /// How many subscriptions have none.
     patient: usize,
+    pub allowance: Allowance,
 }
 
 impl Subscriptions {
@@ -79,7 +83,8 @@ impl Subscriptions {
         terms.passive |= terms.max_delay.is_some();
         let (subscription, passive) = (self.change(), terms.passive);
         for pattern in patterns {
-            self.interests.insert(pattern, Want { subscription, passive });
+            self.interests
+                .insert(pattern, Want { subscription, passive, history: terms.history > 0 });
         }
         self.states.insert(subscription, State { terms, full: None });
         self.note(terms);
@@ -89,6 +94,7 @@ impl Subscriptions {
     pub fn remove(&mut self, subscription: SubscriptionId) {
         self.change();
         self.states.remove(&subscription);
+        self.allowance.remove(subscription);
         self.interests.remove(subscription);
         (self.any_arrival, self.any_binding, self.patient) = (false, false, 0);
         self.delays.clear();
@@ -131,9 +137,11 @@ impl Subscriptions {
         &self.delays[..self.delays.len() - usize::from(self.longest_wait().is_some())]
     }
 
-    /// From now on no full queue is waited for.
+    /// From now on no full queue is waited for, and no history.
     pub fn stop_waiting(&mut self) {
-        self.states.values_mut().for_each(|state| state.terms.passive = true);
+        for state in self.states.values_mut() {
+            (state.terms.passive, state.terms.history) = (true, 0);
+        }
     }
 
     pub fn terms(&self, subscription: SubscriptionId) -> Terms {

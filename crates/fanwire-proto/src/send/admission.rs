@@ -58,7 +58,7 @@ impl Outbound {
         log: &mut Log,
     ) {
         let newcomer = ask.abandoned == LaneId::NONE && !self.members.contains_key(&node);
-        if self.ending && newcomer {
+        if self.ending && newcomer && !self.takes_latecomer(ask) {
             return;
         }
         let member =
@@ -97,6 +97,7 @@ impl Outbound {
             (member.reach.address, member.reach.route) = (from.address, from.route());
             let lanes = self.lanes.iter_mut().chain([&mut session.lane]);
             lanes.for_each(|lane| lane.relink(node, from.route()));
+            self.history.iter_mut().for_each(|history| history.relink(node, from.route()));
         }
         if let Some(reach) = reach.filter(|_| opens) {
             member.reach = reach;
@@ -173,6 +174,7 @@ impl Outbound {
             return;
         };
         session.lane.discard(&mut self.pool);
+        self.history.iter_mut().for_each(|history| history.dismiss(node));
         for lane in self.lanes.iter_mut() {
             lane.seats_mut().retain(|seat| seat.node != node);
         }
@@ -182,7 +184,9 @@ impl Outbound {
 
     fn is_binding_on_a_lane(&self, node: NodeId) -> bool {
         let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
+        let mut replays = self.history.iter().flat_map(|history| history.unconfirmed());
         seats.any(|seat| seat.node == node && seat.is_binding())
+            || replays.any(|r| r == (node, true))
     }
 
     /// The member has lost nothing yet, but is owed the topics that are created in its absence.

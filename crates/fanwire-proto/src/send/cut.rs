@@ -86,6 +86,10 @@ impl Outbound {
             wants_any |= matches!(order, Frame::Join { .. });
             push(order);
         }
+        wants_any |= self.offer_history(node);
+        let Some(member) = self.members.get_mut(&node) else { return };
+        let Some(session) = &mut member.session else { return };
+        let mut push = |frame| session.lane.push_frame(frame, &mut self.pool);
         let known = if table == Table::Whole { Version::default() } else { session.honoured.0 };
         if known < member.version {
             for (topic, entry) in self.topics.iter_from(0) {

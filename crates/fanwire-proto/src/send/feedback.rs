@@ -22,9 +22,12 @@ impl Outbound {
         self.members.get_mut(&node)?.session.as_mut().filter(|session| session.lane.id == id)
     }
 
-    /// One of the shared lanes, or the member's private one.
+    /// One of the shared lanes, one of the member's lanes of history, or its private one.
     fn lane(&mut self, node: NodeId, id: LaneId) -> Option<&mut Lane> {
         self.lanes.iter_mut().find(|lane| lane.id == id).or_else(|| {
+            if let Some(lane) = self.history.as_mut().and_then(|history| history.lane(node, id)) {
+                return Some(lane);
+            }
             let session = self.members.get_mut(&node)?.session.as_mut()?;
             self.members_due = Time::ZERO;
             Some(&mut session.lane).filter(|lane| lane.id == id)

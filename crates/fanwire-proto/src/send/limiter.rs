@@ -18,11 +18,12 @@ pub(super) struct Limiter {
     paid_until: Time,
     /// Something has been refused since the last call of `take_deadline`.
     wanted: bool,
+    spent: u64,
 }
 
 impl Limiter {
     pub fn new(bits_per_second: Option<u64>) -> Self {
-        Self { bits_per_second, paid_until: Time::ZERO, wanted: false }
+        Self { bits_per_second, paid_until: Time::ZERO, wanted: false, spent: 0 }
     }
 
     pub fn time_for(&self, bytes: u64) -> Duration {
@@ -42,7 +43,13 @@ impl Limiter {
     pub fn spend(&mut self, now: Time, bytes: u64) {
         if self.bits_per_second.is_some() {
             self.paid_until = self.paid_until.max(now) + self.time_for(bytes);
+            self.spent += bytes;
         }
+    }
+
+    /// All the bytes that have been counted against the limit.
+    pub fn spent(&self) -> u64 {
+        self.spent
     }
 
     /// Notes that something waits for more allowance.

@@ -4,6 +4,7 @@ mod admission;
 mod cut;
 mod feedback;
 mod figures;
+mod history;
 mod hold;
 mod lane;
 mod lanes;
@@ -24,6 +25,7 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use self::history::History;
 use self::hold::Hold;
 pub use self::lane::Backlog;
 use self::lanes::Lanes;
@@ -59,6 +61,7 @@ pub(crate) struct Outbound {
     absentees: BTreeMap<NodeId, (Version, LeftBehindCause)>,
     pool: Pool,
     limits: Limits,
+    history: Option<Box<History>>,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
     replies: Vec<(Route, Packet<'static>)>,
@@ -84,6 +87,7 @@ impl Outbound {
             absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
             limits: Limits::new(config),
+            history: History::new(config),
             staging: Vec::new(),
             replies: Vec::new(),
             last_cut: CutId::default(),
@@ -189,6 +193,7 @@ impl Outbound {
                 sent.any
             });
         }
+        more |= self.history.as_mut().is_some_and(|history| history.send(now, out));
         more | (self.config.pace == Pace::Fastest && self.follow_the_faster_medium())
     }
 
@@ -212,6 +217,7 @@ impl Outbound {
         let hold = self.hold.map_or(Time::NEVER, |hold| hold.end(search));
         let limits = self.limits.take_deadline(now);
         let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
+        let own = self.history.as_ref().map_or(own, |history| own.min(history.deadline()));
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
     }
 
@@ -226,6 +232,7 @@ impl Outbound {
 
     /// Gives back the memory that has not been needed lately.
     pub fn tidy(&mut self) {
+        self.history.iter_mut().for_each(|history| history.tidy());
         if self.pool.tidy() {
             self.staging = Vec::new();
         }
@@ -277,7 +284,11 @@ impl Outbound {
             self.members.get(node).is_some_and(|member| member.is_recalled_and_binding())
                 || listeners.any(|listener| listener.node == *node && listener.binding)
         };
-        nodes.into_iter().map(|node| (node, is_binding(&node))).collect()
+        let mut all: BTreeMap<_, _> = nodes.into_iter().map(|n| (n, is_binding(&n))).collect();
+        for (node, binding) in self.history.iter().flat_map(|history| history.unconfirmed()) {
+            *all.entry(node).or_default() |= binding;
+        }
+        all
     }
 
     /// Lists topics from an index on, and returns whether more remain.

@@ -111,6 +111,7 @@ impl Outbound {
         let Some(lane) = self.lanes.get_mut(slot) else { return false };
         let extended = lane.extend_run(topic, *next, data);
         *next += u64::from(extended);
+        self.retain_if(extended, topic, data);
         extended
     }
 
@@ -121,7 +122,15 @@ impl Outbound {
         let lane = self.lanes.get_mut(ring).filter(|_| is_open);
         let shown = lane.is_some_and(|lane| lane.show_alone(topic, *next, data));
         *next += u64::from(shown);
+        self.retain_if(shown, topic, data);
         shown
+    }
+
+    #[inline(always)]
+    fn retain_if(&mut self, published: bool, topic: TopicId, data: &[u8]) {
+        if published && let Some(history) = &mut self.history {
+            history.retain(topic, data);
+        }
     }
 
     fn admit(&mut self, topic: TopicId, len: usize, when_full: WhenFull) -> Result<(), Refusal> {
@@ -156,6 +165,7 @@ impl Outbound {
     }
 
     fn append(&mut self, topic: TopicId, data: &[u8]) -> Backlog {
+        self.retain_if(true, topic, data);
         let (next, slots) = self.topics.route(topic);
         let seq = std::mem::replace(next, *next + 1);
         let mut backlog = Backlog::Light;
@@ -195,6 +205,10 @@ impl Outbound {
     pub fn commit(&mut self, claim: Claim) -> Backlog {
         if claim.in_place.is_some() {
             *self.topics.route(claim.topic).0 += 1;
+            if let (Some(history), Some(lane)) = (&mut self.history, self.lanes.get(claim.in_place))
+            {
+                history.retain(claim.topic, lane.reserved(claim.len));
+            }
         } else {
             let staged = std::mem::take(&mut self.staging);
             self.append(claim.topic, &staged);

@@ -27,6 +27,7 @@ const BEACON: u8 = 9;
 const QUERY: u8 = 10;
 const LISTING: u8 = 11;
 const REFUSED: u8 = 12;
+const FETCH: u8 = 20;
 const INQUIRY: u8 = 27;
 const ANSWER: u8 = 28;
 
@@ -108,6 +109,7 @@ impl<'a> Packet<'a> {
                 gone: read_varint(input)?,
                 pause: read(input)?,
             }),
+            FETCH => Self::Fetch(read(input)?),
             SUBSCRIBE => {
                 let (publisher, challenge, cookie) = (read(input)?, read(input)?, read(input)?);
                 let (stamp, abandoned, interface) = (read(input)?, read(input)?, read(input)?);
@@ -212,6 +214,7 @@ impl<'a> Packet<'a> {
                 put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
             }
             Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
+            Self::Fetch(p) => p.write(out),
             Self::Subscribe(p) => {
                 put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
                 put!(out; p.interface, p.transport, Flags([p.hears_multicast, p.no_rings]));
@@ -253,6 +256,7 @@ impl<'a> Packet<'a> {
             Self::Status(_) => STATUS,
             Self::Nak(_) => NAK,
             Self::Refused(_) => REFUSED,
+            Self::Fetch(_) => FETCH,
             Self::Subscribe(_) => SUBSCRIBE,
             Self::Retry(_) => RETRY,
             Self::Welcome(_) => WELCOME,

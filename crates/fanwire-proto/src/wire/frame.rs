@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
+use super::history::Retained;
 use super::list::{List, read_topic};
 use super::run::Run;
 use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
@@ -26,6 +27,8 @@ const JOIN: u8 = 19;
 const TOPIC: u8 = 20;
 const RESUME: u8 = 21;
 const END: u8 = 22;
+const RETAINED: u8 = 27;
+const SERVED: u8 = 28;
 
 /// A piece of a message that runs across packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,10 +99,13 @@ pub enum Frame<'a> {
         next: u64,
         name: &'a str,
     },
+    Retained(Retained<'a>),
     /// The cut is complete.
     Resume,
     /// The publisher has closed.
     End,
+    /// On a lane of history: the page that was asked for ends here.
+    Served,
     /// Of a later release; skipped.
     Unknown,
 }
@@ -132,6 +138,8 @@ impl<'a> Frame<'a> {
                 require(next > 0)?;
                 Self::Topic { topic, next, name: read_topic(input)? }
             }
+            RETAINED => Self::Retained(read(input)?),
+            SERVED => Self::Served,
             RESUME => Self::Resume,
             END => Self::End,
             _ => Self::Unknown,
@@ -187,6 +195,11 @@ impl<'a> Frame<'a> {
                 put!(out; topic, Varint(next), name);
                 TOPIC
             }
+            Self::Retained(offer) => {
+                offer.write(out);
+                RETAINED
+            }
+            Self::Served => SERVED,
             Self::Resume => RESUME,
             Self::End => END,
             Self::Unknown => u8::MAX,

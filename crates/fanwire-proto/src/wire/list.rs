@@ -139,13 +139,14 @@ pub struct Pattern<'a> {
 
 impl<'a> Field<'a> for Pattern<'a> {
     fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
-        let (subscription, Flags([passive]), text) = (read(input)?, read(input)?, read(input)?);
+        let (subscription, Flags([passive, history]), text) =
+            (read(input)?, read(input)?, read(input)?);
         require(check_pattern(text).is_ok())?;
-        Ok(Self { want: Want { subscription, passive }, text })
+        Ok(Self { want: Want { subscription, passive, history }, text })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.want.subscription, Flags([self.want.passive]), self.text);
+        put!(out; self.want.subscription, Flags([self.want.passive, self.want.history]), self.text);
     }
 }
 

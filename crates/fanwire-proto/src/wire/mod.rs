@@ -3,6 +3,7 @@
 mod codec;
 mod field;
 mod frame;
+mod history;
 mod list;
 mod membership;
 mod packet;
@@ -10,6 +11,7 @@ mod run;
 
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
+pub use history::{Fetch, Retained, Span};
 pub use list::{Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 pub use membership::{Answer, Inquiry, ListedLane, MAX_INQUIRED, Roles, TopicName};
 pub use packet::{

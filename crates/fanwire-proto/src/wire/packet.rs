@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::field::Malformed;
 use super::frame::Frames;
+use super::history::Fetch;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
 use crate::config::Transport;
@@ -224,6 +225,7 @@ pub enum Packet<'a> {
     Status(Status),
     Nak(Nak<'a>),
     Refused(Refused),
+    Fetch(Fetch<'a>),
     Subscribe(Subscribe<'a>),
     Retry(Retry),
     Welcome(Welcome),

@@ -217,7 +217,12 @@ impl Ledger {
                 subscription.terms.max_delay.is_some().into(),
             );
             totals.add("subscriptions: removed", subscription.removed.into());
-            for stream in subscription.streams.values() {
+            totals.add("subscriptions: with history", (subscription.terms.history > 0).into());
+            for (topic, stream) in &subscription.streams {
+                let earliest = subscription.earliest_starts.get(topic).copied().unwrap_or(1);
+                let lost_early = stream.losses.iter().any(|loss| *loss.start() < earliest);
+                totals.add("history: messages owed", earliest.saturating_sub(stream.start));
+                totals.add("history: streams that lost some", lost_early.into());
                 let closed = stream.ended == Some(EndReason::Closed);
                 totals.count("streams: started");
                 totals.add("streams: messages ahead of their turn", stream.early);

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod excuses;
+mod history;
 mod honours;
 mod ledger;
 mod overflow;
@@ -14,6 +15,7 @@ use fanwire_proto::{NodeId, Time};
 
 use self::accounts::Accounts;
 pub(crate) use self::excuses::Excuses;
+use self::history::History;
 use self::honours::Honours;
 use self::ledger::Ledger;
 pub use self::ledger::Stream;
@@ -31,6 +33,7 @@ pub(crate) struct Checker {
     pub accounts: Accounts,
     pub traffic: Traffic,
     pub rates: Rates,
+    pub history: History,
     pub overflow: Option<Overflow>,
     pub off: bool,
     honours: Honours,
@@ -49,7 +52,11 @@ impl Checker {
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
         match &packet {
+            Packet::Data(data) if self.history.carries(from, data) => {
+                self.rates.on_history(datagram, &self.ledger);
+            }
             Packet::Data(data) => {
+                self.history.watch(from, data, &self.ledger);
                 self.rates.on_send(datagram, data, &self.ledger);
             }
             Packet::Subscribe(ask) => self.check_passivity(from, ask),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fanwire_proto::wire::Run;
 use fanwire_proto::{Delivery, EndReason, Pace, StreamName, Time};
 
+use super::history::History;
 use super::{Checker, Stream};
 use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
 
@@ -34,7 +35,10 @@ impl Checker {
             panic!("{} {broken}", self.ledger.name(key, topic));
         }
         let publisher = self.ledger.topics[topic.0].node;
-        if matches!(delivery, Delivery::Loss { .. }) && self.is_lossless(key, publisher) {
+        if let Delivery::Loss { last, .. } = delivery
+            && self.is_lossless(key, publisher)
+            && !self.history.excuses_loss(key, topic, last, &self.ledger)
+        {
             self.accounts.lost(now, publisher, key);
         }
     }
@@ -77,6 +81,9 @@ impl Checker {
         let earliest = subscription.earliest_starts.get(&topic).copied().unwrap_or(1);
         let latest = self.honours.latest_start(key, topic, &self.ledger);
         let latest = latest.unwrap_or(self.ledger.topics[topic.0].head() + 1);
+        let reach = History::reach(key, topic, &self.ledger);
+        let (earliest, latest) =
+            (earliest.saturating_sub(reach.end).max(1), latest.saturating_sub(reach.start).max(1));
         require((earliest..=latest).contains(&seq), || {
             format!("started at {seq}, and not within {earliest} to {latest}")
         })?;
@@ -107,7 +114,8 @@ impl Checker {
             Delivery::Loss { first, last } => {
                 self.judge_numbers(topic, stream, first, last)?;
                 stream.losses.push(first..=last);
-                let excused = self.is_loss_excused(key, self.ledger.topics[topic.0].node);
+                let excused = self.is_loss_excused(key, self.ledger.topics[topic.0].node)
+                    || self.history.excuses_loss(key, topic, last, &self.ledger);
                 require(excused, || format!("lost {first} to {last} for no reason"))
             }
             Delivery::End(reason) => {

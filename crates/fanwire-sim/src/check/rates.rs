@@ -1,4 +1,4 @@
-//! Over any interval, data, ring records and repairs each keep within their limit, 2 ms and one
+//! Over any interval, data, ring records, repairs and history each keep within their limit, 2 ms and one
 //! packet.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -80,6 +80,17 @@ impl Rates {
         let is_timely = link.is_none_or(|link| self.level.contains(&link));
         if let Some(limit) = config.data_limit.filter(|_| is_timely) {
             self.pay(now, (from, "data"), limit, len, config.datagram * copies);
+        }
+    }
+
+    /// First copies and repairs share one limit. On a link they may be paid for before they fit.
+    pub(super) fn on_history(&mut self, datagram: &Datagram, ledger: &Ledger) {
+        let Datagram { sent_at: now, from, route, occasion, .. } = *datagram;
+        let link = if let Route::Link(link) = route { Some(link) } else { None };
+        self.served.extend(link);
+        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
+        if occasion != Occasion::Replay && link.is_none_or(|link| self.level.contains(&link)) {
+            self.pay(now, (from, "history"), config.history_limit, len, config.datagram);
         }
     }
 

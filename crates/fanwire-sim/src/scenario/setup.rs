@@ -144,6 +144,9 @@ impl Setup {
             min_batch: dice.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
             max_batch_delay: micros(dice.pick(&[20, 200, 5000])),
             max_delay: dice.chance(0.3).then(|| micros(dice.pick(&[100, 2000, 50_000]))),
+            retain: dice.pick(&[0, 0, 0, 1, 20, 100_000]),
+            retain_bytes: dice.pick(&[2000, 100_000, usual.retain_bytes, usual.retain_bytes]),
+            history_limit: if dice.chance(0.5) { limit(dice) } else { usual.history_limit },
             groups: self.groups,
             datagram,
             socket_buffer: dice.pick(&[300_000, 425_984, 425_984, 8 << 20]),
@@ -180,6 +183,7 @@ impl Setup {
             passive: may_lose && dice.chance(0.2),
             arrival: dice.chance(0.3),
             max_delay: hasty.then(|| micros(dice.pick(&[0, 100, 1000, 5000, 50_000]))),
+            history: dice.pick(&[0, 0, 0, 1, 10, u64::MAX]),
             capacity: dice.pick(&[1, 4, 64, 4096]),
             effort: micros(dice.pick(&[0, 0, 0, 10, 200, 1000])),
         }

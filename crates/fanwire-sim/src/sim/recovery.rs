@@ -110,7 +110,10 @@ impl Sim {
         let copies = (bytes + count * MESSAGE_OVERHEAD) * self.running().count();
         let limits = config.data_limit.into_iter().chain([config.repair_limit]);
         let batches = if config.min_batch > 0 { process.feeds.pending().count() } else { 0 };
+        let subscriptions = self.checker.ledger.subscriptions.iter();
+        let replays = subscriptions.filter(|s| s.terms.history > 0 && config.retain > 0).count();
         self.network.weather.delay * (bytes / 500) as u32
+            + time_to_send((bytes + count * MESSAGE_OVERHEAD) * replays, config.history_limit)
             + limits.map(|limit| time_to_send(copies, limit)).sum()
             + config.max_batch_delay * batches as u32
     }

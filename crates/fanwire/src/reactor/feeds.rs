@@ -22,6 +22,8 @@ struct Entry {
     waiting: Arc<AtomicBool>,
     /// A message that memory had no room for, with what came with it.
     unsent: Option<(Vec<u8>, Fed)>,
+    /// Its last call asked for another.
+    eager: bool,
 }
 
 impl fmt::Debug for Entry {
@@ -44,8 +46,14 @@ impl Feeds {
     pub fn insert(&mut self, topic: TopicId, name: &str, fill: Fill) -> Mark {
         self.last_id += 1;
         let (id, waiting) = (self.last_id, Arc::<AtomicBool>::default());
-        let entry =
-            Entry { topic, name: name.into(), fill, waiting: waiting.clone(), unsent: None };
+        let entry = Entry {
+            topic,
+            name: name.into(),
+            fill,
+            waiting: waiting.clone(),
+            unsent: None,
+            eager: false,
+        };
         self.entries.insert(id, entry);
         Mark { id, waiting, marked: self.marked.clone() }
     }
@@ -94,6 +102,9 @@ impl Feeds {
             };
             let fed = match node.readiness(now, entry.topic) {
                 Readiness::Now => entry.publish(&mut self.buffer, closing, node),
+                Readiness::NoSubscriber if entry.adds_to_history(closing, node) => {
+                    entry.publish(&mut self.buffer, closing, node)
+                }
                 Readiness::NoSubscriber if closing => Ok(Some(Fed::Nothing)),
                 _ => Ok(None),
             };
@@ -119,6 +130,12 @@ impl Feeds {
 }
 
 impl Entry {
+    /// Whether it is called though nobody is subscribed. With no pace to hold it back, one that
+    /// always has more would never stop, so that waits once the history is full.
+    fn adds_to_history(&self, closing: bool, node: &Node) -> bool {
+        node.history_has_room(self.topic).is_some_and(|room| room || closing || !self.eager)
+    }
+
     /// `None` if the message has to wait.
     fn publish(
         &mut self,
@@ -136,6 +153,7 @@ impl Entry {
             buffer.clear();
             in_feed(|| (self.fill)(buffer)).ok_or("its function panicked")?
         };
+        self.eager = fed == Fed::More;
         if fed == Fed::Nothing {
             return Ok(Some(fed));
         }

@@ -11,8 +11,8 @@ use super::addresses::{Advertised, Peers, Served};
 use super::choices::{Batching, Pace, Reactor, Transport};
 use super::error::Origin;
 use super::kinds::{
-    BitRate, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch, Time,
-    Ttl, Whole,
+    BitRate, Count, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch,
+    Time, Ttl, Whole,
 };
 use super::scheduling::{Idle, IdleStrategies, Priorities, Priority};
 
@@ -245,9 +245,21 @@ settings! {
     max_batch_delay: Duration = Time(Duration::from_micros(1)..=Duration::from_secs(10)), fn(Duration),
     "The longest that min-batch may hold a message";
 
+    Publisher "retain" "N" = "0",
+    retain: u64 = Count, fn(u64),
+    "Keep the last N messages of each topic for late subscribers; 1 is a last-value cache";
+
+    Publisher "retain-bytes" "SIZE" = "64MiB",
+    retain_bytes: usize = Size(KIB..=usize::MAX), fn(usize),
+    "The most to retain over all topics; the topic that holds the most gives way first";
+
+    Publisher "history-limit" "RATE" = "200Mbit",
+    history_limit: u64 = BitRate, fn(u64),
+    "The most bandwidth for retained messages, shared fairly among late subscribers (in code, bits a second)";
+
     Publisher "linger" "TIME" = "5s",
     linger: Duration = Time(Duration::ZERO..=YEAR), fn(Duration),
-    "How long a closing node waits for its subscribers to confirm everything";
+    "How long a closing node waits for its subscribers to confirm everything, and with retain for late ones";
 
     Publisher "discovery-hold" "TIME" = "20ms",
     discovery_hold: Duration = Time(Duration::ZERO..=Duration::from_secs(10)), fn(Duration),
@@ -256,6 +268,10 @@ settings! {
     Publisher "max-lanes" "N" = "32",
     max_lanes: usize = Whole(1..=256usize), fn(usize),
     "The most packet streams to keep; beyond it, topics with different subscribers share one";
+
+    Subscriber "history" "N" = "0",
+    history: u64 = Count, fn(u64),
+    "Begin each subscription with up to N of the messages that a publisher retains of each topic";
 
     Subscriber "queue" "SIZE" = "1MiB",
     queue: usize = Size(64 * KIB..=GIB), fn(usize),

@@ -55,6 +55,28 @@ impl<T: FromStr + Display + PartialOrd> Kind for Whole<T> {
     }
 }
 
+pub(super) struct Count;
+
+impl Kind for Count {
+    type Value = u64;
+
+    fn accepts(&self) -> String {
+        "a count such as 0, 1000 or 500k".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<u64, String> {
+        crate::units::parse_count(text).map_err(|error| error.to_string())
+    }
+
+    fn show(&self, value: &u64) -> Option<String> {
+        Some(value.to_string())
+    }
+
+    fn check(&self, _: &u64) -> Result<(), String> {
+        Ok(())
+    }
+}
+
 pub(super) struct Ttl;
 
 impl Kind for Ttl {

@@ -96,6 +96,11 @@ impl Settings {
             let reason = "it has no effect without min-batch; set that too".into();
             return Err(self.refuse(names::find("max-batch-delay", &Origin::Call)?, reason));
         }
+        for name in ["retain-bytes", "history-limit"] {
+            if self.is_set(name) && !self.is_set("retain") {
+                return Err(self.refusal(name, "it has no effect without retain; set that too"));
+            }
+        }
         let may_use_tcp = matches!(self.transport, Transport::Auto | Transport::Tcp);
         let uses_no_udp = matches!(self.transport, Transport::Tcp | Transport::Shm);
         for (name, is_idle) in [

@@ -125,11 +125,9 @@ fn a_misspelt_name_gets_a_suggestion_and_its_place() {
 
 #[test]
 fn what_this_release_lacks_is_refused_and_never_ignored() {
-    for message in [
-        refusal("key-file", "secret"),
-        from_variables(&[("FANWIRE_RETAIN", "100")]).unwrap_err(),
-        from_file("etcd = [\"a:1\", \"b:1\"]").unwrap_err(),
-    ] {
+    for message in
+        [refusal("key-file", "secret"), from_file("etcd = [\"a:1\", \"b:1\"]").unwrap_err()]
+    {
         assert_says(&message, "not in this release");
     }
 }

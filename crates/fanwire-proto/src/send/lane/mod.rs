@@ -5,6 +5,7 @@ mod fanout;
 mod outlet;
 mod probe;
 mod repairs;
+mod replaying;
 mod writing;
 
 use std::net::SocketAddr;

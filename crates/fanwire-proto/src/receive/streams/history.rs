@@ -1,0 +1,146 @@
+//! The streams' side of a history: which of them await one, and what happens to their live
+//! messages meanwhile.
+
+use std::ops::Range;
+
+use super::{Streams, Topic};
+use crate::config::Transport;
+use crate::ids::{LaneId, SubscriptionId, TopicId};
+use crate::limits::MAX_TOPICS;
+use crate::receive::Context;
+use crate::receive::history::Allowance;
+use crate::receive::lane::Reading;
+use crate::receive::messages::{Kept, Messages};
+use crate::receive::stream::{Origin, Stream};
+use crate::receive::subscriptions::Verdict;
+use crate::wire::{Retained, Span};
+
+/// How a publisher treats full queues.
+pub(super) struct Patience<'a> {
+    pub max_stall: Option<std::time::Duration>,
+    /// The bytes that may still be kept because it is closing.
+    pub keepable: &'a mut Option<usize>,
+}
+
+/// Gives live messages to a stream that is catching up, or whose queue is full of history.
+/// `Skip` also stands for messages that were set aside: either way its topic is to be settled.
+#[cold]
+pub(super) fn deliver_behind(
+    stream: &mut Stream,
+    origin: Origin,
+    (messages, via): (Messages<'_>, Transport),
+    patience: Patience<'_>,
+    cx: &mut Context,
+) -> Option<Verdict> {
+    let (_, seq, _) = messages.span();
+    let mut told = stream.work_off(origin, seq, cx);
+    if told && stream.recall.is_none() {
+        told = stream.take(origin, messages, via, cx);
+        if told {
+            return None;
+        }
+    }
+    if stream.set_aside(messages, via, false, cx) {
+        // What waits only for history is not in arrears, or thousands would be tried each turn.
+        return (!told).then_some(Verdict::Skip);
+    }
+    // It has just given up its history, which may be all that was in the way.
+    if stream.work_off(origin, seq, cx) && stream.take(origin, messages, via, cx) {
+        return None;
+    }
+    if stream.set_aside(messages, via, false, cx) {
+        return Some(Verdict::Skip);
+    }
+    let verdict =
+        cx.subscriptions.judge_full(cx.now, stream.subscription, patience.max_stall, cx.sink);
+    if verdict == Verdict::Shed
+        && let Some(room) = patience.keepable
+        && let Some(left) = room.checked_sub(Kept::new(messages, via).footprint())
+    {
+        *room = left;
+        stream.set_aside(messages, via, true, cx);
+        return Some(Verdict::Skip);
+    }
+    Some(verdict)
+}
+
+impl Streams {
+    /// Starts a subscription within what is offered, or has one that has been away await what it
+    /// missed. Returns the messages to ask for.
+    pub fn await_history(&mut self, offer: &Retained<'_>, cx: &mut Context) -> Vec<Range<u64>> {
+        let &Retained { lane, subscription, topic: id, first, next, name } = offer;
+        let terms = cx.subscriptions.terms(subscription);
+        let is_wanted = |want: crate::interests::Want| want.subscription == subscription;
+        if !cx.subscriptions.interests().matching(name).any(is_wanted)
+            || id.0 as usize >= MAX_TOPICS
+        {
+            return Vec::new();
+        }
+        let first = first.max(next.saturating_sub(terms.history));
+        let streams = &mut self.topics.entry(id).or_insert_with(|| Topic::new(name)).streams;
+        let known = streams.iter().position(|stream| stream.subscription == subscription);
+        let index = known.unwrap_or_else(|| {
+            // All of a topic is owed if it was created in this node's absence.
+            let start = if subscription <= self.honoured { 1 } else { first };
+            streams.push(Stream::new(subscription, terms, start));
+            streams.len() - 1
+        });
+        streams[index].await_history(lane, first..next, cx)
+    }
+
+    pub fn deliver_history(
+        &mut self,
+        subscription: SubscriptionId,
+        messages: Messages<'_>,
+        via: Transport,
+        cx: &mut Context,
+    ) -> Reading {
+        let (id, _, _) = messages.span();
+        let Some(Topic { name, streams, .. }) = self.topics.get_mut(&id) else {
+            return Reading::Taken;
+        };
+        let origin = Origin { source: self.source, topic: name };
+        let mut own = streams.iter_mut().filter(|stream| stream.subscription == subscription);
+        if !own.all(|stream| stream.take_history(origin, messages, via, cx)) {
+            return Reading::Wait;
+        }
+        self.settle_one(id, cx);
+        Reading::Taken
+    }
+
+    /// What has not come of a span never will.
+    pub fn conclude_history(&mut self, subscription: SubscriptionId, span: Span, cx: &mut Context) {
+        let streams = self.topics.get_mut(&span.topic).into_iter().flat_map(|t| &mut t.streams);
+        let mut own = streams.filter(|stream| stream.subscription == subscription);
+        if own.any(|stream| stream.forgo_history(span.numbers.end, |_| true)) {
+            self.settle_one(span.topic, cx);
+        }
+    }
+
+    /// Reports as lost what was to come on the lanes that are over.
+    pub fn forgo_history(&mut self, is_over: impl Fn(LaneId) -> bool, cx: &mut Context) {
+        for (&id, topic) in &mut self.topics {
+            let forgone = |any, stream: &mut Stream| stream.forgo_history(u64::MAX, &is_over) | any;
+            if topic.streams.iter_mut().fold(false, forgone)
+                && !topic.settle(self.source, self.ending, cx)
+            {
+                topic.fall_behind(id, &mut self.arrears);
+            }
+        }
+    }
+
+    fn settle_one(&mut self, id: TopicId, cx: &mut Context) {
+        if let Some(topic) = self.topics.get_mut(&id)
+            && !topic.settle(self.source, self.ending, cx)
+        {
+            topic.fall_behind(id, &mut self.arrears);
+        }
+    }
+
+    /// The publisher is forgotten, with whatever was set aside.
+    pub fn discard(self, allowance: &mut Allowance) {
+        for stream in self.topics.values().flat_map(|topic| &topic.streams) {
+            stream.recall.iter().for_each(|recall| recall.discard(stream.subscription, allowance));
+        }
+    }
+}
