@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::groups::GroupRange;
+use crate::seal::Keys;
 
 /// Who may hold a publisher back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,8 @@ pub struct Config {
     pub shares_memory: bool,
     pub groups: GroupRange,
     pub data_port: u16,
+    /// With these, every packet is sealed, and nothing else is accepted.
+    pub keys: Option<Keys>,
     /// The largest UDP payload that this node sends.
     pub datagram: usize,
     /// The bytes that the kernel will charge to a receiving socket before it drops.
@@ -92,6 +95,7 @@ impl Default for Config {
             shares_memory: true,
             groups: GroupRange::default(),
             data_port: 7641,
+            keys: None,
             datagram: 1472,
             socket_buffer: 425_984,
             memory: 512 << 20,

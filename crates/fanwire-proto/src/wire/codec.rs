@@ -9,13 +9,13 @@ use super::packet::{
     Rejected, Retry, Status, Subscribe, Welcome,
 };
 
-const MAGIC: [u8; 2] = *b"FW";
-const VERSION: u8 = 1;
+pub(super) const MAGIC: [u8; 2] = *b"FW";
+pub(super) const VERSION: u8 = 1;
 
 /// The common header, a lane and a packet number.
 pub(crate) const DATA_HEADER: usize = 16 + 4 + 8;
 
-const DATA: u8 = 1;
+pub(crate) const DATA: u8 = 1;
 const HEARTBEAT: u8 = 2;
 const STATUS: u8 = 3;
 const NAK: u8 = 4;

@@ -8,6 +8,7 @@ mod list;
 mod membership;
 mod packet;
 mod run;
+mod sealed;
 
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
@@ -19,11 +20,13 @@ pub use packet::{
     Rejected, Retry, Status, Subscribe, Welcome,
 };
 pub use run::{Run, split_message};
+pub use sealed::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series};
 
-pub(crate) use codec::DATA_HEADER;
+pub(crate) use codec::{DATA, DATA_HEADER};
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
 pub(crate) use list::ListWriter;
 pub(crate) use run::{
     MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
     write_lone_run, write_prefix,
 };
+pub(crate) use sealed::{COMMON_HEADER, KIND_AT, peek};

@@ -95,6 +95,7 @@ pub(super) fn config(
         shares_memory: settings.shares_memory(),
         groups: settings.groups,
         data_port: settings.data_port,
+        keys: settings.keys.clone(),
         datagram: datagram_size(settings, interface)?,
         socket_buffer: sockets.receive_buffer(),
         memory: settings.memory,

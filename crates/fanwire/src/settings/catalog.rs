@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::{SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
-use fanwire_proto::GroupRange;
+use fanwire_proto::{GroupRange, Keys};
 
 use super::addresses::{Advertised, Peers, Served};
 use super::choices::{Batching, Pace, Reactor, Transport};
@@ -71,6 +71,8 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Settings {
             $(pub(crate) $field: $type,)*
+            /// What `key-file` holds. It is read once, as the node opens.
+            pub(crate) keys: Option<Keys>,
             pub(super) given: BTreeMap<&'static str, Origin>,
         }
 
@@ -78,6 +80,7 @@ macro_rules! settings {
             fn default() -> Self {
                 Settings {
                     $($field: $kind.parse($default).expect("the table's defaults are valid"),)*
+                    keys: None,
                     given: BTreeMap::new(),
                 }
             }
