@@ -93,7 +93,13 @@ impl Publisher {
     /// holds the publisher back.
     #[inline]
     pub fn claim(&mut self, len: usize) -> Result<Claim<'_>> {
-        self.driver.wait_for(&self.driver.progress, Duration::MAX, || self.reserve(len))
+        self.claim_timeout(len, Duration::MAX)
+    }
+
+    /// As [`claim`](Self::claim), but fails with [`Error::TimedOut`] after `timeout`.
+    #[inline]
+    pub fn claim_timeout(&mut self, len: usize, timeout: Duration) -> Result<Claim<'_>> {
+        self.driver.wait_for(&self.driver.progress, timeout, || self.reserve(len))
     }
 
     /// As [`claim`](Self::claim), but fails with [`Error::WouldBlock`] rather than wait.

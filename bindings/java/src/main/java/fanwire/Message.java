@@ -1,0 +1,103 @@
+package fanwire;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Objects;
+
+/**
+ * A whole message, lent as an {@link Event} is. Numbers are little-endian. Only {@link #toByteArray}
+ * and {@link #text} allocate.
+ */
+public final class Message extends Event {
+  Message(Cursor cursor) {
+    super(cursor);
+  }
+
+  /** Counts from 1 for each source and topic. */
+  public long sequence() {
+    return current().number();
+  }
+
+  /** The message's length in bytes. */
+  public int length() {
+    return current().length;
+  }
+
+  /** The {@code byte} at {@code index}. */
+  public byte getByte(int index) {
+    int at = locate(index, Byte.BYTES);
+    return cursor.bytes.get(at);
+  }
+
+  /** The {@code short} at {@code index}. */
+  public short getShort(int index) {
+    int at = locate(index, Short.BYTES);
+    return cursor.bytes.getShort(at);
+  }
+
+  /** The {@code int} at {@code index}. */
+  public int getInt(int index) {
+    int at = locate(index, Integer.BYTES);
+    return cursor.bytes.getInt(at);
+  }
+
+  /** The {@code long} at {@code index}. */
+  public long getLong(int index) {
+    int at = locate(index, Long.BYTES);
+    return cursor.bytes.getLong(at);
+  }
+
+  /** The {@code float} at {@code index}. */
+  public float getFloat(int index) {
+    int at = locate(index, Float.BYTES);
+    return cursor.bytes.getFloat(at);
+  }
+
+  /** The {@code double} at {@code index}. */
+  public double getDouble(int index) {
+    int at = locate(index, Double.BYTES);
+    return cursor.bytes.getDouble(at);
+  }
+
+  /** Copies {@code count} bytes from {@code index} into an array. */
+  public void getBytes(int index, byte[] target, int offset, int count) {
+    int at = locate(index, count);
+    cursor.bytes.get(at, target, offset, count);
+  }
+
+  /** Appends the message to a buffer, whose position moves past it. */
+  public void copyTo(ByteBuffer target) {
+    int length = length();
+    target.put(target.position(), cursor.bytes, cursor.body, length).position(target.position() + length);
+  }
+
+  /** A copy that may be kept. */
+  public byte[] toByteArray() {
+    byte[] copy = new byte[length()];
+    getBytes(0, copy, 0, copy.length);
+    return copy;
+  }
+
+  /** The message, decoded as UTF-8. */
+  public String text() {
+    return new String(toByteArray(), StandardCharsets.UTF_8);
+  }
+
+  /**
+   * For a decoder that reads in place: a read-only direct buffer with the message at {@link #offset}. It
+   * is the same object until a large message needs a larger one. Nothing checks its use: after the
+   * handler returns it is still safe to read, but holds other messages.
+   */
+  public ByteBuffer buffer() {
+    return current().lent;
+  }
+
+  /** Where the message begins in {@link #buffer}. */
+  public int offset() {
+    return current().body;
+  }
+
+  private int locate(int index, int count) {
+    return Objects.checkFromIndexSize(index, count, length()) + cursor.body;
+  }
+}

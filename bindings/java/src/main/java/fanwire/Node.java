@@ -1,0 +1,146 @@
+package fanwire;
+
+import java.time.Duration;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * One participant, with its sockets and memory. A program needs only one, and any thread may use it.
+ *
+ * <pre>{@code
+ * try (Node node = Node.open(); Subscriber prices = node.subscribe("prices.**")) {
+ *   Handler print = message -> System.out.println(message.topic() + " " + message.text());
+ *   while (true) {
+ *     prices.poll(print, 64, Duration.ofSeconds(1));
+ *   }
+ * }
+ * }</pre>
+ *
+ * <p>By default the node runs on a native thread, which a collector's pause does not stop. With the
+ * setting {@code reactor} at {@code caller} it runs only inside the application's calls.
+ */
+public final class Node implements AutoCloseable {
+  private final Handle.Group handles = new Handle.Group();
+  private final long handle;
+  private final long id;
+  private final String networkInterface;
+  private final List<String> metricsAddress;
+
+  private Node(long handle) {
+    this.handle = handle;
+    Packed.Reader description = Native.check(Native.describe(handle));
+    id = description.number();
+    networkInterface = description.text();
+    metricsAddress = description.texts();
+  }
+
+  /** Opens a node with {@link Settings#fromEnvironment}. Unless those name a network, nothing leaves this host. */
+  public static Node open() {
+    return open(Settings.fromEnvironment());
+  }
+
+  /** Opens a node. */
+  public static Node open(Settings settings) {
+    return new Node(Native.check(Native.openNode(settings.pack().toBytes())));
+  }
+
+  /** The node's id, which its subscribers see as the source of its messages. */
+  public long id() {
+    return id;
+  }
+
+  /** The interface in use, such as {@code eth0 (10.77.0.1)}. */
+  public String networkInterface() {
+    return networkInterface;
+  }
+
+  /** Where the setting {@code metrics} is served, with the port that was taken if it gave 0. */
+  public Optional<String> metricsAddress() {
+    return metricsAddress.stream().findFirst();
+  }
+
+  /** Opens a publisher. The topic's stream lasts until the node closes, and its publishers share one numbering. */
+  public Publisher publisher(String topic) {
+    long opened = Native.openPublisher(handle, new Packed().text(topic).toBytes());
+    return new Publisher(handles.adopt(opened, Native::closePublisher), topic);
+  }
+
+  /** Subscribes to topics or {@linkplain Subscription#of patterns}. */
+  public Subscriber subscribe(String... patterns) {
+    return subscribe(Subscription.of(patterns));
+  }
+
+  /** Subscribes with options. */
+  public Subscriber subscribe(Subscription subscription) {
+    long opened = Native.subscribe(handle, subscription.pack());
+    return new Subscriber(handles.adopt(opened, Native::closeSubscriber), subscription.isLatest());
+  }
+
+  /** Gives a caller-driven node one turn, without blocking. Polling and publishing do so too. */
+  public void drive() {
+    Native.check(Native.drive(handle));
+  }
+
+  /** Waits until everything published so far has been sent once, and returns whether it was in time. */
+  public boolean drain(Duration timeout) {
+    return Wait.until(timeout, slice -> Native.drain(handle, slice));
+  }
+
+  /** What the node has done so far, by names such as {@code messages_lost}. */
+  public Map<String, Long> counters() {
+    Map<String, Long> counters = new LinkedHashMap<>();
+    Native.check(Native.counters(handle)).list(it -> counters.put(it.text(), it.number()));
+    return Collections.unmodifiableMap(counters);
+  }
+
+  /** Takes the unread sentences that a person should be told, such as that a subscriber was left behind. */
+  public List<String> takeNotices() {
+    return Native.check(Native.notices(handle)).texts();
+  }
+
+  /** How each node that subscribes to this one's topics is faring. */
+  public List<SubscriberFigures> subscriberFigures() {
+    return Native.check(Native.subscriberFigures(handle)).list(it -> new SubscriberFigures(
+        it.number(), it.text(), it.text(), it.number(), it.number(), it.number(),
+        it.duration(), it.duration(), it.number()));
+  }
+
+  /** Asks the other nodes to announce themselves, and listens for that long. An interrupt does not end it. */
+  public List<Peer> survey(Duration listen) {
+    return Native.check(Native.survey(handle, Wait.nanos(listen))).list(it ->
+        new Peer(it.number(), it.text(), it.text(), it.number(), it.number(), it.texts(), it.texts()));
+  }
+
+  /**
+   * What the node can see of why nothing arrives for these patterns, the likeliest cause first. Call it
+   * while still subscribed. It takes up to about half a second.
+   */
+  public List<String> explainSilence(String... patterns) {
+    return Native.check(Native.explainSilence(handle, new Packed().texts(List.of(patterns)).toBytes())).texts();
+  }
+
+  /**
+   * Stops the node as {@link #close} does, but within {@code limit}, and says how its messages fared.
+   * Its subscribers still yield what they have queued, and its counters and notices can be read.
+   */
+  public Outcome shutDown(Duration limit) {
+    Packed.Reader outcome = Native.check(Native.shutDown(handle, Wait.nanos(limit)));
+    return new Outcome(outcome.number(), outcome.list(Packed.Reader::number), outcome.number());
+  }
+
+  /**
+   * Closes everything that was opened from the node, sends what has been published, and waits until the
+   * subscribers have confirmed it or the setting {@code linger} has passed. An interrupt does not end it.
+   */
+  @Override
+  public void close() {
+    try {
+      handles.close();
+    } finally {
+      Native.check(Native.closeNode(handle));
+    }
+  }
+}

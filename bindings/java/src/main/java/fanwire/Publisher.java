@@ -1,0 +1,188 @@
+package fanwire;
+
+import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.util.Objects;
+
+/**
+ * Publishes to one topic, from one thread at a time, and makes no garbage. Any thread may close it.
+ *
+ * <p>A publish that succeeds has copied the message, and every subscriber will get it or be told that
+ * it was lost. One that fails has published nothing. A {@code ByteBuffer}'s message is its remaining
+ * bytes, and its position is left as it was.
+ */
+public final class Publisher implements AutoCloseable {
+  private final Turn turn = new Turn("the publisher is in a call on another thread; open one for each thread");
+  private final Claim claim = new Claim(this);
+  private final Handle handle;
+  private final String topic;
+  private Region staging;
+
+  Publisher(Handle handle, String topic) {
+    this.handle = handle;
+    this.topic = topic;
+  }
+
+  /** The topic's name. */
+  public String topic() {
+    return topic;
+  }
+
+  /** Publishes a message, which leaves at once. Blocks while the pace holds the publisher back. */
+  public void publish(byte[] data) {
+    send(data, 0, data.length, false, Wait.FOREVER);
+  }
+
+  /** As {@link #publish(byte[])}, with part of an array. */
+  public void publish(byte[] data, int offset, int length) {
+    send(data, offset, length, false, Wait.FOREVER);
+  }
+
+  /** As {@link #publish(byte[])}. */
+  public void publish(ByteBuffer data) {
+    send(data, data.position(), data.remaining(), false, Wait.FOREVER);
+  }
+
+  /** As {@link #publish(byte[])}, with the bytes of a message that is being handled. */
+  public void publish(Message message) {
+    send(message.buffer(), message.offset(), message.length(), false, Wait.FOREVER);
+  }
+
+  /** Publishes a batch's messages and empties it. After a failure it holds those that were not published. */
+  public void publish(Batch batch) {
+    send(batch, false, Wait.FOREVER);
+  }
+
+  /**
+   * As {@link #publish(byte[])}, and says that more follows, so that messages can share datagrams. The
+   * message may wait for a full datagram, a {@link #flush}, a plain publish, or the node's next turn.
+   */
+  public void publishMore(byte[] data) {
+    send(data, 0, data.length, true, Wait.FOREVER);
+  }
+
+  /** As {@link #publishMore(byte[])}, with part of an array. */
+  public void publishMore(byte[] data, int offset, int length) {
+    send(data, offset, length, true, Wait.FOREVER);
+  }
+
+  /** As {@link #publishMore(byte[])}. */
+  public void publishMore(ByteBuffer data) {
+    send(data, data.position(), data.remaining(), true, Wait.FOREVER);
+  }
+
+  /** As {@link #publish(Batch)}, and says that more follows. */
+  public void publishMore(Batch batch) {
+    send(batch, true, Wait.FOREVER);
+  }
+
+  /** As {@link #publish(byte[])}, but returns false rather than wait. */
+  public boolean tryPublish(byte[] data) {
+    return send(data, 0, data.length, false, 0);
+  }
+
+  /** As {@link #tryPublish(byte[])}, with part of an array. */
+  public boolean tryPublish(byte[] data, int offset, int length) {
+    return send(data, offset, length, false, 0);
+  }
+
+  /** As {@link #publish(byte[])}, but returns false after {@code timeout}. */
+  public boolean tryPublish(byte[] data, Duration timeout) {
+    return send(data, 0, data.length, false, Wait.nanos(timeout));
+  }
+
+  /** As {@link #tryPublish(byte[])}. */
+  public boolean tryPublish(ByteBuffer data) {
+    return send(data, data.position(), data.remaining(), false, 0);
+  }
+
+  /** As {@link #tryPublish(byte[], Duration)}. */
+  public boolean tryPublish(ByteBuffer data, Duration timeout) {
+    return send(data, data.position(), data.remaining(), false, Wait.nanos(timeout));
+  }
+
+  /** Publishes as much of a batch as it can without waiting, and returns whether the batch is now empty. */
+  public boolean tryPublish(Batch batch) {
+    return send(batch, false, 0);
+  }
+
+  /** Lends {@code length} zeroed bytes off the heap to write a message in. One claim may be open at a time. */
+  public Claim claim(int length) {
+    if (handle.isClosed()) {
+      throw new FanwireException(FanwireException.Code.CLOSED, "the publisher is closed; open a new one");
+    }
+    return claim.open(length);
+  }
+
+  /** Lets everything that this node has published leave at once. */
+  public void flush() {
+    Native.check(Native.flush(handle.id));
+  }
+
+  /** How many subscriptions, on all nodes, are sure to get the next message. */
+  public int subscribers() {
+    return (int) Native.check(Native.subscribers(handle.id));
+  }
+
+  /** Waits until {@code count} subscriptions are sure to get the next message, and returns whether they are. */
+  public boolean awaitSubscribers(int count, Duration timeout) {
+    return Wait.until(timeout, slice -> Native.awaitSubscribers(handle.id, Math.max(0, count), slice));
+  }
+
+  /** Frees the publisher. What it has published is still delivered. */
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  private boolean send(byte[] data, int offset, int length, boolean moreFollows, long timeout) {
+    Objects.checkFromIndexSize(offset, length, data.length);
+    turn.take();
+    try {
+      staging = Region.forMessage(staging, length);
+      staging.bytes.put(0, data, offset, length);
+      return send(staging, length, moreFollows, timeout);
+    } finally {
+      turn.release();
+    }
+  }
+
+  // A copy costs a small message less than asking the JVM for the address of a direct buffer.
+  private boolean send(ByteBuffer data, int offset, int length, boolean moreFollows, long timeout) {
+    turn.take();
+    try {
+      staging = Region.forMessage(staging, length);
+      staging.bytes.put(0, data, offset, length);
+      return send(staging, length, moreFollows, timeout);
+    } finally {
+      turn.release();
+    }
+  }
+
+  boolean send(Region region, int length, boolean moreFollows, long timeout) {
+    long left = timeout;
+    do {
+      long status = Native.publish(handle.id, region.address, length, moreFollows, Wait.slice(left));
+      Reference.reachabilityFence(region);
+      if (status != Native.TIMED_OUT) {
+        Native.check(status);
+        return true;
+      }
+      left = Wait.afterSlice(left);
+    } while (left > 0);
+    return false;
+  }
+
+  private boolean send(Batch batch, boolean moreFollows, long timeout) {
+    do {
+      long published = batch.publish(handle.id, moreFollows, Wait.slice(timeout));
+      if (published != Native.TIMED_OUT) {
+        Native.check(published);
+      } else if (Wait.afterSlice(timeout) == 0) {
+        return false;
+      }
+    } while (!batch.isEmpty());
+    return true;
+  }
+}

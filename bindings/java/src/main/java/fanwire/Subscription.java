@@ -1,0 +1,65 @@
+package fanwire;
+
+import java.time.Duration;
+import java.util.List;
+
+/** What to subscribe to, and how. An instance never changes: each option returns another. */
+public final class Subscription {
+  private static final int PASSIVE = 1, LATEST = 2, ARRIVAL_ORDER = 4;
+  private static final long NODES_DELAY = 0, NO_LIMIT = -1;
+
+  private final List<String> patterns;
+  private final int flags;
+  private final long maxDelay;
+
+  private Subscription(List<String> patterns, int flags, long maxDelay) {
+    this.patterns = patterns;
+    this.flags = flags;
+    this.maxDelay = maxDelay;
+  }
+
+  /**
+   * The topics that match any of these patterns, in which {@code *} stands for one part of a name
+   * and a final {@code **} for one or more. A message that matches several comes once.
+   */
+  public static Subscription of(String... patterns) {
+    return new Subscription(List.of(patterns), 0, NODES_DELAY);
+  }
+
+  /** Never holds a publisher back: when it falls behind, it loses messages instead. */
+  public Subscription passive() {
+    return with(PASSIVE);
+  }
+
+  /** Of the messages that are waiting on a stream, delivers only the newest. It is passive too. */
+  public Subscription latest() {
+    return with(LATEST);
+  }
+
+  /** Delivers messages as they arrive, each once, while repair goes on. */
+  public Subscription arrivalOrder() {
+    return with(ARRIVAL_ORDER);
+  }
+
+  /** Gives up on a gap after this long, whatever the setting {@code max-delay}. It is passive too. */
+  public Subscription maxDelay(Duration limit) {
+    return new Subscription(patterns, flags, Math.max(1, Wait.nanos(limit)));
+  }
+
+  /** Waits for a gap without limit, whatever the setting {@code max-delay}. */
+  public Subscription noMaxDelay() {
+    return new Subscription(patterns, flags, NO_LIMIT);
+  }
+
+  private Subscription with(int flag) {
+    return new Subscription(patterns, flags | flag, maxDelay);
+  }
+
+  boolean isLatest() {
+    return (flags & LATEST) != 0;
+  }
+
+  byte[] pack() {
+    return new Packed().texts(patterns).number(flags).number(maxDelay).toBytes();
+  }
+}

@@ -1,0 +1,422 @@
+// Fanwire: publish/subscribe messaging with no broker. The manual is docs/c.md.
+// Written by crates/fanwire-ffi/generate-header; edit the Rust source, not this file.
+//
+// - A pointer is NULL or valid for the call. A text is UTF-8 and ends with a NUL.
+// - A callback must return: it may not throw, longjmp or end its thread. What it is given lasts
+//   until it returns.
+// - A handle is checked on each call, so one that is closed, in use or inherited gives a status.
+//   Any thread may close it at any time, which ends a wait on it within 100 ms. Closing it again,
+//   or closing NULL, does nothing.
+
+#ifndef FANWIRE_H
+#define FANWIRE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// A timeout with no limit. Times are in nanoseconds, and a timeout of 0 never waits.
+#define FANWIRE_FOREVER UINT64_MAX
+
+// Never hold a publisher back; take loss events instead.
+#define FANWIRE_PASSIVE 1
+
+// Of the messages that are waiting on a stream, deliver only the newest, after a loss event.
+#define FANWIRE_LATEST 2
+
+// Deliver messages as they arrive, each once, while repair goes on.
+#define FANWIRE_ARRIVAL_ORDER 4
+
+// How a call ended. After a failure, `fanwire_last_error` has the cause and the remedy.
+typedef enum fanwire_status {
+  // It succeeded.
+  FANWIRE_OK = 0,
+  // The time allowed has passed, which for a timeout of 0 means that it would have had to wait.
+  FANWIRE_TIMED_OUT = -1,
+  // The handle or its node has been closed.
+  FANWIRE_CLOSED = -2,
+  // A null pointer, a handle of another kind, a bad name, or options that cannot be combined.
+  FANWIRE_ARGUMENT = -3,
+  // A setting is misspelt, or has a value that cannot be used.
+  FANWIRE_SETTING = -4,
+  // The interface does not exist, or cannot do what the settings ask.
+  FANWIRE_INTERFACE = -5,
+  // The message is over the limit.
+  FANWIRE_TOO_LARGE = -6,
+  // There are as many of something as there can be.
+  FANWIRE_LIMIT = -7,
+  // Another thread is using the handle, or the call is not allowed inside this callback.
+  FANWIRE_IN_USE = -8,
+  // The handle was inherited through `fork`.
+  FANWIRE_FORKED = -9,
+  // The operating system refused something.
+  FANWIRE_SYSTEM = -10,
+  // A fault in Fanwire. Close the node.
+  FANWIRE_INTERNAL = -11,
+} fanwire_status;
+
+// A stream has one start. From there each number comes once and in order, as a message or inside
+// a loss, until an end.
+typedef enum fanwire_event_kind {
+  // A whole message.
+  FANWIRE_EVENT_MESSAGE = 0,
+  // A stream begins. `seq` is the first message that this subscription is owed.
+  FANWIRE_EVENT_START = 1,
+  // The messages from `seq` to `last` will never be delivered.
+  FANWIRE_EVENT_LOSS = 2,
+  // The publisher closed, and every message was delivered or reported lost.
+  FANWIRE_EVENT_END = 3,
+  // The publisher vanished, so it is unknown whether more messages followed.
+  FANWIRE_EVENT_VANISHED = 4,
+} fanwire_event_kind;
+
+// What to do with a claimed message.
+enum fanwire_commit
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Publish nothing.
+  FANWIRE_COMMIT_NEVER = 0,
+  // Publish it, as `fanwire_publish` does.
+  FANWIRE_COMMIT_NOW = 1,
+  // Publish it, as `fanwire_publish_more` does.
+  FANWIRE_COMMIT_MORE = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_commit fanwire_commit;
+#else
+typedef uint32_t fanwire_commit;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a feed's function did.
+enum fanwire_fed
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // It has nothing to send after all.
+  FANWIRE_FED_NOTHING = 0,
+  // It wrote a message, and has no other until the feed is marked ready again.
+  FANWIRE_FED_LAST = 1,
+  // It wrote a message, and wants another turn.
+  FANWIRE_FED_MORE = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_fed fanwire_fed;
+#else
+typedef uint32_t fanwire_fed;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A source of messages that is asked for each only when it can leave. Any thread may use it.
+typedef struct fanwire_feed fanwire_feed;
+
+// One participant, with its sockets and memory. A program needs only one, and any thread may
+// use it.
+typedef struct fanwire_node fanwire_node;
+
+// Publishes to one topic, from one thread at a time.
+typedef struct fanwire_publisher fanwire_publisher;
+
+// The settings with which to open a node.
+typedef struct fanwire_settings fanwire_settings;
+
+// Receives the events of one subscription, on one thread at a time.
+typedef struct fanwire_subscriber fanwire_subscriber;
+
+// Writes a message of up to `*size` bytes, leaves its length there, and returns a `fanwire_fed`.
+typedef uint32_t (*fanwire_on_feed)(void *context, void *data, size_t *size);
+
+// Is given a counter.
+typedef void (*fanwire_on_counter)(void *context, const char *name, uint64_t value);
+
+// Is given a text that lasts for the call.
+typedef void (*fanwire_on_text)(void *context, const char *text);
+
+// How one subscribing node is faring, as its publisher sees it.
+typedef struct fanwire_subscriber_figures {
+  // The subscribing node.
+  uint64_t id;
+  // Its own socket, as "ADDRESS:PORT".
+  const char *address;
+  // How the packets reach it, in words.
+  const char *reception;
+  // The packets, sent or waiting to be, from the oldest that it has not confirmed.
+  uint64_t lag_packets;
+  // Its requests for repair.
+  uint64_t naks;
+  // The packets sent again at its request.
+  uint64_t repair_packets;
+  // The time that its requests take to be answered.
+  uint64_t round_trip_ns;
+  // The time for which packets waited for its credit.
+  uint64_t held_back_ns;
+  // The times that it was left behind.
+  uint64_t left_behind;
+} fanwire_subscriber_figures;
+
+// Is given one subscribing node's figures.
+typedef void (*fanwire_on_figures)(void *context, const struct fanwire_subscriber_figures *figures);
+
+// Another node. Its texts come from the network, so escape them before showing them.
+typedef struct fanwire_peer {
+  // Its id, which events give as their source.
+  uint64_t id;
+  // Its own socket, as "ADDRESS:PORT".
+  const char *address;
+  // "PROGRAM@HOST".
+  const char *name;
+  // Its process.
+  uint32_t pid;
+  // Its domain. A node of another domain is not asked for its lists.
+  uint32_t domain;
+  // What it publishes.
+  const char *const *topics;
+  // The length of `topics`.
+  size_t topic_count;
+  // What it subscribes to.
+  const char *const *patterns;
+  // The length of `patterns`.
+  size_t pattern_count;
+} fanwire_peer;
+
+// Is given another node.
+typedef void (*fanwire_on_peer)(void *context, const struct fanwire_peer *peer);
+
+// How a node's messages fared. Every subscriber has everything if all three are 0.
+typedef struct fanwire_outcome {
+  // The times that a subscriber was left behind.
+  uint64_t left_behind;
+  // The subscribing nodes that had not confirmed everything when the node stopped.
+  uint64_t unconfirmed;
+  // Messages that were accepted but still had no number when the time ran out.
+  uint64_t discarded;
+} fanwire_outcome;
+
+// Writes a message of `size` bytes, and returns a `fanwire_commit`.
+typedef uint32_t (*fanwire_on_claim)(void *context, void *data, size_t size);
+
+// What to subscribe to, and how. Zero is the default of each option.
+typedef struct fanwire_subscription {
+  // A message that matches several comes once.
+  const char *const *patterns;
+  // The length of `patterns`.
+  size_t pattern_count;
+  // FANWIRE_PASSIVE, FANWIRE_LATEST and FANWIRE_ARRIVAL_ORDER.
+  uint32_t flags;
+  // The longest to wait for a gap, or FANWIRE_FOREVER. With 0 it is the setting `max-delay`.
+  uint64_t max_delay_ns;
+} fanwire_subscription;
+
+// One step in one publisher's stream on one topic.
+typedef struct fanwire_event {
+  // What happened.
+  enum fanwire_event_kind kind;
+  // The topic's name.
+  const char *topic;
+  // The publishing node.
+  uint64_t source;
+  // Counts from 1 for each source and topic. It is 0 at an end.
+  uint64_t seq;
+  // The last message of a loss; otherwise `seq`.
+  uint64_t last;
+  // A message's bytes, at any alignment; otherwise NULL.
+  const void *data;
+  // The length of `data`.
+  size_t size;
+} fanwire_event;
+
+// Is given an event that lasts for the call.
+typedef void (*fanwire_on_event)(void *context, const struct fanwire_event *event);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The release of the library, such as "0.1.0".
+const char *fanwire_version(void);
+
+// The cause and remedy of this thread's last failure, valid until its next. It is never NULL.
+const char *fanwire_last_error(void);
+
+// Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
+// called as soon as the topic has a subscriber and a message could leave. It runs on the thread
+// that turns the node, which waits for it, so it must be quick and leave the node's handles alone.
+enum fanwire_status fanwire_feed_open(struct fanwire_node *node,
+                                      const char *topic,
+                                      size_t max_size,
+                                      fanwire_on_feed fill,
+                                      void *context,
+                                      struct fanwire_feed **feed);
+
+// Says that there is something to send. It never waits for the pace. Do not hold a lock that the
+// feed's function takes.
+enum fanwire_status fanwire_feed_ready(struct fanwire_feed *feed);
+
+// Stops and frees the feed. Its function is not called again and, unless this is called from a
+// claim's or a feed's function, has returned.
+enum fanwire_status fanwire_feed_close(struct fanwire_feed *feed);
+
+// Gives `on_counter` each of the node's counters, such as "messages_lost".
+enum fanwire_status fanwire_node_counters(const struct fanwire_node *node,
+                                          fanwire_on_counter on_counter,
+                                          void *context);
+
+// Gives `on_notice` each unread sentence that a person should be told, such as that a subscriber
+// was left behind.
+enum fanwire_status fanwire_node_notices(struct fanwire_node *node,
+                                         fanwire_on_text on_notice,
+                                         void *context);
+
+// Gives `on_figures` each node that subscribes to this one's topics.
+enum fanwire_status fanwire_node_subscriber_figures(const struct fanwire_node *node,
+                                                    fanwire_on_figures on_figures,
+                                                    void *context);
+
+// Asks the other nodes to announce themselves, listens for `listen_ns`, and gives `on_peer` each.
+enum fanwire_status fanwire_node_survey(struct fanwire_node *node,
+                                        uint64_t listen_ns,
+                                        fanwire_on_peer on_peer,
+                                        void *context);
+
+// Gives `on_clue` what the node can see of why nothing arrives for these patterns, the likeliest
+// cause first. Call it while still subscribed. It takes up to about half a second.
+enum fanwire_status fanwire_node_explain_silence(struct fanwire_node *node,
+                                                 const char *const *patterns,
+                                                 size_t pattern_count,
+                                                 fanwire_on_text on_clue,
+                                                 void *context);
+
+// Opens a node. With NULL for `settings` they come from the environment. Unless they name a
+// network, nothing leaves this host.
+enum fanwire_status fanwire_node_open(const struct fanwire_settings *settings,
+                                      struct fanwire_node **node);
+
+// The node's id, which its subscribers see as the source of its messages.
+enum fanwire_status fanwire_node_id(const struct fanwire_node *node, uint64_t *node_id);
+
+// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
+enum fanwire_status fanwire_node_drive(struct fanwire_node *node);
+
+// For the application's own event loop, before each wait: a descriptor that becomes readable when
+// there is something to do, and the longest to wait on it. Afterwards drive the node and poll its
+// subscribers. The descriptor is always the same, and is the node's to close.
+enum fanwire_status fanwire_node_prepare_wait(struct fanwire_node *node,
+                                              int *descriptor,
+                                              uint64_t *timeout_ns);
+
+// Waits until everything published so far has been sent once.
+enum fanwire_status fanwire_node_drain(struct fanwire_node *node, uint64_t timeout_ns);
+
+// Stops the node as `fanwire_node_close` does, but within `limit_ns`, and says how its messages
+// fared unless `outcome` is NULL. The handle stays open, for its counters and notices.
+enum fanwire_status fanwire_node_shut_down(struct fanwire_node *node,
+                                           uint64_t limit_ns,
+                                           struct fanwire_outcome *outcome);
+
+// Sends what has been published, waits until the subscribers have confirmed it or the setting
+// `linger` has passed, and frees the handle. The node's subscribers then yield what they have
+// queued. They and its other handles must still be closed, before or after.
+enum fanwire_status fanwire_node_close(struct fanwire_node *node);
+
+// Opens a publisher. The topic's stream lasts until the node closes, and publishers of the same
+// topic share its numbering.
+enum fanwire_status fanwire_publisher_open(struct fanwire_node *node,
+                                           const char *topic,
+                                           struct fanwire_publisher **publisher);
+
+// Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
+// publisher back. A call that fails has published nothing.
+enum fanwire_status fanwire_publish(struct fanwire_publisher *publisher,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns);
+
+// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
+// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+enum fanwire_status fanwire_publish_more(struct fanwire_publisher *publisher,
+                                         const void *data,
+                                         size_t size,
+                                         uint64_t timeout_ns);
+
+// Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
+// `fill`, so it must be quick and leave the node's handles alone.
+enum fanwire_status fanwire_claim(struct fanwire_publisher *publisher,
+                                  size_t size,
+                                  uint64_t timeout_ns,
+                                  fanwire_on_claim fill,
+                                  void *context);
+
+// Lets everything that the publisher's node has published leave at once.
+enum fanwire_status fanwire_flush(struct fanwire_publisher *publisher);
+
+// How many subscriptions, on all nodes, are sure to get the next message.
+enum fanwire_status fanwire_count_subscribers(struct fanwire_publisher *publisher, size_t *count);
+
+// Waits until `count` subscriptions are sure to get the next message.
+enum fanwire_status fanwire_wait_for_subscribers(struct fanwire_publisher *publisher,
+                                                 size_t count,
+                                                 uint64_t timeout_ns);
+
+// Frees the publisher. What it has published is still delivered.
+enum fanwire_status fanwire_publisher_close(struct fanwire_publisher *publisher);
+
+// The defaults, whatever the environment says.
+enum fanwire_status fanwire_settings_new(struct fanwire_settings **settings);
+
+// The defaults, then the TOML `file` (if it is NULL, the one that FANWIRE_CONFIG names, if any),
+// then the FANWIRE_* variables.
+enum fanwire_status fanwire_settings_load(const char *file, struct fanwire_settings **settings);
+
+// Sets one setting, such as "max-stall" to "2s". A failure changes nothing.
+enum fanwire_status fanwire_settings_set(struct fanwire_settings *settings,
+                                         const char *name,
+                                         const char *value);
+
+// Gives `on_value` a setting's value, if it has one.
+enum fanwire_status fanwire_settings_get(const struct fanwire_settings *settings,
+                                         const char *name,
+                                         fanwire_on_text on_value,
+                                         void *context);
+
+// Frees the settings. A node that was opened with them has its own copy.
+enum fanwire_status fanwire_settings_close(struct fanwire_settings *settings);
+
+// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a final
+// `**` for one or more.
+enum fanwire_status fanwire_subscribe(struct fanwire_node *node,
+                                      const char *pattern,
+                                      struct fanwire_subscriber **subscriber);
+
+// As `fanwire_subscribe`, with several patterns or with options.
+enum fanwire_status fanwire_subscribe_with(struct fanwire_node *node,
+                                           const struct fanwire_subscription *subscription,
+                                           struct fanwire_subscriber **subscriber);
+
+// Waits up to `timeout_ns` for one event. What it points to lasts until the next call on this
+// subscriber, a close included.
+enum fanwire_status fanwire_receive(struct fanwire_subscriber *subscriber,
+                                    uint64_t timeout_ns,
+                                    struct fanwire_event *event);
+
+// Waits up to `timeout_ns` for an event, and then gives `on_event` those that are waiting, at
+// most `limit` of them. Their number is left in `count` unless that is NULL; none is no failure.
+// `on_event` may publish, and may close any handle.
+enum fanwire_status fanwire_poll(struct fanwire_subscriber *subscriber,
+                                 size_t limit,
+                                 uint64_t timeout_ns,
+                                 fanwire_on_event on_event,
+                                 void *context,
+                                 size_t *count);
+
+// Unsubscribes, and frees the subscriber.
+enum fanwire_status fanwire_subscriber_close(struct fanwire_subscriber *subscriber);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* FANWIRE_H */

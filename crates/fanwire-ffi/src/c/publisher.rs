@@ -1,0 +1,137 @@
+//! Publishing.
+
+use std::ffi::{c_char, c_void};
+
+use fanwire::Publisher;
+
+use super::arguments::{array, give, id, out, required, text};
+use super::call;
+use super::node::NodeHandle;
+use crate::failure::Status;
+use crate::waiting::{duration, patiently};
+use crate::{handle, nodes, publishing};
+
+/// Publishes to one topic, from one thread at a time.
+pub struct PublisherHandle;
+
+/// What to do with a claimed message.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+#[expect(dead_code, reason = "only C makes these")]
+pub enum Commit {
+    /// Publish nothing.
+    Never = 0,
+    /// Publish it, as `fanwire_publish` does.
+    Now = 1,
+    /// Publish it, as `fanwire_publish_more` does.
+    More = 2,
+}
+
+/// Writes a message of `size` bytes, and returns a `fanwire_commit`.
+pub type OnClaim =
+    Option<unsafe extern "C" fn(context: *mut c_void, data: *mut c_void, size: usize) -> u32>;
+
+/// Opens a publisher. The topic's stream lasts until the node closes, and publishers of the same
+/// topic share its numbering.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_publisher_open(
+    node: *mut NodeHandle,
+    topic: *const c_char,
+    publisher: *mut *mut PublisherHandle,
+) -> Status {
+    // SAFETY: the header's contract.
+    call(|| unsafe { give(publisher, || publishing::open(id(node), text(topic, "topic")?)) })
+}
+
+/// Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
+/// publisher back. A call that fails has published nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_publish(
+    publisher: *mut PublisherHandle,
+    data: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        let data = unsafe { array(data.cast(), size, "data")? };
+        publishing::publish(&mut handle::enter(id(publisher))?, data, false, duration(timeout_ns))
+    })
+}
+
+/// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
+/// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_publish_more(
+    publisher: *mut PublisherHandle,
+    data: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        let data = unsafe { array(data.cast(), size, "data")? };
+        publishing::publish(&mut handle::enter(id(publisher))?, data, true, duration(timeout_ns))
+    })
+}
+
+/// Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
+/// `fill`, so it must be quick and leave the node's handles alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_claim(
+    publisher: *mut PublisherHandle,
+    size: usize,
+    timeout_ns: u64,
+    fill: OnClaim,
+    context: *mut c_void,
+) -> Status {
+    call(|| {
+        let fill = required(fill, "fill")?;
+        let mut publisher = handle::enter::<Publisher>(id(publisher))?;
+        patiently(&publisher.watch(), duration(timeout_ns), |slice| {
+            let mut claim = publisher.claim_timeout(size, slice)?;
+            // SAFETY: the header's contract; the claim has `size` bytes.
+            match nodes::holding(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) }) {
+                choice if choice == Commit::Now as u32 => claim.commit(),
+                choice if choice == Commit::More as u32 => claim.commit_more(),
+                _ => {}
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Lets everything that the publisher's node has published leave at once.
+#[unsafe(no_mangle)]
+pub extern "C" fn fanwire_flush(publisher: *mut PublisherHandle) -> Status {
+    call(|| Ok(handle::enter::<Publisher>(id(publisher))?.flush()?))
+}
+
+/// How many subscriptions, on all nodes, are sure to get the next message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_count_subscribers(
+    publisher: *mut PublisherHandle,
+    count: *mut usize,
+) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        required(unsafe { out(count) }, "count")?.write(publishing::subscribers(id(publisher))?);
+        Ok(())
+    })
+}
+
+/// Waits until `count` subscriptions are sure to get the next message.
+#[unsafe(no_mangle)]
+pub extern "C" fn fanwire_wait_for_subscribers(
+    publisher: *mut PublisherHandle,
+    count: usize,
+    timeout_ns: u64,
+) -> Status {
+    call(|| publishing::wait_for_subscribers(id(publisher), count, duration(timeout_ns)))
+}
+
+/// Frees the publisher. What it has published is still delivered.
+#[unsafe(no_mangle)]
+pub extern "C" fn fanwire_publisher_close(publisher: *mut PublisherHandle) -> Status {
+    call(|| handle::close::<Publisher>(id(publisher)))
+}

@@ -1,0 +1,99 @@
+//! Events as records in a buffer, as the Java class `Cursor` reads them.
+//!
+//! A record is a kind and a length of 4 bytes each, a number of 8, and that many bytes, padded to
+//! a multiple of 8. All are little-endian. A `STREAM` names the source and topic of what follows.
+
+use fanwire::{EndReason, Event, NodeId};
+
+const HEADER: usize = 16;
+
+const MESSAGE: u32 = 0;
+const START: u32 = 1;
+/// The number is the first message lost, and the bytes are the last.
+const LOSS: u32 = 2;
+const END: u32 = 3;
+const VANISHED: u32 = 4;
+const STREAM: u32 = 5;
+
+/// Writes one batch. What does not fit goes to `spill`, which is then a whole batch of its own.
+pub struct Batch<'a> {
+    buffer: &'a mut [u8],
+    used: usize,
+    spill: &'a mut Vec<u8>,
+    /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
+    stream: Option<(NodeId, usize, usize)>,
+    /// The most that one event has taken.
+    pub largest: usize,
+}
+
+#[inline]
+fn size(body: &[u8]) -> usize {
+    HEADER + body.len().next_multiple_of(8)
+}
+
+#[inline]
+fn write(record: &mut [u8], kind: u32, number: u64, body: &[u8]) {
+    let (header, rest) = record.split_at_mut(HEADER);
+    header[..8].copy_from_slice(&(u64::from(kind) | (body.len() as u64) << 32).to_le_bytes());
+    header[8..].copy_from_slice(&number.to_le_bytes());
+    rest[..body.len()].copy_from_slice(body);
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(buffer: &'a mut [u8], spill: &'a mut Vec<u8>) -> Self {
+        Self { buffer, used: 0, spill, stream: None, largest: 0 }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
+    /// The bytes that the buffer can still take.
+    pub fn room(&self) -> usize {
+        if self.spill.is_empty() { self.buffer.len() - self.used } else { 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, event: Event<'_>) {
+        let last;
+        let (kind, number, body): (u32, u64, &[u8]) = match event {
+            Event::Message(message) => (MESSAGE, message.seq, message.data),
+            Event::Start(start) => (START, start.seq, &[]),
+            Event::Loss(loss) => {
+                last = loss.last.to_le_bytes();
+                (LOSS, loss.first, &last)
+            }
+            Event::End(end) if end.reason == EndReason::Closed => (END, 0, &[]),
+            Event::End(_) => (VANISHED, 0, &[]),
+            _ => return,
+        };
+        let (source, topic) = (event.source(), event.topic().as_bytes());
+        let most = size(topic) + size(body);
+        self.largest = self.largest.max(most);
+        if most > self.room() {
+            return self.overflow(source, topic, (kind, number, body));
+        }
+        let same = |(last, from, to)| last == source && self.buffer[from..to] == *topic;
+        if !self.stream.is_some_and(same) {
+            let from = self.used + HEADER;
+            self.stream = Some((source, from, from + topic.len()));
+            self.append(STREAM, source.into(), topic);
+        }
+        self.append(kind, number, body);
+    }
+
+    #[inline]
+    fn append(&mut self, kind: u32, number: u64, body: &[u8]) {
+        write(&mut self.buffer[self.used..], kind, number, body);
+        self.used += size(body);
+    }
+
+    #[cold]
+    fn overflow(&mut self, source: NodeId, topic: &[u8], event: (u32, u64, &[u8])) {
+        for (kind, number, body) in [(STREAM, source.into(), topic), event] {
+            let start = self.spill.len();
+            self.spill.resize(start + size(body), 0);
+            write(&mut self.spill[start..], kind, number, body);
+        }
+    }
+}

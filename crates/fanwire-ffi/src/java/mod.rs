@@ -1,0 +1,122 @@
+//! The native methods of the Java class `fanwire.Native`.
+//!
+//! None calls back into Java. A failure is a negative status, or null in place of an array, and
+//! Java then asks for its message. Those on the data path take only numbers: bytes cross in direct
+//! buffers that Java owns, so a close can never free what Java is reading.
+//!
+//! Every `unsafe` function here has the same contract: it is called by the JVM, as `Native`
+//! declares it, and an address is that of a direct buffer which the caller keeps to itself.
+
+mod batch;
+mod inspection;
+mod node;
+mod packed;
+mod publisher;
+mod subscriber;
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::ptr;
+
+use jni_sys::{JNIEnv, jbyteArray, jclass, jlong, jobject};
+
+use crate::failure::{self, Failure, Result, Status};
+use packed::{Reader, Writer};
+
+thread_local!(static LAST_STATUS: Cell<Status> = const { Cell::new(Status::Ok) });
+
+/// The calling thread's JNI environment.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Env(*mut JNIEnv);
+
+/// A `byte[]` that is not null, and that only the JVM can make.
+#[repr(transparent)]
+pub struct Bytes(jbyteArray);
+
+impl Env {
+    fn read(self, array: Bytes) -> Vec<u8> {
+        // SAFETY: both came from the JVM for this call, and the copy is of the array's length.
+        unsafe {
+            let length = ((**self.0).v1_1.GetArrayLength)(self.0, array.0);
+            let mut bytes = vec![0_u8; length as usize];
+            let start = bytes.as_mut_ptr().cast();
+            ((**self.0).v1_1.GetByteArrayRegion)(self.0, array.0, 0, length, start);
+            bytes
+        }
+    }
+
+    /// Null, with an `OutOfMemoryError` pending, if the heap is full.
+    fn array(self, bytes: &[u8]) -> Result<jbyteArray> {
+        let length = bytes.len().try_into().map_err(|_| {
+            Failure::new(Status::TooLarge, "the answer is over 2 GiB; ask for less at a time")
+        })?;
+        // SAFETY: the environment came from the JVM for this call, and the array has that length.
+        unsafe {
+            let array = ((**self.0).v1_1.NewByteArray)(self.0, length);
+            if !array.is_null() {
+                let start = bytes.as_ptr().cast();
+                ((**self.0).v1_1.SetByteArrayRegion)(self.0, array, 0, length, start);
+            }
+            Ok(array)
+        }
+    }
+
+    /// The body of a method whose arguments are packed, and which returns a number.
+    fn unpack(self, packed: Bytes, work: impl FnOnce(Reader<'_>) -> Result<u64>) -> jlong {
+        number(|| work(Reader::new(&self.read(packed))))
+    }
+
+    /// The body of a method that returns packed values.
+    fn answer(self, work: impl FnOnce(&mut Writer) -> Result<()>) -> jbyteArray {
+        let mut writer = Writer::default();
+        failure::boundary(|| work(&mut writer).and_then(|()| self.array(writer.bytes())))
+            .inspect_err(|&status| LAST_STATUS.set(status))
+            .unwrap_or(ptr::null_mut())
+    }
+}
+
+/// The body of a method that returns a number or a handle.
+#[inline(always)]
+fn number(work: impl FnOnce() -> Result<u64>) -> jlong {
+    failure::boundary(work).map_or_else(|status| status as jlong, |number| number as jlong)
+}
+
+/// The body of a method that returns only a status.
+#[inline(always)]
+fn status(work: impl FnOnce() -> Result<()>) -> jlong {
+    number(|| work().map(|()| 0))
+}
+
+/// The status of this thread's last call that returned null.
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_lastStatus(_: Env, _: jclass) -> jlong {
+    LAST_STATUS.get() as jlong
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_lastError(env: Env, _: jclass) -> jbyteArray {
+    // SAFETY: it is a C string until this thread's next failure.
+    let message = unsafe { CStr::from_ptr(failure::last_error()) };
+    env.array(message.to_bytes()).unwrap_or(ptr::null_mut())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_fanwire_Native_address(
+    Env(env): Env,
+    _: jclass,
+    buffer: jobject,
+) -> jlong {
+    // SAFETY: both came from the JVM for this call.
+    unsafe { ((**env).v1_4.GetDirectBufferAddress)(env, buffer).expose_provenance() as jlong }
+}
+
+/// # Safety
+///
+/// Java keeps `length` bytes at `address` alive and to itself for `'a`.
+#[inline]
+unsafe fn buffer<'a>(address: jlong, length: i32) -> &'a mut [u8] {
+    let start = ptr::with_exposed_provenance_mut(address as usize);
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts_mut(start, length as usize) }
+}

@@ -1,0 +1,78 @@
+//! Settings, and opening, driving and closing a node.
+
+use std::path::Path;
+
+use fanwire::{Node, Settings};
+use jni_sys::{jbyteArray, jclass, jlong};
+
+use super::packed::{Reader, Writer};
+use super::{Bytes, Env, status};
+use crate::failure::Result;
+use crate::waiting::duration;
+use crate::{handle, nodes};
+
+/// Whether to read the environment, no file or one, and then names and values in turn.
+fn settings(packed: &mut Reader<'_>) -> Result<Settings> {
+    let (from_environment, file) = (packed.number()? != 0, packed.texts()?);
+    let mut settings = match from_environment {
+        true => Settings::load(file.first().map(Path::new))?,
+        false => Settings::new(),
+    };
+    for [name, value] in packed.texts()?.as_chunks().0 {
+        settings = settings.set(name, value)?;
+    }
+    Ok(settings)
+}
+
+/// The values of the settings whose names follow them.
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_settingValues(
+    env: Env,
+    _: jclass,
+    packed: Bytes,
+) -> jbyteArray {
+    env.answer(|answer| {
+        let packed = env.read(packed);
+        let mut packed = Reader::new(&packed);
+        let settings = settings(&mut packed)?;
+        for name in packed.texts()? {
+            answer.texts(settings.get(name)?);
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_openNode(env: Env, _: jclass, packed: Bytes) -> jlong {
+    env.unpack(packed, |mut packed| handle::open(Node::open(settings(&mut packed)?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_drive(_: Env, _: jclass, node: u64) -> jlong {
+    status(|| Ok(nodes::node(node)?.drive()?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_drain(_: Env, _: jclass, node: u64, timeout: u64) -> jlong {
+    status(|| Ok(nodes::node(node)?.drain(duration(timeout))?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_shutDown(
+    env: Env,
+    _: jclass,
+    node: u64,
+    limit: u64,
+) -> jbyteArray {
+    env.answer(|answer| {
+        let closed = nodes::shut_down(node, duration(limit))?;
+        answer.number(closed.left_behind).list(closed.unconfirmed, Writer::number);
+        answer.number(closed.discarded);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_closeNode(_: Env, _: jclass, node: u64) -> jlong {
+    status(|| nodes::close(node))
+}

@@ -1,0 +1,97 @@
+//! Publishing.
+
+use fanwire::Publisher;
+use jni_sys::{jboolean, jclass, jint, jlong};
+
+use super::{Bytes, Env, buffer, number, status};
+use crate::waiting::duration;
+use crate::{handle, publishing};
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_openPublisher(
+    env: Env,
+    _: jclass,
+    node: u64,
+    topic: Bytes,
+) -> jlong {
+    env.unpack(topic, |mut packed| publishing::open(node, packed.text()?))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_fanwire_Native_publish(
+    _: Env,
+    _: jclass,
+    publisher: u64,
+    address: jlong,
+    length: jint,
+    more_follows: jboolean,
+    timeout: u64,
+) -> jlong {
+    // SAFETY: the module's contract.
+    let data = unsafe { buffer(address, length) };
+    status(|| {
+        publishing::publish(&mut handle::enter(publisher)?, data, more_follows, duration(timeout))
+    })
+}
+
+/// Publishes messages that each follow their length of 4 bytes, and returns how many bytes it got
+/// through. It waits and fails only for the first, so that a failure has published nothing.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_fanwire_Native_publishBatch(
+    _: Env,
+    _: jclass,
+    publisher: u64,
+    address: jlong,
+    length: jint,
+    more_follows: jboolean,
+    timeout: u64,
+) -> jlong {
+    // SAFETY: the module's contract.
+    let batch = unsafe { &*buffer(address, length) };
+    number(|| {
+        let mut publisher = handle::enter::<Publisher>(publisher)?;
+        let mut left = batch;
+        while let Some((data, rest)) = split(left) {
+            let more_follows = more_follows || !rest.is_empty();
+            if left.len() == batch.len() {
+                publishing::publish(&mut publisher, data, more_follows, duration(timeout))?;
+            } else if !publishing::offer(&mut publisher, data, more_follows) {
+                break;
+            }
+            left = rest;
+        }
+        Ok((batch.len() - left.len()) as u64)
+    })
+}
+
+#[inline]
+fn split(batch: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = batch.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_flush(_: Env, _: jclass, publisher: u64) -> jlong {
+    status(|| Ok(handle::enter::<Publisher>(publisher)?.flush()?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_subscribers(_: Env, _: jclass, publisher: u64) -> jlong {
+    number(|| Ok(publishing::subscribers(publisher)? as u64))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_awaitSubscribers(
+    _: Env,
+    _: jclass,
+    publisher: u64,
+    count: jint,
+    timeout: u64,
+) -> jlong {
+    status(|| publishing::wait_for_subscribers(publisher, count as usize, duration(timeout)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_closePublisher(_: Env, _: jclass, publisher: u64) -> jlong {
+    status(|| handle::close::<Publisher>(publisher))
+}

@@ -1,0 +1,111 @@
+//! Subscribing: each call copies a batch of events into Java's buffer.
+
+use fanwire::Subscriber;
+use jni_sys::{jclass, jint, jlong};
+
+use super::batch::Batch;
+use super::{Bytes, Env, buffer, number, status};
+use crate::failure::Result;
+use crate::handle::{self, kind};
+use crate::{nodes, subscribing};
+
+/// However small the last events were, no more than this are taken before looking at the room.
+const LONGEST_STEP: usize = 256;
+
+struct Receiver {
+    subscriber: Subscriber,
+    /// Events that were taken from the queue, and did not fit.
+    spill: Vec<u8>,
+    /// The most room that an event of the last batch took.
+    largest: usize,
+}
+
+kind!(Receiver, 6, "subscriber");
+
+impl Receiver {
+    /// Returns the batch's length. If that is more than the buffer's, nothing was written.
+    #[inline]
+    fn fill(&mut self, buffer: &mut [u8], mut limit: usize) -> Result<usize> {
+        let mut batch = Batch::new(buffer, &mut self.spill);
+        loop {
+            let step = (batch.room() / self.largest).clamp(1, LONGEST_STEP).min(limit);
+            let taken = match self.subscriber.poll(step, |event| batch.push(event)) {
+                Ok(taken) => taken,
+                Err(error) if batch.largest == 0 => return Err(error.into()),
+                // The next call meets it again, once these events have been delivered.
+                Err(_) => 0,
+            };
+            if taken > 0 {
+                self.largest = batch.largest.max(1);
+            }
+            limit -= taken;
+            if taken < step || limit == 0 || batch.room() < self.largest {
+                break;
+            }
+        }
+        Ok(match batch.used() {
+            0 if !self.spill.is_empty() => self.take_spill(buffer),
+            used => used,
+        })
+    }
+
+    #[cold]
+    fn take_spill(&mut self, buffer: &mut [u8]) -> usize {
+        let length = self.spill.len();
+        if let Some(room) = buffer.get_mut(..length) {
+            room.copy_from_slice(&std::mem::take(&mut self.spill));
+        }
+        length
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_subscribe(
+    env: Env,
+    _: jclass,
+    node: u64,
+    packed: Bytes,
+) -> jlong {
+    env.unpack(packed, |mut packed| {
+        let (patterns, flags) = (packed.texts()?, packed.number()? as u32);
+        let subscription = subscribing::subscription(patterns, flags, packed.number()?)?;
+        let subscriber = nodes::node(node)?.subscribe_with(subscription)?;
+        handle::open(Receiver { subscriber, spill: Vec::new(), largest: usize::MAX })
+    })
+}
+
+/// Returns the batch's length. If that is over `capacity`, call again with a buffer so large.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn Java_fanwire_Native_poll(
+    _: Env,
+    _: jclass,
+    subscriber: u64,
+    address: jlong,
+    capacity: jint,
+    limit: jint,
+    timeout: u64,
+) -> jlong {
+    // SAFETY: the module's contract.
+    let buffer = unsafe { buffer(address, capacity) };
+    number(|| {
+        let mut receiver = handle::enter::<Receiver>(subscriber)?;
+        let watch = receiver.watch();
+        let length = if !receiver.spill.is_empty() {
+            receiver.take_spill(buffer)
+        } else if subscribing::wait(&mut receiver.subscriber, &watch, timeout)? {
+            receiver.fill(buffer, limit as usize)?
+        } else {
+            0
+        };
+        Ok(length as u64)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_closeSubscriber(
+    _: Env,
+    _: jclass,
+    subscriber: u64,
+) -> jlong {
+    status(|| handle::close::<Receiver>(subscriber))
+}

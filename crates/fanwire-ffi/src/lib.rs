@@ -1,0 +1,15 @@
+//! Fanwire for C and for Java. Both are thin layers over the same handles, and hold no protocol.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("a handle needs 64 bits");
+
+mod c;
+mod failure;
+/// cbindgen:ignore
+mod handle;
+/// cbindgen:ignore
+mod java;
+mod nodes;
+mod publishing;
+mod subscribing;
+mod waiting;

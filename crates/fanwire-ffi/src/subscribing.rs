@@ -1,0 +1,49 @@
+//! What the two languages share of subscribing.
+
+use fanwire::{Order, Subscriber, Subscription};
+
+use crate::failure::{Failure, Result};
+use crate::handle::{Kind, Watch};
+use crate::waiting::{duration, patiently};
+
+/// Never hold a publisher back; take loss events instead.
+pub const FANWIRE_PASSIVE: u32 = 1;
+/// Of the messages that are waiting on a stream, deliver only the newest, after a loss event.
+pub const FANWIRE_LATEST: u32 = 2;
+/// Deliver messages as they arrive, each once, while repair goes on.
+pub const FANWIRE_ARRIVAL_ORDER: u32 = 4;
+
+/// A `max_delay_ns` of 0 leaves it to the node.
+pub fn subscription(patterns: Vec<&str>, flags: u32, max_delay_ns: u64) -> Result<Subscription> {
+    if flags & !(FANWIRE_PASSIVE | FANWIRE_LATEST | FANWIRE_ARRIVAL_ORDER) != 0 {
+        return Err(Failure::argument(format!(
+            "{flags:#x} has an unknown flag; use FANWIRE_PASSIVE, FANWIRE_LATEST or \
+             FANWIRE_ARRIVAL_ORDER"
+        )));
+    }
+    let subscription = Subscription::new(patterns)
+        .passive(flags & FANWIRE_PASSIVE != 0)
+        .latest(flags & FANWIRE_LATEST != 0)
+        .order(if flags & FANWIRE_ARRIVAL_ORDER != 0 { Order::Arrival } else { Order::Sequence });
+    Ok(match max_delay_ns {
+        0 => subscription,
+        u64::MAX => subscription.max_delay(None),
+        _ => subscription.max_delay(duration(max_delay_ns)),
+    })
+}
+
+/// Whether a poll should follow. With no time to wait it should, as it looks for itself.
+#[inline]
+pub fn wait<K: Kind>(
+    subscriber: &mut Subscriber,
+    watch: &Watch<K>,
+    timeout_ns: u64,
+) -> Result<bool> {
+    if timeout_ns == 0 {
+        return Ok(true);
+    }
+    match patiently(watch, duration(timeout_ns), |slice| subscriber.wait(slice)) {
+        Err(Failure::TimedOut) => Ok(false),
+        result => result.map(|()| true),
+    }
+}
