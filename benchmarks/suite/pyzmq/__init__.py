@@ -1,0 +1,1 @@
+"""Python receivers: Fanwire beside pyzmq over ipc://."""
