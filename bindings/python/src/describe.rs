@@ -1,6 +1,6 @@
 //! The node's reports, as the fields of the classes in `fanwire.reports`.
 
-use fanwire::{Closed, NodeId, NodeInfo, Notice, Settings, SubscriberStats, TopicInfo};
+use fanwire::{Closed, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats, TopicInfo};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -13,6 +13,7 @@ macro_rules! fields {
         Ok(fields)
     }};
 }
+pub(crate) use fields;
 
 pub fn ids<'py>(py: Python<'py>, ids: &[NodeId]) -> PyResult<Bound<'py, PyTuple>> {
     PyTuple::new(py, ids.iter().map(NodeId::to_string))
@@ -64,6 +65,15 @@ fn topic<'py>(py: Python<'py>, topic: &TopicInfo) -> Fields<'py> {
     )
 }
 
+fn region<'py>(py: Python<'py>, region: &RegionInfo) -> Fields<'py> {
+    fields!(py,
+        lane: region.lane,
+        group: region.group.map(|group| group.to_string()),
+        shared_memory: region.shared_memory,
+        members: ids(py, &region.members)?,
+    )
+}
+
 pub fn node<'py>(py: Python<'py>, node: &NodeInfo) -> Fields<'py> {
     fields!(py,
         id: node.id.to_string(),
@@ -74,6 +84,7 @@ pub fn node<'py>(py: Python<'py>, node: &NodeInfo) -> Fields<'py> {
         transport: node.transport.to_string(),
         topics: node.topics.iter().map(|it| topic(py, it)).collect::<PyResult<Vec<_>>>()?,
         patterns: PyTuple::new(py, &node.patterns)?,
+        regions: node.regions.iter().map(|it| region(py, it)).collect::<PyResult<Vec<_>>>()?,
         complete: node.complete,
     )
 }

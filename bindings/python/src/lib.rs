@@ -16,6 +16,7 @@ mod node;
 mod publisher;
 mod slot;
 mod subscriber;
+mod views;
 mod wait;
 
 use pyo3::prelude::*;
@@ -28,6 +29,7 @@ mod _native {
     use crate::{
         bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
         lifetime::close_all, node::Node, publisher::Publisher, subscriber::Subscriber,
+        views::Views,
     };
 
     #[pymodule_init]

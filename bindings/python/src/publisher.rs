@@ -8,7 +8,7 @@ use crate::convert::{Data, Time};
 use crate::error::{Outcome, raise};
 use crate::node::Node;
 use crate::slot::Slot;
-use crate::wait::{Deadline, wait};
+use crate::wait::wait;
 
 /// An endless iterator that is written in C would otherwise never hear Ctrl-C.
 const SIGNALS_EVERY: usize = 4096;
@@ -29,13 +29,12 @@ impl Publisher {
     }
 
     #[inline]
-    fn send(&self, py: Python<'_>, data: &[u8], more: bool, within: &mut Deadline) -> PyResult<()> {
+    fn send(&self, py: Python<'_>, data: &[u8], more: bool, timeout: Option<Time>) -> PyResult<()> {
         match self.offer(data, more) {
             Err(failure) if failure.is_delay() => {}
             outcome => return Ok(outcome?),
         }
-        let attempt = |slice| self.writer.within(slice, |it| it.publish_timeout(data, slice));
-        Ok(within.wait(py, attempt)??)
+        self.writer.wait(py, timeout, |publisher, slice| publisher.publish_timeout(data, slice))
     }
 }
 
@@ -70,7 +69,7 @@ impl Publisher {
         more: bool,
         timeout: Option<Time>,
     ) -> PyResult<()> {
-        self.send(py, data.bytes(), more, &mut Deadline::after(timeout))
+        self.send(py, data.bytes(), more, timeout)
     }
 
     /// Publishes a message unless that would mean waiting, and returns whether it did.
@@ -91,9 +90,9 @@ impl Publisher {
         {
             return Err(PyTypeError::new_err("that is one message; give it to `publish`"));
         }
-        let (py, mut count, mut deadline) = (messages.py(), 0, Deadline::after(None));
+        let (py, mut count) = (messages.py(), 0);
         let sent = messages.try_iter()?.try_for_each(|data| {
-            self.send(py, data?.extract::<Data>()?.bytes(), true, &mut deadline)?;
+            self.send(py, data?.extract::<Data>()?.bytes(), true, None)?;
             count += 1;
             if count % SIGNALS_EVERY == 0 { py.check_signals() } else { Ok(()) }
         });

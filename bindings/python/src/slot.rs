@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+use crate::convert::Time;
 use crate::error::{Failure, Outcome};
 use crate::lifetime::Owner;
+use crate::wait::Deadline;
 
 /// A thread that finds another waiting on the handle looks again after this long. Queueing for
 /// the lock would make it deaf to its own time-out.
@@ -66,6 +68,25 @@ impl<T: Send> Slot<T> {
         match value.as_mut() {
             Some(value) => Ok(call(value)?),
             None => Err(Failure::HandleClosed(self.kind)),
+        }
+    }
+
+    /// Repeats `attempt`, which may wait for the time that it is given, until it is not delayed.
+    pub fn wait<R: Send>(
+        &self,
+        py: Python<'_>,
+        timeout: Option<Time>,
+        mut attempt: impl FnMut(&mut T, Duration) -> fanwire::Result<R> + Send,
+    ) -> PyResult<R> {
+        let attempt = |slice| self.within(slice, |value| attempt(value, slice));
+        Ok(Deadline::after(timeout).wait(py, attempt)??)
+    }
+
+    /// Asks for a task's wake-up, and returns whether it is safe to sleep until then.
+    pub fn arm(&self, ask: impl FnOnce(&mut T) -> fanwire::Result<bool>) -> PyResult<bool> {
+        match self.now(ask) {
+            Err(failure) if failure.is_delay() => Ok(false),
+            armed => Ok(armed?),
         }
     }
 

@@ -139,7 +139,8 @@ impl Subscriber {
 #[pymethods]
 impl Subscriber {
     #[new]
-    #[pyo3(signature = (node, patterns, *, events, passive, latest, order, max_delay))]
+    #[pyo3(signature = (node, patterns, *, events, passive, latest, order, max_delay, history))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         node: &Bound<'_, Node>,
         patterns: Vec<String>,
@@ -148,6 +149,7 @@ impl Subscriber {
         latest: bool,
         order: &str,
         max_delay: Option<Time>,
+        history: Option<u64>,
     ) -> PyResult<Self> {
         let order = match order {
             "sequence" => Order::Sequence,
@@ -160,6 +162,9 @@ impl Subscriber {
         let mut terms = Subscription::new(patterns).passive(passive).latest(latest).order(order);
         if let Some(Time(max_delay)) = max_delay {
             terms = terms.max_delay(Some(max_delay).filter(|&time| time < Duration::MAX));
+        }
+        if let Some(history) = history {
+            terms = terms.history(history);
         }
         let (py, owner) = (node.py(), &node.get().owner);
         let subscriber = py.detach(|| owner.subscribe_with(terms)).map_err(raise)?;
@@ -241,13 +246,9 @@ impl Subscriber {
 
     /// Has `bell` rung at the next event. Returns whether it is safe to sleep until then.
     fn _arm(&self, bell: &Bell) -> PyResult<bool> {
-        let armed = self.reader.now(|reader| {
+        self.reader.arm(|reader| {
             reader.subscriber.wake_on_event(&bell.waker)?;
             Ok(matches!(reader.wait(Duration::ZERO), Err(fanwire::Error::TimedOut)))
-        });
-        match armed {
-            Err(failure) if failure.is_delay() => Ok(false),
-            armed => Ok(armed?),
-        }
+        })
     }
 }

@@ -161,4 +161,5 @@ def test_a_node_reports_on_itself_and_others(node: Node, peer: Node) -> None:
         peer.id,
         [("prices.AAPL", 1)],
     )
+    assert [(it.shared_memory, it.members) for it in other.regions] == [(True, (node.id,))]
     eventually(lambda: "prices.AAPL" in " ".join(node.explain_silence("prices.APPL")))

@@ -5,7 +5,7 @@ use std::task::Waker;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::signal::Signal;
-use crate::{Node, Subscriber};
+use crate::{Node, Subscriber, Views};
 
 impl Driver {
     /// Has the node's own thread wake `task` at the next notification of `signal`.
@@ -30,6 +30,13 @@ impl Node {
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_progress(&self, task: &Waker) -> Result<()> {
         self.driver.wake_later(&self.driver.progress, task)
+    }
+}
+
+impl Views {
+    /// As [`Subscriber::wake_on_event`], for the next view.
+    pub fn wake_on_view(&self, task: &Waker) -> Result<()> {
+        self.driver.wake_later(&self.board.posted, task)
     }
 }
 

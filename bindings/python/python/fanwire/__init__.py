@@ -14,6 +14,7 @@ from ._node import Node
 from ._publisher import Publisher
 from ._settings import SETTINGS, Setting
 from ._subscriber import Subscriber
+from ._views import View, Views
 from .errors import (
     ClosedError,
     DeliveryError,
@@ -29,7 +30,7 @@ from .errors import (
     TimedOutError,
 )
 from .events import End, Event, Loss, Start
-from .reports import Closed, Interface, NodeInfo, Notice, SubscriberStats, TopicInfo
+from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
 
 __version__ = _VERSION
 
@@ -56,6 +57,7 @@ __all__ = [
     "Notice",
     "Publisher",
     "PublisherVanishedError",
+    "RegionInfo",
     "Setting",
     "SettingError",
     "Start",
@@ -64,4 +66,6 @@ __all__ = [
     "SystemFailureError",
     "TimedOutError",
     "TopicInfo",
+    "View",
+    "Views",
 ]

@@ -12,9 +12,10 @@ from ._publisher import Publisher
 from ._settings import SettingValue, as_text
 from ._subscriber import Subscriber
 from ._types import Time
+from ._views import Views
 from ._waiting import Waiter
 from .events import Event
-from .reports import Closed, Interface, NodeInfo, Notice, SubscriberStats, TopicInfo
+from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
 
 # The seconds for which a program that is on its way out waits for its subscribers.
 _HURRIED_CLOSE = 0.5
@@ -25,6 +26,7 @@ class _Options(TypedDict, total=False):
     latest: bool
     order: Literal["sequence", "arrival"]
     max_delay: Time | None
+    history: int | None
 
 
 class Node:
@@ -94,6 +96,7 @@ class Node:
         latest: bool = False,
         order: Literal["sequence", "arrival"] = "sequence",
         max_delay: Time | None = None,
+        history: int | None = None,
     ) -> Subscriber[Event]:
         """Subscribes to topics. In a pattern, `*` is one part of a name and a final `**` the rest.
 
@@ -102,6 +105,7 @@ class Node:
         latest: when behind, skip to each topic's newest message. That is passive too.
         order: with "arrival", a message does not wait behind one that is being repaired.
         max_delay: give up on a gap after this long, in place of the node's setting.
+        history: begin each topic with up to this many retained messages, in place of the setting.
         """
         return Subscriber(
             self._node,
@@ -111,7 +115,12 @@ class Node:
             latest=latest,
             order=order,
             max_delay=max_delay,
+            history=history,
         )
+
+    def watch(self, topic: str) -> Views:
+        """Watches who publishes a topic and who subscribes to it, and is neither."""
+        return Views(_native.Views(self._node, topic))
 
     def counters(self) -> dict[str, int]:
         """What the node has done so far. It still works after the close."""
@@ -130,6 +139,7 @@ class Node:
         nodes = self._node.survey(listen)
         for fields in nodes:
             fields["topics"] = tuple(TopicInfo(**topic) for topic in fields["topics"])
+            fields["regions"] = tuple(RegionInfo(**region) for region in fields["regions"])
         return [NodeInfo(**fields) for fields in nodes]
 
     def explain_silence(self, *patterns: str) -> list[str]:

@@ -69,6 +69,16 @@ class TopicInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class RegionInfo:
+    """One of a publisher's lanes: the subscribing nodes that are sent the same packets."""
+
+    lane: int
+    group: str | None
+    shared_memory: bool
+    members: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class NodeInfo:
     """Another node. Its texts come from the network, so escape them before showing them."""
 
@@ -80,5 +90,6 @@ class NodeInfo:
     transport: str
     topics: tuple[TopicInfo, ...]
     patterns: tuple[str, ...]
+    regions: tuple[RegionInfo, ...]
     complete: bool
-    """Whether both lists were fetched whole. A node of another domain is never asked."""
+    """Whether the lists were fetched whole. A node of another domain is never asked."""
