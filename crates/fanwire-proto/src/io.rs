@@ -7,7 +7,7 @@ use crate::counters::Counters;
 use crate::ids::{LinkId, NodeId, SubscriptionId};
 use crate::log::Log;
 use crate::ring::{RingOffer, RingSize, RingWriter};
-use crate::wire::{Header, Packet, Run};
+use crate::wire::{Header, Packet, Piece, Run};
 
 /// Where packets go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,6 +145,9 @@ pub trait Sink {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool;
     /// A figure that changes whenever the application takes an event from this queue.
     fn consumed(&self, subscription: SubscriptionId) -> u64;
+    /// Part of a message that was sent to this node alone. Parts come once and in order, but a
+    /// message is cut short if its session ends.
+    fn take_direct(&mut self, _source: NodeId, _piece: Piece<'_>) {}
     /// Adds what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

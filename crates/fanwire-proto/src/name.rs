@@ -1,6 +1,9 @@
 //! Topics and patterns.
 
-use crate::limits::MAX_TOPIC;
+use crate::limits::{MAX_SERVICE_NAME, MAX_TOPIC};
+
+/// Begins the names of the topics that carry requests and live objects.
+const RESERVED: &str = "$fw.";
 
 /// Why a text is not a topic or a pattern.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +23,10 @@ pub enum NameError {
     PartialWildcard,
     #[error("`**` matches the rest of a name, so it must come last; use `*` for one part")]
     RestNotLast,
+    #[error("names that begin with `{RESERVED}` are Fanwire's own; choose another first part")]
+    Reserved,
+    #[error("it is {0} bytes long; shorten it to at most {MAX_SERVICE_NAME}")]
+    TooLongForService(usize),
 }
 
 fn check_parts(text: &str) -> Result<(), NameError> {
@@ -61,8 +68,16 @@ pub(crate) fn has_wildcard(pattern: &str) -> bool {
     pattern.contains('*')
 }
 
-/// `*` matches one part, and a final `**` one or more.
+pub fn is_reserved(name: &str) -> bool {
+    name.starts_with(RESERVED)
+}
+
+/// `*` matches one part, and a final `**` one or more. Only a reserved pattern matches a reserved
+/// topic.
 pub fn matches(pattern: &str, topic: &str) -> bool {
+    if is_reserved(topic) && !is_reserved(pattern) {
+        return false;
+    }
     let mut parts = topic.split('.');
     for wanted in pattern.split('.') {
         match parts.next() {
@@ -86,6 +101,12 @@ mod tests {
         for (pattern, topic) in [("a", "a.b"), ("a.*", "a.b.c"), ("a.**", "a"), ("a.b", "a.bc")] {
             assert!(!matches(pattern, topic), "{pattern} {topic}");
         }
+    }
+
+    #[test]
+    fn wildcards_do_not_reach_into_reserved_names() {
+        assert!(!matches("**", "$fw.map.a") && !matches("*.map.a", "$fw.map.a"));
+        assert!(matches("$fw.request.*", "$fw.request.a") && matches("**", "$fwd.a"));
     }
 
     #[test]

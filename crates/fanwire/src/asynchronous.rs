@@ -14,7 +14,7 @@ use crate::signal::Signal;
 use crate::{Closed, End, Event, Loss, Message, Node, Publisher, Start, Subscriber, View, Views};
 
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
-fn poll_attempt<T>(
+pub(crate) fn poll_attempt<T>(
     driver: &Driver,
     signal: &Signal,
     cx: &mut Context<'_>,

@@ -1,7 +1,7 @@
 //! What a node's handles share: the reactor, and the two ways in which it gets turned.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::feed::is_in_feed;
 use crate::outbox::OutboxWriter;
 use crate::reactor::{Reactor, now};
+use crate::services::Switchboard;
 use crate::signal::{Signal, WakeRequest, lock};
 
 /// A caller-driven node that is only published to reads its sockets this often, as does one
@@ -46,6 +47,7 @@ pub(crate) struct Driver {
     /// Caller-driven, each call locks it, and nobody competes.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: Origin,
+    pub switchboard: Arc<Switchboard>,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
     pub idle: Idle,
@@ -74,6 +76,7 @@ impl Driver {
         idle: Idle,
     ) -> Self {
         Self {
+            switchboard: reactor.switchboard.clone(),
             reactor: origin.bind(Lock::new(reactor)),
             origin,
             threaded,

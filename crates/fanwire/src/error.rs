@@ -82,9 +82,52 @@ pub enum Error {
     #[error("this thread has a claim open on the node; commit or drop the claim first")]
     ClaimOpen,
 
-    /// The call was made from a [`Feed`](crate::Feed)'s function, which the node is waiting for.
-    #[error("a feed's function cannot wait for a node; have it only write its message")]
+    /// The call was made from a [`Feed`](crate::Feed)'s function or a live object's
+    /// code, which the node is waiting for.
+    #[error("code that a node runs, a feed's or a live object's, cannot call or wait for a node")]
     InFeed,
+
+    /// A request was not sent, as no responder was found.
+    #[error(
+        "nobody is listening for requests on {topic:?}; start a responder, and check that it has \
+         the same topic, domain and network"
+    )]
+    #[non_exhaustive]
+    NoResponders {
+        /// The request's topic.
+        topic: String,
+    },
+
+    /// Every responder that was sent a request has dropped it, or gone.
+    #[error("the responders on {topic:?} dropped the request or went away; try again")]
+    #[non_exhaustive]
+    NoReply {
+        /// The request's topic.
+        topic: String,
+    },
+
+    /// A live object has no member, and this node was not to create it.
+    #[error(
+        "{name:?} has no member, and lives only while it has one; start one, and check that it \
+         has the same name, domain and network"
+    )]
+    #[non_exhaustive]
+    NoMembers {
+        /// The object's name.
+        name: String,
+    },
+
+    /// This node has had to leave a live object. The other members go on.
+    #[error(
+        "this node has left the object {name:?}, as {cause}; put that right, and bind it again"
+    )]
+    #[non_exhaustive]
+    Object {
+        /// The object's name.
+        name: String,
+        /// What went wrong.
+        cause: String,
+    },
 
     /// Two options that cannot be combined.
     #[error("{0}")]
@@ -130,19 +173,25 @@ impl Error {
     }
 }
 
-fn shorten(name: &str) -> String {
+pub(crate) fn shorten(name: &str) -> String {
     const SHOWN: usize = 80;
     let ellipsis = name.chars().nth(SHOWN).map(|_| '…');
     name.chars().take(SHOWN).chain(ellipsis).collect()
 }
 
+fn check_unreserved(name: &str) -> Result<(), NameError> {
+    if fanwire_proto::is_reserved(name) { Err(NameError::Reserved) } else { Ok(()) }
+}
+
 /// Checks a topic's name, as [`Node::publisher`](crate::Node::publisher) would.
 pub fn check_topic(name: &str) -> Result<()> {
-    fanwire_proto::check_topic(name).map_err(|cause| Error::Topic { name: shorten(name), cause })
+    let checked = fanwire_proto::check_topic(name).and_then(|()| check_unreserved(name));
+    checked.map_err(|cause| Error::Topic { name: shorten(name), cause })
 }
 
 /// Checks a pattern, as [`Node::subscribe`](crate::Node::subscribe) would.
 pub fn check_pattern(pattern: &str) -> Result<()> {
     fanwire_proto::check_pattern(pattern)
+        .and_then(|()| check_unreserved(pattern))
         .map_err(|cause| Error::Pattern { pattern: shorten(pattern), cause })
 }

@@ -46,6 +46,7 @@ mod publisher;
 mod queue;
 mod reactor;
 mod seeds;
+mod services;
 mod settings;
 mod signal;
 mod silence;
@@ -63,6 +64,7 @@ pub use claim::Claim;
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
+pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
     Counters, EndReason, LeftBehindCause, NameError, NodeId, Reception, Stage, Statistics,
     SubscriberStats,
@@ -72,6 +74,10 @@ pub use info::{Closed, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
 pub use node::Node;
 pub use notice::Notice;
 pub use publisher::Publisher;
+pub use services::{
+    Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,
+    check_name,
+};
 pub use settings::{
     Batching, Idle, Pace, Priority, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
 };

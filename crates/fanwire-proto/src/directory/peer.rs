@@ -20,6 +20,7 @@ pub struct Peer {
     pub pid: u32,
     pub key_id: u32,
     pub publishes: bool,
+    pub(crate) subscribes: bool,
     /// Its setting.
     pub transport: Option<Transport>,
     /// Of its topics and patterns, as far as its beacons have shown.
@@ -59,6 +60,7 @@ impl Peer {
             pid: 0,
             key_id: 0,
             publishes: false,
+            subscribes: false,
             transport: None,
             version: 0,
             told: None,
@@ -100,6 +102,7 @@ impl Peer {
         if self.name != beacon.name {
             self.name = beacon.name.into();
         }
+        self.subscribes = beacon.subscribes;
         (self.pid, self.closed) = (beacon.pid, beacon.farewell);
         (self.key_id, self.publishes) = (beacon.key_id, beacon.publishes);
         (self.transport, self.version) = (beacon.transport, self.version.max(beacon.version));

@@ -1,6 +1,7 @@
 //! One node: it routes packets and calls to the machines, and sets the order in which they send.
 
 mod calls;
+mod direct;
 mod links;
 mod lists;
 mod views;

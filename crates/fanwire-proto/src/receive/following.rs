@@ -144,6 +144,7 @@ impl Following {
                 self.read_lanes(streams, cx);
             }
             Frame::End => streams.end(EndReason::Closed, cx),
+            Frame::Direct(piece) => cx.sink.take_direct(streams.source, piece),
             _ => {}
         }
         Reading::Taken

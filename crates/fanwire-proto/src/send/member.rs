@@ -46,6 +46,8 @@ pub(super) struct Session {
     pub skips: u64,
     pub skips_answered: u64,
     pub next_table: Time,
+    /// One past the last packet with part of a direct message.
+    pub direct_end: u64,
 }
 
 /// The pages of a new set of patterns, as they arrive.
@@ -134,6 +136,7 @@ impl Session {
             skips: 0,
             skips_answered: 0,
             next_table: Time::ZERO,
+            direct_end: 0,
         }
     }
 

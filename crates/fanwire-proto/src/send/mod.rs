@@ -2,6 +2,7 @@
 
 mod admission;
 mod cut;
+mod direct;
 mod feedback;
 mod figures;
 mod history;
@@ -25,6 +26,7 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub(crate) use self::direct::Posting;
 use self::history::History;
 use self::hold::Hold;
 pub use self::lane::Backlog;
@@ -282,6 +284,7 @@ impl Outbound {
         let is_binding = |node: &NodeId| {
             let mut listeners = self.topics.audiences().iter().flat_map(|a| &a.listeners);
             self.members.get(node).is_some_and(|member| member.is_recalled_and_binding())
+                || self.owes_direct(*node)
                 || listeners.any(|listener| listener.node == *node && listener.binding)
         };
         let mut all: BTreeMap<_, _> = nodes.into_iter().map(|n| (n, is_binding(&n))).collect();

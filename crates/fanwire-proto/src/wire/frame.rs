@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use super::direct::Piece;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
 use super::history::Retained;
 use super::list::{List, read_topic};
@@ -29,6 +30,7 @@ const RESUME: u8 = 21;
 const END: u8 = 22;
 const RETAINED: u8 = 27;
 const SERVED: u8 = 28;
+const DIRECT: u8 = 32;
 
 /// A piece of a message that runs across packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +108,8 @@ pub enum Frame<'a> {
     End,
     /// On a lane of history: the page that was asked for ends here.
     Served,
+    /// Part of a message for this member alone.
+    Direct(Piece<'a>),
     /// Of a later release; skipped.
     Unknown,
 }
@@ -142,6 +146,7 @@ impl<'a> Frame<'a> {
             SERVED => Self::Served,
             RESUME => Self::Resume,
             END => Self::End,
+            DIRECT => Self::Direct(Piece::read(body)?),
             _ => Self::Unknown,
         })
     }
@@ -202,6 +207,10 @@ impl<'a> Frame<'a> {
             Self::Served => SERVED,
             Self::Resume => RESUME,
             Self::End => END,
+            Self::Direct(piece) => {
+                piece.write(out);
+                DIRECT
+            }
             Self::Unknown => u8::MAX,
         }
     }

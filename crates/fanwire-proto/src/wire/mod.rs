@@ -1,6 +1,7 @@
 //! The wire format of `docs/wire-format.md`. Decoding checks everything, and allocates nothing.
 
 mod codec;
+mod direct;
 mod field;
 mod frame;
 mod history;
@@ -9,7 +10,9 @@ mod membership;
 mod packet;
 mod run;
 mod sealed;
+pub mod service;
 
+pub use direct::Piece;
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
 pub use history::{Fetch, Retained, Span};

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use fanwire_proto::{Counters, Delivery, Sink, StreamName, SubscriptionId, Time};
+use fanwire_proto::services::Services;
+use fanwire_proto::wire::Piece;
+use fanwire_proto::{Counters, Delivery, NodeId, Sink, StreamName, SubscriptionId, Time};
 
 use crate::inbox::{InboxState, InboxWriter};
 use crate::latest::Latest;
@@ -43,8 +45,10 @@ struct Entry {
     written: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Inboxes {
+    /// They take what is for no entry.
+    pub services: Box<Services>,
     entries: BTreeMap<SubscriptionId, Entry>,
     /// Those with events that their readers have not been told of.
     written: Vec<SubscriptionId>,
@@ -55,6 +59,11 @@ pub(super) struct Inboxes {
 }
 
 impl Inboxes {
+    pub fn new(services: Services) -> Self {
+        let (entries, written) = Default::default();
+        Self { services: services.into(), entries, written, now: Time::ZERO, conflated: 0 }
+    }
+
     pub fn insert(&mut self, subscription: SubscriptionId, store: Store) {
         self.entries.insert(subscription, Entry { store, written: false });
     }
@@ -83,7 +92,9 @@ impl Inboxes {
 
 impl Sink for Inboxes {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
-        let Some(entry) = self.entries.get_mut(&stream.subscription) else { return true };
+        let Some(entry) = self.entries.get_mut(&stream.subscription) else {
+            return self.services.offer(self.now, stream, delivery);
+        };
         match &mut entry.store {
             Store::Latest(latest, _) => {
                 self.conflated += lock(latest).put(self.now, stream, delivery)
@@ -102,7 +113,14 @@ impl Sink for Inboxes {
     }
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {
-        self.entries.get(&subscription).map_or(0, |entry| entry.store.state().consumed())
+        match self.entries.get(&subscription) {
+            Some(entry) => entry.store.state().consumed(),
+            None => self.services.consumed(subscription),
+        }
+    }
+
+    fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+        self.services.take_direct(self.now, source, piece);
     }
 
     /// Counts replaced messages as their readers see them: lost.

@@ -6,6 +6,7 @@ mod glances;
 mod inboxes;
 mod intake;
 mod links;
+mod services;
 pub(crate) mod setup;
 mod sockets;
 mod watch;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::services::Services;
 use fanwire_proto::{
     Counters, Node, Sink, Stage, SubscriptionId, Terms, Time, TopicId, TopicRefusal,
 };
@@ -30,6 +32,7 @@ use self::watch::Watch;
 use crate::error::{Error, Result, check_topic};
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
+use crate::services::Switchboard;
 use crate::views::Board;
 use crate::{Closed, Notice, Settings};
 
@@ -65,6 +68,7 @@ pub(crate) struct Reactor {
     pub outbox: Option<OutboxReader>,
     pub feeds: Feeds,
     pub views: Arc<Board>,
+    pub switchboard: Arc<Switchboard>,
     /// Views have been posted since the application's event loop was last woken.
     has_posted: bool,
     /// What is in the outbox is to leave without waiting for a minimum batch.
@@ -102,10 +106,11 @@ impl Reactor {
             outbox: None,
             feeds: Feeds::default(),
             views: Arc::default(),
+            switchboard: Arc::default(),
             has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
-            inboxes: Inboxes::default(),
+            inboxes: Inboxes::new(Services::new(&config, settings.queue, now())),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
             last_notices: VecDeque::new(),
@@ -188,6 +193,7 @@ impl Reactor {
         self.network.as_ref().is_some_and(|network| network.sockets.is_calm())
             && self.phase == Phase::Open
             && self.feeds.is_idle()
+            && self.inboxes.services.is_at_rest(now)
             && self.node.is_at_rest(now)
     }
 
@@ -227,6 +233,7 @@ impl Reactor {
         (sockets.full, sockets.links.freed) = ((false, false), false);
         sockets.links.end_rest(now);
         self.inboxes.now = now;
+        self.inboxes.services.run(now, &mut self.node);
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
@@ -246,6 +253,7 @@ impl Reactor {
         self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
         self.network.iter_mut().for_each(|network| network.sockets.links.tidy());
         self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
+        self.release_orphans();
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
         }
@@ -260,7 +268,8 @@ impl Reactor {
         // What ends the sleep may be a socket or a timer, which a glance would not see.
         self.glances.end();
         self.network.iter_mut().for_each(|network| network.intake.expect_sleep());
-        if self.node.prepare_sleep() { self.node.deadline() - now() } else { Duration::ZERO }
+        let deadline = self.node.deadline().min(self.services_deadline());
+        if self.node.prepare_sleep() { deadline - now() } else { Duration::ZERO }
     }
 
     /// Copies the descriptors to wait on, the waker first.
@@ -316,17 +325,19 @@ impl Reactor {
 
     /// Wakes the subscribers that have new events, and returns whether there were any.
     pub fn notify_subscribers(&mut self) -> bool {
-        self.inboxes.notify_written() | std::mem::take(&mut self.has_posted)
+        self.inboxes.notify_written() | self.post_news() | std::mem::take(&mut self.has_posted)
     }
 
     pub fn wake_all_subscribers(&self) {
         self.inboxes.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
         self.views.posted.notify();
+        self.switchboard.news.notify();
     }
 
     pub fn has_events(&self) -> bool {
         self.inboxes.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
             || self.views.has_views()
+            || self.inboxes.services.has_events()
     }
 
     /// Takes over what the subscribers have measured of their own queues.
@@ -352,11 +363,11 @@ impl Reactor {
 
     /// Everything that was accepted has been sent once.
     pub fn is_drained(&self) -> bool {
-        self.has_emptied_outbox() && self.node.is_drained()
+        self.has_emptied_outbox() && self.inboxes.services.is_drained() && self.node.is_drained()
     }
 
     fn has_published_all(&self) -> bool {
-        self.has_emptied_outbox() && self.feeds.is_idle()
+        self.has_emptied_outbox() && self.feeds.is_idle() && self.inboxes.services.is_drained()
     }
 
     fn has_emptied_outbox(&self) -> bool {
@@ -365,6 +376,7 @@ impl Reactor {
 
     pub fn begin_closing(&mut self) {
         self.phase = self.phase.max(Phase::Draining);
+        self.inboxes.services.close();
     }
 
     /// Ends the streams where they are, says farewell and closes the sockets.

@@ -1,0 +1,39 @@
+//! What requests and live objects ask of a node, beyond publishing and subscribing.
+
+use super::Node;
+use crate::ids::{NodeId, TopicId};
+use crate::send::Posting;
+use crate::time::Time;
+
+impl Node {
+    /// Writes as much of a message to one node as can leave soon.
+    pub(crate) fn post(&mut self, now: Time, to: NodeId, message: &[u8], posting: &mut Posting) {
+        self.outbound.post(self.clock.read(now), to, message, posting);
+    }
+
+    /// Whether a node subscribes to this one, so that direct messages can reach it.
+    pub(crate) fn reaches(&self, node: NodeId) -> bool {
+        self.outbound.reaches(node)
+    }
+
+    /// Whether this node is being sent what it wants of another.
+    pub(crate) fn follows(&self, node: NodeId) -> bool {
+        self.inbound.has_session_with(node)
+    }
+
+    /// Whether a node has neither closed nor fallen silent.
+    pub(crate) fn is_present(&self, node: NodeId) -> bool {
+        self.follows(node) || self.directory.peers().any(|peer| peer.id == node)
+    }
+
+    /// Whether some node is known to subscribe, but not yet to what.
+    pub(crate) fn is_meeting(&self) -> bool {
+        let mut company = self.directory.peers().filter(|peer| peer.domain == self.header.domain);
+        company.any(|peer| peer.subscribes && !self.outbound.has_met(peer.id))
+    }
+
+    /// The nodes that are sure to get the topic's next message, and by how many subscriptions.
+    pub(crate) fn listeners(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
+        self.outbound.listeners(topic)
+    }
+}

@@ -1,0 +1,270 @@
+//! The asking side of requests (wire format, "Requests").
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::search::Search;
+use super::{Denial, Turn};
+use crate::config::Config;
+use crate::ids::{NodeId, TopicId};
+use crate::limits::MAX_PATTERNS;
+use crate::send::WhenFull;
+use crate::time::Time;
+use crate::wire::service::Question;
+
+/// The requests that a node may have open.
+const MAX_ASKS: usize = 65_536;
+
+/// How often the responders that owe an answer are looked for.
+const ROLL_CALL: Duration = Duration::from_millis(50);
+
+/// Time-outs that are closer together than this are dealt with at once.
+const GRAIN: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AskId(pub(super) u64);
+
+/// What one responder answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The responder's node.
+    pub source: NodeId,
+    /// The bytes that it replied with.
+    pub data: Vec<u8>,
+}
+
+/// Why no more replies will come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Every responder has replied, declined or gone.
+    Complete,
+    /// The request was never sent, as there was nobody to take it.
+    NoResponders,
+    TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Reply(Reply),
+    Pending,
+    Ended(Ending),
+}
+
+#[derive(Debug)]
+enum Stage {
+    Unsent {
+        topic: TopicId,
+        data: Vec<u8>,
+        search: Search,
+    },
+    /// With the answers that each node owes.
+    Sent(BTreeMap<NodeId, usize>),
+    Ended(Ending),
+}
+
+#[derive(Debug)]
+struct Ask {
+    stage: Stage,
+    /// On the caller's clock.
+    deadline: Time,
+    replies: VecDeque<Reply>,
+}
+
+#[derive(Debug)]
+pub(super) struct Asks {
+    open: BTreeMap<AskId, Ask>,
+    /// Each topic's unsent requests in order, and some that have since ended.
+    lines: BTreeMap<TopicId, VecDeque<AskId>>,
+    last_id: u64,
+    unsent_bytes: usize,
+    budget: usize,
+    unread: usize,
+    /// The node's first, during which responders may still be on their way.
+    first_search: Option<Search>,
+    /// On the caller's clock.
+    sweep_due: Time,
+    buffer: Vec<u8>,
+}
+
+impl Asks {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            open: BTreeMap::new(),
+            lines: BTreeMap::new(),
+            last_id: 0,
+            unsent_bytes: 0,
+            budget: config.memory / 8,
+            unread: 0,
+            first_search: None,
+            sweep_due: Time::NEVER,
+            buffer: Vec::new(),
+        }
+    }
+
+    pub fn start(
+        &mut self,
+        now: Time,
+        topic: TopicId,
+        data: &[u8],
+        deadline: Time,
+    ) -> Result<AskId, Denial> {
+        let line = self.lines.entry(topic).or_default();
+        if self.open.len().max(line.len()) >= MAX_ASKS || self.unsent_bytes >= self.budget {
+            return Err(Denial::Busy);
+        }
+        self.last_id += 1;
+        let (id, search) = (AskId(self.last_id), Search { began: now });
+        let stage = Stage::Unsent { topic, data: data.into(), search };
+        self.open.insert(id, Ask { stage, deadline, replies: VecDeque::new() });
+        line.push_back(id);
+        self.first_search.get_or_insert(search);
+        self.unsent_bytes += data.len();
+        self.sweep_due = self.sweep_due.min(deadline);
+        Ok(id)
+    }
+
+    pub fn next(&mut self, id: AskId) -> Progress {
+        let Some(ask) = self.open.get_mut(&id) else { return Progress::Ended(Ending::TimedOut) };
+        match (ask.replies.pop_front(), &ask.stage) {
+            (Some(reply), _) => {
+                self.unread -= 1;
+                Progress::Reply(reply)
+            }
+            (None, Stage::Ended(ending)) => Progress::Ended(*ending),
+            (None, _) => Progress::Pending,
+        }
+    }
+
+    pub fn has_progress(&self, id: AskId) -> bool {
+        let has = |ask: &Ask| !ask.replies.is_empty() || matches!(ask.stage, Stage::Ended(_));
+        self.open.get(&id).is_none_or(has)
+    }
+
+    pub fn has_replies(&self) -> bool {
+        self.unread > 0
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn forget(&mut self, id: AskId) {
+        if let Some(mut ask) = self.open.remove(&id) {
+            self.unsent_bytes -= ask.advance(Stage::Ended(Ending::TimedOut));
+            self.unread -= ask.replies.len();
+        }
+    }
+
+    /// `None` if the responder has declined.
+    pub fn on_answer(&mut self, id: AskId, source: NodeId, data: Option<&[u8]>) {
+        let Some(Ask { stage, replies, .. }) = self.open.get_mut(&id) else { return };
+        let Stage::Sent(owed) = stage else { return };
+        // One that had only just subscribed may answer too, though it was not counted on.
+        if let Some(data) = data.filter(|_| replies.len() < MAX_PATTERNS) {
+            replies.push_back(Reply { source, data: data.into() });
+            self.unread += 1;
+        }
+        match owed.get_mut(&source) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(owed.remove(&source)),
+        }
+        if owed.is_empty() {
+            *stage = Stage::Ended(Ending::Complete);
+        }
+    }
+
+    pub fn run(&mut self, turn: &mut Turn<'_>) {
+        if turn.real >= self.sweep_due {
+            self.sweep(turn);
+        }
+        let mut lines = std::mem::take(&mut self.lines);
+        lines.retain(|_, line| {
+            while line.front().is_some_and(|&id| self.send(id, turn)) {
+                line.pop_front();
+            }
+            !line.is_empty()
+        });
+        self.lines = lines;
+        if !self.lines.is_empty() {
+            turn.wait();
+        }
+        if self.sweep_due != Time::NEVER {
+            turn.again_at(turn.now + (self.sweep_due - turn.real));
+        }
+    }
+
+    /// Returns false if the request has to wait, as then do those behind it.
+    fn send(&mut self, id: AskId, turn: &mut Turn<'_>) -> bool {
+        let Some(ask) = self.open.get_mut(&id) else { return true };
+        let Stage::Unsent { topic, ref data, search } = ask.stage else { return true };
+        let owed: BTreeMap<_, _> = turn.node.listeners(topic).collect();
+        let stage = if owed.is_empty() {
+            if !search.is_over(turn.now, turn.node) {
+                return false;
+            }
+            turn.news = true;
+            Stage::Ended(Ending::NoResponders)
+        } else {
+            let is_early = |first: Search| first.expects_more(turn.now, turn.node);
+            // A short time-out is better spent on those that have been found.
+            let is_pressed = ask.deadline - turn.real <= turn.now - search.began;
+            if turn.node.is_holding() || (!is_pressed && self.first_search.is_some_and(is_early)) {
+                return false;
+            }
+            self.buffer.clear();
+            Question { id: id.0, timeout: ask.deadline - turn.real, data }.encode(&mut self.buffer);
+            let published = turn.node.publish(topic, &self.buffer, WhenFull::Refuse);
+            self.buffer.clear();
+            self.buffer.shrink_to(64 << 10);
+            if published.is_err() {
+                return false;
+            }
+            turn.node.flush();
+            self.sweep_due = self.sweep_due.min(turn.real + ROLL_CALL);
+            // Another request may have been refused for want of room.
+            turn.news |= self.unsent_bytes >= self.budget;
+            Stage::Sent(owed)
+        };
+        self.unsent_bytes -= ask.advance(stage);
+        true
+    }
+
+    /// Ends the requests whose time is up, or whose responders have gone.
+    fn sweep(&mut self, turn: &mut Turn<'_>) {
+        let mut due = Time::NEVER;
+        for ask in self.open.values_mut() {
+            let is_late = turn.real >= ask.deadline;
+            let ending = match &mut ask.stage {
+                Stage::Ended(_) => continue,
+                Stage::Unsent { topic, .. } if turn.node.listeners(*topic).next().is_none() => {
+                    is_late.then_some(Ending::NoResponders)
+                }
+                Stage::Unsent { .. } => is_late.then_some(Ending::TimedOut),
+                Stage::Sent(owed) => {
+                    owed.retain(|&node, _| turn.node.is_present(node));
+                    due = due.min(turn.real + ROLL_CALL);
+                    owed.is_empty()
+                        .then_some(Ending::Complete)
+                        .or(is_late.then_some(Ending::TimedOut))
+                }
+            };
+            match ending {
+                Some(ending) => self.unsent_bytes -= ask.advance(Stage::Ended(ending)),
+                None => due = due.min(ask.deadline),
+            }
+            turn.news |= ending.is_some();
+        }
+        self.sweep_due = due.max(turn.real + GRAIN);
+    }
+}
+
+impl Ask {
+    /// Returns the unsent bytes that this frees.
+    fn advance(&mut self, stage: Stage) -> usize {
+        match std::mem::replace(&mut self.stage, stage) {
+            Stage::Unsent { data, .. } => data.len(),
+            _ => 0,
+        }
+    }
+}

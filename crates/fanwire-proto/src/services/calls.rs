@@ -1,0 +1,215 @@
+//! The application's calls. Names must have passed the checks of this module's parent.
+
+use std::time::Duration;
+
+use super::names::{MAP, OBJECT, REQUEST};
+use super::{
+    AskId, Change, Content, Denial, Incoming, ObjectId, Progress, Replica, Services, Terms, Ticket,
+    WatchId,
+};
+use crate::ids::{SubscriptionId, TopicId};
+use crate::node::Node;
+use crate::receive;
+use crate::time::Time;
+use crate::wire::service::{Letter, MAX_HEADER};
+
+fn check_size(data: &[u8], node: &Node) -> Result<(), Denial> {
+    let (size, limit) = (data.len(), node.max_message() - MAX_HEADER);
+    if size > limit { Err(Denial::TooLarge { size, limit }) } else { Ok(()) }
+}
+
+impl Services {
+    /// Begins a call that gives them work, and returns the time on their own clock.
+    fn begin(&mut self, real: Time) -> Result<Time, Denial> {
+        if self.closed { Err(Denial::Closed) } else { Ok(self.clock.read(real)) }
+    }
+
+    fn stir<T>(&mut self, result: Result<T, Denial>) -> Result<T, Denial> {
+        self.stirred |= result.is_ok();
+        result
+    }
+
+    /// The topic of the requests with this name. Its subscribers are the responders.
+    pub fn request_topic(
+        &mut self,
+        real: Time,
+        node: &mut Node,
+        name: &str,
+    ) -> Result<TopicId, Denial> {
+        self.begin(real)?;
+        self.post.open_inbox(node)?;
+        let topic = node.topic(real, &format!("{REQUEST}{name}"));
+        self.stir(topic.map_err(Denial::from))
+    }
+
+    /// Starts a request, which is kept until it is [forgotten](Self::forget).
+    pub fn ask(
+        &mut self,
+        real: Time,
+        node: &Node,
+        topic: TopicId,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<AskId, Denial> {
+        let now = self.begin(real)?;
+        check_size(data, node)?;
+        let ask = self.asks.start(now, topic, data, real + timeout);
+        self.stir(ask)
+    }
+
+    /// Takes a request's next reply, if it has one.
+    pub fn next_reply(&mut self, ask: AskId) -> Progress {
+        self.asks.next(ask)
+    }
+
+    /// Whether [`next_reply`](Self::next_reply) would give a reply or the end.
+    pub fn has_progress(&self, ask: AskId) -> bool {
+        self.asks.has_progress(ask)
+    }
+
+    pub fn forget(&mut self, ask: AskId) {
+        self.asks.forget(ask);
+    }
+
+    /// Starts to take the requests whose names match.
+    pub fn respond(
+        &mut self,
+        real: Time,
+        node: &mut Node,
+        pattern: &str,
+    ) -> Result<SubscriptionId, Denial> {
+        self.begin(real)?;
+        self.post.open_outbox(real, node)?;
+        let desk = node.subscribe(&[&format!("{REQUEST}{pattern}")], receive::Terms::default());
+        desk.into_iter().for_each(|desk| self.desks.open(desk));
+        self.stir(desk.ok_or(Denial::TooManyPatterns))
+    }
+
+    /// Whether a request is waiting that its asker has not given up.
+    pub fn has_request(&mut self, real: Time, desk: SubscriptionId) -> bool {
+        let Some(desk) = self.desks.get_mut(desk) else { return false };
+        desk.drop_expired(real);
+        self.stirred |= desk.has_made_room();
+        !desk.is_empty()
+    }
+
+    pub fn next_request(&mut self, real: Time, desk: SubscriptionId) -> Option<Incoming> {
+        let desk = self.desks.get_mut(desk)?;
+        desk.drop_expired(real);
+        let request = desk.take();
+        self.stirred |= desk.has_made_room();
+        request
+    }
+
+    /// A reply that comes too late is dropped.
+    pub fn reply(
+        &mut self,
+        real: Time,
+        node: &Node,
+        ticket: Ticket,
+        data: &[u8],
+    ) -> Result<(), Denial> {
+        self.begin(real)?;
+        check_size(data, node)?;
+        if real >= ticket.deadline {
+            return Ok(());
+        }
+        if !self.post.has_room(ticket.asker) {
+            return Err(Denial::Busy);
+        }
+        self.post.send(ticket.asker, &Letter::Reply { id: ticket.id, data });
+        self.stir(Ok(()))
+    }
+
+    /// Tells the asker to expect no reply.
+    pub fn decline(&mut self, ticket: Ticket) {
+        if !self.closed {
+            ticket.decline(&mut self.post);
+            self.stirred = true;
+        }
+    }
+
+    pub fn stop_responding(&mut self, node: &mut Node, desk: SubscriptionId) {
+        self.desks.close(desk, &mut self.post);
+        node.unsubscribe(desk);
+        self.stirred = true;
+    }
+
+    /// Makes the node a member of an object. It takes `content` only if it is not one already.
+    pub fn bind(
+        &mut self,
+        real: Time,
+        node: &mut Node,
+        name: &str,
+        terms: Terms,
+        content: &mut Option<Content>,
+    ) -> Result<ObjectId, Denial> {
+        let now = self.begin(real)?;
+        self.post.open_inbox(node)?;
+        let prefix = if matches!(content, Some(Content::Map(_))) { MAP } else { OBJECT };
+        let bound = self.objects.bind((real, now), node, format!("{prefix}{name}"), terms, content);
+        self.stir(bound)
+    }
+
+    /// Undoes one binding. After the last it returns the state.
+    pub fn unbind(&mut self, node: &mut Node, object: ObjectId) -> Option<Content> {
+        self.stirred = true;
+        self.objects.unbind(node, object)
+    }
+
+    pub fn replica(&self, object: ObjectId) -> Result<&Replica, Denial> {
+        self.objects.get(object)?.checked()
+    }
+
+    /// Publishes an update and applies it.
+    pub fn update(
+        &mut self,
+        real: Time,
+        node: &mut Node,
+        object: ObjectId,
+        update: &[u8],
+    ) -> Result<(), Denial> {
+        let now = self.begin(real)?;
+        check_size(update, node)?;
+        let written = self.objects.get_mut(object)?.write(now, node, update);
+        self.stirred |= written != Err(Denial::Busy);
+        written
+    }
+
+    /// Sets a key of a map, or removes it.
+    pub fn assign(
+        &mut self,
+        real: Time,
+        node: &mut Node,
+        object: ObjectId,
+        (key, value): (&[u8], Option<&[u8]>),
+    ) -> Result<(), Denial> {
+        let map = self.replica(object)?.map().ok_or(Denial::Closed)?;
+        let update = map.prepare(key, value, node.max_message() - MAX_HEADER)?;
+        self.update(real, node, object, &update)
+    }
+
+    /// Starts to follow a map, from its present entries on.
+    pub fn watch(&mut self, object: ObjectId) -> Option<WatchId> {
+        Some(self.objects.get_mut(object).ok()?.map_mut()?.watch())
+    }
+
+    pub fn has_change(&self, object: ObjectId, watch: WatchId) -> Result<bool, Denial> {
+        Ok(self.replica(object)?.map().is_some_and(|map| map.has_change(watch)))
+    }
+
+    pub fn next_change(
+        &mut self,
+        object: ObjectId,
+        watch: WatchId,
+    ) -> Result<Option<Change>, Denial> {
+        self.replica(object)?;
+        Ok(self.objects.get_mut(object)?.map_mut().and_then(|map| map.next_change(watch)))
+    }
+
+    pub fn unwatch(&mut self, object: ObjectId, watch: WatchId) {
+        if let Some(map) = self.objects.get_mut(object).ok().and_then(Replica::map_mut) {
+            map.unwatch(watch);
+        }
+    }
+}

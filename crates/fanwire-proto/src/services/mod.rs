@@ -1,0 +1,227 @@
+//! Requests and live objects: machines that stand between a [`Node`] and its application.
+//!
+//! They publish and subscribe under reserved names, and answer by direct messages. Whoever drives
+//! the node gives them, as a [`Sink`](crate::Sink) would be given, the deliveries of subscriptions
+//! that are not its own, and calls [`Services::run`] before each run of the node.
+
+mod asks;
+mod calls;
+mod desks;
+mod names;
+mod objects;
+mod post;
+mod search;
+
+use std::time::Duration;
+
+use self::asks::Asks;
+pub use self::asks::{AskId, Ending, Progress, Reply};
+use self::desks::Desks;
+pub use self::desks::{Incoming, Ticket};
+pub use self::names::{check_service_name, check_service_pattern};
+use self::objects::Objects;
+pub use self::objects::{
+    Change, Content, Failure, Map, Object, ObjectId, Replica, Status, Terms, WatchId,
+};
+use self::post::Post;
+use crate::config::Config;
+use crate::ids::{NodeId, SubscriptionId};
+use crate::io::{Delivery, StreamName};
+use crate::node::Node;
+use crate::send::{Refusal, TopicRefusal};
+use crate::time::{RunningClock, Time};
+use crate::wire::Piece;
+use crate::wire::service::Letter;
+
+/// What waits for room or for a subscriber is tried on every turn, and at least this often.
+const RETRY: Duration = Duration::from_millis(2);
+
+/// Why a call did nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// Try again when the services have run.
+    Busy,
+    TooLarge {
+        size: usize,
+        limit: usize,
+    },
+    Closed,
+    TooManyTopics,
+    TooManyPatterns,
+    /// The node has bound that name, in a way that cannot be shared.
+    AlreadyBound,
+    MapFull {
+        limit: usize,
+    },
+    Failed(Failure),
+}
+
+impl From<TopicRefusal> for Denial {
+    fn from(refusal: TopicRefusal) -> Self {
+        match refusal {
+            TopicRefusal::TooMany => Self::TooManyTopics,
+            TopicRefusal::Closed => Self::Closed,
+        }
+    }
+}
+
+impl Denial {
+    fn of(refusal: Refusal, size: usize) -> Self {
+        match refusal {
+            Refusal::Busy => Self::Busy,
+            Refusal::TooLarge { limit } => Self::TooLarge { size, limit },
+            Refusal::Closed => Self::Closed,
+        }
+    }
+}
+
+/// What a machine may touch while it runs.
+struct Turn<'a> {
+    /// The caller's clock, for the node and for the application's time-outs.
+    real: Time,
+    /// A clock that leaves out pauses, for judging other nodes.
+    now: Time,
+    node: &'a mut Node,
+    post: &'a mut Post,
+    /// When to run again, on the second of those.
+    due: Time,
+    /// The next packet may end a wait.
+    waits: bool,
+    /// The application has something new to look at.
+    news: bool,
+}
+
+impl Turn<'_> {
+    fn again_at(&mut self, due: Time) {
+        self.due = self.due.min(due);
+    }
+
+    fn wait(&mut self) {
+        self.waits = true;
+        self.again_at(self.now + RETRY);
+    }
+}
+
+/// One node's requests, responders and live objects.
+#[derive(Debug)]
+pub struct Services {
+    clock: RunningClock,
+    post: Post,
+    asks: Asks,
+    desks: Desks,
+    objects: Objects,
+    /// Something has happened since the last run.
+    stirred: bool,
+    waits: bool,
+    news: bool,
+    closed: bool,
+}
+
+impl Services {
+    /// A responder keeps `queue` bytes of requests.
+    pub fn new(config: &Config, queue: usize, now: Time) -> Self {
+        Self {
+            clock: RunningClock::new(now),
+            post: Post::new(config),
+            asks: Asks::new(config),
+            desks: Desks::new(queue),
+            objects: Objects::new(config),
+            stirred: true,
+            waits: false,
+            news: false,
+            closed: false,
+        }
+    }
+
+    /// As [`Sink::offer`](crate::Sink::offer). What is for none of their subscriptions is dropped.
+    pub fn offer(&mut self, real: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
+        self.stirred = true;
+        if let Some(desk) = self.desks.get_mut(stream.subscription) {
+            self.news = true;
+            return desk.offer(real, stream, delivery);
+        }
+        self.objects.on_delivery(self.clock.read(real), stream, delivery);
+        true
+    }
+
+    /// As [`Sink::consumed`](crate::Sink::consumed).
+    pub fn consumed(&self, subscription: SubscriptionId) -> u64 {
+        self.desks.consumed(subscription)
+    }
+
+    /// As [`Sink::take_direct`](crate::Sink::take_direct).
+    pub fn take_direct(&mut self, real: Time, source: NodeId, piece: Piece<'_>) {
+        let now = self.clock.read(real);
+        self.stirred = true;
+        let Some(letter) = self.post.assemble(now, source, piece) else { return };
+        match Letter::decode(&letter) {
+            Ok(Letter::Reply { id, data }) => self.asks.on_answer(AskId(id), source, Some(data)),
+            Ok(Letter::Decline { id }) => self.asks.on_answer(AskId(id), source, None),
+            Ok(Letter::Pull(pull)) => self.objects.on_pull(now, source, pull, &mut self.post),
+            Ok(Letter::Answer(answer)) => self.objects.on_answer(now, source, answer),
+            Err(_) => return,
+        }
+        self.news = true;
+    }
+
+    /// Fires the timers, and hands the node what it can take.
+    #[inline]
+    pub fn run(&mut self, real: Time, node: &mut Node) {
+        if self.waits || !self.is_at_rest(real) {
+            self.run_machines(real, node);
+        }
+    }
+
+    fn run_machines(&mut self, real: Time, node: &mut Node) {
+        let (now, post) = (self.clock.read(real), &mut self.post);
+        let mut turn = Turn { real, now, node, post, due: Time::NEVER, waits: false, news: false };
+        self.asks.run(&mut turn);
+        self.objects.run(&mut turn);
+        post::run(&mut turn);
+        (self.stirred, self.waits, self.news) = (false, turn.waits, self.news | turn.news);
+        self.clock.expect(now, turn.due);
+    }
+
+    /// Whether they need no run, unless the node has one.
+    #[inline]
+    pub fn is_at_rest(&self, real: Time) -> bool {
+        real < self.deadline()
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        if self.stirred { Time::ZERO } else { self.clock.expected() }
+    }
+
+    /// Whether anything that the application may wait for has happened since the last call.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.news)
+    }
+
+    /// Whether a request, a reply or a change is waiting to be taken.
+    pub fn has_events(&self) -> bool {
+        self.asks.has_replies() || self.desks.has_requests() || self.objects.has_changes()
+    }
+
+    /// Takes no more work. The node is to stay open until they are [drained](Self::is_drained).
+    pub fn close(&mut self) {
+        self.desks.decline_all(&mut self.post);
+        self.objects.close();
+        (self.closed, self.stirred) = (true, true);
+    }
+
+    /// The node has been handed every request and reply that can be sent.
+    pub fn is_drained(&self) -> bool {
+        self.post.is_empty() && self.asks.is_drained()
+    }
+}
+
+/// The messages of a delivery.
+fn messages<'a>(delivery: Delivery<'a>) -> impl Iterator<Item = &'a [u8]> {
+    let (run, one) = match delivery {
+        Delivery::Run(run) => (Some(run.messages()), None),
+        Delivery::Message { data, .. } => (None, Some(data)),
+        _ => (None, None),
+    };
+    run.into_iter().flatten().chain(one)
+}

@@ -1,0 +1,59 @@
+//! The state of a live object: a map, or the application's own.
+
+use std::any::Any;
+use std::fmt;
+
+use super::map::Map;
+use crate::ids::NodeId;
+use crate::time::Time;
+
+/// An application's state. After an error, its member leaves the object.
+pub trait Object: Any + Send {
+    fn snapshot(&self) -> Result<Vec<u8>, String>;
+    /// Replaces the state.
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String>;
+    fn apply(&mut self, writer: NodeId, update: &[u8]) -> Result<(), String>;
+}
+
+pub enum Content {
+    /// It merges snapshots, so no two of its states ever conflict.
+    Map(Map),
+    Custom(Box<dyn Object>),
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Map(map) => write!(f, "Map of {} keys", map.len()),
+            Self::Custom(_) => f.write_str("Custom"),
+        }
+    }
+}
+
+impl Content {
+    pub(super) fn snapshot(&self, now: Time) -> Result<Vec<u8>, String> {
+        match self {
+            Self::Map(map) => Ok(map.snapshot(now)),
+            Self::Custom(object) => object.snapshot(),
+        }
+    }
+
+    pub(super) fn restore(&mut self, now: Time, snapshot: &[u8]) -> Result<(), String> {
+        match self {
+            Self::Map(map) => {
+                map.merge(now, snapshot).map_err(|_| "a snapshot was malformed".into())
+            }
+            Self::Custom(object) => object.restore(snapshot),
+        }
+    }
+
+    pub(super) fn apply(&mut self, now: Time, writer: NodeId, update: &[u8]) -> Result<(), String> {
+        match self {
+            Self::Map(map) => {
+                map.apply(now, writer, update);
+                Ok(())
+            }
+            Self::Custom(object) => object.apply(writer, update),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! How a member gets what it lacks from another: a pull, and its answer.
+
+use super::Failure;
+use super::journal::Counts;
+use super::replica::{Phase, Replica};
+use crate::ids::NodeId;
+use crate::limits::MAX_DIRECT;
+use crate::services::Turn;
+use crate::services::post::Post;
+use crate::time::Time;
+use crate::wire::service::{Answer, Letter, Logged, Pull, Scope, Standing, Supply};
+
+/// Leaves room for the rest of an answer.
+const MAX_BODY: usize = MAX_DIRECT - (1 << 20);
+
+/// With this much waiting for a member, an earlier answer is probably still on its way.
+const BUSY: usize = 64 << 10;
+
+impl Replica {
+    pub(super) fn pull(&mut self, turn: &mut Turn<'_>) {
+        let (now, post, importing) = (turn.now, &mut *turn.post, !self.is_live());
+        if !self.members.is_pulling(now, |node| post.last_piece(node))
+            && let Some((to, serial, scope)) =
+                self.members.next_pull(now, importing, |node| post.has_room(node))
+        {
+            let pull = Pull { topic: &self.seat.name, serial, scope, standing: self.standing() };
+            post.send(to, &Letter::Pull(pull));
+        }
+    }
+
+    pub(super) fn on_pull(&mut self, now: Time, source: NodeId, pull: Pull<'_>, post: &mut Post) {
+        // It may be a member that the roll does not show yet.
+        self.tick_due = now;
+        if pull.scope > Scope::Recent && post.backlog(source) >= BUSY {
+            return;
+        }
+        let (supply, body) = match self.supply(now, &pull) {
+            Ok((_, body)) if body.len() > MAX_BODY => (Supply::TooLarge, Vec::new()),
+            Ok(supplied) => supplied,
+            Err(cause) => return self.fail(Failure::Broken(cause)),
+        };
+        let to = Pull { standing: self.standing(), ..pull };
+        post.send(source, &Letter::Answer(Answer { to, supply, body: &body }));
+    }
+
+    fn supply(&self, now: Time, pull: &Pull<'_>) -> Result<(Supply, Vec<u8>), String> {
+        if !self.is_live() {
+            let creates = self.seat.terms.create;
+            return Ok((if creates { Supply::NothingYet } else { Supply::Nothing }, Vec::new()));
+        }
+        let surplus = self.journal.surplus(&Counts::of(&pull.standing.tallies));
+        let is_covered = self.journal.covers(&surplus);
+        let differs = surplus.is_empty()
+            && !self.is_behind(&pull.standing)
+            && self.fingerprint() != pull.standing.fingerprint;
+        Ok(match pull.scope {
+            Scope::Recent | Scope::Missing if is_covered && !differs => {
+                (Supply::Updates, self.journal.encode(&surplus))
+            }
+            // The other may be about to get them from their writers.
+            Scope::Recent if !differs => (Supply::Updates, Vec::new()),
+            _ => (Supply::Snapshot, self.content.snapshot(now)?),
+        })
+    }
+
+    fn is_behind(&self, other: &Standing) -> bool {
+        other.tallies.iter().any(|tally| self.journal.lacks(tally))
+    }
+
+    pub(super) fn on_answer(&mut self, now: Time, source: NodeId, answer: &Answer<'_>) {
+        let Answer { to: Pull { serial, scope, ref standing, .. }, supply, mut body } = *answer;
+        let creates = supply == Supply::NothingYet;
+        let empty = (creates || supply == Supply::Nothing).then_some(creates);
+        self.members.on_answer(now, source, serial, empty);
+        self.tick_due = now;
+        match supply {
+            Supply::Updates => {
+                while let Ok(update) = Logged::read(&mut body) {
+                    self.take(now, source, update);
+                }
+            }
+            Supply::Snapshot if !self.is_live() => self.restore(now, standing, body),
+            // A second member has answered a request for the first state.
+            Supply::Snapshot if scope == Scope::Whole => self.members.doubt(source, Scope::Recent),
+            Supply::Snapshot if self.yields_to(standing) => self.restore(now, standing, body),
+            Supply::TooLarge if !self.is_live() => self.fail(Failure::TooLarge),
+            _ => {}
+        }
+        if scope == Scope::Missing {
+            self.members.settle_leads(now, source, standing);
+        }
+        if empty.is_none() {
+            self.members.note_standing(now, source, (standing, false), &self.journal);
+        }
+    }
+
+    /// Whether to take another member's snapshot. If that would undo updates, only the member with
+    /// the lesser history does, so that the two do not trade places.
+    fn yields_to(&self, other: &Standing) -> bool {
+        let surplus = self.journal.surplus(&Counts::of(&other.tallies));
+        let is_lesser = self.fingerprint() < other.fingerprint;
+        match self.is_behind(other) {
+            _ if self.map().is_some() => true,
+            true => self.journal.covers(&surplus) || is_lesser,
+            false => surplus.is_empty() && is_lesser,
+        }
+    }
+
+    fn restore(&mut self, now: Time, standing: &Standing, snapshot: &[u8]) {
+        if let Err(cause) = self.content.restore(now, snapshot) {
+            return self.fail(Failure::Broken(cause));
+        }
+        self.phase = Phase::Live;
+        if self.map().is_some() {
+            self.journal.merge(&standing.tallies);
+        } else {
+            self.replay_over(now, standing);
+        }
+        self.go_on_from_new_state(now);
+    }
+
+    /// Applies again the updates that a snapshot has wiped out, as far as the log has them.
+    fn replay_over(&mut self, now: Time, standing: &Standing) {
+        let before = self.journal.tallies();
+        let surplus = self.journal.surplus(&Counts::of(&standing.tallies));
+        self.history = standing.fingerprint;
+        for update in self.journal.replace(&standing.tallies) {
+            let is_next = update.seq == self.journal.count(update.writer) + 1;
+            if is_next && surplus.contains_key(&update.writer) && self.is_live() {
+                self.apply(now, update.writer, update.data);
+            }
+        }
+        for tally in before {
+            let undone = tally.count.saturating_sub(self.journal.count(tally.writer));
+            self.discarded += if surplus.contains_key(&tally.writer) { undone } else { 0 };
+            // Its numbers must not be used again, as others may have the updates that had them.
+            if undone > 0 && tally.writer == self.writer {
+                self.writer.epoch += 1;
+            }
+        }
+    }
+}

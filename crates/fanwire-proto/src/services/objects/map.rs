@@ -1,0 +1,201 @@
+//! A map in which the last writer wins, by a logical clock and then by node id.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::time::Duration;
+
+use super::watch::{Change, WatchId, Watches};
+use super::{Status, hash, mix};
+use crate::ids::NodeId;
+use crate::services::Denial;
+use crate::time::Time;
+use crate::wire::Malformed;
+use crate::wire::service::{Assignment, LAST_TICK, Stored};
+
+/// The bytes beyond which a member adds nothing to a map.
+const CAPACITY: usize = 512 << 20;
+
+/// What an entry is counted as, beside its key and value.
+const OVERHEAD: usize = 96;
+
+#[derive(Debug)]
+struct Entry {
+    clock: u64,
+    writer: NodeId,
+    /// `None` for a tombstone.
+    value: Option<Box<[u8]>>,
+    /// When a tombstone is forgotten.
+    expires: Time,
+}
+
+impl Entry {
+    /// A node that binds again may use a time twice, so the value settles what is left.
+    fn rank(&self) -> (u64, NodeId, Option<&[u8]>) {
+        (self.clock, self.writer, self.value.as_deref())
+    }
+
+    fn footprint(&self, key: &[u8]) -> usize {
+        OVERHEAD + key.len() + self.value.as_ref().map_or(0, |value| value.len())
+    }
+
+    /// Tombstones add nothing, as each member forgets them in its own time.
+    fn digest(&self, key: &[u8]) -> u64 {
+        let stamp = mix(self.clock) ^ u64::from(self.writer);
+        self.value.as_ref().map_or(0, |value| hash(hash(stamp, key), value))
+    }
+}
+
+#[derive(Debug)]
+pub struct Map {
+    entries: BTreeMap<Box<[u8]>, Entry>,
+    tombstones: BTreeSet<(Time, Box<[u8]>)>,
+    tombstone_life: Duration,
+    /// The highest time that has been seen.
+    clock: u64,
+    bytes: usize,
+    digest: u64,
+    watches: Watches,
+}
+
+impl Map {
+    pub fn new(tombstone_life: Duration) -> Self {
+        let (entries, tombstones, watches) = Default::default();
+        Self { entries, tombstones, tombstone_life, clock: 0, bytes: 0, digest: 0, watches }
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        self.entries.get(key)?.value.as_deref()
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.tombstones.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn tombstones(&self) -> usize {
+        self.tombstones.len()
+    }
+
+    /// In order of key.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.entries.iter().filter_map(|(key, entry)| Some((&**key, entry.value.as_deref()?)))
+    }
+
+    pub(super) fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// An update that beats every one that this member has seen, in at most `room` bytes.
+    pub(crate) fn prepare(
+        &self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        room: usize,
+    ) -> Result<Vec<u8>, Denial> {
+        let (size, limit) = (key.len() + value.map_or(0, <[u8]>::len), room - Assignment::OVERHEAD);
+        if size > limit {
+            return Err(Denial::TooLarge { size, limit });
+        }
+        let freed = self.entries.get(key).map_or(0, |entry| entry.footprint(key));
+        if size + OVERHEAD > freed && self.bytes - freed + size + OVERHEAD > CAPACITY {
+            return Err(Denial::MapFull { limit: CAPACITY });
+        }
+        let mut update = Vec::with_capacity(size + Assignment::OVERHEAD);
+        Assignment { clock: LAST_TICK.min(self.clock + 1), key, value }.write(&mut update);
+        Ok(update)
+    }
+
+    /// One that is malformed is skipped, as it is by every member.
+    pub(super) fn apply(&mut self, now: Time, writer: NodeId, mut update: &[u8]) {
+        if let Ok(assignment) = Assignment::read(&mut update) {
+            self.put(now, Stored { writer, assignment, life: self.tombstone_life });
+        }
+    }
+
+    fn put(&mut self, now: Time, stored: Stored<'_>) {
+        let Stored { writer, assignment: Assignment { clock, key, value }, life } = stored;
+        self.clock = self.clock.max(clock);
+        if self.entries.get(key).is_some_and(|old| old.rank() >= (clock, writer, value)) {
+            return;
+        }
+        let old = self.take(key);
+        if value.is_some() || old.is_some_and(|old| old.value.is_some()) {
+            self.watches.on_write(key, value, writer);
+        }
+        let expires = now + life.min(self.tombstone_life);
+        let entry = Entry { clock, writer, value: value.map(Box::from), expires };
+        if value.is_none() {
+            self.tombstones.insert((expires, key.into()));
+        }
+        self.bytes += entry.footprint(key);
+        self.digest = self.digest.wrapping_add(entry.digest(key));
+        self.entries.insert(key.into(), entry);
+    }
+
+    fn take(&mut self, key: &[u8]) -> Option<Entry> {
+        let (key, entry) = self.entries.remove_entry(key)?;
+        self.bytes -= entry.footprint(&key);
+        self.digest = self.digest.wrapping_sub(entry.digest(&key));
+        if entry.value.is_none() {
+            self.tombstones.remove(&(entry.expires, key));
+        }
+        Some(entry)
+    }
+
+    /// Forgets the tombstones whose time is up.
+    pub(super) fn bury(&mut self, now: Time) {
+        while let Some((_, key)) = self.tombstones.first().filter(|(at, _)| *at <= now).cloned() {
+            self.take(&key);
+        }
+    }
+
+    /// The clock goes first, as the entry that had the highest time may have been forgotten.
+    pub(super) fn snapshot(&self, now: Time) -> Vec<u8> {
+        let mut out = self.clock.to_le_bytes().to_vec();
+        for (key, Entry { clock, writer, value, expires }) in &self.entries {
+            let assignment = Assignment { clock: *clock, key, value: value.as_deref() };
+            Stored { writer: *writer, assignment, life: *expires - now }.write(&mut out);
+        }
+        out
+    }
+
+    pub(super) fn merge(&mut self, now: Time, snapshot: &[u8]) -> Result<(), Malformed> {
+        let (clock, mut rest) = snapshot.split_first_chunk().ok_or(Malformed)?;
+        self.clock = self.clock.max(u64::from_le_bytes(*clock).min(LAST_TICK));
+        while !rest.is_empty() {
+            self.put(now, Stored::read(&mut rest)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_status(&mut self, status: Status) {
+        self.watches.on_status(status);
+    }
+
+    pub(crate) fn watch(&mut self) -> WatchId {
+        self.watches.open()
+    }
+
+    pub(crate) fn unwatch(&mut self, watch: WatchId) {
+        self.watches.close(watch);
+    }
+
+    pub(crate) fn has_change(&self, watch: WatchId) -> bool {
+        self.watches.has_change(watch)
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.watches.has_changes()
+    }
+
+    pub(crate) fn next_change(&mut self, watch: WatchId) -> Option<Change> {
+        self.watches.next(watch, |after| {
+            let from = after.map_or(Bound::Unbounded, Bound::Excluded);
+            let mut rest = self.entries.range::<[u8], _>((from, Bound::Unbounded));
+            rest.find_map(|(key, entry)| Some((&**key, entry.value.as_deref()?, entry.writer)))
+        })
+    }
+}

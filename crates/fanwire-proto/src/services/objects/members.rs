@@ -1,0 +1,307 @@
+//! The other members of an object: who is there, and whom to ask for what.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::journal::Journal;
+use crate::ids::{NodeId, TopicId};
+use crate::limits::MAX_PEERS;
+use crate::node::Node;
+use crate::time::Time;
+use crate::wire::service::{Fingerprint, Scope, Standing, Writer};
+
+/// How long an update that another member has may take to arrive by itself.
+pub(super) const PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long a member may send nothing of its answer before the next is asked.
+const ANSWER_TIME: Duration = Duration::from_secs(1);
+
+/// How soon a member that had no state is asked again.
+const ASK_AGAIN: Duration = Duration::from_millis(50);
+
+const MAX_LEADS: usize = 8192;
+
+/// Another member has more of a writer's updates.
+#[derive(Clone, Copy, Debug)]
+struct Lead {
+    count: u64,
+    /// This member's own count, and since when that has not moved.
+    own: (u64, Time),
+    overdue: bool,
+}
+
+/// A reason to pull, which only the answer to a later pull removes.
+#[derive(Clone, Copy, Debug)]
+struct Doubt {
+    serial: u64,
+    scope: Scope,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Contact {
+    #[default]
+    New,
+    Held,
+    Lost(Time),
+    /// Its node is closing.
+    Ended,
+}
+
+#[derive(Debug, Default)]
+struct Member {
+    /// It is sure to get this member's updates, and can be sent a pull.
+    listens: bool,
+    contact: Contact,
+    doubt: Option<Doubt>,
+    /// The serial of the last pull that it was sent.
+    asked: u64,
+    /// When it last said that it had no state, and whether it would create one.
+    empty: Option<(Time, bool)>,
+    leads: BTreeMap<Writer, Lead>,
+    fingerprint: Option<(Fingerprint, Time)>,
+    /// The last two that differed and led to a pull.
+    compared: Option<[Fingerprint; 2]>,
+}
+
+impl Member {
+    fn doubt(&mut self, serial: u64, scope: Scope) {
+        let scope = self.doubt.map_or(scope, |doubt| doubt.scope.max(scope));
+        self.doubt = Some(Doubt { serial, scope });
+    }
+
+    fn review_leads(&mut self, now: Time, serial: u64, journal: &Journal) {
+        self.leads.retain(|writer, lead| journal.count(*writer) < lead.count);
+        let mut is_due = false;
+        for (writer, lead) in &mut self.leads {
+            let own = journal.count(*writer);
+            if own != lead.own.0 {
+                (lead.own, lead.overdue) = ((own, now), false);
+            } else if now - lead.own.1 >= PATIENCE {
+                (lead.overdue, is_due) = (true, true);
+            }
+        }
+        if is_due && self.doubt.is_none_or(|doubt| doubt.scope < Scope::Missing) {
+            self.doubt(serial, Scope::Missing);
+        }
+    }
+}
+
+/// What the other members have said to one that has no state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Prospect {
+    /// One of them may have it.
+    Open,
+    /// None has, but one would create it.
+    Promised,
+    None,
+}
+
+#[derive(Debug)]
+pub(super) struct Members {
+    known: BTreeMap<NodeId, Member>,
+    /// Of the next pull.
+    serial: u64,
+    /// The pull that is under way. One at a time, as each answer makes the next one shorter.
+    pulling: Option<(NodeId, u64, Time)>,
+    /// Since when most members have been in touch.
+    majority_since: Option<Time>,
+}
+
+impl Members {
+    /// `serial` must be above those of the node's earlier bindings.
+    pub fn new(serial: u64) -> Self {
+        Self { known: BTreeMap::new(), serial, pulling: None, majority_since: None }
+    }
+
+    fn entry(&mut self, node: NodeId) -> Option<&mut Member> {
+        let has_room = self.known.len() < 2 * MAX_PEERS || self.known.contains_key(&node);
+        has_room.then(|| self.known.entry(node).or_default())
+    }
+
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.known.contains_key(&node)
+    }
+
+    /// Those that get this member's updates.
+    pub fn listening(&self) -> usize {
+        self.known.values().filter(|m| m.listens && m.contact != Contact::Ended).count()
+    }
+
+    /// The node may have something that will not come by itself.
+    pub fn doubt(&mut self, node: NodeId, scope: Scope) {
+        let serial = self.serial;
+        self.entry(node).into_iter().for_each(|member| member.doubt(serial, scope));
+    }
+
+    pub fn doubt_all(&mut self) {
+        self.known.values_mut().for_each(|member| member.doubt(self.serial, Scope::Recent));
+    }
+
+    pub fn on_close(&mut self, node: NodeId) {
+        if let Some(member) = self.known.get_mut(&node) {
+            *member = Member { contact: Contact::Ended, ..Member::default() };
+        }
+    }
+
+    /// The node has this many of a writer's updates, and this member has `own`.
+    pub fn note_lead(&mut self, now: Time, node: NodeId, writer: Writer, count: u64, own: u64) {
+        if let Some(member) = self.entry(node).filter(|member| member.leads.len() < MAX_LEADS) {
+            let new = Lead { count, own: (own, now), overdue: false };
+            let lead = member.leads.entry(writer).or_insert(new);
+            lead.count = lead.count.max(count);
+        }
+    }
+
+    pub fn is_led_in(&self, writer: Writer) -> bool {
+        self.known.values().any(|member| member.leads.contains_key(&writer))
+    }
+
+    /// An answer may have been overtaken by a report, so only a report's fingerprint is the latest.
+    pub fn note_standing(
+        &mut self,
+        now: Time,
+        node: NodeId,
+        (standing, is_report): (&Standing, bool),
+        journal: &Journal,
+    ) {
+        for tally in standing.tallies.iter().filter(|tally| journal.lacks(tally)) {
+            self.note_lead(now, node, tally.writer, tally.count, journal.count(tally.writer));
+        }
+        if let Some(member) = self.entry(node).filter(|m| is_report || m.fingerprint.is_none()) {
+            member.fingerprint = Some((standing.fingerprint, now));
+        }
+    }
+
+    /// `empty` is for a member that has no state, and says whether it would create one.
+    pub fn on_answer(&mut self, now: Time, node: NodeId, serial: u64, empty: Option<bool>) {
+        self.pulling.take_if(|(to, asked, _)| (*to, *asked) == (node, serial));
+        if let Some(member) = self.known.get_mut(&node) {
+            member.doubt.take_if(|doubt| doubt.serial <= serial);
+            member.empty = empty.map(|creates| (now, creates));
+        }
+    }
+
+    /// The node has given all that it can. What it does not have now, it has given up.
+    pub fn settle_leads(&mut self, now: Time, node: NodeId, standing: &Standing) {
+        let Some(member) = self.known.get_mut(&node) else { return };
+        for (writer, lead) in member.leads.iter_mut().filter(|(_, lead)| lead.overdue) {
+            let tally = standing.tallies.iter().find(|tally| tally.writer == *writer);
+            lead.count = tally.map_or(0, |tally| tally.count);
+            lead.own.1 = now;
+        }
+    }
+
+    /// Finds out who has come and gone.
+    pub fn call_roll(&mut self, now: Time, node: &Node, topic: TopicId) {
+        let others = node.listeners(topic).map(|(id, _)| id).filter(|id| *id != node.id());
+        let roll: BTreeSet<NodeId> = others.collect();
+        for &id in &roll {
+            self.entry(id);
+        }
+        self.known.retain(|&id, member| {
+            let (listens, follows) = (roll.contains(&id), node.follows(id));
+            if !std::mem::replace(&mut member.listens, listens) && listens {
+                member.doubt(self.serial, Scope::Recent);
+            }
+            match member.contact {
+                Contact::Ended => return listens,
+                // It has unbound, as it still subscribes to this node.
+                _ if !listens && node.reaches(id) => return false,
+                Contact::New if !listens => return follows,
+                Contact::New if follows => member.contact = Contact::Held,
+                Contact::Lost(_) if follows => {
+                    member.contact = Contact::Held;
+                    member.doubt(self.serial, Scope::Missing);
+                }
+                Contact::Held if !follows => {
+                    *member = Member { listens, contact: Contact::Lost(now), ..Member::default() };
+                }
+                _ => {}
+            }
+            true
+        });
+    }
+
+    fn is_cut_off(&self) -> bool {
+        let count = |is: fn(Contact) -> bool| self.known.values().filter(|m| is(m.contact)).count();
+        count(|contact| matches!(contact, Contact::Lost(_))) > count(|c| c == Contact::Held)
+    }
+
+    /// Writes off the members that are missing: soon if most are not, and otherwise after `memory`.
+    pub fn forget_lost(&mut self, now: Time, node_timeout: Duration, memory: Duration) {
+        self.majority_since = (!self.is_cut_off()).then(|| self.majority_since.unwrap_or(now));
+        let majority = self.majority_since;
+        self.known.retain(|_, member| {
+            let Contact::Lost(since) = member.contact else { return true };
+            // The rest of those that a partition has taken are missed within one time-out.
+            let is_outvoted = majority.is_some_and(|at| now - at.max(since) >= node_timeout * 2);
+            !is_outvoted && now - since < memory.max(node_timeout * 2)
+        });
+    }
+
+    /// Looks for updates that are overdue, and, if this member has been quiet with a fingerprint,
+    /// for differences that the tallies do not explain.
+    pub fn review(&mut self, now: Time, journal: &Journal, quiet: Option<Fingerprint>) {
+        for member in self.known.values_mut() {
+            member.review_leads(now, self.serial, journal);
+            let other = member.fingerprint.filter(|(_, since)| now - *since >= PATIENCE);
+            if let Some((own, (other, _))) = quiet.zip(other).filter(|(own, other)| *own != other.0)
+                && member.compared.replace([own, other]) != Some([own, other])
+            {
+                member.doubt(self.serial, Scope::Recent);
+            }
+        }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        let is_ahead = |member: &Member| {
+            member.doubt.is_some_and(|doubt| doubt.scope == Scope::Missing)
+                || member.leads.values().any(|lead| lead.overdue)
+        };
+        self.is_cut_off() || self.known.values().any(|m| m.contact == Contact::Held && is_ahead(m))
+    }
+
+    pub fn prospect(&self) -> Prospect {
+        let present = || self.known.values().filter(|m| m.listens && m.contact != Contact::Ended);
+        if present().any(|member| member.empty.is_none()) {
+            Prospect::Open
+        } else if present().any(|member| matches!(member.empty, Some((_, true)))) {
+            Prospect::Promised
+        } else {
+            Prospect::None
+        }
+    }
+
+    /// Whether the pull under way is still worth waiting for.
+    pub fn is_pulling(&self, now: Time, last_piece: impl Fn(NodeId) -> Option<Time>) -> bool {
+        self.pulling.is_some_and(|(to, _, asked)| {
+            self.known.get(&to).is_some_and(|member| member.listens)
+                && now - last_piece(to).map_or(asked, |last| last.max(asked)) < ANSWER_TIME
+        })
+    }
+
+    /// Whom to pull from now, with the pull's serial and scope.
+    pub fn next_pull(
+        &mut self,
+        now: Time,
+        importing: bool,
+        has_room: impl Fn(NodeId) -> bool,
+    ) -> Option<(NodeId, u64, Scope)> {
+        self.pulling = None;
+        let scope_for = |member: &Member| match importing {
+            true => {
+                member.empty.is_none_or(|(at, _)| now - at >= ASK_AGAIN).then_some(Scope::Whole)
+            }
+            false => member.doubt.map(|doubt| doubt.scope),
+        };
+        let can_answer =
+            |m: &Member| m.listens && matches!(m.contact, Contact::New | Contact::Held);
+        let (&node, scope, member) = (self.known.iter_mut())
+            .filter(|(node, member)| can_answer(member) && has_room(**node))
+            .filter_map(|(node, member)| Some((node, scope_for(member)?, member)))
+            .min_by_key(|(_, _, member)| member.asked)?;
+        (member.asked, self.serial) = (self.serial, self.serial + 1);
+        self.pulling = Some((node, member.asked, now));
+        Some((node, member.asked, scope))
+    }
+}

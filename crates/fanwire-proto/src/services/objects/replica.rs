@@ -1,0 +1,358 @@
+//! One member of one object: its state, and the updates that reach it.
+
+use std::time::Duration;
+
+use super::content::{Content, Object};
+use super::journal::Journal;
+use super::map::Map;
+use super::members::{Members, PATIENCE, Prospect};
+use super::{Allowance, Failure, ObjectId, Status, Terms, hash, mix};
+use crate::ids::{NodeId, TopicId};
+use crate::io::{Delivery, EndReason};
+use crate::node::Node;
+use crate::send::WhenFull;
+use crate::services::search::Search;
+use crate::services::{Denial, Turn, messages};
+use crate::time::Time;
+use crate::wire::service::{Bulletin, Fingerprint, Logged, Scope, Standing, Writer};
+
+/// How often a member looks at the others, if nothing tells it to.
+const TICK: Duration = Duration::from_millis(100);
+
+/// For this long after a stream has begun it looks more often, as a member is on its way.
+const ALERT_FOR: Duration = Duration::from_millis(100);
+const ALERT_TICK: Duration = Duration::from_millis(2);
+
+/// How long after a change the others are told where this member stands.
+const REPORT_DELAY: Duration = Duration::from_millis(200);
+
+/// What a member has of its node.
+#[derive(Debug)]
+pub(super) struct Seat {
+    pub id: ObjectId,
+    pub own: NodeId,
+    pub topic: TopicId,
+    pub name: String,
+    pub terms: Terms,
+}
+
+#[derive(Debug)]
+pub(super) enum Phase {
+    Importing(Search),
+    Live,
+    Failed { failure: Failure, has_left: bool },
+}
+
+#[derive(Debug)]
+pub struct Replica {
+    pub(super) seat: Seat,
+    pub(super) phase: Phase,
+    pub(super) content: Content,
+    pub(super) journal: Journal,
+    pub(super) members: Members,
+    /// This member, as it now writes.
+    pub(super) writer: Writer,
+    /// Of the updates in an application's object. A map has one of its entries.
+    pub(super) history: Fingerprint,
+    pub(super) discarded: u64,
+    pub(super) tick_due: Time,
+    status: Status,
+    listening: usize,
+    version: u64,
+    news: bool,
+    changed_at: Time,
+    report_due: Time,
+    alert_until: Time,
+    bindings: usize,
+    buffer: Vec<u8>,
+}
+
+impl Replica {
+    pub(super) fn new(now: Time, seat: Seat, content: Content, allowance: Allowance) -> Self {
+        Self {
+            phase: Phase::Importing(Search { began: now }),
+            content,
+            journal: Journal::new(allowance),
+            members: Members::new(seat.id.0 << 32),
+            writer: Writer { node: seat.own, epoch: seat.id.0 << 16 },
+            history: Fingerprint::default(),
+            discarded: 0,
+            tick_due: now,
+            status: Status::Importing,
+            listening: 0,
+            version: 0,
+            news: false,
+            changed_at: now,
+            report_due: Time::NEVER,
+            alert_until: now,
+            bindings: 1,
+            buffer: Vec::new(),
+            seat,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The members that get this one's updates, itself included.
+    pub fn members(&self) -> usize {
+        self.listening + 1
+    }
+
+    /// Grows whenever the state or the status changes.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The updates that were undone when a conflicting state was adopted.
+    pub fn discarded(&self) -> u64 {
+        self.discarded
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        if let Content::Map(map) = &self.content { Some(map) } else { None }
+    }
+
+    pub(crate) fn map_mut(&mut self) -> Option<&mut Map> {
+        if let Content::Map(map) = &mut self.content { Some(map) } else { None }
+    }
+
+    pub fn object(&self) -> Option<&dyn Object> {
+        if let Content::Custom(object) = &self.content { Some(&**object) } else { None }
+    }
+
+    pub(crate) fn checked(&self) -> Result<&Self, Denial> {
+        match &self.phase {
+            Phase::Failed { failure, .. } => Err(Denial::Failed(failure.clone())),
+            _ => Ok(self),
+        }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Live)
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.phase, Phase::Failed { .. })
+    }
+
+    pub(super) fn is_member_of(&self, topic: &str) -> bool {
+        self.seat.name == topic && !self.has_failed()
+    }
+
+    /// Only a map can be bound again, as another object would bring a state of its own.
+    pub(super) fn share(&mut self, terms: Terms) -> Result<ObjectId, Denial> {
+        if self.map().is_none() || terms.memory != self.seat.terms.memory {
+            return Err(Denial::AlreadyBound);
+        }
+        self.seat.terms.create |= terms.create;
+        self.bindings += 1;
+        Ok(self.seat.id)
+    }
+
+    /// Returns whether that was the last binding.
+    pub(super) fn release(&mut self) -> bool {
+        self.bindings -= 1;
+        self.bindings == 0
+    }
+
+    pub(super) fn leave(self, node: &mut Node) -> Content {
+        node.unsubscribe(self.seat.id);
+        self.content
+    }
+
+    pub(super) fn fail(&mut self, failure: Failure) {
+        if !self.has_failed() {
+            (self.phase, self.news) = (Phase::Failed { failure, has_left: false }, true);
+        }
+    }
+
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        self.map().map_or(self.history, |map| Fingerprint { weight: 0, digest: map.digest() })
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        Standing { fingerprint: self.fingerprint(), tallies: self.journal.tallies() }
+    }
+
+    pub(super) fn note_change(&mut self, now: Time) {
+        (self.version, self.news, self.changed_at) = (self.version + 1, true, now);
+        self.report_due = self.report_due.min(now + REPORT_DELAY);
+    }
+
+    pub(crate) fn write(&mut self, now: Time, node: &mut Node, data: &[u8]) -> Result<(), Denial> {
+        if !self.checked()?.is_live() {
+            return Err(Denial::Busy);
+        }
+        let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
+        self.publish(node, &Bulletin::Update { epoch, seq, data })?;
+        self.apply(now, self.writer, data.into());
+        self.checked().map(drop)
+    }
+
+    fn publish(&mut self, node: &mut Node, bulletin: &Bulletin<'_>) -> Result<(), Denial> {
+        bulletin.encode(&mut self.buffer);
+        let published = node.publish(self.seat.topic, &self.buffer, WhenFull::Refuse);
+        let published = published.map_err(|refusal| Denial::of(refusal, self.buffer.len()));
+        self.buffer.clear();
+        self.buffer.shrink_to(64 << 10);
+        published.map(|_| node.flush())
+    }
+
+    /// Applies a writer's next update.
+    pub(super) fn apply(&mut self, now: Time, writer: Writer, data: Box<[u8]>) {
+        if let Err(cause) = self.content.apply(now, writer.node, &data) {
+            return self.fail(Failure::Broken(cause));
+        }
+        self.journal.append(writer, data);
+        let name = mix(mix(u64::from(writer.node) ^ writer.epoch) ^ self.journal.count(writer));
+        self.history.weight += 1;
+        self.history.digest = self.history.digest.wrapping_add(name);
+        self.note_change(now);
+    }
+
+    /// Takes an update that `holder` has passed on, in or out of its turn.
+    pub(super) fn take(&mut self, now: Time, holder: NodeId, update: Logged<'_>) {
+        let count = self.journal.count(update.writer);
+        if self.is_live() && update.seq == count + 1 {
+            self.apply(now, update.writer, update.data.into());
+            self.apply_early(now, update.writer);
+        } else if update.seq > count && !self.has_failed() {
+            self.journal.keep_early(update);
+            self.members.note_lead(now, holder, update.writer, update.seq, count);
+        }
+    }
+
+    pub(super) fn apply_early(&mut self, now: Time, writer: Writer) {
+        while self.is_live()
+            && let Some(data) = self.journal.take_early(writer)
+        {
+            self.apply(now, writer, data);
+        }
+    }
+
+    pub(super) fn on_delivery(&mut self, now: Time, source: NodeId, delivery: Delivery<'_>) {
+        if source == self.seat.own {
+            return;
+        }
+        match delivery {
+            Delivery::Run(_) | Delivery::Message { .. } => {
+                let bulletins = messages(delivery).flat_map(Bulletin::decode);
+                return bulletins.for_each(|bulletin| self.on_bulletin(now, source, bulletin));
+            }
+            Delivery::Start { .. } => {
+                self.members.doubt(source, Scope::Recent);
+                self.alert_until = now + ALERT_FOR;
+            }
+            Delivery::Loss { .. } => self.members.doubt(source, Scope::Missing),
+            Delivery::End(EndReason::Closed) => self.members.on_close(source),
+            Delivery::End(_) => {}
+        }
+        self.tick_due = now;
+    }
+
+    fn on_bulletin(&mut self, now: Time, source: NodeId, bulletin: Bulletin<'_>) {
+        match bulletin {
+            Bulletin::Update { epoch, seq, data } => {
+                self.take(
+                    now,
+                    source,
+                    Logged { writer: Writer { node: source, epoch }, seq, data },
+                );
+            }
+            Bulletin::Report(standing) => {
+                self.members.note_standing(now, source, (&standing, true), &self.journal);
+            }
+        }
+    }
+
+    pub(super) fn run(&mut self, turn: &mut Turn<'_>, node_timeout: Duration) {
+        if turn.now >= self.tick_due && !self.has_failed() {
+            self.tick(turn, node_timeout);
+        }
+        turn.news |= std::mem::take(&mut self.news);
+        match &mut self.phase {
+            Phase::Failed { has_left: has_left @ false, .. } => {
+                *has_left = true;
+                turn.node.unsubscribe(self.seat.id);
+            }
+            Phase::Failed { .. } => {}
+            _ => turn.again_at(self.tick_due),
+        }
+    }
+
+    fn tick(&mut self, turn: &mut Turn<'_>, node_timeout: Duration) {
+        let now = turn.now;
+        self.members.call_roll(now, turn.node, self.seat.topic);
+        self.members.forget_lost(now, node_timeout, self.seat.terms.memory);
+        if let Phase::Importing(search) = self.phase
+            && search.is_over(now, turn.node)
+        {
+            match (self.members.prospect(), self.seat.terms.create) {
+                (Prospect::Open, _) | (Prospect::Promised, false) => {}
+                (Prospect::None, false) => return self.fail(Failure::NoMembers),
+                (_, true) => self.create(now),
+            }
+        }
+        if self.is_live() {
+            self.look_after_state(now, turn.node);
+        }
+        self.pull(turn);
+        self.announce();
+        let is_alert = !self.is_live() || now < self.alert_until;
+        self.tick_due = now + if is_alert { ALERT_TICK } else { TICK };
+    }
+
+    fn create(&mut self, now: Time) {
+        // Members that create an object at once may begin with different states.
+        match self.content.snapshot(now) {
+            Ok(snapshot) => self.history.digest = hash(0, &snapshot),
+            Err(cause) => return self.fail(Failure::Broken(cause)),
+        }
+        self.phase = Phase::Live;
+        self.go_on_from_new_state(now);
+    }
+
+    pub(super) fn go_on_from_new_state(&mut self, now: Time) {
+        self.journal.early_writers().into_iter().for_each(|writer| self.apply_early(now, writer));
+        self.members.doubt_all();
+        self.note_change(now);
+    }
+
+    fn look_after_state(&mut self, now: Time, node: &mut Node) {
+        let quiet = (now - self.changed_at >= PATIENCE).then(|| self.fingerprint());
+        self.members.review(now, &self.journal, quiet);
+        // Nobody is known to have the updates that these wait for.
+        for writer in self.journal.early_writers() {
+            if !self.members.is_led_in(writer) {
+                self.journal.drop_early(writer);
+            }
+        }
+        self.journal.forget_old(|node| node == self.seat.own || self.members.contains(node));
+        self.map_mut().into_iter().for_each(|map| map.bury(now));
+        if now >= self.report_due {
+            let tallies = self.journal.unreported();
+            let report = Bulletin::Report(Standing { fingerprint: self.fingerprint(), tallies });
+            if self.publish(node, &report).is_ok() {
+                self.report_due = Time::NEVER;
+                self.journal.note_reported();
+            }
+        }
+    }
+
+    /// Brings up to date what the application sees.
+    fn announce(&mut self) {
+        let status = match self.is_live() {
+            false => Status::Importing,
+            true if self.journal.has_early() || self.members.is_behind() => Status::Stale,
+            true => Status::Current,
+        };
+        if std::mem::replace(&mut self.status, status) != status {
+            (self.version, self.news) = (self.version + 1, true);
+            self.map_mut().into_iter().for_each(|map| map.set_status(status));
+        }
+        let listening = self.members.listening();
+        self.news |= std::mem::replace(&mut self.listening, listening) != listening;
+    }
+}

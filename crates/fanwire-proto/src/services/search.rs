@@ -1,0 +1,29 @@
+//! How long to look before deciding that nobody is there.
+
+use std::time::Duration;
+
+use crate::node::Node;
+use crate::time::Time;
+
+/// Enough for eight beacons, so that loss alone does not hide a running node.
+const SHORTEST: Duration = Duration::from_millis(250);
+
+/// A node that has been heard gets this long to say what it wants.
+const LONGEST: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Search {
+    pub began: Time,
+}
+
+impl Search {
+    pub fn is_over(self, now: Time, node: &Node) -> bool {
+        let taken = now - self.began;
+        taken >= SHORTEST && !node.is_holding() && (taken >= LONGEST || !node.is_meeting())
+    }
+
+    /// Whether a few have been found, and others are a moment behind them.
+    pub fn expects_more(self, now: Time, node: &Node) -> bool {
+        now - self.began < SHORTEST && node.is_meeting()
+    }
+}

@@ -1,0 +1,302 @@
+//! The messages of requests and live objects (wire format, "Requests" and "Live objects").
+
+use std::time::Duration;
+
+use super::field::{COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, take};
+use super::list::read_topic;
+use crate::ids::NodeId;
+
+/// The most that any of these adds to the application's bytes on a topic.
+pub const MAX_HEADER: usize = 20;
+
+/// The highest value of a logical clock.
+pub const LAST_TICK: u64 = COUNT_LIMIT - 1;
+
+/// No member keeps more writers than this.
+const MAX_TALLIES: u64 = 8192;
+
+/// On a topic of requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Question<'a> {
+    pub id: u64,
+    /// How much longer the asker waits.
+    pub timeout: Duration,
+    pub data: &'a [u8],
+}
+
+impl<'a> Question<'a> {
+    pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
+        Ok(Self { id: read_varint(&mut data)?, timeout: read(&mut data)?, data })
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put!(out; Varint(self.id), self.timeout);
+        out.extend_from_slice(self.data);
+    }
+}
+
+/// One node's unbroken series of updates to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Writer {
+    pub node: NodeId,
+    pub epoch: u64,
+}
+
+/// How many of a writer's updates a member has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    pub writer: Writer,
+    pub count: u64,
+    /// The writer has been quiet for so long that others may have forgotten it.
+    pub faded: bool,
+}
+
+/// Equal for members whose states are equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fingerprint {
+    /// The updates that have gone into the state; 0 for a map.
+    pub weight: u64,
+    pub digest: u64,
+}
+
+/// Where a member stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    pub fingerprint: Fingerprint,
+    pub tallies: Vec<Tally>,
+}
+
+impl Field<'_> for Standing {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        let fingerprint = Fingerprint { weight: read_varint(input)?, digest: read(input)? };
+        let len = Some(read_varint(input)?).filter(|len| *len <= MAX_TALLIES).ok_or(Malformed)?;
+        let tally = |_| {
+            let writer = Writer { node: read(input)?, epoch: read_varint(input)? };
+            let (count, Flags([faded])) = (read_varint(input)?, read(input)?);
+            Ok(Tally { writer, count, faded })
+        };
+        Ok(Self { fingerprint, tallies: (0..len).map(tally).collect::<Result<_, _>>()? })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        let Fingerprint { weight, digest } = self.fingerprint;
+        put!(out; Varint(weight.min(LAST_TICK)), digest, Varint(self.tallies.len() as u64));
+        for Tally { writer, count, faded } in &self.tallies {
+            put!(out; writer.node, Varint(writer.epoch), Varint(*count), Flags([*faded]));
+        }
+    }
+}
+
+/// On an object's topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Bulletin<'a> {
+    Update {
+        epoch: u64,
+        seq: u64,
+        data: &'a [u8],
+    },
+    /// With the tallies that have changed since the sender's last.
+    Report(Standing),
+}
+
+impl<'a> Bulletin<'a> {
+    pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
+        let input = &mut data;
+        match read(input)? {
+            1u8 => Ok(Self::Update { epoch: read_varint(input)?, seq: read_varint(input)?, data }),
+            2 => read(input).map(Self::Report),
+            _ => Err(Malformed),
+        }
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Update { epoch, seq, data } => {
+                put!(out; 1u8, Varint(*epoch), Varint(*seq));
+                out.extend_from_slice(data);
+            }
+            Self::Report(standing) => put!(out; 2u8, standing),
+        }
+    }
+}
+
+/// What a member asks of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// The updates that it lacks, if they are still in the log.
+    Recent = 1,
+    /// Those updates, or else a snapshot.
+    Missing = 2,
+    /// A snapshot, as it has nothing.
+    Whole = 3,
+}
+
+/// What it is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// A sequence of [`Logged`].
+    Updates = 1,
+    Snapshot = 2,
+    /// Nothing, as the other has no state either.
+    Nothing = 3,
+    /// The same, but it is going to create the object if nobody has it.
+    NothingYet = 4,
+    /// The state is too large to be sent.
+    TooLarge = 5,
+}
+
+/// A direct message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Letter<'a> {
+    Reply { id: u64, data: &'a [u8] },
+    Decline { id: u64 },
+    Pull(Pull<'a>),
+    Answer(Answer<'a>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pull<'a> {
+    pub topic: &'a str,
+    pub serial: u64,
+    pub scope: Scope,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer<'a> {
+    /// With the standing of the member that answers.
+    pub to: Pull<'a>,
+    pub supply: Supply,
+    pub body: &'a [u8],
+}
+
+impl<'a> Field<'a> for Pull<'a> {
+    fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let (topic, serial, code) = (read_topic(input)?, read(input)?, read::<u8>(input)?);
+        let mut scopes = [Scope::Recent, Scope::Missing, Scope::Whole].into_iter();
+        let scope = scopes.find(|scope| *scope as u8 == code).ok_or(Malformed)?;
+        Ok(Self { topic, serial, scope, standing: read(input)? })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.topic, self.serial, self.scope as u8, self.standing);
+    }
+}
+
+impl<'a> Letter<'a> {
+    pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
+        use Supply::{Nothing, NothingYet, Snapshot, TooLarge, Updates};
+        let input = &mut data;
+        match read(input)? {
+            1u8 => Ok(Self::Reply { id: read_varint(input)?, data }),
+            2 => Ok(Self::Decline { id: read_varint(input)? }),
+            3 => read(input).map(Self::Pull),
+            4 => {
+                let (to, code) = (read(input)?, read::<u8>(input)?);
+                let mut supplies = [Updates, Snapshot, Nothing, NothingYet, TooLarge].into_iter();
+                let supply = supplies.find(|supply| *supply as u8 == code).ok_or(Malformed)?;
+                Ok(Self::Answer(Answer { to, supply, body: data }))
+            }
+            _ => Err(Malformed),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut letter = Vec::new();
+        let out = &mut letter;
+        match self {
+            Self::Reply { id, data } => {
+                put!(out; 1u8, Varint(*id));
+                out.extend_from_slice(data);
+            }
+            Self::Decline { id } => put!(out; 2u8, Varint(*id)),
+            Self::Pull(pull) => put!(out; 3u8, pull),
+            Self::Answer(Answer { to, supply, body }) => {
+                put!(out; 4u8, to, *supply as u8);
+                out.extend_from_slice(body);
+            }
+        }
+        letter
+    }
+}
+
+fn read_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+    let len = usize::try_from(read_varint(input)?).map_err(|_| Malformed)?;
+    take(input, len)
+}
+
+fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    Varint(bytes.len() as u64).write(out);
+    out.extend_from_slice(bytes);
+}
+
+/// An update, as any member passes it on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Logged<'a> {
+    pub writer: Writer,
+    pub seq: u64,
+    pub data: &'a [u8],
+}
+
+impl<'a> Logged<'a> {
+    pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let writer = Writer { node: read(input)?, epoch: read_varint(input)? };
+        Ok(Self { writer, seq: read_varint(input)?, data: read_bytes(input)? })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.writer.node, Varint(self.writer.epoch), Varint(self.seq));
+        write_bytes(self.data, out);
+    }
+}
+
+/// An update to a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assignment<'a> {
+    pub clock: u64,
+    pub key: &'a [u8],
+    /// `None` removes the key.
+    pub value: Option<&'a [u8]>,
+}
+
+impl<'a> Assignment<'a> {
+    /// The most that it adds to its key and value.
+    pub const OVERHEAD: usize = 9 + 1 + 5 + 5;
+
+    pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let (clock, Flags([removes])) = (read_varint(input)?, read(input)?);
+        let key = read_bytes(input)?;
+        Ok(Self { clock, key, value: (!removes).then(|| read_bytes(input)).transpose()? })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        put!(out; Varint(self.clock), Flags([self.value.is_none()]));
+        write_bytes(self.key, out);
+        self.value.into_iter().for_each(|value| write_bytes(value, out));
+    }
+}
+
+/// An entry of a map's snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stored<'a> {
+    pub writer: NodeId,
+    pub assignment: Assignment<'a>,
+    /// How much longer a tombstone is kept. Other entries have no such field.
+    pub life: Duration,
+}
+
+impl<'a> Stored<'a> {
+    pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+        let (writer, assignment) = (read(input)?, Assignment::read(input)?);
+        let life = if assignment.value.is_none() { read(input)? } else { Duration::ZERO };
+        Ok(Self { writer, assignment, life })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.writer.write(out);
+        self.assignment.write(out);
+        if self.assignment.value.is_none() {
+            self.life.write(out);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Requests and live objects for the feature `tokio`. Dropping a future loses nothing that has
+//! arrived, and writes nothing.
+
+use std::future::poll_fn;
+use std::time::Duration;
+
+use fanwire_proto::services::{Change, Reply, Status};
+
+use super::binding::Membership;
+use super::switchboard::Line;
+use super::{LiveObject, Map, Replica, Replies, Request, Responder, Watcher};
+use crate::Node;
+use crate::asynchronous::poll_attempt;
+use crate::driver::Driver;
+use crate::error::Result;
+
+async fn on_news<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
+    poll_fn(|cx| poll_attempt(driver, &driver.switchboard.news, cx, || driver.call(&call))).await
+}
+
+async fn with_room<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
+    poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || driver.call(&call))).await
+}
+
+async fn until_current(membership: &Membership) -> Result<()> {
+    let is_current = |line: Line<'_>| membership.check(line, |it| it.status() == Status::Current);
+    on_news(&membership.driver, is_current).await
+}
+
+impl Node {
+    /// As [`request`](Self::request). The time counts from when the node has room for it.
+    pub async fn request_async(
+        &self,
+        topic: &str,
+        data: &[u8],
+        timeout: Duration,
+    ) -> Result<Reply> {
+        let driver = &self.driver;
+        let ask = || self.ask(topic, data, timeout);
+        let mut replies = poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, ask)).await?;
+        replies.recv_async().await?.ok_or_else(|| replies.no_reply())
+    }
+}
+
+impl Replies {
+    /// As [`recv`](Self::recv).
+    pub async fn recv_async(&mut self) -> Result<Option<Reply>> {
+        on_news(&self.driver, |line| self.take(line)).await
+    }
+}
+
+impl Responder {
+    /// As [`recv`](Self::recv).
+    pub async fn recv_async(&mut self) -> Result<Request> {
+        on_news(&self.driver, |line| self.take(line)).await
+    }
+}
+
+impl Request {
+    /// As [`reply`](Self::reply).
+    pub async fn reply_async(&self, data: &[u8]) -> Result<()> {
+        with_room(&self.driver, |line| self.answer(line, data)).await
+    }
+}
+
+impl Map {
+    /// As [`wait_until_current`](Self::wait_until_current), with no time limit of its own.
+    pub async fn wait_until_current_async(&self) -> Result<()> {
+        until_current(&self.membership).await
+    }
+
+    /// Sets a key, or with `None` removes it.
+    pub async fn write_async(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        with_room(&self.membership.driver, |line| self.assign(line, key, value)).await
+    }
+}
+
+impl Watcher {
+    /// As [`recv`](Self::recv).
+    pub async fn recv_async(&mut self) -> Result<Change> {
+        on_news(&self.membership.driver, |line| self.take(line)).await
+    }
+}
+
+impl<T: LiveObject> Replica<T> {
+    /// As [`wait_until_current`](Self::wait_until_current), with no time limit of its own.
+    pub async fn wait_until_current_async(&self) -> Result<()> {
+        until_current(&self.membership).await
+    }
+
+    /// As [`update`](Self::update).
+    pub async fn update_async(&self, update: &[u8]) -> Result<()> {
+        with_room(&self.membership.driver, |line| self.write(line, update)).await
+    }
+}

@@ -1,0 +1,142 @@
+//! A node's membership of one live object, which maps and other objects have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanwire_proto::services::{self, Content, ObjectId, Status, Terms};
+
+use super::Holding;
+use super::errors::{check_name, denied};
+use super::switchboard::{Line, once};
+use crate::Node;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+
+const TOMBSTONES: Duration = Duration::from_secs(3600);
+
+/// Which map or live object to bind, and how.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    name: String,
+    pub(super) terms: Terms,
+}
+
+impl Binding {
+    /// A name is written as a topic is. Maps, other objects and topics each have their own.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), terms: Terms { create: true, memory: TOMBSTONES } }
+    }
+
+    /// Whether the object begins here if it has no member, as it does by default. Otherwise the
+    /// handle's calls fail with [`Error::NoMembers`].
+    #[must_use]
+    pub fn create(mut self, create: bool) -> Self {
+        self.terms.create = create;
+        self
+    }
+
+    /// How long a map remembers a removed key; an hour by default. A member that is cut off for
+    /// longer can bring the key back. For as long, one that has lost most members stays
+    /// [stale](Status::Stale).
+    #[must_use]
+    pub fn tombstones(mut self, life: Duration) -> Self {
+        self.terms.memory = life;
+        self
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Membership {
+    pub driver: Arc<Driver>,
+    pub id: ObjectId,
+    pub name: String,
+}
+
+impl Membership {
+    pub fn open(node: &Node, binding: Binding, content: Content) -> Result<Arc<Self>> {
+        let Binding { name, terms } = binding;
+        check_name(&name)?;
+        // It may own handles, so it must not be dropped under the lock.
+        let mut content = Some(content);
+        let id = node.driver.call(|Line { services, node, now }| {
+            services.bind(now, node, &name, terms, &mut content).map_err(denied(&name))
+        })?;
+        Ok(Arc::new(Self { driver: node.driver.clone(), id, name }))
+    }
+
+    fn replica<'a>(&self, line: Line<'a>) -> Result<&'a services::Replica> {
+        if line.node.closed().is_some() {
+            return Err(Error::Closed);
+        }
+        line.services.replica(self.id).map_err(denied(&self.name))
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&services::Replica) -> Result<T>) -> Result<T> {
+        self.driver.call(|line| look(self.replica(line)?))
+    }
+
+    pub fn check(&self, line: Line<'_>, is_so: impl Fn(&services::Replica) -> bool) -> Result<()> {
+        once(is_so(self.replica(line)?))
+    }
+
+    pub fn wait(
+        &self,
+        timeout: Duration,
+        is_so: impl Fn(&services::Replica) -> bool,
+    ) -> Result<()> {
+        self.driver.call_on_news(timeout, |line| self.check(line, &is_so))
+    }
+
+    pub fn wait_for_import(&self, timeout: Duration) -> Result<()> {
+        self.wait(timeout, |replica| replica.status() != Status::Importing)
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.driver.release(Holding::Object(self.id));
+    }
+}
+
+/// The methods that a map and any other object have alike.
+macro_rules! membership_methods {
+    () => {
+        /// The name that it was bound by.
+        pub fn name(&self) -> &str {
+            &self.membership.name
+        }
+
+        /// How far this copy can be relied on.
+        pub fn status(&self) -> Result<Status> {
+            self.membership.look(|replica| Ok(replica.status()))
+        }
+
+        /// The members that get this one's updates, itself included.
+        pub fn members(&self) -> Result<usize> {
+            self.membership.look(|replica| Ok(replica.members()))
+        }
+
+        /// Waits until the status is [`Status::Current`], or fails with [`Error::TimedOut`].
+        pub fn wait_until_current(&self, timeout: Duration) -> Result<()> {
+            self.membership.wait(timeout, |replica| replica.status() == Status::Current)
+        }
+
+        /// Waits until there are `count` [`members`](Self::members), or fails with
+        /// [`Error::TimedOut`].
+        pub fn wait_for_members(&self, count: usize, timeout: Duration) -> Result<()> {
+            self.membership.wait(timeout, |replica| replica.members() >= count)
+        }
+
+        /// Wakes `task` once, when the state, the status or the members change. Ask for this
+        /// first, and then look. Other requests and objects of the node may wake the task too.
+        ///
+        /// # Errors
+        ///
+        /// [`Error::Conflict`] on a caller-driven node.
+        pub fn wake_on_event(&self, task: &std::task::Waker) -> Result<()> {
+            let driver = &self.membership.driver;
+            driver.wake_later(&driver.switchboard.news, task)
+        }
+    };
+}
+pub(super) use membership_methods;

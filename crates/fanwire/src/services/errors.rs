@@ -1,0 +1,49 @@
+//! The services' refusals, as the library's errors.
+
+use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::services::{Denial, Failure, check_service_name, check_service_pattern};
+
+use crate::error::{Error, Result, shorten};
+
+/// Checks a request's topic, or the name of a map or a live object. It is written as a topic is,
+/// in at most 240 bytes.
+pub fn check_name(name: &str) -> Result<()> {
+    check_service_name(name).map_err(|cause| Error::Topic { name: shorten(name), cause })
+}
+
+pub(super) fn check_responder(pattern: &str) -> Result<()> {
+    check_service_pattern(pattern)
+        .map_err(|cause| Error::Pattern { pattern: shorten(pattern), cause })
+}
+
+/// `name` is that of the topic or object that was called.
+pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
+    let left = move |cause| Error::Object { name: name.into(), cause };
+    move |denial| match denial {
+        Denial::Busy => Error::WouldBlock,
+        Denial::Closed => Error::Closed,
+        Denial::TooLarge { size, limit } => Error::MessageTooLarge { size, limit },
+        Denial::TooManyTopics => Error::Limit {
+            what: "topics",
+            limit: MAX_TOPICS,
+            remedy: "put part of the name in the request, or open another node",
+        },
+        Denial::TooManyPatterns => Error::Limit {
+            what: "patterns, responders and live objects",
+            limit: MAX_PATTERNS,
+            remedy: "cover many topics with one wildcard, or open another node",
+        },
+        Denial::MapFull { limit } => Error::Limit {
+            what: "bytes in one map",
+            limit,
+            remedy: "remove some keys, or divide them among several maps",
+        },
+        Denial::AlreadyBound => Error::Conflict(
+            "this node has bound that name already, as an object or as a map with another time \
+             for tombstones; clone that handle, or drop it first",
+        ),
+        Denial::Failed(Failure::NoMembers) => Error::NoMembers { name: name.into() },
+        Denial::Failed(Failure::TooLarge) => left("its snapshot is over the limit of 1 GiB".into()),
+        Denial::Failed(Failure::Broken(cause)) => left(cause),
+    }
+}

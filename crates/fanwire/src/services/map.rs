@@ -1,0 +1,177 @@
+//! The replicated map.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use fanwire_proto::services::{self, Change, Content, Status, WatchId};
+
+use super::binding::{Membership, membership_methods};
+use super::errors::denied;
+use super::switchboard::{Line, once};
+use super::{Binding, Holding};
+use crate::Node;
+use crate::error::{Error, Result};
+
+impl Node {
+    /// Joins a map, and waits until its entries have been imported from a member. If there is
+    /// none, which takes about 250 ms to find out, the map begins here, empty.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`map_with`](Self::map_with).
+    pub fn map(&self, name: &str, timeout: Duration) -> Result<Map> {
+        let map = self.map_with(Binding::new(name))?;
+        map.membership.wait_for_import(timeout).map(|()| map)
+    }
+
+    /// As [`map`](Self::map), with options, and without waiting: while its status is
+    /// [`Status::Importing`] the map is empty, and writes wait.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
+    /// [`Error::Conflict`] if this node has the map with another time for tombstones.
+    pub fn map_with(&self, binding: Binding) -> Result<Map> {
+        let empty = Content::Map(services::Map::new(binding.terms.memory));
+        Ok(Map { membership: Membership::open(self, binding, empty)? })
+    }
+}
+
+/// A copy of a map that every member can write to. From [`Node::map`]. The map lives while it has
+/// a member, and this node is one until its last handle is dropped.
+///
+/// Reads are local. A write takes effect here at once, and is multicast. Of the writes to one key,
+/// that with the highest logical clock wins, and then that of the highest node id; a write beats
+/// every one that its member had seen. So members that can reach each other end identical.
+///
+/// # Errors
+///
+/// Every call can fail with [`Error::Closed`], and with [`Error::NoMembers`] if the map was not
+/// to be [created](Binding::create).
+#[derive(Clone, Debug)]
+pub struct Map {
+    pub(super) membership: Arc<Membership>,
+}
+
+impl Map {
+    membership_methods!();
+
+    fn read<T>(&self, read: impl FnOnce(&services::Map) -> T) -> Result<T> {
+        self.membership.look(|replica| replica.map().map(read).ok_or(Error::Closed))
+    }
+
+    /// A key's value in this copy.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
+        let key = key.as_ref();
+        self.read(|map| map.get(key).map(<[u8]>::to_vec))
+    }
+
+    /// The keys that have a value.
+    pub fn len(&self) -> Result<usize> {
+        self.read(services::Map::len)
+    }
+
+    /// Whether no key has a value.
+    pub fn is_empty(&self) -> Result<bool> {
+        self.read(services::Map::is_empty)
+    }
+
+    /// Every key with its value, at one moment, in order of key.
+    pub fn entries(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.read(|map| map.iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+
+    /// Gives a key a value. It waits while the pace holds the node back.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::MessageTooLarge`], or [`Error::Limit`] if the map has 512 MiB.
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.write_timeout(key.as_ref(), Some(value.as_ref()), Duration::MAX)
+    }
+
+    /// Removes a key, and leaves a [tombstone](Binding::tombstones). It waits as `set` does.
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.write_timeout(key.as_ref(), None, Duration::MAX)
+    }
+
+    pub(super) fn assign(&self, line: Line<'_>, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let Membership { id, name, .. } = &*self.membership;
+        line.services.assign(line.now, line.node, *id, (key, value)).map_err(denied(name))
+    }
+
+    /// Sets a key, or with `None` removes it. Fails with [`Error::TimedOut`] after `timeout`.
+    pub fn write_timeout(&self, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
+        self.membership.driver.call_with_room(timeout, |line| self.assign(line, key, value))
+    }
+
+    /// Sets a key, or with `None` removes it. Fails with [`Error::WouldBlock`] rather than wait.
+    pub fn try_write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let driver = &self.membership.driver;
+        driver.noting_refusal(driver.try_call(|line| self.assign(line, key, value)))
+    }
+
+    /// Follows the map: every entry as a [`Change::Set`], then a [`Change::Status`], and from
+    /// then on each change, this node's own included.
+    pub fn watch(&self) -> Result<Watcher> {
+        let membership = self.membership.clone();
+        membership.look(|_| Ok(()))?;
+        let id = membership
+            .driver
+            .call(|line| line.services.watch(membership.id).ok_or(Error::Closed))?;
+        Ok(Watcher { membership, id })
+    }
+}
+
+/// The changes to a map, in the order in which this member made them. From [`Map::watch`]. It keeps
+/// the node a member.
+///
+/// It holds nobody back: once 16 MiB of changes are waiting, it gets a [`Change::Reset`].
+#[derive(Debug)]
+pub struct Watcher {
+    pub(super) membership: Arc<Membership>,
+    id: WatchId,
+}
+
+impl Watcher {
+    pub(super) fn take(&self, line: Line<'_>) -> Result<Change> {
+        let Membership { id, name, .. } = &*self.membership;
+        line.services.next_change(*id, self.id).map_err(denied(name))?.ok_or(Error::WouldBlock)
+    }
+
+    /// Waits for the next change.
+    pub fn recv(&mut self) -> Result<Change> {
+        self.recv_timeout(Duration::MAX)
+    }
+
+    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change> {
+        self.membership.driver.call_on_news(timeout, |line| self.take(line))
+    }
+
+    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    pub fn try_recv(&mut self) -> Result<Change> {
+        self.membership.driver.try_call(|line| self.take(line))
+    }
+
+    /// Waits until there is a change, without taking it. Fails with [`Error::TimedOut`] after
+    /// `timeout`.
+    pub fn wait(&self, timeout: Duration) -> Result<()> {
+        let Membership { driver, id, name } = &*self.membership;
+        let has_change = |line: Line<'_>| line.services.has_change(*id, self.id);
+        driver.call_on_news(timeout, |line| once(has_change(line).map_err(denied(name))?))
+    }
+
+    /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
+    pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
+        let driver = &self.membership.driver;
+        driver.wake_later(&driver.switchboard.news, task)
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.membership.driver.release(Holding::Watch(self.membership.id, self.id));
+    }
+}

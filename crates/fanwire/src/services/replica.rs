@@ -1,0 +1,174 @@
+//! Live objects of the application's own.
+
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanwire_proto::NodeId;
+use fanwire_proto::services::{Content, Object, Status};
+
+use super::Binding;
+use super::binding::{Membership, membership_methods};
+use super::errors::denied;
+use super::switchboard::Line;
+use crate::Node;
+use crate::error::{Error, Result};
+use crate::feed::in_feed;
+
+/// Why a snapshot could not be restored. Any error or text converts to it.
+pub type RestoreError = Box<dyn std::error::Error + Send + Sync>;
+
+/// State of which each member has a copy, and which changes only by updates.
+///
+/// A copy has each writer's updates once and in that writer's order. There is no order across
+/// writers, so copies end equal if there is one writer, or if different writers' updates commute.
+///
+/// The methods run inside the reactor, so they must be quick and cannot call the node. If one
+/// panics, this node leaves the object, and its handles fail with [`Error::Object`].
+pub trait LiveObject: Send + 'static {
+    /// The whole state, for another member.
+    fn snapshot(&self) -> Vec<u8>;
+
+    /// Replaces the whole state with another member's.
+    ///
+    /// # Errors
+    ///
+    /// This node then leaves the object.
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), RestoreError>;
+
+    /// Applies an update of any member, this one included. After a `restore`, those that the
+    /// snapshot lacks are applied again, so this should do no more than change the state.
+    fn apply(&mut self, writer: NodeId, update: &[u8]);
+}
+
+/// Keeps an object's panics out of the reactor.
+struct Guarded<T>(T);
+
+impl<T: LiveObject> Object for Guarded<T> {
+    fn snapshot(&self) -> Result<Vec<u8>, String> {
+        Ok(in_feed(|| self.0.snapshot()).ok_or("its `snapshot` panicked")?)
+    }
+
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
+        let restore = || self.0.restore(snapshot).map_err(|e| format!("its `restore` failed: {e}"));
+        in_feed(restore).ok_or("its `restore` panicked")?
+    }
+
+    fn apply(&mut self, writer: NodeId, update: &[u8]) -> Result<(), String> {
+        Ok(in_feed(|| self.0.apply(writer, update)).ok_or("its `apply` panicked")?)
+    }
+}
+
+impl Node {
+    /// Joins a live object, and waits until a member's snapshot has been restored into `initial`.
+    /// If there is no member, which takes about 250 ms to find out, the object begins as that.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::Object`], and as for [`bind_with`](Self::bind_with).
+    pub fn bind<T: LiveObject>(
+        &self,
+        name: &str,
+        initial: T,
+        timeout: Duration,
+    ) -> Result<Replica<T>> {
+        let replica = self.bind_with(Binding::new(name), initial)?;
+        replica.membership.wait_for_import(timeout).map(|()| replica)
+    }
+
+    /// As [`bind`](Self::bind), with options, and without waiting: while its status is
+    /// [`Status::Importing`] the state is `initial`, and updates wait.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
+    /// [`Error::Conflict`] if this node has bound the name already.
+    pub fn bind_with<T: LiveObject>(&self, binding: Binding, initial: T) -> Result<Replica<T>> {
+        let content = Content::Custom(Box::new(Guarded(initial)));
+        Ok(Replica { membership: Membership::open(self, binding, content)?, state: PhantomData })
+    }
+}
+
+/// This node's copy of a [`LiveObject`]. From [`Node::bind`]. The object lives while it has a
+/// member, and this node is one until its last handle is dropped.
+///
+/// # Errors
+///
+/// Every call can fail with [`Error::Closed`] or [`Error::Object`], and with
+/// [`Error::NoMembers`] if the object was not to be [created](Binding::create).
+pub struct Replica<T> {
+    pub(super) membership: Arc<Membership>,
+    state: PhantomData<fn() -> T>,
+}
+
+impl<T: LiveObject> Replica<T> {
+    membership_methods!();
+
+    /// Shows `read` the state. The node stands still meanwhile, and cannot be called.
+    pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> Result<R> {
+        let outcome = self.membership.look(|replica| {
+            let object = replica.object().and_then(|object| (object as &dyn Any).downcast_ref());
+            let Guarded(state) = object.ok_or(Error::Closed)?;
+            let read = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(state)));
+            in_feed(read).ok_or(Error::Closed)
+        })?;
+        Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    pub(super) fn write(&self, line: Line<'_>, update: &[u8]) -> Result<()> {
+        let Membership { id, name, .. } = &*self.membership;
+        line.services.update(line.now, line.node, *id, update).map_err(denied(name))
+    }
+
+    /// Applies an update here, and multicasts it. It waits while the pace holds the node back.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::MessageTooLarge`].
+    pub fn update(&self, update: &[u8]) -> Result<()> {
+        self.update_timeout(update, Duration::MAX)
+    }
+
+    /// As [`update`](Self::update), but fails with [`Error::TimedOut`] after `timeout`.
+    pub fn update_timeout(&self, update: &[u8], timeout: Duration) -> Result<()> {
+        self.membership.driver.call_with_room(timeout, |line| self.write(line, update))
+    }
+
+    /// As [`update`](Self::update), but fails with [`Error::WouldBlock`] rather than wait.
+    pub fn try_update(&self, update: &[u8]) -> Result<()> {
+        let driver = &self.membership.driver;
+        driver.noting_refusal(driver.try_call(|line| self.write(line, update)))
+    }
+
+    /// A number that grows whenever this copy's state or status changes.
+    pub fn version(&self) -> Result<u64> {
+        self.membership.look(|replica| Ok(replica.version()))
+    }
+
+    /// Waits until the [`version`](Self::version) is beyond `seen`, and returns it. Fails with
+    /// [`Error::TimedOut`] after `timeout`.
+    pub fn wait_for_change(&self, seen: u64, timeout: Duration) -> Result<u64> {
+        self.membership.wait(timeout, |replica| replica.version() > seen)?;
+        self.version()
+    }
+
+    /// The updates that this copy has undone, to adopt the state of a side that it had been apart
+    /// from while both made more updates than a member keeps.
+    pub fn discarded(&self) -> Result<u64> {
+        self.membership.look(|replica| Ok(replica.discarded()))
+    }
+}
+
+impl<T> Clone for Replica<T> {
+    fn clone(&self) -> Self {
+        Self { membership: self.membership.clone(), state: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Replica<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replica").field("name", &self.membership.name).finish_non_exhaustive()
+    }
+}

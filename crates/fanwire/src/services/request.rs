@@ -1,0 +1,130 @@
+//! Asking: a request goes to a topic's responders, and their replies come to this node alone.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use fanwire_proto::services::{AskId, Ending, Progress, Reply};
+
+use super::Holding;
+use super::errors::{check_name, denied};
+use super::switchboard::{Line, once};
+use crate::Node;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+
+impl Node {
+    /// Sends a request to every [`Responder`](crate::Responder) of a topic, and waits for the
+    /// first reply. A responder that is already running is found, however new this node is.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoResponders`] after about 250 ms if there is none, and the request was not sent.
+    /// After [`Error::NoReply`] and [`Error::TimedOut`] it may have been acted on. Also
+    /// [`Error::Topic`], [`Error::MessageTooLarge`] and [`Error::Closed`].
+    pub fn request(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Reply> {
+        check_name(topic)?;
+        let began = Instant::now();
+        let ask =
+            |line: Line<'_>| start(line, topic, data, timeout.saturating_sub(began.elapsed()));
+        let id = self.driver.call_with_room(timeout, ask)?;
+        let mut replies = Replies::new(self, id, topic);
+        replies.recv()?.ok_or_else(|| replies.no_reply())
+    }
+
+    /// Starts a request without waiting. Every responder's reply comes through the result.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`] if 65,536 requests are open, or those that are unsent fill an eighth
+    /// of the setting `memory`. Also [`Error::Topic`], [`Error::MessageTooLarge`] and
+    /// [`Error::Closed`].
+    pub fn ask(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Replies> {
+        check_name(topic)?;
+        let asked = self.driver.try_call(|line| start(line, topic, data, timeout));
+        self.driver.noting_refusal(asked).map(|id| Replies::new(self, id, topic))
+    }
+
+    /// Waits until the next request on a topic is sure to reach `count` responders.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::Topic`] or [`Error::Closed`].
+    pub fn wait_for_responders(&self, topic: &str, count: usize, timeout: Duration) -> Result<()> {
+        check_name(topic)?;
+        let find = |line: Line<'_>| line.services.request_topic(line.now, line.node, topic);
+        let id = self.driver.call(|line| find(line).map_err(denied(topic)))?;
+        self.driver.call_with_room(timeout, |line| once(line.node.subscribers(id) >= count))
+    }
+}
+
+fn start(line: Line<'_>, topic: &str, data: &[u8], timeout: Duration) -> Result<AskId> {
+    let Line { services, node, now } = line;
+    let id = services.request_topic(now, node, topic).map_err(denied(topic))?;
+    services.ask(now, node, id, data, timeout).map_err(denied(topic))
+}
+
+/// The replies to one request, in the order of their arrival. From [`Node::ask`]. Dropping it
+/// gives the request up, and withdraws it if it has not been sent.
+#[derive(Debug)]
+pub struct Replies {
+    pub(super) driver: Arc<Driver>,
+    id: AskId,
+    topic: Box<str>,
+}
+
+impl Replies {
+    fn new(node: &Node, id: AskId, topic: &str) -> Self {
+        Self { driver: node.driver.clone(), id, topic: topic.into() }
+    }
+
+    pub(super) fn no_reply(&self) -> Error {
+        Error::NoReply { topic: self.topic.to_string() }
+    }
+
+    pub(super) fn take(&self, line: Line<'_>) -> Result<Option<Reply>> {
+        match line.services.next_reply(self.id) {
+            Progress::Reply(reply) => Ok(Some(reply)),
+            Progress::Pending => Err(Error::WouldBlock),
+            Progress::Ended(Ending::Complete) => Ok(None),
+            Progress::Ended(Ending::TimedOut) => Err(Error::TimedOut),
+            Progress::Ended(Ending::NoResponders) => {
+                Err(Error::NoResponders { topic: self.topic.to_string() })
+            }
+        }
+    }
+
+    /// Waits for the next reply. `None` means that every responder has replied, dropped the
+    /// request or gone.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoResponders`], [`Error::Closed`], or [`Error::TimedOut`] if the request's time
+    /// is up and a responder has not answered. Each is final.
+    pub fn recv(&mut self) -> Result<Option<Reply>> {
+        self.driver.call_on_news(Duration::MAX, |line| self.take(line))
+    }
+
+    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    pub fn try_recv(&mut self) -> Result<Option<Reply>> {
+        self.driver.try_call(|line| self.take(line))
+    }
+
+    /// Waits until [`recv`](Self::recv) would not. Fails with [`Error::TimedOut`] after `timeout`,
+    /// and the request goes on.
+    pub fn wait(&self, timeout: Duration) -> Result<()> {
+        self.driver.call_on_news(timeout, |line| once(line.services.has_progress(self.id)))
+    }
+
+    /// As [`Subscriber::wake_on_event`](crate::Subscriber::wake_on_event). Other requests and
+    /// objects of the node may wake the task too.
+    pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
+        self.driver.wake_later(&self.driver.switchboard.news, task)
+    }
+}
+
+impl Drop for Replies {
+    fn drop(&mut self) {
+        self.driver.release(Holding::Ask(self.id));
+    }
+}

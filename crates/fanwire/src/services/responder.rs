@@ -1,0 +1,155 @@
+//! Answering requests.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+use std::time::Duration;
+
+use fanwire_proto::services::Incoming;
+use fanwire_proto::{NodeId, SubscriptionId};
+
+use super::Holding;
+use super::errors::{check_responder, denied};
+use super::switchboard::{Line, once};
+use crate::Node;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::reactor::now;
+
+impl Node {
+    /// Takes the requests on a topic, or on a pattern with wildcards. Requests and published
+    /// messages are apart: neither reaches those who wait for the other.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Pattern`], [`Error::Limit`] or [`Error::Closed`].
+    pub fn responder(&self, pattern: &str) -> Result<Responder> {
+        check_responder(pattern)?;
+        let respond = |line: Line<'_>| line.services.respond(line.now, line.node, pattern);
+        let id = self.driver.call(|line| respond(line).map_err(denied(pattern)))?;
+        Ok(Responder { driver: self.driver.clone(), id })
+    }
+}
+
+/// Receives requests, each asker's on each topic in order. From [`Node::responder`]. Dropping it
+/// declines those that are waiting.
+///
+/// Its queue is bounded as a subscription's is. Requests whose time is up are left out.
+///
+/// # Errors
+///
+/// Once the node has closed, every call fails with [`Error::Closed`].
+#[derive(Debug)]
+pub struct Responder {
+    pub(super) driver: Arc<Driver>,
+    id: SubscriptionId,
+}
+
+impl Responder {
+    pub(super) fn take(&self, line: Line<'_>) -> Result<Request> {
+        let incoming = line.services.next_request(line.now, self.id).ok_or(Error::WouldBlock)?;
+        Ok(Request { driver: self.driver.clone(), incoming, answered: AtomicBool::new(false) })
+    }
+
+    /// Waits for the next request.
+    pub fn recv(&mut self) -> Result<Request> {
+        self.recv_timeout(Duration::MAX)
+    }
+
+    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Request> {
+        self.driver.call_on_news(timeout, |line| self.take(line))
+    }
+
+    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    pub fn try_recv(&mut self) -> Result<Request> {
+        self.driver.try_call(|line| self.take(line))
+    }
+
+    /// Waits until there is a request, without taking it. Fails with [`Error::TimedOut`] after
+    /// `timeout`.
+    pub fn wait(&self, timeout: Duration) -> Result<()> {
+        self.driver.call_on_news(timeout, |line| once(line.services.has_request(line.now, self.id)))
+    }
+
+    /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
+    pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
+        self.driver.wake_later(&self.driver.switchboard.news, task)
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        self.driver.release(Holding::Responder(self.id));
+    }
+}
+
+/// One request. It can be kept, and answered later from any thread. Dropping it without a reply
+/// tells the asker to expect none.
+#[derive(Debug)]
+pub struct Request {
+    pub(super) driver: Arc<Driver>,
+    incoming: Incoming,
+    /// Changed only under the reactor's lock.
+    answered: AtomicBool,
+}
+
+impl Request {
+    /// The topic that it was sent to.
+    pub fn topic(&self) -> &str {
+        &self.incoming.topic
+    }
+
+    /// The node that asks.
+    pub fn source(&self) -> NodeId {
+        self.incoming.ticket.asker
+    }
+
+    /// The bytes that were sent.
+    pub fn data(&self) -> &[u8] {
+        &self.incoming.data
+    }
+
+    /// The longest that the asker will go on waiting.
+    pub fn time_left(&self) -> Duration {
+        self.incoming.ticket.deadline - now()
+    }
+
+    pub(super) fn answer(&self, line: Line<'_>, data: &[u8]) -> Result<()> {
+        if self.answered.load(Ordering::Relaxed) {
+            return Err(Error::Conflict("this request has had its reply; send only one"));
+        }
+        let replied = line.services.reply(line.now, line.node, self.incoming.ticket, data);
+        self.answered.store(replied.is_ok(), Ordering::Relaxed);
+        replied.map_err(denied(self.topic()))
+    }
+
+    /// Sends the reply, to the asker alone. It waits only while 4 MiB of earlier replies wait for
+    /// that node. It is no error if the asker has given up or gone.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`], after which another can be sent; [`Error::Conflict`] for a
+    /// second reply; [`Error::Closed`].
+    pub fn reply(&self, data: &[u8]) -> Result<()> {
+        self.reply_timeout(data, Duration::MAX)
+    }
+
+    /// As [`reply`](Self::reply), but fails with [`Error::TimedOut`] after `timeout`.
+    pub fn reply_timeout(&self, data: &[u8], timeout: Duration) -> Result<()> {
+        self.driver.call_with_room(timeout, |line| self.answer(line, data))
+    }
+
+    /// As [`reply`](Self::reply), but fails with [`Error::WouldBlock`] where that would wait.
+    pub fn try_reply(&self, data: &[u8]) -> Result<()> {
+        self.driver.noting_refusal(self.driver.try_call(|line| self.answer(line, data)))
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        if !*self.answered.get_mut() {
+            self.driver.release(Holding::Request(self.incoming.ticket));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! How a handle calls the services, waits for them, and gives back what it holds.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use fanwire_proto::services::{AskId, ObjectId, Services, Ticket, WatchId};
+use fanwire_proto::{Node, SubscriptionId, Time};
+
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::reactor::{Reactor, now};
+use crate::signal::{Signal, lock};
+
+/// What a handle has of the services.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Holding {
+    Ask(AskId),
+    Responder(SubscriptionId),
+    Request(Ticket),
+    Object(ObjectId),
+    Watch(ObjectId, WatchId),
+}
+
+/// What handles share with the reactor, outside its lock.
+#[derive(Debug, Default)]
+pub(crate) struct Switchboard {
+    pub news: Signal,
+    /// Counts the news, so that a thread that spins need not take the lock to look.
+    edition: AtomicU64,
+    unseen: AtomicBool,
+    /// Of handles that were dropped by a thread that could not lock the reactor.
+    orphans: Mutex<Vec<Holding>>,
+}
+
+impl Switchboard {
+    pub fn announce(&self) {
+        self.edition.fetch_add(1, Ordering::Release);
+        self.unseen.store(true, Ordering::Relaxed);
+        self.news.notify();
+    }
+
+    /// Like the announcement, this is done under the reactor's lock.
+    pub fn take_unseen(&self) -> bool {
+        self.unseen.swap(false, Ordering::Relaxed)
+    }
+
+    pub fn take_orphans(&self) -> Vec<Holding> {
+        std::mem::take(&mut lock(&self.orphans))
+    }
+}
+
+/// The services and their node, for the length of one call.
+pub(super) struct Line<'a> {
+    pub services: &'a mut Services,
+    pub node: &'a mut Node,
+    pub now: Time,
+}
+
+impl Driver {
+    /// Makes a call, and has the node act on it.
+    pub(super) fn call<T>(&self, call: impl FnOnce(Line<'_>) -> Result<T>) -> Result<T> {
+        let mut reactor = self.lock()?;
+        let (is_stopped, now) = (reactor.is_stopped(), now());
+        let (services, node) = reactor.services();
+        if is_stopped {
+            services.close();
+        }
+        match call(Line { services, node, now }) {
+            Err(Error::WouldBlock) if is_stopped => Err(Error::Closed),
+            // A turn here could bring what the caller waits for, just before it sleeps.
+            Err(Error::WouldBlock) if self.threaded.is_none() => Err(Error::WouldBlock),
+            result => {
+                self.follow_up(&mut reactor, now);
+                result
+            }
+        }
+    }
+
+    fn follow_up(&self, reactor: &mut Reactor, now: Time) {
+        match &self.threaded {
+            Some(_) if reactor.services().0.is_at_rest(now) => {}
+            Some(threaded) => self.announce(threaded),
+            None => Self::send_published(reactor, true),
+        }
+    }
+
+    /// For a call that never waits: a caller-driven node gets a turn before it is given up.
+    pub(super) fn try_call<T>(&self, mut call: impl FnMut(Line<'_>) -> Result<T>) -> Result<T> {
+        match self.call(&mut call) {
+            Err(Error::WouldBlock) if self.threaded.is_none() => {
+                self.turn(None)?;
+                self.call(call)
+            }
+            result => result,
+        }
+    }
+
+    /// Repeats a call that is held back by the node itself.
+    pub(super) fn call_with_room<T>(
+        &self,
+        timeout: Duration,
+        mut call: impl FnMut(Line<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.wait_for(&self.progress, timeout, || self.call(&mut call))
+    }
+
+    /// Repeats a call whenever the services have news.
+    pub(super) fn call_on_news<T>(
+        &self,
+        timeout: Duration,
+        mut call: impl FnMut(Line<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.check_process()?;
+        let mut seen = None;
+        self.wait_for(&self.switchboard.news, timeout, || {
+            let edition = Some(self.switchboard.edition.load(Ordering::Acquire));
+            let is_old = std::mem::replace(&mut seen, edition) == edition;
+            if is_old && self.threaded.is_some() && !self.is_stopped() {
+                return Err(Error::WouldBlock);
+            }
+            self.call(&mut call)
+        })
+    }
+
+    /// Notes that a call was refused, so that an application's event loop soon comes back.
+    pub(super) fn noting_refusal<T>(&self, result: Result<T>) -> Result<T> {
+        if matches!(result, Err(Error::WouldBlock)) {
+            self.refused.store(true, Ordering::Relaxed);
+        }
+        result
+    }
+
+    pub(super) fn release(&self, holding: Holding) {
+        match self.lock() {
+            Ok(mut reactor) => {
+                let content = reactor.release(holding);
+                self.follow_up(&mut reactor, now());
+                drop(reactor);
+                drop(content);
+            }
+            Err(Error::Forked) => {}
+            Err(_) => lock(&self.switchboard.orphans).push(holding),
+        }
+    }
+}
+
+pub(super) fn once(is_so: bool) -> Result<()> {
+    if is_so { Ok(()) } else { Err(Error::WouldBlock) }
+}
