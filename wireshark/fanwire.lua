@@ -121,6 +121,7 @@ local function flags(...)
       item:add(bit, range, value % 2)
       value = math.floor(value / 2)
     end
+    return range:uint()
   end
 end
 
@@ -237,6 +238,21 @@ local function listing(input, tree)
   if kind == 4 then lanes(input, tree) end
 end
 
+local beacon_flags =
+  flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised", "redundant")
+local beacon_fields = all {
+  int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
+  version, int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
+  told("name", text("name", "Name")),
+}
+local second_address = address("second_address", "Second address")
+
+local function beacon(input, tree)
+  local is_redundant = math.floor(beacon_flags(input, tree) / 64) % 2 == 1
+  beacon_fields(input, tree)
+  if is_redundant then second_address(input, tree) end
+end
+
 local message_count = int(2, "message_count", "Messages")
 local message = register("bytes", "message", "Message")
 
@@ -338,12 +354,7 @@ local PACKETS = {
     time("max_stall", "Max stall"), flags("unpaced", "declined"),
   } },
   [8] = { "Evicted", all { subscriber, told("session", session) } },
-  [9] = { "Beacon", all {
-    flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised"),
-    int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
-    version, int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
-    told("name", text("name", "Name")),
-  } },
+  [9] = { "Beacon", beacon },
   [10] = { "Query", all { list_kind, from, padding } },
   [11] = { "Listing", listing },
   [12] = { "Refused", all {

@@ -16,7 +16,7 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 4] = ["etcd", "key-file", "redundant-interface", "repair"];
+const LATER: [&str; 3] = ["etcd", "key-file", "repair"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
@@ -68,6 +68,9 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
         if on_a_network {
             say!("using interface {}", node.interface());
+        }
+        if let Some(second) = node.redundant_interface() {
+            say!("using redundant interface {second}");
         }
         if let Some(address) = node.metrics_address() {
             say!("serving metrics at http://{address}/metrics");

@@ -43,6 +43,8 @@ pub struct Config {
     pub pid: u32,
     /// The address of the interface that this node multicasts on.
     pub interface: IpAddr,
+    /// Its address on a second network, where it has the same port.
+    pub redundant: Option<IpAddr>,
     /// The port of this node's own unicast socket.
     pub port: u16,
     /// Where others are to reach this node, if not where its packets come from.
@@ -89,6 +91,7 @@ impl Default for Config {
             name: String::new(),
             pid: 0,
             interface: Ipv4Addr::LOCALHOST.into(),
+            redundant: None,
             port: 0,
             advertise: None,
             transport: None,

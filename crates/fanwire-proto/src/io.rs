@@ -74,7 +74,11 @@ pub trait Wire {
     /// Sends a prefix of `packets` and returns its length. A short count means that the socket
     /// is full, and that the node should be run again when it is not.
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize;
-    /// Starts to receive a group. Joins are counted: each is undone by one `leave`.
+    /// As `send`, on network B. Only a node that has two networks calls it.
+    fn send_redundant(&mut self, _route: Route, packets: &[&[u8]]) -> usize {
+        packets.len()
+    }
+    /// Starts to receive a group, on each network. Joins are counted: each is undone by one `leave`.
     fn join(&mut self, group: SocketAddr);
     fn leave(&mut self, group: SocketAddr);
     /// A TCP link may be used at once. If it then fails to connect, it is hung up like any other.

@@ -8,6 +8,7 @@ use crate::config::Transport;
 use crate::counters::Counters;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
+use crate::paths::Network;
 use crate::stage::Stage;
 use crate::time::Time;
 
@@ -71,6 +72,17 @@ pub enum Incident {
         subscriber: NodeId,
         address: SocketAddr,
         falls_back: bool,
+    },
+    /// A node's packets come on the other network, and no longer on this one.
+    PathDown {
+        network: Network,
+        node: NodeId,
+        address: SocketAddr,
+    },
+    PathBack {
+        network: Network,
+        node: NodeId,
+        address: SocketAddr,
     },
     /// A publisher and a subscriber of its topics have no transport in common. Both report it.
     NoTransport {

@@ -137,10 +137,35 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             key_id: 0,
             pid: 99,
             name: "f@h",
+            redundant: None,
         }),
         datagram(
             "09",
             "33 409c 04 0a4d0009 141e 04 d100000000000000 01 00000000 63000000 03 664068",
+        ),
+    );
+    visit(
+        Packet::Beacon(Beacon {
+            solicit,
+            publishes,
+            subscribes,
+            farewell,
+            direct: true,
+            advertised: false,
+            port: 40_000,
+            address: "10.77.0.9:7700".parse().unwrap(),
+            transport: Some(Transport::Shm),
+            roster: 0xD1,
+            version: 1,
+            key_id: 0,
+            pid: 99,
+            name: "f@h",
+            redundant: Some("10.78.0.9:7700".parse().unwrap()),
+        }),
+        datagram(
+            "09",
+            "53 409c 04 0a4d0009 141e 04 d100000000000000 01 00000000 63000000 03 664068
+             04 0a4e0009 141e",
         ),
     );
     visit(

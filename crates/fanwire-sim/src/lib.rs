@@ -31,7 +31,7 @@ pub use campaign::{Failure, Outcome, run_seeds};
 pub use check::Stream;
 pub use dice::Dice;
 pub use machine::{Machine, Multicast, Place};
-pub use network::{Datagram, Hop, Occasion};
+pub use network::{Datagram, Hop, Net, Occasion};
 pub use outbox::{Manner, Message};
 pub use queues::Reader;
 pub use scenario::Scenario;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fanwire_proto::{Config, Route, Transport};
 
 use crate::micros;
+use crate::network::Net;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -56,6 +57,8 @@ pub struct Machine {
     /// `None` for a networked host of its own.
     pub place: Option<Place>,
     pub multicast: Multicast,
+    /// If it is on both networks: the one that it names as redundant.
+    pub redundant_net: Option<Net>,
     pub seeds: Vec<SocketAddr>,
     /// Its UDP reaches other hosts from this port, and is answered there.
     pub rewritten_port: Option<u16>,
@@ -77,6 +80,7 @@ impl From<Config> for Machine {
             config,
             place: None,
             multicast: Multicast::BothWays,
+            redundant_net: None,
             seeds: Vec::new(),
             rewritten_port: None,
             user: 0,

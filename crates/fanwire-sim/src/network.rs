@@ -1,5 +1,7 @@
 //! Hosts, addresses and the paths between them.
 
+mod second;
+
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
@@ -8,6 +10,8 @@ use std::time::Duration;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Route, Time};
 
+pub use self::second::Net;
+use self::second::Second;
 use crate::dice::Dice;
 use crate::machine::{Machine, Multicast};
 use crate::seconds;
@@ -26,6 +30,8 @@ pub enum Occasion {
     Repair,
     /// It is the network's doing.
     Replay,
+    /// It is the same again, on the sender's redundant network.
+    Copy,
 }
 
 /// A packet as it left a node.
@@ -75,7 +81,9 @@ pub(crate) struct Network {
     /// Every packet that is under way arrives by then.
     pub last_arrival: Time,
     stations: Vec<Station>,
-    links: Vec<Link>,
+    /// To each node, on each network.
+    links: Vec<[Link; 2]>,
+    pub second: Second,
     partitions: Barriers,
     multicast_outages: Barriers,
     dice: Dice,
@@ -83,14 +91,14 @@ pub(crate) struct Network {
 
 impl Network {
     pub fn new(dice: Dice) -> Self {
-        let (weather, last_arrival, stations, links, partitions, multicast_outages) =
+        let (weather, last_arrival, stations, links, partitions, multicast_outages, second) =
             Default::default();
-        Self { weather, last_arrival, stations, links, partitions, multicast_outages, dice }
+        Self { weather, last_arrival, stations, links, second, partitions, multicast_outages, dice }
     }
 
     pub fn attach(&mut self, machine: Machine) {
         self.stations.push(Station { machine, is_up: true, refuses_until: Time::ZERO });
-        self.links.push(Link::default());
+        self.links.push(Default::default());
     }
 
     pub fn detach(&mut self, node: NodeKey) {
@@ -132,11 +140,12 @@ impl Network {
     }
 
     pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
-        self.links[to.0].weather = Some(weather);
+        self.links[to.0][0].weather = Some(weather);
     }
 
     pub fn heal(&mut self) {
-        self.links.iter_mut().for_each(|link| link.weather = None);
+        self.links.iter_mut().for_each(|[link, _]| link.weather = None);
+        self.second.heal();
         self.weather = self.weather.cleared();
         self.partitions.clear();
         self.multicast_outages.clear();
@@ -147,12 +156,10 @@ impl Network {
     pub fn hops(&self, datagram: &Datagram) -> impl Iterator<Item = Hop> {
         let from = self.machine(datagram.from);
         self.stations.iter().enumerate().flat_map(move |(to, station)| {
-            from.sources(datagram.route, &station.machine).into_iter().flatten().map(move |ip| {
-                Hop {
-                    datagram: datagram.clone(),
-                    to: NodeKey(to),
-                    source: SocketAddr::new(ip, from.source_port(&station.machine)),
-                }
+            from.sources_of(datagram, &station.machine).into_iter().flatten().map(move |ip| Hop {
+                datagram: datagram.clone(),
+                to: NodeKey(to),
+                source: SocketAddr::new(ip, from.source_port(&station.machine)),
             })
         })
     }
@@ -176,7 +183,7 @@ impl Network {
     }
 
     fn weather_to(&self, node: NodeKey) -> Weather {
-        self.links[node.0].weather.unwrap_or(self.weather)
+        self.links[node.0][0].weather.unwrap_or(self.weather)
     }
 
     pub fn delay_to(&self, node: NodeKey) -> Duration {
@@ -206,8 +213,8 @@ impl Network {
         Ok(*busy_until + weather.delay * (1 + 2 * losses) + self.dice.up_to(weather.jitter))
     }
 
-    pub fn loses_at_sender(&mut self) -> bool {
-        self.dice.chance(self.weather.shared_loss)
+    pub fn loses_at_sender(&mut self, net: Net) -> bool {
+        self.dice.chance(self.weather_on(net).shared_loss)
     }
 
     /// When the hop arrives, and whether others may overtake it.
@@ -222,8 +229,13 @@ impl Network {
             totals.count("network: lost as multicast");
             return None;
         }
-        let (link, len) = (&mut self.links[hop.to.0], hop.datagram.bytes.len());
-        let (name, arrival) = match link.carry(now, len, &self.weather, &mut self.dice) {
+        if self.second.bars(now, hop) {
+            totals.count("network: lost on a cut path");
+            return None;
+        }
+        let weather = self.weather_on(hop.net());
+        let (link, len) = (&mut self.links[hop.to.0][hop.net() as usize], hop.datagram.bytes.len());
+        let (name, arrival) = match link.carry(now, len, &weather, &mut self.dice) {
             Fate::InOrder(at) => ("network: carried in order", Some((at, false))),
             Fate::HeldBack(at) => ("network: held back", Some((at, true))),
             Fate::Lost => ("network: lost for one receiver", None),

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use fanwire_proto::{
-    Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Via, Wire,
+    Dial, DialError, LinkId, Network as Side, RingOffer, RingSize, RingWriter, Route, Time, Via,
+    Wire,
 };
 
 use crate::check::Checker;
@@ -33,12 +34,13 @@ pub(crate) struct Outlet<'a, 'c> {
 }
 
 impl Outlet<'_, '_> {
-    fn room_in_socket(&mut self, packets: usize) -> usize {
-        let weather = &self.network.weather;
-        let mut taken = if self.now < self.sockets.full_until { 0 } else { packets };
+    fn room_in_socket(&mut self, side: Side, packets: usize) -> usize {
+        let (weather, full_until) =
+            (&self.network.weather, &mut self.sockets.full_until[side as usize]);
+        let mut taken = if self.now < *full_until { 0 } else { packets };
         if taken > 0 && self.dice.chance(weather.full_socket) {
             taken = self.dice.below(taken);
-            self.sockets.full_until = self.now + self.dice.up_to(weather.full_for).max(micros(1));
+            *full_until = self.now + self.dice.up_to(weather.full_for).max(micros(1));
             self.totals.count("sockets: full when sending");
         }
         self.sockets.is_calm &= taken == packets;
@@ -104,9 +106,18 @@ impl Wire for Outlet<'_, '_> {
         let datagrams: Vec<_> = packets.iter().map(wrap).collect();
         let taken = match route {
             Route::Link(link) => self.room_in_link(link, &datagrams),
-            _ => self.room_in_socket(packets.len()),
+            _ => self.room_in_socket(Side::A, packets.len()),
         };
         self.sockets.sent.extend(datagrams.into_iter().take(taken));
+        taken
+    }
+
+    fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        let (sent_at, from, occasion) = (self.now, self.node, Occasion::Copy);
+        let taken = self.room_in_socket(Side::B, packets.len());
+        let wrap =
+            |&bytes: &&[u8]| Datagram { sent_at, from, route, bytes: bytes.into(), occasion };
+        self.sockets.sent.extend(packets[..taken].iter().map(wrap));
         taken
     }
 

@@ -36,7 +36,7 @@ impl Process {
         node.set_seeds(&machine.seeds);
         Self {
             node,
-            sockets: Sockets::new(machine.config.socket_buffer),
+            sockets: Sockets::new(&machine.config),
             machine,
             queues: BTreeMap::new(),
             outbox: Outbox::default(),
@@ -55,7 +55,7 @@ impl Process {
         if self.sockets.is_readable() {
             return now;
         }
-        let writable = Some(self.sockets.full_until).filter(|until| *until > now);
+        let writable = self.sockets.full_until.into_iter().filter(|until| *until > now);
         let room = self.queues.values().map(Queue::room_at);
         room.chain(writable).fold(self.node.deadline(), Time::min)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
-use fanwire_proto::{Route, Time};
+use fanwire_proto::{Config, Network as Side, Route, Time};
 
 use crate::dice::Dice;
 use crate::network::{Datagram, Hop};
@@ -38,11 +38,11 @@ pub(crate) enum Reception {
 
 #[derive(Debug)]
 pub(crate) struct Sockets {
-    /// For unicast, beacons and groups.
-    buffers: [Buffer; 3],
+    /// For unicast, beacons and groups, on each of its networks.
+    buffers: Vec<Buffer>,
     capacity: usize,
     groups: BTreeMap<SocketAddr, Membership>,
-    pub full_until: Time,
+    pub full_until: [Time; 2],
     /// Since the last run began, no socket has been full and no link has got room.
     pub is_calm: bool,
     /// Until then no ring can be opened, shared or mapped.
@@ -51,9 +51,10 @@ pub(crate) struct Sockets {
 }
 
 impl Sockets {
-    pub fn new(capacity: usize) -> Self {
-        let (buffers, groups, sent) = Default::default();
-        let (full_until, no_memory_until) = (Time::ZERO, Time::ZERO);
+    pub fn new(config: &Config) -> Self {
+        let (capacity, networks) = (config.socket_buffer, 1 + config.redundant.iter().len());
+        let buffers = (0..3 * networks).map(|_| Buffer::default()).collect();
+        let (groups, sent, full_until, no_memory_until) = Default::default();
         Self { buffers, capacity, groups, full_until, is_calm: false, no_memory_until, sent }
     }
 
@@ -78,12 +79,13 @@ impl Sockets {
         self.groups.contains_key(&group)
     }
 
-    pub fn receive(&mut self, now: Time, hop: &Hop) -> Reception {
+    pub fn receive(&mut self, now: Time, hop: &Hop, side: Side) -> Reception {
+        let buffers = &mut self.buffers[3 * side as usize..];
         let buffer = match hop.datagram.route {
-            Route::Unicast(_) => &mut self.buffers[0],
-            Route::Beacon => &mut self.buffers[1],
+            Route::Unicast(_) => &mut buffers[0],
+            Route::Beacon => &mut buffers[1],
             Route::Group(group) if self.groups.get(&group).is_some_and(|m| now >= m.effective) => {
-                &mut self.buffers[2]
+                &mut buffers[2]
             }
             Route::Group(_) | Route::Link(_) => return Reception::NotJoined,
         };
@@ -99,7 +101,8 @@ impl Sockets {
     pub fn read(&mut self, dice: &mut Dice) -> Vec<Hop> {
         let (first, mut hops) = (dice.below(self.buffers.len()), Vec::new());
         for offset in 0..self.buffers.len() {
-            let buffer = &mut self.buffers[(first + offset) % 3];
+            let next = (first + offset) % self.buffers.len();
+            let buffer = &mut self.buffers[next];
             for hop in buffer.packets.drain(..QUANTUM.min(buffer.packets.len())) {
                 buffer.charged -= charge(&hop);
                 hops.push(hop);

@@ -8,7 +8,8 @@ use crate::{Batching, Interface, JoinError, SocketOptions, UdpSocket};
 
 #[derive(Debug)]
 struct Membership {
-    socket: usize,
+    /// `None` while the interface is gone.
+    socket: Option<usize>,
     holders: usize,
 }
 
@@ -37,6 +38,7 @@ impl GroupSockets {
     }
 
     /// Joins `group`, or counts one more holder if it is joined already. This may add a socket.
+    /// A group that fails for want of the interface is held all the same, for [`move_to`](Self::move_to).
     pub fn join(&mut self, group: SocketAddrV4) -> io::Result<()> {
         if let Some(membership) = self.memberships.get_mut(&group) {
             membership.holders += 1;
@@ -47,8 +49,28 @@ impl GroupSockets {
             let message = format!("{group} is not a multicast group; {remedy}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let socket = self.join_where_there_is_room(group)?;
-        self.memberships.insert(group, Membership { socket, holders: 1 });
+        let joined = self.join_where_there_is_room(group);
+        if joined.as_ref().err().is_none_or(|error| error.raw_os_error() == Some(libc::ENODEV)) {
+            let socket = joined.as_ref().ok().copied();
+            self.memberships.insert(group, Membership { socket, holders: 1 });
+        }
+        joined.map(drop)
+    }
+
+    /// Joins every group again on an interface that has taken the place of the pool's. This may
+    /// add a socket, and may be called again after a failure.
+    pub fn move_to(&mut self, interface: Interface) -> io::Result<()> {
+        for (group, membership) in &mut self.memberships {
+            if let Some(socket) = membership.socket.take() {
+                // A membership counts against its socket's limit even when its interface is gone.
+                let _ = self.sockets[socket].leave(*group.ip(), &self.interface);
+            }
+        }
+        self.interface = interface;
+        for group in Vec::from_iter(self.memberships.keys().copied()) {
+            let socket = self.join_where_there_is_room(group)?;
+            self.memberships.entry(group).and_modify(|held| held.socket = Some(socket));
+        }
         Ok(())
     }
 
@@ -82,8 +104,10 @@ impl GroupSockets {
         let Some(membership) = self.memberships.get_mut(&group) else { return };
         membership.holders -= 1;
         if membership.holders == 0 {
-            // This fails only when the kernel holds no such membership, which is the aim.
-            let _ = self.sockets[membership.socket].leave(*group.ip(), &self.interface);
+            if let Some(socket) = membership.socket {
+                // This fails only when the kernel holds no such membership, which is the aim.
+                let _ = self.sockets[socket].leave(*group.ip(), &self.interface);
+            }
             self.memberships.remove(&group);
         }
     }

@@ -4,6 +4,7 @@ mod kernel;
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
 
 use kernel::Link;
 
@@ -103,6 +104,19 @@ impl Interface {
                 Err(InterfaceError::Ambiguous { spec, matches })
             }
         }
+    }
+
+    /// Whether it is up, and has not been made anew. It asks through any open `socket`, and so
+    /// needs neither memory nor a descriptor.
+    pub fn is_still_up(&self, socket: impl AsFd) -> bool {
+        let state = kernel::state_beside(socket.as_fd(), &self.name);
+        state.is_ok_and(|state| state.up && state.index == self.index)
+    }
+
+    /// Whether the networks of the two overlap.
+    pub fn shares_network_with(&self, other: &Self) -> bool {
+        let differing = self.address.to_bits() ^ other.address.to_bits();
+        differing.leading_zeros() >= u32::from(self.prefix.min(other.prefix))
     }
 
     fn check(link: &Link, address: Option<&(Ipv4Addr, u8)>) -> Result<Self, InterfaceError> {

@@ -120,6 +120,27 @@ impl UdpSocket {
         })
     }
 
+    /// Opens a socket on one address and on the port of this one, which has all addresses. It then
+    /// gets what is sent to that address. Nobody else can share the port afterwards.
+    pub fn open_beside(&self, options: &SocketOptions<'_>) -> io::Result<Self> {
+        let bind = SocketAddrV4::new(*options.bind.ip(), self.local_port);
+        self.socket.set_reuse_address(true)?;
+        let opened = Self::open(&SocketOptions { bind, shared: true, ..*options });
+        self.socket.set_reuse_address(false)?;
+        opened.and_then(|opened| opened.socket.set_reuse_address(false).map(|()| opened))
+    }
+
+    /// Changes where multicast leaves.
+    pub fn send_multicast_on(&self, interface: &Interface) -> io::Result<()> {
+        let way_out = membership(Ipv4Addr::UNSPECIFIED, interface);
+        set_option(self, IPPROTO_IP, libc::IP_MULTICAST_IF, way_out)
+    }
+
+    /// Makes unicast leave by `interface`, though a route through another be better.
+    pub fn send_unicast_on(&self, interface: &Interface) -> io::Result<()> {
+        set_option(self, IPPROTO_IP, libc::IP_UNICAST_IF, interface.index.to_be())
+    }
+
     /// The port that the socket is bound to.
     #[inline]
     pub fn local_port(&self) -> u16 {

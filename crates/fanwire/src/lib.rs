@@ -66,7 +66,7 @@ pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
-    Counters, EndReason, LeftBehindCause, NameError, NodeId, Reception, Stage, Statistics,
+    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Reception, Stage, Statistics,
     SubscriberStats,
 };
 pub use feed::{Fed, Feed};

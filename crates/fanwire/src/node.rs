@@ -43,6 +43,7 @@ pub struct Node {
     pub(crate) domain: u32,
     pub(crate) transport: Transport,
     interface: InterfaceInfo,
+    redundant_interface: Option<InterfaceInfo>,
     queue: usize,
     max_delay: Option<Duration>,
     history: u64,
@@ -72,9 +73,11 @@ impl Node {
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
         let interface = setup::interface(&settings, &seeds)?;
+        let second = setup::second_interface(&settings, &interface)?;
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
         let waker = new_waker()?;
-        let mut reactor = reactor::Reactor::open(&settings, &interface, seeds, &waker)?;
+        let mut reactor =
+            reactor::Reactor::open(&settings, &interface, second.as_ref(), seeds, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {
             let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
@@ -105,6 +108,7 @@ impl Node {
             domain: settings.domain,
             transport: settings.transport,
             interface,
+            redundant_interface: second.map(InterfaceInfo),
             queue: settings.queue,
             max_delay: settings.max_delay,
             history: settings.history,
@@ -130,6 +134,11 @@ impl Node {
     /// The interface in use.
     pub fn interface(&self) -> &InterfaceInfo {
         &self.interface
+    }
+
+    /// The interface of the second network, if the node is on two.
+    pub fn redundant_interface(&self) -> Option<&InterfaceInfo> {
+        self.redundant_interface.as_ref()
     }
 
     /// Where the setting `metrics` is served, with the port that was taken if it gave 0.

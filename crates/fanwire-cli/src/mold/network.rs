@@ -56,7 +56,6 @@ fn parse_group(text: &str) -> Result<SocketAddrV4, &'static str> {
 pub struct Network {
     settings: Settings,
     groups: Vec<SocketAddrV4>,
-    redundant_interface: Option<String>,
 }
 
 impl NetworkArgs {
@@ -69,6 +68,7 @@ impl NetworkArgs {
         }
         let shared = [
             ("interface", &self.interface),
+            ("redundant-interface", &self.redundant_interface),
             ("mtu", &self.mtu),
             ("ttl", &self.ttl),
             ("memory", &self.memory),
@@ -82,8 +82,7 @@ impl NetworkArgs {
             let refused = |error| Failure::usage(format_args!("the flag --{name}: {error}"));
             settings = settings.set(name, value).map_err(refused)?;
         }
-        let redundant_interface = self.redundant_interface.clone();
-        Ok(Network { settings, groups: self.group.clone(), redundant_interface })
+        Ok(Network { settings, groups: self.group.clone() })
     }
 }
 
@@ -114,7 +113,7 @@ impl Network {
     }
 
     pub fn feed_b(&self) -> Option<Feed> {
-        match (self.groups.get(1), self.redundant_interface.clone()) {
+        match (self.groups.get(1), self.text("redundant-interface")) {
             (None, None) => None,
             (group, interface) => Some(self.feed(
                 *group.unwrap_or(&self.groups[0]),

@@ -208,7 +208,8 @@ impl Directory {
             && (beacon.publishes && self.record.subscribes
                 || beacon.subscribes && self.record.publishes);
         if from.via == Via::Unicast {
-            self.note_progress(now, header.source, [from.address, beacon.address]);
+            let second = beacon.redundant.unwrap_or(beacon.address);
+            self.note_progress(now, header.source, [from.address, beacon.address, second]);
         }
         let peer = self.enrol(now, header, from.address)?;
         let known = (peer.version, peer.address);
@@ -233,7 +234,7 @@ impl Directory {
         Some(call.to)
     }
 
-    fn note_progress(&mut self, now: Time, node: NodeId, addresses: [SocketAddr; 2]) {
+    fn note_progress(&mut self, now: Time, node: NodeId, addresses: [SocketAddr; 3]) {
         // A node that is one of its own seeds waits for the others.
         let is_there = |seed| addresses.contains(&seed);
         let is_awaited = node != self.id || self.contacts.seeds().all(is_there);
@@ -265,7 +266,12 @@ impl Directory {
 
     /// Lists nodes from an index on, and returns whether more remain.
     pub fn list_nodes(&self, asker: SocketAddr, from: usize, list: &mut ListWriter<'_>) -> bool {
-        !self.introductions(asker).skip(from).all(|node| list.push(&node))
+        // The asker may reach a node on only one of its two networks.
+        let each_address = |node: ListedNode| {
+            let beside = self.peers.get(&node.id).and_then(|peer| peer.beside(node.address));
+            [node].into_iter().chain(beside.map(|address| ListedNode { address, ..node }))
+        };
+        !self.introductions(asker).flat_map(each_address).skip(from).all(|node| list.push(&node))
     }
 
     pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing<'_>) {

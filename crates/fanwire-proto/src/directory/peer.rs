@@ -27,6 +27,8 @@ pub struct Peer {
     pub(crate) version: u64,
     /// Where its last beacon came from, and the address that it gave.
     told: Option<(SocketAddr, SocketAddr)>,
+    /// Its addresses, if it is on two networks.
+    both: Option<[SocketAddr; 2]>,
     pub(super) heard: Time,
     heard_by_multicast: Option<Time>,
     /// Where its last beacon by unicast came from, and when.
@@ -64,6 +66,7 @@ impl Peer {
             transport: None,
             version: 0,
             told: None,
+            both: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
             called: None,
@@ -93,6 +96,7 @@ impl Peer {
             self.address = if advertised { beacon.address } else { observed };
         }
         self.told = Some((observed, beacon.address));
+        self.both = beacon.redundant.map(|second| [beacon.address, second]);
         if from.via == Via::Multicast {
             self.heard_by_multicast = Some(now);
         } else {
@@ -127,6 +131,12 @@ impl Peer {
         self.address == address
             || self.called.is_some_and(|(from, _)| from == address)
             || self.told.is_some_and(|told| address == told.0 || address == told.1)
+            || self.both.is_some_and(|both| both.contains(&address))
+    }
+
+    /// Its address on another network than that of `address`.
+    pub(super) fn beside(&self, address: SocketAddr) -> Option<SocketAddr> {
+        self.both?.into_iter().find(|other| *other != address)
     }
 
     /// Where a node at `asker` would find it; `None` if it keeps to this host and that one does not.

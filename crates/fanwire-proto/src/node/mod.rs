@@ -4,6 +4,7 @@ mod calls;
 mod direct;
 mod links;
 mod lists;
+mod paths;
 mod views;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use crate::directory::Directory;
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sender, Sink, Via, Wire};
 use crate::log::{Incident, Log};
+use crate::paths::Paths;
 use crate::receive::{Inbound, Met, Outside};
 use crate::send::Outbound;
 use crate::stage::Stage;
@@ -64,6 +66,7 @@ pub struct Node {
     inbound: Inbound,
     survey: Survey,
     views: Option<Box<Views>>,
+    paths: Option<Box<Paths>>,
     queries: Vec<(SocketAddr, Query)>,
     log: Log,
     scratch: Vec<u8>,
@@ -88,6 +91,7 @@ impl Node {
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
             views: None,
+            paths: Paths::new(config, identity.id),
             queries: Vec::new(),
             log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
@@ -164,6 +168,10 @@ impl Node {
             }
             return;
         }
+        let from = match self.paths {
+            Some(_) => self.on_first_copy(now, from, header.source, &packet),
+            None => from,
+        };
         let (node, own_id, log) = (header.source, self.header.source, &mut self.log);
         self.directory.heard(now, node);
         match packet {
@@ -242,6 +250,9 @@ impl Node {
     /// Fires the timers, then sends control, one batch of repairs and one of data for each lane.
     /// Returns whether more could be sent at once.
     pub fn run(&mut self, now: Time, wire: &mut dyn Wire, sink: &mut dyn Sink) -> bool {
+        if self.paths.is_some() && self.closed().is_none() {
+            return self.run_on_both(now, wire, sink);
+        }
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
         }
@@ -329,6 +340,9 @@ impl Node {
 
     /// Says farewell and stops, whatever is unconfirmed.
     pub fn stop(&mut self, wire: &mut dyn Wire) {
+        if self.paths.is_some() {
+            return self.with_doubling(self.clock.last(), wire, Self::stop);
+        }
         if self.closed().is_none() {
             let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
             let now = self.clock.last();

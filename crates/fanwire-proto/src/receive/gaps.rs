@@ -99,6 +99,27 @@ impl Gaps {
         count
     }
 
+    /// Brings forward the first request for what is missing of some packets. Returns how many
+    /// of them are missing and have not been asked for.
+    pub fn hasten(&mut self, packets: Range<u64>, mut due: impl FnMut() -> Time) -> u64 {
+        let mut index = self.list.partition_point(|gap| gap.range.end <= packets.start);
+        let mut count = 0;
+        while let Some(gap) = self.list.get_mut(index).filter(|gap| gap.range.start < packets.end) {
+            index += 1;
+            if gap.tries > 0 || packets.is_empty() {
+                continue;
+            }
+            let rest = Gap { range: packets.end..gap.range.end, ..gap.clone() };
+            (gap.range.end, gap.due) = (gap.range.end.min(packets.end), gap.due.min(due()));
+            count += gap.range.end - gap.range.start.max(packets.start);
+            self.due = self.due.min(gap.due);
+            if !rest.range.is_empty() {
+                self.list.insert(index, rest);
+            }
+        }
+        count
+    }
+
     /// The end of the gap that a packet is in, and when that opened.
     pub fn containing(&self, number: u64) -> Option<(u64, Time)> {
         self.index_of(number).map(|index| (self.list[index].range.end, self.list[index].opened))

@@ -7,10 +7,12 @@ use super::congestion::Congestion;
 use super::credit::{Progress, REORDER_LIMIT, Reporter, Room};
 use super::gaps::Gaps;
 use super::reorder::Reorder;
+use super::skew::Skew;
 use super::timing::{RoundTrip, Suppression};
 use super::{Context, session::Reply};
 use crate::ids::LaneId;
 use crate::io::{Out, Via};
+use crate::paths::Passage;
 use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::stage::Stage;
@@ -58,6 +60,7 @@ pub(super) struct Lane {
     /// It has stepped over packets that the publisher no longer had for it.
     overrun: bool,
     gaps: Gaps,
+    skew: Skew,
     reorder: Reorder,
     /// The bytes of the next packet's frames that have been read.
     offset: usize,
@@ -88,6 +91,7 @@ impl Lane {
             unheard: false,
             overrun: false,
             gaps: Gaps::new(first),
+            skew: Skew::ONE_NETWORK,
             reorder: Reorder::new(first),
             offset: 0,
             suppression: Suppression::new(members),
@@ -151,7 +155,12 @@ impl Lane {
             && let Some(filled) =
                 self.gaps.arrive(number, || cx.now + path.round_trip.retry_after(1))
         {
-            self.suppression.repaired(via);
+            match (self.skew.was_awaited(number), filled.tries) {
+                (false, _) => self.suppression.repaired(via),
+                // The other network brought it.
+                (true, 0) => {}
+                (true, _) => self.congestion.on_loss(u64::from(!self.unheard)),
+            }
             if self.shared {
                 let stage = if filled.tries > 0 { Stage::Repair } else { Stage::Reordering };
                 cx.log.delay(cx.now, stage, cx.now - filled.opened);
@@ -172,9 +181,22 @@ impl Lane {
     #[inline]
     fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
         let sent = sent.min(self.next() + REORDER_LIMIT);
+        if let Some(wait) = self.skew.wait_for(sent) {
+            self.gaps.reveal(now, sent, || now + wait + self.suppression.delay(round_trip, rng));
+            return;
+        }
         let missing = self.gaps.reveal(now, sent, || now + self.suppression.delay(round_trip, rng));
         if !self.unheard {
             self.congestion.on_loss(missing);
+        }
+    }
+
+    /// One of two networks has brought the lane this far.
+    pub fn on_passage(&mut self, now: Time, passage: Passage, trip: RoundTrip, rng: &mut Rng) {
+        let passed = self.skew.on_passage(now, passage, self.gaps.horizon());
+        let lost = self.gaps.hasten(passed, || now + self.suppression.delay(trip, rng));
+        if !self.unheard {
+            self.congestion.on_loss(lost);
         }
     }
 

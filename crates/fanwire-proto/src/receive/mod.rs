@@ -18,6 +18,7 @@ mod reassembly;
 mod reorder;
 mod ring;
 mod session;
+mod skew;
 mod source;
 mod stream;
 mod streams;

@@ -11,6 +11,7 @@ use super::streams::Streams;
 use super::timing::RoundTrip;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
 use crate::io::{Out, Route, Via};
+use crate::paths::Passage;
 use crate::ring::RingReader;
 use crate::rng::Rng;
 use crate::time::Time;
@@ -171,6 +172,13 @@ impl Session {
         } else if !self.following.replays.on_heartbeat(beat, cx) && beat.reply {
             let asked = self.following.rings.iter_mut().filter(|ring| ring.id == beat.lane);
             asked.for_each(|ring| ring.reporter.urge());
+        }
+    }
+
+    pub fn on_passage(&mut self, now: Time, passage: Passage, rng: &mut Rng) {
+        let shared = self.following.lanes.iter_mut().map(|followed| &mut followed.lane);
+        if let Some(lane) = shared.chain([&mut self.private]).find(|l| l.id == passage.mark.lane) {
+            lane.on_passage(now, passage, self.path.round_trip, rng);
         }
     }
 

@@ -155,8 +155,9 @@ impl<'a> Packet<'a> {
             }
             EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
             BEACON => {
-                let Flags([solicit, publishes, subscribes, farewell, direct, advertised]) =
-                    read(input)?;
+                let Flags(
+                    [solicit, publishes, subscribes, farewell, direct, advertised, redundant],
+                ) = read(input)?;
                 Self::Beacon(Beacon {
                     solicit,
                     publishes,
@@ -172,6 +173,7 @@ impl<'a> Packet<'a> {
                     key_id: read(input)?,
                     pid: read(input)?,
                     name: read(input)?,
+                    redundant: redundant.then(|| read(input)).transpose()?,
                 })
             }
             INQUIRY => Self::Inquiry(read(input)?),
@@ -227,9 +229,11 @@ impl<'a> Packet<'a> {
             }
             Self::Evicted(p) => put!(out; p.subscriber, p.session),
             Self::Beacon(p) => {
-                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised]));
+                let redundant = p.redundant.is_some();
+                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised, redundant]));
                 put!(out; p.port, p.address, p.transport, p.roster);
                 put!(out; Varint(p.version), p.key_id, p.pid, p.name);
+                p.redundant.iter().for_each(|address| address.write(out));
             }
             Self::Inquiry(p) => p.write(out),
             Self::Answer(p) => p.write(out),

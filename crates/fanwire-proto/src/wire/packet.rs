@@ -165,6 +165,8 @@ pub struct Beacon<'a> {
     pub key_id: u32,
     pub pid: u32,
     pub name: &'a str,
+    /// The node's own socket on its second network.
+    pub redundant: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use fanwire_proto::LaneId;
 use fanwire_proto::wire::{Frame, Packet};
 
-use crate::network::Hop;
+use crate::network::{Hop, Occasion};
 use crate::sim::NodeKey;
 
 /// For a run with one publisher, no faults and nothing passive.
@@ -23,7 +23,7 @@ impl Overflow {
     /// Reads the stays off the orders on their way to a node.
     pub fn watch(&mut self, hop: &Hop) {
         let Some(Packet::Data(data)) = hop.datagram.packet() else { return };
-        for frame in data.frames {
+        for frame in data.frames.filter(|_| hop.datagram.occasion != Occasion::Copy) {
             match frame {
                 Frame::Join { lane, first, .. } => {
                     self.stays.entry((hop.to, lane)).or_default().push(first..u64::MAX);

@@ -1,11 +1,13 @@
 //! A whole run that follows from one seed: its nodes, their work and their faults.
 
 mod faults;
+mod paths;
 mod setup;
 mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use self::paths::SecondNetwork;
 use self::setup::{Climate, Setup};
 use crate::campaign::Failure;
 use crate::dice::Dice;
@@ -21,6 +23,7 @@ pub struct Scenario {
     seed: u64,
     dice: Dice,
     setup: Setup,
+    second: SecondNetwork,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
@@ -35,6 +38,7 @@ impl Scenario {
             sim: Sim::new(dice.bits()),
             seed,
             setup: Setup::draw(&mut dice),
+            second: SecondNetwork::draw(seed),
             bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
             dice,
             publishers: Vec::new(),
@@ -60,7 +64,8 @@ impl Scenario {
         });
         self.sim.checker.overflow = (climate == Climate::Calm).then(Default::default);
         self.sim.set_weather(self.setup.weather(&mut self.dice));
-        let seed = self.setup.seed(&mut self.dice);
+        self.set_second_weather();
+        let seed = self.setup.seed(&mut self.dice).map(|machine| self.second.offer(machine));
         if let Some(machine) = seed.clone() {
             self.sim.totals.count("seeds: with a seed node");
             let node = self.sim.start(machine);
@@ -78,6 +83,7 @@ impl Scenario {
             } else {
                 self.work();
             }
+            self.upset_paths();
             self.wait();
         }
         if climate != Climate::Calm {
@@ -111,7 +117,7 @@ impl Scenario {
     }
 
     fn start_node(&mut self) {
-        let node = self.sim.start(self.setup.machine(&mut self.dice));
+        let node = self.sim.start(self.second.offer(self.setup.machine(&mut self.dice)));
         self.employ(node);
     }
 

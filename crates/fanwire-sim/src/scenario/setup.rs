@@ -167,6 +167,7 @@ impl Setup {
                 .then(|| SEED.address())
                 .into_iter()
                 .collect(),
+            redundant_net: None,
             rewritten_port: None,
             user: dice.chance(0.1).into(),
             sluggishness: micros(dice.pick(&[2, 20, 200])),

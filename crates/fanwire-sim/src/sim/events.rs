@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::{Incident, LeftBehindCause, Route, Time};
 
 use super::{NodeKey, Sim};
-use crate::network::{Datagram, Hop};
+use crate::network::{Datagram, Hop, Net, Occasion};
 use crate::sockets::Reception;
 use crate::{micros, trace};
 
@@ -98,6 +98,8 @@ impl Sim {
                 Incident::MulticastLost { .. } => "multicast: reported lost",
                 Incident::MulticastBack { .. } => "multicast: reported back",
                 Incident::MulticastUnheard { .. } => "multicast: reported unheard",
+                Incident::PathDown { .. } => "paths: reported down",
+                Incident::PathBack { .. } => "paths: reported back",
                 Incident::NoTransport { .. } => "transports: none in common",
                 Incident::NoSharedMemory { .. } => "transports: no shared memory",
                 Incident::NoConnection { .. } => "transports: no connection",
@@ -109,7 +111,9 @@ impl Sim {
     pub(super) fn transmit(&mut self, datagram: Datagram) {
         let Datagram { from, route, .. } = datagram;
         self.note(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
-        self.checker.on_send(&datagram);
+        if datagram.occasion != Occasion::Copy {
+            self.checker.on_send(&datagram);
+        }
         if !matches!(route, Route::Link(_)) {
             self.spread(&datagram);
         }
@@ -126,7 +130,8 @@ impl Sim {
                 && !matches!(route, Route::Group(group) if !process.sockets.has_joined(group))
         };
         let hops: Vec<Hop> = self.network.hops(datagram).filter(listens).collect();
-        let lost_at_sender = self.network.loses_at_sender();
+        let lost_at_sender =
+            self.network.loses_at_sender(hops.first().map_or(Net::First, Hop::net));
         self.totals.add("network: lost at the sender", lost_at_sender.into());
         for mut hop in hops {
             self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
@@ -156,7 +161,7 @@ impl Sim {
         if !process.running {
             return;
         }
-        match process.sockets.receive(self.now, hop) {
+        match process.sockets.receive(self.now, hop, process.machine.side_of(hop)) {
             Reception::Queued => {
                 self.checker.accounts.arrived(hop, &self.checker.ledger);
                 self.wake(hop.to, self.now);

@@ -4,6 +4,7 @@ mod application;
 mod events;
 mod faults;
 mod leftovers;
+mod paths;
 mod recovery;
 mod turn;
 
@@ -85,7 +86,8 @@ impl Sim {
         let (key, mut machine) = (NodeKey(self.processes.len()), machine.into());
         let own_host = Place { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
         let place = *machine.place.get_or_insert(own_host);
-        (machine.config.interface, machine.config.port) = (place.interface(), place.port);
+        machine.config.port = place.port;
+        machine.plug_in(place);
         let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
         self.network.attach(machine.clone());

@@ -7,7 +7,7 @@ use fanwire_proto::{EndReason, Node, Transport};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::check::Excuses;
-use crate::network::time_to_send;
+use crate::network::{Occasion, time_to_send};
 use crate::{millis, seconds, trace};
 
 /// A beacon a second would do. Short time-outs make them more frequent.
@@ -179,7 +179,8 @@ impl Sim {
         self.run_for(seconds(1) / 4);
         let (earlier, window) = (self.recording.replace(Vec::new()), seconds(2));
         self.run_for(window);
-        let sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();
+        let mut sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();
+        sent.retain(|datagram| datagram.occasion != Occasion::Copy);
         for datagram in &sent {
             let is_beacon = matches!(datagram.packet(), Some(Packet::Beacon(_)));
             assert!(is_beacon, "not quiet: {:?} sent {}", datagram.from, trace::datagram(datagram));

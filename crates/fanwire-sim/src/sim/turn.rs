@@ -79,11 +79,13 @@ impl Sim {
     /// Returns whether there was any packet.
     fn read_sockets(&mut self, node: NodeKey) -> bool {
         let (now, hops) = (self.now, self.processes[node.0].sockets.read(&mut self.dice));
+        let sides: Vec<_> =
+            hops.iter().map(|hop| self.processes[node.0].machine.side_of(hop)).collect();
         self.with_sink(node, |node, sink| {
-            for Hop { datagram, source, .. } in &hops {
+            for (Hop { datagram, source, .. }, side) in hops.iter().zip(sides) {
                 let is_unicast = matches!(datagram.route, Route::Unicast(_));
                 let via = if is_unicast { Via::Unicast } else { Via::Multicast };
-                node.handle_datagram(now, *source, via, &datagram.bytes, sink);
+                node.handle_copy(now, side, *source, via, &datagram.bytes, sink);
             }
         });
         !hops.is_empty()
@@ -204,5 +206,6 @@ fn watcher(
 /// rates sees to it that none of the rest has gone that way before.
 fn mark_repairs(sent: &mut [Datagram], count: usize) {
     let is_shared = |datagram: &&mut Datagram| matches!(datagram.packet(), Some(Packet::Data(data)) if !is_private(&data));
-    sent.iter_mut().filter(is_shared).take(count).for_each(|d| d.occasion = Occasion::Repair);
+    let originals = sent.iter_mut().filter(|datagram| datagram.occasion != Occasion::Copy);
+    originals.filter(is_shared).take(count).for_each(|d| d.occasion = Occasion::Repair);
 }

@@ -15,6 +15,7 @@ mod lanes;
 mod limits;
 mod links;
 mod paces;
+mod paths;
 mod repair;
 mod rings;
 mod sabotage;

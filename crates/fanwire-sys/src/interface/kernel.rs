@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 use std::net::Ipv4Addr;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::{io, ptr};
 
 use libc::c_int;
@@ -65,7 +65,11 @@ unsafe fn ipv4(address: *const libc::sockaddr) -> Option<Ipv4Addr> {
 }
 
 pub(super) fn state(name: &str) -> io::Result<LinkState> {
-    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    state_beside(Socket::new(Domain::IPV4, Type::DGRAM, None)?.as_fd(), name)
+}
+
+/// In the network namespace of `socket`.
+pub(super) fn state_beside(socket: BorrowedFd<'_>, name: &str) -> io::Result<LinkState> {
     let ask = |question: libc::c_ulong| {
         // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };

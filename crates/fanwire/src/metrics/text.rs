@@ -95,6 +95,9 @@ impl Figures {
                 longest.push((stage.trim_end_matches("-ns").into(), value as f64 / 1e9));
             } else if let Some(stage) = label("breaches_") {
                 breaches.push((stage, value as f64));
+            } else if name.ends_with("_nodes_down") {
+                page.family(name, meaning);
+                page.sample(&[], value);
             } else {
                 page.family(&format!("{name}_total"), meaning);
                 page.sample(&[], value);

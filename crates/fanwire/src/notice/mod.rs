@@ -2,10 +2,10 @@
 
 mod wording;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use fanwire_proto::{Incident, LeftBehindCause, NodeId, Stage};
+use fanwire_proto::{Incident, LeftBehindCause, Network, NodeId, Stage};
 
 use crate::Transport;
 
@@ -96,6 +96,43 @@ pub enum Notice {
         address: SocketAddr,
         /// Whether it is now sent its own copies. If not, it gets only repairs.
         falls_back: bool,
+    },
+    /// One of two networks no longer brings a node's packets, though the other does. At most
+    /// eight nodes are named at a time; the counters have them all.
+    #[non_exhaustive]
+    PathDown {
+        /// Which of this node's networks.
+        network: Network,
+        /// The other node.
+        node: NodeId,
+        /// Its address on that network.
+        address: SocketAddr,
+    },
+    /// The path that was down brings packets again.
+    #[non_exhaustive]
+    PathBack {
+        /// Which of this node's networks.
+        network: Network,
+        /// The other node.
+        node: NodeId,
+        /// Its address on that network.
+        address: SocketAddr,
+    },
+    /// One of this node's interfaces is down or has been deleted.
+    #[non_exhaustive]
+    InterfaceDown {
+        /// Its name.
+        name: String,
+        /// The node's address on it, which must come back.
+        address: IpAddr,
+    },
+    /// An interface with the node's address is up again, and the node uses it.
+    #[non_exhaustive]
+    InterfaceBack {
+        /// Its name.
+        name: String,
+        /// The node's address on it.
+        address: IpAddr,
     },
     /// A publisher and a subscriber of its topics cannot agree on a transport, so nothing flows.
     #[non_exhaustive]
@@ -195,6 +232,12 @@ impl From<Incident> for Notice {
             }
             Incident::MulticastUnheard { subscriber, address, falls_back } => {
                 Self::MulticastUnheard { subscriber, address, falls_back }
+            }
+            Incident::PathDown { network, node, address } => {
+                Self::PathDown { network, node, address }
+            }
+            Incident::PathBack { network, node, address } => {
+                Self::PathBack { network, node, address }
             }
             Incident::NoTransport { node, address, own, other } => Self::NoTransport {
                 node,

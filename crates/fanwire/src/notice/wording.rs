@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use super::Notice;
-use crate::{LeftBehindCause, Stage, Transport};
+use crate::{LeftBehindCause, Network, Stage, Transport};
 
 fn without_multicast(falls_back: bool) -> &'static str {
     if falls_back {
@@ -18,6 +18,10 @@ fn without_multicast(falls_back: bool) -> &'static str {
 /// A node that is reached through shared memory has no port.
 fn place(address: &SocketAddr) -> String {
     if address.port() == 0 { "on this host".into() } else { format!("at {address}") }
+}
+
+fn setting_of(network: Network) -> &'static str {
+    if network == Network::A { "interface" } else { "redundant-interface" }
 }
 
 fn explain(cause: LeftBehindCause) -> &'static str {
@@ -100,6 +104,23 @@ impl fmt::Display for Notice {
                  does; {}",
                 without_multicast(*falls_back)
             ),
+            Self::PathDown { network, node, address } => write!(
+                f,
+                "path {network:?} from node {node} at {address} is down, and only the other \
+                 network brings its packets; check the links and switches behind `{}`",
+                setting_of(*network)
+            ),
+            Self::PathBack { network, node, address } => {
+                write!(f, "path {network:?} from node {node} at {address} is back")
+            }
+            Self::InterfaceDown { name, address } => write!(
+                f,
+                "interface {name} is down or gone; this node will rejoin by itself once an \
+                 interface with the address {address} is up, and must be restarted to use another"
+            ),
+            Self::InterfaceBack { name, address } => {
+                write!(f, "interface {name} ({address}) is back")
+            }
             Self::NoTransport { node, address, own, other } => write!(
                 f,
                 "nothing flows between this node, whose transport is {own}, and node {node} at \

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Node, Rng, Sink, Stage, Time, Via};
+use fanwire_proto::{Network, Node, Rng, Sink, Stage, Time, Via};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
+use super::sockets::redundant::{BEACONS_B, FIRST_GROUP_OF_TWO, LANES_OUT_B, OWN_B};
 use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, LINKS, OWN, Sockets};
 
 /// The most datagrams, or bundles of them, read from one socket in one turn.
@@ -92,6 +93,8 @@ impl Intake {
             let has_rings = to.sockets.links.any_local();
             match self.busy.filter(|_| !self.heeds_only_rings(to)) {
                 Some((LINKS, _)) => return self.read_links(to),
+                // The first copy may come on either network.
+                Some(_) if to.sockets.has_two_networks() => {}
                 Some((busy, _)) => {
                     // Asking for one is quicker, and a lone message is the case that needs it most.
                     let count = self.read(busy, if self.flowing { SLOTS } else { 1 }, to);
@@ -125,29 +128,33 @@ impl Intake {
     /// Reads the sockets that `polled` found ready. Returns whether one may have more.
     pub fn read_ready(&mut self, polled: &PollSet, to: &mut Target<'_>) -> bool {
         let ready = |socket: usize| socket + 1 < polled.len() && polled.readable(socket + 1);
-        let mut more = false;
-        for socket in (FIRST_GROUP..to.sockets.count()).filter(|&socket| ready(socket)) {
+        let (mut more, two) = (false, to.sockets.has_two_networks());
+        let first_group = if two { FIRST_GROUP_OF_TWO } else { FIRST_GROUP };
+        let ready_of = |a, b| [a, b].into_iter().take(1 + usize::from(two)).filter(|&s| ready(s));
+        for socket in (first_group..to.sockets.count()).filter(|&socket| ready(socket)) {
             more |= self.read(socket, SLOTS, to) == SLOTS;
             self.busy = Some((socket, to.now));
         }
-        if ready(OWN) {
+        for own in ready_of(OWN, OWN_B) {
             // Repairs come here too, and must not draw attention from their group.
             let before = to.node.counters().delivered_unicast;
-            more |= self.read(OWN, SLOTS, to) == SLOTS;
+            more |= self.read(own, SLOTS, to) == SLOTS;
             if to.node.counters().delivered_unicast > before {
-                self.busy = Some((OWN, to.now));
+                self.busy = Some((own, to.now));
             }
         }
         more |= ready(LINKS) && self.read_links(to);
-        if ready(LANES_OUT) {
+        for lanes_out in ready_of(LANES_OUT, LANES_OUT_B) {
             // Nothing belongs here, but left unread it would keep the node awake.
-            let strays = to.sockets.get(LANES_OUT).receive(&mut self.batch, SLOTS).unwrap_or(0);
+            let strays = to.sockets.get(lanes_out).receive(&mut self.batch, SLOTS).unwrap_or(0);
             to.node.counters_mut().datagrams_rejected += strays as u64;
         }
         // A farewell should not overtake the data that was sent before it.
         if !more || to.now >= self.beacons_due {
             self.beacons_due = to.now + BEACON_PATIENCE;
-            more |= ready(BEACONS) && self.read(BEACONS, SLOTS, to) == SLOTS;
+            for beacons in ready_of(BEACONS, BEACONS_B) {
+                more |= self.read(beacons, SLOTS, to) == SLOTS;
+            }
         }
         more
     }
@@ -170,19 +177,22 @@ impl Intake {
         let Ok(count @ 1..) = to.sockets.get(socket).receive(&mut self.batch, slots) else {
             return 0;
         };
-        if socket != BEACONS && to.now >= self.age_due && to.node.has_budget() {
+        let network = to.sockets.network_of(socket);
+        let (own, beacons) =
+            if network == Network::A { (OWN, BEACONS) } else { (OWN_B, BEACONS_B) };
+        if socket != beacons && to.now >= self.age_due && to.node.has_budget() {
             self.age_due = to.now + AGE_INTERVAL;
             let age = to.sockets.get(socket).age_of_last_datagram();
             to.node.note_delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
         }
-        let via = if socket == OWN { Via::Unicast } else { Via::Multicast };
+        let via = if socket == own { Via::Unicast } else { Via::Multicast };
         for (from, datagram) in self.batch.datagrams() {
             if self.host_only && !from.ip().is_loopback() {
                 to.node.counters_mut().datagrams_rejected += 1;
             } else if self.loss > 0.0 && self.rng.unit() < self.loss {
                 to.node.counters_mut().datagrams_dropped_by_injection += 1;
             } else {
-                to.node.handle_datagram(to.now, from.into(), via, datagram, to.sink);
+                to.node.handle_copy(to.now, network, from.into(), via, datagram, to.sink);
             }
         }
         count

@@ -91,12 +91,13 @@ impl Reactor {
     pub fn open(
         settings: &Settings,
         interface: &Interface,
+        second: Option<&Interface>,
         seeds: Seeds,
         waker: &Waker,
     ) -> Result<Self> {
         let identity = setup::identity()?;
-        let mut sockets = Sockets::open(settings, interface, identity.id)?;
-        let config = setup::config(settings, interface, &sockets)?;
+        let mut sockets = Sockets::open(settings, interface, second, identity.id)?;
+        let config = setup::config(settings, interface, second, &sockets)?;
         // The kernel reports twice what it granted, to cover its own bookkeeping.
         let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
         let intake = Intake::new(interface.loopback, settings.inject_loss, setup::random()?);
@@ -230,7 +231,8 @@ impl Reactor {
         if seeds.has_news(now) {
             seeds.apply(now, &mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
         }
-        (sockets.full, sockets.links.freed) = ((false, false), false);
+        (sockets.full, sockets.links.freed) = ([false; 4], false);
+        sockets.mind_interfaces(now);
         sockets.links.end_rest(now);
         self.inboxes.now = now;
         self.inboxes.services.run(now, &mut self.node);

@@ -47,6 +47,33 @@ pub(crate) fn interface(settings: &Settings, seeds: &Seeds) -> Result<Interface>
     usable.map_err(|error| Error::Interface(error.to_string()))
 }
 
+/// The interface of the second network, if the settings name one.
+pub(crate) fn second_interface(
+    settings: &Settings,
+    first: &Interface,
+) -> Result<Option<Interface>> {
+    let Some(spec) = &settings.redundant_interface else { return Ok(None) };
+    let refuse = |reason: String| Error::from(settings.refusal("redundant-interface", reason));
+    let second = match settings.transport {
+        Transport::Multicast => Interface::select(spec),
+        _ => Interface::select_any(spec),
+    };
+    let second = second.map_err(|error| refuse(error.to_string()))?;
+    let (a, b) = (&first.name, &second.name);
+    if first.loopback || second.loopback {
+        Err(refuse("loopback is not a network; name two interfaces that lead off this host".into()))
+    } else if first.index == second.index {
+        Err(refuse(format!("the setting `interface` is {a} too; name one on another network")))
+    } else if first.shares_network_with(&second) {
+        Err(refuse(format!(
+            "{a} and {b} are in the same subnet, so the kernel would not keep their packets \
+             apart; give each network a subnet of its own"
+        )))
+    } else {
+        Ok(Some(second))
+    }
+}
+
 /// A network reaches this host too, so it is preferred to loopback. With no address at all, a
 /// name may yet appear.
 fn towards(mut addresses: Vec<Ipv4Addr>) -> Option<std::result::Result<Interface, InterfaceError>> {
@@ -78,15 +105,18 @@ pub(super) fn datagram_size(settings: &Settings, interface: &Interface) -> Resul
 pub(super) fn config(
     settings: &Settings,
     interface: &Interface,
+    second: Option<&Interface>,
     sockets: &Sockets,
 ) -> Result<Config> {
     let program = std::env::args_os().next().unwrap_or_default();
     let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let narrower = second.filter(|second| second.mtu < interface.mtu).unwrap_or(interface);
     Ok(Config {
         domain: settings.domain,
         name: format!("{program}@{}", hostname()),
         pid: std::process::id(),
         interface: interface.address.into(),
+        redundant: second.map(|second| second.address.into()),
         port: sockets.port(),
         advertise: settings.advertise.map(|at| {
             SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))
@@ -96,7 +126,7 @@ pub(super) fn config(
         groups: settings.groups,
         data_port: settings.data_port,
         keys: settings.keys.clone(),
-        datagram: datagram_size(settings, interface)?,
+        datagram: datagram_size(settings, narrower)?,
         socket_buffer: sockets.receive_buffer(),
         memory: settings.memory,
         node_timeout: settings.node_timeout,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use fanwire_sys::{Epoll, PollSet, Waker};
 
+use super::sockets::redundant::{LANES_OUT_B, OWN_B};
 use super::sockets::{LANES_OUT, OWN, Sockets};
 
 #[derive(Debug)]
@@ -14,14 +15,14 @@ pub(super) struct Watch {
     pub polled: PollSet,
     /// Made only for an application that asks, since it adds work to every packet's arrival.
     epoll: Option<Arc<Epoll>>,
-    full: (bool, bool),
+    full: [bool; 4],
 }
 
 impl Watch {
     pub fn new(waker: &Waker, sockets: &mut Sockets) -> Self {
         let mut polled = PollSet::new();
         polled.push(waker.as_fd());
-        let mut watch = Self { polled, epoll: None, full: (false, false) };
+        let mut watch = Self { polled, epoll: None, full: [false; 4] };
         watch.follow(sockets);
         watch
     }
@@ -41,7 +42,8 @@ impl Watch {
             self.epoll.iter().for_each(|epoll| drop(epoll.add(sockets.descriptor(socket), 0)));
         }
         self.full = sockets.full;
-        for (socket, full) in [(OWN, self.full.0), (LANES_OUT, self.full.1)] {
+        let senders = [OWN, LANES_OUT, OWN_B, LANES_OUT_B].into_iter().zip(self.full);
+        for (socket, full) in senders.take(if sockets.has_two_networks() { 4 } else { 2 }) {
             self.polled.watch_write(socket + 1, full);
             if let Some(epoll) = &self.epoll {
                 drop(epoll.watch_write(sockets.descriptor(socket), 0, full));

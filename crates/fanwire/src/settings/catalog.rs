@@ -130,6 +130,10 @@ settings! {
     interface: Option<String> = Interface,
     "The network to use; with none, the route to a peer, or else nothing leaves this host";
 
+    Node "redundant-interface" "NAME|IP|CIDR" = "none",
+    redundant_interface: Option<String> = Interface,
+    "A second network: everything is sent on both, and the first copy is delivered";
+
     Node "peer" "HOST:PORT" = "none",
     peers: Vec<String> = Peers,
     "Nodes through which to find the rest where there is no multicast; one live one is enough";

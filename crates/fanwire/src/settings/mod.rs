@@ -72,6 +72,15 @@ impl Settings {
         self
     }
 
+    /// A second network beside [`interface`](Self::interface), named in the same ways. Everything
+    /// is sent on both, and the first copy is delivered.
+    #[must_use]
+    pub fn redundant_interface(mut self, interface: impl Into<String>) -> Settings {
+        self.redundant_interface = Some(interface.into());
+        self.given.insert("redundant-interface", Origin::Call);
+        self
+    }
+
     /// Adds a node, as `HOST:PORT`, through which to find the rest where there is no multicast.
     /// A name is looked up again every few seconds.
     #[must_use]
@@ -127,7 +136,23 @@ impl Settings {
             let reason = format!("{other} is the same; choose two different ports");
             return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
         }
+        self.validate_redundancy()?;
         self.validate_scheduling()
+    }
+
+    fn validate_redundancy(&self) -> Result<(), SettingError> {
+        let reason = if self.redundant_interface.is_none() {
+            return Ok(());
+        } else if self.interface.is_none() {
+            "it is a second network; name the first with the setting `interface`"
+        } else if self.transport == Transport::Tcp {
+            "the transport tcp keeps to one network; choose unicast, multicast or auto"
+        } else if self.advertise.is_some() {
+            "`advertise` gives one address, and this node has two; remove one of the settings"
+        } else {
+            return Ok(());
+        };
+        Err(self.refusal("redundant-interface", reason))
     }
 
     fn validate_scheduling(&self) -> Result<(), SettingError> {

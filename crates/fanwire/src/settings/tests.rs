@@ -112,7 +112,10 @@ fn an_empty_variable_counts_as_unset() {
 fn a_misspelt_name_gets_a_suggestion_and_its_place() {
     assert_eq!(refusal("lniger", "1s"), "there is no setting \"lniger\"; did you mean linger?");
     assert_says(&refusal("stall", "1s"), "did you mean max-stall?");
-    assert_says(&refusal("colour", "red"), "the settings are interface, peer,");
+    assert_says(
+        &refusal("colour", "red"),
+        "the settings are interface, redundant-interface, peer,",
+    );
     assert_eq!(
         from_file("ttl = 1\n\nmax_stal = \"1s\"").unwrap_err(),
         "FILE, line 3: there is no setting \"max_stal\"; did you mean max-stall?"

@@ -1,6 +1,8 @@
 //! A node's sockets, and sending on them.
 
+mod attachment;
 mod opening;
+pub(super) mod redundant;
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,6 +13,8 @@ use std::time::{Duration, Instant};
 use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Wire};
 use fanwire_sys::{GroupSockets, UdpSocket};
 
+use self::attachment::Attachments;
+use self::redundant::Redundant;
 use super::links::{Links, rings};
 use crate::Notice;
 
@@ -43,8 +47,10 @@ pub(super) struct Sockets {
     /// Repeats the beacons of a node on a network for the tools on its host.
     local_beacons: Option<UdpSocket>,
     beacon_group: SocketAddrV4,
-    /// Which of `own` and `lanes_out` could not take everything.
-    pub full: (bool, bool),
+    redundant: Option<Box<Redundant>>,
+    attachments: Attachments,
+    /// Which of `own` and `lanes_out`, on each network in turn, could not take everything.
+    pub full: [bool; 4],
     pub send_errors: u64,
     /// The kind of the last failed send, and when it was.
     last_error: Option<(io::ErrorKind, Instant)>,
@@ -91,13 +97,13 @@ impl Sockets {
 
     /// The sockets never become fewer.
     pub fn count(&self) -> usize {
-        FIRST_GROUP + self.groups.len()
+        self.redundant.as_ref().map_or(FIRST_GROUP + self.groups.len(), |b| b.count())
     }
 
     /// Nothing waits for room in a socket that may now have some.
     #[inline]
     pub fn is_calm(&self) -> bool {
-        self.full == (false, false) && !self.links.freed
+        self.full == [false; 4] && !self.links.freed
     }
 
     /// Any but `LINKS`.
@@ -107,7 +113,10 @@ impl Sockets {
             OWN => &mut self.own,
             BEACONS => &mut self.beacons,
             LANES_OUT => &mut self.lanes_out,
-            _ => self.groups.socket_mut(index - FIRST_GROUP),
+            _ => match &mut self.redundant {
+                None => self.groups.socket_mut(index - FIRST_GROUP),
+                Some(redundant) => redundant.get(index, &mut self.groups),
+            },
         }
     }
 
@@ -135,8 +144,8 @@ impl Sockets {
 impl Wire for Sockets {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let (socket, full, to) = match route {
-            Route::Group(to) => (&mut self.lanes_out, &mut self.full.1, to),
-            Route::Unicast(to) => (&mut self.own, &mut self.full.0, to),
+            Route::Group(to) => (&mut self.lanes_out, &mut self.full[1], to),
+            Route::Unicast(to) => (&mut self.own, &mut self.full[0], to),
             Route::Link(link) => return self.links.send(link, packets),
             Route::Beacon => {
                 if let Some(local) = &mut self.local_beacons {
@@ -145,7 +154,7 @@ impl Wire for Sockets {
                 if !self.multicasts {
                     return packets.len();
                 }
-                (&mut self.own, &mut self.full.0, self.beacon_group.into())
+                (&mut self.own, &mut self.full[0], self.beacon_group.into())
             }
         };
         let SocketAddr::V4(address) = to else {
@@ -167,9 +176,13 @@ impl Wire for Sockets {
         sent.count
     }
 
+    fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        self.send_on_b(route, packets)
+    }
+
     fn join(&mut self, group: SocketAddr) {
         let joined = match group {
-            SocketAddr::V4(group) => self.groups.join(group),
+            SocketAddr::V4(group) => self.groups.join(group).and(self.join_on_b(group)),
             SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
         };
         if let Err(error) = joined {
@@ -180,6 +193,7 @@ impl Wire for Sockets {
     fn leave(&mut self, group: SocketAddr) {
         if let SocketAddr::V4(group) = group {
             self.groups.leave(group);
+            self.redundant.iter_mut().for_each(|b| b.groups.leave(group));
         }
     }
 

@@ -9,6 +9,8 @@ use fanwire_sys::{
     Batching, GroupSockets, Interface, JoinError, Listener, SocketOptions, TcpOptions, UdpSocket,
 };
 
+use super::attachment::Attachments;
+use super::redundant::Redundant;
 use super::{Favourite, Sockets};
 use crate::error::{Error, Result};
 use crate::reactor::links::{Links, local_name, rings};
@@ -84,25 +86,65 @@ fn join(socket: &UdpSocket, group: Ipv4Addr, interface: &Interface) -> Result<()
     })
 }
 
+fn options<'a>(
+    settings: &Settings,
+    interface: &'a Interface,
+    address: Ipv4Addr,
+    port: u16,
+) -> SocketOptions<'a> {
+    SocketOptions {
+        bind: SocketAddrV4::new(address, port),
+        shared: false,
+        interface,
+        ttl: settings.ttl,
+        receive_buffer: Some(settings.receive_buffer),
+        send_buffer: Some(SEND_BUFFER),
+        batching: batching(settings),
+    }
+}
+
+fn open_beacons(settings: &Settings, interface: &Interface) -> Result<UdpSocket> {
+    let group = settings.groups.beacon();
+    let at_group = options(settings, interface, group, settings.beacon_port);
+    let beacons = open(SocketOptions { shared: true, ..at_group }, "beacon-port")?;
+    if interface.multicast {
+        join(&beacons, group, interface)?;
+    }
+    Ok(beacons)
+}
+
+/// `first` is the node's own socket on its first network.
+fn open_redundant(
+    settings: &Settings,
+    interface: &Interface,
+    first: &UdpSocket,
+) -> Result<Redundant> {
+    let at_address = options(settings, interface, interface.address, 0);
+    let own = first.open_beside(&at_address);
+    let own = own.and_then(|own| own.send_unicast_on(interface).map(|()| own));
+    Ok(Redundant {
+        own: own.map_err(|cause| port_failure("UDP", first.local_port(), "port", cause))?,
+        beacons: open_beacons(settings, interface)?,
+        lanes_out: open(at_address, "port")?,
+        favourite: Favourite::default(),
+        groups: GroupSockets::new(interface.clone(), settings.receive_buffer, batching(settings)),
+        multicasts: interface.multicast,
+        pooled: Vec::new(),
+    })
+}
+
 impl Sockets {
-    pub fn open(settings: &Settings, interface: &Interface, id: NodeId) -> Result<Self> {
-        let at = |address, port| SocketOptions {
-            bind: SocketAddrV4::new(address, port),
-            shared: false,
-            interface,
-            ttl: settings.ttl,
-            receive_buffer: Some(settings.receive_buffer),
-            send_buffer: Some(SEND_BUFFER),
-            batching: batching(settings),
-        };
+    pub fn open(
+        settings: &Settings,
+        interface: &Interface,
+        second: Option<&Interface>,
+        id: NodeId,
+    ) -> Result<Self> {
+        let at = |address, port| options(settings, interface, address, port);
         // A node on a network answers on loopback too; a host-only one is unreachable from outside.
         let reach = if interface.loopback { interface.address } else { Ipv4Addr::UNSPECIFIED };
         let group = settings.groups.beacon();
-        let shared = SocketOptions { shared: true, ..at(group, settings.beacon_port) };
-        let beacons = open(shared, "beacon-port")?;
-        if interface.multicast {
-            join(&beacons, group, interface)?;
-        }
+        let beacons = open_beacons(settings, interface)?;
         let loopback = Interface::loopback().ok().filter(|_| !interface.loopback);
         let local_beacons = loopback.and_then(|lo| {
             join(&beacons, group, &lo).ok()?;
@@ -117,7 +159,10 @@ impl Sockets {
             _ => (open(at(reach, settings.port), "port")?, None),
         };
         let links = Links::new(tcp, [listener, local_listener(settings, id)?]);
+        let redundant = second.map(|second| open_redundant(settings, second, &own)).transpose()?;
         Ok(Self {
+            redundant: redundant.map(Box::new),
+            attachments: Attachments::new(interface, second),
             own,
             links: links.map_err(Error::io("make a descriptor to wait on"))?,
             multicasts: interface.multicast,
@@ -132,7 +177,7 @@ impl Sockets {
             favourite: Favourite::default(),
             local_beacons,
             beacon_group: SocketAddrV4::new(group, settings.beacon_port),
-            full: (false, false),
+            full: [false; 4],
             send_errors: 0,
             last_error: None,
             notices: VecDeque::new(),

@@ -1,0 +1,82 @@
+//! Puts the layer for two networks around a node.
+
+use std::net::SocketAddr;
+
+use super::Node;
+use crate::ids::NodeId;
+use crate::io::{Sender, Sink, Via, Wire};
+use crate::paths::{Arrival, Network};
+use crate::time::Time;
+use crate::wire::Packet;
+
+impl Node {
+    /// As [`Node::handle_datagram`], for UDP at a node that may be on two networks.
+    #[inline]
+    pub fn handle_copy(
+        &mut self,
+        now: Time,
+        network: Network,
+        from: SocketAddr,
+        via: Via,
+        datagram: &[u8],
+        sink: &mut dyn Sink,
+    ) {
+        // What comes through loopback comes once.
+        let Some(paths) = self.paths.as_mut().filter(|_| !from.ip().is_loopback()) else {
+            return self.handle_datagram(now, from, via, datagram, sink);
+        };
+        match paths.on_arrival(network, via, datagram, &mut self.log) {
+            Arrival::First => {
+                self.handle_datagram(now, from, via, datagram, sink);
+                self.paths.iter_mut().for_each(|paths| paths.end_arrival());
+            }
+            Arrival::Second(Some(passage)) => {
+                let now = self.wake(now);
+                self.inbound.on_passage(now, passage);
+            }
+            Arrival::Second(None) => {}
+        }
+    }
+
+    /// For a packet of this domain that has verified. Returns the sender as the machines know it.
+    #[inline(never)]
+    pub(super) fn on_first_copy(
+        &mut self,
+        now: Time,
+        from: Sender,
+        source: NodeId,
+        packet: &Packet<'_>,
+    ) -> Sender {
+        let Some(paths) = &mut self.paths else { return from };
+        let (address, passage) = paths.on_verified(now, from, source, packet, &mut self.log);
+        passage.into_iter().for_each(|passage| self.inbound.on_passage(now, passage));
+        self.clock.expect_by(now, paths.deadline(now));
+        Sender { address, ..from }
+    }
+
+    #[inline(never)]
+    pub(super) fn run_on_both(
+        &mut self,
+        real: Time,
+        wire: &mut dyn Wire,
+        sink: &mut dyn Sink,
+    ) -> bool {
+        let now = self.wake(real);
+        self.with_doubling(now, wire, |node, wire| node.run(real, wire, sink))
+    }
+
+    /// The layer is out of the node during `call`, which so goes on as with one network.
+    pub(super) fn with_doubling<T>(
+        &mut self,
+        now: Time,
+        wire: &mut dyn Wire,
+        call: impl FnOnce(&mut Self, &mut dyn Wire) -> T,
+    ) -> T {
+        let Some(mut paths) = self.paths.take() else { return call(self, wire) };
+        let result = call(self, &mut paths.doubling(now, wire));
+        paths.run_timers(now, &mut self.log);
+        self.clock.expect_by(now, paths.deadline(now));
+        self.paths = Some(paths);
+        result
+    }
+}

@@ -1,0 +1,116 @@
+//! A second network, with weather and cuts of its own.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use fanwire_proto::{Network as Side, Route, Time};
+
+use super::{Barriers, Datagram, Hop, Network, Occasion, raise};
+use crate::machine::{Machine, Place};
+use crate::sim::NodeKey;
+use crate::weather::Weather;
+
+/// One of the two simulated networks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Net {
+    /// Every networked node is on it.
+    First,
+    Second,
+}
+
+impl Net {
+    pub const BOTH: [Self; 2] = [Self::First, Self::Second];
+
+    fn of(address: IpAddr) -> Self {
+        let is_second = matches!(address, IpAddr::V4(ip) if ip.octets()[..2] == [10, 1]);
+        if is_second { Self::Second } else { Self::First }
+    }
+
+    #[must_use]
+    pub fn other(self) -> Self {
+        if self == Self::First { Self::Second } else { Self::First }
+    }
+}
+
+impl Place {
+    pub fn second_address(&self) -> SocketAddr {
+        let [high, low] = self.host.to_be_bytes();
+        (Ipv4Addr::new(10, 1, high, low), self.port).into()
+    }
+}
+
+impl Hop {
+    pub fn net(&self) -> Net {
+        Net::of(self.source.ip())
+    }
+}
+
+impl Machine {
+    /// Gives the node its addresses.
+    pub(crate) fn plug_in(&mut self, place: Place) {
+        let (first, second) = (place.interface(), place.second_address().ip());
+        (self.config.interface, self.config.redundant) = match self.redundant_net {
+            None => (first, None),
+            Some(Net::Second) => (first, Some(second)),
+            Some(Net::First) => (second, Some(first)),
+        };
+    }
+
+    /// Which of the node's sockets a packet reaches.
+    pub(crate) fn side_of(&self, hop: &Hop) -> Side {
+        let is_redundant = self.redundant_net == Some(hop.net()) && !hop.source.ip().is_loopback();
+        if is_redundant { Side::B } else { Side::A }
+    }
+
+    /// As `sources`, on whichever network the datagram takes.
+    pub(super) fn sources_of(&self, datagram: &Datagram, other: &Self) -> [Option<IpAddr>; 2] {
+        let (route, is_copy) = (datagram.route, datagram.occasion == Occasion::Copy);
+        let net = match (route, self.redundant_net) {
+            (Route::Unicast(address), _) => Net::of(address.ip()),
+            (_, Some(net)) if is_copy => net,
+            (_, net) => net.map_or(Net::First, Net::other),
+        };
+        let on_first = match route {
+            Route::Unicast(address) if address == other.place().second_address() => {
+                Route::Unicast(other.place().address())
+            }
+            Route::Unicast(_) if net == Net::Second => return [None; 2],
+            _ => route,
+        };
+        let [by_network, by_loopback] = self.sources(on_first, other);
+        let both_there = self.redundant_net.is_some() && other.redundant_net.is_some();
+        let second = both_there.then(|| self.place().second_address().ip());
+        let by_network = if net == Net::First { by_network } else { by_network.and(second) };
+        [by_network, by_loopback.filter(|_| !is_copy)]
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Second {
+    pub weather: Weather,
+    /// For each of the two networks.
+    cuts: [Barriers; 2],
+}
+
+impl Second {
+    pub(super) fn heal(&mut self) {
+        *self = Self { weather: self.weather.cleared(), cuts: Default::default() };
+    }
+
+    pub(super) fn bars(&self, now: Time, hop: &Hop) -> bool {
+        now < self.cut_until(hop.net(), (hop.datagram.from, hop.to))
+    }
+
+    pub fn cut(&mut self, net: Net, way: (NodeKey, NodeKey), until: Time) {
+        raise(&mut self.cuts[net as usize], way, until);
+    }
+
+    pub fn cut_until(&self, net: Net, way: (NodeKey, NodeKey)) -> Time {
+        self.cuts[net as usize].get(&way).copied().unwrap_or_default()
+    }
+}
+
+impl Network {
+    pub fn weather_on(&self, net: Net) -> Weather {
+        if net == Net::First { self.weather } else { self.second.weather }
+    }
+}
