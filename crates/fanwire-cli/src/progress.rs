@@ -88,6 +88,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn messages(&self) -> u64 {
+        self.messages.load(Relaxed)
+    }
+
     pub fn set(&self, messages: u64, bytes: u64) {
         self.messages.store(messages, Relaxed);
         self.bytes.store(bytes, Relaxed);

@@ -72,6 +72,10 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     let domain = hints::domain_of(&settings)?;
     let min_batch = settings.get("min-batch")?;
     let node_batches = min_batch.is_some_and(|size| parse_size(&size).is_ok_and(|size| size > 0));
+    let retains = settings.get("retain")?.is_some_and(|count| count != "0");
+    let stay = settings
+        .get("linger")?
+        .filter(|time| retains && parse_duration(time).is_ok_and(|t| !t.is_zero()));
     let input = Input::open(args.message, args.file.as_deref(), args.framing)?;
     interrupt::install()?;
 
@@ -93,6 +97,9 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             progress.show(&tally);
         };
         let sent = interrupt::supervise(|| job.run(), tick)?.unwrap_or(Ok(Outcome::Done));
+        if let Some(time) = stay.filter(|_| tally.messages() > 0 && !interrupt::requested()) {
+            say!("staying {time} for late subscribers; --linger sets how long");
+        }
         let closed = close(node, tick)?;
         let heard = node.peers();
         drop(progress);

@@ -91,6 +91,11 @@ pub use views::{View, Views};
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
 
+/// Compiles the example of the manual's page on history.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/history.md")]
+struct HistoryPage;
+
 /// Runs the example of the README.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

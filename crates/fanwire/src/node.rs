@@ -291,7 +291,7 @@ impl Node {
     /// Sends what has been published, ends this node's streams, and waits until its subscribers
     /// have confirmed everything or the setting `linger` has passed. The linger starts once the
     /// last message has left, so under the pace `slowest` a subscriber that makes progress loses
-    /// nothing.
+    /// nothing. A node that retains messages stays for the whole linger, for late subscribers.
     ///
     /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
     pub fn close(&self) -> Closed {

@@ -33,11 +33,12 @@ struct Pair {
 }
 
 impl Pair {
-    fn open(reactor: Reactor, transport: Transport, loss: f64) -> Self {
+    fn open(reactor: Reactor, transport: Transport, loss: f64, retain: u64) -> Self {
         // Ports of its own keep other nodes on this host, and the work of noting them, away.
         let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
         let settings =
             settings.reactor(reactor).transport(transport).inject_loss(loss).node_timeout(PATIENCE);
+        let settings = settings.retain(retain).retain_bytes(8 << 20);
         let nodes = [(); 2].map(|()| Node::open(settings.clone()).unwrap());
         let (publisher, subscriber) =
             (nodes[0].publisher("t").unwrap(), nodes[1].subscribe("t").unwrap());
@@ -91,21 +92,22 @@ fn main() {
     assert_eq!(allocations_in(|| drop(black_box(vec![0_u8; 8]))), 1);
     let data = vec![7; 300_000];
     let cases = [
-        (Transport::Multicast, 0.0),
-        (Transport::Multicast, 0.02),
-        (Transport::Unicast, 0.02),
-        (Transport::Tcp, 0.0),
-        (Transport::Shm, 0.0),
+        (Transport::Multicast, 0.0, 0),
+        (Transport::Multicast, 0.02, 0),
+        (Transport::Unicast, 0.02, 0),
+        (Transport::Tcp, 0.0, 0),
+        (Transport::Shm, 0.0, 0),
+        (Transport::Shm, 0.0, u64::MAX),
     ];
-    for (reactor, (transport, loss)) in
+    for (reactor, (transport, loss, retain)) in
         [Reactor::Caller, Reactor::Thread].into_iter().flat_map(|r| cases.map(|case| (r, case)))
     {
-        let mut pair = Pair::open(reactor, transport, loss);
+        let mut pair = Pair::open(reactor, transport, loss, retain);
         let mut counts = Vec::with_capacity(ROUNDS);
         while counts.last() != Some(&0) {
             assert!(
                 counts.len() < ROUNDS,
-                "{reactor}, {transport}, loss {loss}: allocations {counts:?}"
+                "{reactor}, {transport}, loss {loss}, retain {retain}: allocations {counts:?}"
             );
             counts.push(allocations_in(|| {
                 pair.round(&data);
@@ -115,7 +117,7 @@ fn main() {
             }));
         }
         println!(
-            "{reactor}, {transport}, loss {loss}: allocations in each round {counts:?} ... ok"
+            "{reactor}, {transport}, loss {loss}, retain {retain}: allocations in each round {counts:?} ... ok"
         );
         pair.nodes.iter().for_each(|node| drop(node.close_within(Duration::ZERO)));
     }

@@ -98,6 +98,8 @@ impl Lanes {
         match packet {
             Packet::Data(data) => node.data(datagram, data, options),
             Packet::Heartbeat(beat) => node.lane(beat.lane, options).heartbeat(datagram, &beat),
+            // This only closes a lane of history.
+            Packet::Refused(refused) if refused.gone == 0 && refused.pause.is_zero() => {}
             Packet::Refused(refused) => node.lane(refused.lane, options).refusal(datagram.time),
             Packet::Status(status) => {
                 let lane = node.lane(status.lane, options);

@@ -62,6 +62,13 @@ impl Following {
         self.lanes.iter_mut().find(|followed| followed.lane.id == id)
     }
 
+    /// A shared lane waits for room in a queue.
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.is_blocked(self.at))
+            || self.rings.iter().any(|ring| ring.is_blocked(self.at))
+    }
+
     pub fn read_lanes(&mut self, streams: &mut Streams, cx: &mut Context) {
         for followed in &mut self.lanes {
             followed.read_stored(self.at, streams, cx);

@@ -92,10 +92,7 @@ impl Session {
     /// A lane waits for room in a queue.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        let Following { at, lanes, rings, replays, .. } = &self.following;
-        replays.is_blocked()
-            || lanes.iter().any(|lane| lane.is_blocked(*at))
-            || rings.iter().any(|r| r.is_blocked(*at))
+        self.following.is_blocked() || self.following.replays.is_blocked()
     }
 
     pub fn on_ring(&mut self, lane: LaneId, reader: Box<dyn RingReader>) {
@@ -227,6 +224,10 @@ impl Session {
         following.read_lanes(streams, cx);
         self.private.read_stored(cx, |order, cx| following.obey(order, &self.path, streams, cx));
         following.replays.retry(streams, cx);
+        if following.salvage && !following.is_blocked() {
+            // A history may keep the session for long yet, and needs no ring.
+            following.rings.drain(..).for_each(|ring| ring.discard(cx));
+        }
         if following.at.cut > before {
             self.private.reporter.urge();
         }

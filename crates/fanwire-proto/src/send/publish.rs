@@ -72,6 +72,7 @@ impl Outbound {
         }
         let listeners = self.members.iter().filter_map(|(&node, m)| m.listener(node, name));
         let topic = self.topics.add(name, listeners.collect());
+        self.history.iter_mut().for_each(|history| history.on_topic(topic, name));
         self.recall_declined(name);
         let audience = self.topics.get(topic).1;
         if audience.lanes == [None; 2] && !audience.listeners.is_empty() {

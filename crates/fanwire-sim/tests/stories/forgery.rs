@@ -39,15 +39,16 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
         true
     });
     let (max_stall, node_timeout, linger) = (Some(millis(40)), millis(100), millis(50));
-    let config = Config { max_stall, node_timeout, linger, max_lanes: 2, ..Config::default() };
+    let config =
+        Config { max_stall, node_timeout, linger, max_lanes: 2, retain: 6, ..Config::default() };
     let nodes = [(); 3].map(|()| sim.start(config.clone()));
     let mut subscriptions = Vec::new();
     for _ in 0..100 {
         let (node, name) = (dice.pick(&nodes), dice.pick(&["a", "b", "c", "d.e"]));
         match dice.below(12) {
             0..3 => {
-                let reader =
-                    Reader { passive: dice.chance(0.2), effort: micros(50), ..SHORT_QUEUE };
+                let (passive, history) = (dice.chance(0.2), dice.pick(&[0, 0, 4]));
+                let reader = Reader { passive, history, effort: micros(50), ..SHORT_QUEUE };
                 subscriptions.push(sim.subscribe_as(node, &[dice.pick(&[name, "**"])], reader));
             }
             3 if !subscriptions.is_empty() => sim.unsubscribe(subscriptions.remove(0)),

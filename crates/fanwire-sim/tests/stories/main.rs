@@ -11,6 +11,7 @@ mod discovery;
 mod fallback;
 mod feeds;
 mod forgery;
+mod history;
 mod lanes;
 mod limits;
 mod links;

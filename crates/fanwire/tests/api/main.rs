@@ -7,6 +7,7 @@ mod bad_input;
 mod delivery;
 mod event_loop;
 mod feeds;
+mod history;
 mod lifetime;
 mod objects;
 mod policies;

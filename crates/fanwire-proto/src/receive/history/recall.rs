@@ -63,6 +63,10 @@ impl Stream {
         recall.awaited.iter().collect()
     }
 
+    pub(in crate::receive) fn awaits_history(&self) -> bool {
+        self.recall.as_ref().is_some_and(|recall| recall.awaited.len() > 0)
+    }
+
     /// Stops waiting for what is below `end`, if `is_over` says so of its lane. Returns whether
     /// there was any, which is then told as loss.
     pub(in crate::receive) fn forgo_history(

@@ -60,6 +60,13 @@ impl Pages {
         self.request = Repeat::now_then(self.retry);
     }
 
+    /// A stream may give its history up, and what nobody awaits would only waste the budget.
+    fn is_awaited(&self, streams: &Streams) -> bool {
+        let is_awaited = |span: &Span| streams.awaits_history(self.subscription, span.topic);
+        self.spans.iter().rev().any(is_awaited)
+            || List::<Span>::from_encoded(&self.page).iter().any(|span| is_awaited(&span))
+    }
+
     fn read(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) -> Reading {
         let (subscription, via) = (self.subscription, self.via);
         let messages = match frame {
@@ -157,9 +164,9 @@ impl Replay {
             }
             self.pages.reassembly.finish(cx.pool);
         }
-        // The subscription has gone, or its node is closing and waits for no queue.
+        // A subscription that has gone wants none, nor does one whose node is closing.
         let is_wanted = cx.subscriptions.terms(self.pages.subscription).history > 0;
-        if !is_wanted && !self.is_done() {
+        if !self.is_done() && !(is_wanted && self.pages.is_awaited(streams)) {
             self.pages.cancelled = true;
             self.pages.spans.clear();
             self.pages.turn();

@@ -91,7 +91,7 @@ impl Replays {
         if !std::mem::take(&mut self.blocked) {
             return;
         }
-        for replay in self.all.values_mut() {
+        for replay in self.all.values_mut().filter(|replay| replay.has_begun()) {
             replay.read_stored(streams, cx);
             self.due = self.due.min(replay.deadline());
             self.blocked |= replay.is_blocked();

@@ -2,10 +2,12 @@
 //! messages meanwhile.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{Streams, Topic};
 use crate::config::Transport;
 use crate::ids::{LaneId, SubscriptionId, TopicId};
+use crate::interests::Want;
 use crate::limits::MAX_TOPICS;
 use crate::receive::Context;
 use crate::receive::history::Allowance;
@@ -17,13 +19,14 @@ use crate::wire::{Retained, Span};
 
 /// How a publisher treats full queues.
 pub(super) struct Patience<'a> {
-    pub max_stall: Option<std::time::Duration>,
+    pub max_stall: Option<Duration>,
     /// The bytes that may still be kept because it is closing.
     pub keepable: &'a mut Option<usize>,
 }
 
 /// Gives live messages to a stream that is catching up, or whose queue is full of history.
-/// `Skip` also stands for messages that were set aside: either way its topic is to be settled.
+/// `None` if that leaves nothing to tell. `Skip` also stands for messages that were set aside for
+/// want of room in the queue: either way their topic is in arrears.
 #[cold]
 pub(super) fn deliver_behind(
     stream: &mut Stream,
@@ -70,7 +73,7 @@ impl Streams {
     pub fn await_history(&mut self, offer: &Retained<'_>, cx: &mut Context) -> Vec<Range<u64>> {
         let &Retained { lane, subscription, topic: id, first, next, name } = offer;
         let terms = cx.subscriptions.terms(subscription);
-        let is_wanted = |want: crate::interests::Want| want.subscription == subscription;
+        let is_wanted = |want: Want| want.subscription == subscription;
         if !cx.subscriptions.interests().matching(name).any(is_wanted)
             || id.0 as usize >= MAX_TOPICS
         {
@@ -86,6 +89,11 @@ impl Streams {
             streams.len() - 1
         });
         streams[index].await_history(lane, first..next, cx)
+    }
+
+    pub fn awaits_history(&self, subscription: SubscriptionId, topic: TopicId) -> bool {
+        let mut streams = self.topics.get(&topic).into_iter().flat_map(|topic| &topic.streams);
+        streams.any(|stream| stream.subscription == subscription && stream.awaits_history())
     }
 
     pub fn deliver_history(

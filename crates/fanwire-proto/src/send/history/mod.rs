@@ -19,6 +19,7 @@ use super::limiter::Limiter;
 use crate::config::{Config, Pace};
 use crate::ids::{LaneId, NodeId, TopicId};
 use crate::io::{Out, Route};
+use crate::name::is_reserved;
 use crate::pool::Pool;
 use crate::time::Time;
 
@@ -68,6 +69,13 @@ impl History {
                 open: true,
             })
         })
+    }
+
+    /// Requests and the updates of live objects are of no use to a latecomer.
+    pub fn on_topic(&mut self, topic: TopicId, name: &str) {
+        if is_reserved(name) {
+            self.store.exempt(topic);
+        }
     }
 
     #[inline]

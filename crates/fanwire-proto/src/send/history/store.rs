@@ -15,11 +15,13 @@ struct Topic {
     /// The messages below this are retired.
     first: u64,
     holds: u32,
+    /// None of its messages is retained.
+    exempt: bool,
 }
 
 impl Topic {
     fn new() -> Self {
-        Self { shelf: Shelf::starting_at(1), first: 1, holds: 0 }
+        Self { shelf: Shelf::starting_at(1), first: 1, holds: 0, exempt: false }
     }
 
     fn retained(&self) -> Range<u64> {
@@ -71,14 +73,28 @@ impl Store {
         self.topics.get(topic.0 as usize).map(|topic| &topic.shelf)
     }
 
-    /// Takes the topic's next message. Every one must come here, as that is how they are numbered.
-    #[inline(never)]
-    pub fn push(&mut self, topic: TopicId, data: &[u8]) {
+    fn index_of(&mut self, topic: TopicId) -> usize {
         let index = topic.0 as usize;
         if index >= self.topics.len() {
             self.topics.resize_with(index + 1, Topic::new);
         }
+        index
+    }
+
+    /// For a new topic.
+    pub fn exempt(&mut self, topic: TopicId) {
+        let index = self.index_of(topic);
+        self.topics[index].exempt = true;
+    }
+
+    /// Takes the topic's next message. Every one must come here, as that is how they are numbered.
+    #[inline(never)]
+    pub fn push(&mut self, topic: TopicId, data: &[u8]) {
+        let index = self.index_of(topic);
         let topic = &mut self.topics[index];
+        if topic.exempt {
+            return;
+        }
         let Range { start, end } = topic.retained();
         if data.len() + OVERHEAD > self.budget {
             // A history has no hole, so what came before such a message goes too.
@@ -142,6 +158,14 @@ mod tests {
         store.push(QUIET, &[0; 8000]);
         (0..500).for_each(|_| store.push(BUSY, &[0; 92]));
         assert_eq!((store.retained(QUIET), store.retained(BUSY)), (1..2, 482..501));
+    }
+
+    #[test]
+    fn an_exempt_topic_takes_no_room() {
+        let mut store = Store::new(5, 1000);
+        store.exempt(BUSY);
+        store.push(BUSY, b"a request");
+        assert!(store.is_empty() && store.retained(BUSY).is_empty());
     }
 
     #[test]
