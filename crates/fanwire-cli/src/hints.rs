@@ -28,7 +28,9 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
         hints.push(format!("this is domain {domain}, and there are nodes in others: try {flags}"));
     }
     let interface = node.interface();
-    if interface.is_host_only() {
+    if node.uses_etcd() && heard.is_empty() {
+        hints.push("none was found through etcd; check that the others have the same --etcd, --domain and --key-file".into());
+    } else if interface.is_host_only() {
         hints.push("this host only; try --interface".into());
     } else if heard.is_empty() {
         hints.push(format!(

@@ -35,7 +35,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
-    let agreed = false;
     args.watch.as_deref().map(fanwire::check_topic).transpose()?;
     interrupt::install()?;
 
@@ -51,7 +50,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
         heard.iter_mut().for_each(|peer| peer.patterns.sort());
         let (nodes, strangers): (Vec<_>, _) = heard.iter().partition(|peer| peer.domain == domain);
-        let Some(views) = Present::of(node, &nodes, agreed)? else { return Ok(Outcome::Done) };
+        let Some(views) = Present::of(node, &nodes)? else { return Ok(Outcome::Done) };
         let listing = Listing { nodes, strangers, views };
 
         let text = if args.json { listing.json(domain) } else { listing.tables() };

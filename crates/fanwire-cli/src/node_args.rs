@@ -16,7 +16,7 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 3] = ["etcd", "key-file", "repair"];
+const LATER: [&str; 2] = ["key-file", "repair"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
@@ -62,7 +62,11 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
         settings: Settings,
         work: impl FnOnce(&Arc<Node>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let on_a_network = settings.get("interface")?.or(settings.get("peer")?).is_some();
+        let on_a_network = settings
+            .get("interface")?
+            .or(settings.get("peer")?)
+            .or(settings.get("etcd")?)
+            .is_some();
         let node = Arc::new(Node::open(settings)?);
         // Created now, so that a bad path is not found only at the end of a long run.
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
@@ -159,7 +163,10 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.value_name)
-                .action(if setting.name == "peer" { ArgAction::Append } else { ArgAction::Set })
+                .action(match setting.name {
+                    "peer" | "etcd" => ArgAction::Append,
+                    _ => ArgAction::Set,
+                })
                 .allow_negative_numbers(true)
                 .help(format!("{} [default: {}]", setting.help, setting.default))
                 .help_heading("Settings (also FANWIRE_* variables, and keys of the --config file)")

@@ -54,7 +54,7 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
-    let has_seeds = settings.get("peer")?.is_some();
+    let has_seeds = settings.get("peer")?.or(settings.get("etcd")?).is_some();
     let is_capable =
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let is_live = is_capable && !args.json && args.count.is_none();

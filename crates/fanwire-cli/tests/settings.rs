@@ -40,7 +40,7 @@ fn a_value_that_cannot_be_honoured_is_refused() {
 #[test]
 fn the_flag_of_a_setting_that_this_release_lacks_says_so() {
     let sandbox = Sandbox::new();
-    for name in "key-file etcd repair".split(' ') {
+    for name in "key-file repair".split(' ') {
         for command in ["pub t a", "sub t", "ls", "bench send"] {
             let refused = sandbox.run(&format!("{command} --{name} x")).exits(2);
             refused.says(&format!("the setting {name} is not in this release"));

@@ -96,6 +96,11 @@ pub enum Incident {
         node: NodeId,
         error: String,
     },
+    /// A node that the membership service lists has never answered.
+    NoAnswer {
+        node: NodeId,
+        address: SocketAddr,
+    },
     /// A publisher's TCP port does not answer, or the connection broke.
     NoConnection {
         publisher: NodeId,

@@ -23,7 +23,8 @@
 //! message is delivered once, whole and in order, or the subscriber is told exactly which ones it
 //! lost. There is no order across publishers. See [`Event`].
 //!
-//! Nothing leaves the host until [`Settings::interface`] or [`Settings::peer`] names a network.
+//! Nothing leaves the host until [`Settings::interface`], [`Settings::peer`] or [`Settings::etcd`]
+//! names a network.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -33,6 +34,7 @@ mod asynchronous;
 mod claim;
 mod driver;
 mod error;
+mod etcd;
 mod event;
 mod feed;
 mod inbox;

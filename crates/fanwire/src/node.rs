@@ -12,6 +12,7 @@ use fanwire_sys::{Epoll, Lock, MetricsServer, Origin, ProcessBound, Waker};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
+use crate::etcd::{self, Etcd};
 use crate::inbox::inbox;
 use crate::latest::Latest;
 use crate::metrics;
@@ -42,6 +43,7 @@ pub struct Node {
     pub(crate) opened: Instant,
     pub(crate) domain: u32,
     pub(crate) transport: Transport,
+    uses_etcd: bool,
     interface: InterfaceInfo,
     redundant_interface: Option<InterfaceInfo>,
     queue: usize,
@@ -61,7 +63,8 @@ impl Node {
         Self::open(Settings::from_env()?)
     }
 
-    /// Opens a node.
+    /// Opens a node. With the setting `etcd`, it first waits up to five seconds for the list of
+    /// nodes; if etcd does not answer, it opens all the same, with a [`Notice`].
     ///
     /// # Errors
     ///
@@ -78,6 +81,7 @@ impl Node {
         let waker = new_waker()?;
         let mut reactor =
             reactor::Reactor::open(&settings, &interface, second.as_ref(), seeds, &waker)?;
+        reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {
             let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
@@ -107,6 +111,7 @@ impl Node {
             opened: Instant::now(),
             domain: settings.domain,
             transport: settings.transport,
+            uses_etcd: !settings.etcd.is_empty(),
             interface,
             redundant_interface: second.map(InterfaceInfo),
             queue: settings.queue,
@@ -129,6 +134,12 @@ impl Node {
     /// dropping them leave the parent's node as it is.
     pub fn is_inherited(&self) -> bool {
         self.driver.origin.is_inherited()
+    }
+
+    /// Whether membership is kept in etcd, so that the numbers of [views](crate::View) are those
+    /// of every other node.
+    pub fn uses_etcd(&self) -> bool {
+        self.uses_etcd
     }
 
     /// The interface in use.
@@ -307,7 +318,7 @@ impl Node {
     }
 
     fn try_close(&self, limit: Duration) -> Result<Closed> {
-        let driver = &self.driver;
+        let (driver, began) = (&self.driver, Instant::now());
         if let Some(threaded) = &driver.threaded {
             driver.lock_claimable(&threaded.outbox)?.closed = true;
         }
@@ -320,7 +331,10 @@ impl Node {
         let mut reactor = driver.lock()?;
         driver.stop(&mut reactor);
         let outcome = reactor.outcome();
+        let membership = reactor.etcd.as_ref().map(|etcd| etcd.membership.clone());
         drop(reactor);
+        let patience = limit.saturating_sub(began.elapsed()).min(etcd::CLOSING_PATIENCE);
+        membership.iter().for_each(|membership| membership.wait_until_left(patience));
         let thread = lock(&self.thread).take();
         // A panic on that thread has been printed, and its subscribers count as unconfirmed.
         drop(thread.map(JoinHandle::join));

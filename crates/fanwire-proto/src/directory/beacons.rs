@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Directory, Peer};
 use crate::io::{Out, Route};
+use crate::log::Incident;
 use crate::time::Time;
 use crate::wire::{Beacon, Packet};
 
@@ -35,7 +36,7 @@ impl Directory {
             farewell: false,
             direct: false,
             advertised: self.config.advertise.is_some(),
-            address: self.config.advertise.unwrap_or(self.own_socket()),
+            address: self.address(),
             port: self.config.port,
             transport: self.config.transport,
             roster: 0,
@@ -60,10 +61,27 @@ impl Directory {
                 self.search.on_call(now);
             }
         }
+        if self.register.as_ref().is_some_and(|register| now >= register.deadline()) {
+            self.call_registered(now, out);
+        }
         if !self.calls.is_empty() {
             self.make_calls(out);
         }
         self.roster.send(out);
+    }
+
+    #[cold]
+    fn call_registered(&mut self, now: Time, out: &mut Out<'_>) {
+        let interval = self.interval();
+        let Some(register) = &mut self.register else { return };
+        for to in register.calls(now, interval, &self.peers) {
+            self.calls.push(Call { to, solicit: true, direct: true, compares: true });
+            self.search.on_call(now);
+        }
+        // By then a node that had crashed would be out of the register.
+        for node in register.unanswered(now, self.config.node_timeout * 2 + interval * 3) {
+            out.log.report(Incident::NoAnswer { node: node.id, address: node.address });
+        }
     }
 
     fn announce(&mut self, now: Time, out: &mut Out<'_>) {
@@ -72,7 +90,9 @@ impl Directory {
         if solicit {
             self.search.on_step(now);
         }
-        out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
+        if self.register.is_none() {
+            out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
+        }
         for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
             if std::mem::take(&mut peer.differs) || peer.wants_direct(now) {
                 self.calls.push(Call::to(peer, solicit, now, interval));
@@ -103,7 +123,8 @@ impl Directory {
     pub fn send_farewell(&self, now: Time, out: &mut Out<'_>) {
         let farewell = Packet::Beacon(Beacon { farewell: true, ..self.beacon(false) });
         let direct = self.peers().filter(|peer| peer.wants_direct(now));
-        for route in direct.map(|peer| Route::Unicast(peer.address)).chain([Route::Beacon]) {
+        let group = self.register.is_none().then_some(Route::Beacon);
+        for route in direct.map(|peer| Route::Unicast(peer.address)).chain(group) {
             (0..3).for_each(|_| out.send(route, &farewell));
         }
     }

@@ -3,6 +3,7 @@
 mod beacons;
 mod contacts;
 mod peer;
+mod register;
 mod roster;
 mod search;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 use self::beacons::Call;
 use self::contacts::Contacts;
 pub use self::peer::Peer;
+use self::register::Register;
 use self::roster::Roster;
 use self::search::Search;
 use crate::config::Config;
@@ -45,6 +47,8 @@ pub(crate) struct Directory {
     record: Record,
     peers: BTreeMap<NodeId, Peer>,
     contacts: Contacts,
+    /// With one, multicast beacons are neither sent nor heeded.
+    register: Option<Box<Register>>,
     roster: Roster,
     search: Search,
     /// Spares a busy stream a look-up for each packet.
@@ -72,6 +76,7 @@ impl Directory {
             record: Record::default(),
             peers: BTreeMap::new(),
             contacts: Contacts::default(),
+            register: None,
             roster: Roster::default(),
             search: Search::default(),
             last_heard: None,
@@ -91,6 +96,11 @@ impl Directory {
 
     fn own_socket(&self) -> SocketAddr {
         SocketAddr::new(self.config.interface, self.config.port)
+    }
+
+    /// Where other nodes are to reach this one.
+    pub fn address(&self) -> SocketAddr {
+        self.config.advertise.unwrap_or(self.own_socket())
     }
 
     /// The open nodes of every domain, this one included.
@@ -138,6 +148,11 @@ impl Directory {
 
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
         self.contacts.set_seeds(seeds);
+    }
+
+    pub fn set_registered(&mut self, nodes: &[ListedNode]) {
+        let others = nodes.iter().copied().filter(|node| node.id != self.id);
+        self.register.get_or_insert_default().set(others);
     }
 
     pub fn is_seed(&self, address: SocketAddr) -> bool {
@@ -201,6 +216,9 @@ impl Directory {
         header: Header,
         beacon: &Beacon<'_>,
     ) -> Option<SocketAddr> {
+        if self.register.is_some() && from.via == Via::Multicast {
+            return None;
+        }
         let (interval, timeout) = (self.interval(), self.config.node_timeout);
         let same_domain = header.domain == self.config.domain;
         let is_counterpart = same_domain
@@ -238,7 +256,8 @@ impl Directory {
         // A node that is one of its own seeds waits for the others.
         let is_there = |seed| addresses.contains(&seed);
         let is_awaited = node != self.id || self.contacts.seeds().all(is_there);
-        if is_awaited && self.contacts.seeds().any(is_there) {
+        let is_registered = self.register.as_ref().is_some_and(|register| register.has(node));
+        if is_registered || (is_awaited && self.contacts.seeds().any(is_there)) {
             self.search.on_answer(now);
         }
         if !self.peers.contains_key(&node) {
@@ -255,9 +274,8 @@ impl Directory {
 
     /// The nodes that one at `asker` could reach, this one included.
     fn introductions(&self, asker: SocketAddr) -> impl Iterator<Item = ListedNode> {
-        let own = self.config.advertise.unwrap_or(self.own_socket());
         let listed = self.company().filter_map(move |p| Some((p.id, p.address_for(asker)?)));
-        listed.chain([(self.id, own)]).map(|(id, address)| ListedNode { id, address })
+        listed.chain([(self.id, self.address())]).map(|(id, address)| ListedNode { id, address })
     }
 
     fn digest(&self, asker: SocketAddr) -> u64 {
@@ -299,6 +317,7 @@ impl Directory {
         let mut silent = Vec::new();
         for (node, peer) in self.peers.extract_if(.., |_, peer| now - peer.heard >= timeout) {
             silent.push(node);
+            self.register.iter_mut().for_each(|register| register.call_again(node));
             // With no multicast and no seed left, nothing else would end a partition.
             if peer.proven && !peer.closed && !peer.is_heard(peer.heard, interval) {
                 self.contacts.remember(now, ListedNode { id: node, address: peer.address });
@@ -321,6 +340,7 @@ impl Directory {
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.beacon.due().min(self.sweep_due).min(self.contacts.deadline())
+        let register = self.register.as_ref().map_or(Time::NEVER, |register| register.deadline());
+        self.beacon.due().min(self.sweep_due).min(self.contacts.deadline()).min(register)
     }
 }

@@ -113,6 +113,10 @@ impl Peer {
         observed
     }
 
+    pub(super) fn has_beaconed(&self) -> bool {
+        self.told.is_some()
+    }
+
     /// Whether its beacons come by multicast.
     pub(super) fn is_heard(&self, now: Time, interval: Duration) -> bool {
         self.heard_by_multicast.is_some_and(|heard| is_recent(heard, now, interval))

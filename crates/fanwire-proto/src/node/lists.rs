@@ -12,7 +12,7 @@ use crate::ledger::SubscriberStats;
 use crate::statistics::Statistics;
 use crate::survey::Lists;
 use crate::time::Time;
-use crate::wire::{Header, ListKind, ListWriter, Listing, Packet, Pattern, Query};
+use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
 
 /// A listing's fields, at their longest.
 const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
@@ -42,6 +42,18 @@ impl Node {
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
         self.directory.set_seeds(seeds);
         self.stirred = true;
+    }
+
+    /// The nodes that a membership service lists. From the first call on, it takes the place of
+    /// multicast beacons. A node that drops out of the list is still kept until it falls silent.
+    pub fn set_registered(&mut self, nodes: &[ListedNode]) {
+        self.directory.set_registered(nodes);
+        self.stirred = true;
+    }
+
+    /// Where other nodes are to reach this one.
+    pub fn address(&self) -> SocketAddr {
+        self.directory.address()
     }
 
     /// Those of the seeds at which no node is known.

@@ -102,6 +102,7 @@ impl Sim {
                 Incident::PathBack { .. } => "paths: reported back",
                 Incident::NoTransport { .. } => "transports: none in common",
                 Incident::NoSharedMemory { .. } => "transports: no shared memory",
+                Incident::NoAnswer { .. } => "discovery: a registered node did not answer",
                 Incident::NoConnection { .. } => "transports: no connection",
             });
             self.processes[node.0].incidents.push(incident);

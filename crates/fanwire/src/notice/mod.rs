@@ -184,6 +184,33 @@ pub enum Notice {
         /// The addresses that are being tried.
         seeds: Vec<SocketAddr>,
     },
+    /// No endpoint of the setting `etcd` serves this node. Told once for each outage.
+    #[non_exhaustive]
+    EtcdUnavailable {
+        /// What each endpoint did.
+        error: String,
+    },
+    /// etcd serves this node again.
+    EtcdBack,
+    /// This node's registration in etcd ran out, so it left every view. It registers again.
+    EtcdLeaseExpired,
+    /// etcd has been wiped or restored, so the numbers of views go down.
+    EtcdRewound,
+    /// A record in etcd is not sealed with this node's key, or is not a record. Told at most once
+    /// a minute.
+    #[non_exhaustive]
+    EtcdRecordRefused {
+        /// Its key in etcd.
+        key: String,
+    },
+    /// A node that is registered in etcd has never answered this one. Told once for each.
+    #[non_exhaustive]
+    NoAnswer {
+        /// The other node.
+        node: NodeId,
+        /// The address that it registered.
+        address: SocketAddr,
+    },
     /// A feed will not be called again.
     #[non_exhaustive]
     FeedStopped {
@@ -222,6 +249,7 @@ impl From<Incident> for Notice {
             Incident::Laggard { subscriber, address, percent } => {
                 Self::Laggard { subscriber, address, percent }
             }
+            Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },
             Incident::MulticastLost { publisher, group, falls_back } => {

@@ -160,6 +160,34 @@ impl fmt::Display for Notice {
                     seeds.join(", ")
                 )
             }
+            Self::EtcdUnavailable { error } => write!(
+                f,
+                "etcd is unavailable ({error}); streams go on, but views stand still and new nodes \
+                 are not found; trying again, so check the cluster and the `etcd` settings if this lasts"
+            ),
+            Self::EtcdBack => f.write_str("etcd is available again"),
+            Self::EtcdLeaseExpired => f.write_str(
+                "this node's lease in etcd ran out, so it left every view, and is registering \
+                 again; if it was neither paused nor cut off, raise `node-timeout`",
+            ),
+            Self::EtcdRewound => f.write_str(
+                "etcd is at an earlier revision than before, so view numbers go down; if it was \
+                 not wiped or restored, check that all the endpoints are of one cluster",
+            ),
+            Self::EtcdRecordRefused { key } => write!(
+                f,
+                "the record {key} in etcd was refused, so its node is in no view here; give every \
+                 node of a domain the same `key-file`, or none"
+            ),
+            Self::NoAnswer { node, address } => write!(
+                f,
+                "node {node} is registered in etcd at {address}, but does not answer there; {}",
+                if address.ip().is_loopback() {
+                    "if it is on another host, give it an `interface`"
+                } else {
+                    "check that UDP reaches it, and its `interface` or `advertise`"
+                }
+            ),
             Self::FeedStopped { topic, error } => {
                 write!(f, "the feed of {topic} was stopped: {error}")
             }

@@ -30,6 +30,7 @@ use self::intake::{Intake, Target};
 use self::sockets::Sockets;
 use self::watch::Watch;
 use crate::error::{Error, Result, check_topic};
+use crate::etcd::Etcd;
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
 use crate::services::Switchboard;
@@ -69,6 +70,7 @@ pub(crate) struct Reactor {
     pub feeds: Feeds,
     pub views: Arc<Board>,
     pub switchboard: Arc<Switchboard>,
+    pub etcd: Option<Etcd>,
     /// Views have been posted since the application's event loop was last woken.
     has_posted: bool,
     /// What is in the outbox is to leave without waiting for a minimum batch.
@@ -108,6 +110,7 @@ impl Reactor {
             feeds: Feeds::default(),
             views: Arc::default(),
             switchboard: Arc::default(),
+            etcd: None,
             has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
@@ -195,6 +198,7 @@ impl Reactor {
             && self.phase == Phase::Open
             && self.feeds.is_idle()
             && self.inboxes.services.is_at_rest(now)
+            && !self.etcd.as_ref().is_some_and(Etcd::has_news)
             && self.node.is_at_rest(now)
     }
 
@@ -233,6 +237,10 @@ impl Reactor {
         }
         (sockets.full, sockets.links.freed) = ([false; 4], false);
         sockets.mind_interfaces(now);
+        if let Some(etcd) = self.etcd.as_ref().filter(|etcd| etcd.has_news()) {
+            etcd.apply(&mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
+            self.has_posted |= self.views.has_views();
+        }
         sockets.links.end_rest(now);
         self.inboxes.now = now;
         self.inboxes.services.run(now, &mut self.node);
@@ -291,7 +299,12 @@ impl Reactor {
         if self.phase != Phase::Open {
             return Err(Error::Closed);
         }
-        self.node.topic(now(), name).map_err(|refusal| match refusal {
+        let known = self.node.topic_count();
+        let topic = self.node.topic(now(), name);
+        if let Some(etcd) = self.etcd.as_ref().filter(|_| self.node.topic_count() > known) {
+            etcd.membership.publish(name);
+        }
+        topic.map_err(|refusal| match refusal {
             TopicRefusal::Closed => Error::Closed,
             TopicRefusal::TooMany => Error::Limit {
                 what: "topics",
@@ -315,6 +328,7 @@ impl Reactor {
             remedy: "cover many topics with one wildcard",
         })?;
         self.inboxes.insert(subscription, store);
+        self.etcd.iter().for_each(|etcd| etcd.membership.subscribe(subscription, patterns));
         self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
         Ok(subscription)
     }
@@ -323,6 +337,7 @@ impl Reactor {
         self.collect_waits();
         self.inboxes.remove(subscription);
         self.node.unsubscribe(subscription);
+        self.etcd.iter().for_each(|etcd| etcd.membership.unsubscribe(subscription));
     }
 
     /// Wakes the subscribers that have new events, and returns whether there were any.
@@ -386,6 +401,10 @@ impl Reactor {
         let Some(mut network) = self.network.take() else { return };
         self.phase = Phase::Closing;
         self.feeds.clear();
+        if let Some(etcd) = &self.etcd {
+            etcd.membership.leave();
+            etcd.apply(&mut self.node).into_iter().for_each(|told| network.sockets.notice(told));
+        }
         self.discarded = self.outbox.as_mut().map_or(0, OutboxReader::discard);
         self.node.close(now());
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);

@@ -26,15 +26,19 @@ const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
 const ANYWHERE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
 pub(crate) fn interface(settings: &Settings, seeds: &Seeds) -> Result<Interface> {
-    let addresses = seeds.wait(LOOKUP_PATIENCE);
+    let addresses = match settings.etcd.is_empty() || settings.interface.is_some() {
+        true => seeds.wait(LOOKUP_PATIENCE),
+        false => Seeds::start(&settings.ways_in())?.wait(LOOKUP_PATIENCE),
+    };
     let chosen = match &settings.interface {
         Some(spec) => Interface::select_any(spec),
-        None if settings.peers.is_empty() => Interface::loopback(),
+        None if settings.ways_in().is_empty() => Interface::loopback(),
         None => towards(addresses).ok_or_else(|| {
             Error::Interface(format!(
-                "the peer {} could not be looked up, and there is no default route to wait on; \
+                "the {} {} could not be looked up, and there is no default route to wait on; \
                  correct the name, or name an interface",
-                settings.peers.join(",")
+                if settings.etcd.is_empty() { "peer" } else { "etcd endpoint" },
+                settings.ways_in().join(",")
             ))
         })?,
     };

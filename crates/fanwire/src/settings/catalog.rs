@@ -10,6 +10,7 @@ use fanwire_proto::{GroupRange, Keys};
 use super::addresses::{Advertised, Peers, Served};
 use super::choices::{Batching, Pace, Reactor, Transport};
 use super::error::Origin;
+use super::etcd::{Endpoints, PemFile};
 use super::kinds::{
     BitRate, Count, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch,
     Time, Ttl, Whole,
@@ -128,7 +129,7 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 settings! {
     Node "interface" "NAME|IP|CIDR" = "none",
     interface: Option<String> = Interface,
-    "The network to use; with none, the route to a peer, or else nothing leaves this host";
+    "The network to use; with none, the route to a peer or to etcd, or else nothing leaves this host";
 
     Node "redundant-interface" "NAME|IP|CIDR" = "none",
     redundant_interface: Option<String> = Interface,
@@ -137,6 +138,22 @@ settings! {
     Node "peer" "HOST:PORT" = "none",
     peers: Vec<String> = Peers,
     "Nodes through which to find the rest where there is no multicast; one live one is enough";
+
+    Node "etcd" "URL[,URL]" = "none",
+    etcd: Vec<String> = Endpoints,
+    "Keep membership in this etcd cluster in place of beacons, so that all nodes see the same views";
+
+    Node "etcd-ca" "FILE" = "none",
+    etcd_ca: Option<std::path::PathBuf> = PemFile, fn(std::path::PathBuf),
+    "The certificate of the authority that signed etcd's; with none, the public authorities";
+
+    Node "etcd-cert" "FILE" = "none",
+    etcd_cert: Option<std::path::PathBuf> = PemFile, fn(std::path::PathBuf),
+    "The client certificate to show to etcd";
+
+    Node "etcd-key" "FILE" = "none",
+    etcd_key: Option<std::path::PathBuf> = PemFile, fn(std::path::PathBuf),
+    "The private key of that certificate";
 
     Node "advertise" "IP[:PORT]" = "none",
     advertise: Option<SocketAddrV4> = Advertised, fn(SocketAddrV4),

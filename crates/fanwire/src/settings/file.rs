@@ -59,11 +59,11 @@ fn assign(
             .map_or_else(|_| number.to_string(), |number| number.to_string()),
         DeValue::Float(number) => number.as_str().to_owned(),
         DeValue::Boolean(switch) if name == "tcp-nodelay" => switch.to_string(),
-        DeValue::Array(peers) if name == "peer" => {
+        DeValue::Array(peers) if name == "peer" || name == "etcd" => {
             let peers = peers.iter().map(|peer| peer.get_ref().as_str());
             let Some(peers) = peers.collect::<Option<Vec<_>>>() else {
                 return Err(
-                    Problem::Syntax("each peer is a string, \"HOST:PORT\"".into()).at(origin)
+                    Problem::Syntax(format!("each {name} is a string, \"HOST:PORT\"")).at(origin)
                 );
             };
             if peers.is_empty() { "none".into() } else { peers.join(",") }

@@ -5,6 +5,7 @@ mod catalog;
 mod choices;
 mod environment;
 mod error;
+mod etcd;
 mod file;
 mod kinds;
 mod names;
@@ -123,7 +124,7 @@ impl Settings {
                 return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
             }
         }
-        if self.advertise.is_some() && self.interface.is_none() && self.peers.is_empty() {
+        if self.advertise.is_some() && self.interface.is_none() && self.ways_in().is_empty() {
             let reason = "this node keeps to its host; name an interface or a peer too".into();
             return Err(self.refuse(names::find("advertise", &Origin::Call)?, reason));
         }
@@ -137,6 +138,7 @@ impl Settings {
             return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
         }
         self.validate_redundancy()?;
+        self.validate_etcd()?;
         self.validate_scheduling()
     }
 
@@ -153,6 +155,12 @@ impl Settings {
             return Ok(());
         };
         Err(self.refusal("redundant-interface", reason))
+    }
+
+    /// The peers, or else etcd's endpoints, as `HOST:PORT`. The route to one is the default network.
+    pub(crate) fn ways_in(&self) -> Vec<String> {
+        let endpoints = self.etcd_endpoints().into_iter().map(|endpoint| endpoint.authority);
+        self.peers.iter().cloned().chain(endpoints).collect()
     }
 
     fn validate_scheduling(&self) -> Result<(), SettingError> {

@@ -96,6 +96,8 @@ pub enum Clue {
         /// The addresses of the setting `peer`.
         seeds: Vec<SocketAddr>,
     },
+    /// No node that is registered in etcd is heard.
+    NoneRegistered,
     /// No interface is named, so publishers on other hosts cannot be heard.
     #[non_exhaustive]
     HostOnly {
@@ -168,7 +170,11 @@ impl Node {
         patterns.iter().try_for_each(|pattern| check_pattern(pattern))?;
         self.discover(LISTEN)?;
         let heard = self.sample(TOPICS, PATIENCE)?;
-        let (reactor, can_tell) = (self.driver.lock()?, self.opened.elapsed() > THREE_BEACONS);
+        if self.uses_etcd() && heard.is_empty() {
+            return Ok(vec![Clue::NoneRegistered]);
+        }
+        let can_tell = !self.uses_etcd() && self.opened.elapsed() > THREE_BEACONS;
+        let reactor = self.driver.lock()?;
         let ids = heard.iter().map(|node| node.id);
         let unheard = ids.filter(|id| can_tell && !reactor.node.hears(now(), *id)).collect();
         let seeds = reactor.node.silent_seeds();

@@ -56,6 +56,10 @@ impl fmt::Display for Clue {
                     seeds.join(", ")
                 )
             }
+            Self::NoneRegistered => f.write_str(
+                "no node is found through etcd; check that the publisher runs with the same \
+                 --etcd, --domain and --key-file, and that UDP reaches it",
+            ),
             Self::HostOnly { alone } => {
                 let heard = if *alone { "no node is heard, and " } else { "" };
                 write!(f, "{heard}this node listens on this host only; try --interface")

@@ -5,6 +5,7 @@ mod board;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanwire_etcd::Membership;
 use fanwire_proto::NodeId;
 
 pub(crate) use self::board::Board;
@@ -45,6 +46,8 @@ pub struct Views {
     pub(crate) driver: Arc<Driver>,
     pub(crate) board: Arc<Board>,
     place: Place,
+    /// Where the views come from, if not from the reactor.
+    etcd: Option<Arc<Membership>>,
 }
 
 impl Node {
@@ -63,16 +66,21 @@ impl Node {
     /// [`Error::Topic`], which includes a pattern, [`Error::Limit`] or [`Error::Closed`].
     pub fn watch(&self, topic: &str) -> Result<Views> {
         check_topic(topic)?;
-        let (board, place) = self.driver.change(|reactor| {
+        let (board, place, etcd) = self.driver.change(|reactor| {
             if reactor.is_stopped() {
                 return Err(Error::Closed);
             }
             let place = reactor.views.add(topic)?;
-            let present = reactor.node.watch(crate::reactor::now(), topic);
-            present.into_iter().for_each(|view| reactor.views.post(&view, false));
-            Ok((reactor.views.clone(), place))
+            let etcd = reactor.etcd.as_ref().map(|etcd| etcd.membership.clone());
+            if etcd.is_none() {
+                let present = reactor.node.watch(crate::reactor::now(), topic);
+                present.into_iter().for_each(|view| reactor.views.post(&view, false));
+            }
+            Ok((reactor.views.clone(), place, etcd))
         })?;
-        Ok(Views { driver: self.driver.clone(), board, place })
+        // Not under the reactor's lock, as this can wait for a large change to be worked through.
+        etcd.iter().for_each(|membership| membership.watch(topic));
+        Ok(Views { driver: self.driver.clone(), board, place, etcd })
     }
 }
 
@@ -112,6 +120,9 @@ impl Drop for Views {
             return;
         }
         self.board.remove(&self.place);
+        if let Some(membership) = &self.etcd {
+            return membership.unwatch(self.topic());
+        }
         // This fails only if this thread holds the reactor, which then goes on asking in vain.
         if let Ok(mut reactor) = self.driver.lock() {
             reactor.node.unwatch(self.topic());

@@ -1,0 +1,86 @@
+//! The keys of one domain, and the sealing of their values (`docs/membership.md`, "In etcd").
+
+use fanwire_proto::Keys;
+use fanwire_sys::random_u64;
+use serde_json::Value;
+
+use crate::gateway::Failure;
+use crate::txn::Lease;
+
+/// One stay of a node in the domain. It has the id of the node's lease, which tells nothing.
+pub(crate) type Registration = Lease;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Key {
+    /// No view has a number below its revision, so whatever ended before that can be forgotten.
+    Floor,
+    /// The node's address, under its own lease.
+    Head(Registration),
+    /// Some of its topics and patterns.
+    Page(Registration, u32),
+    /// Its revision is the one at which the node left every view.
+    Left(Registration),
+}
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub prefix: String,
+    keys: Option<Keys>,
+}
+
+impl Layout {
+    pub fn new(domain: u32, keys: Option<Keys>) -> Self {
+        Self { prefix: format!("/fanwire/{domain}/"), keys }
+    }
+
+    pub fn heads(&self) -> String {
+        format!("{}nodes/", self.prefix)
+    }
+
+    pub fn record(&self, registration: Registration) -> String {
+        format!("{}records/{registration:016x}/", self.prefix)
+    }
+
+    pub fn name(&self, key: Key) -> String {
+        match key {
+            Key::Floor => format!("{}floor", self.prefix),
+            Key::Head(registration) => format!("{}{registration:016x}", self.heads()),
+            Key::Page(registration, page) => format!("{}{page}", self.record(registration)),
+            Key::Left(registration) => format!("{}left", self.record(registration)),
+        }
+    }
+
+    /// `None` for a key that this release does not know.
+    pub fn parse(&self, name: &[u8]) -> Option<Key> {
+        let name = str::from_utf8(name).ok()?;
+        let id = |hex| u64::from_str_radix(hex, 16).ok().map(u64::cast_signed);
+        let key = match Vec::from_iter(name.strip_prefix(&self.prefix)?.split('/'))[..] {
+            ["floor"] => Key::Floor,
+            ["nodes", registration] => Key::Head(id(registration)?),
+            ["records", registration, "left"] => Key::Left(id(registration)?),
+            ["records", registration, page] => Key::Page(id(registration)?, page.parse().ok()?),
+            _ => return None,
+        };
+        // Another spelling of a number would be another key with the same meaning.
+        (self.name(key) == name).then_some(key)
+    }
+
+    /// A sealed value opens only under the key that it was written for.
+    pub fn seal(&self, key: Key, value: &Value) -> Result<Vec<u8>, Failure> {
+        let plain = value.to_string().into_bytes();
+        let Some(keys) = &self.keys else { return Ok(plain) };
+        let draw = || {
+            let failure = |error| Failure::Unavailable(format!("no random numbers: {error}"));
+            random_u64().map(u128::from).map_err(failure)
+        };
+        let random = draw()? << 64 | draw()?;
+        Ok(keys.seal_record(self.name(key).as_bytes(), &plain, random.to_le_bytes()))
+    }
+
+    pub fn open(&self, name: &[u8], value: &[u8]) -> Option<Value> {
+        match &self.keys {
+            Some(keys) => serde_json::from_slice(&keys.open_record(name, value)?).ok(),
+            None => serde_json::from_slice(value).ok(),
+        }
+    }
+}

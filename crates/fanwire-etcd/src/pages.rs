@@ -1,0 +1,62 @@
+//! Works out which pages of a node's record to write, so that it says what is wanted.
+
+use std::collections::BTreeSet;
+
+use crate::record::{Entry, OPEN, Record, THIS_WRITE};
+use crate::txn::Revision;
+use crate::wishes::Wanted;
+
+/// A change sends its page to every node, so pages are small.
+const PAGE_BYTES: usize = 32 << 10;
+
+/// With base64, a third of the 1.5 MiB that etcd takes in one request by default.
+const PAGES_AT_ONCE: usize = 12;
+
+/// A page as it is to be written.
+#[derive(Debug)]
+pub(crate) struct Draft {
+    pub index: u32,
+    /// When it was last written.
+    pub replaces: Revision,
+    pub entries: Vec<Entry>,
+}
+
+/// The next few pages. Entries that ended at or below `floor` are dropped from them.
+pub(crate) fn drafts(record: &Record, wanted: &Wanted, floor: Revision) -> Vec<Draft> {
+    let open = record.entries().filter(|entry| entry.until == OPEN);
+    let written: BTreeSet<_> = open.map(|entry| (entry.role, &*entry.name)).collect();
+    let missing = wanted.names.keys().filter(|(role, name)| !written.contains(&(*role, name)));
+    let mut missing = missing
+        .map(|(role, name)| Entry {
+            role: *role,
+            name: name.clone(),
+            from: THIS_WRITE,
+            until: OPEN,
+        })
+        .peekable();
+    let unused = (0..).filter(|index| !record.pages.contains_key(index));
+    let mut drafts = Vec::new();
+    for index in record.pages.keys().copied().chain(unused) {
+        let page = record.pages.get(&index);
+        if drafts.len() == PAGES_AT_ONCE || (page.is_none() && missing.peek().is_none()) {
+            break;
+        }
+        let kept = page.iter().flat_map(|page| &page.entries).filter(|entry| entry.until > floor);
+        let mut entries: Vec<_> = kept.cloned().collect();
+        let mut is_changed = false;
+        for entry in entries.iter_mut().filter(|entry| entry.until == OPEN) {
+            if !wanted.names.contains_key(&(entry.role, entry.name.clone())) {
+                (entry.until, is_changed) = (THIS_WRITE, true);
+            }
+        }
+        let mut size: usize = entries.iter().map(Entry::size).sum();
+        while let Some(entry) = missing.next_if(|entry| size + entry.size() <= PAGE_BYTES) {
+            (size, is_changed) = (size + entry.size(), true);
+            entries.push(entry);
+        }
+        if is_changed {
+            drafts.push(Draft { index, replaces: page.map_or(0, |page| page.revision), entries });
+        }
+    }
+    drafts
+}
