@@ -16,7 +16,7 @@ use crate::terminal::say;
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
 /// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 2] = ["key-file", "repair"];
+const LATER: [&str; 1] = ["key-file"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.

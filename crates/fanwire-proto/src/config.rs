@@ -15,6 +15,13 @@ pub enum Pace {
     Source,
 }
 
+/// Who repairs loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repair {
+    Sender,
+    Peers,
+}
+
 /// How messages travel. Where it is optional, `None` is `auto`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
@@ -81,6 +88,10 @@ pub struct Config {
     pub linger: Duration,
     pub discovery_hold: Duration,
     pub max_lanes: usize,
+    pub repair: Repair,
+    /// With peers: about how many cache each packet, and the longest time between their tokens.
+    pub replicas: u16,
+    pub token_interval: Duration,
 }
 
 impl Default for Config {
@@ -116,6 +127,9 @@ impl Default for Config {
             linger: Duration::from_secs(5),
             discovery_hold: Duration::from_millis(20),
             max_lanes: 32,
+            repair: Repair::Sender,
+            replicas: 5,
+            token_interval: Duration::from_millis(10),
         }
     }
 }

@@ -157,4 +157,12 @@ counters! {
     path_b_nodes_down,
     /// Packets sent on one network only, as the other's socket stayed full.
     path_copies_unsent,
+    /// Packets kept for the other members of a region.
+    packets_cached,
+    /// Tokens passed on in a region's rings, repeats included.
+    tokens_sent,
+    /// Times that the next member of a ring did not answer, and was skipped.
+    ring_members_skipped,
+    /// Packets received in which leaders answered for their regions.
+    aggregates_received,
 }

@@ -20,6 +20,7 @@ mod log;
 mod name;
 mod node;
 mod paths;
+mod peers;
 mod pool;
 mod ranges;
 mod receive;
@@ -35,7 +36,7 @@ mod time;
 pub mod wire;
 
 pub use census::{Members, TopicView};
-pub use config::{Config, Pace, Transport};
+pub use config::{Config, Pace, Repair, Transport};
 pub use counters::Counters;
 pub use directory::Peer;
 pub use groups::{GroupRange, GroupRangeError};

@@ -23,6 +23,7 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     each_golden_membership_packet(&mut visit);
+    each_golden_regional_packet(|packet, bytes| visit(Packet::Regional(packet), bytes));
     let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
@@ -72,8 +73,8 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     );
     let (round_trip, ranges) = (Duration::from_micros(40), List::of([10..11, 300..310], b));
     visit(
-        Packet::Nak(Nak { publisher, session, cut, lane, round_trip, ranges }),
-        datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a"),
+        Packet::Nak(Nak { publisher, session, cut, lane, round_trip, ranges, for_region: true }),
+        datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a 01"),
     );
     let (abandoned, interface, page, pages) = (LaneId(1), "10.77.0.2".parse().unwrap(), 0, 1);
     visit(
@@ -234,6 +235,56 @@ fn each_golden_membership_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     );
 }
 
+fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
+    let (publisher, lane, absent) = (NodeId::from(0xAB), LaneId(3), Places::of(5..7));
+    let (view, named) =
+        (ViewName { publisher, lane, number: 2 }, "ab00000000000000 03000000 02000000");
+    let [a, b, c] = &mut [const { Vec::new() }; 3];
+    let mut tally = Tally { stable: 9, seen: 20, absent, ..Tally::blank(view) };
+    tally.count(1, 15, Some(80));
+    tally.count(2, 18, Some(70));
+    let tallies = List::of([tally], a);
+    let tallied = format!("2400 {named} 09 14 0100 10 13 0200 47 51 0100 0f 50 00 01 0500 0700");
+    let pull =
+        Pull { view, asker: 4, turn: 300, wanted: 0x8001, tries: 1, hops: 3, exhausted: true };
+    let pulled = format!("{named} 0400 ac02 0180 01 03 01");
+    let (lap, lapped) = (
+        LapName { circle: 0xC1, level: 1, origin: 5, stamp: 300 },
+        "c100000000000000 01 0500 ac02",
+    );
+
+    let (reply, waiting, gathered, taken) = (true, false, true, Duration::from_micros(40));
+    visit(
+        Regional::Call(Call {
+            lane,
+            view: 2,
+            sent: 300,
+            stable: 9,
+            leader: 1,
+            reply,
+            waiting,
+            gathered,
+            lap: taken,
+            absent,
+        }),
+        datagram("0d", "03000000 02000000 ac02 09 0100 05 28 01 0500 0700"),
+    );
+    visit(
+        Regional::Token(Token { lap, tallies, missing: List::of([pull], b) }),
+        datagram("0e", &format!("{lapped} {tallied} 1900 {pulled}")),
+    );
+    visit(
+        Regional::Receipt(Receipt { lap, verdict: Verdict::Knock }),
+        datagram("0f", &format!("{lapped} 02")),
+    );
+    visit(Regional::Pull(pull), datagram("10", &pulled));
+    let stops = List::of([Stop { lane, address: "10.77.0.2:7700".parse().unwrap() }], c);
+    visit(
+        Regional::Aggregate(Aggregate { publisher, stops, tallies }),
+        datagram("11", &format!("ab00000000000000 0b00 03000000 04 0a4d0002 141e {tallied}")),
+    );
+}
+
 fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     let (topic, lane, cut, name) = (TopicId(200), LaneId(3), CutId(4), "a.b");
     let messages = [hex("00 02 6869 8080"), vec![0x55; 128]].concat();
@@ -274,6 +325,14 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
         hex("1b 0d00 03000000 05 c801 02 08 03 612e62"),
     );
     visit(Frame::Served, hex("1c 0000"));
+    let member =
+        Neighbour { id: 0xAB.into(), address: "10.77.0.2:7700".parse().unwrap(), binding: true };
+    let mut listed = Vec::new();
+    let members = List::of([member], &mut listed);
+    visit(
+        Frame::View(ViewPage { number: 2, replicas: 5, total: 17, offset: 16, members }),
+        hex("05 1c00 02000000 0500 1100 1000 1000 ab00000000000000 04 0a4d0002 141e 01"),
+    );
     visit(Frame::Resume, hex("15 0000"));
     visit(Frame::End, hex("16 0000"));
 }

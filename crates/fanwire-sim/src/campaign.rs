@@ -43,12 +43,12 @@ pub struct Outcome {
     pub failures: Vec<Failure>,
 }
 
-pub fn run_seeds(seeds: Range<u64>) -> Outcome {
+pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> Scenario) -> Outcome {
     let (next, outcome) = (AtomicU64::new(seeds.start), Mutex::new(Outcome::default()));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
     let work = || {
         while let Some(seed) = take() {
-            let result = Scenario::new(seed).run();
+            let result = scenario(seed).run();
             let mut outcome = outcome.lock().expect("a run catches its panics");
             match result {
                 Ok(totals) => outcome.totals.merge(&totals),

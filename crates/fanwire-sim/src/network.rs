@@ -28,6 +28,8 @@ pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
 pub enum Occasion {
     Usual,
     Repair,
+    /// It is a repair of another node's lane.
+    Forward,
     /// It is the network's doing.
     Replay,
     /// It is the same again, on the sender's redundant network.

@@ -1,7 +1,7 @@
 //! One-line descriptions for the packet trace.
 
 use fanwire_proto::Delivery;
-use fanwire_proto::wire::{Frame, Nak, Packet};
+use fanwire_proto::wire::{Aggregate, Frame, Nak, Packet, Regional};
 
 use crate::network::Datagram;
 
@@ -20,6 +20,13 @@ pub(crate) fn datagram(datagram: &Datagram) -> String {
             ask.version, ask.page, ask.pages, ask.cookie, ask.abandoned
         ),
         Some(Packet::Listing(listing)) => format!("Listing {:?} {}", listing.list, listing.from),
+        Some(Packet::Regional(Regional::Token(token))) => {
+            format!("Token {:?} {:?}", token.lap, token.tallies.iter().collect::<Vec<_>>())
+        }
+        Some(Packet::Regional(Regional::Aggregate(Aggregate { stops, tallies, .. }))) => {
+            let (stops, tallies) = (stops.iter().count(), tallies.iter().collect::<Vec<_>>());
+            format!("Aggregate with {stops} stops to go: {tallies:?}")
+        }
         Some(packet) => format!("{packet:?}"),
     }
 }
@@ -33,6 +40,7 @@ fn frame(frame: Frame<'_>) -> String {
         Frame::Cut { cut, sessions } => {
             format!("Cut {cut:?} {:?}", sessions.iter().collect::<Vec<_>>())
         }
+        Frame::View(page) => format!("View {} from {} of {}", page.number, page.offset, page.total),
         other => format!("{other:?}"),
     }
 }

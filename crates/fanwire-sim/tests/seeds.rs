@@ -6,6 +6,7 @@ const USUAL_SEEDS: u64 = 300;
 
 /// The usual number of seeds must have come across each of these.
 const EXERCISED: &[&str] = &[
+    "aggregates_received",
     "budgets: breaches reported",
     "claims: abandoned",
     "delivered_multicast",
@@ -13,6 +14,7 @@ const EXERCISED: &[&str] = &[
     "delivered_tcp",
     "delivered_unicast",
     "faults: crashes",
+    "faults: leaders crashed",
     "faults: links broken",
     "faults: one-way partitions",
     "faults: pauses",
@@ -41,8 +43,10 @@ const EXERCISED: &[&str] = &[
     "packets_given_up",
     "paths: reported back",
     "paths: reported down",
+    "peer_repair_packets_sent",
     "queues: found full",
     "reconnections",
+    "ring_members_skipped",
     "rings: not mapped",
     "rings: not opened",
     "rings: overruns",
@@ -69,12 +73,15 @@ fn variable(name: &str) -> Option<u64> {
 fn random_scenarios_keep_the_promise() {
     let first = variable("SIM_FIRST").unwrap_or(0);
     let count = variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS);
-    let outcome = run_seeds(first..first.saturating_add(count));
+    let regional = variable("SIM_REGIONS").is_some_and(|flag| flag > 0);
+    let scenario = if regional { Scenario::regional } else { Scenario::new };
+    let outcome = run_seeds(first..first.saturating_add(count), scenario);
     println!("\n{}", outcome.totals);
     outcome.failures.iter().for_each(|failure| println!("{failure}"));
     assert!(outcome.failures.is_empty(), "{} of {count} seeds failed", outcome.failures.len());
     for name in EXERCISED {
-        assert!(count < USUAL_SEEDS || outcome.totals.get(name) > 0, "no seed had {name}");
+        let is_expected = count >= USUAL_SEEDS && !regional;
+        assert!(!is_expected || outcome.totals.get(name) > 0, "no seed had {name}");
     }
 }
 

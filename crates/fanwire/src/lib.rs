@@ -81,7 +81,8 @@ pub use services::{
     check_name,
 };
 pub use settings::{
-    Batching, Idle, Pace, Priority, Reactor, Scope, SettingError, SettingInfo, Settings, Transport,
+    Batching, Idle, Pace, Priority, Reactor, Repair, Scope, SettingError, SettingInfo, Settings,
+    Transport,
 };
 pub use silence::{Clue, Obstacle};
 pub use subscriber::Subscriber;

@@ -24,7 +24,7 @@ use crate::send::Outbound;
 use crate::stage::Stage;
 use crate::survey::Survey;
 use crate::time::{RunningClock, Time};
-use crate::wire::{Beacon, Header, ListKind, Packet, Query};
+use crate::wire::{Beacon, Header, ListKind, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
@@ -119,6 +119,11 @@ impl Node {
         all
     }
 
+    /// What this node keeps at the moment for the other members of its regions.
+    pub fn cached_bytes(&self) -> usize {
+        self.inbound.cached_bytes()
+    }
+
     /// For what only the caller can count.
     pub fn counters_mut(&mut self) -> &mut Counters {
         &mut self.log.counters
@@ -198,6 +203,14 @@ impl Node {
             }
             Packet::Fetch(fetch) if fetch.publisher == own_id => {
                 self.outbound.on_fetch(from, node, fetch);
+            }
+            Packet::Regional(Regional::Aggregate(aggregate))
+                if aggregate.publisher == own_id && aggregate.stops.iter().next().is_none() =>
+            {
+                self.outbound.on_aggregate(now, node, aggregate, log);
+            }
+            Packet::Regional(packet) => {
+                self.inbound.on_regional(node, from, packet, Outside { now, sink, log });
             }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
                 if !self.outbound.check_cookie(now, from, node, ask) {

@@ -56,6 +56,11 @@ impl Congestion {
         self.lost += self.began.map_or(0, |_| packets);
     }
 
+    /// All the credit that the publisher had has arrived.
+    pub fn ran_dry(&mut self) {
+        self.since_dry = 0;
+    }
+
     /// `reach` compares the packet with the last that there was credit for. One beyond that was
     /// sent on another member's credit, and shows nothing. The window stays within `most`.
     #[inline]

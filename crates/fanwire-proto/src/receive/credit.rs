@@ -69,12 +69,15 @@ pub(super) struct Reporter {
     told: Progress,
     granted: u64,
     due: Time,
+    /// Tokens carry its progress, so it reports only when it is urged to.
+    is_quiet: bool,
 }
 
 impl Reporter {
     /// The first report is due at once, as the publisher waits for it.
     pub fn new(first: u64) -> Self {
-        Self { told: Progress { received: first, credit: first }, granted: first, due: Time::ZERO }
+        let told = Progress { received: first, credit: first };
+        Self { told, granted: first, due: Time::ZERO, is_quiet: false }
     }
 
     pub fn deadline(&self) -> Time {
@@ -91,8 +94,28 @@ impl Reporter {
         self.due = Time::ZERO;
     }
 
+    pub fn leave_to_tokens(&mut self) {
+        self.is_quiet = true;
+        if self.due != Time::ZERO {
+            self.due = Time::NEVER;
+        }
+    }
+
+    pub fn speak_up(&mut self) {
+        if std::mem::take(&mut self.is_quiet) {
+            self.urge();
+        }
+    }
+
+    pub fn grant(&mut self, credit: u64) {
+        self.granted = self.granted.max(credit);
+    }
+
     #[inline]
     pub fn observe(&mut self, now: Time, progress: Progress, window: u64) {
+        if self.is_quiet {
+            return;
+        }
         if progress.credit >= self.told.credit + window.div_ceil(4) {
             self.urge();
         } else if self.due == Time::NEVER && progress != self.told {
@@ -101,8 +124,8 @@ impl Reporter {
     }
 
     pub fn sent(&mut self, progress: Progress) {
-        *self =
-            Self { told: progress, granted: self.granted.max(progress.credit), due: Time::NEVER };
+        (self.told, self.due) = (progress, Time::NEVER);
+        self.grant(progress.credit);
     }
 }
 

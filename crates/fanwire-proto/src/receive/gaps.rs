@@ -29,6 +29,13 @@ pub(super) struct Filled {
     pub opened: Time,
 }
 
+/// How often a gap has been asked for already, and how long it has been open.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Attempt {
+    pub tries: u32,
+    pub age: Duration,
+}
+
 #[derive(Debug)]
 pub(super) struct Gaps {
     /// Every packet below this has arrived or is in a gap.
@@ -74,6 +81,11 @@ impl Gaps {
 
     pub fn deadline(&self) -> Time {
         self.due
+    }
+
+    /// The oldest gap, if it has been asked for more than once.
+    pub fn stubborn(&self) -> Option<Range<u64>> {
+        self.list.front().filter(|gap| gap.tries > 1).map(|gap| gap.range.clone())
     }
 
     pub fn postpone(&mut self, until: Time) {
@@ -192,7 +204,7 @@ impl Gaps {
         now: Time,
         mut allowance: u64,
         mut wait: impl FnMut(u32) -> Duration,
-        mut ask: impl FnMut(Range<u64>) -> bool,
+        mut ask: impl FnMut(Range<u64>, Attempt) -> bool,
     ) {
         self.due = Time::NEVER;
         self.retries = self.retries.max(PROBE).min(allowance);
@@ -203,9 +215,10 @@ impl Gaps {
             let Range { start, end } = gap.range;
             let most = if gap.tries > 0 { allowance.min(self.retries) } else { allowance };
             let part = start..end.min(start + most);
+            let attempt = Attempt { tries: gap.tries, age: now - gap.opened };
             if gap.due > now {
                 self.due = self.due.min(gap.due);
-            } else if !part.is_empty() && ask(part.clone()) {
+            } else if !part.is_empty() && ask(part.clone(), attempt) {
                 allowance -= part.end - start;
                 self.retries -= if gap.tries > 0 { part.end - start } else { 0 };
                 let rest = Gap { range: part.end..end, ..gap.clone() };
@@ -242,7 +255,7 @@ mod tests {
     fn asked(gaps: &mut Gaps, now: Time, allowance: u64) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
         let wait = |_| Duration::from_millis(1);
-        gaps.ask(now, allowance, wait, |range| {
+        gaps.ask(now, allowance, wait, |range, _| {
             ranges.push(range);
             true
         });

@@ -1,11 +1,12 @@
 //! The receiving end of a lane: it puts packets in order and asks for those that are missing.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::approach::Carrier;
 use super::congestion::Congestion;
 use super::credit::{Progress, REORDER_LIMIT, Reporter, Room};
-use super::gaps::Gaps;
+use super::gaps::{Attempt, Gaps};
 use super::reorder::Reorder;
 use super::skew::Skew;
 use super::timing::{RoundTrip, Suppression};
@@ -17,7 +18,7 @@ use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::stage::Stage;
 use crate::time::Time;
-use crate::wire::{Data, Frame, Frames, Heartbeat, ListWriter, Nak, Packet, Status};
+use crate::wire::{Call, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
 /// Room for the ranges of a request in the smallest packet.
 const NAK_ROOM: usize = 480;
@@ -73,6 +74,8 @@ pub(super) struct Lane {
     congestion: Congestion,
     /// The publisher has asked for no requests until then.
     quiet_until: Time,
+    /// What the rings of a region add to the time that a report takes.
+    lap: Duration,
     /// It carries messages, so its delays count against the latency budget.
     shared: bool,
 }
@@ -99,6 +102,7 @@ impl Lane {
             timed_request: Time::ZERO,
             congestion: Congestion::new(path.datagram),
             quiet_until: Time::ZERO,
+            lap: Duration::ZERO,
             shared: true,
         }
     }
@@ -117,6 +121,23 @@ impl Lane {
     /// Every packet below this has arrived, is in a gap or has been given up.
     pub fn horizon(&self) -> u64 {
         self.gaps.horizon()
+    }
+
+    /// Every packet below this has arrived or has been given up.
+    pub fn received(&self) -> u64 {
+        self.gaps.received()
+    }
+
+    pub fn lacks(&self, number: u64) -> bool {
+        self.gaps.lacks(number)
+    }
+
+    pub fn stubborn_gap(&self) -> Option<Range<u64>> {
+        self.gaps.stubborn()
+    }
+
+    pub fn is_overrun(&self) -> bool {
+        self.overrun
     }
 
     /// The frames of a packet that is not below `next`.
@@ -147,7 +168,12 @@ impl Lane {
         }
         self.reveal(cx.now, number, path.round_trip, cx.rng);
         let reach = (number + 1).cmp(&self.reporter.granted());
-        self.congestion.on_arrival(cx.now, reach, path.round_trip.least(), self.room.socket);
+        self.congestion.on_arrival(
+            cx.now,
+            reach,
+            path.round_trip.least() + self.lap,
+            self.room.socket,
+        );
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
             || (number < self.next() + REORDER_LIMIT && cx.pool.has_room(path.datagram));
@@ -179,7 +205,7 @@ impl Lane {
     }
 
     #[inline]
-    fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
+    pub fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
         let sent = sent.min(self.next() + REORDER_LIMIT);
         if let Some(wait) = self.skew.wait_for(sent) {
             self.gaps.reveal(now, sent, || now + wait + self.suppression.delay(round_trip, rng));
@@ -225,10 +251,29 @@ impl Lane {
         self.quiet_until = now + pause.min(LONGEST_PAUSE);
     }
 
+    pub fn is_paused(&self, now: Time) -> bool {
+        now < self.quiet_until
+    }
+
+    /// A call may overtake the packets that it speaks of, so only heartbeats reveal gaps.
+    pub fn on_call(&mut self, call: &Call, ran_dry: bool) {
+        self.lap = call.lap.min(LONGEST_PAUSE);
+        if ran_dry {
+            self.congestion.ran_dry();
+        }
+    }
+
+    pub fn report_by_token(&mut self) -> Progress {
+        let progress = self.progress();
+        self.reporter.grant(progress.credit);
+        progress
+    }
+
     pub fn on_heartbeat(&mut self, now: Time, beat: &Heartbeat, path: &Path, rng: &mut Rng) {
         self.suppression.set_members(beat.members);
         self.reveal(now, beat.sent, path.round_trip, rng);
         if beat.reply {
+            self.reporter.speak_up();
             self.reporter.urge();
         }
         self.observe(now);
@@ -325,6 +370,18 @@ impl Lane {
         scratch: (&mut Vec<u8>, &mut Rng),
         out: &mut Out,
     ) {
+        self.send_requests(now, reply, scratch, out, |_, _, _| false);
+    }
+
+    /// Asks the publisher for the due gaps that `ask_elsewhere` does not take.
+    pub fn send_requests(
+        &mut self,
+        now: Time,
+        reply: &Reply,
+        scratch: (&mut Vec<u8>, &mut Rng),
+        out: &mut Out,
+        mut ask_elsewhere: impl FnMut(Range<u64>, Attempt, &mut Out) -> bool,
+    ) {
         if now < self.gaps.deadline().max(self.quiet_until) {
             return;
         }
@@ -340,19 +397,13 @@ impl Lane {
         let mut ranges = ListWriter::new(buffer, NAK_ROOM);
         let crowd = self.suppression.delay(reply.round_trip, rng);
         let wait = |tries| reply.round_trip.retry_after(tries) + crowd;
-        self.gaps.ask(now, self.window().min(keepable), wait, |range| ranges.push(&range));
+        self.gaps.ask(now, self.window().min(keepable), wait, |gap, attempt| {
+            ask_elsewhere(gap.clone(), attempt, out) || ranges.push(&gap)
+        });
         if ranges.is_empty() {
             return;
         }
-        let nak = Nak {
-            publisher: reply.publisher,
-            session: reply.session,
-            cut: reply.cut,
-            lane: self.id,
-            round_trip: reply.round_trip.get(),
-            ranges: ranges.finish(),
-        };
-        out.send(reply.route, &Packet::Nak(nak));
+        out.send(reply.route, &Packet::Nak(reply.nak(self.id, ranges.finish())));
         out.log.counters.naks_sent += 1;
     }
 

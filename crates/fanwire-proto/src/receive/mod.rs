@@ -7,14 +7,18 @@ mod credit;
 mod followed;
 mod following;
 mod gaps;
+mod gathers;
 mod handshake;
 mod hearing;
 mod history;
 mod lane;
 mod links;
 mod messages;
+mod peers;
+mod pulls;
 mod reader;
 mod reassembly;
+mod region;
 mod reorder;
 mod ring;
 mod session;
@@ -33,9 +37,11 @@ use self::approach::{Approach, Carrier};
 use self::changes::Changes;
 use self::credit::Room;
 use self::handshake::Request;
+use self::peers::Peers;
 use self::source::{Presence, Source};
 use self::subscriptions::Subscriptions;
 pub use self::subscriptions::Terms;
+pub(crate) use self::timing::RoundTrip;
 use crate::config::{Config, Transport};
 use crate::ids::{NodeId, SubscriptionId, Version};
 use crate::interests::Interests;
@@ -77,6 +83,7 @@ struct Context<'a> {
     pool: &'a mut Pool,
     changes: &'a mut Changes,
     rng: &'a mut Rng,
+    own_id: NodeId,
 }
 
 /// What all sources share.
@@ -86,14 +93,15 @@ struct Common {
     pool: Pool,
     changes: Changes,
     rng: Rng,
+    own_id: NodeId,
 }
 
 impl Common {
     #[inline]
     fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
-        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng }) =
+        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng, own_id }) =
             (outside, self);
-        Context { now, sink, log, subscriptions, pool, changes, rng }
+        Context { now, sink, log, subscriptions, pool, changes, rng, own_id: *own_id }
     }
 }
 
@@ -105,6 +113,8 @@ pub(crate) struct Inbound {
     /// Those of them that may have rings to read.
     local: Vec<NodeId>,
     common: Common,
+    /// Once this node has heard of a region.
+    peers: Option<Box<Peers>>,
     nak_ranges: Vec<u8>,
     /// No source has anything to send before this.
     due: Time,
@@ -124,6 +134,7 @@ impl Inbound {
             pool: Pool::new(config.memory / 2),
             changes: Changes::default(),
             rng: Rng::new(seed),
+            own_id,
         };
         Self {
             config: config.clone(),
@@ -131,6 +142,7 @@ impl Inbound {
             sources: BTreeMap::new(),
             local: Vec::new(),
             common,
+            peers: None,
             nak_ranges: Vec::new(),
             due: Time::NEVER,
             waits_due: Time::NEVER,
@@ -267,13 +279,16 @@ impl Inbound {
     #[inline]
     pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
         self.common.changes.apply(out.wire);
+        if self.peers.is_some() {
+            self.serve_peers(now, out);
+        }
         if now >= self.due {
             self.serve_sources(now, out);
         }
     }
 
     fn serve_sources(&mut self, now: Time, out: &mut Out<'_>) {
-        let Common { subscriptions, pool, changes, rng } = &mut self.common;
+        let Common { subscriptions, pool, changes, rng, .. } = &mut self.common;
         self.due = Time::NEVER;
         for source in self.sources.values_mut() {
             if now >= source.handshake.deadline() {
@@ -322,10 +337,11 @@ impl Inbound {
 
     #[inline]
     pub fn deadline(&self, now: Time) -> Time {
+        let due = self.peers.as_ref().map_or(self.due, |peers| self.due.min(peers.deadline()));
         match (self.changed, self.blocked) {
             (true, _) => now,
-            (_, true) => self.due.min(self.waits_due).min(now + BLOCKED_POLL),
-            _ => self.due.min(self.waits_due),
+            (_, true) => due.min(self.waits_due).min(now + BLOCKED_POLL),
+            _ => due.min(self.waits_due),
         }
     }
 
@@ -333,6 +349,7 @@ impl Inbound {
     /// publishers when there are too many.
     pub fn tidy(&mut self) {
         self.common.pool.tidy();
+        self.peers.iter_mut().for_each(|peers| peers.tidy());
         self.local.retain(|node| self.sources.contains_key(node));
         self.sources.values_mut().flat_map(|source| &mut source.session).for_each(|s| s.tidy());
         if self.sources.len() > 2 * MAX_PEERS {

@@ -7,6 +7,7 @@ use super::reassembly::{Assembled, Reassembly, SMALL};
 use super::streams::{Serves, Streams};
 use crate::config::Transport;
 use crate::ids::{CutId, SessionId};
+use crate::peers::ViewDraft;
 use crate::wire::{Fragment, Frame};
 
 /// How far a session has come.
@@ -24,11 +25,12 @@ pub(super) struct Reader {
     /// The last cut that it has reached. It goes no further until that is complete.
     pub reached: CutId,
     pub reassembly: Reassembly,
+    pub view: ViewDraft,
 }
 
 impl Reader {
     pub fn new(serves: Serves, via: Transport, reached: CutId) -> Self {
-        Self { serves, via, reached, reassembly: Reassembly::default() }
+        Self { serves, via, reached, reassembly: Reassembly::default(), view: ViewDraft::default() }
     }
 
     #[inline(always)]
@@ -53,6 +55,7 @@ impl Reader {
             Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(cut);
             }
+            Frame::View(page) if self.serves == Serves::All => self.view.add(&page),
             _ => {}
         }
         Reading::Taken

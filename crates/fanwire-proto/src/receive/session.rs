@@ -1,6 +1,8 @@
 //! One stay with one publisher: a private lane of orders, and the lanes that they name (wire
 //! format, "Cuts").
 
+use std::ops::Range;
+
 use super::Context;
 use super::credit::{Progress, Room};
 use super::followed::Followed;
@@ -15,7 +17,7 @@ use crate::paths::Passage;
 use crate::ring::RingReader;
 use crate::rng::Rng;
 use crate::time::Time;
-use crate::wire::{Data, Frame, Heartbeat, Refused, Status};
+use crate::wire::{Data, Frame, Heartbeat, List, Nak, Refused, Status};
 
 /// What every report to a publisher says, and where it goes.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +32,19 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    pub fn nak<'a>(&self, lane: LaneId, ranges: List<'a, Range<u64>>) -> Nak<'a> {
+        let Self { publisher, session, cut, round_trip, .. } = *self;
+        Nak {
+            publisher,
+            session,
+            cut,
+            lane,
+            round_trip: round_trip.get(),
+            ranges,
+            for_region: false,
+        }
+    }
+
     pub fn status(&self, lane: LaneId, progress: Progress) -> Status {
         Status {
             publisher: self.publisher,
@@ -67,6 +82,14 @@ impl Session {
 
     pub fn cut(&self) -> CutId {
         self.following.at.cut
+    }
+
+    pub fn followed(&mut self, lane: LaneId) -> Option<&mut Followed> {
+        self.following.find(lane)
+    }
+
+    pub fn lanes(&self) -> &[Followed] {
+        &self.following.lanes
     }
 
     pub fn skips(&self) -> u64 {
@@ -250,7 +273,7 @@ impl Session {
             if followed.lane.unheard {
                 followed.send_status(now, reply, at, out);
             }
-            followed.lane.send_nak(now, reply, (buffer, rng), out);
+            followed.send_nak(now, reply, (buffer, rng), out);
             followed.send_status(now, reply, at, out);
         }
         self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, out));

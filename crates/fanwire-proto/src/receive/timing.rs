@@ -7,7 +7,7 @@ use crate::rng::Rng;
 
 /// The time that a request takes to be answered.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct RoundTrip {
+pub(crate) struct RoundTrip {
     smoothed: Option<Duration>,
     least: Duration,
 }

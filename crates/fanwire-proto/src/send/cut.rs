@@ -31,11 +31,26 @@ impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
     pub(super) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
         let plan = if self.ending {
-            self.topics.audiences_mut().iter_mut().for_each(|audience| audience.lanes = [None; 2]);
+            for audience in self.topics.audiences_mut() {
+                audience.leave_network();
+                audience.lanes = [None; 2];
+            }
             Plan::default()
         } else {
+            let seated = self.calls.as_mut().map(|calls| {
+                calls.views_are_stale = true;
+                let network = self.lanes.with_slots().filter(|(_, lane)| !lane.is_ring());
+                network
+                    .flat_map(|(slot, lane)| staying(lane).into_iter().map(move |n| (n, slot)))
+                    .collect()
+            });
             let open_lane = |medium| self.lanes.open(medium, &self.config);
-            Plan::make(self.topics.audiences_mut(), self.config.max_lanes, open_lane)
+            Plan::make(
+                self.topics.audiences_mut(),
+                seated.as_ref(),
+                self.config.max_lanes,
+                open_lane,
+            )
         };
         let mut affected: BTreeSet<NodeId> = changed.into_iter().collect();
         affected.extend(&plan.moved);

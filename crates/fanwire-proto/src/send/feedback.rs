@@ -53,6 +53,7 @@ impl Outbound {
             }
         }
         if confirmed {
+            self.calls.iter_mut().for_each(|calls| calls.views_are_stale = true);
             self.clear_departed(node, status.cut, log);
         }
     }

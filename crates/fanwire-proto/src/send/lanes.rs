@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use super::lane::{Kind, Lane};
-use super::topics::Medium;
+use super::topics::{Audience, Medium};
 use crate::config::Config;
-use crate::ids::LaneId;
+use crate::ids::{LaneId, NodeId};
 use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::wire::Header;
@@ -24,6 +24,10 @@ pub(super) struct Lanes {
 impl Lanes {
     pub fn new(header: Header) -> Self {
         Self { slots: Vec::new(), last_id: LaneId::NONE, header, written: (0, 0) }
+    }
+
+    pub fn publisher(&self) -> NodeId {
+        self.header.source
     }
 
     /// No lane, shared or private, has a higher id.
@@ -79,8 +83,8 @@ impl Lanes {
     }
 
     /// The lanes of a topic.
-    pub fn of(&self, slots: [Option<Slot>; 2]) -> impl Iterator<Item = &Lane> {
-        slots.into_iter().filter_map(|slot| self.get(slot))
+    pub fn of<'a>(&'a self, audience: &'a Audience) -> impl Iterator<Item = &'a Lane> {
+        audience.slots().filter_map(|slot| self.get(slot))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {

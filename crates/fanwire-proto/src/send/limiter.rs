@@ -11,7 +11,7 @@ const BURST: Duration = Duration::from_millis(2);
 const STEP: Duration = Duration::from_micros(250);
 
 #[derive(Debug)]
-pub(super) struct Limiter {
+pub(crate) struct Limiter {
     /// `None` for no limit.
     bits_per_second: Option<u64>,
     /// When the bytes sent so far will have been paid for.

@@ -1,6 +1,7 @@
 //! The publishing half of a node.
 
 mod admission;
+mod calls;
 mod cut;
 mod direct;
 mod feedback;
@@ -17,6 +18,7 @@ mod plan;
 mod publish;
 mod pulse;
 mod reach;
+mod regions;
 mod repair;
 mod seats;
 mod table;
@@ -26,18 +28,19 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use self::calls::Calls;
 pub(crate) use self::direct::Posting;
 use self::history::History;
 use self::hold::Hold;
 pub use self::lane::Backlog;
 use self::lanes::Lanes;
-use self::limiter::Limiter;
+pub(crate) use self::limiter::Limiter;
 use self::limits::Limits;
 use self::member::Member;
 pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 use self::seats::Seat;
 use self::topics::Topics;
-use crate::config::{Config, Pace};
+use crate::config::{Config, Pace, Repair};
 use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::io::{Out, Route};
 use crate::log::{LeftBehindCause, Log};
@@ -64,6 +67,8 @@ pub(crate) struct Outbound {
     pool: Pool,
     limits: Limits,
     history: Option<Box<History>>,
+    /// Under `repair = peers`.
+    calls: Option<Box<Calls>>,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
     replies: Vec<(Route, Packet<'static>)>,
@@ -90,6 +95,7 @@ impl Outbound {
             pool: Pool::new(config.memory / 2),
             limits: Limits::new(config),
             history: History::new(config),
+            calls: (config.repair == Repair::Peers).then(Box::default),
             staging: Vec::new(),
             replies: Vec::new(),
             last_cut: CutId::default(),
@@ -129,6 +135,9 @@ impl Outbound {
         }
         if now >= self.tables_due {
             self.write_tables(now, log);
+        }
+        if self.calls.is_some() {
+            self.renew_views(now);
         }
         if now >= log.ledger.deadline() {
             log.review(now);
@@ -195,19 +204,22 @@ impl Outbound {
                 sent.any
             });
         }
+        if self.calls.is_some() {
+            self.call_regions(now, out);
+        }
         more |= self.history.as_mut().is_some_and(|history| history.send(now, out));
         more | (self.config.pace == Pace::Fastest && self.follow_the_faster_medium())
     }
 
-    /// A topic's best member may be on either of its lanes, and the other must not hold it back.
+    /// A topic's best member may be on any of its lanes, and the others must not hold it back.
     /// Returns whether that lets anything go.
     fn follow_the_faster_medium(&mut self) -> bool {
         let mut any = false;
-        for [network, ring] in self.topics.audiences().iter().map(|audience| audience.lanes) {
-            for (one, other) in [(network, ring), (ring, network)] {
-                any |= other.is_some()
-                    && self.lanes.get_mut(one).is_some_and(lane::Lane::keeps_up)
-                    && self.lanes.get_mut(other).is_some_and(lane::Lane::outrun);
+        for audience in self.topics.audiences().iter().filter(|a| a.slots().nth(1).is_some()) {
+            let keeps_up = |&slot: &_| self.lanes.get_mut(slot).is_some_and(lane::Lane::keeps_up);
+            let Some(leader) = audience.slots().find(keeps_up) else { continue };
+            for slot in audience.slots().filter(|&slot| slot != leader) {
+                any |= self.lanes.get_mut(slot).is_some_and(lane::Lane::outrun);
             }
         }
         any
@@ -219,6 +231,7 @@ impl Outbound {
         let hold = self.hold.map_or(Time::NEVER, |hold| hold.end(search));
         let limits = self.limits.take_deadline(now);
         let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
+        let own = self.calls.as_ref().map_or(own, |calls| own.min(calls.deadline()));
         let own = self.history.as_ref().map_or(own, |history| own.min(history.deadline()));
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
     }
@@ -303,7 +316,7 @@ impl Outbound {
             list.push(&ListedTopic {
                 name: &topic.name,
                 published: topic.next - 1,
-                group: self.lanes.of(audience.lanes).find_map(lane::Lane::group_in_use),
+                group: self.lanes.of(audience).find_map(lane::Lane::group_in_use),
                 subscriber_count: audience.listeners.len() as u32,
                 subscribers: List::of(nodes.take(LISTED_SUBSCRIBERS), &mut buffer),
             })

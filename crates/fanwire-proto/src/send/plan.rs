@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lanes::Slot;
+use super::regions;
 use super::topics::{Audience, Medium};
 use crate::ids::NodeId;
 
@@ -18,13 +19,20 @@ pub(super) struct Plan {
 
 impl Plan {
     /// Gives each audience a lane of its own while its medium has fewer than `max_lanes`. The rest
-    /// share one, and their members skip the topics that they do not want.
+    /// share one, and their members skip the topics that they do not want. With `seated`, which has
+    /// each member's present lane on the network, the lanes there are regions instead.
     pub fn make(
         audiences: &mut [Audience],
+        seated: Option<&BTreeMap<NodeId, Slot>>,
         max_lanes: usize,
         mut open_lane: impl FnMut(Medium) -> Slot,
     ) -> Self {
-        let mut plan = Self::make_for(Medium::Network, audiences, max_lanes, &mut open_lane);
+        let mut plan = match seated {
+            Some(seated) => {
+                regions::plan(audiences, seated, max_lanes, || open_lane(Medium::Network))
+            }
+            None => Self::make_for(Medium::Network, audiences, max_lanes, &mut open_lane),
+        };
         let rings = Self::make_for(Medium::Ring, audiences, max_lanes, &mut open_lane);
         plan.members.extend(rings.members);
         plan.moved.extend(rings.moved);

@@ -4,6 +4,8 @@ use super::Outbound;
 use super::hold::Hold;
 use super::lane::{Backlog, Lane};
 use super::lanes::Slot;
+use super::limits::Limits;
+use super::topics::Audience;
 use crate::ids::TopicId;
 use crate::limits::{MAX_MESSAGE, MAX_TOPICS};
 use crate::log::Log;
@@ -78,7 +80,7 @@ impl Outbound {
         if audience.lanes == [None; 2] && !audience.listeners.is_empty() {
             self.replan([], log);
         }
-        for slot in self.topics.route(topic).1 {
+        for slot in self.topics.get(topic).1.slots() {
             if let Some(lane) = self.lanes.get_mut(slot) {
                 lane.push_frame(Frame::Bind { topic, name }, &mut self.pool);
             }
@@ -119,7 +121,9 @@ impl Outbound {
     #[inline]
     pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
         let is_open = !self.ending && !self.is_holding();
-        let (next, [None, ring]) = self.topics.route(topic) else { return false };
+        let (next, &Audience { lanes: [None, ring], .. }) = self.topics.route(topic) else {
+            return false;
+        };
         let lane = self.lanes.get_mut(ring).filter(|_| is_open);
         let shown = lane.is_some_and(|lane| lane.show_alone(topic, *next, data));
         *next += u64::from(shown);
@@ -144,15 +148,16 @@ impl Outbound {
         if self.is_holding() {
             return Err(Refusal::Busy);
         }
-        let mut footprint = 0;
-        for slot in self.topics.route(topic).1 {
+        let (mut footprint, mut copies) = (0, 0);
+        for slot in self.topics.get(topic).1.slots() {
             let Some(lane) = self.lanes.get_mut(slot) else { continue };
             if when_full == WhenFull::Refuse && lane.is_full_for(len) {
                 return Err(Refusal::Busy);
             }
-            // One message's room is asked for, or the largest could never go on two lanes.
-            footprint = footprint.max(lane.footprint(len));
+            (footprint, copies) = (footprint.max(lane.footprint(len)), copies + 1);
         }
+        // Room for every copy is asked for only so far, or the largest could never go on two lanes.
+        let footprint = (footprint * copies).min(self.pool.budget() / 2).max(footprint);
         while footprint > 0 && !self.pool.has_room(footprint) {
             let mut freed = false;
             for lane in self.lanes.iter_mut() {
@@ -167,10 +172,10 @@ impl Outbound {
 
     fn append(&mut self, topic: TopicId, data: &[u8]) -> Backlog {
         self.retain_if(true, topic, data);
-        let (next, slots) = self.topics.route(topic);
+        let (next, audience) = self.topics.route(topic);
         let seq = std::mem::replace(next, *next + 1);
         let mut backlog = Backlog::Light;
-        for slot in slots {
+        for slot in audience.slots() {
             let Some(lane) = self.lanes.get_mut(slot) else { continue };
             if !lane.extend_run(topic, seq, data) {
                 lane.append(topic, seq, data, &mut self.pool);
@@ -223,20 +228,21 @@ impl Outbound {
     }
 
     pub fn backlog(&self, topic: TopicId) -> Backlog {
-        let lanes = self.lanes.of(self.topics.get(topic).1.lanes);
+        let lanes = self.lanes.of(self.topics.get(topic).1);
         lanes.map(Lane::backlog).max().unwrap_or(Backlog::Light)
     }
 
     pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
-        let slots = self.topics.route(topic).1;
-        let limiters = [&mut self.limits.data, &mut self.limits.rings];
-        let is_ready = |(slot, limiter)| {
-            self.lanes.get_mut(slot).is_none_or(|lane: &mut Lane| lane.can_send_more(now, limiter))
+        let (audience, Limits { data, rings, .. }) = (self.topics.get(topic).1, &mut self.limits);
+        let is_ready = |slot| {
+            self.lanes.get_mut(slot).is_none_or(|lane| {
+                lane.can_send_more(now, if lane.is_ring() { rings } else { data })
+            })
         };
-        match slots {
+        match audience.lanes {
             _ if self.hold.is_some() => Readiness::Later,
             [None, None] => Readiness::NoSubscriber,
-            _ if slots.into_iter().zip(limiters).all(is_ready) => Readiness::Now,
+            _ if audience.slots().all(is_ready) => Readiness::Now,
             _ => Readiness::Later,
         }
     }

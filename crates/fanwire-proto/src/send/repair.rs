@@ -54,12 +54,18 @@ impl Requests {
     }
 
     /// `asker` is `None` for a member that multicast does not reach.
-    pub fn add(&mut self, range: Range<u64>, asker: Option<NodeId>, window: &mut Window) {
+    pub fn add(
+        &mut self,
+        range: Range<u64>,
+        asker: Option<NodeId>,
+        for_region: bool,
+        window: &mut Window,
+    ) {
         if let Some(asker) = asker {
             for number in range.clone() {
                 let demand = &mut window[number].demand;
                 if !self.crossed(demand) {
-                    demand.shared |= demand.asker.is_some_and(|other| other != asker);
+                    demand.shared |= for_region || demand.asker.is_some_and(|other| other != asker);
                     demand.asker = Some(asker);
                 }
             }

@@ -51,6 +51,8 @@ pub(super) struct Seat {
     /// The cut that brought the member here. Reports from before it are about another stay.
     pub since: CutId,
     pub departure: Option<Departure>,
+    /// Its place in the lane's view.
+    pub place: Option<u16>,
     pub received: u64,
     pub requests: Requests,
     /// The member was left behind as stalled, and holds nobody back until a packet reaches it.
@@ -91,6 +93,7 @@ impl Seat {
             binding_end: u64::MAX,
             since,
             departure: None,
+            place: None,
             received: open.start,
             requests: Requests::default(),
             on_probation: false,
@@ -118,6 +121,10 @@ impl Seat {
 
     pub fn is_binding(&self) -> bool {
         self.lacks(self.binding_end) && !self.on_probation
+    }
+
+    pub fn stays_binding(&self) -> bool {
+        self.binding_end == u64::MAX
     }
 
     /// Whether a repair that is multicast would reach it.
@@ -168,6 +175,18 @@ impl Seat {
             Ordering::Equal => self.credit = self.credit.max(status.credit),
             Ordering::Less => {}
         }
+    }
+
+    /// Takes what a token has shown the member to have at least. If that leaves it in the way, it
+    /// counts as silent, and is soon asked itself.
+    pub fn update_by_token(&mut self, received: u64, credit: u64, sent: u64) {
+        let has_moved = received > self.received || credit > self.credit;
+        if has_moved {
+            self.stuck_since = None;
+        }
+        self.on_probation &= received <= self.received;
+        (self.received, self.credit) = (self.received.max(received), self.credit.max(credit));
+        self.reported |= has_moved || (self.received >= sent && self.credit > sent);
     }
 
     /// How long the member has been seen to get no further, while it lacks what was sent or has

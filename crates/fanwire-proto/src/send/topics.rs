@@ -36,11 +36,32 @@ pub(super) struct Audience {
     pub topics: usize,
     /// The lanes of its topics, by medium; `None` where nobody listens.
     pub lanes: [Option<Slot>; 2],
+    /// With regions, the lanes of all but the first that it spans.
+    regions: Vec<Slot>,
     /// The lanes that its topics were on before the change that is being planned.
     pub previous: [Vec<Slot>; 2],
 }
 
 impl Audience {
+    /// Each of its lanes, in the form that looks one up.
+    #[inline]
+    pub fn slots(&self) -> impl Iterator<Item = Option<Slot>> {
+        self.lanes.iter().flatten().chain(&self.regions).copied().map(Some)
+    }
+
+    pub fn leave_network(&mut self) {
+        self.lanes[Medium::Network as usize] = None;
+        self.previous[Medium::Network as usize].clear();
+        self.regions.clear();
+    }
+
+    pub fn add_region(&mut self, slot: Slot) {
+        match &mut self.lanes[Medium::Network as usize] {
+            None => self.lanes[Medium::Network as usize] = Some(slot),
+            Some(_) => self.regions.push(slot),
+        }
+    }
+
     pub fn listeners_on(&self, medium: Medium) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(move |listener| listener.medium == medium)
     }
@@ -77,9 +98,9 @@ impl Topics {
 
     /// A topic's next number, and its lanes.
     #[inline]
-    pub fn route(&mut self, id: TopicId) -> (&mut u64, [Option<Slot>; 2]) {
+    pub fn route(&mut self, id: TopicId) -> (&mut u64, &Audience) {
         let topic = &mut self.list[id.0 as usize];
-        (&mut topic.next, self.audiences[topic.audience].lanes)
+        (&mut topic.next, &self.audiences[topic.audience])
     }
 
     /// A topic's next number, and its lane if it has exactly one.
@@ -89,8 +110,10 @@ impl Topics {
         let slot = match self.recent {
             Some((audience, slot)) if audience == topic.audience => slot,
             _ => {
-                let [network, ring] = self.audiences[topic.audience].lanes;
-                self.recent.insert((topic.audience, network.xor(ring))).1
+                let Audience { lanes: [network, ring], regions, .. } =
+                    &self.audiences[topic.audience];
+                let only = network.xor(*ring).filter(|_| regions.is_empty());
+                self.recent.insert((topic.audience, only)).1
             }
         };
         (&mut topic.next, slot)

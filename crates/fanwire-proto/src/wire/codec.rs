@@ -8,6 +8,7 @@ use super::packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,
 };
+use super::region::Regional;
 
 pub(super) const MAGIC: [u8; 2] = *b"FW";
 pub(super) const VERSION: u8 = 1;
@@ -102,6 +103,7 @@ impl<'a> Packet<'a> {
                 lane: read(input)?,
                 round_trip: read(input)?,
                 ranges: read(input)?,
+                for_region: read::<Flags<1>>(input)?.0[0],
             }),
             REFUSED => Self::Refused(Refused {
                 session: read(input)?,
@@ -192,7 +194,7 @@ impl<'a> Packet<'a> {
                 }
                 Self::Listing(listing)
             }
-            _ => return Err(Rejected::UnknownKind(kind)),
+            _ => Self::Regional(Regional::decode(kind, input)?),
         })
     }
 
@@ -214,7 +216,9 @@ impl<'a> Packet<'a> {
             }
             Self::Nak(p) => {
                 put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
+                put!(out; Flags([p.for_region]));
             }
+            Self::Regional(p) => p.encode(out),
             Self::Refused(p) => put!(out; p.session, p.lane, Varint(p.gone), p.pause),
             Self::Fetch(p) => p.write(out),
             Self::Subscribe(p) => {
@@ -260,6 +264,7 @@ impl<'a> Packet<'a> {
             Self::Status(_) => STATUS,
             Self::Nak(_) => NAK,
             Self::Refused(_) => REFUSED,
+            Self::Regional(p) => p.kind(),
             Self::Fetch(_) => FETCH,
             Self::Subscribe(_) => SUBSCRIBE,
             Self::Retry(_) => RETRY,

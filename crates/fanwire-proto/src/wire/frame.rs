@@ -6,6 +6,7 @@ use super::direct::Piece;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
 use super::history::Retained;
 use super::list::{List, read_topic};
+use super::region::ViewPage;
 use super::run::Run;
 use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
 use crate::limits::MAX_MESSAGE;
@@ -21,6 +22,7 @@ pub(super) const RUN: u8 = 1;
 const FRAGMENT: u8 = 2;
 const BIND: u8 = 3;
 const CUT: u8 = 4;
+const VIEW: u8 = 5;
 const BEGIN: u8 = 16;
 const AWAIT: u8 = 17;
 const LEAVE: u8 = 18;
@@ -71,6 +73,8 @@ pub enum Frame<'a> {
         cut: CutId,
         sessions: List<'a, SessionId>,
     },
+    /// Who is in the lane's region from here on.
+    View(ViewPage<'a>),
     /// On a private lane, as are all that follow: a cut that honours this version's patterns.
     Begin {
         cut: CutId,
@@ -129,6 +133,7 @@ impl<'a> Frame<'a> {
             }
             BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
             CUT => Self::Cut { cut: read(input)?, sessions: read(input)? },
+            VIEW => Self::View(read(input)?),
             BEGIN => Self::Begin { cut: read(input)?, version: read(input)? },
             AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
             LEAVE => Self::Leave { lane: read(input)? },
@@ -179,6 +184,10 @@ impl<'a> Frame<'a> {
             Self::Cut { cut, sessions } => {
                 put!(out; cut, sessions);
                 CUT
+            }
+            Self::View(page) => {
+                page.write(out);
+                VIEW
             }
             Self::Begin { cut, version } => {
                 put!(out; cut, version);

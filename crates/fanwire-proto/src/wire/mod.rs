@@ -8,9 +8,11 @@ mod history;
 mod list;
 mod membership;
 mod packet;
+mod region;
 mod run;
 mod sealed;
 pub mod service;
+mod tally;
 
 pub use direct::Piece;
 pub use field::Malformed;
@@ -22,8 +24,13 @@ pub use packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,
 };
+pub use region::{
+    Aggregate, Call, LapName, Neighbour, Pull, Receipt, Regional, Stop, TURN, Token, Verdict,
+    ViewName, ViewPage,
+};
 pub use run::{Run, split_message};
 pub use sealed::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series};
+pub use tally::{Best, Least, Places, Tally};
 
 pub(crate) use codec::{DATA, DATA_HEADER};
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};

@@ -9,6 +9,7 @@ use super::frame::Frames;
 use super::history::Fetch;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
+use super::region::Regional;
 use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
 
@@ -72,6 +73,8 @@ pub struct Nak<'a> {
     pub lane: LaneId,
     pub round_trip: Duration,
     pub ranges: List<'a, Range<u64>>,
+    /// All who cache these lack them, so the whole region probably does.
+    pub for_region: bool,
 }
 
 /// Answers a request that cannot be met, or not yet.
@@ -227,6 +230,7 @@ pub enum Packet<'a> {
     Status(Status),
     Nak(Nak<'a>),
     Refused(Refused),
+    Regional(Regional<'a>),
     Fetch(Fetch<'a>),
     Subscribe(Subscribe<'a>),
     Retry(Retry),

@@ -23,7 +23,7 @@ use self::overflow::Overflow;
 use self::rates::Rates;
 pub(crate) use self::rates::is_private;
 use self::traffic::Traffic;
-use crate::network::Datagram;
+use crate::network::{Datagram, Occasion};
 use crate::sim::{NodeKey, TopicKey};
 
 #[derive(Debug, Default)]
@@ -52,6 +52,9 @@ impl Checker {
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
         match &packet {
+            Packet::Data(_) if datagram.occasion == Occasion::Forward => {
+                self.rates.on_forward(datagram, &self.ledger);
+            }
             Packet::Data(data) if self.history.carries(from, data) => {
                 self.rates.on_history(datagram, &self.ledger);
             }

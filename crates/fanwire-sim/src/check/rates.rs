@@ -94,6 +94,12 @@ impl Rates {
         }
     }
 
+    pub(super) fn on_forward(&mut self, datagram: &Datagram, ledger: &Ledger) {
+        let Datagram { sent_at: now, from, .. } = *datagram;
+        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
+        self.pay(now, (from, "peer repair"), config.repair_limit, len, config.datagram);
+    }
+
     pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, ledger: &Ledger) {
         let config = &ledger.nodes[writer.0].config;
         if let Some(limit) = config.data_limit {
@@ -130,7 +136,11 @@ pub(crate) fn is_private(data: &Data<'_>) -> bool {
     data.frames.into_iter().next().is_some_and(|frame| {
         !matches!(
             frame,
-            Frame::Run(_) | Frame::Fragment(_) | Frame::Bind { .. } | Frame::Cut { .. }
+            Frame::Run(_)
+                | Frame::Fragment(_)
+                | Frame::Bind { .. }
+                | Frame::Cut { .. }
+                | Frame::View(_)
         )
     })
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{LaneId, Time};
 
-use crate::network::{Datagram, Hop};
+use crate::network::{Datagram, Hop, Occasion};
 use crate::sim::NodeKey;
 
 /// A node that waits for another asks at most this often, once it has backed off.
@@ -41,7 +41,7 @@ impl Traffic {
     pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, nodes: u64) {
         let Packet::Data(data) = packet else { return self.on_control(datagram.sent_at, nodes) };
         let frontier = self.frontiers.entry((datagram.from, data.lane)).or_default();
-        if data.number >= *frontier {
+        if data.number >= *frontier && datagram.occasion != Occasion::Forward {
             *frontier = data.number + 1;
             self.first_sends += 1;
             return;

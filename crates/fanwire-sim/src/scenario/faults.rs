@@ -9,6 +9,8 @@ impl Scenario {
     pub(super) fn strike(&mut self) {
         let running: Vec<NodeKey> = self.sim.running().collect();
         let Some(&node) = self.dice.pick_any(running.iter()) else { return };
+        let leader = self.leader().filter(|_| self.setup.regional && self.dice.chance(0.5));
+        let node = leader.unwrap_or(node);
         let longest = self.setup.patience * self.dice.pick(&[1, 4, 40, 40, 100]) / 20;
         let length = self.dice.up_to(longest);
         match self.dice.below(10) {
@@ -37,6 +39,11 @@ impl Scenario {
                         self.sim.partition_one_way(other, node, length);
                     }
                 }
+            }
+            8.. if leader.is_some() => {
+                self.sim.totals.count("faults: leaders crashed");
+                self.flood();
+                self.replace(node);
             }
             8 => self.replace(node),
             _ if self.dice.chance(0.3) => self.sim.refuse_dials(node, length),

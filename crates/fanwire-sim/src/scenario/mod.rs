@@ -2,6 +2,7 @@
 
 mod faults;
 mod paths;
+mod regions;
 mod setup;
 mod workload;
 
@@ -33,11 +34,20 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn new(seed: u64) -> Self {
+        Self::of_kind(seed, seed % 5 == 4)
+    }
+
+    /// One of those that every fifth seed gives: with regions, whose leaders the faults pick on.
+    pub fn regional(index: u64) -> Self {
+        Self::new(index.saturating_mul(5).saturating_add(4))
+    }
+
+    fn of_kind(seed: u64, regional: bool) -> Self {
         let mut dice = Dice::new(seed);
         Self {
             sim: Sim::new(dice.bits()),
             seed,
-            setup: Setup::draw(&mut dice),
+            setup: Setup::draw(&mut dice, regional),
             second: SecondNetwork::draw(seed),
             bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
             dice,
@@ -71,8 +81,12 @@ impl Scenario {
             let node = self.sim.start(machine);
             self.employ(node);
         }
-        let most_nodes = self.dice.pick(&[3, 5, 9]);
-        for _ in 0..self.dice.within(2..=most_nodes) {
+        self.sim.totals.add("seeds: with regions", self.setup.regional.into());
+        let nodes = match self.setup.regional {
+            true => 5..=self.dice.pick(&[8, 12, 24]),
+            false => 2..=self.dice.pick(&[3, 5, 9]),
+        };
+        for _ in 0..self.dice.within(nodes) {
             self.start_node();
         }
         for _ in 0..self.dice.within(20..=150) {
@@ -123,10 +137,14 @@ impl Scenario {
 
     /// Gives a new node its first topics and subscriptions.
     fn employ(&mut self, node: NodeKey) {
-        let may_publish = self.setup.climate != Climate::Calm && self.dice.chance(0.35);
+        let may_publish = self.setup.climate != Climate::Calm
+            && self.dice.chance(if self.setup.regional { 0.1 } else { 0.35 });
         if self.publishers.is_empty() || may_publish {
             self.publishers.push(node);
             (0..self.dice.below(4)).for_each(|_| self.create_topic(node));
+        }
+        if self.setup.regional {
+            return self.join_a_region(node);
         }
         (0..self.dice.below(3)).for_each(|_| self.subscribe(node));
     }

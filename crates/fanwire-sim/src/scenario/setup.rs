@@ -52,12 +52,14 @@ pub(super) struct Setup {
     transport: Option<Transport>,
     /// Each host has one of these.
     multicast: &'static [Multicast],
+    /// There are many subscribers with few interests, and publishers have them repair each other.
+    pub regional: bool,
     layout: u64,
     next_port: u16,
 }
 
 impl Setup {
-    pub fn draw(dice: &mut Dice) -> Self {
+    pub fn draw(dice: &mut Dice, regional: bool) -> Self {
         let climate = match dice.below(10) {
             0 => Climate::Calm,
             1..=4 => Climate::Mild,
@@ -70,7 +72,7 @@ impl Setup {
         // In a small block, lanes share groups.
         let block = GroupRange::new(Ipv4Addr::new(239, 192, 1, 0), 30).expect("a usable block");
         let crowded = climate != Climate::Calm && dice.chance(0.2);
-        let transport = dice.pick(&TRANSPORTS);
+        let transport = dice.pick(&TRANSPORTS[..if regional { 5 } else { TRANSPORTS.len() }]);
         let hosts = [None, None, None, Some(3), Some(2), Some(1)];
         let multicast: [&[Multicast]; 5] = [
             &[Multicast::BothWays],
@@ -85,7 +87,11 @@ impl Setup {
             delay: micros(dice.pick(&[5, 50, 50, 300, 2000])),
             haste: dice.pick(&[0.0, 0.2, 0.5, 0.9]),
             groups: if crowded { block } else { GroupRange::default() },
-            hosts: dice.pick(&hosts[if transport == Some(Transport::Shm) { 4 } else { 0 }..]),
+            hosts: match transport {
+                Some(Transport::Shm) => dice.pick(&hosts[4..]),
+                _ => dice.pick(&hosts[..if regional { 4 } else { hosts.len() }]),
+            },
+            regional,
             transport,
             multicast: dice.pick(&multicast),
             layout: dice.bits(),
@@ -159,7 +165,7 @@ impl Setup {
             max_lanes: dice.pick(&[1, 2, 3, 32]),
             ..usual
         };
-        Machine {
+        let mut machine = Machine {
             config,
             place: Some(place),
             multicast: self.multicast_at(place),
@@ -174,7 +180,11 @@ impl Setup {
             caller_driven: dice.chance(0.5),
             link_buffer: dice.pick(&[8 << 10, 64 << 10, 256 << 10]),
             ring_memory: dice.pick(&[128 << 10, 256 << 10, usize::MAX]),
+        };
+        if dice.chance(if self.regional { 0.9 } else { 0.2 }) {
+            super::regions::use_peers(&mut machine, dice);
         }
+        machine
     }
 
     pub fn reader(&self, dice: &mut Dice) -> Reader {

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Delivery, Node, Route, Sink, StreamName, Time, Via};
+use fanwire_proto::{Delivery, Node, NodeId, Route, Sink, StreamName, Time, Via};
 
 use super::{NodeKey, Sim, SubscriptionKey, Tamperer};
 use crate::check::{Checker, is_private};
@@ -165,6 +165,7 @@ impl Sim {
         let more = process.node.run(now, wire, sink);
         totals.add("queues: found full", sink.refusals);
         let repairs = process.node.counters().repair_packets_sent - repaired;
+        mark_forwards(&mut sockets.sent[earlier..], process.node.id());
         mark_repairs(&mut sockets.sent[earlier..], repairs as usize);
         more
     }
@@ -202,10 +203,18 @@ fn watcher(
     }
 }
 
+fn mark_forwards(sent: &mut [Datagram], own_id: NodeId) {
+    for datagram in sent.iter_mut().filter(|datagram| datagram.occasion == Occasion::Usual) {
+        if Packet::decode(&datagram.bytes).is_ok_and(|(header, _)| header.source != own_id) {
+            datagram.occasion = Occasion::Forward;
+        }
+    }
+}
+
 /// A repair looks like a member's own copy, but a run sends its repairs first. The checker of
 /// rates sees to it that none of the rest has gone that way before.
 fn mark_repairs(sent: &mut [Datagram], count: usize) {
     let is_shared = |datagram: &&mut Datagram| matches!(datagram.packet(), Some(Packet::Data(data)) if !is_private(&data));
-    let originals = sent.iter_mut().filter(|datagram| datagram.occasion != Occasion::Copy);
+    let originals = sent.iter_mut().filter(|datagram| datagram.occasion == Occasion::Usual);
     originals.filter(is_shared).take(count).for_each(|d| d.occasion = Occasion::Repair);
 }

@@ -17,6 +17,7 @@ mod limits;
 mod links;
 mod paces;
 mod paths;
+mod regions;
 mod repair;
 mod rings;
 mod sabotage;

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Identity, Pace};
+use fanwire_proto::{Config, Identity, Pace, Repair};
 use fanwire_sys::{Interface, InterfaceError, hostname, random_u64};
 
 use super::sockets::Sockets;
@@ -151,6 +151,12 @@ pub(super) fn config(
         linger: settings.linger,
         discovery_hold: settings.discovery_hold,
         max_lanes: settings.max_lanes,
+        repair: match settings.repair {
+            crate::Repair::Sender => Repair::Sender,
+            crate::Repair::Peers => Repair::Peers,
+        },
+        replicas: settings.replicas,
+        token_interval: settings.token_interval,
     })
 }
 

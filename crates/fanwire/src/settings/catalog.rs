@@ -8,7 +8,7 @@ use std::time::Duration;
 use fanwire_proto::{GroupRange, Keys};
 
 use super::addresses::{Advertised, Peers, Served};
-use super::choices::{Batching, Pace, Reactor, Transport};
+use super::choices::{Batching, Pace, Reactor, Repair, Transport};
 use super::error::Origin;
 use super::etcd::{Endpoints, PemFile};
 use super::kinds::{
@@ -257,9 +257,21 @@ settings! {
     data_limit: Option<u64> = OrNone(BitRate), fn(impl Into<Option<u64>>),
     "The most bandwidth for new data, over all topics (in code, bits a second)";
 
-    Publisher "repair-limit" "RATE" = "200Mbit",
+    Publisher "repair" "sender|peers" = "sender",
+    repair: Repair = OneOf(Repair::CHOICES), fn(Repair),
+    "Who repairs loss: the publisher, or the subscribers of each region among themselves";
+
+    Publisher "replicas" "N" = "5",
+    replicas: u16 = Whole(1..=1000u16), fn(u16),
+    "With repair by peers, about how many subscribers cache each packet";
+
+    Publisher "token-interval" "TIME" = "10ms",
+    token_interval: Duration = Time(Duration::from_micros(100)..=Duration::from_secs(1)), fn(Duration),
+    "With repair by peers, the longest time between a region's tokens while messages flow";
+
+    Node "repair-limit" "RATE" = "200Mbit",
     repair_limit: u64 = BitRate, fn(u64),
-    "The most bandwidth for repairs, shared fairly among subscribers (in code, bits a second)";
+    "The most bandwidth for the repairs that this node sends, shared fairly among subscribers (in code, bits a second)";
 
     Publisher "min-batch" "SIZE" = "0",
     min_batch: usize = Size(0..=64 * KIB), fn(usize),

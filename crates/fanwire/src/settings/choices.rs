@@ -93,6 +93,17 @@ choices! {
 }
 
 choices! {
+    /// Who repairs a publisher's lost packets.
+    Repair {
+        /// The publisher.
+        Sender = "sender",
+        /// The subscribers that want the same topics, among themselves. The publisher hears one
+        /// answer for all of them, and repairs only what all of them missed.
+        Peers = "peers",
+    }
+}
+
+choices! {
     /// Who may hold a publisher back.
     Pace {
         /// The slowest subscriber, so that none loses a message.

@@ -18,7 +18,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 pub use catalog::{Scope, SettingInfo, Settings};
-pub use choices::{Batching, Pace, Reactor, Transport};
+pub use choices::{Batching, Pace, Reactor, Repair, Transport};
 pub use error::SettingError;
 pub use scheduling::{Idle, Priority};
 
@@ -124,6 +124,7 @@ impl Settings {
                 return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
             }
         }
+        self.validate_repair()?;
         if self.advertise.is_some() && self.interface.is_none() && self.ways_in().is_empty() {
             let reason = "this node keeps to its host; name an interface or a peer too".into();
             return Err(self.refuse(names::find("advertise", &Origin::Call)?, reason));
@@ -161,6 +162,21 @@ impl Settings {
     pub(crate) fn ways_in(&self) -> Vec<String> {
         let endpoints = self.etcd_endpoints().into_iter().map(|endpoint| endpoint.authority);
         self.peers.iter().cloned().chain(endpoints).collect()
+    }
+
+    fn validate_repair(&self) -> Result<(), SettingError> {
+        let (transport, by_peers) = (self.transport, self.repair == Repair::Peers);
+        if by_peers && !matches!(transport, Transport::Auto | Transport::Multicast) {
+            let reason = format!("regions need multicast, and the transport is {transport}");
+            return Err(self.refusal("repair", format!("{reason}; change one of the two")));
+        }
+        let idle = ["replicas", "token-interval"].into_iter().find(|name| self.is_set(name));
+        match idle.filter(|_| !by_peers && !self.is_set("repair")) {
+            Some(name) => {
+                Err(self.refusal(name, "it has no effect unless repair is peers; set that too"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn validate_scheduling(&self) -> Result<(), SettingError> {

@@ -5,7 +5,7 @@ use super::environment::variable_name;
 use super::error::{Origin, Problem, SettingError};
 
 /// Planned settings. Ignoring one, a key above all, would leave its user believing that it holds.
-const LATER: &[&str] = &["key-file", "repair"];
+const LATER: &[&str] = &["key-file"];
 
 pub(super) fn canonical(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")

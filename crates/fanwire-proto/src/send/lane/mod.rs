@@ -4,6 +4,7 @@ mod data;
 mod fanout;
 mod outlet;
 mod probe;
+mod region;
 mod repairs;
 mod replaying;
 mod writing;
@@ -14,11 +15,12 @@ use std::ops::Range;
 use self::data::Pacing;
 use self::outlet::{Newcomer, Outlet};
 use self::probe::Probe;
+use self::region::Region;
 use super::packer::Packer;
 use super::pulse::Pulse;
 use super::seats::{Seat, Summary, initial_credit};
 use super::window::Window;
-use crate::config::{Config, Pace};
+use crate::config::{Config, Pace, Repair};
 use crate::ids::{CutId, LaneId, NodeId};
 use crate::io::{Out, Route};
 use crate::limits::{MAX_DATAGRAM, MAX_RETAINED};
@@ -81,6 +83,7 @@ pub(super) struct Lane {
     pub shared: bool,
     pub group: Option<SocketAddr>,
     outlet: Option<Box<Outlet>>,
+    region: Option<Box<Region>>,
     packer: Packer,
     pub window: Window,
     /// The publisher is waiting to hear from the members, whatever they have received.
@@ -120,6 +123,8 @@ impl Lane {
             shared,
             group: if let Kind::Network(group) = kind { Some(group) } else { None },
             outlet: is_ring.then(|| Outlet::new(RingSize::within(config.memory), in_place).into()),
+            region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
+                .then(|| Region::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
             window: Window::default(),
             inquiring: false,
@@ -266,7 +271,7 @@ impl Lane {
     }
 
     pub fn deadline(&self) -> Time {
-        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due())
+        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due()).min(self.call_due())
     }
 
     fn is_waiting(&self) -> bool {
@@ -297,8 +302,11 @@ impl Lane {
             return self.pulse.stop();
         }
         let reply = self.pulse.beat(now, waiting) || roll_call;
+        // A region is asked by a call, so that its members do not all answer.
+        let by_call = reply && self.live_region().is_some();
+        self.region.iter_mut().for_each(|region| region.is_urgent |= by_call);
         if let Some(group) = self.group.filter(|_| summary.multicast_members > 0) {
-            self.beat(Route::Group(group), sent, reply, out);
+            self.beat(Route::Group(group), sent, reply && !by_call, out);
         }
         for index in (0..self.seats.len()).filter(|&index| self.is_direct(index)) {
             let seat = &self.seats[index];

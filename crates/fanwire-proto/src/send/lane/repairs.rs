@@ -46,7 +46,7 @@ impl Lane {
             }
             floor = range.end;
             let anew = seat.requests.count_new(&range);
-            if anew > 0 && !seat.was_deaf_to(range.start) {
+            if anew > 0 && !nak.for_region && !seat.was_deaf_to(range.start) {
                 taken.asked_anew += anew;
                 taken.age = taken.age.max(self.window.sent - (range.end - anew));
             }
@@ -54,7 +54,7 @@ impl Lane {
             let held = range.start.max(gone)..range.end;
             if !held.is_empty() {
                 let size = self.window[held.start].bytes.len() as u64;
-                seat.requests.add(held, asker, &mut self.window);
+                seat.requests.add(held, asker, nak.for_region, &mut self.window);
                 taken.queued_bytes = seat.requests.len() * size;
                 self.repair_turn.get_or_insert(index);
             }

@@ -4,6 +4,8 @@
 //! it for those that do not wait at a gap: one for arrival order, and a scout for each limit on
 //! delay. Message numbers make it harmless for several to offer the same message.
 
+mod regional;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ use super::credit::REORDER_LIMIT;
 use super::hearing::Hearing;
 use super::lane::{Lane, Path, Reading};
 use super::reader::{Position, Reader};
+use super::region::Region;
 use super::session::Reply;
 use super::streams::{Serves, Streams};
 use crate::config::Transport;
@@ -38,6 +41,8 @@ pub(super) struct Followed {
     main: Reader,
     eager: Reader,
     scouts: Vec<Scout>,
+    /// While this node is in the lane's view.
+    pub region: Option<Box<Region>>,
 }
 
 impl Followed {
@@ -57,7 +62,15 @@ impl Followed {
         };
         let (main, eager) =
             (Reader::new(Serves::All, via, cut), Reader::new(Serves::Arrival, via, cut));
-        Self { lane, group, hearing: Hearing::new(direct), main, eager, scouts: Vec::new() }
+        Self {
+            lane,
+            group,
+            hearing: Hearing::new(direct),
+            main,
+            eager,
+            scouts: Vec::new(),
+            region: None,
+        }
     }
 
     /// Judges the group by a packet that the publisher sent there, or sent here to test it.
@@ -139,6 +152,9 @@ impl Followed {
         if !self.lane.admit(data, via, path, cx) {
             return false;
         }
+        if let Some(region) = &mut self.region {
+            region.on_data(data, path.datagram, cx);
+        }
         let is_next = data.number == self.lane.next();
         self.lane.read_or_store(
             data,
@@ -147,6 +163,9 @@ impl Followed {
             #[inline(always)]
             |frame, cx| self.main.read(frame, at, streams, cx),
         );
+        if self.main.view.is_complete() {
+            self.adopt_view(cx);
+        }
         // Behind a full queue, reading ahead would only let new messages overtake old ones.
         if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
             data.frames.for_each(|frame| self.eager.read_messages(frame, streams, cx));
@@ -157,6 +176,9 @@ impl Followed {
     pub fn read_stored(&mut self, at: Position, streams: &mut Streams, cx: &mut Context) {
         loop {
             self.lane.read_stored(cx, |frame, cx| self.main.read(frame, at, streams, cx));
+            if self.main.view.is_complete() {
+                self.adopt_view(cx);
+            }
             if !self.lane.step_over_given_up(cx.pool) {
                 return;
             }
@@ -191,6 +213,7 @@ impl Followed {
     pub fn discard(mut self, cx: &mut Context) {
         self.main.reassembly.finish(cx.pool);
         self.lane.discard(cx.pool);
+        self.region.into_iter().for_each(|region| region.discard(cx.pool));
         cx.changes.leave(self.group);
     }
 }

@@ -1,0 +1,119 @@
+//! How a view's members fall into partitions, and those into a hierarchy of rings.
+//!
+//! A unit of level 0 is a member. A ring of level `n` joins consecutive units of that level, and
+//! is itself a unit of level `n + 1`. So the rings of level 0 are the partitions.
+
+use std::ops::Range;
+
+use crate::wire::TURN;
+
+/// A ring above the partitions has at least this many units, and fewer than twice as many.
+const FAN: u16 = 5;
+
+/// Enough for any number of members that a `u16` holds.
+const MAX_LEVELS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    /// The units of each level.
+    counts: [u16; MAX_LEVELS + 1],
+    levels: usize,
+}
+
+impl Layout {
+    pub fn new(members: u16, replicas: u16) -> Self {
+        let (mut counts, mut levels) = ([1; MAX_LEVELS + 1], 1);
+        (counts[0], counts[1]) = (members.max(1), (members / replicas.max(1)).max(1));
+        while counts[levels] > 1 {
+            counts[levels + 1] = (counts[levels] / FAN).max(1);
+            levels += 1;
+        }
+        Self { counts, levels }
+    }
+
+    /// The levels that have rings. The last has one.
+    pub fn levels(&self) -> usize {
+        self.levels
+    }
+
+    /// The units that a ring of this level joins.
+    fn units(&self, level: usize, ring: u16) -> Range<u16> {
+        let (units, rings) = (u32::from(self.counts[level]), u32::from(self.counts[level + 1]));
+        let start = |ring: u32| (ring * units / rings) as u16;
+        start(ring.into())..start(u32::from(ring) + 1)
+    }
+
+    fn ring_of(&self, level: usize, unit: u16) -> u16 {
+        let (units, rings) = (u32::from(self.counts[level]), u32::from(self.counts[level + 1]));
+        (((u32::from(unit) + 1) * rings - 1) / units) as u16
+    }
+
+    /// The unit of this level that a member is in.
+    pub fn unit_of(&self, level: usize, place: u16) -> u16 {
+        (0..level).fold(place, |unit, below| self.ring_of(below, unit))
+    }
+
+    /// The members in a unit.
+    pub fn places(&self, level: usize, unit: u16) -> Range<u16> {
+        (0..level).rev().fold(unit..unit + 1, |rings, below| {
+            self.units(below, rings.start).start..self.units(below, rings.end - 1).end
+        })
+    }
+
+    /// The members that a member's ring of this level speaks for.
+    pub fn ring_around(&self, level: usize, place: u16) -> Range<u16> {
+        self.places(level + 1, self.unit_of(level + 1, place))
+    }
+
+    /// The unit after this one in its ring.
+    pub fn next_unit(&self, level: usize, unit: u16) -> u16 {
+        let ring = self.units(level, self.ring_of(level, unit));
+        if unit + 1 < ring.end { unit + 1 } else { ring.start }
+    }
+
+    /// The members that cache a turn's packets.
+    pub fn keepers(&self, turn: u64) -> Range<u16> {
+        self.units(0, (turn % u64::from(self.counts[1])) as u16)
+    }
+
+    #[inline]
+    pub fn keeps(&self, place: u16, packet: u64) -> bool {
+        self.keepers(packet / TURN).contains(&place)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    /// The hops on the way from the first member up to the top.
+    fn hops(members: u16) -> usize {
+        let layout = Layout::new(members, 5);
+        (0..layout.levels()).map(|level| layout.units(level, 0).len()).sum()
+    }
+
+    #[test]
+    fn aggregation_grows_with_the_logarithm_of_the_region() {
+        assert_eq!([10, 50, 200, 1000, 4096].map(hops), [7, 12, 18, 23, 26]);
+    }
+
+    proptest! {
+        #[test]
+        fn each_ring_covers_its_members_once(members in 1..600u16, replicas in 1..40u16, seed: u16) {
+            let (layout, place) = (Layout::new(members, replicas), seed % members);
+            for level in 0..layout.levels() {
+                let first = layout.unit_of(level, place);
+                prop_assert!(layout.places(level, first).contains(&place));
+                let next = |&unit: &u16| Some(layout.next_unit(level, unit)).filter(|&n| n != first);
+                let units = std::iter::successors(Some(first), next);
+                let mut covered: Vec<_> = units.flat_map(|unit| layout.places(level, unit)).collect();
+                covered.sort_unstable();
+                prop_assert!(covered.into_iter().eq(layout.ring_around(level, place)));
+            }
+            prop_assert_eq!(layout.ring_around(layout.levels() - 1, place), 0..members);
+            let keepers = layout.keepers(seed.into()).len() as u16;
+            prop_assert!((replicas.min(members)..2 * replicas).contains(&keepers));
+        }
+    }
+}
