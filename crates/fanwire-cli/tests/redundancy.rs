@@ -12,7 +12,8 @@ lab_tests! {
     either_link_of_a_subscriber_may_be_made_anew: 3 hosts, |lab| each_network_fails(lab, "auto", DELETED);
     a_node_on_either_network_alone_is_served: 4 hosts, lone_nodes_are_served;
     seeds_are_found_through_the_network_that_works: 3 hosts, seeds_answer;
-    a_slower_network_is_waited_for: 2 hosts, slow_network_carries_all;
+    a_dead_network_neither_hurries_nor_holds_up_a_slow_one: 4 hosts, slow_network_carries_all;
+    a_dead_path_shows_in_the_metrics_and_in_top: 2 hosts, dead_path_is_shown;
     a_second_network_that_cannot_be_one_is_refused: 1 hosts, bad_pairs_are_refused;
     nodes_rejoin_after_an_interface_goes_down_and_up: 2 hosts, |lab| interface_returns(lab, "on hN ip link set IF down", "on hN ip link set IF up");
     nodes_rejoin_after_an_interface_is_made_anew: 2 hosts, |lab| interface_returns(lab, "remove hN IF", "add hN IF");
@@ -131,18 +132,49 @@ fn seeds_answer(lab: &Lab) {
     assert!(lab.sandbox.counter("2", "path_b_packets_first") >= 300);
 }
 
-/// A network that is dead takes packets at any speed, and must not set the pace.
+/// A dead network takes multicast at any speed, and must not set the pace. Its unicast fills the
+/// socket, as no neighbour answers, and must not hold the stream up.
 fn slow_network_carries_all(lab: &Lab) {
     lab.netlab("second-network");
     lab.netlab("on h1 tc qdisc add dev eth1 root tbf rate 100mbit burst 16kb limit 8mb");
-    let input = lines(1..=10_000);
+    let input = lines(1..=5000);
     lab.sandbox.write("input", &input);
     lab.netlab("unplug h1 eth0");
-    let subscriber = lab.sub(2, &format!("t {BOTH} --until-end --stats 2"));
-    lab.publish(&format!("t {BOTH} --file input --wait-for 1 --stats 1")).finish().exits(0);
-    subscriber.finish().exits(0).wrote(&input);
-    assert_eq!(lab.sandbox.counter("2", "path_a_packets_received"), 0);
-    assert_eq!(lab.sandbox.counter("2", "messages_lost"), 0);
+    for transport in ["multicast", "unicast"] {
+        let subscribers =
+            [2, 3, 4].map(|host| lab.sub(host, &format!("t {BOTH} --until-end --stats {host}")));
+        let flags = format!("t {BOTH} --transport {transport} --file input --wait-for 3 --stats 1");
+        lab.publish(&flags).finish().exits(0);
+        for subscriber in subscribers {
+            subscriber.finish().exits(0).wrote(&input);
+        }
+        assert_eq!(lab.sandbox.counter("1", "path_a_packets_received"), 0);
+        assert_no_repair(lab, &["1", "2", "3", "4"]);
+    }
+}
+
+fn dead_path_is_shown(lab: &Lab) {
+    lab.netlab("second-network");
+    let subscriber = lab.sub(2, &format!("t {BOTH} --metrics 127.0.0.1:9464"));
+    let (mut publisher, mut last) = (lab.publish(&format!("t {BOTH} --wait-for 1")), 0);
+    lab.netlab("unplug h1 eth1");
+    stream_until(&mut publisher, &mut last, &subscriber.stderr, "path B from node", 1);
+
+    let get =
+        r"exec 3<>/dev/tcp/127.0.0.1/9464; printf 'GET /metrics HTTP/1.1\r\n\r\n' >&3; cat <&3";
+    let page = lab.launch_on(2, "bash -c").arg(get).run().exits(0);
+    for line in [
+        "path_a_nodes_down 0",
+        "path_b_nodes_down 1",
+        "path_b_failures_total 1",
+        "path_b_nodes_down gauge",
+    ] {
+        assert!(page.text().contains(&format!("fanwire_{line}\n")), "no {line} in {}", page.text());
+    }
+    eventually("top names the path", || {
+        let top = lab.on(2, "top --interface eth0 --json --count 1").run().exits(0).json();
+        top["problems"].as_array().unwrap().iter().any(|problem| problem["kind"] == "path-down")
+    });
 }
 
 fn bad_pairs_are_refused(lab: &Lab) {

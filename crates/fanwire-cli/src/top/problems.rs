@@ -20,6 +20,7 @@ pub enum Kind {
     Losing,
     SharedLoss,
     NoMulticast,
+    PathDown,
     NoAnswer,
 }
 
@@ -32,6 +33,7 @@ impl Kind {
             Self::Losing => "losing",
             Self::SharedLoss => "shared-loss",
             Self::NoMulticast => "no-multicast",
+            Self::PathDown => "path-down",
             Self::NoAnswer => "no-answer",
         }
     }
@@ -63,6 +65,14 @@ pub fn find(view: &View, has_seeds: bool) -> Vec<Problem> {
         let own = |kind, predicate| Problem { kind, node: id, address, publisher: None, predicate };
         if node.info.statistics.is_none() {
             problems.push(own(Kind::NoAnswer, "does not answer: paused, dead or cut off".into()));
+        }
+        if let Some(counters) = node.info.statistics.as_ref().map(|figures| &figures.counters) {
+            let down = [("A", counters.path_a_nodes_down), ("B", counters.path_b_nodes_down)];
+            for (network, count) in down.into_iter().filter(|&(_, count)| count > 0) {
+                let predicate =
+                    format!("does not hear {count} of the nodes on its network {network}");
+                problems.push(own(Kind::PathDown, predicate));
+            }
         }
         if let Some(rates) = node.rates.filter(|rates| rates.lost > 0.0) {
             problems
