@@ -24,6 +24,7 @@ lab_tests! {
     an_etcd_that_starts_late_or_is_wiped_is_reported_and_used: 2 hosts, etcd_is_late_and_wiped;
     tls_checks_both_ends_and_no_proxy_is_used: 1 hosts, tls_is_used;
     a_registered_node_that_cannot_be_reached_is_named: 2 hosts, node_is_unreachable;
+    nodes_on_two_networks_meet_on_the_second: 2 hosts, first_network_is_dead;
 }
 
 /// With a lease that no test outlasts, so nothing here is the work of its expiry.
@@ -390,4 +391,17 @@ fn settings_that_cannot_work_are_refused_by_name() {
     ] {
         sandbox.run(&format!("ls {flags}")).exits(2).says(reason);
     }
+}
+
+fn first_network_is_dead(lab: &Lab) {
+    let etcd = Cluster::start(lab, 1);
+    lab.netlab("second-network");
+    lab.nft(2, "table ip dead { chain in { type filter hook input priority 0; ip saddr 10.77.0.1 drop; }; }");
+    lab.nft(1, "table ip dead { chain in { type filter hook input priority 0; ip saddr 10.77.0.2 drop; }; }");
+    let flags = format!("--etcd {} --redundant-interface eth1", etcd.url(0));
+    let subscriber = lab.sub(2, &format!("t {flags} --until-end --stats stats"));
+    lab.publish(&format!("t hello {flags} --wait-for 1")).finish().exits(0);
+    subscriber.finish().exits(0).wrote("hello\n");
+    assert!(lab.sandbox.counter("stats", "path_b_packets_received") > 0);
+    assert_eq!(lab.sandbox.counter("stats", "path_a_packets_received"), 0);
 }

@@ -1,5 +1,6 @@
 //! The thread that renews the node's lease, and makes all its writes.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -57,6 +58,7 @@ type Fingerprint = (u64, Vec<Revision>);
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
     node: ListedNode,
+    redundant: Option<SocketAddr>,
     life: Duration,
     own: Option<Registration>,
     /// Pages may have been written under this registration.
@@ -73,12 +75,18 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(shared: Arc<Shared>, node: ListedNode, lease: Duration) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        node: ListedNode,
+        redundant: Option<SocketAddr>,
+        lease: Duration,
+    ) -> Self {
         let seconds = lease.as_secs() + u64::from(lease.subsec_nanos() > 0);
         let now = Instant::now();
         Self {
             shared,
             node,
+            redundant,
             life: Duration::from_secs(seconds.max(SHORTEST_LEASE)),
             own: None,
             has_described: false,
@@ -187,7 +195,7 @@ impl Keeper {
         if record.is_some_and(|record| record.left.is_some()) {
             return Ok(Step::Abandon(own));
         }
-        if let Some(txn) = planner.register(own, self.node)? {
+        if let Some(txn) = planner.register(own, self.node, self.redundant)? {
             return Ok(Step::Register(txn));
         }
         // A node leaves the views under its old registration before it enters under the new.

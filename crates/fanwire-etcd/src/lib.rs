@@ -25,6 +25,7 @@ mod txn;
 mod watches;
 mod wishes;
 
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -47,6 +48,8 @@ pub struct Options {
     pub keys: Option<Keys>,
     /// This node, and where others are to reach it.
     pub node: ListedNode,
+    /// The node's address on a second network.
+    pub redundant: Option<SocketAddr>,
     /// How long the registration outlives the last word with etcd.
     pub lease: Duration,
 }
@@ -86,7 +89,8 @@ impl Membership {
         let named = |name: &str| thread::Builder::new().name(name.into());
         let shared = membership.0.clone();
         named("fanwire-watch").spawn(move || follower::run(&shared))?;
-        let keeper = Keeper::new(membership.0.clone(), options.node, options.lease);
+        let keeper =
+            Keeper::new(membership.0.clone(), options.node, options.redundant, options.lease);
         named("fanwire-lease").spawn(move || keeper.run(&rung))?;
         Ok(membership)
     }

@@ -107,7 +107,7 @@ impl Mirror {
     }
 
     pub fn nodes(&self) -> Vec<ListedNode> {
-        self.records.values().filter_map(|record| record.head.as_ref()?.node).collect()
+        self.records.values().flat_map(|record| &record.head).flat_map(Head::listings).collect()
     }
 
     pub fn view(&self, topic: &Arc<str>) -> Option<TopicView> {

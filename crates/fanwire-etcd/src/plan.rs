@@ -1,5 +1,7 @@
 //! The transactions that bring a domain's keys from what the mirror shows to what they should be.
 
+use std::net::SocketAddr;
+
 use fanwire_proto::NodeId;
 use fanwire_proto::wire::ListedNode;
 
@@ -63,13 +65,18 @@ impl<'a> Planner<'a> {
     }
 
     /// `None` if the node's address is there already.
-    pub fn register(self, own: Registration, node: ListedNode) -> Result<Option<Txn>, Failure> {
+    pub fn register(
+        self,
+        own: Registration,
+        node: ListedNode,
+        redundant: Option<SocketAddr>,
+    ) -> Result<Option<Txn>, Failure> {
         let head = self.mirror.records.get(&own).and_then(|record| record.head.as_ref());
         if head.is_some_and(|head| head.node == Some(node)) {
             return Ok(None);
         }
         let mut txn = Txn { conditions: vec![self.absent(Key::Left(own))], writes: Vec::new() };
-        let value = self.layout.seal(Key::Head(own), &Head::write(node))?;
+        let value = self.layout.seal(Key::Head(own), &Head::write(node, redundant))?;
         txn.put(self.layout.name(Key::Head(own)), head.map_or(0, |head| head.revision), value, own);
         Ok(Some(txn))
     }

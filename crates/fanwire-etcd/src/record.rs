@@ -1,6 +1,7 @@
 //! What etcd holds of one registration, and the part that it has in a topic's views.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fanwire_proto::wire::{ListedNode, Roles};
@@ -73,19 +74,32 @@ pub(crate) struct Head {
     pub revision: Revision,
     /// `None` if the value was refused.
     pub node: Option<ListedNode>,
+    /// Its address on a second network.
+    pub redundant: Option<SocketAddr>,
 }
 
 impl Head {
     pub fn read(value: Option<Value>, revision: Revision) -> Self {
+        let redundant = value.as_ref().and_then(|value| value["redundant"].as_str()?.parse().ok());
         let node = value.and_then(|value| {
             let address = value["address"].as_str()?.parse().ok()?;
             Some(ListedNode { id: read_id(&value)?, address })
         });
-        Self { revision, node }
+        Self { revision, node, redundant }
     }
 
-    pub fn write(node: ListedNode) -> Value {
-        json!({"node": node.id.to_string(), "address": node.address.to_string()})
+    pub fn write(node: ListedNode, redundant: Option<SocketAddr>) -> Value {
+        let mut value = json!({"node": node.id.to_string(), "address": node.address.to_string()});
+        if let Some(address) = redundant {
+            value["redundant"] = address.to_string().into();
+        }
+        value
+    }
+
+    /// The node, once with each of its addresses.
+    pub fn listings(&self) -> impl Iterator<Item = ListedNode> {
+        let second = self.node.zip(self.redundant);
+        self.node.into_iter().chain(second.map(|(node, address)| ListedNode { address, ..node }))
     }
 }
 

@@ -128,7 +128,7 @@ impl World {
     fn join(&mut self, id: Registration) -> Member {
         let member = Member { id, ..Member::default() };
         let node = ListedNode { id: member.node(), address: "10.0.0.1:1".parse().unwrap() };
-        self.step(self.planner().register(id, node).unwrap());
+        self.step(self.planner().register(id, node, None).unwrap());
         member
     }
 

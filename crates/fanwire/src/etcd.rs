@@ -108,6 +108,7 @@ impl Etcd {
             domain: settings.domain,
             keys: settings.keys.clone(),
             node: ListedNode { id: node.id(), address: node.address() },
+            redundant: node.redundant_address(),
             lease: settings.node_timeout,
         };
         let membership = Membership::start(options, mailbox.clone());

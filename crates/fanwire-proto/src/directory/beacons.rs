@@ -44,7 +44,7 @@ impl Directory {
             key_id: 0,
             pid: self.config.pid,
             name: &self.config.name,
-            redundant: self.config.redundant.map(|ip| SocketAddr::new(ip, self.config.port)),
+            redundant: self.redundant_address(),
         }
     }
 

@@ -103,6 +103,10 @@ impl Directory {
         self.config.advertise.unwrap_or(self.own_socket())
     }
 
+    pub fn redundant_address(&self) -> Option<SocketAddr> {
+        self.config.redundant.map(|ip| SocketAddr::new(ip, self.config.port))
+    }
+
     /// The open nodes of every domain, this one included.
     pub fn peers(&self) -> impl Iterator<Item = &Peer> {
         self.peers.values().filter(|peer| !peer.closed)

@@ -16,6 +16,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(2);
 #[derive(Debug)]
 struct Entry {
     address: SocketAddr,
+    /// A node on two networks is listed twice.
+    redundant: Option<SocketAddr>,
     /// When it was first called, while it has never answered and that has not been reported.
     unanswered_since: Option<Time>,
     timer: Repeat,
@@ -31,9 +33,20 @@ impl Register {
     pub fn set(&mut self, nodes: impl Iterator<Item = ListedNode>) {
         let mut before = std::mem::take(&mut self.entries);
         let is_unicast = |at: SocketAddr| !at.ip().is_multicast() && !at.ip().is_unspecified();
-        for ListedNode { id, address } in nodes.filter(|n| is_unicast(n.address)).take(MAX_PEERS) {
+        for ListedNode { id, address } in
+            nodes.filter(|n| is_unicast(n.address)).take(2 * MAX_PEERS)
+        {
+            if let Some(entry) = self.entries.get_mut(&id) {
+                entry.redundant =
+                    Some(address).filter(|&at| at != entry.address).or(entry.redundant);
+                continue;
+            }
+            if self.entries.len() == MAX_PEERS {
+                break;
+            }
             let timer = Repeat::now_then(FIRST_RETRY);
-            let new = Entry { address, unanswered_since: Some(Time::NEVER), timer };
+            let new =
+                Entry { address, redundant: None, unanswered_since: Some(Time::NEVER), timer };
             self.entries.insert(id, before.remove(&id).unwrap_or(new));
         }
         self.due = Time::ZERO;
@@ -68,7 +81,7 @@ impl Register {
                 (entry.timer, entry.unanswered_since) = (Repeat::STOPPED, None);
             } else if entry.timer.fire(now, interval) {
                 entry.unanswered_since = entry.unanswered_since.map(|since| since.min(now));
-                calls.push(entry.address);
+                calls.extend([entry.address].into_iter().chain(entry.redundant));
             }
             self.due = self.due.min(entry.timer.due());
         }

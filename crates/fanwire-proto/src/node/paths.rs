@@ -10,6 +10,11 @@ use crate::time::Time;
 use crate::wire::Packet;
 
 impl Node {
+    /// Where other nodes reach this one on its second network.
+    pub fn redundant_address(&self) -> Option<SocketAddr> {
+        self.directory.redundant_address()
+    }
+
     /// As [`Node::handle_datagram`], for UDP at a node that may be on two networks.
     #[inline]
     pub fn handle_copy(
