@@ -22,9 +22,10 @@ use crate::terminal::{say, say_ready};
 
 /// The settings that bear on a check. The others are accepted, so that a node's flags can be
 /// repeated as they are.
-const SHOWN_SETTINGS: [&str; 10] = [
+const SHOWN_SETTINGS: [&str; 11] = [
     "interface",
     "domain",
+    "key-file",
     "port",
     "groups",
     "beacon-port",

@@ -27,12 +27,17 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
         let flags = flags.join(" or ");
         hints.push(format!("this is domain {domain}, and there are nodes in others: try {flags}"));
     }
+    let outsiders = node.outsiders().iter().filter(|other| other.domain == domain).count() as u64;
+    if outsiders > 0 {
+        let nodes = counted(outsiders, "node");
+        hints.push(format!("heard {nodes} whose key differs: give all the same --key-file"));
+    }
     let interface = node.interface();
     if node.uses_etcd() && heard.is_empty() {
         hints.push("none was found through etcd; check that the others have the same --etcd, --domain and --key-file".into());
     } else if interface.is_host_only() {
         hints.push("this host only; try --interface".into());
-    } else if heard.is_empty() {
+    } else if heard.is_empty() && outsiders == 0 {
         hints.push(format!(
             "nothing was heard on {interface}; check that the others name an interface on this \
              network, with the same --groups and --beacon-port, and that it carries multicast; \

@@ -10,6 +10,7 @@ mod framing;
 mod hints;
 mod input;
 mod interrupt;
+mod keygen;
 mod list;
 mod mold;
 mod node_args;
@@ -52,6 +53,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Work out buffer sizes, latency budgets and multicast addresses
     Plan(plan::Args),
+    /// Make a key for --key-file
+    Keygen(keygen::Args),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Analyze(args) => analyze::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Keygen(args) => keygen::run(args),
     };
     match result {
         Ok(outcome) => outcome.exit_code(),

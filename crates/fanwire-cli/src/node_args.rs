@@ -15,8 +15,8 @@ use crate::terminal::say;
 /// How long a node may take to close when its command is interrupted or has failed.
 pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 
-/// Settings that this release lacks. Their flags are hidden, and the library refuses them.
-const LATER: [&str; 1] = ["key-file"];
+/// Flags whose values add up, where others replace the one before.
+const REPEATABLE: [&str; 3] = ["peer", "etcd", "key-file"];
 
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
@@ -163,9 +163,10 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.value_name)
-                .action(match setting.name {
-                    "peer" | "etcd" => ArgAction::Append,
-                    _ => ArgAction::Set,
+                .action(if REPEATABLE.contains(&setting.name) {
+                    ArgAction::Append
+                } else {
+                    ArgAction::Set
                 })
                 .allow_negative_numbers(true)
                 .help(format!("{} [default: {}]", setting.help, setting.default))
@@ -175,7 +176,6 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
             .arg(file("config", "Read settings from this TOML file, in place of FANWIRE_CONFIG"))
             .arg(file("stats", "On exit, write this node's counters to this file as JSON"))
             .args(settings)
-            .args(LATER.map(|name| Arg::new(name).long(name).hide(true)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -191,7 +191,7 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::FromArgMatches
             let values: Vec<_> = matches.get_many::<String>(name)?.cloned().collect();
             Some((name, values.join(",")))
         };
-        let names = Self::settings_with_flags().map(|setting| setting.name).chain(LATER);
+        let names = Self::settings_with_flags().map(|setting| setting.name);
         Ok(Self {
             config: matches.get_one("config").cloned(),
             stats: matches.get_one("stats").cloned(),

@@ -34,19 +34,7 @@ fn a_value_that_cannot_be_honoured_is_refused() {
     sandbox.run("pub t a --transport shm --tcp-buffer 1MiB").exits(2).says("no effect");
     sandbox.run("sub t --beacon-port 9000 --data-port 9000").exits(2).says("different ports");
     let with_key = sandbox.fanwire("pub t a").env("FANWIRE_KEY_FILE", "key").run();
-    with_key.exits(2).says("not in this release");
-}
-
-#[test]
-fn the_flag_of_a_setting_that_this_release_lacks_says_so() {
-    let sandbox = Sandbox::new();
-    for name in "key-file repair".split(' ') {
-        for command in ["pub t a", "sub t", "ls", "bench send"] {
-            let refused = sandbox.run(&format!("{command} --{name} x")).exits(2);
-            refused.says(&format!("the setting {name} is not in this release"));
-        }
-    }
-    assert!(!sandbox.run("pub --help").exits(0).text().contains("--key-file"));
+    with_key.exits(2).says("the variable FANWIRE_KEY_FILE").says("fanwire keygen");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fanwire::units::{parse_duration, parse_size};
 use fanwire::{SettingError, Settings};
-use fanwire_proto::GroupRange;
+use fanwire_proto::{GroupRange, Keys};
 
 pub(crate) const ETHERNET_MTU: u32 = 1500;
 pub(crate) const IP_AND_UDP_HEADERS: u32 = 28;
@@ -15,6 +15,10 @@ pub(crate) const IP_AND_UDP_HEADERS: u32 = 28;
 pub struct Setup {
     pub interface: Option<String>,
     pub domain: u32,
+    /// Those of the keys that are accepted; the first seals.
+    pub key_ids: Vec<u32>,
+    /// What is wrong with the permissions of a key file.
+    pub key_exposure: Option<String>,
     /// 0 if none was given.
     pub port: u16,
     pub groups: GroupRange,
@@ -41,10 +45,13 @@ impl Setup {
         let groups = groups.split_once('/').and_then(|(base, prefix)| {
             GroupRange::new(base.parse::<Ipv4Addr>().ok()?, prefix.parse().ok()?).ok()
         });
+        let (keys, exposures) = settings.read_keys()?;
         // The settings have checked each value; what does not parse here is absent.
         Ok(Self {
             interface: settings.get("interface")?,
             domain: text("domain")?.parse().unwrap_or_default(),
+            key_ids: keys.iter().flat_map(Keys::ids).collect(),
+            key_exposure: exposures.first().map(ToString::to_string),
             port: text("port")?.parse().unwrap_or_default(),
             groups: groups.unwrap_or_default(),
             beacon_port: text("beacon-port")?.parse().unwrap_or_default(),

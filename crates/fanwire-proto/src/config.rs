@@ -94,6 +94,13 @@ pub struct Config {
     pub token_interval: Duration,
 }
 
+impl Config {
+    /// That of the key that seals; 0 for none.
+    pub fn key_id(&self) -> u32 {
+        self.keys.as_ref().map_or(0, Keys::id)
+    }
+}
+
 impl Default for Config {
     /// A node on a stock kernel and an Ethernet.
     fn default() -> Self {

@@ -165,4 +165,10 @@ counters! {
     ring_members_skipped,
     /// Packets received in which leaders answered for their regions.
     aggregates_received,
+    /// Datagrams rejected by a node with a key, as not sealed with an accepted one or as altered.
+    datagrams_unauthentic,
+    /// Sealed datagrams rejected as recordings: over 5 s old, or from a node that does not answer.
+    datagrams_stale,
+    /// Sealed control packets that had come before. Networks make such copies too.
+    datagrams_repeated,
 }

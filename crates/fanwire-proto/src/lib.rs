@@ -51,7 +51,7 @@ pub use paths::Network;
 pub use receive::Terms;
 pub use ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
 pub use rng::Rng;
-pub use seal::Keys;
+pub use seal::{Keys, Outsider};
 pub use send::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 pub use stage::Stage;
 pub use statistics::Statistics;

@@ -101,6 +101,13 @@ pub enum Incident {
         node: NodeId,
         address: SocketAddr,
     },
+    /// A node of this domain says that it has another key. An id of 0 stands for no key.
+    OtherKey {
+        node: NodeId,
+        address: SocketAddr,
+        key_id: u32,
+        own: u32,
+    },
     /// A publisher's TCP port does not answer, or the connection broke.
     NoConnection {
         publisher: NodeId,

@@ -80,6 +80,11 @@ impl RunningClock {
         self.last
     }
 
+    /// The same, on the caller's clock.
+    pub fn last_real(&self) -> Time {
+        Time(self.last.0.saturating_add(self.paused))
+    }
+
     /// The time, without counting this as the node being run.
     pub fn peek(&self, real: Time) -> Time {
         Time(real.0.saturating_sub(self.paused)).min(Time(self.expected.0.saturating_add(PAUSE)))

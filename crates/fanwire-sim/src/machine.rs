@@ -109,6 +109,14 @@ impl Machine {
         self.config.transport.is_none_or(|own| own == Transport::Tcp)
     }
 
+    fn reads(&self, other: &Self) -> bool {
+        let sealed_with = other.config.key_id();
+        self.config
+            .keys
+            .as_ref()
+            .map_or(sealed_with == 0, |keys| keys.ids().any(|id| id == sealed_with))
+    }
+
     /// Whether its messages are owed to the other's subscriptions.
     pub(crate) fn serves(&self, other: &Self) -> bool {
         let local = self.shares_host_with(other);
@@ -120,6 +128,8 @@ impl Machine {
             _ => true,
         };
         agree
+            && self.reads(other)
+            && other.reads(self)
             && self.config.domain == other.config.domain
             && (local || !(self.place().host_only || other.place().host_only))
     }

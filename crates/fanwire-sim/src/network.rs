@@ -43,12 +43,18 @@ pub struct Datagram {
     pub from: NodeKey,
     pub route: Route,
     pub bytes: Rc<[u8]>,
+    /// The plain form of a sealed one.
+    pub opened: Option<Rc<[u8]>>,
     pub occasion: Occasion,
 }
 
 impl Datagram {
+    pub fn plain(&self) -> &[u8] {
+        self.opened.as_ref().unwrap_or(&self.bytes)
+    }
+
     pub fn packet(&self) -> Option<Packet<'_>> {
-        Packet::decode(&self.bytes).ok().map(|(_, packet)| packet)
+        Packet::decode(self.plain()).ok().map(|(_, packet)| packet)
     }
 }
 

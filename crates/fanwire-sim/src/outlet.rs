@@ -101,8 +101,11 @@ impl Outlet<'_, '_> {
 impl Wire for Outlet<'_, '_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let (sent_at, from, occasion) = (self.now, self.node, Occasion::Usual);
-        let wrap =
-            |&bytes: &&[u8]| Datagram { sent_at, from, route, bytes: bytes.into(), occasion };
+        let keys = self.network.machine(from).config.keys.as_ref();
+        let wrap = |&bytes: &&[u8]| {
+            let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
+            Datagram { sent_at, from, route, bytes: bytes.into(), opened, occasion }
+        };
         let datagrams: Vec<_> = packets.iter().map(wrap).collect();
         let taken = match route {
             Route::Link(link) => self.room_in_link(link, &datagrams),

@@ -49,7 +49,7 @@ pub struct NodeInfo {
     pub name: String,
     /// Its process.
     pub pid: u32,
-    /// The id of its key, or 0 for none.
+    /// The id of the key that it seals with, or 0 for none.
     pub key_id: u32,
     /// Whether it has a topic, which is known even if the topics are not.
     pub publishes: bool,

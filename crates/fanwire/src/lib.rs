@@ -39,6 +39,7 @@ mod event;
 mod feed;
 mod inbox;
 mod info;
+mod key_file;
 mod latest;
 mod metrics;
 mod node;
@@ -68,11 +69,12 @@ pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
-    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Reception, Stage, Statistics,
+    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider, Reception, Stage, Statistics,
     SubscriberStats,
 };
 pub use feed::{Fed, Feed};
 pub use info::{Closed, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
+pub use key_file::generate_key;
 pub use node::Node;
 pub use notice::Notice;
 pub use publisher::Publisher;

@@ -70,8 +70,10 @@ impl Node {
     ///
     /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken. A `cpu` or a
     /// `priority` that the system refuses is an [`Error::Setting`].
-    pub fn open(settings: Settings) -> Result<Self> {
+    pub fn open(mut settings: Settings) -> Result<Self> {
         settings.validate()?;
+        let (keys, exposures) = settings.read_keys()?;
+        settings.keys = keys;
         let origin = Origin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
@@ -81,6 +83,7 @@ impl Node {
         let waker = new_waker()?;
         let mut reactor =
             reactor::Reactor::open(&settings, &interface, second.as_ref(), seeds, &waker)?;
+        exposures.into_iter().for_each(|notice| reactor.notice(notice));
         reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {

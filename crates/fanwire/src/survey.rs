@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use fanwire_proto::Lists;
 
+use crate::Outsider;
 use crate::error::{Error, Result};
+use crate::reactor::now;
 use crate::signal::lock;
 use crate::{Node, NodeInfo};
 
@@ -13,6 +15,12 @@ impl Node {
     pub fn peers(&self) -> Vec<NodeInfo> {
         let Ok(reactor) = self.driver.lock() else { return Vec::new() };
         reactor.node.peers().map(|peer| NodeInfo::new(peer, Lists::default())).collect()
+    }
+
+    /// The nodes heard in the last five seconds that this one cannot read, as they have another
+    /// key, or as only one of the two has a key. They are not among the [`peers`](Self::peers).
+    pub fn outsiders(&self) -> Vec<Outsider> {
+        self.driver.lock().map_or(Vec::new(), |reactor| reactor.node.outsiders(now()).collect())
     }
 
     /// Asks the other nodes to announce themselves, listens for that long, and then fetches what

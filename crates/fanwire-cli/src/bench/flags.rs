@@ -103,6 +103,11 @@ impl Flags {
     }
 
     pub fn raw(&self) -> Result<Option<Setup>, Failure> {
+        if self.raw && self.settings()?.get("key-file")?.is_some() {
+            return Err(Failure::usage(
+                "key-file is set, but --raw sends bare UDP; leave out --raw, or give --key-file none",
+            ));
+        }
         self.raw.then(|| Setup::new(&self.settings()?).map_err(failure)).transpose()
     }
 

@@ -46,6 +46,9 @@ pub struct NetworkArgs {
     /// Serve Prometheus metrics at /metrics
     #[arg(long, value_name = "ADDR:PORT", help_heading = SETTINGS)]
     metrics: Option<String>,
+    /// Known only so that it is refused with the reason.
+    #[arg(long, hide = true)]
+    key_file: Option<String>,
 }
 
 fn parse_group(text: &str) -> Result<SocketAddrV4, &'static str> {
@@ -75,12 +78,19 @@ impl NetworkArgs {
             ("receive-buffer", &self.receive_buffer),
             ("batching", &self.batching),
             ("metrics", &self.metrics),
+            ("key-file", &self.key_file),
         ];
         let mut settings = Settings::load(self.config.as_deref())?;
         for (name, value) in shared.iter().chain(own) {
             let Some(value) = value else { continue };
             let refused = |error| Failure::usage(format_args!("the flag --{name}: {error}"));
             settings = settings.set(name, value).map_err(refused)?;
+        }
+        if settings.get("key-file")?.is_some() {
+            return Err(Failure::usage(
+                "key-file is set, but MoldUDP64 has no encryption; to use it in the clear, give \
+                 --key-file none, or else use `fanwire pub` and `fanwire sub`",
+            ));
         }
         Ok(Network { settings, groups: self.group.clone() })
     }

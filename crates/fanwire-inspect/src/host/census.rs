@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_proto::NodeId;
 use fanwire_proto::limits::MAX_PEERS;
-use fanwire_proto::wire::Packet;
+use fanwire_proto::wire::{Envelope, Packet};
 use fanwire_sys::Interface;
 use serde_json::json;
 
@@ -23,6 +23,8 @@ pub(crate) const DOMAIN: Rule = Rule {
 #[derive(Debug, Default)]
 struct Heard {
     domain: u32,
+    /// 0 for no key.
+    key_id: u32,
     /// Every node beacons on the loopback of its own host.
     is_local: bool,
     networks: BTreeSet<String>,
@@ -65,12 +67,17 @@ impl Census {
     }
 
     fn hear(&mut self, datagram: &[u8], interface: &Interface) {
-        let Ok((header, Packet::Beacon(beacon))) = Packet::decode(datagram) else { return };
-        if beacon.farewell {
+        let (header, key_id, farewell) =
+            match (Packet::decode(datagram), Envelope::decode(datagram)) {
+                (Ok((header, Packet::Beacon(beacon))), _) => (header, 0, beacon.farewell),
+                (_, Some(sealed)) => (sealed.header, sealed.key_id, false),
+                _ => return,
+            };
+        if farewell {
             self.nodes.remove(&header.source);
         } else if self.nodes.len() < MAX_PEERS || self.nodes.contains_key(&header.source) {
             let node = self.nodes.entry(header.source).or_default();
-            node.domain = header.domain;
+            (node.domain, node.key_id) = (header.domain, key_id);
             node.is_local |= interface.loopback;
             node.networks.extend((!interface.loopback).then(|| interface.name.clone()));
         }
@@ -80,6 +87,11 @@ impl Census {
     pub fn by_interface(&self, domain: u32) -> BTreeMap<&str, usize> {
         let remote = self.nodes.values().filter(|node| node.domain == domain && !node.is_local);
         count(remote.flat_map(|node| &node.networks).map(String::as_str))
+    }
+
+    /// How many nodes of this domain were heard with each key.
+    pub fn by_key(&self, domain: u32) -> BTreeMap<u32, usize> {
+        count(self.nodes.values().filter(|node| node.domain == domain).map(|node| node.key_id))
     }
 
     pub fn judge_domain(&self, setup: &Setup) -> Check {

@@ -2,6 +2,7 @@
 
 mod census;
 mod interface;
+mod keys;
 mod process;
 pub(crate) mod read;
 
@@ -30,6 +31,7 @@ pub fn examine(setup: &Setup, sample: Duration) -> Result<Vec<Check>, InterfaceE
     read::socket_owners(&mut evidence);
 
     let mut checks = vec![subject.judge(setup, &census), census.judge_domain(setup)];
+    checks.extend(keys::judge(setup, &census.by_key(setup.domain)));
     checks.extend([subject.multicast(&evidence), subject.mtu(setup)]);
     checks.extend(judge::host(&evidence, setup, &subject.name));
     checks.extend([process::real_time(&evidence), process::shared_memory()]);

@@ -41,7 +41,7 @@ impl Directory {
             transport: self.config.transport,
             roster: 0,
             version: self.record.version,
-            key_id: 0,
+            key_id: self.config.key_id(),
             pid: self.config.pid,
             name: &self.config.name,
             redundant: self.redundant_address(),

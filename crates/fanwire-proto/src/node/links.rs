@@ -13,6 +13,7 @@ impl Node {
         let Some(link) = via.link().filter(|_| self.closed().is_none()) else { return };
         let (now, log) = (self.wake(now), &mut self.log);
         self.stirred = true;
+        self.seal.iter_mut().for_each(|seal| seal.forget_link(link));
         if matches!(via, Via::Local(_)) {
             self.outbound.on_local_hangup(link, log);
         }

@@ -5,6 +5,7 @@ mod direct;
 mod links;
 mod lists;
 mod paths;
+mod sealed;
 mod views;
 
 use std::net::SocketAddr;
@@ -20,6 +21,7 @@ use crate::io::{Out, Route, Sender, Sink, Via, Wire};
 use crate::log::{Incident, Log};
 use crate::paths::Paths;
 use crate::receive::{Inbound, Met, Outside};
+use crate::seal::{Keys, Outsiders, Seal};
 use crate::send::Outbound;
 use crate::stage::Stage;
 use crate::survey::Survey;
@@ -32,10 +34,12 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 /// Queries that wait for the next turn. Beyond this they are dropped, and asked again.
 const MAX_QUERIES: usize = 64;
 
-/// A node's randomness. The three must be independent, as the id is public.
+/// A node's randomness. The parts must be independent, as the id and the salt are public.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity {
     pub id: NodeId,
+    /// With the id, it makes this run's subkeys its own.
+    pub salt: u64,
     pub secret: u64,
     pub seed: u64,
 }
@@ -67,6 +71,10 @@ pub struct Node {
     survey: Survey,
     views: Option<Box<Views>>,
     paths: Option<Box<Paths>>,
+    seal: Option<Box<Seal>>,
+    /// The plain form of the sealed packet in hand.
+    opened: Vec<u8>,
+    outsiders: Outsiders,
     queries: Vec<(SocketAddr, Query)>,
     log: Log,
     scratch: Vec<u8>,
@@ -79,6 +87,8 @@ pub struct Node {
 impl Node {
     pub fn new(config: &Config, identity: Identity, now: Time) -> Self {
         let header = Header { domain: config.domain, source: identity.id };
+        let room_to_seal = config.keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
+        let config = &Config { datagram: config.datagram - room_to_seal, ..config.clone() };
         Self {
             header,
             datagram: config.datagram,
@@ -92,6 +102,9 @@ impl Node {
             survey: Survey::default(),
             views: None,
             paths: Paths::new(config, identity.id),
+            seal: config.keys.clone().map(|k| Box::new(Seal::new(k, header, identity.salt, now))),
+            opened: Vec::new(),
+            outsiders: Outsiders::new(header, config.key_id()),
             queries: Vec::new(),
             log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
@@ -156,10 +169,26 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return;
         }
-        let (now, from) = (self.wake(now), Sender { address: from, via });
+        let (real, now, from) = (now, self.wake(now), Sender { address: from, via });
+        if self.seal.is_some() {
+            return self.handle_sealed((real, now), from, datagram, sink);
+        }
+        self.handle_plain(now, from, datagram, true, sink);
+    }
+
+    #[inline(always)]
+    fn handle_plain(
+        &mut self,
+        now: Time,
+        from: Sender,
+        datagram: &[u8],
+        shows_life: bool,
+        sink: &mut dyn Sink,
+    ) {
+        let via = from.via;
         let (header, packet) = match Packet::decode(datagram) {
             Ok(decoded) => decoded,
-            Err(_) => return self.log.counters.datagrams_rejected += 1,
+            Err(_) => return self.reject(now, from, datagram),
         };
         if packet.is_discovery() && via.link().is_some() {
             return self.log.counters.datagrams_rejected += 1;
@@ -178,7 +207,9 @@ impl Node {
             None => from,
         };
         let (node, own_id, log) = (header.source, self.header.source, &mut self.log);
-        self.directory.heard(now, node);
+        if shows_life {
+            self.directory.heard(now, node);
+        }
         match packet {
             Packet::Data(_) => {}
             _ if packet.is_discovery() => log.counters.discovery_packets_received += 1,
@@ -269,6 +300,9 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
         }
+        if self.seal.is_some() || self.outsiders.owes_hints() {
+            return self.run_sealed(now, wire, sink);
+        }
         let (real, now) = (now, self.wake(now));
         if !self.queries.is_empty() {
             self.answer_queries(real, wire, sink);
@@ -355,6 +389,9 @@ impl Node {
     pub fn stop(&mut self, wire: &mut dyn Wire) {
         if self.paths.is_some() {
             return self.with_doubling(self.clock.last(), wire, Self::stop);
+        }
+        if self.seal.is_some() {
+            return self.stop_sealed(wire);
         }
         if self.closed().is_none() {
             let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);

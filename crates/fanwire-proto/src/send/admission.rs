@@ -42,9 +42,14 @@ impl Outbound {
         if ask.cookie != cookie {
             let retry = Retry { challenge: ask.challenge, stamp: ask.stamp, cookie };
             self.reply(from.route(), Packet::Retry(retry));
-            self.hold.iter_mut().for_each(|hold| hold.extend(now));
+            self.extend_hold(now);
         }
         ask.cookie == cookie
+    }
+
+    /// Gives a handshake that has begun the time to finish.
+    pub fn extend_hold(&mut self, now: Time) {
+        self.hold.iter_mut().for_each(|hold| hold.extend(now));
     }
 
     /// `heard` says whether the node's beacons come by multicast.

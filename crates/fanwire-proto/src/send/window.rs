@@ -26,9 +26,21 @@ pub(super) struct Window {
     clock: Option<Time>,
     /// The date of the packet that is being filled.
     opened: Time,
+    /// What sealing adds to each packet on its way out.
+    pub overhead: u64,
 }
 
 impl Window {
+    pub fn new(overhead: usize) -> Self {
+        Self { overhead: overhead as u64, ..Self::default() }
+    }
+
+    /// The bytes of a packet on the wire, which is what limits and counters count.
+    #[inline]
+    pub fn size(&self, number: u64) -> u64 {
+        self[number].bytes.len() as u64 + self.overhead
+    }
+
     /// The oldest packet held.
     pub fn low(&self) -> u64 {
         self.low
@@ -87,7 +99,7 @@ impl Window {
         let mut left = bytes;
         let count = range.clone().take_while(|&number| {
             let before = left;
-            left = left.saturating_sub(self[number].bytes.len() as u64);
+            left = left.saturating_sub(self.size(number));
             before > 0
         });
         range.start..range.start + count.count() as u64

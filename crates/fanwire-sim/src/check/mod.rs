@@ -5,12 +5,13 @@ mod excuses;
 mod history;
 mod honours;
 mod ledger;
+mod nonces;
 mod overflow;
 mod promise;
 mod rates;
 mod traffic;
 
-use fanwire_proto::wire::{Packet, Subscribe};
+use fanwire_proto::wire::{Greeting, KeyHint, Packet, Subscribe};
 use fanwire_proto::{NodeId, Time};
 
 use self::accounts::Accounts;
@@ -19,6 +20,7 @@ use self::history::History;
 use self::honours::Honours;
 use self::ledger::Ledger;
 pub use self::ledger::Stream;
+use self::nonces::Nonces;
 use self::overflow::Overflow;
 use self::rates::Rates;
 pub(crate) use self::rates::is_private;
@@ -34,6 +36,7 @@ pub(crate) struct Checker {
     pub traffic: Traffic,
     pub rates: Rates,
     pub history: History,
+    pub nonces: Nonces,
     pub overflow: Option<Overflow>,
     pub off: bool,
     honours: Honours,
@@ -47,7 +50,12 @@ impl Checker {
         let (from, len) = (datagram.from, datagram.bytes.len());
         let most = self.ledger.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
-        let (_, packet) = Packet::decode(&datagram.bytes)
+        self.nonces.on_send(datagram, &self.ledger.nodes[from.0].config);
+        let plain = datagram.plain();
+        if Greeting::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
+            return self.traffic.on_control(datagram.sent_at, self.ledger.nodes.len() as u64);
+        }
+        let (_, packet) = Packet::decode(plain)
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);

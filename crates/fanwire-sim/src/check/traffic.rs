@@ -56,7 +56,7 @@ impl Traffic {
         );
     }
 
-    fn on_control(&mut self, now: Time, nodes: u64) {
+    pub fn on_control(&mut self, now: Time, nodes: u64) {
         self.control += 1;
         let Self { control, first_sends, repeats, calls, .. } = *self;
         let ticks = (now - Time::ZERO).as_millis() as u64 / TICK_MILLIS;

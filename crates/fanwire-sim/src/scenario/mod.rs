@@ -1,6 +1,7 @@
 //! A whole run that follows from one seed: its nodes, their work and their faults.
 
 mod faults;
+mod keys;
 mod paths;
 mod regions;
 mod setup;
@@ -74,6 +75,9 @@ impl Scenario {
         });
         self.sim.checker.overflow = (climate == Climate::Calm).then(Default::default);
         self.sim.set_weather(self.setup.weather(&mut self.dice));
+        if let Some(share) = self.setup.keying.intrusion().filter(|_| climate != Climate::Calm) {
+            self.sim.intrude(share);
+        }
         self.set_second_weather();
         let seed = self.setup.seed(&mut self.dice).map(|machine| self.second.offer(machine));
         if let Some(machine) = seed.clone() {

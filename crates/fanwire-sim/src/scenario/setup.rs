@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, GroupRange, Pace, Transport};
 
+use super::keys::Keying;
 use crate::dice::Dice;
 use crate::machine::{Machine, Multicast, Place};
 use crate::queues::Reader;
@@ -54,6 +55,7 @@ pub(super) struct Setup {
     multicast: &'static [Multicast],
     /// There are many subscribers with few interests, and publishers have them repair each other.
     pub regional: bool,
+    pub keying: Keying,
     layout: u64,
     next_port: u16,
 }
@@ -94,6 +96,7 @@ impl Setup {
             regional,
             transport,
             multicast: dice.pick(&multicast),
+            keying: Keying::draw(dice.clone().fork()),
             layout: dice.bits(),
             next_port: 40_000,
         }
@@ -165,6 +168,9 @@ impl Setup {
             max_lanes: dice.pick(&[1, 2, 3, 32]),
             ..usual
         };
+        // Nodes that cannot read their seed would not find each other.
+        let may_differ = !self.needs_seed();
+        let config = self.keying.equip(config, may_differ);
         let mut machine = Machine {
             config,
             place: Some(place),

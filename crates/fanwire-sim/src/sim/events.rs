@@ -101,6 +101,7 @@ impl Sim {
                 Incident::PathDown { .. } => "paths: reported down",
                 Incident::PathBack { .. } => "paths: reported back",
                 Incident::NoTransport { .. } => "transports: none in common",
+                Incident::OtherKey { .. } => "keys: another one reported",
                 Incident::NoSharedMemory { .. } => "transports: no shared memory",
                 Incident::NoAnswer { .. } => "discovery: a registered node did not answer",
                 Incident::NoConnection { .. } => "transports: no connection",
@@ -166,6 +167,7 @@ impl Sim {
             Reception::Queued => {
                 self.checker.accounts.arrived(hop, &self.checker.ledger);
                 self.wake(hop.to, self.now);
+                self.let_intruder_see(hop);
             }
             Reception::NotJoined => {
                 self.totals.count("sockets: arrived outside a join");

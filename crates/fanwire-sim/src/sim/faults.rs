@@ -109,6 +109,7 @@ impl Sim {
     pub fn heal(&mut self) {
         self.note(|| "the faults stop".into());
         self.network.heal();
+        self.intruder = None;
         for node in self.running().collect::<Vec<_>>() {
             let process = &mut self.processes[node.0];
             (process.paused_until, process.sockets.no_memory_until) = (self.now, self.now);

@@ -3,6 +3,7 @@
 mod application;
 mod events;
 mod faults;
+mod intruder;
 mod leftovers;
 mod paths;
 mod recovery;
@@ -14,9 +15,10 @@ use std::time::Duration;
 use fanwire_proto::{Config, Counters, Delivery, Identity, Incident, Node, Time};
 
 use self::events::Event;
+use self::intruder::Intruder;
 use crate::agenda::Agenda;
 use crate::check::{Checker, Stream};
-use crate::dice::Dice;
+use crate::dice::{Dice, mix};
 use crate::links::Links;
 use crate::machine::{Machine, Place};
 use crate::network::{Datagram, Hop, Network};
@@ -50,6 +52,7 @@ pub struct Sim {
     pub(crate) checker: Checker,
     pub(crate) totals: Totals,
     interceptors: Vec<Interceptor>,
+    intruder: Option<Intruder>,
     tamperer: Option<Tamperer>,
     recording: Option<Vec<Datagram>>,
     tracing: bool,
@@ -76,6 +79,7 @@ impl Sim {
             checker: Checker::default(),
             totals: Totals::default(),
             interceptors: Vec::new(),
+            intruder: None,
             tamperer: None,
             recording: None,
             tracing: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()),
@@ -92,7 +96,8 @@ impl Sim {
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
         self.network.attach(machine.clone());
         self.checker.ledger.started(id, &machine.config);
-        self.processes.push(Process::start(machine, Identity { id, secret, seed }, self.now));
+        let identity = Identity { id, salt: mix(seed), secret, seed };
+        self.processes.push(Process::start(machine, identity, self.now));
         self.totals.count("nodes: started");
         self.wake(key, self.now);
         key
@@ -163,6 +168,8 @@ impl Sim {
             totals.add(name, count);
         }
         totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);
+        totals.add("nonces: checked", self.checker.nonces.count());
+        totals.add("nonces: met again, same bytes", self.checker.nonces.repeats);
         self.checker.ledger.add_to(&mut totals);
         totals
     }

@@ -170,7 +170,7 @@ impl Sim {
         more
     }
 
-    fn with_sink<T>(
+    pub(super) fn with_sink<T>(
         &mut self,
         node: NodeKey,
         call: impl FnOnce(&mut Node, &mut dyn Sink) -> T,

@@ -12,6 +12,7 @@ mod fallback;
 mod feeds;
 mod forgery;
 mod history;
+mod keys;
 mod lanes;
 mod limits;
 mod links;

@@ -3,10 +3,12 @@
 mod wording;
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use fanwire_proto::{Incident, LeftBehindCause, Network, NodeId, Stage};
 
+pub(crate) use self::wording::other_key;
 use crate::Transport;
 
 /// Something that a person should be told, from [`Node::next_notice`](crate::Node::next_notice).
@@ -211,6 +213,27 @@ pub enum Notice {
         /// The address that it registered.
         address: SocketAddr,
     },
+    /// A node of this domain says that it has another key, or none. That word is not authenticated.
+    /// Told once for each key.
+    #[non_exhaustive]
+    OtherKey {
+        /// That node.
+        node: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// The id of the key that it seals with, or 0 for none.
+        key_id: u32,
+        /// The same for this node.
+        own: u32,
+    },
+    /// Other users can read or change a key file.
+    #[non_exhaustive]
+    KeyFileExposed {
+        /// The file.
+        path: PathBuf,
+        /// Its permissions.
+        mode: u32,
+    },
     /// A feed will not be called again.
     #[non_exhaustive]
     FeedStopped {
@@ -273,6 +296,9 @@ impl From<Incident> for Notice {
                 own: Transport::of(own),
                 other: Transport::of(other),
             },
+            Incident::OtherKey { node, address, key_id, own } => {
+                Self::OtherKey { node, address, key_id, own }
+            }
             Incident::NoSharedMemory { node, error } => Self::NoSharedMemory { node, error },
             Incident::NoConnection { publisher, address, error } => {
                 Self::NoConnection { publisher, address, error }

@@ -24,6 +24,16 @@ fn setting_of(network: Network) -> &'static str {
     if network == Network::A { "interface" } else { "redundant-interface" }
 }
 
+/// Worded to follow a node's name. An id of 0 stands for no key.
+pub(crate) fn other_key(key_id: u32, own: u32) -> String {
+    let difference = match (key_id, own) {
+        (0, _) => "has no key, and this node has one".into(),
+        (_, 0) => format!("has a key, with the id {key_id:08x}, and this node has none"),
+        _ => format!("has another key, with the id {key_id:08x} where this node's is {own:08x}"),
+    };
+    format!("{difference}, so nothing flows between them; give both the same --key-file")
+}
+
 fn explain(cause: LeftBehindCause) -> &'static str {
     match cause {
         LeftBehindCause::Stalled => {
@@ -187,6 +197,14 @@ impl fmt::Display for Notice {
                 } else {
                     "check that UDP reaches it, and its `interface` or `advertise`"
                 }
+            ),
+            Self::OtherKey { node, address, key_id, own } => {
+                write!(f, "node {node} at {address} {}", other_key(*key_id, *own))
+            }
+            Self::KeyFileExposed { path, mode } => write!(
+                f,
+                "the key file {path:?} is open to other users (its mode is {mode:03o}), and whoever \
+                 has the key can read and forge all traffic; run `chmod 600` on it"
             ),
             Self::FeedStopped { topic, error } => {
                 write!(f, "the feed of {topic} was stopped: {error}")

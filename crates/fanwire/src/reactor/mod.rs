@@ -372,6 +372,12 @@ impl Reactor {
         counters
     }
 
+    pub fn notice(&mut self, notice: Notice) {
+        if let Some(network) = &mut self.network {
+            network.sockets.notice(notice);
+        }
+    }
+
     pub fn next_notice(&mut self) -> Option<Notice> {
         self.collect_waits();
         let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Identity, Pace, Repair};
+use fanwire_proto::{Config, Identity, Keys, Pace, Repair};
 use fanwire_sys::{Interface, InterfaceError, hostname, random_u64};
 
 use super::sockets::Sockets;
@@ -103,6 +103,13 @@ pub(super) fn datagram_size(settings: &Settings, interface: &Interface) -> Resul
              interface, or run `ip link set {name} mtu {MIN_MTU}`"
         )));
     }
+    let least = MIN_MTU + Keys::OVERHEAD as u32;
+    if settings.keys.is_some() && mtu < least {
+        return Err(Error::Interface(format!(
+            "the MTU is {mtu}, and with a key at least {least} is needed; raise the setting `mtu`, \
+             or that of {name}"
+        )));
+    }
     Ok(mtu as usize - IP_AND_UDP_HEADERS)
 }
 
@@ -164,6 +171,14 @@ pub(super) fn random() -> Result<u64> {
     random_u64().map_err(Error::io("draw a random number"))
 }
 
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    for chunk in bytes.chunks_mut(8) {
+        chunk.copy_from_slice(&random()?.to_le_bytes()[..chunk.len()]);
+    }
+    Ok(bytes)
+}
+
 pub(super) fn identity() -> Result<Identity> {
-    Ok(Identity { id: random()?.into(), secret: random()?, seed: random()? })
+    Ok(Identity { id: random()?.into(), salt: random()?, secret: random()?, seed: random()? })
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use fanwire_proto::{GroupRange, Keys};
@@ -11,6 +12,7 @@ use super::addresses::{Advertised, Peers, Served};
 use super::choices::{Batching, Pace, Reactor, Repair, Transport};
 use super::error::Origin;
 use super::etcd::{Endpoints, PemFile};
+use super::key_files::KeyFiles;
 use super::kinds::{
     BitRate, Count, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch,
     Time, Ttl, Whole,
@@ -162,6 +164,10 @@ settings! {
     Node "domain" "N" = "0",
     domain: u32 = Whole(0..=u32::MAX), fn(u32),
     "Nodes of different domains never exchange messages";
+
+    Node "key-file" "FILE" = "none",
+    key_files: Vec<PathBuf> = KeyFiles,
+    "Encrypt and authenticate everything with this key from `fanwire keygen`; a second one is accepted too, for rotation";
 
     Node "port" "N" = "0",
     port: u16 = Whole(0..=u16::MAX), fn(u16),

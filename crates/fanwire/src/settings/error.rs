@@ -32,8 +32,6 @@ pub(super) enum Problem {
     Misspelt { name: String, suggestion: String },
     #[error("there is no setting {name:?}; the settings are {known}")]
     Unknown { name: String, known: String },
-    #[error("the setting {name} is not in this release, so it would have no effect; remove it")]
-    Later { name: &'static str },
     #[error("{name} cannot be {value:?}: {reason}")]
     Value { name: &'static str, value: String, reason: String },
     #[error("{name} is already set on line {first_line}; remove one of the two")]

@@ -68,6 +68,13 @@ fn assign(
             };
             if peers.is_empty() { "none".into() } else { peers.join(",") }
         }
+        DeValue::Array(files) if name == "key-file" && !files.is_empty() => {
+            let files = files.iter().map(|file| file.get_ref().as_str());
+            let Some(files) = files.collect::<Option<Vec<_>>>() else {
+                return Err(Problem::Syntax("each key file is a string".into()).at(origin));
+            };
+            files.join(",")
+        }
         other => {
             let found = other.type_str();
             let advice = format!("{name} takes no {found}; give it one string or number");
@@ -87,7 +94,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Bytes that do not decode become U+FFFD: harmless in a comment, and refused anywhere else.
-fn decode(bytes: &[u8]) -> String {
+pub(crate) fn decode(bytes: &[u8]) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xFFFD, unit));
         String::from_utf16_lossy(&units.collect::<Vec<_>>())

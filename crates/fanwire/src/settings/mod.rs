@@ -7,6 +7,7 @@ mod environment;
 mod error;
 mod etcd;
 mod file;
+mod key_files;
 mod kinds;
 mod names;
 mod scheduling;
@@ -20,6 +21,7 @@ use std::path::Path;
 pub use catalog::{Scope, SettingInfo, Settings};
 pub use choices::{Batching, Pace, Reactor, Repair, Transport};
 pub use error::SettingError;
+pub(crate) use file::decode as decode_text;
 pub use scheduling::{Idle, Priority};
 
 use catalog::CATALOG;

@@ -4,8 +4,6 @@ use super::catalog::{CATALOG, SettingInfo};
 use super::environment::variable_name;
 use super::error::{Origin, Problem, SettingError};
 
-/// Planned settings. Ignoring one, a key above all, would leave its user believing that it holds.
-const LATER: &[&str] = &["key-file"];
 
 pub(super) fn canonical(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")
@@ -21,11 +19,9 @@ fn explain(name: &str, wanted: &str, origin: &Origin) -> Problem {
     let in_variable = matches!(origin, Origin::Variable(_));
     let spell = |name: &str| if in_variable { variable_name(name) } else { name.to_owned() };
     let settings = CATALOG.iter().map(|setting| setting.name);
-    let candidates =
-        settings.clone().chain(LATER.iter().copied()).chain(in_variable.then_some("config"));
+    let candidates = settings.clone().chain(in_variable.then_some("config"));
     let name = name.to_owned();
     match nearest(wanted, candidates) {
-        Some(later) if LATER.contains(&later) => Problem::Later { name: later },
         Some(near) => Problem::Misspelt { name, suggestion: spell(near) },
         None => Problem::Unknown { name, known: settings.collect::<Vec<_>>().join(", ") },
     }

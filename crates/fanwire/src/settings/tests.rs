@@ -127,13 +127,6 @@ fn a_misspelt_name_gets_a_suggestion_and_its_place() {
 }
 
 #[test]
-fn what_this_release_lacks_is_refused_and_never_ignored() {
-    for message in [refusal("key-file", "secret"), refusal("repair", "peers")] {
-        assert_says(&message, "not in this release");
-    }
-}
-
-#[test]
 fn etcd_takes_a_list_in_a_file() {
     let settings = from_file("etcd = [\"a:1\", \"https://b\"]").unwrap();
     assert_eq!(settings.ways_in(), ["a:1", "b:2379"]);

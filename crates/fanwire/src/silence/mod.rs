@@ -13,7 +13,7 @@ use fanwire_proto::matches;
 
 use crate::error::{Result, check_pattern};
 use crate::reactor::now;
-use crate::{InterfaceInfo, Node, NodeId, NodeInfo, Reception, Transport};
+use crate::{InterfaceInfo, Node, NodeId, NodeInfo, Outsider, Reception, Transport};
 
 const LISTEN: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -58,15 +58,17 @@ pub enum Clue {
         /// Where it is.
         address: SocketAddr,
     },
-    /// A node of this domain has another key.
+    /// A node of this domain has another key, or one of the two has none.
     #[non_exhaustive]
     OtherKey {
         /// That node.
         node: NodeId,
         /// Where it is.
         address: SocketAddr,
-        /// The id of its key.
+        /// The id of its key, or 0 for none.
         key_id: u32,
+        /// The same for this node.
+        own: u32,
     },
     /// Nodes of another domain are heard.
     #[non_exhaustive]
@@ -178,10 +180,13 @@ impl Node {
         let ids = heard.iter().map(|node| node.id);
         let unheard = ids.filter(|id| can_tell && !reactor.node.hears(now(), *id)).collect();
         let seeds = reactor.node.silent_seeds();
+        let (key_id, outsiders) = (reactor.node.key_id(), reactor.node.outsiders(now()).collect());
         drop(reactor);
         let (id, interface) = (self.id(), self.interface().clone());
         let (domain, transport) = (self.domain, self.transport);
-        Ok(Asker { id, domain, transport, interface, seeds, unheard, patterns }.clues(&heard))
+        let asker =
+            Asker { id, domain, key_id, transport, interface, seeds, unheard, outsiders, patterns };
+        Ok(asker.clues(&heard))
     }
 }
 
@@ -189,20 +194,21 @@ impl Node {
 struct Asker {
     id: NodeId,
     domain: u32,
+    key_id: u32,
     transport: Transport,
     interface: InterfaceInfo,
     seeds: Vec<SocketAddr>,
     /// The nodes whose beacons do not come by multicast.
     unheard: Vec<NodeId>,
+    outsiders: Vec<Outsider>,
     patterns: Vec<String>,
 }
 
 impl Asker {
     fn clues(self, heard: &[NodeInfo]) -> Vec<Clue> {
         let neighbours = heard.iter().filter(|node| node.domain == self.domain);
-        let (keyed, neighbours): (Vec<_>, Vec<_>) = neighbours.partition(|node| node.key_id != 0);
         let (answered, mute): (Vec<&NodeInfo>, Vec<_>) =
-            neighbours.into_iter().partition(|node| node.statistics.is_some());
+            neighbours.partition(|node| node.statistics.is_some());
 
         let mut clues: Vec<_> = answered.iter().filter_map(|node| self.publisher(node)).collect();
         let has_publisher = !clues.is_empty();
@@ -219,13 +225,15 @@ impl Asker {
             return clues;
         }
 
-        clues.extend(keyed.iter().take(MOST).map(|node| Clue::OtherKey {
+        let outsiders = self.outsiders.iter().filter(|node| node.domain == self.domain);
+        clues.extend(outsiders.take(MOST).map(|node| Clue::OtherKey {
             node: node.id,
             address: node.address,
             key_id: node.key_id,
+            own: self.key_id,
         }));
         clues.extend(self.other_domains(heard));
-        let is_alone = heard.is_empty();
+        let is_alone = heard.is_empty() && self.outsiders.is_empty();
         let is_near = matches!(clues.first(), Some(Clue::NearTopic { .. }));
         if !is_near && (!answered.is_empty() || (clues.is_empty() && !is_alone)) {
             let counts = answered.iter().filter_map(|node| node.statistics.as_ref());
@@ -278,6 +286,9 @@ impl Asker {
             let (publishers, nodes) = domains.entry(node.domain).or_default();
             *publishers += usize::from(node.publishes);
             *nodes += 1;
+        }
+        for outsider in self.outsiders.iter().filter(|node| node.domain != own) {
+            domains.entry(outsider.domain).or_default().1 += 1;
         }
         let mut domains = Vec::from_iter(domains);
         domains.sort_by_key(|(_, counts)| std::cmp::Reverse(*counts));

@@ -8,6 +8,8 @@ fn explain(heard: &[NodeInfo]) -> Vec<String> {
     let asker = Asker {
         id: 1.into(),
         domain: 0,
+        key_id: 0,
+        outsiders: Vec::new(),
         transport: Transport::Auto,
         interface: InterfaceInfo(Interface::loopback().unwrap()),
         seeds: Vec::new(),
@@ -17,14 +19,14 @@ fn explain(heard: &[NodeInfo]) -> Vec<String> {
     asker.clues(heard).iter().map(Clue::to_string).collect()
 }
 
-fn publisher(domain: u32, key_id: u32) -> NodeInfo {
+fn publisher(domain: u32) -> NodeInfo {
     NodeInfo {
         id: 2.into(),
         address: "127.0.0.1:7700".parse().unwrap(),
         domain,
         name: String::new(),
         pid: 0,
-        key_id,
+        key_id: 0,
         publishes: true,
         transport: Transport::Auto,
         topics: Vec::new(),
@@ -36,16 +38,13 @@ fn publisher(domain: u32, key_id: u32) -> NodeInfo {
 }
 
 #[test]
-fn a_node_with_another_key_is_not_blamed_for_its_silence() {
-    let clues = explain(&[publisher(0, 0xBEEF)]);
-    assert!(clues[0].contains("another key, with the id 0000beef"), "{clues:?}");
-    assert!(!clues.concat().contains("does not answer"), "{clues:?}");
-    assert!(explain(&[publisher(0, 0)])[0].contains("does not answer"));
+fn a_publisher_that_gives_no_statistics_is_said_not_to_answer() {
+    assert!(explain(&[publisher(0)])[0].contains("does not answer"));
 }
 
 #[test]
 fn a_crowd_gives_few_clues_and_domains_that_publish_come_first() {
-    let mut crowd: Vec<_> = (1..100).map(|domain| publisher(domain, 0)).collect();
+    let mut crowd: Vec<_> = (1..100).map(|domain| publisher(domain)).collect();
     crowd.iter_mut().for_each(|node| node.publishes = node.domain == 50);
     let clues = explain(&crowd);
     assert!(clues[0].ends_with("try --domain 50") && clues.len() == MOST + 1, "{clues:?}");

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use super::{Clue, Obstacle};
+use crate::notice::other_key;
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -23,11 +24,9 @@ impl fmt::Display for Clue {
                 "publisher {node} at {address} is heard, but does not answer; check that it is \
                  not paused, and that UDP of full size passes to that port and back"
             ),
-            Self::OtherKey { node, address, key_id } => write!(
-                f,
-                "node {node} at {address} has another key, with the id {key_id:08x}; only nodes \
-                 with the same key exchange messages"
-            ),
+            Self::OtherKey { node, address, key_id, own } => {
+                write!(f, "node {node} at {address} {}", other_key(*key_id, *own))
+            }
             Self::OtherDomain { domain, nodes, own } => write!(
                 f,
                 "this is domain {own}, and domain {domain} has {}; try --domain {domain}",

@@ -53,10 +53,10 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    pub fn new(config: &Config, shared: bool) -> Self {
+    pub fn new(config: &Config, overhead: usize, shared: bool) -> Self {
         Self {
             flush: Flush::No,
-            datagram: config.datagram as u64,
+            datagram: (config.datagram + overhead) as u64,
             min_batch: if shared { config.min_batch as u64 } else { 0 },
             max_batch_delay: config.max_batch_delay,
             batch_due: Time::NEVER,

@@ -60,7 +60,7 @@ impl Lane {
             None => {
                 let end =
                     if self.outlet.is_some() { self.fill_ring(range.clone()) } else { range.end };
-                let bytes = (range.start..end).map(|number| self.window[number].bytes.len() as u64);
+                let bytes = (range.start..end).map(|number| self.window.size(number));
                 (end - range.start, bytes.sum())
             }
         };

@@ -26,6 +26,7 @@ use crate::io::{Out, Route};
 use crate::limits::{MAX_DATAGRAM, MAX_RETAINED};
 use crate::pool::Pool;
 use crate::ring::{RING_CREDIT, RingSize};
+use crate::seal::Keys;
 use crate::time::Time;
 use crate::wire::{Header, Heartbeat, Packet, Status};
 
@@ -113,7 +114,8 @@ impl Lane {
     pub fn new(id: LaneId, kind: Kind, header: Header, config: &Config) -> Self {
         let (shared, is_ring) = (kind != Kind::Private, kind == Kind::Ring);
         let in_place = config.data_limit.is_none() && config.min_batch == 0;
-        let packets = |bytes: usize| (bytes / config.datagram) as u64;
+        let overhead = if config.keys.is_some() && !is_ring { Keys::DATA_OVERHEAD } else { 0 };
+        let packets = |bytes: usize| (bytes / (config.datagram + overhead)) as u64;
         let batch = packets(MAX_DATAGRAM).min(MAX_BATCH as u64);
         let limited =
             config.data_limit.map(|rate| (rate / 8 / BACKLOGS_PER_SECOND).min(BACKLOG as u64));
@@ -126,7 +128,7 @@ impl Lane {
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
                 .then(|| Region::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
-            window: Window::default(),
+            window: Window::new(overhead),
             inquiring: false,
             roll_call: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
@@ -134,7 +136,7 @@ impl Lane {
             summary: None,
             pace: if shared { config.pace } else { Pace::Slowest },
             outrun: 0,
-            pacing: Pacing::new(config, shared),
+            pacing: Pacing::new(config, overhead, shared),
             pulse: Pulse::new(config.max_stall, shared),
             probe: Probe::IDLE,
             lagging: false,
@@ -336,7 +338,7 @@ impl Lane {
 fn send_range(window: &Window, range: Range<u64>, route: Route, out: &mut Out<'_>) -> (u64, u64) {
     let mut send = |packets: &[&[u8]]| {
         let sent = &packets[..out.wire.send(route, packets)];
-        (sent.len() as u64, sent.iter().map(|packet| packet.len() as u64).sum())
+        (sent.len() as u64, sent.iter().map(|packet| packet.len() as u64 + window.overhead).sum())
     };
     match (range.end - range.start) as usize {
         0 => (0, 0),

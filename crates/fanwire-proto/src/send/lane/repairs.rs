@@ -53,7 +53,7 @@ impl Lane {
             taken.overrun |= range.start < gone;
             let held = range.start.max(gone)..range.end;
             if !held.is_empty() {
-                let size = self.window[held.start].bytes.len() as u64;
+                let size = self.window.size(held.start);
                 seat.requests.add(held, asker, nak.for_region, &mut self.window);
                 taken.queued_bytes = seat.requests.len() * size;
                 self.repair_turn.get_or_insert(index);

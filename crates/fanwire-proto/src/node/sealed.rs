@@ -1,0 +1,95 @@
+//! Puts the layer for keys around a node.
+
+use super::Node;
+use crate::io::{Sender, Sink, Wire};
+use crate::seal::{Opened, Outsider};
+use crate::time::Time;
+
+impl Node {
+    /// That of the key that seals; 0 for none.
+    pub fn key_id(&self) -> u32 {
+        self.outsiders.key_id
+    }
+
+    /// The nodes lately heard that have another key, or none where this one has a key.
+    pub fn outsiders(&self, now: Time) -> impl Iterator<Item = Outsider> {
+        self.outsiders.iter(self.clock.peek(now))
+    }
+
+    #[inline(never)]
+    pub(super) fn handle_sealed(
+        &mut self,
+        (real, now): (Time, Time),
+        from: Sender,
+        datagram: &[u8],
+        sink: &mut dyn Sink,
+    ) {
+        let Some(seal) = &mut self.seal else { return };
+        let mut plain = std::mem::take(&mut self.opened);
+        let opened = seal.open((real, now), from, datagram, &mut plain, &mut self.log.counters);
+        self.stirred |= now >= seal.deadline();
+        match opened {
+            Opened::Packet { shows_life } => self.handle_plain(now, from, &plain, shows_life, sink),
+            Opened::Greeting => self.after_greeting(now, sink),
+            Opened::Foreign => {
+                self.log.counters.datagrams_unauthentic += 1;
+                self.reject(now, from, datagram);
+            }
+            Opened::Dropped => {}
+        }
+        self.opened = plain;
+    }
+
+    #[cold]
+    fn after_greeting(&mut self, now: Time, sink: &mut dyn Sink) {
+        self.stirred = true;
+        // It is one more round trip before a subscriber can join.
+        self.outbound.extend_hold(now);
+        self.directory.note_handshake(now);
+        while let Some(held) = self.seal.as_mut().and_then(|seal| seal.next_released()) {
+            self.handle_plain(now, held.from, &held.packet, true, sink);
+        }
+    }
+
+    /// Counts a datagram that cannot be read, and sees whether a key explains that.
+    #[cold]
+    pub(super) fn reject(&mut self, now: Time, from: Sender, datagram: &[u8]) {
+        self.log.counters.datagrams_rejected += 1;
+        let is_known = |node| self.seal.as_ref().is_some_and(|seal| seal.knows(node));
+        if let Some(heard) = Outsider::behind(datagram, from).filter(|(o, _)| !is_known(o.id)) {
+            self.outsiders.note(now, from.via, heard, &mut self.log);
+            self.stirred |= self.outsiders.owes_hints();
+        }
+    }
+
+    /// The layer is out of the node during the run, which so goes on as with no key.
+    #[inline(never)]
+    pub(super) fn run_sealed(
+        &mut self,
+        real: Time,
+        wire: &mut dyn Wire,
+        sink: &mut dyn Sink,
+    ) -> bool {
+        self.outsiders.send_hints(wire, &mut self.scratch, &mut self.log);
+        let Some(mut seal) = self.seal.take() else { return self.run(real, wire, sink) };
+        let now = self.wake(real);
+        seal.tidy(now, &mut self.log.counters, |node| self.inbound.has_session_with(node));
+        let mut sealing = seal.around(real, wire);
+        sealing.greet(now, &mut self.scratch, &mut self.log.counters);
+        let more = self.run(real, &mut sealing, sink);
+        self.clock.expect_by(now, seal.deadline());
+        if self.closed().is_some() {
+            seal.stop(&mut self.log.counters);
+        }
+        self.seal = Some(seal);
+        more
+    }
+
+    pub(super) fn stop_sealed(&mut self, wire: &mut dyn Wire) {
+        let Some(mut seal) = self.seal.take() else { return };
+        // The farewell is numbered as if it followed the last run at once.
+        self.stop(&mut seal.around(self.clock.last_real(), wire));
+        seal.stop(&mut self.log.counters);
+        self.seal = Some(seal);
+    }
+}

@@ -1,0 +1,51 @@
+//! The keys that a seed gives its nodes.
+
+use fanwire_proto::limits::MIN_DATAGRAM;
+use fanwire_proto::{Config, Keys};
+
+use crate::dice::Dice;
+
+const OLD: [u8; Keys::LEN] = [1; Keys::LEN];
+const NEW: [u8; Keys::LEN] = [2; Keys::LEN];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Policy {
+    None,
+    One,
+    /// Every node accepts both keys, and seals with either.
+    Rotating,
+}
+
+#[derive(Debug)]
+pub(super) struct Keying {
+    policy: Policy,
+    dice: Dice,
+}
+
+impl Keying {
+    pub fn draw(mut dice: Dice) -> Self {
+        let policies = [Policy::None, Policy::None, Policy::None, Policy::One, Policy::Rotating];
+        Self { policy: dice.pick(&policies), dice }
+    }
+
+    /// The share of datagrams that an intruder meddles with, if there is one.
+    pub fn intrusion(&mut self) -> Option<f64> {
+        (self.policy != Policy::None).then(|| self.dice.pick(&[0.02, 0.2]))
+    }
+
+    /// A node that `may_differ` now and then has a key that nobody shares, or none.
+    pub fn equip(&mut self, config: Config, may_differ: bool) -> Config {
+        let dice = &mut self.dice;
+        let keys = match self.policy {
+            Policy::None => None,
+            _ if may_differ && dice.chance(0.1) => dice
+                .chance(0.5)
+                .then(|| Keys::new(&std::array::from_fn(|_| dice.bits() as u8), None)),
+            Policy::One => Some(Keys::new(&OLD, None)),
+            Policy::Rotating if dice.chance(0.5) => Some(Keys::new(&OLD, Some(&NEW))),
+            Policy::Rotating => Some(Keys::new(&NEW, Some(&OLD))),
+        };
+        let least = MIN_DATAGRAM + keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
+        Config { keys, datagram: config.datagram.max(least), ..config }
+    }
+}

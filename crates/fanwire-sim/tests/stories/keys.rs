@@ -1,0 +1,318 @@
+//! Sealed traffic, and what someone without the key can do with it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use fanwire_proto::wire::{Envelope, Greeting, Packet};
+use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Route, Transport};
+use fanwire_sim::{Datagram, Machine, Multicast, NodeKey, Reader, Sim, Weather, millis, seconds};
+
+use crate::stage::{FULL, MEGABIT, Stage, data, placed, reported, tally};
+
+const TRANSPORTS: [Option<Transport>; 5] = [
+    Some(Transport::Multicast),
+    Some(Transport::Unicast),
+    Some(Transport::Tcp),
+    Some(Transport::Shm),
+    None,
+];
+
+fn with_keys(current: u8, also: Option<u8>) -> Config {
+    let keys = Keys::new(&[current; 32], also.map(|byte| [byte; 32]).as_ref());
+    Config { keys: Some(keys), ..Config::default() }
+}
+
+fn keyed() -> Config {
+    with_keys(1, None)
+}
+
+fn is_udp(datagram: &&Datagram) -> bool {
+    !matches!(datagram.route, Route::Link(_))
+}
+
+/// A publisher and a subscriber from their first packets to their farewells.
+fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
+    let mut sim = Sim::new(seed);
+    sim.record();
+    let nodes = [0, 2].map(|index| sim.start(placed(&keyed(), index)));
+    let topic = sim.topic(nodes[0], "very.secret.topic");
+    let subscription = sim.subscribe(nodes[1], &["very.secret.*"]);
+    sim.wait_for_subscribers(topic, 1);
+    sim.publish(topic, [100; 50]);
+    sim.call(nodes[1], Node::start_survey);
+    sim.run_for(seconds(2));
+    assert_eq!(tally(&sim, subscription, topic), (50, 0));
+    for node in nodes {
+        sim.close(node);
+        sim.run_until_stopped(node);
+    }
+    let recording = sim.recorded().to_vec();
+    (sim, recording)
+}
+
+#[test]
+fn every_transport_keeps_the_promise_under_loss_and_an_intruder() {
+    for transport in TRANSPORTS {
+        let mut stage = Stage::over(Config { transport, ..keyed() }, &[Reader::PROMPT; 3]);
+        stage.sim.set_weather(Weather::losing(0.05));
+        stage.sim.intrude(0.5);
+        stage.sim.publish(stage.topic, [0, 1, 1000, FULL, 100_000].repeat(20));
+        stage.sim.run_for(seconds(6));
+        stage.sim.finish();
+        let totals = stage.sim.totals();
+        assert!(totals.get("intruder: altered") > 0 && totals.get("intruder: replayed") > 0);
+        assert!((0..3).all(|index| stage.stream(index).delivered == 101), "{transport:?}");
+    }
+}
+
+#[test]
+fn the_wire_shows_neither_topics_nor_payloads() {
+    let (_, recording) = whole_run(1);
+    let shows = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
+    assert!(recording.iter().filter(|d| shows(d.plain(), b"very.secret")).count() >= 3);
+    for datagram in &recording {
+        assert!(!shows(&datagram.bytes, b"secret"));
+        let frames = data(datagram).map_or(&[][..], |data| data.frames.0);
+        assert!(frames.chunks_exact(8).all(|part| !shows(&datagram.bytes[Envelope::LEN..], part)));
+    }
+}
+
+#[test]
+fn full_packets_are_all_one_size_and_a_repair_is_the_same_bytes() {
+    let mut stage = Stage::new(keyed(), &[Reader::PROMPT; 2]);
+    stage.set_loss(0, 0.1);
+    stage.publish(300, 1000);
+    stage.sim.run_until_caught_up();
+    let sizes = stage.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
+    let full = 1472 - Keys::OVERHEAD + Keys::DATA_OVERHEAD;
+    assert!(sizes.filter(|&size| size == full).count() > 200);
+    let repairs = stage.sent().repair_packets_sent;
+    assert!(repairs > 0 && stage.sim.totals().get("nonces: met again, same bytes") >= repairs);
+}
+
+#[test]
+fn counters_and_limits_count_the_seal_too() {
+    let mut stage = Stage::new(Config { data_limit: Some(MEGABIT), ..keyed() }, &[Reader::PROMPT]);
+    let before = stage.sent().data_bytes_sent;
+    for _ in 0..500 {
+        stage.publish(1, 10);
+        stage.sim.run_for(millis(1) / 5);
+    }
+    stage.sim.run_until_caught_up();
+    let sent = stage.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
+    assert_eq!(stage.sent().data_bytes_sent - before, sent.sum::<usize>() as u64);
+}
+
+#[test]
+fn an_altered_packet_is_as_good_as_lost() {
+    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
+    let mut left = 40;
+    stage.sim.intercept(move |hop| {
+        if left > 0 && data(&hop.datagram).is_some() {
+            left -= 1;
+            let mut bytes = hop.datagram.bytes.to_vec();
+            bytes[left * 3] ^= 0x10;
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    stage.publish(100, FULL);
+    stage.sim.run_until_caught_up();
+    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (100, 0));
+    assert_eq!(stage.sim.counters(stage.nodes[0]).datagrams_unauthentic, 40);
+}
+
+#[test]
+fn nodes_with_another_key_or_none_get_nothing_and_both_sides_say_why() {
+    for (transport, other) in TRANSPORTS.into_iter().zip([Some(2), None].into_iter().cycle()) {
+        let ours = Config { transport, ..keyed() };
+        let theirs =
+            Config { transport, ..other.map_or_else(Config::default, |k| with_keys(k, None)) };
+        let mut sim = Sim::new(1);
+        let nodes = [sim.start(placed(&ours, 0)), sim.start(placed(&theirs, 1))];
+        let topics = [sim.topic(nodes[0], "ours"), sim.topic(nodes[1], "theirs")];
+        let wants = [sim.subscribe(nodes[0], &["theirs"]), sim.subscribe(nodes[1], &["ours"])];
+        sim.run_for(seconds(1));
+        topics.into_iter().for_each(|topic| sim.publish(topic, [100; 10]));
+        sim.run_for(seconds(20));
+        assert!(
+            sim.stream(wants[0], topics[1]).is_none() && sim.stream(wants[1], topics[0]).is_none()
+        );
+        for (node, other) in [(nodes[0], &theirs), (nodes[1], &ours)] {
+            let [Incident::OtherKey { key_id, .. }] = sim.incidents(node) else {
+                panic!("{:?}", sim.incidents(node));
+            };
+            assert_eq!(*key_id, other.key_id());
+            assert_eq!(sim.node(node).peers().count(), 0);
+            assert_eq!(sim.node(node).outsiders(sim.now()).count(), 1);
+        }
+    }
+}
+
+#[test]
+fn a_seed_with_another_key_tells_its_caller_at_once() {
+    for (seed, caller) in [(keyed(), Config::default()), (Config::default(), keyed())] {
+        let mut sim = Sim::new(1);
+        let seed = sim.start(Machine { multicast: Multicast::NoWay, ..seed.into() });
+        let seeds = vec![sim.place(seed).address()];
+        let caller = sim.start(Machine { seeds, ..caller.into() });
+        sim.run_for(millis(1));
+        assert_eq!(reported!(sim, caller, Incident::OtherKey { .. }), 1);
+    }
+}
+
+#[test]
+fn each_step_of_a_rotation_works_with_the_next() {
+    let steps =
+        [with_keys(1, None), with_keys(1, Some(2)), with_keys(2, Some(1)), with_keys(2, None)];
+    for pair in steps.windows(2) {
+        for order in [[0, 1], [1, 0]] {
+            let machine = |index: u16| pair[order[usize::from(index)]].clone().into();
+            let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT]);
+            stage.publish(10, 100);
+            stage.sim.finish();
+            assert_eq!(stage.stream(0).delivered, 11);
+            assert_eq!(stage.sim.totals().get("datagrams_rejected"), 0);
+        }
+    }
+}
+
+#[test]
+fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
+    let (old, recording) = whole_run(1);
+    let mut sim = Sim::new(2);
+    let nodes = [0, 2].map(|index| sim.start(placed(&keyed(), index)));
+    let topic = sim.topic(nodes[0], "very.secret.topic");
+    let subscription = sim.subscribe(nodes[1], &["very.secret.*"]);
+    sim.wait_for_subscribers(topic, 1);
+    for datagram in &recording {
+        for node in nodes {
+            let moved = sim.inject(node, old.place(datagram.from).address(), datagram);
+            let is_greeting = Greeting::decode(datagram.plain()).is_some();
+            assert!(moved.iter().all(|name| name.starts_with("datagrams_")), "{moved:?}");
+            assert!(!is_greeting || moved.contains(&"datagrams_stale"));
+            assert_eq!(sim.node(node).peers().count(), 1);
+        }
+        sim.run_for(millis(1));
+    }
+    sim.run_for(seconds(11));
+    // Each also sees the greetings that the other sends to the node whose address it now has.
+    for node in nodes {
+        assert!(sim.counters(node).datagrams_stale >= recording.len() as u64);
+        assert_eq!(sim.incidents(node), []);
+    }
+    assert_eq!(tally(&sim, subscription, topic), (0, 0));
+    assert_eq!(sim.totals().get("messages_delivered"), 0);
+    sim.finish();
+}
+
+fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
+    for datagram in recording.iter().filter(is_udp) {
+        sim.inject(to, sim.place(datagram.from).address(), datagram);
+    }
+}
+
+#[test]
+fn no_recording_keeps_a_dead_publisher_alive_or_brings_it_back() {
+    let mut stage = Stage::new(keyed(), &[Reader::PROMPT; 2]);
+    stage.publish_steadily(30, millis(100));
+    stage.sim.crash(stage.publisher);
+    let from_it = stage.sim.recorded().iter().filter(|datagram| datagram.from == stage.publisher);
+    let (recording, node): (Vec<_>, _) = (from_it.cloned().collect(), stage.nodes[0]);
+    for second in 1..=100 {
+        stage.sim.run_for(seconds(1));
+        replay_to(&mut stage.sim, node, &recording);
+        // Its last packets stay fresh for 5 s, and the time-out takes as long again.
+        if second > 10 {
+            assert_eq!(stage.stream(0).ended, Some(EndReason::Timeout));
+            assert_eq!(stage.sim.node(node).peers().count(), 1);
+        }
+    }
+    assert_eq!(stage.stream(0).delivered, 30);
+}
+
+#[test]
+fn a_control_packet_that_was_withheld_for_long_is_rejected() {
+    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
+    let withheld = Rc::new(RefCell::new(Vec::new()));
+    let keep = withheld.clone();
+    stage.sim.intercept(move |hop| {
+        let is_query = matches!(hop.datagram.packet(), Some(Packet::Query(_)));
+        keep.borrow_mut().extend(is_query.then(|| hop.datagram.clone()));
+        !is_query
+    });
+    stage.sim.call(stage.nodes[0], Node::start_survey);
+    let is_answer = |datagram: &Datagram| matches!(datagram.packet(), Some(Packet::Listing(_)));
+    for (index, wait) in [(0, seconds(2)), (1, seconds(5))] {
+        stage.sim.run_for(wait);
+        let query = withheld.borrow()[index].clone();
+        replay_to(&mut stage.sim, stage.publisher, &[query]);
+        stage.sim.run_for(millis(10));
+        assert_eq!(stage.sim.recorded().iter().filter(|d| is_answer(d)).count(), 1);
+        assert_eq!(stage.sent().datagrams_stale, index as u64);
+    }
+}
+
+#[test]
+fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
+    let mut sim = Sim::new(1);
+    sim.set_weather(Weather { duplication: 1.0, echo: millis(50), ..Weather::default() });
+    let mut stage = Stage::on(sim, keyed(), &[Reader::PROMPT; 2]);
+    stage.publish_steadily(100, millis(10));
+    stage.sim.run_until_caught_up();
+    let totals = stage.sim.totals();
+    assert!(totals.get("datagrams_repeated") > 100);
+    assert_eq!(totals.get("datagrams_rejected"), 0);
+    assert!(stage.sim.running().all(|node| stage.sim.incidents(node).is_empty()));
+}
+
+#[test]
+fn a_lone_message_reaches_subscribers_that_were_running() {
+    let mut sim = Sim::new(1);
+    sim.set_weather(Weather { delay: millis(3), ..Weather::default() });
+    let subscriber = sim.start(keyed());
+    let subscription = sim.subscribe(subscriber, &["t"]);
+    sim.run_for(seconds(3));
+    let publisher = sim.start(keyed());
+    let topic = sim.topic(publisher, "t");
+    sim.publish(topic, [10]);
+    sim.run_until_caught_up();
+    assert_eq!(tally(&sim, subscription, topic), (1, 0));
+}
+
+#[test]
+fn a_long_pause_on_either_side_costs_no_second_start() {
+    let config = Config { node_timeout: seconds(300), max_stall: None, ..keyed() };
+    let mut stage = Stage::new(config, &[Reader::PROMPT]);
+    for node in [stage.publisher, stage.nodes[0]] {
+        stage.sim.pause(node, seconds(100));
+        stage.sim.run_for(seconds(101));
+        stage.publish(5, 10);
+        stage.sim.run_for(millis(10));
+    }
+    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (10, 0));
+}
+
+fn resent(change: impl Fn(&Keys, &Datagram) -> Vec<u8>) {
+    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
+    stage.publish(1, 10);
+    stage.sim.run_until_caught_up();
+    let sent = stage.sim.recorded().iter().find(|d| data(d).is_some()).unwrap().clone();
+    let bytes = change(&keyed().keys.unwrap(), &sent).into();
+    stage.sim.replay(&Datagram { bytes, ..sent });
+}
+
+#[test]
+#[should_panic(expected = "used a nonce for a second packet")]
+fn sealing_other_bytes_under_a_used_nonce_is_caught() {
+    resent(|keys, sent| {
+        let padded = [sent.plain(), &[0]].concat();
+        keys.seal_packet(&Envelope::decode(&sent.bytes).unwrap(), &padded).unwrap()
+    });
+}
+
+#[test]
+#[should_panic(expected = "sent a packet in the clear")]
+fn a_plain_packet_from_a_node_with_a_key_is_caught() {
+    resent(|_, sent| sent.plain().into());
+}
