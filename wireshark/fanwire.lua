@@ -327,8 +327,15 @@ local function frames(input, tree)
   padding(input, tree)
 end
 
+local packet_number = int(8, "packet", "Packet")
+local key_id = int(4, "key_id", "Key id", base.HEX)
+local sealed = all { key_id, id("salt", "Salt"), bytes("sealed", "Ciphertext and tag") }
+local channel = int(4, "channel", "Channel", base.DEC, {
+  "Beacon", "Group", "Unicast", "Dialled link", "Accepted link",
+})
+
 local PACKETS = {
-  [1] = { "Data", all { told("lane", lane), told("packet", int(8, "packet", "Packet")), frames } },
+  [1] = { "Data", all { told("lane", lane), told("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
     told("lane", lane), told("sent", var("sent", "Sent")), members, flags("reply"),
   } },
@@ -355,6 +362,12 @@ local PACKETS = {
   } },
   [8] = { "Evicted", all { subscriber, told("session", session) } },
   [9] = { "Beacon", beacon },
+  [9] = { "Beacon", all {
+    flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised"),
+    int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
+    version, key_id, int(4, "pid", "Process id"),
+    told("name", text("name", "Name")),
+  } },
   [10] = { "Query", all { list_kind, from, padding } },
   [11] = { "Listing", listing },
   [12] = { "Refused", all {
@@ -367,6 +380,9 @@ local PACKETS = {
   } },
   [27] = { "Inquiry", all { serial, list("Topics", topic_name) } },
   [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },
+  [32] = { "Sealed data", all { told("lane", lane), told("packet", packet_number), sealed } },
+  [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), sealed } },
+  [34] = { "Key hint", key_id },
 }
 
 local wire_version = int(1, "version", "Version")

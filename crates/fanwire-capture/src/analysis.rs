@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use fanwire_proto::Keys;
 use serde::Serialize;
 
 use crate::activity::Period;
@@ -24,12 +25,20 @@ pub struct Options {
     /// A longer pause is a silence.
     pub silence_ns: u64,
     pub intervals: Intervals,
+    /// To open sealed packets with.
+    pub keys: Option<Keys>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         // Feeds usually send a heartbeat each second, so this means that one is missing.
-        Self { ports: Vec::new(), mtu: None, silence_ns: 1_500_000_000, intervals: Intervals::Off }
+        Self {
+            ports: Vec::new(),
+            mtu: None,
+            silence_ns: 1_500_000_000,
+            intervals: Intervals::Off,
+            keys: None,
+        }
     }
 }
 
@@ -86,6 +95,8 @@ pub struct Report {
     pub fanwire_packets: u64,
     /// Fanwire packets of kinds that this release cannot read.
     pub fanwire_unknown: u64,
+    /// Fanwire packets that are sealed and were not opened.
+    pub fanwire_sealed: u64,
     /// Whether it was read to its end.
     pub complete: bool,
     pub tcp: Vec<Connection>,
@@ -193,6 +204,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
 
     let origin = analysis.period.start(0);
     let (fanwire_packets, fanwire_unknown) = (analysis.lanes.packets, analysis.lanes.unknown);
+    let fanwire_sealed = analysis.lanes.sealed;
     let mold = analysis.sessions.finish(origin);
     let (lanes, topics) = analysis.lanes.finish(origin);
     Report {
@@ -206,6 +218,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         incomplete_datagrams: decoder.incomplete_datagrams(),
         fanwire_packets,
         fanwire_unknown,
+        fanwire_sealed,
         complete: read.is_ok(),
         tcp: analysis.connections.finish(origin, options),
         streams: [mold_streams(&mold), topics].concat(),

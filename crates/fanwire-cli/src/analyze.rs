@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use fanwire::Settings;
 use fanwire::units::parse_duration;
 use fanwire_capture::{Flaw, Intervals, Options, Report};
 
@@ -46,6 +47,9 @@ pub struct Args {
     /// Count a longer pause in a feed as a silence [default: 1500ms]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     silence: Option<Duration>,
+    /// Open sealed Fanwire packets with this key (repeatable)
+    #[arg(long, value_name = "FILE")]
+    key_file: Vec<PathBuf>,
     /// Draw the packets in each interval, for the busiest flows
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
@@ -75,9 +79,12 @@ impl Args {
         file.ok_or_else(|| Failure::usage("name the capture: fanwire analyze FILE --extract"))
     }
 
-    fn options(&self) -> Options {
+    fn options(&self) -> Result<Options, Failure> {
+        let (keys, _) =
+            self.key_file.iter().fold(Settings::new(), Settings::key_file).read_keys()?;
         let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
-        Options {
+        Ok(Options {
+            keys,
             ports: self.port.clone(),
             mtu: self.mtu.map(|mtu| mtu as usize),
             silence_ns: self.silence.map_or(Options::default().silence_ns, nanos),
@@ -86,12 +93,12 @@ impl Args {
                 (Some(_), None) => Intervals::Automatic,
                 (Some(_), Some(interval)) => Intervals::Every(nanos(interval)),
             },
-        }
+        })
     }
 }
 
 pub fn run(mut args: Args) -> Result<Outcome, Failure> {
-    let (source, options) = (Source::open(&args.take_file()?)?, args.options());
+    let (source, options) = (Source::open(&args.take_file()?)?, args.options()?);
     if args.extract.is_some() && !source.can_be_read_again() {
         return Err(Failure::usage(format_args!(
             "--extract reads the capture twice, which {source} does not allow; save it to a file"

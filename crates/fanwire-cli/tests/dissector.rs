@@ -103,6 +103,24 @@ fn fields_and_summaries_have_their_values() {
 
 #[test]
 #[ignore = "needs tshark"]
+fn sealed_packets_show_their_envelopes() {
+    let sealed = |kind, word: u32, number: u64| {
+        let (key_id, salt) = (0xBEEF_u32.to_le_bytes(), 5_u64.to_le_bytes());
+        packet(kind, 7, &[&word.to_le_bytes(), &number.to_le_bytes(), &key_id, &salt, &[0xEE; 30]])
+    };
+    let bundle = [sealed(32, 2, 8), sealed(32, 2, 9)].concat();
+    let sandbox = capture_of(&[bundle, sealed(33, 3, 1000), packet(34, 7, &[&[0; 4]])], usize::MAX);
+    let expected = [
+        "0x0000beef,0x0000beef\t\tSealed data lane=2 packet=8 [first of 2]",
+        "0x0000beef\t1000\tSealed control",
+        "0x00000000\t\tKey hint",
+    ];
+    assert_eq!(tshark(&sandbox, "", "udp", "fanwire.key_id fanwire.clock _ws.col.Info"), expected);
+    assert_eq!(tshark(&sandbox, "", COMPLAINT, "_ws.col.Info"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs tshark"]
 fn what_is_new_is_a_note_and_only_what_is_broken_is_an_error() {
     let datagrams = [
         packet(200, 7, &[b"new"]),

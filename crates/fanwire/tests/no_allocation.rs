@@ -33,12 +33,13 @@ struct Pair {
 }
 
 impl Pair {
-    fn open(reactor: Reactor, transport: Transport, loss: f64, retain: u64) -> Self {
+    fn open(reactor: Reactor, transport: Transport, loss: f64, retain: u64, key_file: &str) -> Self {
         // Ports of its own keep other nodes on this host, and the work of noting them, away.
         let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
         let settings =
             settings.reactor(reactor).transport(transport).inject_loss(loss).node_timeout(PATIENCE);
         let settings = settings.retain(retain).retain_bytes(8 << 20);
+        let settings = settings.set("key-file", key_file).unwrap();
         let nodes = [(); 2].map(|()| Node::open(settings.clone()).unwrap());
         let (publisher, subscriber) =
             (nodes[0].publisher("t").unwrap(), nodes[1].subscribe("t").unwrap());
@@ -91,23 +92,28 @@ impl Pair {
 fn main() {
     assert_eq!(allocations_in(|| drop(black_box(vec![0_u8; 8]))), 1);
     let data = vec![7; 300_000];
+    let folder = tempfile::tempdir().unwrap();
+    let key = &*format!("{}/key", folder.path().display());
+    fanwire::generate_key(key).unwrap();
     let cases = [
-        (Transport::Multicast, 0.0, 0),
-        (Transport::Multicast, 0.02, 0),
-        (Transport::Unicast, 0.02, 0),
-        (Transport::Tcp, 0.0, 0),
-        (Transport::Shm, 0.0, 0),
-        (Transport::Shm, 0.0, u64::MAX),
+        (Transport::Multicast, 0.0, 0, "none"),
+        (Transport::Multicast, 0.02, 0, "none"),
+        (Transport::Unicast, 0.02, 0, "none"),
+        (Transport::Tcp, 0.0, 0, "none"),
+        (Transport::Shm, 0.0, 0, "none"),
+        (Transport::Shm, 0.0, u64::MAX, "none"),
+        (Transport::Multicast, 0.02, 0, key),
+        (Transport::Tcp, 0.0, 0, key),
     ];
-    for (reactor, (transport, loss, retain)) in
+    for (reactor, (transport, loss, retain, key)) in
         [Reactor::Caller, Reactor::Thread].into_iter().flat_map(|r| cases.map(|case| (r, case)))
     {
-        let mut pair = Pair::open(reactor, transport, loss, retain);
+        let mut pair = Pair::open(reactor, transport, loss, retain, key);
         let mut counts = Vec::with_capacity(ROUNDS);
         while counts.last() != Some(&0) {
             assert!(
                 counts.len() < ROUNDS,
-                "{reactor}, {transport}, loss {loss}, retain {retain}: allocations {counts:?}"
+                "{reactor}, {transport}, loss {loss}, retain {retain}, key {key}: allocations {counts:?}"
             );
             counts.push(allocations_in(|| {
                 pair.round(&data);
@@ -117,7 +123,7 @@ fn main() {
             }));
         }
         println!(
-            "{reactor}, {transport}, loss {loss}, retain {retain}: allocations in each round {counts:?} ... ok"
+            "{reactor}, {transport}, loss {loss}, retain {retain}, key {key}: allocations in each round {counts:?} ... ok"
         );
         pair.nodes.iter().for_each(|node| drop(node.close_within(Duration::ZERO)));
     }

@@ -11,6 +11,7 @@ use fanwire_proto::NodeId;
 use fanwire_proto::wire::{Frame, Packet};
 
 use crate::lanes::detect;
+use crate::lanes::sealed::Wrapping;
 use crate::mold::{MoldSession, Sessions};
 use crate::net::{Datagram, Decoder, Transport};
 use crate::{Capture, Options, Report};
@@ -127,7 +128,7 @@ pub fn extract<E>(
         }
         match &stream.origin {
             Origin::Fanwire { publisher, topic } => {
-                topic_pieces(datagram, *publisher, *topic, &mut add)
+                topic_pieces(datagram, options, *publisher, *topic, &mut add)
             }
             Origin::Mold { session, groups } => {
                 while let Some(counted) = sessions.add(&datagram, options) {
@@ -150,14 +151,17 @@ pub fn extract<E>(
 
 fn topic_pieces(
     mut bundle: Datagram<'_>,
+    options: &Options,
     publisher: NodeId,
     topic: u32,
     mut add: impl FnMut(Piece<'_>),
 ) {
     let Some(stride) = detect::stride(&bundle) else { return };
     while bundle.len > 0 {
-        let Ok((header, Packet::Data(data))) = detect::decode(&bundle.split_off(stride)) else {
-            return;
+        let packet = bundle.split_off(stride);
+        let wrapping = Wrapping::of(&packet, options.keys.as_ref());
+        let Ok((header, Packet::Data(data))) = detect::decode(&wrapping.contents(&packet)) else {
+            continue;
         };
         for frame in data.frames.filter(|_| header.source == publisher) {
             match frame {

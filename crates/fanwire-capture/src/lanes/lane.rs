@@ -32,6 +32,8 @@ pub struct Lane {
     pub messages: u64,
     /// Packets that a snap length cut, so that their messages could not be counted.
     pub cut_short: u64,
+    /// Packets that were sealed and not opened, with the same effect.
+    pub sealed: u64,
     /// First sendings of a packet to a further subscriber or network.
     pub copies: u64,
     pub heartbeats: u64,
@@ -62,6 +64,7 @@ pub struct LaneTopic {
 struct Counts {
     data_packets: u64,
     cut_short: u64,
+    sealed: u64,
     copies: u64,
     heartbeats: u64,
     statuses: u64,
@@ -131,6 +134,10 @@ impl Tracker {
         is_fresh
     }
 
+    pub fn sealed(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) {
+        self.counts.sealed += u64::from(self.data(datagram, data));
+    }
+
     #[inline]
     pub fn count(&mut self, frame: &Frame<'_>) {
         let (topic, messages) = match frame {
@@ -195,6 +202,7 @@ impl Tracker {
             data_packets: counts.data_packets,
             messages: self.messages.values().sum(),
             cut_short: counts.cut_short,
+            sealed: counts.sealed,
             copies: counts.copies,
             heartbeats: counts.heartbeats,
             statuses: counts.statuses,

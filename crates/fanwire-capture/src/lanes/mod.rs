@@ -2,12 +2,13 @@
 
 pub(crate) mod detect;
 mod lane;
+pub(crate) mod sealed;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use fanwire_proto::wire::{Data, Frame, Packet, Rejected};
+use fanwire_proto::wire::{Data, Frame, Greeting, KeyHint, Packet, Rejected};
 use fanwire_proto::{LaneId, NodeId};
 use foldhash::HashMap;
 
@@ -17,6 +18,7 @@ use crate::net::Datagram;
 use crate::sequence::extend;
 use lane::Tracker;
 pub use lane::{Lane, LaneTopic};
+use sealed::Wrapping;
 
 #[derive(Debug, Default)]
 struct Topic {
@@ -75,16 +77,32 @@ pub(crate) struct Lanes {
     pub packets: u64,
     /// Of a kind that this release does not know.
     pub unknown: u64,
+    /// Sealed, and not opened.
+    pub sealed: u64,
 }
 
 impl Lanes {
     /// Whether it was a Fanwire packet.
     #[inline]
     pub fn add(&mut self, datagram: &Datagram<'_>, options: &Options) -> bool {
-        let (header, packet) = match detect::decode(datagram) {
-            Ok(decoded) => decoded,
-            Err(rejected) => {
-                self.unknown += u64::from(matches!(rejected, Rejected::UnknownKind(_)));
+        let wrapping = Wrapping::of(datagram, options.keys.as_ref());
+        let datagram = &wrapping.contents(datagram);
+        let decoded = match &wrapping {
+            Wrapping::Shut(envelope) => Ok((envelope.header, sealed::outline(envelope))),
+            _ => detect::decode(datagram).map(|(header, packet)| (header, Some(packet))),
+        };
+        let is_shut = matches!(wrapping, Wrapping::Shut(_));
+        self.sealed += u64::from(is_shut);
+        let is_for_keys =
+            |bytes| Greeting::decode(bytes).is_some() || KeyHint::decode(bytes).is_some();
+        let (header, packet) = match decoded {
+            Ok((header, Some(packet))) => (header, packet),
+            _ if is_shut || is_for_keys(datagram.bytes) => {
+                self.packets += 1;
+                return true;
+            }
+            rejected => {
+                self.unknown += u64::from(matches!(rejected, Err(Rejected::UnknownKind(_))));
                 return false;
             }
         };
@@ -96,6 +114,7 @@ impl Lanes {
         };
         let node = self.nodes.entry((header.domain, publisher)).or_default();
         match packet {
+            Packet::Data(data) if is_shut => node.lane(data.lane, options).sealed(datagram, &data),
             Packet::Data(data) => node.data(datagram, data, options),
             Packet::Heartbeat(beat) => node.lane(beat.lane, options).heartbeat(datagram, &beat),
             // This only closes a lane of history.

@@ -8,6 +8,7 @@ mod mangled;
 mod mold;
 mod plots;
 mod samples;
+mod sealed;
 mod tcp;
 
 use fanwire_capture::{Capture, Extracted, Options, Report};

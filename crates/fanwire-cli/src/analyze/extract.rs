@@ -24,7 +24,8 @@ pub fn run(
     if interrupt::requested() {
         return Ok(Outcome::Lost);
     }
-    let stream = report.choose(name).map_err(|error| choice_failure(error, name, source))?;
+    let stream =
+        report.choose(name).map_err(|error| choice_failure(error, name, source, report))?;
     let mut output = Output::open_in_bulk(Format::choose(framing, false, false)?)?;
     let topic = &stream.to_string();
     let extracted = fanwire_capture::extract(
@@ -61,10 +62,18 @@ pub fn run(
     Ok(Outcome::Lost)
 }
 
-fn choice_failure(error: ChoiceError, name: Option<&str>, source: &Source) -> Failure {
+fn choice_failure(
+    error: ChoiceError,
+    name: Option<&str>,
+    source: &Source,
+    report: &Report,
+) -> Failure {
     let list =
         |names: Vec<String>| text::some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
     match error {
+        ChoiceError::NoStreams if report.fanwire_sealed > 0 => Failure::error(format_args!(
+            "the Fanwire packets in {source} are sealed; give their key with --key-file"
+        )),
         ChoiceError::NoStreams => Failure::error(format_args!(
             "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to \
              see what it holds"

@@ -61,9 +61,10 @@ pub fn lane(page: &mut Page, lane: &Lane) {
         let to = lane.group.map_or("by unicast".into(), |group| format!("to {group}"));
         page.line("path", format_args!("{source} {to}, in domain {}", lane.domain));
     }
-    let uncounted = match lane.cut_short {
-        0 => String::new(),
-        cut => format!(", apart from those in {} that a snap length cut", HumanCount(cut)),
+    let uncounted = match (lane.cut_short, lane.sealed) {
+        (0, 0) => String::new(),
+        (cut, 0) => format!(", apart from those in {} that a snap length cut", HumanCount(cut)),
+        (_, sealed) => format!(", apart from those in {} that are sealed", HumanCount(sealed)),
     };
     let packets = many(lane.data_packets, "packet");
     page.line("messages", format_args!("{} in {packets}{uncounted}", HumanCount(lane.messages)));

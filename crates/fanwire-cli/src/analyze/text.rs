@@ -123,6 +123,8 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     note("offload", totals.cut_bundles, "datagram", text);
     let text = "of a kind that this release cannot read";
     note("not read", report.fanwire_unknown, "Fanwire packet", text);
+    let text = "sealed, of which only data shows its lane and number; open them with --key-file";
+    note("not read", report.fanwire_sealed, "Fanwire packet", text);
     for link in totals.links.iter().filter(|link| link.name.is_none()) {
         let (packets, number) = (many(link.packets, "packet"), link.number);
         page.line("not read", format_args!("{packets} of link type {number}, which is unknown"));

@@ -1,0 +1,69 @@
+//! Pins sealed packets and records. The bytes here follow from `docs/wire-format.md`, and were
+//! computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
+
+use fanwire_proto::wire::{Channel, Envelope, Greeting, Header, Incarnation, KeyHint, Series};
+use fanwire_proto::{Keys, LaneId};
+
+const KEY_ID: &str = "12d79710";
+const SALT: &str = "5a00000000000000";
+
+fn hex(text: &str) -> Vec<u8> {
+    let digits: Vec<_> = text.chars().filter_map(|c| c.to_digit(16)).collect();
+    digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
+}
+
+fn keys() -> Keys {
+    Keys::new(&std::array::from_fn(|at| at as u8), None)
+}
+
+fn header() -> Header {
+    Header { domain: 7, source: 0x1122_3344_5566_7788.into() }
+}
+
+fn datagram(kind: &str, body: &str) -> Vec<u8> {
+    hex(&format!("4657 01 {kind} 07000000 8877665544332211 {body}"))
+}
+
+fn assert_seals(series: Series, number: u64, plain: Vec<u8>, sealed: &[u8]) {
+    let envelope = Envelope { header: header(), series, number, key_id: keys().id(), salt: 0x5A };
+    assert_eq!(keys().seal_packet(&envelope, &plain).as_deref(), Some(sealed));
+    assert_eq!(Envelope::decode(sealed), Some(envelope));
+    assert_eq!(keys().open_packet(sealed), Some(plain));
+}
+
+#[test]
+fn sealed_data_keeps_its_bytes() {
+    let plain = datagram("01", "03000000 0000000001000000 01 0800 0100 00 01 03 616263");
+    let body = "99d9d7592ac3cd5438bf0754110c1f08ef606e607aa9d07df2caad";
+    let sealed = datagram("20", &format!("03000000 0000000001000000 {KEY_ID} {SALT} {body}"));
+    assert_seals(Series::Lane(LaneId(3)), 1 << 32, plain, &sealed);
+}
+
+#[test]
+fn sealed_control_keeps_its_bytes() {
+    let heartbeat = datagram("02", "03000000 ac02 0900 01");
+    let body = "477a28647cb5e1e9d270553ada74a1e5d0fcff9e63bb9d25a288";
+    let sealed = datagram("21", &format!("03000000 e803000000000000 {KEY_ID} {SALT} {body}"));
+    assert_seals(Series::Control(Channel::Unicast), 1000, heartbeat, &sealed);
+}
+
+#[test]
+fn a_sealed_record_keeps_its_bytes() {
+    let body = "a724cb7be2ab10b9cf677ed4f42135c36228c9";
+    let sealed = hex(&format!("{KEY_ID} {} {body}", "77".repeat(16)));
+    assert_eq!(keys().seal_record(b"name", b"abc", [0x77; 16]), sealed);
+}
+
+#[test]
+fn greetings_and_hints_keep_their_bytes() {
+    let (to, mut bytes) = (Incarnation { node: 0xAB.into(), salt: 0x5A }, Vec::new());
+    let greeting = Greeting { to, echo: 1000, asks: true };
+    greeting.encode(header(), &mut bytes);
+    assert_eq!(bytes, datagram("23", &format!("ab00000000000000 {SALT} e803000000000000 01")));
+    assert_eq!(Greeting::decode(&bytes), Some(greeting));
+
+    let (hint, mut bytes) = (KeyHint { key_id: keys().id() }, Vec::new());
+    hint.encode(header(), &mut bytes);
+    assert_eq!(bytes, datagram("22", KEY_ID));
+    assert_eq!(KeyHint::decode(&bytes), Some((header(), hint)));
+}
