@@ -204,6 +204,7 @@ local list_kind = int(1, "list", "List", base.DEC, {
 local transport = int(1, "transport", "Transport", base.DEC, {
   [0] = "Auto", "Multicast", "Unicast", "TCP", "Shared memory",
 })
+local key_id = int(4, "key_id", "Key id", base.HEX)
 local extension, padding = bytes("extension", "Later fields"), bytes("padding", "Padding")
 
 local patterns = list("Patterns", all {
@@ -242,7 +243,7 @@ local beacon_flags =
   flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised", "redundant")
 local beacon_fields = all {
   int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
-  version, int(4, "key_id", "Key id", base.HEX), int(4, "pid", "Process id"),
+  version, key_id, int(4, "pid", "Process id"),
   told("name", text("name", "Name")),
 }
 local second_address = address("second_address", "Second address")
@@ -328,7 +329,6 @@ local function frames(input, tree)
 end
 
 local packet_number = int(8, "packet", "Packet")
-local key_id = int(4, "key_id", "Key id", base.HEX)
 local sealed = all { key_id, id("salt", "Salt"), bytes("sealed", "Ciphertext and tag") }
 local channel = int(4, "channel", "Channel", base.DEC, {
   "Beacon", "Group", "Unicast", "Dialled link", "Accepted link",
@@ -362,12 +362,6 @@ local PACKETS = {
   } },
   [8] = { "Evicted", all { subscriber, told("session", session) } },
   [9] = { "Beacon", beacon },
-  [9] = { "Beacon", all {
-    flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised"),
-    int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
-    version, key_id, int(4, "pid", "Process id"),
-    told("name", text("name", "Name")),
-  } },
   [10] = { "Query", all { list_kind, from, padding } },
   [11] = { "Listing", listing },
   [12] = { "Refused", all {

@@ -34,6 +34,16 @@ pub(crate) struct Outlet<'a, 'c> {
 }
 
 impl Outlet<'_, '_> {
+    fn wrap(&self, route: Route, packets: &[&[u8]], occasion: Occasion) -> Vec<Datagram> {
+        let (sent_at, from) = (self.now, self.node);
+        let keys = self.network.machine(from).config.keys.as_ref();
+        let wrap = |&bytes: &&[u8]| {
+            let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
+            Datagram { sent_at, from, route, bytes: bytes.into(), opened, occasion }
+        };
+        packets.iter().map(wrap).collect()
+    }
+
     fn room_in_socket(&mut self, side: Side, packets: usize) -> usize {
         let (weather, full_until) =
             (&self.network.weather, &mut self.sockets.full_until[side as usize]);
@@ -100,13 +110,7 @@ impl Outlet<'_, '_> {
 
 impl Wire for Outlet<'_, '_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let (sent_at, from, occasion) = (self.now, self.node, Occasion::Usual);
-        let keys = self.network.machine(from).config.keys.as_ref();
-        let wrap = |&bytes: &&[u8]| {
-            let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
-            Datagram { sent_at, from, route, bytes: bytes.into(), opened, occasion }
-        };
-        let datagrams: Vec<_> = packets.iter().map(wrap).collect();
+        let datagrams = self.wrap(route, packets, Occasion::Usual);
         let taken = match route {
             Route::Link(link) => self.room_in_link(link, &datagrams),
             _ => self.room_in_socket(Side::A, packets.len()),
@@ -116,11 +120,8 @@ impl Wire for Outlet<'_, '_> {
     }
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let (sent_at, from, occasion) = (self.now, self.node, Occasion::Copy);
         let taken = self.room_in_socket(Side::B, packets.len());
-        let wrap =
-            |&bytes: &&[u8]| Datagram { sent_at, from, route, bytes: bytes.into(), occasion };
-        self.sockets.sent.extend(packets[..taken].iter().map(wrap));
+        self.sockets.sent.extend(self.wrap(route, &packets[..taken], Occasion::Copy));
         taken
     }
 

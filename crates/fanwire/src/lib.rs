@@ -69,8 +69,8 @@ pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
-    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider, Reception, Stage, Statistics,
-    SubscriberStats,
+    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider, Reception, Stage,
+    Statistics, SubscriberStats,
 };
 pub use feed::{Fed, Feed};
 pub use info::{Closed, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};

@@ -33,7 +33,13 @@ struct Pair {
 }
 
 impl Pair {
-    fn open(reactor: Reactor, transport: Transport, loss: f64, retain: u64, key_file: &str) -> Self {
+    fn open(
+        reactor: Reactor,
+        transport: Transport,
+        loss: f64,
+        retain: u64,
+        key_file: &str,
+    ) -> Self {
         // Ports of its own keep other nodes on this host, and the work of noting them, away.
         let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
         let settings =

@@ -61,6 +61,6 @@ fn with_its_key_it_reads_as_a_plain_one() {
     assert_has(&report, json!({"fanwire_sealed": 0, "lanes": [lane]}));
     let (stream, mut messages) = (report.choose(Some("prices")).unwrap(), Vec::new());
     let keep = |_, bytes: &[u8]| String::from_utf8(bytes.into()).map(|text| messages.push(text));
-    fanwire_capture::extract(Capture::open(&file).unwrap(), &options, stream, keep).unwrap();
+    fanwire_capture::extract(Capture::open(&*file).unwrap(), &options, stream, keep).unwrap();
     assert_eq!(messages, numbered(1..5));
 }

@@ -26,7 +26,9 @@ impl Node {
     ) {
         let Some(seal) = &mut self.seal else { return };
         let mut plain = std::mem::take(&mut self.opened);
-        let opened = seal.open((real, now), from, datagram, &mut plain, &mut self.log.counters);
+        let network = self.paths.as_ref().and_then(|paths| paths.network_in_hand());
+        let opened =
+            seal.open((real, now), (from, network), datagram, &mut plain, &mut self.log.counters);
         self.stirred |= now >= seal.deadline();
         match opened {
             Opened::Packet { shows_life } => self.handle_plain(now, from, &plain, shows_life, sink),
@@ -46,7 +48,12 @@ impl Node {
         // It is one more round trip before a subscriber can join.
         self.outbound.extend_hold(now);
         self.directory.note_handshake(now);
-        while let Some(held) = self.seal.as_mut().and_then(|seal| seal.next_released()) {
+        self.paths.iter_mut().for_each(|paths| paths.end_arrival());
+        while let Some(mut held) = self.seal.as_mut().and_then(|seal| seal.next_released()) {
+            if let Some((paths, network)) = self.paths.as_mut().zip(held.network) {
+                let way = (held.from, network);
+                held.from.address = paths.on_released(now, way, &held.packet, &mut self.log);
+            }
             self.handle_plain(now, held.from, &held.packet, true, sink);
         }
     }

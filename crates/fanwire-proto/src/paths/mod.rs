@@ -129,13 +129,7 @@ impl Paths {
         log: &mut Log,
     ) -> (SocketAddr, Option<Passage>) {
         let Some((network, fingerprint)) = self.opening.take() else { return (from.address, None) };
-        if let Packet::Beacon(beacon) = packet {
-            let health = &self.health;
-            match self.book.learn(source, from, network, beacon, |node| health.knows(node)) {
-                Some(addresses) => self.health.watch(now, source, addresses),
-                None => self.health.forget(source, log),
-            }
-        }
+        self.learn(now, (from, network), source, packet, log);
         // A packet that another node forwards says nothing of the ways from its source.
         let is_twofold = self.health.is_at(source, from.address.ip());
         if is_twofold {
@@ -147,6 +141,43 @@ impl Paths {
         }
         self.sweep_due = self.sweep_due.min(now + self.patience);
         (self.book.known_as(from.address), self.passage(&first, network))
+    }
+
+    /// That of the datagram that the node is opening.
+    pub fn network_in_hand(&self) -> Option<Network> {
+        self.opening.map(|(network, _)| network)
+    }
+
+    /// As `on_verified`, for a packet that was held back until its copy was no longer awaited.
+    pub fn on_released(
+        &mut self,
+        now: Time,
+        (from, network): (Sender, Network),
+        packet: &[u8],
+        log: &mut Log,
+    ) -> SocketAddr {
+        if let Ok((header, packet)) = Packet::decode(packet) {
+            self.learn(now, (from, network), header.source, &packet, log);
+            self.sweep_due = self.sweep_due.min(now + self.patience);
+        }
+        self.book.known_as(from.address)
+    }
+
+    fn learn(
+        &mut self,
+        now: Time,
+        (from, network): (Sender, Network),
+        source: NodeId,
+        packet: &Packet<'_>,
+        log: &mut Log,
+    ) {
+        if let Packet::Beacon(beacon) = packet {
+            let health = &self.health;
+            match self.book.learn(source, from, network, beacon, |node| health.knows(node)) {
+                Some(addresses) => self.health.watch(now, source, addresses),
+                None => self.health.forget(source, log),
+            }
+        }
     }
 
     fn passage(&self, first: &FirstCopy, network: Network) -> Option<Passage> {

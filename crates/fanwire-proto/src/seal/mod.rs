@@ -13,7 +13,6 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 pub use self::keys::Keys;
-use self::keys::Subkey;
 use self::known::{Known, micros};
 pub(crate) use self::opening::Opened;
 pub use self::outsiders::Outsider;

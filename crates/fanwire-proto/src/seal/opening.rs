@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::keys::Subkey;
 use super::known::{Known, micros};
 use super::strangers::Held;
 use super::{FRESH_FOR, MAX_GREETINGS, MAX_KNOWN, Seal, count_stale};
 use crate::counters::Counters;
 use crate::io::{Route, Sender, Via};
+use crate::paths::Network;
 use crate::time::Time;
 use crate::wire::{Channel, Envelope, Greeting, Packet, Series};
 
@@ -47,7 +49,7 @@ impl Seal {
     pub fn open(
         &mut self,
         (real, now): (Time, Time),
-        from: Sender,
+        (from, network): (Sender, Option<Network>),
         datagram: &[u8],
         plain: &mut Vec<u8>,
         counters: &mut Counters,
@@ -57,7 +59,7 @@ impl Seal {
         let known = self.known.get_mut(&envelope.header.source).filter(|k| k.has_sealed(&envelope));
         let (verifies, heard) = match known {
             Some(known) => {
-                let open = |subkey: &super::Subkey| subkey.open(&envelope, datagram, plain);
+                let open = |subkey: &Subkey| subkey.open(&envelope, datagram, plain);
                 (known.with_subkey(key, &envelope, open), Some(known.heard))
             }
             None => {
@@ -93,7 +95,9 @@ impl Seal {
                         greeting,
                         counters,
                     ),
-                    None => self.on_control(now, from, (&envelope, channel), plain, counters),
+                    None => {
+                        self.on_control(now, (from, network), (&envelope, channel), plain, counters)
+                    }
                 };
             }
             // A handshake comes before any data, and no packet changes its way by itself.
@@ -117,7 +121,7 @@ impl Seal {
     fn on_control(
         &mut self,
         now: Time,
-        from: Sender,
+        (from, network): (Sender, Option<Network>),
         (envelope, channel): (&Envelope, Channel),
         plain: &[u8],
         counters: &mut Counters,
@@ -144,7 +148,7 @@ impl Seal {
             _ => [address.map(Route::Unicast), None],
         };
         match self.strangers.greet(now, envelope.incarnation(), routes) {
-            Some(stranger) => stranger.hold(from, channel, envelope.number, plain),
+            Some(stranger) => stranger.hold((from, network), channel, envelope.number, plain),
             None => count_stale(counters, 1),
         }
         Opened::Greeting

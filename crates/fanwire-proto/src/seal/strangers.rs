@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::FRESH_FOR;
 use crate::io::{Route, Sender};
 use crate::limits::MAX_PEERS;
+use crate::paths::Network;
 use crate::time::{Repeat, Time};
 use crate::wire::{Channel, Incarnation};
 
@@ -24,6 +25,8 @@ const LONGEST_HELD: usize = 512;
 #[derive(Debug)]
 pub(crate) struct Held {
     pub from: Sender,
+    /// At a node that is on two.
+    pub network: Option<Network>,
     pub packet: Vec<u8>,
     pub(super) channel: Channel,
     pub(super) number: u64,
@@ -35,17 +38,23 @@ pub(super) struct Stranger {
     /// The packets that were not held, and the highest number among them.
     pub dropped: (u64, u64),
     since: Time,
-    /// Where it is seen to be, and where it says that it is.
+    /// Where it was last seen, and where it says that it is or else was seen before.
     routes: [Option<Route>; 2],
     timer: Repeat,
     tries: u8,
 }
 
 impl Stranger {
-    pub fn hold(&mut self, from: Sender, channel: Channel, number: u64, packet: &[u8]) {
+    pub fn hold(
+        &mut self,
+        (from, network): (Sender, Option<Network>),
+        channel: Channel,
+        number: u64,
+        packet: &[u8],
+    ) {
         // A link may have ended by the time of the answer.
         if self.held.len() < MAX_HELD && packet.len() <= LONGEST_HELD && from.via.link().is_none() {
-            self.held.push(Held { from, packet: packet.into(), channel, number });
+            self.held.push(Held { from, network, packet: packet.into(), channel, number });
         } else {
             self.dropped = (self.dropped.0 + 1, self.dropped.1.max(number));
         }
@@ -85,8 +94,9 @@ impl Strangers {
             timer: Repeat::now_then(FIRST_RETRY),
             tries: 0,
         });
-        if routes[0].is_some() {
-            (stranger.routes, stranger.tries) = (routes, TRIES);
+        if let [Some(seen), given] = routes {
+            let before = stranger.routes.into_iter().flatten().find(|&route| route != seen);
+            (stranger.routes, stranger.tries) = ([Some(seen), given.or(before)], TRIES);
             self.due = self.due.min(stranger.timer.due());
         }
         Some(stranger)

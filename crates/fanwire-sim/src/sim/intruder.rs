@@ -58,8 +58,10 @@ impl Sim {
         let (now, before) = (self.now, self.counters(to).clone());
         let is_unicast = matches!(datagram.route, Route::Unicast(_));
         let via = if is_unicast { Via::Unicast } else { Via::Multicast };
+        let side =
+            self.network.machine(to).side_of(&Hop { datagram: datagram.clone(), to, source });
         self.with_sink(to, |node, sink| {
-            node.handle_datagram(now, source, via, &datagram.bytes, sink)
+            node.handle_copy(now, side, source, via, &datagram.bytes, sink)
         });
         self.wake(to, now);
         changes(&before, self.counters(to))
@@ -94,8 +96,11 @@ impl Sim {
         self.totals.count(name);
         let forged = Datagram { bytes: bytes.into(), ..hop.datagram.clone() };
         let moved = self.inject(hop.to, HIDEOUT.into(), &forged);
+        // A node on two networks drops what looks like a second copy without opening it.
+        let is_copy =
+            self.is_on_both_networks(hop.to) && moved.iter().all(|name| name.starts_with("path_"));
         assert!(
-            matches!(moved[..], ["datagrams_rejected", "datagrams_unauthentic"]),
+            is_copy || matches!(moved[..], ["datagrams_rejected", "datagrams_unauthentic"]),
             "{:?} did not just reject a forgery ({name}): it moved {moved:?}",
             hop.to
         );

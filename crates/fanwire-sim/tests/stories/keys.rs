@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use fanwire_proto::wire::{Envelope, Greeting, Packet};
 use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Route, Transport};
-use fanwire_sim::{Datagram, Machine, Multicast, NodeKey, Reader, Sim, Weather, millis, seconds};
+use fanwire_sim::{
+    Datagram, Machine, Multicast, Net, NodeKey, Reader, Sim, Weather, millis, seconds,
+};
 
 use crate::stage::{FULL, MEGABIT, Stage, data, placed, reported, tally};
 
@@ -196,7 +198,6 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
         sim.run_for(millis(1));
     }
     sim.run_for(seconds(11));
-    // Each also sees the greetings that the other sends to the node whose address it now has.
     for node in nodes {
         assert!(sim.counters(node).datagrams_stale >= recording.len() as u64);
         assert_eq!(sim.incidents(node), []);
@@ -264,6 +265,21 @@ fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
     assert!(totals.get("datagrams_repeated") > 100);
     assert_eq!(totals.get("datagrams_rejected"), 0);
     assert!(stage.sim.running().all(|node| stage.sim.incidents(node).is_empty()));
+}
+
+#[test]
+fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody() {
+    let mut sim = Sim::new(1);
+    sim.set_second_weather(Weather { delay: millis(2), ..Weather::default() });
+    let on_both = |_| Machine { redundant_net: Some(Net::Second), ..keyed().into() };
+    let mut stage = Stage::cast(sim, on_both, &[Reader::PROMPT]);
+    for net in Net::BOTH {
+        stage.sim.cut_path(net, stage.publisher, stage.nodes[0], seconds(1));
+        stage.publish_steadily(1500, millis(1));
+    }
+    stage.sim.run_until_caught_up();
+    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (3000, 0));
+    assert_eq!((stage.naks_sent(0), stage.sim.totals().get("datagrams_rejected")), (0, 0));
 }
 
 #[test]

@@ -4,7 +4,6 @@ use super::catalog::{CATALOG, SettingInfo};
 use super::environment::variable_name;
 use super::error::{Origin, Problem, SettingError};
 
-
 pub(super) fn canonical(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")
 }
