@@ -18,13 +18,18 @@ macro_rules! exceptions {
 
 exceptions! {
     ClosedError,
+    ConflictError,
     Error,
     ForkedError,
     InvalidNameError,
     LimitError,
     LossError,
     MessageTooLargeError,
+    NoMembersError,
+    NoReplyError,
+    NoRespondersError,
     PublisherVanishedError,
+    RequestTimedOutError,
     SettingError,
     SystemFailureError,
     TimedOutError,
@@ -62,7 +67,7 @@ impl From<Failure> for PyErr {
         match failure {
             Failure::Core(error) => raise(error),
             Failure::HandleClosed(kind) => {
-                ClosedError::new_err(format!("the {kind} is closed; ask the node for a new one"))
+                ClosedError::new_err(format!("the {kind} is closed, and cannot be used again"))
             }
         }
     }
@@ -73,7 +78,10 @@ pub fn raise<E: Into<fanwire::Error>>(error: E) -> PyErr {
     let error = error.into();
     let text = error.to_string();
     match error {
-        Core::Setting(_) | Core::Interface(_) | Core::Conflict(_) => SettingError::new_err(text),
+        Core::Setting(_) | Core::Interface(_) => SettingError::new_err(text),
+        Core::Conflict(_) => ConflictError::new_err(text),
+        Core::NoResponders { .. } => NoRespondersError::new_err(text),
+        Core::NoMembers { .. } => NoMembersError::new_err(text),
         Core::Topic { .. } | Core::Pattern { .. } => InvalidNameError::new_err(text),
         Core::MessageTooLarge { .. } => MessageTooLargeError::new_err(text),
         Core::Limit { .. } => LimitError::new_err(text),

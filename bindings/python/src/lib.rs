@@ -12,8 +12,10 @@ mod error;
 mod event;
 mod feed;
 mod lifetime;
+mod map;
 mod node;
 mod publisher;
+mod requests;
 mod slot;
 mod subscriber;
 mod views;
@@ -28,7 +30,8 @@ mod _native {
     #[pymodule_export]
     use crate::{
         bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
-        lifetime::close_all, node::Node, publisher::Publisher, subscriber::Subscriber,
+        lifetime::close_all, map::Changes, map::Map, node::Node, publisher::Publisher,
+        requests::Answer, requests::Replies, requests::Responder, subscriber::Subscriber,
         views::Views,
     };
 

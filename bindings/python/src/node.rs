@@ -32,7 +32,7 @@ impl Node {
         Ok(&self.owner)
     }
 
-    /// For another thread.
+    /// For calls that a closed node is to refuse.
     pub fn open(&self) -> PyResult<Arc<Owner>> {
         self.owner.check_open().map_err(raise)?;
         Ok(self.owner.clone())
@@ -100,6 +100,17 @@ impl Node {
         let node = self.open()?;
         let clues = in_background(py, move || node.explain_silence(patterns))?;
         Ok(clues.iter().map(ToString::to_string).collect())
+    }
+
+    fn wait_for_responders(
+        &self,
+        py: Python<'_>,
+        topic: &str,
+        count: usize,
+        timeout: Option<Time>,
+    ) -> PyResult<()> {
+        let node = self.open()?;
+        wait(py, timeout, |slice| node.wait_for_responders(topic, count, slice))
     }
 
     fn drive(&self) -> PyResult<()> {

@@ -14,7 +14,7 @@ use crate::wait::Deadline;
 
 /// A thread that finds another waiting on the handle looks again after this long. Queueing for
 /// the lock would make it deaf to its own time-out.
-const NAP: Duration = Duration::from_millis(1);
+pub const NAP: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub struct Slot<T> {
@@ -80,6 +80,16 @@ impl<T: Send> Slot<T> {
     ) -> PyResult<R> {
         let attempt = |slice| self.within(slice, |value| attempt(value, slice));
         Ok(Deadline::after(timeout).wait(py, attempt)??)
+    }
+
+    /// For a handle that is never waited on in here, so that its lock is only held briefly.
+    pub fn cloned(&self) -> Outcome<T>
+    where
+        T: Clone,
+    {
+        self.check()?;
+        let value = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        value.ok_or(Failure::HandleClosed(self.kind))
     }
 
     /// Asks for a task's wake-up, and returns whether it is safe to sleep until then.

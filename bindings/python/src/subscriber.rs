@@ -132,6 +132,8 @@ impl Subscriber {
             if let Err(failure) = deadline.wait(py, wait)? {
                 return Ok(Err(failure));
             }
+            // Events that are not wanted may keep this loop from ever waiting.
+            py.check_signals()?;
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use crate::convert::Time;
-use crate::error::{Error, Outcome, raise};
+use crate::error::{Error, Failure, Outcome, raise};
 
 /// Python runs a signal's handler only when asked to, so no wait goes longer without asking.
 const SLICE: Duration = Duration::from_millis(50);
@@ -32,19 +32,17 @@ impl Deadline {
         mut attempt: impl FnMut(Duration) -> Outcome<T> + Send,
     ) -> PyResult<Outcome<T>> {
         let began = *self.began.get_or_insert_with(Instant::now);
-        loop {
+        // Getting the GIL back can take milliseconds, so it is let go only for a real wait.
+        let mut outcome = attempt(Duration::ZERO);
+        while outcome.as_ref().is_err_and(Failure::is_delay) {
             py.check_signals()?;
             let left = self.timeout.saturating_sub(began.elapsed());
-            let outcome = match left.is_zero() {
-                // Letting go of the GIL can cost milliseconds, which an event loop cannot spare.
-                true => attempt(left),
-                false => py.detach(|| attempt(left.min(SLICE))),
-            };
-            match outcome {
-                Err(failure) if failure.is_delay() && !left.is_zero() => {}
-                outcome => return Ok(outcome),
+            if left.is_zero() {
+                break;
             }
+            outcome = py.detach(|| attempt(left.min(SLICE)));
         }
+        Ok(outcome)
     }
 }
 

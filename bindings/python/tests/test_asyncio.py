@@ -129,5 +129,5 @@ def test_a_handle_serves_one_loop_after_another(node: Node) -> None:
 def test_a_caller_driven_node_refuses_asyncio() -> None:
     with Node(reactor="caller") as node:
         for call in node.subscribe("a").recv_async(), node.publisher("a").publish_async(b"x"):
-            with pytest.raises(fanwire.SettingError, match="reactor"):
+            with pytest.raises(fanwire.ConflictError, match="reactor"):
                 asyncio.run(call)

@@ -84,7 +84,7 @@ def test_a_port_that_is_taken_is_an_os_error() -> None:
         ("node.subscribe('a.**.b')", fanwire.InvalidNameError, "not a pattern"),
         ("node.subscribe(['a', 'b'])", TypeError, "str"),
         ("node.subscribe('a', order='any')", ValueError, "'arrival'"),
-        ("node.subscribe('a', order='arrival', latest=True)", fanwire.SettingError, "leave one"),
+        ("node.subscribe('a', order='arrival', latest=True)", fanwire.ConflictError, "leave one"),
         ("publisher.publish(5)", TypeError, "not int"),
         ("publisher.publish(None)", TypeError, "not NoneType"),
         ("publisher.publish('\\ud800')", UnicodeEncodeError, "surrogates"),

@@ -51,6 +51,11 @@ def interrupt_once_asleep(process: subprocess.Popen[str]) -> None:
         "fanwire.Node(reactor='caller').subscribe('b').recv()",
         "publisher.publish_many(itertools.repeat(bytes(10_000)))",
         "publisher.wait_for_subscribers(9)",
+        "node.wait_for_responders('r')",
+        "node.responder('r').recv()",
+        "silent = node.responder('r'); node.request('r', b'', None)",
+        "node.map('m').wait_for_members(2)",
+        "list(node.watch('b'))",
         "node.drain()",
         "node.survey(3600)",
         "node.close()",
@@ -125,6 +130,7 @@ def test_a_forked_child_cannot_use_or_harm_its_parents_node(reactor: str) -> Non
         with fanwire.Node(reactor="{reactor}") as node:
             subscriber, busy = node.subscribe("a"), node.subscribe("b")
             publisher, feed = node.publisher("a"), node.feed("f")
+            shared, responder, views = node.map("m"), node.responder("r"), node.watch("a")
             threading.Thread(target=lambda: list(busy), daemon=True).start()
             exchange(node, subscriber, "before")
             if os.fork() == 0:
@@ -132,6 +138,7 @@ def test_a_forked_child_cannot_use_or_harm_its_parents_node(reactor: str) -> Non
                     subscriber.recv, busy.recv, lambda: list(subscriber), node.counters, node.drain,
                     lambda: publisher.publish(b"x"), publisher.wait_for_subscribers,
                     lambda: feed.set(b"x"), lambda: node.subscribe("c"), node.survey,
+                    shared.copy, responder.recv, views.recv, lambda: node.request('r', b''),
                     lambda: asyncio.run(subscriber.recv_async()),
                 ):
                     try:
@@ -139,7 +146,7 @@ def test_a_forked_child_cannot_use_or_harm_its_parents_node(reactor: str) -> Non
                     except fanwire.ForkedError:
                         pass
                 busy.close()
-                del subscriber, publisher, feed
+                del subscriber, publisher, feed, shared, responder, views
                 with fanwire.Node(domain=0) as own:
                     exchange(own, own.subscribe("a"), "child")
                 sys.exit()

@@ -8,15 +8,18 @@ For each publishing node and topic, every message is delivered once, whole and i
 subscriber is told exactly which ones it lost.
 """
 
+from ._map import Change, Changes, KeyRemoved, KeySet, Map, Reset, StatusChanged
 from ._native import MAX_MESSAGE, Feed, Message
 from ._native import VERSION as _VERSION
 from ._node import Node
 from ._publisher import Publisher
+from ._requests import Replies, Reply, Request, Responder
 from ._settings import SETTINGS, Setting
 from ._subscriber import Subscriber
 from ._views import View, Views
 from .errors import (
     ClosedError,
+    ConflictError,
     DeliveryError,
     Error,
     ForkedError,
@@ -24,7 +27,11 @@ from .errors import (
     LimitError,
     LossError,
     MessageTooLargeError,
+    NoMembersError,
+    NoReplyError,
+    NoRespondersError,
     PublisherVanishedError,
+    RequestTimedOutError,
     SettingError,
     SystemFailureError,
     TimedOutError,
@@ -37,8 +44,11 @@ __version__ = _VERSION
 __all__ = [
     "MAX_MESSAGE",
     "SETTINGS",
+    "Change",
+    "Changes",
     "Closed",
     "ClosedError",
+    "ConflictError",
     "DeliveryError",
     "End",
     "Error",
@@ -47,20 +57,33 @@ __all__ = [
     "ForkedError",
     "Interface",
     "InvalidNameError",
+    "KeyRemoved",
+    "KeySet",
     "LimitError",
     "Loss",
     "LossError",
+    "Map",
     "Message",
     "MessageTooLargeError",
+    "NoMembersError",
+    "NoReplyError",
+    "NoRespondersError",
     "Node",
     "NodeInfo",
     "Notice",
     "Publisher",
     "PublisherVanishedError",
     "RegionInfo",
+    "Replies",
+    "Reply",
+    "Request",
+    "RequestTimedOutError",
+    "Reset",
+    "Responder",
     "Setting",
     "SettingError",
     "Start",
+    "StatusChanged",
     "Subscriber",
     "SubscriberStats",
     "SystemFailureError",

@@ -4,16 +4,21 @@ import asyncio
 import atexit
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, Self, TypedDict, Unpack, overload
 
 from . import _native
+from ._map import Map
 from ._native import Feed, Message
 from ._publisher import Publisher
+from ._requests import Replies, Reply, Responder, ask_async
 from ._settings import SettingValue, as_text
 from ._subscriber import Subscriber
-from ._types import Time
+from ._types import Data, Time
 from ._views import Views
 from ._waiting import Waiter
+from .errors import LimitError, TimedOutError
 from .events import Event
 from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
 
@@ -122,6 +127,74 @@ class Node:
         """Watches who publishes a topic and who subscribes to it, and is neither."""
         return Views(_native.Views(self._node, topic))
 
+    def request(self, topic: str, data: Data, timeout: Time | None = 5) -> Reply:
+        """Sends a request to every responder of a topic, and returns the first reply.
+
+        Raises `NoRespondersError`, `NoReplyError` if all of them decline, or `TimedOutError`.
+        """
+        with Replies(_native.Replies(self._node, topic, data, timeout, timeout)) as replies:
+            return replies.recv()
+
+    async def request_async(self, topic: str, data: Data, timeout: Time | None = 5) -> Reply:
+        """As `request`. Cancelling it gives the request up."""
+        with await ask_async(self._node, self._progress, topic, data, timeout) as replies:
+            return await replies.recv_async()
+
+    def ask(self, topic: str, data: Data, timeout: Time | None = 5) -> Replies:
+        """Starts a request without waiting. The result yields every responder's reply."""
+        try:
+            return Replies(_native.Replies(self._node, topic, data, timeout, 0))
+        except TimedOutError:
+            raise LimitError("too many requests are open; let some of them end first") from None
+
+    def responder(self, pattern: str) -> Responder:
+        """Takes the requests on a topic or a pattern. They are apart from published messages."""
+        return Responder(self._node, self._progress, pattern)
+
+    def wait_for_responders(self, topic: str, count: int = 1, timeout: Time | None = None) -> None:
+        """Waits until the next request on a topic is sure to reach `count` responders."""
+        self._node.wait_for_responders(topic, count, timeout)
+
+    async def wait_for_responders_async(
+        self, topic: str, count: int = 1, timeout: Time | None = None
+    ) -> None:
+        """As `wait_for_responders`."""
+        await self._progress.until(
+            self._node.arm, lambda: self.wait_for_responders(topic, count, 0), timeout
+        )
+
+    def map(
+        self,
+        name: str,
+        *,
+        create: bool = True,
+        tombstones: Time | None = None,
+        timeout: Time | None = None,
+    ) -> Map:
+        """Joins a replicated map, and waits until its entries have been imported from a member.
+
+        create: if it has no member, it begins here; otherwise that raises `NoMembersError`.
+        tombstones: how long a removed key is remembered, in place of an hour.
+        """
+        joined = _native.Map(self._node, name, create, tombstones)
+        with _closed_on_failure(joined):
+            joined.wait_for_import(timeout)
+        return Map(self._node, self._progress, name, joined)
+
+    async def map_async(
+        self,
+        name: str,
+        *,
+        create: bool = True,
+        tombstones: Time | None = None,
+        timeout: Time | None = None,
+    ) -> Map:
+        """As `map`."""
+        joined = _native.Map(self._node, name, create, tombstones)
+        with _closed_on_failure(joined):
+            await Waiter().until(joined.arm, lambda: joined.wait_for_import(0), timeout)
+        return Map(self._node, self._progress, name, joined)
+
     def counters(self) -> dict[str, int]:
         """What the node has done so far. It still works after the close."""
         return self._node.counters()
@@ -197,6 +270,16 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<fanwire.Node {self.id} on {self.interface.name}{', closed' * self.closed}>"
+
+
+@contextmanager
+def _closed_on_failure(joined: _native.Map) -> Iterator[None]:
+    """A traceback that is kept would otherwise keep the node a member."""
+    try:
+        yield
+    except BaseException:
+        joined.close()
+        raise
 
 
 def _patience(leaving_by: type[BaseException] | None) -> float | None:

@@ -1,12 +1,12 @@
 """What the handles that yield things one by one have in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from . import _native
 from ._types import Time
 from ._waiting import Waiter
-from .errors import ClosedError, TimedOutError
+from .errors import ClosedError, RequestTimedOutError, TimedOutError
 
 T = TypeVar("T", covariant=True)
 
@@ -19,6 +19,8 @@ class Source(Protocol):
 
 class Stream(ABC, Generic[T]):
     """Loop over it with `for` or `async for`; the loop ends when it or its node is closed."""
+
+    _ENDINGS: ClassVar[tuple[type[Exception], ...]] = (ClosedError,)
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -35,6 +37,8 @@ class Stream(ABC, Generic[T]):
         """The next, if one is waiting, and otherwise `None`."""
         try:
             return self.recv(0)
+        except RequestTimedOutError:
+            raise
         except TimedOutError:
             return None
 
@@ -53,7 +57,7 @@ class Stream(ABC, Generic[T]):
     def __next__(self) -> T:
         try:
             return self.recv()
-        except ClosedError:
+        except self._ENDINGS:
             raise StopIteration from None
 
     def __aiter__(self) -> Self:
@@ -62,7 +66,7 @@ class Stream(ABC, Generic[T]):
     async def __anext__(self) -> T:
         try:
             return await self.recv_async()
-        except ClosedError:
+        except self._ENDINGS:
             raise StopAsyncIteration from None
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from . import _native
 from ._types import Time
-from .errors import TimedOutError
+from .errors import RequestTimedOutError, TimedOutError
 
 T = TypeVar("T")
 
@@ -77,6 +77,8 @@ class Waiter:
             is_armed = arm(sleepers.bell)
             try:
                 return attempt()
+            except RequestTimedOutError:
+                raise
             except TimedOutError:
                 if deadline is not None and loop.time() >= deadline:
                     raise

@@ -6,7 +6,11 @@ class Error(Exception):
 
 
 class SettingError(Error, ValueError):
-    """A setting or an option is misspelt, or cannot be honoured."""
+    """A setting is misspelt, or cannot be honoured."""
+
+
+class ConflictError(Error, ValueError):
+    """The call does not go with another option, a setting or an earlier call."""
 
 
 class InvalidNameError(Error, ValueError):
@@ -23,6 +27,22 @@ class LimitError(Error):
 
 class TimedOutError(Error, TimeoutError):
     """The time allowed has passed."""
+
+
+class RequestTimedOutError(TimedOutError):
+    """A request's time is up. It may have been acted on."""
+
+
+class NoRespondersError(Error):
+    """Nobody is listening, so the request was not sent."""
+
+
+class NoReplyError(Error):
+    """No reply, or no further one, will come. The request may have been acted on."""
+
+
+class NoMembersError(Error):
+    """The map has no member, and this node was not to create it."""
 
 
 class ClosedError(Error):
