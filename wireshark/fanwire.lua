@@ -269,6 +269,38 @@ local function run(input, tree)
   if input:left() > 0 then error(MALFORMED) end
 end
 
+local view, stable = int(4, "view", "View"), var("stable", "Stable")
+local absent_runs = int(1, "absent", "Runs of absent places")
+local absent_run = all { int(2, "absent.first", "First place"), int(2, "absent.end", "End place") }
+
+local function absent(input, tree)
+  for _ = 1, absent_runs(input, tree) do absent_run(input, tree) end
+end
+
+local function least(name, label)
+  return all {
+    int(2, name .. ".place", label .. ", place"), var(name .. ".least", label .. ", plus one"),
+    var(name .. ".others", label .. " of the others, plus one"),
+  }
+end
+
+local tallies = list("Tallies", all {
+  publisher, told("lane", lane), view, stable, var("seen", "Seen"),
+  least("tally.received", "Least received"), least("tally.credit", "Least credit"),
+  int(2, "best.place", "Best place"), var("best.received", "Best received"),
+  var("best.credit", "Best credit"), var("passive", "Least received by the passive, plus one"),
+  absent,
+})
+local lap = all {
+  id("circle", "Circle"), told("level", int(1, "level", "Level")), int(2, "origin", "Origin"),
+  var("lap_stamp", "Stamp"),
+}
+local pull = all {
+  publisher, told("lane", lane), id("asker", "Asker"), told("turn", var("turn", "Turn")),
+  int(2, "wanted", "Packets wanted", base.HEX), int(1, "tries", "Tries"), int(1, "hops", "Hops"),
+  flags("exhausted"),
+}
+
 local FRAMES = {
   [1] = { "Run", run },
   [2] = { "Fragment", all {
@@ -277,6 +309,10 @@ local FRAMES = {
   } },
   [3] = { "Bind", all { topic, told("topic", topic_name) } },
   [4] = { "Cut", all { cut, list("Sessions", session) } },
+  [5] = { "View", all {
+    told("view", view), int(2, "replicas", "Replicas"), members, int(2, "place", "First place"),
+    list("Members", all { subscriber, address("address", "Address"), flags("binding") }),
+  } },
   [16] = { "Begin", all { cut, version } },
   [17] = { "Await", all { other_lane, var("await", "Packet") } },
   [18] = { "Leave", other_lane },
@@ -349,6 +385,7 @@ local PACKETS = {
     list("Ranges", all {
       told("first", var("nak.first", "First packet")), told("count", var("nak.count", "Count")),
     }),
+    flags("for_region"),
   } },
   [5] = { "Subscribe", all {
     publisher, challenge, cookie, stamp, int(4, "abandoned", "Abandoned session"),
@@ -366,6 +403,16 @@ local PACKETS = {
   [11] = { "Listing", listing },
   [12] = { "Refused", all {
     session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
+  } },
+  [13] = { "Call", all {
+    told("lane", lane), view, told("sent", var("sent", "Sent")), stable, int(2, "leader", "Leader"),
+    flags("reply", "waiting", "gathered"), time("lap", "Quickest answer"), absent,
+  } },
+  [14] = { "Token", all { lap, tallies, list("Missing", pull) } },
+  [15] = { "Receipt", all { lap, flags("unknown", "knock") } },
+  [16] = { "Pull", note = experts.nak, pull },
+  [17] = { "Aggregate", all {
+    publisher, list("Stops", all { lane, address("address", "Address") }), tallies,
   } },
   [20] = { "Fetch", all {
     publisher, session, told("lane", lane), told("page", var("fetch.page", "Page")),

@@ -56,7 +56,8 @@ fn golden_datagrams() -> Vec<Vec<u8>> {
         let body = GOLDEN.split_once(function).unwrap().1.split_once("\n}").unwrap().0;
         body.split(call).skip(1).map(|rest| rest.split('"').collect::<Vec<_>>())
     };
-    let packets = calls("fn each_golden_packet", " datagram(");
+    let packets = calls("fn each_golden_packet", " datagram(")
+        .chain(calls("fn each_golden_regional_packet", " datagram("));
     let packets = packets.map(|parts| packet(hex(parts[1])[0], PUBLISHER, &[&hex(parts[3])]));
     let is_whole = |frame: &Vec<u8>| usize::from(frame[1]) + 3 == frame.len();
     let frames = calls("fn each_golden_frame", " hex(").map(|parts| hex(parts[1])).filter(is_whole);

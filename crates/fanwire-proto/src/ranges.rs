@@ -20,12 +20,19 @@ impl RangeSet {
         self.ranges.back().map_or(0, |range| range.end)
     }
 
+    /// The first range that ends beyond a number.
+    fn reaching(&self, number: u64) -> Option<&Range<u64>> {
+        self.ranges.get(self.ranges.partition_point(|range| range.end <= number))
+    }
+
     #[inline]
-    pub fn contains(&self, number: u64) -> bool {
-        self.len > 0 && {
-            let index = self.ranges.partition_point(|range| range.end <= number);
-            self.ranges.get(index).is_some_and(|range| range.start <= number)
-        }
+    pub fn covers(&self, numbers: Range<u64>) -> bool {
+        let holds = |range: &Range<u64>| range.start <= numbers.start && numbers.end <= range.end;
+        self.len > 0 && self.reaching(numbers.start).is_some_and(holds)
+    }
+
+    pub fn overlaps(&self, numbers: Range<u64>) -> bool {
+        self.reaching(numbers.start).is_some_and(|range| range.start < numbers.end)
     }
 
     #[inline]
@@ -82,7 +89,9 @@ mod tests {
                     plain.retain(|&n| n >= range.start / 4);
                     set.remove_below(range.start / 4);
                 }
-                prop_assert_eq!((set.len(), set.contains(99)), (plain.len() as u64, plain.contains(&99)));
+                let held = plain.range(99..102).count();
+                prop_assert_eq!((set.covers(99..102), set.overlaps(99..102)), (held == 3, held > 0));
+                prop_assert_eq!(set.len(), plain.len() as u64);
                 prop_assert!(set.ranges.iter().cloned().flatten().eq(plain.iter().copied()));
                 prop_assert!(set.ranges.iter().zip(set.ranges.iter().skip(1)).all(|(a, b)| a.end < b.start));
             }

@@ -237,21 +237,23 @@ fn each_golden_membership_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
 
 fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
     let (publisher, lane, absent) = (NodeId::from(0xAB), LaneId(3), Places::of(5..7));
-    let (view, named) =
-        (ViewName { publisher, lane, number: 2 }, "ab00000000000000 03000000 02000000");
+    let view = ViewName { publisher, lane, number: 2 };
     let [a, b, c] = &mut [const { Vec::new() }; 3];
     let mut tally = Tally { stable: 9, seen: 20, absent, ..Tally::blank(view) };
     tally.count(1, 15, Some(80));
     tally.count(2, 18, Some(70));
     let tallies = List::of([tally], a);
-    let tallied = format!("2400 {named} 09 14 0100 10 13 0200 47 51 0100 0f 50 00 01 0500 0700");
-    let pull =
-        Pull { view, asker: 4, turn: 300, wanted: 0x8001, tries: 1, hops: 3, exhausted: true };
-    let pulled = format!("{named} 0400 ac02 0180 01 03 01");
-    let (lap, lapped) = (
-        LapName { circle: 0xC1, level: 1, origin: 5, stamp: 300 },
-        "c100000000000000 01 0500 ac02",
-    );
+    let pull = Pull {
+        publisher,
+        lane,
+        asker: 0xCD.into(),
+        turn: 300,
+        wanted: 0x8001,
+        tries: 1,
+        hops: 3,
+        exhausted: true,
+    };
+    let lap = LapName { circle: 0xC1, level: 1, origin: 5, stamp: 300 };
 
     let (reply, waiting, gathered, taken) = (true, false, true, Duration::from_micros(40));
     visit(
@@ -271,17 +273,31 @@ fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
     );
     visit(
         Regional::Token(Token { lap, tallies, missing: List::of([pull], b) }),
-        datagram("0e", &format!("{lapped} {tallied} 1900 {pulled}")),
+        datagram(
+            "0e",
+            "c100000000000000 01 0500 ac02
+             2400 ab00000000000000 03000000 02000000 09 14 0100 10 13 0200 47 51
+             0100 0f 50 00 01 0500 0700
+             1b00 ab00000000000000 03000000 cd00000000000000 ac02 0180 01 03 01",
+        ),
     );
     visit(
         Regional::Receipt(Receipt { lap, verdict: Verdict::Knock }),
-        datagram("0f", &format!("{lapped} 02")),
+        datagram("0f", "c100000000000000 01 0500 ac02 02"),
     );
-    visit(Regional::Pull(pull), datagram("10", &pulled));
+    visit(
+        Regional::Pull(pull),
+        datagram("10", "ab00000000000000 03000000 cd00000000000000 ac02 0180 01 03 01"),
+    );
     let stops = List::of([Stop { lane, address: "10.77.0.2:7700".parse().unwrap() }], c);
     visit(
         Regional::Aggregate(Aggregate { publisher, stops, tallies }),
-        datagram("11", &format!("ab00000000000000 0b00 03000000 04 0a4d0002 141e {tallied}")),
+        datagram(
+            "11",
+            "ab00000000000000 0b00 03000000 04 0a4d0002 141e
+             2400 ab00000000000000 03000000 02000000 09 14 0100 10 13 0200 47 51
+             0100 0f 50 00 01 0500 0700",
+        ),
     );
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
-use fanwire_proto::wire::{Data, Frame, Heartbeat, Nak};
+use fanwire_proto::wire::{Data, Frame, Heartbeat, Nak, Pull};
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -172,6 +172,10 @@ impl Tracker {
         self.log.request(datagram.time, datagram.source, nak.ranges.iter());
         let passed = self.passed.entry((datagram.destination.ip(), datagram.source)).or_default();
         *passed = nak.ranges.iter().map(|range| range.end).fold(*passed, u64::max);
+    }
+
+    pub fn pull(&mut self, datagram: &Datagram<'_>, pull: &Pull) {
+        self.log.request(datagram.time, datagram.source, pull.numbers().map(|n| n..n + 1));
     }
 
     #[inline]

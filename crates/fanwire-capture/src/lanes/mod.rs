@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use fanwire_proto::wire::{Data, Frame, Greeting, KeyHint, Packet, Rejected};
+use fanwire_proto::wire::{Data, Frame, Greeting, KeyHint, Packet, Regional, Rejected};
 use fanwire_proto::{LaneId, NodeId};
 use foldhash::HashMap;
 
@@ -110,6 +110,7 @@ impl Lanes {
         let publisher = match packet {
             Packet::Status(status) => status.publisher,
             Packet::Nak(nak) => nak.publisher,
+            Packet::Regional(Regional::Pull(pull)) => pull.publisher,
             _ => header.source,
         };
         let node = self.nodes.entry((header.domain, publisher)).or_default();
@@ -127,6 +128,11 @@ impl Lanes {
             }
             Packet::Nak(nak) => {
                 node.lane(nak.lane, options).nak(datagram, &nak);
+                self.askers.insert(datagram.source, (header.domain, header.source));
+            }
+            // Passed on, it is still one request.
+            Packet::Regional(Regional::Pull(pull)) if pull.asker == header.source => {
+                node.lane(pull.lane, options).pull(datagram, &pull);
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }
             Packet::Beacon(beacon) if node.name.is_none() => node.name = Some(beacon.name.into()),

@@ -89,7 +89,7 @@ pub(crate) struct Circle {
 }
 
 impl Circle {
-    pub fn new(roll: Arc<Roll>, round_trip: RoundTrip, capacity: usize) -> Self {
+    pub fn new(roll: Arc<Roll>, round_trip: Duration, capacity: usize) -> Self {
         Self {
             levels: (0..roll.layout.levels()).map(|_| Level::default()).collect(),
             roll,
@@ -269,7 +269,7 @@ impl Circle {
                         .insert(self.roll.layout.ring_around(index - 1, self.roll.place)),
                 }
             }
-            self.hops.pass(lap, &self.roll);
+            self.hops.pass(now, lap, &self.roll);
         }
         false
     }

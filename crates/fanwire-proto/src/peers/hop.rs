@@ -15,6 +15,9 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(2);
 /// The members of a unit that are offered a token, before the whole unit is skipped.
 const STAND_INS: usize = 3;
 
+/// A token that finds nobody for this long is dropped. Its successor skips those that it tried.
+const LONGEST_SEARCH: Duration = Duration::from_millis(100);
+
 /// Beyond this many tokens that await a receipt, the oldest is dropped.
 const MAX_HOPS: usize = 32;
 
@@ -34,6 +37,8 @@ struct Hop {
     /// `None` until the next member is chosen.
     to: Option<u16>,
     tries: u32,
+    /// When the token came here, and when it was first sent to that member.
+    came: Time,
     began: Time,
     due: Time,
 }
@@ -49,7 +54,10 @@ pub(super) struct Hops {
 }
 
 impl Hops {
-    pub fn new(round_trip: RoundTrip) -> Self {
+    /// Until a hop has been timed, it is taken to be as long as the way to the publisher.
+    pub fn new(to_publisher: Duration) -> Self {
+        let mut round_trip = RoundTrip::default();
+        round_trip.sample(to_publisher);
         Self { hops: Vec::new(), suspects: Vec::new(), round_trip, spare: Vec::new() }
     }
 
@@ -68,14 +76,14 @@ impl Hops {
         }
     }
 
-    pub fn pass(&mut self, lap: Lap, roll: &Roll) {
+    pub fn pass(&mut self, now: Time, lap: Lap, roll: &Roll) {
         if self.hops.len() == MAX_HOPS {
             self.spare.push(self.hops.remove(0).lap.tallies);
         }
         let level = lap.name.level.into();
         let unit = roll.layout.next_unit(level, roll.layout.unit_of(level, roll.place));
         let (began, due) = (Time::ZERO, Time::ZERO);
-        self.hops.push(Hop { lap, unit, offered: 0, to: None, tries: 0, began, due });
+        self.hops.push(Hop { lap, unit, offered: 0, to: None, tries: 0, came: now, began, due });
     }
 
     pub fn on_receipt(&mut self, now: Time, from: u16, receipt: &Receipt) {
@@ -90,7 +98,7 @@ impl Hops {
         }
         // A knock has no stamp, so this is a token that was given up too soon.
         if self.clear(from) && receipt.lap.stamp != 0 {
-            self.round_trip.was_too_short();
+            self.round_trip.was_too_short_for_a_peer();
         }
         if let Some(hop) = answered.map(|index| self.hops.remove(index)) {
             self.round_trip.sample(now - hop.began);
@@ -107,7 +115,7 @@ impl Hops {
                 self.suspect(silent);
                 member.count_skip();
             }
-            if hop.to.is_none() {
+            if hop.to.is_none() && now - hop.came < LONGEST_SEARCH {
                 (hop.to, hop.tries, hop.began) = (self.choose(&mut hop, roll, member), 0, now);
             }
             match hop.to.map(|to| (to, roll.address(to))) {

@@ -23,6 +23,10 @@ impl Roll {
         self.members.binary_search_by_key(&node, |member| member.id).ok().map(|at| at as u16)
     }
 
+    pub fn own_id(&self) -> NodeId {
+        self.members[usize::from(self.place)].id
+    }
+
     pub fn address(&self, place: u16) -> Option<SocketAddr> {
         self.members.get(usize::from(place)).map(|member| member.address)
     }

@@ -58,6 +58,8 @@ pub(super) struct Lane {
     pub held: bool,
     /// Its packets go to a group that seems not to reach this node, so gaps are not congestion.
     pub unheard: bool,
+    /// It is in the view of a region.
+    pub asks_peers: bool,
     /// It has stepped over packets that the publisher no longer had for it.
     overrun: bool,
     gaps: Gaps,
@@ -92,6 +94,7 @@ impl Lane {
             reporter: Reporter::new(first),
             held: false,
             unheard: false,
+            asks_peers: false,
             overrun: false,
             gaps: Gaps::new(first),
             skew: Skew::ONE_NETWORK,
@@ -162,7 +165,10 @@ impl Lane {
         if !self.gaps.lacks(number) {
             cx.log.counters.duplicate_packets_received += 1;
             if via == Via::Unicast && self.asked_twice.take_if(|last| *last == number).is_some() {
-                path.round_trip.was_too_short();
+                match self.asks_peers {
+                    true => path.round_trip.was_too_short_for_a_peer(),
+                    false => path.round_trip.was_too_short(),
+                }
             }
             return false;
         }

@@ -1,5 +1,7 @@
 //! Whole messages on their way to a queue: borrowed from a packet, or kept for later.
 
+use std::ops::Range;
+
 use crate::config::Transport;
 use crate::ids::TopicId;
 use crate::io::Delivery;
@@ -19,6 +21,14 @@ impl<'a> Messages<'a> {
             Self::Run(run) => (run.topic, run.seq, run.end()),
             Self::One { topic, seq, .. } => (topic, seq, seq + 1),
         }
+    }
+
+    /// Those with these numbers, which must all be among them.
+    pub fn part(self, numbers: Range<u64>) -> Self {
+        let Self::Run(run) = self else { return self };
+        let (tail, rest) = (run.from(numbers.start), run.from(numbers.end));
+        let bytes = &tail.bytes[..tail.bytes.len() - rest.bytes.len()];
+        Self::Run(Run { count: tail.count - rest.count, bytes, ..tail })
     }
 
     #[inline(always)]

@@ -83,7 +83,7 @@ impl Peers {
     fn circle(&mut self, sources: &mut Sources, name: ViewName) -> Option<&mut Circle> {
         let (followed, reply) = find_view(sources, name)?;
         let (roll, capacity) = (&followed.region.as_ref()?.view.roll, self.room / Tally::ROOM);
-        let new = || Circle::new(roll.clone(), reply.round_trip, capacity);
+        let new = || Circle::new(roll.clone(), reply.round_trip.least(), capacity);
         Some(self.circles.entry(roll.digest).or_insert_with(new))
     }
 

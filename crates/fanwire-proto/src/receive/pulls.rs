@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
 use super::followed::Followed;
-use super::peers::{Sources, find_view};
-use super::region::{bits_where, numbers};
+use super::peers::{Sources, find};
+use super::region::LaneName;
 use super::session::Reply;
 use crate::config::Config;
 use crate::ids::NodeId;
@@ -14,7 +14,7 @@ use crate::io::{Out, Route};
 use crate::peers::{Circle, Roll};
 use crate::send::Limiter;
 use crate::time::Time;
-use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, Pull, Regional, ViewName};
+use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, Pull, Regional};
 
 /// Beyond this many, requests are dropped. Their askers then try other members.
 const MAX_QUEUED: usize = 256;
@@ -33,7 +33,7 @@ struct Queued {
 /// Packets that the publisher has been asked for, for the whole region.
 #[derive(Clone, Copy, Debug)]
 struct Escalated {
-    view: ViewName,
+    lane: LaneName,
     turn: u64,
     bits: u16,
     until: Time,
@@ -72,7 +72,7 @@ impl Pulls {
 
     /// A request that is repeated while it waits for the budget is served once.
     fn enqueue(&mut self, mut new: Queued) {
-        let key = |pull: &Pull| (pull.view, pull.asker, pull.turn, pull.exhausted);
+        let key = |pull: &Pull| (pull.publisher, pull.lane, pull.asker, pull.turn, pull.exhausted);
         let same = self.queue.iter().filter(|queued| key(&queued.pull) == key(&new.pull));
         new.pull.wanted &= !same.fold(0, |bits, queued| bits | queued.pull.wanted);
         if new.pull.wanted != 0 && self.queue.len() < MAX_QUEUED {
@@ -90,13 +90,16 @@ impl Pulls {
     ) -> Time {
         for _ in 0..QUANTUM {
             let Some(Queued { from, mut pull, is_mention }) = self.queue.pop_front() else { break };
-            let Some((followed, reply)) = find_view(sources, pull.view) else { continue };
+            let Some((followed, reply)) = find(sources, pull.publisher, pull.lane) else {
+                continue;
+            };
             let Some(roll) = followed.region.as_ref().map(|region| &*region.view.roll) else {
                 continue;
             };
             // Repairs go only to an address that the publisher has vouched for.
-            let Some(asker) = roll.place_of(from).and(roll.address(pull.asker)) else { continue };
-            if pull.asker != roll.place && !self.repair(now, followed, &mut pull, asker, out) {
+            let asker = roll.place_of(from).and(roll.place_of(pull.asker));
+            let Some(asker) = asker.and_then(|place| roll.address(place)) else { continue };
+            if pull.asker != roll.own_id() && !self.repair(now, followed, &mut pull, asker, out) {
                 self.queue.push_front(Queued { from, pull, is_mention });
                 self.limiter.want();
                 return self.limiter.take_deadline(now);
@@ -124,15 +127,15 @@ impl Pulls {
         asker: SocketAddr,
         out: &mut Out<'_>,
     ) -> bool {
-        let header = Header { source: pull.view.publisher, ..out.header };
+        let header = Header { source: pull.publisher, ..out.header };
         let mut within_budget = true;
-        pull.wanted = bits_where(pull.turn, pull.wanted, |number| {
+        *pull = pull.only(|number| {
             let held = followed.held_for_peers(number).filter(|frames| frames.len() <= self.room);
             let Some(frames) = held else { return true };
             within_budget &= self.limiter.allowance(now) > 0;
             if within_budget {
                 out.scratch.clear();
-                let data = Data { lane: pull.view.lane, number, frames: Frames(frames) };
+                let data = Data { lane: pull.lane, number, frames: Frames(frames) };
                 Packet::Data(data).encode(header, out.scratch);
                 let sent = out.wire.send(Route::Unicast(asker), &[out.scratch]) as u64;
                 self.limiter.spend(now, out.scratch.len() as u64);
@@ -153,22 +156,24 @@ impl Pulls {
         roll: &Roll,
         out: &mut Out<'_>,
     ) {
-        let Pull { view, turn, wanted, asker, .. } = pull;
-        let lacked = bits_where(turn, wanted, |number| followed.lane.lacks(number));
-        if lacked != wanted && asker != roll.place {
+        let (Pull { turn, wanted, .. }, lane) = (pull, (pull.publisher, pull.lane));
+        let lacked = pull.only(|number| followed.lane.lacks(number)).wanted;
+        let asker = roll.place_of(pull.asker).filter(|&asker| asker != roll.place);
+        if let Some(asker) = asker.filter(|_| lacked != wanted) {
             send(roll, asker, Pull { wanted: wanted & !lacked, ..pull }, out);
         }
         self.escalated.retain(|earlier| earlier.until > now);
-        let earlier = self.escalated.iter().filter(|e| (e.view, e.turn) == (view, turn));
+        let earlier = self.escalated.iter().filter(|e| (e.lane, e.turn) == (lane, turn));
         let bits = earlier.fold(lacked, |bits, earlier| bits & !earlier.bits);
         if bits == 0 || followed.lane.is_paused(now) || self.escalated.len() == MAX_QUEUED {
             return;
         }
         let until = now + reply.round_trip.retry_after(1);
-        self.escalated.push_back(Escalated { view, turn, bits, until });
-        let ranges = List::of(numbers(turn, bits).map(|n| n..n + 1), &mut self.ranges);
+        self.escalated.push_back(Escalated { lane, turn, bits, until });
+        let ranges =
+            List::of(Pull { wanted: bits, ..pull }.numbers().map(|n| n..n + 1), &mut self.ranges);
         let for_region = roll.layout.keepers(turn).contains(&roll.place);
-        out.send(reply.route, &Packet::Nak(Nak { for_region, ..reply.nak(view.lane, ranges) }));
+        out.send(reply.route, &Packet::Nak(Nak { for_region, ..reply.nak(pull.lane, ranges) }));
         out.log.counters.naks_sent += 1;
     }
 }
@@ -182,7 +187,8 @@ fn pass_on(pull: &mut Pull, roll: &Roll, is_suspect: impl Fn(u16) -> bool) -> u1
         return roll.place;
     }
     let others = (roll.place + 1..keepers.end).chain(keepers.start..roll.place);
-    for next in others.filter(|&next| next != pull.asker) {
+    let asker = roll.place_of(pull.asker);
+    for next in others.filter(|&next| Some(next) != asker) {
         let Some(hops) = pull.hops.checked_sub(1) else { break };
         pull.hops = hops;
         if !is_suspect(next) {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use super::Context;
 use super::gaps::Attempt;
 use super::lane::Lane;
-use super::session::Reply;
+use crate::ids::{LaneId, NodeId};
 use crate::io::{Out, Route};
 use crate::peers::{Cache, View};
 use crate::pool::Pool;
 use crate::time::Time;
-use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally, ViewName};
+use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
 
 /// The publisher is asked once the peers have had this many tries, and this long. Time counts too,
 /// as a peer that waits for its scheduler still has the packet.
@@ -28,6 +28,9 @@ const STUCK: Duration = Duration::from_millis(20);
 
 /// No packet arrives this long after a token that speaks of it.
 const RUMOUR: Duration = Duration::from_millis(20);
+
+/// A publisher, and one of its lanes.
+pub(super) type LaneName = (NodeId, LaneId);
 
 /// What only a status can tell the publisher.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -139,7 +142,7 @@ impl Region {
     }
 
     /// Asks the members that cache a gap. Returns false if it is the publisher's turn to be asked.
-    pub fn pull(&self, name: ViewName, gap: Range<u64>, attempt: Attempt, out: &mut Out) -> bool {
+    pub fn pull(&self, lane: LaneName, gap: Range<u64>, attempt: Attempt, out: &mut Out) -> bool {
         let Attempt { tries, age } = attempt;
         let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
@@ -156,7 +159,7 @@ impl Region {
                 false => roll.place.wrapping_add(shift),
             };
             let hops = (others.min(MAX_VISITS) - 1) as u8;
-            let pull = Pull { tries: tries as u8, hops, ..self.want(name, turn, &gap) };
+            let pull = Pull { tries: tries as u8, hops, ..self.want(lane, turn, &gap) };
             if let Some(address) = roll.address(keepers.start + rank % count) {
                 out.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
                 out.log.counters.naks_sent += 1;
@@ -166,14 +169,10 @@ impl Region {
     }
 
     /// A pull for the part of a gap that lies in one turn, which goes no further than one member.
-    pub fn want(&self, view: ViewName, turn: u64, gap: &Range<u64>) -> Pull {
-        let wanted = bits_where(turn, u16::MAX, |number| gap.contains(&number));
-        let asker = self.view.roll.place;
-        Pull { view, asker, turn, wanted, tries: 0, hops: 0, exhausted: false }
-    }
-
-    pub fn name(&self, reply: &Reply, lane: &Lane) -> ViewName {
-        ViewName { publisher: reply.publisher, lane: lane.id, number: self.view.number }
+    pub fn want(&self, (publisher, lane): LaneName, turn: u64, gap: &Range<u64>) -> Pull {
+        let asker = self.view.roll.own_id();
+        Pull { publisher, lane, asker, turn, wanted: u16::MAX, tries: 0, hops: 0, exhausted: false }
+            .only(|number| gap.contains(&number))
     }
 
     pub fn discard(mut self, pool: &mut Pool) {
@@ -183,13 +182,4 @@ impl Region {
 
 fn turns(gap: &Range<u64>) -> Range<u64> {
     gap.start / TURN..gap.end.div_ceil(TURN)
-}
-
-/// The packets of a turn that `bits` names.
-pub(super) fn numbers(turn: u64, bits: u16) -> impl Iterator<Item = u64> {
-    (0..TURN).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| turn * TURN + bit)
-}
-
-pub(super) fn bits_where(turn: u64, bits: u16, mut test: impl FnMut(u64) -> bool) -> u16 {
-    numbers(turn, bits).filter(|&number| test(number)).fold(0, |all, n| all | 1 << (n % TURN))
 }

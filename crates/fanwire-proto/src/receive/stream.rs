@@ -51,11 +51,10 @@ impl Stream {
         parts
     }
 
-    /// Whether it has yet to account for the messages that end before `end`. They always come
-    /// together, so the last stands for them all.
+    /// Whether it has yet to account for any of these.
     #[inline]
-    pub fn lacks(&self, end: u64) -> bool {
-        self.next < end && !self.ahead.contains(end - 1)
+    pub fn lacks(&self, numbers: Range<u64>) -> bool {
+        self.next < numbers.end && !self.ahead.covers(numbers)
     }
 
     #[inline]
@@ -87,7 +86,10 @@ impl Stream {
         cx: &mut Context,
     ) -> bool {
         let (_, seq, end) = messages.span();
-        if !self.lacks(end) {
+        if self.ahead.len() > 0 && self.ahead.overlaps(seq..end) {
+            return self.take_parts(origin, messages, via, cx);
+        }
+        if self.next >= end {
             return true;
         }
         let first = seq.max(self.next);
@@ -104,6 +106,21 @@ impl Stream {
             self.account_for(first..end);
         }
         taken
+    }
+
+    /// Each region's lane packs the same messages in its own way, so a member that has changed
+    /// regions may have had some of a run on arrival.
+    #[cold]
+    fn take_parts(
+        &mut self,
+        origin: Origin,
+        messages: Messages,
+        via: Transport,
+        cx: &mut Context,
+    ) -> bool {
+        let (_, seq, end) = messages.span();
+        let mut parts = self.missing(seq..end).into_iter();
+        parts.all(|part| self.take(origin, messages.part(part), via, cx))
     }
 
     #[inline]

@@ -74,9 +74,11 @@ impl Topic {
         room: &mut usize,
         cx: &Context,
     ) -> bool {
-        let (_, _, end) = messages.span();
+        let (_, seq, end) = messages.span();
         let is_owed = |s: &&mut Stream| {
-            s.lacks(end) && s.recall.is_none() && !cx.subscriptions.terms(s.subscription).passive
+            s.lacks(seq..end)
+                && s.recall.is_none()
+                && !cx.subscriptions.terms(s.subscription).passive
         };
         for stream in self.streams.iter_mut().filter(is_owed) {
             let kept = Kept::new(messages, via);
@@ -168,7 +170,7 @@ impl Streams {
         let Some(topic) = self.topics.get_mut(&id) else { return Reading::Taken };
         let origin = Origin { source: self.source, topic: &topic.name };
         let (mut wait, mut behind, mut shed) = (false, false, false);
-        for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(end)) {
+        for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(seq..end)) {
             let in_turn = match serves {
                 _ if stream.recall.is_some() => false,
                 Serves::All => stream.catch_up(origin, seq, cx),

@@ -46,6 +46,13 @@ impl RoundTrip {
         self.smoothed = Some((self.get() * 2).min(Self::CEILING));
     }
 
+    /// The same for answers from peers. They also come twice or late because one peer of many is
+    /// slow, which says little about the path, so this goes only so far.
+    pub fn was_too_short_for_a_peer(&mut self) {
+        let most = (self.least * 4 + Self::UNMEASURED * 2).min(Self::CEILING);
+        self.smoothed = Some((self.get() * 2).min(most).max(self.get()));
+    }
+
     /// How long to wait after asking for the `tries`-th time.
     pub fn retry_after(self, tries: u32) -> Duration {
         let first = self.get() * 2 + Duration::from_micros(60);

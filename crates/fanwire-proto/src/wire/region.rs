@@ -109,8 +109,10 @@ pub struct Receipt {
 /// Asks the partition that caches a turn for some of its packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pull {
-    pub view: ViewName,
-    pub asker: u16,
+    pub publisher: NodeId,
+    pub lane: LaneId,
+    /// Not a place, since a gap may keep the asker from reading the latest view.
+    pub asker: NodeId,
     pub turn: u64,
     /// Bit 0 is the turn's first packet.
     pub wanted: u16,
@@ -120,6 +122,20 @@ pub struct Pull {
     pub hops: u8,
     /// It has been round the partition, and nobody had these.
     pub exhausted: bool,
+}
+
+impl Pull {
+    /// The packets that it asks for.
+    pub fn numbers(&self) -> impl Iterator<Item = u64> + use<> {
+        let Self { turn, wanted, .. } = *self;
+        (0..TURN).filter(move |bit| wanted >> bit & 1 == 1).map(move |bit| turn * TURN + bit)
+    }
+
+    /// The same request, for only the packets that pass a test.
+    pub(crate) fn only(self, mut test: impl FnMut(u64) -> bool) -> Self {
+        let passed = self.numbers().filter(|&number| test(number));
+        Self { wanted: passed.fold(0, |bits, number| bits | 1 << (number % TURN)), ..self }
+    }
 }
 
 /// A region's leader, on the way of an [`Aggregate`].
@@ -268,16 +284,17 @@ impl Field<'_> for LapName {
 
 impl Field<'_> for Pull {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
-        let (view, asker, turn) = (read(input)?, read(input)?, read_varint(input)?);
+        let (publisher, lane) = (read(input)?, read(input)?);
+        let (asker, turn) = (read(input)?, read_varint(input)?);
         require(turn < COUNT_LIMIT / TURN - 1)?;
         let (wanted, tries, hops) = (read(input)?, read(input)?, read(input)?);
         let Flags([exhausted]) = read(input)?;
-        Ok(Self { view, asker, turn, wanted, tries, hops, exhausted })
+        Ok(Self { publisher, lane, asker, turn, wanted, tries, hops, exhausted })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.view, self.asker, Varint(self.turn), self.wanted, self.tries, self.hops);
-        put!(out; Flags([self.exhausted]));
+        put!(out; self.publisher, self.lane, self.asker, Varint(self.turn), self.wanted);
+        put!(out; self.tries, self.hops, Flags([self.exhausted]));
     }
 }
 

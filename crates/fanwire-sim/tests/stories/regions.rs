@@ -1,10 +1,12 @@
 //! Repair among peers: regions, caches and token rings.
 
-use fanwire_proto::wire::{Packet, Regional};
+use fanwire_proto::wire::{Frame, Packet, Regional};
 use fanwire_proto::{Config, Counters, EndReason, Pace, Repair, Route};
 use fanwire_sim::{Hop, NodeKey, Reader, Sim, Weather, micros, millis, seconds};
 
-use crate::stage::{FULL, MEGABIT, SHORT_QUEUE, Stage, carries_message, is, multicast_data, tally};
+use crate::stage::{
+    FULL, MEGABIT, SHORT_QUEUE, Stage, carries, carries_message, data, is, multicast_data, tally,
+};
 
 fn by_peers() -> Config {
     Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..Config::default() }
@@ -248,6 +250,30 @@ fn the_leaders_of_many_regions_answer_together() {
         })
         .collect();
     assert!(regions.len() >= 15 && regions.iter().all(|&count| count == 8), "{regions:?}");
+}
+
+#[test]
+fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() {
+    let mut stage = Stage::new(by_peers(), &[Reader { arrival: true, ..Reader::default() }; 3]);
+    let (mover, other) = (stage.nodes[0], stage.sim.topic(stage.publisher, "u"));
+    // The cut reaches the mover late, so it hears its old lane beyond it.
+    let (begin, until) = (stage.sim.now(), stage.sim.now() + millis(5));
+    stage.sim.intercept(move |hop| {
+        let is_late =
+            carries(hop, |frame| matches!(frame, Frame::Cut { .. } | Frame::Begin { .. }));
+        hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
+    });
+    // The old lane's first packet of messages never does. The new lane begins with the other topic.
+    stage.sim.intercept(move |hop| {
+        let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
+        hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
+    });
+    stage.sim.subscribe(mover, &["u"]);
+    stage.sim.run_for(millis(1));
+    stage.sim.publish(other, [700]);
+    stage.publish(200, 100);
+    stage.sim.run_until_caught_up();
+    assert_eq!((stage.stream(0).delivered, stage.stream(0).lost()), (200, 0));
 }
 
 #[test]

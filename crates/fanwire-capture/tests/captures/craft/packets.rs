@@ -154,7 +154,7 @@ pub mod fanwire {
         control(
             4,
             node,
-            &[&publisher, &session_and_cut, &lane.to_le_bytes(), &[50, 2, 0, first, count]],
+            &[&publisher, &session_and_cut, &lane.to_le_bytes(), &[50, 2, 0, first, count, 0]],
         )
     }
 

@@ -29,6 +29,7 @@ impl Followed {
                 self.lane.reporter.speak_up();
             }
         }
+        self.lane.asks_peers = self.region.is_some();
     }
 
     pub fn on_call(
@@ -93,16 +94,21 @@ impl Followed {
         with: (&mut Vec<u8>, &mut Rng),
         out: &mut Out,
     ) {
-        let region = self.region.as_deref().map(|region| (region, region.name(reply, &self.lane)));
+        // What multicast does not bring here, it may not bring to the peers either.
+        let region = self
+            .region
+            .as_deref()
+            .filter(|_| !self.lane.unheard)
+            .map(|region| (region, (reply.publisher, self.lane.id)));
         self.lane.send_requests(now, reply, with, out, |gap, attempt, out| {
-            region.is_some_and(|(region, name)| region.pull(name, gap, attempt, out))
+            region.is_some_and(|(region, lane)| region.pull(lane, gap, attempt, out))
         });
     }
 
     /// The oldest gap, if asking for it has failed.
     pub fn long_missing(&self, name: ViewName) -> Option<Pull> {
         let gap = self.lane.stubborn_gap()?;
-        Some(self.region.as_ref()?.want(name, gap.start / TURN, &gap))
+        Some(self.region.as_ref()?.want((name.publisher, name.lane), gap.start / TURN, &gap))
     }
 
     /// A packet that is cached, or that waits to be read.

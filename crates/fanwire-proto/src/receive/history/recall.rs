@@ -91,7 +91,8 @@ impl Stream {
         cx: &mut Context,
     ) -> bool {
         let (_, seq, end) = messages.span();
-        let Some(recall) = self.recall.as_mut().filter(|recall| recall.awaited.contains(end - 1))
+        let Some(recall) =
+            self.recall.as_mut().filter(|recall| recall.awaited.covers(end - 1..end))
         else {
             return true;
         };
