@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-Peer = Literal["fanwire", "udp", "shm", "aeron", "zmq"]
+Peer = Literal["fanwire", "fanwire-c", "fanwire-java", "udp", "shm", "aeron", "zmq"]
+OURS: tuple[Peer, ...] = ("fanwire", "fanwire-c", "fanwire-java")
+ON_THE_JVM: tuple[Peer, ...] = ("fanwire-java", "aeron")
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benchmarks" / "peers"
 OUT = ROOT / "target" / "benchmarks"
 NETLAB = ROOT / "scripts" / "netlab"
+NATIVE_PROFILE = "release"
 
 
 class SetupError(Exception):
@@ -43,6 +46,10 @@ def build(peer: Peer) -> list[str]:
     match peer:
         case "fanwire":
             return build_rust("fanwire", "--package=fanwire-cli")
+        case "fanwire-c":
+            return build_fanwire_c()
+        case "fanwire-java":
+            return build_fanwire_java()
         case "aeron":
             return build_aeron()
         case _:
@@ -72,6 +79,37 @@ def build_c(peer: Peer) -> list[str]:
             raise
         raise SetupError("ZeroMQ is missing; install libzmq3-dev or zeromq-devel") from error
     return [str(OUT / peer)]
+
+
+def build_fanwire_c() -> list[str]:
+    require("gcc", "gcc")
+    prefix, program = OUT / "prefix", OUT / "fanwire-c"
+    install = ROOT / "crates" / "fanwire-ffi" / "install"
+    execute(install, prefix, env={**os.environ, "PROFILE": NATIVE_PROFILE, "DESTDIR": ""})
+    sources = [PEERS / "c" / "harness.c", PEERS / "c" / "fanwire.c"]
+    library = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lfanwire"]
+    execute("gcc", "-O2", "-flto", "-Wall", "-Wextra", "-o", program, *sources, *library)
+    return [str(program)]
+
+
+def build_fanwire_java() -> list[str]:
+    """On Aeron's JDK and options, and with its jar, whose buffers the harness uses."""
+    *java, path = build_aeron()
+    binding, jar, classes = ROOT / "bindings" / "java", OUT / "fanwire.jar", OUT / "fanwire-classes"
+    options = ["-DskipTests", f"-Dnative.profile={NATIVE_PROFILE}"]
+    execute("mvn", "--quiet", "--batch-mode", f"--file={binding / 'pom.xml'}", "package", *options)
+    shutil.copy(max((binding / "target").glob("fanwire-*[0-9].jar"), key=os.path.getmtime), jar)
+    path = f"{path}:{jar}:{classes}"
+    link = PEERS / "java" / "fanwire" / "FanwireLink.java"
+    execute(find_jdk_17() / "bin" / "javac", "-proc:none", "-cp", path, "-d", classes, link)
+    return [*java, path, "-Dlink=FanwireLink"]
+
+
+def java_harness(peer: Peer, program: list[str], variant: str) -> list[str]:
+    """Fanwire gets Aeron's best tuning too, as that takes the checks out of the harness's buffers."""
+    names = variant.split("+") if peer == "aeron" else ["best"]
+    tuning = [f"@{PEERS / 'tuning' / name}" for name in names]
+    return [*program, "-Xms512m", "-Xmx512m", *tuning, "Harness"]
 
 
 def build_aeron() -> list[str]:

@@ -1,4 +1,5 @@
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.Locale;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntConsumer;
@@ -18,6 +19,7 @@ public final class Harness {
   private final UnsafeBuffer out = new UnsafeBuffer(ByteBuffer.allocateDirect(1472));
   private final Histogram[] latency = {new Histogram(), new Histogram(), new Histogram()};
   private final Histogram[] sendCost = {new Histogram(), new Histogram(), new Histogram()};
+  private final Samples[] oneWay = new Samples[3];
   private final long[] count = new long[3], lost = new long[3], disordered = new long[3];
   private final long[] began = new long[3], countWhenBegan = new long[3];
   private final long rate;
@@ -52,6 +54,22 @@ public final class Harness {
   private void echo(DirectBuffer buffer, int offset) {
     link.send(buffer, offset);
     link.flush();
+  }
+
+  /** Times a message of {@link #stamp}, whose clock is this host's, and asks for the next. */
+  private void clock(DirectBuffer buffer, int offset) {
+    read(buffer, offset);
+    int phase = (int) buffer.getLong(offset + PHASE);
+    oneWay[phase].record(System.nanoTime() - buffer.getLong(offset + DUE));
+    count[phase]++;
+    echo(buffer, offset);
+  }
+
+  private void stamp(int phase) {
+    out.putLong(DUE, System.nanoTime());
+    sendNext();
+    link.flush();
+    while (expected != sequence) poll();
   }
 
   private void sendNext() {
@@ -96,10 +114,14 @@ public final class Harness {
   }
 
   private void drive(IntConsumer step, int phase, long duration) {
-    countWhenBegan[phase] = sequence;
+    drive(step, phase, duration, Long.MAX_VALUE);
+  }
+
+  private void drive(IntConsumer step, int phase, long duration, long most) {
+    long first = countWhenBegan[phase] = sequence;
     out.putLong(PHASE, phase);
     long start = due = began[phase] = System.nanoTime();
-    while (System.nanoTime() - start < duration) step.accept(phase);
+    while (System.nanoTime() - start < duration && sequence - first < most) step.accept(phase);
     count[phase] = sequence - countWhenBegan[phase];
   }
 
@@ -126,10 +148,16 @@ public final class Harness {
         sendCost[MEASURED].quantileUs(.5), Math.max(0, sequence - count[WARMUP]));
   }
 
-  /** ping|pong|send|recv TRANSPORT SIZE RATE WARMUP_S MEASURE_S LOCAL PEER VARIANT */
+  /** The leader reports once its last phase is over, and needs echoes until then. */
+  private void reportOneWay() {
+    for (long start = System.nanoTime(); System.nanoTime() - start < SECOND / 2; ) pollMany();
+    System.out.println(oneWay[MEASURED].toJson());
+  }
+
+  /** ping|pong|stamp|clock|send|recv TRANSPORT SIZE RATE WARMUP_S MEASURE_S LOCAL PEER VARIANT */
   public static void main(String[] args) throws Exception {
     String role = args[0];
-    boolean leads = role.equals("ping") || role.equals("send");
+    boolean leads = role.equals("ping") || role.equals("stamp") || role.equals("send");
     long warmup = (long) (Double.parseDouble(args[4]) * SECOND);
     long measure = (long) (Double.parseDouble(args[5]) * SECOND);
     Harness h = new Harness(Integer.parseInt(args[2]), Long.parseLong(args[3]));
@@ -139,25 +167,33 @@ public final class Harness {
             !role.equals("recv"), !role.equals("send"), leads ? 0 : 1, leads ? 1 : 0);
     Link.Listener listener =
         switch (role) {
-          case "ping" -> (buffer, offset) -> h.expected = h.read(buffer, offset) + 1;
+          case "ping", "stamp" -> (buffer, offset) -> h.expected = h.read(buffer, offset) + 1;
           case "pong" -> h::echo;
+          case "clock" -> h::clock;
           default -> h::account;
         };
-    h.link = new AeronLink(options, listener);
+    if (role.equals("clock")) Arrays.setAll(h.oneWay, phase -> new Samples());
+    Class<? extends Link> link = Class.forName(System.getProperty("link", "AeronLink")).asSubclass(Link.class);
+    h.link = link.getDeclaredConstructor(Link.Options.class, Link.Listener.class).newInstance(options, listener);
 
     if (leads) {
       IntConsumer step =
-          role.equals("ping") ? h::ping : h.rate != 0 ? h::sendPaced : h::sendMany;
+          switch (role) {
+            case "ping" -> h::ping;
+            case "stamp" -> h::stamp;
+            default -> h.rate != 0 ? h::sendPaced : h::sendMany;
+          };
       System.out.println("warming");
       h.drive(step, WARMUP, warmup);
       System.out.println("measuring");
-      h.drive(step, MEASURED, measure);
+      h.drive(step, MEASURED, measure, role.equals("stamp") ? Samples.MOST : Long.MAX_VALUE);
       h.drive(step, END, SECOND / 10);
       h.report();
       h.drive(step, END, DRAIN);
     } else {
       h.follow(warmup + measure + DRAIN);
       if (role.equals("recv")) h.report();
+      if (role.equals("clock")) h.reportOneWay();
       for (long start = System.nanoTime(); System.nanoTime() - start < DRAIN; ) h.pollMany();
     }
     Runtime.getRuntime().halt(0);

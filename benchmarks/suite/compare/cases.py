@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..build import Peer
+from ..build import ON_THE_JVM, Peer
 from ..command import choose
 
 Section = Literal[
@@ -62,6 +62,7 @@ class Timing:
 
 Programs = list[tuple[Peer, str]]
 FANWIRE: Programs = [("fanwire", "spin")]
+BINDINGS: Programs = [("fanwire-c", "spin"), ("fanwire-java", "spin")]
 THREADED: Programs = [("fanwire", "thread")]
 PEERS: Programs = [("aeron", "best"), ("zmq", "2000")]
 LOCAL_PEERS: Programs = [("aeron", "best"), ("zmq", "pair")]
@@ -73,15 +74,15 @@ def each(section: Section, sizes: list[int], programs: Programs, seconds: float 
 
 
 CASES = [
-    *each("ping", [256], [*FANWIRE, ("udp", "spin"), *PEERS], seconds=1),
-    *each("stream", [32], [*FANWIRE, *THREADED, *STREAMERS[1:]]),
+    *each("ping", [256], [*FANWIRE, *BINDINGS, ("udp", "spin"), *PEERS], seconds=1),
+    *each("stream", [32], [*FANWIRE, *THREADED, *BINDINGS, *STREAMERS[1:]]),
     *each("stream", [1000], STREAMERS),
     *each("offload", [32, 1000], STREAMERS),
-    *each("shm-ping", [32, 256], [*FANWIRE, ("shm", "line"), *LOCAL_PEERS], seconds=0.5),
+    *each("shm-ping", [32, 256], [*FANWIRE, *BINDINGS, ("shm", "line"), *LOCAL_PEERS], seconds=0.5),
     *each(
         "shm-stream",
         [32, 1000],
-        [*FANWIRE, ("shm", "batch"), ("aeron", "best+big-term"), *LOCAL_PEERS],
+        [*FANWIRE, *BINDINGS, ("shm", "batch"), ("aeron", "best+big-term"), *LOCAL_PEERS],
         seconds=0.5,
     ),
     *(
@@ -137,4 +138,4 @@ def timing(case: Case, quick: bool) -> Timing:
     if quick:
         return Timing(0.5, 0.5)
     java_warmup, warmup = (6, 1) if case.section == "paced" else (3, 0.5)
-    return Timing(java_warmup if case.peer == "aeron" else warmup, case.seconds)
+    return Timing(java_warmup if case.peer in ON_THE_JVM else warmup, case.seconds)

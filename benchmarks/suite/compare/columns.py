@@ -9,6 +9,8 @@ from .result import Results, Trials
 
 NAMES: dict[Peer, str] = {
     "fanwire": "Fanwire",
+    "fanwire-c": "Fanwire from C",
+    "fanwire-java": "Fanwire from Java",
     "udp": "raw UDP",
     "shm": "bare ring",
     "aeron": "Aeron",

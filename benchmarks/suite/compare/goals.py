@@ -22,6 +22,7 @@ class Goal:
     column: Column | None = None
     unit: str = ""
     scale: float = 1
+    subject: Peer = "fanwire"
 
 
 GOALS = [
@@ -29,6 +30,8 @@ GOALS = [
     Goal("Multicast round trip, 256 B", "ping", 256, 1),
     Goal("Multicast stream, 32 B", "stream", 32, 3),
     Goal("Multicast stream, 32 B, own thread, no spinning", "stream", 32, 1.5, variant="thread"),
+    Goal("Multicast round trip, 256 B, from Java", "ping", 256, 1, subject="fanwire-java"),
+    Goal("Multicast stream, 32 B, from Java", "stream", 32, 2.5, subject="fanwire-java"),
     Goal("Multicast stream, 1000 B", "stream", 1000, 1.7),
     *(Goal(f"Multicast stream, {n} B, with offload", "offload", n, 10) for n in (32, 1000)),
     *(Goal(f"Shared-memory round trip, {n} B", "shm-ping", n, 1) for n in (32, 256)),
@@ -44,7 +47,7 @@ GOALS = [
 def judge(goal: Goal, results: Results) -> dict[str, str] | None:
     """The goal's row, if these results bear on it."""
     column = goal.column or COLUMNS[goal.section][0]
-    wanted = (goal.section, goal.size, "fanwire", goal.variant)
+    wanted = (goal.section, goal.size, goal.subject, goal.variant)
     case = next((c for c in results if (c.section, c.size, c.peer, c.variant) == wanted), None)
     if case is None:
         return None

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import cache
 from itertools import groupby
 
-from ..build import OUT, ROOT, Peer, SetupError, build, build_rust
+from ..build import OURS, OUT, ROOT, Peer, SetupError, build, build_rust
 from ..command import check_host, interleave, machine, new_parser, record, run
 from ..table import markdown
 from . import page
@@ -61,7 +61,7 @@ def is_sound(case: Case, result: Result | None) -> bool:
     """Every program must finish, and Fanwire must also deliver everything."""
     if result is None:
         return False
-    return case.peer != "fanwire" or not (result.missing or result.problems)
+    return case.peer not in OURS or not (result.missing or result.problems)
 
 
 def check_request(cases: Sequence[Case], arguments: argparse.Namespace) -> None:

@@ -3,13 +3,14 @@
 from itertools import groupby
 from xml.sax.saxutils import escape
 
+from ..build import OURS
 from ..table import show
 from .cases import Case
 from .columns import COLUMNS, TITLES, Column, conditions, program
 from .result import Results
 
 WIDTH, LEFT, SPAN, ROW = 760, 270, 360, 20
-OURS, THEIRS = "#1f6feb", "#afb8c1"
+BLUE, GREY = "#1f6feb", "#afb8c1"
 
 
 def text(x: float, y: float, content: str, attributes: str = "") -> str:
@@ -24,7 +25,7 @@ def group_of(case: Case) -> str:
 def bar(case: Case, y: int, value: float, runs: list[float], full: float) -> list[str]:
     low, length, high = (min(each / full, 1) * SPAN for each in (min(runs), value, max(runs)))
     label = " × ".join([program(case), *list(conditions(case).values())[1:]])
-    colour = OURS if case.peer == "fanwire" else THEIRS
+    colour = BLUE if case.peer in OURS else GREY
     return [
         text(LEFT - 8, y, label, ' text-anchor="end"'),
         f'<rect x="{LEFT}" y="{y - 12}" width="{length:.1f}" height="15" fill="{colour}"/>',

@@ -1,5 +1,6 @@
 """A section's trials as a table of values, ranges and ratios."""
 
+from ..build import OURS
 from ..table import grid, show
 from .cases import Case
 from .columns import COLUMNS, NAMES, conditions, program
@@ -30,8 +31,8 @@ def row(case: Case, results: Results) -> dict[str, str]:
             continue
         if len(values := column.values(trials)) > 1:
             cells[column.title] += f" ({show(min(values))}–{show(max(values))})"
-        for peer in dict.fromkeys(other.peer for other in results if other.peer != "fanwire"):
-            ratio = column.ratio(case, peer, results) if case.peer == "fanwire" else None
+        for peer in dict.fromkeys(other.peer for other in results if other.peer not in OURS):
+            ratio = column.ratio(case, peer, results) if case.peer in OURS else None
             cells[f"÷ {NAMES[peer]}"] = show_ratio(ratio) if ratio else ""
     if any(map(notes, results.values())):
         cells["Notes"] = notes(trials)

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..build import PEERS
+from ..build import ON_THE_JVM, java_harness
 from ..lab import (
     FOLLOWER,
     LEADER,
@@ -91,9 +91,8 @@ def run_fanwire(trial: Trial) -> Result:
 
 def harness_command(trial: Trial, role: str, host: int, other_host: int) -> list[str]:
     case, program = trial.case, trial.program
-    if case.peer == "aeron":
-        tuning = [f"@{PEERS / 'tuning' / name}" for name in case.variant.split("+")]
-        program = [*program, "-Xms512m", "-Xmx512m", *tuning, "Harness"]
+    if case.peer in ON_THE_JVM:
+        program = java_harness(case.peer, program, case.variant)
     numbers = [case.size, case.rate, trial.timing.warmup, trial.timing.measure]
     addresses = [f"10.77.0.{host}", f"10.77.0.{other_host}"]
     transport = "ipc" if case.is_local else "multicast"
