@@ -11,11 +11,15 @@
 #ifndef FANWIRE_H
 #define FANWIRE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 // A timeout with no limit. Times are in nanoseconds, and a timeout of 0 never waits.
 #define FANWIRE_FOREVER UINT64_MAX
+
+// Where there is no member, fail with FANWIRE_NO_MEMBERS rather than begin the map here.
+#define FANWIRE_JOIN_ONLY 1
 
 // Never hold a publisher back; take loss events instead.
 #define FANWIRE_PASSIVE 1
@@ -25,6 +29,9 @@
 
 // Deliver messages as they arrive, each once, while repair goes on.
 #define FANWIRE_ARRIVAL_ORDER 4
+
+// Begin with live messages, whatever the setting `history`.
+#define FANWIRE_NO_HISTORY 8
 
 // How a call ended. After a failure, `fanwire_last_error` has the cause and the remedy.
 typedef enum fanwire_status {
@@ -52,7 +59,37 @@ typedef enum fanwire_status {
   FANWIRE_SYSTEM = -10,
   // A fault in Fanwire. Close the node.
   FANWIRE_INTERNAL = -11,
+  // A request was not sent, as no responder was found.
+  FANWIRE_NO_RESPONDERS = -12,
+  // Every responder has dropped the request, gone, or already replied.
+  FANWIRE_NO_REPLY = -13,
+  // A map has no member, and this node was not to begin it.
+  FANWIRE_NO_MEMBERS = -14,
+  // This node has had to leave a map. The other members go on.
+  FANWIRE_LEFT = -15,
 } fanwire_status;
+
+// How far a copy of a map can be relied on.
+typedef enum fanwire_freshness {
+  // It has no entries yet, and writes wait.
+  FANWIRE_FRESHNESS_IMPORTING = 0,
+  // As far as it knows, it lacks only the writes that are on their way.
+  FANWIRE_FRESHNESS_CURRENT = 1,
+  // It is fetching writes that it lacks, or has lost touch with at least half of the members.
+  FANWIRE_FRESHNESS_STALE = 2,
+} fanwire_freshness;
+
+// The steps in a watcher's view of a map. Applied in order to an empty map, they give a copy.
+typedef enum fanwire_change_kind {
+  // A key has a value.
+  FANWIRE_CHANGE_SET = 0,
+  // A key that had a value has none.
+  FANWIRE_CHANGE_REMOVED = 1,
+  // The map's freshness has changed, or all of its entries have now been listed.
+  FANWIRE_CHANGE_FRESHNESS = 2,
+  // The watcher fell too far behind. Its copy is to be emptied, as the entries are listed again.
+  FANWIRE_CHANGE_RESET = 3,
+} fanwire_change_kind;
 
 // A stream has one start. From there each number comes once and in order, as a message or inside
 // a loss, until an end.
@@ -114,6 +151,9 @@ typedef uint32_t fanwire_fed;
 // A source of messages that is asked for each only when it can leave. Any thread may use it.
 typedef struct fanwire_feed fanwire_feed;
 
+// A copy of a map that every member can write to. Reads are local. Any thread may use it.
+typedef struct fanwire_map fanwire_map;
+
 // One participant, with its sockets and memory. A program needs only one, and any thread may
 // use it.
 typedef struct fanwire_node fanwire_node;
@@ -121,11 +161,26 @@ typedef struct fanwire_node fanwire_node;
 // Publishes to one topic, from one thread at a time.
 typedef struct fanwire_publisher fanwire_publisher;
 
+// The replies to one request, for one thread at a time.
+typedef struct fanwire_replies fanwire_replies;
+
+// A request that has been received. It can be kept, and answered later from any thread.
+typedef struct fanwire_request fanwire_request;
+
+// Receives requests, on one thread at a time.
+typedef struct fanwire_responder fanwire_responder;
+
 // The settings with which to open a node.
 typedef struct fanwire_settings fanwire_settings;
 
 // Receives the events of one subscription, on one thread at a time.
 typedef struct fanwire_subscriber fanwire_subscriber;
+
+// Yields a topic's present view and then each later one, to one thread at a time.
+typedef struct fanwire_views fanwire_views;
+
+// The changes to a map, for one thread at a time. It keeps the node a member.
+typedef struct fanwire_watcher fanwire_watcher;
 
 // Writes a message of up to `*size` bytes, leaves its length there, and returns a `fanwire_fed`.
 typedef uint32_t (*fanwire_on_feed)(void *context, void *data, size_t *size);
@@ -186,6 +241,46 @@ typedef struct fanwire_peer {
 // Is given another node.
 typedef void (*fanwire_on_peer)(void *context, const struct fanwire_peer *peer);
 
+// A key and its value.
+typedef struct fanwire_entry {
+  // The key's bytes.
+  const void *key;
+  // The length of `key`.
+  size_t key_size;
+  // The value's bytes.
+  const void *value;
+  // The length of `value`.
+  size_t value_size;
+} fanwire_entry;
+
+// Is given an entry.
+typedef void (*fanwire_on_entry)(void *context, const struct fanwire_entry *entry);
+
+// One copy of a map, at one moment.
+typedef struct fanwire_map_state {
+  // How far it can be relied on.
+  enum fanwire_freshness freshness;
+  // The keys that have a value.
+  size_t entries;
+  // The members that get its writes, itself included.
+  size_t members;
+} fanwire_map_state;
+
+// One step in a watcher's view of a map.
+typedef struct fanwire_change {
+  // What happened.
+  enum fanwire_change_kind kind;
+  // The key that was set or removed, and the value that was set.
+  struct fanwire_entry entry;
+  // The node that set or removed it.
+  uint64_t writer;
+  // For FANWIRE_CHANGE_FRESHNESS.
+  enum fanwire_freshness freshness;
+} fanwire_change;
+
+// Is given a change.
+typedef void (*fanwire_on_change)(void *context, const struct fanwire_change *change);
+
 // How a node's messages fared. Every subscriber has everything if all three are 0.
 typedef struct fanwire_outcome {
   // The times that a subscriber was left behind.
@@ -199,16 +294,35 @@ typedef struct fanwire_outcome {
 // Writes a message of `size` bytes, and returns a `fanwire_commit`.
 typedef uint32_t (*fanwire_on_claim)(void *context, void *data, size_t size);
 
+// Is given the bytes that a responder's node replied with.
+typedef void (*fanwire_on_reply)(void *context, uint64_t source, const void *data, size_t size);
+
+// What a request asks. Its pointers last until the request is closed.
+typedef struct fanwire_question {
+  // The topic that it was sent to.
+  const char *topic;
+  // The node that asks.
+  uint64_t source;
+  // The bytes that were sent.
+  const void *data;
+  // The length of `data`.
+  size_t size;
+  // The longest that the asker would go on waiting, when this was received.
+  uint64_t time_left_ns;
+} fanwire_question;
+
 // What to subscribe to, and how. Zero is the default of each option.
 typedef struct fanwire_subscription {
   // A message that matches several comes once.
   const char *const *patterns;
   // The length of `patterns`.
   size_t pattern_count;
-  // FANWIRE_PASSIVE, FANWIRE_LATEST and FANWIRE_ARRIVAL_ORDER.
+  // FANWIRE_PASSIVE, FANWIRE_LATEST, FANWIRE_ARRIVAL_ORDER and FANWIRE_NO_HISTORY.
   uint32_t flags;
   // The longest to wait for a gap, or FANWIRE_FOREVER. With 0 it is the setting `max-delay`.
   uint64_t max_delay_ns;
+  // Begin each topic with up to this many retained messages. With 0 it is the setting `history`.
+  uint64_t history;
 } fanwire_subscription;
 
 // One step in one publisher's stream on one topic.
@@ -231,6 +345,25 @@ typedef struct fanwire_event {
 
 // Is given an event that lasts for the call.
 typedef void (*fanwire_on_event)(void *context, const struct fanwire_event *event);
+
+// Who publishes a topic and who subscribes to it, at one point.
+typedef struct fanwire_view {
+  // Higher than that of the view before. With etcd it names the same members on every node.
+  uint64_t number;
+  // The publishing nodes, in order of id.
+  const uint64_t *publishers;
+  // The length of `publishers`.
+  size_t publisher_count;
+  // The subscribing nodes, in order of id.
+  const uint64_t *subscribers;
+  // The length of `subscribers`.
+  size_t subscriber_count;
+  // Views before this one may have been missed. This one is whole all the same.
+  bool after_gap;
+} fanwire_view;
+
+// Is given a view.
+typedef void (*fanwire_on_view)(void *context, const struct fanwire_view *view);
 
 #ifdef __cplusplus
 extern "C" {
@@ -289,6 +422,74 @@ enum fanwire_status fanwire_node_explain_silence(struct fanwire_node *node,
                                                  size_t pattern_count,
                                                  fanwire_on_text on_clue,
                                                  void *context);
+
+// Joins a map, and waits until its entries have been imported from a member. If there is none,
+// which takes about 250 ms to find out, the map begins here, empty.
+enum fanwire_status fanwire_map_open(struct fanwire_node *node,
+                                     const char *name,
+                                     uint64_t timeout_ns,
+                                     struct fanwire_map **map);
+
+// As `fanwire_map_open`, without waiting. `flags` is 0 or FANWIRE_JOIN_ONLY. A removed key is
+// remembered for `tombstones_ns`, or with 0 for an hour.
+enum fanwire_status fanwire_map_open_with(struct fanwire_node *node,
+                                          const char *name,
+                                          uint32_t flags,
+                                          uint64_t tombstones_ns,
+                                          struct fanwire_map **map);
+
+// Gives `on_entry` a key's entry, if it has one.
+enum fanwire_status fanwire_map_get(const struct fanwire_map *map,
+                                    const void *key,
+                                    size_t key_size,
+                                    fanwire_on_entry on_entry,
+                                    void *context);
+
+// Gives `on_entry` every entry of one moment, in order of key.
+enum fanwire_status fanwire_map_entries(const struct fanwire_map *map,
+                                        fanwire_on_entry on_entry,
+                                        void *context);
+
+// Gives a key a value. It waits up to `timeout_ns` while the pace holds the node back.
+enum fanwire_status fanwire_map_set(struct fanwire_map *map,
+                                    const void *key,
+                                    size_t key_size,
+                                    const void *value,
+                                    size_t value_size,
+                                    uint64_t timeout_ns);
+
+// Removes a key. It waits as `fanwire_map_set` does.
+enum fanwire_status fanwire_map_remove(struct fanwire_map *map,
+                                       const void *key,
+                                       size_t key_size,
+                                       uint64_t timeout_ns);
+
+// Describes this copy.
+enum fanwire_status fanwire_map_describe(const struct fanwire_map *map,
+                                         struct fanwire_map_state *state);
+
+// Waits until this copy is current.
+enum fanwire_status fanwire_map_wait_until_current(struct fanwire_map *map, uint64_t timeout_ns);
+
+// Waits until the map has `count` members, this one included.
+enum fanwire_status fanwire_map_wait_for_members(struct fanwire_map *map,
+                                                 size_t count,
+                                                 uint64_t timeout_ns);
+
+// Frees the handle. The node is a member until its last handle and watcher are closed.
+enum fanwire_status fanwire_map_close(struct fanwire_map *map);
+
+// Follows a map: every entry as a set, then its freshness, and from then on each change.
+enum fanwire_status fanwire_watcher_open(struct fanwire_map *map, struct fanwire_watcher **watcher);
+
+// Waits up to `timeout_ns` for a change, and gives it to `on_change` unless that is NULL.
+enum fanwire_status fanwire_watcher_next(struct fanwire_watcher *watcher,
+                                         uint64_t timeout_ns,
+                                         fanwire_on_change on_change,
+                                         void *context);
+
+// Frees the watcher.
+enum fanwire_status fanwire_watcher_close(struct fanwire_watcher *watcher);
 
 // Opens a node. With NULL for `settings` they come from the environment. Unless they name a
 // network, nothing leaves this host.
@@ -364,6 +565,66 @@ enum fanwire_status fanwire_wait_for_subscribers(struct fanwire_publisher *publi
 // Frees the publisher. What it has published is still delivered.
 enum fanwire_status fanwire_publisher_close(struct fanwire_publisher *publisher);
 
+// Sends a request to every responder of a topic, and gives `on_reply` the first reply. After
+// FANWIRE_NO_RESPONDERS it was not sent; after FANWIRE_NO_REPLY or FANWIRE_TIMED_OUT it may have
+// been acted on.
+enum fanwire_status fanwire_node_request(struct fanwire_node *node,
+                                         const char *topic,
+                                         const void *data,
+                                         size_t size,
+                                         uint64_t timeout_ns,
+                                         fanwire_on_reply on_reply,
+                                         void *context);
+
+// Starts a request without waiting. Every responder's reply comes through `replies`.
+enum fanwire_status fanwire_node_ask(struct fanwire_node *node,
+                                     const char *topic,
+                                     const void *data,
+                                     size_t size,
+                                     uint64_t timeout_ns,
+                                     struct fanwire_replies **replies);
+
+// Waits until the next request on a topic is sure to reach `count` responders.
+enum fanwire_status fanwire_wait_for_responders(struct fanwire_node *node,
+                                                const char *topic,
+                                                size_t count,
+                                                uint64_t timeout_ns);
+
+// Waits until `fanwire_replies_next` would not. If that times out, the request goes on.
+enum fanwire_status fanwire_replies_wait(struct fanwire_replies *replies, uint64_t timeout_ns);
+
+// Waits for the next reply. The end is FANWIRE_NO_REPLY if every responder has replied, dropped
+// the request or gone, FANWIRE_TIMED_OUT if its time is up first, or FANWIRE_NO_RESPONDERS.
+enum fanwire_status fanwire_replies_next(struct fanwire_replies *replies,
+                                         fanwire_on_reply on_reply,
+                                         void *context);
+
+// Gives the request up, and frees the handle.
+enum fanwire_status fanwire_replies_close(struct fanwire_replies *replies);
+
+// Takes the requests on a topic or a pattern. Published messages do not reach it.
+enum fanwire_status fanwire_responder_open(struct fanwire_node *node,
+                                           const char *pattern,
+                                           struct fanwire_responder **responder);
+
+// Waits up to `timeout_ns` for a request, which must then be closed.
+enum fanwire_status fanwire_responder_next(struct fanwire_responder *responder,
+                                           uint64_t timeout_ns,
+                                           struct fanwire_request **request,
+                                           struct fanwire_question *question);
+
+// Declines the requests that are waiting, and frees the responder.
+enum fanwire_status fanwire_responder_close(struct fanwire_responder *responder);
+
+// Sends the one reply, to the asker alone. It is no failure if the asker has given up.
+enum fanwire_status fanwire_reply(struct fanwire_request *request,
+                                  const void *data,
+                                  size_t size,
+                                  uint64_t timeout_ns);
+
+// Frees the request. If it has had no reply, the asker is told to expect none.
+enum fanwire_status fanwire_request_close(struct fanwire_request *request);
+
 // The defaults, whatever the environment says.
 enum fanwire_status fanwire_settings_new(struct fanwire_settings **settings);
 
@@ -414,6 +675,20 @@ enum fanwire_status fanwire_poll(struct fanwire_subscriber *subscriber,
 
 // Unsubscribes, and frees the subscriber.
 enum fanwire_status fanwire_subscriber_close(struct fanwire_subscriber *subscriber);
+
+// Watches who publishes a topic and who subscribes to it. Watching makes this node neither.
+enum fanwire_status fanwire_views_open(struct fanwire_node *node,
+                                       const char *topic,
+                                       struct fanwire_views **views);
+
+// Waits up to `timeout_ns` for a view, and gives it to `on_view`.
+enum fanwire_status fanwire_views_next(struct fanwire_views *views,
+                                       uint64_t timeout_ns,
+                                       fanwire_on_view on_view,
+                                       void *context);
+
+// Ends the watch, and frees the handle.
+enum fanwire_status fanwire_views_close(struct fanwire_views *views);
 
 #ifdef __cplusplus
 }  // extern "C"

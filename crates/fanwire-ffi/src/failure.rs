@@ -37,6 +37,14 @@ pub enum Status {
     System = -10,
     /// A fault in Fanwire. Close the node.
     Internal = -11,
+    /// A request was not sent, as no responder was found.
+    NoResponders = -12,
+    /// Every responder has dropped the request, gone, or already replied.
+    NoReply = -13,
+    /// A map has no member, and this node was not to begin it.
+    NoMembers = -14,
+    /// This node has had to leave a map. The other members go on.
+    Left = -15,
 }
 
 /// Boxed, so that a result fits in registers. Running out of time is common, and allocates nothing.
@@ -92,6 +100,10 @@ impl From<Error> for Failure {
             Error::ClaimOpen | Error::InFeed => Status::InUse,
             Error::Forked => Status::Forked,
             Error::Io { .. } => Status::System,
+            Error::NoResponders { .. } => Status::NoResponders,
+            Error::NoReply { .. } => Status::NoReply,
+            Error::NoMembers { .. } => Status::NoMembers,
+            Error::Object { .. } => Status::Left,
             _ => Status::Argument,
         };
         Self::new(status, error.to_string())

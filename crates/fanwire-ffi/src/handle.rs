@@ -253,8 +253,8 @@ impl<T: Kind> Visit<T> {
     }
 
     #[inline]
-    fn watch(&self) -> Watch<T> {
-        Watch(&self.slot.state, PhantomData)
+    fn liveness(&self) -> Liveness<T> {
+        Liveness(&self.slot.state, PhantomData)
     }
 }
 
@@ -268,9 +268,9 @@ impl<T: Kind> Drop for Visit<T> {
 }
 
 /// Tells a call whether its handle has been closed since it began.
-pub struct Watch<T>(&'static AtomicU64, PhantomData<fn(T)>);
+pub struct Liveness<T>(&'static AtomicU64, PhantomData<fn(T)>);
 
-impl<T: Kind> Watch<T> {
+impl<T: Kind> Liveness<T> {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.0.load(Relaxed) & OPEN != 0
@@ -286,8 +286,14 @@ pub struct Exclusive<T: Kind>(Visit<T>);
 
 impl<T: Kind> Exclusive<T> {
     #[inline]
-    pub fn watch(&self) -> Watch<T> {
-        self.0.watch()
+    pub fn liveness(&self) -> Liveness<T> {
+        self.0.liveness()
+    }
+}
+
+impl<T: Kind> Shared<T> {
+    pub fn liveness(&self) -> Liveness<T> {
+        self.0.liveness()
     }
 }
 
@@ -358,7 +364,7 @@ mod tests {
         assert_eq!(status(enter::<Token>(handle)), Status::InUse);
         assert_eq!(status(share::<Token>(handle)), Status::InUse);
         close::<Token>(handle).unwrap();
-        assert_eq!((user.watch().is_open(), Arc::strong_count(&token)), (false, 2));
+        assert_eq!((user.liveness().is_open(), Arc::strong_count(&token)), (false, 2));
         drop(user);
         assert_eq!(Arc::strong_count(&token), 1);
     }

@@ -11,5 +11,6 @@ mod handle;
 mod java;
 mod nodes;
 mod publishing;
+mod services;
 mod subscribing;
 mod waiting;

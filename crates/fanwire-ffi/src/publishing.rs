@@ -45,7 +45,7 @@ fn publish_later(
     data: &[u8],
     timeout: Duration,
 ) -> Result<()> {
-    patiently(&publisher.watch(), timeout, |slice| publisher.publish_timeout(data, slice))
+    patiently(&publisher.liveness(), timeout, |slice| publisher.publish_timeout(data, slice))
 }
 
 pub fn subscribers(handle: u64) -> Result<usize> {
@@ -57,5 +57,5 @@ pub fn subscribers(handle: u64) -> Result<usize> {
 
 pub fn wait_for_subscribers(handle: u64, count: usize, timeout: Duration) -> Result<()> {
     let publisher = handle::enter::<Publisher>(handle)?;
-    patiently(&publisher.watch(), timeout, |slice| publisher.wait_for_subscribers(count, slice))
+    patiently(&publisher.liveness(), timeout, |slice| publisher.wait_for_subscribers(count, slice))
 }

@@ -3,7 +3,7 @@
 use fanwire::{Order, Subscriber, Subscription};
 
 use crate::failure::{Failure, Result};
-use crate::handle::{Kind, Watch};
+use crate::handle::{Kind, Liveness};
 use crate::waiting::{duration, patiently};
 
 /// Never hold a publisher back; take loss events instead.
@@ -12,19 +12,37 @@ pub const FANWIRE_PASSIVE: u32 = 1;
 pub const FANWIRE_LATEST: u32 = 2;
 /// Deliver messages as they arrive, each once, while repair goes on.
 pub const FANWIRE_ARRIVAL_ORDER: u32 = 4;
+/// Begin with live messages, whatever the setting `history`.
+pub const FANWIRE_NO_HISTORY: u32 = 8;
 
-/// A `max_delay_ns` of 0 leaves it to the node.
-pub fn subscription(patterns: Vec<&str>, flags: u32, max_delay_ns: u64) -> Result<Subscription> {
-    if flags & !(FANWIRE_PASSIVE | FANWIRE_LATEST | FANWIRE_ARRIVAL_ORDER) != 0 {
+const FLAGS: u32 = FANWIRE_PASSIVE | FANWIRE_LATEST | FANWIRE_ARRIVAL_ORDER | FANWIRE_NO_HISTORY;
+
+/// A `max_delay_ns` or a `history` of 0 leaves it to the node.
+pub fn subscription(
+    patterns: Vec<&str>,
+    flags: u32,
+    max_delay_ns: u64,
+    history: u64,
+) -> Result<Subscription> {
+    if flags & !FLAGS != 0 {
         return Err(Failure::argument(format!(
-            "{flags:#x} has an unknown flag; use FANWIRE_PASSIVE, FANWIRE_LATEST or \
-             FANWIRE_ARRIVAL_ORDER"
+            "{flags:#x} has an unknown flag; use FANWIRE_PASSIVE, FANWIRE_LATEST, \
+             FANWIRE_ARRIVAL_ORDER or FANWIRE_NO_HISTORY"
         )));
     }
     let subscription = Subscription::new(patterns)
         .passive(flags & FANWIRE_PASSIVE != 0)
         .latest(flags & FANWIRE_LATEST != 0)
         .order(if flags & FANWIRE_ARRIVAL_ORDER != 0 { Order::Arrival } else { Order::Sequence });
+    let subscription = match (history, flags & FANWIRE_NO_HISTORY != 0) {
+        (0, false) => subscription,
+        (1.., true) => {
+            return Err(Failure::argument(
+                "`history` contradicts FANWIRE_NO_HISTORY; leave one out",
+            ));
+        }
+        _ => subscription.history(history),
+    };
     Ok(match max_delay_ns {
         0 => subscription,
         u64::MAX => subscription.max_delay(None),
@@ -36,13 +54,13 @@ pub fn subscription(patterns: Vec<&str>, flags: u32, max_delay_ns: u64) -> Resul
 #[inline]
 pub fn wait<K: Kind>(
     subscriber: &mut Subscriber,
-    watch: &Watch<K>,
+    liveness: &Liveness<K>,
     timeout_ns: u64,
 ) -> Result<bool> {
     if timeout_ns == 0 {
         return Ok(true);
     }
-    match patiently(watch, duration(timeout_ns), |slice| subscriber.wait(slice)) {
+    match patiently(liveness, duration(timeout_ns), |slice| subscriber.wait(slice)) {
         Err(Failure::TimedOut) => Ok(false),
         result => result.map(|()| true),
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fanwire::Error;
 
 use crate::failure::{Failure, Result};
-use crate::handle::{Kind, Watch};
+use crate::handle::{Kind, Liveness};
 
 /// A wait looks this often at whether its handle has been closed.
 const SLICE: Duration = Duration::from_millis(100);
@@ -19,25 +19,25 @@ pub fn duration(nanoseconds: u64) -> Duration {
 /// Repeats `attempt`, which may wait for the time that it is given, until `timeout` has passed.
 #[inline]
 pub fn patiently<K: Kind, T>(
-    watch: &Watch<K>,
+    liveness: &Liveness<K>,
     timeout: Duration,
     mut attempt: impl FnMut(Duration) -> fanwire::Result<T>,
 ) -> Result<T> {
     match attempt(timeout.min(SLICE)) {
-        Err(Error::TimedOut) if timeout > SLICE => keep_on(watch, timeout - SLICE, &mut attempt),
+        Err(Error::TimedOut) if timeout > SLICE => keep_on(liveness, timeout - SLICE, &mut attempt),
         result => Ok(result?),
     }
 }
 
 #[cold]
 fn keep_on<K: Kind, T>(
-    watch: &Watch<K>,
+    liveness: &Liveness<K>,
     timeout: Duration,
     attempt: &mut dyn FnMut(Duration) -> fanwire::Result<T>,
 ) -> Result<T> {
     let began = Instant::now();
     loop {
-        watch.check()?;
+        liveness.check()?;
         let left = timeout.checked_sub(began.elapsed()).ok_or(Failure::TimedOut)?;
         match attempt(left.min(SLICE)) {
             Err(Error::TimedOut) => {}

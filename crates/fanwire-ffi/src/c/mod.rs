@@ -6,10 +6,13 @@
 mod arguments;
 mod feed;
 mod inspection;
+mod map;
 mod node;
 mod publisher;
+mod request;
 mod settings;
 mod subscriber;
+mod view;
 
 use std::ffi::c_char;
 

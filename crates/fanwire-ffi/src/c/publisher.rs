@@ -88,7 +88,7 @@ pub unsafe extern "C" fn fanwire_claim(
     call(|| {
         let fill = required(fill, "fill")?;
         let mut publisher = handle::enter::<Publisher>(id(publisher))?;
-        patiently(&publisher.watch(), duration(timeout_ns), |slice| {
+        patiently(&publisher.liveness(), duration(timeout_ns), |slice| {
             let mut claim = publisher.claim_timeout(size, slice)?;
             // SAFETY: the header's contract; the claim has `size` bytes.
             match nodes::holding(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) }) {

@@ -23,10 +23,12 @@ pub struct SubscriptionOptions {
     pub patterns: *const *const c_char,
     /// The length of `patterns`.
     pub pattern_count: usize,
-    /// FANWIRE_PASSIVE, FANWIRE_LATEST and FANWIRE_ARRIVAL_ORDER.
+    /// FANWIRE_PASSIVE, FANWIRE_LATEST, FANWIRE_ARRIVAL_ORDER and FANWIRE_NO_HISTORY.
     pub flags: u32,
     /// The longest to wait for a gap, or FANWIRE_FOREVER. With 0 it is the setting `max-delay`.
     pub max_delay_ns: u64,
+    /// Begin each topic with up to this many retained messages. With 0 it is the setting `history`.
+    pub history: u64,
 }
 
 /// A stream has one start. From there each number comes once and in order, as a message or inside
@@ -134,8 +136,12 @@ pub unsafe extern "C" fn fanwire_subscribe_with(
         give(subscriber, || {
             let options = required(subscription.as_ref(), "subscription")?;
             let patterns = texts(options.patterns, options.pattern_count, "patterns")?;
-            let subscription =
-                subscribing::subscription(patterns, options.flags, options.max_delay_ns)?;
+            let subscription = subscribing::subscription(
+                patterns,
+                options.flags,
+                options.max_delay_ns,
+                options.history,
+            )?;
             open(nodes::node(id(node))?.subscribe_with(subscription)?)
         })
     })
@@ -153,12 +159,12 @@ pub unsafe extern "C" fn fanwire_receive(
         // SAFETY: the header's contract.
         let place = required(unsafe { out(event) }, "event")?;
         let mut receiver = handle::enter::<Receiver>(id(subscriber))?;
-        let (watch, Receiver { subscriber, topic }) = (receiver.watch(), &mut *receiver);
-        place.write(patiently(&watch, duration(timeout_ns), |slice| {
+        let (liveness, Receiver { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
+        place.write(patiently(&liveness, duration(timeout_ns), |slice| {
             topic.describe(subscriber.recv_timeout(slice)?).ok_or(fanwire::Error::TimedOut)
         })?);
         // After a close, what the event points to goes when this call returns.
-        watch.check()
+        liveness.check()
     })
 }
 
@@ -178,10 +184,10 @@ pub unsafe extern "C" fn fanwire_poll(
     let status = call(|| {
         let on_event = required(on_event, "on_event")?;
         let mut receiver = handle::enter::<Receiver>(id(subscriber))?;
-        let (watch, Receiver { subscriber, topic }) = (receiver.watch(), &mut *receiver);
-        if subscribing::wait(subscriber, &watch, timeout_ns)? {
+        let (liveness, Receiver { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
+        if subscribing::wait(subscriber, &liveness, timeout_ns)? {
             subscriber.poll(limit, |event| {
-                if let Some(event) = topic.describe(event).filter(|_| watch.is_open()) {
+                if let Some(event) = topic.describe(event).filter(|_| liveness.is_open()) {
                     handled += 1;
                     // SAFETY: the header's contract.
                     unsafe { on_event(context, &event) };

@@ -9,10 +9,13 @@
 
 mod batch;
 mod inspection;
+mod map;
 mod node;
 mod packed;
 mod publisher;
+mod request;
 mod subscriber;
+mod view;
 
 use std::cell::Cell;
 use std::ffi::CStr;

@@ -68,7 +68,8 @@ extern "system" fn Java_fanwire_Native_subscribe(
 ) -> jlong {
     env.unpack(packed, |mut packed| {
         let (patterns, flags) = (packed.texts()?, packed.number()? as u32);
-        let subscription = subscribing::subscription(patterns, flags, packed.number()?)?;
+        let subscription =
+            subscribing::subscription(patterns, flags, packed.number()?, packed.number()?)?;
         let subscriber = nodes::node(node)?.subscribe_with(subscription)?;
         handle::open(Receiver { subscriber, spill: Vec::new(), largest: usize::MAX })
     })
@@ -89,10 +90,10 @@ unsafe extern "system" fn Java_fanwire_Native_poll(
     let buffer = unsafe { buffer(address, capacity) };
     number(|| {
         let mut receiver = handle::enter::<Receiver>(subscriber)?;
-        let watch = receiver.watch();
+        let liveness = receiver.liveness();
         let length = if !receiver.spill.is_empty() {
             receiver.take_spill(buffer)
-        } else if subscribing::wait(&mut receiver.subscriber, &watch, timeout)? {
+        } else if subscribing::wait(&mut receiver.subscriber, &liveness, timeout)? {
             receiver.fill(buffer, limit as usize)?
         } else {
             0

@@ -28,6 +28,14 @@ public class FanwireException extends RuntimeException {
     SYSTEM(-10),
     /** A fault in Fanwire. Close the node. */
     INTERNAL(-11),
+    /** A request was not sent, as no responder was found. */
+    NO_RESPONDERS(-12),
+    /** Every responder has dropped the request or gone. */
+    NO_REPLY(-13),
+    /** A map has no member, and this node was not to begin it. */
+    NO_MEMBERS(-14),
+    /** This node has had to leave a map. The other members go on. */
+    LEFT(-15),
     /** An event or a claim was used after its time, or on another thread. */
     EXPIRED(0),
     /** The thread was interrupted while it waited. It is still marked as interrupted. */

@@ -21,6 +21,11 @@ final class Handle {
     return closed;
   }
 
+  /** Takes on a handle that was opened from this one, and that outlives it. */
+  Handle adopt(long result, LongUnaryOperator itsCloser) {
+    return group.adopt(result, itsCloser);
+  }
+
   void close() {
     closed = true;
     group.open.remove(this);

@@ -2,10 +2,12 @@ package fanwire;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.Optional;
 
 /**
  * The entry points of crates/fanwire-ffi/src/java. A negative number or a null array is a failure.
- * Times are in nanoseconds. An address must be a {@link Region}'s, which is kept reachable.
+ * Times are in nanoseconds. No argument may be null.
+ * An address must be a {@link Region}'s, which is kept reachable.
  */
 final class Native {
   static final long TIMED_OUT = -1;
@@ -28,6 +30,11 @@ final class Native {
       throw failure(lastStatus());
     }
     return new Packed.Reader(answer);
+  }
+
+  /** As {@code check}, but empty for a failure of the kind that is expected. */
+  static Optional<Packed.Reader> check(byte[] answer, FanwireException.Code expected) {
+    return answer == null && lastStatus() == expected.status ? Optional.empty() : Optional.of(check(answer));
   }
 
   private static FanwireException failure(long status) {
@@ -84,4 +91,60 @@ final class Native {
   static native long poll(long subscriber, long address, int capacity, int limit, long timeout);
 
   static native long closeSubscriber(long subscriber);
+
+  static native long ask(long node, byte[] topicAndData, long timeout);
+
+  static native long awaitResponders(long node, byte[] topicAndCount, long timeout);
+
+  static native long awaitReply(long replies, long timeout);
+
+  static native byte[] nextReply(long replies);
+
+  static native long closeReplies(long replies);
+
+  static native long openResponder(long node, byte[] pattern);
+
+  static native byte[] nextRequest(long responder, long timeout);
+
+  static native long closeResponder(long responder);
+
+  static native long reply(long request, byte[] data, long timeout);
+
+  static native long closeRequest(long request);
+
+  static native long openMap(long node, byte[] binding);
+
+  static native byte[] mapGet(long map, byte[] key);
+
+  static native byte[] mapEntries(long map);
+
+  static native long mapPut(long map, byte[] key, byte[] value, long timeout);
+
+  static native long mapRemove(long map, byte[] key, long timeout);
+
+  static native long mapSize(long map);
+
+  static native long mapMembers(long map);
+
+  static native long mapFreshness(long map);
+
+  static native long awaitImport(long map, long timeout);
+
+  static native long awaitCurrent(long map, long timeout);
+
+  static native long awaitMembers(long map, int count, long timeout);
+
+  static native long closeMap(long map);
+
+  static native long openWatcher(long map);
+
+  static native byte[] nextChange(long watcher, long timeout);
+
+  static native long closeWatcher(long watcher);
+
+  static native long openViews(long node, byte[] topic);
+
+  static native byte[] nextView(long views, long timeout);
+
+  static native long closeViews(long views);
 }

@@ -79,6 +79,54 @@ public final class Node implements AutoCloseable {
     return new Subscriber(handles.adopt(opened, Native::closeSubscriber), subscription.isLatest());
   }
 
+  /**
+   * Sends a request to every {@link Responder} of a topic, and waits for the first reply. After the code
+   * {@code NO_RESPONDERS} it was not sent; after {@code NO_REPLY} or {@code TIMED_OUT} it may have been acted on.
+   */
+  public Reply request(String topic, byte[] data, Duration timeout) {
+    try (Replies replies = ask(topic, data, timeout)) {
+      return replies.next().orElseThrow(() -> new FanwireException(FanwireException.Code.NO_REPLY,
+          "the responders on " + topic + " dropped the request or went away; try again"));
+    }
+  }
+
+  /** Starts a request without waiting. Every responder's reply comes through the result. */
+  public Replies ask(String topic, byte[] data, Duration timeout) {
+    long opened = Native.ask(handle, new Packed().text(topic).data(data).toBytes(), Wait.nanos(timeout));
+    return new Replies(handles.adopt(opened, Native::closeReplies));
+  }
+
+  /** Waits until the next request on a topic is sure to reach {@code count} responders, and says whether it is. */
+  public boolean awaitResponders(String topic, int count, Duration timeout) {
+    byte[] packed = new Packed().text(topic).number(Math.max(0, count)).toBytes();
+    return Wait.until(timeout, slice -> Native.awaitResponders(handle, packed, slice));
+  }
+
+  /** Takes the requests on a topic or a pattern. Published messages do not reach it. */
+  public Responder responder(String pattern) {
+    long opened = Native.openResponder(handle, new Packed().text(pattern).toBytes());
+    return new Responder(handles.adopt(opened, Native::closeResponder));
+  }
+
+  /**
+   * Joins a map, and waits until its entries have been imported from a member. If there is none, which
+   * takes about 250 ms to find out, the map begins here, empty.
+   */
+  public ReplicatedMap map(String name, Duration timeout) {
+    return map(Binding.of(name)).imported(timeout);
+  }
+
+  /** Joins a map with options, and without waiting: while it is importing it is empty, and writes wait. */
+  public ReplicatedMap map(Binding binding) {
+    return new ReplicatedMap(handles.adopt(Native.openMap(handle, binding.pack()), Native::closeMap));
+  }
+
+  /** Watches who publishes a topic and who subscribes to it. Watching makes this node neither. */
+  public Views watch(String topic) {
+    long opened = Native.openViews(handle, new Packed().text(topic).toBytes());
+    return new Views(handles.adopt(opened, Native::closeViews));
+  }
+
   /** Gives a caller-driven node one turn, without blocking. Polling and publishing do so too. */
   public void drive() {
     Native.check(Native.drive(handle));

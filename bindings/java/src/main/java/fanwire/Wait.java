@@ -1,13 +1,16 @@
 package fanwire;
 
 import java.time.Duration;
+import java.util.Optional;
 import java.util.concurrent.TimeUnit;
+import java.util.function.LongFunction;
 import java.util.function.LongUnaryOperator;
 
 /** Waits in slices, between which an interrupt is noticed. Times are in nanoseconds. */
 final class Wait {
   /** Nearly three centuries. */
   static final long FOREVER = Long.MAX_VALUE;
+  static final Duration NO_LIMIT = Duration.ofNanos(FOREVER);
 
   private static final long SLICE = 100_000_000;
 
@@ -41,5 +44,15 @@ final class Wait {
       left = afterSlice(left);
     } while (left > 0);
     return false;
+  }
+
+  /** As {@link #until}, for a call that gives an answer. */
+  static Optional<Packed.Reader> forAnswer(Duration timeout, LongFunction<byte[]> call) {
+    long left = nanos(timeout);
+    Optional<Packed.Reader> answer;
+    do {
+      answer = Native.check(call.apply(slice(left)), FanwireException.Code.TIMED_OUT);
+    } while (answer.isEmpty() && (left = afterSlice(left)) > 0);
+    return answer;
   }
 }

@@ -1,0 +1,63 @@
+package fanwire;
+
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.time.Duration;
+import java.util.Objects;
+
+/** One request. It can be kept, and answered later from any thread. Reply to it, or close it. */
+public final class Request implements AutoCloseable {
+  /** A long-running responder would otherwise pile up the requests that it forgot. */
+  private static final Cleaner FORGOTTEN = Cleaner.create();
+
+  private final long received = System.nanoTime();
+  private final String topic;
+  private final long source;
+  private final byte[] data;
+  private final Duration patience;
+  private final Handle handle;
+  private final Cleaner.Cleanable closer;
+
+  Request(String topic, long source, byte[] data, Duration patience, Handle handle) {
+    this.topic = topic;
+    this.source = source;
+    this.data = data;
+    this.patience = patience;
+    this.handle = handle;
+    closer = FORGOTTEN.register(this, handle::close);
+  }
+
+  /** The topic that it was sent to. */
+  public String topic() {
+    return topic;
+  }
+
+  /** The node that asks. */
+  public long source() {
+    return source;
+  }
+
+  /** The bytes that were sent. */
+  public byte[] data() {
+    return data;
+  }
+
+  /** The longest that the asker will go on waiting. */
+  public Duration timeLeft() {
+    return Duration.ofNanos(Wait.nanos(patience.minusNanos(System.nanoTime() - received)));
+  }
+
+  /** Sends the reply, to the asker alone, and closes the request. It is no failure if the asker has given up. */
+  public void reply(byte[] reply) {
+    Objects.requireNonNull(reply, "reply");
+    Wait.until(Wait.NO_LIMIT, slice -> Native.reply(handle.id, reply, slice));
+    close();
+    Reference.reachabilityFence(this);
+  }
+
+  /** If there has been no reply, tells the asker to expect none. */
+  @Override
+  public void close() {
+    closer.clean();
+  }
+}
