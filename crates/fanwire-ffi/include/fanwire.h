@@ -646,6 +646,10 @@ enum fanwire_status fanwire_settings_get(const struct fanwire_settings *settings
 // Frees the settings. A node that was opened with them has its own copy.
 enum fanwire_status fanwire_settings_close(struct fanwire_settings *settings);
 
+// Writes a random key for the setting `key-file` to a new file that only its owner can read. Its
+// id, which is no secret, is left in `key_id` unless that is NULL.
+enum fanwire_status fanwire_generate_key(const char *file, uint32_t *key_id);
+
 // Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a final
 // `**` for one or more.
 enum fanwire_status fanwire_subscribe(struct fanwire_node *node,

@@ -155,3 +155,15 @@ TEST(a_node_describes_others_and_explains_silence) {
   OK(fanwire_node_subscriber_figures(other.node, keep_id, &subscriber));
   REQUIRE(subscriber == id);
 }
+
+TEST(a_generated_key_opens_a_node_and_is_never_overwritten) {
+  char file[32];
+  uint32_t id = 0;
+  snprintf(file, sizeof file, "%s.key", reactor);
+  OK(fanwire_generate_key(file, &id));
+  FAILS(fanwire_generate_key(file, NULL), FANWIRE_SYSTEM, "never overwritten");
+  struct pair pair = open_pair(open_node("key-file", file, NULL));
+  REQUIRE(id != 0 && unlink(file) == 0);
+  publish(pair.out, "sealed");
+  expect_message(pair.in, "sealed");
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fanwire::Settings;
 
-use super::arguments::{c_string, give, id, required, text};
+use super::arguments::{c_string, give, id, out, required, text};
 use super::call;
 use crate::failure::Status;
 use crate::handle::{self, kind};
@@ -82,4 +82,19 @@ pub unsafe extern "C" fn fanwire_settings_get(
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_settings_close(settings: *mut SettingsHandle) -> Status {
     call(|| handle::close::<Settings>(id(settings)))
+}
+
+/// Writes a random key for the setting `key-file` to a new file that only its owner can read. Its
+/// id, which is no secret, is left in `key_id` unless that is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_generate_key(file: *const c_char, key_id: *mut u32) -> Status {
+    call(|| {
+        // SAFETY: the header's contract.
+        let (file, place) = unsafe { (text(file, "file")?, out(key_id)) };
+        let key_id = fanwire::generate_key(file)?;
+        if let Some(place) = place {
+            place.write(key_id);
+        }
+        Ok(())
+    })
 }

@@ -76,3 +76,8 @@ extern "system" fn Java_fanwire_Native_shutDown(
 extern "system" fn Java_fanwire_Native_closeNode(_: Env, _: jclass, node: u64) -> jlong {
     status(|| nodes::close(node))
 }
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_generateKey(env: Env, _: jclass, file: Bytes) -> jlong {
+    env.unpack(file, |mut packed| Ok(fanwire::generate_key(packed.text()?)?.into()))
+}

@@ -50,6 +50,8 @@ final class Native {
 
   static native byte[] settingValues(byte[] settingsAndNames);
 
+  static native long generateKey(byte[] file);
+
   static native long openNode(byte[] settings);
 
   static native byte[] describe(long node);

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -14,6 +15,7 @@ import java.util.Random;
 import java.util.concurrent.Future;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -67,6 +69,16 @@ final class DeliveryTest extends NodeFixture {
     assertTrue(sender.shutDown(PATIENCE).isComplete());
     new Journal().expect(in, sender, "a.b.c start 1", "a.b.c 1 caf\u00e9", "a.b.c 2 ", "a.b.c end");
     assertEquals(2, sender.counters().get("messages_published"));
+  }
+
+  @Test
+  void aGeneratedKeyOpensANodeAndIsNeverOverwritten(@TempDir Path folder) {
+    Path file = folder.resolve("key");
+    assertTrue(Keys.generate(file) > 0);
+    assertFails(FanwireException.Code.SYSTEM, () -> Keys.generate(file));
+    Pair pair = pair("thread", "key-file", file.toString());
+    pair.out().publish(bytes("sealed"));
+    expect(pair.in(), "sealed");
   }
 
   @Test
