@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::ids::NodeId;
 use crate::io::{Out, Route};
 use crate::peers::{Circle, Roll};
+use crate::seal::Keys;
 use crate::send::Limiter;
 use crate::time::Time;
 use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, Pull, Regional};
@@ -46,6 +47,8 @@ pub(super) struct Pulls {
     limiter: Limiter,
     /// The most frames that this node can send in one packet.
     room: usize,
+    /// What sealing adds to each.
+    overhead: usize,
     ranges: Vec<u8>,
 }
 
@@ -58,6 +61,7 @@ impl Pulls {
             escalated: VecDeque::new(),
             limiter,
             room,
+            overhead: config.keys.as_ref().map_or(0, |_| Keys::DATA_OVERHEAD),
             ranges: Vec::new(),
         }
     }
@@ -138,7 +142,7 @@ impl Pulls {
                 let data = Data { lane: pull.lane, number, frames: Frames(frames) };
                 Packet::Data(data).encode(header, out.scratch);
                 let sent = out.wire.send(Route::Unicast(asker), &[out.scratch]) as u64;
-                self.limiter.spend(now, out.scratch.len() as u64);
+                self.limiter.spend(now, (out.scratch.len() + self.overhead) as u64);
                 out.log.counters.peer_repair_packets_sent += sent;
             }
             !within_budget

@@ -205,7 +205,7 @@ fn watcher(
 
 fn mark_forwards(sent: &mut [Datagram], own_id: NodeId) {
     for datagram in sent.iter_mut().filter(|datagram| datagram.occasion == Occasion::Usual) {
-        if Packet::decode(&datagram.bytes).is_ok_and(|(header, _)| header.source != own_id) {
+        if Packet::decode(datagram.plain()).is_ok_and(|(header, _)| header.source != own_id) {
             datagram.occasion = Occasion::Forward;
         }
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fanwire_proto::wire::{Envelope, Greeting, Packet};
-use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Route, Transport};
+use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Route, Transport};
 use fanwire_sim::{
     Datagram, Machine, Multicast, Net, NodeKey, Reader, Sim, Weather, millis, seconds,
 };
@@ -280,6 +280,23 @@ fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody()
     stage.sim.run_until_caught_up();
     assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (3000, 0));
     assert_eq!((stage.naks_sent(0), stage.sim.totals().get("datagrams_rejected")), (0, 0));
+}
+
+#[test]
+fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_seals_with() {
+    let machine = |index| {
+        let keys = if index == 0 { with_keys(1, Some(2)) } else { with_keys(2, Some(1)) };
+        Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..keys }.into()
+    };
+    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT; 12]);
+    (0..12).for_each(|subscriber| stage.set_loss(subscriber, 0.02));
+    stage.publish(500, 1000);
+    stage.sim.run_until_caught_up();
+    let all = stage.sim.recorded().iter().filter(|datagram| data(datagram).is_some());
+    let (own, forwarded): (Vec<_>, Vec<_>) = all.partition(|d| d.from == stage.publisher);
+    assert!(forwarded.len() > 50, "{}", forwarded.len());
+    assert!(forwarded.iter().all(|copy| own.iter().any(|sent| sent.bytes == copy.bytes)));
+    assert_eq!(stage.sim.totals().get("datagrams_rejected"), 0);
 }
 
 #[test]
