@@ -1,9 +1,11 @@
 //! Likely reasons why a node has found nobody to talk to.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use fanwire::{Node, NodeInfo, SettingError, Settings};
 
+use crate::outcome::Failure;
 use crate::terminal::counted;
 
 /// The domain that these settings choose.
@@ -45,4 +47,11 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
         ));
     }
     hints.join("; ")
+}
+
+/// The failure for a request or a map that found nobody.
+pub fn nobody(what: impl Display, node: &Node, domain: u32) -> Failure {
+    let hint = why_alone(node, domain, &node.peers());
+    let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
+    Failure::error(format_args!("{what}{hint}"))
 }

@@ -11,13 +11,17 @@ mod hints;
 mod input;
 mod interrupt;
 mod keygen;
+mod lines;
 mod list;
+mod map;
 mod mold;
 mod node_args;
 mod outcome;
 mod plan;
 mod progress;
 mod publish;
+mod reply;
+mod request;
 mod stdio;
 mod subscribe;
 mod terminal;
@@ -39,6 +43,12 @@ enum Command {
     Pub(publish::Args),
     /// Write the messages of matching topics to standard output
     Sub(subscribe::Args),
+    /// Send a request to a topic's responders, and write the reply
+    Request(request::Args),
+    /// Answer the requests on a topic
+    Reply(reply::Args),
+    /// Keep, read or change a live replicated map
+    Map(map::Args),
     /// List nodes, topics and subscriptions
     Ls(list::Args),
     /// Watch rates, loss and lag, and find the subscriber that causes them
@@ -62,6 +72,9 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Pub(args) => publish::run(args),
         Command::Sub(args) => subscribe::run(args),
+        Command::Request(args) => request::run(args),
+        Command::Reply(args) => reply::run(args),
+        Command::Map(args) => map::run(args),
         Command::Ls(args) => list::run(args),
         Command::Top(args) => top::run(args),
         Command::Bench(args) => bench::run(args),

@@ -18,10 +18,16 @@ pub const HURRIED_CLOSE: Duration = Duration::from_secs(1);
 /// Flags whose values add up, where others replace the one before.
 const REPEATABLE: [&str; 3] = ["peer", "etcd", "key-file"];
 
+const UNUSED_BY_SERVICES: [&str; 4] = ["history", "history-limit", "retain", "retain-bytes"];
+
 /// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
 /// Plain `NodeArgs` has both sides.
 #[derive(Clone, Debug)]
-pub struct NodeArgs<const PUBLISHES: bool = true, const SUBSCRIBES: bool = true> {
+pub struct NodeArgs<
+    const PUBLISHES: bool = true,
+    const SUBSCRIBES: bool = true,
+    const PLACED: bool = false,
+> {
     config: Option<PathBuf>,
     stats: Option<PathBuf>,
     flags: Vec<(&'static str, String)>,
@@ -29,11 +35,15 @@ pub struct NodeArgs<const PUBLISHES: bool = true, const SUBSCRIBES: bool = true>
 
 pub type PublisherArgs = NodeArgs<true, false>;
 pub type SubscriberArgs = NodeArgs<false, true>;
+/// Both sides, and `--cpu` as the node's setting.
+pub type ServiceArgs = NodeArgs<true, true, true>;
 pub type ObserverArgs = NodeArgs<false, false>;
 
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIBES> {
-    /// Only `bench` has both sides. It has a `--cpu` of its own, which places whole processes.
-    const PINS_ITSELF: bool = PUBLISHES && SUBSCRIBES;
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
+    NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
+{
+    /// Plain `NodeArgs` is for `bench`, which has a `--cpu` of its own, which places whole processes.
+    const PINS_ITSELF: bool = PUBLISHES && SUBSCRIBES && !PLACED;
 
     /// The file, then the variables, then the flags. The node gets a thread of its own, so that
     /// a blocked pipe does not look like a dead node; a command that drives it sets `reactor`.
@@ -92,6 +102,8 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> NodeArgs<PUBLISHES, SUBSCRIB
 
     fn settings_with_flags() -> impl Iterator<Item = &'static SettingInfo> {
         Settings::catalog().iter().filter(|setting| match setting.scope {
+            // Requests and live objects have no history.
+            _ if PLACED && UNUSED_BY_SERVICES.contains(&setting.name) => false,
             Scope::Publisher => PUBLISHES,
             Scope::Subscriber => SUBSCRIBES,
             _ if setting.name == "cpu" => !Self::PINS_ITSELF,
@@ -150,7 +162,9 @@ impl<'a> StatsFile<'a> {
     }
 }
 
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBLISHES, SUBSCRIBES> {
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool> clap::Args
+    for NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
+{
     fn augment_args(command: Command) -> Command {
         let file = |name: &'static str, help: &'static str| {
             Arg::new(name)
@@ -183,8 +197,8 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::Args for NodeArgs<PUBL
     }
 }
 
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool> clap::FromArgMatches
-    for NodeArgs<PUBLISHES, SUBSCRIBES>
+impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool> clap::FromArgMatches
+    for NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
 {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let flag = |name| {

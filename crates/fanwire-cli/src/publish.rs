@@ -202,7 +202,7 @@ fn drain(node: &Node) -> Result<(), Error> {
 }
 
 /// Closes the node: at leisure, unless or until the command is interrupted.
-fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
+pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
     if !interrupt::requested() {
         let closing = node.clone();
         if let Some(closed) = interrupt::supervise(move || closing.close(), tick)? {
@@ -212,7 +212,7 @@ fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
     Ok(node.close_within(HURRIED_CLOSE))
 }
 
-fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {
+pub fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {
     if closed.left_behind > 0 {
         let times = counted(closed.left_behind, "time");
         say!(

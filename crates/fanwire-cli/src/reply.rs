@@ -1,0 +1,97 @@
+//! `fanwire reply`: answer each request, and write it to standard output.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use fanwire::units::{parse_count, parse_duration};
+use fanwire::{Error, Request, Responder};
+use serde_json::json;
+
+use crate::lines::{Lines, with_bytes};
+use crate::node_args::{ServiceArgs, print_notices};
+use crate::outcome::{Failure, Outcome};
+use crate::terminal::{say, say_ready};
+use crate::{interrupt, publish};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A topic, in which * stands for one part and a final ** for the rest
+    topic: String,
+    /// The reply to every request
+    #[arg(
+        required_unless_present = "echo",
+        conflicts_with = "echo",
+        allow_negative_numbers = true
+    )]
+    text: Option<OsString>,
+    /// Reply with the request itself
+    #[arg(long)]
+    echo: bool,
+    /// Stop after N requests
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    count: Option<u64>,
+    /// Exit 4 after this long without a request
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Write each request as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    node: ServiceArgs,
+}
+
+pub fn run(args: Args) -> Result<Outcome, Failure> {
+    let settings = args.node.settings()?;
+    let mut lines = Lines::open()?;
+    interrupt::install()?;
+
+    args.node.clone().with_node(settings, |node| {
+        let mut responder = node.responder(&args.topic)?;
+        say_ready();
+        let (work, tick) = (move || args.serve(&mut responder, &mut lines), || print_notices(node));
+        let outcome = interrupt::supervise(work, tick)?.unwrap_or(Ok(Outcome::Done))?;
+        // The last reply may be long, and is still on its way.
+        publish::close(node, tick)?;
+        Ok(outcome)
+    })
+}
+
+impl Args {
+    fn serve(&self, responder: &mut Responder, lines: &mut Lines) -> Result<Outcome, Failure> {
+        let (mut left, mut idle_since) = (self.count.unwrap_or(u64::MAX), Instant::now());
+        while left > 0 && !interrupt::requested() && !lines.has_no_reader() {
+            match responder.recv_timeout(interrupt::TICK) {
+                Ok(request) => {
+                    self.answer(&request, lines)?;
+                    (left, idle_since) = (left - 1, Instant::now());
+                }
+                Err(Error::TimedOut) if self.timeout.is_some_and(|t| idle_since.elapsed() >= t) => {
+                    say!("timed out waiting for a request on {}", self.topic);
+                    return Ok(Outcome::TimedOut);
+                }
+                Err(Error::TimedOut) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn answer(&self, request: &Request, lines: &mut Lines) -> Result<(), Failure> {
+        match request.reply(self.text.as_deref().map_or(request.data(), OsStrExt::as_bytes)) {
+            // An asker with more memory must not be able to end the responder.
+            Err(error @ Error::MessageTooLarge { .. }) => {
+                say!("a request was not answered: {error}")
+            }
+            result => result?,
+        }
+        if self.json {
+            let source = request.source().to_string();
+            let event = json!({"event": "request", "topic": request.topic(), "source": source});
+            lines.json(&with_bytes(event, &[("data", request.data())]))?;
+        } else {
+            lines.cells(&[request.data()])?;
+        }
+        lines.flush()
+    }
+}

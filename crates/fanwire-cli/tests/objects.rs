@@ -1,0 +1,215 @@
+//! `fanwire request`, `fanwire reply` and `fanwire map`, on one host and across several.
+
+mod support;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use rustix::process::Signal;
+use serde_json::json;
+use support::lab::Lab;
+use support::{Launch, Process, Sandbox, eventually};
+
+#[test]
+fn a_request_is_answered_on_a_cold_start() {
+    let sandbox = Sandbox::new();
+    let responder = sandbox.fanwire("reply time.* noon --count 2").start().ready();
+    sandbox.run("request time.utc when --timeout 60s").exits(0).wrote("noon\n");
+    let reply = sandbox.run("request time.cet now --timeout 60s --json").exits(0).json();
+    assert_eq!([&reply["topic"], &reply["data"]], ["time.cet", "noon"]);
+    responder.finish().exits(0).wrote("when\nnow\n");
+}
+
+#[test]
+fn a_request_that_nobody_hears_says_so() {
+    let sandbox = Sandbox::new();
+    let _subscriber = sandbox.sub("**");
+    let asked = sandbox.run("request time now --timeout 1h").exits(1);
+    asked.says("nobody is listening for requests on time").says("try --interface").wrote("");
+    sandbox.run("request time now --wait-for 1 --timeout 50ms").exits(4).says("1 responder");
+    sandbox.run("reply time noon --timeout 50ms").exits(4);
+}
+
+#[test]
+fn all_responders_are_heard_and_a_stopped_one_times_out() {
+    let sandbox = Sandbox::new();
+    let responders =
+        ["a", "b"].map(|name| sandbox.fanwire(&format!("reply roll {name}")).start().ready());
+    let asked = sandbox.run("request roll who --all --wait-for 2 --timeout 60s").exits(0);
+    assert!(["a\nb\n", "b\na\n"].contains(&asked.text()), "{}", asked.text());
+    responders[1].stop();
+    sandbox.run("request roll who --all --wait-for 2 --timeout 300ms").exits(4).says("timed out");
+}
+
+#[test]
+fn a_map_is_kept_by_its_watcher() {
+    let sandbox = Sandbox::new();
+    sandbox.run("map m set a 1").exits(1).says("has no member").says("fanwire map m watch");
+    let member = sandbox.fanwire("map m watch").start().ready();
+    sandbox.run("map m set a -1").exits(0);
+    sandbox.write("more", "b\ttwo words\n\nc 3\nbroken\nd 4\n");
+    sandbox.run("map m load --file more").exits(1).says("more, line 4: it has no value");
+    sandbox.run("map m remove c").exits(0);
+    sandbox.run("map m get a").exits(0).wrote("-1\n");
+    sandbox.run("map m get c").exits(1).says("has no key \"c\"");
+    sandbox.run("map m dump").exits(0).wrote("a\t-1\nb\ttwo words\n");
+    let entries = json!([{"key": "a", "value": "-1"}, {"key": "b", "value": "two words"}]);
+    assert_eq!(sandbox.run("map m dump --json").exits(0).json()["entries"], entries);
+
+    member.stdout.wait_for("remove\tc\n");
+    member.signal(Signal::INT);
+    let changes = "set\ta\t-1\nset\tb\ttwo words\nset\tc\t3\nremove\tc\n";
+    member.finish().exits(0).wrote(changes).does_not_say("stale");
+    sandbox.run("map m get a").exits(1).says("has no member");
+}
+
+#[test]
+fn wrong_arguments_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run("map m set a").exits(2).says("map NAME set KEY VALUE");
+    sandbox.run("map m dump a").exits(2).says("map NAME dump");
+    sandbox.run("map m.* dump").exits(2).says("wildcard");
+    sandbox.run("request a..b hello").exits(2).says("empty part");
+    sandbox.run("reply a.b* hello").exits(2).says("whole part");
+    sandbox.run("request a --file absent").exits(1).says("cannot read absent");
+    sandbox.run("pub $fw.map.m hello").exits(2).says("Fanwire's own");
+}
+
+fn on(lab: &Lab, host: u8, arguments: &str) -> Launch {
+    lab.on(host, &format!("{arguments} --interface eth0"))
+}
+
+fn replies_reach_the_asker_alone(lab: &Lab) {
+    let request: Vec<u8> = (0..2_000_000u32).map(|n| b'a' + (n % 23) as u8).collect();
+    let responder = on(lab, 1, "reply echo --echo --count 4").stdout(std::process::Stdio::null());
+    let responder = responder.start().ready();
+    let bystander = lab.sub(3, "**");
+    (1..=2).for_each(|host| drop(lab.netlab(&format!("loss h{host} 5"))));
+    let overheard = lab.watch(3, "overheard", "ip saddr 10.77.0.1 meta length gt 1000");
+    lab.sandbox.write("request", &request);
+    for transport in ["auto", "multicast", "unicast", "tcp"] {
+        let ask = format!("request echo --file request --timeout 60s --transport {transport}");
+        on(lab, 2, &ask).run().exits(0).wrote([&request[..], b"\n"].concat());
+    }
+    responder.finish().exits(0);
+    assert_eq!((overheard(), bystander.stdout.so_far().len()), (0, 0));
+}
+
+type Entries = BTreeMap<String, String>;
+
+/// A member's own copy, from the changes that it has written.
+fn copy_of(member: &Process) -> Entries {
+    let (output, mut copy) = (String::from_utf8(member.stdout.so_far()).unwrap(), Entries::new());
+    for line in output.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
+        match line.split('\t').collect::<Vec<_>>()[..] {
+            ["set", key, value] => drop(copy.insert(key.into(), value.into())),
+            ["remove", key] => drop(copy.remove(key)),
+            _ => copy.clear(),
+        }
+    }
+    copy
+}
+
+/// Keys that every writer sets, and one of its own for each round.
+fn writes(host: u8, rounds: Range<u32>) -> String {
+    rounds.map(|n| format!("shared{} {host}:{n}\nown{host}:{n} {n}\n", n % 50)).collect()
+}
+
+fn five_members_converge(lab: &Lab) {
+    let map = |host, action: &str| on(lab, host, &format!("map m {action} --node-timeout 3s"));
+    let lossy = |host: u8| drop(lab.netlab(&format!("loss h{host} 5")));
+    (1..=5).for_each(lossy);
+    let mut members: Vec<_> = (1..=5).map(|host| map(host, "watch").start().ready()).collect();
+    let mut writers: Vec<_> = (1..=5).map(|host| map(host, "load").start()).collect();
+    let mut write = |rounds: Range<u32>| {
+        (1..)
+            .zip(&mut writers)
+            .for_each(|(host, writer)| writer.feed(writes(host, rounds.clone())));
+    };
+    write(0..300);
+    for (member, host) in members.iter().flat_map(|m| (1..=5).map(move |host| (m, host))) {
+        member.stdout.wait_for(&format!("own{host}:299\t"));
+    }
+
+    // Hosts 4 and 5 are parted from the rest until they have noticed, and both sides go on.
+    for (host, others) in [
+        (4, "1-10.77.0.3"),
+        (5, "1-10.77.0.3"),
+        (1, "4-10.77.0.5"),
+        (2, "4-10.77.0.5"),
+        (3, "4-10.77.0.5"),
+    ] {
+        let chain =
+            format!("type filter hook prerouting priority -460; ip saddr 10.77.0.{others} drop");
+        lab.nft(host, &format!("table ip parted {{\n chain arrivals {{\n {chain}\n }}\n}}"));
+    }
+    write(300..600);
+    members[3..].iter().for_each(|member| member.stderr.wait_for("is stale"));
+    members[4].stdout.wait_for("own4:599\t");
+    members[0].stdout.wait_for("own2:599\t");
+    assert!(!copy_of(&members[0]).contains_key("own4:599"));
+    map(5, "get own4:599").run().exits(0).wrote("599\n").says("is stale");
+    map(1, "remove own5:7").run();
+    map(5, "remove own1:7").run();
+    members[1].signal(Signal::KILL);
+    members[1] = map(2, "watch").start().ready();
+
+    (1..=5).for_each(lossy);
+    write(600..900);
+    // A writer that closes says whom it has lost, so its exit code may be 3.
+    for writer in writers {
+        let finished = writer.close_input().finish();
+        assert!(matches!(finished.status.code(), Some(0 | 3)), "{}", finished.stderr);
+    }
+    eventually("the copies are identical and whole", || {
+        let copies: Vec<_> = members.iter().map(copy_of).collect();
+        copies[0].len() == 50 + 5 * 900 - 2 && copies.iter().all(|copy| *copy == copies[0])
+    });
+    let copy = copy_of(&members[0]);
+    assert!(!copy.contains_key("own5:7") && !copy.contains_key("own1:7"));
+    let listing: String = copy.iter().map(|(key, value)| format!("{key}\t{value}\n")).collect();
+    map(3, "dump").run().exits(0).wrote(listing);
+    members[4].stderr.wait_for("is current again");
+}
+
+fn a_large_map_is_imported(lab: &Lab) {
+    let map = |host, action: &str| on(lab, host, &format!("map m {action} --node-timeout 60s"));
+    let old = map(1, "watch").start().ready();
+    let entries: String = (0..100_000).map(|n| format!("key{n:06} value{n}\n")).collect();
+    lab.sandbox.write("entries", entries);
+    map(1, "load --file entries").run().exits(0);
+    (1..=3).for_each(|host| drop(lab.netlab(&format!("loss h{host} 5"))));
+
+    let mut writer = map(2, "load").start();
+    let has_joined = AtomicBool::new(false);
+    let (new, rounds) = thread::scope(|scope| {
+        let writing = scope.spawn(|| {
+            let mut rounds = 0;
+            while !has_joined.load(Ordering::Relaxed) {
+                writer.feed(format!("key{rounds:06} changed\nround{rounds} x\n"));
+                old.stdout.wait_for(&format!("round{rounds}\t"));
+                rounds += 1;
+            }
+            rounds
+        });
+        old.stdout.wait_for("round0\t");
+        let new = map(3, "watch --timeout 60s").start().ready();
+        has_joined.store(true, Ordering::Relaxed);
+        (new, writing.join().unwrap())
+    });
+    writer.feed("last x\n");
+    writer.close_input().finish().exits(0);
+    new.stdout.wait_for("set\tlast\t");
+    old.stdout.wait_for("set\tlast\t");
+    eventually("the new member has every entry", || copy_of(&new) == copy_of(&old));
+    assert!(rounds > 1, "nothing was written during the import");
+    assert_eq!(copy_of(&new).len(), 100_000 + rounds + 1);
+}
+
+lab_tests! {
+    large_replies_under_loss_reach_the_asker_alone: 3 hosts, replies_reach_the_asker_alone;
+    five_members_end_identical_after_loss_a_partition_and_a_restart: 5 hosts, five_members_converge;
+    a_new_member_imports_100_000_entries_while_writes_go_on: 3 hosts, a_large_map_is_imported;
+}
