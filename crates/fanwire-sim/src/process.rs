@@ -8,6 +8,7 @@ use crate::feeds::Feeds;
 use crate::machine::Machine;
 use crate::outbox::Outbox;
 use crate::queues::Queue;
+use crate::services::Program;
 use crate::sockets::Sockets;
 
 #[derive(Debug)]
@@ -18,6 +19,8 @@ pub(crate) struct Process {
     pub queues: BTreeMap<SubscriptionId, Queue>,
     pub outbox: Outbox,
     pub feeds: Feeds,
+    /// Once its application uses requests or live objects.
+    pub program: Option<Box<Program>>,
     pub incidents: Vec<Incident>,
     /// It has neither crashed nor stopped.
     pub running: bool,
@@ -41,6 +44,7 @@ impl Process {
             queues: BTreeMap::new(),
             outbox: Outbox::default(),
             feeds: Feeds::default(),
+            program: None,
             incidents: Vec::new(),
             running: true,
             called: true,
@@ -57,6 +61,7 @@ impl Process {
         }
         let writable = self.sockets.full_until.into_iter().filter(|until| *until > now);
         let room = self.queues.values().map(Queue::room_at);
-        room.chain(writable).fold(self.node.deadline(), Time::min)
+        let services = self.program.iter().map(|program| program.services.deadline());
+        room.chain(services).chain(writable).fold(self.node.deadline(), Time::min)
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fanwire_proto::{Delivery, Sink, StreamName, SubscriptionId, Terms, Time};
+use fanwire_proto::services::Services;
+use fanwire_proto::wire::Piece;
+use fanwire_proto::{Delivery, NodeId, Sink, StreamName, SubscriptionId, Terms, Time, is_reserved};
 
 use crate::sim::SubscriptionKey;
 
@@ -92,6 +94,8 @@ impl Queue {
 /// One node's queues during one turn.
 pub(crate) struct Intake<'a, F> {
     pub queues: &'a mut BTreeMap<SubscriptionId, Queue>,
+    /// With the time of the turn.
+    pub services: Option<(&'a mut Services, Time)>,
     /// Sees each delivery that a queue takes.
     pub watch: F,
     pub refusals: u64,
@@ -100,6 +104,12 @@ pub(crate) struct Intake<'a, F> {
 impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for Intake<'_, F> {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let queue = self.queues.get_mut(&stream.subscription);
+        if is_reserved(stream.topic) {
+            assert!(queue.is_none(), "a subscription was given a reserved topic: {stream:?}");
+            let (services, now) =
+                self.services.as_mut().expect("a reserved topic was not asked for");
+            return services.offer(*now, stream, delivery);
+        }
         let queue = queue.unwrap_or_else(|| panic!("a delivery after unsubscribing: {stream:?}"));
         if queue.len >= queue.reader.capacity {
             queue.refused = true;
@@ -112,6 +122,15 @@ impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for Intake<'_
     }
 
     fn consumed(&self, subscription: SubscriptionId) -> u64 {
-        self.queues[&subscription].consumed
+        match (self.queues.get(&subscription), &self.services) {
+            (None, Some((services, _))) => services.consumed(subscription),
+            _ => self.queues[&subscription].consumed,
+        }
+    }
+
+    fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+        if let Some((services, now)) = &mut self.services {
+            services.take_direct(*now, source, piece);
+        }
     }
 }

@@ -41,6 +41,9 @@ fn frame(frame: Frame<'_>) -> String {
         Frame::Fragment(part) => {
             format!("Fragment {:?} {} at {} of {}", part.topic, part.seq, part.offset, part.total)
         }
+        Frame::Direct(piece) => {
+            format!("Direct {}+{} of {}", piece.offset, piece.bytes.len(), piece.total)
+        }
         Frame::Cut { cut, sessions } => {
             format!("Cut {cut:?} {:?}", sessions.iter().collect::<Vec<_>>())
         }

@@ -26,6 +26,7 @@ use self::rates::Rates;
 pub(crate) use self::rates::is_private;
 use self::traffic::Traffic;
 use crate::network::{Datagram, Occasion};
+use crate::services::Book;
 use crate::sim::{NodeKey, TopicKey};
 
 #[derive(Debug, Default)]
@@ -34,6 +35,7 @@ pub(crate) struct Checker {
     pub excuses: Excuses,
     pub accounts: Accounts,
     pub traffic: Traffic,
+    pub book: Book,
     pub rates: Rates,
     pub history: History,
     pub nonces: Nonces,

@@ -4,6 +4,7 @@ mod faults;
 mod keys;
 mod paths;
 mod regions;
+mod services;
 mod setup;
 mod workload;
 
@@ -26,6 +27,8 @@ pub struct Scenario {
     dice: Dice,
     setup: Setup,
     second: SecondNetwork,
+    /// Of its own, so that requests and objects change only the seeds that have them.
+    service_dice: Option<Dice>,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
@@ -50,6 +53,7 @@ impl Scenario {
             seed,
             setup: Setup::draw(&mut dice, regional),
             second: SecondNetwork::draw(seed),
+            service_dice: services::draw(seed),
             bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
             dice,
             publishers: Vec::new(),
@@ -102,6 +106,7 @@ impl Scenario {
                 self.work();
             }
             self.upset_paths();
+            self.use_services();
             self.wait();
         }
         if climate != Climate::Calm {

@@ -91,6 +91,7 @@ impl Sim {
         let now = self.now;
         self.processes[node.0].outbox.waiting.clear();
         self.processes[node.0].feeds.clear();
+        self.processes[node.0].program.iter_mut().for_each(|program| program.close());
         self.checker.on_departure(node);
         self.call(node, |node| node.close(now));
         self.checker.traffic.note_call();

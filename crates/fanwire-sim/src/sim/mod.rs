@@ -7,6 +7,7 @@ mod intruder;
 mod leftovers;
 mod paths;
 mod recovery;
+mod services;
 mod turn;
 
 use std::fmt;

@@ -61,6 +61,7 @@ impl Sim {
         }
         self.run_for(self.longest_timeout() * 2);
         self.run_until_caught_up();
+        self.settle_services();
 
         self.checker.excuses = Excuses::none_since(self.now);
         for topic in (0..self.checker.ledger.topics.len()).map(TopicKey) {
@@ -70,6 +71,7 @@ impl Sim {
         }
         self.run_until_caught_up();
         self.demand_quiet();
+        self.retire_services();
         for node in open(self) {
             self.running().for_each(|node| self.check_leftovers(node));
             self.close(node);

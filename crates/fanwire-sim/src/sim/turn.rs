@@ -35,6 +35,7 @@ impl Sim {
         let unread = self.with_sink(node, |node, sink| node.read_rings(now, sink));
         let mut active = self.read_sockets(node) | self.serve_links(node);
         let (more, fed) = self.run_node(node);
+        self.run_program(node);
         let process = &mut self.processes[node.0];
         let fed =
             fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
@@ -136,6 +137,7 @@ impl Sim {
             && process.sockets.is_calm
             && !process.called
             && process.feeds.is_empty()
+            && process.program.as_ref().is_none_or(|p| p.services.is_at_rest(self.now))
             && self.checker.ledger.is_open(node);
         if may_rest && process.node.is_at_rest(self.now) {
             self.totals.count("turns: cut short at rest");
@@ -159,7 +161,9 @@ impl Sim {
             (&mut process.sockets, process.node.counters().repair_packets_sent);
         let (earlier, checker) = (sockets.sent.len(), &RefCell::new(checker));
         let watch = watcher(now, checker, tamperer, self.tracing);
-        let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
+        let mut services = process.program.as_mut().map(|program| (&mut program.services, now));
+        services.iter_mut().for_each(|(services, _)| services.run(now, &mut process.node));
+        let sink = &mut Intake { queues: &mut process.queues, services, watch, refusals: 0 };
         sockets.is_calm = true;
         let wire = &mut Outlet { now, node, sockets, network, links, rings, checker, dice, totals };
         let more = process.node.run(now, wire, sink);
@@ -177,7 +181,8 @@ impl Sim {
     ) -> T {
         let (process, checker) = (&mut self.processes[node.0], &RefCell::new(&mut self.checker));
         let watch = watcher(self.now, checker, &mut self.tamperer, self.tracing);
-        let sink = &mut Intake { queues: &mut process.queues, watch, refusals: 0 };
+        let services = process.program.as_mut().map(|program| (&mut program.services, self.now));
+        let sink = &mut Intake { queues: &mut process.queues, services, watch, refusals: 0 };
         let result = call(&mut process.node, sink);
         self.totals.add("queues: found full", sink.refusals);
         result

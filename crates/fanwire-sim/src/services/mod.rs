@@ -1,0 +1,82 @@
+//! An application that uses requests and live objects, and checks what they give it.
+
+mod diary;
+mod map;
+mod requests;
+
+use fanwire_proto::services::{Services, Terms};
+use fanwire_proto::{Config, Node, Time};
+
+pub(crate) use self::diary::Diarist;
+pub(crate) use self::map::{Entries, MapMember};
+pub use self::requests::{Answers, RequestKey};
+pub(crate) use self::requests::{Asked, Requests};
+use crate::seconds;
+use crate::totals::Totals;
+
+/// A responder's queue holds a few small requests.
+const QUEUE: usize = 2000;
+
+/// Longer than any run, so that no removed key comes back.
+pub(crate) const LASTING: Terms = Terms { create: true, memory: seconds(100_000) };
+
+/// What all such applications have done: the truth that their checks go by.
+#[derive(Debug, Default)]
+pub(crate) struct Book {
+    pub requests: Vec<Asked>,
+    pub map: map::Writes,
+    pub diary: diary::Shared,
+}
+
+/// One turn of an application.
+pub(crate) struct Act<'a> {
+    pub now: Time,
+    pub node: &'a mut Node,
+    pub services: &'a mut Services,
+    pub book: &'a mut Book,
+    pub totals: &'a mut Totals,
+}
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub services: Services,
+    pub roles: Roles,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Roles {
+    pub requests: Requests,
+    pub map: Option<MapMember>,
+    pub diary: Option<Diarist>,
+}
+
+impl Roles {
+    pub fn play(&mut self, act: &mut Act<'_>) {
+        self.requests.play(act);
+        self.map.iter_mut().for_each(|member| member.play(act));
+        self.diary.iter_mut().for_each(|member| member.play(act));
+    }
+}
+
+impl Program {
+    pub fn new(config: &Config, now: Time) -> Self {
+        Self { services: Services::new(config, QUEUE, now), roles: Roles::default() }
+    }
+
+    pub fn close(&mut self) {
+        self.services.close();
+        self.roles = Roles::default();
+    }
+}
+
+/// `len` bytes or more, which begin with `number` and depend on it throughout.
+fn numbered(number: u64, len: usize) -> Vec<u8> {
+    let filler = (8..len).map(|at| (number as usize * 31 + at + at / 251) as u8);
+    number.to_le_bytes().into_iter().chain(filler).collect()
+}
+
+fn number_of(bytes: &[u8]) -> u64 {
+    let number = u64::from_le_bytes(*bytes.first_chunk().expect("a message was cut short"));
+    assert!(bytes == numbered(number, bytes.len()), "message {number} was altered");
+    number
+}

@@ -1,0 +1,180 @@
+//! Asking and responding. A responder gets a request at most once, whole and in order; a reply is
+//! the one that its responder gave to that request; and a request ends by its time-out.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use fanwire_proto::services::{AskId, Denial, Ending, Progress, Ticket};
+use fanwire_proto::{NodeId, SubscriptionId, Time, matches};
+
+use super::{Act, number_of, numbered};
+use crate::millis;
+
+/// How late a time-out may be, by the rounding of timers and a slow wake-up.
+const SLACK: Duration = millis(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestKey(usize);
+
+/// What has come of a request so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Answers {
+    /// The nodes that replied, in order of arrival.
+    pub from: Vec<NodeId>,
+    /// With the time that it took.
+    pub ending: Option<(Ending, Duration)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Asked {
+    asker: NodeId,
+    topic: String,
+    len: usize,
+    began: Time,
+    timeout: Duration,
+    /// The responders that were given it, and of those the ones whose reply is still to come.
+    taken: usize,
+    owed: Vec<NodeId>,
+    pub answers: Answers,
+}
+
+impl RequestKey {
+    pub(crate) fn find(self, requests: &[Asked]) -> &Asked {
+        &requests[self.0]
+    }
+}
+
+#[derive(Debug)]
+struct Responder {
+    id: SubscriptionId,
+    pattern: String,
+    /// The last request of each asker on each topic.
+    last: BTreeMap<(NodeId, String), u64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Requests {
+    open: Vec<(AskId, RequestKey)>,
+    responders: Vec<Responder>,
+    /// Replies that there has been no room for.
+    unsent: VecDeque<(Ticket, Vec<u8>)>,
+}
+
+/// A reply is as long as its request, and tells both apart from all others.
+fn reply_to(request: u64, responder: NodeId, len: usize) -> Vec<u8> {
+    numbered(request ^ u64::from(responder) >> 32 << 20, len)
+}
+
+impl Requests {
+    pub fn ask(
+        &mut self,
+        act: &mut Act<'_>,
+        topic: &str,
+        len: usize,
+        timeout: Duration,
+    ) -> RequestKey {
+        let (key, now) = (RequestKey(act.book.requests.len()), act.now);
+        let data = numbered(key.0 as u64, len);
+        let id = act.services.request_topic(now, act.node, topic).expect("a topic was refused");
+        let mut answers = Answers::default();
+        match act.services.ask(now, act.node, id, &data, timeout) {
+            Ok(ask) => self.open.push((ask, key)),
+            Err(Denial::Busy) => answers.ending = Some((Ending::TimedOut, Duration::ZERO)),
+            Err(denial) => panic!("a request was refused: {denial:?}"),
+        }
+        let (asker, topic, len, owed) = (act.node.id(), topic.into(), data.len(), Vec::new());
+        act.book.requests.push(Asked {
+            asker,
+            topic,
+            len,
+            began: now,
+            timeout,
+            taken: 0,
+            owed,
+            answers,
+        });
+        key
+    }
+
+    pub fn respond(&mut self, act: &mut Act<'_>, pattern: &str) {
+        let id = act.services.respond(act.now, act.node, pattern).expect("a responder was refused");
+        self.responders.push(Responder { id, pattern: pattern.into(), last: BTreeMap::new() });
+    }
+
+    pub fn stop_responding(&mut self, act: &mut Act<'_>) {
+        for responder in self.responders.drain(..) {
+            act.services.stop_responding(act.node, responder.id);
+        }
+    }
+
+    pub fn responders_of(&self, topic: &str) -> usize {
+        self.responders.iter().filter(|responder| matches(&responder.pattern, topic)).count()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.open.is_empty() && self.unsent.is_empty()
+    }
+
+    pub fn play(&mut self, act: &mut Act<'_>) {
+        for responder in &mut self.responders {
+            while let Some(request) = act.services.next_request(act.now, responder.id) {
+                let (number, own) = (number_of(&request.data), act.node.id());
+                let asked = &mut act.book.requests[number as usize];
+                let seen = (request.ticket.asker, &request.topic, request.data.len());
+                assert_eq!(
+                    seen,
+                    (asked.asker, &asked.topic, asked.len),
+                    "request {number} changed"
+                );
+                assert!(matches(&responder.pattern, &asked.topic), "request {number} went astray");
+                let last = responder.last.insert((asked.asker, request.topic), number);
+                assert!(last < Some(number), "request {number} came after request {last:?}");
+                asked.taken += 1;
+                asked.owed.push(own);
+                self.unsent.push_back((request.ticket, reply_to(number, own, asked.len)));
+            }
+        }
+        self.unsent.retain(|(ticket, reply)| {
+            match act.services.reply(act.now, act.node, *ticket, reply) {
+                Ok(()) => false,
+                Err(Denial::Busy) => true,
+                Err(denial) => panic!("a reply was refused: {denial:?}"),
+            }
+        });
+        self.open.retain(|&(ask, key)| take_replies(act, ask, key));
+    }
+}
+
+/// Returns whether the request goes on.
+fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
+    let asked = &mut act.book.requests[key.0];
+    let ending = loop {
+        match act.services.next_reply(ask) {
+            Progress::Reply(reply) => {
+                let place = asked.owed.iter().position(|node| *node == reply.source);
+                asked.owed.remove(place.unwrap_or_else(|| panic!("{key:?} has a reply too many")));
+                let expected = reply_to(key.0 as u64, reply.source, asked.len);
+                assert!(reply.data == expected, "{key:?} was given the wrong reply");
+                asked.answers.from.push(reply.source);
+                act.totals.count("requests: replies");
+            }
+            Progress::Pending => {
+                let latest = asked.began + asked.timeout + SLACK;
+                assert!(act.now <= latest, "{key:?} has outlived its time-out");
+                return true;
+            }
+            Progress::Ended(ending) => break ending,
+        }
+    };
+    let taken = act.now - asked.began;
+    act.totals.count(match ending {
+        Ending::Complete => "requests: complete",
+        Ending::NoResponders => "requests: found nobody",
+        Ending::TimedOut => "requests: timed out",
+    });
+    assert!(ending != Ending::TimedOut || taken >= asked.timeout, "{key:?} timed out early");
+    assert!(ending != Ending::NoResponders || asked.taken == 0, "{key:?} did find a responder");
+    asked.answers.ending = Some((ending, taken));
+    act.services.forget(ask);
+    false
+}

@@ -1,0 +1,258 @@
+//! What applications do with requests, the map and another live object, and what must come of
+//! that once the faults have stopped.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use fanwire_proto::services::{Ending, Replica, Status, Terms};
+
+use super::{NodeKey, Sim};
+use crate::seconds;
+use crate::services::{
+    Act, Answers, Diarist, Entries, LASTING, MapMember, Program, RequestKey, Roles,
+};
+
+/// Enough for several snapshots under the lowest data limit.
+const SETTLING: Duration = seconds(60);
+
+impl Sim {
+    fn act<T>(&mut self, node: NodeKey, act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T) -> T {
+        let (now, process) = (self.now, &mut self.processes[node.0]);
+        let new = || Box::new(Program::new(&process.machine.config, now));
+        let Program { services, roles } = &mut **process.program.get_or_insert_with(new);
+        let (book, totals) = (&mut self.checker.book, &mut self.totals);
+        act(roles, &mut Act { now, node: &mut process.node, services, book, totals })
+    }
+
+    fn call_services<T>(
+        &mut self,
+        node: NodeKey,
+        act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T,
+    ) -> T {
+        self.call(node, |_| ());
+        self.checker.traffic.note_call();
+        self.act(node, act)
+    }
+
+    pub(super) fn run_program(&mut self, node: NodeKey) {
+        if self.processes[node.0].program.is_some() {
+            self.act(node, Roles::play);
+        }
+    }
+
+    fn program(&self, node: NodeKey) -> Option<&Program> {
+        self.processes[node.0].program.as_deref()
+    }
+
+    /// Answers each matching request at once, with as many bytes.
+    pub fn respond(&mut self, node: NodeKey, pattern: &str) {
+        self.note(|| format!("{node:?} responds to {pattern}"));
+        self.call_services(node, |roles, act| roles.requests.respond(act, pattern));
+    }
+
+    pub fn stop_responding(&mut self, node: NodeKey) {
+        self.note(|| format!("{node:?} stops responding"));
+        self.call_services(node, |roles, act| roles.requests.stop_responding(act));
+    }
+
+    pub fn ask(&mut self, node: NodeKey, topic: &str, len: usize, timeout: Duration) -> RequestKey {
+        self.note(|| format!("{node:?} asks on {topic}, with {len} bytes"));
+        self.call_services(node, |roles, act| roles.requests.ask(act, topic, len, timeout))
+    }
+
+    /// Runs until the request has ended.
+    pub fn await_answers(&mut self, request: RequestKey) -> Answers {
+        let answers = |sim: &Self| request.find(&sim.checker.book.requests).answers.clone();
+        assert!(
+            self.run_until(SETTLING * 2, |sim| answers(sim).ending.is_some()),
+            "{request:?} hangs"
+        );
+        answers(self)
+    }
+
+    /// Makes the node a member of the map, unless it is one.
+    pub fn join_map(&mut self, node: NodeKey) {
+        self.join_map_with(node, LASTING.memory);
+    }
+
+    pub fn join_map_with(&mut self, node: NodeKey, tombstones: Duration) {
+        let terms = Terms { memory: tombstones, ..LASTING };
+        self.call_services(node, |roles, act| {
+            roles.map.get_or_insert_with(|| MapMember::join(act, terms));
+        });
+    }
+
+    /// Gives each key a new value of that length, or removes it, as soon as the node can.
+    pub fn write_map(
+        &mut self,
+        node: NodeKey,
+        writes: impl IntoIterator<Item = (u64, Option<usize>)>,
+    ) {
+        self.note(|| format!("{node:?} writes to the map"));
+        self.join_map(node);
+        self.act(node, |roles, _| roles.map.as_mut().map(|member| member.waiting.extend(writes)));
+    }
+
+    /// A member's copy: for each key, the number of the write that gave its value.
+    pub fn map(&self, node: NodeKey) -> &Entries {
+        &self.map_member(node).expect("no member of the map").copy
+    }
+
+    pub fn map_replica(&self, node: NodeKey) -> &Replica {
+        let member = self.program(node).zip(self.map_member(node)).expect("no member of the map");
+        member.0.services.replica(member.1.id).expect("a map failed")
+    }
+
+    fn map_member(&self, node: NodeKey) -> Option<&MapMember> {
+        self.program(node)?.roles.map.as_ref()
+    }
+
+    /// Joins an object that only lists its updates, if need be, and makes one of each length.
+    pub fn update_object(&mut self, node: NodeKey, lengths: impl IntoIterator<Item = usize>) {
+        self.note(|| format!("{node:?} updates the object"));
+        self.call_services(node, |roles, act| {
+            roles.diary.get_or_insert_with(|| Diarist::join(act)).waiting.extend(lengths);
+        });
+    }
+
+    /// The updates in a member's copy of that object.
+    pub fn object(&self, node: NodeKey) -> Option<&BTreeSet<u64>> {
+        let Program { services, roles } = self.program(node)?;
+        Some(roles.diary.as_ref()?.updates(services))
+    }
+
+    /// Leaves the map and the object.
+    pub fn unbind(&mut self, node: NodeKey) {
+        self.note(|| format!("{node:?} unbinds"));
+        self.call_services(node, |roles, act| {
+            let (map, diary) = (roles.map.take(), roles.diary.take());
+            for id in map.map(|member| member.id).into_iter().chain(diary.map(|member| member.id)) {
+                act.services.unbind(act.node, id);
+            }
+        });
+    }
+
+    fn users(&self) -> Vec<NodeKey> {
+        let is_user =
+            |&node: &NodeKey| self.program(node).is_some() && self.checker.ledger.is_open(node);
+        self.running().filter(is_user).collect()
+    }
+
+    fn can_talk(&self, one: NodeKey, other: NodeKey) -> bool {
+        let [one, other] = [one, other].map(|node| self.network.machine(node));
+        one.serves(other) && other.serves(one)
+    }
+
+    fn pairs(&self) -> Vec<(NodeKey, NodeKey)> {
+        let users = self.users();
+        let all = users.iter().flat_map(|&one| users.iter().map(move |&other| (one, other)));
+        all.filter(|&(one, other)| one < other && self.can_talk(one, other)).collect()
+    }
+
+    /// Something that has yet to happen to the members.
+    fn divergence(&self) -> Option<String> {
+        for node in self.users() {
+            let Program { services, roles } = self.program(node)?;
+            let map = roles.map.as_ref().map(|member| (member.id, member.waiting.len()));
+            let diary = roles.diary.as_ref().map(|member| (member.id, member.waiting.len()));
+            for (id, waiting) in map.into_iter().chain(diary) {
+                let status = services.replica(id).expect("a member failed").status();
+                if waiting > 0
+                    || status == Status::Importing
+                    || (status == Status::Stale && !self.may_be_stale(node))
+                {
+                    return Some(format!("{node:?} is {status}, with {waiting} writes waiting"));
+                }
+            }
+        }
+        self.pairs().into_iter().find_map(|(one, other)| {
+            let maps = self.map_member(one).zip(self.map_member(other));
+            let objects = self.object(one).zip(self.object(other));
+            let maps = maps.is_some_and(|(a, b)| a.copy != b.copy).then_some("maps");
+            let what = maps.or(objects.is_some_and(|(a, b)| a != b).then_some("objects"))?;
+            Some(format!("the {what} of {one:?} and {other:?} differ"))
+        })
+    }
+
+    /// A member cannot tell others that have gone from a partition, nor ask one that it only hears.
+    fn may_be_stale(&self, node: NodeKey) -> bool {
+        let mut others =
+            (0..self.processes.len()).map(NodeKey).filter(|n| self.program(*n).is_some());
+        others.any(|other| {
+            !self.processes[other.0].running
+                || (self.network.machine(other).serves(self.network.machine(node))
+                    && !self.can_talk(node, other))
+        })
+    }
+
+    /// Runs until every write has been made, and members that can reach each other are identical.
+    pub fn run_until_converged(&mut self) {
+        if !self.run_until(SETTLING, |sim| sim.divergence().is_none()) {
+            panic!("not converged within {SETTLING:?}: {}", self.divergence().unwrap_or_default());
+        }
+        for Program { services, roles } in self.users().into_iter().filter_map(|n| self.program(n))
+        {
+            roles.map.iter().for_each(|member| member.check_copy(services));
+        }
+    }
+
+    /// With the faults over, members converge, and a request reaches every responder that it can.
+    pub(super) fn settle_services(&mut self) {
+        let users = self.users();
+        if users.is_empty() {
+            return;
+        }
+        let is_idle =
+            |sim: &Self, node| sim.program(node).is_some_and(|p| p.roles.requests.is_idle());
+        let are_idle = self.run_until(SETTLING, |sim| users.iter().all(|&node| is_idle(sim, node)));
+        assert!(are_idle, "requests are still open");
+        self.run_until_converged();
+        for (one, other) in self.pairs() {
+            let maps = self.map_member(one).and(self.map_member(other)).is_some();
+            self.totals.add("maps: pairs compared", maps.into());
+            let objects = self.object(one).and(self.object(other)).is_some();
+            self.totals.add("objects: pairs compared", objects.into());
+        }
+        users.iter().for_each(|&asker| self.call_the_roll(asker, &users));
+        // Members compare their fingerprints once they are quiet.
+        self.run_for(seconds(3));
+        self.run_until_converged();
+    }
+
+    fn call_the_roll(&mut self, asker: NodeKey, users: &[NodeKey]) {
+        const TOPIC: &str = "a";
+        let mut expected = Vec::new();
+        for &node in users.iter().filter(|&&node| self.can_talk(asker, node)) {
+            let count = self.program(node).map_or(0, |p| p.roles.requests.responders_of(TOPIC));
+            expected.extend(vec![self.node(node).id(); count]);
+        }
+        // The node may never have asked before, and then only the first reply is promised.
+        let first = self.ask(asker, TOPIC, 100, seconds(3));
+        let first = self.await_answers(first);
+        assert_eq!(first.from.is_empty(), expected.is_empty(), "{asker:?} got {first:?}");
+        self.run_for(seconds(1) / 2);
+        let second = self.ask(asker, TOPIC, 5000, seconds(3));
+        let Answers { mut from, ending } = self.await_answers(second);
+        from.sort_unstable();
+        expected.sort_unstable();
+        assert_eq!(from, expected, "{asker:?} did not hear each responder: {ending:?}");
+        let is_heard_by = |node| self.network.machine(asker).serves(self.network.machine(node));
+        let is_one_way = users.iter().any(|&node| is_heard_by(node) && !self.can_talk(asker, node));
+        assert!(
+            is_one_way || !matches!(ending, Some((Ending::TimedOut, _))),
+            "{asker:?} timed out"
+        );
+    }
+
+    /// Gives up the reserved topics, of whose lanes the other checkers know nothing.
+    pub(super) fn retire_services(&mut self) {
+        let users = self.users();
+        for &node in &users {
+            self.unbind(node);
+            self.stop_responding(node);
+        }
+        if !users.is_empty() {
+            self.run_for(seconds(1));
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The replicated map and other live objects, through loss, crashes and partitions.
+
+use std::time::Duration;
+
+use fanwire_proto::services::Status;
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Config, Pace};
+use fanwire_sim::{NodeKey, Sim, Weather, millis, seconds};
+
+/// Its log holds 16 KiB.
+fn small() -> Config {
+    Config { memory: 1 << 20, ..Config::default() }
+}
+
+fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
+    let nodes = [(); N].map(|()| sim.start(config.clone()));
+    for node in nodes {
+        sim.join_map(node);
+        sim.update_object(node, []);
+    }
+    sim.run_for(seconds(2));
+    nodes
+}
+
+fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration) {
+    for (&a, &b) in one.iter().flat_map(|a| other.iter().map(move |b| (a, b))) {
+        sim.partition(a, b, length);
+    }
+}
+
+fn statuses<const N: usize>(sim: &Sim, nodes: [NodeKey; N]) -> [Status; N] {
+    nodes.map(|node| sim.map_replica(node).status())
+}
+
+fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Option<usize>)> {
+    keys.into_iter().map(|key| (key, Some(20)))
+}
+
+/// The bytes of direct messages that have been sent since the recording began.
+fn direct_bytes(sim: &Sim) -> usize {
+    let packets = sim.recorded().iter().filter_map(|datagram| datagram.packet());
+    let frames =
+        packets.filter_map(|p| if let Packet::Data(data) = p { Some(data.frames) } else { None });
+    frames.flatten().map(|f| if let Frame::Direct(piece) = f { piece.bytes.len() } else { 0 }).sum()
+}
+
+#[test]
+fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
+    use Status::{Current, Stale};
+    for seed in 0..5 {
+        let mut sim = Sim::new(seed);
+        sim.set_weather(Weather { loss: 0.05, ..Weather::default() });
+        let mut nodes = members::<5>(&mut sim, &small());
+        for round in 0..200 {
+            match round {
+                20 => part(&mut sim, &nodes[..3], &nodes[3..], seconds(10)),
+                40 => {
+                    sim.crash(nodes[1]);
+                    nodes[1] = sim.restart(nodes[1]);
+                    part(&mut sim, &nodes[1..2], &nodes[3..], seconds(8));
+                }
+                110 => assert_eq!(statuses(&sim, nodes)[3..], [Stale; 2]),
+                _ => {}
+            }
+            for (index, node) in (0..).zip(nodes) {
+                let shared = (round % 13, (round % 5 != index).then_some(300));
+                sim.write_map(node, [shared].into_iter().chain(set([1000 * (index + 1) + round])));
+            }
+            sim.run_for(millis(100));
+        }
+        sim.run_until_converged();
+        sim.run_for(seconds(1));
+        assert_eq!(statuses(&sim, nodes), [Current; 5]);
+        assert!(nodes.iter().all(|&node| sim.map(node) == sim.map(nodes[0])));
+        assert_eq!(sim.map(nodes[0]).range(1000..).count(), 1000);
+        sim.finish();
+    }
+}
+
+#[test]
+fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
+    let mut sim = Sim::new(1);
+    let [first, second] = members(&mut sim, &Config::default());
+    sim.write_map(first, set(0..100_000));
+    sim.run_until_converged();
+    sim.set_weather(Weather { loss: 0.05, ..Weather::default() });
+    sim.record();
+    let (new, mut rounds) = (sim.start(Config::default()), 0);
+    sim.join_map(new);
+    while sim.map_replica(new).status() == Status::Importing {
+        sim.write_map(first, set([rounds, 100_000 + rounds]));
+        sim.write_map(second, [(99_999 - rounds, None)]);
+        sim.run_for(millis(1));
+        rounds += 1;
+    }
+    sim.run_until_converged();
+    assert!(rounds > 10 && sim.map(new).len() == 100_000, "after {rounds} rounds");
+    sim.run_for(seconds(3));
+    // An entry takes about 42 bytes, so this is one snapshot and its repairs.
+    assert!(direct_bytes(&sim) < 6_000_000, "{} bytes", direct_bytes(&sim));
+}
+
+#[test]
+fn of_concurrent_writes_the_higher_clock_wins_and_then_the_higher_id() {
+    let mut sim = Sim::new(1);
+    let mut nodes = members::<2>(&mut sim, &Config::default());
+    nodes.sort_by_key(|&node| sim.node(node).id());
+    let [low, high] = nodes;
+    sim.partition(low, high, millis(100));
+    sim.write_map(high, set([1, 2]));
+    sim.write_map(low, set([1, 3, 2]));
+    sim.run_for(millis(50));
+    let expected = [sim.map(high)[&1], sim.map(low)[&2]];
+    sim.run_until_converged();
+    assert_eq!([sim.map(low)[&1], sim.map(low)[&2]], expected);
+}
+
+#[test]
+fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
+    let mut sim = Sim::new(1);
+    let [writer, heard, deaf] = members(&mut sim, &Config::default());
+    sim.partition(writer, deaf, seconds(100));
+    sim.write_map(writer, set([1]));
+    sim.update_object(writer, [10]);
+    sim.run_for(millis(1));
+    sim.crash(writer);
+    assert_eq!((sim.map(heard).len(), sim.map(deaf).len()), (1, 0));
+    sim.run_for(seconds(1));
+    assert_eq!((sim.map(deaf).len(), sim.object(deaf).unwrap().len()), (1, 1));
+    sim.run_for(seconds(6));
+    assert_eq!(statuses(&sim, [heard, deaf]), [Status::Current; 2]);
+}
+
+#[test]
+fn a_member_that_is_overrun_says_so_and_catches_up() {
+    let mut sim = Sim::new(1);
+    let [writer, slow] = members(&mut sim, &Config { pace: Pace::Source, ..small() });
+    sim.pause(slow, millis(500));
+    sim.write_map(writer, (0..2000).map(|key| (key, Some(1000))));
+    sim.update_object(writer, [1000; 500]);
+    sim.run_for(millis(400));
+    sim.run_until_converged();
+    assert!(sim.counters(slow).messages_lost > 0 && sim.totals().get("maps: times stale") > 0);
+    assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2000, 500));
+}
+
+#[test]
+fn a_newcomer_to_a_member_that_is_cut_off_is_stale_too() {
+    let mut sim = Sim::new(1);
+    let [alone, others @ ..] = members::<4>(&mut sim, &Config::default());
+    part(&mut sim, &[alone], &others, seconds(10));
+    sim.run_for(seconds(7));
+    let new = sim.start(Config::default());
+    part(&mut sim, &[new], &others, seconds(3));
+    sim.join_map(new);
+    sim.run_for(seconds(1));
+    assert_eq!(statuses(&sim, [alone, new]), [Status::Stale; 2]);
+    assert_eq!(statuses(&sim, others), [Status::Current; 3]);
+    sim.run_for(seconds(5));
+    assert_eq!(statuses(&sim, [alone, new]), [Status::Current; 2]);
+}
+
+#[test]
+fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
+    let mut sim = Sim::new(1);
+    let [stays, closes, unbinds] = members(&mut sim, &Config::default());
+    sim.close(closes);
+    sim.unbind(unbinds);
+    sim.run_for(seconds(1));
+    sim.crash(unbinds);
+    sim.run_for(seconds(10));
+    assert_eq!((sim.totals().get("maps: times stale"), sim.map_replica(stays).members()), (0, 1));
+}
+
+#[test]
+fn a_removal_holds_for_as_long_as_its_tombstone() {
+    for (tombstones, comes_back) in [(seconds(60), false), (seconds(3), true)] {
+        let mut sim = Sim::new(1);
+        let [one, other] = [(); 2].map(|()| sim.start(small()));
+        [one, other].into_iter().for_each(|node| sim.join_map_with(node, tombstones));
+        sim.write_map(one, set([0]));
+        sim.run_until_converged();
+        sim.partition(one, other, seconds(20));
+        // So much follows on both sides that they exchange snapshots, and not their logs.
+        sim.write_map(one, [(0, None)].into_iter().chain(set(1..1000)));
+        sim.write_map(other, set(1000..2000));
+        sim.run_for(seconds(19));
+        assert_eq!(sim.map_replica(one).map().unwrap().tombstones(), usize::from(!comes_back));
+        sim.run_until_converged();
+        assert_eq!(sim.map(one).contains_key(&0), comes_back);
+    }
+}
+
+#[test]
+fn both_sides_of_a_partition_keep_their_updates_if_one_side_has_them_in_its_log() {
+    for (left, right) in [(10, 10), (10, 1000), (1000, 10)] {
+        let mut sim = Sim::new(1);
+        let nodes = members::<4>(&mut sim, &small());
+        part(&mut sim, &nodes[..2], &nodes[2..], seconds(15));
+        sim.run_for(seconds(6));
+        sim.update_object(nodes[0], vec![100; left]);
+        sim.update_object(nodes[3], vec![100; right]);
+        sim.run_until_converged();
+        assert_eq!(sim.object(nodes[1]).unwrap().len(), left + right);
+        assert_eq!(sim.totals().get("objects: updates discarded"), 0);
+    }
+}
+
+#[test]
+fn beyond_that_the_side_with_fewer_updates_gives_them_up_and_says_so() {
+    let mut sim = Sim::new(1);
+    let nodes = members::<4>(&mut sim, &small());
+    part(&mut sim, &nodes[..2], &nodes[2..], seconds(15));
+    sim.run_for(seconds(6));
+    sim.update_object(nodes[0], [100; 1000]);
+    sim.update_object(nodes[3], [100; 1001]);
+    sim.run_until_converged();
+    assert_eq!(sim.object(nodes[0]).unwrap().len(), 1001);
+    assert_eq!(sim.totals().get("objects: updates discarded"), 2 * 1000);
+    sim.update_object(nodes[0], [100]);
+    sim.run_until_converged();
+    assert_eq!(sim.object(nodes[3]).unwrap().len(), 1002);
+    sim.finish();
+}
+
+#[test]
+fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
+    let mut sim = Sim::new(1);
+    let [stays, cut_off, visitor] = members(&mut sim, &Config::default());
+    sim.unbind(visitor);
+    part(&mut sim, &[cut_off], &[stays, visitor], seconds(1000));
+    sim.run_for(seconds(6));
+    for visit in 0..1200 {
+        sim.write_map(visitor, set([visit]));
+        assert!(sim.run_until(seconds(1), |sim| sim.map(stays).contains_key(&visit)));
+        sim.unbind(visitor);
+    }
+    sim.heal();
+    sim.run_until_converged();
+    assert_eq!(sim.map(cut_off).len(), 1200);
+    sim.finish();
+}

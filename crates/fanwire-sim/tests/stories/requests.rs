@@ -1,0 +1,130 @@
+//! Requests: cold starts, silence, and who is sent a reply.
+
+use std::time::Duration;
+
+use fanwire_proto::services::Ending;
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Config, Route, Transport};
+use fanwire_sim::{Datagram, NodeKey, Sim, Weather, millis, seconds};
+
+use crate::stage::{MEGABIT, placed};
+
+const LONG: Duration = seconds(30);
+
+fn responders(sim: &mut Sim, count: usize, config: &Config) -> Vec<NodeKey> {
+    let nodes: Vec<_> = (0..count).map(|_| sim.start(config.clone())).collect();
+    nodes.iter().for_each(|&node| sim.respond(node, "t"));
+    sim.run_for(seconds(2));
+    nodes
+}
+
+fn carries_direct(datagram: &&Datagram) -> bool {
+    let Some(Packet::Data(data)) = datagram.packet() else { return false };
+    data.frames.into_iter().any(|frame| matches!(frame, Frame::Direct(_)))
+}
+
+#[test]
+fn a_cold_start_loses_no_request_and_no_reply_on_any_transport() {
+    use Transport::{Multicast, Shm, Tcp, Unicast};
+    for transport in [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)] {
+        for seed in 0..20 {
+            let (mut sim, config) = (Sim::new(seed), Config { transport, ..Config::default() });
+            sim.set_weather(Weather { loss: 0.15, ..Weather::default() });
+            let responder = sim.start(placed(&config, 0));
+            sim.respond(responder, "t");
+            sim.run_for(millis(seed % 2 * 3000));
+            let asker = sim.start(placed(&config, 1));
+            let request = sim.ask(asker, "t", 20_000, LONG);
+            let answers = sim.await_answers(request);
+            assert_eq!(answers.from, [sim.node(responder).id()], "{transport:?}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn nobody_listening_is_told_in_a_quarter_of_a_second() {
+    let mut sim = Sim::new(1);
+    let [asker, other] = [(); 2].map(|()| sim.start(Config::default()));
+    sim.subscribe(other, &["**"]);
+    sim.respond(other, "elsewhere");
+    let request = sim.ask(asker, "t", 10, LONG);
+    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    assert!(ending == Ending::NoResponders && taken < millis(260), "{ending:?} after {taken:?}");
+    sim.finish();
+}
+
+#[test]
+fn a_pause_of_the_asker_is_not_taken_for_silence() {
+    let mut sim = Sim::new(1);
+    responders(&mut sim, 1, &Config::default());
+    let asker = sim.start(Config { discovery_hold: Duration::ZERO, ..Config::default() });
+    let request = sim.ask(asker, "t", 10, LONG);
+    sim.pause(asker, seconds(2));
+    assert_eq!(sim.await_answers(request).from.len(), 1);
+}
+
+#[test]
+fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
+    let mut sim = Sim::new(1);
+    responders(&mut sim, 3, &Config::default());
+    let [asker, other] = [(); 2].map(|()| sim.start(Config::default()));
+    for node in [asker, other] {
+        let request = sim.ask(node, "t", 10, LONG);
+        assert_eq!(sim.await_answers(request).from.len(), 3);
+    }
+    sim.run_for(seconds(1));
+    sim.record();
+    let request = sim.ask(asker, "t", 10, LONG);
+    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    assert!(ending == Ending::Complete && taken < Weather::default().delay * 3, "{taken:?}");
+    let routes: Vec<_> = sim.recorded().iter().filter(carries_direct).map(|d| d.route).collect();
+    assert_eq!(routes, [Route::Unicast(sim.place(asker).address()); 3]);
+    sim.finish();
+}
+
+#[test]
+fn a_responder_that_dies_ends_the_request_before_its_time_out() {
+    let mut sim = Sim::new(1);
+    let nodes = responders(&mut sim, 2, &Config::default());
+    let asker = sim.start(Config::default());
+    let request = sim.ask(asker, "t", 10, LONG);
+    sim.await_answers(request);
+    sim.crash(nodes[0]);
+    let request = sim.ask(asker, "t", 10, LONG);
+    let answers = sim.await_answers(request);
+    assert_eq!(answers.from, [sim.node(nodes[1]).id()]);
+    assert!(matches!(answers.ending, Some((Ending::Complete, taken)) if taken < seconds(6)));
+}
+
+#[test]
+fn askers_that_come_and_go_leave_nothing_with_the_responder() {
+    let mut sim = Sim::new(1);
+    let responder = responders(&mut sim, 1, &Config::default())[0];
+    for round in 0..40 {
+        let asker = sim.start(Config::default());
+        let request = sim.ask(asker, "t", 10, LONG);
+        assert_eq!(sim.await_answers(request).from.len(), 1);
+        if round % 2 == 0 {
+            sim.close(asker);
+            assert_eq!(sim.run_until_stopped(asker), []);
+        } else {
+            sim.ask(asker, "t", 500_000, LONG);
+            sim.run_for(millis(5));
+            sim.crash(asker);
+        }
+    }
+    sim.run_for(seconds(12));
+    let node = sim.node(responder);
+    assert_eq!((node.topic_count(), node.peers().count(), sim.groups_joined(responder)), (1, 0, 0));
+    sim.finish();
+}
+
+#[test]
+fn a_reply_keeps_to_the_data_limit() {
+    let mut sim = Sim::new(1);
+    responders(&mut sim, 1, &Config { data_limit: Some(8 * MEGABIT), ..Config::default() });
+    let asker = sim.start(Config::default());
+    let request = sim.ask(asker, "t", 1_000_000, LONG);
+    let (ending, taken) = sim.await_answers(request).ending.unwrap();
+    assert!(ending == Ending::Complete && (1000..1200).contains(&taken.as_millis()), "{taken:?}");
+}
