@@ -328,6 +328,10 @@ local FRAMES = {
     var("first_retained", "First number"), var("next", "Next number"), told("topic", topic_name),
   } },
   [28] = { "Served", all {} },
+  [32] = { "Direct", all {
+    var("direct_total", "Message length"), told("offset", var("direct_offset", "Offset")),
+    bytes("direct_bytes", "Bytes"),
+  } },
 }
 
 local function names_of(kinds)

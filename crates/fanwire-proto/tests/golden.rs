@@ -351,6 +351,8 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     );
     visit(Frame::Resume, hex("15 0000"));
     visit(Frame::End, hex("16 0000"));
+    let piece = Piece { total: 300, offset: 2, bytes: b"ab" };
+    visit(Frame::Direct(piece), hex("20 0500 ac02 02 6162"));
 }
 
 fn data_with(frames: &[u8]) -> Vec<u8> {

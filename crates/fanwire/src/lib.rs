@@ -101,6 +101,14 @@ struct Manual;
 #[doc = include_str!("../../../docs/history.md")]
 struct HistoryPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/requests.md")]
+struct RequestsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/live-objects.md")]
+struct ObjectsManual;
+
 /// Runs the example of the README.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

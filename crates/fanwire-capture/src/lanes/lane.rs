@@ -145,7 +145,7 @@ impl Tracker {
             Frame::Fragment(piece) => {
                 (piece.topic, u64::from(piece.offset + piece.bytes.len() == piece.total))
             }
-            Frame::Begin { .. } => return self.is_private = true,
+            Frame::Begin { .. } | Frame::Direct(_) => return self.is_private = true,
             _ => return,
         };
         *self.messages.entry(topic.0).or_default() += messages;

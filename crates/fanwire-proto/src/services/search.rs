@@ -18,8 +18,13 @@ pub(super) struct Search {
 
 impl Search {
     pub fn is_over(self, now: Time, node: &Node) -> bool {
-        let taken = now - self.began;
-        taken >= SHORTEST && !node.is_holding() && (taken >= LONGEST || !node.is_meeting())
+        let has_met_all = || self.is_exhausted(now) || !node.is_meeting();
+        now - self.began >= SHORTEST && !node.is_holding() && has_met_all()
+    }
+
+    /// Whether a node that has not been met by now is no longer waited for.
+    pub fn is_exhausted(self, now: Time) -> bool {
+        now - self.began >= LONGEST
     }
 
     /// Whether a few have been found, and others are a moment behind them.

@@ -63,24 +63,28 @@ pub struct Fingerprint {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
     pub fingerprint: Fingerprint,
+    /// The members that it has lost touch with.
+    pub missing: u64,
     pub tallies: Vec<Tally>,
 }
 
 impl Field<'_> for Standing {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let fingerprint = Fingerprint { weight: read_varint(input)?, digest: read(input)? };
+        let missing = read_varint(input)?;
         let len = Some(read_varint(input)?).filter(|len| *len <= MAX_TALLIES).ok_or(Malformed)?;
         let tally = |_| {
             let writer = Writer { node: read(input)?, epoch: read_varint(input)? };
             let (count, Flags([faded])) = (read_varint(input)?, read(input)?);
             Ok(Tally { writer, count, faded })
         };
-        Ok(Self { fingerprint, tallies: (0..len).map(tally).collect::<Result<_, _>>()? })
+        Ok(Self { fingerprint, missing, tallies: (0..len).map(tally).collect::<Result<_, _>>()? })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         let Fingerprint { weight, digest } = self.fingerprint;
-        put!(out; Varint(weight.min(LAST_TICK)), digest, Varint(self.tallies.len() as u64));
+        put!(out; Varint(weight.min(LAST_TICK)), digest, Varint(self.missing));
+        Varint(self.tallies.len() as u64).write(out);
         for Tally { writer, count, faded } in &self.tallies {
             put!(out; writer.node, Varint(writer.epoch), Varint(*count), Flags([*faded]));
         }

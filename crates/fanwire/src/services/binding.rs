@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanwire_proto::services::{self, Content, ObjectId, Status, Terms};
+use fanwire_proto::services::{self, Content, ObjectId, Terms};
 
 use super::Holding;
 use super::errors::{check_name, denied};
@@ -37,7 +37,7 @@ impl Binding {
 
     /// How long a map remembers a removed key; an hour by default. A member that is cut off for
     /// longer can bring the key back. For as long, one that has lost most members stays
-    /// [stale](Status::Stale).
+    /// [stale](crate::Status::Stale).
     #[must_use]
     pub fn tombstones(mut self, life: Duration) -> Self {
         self.terms.memory = life;
@@ -86,10 +86,6 @@ impl Membership {
     ) -> Result<()> {
         self.driver.call_on_news(timeout, |line| self.check(line, &is_so))
     }
-
-    pub fn wait_for_import(&self, timeout: Duration) -> Result<()> {
-        self.wait(timeout, |replica| replica.status() != Status::Importing)
-    }
 }
 
 impl Drop for Membership {
@@ -114,6 +110,12 @@ macro_rules! membership_methods {
         /// The members that get this one's updates, itself included.
         pub fn members(&self) -> Result<usize> {
             self.membership.look(|replica| Ok(replica.members()))
+        }
+
+        /// Waits until the status is no longer [`Status::Importing`], or fails with
+        /// [`Error::TimedOut`].
+        pub fn wait_for_import(&self, timeout: Duration) -> Result<()> {
+            self.membership.wait(timeout, |replica| replica.status() != Status::Importing)
         }
 
         /// Waits until the status is [`Status::Current`], or fails with [`Error::TimedOut`].

@@ -22,7 +22,7 @@ impl Node {
     /// [`Error::TimedOut`], and as for [`map_with`](Self::map_with).
     pub fn map(&self, name: &str, timeout: Duration) -> Result<Map> {
         let map = self.map_with(Binding::new(name))?;
-        map.membership.wait_for_import(timeout).map(|()| map)
+        map.wait_for_import(timeout).map(|()| map)
     }
 
     /// As [`map`](Self::map), with options, and without waiting: while its status is

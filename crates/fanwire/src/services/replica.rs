@@ -75,7 +75,7 @@ impl Node {
         timeout: Duration,
     ) -> Result<Replica<T>> {
         let replica = self.bind_with(Binding::new(name), initial)?;
-        replica.membership.wait_for_import(timeout).map(|()| replica)
+        replica.wait_for_import(timeout).map(|()| replica)
     }
 
     /// As [`bind`](Self::bind), with options, and without waiting: while its status is

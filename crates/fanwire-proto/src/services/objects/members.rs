@@ -59,11 +59,17 @@ struct Member {
     empty: Option<(Time, bool)>,
     leads: BTreeMap<Writer, Lead>,
     fingerprint: Option<(Fingerprint, Time)>,
+    /// The members that it has lost touch with, of whom a newcomer would not know.
+    missing: u64,
     /// The last two that differed and led to a pull.
     compared: Option<[Fingerprint; 2]>,
 }
 
 impl Member {
+    fn can_answer(&self) -> bool {
+        self.listens && self.contact == Contact::Held
+    }
+
     fn doubt(&mut self, serial: u64, scope: Scope) {
         let scope = self.doubt.map_or(scope, |doubt| doubt.scope.max(scope));
         self.doubt = Some(Doubt { serial, scope });
@@ -169,6 +175,7 @@ impl Members {
         }
         if let Some(member) = self.entry(node).filter(|m| is_report || m.fingerprint.is_none()) {
             member.fingerprint = Some((standing.fingerprint, now));
+            member.missing = standing.missing;
         }
     }
 
@@ -222,9 +229,16 @@ impl Members {
         });
     }
 
+    fn held(&self) -> impl Iterator<Item = &Member> {
+        self.known.values().filter(|member| member.contact == Contact::Held)
+    }
+
+    pub fn missing(&self) -> u64 {
+        self.known.values().filter(|m| matches!(m.contact, Contact::Lost(_))).count() as u64
+    }
+
     fn is_cut_off(&self) -> bool {
-        let count = |is: fn(Contact) -> bool| self.known.values().filter(|m| is(m.contact)).count();
-        count(|contact| matches!(contact, Contact::Lost(_))) > count(|c| c == Contact::Held)
+        self.missing() > self.held().count() as u64
     }
 
     /// Writes off the members that are missing: soon if most are not, and otherwise after `memory`.
@@ -258,11 +272,14 @@ impl Members {
             member.doubt.is_some_and(|doubt| doubt.scope == Scope::Missing)
                 || member.leads.values().any(|lead| lead.overdue)
         };
-        self.is_cut_off() || self.known.values().any(|m| m.contact == Contact::Held && is_ahead(m))
+        let held = self.held().count() as u64;
+        self.is_cut_off() || self.held().any(|member| is_ahead(member) || member.missing > held)
     }
 
-    pub fn prospect(&self) -> Prospect {
-        let present = || self.known.values().filter(|m| m.listens && m.contact != Contact::Ended);
+    /// While `patient`, those count too whose answers could not yet get here.
+    pub fn prospect(&self, patient: bool) -> Prospect {
+        let counts = |m: &&Member| m.can_answer() || (patient && m.contact == Contact::New);
+        let present = || self.known.values().filter(counts);
         if present().any(|member| member.empty.is_none()) {
             Prospect::Open
         } else if present().any(|member| matches!(member.empty, Some((_, true)))) {
@@ -275,7 +292,7 @@ impl Members {
     /// Whether the pull under way is still worth waiting for.
     pub fn is_pulling(&self, now: Time, last_piece: impl Fn(NodeId) -> Option<Time>) -> bool {
         self.pulling.is_some_and(|(to, _, asked)| {
-            self.known.get(&to).is_some_and(|member| member.listens)
+            self.known.get(&to).is_some_and(Member::can_answer)
                 && now - last_piece(to).map_or(asked, |last| last.max(asked)) < ANSWER_TIME
         })
     }
@@ -294,10 +311,8 @@ impl Members {
             }
             false => member.doubt.map(|doubt| doubt.scope),
         };
-        let can_answer =
-            |m: &Member| m.listens && matches!(m.contact, Contact::New | Contact::Held);
         let (&node, scope, member) = (self.known.iter_mut())
-            .filter(|(node, member)| can_answer(member) && has_room(**node))
+            .filter(|(node, member)| member.can_answer() && has_room(**node))
             .filter_map(|(node, member)| Some((node, scope_for(member)?, member)))
             .min_by_key(|(_, _, member)| member.asked)?;
         (member.asked, self.serial) = (self.serial, self.serial + 1);

@@ -14,7 +14,7 @@ use crate::send::WhenFull;
 use crate::services::search::Search;
 use crate::services::{Denial, Turn, messages};
 use crate::time::Time;
-use crate::wire::service::{Bulletin, Fingerprint, Logged, Scope, Standing, Writer};
+use crate::wire::service::{Bulletin, Fingerprint, Logged, Scope, Standing, Tally, Writer};
 
 /// How often a member looks at the others, if nothing tells it to.
 const TICK: Duration = Duration::from_millis(100);
@@ -62,6 +62,7 @@ pub struct Replica {
     news: bool,
     changed_at: Time,
     report_due: Time,
+    reported_missing: u64,
     alert_until: Time,
     bindings: usize,
     buffer: Vec<u8>,
@@ -84,6 +85,7 @@ impl Replica {
             news: false,
             changed_at: now,
             report_due: Time::NEVER,
+            reported_missing: 0,
             alert_until: now,
             bindings: 1,
             buffer: Vec::new(),
@@ -173,7 +175,11 @@ impl Replica {
     }
 
     pub(super) fn standing(&self) -> Standing {
-        Standing { fingerprint: self.fingerprint(), tallies: self.journal.tallies() }
+        self.standing_with(self.journal.tallies())
+    }
+
+    fn standing_with(&self, tallies: Vec<Tally>) -> Standing {
+        Standing { fingerprint: self.fingerprint(), missing: self.members.missing(), tallies }
     }
 
     pub(super) fn note_change(&mut self, now: Time) {
@@ -182,7 +188,8 @@ impl Replica {
     }
 
     pub(crate) fn write(&mut self, now: Time, node: &mut Node, data: &[u8]) -> Result<(), Denial> {
-        if !self.checked()?.is_live() {
+        // The status follows an import at the next run, and until then watchers are told nothing.
+        if self.checked()?.status == Status::Importing {
             return Err(Denial::Busy);
         }
         let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
@@ -289,7 +296,7 @@ impl Replica {
         if let Phase::Importing(search) = self.phase
             && search.is_over(now, turn.node)
         {
-            match (self.members.prospect(), self.seat.terms.create) {
+            match (self.members.prospect(!search.is_exhausted(now)), self.seat.terms.create) {
                 (Prospect::Open, _) | (Prospect::Promised, false) => {}
                 (Prospect::None, false) => return self.fail(Failure::NoMembers),
                 (_, true) => self.create(now),
@@ -331,11 +338,11 @@ impl Replica {
         }
         self.journal.forget_old(|node| node == self.seat.own || self.members.contains(node));
         self.map_mut().into_iter().for_each(|map| map.bury(now));
-        if now >= self.report_due {
-            let tallies = self.journal.unreported();
-            let report = Bulletin::Report(Standing { fingerprint: self.fingerprint(), tallies });
+        let missing = self.members.missing();
+        if now >= self.report_due || missing != self.reported_missing {
+            let report = Bulletin::Report(self.standing_with(self.journal.unreported()));
             if self.publish(node, &report).is_ok() {
-                self.report_due = Time::NEVER;
+                (self.report_due, self.reported_missing) = (Time::NEVER, missing);
                 self.journal.note_reported();
             }
         }
