@@ -20,8 +20,10 @@ lab_tests! {
     nodes_meet_with_no_beacon_and_no_interface_named: 3 hosts, nodes_meet;
     a_node_that_was_cut_off_past_a_compaction_reloads_and_registers_again: 3 hosts, node_is_cut_off;
     killing_the_leader_and_then_all_of_etcd_loses_no_message: 4 hosts, cluster_is_killed;
+    subscribers_found_through_etcd_repair_each_other: 5 hosts, peers_repair;
     a_silent_endpoint_is_passed_over: 2 hosts, member_is_frozen;
     an_etcd_that_starts_late_or_is_wiped_is_reported_and_used: 2 hosts, etcd_is_late_and_wiped;
+    a_full_etcd_is_reported_once_and_caught_up_with: 1 hosts, etcd_is_full;
     tls_checks_both_ends_and_no_proxy_is_used: 1 hosts, tls_is_used;
     a_registered_node_that_cannot_be_reached_is_named: 2 hosts, node_is_unreachable;
     nodes_on_two_networks_meet_on_the_second: 2 hosts, first_network_is_dead;
@@ -179,7 +181,6 @@ fn nodes_meet(lab: &Lab) {
     let beacons = lab.watch(3, "beacons", "udp dport 7640");
     let watcher = watch(lab, &etcd, 3);
     let subscriber = start(lab, &etcd, 2, "sub t --stats stats --node-timeout 1m").ready();
-    agreed(&[&watcher], 0, 1);
     let once = start(lab, &etcd, 1, "pub t hello --discovery-hold 2s").finish().exits(0);
     once.says("using interface eth0 (10.77.0.1)");
     subscriber.stdout.wait_for("hello\n");
@@ -328,6 +329,26 @@ fn etcd_is_late_and_wiped(lab: &Lab) {
     assert_eq!(after["subscribers"], before["subscribers"]);
 }
 
+fn etcd_is_full(lab: &Lab) {
+    let etcd = Cluster::start(lab, 1);
+    let node = open(&settings(&etcd).node_timeout(Duration::from_secs(8)));
+    let mut views = node.watch("t").unwrap();
+    let doomed = start(lab, &etcd, 1, "sub t --node-timeout 8s").ready();
+    while views.recv_timeout(GUARD).unwrap().subscribers.is_empty() {}
+    etcd.set_full(true);
+    drop(doomed);
+    let _publisher = node.publisher("t").unwrap();
+    // Meanwhile this node renews its own lease several times.
+    let registered = || etcd.contents().keys().filter(|key| key.contains("/nodes/")).count();
+    eventually("the other's lease has run out", || registered() == 1);
+    let told = Vec::from_iter(std::iter::from_fn(|| node.next_notice()).map(|n| n.to_string()));
+    let told = Vec::from_iter(told.iter().filter(|notice| notice.starts_with("etcd is")));
+    assert!(matches!(told[..], [only] if only.contains("database space exceeded")), "{told:?}");
+    etcd.set_full(false);
+    until(&mut views, &[&node], &[]);
+    eventually("it says so", || node.next_notice() == Some(Notice::EtcdBack));
+}
+
 fn tls_is_used(lab: &Lab) {
     let etcd = Cluster::start_with_tls(lab);
     let proxy = TcpListener::bind("10.77.0.200:3128").unwrap();
@@ -404,4 +425,33 @@ fn first_network_is_dead(lab: &Lab) {
     subscriber.finish().exits(0).wrote("hello\n");
     assert!(lab.sandbox.counter("stats", "path_b_packets_received") > 0);
     assert_eq!(lab.sandbox.counter("stats", "path_a_packets_received"), 0);
+}
+
+fn peers_repair(lab: &Lab) {
+    let etcd = Cluster::start(lab, 1);
+    let subscribers = [2, 3, 4, 5].map(|host| {
+        start(lab, &etcd, host, &format!("sub t --until-end --stats stats{host}")).ready()
+    });
+    let mut publisher = start(lab, &etcd, 1, "pub t --wait-for 4 --repair peers");
+    let from_peers =
+        lab.watch(2, "from_peers", "ip saddr != { 10.77.0.1, 10.77.0.200 } udp length gt 1000");
+    lab.nft(2, "table ip t { chain i { type filter hook input priority 0; udp dport 7641 numgen random mod 10 0 drop; }; }");
+    let mut sent = 0;
+    eventually("one subscriber has repaired another", || {
+        publisher.feed(feed::numbered_lines(sent + 1..=sent + 50, 1200));
+        sent += 50;
+        subscribers[0].stdout.wait_for(&format!("{sent:01200}\n"));
+        from_peers() > 0
+    });
+    eventually("ls shows one region of four", || {
+        let listing = start(lab, &etcd, 1, "ls --json").finish().exits(0).json();
+        let members = &listing["regions"][0]["members"];
+        members[3].is_string() && *members == listing["views"][0]["subscribers"]
+    });
+    publisher.close_input().finish().exits(0);
+    for subscriber in subscribers {
+        subscriber.finish().exits(0).wrote(feed::numbered_lines(1..=sent, 1200));
+    }
+    let repairs = |host| lab.sandbox.counter(&format!("stats{host}"), "peer_repair_packets_sent");
+    assert!((2..=5).map(repairs).sum::<u64>() > 0);
 }

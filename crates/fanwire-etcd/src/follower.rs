@@ -90,7 +90,6 @@ impl Follower<'_> {
         (state.mirror, state.loads, self.must_load) = (mirror, state.loads + 1, false);
         state.watches.on_load(&state.mirror, &**listener);
         self.after_changes(state);
-        self.shared.update(|status| status.has_loaded = true);
         Ok(found.revision)
     }
 

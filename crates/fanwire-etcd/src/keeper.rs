@@ -1,13 +1,9 @@
 //! The thread that renews the node's lease, and makes all its writes.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use fanwire_proto::wire::ListedNode;
-
-use crate::Report;
 use crate::gateway::Failure;
 use crate::layout::Registration;
 use crate::mirror::Mirror;
@@ -16,6 +12,7 @@ use crate::record::Record;
 use crate::shared::{Shared, Worker, lock};
 use crate::txn::{Condition, Lease, Revision, Txn};
 use crate::wishes::Wanted;
+use crate::{Contact, Report};
 
 /// etcd grants no shorter lease by default.
 const SHORTEST_LEASE: u64 = 2;
@@ -57,12 +54,13 @@ type Fingerprint = (u64, Vec<Revision>);
 #[derive(Debug)]
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
-    node: ListedNode,
-    redundant: Option<SocketAddr>,
+    node: Contact,
     life: Duration,
     own: Option<Registration>,
     /// Pages may have been written under this registration.
     has_described: bool,
+    /// A full etcd still renews leases, which must not be taken for the end of its trouble.
+    has_failed_to_write: bool,
     wanted: Wanted,
     described: Option<Fingerprint>,
     awaited: Option<Awaited>,
@@ -75,21 +73,16 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(
-        shared: Arc<Shared>,
-        node: ListedNode,
-        redundant: Option<SocketAddr>,
-        lease: Duration,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared>, node: Contact, lease: Duration) -> Self {
         let seconds = lease.as_secs() + u64::from(lease.subsec_nanos() > 0);
         let now = Instant::now();
         Self {
             shared,
             node,
-            redundant,
             life: Duration::from_secs(seconds.max(SHORTEST_LEASE)),
             own: None,
             has_described: false,
+            has_failed_to_write: false,
             wanted: Wanted::default(),
             described: None,
             awaited: None,
@@ -105,19 +98,20 @@ impl Keeper {
         let shared = self.shared.clone();
         while !shared.is_leaving() {
             let moves = shared.gateway.moves();
-            match self.turn() {
-                Ok(Some(until)) => drop(bell.recv_timeout(until - Instant::now())),
-                Ok(None) | Err(Failure::LeaseGone | Failure::Compacted) => {
-                    shared.note_success(Worker::Keeper);
-                    // The endpoint that was given up may be holding the watch in silence.
-                    if shared.gateway.moves() != moves {
-                        shared.hang_up();
-                    }
-                }
-                Err(Failure::Unavailable(error)) => {
-                    shared.hang_up();
-                    shared.note_failure(Worker::Keeper, error);
-                }
+            let outcome = self.turn();
+            // An endpoint that was given up may be holding the watch in silence.
+            if shared.gateway.moves() != moves {
+                shared.hang_up();
+            }
+            if let Err(Failure::Unavailable(error)) = outcome {
+                shared.note_failure(Worker::Keeper, error);
+                continue;
+            }
+            if !self.has_failed_to_write {
+                shared.note_success(Worker::Keeper);
+            }
+            if let Ok(Some(until)) = outcome {
+                let _ = bell.recv_timeout(until - Instant::now());
             }
         }
         // If this fails, the leases do the same later.
@@ -172,8 +166,12 @@ impl Keeper {
             }
             Step::Register(txn) | Step::Write(txn) => txn,
         };
+        let outcome = gateway.commit(txn);
+        if !txn.writes.is_empty() {
+            self.has_failed_to_write = matches!(outcome, Err(Failure::Unavailable(_)));
+        }
         // A transaction that fails, or finds nothing to delete, was planned on an old mirror.
-        let revision = match (gateway.commit(txn), &step, self.own) {
+        let revision = match (outcome, &step, self.own) {
             (Ok(Some(_)), Step::Upkeep(_), _) => return Ok(None),
             (Ok(Some(revision)), ..) if txn.puts() => revision,
             (Err(Failure::LeaseGone), Step::Register(_), Some(own)) => {
@@ -195,9 +193,10 @@ impl Keeper {
         if record.is_some_and(|record| record.left.is_some()) {
             return Ok(Step::Abandon(own));
         }
-        if let Some(txn) = planner.register(own, self.node, self.redundant)? {
+        if let Some(txn) = planner.register(own, self.node)? {
             return Ok(Step::Register(txn));
         }
+        shared.update(|status| status.has_registered = true);
         // A node leaves the views under its old registration before it enters under the new.
         if let Some(txn) = planner.mark_orphans(|orphan| orphan.node() == Some(self.node.id)) {
             return Ok(Step::Write(txn));
@@ -232,6 +231,7 @@ impl Keeper {
             }
             self.described = fingerprint;
         }
+        self.has_failed_to_write &= self.chore_since.is_some();
         Ok(Step::Wait(next))
     }
 

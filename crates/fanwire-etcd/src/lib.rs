@@ -32,12 +32,21 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use fanwire_proto::wire::ListedNode;
-use fanwire_proto::{Keys, SubscriptionId, TopicView};
+use fanwire_proto::{Keys, NodeId, SubscriptionId, TopicView};
 
 pub use self::endpoint::Endpoint;
 use self::keeper::Keeper;
 use self::shared::{Shared, lock};
 pub use self::tls::{Tls, TlsError, TlsFile};
+
+/// A node, and where others are to reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Contact {
+    pub id: NodeId,
+    pub address: SocketAddr,
+    /// Its address on a second network.
+    pub redundant: Option<SocketAddr>,
+}
 
 #[derive(Debug)]
 pub struct Options {
@@ -46,10 +55,7 @@ pub struct Options {
     pub tls: Tls,
     pub domain: u32,
     pub keys: Option<Keys>,
-    /// This node, and where others are to reach it.
-    pub node: ListedNode,
-    /// The node's address on a second network.
-    pub redundant: Option<SocketAddr>,
+    pub node: Contact,
     /// How long the registration outlives the last word with etcd.
     pub lease: Duration,
 }
@@ -73,7 +79,7 @@ pub enum Report {
 pub trait Listener: fmt::Debug + Send + Sync {
     /// The same view may come more than once.
     fn view(&self, view: &TopicView, after_gap: bool);
-    /// All the nodes that are registered now.
+    /// All the nodes that are registered now, once for each of their addresses.
     fn nodes(&self, nodes: Vec<ListedNode>);
     fn report(&self, report: Report);
 }
@@ -89,15 +95,14 @@ impl Membership {
         let named = |name: &str| thread::Builder::new().name(name.into());
         let shared = membership.0.clone();
         named("fanwire-watch").spawn(move || follower::run(&shared))?;
-        let keeper =
-            Keeper::new(membership.0.clone(), options.node, options.redundant, options.lease);
+        let keeper = Keeper::new(membership.0.clone(), options.node, options.lease);
         named("fanwire-lease").spawn(move || keeper.run(&rung))?;
         Ok(membership)
     }
 
-    /// Waits until the registered nodes are known, or no endpoint has answered.
-    pub fn wait_for_nodes(&self, patience: Duration) {
-        self.0.wait(patience, |status| status.has_loaded || status.is_unavailable());
+    /// Waits until this node is registered and the others are known, or no endpoint has answered.
+    pub fn wait_until_registered(&self, patience: Duration) {
+        self.0.wait(patience, |status| status.has_registered || status.is_unavailable());
     }
 
     /// The node has a new topic. This and the next two never wait for etcd, or for work on views.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use fanwire_proto::wire::{ListedNode, Roles};
 use fanwire_proto::{Members, TopicView};
 
+use crate::Contact;
 use crate::layout::{Key, Layout, Registration};
 use crate::record::{Head, Page, Record};
 use crate::txn::{Change, Lease, Revision};
@@ -107,7 +108,11 @@ impl Mirror {
     }
 
     pub fn nodes(&self) -> Vec<ListedNode> {
-        self.records.values().flat_map(|record| &record.head).flat_map(Head::listings).collect()
+        let nodes = self.records.values().filter_map(|record| record.head.as_ref()?.node);
+        let each_address = |Contact { id, address, redundant }| {
+            [address].into_iter().chain(redundant).map(move |address| ListedNode { id, address })
+        };
+        nodes.flat_map(each_address).collect()
     }
 
     pub fn view(&self, topic: &Arc<str>) -> Option<TopicView> {

@@ -1,10 +1,8 @@
 //! The transactions that bring a domain's keys from what the mirror shows to what they should be.
 
-use std::net::SocketAddr;
-
 use fanwire_proto::NodeId;
-use fanwire_proto::wire::ListedNode;
 
+use crate::Contact;
 use crate::gateway::Failure;
 use crate::layout::{Key, Layout, Registration};
 use crate::mirror::{Floor, Mirror};
@@ -65,18 +63,13 @@ impl<'a> Planner<'a> {
     }
 
     /// `None` if the node's address is there already.
-    pub fn register(
-        self,
-        own: Registration,
-        node: ListedNode,
-        redundant: Option<SocketAddr>,
-    ) -> Result<Option<Txn>, Failure> {
+    pub fn register(self, own: Registration, node: Contact) -> Result<Option<Txn>, Failure> {
         let head = self.mirror.records.get(&own).and_then(|record| record.head.as_ref());
         if head.is_some_and(|head| head.node == Some(node)) {
             return Ok(None);
         }
         let mut txn = Txn { conditions: vec![self.absent(Key::Left(own))], writes: Vec::new() };
-        let value = self.layout.seal(Key::Head(own), &Head::write(node, redundant))?;
+        let value = self.layout.seal(Key::Head(own), &Head::write(node))?;
         txn.put(self.layout.name(Key::Head(own)), head.map_or(0, |head| head.revision), value, own);
         Ok(Some(txn))
     }

@@ -1,13 +1,13 @@
 //! What etcd holds of one registration, and the part that it has in a topic's views.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use fanwire_proto::wire::{ListedNode, Roles};
+use fanwire_proto::wire::Roles;
 use fanwire_proto::{NodeId, check_pattern, check_topic, matches};
 use serde_json::{Value, json};
 
+use crate::Contact;
 use crate::txn::Revision;
 
 /// In a page that is being written, the revision that the write will get.
@@ -73,33 +73,28 @@ fn read_id(value: &Value) -> Option<NodeId> {
 pub(crate) struct Head {
     pub revision: Revision,
     /// `None` if the value was refused.
-    pub node: Option<ListedNode>,
-    /// Its address on a second network.
-    pub redundant: Option<SocketAddr>,
+    pub node: Option<Contact>,
 }
 
 impl Head {
     pub fn read(value: Option<Value>, revision: Revision) -> Self {
-        let redundant = value.as_ref().and_then(|value| value["redundant"].as_str()?.parse().ok());
         let node = value.and_then(|value| {
-            let address = value["address"].as_str()?.parse().ok()?;
-            Some(ListedNode { id: read_id(&value)?, address })
+            let at = |field| value[field].as_str()?.parse().ok();
+            Some(Contact {
+                id: read_id(&value)?,
+                address: at("address")?,
+                redundant: at("redundant"),
+            })
         });
-        Self { revision, node, redundant }
+        Self { revision, node }
     }
 
-    pub fn write(node: ListedNode, redundant: Option<SocketAddr>) -> Value {
+    pub fn write(node: Contact) -> Value {
         let mut value = json!({"node": node.id.to_string(), "address": node.address.to_string()});
-        if let Some(address) = redundant {
-            value["redundant"] = address.to_string().into();
+        if let Some(redundant) = node.redundant {
+            value["redundant"] = redundant.to_string().into();
         }
         value
-    }
-
-    /// The node, once with each of its addresses.
-    pub fn listings(&self) -> impl Iterator<Item = ListedNode> {
-        let second = self.node.zip(self.redundant);
-        self.node.into_iter().chain(second.map(|(node, address)| ListedNode { address, ..node }))
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) enum Worker {
 
 #[derive(Debug, Default)]
 pub(crate) struct Status {
-    pub has_loaded: bool,
+    pub has_registered: bool,
     pub has_left: bool,
     /// Each worker's failures in a row.
     failures: [u32; 2],

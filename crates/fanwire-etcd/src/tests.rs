@@ -127,8 +127,9 @@ impl World {
 
     fn join(&mut self, id: Registration) -> Member {
         let member = Member { id, ..Member::default() };
-        let node = ListedNode { id: member.node(), address: "10.0.0.1:1".parse().unwrap() };
-        self.step(self.planner().register(id, node, None).unwrap());
+        let address = "10.0.0.1:1".parse().unwrap();
+        let node = Contact { id: member.node(), address, redundant: None };
+        self.step(self.planner().register(id, node).unwrap());
         member
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanwire_etcd::{Listener, Membership, Options, Report};
+use fanwire_etcd::{Contact, Listener, Membership, Options, Report};
 use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Node, TopicView};
 use fanwire_sys::Waker;
@@ -15,7 +15,7 @@ use crate::signal::lock;
 use crate::views::Board;
 use crate::{Notice, Reactor, Settings};
 
-/// How long opening waits for the list of nodes. A message published without it reaches nobody.
+/// How long opening waits to be registered. Until then, a first message could miss a running node.
 const OPENING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long closing waits for the node to be taken out of etcd.
@@ -102,18 +102,18 @@ impl Etcd {
             views: views.clone(),
             waker: waker.map_err(Error::io("make an event descriptor"))?.into(),
         });
+        let (address, redundant) = (node.address(), node.redundant_address());
         let options = Options {
             endpoints: settings.etcd_endpoints(),
             tls: settings.etcd_tls()?,
             domain: settings.domain,
             keys: settings.keys.clone(),
-            node: ListedNode { id: node.id(), address: node.address() },
-            redundant: node.redundant_address(),
+            node: Contact { id: node.id(), address, redundant },
             lease: settings.node_timeout,
         };
         let membership = Membership::start(options, mailbox.clone());
         let membership = Arc::new(membership.map_err(Error::io("start a thread for etcd"))?);
-        membership.wait_for_nodes(OPENING_PATIENCE);
+        membership.wait_until_registered(OPENING_PATIENCE);
         node.set_registered(&[]);
         Ok(Some(Self { membership, mailbox, clears_waker: settings.reactor == Reactor::Caller }))
     }

@@ -63,8 +63,8 @@ impl Node {
         Self::open(Settings::from_env()?)
     }
 
-    /// Opens a node. With the setting `etcd`, it first waits up to five seconds for the list of
-    /// nodes; if etcd does not answer, it opens all the same, with a [`Notice`].
+    /// Opens a node. With the setting `etcd`, it first waits up to five seconds to be
+    /// registered; if etcd does not answer, it opens all the same, with a [`Notice`].
     ///
     /// # Errors
     ///

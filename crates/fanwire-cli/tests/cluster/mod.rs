@@ -170,6 +170,15 @@ impl<'a> Cluster<'a> {
         self.call("kv/compaction", &json!({"revision": self.revision(), "physical": true}));
     }
 
+    /// Raises or clears the alarm that etcd raises when it has reached its quota.
+    pub fn set_full(&self, is_full: bool) {
+        let action = if is_full { "ACTIVATE" } else { "DEACTIVATE" };
+        self.call(
+            "maintenance/alarm",
+            &json!({"action": action, "alarm": "NOSPACE", "memberID": "1"}),
+        );
+    }
+
     pub fn contents(&self) -> BTreeMap<String, Vec<u8>> {
         let answer = self.call("kv/range", &json!({"key": ALL, "range_end": ALL}));
         let bytes = |field: &Value| STANDARD.decode(field.as_str().unwrap_or("")).unwrap();

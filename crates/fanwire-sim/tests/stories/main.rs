@@ -20,6 +20,7 @@ mod objects;
 mod paces;
 mod paths;
 mod regions;
+mod registered;
 mod repair;
 mod requests;
 mod rings;
