@@ -24,6 +24,7 @@ lab_tests! {
     a_silent_endpoint_is_passed_over: 2 hosts, member_is_frozen;
     an_etcd_that_starts_late_or_is_wiped_is_reported_and_used: 2 hosts, etcd_is_late_and_wiped;
     a_full_etcd_is_reported_once_and_caught_up_with: 1 hosts, etcd_is_full;
+    with_a_key_records_are_sealed_and_others_are_refused: 3 hosts, records_are_sealed;
     tls_checks_both_ends_and_no_proxy_is_used: 1 hosts, tls_is_used;
     a_registered_node_that_cannot_be_reached_is_named: 2 hosts, node_is_unreachable;
     nodes_on_two_networks_meet_on_the_second: 2 hosts, first_network_is_dead;
@@ -347,6 +348,40 @@ fn etcd_is_full(lab: &Lab) {
     etcd.set_full(false);
     until(&mut views, &[&node], &[]);
     eventually("it says so", || node.next_notice() == Some(Notice::EtcdBack));
+}
+
+fn records_are_sealed(lab: &Lab) {
+    let etcd = Cluster::start(lab, 1);
+    for file in ["key", "other"] {
+        lab.sandbox.run(&format!("keygen {file}")).exits(0);
+    }
+    let watcher = start(lab, &etcd, 3, "ls --watch secret.plans --json --key-file key").ready();
+    let subscriber = start(lab, &etcd, 2, "sub secret.* --count 1 --key-file key").ready();
+    let mut publisher = start(lab, &etcd, 1, "pub secret.plans --wait-for 1 --key-file key");
+    let view = agreed(&[&watcher], 1, 1);
+    let stored = etcd.contents().into_iter().flat_map(|(key, value)| [key.into_bytes(), value]);
+    let stored = String::from_utf8_lossy(&stored.flatten().collect::<Vec<_>>()).into_owned();
+    assert!(stored.contains("/records/"));
+    for telling in ["secret", "10.77.0", view["publishers"][0].as_str().unwrap()] {
+        assert!(!stored.contains(telling), "{telling} is in etcd");
+    }
+
+    // The records of the first are in the clear, and each stranger's own watch shows them written.
+    let strangers = ["", "--key-file other"].map(|key| {
+        let stranger = start(lab, &etcd, 2, &format!("sub secret.plans {key}")).ready();
+        stranger.stderr.wait_for("in etcd was refused");
+        let its_like = start(lab, &etcd, 2, &format!("ls --watch secret.plans --json {key}"));
+        assert_ne!(agreed(&[&its_like], 0, 1)["subscribers"], view["subscribers"]);
+        stranger
+    });
+    watcher.stderr.wait_for("give every node of a domain the same `key-file`");
+    publisher.feed("hello\n");
+    subscriber.finish().exits(0).wrote("hello\n");
+    agreed(&[&watcher], 1, 0);
+    for seen in views_of(&watcher) {
+        assert!([&json!([]), &view["subscribers"]].contains(&&seen["subscribers"]), "{seen}");
+    }
+    strangers.iter().for_each(|stranger| assert_eq!(stranger.stdout.so_far(), b""));
 }
 
 fn tls_is_used(lab: &Lab) {

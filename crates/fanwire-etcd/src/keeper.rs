@@ -127,7 +127,8 @@ impl Keeper {
         self.wanted.take(wishes);
         if let Some(own) = self.own.filter(|_| now >= self.renewal_due) {
             match gateway.renew(own)? {
-                true => self.renewal_due = now + self.life / 4,
+                // From the answer, or a slow etcd would be asked nothing else.
+                true => self.renewal_due = Instant::now() + self.life / 4,
                 false => self.abandon(own)?,
             }
             return Ok(None);
