@@ -135,8 +135,8 @@ impl<'a> Cluster<'a> {
         stream.write_all(request.as_bytes()).ok()?;
         let mut answer = String::new();
         stream.read_to_string(&mut answer).ok()?;
-        let answer: Value = serde_json::from_str(answer.split_once("\r\n\r\n")?.1).ok()?;
-        answer["header"].is_object().then_some(answer)
+        let (_, body) = answer.strip_prefix("HTTP/1.0 200")?.split_once("\r\n\r\n")?;
+        serde_json::from_str(body).ok()
     }
 
     fn call(&self, path: &str, body: &Value) -> Value {
