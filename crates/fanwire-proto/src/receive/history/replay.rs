@@ -166,7 +166,8 @@ impl Replay {
         }
         // A subscription that has gone wants none, nor does one whose node is closing.
         let is_wanted = cx.subscriptions.terms(self.pages.subscription).history > 0;
-        if !self.is_done() && !(is_wanted && self.pages.is_awaited(streams)) {
+        let is_wanted = is_wanted && self.pages.is_awaited(streams);
+        if !is_wanted && !self.is_done() {
             self.pages.cancelled = true;
             self.pages.spans.clear();
             self.pages.turn();
