@@ -11,6 +11,7 @@ mod describe;
 mod error;
 mod event;
 mod feed;
+mod key;
 mod lifetime;
 mod map;
 mod node;
@@ -30,9 +31,9 @@ mod _native {
     #[pymodule_export]
     use crate::{
         bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
-        lifetime::close_all, map::Changes, map::Map, node::Node, publisher::Publisher,
-        requests::Answer, requests::Replies, requests::Responder, subscriber::Subscriber,
-        views::Views,
+        key::generate_key, lifetime::close_all, map::Changes, map::Map, node::Node,
+        publisher::Publisher, requests::Answer, requests::Replies, requests::Responder,
+        subscriber::Subscriber, views::Views,
     };
 
     #[pymodule_init]

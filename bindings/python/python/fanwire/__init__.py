@@ -9,7 +9,7 @@ subscriber is told exactly which ones it lost.
 """
 
 from ._map import Change, Changes, KeyRemoved, KeySet, Map, Reset, StatusChanged
-from ._native import MAX_MESSAGE, Feed, Message
+from ._native import MAX_MESSAGE, Feed, Message, generate_key
 from ._native import VERSION as _VERSION
 from ._node import Node
 from ._publisher import Publisher
@@ -91,4 +91,5 @@ __all__ = [
     "TopicInfo",
     "View",
     "Views",
+    "generate_key",
 ]

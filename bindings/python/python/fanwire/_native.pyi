@@ -23,6 +23,7 @@ __all__ = [
     "Subscriber",
     "Views",
     "close_all",
+    "generate_key",
     "seconds",
     "settings",
 ]
@@ -34,6 +35,7 @@ MAX_MESSAGE: int
 VERSION: str
 
 def close_all(limit: Time) -> list[_Fields]: ...
+def generate_key(path: str | os.PathLike[str]) -> int: ...
 def seconds(time: Time | None) -> float | None: ...
 def settings() -> list[_Fields]: ...
 
