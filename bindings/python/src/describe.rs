@@ -1,6 +1,9 @@
 //! The node's reports, as the fields of the classes in `fanwire.reports`.
 
-use fanwire::{Closed, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats, TopicInfo};
+use fanwire::{
+    Closed, InterfaceInfo, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats,
+    TopicInfo,
+};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -17,6 +20,10 @@ pub(crate) use fields;
 
 pub fn ids<'py>(py: Python<'py>, ids: &[NodeId]) -> PyResult<Bound<'py, PyTuple>> {
     PyTuple::new(py, ids.iter().map(NodeId::to_string))
+}
+
+pub fn interface(interface: &InterfaceInfo) -> (&str, String, bool) {
+    (interface.name(), interface.address().to_string(), interface.is_host_only())
 }
 
 pub fn closed<'py>(py: Python<'py>, closed: &Closed) -> Fields<'py> {

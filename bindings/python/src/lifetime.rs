@@ -105,11 +105,11 @@ pub fn close_all(py: Python<'_>, limit: Time) -> PyResult<Vec<Bound<'_, PyDict>>
     let outcomes: Vec<_> = py.detach(|| {
         thread::scope(|scope| {
             for node in &open {
-                // Without a thread of its own, a node waits for its turn below.
+                // A node for which no thread can be had is only stopped, below.
                 drop(thread::Builder::new().spawn_scoped(scope, || node.close(limit.0)));
             }
         });
-        open.iter().map(|node| node.close(limit.0)).collect()
+        open.iter().map(|node| node.close(Duration::ZERO)).collect()
     });
     outcomes.iter().map(|closed| describe::closed(py, closed)).collect()
 }

@@ -52,7 +52,8 @@ impl Node {
         for (name, value) in given {
             settings = settings.set(&name, value).map_err(raise)?;
         }
-        let node = py.detach(|| fanwire::Node::open(settings.clone())).map_err(raise)?;
+        let chosen = settings.clone();
+        let node = in_background(py, move || fanwire::Node::open(chosen))?;
         Ok(Self { owner: Owner::new(py, node), settings })
     }
 
@@ -61,8 +62,11 @@ impl Node {
     }
 
     fn interface(&self) -> (&str, String, bool) {
-        let interface = self.owner.interface();
-        (interface.name(), interface.address().to_string(), interface.is_host_only())
+        describe::interface(self.owner.interface())
+    }
+
+    fn redundant_interface(&self) -> Option<(&str, String, bool)> {
+        self.owner.redundant_interface().map(describe::interface)
     }
 
     fn metrics_address(&self) -> Option<String> {

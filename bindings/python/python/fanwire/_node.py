@@ -39,7 +39,7 @@ class Node:
 
     Each keyword is a setting, as in `Node(interface="eth0", max_stall="2s")`; `SETTINGS` lists
     them. They win over the `FANWIRE_*` variables, which win over the TOML file `config`. `None`
-    leaves a setting as it is. Until an interface or a peer is named, nothing leaves this host.
+    leaves a setting as it is. Until a setting names a network, nothing leaves this host.
 
     Any thread may use a node and its handles. Close it with `with` or `async with`.
     """
@@ -60,6 +60,12 @@ class Node:
     def interface(self) -> Interface:
         """The network interface in use."""
         return Interface(*self._node.interface())
+
+    @property
+    def redundant_interface(self) -> Interface | None:
+        """The second network's, if there is one."""
+        fields = self._node.redundant_interface()
+        return Interface(*fields) if fields else None
 
     @property
     def metrics_address(self) -> str | None:
