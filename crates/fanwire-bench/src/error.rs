@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire::NodeId;
 
 use crate::payload::{NUMBERED_SIZE, TIMED_SIZE};
-use crate::workload::{MAX_IN_FLIGHT, MAX_RATE};
+use crate::workload::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -41,6 +41,9 @@ pub enum Error {
 
     #[error("{0} pings cannot be in flight; choose a number from 1 to {MAX_IN_FLIGHT}")]
     InFlight(usize),
+
+    #[error("a stream cannot have {0} topics; choose a number from 1 to {MAX_TOPICS}")]
+    Topics(usize),
 
     #[error(
         "raw UDP does not split messages, and with an MTU of {mtu} a datagram holds {limit} bytes, \
@@ -106,6 +109,12 @@ pub enum Error {
         "a call to {server} failed: {source}; check that `fanwire bench tcp --serve` runs there"
     )]
     Call { server: SocketAddr, source: io::Error },
+
+    #[error(
+        "the simulation of {case} failed: {reason}; the link may be too slow for so many nodes, \
+         and otherwise this is a bug in Fanwire"
+    )]
+    Simulation { case: String, reason: String },
 
     #[error("a child process ended before it was ready: {reason}")]
     ChildFailed { exit_code: Option<i32>, reason: String },

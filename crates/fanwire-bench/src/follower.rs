@@ -93,7 +93,7 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
             && message.data.len() == current.tally.size()
             && message.source == current.leader
         {
-            current.tally.message(message.seq, message.data);
+            current.tally.message_on(message.topic, message.seq, message.data);
             return if ECHO { self.outbox.publish(message.data) } else { Ok(()) };
         }
         self.handle_rare(event)
@@ -107,7 +107,7 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
         match (event, &mut self.current) {
             (Event::Message(message), _) => self.handle_note(&message),
             (Event::Loss(loss), Some(current)) => {
-                current.tally.advance(loss.first, loss.last);
+                current.tally.advance_on(loss.topic, loss.first, loss.last);
                 let (missed, size) = (Note::Missed { last: loss.last }, current.tally.size());
                 if ECHO { self.outbox.tell(&missed, size) } else { Ok(()) }
             }
@@ -129,7 +129,7 @@ impl<const ECHO: bool> Follower<'_, ECHO> {
         let Some(current) = &mut self.current else { return Ok(()) };
         let size = current.tally.size();
         let Some(Note::End { round, sent, progress }) = note else {
-            current.tally.message(message.seq, message.data);
+            current.tally.message_on(message.topic, message.seq, message.data);
             return if ECHO { self.outbox.publish(message.data) } else { Ok(()) };
         };
         current.tally.advance(message.seq, message.seq);

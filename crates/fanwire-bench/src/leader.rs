@@ -59,6 +59,7 @@ impl<'a> Leader<'a> {
             plan: Plan {
                 round: Round::Warmup,
                 size: workload.size,
+                topics: workload.topics,
                 rate: workload.rate,
                 boot_id: fanwire_sys::boot_id(),
                 raw,

@@ -1,5 +1,5 @@
 //! The workloads behind `fanwire bench` and `fanwire demo`. They use only Fanwire's public API,
-//! apart from the baseline in [`raw`].
+//! apart from the baseline in [`raw`] and the simulations in [`scale`].
 //!
 //! A benchmark has a leading half ([`ping`], [`send`]) and a following half ([`pong`], [`recv`]),
 //! which learns the workload from its leader. A run is two rounds of the same code, of which the
@@ -26,7 +26,9 @@ mod payload;
 pub mod process;
 mod progress;
 pub mod raw;
+mod rotation;
 mod round_trip;
+pub mod scale;
 mod schedule;
 mod stream;
 mod tally;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanwire::{Event, Node, Publisher, Subscriber};
+use fanwire::{Event, Node, Publisher, Subscriber, Subscription};
 
 use crate::note::Note;
 use crate::{Error, Idle, Options, Result};
@@ -150,8 +150,11 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
+    /// Also takes the topics one level below, which a stream may rotate over.
     pub fn open(node: &Node, options: &Options<'_>, suffix: &str) -> Result<Inbox> {
-        Ok(Inbox { subscriber: node.subscribe(&options.topic(suffix))?, idle: options.idle })
+        let topic = options.topic(suffix);
+        let patterns = Subscription::new([format!("{topic}.*"), topic]);
+        Ok(Inbox { subscriber: node.subscribe_with(patterns)?, idle: options.idle })
     }
 
     /// Handles the waiting events and counts them. Unless spinning, sleeps up to `wait` for one.

@@ -44,6 +44,7 @@ pub(crate) enum Round {
 pub(crate) struct Plan {
     pub round: Round,
     pub size: usize,
+    pub topics: usize,
     /// Set if the messages carry the time at which they were due.
     pub rate: Option<u64>,
     /// Names the leader's monotonic clock.

@@ -8,6 +8,7 @@ use fanwire_sys::monotonic_ns;
 
 use crate::leader::Leader;
 use crate::payload::Payload;
+use crate::rotation::Rotation;
 use crate::schedule::Schedule;
 use crate::workload::Pairing;
 use crate::{Cost, Delivery, Options, Result, Workload};
@@ -38,15 +39,21 @@ pub fn send(
 ) -> Result<Stream> {
     workload.check_stream()?;
     let mut payload = Payload::new(workload.size);
+    let mut topics = Rotation::open(node, options, workload.topics)?;
     let mut leader = Leader::gather(node, options, workload, Pairing::STREAM, receivers, None)?;
     let measured = leader.measure(|leader, schedule| match workload.rate {
-        None => flat_out(leader, schedule, &mut payload),
-        Some(_) => paced(leader, schedule, &mut payload),
+        None => flat_out(leader, schedule, &mut topics, &mut payload),
+        Some(_) => paced(leader, schedule, &mut topics, &mut payload),
     })?;
     Ok(measured.stream)
 }
 
-fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload) -> Result<()> {
+fn flat_out<'a>(
+    leader: &mut Leader<'a>,
+    schedule: &mut Schedule,
+    topics: &mut Rotation<'a>,
+    payload: &mut Payload,
+) -> Result<()> {
     let most = (BATCH_BYTES / leader.workload.size.max(1)).clamp(1, BATCH_MESSAGES) as u64;
     let mut now = schedule.start();
     let mut last_look = now;
@@ -54,7 +61,8 @@ fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payl
         && let Some(batch) = schedule.next_batch(now, most)
     {
         for _ in 0..batch {
-            leader.outbox.publish_more(payload.numbered(leader.outbox.next_seq()))?;
+            let (number, outbox) = topics.next(&mut leader.outbox);
+            outbox.publish_more(payload.numbered(number))?;
         }
         now = monotonic_ns();
         if now - last_look >= LOOK_INTERVAL_NS {
@@ -66,11 +74,17 @@ fn flat_out(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payl
     Ok(())
 }
 
-fn paced(leader: &mut Leader<'_>, schedule: &mut Schedule, payload: &mut Payload) -> Result<()> {
+fn paced<'a>(
+    leader: &mut Leader<'a>,
+    schedule: &mut Schedule,
+    topics: &mut Rotation<'a>,
+    payload: &mut Payload,
+) -> Result<()> {
     let mut now = schedule.start();
     while let Some(due) = leader.await_turn(schedule, &mut now)? {
         payload.set_due(due);
-        leader.outbox.publish(payload.numbered(leader.outbox.next_seq()))?;
+        let (number, outbox) = topics.next(&mut leader.outbox);
+        outbox.publish(payload.numbered(number))?;
         if schedule.sent().is_multiple_of(BEHIND_LOOK_INTERVAL) {
             leader.listen(Duration::ZERO, |_| {})?;
         }

@@ -7,6 +7,8 @@ use fanwire_sys::monotonic_ns;
 use crate::cost::Meter;
 use crate::note::Plan;
 use crate::raw::Cast;
+use crate::rotation::Places;
+use crate::workload::MAX_TOPICS;
 use crate::{Delivery, Distribution, Faults, OneWay, Progress, Recorder, payload};
 
 /// Checks and counts the messages of one round.
@@ -17,6 +19,8 @@ pub(crate) struct Tally {
     timed: bool,
     began: u64,
     next_seq: u64,
+    /// Takes the place of `next_seq` in a stream over several topics.
+    places: Option<Places>,
     messages: u64,
     faults: Faults,
     latency: Recorder,
@@ -36,6 +40,7 @@ impl Tally {
             rate: plan.rate,
             timed: plan.rate.is_some() && same_clock,
             next_seq: seq + 1,
+            places: Places::after(plan.sent_before, plan.topics.min(MAX_TOPICS)),
             messages: 0,
             faults: Faults::default(),
             latency,
@@ -54,21 +59,37 @@ impl Tally {
     /// Accounts for the numbers `first..=last`. False if they have been seen before.
     #[inline]
     pub fn advance(&mut self, first: u64, last: u64) -> bool {
-        if first != self.next_seq {
-            self.faults.disordered += 1;
-            if last < self.next_seq {
-                return false;
+        advance(&mut self.next_seq, first, last, &mut self.faults)
+    }
+
+    /// As [`advance`](Self::advance), for the numbers of one topic.
+    pub fn advance_on(&mut self, topic: &str, first: u64, last: u64) {
+        let place = self.places.as_mut().and_then(|places| places.find(topic, first));
+        advance(place.map_or(&mut self.next_seq, |(next, _)| next), first, last, &mut self.faults);
+    }
+
+    #[inline]
+    pub fn message_on(&mut self, topic: &str, seq: u64, data: &[u8]) {
+        let Some(places) = &mut self.places else { return self.message(seq, data) };
+        match places.find(topic, seq) {
+            Some((next, number)) => {
+                if advance(next, seq, seq, &mut self.faults) {
+                    self.count(number, data);
+                }
             }
+            None => self.faults.damaged += 1,
         }
-        self.next_seq = last.wrapping_add(1);
-        true
     }
 
     #[inline]
     pub fn message(&mut self, seq: u64, data: &[u8]) {
-        if !self.advance(seq, seq) {
-            return;
+        if self.advance(seq, seq) {
+            self.count(seq, data);
         }
+    }
+
+    #[inline]
+    fn count(&mut self, seq: u64, data: &[u8]) {
         self.messages += 1;
         if data.len() != self.size || !payload::is_intact(data, seq) {
             self.faults.damaged += 1;
@@ -139,6 +160,18 @@ impl Tally {
     }
 }
 
+#[inline]
+fn advance(next: &mut u64, first: u64, last: u64, faults: &mut Faults) -> bool {
+    if first != *next {
+        faults.disordered += 1;
+        if last < *next {
+            return false;
+        }
+    }
+    *next = last.wrapping_add(1);
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -153,7 +186,15 @@ mod tests {
 
     fn plan(rate: Option<u64>) -> Plan {
         let boot_id = Some("here".into());
-        Plan { round: Round::Measured, size: SIZE, rate, boot_id, raw: None, sent_before: 0 }
+        Plan {
+            round: Round::Measured,
+            size: SIZE,
+            topics: 1,
+            rate,
+            boot_id,
+            raw: None,
+            sent_before: 0,
+        }
     }
 
     fn deliver(tally: &mut Tally, numbers: impl IntoIterator<Item = u64>, due: u64) {
@@ -176,6 +217,22 @@ mod tests {
         assert_eq!(faults_of(&[1, 3], 3), faults(1, 1));
         assert_eq!(faults_of(&[1, 3, 2], 3), faults(1, 2));
         assert_eq!(faults_of(&[1, 2], 3), faults(1, 0));
+    }
+
+    #[test]
+    fn each_of_several_topics_has_its_own_order_and_its_own_messages() {
+        let faults = |messages: &[(&str, u64, u64)]| {
+            let mut tally =
+                Tally::begin(&Plan { topics: 3, sent_before: 4, ..plan(None) }, 0, None);
+            for &(topic, seq, number) in messages {
+                tally.message_on(topic, seq, Payload::new(SIZE).numbered(number));
+            }
+            let Faults { lost, disordered, damaged } = tally.finish(2).faults;
+            [lost, disordered, damaged]
+        };
+        assert_eq!(faults(&[("s.0", 3, 7), ("s.1", 2, 5)]), [0, 0, 0]);
+        assert_eq!(faults(&[("s.1", 2, 5), ("s.1", 2, 5)]), [1, 1, 0]);
+        assert_eq!(faults(&[("s.1", 2, 6), ("s.2", 2, 5)]), [0, 0, 2]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use crate::{Error, Result};
 
 /// One message a nanosecond, the resolution of the schedule.
 pub(crate) const MAX_RATE: u64 = 1_000_000_000;
+pub(crate) const MAX_TOPICS: usize = 1_000_000;
 pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
 
 /// What the leading half sends.
@@ -14,6 +15,8 @@ pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
 pub struct Workload {
     /// Bytes in each message.
     pub size: usize,
+    /// The topics that take turns. Only [`send`](crate::send) uses more than one.
+    pub topics: usize,
     /// Messages a second; `None` is flat out.
     pub rate: Option<u64>,
     /// How long the workload runs before it is measured.
@@ -39,6 +42,9 @@ impl Workload {
 
     /// Checks that [`send`](crate::send) can run this.
     pub fn check_stream(&self) -> Result<()> {
+        if !(1..=MAX_TOPICS).contains(&self.topics) {
+            return Err(Error::Topics(self.topics));
+        }
         if self.rate.is_some() && self.size < TIMED_SIZE {
             return Err(Error::TooSmallToTime(self.size));
         }
@@ -139,7 +145,7 @@ mod tests {
     use super::*;
 
     const VALID: Workload =
-        Workload { size: 0, rate: None, warmup: Duration::ZERO, limit: Limit::count(1) };
+        Workload { size: 0, topics: 1, rate: None, warmup: Duration::ZERO, limit: Limit::count(1) };
 
     #[test]
     fn only_a_paced_stream_needs_room_for_a_time() {

@@ -10,6 +10,7 @@ mod jitter;
 mod ladder;
 mod plot;
 mod report;
+mod scale;
 mod tcp;
 
 use std::time::Duration;
@@ -51,6 +52,9 @@ enum Half {
         #[arg(long, value_name = "N", default_value_t = 1)]
         #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
         wait_for: u16,
+        /// Send on N topics, which take turns
+        #[arg(long, value_name = "N", default_value = "1", conflicts_with = "raw", value_parser = fanwire::units::parse_count)]
+        topics: u64,
         #[command(flatten)]
         flags: LeaderFlags,
     },
@@ -65,14 +69,19 @@ enum Half {
     Jitter(jitter::Flags),
     /// Compare ways of making calls over plain TCP
     Tcp(tcp::Flags),
+    /// Simulate up to 1,000 receivers, with repair by the sender and by peers
+    Scale(scale::Flags),
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.half {
         Half::Ping { in_flight, flags } => ping(&flags, in_flight.try_into().unwrap_or(usize::MAX)),
-        Half::Send { wait_for, flags } => send(&flags, wait_for.into()),
+        Half::Send { wait_for, topics, flags } => {
+            send(&flags, wait_for.into(), topics.try_into().unwrap_or(usize::MAX))
+        }
         Half::Jitter(flags) => jitter::run(&flags),
         Half::Tcp(flags) => tcp::run(&flags),
+        Half::Scale(flags) => scale::run(&flags),
         Half::Pong(flags) => follow(&flags, None, |node, options| {
             let echoed = fanwire_bench::pong(node, options, say_ready)?;
             Ok(Findings { report: report::echoes(&echoed), faults: echoed.faults, plot: None })
@@ -114,8 +123,9 @@ fn ping(flags: &LeaderFlags, in_flight: usize) -> Result<Outcome, Failure> {
     })
 }
 
-fn send(flags: &LeaderFlags, receivers: usize) -> Result<Outcome, Failure> {
-    let workload = flags.common.workload(Workload::check_stream)?;
+fn send(flags: &LeaderFlags, receivers: usize, topics: usize) -> Result<Outcome, Failure> {
+    let workload = Workload { topics, ..flags.common.workload(Workload::check_stream)? };
+    workload.check_stream().map_err(failure)?;
     let setup = flags.common.raw()?;
     lead(flags, "recv", receivers, |node, options| {
         let stream = match &setup {
@@ -126,7 +136,7 @@ fn send(flags: &LeaderFlags, receivers: usize) -> Result<Outcome, Failure> {
         let worst = worst.expect("there is at least one receiver");
         let named = stream.deliveries.iter().map(|(node, delivery)| (node.to_string(), delivery));
         Ok(Findings {
-            report: report::sent(&worst, &stream),
+            report: report::sent(&worst, &stream, topics),
             faults: worst.faults,
             plot: Some(charts::stream(&worst, named.collect())),
         })
@@ -217,6 +227,7 @@ pub fn failure(error: Error) -> Failure {
         | Error::TooSmallToTime(_)
         | Error::TooSmallToNumber(_)
         | Error::InFlight(_)
+        | Error::Topics(_)
         | Error::BeyondDatagram { .. }
         | Error::RawTransport(_)
         | Error::RawInjectedLoss

@@ -153,6 +153,7 @@ fn paced(subscribers: usize) -> Workload {
     const WAKINGS_PER_SECOND: u64 = 15_000;
     Workload {
         size: 64,
+        topics: 1,
         rate: Some(WAKINGS_PER_SECOND / subscribers.max(3) as u64),
         warmup: Duration::from_millis(100),
         limit: Limit::duration(Duration::from_secs(1)),

@@ -57,6 +57,41 @@ fn ping_starts_its_own_pong_in_every_mode() {
 }
 
 #[test]
+fn a_stream_over_many_topics_is_checked_message_by_message() {
+    let sandbox = Sandbox::new();
+    for mode in ["", "--rate 5k", "--transport multicast --repair peers --wait-for 2"] {
+        let command = format!("bench send --topics 700 --size 1000 --count 2000 {mode} {BRIEF}");
+        let result = sandbox.run(&command).exits(0).json();
+        assert_eq!((&result["topics"], &result["messages"]), (&700.into(), &2000.into()), "{mode}");
+        assert_faultless(&result);
+    }
+    sandbox.run("bench send --topics 2M").exits(2).says("choose a number from 1 to");
+    sandbox.run("bench send --topics 2 --raw").exits(2);
+}
+
+#[test]
+fn scale_runs_every_experiment_and_labels_all_that_it_makes_as_simulated() {
+    let sandbox = Sandbox::new();
+    let results = sandbox.run("bench scale --quick --link 10Mbit --json --plots out");
+    let results = results.exits(0).json_lines();
+    assert_eq!(results.len(), 11);
+    for result in &results {
+        let cases = result["cases"].as_array().unwrap();
+        assert!(result["simulated"] == true && cases.len() >= 2, "{result}");
+        assert!(cases.iter().all(|case| case["messages_per_second"].as_f64() > Some(0.0)));
+    }
+    let plots = fs::read_dir(sandbox.folder().join("out")).unwrap();
+    let plots: Vec<_> =
+        plots.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    assert!(plots.len() >= 10 && plots.iter().all(|svg| svg.contains("Simulated: ")));
+
+    let table = sandbox.run("bench scale replicas --quick").exits(0);
+    assert!(["(simulated)", "cache kB"].iter().all(|text| table.text().contains(text)));
+    sandbox.run("bench scale --link 1Mbit").exits(2).says("choose a speed");
+    sandbox.run("bench scale nothing").exits(2).says("receivers");
+}
+
+#[test]
 fn a_flat_out_stream_of_any_size_has_a_rate_and_says_why_it_has_no_latency() {
     let sandbox = Sandbox::new();
     for (size, count) in [(0, 1000), (7, 1000), (1000, 1000), (3_000_000, 3)] {

@@ -20,7 +20,7 @@ pub struct Place {
 }
 
 impl Place {
-    fn host_address(&self) -> IpAddr {
+    pub(crate) fn host_address(&self) -> IpAddr {
         let [high, low] = self.host.to_be_bytes();
         Ipv4Addr::new(10, 0, high, low).into()
     }
@@ -72,6 +72,8 @@ pub struct Machine {
     pub link_buffer: usize,
     /// The most bytes that one of its rings gets.
     pub ring_memory: usize,
+    /// In bits a second. Its datagrams leave one after another, from a queue that drops none.
+    pub uplink: Option<u64>,
 }
 
 impl From<Config> for Machine {
@@ -88,6 +90,7 @@ impl From<Config> for Machine {
             caller_driven: false,
             link_buffer: 256 << 10,
             ring_memory: usize::MAX,
+            uplink: None,
         }
     }
 }

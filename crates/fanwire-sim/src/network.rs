@@ -1,5 +1,6 @@
 //! Hosts, addresses and the paths between them.
 
+mod addresses;
 mod second;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Route, Time};
 
+use self::addresses::Addresses;
 pub use self::second::Net;
 use self::second::Second;
 use crate::dice::Dice;
@@ -17,7 +19,7 @@ use crate::machine::{Machine, Multicast};
 use crate::seconds;
 use crate::sim::NodeKey;
 use crate::totals::Totals;
-use crate::weather::{Fate, Link, Weather};
+use crate::weather::{Fate, HEADERS, Link, Weather};
 
 pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
     Duration::from_nanos((bytes as u128 * 8_000_000_000 / u128::from(bits_per_second)) as u64)
@@ -73,6 +75,8 @@ struct Station {
     is_up: bool,
     /// Until then it accepts no connection.
     refuses_until: Time,
+    /// Until then its uplink is busy.
+    sends_until: Time,
 }
 
 /// Until when something does not pass from the first node to the second.
@@ -89,6 +93,7 @@ pub(crate) struct Network {
     /// Every packet that is under way arrives by then.
     pub last_arrival: Time,
     stations: Vec<Station>,
+    addresses: Addresses,
     /// To each node, on each network.
     links: Vec<[Link; 2]>,
     pub second: Second,
@@ -101,11 +106,24 @@ impl Network {
     pub fn new(dice: Dice) -> Self {
         let (weather, last_arrival, stations, links, partitions, multicast_outages, second) =
             Default::default();
-        Self { weather, last_arrival, stations, links, second, partitions, multicast_outages, dice }
+        let addresses = Addresses::default();
+        Self {
+            weather,
+            last_arrival,
+            stations,
+            addresses,
+            links,
+            second,
+            partitions,
+            multicast_outages,
+            dice,
+        }
     }
 
     pub fn attach(&mut self, machine: Machine) {
-        self.stations.push(Station { machine, is_up: true, refuses_until: Time::ZERO });
+        self.addresses.add(self.stations.len(), &machine);
+        let (refuses_until, sends_until) = Default::default();
+        self.stations.push(Station { machine, is_up: true, refuses_until, sends_until });
         self.links.push(Default::default());
     }
 
@@ -163,13 +181,22 @@ impl Network {
     /// A copy for each node that the route reaches, whether or not it is listening.
     pub fn hops(&self, datagram: &Datagram) -> impl Iterator<Item = Hop> {
         let from = self.machine(datagram.from);
-        self.stations.iter().enumerate().flat_map(move |(to, station)| {
+        self.addresses.candidates(datagram.route).iter().flat_map(move |&to| {
+            let station = &self.stations[to];
             from.sources_of(datagram, &station.machine).into_iter().flatten().map(move |ip| Hop {
                 datagram: datagram.clone(),
                 to: NodeKey(to),
                 source: SocketAddr::new(ip, from.source_port(&station.machine)),
             })
         })
+    }
+
+    /// When the datagram has left its sender.
+    pub fn depart(&mut self, now: Time, datagram: &Datagram) -> Time {
+        let Station { machine, sends_until, .. } = &mut self.stations[datagram.from.0];
+        let Some(rate) = machine.uplink else { return now };
+        *sends_until = now.max(*sends_until) + time_to_send(datagram.bytes.len() + HEADERS, rate);
+        *sends_until
     }
 
     /// Who accepts a connection to this address, and where it sees that come from.

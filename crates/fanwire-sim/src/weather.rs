@@ -10,7 +10,7 @@ use crate::micros;
 use crate::network::time_to_send;
 
 /// The Ethernet, IP and UDP headers, which a link carries with each datagram.
-const HEADERS: usize = 42;
+pub(crate) const HEADERS: usize = 42;
 
 /// A switch port in front of a receiver. It drops what arrives at a full queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,10 @@
-//! An allocator for tests that show a path allocates nothing.
+//! An allocator for tests that show a path allocates nothing, or how much it keeps.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+static BYTES: AtomicIsize = AtomicIsize::new(0);
 
 /// The system allocator, with a count of its calls.
 ///
@@ -25,12 +26,18 @@ impl CountingAllocator {
     pub fn allocations() -> u64 {
         ALLOCATIONS.load(Ordering::Relaxed)
     }
+
+    /// The bytes that have been asked for and not freed, by all threads.
+    pub fn bytes_in_use() -> isize {
+        BYTES.load(Ordering::Relaxed)
+    }
 }
 
 // SAFETY: every call goes unchanged to `System`, which keeps the trait's contract.
 unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        BYTES.fetch_add(layout.size() as isize, Ordering::Relaxed);
         // SAFETY: the caller's obligations are the same as `System`'s.
         unsafe { System.alloc(layout) }
     }
@@ -38,17 +45,20 @@ unsafe impl GlobalAlloc for CountingAllocator {
     // Forwarded because the default would write to every page.
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        BYTES.fetch_add(layout.size() as isize, Ordering::Relaxed);
         // SAFETY: the caller's obligations are the same as `System`'s.
         unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        BYTES.fetch_add(new_size as isize - layout.size() as isize, Ordering::Relaxed);
         // SAFETY: `block` came from this allocator, and so from `System`.
         unsafe { System.realloc(block, layout, new_size) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES.fetch_sub(layout.size() as isize, Ordering::Relaxed);
         // SAFETY: `block` came from this allocator, and so from `System`.
         unsafe { System.dealloc(block, layout) }
     }

@@ -37,6 +37,7 @@ mod error;
 mod etcd;
 mod event;
 mod feed;
+mod gates;
 mod inbox;
 mod info;
 mod key_file;

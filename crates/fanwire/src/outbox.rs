@@ -5,12 +5,11 @@
 //! slow lane does not block the others.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use fanwire_proto::{Backlog, Node, Refusal, TopicId, WhenFull};
 
 use crate::error::{Error, Result};
+use crate::gates::{Flags, Gate, Gates};
 use crate::queue::{self, queue};
 
 const CAPACITY: usize = 512 << 10;
@@ -21,30 +20,18 @@ const TOPIC: usize = 4;
 /// What the reactor takes in one turn: about one segmented send.
 const QUANTUM: usize = 64 << 10;
 
-/// Raised while a topic's lane has all the backlog it may.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Gate(Arc<AtomicBool>);
-
-impl Gate {
-    fn set(&self, shut: bool) -> bool {
-        self.0.swap(shut, Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn is_shut(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
-
 pub(crate) fn outbox() -> io::Result<(OutboxWriter, OutboxReader)> {
     let (writer, reader) = queue(CAPACITY)?;
-    let writer = OutboxWriter { queue: writer, unannounced: 0, closed: false };
-    Ok((writer, OutboxReader { queue: reader, gates: Vec::new(), shut: Vec::new(), stuck: false }))
+    let gates = Gates::new();
+    let writer =
+        OutboxWriter { queue: writer, flags: gates.flags.clone(), unannounced: 0, closed: false };
+    Ok((writer, OutboxReader { queue: reader, gates, stuck: false }))
 }
 
 #[derive(Debug)]
 pub(crate) struct OutboxWriter {
     queue: queue::Writer,
+    flags: Flags,
     /// Bytes written since the reactor was last woken.
     unannounced: usize,
     pub closed: bool,
@@ -56,7 +43,7 @@ impl OutboxWriter {
         if self.closed {
             return Err(Error::Closed);
         }
-        let record = if gate.is_shut() { None } else { self.queue.reserve(TOPIC + len) };
+        let record = if self.flags.stop(gate) { None } else { self.queue.reserve(TOPIC + len) };
         let Some((header, message)) = record.map(|record| record.split_at_mut(TOPIC)) else {
             return Err(Error::WouldBlock);
         };
@@ -93,19 +80,14 @@ impl OutboxWriter {
 #[derive(Debug)]
 pub(crate) struct OutboxReader {
     pub queue: queue::Reader,
-    gates: Vec<Gate>,
-    shut: Vec<TopicId>,
+    gates: Gates,
     /// The node refused the oldest message; a timer or a packet will change that.
     stuck: bool,
 }
 
 impl OutboxReader {
     pub fn gate(&mut self, topic: TopicId) -> Gate {
-        let index = topic.0 as usize;
-        if index >= self.gates.len() {
-            self.gates.resize_with(index + 1, Gate::default);
-        }
-        self.gates[index].clone()
+        self.gates.of(topic)
     }
 
     pub fn has_work(&self) -> bool {
@@ -124,9 +106,7 @@ impl OutboxReader {
             let Some((topic, message)) = self.queue.current().split_first_chunk() else { return };
             let topic = TopicId(u32::from_ne_bytes(*topic));
             match node.publish(topic, message, WhenFull::Accept) {
-                Ok(Backlog::Full) if !self.gates[topic.0 as usize].set(true) => {
-                    self.shut.push(topic)
-                }
+                Ok(Backlog::Full) => self.gates.shut(topic, node),
                 Ok(_) => {}
                 // Publishers check the size, and the node closes only once this queue is empty.
                 Err(Refusal::Busy | Refusal::TooLarge { .. } | Refusal::Closed) => {
@@ -139,13 +119,7 @@ impl OutboxReader {
     }
 
     pub fn open_gates(&mut self, node: &Node) {
-        self.shut.retain(|&topic| {
-            let shut = node.backlog(topic) == Backlog::Full;
-            if !shut {
-                self.gates[topic.0 as usize].set(false);
-            }
-            shut
-        });
+        self.gates.review(node);
     }
 
     /// Empties the queue, and returns how many messages it had.

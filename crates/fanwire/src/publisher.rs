@@ -9,7 +9,7 @@ use fanwire_proto::{Refusal, TopicId, WhenFull};
 use crate::claim::{Claim, Room};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::outbox::Gate;
+use crate::gates::Gate;
 use crate::reactor::Reactor;
 
 /// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).

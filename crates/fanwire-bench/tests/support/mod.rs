@@ -19,7 +19,13 @@ pub fn private(settings: &[(&str, &str)]) -> Settings {
 }
 
 pub fn counted(size: usize, count: u64) -> Workload {
-    Workload { size, rate: None, warmup: Duration::from_millis(10), limit: Limit::count(count) }
+    Workload {
+        size,
+        topics: 1,
+        rate: None,
+        warmup: Duration::from_millis(10),
+        limit: Limit::count(count),
+    }
 }
 
 /// Runs each half on a node of its own, which closes when that half returns.

@@ -94,6 +94,7 @@ impl Flags {
         let duration = self.duration.or(self.count.is_none().then_some(DEFAULT_DURATION));
         let workload = Workload {
             size: self.size.try_into().unwrap_or(usize::MAX),
+            topics: 1,
             rate: self.rate,
             warmup: self.warmup,
             limit: Limit { count: self.count, duration },

@@ -1,4 +1,4 @@
-//! Line plots in SVG: percentiles, and latency or rate over time.
+//! Line plots in SVG: percentiles, latency or rate over time, and sweeps.
 
 mod axis;
 mod file;
@@ -68,6 +68,19 @@ impl Plot {
     /// The points are seconds and a count for each second.
     pub fn rate_over_time(title: &str, y_title: &str, series: Vec<Series>) -> Plot {
         let (x, y) = (Axis::seconds(xs(&series)), Axis::rate(y_title, ys(&series)));
+        Plot { title: title.into(), x, y, series }
+    }
+
+    /// A figure against a quantity that was swept over decades.
+    pub fn sweep(title: &str, x_title: &str, y_title: &str, series: Vec<Series>) -> Plot {
+        let x = Axis::decades(x_title, xs(&series));
+        let (low, high) = ys(&series).fold((f64::MAX, 0.0), |(l, h), y| (y.min(l), y.max(h)));
+        let is_wide = low > 0.0 && high > 30.0 * low;
+        let y = if is_wide {
+            Axis::decades(y_title, ys(&series))
+        } else {
+            Axis::rate(y_title, ys(&series))
+        };
         Plot { title: title.into(), x, y, series }
     }
 

@@ -88,8 +88,12 @@ fn stream(delivery: &Delivery) -> Report {
     report
 }
 
-pub fn sent(worst: &Delivery, Stream { deliveries, sender }: &Stream) -> Report {
+pub fn sent(worst: &Delivery, Stream { deliveries, sender }: &Stream, topics: usize) -> Report {
     let mut report = received(worst);
+    if topics > 1 {
+        report.line("topics", format_args!("{}, by turns", many(topics as u64, "topic")));
+    }
+    report.fields(json!({ "topics": topics }));
     if deliveries.len() > 1 {
         let count = deliveries.len();
         report

@@ -127,6 +127,16 @@ impl Node {
         self.outbound.backlog(topic)
     }
 
+    /// A small number. Topics that have the same share their lanes, and so their backlog, for as
+    /// long as [`Node::grouping`] stays the same.
+    pub fn audience(&self, topic: TopicId) -> usize {
+        self.outbound.audience(topic)
+    }
+
+    pub fn grouping(&self) -> u64 {
+        self.outbound.grouping()
+    }
+
     pub fn max_message(&self) -> usize {
         self.outbound.max_message()
     }

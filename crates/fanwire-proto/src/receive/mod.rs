@@ -1,6 +1,7 @@
 //! The subscribing half of a node.
 
 mod approach;
+mod by_topic;
 mod changes;
 mod congestion;
 mod credit;

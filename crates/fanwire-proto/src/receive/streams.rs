@@ -3,11 +3,12 @@
 
 mod history;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::history::{Patience, deliver_behind};
 use super::Context;
+use super::by_topic::ByTopic;
 use super::lane::Reading;
 use super::messages::{Kept, Messages};
 use super::stream::{Origin, Stream};
@@ -15,7 +16,6 @@ use super::subscriptions::Verdict;
 use crate::config::Transport;
 use crate::ids::{NodeId, SubscriptionId, TopicId, Version};
 use crate::io::EndReason;
-use crate::limits::MAX_TOPICS;
 
 /// The streams that a reader delivers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ struct Topic {
 #[derive(Debug)]
 pub(super) struct Streams {
     pub source: NodeId,
-    topics: BTreeMap<TopicId, Topic>,
+    topics: ByTopic<Topic>,
     /// Topics with a start, loss or end that has not been told. These never hold up a lane.
     arrears: VecDeque<TopicId>,
     ending: Option<EndReason>,
@@ -55,7 +55,7 @@ pub(super) struct Streams {
 
 impl Topic {
     fn new(name: &str) -> Self {
-        Self { name: name.into(), passed: 1, streams: vec![], in_arrears: false }
+        Self { name: name.into(), passed: 1, streams: Vec::with_capacity(1), in_arrears: false }
     }
 
     fn fall_behind(&mut self, id: TopicId, arrears: &mut VecDeque<TopicId>) {
@@ -105,7 +105,7 @@ impl Streams {
     pub fn new(source: NodeId) -> Self {
         Self {
             source,
-            topics: BTreeMap::new(),
+            topics: ByTopic::new(),
             arrears: VecDeque::new(),
             ending: None,
             honoured: Version::default(),
@@ -116,7 +116,7 @@ impl Streams {
     }
 
     pub fn wants(&self, topic: TopicId) -> bool {
-        self.topics.contains_key(&topic)
+        self.topics.get(topic).is_some()
     }
 
     pub fn in_arrears(&self) -> bool {
@@ -135,10 +135,13 @@ impl Streams {
     ) -> bool {
         let mut missed = false;
         for want in cx.subscriptions.interests().matching(name) {
-            if want.subscription > version || id.0 as usize >= MAX_TOPICS {
+            if want.subscription > version {
                 continue;
             }
-            let streams = &mut self.topics.entry(id).or_insert_with(|| Topic::new(name)).streams;
+            let Some(Topic { streams, .. }) = self.topics.get_or_insert(id, || Topic::new(name))
+            else {
+                break;
+            };
             if streams.iter().all(|stream| stream.subscription != want.subscription) {
                 // A topic that an honoured subscription has not met was created after it, in
                 // this node's absence, so all of the topic is owed.
@@ -148,7 +151,7 @@ impl Streams {
                 streams.push(Stream::new(want.subscription, terms, if owed { 1 } else { next }));
             }
         }
-        if let Some(topic) = self.topics.get_mut(&id) {
+        if let Some(topic) = self.topics.get_mut(id) {
             topic.passed = topic.passed.max(next);
             if !topic.settle(self.source, None, cx) {
                 topic.fall_behind(id, &mut self.arrears);
@@ -167,7 +170,7 @@ impl Streams {
         cx: &mut Context,
     ) -> Reading {
         let (id, seq, end) = messages.span();
-        let Some(topic) = self.topics.get_mut(&id) else { return Reading::Taken };
+        let Some(topic) = self.topics.get_mut(id) else { return Reading::Taken };
         let origin = Origin { source: self.source, topic: &topic.name };
         let (mut wait, mut behind, mut shed) = (false, false, false);
         for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(seq..end)) {
@@ -228,7 +231,7 @@ impl Streams {
             return;
         }
         self.ending = Some(reason);
-        for (&id, topic) in &mut self.topics {
+        for (id, topic) in self.topics.iter_mut() {
             topic.fall_behind(id, &mut self.arrears);
         }
         self.settle(cx);
@@ -243,7 +246,7 @@ impl Streams {
     /// Tells what is in arrears, as far as the queues have room.
     pub fn settle(&mut self, cx: &mut Context) {
         self.arrears.retain(|id| {
-            self.topics.get_mut(id).is_some_and(|topic| {
+            self.topics.get_mut(*id).is_some_and(|topic| {
                 topic.in_arrears = !topic.settle(self.source, self.ending, cx);
                 topic.in_arrears
             })
@@ -251,7 +254,7 @@ impl Streams {
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.topics.retain(|_, topic| {
+        self.topics.retain(|topic| {
             topic.streams.retain(|stream| stream.subscription != subscription);
             !topic.streams.is_empty()
         });

@@ -232,6 +232,14 @@ impl Outbound {
         lanes.map(Lane::backlog).max().unwrap_or(Backlog::Light)
     }
 
+    pub fn audience(&self, topic: TopicId) -> usize {
+        self.topics.get(topic).0.audience
+    }
+
+    pub fn grouping(&self) -> u64 {
+        self.topics.grouping
+    }
+
     pub fn readiness(&mut self, now: Time, topic: TopicId) -> Readiness {
         let (audience, Limits { data, rings, .. }) = (self.topics.get(topic).1, &mut self.limits);
         let is_ready = |slot| {

@@ -11,7 +11,7 @@ pub(super) struct Topic {
     pub name: Arc<str>,
     /// The number of the next message.
     pub next: u64,
-    audience: usize,
+    pub audience: usize,
 }
 
 /// A topic has a lane of each kind for which it has listeners.
@@ -74,6 +74,8 @@ pub(super) struct Topics {
     audiences: Vec<Audience>,
     /// The audience last published to, and its only lane. It saves each message two dependent loads.
     recent: Option<(usize, Option<Slot>)>,
+    /// Grows whenever the audiences may have been numbered anew.
+    pub grouping: u64,
 }
 
 impl Topics {
@@ -124,7 +126,7 @@ impl Topics {
     }
 
     pub fn audiences_mut(&mut self) -> &mut Vec<Audience> {
-        self.recent = None;
+        (self.recent, self.grouping) = (None, self.grouping + 1);
         &mut self.audiences
     }
 

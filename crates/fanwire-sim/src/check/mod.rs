@@ -11,6 +11,8 @@ mod promise;
 mod rates;
 mod traffic;
 
+use std::time::Duration;
+
 use fanwire_proto::wire::{Greeting, KeyHint, Packet, Subscribe};
 use fanwire_proto::{NodeId, Time};
 
@@ -41,6 +43,8 @@ pub(crate) struct Checker {
     pub nonces: Nonces,
     pub overflow: Option<Overflow>,
     pub off: bool,
+    /// If they are wanted: how long each delivery took, from the publication of its first message.
+    pub delays: Option<Vec<Duration>>,
     honours: Honours,
 }
 

@@ -62,6 +62,7 @@ impl Checker {
                 {
                     let published = self.ledger.topics[topic.0].published_at[seq as usize - 1];
                     stream.longest_delay = stream.longest_delay.max(now - published);
+                    self.delays.iter_mut().for_each(|delays| delays.push(now - published));
                 }
                 stream
             }

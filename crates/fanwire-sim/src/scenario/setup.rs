@@ -172,6 +172,7 @@ impl Setup {
         let may_differ = !self.needs_seed();
         let config = self.keying.equip(config, may_differ);
         let mut machine = Machine {
+            uplink: None,
             config,
             place: Some(place),
             multicast: self.multicast_at(place),

@@ -135,10 +135,11 @@ impl Sim {
         let lost_at_sender =
             self.network.loses_at_sender(hops.first().map_or(Net::First, Hop::net));
         self.totals.add("network: lost at the sender", lost_at_sender.into());
+        let left = self.network.depart(self.now, datagram);
         for mut hop in hops {
             self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
             let passes = !lost_at_sender && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
-            match passes.then(|| self.network.carry(self.now, &hop, &mut self.totals)).flatten() {
+            match passes.then(|| self.network.carry(left, &hop, &mut self.totals)).flatten() {
                 Some((at, held_back)) => self.dispatch(at, held_back, hop),
                 None => self.lose(&hop, "is lost"),
             }

@@ -161,6 +161,12 @@ impl Sim {
         self.recording.as_deref().unwrap_or_default()
     }
 
+    /// How long each delivery since the last call took, from the publication of its first message.
+    /// None is kept before the first call.
+    pub fn take_delays(&mut self) -> impl Iterator<Item = Duration> {
+        self.checker.delays.get_or_insert_default().drain(..)
+    }
+
     /// What the rig has done and seen, with the sums of the nodes' own counters.
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals.clone();

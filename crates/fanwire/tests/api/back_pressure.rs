@@ -61,6 +61,24 @@ fn a_lane_that_is_held_back_does_not_block_another() {
 }
 
 #[test]
+fn a_topic_that_leaves_a_held_lane_goes_on_and_the_one_that_stays_still_waits() {
+    everywhere(|settings| {
+        let settings = settings.max_stall(None);
+        let (slow, node) = (open_threaded(&settings), open(&settings));
+        let [unread, withdrawn] = ["stays", "leaves"].map(|topic| slow.subscribe(topic).unwrap());
+        let mut topics = ["stays", "leaves"].map(|topic| publisher_with(1, &node, topic));
+        let offer = |to: &mut Publisher| to.publish_timeout(&[0; SIZE], Duration::from_millis(100));
+        while topics.iter_mut().filter_map(|topic| offer(topic).ok()).count() > 0 {}
+        let [stays, leaves] = &mut topics;
+        drop(withdrawn);
+        (0..FLOOD).for_each(|_| leaves.publish_timeout(&[0; SIZE], PATIENCE).unwrap());
+        assert!((0..FLOOD).any(|_| offer(stays).is_err()));
+        drop(unread);
+        assert!(node.close().is_complete());
+    });
+}
+
+#[test]
 fn a_subscription_that_nobody_polls_is_left_behind_and_told_exactly_what_it_lost() {
     everywhere(|settings| {
         let settings = settings.max_stall(Duration::from_millis(200));

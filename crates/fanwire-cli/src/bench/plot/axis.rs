@@ -41,6 +41,23 @@ impl Axis {
         Axis::from_zero("seconds", values, |value| ((value * 1e9).round() / 1e9).to_string())
     }
 
+    /// Positive values, on a logarithmic scale.
+    pub fn decades(title: &str, values: impl Iterator<Item = f64>) -> Axis {
+        let exponents = values.map(f64::log10).filter(|exponent| exponent.is_finite());
+        let range = exponents.map(|e| (e, e)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let (low, high) = range.unwrap_or_default();
+        let digits: &[f64] = if high - low > 3.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+        let all: Vec<_> = (low.floor() as i32..=high.floor() as i32 + 1)
+            .flat_map(|exponent| digits.iter().map(move |digit| digit * 10_f64.powi(exponent)))
+            .collect();
+        let first = all.partition_point(|tick| tick.log10() <= low + 1e-9) - 1;
+        let last = all.partition_point(|tick| tick.log10() < high - 1e-9).max(first + 1);
+        let label = |value: f64| {
+            if value < 100.0 { ((value * 1e9).round() / 1e9).to_string() } else { rate(value) }
+        };
+        Axis { title: title.into(), label, ticks: all[first..=last].to_vec(), logarithmic: true }
+    }
+
     /// A value of N is the percentile that one sample in N exceeds.
     pub fn percentile(values: impl Iterator<Item = f64>) -> Axis {
         let decades = values.fold(10.0, f64::max).log10().ceil() as i32;

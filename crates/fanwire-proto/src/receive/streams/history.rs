@@ -8,7 +8,6 @@ use super::{Streams, Topic};
 use crate::config::Transport;
 use crate::ids::{LaneId, SubscriptionId, TopicId};
 use crate::interests::Want;
-use crate::limits::MAX_TOPICS;
 use crate::receive::Context;
 use crate::receive::history::Allowance;
 use crate::receive::lane::Reading;
@@ -74,13 +73,13 @@ impl Streams {
         let &Retained { lane, subscription, topic: id, first, next, name } = offer;
         let terms = cx.subscriptions.terms(subscription);
         let is_wanted = |want: Want| want.subscription == subscription;
-        if !cx.subscriptions.interests().matching(name).any(is_wanted)
-            || id.0 as usize >= MAX_TOPICS
-        {
+        if !cx.subscriptions.interests().matching(name).any(is_wanted) {
             return Vec::new();
         }
         let first = first.max(next.saturating_sub(terms.history));
-        let streams = &mut self.topics.entry(id).or_insert_with(|| Topic::new(name)).streams;
+        let Some(Topic { streams, .. }) = self.topics.get_or_insert(id, || Topic::new(name)) else {
+            return Vec::new();
+        };
         let known = streams.iter().position(|stream| stream.subscription == subscription);
         let index = known.unwrap_or_else(|| {
             // All of a topic is owed if it was created in this node's absence.
@@ -92,7 +91,7 @@ impl Streams {
     }
 
     pub fn awaits_history(&self, subscription: SubscriptionId, topic: TopicId) -> bool {
-        let mut streams = self.topics.get(&topic).into_iter().flat_map(|topic| &topic.streams);
+        let mut streams = self.topics.get(topic).into_iter().flat_map(|topic| &topic.streams);
         streams.any(|stream| stream.subscription == subscription && stream.awaits_history())
     }
 
@@ -104,7 +103,7 @@ impl Streams {
         cx: &mut Context,
     ) -> Reading {
         let (id, _, _) = messages.span();
-        let Some(Topic { name, streams, .. }) = self.topics.get_mut(&id) else {
+        let Some(Topic { name, streams, .. }) = self.topics.get_mut(id) else {
             return Reading::Taken;
         };
         let origin = Origin { source: self.source, topic: name };
@@ -118,7 +117,7 @@ impl Streams {
 
     /// What has not come of a span never will.
     pub fn conclude_history(&mut self, subscription: SubscriptionId, span: Span, cx: &mut Context) {
-        let streams = self.topics.get_mut(&span.topic).into_iter().flat_map(|t| &mut t.streams);
+        let streams = self.topics.get_mut(span.topic).into_iter().flat_map(|t| &mut t.streams);
         let mut own = streams.filter(|stream| stream.subscription == subscription);
         if own.any(|stream| stream.forgo_history(span.numbers.end, |_| true)) {
             self.settle_one(span.topic, cx);
@@ -127,7 +126,7 @@ impl Streams {
 
     /// Reports as lost what was to come on the lanes that are over.
     pub fn forgo_history(&mut self, is_over: impl Fn(LaneId) -> bool, cx: &mut Context) {
-        for (&id, topic) in &mut self.topics {
+        for (id, topic) in self.topics.iter_mut() {
             let forgone = |any, stream: &mut Stream| stream.forgo_history(u64::MAX, &is_over) | any;
             if topic.streams.iter_mut().fold(false, forgone)
                 && !topic.settle(self.source, self.ending, cx)
@@ -138,7 +137,7 @@ impl Streams {
     }
 
     fn settle_one(&mut self, id: TopicId, cx: &mut Context) {
-        if let Some(topic) = self.topics.get_mut(&id)
+        if let Some(topic) = self.topics.get_mut(id)
             && !topic.settle(self.source, self.ending, cx)
         {
             topic.fall_behind(id, &mut self.arrears);

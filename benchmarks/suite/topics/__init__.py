@@ -1,0 +1,1 @@
+"""Thousands of topics beside one, on real sockets."""

@@ -1,0 +1,104 @@
+//! One simulated run: its nodes, its load and its fault.
+
+use std::panic;
+use std::time::Duration;
+
+use fanwire_proto::Config;
+use fanwire_sim::{millis, seconds};
+
+use super::{Figures, trial};
+use crate::{Error, Result};
+
+pub const MESSAGE_SIZE: usize = 1000;
+
+/// What a stock Linux lets a socket hold, and what Fanwire asks for.
+pub const STOCK_BUFFER: usize = 425_984;
+pub const LARGE_BUFFER: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// One receiver stands still for 0.5 s in every 5 s.
+    Sleep,
+    /// One receiver drops all that comes for 10 ms in every second.
+    Drop,
+    /// Each receiver loses 1% of all packets, whatever the others lose.
+    Loss,
+}
+
+impl Fault {
+    /// How long it lasts and how often it comes, unless it is always there.
+    pub(super) fn cycle(self) -> Option<(Duration, Duration)> {
+        match self {
+            Self::Sleep => Some((millis(500), seconds(5))),
+            Self::Drop => Some((millis(10), seconds(1))),
+            Self::Loss => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Case {
+    pub receivers: usize,
+    pub senders: usize,
+    /// Each sender's topics, which take turns. Every receiver wants them all.
+    pub topics: usize,
+    /// Whether `repair` is `peers`, or else `sender`.
+    pub by_peers: bool,
+    /// Every host's link, in bits a second.
+    pub link: u64,
+    pub socket_buffer: usize,
+    /// Each sender's messages a second; `None` is flat out.
+    pub rate: Option<u64>,
+    pub replicas: u16,
+    pub token_interval: Duration,
+    pub fault: Option<Fault>,
+}
+
+impl Case {
+    /// One sender flat out on one topic, with repair by peers and otherwise the default settings.
+    pub fn new(receivers: usize, link: u64) -> Case {
+        let Config { replicas, token_interval, .. } = Config::default();
+        Case {
+            receivers,
+            senders: 1,
+            topics: 1,
+            by_peers: true,
+            link,
+            socket_buffer: STOCK_BUFFER,
+            rate: None,
+            replicas,
+            token_interval,
+            fault: None,
+        }
+    }
+
+    /// Fails unless every receiver gets every message, and no rule of the simulator is broken.
+    pub fn run(&self) -> Result<Figures> {
+        panic::catch_unwind(|| trial::run(self)).map_err(|broken| {
+            let reason = broken.downcast_ref::<String>().map(String::as_str);
+            let reason = reason.or(broken.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            Error::Simulation { case: format!("{self:?}"), reason: reason.into() }
+        })
+    }
+
+    /// The senders share 95% of a link, which leaves room for the headers.
+    pub(super) fn data_limit(&self) -> u64 {
+        self.link / 100 * 95 / self.senders as u64
+    }
+
+    /// The time between one sender's messages. Flat out, it is a little less than the link allows.
+    pub(super) fn step(&self) -> Duration {
+        let rate = self.rate.unwrap_or(self.data_limit() / (8 * MESSAGE_SIZE as u64));
+        Duration::from_nanos(1_000_000_000 / rate.max(1))
+    }
+
+    /// The warm-up and the measurement. Each has several tokens, and every topic has its turn.
+    pub(super) fn lengths(&self) -> (Duration, Duration) {
+        let time_for = |messages: usize| self.step() * (messages / self.senders) as u32;
+        let messages = if self.rate.is_some() { 1000 } else { self.topics.max(4000) };
+        let usual = time_for(messages).max(self.token_interval * 7);
+        let cycle = self.fault.and_then(Fault::cycle);
+        let warmup = time_for(messages.min(4000) / 4).max(self.token_interval * 2);
+        (warmup, cycle.map_or(usual, |(_, period)| period))
+    }
+}

@@ -1,0 +1,127 @@
+//! The simulated hosts of a case, on one switch.
+
+use std::time::Duration;
+
+use fanwire_proto::{Config, Counters, Repair, Route};
+use fanwire_sim::{Bottleneck, Machine, NodeKey, Sim, SubscriptionKey, TopicKey, Weather};
+use fanwire_sim::{micros, millis};
+
+use super::{Case, Fault};
+
+/// The packets that the switch holds for each port.
+const PORT_QUEUE: usize = 256;
+const LONGEST_WAKE_UP: Duration = micros(50);
+const BETWEEN_JOINS: Duration = micros(500);
+
+/// After the last join, for the view to reach everyone.
+const SETTLING: Duration = millis(300);
+
+pub(super) struct Sender {
+    pub node: NodeKey,
+    pub topics: Vec<TopicKey>,
+}
+
+pub(super) struct Cluster {
+    pub sim: Sim,
+    pub senders: Vec<Sender>,
+    pub receivers: Vec<NodeKey>,
+    subscriptions: Vec<SubscriptionKey>,
+    weather: Weather,
+}
+
+impl Cluster {
+    /// Starts the senders, lets the receivers join one by one, and waits until all is quiet.
+    pub fn assemble(case: &Case) -> Cluster {
+        let mut sim = Sim::new(1);
+        let port = Bottleneck { bits_per_second: case.link, queue: PORT_QUEUE };
+        let weather = Weather { bottleneck: Some(port), ..Weather::default() };
+        sim.set_weather(weather);
+        let start_sender = |_| {
+            let node = sim.start(machine(case));
+            let topics = (0..case.topics).map(|index| sim.topic(node, &format!("group.{index}")));
+            Sender { node, topics: topics.collect() }
+        };
+        let senders: Vec<_> = (0..case.senders).map(start_sender).collect();
+        // Receivers learn of each other from views. Their beacons to each other would change no
+        // figure, and cost the simulator the square of their number.
+        let last_sender = senders[case.senders - 1].node;
+        sim.intercept(move |hop| {
+            hop.datagram.route != Route::Beacon || hop.to.min(hop.datagram.from) <= last_sender
+        });
+        let join = |_| {
+            sim.run_for(BETWEEN_JOINS);
+            let node = sim.start(machine(case));
+            (node, sim.subscribe(node, &["group.*"]))
+        };
+        let (receivers, subscriptions) = (0..case.receivers).map(join).unzip();
+        for sender in &senders {
+            sim.wait_for_subscribers(sender.topics[0], case.receivers);
+        }
+        sim.run_until_caught_up();
+        sim.run_for(SETTLING);
+        Cluster { sim, senders, receivers, subscriptions, weather }
+    }
+
+    /// Brings the fault on, for one turn of its cycle if it has one.
+    pub fn inflict(&mut self, fault: Fault) {
+        let victim = self.receivers[0];
+        let length = fault.cycle().map(|(length, _)| length).unwrap_or_default();
+        match fault {
+            Fault::Sleep => self.sim.pause(victim, length),
+            Fault::Drop => {
+                let end = self.sim.now() + length;
+                self.sim.intercept(move |hop| hop.to != victim || hop.datagram.sent_at >= end);
+            }
+            Fault::Loss => {
+                for &node in &self.receivers {
+                    self.sim.set_link(node, Weather { loss: 0.01, ..self.weather });
+                }
+            }
+        }
+    }
+
+    pub fn sum_of_senders(&self, counter: fn(&Counters) -> u64) -> u64 {
+        self.senders.iter().map(|sender| counter(self.sim.counters(sender.node))).sum()
+    }
+
+    pub fn of_receivers(&self, counter: fn(&Counters) -> u64) -> impl Iterator<Item = u64> {
+        self.receivers.iter().map(move |&node| counter(self.sim.counters(node)))
+    }
+
+    /// The packets that the senders hold until some receiver confirms them.
+    pub fn unacknowledged(&self) -> u64 {
+        let held = |sender: &Sender| {
+            self.sim.node(sender.node).subscriber_stats().iter().map(|it| it.lag_packets).max()
+        };
+        self.senders.iter().filter_map(held).sum()
+    }
+
+    /// Runs until nothing is under way. The simulator has checked each message's order and bytes.
+    pub fn demand_everything(&mut self) {
+        self.sim.run_until_caught_up();
+        for &topic in self.senders.iter().flat_map(|sender| &sender.topics) {
+            for &key in &self.subscriptions {
+                let delivered = self.sim.stream(key, topic).map_or(0, |stream| stream.delivered);
+                let published = self.sim.published(topic);
+                assert!(delivered == published, "{key:?} got {delivered} messages of {published}");
+            }
+        }
+    }
+}
+
+fn machine(case: &Case) -> Machine {
+    let config = Config {
+        repair: if case.by_peers { Repair::Peers } else { Repair::Sender },
+        data_limit: Some(case.data_limit()),
+        socket_buffer: case.socket_buffer,
+        replicas: case.replicas,
+        token_interval: case.token_interval,
+        ..Config::default()
+    };
+    Machine {
+        uplink: Some(case.link),
+        sluggishness: LONGEST_WAKE_UP,
+        caller_driven: true,
+        ..config.into()
+    }
+}

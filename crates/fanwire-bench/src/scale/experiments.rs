@@ -1,0 +1,284 @@
+//! The experiments. Each sweeps one quantity, along one curve or several.
+
+use fanwire_sim::millis;
+
+use super::{Case, Fault, LARGE_BUFFER, MESSAGE_SIZE, Metric};
+
+const GIGABIT: u64 = 1_000_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Experiment {
+    pub name: &'static str,
+    pub title: &'static str,
+    /// What is swept.
+    pub axis: &'static str,
+    pub columns: &'static [Metric],
+    pub plots: &'static [Metric],
+    /// Its point is each curve's last figure over its first.
+    pub shows_ratios: bool,
+    curves: fn(Scope) -> Vec<Curve>,
+}
+
+#[derive(Debug)]
+pub struct Curve {
+    pub name: String,
+    pub points: Vec<(f64, Case)>,
+}
+
+#[derive(Clone, Copy)]
+struct Scope {
+    link: u64,
+    quick: bool,
+}
+
+impl Experiment {
+    pub const ALL: [Experiment; 11] = [
+        Experiment {
+            name: "growth",
+            title: "from 10 to 200 receivers",
+            axis: "receivers",
+            columns: &[
+                Metric::THROUGHPUT,
+                Metric::CONTROL_IN_STREAM,
+                Metric::CONTROL_WITH_JOINS,
+                Metric::CACHE,
+            ],
+            plots: &[],
+            shows_ratios: true,
+            curves: growth,
+        },
+        Experiment {
+            name: "receivers",
+            title: "one sender, flat out",
+            axis: "receivers",
+            columns: STREAM,
+            plots: &[Metric::CONTROL, Metric::TOKEN_ROUND],
+            shows_ratios: false,
+            curves: |scope| {
+                both(
+                    "",
+                    by_receivers(scope, &[1, 2, 5, 10, 20, 50, 100, 200, 500, 1000], |case| case),
+                )
+            },
+        },
+        Experiment {
+            name: "gigabit",
+            title: "1 Gbit/s, with small and large socket buffers",
+            axis: "receivers",
+            columns: STREAM,
+            plots: &[Metric::THROUGHPUT],
+            shows_ratios: false,
+            curves: |scope| gigabit(scope, &[1, 10, 50, 200, 1000]),
+        },
+        Experiment {
+            name: "senders",
+            title: "one sender, and two that share the link",
+            axis: "receivers",
+            columns: &[Metric::THROUGHPUT, Metric::CONTROL, Metric::TOKENS, Metric::UNACKNOWLEDGED],
+            plots: &[Metric::THROUGHPUT],
+            shows_ratios: false,
+            curves: senders,
+        },
+        Experiment {
+            name: "rate",
+            title: "one sender at a steady rate",
+            axis: "offered/s",
+            columns: &[
+                Metric::THROUGHPUT,
+                Metric::MEDIAN,
+                Metric::P99,
+                Metric::TOKEN_ROUND,
+                Metric::UNACKNOWLEDGED,
+                Metric::CACHE,
+            ],
+            plots: &[Metric::P99, Metric::UNACKNOWLEDGED],
+            shows_ratios: false,
+            curves: rate,
+        },
+        Experiment {
+            name: "tokens",
+            title: "the setting token-interval",
+            axis: "interval ms",
+            columns: &[
+                Metric::THROUGHPUT,
+                Metric::CONTROL,
+                Metric::TOKENS,
+                Metric::UNACKNOWLEDGED,
+                Metric::CACHE,
+            ],
+            plots: &[Metric::UNACKNOWLEDGED],
+            shows_ratios: false,
+            curves: tokens,
+        },
+        Experiment {
+            name: "replicas",
+            title: "how many cache each packet",
+            axis: "replicas",
+            columns: &[
+                Metric::THROUGHPUT,
+                Metric::TOKEN_ROUND,
+                Metric::UNACKNOWLEDGED,
+                Metric::CACHE,
+            ],
+            plots: &[Metric::TOKEN_ROUND],
+            shows_ratios: false,
+            curves: replicas,
+        },
+        Experiment {
+            name: "sleep",
+            title: "one receiver sleeps for 0.5 s in every 5 s",
+            axis: "receivers",
+            columns: TROUBLE,
+            plots: &[Metric::THROUGHPUT],
+            shows_ratios: false,
+            curves: |scope| troubled(scope, Fault::Sleep),
+        },
+        Experiment {
+            name: "drop",
+            title: "one receiver drops everything for 10 ms each second",
+            axis: "receivers",
+            columns: TROUBLE,
+            plots: &[Metric::LONGEST],
+            shows_ratios: false,
+            curves: |scope| troubled(scope, Fault::Drop),
+        },
+        Experiment {
+            name: "loss",
+            title: "every receiver loses 1% of its packets",
+            axis: "receivers",
+            columns: &[
+                Metric::THROUGHPUT,
+                Metric::CONTROL,
+                Metric::REPAIRS,
+                Metric::PEER_REPAIRS,
+                Metric::P99,
+            ],
+            plots: &[Metric::THROUGHPUT],
+            shows_ratios: false,
+            curves: |scope| troubled(scope, Fault::Loss),
+        },
+        Experiment {
+            name: "groups",
+            title: "topics that take turns",
+            axis: "topics",
+            columns: &[Metric::THROUGHPUT, Metric::CONTROL, Metric::TOKEN_ROUND, Metric::CACHE],
+            plots: &[Metric::THROUGHPUT],
+            shows_ratios: false,
+            curves: groups,
+        },
+    ];
+
+    /// `link` is in bits a second. A `quick` sweep has fewer and smaller cases.
+    pub fn curves(&self, link: u64, quick: bool) -> Vec<Curve> {
+        (self.curves)(Scope { link, quick })
+    }
+}
+
+const STREAM: &[Metric] = &[
+    Metric::THROUGHPUT,
+    Metric::CONTROL,
+    Metric::TOKEN_ROUND,
+    Metric::UNACKNOWLEDGED,
+    Metric::CACHE,
+];
+const TROUBLE: &[Metric] = &[
+    Metric::THROUGHPUT,
+    Metric::REPAIRS,
+    Metric::PEER_REPAIRS,
+    Metric::UNACKNOWLEDGED,
+    Metric::LONGEST,
+];
+
+impl Scope {
+    fn pick<T>(self, full: T, quick: T) -> T {
+        if self.quick { quick } else { full }
+    }
+
+    /// The case that a sweep of something else starts from.
+    fn with_receivers(self, count: usize) -> Case {
+        Case::new(self.pick(count, 10), self.link)
+    }
+}
+
+type Points = Vec<(f64, Case)>;
+
+fn by_receivers(scope: Scope, counts: &[usize], vary: impl Fn(Case) -> Case) -> Points {
+    let point = |&count: &usize| (count as f64, vary(Case::new(count, scope.link)));
+    scope.pick(counts, &[2, 10]).iter().map(point).collect()
+}
+
+fn by_peers(detail: &str, points: Points) -> Curve {
+    Curve { name: format!("peers{detail}"), points }
+}
+
+/// The same cases under each kind of repair.
+fn both(detail: &str, points: Points) -> Vec<Curve> {
+    let plain = points.iter().map(|&(x, case)| (x, Case { by_peers: false, ..case })).collect();
+    vec![by_peers(detail, points), Curve { name: format!("sender{detail}"), points: plain }]
+}
+
+fn growth(scope: Scope) -> Vec<Curve> {
+    let full = Scope { quick: false, ..scope };
+    let mut curves = both("", by_receivers(full, &[10, 200], |case| case));
+    curves.extend(gigabit(full, &[10, 200]).into_iter().filter(|curve| curve.points[0].1.by_peers));
+    curves.truncate(scope.pick(usize::MAX, 1));
+    curves
+}
+
+fn gigabit(scope: Scope, counts: &[usize]) -> Vec<Curve> {
+    let stock = |case| Case { link: GIGABIT, ..case };
+    let large = |case| Case { socket_buffer: LARGE_BUFFER, ..stock(case) };
+    let mut curves = both(", 1 Gbit/s, 416 KiB", by_receivers(scope, counts, stock));
+    curves.extend(both(", 1 Gbit/s, 8 MiB", by_receivers(scope, counts, large)));
+    curves
+}
+
+fn senders(scope: Scope) -> Vec<Curve> {
+    let points = |senders| by_receivers(scope, &[1, 10, 50, 200], |case| Case { senders, ..case });
+    let mut curves = vec![by_peers(", one sender", points(1))];
+    curves.extend(both(", two senders", points(2)));
+    curves
+}
+
+fn rate(scope: Scope) -> Vec<Curve> {
+    let usual = scope.with_receivers(100);
+    let point = |&percent: &u64| {
+        let rate = scope.link / (8 * MESSAGE_SIZE as u64) * percent / 100;
+        (rate as f64, Case { rate: Some(rate), ..usual })
+    };
+    let percents: &[u64] = scope.pick(&[8, 16, 32, 64, 88], &[8, 88]);
+    both(&format!(", {} receivers", usual.receivers), percents.iter().map(point).collect())
+}
+
+fn tokens(scope: Scope) -> Vec<Curve> {
+    // With a stock buffer, credit would call for tokens before most of these intervals were over.
+    let usual = Case { socket_buffer: LARGE_BUFFER, ..scope.with_receivers(200) };
+    let point = |&ms: &u64| (ms as f64, Case { token_interval: millis(ms), ..usual });
+    let intervals: &[u64] = scope.pick(&[1, 2, 5, 10, 20, 50, 100], &[2, 20]);
+    let detail = format!(", {} receivers, 8 MiB", usual.receivers);
+    vec![by_peers(&detail, intervals.iter().map(point).collect())]
+}
+
+fn replicas(scope: Scope) -> Vec<Curve> {
+    let usual = scope.with_receivers(192);
+    let point = |&replicas: &u16| (replicas.into(), Case { replicas, ..usual });
+    let counts: &[u16] = scope.pick(&[1, 2, 5, 12, 24, 48, 96], &[2, 5]);
+    vec![by_peers(&format!(", {} receivers", usual.receivers), counts.iter().map(point).collect())]
+}
+
+fn troubled(scope: Scope, fault: Fault) -> Vec<Curve> {
+    let mut points =
+        by_receivers(scope, &[10, 50, 200], |case| Case { fault: Some(fault), ..case });
+    if scope.quick && fault == Fault::Sleep {
+        points.truncate(1);
+    }
+    both("", points)
+}
+
+fn groups(scope: Scope) -> Vec<Curve> {
+    // Fewer than the paper's 110, as the simulator keeps a record of every receiver's every topic.
+    let usual = scope.with_receivers(20);
+    let point = |&topics: &usize| (topics as f64, Case { topics, ..usual });
+    let counts: &[usize] = scope.pick(&[1, 16, 256, 2048, 8192], &[1, 256]);
+    both(&format!(", {} receivers", usual.receivers), counts.iter().map(point).collect())
+}

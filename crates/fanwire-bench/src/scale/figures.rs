@@ -1,0 +1,86 @@
+//! What a case measures, and the figures that are shown of it.
+
+use std::time::Duration;
+
+use crate::Latency;
+
+/// Of the measured part of the stream, unless said otherwise. Those of senders are their sum.
+#[derive(Clone, Debug)]
+pub struct Figures {
+    pub seconds: f64,
+    /// Delivered to the receiver that got the fewest in that time.
+    pub messages: u64,
+    /// Packets that reached the senders and were neither data nor discovery.
+    pub control: u64,
+    /// The same, from the start until every receiver had joined.
+    pub control_in_joins: u64,
+    pub repairs: u64,
+    pub peer_repairs: u64,
+    /// The tokens that a receiver passed on, on average.
+    pub tokens_each: f64,
+    /// A mean, as are the next two.
+    pub token_round: Option<Duration>,
+    pub unacknowledged_bytes: f64,
+    pub acknowledgement: Option<Duration>,
+    /// The most that any receiver kept for its peers at one moment.
+    pub peak_cache_bytes: usize,
+    /// From publication to delivery, over all receivers.
+    pub latency: Option<Latency>,
+}
+
+/// One column of a table, or the height in a plot.
+#[derive(Clone, Copy, Debug)]
+pub struct Metric {
+    /// In JSON.
+    pub key: &'static str,
+    /// In the name of a plot's file.
+    pub name: &'static str,
+    pub heading: &'static str,
+    pub meaning: &'static str,
+    pub of: fn(&Figures) -> Option<f64>,
+}
+
+fn milliseconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_secs_f64() * 1e3)
+}
+
+macro_rules! metrics {
+    ($($constant:ident $key:literal $name:literal $heading:literal $meaning:literal $of:expr;)+) => {
+        impl Metric {
+            $(pub const $constant: Metric =
+                Metric { key: $key, name: $name, heading: $heading, meaning: $meaning, of: $of };)+
+            pub const ALL: &[Metric] = &[$(Metric::$constant),+];
+        }
+    };
+}
+
+metrics! {
+    THROUGHPUT "messages_per_second" "throughput" "msgs/s" "messages a second"
+        |it| Some(it.messages as f64 / it.seconds);
+    CONTROL "control_per_second" "control" "control/s" "control packets a second at the sender"
+        |it| Some(it.control as f64 / it.seconds);
+    CONTROL_IN_STREAM "control_in_stream" "stream" "in stream" "control packets in the stream"
+        |it| Some(it.control as f64);
+    CONTROL_WITH_JOINS "control_with_joins" "joins" "with joins" "control packets, with the joins"
+        |it| Some((it.control + it.control_in_joins) as f64);
+    REPAIRS "sender_repairs" "repairs" "repairs" "repair packets from the sender"
+        |it| Some(it.repairs as f64);
+    PEER_REPAIRS "peer_repairs" "peer-repairs" "by peers" "repair packets from peers"
+        |it| Some(it.peer_repairs as f64);
+    TOKENS "tokens_per_receiver_second" "tokens" "tokens/s" "tokens a second from each receiver"
+        |it| Some(it.tokens_each / it.seconds);
+    TOKEN_ROUND "token_round_ms" "round" "round ms" "token round, in ms"
+        |it| milliseconds(it.token_round);
+    ACKNOWLEDGEMENT "acknowledgement_ms" "acknowledgement" "ack ms" "time to acknowledge, in ms"
+        |it| milliseconds(it.acknowledgement);
+    UNACKNOWLEDGED "unacknowledged_kb" "unacknowledged" "unacked kB" "unacknowledged data, in kB"
+        |it| Some(it.unacknowledged_bytes / 1e3);
+    CACHE "peak_cache_kb" "cache" "cache kB" "a receiver's peak cache, in kB"
+        |it| Some(it.peak_cache_bytes as f64 / 1e3);
+    MEDIAN "p50_ms" "median" "p50 ms" "median latency, in ms"
+        |it| it.latency.map(|latency| latency.p50_ns as f64 / 1e6);
+    P99 "p99_ms" "latency" "p99 ms" "99th percentile of latency, in ms"
+        |it| it.latency.map(|latency| latency.p99_ns as f64 / 1e6);
+    LONGEST "max_ms" "longest" "max ms" "longest latency, in ms"
+        |it| it.latency.map(|latency| latency.max_ns as f64 / 1e6);
+}

@@ -1,0 +1,39 @@
+//! Narrows down whom a packet may reach, so that a unicast costs no more among a thousand nodes.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fanwire_proto::Route;
+
+use crate::machine::Machine;
+
+/// Lists of stations, each in order.
+#[derive(Debug, Default)]
+pub(super) struct Addresses {
+    all: Vec<usize>,
+    by_address: BTreeMap<IpAddr, Vec<usize>>,
+}
+
+impl Addresses {
+    pub fn add(&mut self, station: usize, machine: &Machine) {
+        self.all.push(station);
+        let place = machine.place();
+        let advertised = machine.config.advertise.map(|address| address.ip());
+        for ip in [place.host_address(), place.second_address().ip()].into_iter().chain(advertised)
+        {
+            let stations = self.by_address.entry(ip).or_default();
+            if stations.last() != Some(&station) {
+                stations.push(station);
+            }
+        }
+    }
+
+    pub fn candidates(&self, route: Route) -> &[usize] {
+        match route {
+            Route::Unicast(to) if !to.ip().is_loopback() => {
+                self.by_address.get(&to.ip()).map_or(&[], Vec::as_slice)
+            }
+            _ => &self.all,
+        }
+    }
+}
