@@ -50,6 +50,9 @@ unsafe extern "system" fn Java_fanwire_Native_publishBatch(
     let batch = unsafe { &*buffer(address, length) };
     number(|| {
         let mut publisher = handle::enter::<Publisher>(publisher)?;
+        if batch.is_empty() && !more_follows {
+            publisher.flush()?;
+        }
         let mut left = batch;
         while let Some((data, rest)) = split(left) {
             let more_follows = more_follows || !rest.is_empty();

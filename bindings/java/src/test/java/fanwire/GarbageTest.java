@@ -11,6 +11,8 @@ import java.nio.ByteOrder;
 /** Publishes in every way and receives, on one thread, whose allocation the JVM counts. */
 final class GarbageTest extends NodeFixture implements Handler {
   private static final int ROUND = 1000, WARM_UP = 2_000_000, MEASURED = 10_000_000, SIZE = 32;
+  /** Small, so that polling too is fully compiled in the warm-up: the compiler allocates on this thread. */
+  private static final int LIMIT = 100;
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
   private final ByteBuffer heap = ByteBuffer.allocate(SIZE).order(ByteOrder.LITTLE_ENDIAN);
@@ -49,8 +51,8 @@ final class GarbageTest extends NodeFixture implements Handler {
     }
     out.publish(batch);
     while (received < sent) {
-      if (in.poll(this, ROUND) == 0) {
-        in.poll(this, ROUND, PATIENCE);
+      if (in.poll(this, LIMIT) == 0) {
+        in.poll(this, LIMIT, PATIENCE);
       }
     }
   }
