@@ -10,6 +10,7 @@ lab_tests! {
     either_network_may_drop_unicast_streams_silently: 3 hosts, |lab| each_network_fails(lab, "unicast", SILENTLY);
     either_link_of_a_publisher_may_go_down_and_up: 3 hosts, |lab| each_network_fails(lab, "auto", LINK_DOWN);
     either_link_of_a_subscriber_may_be_made_anew: 3 hosts, |lab| each_network_fails(lab, "auto", DELETED);
+    a_keyed_stream_survives_either_network: 3 hosts, keyed_stream_survives;
     a_node_on_either_network_alone_is_served: 4 hosts, lone_nodes_are_served;
     seeds_are_found_through_the_network_that_works: 3 hosts, seeds_answer;
     a_dead_network_neither_hurries_nor_holds_up_a_slow_one: 4 hosts, slow_network_carries_all;
@@ -48,11 +49,22 @@ fn assert_no_repair(lab: &Lab, files: &[&str]) {
     }
 }
 
-fn each_network_fails(lab: &Lab, transport: &str, [cut, mend]: [&str; 2]) {
+fn each_network_fails(lab: &Lab, transport: &str, fault: [&str; 2]) {
+    stream_through(lab, BOTH, transport, fault);
+}
+
+fn keyed_stream_survives(lab: &Lab) {
+    lab.sandbox.run("keygen key").exits(0);
+    stream_through(lab, &format!("{BOTH} --key-file key"), "auto", SILENTLY);
+    assert_eq!(lab.sandbox.counter("2", "datagrams_unauthentic"), 0);
+}
+
+/// Breaks and mends each network in turn, in mid-stream. All nodes have the flags `common`.
+fn stream_through(lab: &Lab, common: &str, transport: &str, [cut, mend]: [&str; 2]) {
     lab.netlab("second-network");
     let subscribers =
-        [2, 3].map(|host| lab.sub(host, &format!("t {BOTH} --until-end --stats {host}")));
-    let flags = format!("t {BOTH} --transport {transport} --wait-for 2 --stats 1");
+        [2, 3].map(|host| lab.sub(host, &format!("t {common} --until-end --stats {host}")));
+    let flags = format!("t {common} --transport {transport} --wait-for 2 --stats 1");
     let (mut publisher, mut last) = (lab.publish(&flags), 200);
     publisher.feed(lines(1..=last));
     subscribers.iter().for_each(|subscriber| subscriber.stdout.wait_for(&lines(last..=last)));

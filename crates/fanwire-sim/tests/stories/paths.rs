@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, Counters, Incident, Network, Transport};
+use fanwire_proto::{Config, Counters, Incident, Network, Repair, Transport};
 use fanwire_sim::{Machine, Multicast, Net, Occasion, Place, Reader, Sim, Weather};
 use fanwire_sim::{micros, millis, seconds};
 
@@ -284,4 +284,37 @@ fn a_node_behind_address_translation_is_served_on_one_network() {
     stage.publish(100, FULL);
     assert_whole_without_repair(&mut stage);
     assert_eq!(stage.sent().path_b_packets_received, 0);
+}
+
+#[test]
+fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
+    let mut sim = Sim::new(1);
+    sim.set_second_weather(delayed(millis(3)));
+    let mut machine = on_both(None);
+    machine.config.repair = Repair::Peers;
+    let mut stage = Stage::cast(sim, |_| machine.clone(), &[Reader::PROMPT; 6]);
+    let by_peers =
+        |stage: &Stage| (0..6).map(|n| got(stage, n).peer_repair_packets_sent).sum::<u64>();
+    for net in Net::BOTH {
+        stage.publish_steadily(300, millis(1));
+        stage.sim.intercept(move |hop| hop.net() != net);
+        stage.publish_steadily(300, millis(1));
+        stage.sim.stop_intercepting();
+    }
+    assert_whole_without_repair(&mut stage);
+    assert_eq!(by_peers(&stage), 0);
+
+    for net in Net::BOTH {
+        stage.sim.intercept(move |hop| hop.net() != net);
+        stage.publish_steadily(300, millis(1));
+        let (victim, next) = (stage.nodes[0], stage.sim.published(stage.topic) + 1);
+        stage.sim.drop_next(1, move |hop| hop.to == victim && carries_message(hop, next));
+        stage.publish_steadily(300, millis(1));
+        stage.sim.stop_intercepting();
+        stage.publish_steadily(10, millis(1));
+    }
+    stage.sim.run_until_caught_up();
+    assert!(by_peers(&stage) >= 2);
+    assert_eq!(stage.sent().repair_packets_sent, 0);
+    stage.sim.finish();
 }
