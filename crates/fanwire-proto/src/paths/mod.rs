@@ -52,6 +52,7 @@ pub(crate) struct Passage {
     pub publisher: NodeId,
     pub mark: Mark,
     pub network: Network,
+    pub via: Via,
     /// How long to wait for the other network; `None` if the publisher is not on both.
     pub patience: Option<Duration>,
 }
@@ -111,7 +112,7 @@ impl Paths {
         if first.is_twofold && first.source != self.own {
             self.health.on_second_copy(first.source, network, log);
         }
-        Arrival::Second(self.passage(&first, network))
+        Arrival::Second(self.passage(&first, network, via))
     }
 
     /// The node is done with the datagram, which may not have verified.
@@ -140,7 +141,7 @@ impl Paths {
             self.on_lone(&crowded_out, log);
         }
         self.sweep_due = self.sweep_due.min(now + self.patience);
-        (self.book.known_as(from.address), self.passage(&first, network))
+        (self.book.known_as(from.address), self.passage(&first, network, from.via))
     }
 
     /// That of the datagram that the node is opening.
@@ -180,11 +181,11 @@ impl Paths {
         }
     }
 
-    fn passage(&self, first: &FirstCopy, network: Network) -> Option<Passage> {
+    fn passage(&self, first: &FirstCopy, network: Network, via: Via) -> Option<Passage> {
         let patience = first.is_twofold.then_some(self.patience);
         let is_forwarded = !first.is_twofold && self.health.knows(first.source);
         let mark = first.mark.filter(|_| !is_forwarded)?;
-        Some(Passage { publisher: first.source, mark, network, patience })
+        Some(Passage { publisher: first.source, mark, network, via, patience })
     }
 
     fn on_lone(&mut self, first: &FirstCopy, log: &mut Log) {

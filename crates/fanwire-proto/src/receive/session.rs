@@ -196,7 +196,9 @@ impl Session {
     }
 
     pub fn on_passage(&mut self, now: Time, passage: Passage, rng: &mut Rng) {
-        let shared = self.following.lanes.iter_mut().map(|followed| &mut followed.lane);
+        // A probe comes to another socket than the group's, and so can overtake its backlog.
+        let in_order = |lane: &&mut Followed| passage.via == Via::Multicast || !lane.hears_group();
+        let shared = self.following.lanes.iter_mut().filter(in_order).map(|f| &mut f.lane);
         if let Some(lane) = shared.chain([&mut self.private]).find(|l| l.id == passage.mark.lane) {
             lane.on_passage(now, passage, self.path.round_trip, rng);
         }

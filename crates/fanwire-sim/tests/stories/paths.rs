@@ -318,3 +318,14 @@ fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
     assert_eq!(stage.sent().repair_packets_sent, 0);
     stage.sim.finish();
 }
+
+#[test]
+fn a_probe_that_overtakes_a_paused_subscribers_backlog_is_not_taken_for_loss() {
+    let mut stage = stage(Some(Transport::Multicast), micros(50));
+    for _ in 0..5 {
+        stage.publish_steadily(2000, micros(50));
+        stage.sim.pause(stage.nodes[0], millis(200));
+        stage.publish_steadily(250, millis(1));
+    }
+    assert_whole_without_repair(&mut stage);
+}

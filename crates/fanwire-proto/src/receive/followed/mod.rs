@@ -46,6 +46,10 @@ pub(super) struct Followed {
 }
 
 impl Followed {
+    pub fn hears_group(&self) -> bool {
+        self.group.is_some() && !self.hearing.deaf
+    }
+
     /// The lane is not read until `cut` is complete. With `direct`, the group is not yet heard.
     pub fn join(
         lane: Lane,
