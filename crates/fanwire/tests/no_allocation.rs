@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use fanwire::{Event, Node, Publisher, Reactor, Settings, Subscriber, Transport};
+use fanwire::{Event, Node, Publisher, Reactor, Repair, Settings, Subscriber, Transport};
 use fanwire_sys::CountingAllocator;
 
 #[global_allocator]
@@ -95,9 +95,43 @@ impl Pair {
     }
 }
 
+/// Four subscribers in two partitions, which cache, pass tokens and repair each other.
+fn a_region_settles(data: &[u8]) {
+    let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
+    let settings =
+        settings.repair(Repair::Peers).replicas(2).inject_loss(0.02).node_timeout(PATIENCE);
+    let nodes = [(); 5].map(|()| Node::open(settings.clone()).unwrap());
+    let mut subscribers = [1, 2, 3, 4].map(|index| nodes[index].subscribe("t").unwrap());
+    let mut publisher = nodes[0].publisher("t").unwrap();
+    publisher.wait_for_subscribers(4, PATIENCE).unwrap();
+    let mut round = || {
+        for _ in 0..10 {
+            (0..100).for_each(|_| publisher.publish(&data[..1000]).unwrap());
+            for subscriber in &mut subscribers {
+                let mut left = 100;
+                while left > 0 {
+                    left -= usize::from(matches!(
+                        subscriber.recv_timeout(PATIENCE).unwrap(),
+                        Event::Message(_)
+                    ));
+                }
+            }
+        }
+    };
+    let by_peers =
+        || nodes.iter().map(|node| node.counters().peer_repair_packets_sent).sum::<u64>();
+    let is_steady = |_| {
+        let before = by_peers();
+        allocations_in(&mut round) == 0 && by_peers() > before
+    };
+    assert!((0..10 * ROUNDS).any(is_steady), "a region allocates in every round");
+    nodes.iter().for_each(|node| drop(node.close_within(Duration::ZERO)));
+}
+
 fn main() {
     assert_eq!(allocations_in(|| drop(black_box(vec![0_u8; 8]))), 1);
     let data = vec![7; 300_000];
+    a_region_settles(&data);
     let folder = tempfile::tempdir().unwrap();
     let key = &*format!("{}/key", folder.path().display());
     fanwire::generate_key(key).unwrap();
