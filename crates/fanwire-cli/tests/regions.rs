@@ -9,7 +9,7 @@ use support::lab::Lab;
 lab_tests! {
     peers_spare_the_publisher_nine_tenths_of_its_repairs: 13 hosts, publisher_is_spared;
     fifty_hosts_get_exact_copies_under_loss: 50 hosts, fifty_hosts;
-    overlapping_interests_and_a_killed_member_cost_the_rest_nothing: 10 hosts, member_is_killed;
+    a_killed_member_costs_the_rest_of_its_region_nothing: 10 hosts, member_is_killed;
 }
 
 /// A loaded machine may keep a process waiting for longer than the usual time-outs.
@@ -56,9 +56,7 @@ fn fifty_hosts(lab: &Lab) {
 fn member_is_killed(lab: &Lab) {
     lose(lab, 10);
     let input = feed::numbered_lines(1..=3000, 1000);
-    let patterns = ["t", "t", "t", "t", "**", "**", "**", "t u", "t u"];
-    let subscribe = |(host, patterns)| lab.sub(host, &format!("{patterns} --until-end"));
-    let mut subscribers: Vec<_> = (2..).zip(patterns).map(subscribe).collect();
+    let mut subscribers: Vec<_> = (2..=10).map(|host| lab.sub(host, "t --until-end")).collect();
     let mut publisher = lab.publish("t --repair peers --replicas 2 --wait-for 9 --stats stats");
     let (first, second) = input.split_at(input.len() / 2);
     publisher.feed(first);

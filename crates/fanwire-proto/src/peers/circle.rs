@@ -132,6 +132,7 @@ impl Circle {
         }
         // A lap that another publisher has just set off answers this one too.
         let can_share = !call.waiting && self.enrolled.iter().skip(1).any(|lane| lane.view == view);
+        self.withdraw(view);
         self.enrol(now, view, call.sent);
         if !call.reply {
             return;

@@ -62,8 +62,11 @@ impl Gathers {
                 _ if now < *until => return false,
                 _ => {}
             }
-            // An answer that comes later goes straight to the publisher.
-            region.gathering = Gathering::Send;
+            // An answer that comes later goes straight to the publisher. So does an aggregate that
+            // no call announced, as nobody vouches for its stops.
+            if matches!(std::mem::take(&mut region.gathering), Gathering::Send) {
+                stops.clear();
+            }
             let route = stops.first().map_or(reply.route, |next| Route::Unicast(next.address));
             let mut list = ListWriter::new(first, room.saturating_sub(stops.len() * Stop::ROOM));
             tallies.iter().all(|tally| list.push(tally));

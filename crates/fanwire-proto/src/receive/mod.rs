@@ -75,6 +75,13 @@ pub(crate) struct Met {
     pub heard: bool,
 }
 
+/// This node, and the largest packet that it may send.
+#[derive(Clone, Copy, Debug)]
+struct Own {
+    id: NodeId,
+    datagram: usize,
+}
+
 /// All that a publisher's packets can touch, apart from that publisher's own state.
 struct Context<'a> {
     now: Time,
@@ -84,7 +91,7 @@ struct Context<'a> {
     pool: &'a mut Pool,
     changes: &'a mut Changes,
     rng: &'a mut Rng,
-    own_id: NodeId,
+    own: Own,
 }
 
 /// What all sources share.
@@ -94,15 +101,15 @@ struct Common {
     pool: Pool,
     changes: Changes,
     rng: Rng,
-    own_id: NodeId,
+    own: Own,
 }
 
 impl Common {
     #[inline]
     fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
-        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng, own_id }) =
+        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng, own }) =
             (outside, self);
-        Context { now, sink, log, subscriptions, pool, changes, rng, own_id: *own_id }
+        Context { now, sink, log, subscriptions, pool, changes, rng, own: *own }
     }
 }
 
@@ -135,7 +142,7 @@ impl Inbound {
             pool: Pool::new(config.memory / 2),
             changes: Changes::default(),
             rng: Rng::new(seed),
-            own_id,
+            own: Own { id: own_id, datagram: config.datagram },
         };
         Self {
             config: config.clone(),

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use super::followed::Followed;
 use super::peers::{Sources, find};
-use super::region::LaneName;
+use super::region::{LaneName, MAX_VISITS};
 use super::session::Reply;
 use crate::config::Config;
 use crate::ids::NodeId;
@@ -193,7 +193,7 @@ fn pass_on(pull: &mut Pull, roll: &Roll, is_suspect: impl Fn(u16) -> bool) -> u1
     let others = (roll.place + 1..keepers.end).chain(keepers.start..roll.place);
     let asker = roll.place_of(pull.asker);
     for next in others.filter(|&next| Some(next) != asker) {
-        let Some(hops) = pull.hops.checked_sub(1) else { break };
+        let Some(hops) = pull.hops.min(MAX_VISITS as u8).checked_sub(1) else { break };
         pull.hops = hops;
         if !is_suspect(next) {
             return next;

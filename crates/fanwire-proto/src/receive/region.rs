@@ -20,7 +20,7 @@ const PEER_TRIES: u32 = 3;
 const PEER_PATIENCE: Duration = Duration::from_millis(20);
 
 /// A pull visits at most this many members, however large the partition.
-const MAX_VISITS: u16 = 9;
+pub(super) const MAX_VISITS: u16 = 9;
 
 /// A member that has got nowhere for this long reports for itself, so that its figures do not
 /// stand for others too.
@@ -54,6 +54,8 @@ pub(super) enum Gathering {
 pub(super) struct Region {
     pub view: View,
     cache: Cache,
+    /// The lane's packets are larger than this node may send, so its peers probably may not either.
+    is_oversized: bool,
     stable: u64,
     /// The publisher has asked, and has not had this node's answer as leader since.
     pub is_asked: bool,
@@ -72,6 +74,7 @@ impl Region {
         Self {
             view,
             cache: Cache::default(),
+            is_oversized: false,
             stable: 0,
             is_asked: false,
             gathering: Gathering::Send,
@@ -85,7 +88,11 @@ impl Region {
     #[inline]
     pub fn on_data(&mut self, data: &Data<'_>, size: usize, cx: &mut Context) {
         let roll = &self.view.roll;
-        if data.number >= self.stable && roll.layout.keeps(roll.place, data.number) {
+        self.is_oversized = size > cx.own.datagram;
+        if !self.is_oversized
+            && data.number >= self.stable
+            && roll.layout.keeps(roll.place, data.number)
+        {
             let kept = self.cache.keep(data.number, data.frames.0, size, cx.pool);
             cx.log.counters.packets_cached += u64::from(kept);
         }
@@ -146,7 +153,7 @@ impl Region {
         let Attempt { tries, age } = attempt;
         let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
-        if (is_late && tries % 2 == 1) || turns(&gap).any(is_alone) {
+        if self.is_oversized || (is_late && tries % 2 == 1) || turns(&gap).any(is_alone) {
             return false;
         }
         for turn in turns(&gap) {

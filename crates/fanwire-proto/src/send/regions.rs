@@ -42,13 +42,10 @@ pub(super) fn plan(
     regions.sort_by_key(|region| (region.slot.is_none(), Reverse(region.members.len())));
     for extra in regions.split_off(max_lanes.min(regions.len())) {
         let stays = extra.lanes(seated).into_iter().max_by_key(|(_, count)| *count);
-        let cost = |region: &&mut Region| {
-            (
-                region.slot != stays.map(|(slot, _)| slot) && stays.is_some(),
-                region.waste(&extra, audiences),
-            )
-        };
-        if let Some(host) = regions.iter_mut().min_by_key(cost) {
+        let present = stays.and_then(|(slot, _)| regions.iter().position(|r| r.slot == Some(slot)));
+        let nearest = || (0..regions.len()).min_by_key(|&i| regions[i].waste(&extra, audiences));
+        if let Some(index) = present.or_else(nearest) {
+            let host = &mut regions[index];
             host.audiences.extend(extra.audiences);
             host.members.extend(extra.members);
         }

@@ -2,7 +2,9 @@
 
 use fanwire_proto::wire::{Frame, Packet, Regional};
 use fanwire_proto::{Config, Counters, EndReason, Pace, Repair, Route};
-use fanwire_sim::{Hop, NodeKey, Reader, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{
+    Datagram, Hop, NodeKey, Occasion, Reader, Sim, Weather, micros, millis, seconds,
+};
 
 use crate::stage::{
     FULL, MEGABIT, SHORT_QUEUE, Stage, carries, carries_message, data, is, multicast_data, tally,
@@ -147,6 +149,54 @@ fn with_no_way_between_members_the_publisher_serves_them_all() {
     stage.set_loss(2, 0.02);
     stream(&mut stage, 2000);
     assert!((0..12).all(|subscriber| stage.stream(subscriber).delivered == 2000));
+    assert!(stage.sent().repair_packets_sent > 0);
+}
+
+#[test]
+fn a_token_brings_a_repair_when_no_request_gets_through() {
+    let mut stage = region_of(5);
+    let node = stage.nodes[2];
+    stage.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
+    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::Pull(_))));
+    stage.publish_steadily(15, millis(1));
+    assert_eq!(stage.stream(2).delivered, 15);
+    assert_eq!(sum(&stage, |c| c.peer_repair_packets_sent), 1);
+}
+
+#[test]
+fn tokens_leave_ahead_of_repairs_for_peers() {
+    let mut stage = region_of(5);
+    (0..5).for_each(|subscriber| stage.set_loss(subscriber, 0.1));
+    stream(&mut stage, 3000);
+    let is_token = |d: &Datagram| matches!(d.packet(), Some(Packet::Regional(Regional::Token(_))));
+    let turns = stage.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
+    let both = turns.filter_map(|turn| {
+        let repair = turn.iter().position(|datagram| datagram.occasion == Occasion::Forward)?;
+        Some(turn.iter().rposition(is_token)? < repair)
+    });
+    let tokens_first: Vec<_> = both.collect();
+    assert!(!tokens_first.is_empty() && !tokens_first.contains(&false), "{tokens_first:?}");
+}
+
+#[test]
+fn a_slow_reader_does_not_multiply_the_calls_of_a_publisher_that_ignores_it() {
+    let mut readers = [Reader::default(); 6];
+    readers[0] = Reader { effort: micros(100), ..SHORT_QUEUE };
+    let mut stage = Stage::new(Config { pace: Pace::Source, ..by_peers() }, &readers);
+    stage.publish(10_000, FULL);
+    stage.sim.run_for(millis(110));
+    assert!(stage.sent().aggregates_received < 40, "{}", stage.sent().aggregates_received);
+}
+
+#[test]
+fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
+    let datagram = |index| if index == 0 { 8972 } else { 1472 };
+    let machine = |index| Config { datagram: datagram(index), ..by_peers() }.into();
+    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::default(); 5]);
+    stage.set_loss(0, 0.05);
+    stream(&mut stage, 1000);
+    let mut packets = stage.sim.recorded().iter().filter_map(Datagram::packet);
+    assert!(!packets.any(|packet| matches!(packet, Packet::Regional(Regional::Pull(_)))));
     assert!(stage.sent().repair_packets_sent > 0);
 }
 

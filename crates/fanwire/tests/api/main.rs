@@ -11,6 +11,7 @@ mod history;
 mod lifetime;
 mod objects;
 mod policies;
+mod regions;
 mod requests;
 mod scheduling;
 mod support;

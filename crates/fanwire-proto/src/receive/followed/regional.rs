@@ -21,7 +21,7 @@ impl Followed {
     /// Takes up the view that has just been read. What is cached stays until it is stable.
     #[cold]
     pub(super) fn adopt_view(&mut self, cx: &mut Context) {
-        match (self.main.view.finish(cx.own_id), &mut self.region) {
+        match (self.main.view.finish(cx.own.id), &mut self.region) {
             (Some(view), Some(region)) => region.view = view,
             (Some(view), none) => *none = Some(Region::new(view).into()),
             (None, region) => {

@@ -172,16 +172,19 @@ impl Lane {
     pub fn on_tally(&mut self, now: Time, tally: &Tally) {
         let sent = self.window.sent;
         let region = self.region.as_mut().filter(|region| region.view == tally.view.number);
-        let Some(region) = region.filter(|_| tally.seen <= sent) else { return };
+        let Some(region) = region else { return };
         // With several laps under way, this may be the answer to an earlier call.
         let timed =
             region.unanswered.take().filter(|(_, asked)| tally.seen >= *asked && region.owed == 1);
         timed.into_iter().for_each(|(since, _)| region.answer_time.sample(now - since));
         (region.is_fed, region.owed) = (region.owed == 0, region.owed.saturating_sub(1));
         region.absent = tally.absent;
-        let credit =
-            if self.pace == Pace::Fastest { tally.best.credit } else { tally.credit.value };
-        region.stride = (credit.saturating_sub(tally.seen) / 4).clamp(2, LONGEST_STRIDE);
+        let credit = match self.pace {
+            Pace::Slowest => tally.credit.value,
+            Pace::Fastest if tally.best.credit > 0 => tally.best.credit,
+            Pace::Fastest | Pace::Source => u64::MAX,
+        };
+        region.stride = (credit.saturating_sub(tally.seen.min(sent)) / 4).clamp(2, LONGEST_STRIDE);
         for seat in &mut self.seats {
             let member =
                 seat.place.and_then(|place| Some((place, region.members.get(usize::from(place))?)));
