@@ -44,7 +44,7 @@ fn a_publisher_that_gives_no_statistics_is_said_not_to_answer() {
 
 #[test]
 fn a_crowd_gives_few_clues_and_domains_that_publish_come_first() {
-    let mut crowd: Vec<_> = (1..100).map(|domain| publisher(domain)).collect();
+    let mut crowd: Vec<_> = (1..100).map(publisher).collect();
     crowd.iter_mut().for_each(|node| node.publishes = node.domain == 50);
     let clues = explain(&crowd);
     assert!(clues[0].ends_with("try --domain 50") && clues.len() == MOST + 1, "{clues:?}");
