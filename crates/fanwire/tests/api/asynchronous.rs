@@ -2,7 +2,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use fanwire::{Error, Event, Reactor};
+use fanwire::{Binding, Change, Error, Event, Reactor};
 use tokio_stream::StreamExt;
 
 use crate::support::*;
@@ -63,4 +63,28 @@ fn a_caller_driven_node_refuses_async_calls() {
     assert!(matches!(node.subscribe("t").unwrap().into_stream(), Err(Error::Conflict(_))));
     let error = run(node.publisher("t").unwrap().publish_async(b"x")).unwrap_err();
     assert!(error.to_string().contains("`reactor`"), "{error}");
+}
+
+#[test]
+fn tasks_on_one_thread_ask_answer_and_share_a_map() {
+    let settings = private_domain(Reactor::Thread);
+    let (far, node) = (open(&settings), open(&settings));
+    let mut responder = far.responder("store").unwrap();
+    let (theirs, ours) = [&far, &node].map(|node| node.map_with(Binding::new("m")).unwrap()).into();
+    node.wait_for_responders("store", 1, PATIENCE).unwrap();
+    run(async move {
+        let server = tokio::spawn(async move {
+            let request = responder.recv_async().await.unwrap();
+            theirs.write_async(b"key", Some(request.data())).await.unwrap();
+            request.reply_async(b"stored").await.unwrap();
+            theirs
+        });
+        ours.wait_until_current_async().await.unwrap();
+        let mut watcher = ours.watch().unwrap();
+        let reply = node.request_async("store", b"value", PATIENCE).await.unwrap();
+        assert_eq!(reply.data, b"stored");
+        while !matches!(watcher.recv_async().await.unwrap(), Change::Set { .. }) {}
+        assert_eq!(ours.get("key").unwrap().unwrap(), b"value");
+        server.await.unwrap();
+    });
 }

@@ -3,6 +3,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fanwire::{Error, NameError, Node, Reactor, Settings};
+use fanwire_sys::PollSet;
 
 use crate::support::*;
 
@@ -164,4 +165,31 @@ fn bad_and_reserved_names_are_refused() {
     let error = node.ask(&"x".repeat(241), b"", PATIENCE).unwrap_err();
     assert!(error.to_string().contains("at most 240"), "{error}");
     node.ask(&"x".repeat(240), b"", PATIENCE).unwrap();
+}
+
+#[test]
+fn an_event_loop_is_woken_for_a_reply_and_for_a_request_that_ends_without_one() {
+    everywhere(|settings| {
+        let server = echo(&settings, "time", "");
+        let node = asker_with(1, &settings, "time");
+        let mut descriptors = PollSet::new();
+        descriptors.push(node.descriptor().unwrap());
+        let mut outcome = |topic| {
+            let mut replies = node.ask(topic, b"", Duration::MAX).unwrap();
+            loop {
+                match replies.try_recv() {
+                    Err(Error::WouldBlock) => {}
+                    outcome => return outcome,
+                }
+                let timeout = node.prepare_wait().unwrap();
+                let ready = descriptors.wait(timeout.or(Some(PATIENCE))).unwrap();
+                assert!(ready > 0 || timeout.is_some(), "the descriptor never became readable");
+                node.drive().unwrap();
+            }
+        };
+        assert!(matches!(outcome("nobody"), Err(Error::NoResponders { .. })));
+        assert!(matches!(outcome("time"), Ok(Some(_))));
+        drop(node);
+        server.join().unwrap();
+    });
 }
