@@ -91,7 +91,9 @@ impl Peer {
         let port = if from.via == Via::Unicast { from.address.port() } else { beacon.port };
         let observed = SocketAddr::new(from.address.ip(), port);
         // A node on this host is heard on loopback too, but its other address says more.
-        if self.told.is_none() || self.address.ip().is_loopback() {
+        // A key does not cover addresses, so a replay may have given the first.
+        let is_unsure = beacon.key_id != 0 && !self.proven && !observed.ip().is_loopback();
+        if self.told.is_none() || self.address.ip().is_loopback() || is_unsure {
             let advertised = beacon.advertised && !observed.ip().is_loopback();
             self.address = if advertised { beacon.address } else { observed };
         }

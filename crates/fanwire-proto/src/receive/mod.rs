@@ -206,6 +206,9 @@ impl Inbound {
             Source::new(node, address, approach, cx.rng.next_u64())
         });
         source.heard = heard;
+        if source.handshake.cookie == 0 && !source.address.ip().is_loopback() {
+            source.address = address;
+        }
         if matches!(source.presence, Presence::Silent { .. }) {
             source.revive(address, cx);
         }

@@ -48,7 +48,7 @@ pub(crate) struct Seal {
     known: BTreeMap<NodeId, Known>,
     strangers: Strangers,
     /// How many more subkeys may be derived for strangers, and until when.
-    derivations: (u32, Time),
+    derivations: [(u32, Time); 2],
     greetings: Vec<(Route, Greeting)>,
     released: VecDeque<Held>,
     dialled: BTreeSet<LinkId>,
@@ -72,7 +72,7 @@ impl Seal {
             started: now,
             last_number: 0,
             strangers: Strangers::new(),
-            derivations: (0, Time::ZERO),
+            derivations: [(0, Time::ZERO); 2],
             greetings: Vec::new(),
             released: VecDeque::new(),
             dialled: BTreeSet::new(),

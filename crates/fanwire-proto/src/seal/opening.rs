@@ -63,7 +63,9 @@ impl Seal {
                 (known.with_subkey(key, &envelope, open), Some(known.heard))
             }
             None => {
-                let (left, until) = &mut self.derivations;
+                // A stranger's data is only counted, and must not crowd out its greeting.
+                let is_data = matches!(envelope.series, Series::Lane(_));
+                let (left, until) = &mut self.derivations[usize::from(is_data)];
                 if now >= *until {
                     (*left, *until) = (DERIVATIONS, now + DERIVATION_PERIOD);
                 }
@@ -164,7 +166,8 @@ impl Seal {
         counters: &mut Counters,
     ) -> Opened {
         let (number, clock) = (envelope.number, self.next_number(real));
-        let is_answer = greeting.echo != 0 && greeting.echo + micros(FRESH_FOR) >= clock;
+        let is_answer =
+            greeting.echo != 0 && greeting.echo.saturating_add(micros(FRESH_FOR)) >= clock;
         if greeting.to != self.own || !(is_answer || greeting.asks) {
             count_stale(counters, 1);
             return Opened::Dropped;

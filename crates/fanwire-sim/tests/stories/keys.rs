@@ -207,6 +207,38 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     sim.finish();
 }
 
+#[test]
+fn a_beacon_replayed_from_elsewhere_does_not_keep_a_newcomer_from_its_publisher() {
+    let mut stage = Stage::new(keyed(), &[Reader::default()]);
+    stage.sim.run_for(seconds(2));
+    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    let is_beacon = |d: &&Datagram| d.from == publisher && d.route == Route::Beacon;
+    let beacon = sim.recorded().iter().rfind(is_beacon).unwrap().clone();
+    let newcomer = sim.start(keyed());
+    sim.inject(newcomer, "192.0.2.66:666".parse().unwrap(), &beacon);
+    sim.subscribe(newcomer, &["t"]);
+    sim.wait_for_subscribers(stage.topic, 2);
+}
+
+#[test]
+fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
+    let mut stage = Stage::new(keyed(), &[Reader::default()]);
+    stage.publish(200, FULL);
+    stage.sim.run_for(seconds(1));
+    let recording = stage.sim.recorded().to_vec();
+    stage.sim.run_for(millis(10));
+    for datagram in recording.iter().filter(|datagram| datagram.route != Route::Beacon) {
+        let to = if datagram.from == stage.publisher { stage.nodes[0] } else { stage.publisher };
+        let moved = stage.sim.inject(to, stage.sim.place(datagram.from).address(), datagram);
+        let expected: &[_] = match data(datagram) {
+            Some(_) => &["data_packets_received", "duplicate_packets_received"],
+            None => &["datagrams_repeated"],
+        };
+        assert_eq!(moved, expected, "{:?}", datagram.packet());
+    }
+    assert!(recording.len() > 200);
+}
+
 fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
     for datagram in recording.iter().filter(is_udp) {
         sim.inject(to, sim.place(datagram.from).address(), datagram);

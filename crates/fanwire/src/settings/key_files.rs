@@ -39,11 +39,26 @@ impl Kind for KeyFiles {
 impl Settings {
     /// Encrypts and authenticates everything with the key in this file, as
     /// [`generate_key`](crate::generate_key) writes it. A second key, on another line or from a
-    /// second call, is accepted too, for rotation.
+    /// second call, is accepted too, for rotation. The first call replaces what a file or a variable gave.
     #[must_use]
     pub fn key_file(mut self, path: impl Into<PathBuf>) -> Settings {
+        if self.given.insert("key-file", Origin::Call) != Some(Origin::Call) {
+            self.key_files.clear();
+        }
         self.key_files.push(path.into());
-        self.given.insert("key-file", Origin::Call);
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_call_replaces_a_variables_key_and_the_second_adds_one() {
+        let mut settings = Settings::new();
+        settings.assign("key-file", "old", Origin::Variable("FANWIRE_KEY_FILE".into())).unwrap();
+        let settings = settings.key_file("new").key_file("next");
+        assert_eq!(settings.get("key-file").unwrap().as_deref(), Some("new,next"));
     }
 }
