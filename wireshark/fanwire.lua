@@ -410,7 +410,7 @@ local PACKETS = {
   } },
   [13] = { "Call", all {
     told("lane", lane), view, told("sent", var("sent", "Sent")), stable, int(2, "leader", "Leader"),
-    flags("reply", "waiting", "gathered"), time("lap", "Quickest answer"), absent,
+    flags("reply", "waiting", "gathered"), time("lap", "Usual answer"), absent,
   } },
   [14] = { "Token", all { lap, tallies, list("Missing", pull) } },
   [15] = { "Receipt", all { lap, flags("unknown", "knock") } },

@@ -38,12 +38,22 @@ pub(super) struct Congestion {
     lost: u64,
     /// Arrivals since all the credit given had arrived, which shows that nothing was queued.
     since_dry: u64,
+    /// What the rings of a region add to the time that credit takes. Part of it is spent in queues.
+    pub lap: Duration,
 }
 
 impl Congestion {
     pub fn new(datagram: usize) -> Self {
         let window = ((INITIAL_BYTES / datagram) as u64).max(SMALLEST);
-        Self { window, starting: true, began: None, arrived: 0, lost: 0, since_dry: u64::MAX }
+        Self {
+            window,
+            starting: true,
+            began: None,
+            arrived: 0,
+            lost: 0,
+            since_dry: u64::MAX,
+            lap: Duration::ZERO,
+        }
     }
 
     #[inline]
@@ -89,9 +99,9 @@ impl Congestion {
         let grown = self.window + if self.starting { self.window } else { self.window / 8 + 1 };
         let window = if self.lost > 0 && self.since_dry > 2 * self.window {
             let most = if self.window <= SMALL { self.window - self.window / 8 - 1 } else { grown };
-            needed(TIGHT).min(most)
+            needed(TIGHT + self.lap / 2).min(most)
         } else {
-            needed(LOOSE).clamp(self.window, grown)
+            needed(LOOSE + self.lap * 2).clamp(self.window, grown)
         };
         self.window = window.min(most).max(SMALLEST);
     }

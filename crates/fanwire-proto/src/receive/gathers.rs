@@ -10,7 +10,7 @@ use crate::io::{Out, Route};
 use crate::time::Time;
 use crate::wire::{Aggregate, List, ListWriter, Packet, Regional, Stop, Tally};
 
-/// An aggregate waits for this region's answer for this long, and twice the quickest answer.
+/// An aggregate waits for this region's answer for this long, and twice the usual answer.
 const LEAST_WAIT: Duration = Duration::from_millis(1);
 
 const MAX_WAITING: usize = 64;

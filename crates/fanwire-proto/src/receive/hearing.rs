@@ -38,10 +38,6 @@ impl Hearing {
         Self { deaf, last_heard: Time::ZERO, heard_since_probe: false, misses, trial }
     }
 
-    pub fn last_heard(&self) -> Time {
-        self.last_heard
-    }
-
     pub fn doubts(&self) -> bool {
         self.misses.0 > 0
     }

@@ -76,8 +76,6 @@ pub(super) struct Lane {
     congestion: Congestion,
     /// The publisher has asked for no requests until then.
     quiet_until: Time,
-    /// What the rings of a region add to the time that a report takes.
-    lap: Duration,
     /// It carries messages, so its delays count against the latency budget.
     shared: bool,
 }
@@ -105,7 +103,6 @@ impl Lane {
             timed_request: Time::ZERO,
             congestion: Congestion::new(path.datagram),
             quiet_until: Time::ZERO,
-            lap: Duration::ZERO,
             shared: true,
         }
     }
@@ -174,12 +171,7 @@ impl Lane {
         }
         self.reveal(cx.now, number, path.round_trip, cx.rng);
         let reach = (number + 1).cmp(&self.reporter.granted());
-        self.congestion.on_arrival(
-            cx.now,
-            reach,
-            path.round_trip.least() + self.lap,
-            self.room.socket,
-        );
+        self.congestion.on_arrival(cx.now, reach, path.round_trip.least(), self.room.socket);
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
             || (number < self.next() + REORDER_LIMIT && cx.pool.has_room(path.datagram));
@@ -263,7 +255,7 @@ impl Lane {
 
     /// A call may overtake the packets that it speaks of, so only heartbeats reveal gaps.
     pub fn on_call(&mut self, call: &Call, ran_dry: bool) {
-        self.lap = call.lap.min(LONGEST_PAUSE);
+        self.congestion.lap = call.lap.min(LONGEST_PAUSE);
         if ran_dry {
             self.congestion.ran_dry();
         }

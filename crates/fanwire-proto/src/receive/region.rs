@@ -57,6 +57,7 @@ pub(super) struct Region {
     /// The lane's packets are larger than this node may send, so its peers probably may not either.
     is_oversized: bool,
     stable: u64,
+    pub last_arrival: Time,
     /// The publisher has asked, and has not had this node's answer as leader since.
     pub is_asked: bool,
     pub gathering: Gathering,
@@ -76,6 +77,7 @@ impl Region {
             cache: Cache::default(),
             is_oversized: false,
             stable: 0,
+            last_arrival: Time::ZERO,
             is_asked: false,
             gathering: Gathering::Send,
             rumour: None,
@@ -88,7 +90,7 @@ impl Region {
     #[inline]
     pub fn on_data(&mut self, data: &Data<'_>, size: usize, cx: &mut Context) {
         let roll = &self.view.roll;
-        self.is_oversized = size > cx.own.datagram;
+        (self.is_oversized, self.last_arrival) = (size > cx.own.datagram, cx.now);
         if !self.is_oversized
             && data.number >= self.stable
             && roll.layout.keeps(roll.place, data.number)

@@ -63,7 +63,7 @@ pub struct Call {
     pub waiting: bool,
     /// The leader is to keep its answer for an [`Aggregate`] that will come by.
     pub gathered: bool,
-    /// The least time that an answer has taken.
+    /// The time that an answer usually takes.
     pub lap: Duration,
     /// Those whom the last answer left out. They answer for themselves.
     pub absent: Places,

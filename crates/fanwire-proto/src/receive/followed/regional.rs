@@ -40,7 +40,8 @@ impl Followed {
         streams: &Streams,
         cx: &mut Context,
     ) {
-        let ran_dry = call.waiting && cx.now - self.hearing.last_heard() >= DRY;
+        let ran_dry =
+            call.waiting && self.region.as_ref().is_some_and(|r| cx.now - r.last_arrival >= DRY);
         self.listen(via, path, streams, cx);
         self.lane.on_call(call, ran_dry);
         self.region.iter_mut().for_each(|region| region.on_call(call, cx.pool));

@@ -1,6 +1,7 @@
 //! A lane whose members repair each other: its views, its calls, and what the answers say (wire
 //! format, "Regions").
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -35,8 +36,10 @@ pub(super) struct Region {
     absent: Places,
     /// When the last call was made, what had been sent, and what it said was stable.
     called: (Time, u64, u64),
-    /// The same first two for the oldest call that has had no answer.
-    unanswered: Option<(Time, u64)>,
+    /// When the oldest call was made that has had no answer at all.
+    unanswered: Option<Time>,
+    /// The latest calls whose packets no answer has covered yet: when, and what had been sent.
+    timed: VecDeque<(Time, u64)>,
     /// The answers that may still come.
     owed: u8,
     /// An answer has come unasked, set off by another publisher. It saves the next call's.
@@ -60,6 +63,7 @@ impl Region {
             absent: Places::default(),
             called: (Time::ZERO, 0, 0),
             unanswered: None,
+            timed: VecDeque::new(),
             owed: 0,
             is_fed: false,
             is_urgent: false,
@@ -100,6 +104,7 @@ impl Lane {
         }
         self.seats.iter_mut().for_each(|seat| seat.place = place(seat));
         region.view += 1;
+        region.timed.clear();
         (region.leader, region.absent, region.unanswered) = (0, Places::default(), None);
         let (number, replicas, total) = (region.view, region.replicas, members.len() as u16);
         let (mut buffer, mut packet) = (Vec::new(), 0);
@@ -120,8 +125,12 @@ impl Lane {
         let Some(region) = self.live_region() else { return Time::NEVER };
         let ((at, sent, stable), now_sent) = (region.called, self.window.sent);
         let is_out_of_credit = self.pacing.held_by.is_some() && now_sent > sent;
-        if region.is_urgent || is_out_of_credit || now_sent - sent >= region.stride {
+        if now_sent - sent >= region.stride {
             Time::ZERO
+        } else if region.is_urgent || is_out_of_credit {
+            // More laps than can overlap would only lengthen the queues that they wait in.
+            let spacing = (region.answer_time.get() / MAX_LAPS.into()).min(region.interval);
+            if region.owed > 0 { at + spacing } else { Time::ZERO }
         } else if now_sent > sent
             || (stable < sent && self.summary.is_some_and(|s| s.stable >= sent))
         {
@@ -149,20 +158,24 @@ impl Lane {
         let is_needed = (stable < sent) & !std::mem::take(&mut region.is_fed);
         let reply = std::mem::take(&mut region.is_urgent) || waiting || is_needed;
         let patience = LEAST_PATIENCE + region.answer_time.get() * 4;
-        if region.unanswered.take_if(|(since, _)| now - *since >= patience).is_some() {
+        if region.unanswered.take_if(|since| now - *since >= patience).is_some() {
             // Until the rings work again, everyone answers as if there were none.
             let count = region.members.len() as u16;
             (region.leader, region.absent) = ((region.leader + 1) % count, Places::of(0..count));
         }
         if reply {
-            region.unanswered.get_or_insert((now, sent));
+            region.unanswered.get_or_insert(now);
+            if sent > region.called.1 && region.timed.len() < 2 * usize::from(MAX_LAPS) {
+                region.timed.push_back((now, sent));
+            }
             region.owed = (region.owed + 1).min(MAX_LAPS);
         } else if stable == sent {
             (region.unanswered, region.owed) = (None, 0);
+            region.timed.clear();
         }
         region.called = (now, sent, stable);
         let Region { view, leader, absent, .. } = **region;
-        let (lane, lap) = (self.id, region.answer_time.least());
+        let (lane, lap) = (self.id, region.answer_time.get());
         let call = Call { lane, view, sent, stable, leader, reply, waiting, gathered, lap, absent };
         out.send(Route::Group(group), &Packet::Regional(Regional::Call(call)));
         out.log.counters.heartbeats_sent += 1;
@@ -173,10 +186,12 @@ impl Lane {
         let sent = self.window.sent;
         let region = self.region.as_mut().filter(|region| region.view == tally.view.number);
         let Some(region) = region else { return };
-        // With several laps under way, this may be the answer to an earlier call.
-        let timed =
-            region.unanswered.take().filter(|(_, asked)| tally.seen >= *asked && region.owed == 1);
-        timed.into_iter().for_each(|(since, _)| region.answer_time.sample(now - since));
+        region.unanswered = None;
+        let received = tally.received.value.min(tally.passive);
+        let covered = region.timed.iter().take_while(|(_, sent)| *sent <= received).count();
+        if let Some((since, _)) = region.timed.drain(..covered).next_back() {
+            region.answer_time.sample(now - since);
+        }
         (region.is_fed, region.owed) = (region.owed == 0, region.owed.saturating_sub(1));
         region.absent = tally.absent;
         let credit = match self.pace {
