@@ -11,16 +11,10 @@ fn run(case: Case) -> Figures {
 }
 
 #[test]
-fn from_10_to_200_receivers_the_senders_load_stays_and_each_cache_shrinks() {
+fn from_10_to_200_receivers_load_and_throughput_stay_and_each_cache_shrinks() {
     let [small, large] = [10, 200].map(|receivers| run(Case::new(receivers, LINK)));
     assert!(small.control > 0 && large.control <= small.control * 2);
     assert!(large.peak_cache_bytes > 0 && large.peak_cache_bytes * 2 < small.peak_cache_bytes);
-}
-
-#[test]
-#[ignore = "not met on a full link, where tokens queue behind data: see docs/scale.md"]
-fn from_10_to_200_receivers_throughput_falls_by_at_most_a_twentieth() {
-    let [small, large] = [10, 200].map(|receivers| run(Case::new(receivers, LINK)));
     assert!(small.messages > 3000 && large.messages * 100 >= small.messages * 95);
 }
 

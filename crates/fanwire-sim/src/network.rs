@@ -191,12 +191,13 @@ impl Network {
         })
     }
 
-    /// When the datagram has left its sender.
-    pub fn depart(&mut self, now: Time, datagram: &Datagram) -> Time {
+    /// When the datagram has left its sender, unless that takes no time.
+    pub fn depart(&mut self, now: Time, datagram: &Datagram) -> Option<Time> {
         let Station { machine, sends_until, .. } = &mut self.stations[datagram.from.0];
-        let Some(rate) = machine.uplink else { return now };
+        let rate = machine.uplink?;
         *sends_until = now.max(*sends_until) + time_to_send(datagram.bytes.len() + HEADERS, rate);
-        *sends_until
+        self.last_arrival = self.last_arrival.max(*sends_until);
+        Some(*sends_until)
     }
 
     /// Who accepts a connection to this address, and where it sees that come from.

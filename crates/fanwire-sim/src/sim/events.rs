@@ -11,6 +11,8 @@ use crate::{micros, trace};
 
 #[derive(Debug)]
 pub(super) enum Event {
+    /// A datagram has passed its sender's uplink. Only then does it queue at the switch.
+    Departure(Datagram),
     Arrival(Hop),
     Turn(NodeKey),
 }
@@ -23,6 +25,7 @@ impl Sim {
         while let Some((at, event)) = self.agenda.take_by(end) {
             self.now = at;
             match event {
+                Event::Departure(datagram) => self.spread(&datagram),
                 Event::Arrival(hop) => self.arrive(&hop),
                 Event::Turn(node) => self.take_turn(node),
             }
@@ -117,7 +120,10 @@ impl Sim {
             self.checker.on_send(&datagram);
         }
         if !matches!(route, Route::Link(_)) {
-            self.spread(&datagram);
+            match self.network.depart(self.now, &datagram) {
+                Some(at) => self.agenda.add(at, Event::Departure(datagram.clone())),
+                None => self.spread(&datagram),
+            }
         }
         if let Some(recording) = &mut self.recording {
             recording.push(datagram);
@@ -135,11 +141,10 @@ impl Sim {
         let lost_at_sender =
             self.network.loses_at_sender(hops.first().map_or(Net::First, Hop::net));
         self.totals.add("network: lost at the sender", lost_at_sender.into());
-        let left = self.network.depart(self.now, datagram);
         for mut hop in hops {
             self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
             let passes = !lost_at_sender && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
-            match passes.then(|| self.network.carry(left, &hop, &mut self.totals)).flatten() {
+            match passes.then(|| self.network.carry(self.now, &hop, &mut self.totals)).flatten() {
                 Some((at, held_back)) => self.dispatch(at, held_back, hop),
                 None => self.lose(&hop, "is lost"),
             }
