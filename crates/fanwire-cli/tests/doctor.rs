@@ -85,7 +85,9 @@ fn every_check_of_a_host_is_made_and_every_fix_is_a_shell_script() {
     let documented =
         documented.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
     let ids: Vec<_> = checks.iter().map(|check| check["id"].as_str().unwrap()).collect();
-    assert_eq!(ids, documented.filter(|id| !id.starts_with("--")).collect::<Vec<_>>());
+    // Nobody here has a key.
+    let expected = documented.filter(|id| !id.starts_with("--") && *id != "key");
+    assert_eq!(ids, expected.collect::<Vec<_>>());
 
     let status = |id| check(&result, id)["status"].as_str().unwrap();
     assert_eq!(["ttl", "coalescing", "domain"].map(status), ["warn", "unknown", "unknown"]);

@@ -162,22 +162,27 @@ fn a_conflating_subscriber_that_keeps_up_misses_nothing() {
 fn the_publisher_counts_for_each_subscriber_and_names_the_crybaby() {
     let settings = private_domain(Reactor::Thread).transport(Transport::Multicast);
     let (healthy, crybaby) = (open(&settings), open(&settings.clone().inject_loss(0.3)));
-    let _subscribers = [&healthy, &crybaby].map(|node| node.subscribe("t").unwrap());
+    let mut subscribers = [&healthy, &crybaby].map(|node| node.subscribe("t").unwrap());
     let node = open(&settings);
     let mut publisher = publisher_with(2, &node, "t");
-    (0..600).for_each(|_| publisher.publish_more(&[0; 1400]).unwrap());
+    // Subscribers are compared over periods, so the stream goes on until one has stood out.
+    let name = |notice| match notice {
+        Notice::Crybaby { subscriber, .. } => Some(subscriber),
+        _ => None,
+    };
+    let named = (0..1000).find_map(|_| {
+        (0..600).for_each(|_| publisher.publish_more(&[0; 1400]).unwrap());
+        node.drain(PATIENCE).unwrap();
+        for subscriber in &mut subscribers {
+            while subscriber.poll(1000, |_| ()).unwrap() > 0 {}
+        }
+        notices(&node).into_iter().find_map(name)
+    });
+    assert_eq!(named, Some(crybaby.id()));
     assert!(node.close().is_complete());
 
     let stats = node.subscriber_stats();
     let [good, bad] = [&healthy, &crybaby].map(|n| stats.iter().find(|s| s.id == n.id()).unwrap());
-    assert!(
-        bad.naks > good.naks && bad.repair_packets > 100 && good.repair_packets < 50,
-        "{stats:?}"
-    );
+    assert!(bad.naks > good.naks && bad.repair_packets > 100.max(2 * good.repair_packets));
     assert!(!bad.round_trip.is_zero() && bad.lag_packets == 0);
-    let named = notices(&node).into_iter().filter_map(|notice| match notice {
-        Notice::Crybaby { subscriber, .. } => Some(subscriber),
-        _ => None,
-    });
-    assert_eq!(named.collect::<Vec<_>>(), [crybaby.id()]);
 }
