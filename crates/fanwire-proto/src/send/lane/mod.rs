@@ -247,7 +247,15 @@ impl Lane {
 
     #[inline]
     fn summary(&mut self) -> Summary {
-        *self.summary.get_or_insert_with(|| Summary::of(&self.seats, self.pace).outrun(self.outrun))
+        *self.summary.get_or_insert_with(|| {
+            let mut summary = Summary::of(&self.seats, self.pace);
+            // A member that skips ahead becomes the best. The last best must still be in reach.
+            if self.pace == Pace::Fastest && self.outlet.is_none() {
+                let reach = summary.promised.saturating_add(self.retained.div_ceil(2));
+                summary.credit = summary.credit.min(reach);
+            }
+            summary.outrun(self.outrun)
+        })
     }
 
     /// Frees the packets that nobody needs, and all but `retained` of those that only members
