@@ -141,7 +141,7 @@ fn seeds_answer(lab: &Lab) {
     lab.sandbox.write("input", lines(1..=500));
     lab.publish(&format!("t {seeds} --file input --wait-for 1")).finish().exits(0);
     subscriber.finish().exits(0).wrote(lines(1..=500));
-    assert!(lab.sandbox.counter("2", "path_b_packets_first") >= 300);
+    assert!(lab.sandbox.counter("2", "redundant_path_packets_first") >= 300);
 }
 
 /// A dead network takes multicast at any speed, and must not set the pace. Its unicast fills the
@@ -160,7 +160,7 @@ fn slow_network_carries_all(lab: &Lab) {
         for subscriber in subscribers {
             subscriber.finish().exits(0).wrote(&input);
         }
-        assert_eq!(lab.sandbox.counter("1", "path_a_packets_received"), 0);
+        assert_eq!(lab.sandbox.counter("1", "primary_path_packets_received"), 0);
         assert_no_repair(lab, &["1", "2", "3", "4"]);
     }
 }
@@ -176,10 +176,10 @@ fn dead_path_is_shown(lab: &Lab) {
         r"exec 3<>/dev/tcp/127.0.0.1/9464; printf 'GET /metrics HTTP/1.1\r\n\r\n' >&3; cat <&3";
     let page = lab.launch_on(2, "bash -c").arg(get).run().exits(0);
     for line in [
-        "path_a_nodes_down 0",
-        "path_b_nodes_down 1",
-        "path_b_failures_total 1",
-        "path_b_nodes_down gauge",
+        "primary_path_nodes_down 0",
+        "redundant_path_nodes_down 1",
+        "redundant_path_failures_total 1",
+        "redundant_path_nodes_down gauge",
     ] {
         assert!(page.text().contains(&format!("fanwire_{line}\n")), "no {line} in {}", page.text());
     }

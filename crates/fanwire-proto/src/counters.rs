@@ -136,25 +136,25 @@ counters! {
     /// The bytes of the packets of retained messages.
     history_bytes_sent,
     /// Packets that network A brought from nodes that are on both networks.
-    path_a_packets_received,
+    primary_path_packets_received,
     /// Packets that came on network A before they did on the other, or only there.
-    path_a_packets_first,
+    primary_path_packets_first,
     /// Packets that came on the other network and not on network A.
-    path_a_packets_missed,
+    primary_path_packets_missed,
     /// Times that network A stopped bringing a node's packets.
-    path_a_failures,
+    primary_path_failures,
     /// The nodes that are now heard on the other network and not on network A.
-    path_a_nodes_down,
+    primary_path_nodes_down,
     /// Packets that network B brought from nodes that are on both networks.
-    path_b_packets_received,
+    redundant_path_packets_received,
     /// Packets that came on network B before they did on the other, or only there.
-    path_b_packets_first,
+    redundant_path_packets_first,
     /// Packets that came on the other network and not on network B.
-    path_b_packets_missed,
+    redundant_path_packets_missed,
     /// Times that network B stopped bringing a node's packets.
-    path_b_failures,
+    redundant_path_failures,
     /// The nodes that are now heard on the other network and not on network B.
-    path_b_nodes_down,
+    redundant_path_nodes_down,
     /// Packets sent on one network only, as the other's socket stayed full.
     path_copies_unsent,
     /// Packets kept for the other members of a region.

@@ -67,7 +67,10 @@ pub fn find(view: &View, has_seeds: bool) -> Vec<Problem> {
             problems.push(own(Kind::NoAnswer, "does not answer: paused, dead or cut off".into()));
         }
         if let Some(counters) = node.info.statistics.as_ref().map(|figures| &figures.counters) {
-            let down = [("A", counters.path_a_nodes_down), ("B", counters.path_b_nodes_down)];
+            let down = [
+                ("A", counters.primary_path_nodes_down),
+                ("B", counters.redundant_path_nodes_down),
+            ];
             for (network, count) in down.into_iter().filter(|&(_, count)| count > 0) {
                 let predicate =
                     format!("does not hear {count} of the nodes on its network {network}");

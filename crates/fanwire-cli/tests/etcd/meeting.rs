@@ -44,8 +44,8 @@ pub fn first_network_is_dead(lab: &Lab) {
     let subscriber = lab.sub(2, &format!("t {flags} --until-end --stats stats"));
     lab.publish(&format!("t hello {flags} --wait-for 1")).finish().exits(0);
     subscriber.finish().exits(0).wrote("hello\n");
-    assert!(lab.sandbox.counter("stats", "path_b_packets_received") > 0);
-    assert_eq!(lab.sandbox.counter("stats", "path_a_packets_received"), 0);
+    assert!(lab.sandbox.counter("stats", "redundant_path_packets_received") > 0);
+    assert_eq!(lab.sandbox.counter("stats", "primary_path_packets_received"), 0);
 }
 
 pub fn peers_repair(lab: &Lab) {

@@ -32,18 +32,18 @@ struct Tally<'a> {
 fn tally(counters: &mut Counters, network: Network) -> Tally<'_> {
     match network {
         Network::A => Tally {
-            received: &mut counters.path_a_packets_received,
-            first: &mut counters.path_a_packets_first,
-            missed: &mut counters.path_a_packets_missed,
-            failures: &mut counters.path_a_failures,
-            nodes_down: &mut counters.path_a_nodes_down,
+            received: &mut counters.primary_path_packets_received,
+            first: &mut counters.primary_path_packets_first,
+            missed: &mut counters.primary_path_packets_missed,
+            failures: &mut counters.primary_path_failures,
+            nodes_down: &mut counters.primary_path_nodes_down,
         },
         Network::B => Tally {
-            received: &mut counters.path_b_packets_received,
-            first: &mut counters.path_b_packets_first,
-            missed: &mut counters.path_b_packets_missed,
-            failures: &mut counters.path_b_failures,
-            nodes_down: &mut counters.path_b_nodes_down,
+            received: &mut counters.redundant_path_packets_received,
+            first: &mut counters.redundant_path_packets_first,
+            missed: &mut counters.redundant_path_packets_missed,
+            failures: &mut counters.redundant_path_failures,
+            nodes_down: &mut counters.redundant_path_nodes_down,
         },
     }
 }

@@ -151,10 +151,16 @@ fn the_counters_tell_what_each_network_brought_and_missed() {
     assert_whole_without_repair(&mut stage);
     let after = got(&stage, 0);
     let grown = |counter: fn(&Counters) -> u64| counter(after) - counter(&before);
-    assert_eq!([grown(|c| c.path_a_packets_missed), grown(|c| c.path_b_packets_missed)], [7, 3]);
-    assert_eq!(grown(|c| c.path_b_packets_first), 7);
-    assert_eq!(grown(|c| c.path_a_packets_received) + 7, grown(|c| c.path_b_packets_received) + 3);
-    assert_eq!(after.path_a_failures + after.path_b_failures, 0);
+    assert_eq!(
+        [grown(|c| c.primary_path_packets_missed), grown(|c| c.redundant_path_packets_missed)],
+        [7, 3]
+    );
+    assert_eq!(grown(|c| c.redundant_path_packets_first), 7);
+    assert_eq!(
+        grown(|c| c.primary_path_packets_received) + 7,
+        grown(|c| c.redundant_path_packets_received) + 3
+    );
+    assert_eq!(after.primary_path_failures + after.redundant_path_failures, 0);
 }
 
 #[test]
@@ -185,10 +191,16 @@ fn idle_nodes_notice_a_dead_network_and_a_dead_node_blames_neither() {
     let mut stage = stage(None, micros(50));
     cut(&mut stage, Net::Second, seconds(6));
     stage.sim.run_for(seconds(5));
-    assert_eq!((stage.sent().path_a_nodes_down, stage.sent().path_b_nodes_down), (0, 2));
+    assert_eq!(
+        (stage.sent().primary_path_nodes_down, stage.sent().redundant_path_nodes_down),
+        (0, 2)
+    );
     stage.sim.crash(stage.nodes[0]);
     stage.sim.run_for(seconds(8));
-    assert_eq!((stage.sent().path_a_failures, stage.sent().path_b_nodes_down), (0, 0));
+    assert_eq!(
+        (stage.sent().primary_path_failures, stage.sent().redundant_path_nodes_down),
+        (0, 0)
+    );
     assert_eq!(reported!(stage.sim, stage.publisher, Incident::PathBack { .. }), 1);
     stage.sim.finish();
 }
@@ -283,7 +295,7 @@ fn a_node_behind_address_translation_is_served_on_one_network() {
     let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT]);
     stage.publish(100, FULL);
     assert_whole_without_repair(&mut stage);
-    assert_eq!(stage.sent().path_b_packets_received, 0);
+    assert_eq!(stage.sent().redundant_path_packets_received, 0);
 }
 
 #[test]
