@@ -93,7 +93,7 @@ fn stream_through(lab: &Lab, common: &str, transport: &str, [cut, mend]: [&str; 
         subscriber.finish().exits(0).wrote(lines(1..=last)).does_not_say("does not arrive");
     }
     assert_no_repair(lab, &["1", "2", "3"]);
-    for path in ["path_a", "path_b"] {
+    for path in ["primary_path", "redundant_path"] {
         let counter = |name| lab.sandbox.counter("2", &format!("{path}_{name}"));
         assert!(counter("failures") >= 1 && counter("packets_missed") > 0, "{path}");
         assert!(counter("packets_first") > 0 && counter("packets_received") > 100, "{path}");

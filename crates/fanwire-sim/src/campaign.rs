@@ -52,7 +52,11 @@ pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> Scenario) -> Outcome {
             let mut outcome = outcome.lock().expect("a run catches its panics");
             match result {
                 Ok(totals) => outcome.totals.merge(&totals),
-                Err(failure) => outcome.failures.push(failure),
+                Err(failure) => {
+                    // At once, as a long campaign may be stopped before its end.
+                    println!("{failure}");
+                    outcome.failures.push(failure);
+                }
             }
         }
     };

@@ -91,8 +91,8 @@ fn random_scenarios_keep_the_promise() {
     let scenario = if regional { Scenario::regional } else { Scenario::new };
     let outcome = run_seeds(first..first.saturating_add(count), scenario);
     println!("\n{}", outcome.totals);
-    outcome.failures.iter().for_each(|failure| println!("{failure}"));
-    assert!(outcome.failures.is_empty(), "{} of {count} seeds failed", outcome.failures.len());
+    let failed: Vec<_> = outcome.failures.iter().map(|failure| failure.seed).collect();
+    assert!(failed.is_empty(), "{} of {count} seeds failed: {failed:?}", failed.len());
     for name in EXERCISED {
         let is_expected = count >= USUAL_SEEDS && !regional;
         assert!(!is_expected || outcome.totals.get(name) > 0, "no seed had {name}");

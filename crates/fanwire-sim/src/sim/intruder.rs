@@ -98,7 +98,7 @@ impl Sim {
         let moved = self.inject(hop.to, HIDEOUT.into(), &forged);
         // A node on two networks drops what looks like a second copy without opening it.
         let is_copy =
-            self.is_on_both_networks(hop.to) && moved.iter().all(|name| name.starts_with("path_"));
+            self.is_on_both_networks(hop.to) && moved.iter().all(|name| name.contains("_path_"));
         assert!(
             is_copy || matches!(moved[..], ["datagrams_rejected", "datagrams_unauthentic"]),
             "{:?} did not just reject a forgery ({name}): it moved {moved:?}",
