@@ -2,6 +2,9 @@
 //!
 //! Two rules keep it free of deadlocks. No thread waits with the GIL held, but for the node's own
 //! brief locks. And nothing that holds a lock runs Python code or asks for the GIL.
+//!
+//! Nor does it call the program's handlers or generators. Before 3.14, Python ends a daemon thread
+//! by unwinding its stack, and a frame of Rust's there aborts the process.
 
 #![forbid(unsafe_code)]
 

@@ -1,17 +1,12 @@
 //! Publishing to one topic.
 
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyString};
 
 use crate::convert::{Data, Time};
 use crate::error::{Outcome, raise};
 use crate::node::Node;
 use crate::slot::Slot;
 use crate::wait::wait;
-
-/// An endless iterator that is written in C would otherwise never hear Ctrl-C.
-const SIGNALS_EVERY: usize = 4096;
 
 /// The blocking half of `fanwire.Publisher`.
 #[pyclass(frozen, subclass, module = "fanwire._native")]
@@ -81,23 +76,9 @@ impl Publisher {
         }
     }
 
-    /// Publishes each message in shared packets, flushes, and returns how many there were. If it
-    /// raises, those before the one that failed have been published.
-    fn publish_many(&self, messages: &Bound<'_, PyAny>) -> PyResult<usize> {
-        if messages.is_instance_of::<PyString>()
-            || messages.is_instance_of::<PyBytes>()
-            || messages.is_instance_of::<PyByteArray>()
-        {
-            return Err(PyTypeError::new_err("that is one message; give it to `publish`"));
-        }
-        let (py, mut count) = (messages.py(), 0);
-        let sent = messages.try_iter()?.try_for_each(|data| {
-            self.send(py, data?.extract::<Data>()?.bytes(), true, None)?;
-            count += 1;
-            if count % SIGNALS_EVERY == 0 { py.check_signals() } else { Ok(()) }
-        });
-        let flushed = self.flush();
-        sent.and(flushed).map(|()| count)
+    /// One step of `publish_many`, which adds up the results.
+    fn _publish_more(&self, py: Python<'_>, data: Data<'_>) -> PyResult<u8> {
+        self.send(py, data.bytes(), true, None).map(|()| 1)
     }
 
     /// Lets everything that the node has published leave at once.

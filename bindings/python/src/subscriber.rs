@@ -1,6 +1,7 @@
 //! Receiving: one event, a batch, or all of them in a loop.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use fanwire::{Event, Order, Subscription};
@@ -15,6 +16,9 @@ use crate::event::{Message, News, Taken};
 use crate::node::Node;
 use crate::slot::Slot;
 use crate::wait::Deadline;
+
+/// A loop that is written in C, such as `list`, would not hear Ctrl-C while messages keep coming.
+const SIGNALS_EVERY: u32 = 4096;
 
 #[derive(Debug)]
 struct Reader {
@@ -112,6 +116,8 @@ fn replaces(message: &Message, earlier: &Taken) -> bool {
 pub struct Subscriber {
     reader: Slot<Reader>,
     events: bool,
+    /// Changed only with the GIL held.
+    steps: AtomicU32,
 }
 
 impl Subscriber {
@@ -172,7 +178,7 @@ impl Subscriber {
         let subscriber = py.detach(|| owner.subscribe_with(terms)).map_err(raise)?;
         let topic = (String::new(), PyString::new(py, "").unbind());
         let reader = Reader { subscriber, taken: VecDeque::new(), topic, events, latest };
-        Ok(Self { reader: Slot::new("subscriber", owner, reader), events })
+        Ok(Self { reader: Slot::new("subscriber", owner, reader), events, steps: 0.into() })
     }
 
     /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`.
@@ -204,31 +210,17 @@ impl Subscriber {
         PyList::new(py, batch.collect::<PyResult<Vec<_>>>()?)
     }
 
-    /// Calls `handler` with each that is waiting, up to `limit`, and returns how many. It never
-    /// waits. What the handler raises comes out of this call, and the rest stay queued.
-    #[pyo3(signature = (handler, limit = 1024))]
-    fn poll(&self, handler: &Bound<'_, PyAny>, limit: i64) -> PyResult<usize> {
-        let (py, limit) = (handler.py(), at_least_one(limit)?);
-        if !handler.is_callable() {
-            return Err(pyo3::exceptions::PyTypeError::new_err("the handler must be callable"));
-        }
-        for count in 0..limit {
-            match self.reader.now(|reader| reader.next(py)) {
-                Err(failure) if failure.is_delay() || (failure.is_closed() && count > 0) => {
-                    return Ok(count);
-                }
-                taken => handler.call1((taken?.deliver(py, self.events)?,))?,
-            };
-        }
-        Ok(limit)
-    }
-
     fn __iter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
         this.get().reader.check()?;
         Ok(this)
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let step = self.steps.load(Ordering::Relaxed).wrapping_add(1);
+        self.steps.store(step, Ordering::Relaxed);
+        if step.is_multiple_of(SIGNALS_EVERY) {
+            py.check_signals()?;
+        }
         match self.receive(py, None, |reader| reader.next(py))? {
             Err(failure) if failure.is_closed() => Ok(None),
             taken => taken?.deliver(py, self.events).map(Some),

@@ -103,6 +103,77 @@ def test_a_script_with_open_handles_and_waiting_threads_exits() -> None:
     assert process.returncode == 0 and "before its subscribers had confirmed everything" in warning
 
 
+@pytest.mark.parametrize(
+    "call", ["subscriber.poll(stay)", "publisher.publish_many(map(stay, [b'x']))"]
+)
+def test_a_script_exits_while_a_daemon_thread_is_in_its_callback(call: str) -> None:
+    _, errors = run_script(f"""
+        import os, threading, time
+        node = fanwire.Node()
+        subscriber, publisher = node.subscribe("a"), node.publisher("a")
+        publisher.wait_for_subscribers()
+        publisher.publish_many([b"1", b"2"])
+        subscriber.recv()
+        inside, (wakes, waker) = threading.Event(), os.pipe()
+
+        def stay(_):
+            inside.set()
+            os.read(wakes, 1)
+
+        def work():
+            while True:
+                {call}
+
+        class LastToGo:
+            def __init__(self, thread):
+                self.task = f"/proc/self/task/{{thread.native_id}}"
+
+            # Wakes the thread once Python has shut it out, and waits until it has gone or, from
+            # Python 3.14, is parked for good.
+            def __del__(self, write=os.write, exists=os.access, now=time.monotonic, waker=waker):
+                write(waker, b"x")
+                limit = now() + 2
+                while exists(self.task, 0) and now() < limit:
+                    pass
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        inside.wait()
+        __import__("sys").last_to_go = LastToGo(thread)
+    """)
+    assert errors == ""
+
+
+def test_an_endless_publish_lets_other_threads_run() -> None:
+    run_script("""
+        import itertools, threading, time
+        node = fanwire.Node(reactor="caller")
+        publisher = node.publisher("unheard")
+        flood = itertools.repeat(b"x")
+        threading.Thread(target=publisher.publish_many, args=[flood], daemon=True).start()
+        while node.counters()["messages_published"] < 500_000:
+            time.sleep(0.001)
+    """)
+
+
+def test_ctrl_c_breaks_a_loop_in_c_that_never_has_to_wait() -> None:
+    output, _ = run_script("""
+        import _thread, itertools, signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        node = fanwire.Node()
+        subscriber, publisher = node.subscribe("a"), node.publisher("a")
+        publisher.wait_for_subscribers()
+        publisher.publish_many([b"x"] * 10_000)
+        while node.counters()["messages_delivered"] < 10_000:
+            time.sleep(0.001)
+        try:
+            list(itertools.chain(map(_thread.interrupt_main, [signal.SIGINT]), subscriber))
+        except KeyboardInterrupt:
+            print(subscriber.try_recv() is not None)
+    """)
+    assert output == "True\n"
+
+
 def test_a_script_that_never_closes_still_ends_its_stream(node: Node) -> None:
     subscriber = node.subscribe("a", events=True)
     run_script("""

@@ -1,11 +1,16 @@
-"""Publishing, in asyncio too. The blocking calls are inherited, so they run no Python."""
+"""Publishing, in asyncio too. The calls for one message are inherited, so they run no Python."""
 
 import asyncio
+from collections.abc import Iterable
+from itertools import islice
 from typing import Self
 
 from . import _native
 from ._types import Data, Time
 from ._waiting import Waiter
+
+# A loop in C hears no signal and lets no other thread run, so it stops after this many.
+_MESSAGES_A_ROUND = 4096
 
 
 class Publisher(_native.Publisher):
@@ -19,6 +24,19 @@ class Publisher(_native.Publisher):
         self = super().__new__(cls, node, topic)
         self._node, self._progress = node, progress
         return self
+
+    def publish_many(self, messages: Iterable[Data]) -> int:
+        """Publishes each message in shared packets, flushes, and returns how many there were. If
+        it raises, those before the one that failed have been published."""
+        if isinstance(messages, str | bytes | bytearray):
+            raise TypeError("that is one message; give it to `publish`")
+        steps, count = map(self._publish_more, messages), 0
+        try:
+            while (some := sum(islice(steps, _MESSAGES_A_ROUND))) == _MESSAGES_A_ROUND:
+                count += some
+        finally:
+            self.flush()
+        return count + some
 
     async def publish_async(
         self, data: Data, *, more: bool = False, timeout: Time | None = None

@@ -1,6 +1,7 @@
 """Receiving, in asyncio too. The blocking calls are inherited, so they run no Python."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Self, TypeVar
 
 from . import _native
@@ -22,6 +23,25 @@ class Subscriber(_native.Subscriber[E]):
     def __init__(self, *_: object, **__: object) -> None:
         self._waiter = Waiter()
         self._is_async = False
+
+    def poll(self, handler: Callable[[E], object], limit: int = 1024) -> int:
+        """Calls `handler` with each that is waiting, up to `limit`, and returns how many. It never
+        waits. What the handler raises comes out of this call, and the rest stay queued."""
+        if limit < 1:
+            raise ValueError(f"limit must be at least 1, not {limit}")
+        if not callable(handler):
+            raise TypeError("the handler must be callable")
+        for count in range(limit):
+            try:
+                event = self.try_recv()
+            except ClosedError:
+                if count == 0:
+                    raise
+                return count
+            if event is None:
+                return count
+            handler(event)
+        return limit
 
     async def recv_async(self, timeout: Time | None = None) -> E:
         """As `recv`. Cancelling it loses nothing."""
