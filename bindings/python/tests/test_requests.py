@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -75,5 +76,24 @@ def test_tasks_ask_and_answer_side_by_side(node: Node, peer: Node) -> None:
             replies = await asyncio.gather(*asked)
         await asyncio.gather(*servers)
         assert [reply.data.decode() for reply in replies] == [str(it) * 2 for it in range(100)]
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+def test_open_requests_take_no_descriptor_each(node: Node, peer: Node) -> None:
+    responder = peer.responder("hold")
+
+    def descriptors() -> int:
+        return len(list(Path("/proc/self/fd").iterdir()))
+
+    async def main() -> None:
+        await node.wait_for_responders_async("hold")
+        before = descriptors()
+        asking = asyncio.gather(*(node.request_async("hold", b"", PATIENCE) for _ in range(300)))
+        held = [await responder.recv_async() for _ in range(300)]
+        assert descriptors() < before + 30
+        for request in held:
+            request.reply(b"x")
+        assert [reply.data for reply in await asking] == [b"x"] * 300
 
     asyncio.run(asyncio.wait_for(main(), PATIENCE))

@@ -50,6 +50,8 @@ class Node:
         given = [(name, as_text(name, it)) for name, it in settings.items() if it is not None]
         self._node = _native.Node(config, given)
         self._progress = Waiter()
+        # A waiter takes a descriptor, so all the node's requests share one.
+        self._replied = Waiter()
 
     @property
     def id(self) -> str:
@@ -86,7 +88,8 @@ class Node:
         return Publisher(self._node, self._progress, topic)
 
     def feed(self, topic: str) -> Feed:
-        """A handle that publishes only its newest value, and so never waits or queues."""
+        """A handle that publishes only its newest value, and so never waits or queues. Keep it:
+        dropping it stops the feed, and a value that has not left is dropped."""
         return Feed(self._node, topic)
 
     @overload
@@ -143,13 +146,14 @@ class Node:
 
     async def request_async(self, topic: str, data: Data, timeout: Time | None = 5) -> Reply:
         """As `request`. Cancelling it gives the request up."""
-        with await ask_async(self._node, self._progress, topic, data, timeout) as replies:
+        asked = await ask_async(self._node, self._progress, topic, data, timeout)
+        with Replies(asked, self._replied) as replies:
             return await replies.recv_async()
 
     def ask(self, topic: str, data: Data, timeout: Time | None = 5) -> Replies:
         """Starts a request without waiting. The result yields every responder's reply."""
         try:
-            return Replies(_native.Replies(self._node, topic, data, timeout, 0))
+            return Replies(_native.Replies(self._node, topic, data, timeout, 0), self._replied)
         except TimedOutError:
             raise LimitError("too many requests are open; let some of them end first") from None
 

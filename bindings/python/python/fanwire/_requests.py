@@ -36,13 +36,13 @@ class Replies(Stream[Reply]):
 
 async def ask_async(
     node: _native.Node, progress: Waiter, topic: str, data: Data, timeout: Time | None
-) -> Replies:
+) -> _native.Replies:
     """Waits for room among the open requests, within the request's own time."""
     seconds, began = _native.seconds(timeout), time.monotonic()
 
-    def attempt() -> Replies:
+    def attempt() -> _native.Replies:
         left = None if seconds is None else max(0, seconds - (time.monotonic() - began))
-        return Replies(_native.Replies(node, topic, data, left, 0))
+        return _native.Replies(node, topic, data, left, 0)
 
     return await progress.until(node.arm, attempt, timeout)
 

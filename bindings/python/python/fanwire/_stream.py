@@ -22,9 +22,9 @@ class Stream(ABC, Generic[T]):
 
     _ENDINGS: ClassVar[tuple[type[Exception], ...]] = (ClosedError,)
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, waiter: Waiter | None = None) -> None:
         self._source = source
-        self._waiter = Waiter()
+        self._waiter = waiter or Waiter()
 
     @abstractmethod
     def _item(self, fields: dict[str, Any]) -> T: ...
