@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire::{Binding, Change, Status};
+use fanwire::{Binding, Change};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -78,10 +78,7 @@ impl Map {
     }
 
     fn wait_for_import(&self, py: Python<'_>, timeout: Option<Time>) -> PyResult<()> {
-        self.wait(py, timeout, |map, slice| match map.status()? {
-            Status::Importing => map.wait_until_current(slice),
-            _ => Ok(()),
-        })
+        self.wait(py, timeout, fanwire::Map::wait_for_import)
     }
 
     fn wait_until_current(&self, py: Python<'_>, timeout: Option<Time>) -> PyResult<()> {

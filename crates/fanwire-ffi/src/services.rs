@@ -68,17 +68,13 @@ pub fn wait_on_map(
     patiently(&map.liveness(), timeout, |slice| wait(&map, slice))
 }
 
-/// A copy that is stale has been imported too.
-pub fn wait_for_import(map: &Map, timeout: Duration) -> fanwire::Result<()> {
-    match map.wait_until_current(timeout) {
-        Err(Error::TimedOut) if map.status()? != fanwire::Status::Importing => Ok(()),
-        result => result,
-    }
-}
-
 /// Sets a key, or with `None` removes it.
 pub fn write(handle: u64, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
-    wait_on_map(handle, timeout, |map, slice| map.write_timeout(key, value, slice))
+    // Only the refusal of a `try_` call brings an event loop back to try again.
+    wait_on_map(handle, timeout, |map, slice| match slice.is_zero() {
+        true => map.try_write(key, value),
+        false => map.write_timeout(key, value, slice),
+    })
 }
 
 pub fn watch_map(handle: u64) -> Result<u64> {

@@ -89,7 +89,11 @@ pub unsafe extern "C" fn fanwire_claim(
         let fill = required(fill, "fill")?;
         let mut publisher = handle::enter::<Publisher>(id(publisher))?;
         patiently(&publisher.liveness(), duration(timeout_ns), |slice| {
-            let mut claim = publisher.claim_timeout(size, slice)?;
+            // Only the refusal of a `try_` call brings an event loop back to try again.
+            let mut claim = match slice.is_zero() {
+                true => publisher.try_claim(size)?,
+                false => publisher.claim_timeout(size, slice)?,
+            };
             // SAFETY: the header's contract; the claim has `size` bytes.
             match nodes::holding(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) }) {
                 choice if choice == Commit::Now as u32 => claim.commit(),

@@ -202,8 +202,11 @@ pub unsafe extern "C" fn fanwire_reply(
         // SAFETY: the header's contract.
         let data = unsafe { array(data.cast(), size, "data")? };
         let received = handle::share::<Received>(id(request))?;
-        let reply = |slice| received.request.reply_timeout(data, slice);
-        patiently(&received.liveness(), duration(timeout_ns), reply)
+        // Only the refusal of a `try_` call brings an event loop back to try again.
+        patiently(&received.liveness(), duration(timeout_ns), |slice| match slice.is_zero() {
+            true => received.request.try_reply(data),
+            false => received.request.reply_timeout(data, slice),
+        })
     })
 }
 

@@ -89,7 +89,7 @@ extern "system" fn Java_fanwire_Native_awaitImport(
     map: u64,
     timeout: u64,
 ) -> jlong {
-    status(|| services::wait_on_map(map, duration(timeout), services::wait_for_import))
+    status(|| services::wait_on_map(map, duration(timeout), Map::wait_for_import))
 }
 
 #[unsafe(no_mangle)]
