@@ -3,6 +3,8 @@
 //! A record is a kind and a length of 4 bytes each, a number of 8, and that many bytes, padded to
 //! a multiple of 8. All are little-endian. A `STREAM` names the source and topic of what follows.
 
+use std::collections::VecDeque;
+
 use fanwire::{EndReason, Event, NodeId};
 
 const HEADER: usize = 16;
@@ -15,11 +17,14 @@ const END: u32 = 3;
 const VANISHED: u32 = 4;
 const STREAM: u32 = 5;
 
-/// Writes one batch. What does not fit goes to `spill`, which is then a whole batch of its own.
+/// Events that were taken from the queue and did not fit, each as a whole batch of its own.
+pub type Spill = VecDeque<Vec<u8>>;
+
+/// Writes one batch.
 pub struct Batch<'a> {
     buffer: &'a mut [u8],
     used: usize,
-    spill: &'a mut Vec<u8>,
+    spill: &'a mut Spill,
     /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
     stream: Option<(NodeId, usize, usize)>,
     /// The most that one event has taken.
@@ -40,7 +45,7 @@ fn write(record: &mut [u8], kind: u32, number: u64, body: &[u8]) {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(buffer: &'a mut [u8], spill: &'a mut Vec<u8>) -> Self {
+    pub fn new(buffer: &'a mut [u8], spill: &'a mut Spill) -> Self {
         Self { buffer, used: 0, spill, stream: None, largest: 0 }
     }
 
@@ -90,10 +95,10 @@ impl<'a> Batch<'a> {
 
     #[cold]
     fn overflow(&mut self, source: NodeId, topic: &[u8], event: (u32, u64, &[u8])) {
-        for (kind, number, body) in [(STREAM, source.into(), topic), event] {
-            let start = self.spill.len();
-            self.spill.resize(start + size(body), 0);
-            write(&mut self.spill[start..], kind, number, body);
-        }
+        let (kind, number, body) = event;
+        let mut batch = vec![0; size(topic) + size(body)];
+        write(&mut batch, STREAM, source.into(), topic);
+        write(&mut batch[size(topic)..], kind, number, body);
+        self.spill.push_back(batch);
     }
 }

@@ -3,7 +3,7 @@
 use fanwire::Subscriber;
 use jni_sys::{jclass, jint, jlong};
 
-use super::batch::Batch;
+use super::batch::{Batch, Spill};
 use super::{Bytes, Env, buffer, number, status};
 use crate::failure::Result;
 use crate::handle::{self, kind};
@@ -14,8 +14,7 @@ const LONGEST_STEP: usize = 256;
 
 struct Receiver {
     subscriber: Subscriber,
-    /// Events that were taken from the queue, and did not fit.
-    spill: Vec<u8>,
+    spill: Spill,
     /// The most room that an event of the last batch took.
     largest: usize,
 }
@@ -49,13 +48,19 @@ impl Receiver {
         })
     }
 
+    /// Takes what fits, so that the buffer need grow only for a single event.
     #[cold]
     fn take_spill(&mut self, buffer: &mut [u8]) -> usize {
-        let length = self.spill.len();
-        if let Some(room) = buffer.get_mut(..length) {
-            room.copy_from_slice(&std::mem::take(&mut self.spill));
+        let mut used = 0;
+        while let Some(event) = self.spill.front() {
+            let Some(room) = buffer.get_mut(used..used + event.len()) else {
+                return if used == 0 { event.len() } else { used };
+            };
+            room.copy_from_slice(event);
+            used += event.len();
+            self.spill.pop_front();
         }
-        length
+        used
     }
 }
 
@@ -71,7 +76,7 @@ extern "system" fn Java_fanwire_Native_subscribe(
         let subscription =
             subscribing::subscription(patterns, flags, packed.number()?, packed.number()?)?;
         let subscriber = nodes::node(node)?.subscribe_with(subscription)?;
-        handle::open(Receiver { subscriber, spill: Vec::new(), largest: usize::MAX })
+        handle::open(Receiver { subscriber, spill: Spill::new(), largest: usize::MAX })
     })
 }
 

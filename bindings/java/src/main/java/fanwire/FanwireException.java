@@ -40,7 +40,7 @@ public class FanwireException extends RuntimeException {
     EXPIRED(0),
     /** The thread was interrupted while it waited. It is still marked as interrupted. */
     INTERRUPTED(0),
-    /** Messages were lost, and the handler does not override {@link Handler#onLoss}. */
+    /** Messages were or may be lost, and {@link Handler#onLoss} or {@link Handler#onEnd} is not overridden. */
     LOST(0);
 
     /** The native library's number for it, or 0 if it arises in Java. */

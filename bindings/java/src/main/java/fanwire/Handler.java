@@ -20,6 +20,14 @@ public interface Handler {
   /** A stream begins. */
   default void onStart(Start start) {}
 
-  /** The publisher closed or vanished. */
-  default void onEnd(End end) {}
+  /**
+   * The publisher closed or vanished. The last messages of one that vanished may be missing, so for that
+   * it throws unless it is overridden.
+   */
+  default void onEnd(End end) {
+    if (end.vanished()) {
+      throw new FanwireException(FanwireException.Code.LOST, String.format("node %016x vanished, so its last "
+          + "messages on %s may be lost; poll again to go on, or override Handler.onEnd", end.source(), end.topic()));
+    }
+  }
 }

@@ -86,7 +86,8 @@ public final class Message extends Event {
   /**
    * For a decoder that reads in place: a read-only direct buffer with the message at {@link #offset}. It
    * is the same object until a large message needs a larger one. Nothing checks its use: after the
-   * handler returns it is still safe to read, but holds other messages.
+   * handler returns it is still safe to read, but holds other messages. Its position and limit stay as they
+   * were left, so {@code clear} it before setting them.
    */
   public ByteBuffer buffer() {
     return current().lent;

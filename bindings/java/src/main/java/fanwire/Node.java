@@ -6,6 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
  * One participant, with its sockets and memory. A program needs only one, and any thread may use it.
@@ -28,6 +29,8 @@ public final class Node implements AutoCloseable {
   private final long id;
   private final String networkInterface;
   private final List<String> metricsAddress;
+  /** Whether somebody has been told how the node's messages fared. */
+  private final AtomicBoolean reported = new AtomicBoolean();
 
   private Node(long handle) {
     this.handle = handle;
@@ -175,20 +178,36 @@ public final class Node implements AutoCloseable {
    * Its subscribers still yield what they have queued, and its counters and notices can be read.
    */
   public Outcome shutDown(Duration limit) {
-    Packed.Reader outcome = Native.check(Native.shutDown(handle, Wait.nanos(limit)));
-    return new Outcome(outcome.number(), outcome.list(Packed.Reader::number), outcome.number());
+    Outcome outcome = outcome(Native.check(Native.shutDown(handle, Wait.nanos(limit))));
+    reported.set(true);
+    return outcome;
   }
 
   /**
    * Closes everything that was opened from the node, sends what has been published, and waits until the
    * subscribers have confirmed it or the setting {@code linger} has passed. An interrupt does not end it.
+   * If they have not, and {@link #shutDown} has not said so, it warns the {@link System.Logger} "fanwire".
    */
   @Override
   public void close() {
     try {
       handles.close();
+      // An empty answer means that another thread has closed the node.
+      Native.check(Native.shutDown(handle, Wait.FOREVER), FanwireException.Code.CLOSED)
+          .map(Node::outcome).ifPresent(this::warnIfIncomplete);
     } finally {
       Native.check(Native.closeNode(handle));
+    }
+  }
+
+  private static Outcome outcome(Packed.Reader it) {
+    return new Outcome(it.number(), it.list(Packed.Reader::number), it.number());
+  }
+
+  private void warnIfIncomplete(Outcome outcome) {
+    if (!outcome.isComplete() && !reported.getAndSet(true)) {
+      System.getLogger("fanwire").log(System.Logger.Level.WARNING, "a node closed before its subscribers had "
+          + "confirmed everything: " + outcome + "; Node.shutDown returns this report");
     }
   }
 }

@@ -46,7 +46,8 @@ public final class Publisher implements AutoCloseable {
 
   /** As {@link #publish(byte[])}, with the bytes of a message that is being handled. */
   public void publish(Message message) {
-    send(message.buffer(), message.offset(), message.length(), false, Wait.FOREVER);
+    Cursor cursor = message.current();
+    send(cursor.bytes, cursor.body, cursor.length, false, Wait.FOREVER);
   }
 
   /** Publishes a batch's messages and empties it. After a failure it holds those that were not published. */

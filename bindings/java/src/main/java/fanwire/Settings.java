@@ -5,6 +5,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.TimeUnit;
 
 /**
  * The settings with which to open a node, each by the name that it has everywhere. An instance never
@@ -59,9 +60,10 @@ public final class Settings {
     return set(name, Boolean.toString(value));
   }
 
-  /** Sets a time. */
+  /** Sets a time. One of three centuries or more is {@code never}. */
   public Settings set(String name, Duration value) {
-    return set(name, value.toNanos() + "ns");
+    long nanos = TimeUnit.NANOSECONDS.convert(value);
+    return set(name, nanos == Wait.FOREVER ? "never" : nanos + "ns");
   }
 
   /** A setting's value in a form that {@code set} takes, if it has one. */

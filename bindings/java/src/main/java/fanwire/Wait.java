@@ -26,7 +26,7 @@ final class Wait {
 
   /** What is left once a slice has passed with no result. */
   static long afterSlice(long left) {
-    if (left > SLICE && Thread.currentThread().isInterrupted()) {
+    if (left > 0 && Thread.currentThread().isInterrupted()) {
       throw new FanwireException(FanwireException.Code.INTERRUPTED, "the thread was interrupted while it waited");
     }
     return left - slice(left);

@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Future;
+import java.util.logging.Logger;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -82,14 +83,47 @@ final class DeliveryTest extends NodeFixture {
   }
 
   @Test
-  void aSilentPublisherVanishes() {
+  void aSilentPublisherVanishesWhichThrowsUnlessItIsHandled() {
     Node sender = node("caller", "node-timeout", "2s");
-    Subscriber in = node("thread", "node-timeout", "2s").subscribe("t");
+    Node receiver = node("thread", "node-timeout", "2s");
+    Subscriber handled = receiver.subscribe("t");
+    Subscriber unhandled = receiver.subscribe("t");
     sender.publisher("t");
-    while (in.poll(message -> {}, 1, Duration.ofMillis(1)) == 0) {
-      sender.drive();
+    for (Subscriber in : List.of(handled, unhandled)) {
+      while (in.poll(message -> {}, 1, Duration.ofMillis(1)) == 0) {
+        sender.drive();
+      }
     }
-    new Journal().expect(in, sender, "t vanished");
+    new Journal().expect(handled, sender, "t vanished");
+    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, PATIENCE))
+        .contains("onEnd"));
+  }
+
+  @Test
+  void aCloseWarnsOfWhatWasNotConfirmedUnlessShutDownHasToldIt() {
+    List<String> warnings = new ArrayList<>();
+    Logger logger = Logger.getLogger("fanwire");
+    Node stalled = node("caller");
+    stalled.subscribe("t");
+    List<Node> senders = List.of(node("thread"), node("thread"));
+    List<Publisher> outs = senders.stream().map(sender -> sender.publisher("t")).toList();
+    while (!outs.stream().allMatch(out -> out.awaitSubscribers(1, Duration.ofMillis(1)))) {
+      stalled.drive();
+    }
+    outs.forEach(out -> out.publish(bytes("unconfirmed")));
+    logger.setFilter(record -> !warnings.add(record.getMessage()));
+    try {
+      node("thread").close();
+      assertFalse(senders.get(0).shutDown(PATIENCE).isComplete());
+      senders.get(0).close();
+      assertEquals(List.of(), warnings);
+      senders.get(1).close();
+      senders.get(1).close();
+      assertEquals(1, warnings.size());
+      assertTrue(warnings.get(0).contains("unconfirmed=[" + stalled.id() + "]"), warnings.get(0));
+    } finally {
+      logger.setFilter(null);
+    }
   }
 
   @BothReactors
@@ -125,10 +159,11 @@ final class DeliveryTest extends NodeFixture {
   }
 
   @BothReactors
-  void aHandlerMayPublishTheMessageThatItWasGiven(String reactor) {
+  void aHandlerMayPublishItsMessageWhateverItDidToTheBuffer(String reactor) {
     Pair pair = pair(reactor);
     pair.out().publish(bytes("again"));
     receive(pair.in(), 1, message -> {
+      message.buffer().limit(0);
       pair.out().publish(message);
       return true;
     });
@@ -145,6 +180,17 @@ final class DeliveryTest extends NodeFixture {
     Future<Boolean> sending = onAnotherThread(() -> sent.stream().allMatch(it -> pair.out().tryPublish(it, PATIENCE)));
     assertArrayEquals(sent.toArray(), receive(pair.in(), sent.size(), Message::toByteArray).toArray());
     assertTrue(sending.get());
+  }
+
+  @Test
+  void aBurstOfLargeMessagesNeedsNoLargerBufferThanOneDoes() {
+    Pair pair = pair("thread");
+    pair.out().publish(bytes("small"));
+    expect(pair.in(), "small");
+    IntStream.range(0, 50).forEach(i -> pair.out().publish(new byte[20_000]));
+    assertTrue(pair.node().shutDown(PATIENCE).isComplete());
+    List<Integer> capacities = receive(pair.in(), 50, message -> message.buffer().capacity());
+    assertEquals(List.of(64 << 10), capacities.stream().distinct().toList());
   }
 
   @BothReactors

@@ -17,6 +17,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -36,6 +37,12 @@ final class MisuseTest extends NodeFixture {
     assertFails(INTERFACE, () -> Node.open(settings.set("interface", "absent0")));
     assertEquals(Optional.of("3s"), settings.get("linger"));
     assertEquals(Optional.of("250us"), settings.set("linger", Duration.ofNanos(250_000)).get("linger"));
+  }
+
+  @Test
+  void anEndlessTimeIsNever() {
+    Settings settings = Settings.defaults().set("max-stall", ChronoUnit.FOREVER.getDuration());
+    assertEquals(Optional.of("never"), settings.get("max-stall"));
   }
 
   @Test
@@ -185,11 +192,13 @@ final class MisuseTest extends NodeFixture {
   }
 
   @BothReactors
-  void anInterruptEndsAWaitAndStaysSet(String reactor) {
+  void anInterruptEndsAWaitOfAnyLengthAndStaysSet(String reactor) {
     Pair pair = pair(reactor, "queue", "64KiB", "memory", "16MiB");
     Subscriber quiet = pair.node().subscribe("quiet");
     Thread.currentThread().interrupt();
     assertFails(INTERRUPTED, () -> quiet.poll(message -> {}, 1, PATIENCE));
+    assertFails(INTERRUPTED, () -> quiet.poll(message -> {}, 1, Duration.ofMillis(10)));
+    assertEquals(0, quiet.poll(message -> {}, 1));
     assertFails(INTERRUPTED, () -> {
       while (true) {
         pair.out().publish(new byte[8000]);
