@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, product
@@ -11,7 +12,8 @@ import pytest
 
 # It has a folder for each language, with the programs publish, subscribe and cache.
 PROGRAMS = Path(os.environ["EXAMPLE_PROGRAMS"])
-PAIRS = list(product(os.environ["EXAMPLE_LANGUAGES"].split(), repeat=2))
+LANGUAGES = os.environ["EXAMPLE_LANGUAGES"].split()
+PAIRS = list(product(LANGUAGES, repeat=2))
 PATIENCE = 60
 
 domains = count(1)
@@ -65,3 +67,18 @@ def test_the_cache_is_shared(first: str, second: str) -> None:
     with listening(first, "cache", "settings", "é=€", "a=1", "4") as at_first:
         assert run(second, "cache", "settings", "c=", "b=x=y", "4") == expected
     assert at_first == expected
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_subscriber_says_that_its_publisher_vanished(language: str) -> None:
+    stay = "import fanwire; p = fanwire.Node().publisher('t'); p.wait_for_subscribers(); "
+    stay += "p.publish('x'); input()"
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen([sys.executable, "-c", stay], stdin=pipe) as publisher,
+        subprocess.Popen(command(language, "subscribe", "t", "2"), stdout=pipe, stderr=pipe) as it,
+    ):
+        first = it.stdout and it.stdout.readline()
+        publisher.kill()
+        _, errors = it.communicate()
+    assert (first, it.returncode) == (b"t x\n", 1) and b"vanished" in errors

@@ -18,9 +18,13 @@ int main(int argc, char **argv) {
     check(fanwire_receive(subscriber, FANWIRE_FOREVER, &event));
     if (event.kind == FANWIRE_EVENT_MESSAGE) {
       printf("%s %.*s\n", event.topic, (int)event.size, (const char *)event.data);
+      fflush(stdout);
       left--;
     } else if (event.kind == FANWIRE_EVENT_LOSS) {
       fprintf(stderr, "lost %" PRIu64 " to %" PRIu64 " of %s\n", event.seq, event.last, event.topic);
+      return 1;
+    } else if (event.kind == FANWIRE_EVENT_VANISHED) {
+      fprintf(stderr, "the publisher of %s vanished\n", event.topic);
       return 1;
     }
   }

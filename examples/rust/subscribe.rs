@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use fanwire::Event;
+use fanwire::{EndReason, Event};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -22,6 +22,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
             Event::Loss(loss) => {
                 return Err(format!("lost {} messages on {}", loss.count(), loss.topic).into());
+            }
+            Event::End(end) if end.reason != EndReason::Closed => {
+                return Err(format!("the publisher of {} vanished", end.topic).into());
             }
             _ => {}
         }
