@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 
@@ -124,6 +125,15 @@ def test_a_handle_serves_one_loop_after_another(node: Node) -> None:
         return (await asyncio.wait_for(subscriber.recv_async(), PATIENCE)).seq
 
     assert [asyncio.run(main()) for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_task_that_waits_for_a_responder_does_not_spin(node: Node, peer: Node) -> None:
+    with patch.object(node, "wait_for_responders", wraps=node.wait_for_responders) as attempt:
+        with pytest.raises(fanwire.TimedOutError):
+            asyncio.run(node.wait_for_responders_async("late", timeout=0.3))
+        assert 0 < attempt.call_count < 30
+    with peer.responder("late"):
+        asyncio.run(node.wait_for_responders_async("late", timeout=PATIENCE))
 
 
 def test_a_caller_driven_node_refuses_asyncio() -> None:

@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, Self, TypedDict, Unpack, overload
 
@@ -24,6 +24,8 @@ from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, Subscriber
 
 # The seconds for which a program that is on its way out waits for its subscribers.
 _HURRIED_CLOSE = 0.5
+# The seconds between the looks of a long wait that nothing wakes.
+_LONGEST_NAP = 0.02
 
 
 class _Options(TypedDict, total=False):
@@ -169,9 +171,7 @@ class Node:
         self, topic: str, count: int = 1, timeout: Time | None = None
     ) -> None:
         """As `wait_for_responders`."""
-        await self._progress.until(
-            self._node.arm, lambda: self.wait_for_responders(topic, count, 0), timeout
-        )
+        await self._keep_asking(lambda: self.wait_for_responders(topic, count, 0), timeout)
 
     def map(
         self,
@@ -239,13 +239,16 @@ class Node:
 
     async def drain_async(self, timeout: Time | None = None) -> None:
         """As `drain`."""
+        await self._keep_asking(lambda: self.drain(0), timeout)
+
+    async def _keep_asking(self, attempt: Callable[[], None], timeout: Time | None) -> None:
+        """For an attempt that gives the node a turn, which would ring the bell at once."""
 
         def look_again_shortly(bell: _native.Bell) -> bool:
-            # Each attempt gives the node a turn, which would ring the bell at once.
             self._node.arm(bell)
             return False
 
-        await self._progress.until(look_again_shortly, lambda: self.drain(0), timeout)
+        await self._progress.until(look_again_shortly, attempt, timeout, _LONGEST_NAP)
 
     def close(self, timeout: Time | None = None) -> Closed:
         """Sends what is left, and waits for the subscribers to confirm it or for the setting

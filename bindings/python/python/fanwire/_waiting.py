@@ -64,15 +64,18 @@ class Waiter:
         arm: Callable[[_native.Bell], bool],
         attempt: Callable[[], T],
         timeout: Time | None,
+        longest_nap: float = _NAP,
     ) -> T:
         """Repeats `attempt` while it times out. Nothing is awaited after it has succeeded, so
-        cancelling loses nothing. `arm` asks for the wake-up, and says whether one will come."""
+        cancelling loses nothing. `arm` asks for the wake-up, and says whether one will come.
+        If not, the naps between attempts double up to `longest_nap`."""
         loop = asyncio.get_running_loop()
         seconds = _native.seconds(timeout)
         deadline = None if seconds is None else loop.time() + seconds
         sleepers = self._sleepers.get(loop) or self._sleepers.setdefault(loop, _Sleepers())
         if self.is_turn_over():
             await asyncio.sleep(0)
+        nap = _NAP
         while True:
             is_armed = arm(sleepers.bell)
             try:
@@ -82,7 +85,11 @@ class Waiter:
             except TimedOutError:
                 if deadline is not None and loop.time() >= deadline:
                     raise
-            await (sleepers.sleep(loop, deadline) if is_armed else asyncio.sleep(_NAP))
+            if is_armed:
+                await sleepers.sleep(loop, deadline)
+            else:
+                await asyncio.sleep(nap if deadline is None else min(nap, deadline - loop.time()))
+                nap = min(2 * nap, longest_nap)
 
     def wake_all(self) -> None:
         """Has every task try again. Any thread may call it."""
