@@ -29,7 +29,7 @@ fn standing() -> Standing {
     Standing { fingerprint: Fingerprint { weight: 7, digest: 0xD1 }, missing: 2, tallies }
 }
 
-fn letters() -> [(Letter<'static>, Vec<u8>); 4] {
+fn letters() -> [(Letter<'static>, Vec<u8>); 8] {
     let pull = Pull { topic: "a.b", serial: 9, scope: Scope::Missing, standing: standing() };
     let pulled = format!("03 612e62 0900000000000000 02 {STANDING}");
     let answer = Answer { to: pull.clone(), supply: Supply::Snapshot, body: b"hi" };
@@ -38,6 +38,13 @@ fn letters() -> [(Letter<'static>, Vec<u8>); 4] {
         (Letter::Decline { id: 300 }, hex("02 ac02")),
         (Letter::Pull(pull), hex(&format!("03 {pulled}"))),
         (Letter::Answer(answer), hex(&format!("04 {pulled} 02 6869"))),
+        (Letter::Reminder { id: 300 }, hex("05 ac02")),
+        (Letter::Owing { id: 300, count: 2 }, hex("06 ac02 02")),
+        (
+            Letter::Parting { topic: "a.b", serial: 9, standing: standing() },
+            hex(&format!("07 03 612e62 0900000000000000 {STANDING}")),
+        ),
+        (Letter::Receipt { serial: 9 }, hex("08 0900000000000000")),
     ]
 }
 
@@ -86,7 +93,7 @@ fn logs_and_maps_have_their_bytes() {
 proptest! {
     #[test]
     fn a_damaged_message_is_refused_or_reads_as_what_it_writes(
-        which in 0..4usize, at: usize, byte: u8, cut in 0..8usize,
+        which in 0..8usize, at: usize, byte: u8, cut in 0..8usize,
     ) {
         let mut bytes = letters()[which].1.clone();
         let at = at % bytes.len();

@@ -24,6 +24,8 @@ pub(crate) struct Process {
     pub incidents: Vec<Incident>,
     /// It has neither crashed nor stopped.
     pub running: bool,
+    /// It is closing, and the node stays open for its services.
+    pub is_draining: bool,
     /// The application has changed the node, which must then be run.
     pub called: bool,
     pub paused_until: Time,
@@ -48,10 +50,22 @@ impl Process {
             incidents: Vec::new(),
             running: true,
             called: true,
+            is_draining: false,
             paused_until: Time::ZERO,
             next_turn: Time::NEVER,
             idle_spins: 0,
         }
+    }
+
+    /// Returns whether the node has now begun to close.
+    pub fn close_if_drained(&mut self, now: Time) -> bool {
+        let closes =
+            self.is_draining && self.program.iter().all(|program| program.services.is_drained());
+        if closes {
+            self.is_draining = false;
+            self.node.close(now);
+        }
+        closes
     }
 
     /// The first moment at which the node's contract says that it must be run.

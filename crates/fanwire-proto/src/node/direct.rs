@@ -1,7 +1,7 @@
 //! What requests and live objects ask of a node, beyond publishing and subscribing.
 
 use super::Node;
-use crate::ids::{NodeId, TopicId};
+use crate::ids::{NodeId, TopicId, Version};
 use crate::send::Posting;
 use crate::time::Time;
 
@@ -14,6 +14,16 @@ impl Node {
     /// Whether a node subscribes to this one, so that direct messages can reach it.
     pub(crate) fn reaches(&self, node: NodeId) -> bool {
         self.outbound.reaches(node)
+    }
+
+    /// Changes when a node that this one reaches has subscribed or unsubscribed.
+    pub(crate) fn patterns_version(&self, node: NodeId) -> Option<Version> {
+        self.outbound.patterns_version(node)
+    }
+
+    /// For a node that is about to close, and has already lingered for another in vain.
+    pub(crate) fn give_up_on(&mut self, node: NodeId) {
+        self.given_up.insert(node);
     }
 
     /// Whether this node is being sent what it wants of another.

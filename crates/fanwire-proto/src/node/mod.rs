@@ -8,6 +8,7 @@ mod paths;
 mod sealed;
 mod views;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -82,6 +83,8 @@ pub struct Node {
     /// Something that only a run can act on has happened, other than a publish or a data packet.
     stirred: bool,
     phase: Phase,
+    /// They count as unconfirmed, and get no second linger.
+    given_up: BTreeSet<NodeId>,
 }
 
 impl Node {
@@ -111,6 +114,7 @@ impl Node {
             tidy_due: now + TIDY_INTERVAL,
             stirred: true,
             phase: Phase::Open,
+            given_up: BTreeSet::new(),
         }
     }
 
@@ -346,7 +350,10 @@ impl Node {
             let drained = self.outbound.is_drained() && !self.outbound.owes_repairs();
             let stay = self.outbound.stay_for_latecomers(now, drained);
             let drained = drained & !self.outbound.take_history_progress();
-            let unconfirmed = self.outbound.unconfirmed();
+            let mut unconfirmed = self.outbound.unconfirmed();
+            for (node, binding) in &mut unconfirmed {
+                *binding &= !self.given_up.contains(node);
+            }
             let is_over = closing.is_over(now, drained, self.inbound.has_left(), &unconfirmed);
             if is_over && stay.is_none() {
                 self.stop(wire);
@@ -399,7 +406,8 @@ impl Node {
             self.directory.send_farewell(now, &mut Out { wire, header, scratch, log });
             let unconfirmed = self.outbound.unconfirmed().into_iter();
             let binding = unconfirmed.filter_map(|(node, binding)| binding.then_some(node));
-            self.phase = Phase::Closed(binding.collect());
+            self.given_up.extend(binding);
+            self.phase = Phase::Closed(self.given_up.iter().copied().collect());
         }
     }
 

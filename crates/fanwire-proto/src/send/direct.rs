@@ -4,7 +4,7 @@
 use super::Outbound;
 use super::lane::Backlog;
 use super::member::Session;
-use crate::ids::{CutId, NodeId, SessionId, TopicId};
+use crate::ids::{CutId, NodeId, SessionId, TopicId, Version};
 use crate::time::Time;
 use crate::wire::{Frame, Piece};
 
@@ -35,6 +35,12 @@ impl Outbound {
             Some(session) => session.started == member.version,
             None => self.knows(node),
         })
+    }
+
+    /// Of the node's patterns. Each change is a cut, so what is posted after one arrives behind all
+    /// that was published before it.
+    pub fn patterns_version(&self, node: NodeId) -> Option<Version> {
+        self.settled_session(node).map(|session| session.honoured.0)
     }
 
     /// The nodes that are sure to get the topic's next message, and by how many subscriptions.

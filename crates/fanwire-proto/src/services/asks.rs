@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::search::Search;
 use super::{Denial, Turn};
 use crate::config::Config;
-use crate::ids::{NodeId, TopicId};
+use crate::ids::{NodeId, TopicId, Version};
 use crate::limits::MAX_PATTERNS;
 use crate::send::WhenFull;
 use crate::time::Time;
-use crate::wire::service::Question;
+use crate::wire::service::{Letter, Question};
 
 /// The requests that a node may have open.
 const MAX_ASKS: usize = 65_536;
@@ -53,14 +53,16 @@ pub enum Progress {
 
 #[derive(Debug)]
 enum Stage {
-    Unsent {
-        topic: TopicId,
-        data: Vec<u8>,
-        search: Search,
-    },
-    /// With the answers that each node owes.
-    Sent(BTreeMap<NodeId, usize>),
+    Unsent { topic: TopicId, data: Vec<u8>, search: Search },
+    Sent(BTreeMap<NodeId, Debt>),
     Ended(Ending),
+}
+
+/// The answers that a node owes, as of one version of its subscriptions.
+#[derive(Debug)]
+struct Debt {
+    count: u64,
+    version: Option<Version>,
 }
 
 #[derive(Debug)]
@@ -166,7 +168,19 @@ impl Asks {
             self.unread += 1;
         }
         match owed.get_mut(&source) {
-            Some(count @ 2..) => *count -= 1,
+            Some(Debt { count: count @ 2.., .. }) => *count -= 1,
+            _ => drop(owed.remove(&source)),
+        }
+        if owed.is_empty() {
+            *stage = Stage::Ended(Ending::Complete);
+        }
+    }
+
+    pub fn on_owing(&mut self, id: AskId, source: NodeId, count: u64) {
+        let Some(Ask { stage, .. }) = self.open.get_mut(&id) else { return };
+        let Stage::Sent(owed) = stage else { return };
+        match owed.get_mut(&source) {
+            Some(debt) if count > 0 => debt.count = count,
             _ => drop(owed.remove(&source)),
         }
         if owed.is_empty() {
@@ -198,7 +212,10 @@ impl Asks {
     fn send(&mut self, id: AskId, turn: &mut Turn<'_>) -> bool {
         let Some(ask) = self.open.get_mut(&id) else { return true };
         let Stage::Unsent { topic, ref data, search } = ask.stage else { return true };
-        let owed: BTreeMap<_, _> = turn.node.listeners(topic).collect();
+        let debt = |(node, count)| {
+            (node, Debt { count: count as u64, version: turn.node.patterns_version(node) })
+        };
+        let owed: BTreeMap<_, _> = turn.node.listeners(topic).map(debt).collect();
         let stage = if owed.is_empty() {
             if !search.is_over(turn.now, turn.node) {
                 return false;
@@ -233,7 +250,7 @@ impl Asks {
     /// Ends the requests whose time is up, or whose responders have gone.
     fn sweep(&mut self, turn: &mut Turn<'_>) {
         let mut due = Time::NEVER;
-        for ask in self.open.values_mut() {
+        for (&AskId(id), ask) in &mut self.open {
             let is_late = turn.real >= ask.deadline;
             let ending = match &mut ask.stage {
                 Stage::Ended(_) => continue,
@@ -243,6 +260,14 @@ impl Asks {
                 Stage::Unsent { .. } => is_late.then_some(Ending::TimedOut),
                 Stage::Sent(owed) => {
                     owed.retain(|&node, _| turn.node.is_present(node));
+                    for (&node, debt) in owed.iter_mut() {
+                        // A responder may have been dropped before the request got there.
+                        let version = turn.node.patterns_version(node);
+                        if version > debt.version && turn.post.note(node, &Letter::Reminder { id })
+                        {
+                            debt.version = version;
+                        }
+                    }
                     due = due.min(turn.real + ROLL_CALL);
                     owed.is_empty()
                         .then_some(Ending::Complete)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::names::{MAP, OBJECT, REQUEST};
+use super::post::Kind;
 use super::{
     AskId, Change, Content, Denial, Incoming, ObjectId, Progress, Replica, Services, Terms, Ticket,
     WatchId,
@@ -80,6 +81,7 @@ impl Services {
     ) -> Result<SubscriptionId, Denial> {
         self.begin(real)?;
         self.post.open_outbox(real, node)?;
+        self.post.open_inbox(node)?;
         let desk = node.subscribe(&[&format!("{REQUEST}{pattern}")], receive::Terms::default());
         desk.into_iter().for_each(|desk| self.desks.open(desk));
         self.stir(desk.ok_or(Denial::TooManyPatterns))
@@ -87,15 +89,13 @@ impl Services {
 
     /// Whether a request is waiting that its asker has not given up.
     pub fn has_request(&mut self, real: Time, desk: SubscriptionId) -> bool {
-        let Some(desk) = self.desks.get_mut(desk) else { return false };
-        desk.drop_expired(real);
+        let Some(desk) = self.desks.current(real, desk) else { return false };
         self.stirred |= desk.has_made_room();
         !desk.is_empty()
     }
 
     pub fn next_request(&mut self, real: Time, desk: SubscriptionId) -> Option<Incoming> {
-        let desk = self.desks.get_mut(desk)?;
-        desk.drop_expired(real);
+        let desk = self.desks.current(real, desk)?;
         let request = desk.take();
         self.stirred |= desk.has_made_room();
         request
@@ -112,11 +112,13 @@ impl Services {
         self.begin(real)?;
         check_size(data, node)?;
         if real >= ticket.deadline {
+            self.desks.settle(ticket);
             return Ok(());
         }
-        if !self.post.has_room(ticket.asker) {
+        if !self.post.has_room(ticket.asker, Kind::Reply) {
             return Err(Denial::Busy);
         }
+        self.desks.settle(ticket);
         self.post.send(ticket.asker, &Letter::Reply { id: ticket.id, data });
         self.stir(Ok(()))
     }
@@ -124,7 +126,7 @@ impl Services {
     /// Tells the asker to expect no reply.
     pub fn decline(&mut self, ticket: Ticket) {
         if !self.closed {
-            ticket.decline(&mut self.post);
+            self.desks.decline(ticket, &mut self.post);
             self.stirred = true;
         }
     }
@@ -151,7 +153,7 @@ impl Services {
         self.stir(bound)
     }
 
-    /// Undoes one binding. After the last it returns the state.
+    /// Undoes one binding. After the last it returns an application's object, for the caller to drop.
     pub fn unbind(&mut self, node: &mut Node, object: ObjectId) -> Option<Content> {
         self.stirred = true;
         self.objects.unbind(node, object)

@@ -19,15 +19,6 @@ pub struct Ticket {
     pub deadline: Time,
 }
 
-impl Ticket {
-    /// If there is no room to say so, the asker finds out by its time-out.
-    pub(super) fn decline(self, post: &mut Post) {
-        if post.has_room(self.asker) {
-            post.send(self.asker, &Letter::Decline { id: self.id });
-        }
-    }
-}
-
 /// A request, as its responder gets it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Incoming {
@@ -52,35 +43,12 @@ pub(super) struct Desk {
 }
 
 impl Desk {
-    pub fn offer(&mut self, real: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
-        self.drop_expired(real);
-        if self.is_full() && messages(delivery).next().is_some() {
-            self.refused = true;
-            return false;
-        }
-        let topic = stream.topic.strip_prefix(REQUEST).unwrap_or_default();
-        for Question { id, timeout, data } in messages(delivery).flat_map(Question::decode) {
-            let ticket = Ticket { asker: stream.source, id, deadline: real + timeout };
-            let request = Incoming { topic: topic.into(), data: data.into(), ticket };
-            self.bytes += request.footprint();
-            self.requests.push_back(request);
-        }
-        true
-    }
-
     fn is_full(&self) -> bool {
         !self.is_empty() && self.bytes >= self.capacity
     }
 
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty()
-    }
-
-    /// An overloaded responder would otherwise spend all its time on askers that have left.
-    pub fn drop_expired(&mut self, real: Time) {
-        while self.requests.front().is_some_and(|request| request.ticket.deadline <= real) {
-            self.take();
-        }
     }
 
     pub fn take(&mut self) -> Option<Incoming> {
@@ -94,31 +62,84 @@ impl Desk {
     pub fn has_made_room(&mut self) -> bool {
         !self.is_full() && std::mem::take(&mut self.refused)
     }
-
-    fn decline_all(&mut self, post: &mut Post) {
-        while let Some(request) = self.take() {
-            request.ticket.decline(post);
-        }
-    }
 }
 
 #[derive(Debug)]
 pub(super) struct Desks {
     open: BTreeMap<SubscriptionId, Desk>,
     capacity: usize,
+    /// For each request, its tickets that are in a queue or with the application.
+    owed: BTreeMap<(NodeId, u64), u64>,
 }
 
 impl Desks {
     pub fn new(capacity: usize) -> Self {
-        Self { open: BTreeMap::new(), capacity }
+        Self { open: BTreeMap::new(), capacity, owed: BTreeMap::new() }
     }
 
     pub fn open(&mut self, id: SubscriptionId) {
         self.open.insert(id, Desk { capacity: self.capacity, ..Desk::default() });
     }
 
-    pub fn get_mut(&mut self, id: SubscriptionId) -> Option<&mut Desk> {
-        self.open.get_mut(&id)
+    /// The desk, rid of the requests whose time is up. An overloaded responder would otherwise
+    /// spend all its time on askers that have left.
+    pub fn current(&mut self, real: Time, id: SubscriptionId) -> Option<&mut Desk> {
+        let desk = self.open.get_mut(&id)?;
+        while let Some(ticket) = desk.requests.front().map(|request| request.ticket)
+            && ticket.deadline <= real
+        {
+            desk.take();
+            settle(&mut self.owed, ticket);
+        }
+        Some(desk)
+    }
+
+    pub fn offer(
+        &mut self,
+        real: Time,
+        stream: StreamName<'_>,
+        delivery: Delivery<'_>,
+        post: &mut Post,
+    ) -> bool {
+        let questions = messages(delivery).flat_map(Question::decode);
+        self.current(real, stream.subscription);
+        let Some(desk) = self.open.get_mut(&stream.subscription) else {
+            // The node is closing, which may take a while.
+            for Question { id, .. } in questions {
+                post.note(stream.source, &Letter::Decline { id });
+            }
+            return true;
+        };
+        if desk.is_full() && messages(delivery).next().is_some() {
+            desk.refused = true;
+            return false;
+        }
+        let topic = stream.topic.strip_prefix(REQUEST).unwrap_or_default();
+        for Question { id, timeout, data } in questions {
+            let ticket = Ticket { asker: stream.source, id, deadline: real + timeout };
+            let request = Incoming { topic: topic.into(), data: data.into(), ticket };
+            *self.owed.entry((ticket.asker, id)).or_default() += 1;
+            desk.bytes += request.footprint();
+            desk.requests.push_back(request);
+        }
+        true
+    }
+
+    /// Notes that a ticket has been used.
+    pub fn settle(&mut self, ticket: Ticket) {
+        settle(&mut self.owed, ticket);
+    }
+
+    /// If there is no room to say so, the asker finds out by its time-out.
+    pub fn decline(&mut self, ticket: Ticket, post: &mut Post) {
+        self.settle(ticket);
+        post.note(ticket.asker, &Letter::Decline { id: ticket.id });
+    }
+
+    /// The reminder has followed its request, so a responder that has not had that never will.
+    pub fn on_reminder(&self, asker: NodeId, id: u64, post: &mut Post) {
+        let count = self.owed.get(&(asker, id)).copied().unwrap_or(0);
+        post.note(asker, &Letter::Owing { id, count });
     }
 
     pub fn consumed(&self, id: SubscriptionId) -> u64 {
@@ -130,11 +151,26 @@ impl Desks {
     }
 
     pub fn close(&mut self, id: SubscriptionId, post: &mut Post) {
-        self.open.remove(&id).iter_mut().for_each(|desk| desk.decline_all(post));
+        for request in self.open.remove(&id).into_iter().flat_map(|desk| desk.requests) {
+            self.decline(request.ticket, post);
+        }
     }
 
-    /// Requests that come later are dropped.
+    /// Those that the application holds too, as it can no longer reply.
     pub fn decline_all(&mut self, post: &mut Post) {
-        std::mem::take(&mut self.open).values_mut().for_each(|desk| desk.decline_all(post));
+        self.open.clear();
+        for ((asker, id), count) in std::mem::take(&mut self.owed) {
+            for _ in 0..count {
+                post.note(asker, &Letter::Decline { id });
+            }
+        }
+    }
+}
+
+fn settle(owed: &mut BTreeMap<(NodeId, u64), u64>, ticket: Ticket) {
+    let key = (ticket.asker, ticket.id);
+    match owed.get_mut(&key) {
+        Some(count @ 2..) => *count -= 1,
+        _ => drop(owed.remove(&key)),
     }
 }

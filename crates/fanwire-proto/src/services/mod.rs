@@ -4,6 +4,7 @@
 //! the node gives them, as a [`Sink`](crate::Sink) would be given, the deliveries of subscriptions
 //! that are not its own, and calls [`Services::run`] before each run of the node.
 
+mod arrivals;
 mod asks;
 mod calls;
 mod desks;
@@ -136,9 +137,9 @@ impl Services {
     /// As [`Sink::offer`](crate::Sink::offer). What is for none of their subscriptions is dropped.
     pub fn offer(&mut self, real: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         self.stirred = true;
-        if let Some(desk) = self.desks.get_mut(stream.subscription) {
+        if stream.topic.starts_with(names::REQUEST) {
             self.news = true;
-            return desk.offer(real, stream, delivery);
+            return self.desks.offer(real, stream, delivery, &mut self.post);
         }
         self.objects.on_delivery(self.clock.read(real), stream, delivery);
         true
@@ -153,12 +154,18 @@ impl Services {
     pub fn take_direct(&mut self, real: Time, source: NodeId, piece: Piece<'_>) {
         let now = self.clock.read(real);
         self.stirred = true;
-        let Some(letter) = self.post.assemble(now, source, piece) else { return };
+        let Some(letter) = self.post.arrivals.assemble(now, source, piece) else { return };
         match Letter::decode(&letter) {
             Ok(Letter::Reply { id, data }) => self.asks.on_answer(AskId(id), source, Some(data)),
             Ok(Letter::Decline { id }) => self.asks.on_answer(AskId(id), source, None),
             Ok(Letter::Pull(pull)) => self.objects.on_pull(now, source, pull, &mut self.post),
             Ok(Letter::Answer(answer)) => self.objects.on_answer(now, source, answer),
+            Ok(Letter::Reminder { id }) => self.desks.on_reminder(source, id, &mut self.post),
+            Ok(Letter::Owing { id, count }) => self.asks.on_owing(AskId(id), source, count),
+            Ok(Letter::Parting { topic, serial, standing }) => {
+                self.objects.on_parting(now, source, topic, (serial, standing), &mut self.post);
+            }
+            Ok(Letter::Receipt { serial }) => self.objects.on_receipt(now, source, serial),
             Err(_) => return,
         }
         self.news = true;
@@ -178,6 +185,7 @@ impl Services {
         self.asks.run(&mut turn);
         self.objects.run(&mut turn);
         post::run(&mut turn);
+        arrivals::run(&mut turn);
         (self.stirred, self.waits, self.news) = (false, turn.waits, self.news | turn.news);
         self.clock.expect(now, turn.due);
     }
@@ -210,9 +218,10 @@ impl Services {
         (self.closed, self.stirred) = (true, true);
     }
 
-    /// The node has been handed every request and reply that can be sent.
+    /// The node has been handed every request and reply that can be sent, and if it is closing,
+    /// its members have handed over.
     pub fn is_drained(&self) -> bool {
-        self.post.is_empty() && self.asks.is_drained()
+        self.post.is_empty() && self.asks.is_drained() && self.objects.is_drained()
     }
 }
 

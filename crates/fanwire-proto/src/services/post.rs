@@ -1,68 +1,85 @@
-//! Direct messages: the queues of those that are to leave, and the parts of those that arrive.
+//! The queues of the direct messages that are to leave.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::time::Duration;
 
+use super::arrivals::Arrivals;
 use super::names::{INBOX, OUTBOX};
 use super::{Denial, Turn};
 use crate::config::Config;
 use crate::ids::NodeId;
-use crate::limits::{MAX_DIRECT, MAX_PEERS};
+use crate::limits::MAX_PEERS;
 use crate::node::Node;
 use crate::receive::Terms;
 use crate::send::Posting;
 use crate::time::Time;
-use crate::wire::Piece;
 use crate::wire::service::Letter;
 
-/// The bytes that may wait for one node, beside one more message.
+/// The bytes of each kind that may wait for one node, beside one more message.
 const QUEUE: usize = 4 << 20;
 
 /// What a waiting message is counted as, beside its bytes.
 const OVERHEAD: usize = 64;
 
-/// How often the senders of unfinished messages are looked for.
-const SWEEP: Duration = Duration::from_secs(1);
+/// How far other letters may get ahead of an answer before it has its turn.
+const HEAD_START: usize = 64 << 10;
+
+/// Each has a budget of its own, so that none can crowd out another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Reply,
+    /// To a pull. It may be a whole snapshot.
+    Answer,
+    /// The rest, which are short.
+    Note,
+}
+
+/// Bytes, by kind.
+type Load = [usize; 3];
+
+/// Messages that leave in order.
+#[derive(Debug, Default)]
+struct Line {
+    messages: VecDeque<(Kind, Vec<u8>)>,
+    /// Of the first.
+    posting: Posting,
+}
 
 #[derive(Debug, Default)]
 struct Queue {
-    letters: VecDeque<Vec<u8>>,
-    bytes: usize,
-    /// Of the first letter.
-    posting: Posting,
+    answers: Line,
+    /// These may interrupt an answer.
+    letters: Line,
+    /// The bytes of letters that a waiting answer has not yet matched.
+    head_start: usize,
+    load: Load,
     unreachable_since: Option<Time>,
 }
 
 #[derive(Debug)]
-struct Arrival {
-    total: usize,
-    bytes: Vec<u8>,
-    last_piece: Time,
-}
-
-#[derive(Debug)]
 pub(super) struct Post {
+    pub arrivals: Arrivals,
     queues: BTreeMap<NodeId, Queue>,
-    queued: usize,
+    /// The queue that last went first. They take turns, as one can use up the data limit.
+    last_served: NodeId,
+    load: Load,
     /// For all queues together.
-    budget: usize,
+    budget: Load,
     /// How long letters wait for a node that has no session.
     patience: Duration,
-    arrivals: BTreeMap<NodeId, Arrival>,
-    sweep_due: Time,
     has_inbox: bool,
 }
 
 impl Post {
     pub fn new(config: &Config) -> Self {
         Self {
+            arrivals: Arrivals::new(),
             queues: BTreeMap::new(),
-            queued: 0,
-            budget: config.memory / 2,
+            last_served: NodeId::from(0),
+            load: Load::default(),
+            budget: [config.memory / 2, config.memory / 2, config.memory / 8],
             patience: config.node_timeout,
-            arrivals: BTreeMap::new(),
-            sweep_due: Time::ZERO,
             has_inbox: false,
         }
     }
@@ -87,58 +104,46 @@ impl Post {
     }
 
     /// The bytes that wait for a node.
-    pub fn backlog(&self, to: NodeId) -> usize {
-        self.queues.get(&to).map_or(0, |queue| queue.bytes)
+    pub fn backlog(&self, to: NodeId, kind: Kind) -> usize {
+        self.queues.get(&to).map_or(0, |queue| queue.load[kind as usize])
     }
 
-    pub fn has_room(&self, to: NodeId) -> bool {
-        self.backlog(to) < QUEUE && self.queued < self.budget && self.queues.len() < 2 * MAX_PEERS
+    pub fn has_room(&self, to: NodeId, kind: Kind) -> bool {
+        self.backlog(to, kind) < QUEUE
+            && self.load[kind as usize] < self.budget[kind as usize]
+            && self.queues.len() < 2 * MAX_PEERS
     }
 
     /// Ask [`has_room`](Self::has_room) first.
     pub fn send(&mut self, to: NodeId, letter: &Letter<'_>) {
-        let (queue, letter) = (self.queues.entry(to).or_default(), letter.encode());
-        queue.bytes += letter.len() + OVERHEAD;
-        self.queued += letter.len() + OVERHEAD;
-        queue.letters.push_back(letter);
+        let queue = self.queues.entry(to).or_default();
+        let (kind, line) = match letter {
+            Letter::Answer(_) => (Kind::Answer, &mut queue.answers),
+            Letter::Reply { .. } => (Kind::Reply, &mut queue.letters),
+            _ => (Kind::Note, &mut queue.letters),
+        };
+        let message = letter.encode();
+        queue.load[kind as usize] += message.len() + OVERHEAD;
+        self.load[kind as usize] += message.len() + OVERHEAD;
+        line.messages.push_back((kind, message));
     }
 
-    /// Returns a message once it is whole.
-    pub fn assemble<'a>(
-        &mut self,
-        now: Time,
-        source: NodeId,
-        piece: Piece<'a>,
-    ) -> Option<Cow<'a, [u8]>> {
-        let Piece { total, offset, bytes } = piece;
-        if offset == 0 {
-            self.arrivals.remove(&source);
-            if bytes.len() == total {
-                return Some(bytes.into());
-            }
-            // The nodes whose messages are under way may not have twice the largest between them.
-            if self.arrivals.values().map(|arrival| arrival.total).sum::<usize>() > MAX_DIRECT {
-                return None;
-            }
-            self.arrivals.insert(source, Arrival { total, bytes: Vec::new(), last_piece: now });
+    /// Sends a note if there is room, and returns whether there was.
+    pub fn note(&mut self, to: NodeId, note: &Letter<'_>) -> bool {
+        let has_room = self.has_room(to, Kind::Note);
+        if has_room {
+            self.send(to, note);
         }
-        let arrival = self.arrivals.get_mut(&source)?;
-        if (arrival.total, arrival.bytes.len()) == (total, offset) {
-            arrival.bytes.extend_from_slice(bytes);
-            arrival.last_piece = now;
-        }
-        let is_whole = arrival.bytes.len() == arrival.total;
-        is_whole.then(|| self.arrivals.remove(&source)).flatten().map(|whole| whole.bytes.into())
-    }
-
-    /// When an unfinished message from a node last grew.
-    pub fn last_piece(&self, source: NodeId) -> Option<Time> {
-        self.arrivals.get(&source).map(|arrival| arrival.last_piece)
+        has_room
     }
 }
 
 impl Queue {
-    /// Returns whether anything is left to wait for.
+    fn is_empty(&self) -> bool {
+        self.answers.messages.is_empty() && self.letters.messages.is_empty()
+    }
+
+    /// Returns whether it wrote anything.
     fn serve(
         &mut self,
         to: NodeId,
@@ -149,36 +154,60 @@ impl Queue {
         let (real, now) = times;
         if !node.reaches(to) {
             let since = *self.unreachable_since.get_or_insert(now);
-            return node.is_present(to) && now - since < patience;
+            if !node.is_present(to) || now - since >= patience {
+                *self = Self::default();
+            }
+            return false;
         }
         self.unreachable_since = None;
-        while let Some(letter) = self.letters.front() {
-            node.post(real, to, letter, &mut self.posting);
-            if self.posting.offset < letter.len() {
-                return true;
+        let mut has_written = false;
+        loop {
+            if self.answers.messages.is_empty() {
+                self.head_start = 0;
             }
-            self.posting.offset = 0;
-            self.bytes -= letter.len() + OVERHEAD;
-            self.letters.pop_front();
+            let is_answers_turn = self.letters.messages.is_empty()
+                || (self.letters.posting.offset == 0 && self.head_start >= HEAD_START);
+            let (line, other) = match is_answers_turn {
+                true => (&mut self.answers, &self.letters),
+                false => (&mut self.letters, &self.answers),
+            };
+            let Some((kind, message)) = line.messages.front() else { return has_written };
+            // The two share one half of the data limit.
+            line.posting.rests_until = line.posting.rests_until.max(other.posting.rests_until);
+            let before = line.posting.offset;
+            node.post(real, to, message, &mut line.posting);
+            let written = line.posting.offset.saturating_sub(before);
+            has_written |= written > 0;
+            self.head_start = match is_answers_turn {
+                true => self.head_start.saturating_sub(written),
+                false => self.head_start + written,
+            };
+            if line.posting.offset < message.len() {
+                return has_written;
+            }
+            line.posting.offset = 0;
+            self.load[*kind as usize] -= message.len() + OVERHEAD;
+            line.messages.pop_front();
         }
-        false
     }
 }
 
 pub(super) fn run(turn: &mut Turn<'_>) {
     let Turn { real, now, node, post, .. } = turn;
-    let before = post.queued;
-    post.queues.retain(|&to, queue| queue.serve(to, (*real, *now), post.patience, node));
-    post.queued = post.queues.values().map(|queue| queue.bytes).sum();
-    if !post.arrivals.is_empty() && *now >= post.sweep_due {
-        post.sweep_due = *now + SWEEP;
-        post.arrivals.retain(|&source, _| node.follows(source));
+    let before = post.load;
+    let (last, mut first) = (post.last_served, None);
+    for range in [(Excluded(last), Unbounded), (Unbounded, Included(last))] {
+        for (&to, queue) in post.queues.range_mut(range) {
+            if queue.serve(to, (*real, *now), post.patience, node) {
+                first.get_or_insert(to);
+            }
+        }
     }
+    post.last_served = first.unwrap_or(last);
+    post.queues.retain(|_, queue| !queue.is_empty());
+    post.load = std::array::from_fn(|kind| post.queues.values().map(|q| q.load[kind]).sum());
     // A reply may have been refused for want of room.
-    turn.news |= turn.post.queued < before;
-    if !turn.post.arrivals.is_empty() {
-        turn.again_at(turn.post.sweep_due);
-    }
+    turn.news |= turn.post.load != before;
     if !turn.post.is_empty() {
         turn.wait();
     }

@@ -63,9 +63,14 @@ pub struct Fingerprint {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
     pub fingerprint: Fingerprint,
-    /// The members that it has lost touch with.
+    /// The members that it has lost touch with, or [`Standing::BEREFT`].
     pub missing: u64,
     pub tallies: Vec<Tally>,
+}
+
+impl Standing {
+    /// It knows of updates that no member has. This outnumbers any members that are in touch.
+    pub const BEREFT: u64 = u32::MAX as u64;
 }
 
 impl Field<'_> for Standing {
@@ -152,10 +157,34 @@ pub enum Supply {
 /// A direct message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Letter<'a> {
-    Reply { id: u64, data: &'a [u8] },
-    Decline { id: u64 },
+    Reply {
+        id: u64,
+        data: &'a [u8],
+    },
+    Decline {
+        id: u64,
+    },
     Pull(Pull<'a>),
     Answer(Answer<'a>),
+    /// Asks a node whose subscriptions have changed what has become of a request.
+    Reminder {
+        id: u64,
+    },
+    /// The replies and declines that are still to come.
+    Owing {
+        id: u64,
+        count: u64,
+    },
+    /// A member is leaving, and has this much.
+    Parting {
+        topic: &'a str,
+        serial: u64,
+        standing: Standing,
+    },
+    /// The sender needs nothing more of it.
+    Receipt {
+        serial: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -188,6 +217,9 @@ impl<'a> Field<'a> for Pull<'a> {
 }
 
 impl<'a> Letter<'a> {
+    /// The first byte of an [`Answer`], which other letters may interrupt.
+    pub const ANSWER: u8 = 4;
+
     pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
         use Supply::{Nothing, NothingYet, Snapshot, TooLarge, Updates};
         let input = &mut data;
@@ -195,12 +227,19 @@ impl<'a> Letter<'a> {
             1u8 => Ok(Self::Reply { id: read_varint(input)?, data }),
             2 => Ok(Self::Decline { id: read_varint(input)? }),
             3 => read(input).map(Self::Pull),
-            4 => {
+            Self::ANSWER => {
                 let (to, code) = (read(input)?, read::<u8>(input)?);
                 let mut supplies = [Updates, Snapshot, Nothing, NothingYet, TooLarge].into_iter();
                 let supply = supplies.find(|supply| *supply as u8 == code).ok_or(Malformed)?;
                 Ok(Self::Answer(Answer { to, supply, body: data }))
             }
+            5 => Ok(Self::Reminder { id: read_varint(input)? }),
+            6 => Ok(Self::Owing { id: read_varint(input)?, count: read_varint(input)? }),
+            7 => {
+                let (topic, serial) = (read_topic(input)?, read(input)?);
+                Ok(Self::Parting { topic, serial, standing: read(input)? })
+            }
+            8 => Ok(Self::Receipt { serial: read(input)? }),
             _ => Err(Malformed),
         }
     }
@@ -216,9 +255,13 @@ impl<'a> Letter<'a> {
             Self::Decline { id } => put!(out; 2u8, Varint(*id)),
             Self::Pull(pull) => put!(out; 3u8, pull),
             Self::Answer(Answer { to, supply, body }) => {
-                put!(out; 4u8, to, *supply as u8);
+                put!(out; Self::ANSWER, to, *supply as u8);
                 out.extend_from_slice(body);
             }
+            Self::Reminder { id } => put!(out; 5u8, Varint(*id)),
+            Self::Owing { id, count } => put!(out; 6u8, Varint(*id), Varint(*count)),
+            Self::Parting { topic, serial, standing } => put!(out; 7u8, *topic, *serial, standing),
+            Self::Receipt { serial } => put!(out; 8u8, *serial),
         }
         letter
     }

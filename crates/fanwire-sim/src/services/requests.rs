@@ -58,6 +58,8 @@ pub(crate) struct Requests {
     responders: Vec<Responder>,
     /// Replies that there has been no room for.
     unsent: VecDeque<(Ticket, Vec<u8>)>,
+    /// It takes requests, and keeps them unanswered.
+    pub is_pondering: bool,
 }
 
 /// A reply is as long as its request, and tells both apart from all others.
@@ -135,6 +137,9 @@ impl Requests {
             }
         }
         self.unsent.retain(|(ticket, reply)| {
+            if self.is_pondering {
+                return true;
+            }
             match act.services.reply(act.now, act.node, *ticket, reply) {
                 Ok(()) => false,
                 Err(Denial::Busy) => true,

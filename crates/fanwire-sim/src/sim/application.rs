@@ -93,7 +93,9 @@ impl Sim {
         self.processes[node.0].feeds.clear();
         self.processes[node.0].program.iter_mut().for_each(|program| program.close());
         self.checker.on_departure(node);
-        self.call(node, |node| node.close(now));
+        self.call(node, |_| ());
+        self.processes[node.0].is_draining = true;
+        self.processes[node.0].close_if_drained(now);
         self.checker.traffic.note_call();
         self.checker.ledger.nodes[node.0].closing_since = Some(now);
     }

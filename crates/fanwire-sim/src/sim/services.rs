@@ -55,6 +55,11 @@ impl Sim {
         self.call_services(node, |roles, act| roles.requests.stop_responding(act));
     }
 
+    /// While this is set, the node's responders take requests and keep them for later.
+    pub fn hold_replies(&mut self, node: NodeKey, holds: bool) {
+        self.call_services(node, |roles, _| roles.requests.is_pondering = holds);
+    }
+
     pub fn ask(&mut self, node: NodeKey, topic: &str, len: usize, timeout: Duration) -> RequestKey {
         self.note(|| format!("{node:?} asks on {topic}, with {len} bytes"));
         self.call_services(node, |roles, act| roles.requests.ask(act, topic, len, timeout))

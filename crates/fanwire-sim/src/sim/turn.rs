@@ -37,6 +37,7 @@ impl Sim {
         let (more, fed) = self.run_node(node);
         self.run_program(node);
         let process = &mut self.processes[node.0];
+        let fed = fed | process.close_if_drained(now);
         let fed =
             fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
         for datagram in std::mem::take(&mut process.sockets.sent) {

@@ -11,6 +11,7 @@ mod discovery;
 mod fallback;
 mod feeds;
 mod forgery;
+mod handover;
 mod history;
 mod keys;
 mod lanes;

@@ -5,14 +5,16 @@ use std::time::Duration;
 use fanwire_proto::services::Status;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Pace};
-use fanwire_sim::{NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{Datagram, NodeKey, Sim, Weather, millis, seconds};
+
+use crate::stage::data;
 
 /// Its log holds 16 KiB.
-fn small() -> Config {
+pub fn small() -> Config {
     Config { memory: 1 << 20, ..Config::default() }
 }
 
-fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
+pub fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
     let nodes = [(); N].map(|()| sim.start(config.clone()));
     for node in nodes {
         sim.join_map(node);
@@ -28,11 +30,11 @@ fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration) {
     }
 }
 
-fn statuses<const N: usize>(sim: &Sim, nodes: [NodeKey; N]) -> [Status; N] {
+pub fn statuses<const N: usize>(sim: &Sim, nodes: [NodeKey; N]) -> [Status; N] {
     nodes.map(|node| sim.map_replica(node).status())
 }
 
-fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Option<usize>)> {
+pub fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Option<usize>)> {
     keys.into_iter().map(|key| (key, Some(20)))
 }
 
@@ -239,4 +241,36 @@ fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
     sim.run_until_converged();
     assert_eq!(sim.map(cut_off).len(), 1200);
     sim.finish();
+}
+
+#[test]
+fn members_compare_again_after_a_write_has_crossed_their_comparison() {
+    let mut sim = Sim::new(1);
+    let [one, other] = [(); 2].map(|()| sim.start(Config::default()));
+    [one, other].into_iter().for_each(|node| sim.join_map_with(node, seconds(10)));
+    sim.run_for(seconds(2));
+    // The removal wins, but `one` has forgotten it when it hears of the write.
+    sim.partition(one, other, seconds(12));
+    sim.run_for(seconds(1));
+    sim.write_map(one, [(1, None), (0, None)]);
+    sim.write_map(other, set([0]));
+    sim.run_for(seconds(11));
+    sim.set_weather(Weather { delay: millis(20), ..Weather::default() });
+    // Its pulls are crossed by writes that leave the digests as they are.
+    let is_pull = |datagram: &Datagram| {
+        let mut frames = data(datagram).into_iter().flat_map(|data| data.frames);
+        datagram.from == one && frames.any(|f| matches!(f, Frame::Direct(p) if p.bytes[0] == 3))
+    };
+    for absent in 2..8 {
+        sim.record();
+        let until = sim.now() + seconds(2);
+        while sim.now() < until && !sim.recorded().iter().any(is_pull) {
+            sim.run_for(millis(1));
+        }
+        sim.write_map(other, [(absent, None)]);
+        sim.run_for(millis(1));
+    }
+    sim.run_for(millis(100));
+    assert_ne!(sim.map(one), sim.map(other));
+    sim.run_until_converged();
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fanwire_proto::services::Ending;
+use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Route, Transport};
-use fanwire_sim::{Datagram, NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{Answers, Datagram, NodeKey, Sim, Weather, millis, seconds};
 
 use crate::stage::{MEGABIT, placed};
 
@@ -127,4 +127,84 @@ fn a_reply_keeps_to_the_data_limit() {
     let request = sim.ask(asker, "t", 1_000_000, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
     assert!(ending == Ending::Complete && (1000..1200).contains(&taken.as_millis()), "{taken:?}");
+}
+
+/// An asker, and a node with one responder that has answered it before.
+fn acquainted(sim: &mut Sim, config: &Config) -> [NodeKey; 2] {
+    let [asker, responder] = [0, 1].map(|index| sim.start(placed(config, index)));
+    sim.respond(responder, "t");
+    let request = sim.ask(asker, "t", 10, LONG);
+    sim.await_answers(request);
+    sim.run_for(seconds(1));
+    [asker, responder]
+}
+
+fn assert_ends_soon(answers: &Answers, replies: usize) {
+    let is_soon = matches!(answers.ending, Some((Ending::Complete, taken)) if taken < seconds(2));
+    assert!(is_soon && answers.from.len() == replies, "{answers:?}");
+}
+
+#[test]
+fn a_request_on_its_way_to_a_responder_that_is_dropped_ends_with_no_reply() {
+    for transport in [None, Some(Transport::Multicast), Some(Transport::Tcp)] {
+        for is_replaced in [false, true] {
+            let mut sim = Sim::new(1);
+            let [asker, responder] =
+                acquainted(&mut sim, &Config { transport, ..Config::default() });
+            sim.stop_responding(responder);
+            if is_replaced {
+                sim.respond(responder, "t");
+            }
+            let request = sim.ask(asker, "t", 10, LONG);
+            assert_ends_soon(&sim.await_answers(request), 0);
+            sim.finish();
+        }
+    }
+}
+
+#[test]
+fn a_request_that_was_taken_is_answered_after_its_responder_is_dropped() {
+    let mut sim = Sim::new(1);
+    let [asker, responder] = acquainted(&mut sim, &Config::default());
+    sim.hold_replies(responder, true);
+    let request = sim.ask(asker, "t", 10, LONG);
+    sim.run_for(millis(10));
+    sim.stop_responding(responder);
+    sim.run_for(seconds(1));
+    sim.hold_replies(responder, false);
+    assert_ends_soon(&sim.await_answers(request), 1);
+}
+
+#[test]
+fn a_request_that_is_being_repaired_outlasts_a_change_of_responders() {
+    for seed in 0..20 {
+        let mut sim = Sim::new(seed);
+        let config = Config { transport: Some(Transport::Multicast), ..Config::default() };
+        let [asker, responder] = acquainted(&mut sim, &config);
+        sim.set_weather(Weather::losing(0.3));
+        // The asker hears of the change before it asks, or after.
+        sim.respond(responder, "elsewhere");
+        sim.run_for(Weather::default().delay * (seed as u32 % 4));
+        let request = sim.ask(asker, "t", 2_000_000, LONG);
+        assert_eq!(sim.await_answers(request).from.len(), 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_large_snapshot_holds_up_no_reply() {
+    let mut sim = Sim::new(1);
+    let config = Config { memory: 4 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };
+    let [asker, member] = acquainted(&mut sim, &config);
+    sim.write_map(member, (0..600).map(|key| (key, Some(10_000))));
+    sim.run_until_converged();
+    let importer = sim.start(placed(&config, 2));
+    sim.join_map(importer);
+    sim.run_for(seconds(1));
+    for (node, len) in [(asker, 10), (importer, 10), (importer, 100_000)] {
+        let request = sim.ask(node, "t", len, LONG);
+        assert_ends_soon(&sim.await_answers(request), 1);
+    }
+    assert_eq!(sim.map_replica(importer).status(), Status::Importing);
+    sim.run_until_converged();
+    assert_eq!(sim.map(importer).len(), 600);
 }

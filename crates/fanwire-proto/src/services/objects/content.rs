@@ -21,6 +21,23 @@ pub enum Content {
     Custom(Box<dyn Object>),
 }
 
+/// Stands in for an application's object that has been given back.
+struct Frozen(Vec<u8>);
+
+impl Object for Frozen {
+    fn snapshot(&self) -> Result<Vec<u8>, String> {
+        Ok(self.0.clone())
+    }
+
+    fn restore(&mut self, _: &[u8]) -> Result<(), String> {
+        Err("it has been unbound".into())
+    }
+
+    fn apply(&mut self, _: NodeId, _: &[u8]) -> Result<(), String> {
+        Err("it has been unbound".into())
+    }
+}
+
 impl fmt::Debug for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -31,6 +48,13 @@ impl fmt::Debug for Content {
 }
 
 impl Content {
+    /// Takes out an application's object, and leaves its snapshot.
+    pub(super) fn freeze(&mut self) -> Result<Option<Self>, String> {
+        let Self::Custom(object) = self else { return Ok(None) };
+        let frozen = Self::Custom(Box::new(Frozen(object.snapshot()?)));
+        Ok(Some(std::mem::replace(self, frozen)))
+    }
+
     pub(super) fn snapshot(&self, now: Time) -> Result<Vec<u8>, String> {
         match self {
             Self::Map(map) => Ok(map.snapshot(now)),

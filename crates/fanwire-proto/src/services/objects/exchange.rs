@@ -6,7 +6,7 @@ use super::replica::{Phase, Replica};
 use crate::ids::NodeId;
 use crate::limits::MAX_DIRECT;
 use crate::services::Turn;
-use crate::services::post::Post;
+use crate::services::post::{Kind, Post};
 use crate::time::Time;
 use crate::wire::service::{Answer, Letter, Logged, Pull, Scope, Standing, Supply};
 
@@ -19,55 +19,76 @@ const BUSY: usize = 64 << 10;
 impl Replica {
     pub(super) fn pull(&mut self, turn: &mut Turn<'_>) {
         let (now, post, importing) = (turn.now, &mut *turn.post, !self.is_live());
-        if !self.members.is_pulling(now, |node| post.last_piece(node))
+        if !self.members.is_pulling(now, |node| post.arrivals.last_piece(node))
             && let Some((to, serial, scope)) =
-                self.members.next_pull(now, importing, |node| post.has_room(node))
+                self.members.next_pull(now, importing, |node| post.has_room(node, Kind::Note))
         {
             let pull = Pull { topic: &self.seat.name, serial, scope, standing: self.standing() };
             post.send(to, &Letter::Pull(pull));
         }
     }
 
+    /// A pull that finds no room is not answered, and is made again.
     pub(super) fn on_pull(&mut self, now: Time, source: NodeId, pull: Pull<'_>, post: &mut Post) {
         // It may be a member that the roll does not show yet.
         self.tick_due = now;
-        if pull.scope > Scope::Recent && post.backlog(source) >= BUSY {
+        let has_room = post.has_room(source, Kind::Answer);
+        if (pull.scope > Scope::Recent || !has_room) && post.backlog(source, Kind::Answer) >= BUSY {
             return;
         }
-        let (supply, body) = match self.supply(now, &pull) {
-            Ok((_, body)) if body.len() > MAX_BODY => (Supply::TooLarge, Vec::new()),
-            Ok(supplied) => supplied,
+        let (supply, body) = match self.supply(now, &pull, has_room) {
+            Ok(Some((_, body))) if body.len() > MAX_BODY => (Supply::TooLarge, Vec::new()),
+            // A few updates need not wait for the snapshots of others.
+            Ok(Some((supply, body))) if has_room || body.len() < BUSY => (supply, body),
+            Ok(_) => return,
             Err(cause) => return self.fail(Failure::Broken(cause)),
         };
         let to = Pull { standing: self.standing(), ..pull };
         post.send(source, &Letter::Answer(Answer { to, supply, body: &body }));
     }
 
-    fn supply(&self, now: Time, pull: &Pull<'_>) -> Result<(Supply, Vec<u8>), String> {
+    /// `None` if it takes a snapshot, and there is no room for one.
+    fn supply(
+        &self,
+        now: Time,
+        pull: &Pull<'_>,
+        has_room: bool,
+    ) -> Result<Option<(Supply, Vec<u8>)>, String> {
         if !self.is_live() {
-            let creates = self.seat.terms.create;
-            return Ok((if creates { Supply::NothingYet } else { Supply::Nothing }, Vec::new()));
+            let creates = self.seat.terms.create && self.handover.is_none();
+            return Ok(Some((
+                if creates { Supply::NothingYet } else { Supply::Nothing },
+                Vec::new(),
+            )));
         }
         let surplus = self.journal.surplus(&Counts::of(&pull.standing.tallies));
         let is_covered = self.journal.covers(&surplus);
         let differs = surplus.is_empty()
             && !self.is_behind(&pull.standing)
             && self.fingerprint() != pull.standing.fingerprint;
-        Ok(match pull.scope {
+        Ok(Some(match pull.scope {
             Scope::Recent | Scope::Missing if is_covered && !differs => {
                 (Supply::Updates, self.journal.encode(&surplus))
             }
             // The other may be about to get them from their writers.
             Scope::Recent if !differs => (Supply::Updates, Vec::new()),
+            _ if !has_room => return Ok(None),
             _ => (Supply::Snapshot, self.content.snapshot(now)?),
-        })
+        }))
     }
 
-    fn is_behind(&self, other: &Standing) -> bool {
+    pub(super) fn is_ahead(&self, other: &Standing) -> bool {
+        !self.journal.surplus(&Counts::of(&other.tallies)).is_empty()
+    }
+
+    pub(super) fn is_behind(&self, other: &Standing) -> bool {
         other.tallies.iter().any(|tally| self.journal.lacks(tally))
     }
 
     pub(super) fn on_answer(&mut self, now: Time, source: NodeId, answer: &Answer<'_>) {
+        if self.handover.is_some() {
+            return;
+        }
         let Answer { to: Pull { serial, scope, ref standing, .. }, supply, mut body } = *answer;
         let creates = supply == Supply::NothingYet;
         let empty = (creates || supply == Supply::Nothing).then_some(creates);
@@ -87,7 +108,7 @@ impl Replica {
             _ => {}
         }
         if scope == Scope::Missing {
-            self.members.settle_leads(now, source, standing);
+            self.members.settle_leads(now, source, standing, self.map().is_none());
         }
         if empty.is_none() {
             self.members.note_standing(now, source, (standing, false), &self.journal);

@@ -78,6 +78,12 @@ impl Journal {
         self.records.get(&writer).map_or(0, |record| record.count)
     }
 
+    /// Over all of a node's epochs.
+    pub fn total(&self, node: NodeId) -> u64 {
+        let epochs = Writer { node, epoch: 0 }..=Writer { node, epoch: u64::MAX };
+        self.records.range(epochs).fold(0, |total, (_, record)| total.saturating_add(record.count))
+    }
+
     /// Whether another member has updates of this writer that this one has not.
     pub fn lacks(&self, other: &Tally) -> bool {
         self.records.get(&other.writer).map_or(!other.faded, |record| record.count < other.count)

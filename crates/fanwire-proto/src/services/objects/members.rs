@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::journal::Journal;
+use super::orphans::{Orphans, Series};
 use crate::ids::{NodeId, TopicId};
 use crate::limits::MAX_PEERS;
 use crate::node::Node;
@@ -61,7 +62,10 @@ struct Member {
     fingerprint: Option<(Fingerprint, Time)>,
     /// The members that it has lost touch with, of whom a newcomer would not know.
     missing: u64,
-    /// The last two that differed and led to a pull.
+    /// Its messages were lost, when this member had that many of its updates, and it has not
+    /// said since what it has.
+    gap: Option<u64>,
+    /// The last two that differed and led to a pull, unless either member has moved since.
     compared: Option<[Fingerprint; 2]>,
 }
 
@@ -73,6 +77,18 @@ impl Member {
     fn doubt(&mut self, serial: u64, scope: Scope) {
         let scope = self.doubt.map_or(scope, |doubt| doubt.scope.max(scope));
         self.doubt = Some(Doubt { serial, scope });
+    }
+
+    fn is_ahead(&self) -> bool {
+        self.doubt.is_some_and(|doubt| doubt.scope == Scope::Missing)
+            || self.leads.values().any(|lead| lead.overdue)
+    }
+
+    fn orphan_leads(&mut self, now: Time, id: NodeId, orphans: &mut Orphans) {
+        for (writer, lead) in std::mem::take(&mut self.leads) {
+            let due = if lead.overdue || writer.node == id { now } else { now + PATIENCE };
+            orphans.add(Series::Of(writer), lead.count, id, due);
+        }
     }
 
     fn review_leads(&mut self, now: Time, serial: u64, journal: &Journal) {
@@ -111,12 +127,14 @@ pub(super) struct Members {
     pulling: Option<(NodeId, u64, Time)>,
     /// Since when most members have been in touch.
     majority_since: Option<Time>,
+    orphans: Orphans,
 }
 
 impl Members {
     /// `serial` must be above those of the node's earlier bindings.
     pub fn new(serial: u64) -> Self {
-        Self { known: BTreeMap::new(), serial, pulling: None, majority_since: None }
+        let (known, orphans) = Default::default();
+        Self { known, serial, pulling: None, majority_since: None, orphans }
     }
 
     fn entry(&mut self, node: NodeId) -> Option<&mut Member> {
@@ -143,7 +161,42 @@ impl Members {
         self.known.values_mut().for_each(|member| member.doubt(self.serial, Scope::Recent));
     }
 
-    pub fn on_close(&mut self, node: NodeId) {
+    /// This member has `own` of the node's updates.
+    pub fn on_loss(&mut self, node: NodeId, own: u64) {
+        self.doubt(node, Scope::Missing);
+        self.known.get_mut(&node).into_iter().for_each(|member| member.gap = Some(own));
+    }
+
+    /// The node has told all that it has, and writes no more.
+    pub fn on_parting(&mut self, node: NodeId) {
+        self.known.get_mut(&node).into_iter().for_each(|member| member.gap = None);
+    }
+
+    /// This member has moved, so a difference that was asked about in vain may be explained now.
+    pub fn compare_afresh(&mut self) {
+        self.known.values_mut().for_each(|member| member.compared = None);
+    }
+
+    /// Asks the other members for what a node can no longer give. Returns whether there are any.
+    fn turn_to_others(&mut self, node: Option<NodeId>) -> bool {
+        let others = self.known.iter_mut().filter(|(id, _)| Some(**id) != node);
+        let held = others.filter(|(_, member)| member.contact == Contact::Held);
+        held.map(|(_, member)| member.doubt(self.serial, Scope::Missing)).count() > 0
+    }
+
+    /// The node has left the object. What it had and this member lacks is not forgotten with it.
+    fn bequeath(&mut self, now: Time, node: NodeId) {
+        let Some(member) = self.known.get_mut(&node) else { return };
+        member.orphan_leads(now, node, &mut self.orphans);
+        if let Some(own) = member.gap.take()
+            && !self.turn_to_others(Some(node))
+        {
+            self.orphans.add(Series::From(node), own.saturating_add(1), node, now);
+        }
+    }
+
+    pub fn on_close(&mut self, now: Time, node: NodeId) {
+        self.bequeath(now, node);
         if let Some(member) = self.known.get_mut(&node) {
             *member = Member { contact: Contact::Ended, ..Member::default() };
         }
@@ -176,24 +229,35 @@ impl Members {
         if let Some(member) = self.entry(node).filter(|m| is_report || m.fingerprint.is_none()) {
             member.fingerprint = Some((standing.fingerprint, now));
             member.missing = standing.missing;
+            member.compared = None;
         }
     }
 
     /// `empty` is for a member that has no state, and says whether it would create one.
     pub fn on_answer(&mut self, now: Time, node: NodeId, serial: u64, empty: Option<bool>) {
         self.pulling.take_if(|(to, asked, _)| (*to, *asked) == (node, serial));
+        if empty.is_some() {
+            self.bequeath(now, node);
+        }
         if let Some(member) = self.known.get_mut(&node) {
-            member.doubt.take_if(|doubt| doubt.serial <= serial);
+            if member.doubt.take_if(|doubt| doubt.serial <= serial).is_some() {
+                member.gap = None;
+            }
             member.empty = empty.map(|creates| (now, creates));
         }
     }
 
-    /// The node has given all that it can. What it does not have now, it has given up.
-    pub fn settle_leads(&mut self, now: Time, node: NodeId, standing: &Standing) {
+    /// The node has given all that it can. What it does not have now, it has given up: on
+    /// purpose if the object `discards`, and otherwise by binding anew.
+    pub fn settle_leads(&mut self, now: Time, node: NodeId, standing: &Standing, discards: bool) {
         let Some(member) = self.known.get_mut(&node) else { return };
         for (writer, lead) in member.leads.iter_mut().filter(|(_, lead)| lead.overdue) {
             let tally = standing.tallies.iter().find(|tally| tally.writer == *writer);
-            lead.count = tally.map_or(0, |tally| tally.count);
+            let count = tally.map_or(0, |tally| tally.count);
+            if count < lead.count && !discards {
+                self.orphans.add(Series::Of(*writer), lead.count, node, now);
+            }
+            lead.count = count;
             lead.own.1 = now;
         }
     }
@@ -205,35 +269,68 @@ impl Members {
         for &id in &roll {
             self.entry(id);
         }
-        self.known.retain(|&id, member| {
+        let (mut gone, mut back, mut has_gap) = (Vec::new(), Vec::new(), false);
+        for (&id, member) in &mut self.known {
             let (listens, follows) = (roll.contains(&id), node.follows(id));
             if !std::mem::replace(&mut member.listens, listens) && listens {
                 member.doubt(self.serial, Scope::Recent);
             }
             match member.contact {
-                Contact::Ended => return listens,
+                Contact::Ended if listens => {}
+                Contact::Ended => gone.push(id),
                 // It has unbound, as it still subscribes to this node.
-                _ if !listens && node.reaches(id) => return false,
-                Contact::New if !listens => return follows,
+                _ if !listens && node.reaches(id) => gone.push(id),
+                Contact::New if !listens && !follows => gone.push(id),
+                Contact::New if !listens => {}
                 Contact::New if follows => member.contact = Contact::Held,
                 Contact::Lost(_) if follows => {
                     member.contact = Contact::Held;
                     member.doubt(self.serial, Scope::Missing);
+                    back.push(id);
                 }
                 Contact::Held if !follows => {
+                    member.orphan_leads(now, id, &mut self.orphans);
+                    has_gap |= member.gap.is_some();
                     *member = Member { listens, contact: Contact::Lost(now), ..Member::default() };
                 }
                 _ => {}
             }
-            true
-        });
+        }
+        for id in gone {
+            self.bequeath(now, id);
+            self.known.remove(&id);
+        }
+        if has_gap {
+            self.turn_to_others(None);
+        }
+        for id in back {
+            for (series, count) in self.orphans.reclaim(id) {
+                if let Series::Of(writer) = series {
+                    self.note_lead(now, id, writer, count, 0);
+                }
+            }
+        }
+    }
+
+    /// The members that are in touch or about to be, and for each whether it is.
+    pub fn heirs(&self) -> impl Iterator<Item = (NodeId, bool)> {
+        self.known.iter().filter_map(|(&id, member)| match member.contact {
+            Contact::Held => Some((id, true)),
+            Contact::New if member.listens => Some((id, false)),
+            _ => None,
+        })
     }
 
     fn held(&self) -> impl Iterator<Item = &Member> {
         self.known.values().filter(|member| member.contact == Contact::Held)
     }
 
-    pub fn missing(&self) -> u64 {
+    /// As this member tells the others.
+    pub fn missing_as_told(&self) -> u64 {
+        if self.orphans.are_hopeless() { Standing::BEREFT } else { self.missing() }
+    }
+
+    fn missing(&self) -> u64 {
         self.known.values().filter(|m| matches!(m.contact, Contact::Lost(_))).count() as u64
     }
 
@@ -267,13 +364,20 @@ impl Members {
         }
     }
 
+    /// Asks the members that remain for what others have left with.
+    pub fn review_orphans(&mut self, now: Time, journal: &Journal, memory: Duration) {
+        if self.orphans.review(now, journal, memory) {
+            self.turn_to_others(None);
+        } else if !self.held().any(Member::is_ahead) {
+            self.orphans.note_all_asked();
+        }
+    }
+
     pub fn is_behind(&self) -> bool {
-        let is_ahead = |member: &Member| {
-            member.doubt.is_some_and(|doubt| doubt.scope == Scope::Missing)
-                || member.leads.values().any(|lead| lead.overdue)
-        };
         let held = self.held().count() as u64;
-        self.is_cut_off() || self.held().any(|member| is_ahead(member) || member.missing > held)
+        self.is_cut_off()
+            || self.orphans.are_overdue()
+            || self.held().any(|member| member.is_ahead() || member.missing > held)
     }
 
     /// While `patient`, those count too whose answers could not yet get here.

@@ -5,9 +5,11 @@
 
 mod content;
 mod exchange;
+mod handover;
 mod journal;
 mod map;
 mod members;
+mod orphans;
 mod replica;
 mod watch;
 
@@ -18,7 +20,7 @@ pub use self::content::{Content, Object};
 pub use self::map::Map;
 pub use self::replica::Replica;
 pub use self::watch::{Change, WatchId};
-use super::post::Post;
+use super::post::{Kind, Post};
 use super::{Denial, Turn};
 use crate::config::Config;
 use crate::ids::{NodeId, SubscriptionId};
@@ -39,8 +41,8 @@ pub enum Status {
     Importing,
     /// As far as it knows, it lacks only the updates that are on their way.
     Current,
-    /// It knows that it lacks updates and is fetching them, or it has lost touch with at least
-    /// half of the members.
+    /// It knows that it lacks updates and is fetching them or has nobody to fetch them from. Or it
+    /// has lost touch with at least half of the members.
     Stale,
 }
 
@@ -79,11 +81,17 @@ struct Allowance {
     early: usize,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Timing {
+    node_timeout: Duration,
+    linger: Duration,
+}
+
 #[derive(Debug)]
 pub(super) struct Objects {
     replicas: BTreeMap<ObjectId, Replica>,
     allowance: Allowance,
-    node_timeout: Duration,
+    timing: Timing,
     closing: bool,
 }
 
@@ -92,21 +100,29 @@ impl Objects {
         Self {
             replicas: BTreeMap::new(),
             allowance: Allowance { log: config.memory / 64, early: config.memory / 8 },
-            node_timeout: config.node_timeout,
+            timing: Timing { node_timeout: config.node_timeout, linger: config.linger },
             closing: false,
         }
     }
 
     pub fn get(&self, id: ObjectId) -> Result<&Replica, Denial> {
-        self.replicas.get(&id).ok_or(Denial::Closed)
+        self.replicas.get(&id).filter(|replica| replica.is_bound()).ok_or(Denial::Closed)
     }
 
     pub fn get_mut(&mut self, id: ObjectId) -> Result<&mut Replica, Denial> {
-        self.replicas.get_mut(&id).ok_or(Denial::Closed)
+        self.replicas.get_mut(&id).filter(|replica| replica.is_bound()).ok_or(Denial::Closed)
     }
 
+    /// The latest, as an earlier binding may still be handing over.
     fn find(&mut self, topic: &str) -> Option<&mut Replica> {
-        self.replicas.values_mut().find(|replica| replica.is_member_of(topic))
+        self.replicas.values_mut().rfind(|replica| replica.is_member_of(topic))
+    }
+
+    /// An earlier binding answers only those that lack what it is handing over.
+    fn supplier(&mut self, pull: &Pull<'_>) -> Option<&mut Replica> {
+        let is_late = |replica: &Replica| replica.handover.as_ref().is_some_and(|h| h.is_late);
+        let all = self.replicas.values_mut().filter(|r| r.is_member_of(pull.topic) && !is_late(r));
+        all.reduce(|earlier, later| if earlier.is_ahead(&pull.standing) { earlier } else { later })
     }
 
     pub fn bind(
@@ -117,7 +133,7 @@ impl Objects {
         terms: Terms,
         content: &mut Option<Content>,
     ) -> Result<ObjectId, Denial> {
-        if let Some(replica) = self.find(&name) {
+        if let Some(replica) = self.find(&name).filter(|replica| replica.is_bound()) {
             return replica.share(terms);
         }
         let topic = node.topic(real, &name)?;
@@ -130,8 +146,19 @@ impl Objects {
     }
 
     pub fn unbind(&mut self, node: &mut Node, id: ObjectId) -> Option<Content> {
-        let is_last = self.replicas.get_mut(&id)?.release();
-        is_last.then(|| self.replicas.remove(&id)).flatten().map(|replica| replica.leave(node))
+        let replica = self.get_mut(id).ok()?;
+        if !replica.release() {
+            return None;
+        }
+        let must_stay = match &replica.handover {
+            Some(_) => !replica.has_handed_over(),
+            None => replica.has_writes_to_hand_over(),
+        };
+        if must_stay && let Ok(object) = replica.content.freeze() {
+            replica.begin_handover();
+            return object;
+        }
+        self.replicas.remove(&id).map(|replica| replica.leave(node))
     }
 
     pub fn on_delivery(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) {
@@ -140,13 +167,10 @@ impl Objects {
         }
     }
 
-    /// A pull that finds no room is not answered, and is made again.
     pub fn on_pull(&mut self, now: Time, source: NodeId, pull: Pull<'_>, post: &mut Post) {
-        if self.closing || !post.has_room(source) {
-            return;
-        }
-        match self.find(pull.topic) {
+        match self.supplier(&pull) {
             Some(replica) => replica.on_pull(now, source, pull, post),
+            None if !post.has_room(source, Kind::Answer) => {}
             None => {
                 let to = Pull { standing: Standing::default(), ..pull };
                 post.send(
@@ -163,19 +187,48 @@ impl Objects {
         }
     }
 
-    pub fn run(&mut self, turn: &mut Turn<'_>) {
-        if !self.closing {
-            self.replicas.values_mut().for_each(|replica| replica.run(turn, self.node_timeout));
+    pub fn on_parting(
+        &mut self,
+        now: Time,
+        source: NodeId,
+        topic: &str,
+        parting: (u64, Standing),
+        post: &mut Post,
+    ) {
+        match self.find(topic) {
+            Some(replica) => replica.on_parting(now, source, parting),
+            None => drop(post.note(source, &Letter::Receipt { serial: parting.0 })),
         }
     }
 
-    /// The members stop asking and answering, so that the node can drain.
+    pub fn on_receipt(&mut self, now: Time, source: NodeId, serial: u64) {
+        if let Some(replica) = self.replicas.values_mut().find(|r| r.seat.id.0 == serial) {
+            replica.on_receipt(now, source);
+        }
+    }
+
+    pub fn run(&mut self, turn: &mut Turn<'_>) {
+        self.replicas.values_mut().for_each(|replica| replica.run(turn, self.timing, self.closing));
+        for (_, replica) in
+            self.replicas.extract_if(.., |_, r| !r.is_bound() && r.has_handed_over())
+        {
+            replica.leave(turn.node);
+        }
+    }
+
     pub fn close(&mut self) {
         self.closing = true;
+        self.replicas.values_mut().for_each(Replica::begin_handover);
+    }
+
+    /// No member holds the node open.
+    pub fn is_drained(&self) -> bool {
+        !self.closing || self.replicas.values().all(Replica::has_handed_over)
     }
 
     pub fn has_changes(&self) -> bool {
-        let working = self.replicas.values().filter_map(|replica| replica.checked().ok());
+        let working =
+            self.replicas.values().filter(|r| r.is_bound()).filter_map(|r| r.checked().ok());
         working.filter_map(Replica::map).any(Map::has_changes)
     }
 }

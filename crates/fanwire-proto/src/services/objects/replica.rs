@@ -1,12 +1,14 @@
 //! One member of one object: its state, and the updates that reach it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::content::{Content, Object};
+use super::handover::{HANDOVER_TICK, Handover};
 use super::journal::Journal;
 use super::map::Map;
 use super::members::{Members, PATIENCE, Prospect};
-use super::{Allowance, Failure, ObjectId, Status, Terms, hash, mix};
+use super::{Allowance, Failure, ObjectId, Status, Terms, Timing, hash, mix};
 use crate::ids::{NodeId, TopicId};
 use crate::io::{Delivery, EndReason};
 use crate::node::Node;
@@ -56,6 +58,10 @@ pub struct Replica {
     pub(super) history: Fingerprint,
     pub(super) discarded: u64,
     pub(super) tick_due: Time,
+    /// Once it is leaving.
+    pub(super) handover: Option<Handover>,
+    /// The others that are leaving and wait for a receipt, with its serial and what they had.
+    pub(super) partings: BTreeMap<NodeId, (u64, Standing)>,
     status: Status,
     listening: usize,
     version: u64,
@@ -63,8 +69,11 @@ pub struct Replica {
     changed_at: Time,
     report_due: Time,
     reported_missing: u64,
+    /// The weight of `history` when the members were last compared with this one.
+    reviewed_weight: u64,
     alert_until: Time,
     bindings: usize,
+    has_written: bool,
     buffer: Vec<u8>,
 }
 
@@ -79,6 +88,8 @@ impl Replica {
             history: Fingerprint::default(),
             discarded: 0,
             tick_due: now,
+            handover: None,
+            partings: BTreeMap::new(),
             status: Status::Importing,
             listening: 0,
             version: 0,
@@ -86,8 +97,10 @@ impl Replica {
             changed_at: now,
             report_due: Time::NEVER,
             reported_missing: 0,
+            reviewed_weight: 0,
             alert_until: now,
             bindings: 1,
+            has_written: false,
             buffer: Vec::new(),
             seat,
         }
@@ -159,6 +172,15 @@ impl Replica {
         self.bindings == 0
     }
 
+    pub(super) fn is_bound(&self) -> bool {
+        self.bindings > 0
+    }
+
+    /// Whether it has made updates that the other members may lack.
+    pub(super) fn has_writes_to_hand_over(&self) -> bool {
+        self.has_written && self.is_live() && self.members.heirs().next().is_some()
+    }
+
     pub(super) fn leave(self, node: &mut Node) -> Content {
         node.unsubscribe(self.seat.id);
         self.content
@@ -179,7 +201,11 @@ impl Replica {
     }
 
     fn standing_with(&self, tallies: Vec<Tally>) -> Standing {
-        Standing { fingerprint: self.fingerprint(), missing: self.members.missing(), tallies }
+        Standing {
+            fingerprint: self.fingerprint(),
+            missing: self.members.missing_as_told(),
+            tallies,
+        }
     }
 
     pub(super) fn note_change(&mut self, now: Time) {
@@ -194,6 +220,7 @@ impl Replica {
         }
         let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
         self.publish(node, &Bulletin::Update { epoch, seq, data })?;
+        self.has_written = true;
         self.apply(now, self.writer, data.into());
         self.checked().map(drop)
     }
@@ -240,7 +267,9 @@ impl Replica {
     }
 
     pub(super) fn on_delivery(&mut self, now: Time, source: NodeId, delivery: Delivery<'_>) {
-        if source == self.seat.own {
+        // An application's object that has been unbound is only a snapshot.
+        let is_frozen = !self.is_bound() && self.map().is_none();
+        if source == self.seat.own || (is_frozen && messages(delivery).next().is_some()) {
             return;
         }
         match delivery {
@@ -252,8 +281,8 @@ impl Replica {
                 self.members.doubt(source, Scope::Recent);
                 self.alert_until = now + ALERT_FOR;
             }
-            Delivery::Loss { .. } => self.members.doubt(source, Scope::Missing),
-            Delivery::End(EndReason::Closed) => self.members.on_close(source),
+            Delivery::Loss { .. } => self.members.on_loss(source, self.journal.total(source)),
+            Delivery::End(EndReason::Closed) => self.members.on_close(now, source),
             Delivery::End(_) => {}
         }
         self.tick_due = now;
@@ -274,9 +303,9 @@ impl Replica {
         }
     }
 
-    pub(super) fn run(&mut self, turn: &mut Turn<'_>, node_timeout: Duration) {
+    pub(super) fn run(&mut self, turn: &mut Turn<'_>, timing: Timing, closing: bool) {
         if turn.now >= self.tick_due && !self.has_failed() {
-            self.tick(turn, node_timeout);
+            self.tick(turn, timing, closing);
         }
         turn.news |= std::mem::take(&mut self.news);
         match &mut self.phase {
@@ -289,10 +318,16 @@ impl Replica {
         }
     }
 
-    fn tick(&mut self, turn: &mut Turn<'_>, node_timeout: Duration) {
+    fn tick(&mut self, turn: &mut Turn<'_>, timing: Timing, closing: bool) {
         let now = turn.now;
         self.members.call_roll(now, turn.node, self.seat.topic);
-        self.members.forget_lost(now, node_timeout, self.seat.terms.memory);
+        self.members.forget_lost(now, timing.node_timeout, self.seat.terms.memory);
+        self.send_receipts(turn.post);
+        if self.handover.is_some() {
+            self.hand_over(turn, timing.linger, closing);
+            self.tick_due = now + if self.has_handed_over() { TICK } else { HANDOVER_TICK };
+            return;
+        }
         if let Phase::Importing(search) = self.phase
             && search.is_over(now, turn.node)
         {
@@ -307,7 +342,7 @@ impl Replica {
         }
         self.pull(turn);
         self.announce();
-        let is_alert = !self.is_live() || now < self.alert_until;
+        let is_alert = !self.is_live() || now < self.alert_until || !self.partings.is_empty();
         self.tick_due = now + if is_alert { ALERT_TICK } else { TICK };
     }
 
@@ -329,7 +364,12 @@ impl Replica {
 
     fn look_after_state(&mut self, now: Time, node: &mut Node) {
         let quiet = (now - self.changed_at >= PATIENCE).then(|| self.fingerprint());
+        if std::mem::replace(&mut self.reviewed_weight, self.history.weight) != self.history.weight
+        {
+            self.members.compare_afresh();
+        }
         self.members.review(now, &self.journal, quiet);
+        self.members.review_orphans(now, &self.journal, self.seat.terms.memory);
         // Nobody is known to have the updates that these wait for.
         for writer in self.journal.early_writers() {
             if !self.members.is_led_in(writer) {
@@ -338,7 +378,7 @@ impl Replica {
         }
         self.journal.forget_old(|node| node == self.seat.own || self.members.contains(node));
         self.map_mut().into_iter().for_each(|map| map.bury(now));
-        let missing = self.members.missing();
+        let missing = self.members.missing_as_told();
         if now >= self.report_due || missing != self.reported_missing {
             let report = Bulletin::Report(self.standing_with(self.journal.unreported()));
             if self.publish(node, &report).is_ok() {
