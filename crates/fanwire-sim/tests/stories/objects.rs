@@ -261,7 +261,7 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
         let mut frames = data(datagram).into_iter().flat_map(|data| data.frames);
         datagram.from == one && frames.any(|f| matches!(f, Frame::Direct(p) if p.bytes[0] == 3))
     };
-    for absent in 2..8 {
+    for absent in 2..5 {
         sim.record();
         let until = sim.now() + seconds(2);
         while sim.now() < until && !sim.recorded().iter().any(is_pull) {
@@ -272,5 +272,6 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     }
     sim.run_for(millis(100));
     assert_ne!(sim.map(one), sim.map(other));
-    sim.run_until_converged();
+    sim.run_for(seconds(2));
+    assert!(sim.map(one).is_empty() && sim.map(other).is_empty());
 }

@@ -128,8 +128,14 @@ impl Replica {
     }
 
     fn restore(&mut self, now: Time, standing: &Standing, snapshot: &[u8]) {
+        let is_level = self.is_live() && self.map().is_some() && !self.is_behind(standing);
+        let before = self.fingerprint();
         if let Err(cause) = self.content.restore(now, snapshot) {
             return self.fail(Failure::Broken(cause));
+        }
+        // To go on would fetch it again, and the reports would keep the other from comparing.
+        if is_level && self.fingerprint() == before {
+            return;
         }
         self.phase = Phase::Live;
         if self.map().is_some() {
