@@ -66,6 +66,24 @@ fn a_map_is_kept_by_its_watcher() {
 }
 
 #[test]
+fn ls_and_top_show_a_map_and_a_responder() {
+    let sandbox = Sandbox::new();
+    let _nodes =
+        ["map m watch", "reply time noon"].map(|line| sandbox.fanwire(line).start().ready());
+    let _subscriber = sandbox.sub("plain");
+    let shows = |command: &str, names: &[&str]| {
+        eventually(command, || {
+            let shown = sandbox.run(command).exits(0);
+            names.iter().all(|name| shown.text().contains(name))
+        });
+    };
+    shows("ls", &["$fw.map.m", "$fw.request.time", "VIEW OF"]);
+    shows("ls --json", &["$fw.map.m", "$fw.request.time", r#""topic":"plain""#]);
+    shows("top", &["3 nodes"]);
+    shows("top --json", &["$fw.map.m"]);
+}
+
+#[test]
 fn wrong_arguments_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.run("map m set a").exits(2).says("map NAME set KEY VALUE");

@@ -28,11 +28,12 @@ pub struct Present {
 
 impl Present {
     /// Of each topic that one of `nodes` publishes, or names in a pattern with no wildcard.
-    /// `None` if the command is interrupted.
+    /// Those of requests and live objects have no views. `None` if the command is interrupted.
     pub fn of(node: &Node, nodes: &[&NodeInfo]) -> Result<Option<Self>, Failure> {
         let published = nodes.iter().flat_map(|node| &node.topics).map(|topic| &topic.name);
         let wanted = nodes.iter().flat_map(|node| &node.patterns).filter(|p| !p.contains('*'));
-        let topics = Vec::from_iter(published.chain(wanted).collect::<BTreeSet<_>>());
+        let named = published.chain(wanted).filter(|topic| fanwire::check_topic(topic).is_ok());
+        let topics = Vec::from_iter(named.collect::<BTreeSet<_>>());
         let mut present = Self { views: Vec::new(), agreed: node.uses_etcd() };
         for topics in topics.chunks(TOPICS_AT_ONCE) {
             let watches: Result<Vec<_>, _> = topics.iter().map(|topic| node.watch(topic)).collect();
