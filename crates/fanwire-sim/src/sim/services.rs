@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use fanwire_proto::Pace;
 use fanwire_proto::services::{Ending, Replica, Status, Terms};
 
 use super::{NodeKey, Sim};
@@ -234,7 +235,11 @@ impl Sim {
         // The node may never have asked before, and then only the first reply is promised.
         let first = self.ask(asker, TOPIC, 100, seconds(3));
         let first = self.await_answers(first);
-        assert_eq!(first.from.is_empty(), expected.is_empty(), "{asker:?} got {first:?}");
+        // Its first also opens a lane, whose head only the pace `slowest` is sure to repair.
+        let may_be_lost = self.config(asker).pace != Pace::Slowest
+            && matches!(first.ending, Some((Ending::TimedOut, _)));
+        let is_as_expected = first.from.is_empty() == expected.is_empty();
+        assert!(is_as_expected || may_be_lost, "{asker:?} got {first:?}");
         self.run_for(seconds(1) / 2);
         let second = self.ask(asker, TOPIC, 5000, seconds(3));
         let Answers { mut from, ending } = self.await_answers(second);
