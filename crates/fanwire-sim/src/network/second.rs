@@ -97,7 +97,8 @@ impl Second {
     }
 
     pub(super) fn bars(&self, now: Time, hop: &Hop) -> bool {
-        now < self.cut_until(hop.net(), (hop.datagram.from, hop.to))
+        let is_cut = now < self.cut_until(hop.net(), (hop.datagram.from, hop.to));
+        is_cut && !hop.source.ip().is_loopback()
     }
 
     pub fn cut(&mut self, net: Net, way: (NodeKey, NodeKey), until: Time) {
