@@ -189,13 +189,15 @@ impl Lane {
                 let stage = if filled.tries > 0 { Stage::Repair } else { Stage::Reordering };
                 cx.log.delay(cx.now, stage, cx.now - filled.opened);
             }
-            if filled.tries == 1 && via == Via::Unicast {
-                // The later repairs of one request waited for the budget, not for the path.
-                if filled.asked_at > self.timed_request.max(self.quiet_until) {
-                    path.round_trip.sample(cx.now - filled.asked_at);
+            // The later repairs of one request waited for the budget, not for the path.
+            if via == Via::Unicast && filled.asked_at > self.timed_request.max(self.quiet_until) {
+                let taken = cx.now - filled.asked_at;
+                if filled.tries == 1 || path.round_trip.is_belied_by(taken) {
+                    path.round_trip.sample(taken);
                     self.timed_request = filled.asked_at;
                 }
-            } else if filled.tries > 1 {
+            }
+            if filled.tries > 1 {
                 self.asked_twice = Some(number);
             }
         }

@@ -53,6 +53,13 @@ impl RoundTrip {
         self.smoothed = Some((self.get() * 2).min(most).max(self.get()));
     }
 
+    /// Whether a repair that came so soon after a repeated request shows the estimate to be far
+    /// too long. It could be a late answer to the request before, but hardly in just that moment.
+    pub fn is_belied_by(self, taken: Duration) -> bool {
+        let usual = self.least * 2 + Self::UNMEASURED;
+        (self.least / 2..=usual).contains(&taken) && self.get() >= usual * 8
+    }
+
     /// How long to wait after asking for the `tries`-th time.
     pub fn retry_after(self, tries: u32) -> Duration {
         let first = self.get() * 2 + Duration::from_micros(60);
@@ -117,6 +124,16 @@ mod tests {
         assert!(!suppression.delay(RoundTrip::default(), &mut rng).is_zero());
         (0..7).for_each(|_| suppression.repaired(Via::Unicast));
         assert!(suppression.delay(RoundTrip::default(), &mut rng).is_zero());
+    }
+
+    #[test]
+    fn a_prompt_answer_to_a_repeated_request_counts_only_against_a_far_longer_estimate() {
+        let (mut round_trip, prompt) = (RoundTrip::default(), Duration::from_micros(600));
+        round_trip.sample(prompt);
+        assert!(!round_trip.is_belied_by(prompt));
+        (0..10).for_each(|_| round_trip.was_too_short());
+        assert!(round_trip.is_belied_by(prompt));
+        assert!(!round_trip.is_belied_by(prompt / 10) && !round_trip.is_belied_by(prompt * 10));
     }
 
     #[test]
