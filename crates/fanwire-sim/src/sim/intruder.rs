@@ -110,7 +110,10 @@ impl Sim {
     fn repeat(&mut self, hop: &Hop) {
         self.totals.count("intruder: replayed");
         self.checker.accounts.arrived(hop, &self.checker.ledger);
-        self.inject(hop.to, hop.source, &hop.datagram);
+        // On two networks, one may first be dropped as the twin of a copy that was of no use.
+        for _ in 0..=u8::from(self.is_on_both_networks(hop.to)) {
+            self.inject(hop.to, hop.source, &hop.datagram);
+        }
         let moved = self.inject(hop.to, hop.source, &hop.datagram);
         let series = Envelope::decode(&hop.datagram.bytes).map(|envelope| envelope.series);
         let is_harmless = |name: &&str| match series {
