@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Wire};
-use fanwire_sys::{GroupSockets, UdpSocket};
+use fanwire_sys::{GroupSockets, Sent, UdpSocket};
 
 use self::attachment::Attachments;
 use self::redundant::Redundant;
@@ -85,6 +85,21 @@ impl Favourite {
     }
 }
 
+#[inline]
+fn send_to(
+    socket: &mut UdpSocket,
+    favourite: &mut Favourite,
+    (route, to): (Route, SocketAddr),
+    packets: &[&[u8]],
+) -> Sent {
+    let address = match (route, to) {
+        (Route::Group(_), SocketAddr::V4(group)) => favourite.address(socket, group),
+        (_, SocketAddr::V4(address)) => Some(address),
+        _ => return Sent { count: 0, error: Some(io::ErrorKind::Unsupported.into()) },
+    };
+    socket.send(address, packets)
+}
+
 impl Sockets {
     pub fn port(&self) -> u16 {
         self.own.local_port()
@@ -132,6 +147,16 @@ impl Sockets {
 
     /// A packet that the kernel refuses is as good as lost on the wire, and is repaired alike.
     #[cold]
+    /// The packets that need not be offered again, which takes in those that were refused.
+    #[inline]
+    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), offered: usize) -> usize {
+        let Some(error) = sent.error else { return sent.count };
+        if route != Route::Beacon || self.needs_beacons {
+            self.refused(to, &error, offered - sent.count);
+        }
+        offered
+    }
+
     fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
         self.send_errors += packets as u64;
         let before = self.last_error.replace((error.kind(), Instant::now()));
@@ -157,23 +182,9 @@ impl Wire for Sockets {
                 (&mut self.own, &mut self.full[0], self.beacon_group.into())
             }
         };
-        let SocketAddr::V4(address) = to else {
-            self.refused(to, &io::ErrorKind::Unsupported.into(), packets.len());
-            return packets.len();
-        };
-        let address = match route {
-            Route::Group(_) => self.favourite.address(socket, address),
-            _ => Some(address),
-        };
-        let sent = socket.send(address, packets);
-        if let Some(error) = sent.error {
-            if route != Route::Beacon || self.needs_beacons {
-                self.refused(to, &error, packets.len() - sent.count);
-            }
-            return packets.len();
-        }
-        *full |= sent.count < packets.len();
-        sent.count
+        let sent = send_to(socket, &mut self.favourite, (route, to), packets);
+        *full |= sent.error.is_none() && sent.count < packets.len();
+        self.settle(sent, (route, to), packets.len())
     }
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {

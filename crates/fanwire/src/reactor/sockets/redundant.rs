@@ -2,12 +2,12 @@
 //! a packet has a buffer of its own, and so that a socket tells which network a copy came on.
 
 use std::io;
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::SocketAddrV4;
 
 use fanwire_proto::{Network, Route};
 use fanwire_sys::{GroupSockets, UdpSocket};
 
-use super::{FIRST_GROUP, Favourite, Sockets};
+use super::{FIRST_GROUP, Favourite, Sockets, send_to};
 
 /// Where there is a second network, its sockets come before those for lanes' groups.
 pub(in crate::reactor) const OWN_B: usize = FIRST_GROUP;
@@ -80,23 +80,9 @@ impl Sockets {
             Route::Group(to) if b.multicasts => (&mut b.lanes_out, &mut self.full[3], to),
             _ => return packets.len(),
         };
-        let SocketAddr::V4(address) = to else {
-            self.refused(to, &io::ErrorKind::Unsupported.into(), packets.len());
-            return packets.len();
-        };
-        let address = match route {
-            Route::Group(_) => b.favourite.address(socket, address),
-            _ => Some(address),
-        };
-        let sent = socket.send(address, packets);
-        if let Some(error) = sent.error {
-            if route != Route::Beacon || self.needs_beacons {
-                self.refused(to, &error, packets.len() - sent.count);
-            }
-            return packets.len();
-        }
-        *full |= sent.count < packets.len();
-        sent.count
+        let sent = send_to(socket, &mut b.favourite, (route, to), packets);
+        *full |= sent.error.is_none() && sent.count < packets.len();
+        self.settle(sent, (route, to), packets.len())
     }
 
     pub(super) fn join_on_b(&mut self, group: SocketAddrV4) -> io::Result<()> {
