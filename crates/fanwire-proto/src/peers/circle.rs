@@ -158,7 +158,8 @@ impl Circle {
     pub fn on_token(&mut self, now: Time, from: u16, token: &Token<'_>) -> bool {
         let (name, index) = (token.lap, usize::from(token.lap.level));
         let (place, layout) = (self.roll.place, self.roll.layout);
-        if index >= layout.levels() || !layout.ring_around(index, place).contains(&name.origin) {
+        let is_in_ring = |member| layout.ring_around(index, place).contains(member);
+        if index >= layout.levels() || !is_in_ring(&name.origin) || !is_in_ring(&from) {
             return false;
         }
         self.hops.clear(from);
@@ -171,6 +172,10 @@ impl Circle {
         let mut tallies = self.hops.spare.pop().unwrap_or_default();
         tallies.clear();
         tallies.extend(token.tallies.iter());
+        // It may have been meant for a dead member whose address this node has taken over.
+        for passed in layout.units_between(index, from, place) {
+            tallies.iter_mut().for_each(|tally| tally.absent.insert(passed.clone()));
+        }
         if name.origin == place {
             self.end_lap(now, Lap { name, tallies });
             return true;

@@ -71,6 +71,19 @@ impl Layout {
         if unit + 1 < ring.end { unit + 1 } else { ring.start }
     }
 
+    /// The members of each unit that comes after one member's and before another's, in their ring.
+    pub fn units_between(
+        &self,
+        level: usize,
+        from: u16,
+        to: u16,
+    ) -> impl Iterator<Item = Range<u16>> {
+        let (end, next) = (self.unit_of(level, to), move |unit| self.next_unit(level, unit));
+        let first = next(self.unit_of(level, from));
+        let units = std::iter::successors(Some(first), move |&unit| Some(next(unit)));
+        units.take_while(move |&unit| unit != end).map(move |unit| self.places(level, unit))
+    }
+
     /// The members that cache a turn's packets.
     pub fn keepers(&self, turn: u64) -> Range<u16> {
         self.units(0, (turn % u64::from(self.counts[1])) as u16)

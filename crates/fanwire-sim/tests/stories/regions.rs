@@ -345,3 +345,17 @@ fn members_change_regions_in_mid_stream_and_lose_nothing() {
     assert!(added.iter().all(|&key| tally(&stage.sim, key, other).1 == 0));
     stage.sim.finish();
 }
+
+#[test]
+fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_missed() {
+    for (dead, deaf) in (0..4).flat_map(|dead| (0..4).map(move |deaf| (dead, deaf))) {
+        let mut stage = region_of(4);
+        let (node, until) = (stage.nodes[deaf], stage.sim.now() + millis(200));
+        stage.sim.intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
+        stage.sim.crash(stage.nodes[dead]);
+        let successor = stage.sim.restart(stage.nodes[dead]);
+        stage.sim.subscribe(successor, &["t"]);
+        stage.publish_steadily(300, millis(1));
+        stage.sim.run_until_caught_up();
+    }
+}
