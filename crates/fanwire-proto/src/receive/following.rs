@@ -26,7 +26,7 @@ pub(super) struct Following {
     pub lanes: Vec<Followed>,
     pub rings: Vec<FollowedRing>,
     pub replays: Replays,
-    /// Readers whose orders are still to come, in the order of those.
+    /// Readers whose orders are still to come. Only those of one lane are in the order of those.
     pub offers: VecDeque<(LaneId, Box<dyn RingReader>)>,
     /// Overruns of rings that have been left, which the publisher has yet to be told of.
     pub partings: Vec<Parting>,
@@ -91,8 +91,8 @@ impl Following {
     }
 
     fn join_ring(&mut self, id: LaneId, first: u64, cut: CutId) -> Reading {
-        let Some((_, reader)) = self.offers.pop_front().filter(|(offered, _)| *offered == id)
-        else {
+        let offer = self.offers.iter().position(|(offered, _)| *offered == id);
+        let Some((_, reader)) = offer.and_then(|index| self.offers.remove(index)) else {
             self.ring_missing = true;
             return Reading::Wait;
         };

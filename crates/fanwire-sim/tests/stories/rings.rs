@@ -96,3 +96,19 @@ fn a_ring_that_is_offered_as_its_subscription_goes_is_let_go() {
         stage.sim.finish();
     }
 }
+
+#[test]
+fn two_rings_that_are_ordered_in_one_turn_are_both_joined() {
+    for delay in (0..100).step_by(2) {
+        let mut stage = Stage::over(small(Pace::Slowest), &[Reader::default()]);
+        let node = stage.sim.start(placed(&small(Pace::Slowest), 2));
+        stage.sim.subscribe(node, &["later"]);
+        stage.sim.run_for(millis(100));
+        stage.sim.subscribe(node, &["t"]);
+        stage.sim.run_for(micros(delay));
+        let later = stage.sim.topic(stage.publisher, "later");
+        stage.sim.publish(later, [10]);
+        stage.sim.run_until_caught_up();
+        assert_eq!(stage.sim.incidents(node), []);
+    }
+}
