@@ -41,6 +41,8 @@ pub(crate) struct NodeRecord {
     pub config: Config,
     pub topics: BTreeMap<String, TopicKey>,
     pub closing_since: Option<Time>,
+    /// When it left live objects, each of which began a linger of its own.
+    pub unbound_at: Vec<Time>,
     pub crashed: bool,
     /// Once it has stopped: the subscribers that it reported unconfirmed.
     pub unconfirmed: Option<Vec<NodeId>>,
@@ -126,6 +128,7 @@ impl Ledger {
             config: config.clone(),
             topics: BTreeMap::new(),
             closing_since: None,
+            unbound_at: Vec::new(),
             crashed: false,
             unconfirmed: None,
             gave_up_on: BTreeSet::new(),

@@ -81,6 +81,13 @@ impl Checker {
         }
     }
 
+    /// A node that knows only another's second address sends it nothing but copies.
+    pub fn on_copy(&mut self, datagram: &Datagram) {
+        if let Some(packet) = datagram.packet() {
+            self.honours.watch(datagram.from, &packet, &self.ledger);
+        }
+    }
+
     pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {
         self.traffic.note_record();
         if !self.off {
@@ -121,7 +128,11 @@ impl Checker {
 
     pub fn on_stop(&mut self, now: Time, node: NodeKey, unconfirmed: &[NodeId]) {
         let record = &mut self.ledger.nodes[node.0];
-        let lingered = record.closing_since.is_some_and(|at| now - at >= record.config.linger);
+        let linger = record.config.linger;
+        let lingered = record.closing_since.is_some_and(|closed| {
+            let handovers = record.unbound_at.iter().filter(|&&at| closed - at <= linger);
+            handovers.chain([&closed]).any(|&since| now - since >= linger)
+        });
         assert!(unconfirmed.is_empty() || lingered, "{node:?} gave up before its linger ran out");
         record.unconfirmed = Some(unconfirmed.to_vec());
     }

@@ -116,8 +116,9 @@ impl Sim {
     pub(super) fn transmit(&mut self, datagram: Datagram) {
         let Datagram { from, route, .. } = datagram;
         self.note(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
-        if datagram.occasion != Occasion::Copy {
-            self.checker.on_send(&datagram);
+        match datagram.occasion {
+            Occasion::Copy => self.checker.on_copy(&datagram),
+            _ => self.checker.on_send(&datagram),
         }
         if !matches!(route, Route::Link(_)) {
             match self.network.depart(self.now, &datagram) {

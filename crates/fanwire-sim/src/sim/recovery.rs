@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{EndReason, Node, Transport};
+use fanwire_proto::{EndReason, Node, Repair, Transport};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::check::Excuses;
@@ -178,7 +178,16 @@ impl Sim {
     }
 
     fn demand_quiet(&mut self) {
-        self.run_for(seconds(1) / 4);
+        // A member may still be fetching packets of topics that it does not want.
+        self.demand("confirmed", |sim| {
+            let lags = |&node: &NodeKey| {
+                sim.node(node).subscriber_stats().iter().any(|member| member.lag_packets > 0)
+            };
+            sim.running().find(lags).map(|node| format!("{node:?} has packets that are not"))
+        });
+        // The last tokens may have several members to skip.
+        let has_regions = self.running().any(|node| self.config(node).repair == Repair::Peers);
+        self.run_for(if has_regions { seconds(1) } else { millis(250) });
         let (earlier, window) = (self.recording.replace(Vec::new()), seconds(2));
         self.run_for(window);
         let mut sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();

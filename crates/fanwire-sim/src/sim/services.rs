@@ -130,6 +130,7 @@ impl Sim {
     /// Leaves the map and the object.
     pub fn unbind(&mut self, node: NodeKey) {
         self.note(|| format!("{node:?} unbinds"));
+        self.checker.ledger.nodes[node.0].unbound_at.push(self.now);
         self.call_services(node, |roles, act| {
             let (map, diary) = (roles.map.take(), roles.diary.take());
             for id in map.map(|member| member.id).into_iter().chain(diary.map(|member| member.id)) {
