@@ -41,10 +41,8 @@ fn publisher_is_spared(lab: &Lab) {
     let input = feed::prefixed(2, [1400; 6000]);
     let [(alone, _), (spared, by_peers)] =
         ["sender", "peers"].map(|by| repairs(lab, 13, &input, by));
-    assert!(
-        alone > 600 && spared * 10 <= alone,
-        "{spared} with {by_peers} by peers; {alone} alone"
-    );
+    println!("The publisher sent {alone} repairs alone, and {spared} beside {by_peers} by peers.");
+    assert!(alone > 600 && spared * 10 <= alone);
 }
 
 fn fifty_hosts(lab: &Lab) {

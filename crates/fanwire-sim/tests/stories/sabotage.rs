@@ -70,6 +70,16 @@ fn repairs_that_nothing_called_for_are_caught() {
 #[test]
 #[should_panic(expected = "not quiet")]
 fn a_network_that_never_goes_quiet_is_caught() {
+    let mut stage = Stage::with_subscribers(1);
+    stage.sim.intercept(|hop| !is!(hop, Packet::Answer(_)));
+    let now = stage.sim.now();
+    stage.sim.call(stage.publisher, |node| node.watch(now, "news"));
+    stage.sim.finish();
+}
+
+#[test]
+#[should_panic(expected = "not confirmed")]
+fn packets_that_are_never_confirmed_are_caught() {
     let mut stage =
         Stage::new(Config { max_stall: None, ..Config::default() }, &[Reader::default()]);
     stage.sim.intercept(|hop| !is!(hop, Packet::Status(_)));
