@@ -6,7 +6,7 @@
 //! Nor does it call the program's handlers or generators. Before 3.14, Python ends a daemon thread
 //! by unwinding its stack, and a frame of Rust's there aborts the process.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod bell;
 mod convert;
@@ -21,6 +21,8 @@ mod node;
 mod publisher;
 mod requests;
 mod slot;
+#[allow(unsafe_code)]
+mod spares;
 mod subscriber;
 mod views;
 mod wait;

@@ -15,6 +15,7 @@ use crate::error::{Outcome, raise};
 use crate::event::{Message, News, Taken};
 use crate::node::Node;
 use crate::slot::Slot;
+use crate::spares::Spares;
 use crate::wait::Deadline;
 
 /// A loop that is written in C, such as `list`, would not hear Ctrl-C while messages keep coming.
@@ -33,10 +34,16 @@ struct Reader {
 }
 
 impl Reader {
-    /// Takes up to `limit` events from the queue, and returns how many that was.
-    #[inline]
-    fn take(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<usize> {
-        let Self { subscriber, taken, topic: (name, string), events, latest } = self;
+    /// Takes up to `limit` events from the queue, and returns how many that was. Each message goes
+    /// to `keep`, with its length, and any other event that is wanted to `taken`.
+    #[inline(always)]
+    fn poll(
+        &mut self,
+        py: Python<'_>,
+        limit: usize,
+        mut keep: impl FnMut(&mut VecDeque<Taken>, Message, usize),
+    ) -> fanwire::Result<usize> {
+        let Self { subscriber, taken, topic: (name, string), events, .. } = self;
         subscriber.poll(limit, |event| {
             if event.topic() != name {
                 event.topic().clone_into(name);
@@ -44,14 +51,9 @@ impl Reader {
             }
             let (topic, source) = (string.clone_ref(py), event.source());
             let news = match event {
-                Event::Message(fanwire::Message { seq, data, .. }) => {
-                    let data = PyBytes::new(py, data).unbind();
-                    let message = Message { topic, data, source, seq };
-                    if *latest && !*events && taken.back().is_some_and(|it| replaces(&message, it))
-                    {
-                        taken.pop_back();
-                    }
-                    return taken.push_back(Taken::Message(message));
+                Event::Message(fanwire::Message { seq, data: bytes, .. }) => {
+                    let data = PyBytes::new(py, bytes).unbind();
+                    return keep(taken, Message { topic, data, source, seq }, bytes.len());
                 }
                 Event::Start(start) => News::Start { seq: start.seq },
                 Event::Loss(loss) => News::Loss { first: loss.first, last: loss.last },
@@ -61,6 +63,18 @@ impl Reader {
             if *events || news.is_bad() {
                 taken.push_back(Taken::Other { topic, source, news });
             }
+        })
+    }
+
+    /// As `poll`, with the messages going to `taken` too.
+    #[inline]
+    fn take(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<usize> {
+        let hides_replaced = self.latest && !self.events;
+        self.poll(py, limit, |taken, message, _| {
+            if hides_replaced && taken.back().is_some_and(|it| replaces(&message, it)) {
+                taken.pop_back();
+            }
+            taken.push_back(Taken::Message(message));
         })
     }
 
@@ -115,12 +129,26 @@ fn replaces(message: &Message, earlier: &Taken) -> bool {
 #[derive(Debug)]
 pub struct Subscriber {
     reader: Slot<Reader>,
+    spares: Spares,
     events: bool,
     /// Changed only with the GIL held.
     steps: AtomicU32,
 }
 
 impl Subscriber {
+    /// The usual case, by a shorter way: the next event is a message, and is waiting. Whatever
+    /// else there is, errors included, is left for the longer way to find.
+    #[inline(always)]
+    fn waiting_message<'py>(&self, py: Python<'py>) -> Option<PyResult<Bound<'py, PyAny>>> {
+        let mut next = None;
+        let _ = self.reader.now(|reader| match reader.taken.is_empty() {
+            true => reader.poll(py, 1, |_, message, length| next = Some((message, length))),
+            false => Ok(0),
+        });
+        let (message, length) = next?;
+        Some(self.spares.wrap(py, message, length).map(Bound::into_any))
+    }
+
     #[inline]
     fn receive<T>(
         &self,
@@ -178,17 +206,23 @@ impl Subscriber {
         let subscriber = py.detach(|| owner.subscribe_with(terms)).map_err(raise)?;
         let topic = (String::new(), PyString::new(py, "").unbind());
         let reader = Reader { subscriber, taken: VecDeque::new(), topic, events, latest };
-        Ok(Self { reader: Slot::new("subscriber", owner, reader), events, steps: 0.into() })
+        let (reader, spares) = (Slot::new("subscriber", owner, reader), Spares::new(py)?);
+        Ok(Self { reader, spares, events, steps: 0.into() })
     }
 
     /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`.
     #[pyo3(signature = (timeout = None))]
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> PyResult<Bound<'py, PyAny>> {
-        self.receive(py, timeout, |reader| reader.next(py))??.deliver(py, self.events)
+        self.waiting_message(py).unwrap_or_else(|| {
+            self.receive(py, timeout, |reader| reader.next(py))??.deliver(py, self.events)
+        })
     }
 
     /// The next message, or event, if one is waiting, and otherwise `None`.
     fn try_recv<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if let Some(message) = self.waiting_message(py) {
+            return message.map(Some);
+        }
         match self.reader.now(|reader| reader.next(py)) {
             Err(failure) if failure.is_delay() => Ok(None),
             taken => taken?.deliver(py, self.events).map(Some),
@@ -220,6 +254,9 @@ impl Subscriber {
         self.steps.store(step, Ordering::Relaxed);
         if step.is_multiple_of(SIGNALS_EVERY) {
             py.check_signals()?;
+        }
+        if let Some(message) = self.waiting_message(py) {
+            return message.map(Some);
         }
         match self.receive(py, None, |reader| reader.next(py))? {
             Err(failure) if failure.is_closed() => Ok(None),

@@ -1,5 +1,6 @@
 import array
 import pickle
+import sys
 from itertools import islice
 
 import pytest
@@ -28,6 +29,32 @@ def test_a_loop_gets_every_message_in_order(transport: str, reactor: str) -> Non
         source = publishing.result()
         assert received == [Message("prices.AAPL", it, source, n) for n, it in enumerate(sent, 1)]
         assert node.counters()[f"delivered_{transport}"] == len(sent)
+
+
+@pytest.mark.parametrize("keep_every", [1, 3, 50])
+def test_what_is_kept_of_a_message_never_changes(node: Node, peer: Node, keep_every: int) -> None:
+    subscriber = node.subscribe("*")
+    publishers = [publisher_with(1, peer, topic) for topic in "ab"]
+    for number in range(200):
+        publishers[number % 2].publish(b"%d" % number)
+    assert peer.close().complete
+    kept, payloads = [], []
+    for count, message in enumerate(islice(subscriber, 200)):
+        payloads.append(message.data)
+        if count % keep_every == 0:
+            kept.append(message)
+    assert sorted(map(int, payloads)) == list(range(200))
+    for message, data in zip(kept, payloads[::keep_every], strict=True):
+        assert message == Message("ab"[int(data) % 2], data, peer.id, int(data) // 2 + 1)
+
+
+def test_a_large_payload_is_freed_with_its_message(node: Node, peer: Node) -> None:
+    subscriber = node.subscribe("a")
+    publisher_with(1, peer, "a").publish_many([b"first", bytes(100_000)])
+    assert peer.close().complete
+    subscriber.recv()
+    data, alone = subscriber.recv().data, bytes(100_000)
+    assert sys.getrefcount(data) == sys.getrefcount(alone)
 
 
 def test_events_frame_a_stream(node: Node, peer: Node) -> None:

@@ -1,0 +1,54 @@
+//! Message objects that are filled again once the program has let go of them, as the tuples of
+//! `zip` are. Making and freeing one would take a third of a `for` loop's time.
+
+use std::ptr;
+
+use pyo3::ffi::Py_REFCNT;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::event::Message;
+
+/// A loop needs two, as its variable holds one during the next step. The rest allow for some that
+/// the program keeps.
+const COUNT: usize = 4;
+
+/// A spare keeps its bytes alive until it is filled again.
+const MOST_BYTES: usize = 4096;
+
+#[derive(Debug)]
+pub struct Spares([Py<Message>; COUNT]);
+
+impl Spares {
+    pub fn new(py: Python<'_>) -> PyResult<Self> {
+        let blank = || {
+            let (topic, data) = (PyString::new(py, "").unbind(), PyBytes::new(py, b"").unbind());
+            Py::new(py, Message { topic, data, source: 0.into(), seq: 0 })
+        };
+        Ok(Self([blank()?, blank()?, blank()?, blank()?]))
+    }
+
+    /// An object for `message`, whose data has `length` bytes.
+    #[inline(always)]
+    pub fn wrap<'py>(
+        &self,
+        py: Python<'py>,
+        message: Message,
+        length: usize,
+    ) -> PyResult<Bound<'py, Message>> {
+        // SAFETY: the object is alive, and the GIL keeps its count still.
+        let is_free = |spare: &&Py<Message>| unsafe { Py_REFCNT(spare.as_ptr()) } == 1;
+        let Some(spare) = self.0.iter().find(is_free).filter(|_| length <= MOST_BYTES) else {
+            return Bound::new(py, message);
+        };
+        let contents = spare.as_ptr().with_addr(ptr::from_ref(spare.get()).addr());
+        // SAFETY: `contents` is the `Message` inside the object, which PyO3 keeps in an
+        // `UnsafeCell`. Nobody else can see it change: this is the only reference, the class has no
+        // weak ones, and the GIL is held, as an abi3 module never runs without one.
+        let earlier = unsafe { contents.cast::<Message>().replace(message) };
+        let object = spare.bind(py).clone();
+        earlier.topic.drop_ref(py);
+        earlier.data.drop_ref(py);
+        Ok(object)
+    }
+}
