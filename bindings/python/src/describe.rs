@@ -1,7 +1,7 @@
 //! The node's reports, as the fields of the classes in `fanwire.reports`.
 
 use fanwire::{
-    Closed, InterfaceInfo, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats,
+    Outcome, InterfaceInfo, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats,
     TopicInfo,
 };
 use pyo3::prelude::*;
@@ -26,7 +26,7 @@ pub fn interface(interface: &InterfaceInfo) -> (&str, String, bool) {
     (interface.name(), interface.address().to_string(), interface.is_host_only())
 }
 
-pub fn closed<'py>(py: Python<'py>, closed: &Closed) -> Fields<'py> {
+pub fn closed<'py>(py: Python<'py>, closed: &Outcome) -> Fields<'py> {
     fields!(py,
         left_behind: closed.left_behind,
         unconfirmed: ids(py, &closed.unconfirmed)?,

@@ -30,7 +30,7 @@ struct Shared {
 }
 
 impl Shared {
-    fn close(&self, limit: Duration) -> fanwire::Closed {
+    fn close(&self, limit: Duration) -> fanwire::Outcome {
         let closed = self.node.close_within(limit);
         self.is_closed.store(true, Ordering::Relaxed);
         closed
@@ -68,7 +68,7 @@ impl Owner {
         !self.0.needs_closing()
     }
 
-    pub fn close(&self, limit: Duration) -> fanwire::Closed {
+    pub fn close(&self, limit: Duration) -> fanwire::Outcome {
         self.0.close(limit)
     }
 }

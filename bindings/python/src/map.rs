@@ -94,8 +94,8 @@ impl Map {
         self.wait(py, timeout, |map, slice| map.wait_for_members(count, slice))
     }
 
-    fn watch(&self) -> PyResult<Changes> {
-        Ok(Changes(Slot::new("watch", &self.0.owner, self.look(fanwire::Map::watch)?)))
+    fn watch(&self) -> PyResult<Watcher> {
+        Ok(Watcher(Slot::new("watch", &self.0.owner, self.look(fanwire::Map::watch)?)))
     }
 
     fn arm(&self, bell: &Bell) -> PyResult<bool> {
@@ -107,19 +107,19 @@ impl Map {
     }
 }
 
-/// What `fanwire.Changes` is built on.
+/// What `fanwire.Watcher` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Changes(Slot<fanwire::Watcher>);
+pub struct Watcher(Slot<fanwire::Watcher>);
 
 #[pymethods]
-impl Changes {
+impl Watcher {
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
         match self.0.wait(py, timeout, fanwire::Watcher::recv_timeout)? {
-            Change::Set { key, value, writer } => {
+            Change::Set { key, value, writer, .. } => {
                 fields!(py, kind: "set", key: key, value: value, writer: writer.to_string())
             }
-            Change::Removed { key, writer } => {
+            Change::Removed { key, writer, .. } => {
                 fields!(py, kind: "removed", key: key, writer: writer.to_string())
             }
             Change::Status(status) => fields!(py, kind: "status", status: status.to_string()),

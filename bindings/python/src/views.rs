@@ -32,7 +32,7 @@ impl Views {
     }
 
     fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.0.arm(|views| views.wake_on_view(&bell.waker).map(|()| true))
+        self.0.arm(|views| views.wake_on_event(&bell.waker).map(|()| true))
     }
 
     fn close(&self, py: Python<'_>) {

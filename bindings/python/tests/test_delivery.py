@@ -180,7 +180,7 @@ def test_a_node_reports_on_itself_and_others(node: Node, peer: Node) -> None:
     publisher_with(1, peer, "prices.AAPL").publish(b"x")
     peer.drain(PATIENCE)
     subscriber.recv(PATIENCE)
-    assert node.interface == fanwire.Interface("lo", "127.0.0.1", host_only=True)
+    assert node.interface == fanwire.InterfaceInfo("lo", "127.0.0.1", host_only=True)
     assert node.redundant_interface is None
     assert peer.counters()["messages_published"] == 1
     assert [(it.id, it.reception) for it in peer.subscriber_stats()] == [(node.id, "shm")]

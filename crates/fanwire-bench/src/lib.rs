@@ -5,6 +5,8 @@
 //! which learns the workload from its leader. A run is two rounds of the same code, of which the
 //! first is the warm-up and is thrown away. Each round is opened and closed by a note that every
 //! follower answers, so nothing left over from the warm-up is counted in the measurement.
+//!
+//! This crate is internal to Fanwire and makes no promise of stability; use `fanwire bench`.
 #![forbid(unsafe_code)]
 
 pub mod copy;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration, parse_size};
-use fanwire::{Closed, Error, Node, NodeInfo, Publisher};
+use fanwire::{Error, Node, NodeInfo, Publisher};
 
 use crate::framing::Framing;
 use crate::input::Input;
@@ -202,7 +202,7 @@ fn drain(node: &Node) -> Result<(), Error> {
 }
 
 /// Closes the node: at leisure, unless or until the command is interrupted.
-pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
+pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<fanwire::Outcome, Failure> {
     if !interrupt::requested() {
         let closing = node.clone();
         if let Some(closed) = interrupt::supervise(move || closing.close(), tick)? {
@@ -212,7 +212,7 @@ pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<Closed, Failure> {
     Ok(node.close_within(HURRIED_CLOSE))
 }
 
-pub fn report_incomplete(closed: &Closed, heard: &[NodeInfo]) {
+pub fn report_incomplete(closed: &fanwire::Outcome, heard: &[NodeInfo]) {
     if closed.left_behind > 0 {
         let times = counted(closed.left_behind, "time");
         say!(

@@ -51,7 +51,7 @@ fn a_sample_has_the_rates_that_its_totals_imply_and_names_the_lossy_subscriber()
     for (process, transport) in subscribers.iter().zip(["shm", "multicast", "tcp"]) {
         let mut rows = sample["subscribers"].as_array().unwrap().iter();
         let row = rows.find(|row| row["id"] == node_of(&sample, process)["id"]).unwrap();
-        assert_eq!(row["transport"], transport);
+        assert_eq!(row["reception"], transport);
         assert_eq!(row["loss"].as_f64().unwrap() > 0.0, transport == "multicast", "{row}");
     }
     // The pace is kept on average, so some sample is near it however busy the machine is.

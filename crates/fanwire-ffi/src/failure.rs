@@ -11,7 +11,7 @@ use fanwire::{Error, SettingError};
 
 /// How a call ended. After a failure, `fanwire_last_error` has the cause and the remedy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
+#[repr(i32)]
 pub enum Status {
     /// It succeeded.
     Ok = 0,
@@ -97,13 +97,13 @@ impl From<Error> for Failure {
             Error::Interface(_) => Status::Interface,
             Error::MessageTooLarge { .. } => Status::TooLarge,
             Error::Limit { .. } => Status::Limit,
-            Error::ClaimOpen | Error::InFeed => Status::InUse,
+            Error::ClaimOpen | Error::InCallback => Status::InUse,
             Error::Forked => Status::Forked,
             Error::Io { .. } => Status::System,
             Error::NoResponders { .. } => Status::NoResponders,
             Error::NoReply { .. } => Status::NoReply,
             Error::NoMembers { .. } => Status::NoMembers,
-            Error::Object { .. } => Status::Left,
+            Error::Left { .. } => Status::Left,
             _ => Status::Argument,
         };
         Self::new(status, error.to_string())

@@ -1,4 +1,7 @@
 //! Fanwire for C and for Java. Both are thin layers over the same handles, and hold no protocol.
+//!
+//! This crate is internal to Fanwire and makes no promise of stability; use `fanwire.h` or the
+//! jar.
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("a handle needs 64 bits");

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use fanwire::{Closed, Error, Node};
+use fanwire::{Outcome, Error, Node};
 
 use crate::failure::{Failure, Result, Status};
 use crate::handle::{self, Shared, kind};
@@ -38,7 +38,7 @@ pub fn node(handle: u64) -> Result<Shared<Node>> {
     if node.is_inherited() { Err(Error::Forked.into()) } else { Ok(node) }
 }
 
-pub fn shut_down(handle: u64, limit: Duration) -> Result<Closed> {
+pub fn shut_down(handle: u64, limit: Duration) -> Result<Outcome> {
     check_not_holding()?;
     Ok(node(handle)?.close_within(limit))
 }

@@ -97,8 +97,8 @@ pub fn next_view(handle: u64, timeout: Duration) -> Result<View> {
 
 /// How far a copy of a map can be relied on.
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub enum Freshness {
+#[repr(u32)]
+pub enum MapStatus {
     /// It has no entries yet, and writes wait.
     Importing = 0,
     /// As far as it knows, it lacks only the writes that are on their way.
@@ -107,7 +107,7 @@ pub enum Freshness {
     Stale = 2,
 }
 
-impl From<fanwire::Status> for Freshness {
+impl From<fanwire::Status> for MapStatus {
     fn from(status: fanwire::Status) -> Self {
         match status {
             fanwire::Status::Importing => Self::Importing,
@@ -119,14 +119,14 @@ impl From<fanwire::Status> for Freshness {
 
 /// The steps in a watcher's view of a map. Applied in order to an empty map, they give a copy.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(u32)]
 pub enum ChangeKind {
     /// A key has a value.
     Set = 0,
     /// A key that had a value has none.
     Removed = 1,
-    /// The map's freshness has changed, or all of its entries have now been listed.
-    Freshness = 2,
+    /// The map's status has changed, or all of its entries have now been listed.
+    Status = 2,
     /// The watcher fell too far behind. Its copy is to be emptied, as the entries are listed again.
     Reset = 3,
 }
@@ -137,24 +137,24 @@ pub struct FlatChange {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
     pub writer: u64,
-    pub freshness: Freshness,
+    pub status: MapStatus,
 }
 
 impl TryFrom<Change> for FlatChange {
     type Error = Failure;
 
     fn try_from(change: Change) -> Result<Self> {
-        let (key, value, freshness) = (Vec::new(), Vec::new(), Freshness::Importing);
-        let reset = Self { kind: ChangeKind::Reset, key, value, writer: 0, freshness };
+        let (key, value, status) = (Vec::new(), Vec::new(), MapStatus::Importing);
+        let reset = Self { kind: ChangeKind::Reset, key, value, writer: 0, status };
         Ok(match change {
-            Change::Set { key, value, writer } => {
+            Change::Set { key, value, writer, .. } => {
                 Self { kind: ChangeKind::Set, key, value, writer: writer.into(), ..reset }
             }
-            Change::Removed { key, writer } => {
+            Change::Removed { key, writer, .. } => {
                 Self { kind: ChangeKind::Removed, key, writer: writer.into(), ..reset }
             }
             Change::Status(status) => {
-                Self { kind: ChangeKind::Freshness, freshness: status.into(), ..reset }
+                Self { kind: ChangeKind::Status, status: status.into(), ..reset }
             }
             Change::Reset => reset,
             _ => return Err(Failure::new(Status::Internal, "a map made an unknown change")),

@@ -32,12 +32,12 @@ static void find_published(void *published, const char *name, uint64_t value) {
 
 TEST(a_stopped_node_gives_its_outcome_its_counters_and_what_is_queued) {
   struct pair pair = open_pair(open_node(NULL));
-  fanwire_outcome outcome = {1, 1, 1};
+  fanwire_outcome outcome = {1, 1, 1, {1}};
   uint64_t published = 0;
   publish(pair.out, "last");
   OK(fanwire_node_drain(pair.node, PATIENCE));
   OK(fanwire_node_shut_down(pair.node, PATIENCE, &outcome));
-  REQUIRE(!outcome.left_behind && !outcome.unconfirmed && !outcome.discarded);
+  REQUIRE(!outcome.left_behind && !outcome.unconfirmed && !outcome.discarded && !outcome.reserved[0]);
   OK(fanwire_node_counters(pair.node, find_published, &published));
   REQUIRE(published == 1);
   OK(fanwire_node_close(pair.node));
@@ -132,12 +132,12 @@ TEST(a_node_fits_an_event_loop) {
   }
 }
 
-static void gather_topics(void *text, const fanwire_peer *peer) {
+static void gather_topics(void *text, const fanwire_node_info *peer) {
   for (size_t i = 0; i < peer->topic_count; i++) gather_text(text, peer->topics[i]);
   for (size_t i = 0; i < peer->pattern_count; i++) gather_text(text, peer->patterns[i]);
 }
 
-static void keep_id(void *id, const fanwire_subscriber_figures *figures) {
+static void keep_id(void *id, const fanwire_subscriber_stats *figures) {
   *(uint64_t *)id = figures->id;
 }
 
@@ -152,7 +152,7 @@ TEST(a_node_describes_others_and_explains_silence) {
   OK(fanwire_node_explain_silence(node, &(const char *){"absent"}, 1, gather_text, text));
   REQUIRE(*text);
   OK(fanwire_node_id(other.node, &id));
-  OK(fanwire_node_subscriber_figures(other.node, keep_id, &subscriber));
+  OK(fanwire_node_subscriber_stats(other.node, keep_id, &subscriber));
   REQUIRE(subscriber == id);
 }
 

@@ -30,6 +30,9 @@ TEST(bad_arguments_are_refused) {
   FAILS(fanwire_publisher_open(pair.node, "t", NULL), FANWIRE_ARGUMENT, "NULL");
   FAILS(fanwire_publisher_open(NULL, "t", &out), FANWIRE_ARGUMENT, "not a node");
   FAILS(fanwire_subscribe_with(pair.node, &options, &in), FANWIRE_ARGUMENT, "unknown flag");
+  options.flags = 0;
+  options.reserved[7] = 1;
+  FAILS(fanwire_subscribe_with(pair.node, &options, &in), FANWIRE_ARGUMENT, "`reserved`");
   FAILS(fanwire_flush((fanwire_publisher *)pair.in), FANWIRE_ARGUMENT, "not a publisher");
   FAILS(fanwire_flush((fanwire_publisher *)&options), FANWIRE_ARGUMENT, "not a publisher");
   FAILS(fanwire_publish(pair.out, NULL, 1, 0), FANWIRE_ARGUMENT, "`data` is NULL");

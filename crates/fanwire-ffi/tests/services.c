@@ -30,7 +30,7 @@ TEST(a_request_is_answered_dropped_or_unheard) {
   char text[16] = "";
   OK(fanwire_responder_open(server, "ask.*", &responder));
   REQUIRE(pthread_create(&thread, NULL, respond, responder) == 0);
-  OK(fanwire_wait_for_responders(client, "ask.me", 1, PATIENCE));
+  OK(fanwire_node_wait_for_responders(client, "ask.me", 1, PATIENCE));
   OK(fanwire_node_request(client, "ask.me", "ping", 4, PATIENCE, gather_reply, text));
   REQUIRE(strcmp(text, "pong") == 0);
   OK(fanwire_node_ask(client, "ask.me", NULL, 0, PATIENCE, &replies));
@@ -48,7 +48,7 @@ static void gather_entry(void *text, const fanwire_entry *entry) {
 }
 
 static void gather_change(void *text, const fanwire_change *change) {
-  if (change->kind == FANWIRE_CHANGE_FRESHNESS) return;
+  if (change->kind == FANWIRE_CHANGE_STATUS) return;
   strcat(text, change->kind == FANWIRE_CHANGE_SET ? "+" : "-");
   gather_entry(text, &change->entry);
 }
@@ -75,7 +75,7 @@ TEST(a_map_is_imported_and_followed) {
   REQUIRE(strcmp(entries, "b2b2") == 0);
   OK(fanwire_map_wait_until_current(second, PATIENCE));
   OK(fanwire_map_describe(second, &state));
-  REQUIRE(state.freshness == FANWIRE_FRESHNESS_CURRENT && state.entries == 1 && state.members == 2);
+  REQUIRE(state.status == FANWIRE_MAP_STATUS_CURRENT && state.entries == 1 && state.members == 2);
 }
 
 TEST(a_map_with_no_member_is_not_begun_by_one_who_only_joins) {

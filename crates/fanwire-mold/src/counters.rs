@@ -52,7 +52,7 @@ counters! {
     /// Requests, counting each retry.
     requests_sent,
     /// Packets whose messages had all come before, such as the later copy from a second feed.
-    duplicate_packets,
+    duplicate_packets_received,
     /// Packets dropped for lack of memory, and so asked for later.
     overflow_packets,
     /// Datagrams that were malformed, of another session, or at odds with the end of session.

@@ -20,20 +20,20 @@
 //!
 //! From its start, a receiver gets each message once and in order, or is told exactly which ones
 //! it lost; see [`Event`]. Nothing leaves the host until [`Feed::interface`] names a network.
-//!
-//! [`machine`] has the same protocol without sockets, threads or a clock, and [`wire`] the packets.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod counters;
 mod error;
 mod event;
 mod feed;
+#[doc(hidden)]
 pub mod machine;
 mod publisher;
 mod receiver;
 mod session;
+#[doc(hidden)]
 pub mod wire;
 mod worker;
 

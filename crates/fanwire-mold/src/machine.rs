@@ -1,4 +1,5 @@
-//! The protocol without I/O, for an event loop of your own or a replayed capture.
+//! The protocol without I/O. It is public for Fanwire's own tests, and makes no promise of
+//! stability.
 //!
 //! The caller supplies datagrams and the time, sends what the machines give it, and comes back at
 //! their deadlines. Calls are valid in any order.

@@ -1,5 +1,7 @@
 //! MoldUDP64 packets, read in place and without allocation. Numbers are big-endian.
 //!
+//! This module is for Fanwire's own reader of captures, and makes no promise of stability.
+//!
 //! ```
 //! use fanwire_mold::wire::{Body, Packet};
 //!

@@ -16,6 +16,7 @@ macro_rules! counters {
             }
 
             /// What each counter of [`iter`](Self::iter) counts, as one line.
+            #[doc(hidden)]
             pub fn meanings() -> impl Iterator<Item = &'static str> {
                 [$($doc),+].into_iter().map(str::trim)
             }

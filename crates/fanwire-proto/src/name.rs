@@ -1,6 +1,6 @@
 //! Topics and patterns.
 
-use crate::limits::{MAX_SERVICE_NAME, MAX_TOPIC};
+use crate::limits::MAX_TOPIC;
 
 /// Begins the names of the topics that carry requests and live objects.
 const RESERVED: &str = "$fw.";
@@ -9,24 +9,36 @@ const RESERVED: &str = "$fw.";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NameError {
+    /// It has no characters.
     #[error("it is empty; use a dotted name such as prices.XNAS.AAPL")]
     Empty,
-    #[error("it is {0} bytes long; shorten it to at most {MAX_TOPIC}")]
-    TooLong(usize),
+    /// It has too many bytes.
+    #[error("it is {size} bytes long; shorten it to at most {limit}")]
+    #[non_exhaustive]
+    TooLong {
+        /// Its length.
+        size: usize,
+        /// The most for a topic, or the lower limit for a request's topic or an object's name.
+        limit: usize,
+    },
+    /// It has a leading, trailing or doubled dot.
     #[error("it has an empty part; remove the leading, trailing or doubled dot")]
     EmptyPart,
+    /// It has this space or control character.
     #[error("it contains {0:?}; remove spaces and control characters")]
     Character(char),
+    /// It has a wildcard, and must be one exact name.
     #[error("`*` is a wildcard, which only a subscription may use; publish to one exact name")]
     Wildcard,
+    /// A wildcard shares its part with other characters.
     #[error("a wildcard must be a whole part; write `prices.*` or `prices.**`")]
     PartialWildcard,
+    /// A part follows `**`.
     #[error("`**` matches the rest of a name, so it must come last; use `*` for one part")]
     RestNotLast,
+    /// It begins with `$fw.`.
     #[error("names that begin with `{RESERVED}` are Fanwire's own; choose another first part")]
     Reserved,
-    #[error("it is {0} bytes long; shorten it to at most {MAX_SERVICE_NAME}")]
-    TooLongForService(usize),
 }
 
 fn check_parts(text: &str) -> Result<(), NameError> {
@@ -34,7 +46,7 @@ fn check_parts(text: &str) -> Result<(), NameError> {
         return Err(NameError::Empty);
     }
     if text.len() > MAX_TOPIC {
-        return Err(NameError::TooLong(text.len()));
+        return Err(NameError::TooLong { size: text.len(), limit: MAX_TOPIC });
     }
     if let Some(bad) = text.chars().find(|c| c.is_whitespace() || c.is_control()) {
         return Err(NameError::Character(bad));
@@ -112,7 +124,7 @@ mod tests {
     #[test]
     fn each_bad_name_gets_its_own_cause() {
         assert_eq!(check_topic(""), Err(NameError::Empty));
-        assert_eq!(check_topic(&"x".repeat(256)), Err(NameError::TooLong(256)));
+        assert_eq!(check_topic(&"x".repeat(256)), Err(NameError::TooLong { size: 256, limit: 255 }));
         assert_eq!(check_topic("a..b"), Err(NameError::EmptyPart));
         assert_eq!(check_topic("a b"), Err(NameError::Character(' ')));
         assert_eq!(check_topic("a.*"), Err(NameError::Wildcard));

@@ -2,6 +2,8 @@
 //!
 //! All of the core's `unsafe` code is here, behind safe types. Sending, receiving, waiting and
 //! the ring allocate nothing after set-up.
+//!
+//! This crate is internal to Fanwire and makes no promise of stability; use `fanwire`.
 
 #![warn(missing_docs)]
 

@@ -11,7 +11,7 @@ use tokio::task::coop::poll_proceed;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::signal::Signal;
-use crate::{Closed, End, Event, Loss, Message, Node, Publisher, Start, Subscriber, View, Views};
+use crate::{Outcome, End, Event, Loss, Message, Node, Publisher, Start, Subscriber, View, Views};
 
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
 pub(crate) fn poll_attempt<T>(
@@ -93,8 +93,8 @@ impl Views {
 impl Node {
     /// As [`close`](Self::close), on one of tokio's blocking threads. Dropping a node closes it
     /// too, but blocks the task meanwhile.
-    pub async fn close_async(self) -> Closed {
-        let unknown = Closed { unconfirmed: vec![self.id()], ..Closed::default() };
+    pub async fn close_async(self) -> Outcome {
+        let unknown = Outcome { unconfirmed: vec![self.id()], ..Outcome::default() };
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => runtime.spawn_blocking(move || self.close()).await.unwrap_or(unknown),
             Err(_) => self.close(),

@@ -116,7 +116,7 @@ impl Driver {
         if self.claimant.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::ClaimOpen);
         }
-        if is_in_feed() { Err(Error::InFeed) } else { Ok(()) }
+        if is_in_feed() { Err(Error::InCallback) } else { Ok(()) }
     }
 
     #[inline]
@@ -130,7 +130,7 @@ impl Driver {
     fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
         self.check_process()?;
         if is_in_feed() {
-            return Err(Error::InFeed);
+            return Err(Error::InCallback);
         }
         threaded.contenders.fetch_add(1, Ordering::Relaxed);
         let reactor = self.reactor.lock();
@@ -261,7 +261,7 @@ impl Driver {
     ) -> Result<T> {
         self.check_process()?;
         if is_in_feed() {
-            return Err(Error::InFeed);
+            return Err(Error::InCallback);
         }
         let mut more = self.threaded.is_none() && self.turn(None)?;
         // Those who wait for the node's own thread would only slow it by looking all the time.

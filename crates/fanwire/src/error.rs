@@ -85,7 +85,7 @@ pub enum Error {
     /// The call was made from a [`Feed`](crate::Feed)'s function or a live object's
     /// code, which the node is waiting for.
     #[error("code that a node runs, a feed's or a live object's, cannot call or wait for a node")]
-    InFeed,
+    InCallback,
 
     /// A request was not sent, as no responder was found.
     #[error(
@@ -122,7 +122,7 @@ pub enum Error {
         "this node has left the object {name:?}, as {cause}; put that right, and bind it again"
     )]
     #[non_exhaustive]
-    Object {
+    Left {
         /// The object's name.
         name: String,
         /// What went wrong.

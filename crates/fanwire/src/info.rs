@@ -133,7 +133,7 @@ impl NodeInfo {
 /// What a closed node knows of how its messages fared. Passive subscribers are not counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Closed {
+pub struct Outcome {
     /// The times that a subscriber was left behind.
     pub left_behind: u64,
     /// The subscribing nodes that had not confirmed everything when the node stopped.
@@ -142,7 +142,7 @@ pub struct Closed {
     pub discarded: u64,
 }
 
-impl Closed {
+impl Outcome {
     /// Whether every subscriber has everything that it was owed.
     pub fn is_complete(&self) -> bool {
         *self == Self::default()

@@ -27,7 +27,7 @@
 //! names a network.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
@@ -58,6 +58,7 @@ mod subscriber;
 mod subscription;
 mod survey;
 mod thread;
+#[doc(hidden)]
 pub mod units;
 mod views;
 mod waking;
@@ -74,7 +75,8 @@ pub use fanwire_proto::{
     Statistics, SubscriberStats,
 };
 pub use feed::{Fed, Feed};
-pub use info::{Closed, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
+pub use info::{Outcome, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
+use info::Outcome as Closed;
 pub use key_file::generate_key;
 pub use node::Node;
 pub use notice::Notice;

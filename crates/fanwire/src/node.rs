@@ -22,7 +22,7 @@ use crate::seeds::Seeds;
 use crate::signal::{WakeRequest, lock};
 use crate::subscriber::Events;
 use crate::{
-    Closed, Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber,
+    Outcome, Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber,
     Subscription, Transport, thread,
 };
 
@@ -308,19 +308,19 @@ impl Node {
     /// nothing. A node that retains messages stays for the whole linger, for late subscribers.
     ///
     /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
-    pub fn close(&self) -> Closed {
+    pub fn close(&self) -> Outcome {
         self.close_within(Duration::MAX)
     }
 
     /// As [`close`](Self::close), but stops after `limit` whatever is left.
-    pub fn close_within(&self, limit: Duration) -> Closed {
+    pub fn close_within(&self, limit: Duration) -> Outcome {
         self.try_close(limit).unwrap_or_else(|_out_of_reach| {
             // A claim holds the lock, or the node is the parent's. All one can do is to say so.
-            Closed { unconfirmed: vec![self.id], ..Closed::default() }
+            Outcome { unconfirmed: vec![self.id], ..Outcome::default() }
         })
     }
 
-    fn try_close(&self, limit: Duration) -> Result<Closed> {
+    fn try_close(&self, limit: Duration) -> Result<Outcome> {
         let (driver, began) = (&self.driver, Instant::now());
         if let Some(threaded) = &driver.threaded {
             driver.lock_claimable(&threaded.outbox)?.closed = true;

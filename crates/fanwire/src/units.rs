@@ -1,6 +1,8 @@
 //! Values with units, as people write them: `250us`, `4 MiB`, `500k`, `100Mbit`, `2%`.
 //!
 //! Arithmetic is exact, and whatever could be read in two ways is refused.
+//!
+//! This module is for Fanwire's own command and bindings, and makes no promise of stability.
 
 use std::time::Duration;
 

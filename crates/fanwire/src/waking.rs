@@ -35,7 +35,7 @@ impl Node {
 
 impl Views {
     /// As [`Subscriber::wake_on_event`], for the next view.
-    pub fn wake_on_view(&self, task: &Waker) -> Result<()> {
+    pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         self.driver.wake_later(&self.board.posted, task)
     }
 }

@@ -8,13 +8,13 @@ For each publishing node and topic, every message is delivered once, whole and i
 subscriber is told exactly which ones it lost.
 """
 
-from ._map import Change, Changes, KeyRemoved, KeySet, Map, Reset, StatusChanged
+from ._map import Change, Watcher, KeyRemoved, KeySet, Map, Reset, StatusChanged
 from ._native import MAX_MESSAGE, Feed, Message, generate_key
 from ._native import VERSION as _VERSION
 from ._node import Node
 from ._publisher import Publisher
 from ._requests import Replies, Reply, Request, Responder
-from ._settings import SETTINGS, Setting
+from ._settings import SETTINGS, SettingInfo
 from ._subscriber import Subscriber
 from ._views import View, Views
 from .errors import (
@@ -37,7 +37,7 @@ from .errors import (
     TimedOutError,
 )
 from .events import End, Event, Loss, Start
-from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
+from .reports import Outcome, InterfaceInfo, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
 
 __version__ = _VERSION
 
@@ -45,8 +45,8 @@ __all__ = [
     "MAX_MESSAGE",
     "SETTINGS",
     "Change",
-    "Changes",
-    "Closed",
+    "Watcher",
+    "Outcome",
     "ClosedError",
     "ConflictError",
     "DeliveryError",
@@ -55,7 +55,7 @@ __all__ = [
     "Event",
     "Feed",
     "ForkedError",
-    "Interface",
+    "InterfaceInfo",
     "InvalidNameError",
     "KeyRemoved",
     "KeySet",
@@ -80,7 +80,7 @@ __all__ = [
     "RequestTimedOutError",
     "Reset",
     "Responder",
-    "Setting",
+    "SettingInfo",
     "SettingError",
     "Start",
     "StatusChanged",

@@ -55,7 +55,7 @@ def _decode(key: bytes) -> str:
     return key.decode(errors="surrogateescape")
 
 
-class Changes(Stream[Change]):
+class Watcher(Stream[Change]):
     """A map's entries, its status, and then each change. From `Map.watch`."""
 
     def _item(self, fields: dict[str, Any]) -> Change:
@@ -143,9 +143,9 @@ class Map(MutableMapping[str, bytes]):
         """As `remove`."""
         await self._progress.until(self._node.arm, lambda: self.remove(key, 0), timeout)
 
-    def watch(self) -> Changes:
+    def watch(self) -> Watcher:
         """Follows the map, this node's own writes included."""
-        return Changes(self._map.watch())
+        return Watcher(self._map.watch())
 
     def wait_until_current(self, timeout: Time | None = None) -> None:
         """Waits until the status is `current`."""

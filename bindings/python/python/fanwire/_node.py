@@ -20,7 +20,7 @@ from ._views import Views
 from ._waiting import Waiter
 from .errors import LimitError, TimedOutError
 from .events import Event
-from .reports import Closed, Interface, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
+from .reports import Outcome, InterfaceInfo, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
 
 # The seconds for which a program that is on its way out waits for its subscribers.
 _HURRIED_CLOSE = 0.5
@@ -61,15 +61,15 @@ class Node:
         return self._node.id()
 
     @property
-    def interface(self) -> Interface:
+    def interface(self) -> InterfaceInfo:
         """The network interface in use."""
-        return Interface(*self._node.interface())
+        return InterfaceInfo(*self._node.interface())
 
     @property
-    def redundant_interface(self) -> Interface | None:
+    def redundant_interface(self) -> InterfaceInfo | None:
         """The second network's, if there is one."""
         fields = self._node.redundant_interface()
-        return Interface(*fields) if fields else None
+        return InterfaceInfo(*fields) if fields else None
 
     @property
     def metrics_address(self) -> str | None:
@@ -250,12 +250,12 @@ class Node:
 
         await self._progress.until(look_again_shortly, attempt, timeout, _LONGEST_NAP)
 
-    def close(self, timeout: Time | None = None) -> Closed:
+    def close(self, timeout: Time | None = None) -> Outcome:
         """Sends what is left, and waits for the subscribers to confirm it or for the setting
         `linger`. After `timeout`, or at Ctrl-C, it stops where it is. It may be called again."""
-        return Closed(**self._node.close(timeout))
+        return Outcome(**self._node.close(timeout))
 
-    async def close_async(self, timeout: Time | None = None) -> Closed:
+    async def close_async(self, timeout: Time | None = None) -> Outcome:
         """As `close`. Cancelling it stops the node where it is."""
         try:
             return await asyncio.to_thread(self.close, timeout)
@@ -300,7 +300,7 @@ def _patience(leaving_by: type[BaseException] | None) -> float | None:
     return _HURRIED_CLOSE if is_hurried else None
 
 
-def _warn_if_incomplete(closed: Closed) -> None:
+def _warn_if_incomplete(closed: Outcome) -> None:
     if not closed.complete:
         logging.getLogger("fanwire").warning(
             "a node closed before its subscribers had confirmed everything: %s; "
@@ -312,4 +312,4 @@ def _warn_if_incomplete(closed: Closed) -> None:
 @atexit.register
 def _close_open_nodes() -> None:
     for fields in _native.close_all(_HURRIED_CLOSE):
-        _warn_if_incomplete(Closed(**fields))
+        _warn_if_incomplete(Outcome(**fields))

@@ -12,7 +12,7 @@ SettingValue: TypeAlias = str | float | timedelta | os.PathLike[str] | Iterable[
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class SettingInfo:
     """A keyword that `Node` takes."""
 
     name: str
@@ -21,7 +21,7 @@ class Setting:
     help: str
 
 
-SETTINGS: Mapping[str, Setting] = {it["name"]: Setting(**it) for it in _native.settings()}
+SETTINGS: Mapping[str, SettingInfo] = {it["name"]: SettingInfo(**it) for it in _native.settings()}
 """Every setting, by name."""
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Closed:
+class Outcome:
     """How a closed node's messages fared. Passive subscribers are not counted."""
 
     left_behind: int
@@ -32,7 +32,7 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
-class Interface:
+class InterfaceInfo:
     """The network interface that a node uses."""
 
     name: str

@@ -59,11 +59,11 @@ fn remark_on(change: &Change, name: &str, told: &mut Status) {
 
 fn event(change: &Change) -> Value {
     match change {
-        Change::Set { key, value, writer } => {
+        Change::Set { key, value, writer, .. } => {
             let event = json!({"event": "set", "writer": writer.to_string()});
             with_bytes(event, &[("key", key), ("value", value)])
         }
-        Change::Removed { key, writer } => {
+        Change::Removed { key, writer, .. } => {
             with_bytes(json!({"event": "remove", "writer": writer.to_string()}), &[("key", key)])
         }
         Change::Status(status) => json!({"event": "status", "status": status.to_string()}),

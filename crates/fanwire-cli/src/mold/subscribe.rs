@@ -91,7 +91,7 @@ impl Args {
             .with(self.session, ReceiverBuilder::session)
             .with(self.from, ReceiverBuilder::start_at)
             .with(network.get("max-delay", parse_duration), ReceiverBuilder::max_delay)
-            .with(network.get("node-timeout", parse_duration), ReceiverBuilder::timeout)
+            .with(network.get("node-timeout", parse_duration), ReceiverBuilder::node_timeout)
             .with(network.get("inject-loss", parse_percent), ReceiverBuilder::inject_loss)
             .with(network.size("memory"), ReceiverBuilder::memory)
     }

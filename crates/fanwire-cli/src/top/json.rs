@@ -52,7 +52,7 @@ fn subscriber(row: &SubscriberRow) -> Value {
         "name": row.name,
         "address": row.address.to_string(),
         "publisher": row.publisher.to_string(),
-        "transport": row.stats.reception.to_string(),
+        "reception": row.stats.reception.to_string(),
         "loss": row.recent.map(|recent| recent.loss),
         "held": row.recent.map(|recent| recent.held),
         "repairs_per_second": row.recent.map(|recent| recent.repairs_per_second),

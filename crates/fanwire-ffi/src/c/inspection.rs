@@ -14,7 +14,7 @@ use crate::waiting::duration;
 
 /// How one subscribing node is faring, as its publisher sees it.
 #[repr(C)]
-pub struct SubscriberFigures {
+pub struct SubscriberStats {
     /// The subscribing node.
     pub id: u64,
     /// Its own socket, as "ADDRESS:PORT".
@@ -25,6 +25,10 @@ pub struct SubscriberFigures {
     pub lag_packets: u64,
     /// Its requests for repair.
     pub naks: u64,
+    /// Those of them that were refused, as over the budget or for packets no longer held.
+    pub naks_refused: u64,
+    /// The packets that it asked for, leaving out repeated requests.
+    pub requested_packets: u64,
     /// The packets sent again at its request.
     pub repair_packets: u64,
     /// The time that its requests take to be answered.
@@ -37,7 +41,7 @@ pub struct SubscriberFigures {
 
 /// Another node. Its texts come from the network, so escape them before showing them.
 #[repr(C)]
-pub struct Peer {
+pub struct OtherNode {
     /// Its id, which events give as their source.
     pub id: u64,
     /// Its own socket, as "ADDRESS:PORT".
@@ -62,10 +66,10 @@ pub struct Peer {
 pub type OnCounter =
     Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char, value: u64)>;
 /// Is given one subscribing node's figures.
-pub type OnFigures =
-    Option<unsafe extern "C" fn(context: *mut c_void, figures: *const SubscriberFigures)>;
+pub type OnStats =
+    Option<unsafe extern "C" fn(context: *mut c_void, stats: *const SubscriberStats)>;
 /// Is given another node.
-pub type OnPeer = Option<unsafe extern "C" fn(context: *mut c_void, peer: *const Peer)>;
+pub type OnNode = Option<unsafe extern "C" fn(context: *mut c_void, info: *const OtherNode)>;
 
 /// Gives `on_counter` each of the node's counters, such as "messages_lost".
 #[unsafe(no_mangle)]
@@ -102,58 +106,60 @@ pub unsafe extern "C" fn fanwire_node_notices(
     })
 }
 
-/// Gives `on_figures` each node that subscribes to this one's topics.
+/// Gives `on_stats` each node that subscribes to this one's topics.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn fanwire_node_subscriber_figures(
+pub unsafe extern "C" fn fanwire_node_subscriber_stats(
     node: *const NodeHandle,
-    on_figures: OnFigures,
+    on_stats: OnStats,
     context: *mut c_void,
 ) -> Status {
     call(|| {
-        let on_figures = required(on_figures, "on_figures")?;
+        let on_stats = required(on_stats, "on_stats")?;
         for stats in nodes::node(id(node))?.subscriber_stats() {
             let (address, reception) = (c_string(stats.address), c_string(stats.reception));
-            let figures = SubscriberFigures {
+            let figures = SubscriberStats {
                 id: stats.id.into(),
                 address: address.as_ptr(),
                 reception: reception.as_ptr(),
                 lag_packets: stats.lag_packets,
                 naks: stats.naks,
+                naks_refused: stats.naks_refused,
+                requested_packets: stats.requested_packets,
                 repair_packets: stats.repair_packets,
                 round_trip_ns: stats.round_trip.as_nanos() as u64,
                 held_back_ns: stats.held_back.as_nanos() as u64,
                 left_behind: stats.left_behind,
             };
             // SAFETY: the header's contract.
-            unsafe { on_figures(context, &figures) };
+            unsafe { on_stats(context, &figures) };
         }
         Ok(())
     })
 }
 
-/// Asks the other nodes to announce themselves, listens for `listen_ns`, and gives `on_peer` each.
+/// Asks the other nodes to announce themselves, listens for `listen_ns`, and gives `on_node` each.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_node_survey(
     node: *mut NodeHandle,
     listen_ns: u64,
-    on_peer: OnPeer,
+    on_node: OnNode,
     context: *mut c_void,
 ) -> Status {
     call(|| {
-        let on_peer = required(on_peer, "on_peer")?;
+        let on_node = required(on_node, "on_node")?;
         for info in nodes::node(id(node))?.survey(duration(listen_ns))? {
             // SAFETY: the header's contract.
-            with_peer(&info, |peer| unsafe { on_peer(context, peer) });
+            lend(&info, |other| unsafe { on_node(context, other) });
         }
         Ok(())
     })
 }
 
-fn with_peer(info: &NodeInfo, visit: impl FnOnce(&Peer)) {
+fn lend(info: &NodeInfo, visit: impl FnOnce(&OtherNode)) {
     let (address, name) = (c_string(info.address), c_string(&info.name));
     let topics = CStrings::new(info.topics.iter().map(|topic| &topic.name));
     let patterns = CStrings::new(&info.patterns);
-    visit(&Peer {
+    visit(&OtherNode {
         id: info.id.into(),
         address: address.as_ptr(),
         name: name.as_ptr(),

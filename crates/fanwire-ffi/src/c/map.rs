@@ -9,7 +9,7 @@ use super::call;
 use super::node::NodeHandle;
 use crate::failure::Status;
 use crate::handle;
-use crate::services::{self, ChangeKind, FlatChange, Freshness};
+use crate::services::{self, ChangeKind, FlatChange, MapStatus};
 use crate::waiting::duration;
 
 /// A copy of a map that every member can write to. Reads are local. Any thread may use it.
@@ -35,11 +35,13 @@ pub struct Entry {
 #[repr(C)]
 pub struct MapState {
     /// How far it can be relied on.
-    pub freshness: Freshness,
+    pub status: MapStatus,
     /// The keys that have a value.
     pub entries: usize,
     /// The members that get its writes, itself included.
     pub members: usize,
+    /// Room for later releases.
+    pub reserved: [u64; 4],
 }
 
 /// One step in a watcher's view of a map.
@@ -51,8 +53,8 @@ pub struct MapChange {
     pub entry: Entry,
     /// The node that set or removed it.
     pub writer: u64,
-    /// For FANWIRE_CHANGE_FRESHNESS.
-    pub freshness: Freshness,
+    /// For FANWIRE_CHANGE_STATUS.
+    pub status: MapStatus,
 }
 
 /// Is given an entry.
@@ -178,9 +180,9 @@ pub unsafe extern "C" fn fanwire_map_describe(
 ) -> Status {
     call(|| {
         let map = handle::share::<Map>(id(map))?;
-        let (freshness, entries, members) = (map.status()?.into(), map.len()?, map.members()?);
+        let (status, entries, members) = (map.status()?.into(), map.len()?, map.members()?);
         // SAFETY: the header's contract.
-        required(unsafe { out(state) }, "state")?.write(MapState { freshness, entries, members });
+        required(unsafe { out(state) }, "state")?.write(MapState { status, entries, members, reserved: [0; 4] });
         Ok(())
     })
 }
@@ -208,7 +210,7 @@ pub extern "C" fn fanwire_map_close(map: *mut MapHandle) -> Status {
     call(|| handle::close::<Map>(id(map)))
 }
 
-/// Follows a map: every entry as a set, then its freshness, and from then on each change.
+/// Follows a map: every entry as a set, then its status, and from then on each change.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_watcher_open(
     map: *mut MapHandle,
@@ -227,9 +229,9 @@ pub unsafe extern "C" fn fanwire_watcher_next(
     context: *mut c_void,
 ) -> Status {
     call(|| {
-        let FlatChange { kind, key, value, writer, freshness } =
+        let FlatChange { kind, key, value, writer, status } =
             services::next_change(id(watcher), duration(timeout_ns))?.try_into()?;
-        let change = MapChange { kind, entry: Entry::new(&key, &value), writer, freshness };
+        let change = MapChange { kind, entry: Entry::new(&key, &value), writer, status };
         if let Some(on_change) = on_change {
             // SAFETY: the header's contract.
             unsafe { on_change(context, &change) };

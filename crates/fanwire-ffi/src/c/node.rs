@@ -16,7 +16,7 @@ use crate::{handle, nodes};
 /// use it.
 pub struct NodeHandle;
 
-/// How a node's messages fared. Every subscriber has everything if all three are 0.
+/// How a node's messages fared. Every subscriber has everything if the three counts are 0.
 #[repr(C)]
 pub struct Outcome {
     /// The times that a subscriber was left behind.
@@ -25,6 +25,8 @@ pub struct Outcome {
     pub unconfirmed: u64,
     /// Messages that were accepted but still had no number when the time ran out.
     pub discarded: u64,
+    /// Room for later releases.
+    pub reserved: [u64; 4],
 }
 
 /// Opens a node. With NULL for `settings` they come from the environment. Unless they name a
@@ -100,6 +102,7 @@ pub unsafe extern "C" fn fanwire_node_shut_down(
                 left_behind: closed.left_behind,
                 unconfirmed: closed.unconfirmed.len() as u64,
                 discarded: closed.discarded,
+                reserved: [0; 4],
             });
         }
         Ok(())

@@ -35,6 +35,8 @@ pub struct Question {
     pub size: usize,
     /// The longest that the asker would go on waiting, when this was received.
     pub time_left_ns: u64,
+    /// Room for later releases.
+    pub reserved: [u64; 4],
 }
 
 /// Is given the bytes that a responder's node replied with.
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn fanwire_node_ask(
 
 /// Waits until the next request on a topic is sure to reach `count` responders.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn fanwire_wait_for_responders(
+pub unsafe extern "C" fn fanwire_node_wait_for_responders(
     node: *mut NodeHandle,
     topic: *const c_char,
     count: usize,
@@ -177,6 +179,7 @@ pub unsafe extern "C" fn fanwire_responder_next(
             data: ptr::from_ref(request.data()).cast(),
             size: request.data().len(),
             time_left_ns: request.time_left().as_nanos().try_into().unwrap_or(u64::MAX),
+            reserved: [0; 4],
         });
         handle::open(Received { request, _topic: topic })
     };

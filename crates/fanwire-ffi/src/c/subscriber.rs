@@ -8,7 +8,7 @@ use fanwire::{EndReason, Event, Subscriber};
 use super::arguments::{give, id, out, required, text, texts};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::{Result, Status};
+use crate::failure::{Failure, Result, Status};
 use crate::handle::{self, kind};
 use crate::waiting::{duration, patiently};
 use crate::{nodes, subscribing};
@@ -29,12 +29,14 @@ pub struct SubscriptionOptions {
     pub max_delay_ns: u64,
     /// Begin each topic with up to this many retained messages. With 0 it is the setting `history`.
     pub history: u64,
+    /// Room for later options. It must be zero.
+    pub reserved: [u64; 8],
 }
 
 /// A stream has one start. From there each number comes once and in order, as a message or inside
 /// a loss, until an end.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(u32)]
 pub enum EventKind {
     /// A whole message.
     Message = 0,
@@ -65,6 +67,8 @@ pub struct StreamEvent {
     pub data: *const c_void,
     /// The length of `data`.
     pub size: usize,
+    /// Room for later releases.
+    pub reserved: [u64; 2],
 }
 
 /// Is given an event that lasts for the call.
@@ -101,7 +105,7 @@ impl TopicName {
         };
         let (data, size) = data.map_or((ptr::null(), 0), |data| (data.as_ptr().cast(), data.len()));
         let (topic, source) = (self.set(event.topic()), event.source().into());
-        Some(StreamEvent { kind, topic, source, seq, last, data, size })
+        Some(StreamEvent { kind, topic, source, seq, last, data, size, reserved: [0; 2] })
     }
 }
 
@@ -135,6 +139,12 @@ pub unsafe extern "C" fn fanwire_subscribe_with(
     call(|| unsafe {
         give(subscriber, || {
             let options = required(subscription.as_ref(), "subscription")?;
+            if options.reserved != [0; 8] {
+                return Err(Failure::argument(
+                    "`reserved` is not zero; zero the whole subscription before filling it in, or \
+                     use the release of the library that the program was built for",
+                ));
+            }
             let patterns = texts(options.patterns, options.pattern_count, "patterns")?;
             let subscription = subscribing::subscription(
                 patterns,

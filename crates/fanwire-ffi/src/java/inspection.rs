@@ -37,7 +37,7 @@ extern "system" fn Java_fanwire_Native_notices(env: Env, _: jclass, node: u64) -
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_fanwire_Native_subscriberFigures(
+extern "system" fn Java_fanwire_Native_subscriberStats(
     env: Env,
     _: jclass,
     node: u64,
@@ -45,7 +45,8 @@ extern "system" fn Java_fanwire_Native_subscriberFigures(
     ask(env, node, |node, answer| {
         Ok(answer.list(node.subscriber_stats(), |it, stats| {
             it.number(stats.id).text(stats.address).text(stats.reception);
-            it.number(stats.lag_packets).number(stats.naks).number(stats.repair_packets);
+            it.number(stats.lag_packets).number(stats.naks).number(stats.naks_refused);
+            it.number(stats.requested_packets).number(stats.repair_packets);
             it.number(stats.round_trip.as_nanos() as u64);
             it.number(stats.held_back.as_nanos() as u64).number(stats.left_behind)
         }))

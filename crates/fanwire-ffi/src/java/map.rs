@@ -6,7 +6,7 @@ use jni_sys::{jbyteArray, jclass, jint, jlong};
 use super::packed::Writer;
 use super::{Bytes, Env, number, status};
 use crate::handle;
-use crate::services::{self, FlatChange, Freshness};
+use crate::services::{self, FlatChange, MapStatus};
 use crate::waiting::duration;
 
 #[unsafe(no_mangle)]
@@ -78,8 +78,8 @@ extern "system" fn Java_fanwire_Native_mapMembers(_: Env, _: jclass, map: u64) -
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_fanwire_Native_mapFreshness(_: Env, _: jclass, map: u64) -> jlong {
-    number(|| Ok(Freshness::from(handle::share::<Map>(map)?.status()?) as u64))
+extern "system" fn Java_fanwire_Native_mapStatus(_: Env, _: jclass, map: u64) -> jlong {
+    number(|| Ok(MapStatus::from(handle::share::<Map>(map)?.status()?) as u64))
 }
 
 #[unsafe(no_mangle)]
@@ -134,7 +134,7 @@ extern "system" fn Java_fanwire_Native_nextChange(
     env.answer(|answer| {
         let change: FlatChange = services::next_change(watcher, duration(timeout))?.try_into()?;
         answer.number(change.kind as u64).data(&change.key).data(&change.value);
-        answer.number(change.writer).number(change.freshness as u64);
+        answer.number(change.writer).number(change.status as u64);
         Ok(())
     })
 }

@@ -236,7 +236,7 @@ impl Sequencer {
             new += part.end - part.start;
             self.order.insert(part, blocks);
         }
-        self.counters.duplicate_packets += u64::from(new == 0);
+        self.counters.duplicate_packets_received += u64::from(new == 0);
         self.counters.messages_recovered += if path == Path::Reply { new } else { 0 };
     }
 

@@ -59,7 +59,7 @@ impl ReceiverBuilder {
 
     /// How long the feed may be silent before it counts as gone, and how long a request is
     /// repeated before its messages count as lost. The default is 5 s.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
+    pub fn node_timeout(mut self, timeout: Duration) -> Self {
         self.config.timeout = timeout;
         self
     }

@@ -147,7 +147,7 @@ fn a_long_gap_is_fetched_in_parallel_and_each_message_once() {
     // One request at a time would take 23 s.
     assert!(sim.finish() < ms(1500));
     let counters = sim.sequencer.counters();
-    assert_eq!((counters.messages_recovered, counters.duplicate_packets), (100_000, 0));
+    assert_eq!((counters.messages_recovered, counters.duplicate_packets_received), (100_000, 0));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn serving(feed: &Feed) -> PublisherBuilder {
 
 fn asking(feed: &Feed, publisher: &Publisher) -> ReceiverBuilder {
     let server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, publisher.request_port().unwrap());
-    Receiver::builder(feed.clone()).request_server(server).timeout(GUARD)
+    Receiver::builder(feed.clone()).request_server(server).node_timeout(GUARD)
 }
 
 fn publish(publisher: &mut Publisher, count: u64) {

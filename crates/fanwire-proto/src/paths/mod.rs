@@ -32,9 +32,11 @@ pub enum Network {
 
 impl Network {
     /// A and B, each at its index.
+    #[doc(hidden)]
     pub const BOTH: [Self; 2] = [Self::A, Self::B];
 
     /// B for A, and A for B.
+    #[doc(hidden)]
     #[must_use]
     pub fn other(self) -> Self {
         if self == Self::A { Self::B } else { Self::A }

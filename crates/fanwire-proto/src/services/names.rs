@@ -15,7 +15,7 @@ pub(super) const OUTBOX: &str = "$fw.outbox";
 fn check_length(name: &str) -> Result<(), NameError> {
     match name.len() {
         ..=MAX_SERVICE_NAME => Ok(()),
-        len => Err(NameError::TooLongForService(len)),
+        size => Err(NameError::TooLong { size, limit: MAX_SERVICE_NAME }),
     }
 }
 

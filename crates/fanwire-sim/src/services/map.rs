@@ -74,7 +74,7 @@ impl MapMember {
             act.services.next_change(self.id, self.watch).expect("a map failed")
         {
             match change {
-                Change::Set { key, value, writer } => {
+                Change::Set { key, value, writer, .. } => {
                     let (key, number) = (key_of(key), number_of(&value));
                     let write = &act.book.map.0[number as usize];
                     assert_eq!((key, writer), (write.key, write.writer), "write {number} changed");

@@ -128,7 +128,7 @@ impl Figures {
                 ("subscriber", &stats.id),
                 ("name", name),
                 ("address", address),
-                ("transport", &stats.reception),
+                ("reception", &stats.reception),
             ];
             page.sample(&labels, 1);
         }

@@ -18,7 +18,7 @@ pub(super) fn check_responder(pattern: &str) -> Result<()> {
 
 /// `name` is that of the topic or object that was called.
 pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
-    let left = move |cause| Error::Object { name: name.into(), cause };
+    let left = move |cause| Error::Left { name: name.into(), cause };
     move |denial| match denial {
         Denial::Busy => Error::WouldBlock,
         Denial::Closed => Error::Closed,

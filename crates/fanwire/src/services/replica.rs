@@ -26,7 +26,7 @@ pub type RestoreError = Box<dyn std::error::Error + Send + Sync>;
 /// writers, so copies end equal if there is one writer, or if different writers' updates commute.
 ///
 /// The methods run inside the reactor, so they must be quick and cannot call the node. If one
-/// panics, this node leaves the object, and its handles fail with [`Error::Object`].
+/// panics, this node leaves the object, and its handles fail with [`Error::Left`].
 pub trait LiveObject: Send + 'static {
     /// The whole state, for another member.
     fn snapshot(&self) -> Vec<u8>;
@@ -67,7 +67,7 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::TimedOut`], [`Error::Object`], and as for [`bind_with`](Self::bind_with).
+    /// [`Error::TimedOut`], [`Error::Left`], and as for [`bind_with`](Self::bind_with).
     pub fn bind<T: LiveObject>(
         &self,
         name: &str,
@@ -96,7 +96,7 @@ impl Node {
 ///
 /// # Errors
 ///
-/// Every call can fail with [`Error::Closed`] or [`Error::Object`], and with
+/// Every call can fail with [`Error::Closed`] or [`Error::Left`], and with
 /// [`Error::NoMembers`] if the object was not to be [created](Binding::create).
 pub struct Replica<T> {
     pub(super) membership: Arc<Membership>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fmt, hint, io, thread};
 
 use super::kinds::Kind;
-use crate::units;
+use crate::{SettingError, Settings, units};
 
 /// The figure of `raised` and of `real-time` when none is given.
 const USUAL_LEVEL: u8 = 10;
@@ -51,11 +51,10 @@ impl fmt::Display for Priority {
 
 /// Reads what the setting `priority` takes.
 impl std::str::FromStr for Priority {
-    type Err = String;
+    type Err = SettingError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let priority = Priorities.parse(text)?;
-        Priorities.check(&priority).map(|()| priority)
+    fn from_str(text: &str) -> Result<Self, SettingError> {
+        Settings::new().set("priority", text).map(|settings| settings.priority)
     }
 }
 

@@ -100,11 +100,11 @@ impl Views {
         self.driver.wait_for(&self.board.posted, timeout, || self.take())
     }
 
-    /// The next view, if one is waiting. It never blocks.
-    pub fn try_recv(&mut self) -> Result<Option<View>> {
+    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    pub fn try_recv(&mut self) -> Result<View> {
         match self.recv_timeout(Duration::ZERO) {
-            Err(Error::TimedOut) => Ok(None),
-            result => result.map(Some),
+            Err(Error::TimedOut) => Err(Error::WouldBlock),
+            result => result,
         }
     }
 

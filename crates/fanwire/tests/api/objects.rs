@@ -91,25 +91,30 @@ fn concurrent_writers_end_identical_under_loss() {
 fn a_watcher_gets_the_entries_the_status_and_each_change() {
     for reactor in [Reactor::Thread, Reactor::Caller] {
         let node = open(&private_domain(reactor));
-        let (map, writer) = (node.map("watched", PATIENCE).unwrap(), node.id());
-        let set =
-            |key: &str, value: &str| Change::Set { key: key.into(), value: value.into(), writer };
+        let (map, own) = (node.map("watched", PATIENCE).unwrap(), node.id());
         map.set("b", "2").unwrap();
         map.set("a", "1").unwrap();
         let mut watcher = node.map("watched", PATIENCE).unwrap().watch().unwrap();
-        let mut next = || watcher.try_recv();
-        let listed = [set("a", "1"), set("b", "2"), Change::Status(Status::Current)];
-        assert_eq!([next().unwrap(), next().unwrap(), next().unwrap()], listed);
+        let mut next = || match watcher.try_recv() {
+            Ok(Change::Set { key, value, writer, .. }) if writer == own => {
+                format!("{}={}", key.escape_ascii(), value.escape_ascii())
+            }
+            Ok(Change::Removed { key, writer, .. }) if writer == own => {
+                format!("no {}", key.escape_ascii())
+            }
+            Err(Error::WouldBlock) => "nothing".into(),
+            other => format!("{:?}", other.unwrap()),
+        };
+        assert_eq!([next(), next(), next()], ["a=1", "b=2", "Status(Current)"]);
         map.remove("absent").unwrap();
-        assert!(matches!(next(), Err(Error::WouldBlock)));
+        assert_eq!(next(), "nothing");
         map.set("a", "3").unwrap();
         map.remove("a").unwrap();
-        let removed = Change::Removed { key: "a".into(), writer };
-        assert_eq!([next().unwrap(), next().unwrap()], [set("a", "3"), removed]);
+        assert_eq!([next(), next()], ["a=3", "no a"]);
 
         (0..20).for_each(|n| map.set("large", payload(n, 1 << 20)).unwrap());
-        assert_eq!([next().unwrap(), next().unwrap()], [Change::Reset, set("b", "2")]);
-        assert!(matches!(next(), Ok(Change::Set { value, .. }) if value == payload(19, 1 << 20)));
+        assert_eq!([next(), next()], ["Reset", "b=2"]);
+        assert!(next() == format!("large={}", payload(19, 1 << 20).escape_ascii()));
     }
 }
 
@@ -210,7 +215,7 @@ fn an_object_that_fails_takes_only_itself_out() {
     let settings = private_domain(Reactor::Thread);
     let (first, sum) = founder(&settings, 5);
     assert!(matches!(first.bind("sum", Sum(0), PATIENCE), Err(Error::Conflict(_))));
-    assert!(matches!(sum.read(|_| sum.status()), Ok(Err(Error::InFeed))));
+    assert!(matches!(sum.read(|_| sum.status()), Ok(Err(Error::InCallback))));
 
     let second = open(&settings);
     let refused = visit::<Picky>(&second).unwrap_err().to_string();
@@ -218,8 +223,8 @@ fn an_object_that_fails_takes_only_itself_out() {
     assert_eq!(visit::<Sum>(&second).unwrap().read(|sum| sum.0).unwrap(), 5);
 
     assert!(
-        matches!(sum.update(&[0]), Err(Error::Object { cause, .. }) if cause.contains("apply"))
+        matches!(sum.update(&[0]), Err(Error::Left { cause, .. }) if cause.contains("apply"))
     );
-    assert!(matches!(sum.read(|sum| sum.0), Err(Error::Object { .. })));
+    assert!(matches!(sum.read(|sum| sum.0), Err(Error::Left { .. })));
     first.map("still.works", PATIENCE).unwrap().set("a", "1").unwrap();
 }

@@ -23,7 +23,7 @@ fn each_change_of_members_is_one_view_with_the_next_number() {
         let (own, other) = (node.id(), far.id());
         let mut views = node.watch("a.b").unwrap();
         assert_eq!(until(&mut views, &[], &[]).number, 1);
-        assert_eq!(views.try_recv().unwrap(), None);
+        assert!(matches!(views.try_recv(), Err(Error::WouldBlock)));
 
         let _unrelated = (far.publisher("a.c").unwrap(), far.subscribe("b.*").unwrap());
         let subscriber = far.subscribe("a.*").unwrap();
@@ -34,7 +34,7 @@ fn each_change_of_members_is_one_view_with_the_next_number() {
         assert_eq!(until(&mut views, &[other], &[own, other]).number, 4);
         drop(subscriber);
         let present = until(&mut views, &[other], &[own]);
-        assert_eq!(node.watch("a.b").unwrap().try_recv().unwrap(), Some(present));
+        assert_eq!(node.watch("a.b").unwrap().try_recv().unwrap(), present);
 
         thread::scope(|scope| {
             scope.spawn(|| far.close());
@@ -61,8 +61,9 @@ fn a_view_wakes_an_event_loop() {
             subscriber.get_or_insert_with(|| far.subscribe("t").unwrap());
             let ready = descriptors.wait(timeout.or(Some(PATIENCE))).unwrap();
             assert!(ready > 0 || timeout.is_some(), "the descriptor never became readable");
-            if let Some(view) = views.try_recv().unwrap() {
-                break view;
+            match views.try_recv() {
+                Err(Error::WouldBlock) => {}
+                view => break view.unwrap(),
             }
         };
         assert_eq!(view.subscribers, [far.id()]);

@@ -16,6 +16,7 @@ pub struct WatchId(u64);
 #[non_exhaustive]
 pub enum Change {
     /// A key has this value.
+    #[non_exhaustive]
     Set {
         /// The key.
         key: Vec<u8>,
@@ -25,6 +26,7 @@ pub enum Change {
         writer: NodeId,
     },
     /// A key that had a value has none.
+    #[non_exhaustive]
     Removed {
         /// The key.
         key: Vec<u8>,

@@ -8,8 +8,8 @@ public sealed interface Change {
   /** A key that had a value has none. */
   record Removed(byte[] key, long writer) implements Change {}
 
-  /** The map's freshness has changed, or all of its entries have now been listed. */
-  record Became(Freshness freshness) implements Change {}
+  /** The map's status has changed, or all of its entries have now been listed. */
+  record StatusChanged(Status status) implements Change {}
 
   /** The watcher fell too far behind. Its copy is to be emptied, as the entries are listed again. */
   record Reset() implements Change {}

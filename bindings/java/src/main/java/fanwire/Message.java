@@ -14,7 +14,7 @@ public final class Message extends Event {
   }
 
   /** Counts from 1 for each source and topic. */
-  public long sequence() {
+  public long seq() {
     return current().number();
   }
 

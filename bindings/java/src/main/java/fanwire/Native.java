@@ -60,7 +60,7 @@ final class Native {
 
   static native byte[] notices(long node);
 
-  static native byte[] subscriberFigures(long node);
+  static native byte[] subscriberStats(long node);
 
   static native byte[] survey(long node, long listen);
 
@@ -128,7 +128,7 @@ final class Native {
 
   static native long mapMembers(long map);
 
-  static native long mapFreshness(long map);
+  static native long mapStatus(long map);
 
   static native long awaitImport(long map, long timeout);
 

@@ -148,21 +148,21 @@ public final class Node implements AutoCloseable {
   }
 
   /** Takes the unread sentences that a person should be told, such as that a subscriber was left behind. */
-  public List<String> takeNotices() {
+  public List<String> notices() {
     return Native.check(Native.notices(handle)).texts();
   }
 
   /** How each node that subscribes to this one's topics is faring. */
-  public List<SubscriberFigures> subscriberFigures() {
-    return Native.check(Native.subscriberFigures(handle)).list(it -> new SubscriberFigures(
-        it.number(), it.text(), it.text(), it.number(), it.number(), it.number(),
+  public List<SubscriberStats> subscriberStats() {
+    return Native.check(Native.subscriberStats(handle)).list(it -> new SubscriberStats(
+        it.number(), it.text(), it.text(), it.number(), it.number(), it.number(), it.number(), it.number(),
         it.duration(), it.duration(), it.number()));
   }
 
   /** Asks the other nodes to announce themselves, and listens for that long. An interrupt does not end it. */
-  public List<Peer> survey(Duration listen) {
+  public List<NodeInfo> survey(Duration listen) {
     return Native.check(Native.survey(handle, Wait.nanos(listen))).list(it ->
-        new Peer(it.number(), it.text(), it.text(), it.number(), it.number(), it.texts(), it.texts()));
+        new NodeInfo(it.number(), it.text(), it.text(), it.number(), it.number(), it.texts(), it.texts()));
   }
 
   /**

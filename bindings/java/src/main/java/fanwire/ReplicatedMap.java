@@ -94,8 +94,8 @@ public final class ReplicatedMap implements AutoCloseable {
   }
 
   /** How far this copy can be relied on. */
-  public Freshness freshness() {
-    return Freshness.values()[(int) Native.check(Native.mapFreshness(handle.id))];
+  public Status status() {
+    return Status.values()[(int) Native.check(Native.mapStatus(handle.id))];
   }
 
   /** The members that get this one's writes, itself included. */
@@ -113,7 +113,7 @@ public final class ReplicatedMap implements AutoCloseable {
     return Wait.until(timeout, slice -> Native.awaitMembers(handle.id, Math.max(0, count), slice));
   }
 
-  /** Follows the map: every entry as a put, then its freshness, and from then on each change. */
+  /** Follows the map: every entry as a put, then its status, and from then on each change. */
   public Watcher watch() {
     return new Watcher(handle.adopt(Native.openWatcher(handle.id), Native::closeWatcher));
   }

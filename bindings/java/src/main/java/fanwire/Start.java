@@ -7,7 +7,7 @@ public final class Start extends Event {
   }
 
   /** The number of the first message that this subscription is owed. */
-  public long sequence() {
+  public long seq() {
     return current().number();
   }
 }

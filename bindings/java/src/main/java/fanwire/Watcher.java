@@ -5,7 +5,7 @@ import java.util.Optional;
 
 /** The changes to a map, for one thread at a time. It keeps the node a member. From {@link ReplicatedMap#watch}. */
 public final class Watcher implements AutoCloseable {
-  private static final int PUT = 0, REMOVED = 1, BECAME = 2;
+  private static final int PUT = 0, REMOVED = 1, STATUS_CHANGED = 2;
 
   private final Handle handle;
 
@@ -32,7 +32,7 @@ public final class Watcher implements AutoCloseable {
     return switch (kind) {
       case PUT -> new Change.Put(key, value, writer);
       case REMOVED -> new Change.Removed(key, writer);
-      case BECAME -> new Change.Became(Freshness.values()[(int) change.number()]);
+      case STATUS_CHANGED -> new Change.StatusChanged(Status.values()[(int) change.number()]);
       default -> new Change.Reset();
     };
   }

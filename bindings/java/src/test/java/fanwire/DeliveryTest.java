@@ -27,12 +27,12 @@ final class DeliveryTest extends NodeFixture {
 
     @Override
     public void onMessage(Message message) {
-      note(message, message.sequence() + " " + message.text());
+      note(message, message.seq() + " " + message.text());
     }
 
     @Override
     public void onStart(Start start) {
-      note(start, "start " + start.sequence());
+      note(start, "start " + start.seq());
     }
 
     @Override
@@ -267,7 +267,7 @@ final class DeliveryTest extends NodeFixture {
   void aNodeDescribesOthersAndExplainsSilence(String reactor) {
     Pair other = pair("thread");
     Node node = node(reactor);
-    Peer peer = null;
+    NodeInfo peer = null;
     while (peer == null || peer.topics().isEmpty()) {
       peer = node.survey(Duration.ofMillis(50)).stream().filter(it -> it.id() == other.node().id()).findAny()
           .orElse(null);
@@ -275,7 +275,7 @@ final class DeliveryTest extends NodeFixture {
     assertEquals(List.of(List.of("t"), List.of("t")), List.of(peer.topics(), peer.patterns()));
     assertEquals(ProcessHandle.current().pid(), peer.pid());
     assertFalse(node.explainSilence("absent").isEmpty());
-    assertEquals(other.node().id(), other.node().subscriberFigures().get(0).id());
+    assertEquals(other.node().id(), other.node().subscriberStats().get(0).id());
     assertTrue(node.networkInterface().startsWith("lo "));
   }
 }

@@ -61,7 +61,7 @@ final class GarbageTest extends NodeFixture implements Handler {
   public void onMessage(Message message) {
     received++;
     message.copyTo(copy.clear());
-    if (message.getLong(0) == received && message.sequence() == received && message.topic().length() == 1) {
+    if (message.getLong(0) == received && message.seq() == received && message.topic().length() == 1) {
       intact++;
     }
   }

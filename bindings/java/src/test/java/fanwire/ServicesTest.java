@@ -74,14 +74,14 @@ final class ServicesTest extends NodeFixture {
     assertEquals(List.of(Optional.empty(), Optional.of("")), List.of(second.get("a"), second.get("b")));
     assertEquals(List.of(Map.entry("b", "")), second.textEntries());
     assertTrue(second.awaitCurrent(PATIENCE));
-    assertEquals(List.of(Freshness.CURRENT, 1, 2), List.of(second.freshness(), second.size(), second.members()));
+    assertEquals(List.of(Status.CURRENT, 1, 2), List.of(second.status(), second.size(), second.members()));
     second.close();
     assertFails(CLOSED, second::size);
   }
 
   private static <T extends Change> T next(Watcher watcher, Class<T> kind) {
     Change change = watcher.next(PATIENCE).orElseThrow();
-    return change instanceof Change.Became ? next(watcher, kind) : kind.cast(change);
+    return change instanceof Change.StatusChanged ? next(watcher, kind) : kind.cast(change);
   }
 
   @Test

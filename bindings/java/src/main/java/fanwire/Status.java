@@ -1,7 +1,7 @@
 package fanwire;
 
 /** How far a copy of a map can be relied on. */
-public enum Freshness {
+public enum Status {
   // In the order of the native library's numbers.
   /** It has no entries yet, and writes wait. */
   IMPORTING,

@@ -13,5 +13,5 @@ import java.util.List;
  * @param topics what it publishes
  * @param patterns what it subscribes to
  */
-public record Peer(
+public record NodeInfo(
     long id, String address, String name, long pid, long domain, List<String> topics, List<String> patterns) {}
