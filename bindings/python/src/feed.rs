@@ -47,6 +47,8 @@ impl Feed {
     }
 
     /// Replaces the value that is to be sent. It never waits.
+    ///
+    /// Raises `MessageTooLargeError`.
     fn set(&self, data: Data<'_>) -> PyResult<()> {
         let (size, limit) = (data.bytes().len(), self.max_message);
         Ok(self.feed.now(|feed| {

@@ -54,8 +54,10 @@ impl Publisher {
         Ok(self.observer.subscribers())
     }
 
-    /// Publishes a message, waiting while the pace holds it back. If it raises, as it does after
-    /// `timeout`, nothing was published. With `more`, the message may wait for a `flush`.
+    /// Publishes a message, waiting while the pace holds it back. With `more`, the message may
+    /// wait for a `flush`.
+    ///
+    /// Raises `TimedOutError` or `MessageTooLargeError`, and then nothing was published.
     #[pyo3(signature = (data, *, more = false, timeout = None))]
     fn publish(
         &self,
@@ -68,6 +70,8 @@ impl Publisher {
     }
 
     /// Publishes a message unless that would mean waiting, and returns whether it did.
+    ///
+    /// Raises `MessageTooLargeError`.
     #[pyo3(signature = (data, *, more = false))]
     fn try_publish(&self, data: Data<'_>, more: bool) -> PyResult<bool> {
         match self.offer(data.bytes(), more) {

@@ -210,7 +210,8 @@ impl Subscriber {
         Ok(Self { reader, spares, events, steps: 0.into() })
     }
 
-    /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`.
+    /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`, and a
+    /// `DeliveryError` unless it was made with `events=True`.
     #[pyo3(signature = (timeout = None))]
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> PyResult<Bound<'py, PyAny>> {
         self.waiting_message(py).unwrap_or_else(|| {
@@ -218,7 +219,8 @@ impl Subscriber {
         })
     }
 
-    /// The next message, or event, if one is waiting, and otherwise `None`.
+    /// The next message, or event, if one is waiting, and otherwise `None`. It raises a
+    /// `DeliveryError` as `recv` does.
     fn try_recv<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         if let Some(message) = self.waiting_message(py) {
             return message.map(Some);

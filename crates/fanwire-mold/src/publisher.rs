@@ -59,6 +59,10 @@ impl Publisher {
 
     /// Sends a message at once, and returns its sequence number. It waits only for a rate limit or
     /// for room in the socket.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`], or [`Error::Ended`] after the end of the session.
     pub fn publish(&mut self, message: &[u8]) -> Result<u64> {
         let seq = self.publish_more(message)?;
         self.flush();
@@ -67,6 +71,10 @@ impl Publisher {
 
     /// As [`publish`](Self::publish), but the message may wait for others to share its packet and
     /// its system call. Follow the last with [`flush`](Self::flush).
+    ///
+    /// # Errors
+    ///
+    /// As for [`publish`](Self::publish).
     #[inline]
     pub fn publish_more(&mut self, message: &[u8]) -> Result<u64> {
         if self.ended.is_some() {

@@ -41,13 +41,21 @@ impl Receiver {
         ReceiverBuilder::new(feed)
     }
 
-    /// Waits for the next event. After the end of the session it gives [`Error::Ended`].
+    /// Waits for the next event.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Ended`] after the end of the session, or [`Error::Io`].
     #[inline]
     pub fn recv(&mut self) -> Result<Event<'_>> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// As [`recv`](Self::recv), but gives [`Error::TimedOut`] after `timeout`, which may be zero.
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`, which may be zero.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Event<'_>> {
         if self.delivery.is_empty() {

@@ -44,13 +44,18 @@ impl Publisher {
     ///
     /// # Errors
     ///
-    /// Also [`Error::Conflict`] on a caller-driven node, as for every async call.
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`]; [`Error::Conflict`] on a caller-driven
+    /// node.
     pub async fn publish_async(&mut self, data: &[u8]) -> Result<()> {
         let (this, driver) = (&*self, &self.driver);
         poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || this.offer(data, false))).await
     }
 
     /// As [`wait_for_subscribers`](Self::wait_for_subscribers), with no time limit of its own.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], or [`Error::Conflict`] on a caller-driven node.
     pub async fn wait_for_subscribers_async(&self, count: usize) -> Result<()> {
         let driver = &self.driver;
         poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || self.has_subscribers(count)))
@@ -68,6 +73,10 @@ impl Subscriber {
     }
 
     /// As [`recv`](Self::recv), with no copy. If the future is dropped, no event is lost.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], or [`Error::Conflict`] on a caller-driven node.
     pub async fn recv_async(&mut self) -> Result<Event<'_>> {
         poll_fn(|cx| self.poll_event(cx)).await?;
         Ok(self.events.take())
@@ -85,6 +94,10 @@ impl Subscriber {
 
 impl Views {
     /// As [`recv`](Self::recv). If the future is dropped, no view is lost.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], or [`Error::Conflict`] on a caller-driven node.
     pub async fn recv_async(&mut self) -> Result<View> {
         poll_fn(|cx| poll_attempt(&self.driver, &self.board.posted, cx, || self.take())).await
     }

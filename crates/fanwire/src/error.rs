@@ -10,6 +10,10 @@ use crate::SettingError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. It displays the cause and the remedy.
+///
+/// Each call names its errors, but for four that any call on a node or its handles can give:
+/// [`Forked`](Self::Forked), [`ClaimOpen`](Self::ClaimOpen), [`InCallback`](Self::InCallback) and
+/// [`Io`](Self::Io).
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -184,12 +188,20 @@ fn check_unreserved(name: &str) -> Result<(), NameError> {
 }
 
 /// Checks a topic's name, as [`Node::publisher`](crate::Node::publisher) would.
+///
+/// # Errors
+///
+/// [`Error::Topic`].
 pub fn check_topic(name: &str) -> Result<()> {
     let checked = fanwire_proto::check_topic(name).and_then(|()| check_unreserved(name));
     checked.map_err(|cause| Error::Topic { name: shorten(name), cause })
 }
 
 /// Checks a pattern, as [`Node::subscribe`](crate::Node::subscribe) would.
+///
+/// # Errors
+///
+/// [`Error::Pattern`].
 pub fn check_pattern(pattern: &str) -> Result<()> {
     fanwire_proto::check_pattern(pattern)
         .and_then(|()| check_unreserved(pattern))

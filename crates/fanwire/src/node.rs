@@ -59,6 +59,10 @@ pub struct Node {
 impl Node {
     /// Opens a node with [`Settings::from_env`]. Unless those name an interface or a peer,
     /// nothing leaves this host.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
     pub fn new() -> Result<Self> {
         Self::open(Settings::from_env()?)
     }
@@ -210,6 +214,11 @@ impl Node {
     }
 
     /// As [`subscribe`](Self::subscribe), with several patterns or with options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`subscribe`](Self::subscribe), and [`Error::Conflict`] for
+    /// [`latest`](Subscription::latest) with the order [`Arrival`](crate::Order::Arrival).
     pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
         let terms = subscription.terms(self.max_delay, self.history)?;
         let (writer, inbox) =
@@ -227,6 +236,10 @@ impl Node {
 
     /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
     /// A node on its own thread needs none, and ignores it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn drive(&self) -> Result<()> {
         self.driver.check_process()?;
         if self.driver.threaded.is_none() {
@@ -238,6 +251,10 @@ impl Node {
     /// A descriptor for the application's own event loop, which becomes readable when there is
     /// something to do. Call [`prepare_wait`](Self::prepare_wait) before each wait on it, and
     /// afterwards [`drive`](Self::drive) the node and poll its subscribers.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], if a caller-driven node had closed before the first call.
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
         self.driver.check_process()?;
         if let Some(threaded) = &self.driver.threaded {
@@ -252,6 +269,10 @@ impl Node {
 
     /// Arms the [`descriptor`](Self::descriptor), and returns the longest that the application
     /// may wait on it: zero if events are waiting, and `None` for no limit.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn prepare_wait(&self) -> Result<Option<Duration>> {
         let driver = &self.driver;
         driver.check_process()?;
@@ -292,7 +313,7 @@ impl Node {
     ///
     /// # Errors
     ///
-    /// [`Error::TimedOut`], after which the node goes on sending.
+    /// [`Error::TimedOut`], after which the node goes on sending, or [`Error::Closed`].
     pub fn drain(&self, timeout: Duration) -> Result<()> {
         let driver = &self.driver;
         driver.flush()?;

@@ -16,10 +16,6 @@ use crate::reactor::Reactor;
 ///
 /// A publish that succeeds has copied the message, and every subscriber will get it or be told
 /// that it was lost. One that fails has published nothing.
-///
-/// # Errors
-///
-/// Each way to publish can fail with [`Error::MessageTooLarge`] or [`Error::Closed`].
 #[derive(Debug)]
 pub struct Publisher {
     pub(crate) driver: Arc<Driver>,
@@ -51,18 +47,30 @@ impl Publisher {
     }
 
     /// Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn publish(&mut self, data: &[u8]) -> Result<()> {
         self.publish_timeout(data, Duration::MAX)
     }
 
-    /// As [`publish`](Self::publish), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`publish`](Self::publish), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn publish_timeout(&mut self, data: &[u8], timeout: Duration) -> Result<()> {
         self.send(data, false, Some(timeout))
     }
 
-    /// As [`publish`](Self::publish), but fails with [`Error::WouldBlock`] rather than wait.
+    /// As [`publish`](Self::publish), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn try_publish(&mut self, data: &[u8]) -> Result<()> {
         self.send(data, false, None)
@@ -71,19 +79,30 @@ impl Publisher {
     /// As [`publish`](Self::publish), and says that more follows, so that messages can share
     /// datagrams and system calls. The message may wait for a full batch, a
     /// [`flush`](Self::flush), a plain publish, or the node's next turn.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
         if self.join_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
     }
 
-    /// As [`publish_more`](Self::publish_more), but fails with [`Error::WouldBlock`] rather than
-    /// wait.
+    /// As [`publish_more`](Self::publish_more), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
         if self.join_batch(data) { Ok(()) } else { self.send(data, true, None) }
     }
 
     /// Lets everything that this node has published leave at once, even short of `min-batch`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn flush(&mut self) -> Result<()> {
         self.driver.flush()?;
         if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
@@ -91,18 +110,30 @@ impl Publisher {
 
     /// Lends `len` zeroed bytes to write a message in, which saves a copy. Blocks while the pace
     /// holds the publisher back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn claim(&mut self, len: usize) -> Result<Claim<'_>> {
         self.claim_timeout(len, Duration::MAX)
     }
 
-    /// As [`claim`](Self::claim), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`claim`](Self::claim), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn claim_timeout(&mut self, len: usize, timeout: Duration) -> Result<Claim<'_>> {
         self.driver.wait_for(&self.driver.progress, timeout, || self.reserve(len))
     }
 
-    /// As [`claim`](Self::claim), but fails with [`Error::WouldBlock`] rather than wait.
+    /// As [`claim`](Self::claim), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn try_claim(&mut self, len: usize) -> Result<Claim<'_>> {
         self.without_waiting(|| self.reserve(len))

@@ -18,10 +18,6 @@ use crate::signal::lock;
 /// It has a bounded queue of its own. While that is full, publishers with the pace `slowest`
 /// wait; if nothing is taken from it for their `max-stall`, they go on, and loss events cover
 /// what it missed.
-///
-/// # Errors
-///
-/// Once the node has closed and the queue is empty, every call fails with [`Error::Closed`].
 #[derive(Debug)]
 pub struct Subscriber {
     pub(crate) driver: Arc<Driver>,
@@ -70,20 +66,31 @@ impl Subscriber {
     }
 
     /// Waits for the next event.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], once the node has closed and the queue is empty.
     #[inline]
     pub fn recv(&mut self) -> Result<Event<'_>> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Event<'_>> {
         self.wait(timeout)?;
         Ok(self.events.take())
     }
 
-    /// Waits until there is an event, without taking it. Fails with [`Error::TimedOut`] after
-    /// `timeout`.
+    /// Waits until there is an event, without taking it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
     #[inline]
     pub fn wait(&mut self, timeout: Duration) -> Result<()> {
         let Self { driver, events } = self;
@@ -100,6 +107,10 @@ impl Subscriber {
 
     /// Gives `handler` the events that are waiting, at most `limit` of them, and returns how
     /// many. It never blocks. The handler may publish.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], once the node has closed and the queue is empty.
     #[inline]
     pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
         let Self { driver, events } = self;

@@ -25,6 +25,10 @@ impl Node {
 
     /// Asks the other nodes to announce themselves, listens for that long, and then fetches what
     /// each publishes and subscribes to, and its regions.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn survey(&self, listen: Duration) -> Result<Vec<NodeInfo>> {
         self.discover(listen)?;
         self.fetch(fanwire_proto::Node::start_survey, Duration::MAX)
@@ -32,6 +36,10 @@ impl Node {
 
     /// Asks the other nodes to announce themselves, and listens for that long. Otherwise a new
     /// node that neither publishes nor subscribes takes a second to hear them all.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn discover(&self, listen: Duration) -> Result<()> {
         let driver = &self.driver;
         driver.change(|reactor| {
@@ -49,6 +57,10 @@ impl Node {
     ///
     /// A node answers between two batches of its own work. One that its application drives
     /// answers only when it is driven.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn sample(&self, limit: usize, patience: Duration) -> Result<Vec<NodeInfo>> {
         self.fetch(|node| node.start_sample(limit), patience)
     }

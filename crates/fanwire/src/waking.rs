@@ -35,6 +35,10 @@ impl Node {
 
 impl Views {
     /// As [`Subscriber::wake_on_event`], for the next view.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         self.driver.wake_later(&self.board.posted, task)
     }

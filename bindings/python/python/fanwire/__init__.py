@@ -6,6 +6,11 @@
 
 For each publishing node and topic, every message is delivered once, whole and in order, or the
 subscriber is told exactly which ones it lost.
+
+Each call names what it raises, but for what any can: `ClosedError`, `ForkedError`,
+`SystemFailureError`, and `TypeError` or `ValueError` for a bad argument. A call that is "as"
+another raises what that does, and one that ends in `_async` also raises `ConflictError` on a node
+with `reactor="caller"`.
 """
 
 from ._map import Change, Watcher, KeyRemoved, KeySet, Map, Reset, StatusChanged
@@ -45,8 +50,6 @@ __all__ = [
     "MAX_MESSAGE",
     "SETTINGS",
     "Change",
-    "Watcher",
-    "Outcome",
     "ClosedError",
     "ConflictError",
     "DeliveryError",
@@ -71,6 +74,7 @@ __all__ = [
     "Node",
     "NodeInfo",
     "Notice",
+    "Outcome",
     "Publisher",
     "PublisherVanishedError",
     "RegionInfo",
@@ -80,8 +84,8 @@ __all__ = [
     "RequestTimedOutError",
     "Reset",
     "Responder",
-    "SettingInfo",
     "SettingError",
+    "SettingInfo",
     "Start",
     "StatusChanged",
     "Subscriber",
@@ -91,5 +95,6 @@ __all__ = [
     "TopicInfo",
     "View",
     "Views",
+    "Watcher",
     "generate_key",
 ]

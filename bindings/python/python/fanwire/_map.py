@@ -75,6 +75,8 @@ class Map(MutableMapping[str, bytes]):
     Reads are local. A write takes effect here at once and is multicast, and of the writes to one
     key the last wins. Nothing is atomic across members. `keys`, `values`, `items` and loops see
     the map at one moment. The node is a member until its handles and watches are closed or dropped.
+
+    If this node has had to leave the map, its calls raise a plain `Error` with the cause.
     """
 
     def __init__(self, node: _native.Node, progress: Waiter, name: str, map: _native.Map) -> None:
@@ -115,20 +117,27 @@ class Map(MutableMapping[str, bytes]):
         return {_decode(key): value for key, value in self._map.entries()}
 
     def keys(self) -> KeysView[str]:
+        """The keys at one moment."""
         return self.copy().keys()
 
     def values(self) -> ValuesView[bytes]:
+        """The values at one moment."""
         return self.copy().values()
 
     def items(self) -> ItemsView[str, bytes]:
+        """The entries at one moment."""
         return self.copy().items()
 
     def clear(self) -> None:
+        """Removes each key of this copy in turn, as `remove` does."""
         for key in self:
             self.remove(key)
 
     def set(self, key: str, value: Data, timeout: Time | None = None) -> None:
-        """Gives a key a value, waiting while the pace holds the node back."""
+        """Gives a key a value, waiting while the pace holds the node back.
+
+        Raises `TimedOutError`, `MessageTooLargeError`, or `LimitError` if the map has 512 MiB.
+        """
         self._map.set(_encode(key), value, timeout)
 
     async def set_async(self, key: str, value: Data, timeout: Time | None = None) -> None:
@@ -136,7 +145,10 @@ class Map(MutableMapping[str, bytes]):
         await self._progress.until(self._node.arm, lambda: self.set(key, value, 0), timeout)
 
     def remove(self, key: str, timeout: Time | None = None) -> None:
-        """Removes a key, whether or not this copy has it. It waits as `set` does."""
+        """Removes a key, whether or not this copy has it. It waits as `set` does.
+
+        Raises `TimedOutError`, `MessageTooLargeError`, or `LimitError` if the map has 512 MiB.
+        """
         self._map.remove(_encode(key), timeout)
 
     async def remove_async(self, key: str, timeout: Time | None = None) -> None:
@@ -148,7 +160,10 @@ class Map(MutableMapping[str, bytes]):
         return Watcher(self._map.watch())
 
     def wait_until_current(self, timeout: Time | None = None) -> None:
-        """Waits until the status is `current`."""
+        """Waits until the status is `current`.
+
+        Raises `TimedOutError`.
+        """
         self._map.wait_until_current(timeout)
 
     async def wait_until_current_async(self, timeout: Time | None = None) -> None:
@@ -156,7 +171,10 @@ class Map(MutableMapping[str, bytes]):
         await self._news.until(self._map.arm, lambda: self.wait_until_current(0), timeout)
 
     def wait_for_members(self, count: int, timeout: Time | None = None) -> None:
-        """Waits until there are `count` members."""
+        """Waits until there are `count` members.
+
+        Raises `TimedOutError`.
+        """
         self._map.wait_for_members(count, timeout)
 
     async def wait_for_members_async(self, count: int, timeout: Time | None = None) -> None:

@@ -44,6 +44,8 @@ class Node:
     leaves a setting as it is. Until a setting names a network, nothing leaves this host.
 
     Any thread may use a node and its handles. Close it with `with` or `async with`.
+
+    Raises `SettingError`, or `SystemFailureError` if a port is taken.
     """
 
     def __init__(
@@ -82,16 +84,25 @@ class Node:
         return self._node.is_closed()
 
     def setting(self, name: str) -> str | None:
-        """The value that a setting has, as text, or `None` if it has none."""
+        """The value that a setting has, as text, or `None` if it has none.
+
+        Raises `SettingError` for an unknown name.
+        """
         return self._node.setting(name)
 
     def publisher(self, topic: str) -> Publisher:
-        """A handle for publishing to a topic. Keep it, rather than ask for one each time."""
+        """A handle for publishing to a topic. Keep it, rather than ask for one each time.
+
+        Raises `InvalidNameError` or `LimitError`.
+        """
         return Publisher(self._node, self._progress, topic)
 
     def feed(self, topic: str) -> Feed:
         """A handle that publishes only its newest value, and so never waits or queues. Keep it:
-        dropping it stops the feed, and a value that has not left is dropped."""
+        dropping it stops the feed, and a value that has not left is dropped.
+
+        Raises `InvalidNameError` or `LimitError`.
+        """
         return Feed(self._node, topic)
 
     @overload
@@ -122,6 +133,9 @@ class Node:
         order: with "arrival", a message does not wait behind one that is being repaired.
         max_delay: give up on a gap after this long, in place of the node's setting.
         history: begin each topic with up to this many retained messages, in place of the setting.
+
+        Raises `InvalidNameError`, `LimitError`, or `ConflictError` for `latest` with the order
+        "arrival".
         """
         return Subscriber(
             self._node,
@@ -135,13 +149,17 @@ class Node:
         )
 
     def watch(self, topic: str) -> Views:
-        """Watches who publishes a topic and who subscribes to it, and is neither."""
+        """Watches who publishes a topic and who subscribes to it, and is neither.
+
+        Raises `InvalidNameError` or `LimitError`.
+        """
         return Views(_native.Views(self._node, topic))
 
     def request(self, topic: str, data: Data, timeout: Time | None = 5) -> Reply:
         """Sends a request to every responder of a topic, and returns the first reply.
 
-        Raises `NoRespondersError`, `NoReplyError` if all of them decline, or `TimedOutError`.
+        Raises `NoRespondersError`, `NoReplyError` if all of them decline, `TimedOutError`,
+        `InvalidNameError`, `MessageTooLargeError` or `LimitError`.
         """
         with Replies(_native.Replies(self._node, topic, data, timeout, timeout)) as replies:
             return replies.recv()
@@ -153,18 +171,28 @@ class Node:
             return await replies.recv_async()
 
     def ask(self, topic: str, data: Data, timeout: Time | None = 5) -> Replies:
-        """Starts a request without waiting. The result yields every responder's reply."""
+        """Starts a request without waiting. The result yields every responder's reply.
+
+        Raises `InvalidNameError`, `MessageTooLargeError`, or `LimitError` if too many requests are
+        open.
+        """
         try:
             return Replies(_native.Replies(self._node, topic, data, timeout, 0), self._replied)
         except TimedOutError:
             raise LimitError("too many requests are open; let some of them end first") from None
 
     def responder(self, pattern: str) -> Responder:
-        """Takes the requests on a topic or a pattern. They are apart from published messages."""
+        """Takes the requests on a topic or a pattern. They are apart from published messages.
+
+        Raises `InvalidNameError` or `LimitError`.
+        """
         return Responder(self._node, self._progress, pattern)
 
     def wait_for_responders(self, topic: str, count: int = 1, timeout: Time | None = None) -> None:
-        """Waits until the next request on a topic is sure to reach `count` responders."""
+        """Waits until the next request on a topic is sure to reach `count` responders.
+
+        Raises `TimedOutError`, `InvalidNameError` or `LimitError`.
+        """
         self._node.wait_for_responders(topic, count, timeout)
 
     async def wait_for_responders_async(
@@ -185,6 +213,9 @@ class Node:
 
         create: if it has no member, it begins here; otherwise that raises `NoMembersError`.
         tombstones: how long a removed key is remembered, in place of an hour.
+
+        Raises `TimedOutError`, `InvalidNameError`, `LimitError`, or `ConflictError` if this node
+        has the map with another time for tombstones.
         """
         joined = _native.Map(self._node, name, create, tombstones)
         with _closed_on_failure(joined):
@@ -226,7 +257,10 @@ class Node:
         return [NodeInfo(**fields) for fields in nodes]
 
     def explain_silence(self, *patterns: str) -> list[str]:
-        """Why nothing arrives for these patterns, the likeliest cause first."""
+        """Why nothing arrives for these patterns, the likeliest cause first.
+
+        Raises `InvalidNameError`.
+        """
         return self._node.explain_silence(patterns)
 
     def drive(self) -> None:
@@ -234,7 +268,10 @@ class Node:
         self._node.drive()
 
     def drain(self, timeout: Time | None = None) -> None:
-        """Waits until everything published so far has been sent once."""
+        """Waits until everything published so far has been sent once.
+
+        Raises `TimedOutError`, after which the node goes on sending.
+        """
         self._node.drain(timeout)
 
     async def drain_async(self, timeout: Time | None = None) -> None:

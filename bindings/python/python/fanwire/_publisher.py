@@ -27,7 +27,10 @@ class Publisher(_native.Publisher):
 
     def publish_many(self, messages: Iterable[Data]) -> int:
         """Publishes each message in shared packets, flushes, and returns how many there were. If
-        it raises, those before the one that failed have been published."""
+        it raises, those before the one that failed have been published.
+
+        Raises `MessageTooLargeError`.
+        """
         if isinstance(messages, str | bytes | bytearray):
             raise TypeError("that is one message; give it to `publish`")
         steps, count = map(self._publish_more, messages), 0

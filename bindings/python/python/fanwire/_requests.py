@@ -25,7 +25,8 @@ class Replies(Stream[Reply]):
     """The replies to one request, from `Node.ask`. Closing it gives the request up.
 
     A loop over it ends when every responder has replied, declined or gone, and raises
-    `RequestTimedOutError` if the request's time is up first.
+    `RequestTimedOutError` if the request's time is up first, or `NoRespondersError`. Where a loop
+    would end, `recv` raises `NoReplyError`.
     """
 
     _ENDINGS = (ClosedError, NoReplyError)
@@ -64,7 +65,10 @@ class Request:
         return max(0, self._deadline - time.monotonic())
 
     def reply(self, data: Data, timeout: Time | None = None) -> None:
-        """Sends the one reply. It waits only while earlier replies to that node are held up."""
+        """Sends the one reply. It waits only while earlier replies to that node are held up.
+
+        Raises `TimedOutError`, `MessageTooLargeError`, or `ConflictError` for a second reply.
+        """
         self._answer.reply(data, timeout)
 
     async def reply_async(self, data: Data, timeout: Time | None = None) -> None:

@@ -83,6 +83,7 @@ impl Filler {
 /// Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 /// called as soon as the topic has a subscriber and a message could leave. It runs on the thread
 /// that turns the node, which waits for it, so it must be quick and leave the node's handles alone.
+/// Errors: FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_feed_open(
     node: *mut NodeHandle,

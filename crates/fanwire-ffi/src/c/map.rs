@@ -71,6 +71,7 @@ impl Entry {
 
 /// Joins a map, and waits until its entries have been imported from a member. If there is none,
 /// which takes about 250 ms to find out, the map begins here, empty.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_open(
     node: *mut NodeHandle,
@@ -104,6 +105,7 @@ pub unsafe extern "C" fn fanwire_map_open_with(
 }
 
 /// Gives `on_entry` a key's entry, if it has one.
+/// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_get(
     map: *const MapHandle,
@@ -125,6 +127,7 @@ pub unsafe extern "C" fn fanwire_map_get(
 }
 
 /// Gives `on_entry` every entry of one moment, in order of key.
+/// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_entries(
     map: *const MapHandle,
@@ -142,6 +145,7 @@ pub unsafe extern "C" fn fanwire_map_entries(
 }
 
 /// Gives a key a value. It waits up to `timeout_ns` while the pace holds the node back.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE, FANWIRE_LIMIT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_set(
     map: *mut MapHandle,
@@ -159,6 +163,7 @@ pub unsafe extern "C" fn fanwire_map_set(
 }
 
 /// Removes a key. It waits as `fanwire_map_set` does.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE, FANWIRE_LIMIT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_remove(
     map: *mut MapHandle,
@@ -173,6 +178,7 @@ pub unsafe extern "C" fn fanwire_map_remove(
 }
 
 /// Describes this copy.
+/// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_describe(
     map: *const MapHandle,
@@ -188,12 +194,14 @@ pub unsafe extern "C" fn fanwire_map_describe(
 }
 
 /// Waits until this copy is current.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_map_wait_until_current(map: *mut MapHandle, timeout_ns: u64) -> Status {
     call(|| services::wait_on_map(id(map), duration(timeout_ns), Map::wait_until_current))
 }
 
 /// Waits until the map has `count` members, this one included.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_map_wait_for_members(
     map: *mut MapHandle,
@@ -211,6 +219,7 @@ pub extern "C" fn fanwire_map_close(map: *mut MapHandle) -> Status {
 }
 
 /// Follows a map: every entry as a set, then its status, and from then on each change.
+/// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_watcher_open(
     map: *mut MapHandle,
@@ -221,6 +230,7 @@ pub unsafe extern "C" fn fanwire_watcher_open(
 }
 
 /// Waits up to `timeout_ns` for a change, and gives it to `on_change` unless that is NULL.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_watcher_next(
     watcher: *mut WatcherHandle,

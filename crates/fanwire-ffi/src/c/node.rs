@@ -31,6 +31,7 @@ pub struct Outcome {
 
 /// Opens a node. With NULL for `settings` they come from the environment. Unless they name a
 /// network, nothing leaves this host.
+/// Errors: FANWIRE_SETTING, FANWIRE_INTERFACE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_node_open(
     settings: *const SettingsHandle,
@@ -81,6 +82,7 @@ pub unsafe extern "C" fn fanwire_node_prepare_wait(
 }
 
 /// Waits until everything published so far has been sent once.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_node_drain(node: *mut NodeHandle, timeout_ns: u64) -> Status {
     call(|| Ok(nodes::node(id(node))?.drain(duration(timeout_ns))?))

@@ -45,6 +45,7 @@ pub unsafe extern "C" fn fanwire_publisher_open(
 
 /// Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
 /// publisher back. A call that fails has published nothing.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_publish(
     publisher: *mut PublisherHandle,
@@ -61,6 +62,7 @@ pub unsafe extern "C" fn fanwire_publish(
 
 /// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
 /// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_publish_more(
     publisher: *mut PublisherHandle,
@@ -77,6 +79,7 @@ pub unsafe extern "C" fn fanwire_publish_more(
 
 /// Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
 /// `fill`, so it must be quick and leave the node's handles alone.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_claim(
     publisher: *mut PublisherHandle,
@@ -125,6 +128,7 @@ pub unsafe extern "C" fn fanwire_count_subscribers(
 }
 
 /// Waits until `count` subscriptions are sure to get the next message.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_wait_for_subscribers(
     publisher: *mut PublisherHandle,

@@ -68,6 +68,7 @@ unsafe fn hand_over(
 /// Sends a request to every responder of a topic, and gives `on_reply` the first reply. After
 /// FANWIRE_NO_RESPONDERS it was not sent; after FANWIRE_NO_REPLY or FANWIRE_TIMED_OUT it may have
 /// been acted on.
+/// Errors: those three, FANWIRE_TOO_LARGE, FANWIRE_LIMIT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_node_request(
     node: *mut NodeHandle,
@@ -87,6 +88,7 @@ pub unsafe extern "C" fn fanwire_node_request(
 }
 
 /// Starts a request without waiting. Every responder's reply comes through `replies`.
+/// Errors: FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_node_ask(
     node: *mut NodeHandle,
@@ -106,6 +108,7 @@ pub unsafe extern "C" fn fanwire_node_ask(
 }
 
 /// Waits until the next request on a topic is sure to reach `count` responders.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_LIMIT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_node_wait_for_responders(
     node: *mut NodeHandle,
@@ -121,6 +124,7 @@ pub unsafe extern "C" fn fanwire_node_wait_for_responders(
 }
 
 /// Waits until `fanwire_replies_next` would not. If that times out, the request goes on.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_replies_wait(replies: *mut RepliesHandle, timeout_ns: u64) -> Status {
     call(|| services::wait_for_reply(id(replies), duration(timeout_ns)))
@@ -160,6 +164,7 @@ pub unsafe extern "C" fn fanwire_responder_open(
 }
 
 /// Waits up to `timeout_ns` for a request, which must then be closed.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_responder_next(
     responder: *mut ResponderHandle,
@@ -194,6 +199,7 @@ pub extern "C" fn fanwire_responder_close(responder: *mut ResponderHandle) -> St
 }
 
 /// Sends the one reply, to the asker alone. It is no failure if the asker has given up.
+/// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_reply(
     request: *mut RequestHandle,

@@ -27,6 +27,7 @@ pub unsafe extern "C" fn fanwire_settings_new(settings: *mut *mut SettingsHandle
 
 /// The defaults, then the TOML `file` (if it is NULL, the one that FANWIRE_CONFIG names, if any),
 /// then the FANWIRE_* variables.
+/// Errors: FANWIRE_SETTING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_settings_load(
     file: *const c_char,
@@ -42,6 +43,7 @@ pub unsafe extern "C" fn fanwire_settings_load(
 }
 
 /// Sets one setting, such as "max-stall" to "2s". A failure changes nothing.
+/// Errors: FANWIRE_SETTING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_settings_set(
     settings: *mut SettingsHandle,
@@ -58,6 +60,7 @@ pub unsafe extern "C" fn fanwire_settings_set(
 }
 
 /// Gives `on_value` a setting's value, if it has one.
+/// Errors: FANWIRE_SETTING.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_settings_get(
     settings: *const SettingsHandle,

@@ -159,6 +159,7 @@ pub unsafe extern "C" fn fanwire_subscribe_with(
 
 /// Waits up to `timeout_ns` for one event. What it points to lasts until the next call on this
 /// subscriber, a close included.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_receive(
     subscriber: *mut SubscriberHandle,

@@ -46,6 +46,7 @@ pub unsafe extern "C" fn fanwire_views_open(
 }
 
 /// Waits up to `timeout_ns` for a view, and gives it to `on_view`.
+/// Errors: FANWIRE_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_views_next(
     views: *mut ViewsHandle,

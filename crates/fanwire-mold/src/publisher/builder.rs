@@ -86,6 +86,11 @@ impl PublisherBuilder {
     }
 
     /// Opens the sockets, and sends a first heartbeat.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Options`] for a bad group, interface, MTU or rate, or [`Error::Io`] if the request
+    /// port is taken.
     pub fn open(mut self) -> Result<Publisher> {
         if [self.rate, self.data_limit, Some(self.server.repair_limit)].contains(&Some(0)) {
             let remedy = "a rate of 0 would let nothing be sent; give at least 1, or leave it out";

@@ -77,6 +77,11 @@ impl ReceiverBuilder {
     }
 
     /// Opens the sockets and joins the group.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Options`] for a bad group, interface or request server, or [`Error::Io`] if the
+    /// group cannot be joined.
     pub fn open(mut self) -> Result<Receiver> {
         self.config.redundant = self.redundant.is_some();
         let lines = locate(self.feed, self.redundant)?;

@@ -12,6 +12,8 @@ use super::{LiveObject, Map, Replica, Replies, Request, Responder, Watcher};
 use crate::Node;
 use crate::asynchronous::poll_attempt;
 use crate::driver::Driver;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 
 async fn on_news<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
@@ -29,6 +31,10 @@ async fn until_current(membership: &Membership) -> Result<()> {
 
 impl Node {
     /// As [`request`](Self::request). The time counts from when the node has room for it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`request`](Self::request).
     pub async fn request_async(
         &self,
         topic: &str,
@@ -44,6 +50,10 @@ impl Node {
 
 impl Replies {
     /// As [`recv`](Self::recv).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Option<Reply>> {
         on_news(&self.driver, |line| self.take(line)).await
     }
@@ -51,6 +61,10 @@ impl Replies {
 
 impl Responder {
     /// As [`recv`](Self::recv).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Request> {
         on_news(&self.driver, |line| self.take(line)).await
     }
@@ -58,6 +72,10 @@ impl Responder {
 
 impl Request {
     /// As [`reply`](Self::reply).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`reply`](Self::reply).
     pub async fn reply_async(&self, data: &[u8]) -> Result<()> {
         with_room(&self.driver, |line| self.answer(line, data)).await
     }
@@ -65,11 +83,19 @@ impl Request {
 
 impl Map {
     /// As [`wait_until_current`](Self::wait_until_current), with no time limit of its own.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`status`](Self::status).
     pub async fn wait_until_current_async(&self) -> Result<()> {
         until_current(&self.membership).await
     }
 
     /// Sets a key, or with `None` removes it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`set`](Self::set).
     pub async fn write_async(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         with_room(&self.membership.driver, |line| self.assign(line, key, value)).await
     }
@@ -77,6 +103,10 @@ impl Map {
 
 impl Watcher {
     /// As [`recv`](Self::recv).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Change> {
         on_news(&self.membership.driver, |line| self.take(line)).await
     }
@@ -84,11 +114,19 @@ impl Watcher {
 
 impl<T: LiveObject> Replica<T> {
     /// As [`wait_until_current`](Self::wait_until_current), with no time limit of its own.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`status`](Self::status).
     pub async fn wait_until_current_async(&self) -> Result<()> {
         until_current(&self.membership).await
     }
 
     /// As [`update`](Self::update).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node, and as for [`update`](Self::update).
     pub async fn update_async(&self, update: &[u8]) -> Result<()> {
         with_room(&self.membership.driver, |line| self.write(line, update)).await
     }

@@ -103,28 +103,47 @@ macro_rules! membership_methods {
         }
 
         /// How far this copy can be relied on.
+        ///
+        /// # Errors
+        ///
+        /// [`Error::Closed`], [`Error::Left`], or [`Error::NoMembers`] if it was not to be
+        /// [created](Binding::create).
         pub fn status(&self) -> Result<Status> {
             self.membership.look(|replica| Ok(replica.status()))
         }
 
         /// The members that get this one's updates, itself included.
+        ///
+        /// # Errors
+        ///
+        /// As for [`status`](Self::status).
         pub fn members(&self) -> Result<usize> {
             self.membership.look(|replica| Ok(replica.members()))
         }
 
-        /// Waits until the status is no longer [`Status::Importing`], or fails with
-        /// [`Error::TimedOut`].
+        /// Waits until the status is no longer [`Status::Importing`].
+        ///
+        /// # Errors
+        ///
+        /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_for_import(&self, timeout: Duration) -> Result<()> {
             self.membership.wait(timeout, |replica| replica.status() != Status::Importing)
         }
 
-        /// Waits until the status is [`Status::Current`], or fails with [`Error::TimedOut`].
+        /// Waits until the status is [`Status::Current`].
+        ///
+        /// # Errors
+        ///
+        /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_until_current(&self, timeout: Duration) -> Result<()> {
             self.membership.wait(timeout, |replica| replica.status() == Status::Current)
         }
 
-        /// Waits until there are `count` [`members`](Self::members), or fails with
-        /// [`Error::TimedOut`].
+        /// Waits until there are `count` [`members`](Self::members).
+        ///
+        /// # Errors
+        ///
+        /// [`Error::TimedOut`], and as for [`status`](Self::status).
         pub fn wait_for_members(&self, count: usize, timeout: Duration) -> Result<()> {
             self.membership.wait(timeout, |replica| replica.members() >= count)
         }

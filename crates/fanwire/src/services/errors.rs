@@ -7,6 +7,10 @@ use crate::error::{Error, Result, shorten};
 
 /// Checks a request's topic, or the name of a map or a live object. It is written as a topic is,
 /// in at most 240 bytes.
+///
+/// # Errors
+///
+/// [`Error::Topic`].
 pub fn check_name(name: &str) -> Result<()> {
     check_service_name(name).map_err(|cause| Error::Topic { name: shorten(name), cause })
 }

@@ -44,11 +44,6 @@ impl Node {
 /// Reads are local. A write takes effect here at once, and is multicast. Of the writes to one key,
 /// that with the highest logical clock wins, and then that of the highest node id; a write beats
 /// every one that its member had seen. So members that can reach each other end identical.
-///
-/// # Errors
-///
-/// Every call can fail with [`Error::Closed`], and with [`Error::NoMembers`] if the map was not
-/// to be [created](Binding::create).
 #[derive(Clone, Debug)]
 pub struct Map {
     pub(super) membership: Arc<Membership>,
@@ -62,22 +57,38 @@ impl Map {
     }
 
     /// A key's value in this copy.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = key.as_ref();
         self.read(|map| map.get(key).map(<[u8]>::to_vec))
     }
 
     /// The keys that have a value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn len(&self) -> Result<usize> {
         self.read(services::Map::len)
     }
 
     /// Whether no key has a value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn is_empty(&self) -> Result<bool> {
         self.read(services::Map::is_empty)
     }
 
     /// Every key with its value, at one moment, in order of key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn entries(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
         self.read(|map| map.iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
@@ -86,12 +97,17 @@ impl Map {
     ///
     /// # Errors
     ///
-    /// Also [`Error::MessageTooLarge`], or [`Error::Limit`] if the map has 512 MiB.
+    /// [`Error::MessageTooLarge`], [`Error::Limit`] if the map has 512 MiB, and as for
+    /// [`status`](Self::status).
     pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.write_timeout(key.as_ref(), Some(value.as_ref()), Duration::MAX)
     }
 
     /// Removes a key, and leaves a [tombstone](Binding::tombstones). It waits as `set` does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`set`](Self::set).
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<()> {
         self.write_timeout(key.as_ref(), None, Duration::MAX)
     }
@@ -101,12 +117,20 @@ impl Map {
         line.services.assign(line.now, line.node, *id, (key, value)).map_err(denied(name))
     }
 
-    /// Sets a key, or with `None` removes it. Fails with [`Error::TimedOut`] after `timeout`.
+    /// Sets a key, or with `None` removes it, and waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`set`](Self::set).
     pub fn write_timeout(&self, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
         self.membership.driver.call_with_room(timeout, |line| self.assign(line, key, value))
     }
 
-    /// Sets a key, or with `None` removes it. Fails with [`Error::WouldBlock`] rather than wait.
+    /// Sets a key, or with `None` removes it. It never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`set`](Self::set).
     pub fn try_write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         let driver = &self.membership.driver;
         driver.noting_refusal(driver.try_call(|line| self.assign(line, key, value)))
@@ -114,6 +138,10 @@ impl Map {
 
     /// Follows the map: every entry as a [`Change::Set`], then a [`Change::Status`], and from
     /// then on each change, this node's own included.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn watch(&self) -> Result<Watcher> {
         let membership = self.membership.clone();
         membership.look(|_| Ok(()))?;
@@ -141,22 +169,37 @@ impl Watcher {
     }
 
     /// Waits for the next change.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Map::status`].
     pub fn recv(&mut self) -> Result<Change> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change> {
         self.membership.driver.call_on_news(timeout, |line| self.take(line))
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    /// As [`recv`](Self::recv), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`Map::status`].
     pub fn try_recv(&mut self) -> Result<Change> {
         self.membership.driver.try_call(|line| self.take(line))
     }
 
-    /// Waits until there is a change, without taking it. Fails with [`Error::TimedOut`] after
-    /// `timeout`.
+    /// Waits until there is a change, without taking it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         let Membership { driver, id, name } = &*self.membership;
         let has_change = |line: Line<'_>| line.services.has_change(*id, self.id);
@@ -164,6 +207,10 @@ impl Watcher {
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         let driver = &self.membership.driver;
         driver.wake_later(&driver.switchboard.news, task)

@@ -93,11 +93,6 @@ impl Node {
 
 /// This node's copy of a [`LiveObject`]. From [`Node::bind`]. The object lives while it has a
 /// member, and this node is one until its last handle is dropped.
-///
-/// # Errors
-///
-/// Every call can fail with [`Error::Closed`] or [`Error::Left`], and with
-/// [`Error::NoMembers`] if the object was not to be [created](Binding::create).
 pub struct Replica<T> {
     pub(super) membership: Arc<Membership>,
     state: PhantomData<fn() -> T>,
@@ -107,6 +102,10 @@ impl<T: LiveObject> Replica<T> {
     membership_methods!();
 
     /// Shows `read` the state. The node stands still meanwhile, and cannot be called.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> Result<R> {
         let outcome = self.membership.look(|replica| {
             let object = replica.object().and_then(|object| (object as &dyn Any).downcast_ref());
@@ -126,29 +125,44 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// # Errors
     ///
-    /// Also [`Error::MessageTooLarge`].
+    /// [`Error::MessageTooLarge`], and as for [`status`](Self::status).
     pub fn update(&self, update: &[u8]) -> Result<()> {
         self.update_timeout(update, Duration::MAX)
     }
 
-    /// As [`update`](Self::update), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`update`](Self::update), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`update`](Self::update).
     pub fn update_timeout(&self, update: &[u8], timeout: Duration) -> Result<()> {
         self.membership.driver.call_with_room(timeout, |line| self.write(line, update))
     }
 
-    /// As [`update`](Self::update), but fails with [`Error::WouldBlock`] rather than wait.
+    /// As [`update`](Self::update), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`update`](Self::update).
     pub fn try_update(&self, update: &[u8]) -> Result<()> {
         let driver = &self.membership.driver;
         driver.noting_refusal(driver.try_call(|line| self.write(line, update)))
     }
 
     /// A number that grows whenever this copy's state or status changes.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn version(&self) -> Result<u64> {
         self.membership.look(|replica| Ok(replica.version()))
     }
 
-    /// Waits until the [`version`](Self::version) is beyond `seen`, and returns it. Fails with
-    /// [`Error::TimedOut`] after `timeout`.
+    /// Waits until the [`version`](Self::version) is beyond `seen`, and returns it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`status`](Self::status).
     pub fn wait_for_change(&self, seen: u64, timeout: Duration) -> Result<u64> {
         self.membership.wait(timeout, |replica| replica.version() > seen)?;
         self.version()
@@ -156,6 +170,10 @@ impl<T: LiveObject> Replica<T> {
 
     /// The updates that this copy has undone, to adopt the state of a side that it had been apart
     /// from while both made more updates than a member keeps.
+    ///
+    /// # Errors
+    ///
+    /// As for [`status`](Self::status).
     pub fn discarded(&self) -> Result<u64> {
         self.membership.look(|replica| Ok(replica.discarded()))
     }

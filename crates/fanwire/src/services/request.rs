@@ -105,19 +105,30 @@ impl Replies {
         self.driver.call_on_news(Duration::MAX, |line| self.take(line))
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    /// As [`recv`](Self::recv), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`recv`](Self::recv).
     pub fn try_recv(&mut self) -> Result<Option<Reply>> {
         self.driver.try_call(|line| self.take(line))
     }
 
-    /// Waits until [`recv`](Self::recv) would not. Fails with [`Error::TimedOut`] after `timeout`,
-    /// and the request goes on.
+    /// Waits until [`recv`](Self::recv) would not.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], after which the request goes on, or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.driver.call_on_news(timeout, |line| once(line.services.has_progress(self.id)))
     }
 
     /// As [`Subscriber::wake_on_event`](crate::Subscriber::wake_on_event). Other requests and
     /// objects of the node may wake the task too.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         self.driver.wake_later(&self.driver.switchboard.news, task)
     }

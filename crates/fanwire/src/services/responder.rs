@@ -35,10 +35,6 @@ impl Node {
 /// declines those that are waiting.
 ///
 /// Its queue is bounded as a subscription's is. Requests whose time is up are left out.
-///
-/// # Errors
-///
-/// Once the node has closed, every call fails with [`Error::Closed`].
 #[derive(Debug)]
 pub struct Responder {
     pub(super) driver: Arc<Driver>,
@@ -52,27 +48,46 @@ impl Responder {
     }
 
     /// Waits for the next request.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
     pub fn recv(&mut self) -> Result<Request> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Request> {
         self.driver.call_on_news(timeout, |line| self.take(line))
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    /// As [`recv`](Self::recv), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`] or [`Error::Closed`].
     pub fn try_recv(&mut self) -> Result<Request> {
         self.driver.try_call(|line| self.take(line))
     }
 
-    /// Waits until there is a request, without taking it. Fails with [`Error::TimedOut`] after
-    /// `timeout`.
+    /// Waits until there is a request, without taking it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         self.driver.call_on_news(timeout, |line| once(line.services.has_request(line.now, self.id)))
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         self.driver.wake_later(&self.driver.switchboard.news, task)
     }
@@ -135,12 +150,20 @@ impl Request {
         self.reply_timeout(data, Duration::MAX)
     }
 
-    /// As [`reply`](Self::reply), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`reply`](Self::reply), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`reply`](Self::reply).
     pub fn reply_timeout(&self, data: &[u8], timeout: Duration) -> Result<()> {
         self.driver.call_with_room(timeout, |line| self.answer(line, data))
     }
 
-    /// As [`reply`](Self::reply), but fails with [`Error::WouldBlock`] where that would wait.
+    /// As [`reply`](Self::reply), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`reply`](Self::reply).
     pub fn try_reply(&self, data: &[u8]) -> Result<()> {
         self.driver.noting_refusal(self.driver.try_call(|line| self.answer(line, data)))
     }

@@ -35,12 +35,21 @@ impl Settings {
     }
 
     /// The defaults, then the file that `FANWIRE_CONFIG` names, then the `FANWIRE_*` variables.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load).
     pub fn from_env() -> Result<Settings, SettingError> {
         Settings::load(None)
     }
 
     /// The defaults, then `file` (or else the file that `FANWIRE_CONFIG` names), then the
     /// `FANWIRE_*` variables.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is not TOML, or if it or a variable has an unknown name or a
+    /// bad value.
     pub fn load(file: Option<&Path>) -> Result<Settings, SettingError> {
         Settings::load_from(file, &Environment::new(std::env::vars_os()))
     }
@@ -51,12 +60,20 @@ impl Settings {
     }
 
     /// Sets a setting by name, from text such as `"250us"`. Names take `-` or `_`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such setting, or it cannot have that value.
     pub fn set(mut self, name: &str, value: impl Display) -> Result<Settings, SettingError> {
         self.assign(name, &value.to_string(), Origin::Call)?;
         Ok(self)
     }
 
     /// A setting's value in a form that [`set`](Self::set) takes, or `None` if it has no value.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such setting.
     pub fn get(&self, name: &str) -> Result<Option<String>, SettingError> {
         Ok((names::find(name, &Origin::Call)?.show)(self))
     }
@@ -95,6 +112,10 @@ impl Settings {
 
     /// The block of multicast addresses to draw from, `base/prefix`. Beacons use its first
     /// address, so all nodes need the same.
+    ///
+    /// # Errors
+    ///
+    /// If that is not a block of multicast addresses that can be used.
     pub fn groups(self, base: Ipv4Addr, prefix: u8) -> Result<Settings, SettingError> {
         self.set("groups", format_args!("{base}/{prefix}"))
     }

@@ -37,10 +37,6 @@ pub struct View {
 ///
 /// It holds up to 256 views, and beyond that drops the oldest. A waiting view counts as an event
 /// for [`Node::prepare_wait`].
-///
-/// # Errors
-///
-/// Once the node has closed and no view is left, every call fails with [`Error::Closed`].
 #[derive(Debug)]
 pub struct Views {
     pub(crate) driver: Arc<Driver>,
@@ -91,16 +87,28 @@ impl Views {
     }
 
     /// Waits for the next view.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], once the node has closed and no view is left.
     pub fn recv(&mut self) -> Result<View> {
         self.recv_timeout(Duration::MAX)
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::TimedOut`] after `timeout`.
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<View> {
         self.driver.wait_for(&self.board.posted, timeout, || self.take())
     }
 
-    /// As [`recv`](Self::recv), but fails with [`Error::WouldBlock`] where that would wait.
+    /// As [`recv`](Self::recv), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], and as for [`recv`](Self::recv).
     pub fn try_recv(&mut self) -> Result<View> {
         match self.recv_timeout(Duration::ZERO) {
             Err(Error::TimedOut) => Err(Error::WouldBlock),

@@ -20,12 +20,20 @@ public final class Batch {
   private int start;
   private int end;
 
-  /** A batch of {@code capacity} bytes, of which each message takes its length and 4. */
+  /**
+   * A batch of {@code capacity} bytes, of which each message takes its length and 4.
+   *
+   * @throws IllegalArgumentException if {@code capacity} is negative
+   */
   public Batch(int capacity) {
     region = new Region(capacity);
   }
 
-  /** Adds a message, or returns false if the batch must be published first. */
+  /**
+   * Adds a message, or returns false if the batch must be published first.
+   *
+   * @throws FanwireException {@code TOO_LARGE} if it would not fit an empty batch
+   */
   public boolean add(byte[] data) {
     return add(data, 0, data.length);
   }

@@ -14,7 +14,8 @@ import java.util.Objects;
  *
  * <p>The bytes are the publisher's own, and a commit copies them in one native call. So an open claim
  * holds nobody up, and it is the commit that waits for the pace. Each claim of a publisher is the same
- * object. It throws if it is used after a commit or a close, or on another thread.
+ * object. After a commit or a close, or on another thread, its methods throw with the code
+ * {@code EXPIRED}. A write beyond its length is an {@link IndexOutOfBoundsException}.
  */
 public final class Claim implements AutoCloseable {
   private static final byte[] ZEROS = new byte[4096];
@@ -102,12 +103,20 @@ public final class Claim implements AutoCloseable {
     return this;
   }
 
-  /** Publishes the message, as {@link Publisher#publish(byte[])} does. Even a failure ends the claim. */
+  /**
+   * Publishes the message, as {@link Publisher#publish(byte[])} does. Even a failure ends the claim.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
   public void commit() {
     finish(false, Wait.FOREVER);
   }
 
-  /** Publishes the message, as {@link Publisher#publishMore(byte[])} does. Even a failure ends the claim. */
+  /**
+   * Publishes the message, as {@link Publisher#publishMore(byte[])} does. Even a failure ends the claim.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
   public void commitMore() {
     finish(true, Wait.FOREVER);
   }

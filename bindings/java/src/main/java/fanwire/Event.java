@@ -5,7 +5,8 @@ package fanwire;
  * number comes once and in order, as a {@link Message} or inside a {@link Loss}, until an {@link End}.
  *
  * <p>An event is lent to its handler, and the same object is lent again for the next of its kind. Its
- * methods throw outside a handler, and on any other thread. Copy what is to be kept.
+ * methods throw with the code {@code EXPIRED} outside a handler, and on any other thread. Copy what is
+ * to be kept.
  */
 public abstract sealed class Event permits Start, Message, Loss, End {
   final Cursor cursor;

@@ -9,6 +9,8 @@ public interface Handler {
   /**
    * Messages will never be delivered. So that this is not missed, it throws unless it is overridden or
    * the subscription is for the {@linkplain Subscription#latest latest} only.
+   *
+   * @throws FanwireException {@code LOST}
    */
   default void onLoss(Loss loss) {
     if (!loss.expected) {
@@ -23,6 +25,8 @@ public interface Handler {
   /**
    * The publisher closed or vanished. The last messages of one that vanished may be missing, so for that
    * it throws unless it is overridden.
+   *
+   * @throws FanwireException {@code LOST}
    */
   default void onEnd(End end) {
     if (end.vanished()) {

@@ -6,7 +6,7 @@ import java.util.Objects;
 
 /**
  * A whole message, lent as an {@link Event} is. Numbers are little-endian. Only {@link #toByteArray}
- * and {@link #text} allocate.
+ * and {@link #text} allocate. A read beyond its length is an {@link IndexOutOfBoundsException}.
  */
 public final class Message extends Event {
   Message(Cursor cursor) {

@@ -40,12 +40,22 @@ public final class Node implements AutoCloseable {
     metricsAddress = description.texts();
   }
 
-  /** Opens a node with {@link Settings#fromEnvironment}. Unless those name a network, nothing leaves this host. */
+  /**
+   * Opens a node with {@link Settings#fromEnvironment}. Unless those name a network, nothing leaves this host.
+   *
+   * @throws FanwireException {@code SETTING} or {@code INTERFACE}
+   * @throws UnsatisfiedLinkError if the native library cannot be loaded
+   */
   public static Node open() {
     return open(Settings.fromEnvironment());
   }
 
-  /** Opens a node. */
+  /**
+   * Opens a node.
+   *
+   * @throws FanwireException {@code SETTING} or {@code INTERFACE}
+   * @throws UnsatisfiedLinkError if the native library cannot be loaded
+   */
   public static Node open(Settings settings) {
     return new Node(Native.check(Native.openNode(settings.pack().toBytes())));
   }
@@ -65,18 +75,31 @@ public final class Node implements AutoCloseable {
     return metricsAddress.stream().findFirst();
   }
 
-  /** Opens a publisher. The topic's stream lasts until the node closes, and its publishers share one numbering. */
+  /**
+   * Opens a publisher. The topic's stream lasts until the node closes, and its publishers share one numbering.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, or {@code LIMIT}
+   */
   public Publisher publisher(String topic) {
     long opened = Native.openPublisher(handle, new Packed().text(topic).toBytes());
     return new Publisher(handles.adopt(opened, Native::closePublisher), topic);
   }
 
-  /** Subscribes to topics or {@linkplain Subscription#of patterns}. */
+  /**
+   * Subscribes to topics or {@linkplain Subscription#of patterns}.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern, or {@code LIMIT}
+   */
   public Subscriber subscribe(String... patterns) {
     return subscribe(Subscription.of(patterns));
   }
 
-  /** Subscribes with options. */
+  /**
+   * Subscribes with options.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern or for options that cannot be combined, or
+   *     {@code LIMIT}
+   */
   public Subscriber subscribe(Subscription subscription) {
     long opened = Native.subscribe(handle, subscription.pack());
     return new Subscriber(handles.adopt(opened, Native::closeSubscriber), subscription.isLatest());
@@ -85,6 +108,9 @@ public final class Node implements AutoCloseable {
   /**
    * Sends a request to every {@link Responder} of a topic, and waits for the first reply. After the code
    * {@code NO_RESPONDERS} it was not sent; after {@code NO_REPLY} or {@code TIMED_OUT} it may have been acted on.
+   *
+   * @throws FanwireException with one of those codes, {@code ARGUMENT} for a bad topic, {@code TOO_LARGE} or
+   *     {@code LIMIT}
    */
   public Reply request(String topic, byte[] data, Duration timeout) {
     try (Replies replies = ask(topic, data, timeout)) {
@@ -93,19 +119,32 @@ public final class Node implements AutoCloseable {
     }
   }
 
-  /** Starts a request without waiting. Every responder's reply comes through the result. */
+  /**
+   * Starts a request without waiting. Every responder's reply comes through the result.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, {@code TOO_LARGE}, or {@code LIMIT} if too many
+   *     requests are open
+   */
   public Replies ask(String topic, byte[] data, Duration timeout) {
     long opened = Native.ask(handle, new Packed().text(topic).data(data).toBytes(), Wait.nanos(timeout));
     return new Replies(handles.adopt(opened, Native::closeReplies));
   }
 
-  /** Waits until the next request on a topic is sure to reach {@code count} responders, and says whether it is. */
+  /**
+   * Waits until the next request on a topic is sure to reach {@code count} responders, and says whether it is.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, or {@code LIMIT}
+   */
   public boolean awaitResponders(String topic, int count, Duration timeout) {
     byte[] packed = new Packed().text(topic).number(Math.max(0, count)).toBytes();
     return Wait.until(timeout, slice -> Native.awaitResponders(handle, packed, slice));
   }
 
-  /** Takes the requests on a topic or a pattern. Published messages do not reach it. */
+  /**
+   * Takes the requests on a topic or a pattern. Published messages do not reach it.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern, or {@code LIMIT}
+   */
   public Responder responder(String pattern) {
     long opened = Native.openResponder(handle, new Packed().text(pattern).toBytes());
     return new Responder(handles.adopt(opened, Native::closeResponder));
@@ -114,17 +153,28 @@ public final class Node implements AutoCloseable {
   /**
    * Joins a map, and waits until its entries have been imported from a member. If there is none, which
    * takes about 250 ms to find out, the map begins here, empty.
+   *
+   * @throws FanwireException {@code TIMED_OUT}, {@code LEFT}, and as for {@link #map(Binding)}
    */
   public ReplicatedMap map(String name, Duration timeout) {
     return map(Binding.of(name)).imported(timeout);
   }
 
-  /** Joins a map with options, and without waiting: while it is importing it is empty, and writes wait. */
+  /**
+   * Joins a map with options, and without waiting: while it is importing it is empty, and writes wait.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad name or if this node has the map with another time for
+   *     tombstones, or {@code LIMIT}
+   */
   public ReplicatedMap map(Binding binding) {
     return new ReplicatedMap(handles.adopt(Native.openMap(handle, binding.pack()), Native::closeMap));
   }
 
-  /** Watches who publishes a topic and who subscribes to it. Watching makes this node neither. */
+  /**
+   * Watches who publishes a topic and who subscribes to it. Watching makes this node neither.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad topic, or {@code LIMIT}
+   */
   public Views watch(String topic) {
     long opened = Native.openViews(handle, new Packed().text(topic).toBytes());
     return new Views(handles.adopt(opened, Native::closeViews));
@@ -168,6 +218,8 @@ public final class Node implements AutoCloseable {
   /**
    * What the node can see of why nothing arrives for these patterns, the likeliest cause first. Call it
    * while still subscribed. It takes up to about half a second.
+   *
+   * @throws FanwireException {@code ARGUMENT} for a bad pattern
    */
   public List<String> explainSilence(String... patterns) {
     return Native.check(Native.explainSilence(handle, new Packed().texts(List.of(patterns)).toBytes())).texts();

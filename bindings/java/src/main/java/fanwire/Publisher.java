@@ -29,7 +29,11 @@ public final class Publisher implements AutoCloseable {
     return topic;
   }
 
-  /** Publishes a message, which leaves at once. Blocks while the pace holds the publisher back. */
+  /**
+   * Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
   public void publish(byte[] data) {
     send(data, 0, data.length, false, Wait.FOREVER);
   }
@@ -50,7 +54,11 @@ public final class Publisher implements AutoCloseable {
     send(cursor.bytes, cursor.body, cursor.length, false, Wait.FOREVER);
   }
 
-  /** Publishes a batch's messages and empties it. After a failure it holds those that were not published. */
+  /**
+   * Publishes a batch's messages and empties it. After a failure it holds those that were not published.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
   public void publish(Batch batch) {
     send(batch, false, Wait.FOREVER);
   }
@@ -103,12 +111,21 @@ public final class Publisher implements AutoCloseable {
     return send(data, data.position(), data.remaining(), false, Wait.nanos(timeout));
   }
 
-  /** Publishes as much of a batch as it can without waiting, and returns whether the batch is now empty. */
+  /**
+   * Publishes as much of a batch as it can without waiting, and returns whether the batch is now empty.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   */
   public boolean tryPublish(Batch batch) {
     return send(batch, false, 0);
   }
 
-  /** Lends {@code length} zeroed bytes off the heap to write a message in. One claim may be open at a time. */
+  /**
+   * Lends {@code length} zeroed bytes off the heap to write a message in. One claim may be open at a time.
+   *
+   * @throws FanwireException {@code TOO_LARGE}
+   * @throws IllegalArgumentException if {@code length} is negative
+   */
   public Claim claim(int length) {
     if (handle.isClosed()) {
       throw new FanwireException(FanwireException.Code.CLOSED, "the publisher is closed; open a new one");

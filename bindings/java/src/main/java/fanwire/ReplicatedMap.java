@@ -13,6 +13,9 @@ import java.util.Optional;
  *
  * <p>Reads are local. A write takes effect here at once, and members that can reach each other end
  * identical. Keys and values are bytes; the methods that take text use UTF-8.
+ *
+ * <p>Each method but {@code close} can throw with the code {@code LEFT}, and with {@code NO_MEMBERS} if the
+ * map was {@linkplain Binding#joinOnly only to be joined}.
  */
 public final class ReplicatedMap implements AutoCloseable {
   private final Handle handle;
@@ -45,7 +48,11 @@ public final class ReplicatedMap implements AutoCloseable {
     return get(key.getBytes(UTF_8)).map(value -> new String(value, UTF_8));
   }
 
-  /** Gives a key a value. Blocks while the pace holds the node back. */
+  /**
+   * Gives a key a value. Blocks while the pace holds the node back.
+   *
+   * @throws FanwireException {@code TOO_LARGE}, or {@code LIMIT} if the map has 512 MiB
+   */
   public void put(byte[] key, byte[] value) {
     tryPut(key, value, Wait.NO_LIMIT);
   }
@@ -62,7 +69,11 @@ public final class ReplicatedMap implements AutoCloseable {
     return Wait.until(timeout, slice -> Native.mapPut(handle.id, key, value, slice));
   }
 
-  /** Removes a key. Blocks while the pace holds the node back. */
+  /**
+   * Removes a key. Blocks while the pace holds the node back.
+   *
+   * @throws FanwireException {@code TOO_LARGE}, or {@code LIMIT} if the map has 512 MiB
+   */
   public void remove(byte[] key) {
     tryRemove(key, Wait.NO_LIMIT);
   }

@@ -13,7 +13,8 @@ public final class Replies implements AutoCloseable {
 
   /**
    * Waits for the next reply. It is empty once every responder has replied, dropped the request or gone.
-   * It throws with the code {@code TIMED_OUT} if the request's time is up first, or {@code NO_RESPONDERS}.
+   *
+   * @throws FanwireException {@code TIMED_OUT} if the request's time is up first, or {@code NO_RESPONDERS}
    */
   public Optional<Reply> next() {
     await(Wait.NO_LIMIT);

@@ -47,7 +47,11 @@ public final class Request implements AutoCloseable {
     return Duration.ofNanos(Wait.nanos(patience.minusNanos(System.nanoTime() - received)));
   }
 
-  /** Sends the reply, to the asker alone, and closes the request. It is no failure if the asker has given up. */
+  /**
+   * Sends the reply, to the asker alone, and closes the request. It is no failure if the asker has given up.
+   *
+   * @throws FanwireException {@code TOO_LARGE}, after which another reply can be sent
+   */
   public void reply(byte[] reply) {
     Objects.requireNonNull(reply, "reply");
     Wait.until(Wait.NO_LIMIT, slice -> Native.reply(handle.id, reply, slice));

@@ -33,40 +33,68 @@ public final class Settings {
     return new Settings(false, List.of(), List.of());
   }
 
-  /** The defaults, then the file that {@code FANWIRE_CONFIG} names, then the {@code FANWIRE_*} variables. */
+  /**
+   * The defaults, then the file that {@code FANWIRE_CONFIG} names, then the {@code FANWIRE_*} variables.
+   *
+   * @throws FanwireException {@code SETTING} for a file that cannot be read, an unknown name or a bad value
+   */
   public static Settings fromEnvironment() {
     return new Settings(true, List.of(), List.of());
   }
 
-  /** The defaults, then this TOML file, then the {@code FANWIRE_*} variables. */
+  /**
+   * The defaults, then this TOML file, then the {@code FANWIRE_*} variables.
+   *
+   * @throws FanwireException {@code SETTING} for a file that cannot be read, an unknown name or a bad value
+   */
   public static Settings load(Path file) {
     return new Settings(true, List.of(file.toString()), List.of());
   }
 
-  /** Sets a setting from text, such as {@code "250us"}. A misspelt name or a bad value throws. */
+  /**
+   * Sets a setting from text, such as {@code "250us"}.
+   *
+   * @throws FanwireException {@code SETTING} for an unknown name or a bad value
+   */
   public Settings set(String name, String value) {
     List<String> longer = new ArrayList<>(namesAndValues);
     longer.addAll(List.of(name, value));
     return new Settings(fromEnvironment, file, longer);
   }
 
-  /** Sets a number, or a size in bytes. */
+  /**
+   * Sets a number, or a size in bytes.
+   *
+   * @throws FanwireException {@code SETTING} for an unknown name or a bad value
+   */
   public Settings set(String name, long value) {
     return set(name, Long.toString(value));
   }
 
-  /** Sets a switch. */
+  /**
+   * Sets a switch.
+   *
+   * @throws FanwireException {@code SETTING} for an unknown name or a bad value
+   */
   public Settings set(String name, boolean value) {
     return set(name, Boolean.toString(value));
   }
 
-  /** Sets a time. One of three centuries or more is {@code never}. */
+  /**
+   * Sets a time. One of three centuries or more is {@code never}.
+   *
+   * @throws FanwireException {@code SETTING} for an unknown name or a bad value
+   */
   public Settings set(String name, Duration value) {
     long nanos = TimeUnit.NANOSECONDS.convert(value);
     return set(name, nanos == Wait.FOREVER ? "never" : nanos + "ns");
   }
 
-  /** A setting's value in a form that {@code set} takes, if it has one. */
+  /**
+   * A setting's value in a form that {@code set} takes, if it has one.
+   *
+   * @throws FanwireException {@code SETTING} for an unknown name
+   */
   public Optional<String> get(String name) {
     return values(List.of(name)).texts().stream().findFirst();
   }

@@ -26,6 +26,9 @@ public final class Subscriber implements AutoCloseable {
    * It never blocks, and takes one native call.
    *
    * <p>What the handler throws passes through, and the next poll goes on from the event after it.
+   *
+   * @throws FanwireException {@code LOST} from a {@link Handler} that does not take a loss
+   * @throws IllegalArgumentException if {@code limit} is less than 1
    */
   public int poll(Handler handler, int limit) {
     return poll(handler, limit, 0);

@@ -53,7 +53,11 @@ public final class Subscription {
     return new Subscription(patterns, flags, NO_LIMIT, history);
   }
 
-  /** Begins each topic with up to this many retained messages, whatever the setting {@code history}. */
+  /**
+   * Begins each topic with up to this many retained messages, whatever the setting {@code history}.
+   *
+   * @throws IllegalArgumentException if {@code count} is negative
+   */
   public Subscription history(long count) {
     if (count < 0) {
       throw new IllegalArgumentException("a history cannot have " + count + " messages");

@@ -13,7 +13,11 @@ public final class Watcher implements AutoCloseable {
     this.handle = handle;
   }
 
-  /** Waits up to {@code timeout} for the next change. */
+  /**
+   * Waits up to {@code timeout} for the next change.
+   *
+   * @throws FanwireException {@code NO_MEMBERS} or {@code LEFT}
+   */
   public Optional<Change> next(Duration timeout) {
     return Wait.forAnswer(timeout, slice -> Native.nextChange(handle.id, slice)).map(Watcher::read);
   }
