@@ -14,7 +14,7 @@ LEADER, FOLLOWER = 1, 2
 
 
 def run_inside(
-    module: str, hosts: int, request: object, offload: bool = False
+    module: str, hosts: int, request: object, offload: bool = False, limit_s: int = TIME_LIMIT_S
 ) -> dict[str, Any] | None:
     """Returns the JSON that the module printed, or None if it failed and has said why."""
     environment = {
@@ -24,7 +24,7 @@ def run_inside(
     }
     inner = [sys.executable, "-m", module, json.dumps(request)]
     done = subprocess.run(
-        [str(NETLAB), "hosts", str(hosts), "timeout", "--verbose", str(TIME_LIMIT_S), *inner],
+        [str(NETLAB), "hosts", str(hosts), "timeout", "--verbose", str(limit_s), *inner],
         cwd=Path(__file__).parents[1],
         env=environment,
         stdin=subprocess.DEVNULL,

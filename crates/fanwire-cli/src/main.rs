@@ -4,6 +4,7 @@
 
 mod analyze;
 mod bench;
+mod completions;
 mod demo;
 mod doctor;
 mod framing;
@@ -29,7 +30,7 @@ mod top;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Reliable multicast publish/subscribe with no broker.
 #[derive(Debug, Parser)]
@@ -65,6 +66,8 @@ enum Command {
     Plan(plan::Args),
     /// Make a key for --key-file
     Keygen(keygen::Args),
+    /// Write the script that makes a shell complete commands and flags
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Keygen(args) => keygen::run(args),
+        Command::Completions(args) => completions::run(args, Command::command()),
     };
     match result {
         Ok(outcome) => outcome.exit_code(),

@@ -39,7 +39,8 @@ impl TlsFile {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes));
         read.map_err(|error| self.error(format!("it cannot be read: {error}; name a PEM file")))?;
-        Ok(bytes)
+        // A byte-order mark would hide the section after it, and files joined with `cat` keep theirs.
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.replace('\u{feff}', "").into_bytes())
     }
 
     fn certificates(self, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
@@ -88,5 +89,32 @@ impl Tls {
             config = config.client_cert(Some(ClientCert::new_with_certs(&convert(&chain), key)));
         }
         Ok(Self(config.build()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PEM: &str = "-----BEGIN CERTIFICATE-----\nAAEC\n-----END CERTIFICATE-----\n";
+
+    #[test]
+    fn a_bundle_is_read_whole_however_it_was_saved() {
+        let (bundle, marked) = (PEM.repeat(2), format!("\u{feff}{PEM}").repeat(2));
+        let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
+        let forms: [Vec<u8>; 6] = [
+            bundle.clone().into(),
+            bundle.trim_end().into(),
+            bundle.replace('\n', "\r\n").into(),
+            marked.clone().into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        for form in forms {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, &form).unwrap();
+            let found = TlsFile::Authority.certificates(file.path()).unwrap();
+            assert_eq!(found, vec![CertificateDer::from(vec![0, 1, 2]); 2], "{form:?}");
+        }
     }
 }

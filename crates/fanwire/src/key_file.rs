@@ -99,6 +99,9 @@ fn read(path: &Path) -> io::Result<(Vec<u8>, Option<u32>)> {
 /// An error is worded to follow the file's name. It never quotes the file, which may be a secret.
 fn parse(bytes: &[u8]) -> Result<Vec<Key>, String> {
     let text = decode_text(bytes).replace("\r\n", "\n");
+    if text.contains('\0') {
+        return Err("is binary, or UTF-16 with no byte-order mark".into());
+    }
     // Files that are joined with `cat` keep their byte-order marks.
     let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
     let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default());
@@ -156,8 +159,11 @@ mod tests {
             format!("\n \t{}\u{a0} # the new one\n", A.to_uppercase()),
         ] {
             assert_eq!(parse(text.as_bytes()), Ok(vec![key]), "{text:?}");
-            let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            assert_eq!(parse(&utf16), Ok(vec![key]), "{text:?} in UTF-16");
+            for order in [u16::to_le_bytes, u16::to_be_bytes] {
+                let marked = format!("\u{feff}{text}");
+                let utf16: Vec<u8> = marked.encode_utf16().flat_map(order).collect();
+                assert_eq!(parse(&utf16), Ok(vec![key]), "{text:?} in UTF-16");
+            }
         }
     }
 
@@ -175,6 +181,7 @@ mod tests {
         for (text, fault) in [
             (String::new(), "holds no key"),
             ("# nothing\n".into(), "holds no key"),
+            (A.replace('0', "0\0"), "UTF-16 with no byte-order mark"),
             ("hunter2\n".into(), "a password will not do"),
             (format!("{A}\r\n{}", &B[1..]), "line 2: a key is 64 hex digits, and this has 63"),
             (format!("{A}{B}"), "two keys need a line each"),

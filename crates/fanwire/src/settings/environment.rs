@@ -1,7 +1,8 @@
 //! Settings from `FANWIRE_*` variables.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::Settings;
@@ -27,7 +28,9 @@ impl Environment {
     }
 
     pub fn config_file(&self) -> Option<(&Path, Origin)> {
-        self.0.get(CONFIG).map(|path| (Path::new(path), Origin::Variable(CONFIG.into())))
+        // Trimmed like every other value: a script with CRLF leaves a carriage return on each.
+        let path = OsStr::from_bytes(self.0.get(CONFIG)?.as_bytes().trim_ascii());
+        Some((Path::new(path), Origin::Variable(CONFIG.into())))
     }
 
     pub fn apply(&self, settings: &mut Settings) -> Result<(), SettingError> {

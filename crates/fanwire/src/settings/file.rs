@@ -1,5 +1,6 @@
 //! Settings from a TOML file, as editors on any system save it.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -93,19 +94,10 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Bytes that do not decode become U+FFFD: harmless in a comment, and refused anywhere else.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xFFFD, unit));
-        String::from_utf16_lossy(&units.collect::<Vec<_>>())
-    };
-    // With no byte-order mark, the zero half of the first (ASCII) character gives UTF-16 away.
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    text.trim_start_matches('\u{feff}').to_owned()
+/// UTF-8, or UTF-16 after its byte-order mark. Bytes that do not decode become U+FFFD: harmless
+/// in a comment, and refused anywhere else.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// The number and the text of the line that holds `offset`.
@@ -118,6 +110,10 @@ const NOT_UTF8: &str = "this line is not UTF-8; save the file as UTF-8";
 
 /// Says what to change in a line that is not TOML.
 fn explain(line: &str, parser_message: &str) -> String {
+    // UTF-16 with no byte-order mark.
+    if line.contains('\0') {
+        return NOT_UTF8.into();
+    }
     let line = line.split('#').next().unwrap_or_default();
     let is_invisible = |c: &char| {
         !matches!(c, ' ' | '\t')

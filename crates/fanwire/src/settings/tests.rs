@@ -240,11 +240,12 @@ fn the_two_ports_may_be_swapped_but_not_shared() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
-    let text = "# Caf\u{e9}\ndomain = 0x1_0\nlinger = \"50\u{b5}s\"\nreceive_buffer = '8 MiB'\n";
+    let text = "# Caf\u{e9}\ndomain = 0x1_0\nlinger = \"50\u{b5}s\"\n\
+                data-limit = \"100mbit\"\nreceive_buffer = '8 MiB'\n";
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     let marked = format!("\u{feff}{text}");
-    let forms: [Vec<u8>; 10] = [
+    let forms: [Vec<u8>; 9] = [
         text.into(),
         text.trim_end().into(),
         text.replace('\n', "\r\n").into(),
@@ -252,8 +253,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
-        utf16(text, u16::to_be_bytes),
+        utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes),
         [b"# Latin-1: caf\xe9\n", text.as_bytes()].concat(),
     ];
     for form in forms {
@@ -262,7 +262,21 @@ fn a_file_reads_the_same_however_it_was_saved() {
             (settings.domain, settings.linger, settings.receive_buffer),
             (16, Duration::from_micros(50), 8 << 20)
         );
+        assert_eq!(settings.get("data-limit").unwrap().as_deref(), Some("100Mbit"));
     }
+    for unmarked in [utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
+        assert_says(&from_file(unmarked).unwrap_err(), "save the file as UTF-8");
+    }
+}
+
+#[test]
+fn variables_may_come_from_a_file_with_windows_line_endings() {
+    let file = saved("domain = 7");
+    let path = format!("{}\r", file.path().display());
+    let variables =
+        [("FANWIRE_CONFIG", &*path), ("FANWIRE_INTERFACE", "eth0\r"), ("FANWIRE_TTL", "\r")];
+    let settings = from_variables(&variables).unwrap();
+    assert_eq!((settings.domain, settings.interface.as_deref()), (7, Some("eth0")));
 }
 
 #[test]

@@ -1,0 +1,1 @@
+"""The soak test: a long run of every transport under random faults."""
