@@ -11,6 +11,8 @@
 mod endpoint;
 mod follower;
 mod gateway;
+#[cfg(test)]
+mod golden;
 mod keeper;
 mod layout;
 mod mirror;

@@ -1,0 +1,47 @@
+//! Pins the layout of a ring, which processes of different releases share.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use fanwire_sys::{Bell, Needs, SharedReader, SharedWriter, Waker};
+
+const CHUNK: u64 = 64 << 10;
+
+fn file(descriptor: impl AsFd) -> File {
+    descriptor.as_fd().try_clone_to_owned().unwrap().into()
+}
+
+fn words<const N: usize>(file: &File, offset: u64) -> [u64; N] {
+    let mut words = [[0; 8]; N];
+    file.read_exact_at(words.as_flattened_mut(), offset).unwrap();
+    words.map(u64::from_ne_bytes)
+}
+
+#[test]
+fn a_ring_and_a_readers_page_keep_their_words() {
+    let mut writer = SharedWriter::create(4 * CHUNK as usize, 4 * CHUNK as usize, 7).unwrap();
+    let admission = writer.admit(7, Arc::new(Bell::new(Waker::new().unwrap()))).unwrap();
+    let (ring, page) = (file(writer.file()), file(&admission.page));
+    let mut reader = SharedReader::open(&file(&ring).into(), &admission).unwrap();
+    // The directory, four slots, and a spare for each possible reader.
+    assert_eq!(ring.metadata().unwrap().len(), (1 + 4 + 256) * CHUNK);
+    assert_eq!(page.metadata().unwrap().len(), 4096);
+
+    assert!(reader.peek().is_none() && reader.prepare_sleep());
+    assert_eq!(words(&page, 0), [1, 1], "pinned at the first place, and asleep");
+
+    // The second record needs more room than the first chunk has left.
+    for (room, record) in [(2, b"hi"), (CHUNK as usize - 24, b"yo")] {
+        assert!(writer.make_room(room, Needs { stable: 7, promised: 7 }));
+        writer.room()[..2].copy_from_slice(record);
+        writer.commit(2);
+    }
+    assert_eq!(words(&ring, 0), [0, 1, 1 << 16, 2 << 16 | 1], "oldest, newest, and the directory");
+    assert_eq!(words(&ring, CHUNK), [7, 3, u64::from_ne_bytes(*b"hi\0\0\0\0\0\0"), u64::MAX]);
+    assert_eq!(words(&ring, 2 * CHUNK), [8, 3, u64::from_ne_bytes(*b"yo\0\0\0\0\0\0"), 0]);
+
+    drop(reader);
+    assert_eq!(words(&page, 0), [u64::MAX, 0], "gone, and woken");
+}
