@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -91,16 +92,24 @@ def test_a_signal_whose_handler_returns_does_not_end_a_wait() -> None:
     assert output == "b'from the handler'\n"
 
 
-def test_a_script_with_open_handles_and_waiting_threads_exits() -> None:
+def seconds_to_exit_with_open_handles() -> float:
     with held_back("""
         flood = lambda: publisher.publish_many(itertools.repeat(bytes(10_000)))
         driven = fanwire.Node(reactor="caller").subscribe("b")
         for call in quiet.recv, driven.recv, flood, lambda: publisher.wait_for_subscribers(9):
             threading.Thread(target=call, daemon=True).start()
+        print(__import__("time").monotonic())
     """) as process:
-        _, errors = process.communicate(timeout=PATIENCE)
+        last_line_at, errors = process.communicate(timeout=PATIENCE)
+        took = time.monotonic() - float(last_line_at)
     [warning] = errors.splitlines()
     assert process.returncode == 0 and "before its subscribers had confirmed everything" in warning
+    return took
+
+
+def test_a_script_with_open_handles_and_waiting_threads_exits_within_a_second() -> None:
+    # A busy machine can only add to the time, so the best of several tries is the package's own.
+    assert any(seconds_to_exit_with_open_handles() < 1 for _ in range(10))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ mod time;
 pub mod wire;
 
 pub use census::{Members, TopicView};
-pub use config::{Config, Pace, Repair, Transport};
+pub use config::{Config, HeadStart, Pace, Repair, Transport};
 pub use counters::Counters;
 pub use directory::Peer;
 pub use groups::{GroupRange, GroupRangeError};

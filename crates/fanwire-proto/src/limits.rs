@@ -18,6 +18,10 @@ pub const MAX_PEERS: usize = 4096;
 pub const MAX_WATCHES: usize = 65_536;
 /// The lanes that a publisher may be set to use at once.
 pub const MAX_LANES: usize = 256;
+/// The lanes that a publisher may open in its life before it takes no new subscription. An id must
+/// never come again, as it orders sessions and is part of a nonce. The rest of the 32 bits are for
+/// the topics that it may yet create and the members that may yet leave.
+pub const MAX_LANE_IDS: u32 = 3 << 30;
 /// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.
 pub const MIN_DATAGRAM: usize = 548;
 /// The largest UDP payload, and the most that one segmented send carries.

@@ -52,6 +52,15 @@ pub enum Incident {
         address: SocketAddr,
         percent: u64,
     },
+    /// A subscriber answers heartbeats, but no copy of one packet reaches it. The size is that of
+    /// the IP packet.
+    LargePacketsLost {
+        subscriber: NodeId,
+        address: SocketAddr,
+        size: usize,
+    },
+    /// This node has opened as many lanes as it ever may, and has turned a subscription away.
+    LanesUsedUp,
     /// A stage took longer than the latency budget.
     Breach {
         stage: Stage,

@@ -1,13 +1,16 @@
 //! A non-blocking UDP socket, set up for multicast.
 
+mod stamps;
+
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use libc::{IPPROTO_IP, SOL_UDP, c_int};
 use socket2::{Domain, Protocol, Socket, Type};
 
+use self::stamps::Stamps;
 use crate::send::Sender;
 use crate::syscall::{set_option, to_in_addr};
 use crate::{Interface, ReceiveBatch, Sent};
@@ -84,6 +87,7 @@ pub struct UdpSocket {
     batching: Batching,
     bundles: Bundles,
     sender: Sender,
+    stamps: Stamps,
     local_port: u16,
     receive_buffer: usize,
 }
@@ -114,6 +118,7 @@ impl UdpSocket {
             batching,
             bundles: if batching == Batching::Offload { Bundles::NotYet } else { Bundles::Never },
             sender: Sender::new(),
+            stamps: Stamps::new(),
             local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
             receive_buffer: socket.recv_buffer_size()?,
             socket,
@@ -182,8 +187,8 @@ impl UdpSocket {
     }
 
     /// How long ago the datagram that was read last reached this host. The first call turns the
-    /// kernel's time stamps on. They use the wall clock, so a step of that can spoil one reading.
-    pub fn age_of_last_datagram(&self) -> Option<Duration> {
+    /// kernel's time stamps on. `None` if the wall clock may have stepped since.
+    pub fn age_of_last_datagram(&mut self) -> Option<Duration> {
         const SIOCGSTAMPNS: libc::c_ulong = 0x8907;
         let mut stamp: [libc::c_long; 2] = [0; 2];
         // SAFETY: this request writes two `long`s, seconds and nanoseconds, and nothing else.
@@ -191,7 +196,7 @@ impl UdpSocket {
             return None;
         }
         let arrived = Duration::new(stamp[0].try_into().ok()?, stamp[1].try_into().ok()?);
-        UNIX_EPOCH.elapsed().ok()?.checked_sub(arrived)
+        self.stamps.age_of(arrived)
     }
 
     /// Sends as many of `packets` as the socket takes, in order, each as one datagram, to `to`

@@ -30,6 +30,18 @@ fn timer_slack_and_the_death_signal_reach_the_kernel() {
     assert_eq!(settings.join().unwrap(), (Ok(1_000), Ok(Some(rustix::process::Signal::TERM))));
 }
 
+/// The clock is read without the C library, where no test can fake a step of the wall clock.
+#[test]
+fn the_clock_is_the_kernels_monotonic_one() {
+    let by_libc = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call writes only `time`.
+        assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) }, 0);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    };
+    assert!([by_libc(), monotonic_ns(), by_libc()].is_sorted());
+}
+
 #[test]
 fn the_clock_counts_nanoseconds() {
     let (outer, start) = (std::time::Instant::now(), monotonic_ns());

@@ -63,6 +63,19 @@ fn promised_records_stop_the_writer_and_all_arrive() {
 }
 
 #[test]
+fn an_overrun_shows_as_record_numbers_pass_16_31_and_32_bits() {
+    for edge in [1 << 16, 1 << 31, 1 << 32] {
+        let first = edge - 500;
+        let mut writer = SharedWriter::create(512 * KIB, 256 * KIB, first).unwrap();
+        let (mut reader, _) = reader(&mut writer, first);
+        (first..edge + 20).for_each(|number| assert!(write(&mut writer, number, UNPACED)));
+        let seen: Vec<_> = std::iter::from_fn(|| read(&mut reader)).collect();
+        assert!((first + 1..edge).contains(&seen[0]));
+        assert!(seen.iter().copied().eq(seen[0]..edge + 20));
+    }
+}
+
+#[test]
 fn a_record_in_hand_outlasts_many_laps_and_the_next_shows_the_jump() {
     let mut writer = ring();
     let (mut reader, _) = reader(&mut writer, 1);

@@ -55,12 +55,14 @@ pub(crate) struct Seeds {
     shared: Arc<Shared>,
     /// When to look whether anyone has been found. `None` before the first turn.
     review_due: Option<Time>,
+    /// There are no seeds, and others are to be found by multicast.
+    relies_on_beacons: bool,
 }
 
 impl Seeds {
     pub fn start(names: &[String]) -> Result<Self> {
-        let seeds =
-            Self { shared: Arc::default(), review_due: names.is_empty().then_some(Time::NEVER) };
+        let review_due = names.is_empty().then_some(Time::NEVER);
+        let seeds = Self { shared: Arc::default(), review_due, relies_on_beacons: false };
         seeds.shared.news.store(!names.is_empty(), Ordering::Release);
         for (index, name) in names.iter().enumerate() {
             let addresses = Vec::from_iter(name.parse());
@@ -74,6 +76,11 @@ impl Seeds {
             }
         }
         Ok(seeds)
+    }
+
+    /// Has a node with no seeds say so too if it finds nobody.
+    pub fn rely_on_beacons(&mut self) {
+        (self.review_due, self.relies_on_beacons) = (None, true);
     }
 
     /// The addresses so far, once there is one or every look-up has failed, or after `patience`.
@@ -102,7 +109,7 @@ impl Seeds {
         if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
             self.review_due = Some(Time::NEVER);
             let seeds = node.silent_seeds();
-            if !seeds.is_empty() && !node.has_company() {
+            if (self.relies_on_beacons || !seeds.is_empty()) && !node.has_company() {
                 state.notices.push(Notice::NoPeerAnswers { seeds });
             }
         }

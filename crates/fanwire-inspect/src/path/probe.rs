@@ -154,6 +154,8 @@ impl Probe {
         log: &mut impl FnMut(&str),
     ) -> io::Result<()> {
         let wanted = duration.as_nanos().div_ceil(INTERVAL.as_nanos()).max(1);
+        // The wall clock is read once, so that a step of it changes no spell's length.
+        let (began, began_on_wall) = (Instant::now(), SystemTime::now());
         while !stop() {
             let now = Instant::now();
             self.send_both(kind::PING, rounds.begin(now));
@@ -163,7 +165,7 @@ impl Probe {
             }
             while let Some((number, sent, fates)) = rounds.settle(Instant::now()) {
                 let Some(counted) = number.checked_sub(WARM_UP) else { continue };
-                let lines = spells.record(self.host, SystemTime::now() - sent.elapsed(), fates);
+                let lines = spells.record(self.host, began_on_wall + (sent - began), fates);
                 lines.iter().for_each(|line| log(line));
                 if u128::from(counted) + 1 >= wanted {
                     return Ok(());

@@ -104,6 +104,14 @@ impl Session {
         }
     }
 
+    /// Delivers what has arrived behind gaps, as far as cuts and the queues allow.
+    pub fn read_past_gaps(&mut self, streams: &mut Streams, cx: &mut Context) {
+        for followed in &mut self.following.lanes {
+            followed.lane.give_up(u64::MAX, cx);
+            followed.read_stored(self.following.at, streams, cx);
+        }
+    }
+
     pub fn is_salvaging(&self) -> bool {
         self.following.salvage
     }

@@ -194,6 +194,11 @@ impl Source {
         let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
         if over && self.presence == Presence::Live {
             cx.log.report(Incident::Rejoining { publisher: self.id });
+            // No repair will come now, but the next session may fill the gaps from a history.
+            let awaits_history = cx.subscriptions.interests().iter().any(|(_, want)| want.history);
+            if let Some((session, streams)) = self.live_session().filter(|_| !awaits_history) {
+                session.read_past_gaps(streams, cx);
+            }
             self.ask_again(cx);
         } else if self.session.is_none() && self.wanted.1 && !self.handshake.is_running() {
             // It gave this node no session, and has since forgotten why, or has more to say.

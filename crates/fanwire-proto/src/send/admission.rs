@@ -66,6 +66,12 @@ impl Outbound {
         if self.ending && newcomer && !self.takes_latecomer(ask) {
             return;
         }
+        if !self.lanes.has_ids_to_spare() && self.may_need_lanes(node, ask) {
+            if !std::mem::replace(&mut self.told_of_last_lane, true) {
+                log.report(Incident::LanesUsedUp);
+            }
+            return;
+        }
         let member =
             self.members.entry(node).or_insert_with(|| Member::new(Reach::of(from), ask.challenge));
         let reach = Reach::agree(&self.config, from, ask, heard);
@@ -139,6 +145,15 @@ impl Outbound {
             declined,
         };
         self.reply(from.route(), Packet::Welcome(welcome));
+    }
+
+    /// Whether a request does more than to leave, or to repeat the one that its session began with.
+    fn may_need_lanes(&self, node: NodeId, ask: &Subscribe<'_>) -> bool {
+        let is_repeat = self.members.get(&node).is_some_and(|member| {
+            (member.version, member.challenge) == (ask.version, ask.challenge)
+                && member.session.as_ref().is_some_and(|session| session.lane.id > ask.abandoned)
+        });
+        !is_repeat && ask.patterns.iter().next().is_some()
     }
 
     /// Whether the node has a session, or wants or can have none.

@@ -13,6 +13,8 @@ use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::Time;
 use crate::wire::{Nak, Packet, Refused, Status};
 
+const IP_AND_UDP_HEADERS: usize = 28;
+
 impl Outbound {
     /// The live session that a report speaks of. The sender is told if it has none at all.
     fn session(&mut self, from: Sender, node: NodeId, id: SessionId) -> Option<&mut Session> {
@@ -44,7 +46,13 @@ impl Outbound {
             self.report_loss(node, LeftBehindCause::NotPolling, log);
         }
         log.ledger.update(node, |stats| stats.round_trip = status.round_trip);
-        if let Some(before) = self.lane(node, status.lane).and_then(|l| l.on_status(node, status)) {
+        if let Some(lane) = self.lane(node, status.lane)
+            && let Some(before) = lane.on_status(node, status)
+        {
+            if let Some(datagram) = lane.take_impassable(node, status.cut) {
+                let (address, size) = (from.address, datagram + IP_AND_UDP_HEADERS);
+                log.report(Incident::LargePacketsLost { subscriber: node, address, size });
+            }
             if status.overrun && before.binding {
                 self.report_loss(node, LeftBehindCause::Overrun, log);
             }

@@ -6,6 +6,7 @@ use super::lane::{Kind, Lane};
 use super::topics::{Audience, Medium};
 use crate::config::Config;
 use crate::ids::{LaneId, NodeId};
+use crate::limits::MAX_LANE_IDS;
 use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::wire::Header;
@@ -22,8 +23,8 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    pub fn new(header: Header) -> Self {
-        Self { slots: Vec::new(), last_id: LaneId::NONE, header, written: (0, 0) }
+    pub fn new(header: Header, last_id: LaneId) -> Self {
+        Self { slots: Vec::new(), last_id, header, written: (0, 0) }
     }
 
     pub fn publisher(&self) -> NodeId {
@@ -33,6 +34,10 @@ impl Lanes {
     /// No lane, shared or private, has a higher id.
     pub fn last_id(&self) -> LaneId {
         self.last_id
+    }
+
+    pub fn has_ids_to_spare(&self) -> bool {
+        self.last_id.0 < MAX_LANE_IDS
     }
 
     fn next_id(&mut self) -> LaneId {

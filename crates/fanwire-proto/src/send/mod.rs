@@ -80,6 +80,8 @@ pub(crate) struct Outbound {
     members_lag: bool,
     watch_due: Time,
     tables_due: Time,
+    /// It has been reported that the lane ids have run out.
+    told_of_last_lane: bool,
     ending: bool,
 }
 
@@ -89,7 +91,7 @@ impl Outbound {
             config: config.clone(),
             secret,
             topics: Topics::default(),
-            lanes: Lanes::new(header),
+            lanes: Lanes::new(header, LaneId(config.head_start.lanes)),
             members: BTreeMap::new(),
             absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
@@ -98,12 +100,13 @@ impl Outbound {
             calls: (config.repair == Repair::Peers).then(Box::default),
             staging: Vec::new(),
             replies: Vec::new(),
-            last_cut: CutId::default(),
+            last_cut: CutId(config.head_start.packets),
             hold: None,
             members_due: Time::NEVER,
             members_lag: false,
             watch_due: Time::NEVER,
             tables_due: Time::NEVER,
+            told_of_last_lane: false,
             ending: false,
         }
     }

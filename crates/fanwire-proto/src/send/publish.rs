@@ -73,7 +73,7 @@ impl Outbound {
             _ => {}
         }
         let listeners = self.members.iter().filter_map(|(&node, m)| m.listener(node, name));
-        let topic = self.topics.add(name, listeners.collect());
+        let topic = self.topics.add(name, self.config.head_start.messages + 1, listeners.collect());
         self.history.iter_mut().for_each(|history| history.on_topic(topic, name));
         self.recall_declined(name);
         let audience = self.topics.get(topic).1;

@@ -131,7 +131,7 @@ impl Topics {
     }
 
     /// Adds a topic. A new audience has no lane until the next plan.
-    pub fn add(&mut self, name: &str, listeners: Vec<Listener>) -> TopicId {
+    pub fn add(&mut self, name: &str, next: u64, listeners: Vec<Listener>) -> TopicId {
         let known = self.audiences.iter().position(|audience| audience.listeners == listeners);
         let audience = known.unwrap_or_else(|| {
             self.audiences.push(Audience { listeners, ..Audience::default() });
@@ -140,7 +140,7 @@ impl Topics {
         self.audiences[audience].topics += 1;
         let (id, name) = (TopicId(self.list.len() as u32), Arc::<str>::from(name));
         self.by_name.insert(name.clone(), id);
-        self.list.push(Topic { name, next: 1, audience });
+        self.list.push(Topic { name, next, audience });
         id
     }
 

@@ -31,8 +31,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(overhead: usize) -> Self {
-        Self { overhead: overhead as u64, ..Self::default() }
+    pub fn new(first: u64, overhead: usize) -> Self {
+        Self { low: first, sent: first, overhead: overhead as u64, ..Self::default() }
     }
 
     /// The bytes of a packet on the wire, which is what limits and counters count.

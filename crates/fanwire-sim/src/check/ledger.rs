@@ -55,6 +55,8 @@ pub(crate) struct TopicRecord {
     pub node: NodeKey,
     pub name: String,
     pub id: TopicId,
+    /// The numbers that its publisher's head start has used up.
+    skipped: u64,
     pub lengths: Vec<usize>,
     pub published_at: Vec<Time>,
     pub matching: Vec<SubscriptionKey>,
@@ -63,7 +65,12 @@ pub(crate) struct TopicRecord {
 impl TopicRecord {
     /// The number of the last message.
     pub fn head(&self) -> u64 {
-        self.lengths.len() as u64
+        self.skipped + self.lengths.len() as u64
+    }
+
+    /// Where a message is in `lengths` and `published_at`.
+    pub fn index_of(&self, seq: u64) -> usize {
+        (seq - self.skipped - 1) as usize
     }
 }
 
@@ -150,6 +157,7 @@ impl Ledger {
                 node,
                 name: name.into(),
                 id,
+                skipped: self.nodes[node.0].config.head_start.messages,
                 lengths: vec![],
                 published_at: vec![],
                 matching,

@@ -60,7 +60,8 @@ impl Checker {
                 | Delivery::Message { seq, .. }
                 | Delivery::Loss { first: seq, .. } = delivery
                 {
-                    let published = self.ledger.topics[topic.0].published_at[seq as usize - 1];
+                    let record = &self.ledger.topics[topic.0];
+                    let published = record.published_at[record.index_of(seq)];
                     stream.longest_delay = stream.longest_delay.max(now - published);
                     self.delays.iter_mut().for_each(|delays| delays.push(now - published));
                 }
@@ -165,7 +166,8 @@ impl Checker {
             self.judge_numbers(topic, stream, seq, seq)?;
         }
         stream.delivered += 1;
-        let len = self.ledger.topics[topic.0].lengths[seq as usize - 1];
+        let record = &self.ledger.topics[topic.0];
+        let len = record.lengths[record.index_of(seq)];
         let intact = data.len() == len && self.ledger.payload(topic, seq).is_in(data);
         require(intact, || format!("got the wrong bytes in message {seq}"))
     }

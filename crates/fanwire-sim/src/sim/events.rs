@@ -97,6 +97,8 @@ impl Sim {
                 Incident::Rejoining { .. } => "subscribers: rejoined",
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
+                Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
+                Incident::LanesUsedUp => "lanes: used up",
                 Incident::Breach { .. } => "budgets: breaches reported",
                 Incident::MulticastLost { .. } => "multicast: reported lost",
                 Incident::MulticastBack { .. } => "multicast: reported back",

@@ -13,7 +13,7 @@ mod turn;
 use std::fmt;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Counters, Delivery, Identity, Incident, Node, Time};
+use fanwire_proto::{Config, Counters, Delivery, HeadStart, Identity, Incident, Node, Time};
 
 use self::events::Event;
 use self::intruder::Intruder;
@@ -56,6 +56,7 @@ pub struct Sim {
     intruder: Option<Intruder>,
     tamperer: Option<Tamperer>,
     recording: Option<Vec<Datagram>>,
+    head_start: HeadStart,
     tracing: bool,
 }
 
@@ -83,15 +84,22 @@ impl Sim {
             intruder: None,
             tamperer: None,
             recording: None,
+            head_start: HeadStart::default(),
             tracing: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()),
         }
+    }
+
+    /// For every node that starts from now on. A subscription that is older than a topic is told
+    /// that it has lost the messages that were skipped.
+    pub fn set_head_start(&mut self, head_start: HeadStart) {
+        self.head_start = head_start;
     }
 
     pub fn start(&mut self, machine: impl Into<Machine>) -> NodeKey {
         let (key, mut machine) = (NodeKey(self.processes.len()), machine.into());
         let own_host = Place { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
         let place = *machine.place.get_or_insert(own_host);
-        machine.config.port = place.port;
+        (machine.config.port, machine.config.head_start) = (place.port, self.head_start);
         machine.plug_in(place);
         let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
-use fanwire_sim::{Machine, Reader, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{Bottleneck, Machine, Reader, Sim, Weather, micros, millis, seconds};
 
-use crate::stage::{FULL, Stage, placed, reported};
+use crate::stage::{FULL, MEGABIT, SHORT_QUEUE, Stage, placed, reported, tally};
 
 macro_rules! on_every_transport {
     ($($story:ident,)+) => {
@@ -31,6 +31,7 @@ on_every_transport! {
     slowest_waits_for_a_stopped_subscriber,
     other_paces_go_on_at_their_rate_and_tell_it_what_it_lost,
     a_stalled_subscriber_is_left_behind_and_rejoins,
+    under_every_overload_delivered_and_lost_add_up_to_published,
     a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers,
     closing_delivers_all_and_ends_the_stream,
     closing_counts_a_subscriber_that_was_overrun_just_before,
@@ -131,6 +132,53 @@ fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
         assert_eq!(reported!(sim, stage.nodes[stopped], Incident::Rejoining { .. }), 1);
         assert!(stage.stream(stopped).lost() > 0);
         stage.sim.finish();
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Overload {
+    StoppedProcess,
+    UnreadQueue,
+    SlowReader,
+    NarrowLink,
+    RepairBudget,
+}
+
+/// Two publishers, each with a busy topic and one that falls quiet in the middle of the overload.
+fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
+    use Overload::*;
+    let has_datagrams = matches!(config.transport, Some(Transport::Multicast | Transport::Unicast));
+    let overloads = [StoppedProcess, UnreadQueue, SlowReader, NarrowLink, RepairBudget];
+    let config = Config { pace: Pace::Source, memory: 4 << 20, repair_limit: MEGABIT, ..config };
+    for &overload in &overloads[..if has_datagrams { 5 } else { 3 }] {
+        let mut sim = Sim::new(1);
+        let [first, node, second] = [0, 1, 2].map(|index| sim.start(placed(&config, index)));
+        let topics =
+            [first, second].map(|from| ["busy", "quiet"].map(|name| sim.topic(from, name)));
+        let effort = if let SlowReader = overload { millis(2) } else { Duration::ZERO };
+        let key = sim.subscribe_as(node, &["*"], Reader { effort, passive: true, ..SHORT_QUEUE });
+        sim.run_for(millis(100));
+        let bottleneck = Some(Bottleneck { bits_per_second: 10 * MEGABIT, queue: 8 });
+        match overload {
+            StoppedProcess => sim.pause(node, seconds(1)),
+            UnreadQueue => sim.stop_polling(key, seconds(1)),
+            SlowReader => {}
+            NarrowLink => sim.set_link(node, Weather { bottleneck, ..Weather::default() }),
+            RepairBudget => sim.set_link(node, Weather::losing(0.3)),
+        }
+        for step in 0..MANY {
+            for [busy, quiet] in topics {
+                sim.publish(busy, [FULL]);
+                sim.publish(quiet, (step == MANY / 10).then_some(10));
+            }
+            sim.run_for(micros(100));
+        }
+        sim.run_until_caught_up();
+        for [busy, quiet] in topics {
+            let [busy, quiet] = [busy, quiet].map(|topic| tally(&sim, key, topic));
+            assert_eq!((busy.0 + busy.1, quiet.0 + quiet.1), (MANY as u64, 1), "{overload:?}");
+            assert!(busy.1 > 0, "{overload:?} was no overload");
+        }
     }
 }
 

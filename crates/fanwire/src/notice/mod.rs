@@ -62,6 +62,20 @@ pub enum Notice {
         /// The share of the time, lately, for which the publisher waited for it.
         percent: u64,
     },
+    /// A subscriber gets this node's small packets, but no copy of a large one. The path's MTU is
+    /// the usual cause.
+    #[non_exhaustive]
+    LargePacketsLost {
+        /// The subscribing node.
+        subscriber: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// The bytes of the IP packet that does not arrive.
+        size: usize,
+    },
+    /// This node has opened as many lanes as it ever may, some three billion. Its streams go on,
+    /// but it takes no new subscription. Told once.
+    LanesUsedUp,
     /// One stage took longer than `max-delay`. Told at most once a second for each stage; the
     /// counters have every breach.
     #[non_exhaustive]
@@ -180,10 +194,10 @@ pub enum Notice {
         /// The resolver's error.
         error: String,
     },
-    /// Two seconds after opening, no seed has answered and no other node is known.
+    /// Two seconds after opening, a node that has seeds or is on a network knows no other node.
     #[non_exhaustive]
     NoPeerAnswers {
-        /// The addresses that are being tried.
+        /// The addresses that are being tried; empty if it only listens for beacons.
         seeds: Vec<SocketAddr>,
     },
     /// No endpoint of the setting `etcd` serves this node. Told once for each outage.
@@ -272,6 +286,10 @@ impl From<Incident> for Notice {
             Incident::Laggard { subscriber, address, percent } => {
                 Self::Laggard { subscriber, address, percent }
             }
+            Incident::LargePacketsLost { subscriber, address, size } => {
+                Self::LargePacketsLost { subscriber, address, size }
+            }
+            Incident::LanesUsedUp => Self::LanesUsedUp,
             Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },

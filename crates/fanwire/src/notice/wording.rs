@@ -94,6 +94,16 @@ impl fmt::Display for Notice {
                  time; speed it up, make it passive, or choose another `pace`",
                 place(address)
             ),
+            Self::LargePacketsLost { subscriber, address, size } => write!(
+                f,
+                "packets of {size} bytes do not reach subscriber {subscriber} at {address}, though \
+                 small ones do; the MTU on the way is probably smaller, so measure it with \
+                 `fanwire doctor --probe` and give every node that as `mtu`"
+            ),
+            Self::LanesUsedUp => f.write_str(
+                "this node has used up its lane ids, so its streams go on but it takes no new \
+                 subscription; restart it, and have its subscribers come and go less often",
+            ),
             Self::BudgetBreached { stage, delay } => write!(
                 f,
                 "the latency budget was breached: the stage `{stage}` took {delay:.1?}; {}",
@@ -160,6 +170,10 @@ impl fmt::Display for Notice {
                 f,
                 "could not look up the peer {name}: {error}; trying again, so check its spelling \
                  if this lasts"
+            ),
+            Self::NoPeerAnswers { seeds } if seeds.is_empty() => f.write_str(
+                "no other node has been heard yet; if one is running, compare its `interface`, \
+                 `domain` and `groups`, or name it with the setting `peer`, as most clouds need",
             ),
             Self::NoPeerAnswers { seeds } => {
                 let seeds: Vec<_> = seeds.iter().take(8).map(SocketAddr::to_string).collect();

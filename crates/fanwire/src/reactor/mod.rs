@@ -94,9 +94,12 @@ impl Reactor {
         settings: &Settings,
         interface: &Interface,
         second: Option<&Interface>,
-        seeds: Seeds,
+        mut seeds: Seeds,
         waker: &Waker,
     ) -> Result<Self> {
+        if !interface.loopback && settings.ways_in().is_empty() {
+            seeds.rely_on_beacons();
+        }
         let identity = setup::identity()?;
         let mut sockets = Sockets::open(settings, interface, second, identity.id)?;
         let config = setup::config(settings, interface, second, &sockets)?;

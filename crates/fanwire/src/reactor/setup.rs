@@ -164,6 +164,7 @@ pub(super) fn config(
         },
         replicas: settings.replicas,
         token_interval: settings.token_interval,
+        head_start: Default::default(),
     })
 }
 

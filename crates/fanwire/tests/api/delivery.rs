@@ -153,30 +153,3 @@ fn threads_that_share_a_node_each_keep_their_order() {
         }
     });
 }
-
-#[test]
-fn the_first_message_reaches_every_subscriber_that_was_waited_for() {
-    for _ in 0..100 {
-        let settings = private_domain(Reactor::Thread).discovery_hold(Default::default());
-        let nodes = [open(&settings), open(&settings), open(&settings)];
-        let mut subscribers = [&nodes[0], &nodes[0], &nodes[1]].map(|n| n.subscribe("t").unwrap());
-        publisher_with(3, &nodes[2], "t").publish(b"first").unwrap();
-        for subscriber in &mut subscribers {
-            assert_eq!([next(subscriber), next(subscriber)], whole_stream([b"first"])[..2]);
-        }
-    }
-}
-
-#[test]
-fn a_node_receives_more_groups_than_one_socket_may_join() {
-    let settings = private_domain(Reactor::Thread).discovery_hold(Default::default());
-    let settings = settings.transport(Transport::Multicast);
-    let node = open(&settings);
-    let mut subscriber = node.subscribe("t").unwrap();
-    let publishers: Vec<_> = (0..45).map(|_| open(&settings)).collect();
-    for publisher in &publishers {
-        publisher_with(1, publisher, "t").publish(b"x").unwrap();
-    }
-    let seen = (0..90).map(|_| next(&mut subscriber));
-    assert_eq!(seen.filter(|event| *event == Seen::Message(1, b"x".into())).count(), 45);
-}

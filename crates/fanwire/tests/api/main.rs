@@ -8,6 +8,7 @@ mod delivery;
 mod event_loop;
 mod feeds;
 mod history;
+mod joining;
 mod lifetime;
 mod objects;
 mod policies;

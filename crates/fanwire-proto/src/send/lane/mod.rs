@@ -128,7 +128,7 @@ impl Lane {
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
                 .then(|| Region::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
-            window: Window::new(overhead),
+            window: Window::new(if shared { config.head_start.packets } else { 0 }, overhead),
             inquiring: false,
             roll_call: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },

@@ -56,7 +56,7 @@ impl Region {
         Self {
             replicas: config.replicas,
             interval: config.token_interval,
-            view: 0,
+            view: config.head_start.packets as u32,
             members: Vec::new(),
             view_packet: 0,
             leader: 0,
@@ -103,7 +103,8 @@ impl Lane {
             return;
         }
         self.seats.iter_mut().for_each(|seat| seat.place = place(seat));
-        region.view += 1;
+        // Views are only ever compared for equality.
+        region.view = region.view.wrapping_add(1);
         region.timed.clear();
         (region.leader, region.absent, region.unanswered) = (0, Places::default(), None);
         let (number, replicas, total) = (region.view, region.replicas, members.len() as u16);

@@ -1,0 +1,53 @@
+//! What the kernel says of a running process.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::support::Process;
+
+fn read(process: &Process, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap()
+}
+
+/// What each of its descriptors leads to.
+pub fn descriptors(process: &Process) -> Vec<String> {
+    let entries = fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().flatten();
+    let targets = entries.filter_map(|entry| fs::read_link(entry.path()).ok());
+    targets.map(|target| target.display().to_string()).collect()
+}
+
+pub fn mapped_rings(process: &Process) -> usize {
+    read(process, "maps").matches("memfd:fanwire").count()
+}
+
+/// A figure of its `status`. Sizes are in KiB.
+pub fn status(process: &Process, name: &str) -> u64 {
+    let status = read(process, "status");
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Of all its threads that still run.
+pub fn processor_time(process: &Process) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();
+    let figures = threads.filter_map(|task| fs::read_to_string(task.path().join("schedstat")).ok());
+    let nanos = figures.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
+    Duration::from_nanos(nanos.sum())
+}
+
+pub struct UdpSocket {
+    pub queued_bytes: u64,
+    pub drops: u64,
+}
+
+pub fn udp_sockets(process: &Process) -> Vec<UdpSocket> {
+    let own = descriptors(process);
+    let socket = |line: &str| {
+        let columns: Vec<_> = line.split_whitespace().collect();
+        own.contains(&format!("socket:[{}]", columns[9])).then(|| UdpSocket {
+            queued_bytes: u64::from_str_radix(columns[4].split_once(':').unwrap().1, 16).unwrap(),
+            drops: columns[12].parse().unwrap(),
+        })
+    };
+    read(process, "net/udp").lines().skip(1).filter_map(socket).collect()
+}

@@ -1,0 +1,87 @@
+//! Subscriptions that come and go, and the groups that they need.
+
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, io};
+
+use fanwire::{Reactor, Transport};
+
+use crate::support::*;
+
+const TRANSPORTS: [Transport; 4] =
+    [Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm];
+
+#[test]
+fn the_first_message_reaches_all_that_were_waited_for_in_a_thousand_cold_starts() {
+    for transport in TRANSPORTS.into_iter().cycle().take(1000) {
+        let settings = private_domain(Reactor::Thread).discovery_hold(Duration::ZERO);
+        let nodes = [(); 3].map(|()| open(&settings.clone().transport(transport)));
+        let mut subscribers = [&nodes[0], &nodes[0], &nodes[1]].map(|n| n.subscribe("t").unwrap());
+        publisher_with(3, &nodes[2], "t").publish(b"first").unwrap();
+        for subscriber in &mut subscribers {
+            assert_eq!([next(subscriber), next(subscriber)], whole_stream([b"first"])[..2]);
+        }
+    }
+}
+
+#[test]
+fn a_thousand_resubscriptions_beside_a_live_topic_lose_nothing_on_any_transport() {
+    for transport in TRANSPORTS {
+        let settings = private_domain(Reactor::Thread).transport(transport);
+        let [node, far, bystander] = [(); 3].map(|()| open(&settings));
+        // With another audience, the fickle topic gets a new lane each time.
+        let mut steady = [&far, &bystander].map(|node| node.subscribe("live").unwrap());
+        let mut live = publisher_with(2, &node, "live");
+        let mut other = node.publisher("fickle").unwrap();
+        steady.iter_mut().for_each(|steady| assert_eq!(next(steady), Seen::Start(1)));
+        for cycle in 1..=1000 {
+            let mut fickle = far.subscribe("fickle").unwrap();
+            live.publish(&payload(cycle, 100)).unwrap();
+            assert_eq!(next(&mut fickle), Seen::Start(cycle), "{transport}");
+            other.publish(&payload(cycle, 100)).unwrap();
+            for subscriber in steady.iter_mut().chain([&mut fickle]) {
+                assert_eq!(next(subscriber), Seen::Message(cycle, payload(cycle, 100)));
+            }
+        }
+        assert!(node.close().is_complete());
+    }
+}
+
+/// Moves this thread, and those that it starts, to a network of their own.
+fn enter_a_network_with_a_join_limit(limit: usize) {
+    // SAFETY: the call takes no pointers, and changes only this thread's network namespace.
+    let failed = unsafe { libc::unshare(libc::CLONE_NEWNET) } != 0;
+    assert!(!failed, "{}; run this test under `scripts/netlab solo`", io::Error::last_os_error());
+    assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
+    fs::write("/proc/sys/net/ipv4/igmp_max_memberships", limit.to_string()).unwrap();
+}
+
+#[test]
+fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
+    // A few more, as two lanes may draw the same group.
+    const TOPICS: usize = 105;
+    enter_a_network_with_a_join_limit(20);
+    let settings = private_domain(Reactor::Thread).max_lanes(TOPICS);
+    let (node, far) = (open(&settings), open(&settings.clone().transport(Transport::Multicast)));
+    let mut everything = far.subscribe("*").unwrap();
+    // Each topic has a lane of its own, as no two are wanted by the same of these, which join none.
+    let by_unicast = settings.clone().transport(Transport::Unicast);
+    let _bystanders = [1, 2, 4, 8, 16, 32, 64].map(|bit| {
+        let wanted = (0..TOPICS).filter(|topic| topic & bit != 0).map(|topic| topic.to_string());
+        let node = open(&by_unicast);
+        (node.subscribe_with(fanwire::Subscription::new(wanted)).unwrap(), node)
+    });
+    let publisher =
+        |topic: usize| publisher_with(1 + topic.count_ones() as usize, &node, &topic.to_string());
+    let mut publishers: Vec<_> = (0..TOPICS).map(publisher).collect();
+    publishers.iter_mut().for_each(|publisher| publisher.publish(b"x").unwrap());
+    let seen = (0..2 * TOPICS).map(|_| next(&mut everything));
+    assert_eq!(seen.filter(|event| *event == Seen::Message(1, b"x".into())).count(), TOPICS);
+
+    // A repair would hide a group that is not heard.
+    let joined = fs::read_to_string("/proc/thread-self/net/igmp").unwrap();
+    assert!(joined.lines().filter(|line| line.starts_with('\t')).count() >= 100 + 2, "{joined}");
+    let counters = far.counters();
+    assert_eq!((counters.delivered_multicast, counters.multicast_failures), (TOPICS as u64, 0));
+    assert!(node.counters().repair_packets_sent < 10);
+}
