@@ -1,7 +1,7 @@
 //! The node's reports, as the fields of the classes in `fanwire.reports`.
 
 use fanwire::{
-    Outcome, InterfaceInfo, NodeId, NodeInfo, Notice, RegionInfo, Settings, SubscriberStats,
+    InterfaceInfo, NodeId, NodeInfo, Notice, Outcome, RegionInfo, Settings, SubscriberStats,
     TopicInfo,
 };
 use pyo3::prelude::*;

@@ -36,7 +36,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
-        key::generate_key, lifetime::close_all, map::Watcher, map::Map, node::Node,
+        key::generate_key, lifetime::close_all, map::Map, map::Watcher, node::Node,
         publisher::Publisher, requests::Answer, requests::Replies, requests::Responder,
         subscriber::Subscriber, views::Views,
     };

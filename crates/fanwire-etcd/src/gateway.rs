@@ -1,5 +1,7 @@
 //! Calls to etcd's JSON gateway, at whichever endpoint answers.
 
+mod rehearsal;
+
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -50,12 +52,12 @@ impl Failure {
 }
 
 /// The answers to one request, which are one a line.
-pub(crate) struct Answers {
+pub(crate) struct Answers<B = BufReader<BodyReader<'static>>> {
     status: u16,
-    body: BufReader<BodyReader<'static>>,
+    body: B,
 }
 
-impl Answers {
+impl<B: BufRead> Answers<B> {
     fn next(&mut self) -> Result<Value, Failure> {
         let mut line = Vec::new();
         (&mut self.body).take(MAX_ANSWER).read_until(b'\n', &mut line).map_err(Failure::of)?;

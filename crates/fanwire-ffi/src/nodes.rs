@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use fanwire::{Outcome, Error, Node};
+use fanwire::{Error, Node, Outcome};
 
 use crate::failure::{Failure, Result, Status};
 use crate::handle::{self, Shared, kind};

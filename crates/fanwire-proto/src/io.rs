@@ -4,10 +4,11 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use crate::counters::Counters;
+use crate::directory::Allowances;
 use crate::ids::{LinkId, NodeId, SubscriptionId};
 use crate::log::Log;
 use crate::ring::{RingOffer, RingSize, RingWriter};
-use crate::wire::{Header, Packet, Piece, Run};
+use crate::wire::{Beacon, Header, Packet, Piece, Run};
 
 /// Where packets go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,12 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
+    /// Where a beacon's sender is to be answered. Only unicast is sure to leave from there.
+    pub fn own_socket(self, beacon: &Beacon<'_>) -> SocketAddr {
+        let port = if self.via == Via::Unicast { self.address.port() } else { beacon.port };
+        SocketAddr::new(self.address.ip(), port)
+    }
+
     pub fn route(self) -> Route {
         self.via.link().map_or(Route::Unicast(self.address), Route::Link)
     }
@@ -162,6 +169,7 @@ pub(crate) struct Out<'a> {
     pub header: Header,
     pub scratch: &'a mut Vec<u8>,
     pub log: &'a mut Log,
+    pub allowances: &'a mut Allowances,
 }
 
 impl Out<'_> {
@@ -172,8 +180,43 @@ impl Out<'_> {
 
     /// Returns whether the wire took the packet.
     pub fn try_send(&mut self, route: Route, packet: &Packet<'_>) -> bool {
+        self.encode(packet);
+        self.transmit(route, packet)
+    }
+
+    /// For a packet that neither answers another nor belongs to a session, and so may go to an
+    /// address that a forger has named.
+    pub fn send_unasked(&mut self, route: Route, packet: &Packet<'_>) {
+        self.encode(packet);
+        if !matches!(route, Route::Unicast(to) if !self.afford(to, self.scratch.len())) {
+            self.transmit(route, packet);
+        }
+    }
+
+    /// Returns whether the address may be sent this many bytes. If not, it is asked for proof.
+    pub fn afford(&mut self, to: SocketAddr, bytes: usize) -> bool {
+        let affords = self.allowances.spend(to, bytes);
+        if !affords && let Some(trial) = self.allowances.begin_trial(to) {
+            self.send(Route::Unicast(to), &Packet::Query(trial));
+        }
+        affords
+    }
+
+    /// As `send`, with zeros up to `size`.
+    pub fn send_padded(&mut self, route: Route, packet: &Packet<'_>, size: usize) {
+        self.encode(packet);
+        self.scratch.resize(size.max(self.scratch.len()), 0);
+        self.transmit(route, packet);
+    }
+
+    #[inline]
+    fn encode(&mut self, packet: &Packet<'_>) {
         self.scratch.clear();
         packet.encode(self.header, self.scratch);
+    }
+
+    #[inline]
+    fn transmit(&mut self, route: Route, packet: &Packet<'_>) -> bool {
         let sent = self.wire.send(route, &[self.scratch]) as u64;
         if packet.is_discovery() {
             self.log.counters.discovery_packets_sent += sent;

@@ -124,7 +124,10 @@ mod tests {
     #[test]
     fn each_bad_name_gets_its_own_cause() {
         assert_eq!(check_topic(""), Err(NameError::Empty));
-        assert_eq!(check_topic(&"x".repeat(256)), Err(NameError::TooLong { size: 256, limit: 255 }));
+        assert_eq!(
+            check_topic(&"x".repeat(256)),
+            Err(NameError::TooLong { size: 256, limit: 255 })
+        );
         assert_eq!(check_topic("a..b"), Err(NameError::EmptyPart));
         assert_eq!(check_topic("a b"), Err(NameError::Character(' ')));
         assert_eq!(check_topic("a.*"), Err(NameError::Wildcard));

@@ -8,6 +8,8 @@ pub(crate) struct Pool {
     used: usize,
     /// Set aside for large messages that are being reassembled.
     reserved: usize,
+    /// Taken by the lanes' tables of waiting packets, beside the budget.
+    pub tables: usize,
     taken_since_tidy: bool,
 }
 
@@ -16,7 +18,7 @@ impl Pool {
     const KEPT_WHEN_IDLE: usize = 64;
 
     pub fn new(budget: usize) -> Self {
-        Self { free: Vec::new(), budget, used: 0, reserved: 0, taken_since_tidy: false }
+        Self { free: Vec::new(), budget, used: 0, reserved: 0, tables: 0, taken_since_tidy: false }
     }
 
     pub fn budget(&self) -> usize {

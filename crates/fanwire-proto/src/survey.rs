@@ -179,6 +179,14 @@ impl Survey {
         }
     }
 
+    /// The address may now be sent a query of full size.
+    pub fn on_proof(&mut self, address: SocketAddr) {
+        let waiting = self.fetches.values_mut().filter(|fetch| fetch.timer.is_running());
+        for fetch in waiting.filter(|fetch| fetch.address == address) {
+            (fetch.timer, fetch.tries) = (Repeat::now_then(FIRST_RETRY), 0);
+        }
+    }
+
     #[inline]
     pub fn send(&mut self, now: Time, size: usize, out: &mut Out<'_>) {
         for fetch in self.fetches.values_mut() {
@@ -190,7 +198,7 @@ impl Survey {
                 fetch.timer = Repeat::STOPPED;
             } else {
                 let query = Query { list: fetch.list, from: fetch.position() as u64, size };
-                out.send(Route::Unicast(fetch.address), &Packet::Query(query));
+                out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
             }
         }
     }

@@ -124,7 +124,7 @@ impl Client {
 }
 
 /// `None` until the request's head is whole.
-fn respond(request: &[u8], page: &mut impl FnMut() -> Option<String>) -> Option<String> {
+pub(super) fn respond(request: &[u8], page: &mut impl FnMut() -> Option<String>) -> Option<String> {
     let head = String::from_utf8_lossy(request);
     let is_whole = head.contains("\n\r\n") || head.contains("\n\n");
     let words: Vec<_> = head.lines().next()?.split(' ').collect();

@@ -55,6 +55,11 @@ pub struct MetricsServer {
 }
 
 impl MetricsServer {
+    /// What it would answer to a request; `None` until the head of that is whole.
+    pub fn response(request: &[u8], page: &mut impl FnMut() -> Option<String>) -> Option<String> {
+        http::respond(request, page)
+    }
+
     /// Waits until the port is free. The caller must hold nothing that a scrape needs.
     pub fn close(&self) {
         self.stop.wake();

@@ -11,7 +11,7 @@ use tokio::task::coop::poll_proceed;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
 use crate::signal::Signal;
-use crate::{Outcome, End, Event, Loss, Message, Node, Publisher, Start, Subscriber, View, Views};
+use crate::{End, Event, Loss, Message, Node, Outcome, Publisher, Start, Subscriber, View, Views};
 
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
 pub(crate) fn poll_attempt<T>(

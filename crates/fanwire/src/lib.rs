@@ -75,8 +75,8 @@ pub use fanwire_proto::{
     Statistics, SubscriberStats,
 };
 pub use feed::{Fed, Feed};
-pub use info::{Outcome, InterfaceInfo, NodeInfo, RegionInfo, TopicInfo};
 use info::Outcome as Closed;
+pub use info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
 pub use key_file::generate_key;
 pub use node::Node;
 pub use notice::Notice;

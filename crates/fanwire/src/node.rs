@@ -22,7 +22,7 @@ use crate::seeds::Seeds;
 use crate::signal::{WakeRequest, lock};
 use crate::subscriber::Events;
 use crate::{
-    Outcome, Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber,
+    Fed, Feed, InterfaceInfo, Notice, Outcome, Publisher, Reactor, Settings, Subscriber,
     Subscription, Transport, thread,
 };
 

@@ -1,3 +1,6 @@
+use std::io::{self, Read};
+
+use fanwire::MAX_MESSAGE;
 use proptest::collection::vec;
 use proptest::prelude::*;
 

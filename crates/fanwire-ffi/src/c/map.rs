@@ -188,7 +188,12 @@ pub unsafe extern "C" fn fanwire_map_describe(
         let map = handle::share::<Map>(id(map))?;
         let (status, entries, members) = (map.status()?.into(), map.len()?, map.members()?);
         // SAFETY: the header's contract.
-        required(unsafe { out(state) }, "state")?.write(MapState { status, entries, members, reserved: [0; 4] });
+        required(unsafe { out(state) }, "state")?.write(MapState {
+            status,
+            entries,
+            members,
+            reserved: [0; 4],
+        });
         Ok(())
     })
 }

@@ -64,7 +64,7 @@ impl Respondent {
             let mut buffer = Vec::new();
             let topics = List::of(self.page.iter().map(|(_, name)| TopicName(name)), &mut buffer);
             let inquiry = Inquiry { serial: self.serial, topics };
-            out.send(Route::Unicast(self.address), &Packet::Inquiry(inquiry));
+            out.send_unasked(Route::Unicast(self.address), &Packet::Inquiry(inquiry));
         }
         self.timer.due()
     }

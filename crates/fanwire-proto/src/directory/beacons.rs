@@ -57,7 +57,8 @@ impl Directory {
             let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
             let call = |to| calls.push(Call { to, solicit: true, direct: true, compares: true });
             self.contacts.call_absent(now, interval, peers, call);
-            if self.contacts.seeds().next().is_some() {
+            for seed in self.contacts.seeds() {
+                out.allowances.trust(seed);
                 self.search.on_call(now);
             }
         }
@@ -75,6 +76,7 @@ impl Directory {
         let interval = self.interval();
         let Some(register) = &mut self.register else { return };
         for to in register.calls(now, interval, &self.peers) {
+            out.allowances.trust(to);
             self.calls.push(Call { to, solicit: true, direct: true, compares: true });
             self.search.on_call(now);
         }
@@ -100,6 +102,7 @@ impl Directory {
         }
         // A node finds its own topics as it does any other's.
         if self.record.publishes && self.record.subscribes && !self.hears(now, self.id) {
+            out.allowances.trust(self.own_socket());
             self.call(Call {
                 to: self.own_socket(),
                 solicit: false,
@@ -115,7 +118,7 @@ impl Directory {
             let digest = &mut digests[usize::from(to.ip().is_loopback())];
             let roster = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
             let beacon = Beacon { direct, roster, ..self.beacon(solicit) };
-            out.send(Route::Unicast(to), &Packet::Beacon(beacon));
+            out.send_unasked(Route::Unicast(to), &Packet::Beacon(beacon));
         }
     }
 
@@ -125,7 +128,7 @@ impl Directory {
         let direct = self.peers().filter(|peer| peer.wants_direct(now));
         let group = self.register.is_none().then_some(Route::Beacon);
         for route in direct.map(|peer| Route::Unicast(peer.address)).chain(group) {
-            (0..3).for_each(|_| out.send(route, &farewell));
+            (0..3).for_each(|_| out.send_unasked(route, &farewell));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Who else is there: beacons, and noticing silence (wire format, "Discovery").
 
+mod allowance;
 mod beacons;
 mod contacts;
 mod peer;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+pub(crate) use self::allowance::Allowances;
 use self::beacons::Call;
 use self::contacts::Contacts;
 pub use self::peer::Peer;
@@ -296,16 +298,24 @@ impl Directory {
         !self.introductions(asker).flat_map(each_address).skip(from).all(|node| list.push(&node))
     }
 
-    pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing<'_>) {
-        let again = now + self.config.node_timeout;
-        let Some(peer) = self.peers.get_mut(&node) else { return };
+    /// Returns the addresses that are now to be called.
+    pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing) -> Vec<SocketAddr> {
+        let (again, mut strangers) = (now + self.config.node_timeout, Vec::new());
+        let Some(peer) = self.peers.get_mut(&node) else { return strangers };
         if self.roster.on_listing(now, peer, listing, again) {
             self.search.on_step(now);
             let is_stranger = |n: &ListedNode| n.id != self.id && !self.peers.contains_key(&n.id);
             for stranger in listing.nodes.iter().filter(is_stranger) {
                 self.contacts.introduce(now, stranger);
+                strangers.push(stranger.address);
             }
         }
+        strangers
+    }
+
+    /// The address may now be sent what was beyond its allowance.
+    pub fn on_proof(&mut self, address: SocketAddr) {
+        self.roster.on_proof(address);
     }
 
     #[inline]

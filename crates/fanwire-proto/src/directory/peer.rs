@@ -87,9 +87,7 @@ impl Peer {
         beacon: &Beacon<'_>,
         timeout: Duration,
     ) -> SocketAddr {
-        // Only unicast is sure to leave from the node's own socket.
-        let port = if from.via == Via::Unicast { from.address.port() } else { beacon.port };
-        let observed = SocketAddr::new(from.address.ip(), port);
+        let observed = from.own_socket(beacon);
         // A node on this host is heard on loopback too, but its other address says more.
         // A key does not cover addresses, so a replay may have given the first.
         let is_unsure = beacon.key_id != 0 && !self.proven && !observed.ip().is_loopback();

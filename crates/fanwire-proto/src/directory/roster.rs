@@ -63,12 +63,16 @@ impl Roster {
         true
     }
 
+    pub fn on_proof(&mut self, address: SocketAddr) {
+        self.fetch.iter_mut().for_each(|fetch| fetch.unsent |= fetch.address == address);
+    }
+
     #[inline]
     pub fn send(&mut self, out: &mut Out<'_>) {
         if let Some(fetch) = self.fetch.as_mut().filter(|fetch| fetch.unsent) {
             fetch.unsent = false;
             let query = Query { list: ListKind::Nodes, from: fetch.from, size: MIN_DATAGRAM };
-            out.send(Route::Unicast(fetch.address), &Packet::Query(query));
+            out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
         }
     }
 }

@@ -109,6 +109,20 @@ impl Node {
         self.outbound.published()
     }
 
+    /// `size` is that of its datagram.
+    #[cold]
+    pub(super) fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing, size: usize) {
+        if let Some(address) = self.allowances.end_trial(listing) {
+            self.directory.on_proof(address);
+            self.survey.on_proof(address);
+        } else if listing.list == ListKind::Nodes {
+            let strangers = self.directory.on_listing(now, node, listing);
+            strangers.iter().for_each(|&at| self.allowances.earn(at, size / strangers.len()));
+        } else {
+            self.survey.on_listing(node, listing);
+        }
+    }
+
     /// `real` is the caller's clock, which goes on while the node is paused, as rates need.
     #[cold]
     pub(super) fn answer_queries(&mut self, real: Time, wire: &mut dyn Wire, sink: &dyn Sink) {
@@ -116,8 +130,11 @@ impl Node {
         while let Some((to, query)) = self.queries.pop() {
             if let Some(listing) = self.answer(real, to, query, sink, &mut buffers) {
                 let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-                let mut out = Out { wire, header, scratch, log };
-                out.send(Route::Unicast(to), &Packet::Listing(listing));
+                let mut out = Out { wire, header, scratch, log, allowances: &mut self.allowances };
+                // Its bytes pay for the calls to the nodes that it introduces.
+                let is_padded = query.list == ListKind::Nodes;
+                let size = if is_padded { query.size.min(self.datagram) } else { 0 };
+                out.send_padded(Route::Unicast(to), &Packet::Listing(listing), size);
             }
         }
     }
@@ -133,6 +150,7 @@ impl Node {
     ) -> Option<Listing<'a>> {
         let room = query.size.min(self.datagram).checked_sub(LISTING_HEADER)?;
         let from = usize::try_from(query.from).unwrap_or(usize::MAX);
+        let room = if query.list == ListKind::Nodes { room / 2 } else { room };
         let mut items = ListWriter::new(buffer, room);
         let mut listing = Listing::empty(query.list, query.from);
         match query.list {

@@ -16,7 +16,7 @@ use self::views::Views;
 use crate::closing::{CLOSING_TICK, Closing};
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::directory::Directory;
+use crate::directory::{Allowances, Directory};
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sender, Sink, Via, Wire};
 use crate::log::{Incident, Log};
@@ -27,13 +27,15 @@ use crate::send::Outbound;
 use crate::stage::Stage;
 use crate::survey::Survey;
 use crate::time::{RunningClock, Time};
-use crate::wire::{Beacon, Header, ListKind, Packet, Query, Regional};
+use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Queries that wait for the next turn. Beyond this they are dropped, and asked again.
 const MAX_QUERIES: usize = 64;
+/// The size of the packet that disowns a subscriber.
+const EVICTED: usize = 28;
 
 /// A node's randomness. The parts must be independent, as the id and the salt are public.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +69,7 @@ pub struct Node {
     /// After a pause of this many nanoseconds, others may have taken this node for dead.
     long_pause: u64,
     directory: Directory,
+    allowances: Allowances,
     outbound: Outbound,
     inbound: Inbound,
     survey: Survey,
@@ -100,6 +103,7 @@ impl Node {
             clock: RunningClock::new(now),
             long_pause: (Time::ZERO + config.node_timeout / 2).as_nanos(),
             directory: Directory::new(config, identity.id),
+            allowances: Allowances::new(identity.secret),
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
@@ -202,6 +206,7 @@ impl Node {
             self.log.counters.datagrams_rejected += 1;
             // Other domains are listed, so that silence can be explained.
             if let Packet::Beacon(beacon) = packet {
+                self.earn_by(from, &beacon, datagram.len());
                 self.directory.on_beacon(now, from, header, &beacon);
             }
             return;
@@ -220,14 +225,14 @@ impl Node {
             _ => log.counters.control_packets_received += 1,
         }
         match &packet {
-            Packet::Beacon(beacon) => self.on_beacon(now, from, header, beacon, sink),
+            Packet::Beacon(beacon) => {
+                self.earn_by(from, beacon, datagram.len());
+                self.on_beacon(now, from, header, beacon, sink);
+            }
             Packet::Query(query) if self.queries.len() < MAX_QUERIES => {
                 self.queries.push((from.address, *query));
             }
-            Packet::Listing(listing) if listing.list == ListKind::Nodes => {
-                self.directory.on_listing(now, node, listing);
-            }
-            Packet::Listing(listing) => self.survey.on_listing(node, listing),
+            Packet::Listing(listing) => self.on_listing(now, node, listing, datagram.len()),
             Packet::Inquiry(inquiry) => self.on_inquiry(from.address, inquiry),
             Packet::Answer(answer) => self.on_answer(node, answer),
             Packet::Status(status) if status.publisher == own_id => {
@@ -250,13 +255,29 @@ impl Node {
             Packet::Subscribe(ask) if ask.publisher == own_id => {
                 if !self.outbound.check_cookie(now, from, node, ask) {
                     self.directory.note_handshake(now);
-                } else if self.directory.enrol(now, header, from.address).is_some() {
+                } else if let Some(peer) = self.directory.enrol(now, header, from.address) {
+                    // A link comes from another port than the node's own.
+                    match via {
+                        Via::Unicast | Via::Multicast => self.allowances.trust(from.address),
+                        Via::Tcp(_) if from.address.ip() == peer.address.ip() => {
+                            self.allowances.trust(peer.address);
+                        }
+                        Via::Tcp(_) | Via::Local(_) => {}
+                    }
                     self.directory.vouch_for(node);
                     let heard = self.directory.hears(now, node);
                     self.outbound.on_subscribe(now, from, node, ask, heard, log);
                 }
             }
             _ => self.inbound.on_packet(node, &packet, via, Outside { now, sink, log }),
+        }
+    }
+
+    fn earn_by(&mut self, from: Sender, beacon: &Beacon<'_>, size: usize) {
+        let observed = from.own_socket(beacon);
+        self.allowances.earn(observed, size);
+        if beacon.advertised && beacon.address != observed {
+            self.allowances.earn(beacon.address, size);
         }
     }
 
@@ -288,7 +309,9 @@ impl Node {
         }
         // A subscriber may believe in a session that this node ended while they were apart.
         if beacon.subscribes && self.outbound.topic_count() > 0 && !self.outbound.knows(node) {
-            self.outbound.disown(Route::Unicast(address), node);
+            if self.allowances.spend(address, EVICTED) {
+                self.outbound.disown(Route::Unicast(address), node);
+            }
             if from.via == Via::Multicast && !beacon.solicit {
                 self.directory.remind(now, node);
             }
@@ -311,8 +334,8 @@ impl Node {
         if !self.queries.is_empty() {
             self.answer_queries(real, wire, sink);
         }
-        let out =
-            &mut Out { wire, header: self.header, scratch: &mut self.scratch, log: &mut self.log };
+        let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
+        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
         if let Some(lateness) = self.clock.take_lateness() {
             out.log.delay(now, Stage::LateTimer, lateness);
         }
@@ -326,6 +349,7 @@ impl Node {
             self.tidy_due = now + TIDY_INTERVAL;
             self.outbound.tidy();
             self.inbound.tidy();
+            out.allowances.tidy(self.directory.peers().map(|peer| peer.address));
         }
         self.outbound.run_timers(now, self.directory.searches_until(), out.log);
         self.inbound.catch_up(Outside { now, sink, log: out.log });
@@ -402,8 +426,8 @@ impl Node {
         }
         if self.closed().is_none() {
             let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-            let now = self.clock.last();
-            self.directory.send_farewell(now, &mut Out { wire, header, scratch, log });
+            let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
+            self.directory.send_farewell(self.clock.last(), out);
             let unconfirmed = self.outbound.unconfirmed().into_iter();
             let binding = unconfirmed.filter_map(|(node, binding)| binding.then_some(node));
             self.given_up.extend(binding);

@@ -71,7 +71,8 @@ impl Node {
     pub(super) fn run_views(&mut self, now: Time, wire: &mut dyn Wire) -> Time {
         let Some(views) = &mut self.views else { return Time::NEVER };
         let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-        let (out, mut buffer) = (&mut Out { wire, header, scratch, log }, Vec::new());
+        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
+        let mut buffer = Vec::new();
         for (to, serial, roles) in views.answers.drain(..) {
             let answer = Answer { serial, roles: List::of(roles, &mut buffer) };
             out.send(Route::Unicast(to), &Packet::Answer(answer));

@@ -16,6 +16,8 @@ const REDIAL_CEILING: Duration = Duration::from_millis(250);
 
 /// After this many, a local publisher is taken to refuse this process.
 const REBUFFS: u8 = 3;
+/// What an attempt to connect is counted as, in bytes.
+const SYN: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Carrier {
@@ -95,6 +97,9 @@ impl Approach {
     /// Makes the link, if one is lacking and its time has come.
     pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, out: &mut Out<'_>) {
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
+            return;
+        }
+        if self.carrier == Carrier::Tcp && !out.afford(address, SYN) {
             return;
         }
         let address = SocketAddr::new(address.ip(), self.tcp_port);

@@ -1,11 +1,12 @@
 //! The subscriber's half of the handshake (wire format, "Sessions").
 
-use std::net::IpAddr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::config::Transport;
 use crate::ids::{LaneId, NodeId, SessionId, Version};
-use crate::io::{Out, Route};
+use crate::io::{Out, Route, Via};
 use crate::time::{Repeat, Time};
 use crate::wire::{List, Packet, Subscribe};
 
@@ -28,7 +29,10 @@ pub(super) struct Request<'a> {
 
 #[derive(Debug)]
 pub(super) struct Handshake {
+    secret: u64,
     pub challenge: u64,
+    /// The challenge has come back, so the publisher is really at its address.
+    pub is_answered: bool,
     /// 0 until the publisher has given one. Until then it keeps no state for this node.
     pub cookie: u64,
     pub abandoned: SessionId,
@@ -37,9 +41,22 @@ pub(super) struct Handshake {
 }
 
 impl Handshake {
-    pub fn new(challenge: u64) -> Self {
+    pub fn new(secret: u64) -> Self {
         let (abandoned, timer) = (LaneId::NONE, Repeat::STOPPED);
-        Self { challenge, cookie: 0, abandoned, timer, next_page: 0 }
+        Self { secret, challenge: 0, is_answered: false, cookie: 0, abandoned, timer, next_page: 0 }
+    }
+
+    /// Each address gets a challenge of its own, from which no other can be told.
+    pub fn aim_at(&mut self, address: SocketAddr) {
+        let mut hasher = DefaultHasher::new();
+        (self.secret, address).hash(&mut hasher);
+        self.is_answered &= self.challenge == hasher.finish();
+        self.challenge = hasher.finish();
+    }
+
+    /// A local link is found by the publisher's id, and so says nothing of its address.
+    pub fn note_answer(&mut self, challenge: u64, via: Via) {
+        self.is_answered |= challenge == self.challenge && !matches!(via, Via::Local(_));
     }
 
     pub fn restart(&mut self) {
@@ -81,7 +98,7 @@ impl Handshake {
                 pages: pages.len() as u16,
                 patterns: List::from_encoded(&pages[page]),
             };
-            out.send(to.1, &Packet::Subscribe(subscribe));
+            out.send_unasked(to.1, &Packet::Subscribe(subscribe));
         }
     }
 }

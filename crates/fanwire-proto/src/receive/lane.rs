@@ -174,7 +174,9 @@ impl Lane {
         self.congestion.on_arrival(cx.now, reach, path.round_trip.least(), self.room.socket);
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
-            || (number < self.next() + REORDER_LIMIT && cx.pool.has_room(path.datagram));
+            || (number < self.next() + REORDER_LIMIT
+                && cx.pool.has_room(path.datagram)
+                && self.reorder.has_slot(number, cx.pool));
         if keep
             && let Some(filled) =
                 self.gaps.arrive(number, || cx.now + path.round_trip.retry_after(1))

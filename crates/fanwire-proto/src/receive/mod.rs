@@ -212,6 +212,7 @@ impl Inbound {
         if matches!(source.presence, Presence::Silent { .. }) {
             source.revive(address, cx);
         }
+        source.handshake.aim_at(source.address);
         self.due = self.due.min(source.deadline());
     }
 
@@ -245,8 +246,14 @@ impl Inbound {
             (Packet::Refused(refused), Some((session, streams))) => {
                 session.on_refused(refused, streams, cx)
             }
-            (Packet::Retry(retry), _) => source.on_retry(cx.now, retry),
-            (Packet::Welcome(welcome), _) => source.on_welcome(welcome, cx),
+            (Packet::Retry(retry), _) => {
+                source.handshake.note_answer(retry.challenge, via);
+                source.on_retry(cx.now, retry);
+            }
+            (Packet::Welcome(welcome), _) => {
+                source.handshake.note_answer(welcome.challenge, via);
+                source.on_welcome(welcome, cx);
+            }
             (Packet::Evicted(evicted), _) if evicted.subscriber == self.own_id => {
                 source.on_evicted(evicted, cx);
             }
@@ -303,6 +310,9 @@ impl Inbound {
         self.due = Time::NEVER;
         for source in self.sources.values_mut() {
             if now >= source.handshake.deadline() {
+                if source.handshake.is_answered {
+                    out.allowances.trust(source.address);
+                }
                 source.approach.connect(now, source.id, source.address, out);
                 self.changed |= source.approach.vanished;
                 let is_local = source.approach.carrier == Carrier::Local;

@@ -5,12 +5,17 @@ use std::collections::VecDeque;
 use crate::pool::Pool;
 use crate::time::Time;
 
+/// A packet's frames, and when it arrived.
+type Slot = Option<(Vec<u8>, Time)>;
+
+/// The tables of all lanes may take the pool's budget again, and at least this much.
+const LEAST_TABLES: usize = 8 << 20;
+
 #[derive(Debug)]
 pub(super) struct Reorder {
     /// The packet that is read next, which has the first slot.
     next: u64,
-    /// A packet's frames, and when it arrived.
-    slots: VecDeque<Option<(Vec<u8>, Time)>>,
+    slots: VecDeque<Slot>,
 }
 
 impl Reorder {
@@ -22,11 +27,23 @@ impl Reorder {
         self.next
     }
 
+    /// A packet far ahead takes a slot for each one before it, however short it is itself.
+    pub fn has_slot(&self, number: u64, pool: &Pool) -> bool {
+        number - self.next < self.slots.capacity().max(64) as u64
+            || pool.tables < pool.budget().max(LEAST_TABLES)
+    }
+
+    fn table_size(&self) -> usize {
+        self.slots.capacity() * size_of::<Slot>()
+    }
+
     /// `size` is the lane's packet size, so that any buffer of the pool fits any packet.
     pub fn store(&mut self, now: Time, number: u64, frames: &[u8], size: usize, pool: &mut Pool) {
         let index = (number - self.next) as usize;
         if index >= self.slots.len() {
+            pool.tables -= self.table_size();
             self.slots.resize(index + 1, None);
+            pool.tables += self.table_size();
         }
         let mut buffer = pool.take(size.max(frames.len()));
         buffer.extend_from_slice(frames);
@@ -56,6 +73,7 @@ impl Reorder {
     }
 
     pub fn discard(self, pool: &mut Pool) {
+        pool.tables -= self.table_size();
         self.slots.into_iter().flatten().for_each(|(buffer, _)| pool.give(buffer));
     }
 }

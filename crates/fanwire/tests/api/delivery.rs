@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::thread;
 
-use fanwire::{Batching, Event, Publisher, Reactor, Settings, Subscription, Transport};
+use fanwire::{Batching, Event, Publisher, Reactor, Settings, Subscription};
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@ use std::thread;
 
 use fanwire::{
     Binding, Change, Error, LiveObject, Map, Node, NodeId, Reactor, Replica, RestoreError,
-    Settings, Status, Watcher,
+    Settings, Watcher,
 };
 
 use crate::support::*;
@@ -222,9 +222,7 @@ fn an_object_that_fails_takes_only_itself_out() {
     assert!(refused.contains("`restore` failed: that is not mine"), "{refused}");
     assert_eq!(visit::<Sum>(&second).unwrap().read(|sum| sum.0).unwrap(), 5);
 
-    assert!(
-        matches!(sum.update(&[0]), Err(Error::Left { cause, .. }) if cause.contains("apply"))
-    );
+    assert!(matches!(sum.update(&[0]), Err(Error::Left { cause, .. }) if cause.contains("apply")));
     assert!(matches!(sum.read(|sum| sum.0), Err(Error::Left { .. })));
     first.map("still.works", PATIENCE).unwrap().set("a", "1").unwrap();
 }

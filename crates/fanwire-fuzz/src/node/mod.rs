@@ -1,0 +1,131 @@
+//! Live nodes in mid-stream, among forged packets, ring records and messages of the services.
+//!
+//! The input is a script. It chooses a setting, and then has the applications act, time pass, and
+//! a vandal alter the real traffic, so that forgeries have the right ids, cookies and numbers.
+//! No node may panic, spin, take memory by the megabyte or flood an address that it only heard of.
+
+mod cluster;
+mod edit;
+mod fabric;
+mod host;
+mod ring;
+mod vandal;
+
+use std::time::Duration;
+
+use fanwire_proto::{Config, Keys, Pace, Repair, Terms, Transport};
+
+pub use self::cluster::{Cluster, STRANGER};
+pub use self::host::Host;
+use self::vandal::Forgery;
+use crate::input::{Input, random_scripts};
+
+pub(crate) const KEY: [u8; Keys::LEN] = [7; Keys::LEN];
+const TOPICS: [&str; 4] = ["a", "b", "c.d", "e"];
+const SIZES: [usize; 8] = [0, 1, 20, 200, 500, 1400, 5000, 140_000];
+const PAUSES_US: [u64; 8] = [50, 100, 300, 1000, 3000, 10_000, 60_000, 300_000];
+/// An input ends after this many turns of its nodes, which keeps every run short.
+const MOST_TURNS: u64 = 2500;
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    random_scripts(96, 400)
+}
+
+fn settings(input: &mut Input<'_>) -> Config {
+    let way = input.below(10);
+    let transports = [Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm];
+    Config {
+        transport: transports.get(way).copied(),
+        shares_memory: way == 4,
+        repair: if way > 6 { Repair::Peers } else { Repair::Sender },
+        replicas: input.pick(&[1, 2, 5]),
+        pace: input.pick(&[Pace::Slowest, Pace::Slowest, Pace::Fastest, Pace::Source]),
+        keys: (input.below(6) == 5).then(|| Keys::new(&KEY, None)),
+        redundant: (input.below(6) == 5 && way != 2).then_some([0; 4].into()),
+        datagram: input.pick(&[1472, 600]),
+        memory: 4 << 20,
+        max_lanes: input.pick(&[8, 2]),
+        retain: 8,
+        node_timeout: Duration::from_millis(250),
+        max_stall: Some(Duration::from_millis(100)),
+        linger: Duration::from_millis(30),
+        discovery_hold: Duration::from_millis(1),
+        ..Config::default()
+    }
+}
+
+/// Three nodes that each publish, subscribe, respond and share objects, with messages under way.
+pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
+    let mut cluster = Cluster::new(config, 3, seeded);
+    for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {
+        host.subscribe("**", Terms::default());
+        host.publish(topic, 0);
+        host.join_services();
+    }
+    cluster.run_for(Duration::from_millis(12));
+    for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {
+        [20, 2000, 20].into_iter().for_each(|size| host.publish(topic, size));
+        host.ask();
+    }
+    cluster.run_for(Duration::from_micros(100));
+    cluster
+}
+
+fn act(host: &mut Host, input: &mut Input<'_>) {
+    match input.below(16) {
+        0..5 => {
+            let (topic, size) = (input.pick(&TOPICS), input.pick(&SIZES));
+            let count = if size > 5000 { 1 } else { input.pick(&[1, 3, 20]) };
+            (0..count).for_each(|_| host.publish(topic, size));
+        }
+        5..8 => {
+            let (pattern, bits) = (input.pick(&["**", "a", "*", "c.*"]), input.byte());
+            let max_delay = (bits & 12 == 12).then_some(Duration::from_millis(2));
+            let history = u64::from(bits >> 4 & 5);
+            host.subscribe(
+                pattern,
+                Terms { passive: bits & 3 == 1, arrival: bits & 3 == 2, max_delay, history },
+            );
+        }
+        8 => host.unsubscribe(),
+        9 => host.ask(),
+        10 | 11 => host.update(input.pick(&TOPICS), input.flag().then_some(&[7; 30])),
+        12 => host.rebind(),
+        13 => host.look_around(input.flag()),
+        14 => host.is_polling = !host.is_polling,
+        _ if input.below(4) == 0 => host.close(),
+        _ => host.report(),
+    }
+}
+
+/// The first bytes choose the settings, and the rest are the script.
+pub(crate) fn play(input: &[u8]) -> Cluster {
+    let input = &mut Input(input);
+    let mut cluster = mid_stream(&settings(input), input.below(4) == 3);
+    while !input.is_empty() && cluster.turns < MOST_TURNS {
+        match input.below(16) {
+            0..4 => act(&mut cluster.hosts[input.below(3)], input),
+            4..7 => cluster.run_for(Duration::from_micros(input.pick(&PAUSES_US))),
+            7..10 => cluster.vandal.lie_in_wait(Forgery::read(input)),
+            10..14 => cluster.replay(&Forgery::read(input)),
+            14 => {
+                cluster.hosts[input.below(3)].losses =
+                    input.pick(&[0b1, 0b1101, 0xFF00FF, u64::MAX])
+            }
+            _ => match input.below(4) {
+                0 => cluster.restart(input.below(3)),
+                1 => cluster.break_links(),
+                _ => cluster.inject(input.below(3), STRANGER, input.bytes(256)),
+            },
+        }
+    }
+    cluster.run_for(Duration::from_millis(50));
+    cluster
+}
+
+pub fn run(input: &[u8]) -> bool {
+    let mut cluster = play(input);
+    cluster.check_amplification();
+    cluster.hosts.iter_mut().for_each(Host::report);
+    cluster.vandal.well_formed > 0
+}

@@ -1,0 +1,68 @@
+//! The decoders of packets, frames and the services' messages. What decodes must encode to bytes
+//! that decode to the same.
+
+use std::collections::BTreeSet;
+
+use fanwire_proto::Keys;
+use fanwire_proto::wire::service::{Bulletin, Letter, Logged, Question, Stored};
+use fanwire_proto::wire::{Frame, Frames, Greeting, KeyHint, Packet};
+
+use crate::node;
+
+/// What live nodes send, one of each kind and length.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let (mut shapes, mut seeds) = (BTreeSet::new(), Vec::new());
+    for script in node::seeds().iter().take(24) {
+        let is_new = |bytes: &Vec<u8>| shapes.insert((bytes.get(3).copied(), bytes.len().min(200)));
+        seeds.extend(node::play(script).specimens().filter(is_new));
+    }
+    seeds
+}
+
+fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(&mut bytes);
+    bytes
+}
+
+/// A list keeps its bytes and a count loses its leading zeros, so values are compared and not bytes.
+fn check_packet(input: &[u8]) -> bool {
+    let Ok((header, packet)) = Packet::decode(input) else { return false };
+    let again = encoded(|out| packet.encode(header, out));
+    assert!(again.len() <= input.len());
+    assert_eq!(Packet::decode(&again), Ok((header, packet)));
+    if let Packet::Data(data) = packet {
+        for frame in data.frames {
+            assert_eq!(Frames(&encoded(|out| frame.encode(out))).next(), Some(frame));
+            if let Frame::Run(run) = frame {
+                assert_eq!(run.messages().count(), usize::from(run.count));
+            }
+        }
+    }
+    true
+}
+
+fn check_messages(input: &[u8]) {
+    if let Ok(letter) = Letter::decode(input) {
+        assert_eq!(Letter::decode(&letter.encode()), Ok(letter));
+    }
+    if let Ok(bulletin) = Bulletin::decode(input) {
+        assert_eq!(Bulletin::decode(&encoded(|out| bulletin.encode(out))), Ok(bulletin));
+    }
+    if let Ok(question) = Question::decode(input) {
+        assert_eq!(Question::decode(&encoded(|out| question.encode(out))), Ok(question));
+    }
+    if let Ok(logged) = Logged::read(&mut { input }) {
+        assert_eq!(Logged::read(&mut &encoded(|out| logged.write(out))[..]), Ok(logged));
+    }
+    if let Ok(stored) = Stored::read(&mut { input }) {
+        assert_eq!(Stored::read(&mut &encoded(|out| stored.write(out))[..]), Ok(stored));
+    }
+}
+
+pub fn run(input: &[u8]) -> bool {
+    check_messages(input);
+    assert!(Greeting::decode(input).is_none() || KeyHint::decode(input).is_none());
+    let opened = Keys::new(&node::KEY, None).open_packet(input);
+    input.len() <= usize::from(u16::MAX) && check_packet(opened.as_deref().unwrap_or(input))
+}
