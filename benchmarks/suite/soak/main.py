@@ -20,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--command", metavar="PATH", help="the fanwire to test (default: a new release build)")
     add("--minutes", type=float, default=20, metavar="N", help="how long to run (default 20)")
     add("--seed", type=int, default=random.randrange(10**6), metavar="N", help="picks the faults")
-    add("--rate", type=int, default=50, metavar="N", help="messages a second from each (default 50)")
+    add("--rate", type=int, default=50, metavar="N", help="messages a second, each (default 50)")
     arguments = parser.parse_args()
     if not 0 < arguments.minutes < 10**6 or arguments.rate < 10:
         parser.error("--minutes must be above 0, and --rate at least 10")

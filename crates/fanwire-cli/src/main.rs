@@ -25,6 +25,8 @@ mod reply;
 mod request;
 mod stdio;
 mod subscribe;
+#[cfg(test)]
+mod surface;
 mod terminal;
 mod top;
 

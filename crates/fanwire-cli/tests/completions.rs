@@ -10,7 +10,7 @@ use support::Sandbox;
 fn bash_completes_commands_flags_and_values() {
     let sandbox = Sandbox::new();
     sandbox.write("script", sandbox.run("completions bash").exits(0).text());
-    let press_tab = r#"source script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+    let press_tab = r#"source ./script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _fanwire "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
     for (typed, offered) in [
         ("fanwire keyg", "keygen\n"),

@@ -7,6 +7,12 @@
 // - A handle is checked on each call, so one that is closed, in use or inherited gives a status.
 //   Any thread may close it at any time, which ends a wait on it within 100 ms. Closing it again,
 //   or closing NULL, does nothing.
+// - Each call that returns a status can fail with FANWIRE_ARGUMENT, FANWIRE_CLOSED, FANWIRE_IN_USE,
+//   FANWIRE_FORKED, FANWIRE_SYSTEM or FANWIRE_INTERNAL. One that opens a handle can also fail with
+//   FANWIRE_LIMIT. Its comment names any other status.
+// - Later releases may add values to an enum, fields in place of `reserved`, and fields at the end
+//   of a struct that only callbacks are given. So zero a struct before filling it in, take any
+//   negative status as a failure, and skip a kind that is unknown.
 
 #ifndef FANWIRE_H
 #define FANWIRE_H
@@ -34,7 +40,11 @@
 #define FANWIRE_NO_HISTORY 8
 
 // How a call ended. After a failure, `fanwire_last_error` has the cause and the remedy.
-typedef enum fanwire_status {
+enum fanwire_status
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
   // It succeeded.
   FANWIRE_OK = 0,
   // The time allowed has passed, which for a timeout of 0 means that it would have had to wait.
@@ -67,33 +77,66 @@ typedef enum fanwire_status {
   FANWIRE_NO_MEMBERS = -14,
   // This node has had to leave a map. The other members go on.
   FANWIRE_LEFT = -15,
-} fanwire_status;
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_status fanwire_status;
+#else
+typedef int32_t fanwire_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
 
 // How far a copy of a map can be relied on.
-typedef enum fanwire_freshness {
+enum fanwire_map_status
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
   // It has no entries yet, and writes wait.
-  FANWIRE_FRESHNESS_IMPORTING = 0,
+  FANWIRE_MAP_STATUS_IMPORTING = 0,
   // As far as it knows, it lacks only the writes that are on their way.
-  FANWIRE_FRESHNESS_CURRENT = 1,
+  FANWIRE_MAP_STATUS_CURRENT = 1,
   // It is fetching writes that it lacks, or has lost touch with at least half of the members.
-  FANWIRE_FRESHNESS_STALE = 2,
-} fanwire_freshness;
+  FANWIRE_MAP_STATUS_STALE = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_map_status fanwire_map_status;
+#else
+typedef uint32_t fanwire_map_status;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
 
 // The steps in a watcher's view of a map. Applied in order to an empty map, they give a copy.
-typedef enum fanwire_change_kind {
+enum fanwire_change_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
   // A key has a value.
   FANWIRE_CHANGE_SET = 0,
   // A key that had a value has none.
   FANWIRE_CHANGE_REMOVED = 1,
-  // The map's freshness has changed, or all of its entries have now been listed.
-  FANWIRE_CHANGE_FRESHNESS = 2,
+  // The map's status has changed, or all of its entries have now been listed.
+  FANWIRE_CHANGE_STATUS = 2,
   // The watcher fell too far behind. Its copy is to be emptied, as the entries are listed again.
   FANWIRE_CHANGE_RESET = 3,
-} fanwire_change_kind;
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_change_kind fanwire_change_kind;
+#else
+typedef uint32_t fanwire_change_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
 
 // A stream has one start. From there each number comes once and in order, as a message or inside
 // a loss, until an end.
-typedef enum fanwire_event_kind {
+enum fanwire_event_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
   // A whole message.
   FANWIRE_EVENT_MESSAGE = 0,
   // A stream begins. `seq` is the first message that this subscription is owed.
@@ -104,7 +147,14 @@ typedef enum fanwire_event_kind {
   FANWIRE_EVENT_END = 3,
   // The publisher vanished, so it is unknown whether more messages followed.
   FANWIRE_EVENT_VANISHED = 4,
-} fanwire_event_kind;
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum fanwire_event_kind fanwire_event_kind;
+#else
+typedef uint32_t fanwire_event_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
 
 // What to do with a claimed message.
 enum fanwire_commit
@@ -192,7 +242,7 @@ typedef void (*fanwire_on_counter)(void *context, const char *name, uint64_t val
 typedef void (*fanwire_on_text)(void *context, const char *text);
 
 // How one subscribing node is faring, as its publisher sees it.
-typedef struct fanwire_subscriber_figures {
+typedef struct fanwire_subscriber_stats {
   // The subscribing node.
   uint64_t id;
   // Its own socket, as "ADDRESS:PORT".
@@ -203,6 +253,10 @@ typedef struct fanwire_subscriber_figures {
   uint64_t lag_packets;
   // Its requests for repair.
   uint64_t naks;
+  // Those of them that were refused, as over the budget or for packets no longer held.
+  uint64_t naks_refused;
+  // The packets that it asked for, leaving out repeated requests.
+  uint64_t requested_packets;
   // The packets sent again at its request.
   uint64_t repair_packets;
   // The time that its requests take to be answered.
@@ -211,13 +265,13 @@ typedef struct fanwire_subscriber_figures {
   uint64_t held_back_ns;
   // The times that it was left behind.
   uint64_t left_behind;
-} fanwire_subscriber_figures;
+} fanwire_subscriber_stats;
 
 // Is given one subscribing node's figures.
-typedef void (*fanwire_on_figures)(void *context, const struct fanwire_subscriber_figures *figures);
+typedef void (*fanwire_on_stats)(void *context, const struct fanwire_subscriber_stats *stats);
 
 // Another node. Its texts come from the network, so escape them before showing them.
-typedef struct fanwire_peer {
+typedef struct fanwire_node_info {
   // Its id, which events give as their source.
   uint64_t id;
   // Its own socket, as "ADDRESS:PORT".
@@ -236,10 +290,10 @@ typedef struct fanwire_peer {
   const char *const *patterns;
   // The length of `patterns`.
   size_t pattern_count;
-} fanwire_peer;
+} fanwire_node_info;
 
 // Is given another node.
-typedef void (*fanwire_on_peer)(void *context, const struct fanwire_peer *peer);
+typedef void (*fanwire_on_node)(void *context, const struct fanwire_node_info *info);
 
 // A key and its value.
 typedef struct fanwire_entry {
@@ -259,29 +313,31 @@ typedef void (*fanwire_on_entry)(void *context, const struct fanwire_entry *entr
 // One copy of a map, at one moment.
 typedef struct fanwire_map_state {
   // How far it can be relied on.
-  enum fanwire_freshness freshness;
+  fanwire_map_status status;
   // The keys that have a value.
   size_t entries;
   // The members that get its writes, itself included.
   size_t members;
+  // Room for later releases.
+  uint64_t reserved[4];
 } fanwire_map_state;
 
 // One step in a watcher's view of a map.
 typedef struct fanwire_change {
   // What happened.
-  enum fanwire_change_kind kind;
+  fanwire_change_kind kind;
   // The key that was set or removed, and the value that was set.
   struct fanwire_entry entry;
   // The node that set or removed it.
   uint64_t writer;
-  // For FANWIRE_CHANGE_FRESHNESS.
-  enum fanwire_freshness freshness;
+  // For FANWIRE_CHANGE_STATUS.
+  fanwire_map_status status;
 } fanwire_change;
 
 // Is given a change.
 typedef void (*fanwire_on_change)(void *context, const struct fanwire_change *change);
 
-// How a node's messages fared. Every subscriber has everything if all three are 0.
+// How a node's messages fared. Every subscriber has everything if the three counts are 0.
 typedef struct fanwire_outcome {
   // The times that a subscriber was left behind.
   uint64_t left_behind;
@@ -289,6 +345,8 @@ typedef struct fanwire_outcome {
   uint64_t unconfirmed;
   // Messages that were accepted but still had no number when the time ran out.
   uint64_t discarded;
+  // Room for later releases.
+  uint64_t reserved[4];
 } fanwire_outcome;
 
 // Writes a message of `size` bytes, and returns a `fanwire_commit`.
@@ -309,6 +367,8 @@ typedef struct fanwire_question {
   size_t size;
   // The longest that the asker would go on waiting, when this was received.
   uint64_t time_left_ns;
+  // Room for later releases.
+  uint64_t reserved[4];
 } fanwire_question;
 
 // What to subscribe to, and how. Zero is the default of each option.
@@ -323,12 +383,14 @@ typedef struct fanwire_subscription {
   uint64_t max_delay_ns;
   // Begin each topic with up to this many retained messages. With 0 it is the setting `history`.
   uint64_t history;
+  // Room for later options. It must be zero.
+  uint64_t reserved[8];
 } fanwire_subscription;
 
 // One step in one publisher's stream on one topic.
 typedef struct fanwire_event {
   // What happened.
-  enum fanwire_event_kind kind;
+  fanwire_event_kind kind;
   // The topic's name.
   const char *topic;
   // The publishing node.
@@ -341,6 +403,8 @@ typedef struct fanwire_event {
   const void *data;
   // The length of `data`.
   size_t size;
+  // Room for later releases.
+  uint64_t reserved[2];
 } fanwire_event;
 
 // Is given an event that lasts for the call.
@@ -378,321 +442,348 @@ const char *fanwire_last_error(void);
 // Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 // called as soon as the topic has a subscriber and a message could leave. It runs on the thread
 // that turns the node, which waits for it, so it must be quick and leave the node's handles alone.
-enum fanwire_status fanwire_feed_open(struct fanwire_node *node,
-                                      const char *topic,
-                                      size_t max_size,
-                                      fanwire_on_feed fill,
-                                      void *context,
-                                      struct fanwire_feed **feed);
+// Errors: FANWIRE_TOO_LARGE.
+fanwire_status fanwire_feed_open(struct fanwire_node *node,
+                                 const char *topic,
+                                 size_t max_size,
+                                 fanwire_on_feed fill,
+                                 void *context,
+                                 struct fanwire_feed **feed);
 
 // Says that there is something to send. It never waits for the pace. Do not hold a lock that the
 // feed's function takes.
-enum fanwire_status fanwire_feed_ready(struct fanwire_feed *feed);
+fanwire_status fanwire_feed_ready(struct fanwire_feed *feed);
 
 // Stops and frees the feed. Its function is not called again and, unless this is called from a
 // claim's or a feed's function, has returned.
-enum fanwire_status fanwire_feed_close(struct fanwire_feed *feed);
+fanwire_status fanwire_feed_close(struct fanwire_feed *feed);
 
 // Gives `on_counter` each of the node's counters, such as "messages_lost".
-enum fanwire_status fanwire_node_counters(const struct fanwire_node *node,
-                                          fanwire_on_counter on_counter,
-                                          void *context);
+fanwire_status fanwire_node_counters(const struct fanwire_node *node,
+                                     fanwire_on_counter on_counter,
+                                     void *context);
 
 // Gives `on_notice` each unread sentence that a person should be told, such as that a subscriber
 // was left behind.
-enum fanwire_status fanwire_node_notices(struct fanwire_node *node,
-                                         fanwire_on_text on_notice,
-                                         void *context);
+fanwire_status fanwire_node_notices(struct fanwire_node *node,
+                                    fanwire_on_text on_notice,
+                                    void *context);
 
-// Gives `on_figures` each node that subscribes to this one's topics.
-enum fanwire_status fanwire_node_subscriber_figures(const struct fanwire_node *node,
-                                                    fanwire_on_figures on_figures,
-                                                    void *context);
+// Gives `on_stats` each node that subscribes to this one's topics.
+fanwire_status fanwire_node_subscriber_stats(const struct fanwire_node *node,
+                                             fanwire_on_stats on_stats,
+                                             void *context);
 
-// Asks the other nodes to announce themselves, listens for `listen_ns`, and gives `on_peer` each.
-enum fanwire_status fanwire_node_survey(struct fanwire_node *node,
-                                        uint64_t listen_ns,
-                                        fanwire_on_peer on_peer,
-                                        void *context);
+// Asks the other nodes to announce themselves, listens for `listen_ns`, and gives `on_node` each.
+fanwire_status fanwire_node_survey(struct fanwire_node *node,
+                                   uint64_t listen_ns,
+                                   fanwire_on_node on_node,
+                                   void *context);
 
 // Gives `on_clue` what the node can see of why nothing arrives for these patterns, the likeliest
 // cause first. Call it while still subscribed. It takes up to about half a second.
-enum fanwire_status fanwire_node_explain_silence(struct fanwire_node *node,
-                                                 const char *const *patterns,
-                                                 size_t pattern_count,
-                                                 fanwire_on_text on_clue,
-                                                 void *context);
+fanwire_status fanwire_node_explain_silence(struct fanwire_node *node,
+                                            const char *const *patterns,
+                                            size_t pattern_count,
+                                            fanwire_on_text on_clue,
+                                            void *context);
 
 // Joins a map, and waits until its entries have been imported from a member. If there is none,
 // which takes about 250 ms to find out, the map begins here, empty.
-enum fanwire_status fanwire_map_open(struct fanwire_node *node,
-                                     const char *name,
-                                     uint64_t timeout_ns,
-                                     struct fanwire_map **map);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_LEFT.
+fanwire_status fanwire_map_open(struct fanwire_node *node,
+                                const char *name,
+                                uint64_t timeout_ns,
+                                struct fanwire_map **map);
 
 // As `fanwire_map_open`, without waiting. `flags` is 0 or FANWIRE_JOIN_ONLY. A removed key is
 // remembered for `tombstones_ns`, or with 0 for an hour.
-enum fanwire_status fanwire_map_open_with(struct fanwire_node *node,
-                                          const char *name,
-                                          uint32_t flags,
-                                          uint64_t tombstones_ns,
-                                          struct fanwire_map **map);
+fanwire_status fanwire_map_open_with(struct fanwire_node *node,
+                                     const char *name,
+                                     uint32_t flags,
+                                     uint64_t tombstones_ns,
+                                     struct fanwire_map **map);
 
 // Gives `on_entry` a key's entry, if it has one.
-enum fanwire_status fanwire_map_get(const struct fanwire_map *map,
-                                    const void *key,
-                                    size_t key_size,
-                                    fanwire_on_entry on_entry,
-                                    void *context);
+// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_get(const struct fanwire_map *map,
+                               const void *key,
+                               size_t key_size,
+                               fanwire_on_entry on_entry,
+                               void *context);
 
 // Gives `on_entry` every entry of one moment, in order of key.
-enum fanwire_status fanwire_map_entries(const struct fanwire_map *map,
-                                        fanwire_on_entry on_entry,
-                                        void *context);
+// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_entries(const struct fanwire_map *map,
+                                   fanwire_on_entry on_entry,
+                                   void *context);
 
 // Gives a key a value. It waits up to `timeout_ns` while the pace holds the node back.
-enum fanwire_status fanwire_map_set(struct fanwire_map *map,
-                                    const void *key,
-                                    size_t key_size,
-                                    const void *value,
-                                    size_t value_size,
-                                    uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE, FANWIRE_LIMIT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_set(struct fanwire_map *map,
+                               const void *key,
+                               size_t key_size,
+                               const void *value,
+                               size_t value_size,
+                               uint64_t timeout_ns);
 
 // Removes a key. It waits as `fanwire_map_set` does.
-enum fanwire_status fanwire_map_remove(struct fanwire_map *map,
-                                       const void *key,
-                                       size_t key_size,
-                                       uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE, FANWIRE_LIMIT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_remove(struct fanwire_map *map,
+                                  const void *key,
+                                  size_t key_size,
+                                  uint64_t timeout_ns);
 
 // Describes this copy.
-enum fanwire_status fanwire_map_describe(const struct fanwire_map *map,
-                                         struct fanwire_map_state *state);
+// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_describe(const struct fanwire_map *map, struct fanwire_map_state *state);
 
 // Waits until this copy is current.
-enum fanwire_status fanwire_map_wait_until_current(struct fanwire_map *map, uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_wait_until_current(struct fanwire_map *map, uint64_t timeout_ns);
 
 // Waits until the map has `count` members, this one included.
-enum fanwire_status fanwire_map_wait_for_members(struct fanwire_map *map,
-                                                 size_t count,
-                                                 uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_map_wait_for_members(struct fanwire_map *map,
+                                            size_t count,
+                                            uint64_t timeout_ns);
 
 // Frees the handle. The node is a member until its last handle and watcher are closed.
-enum fanwire_status fanwire_map_close(struct fanwire_map *map);
+fanwire_status fanwire_map_close(struct fanwire_map *map);
 
-// Follows a map: every entry as a set, then its freshness, and from then on each change.
-enum fanwire_status fanwire_watcher_open(struct fanwire_map *map, struct fanwire_watcher **watcher);
+// Follows a map: every entry as a set, then its status, and from then on each change.
+// Errors: FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_watcher_open(struct fanwire_map *map, struct fanwire_watcher **watcher);
 
 // Waits up to `timeout_ns` for a change, and gives it to `on_change` unless that is NULL.
-enum fanwire_status fanwire_watcher_next(struct fanwire_watcher *watcher,
-                                         uint64_t timeout_ns,
-                                         fanwire_on_change on_change,
-                                         void *context);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_NO_MEMBERS, FANWIRE_LEFT.
+fanwire_status fanwire_watcher_next(struct fanwire_watcher *watcher,
+                                    uint64_t timeout_ns,
+                                    fanwire_on_change on_change,
+                                    void *context);
 
 // Frees the watcher.
-enum fanwire_status fanwire_watcher_close(struct fanwire_watcher *watcher);
+fanwire_status fanwire_watcher_close(struct fanwire_watcher *watcher);
 
 // Opens a node. With NULL for `settings` they come from the environment. Unless they name a
 // network, nothing leaves this host.
-enum fanwire_status fanwire_node_open(const struct fanwire_settings *settings,
-                                      struct fanwire_node **node);
+// Errors: FANWIRE_SETTING, FANWIRE_INTERFACE.
+fanwire_status fanwire_node_open(const struct fanwire_settings *settings,
+                                 struct fanwire_node **node);
 
 // The node's id, which its subscribers see as the source of its messages.
-enum fanwire_status fanwire_node_id(const struct fanwire_node *node, uint64_t *node_id);
+fanwire_status fanwire_node_id(const struct fanwire_node *node, uint64_t *node_id);
 
 // Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
-enum fanwire_status fanwire_node_drive(struct fanwire_node *node);
+fanwire_status fanwire_node_drive(struct fanwire_node *node);
 
 // For the application's own event loop, before each wait: a descriptor that becomes readable when
 // there is something to do, and the longest to wait on it. Afterwards drive the node and poll its
 // subscribers. The descriptor is always the same, and is the node's to close.
-enum fanwire_status fanwire_node_prepare_wait(struct fanwire_node *node,
-                                              int *descriptor,
-                                              uint64_t *timeout_ns);
+fanwire_status fanwire_node_prepare_wait(struct fanwire_node *node,
+                                         int *descriptor,
+                                         uint64_t *timeout_ns);
 
 // Waits until everything published so far has been sent once.
-enum fanwire_status fanwire_node_drain(struct fanwire_node *node, uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_node_drain(struct fanwire_node *node, uint64_t timeout_ns);
 
 // Stops the node as `fanwire_node_close` does, but within `limit_ns`, and says how its messages
 // fared unless `outcome` is NULL. The handle stays open, for its counters and notices.
-enum fanwire_status fanwire_node_shut_down(struct fanwire_node *node,
-                                           uint64_t limit_ns,
-                                           struct fanwire_outcome *outcome);
+fanwire_status fanwire_node_shut_down(struct fanwire_node *node,
+                                      uint64_t limit_ns,
+                                      struct fanwire_outcome *outcome);
 
 // Sends what has been published, waits until the subscribers have confirmed it or the setting
 // `linger` has passed, and frees the handle. The node's subscribers then yield what they have
 // queued. They and its other handles must still be closed, before or after.
-enum fanwire_status fanwire_node_close(struct fanwire_node *node);
+fanwire_status fanwire_node_close(struct fanwire_node *node);
 
 // Opens a publisher. The topic's stream lasts until the node closes, and publishers of the same
 // topic share its numbering.
-enum fanwire_status fanwire_publisher_open(struct fanwire_node *node,
-                                           const char *topic,
-                                           struct fanwire_publisher **publisher);
+fanwire_status fanwire_publisher_open(struct fanwire_node *node,
+                                      const char *topic,
+                                      struct fanwire_publisher **publisher);
 
 // Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
 // publisher back. A call that fails has published nothing.
-enum fanwire_status fanwire_publish(struct fanwire_publisher *publisher,
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_publish(struct fanwire_publisher *publisher,
+                               const void *data,
+                               size_t size,
+                               uint64_t timeout_ns);
+
+// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
+// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_publish_more(struct fanwire_publisher *publisher,
                                     const void *data,
                                     size_t size,
                                     uint64_t timeout_ns);
 
-// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
-// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
-enum fanwire_status fanwire_publish_more(struct fanwire_publisher *publisher,
-                                         const void *data,
-                                         size_t size,
-                                         uint64_t timeout_ns);
-
 // Lends `fill` `size` zeroed bytes to write a message in, which saves a copy. The node waits for
 // `fill`, so it must be quick and leave the node's handles alone.
-enum fanwire_status fanwire_claim(struct fanwire_publisher *publisher,
-                                  size_t size,
-                                  uint64_t timeout_ns,
-                                  fanwire_on_claim fill,
-                                  void *context);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_claim(struct fanwire_publisher *publisher,
+                             size_t size,
+                             uint64_t timeout_ns,
+                             fanwire_on_claim fill,
+                             void *context);
 
 // Lets everything that the publisher's node has published leave at once.
-enum fanwire_status fanwire_flush(struct fanwire_publisher *publisher);
+fanwire_status fanwire_flush(struct fanwire_publisher *publisher);
 
 // How many subscriptions, on all nodes, are sure to get the next message.
-enum fanwire_status fanwire_count_subscribers(struct fanwire_publisher *publisher, size_t *count);
+fanwire_status fanwire_count_subscribers(struct fanwire_publisher *publisher, size_t *count);
 
 // Waits until `count` subscriptions are sure to get the next message.
-enum fanwire_status fanwire_wait_for_subscribers(struct fanwire_publisher *publisher,
-                                                 size_t count,
-                                                 uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_wait_for_subscribers(struct fanwire_publisher *publisher,
+                                            size_t count,
+                                            uint64_t timeout_ns);
 
 // Frees the publisher. What it has published is still delivered.
-enum fanwire_status fanwire_publisher_close(struct fanwire_publisher *publisher);
+fanwire_status fanwire_publisher_close(struct fanwire_publisher *publisher);
 
 // Sends a request to every responder of a topic, and gives `on_reply` the first reply. After
 // FANWIRE_NO_RESPONDERS it was not sent; after FANWIRE_NO_REPLY or FANWIRE_TIMED_OUT it may have
 // been acted on.
-enum fanwire_status fanwire_node_request(struct fanwire_node *node,
-                                         const char *topic,
-                                         const void *data,
-                                         size_t size,
-                                         uint64_t timeout_ns,
-                                         fanwire_on_reply on_reply,
-                                         void *context);
+// Errors: those three, FANWIRE_TOO_LARGE, FANWIRE_LIMIT.
+fanwire_status fanwire_node_request(struct fanwire_node *node,
+                                    const char *topic,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns,
+                                    fanwire_on_reply on_reply,
+                                    void *context);
 
 // Starts a request without waiting. Every responder's reply comes through `replies`.
-enum fanwire_status fanwire_node_ask(struct fanwire_node *node,
-                                     const char *topic,
-                                     const void *data,
-                                     size_t size,
-                                     uint64_t timeout_ns,
-                                     struct fanwire_replies **replies);
+// Errors: FANWIRE_TOO_LARGE.
+fanwire_status fanwire_node_ask(struct fanwire_node *node,
+                                const char *topic,
+                                const void *data,
+                                size_t size,
+                                uint64_t timeout_ns,
+                                struct fanwire_replies **replies);
 
 // Waits until the next request on a topic is sure to reach `count` responders.
-enum fanwire_status fanwire_wait_for_responders(struct fanwire_node *node,
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_LIMIT.
+fanwire_status fanwire_node_wait_for_responders(struct fanwire_node *node,
                                                 const char *topic,
                                                 size_t count,
                                                 uint64_t timeout_ns);
 
 // Waits until `fanwire_replies_next` would not. If that times out, the request goes on.
-enum fanwire_status fanwire_replies_wait(struct fanwire_replies *replies, uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_replies_wait(struct fanwire_replies *replies, uint64_t timeout_ns);
 
 // Waits for the next reply. The end is FANWIRE_NO_REPLY if every responder has replied, dropped
 // the request or gone, FANWIRE_TIMED_OUT if its time is up first, or FANWIRE_NO_RESPONDERS.
-enum fanwire_status fanwire_replies_next(struct fanwire_replies *replies,
-                                         fanwire_on_reply on_reply,
-                                         void *context);
+fanwire_status fanwire_replies_next(struct fanwire_replies *replies,
+                                    fanwire_on_reply on_reply,
+                                    void *context);
 
 // Gives the request up, and frees the handle.
-enum fanwire_status fanwire_replies_close(struct fanwire_replies *replies);
+fanwire_status fanwire_replies_close(struct fanwire_replies *replies);
 
 // Takes the requests on a topic or a pattern. Published messages do not reach it.
-enum fanwire_status fanwire_responder_open(struct fanwire_node *node,
-                                           const char *pattern,
-                                           struct fanwire_responder **responder);
+fanwire_status fanwire_responder_open(struct fanwire_node *node,
+                                      const char *pattern,
+                                      struct fanwire_responder **responder);
 
 // Waits up to `timeout_ns` for a request, which must then be closed.
-enum fanwire_status fanwire_responder_next(struct fanwire_responder *responder,
-                                           uint64_t timeout_ns,
-                                           struct fanwire_request **request,
-                                           struct fanwire_question *question);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_responder_next(struct fanwire_responder *responder,
+                                      uint64_t timeout_ns,
+                                      struct fanwire_request **request,
+                                      struct fanwire_question *question);
 
 // Declines the requests that are waiting, and frees the responder.
-enum fanwire_status fanwire_responder_close(struct fanwire_responder *responder);
+fanwire_status fanwire_responder_close(struct fanwire_responder *responder);
 
 // Sends the one reply, to the asker alone. It is no failure if the asker has given up.
-enum fanwire_status fanwire_reply(struct fanwire_request *request,
-                                  const void *data,
-                                  size_t size,
-                                  uint64_t timeout_ns);
+// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
+fanwire_status fanwire_reply(struct fanwire_request *request,
+                             const void *data,
+                             size_t size,
+                             uint64_t timeout_ns);
 
 // Frees the request. If it has had no reply, the asker is told to expect none.
-enum fanwire_status fanwire_request_close(struct fanwire_request *request);
+fanwire_status fanwire_request_close(struct fanwire_request *request);
 
 // The defaults, whatever the environment says.
-enum fanwire_status fanwire_settings_new(struct fanwire_settings **settings);
+fanwire_status fanwire_settings_new(struct fanwire_settings **settings);
 
 // The defaults, then the TOML `file` (if it is NULL, the one that FANWIRE_CONFIG names, if any),
 // then the FANWIRE_* variables.
-enum fanwire_status fanwire_settings_load(const char *file, struct fanwire_settings **settings);
+// Errors: FANWIRE_SETTING.
+fanwire_status fanwire_settings_load(const char *file, struct fanwire_settings **settings);
 
 // Sets one setting, such as "max-stall" to "2s". A failure changes nothing.
-enum fanwire_status fanwire_settings_set(struct fanwire_settings *settings,
-                                         const char *name,
-                                         const char *value);
+// Errors: FANWIRE_SETTING.
+fanwire_status fanwire_settings_set(struct fanwire_settings *settings,
+                                    const char *name,
+                                    const char *value);
 
 // Gives `on_value` a setting's value, if it has one.
-enum fanwire_status fanwire_settings_get(const struct fanwire_settings *settings,
-                                         const char *name,
-                                         fanwire_on_text on_value,
-                                         void *context);
+// Errors: FANWIRE_SETTING.
+fanwire_status fanwire_settings_get(const struct fanwire_settings *settings,
+                                    const char *name,
+                                    fanwire_on_text on_value,
+                                    void *context);
 
 // Frees the settings. A node that was opened with them has its own copy.
-enum fanwire_status fanwire_settings_close(struct fanwire_settings *settings);
+fanwire_status fanwire_settings_close(struct fanwire_settings *settings);
 
 // Writes a random key for the setting `key-file` to a new file that only its owner can read. Its
 // id, which is no secret, is left in `key_id` unless that is NULL.
-enum fanwire_status fanwire_generate_key(const char *file, uint32_t *key_id);
+fanwire_status fanwire_generate_key(const char *file, uint32_t *key_id);
 
 // Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a final
 // `**` for one or more.
-enum fanwire_status fanwire_subscribe(struct fanwire_node *node,
-                                      const char *pattern,
-                                      struct fanwire_subscriber **subscriber);
+fanwire_status fanwire_subscribe(struct fanwire_node *node,
+                                 const char *pattern,
+                                 struct fanwire_subscriber **subscriber);
 
 // As `fanwire_subscribe`, with several patterns or with options.
-enum fanwire_status fanwire_subscribe_with(struct fanwire_node *node,
-                                           const struct fanwire_subscription *subscription,
-                                           struct fanwire_subscriber **subscriber);
+fanwire_status fanwire_subscribe_with(struct fanwire_node *node,
+                                      const struct fanwire_subscription *subscription,
+                                      struct fanwire_subscriber **subscriber);
 
 // Waits up to `timeout_ns` for one event. What it points to lasts until the next call on this
 // subscriber, a close included.
-enum fanwire_status fanwire_receive(struct fanwire_subscriber *subscriber,
-                                    uint64_t timeout_ns,
-                                    struct fanwire_event *event);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_receive(struct fanwire_subscriber *subscriber,
+                               uint64_t timeout_ns,
+                               struct fanwire_event *event);
 
 // Waits up to `timeout_ns` for an event, and then gives `on_event` those that are waiting, at
 // most `limit` of them. Their number is left in `count` unless that is NULL; none is no failure.
 // `on_event` may publish, and may close any handle.
-enum fanwire_status fanwire_poll(struct fanwire_subscriber *subscriber,
-                                 size_t limit,
-                                 uint64_t timeout_ns,
-                                 fanwire_on_event on_event,
-                                 void *context,
-                                 size_t *count);
+fanwire_status fanwire_poll(struct fanwire_subscriber *subscriber,
+                            size_t limit,
+                            uint64_t timeout_ns,
+                            fanwire_on_event on_event,
+                            void *context,
+                            size_t *count);
 
 // Unsubscribes, and frees the subscriber.
-enum fanwire_status fanwire_subscriber_close(struct fanwire_subscriber *subscriber);
+fanwire_status fanwire_subscriber_close(struct fanwire_subscriber *subscriber);
 
 // Watches who publishes a topic and who subscribes to it. Watching makes this node neither.
-enum fanwire_status fanwire_views_open(struct fanwire_node *node,
-                                       const char *topic,
-                                       struct fanwire_views **views);
+fanwire_status fanwire_views_open(struct fanwire_node *node,
+                                  const char *topic,
+                                  struct fanwire_views **views);
 
 // Waits up to `timeout_ns` for a view, and gives it to `on_view`.
-enum fanwire_status fanwire_views_next(struct fanwire_views *views,
-                                       uint64_t timeout_ns,
-                                       fanwire_on_view on_view,
-                                       void *context);
+// Errors: FANWIRE_TIMED_OUT.
+fanwire_status fanwire_views_next(struct fanwire_views *views,
+                                  uint64_t timeout_ns,
+                                  fanwire_on_view on_view,
+                                  void *context);
 
 // Ends the watch, and frees the handle.
-enum fanwire_status fanwire_views_close(struct fanwire_views *views);
+fanwire_status fanwire_views_close(struct fanwire_views *views);
 
 #ifdef __cplusplus
 }  // extern "C"

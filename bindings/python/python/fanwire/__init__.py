@@ -13,7 +13,7 @@ another raises what that does, and one that ends in `_async` also raises `Confli
 with `reactor="caller"`.
 """
 
-from ._map import Change, Watcher, KeyRemoved, KeySet, Map, Reset, StatusChanged
+from ._map import Change, KeyRemoved, KeySet, Map, Reset, StatusChanged, Watcher
 from ._native import MAX_MESSAGE, Feed, Message, generate_key
 from ._native import VERSION as _VERSION
 from ._node import Node
@@ -42,7 +42,15 @@ from .errors import (
     TimedOutError,
 )
 from .events import End, Event, Loss, Start
-from .reports import Outcome, InterfaceInfo, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
+from .reports import (
+    InterfaceInfo,
+    NodeInfo,
+    Notice,
+    Outcome,
+    RegionInfo,
+    SubscriberStats,
+    TopicInfo,
+)
 
 __version__ = _VERSION
 

@@ -20,7 +20,15 @@ from ._views import Views
 from ._waiting import Waiter
 from .errors import LimitError, TimedOutError
 from .events import Event
-from .reports import Outcome, InterfaceInfo, NodeInfo, Notice, RegionInfo, SubscriberStats, TopicInfo
+from .reports import (
+    InterfaceInfo,
+    NodeInfo,
+    Notice,
+    Outcome,
+    RegionInfo,
+    SubscriberStats,
+    TopicInfo,
+)
 
 # The seconds for which a program that is on its way out waits for its subscribers.
 _HURRIED_CLOSE = 0.5

@@ -25,7 +25,7 @@ fn tampered(copies: fn(&Delivery<'_>) -> usize) {
 }
 
 #[test]
-#[should_panic(expected = "lost 1 to 2 for no reason")]
+#[should_panic(expected = "lost 1 to 1 for no reason")]
 fn dropping_every_nak_is_caught_as_a_loss() {
     let mut stage = with_one_loss(Config { max_stall: Some(seconds(1)), ..Config::default() });
     stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));

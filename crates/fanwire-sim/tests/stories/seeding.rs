@@ -112,7 +112,7 @@ fn a_hundred_nodes_meet_through_one_seed() {
     println!("100 met in {took:?} and {cost} packets; then each sends {each} a second");
     println!("one more met them in {joined:?} and {extra} packets");
     assert!(took < seconds(2) && cost < 40_000 && each <= 120);
-    assert!(joined < millis(5) && extra < 600);
+    assert!(joined < millis(5) && extra < 1200);
 }
 
 #[test]

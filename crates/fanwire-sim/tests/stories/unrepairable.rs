@@ -73,14 +73,15 @@ fn behind_a_tunnel(config: Config) -> Stage {
 #[test]
 fn a_path_that_passes_only_small_packets_is_named_within_five_seconds_and_nothing_hangs() {
     let by_peers = Config { repair: Repair::Peers, ..Config::default() };
-    for config in UDP.map(using).into_iter().chain([by_peers]) {
+    // A region's leader reports for all of it.
+    for (config, named) in UDP.map(|udp| (using(udp), 2)).into_iter().chain([(by_peers, 1)]) {
         let mut stage = behind_a_tunnel(config);
         stage.publish(1, 10);
         stage.sim.run_for(millis(1));
         stage.publish(1000, FULL);
         stage.sim.run_for(seconds(5));
         let (sim, publisher) = (&mut stage.sim, stage.publisher);
-        assert_eq!(reported!(sim, publisher, Incident::LargePacketsLost { size: 1500, .. }), 2);
+        assert_eq!(reported!(sim, publisher, Incident::LargePacketsLost { size: 1500, .. }), named);
 
         sim.run_for(seconds(7));
         assert_eq!(sim.published(stage.topic), 1001);
@@ -100,6 +101,7 @@ fn neither_heavy_loss_nor_a_one_way_partition_is_taken_for_a_small_mtu() {
     stage.publish_steadily(2000, millis(1));
     stage.sim.partition_one_way(stage.publisher, stage.nodes[0], seconds(4));
     stage.publish_steadily(2000, millis(2));
+    stage.sim.set_weather(Weather::losing(0.0));
     stage.sim.run_until_caught_up();
     assert_eq!(reported!(stage.sim, stage.publisher, Incident::LargePacketsLost { .. }), 0);
 }

@@ -68,9 +68,9 @@ impl Inboxes {
         self.entries.insert(subscription, Entry { store, written: false });
     }
 
-    pub fn remove(&mut self, subscription: SubscriptionId) {
-        self.entries.remove(&subscription);
+    pub fn remove(&mut self, subscription: SubscriptionId) -> Option<Store> {
         self.written.retain(|written| *written != subscription);
+        self.entries.remove(&subscription).map(|entry| entry.store)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &Store)> {

@@ -31,6 +31,7 @@ use self::sockets::Sockets;
 use self::watch::Watch;
 use crate::error::{Error, Result, check_topic};
 use crate::etcd::Etcd;
+use crate::inbox::InboxState;
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
 use crate::services::Switchboard;
@@ -337,8 +338,9 @@ impl Reactor {
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.collect_waits();
-        self.inboxes.remove(subscription);
+        if let Some(inbox) = self.inboxes.remove(subscription) {
+            note_waits(&mut self.node, inbox.state());
+        }
         self.node.unsubscribe(subscription);
         self.etcd.iter().for_each(|etcd| etcd.membership.unsubscribe(subscription));
     }
@@ -362,10 +364,7 @@ impl Reactor {
 
     /// Takes over what the subscribers have measured of their own queues.
     fn collect_waits(&mut self) {
-        for (_, inbox) in self.inboxes.iter() {
-            let (longest, breaches) = inbox.state().take_waits();
-            self.node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
-        }
+        self.inboxes.iter().for_each(|(_, inbox)| note_waits(&mut self.node, inbox.state()));
     }
 
     pub fn counters(&mut self) -> Counters {
@@ -432,4 +431,9 @@ impl Reactor {
             discarded: self.discarded,
         }
     }
+}
+
+fn note_waits(node: &mut Node, inbox: &InboxState) {
+    let (longest, breaches) = inbox.take_waits();
+    node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
 }

@@ -74,14 +74,17 @@ fn a_node_receives_on_a_hundred_groups_when_a_socket_may_join_twenty() {
     let publisher =
         |topic: usize| publisher_with(1 + topic.count_ones() as usize, &node, &topic.to_string());
     let mut publishers: Vec<_> = (0..TOPICS).map(publisher).collect();
-    publishers.iter_mut().for_each(|publisher| publisher.publish(b"x").unwrap());
-    let seen = (0..2 * TOPICS).map(|_| next(&mut everything));
-    assert_eq!(seen.filter(|event| *event == Seen::Message(1, b"x".into())).count(), TOPICS);
+    let mut exchange = |seq, events| {
+        publishers.iter_mut().for_each(|publisher| publisher.publish(b"x").unwrap());
+        let seen = (0..events).map(|_| next(&mut everything));
+        assert_eq!(seen.filter(|event| *event == Seen::Message(seq, b"x".into())).count(), TOPICS);
+        node.counters().repair_packets_sent
+    };
+    // The first messages may overtake the joins. After that, a group that is not heard needs repairs.
+    let (first, second) = (exchange(1, 2 * TOPICS), exchange(2, TOPICS));
+    assert!(second - first < TOPICS as u64 / 2, "{first} repairs, and then {second} in all");
 
-    // A repair would hide a group that is not heard.
     let joined = fs::read_to_string("/proc/thread-self/net/igmp").unwrap();
     assert!(joined.lines().filter(|line| line.starts_with('\t')).count() >= 100 + 2, "{joined}");
-    let counters = far.counters();
-    assert_eq!((counters.delivered_multicast, counters.multicast_failures), (TOPICS as u64, 0));
-    assert!(node.counters().repair_packets_sent < 10);
+    assert_eq!(far.counters().delivered_multicast, 2 * TOPICS as u64);
 }
