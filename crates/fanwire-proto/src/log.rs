@@ -61,6 +61,8 @@ pub enum Incident {
     },
     /// This node has opened as many lanes as it ever may, and has turned a subscription away.
     LanesUsedUp,
+    /// This node knows as many others as it may, and has ignored one more.
+    TooManyNodes,
     /// A stage took longer than the latency budget.
     Breach {
         stage: Stage,

@@ -64,6 +64,8 @@ pub(crate) struct Directory {
     solicits_left: u8,
     calls: Vec<Call>,
     sweep_due: Time,
+    has_overflowed: bool,
+    told_of_overflow: bool,
 }
 
 impl Directory {
@@ -89,6 +91,8 @@ impl Directory {
             solicits_left: 0,
             calls: Vec::new(),
             sweep_due: Time::NEVER,
+            has_overflowed: false,
+            told_of_overflow: false,
         }
     }
 
@@ -201,12 +205,18 @@ impl Directory {
     /// Starts to watch a node. `None` if it has closed, or there are too many.
     pub fn enrol(&mut self, now: Time, header: Header, address: SocketAddr) -> Option<&mut Peer> {
         if self.peers.len() >= MAX_PEERS && !self.peers.contains_key(&header.source) {
+            self.has_overflowed = true;
             return None;
         }
         self.sweep_due = self.sweep_due.min(now + self.interval());
         let peer = self.peers.entry(header.source).or_insert_with(|| Peer::new(header, address));
         peer.heard = now;
         Some(peer).filter(|peer| !peer.closed)
+    }
+
+    /// Whether a node has been turned away for lack of room. It says so once.
+    pub fn take_overflow(&mut self) -> bool {
+        self.has_overflowed && !std::mem::replace(&mut self.told_of_overflow, true)
     }
 
     /// The node has been through a handshake, so it is really at its address.

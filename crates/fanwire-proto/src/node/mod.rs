@@ -228,6 +228,9 @@ impl Node {
             Packet::Beacon(beacon) => {
                 self.earn_by(from, beacon, datagram.len());
                 self.on_beacon(now, from, header, beacon, sink);
+                if self.directory.take_overflow() {
+                    self.log.report(Incident::TooManyNodes);
+                }
             }
             Packet::Query(query) if self.queries.len() < MAX_QUERIES => {
                 self.queries.push((from.address, *query));

@@ -99,6 +99,7 @@ impl Sim {
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
                 Incident::LanesUsedUp => "lanes: used up",
+                Incident::TooManyNodes => "nodes: too many",
                 Incident::Breach { .. } => "budgets: breaches reported",
                 Incident::MulticastLost { .. } => "multicast: reported lost",
                 Incident::MulticastBack { .. } => "multicast: reported back",

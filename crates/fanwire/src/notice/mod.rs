@@ -76,6 +76,8 @@ pub enum Notice {
     /// This node has opened as many lanes as it ever may, some three billion. Its streams go on,
     /// but it takes no new subscription. Told once.
     LanesUsedUp,
+    /// This node knows 4,096 others, and ignores further ones until some have gone. Told once.
+    TooManyNodes,
     /// One stage took longer than `max-delay`. Told at most once a second for each stage; the
     /// counters have every breach.
     #[non_exhaustive]
@@ -290,6 +292,7 @@ impl From<Incident> for Notice {
                 Self::LargePacketsLost { subscriber, address, size }
             }
             Incident::LanesUsedUp => Self::LanesUsedUp,
+            Incident::TooManyNodes => Self::TooManyNodes,
             Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },

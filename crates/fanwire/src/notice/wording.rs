@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+use fanwire_proto::limits::MAX_PEERS;
+
 use super::Notice;
 use crate::{LeftBehindCause, Network, Stage, Transport};
 
@@ -103,6 +105,11 @@ impl fmt::Display for Notice {
             Self::LanesUsedUp => f.write_str(
                 "this node has used up its lane ids, so its streams go on but it takes no new \
                  subscription; restart it, and have its subscribers come and go less often",
+            ),
+            Self::TooManyNodes => write!(
+                f,
+                "this node knows {MAX_PEERS} others, and ignores any more until some have gone; \
+                 use one node a process, or give separate systems their own `groups`"
             ),
             Self::BudgetBreached { stage, delay } => write!(
                 f,
