@@ -43,6 +43,8 @@ pub(crate) struct NodeRecord {
     pub closing_since: Option<Time>,
     /// When it left live objects, each of which began a linger of its own.
     pub unbound_at: Vec<Time>,
+    /// The updates of the object that it held then.
+    pub unbound_with: Vec<u64>,
     pub crashed: bool,
     /// Once it has stopped: the subscribers that it reported unconfirmed.
     pub unconfirmed: Option<Vec<NodeId>>,
@@ -136,6 +138,7 @@ impl Ledger {
             topics: BTreeMap::new(),
             closing_since: None,
             unbound_at: Vec::new(),
+            unbound_with: Vec::new(),
             crashed: false,
             unconfirmed: None,
             gave_up_on: BTreeSet::new(),

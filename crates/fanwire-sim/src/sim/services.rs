@@ -130,7 +130,10 @@ impl Sim {
     /// Leaves the map and the object.
     pub fn unbind(&mut self, node: NodeKey) {
         self.note(|| format!("{node:?} unbinds"));
-        self.checker.ledger.nodes[node.0].unbound_at.push(self.now);
+        let held = self.object(node).cloned().unwrap_or_default();
+        let record = &mut self.checker.ledger.nodes[node.0];
+        record.unbound_at.push(self.now);
+        record.unbound_with.extend(held);
         self.call_services(node, |roles, act| {
             let (map, diary) = (roles.map.take(), roles.diary.take());
             for id in map.map(|member| member.id).into_iter().chain(diary.map(|member| member.id)) {
@@ -160,13 +163,14 @@ impl Sim {
     fn divergence(&self) -> Option<String> {
         for node in self.users() {
             let Program { services, roles } = self.program(node)?;
-            let map = roles.map.as_ref().map(|member| (member.id, member.waiting.len()));
-            let diary = roles.diary.as_ref().map(|member| (member.id, member.waiting.len()));
-            for (id, waiting) in map.into_iter().chain(diary) {
+            let map = roles.map.as_ref().map(|member| (member.id, member.waiting.len(), false));
+            let diary = roles.diary.as_ref();
+            let diary = diary.map(|member| (member.id, member.waiting.len(), self.is_bereft(node)));
+            for (id, waiting, is_bereft) in map.into_iter().chain(diary) {
                 let status = services.replica(id).expect("a member failed").status();
                 if waiting > 0
                     || status == Status::Importing
-                    || (status == Status::Stale && !self.may_be_stale(node))
+                    || (status == Status::Stale && !is_bereft && !self.may_be_stale(node))
                 {
                     return Some(format!("{node:?} is {status}, with {waiting} writes waiting"));
                 }
@@ -190,6 +194,12 @@ impl Sim {
                 || (self.network.machine(other).serves(self.network.machine(node))
                     && !self.can_talk(node, other))
         })
+    }
+
+    /// A member has left with updates that this one lacks, as it may if its linger ends first.
+    fn is_bereft(&self, node: NodeKey) -> bool {
+        let mut left = self.checker.ledger.nodes.iter().flat_map(|record| &record.unbound_with);
+        self.object(node).is_some_and(|own| left.any(|update| !own.contains(update)))
     }
 
     /// Runs until every write has been made, and members that can reach each other are identical.
