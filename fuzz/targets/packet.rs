@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = fanwire_fuzz::packet::run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    fanwire_fuzz::packet::run(input);
+});
