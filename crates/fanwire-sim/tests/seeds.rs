@@ -106,3 +106,10 @@ fn a_seed_gives_the_same_run_every_time() {
     }
     assert_ne!(Scenario::new(0).run(), Scenario::new(1).run());
 }
+
+/// In this seed a node calls a dead one for so long that it uses up the allowance.
+#[test]
+fn a_trial_in_place_of_a_beacon_counts_as_quiet() {
+    let outcome = run_seeds(17_534..17_535, Scenario::new);
+    assert!(outcome.failures.is_empty());
+}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fanwire_proto::limits::MAX_TOPICS;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{EndReason, Node, Repair, Transport};
 
@@ -193,8 +194,13 @@ impl Sim {
         let mut sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();
         sent.retain(|datagram| datagram.occasion != Occasion::Copy);
         for datagram in &sent {
-            let is_beacon = matches!(datagram.packet(), Some(Packet::Beacon(_)));
-            assert!(is_beacon, "not quiet: {:?} sent {}", datagram.from, trace::datagram(datagram));
+            let is_call = match datagram.packet() {
+                Some(Packet::Beacon(_)) => true,
+                // An address that has used up its allowance is sent a trial in place of a beacon.
+                Some(Packet::Query(query)) => query.from > MAX_TOPICS as u64,
+                _ => false,
+            };
+            assert!(is_call, "not quiet: {:?} sent {}", datagram.from, trace::datagram(datagram));
         }
         // A node asks after each peer whose beacons are slower than its own, and is answered.
         let timeouts = self.running().map(|node| self.config(node).node_timeout);
