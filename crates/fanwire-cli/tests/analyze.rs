@@ -194,14 +194,7 @@ fn memory_does_not_grow_with_packets() {
     let mut process = sandbox.fanwire("analyze - --json --plot a.svg").start();
     let mut peak_kib_after = |bytes: &[u8]| -> u64 {
         process.feed(bytes);
-        let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-        status
-            .split_whitespace()
-            .skip_while(|word| *word != "VmHWM:")
-            .nth(1)
-            .unwrap()
-            .parse()
-            .unwrap()
+        support::procfs::status(&process, "VmHWM")
     };
     let early = peak_kib_after(&worst_rounds(0..20_000));
     let late = peak_kib_after(&worst_rounds(20_000..200_000)[PCAP_HEADER..]);

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use rustix::process::Signal;
 use support::lab::Lab;
-use support::{FANWIRE, Process, assert_accounts_for, eventually, feed};
+use support::procfs::{descriptors, mapped_rings};
+use support::{FANWIRE, assert_accounts_for, eventually, feed};
 
 lab_tests! {
     every_size_arrives_exact_by_multicast: 3 hosts, |lab| sizes_arrive(lab, "multicast", [2, 3]);
@@ -256,15 +257,6 @@ fn one_is_stopped(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     assert!(assert_accounts_for(&stopped.finish().exits(3).json_lines(), LAST) > 0);
 }
 
-fn memfds_of(process: &Process) -> usize {
-    let maps = std::fs::read_to_string(format!("/proc/{}/maps", process.id())).unwrap();
-    maps.matches("memfd:fanwire").count()
-}
-
-fn descriptors_of(process: &Process) -> usize {
-    std::fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().count()
-}
-
 fn assert_nothing_is_left(lab: &Lab) {
     for host in [1, 2] {
         let sockets = lab.netlab(&format!("on h{host} cat /proc/net/unix"));
@@ -287,10 +279,10 @@ fn publisher_is_killed(lab: &Lab, transport: &str, [host, _]: [u8; 2]) {
     let mut publisher = lab.publish(&format!("t --wait-for 1 {transport} {timeout}"));
     publisher.feed("hello\n");
     subscriber.stdout.wait_for("hello");
-    assert_eq!(memfds_of(&subscriber) > 0, transport.ends_with("shm"));
+    assert_eq!(mapped_rings(&subscriber) > 0, transport.ends_with("shm"));
     publisher.signal(Signal::KILL);
     subscriber.stdout.wait_for(r#""reason":"timeout""#);
-    eventually("the ring is unmapped", || memfds_of(&subscriber) == 0);
+    eventually("the ring is unmapped", || mapped_rings(&subscriber) == 0);
     subscriber.signal(Signal::INT);
     assert_eq!(subscriber.finish().exits(3).json_lines().len(), 3);
     drop(publisher);
@@ -304,14 +296,14 @@ fn subscriber_is_killed(lab: &Lab, transport: &str, [host, _]: [u8; 2]) {
         lab.publish(&format!("t --wait-for 1 --max-stall never {transport} {timeout}"));
     publisher.feed(lines(1..=1));
     witness.stdout.wait_for(&lines(1..=1));
-    let before = (descriptors_of(&publisher), memfds_of(&publisher));
+    let before = (descriptors(&publisher).len(), mapped_rings(&publisher));
     let victim = lab.sub(host, &format!("t --json {timeout}"));
     victim.stdout.wait_for("start");
     victim.signal(Signal::KILL);
     publisher.feed(lines(2..=10_000));
     witness.stdout.wait_for(&lines(10_000..=10_000));
     eventually("all that it held is freed", || {
-        (descriptors_of(&publisher), memfds_of(&publisher)) == before
+        (descriptors(&publisher).len(), mapped_rings(&publisher)) == before
     });
     publisher.close_input().finish().exits(3).says("left behind");
     witness.finish().exits(0).wrote(lines(1..=10_000));

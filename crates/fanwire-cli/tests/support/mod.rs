@@ -6,6 +6,7 @@
 pub mod feed;
 pub mod lab;
 mod process;
+pub mod procfs;
 pub mod pty;
 
 use std::path::Path;

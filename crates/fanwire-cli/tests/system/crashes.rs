@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-use crate::procfs::{descriptors, mapped_rings, status, udp_sockets};
+use crate::support::procfs::{descriptors, mapped_rings, status, udp_sockets};
 use crate::support::{Process, Sandbox, eventually};
 
 const TRANSPORTS: [&str; 4] = ["multicast", "unicast", "tcp", "shm"];

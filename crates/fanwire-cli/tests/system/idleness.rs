@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::procfs::processor_time;
+use crate::support::procfs::processor_time;
 use crate::support::{Process, Sandbox, eventually};
 
 /// A publisher and a subscriber that have exchanged a message, in a domain of their own.

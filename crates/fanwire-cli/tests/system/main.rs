@@ -5,7 +5,6 @@ mod crashes;
 mod idleness;
 mod manual;
 mod memory;
-mod procfs;
 mod shim;
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,8 +2,8 @@
 
 use rustix::process::Signal;
 
-use crate::procfs::{status, udp_sockets};
 use crate::shim::Shim;
+use crate::support::procfs::{status, udp_sockets};
 use crate::support::{Sandbox, eventually, feed};
 
 const STOCK_RMEM_MAX: usize = 212_992;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::support::Process;
+use super::Process;
 
 fn read(process: &Process, file: &str) -> String {
     fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap()
