@@ -27,6 +27,7 @@ mod receive;
 mod ring;
 mod rng;
 mod seal;
+mod secret;
 mod send;
 pub mod services;
 mod stage;

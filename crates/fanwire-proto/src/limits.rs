@@ -24,6 +24,10 @@ pub const MAX_LANES: usize = 256;
 pub const MAX_LANE_IDS: u32 = 3 << 30;
 /// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.
 pub const MIN_DATAGRAM: usize = 548;
+/// What an IPv4 packet has beside its UDP payload.
+pub const IP_AND_UDP_HEADERS: usize = 28;
+/// A listing's fields, at their longest, and so the shortest query that is answered.
+pub(crate) const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
 /// The largest UDP payload, and the most that one segmented send carries.
 pub const MAX_DATAGRAM: usize = 65_507;
 /// The packets of a lane that are kept for members that do not set the pace.

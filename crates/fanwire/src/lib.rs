@@ -75,7 +75,6 @@ pub use fanwire_proto::{
     Statistics, SubscriberStats,
 };
 pub use feed::{Fed, Feed};
-use info::Outcome as Closed;
 pub use info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
 pub use key_file::generate_key;
 pub use node::Node;

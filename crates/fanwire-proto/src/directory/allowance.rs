@@ -2,10 +2,10 @@
 //! a third party, so such an address gets little more than was received (wire format, "Allowances").
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::SocketAddr;
 
-use crate::limits::MAX_PEERS;
+use crate::limits::{LISTING_HEADER, MAX_PEERS};
+use crate::secret::keyed_hash;
 use crate::wire::{ListKind, Listing, Query};
 
 /// The bytes that each byte received pays for.
@@ -15,7 +15,7 @@ const MOST_SAVED: usize = 16 << 10;
 /// Hearsay may fill half of the table, so that it cannot crowd out a handshake.
 const MAX_ADDRESSES: usize = 8 * MAX_PEERS;
 /// The shortest query that is answered.
-const TRIAL: usize = 37;
+const TRIAL: usize = LISTING_HEADER;
 
 #[derive(Debug, Default)]
 struct Account {
@@ -68,9 +68,7 @@ impl Allowances {
     /// secret index beyond any list, which the answer repeats.
     pub fn begin_trial(&mut self, address: SocketAddr) -> Option<Query> {
         self.spend(address, TRIAL).then(|| {
-            let mut hasher = DefaultHasher::new();
-            (self.secret, "trial", address).hash(&mut hasher);
-            let from = hasher.finish() >> 3 | 1 << 61;
+            let from = keyed_hash(self.secret, ("trial", address)) >> 3 | 1 << 61;
             self.trials.insert(from, address);
             Query { list: ListKind::Topics, from, size: TRIAL }
         })

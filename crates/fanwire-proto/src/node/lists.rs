@@ -9,13 +9,11 @@ use crate::directory::Peer;
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sink, Wire};
 use crate::ledger::SubscriberStats;
+use crate::limits::LISTING_HEADER;
 use crate::statistics::Statistics;
 use crate::survey::Lists;
 use crate::time::Time;
 use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
-
-/// A listing's fields, at their longest.
-const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
 
 impl Node {
     /// The other nodes that have been heard, of every domain.

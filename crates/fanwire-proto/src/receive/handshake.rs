@@ -1,12 +1,12 @@
 //! The subscriber's half of the handshake (wire format, "Sessions").
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::config::Transport;
 use crate::ids::{LaneId, NodeId, SessionId, Version};
 use crate::io::{Out, Route, Via};
+use crate::secret::keyed_hash;
 use crate::time::{Repeat, Time};
 use crate::wire::{List, Packet, Subscribe};
 
@@ -48,10 +48,9 @@ impl Handshake {
 
     /// Each address gets a challenge of its own, from which no other can be told.
     pub fn aim_at(&mut self, address: SocketAddr) {
-        let mut hasher = DefaultHasher::new();
-        (self.secret, address).hash(&mut hasher);
-        self.is_answered &= self.challenge == hasher.finish();
-        self.challenge = hasher.finish();
+        let challenge = keyed_hash(self.secret, address);
+        self.is_answered &= self.challenge == challenge;
+        self.challenge = challenge;
     }
 
     /// A local link is found by the publisher's id, and so says nothing of its address.

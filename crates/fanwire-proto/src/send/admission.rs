@@ -1,7 +1,6 @@
 //! The publisher's half of the handshake, and the ways a member is let go (wire format,
 //! "Sessions").
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::Outbound;
@@ -15,6 +14,7 @@ use crate::interests::Want;
 use crate::io::{Route, Sender, Via};
 use crate::limits::MAX_PEERS;
 use crate::log::{Incident, LeftBehindCause, Log};
+use crate::secret::keyed_hash;
 use crate::time::{Repeat, Time};
 use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
 
@@ -36,9 +36,7 @@ impl Outbound {
         node: NodeId,
         ask: &Subscribe<'_>,
     ) -> bool {
-        let mut hasher = DefaultHasher::new();
-        (self.secret, from.address, from.via.link(), node).hash(&mut hasher);
-        let cookie = hasher.finish().max(1);
+        let cookie = keyed_hash(self.secret, (from.address, from.via.link(), node)).max(1);
         if ask.cookie != cookie {
             let retry = Retry { challenge: ask.challenge, stamp: ask.stamp, cookie };
             self.reply(from.route(), Packet::Retry(retry));

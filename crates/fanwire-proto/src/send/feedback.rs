@@ -9,11 +9,10 @@ use super::reach::Way;
 use super::seats::Seat;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
 use crate::io::Sender;
+use crate::limits::IP_AND_UDP_HEADERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::Time;
 use crate::wire::{Nak, Packet, Refused, Status};
-
-const IP_AND_UDP_HEADERS: usize = 28;
 
 impl Outbound {
     /// The live session that a report speaks of. The sender is told if it has none at all.

@@ -36,7 +36,7 @@ use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
 use crate::services::Switchboard;
 use crate::views::Board;
-use crate::{Closed, Notice, Settings};
+use crate::{Notice, Outcome, Settings};
 
 /// How often buffers for large messages are freed, if they have not been needed.
 const TIDY_INTERVAL: Duration = Duration::from_secs(5);
@@ -424,8 +424,8 @@ impl Reactor {
         self.network.is_none()
     }
 
-    pub fn outcome(&self) -> Closed {
-        Closed {
+    pub fn outcome(&self) -> Outcome {
+        Outcome {
             left_behind: self.node.counters().subscribers_left_behind,
             unconfirmed: self.node.closed().unwrap_or_default().to_vec(),
             discarded: self.discarded,

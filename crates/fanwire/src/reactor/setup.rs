@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
+use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_proto::{Config, Identity, Keys, Pace, Repair};
 use fanwire_sys::{Interface, InterfaceError, hostname, random_u64};
 
@@ -11,8 +12,6 @@ use super::sockets::Sockets;
 use crate::error::{Error, Result};
 use crate::seeds::Seeds;
 use crate::{Settings, Transport};
-
-const IP_AND_UDP_HEADERS: usize = 28;
 
 /// Jumbo frames must work along the whole path, so they are used only when asked for.
 const ETHERNET_MTU: u32 = 1500;
