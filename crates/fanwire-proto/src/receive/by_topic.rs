@@ -51,13 +51,13 @@ impl<T> ByTopic<T> {
         })
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
-        for page in &mut self.pages {
-            for slot in page.iter_mut().flat_map(|page| page.iter_mut()) {
-                slot.take_if(|value| !keep(value));
-            }
-            page.take_if(|page| page.iter().all(Option::is_none));
-        }
+    pub fn remove_if(&mut self, id: TopicId, is_done: impl FnOnce(&mut T) -> bool) {
+        let index = id.0 as usize;
+        let Some(place) = self.pages.get_mut(index / PAGE) else { return };
+        place.take_if(|page| {
+            page[index % PAGE].take_if(|value| is_done(value));
+            page.iter().all(Option::is_none)
+        });
     }
 }
 
@@ -72,7 +72,9 @@ mod tests {
         for id in [70_000, 31, 32, 0, 31] {
             *table.get_or_insert(TopicId(id), || id).unwrap() += 1;
         }
-        table.retain(|value| *value != 1);
+        for id in [0, 1, 31, 80_000] {
+            table.remove_if(TopicId(id), |value| *value == 1);
+        }
         let found: Vec<_> = table.iter_mut().map(|(id, value)| (id.0, *value)).collect();
         assert_eq!(found, [(31, 33), (32, 33), (70_000, 70_001)]);
         assert_eq!(

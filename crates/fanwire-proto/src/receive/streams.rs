@@ -3,7 +3,7 @@
 
 mod history;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use self::history::{Patience, deliver_behind};
@@ -41,6 +41,8 @@ struct Topic {
 pub(super) struct Streams {
     pub source: NodeId,
     topics: ByTopic<Topic>,
+    /// Where each subscription has streams, so that ending it takes no search.
+    topics_of: BTreeMap<SubscriptionId, Vec<TopicId>>,
     /// Topics with a start, loss or end that has not been told. These never hold up a lane.
     arrears: VecDeque<TopicId>,
     ending: Option<EndReason>,
@@ -106,6 +108,7 @@ impl Streams {
         Self {
             source,
             topics: ByTopic::new(),
+            topics_of: BTreeMap::new(),
             arrears: VecDeque::new(),
             ending: None,
             honoured: Version::default(),
@@ -149,6 +152,7 @@ impl Streams {
                 missed |= owed;
                 let terms = cx.subscriptions.terms(want.subscription);
                 streams.push(Stream::new(want.subscription, terms, if owed { 1 } else { next }));
+                self.topics_of.entry(want.subscription).or_default().push(id);
             }
         }
         if let Some(topic) = self.topics.get_mut(id) {
@@ -254,9 +258,11 @@ impl Streams {
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.topics.retain(|topic| {
-            topic.streams.retain(|stream| stream.subscription != subscription);
-            !topic.streams.is_empty()
-        });
+        for id in self.topics_of.remove(&subscription).unwrap_or_default() {
+            self.topics.remove_if(id, |topic| {
+                topic.streams.retain(|stream| stream.subscription != subscription);
+                topic.streams.is_empty()
+            });
+        }
     }
 }

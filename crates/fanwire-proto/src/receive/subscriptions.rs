@@ -40,6 +40,9 @@ pub(super) enum Verdict {
 #[derive(Debug)]
 struct State {
     terms: Terms,
+    /// It was not passive when it was made.
+    binding: bool,
+    patterns: Box<[Box<str>]>,
     /// When its queue was first found full with the application at this point in it.
     full: Option<(Time, u64)>,
 }
@@ -51,11 +54,13 @@ pub(super) struct Subscriptions {
     states: BTreeMap<SubscriptionId, State>,
     /// The patterns in their wire form; empty after a change.
     pages: Vec<Vec<u8>>,
-    any_arrival: bool,
-    any_binding: bool,
+    in_arrival_order: usize,
+    binding: usize,
     /// The limits on delay, each once, in rising order.
     delays: Vec<Duration>,
-    /// How many subscriptions have none.
+    /// How many subscriptions have each of them.
+    delay_uses: BTreeMap<Duration, usize>,
+    /// How many have none.
     patient: usize,
     pub allowance: Allowance,
 }
@@ -86,40 +91,51 @@ impl Subscriptions {
             self.interests
                 .insert(pattern, Want { subscription, passive, history: terms.history > 0 });
         }
-        self.states.insert(subscription, State { terms, full: None });
-        self.note(terms);
+        let patterns = patterns.iter().map(|&pattern| pattern.into()).collect();
+        self.states.insert(subscription, State { terms, binding: !passive, patterns, full: None });
+        self.in_arrival_order += usize::from(terms.arrival);
+        self.binding += usize::from(!passive);
+        match terms.max_delay {
+            Some(delay) => self.add_delay(delay),
+            None => self.patient += 1,
+        }
         Some(subscription)
     }
 
     pub fn remove(&mut self, subscription: SubscriptionId) {
         self.change();
-        self.states.remove(&subscription);
         self.allowance.remove(subscription);
-        self.interests.remove(subscription);
-        (self.any_arrival, self.any_binding, self.patient) = (false, false, 0);
-        self.delays.clear();
-        let states = std::mem::take(&mut self.states);
-        states.values().for_each(|state| self.note(state.terms));
-        self.states = states;
+        let Some(state) = self.states.remove(&subscription) else { return };
+        state.patterns.iter().for_each(|pattern| self.interests.remove(pattern, subscription));
+        self.in_arrival_order -= usize::from(state.terms.arrival);
+        self.binding -= usize::from(state.binding);
+        match state.terms.max_delay {
+            Some(delay) => self.remove_delay(delay),
+            None => self.patient -= 1,
+        }
     }
 
-    fn note(&mut self, terms: Terms) {
-        self.any_arrival |= terms.arrival;
-        self.any_binding |= !terms.passive;
-        match terms.max_delay.map(|delay| (delay, self.delays.binary_search(&delay))) {
-            Some((delay, Err(place))) => self.delays.insert(place, delay),
-            Some(_) => {}
-            None => self.patient += 1,
+    fn add_delay(&mut self, delay: Duration) {
+        *self.delay_uses.entry(delay).or_default() += 1;
+        if let Err(place) = self.delays.binary_search(&delay) {
+            self.delays.insert(place, delay);
+        }
+    }
+
+    fn remove_delay(&mut self, delay: Duration) {
+        match self.delay_uses.remove(&delay).filter(|&uses| uses > 1) {
+            Some(uses) => _ = self.delay_uses.insert(delay, uses - 1),
+            None => self.delays.retain(|other| *other != delay),
         }
     }
 
     /// Whether any subscription is not passive.
     pub fn any_binding(&self) -> bool {
-        self.any_binding
+        self.binding > 0
     }
 
     pub fn any_arrival(&self) -> bool {
-        self.any_arrival
+        self.in_arrival_order > 0
     }
 
     #[inline]
@@ -183,5 +199,32 @@ impl Subscriptions {
             }
         }
         &self.pages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_hold_until_the_last_subscription_with_them_has_gone() {
+        let (short, long) = (Duration::from_millis(1), Duration::from_millis(2));
+        let hasty = |delay| Terms { max_delay: Some(delay), arrival: true, ..Terms::default() };
+        let mut all = Subscriptions::default();
+        let ids = [Terms::default(), hasty(short), hasty(short), hasty(long)]
+            .map(|terms| all.add(&["a", "a", "b.*"], terms).unwrap());
+        let after_each = ids.map(|id| {
+            all.remove(id);
+            all.remove(id);
+            let flags = (all.any_binding(), all.any_arrival());
+            (flags, all.shortest_delay(), all.longest_wait(), all.interests().len())
+        });
+        let expected = [
+            ((false, true), Some(short), Some(long), 9),
+            ((false, true), Some(short), Some(long), 6),
+            ((false, true), Some(long), Some(long), 3),
+            ((false, false), None, None, 0),
+        ];
+        assert_eq!(after_each, expected);
     }
 }

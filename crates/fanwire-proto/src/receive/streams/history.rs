@@ -85,6 +85,7 @@ impl Streams {
             // All of a topic is owed if it was created in this node's absence.
             let start = if subscription <= self.honoured { 1 } else { first };
             streams.push(Stream::new(subscription, terms, start));
+            self.topics_of.entry(subscription).or_default().push(id);
             streams.len() - 1
         });
         streams[index].await_history(lane, first..next, cx)
