@@ -126,12 +126,6 @@ impl GroupSockets {
 
     /// The socket at `index`, which must be below [`len`](Self::len).
     #[inline]
-    pub fn socket(&self, index: usize) -> &UdpSocket {
-        &self.sockets[index]
-    }
-
-    /// The socket at `index`, which must be below [`len`](Self::len).
-    #[inline]
     pub fn socket_mut(&mut self, index: usize) -> &mut UdpSocket {
         &mut self.sockets[index]
     }

@@ -46,7 +46,7 @@ pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};
 pub use scheduling::{confine_to_cpus, raise_priority, run_in_real_time};
 pub use send::Sent;
-pub use shm::{Admission, Bell, MAX_RING_READERS, Needs, SharedReader, SharedWriter, Start};
+pub use shm::{Admission, Bell, Needs, SharedReader, SharedWriter, Start};
 pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};
 pub use stream::{Listener, Passed, Stream, TcpOptions};
 pub use tcp_info::tcp_segments;

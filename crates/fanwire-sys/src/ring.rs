@@ -103,11 +103,6 @@ impl Ring {
     fn bytes_at(&self, position: usize) -> *mut u8 {
         self.length_at(position).wrapping_add(1).cast()
     }
-
-    #[inline]
-    fn gauge(&self) -> RingGauge {
-        RingGauge { cursors: Arc::clone(&self.cursors), capacity: self.capacity }
-    }
 }
 
 /// The producing end of a [`record_ring`].
@@ -170,24 +165,10 @@ impl RingWriter {
         self.ring.cursors.written.store(self.written);
     }
 
-    /// Whether reserving `len` bytes would succeed.
-    #[inline]
-    pub fn has_room(&self, len: usize) -> bool {
-        len <= self.max_record()
-            && (self.fits(len, self.released_seen)
-                || self.fits(len, self.ring.cursors.released.load()))
-    }
-
-    /// Bytes committed and not yet released, with their length words and padding.
-    #[inline]
-    pub fn used(&self) -> usize {
-        self.written.wrapping_sub(self.ring.cursors.released.load())
-    }
-
     /// A view of the fill level for a third party.
     #[inline]
     pub fn gauge(&self) -> RingGauge {
-        self.ring.gauge()
+        RingGauge { cursors: Arc::clone(&self.ring.cursors), capacity: self.ring.capacity }
     }
 
     #[inline]
@@ -249,12 +230,6 @@ impl RingReader {
     pub fn is_empty(&self) -> bool {
         self.released == self.written_seen && self.used() == 0
     }
-
-    /// A view of the fill level for a third party.
-    #[inline]
-    pub fn gauge(&self) -> RingGauge {
-        self.ring.gauge()
-    }
 }
 
 /// How full a [`record_ring`] is. It does not keep the ring's memory alive.
@@ -271,11 +246,5 @@ impl RingGauge {
         // In this order, the difference cannot be negative.
         let released = self.cursors.released.load();
         self.cursors.written.load().wrapping_sub(released).min(self.capacity)
-    }
-
-    /// The ring's size in bytes, after rounding.
-    #[inline]
-    pub fn capacity(&self) -> usize {
-        self.capacity
     }
 }

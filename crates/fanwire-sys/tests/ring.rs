@@ -42,14 +42,13 @@ proptest! {
     ) {
         let (mut writer, mut reader) = record_ring(asked).unwrap();
         let (gauge, capacity) = (writer.gauge(), asked.max(64).next_power_of_two());
-        prop_assert_eq!((gauge.capacity(), writer.max_record()), (capacity, capacity / 4));
+        prop_assert_eq!(writer.max_record(), capacity / 4);
         let mut queue = VecDeque::<Vec<u8>>::new();
         let (mut reserved, mut peeked, mut used) = (None::<Vec<u8>>, false, 0);
         for (number, call) in calls.into_iter().enumerate() {
             match call {
                 Call::Reserve(len) => {
                     let room = len <= capacity / 4 && used + footprint(len) <= capacity;
-                    prop_assert_eq!(writer.has_room(len), room);
                     let (bytes, earlier) = (writer.reserve(len), reserved.take());
                     prop_assert_eq!(bytes.is_some(), room);
                     if let Some(bytes) = bytes {
@@ -73,7 +72,7 @@ proptest! {
                 }
             }
             used = queue.iter().map(|record| footprint(record.len())).sum();
-            prop_assert_eq!([writer.used(), reader.used(), gauge.used()], [used; 3]);
+            prop_assert_eq!([reader.used(), gauge.used()], [used; 2]);
             prop_assert_eq!(reader.is_empty(), queue.is_empty());
             prop_assert_eq!(reader.current(), if peeked { &queue[0][..] } else { &[] });
         }
@@ -89,7 +88,7 @@ fn two_threads_pass_every_record_intact() {
     let writing = thread::spawn(move || {
         for number in 0..RECORDS {
             let record = record(number, len_of(number));
-            while !writer.has_room(record.len()) {
+            while writer.reserve(record.len()).is_none() {
                 thread::yield_now();
             }
             writer.reserve(record.len()).unwrap().copy_from_slice(&record);
@@ -122,5 +121,5 @@ fn impossible_sizes_are_refused() {
         assert_eq!(record_ring(capacity).unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
     let (mut writer, _reader) = record_ring(64).unwrap();
-    assert!(!writer.has_room(usize::MAX) && writer.reserve(usize::MAX).is_none());
+    assert!(writer.reserve(usize::MAX).is_none());
 }

@@ -23,7 +23,7 @@ const CHUNK_WORDS: usize = 8192;
 const PAGE: usize = 4096;
 
 /// The most readers of one ring. Each may keep one chunk out of use.
-pub const MAX_RING_READERS: usize = 256;
+const MAX_RING_READERS: usize = 256;
 
 /// Reaches a reader's process.
 #[derive(Debug)]

@@ -74,7 +74,7 @@ fn freed_places_are_reused_and_a_new_port_gets_a_new_socket() {
     pool.join(group(200)).unwrap();
     assert_eq!(pool.len(), 1);
     pool.join(GROUP).unwrap();
-    assert_eq!([pool.socket(0).local_port(), pool.socket(1).local_port()], [7001, 7000]);
+    assert_eq!([0, 1].map(|index| pool.socket_mut(index).local_port()), [7001, 7000]);
 }
 
 #[test]
