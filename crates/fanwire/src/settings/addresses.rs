@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use super::kinds::Kind;
+use super::kinds::{Kind, parse_list};
 
 /// Each name costs a thread.
 const MAX_SEEDS: usize = 64;
@@ -47,12 +47,7 @@ impl Kind for Peers {
     }
 
     fn parse(&self, text: &str) -> Result<Vec<String>, String> {
-        if text.eq_ignore_ascii_case("none") {
-            return Ok(Vec::new());
-        }
-        let peers = text.split([',', ' ']).filter(|peer| !peer.is_empty());
-        let peers: Vec<_> = peers.map(String::from).collect();
-        self.require(!peers.is_empty()).map(|()| peers)
+        parse_list(self, text)
     }
 
     fn show(&self, value: &Vec<String>) -> Option<String> {

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use fanwire_proto::limits::MAX_LANES;
 use fanwire_proto::{GroupRange, Keys};
 
 use super::addresses::{Advertised, Peers, Served};
@@ -308,7 +309,7 @@ settings! {
     "How long a new publishing node holds its first messages, so that running subscribers can join";
 
     Publisher "max-lanes" "N" = "32",
-    max_lanes: usize = Whole(1..=256usize), fn(usize),
+    max_lanes: usize = Whole(1..=MAX_LANES), fn(usize),
     "The most packet streams to keep; beyond it, topics with different subscribers share one";
 
     Subscriber "history" "N" = "0",

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use fanwire_etcd::{Endpoint, Tls, TlsFile};
 
 use super::error::Origin;
-use super::kinds::Kind;
+use super::kinds::{Kind, parse_list};
 use super::{SettingError, Settings};
 
 const MAX_ENDPOINTS: usize = 16;
@@ -22,12 +22,7 @@ impl Kind for Endpoints {
     }
 
     fn parse(&self, text: &str) -> Result<Vec<String>, String> {
-        if text.eq_ignore_ascii_case("none") {
-            return Ok(Vec::new());
-        }
-        let urls = text.split([',', ' ']).filter(|url| !url.is_empty());
-        let urls: Vec<_> = urls.map(String::from).collect();
-        self.require(!urls.is_empty()).map(|()| urls)
+        parse_list(self, text)
     }
 
     fn show(&self, value: &Vec<String>) -> Option<String> {

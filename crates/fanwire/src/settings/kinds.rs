@@ -65,15 +65,11 @@ impl Kind for Count {
     }
 
     fn parse(&self, text: &str) -> Result<u64, String> {
-        crate::units::parse_count(text).map_err(|error| error.to_string())
+        units::parse_count(text).map_err(|error| error.to_string())
     }
 
     fn show(&self, value: &u64) -> Option<String> {
         Some(value.to_string())
-    }
-
-    fn check(&self, _: &u64) -> Result<(), String> {
-        Ok(())
     }
 }
 
@@ -304,6 +300,16 @@ limit_or! {
     OrNever "never";
     /// Any other limit, or `none`.
     OrNone "none";
+}
+
+/// Items with commas or spaces between, or `none`.
+pub(super) fn parse_list(kind: &impl Kind, text: &str) -> Result<Vec<String>, String> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(Vec::new());
+    }
+    let items = text.split([',', ' ']).filter(|item| !item.is_empty());
+    let items: Vec<_> = items.map(String::from).collect();
+    kind.require(!items.is_empty()).map(|()| items)
 }
 
 fn parse_optional<K: Kind>(kind: &K, word: &str, text: &str) -> Result<Option<K::Value>, String> {

@@ -126,8 +126,8 @@ impl Settings {
             (setting.check)(self).map_err(|reason| self.refuse(setting, reason))?;
         }
         if self.min_batch == 0 && self.is_set("max-batch-delay") && !self.is_set("min-batch") {
-            let reason = "it has no effect without min-batch; set that too".into();
-            return Err(self.refuse(names::find("max-batch-delay", &Origin::Call)?, reason));
+            let reason = "it has no effect without min-batch; set that too";
+            return Err(self.refusal("max-batch-delay", reason));
         }
         for name in ["retain-bytes", "history-limit"] {
             if self.is_set(name) && !self.is_set("retain") {
@@ -144,13 +144,13 @@ impl Settings {
             if is_idle {
                 let reason =
                     format!("it has no effect with the transport {}; remove it", self.transport);
-                return Err(self.refuse(names::find(name, &Origin::Call)?, reason));
+                return Err(self.refusal(name, reason));
             }
         }
         self.validate_repair()?;
         if self.advertise.is_some() && self.interface.is_none() && self.ways_in().is_empty() {
-            let reason = "this node keeps to its host; name an interface or a peer too".into();
-            return Err(self.refuse(names::find("advertise", &Origin::Call)?, reason));
+            let reason = "this node keeps to its host; name an interface or a peer too";
+            return Err(self.refusal("advertise", reason));
         }
         if self.data_port == self.beacon_port {
             let (given, other) = if self.is_set("data-port") {
@@ -159,7 +159,7 @@ impl Settings {
                 ("beacon-port", "data-port")
             };
             let reason = format!("{other} is the same; choose two different ports");
-            return Err(self.refuse(names::find(given, &Origin::Call)?, reason));
+            return Err(self.refusal(given, reason));
         }
         self.validate_redundancy()?;
         self.validate_etcd()?;
