@@ -238,6 +238,11 @@ impl Driver {
         self.stopped.load(Ordering::Acquire)
     }
 
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        if self.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+    }
+
     /// Repeats `attempt` until it gives something other than `WouldBlock`. In between, the thread
     /// sleeps on `signal`, or turns a caller-driven node.
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::driver::Driver;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::signal::lock;
 
 /// What a [`Feed`]'s function did with the buffer that it was given.
@@ -89,7 +89,7 @@ impl Feed {
     ///
     /// # Errors
     ///
-    /// [`Error::Closed`].
+    /// [`Error::Closed`](crate::Error::Closed).
     pub fn ready(&self) -> Result<()> {
         self.driver.check_process()?;
         let Mark { id, waiting, marked } = &self.mark;
@@ -102,7 +102,7 @@ impl Feed {
             // If this thread holds the reactor already, its next turn finds the mark.
             drop(self.driver.turn(None));
         }
-        if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+        self.driver.check_running()
     }
 }
 

@@ -245,7 +245,7 @@ impl Node {
         if self.driver.threaded.is_none() {
             self.driver.turn(None)?;
         }
-        if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+        self.driver.check_running()
     }
 
     /// A descriptor for the application's own event loop, which becomes readable when there is

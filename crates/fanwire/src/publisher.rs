@@ -105,7 +105,7 @@ impl Publisher {
     /// [`Error::Closed`].
     pub fn flush(&mut self) -> Result<()> {
         self.driver.flush()?;
-        if self.driver.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+        self.driver.check_running()
     }
 
     /// Lends `len` zeroed bytes to write a message in, which saves a copy. Blocks while the pace

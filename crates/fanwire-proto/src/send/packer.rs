@@ -12,13 +12,13 @@ use crate::wire::{
 /// are all one size, as segmentation offload needs.
 const WORTH_FILLING: usize = 96;
 
-/// The run at the end of the open packet, which the topic's next message can extend.
+/// The run at the end of an open packet or record, which the topic's next message can extend.
 #[derive(Clone, Copy, Debug)]
-struct OpenRun {
-    topic: TopicId,
-    next: u64,
-    count: u16,
-    start: usize,
+pub(super) struct OpenRun {
+    pub topic: TopicId,
+    pub next: u64,
+    pub count: u16,
+    pub start: usize,
 }
 
 #[derive(Debug)]

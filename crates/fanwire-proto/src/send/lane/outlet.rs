@@ -2,6 +2,7 @@
 
 use crate::ids::{LinkId, NodeId, SessionId, TopicId};
 use crate::ring::{RingNeeds, RingSize, RingWriter};
+use crate::send::packer::OpenRun;
 use crate::wire::{
     Fragment, MAX_FRAGMENT_HEADER, MAX_RUN_HEADER, MAX_RUN_MESSAGE, finish_run, prefix_len,
     start_fragment, start_run, write_lone_run, write_prefix,
@@ -12,15 +13,6 @@ const RECORD: usize = 8 << 10;
 
 /// A fragment is at least this long, unless it ends its message.
 const LEAST_FRAGMENT: usize = 1 << 10;
-
-/// The run at the end of the open record.
-#[derive(Clone, Copy, Debug)]
-struct OpenRun {
-    topic: TopicId,
-    next: u64,
-    count: u16,
-    start: usize,
-}
 
 /// A member that is still to be given its reader.
 #[derive(Clone, Copy, Debug)]
