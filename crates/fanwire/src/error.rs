@@ -70,7 +70,7 @@ pub enum Error {
     #[error("the publisher is being held back, so nothing was published; try again shortly")]
     WouldBlock,
 
-    /// The time allowed has passed. The call had no effect.
+    /// The time allowed has passed. Nothing was published, but a request may have been acted on.
     #[error("the time allowed has passed; try again, or allow longer")]
     TimedOut,
 

@@ -24,7 +24,7 @@ pub(crate) type Fill = Box<dyn FnMut(&mut Vec<u8>) -> Fed + Send>;
 
 thread_local!(static IN_FEED: Cell<bool> = const { Cell::new(false) });
 
-/// Whether this thread is inside a feed's function, and so already holds the reactor.
+/// Whether this thread is inside a feed's or a live object's code, and so holds a reactor.
 pub(crate) fn is_in_feed() -> bool {
     IN_FEED.get()
 }

@@ -57,7 +57,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens a node with [`Settings::from_env`]. Unless those name an interface or a peer,
+    /// Opens a node with [`Settings::from_env`]. Unless those name an interface, a peer or etcd,
     /// nothing leaves this host.
     ///
     /// # Errors

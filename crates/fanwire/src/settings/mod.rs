@@ -83,8 +83,8 @@ impl Settings {
         self.given.contains_key(names::canonical(name).as_str())
     }
 
-    /// The network to use, by interface name, IP address or CIDR block. Without one or a
-    /// [`peer`](Self::peer), nothing leaves this host.
+    /// The network to use, by interface name, IP address or CIDR block. Without one, a
+    /// [`peer`](Self::peer) or [`etcd`](Self::etcd), nothing leaves this host.
     #[must_use]
     pub fn interface(mut self, interface: impl Into<String>) -> Settings {
         self.interface = Some(interface.into());
