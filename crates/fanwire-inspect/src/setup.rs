@@ -8,7 +8,6 @@ use fanwire::{SettingError, Settings};
 use fanwire_proto::{GroupRange, Keys};
 
 pub(crate) const ETHERNET_MTU: u32 = 1500;
-pub(crate) const IP_AND_UDP_HEADERS: u32 = 28;
 
 /// The settings of the nodes that will run on the host, and their load.
 #[derive(Clone, Debug)]

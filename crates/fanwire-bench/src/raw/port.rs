@@ -6,14 +6,12 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use fanwire::Node;
+use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_sys::{Batching, Interface, PollSet, ReceiveBatch, SocketOptions, UdpSocket};
 
 use super::{Setup, USUAL_MTU};
 use crate::link::{NAP, Patience};
 use crate::{Error, Idle, Options, Result};
-
-/// Of IPv4 and UDP.
-const HEADERS: usize = 28;
 
 /// A half multicasts to its direction's group, at the number of its own port.
 pub(super) struct Port<'a> {
@@ -41,7 +39,7 @@ impl<'a> Port<'a> {
         let interface = Interface::select_any(&node.interface().address().to_string())
             .map_err(|error| Error::raw("find the interface")(io::Error::other(error)))?;
         let mtu = setup.mtu.unwrap_or(USUAL_MTU).min(interface.mtu as usize);
-        let limit = mtu.saturating_sub(HEADERS);
+        let limit = mtu.saturating_sub(IP_AND_UDP_HEADERS);
         if size > limit {
             return Err(Error::BeyondDatagram { size, limit, mtu });
         }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::Write as _;
 
+use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use serde_json::{Value, json};
 
 use super::Case;
@@ -10,7 +11,7 @@ use crate::check::Rule;
 use crate::evidence::{Counter, Evidence, Socket, System, Tally};
 use crate::fix::Fix;
 use crate::plan::buffer::{Flow, LARGEST};
-use crate::setup::{ETHERNET_MTU, IP_AND_UDP_HEADERS};
+use crate::setup::ETHERNET_MTU;
 use crate::{Check, Setup};
 
 /// The most sockets that a finding names in words, and lists in its details.
@@ -30,7 +31,7 @@ pub(super) const DROPS: Rule = Rule {
 };
 
 fn flow(setup: &Setup) -> Option<Flow> {
-    let datagram = (setup.packet_size(ETHERNET_MTU) - IP_AND_UDP_HEADERS).into();
+    let datagram = (setup.packet_size(ETHERNET_MTU) - IP_AND_UDP_HEADERS as u32).into();
     Some(Flow { rate: setup.rate?, datagram })
 }
 

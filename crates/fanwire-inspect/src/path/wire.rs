@@ -2,12 +2,12 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_sys::Interface;
 use zerocopy::network_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::host::read;
-use crate::setup::IP_AND_UDP_HEADERS;
 use crate::{Setup, net};
 
 const REQUEST: [u8; 4] = *b"FD1?";
@@ -17,7 +17,7 @@ const REPLY: [u8; 4] = *b"FD1!";
 pub(super) const REQUEST_BYTES: usize = 2 * size_of::<Reply>();
 
 /// The IP packet that holds a request.
-pub(super) const SMALLEST_PACKET: u16 = REQUEST_BYTES as u16 + IP_AND_UDP_HEADERS as u16;
+pub(super) const SMALLEST_PACKET: u16 = (REQUEST_BYTES + IP_AND_UDP_HEADERS) as u16;
 
 /// The largest packet that is tried, unless the setting `mtu` is larger.
 const JUMBO: u32 = 9216;
@@ -142,7 +142,7 @@ pub(super) struct Reply {
 
 fn padded(message: &[u8], magic: [u8; 4], packet: u16) -> Vec<u8> {
     let mut bytes = [&magic, &message[magic.len()..]].concat();
-    let payload = u32::from(packet).saturating_sub(IP_AND_UDP_HEADERS) as usize;
+    let payload = usize::from(packet).saturating_sub(IP_AND_UDP_HEADERS);
     bytes.resize(payload.max(message.len()), 0);
     bytes
 }
