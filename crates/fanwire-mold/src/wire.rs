@@ -23,9 +23,6 @@ pub const PREFIX_LEN: usize = 2;
 /// The count that marks the end of a session.
 pub const END_OF_SESSION: u16 = u16::MAX;
 
-/// The most messages that one packet holds, and that one request should ask for.
-pub const MAX_COUNT: u16 = END_OF_SESSION - 1;
-
 /// Why a datagram is not a MoldUDP64 packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
