@@ -23,6 +23,7 @@ mod progress;
 mod publish;
 mod reply;
 mod request;
+mod stats;
 mod stdio;
 mod subscribe;
 #[cfg(test)]

@@ -1,8 +1,6 @@
 //! The flags of every command that opens a node, and the node's life within a command.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use fanwire::{Idle, Node, Priority, Reactor, Scope, SettingInfo, Settings, SubscriberStats};
 
 use crate::outcome::Failure;
+use crate::stats::StatsFile;
 use crate::terminal::say;
 
 /// How long a node may take to close when its command is interrupted or has failed.
@@ -78,7 +77,6 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
             .or(settings.get("etcd")?)
             .is_some();
         let node = Arc::new(Node::open(settings)?);
-        // Created now, so that a bad path is not found only at the end of a long run.
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
         if on_a_network {
             say!("using interface {}", node.interface());
@@ -92,12 +90,12 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
 
         let result = work(&node);
         node.close_within(HURRIED_CLOSE);
-        let written = stats.map_or(Ok(()), |stats| stats.write(&node));
+        let result = match stats {
+            Some(stats) => stats.finish(&counters(&node), result),
+            None => result,
+        };
         print_notices(&node);
-        if let (Err(_), Err(second)) = (&result, &written) {
-            say!("{second}");
-        }
-        result.and_then(|value| written.map(|()| value))
+        result
     }
 
     fn settings_with_flags() -> impl Iterator<Item = &'static SettingInfo> {
@@ -134,32 +132,14 @@ pub fn subscriber_figures(stats: &SubscriberStats) -> [(&'static str, u64); 8] {
     ]
 }
 
-struct StatsFile<'a> {
-    path: &'a Path,
-    file: File,
-}
-
-impl<'a> StatsFile<'a> {
-    fn create(path: &'a Path) -> Result<Self, Failure> {
-        let file = File::create(path).map_err(|error| Self::failure(path, error))?;
-        Ok(Self { path, file })
-    }
-
-    fn write(mut self, node: &Node) -> Result<(), Failure> {
-        let mut counters: serde_json::Value = node.counters().iter().collect();
-        for stats in node.subscriber_stats() {
-            for (name, value) in subscriber_figures(&stats) {
-                counters[format!("subscriber_{}_{name}", stats.id)] = value.into();
-            }
+fn counters(node: &Node) -> serde_json::Value {
+    let mut counters: serde_json::Value = node.counters().iter().collect();
+    for stats in node.subscriber_stats() {
+        for (name, value) in subscriber_figures(&stats) {
+            counters[format!("subscriber_{}_{name}", stats.id)] = value.into();
         }
-        let line = format!("{counters}\n");
-        self.file.write_all(line.as_bytes()).map_err(|error| Self::failure(self.path, error))
     }
-
-    fn failure(path: &Path, error: io::Error) -> Failure {
-        let path = path.display();
-        Failure::error(format_args!("cannot write {path}: {error}; give --stats a writable file"))
-    }
+    counters
 }
 
 impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool> clap::Args

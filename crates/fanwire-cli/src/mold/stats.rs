@@ -5,7 +5,7 @@ use std::path::Path;
 use fanwire_mold::{Counters, Monitor};
 
 use crate::outcome::Failure;
-use crate::terminal::say;
+use crate::stats::StatsFile;
 
 /// Runs `work`, and writes the counters however it ends.
 pub fn record<T>(
@@ -14,24 +14,9 @@ pub fn record<T>(
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let Some(path) = path else { return work() };
-    let write = |text: String| {
-        std::fs::write(path, text).map_err(|error| {
-            let path = path.display();
-            Failure::error(format_args!(
-                "cannot write {path}: {error}; give --stats a writable file"
-            ))
-        })
-    };
-    // So that a bad path is not found only at the end of a long run.
-    write(String::new())?;
+    let file = StatsFile::create(path)?;
     let result = work();
-    match (result, write(format!("{}\n", to_json(monitor.counters())))) {
-        (Err(first), Err(second)) => {
-            say!("{second}");
-            Err(first)
-        }
-        (result, written) => written.and(result),
-    }
+    file.finish(&to_json(monitor.counters()), result)
 }
 
 fn to_json(counters: Counters) -> serde_json::Value {
