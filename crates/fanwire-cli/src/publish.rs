@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanwire::units::{parse_count, parse_duration, parse_size};
+use fanwire::units::{UnitError, parse_count, parse_duration, parse_size};
 use fanwire::{Error, Node, NodeInfo, Publisher};
 
 use crate::framing::Framing;
@@ -54,8 +54,13 @@ pub struct Args {
     node: PublisherArgs,
 }
 
+/// A count of messages a second, which may end in `/s`.
+pub fn parse_per_second(text: &str) -> Result<u64, UnitError> {
+    parse_count(text.trim_end_matches("/s"))
+}
+
 fn parse_rate(text: &str) -> Result<NonZeroU64, String> {
-    let rate = parse_count(text.trim_end_matches("/s")).map_err(|error| error.to_string())?;
+    let rate = parse_per_second(text).map_err(|error| error.to_string())?;
     NonZeroU64::new(rate).ok_or("it must be at least 1; leave --rate out for full speed".into())
 }
 

@@ -14,6 +14,7 @@ use super::plot::PlotFile;
 use crate::interrupt;
 use crate::node_args::NodeArgs;
 use crate::outcome::Failure;
+use crate::publish::parse_per_second;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(2);
 
@@ -57,7 +58,7 @@ pub struct Flags {
     #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = parse_duration)]
     warmup: Duration,
     /// Send N messages a second, and time each from when it was due [default: flat out]
-    #[arg(long, value_name = "N", value_parser = |text: &str| parse_count(text.trim_end_matches("/s")))]
+    #[arg(long, value_name = "N", value_parser = parse_per_second)]
     rate: Option<u64>,
     /// Measure bare UDP datagrams as a baseline, by --transport unicast or multicast
     #[arg(long)]

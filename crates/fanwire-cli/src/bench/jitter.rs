@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use fanwire::Priority;
-use fanwire::units::{parse_count, parse_duration};
+use fanwire::units::parse_duration;
 use fanwire_bench::jitter::{self, Case, Measurement};
 use fanwire_bench::{Error, Percentile};
 use serde_json::json;
@@ -15,6 +15,7 @@ use super::format::{many, nanoseconds};
 use super::plot::{Plot, Series};
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
+use crate::publish::parse_per_second;
 use crate::terminal::say;
 
 /// More would only take more receivers to crowd.
@@ -38,7 +39,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = up_to(0, 256))]
     load: usize,
     /// Messages a second [default: 1000, or fewer for very many receivers]
-    #[arg(long, value_name = "N", value_parser = parse_count)]
+    #[arg(long, value_name = "N", value_parser = parse_per_second)]
     rate: Option<u64>,
     /// Measure each case for this long
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]

@@ -15,6 +15,7 @@ use crate::input::Input;
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
 use crate::progress::Tally;
+use crate::publish::parse_per_second;
 use crate::terminal::{counted, say, say_ready};
 
 /// How long an interrupted publisher stays for requests.
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, default_value_t)]
     framing: Framing,
     /// Publish N messages a second, such as 500k
-    #[arg(long, value_name = "N", value_parser = |text: &str| parse_count(text.trim_end_matches("/s")))]
+    #[arg(long, value_name = "N", value_parser = parse_per_second)]
     rate: Option<u64>,
     /// The sequence number of the first message
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse_count)]
