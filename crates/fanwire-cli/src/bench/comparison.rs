@@ -18,8 +18,8 @@ pub struct OutputFlags {
     /// Print the result as one line of JSON
     #[arg(long)]
     json: bool,
-    /// Draw every case in this SVG file
-    #[arg(long, value_name = "FILE")]
+    /// Draw every case into this file
+    #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
 }
 
