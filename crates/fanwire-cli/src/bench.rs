@@ -21,7 +21,7 @@ use fanwire_bench::{Delivery, Error, Faults, Options, Workload, process, raw};
 use crate::interrupt;
 use crate::outcome::{Failure, Outcome};
 use crate::terminal::{say, say_ready};
-use flags::{Flags, LeaderFlags, PlotFlag};
+use flags::{Flags, LeaderFlags, PlotFlag, hide_workload};
 use plot::{Plot, PlotFile};
 
 /// A half that was started here is known to be listening, so a long wait for it is a fault.
@@ -45,6 +45,7 @@ enum Half {
         flags: LeaderFlags,
     },
     /// Echo for a `bench ping --remote`, which chooses the workload
+    #[command(mut_args = hide_workload)]
     Pong(Flags),
     /// Measure a one-way stream, flat out or at --rate
     Send {
@@ -59,6 +60,7 @@ enum Half {
         flags: LeaderFlags,
     },
     /// Receive from a `bench send --remote`, which chooses the workload
+    #[command(mut_args = hide_workload)]
     Recv {
         #[command(flatten)]
         plot: PlotFlag,

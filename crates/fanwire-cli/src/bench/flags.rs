@@ -87,6 +87,15 @@ pub struct Flags {
     pub node: NodeArgs,
 }
 
+/// A following half learns the workload from its leader. It takes these flags only so that one
+/// line of them can start both halves.
+pub fn hide_workload(arg: Arg) -> Arg {
+    match arg.get_long() {
+        Some("size" | "count" | "duration" | "warmup" | "rate" | "raw") => arg.hide(true),
+        _ => arg,
+    }
+}
+
 impl Flags {
     pub fn workload(
         &self,
