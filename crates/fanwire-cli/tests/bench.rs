@@ -80,6 +80,7 @@ fn scale_runs_its_experiments_and_labels_all_that_it_makes_as_simulated() {
         let cases = result["cases"].as_array().unwrap();
         assert!(result["simulated"] == true && cases.len() >= 2, "{result}");
         assert!(cases.iter().all(|case| case["messages_per_second"].as_f64() > Some(0.0)));
+        assert!(["p99_ns", "peak_cache_bytes"].iter().all(|key| cases[0].get(key).is_some()));
     }
     let plots = fs::read_dir(sandbox.folder().join("out")).unwrap();
     let plots: Vec<_> =

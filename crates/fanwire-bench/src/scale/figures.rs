@@ -37,18 +37,29 @@ pub struct Metric {
     pub name: &'static str,
     pub heading: &'static str,
     pub meaning: &'static str,
+    /// As JSON has it, with times in nanoseconds and sizes in bytes.
     pub of: fn(&Figures) -> Option<f64>,
+    /// How many of those make one in a table or a plot.
+    pub unit: f64,
 }
 
-fn milliseconds(time: Option<Duration>) -> Option<f64> {
-    time.map(|time| time.as_secs_f64() * 1e3)
+const ONE: f64 = 1.0;
+const KB: f64 = 1e3;
+const MS: f64 = 1e6;
+
+fn nanoseconds(time: Option<Duration>) -> Option<f64> {
+    time.map(|time| time.as_nanos() as f64)
 }
 
 macro_rules! metrics {
-    ($($constant:ident $key:literal $name:literal $heading:literal $meaning:literal $of:expr;)+) => {
+    ($(
+        $constant:ident $key:literal $name:literal $heading:literal $meaning:literal
+        $unit:ident $of:expr;
+    )+) => {
         impl Metric {
-            $(pub const $constant: Metric =
-                Metric { key: $key, name: $name, heading: $heading, meaning: $meaning, of: $of };)+
+            $(pub const $constant: Metric = Metric {
+                key: $key, name: $name, heading: $heading, meaning: $meaning, of: $of, unit: $unit,
+            };)+
             pub const ALL: &[Metric] = &[$(Metric::$constant),+];
         }
     };
@@ -56,31 +67,31 @@ macro_rules! metrics {
 
 metrics! {
     THROUGHPUT "messages_per_second" "throughput" "msgs/s" "messages a second"
-        |it| Some(it.messages as f64 / it.seconds);
+        ONE |it| Some(it.messages as f64 / it.seconds);
     CONTROL "control_per_second" "control" "control/s" "control packets a second at the sender"
-        |it| Some(it.control as f64 / it.seconds);
+        ONE |it| Some(it.control as f64 / it.seconds);
     CONTROL_IN_STREAM "control_in_stream" "stream" "in stream" "control packets in the stream"
-        |it| Some(it.control as f64);
+        ONE |it| Some(it.control as f64);
     CONTROL_WITH_JOINS "control_with_joins" "joins" "with joins" "control packets, with the joins"
-        |it| Some((it.control + it.control_in_joins) as f64);
+        ONE |it| Some((it.control + it.control_in_joins) as f64);
     REPAIRS "sender_repairs" "repairs" "repairs" "repair packets from the sender"
-        |it| Some(it.repairs as f64);
+        ONE |it| Some(it.repairs as f64);
     PEER_REPAIRS "peer_repairs" "peer-repairs" "by peers" "repair packets from peers"
-        |it| Some(it.peer_repairs as f64);
+        ONE |it| Some(it.peer_repairs as f64);
     TOKENS "tokens_per_receiver_second" "tokens" "tokens/s" "tokens a second from each receiver"
-        |it| Some(it.tokens_each / it.seconds);
-    TOKEN_ROUND "token_round_ms" "round" "round ms" "token round, in ms"
-        |it| milliseconds(it.token_round);
-    ACKNOWLEDGEMENT "acknowledgement_ms" "acknowledgement" "ack ms" "time to acknowledge, in ms"
-        |it| milliseconds(it.acknowledgement);
-    UNACKNOWLEDGED "unacknowledged_kb" "unacknowledged" "unacked kB" "unacknowledged data, in kB"
-        |it| Some(it.unacknowledged_bytes / 1e3);
-    CACHE "peak_cache_kb" "cache" "cache kB" "a receiver's peak cache, in kB"
-        |it| Some(it.peak_cache_bytes as f64 / 1e3);
-    MEDIAN "p50_ms" "median" "p50 ms" "median latency, in ms"
-        |it| it.latency.map(|latency| latency.p50_ns as f64 / 1e6);
-    P99 "p99_ms" "latency" "p99 ms" "99th percentile of latency, in ms"
-        |it| it.latency.map(|latency| latency.p99_ns as f64 / 1e6);
-    LONGEST "max_ms" "longest" "max ms" "longest latency, in ms"
-        |it| it.latency.map(|latency| latency.max_ns as f64 / 1e6);
+        ONE |it| Some(it.tokens_each / it.seconds);
+    TOKEN_ROUND "token_round_ns" "round" "round ms" "token round, in ms"
+        MS |it| nanoseconds(it.token_round);
+    ACKNOWLEDGEMENT "acknowledgement_ns" "acknowledgement" "ack ms" "time to acknowledge, in ms"
+        MS |it| nanoseconds(it.acknowledgement);
+    UNACKNOWLEDGED "unacknowledged_bytes" "unacknowledged" "unacked kB" "unacknowledged data, in kB"
+        KB |it| Some(it.unacknowledged_bytes);
+    CACHE "peak_cache_bytes" "cache" "cache kB" "a receiver's peak cache, in kB"
+        KB |it| Some(it.peak_cache_bytes as f64);
+    MEDIAN "p50_ns" "median" "p50 ms" "median latency, in ms"
+        MS |it| it.latency.map(|latency| latency.p50_ns as f64);
+    P99 "p99_ns" "latency" "p99 ms" "99th percentile of latency, in ms"
+        MS |it| it.latency.map(|latency| latency.p99_ns as f64);
+    LONGEST "max_ns" "longest" "max ms" "longest latency, in ms"
+        MS |it| it.latency.map(|latency| latency.max_ns as f64);
 }

@@ -103,7 +103,7 @@ struct Findings<'a> {
 
 impl Findings<'_> {
     fn value(&self, case: &Case, metric: &Metric) -> Option<f64> {
-        self.results.get(case).and_then(metric.of)
+        Some(self.results.get(case).and_then(metric.of)? / metric.unit)
     }
 
     /// A cell for each point of each curve, and one for its ratio if that is shown.
@@ -150,6 +150,7 @@ impl Findings<'_> {
 
     fn json(&self) -> Value {
         let describe = |curve: &Curve, case: &Case| {
+            let figures = self.results.get(case);
             let mut row = json!({
                 "curve": curve.name,
                 "repair": if case.by_peers { "peers" } else { "sender" },
@@ -160,10 +161,12 @@ impl Findings<'_> {
                 "socket_buffer": case.socket_buffer,
                 "rate": case.rate,
                 "replicas": case.replicas,
-                "token_interval_ms": case.token_interval.as_secs_f64() * 1e3,
-                "seconds": self.results.get(case).map(|it| it.seconds),
+                "token_interval_ns": case.token_interval.as_nanos() as u64,
+                "seconds": figures.map(|it| it.seconds),
             });
-            Metric::ALL.iter().for_each(|metric| row[metric.key] = self.value(case, metric).into());
+            for metric in Metric::ALL {
+                row[metric.key] = figures.and_then(metric.of).into();
+            }
             row
         };
         let cases = (self.curves.iter())
