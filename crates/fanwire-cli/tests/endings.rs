@@ -93,6 +93,16 @@ fn a_reader_that_leaves_ends_the_subscriber_quietly() {
 }
 
 #[test]
+fn a_reader_that_leaves_ends_a_watch_whose_view_does_not_change() {
+    let sandbox = Sandbox::new();
+    let (reader, output) = pipe().unwrap();
+    let watch = sandbox.fanwire("ls --watch t").stdout(output).start().ready();
+    let head = std::thread::spawn(|| BufReader::new(reader).lines().next());
+    watch.finish().exits(0);
+    assert!(head.join().unwrap().unwrap().unwrap().starts_with("view "));
+}
+
+#[test]
 fn an_interrupted_publisher_closes_its_stream_though_its_input_is_open() {
     for signal in [Signal::INT, Signal::TERM] {
         let sandbox = Sandbox::new();

@@ -109,7 +109,7 @@ pub fn follow(node: &Node, topic: &str, as_json: bool) -> Result<Outcome, Failur
     let mut views = node.watch(topic)?;
     let mut out = Stream::stdout().map_err(Stream::write_failure)?;
     terminal::say_ready();
-    while !interrupt::requested() {
+    while !interrupt::requested() && !out.has_hung_up() {
         print_notices(node);
         let view = match views.recv_timeout(interrupt::TICK) {
             Err(Error::TimedOut) => continue,
