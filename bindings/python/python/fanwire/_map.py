@@ -79,6 +79,8 @@ class Map(MutableMapping[str, bytes]):
     If this node has had to leave the map, its calls raise a plain `Error` with the cause.
     """
 
+    name: str
+
     def __init__(self, node: _native.Node, progress: Waiter, name: str, map: _native.Map) -> None:
         self.name = name
         self._map, self._node, self._progress, self._news = map, node, progress, Waiter()

@@ -51,10 +51,12 @@ async def ask_async(
 class Request:
     """One request. It can be kept, and answered later from any thread. Dropping it declines it."""
 
+    topic: str
+    data: bytes
+    source: str
+
     def __init__(self, node: _native.Node, progress: Waiter, fields: dict[str, Any]) -> None:
-        self.topic: str = fields["topic"]
-        self.data: bytes = fields["data"]
-        self.source: str = fields["source"]
+        self.topic, self.data, self.source = fields["topic"], fields["data"], fields["source"]
         self._deadline: float = time.monotonic() + fields["time_left"]
         self._answer: _native.Answer = fields["answer"]
         self._node, self._progress = node, progress

@@ -67,6 +67,9 @@ class DeliveryError(Error):
 class LossError(DeliveryError):
     """The messages numbered `first` to `last` will never be delivered."""
 
+    first: int
+    last: int
+
     def __init__(self, topic: str, source: str, first: int, last: int) -> None:
         super().__init__(topic, source, first, last)
         self.topic, self.source, self.first, self.last = topic, source, first, last
