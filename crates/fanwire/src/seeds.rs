@@ -109,7 +109,7 @@ impl Seeds {
         if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
             self.review_due = Some(Time::NEVER);
             let seeds = node.silent_seeds();
-            if (self.relies_on_beacons || !seeds.is_empty()) && !node.has_company() {
+            if (self.relies_on_beacons || !seeds.is_empty()) && !node.has_had_company() {
                 state.notices.push(Notice::NoPeerAnswers { seeds });
             }
         }

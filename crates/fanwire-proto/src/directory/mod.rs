@@ -64,6 +64,8 @@ pub(crate) struct Directory {
     solicits_left: u8,
     calls: Vec<Call>,
     sweep_due: Time,
+    /// Another node of this domain has been heard, though it may have gone since.
+    pub has_had_company: bool,
     has_overflowed: bool,
     told_of_overflow: bool,
 }
@@ -91,6 +93,7 @@ impl Directory {
             solicits_left: 0,
             calls: Vec::new(),
             sweep_due: Time::NEVER,
+            has_had_company: false,
             has_overflowed: false,
             told_of_overflow: false,
         }
@@ -209,6 +212,7 @@ impl Directory {
             return None;
         }
         self.sweep_due = self.sweep_due.min(now + self.interval());
+        self.has_had_company |= header.domain == self.config.domain && header.source != self.id;
         let peer = self.peers.entry(header.source).or_insert_with(|| Peer::new(header, address));
         peer.heard = now;
         Some(peer).filter(|peer| !peer.closed)

@@ -21,9 +21,9 @@ impl Node {
         self.directory.peers().filter(|peer| peer.id != self.header.source)
     }
 
-    /// Whether another node of this domain is known.
-    pub fn has_company(&self) -> bool {
-        self.peers().any(|peer| peer.domain == self.header.domain)
+    /// Whether another node of this domain has ever been heard.
+    pub fn has_had_company(&self) -> bool {
+        self.directory.has_had_company
     }
 
     /// Whether a node's beacons have lately come by multicast.

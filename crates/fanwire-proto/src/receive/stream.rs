@@ -28,6 +28,7 @@ pub(super) struct Stream {
     /// The numbers beyond `next` that were delivered on arrival.
     ahead: RangeSet,
     started: bool,
+    pub in_arrears: bool,
     /// The end that it has been told, with nothing since.
     ended: Option<EndReason>,
     pub kept: VecDeque<Kept>,
@@ -37,8 +38,8 @@ pub(super) struct Stream {
 
 impl Stream {
     pub fn new(subscription: SubscriptionId, terms: Terms, next: u64) -> Self {
-        let (ahead, kept) = Default::default();
-        Self { subscription, terms, next, ahead, started: false, ended: None, kept, recall: None }
+        let (ahead, started, in_arrears, ended, kept, recall) = Default::default();
+        Self { subscription, terms, next, ahead, started, in_arrears, ended, kept, recall }
     }
 
     /// The parts of `numbers` that it has yet to account for.
@@ -163,7 +164,19 @@ impl Stream {
         true
     }
 
-    pub fn end(&mut self, origin: Origin, reason: EndReason, cx: &mut Context) -> bool {
+    /// Returns whether it has been told all that can be told without more history.
+    pub fn settle(
+        &mut self,
+        origin: Origin,
+        passed: u64,
+        ending: Option<EndReason>,
+        cx: &mut Context,
+    ) -> bool {
+        self.work_off(origin, passed, cx)
+            && (self.recall.is_some() || ending.is_none_or(|end| self.end(origin, end, cx)))
+    }
+
+    fn end(&mut self, origin: Origin, reason: EndReason, cx: &mut Context) -> bool {
         // Nothing will fill the holes between what came on arrival.
         if !self.lose_below(origin, self.ahead.end(), cx) {
             return false;

@@ -1,11 +1,13 @@
 //! The delivery promise. Whatever the lanes pass on, each subscription gets each number of each
 //! topic once and in order, as a message or inside a loss event.
 
+mod arrears;
 mod history;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::arrears::Arrears;
 use self::history::{Patience, deliver_behind};
 use super::Context;
 use super::by_topic::ByTopic;
@@ -33,7 +35,6 @@ struct Topic {
     /// No message below this will be offered again.
     passed: u64,
     streams: Vec<Stream>,
-    in_arrears: bool,
 }
 
 /// The topics of one publisher that this node wants.
@@ -43,8 +44,7 @@ pub(super) struct Streams {
     topics: ByTopic<Topic>,
     /// Where each subscription has streams, so that ending it takes no search.
     topics_of: BTreeMap<SubscriptionId, Vec<TopicId>>,
-    /// Topics with a start, loss or end that has not been told. These never hold up a lane.
-    arrears: VecDeque<TopicId>,
+    arrears: Arrears,
     ending: Option<EndReason>,
     /// The subscriptions up to this one have been matched against every topic.
     pub honoured: Version,
@@ -57,13 +57,7 @@ pub(super) struct Streams {
 
 impl Topic {
     fn new(name: &str) -> Self {
-        Self { name: name.into(), passed: 1, streams: Vec::with_capacity(1), in_arrears: false }
-    }
-
-    fn fall_behind(&mut self, id: TopicId, arrears: &mut VecDeque<TopicId>) {
-        if !std::mem::replace(&mut self.in_arrears, true) {
-            arrears.push_back(id);
-        }
+        Self { name: name.into(), passed: 1, streams: Vec::with_capacity(1) }
     }
 
     /// Keeps the messages for the subscriptions that lack them and are not passive. Returns
@@ -91,15 +85,20 @@ impl Topic {
         true
     }
 
-    /// Returns whether every stream has been told all that can be told without more history.
-    fn settle(&mut self, source: NodeId, ending: Option<EndReason>, cx: &mut Context) -> bool {
+    /// Tells each stream what it is owed, or else puts it in arrears.
+    fn settle(
+        &mut self,
+        (source, id): (NodeId, TopicId),
+        ending: Option<EndReason>,
+        arrears: &mut Arrears,
+        cx: &mut Context,
+    ) {
         let origin = Origin { source, topic: &self.name };
-        self.streams.iter_mut().fold(true, |settled, stream| {
-            let told = stream.work_off(origin, self.passed, cx)
-                && (stream.recall.is_some()
-                    || ending.is_none_or(|end| stream.end(origin, end, cx)));
-            settled & told
-        })
+        for stream in &mut self.streams {
+            if !stream.settle(origin, self.passed, ending, cx) {
+                arrears.add(id, stream);
+            }
+        }
     }
 }
 
@@ -109,7 +108,7 @@ impl Streams {
             source,
             topics: ByTopic::new(),
             topics_of: BTreeMap::new(),
-            arrears: VecDeque::new(),
+            arrears: Arrears::default(),
             ending: None,
             honoured: Version::default(),
             max_stall: None,
@@ -157,9 +156,7 @@ impl Streams {
         }
         if let Some(topic) = self.topics.get_mut(id) {
             topic.passed = topic.passed.max(next);
-            if !topic.settle(self.source, None, cx) {
-                topic.fall_behind(id, &mut self.arrears);
-            }
+            topic.settle((self.source, id), None, &mut self.arrears, cx);
         }
         missed
     }
@@ -176,7 +173,7 @@ impl Streams {
         let (id, seq, end) = messages.span();
         let Some(topic) = self.topics.get_mut(id) else { return Reading::Taken };
         let origin = Origin { source: self.source, topic: &topic.name };
-        let (mut wait, mut behind, mut shed) = (false, false, false);
+        let (mut wait, mut shed) = (false, false);
         for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(seq..end)) {
             let in_turn = match serves {
                 _ if stream.recall.is_some() => false,
@@ -199,8 +196,11 @@ impl Streams {
             } else {
                 cx.subscriptions.judge_full(cx.now, stream.subscription, self.max_stall, cx.sink)
             };
-            wait |= verdict == Verdict::Wait;
-            behind |= verdict != Verdict::Wait;
+            if verdict == Verdict::Wait {
+                wait = true;
+            } else {
+                self.arrears.add(id, stream);
+            }
             shed |= verdict == Verdict::Shed;
         }
         if wait {
@@ -209,10 +209,9 @@ impl Streams {
         if serves == Serves::All {
             topic.passed = topic.passed.max(end);
         }
-        if behind {
-            topic.fall_behind(id, &mut self.arrears);
-            self.shed |= shed
-                && !self.keepable.as_mut().is_some_and(|room| topic.keep(messages, via, room, cx));
+        if shed {
+            self.shed |=
+                !self.keepable.as_mut().is_some_and(|room| topic.keep(messages, via, room, cx));
         }
         Reading::Taken
     }
@@ -236,7 +235,7 @@ impl Streams {
         }
         self.ending = Some(reason);
         for (id, topic) in self.topics.iter_mut() {
-            topic.fall_behind(id, &mut self.arrears);
+            topic.streams.iter_mut().for_each(|stream| self.arrears.add(id, stream));
         }
         self.settle(cx);
     }
@@ -249,15 +248,21 @@ impl Streams {
 
     /// Tells what is in arrears, as far as the queues have room.
     pub fn settle(&mut self, cx: &mut Context) {
-        self.arrears.retain(|id| {
-            self.topics.get_mut(*id).is_some_and(|topic| {
-                topic.in_arrears = !topic.settle(self.source, self.ending, cx);
-                topic.in_arrears
+        self.arrears.work_off(|subscription, id| {
+            let Some(Topic { name, passed, streams }) = self.topics.get_mut(id) else {
+                return true;
+            };
+            let origin = Origin { source: self.source, topic: name };
+            let own = streams.iter_mut().find(|stream| stream.subscription == subscription);
+            own.is_none_or(|stream| {
+                stream.in_arrears = !stream.settle(origin, *passed, self.ending, cx);
+                !stream.in_arrears
             })
         });
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.arrears.forget(subscription);
         for id in self.topics_of.remove(&subscription).unwrap_or_default() {
             self.topics.remove_if(id, |topic| {
                 topic.streams.retain(|stream| stream.subscription != subscription);

@@ -25,7 +25,7 @@ pub(super) struct Patience<'a> {
 
 /// Gives live messages to a stream that is catching up, or whose queue is full of history.
 /// `None` if that leaves nothing to tell. `Skip` also stands for messages that were set aside for
-/// want of room in the queue: either way their topic is in arrears.
+/// want of room in the queue: either way the stream is in arrears.
 #[cold]
 pub(super) fn deliver_behind(
     stream: &mut Stream,
@@ -43,7 +43,7 @@ pub(super) fn deliver_behind(
         }
     }
     if stream.set_aside(messages, via, false, cx) {
-        // What waits only for history is not in arrears, or thousands would be tried each turn.
+        // What waits only for history has nothing to be told.
         return (!told).then_some(Verdict::Skip);
     }
     // It has just given up its history, which may be all that was in the way.
@@ -129,19 +129,15 @@ impl Streams {
     pub fn forgo_history(&mut self, is_over: impl Fn(LaneId) -> bool, cx: &mut Context) {
         for (id, topic) in self.topics.iter_mut() {
             let forgone = |any, stream: &mut Stream| stream.forgo_history(u64::MAX, &is_over) | any;
-            if topic.streams.iter_mut().fold(false, forgone)
-                && !topic.settle(self.source, self.ending, cx)
-            {
-                topic.fall_behind(id, &mut self.arrears);
+            if topic.streams.iter_mut().fold(false, forgone) {
+                topic.settle((self.source, id), self.ending, &mut self.arrears, cx);
             }
         }
     }
 
     fn settle_one(&mut self, id: TopicId, cx: &mut Context) {
-        if let Some(topic) = self.topics.get_mut(id)
-            && !topic.settle(self.source, self.ending, cx)
-        {
-            topic.fall_behind(id, &mut self.arrears);
+        if let Some(topic) = self.topics.get_mut(id) {
+            topic.settle((self.source, id), self.ending, &mut self.arrears, cx);
         }
     }
 

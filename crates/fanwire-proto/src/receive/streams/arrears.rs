@@ -1,0 +1,69 @@
+//! The streams with a start, loss or end that their queue had no room for. These never hold up a
+//! lane.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::ids::{SubscriptionId, TopicId};
+use crate::receive::stream::Stream;
+
+/// By subscription, so that a full queue costs one try a turn however many topics wait for it.
+#[derive(Debug, Default)]
+pub(super) struct Arrears(BTreeMap<SubscriptionId, VecDeque<TopicId>>);
+
+impl Arrears {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[cold]
+    pub fn add(&mut self, topic: TopicId, stream: &mut Stream) {
+        if !std::mem::replace(&mut stream.in_arrears, true) {
+            self.0.entry(stream.subscription).or_default().push_back(topic);
+        }
+    }
+
+    pub fn forget(&mut self, subscription: SubscriptionId) {
+        self.0.remove(&subscription);
+    }
+
+    /// Goes through each subscription's topics until `settle` fails for one, which then goes last.
+    pub fn work_off(&mut self, mut settle: impl FnMut(SubscriptionId, TopicId) -> bool) {
+        self.0.retain(|&subscription, topics| {
+            while let Some(topic) = topics.pop_front() {
+                if !settle(subscription, topic) {
+                    topics.push_back(topic);
+                    return true;
+                }
+            }
+            false
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ids::Version;
+    use crate::receive::subscriptions::Terms;
+
+    #[test]
+    fn a_full_queue_is_tried_once_and_holds_up_no_other() {
+        let (full, roomy, mut arrears) = (Version(1), Version(2), Arrears::default());
+        for (subscription, topic) in (0..1000).flat_map(|id| [(full, id), (roomy, id)]) {
+            let stream = &mut Stream::new(subscription, Terms::default(), 1);
+            arrears.add(TopicId(topic), stream);
+            arrears.add(TopicId(topic), stream);
+        }
+        let mut tries_while = |is_full: bool| {
+            let mut tries = 0;
+            arrears.work_off(|subscription, _| {
+                tries += 1;
+                subscription == roomy || !is_full
+            });
+            tries
+        };
+        assert_eq!([true, true, false].map(&mut tries_while), [1001, 1, 1000]);
+        assert!(arrears.is_empty());
+    }
+}
