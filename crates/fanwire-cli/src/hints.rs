@@ -41,9 +41,9 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
         hints.push("this host only; try --interface".into());
     } else if heard.is_empty() && outsiders == 0 {
         hints.push(format!(
-            "nothing was heard on {interface}; check that the others name an interface on this \
-             network, with the same --groups and --beacon-port, and that it carries multicast; \
-             if it does not, name one of them with --peer HOST:PORT"
+            "no other node is heard on {interface} now; if one is running, check that it names an \
+             interface on this network, with the same --groups and --beacon-port, and that the \
+             network carries multicast; if it does not, name that node with --peer HOST:PORT"
         ));
     }
     hints.join("; ")

@@ -184,3 +184,18 @@ fn a_subscriber_learns_of_a_session_that_a_stale_request_opened() {
     stage.sim.run_until_caught_up();
     assert_eq!((stage.stream(0).lost(), stage.stream(0).delivered), (1, 1));
 }
+
+#[test]
+fn a_node_remembers_having_had_company_of_its_own_domain() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(Config::default());
+    sim.start(Config { domain: 7, ..Config::default() });
+    sim.run_for(seconds(2));
+    assert!(!sim.node(node).has_had_company());
+    let visitor = sim.start(Config::default());
+    sim.run_for(seconds(2));
+    sim.close(visitor);
+    sim.run_for(seconds(30));
+    assert_eq!(sim.node(node).peers().count(), 1);
+    assert!(sim.node(node).has_had_company());
+}
