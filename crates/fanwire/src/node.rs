@@ -13,6 +13,7 @@ use fanwire_sys::{Epoll, Lock, MetricsServer, Origin, ProcessBound, Waker};
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
 use crate::etcd::{self, Etcd};
+use crate::feed::is_in_feed;
 use crate::inbox::inbox;
 use crate::latest::Latest;
 use crate::metrics;
@@ -336,7 +337,7 @@ impl Node {
     /// As [`close`](Self::close), but stops after `limit` whatever is left.
     pub fn close_within(&self, limit: Duration) -> Outcome {
         self.try_close(limit).unwrap_or_else(|_out_of_reach| {
-            // A claim holds the lock, or the node is the parent's. All one can do is to say so.
+            // A claim or a callback holds the lock, or the node is the parent's.
             Outcome { unconfirmed: vec![self.id], ..Outcome::default() }
         })
     }
@@ -344,6 +345,10 @@ impl Node {
     fn try_close(&self, limit: Duration) -> Result<Outcome> {
         let (driver, began) = (&self.driver, Instant::now());
         if let Some(threaded) = &driver.threaded {
+            // The reactor is out of reach then, and the node must not be left half closed.
+            if is_in_feed() {
+                return Err(Error::InCallback);
+            }
             driver.lock_claimable(&threaded.outbox)?.closed = true;
         }
         driver.change(|reactor| {

@@ -92,3 +92,25 @@ fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
         assert!(until_end(&mut subscriber).contains(&Seen::Message(1, b"fine".into())));
     });
 }
+
+#[test]
+fn closing_from_a_feed_is_refused_and_leaves_the_node_open() {
+    everywhere(|settings| {
+        let node = Arc::new(open(&settings));
+        let mut subscriber = node.subscribe("*").unwrap();
+        let mut publisher = publisher_with(1, &node, "healthy");
+        let (inner, (report, reported)) = (Arc::downgrade(&node), mpsc::channel());
+        let fill = move |_: &mut Vec<u8>| {
+            report.send(inner.upgrade().unwrap().close()).unwrap();
+            Fed::Last
+        };
+        let feed = node.feed("closer", fill).unwrap();
+        feed.ready().unwrap();
+        while !matches!(next_while_driving(&node, &mut subscriber).1, Seen::Message(..)) {}
+        assert!(!reported.try_recv().unwrap().is_complete());
+
+        publisher.publish(b"fine").unwrap();
+        assert!(node.close().is_complete());
+        assert!(until_end(&mut subscriber).contains(&Seen::Message(1, b"fine".into())));
+    });
+}
