@@ -63,9 +63,12 @@ impl Feeds {
         self.entries.remove(&id).map(|entry| entry.fill)
     }
 
-    pub fn clear(&mut self) {
+    /// Returns how many messages were written and could not be sent.
+    pub fn clear(&mut self) -> u64 {
+        let unsent = self.entries.values().filter(|entry| entry.unsent.is_some()).count();
         self.ready.clear();
         in_feed(|| self.entries.clear());
+        unsent as u64
     }
 
     #[inline]
@@ -167,5 +170,18 @@ impl Entry {
                 Ok(None)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_never_found_room_is_counted_at_the_end() {
+        let mut feeds = Feeds::default();
+        let marks = [0, 1].map(|id| feeds.insert(TopicId(id), "t", Box::new(|_| Fed::Last)));
+        feeds.entries.get_mut(&marks[0].id).unwrap().unsent = Some((vec![1], Fed::Last));
+        assert_eq!([feeds.clear(), feeds.clear()], [1, 0]);
     }
 }

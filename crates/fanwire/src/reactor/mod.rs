@@ -317,12 +317,12 @@ impl Reactor {
     pub fn stop(&mut self) {
         let Some(mut network) = self.network.take() else { return };
         self.phase = Phase::Closing;
-        self.feeds.clear();
+        let unfed = self.feeds.clear();
         if let Some(etcd) = &self.etcd {
             etcd.membership.leave();
             etcd.apply(&mut self.node).into_iter().for_each(|told| network.sockets.notice(told));
         }
-        self.discarded = self.outbox.as_mut().map_or(0, OutboxReader::discard);
+        self.discarded = unfed + self.outbox.as_mut().map_or(0, OutboxReader::discard);
         self.node.close(now());
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);
         self.node.stop(&mut network.sockets);
