@@ -1,6 +1,6 @@
 //! Lets application threads sleep until the reactor has done something.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
@@ -41,12 +41,41 @@ impl WakeRequest {
     }
 }
 
+/// The tasks to be woken, each once, in the order of their asking.
+#[derive(Debug, Default)]
+struct Tasks {
+    queue: VecDeque<Waker>,
+    /// Spares a search, as each of thousands of open requests may have a task.
+    known: HashSet<(usize, usize)>,
+}
+
+impl Tasks {
+    /// What [`Waker::will_wake`] compares.
+    fn identity(task: &Waker) -> (usize, usize) {
+        (task.data().addr(), std::ptr::from_ref(task.vtable()).addr())
+    }
+
+    fn push(&mut self, task: &Waker) {
+        if self.known.contains(&Self::identity(task)) {
+            return;
+        }
+        // A clone may have another identity than its original.
+        let task = task.clone();
+        self.known.insert(Self::identity(&task));
+        self.queue.push_back(task);
+    }
+
+    fn pop(&mut self) -> Option<Waker> {
+        self.queue.pop_front().inspect(|task| _ = self.known.remove(&Self::identity(task)))
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
     request: WakeRequest,
     generation: Mutex<u64>,
     changed: Condvar,
-    tasks: Mutex<VecDeque<Waker>>,
+    tasks: Mutex<Tasks>,
 }
 
 /// Taken before looking at a condition, so that no notification after the look is missed.
@@ -63,9 +92,7 @@ impl Signal {
     /// As [`listen`](Self::listen), for a task.
     pub fn wake_later(&self, task: &Waker) {
         let mut tasks = lock(&self.tasks);
-        if !tasks.iter().any(|known| known.will_wake(task)) {
-            tasks.push_back(task.clone());
-        }
+        tasks.push(task);
         self.request.raise();
     }
 
@@ -79,8 +106,38 @@ impl Signal {
             *lock(&self.generation) += 1;
             self.changed.notify_all();
             // One at a time, as an executor may poll the task, which asks again, inside its waker.
-            let count = lock(&self.tasks).len();
-            (0..count).filter_map(|_| lock(&self.tasks).pop_front()).for_each(Waker::wake);
+            let count = lock(&self.tasks).queue.len();
+            (0..count).filter_map(|_| lock(&self.tasks).pop()).for_each(Waker::wake);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicUsize;
+    use std::task::Wake;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Task(AtomicUsize);
+
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_task_is_woken_once_however_often_it_asked_and_may_then_ask_again() {
+        let (signal, tasks) = (Signal::default(), [(); 2].map(|()| Arc::<Task>::default()));
+        // Cloned, as the first waker of a task may have a table of its own.
+        let wakers = tasks.each_ref().map(|task| Waker::from(task.clone())).clone();
+        for askers in [&[0, 1, 0, 0][..], &[], &[1]] {
+            askers.iter().for_each(|&asker| signal.wake_later(&wakers[asker]));
+            signal.notify();
+        }
+        assert_eq!(tasks.map(|task| task.0.load(Ordering::Relaxed)), [1, 2]);
     }
 }
