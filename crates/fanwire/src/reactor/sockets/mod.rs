@@ -145,8 +145,6 @@ impl Sockets {
         }
     }
 
-    /// A packet that the kernel refuses is as good as lost on the wire, and is repaired alike.
-    #[cold]
     /// The packets that need not be offered again, which takes in those that were refused.
     #[inline]
     fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), offered: usize) -> usize {
@@ -157,6 +155,8 @@ impl Sockets {
         offered
     }
 
+    /// A packet that the kernel refuses is as good as lost on the wire, and is repaired alike.
+    #[cold]
     fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
         self.send_errors += packets as u64;
         let before = self.last_error.replace((error.kind(), Instant::now()));
