@@ -17,14 +17,14 @@ use crate::{interrupt, publish};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A topic, in which * stands for one part and a final ** for the rest
-    topic: String,
+    pattern: String,
     /// The reply to every request
     #[arg(
         required_unless_present = "echo",
         conflicts_with = "echo",
         allow_negative_numbers = true
     )]
-    text: Option<OsString>,
+    message: Option<OsString>,
     /// Reply with the request itself
     #[arg(long)]
     echo: bool,
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     interrupt::install()?;
 
     args.node.clone().with_node(settings, |node| {
-        let mut responder = node.responder(&args.topic)?;
+        let mut responder = node.responder(&args.pattern)?;
         say_ready();
         let (work, tick) = (move || args.serve(&mut responder, &mut lines), || print_notices(node));
         let outcome = interrupt::supervise(work, tick)?.unwrap_or(Ok(Outcome::Done))?;
@@ -67,7 +67,7 @@ impl Args {
                     (left, idle_since) = (left - 1, Instant::now());
                 }
                 Err(Error::TimedOut) if self.timeout.is_some_and(|t| idle_since.elapsed() >= t) => {
-                    say!("timed out waiting for a request on {}", self.topic);
+                    say!("timed out waiting for a request on {}", self.pattern);
                     return Ok(Outcome::TimedOut);
                 }
                 Err(Error::TimedOut) => {}
@@ -78,7 +78,7 @@ impl Args {
     }
 
     fn answer(&self, request: &Request, lines: &mut Lines) -> Result<(), Failure> {
-        match request.reply(self.text.as_deref().map_or(request.data(), OsStrExt::as_bytes)) {
+        match request.reply(self.message.as_deref().map_or(request.data(), OsStrExt::as_bytes)) {
             // An asker with more memory must not be able to end the responder.
             Err(error @ Error::MessageTooLarge { .. }) => {
                 say!("a request was not answered: {error}")
