@@ -80,9 +80,13 @@ impl ReceiverBuilder {
     ///
     /// # Errors
     ///
-    /// [`Error::Options`] for a bad group, interface or request server, or [`Error::Io`] if the
-    /// group cannot be joined.
+    /// [`Error::Options`] for a bad group, interface, request server or share of loss, or
+    /// [`Error::Io`] if the group cannot be joined.
     pub fn open(mut self) -> Result<Receiver> {
+        if !(0.0..=1.0).contains(&self.inject_loss) {
+            let remedy = "give one from 0 to 1, such as 0.02 for 2%";
+            return Err(Error::Options(format!("{} is no share; {remedy}", self.inject_loss)));
+        }
         self.config.redundant = self.redundant.is_some();
         let lines = locate(self.feed, self.redundant)?;
         for server in &self.config.request_servers {

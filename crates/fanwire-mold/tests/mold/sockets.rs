@@ -123,3 +123,11 @@ fn a_quiet_feed_times_out() {
         assert!(matches!(receiver.recv_timeout(timeout), Err(Error::TimedOut)));
     }
 }
+
+#[test]
+fn a_share_of_loss_outside_0_to_1_is_refused() {
+    for share in [-0.1, 2.0, f64::NAN] {
+        let opened = Receiver::builder(new_feed()).inject_loss(share).open();
+        assert!(matches!(opened, Err(Error::Options(text)) if text.contains("from 0 to 1")));
+    }
+}
