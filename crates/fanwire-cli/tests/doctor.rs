@@ -2,14 +2,9 @@
 
 mod support;
 
-use std::path::Path;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use support::Sandbox;
-
-/// Real hosts' reports, which are not ours to ship. They are used if they lie beside the checkout.
-const REPORTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/hostreports");
 
 #[track_caller]
 fn check<'a>(result: &'a Value, id: &str) -> &'a Value {
@@ -175,14 +170,15 @@ const READINGS: &str = "
     ethtool-g-na | ring-size ok /value 256 /details/rx-max 256
     ethtool-a-on | pause-frames ok /details/rx 1 /details/rx-negotiated 0 /details/tx-negotiated 0";
 
+/// The reports are not ours to ship.
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn reports_of_real_hosts_give_their_known_readings() {
-    if !Path::new(REPORTS).is_dir() {
-        return;
-    }
+    let samples = std::env::var("FANWIRE_SAMPLES").expect("FANWIRE_SAMPLES names no folder");
     let sandbox = Sandbox::new();
     for (files, reading) in READINGS.lines().filter_map(|line| line.split_once('|')) {
-        let paths = files.split_whitespace().map(|file| format!("{REPORTS}/{file}.txt"));
+        let paths =
+            files.split_whitespace().map(|file| format!("{samples}/hostreports/{file}.txt"));
         let doctor =
             paths.fold(sandbox.fanwire("doctor --json --report"), |run, path| run.arg(path));
         let result = doctor.run().exits(0).json();

@@ -22,9 +22,11 @@ lab_tests! {
     a_copy_through_an_overflowing_bottleneck_is_exact: 3 hosts, bottleneck_is_crossed;
 }
 
-/// Real Nasdaq messages, which are not ours to ship. They are used if they lie beside the checkout.
-const CAPTURE: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/captures/itch/aapl-20200130-10k.itch50");
+/// Real Nasdaq messages, which are not ours to ship.
+fn real_feed() -> Option<Vec<u8>> {
+    let samples = std::env::var("FANWIRE_SAMPLES").ok()?;
+    Some(std::fs::read(format!("{samples}/captures/itch/aapl-20200130-10k.itch50")).unwrap())
+}
 
 /// Sends `input` from host 1 to a subscriber on each of the next hosts, and compares the copies.
 fn assert_copies(lab: &Lab, input: &[u8], flags: &str, sub_flags: &[&str]) {
@@ -50,7 +52,7 @@ fn lose(lab: &Lab, hosts: u8, percent: u8) {
 
 fn feeds_arrive(lab: &Lab, loss: u8) {
     lose(lab, 4, loss);
-    for feed in [Some(feed::itch_like(10_000)), std::fs::read(CAPTURE).ok()].into_iter().flatten() {
+    for feed in [Some(feed::itch_like(10_000)), real_feed()].into_iter().flatten() {
         let input = feed.repeat(20);
         assert_copies(lab, &input, "--framing len16", &[""; 3]);
         let sent = lab.sandbox.counter("stats", "data_bytes_sent");

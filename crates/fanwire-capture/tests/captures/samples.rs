@@ -1,8 +1,8 @@
-//! Other people's captures, which are not ours to ship. They are checked if they lie beside the
-//! checkout, against the tables of tshark's readings in the README that comes with them.
+//! Other people's captures, which are not ours to ship. They are checked against the tables
+//! of tshark's readings in the README that comes with them.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 
 use fanwire_capture::{Capture, Report};
 use serde_json::{Value, json};
@@ -11,17 +11,19 @@ use crate::craft::Trace;
 use crate::craft::packets::{mold_of, numbered};
 use crate::{analyze, assert_has, extract, extract_text};
 
-const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/captures");
+fn path_of(name: &str) -> PathBuf {
+    let samples = std::env::var_os("FANWIRE_SAMPLES").expect("FANWIRE_SAMPLES names no folder");
+    PathBuf::from(samples).join("captures").join(name)
+}
 
-fn sample(name: &str) -> Option<Vec<u8>> {
-    Path::new(SAMPLES).exists().then(|| std::fs::read(format!("{SAMPLES}/{name}")).unwrap())
+fn sample(name: &str) -> Vec<u8> {
+    std::fs::read(path_of(name)).unwrap()
 }
 
 /// Gives `check` each row of a folder's table, with its file's report and its place among that
 /// file's rows. Every capture in the folder must have a row.
 fn for_each_row(folder: &str, check: impl Fn(&[&str], &Report, usize)) {
-    let Some(readme) = sample("README.md") else { return };
-    let readme = String::from_utf8(readme).unwrap();
+    let readme = String::from_utf8(sample("README.md")).unwrap();
     let section = readme.split("\n## ").find(|text| text.contains(&format!("(`{folder}/`)")));
     let rows = section.unwrap().lines().filter(|line| line.starts_with("| ")).skip(1);
     let (mut file, mut nth, mut listed) = ("", 0, BTreeSet::new());
@@ -29,13 +31,13 @@ fn for_each_row(folder: &str, check: impl Fn(&[&str], &Report, usize)) {
         let cells: Vec<_> = row.split('|').skip(1).map(str::trim).collect();
         (file, nth) = if cells[0].starts_with('(') { (file, nth + 1) } else { (cells[0], 0) };
         println!("{row}");
-        let report = analyze(&sample(&format!("{folder}/{file}")).unwrap());
+        let report = analyze(&sample(&format!("{folder}/{file}")));
         assert!(report.complete && report.lanes.is_empty());
         assert!(nth > 0 || report.totals.packets.to_string() == cells[2]);
         check(&cells, &report, nth);
         listed.insert(file.to_owned());
     }
-    let files = std::fs::read_dir(format!("{SAMPLES}/{folder}")).unwrap();
+    let files = std::fs::read_dir(path_of(folder)).unwrap();
     let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
     assert_eq!(listed, names.filter(|name| name.contains(".pcap")).collect());
 }
@@ -49,6 +51,7 @@ fn seconds_as_nanos(cell: &str) -> Option<u64> {
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn mold_sessions_have_their_listed_values() {
     for_each_row("mold", |cells, report, _| {
         let at = |column: usize, nth: usize| numbers(cells[column])[nth];
@@ -64,6 +67,7 @@ fn mold_sessions_have_their_listed_values() {
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn tcp_connections_have_their_listed_values() {
     for_each_row("tcp", |cells, report, nth| {
         let (tcp, at) = (&report.tcp[nth], |column: usize, nth: usize| numbers(cells[column])[nth]);
@@ -82,6 +86,7 @@ fn tcp_connections_have_their_listed_values() {
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn other_captures_have_their_listed_values_and_no_sessions() {
     for_each_row("other", |cells, report, _| {
         let group = cells[5].split_once(": ").map(|(group, counts)| {
@@ -97,15 +102,17 @@ fn other_captures_have_their_listed_values_and_no_sessions() {
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn a_lossy_receivers_capture_gives_every_message() {
-    let Some(file) = sample("mold/nassau-receiver-wire-loss.pcap") else { return };
+    let file = sample("mold/nassau-receiver-wire-loss.pcap");
     assert_eq!(extract_text(&file, None).0, numbered(1..=5000));
     assert_has(&analyze(&file).mold, json!([{"repair_messages": 4070}]));
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn an_exchanges_packets_are_no_capture_until_they_are_put_in_one() {
-    let Some(stream) = sample("mold/borsa-istanbul.moldstream") else { return };
+    let stream = sample("mold/borsa-istanbul.moldstream");
     assert!(Capture::open(&stream[..]).is_err());
     let (mut trace, completed) = (Trace::default(), [&stream[..], &[0; 5]].concat());
     for packet in [0..894, 894..1881, 1881..completed.len()] {
@@ -116,8 +123,9 @@ fn an_exchanges_packets_are_no_capture_until_they_are_put_in_one() {
 }
 
 #[test]
+#[ignore = "needs FANWIRE_SAMPLES"]
 fn itch_messages_come_out_as_they_went_in() {
-    let Some(file) = sample("itch/aapl-20200130-10k.itch50") else { return };
+    let file = sample("itch/aapl-20200130-10k.itch50");
     assert!(Capture::open(&file[..]).is_err());
     let (mut rest, mut messages, mut trace) = (&file[..], Vec::new(), Trace::default());
     while let Some((len, tail)) = rest.split_first_chunk() {
