@@ -138,7 +138,8 @@ pub struct Outcome {
     pub left_behind: u64,
     /// The subscribing nodes that had not confirmed everything when the node stopped.
     pub unconfirmed: Vec<NodeId>,
-    /// Messages that were accepted but still had no number when the time for closing ran out.
+    /// Messages that were accepted but still had no number when the time for closing ran out, or
+    /// when their feed was dropped.
     pub discarded: u64,
 }
 

@@ -330,6 +330,10 @@ impl Node {
     /// nothing. A node that retains messages stays for the whole linger, for late subscribers.
     ///
     /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
+    ///
+    /// Do not close or drop a node in a feed's or a live object's code, even another node's: that
+    /// cannot wait, so the node stays open, or stops without lingering. One that stays open is
+    /// among its own [`unconfirmed`](Outcome::unconfirmed).
     pub fn close(&self) -> Outcome {
         self.close_within(Duration::MAX)
     }

@@ -40,6 +40,8 @@ pub(crate) struct Feeds {
     /// A feed that is served goes to the back; one that must wait keeps its place.
     ready: VecDeque<u64>,
     buffer: Vec<u8>,
+    /// Messages that were written, and whose feeds went before they could be sent.
+    discarded: u64,
 }
 
 impl Feeds {
@@ -60,15 +62,18 @@ impl Feeds {
 
     /// Returns the function, which is best dropped once the reactor has been unlocked.
     pub fn remove(&mut self, id: u64) -> Option<Fill> {
-        self.entries.remove(&id).map(|entry| entry.fill)
+        let entry = self.entries.remove(&id)?;
+        self.discarded += u64::from(entry.unsent.is_some());
+        Some(entry.fill)
     }
 
-    /// Returns how many messages were written and could not be sent.
+    /// Returns how many messages were ever written and not sent.
     pub fn clear(&mut self) -> u64 {
         let unsent = self.entries.values().filter(|entry| entry.unsent.is_some()).count();
         self.ready.clear();
         in_feed(|| self.entries.clear());
-        unsent as u64
+        self.discarded += unsent as u64;
+        self.discarded
     }
 
     #[inline]
@@ -178,10 +183,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_message_that_never_found_room_is_counted_at_the_end() {
+    fn a_message_that_never_found_room_is_counted_whether_its_feed_or_its_node_goes_first() {
         let mut feeds = Feeds::default();
-        let marks = [0, 1].map(|id| feeds.insert(TopicId(id), "t", Box::new(|_| Fed::Last)));
-        feeds.entries.get_mut(&marks[0].id).unwrap().unsent = Some((vec![1], Fed::Last));
-        assert_eq!([feeds.clear(), feeds.clear()], [1, 0]);
+        let ids = [0, 1, 2, 3].map(|id| feeds.insert(TopicId(id), "t", Box::new(|_| Fed::Last)).id);
+        for id in &ids[..2] {
+            feeds.entries.get_mut(id).unwrap().unsent = Some((vec![1], Fed::Last));
+        }
+        drop([ids[1], ids[2]].map(|id| feeds.remove(id)));
+        assert_eq!(feeds.clear(), 2);
     }
 }
