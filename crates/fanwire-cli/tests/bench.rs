@@ -80,7 +80,8 @@ fn scale_runs_its_experiments_and_labels_all_that_it_makes_as_simulated() {
         let cases = result["cases"].as_array().unwrap();
         assert!(result["simulated"] == true && cases.len() >= 2, "{result}");
         assert!(cases.iter().all(|case| case["messages_per_second"].as_f64() > Some(0.0)));
-        assert!(["p99_ns", "peak_cache_bytes"].iter().all(|key| cases[0].get(key).is_some()));
+        assert!(cases[0]["p99_ns"].as_f64() > Some(10_000.0), "{result}");
+        assert!(cases[0]["peak_cache_bytes"].is_number(), "{result}");
     }
     let plots = fs::read_dir(sandbox.folder().join("out")).unwrap();
     let plots: Vec<_> =
