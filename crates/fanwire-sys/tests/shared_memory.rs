@@ -123,6 +123,18 @@ fn a_reader_can_neither_write_nor_resize_the_ring() {
 }
 
 #[test]
+fn a_record_whose_number_could_overflow_a_sum_is_not_read() {
+    for (first, is_read) in [(1 << 61, true), ((1 << 62) - 1, false), (u64::MAX - 10, false)] {
+        let mut writer = SharedWriter::create(512 * KIB, 256 * KIB, first).unwrap();
+        let (mut reader, _waker) = reader(&mut writer, first);
+        assert!(writer.make_room(8, UNPACED));
+        writer.commit(8);
+        assert_eq!(reader.peek().map(|(number, _)| number), is_read.then_some(first));
+        assert!(is_read || reader.prepare_sleep(), "it would spin");
+    }
+}
+
+#[test]
 fn memory_that_could_shrink_is_refused() {
     let mut writer = ring();
     let admission = writer.admit(0, Arc::new(Bell::new(Waker::new().unwrap()))).unwrap();

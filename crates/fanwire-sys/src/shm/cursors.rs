@@ -41,6 +41,9 @@ const CHUNK_END: u64 = u64::MAX;
 /// A directory entry is a chunk's number plus one, above this many bits of its place.
 const PLACE_BITS: u32 = 16;
 
+/// Records are numbered below this, as packets are, so that no sum of two numbers overflows.
+const NUMBER_LIMIT: u64 = 1 << 62;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
     /// The chunks that can be read at once.
@@ -361,8 +364,10 @@ impl Tail {
         }
         let start = self.layout.chunk_start(place);
         (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
-        (self.state, self.number) = (State::Inside, ring.load(start));
-        true
+        self.number = ring.load(start);
+        let is_sane = self.number < NUMBER_LIMIT - self.layout.chunk_words as u64;
+        self.state = if is_sane { State::Inside } else { State::Broken };
+        is_sane
     }
 
     pub fn prepare_sleep<W: Words>(&mut self, ring: &W, page: &W) -> bool {
