@@ -299,7 +299,7 @@ impl Tail {
             let len = match ring.load(self.at) {
                 NOT_YET => return None,
                 CHUNK_END => {
-                    (self.state, self.chunk) = (State::Outside, self.chunk.wrapping_add(1));
+                    (self.state, self.chunk) = (State::Outside, self.chunk + 1);
                     continue;
                 }
                 header => header - 1,
@@ -320,7 +320,7 @@ impl Tail {
     #[inline]
     pub fn advance(&mut self) {
         if self.after > self.at {
-            (self.at, self.number) = (self.after, self.number.wrapping_add(1));
+            (self.at, self.number) = (self.after, self.number + 1);
             self.owed = self.owed.max(self.number);
         }
     }
@@ -346,10 +346,15 @@ impl Tail {
     }
 
     fn enter<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+        // No entry can name such a chunk, and counting on from it would lead in a circle.
+        if self.chunk >= u64::MAX >> PLACE_BITS {
+            self.state = State::Broken;
+            return false;
+        }
         (self.state, self.after) = (State::Outside, 0);
         let index = self.layout.entry_of(self.chunk);
         let entry = ring.load(index);
-        if entry >> PLACE_BITS != self.chunk.wrapping_add(1) {
+        if entry >> PLACE_BITS != self.chunk + 1 {
             return false;
         }
         let place = (entry & ((1 << PLACE_BITS) - 1)) as usize;
@@ -374,5 +379,41 @@ impl Tail {
         page.store(ASLEEP, 1);
         W::fence();
         self.peek(ring, page).is_none() && self.state != State::Outside
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    struct Plain(Vec<Cell<u64>>);
+
+    impl Words for Plain {
+        fn load(&self, index: usize) -> u64 {
+            self.0[index].get()
+        }
+
+        fn store(&self, index: usize, value: u64) {
+            self.0[index].set(value);
+        }
+
+        fn swap(&self, index: usize, value: u64) -> u64 {
+            self.0[index].replace(value)
+        }
+
+        fn fence() {}
+    }
+
+    #[test]
+    fn an_impossible_oldest_chunk_does_not_lead_the_reader_in_a_circle() {
+        let layout = Layout { slots: 2, spares: 1, chunk_words: 8 };
+        let [ring, page] = [layout.words(), PAGE_WORDS].map(|len| Plain(vec![Cell::new(0); len]));
+        ring.store(OLDEST_CHUNK, u64::MAX);
+        ring.store(layout.chunk_start(0) + 1, CHUNK_END);
+        let mut tail = Tail::new(layout, 0, 0);
+        assert!(tail.peek(&ring, &page).is_none());
+        assert_eq!(tail.state, State::Broken);
     }
 }
