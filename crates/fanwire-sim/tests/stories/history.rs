@@ -313,6 +313,25 @@ fn a_crash_in_mid_history_loses_the_rest_and_delivers_what_was_live() {
 }
 
 #[test]
+fn a_history_that_was_offered_is_reported_lost_though_nothing_more_arrives() {
+    let mut stage = Stage::over(retaining(10), &[]);
+    let sim = &mut stage.sim;
+    // So many that the offers and the list of topics take several packets.
+    let names = (0..40).map(|index| format!("long.{index:0200}"));
+    let topics: Vec<_> = names.map(|name| sim.topic(stage.publisher, &name)).collect();
+    topics.iter().for_each(|&topic| sim.publish(topic, [10; 3]));
+    sim.run_for(seconds(1));
+    sim.drop_next(usize::MAX, |hop| carries(hop, |frame| matches!(frame, Frame::Topic { .. })));
+    let node = sim.start(retaining(0));
+    let key = sim.subscribe_as(node, &["long.*"], ALL);
+    sim.run_for(seconds(1));
+    sim.crash(stage.publisher);
+    sim.run_for(seconds(20));
+    let stream = sim.stream(key, topics[0]).unwrap();
+    assert_eq!((outcome(stream), stream.ended), ((1, 0, 3), Some(EndReason::Timeout)));
+}
+
+#[test]
 fn unsubscribing_stops_a_history() {
     let mut stage = Stage::over(Config { history_limit: MEGABIT, ..retaining(2000) }, &[]);
     stage.publish(1000, FULL);

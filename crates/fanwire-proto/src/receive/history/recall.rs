@@ -17,6 +17,8 @@ pub(in crate::receive) struct Recall {
     /// The lane on which `awaited` is to come.
     lane: LaneId,
     awaited: RangeSet,
+    /// What it lacks below this was offered and given up, and is loss even if nothing follows.
+    forgone: u64,
     live: VecDeque<Kept>,
 }
 
@@ -42,7 +44,7 @@ impl Stream {
         self.recall.get_or_insert_with(|| {
             cx.subscriptions.allowance.open(self.subscription);
             let (awaited, live) = Default::default();
-            Box::new(Recall { lane: LaneId::NONE, awaited, live })
+            Box::new(Recall { lane: LaneId::NONE, awaited, forgone: 0, live })
         })
     }
 
@@ -78,6 +80,9 @@ impl Stream {
             return false;
         };
         let any = recall.first_awaited() < end;
+        if any {
+            recall.forgone = recall.forgone.max(recall.awaited.end().min(end));
+        }
         recall.awaited.remove_below(end);
         any
     }
@@ -152,7 +157,7 @@ impl Stream {
                 recall.live.pop_front();
             }
         }
-        told = told && self.catch_up(origin, passed.min(awaited), cx);
+        told = told && self.catch_up(origin, passed.max(recall.forgone).min(awaited), cx);
         if told && recall.awaited.len() == 0 {
             cx.subscriptions.allowance.close(self.subscription);
         } else {
