@@ -156,9 +156,11 @@ impl Source {
 
     pub fn on_ring(&mut self, offer: RingOffer, reader: Box<dyn RingReader>) {
         let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
+        // A ring can follow the word that its session is over, and nothing would release it.
+        let may_be_wanted = self.wanted.1 || self.handshake.is_running();
         match &mut self.session {
             Some(session) if offer.session == latest => session.on_ring(offer.lane, reader),
-            _ if offer.session > latest && self.offers.len() < 2 * MAX_LANES => {
+            _ if may_be_wanted && offer.session > latest && self.offers.len() < 2 * MAX_LANES => {
                 self.offers.push((offer, reader));
             }
             _ => {}

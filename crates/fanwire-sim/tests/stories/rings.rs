@@ -112,3 +112,22 @@ fn two_rings_that_are_ordered_in_one_turn_are_both_joined() {
         assert_eq!(stage.sim.incidents(node), []);
     }
 }
+
+#[test]
+fn a_ring_that_is_offered_for_a_subscription_that_has_just_ended_is_let_go() {
+    let config = small(Pace::Slowest);
+    let mut stage = Stage::over(config.clone(), &[Reader::PROMPT]);
+    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    let node = sim.start(placed(&config, 1));
+    let first = sim.subscribe(node, &["other"]);
+    sim.run_for(seconds(1));
+    sim.unsubscribe(first);
+    sim.run_for(seconds(1));
+    // The publisher then finds both requests at once.
+    sim.pause(publisher, millis(10));
+    let brief = sim.subscribe(node, &["*"]);
+    sim.run_for(micros(500));
+    sim.unsubscribe(brief);
+    sim.run_for(seconds(1));
+    sim.finish();
+}
