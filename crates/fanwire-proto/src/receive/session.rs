@@ -288,6 +288,7 @@ impl Session {
         }
         self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, out));
         self.following.replays.send(now, reply, room, (buffer, rng), out);
+        self.private.room.free = room.free;
         self.private.send_nak(now, reply, (buffer, rng), out);
         self.private.send_status(now, reply, |status| status, out);
     }
