@@ -107,9 +107,22 @@ fn a_seed_gives_the_same_run_every_time() {
     assert_ne!(Scenario::new(0).run(), Scenario::new(1).run());
 }
 
-/// In this seed a node calls a dead one for so long that it uses up the allowance.
+/// Each once broke a rule, or a checker that was too strict. They hold their case only until the
+/// scenarios change.
+const HARD_SEEDS: &[(u64, &str)] = &[
+    (5890, "a member unbinds while it is cut off, and leaves the other stale"),
+    (11_226, "a late copy from a slower network overflows a socket"),
+    (12_122, "a ring follows the word that its session is over"),
+    (17_534, "a node calls a dead one until a trial takes the place of the beacon"),
+    (26_396, "a private lane lacks the memory to keep its repairs"),
+    (36_490, "the last member of a map leaves as another is joining"),
+    (37_880, "a crashed member of an object is written off late"),
+    (41_866, "a publisher goes between offering a history and listing its topic"),
+];
+
 #[test]
-fn a_trial_in_place_of_a_beacon_counts_as_quiet() {
-    let outcome = run_seeds(17_534..17_535, Scenario::new);
-    assert!(outcome.failures.is_empty());
+fn seeds_that_were_hard_keep_the_promise() {
+    for &(seed, case) in HARD_SEEDS {
+        assert_eq!(Scenario::new(seed).run().err(), None, "{case}");
+    }
 }

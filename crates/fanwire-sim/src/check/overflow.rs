@@ -2,8 +2,9 @@
 //!
 //! A node also hears a lane just before its stay there begins and just after it ends. No credit
 //! covers those packets, so an overflow that they had a part in is not held against the protocol.
+//! Nor is the loss of a copy that a slower network brings late.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use fanwire_proto::LaneId;
@@ -17,6 +18,12 @@ use crate::sim::NodeKey;
 pub(crate) struct Overflow {
     stays: BTreeMap<(NodeKey, LaneId), Vec<Range<u64>>>,
     awaited: BTreeMap<(NodeKey, LaneId), u64>,
+    queued: BTreeSet<(NodeKey, LaneId, u64)>,
+}
+
+fn data_of(hop: &Hop) -> Option<(NodeKey, LaneId, u64)> {
+    let Some(Packet::Data(data)) = hop.datagram.packet() else { return None };
+    Some((hop.to, data.lane, data.number))
 }
 
 impl Overflow {
@@ -38,6 +45,10 @@ impl Overflow {
         }
     }
 
+    pub fn note_queued(&mut self, hop: &Hop) {
+        self.queued.extend(data_of(hop));
+    }
+
     fn is_unowed(&self, hop: &Hop) -> bool {
         let Some(Packet::Data(data)) = hop.datagram.packet() else { return false };
         let stays = self.stays.get(&(hop.to, data.lane));
@@ -45,8 +56,8 @@ impl Overflow {
     }
 
     pub fn check<'a>(&self, dropped: &'a Hop, queued: impl Iterator<Item = &'a Hop>) {
-        let is_data = matches!(dropped.datagram.packet(), Some(Packet::Data(_)));
+        let is_new = data_of(dropped).is_some_and(|data| !self.queued.contains(&data));
         let excused = queued.chain([dropped]).any(|hop| self.is_unowed(hop));
-        assert!(!is_data || excused, "data overflowed a socket of {:?}", dropped.to);
+        assert!(!is_new || excused, "data overflowed a socket of {:?}", dropped.to);
     }
 }

@@ -49,6 +49,10 @@ impl MapMember {
         Self { id, watch, copy, status: Status::Importing, waiting, beaten, forgetful }
     }
 
+    pub fn has_seen(&self, value: u64) -> bool {
+        self.beaten.contains(&value) || self.copy.values().any(|held| *held == value)
+    }
+
     pub fn play(&mut self, act: &mut Act<'_>) {
         self.follow(act);
         while let Some(&(key, len)) = self.waiting.front() {

@@ -175,6 +175,7 @@ impl Sim {
         }
         match process.sockets.receive(self.now, hop, process.machine.side_of(hop)) {
             Reception::Queued => {
+                self.checker.overflow.iter_mut().for_each(|overflow| overflow.note_queued(hop));
                 self.checker.accounts.arrived(hop, &self.checker.ledger);
                 self.wake(hop.to, self.now);
                 self.let_intruder_see(hop);

@@ -84,7 +84,7 @@ impl Sim {
         self.checker.accounts.check(&self.checker.ledger);
     }
 
-    fn longest_timeout(&self) -> Duration {
+    pub(super) fn longest_timeout(&self) -> Duration {
         let timeouts = self.running().map(|node| self.config(node).node_timeout);
         timeouts.max().unwrap_or_default()
     }

@@ -131,7 +131,9 @@ impl Sim {
     pub fn unbind(&mut self, node: NodeKey) {
         self.note(|| format!("{node:?} unbinds"));
         let held = self.object(node).cloned().unwrap_or_default();
+        let entries = self.map_member(node).map(|member| member.copy.clone()).unwrap_or_default();
         let record = &mut self.checker.ledger.nodes[node.0];
+        record.unbound_with_values.extend(entries.into_values());
         record.unbound_at.push(self.now);
         record.unbound_with.extend(held);
         self.call_services(node, |roles, act| {
@@ -163,7 +165,9 @@ impl Sim {
     fn divergence(&self) -> Option<String> {
         for node in self.users() {
             let Program { services, roles } = self.program(node)?;
-            let map = roles.map.as_ref().map(|member| (member.id, member.waiting.len(), false));
+            let map = roles.map.as_ref();
+            let map =
+                map.map(|member| (member.id, member.waiting.len(), self.lacks_legacy(member)));
             let diary = roles.diary.as_ref();
             let diary = diary.map(|member| (member.id, member.waiting.len(), self.is_bereft(node)));
             for (id, waiting, is_bereft) in map.into_iter().chain(diary) {
@@ -191,9 +195,16 @@ impl Sim {
             (0..self.processes.len()).map(NodeKey).filter(|n| self.program(*n).is_some());
         others.any(|other| {
             !self.processes[other.0].running
+                || self.may_have_left_unheard(other, node)
                 || (self.network.machine(other).serves(self.network.machine(node))
                     && !self.can_talk(node, other))
         })
+    }
+
+    fn may_have_left_unheard(&self, leaver: NodeKey, stayer: NodeKey) -> bool {
+        let patience = self.config(leaver).node_timeout.min(self.config(stayer).node_timeout);
+        !self.checker.ledger.nodes[leaver.0].unbound_at.is_empty()
+            && self.checker.excuses.may_have_parted(leaver, stayer, patience)
     }
 
     /// A member has left with updates that this one lacks, as it may if its linger ends first.
@@ -202,9 +213,22 @@ impl Sim {
         self.object(node).is_some_and(|own| left.any(|update| !own.contains(update)))
     }
 
+    /// The same for the map.
+    fn lacks_legacy(&self, member: &MapMember) -> bool {
+        let mut left = self.checker.ledger.nodes.iter().flat_map(|node| &node.unbound_with_values);
+        left.any(|&value| !member.has_seen(value))
+    }
+
     /// Runs until every write has been made, and members that can reach each other are identical.
     pub fn run_until_converged(&mut self) {
         if !self.run_until(SETTLING, |sim| sim.divergence().is_none()) {
+            for node in self.users() {
+                let Some(Program { services, roles }) = self.program(node) else { continue };
+                let (map, diary) = (roles.map.as_ref(), roles.diary.as_ref());
+                for id in map.map(|it| it.id).into_iter().chain(diary.map(|it| it.id)) {
+                    self.note(|| format!("{node:?} has {:?}", services.replica(id)));
+                }
+            }
             panic!("not converged within {SETTLING:?}: {}", self.divergence().unwrap_or_default());
         }
         for Program { services, roles } in self.users().into_iter().filter_map(|n| self.program(n))
@@ -219,6 +243,8 @@ impl Sim {
         if users.is_empty() {
             return;
         }
+        // A member that crashed is missed after one time-out, and written off after two more.
+        self.run_for(self.longest_timeout());
         let is_idle =
             |sim: &Self, node| sim.program(node).is_some_and(|p| p.roles.requests.is_idle());
         let are_idle = self.run_until(SETTLING, |sim| users.iter().all(|&node| is_idle(sim, node)));
