@@ -202,6 +202,10 @@ impl Lane {
             if filled.tries > 1 {
                 self.asked_twice = Some(number);
             }
+            // With no memory only the next packet is asked for, so it must not await its timer.
+            if self.room.free == 0 && number == self.next() && self.gaps.missing() > 0 {
+                self.gaps.postpone(cx.now);
+            }
         }
         keep
     }
@@ -392,15 +396,17 @@ impl Lane {
         if keepable == 0 {
             return self.gaps.postpone(now + MEMORY_POLL);
         }
-        if self.room.free == 0 {
+        // Then it goes packet by packet, so it waits neither for peers nor for others' requests.
+        let is_starved = self.room.free == 0;
+        if is_starved {
             self.gaps.put_first_ahead(now);
         }
         let (buffer, rng) = scratch;
         let mut ranges = ListWriter::new(buffer, NAK_ROOM);
-        let crowd = self.suppression.delay(reply.round_trip, rng);
+        let crowd = self.suppression.delay(reply.round_trip, rng) * u32::from(!is_starved);
         let wait = |tries| reply.round_trip.retry_after(tries) + crowd;
         self.gaps.ask(now, self.window().min(keepable), wait, |gap, attempt| {
-            ask_elsewhere(gap.clone(), attempt, out) || ranges.push(&gap)
+            (!is_starved && ask_elsewhere(gap.clone(), attempt, out)) || ranges.push(&gap)
         });
         if ranges.is_empty() {
             return;
