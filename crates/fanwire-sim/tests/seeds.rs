@@ -118,6 +118,9 @@ const HARD_SEEDS: &[(u64, &str)] = &[
     (36_490, "the last member of a map leaves as another is joining"),
     (37_880, "a crashed member of an object is written off late"),
     (41_866, "a publisher goes between offering a history and listing its topic"),
+    (53_300, "a member that was paused takes lost reports for lost writes"),
+    (57_694, "a member goes through many pulls that need no answer"),
+    (62_104, "a lane with no memory fetches hundreds of packets one by one"),
 ];
 
 #[test]

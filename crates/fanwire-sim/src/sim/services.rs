@@ -150,6 +150,14 @@ impl Sim {
         self.running().filter(is_user).collect()
     }
 
+    fn replicas(&self, node: NodeKey) -> impl Iterator<Item = &Replica> {
+        self.program(node).into_iter().flat_map(|Program { services, roles }| {
+            let (map, diary) = (roles.map.as_ref(), roles.diary.as_ref());
+            let ids = map.map(|it| it.id).into_iter().chain(diary.map(|it| it.id));
+            ids.filter_map(|id| services.replica(id).ok())
+        })
+    }
+
     fn can_talk(&self, one: NodeKey, other: NodeKey) -> bool {
         let [one, other] = [one, other].map(|node| self.network.machine(node));
         one.serves(other) && other.serves(one)
@@ -191,6 +199,13 @@ impl Sim {
 
     /// A member cannot tell others that have gone from a partition, nor ask one that it only hears.
     fn may_be_stale(&self, node: NodeKey) -> bool {
+        if self
+            .users()
+            .into_iter()
+            .any(|user| self.replicas(user).any(Replica::suspects_lost_writes))
+        {
+            return true;
+        }
         let mut others =
             (0..self.processes.len()).map(NodeKey).filter(|n| self.program(*n).is_some());
         others.any(|other| {
@@ -223,11 +238,7 @@ impl Sim {
     pub fn run_until_converged(&mut self) {
         if !self.run_until(SETTLING, |sim| sim.divergence().is_none()) {
             for node in self.users() {
-                let Some(Program { services, roles }) = self.program(node) else { continue };
-                let (map, diary) = (roles.map.as_ref(), roles.diary.as_ref());
-                for id in map.map(|it| it.id).into_iter().chain(diary.map(|it| it.id)) {
-                    self.note(|| format!("{node:?} has {:?}", services.replica(id)));
-                }
+                self.replicas(node).for_each(|it| self.note(|| format!("{node:?} has {it:?}")));
             }
             panic!("not converged within {SETTLING:?}: {}", self.divergence().unwrap_or_default());
         }

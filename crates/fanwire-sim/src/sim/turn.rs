@@ -15,8 +15,9 @@ use crate::process::Process;
 use crate::queues::Intake;
 use crate::trace;
 
-/// Turns in a row that may do nothing and still ask for another at once.
-const MAX_IDLE_SPINS: u32 = 20;
+/// Turns in a row that may do nothing and still ask for another at once. A member takes 32 to
+/// go through a full queue of pulls that need no answer.
+const MAX_IDLE_SPINS: u32 = 40;
 
 /// A lane whose links are all full goes through its backlog unseen, a batch in each turn.
 const MAX_UNSEEN_TURNS: u32 = 1000;

@@ -330,6 +330,10 @@ impl Members {
         if self.orphans.are_hopeless() { Standing::BEREFT } else { self.missing() }
     }
 
+    pub fn suspects_lost_writes(&self) -> bool {
+        self.orphans.are_guessed()
+    }
+
     fn missing(&self) -> u64 {
         self.known.values().filter(|m| matches!(m.contact, Contact::Lost(_))).count() as u64
     }

@@ -70,6 +70,10 @@ impl Orphans {
         self.known.values().any(|orphan| orphan.overdue)
     }
 
+    pub fn are_guessed(&self) -> bool {
+        self.known.keys().any(|series| matches!(series, Series::From(_)))
+    }
+
     pub fn note_all_asked(&mut self) {
         self.hopeless = self.are_overdue();
     }

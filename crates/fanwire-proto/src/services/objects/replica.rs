@@ -110,6 +110,11 @@ impl Replica {
         self.status
     }
 
+    /// It lost messages of a member that then seemed to leave, and cannot tell what they were.
+    pub fn suspects_lost_writes(&self) -> bool {
+        self.members.suspects_lost_writes()
+    }
+
     /// The members that get this one's updates, itself included.
     pub fn members(&self) -> usize {
         self.listening + 1
