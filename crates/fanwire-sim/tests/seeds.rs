@@ -121,6 +121,8 @@ const HARD_SEEDS: &[(u64, &str)] = &[
     (53_300, "a member that was paused takes lost reports for lost writes"),
     (57_694, "a member goes through many pulls that need no answer"),
     (62_104, "a lane with no memory fetches hundreds of packets one by one"),
+    (75_764, "a lossy region moves six packets a lap"),
+    (80_210, "one link is hundreds of packets ahead of the others"),
 ];
 
 #[test]

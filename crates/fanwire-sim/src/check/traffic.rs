@@ -42,8 +42,9 @@ impl Traffic {
         let Packet::Data(data) = packet else { return self.on_control(datagram.sent_at, nodes) };
         let frontier = self.frontiers.entry((datagram.from, data.lane)).or_default();
         if data.number >= *frontier && datagram.occasion != Occasion::Forward {
+            // Those that it has passed over were waiting for full links.
+            self.first_sends += if *frontier > 0 { data.number + 1 - *frontier } else { 1 };
             *frontier = data.number + 1;
-            self.first_sends += 1;
             return;
         }
         // Any node may need a copy of its own: by unicast, or as it joined a group late.

@@ -115,7 +115,10 @@ impl Sim {
         let batches = if config.min_batch > 0 { process.feeds.pending().count() } else { 0 };
         let subscriptions = self.checker.ledger.subscriptions.iter();
         let replays = subscriptions.filter(|s| s.terms.history > 0 && config.retain > 0).count();
-        self.network.weather.delay * (bytes / 500) as u32
+        // In a region, the round trip is a token's lap.
+        let trips =
+            if config.repair == Repair::Peers { self.running().count().div_ceil(2) } else { 1 };
+        self.network.weather.delay * (bytes / 500 * trips) as u32
             + time_to_send((bytes + count * MESSAGE_OVERHEAD) * replays, config.history_limit)
             + limits.map(|limit| time_to_send(copies, limit)).sum()
             + config.max_batch_delay * batches as u32
