@@ -68,6 +68,7 @@ impl Interests {
     pub fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = Want> + 'a {
         let stems = once("").chain(topic.match_indices('.').map(|(dot, _)| &topic[..=dot]));
         let wild = stems
+            .take_while(|_| !self.wild.is_empty())
             .flat_map(|stem| self.wild_after(stem))
             .filter(move |(pattern, _)| matches(pattern, topic))
             .map(|(_, wants)| wants);

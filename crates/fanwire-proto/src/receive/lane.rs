@@ -112,6 +112,11 @@ impl Lane {
         self.reorder.next()
     }
 
+    /// There is no memory for a packet that is out of turn.
+    fn is_starved(&self) -> bool {
+        self.room.free == 0
+    }
+
     /// There are packets to read, or to step over.
     #[inline]
     pub fn is_behind(&self) -> bool {
@@ -203,7 +208,7 @@ impl Lane {
                 self.asked_twice = Some(number);
             }
             // With no memory only the next packet is asked for, so it must not await its timer.
-            if self.room.free == 0 && number == self.next() && self.gaps.missing() > 0 {
+            if self.is_starved() && number == self.next() && self.gaps.missing() > 0 {
                 self.gaps.postpone(cx.now);
             }
         }
@@ -397,7 +402,7 @@ impl Lane {
             return self.gaps.postpone(now + MEMORY_POLL);
         }
         // Then it goes packet by packet, so it waits neither for peers nor for others' requests.
-        let is_starved = self.room.free == 0;
+        let is_starved = self.is_starved();
         if is_starved {
             self.gaps.put_first_ahead(now);
         }

@@ -125,6 +125,26 @@ impl Streams {
         !self.arrears.is_empty()
     }
 
+    /// A subscription's stream of a topic, and whether it is new. `None` if the topic has no room.
+    fn open(
+        &mut self,
+        (id, name): (TopicId, &str),
+        subscription: SubscriptionId,
+        start: u64,
+        cx: &Context,
+    ) -> Option<(&mut Stream, bool)> {
+        let streams = &mut self.topics.get_or_insert(id, || Topic::new(name))?.streams;
+        if let Some(known) = streams.iter().position(|stream| stream.subscription == subscription) {
+            return Some((&mut streams[known], false));
+        }
+        // A topic that an honoured subscription has not met was created after it, in this node's
+        // absence, so all of the topic is owed.
+        let start = if subscription <= self.honoured { 1 } else { start };
+        streams.push(Stream::new(subscription, cx.subscriptions.terms(subscription), start));
+        self.topics_of.entry(subscription).or_default().push(id);
+        streams.last_mut().map(|stream| (stream, true))
+    }
+
     /// Learns that a topic's next message is `next`, and starts the subscriptions up to `version`
     /// that match it. Returns whether that was news to one that should have known the topic.
     pub fn learn(
@@ -140,19 +160,10 @@ impl Streams {
             if want.subscription > version {
                 continue;
             }
-            let Some(Topic { streams, .. }) = self.topics.get_or_insert(id, || Topic::new(name))
-            else {
+            let Some((_, is_new)) = self.open((id, name), want.subscription, next, cx) else {
                 break;
             };
-            if streams.iter().all(|stream| stream.subscription != want.subscription) {
-                // A topic that an honoured subscription has not met was created after it, in
-                // this node's absence, so all of the topic is owed.
-                let owed = want.subscription <= self.honoured;
-                missed |= owed;
-                let terms = cx.subscriptions.terms(want.subscription);
-                streams.push(Stream::new(want.subscription, terms, if owed { 1 } else { next }));
-                self.topics_of.entry(want.subscription).or_default().push(id);
-            }
+            missed |= is_new && want.subscription <= self.honoured;
         }
         if let Some(topic) = self.topics.get_mut(id) {
             topic.passed = topic.passed.max(next);

@@ -8,34 +8,40 @@ use crate::receive::stream::Stream;
 
 /// By subscription, so that a full queue costs one try a turn however many topics wait for it.
 #[derive(Debug, Default)]
-pub(super) struct Arrears(BTreeMap<SubscriptionId, VecDeque<TopicId>>);
+pub(super) struct Arrears {
+    waiting: BTreeMap<SubscriptionId, VecDeque<TopicId>>,
+    /// The last list that was worked off, so that a queue that keeps filling does not allocate.
+    spare: VecDeque<TopicId>,
+}
 
 impl Arrears {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.waiting.is_empty()
     }
 
     #[cold]
     pub fn add(&mut self, topic: TopicId, stream: &mut Stream) {
         if !std::mem::replace(&mut stream.in_arrears, true) {
-            self.0.entry(stream.subscription).or_default().push_back(topic);
+            let topics = self.waiting.entry(stream.subscription);
+            topics.or_insert_with(|| std::mem::take(&mut self.spare)).push_back(topic);
         }
     }
 
     pub fn forget(&mut self, subscription: SubscriptionId) {
-        self.0.remove(&subscription);
+        self.waiting.remove(&subscription);
     }
 
     /// Goes through each subscription's topics until `settle` fails for one, which then goes last.
     pub fn work_off(&mut self, mut settle: impl FnMut(SubscriptionId, TopicId) -> bool) {
-        self.0.retain(|&subscription, topics| {
+        self.waiting.retain(|&subscription, topics| {
             while let Some(topic) = topics.pop_front() {
                 if !settle(subscription, topic) {
                     topics.push_back(topic);
                     return true;
                 }
             }
+            self.spare = std::mem::take(topics);
             false
         });
     }
@@ -65,5 +71,8 @@ mod tests {
         };
         assert_eq!([true, true, false].map(&mut tries_while), [1001, 1, 1000]);
         assert!(arrears.is_empty());
+
+        arrears.add(TopicId(0), &mut Stream::new(full, Terms::default(), 1));
+        assert!(arrears.waiting[&full].capacity() >= 1000, "the list was not reused");
     }
 }

@@ -77,18 +77,8 @@ impl Streams {
             return Vec::new();
         }
         let first = first.max(next.saturating_sub(terms.history));
-        let Some(Topic { streams, .. }) = self.topics.get_or_insert(id, || Topic::new(name)) else {
-            return Vec::new();
-        };
-        let known = streams.iter().position(|stream| stream.subscription == subscription);
-        let index = known.unwrap_or_else(|| {
-            // All of a topic is owed if it was created in this node's absence.
-            let start = if subscription <= self.honoured { 1 } else { first };
-            streams.push(Stream::new(subscription, terms, start));
-            self.topics_of.entry(subscription).or_default().push(id);
-            streams.len() - 1
-        });
-        streams[index].await_history(lane, first..next, cx)
+        let stream = self.open((id, name), subscription, first, cx);
+        stream.map(|(stream, _)| stream.await_history(lane, first..next, cx)).unwrap_or_default()
     }
 
     pub fn awaits_history(&self, subscription: SubscriptionId, topic: TopicId) -> bool {
