@@ -45,8 +45,8 @@ pub(crate) struct NodeRecord {
     pub unbound_at: Vec<Time>,
     /// The updates of the object that it held then.
     pub unbound_with: Vec<u64>,
-    /// The same for the map's values.
-    pub unbound_with_values: Vec<u64>,
+    /// The same for the map's keys and values.
+    pub unbound_with_entries: Vec<(u64, u64)>,
     pub crashed: bool,
     /// Once it has stopped: the subscribers that it reported unconfirmed.
     pub unconfirmed: Option<Vec<NodeId>>,
@@ -141,7 +141,7 @@ impl Ledger {
             closing_since: None,
             unbound_at: Vec::new(),
             unbound_with: Vec::new(),
-            unbound_with_values: Vec::new(),
+            unbound_with_entries: Vec::new(),
             crashed: false,
             unconfirmed: None,
             gave_up_on: BTreeSet::new(),

@@ -50,9 +50,9 @@ impl Overflow {
     }
 
     fn is_unowed(&self, hop: &Hop) -> bool {
-        let Some(Packet::Data(data)) = hop.datagram.packet() else { return false };
-        let stays = self.stays.get(&(hop.to, data.lane));
-        stays.is_some_and(|stays| !stays.iter().any(|stay| stay.contains(&data.number)))
+        let Some((node, lane, number)) = data_of(hop) else { return false };
+        let stays = self.stays.get(&(node, lane));
+        stays.is_some_and(|stays| !stays.iter().any(|stay| stay.contains(&number)))
     }
 
     pub fn check<'a>(&self, dropped: &'a Hop, queued: impl Iterator<Item = &'a Hop>) {

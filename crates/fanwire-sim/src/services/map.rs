@@ -49,8 +49,9 @@ impl MapMember {
         Self { id, watch, copy, status: Status::Importing, waiting, beaten, forgetful }
     }
 
-    pub fn has_seen(&self, value: u64) -> bool {
-        self.beaten.contains(&value) || self.copy.values().any(|held| *held == value)
+    /// It has not seen this write beaten, and holds neither it nor a later one.
+    pub fn lacks(&self, (key, value): (u64, u64)) -> bool {
+        !self.beaten.contains(&value) && self.copy.get(&key).is_none_or(|held| *held < value)
     }
 
     pub fn play(&mut self, act: &mut Act<'_>) {

@@ -16,6 +16,13 @@ use crate::services::{
 /// Enough for several snapshots under the lowest data limit.
 const SETTLING: Duration = seconds(60);
 
+/// The two live objects of a run.
+#[derive(Clone, Copy)]
+enum Kind {
+    Map,
+    Diary,
+}
+
 impl Sim {
     fn act<T>(&mut self, node: NodeKey, act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T) -> T {
         let (now, process) = (self.now, &mut self.processes[node.0]);
@@ -133,7 +140,7 @@ impl Sim {
         let held = self.object(node).cloned().unwrap_or_default();
         let entries = self.map_member(node).map(|member| member.copy.clone()).unwrap_or_default();
         let record = &mut self.checker.ledger.nodes[node.0];
-        record.unbound_with_values.extend(entries.into_values());
+        record.unbound_with_entries.extend(entries);
         record.unbound_at.push(self.now);
         record.unbound_with.extend(held);
         self.call_services(node, |roles, act| {
@@ -172,17 +179,12 @@ impl Sim {
     /// Something that has yet to happen to the members.
     fn divergence(&self) -> Option<String> {
         for node in self.users() {
-            let Program { services, roles } = self.program(node)?;
-            let map = roles.map.as_ref();
-            let map =
-                map.map(|member| (member.id, member.waiting.len(), self.lacks_legacy(member)));
-            let diary = roles.diary.as_ref();
-            let diary = diary.map(|member| (member.id, member.waiting.len(), self.is_bereft(node)));
-            for (id, waiting, is_bereft) in map.into_iter().chain(diary) {
-                let status = services.replica(id).expect("a member failed").status();
+            for kind in [Kind::Map, Kind::Diary] {
+                let Some((replica, waiting)) = self.member(node, kind) else { continue };
+                let status = replica.status();
                 if waiting > 0
                     || status == Status::Importing
-                    || (status == Status::Stale && !is_bereft && !self.may_be_stale(node))
+                    || (status == Status::Stale && !self.may_be_stale(node, kind))
                 {
                     return Some(format!("{node:?} is {status}, with {waiting} writes waiting"));
                 }
@@ -197,15 +199,32 @@ impl Sim {
         })
     }
 
+    /// A node's replica, and how many of its writes are waiting.
+    fn member(&self, node: NodeKey, kind: Kind) -> Option<(&Replica, usize)> {
+        let Program { services, roles } = self.program(node)?;
+        let (id, waiting) = match kind {
+            Kind::Map => roles.map.as_ref().map(|member| (member.id, member.waiting.len())),
+            Kind::Diary => roles.diary.as_ref().map(|member| (member.id, member.waiting.len())),
+        }?;
+        Some((services.replica(id).expect("a member failed"), waiting))
+    }
+
+    fn may_be_stale(&self, node: NodeKey, kind: Kind) -> bool {
+        self.is_bereft(node, kind)
+            || self.shares_a_suspicion(node, kind)
+            || self.misses_others(node)
+    }
+
+    /// A member takes lost messages of one that seems to leave for lost writes, and tells the rest.
+    fn shares_a_suspicion(&self, node: NodeKey, kind: Kind) -> bool {
+        let near =
+            self.users().into_iter().filter(|&user| user == node || self.can_talk(user, node));
+        let mut members = near.filter_map(|user| self.member(user, kind));
+        members.any(|(replica, _)| replica.suspects_lost_writes())
+    }
+
     /// A member cannot tell others that have gone from a partition, nor ask one that it only hears.
-    fn may_be_stale(&self, node: NodeKey) -> bool {
-        if self
-            .users()
-            .into_iter()
-            .any(|user| self.replicas(user).any(Replica::suspects_lost_writes))
-        {
-            return true;
-        }
+    fn misses_others(&self, node: NodeKey) -> bool {
         let mut others =
             (0..self.processes.len()).map(NodeKey).filter(|n| self.program(*n).is_some());
         others.any(|other| {
@@ -223,15 +242,14 @@ impl Sim {
     }
 
     /// A member has left with updates that this one lacks, as it may if its linger ends first.
-    fn is_bereft(&self, node: NodeKey) -> bool {
-        let mut left = self.checker.ledger.nodes.iter().flat_map(|record| &record.unbound_with);
-        self.object(node).is_some_and(|own| left.any(|update| !own.contains(update)))
-    }
-
-    /// The same for the map.
-    fn lacks_legacy(&self, member: &MapMember) -> bool {
-        let mut left = self.checker.ledger.nodes.iter().flat_map(|node| &node.unbound_with_values);
-        left.any(|&value| !member.has_seen(value))
+    fn is_bereft(&self, node: NodeKey, kind: Kind) -> bool {
+        let (map, object) = (self.map_member(node), self.object(node));
+        self.checker.ledger.nodes.iter().any(|left| match kind {
+            Kind::Map => map
+                .is_some_and(|own| left.unbound_with_entries.iter().any(|&entry| own.lacks(entry))),
+            Kind::Diary => object
+                .is_some_and(|own| left.unbound_with.iter().any(|update| !own.contains(update))),
+        })
     }
 
     /// Runs until every write has been made, and members that can reach each other are identical.
