@@ -19,6 +19,7 @@ macro_rules! exceptions {
 exceptions! {
     ClosedError,
     ConflictError,
+    DiscoveryError,
     Error,
     ForkedError,
     InvalidNameError,
@@ -81,6 +82,7 @@ pub fn raise<E: Into<fanwire::Error>>(error: E) -> PyErr {
         Core::Setting(_) | Core::Interface(_) => SettingError::new_err(text),
         Core::Conflict(_) => ConflictError::new_err(text),
         Core::NoResponders { .. } => NoRespondersError::new_err(text),
+        Core::Discovery { .. } => DiscoveryError::new_err(text),
         Core::NoMembers { .. } => NoMembersError::new_err(text),
         Core::Topic { .. } | Core::Pattern { .. } => InvalidNameError::new_err(text),
         Core::MessageTooLarge { .. } => MessageTooLargeError::new_err(text),

@@ -77,6 +77,8 @@ enum fanwire_status
   FANWIRE_NO_MEMBERS = -14,
   // This node has had to leave a map. The other members go on.
   FANWIRE_LEFT = -15,
+  // Nobody was found, but the node's seeds or etcd have never answered.
+  FANWIRE_DISCOVERY = -16,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L

@@ -45,6 +45,8 @@ pub enum Status {
     NoMembers = -14,
     /// This node has had to leave a map. The other members go on.
     Left = -15,
+    /// Nobody was found, but the node's seeds or etcd have never answered.
+    Discovery = -16,
 }
 
 /// Boxed, so that a result fits in registers. Running out of time is common, and allocates nothing.
@@ -104,6 +106,7 @@ impl From<Error> for Failure {
             Error::NoReply { .. } => Status::NoReply,
             Error::NoMembers { .. } => Status::NoMembers,
             Error::Left { .. } => Status::Left,
+            Error::Discovery { .. } => Status::Discovery,
             _ => Status::Argument,
         };
         Self::new(status, error.to_string())

@@ -39,7 +39,7 @@ pub mod wire;
 pub use census::{Members, TopicView};
 pub use config::{Config, HeadStart, Pace, Repair, Transport};
 pub use counters::Counters;
-pub use directory::Peer;
+pub use directory::{DiscoveryError, Peer};
 pub use groups::{GroupRange, GroupRangeError};
 pub use ids::{CutId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version};
 pub use interests::Want;

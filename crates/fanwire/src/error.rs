@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fanwire_proto::NameError;
+use fanwire_proto::{DiscoveryError, NameError};
 
 use crate::SettingError;
 
@@ -119,6 +119,14 @@ pub enum Error {
     NoMembers {
         /// The object's name.
         name: String,
+    },
+
+    /// The node's seeds or etcd have never answered, so whom it has not found may still be there.
+    #[error("this node could not look for other nodes, as {cause}")]
+    #[non_exhaustive]
+    Discovery {
+        /// What has not answered.
+        cause: DiscoveryError,
     },
 
     /// This node has had to leave a live object. The other members go on.

@@ -114,7 +114,8 @@ impl Etcd {
         let membership = Membership::start(options, mailbox.clone());
         let membership = Arc::new(membership.map_err(Error::io("start a thread for etcd"))?);
         membership.wait_until_registered(OPENING_PATIENCE);
-        node.set_registered(&[]);
+        node.await_register();
+        lock(&mailbox.news).nodes.take().into_iter().for_each(|nodes| node.set_registered(&nodes));
         Ok(Some(Self { membership, mailbox, clears_waker: settings.reactor == Reactor::Caller }))
     }
 

@@ -32,6 +32,7 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod claim;
+mod discovery;
 mod driver;
 mod error;
 mod etcd;
@@ -71,8 +72,8 @@ pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
-    Counters, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider, Reception, Stage,
-    Statistics, SubscriberStats,
+    Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider,
+    Reception, Stage, Statistics, SubscriberStats,
 };
 pub use feed::{Fed, Feed};
 pub use info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};

@@ -89,6 +89,8 @@ impl Node {
         let mut reactor =
             reactor::Reactor::open(&settings, &interface, second.as_ref(), seeds, &waker)?;
         exposures.into_iter().for_each(|notice| reactor.notice(notice));
+        // The seeds reach the protocol at its first turn.
+        reactor.node.set_unresolved_seeds(!settings.peers.is_empty());
         reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {

@@ -106,6 +106,7 @@ impl Seeds {
         self.shared.news.swap(false, Ordering::Acquire);
         let mut state = lock(&self.shared.state);
         node.set_seeds(&state.addresses());
+        node.set_unresolved_seeds(state.seeds.iter().any(|seed| seed.addresses.is_empty()));
         if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
             self.review_due = Some(Time::NEVER);
             let seeds = node.silent_seeds();

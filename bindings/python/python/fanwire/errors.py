@@ -41,6 +41,10 @@ class NoReplyError(Error):
     """No reply, or no further one, will come. The request may have been acted on."""
 
 
+class DiscoveryError(Error):
+    """Nobody was found, but the node's seeds or etcd have never answered."""
+
+
 class NoMembersError(Error):
     """The map has no member, and this node was not to create it."""
 

@@ -50,6 +50,7 @@ impl Directory {
 
     #[inline]
     pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
+        self.bootstrap.note_time(now);
         if now >= self.beacon.due() && self.beacon.fire(now, self.interval()) {
             self.announce(now, out);
         }

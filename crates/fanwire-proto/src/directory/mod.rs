@@ -2,6 +2,7 @@
 
 mod allowance;
 mod beacons;
+mod bootstrap;
 mod contacts;
 mod peer;
 mod register;
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 pub(crate) use self::allowance::Allowances;
 use self::beacons::Call;
+use self::bootstrap::Bootstrap;
+pub use self::bootstrap::DiscoveryError;
 use self::contacts::Contacts;
 pub use self::peer::Peer;
 use self::register::Register;
@@ -53,6 +56,7 @@ pub(crate) struct Directory {
     register: Option<Box<Register>>,
     roster: Roster,
     search: Search,
+    bootstrap: Bootstrap,
     /// Spares a busy stream a look-up for each packet.
     last_heard: Option<(NodeId, Time)>,
     beacon: Repeat,
@@ -85,6 +89,7 @@ impl Directory {
             register: None,
             roster: Roster::default(),
             search: Search::default(),
+            bootstrap: Bootstrap::default(),
             last_heard: None,
             beacon: Repeat::now_then(Duration::from_secs(1)),
             announced: Time::ZERO,
@@ -166,6 +171,7 @@ impl Directory {
     pub fn set_registered(&mut self, nodes: &[ListedNode]) {
         let others = nodes.iter().copied().filter(|node| node.id != self.id);
         self.register.get_or_insert_default().set(others);
+        self.note_register();
     }
 
     pub fn is_seed(&self, address: SocketAddr) -> bool {
@@ -248,6 +254,9 @@ impl Directory {
         if from.via == Via::Unicast {
             let second = beacon.redundant.unwrap_or(beacon.address);
             self.note_progress(now, header.source, [from.address, beacon.address, second]);
+            if same_domain && !beacon.farewell {
+                self.note_answer(header.source, [from.address, beacon.address, second]);
+            }
         }
         let peer = self.enrol(now, header, from.address)?;
         let known = (peer.version, peer.address);

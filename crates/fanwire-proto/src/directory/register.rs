@@ -56,6 +56,10 @@ impl Register {
         self.entries.contains_key(&node)
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        self.entries.values().map(|entry| entry.address)
+    }
+
     /// The node has been given up for its silence.
     pub fn call_again(&mut self, node: NodeId) {
         if let Some(entry) = self.entries.get_mut(&node) {

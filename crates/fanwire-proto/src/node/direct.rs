@@ -42,6 +42,11 @@ impl Node {
         company.any(|peer| peer.subscribes && !self.outbound.has_met(peer.id))
     }
 
+    /// Whether the seeds or the membership service may be about to lead to more nodes.
+    pub(crate) fn is_searching(&self) -> bool {
+        self.directory.is_searching(self.clock.last())
+    }
+
     /// The nodes that are sure to get the topic's next message, and by how many subscriptions.
     pub(crate) fn listeners(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
         self.outbound.listeners(topic)

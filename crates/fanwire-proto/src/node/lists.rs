@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Node;
-use crate::directory::Peer;
+use crate::directory::{DiscoveryError, Peer};
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sink, Wire};
 use crate::ledger::SubscriberStats;
@@ -47,6 +47,22 @@ impl Node {
     pub fn set_registered(&mut self, nodes: &[ListedNode]) {
         self.directory.set_registered(nodes);
         self.stirred = true;
+    }
+
+    /// Whether some seeds have a name for which the caller has no address yet.
+    pub fn set_unresolved_seeds(&mut self, any: bool) {
+        self.directory.set_unresolved_seeds(any);
+    }
+
+    /// A membership service takes the place of multicast beacons, and has yet to give its list.
+    pub fn await_register(&mut self) {
+        self.directory.await_register();
+    }
+
+    /// Why finding no other node does not show that there is none. `None` once the seeds or the
+    /// membership service have answered, and for a node that has neither.
+    pub fn discovery_error(&self) -> Option<DiscoveryError> {
+        self.directory.discovery_error()
     }
 
     /// Where other nodes are to reach this one.

@@ -19,7 +19,7 @@ pub(super) struct Search {
 impl Search {
     pub fn is_over(self, now: Time, node: &Node) -> bool {
         let has_met_all = || self.is_exhausted(now) || !node.is_meeting();
-        now - self.began >= SHORTEST && !node.is_holding() && has_met_all()
+        now - self.began >= SHORTEST && !node.is_holding() && !node.is_searching() && has_met_all()
     }
 
     /// Whether a node that has not been met by now is no longer waited for.

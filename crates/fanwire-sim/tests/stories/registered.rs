@@ -1,7 +1,7 @@
 //! Discovery from the list of a membership service, in place of multicast beacons.
 
 use fanwire_proto::wire::{ListedNode, Packet};
-use fanwire_proto::{Config, Incident, Route};
+use fanwire_proto::{Config, DiscoveryError, Incident, Node, Route};
 use fanwire_sim::{NodeKey, Sim, Weather, millis, seconds};
 
 use crate::stage::tally;
@@ -72,4 +72,21 @@ fn a_listed_node_that_never_answers_is_named_once() {
     sim.run_for(seconds(60));
     let (node, address) = (sim.node(first).id(), sim.node(first).address());
     assert_eq!(sim.incidents(second), [Incident::NoAnswer { node, address }]);
+}
+
+#[test]
+fn a_node_knows_that_neither_the_service_nor_a_listed_node_has_answered() {
+    let mut sim = Sim::new(1);
+    let first = join(&mut sim);
+    assert_eq!(sim.node(first).discovery_error(), None);
+    let second = sim.start(Config::default());
+    sim.call(second, Node::await_register);
+    sim.partition(first, second, seconds(4));
+    sim.run_for(seconds(1));
+    assert_eq!(sim.node(second).discovery_error(), Some(DiscoveryError::EtcdSilent));
+    tell(&mut sim, second, &[first, second]);
+    sim.run_for(seconds(1));
+    let silent = DiscoveryError::RegisteredSilent(vec![sim.node(first).address()]);
+    assert_eq!(sim.node(second).discovery_error(), Some(silent));
+    assert!(sim.run_until(seconds(5), |sim| sim.node(second).discovery_error().is_none()));
 }

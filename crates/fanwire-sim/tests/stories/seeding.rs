@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, EndReason, Node, Transport};
+use fanwire_proto::{Config, DiscoveryError, EndReason, Node, Transport};
 use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, Weather, millis, seconds};
 
 use crate::stage::tally;
@@ -169,4 +169,36 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
         sim.heal();
         sim.wait_for_subscribers(topic, 1);
     }
+}
+
+#[test]
+fn a_node_knows_that_its_seed_has_never_answered() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(Machine { multicast: Multicast::BothWays, ..told_of(1, &[9]) });
+    // Neither a neighbour nor a node of another domain at the seed's address leads to its nodes.
+    sim.start(Machine { multicast: Multicast::BothWays, ..told_of(2, &[]) });
+    let config = Config { domain: 7, ..Config::default() };
+    let stranger = sim.start(Machine { config, ..told_of(9, &[]) });
+    sim.run_for(seconds(3));
+    let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
+    assert_eq!(sim.node(node).discovery_error(), Some(silent));
+    sim.crash(stranger);
+    let seed = sim.start(told_of(9, &[]));
+    assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery_error().is_none()));
+    sim.crash(seed);
+    sim.run_for(seconds(20));
+    assert_eq!(sim.node(node).discovery_error(), None);
+}
+
+#[test]
+fn a_seed_answers_itself_unless_other_seeds_may_know_more() {
+    let mut sim = Sim::new(1);
+    let [only, first] = [sim.start(told_of(1, &[1])), sim.start(told_of(2, &[2, 9]))];
+    sim.run_for(seconds(1));
+    assert_eq!(sim.node(only).discovery_error(), None);
+    let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
+    assert_eq!(sim.node(first).discovery_error(), Some(silent));
+    let caller = sim.start(told_of(3, &[2, 9]));
+    sim.run_for(millis(10));
+    assert_eq!([first, caller].map(|node| sim.node(node).discovery_error()), [None, None]);
 }

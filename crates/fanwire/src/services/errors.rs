@@ -47,6 +47,7 @@ pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
              for tombstones; clone that handle, or drop it first",
         ),
         Denial::Failed(Failure::NoMembers) => Error::NoMembers { name: name.into() },
+        Denial::Failed(Failure::Discovery(cause)) => Error::Discovery { cause },
         Denial::Failed(Failure::TooLarge) => left("its snapshot is over the limit of 1 GiB".into()),
         Denial::Failed(Failure::Broken(cause)) => left(cause),
     }

@@ -20,6 +20,7 @@ impl Node {
     /// # Errors
     ///
     /// [`Error::NoResponders`] after about 250 ms if there is none, and the request was not sent.
+    /// [`Error::Discovery`] takes its place if the node's seeds or etcd have never answered.
     /// After [`Error::NoReply`] and [`Error::TimedOut`] it may have been acted on. Also
     /// [`Error::Topic`], [`Error::MessageTooLarge`] and [`Error::Closed`].
     pub fn request(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Reply> {
@@ -88,9 +89,10 @@ impl Replies {
             Progress::Pending => Err(Error::WouldBlock),
             Progress::Ended(Ending::Complete) => Ok(None),
             Progress::Ended(Ending::TimedOut) => Err(Error::TimedOut),
-            Progress::Ended(Ending::NoResponders) => {
-                Err(Error::NoResponders { topic: self.topic.to_string() })
-            }
+            Progress::Ended(Ending::NoResponders) => Err(match line.node.discovery_error() {
+                Some(cause) => Error::Discovery { cause },
+                None => Error::NoResponders { topic: self.topic.to_string() },
+            }),
         }
     }
 
@@ -99,8 +101,8 @@ impl Replies {
     ///
     /// # Errors
     ///
-    /// [`Error::NoResponders`], [`Error::Closed`], or [`Error::TimedOut`] if the request's time
-    /// is up and a responder has not answered. Each is final.
+    /// [`Error::NoResponders`], [`Error::Discovery`], [`Error::Closed`], or [`Error::TimedOut`]
+    /// if the request's time is up and a responder has not answered. Each is final.
     pub fn recv(&mut self) -> Result<Option<Reply>> {
         self.driver.call_on_news(Duration::MAX, |line| self.take(line))
     }

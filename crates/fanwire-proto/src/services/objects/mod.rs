@@ -23,6 +23,7 @@ pub use self::watch::{Change, WatchId};
 use super::post::{Kind, Post};
 use super::{Denial, Turn};
 use crate::config::Config;
+use crate::directory::DiscoveryError;
 use crate::ids::{NodeId, SubscriptionId};
 use crate::io::{Delivery, StreamName};
 use crate::node::Node;
@@ -69,6 +70,8 @@ pub struct Terms {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     NoMembers,
+    /// It found no member, but its node could not look.
+    Discovery(DiscoveryError),
     TooLarge,
     /// With what the application's object said, or did.
     Broken(String),

@@ -338,7 +338,10 @@ impl Replica {
         {
             match (self.members.prospect(!search.is_exhausted(now)), self.seat.terms.create) {
                 (Prospect::Open, _) | (Prospect::Promised, false) => {}
-                (Prospect::None, false) => return self.fail(Failure::NoMembers),
+                (Prospect::None, false) => {
+                    let cause = turn.node.discovery_error();
+                    return self.fail(cause.map_or(Failure::NoMembers, Failure::Discovery));
+                }
                 (_, true) => self.create(now),
             }
         }

@@ -36,6 +36,8 @@ public class FanwireException extends RuntimeException {
     NO_MEMBERS(-14),
     /** This node has had to leave a map. The other members go on. */
     LEFT(-15),
+    /** Nobody was found, but the node's seeds or etcd have never answered. */
+    DISCOVERY(-16),
     /** An event or a claim was used after its time, or on another thread. */
     EXPIRED(0),
     /** The thread was interrupted while it waited. It is still marked as interrupted. */
