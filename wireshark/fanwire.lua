@@ -4,7 +4,7 @@
 -- It finds Fanwire's packets on any UDP or TCP port.
 
 local MAGIC = "FW"
-local VERSION = 1
+local VERSION = 2
 local HEADER = 16
 local PADDING = 0
 local LINK_PREFIX = 2
@@ -243,7 +243,8 @@ local beacon_flags =
   flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised", "redundant")
 local beacon_fields = all {
   int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
-  version, key_id, int(4, "pid", "Process id"),
+  version, var("stalled", "Stalled subscribers"), var("dropped", "Dropped subscribers"),
+  key_id, int(4, "pid", "Process id"),
   told("name", text("name", "Name")),
 }
 local second_address = address("second_address", "Second address")
@@ -374,6 +375,11 @@ local channel = int(4, "channel", "Channel", base.DEC, {
   "Beacon", "Group", "Unicast", "Dialled link", "Accepted link",
 })
 
+local capabilities = var("capabilities", "Capabilities")
+local path_probe = all {
+  id("challenged", "Node challenged"), address("address", "Address"), id("token", "Token"),
+}
+
 local PACKETS = {
   [1] = { "Data", all { told("lane", lane), told("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
@@ -393,13 +399,13 @@ local PACKETS = {
   } },
   [5] = { "Subscribe", all {
     publisher, challenge, cookie, stamp, int(4, "abandoned", "Abandoned session"),
-    ip("interface", "Interface"), transport, flags("hears_multicast", "no_rings"), version,
-    int(2, "page", "Page"), int(2, "pages", "Pages"), patterns,
+    ip("interface", "Interface"), transport, flags("hears_multicast", "no_rings", "private"),
+    capabilities, version, int(2, "page", "Page"), int(2, "pages", "Pages"), patterns,
   } },
   [6] = { "Retry", all { challenge, stamp, cookie } },
   [7] = { "Welcome", all {
     challenge, stamp, version, told("session", session), int(2, "datagram", "Datagram size"),
-    time("max_stall", "Max stall"), flags("unpaced", "declined"),
+    time("max_stall", "Max stall"), flags("unpaced", "declined"), capabilities,
   } },
   [8] = { "Evicted", all { subscriber, told("session", session) } },
   [9] = { "Beacon", beacon },
@@ -425,6 +431,8 @@ local PACKETS = {
   } },
   [27] = { "Inquiry", all { serial, list("Topics", topic_name) } },
   [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },
+  [29] = { "Path challenge", path_probe },
+  [30] = { "Path response", path_probe },
   [32] = { "Sealed data", all { told("lane", lane), told("packet", packet_number), sealed } },
   [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), sealed } },
   [34] = { "Key hint", key_id },

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fanwire_fuzz::node::{Cluster, STRANGER};
 use fanwire_proto::wire::{
     Beacon, Data, Frame, Frames, Header, List, ListKind, ListedNode, Listing, Packet, Query, Retry,
-    Welcome,
+    StalledSet, Welcome,
 };
 use fanwire_proto::{Config, Incident, LaneId, Terms, Transport, Version};
 use fanwire_sys::CountingAllocator;
@@ -27,6 +27,8 @@ const BEACON: Beacon<'_> = Beacon {
     transport: None,
     roster: 0,
     version: 1,
+    stalled: StalledSet(0),
+    dropped: 0,
     key_id: 0,
     pid: 0,
     name: "",
@@ -101,6 +103,7 @@ impl Target {
             max_stall: None,
             unpaced: false,
             declined: false,
+            capabilities: 0,
         }));
     }
 }
@@ -129,11 +132,12 @@ fn an_advertised_address_gets_no_more_though_its_advertiser_is_proven() {
 fn a_survey_sends_full_queries_only_to_an_address_that_has_echoed_its_secret() {
     for (offset, is_proven) in [(0, true), (1, false)] {
         let mut target = Target::new(Config::default());
-        target.send(Packet::Beacon(Beacon { publishes: false, subscribes: false, ..BEACON }));
+        let beacon = Beacon { publishes: false, subscribes: false, ..BEACON };
+        let size = target.send(Packet::Beacon(beacon));
         target.cluster.hosts[0].look_around(true);
         target.cluster.run_for(Duration::from_micros(100));
         target.answer_trial(offset);
-        assert_eq!(target.bytes_ever_sent_to(STRANGER) > 4 * 45, is_proven);
+        assert_eq!(target.bytes_ever_sent_to(STRANGER) > 4 * size, is_proven);
     }
 }
 

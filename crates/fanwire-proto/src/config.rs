@@ -59,10 +59,12 @@ pub struct Config {
     /// Shown to people by other nodes; cut to 64 bytes.
     pub name: String,
     pub pid: u32,
-    /// The address of the interface that this node multicasts on.
+    /// The address of the interface that this node multicasts on; unspecified while that has none.
     pub interface: IpAddr,
     /// Its address on a second network, where it has the same port.
     pub redundant: Option<IpAddr>,
+    /// Only nodes of its user reach it. The caller sees to that.
+    pub private: bool,
     /// The port of this node's own unicast socket.
     pub port: u16,
     /// Where others are to reach this node, if not where its packets come from.
@@ -107,6 +109,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// The time between a node's beacons, once it has settled.
+    pub(crate) fn beacon_interval(&self) -> Duration {
+        (self.node_timeout / 5).min(Duration::from_secs(1))
+    }
+
     /// That of the key that seals; 0 for none.
     pub fn key_id(&self) -> u32 {
         self.keys.as_ref().map_or(0, Keys::id)
@@ -122,6 +129,7 @@ impl Default for Config {
             pid: 0,
             interface: Ipv4Addr::LOCALHOST.into(),
             redundant: None,
+            private: false,
             port: 0,
             advertise: None,
             transport: None,

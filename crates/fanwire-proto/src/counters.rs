@@ -172,4 +172,6 @@ counters! {
     datagrams_stale,
     /// Sealed control packets that had come before. Networks make such copies too.
     datagrams_repeated,
+    /// Times that a peer proved a new address, and was followed there.
+    peers_moved,
 }

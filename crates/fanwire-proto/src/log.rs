@@ -119,6 +119,17 @@ pub enum Incident {
         key_id: u32,
         own: u32,
     },
+    /// A node of this domain speaks another version of the wire format.
+    OtherVersion {
+        node: NodeId,
+        address: SocketAddr,
+        version: u8,
+    },
+    /// A publisher's beacons are heard, but it has not answered for `node-timeout`.
+    Unreachable {
+        publisher: NodeId,
+        address: SocketAddr,
+    },
     /// A publisher's TCP port does not answer, or the connection broke.
     NoConnection {
         publisher: NodeId,

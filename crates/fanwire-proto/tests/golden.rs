@@ -18,7 +18,7 @@ fn header() -> Header {
 }
 
 fn datagram(kind: &str, body: &str) -> Vec<u8> {
-    hex(&format!("4657 01 {kind} 07000000 8877665544332211 {body}"))
+    hex(&format!("4657 02 {kind} 07000000 8877665544332211 {body}"))
 }
 
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
@@ -88,6 +88,8 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             transport: Some(Transport::Tcp),
             hears_multicast: true,
             no_rings: false,
+            private: true,
+            capabilities: 0x81,
             version,
             page,
             pages,
@@ -96,7 +98,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         datagram(
             "05",
             "ab00000000000000 c100000000000000 c200000000000000 c300000000000000 01000000
-             04 0a4d0002 03 01 05 0000 0100 0600 05 03 03 612e2a",
+             04 0a4d0002 03 05 8101 05 0000 0100 0600 05 03 03 612e2a",
         ),
     );
     visit(
@@ -114,8 +116,9 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             max_stall,
             unpaced: true,
             declined: false,
+            capabilities: 1,
         }),
-        datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204 01"),
+        datagram("07", "c100000000000000 c300000000000000 05 02000000 c005 80ade204 01 01"),
     );
     visit(
         Packet::Evicted(Evicted { subscriber: publisher, session }),
@@ -135,6 +138,8 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             transport: Some(Transport::Shm),
             roster: 0xD1,
             version: 1,
+            stalled: StalledSet(1 << (0xAB % 62)),
+            dropped: 3,
             key_id: 0,
             pid: 99,
             name: "f@h",
@@ -142,7 +147,8 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         }),
         datagram(
             "09",
-            "33 409c 04 0a4d0009 141e 04 d100000000000000 01 00000000 63000000 03 664068",
+            "33 409c 04 0a4d0009 141e 04 d100000000000000 01 80808080808020 03
+             00000000 63000000 03 664068",
         ),
     );
     visit(
@@ -158,6 +164,8 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             transport: Some(Transport::Shm),
             roster: 0xD1,
             version: 1,
+            stalled: StalledSet(1 << (0xAB % 62)),
+            dropped: 3,
             key_id: 0,
             pid: 99,
             name: "f@h",
@@ -165,10 +173,15 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         }),
         datagram(
             "09",
-            "53 409c 04 0a4d0009 141e 04 d100000000000000 01 00000000 63000000 03 664068
+            "53 409c 04 0a4d0009 141e 04 d100000000000000 01 80808080808020 03
+             00000000 63000000 03 664068
              04 0a4e0009 141e",
         ),
     );
+    let probe = PathProbe { node: publisher, address: "10.77.0.9:7700".parse().unwrap(), token: 9 };
+    let body = "ab00000000000000 04 0a4d0009 141e 0900000000000000";
+    visit(Packet::PathChallenge(probe), datagram("1d", body));
+    visit(Packet::PathResponse(probe), datagram("1e", body));
     visit(
         Packet::Query(Query { list: ListKind::Patterns, from: 6, size: 22 }),
         datagram("0a", "01 06 00000000"),
@@ -417,7 +430,8 @@ fn later_releases_can_add_to_the_wire() {
     let extended = data_with(&hex("77 0200 eeee  15 0100 ee  00 ffff"));
     assert_eq!(frames_of(&extended), Ok(vec![Frame::Unknown, Frame::Resume]));
     assert_eq!(Packet::decode(&datagram("7f", "")), Err(Rejected::UnknownKind(0x7F)));
-    assert_eq!(Packet::decode(&hex("4657 02 01")), Err(Rejected::UnknownVersion(2)));
+    assert_eq!(Packet::decode(&hex("4657 01 01")), Err(Rejected::UnknownVersion(1)));
+    assert_eq!(other_version(&hex("4657 03 01 07000000 8877665544332211")), Some((3, header())));
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn header() -> Header {
 }
 
 fn datagram(kind: &str, body: &str) -> Vec<u8> {
-    hex(&format!("4657 01 {kind} 07000000 8877665544332211 {body}"))
+    hex(&format!("4657 02 {kind} 07000000 8877665544332211 {body}"))
 }
 
 fn assert_seals(series: Series, number: u64, plain: Vec<u8>, sealed: &[u8]) {
@@ -34,7 +34,7 @@ fn assert_seals(series: Series, number: u64, plain: Vec<u8>, sealed: &[u8]) {
 #[test]
 fn sealed_data_keeps_its_bytes() {
     let plain = datagram("01", "03000000 0000000001000000 01 0800 0100 00 01 03 616263");
-    let body = "99d9d7592ac3cd5438bf0754110c1f08ef606e607aa9d07df2caad";
+    let body = "99d9d7592ac3cd5438bf0772524f649ce644cd272efecbeafe8edb";
     let sealed = datagram("20", &format!("03000000 0000000001000000 {KEY_ID} {SALT} {body}"));
     assert_seals(Series::Lane(LaneId(3)), 1 << 32, plain, &sealed);
 }
@@ -42,7 +42,7 @@ fn sealed_data_keeps_its_bytes() {
 #[test]
 fn sealed_control_keeps_its_bytes() {
     let heartbeat = datagram("02", "03000000 ac02 0900 01");
-    let body = "477a28647cb5e1e9d270553ada74a1e5d0fcff9e63bb9d25a288";
+    let body = "477a28647cb5e1e9d27027b161b6553174ee63f7b028b4f47dd8";
     let sealed = datagram("21", &format!("03000000 e803000000000000 {KEY_ID} {SALT} {body}"));
     assert_seals(Series::Control(Channel::Unicast), 1000, heartbeat, &sealed);
 }

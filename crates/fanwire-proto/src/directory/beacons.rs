@@ -41,6 +41,8 @@ impl Directory {
             transport: self.config.transport,
             roster: 0,
             version: self.record.version,
+            stalled: self.unreachable.stalled,
+            dropped: self.unreachable.dropped,
             key_id: self.config.key_id(),
             pid: self.config.pid,
             name: &self.config.name,

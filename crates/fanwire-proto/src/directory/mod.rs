@@ -10,7 +10,7 @@ mod roster;
 mod search;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 pub(crate) use self::allowance::Allowances;
@@ -26,6 +26,8 @@ use crate::config::Config;
 use crate::ids::NodeId;
 use crate::io::{Sender, Via};
 use crate::limits::MAX_PEERS;
+use crate::migration::Move;
+use crate::send::Unreachable;
 use crate::time::{Repeat, Time};
 use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing};
 
@@ -50,6 +52,7 @@ pub(crate) struct Directory {
     id: NodeId,
     config: Config,
     record: Record,
+    unreachable: Unreachable,
     peers: BTreeMap<NodeId, Peer>,
     contacts: Contacts,
     /// With one, multicast beacons are neither sent nor heeded.
@@ -84,6 +87,7 @@ impl Directory {
             id,
             config,
             record: Record::default(),
+            unreachable: Unreachable::default(),
             peers: BTreeMap::new(),
             contacts: Contacts::default(),
             register: None,
@@ -105,11 +109,45 @@ impl Directory {
     }
 
     fn interval(&self) -> Duration {
-        (self.config.node_timeout / 5).min(Duration::from_secs(1))
+        self.config.beacon_interval()
     }
 
+    /// The addresses that this node has at the moment, one for each network.
+    fn own_sockets(&self) -> impl Iterator<Item = SocketAddr> {
+        let ips = [self.config.interface].into_iter().chain(self.config.redundant);
+        ips.filter(|ip| !ip.is_unspecified()).map(|ip| SocketAddr::new(ip, self.config.port))
+    }
+
+    /// A node with no address on a network still works on its host.
     fn own_socket(&self) -> SocketAddr {
-        SocketAddr::new(self.config.interface, self.config.port)
+        self.own_sockets().next().unwrap_or((Ipv4Addr::LOCALHOST, self.config.port).into())
+    }
+
+    /// Tells the peers at once, since they find a new address only by hearing from it.
+    pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
+        (self.config.interface, self.config.redundant) = (interface, redundant);
+        self.roster.distrust_digests(now + self.config.node_timeout);
+        self.solicit();
+    }
+
+    pub fn peer(&self, node: NodeId) -> Option<&Peer> {
+        self.peers.get(&node)
+    }
+
+    pub fn follow(&mut self, moved: Move) {
+        if let Some(peer) = self.peers.get_mut(&moved.node).filter(|p| p.address == moved.from) {
+            peer.address = moved.to;
+            self.changes += 1;
+        }
+    }
+
+    /// Beacons come faster while they have this to tell, as some may be lost.
+    #[inline]
+    pub fn set_unreachable(&mut self, unreachable: Unreachable) {
+        let before = std::mem::replace(&mut self.unreachable, unreachable);
+        if !unreachable.stalled.is_empty() || unreachable.dropped > before.dropped {
+            self.beacon.bring_forward(self.announced + self.interval() / 4);
+        }
     }
 
     /// Where other nodes are to reach this one.
@@ -118,7 +156,7 @@ impl Directory {
     }
 
     pub fn redundant_address(&self) -> Option<SocketAddr> {
-        self.config.redundant.map(|ip| SocketAddr::new(ip, self.config.port))
+        self.own_sockets().nth(1)
     }
 
     /// The open nodes of every domain, this one included.
@@ -272,7 +310,7 @@ impl Directory {
         }
         let compares = same_domain && from.via == Via::Unicast && beacon.roster != 0;
         if compares
-            && beacon.roster != self.digest(observed)
+            && (beacon.roster != self.digest(observed) || !self.roster.trusts_digests(now))
             && let Some(peer) = self.peers.get_mut(&header.source).filter(|peer| !peer.closed)
         {
             peer.differs = call.direct;
@@ -331,6 +369,17 @@ impl Directory {
             for stranger in listing.nodes.iter().filter(is_stranger) {
                 self.contacts.introduce(now, stranger);
                 strangers.push(stranger.address);
+            }
+            // Two nodes that move at once call each other's old addresses, and need a third's word.
+            let has_moved = !self.roster.trusts_digests(now);
+            for listed in listing.nodes.iter().filter(|_| has_moved) {
+                let peer = self.peers.get(&listed.id).filter(|peer| peer.id != self.id);
+                if let Some(peer) = peer.filter(|peer| !peer.closed && !peer.is_at(listed.address))
+                {
+                    let call = Call::to(peer, true, now, self.interval());
+                    self.call(Call { to: listed.address, ..call });
+                    strangers.push(listed.address);
+                }
             }
         }
         strangers

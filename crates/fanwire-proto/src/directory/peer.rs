@@ -27,6 +27,8 @@ pub struct Peer {
     pub(crate) version: u64,
     /// Where its last beacon came from, and the address that it gave.
     told: Option<(SocketAddr, SocketAddr)>,
+    /// The address that it gave was set by a person.
+    advertises: bool,
     /// Its addresses, if it is on two networks.
     both: Option<[SocketAddr; 2]>,
     pub(super) heard: Time,
@@ -66,6 +68,7 @@ impl Peer {
             transport: None,
             version: 0,
             told: None,
+            advertises: false,
             both: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
@@ -95,7 +98,7 @@ impl Peer {
             let advertised = beacon.advertised && !observed.ip().is_loopback();
             self.address = if advertised { beacon.address } else { observed };
         }
-        self.told = Some((observed, beacon.address));
+        (self.told, self.advertises) = (Some((observed, beacon.address)), beacon.advertised);
         self.both = beacon.redundant.map(|second| [beacon.address, second]);
         if from.via == Via::Multicast {
             self.heard_by_multicast = Some(now);
@@ -111,6 +114,23 @@ impl Peer {
         (self.key_id, self.publishes) = (beacon.key_id, beacon.publishes);
         (self.transport, self.version) = (beacon.transport, self.version.max(beacon.version));
         observed
+    }
+
+    /// Whether a packet from `observed` casts doubt on the address `old`, which is in use for it.
+    #[inline]
+    pub(crate) fn may_have_left(&self, old: SocketAddr, observed: SocketAddr, via: Via) -> bool {
+        // Multicast does not show the port that a translator gives to unicast.
+        let is_same = old == observed || (via == Via::Multicast && old.ip() == observed.ip());
+        if is_same || old.ip().is_loopback() {
+            return false;
+        }
+        let is_given = self.told.is_some_and(|(_, given)| given == old)
+            || self.both.is_some_and(|both| both.contains(&old));
+        match observed.ip().is_loopback() {
+            // A node on this host is always heard on loopback too.
+            true => !is_given && !self.advertises,
+            false => !(is_given && self.advertises),
+        }
     }
 
     pub(super) fn has_beaconed(&self) -> bool {

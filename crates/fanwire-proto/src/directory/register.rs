@@ -47,7 +47,8 @@ impl Register {
             let timer = Repeat::now_then(FIRST_RETRY);
             let new =
                 Entry { address, redundant: None, unanswered_since: Some(Time::NEVER), timer };
-            self.entries.insert(id, before.remove(&id).unwrap_or(new));
+            let unmoved = before.remove(&id).filter(|entry| entry.address == address);
+            self.entries.insert(id, unmoved.unwrap_or(new));
         }
         self.due = Time::ZERO;
     }
@@ -81,7 +82,7 @@ impl Register {
         let mut calls = Vec::new();
         self.due = Time::NEVER;
         for (id, entry) in &mut self.entries {
-            if peers.get(id).is_some_and(Peer::has_beaconed) {
+            if peers.get(id).is_some_and(|peer| peer.has_beaconed() && peer.is_at(entry.address)) {
                 (entry.timer, entry.unanswered_since) = (Repeat::STOPPED, None);
             } else if entry.timer.fire(now, interval) {
                 entry.unanswered_since = entry.unanswered_since.map(|since| since.min(now));

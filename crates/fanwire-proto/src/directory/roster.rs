@@ -32,11 +32,22 @@ pub(super) struct Roster {
     /// Until then the node of the last fetch is not asked again, and until later no other is.
     retry: Time,
     rest: Time,
+    /// Until then a list is fetched whatever its digest.
+    distrusts_until: Time,
 }
 
 impl Roster {
+    /// A digest covers ids alone, so it does not show that other nodes have moved as this one has.
+    pub fn distrust_digests(&mut self, until: Time) {
+        self.distrusts_until = until;
+    }
+
+    pub fn trusts_digests(&self, now: Time) -> bool {
+        now >= self.distrusts_until
+    }
+
     pub fn consider(&mut self, now: Time, peer: &Peer, address: SocketAddr, roster: u64) {
-        let is_known = peer.fetched.0 == roster && now < peer.fetched.1;
+        let is_known = peer.fetched.0 == roster && now < peer.fetched.1 && self.trusts_digests(now);
         let current = self.fetch.as_ref().filter(|fetch| fetch.node == peer.id);
         if is_known || now < current.map_or(self.rest, |_| self.retry) {
             return;

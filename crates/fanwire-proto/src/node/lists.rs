@@ -65,11 +65,6 @@ impl Node {
         self.directory.discovery_error()
     }
 
-    /// Where other nodes are to reach this one.
-    pub fn address(&self) -> SocketAddr {
-        self.directory.address()
-    }
-
     /// Those of the seeds at which no node is known.
     pub fn silent_seeds(&self) -> Vec<SocketAddr> {
         self.directory.silent_seeds().collect()

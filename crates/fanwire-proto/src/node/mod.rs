@@ -1,5 +1,6 @@
 //! One node: it routes packets and calls to the machines, and sets the order in which they send.
 
+mod addresses;
 mod calls;
 mod direct;
 mod links;
@@ -20,6 +21,7 @@ use crate::directory::{Allowances, Directory};
 use crate::ids::NodeId;
 use crate::io::{Out, Route, Sender, Sink, Via, Wire};
 use crate::log::{Incident, Log};
+use crate::migration::PathValidator;
 use crate::paths::Paths;
 use crate::receive::{Inbound, Met, Outside};
 use crate::seal::{Keys, Outsiders, Seal};
@@ -27,6 +29,7 @@ use crate::send::Outbound;
 use crate::stage::Stage;
 use crate::survey::Survey;
 use crate::time::{RunningClock, Time};
+use crate::versions::OtherVersions;
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.
@@ -70,6 +73,7 @@ pub struct Node {
     long_pause: u64,
     directory: Directory,
     allowances: Allowances,
+    validator: PathValidator,
     outbound: Outbound,
     inbound: Inbound,
     survey: Survey,
@@ -79,6 +83,7 @@ pub struct Node {
     /// The plain form of the sealed packet in hand.
     opened: Vec<u8>,
     outsiders: Outsiders,
+    other_versions: OtherVersions,
     queries: Vec<(SocketAddr, Query)>,
     log: Log,
     scratch: Vec<u8>,
@@ -104,6 +109,7 @@ impl Node {
             long_pause: (Time::ZERO + config.node_timeout / 2).as_nanos(),
             directory: Directory::new(config, identity.id),
             allowances: Allowances::new(identity.secret),
+            validator: PathValidator::new(identity.secret, config.beacon_interval()),
             outbound: Outbound::new(config, header, identity.secret),
             inbound: Inbound::new(config, identity.id, identity.seed),
             survey: Survey::default(),
@@ -112,6 +118,7 @@ impl Node {
             seal: config.keys.clone().map(|k| Box::new(Seal::new(k, header, identity.salt, now))),
             opened: Vec::new(),
             outsiders: Outsiders::new(header, config.key_id()),
+            other_versions: OtherVersions::default(),
             queries: Vec::new(),
             log: Log::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
@@ -272,7 +279,15 @@ impl Node {
                     self.outbound.on_subscribe(now, from, node, ask, heard, log);
                 }
             }
+            Packet::PathChallenge(probe) if probe.node == own_id && via == Via::Unicast => {
+                self.validator.on_challenge(from.address, *probe);
+            }
+            Packet::PathResponse(probe) => self.validator.on_response(now, *probe),
             _ => self.inbound.on_packet(node, &packet, via, Outside { now, sink, log }),
+        }
+        // Data may come through a third node, so it says nothing of where its publisher is.
+        if !matches!(packet, Packet::Data(_)) {
+            self.check_source(now, (node, from), &packet, datagram.len());
         }
     }
 
@@ -304,7 +319,8 @@ impl Node {
             let is_given =
                 (beacon.advertised && address == beacon.address) || self.directory.is_seed(address);
             let tcp_port = if is_given { address.port() } else { beacon.port };
-            let met = Met { node, address, tcp_port, transport, heard };
+            let (stalled, dropped) = (beacon.stalled, beacon.dropped);
+            let met = Met { node, address, tcp_port, transport, heard, stalled, dropped };
             self.inbound.meet(met, Outside { now, sink, log });
             if self.inbound.has_session_with(node) {
                 self.directory.vouch_for(node);
@@ -337,6 +353,9 @@ impl Node {
         if !self.queries.is_empty() {
             self.answer_queries(real, wire, sink);
         }
+        if now >= self.validator.deadline() {
+            self.validate_paths(now, wire);
+        }
         let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
         let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
         if let Some(lateness) = self.clock.take_lateness() {
@@ -359,6 +378,10 @@ impl Node {
 
         self.inbound.send(now, out);
         self.outbound.send_control(now, out);
+        if std::mem::take(&mut self.inbound.wants_solicit) {
+            self.directory.solicit();
+        }
+        self.directory.set_unreachable(self.outbound.unreachable);
         self.directory.send(now, out);
         self.survey.send(now, self.datagram, out);
         let more = self.outbound.send_lanes(now, out);
@@ -369,7 +392,7 @@ impl Node {
                     .take_deadline(now, self.directory.searches_until())
                     .min(self.inbound.deadline(now)),
             )
-            .min(self.log.ledger.deadline());
+            .min(self.log.ledger.deadline().min(self.validator.deadline()));
         if self.views.is_some() {
             deadline = deadline.min(self.run_views(now, wire));
         }

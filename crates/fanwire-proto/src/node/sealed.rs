@@ -4,6 +4,7 @@ use super::Node;
 use crate::io::{Sender, Sink, Wire};
 use crate::seal::{Opened, Outsider};
 use crate::time::Time;
+use crate::versions::OtherVersion;
 
 impl Node {
     /// That of the key that seals; 0 for none.
@@ -58,15 +59,23 @@ impl Node {
         }
     }
 
-    /// Counts a datagram that cannot be read, and sees whether a key explains that.
+    /// The last node that was lately heard to speak another wire version.
+    pub fn other_version(&self, now: Time) -> Option<OtherVersion> {
+        self.other_versions.latest(self.clock.peek(now))
+    }
+
+    /// Counts a datagram that cannot be read, and sees whether a key or a version explains that.
     #[cold]
     pub(super) fn reject(&mut self, now: Time, from: Sender, datagram: &[u8]) {
         self.log.counters.datagrams_rejected += 1;
         let is_known = |node| self.seal.as_ref().is_some_and(|seal| seal.knows(node));
         if let Some(heard) = Outsider::behind(datagram, from).filter(|(o, _)| !is_known(o.id)) {
             self.outsiders.note(now, from.via, heard, &mut self.log);
-            self.stirred |= self.outsiders.owes_hints();
+        } else if self.other_versions.note(now, (from, datagram), self.header.domain, &mut self.log)
+        {
+            self.outsiders.hint(from.address);
         }
+        self.stirred |= self.outsiders.owes_hints();
     }
 
     /// The layer is out of the node during the run, which so goes on as with no key.

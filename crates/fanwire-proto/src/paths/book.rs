@@ -57,7 +57,8 @@ impl Book {
         // While an interface is down, a host may route its unicast through the other one.
         if let Some(&(listed, known)) = self.pairs.get(&from.address)
             && listed == node
-            && (known == addresses || from.via == Via::Unicast)
+            && (known == addresses
+                || (from.via == Via::Unicast && known == [addresses[1], addresses[0]]))
         {
             return Some(known);
         }

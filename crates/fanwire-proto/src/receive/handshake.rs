@@ -8,7 +8,7 @@ use crate::ids::{LaneId, NodeId, SessionId, Version};
 use crate::io::{Out, Route, Via};
 use crate::secret::keyed_hash;
 use crate::time::{Repeat, Time};
-use crate::wire::{List, Packet, Subscribe};
+use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 const RETRY_CEILING: Duration = Duration::from_millis(100);
@@ -20,6 +20,7 @@ const PAGES_PER_BURST: usize = 32;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Request<'a> {
     pub interface: IpAddr,
+    pub private: bool,
     pub transport: Option<Transport>,
     pub hears_multicast: bool,
     pub no_rings: bool,
@@ -31,26 +32,57 @@ pub(super) struct Request<'a> {
 pub(super) struct Handshake {
     secret: u64,
     pub challenge: u64,
+    /// The address that the challenge is for.
+    address: Option<SocketAddr>,
     /// The challenge has come back, so the publisher is really at its address.
     pub is_answered: bool,
     /// 0 until the publisher has given one. Until then it keeps no state for this node.
     pub cookie: u64,
     pub abandoned: SessionId,
+    /// The request changes nothing, and only shows whether the publisher answers.
+    pub is_check: bool,
     timer: Repeat,
     next_page: usize,
+    /// Since when there has been no Welcome, and how far the session had been read by then.
+    unanswered: Option<(Time, u64)>,
 }
 
 impl Handshake {
     pub fn new(secret: u64) -> Self {
-        let (abandoned, timer) = (LaneId::NONE, Repeat::STOPPED);
-        Self { secret, challenge: 0, is_answered: false, cookie: 0, abandoned, timer, next_page: 0 }
+        Self {
+            secret,
+            challenge: 0,
+            address: None,
+            is_answered: false,
+            cookie: 0,
+            abandoned: LaneId::NONE,
+            is_check: false,
+            timer: Repeat::STOPPED,
+            next_page: 0,
+            unanswered: None,
+        }
     }
 
     /// Each address gets a challenge of its own, from which no other can be told.
     pub fn aim_at(&mut self, address: SocketAddr) {
-        let challenge = keyed_hash(self.secret, address);
-        self.is_answered &= self.challenge == challenge;
-        self.challenge = challenge;
+        if self.address.replace(address) != Some(address) {
+            (self.challenge, self.is_answered) = (keyed_hash(self.secret, address), false);
+        }
+    }
+
+    /// The publisher has proved a new address. Another challenge would make it end the session.
+    pub fn follow(&mut self, address: SocketAddr) {
+        self.address = Some(address);
+    }
+
+    pub fn note_welcome(&mut self) {
+        self.unanswered = None;
+    }
+
+    /// How long the requests have had no Welcome while the session has stood at `progress`.
+    pub fn unanswered_for(&mut self, now: Time, progress: u64) -> Duration {
+        self.unanswered.take_if(|(_, before)| *before != progress);
+        now - self.unanswered.get_or_insert((now, progress)).0
     }
 
     /// A local link is found by the publisher's id, and so says nothing of its address.
@@ -60,11 +92,11 @@ impl Handshake {
 
     pub fn restart(&mut self) {
         self.timer = Repeat::now_then(FIRST_RETRY);
-        self.next_page = 0;
+        (self.next_page, self.is_check) = (0, false);
     }
 
     pub fn stop(&mut self) {
-        self.timer = Repeat::STOPPED;
+        (self.timer, self.unanswered) = (Repeat::STOPPED, None);
     }
 
     pub fn is_running(&self) -> bool {
@@ -92,6 +124,8 @@ impl Handshake {
                 transport: request.transport,
                 hears_multicast: request.hears_multicast,
                 no_rings: request.no_rings,
+                private: request.private,
+                capabilities: CAPABILITIES,
                 version: request.version,
                 page: page as u16,
                 pages: pages.len() as u16,

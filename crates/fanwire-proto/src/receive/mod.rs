@@ -17,6 +17,7 @@ mod links;
 mod messages;
 mod peers;
 mod pulls;
+mod reachability;
 mod reader;
 mod reassembly;
 mod region;
@@ -52,7 +53,7 @@ use crate::log::Log;
 use crate::pool::Pool;
 use crate::rng::Rng;
 use crate::time::Time;
-use crate::wire::Packet;
+use crate::wire::{Packet, StalledSet};
 
 /// How often a full queue is looked at, if its application does not say that it has room.
 const BLOCKED_POLL: Duration = Duration::from_millis(20);
@@ -73,6 +74,8 @@ pub(crate) struct Met {
     pub transport: Option<Transport>,
     /// They come by multicast.
     pub heard: bool,
+    pub stalled: StalledSet,
+    pub dropped: u64,
 }
 
 /// This node, and the largest packet that it may send.
@@ -133,6 +136,8 @@ pub(crate) struct Inbound {
     /// The sources have yet to hear of a change to the subscriptions.
     changed: bool,
     leaving: bool,
+    /// A publisher does not answer where it used to, so all nodes are to be asked for beacons.
+    pub wants_solicit: bool,
 }
 
 impl Inbound {
@@ -157,6 +162,7 @@ impl Inbound {
             blocked: false,
             changed: false,
             leaving: false,
+            wants_solicit: false,
         }
     }
 
@@ -198,7 +204,7 @@ impl Inbound {
 
     /// A publisher's beacon has been heard.
     pub fn meet(&mut self, met: Met, outside: Outside<'_>) {
-        let Met { node, address, tcp_port, transport, heard } = met;
+        let Met { node, address, tcp_port, transport, heard, .. } = met;
         let cx = &mut self.common.context(outside);
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
@@ -206,13 +212,14 @@ impl Inbound {
             Source::new(node, address, approach, cx.rng.next_u64())
         });
         source.heard = heard;
-        if source.handshake.cookie == 0 && !source.address.ip().is_loopback() {
+        if source.is_unproven() && !source.address.ip().is_loopback() {
             source.address = address;
         }
         if matches!(source.presence, Presence::Silent { .. }) {
             source.revive(address, cx);
         }
         source.handshake.aim_at(source.address);
+        source.check_reachability(&met, self.own_id);
         self.due = self.due.min(source.deadline());
     }
 
@@ -283,6 +290,10 @@ impl Inbound {
             }
             if std::mem::take(&mut source.approach.vanished) {
                 source.lose(Presence::Closed, cx);
+            } else if std::mem::take(&mut source.reachability.timed_out)
+                && source.presence == Presence::Live
+            {
+                source.lose(Presence::Silent { since: cx.now }, cx);
             } else if source.is_blocked() {
                 source.retry_delivery(cx);
                 source.check_rings(cx);
@@ -314,7 +325,8 @@ impl Inbound {
                     out.allowances.trust(source.address);
                 }
                 source.approach.connect(now, source.id, source.address, out);
-                self.changed |= source.approach.vanished;
+                self.wants_solicit |= source.watch_handshake(now, &self.config, out.log);
+                self.changed |= source.approach.vanished || source.reachability.timed_out;
                 let is_local = source.approach.carrier == Carrier::Local;
                 if is_local && !self.local.contains(&source.id) {
                     self.local.push(source.id);
@@ -328,6 +340,7 @@ impl Inbound {
                     if any_patterns { subscriptions.pages(self.config.datagram) } else { &nothing };
                 let request = Request {
                     interface: self.config.interface,
+                    private: self.config.private,
                     transport: self.config.transport,
                     hears_multicast: source.heard,
                     no_rings: source.no_rings,

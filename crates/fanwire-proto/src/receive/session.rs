@@ -96,6 +96,13 @@ impl Session {
         self.following.skips
     }
 
+    /// A figure that changes whenever a lane is read further.
+    pub fn progress(&self) -> u64 {
+        let Following { lanes, rings, .. } = &self.following;
+        let positions = lanes.iter().map(|l| l.lane.next()).chain(rings.iter().map(|r| r.next()));
+        positions.fold(self.private.next(), u64::wrapping_add)
+    }
+
     pub fn salvage(&mut self, cx: &mut Context) {
         self.following.salvage = true;
         self.following.replays.salvage(cx);

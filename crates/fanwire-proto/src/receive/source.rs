@@ -6,6 +6,7 @@ use super::Context;
 use super::approach::{Approach, Carrier};
 use super::handshake::Handshake;
 use super::lane::Path;
+use super::reachability::Reachability;
 use super::session::{Reply, Session};
 use super::streams::Streams;
 use super::timing::RoundTrip;
@@ -42,6 +43,7 @@ pub(super) struct Source {
     offers: Vec<(RingOffer, Box<dyn RingReader>)>,
     /// It has been reported that there is no transport in common.
     declined: bool,
+    pub reachability: Reachability,
     pub handshake: Handshake,
     pub session: Option<Session>,
     pub streams: Streams,
@@ -62,6 +64,7 @@ impl Source {
             ring_error: None,
             offers: Vec::new(),
             declined: false,
+            reachability: Reachability::default(),
             handshake: Handshake::new(challenge),
             session: None,
             streams: Streams::new(id),
@@ -120,6 +123,8 @@ impl Source {
             return;
         }
         self.approach.on_welcome(cx.log);
+        self.handshake.note_welcome();
+        self.reachability.on_welcome();
         if welcome.declined && !std::mem::replace(&mut self.declined, true) {
             let (node, address, Approach { own, other, .. }) =
                 (self.id, self.address, &self.approach);
@@ -150,7 +155,10 @@ impl Source {
         let current = self.session.as_ref().map_or(LaneId::NONE, Session::id);
         if welcome.version == version && welcome.session == current {
             self.handshake.stop();
-            self.session.iter_mut().for_each(Session::urge_all_reports);
+            // Reports after each check would keep the publisher from probing a group that fails.
+            if !self.handshake.is_check {
+                self.session.iter_mut().for_each(Session::urge_all_reports);
+            }
         }
     }
 

@@ -123,6 +123,10 @@ impl Outsiders {
         }
     }
 
+    pub fn hint(&mut self, to: SocketAddr) {
+        self.hints.push(to);
+    }
+
     #[inline]
     pub fn owes_hints(&self) -> bool {
         !self.hints.is_empty()

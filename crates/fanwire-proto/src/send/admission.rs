@@ -16,7 +16,7 @@ use crate::limits::MAX_PEERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::secret::keyed_hash;
 use crate::time::{Repeat, Time};
-use crate::wire::{Evicted, Packet, Retry, Subscribe, Welcome};
+use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 
 /// Answers that wait for the next turn. Beyond this they are dropped, and asked for again.
 const MAX_REPLIES: usize = 4096;
@@ -68,6 +68,11 @@ impl Outbound {
             if !std::mem::replace(&mut self.told_of_last_lane, true) {
                 log.report(Incident::LanesUsedUp);
             }
+            // The session goes on with its earlier patterns, and must not seem unreachable.
+            if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
+                let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
+                self.reply(from.route(), Packet::Welcome(welcome));
+            }
             return;
         }
         let member =
@@ -104,9 +109,9 @@ impl Outbound {
         let opens = member.session.is_none() && !wants_nothing && reach.is_some();
         if relinked && let Some(session) = &mut member.session {
             (member.reach.address, member.reach.route) = (from.address, from.route());
-            let lanes = self.lanes.iter_mut().chain([&mut session.lane]);
+            let replays = self.history.iter_mut().flat_map(|history| history.lanes_of(node));
+            let lanes = self.lanes.iter_mut().chain([&mut session.lane]).chain(replays);
             lanes.for_each(|lane| lane.relink(node, from.route()));
-            self.history.iter_mut().for_each(|history| history.relink(node, from.route()));
         }
         if let Some(reach) = reach.filter(|_| opens) {
             member.reach = reach;
@@ -132,7 +137,14 @@ impl Outbound {
             self.end_absence(node, log);
         }
         self.members_due = Time::ZERO;
-        let welcome = Welcome {
+        self.reply(
+            from.route(),
+            Packet::Welcome(Welcome { declined, ..self.welcome(ask, session) }),
+        );
+    }
+
+    fn welcome(&self, ask: &Subscribe<'_>, session: LaneId) -> Welcome {
+        Welcome {
             challenge: ask.challenge,
             stamp: ask.stamp,
             version: ask.version,
@@ -140,9 +152,9 @@ impl Outbound {
             datagram: self.config.datagram as u16,
             max_stall: self.config.max_stall,
             unpaced: self.config.pace == Pace::Source,
-            declined,
-        };
-        self.reply(from.route(), Packet::Welcome(welcome));
+            declined: false,
+            capabilities: ask.capabilities & CAPABILITIES,
+        }
     }
 
     /// Whether a request does more than to leave, or to repeat the one that its session began with.
@@ -274,6 +286,8 @@ impl Outbound {
     }
 
     pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
+        let may_be_waiting = |m: &Member| m.session.is_some() || m.recall.is_running();
+        self.unreachable.dropped += u64::from(self.members.get(&node).is_some_and(may_be_waiting));
         self.dismiss(node, Some(LeftBehindCause::Silent), log);
         log.ledger.close(node);
         // With the record goes all that tells a stale request from a new one, so cookies expire.

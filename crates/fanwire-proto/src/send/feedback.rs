@@ -12,7 +12,9 @@ use crate::io::Sender;
 use crate::limits::IP_AND_UDP_HEADERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::Time;
-use crate::wire::{Nak, Packet, Refused, Status};
+use crate::wire::{Nak, Packet, Refused, StalledSet, Status};
+
+const SHORTEST_WATCH: Duration = Duration::from_millis(5);
 
 impl Outbound {
     /// The live session that a report speaks of. The sender is told if it has none at all.
@@ -132,11 +134,14 @@ impl Outbound {
         }
     }
 
-    /// Leaves behind the members that have made no progress for `max_stall`.
+    /// Names in the beacons the members that have made no progress for a while, and leaves
+    /// behind those that have made none for `max_stall`.
     pub(super) fn watch_for_stalls(&mut self, now: Time, log: &mut Log) {
         self.watch_due = Time::NEVER;
-        let Some(max_stall) = self.config.max_stall else { return };
-        let mut stalled = Vec::new();
+        let max_stall = self.config.max_stall.unwrap_or(Duration::MAX);
+        let interval = self.config.beacon_interval();
+        let period = (max_stall / 8).min(interval).max(SHORTEST_WATCH);
+        let (mut stalled, mut suspects) = (Vec::new(), StalledSet::default());
         let mut watch = |lane: &mut Lane, confirmed: &dyn Fn(NodeId) -> CutId| {
             let (sent, waiting) = (lane.window.sent, !lane.is_drained());
             let mut longest = Duration::ZERO;
@@ -145,6 +150,9 @@ impl Outbound {
                 if seat.since <= confirmed(seat.node) {
                     let stuck = seat.stuck_for(now, sent, waiting);
                     longest = longest.max(stuck);
+                    if stuck >= interval / 2 {
+                        suspects.insert(seat.node);
+                    }
                     stalled.extend((stuck >= max_stall).then_some(seat.node));
                 }
             }
@@ -157,9 +165,13 @@ impl Outbound {
         }
         for session in self.members.values_mut().filter_map(|member| member.session.as_mut()) {
             watch(&mut session.lane, &|_| CutId::default());
-            let period = max_stall / 8;
-            self.watch_due = now + period.clamp(Duration::from_millis(5), Duration::from_secs(1));
+            self.watch_due = now + period;
         }
+        for (&node, _) in self.members.iter().filter(|(_, member)| member.recall.is_running()) {
+            suspects.insert(node);
+            self.watch_due = now + period;
+        }
+        self.unreachable.stalled = suspects;
         stalled.sort_unstable();
         stalled.dedup();
         for node in stalled {

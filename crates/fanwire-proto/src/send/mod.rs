@@ -1,5 +1,6 @@
 //! The publishing half of a node.
 
+mod addresses;
 mod admission;
 mod calls;
 mod cut;
@@ -28,6 +29,7 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub(crate) use self::addresses::Unreachable;
 use self::calls::Calls;
 pub(crate) use self::direct::Posting;
 use self::history::History;
@@ -79,6 +81,7 @@ pub(crate) struct Outbound {
     /// A private lane waits for room in a socket.
     members_lag: bool,
     watch_due: Time,
+    pub unreachable: Unreachable,
     tables_due: Time,
     /// It has been reported that the lane ids have run out.
     told_of_last_lane: bool,
@@ -105,6 +108,7 @@ impl Outbound {
             members_due: Time::NEVER,
             members_lag: false,
             watch_due: Time::NEVER,
+            unreachable: Unreachable::default(),
             tables_due: Time::NEVER,
             told_of_last_lane: false,
             ending: false,

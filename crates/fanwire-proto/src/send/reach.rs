@@ -34,8 +34,11 @@ impl Reach {
         if ask.transport.is_some_and(|asked| Some(asked) != transport) {
             return None;
         }
-        // A node that was heard only through this host may multicast on another interface.
-        let elsewhere = from.address.ip().is_loopback() && ask.interface != config.interface;
+        // A node that was heard only through this host may multicast on another interface, or on
+        // none yet. Nor does multicast pass between a private node and one that is not.
+        let shares_groups = (ask.interface, ask.private) == (config.interface, config.private)
+            && !config.interface.is_unspecified();
+        let elsewhere = from.address.ip().is_loopback() && !shares_groups;
         let way = match (transport, from.via) {
             (None | Some(Transport::Shm), Via::Local(_)) if !ask.no_rings => Way::Ring,
             (None | Some(Transport::Shm), Via::Local(_)) => Way::Direct,

@@ -8,10 +8,12 @@ use super::packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,
 };
+use super::reachability::StalledSet;
 use super::region::Regional;
 
 pub(super) const MAGIC: [u8; 2] = *b"FW";
-pub(super) const VERSION: u8 = 1;
+/// The wire version. Nodes work together only within one.
+pub const VERSION: u8 = 2;
 
 /// The common header, a lane and a packet number.
 pub(crate) const DATA_HEADER: usize = 16 + 4 + 8;
@@ -31,6 +33,8 @@ const REFUSED: u8 = 12;
 const FETCH: u8 = 20;
 const INQUIRY: u8 = 27;
 const ANSWER: u8 = 28;
+const PATH_CHALLENGE: u8 = 29;
+const PATH_RESPONSE: u8 = 30;
 
 impl Field<'_> for ListKind {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
@@ -115,7 +119,8 @@ impl<'a> Packet<'a> {
             SUBSCRIBE => {
                 let (publisher, challenge, cookie) = (read(input)?, read(input)?, read(input)?);
                 let (stamp, abandoned, interface) = (read(input)?, read(input)?, read(input)?);
-                let (transport, Flags([hears_multicast, no_rings])) = (read(input)?, read(input)?);
+                let transport = read(input)?;
+                let Flags([hears_multicast, no_rings, private]) = read(input)?;
                 let subscribe = Subscribe {
                     publisher,
                     challenge,
@@ -126,6 +131,8 @@ impl<'a> Packet<'a> {
                     transport,
                     hears_multicast,
                     no_rings,
+                    private,
+                    capabilities: read_varint(input)?,
                     version: read(input)?,
                     page: read(input)?,
                     pages: read(input)?,
@@ -153,6 +160,7 @@ impl<'a> Packet<'a> {
                     max_stall,
                     unpaced,
                     declined,
+                    capabilities: read_varint(input)?,
                 })
             }
             EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
@@ -172,12 +180,16 @@ impl<'a> Packet<'a> {
                     transport: read(input)?,
                     roster: read(input)?,
                     version: read_varint(input)?,
+                    stalled: StalledSet(read_varint(input)?),
+                    dropped: read_varint(input)?,
                     key_id: read(input)?,
                     pid: read(input)?,
                     name: read(input)?,
                     redundant: redundant.then(|| read(input)).transpose()?,
                 })
             }
+            PATH_CHALLENGE => Self::PathChallenge(read(input)?),
+            PATH_RESPONSE => Self::PathResponse(read(input)?),
             INQUIRY => Self::Inquiry(read(input)?),
             ANSWER => Self::Answer(read(input)?),
             QUERY => Self::Query(Query { list: read(input)?, from: read_varint(input)?, size }),
@@ -223,22 +235,26 @@ impl<'a> Packet<'a> {
             Self::Fetch(p) => p.write(out),
             Self::Subscribe(p) => {
                 put!(out; p.publisher, p.challenge, p.cookie, p.stamp, p.abandoned);
-                put!(out; p.interface, p.transport, Flags([p.hears_multicast, p.no_rings]));
-                put!(out; p.version, p.page, p.pages, p.patterns);
+                put!(out; p.interface, p.transport);
+                put!(out; Flags([p.hears_multicast, p.no_rings, p.private]));
+                put!(out; Varint(p.capabilities), p.version, p.page, p.pages, p.patterns);
             }
             Self::Retry(p) => put!(out; p.challenge, p.stamp, p.cookie),
             Self::Welcome(p) => {
                 put!(out; p.challenge, p.stamp, p.version, p.session, p.datagram);
                 put!(out; p.max_stall.unwrap_or_default(), Flags([p.unpaced, p.declined]));
+                put!(out; Varint(p.capabilities));
             }
             Self::Evicted(p) => put!(out; p.subscriber, p.session),
             Self::Beacon(p) => {
                 let redundant = p.redundant.is_some();
                 put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised, redundant]));
                 put!(out; p.port, p.address, p.transport, p.roster);
-                put!(out; Varint(p.version), p.key_id, p.pid, p.name);
+                put!(out; Varint(p.version), Varint(p.stalled.0), Varint(p.dropped));
+                put!(out; p.key_id, p.pid, p.name);
                 p.redundant.iter().for_each(|address| address.write(out));
             }
+            Self::PathChallenge(p) | Self::PathResponse(p) => p.write(out),
             Self::Inquiry(p) => p.write(out),
             Self::Answer(p) => p.write(out),
             Self::Query(p) => {
@@ -271,6 +287,8 @@ impl<'a> Packet<'a> {
             Self::Welcome(_) => WELCOME,
             Self::Evicted(_) => EVICTED,
             Self::Beacon(_) => BEACON,
+            Self::PathChallenge(_) => PATH_CHALLENGE,
+            Self::PathResponse(_) => PATH_RESPONSE,
             Self::Inquiry(_) => INQUIRY,
             Self::Answer(_) => ANSWER,
             Self::Query(_) => QUERY,
@@ -281,5 +299,15 @@ impl<'a> Packet<'a> {
     pub fn is_discovery(&self) -> bool {
         matches!(self, Self::Beacon(_) | Self::Query(_) | Self::Listing(_))
             || matches!(self, Self::Inquiry(_) | Self::Answer(_))
+            || matches!(self, Self::PathChallenge(_) | Self::PathResponse(_))
     }
+}
+
+/// The version and the header of a packet of another wire version. Every version begins with the
+/// same 16 bytes.
+pub fn other_version(datagram: &[u8]) -> Option<(u8, Header)> {
+    let input = &mut datagram.strip_prefix(&MAGIC)?;
+    let [version, _kind] = read(input).ok()?;
+    let header = Header { domain: read(input).ok()?, source: read(input).ok()? };
+    (version != VERSION).then_some((version, header))
 }

@@ -8,12 +8,14 @@ mod history;
 mod list;
 mod membership;
 mod packet;
+mod reachability;
 mod region;
 mod run;
 mod sealed;
 pub mod service;
 mod tally;
 
+pub use codec::{VERSION, other_version};
 pub use direct::Piece;
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
@@ -21,9 +23,10 @@ pub use history::{Fetch, Retained, Span};
 pub use list::{Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 pub use membership::{Answer, Inquiry, ListedLane, MAX_INQUIRED, Roles, TopicName};
 pub use packet::{
-    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
-    Rejected, Retry, Status, Subscribe, Welcome,
+    Beacon, CAPABILITIES, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query,
+    Refused, Rejected, Retry, Status, Subscribe, Welcome,
 };
+pub use reachability::{PathProbe, StalledSet};
 pub use region::{
     Aggregate, Call, LapName, Neighbour, Pull, Receipt, Regional, Stop, TURN, Token, Verdict,
     ViewName, ViewPage,

@@ -9,9 +9,13 @@ use super::frame::Frames;
 use super::history::Fetch;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
+use super::reachability::{PathProbe, StalledSet};
 use super::region::Regional;
 use crate::config::Transport;
 use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
+
+/// The optional features of this wire version that this release has. No bit is assigned yet.
+pub const CAPABILITIES: u64 = 0;
 
 /// What every packet says of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +109,10 @@ pub struct Subscribe<'a> {
     pub hears_multicast: bool,
     /// It could not map a ring, so its lanes are to come over the link.
     pub no_rings: bool,
+    /// It is private to its user, and so reads only multicast that is sealed for that user.
+    pub private: bool,
+    /// The optional features that the subscriber has, one for each bit.
+    pub capabilities: u64,
     pub version: Version,
     pub page: u16,
     pub pages: u16,
@@ -134,6 +142,8 @@ pub struct Welcome {
     pub unpaced: bool,
     /// It has topics that the subscriber wants, but no transport in common with it.
     pub declined: bool,
+    /// Those of the subscriber's capabilities that the publisher has too.
+    pub capabilities: u64,
 }
 
 /// The publisher knows no session of yours up to this one.
@@ -164,6 +174,10 @@ pub struct Beacon<'a> {
     pub roster: u64,
     /// Grows when the node's topics or patterns change.
     pub version: u64,
+    /// A subscriber that is among these is to show that it still reaches the sender.
+    pub stalled: StalledSet,
+    /// The subscribers that it has given up for their silence. When this grows, all are to show it.
+    pub dropped: u64,
     /// 0 for no key.
     pub key_id: u32,
     pub pid: u32,
@@ -237,6 +251,8 @@ pub enum Packet<'a> {
     Welcome(Welcome),
     Evicted(Evicted),
     Beacon(Beacon<'a>),
+    PathChallenge(PathProbe),
+    PathResponse(PathProbe),
     Inquiry(Inquiry<'a>),
     Answer(Answer<'a>),
     Query(Query),

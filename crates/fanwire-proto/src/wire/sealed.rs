@@ -147,6 +147,8 @@ pub struct KeyHint {
 }
 
 impl KeyHint {
+    pub const LEN: usize = COMMON_HEADER + 4;
+
     pub fn decode(mut datagram: &[u8]) -> Option<(Header, Self)> {
         let input = &mut datagram;
         let (_, header) = read_header(input).ok().filter(|&(kind, _)| kind == KEY_HINT)?;

@@ -108,6 +108,8 @@ impl Sim {
                 Incident::PathBack { .. } => "paths: reported back",
                 Incident::NoTransport { .. } => "transports: none in common",
                 Incident::OtherKey { .. } => "keys: another one reported",
+                Incident::OtherVersion { .. } => "versions: another one reported",
+                Incident::Unreachable { .. } => "publishers: heard but unreachable",
                 Incident::NoSharedMemory { .. } => "transports: no shared memory",
                 Incident::NoAnswer { .. } => "discovery: a registered node did not answer",
                 Incident::NoConnection { .. } => "transports: no connection",

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fanwire_proto::{Incident, LeftBehindCause, Network, NodeId, Stage};
 
-pub(crate) use self::wording::other_key;
+pub(crate) use self::wording::{other_key, other_version};
 use crate::Transport;
 
 /// Something that a person should be told, from [`Node::next_notice`](crate::Node::next_notice).
@@ -242,6 +242,26 @@ pub enum Notice {
         /// The same for this node.
         own: u32,
     },
+    /// A node of this domain speaks another version of the wire format. That word is not
+    /// authenticated. Told once for each version.
+    #[non_exhaustive]
+    OtherVersion {
+        /// That node.
+        node: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// Its wire version.
+        version: u8,
+    },
+    /// A publisher's beacons are heard, but it has not answered this node for `node-timeout`. Its
+    /// streams end until it does. Told once for each outage.
+    #[non_exhaustive]
+    Unreachable {
+        /// The publishing node.
+        publisher: NodeId,
+        /// Where it is called.
+        address: SocketAddr,
+    },
     /// Other users can read or change a key file.
     #[non_exhaustive]
     KeyFileExposed {
@@ -319,6 +339,12 @@ impl From<Incident> for Notice {
             },
             Incident::OtherKey { node, address, key_id, own } => {
                 Self::OtherKey { node, address, key_id, own }
+            }
+            Incident::OtherVersion { node, address, version } => {
+                Self::OtherVersion { node, address, version }
+            }
+            Incident::Unreachable { publisher, address } => {
+                Self::Unreachable { publisher, address }
             }
             Incident::NoSharedMemory { node, error } => Self::NoSharedMemory { node, error },
             Incident::NoConnection { publisher, address, error } => {

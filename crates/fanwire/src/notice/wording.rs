@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use fanwire_proto::limits::MAX_PEERS;
+use fanwire_proto::wire::VERSION;
 
 use super::Notice;
 use crate::{LeftBehindCause, Network, Stage, Transport};
@@ -34,6 +35,14 @@ pub(crate) fn other_key(key_id: u32, own: u32) -> String {
         _ => format!("has another key, with the id {key_id:08x} where this node's is {own:08x}"),
     };
     format!("{difference}, so nothing flows between them; give both the same --key-file")
+}
+
+/// Worded to follow a node's name.
+pub(crate) fn other_version(version: u8) -> String {
+    format!(
+        "speaks wire version {version} and this node speaks version {VERSION}, so nothing flows \
+         between them; run the same release on both"
+    )
 }
 
 fn explain(cause: LeftBehindCause) -> &'static str {
@@ -101,6 +110,14 @@ impl fmt::Display for Notice {
                 "packets of {size} bytes do not reach subscriber {subscriber} at {address}, though \
                  small ones do; the MTU on the way is probably smaller, so measure it with \
                  `fanwire doctor --probe` and give every node that as `mtu`"
+            ),
+            Self::OtherVersion { node, address, version } => {
+                write!(f, "node {node} {} {}", place(address), other_version(*version))
+            }
+            Self::Unreachable { publisher, address } => write!(
+                f,
+                "publisher {publisher} at {address} is heard, but has not answered for \
+                 `node-timeout`; check that unicast passes to that port and back"
             ),
             Self::LanesUsedUp => f.write_str(
                 "this node has used up its lane ids, so its streams go on but it takes no new \

@@ -127,6 +127,7 @@ pub(super) fn config(
         pid: std::process::id(),
         interface: interface.address.into(),
         redundant: second.map(|second| second.address.into()),
+        private: false,
         port: sockets.port(),
         advertise: settings.advertise.map(|at| {
             SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::matches;
+use fanwire_proto::{OtherVersion, matches};
 
 use crate::error::{Result, check_pattern};
 use crate::reactor::now;
@@ -69,6 +69,16 @@ pub enum Clue {
         key_id: u32,
         /// The same for this node.
         own: u32,
+    },
+    /// A node of this domain speaks another version of the wire format.
+    #[non_exhaustive]
+    OtherVersion {
+        /// That node.
+        node: NodeId,
+        /// Where it is.
+        address: SocketAddr,
+        /// Its wire version.
+        version: u8,
     },
     /// Nodes of another domain are heard.
     #[non_exhaustive]
@@ -181,12 +191,18 @@ impl Node {
         let unheard = ids.filter(|id| can_tell && !reactor.node.hears(now(), *id)).collect();
         let seeds = reactor.node.silent_seeds();
         let (key_id, outsiders) = (reactor.node.key_id(), reactor.node.outsiders(now()).collect());
+        let other_version = reactor.node.other_version(now());
         drop(reactor);
         let (id, interface) = (self.id(), self.interface().clone());
         let (domain, transport) = (self.domain, self.transport);
         let asker =
             Asker { id, domain, key_id, transport, interface, seeds, unheard, outsiders, patterns };
-        Ok(asker.clues(&heard))
+        let mut clues = asker.clues(&heard);
+        if let Some(OtherVersion { node, address, version }) = other_version {
+            clues.retain(|clue| !matches!(clue, Clue::NoNode { .. } | Clue::HostOnly { .. }));
+            clues.insert(0, Clue::OtherVersion { node, address, version });
+        }
+        Ok(clues)
     }
 }
 

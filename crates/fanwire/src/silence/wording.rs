@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use super::{Clue, Obstacle};
-use crate::notice::other_key;
+use crate::notice::{other_key, other_version};
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -26,6 +26,9 @@ impl fmt::Display for Clue {
             ),
             Self::OtherKey { node, address, key_id, own } => {
                 write!(f, "node {node} at {address} {}", other_key(*key_id, *own))
+            }
+            Self::OtherVersion { node, address, version } => {
+                write!(f, "node {node} at {address} {}", other_version(*version))
             }
             Self::OtherDomain { domain, nodes, own } => write!(
                 f,

@@ -133,7 +133,7 @@ pub mod fanwire {
     pub const PUBLISHER: u64 = 0xabc;
 
     pub fn packet(kind: u8, node: u64, fields: &[&[u8]]) -> Vec<u8> {
-        [&b"FW\x01"[..], &[kind], &[0; 4], &node.to_le_bytes(), &fields.concat()].concat()
+        [&b"FW\x02"[..], &[kind], &[0; 4], &node.to_le_bytes(), &fields.concat()].concat()
     }
 
     /// With zeros behind it, for any fields that later releases add.

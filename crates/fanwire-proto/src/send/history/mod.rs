@@ -18,7 +18,7 @@ use super::lane::Lane;
 use super::limiter::Limiter;
 use crate::config::{Config, Pace};
 use crate::ids::{LaneId, NodeId, TopicId};
-use crate::io::{Out, Route};
+use crate::io::Out;
 use crate::name::is_reserved;
 use crate::pool::Pool;
 use crate::time::Time;
@@ -90,10 +90,11 @@ impl History {
         Some(&mut replay.lane)
     }
 
-    pub fn relink(&mut self, node: NodeId, route: Route) {
-        let own = self.replays.values_mut().filter(|replay| replay.node == node);
-        own.for_each(|replay| replay.lane.relink(node, route));
+    /// The lanes of a member that is about to be reached another way.
+    pub fn lanes_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut Lane> {
         self.due = Time::ZERO;
+        let own = self.replays.values_mut().filter(move |replay| replay.node == node);
+        own.map(|replay| &mut replay.lane)
     }
 
     /// The member's session is over.

@@ -1,0 +1,66 @@
+//! Follows this node and its peers to new addresses.
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::Node;
+use crate::ids::NodeId;
+use crate::io::{Out, Sender, Via, Wire};
+use crate::migration::Move;
+use crate::time::Time;
+use crate::wire::Packet;
+
+impl Node {
+    /// This node's addresses on its networks have changed. One that it lacks is unspecified.
+    pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
+        let now = self.wake(now);
+        self.directory.set_interface(now, interface, redundant);
+        self.outbound.set_interface(now, interface);
+        self.inbound.set_interface(interface);
+        self.stirred = true;
+    }
+
+    /// Looks at where a control packet of this domain came from. `size` is that of its datagram.
+    #[inline(never)]
+    pub(super) fn check_source(
+        &mut self,
+        now: Time,
+        (node, from): (NodeId, Sender),
+        packet: &Packet<'_>,
+        size: usize,
+    ) {
+        let observed = match (packet, from.via) {
+            (Packet::Beacon(beacon), _) if beacon.farewell => return,
+            (Packet::Beacon(beacon), _) => from.own_socket(beacon),
+            (_, Via::Unicast) => from.address,
+            _ => return,
+        };
+        let Some(peer) = self.directory.peer(node) else { return };
+        let proven = [self.outbound.address_of(node), self.inbound.address_of(node)];
+        let in_use = proven.into_iter().flatten().chain([peer.address]);
+        let mut outdated = in_use.filter(|&old| peer.may_have_left(old, observed, from.via));
+        let Some(first) = outdated.next() else { return };
+        self.allowances.earn(observed, size);
+        proven.into_iter().flatten().for_each(|address| self.allowances.trust(address));
+        for old in [first].into_iter().chain(outdated) {
+            self.validator.suspect(now, Move { node, from: old, to: observed });
+        }
+    }
+
+    #[cold]
+    pub(super) fn validate_paths(&mut self, now: Time, wire: &mut dyn Wire) {
+        let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
+        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
+        for moved in self.validator.run(now, out) {
+            out.allowances.trust(moved.to);
+            out.log.counters.peers_moved += 1;
+            self.directory.follow(moved);
+            self.outbound.follow(now, moved, out.log);
+            self.inbound.follow(moved);
+        }
+    }
+
+    /// Where other nodes are to reach this one.
+    pub fn address(&self) -> SocketAddr {
+        self.directory.address()
+    }
+}

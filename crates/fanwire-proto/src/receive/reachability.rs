@@ -1,0 +1,114 @@
+//! Whether a publisher whose beacons are heard can also be reached, and where (wire format,
+//! "Changes of address" and "Unreachable publishers").
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::approach::Carrier;
+use super::session::Session;
+use super::source::{Presence, Source};
+use super::{Changes, Inbound, Met};
+use crate::config::Config;
+use crate::ids::NodeId;
+use crate::log::{Incident, Log};
+use crate::migration::Move;
+use crate::time::Time;
+
+#[derive(Debug, Default)]
+pub(super) struct Reachability {
+    /// The publisher's count of dropped subscribers, as of its last beacon.
+    dropped: u64,
+    /// The present outage has been reported.
+    reported: bool,
+    /// When the publisher may next be solicited.
+    solicit_due: Time,
+    /// The streams are to end, as the publisher has not answered for `node-timeout`.
+    pub timed_out: bool,
+}
+
+impl Reachability {
+    pub fn on_welcome(&mut self) {
+        (self.reported, self.timed_out) = (false, false);
+    }
+}
+
+impl Source {
+    /// Nothing has come of its address, so any later one is as good.
+    pub fn is_unproven(&self) -> bool {
+        let is_unanswered = !self.handshake.is_answered && self.approach.carrier != Carrier::Local;
+        self.handshake.cookie == 0 || (is_unanswered && self.session.is_none())
+    }
+
+    /// Repeats the handshake if the publisher's beacon says that it may have lost this node.
+    pub fn check_reachability(&mut self, met: &Met, own_id: NodeId) {
+        let is_in_doubt =
+            met.dropped > self.reachability.dropped || met.stalled.may_contain(own_id);
+        self.reachability.dropped = self.reachability.dropped.max(met.dropped);
+        if is_in_doubt && self.session.is_some() && !self.handshake.is_running() {
+            self.repeat_handshake();
+            self.handshake.is_check = true;
+        }
+    }
+
+    /// To be called whenever the handshake is due. Returns whether to solicit beacons: the answer
+    /// of a publisher whose port a translator has changed shows the new one.
+    pub fn watch_handshake(&mut self, now: Time, config: &Config, log: &mut Log) -> bool {
+        let progress = self.session.as_ref().map_or(0, Session::progress);
+        let waited = self.handshake.unanswered_for(now, progress);
+        let (state, interval) = (&mut self.reachability, config.beacon_interval());
+        if !self.wanted.1 || state.reported {
+            return false;
+        }
+        if waited >= config.node_timeout {
+            log.report(Incident::Unreachable { publisher: self.id, address: self.address });
+            (state.reported, state.timed_out) = (true, true);
+        }
+        let solicits = self.handshake.is_answered && waited >= interval && now >= state.solicit_due;
+        if solicits {
+            state.solicit_due = now + interval;
+        }
+        solicits
+    }
+
+    fn repeat_handshake(&mut self) {
+        if self.presence == Presence::Live && self.wanted.1 {
+            self.handshake.restart();
+        }
+    }
+
+    /// A TCP connection does not survive a change of address at either end, but the kernel would
+    /// take `node-timeout` to say so.
+    fn reconnect(&mut self, changes: &mut Changes) {
+        if self.approach.carrier == Carrier::Tcp && self.presence == Presence::Live {
+            changes.hang_up(self.approach.release());
+            self.repeat_handshake();
+        }
+    }
+}
+
+impl Inbound {
+    /// Where a publisher is reached, once it has answered there.
+    pub fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
+        self.sources.get(&node).filter(|source| source.handshake.is_answered).map(|s| s.address)
+    }
+
+    pub fn set_interface(&mut self, interface: IpAddr) {
+        self.config.interface = interface;
+        for source in self.sources.values_mut().filter(|s| !s.address.ip().is_loopback()) {
+            source.reconnect(&mut self.common.changes);
+        }
+        self.due = Time::ZERO;
+    }
+
+    pub fn follow(&mut self, moved: Move) {
+        let source = self.sources.get_mut(&moved.node).filter(|s| s.address == moved.from);
+        let Some(source) = source else { return };
+        source.address = moved.to;
+        source.handshake.follow(moved.to);
+        // A translator's new port for UDP leaves a connection as it is.
+        if moved.from.ip() != moved.to.ip() {
+            source.reconnect(&mut self.common.changes);
+        }
+        source.session.iter_mut().for_each(Session::urge_all_reports);
+        self.due = Time::ZERO;
+    }
+}
