@@ -31,7 +31,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Keys, NodeId, SubscriptionId, TopicView};
@@ -94,11 +94,10 @@ impl Membership {
     pub fn start(options: Options, listener: Arc<dyn Listener>) -> io::Result<Self> {
         let (bell, rung) = mpsc::sync_channel(1);
         let membership = Self(Arc::new(Shared::new(&options, listener, bell)));
-        let named = |name: &str| thread::Builder::new().name(name.into());
         let shared = membership.0.clone();
-        named("fanwire-watch").spawn(move || follower::run(&shared))?;
+        fanwire_sys::spawn_thread("fanwire-watch", move || follower::run(&shared))?;
         let keeper = Keeper::new(membership.0.clone(), options.node, options.lease);
-        named("fanwire-lease").spawn(move || keeper.run(&rung))?;
+        fanwire_sys::spawn_thread("fanwire-lease", move || keeper.run(&rung))?;
         Ok(membership)
     }
 

@@ -3,9 +3,9 @@
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use fanwire_sys::{PollSet, Waker};
+use fanwire_sys::{PollSet, Waker, spawn_thread};
 
 use crate::{Error, Result};
 
@@ -48,7 +48,7 @@ impl Worker {
         let waker = Waker::new().map_err(Error::io("open an eventfd"))?;
         let bell = Arc::new(Bell { waker, stop: AtomicBool::new(false) });
         let heard = bell.clone();
-        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&heard));
+        let thread = spawn_thread(name, move || work(&heard));
         Ok(Self { bell, thread: Some(thread.map_err(Error::io("start a thread"))?) })
     }
 

@@ -3,9 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use crate::{Waker, http};
+use crate::{Waker, http, spawn_thread};
 
 /// A port that is held, and not yet served.
 #[derive(Debug)]
@@ -39,8 +39,8 @@ impl MetricsPort {
     ) -> io::Result<MetricsServer> {
         let Self { listener, address, stop } = self;
         let stopped = stop.clone();
-        let builder = thread::Builder::new().name("fanwire-metrics".into());
-        let thread = builder.spawn(move || http::serve(&listener, &stopped, scrape))?;
+        let serve = move || http::serve(&listener, &stopped, scrape);
+        let thread = spawn_thread("fanwire-metrics", serve)?;
         Ok(MetricsServer { address, stop, thread: Mutex::new(Some(thread)) })
     }
 }

@@ -70,8 +70,8 @@ impl Seeds {
             lock(&seeds.shared.state).seeds.push(Seed { addresses, looked_up, failing: false });
             if !looked_up {
                 let (shared, name) = (seeds.shared.clone(), name.clone());
-                let thread = std::thread::Builder::new().name("fanwire-lookup".into());
-                let started = thread.spawn(move || keep_looking_up(&shared, index, &name));
+                let look_up = move || keep_looking_up(&shared, index, &name);
+                let started = fanwire_sys::spawn_thread("fanwire-lookup", look_up);
                 started.map_err(Error::io("start a thread to look up a peer"))?;
             }
         }

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fanwire_proto::Time;
-use fanwire_sys::{PollSet, allowed_cpus, pin_to_cpu, tighten_timers};
+use fanwire_sys::{PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
 
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
@@ -41,8 +41,7 @@ pub(crate) fn spawn(driver: Arc<Driver>, settings: &Settings) -> Result<JoinHand
             driver.threaded.iter().for_each(|threaded| run(&driver, threaded));
         }
     };
-    let builder = thread::Builder::new().name("fanwire".into());
-    let thread = builder.spawn(body).map_err(Error::io("start the node's thread"))?;
+    let thread = spawn_thread("fanwire", body).map_err(Error::io("start the node's thread"))?;
     if let Ok(Err(refusal)) = settled.recv() {
         // So that the node's ports are free for another try.
         drop(thread.join());
