@@ -258,16 +258,40 @@ end
 local message_count = int(2, "message_count", "Messages")
 local message = register("bytes", "message", "Message")
 
-local function run(input, tree)
+local run_flags = int(1, "run_flags", "Flags", base.HEX)
+local unknown_messages = bytes("unknown_messages", "Messages in a later form")
+
+local function run_header(input, tree)
   local count = message_count(input, tree)
   topic(input, tree)
   table.insert(input.summary, "seq=" .. tostring(seq(input, tree)) .. " messages=" .. count)
+  return count
+end
+
+local function messages(count, input, tree)
   for _ = 1, count do
     local len = input:take(1):uint()
     if len >= 128 then len = (len - 128) * 256 + input:take(1):uint() end
     tree:add(message, input:take(len))
   end
   if input:left() > 0 then error(MALFORMED) end
+end
+
+local function run(input, tree)
+  messages(run_header(input, tree), input, tree)
+end
+
+local function flagged_run(input, tree)
+  local count = run_header(input, tree)
+  if run_flags(input, tree) == 0 then return messages(count, input, tree) end
+  tree:add_proto_expert_info(experts.unknown)
+  unknown_messages(input, tree)
+end
+
+local end_reason = int(1, "end_reason", "Reason", base.DEC, { [0] = "Closed", "Aborted" })
+
+local function ending(input, tree)
+  table.insert(input.summary, end_reason(input, tree) == 0 and "closed" or "aborted")
 end
 
 local view, stable = int(4, "view", "View"), var("stable", "Stable")
@@ -314,6 +338,7 @@ local FRAMES = {
     told("view", view), int(2, "replicas", "Replicas"), members, int(2, "place", "First place"),
     list("Members", all { subscriber, address("address", "Address"), flags("binding") }),
   } },
+  [6] = { "Flagged run", flagged_run },
   [16] = { "Begin", all { cut, version } },
   [17] = { "Await", all { other_lane, var("await", "Packet") } },
   [18] = { "Leave", other_lane },
@@ -323,7 +348,7 @@ local FRAMES = {
   } },
   [20] = { "Topic", all { topic, var("next", "Next number"), told("topic", topic_name) } },
   [21] = { "Resume", all {} },
-  [22] = { "End", all {} },
+  [22] = { "End", ending },
   [27] = { "Retained", all {
     told("lane", other_lane), var("subscription", "Subscription"), topic,
     var("first_retained", "First number"), var("next", "Next number"), told("topic", topic_name),

@@ -24,7 +24,7 @@ int main(int argc, char **argv) {
       fprintf(stderr, "lost %" PRIu64 " to %" PRIu64 " of %s\n", event.seq, event.last, event.topic);
       return 1;
     } else if (event.kind == FANWIRE_EVENT_VANISHED) {
-      fprintf(stderr, "the publisher of %s vanished\n", event.topic);
+      fprintf(stderr, "the publisher of %s %s\n", event.topic, event.aborted ? "aborted" : "vanished");
       return 1;
     }
   }

@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 return Err(format!("lost {} messages on {}", loss.count(), loss.topic).into());
             }
             Event::End(end) if end.reason != EndReason::Closed => {
-                return Err(format!("the publisher of {} vanished", end.topic).into());
+                return Err(format!("{} was cut short: {}", end.topic, end.reason).into());
             }
             _ => {}
         }

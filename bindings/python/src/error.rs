@@ -29,6 +29,7 @@ exceptions! {
     NoMembersError,
     NoReplyError,
     NoRespondersError,
+    PublisherAbortedError,
     PublisherVanishedError,
     RequestTimedOutError,
     SettingError,

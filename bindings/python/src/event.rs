@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
-use crate::error::{LossError, PublisherVanishedError};
+use crate::error::{LossError, PublisherAbortedError, PublisherVanishedError};
 
 /// A whole message. It owns its bytes, so it can be kept.
 #[pyclass(frozen, module = "fanwire")]
@@ -117,6 +117,7 @@ impl News {
         let source = source.to_string();
         match self {
             Self::Loss { first, last } => LossError::new_err((topic, source, first, last)),
+            Self::End(EndReason::Aborted) => PublisherAbortedError::new_err((topic, source)),
             _ => PublisherVanishedError::new_err((topic, source)),
         }
     }

@@ -30,8 +30,9 @@ struct Shared {
 }
 
 impl Shared {
-    fn close(&self, limit: Duration) -> fanwire::Outcome {
-        let closed = self.node.close_within(limit);
+    fn close(&self, limit: Duration, aborted: bool) -> fanwire::Outcome {
+        let closed =
+            if aborted { self.node.abort_within(limit) } else { self.node.close_within(limit) };
         self.is_closed.store(true, Ordering::Relaxed);
         closed
     }
@@ -68,8 +69,8 @@ impl Owner {
         !self.0.needs_closing()
     }
 
-    pub fn close(&self, limit: Duration) -> fanwire::Outcome {
-        self.0.close(limit)
+    pub fn close(&self, limit: Duration, aborted: bool) -> fanwire::Outcome {
+        self.0.close(limit, aborted)
     }
 }
 
@@ -86,10 +87,10 @@ impl Drop for Owner {
     /// The collector must not wait for subscribers, and they must not lose by that.
     fn drop(&mut self) {
         if self.0.needs_closing() {
-            let (shared, closer) = (self.0.clone(), thread::Builder::new());
-            let close = move || drop(shared.close(Duration::MAX));
-            if closer.name("fanwire-close".into()).spawn(close).is_err() {
-                self.0.close(Duration::ZERO);
+            let shared = self.0.clone();
+            let close = move || drop(shared.close(Duration::MAX, false));
+            if fanwire_sys::spawn_thread("fanwire-close", close).is_err() {
+                self.0.close(Duration::ZERO, false);
             }
         }
     }
@@ -97,7 +98,7 @@ impl Drop for Owner {
 
 /// Closes every open node, side by side, as the interpreter exits. Returns how each close went.
 #[pyfunction]
-pub fn close_all(py: Python<'_>, limit: Time) -> PyResult<Vec<Bound<'_, PyDict>>> {
+pub fn close_all(py: Python<'_>, limit: Time, aborted: bool) -> PyResult<Vec<Bound<'_, PyDict>>> {
     EXITING.get_or_init(|| thread::current().id());
     let nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let open = nodes.iter().filter_map(Weak::upgrade).filter(|node| node.needs_closing());
@@ -106,10 +107,10 @@ pub fn close_all(py: Python<'_>, limit: Time) -> PyResult<Vec<Bound<'_, PyDict>>
         thread::scope(|scope| {
             for node in &open {
                 // A node for which no thread can be had is only stopped, below.
-                drop(thread::Builder::new().spawn_scoped(scope, || node.close(limit.0)));
+                drop(thread::Builder::new().spawn_scoped(scope, || node.close(limit.0, aborted)));
             }
         });
-        open.iter().map(|node| node.close(Duration::ZERO)).collect()
+        open.iter().map(|node| node.close(Duration::ZERO, aborted)).collect()
     });
     outcomes.iter().map(|closed| describe::closed(py, closed)).collect()
 }

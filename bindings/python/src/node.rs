@@ -127,14 +127,13 @@ impl Node {
     }
 
     /// Ctrl-C stops the node where it is.
-    fn close<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
+    fn close<'py>(&self, py: Python<'py>, timeout: Option<Time>, aborted: bool) -> Fields<'py> {
         let (owner, limit) = (self.owner.clone(), Time::or_for_ever(timeout));
-        let stop = || py.detach(|| self.owner.close(Duration::ZERO));
+        let stop = || py.detach(|| self.owner.close(Duration::ZERO, aborted));
         let closed = match limit.is_zero() || owner.is_closed() {
             true => stop(),
-            false => {
-                on_another_thread(py, move || owner.close(limit)).inspect_err(|_| drop(stop()))?
-            }
+            false => on_another_thread(py, move || owner.close(limit, aborted))
+                .inspect_err(|_| drop(stop()))?,
         };
         describe::closed(py, &closed)
     }

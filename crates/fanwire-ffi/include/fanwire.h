@@ -147,7 +147,8 @@ enum fanwire_event_kind
   FANWIRE_EVENT_LOSS = 2,
   // The publisher closed, and every message was delivered or reported lost.
   FANWIRE_EVENT_END = 3,
-  // The publisher vanished, so it is unknown whether more messages followed.
+  // The stream was cut short. The publisher vanished, so it is unknown whether more messages
+  // followed, or else it aborted, and the event's `aborted` is 1.
   FANWIRE_EVENT_VANISHED = 4,
 };
 #ifndef __cplusplus
@@ -405,8 +406,10 @@ typedef struct fanwire_event {
   const void *data;
   // The length of `data`.
   size_t size;
+  // 1 if a stream ended because its publisher stopped before its input was done; otherwise 0.
+  uint64_t aborted;
   // Room for later releases.
-  uint64_t reserved[2];
+  uint64_t reserved[1];
 } fanwire_event;
 
 // Is given an event that lasts for the call.
@@ -595,6 +598,13 @@ fanwire_status fanwire_node_drain(struct fanwire_node *node, uint64_t timeout_ns
 fanwire_status fanwire_node_shut_down(struct fanwire_node *node,
                                       uint64_t limit_ns,
                                       struct fanwire_outcome *outcome);
+
+// As `fanwire_node_shut_down`, for a program that stops before its input is done. What has been
+// published is still delivered, and the subscribers are then told that the node aborted. Of a
+// close and an abort, the first decides that.
+fanwire_status fanwire_node_abort(struct fanwire_node *node,
+                                  uint64_t limit_ns,
+                                  struct fanwire_outcome *outcome);
 
 // Sends what has been published, waits until the subscribers have confirmed it or the setting
 // `linger` has passed, and frees the handle. The node's subscribers then yield what they have

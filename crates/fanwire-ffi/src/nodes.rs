@@ -43,6 +43,11 @@ pub fn shut_down(handle: u64, limit: Duration) -> Result<Outcome> {
     Ok(node(handle)?.close_within(limit))
 }
 
+pub fn abort(handle: u64, limit: Duration) -> Result<Outcome> {
+    check_not_holding()?;
+    Ok(node(handle)?.abort_within(limit))
+}
+
 pub fn close(handle: u64) -> Result<()> {
     check_not_holding()?;
     // Done here and not by the last user, because it is what ends the other users' waits.

@@ -26,6 +26,17 @@ TEST(a_stream_has_a_start_its_messages_and_an_end) {
   REQUIRE(next_event(in).kind == FANWIRE_EVENT_END);
 }
 
+TEST(an_abort_delivers_what_was_published_and_is_no_clean_end) {
+  struct pair pair = open_pair(open_node(NULL));
+  fanwire_outcome outcome = {1, 1, 1, {1}};
+  publish(pair.out, "half");
+  OK(fanwire_node_abort(pair.node, PATIENCE, &outcome));
+  REQUIRE(!outcome.left_behind && !outcome.unconfirmed && !outcome.discarded);
+  expect_message(pair.in, "half");
+  fanwire_event end = next_event(pair.in);
+  REQUIRE(end.kind == FANWIRE_EVENT_VANISHED && end.aborted == 1);
+}
+
 static void find_published(void *published, const char *name, uint64_t value) {
   if (strcmp(name, "messages_published") == 0) *(uint64_t *)published = value;
 }

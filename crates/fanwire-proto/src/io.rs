@@ -112,6 +112,9 @@ pub enum EndReason {
     Closed,
     /// The publisher vanished, so it is unknown whether more messages followed.
     Timeout,
+    /// The publisher stopped before its input was done. Every message that it had numbered was
+    /// delivered or reported lost, but the stream is not all that it was meant to be.
+    Aborted,
 }
 
 impl fmt::Display for EndReason {
@@ -119,6 +122,7 @@ impl fmt::Display for EndReason {
         f.write_str(match self {
             Self::Closed => "closed",
             Self::Timeout => "timeout",
+            Self::Aborted => "aborted",
         })
     }
 }

@@ -40,6 +40,14 @@ pub enum Incident {
     Rejoining {
         publisher: NodeId,
     },
+    /// A subscription asked for more history than the publisher has kept of what it published.
+    HistoryCutShort {
+        publisher: NodeId,
+        topic: String,
+        asked: u64,
+        retained: u64,
+        first: u64,
+    },
     /// A subscriber asks for this many repairs for each hundred packets, far more than the others.
     Crybaby {
         subscriber: NodeId,

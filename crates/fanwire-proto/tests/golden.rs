@@ -363,7 +363,8 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
         hex("05 1c00 02000000 0500 1100 1000 1000 ab00000000000000 04 0a4d0002 141e 01"),
     );
     visit(Frame::Resume, hex("15 0000"));
-    visit(Frame::End, hex("16 0000"));
+    visit(Frame::End { aborted: false }, hex("16 0100 00"));
+    visit(Frame::End { aborted: true }, hex("16 0100 01"));
     let piece = Piece { total: 300, offset: 2, bytes: b"ab" };
     visit(Frame::Direct(piece), hex("20 0500 ac02 02 6162"));
 }
@@ -435,6 +436,21 @@ fn later_releases_can_add_to_the_wire() {
 }
 
 #[test]
+fn what_a_later_release_says_of_messages_is_never_skipped() {
+    let header = RunHeader { topic: TopicId(200), seq: 7, count: 1 };
+    let run = Run { topic: header.topic, seq: 7, count: 1, bytes: b"\x02hi" };
+    for (bytes, frame) in [
+        ("06 0900 0100 c801 07 00 02 6869", Frame::Run(run)),
+        ("06 0900 0100 c801 07 80 ee eeee", Frame::UnknownMessages(header)),
+        ("40 0700 0100 c801 07 eeee", Frame::UnknownMessages(header)),
+        ("5f 0500 0100 c801 07", Frame::UnknownMessages(header)),
+        ("16 0100 ee", Frame::End { aborted: true }),
+    ] {
+        assert_eq!(frames_of(&data_with(&hex(bytes))), Ok(vec![frame]), "{bytes}");
+    }
+}
+
+#[test]
 fn a_packet_with_one_bad_frame_is_rejected_whole() {
     for bad in [
         "01 0600 0200 00 01 01 61",     // fewer messages than its count
@@ -444,6 +460,8 @@ fn a_packet_with_one_bad_frame_is_rejected_whole() {
         "02 0800 00 01 81808020 00 61", // a message over the limit
         "03 0500 00 03 612e2a",         // a wildcard in a topic
         "13 0f00 03000000 01 04 0a000001 d91d 0200 00", // a group that is not multicast
+        "06 0700 0200 00 01 00 01 61",  // a flagged run with fewer messages than its count
+        "40 0200 0100",                 // messages that are not named
         "15 0100",                      // cut short
     ] {
         assert_eq!(

@@ -26,6 +26,8 @@ pub(crate) struct Process {
     pub running: bool,
     /// It is closing, and the node stays open for its services.
     pub is_draining: bool,
+    /// Its streams are to end as aborted.
+    pub aborts: bool,
     /// The application has changed the node, which must then be run.
     pub called: bool,
     pub paused_until: Time,
@@ -51,6 +53,7 @@ impl Process {
             running: true,
             called: true,
             is_draining: false,
+            aborts: false,
             paused_until: Time::ZERO,
             next_turn: Time::NEVER,
             idle_spins: 0,
@@ -63,7 +66,7 @@ impl Process {
             self.is_draining && self.program.iter().all(|program| program.services.is_drained());
         if closes {
             self.is_draining = false;
-            self.node.close(now);
+            self.node.end(now, self.aborts);
         }
         closes
     }

@@ -70,6 +70,7 @@ const EXERCISED: &[&str] = &[
     "sockets: arrived outside a join",
     "sockets: full when sending",
     "sockets: overflowed",
+    "streams: ended as aborted",
     "streams: loss events",
     "streams: messages ahead of their turn",
     "streams: went on after a time-out",

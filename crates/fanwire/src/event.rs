@@ -15,7 +15,7 @@ pub enum Event<'a> {
     Message(Message<'a>),
     /// Messages that will never be delivered.
     Loss(Loss<'a>),
-    /// The publisher closed or vanished.
+    /// The publisher closed, aborted or vanished.
     End(End<'a>),
 }
 
@@ -28,7 +28,8 @@ pub struct Start<'a> {
     pub topic: &'a str,
     /// The publishing node.
     pub source: NodeId,
-    /// The number of the first message that this subscription is owed.
+    /// The number of the first message that this subscription is owed. With
+    /// [`history`](crate::Subscription::history), that is where the history begins.
     pub seq: u64,
 }
 
@@ -69,7 +70,7 @@ pub struct End<'a> {
     pub topic: &'a str,
     /// The publishing node.
     pub source: NodeId,
-    /// Whether the tail of the stream is known.
+    /// Only [`EndReason::Closed`] says that the stream is all that its publisher had to say.
     pub reason: EndReason,
 }
 

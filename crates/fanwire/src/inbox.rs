@@ -26,6 +26,7 @@ const START: u8 = 2;
 const LOSS: u8 = 3;
 const CLOSED: u8 = 4;
 const TIMEOUT: u8 = 5;
+const ABORTED: u8 = 6;
 
 /// Written for every event, so it has a cache line to itself.
 #[derive(Debug, Default)]
@@ -107,6 +108,7 @@ impl InboxWriter {
                 (LOSS, first, &last)
             }
             Delivery::End(EndReason::Closed) => (CLOSED, 0, &[]),
+            Delivery::End(EndReason::Aborted) => (ABORTED, 0, &[]),
             Delivery::End(_) => (TIMEOUT, 0, &[]),
         };
         let topic = stream.topic.as_bytes();
@@ -176,6 +178,7 @@ impl<'a> Record<'a> {
             START => Event::Start(Start { topic, source, seq: number }),
             LOSS => Event::Loss(Loss { topic, source, first: number, last: word(body) }),
             CLOSED => Event::End(End { topic, source, reason: EndReason::Closed }),
+            ABORTED => Event::End(End { topic, source, reason: EndReason::Aborted }),
             _ => Event::End(End { topic, source, reason: EndReason::Timeout }),
         }
     }

@@ -138,8 +138,8 @@ pub struct Outcome {
     pub left_behind: u64,
     /// The subscribing nodes that had not confirmed everything when the node stopped.
     pub unconfirmed: Vec<NodeId>,
-    /// Messages that were accepted but still had no number when the time for closing ran out, or
-    /// when their feed was dropped.
+    /// Messages that were accepted but still had no number when their feed was dropped, or when
+    /// the time for closing ran out. In the second case the streams ended as aborted.
     pub discarded: u64,
 }
 

@@ -32,6 +32,7 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod claim;
+mod closing;
 mod discovery;
 mod driver;
 mod error;

@@ -4,27 +4,26 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, Lock, MetricsServer, Origin, ProcessBound, Waker};
+use fanwire_sys::{Epoll, Lock, Origin, Waker};
 
+use crate::closing::Closer;
 use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
-use crate::etcd::{self, Etcd};
-use crate::feed::is_in_feed;
+use crate::etcd::Etcd;
 use crate::inbox::inbox;
 use crate::latest::Latest;
 use crate::metrics;
 use crate::outbox::outbox;
 use crate::reactor::{self, Store, setup};
 use crate::seeds::Seeds;
-use crate::signal::{WakeRequest, lock};
+use crate::signal::WakeRequest;
 use crate::subscriber::Events;
 use crate::{
-    Fed, Feed, InterfaceInfo, Notice, Outcome, Publisher, Reactor, Settings, Subscriber,
-    Subscription, Transport, thread,
+    Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber, Subscription,
+    Transport, thread,
 };
 
 /// After a refused publish, an application's event loop comes back this soon to try again.
@@ -36,7 +35,7 @@ const RETRY_REFUSED: Duration = Duration::from_millis(1);
 /// the application's calls, which should then come from one thread at a time. The methods are the
 /// same in both modes.
 ///
-/// Dropping the node [closes](Self::close) it.
+/// Dropping the node [closes](Self::close) it, or during a panic [aborts](Self::abort) it.
 #[derive(Debug)]
 pub struct Node {
     pub(crate) driver: Arc<Driver>,
@@ -50,9 +49,8 @@ pub struct Node {
     queue: usize,
     max_delay: Option<Duration>,
     history: u64,
-    thread: ProcessBound<Mutex<Option<JoinHandle<()>>>>,
+    pub(crate) closer: Arc<Closer>,
     epoll: OnceLock<Arc<Epoll>>,
-    metrics: ProcessBound<Option<MetricsServer>>,
     /// Held while other nodes' lists are fetched, which threads must do in turn.
     pub(crate) surveying: Mutex<()>,
 }
@@ -114,7 +112,8 @@ impl Node {
             .is_some()
             .then(|| thread::spawn(driver.clone(), &settings))
             .transpose()?;
-        let (interface, thread) = (InterfaceInfo(interface), origin.bind(Mutex::new(thread)));
+        let interface = InterfaceInfo(interface);
+        let closer = Arc::new(Closer::new(driver.clone(), thread, metrics));
         Ok(Self {
             driver,
             id,
@@ -127,9 +126,8 @@ impl Node {
             queue: settings.queue,
             max_delay: settings.max_delay,
             history: settings.history,
-            thread,
+            closer,
             epoll: OnceLock::new(),
-            metrics: origin.bind(metrics),
             surveying: Mutex::default(),
         })
     }
@@ -164,7 +162,7 @@ impl Node {
 
     /// Where the setting `metrics` is served, with the port that was taken if it gave 0.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
-        self.metrics.as_ref().map(|metrics| metrics.address)
+        self.closer.metrics.as_ref().map(|metrics| metrics.address)
     }
 
     /// A handle for publishing to a topic. The topic's stream lasts until the node closes, and
@@ -312,6 +310,13 @@ impl Node {
         self.driver.lock().ok()?.next_notice()
     }
 
+    /// Whether messages have reached this node, and may have been confirmed to their publishers,
+    /// that are not yet in their subscriptions' queues. Closing discards those, and afterwards
+    /// this says whether there were any.
+    pub fn has_undelivered(&self) -> bool {
+        self.driver.lock().is_ok_and(|reactor| reactor.node.has_undelivered())
+    }
+
     /// Waits until everything published so far has been sent once, which the pace may delay.
     ///
     /// # Errors
@@ -324,64 +329,5 @@ impl Node {
             true => Ok(()),
             false => Err(Error::WouldBlock),
         })
-    }
-
-    /// Sends what has been published, ends this node's streams, and waits until its subscribers
-    /// have confirmed everything or the setting `linger` has passed. The linger starts once the
-    /// last message has left, so under the pace `slowest` a subscriber that makes progress loses
-    /// nothing. A node that retains messages stays for the whole linger, for late subscribers.
-    ///
-    /// Its own subscribers then yield what they have queued. Closing again gives the same answer.
-    ///
-    /// Do not close or drop a node in a feed's or a live object's code, even another node's: that
-    /// cannot wait, so the node stays open, or stops without lingering. One that stays open is
-    /// among its own [`unconfirmed`](Outcome::unconfirmed).
-    pub fn close(&self) -> Outcome {
-        self.close_within(Duration::MAX)
-    }
-
-    /// As [`close`](Self::close), but stops after `limit` whatever is left.
-    pub fn close_within(&self, limit: Duration) -> Outcome {
-        self.try_close(limit).unwrap_or_else(|_out_of_reach| {
-            // A claim or a callback holds the lock, or the node is the parent's.
-            Outcome { unconfirmed: vec![self.id], ..Outcome::default() }
-        })
-    }
-
-    fn try_close(&self, limit: Duration) -> Result<Outcome> {
-        let (driver, began) = (&self.driver, Instant::now());
-        if let Some(threaded) = &driver.threaded {
-            // The reactor is out of reach then, and the node must not be left half closed.
-            if is_in_feed() {
-                return Err(Error::InCallback);
-            }
-            driver.lock_claimable(&threaded.outbox)?.closed = true;
-        }
-        driver.change(|reactor| {
-            reactor.begin_closing();
-            Ok(())
-        })?;
-        // This ends when the node has stopped, or the time is up.
-        let _: Result<()> = driver.wait_for(&driver.progress, limit, || Err(Error::WouldBlock));
-        let mut reactor = driver.lock()?;
-        driver.stop(&mut reactor);
-        let outcome = reactor.outcome();
-        let membership = reactor.etcd.as_ref().map(|etcd| etcd.membership.clone());
-        drop(reactor);
-        let patience = limit.saturating_sub(began.elapsed()).min(etcd::CLOSING_PATIENCE);
-        membership.iter().for_each(|membership| membership.wait_until_left(patience));
-        let thread = lock(&self.thread).take();
-        // A panic on that thread has been printed, and its subscribers count as unconfirmed.
-        drop(thread.map(JoinHandle::join));
-        self.metrics.iter().for_each(MetricsServer::close);
-        Ok(outcome)
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        // A program that is failing should not be kept waiting.
-        let panicking = std::thread::panicking();
-        self.close_within(if panicking { Duration::from_millis(250) } else { Duration::MAX });
     }
 }

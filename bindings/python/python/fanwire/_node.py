@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, Self, TypedDict, Unpack, overload
@@ -298,31 +299,51 @@ class Node:
     def close(self, timeout: Time | None = None) -> Outcome:
         """Sends what is left, and waits for the subscribers to confirm it or for the setting
         `linger`. After `timeout`, or at Ctrl-C, it stops where it is. It may be called again."""
-        return Outcome(**self._node.close(timeout))
+        return self._end(timeout, aborted=False)
 
     async def close_async(self, timeout: Time | None = None) -> Outcome:
         """As `close`. Cancelling it stops the node where it is."""
+        return await self._end_async(timeout, aborted=False)
+
+    def abort(self, timeout: Time | None = None) -> Outcome:
+        """As `close`, for a program that stops before its input is done. What has been published
+        is still delivered, and the streams then end as `aborted`. An exception that leaves the
+        `with` block does this. Of a close and an abort, the first decides how the streams end."""
+        return self._end(timeout, aborted=True)
+
+    async def abort_async(self, timeout: Time | None = None) -> Outcome:
+        """As `abort`. Cancelling it stops the node where it is."""
+        return await self._end_async(timeout, aborted=True)
+
+    def _end(self, timeout: Time | None, *, aborted: bool) -> Outcome:
+        return Outcome(**self._node.close(timeout, aborted))
+
+    async def _end_async(self, timeout: Time | None, *, aborted: bool) -> Outcome:
         try:
-            return await asyncio.to_thread(self.close, timeout)
+            return await asyncio.to_thread(self._end, timeout, aborted=aborted)
         except asyncio.CancelledError:
-            self.close(0)
+            self._end(0, aborted=aborted)
             raise
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None = None, *_: object
+    ) -> None:
         was_open = not self.closed
-        closed = self.close(_patience(kind))
+        closed = self._end(_patience(kind), aborted=_is_failure(error))
         if was_open:
             _warn_if_incomplete(closed)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None = None, *_: object
+    ) -> None:
         was_open = not self.closed
-        closed = await self.close_async(_patience(kind))
+        closed = await self._end_async(_patience(kind), aborted=_is_failure(error))
         if was_open:
             _warn_if_incomplete(closed)
 
@@ -338,6 +359,10 @@ def _closed_on_failure(joined: _native.Map) -> Iterator[None]:
     except BaseException:
         joined.close()
         raise
+
+
+def _is_failure(error: BaseException | None) -> bool:
+    return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
 
 
 def _patience(leaving_by: type[BaseException] | None) -> float | None:
@@ -356,5 +381,7 @@ def _warn_if_incomplete(closed: Outcome) -> None:
 
 @atexit.register
 def _close_open_nodes() -> None:
-    for fields in _native.close_all(_HURRIED_CLOSE):
+    # Python keeps an exception that nothing caught. At a prompt, that was not what ended it.
+    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    for fields in _native.close_all(_HURRIED_CLOSE, has_failed):
         _warn_if_incomplete(Outcome(**fields))

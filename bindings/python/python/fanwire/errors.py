@@ -103,3 +103,13 @@ class PublisherVanishedError(DeliveryError):
             f"node {self.source} vanished, so its last messages on {self.topic} may be lost; "
             "catch fanwire.PublisherVanishedError and go on, or subscribe with events=True"
         )
+
+
+class PublisherAbortedError(PublisherVanishedError):
+    """A publisher said that it stopped before its input was done."""
+
+    def __str__(self) -> str:
+        return (
+            f"node {self.source} aborted, so its stream on {self.topic} is not whole; "
+            "catch fanwire.PublisherAbortedError and go on, or subscribe with events=True"
+        )

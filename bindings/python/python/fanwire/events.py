@@ -32,11 +32,11 @@ class Loss:
 
 @dataclass(frozen=True, slots=True)
 class End:
-    """The publisher closed, or else it vanished and the stream's tail is unknown."""
+    """The publisher closed, or else it aborted or vanished, and the stream was cut short."""
 
     topic: str
     source: str
-    reason: Literal["closed", "timeout"]
+    reason: Literal["closed", "aborted", "timeout"]
 
 
 Event: TypeAlias = Start | Message | Loss | End

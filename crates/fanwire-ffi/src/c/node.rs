@@ -96,19 +96,38 @@ pub unsafe extern "C" fn fanwire_node_shut_down(
     limit_ns: u64,
     outcome: *mut Outcome,
 ) -> Status {
+    // SAFETY: the header's contract.
     call(|| {
-        let closed = nodes::shut_down(id(node), duration(limit_ns))?;
-        // SAFETY: the header's contract.
-        if let Some(outcome) = unsafe { out(outcome) } {
-            outcome.write(Outcome {
-                left_behind: closed.left_behind,
-                unconfirmed: closed.unconfirmed.len() as u64,
-                discarded: closed.discarded,
-                reserved: [0; 4],
-            });
-        }
-        Ok(())
+        nodes::shut_down(id(node), duration(limit_ns)).map(|it| unsafe { report(&it, outcome) })
     })
+}
+
+/// As `fanwire_node_shut_down`, for a program that stops before its input is done. What has been
+/// published is still delivered, and the subscribers are then told that the node aborted. Of a
+/// close and an abort, the first decides that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fanwire_node_abort(
+    node: *mut NodeHandle,
+    limit_ns: u64,
+    outcome: *mut Outcome,
+) -> Status {
+    // SAFETY: the header's contract.
+    call(|| nodes::abort(id(node), duration(limit_ns)).map(|it| unsafe { report(&it, outcome) }))
+}
+
+/// # Safety
+///
+/// `outcome` is NULL, or may be written.
+unsafe fn report(closed: &fanwire::Outcome, outcome: *mut Outcome) {
+    // SAFETY: the caller's promise.
+    if let Some(outcome) = unsafe { out(outcome) } {
+        outcome.write(Outcome {
+            left_behind: closed.left_behind,
+            unconfirmed: closed.unconfirmed.len() as u64,
+            discarded: closed.discarded,
+            reserved: [0; 4],
+        });
+    }
 }
 
 /// Sends what has been published, waits until the subscribers have confirmed it or the setting

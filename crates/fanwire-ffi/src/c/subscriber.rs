@@ -46,7 +46,8 @@ pub enum EventKind {
     Loss = 2,
     /// The publisher closed, and every message was delivered or reported lost.
     End = 3,
-    /// The publisher vanished, so it is unknown whether more messages followed.
+    /// The stream was cut short. The publisher vanished, so it is unknown whether more messages
+    /// followed, or else it aborted, and the event's `aborted` is 1.
     Vanished = 4,
 }
 
@@ -67,8 +68,10 @@ pub struct StreamEvent {
     pub data: *const c_void,
     /// The length of `data`.
     pub size: usize,
+    /// 1 if a stream ended because its publisher stopped before its input was done; otherwise 0.
+    pub aborted: u64,
     /// Room for later releases.
-    pub reserved: [u64; 2],
+    pub reserved: [u64; 1],
 }
 
 /// Is given an event that lasts for the call.
@@ -105,7 +108,8 @@ impl TopicName {
         };
         let (data, size) = data.map_or((ptr::null(), 0), |data| (data.as_ptr().cast(), data.len()));
         let (topic, source) = (self.set(event.topic()), event.source().into());
-        Some(StreamEvent { kind, topic, source, seq, last, data, size, reserved: [0; 2] })
+        let aborted = matches!(event, Event::End(it) if it.reason == EndReason::Aborted).into();
+        Some(StreamEvent { kind, topic, source, seq, last, data, size, aborted, reserved: [0] })
     }
 }
 

@@ -16,6 +16,7 @@ const LOSS: u32 = 2;
 const END: u32 = 3;
 const VANISHED: u32 = 4;
 const STREAM: u32 = 5;
+const ABORTED: u32 = 6;
 
 /// Events that were taken from the queue and did not fit, each as a whole batch of its own.
 pub type Spill = VecDeque<Vec<u8>>;
@@ -69,6 +70,7 @@ impl<'a> Batch<'a> {
                 (LOSS, loss.first, &last)
             }
             Event::End(end) if end.reason == EndReason::Closed => (END, 0, &[]),
+            Event::End(end) if end.reason == EndReason::Aborted => (ABORTED, 0, &[]),
             Event::End(_) => (VANISHED, 0, &[]),
             _ => return,
         };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fanwire::{Node, Settings};
+use fanwire::{Node, Outcome, Settings};
 use jni_sys::{jbyteArray, jclass, jlong};
 
 use super::packed::{Reader, Writer};
@@ -64,12 +64,22 @@ extern "system" fn Java_fanwire_Native_shutDown(
     node: u64,
     limit: u64,
 ) -> jbyteArray {
-    env.answer(|answer| {
-        let closed = nodes::shut_down(node, duration(limit))?;
-        answer.number(closed.left_behind).list(closed.unconfirmed, Writer::number);
-        answer.number(closed.discarded);
-        Ok(())
-    })
+    env.answer(|answer| nodes::shut_down(node, duration(limit)).map(|it| report(it, answer)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_abort(
+    env: Env,
+    _: jclass,
+    node: u64,
+    limit: u64,
+) -> jbyteArray {
+    env.answer(|answer| nodes::abort(node, duration(limit)).map(|it| report(it, answer)))
+}
+
+fn report(closed: Outcome, answer: &mut Writer) {
+    answer.number(closed.left_behind).list(closed.unconfirmed, Writer::number);
+    answer.number(closed.discarded);
 }
 
 #[unsafe(no_mangle)]

@@ -156,6 +156,12 @@ impl Node {
         self.outbound.is_drained()
     }
 
+    /// Whether messages have arrived that are not yet in their subscriptions' queues, or were not
+    /// when the node closed.
+    pub fn has_undelivered(&self) -> bool {
+        self.inbound.has_undelivered()
+    }
+
     /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
     /// have too many.
     pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {

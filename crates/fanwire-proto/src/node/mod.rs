@@ -434,10 +434,16 @@ impl Node {
     /// Ends this node's streams behind what has been published, and leaves other publishers.
     /// Running the node then sends what is left, lingers for repairs, and stops it.
     pub fn close(&mut self, now: Time) {
+        self.end(now, false);
+    }
+
+    /// As [`Node::close`]. If `aborted`, the subscribers are told that the streams were cut short.
+    /// Only the first call of the two counts.
+    pub fn end(&mut self, now: Time, aborted: bool) {
         if matches!(self.phase, Phase::Open) {
             self.phase = Phase::Closing(Closing::new(self.clock.read(now), self.linger));
             self.log.review(self.clock.read(now));
-            self.outbound.end(&mut self.log);
+            self.outbound.end(aborted, &mut self.log);
             self.inbound.leave();
         }
     }

@@ -150,7 +150,8 @@ impl Following {
                 joined.for_each(|ring| ring.reporter.urge());
                 self.read_lanes(streams, cx);
             }
-            Frame::End => streams.end(EndReason::Closed, cx),
+            Frame::End { aborted: false } => streams.end(EndReason::Closed, cx),
+            Frame::End { aborted: true } => streams.end(EndReason::Aborted, cx),
             Frame::Direct(piece) => cx.sink.take_direct(streams.source, piece),
             _ => {}
         }

@@ -138,6 +138,8 @@ pub(crate) struct Inbound {
     leaving: bool,
     /// A publisher does not answer where it used to, so all nodes are to be asked for beacons.
     pub wants_solicit: bool,
+    /// Leaving discarded messages that had arrived.
+    left_undelivered: bool,
 }
 
 impl Inbound {
@@ -163,6 +165,7 @@ impl Inbound {
             changed: false,
             leaving: false,
             wants_solicit: false,
+            left_undelivered: false,
         }
     }
 
@@ -193,7 +196,13 @@ impl Inbound {
     pub fn leave(&mut self) {
         self.changed = true;
         self.leaving = true;
+        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        self.left_undelivered = others.any(Source::has_undelivered);
         self.common.subscriptions.stop_waiting();
+    }
+
+    pub fn has_undelivered(&self) -> bool {
+        self.left_undelivered || self.sources.values().any(Source::has_undelivered)
     }
 
     /// Every publisher has acknowledged that this node is leaving.

@@ -55,6 +55,9 @@ impl Reader {
             Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(cut);
             }
+            Frame::UnknownMessages(header) if self.serves == Serves::All => {
+                streams.pass(header.topic, header.end(), cx);
+            }
             Frame::View(page) if self.serves == Serves::All => self.view.add(&page),
             _ => {}
         }

@@ -133,6 +133,12 @@ impl Session {
         self.following.is_blocked() || self.following.replays.is_blocked()
     }
 
+    /// A lane has packets that it has confirmed and not yet read.
+    pub fn has_unread(&self) -> bool {
+        self.following.lanes.iter().any(|followed| followed.lane.is_behind())
+            || self.following.rings.iter().any(FollowedRing::is_held)
+    }
+
     pub fn on_ring(&mut self, lane: LaneId, reader: Box<dyn RingReader>) {
         self.following.offers.push_back((lane, reader));
     }
@@ -182,7 +188,7 @@ impl Session {
             cx.log.counters.control_packets_received += 1;
             self.private.reporter.urge();
             if self.private.admit(data, via, &mut self.path, cx) {
-                if data.frames.into_iter().any(|order| order == Frame::End) {
+                if data.frames.into_iter().any(|order| matches!(order, Frame::End { .. })) {
                     streams.foresee_end(cx);
                 }
                 self.private.read_or_store(data, &self.path, cx, |_, _| Reading::Wait);

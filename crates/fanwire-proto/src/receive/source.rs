@@ -249,6 +249,13 @@ impl Source {
         self.streams.in_arrears() || self.session.as_ref().is_some_and(Session::is_blocked)
     }
 
+    /// Messages have arrived, and wait for a queue, a cut or a history.
+    pub fn has_undelivered(&self) -> bool {
+        self.is_blocked()
+            || self.streams.is_catching_up()
+            || self.session.as_ref().is_some_and(Session::has_unread)
+    }
+
     pub fn retry_delivery(&mut self, cx: &mut Context) {
         self.streams.settle(cx);
         let Some(session) = &mut self.session else { return };

@@ -164,12 +164,27 @@ impl Streams {
                 break;
             };
             missed |= is_new && want.subscription <= self.honoured;
+            if is_new {
+                self.report_short_history(
+                    name,
+                    want.subscription,
+                    next..next,
+                    cx.subscriptions,
+                    cx.log,
+                );
+            }
         }
+        self.pass(id, next, cx);
+        missed
+    }
+
+    /// No message of a topic below `next` will come, so the streams that lack one have lost it.
+    #[cold]
+    pub fn pass(&mut self, id: TopicId, next: u64, cx: &mut Context) {
         if let Some(topic) = self.topics.get_mut(id) {
             topic.passed = topic.passed.max(next);
             topic.settle((self.source, id), None, &mut self.arrears, cx);
         }
-        missed
     }
 
     /// Messages that must wait for one subscription may be offered again: the others skip them.
@@ -241,7 +256,8 @@ impl Streams {
         if reason == EndReason::Timeout {
             self.forgo_history(|_| true, cx);
         }
-        if self.ending == Some(EndReason::Closed) && reason != EndReason::Closed {
+        // Only a time-out is provisional.
+        if self.ending.is_some_and(|known| known != EndReason::Timeout && known != reason) {
             return;
         }
         self.ending = Some(reason);

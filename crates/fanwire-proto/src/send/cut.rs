@@ -115,7 +115,7 @@ impl Outbound {
         }
         push(Frame::Resume);
         if self.ending {
-            push(Frame::End);
+            push(Frame::End { aborted: self.aborted });
         }
         member.stalled = false;
         session.last_cut = cut;

@@ -86,6 +86,8 @@ pub(crate) struct Outbound {
     /// It has been reported that the lane ids have run out.
     told_of_last_lane: bool,
     ending: bool,
+    /// The streams end before the application's input did.
+    aborted: bool,
 }
 
 impl Outbound {
@@ -112,6 +114,7 @@ impl Outbound {
             tables_due: Time::NEVER,
             told_of_last_lane: false,
             ending: false,
+            aborted: false,
         }
     }
 
@@ -283,8 +286,8 @@ impl Outbound {
     }
 
     /// Ends every stream, behind what has been published.
-    pub fn end(&mut self, log: &mut Log) {
-        self.ending = true;
+    pub fn end(&mut self, aborted: bool, log: &mut Log) {
+        (self.ending, self.aborted) = (true, aborted);
         self.hold = None;
         let everyone = self.members.iter().filter(|(_, member)| member.session.is_some());
         self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), log);

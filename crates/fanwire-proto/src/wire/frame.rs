@@ -1,13 +1,14 @@
 //! The contents of a lane's packets (wire format, "Frames").
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 
 use super::direct::Piece;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
 use super::history::Retained;
 use super::list::{List, read_topic};
 use super::region::ViewPage;
-use super::run::Run;
+use super::run::{Run, RunHeader};
 use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
 use crate::limits::MAX_MESSAGE;
 
@@ -23,6 +24,7 @@ const FRAGMENT: u8 = 2;
 const BIND: u8 = 3;
 const CUT: u8 = 4;
 const VIEW: u8 = 5;
+const FLAGGED_RUN: u8 = 6;
 const BEGIN: u8 = 16;
 const AWAIT: u8 = 17;
 const LEAVE: u8 = 18;
@@ -33,6 +35,9 @@ const END: u8 = 22;
 const RETAINED: u8 = 27;
 const SERVED: u8 = 28;
 const DIRECT: u8 = 32;
+
+/// Kept for later frames that carry messages. Each starts with a [`RunHeader`].
+const LATER_MESSAGE_KINDS: RangeInclusive<u8> = 64..=95;
 
 /// A piece of a message that runs across packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,13 +113,17 @@ pub enum Frame<'a> {
     Retained(Retained<'a>),
     /// The cut is complete.
     Resume,
-    /// The publisher has closed.
-    End,
+    /// The publisher has closed, or has stopped before its input was done.
+    End {
+        aborted: bool,
+    },
     /// On a lane of history: the page that was asked for ends here.
     Served,
     /// Part of a message for this member alone.
     Direct(Piece<'a>),
-    /// Of a later release; skipped.
+    /// Messages in a form of a later release. Subscriptions are told that they lost them.
+    UnknownMessages(RunHeader),
+    /// Of a later release, and with no messages; skipped.
     Unknown,
 }
 
@@ -123,6 +132,14 @@ impl<'a> Frame<'a> {
         let input = &mut body;
         Ok(match kind {
             RUN => Self::Run(Run::read(body)?),
+            FLAGGED_RUN => match (read::<RunHeader>(input)?, read::<u8>(input)?) {
+                (header, 0) => {
+                    let run = header.with(body);
+                    run.check().map(|()| Self::Run(run))?
+                }
+                // Any flag may change how the messages are laid out, and none is defined yet.
+                (header, _) => Self::UnknownMessages(header),
+            },
             FRAGMENT => {
                 let (topic, seq) = (read(input)?, read_varint(input)?);
                 let (total, offset) = (read_varint(input)?, read_varint(input)?);
@@ -150,8 +167,10 @@ impl<'a> Frame<'a> {
             RETAINED => Self::Retained(read(input)?),
             SERVED => Self::Served,
             RESUME => Self::Resume,
-            END => Self::End,
+            // A reason of a later release is no clean end either.
+            END => Self::End { aborted: read::<u8>(input)? != 0 },
             DIRECT => Self::Direct(Piece::read(body)?),
+            _ if LATER_MESSAGE_KINDS.contains(&kind) => Self::UnknownMessages(read(input)?),
             _ => Self::Unknown,
         })
     }
@@ -215,10 +234,17 @@ impl<'a> Frame<'a> {
             }
             Self::Served => SERVED,
             Self::Resume => RESUME,
-            Self::End => END,
+            Self::End { aborted } => {
+                out.push(aborted.into());
+                END
+            }
             Self::Direct(piece) => {
                 piece.write(out);
                 DIRECT
+            }
+            Self::UnknownMessages(header) => {
+                header.write(out);
+                *LATER_MESSAGE_KINDS.start()
             }
             Self::Unknown => u8::MAX,
         }

@@ -31,7 +31,7 @@ pub use region::{
     Aggregate, Call, LapName, Neighbour, Pull, Receipt, Regional, Stop, TURN, Token, Verdict,
     ViewName, ViewPage,
 };
-pub use run::{Run, split_message};
+pub use run::{Run, RunHeader, split_message};
 pub use sealed::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series};
 pub use tally::{Best, Least, Places, Tally};
 

@@ -10,6 +10,40 @@ pub(crate) const MAX_RUN_HEADER: usize = FRAME_HEADER + 2 + 5 + 9;
 /// The longest message that a length prefix can describe.
 pub(crate) const MAX_RUN_MESSAGE: usize = 0x7FFF;
 
+/// Says which messages a frame carries. A reader that cannot decode the rest of the frame still
+/// knows what it has lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunHeader {
+    pub topic: TopicId,
+    /// The number of the first message.
+    pub seq: u64,
+    pub count: u16,
+}
+
+impl RunHeader {
+    /// The number after that of the last message.
+    pub fn end(&self) -> u64 {
+        self.seq + u64::from(self.count)
+    }
+
+    #[inline(always)]
+    pub(super) fn with(self, bytes: &[u8]) -> Run<'_> {
+        Run { topic: self.topic, seq: self.seq, count: self.count, bytes }
+    }
+}
+
+impl Field<'_> for RunHeader {
+    #[inline(always)]
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        let (count, topic, seq) = (read(input)?, read(input)?, read_varint(input)?);
+        require(count > 0 && seq > 0).map(|()| Self { topic, seq, count })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.count, self.topic, Varint(self.seq));
+    }
+}
+
 /// Whole messages of one topic with consecutive numbers, each behind its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run<'a> {
@@ -24,9 +58,8 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     #[inline(always)]
     pub(super) fn read(mut body: &'a [u8]) -> Result<Self, Malformed> {
-        let input = &mut body;
-        let (count, topic, seq) = (read(input)?, read(input)?, read_varint(input)?);
-        require(count > 0 && seq > 0).map(|()| Self { topic, seq, count, bytes: body })
+        let header = RunHeader::read(&mut body)?;
+        Ok(header.with(body))
     }
 
     /// Checks that the bytes are exactly `count` messages.

@@ -41,6 +41,8 @@ pub(crate) struct NodeRecord {
     pub config: Config,
     pub topics: BTreeMap<String, TopicKey>,
     pub closing_since: Option<Time>,
+    /// How its application has ended its streams, or will.
+    pub end_reason: EndReason,
     /// When it left live objects, each of which began a linger of its own.
     pub unbound_at: Vec<Time>,
     /// The updates of the object that it held then.
@@ -139,6 +141,7 @@ impl Ledger {
             config: config.clone(),
             topics: BTreeMap::new(),
             closing_since: None,
+            end_reason: EndReason::Closed,
             unbound_at: Vec::new(),
             unbound_with: Vec::new(),
             unbound_with_entries: Vec::new(),
@@ -245,6 +248,8 @@ impl Ledger {
                 totals.add("streams: messages ahead of their turn", stream.early);
                 totals.add("streams: loss events", stream.losses.len() as u64);
                 totals.add("streams: ended as closed", closed.into());
+                let aborted = stream.ended == Some(EndReason::Aborted);
+                totals.add("streams: ended as aborted", aborted.into());
                 totals.add("streams: timed out", stream.timeouts);
                 totals.add(
                     "streams: went on after a time-out",

@@ -100,7 +100,8 @@ impl Checker {
         delivery: Delivery,
     ) -> Verdict {
         let ended = stream.ended.take();
-        require(ended != Some(EndReason::Closed), || "got an event after it was closed".into())?;
+        let may_go_on = ended.is_none_or(|reason| reason == EndReason::Timeout);
+        require(may_go_on, || "got an event after it was closed".into())?;
         match delivery {
             Delivery::Start { .. } => Err("got a second start".into()),
             Delivery::Message { seq, data } => self.judge_message(key, topic, stream, seq, data),
@@ -187,6 +188,8 @@ impl Checker {
             });
         }
         require(!self.ledger.is_open(record.node), || "was closed by an open publisher".into())?;
+        let given = self.ledger.nodes[record.node.0].end_reason;
+        require(reason == given, || format!("ended as {reason}, though its publisher {given}"))?;
         let (told, owed) = (stream.delivered + stream.lost(), record.head() + 1 - stream.start);
         require(told == owed, || format!("was closed with {told} of {owed} delivered or lost"))
     }

@@ -27,6 +27,7 @@ impl Scenario {
             95..97 => self.start_node(),
             97 => self.sim.set_weather(self.setup.weather(&mut self.dice)),
             _ if self.setup.climate == Climate::Calm => {}
+            98 => self.sim.abort(node),
             _ => {
                 self.sim.totals.count("nodes: closed in mid-run");
                 self.sim.close(node);

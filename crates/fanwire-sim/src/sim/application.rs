@@ -1,6 +1,6 @@
 //! What applications do.
 
-use fanwire_proto::Node;
+use fanwire_proto::{EndReason, Node};
 
 use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
 use crate::outbox::Message;
@@ -83,6 +83,13 @@ impl Sim {
         self.call(node, |node| node.unsubscribe(id));
         self.checker.traffic.note_call();
         self.processes[node.0].queues.remove(&id);
+    }
+
+    /// As [`close`](Self::close), for an application whose input is not done.
+    pub fn abort(&mut self, node: NodeKey) {
+        self.processes[node.0].aborts = true;
+        self.checker.ledger.nodes[node.0].end_reason = EndReason::Aborted;
+        self.close(node);
     }
 
     /// Begins to close a node. Messages that it has not taken yet are never published.

@@ -95,6 +95,7 @@ impl Sim {
                     _ => "left behind: other",
                 },
                 Incident::Rejoining { .. } => "subscribers: rejoined",
+                Incident::HistoryCutShort { .. } => "history: reported cut short",
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",

@@ -172,7 +172,7 @@ impl Sim {
             }
             (Some(stream), false) if stream.ended.is_none() => Some("has not ended".into()),
             (Some(stream), false)
-                if stream.ended != Some(EndReason::Closed)
+                if stream.ended == Some(EndReason::Timeout)
                     && self.checker.must_end_closed(publisher) =>
             {
                 Some("has not ended as closed".into())

@@ -1,5 +1,6 @@
 //! What a closing publisher waits for, and what it reports.
 
+use fanwire_proto::wire::{Frame, Frames, Packet, RunHeader};
 use fanwire_proto::{Config, EndReason};
 use fanwire_sim::{Reader, Weather, millis, seconds};
 
@@ -95,4 +96,64 @@ fn a_subscriber_that_gave_up_and_closed_counts_as_left_behind() {
     stage.sim.close(stage.nodes[0]);
     stage.sim.run_for(seconds(1));
     assert_eq!(stage.sim.counters(stage.publisher).subscribers_left_behind, 1);
+}
+
+#[test]
+fn an_abort_delivers_what_was_published_and_its_farewell_does_not_change_the_reason() {
+    let mut stage = Stage::with_subscribers(2);
+    stage.sim.set_weather(Weather::losing(0.25));
+    stage.publish(200, 1000);
+    stage.sim.abort(stage.publisher);
+    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+    stage.sim.run_for(seconds(20));
+    for stream in (0..2).map(|subscriber| stage.stream(subscriber)) {
+        assert_eq!((stream.delivered, stream.ended), (200, Some(EndReason::Aborted)));
+    }
+}
+
+#[test]
+fn a_subscriber_that_closes_knows_whether_it_left_confirmed_messages_undelivered() {
+    for is_polled in [true, false] {
+        let mut stage = Stage::new(Config::default(), &[SHORT_QUEUE]);
+        if !is_polled {
+            stage.sim.stop_polling(stage.subscriptions[0], seconds(3600));
+        }
+        stage.sim.publish(stage.topic, [10, 3000].repeat(50));
+        stage.sim.close(stage.publisher);
+        assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+        stage.sim.run_for(seconds(2));
+        assert_eq!(stage.sim.node(stage.nodes[0]).has_undelivered(), !is_polled);
+        stage.sim.close(stage.nodes[0]);
+        stage.sim.run_until_stopped(stage.nodes[0]);
+        assert_eq!(stage.sim.node(stage.nodes[0]).has_undelivered(), !is_polled);
+    }
+}
+
+#[test]
+fn messages_in_a_frame_of_a_later_release_are_lost_at_once_on_a_quiet_topic() {
+    // A passive subscription may lose, so the checker allows it.
+    let mut stage = Stage::new(Config::default(), &[Reader { passive: true, ..Reader::PROMPT }]);
+    stage.sim.intercept(|hop| {
+        if let Ok((header, Packet::Data(mut data))) = Packet::decode(&hop.datagram.bytes) {
+            let (mut frames, mut bytes) = (Vec::new(), Vec::new());
+            for frame in data.frames {
+                match frame {
+                    Frame::Run(run) if run.seq == 2 => {
+                        let header = RunHeader { topic: run.topic, seq: 2, count: run.count };
+                        Frame::UnknownMessages(header).encode(&mut frames);
+                    }
+                    other => other.encode(&mut frames),
+                }
+            }
+            data.frames = Frames(&frames);
+            Packet::Data(data).encode(header, &mut bytes);
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    for _ in 0..2 {
+        stage.publish(1, 10);
+        stage.sim.run_for(millis(1));
+    }
+    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (1, 1));
 }

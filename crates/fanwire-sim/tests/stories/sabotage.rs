@@ -176,3 +176,13 @@ fn a_sabotaged_scenario_fails_with_the_command_that_replays_it() {
     assert!(failure.to_string().contains(&format!("scripts/simulate 1 {}`", failure.seed)));
     assert_eq!(sabotaged(failure.seed), Err(failure));
 }
+
+#[test]
+#[should_panic(expected = "ended as closed, though its publisher aborted")]
+fn an_abort_that_passes_for_a_close_is_caught() {
+    let mut stage = Stage::with_subscribers(1);
+    let now = stage.sim.now();
+    stage.sim.call(stage.publisher, |node| node.close(now));
+    stage.sim.abort(stage.publisher);
+    stage.sim.run_until_stopped(stage.publisher);
+}

@@ -41,6 +41,21 @@ pub enum Notice {
         /// The publishing node.
         publisher: NodeId,
     },
+    /// A subscription asked for more history of a topic than its publisher has kept, so the
+    /// stream starts later than was asked.
+    #[non_exhaustive]
+    HistoryCutShort {
+        /// The publishing node.
+        publisher: NodeId,
+        /// The topic's name.
+        topic: String,
+        /// How many messages the subscription asked for.
+        asked: u64,
+        /// How many the publisher had.
+        retained: u64,
+        /// The number at which the stream starts.
+        first: u64,
+    },
     /// One subscriber asks for far more repairs than the others. Told at most twice a minute.
     #[non_exhaustive]
     Crybaby {
@@ -316,6 +331,9 @@ impl From<Incident> for Notice {
             Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },
+            Incident::HistoryCutShort { publisher, topic, asked, retained, first } => {
+                Self::HistoryCutShort { publisher, topic, asked, retained, first }
+            }
             Incident::MulticastLost { publisher, group, falls_back } => {
                 Self::MulticastLost { publisher, group, falls_back }
             }

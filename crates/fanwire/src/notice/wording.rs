@@ -94,6 +94,11 @@ impl fmt::Display for Notice {
                 "publisher {publisher} went on without this node, which is joining again; loss \
                  events will cover what it missed"
             ),
+            Self::HistoryCutShort { publisher, topic, asked, retained, first } => write!(
+                f,
+                "the history of {topic} begins at message {first}: publisher {publisher} has kept \
+                 only {retained} of the {asked} asked for; raise its `retain` or `retain-bytes`"
+            ),
             Self::Crybaby { subscriber, address, percent } => write!(
                 f,
                 "subscriber {subscriber} at {address} is a crybaby: it asks for {percent} repairs \

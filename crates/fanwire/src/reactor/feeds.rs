@@ -1,6 +1,6 @@
 //! Serves the feeds that are ready, in turn, as their packets can leave.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -67,12 +67,20 @@ impl Feeds {
         Some(entry.fill)
     }
 
-    /// Returns how many messages were ever written and not sent.
+    /// How many feeds have a message that found no room, or still owe their subscribers one.
+    pub fn unsent(&self, node: &Node) -> u64 {
+        let marked = lock(&self.marked.ids);
+        let ready: BTreeSet<_> = self.ready.iter().chain(marked.iter()).collect();
+        let owes = |(id, entry): &(&u64, &Entry)| {
+            entry.unsent.is_some() || (ready.contains(id) && node.subscribers(entry.topic) > 0)
+        };
+        self.entries.iter().filter(owes).count() as u64
+    }
+
+    /// Returns how many messages went with feeds that were removed earlier.
     pub fn clear(&mut self) -> u64 {
-        let unsent = self.entries.values().filter(|entry| entry.unsent.is_some()).count();
         self.ready.clear();
         in_feed(|| self.entries.clear());
-        self.discarded += unsent as u64;
         self.discarded
     }
 
@@ -180,6 +188,8 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
+    use fanwire_proto::{Config, Identity};
+
     use super::*;
 
     #[test]
@@ -190,6 +200,8 @@ mod tests {
             feeds.entries.get_mut(id).unwrap().unsent = Some((vec![1], Fed::Last));
         }
         drop([ids[1], ids[2]].map(|id| feeds.remove(id)));
-        assert_eq!(feeds.clear(), 2);
+        let identity = Identity { id: 1.into(), salt: 2, secret: 3, seed: 4 };
+        let node = Node::new(&Config::default(), identity, Time::ZERO);
+        assert_eq!([feeds.unsent(&node), feeds.clear()], [1, 1]);
     }
 }

@@ -80,6 +80,8 @@ pub(crate) struct Reactor {
     /// Those that were unread when the sockets closed.
     last_notices: VecDeque<Notice>,
     phase: Phase,
+    /// The application's input was cut short, so the streams end as aborted.
+    aborted: bool,
     discarded: u64,
     tidy_due: Time,
     glances: Glances,
@@ -120,6 +122,7 @@ impl Reactor {
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
             last_notices: VecDeque::new(),
             phase: Phase::Open,
+            aborted: false,
             discarded: 0,
             tidy_due: Time::ZERO,
             glances: Glances::default(),
@@ -168,7 +171,7 @@ impl Reactor {
         }
         if self.phase == Phase::Draining && self.has_published_all() && !self.node.is_holding() {
             self.phase = Phase::Closing;
-            self.node.close(self.last_read);
+            self.node.end(self.last_read, self.aborted);
             unsent = true;
         }
         if self.last_read >= self.tidy_due {
@@ -308,7 +311,9 @@ impl Reactor {
         self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty())
     }
 
-    pub fn begin_closing(&mut self) {
+    /// The first call decides how the streams end.
+    pub fn begin_closing(&mut self, aborted: bool) {
+        self.aborted |= aborted && self.phase == Phase::Open;
         self.phase = self.phase.max(Phase::Draining);
         self.inboxes.services.close();
     }
@@ -317,13 +322,16 @@ impl Reactor {
     pub fn stop(&mut self) {
         let Some(mut network) = self.network.take() else { return };
         self.phase = Phase::Closing;
-        let unfed = self.feeds.clear();
+        let unfed = self.feeds.unsent(&self.node);
+        let dropped_with_feeds = self.feeds.clear();
         if let Some(etcd) = &self.etcd {
             etcd.membership.leave();
             etcd.apply(&mut self.node).into_iter().for_each(|told| network.sockets.notice(told));
         }
-        self.discarded = unfed + self.outbox.as_mut().map_or(0, OutboxReader::discard);
-        self.node.close(now());
+        let unsent = unfed + self.outbox.as_mut().map_or(0, OutboxReader::discard);
+        self.discarded = unsent + dropped_with_feeds;
+        // A message with no number is in no loss event, so only the end can tell of it.
+        self.node.end(now(), self.aborted || unsent > 0);
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);
         self.node.stop(&mut network.sockets);
         self.last_notices = network.sockets.notices;

@@ -94,23 +94,29 @@ fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
 }
 
 #[test]
-fn closing_from_a_feed_is_refused_and_leaves_the_node_open() {
+fn a_node_that_is_closed_or_dropped_in_a_feed_delivers_everything_and_closes() {
     everywhere(|settings| {
-        let node = Arc::new(open(&settings));
-        let mut subscriber = node.subscribe("*").unwrap();
-        let mut publisher = publisher_with(1, &node, "healthy");
-        let (inner, (report, reported)) = (Arc::downgrade(&node), mpsc::channel());
-        let fill = move |_: &mut Vec<u8>| {
-            report.send(inner.upgrade().unwrap().close()).unwrap();
-            Fed::Last
-        };
-        let feed = node.feed("closer", fill).unwrap();
-        feed.ready().unwrap();
-        while !matches!(next_while_driving(&node, &mut subscriber).1, Seen::Message(..)) {}
-        assert!(!reported.try_recv().unwrap().is_complete());
-
-        publisher.publish(b"fine").unwrap();
-        assert!(node.close().is_complete());
-        assert!(until_end(&mut subscriber).contains(&Seen::Message(1, b"fine".into())));
+        for is_dropped in [false, true] {
+            let (far, host) = (open_threaded(&lossy(&settings, 0.2)), open_threaded(&settings));
+            let mut subscriber = far.subscribe("healthy").unwrap();
+            let _trigger = far.subscribe("closer").unwrap();
+            let node = Arc::new(open(&settings));
+            publisher_with(1, &node, "healthy").publish(b"fine").unwrap();
+            // A node closes in its own feed. It is dropped in another's, which holds the last handle.
+            let (mut inner, (report, reported)) = (Some(node.clone()), mpsc::channel());
+            let fill = move |_: &mut Vec<u8>| {
+                let closed = inner.take().filter(|_| !is_dropped).map(|node| node.close());
+                report.send(closed).unwrap();
+                Fed::Nothing
+            };
+            let feed = if is_dropped { &host } else { &*node }.feed("closer", fill).unwrap();
+            let kept = Some(node).filter(|_| !is_dropped);
+            drop(feed.ready());
+            while reported.try_recv().is_err() {
+                kept.iter().for_each(|node| drop(node.drive()));
+            }
+            assert_eq!(until_end(&mut subscriber), whole_stream(["fine"]));
+            assert!(kept.is_none_or(|node| node.close().is_complete()));
+        }
     });
 }

@@ -99,3 +99,58 @@ fn a_subscriber_that_leaves_is_not_left_behind() {
         });
     });
 }
+
+#[test]
+fn an_abort_or_a_panic_delivers_what_was_published_and_ends_the_stream_as_aborted() {
+    everywhere(|settings| {
+        for panics in [false, true] {
+            let (far, node) = (open_threaded(&settings), open(&settings));
+            let mut subscriber = far.subscribe("t").unwrap();
+            publisher_with(1, &node, "t").publish(b"half").unwrap();
+            assert_eq!(next(&mut subscriber), Seen::Start(1));
+            if panics {
+                let fail = move || {
+                    let _node = node;
+                    std::panic::resume_unwind(Box::new("the input broke"))
+                };
+                assert!(thread::spawn(fail).join().is_err());
+            } else {
+                assert!(node.abort().is_complete());
+                node.close();
+            }
+            let rest = [Seen::Message(1, b"half".into()), Seen::End(EndReason::Aborted)];
+            assert_eq!(until_end(&mut subscriber), rest);
+        }
+    });
+}
+
+#[test]
+fn a_close_that_runs_out_of_time_with_messages_unsent_is_no_clean_end() {
+    let settings = private_domain(Reactor::Thread).transport(fanwire::Transport::Unicast);
+    let (far, node) = (open(&settings), open(&settings.clone().data_limit(100_000)));
+    let mut subscriber = far.subscribe("t").unwrap();
+    let mut publisher = publisher_with(1, &node, "t");
+    // The feed gets no turn until the large message has left, which takes half a minute.
+    let feed = node.feed("t", |_| fanwire::Fed::Last).unwrap();
+    publisher.publish(&[0; 400_000]).unwrap();
+    while node.counters().messages_published == 0 {
+        thread::yield_now();
+    }
+    feed.ready().unwrap();
+    assert_eq!(node.close_within(Duration::from_millis(20)).discarded, 1);
+    assert_eq!(until_end(&mut subscriber).last(), Some(&Seen::End(EndReason::Aborted)));
+}
+
+#[test]
+fn a_node_that_is_dropped_under_a_claim_closes_after_the_claim() {
+    everywhere(|settings| {
+        let (far, node) = (open_threaded(&settings), open(&settings));
+        let mut subscriber = far.subscribe("t").unwrap();
+        let mut publisher = publisher_with(1, &node, "t");
+        let mut claim = publisher.claim(1).unwrap();
+        drop(node);
+        claim[0] = b'x';
+        claim.commit();
+        assert_eq!(until_end(&mut subscriber), whole_stream(["x"]));
+    });
+}

@@ -8,12 +8,13 @@ use super::{Streams, Topic};
 use crate::config::Transport;
 use crate::ids::{LaneId, SubscriptionId, TopicId};
 use crate::interests::Want;
+use crate::log::{Incident, Log};
 use crate::receive::Context;
 use crate::receive::history::Allowance;
 use crate::receive::lane::Reading;
 use crate::receive::messages::{Kept, Messages};
 use crate::receive::stream::{Origin, Stream};
-use crate::receive::subscriptions::Verdict;
+use crate::receive::subscriptions::{Subscriptions, Verdict};
 use crate::wire::{Retained, Span};
 
 /// How a publisher treats full queues.
@@ -77,8 +78,37 @@ impl Streams {
             return Vec::new();
         }
         let first = first.max(next.saturating_sub(terms.history));
-        let stream = self.open((id, name), subscription, first, cx);
-        stream.map(|(stream, _)| stream.await_history(lane, first..next, cx)).unwrap_or_default()
+        let Some((stream, is_new)) = self.open((id, name), subscription, first, cx) else {
+            return Vec::new();
+        };
+        let awaited = stream.await_history(lane, first..next, cx);
+        if is_new {
+            self.report_short_history(name, subscription, first..next, cx.subscriptions, cx.log);
+        }
+        awaited
+    }
+
+    /// Reports a new stream whose subscription asked for messages from before those `retained`.
+    pub(super) fn report_short_history(
+        &self,
+        topic: &str,
+        subscription: SubscriptionId,
+        retained: Range<u64>,
+        subscriptions: &Subscriptions,
+        log: &mut Log,
+    ) {
+        let (first, retained) = (retained.start, retained.end - retained.start);
+        let asked = subscriptions.terms(subscription).history;
+        // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
+        if first > 1 && retained < asked && subscription > self.honoured {
+            let (publisher, topic) = (self.source, topic.to_owned());
+            log.report(Incident::HistoryCutShort { publisher, topic, asked, retained, first });
+        }
+    }
+
+    /// Whether a stream awaits history, or has live messages set aside.
+    pub fn is_catching_up(&self) -> bool {
+        self.topics.values().flat_map(|topic| &topic.streams).any(|stream| stream.recall.is_some())
     }
 
     pub fn awaits_history(&self, subscription: SubscriptionId, topic: TopicId) -> bool {

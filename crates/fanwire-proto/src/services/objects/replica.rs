@@ -287,7 +287,9 @@ impl Replica {
                 self.alert_until = now + ALERT_FOR;
             }
             Delivery::Loss { .. } => self.members.on_loss(source, self.journal.total(source)),
-            Delivery::End(EndReason::Closed) => self.members.on_close(now, source),
+            Delivery::End(EndReason::Closed | EndReason::Aborted) => {
+                self.members.on_close(now, source)
+            }
             Delivery::End(_) => {}
         }
         self.tick_due = now;

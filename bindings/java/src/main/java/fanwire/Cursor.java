@@ -6,7 +6,7 @@ import java.nio.ByteOrder;
 
 /** A subscriber's place in a batch of events, in the form of crates/fanwire-ffi/src/java/batch.rs. */
 final class Cursor {
-  private static final int MESSAGE = 0, START = 1, LOSS = 2, END = 3, VANISHED = 4, STREAM = 5;
+  private static final int MESSAGE = 0, START = 1, LOSS = 2, END = 3, VANISHED = 4, STREAM = 5, ABORTED = 6;
   private static final int LENGTH = 4, NUMBER = 8, HEADER = 16;
   private static final int FIRST_CAPACITY = 64 << 10;
 
@@ -21,8 +21,9 @@ final class Cursor {
 
   private final Message message = new Message(this);
   private final Start start = new Start(this);
-  private final End closed = new End(this, false);
-  private final End vanished = new End(this, true);
+  private final End closed = new End(this, false, false);
+  private final End vanished = new End(this, true, false);
+  private final End aborted = new End(this, true, true);
   private final Loss loss;
   private final TopicNames names = new TopicNames();
   private Region region;
@@ -75,6 +76,7 @@ final class Cursor {
       case LOSS -> handler.onLoss(lend(loss));
       case END -> handler.onEnd(lend(closed));
       case VANISHED -> handler.onEnd(lend(vanished));
+      case ABORTED -> handler.onEnd(lend(aborted));
       default -> throw new FanwireException(FanwireException.Code.INTERNAL,
           "the jar does not match its native library; build both again");
     }

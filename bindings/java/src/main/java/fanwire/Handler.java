@@ -23,15 +23,16 @@ public interface Handler {
   default void onStart(Start start) {}
 
   /**
-   * The publisher closed or vanished. The last messages of one that vanished may be missing, so for that
-   * it throws unless it is overridden.
+   * The publisher closed, aborted or vanished. Unless it closed, its last messages may be missing, so then
+   * this throws unless it is overridden.
    *
    * @throws FanwireException {@code LOST}
    */
   default void onEnd(End end) {
     if (end.vanished()) {
-      throw new FanwireException(FanwireException.Code.LOST, String.format("node %016x vanished, so its last "
-          + "messages on %s may be lost; poll again to go on, or override Handler.onEnd", end.source(), end.topic()));
+      throw new FanwireException(FanwireException.Code.LOST, String.format("node %016x %s, so its last "
+          + "messages on %s may be lost; poll again to go on, or override Handler.onEnd",
+          end.source(), end.aborted() ? "aborted" : "vanished", end.topic()));
     }
   }
 }

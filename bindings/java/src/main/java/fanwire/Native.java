@@ -72,6 +72,8 @@ final class Native {
 
   static native byte[] shutDown(long node, long limit);
 
+  static native byte[] abort(long node, long limit);
+
   static native long closeNode(long node);
 
   static native long openPublisher(long node, byte[] topic);

@@ -230,7 +230,20 @@ public final class Node implements AutoCloseable {
    * Its subscribers still yield what they have queued, and its counters and notices can be read.
    */
   public Outcome shutDown(Duration limit) {
-    Outcome outcome = outcome(Native.check(Native.shutDown(handle, Wait.nanos(limit))));
+    return report(Native.shutDown(handle, Wait.nanos(limit)));
+  }
+
+  /**
+   * As {@link #shutDown}, for a program that stops before its input is done. What has been published is
+   * still delivered, and the streams then end as {@linkplain End#aborted aborted}. Of a close and an abort,
+   * the first decides that. {@link #close} cannot see an exception, so call this where one is caught.
+   */
+  public Outcome abort(Duration limit) {
+    return report(Native.abort(handle, Wait.nanos(limit)));
+  }
+
+  private Outcome report(byte[] answer) {
+    Outcome outcome = outcome(Native.check(answer));
     reported.set(true);
     return outcome;
   }

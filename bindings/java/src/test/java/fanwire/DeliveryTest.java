@@ -42,7 +42,7 @@ final class DeliveryTest extends NodeFixture {
 
     @Override
     public void onEnd(End end) {
-      note(end, end.vanished() ? "vanished" : "end");
+      note(end, end.aborted() ? "aborted" : end.vanished() ? "vanished" : "end");
     }
 
     private void note(Event event, String what) {
@@ -97,6 +97,22 @@ final class DeliveryTest extends NodeFixture {
     new Journal().expect(handled, sender, "t vanished");
     assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, PATIENCE))
         .contains("onEnd"));
+  }
+
+  @Test
+  void anAbortThrowsUnlessItIsHandled() {
+    Node sender = node("thread", "linger", "1min");
+    Node receiver = node("thread");
+    Subscriber handled = receiver.subscribe("t");
+    Subscriber unhandled = receiver.subscribe("t");
+    assertTrue(sender.publisher("t").awaitSubscribers(2, PATIENCE));
+    assertTrue(sender.abort(PATIENCE).isComplete());
+    for (Subscriber in : List.of(handled, unhandled)) {
+      assertEquals(1, in.poll(message -> {}, 1, PATIENCE));
+    }
+    new Journal().expect(handled, sender, "t aborted");
+    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, PATIENCE))
+        .contains("aborted"));
   }
 
   @Test
