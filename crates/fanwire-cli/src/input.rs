@@ -17,6 +17,7 @@ pub struct Input {
     reader: Reader<Box<dyn Read + Send>>,
     size: Option<u64>,
     is_typed: bool,
+    is_live: bool,
 }
 
 impl Input {
@@ -44,7 +45,7 @@ impl Input {
         let mut framed = Vec::new();
         Framing::Len32.write(&mut framed, message).map_err(Failure::usage)?;
         let reader = Reader::new(Box::new(Cursor::new(framed)) as _, Framing::Len32);
-        Ok(Self { name: "MESSAGE".into(), reader, size: None, is_typed: true })
+        Ok(Self { name: "MESSAGE".into(), reader, size: None, is_typed: true, is_live: false })
     }
 
     fn from_stream(name: String, stream: Stream, framing: Framing) -> io::Result<Self> {
@@ -57,11 +58,18 @@ impl Input {
             say!("reading messages from the terminal; Ctrl-D ends");
         }
         let size = Some(metadata.len()).filter(|size| metadata.is_file() && *size > 0);
-        Ok(Self { name, reader: Reader::new(Box::new(stream), framing), size, is_typed })
+        let reader = Reader::new(Box::new(stream) as _, framing);
+        Ok(Self { name, reader, size, is_typed, is_live: !metadata.is_file() })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether another program or a person writes it. The signal that stops this command usually
+    /// stops that writer too, so an end of input that comes with a signal proves nothing.
+    pub fn is_live(&self) -> bool {
+        self.is_live
     }
 
     pub fn progress(&self) -> Progress {

@@ -44,13 +44,13 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         }
         let (surveyor, listen) = (node.clone(), args.listen);
         let Some(heard) = interrupt::supervise(move || surveyor.survey(listen), || {})? else {
-            return Ok(Outcome::Done);
+            return Ok(interrupted());
         };
         let mut heard = heard?;
         heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
         heard.iter_mut().for_each(|peer| peer.patterns.sort());
         let (nodes, strangers): (Vec<_>, _) = heard.iter().partition(|peer| peer.domain == domain);
-        let Some(views) = Present::of(node, &nodes)? else { return Ok(Outcome::Done) };
+        let Some(views) = Present::of(node, &nodes)? else { return Ok(interrupted()) };
         let listing = Listing { nodes, strangers, views };
 
         let text = if args.json { listing.json(domain) } else { listing.tables() };
@@ -63,6 +63,11 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         }
         Ok(Outcome::Done)
     })
+}
+
+fn interrupted() -> Outcome {
+    say!("interrupted before the list was complete");
+    Outcome::Lost
 }
 
 struct Listing<'a> {

@@ -39,7 +39,7 @@ use clap::{CommandFactory, Parser};
 #[derive(Debug, Parser)]
 #[command(name = "fanwire", version, args_override_self = true, max_term_width = 120)]
 #[command(after_help = "Exit codes: 0 done, 1 error, 2 wrong arguments or settings, \
-                        3 messages lost, 4 timed out.")]
+                        3 messages lost or job cut short, 4 timed out.")]
 enum Command {
     /// Multicast a stream to subscribers on this host, with packet loss, and verify every copy
     Demo(demo::Args),

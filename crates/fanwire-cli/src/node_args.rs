@@ -65,7 +65,8 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
     }
 
     /// Opens a node and runs `work` on it. However that ends, it then closes the node (in a
-    /// hurry, unless `work` did so at leisure), writes `--stats` and prints the last notices.
+    /// hurry, unless `work` did so at leisure, and as aborted if it failed), writes `--stats` and
+    /// prints the last notices.
     pub fn with_node<T>(
         &self,
         settings: Settings,
@@ -89,7 +90,10 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
         }
 
         let result = work(&node);
-        node.close_within(HURRIED_CLOSE);
+        match result {
+            Ok(_) => node.close_within(HURRIED_CLOSE),
+            Err(_) => node.abort_within(HURRIED_CLOSE),
+        };
         let result = match stats {
             Some(stats) => stats.finish(&counters(&node), result),
             None => result,

@@ -8,7 +8,8 @@ use std::process::ExitCode;
 pub enum Outcome {
     /// Exit 0: done, and nothing was lost.
     Done,
-    /// Exit 3: messages were lost, a publisher vanished, or a subscriber was left behind.
+    /// Exit 3: messages were lost, a publisher vanished or aborted, a subscriber was left behind,
+    /// or a signal came before the job was done.
     Lost,
     /// Exit 4.
     TimedOut,

@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     interrupt::install()?;
 
     args.node.with_node(settings, |node| {
-        let progress = input.progress();
+        let (progress, input_is_live) = (input.progress(), input.is_live());
         let tally = Arc::new(Tally::default());
         let job = Job {
             node: node.clone(),
@@ -101,30 +101,59 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             print_notices(node);
             progress.show(&tally);
         };
-        let sent = interrupt::supervise(|| job.run(), tick)?.unwrap_or(Ok(Outcome::Done));
+        let stop = match interrupt::supervise(|| job.run(), tick)? {
+            Some(Ok(Stop::InputDone)) if input_is_live && interrupt::requested() => None,
+            stop => stop,
+        };
+        let stop = stop.unwrap_or(Ok(Stop::Interrupted));
         if let Some(time) = stay.filter(|_| tally.messages() > 0 && !interrupt::requested()) {
             say!("staying {time} for late subscribers; --linger sets how long");
         }
-        let closed = close(node, tick)?;
+        let is_whole = matches!(stop, Ok(Stop::InputDone));
+        let closed =
+            end(node, if is_whole { Node::close_within } else { Node::abort_within }, tick)?;
         let heard = node.peers();
         drop(progress);
         print_notices(node);
         report_incomplete(&closed, &heard);
 
-        let topic = &args.topic;
+        let (topic, counters) = (&args.topic, node.counters());
         let hint = || hints::why_alone(node, domain, &heard);
-        if sent? == Outcome::TimedOut {
-            let (joined, hint) = (node.counters().subscribers_joined, hint());
+        let report_unmet = |what: &str| {
+            let (joined, hint) = (counters.subscribers_joined, hint());
             let wanted = counted(wait_for as u64, "subscriber");
             let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
-            say!("timed out waiting for {wanted} to {topic}; {joined} joined{hint}");
-            return Ok(Outcome::TimedOut);
-        }
-        if node.counters().subscribers_joined == 0 {
-            say!("no subscriber to {topic} was found ({})", hint());
-        }
-        Ok(if closed.is_complete() { Outcome::Done } else { Outcome::Lost })
+            say!("{what} waiting for {wanted} to {topic}; {joined} joined{hint}");
+        };
+        Ok(match stop? {
+            Stop::WaitTimedOut => {
+                report_unmet("timed out");
+                Outcome::TimedOut
+            }
+            Stop::WaitInterrupted => {
+                report_unmet("interrupted while");
+                Outcome::Lost
+            }
+            Stop::Interrupted => {
+                let published = counted(counters.messages_published, "message");
+                say!("interrupted before the end of the input; aborted {topic} after {published}");
+                Outcome::Lost
+            }
+            Stop::InputDone => {
+                if counters.subscribers_joined == 0 {
+                    say!("no subscriber to {topic} was found ({})", hint());
+                }
+                if closed.is_complete() { Outcome::Done } else { Outcome::Lost }
+            }
+        })
     })
+}
+
+enum Stop {
+    InputDone,
+    Interrupted,
+    WaitInterrupted,
+    WaitTimedOut,
 }
 
 /// Everything that may block: the wait for subscribers, the input, the pace and back-pressure.
@@ -141,24 +170,39 @@ struct Job {
 }
 
 impl Job {
-    fn run(mut self) -> Result<Outcome, Failure> {
-        if self.wait_for > 0 {
-            match self.publisher.wait_for_subscribers(self.wait_for, self.timeout) {
-                Err(Error::TimedOut) => return Ok(Outcome::TimedOut),
-                result => result?,
-            }
+    fn run(mut self) -> Result<Stop, Failure> {
+        if let Some(unmet) = self.wait_for_subscribers()? {
+            return Ok(unmet);
         }
-        let published = self.publish_all();
+        let stop = self.publish_all();
         let flushed = self.publisher.flush();
-        published?;
-        flushed?;
-        Ok(Outcome::Done)
+        stop.and_then(|stop| Ok(flushed.map(|()| stop)?))
     }
 
-    fn publish_all(&mut self) -> Result<(), Failure> {
+    fn wait_for_subscribers(&self) -> Result<Option<Stop>, Error> {
+        let began = Instant::now();
+        if self.wait_for == 0 {
+            return Ok(None);
+        }
+        loop {
+            let left = self.timeout.saturating_sub(began.elapsed());
+            match self.publisher.wait_for_subscribers(self.wait_for, left.min(interrupt::TICK)) {
+                Err(Error::TimedOut) if interrupt::requested() => {
+                    return Ok(Some(Stop::WaitInterrupted));
+                }
+                Err(Error::TimedOut) if left <= interrupt::TICK => {
+                    return Ok(Some(Stop::WaitTimedOut));
+                }
+                Err(Error::TimedOut) => {}
+                result => return result.map(|()| None),
+            }
+        }
+    }
+
+    fn publish_all(&mut self) -> Result<Stop, Failure> {
         let mut schedule: Option<Schedule> = None;
         let mut published = 0;
-        while !interrupt::requested() {
+        loop {
             let mut waiting_since = None;
             if !self.input.has_message() {
                 if !self.node_batches {
@@ -166,7 +210,11 @@ impl Job {
                 }
                 waiting_since = Some(Instant::now());
             }
-            let Some(message) = self.input.next_message()? else { break };
+            let Some(message) = self.input.next_message()? else { return Ok(Stop::InputDone) };
+            // Asked after the read: a writer that the signal killed may have left half a line.
+            if interrupt::requested() {
+                return Ok(Stop::Interrupted);
+            }
             if let Some(schedule) = &mut schedule {
                 let delay = schedule.delay_of_next(Instant::now(), waiting_since);
                 if !delay.is_zero() {
@@ -191,7 +239,6 @@ impl Job {
                 schedule = Some(Schedule::after_first(Instant::now(), rate));
             }
         }
-        Ok(())
     }
 }
 
@@ -208,13 +255,23 @@ fn drain(node: &Node) -> Result<(), Error> {
 
 /// Closes the node: at leisure, unless or until the command is interrupted.
 pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<fanwire::Outcome, Failure> {
+    end(node, Node::close_within, tick)
+}
+
+/// As [`close`], with a choice of [`Node::close_within`] or [`Node::abort_within`].
+fn end(
+    node: &Arc<Node>,
+    end_within: fn(&Node, Duration) -> fanwire::Outcome,
+    tick: impl FnMut(),
+) -> Result<fanwire::Outcome, Failure> {
     if !interrupt::requested() {
         let closing = node.clone();
-        if let Some(closed) = interrupt::supervise(move || closing.close(), tick)? {
+        let at_leisure = move || end_within(&closing, Duration::MAX);
+        if let Some(closed) = interrupt::supervise(at_leisure, tick)? {
             return Ok(closed);
         }
     }
-    Ok(node.close_within(HURRIED_CLOSE))
+    Ok(end_within(node, HURRIED_CLOSE))
 }
 
 pub fn report_incomplete(closed: &fanwire::Outcome, heard: &[NodeInfo]) {

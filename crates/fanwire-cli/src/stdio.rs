@@ -8,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::fcntl_setpipe_size;
 
+use crate::interrupt;
 use crate::outcome::Failure;
 
 /// Writes a command's result. A reader that has gone, as `head` does, is no failure.
@@ -58,9 +59,12 @@ impl Stream {
         let _ = fcntl_setpipe_size(&self.0, 1);
     }
 
-    /// Waits until it is writable, or its reader has gone.
+    /// Waits until it is writable, its reader has gone, or the command is interrupted.
     pub fn await_room(&self) -> io::Result<()> {
-        self.wait_until(PollFlags::OUT)
+        let tick = Timespec::try_from(interrupt::TICK).map_err(io::Error::other)?;
+        let has_room = || poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], Some(&tick));
+        while !interrupt::requested() && retry_on_intr(has_room)? == 0 {}
+        Ok(())
     }
 
     fn wait_until(&self, readiness: PollFlags) -> io::Result<()> {

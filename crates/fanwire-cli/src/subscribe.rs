@@ -11,8 +11,8 @@ use fanwire::units::{parse_count, parse_duration};
 use fanwire::{Clue, Error, Event, Node, Subscriber, Subscription};
 
 use crate::framing::Framing;
-use crate::interrupt;
-use crate::node_args::{SubscriberArgs, print_notices};
+use crate::interrupt::{self, GRACE, Running};
+use crate::node_args::{HURRIED_CLOSE, SubscriberArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::progress::Tally;
 use crate::terminal::{counted, say, say_ready};
@@ -21,6 +21,12 @@ use streams::{Harm, Streams};
 
 /// The most events to take before looking for a reason to stop.
 const BATCH: u64 = 1024;
+
+/// After an interrupt, how long the node stays open for what it holds beyond the queue.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(500);
+
+/// After an interrupt, how long an output that makes progress is waited for.
+const OUTPUT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -120,30 +126,59 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         };
         // The job comes back still subscribed, so that publishers can be asked about it.
         let work = move || (job.run(), Some(job));
-        let (stop, job) =
-            interrupt::supervise(work, tick)?.unwrap_or((Ok(Stop::Interrupted), None));
+        let ended = interrupt::supervise_with(work, tick, |work| wind_down(node, work, &tally))?;
+        let (stop, job) = ended.unwrap_or((Ok(Stop::Unwritten), None));
         drop(progress);
 
         // A blocked run has not seen the losses that wait in its queue.
-        let counted_by_node = match stop {
-            Ok(Stop::Interrupted) => node.counters().messages_lost,
-            _ => 0,
-        };
+        let counted_by_node = if job.is_none() { node.counters().messages_lost } else { 0 };
         let lost = harm.messages_lost().max(counted_by_node);
         if lost > 0 {
             say!("lost {} in all", counted(lost, "message"));
         }
-        match stop? {
-            Stop::TimedOut => explain_timeout(
-                node,
-                &args.patterns,
-                job.as_ref().is_some_and(|job| job.streams.any_seen()),
-            )?,
-            _ if lost > 0 || harm.publisher_vanished() => return Ok(Outcome::Lost),
+        let stop = match stop? {
+            Stop::Interrupted if node.has_undelivered() => Stop::Unwritten,
+            stop => stop,
+        };
+        match (stop, args.count) {
+            (Stop::TimedOut, _) => {
+                let saw_publisher = job.as_ref().is_some_and(|job| job.streams.any_seen());
+                explain_timeout(node, &args.patterns, saw_publisher)?;
+                return Ok(Outcome::TimedOut);
+            }
+            (Stop::Unwritten, _) => say!(
+                "interrupted before the output had taken every message that arrived; their \
+                 publishers may count the rest as delivered"
+            ),
+            (Stop::Interrupted, Some(count)) => {
+                say!("interrupted after {} of {}", tally.messages(), counted(count, "message"));
+            }
+            (Stop::Interrupted, None) if args.until_end => say!("interrupted before the end"),
+            _ if lost > 0 || harm.is_tail_missing() => {}
             _ => return Ok(Outcome::Done),
         }
-        Ok(Outcome::TimedOut)
+        Ok(Outcome::Lost)
     })
+}
+
+/// Closes the node after an interrupt, so that it confirms nothing more, and lets the job write
+/// what it has confirmed. Returns whether the job has ended.
+fn wind_down(node: &Node, job: &Running, tally: &Tally) -> bool {
+    let began = Instant::now();
+    while node.has_undelivered() && began.elapsed() < BACKLOG_PATIENCE {
+        if job.ends_within(Duration::from_millis(1)) {
+            return true;
+        }
+    }
+    node.close_within(HURRIED_CLOSE);
+    loop {
+        let before = tally.messages();
+        if job.ends_within(GRACE) {
+            return true;
+        } else if tally.messages() == before || began.elapsed() >= OUTPUT_PATIENCE {
+            return false;
+        }
+    }
 }
 
 fn explain_timeout(node: &Node, patterns: &[String], saw_publisher: bool) -> Result<(), Failure> {
@@ -164,7 +199,10 @@ fn explain_timeout(node: &Node, patterns: &[String], saw_publisher: bool) -> Res
 
 enum Stop {
     Finished,
+    /// The node was closed by an interrupt, and its queue has been written.
     Interrupted,
+    /// After an interrupt, messages that had arrived could not be written.
+    Unwritten,
     TimedOut,
 }
 
@@ -183,19 +221,17 @@ impl Job {
     fn run(&mut self) -> Result<Stop, Failure> {
         let stop = self.receive();
         let flushed = self.output.flush();
-        stop.and_then(|stop| flushed.map(|()| stop))
+        let stop = stop.and_then(|stop| flushed.map(|()| stop))?;
+        Ok(if self.output.is_closed() && interrupt::requested() { Stop::Unwritten } else { stop })
     }
 
     fn receive(&mut self) -> Result<Stop, Failure> {
         let (mut messages, mut bytes) = (0, 0);
         while messages < self.count && !self.output.is_closed() {
-            if interrupt::requested() {
-                return Ok(Stop::Interrupted);
-            }
             self.output.await_reader()?;
             let limit = BATCH.min(self.count - messages) as usize;
             let mut failure = None;
-            let events = self.subscriber.poll(limit, |event| {
+            let polled = self.subscriber.poll(limit, |event| {
                 if let Event::Message(message) = &event {
                     messages += 1;
                     bytes += message.data.len() as u64;
@@ -204,11 +240,13 @@ impl Job {
                     failure = self.output.write(&event).err();
                     self.streams.follow(&event);
                 }
-            })?;
+            });
             self.tally.set(messages, bytes);
             if let Some(failure) = failure {
                 return Err(failure);
             }
+            // The wait tells an interrupt from a node that has failed.
+            let events = if matches!(polled, Err(Error::Closed)) { 0 } else { polled? };
             if events == 0
                 && let Some(stop) = self.wait_for_event()?
             {
@@ -229,10 +267,12 @@ impl Job {
             let left = self.timeout.saturating_sub(idle_since.elapsed());
             match self.subscriber.wait(left.min(interrupt::TICK)) {
                 Err(Error::TimedOut) => {}
+                Err(Error::Closed) if interrupt::requested() => return Ok(Some(Stop::Interrupted)),
                 result => return Ok(result.map(|()| None)?),
             }
             if interrupt::requested() {
-                return Ok(Some(Stop::Interrupted));
+                // More may arrive until the node has closed.
+                continue;
             } else if self.output.has_hung_up() {
                 return Ok(Some(Stop::Finished));
             } else if left <= interrupt::TICK {

@@ -68,19 +68,23 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             live::show(sampler)?;
         } else {
             let (count, json) = (args.count.unwrap_or(1), args.json);
-            interrupt::supervise(move || print(sampler, count, json), || {})?.transpose()?;
+            let printed = interrupt::supervise(move || print(sampler, count, json), || {})?;
+            if printed.transpose()? != Some(Outcome::Done) {
+                say!("interrupted before the last sample");
+                return Ok(Outcome::Lost);
+            }
         }
         Ok(Outcome::Done)
     })
 }
 
-fn print(mut sampler: Sampler, count: u64, json: bool) -> Result<(), Failure> {
+fn print(mut sampler: Sampler, count: u64, json: bool) -> Result<Outcome, Failure> {
     let mut stdout = Stream::stdout().map_err(Stream::write_failure)?;
     sampler.next()?;
     for nth in 0..count {
         let view = sampler.next()?;
         if interrupt::requested() {
-            break;
+            return Ok(Outcome::Lost);
         }
         let text = match (json, nth) {
             (true, _) => json::line(&view),
@@ -93,5 +97,5 @@ fn print(mut sampler: Sampler, count: u64, json: bool) -> Result<(), Failure> {
         }
         view.why_empty.iter().filter(|_| nth == 0).for_each(|why| say!("{why}"));
     }
-    Ok(())
+    Ok(Outcome::Done)
 }

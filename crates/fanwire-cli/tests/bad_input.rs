@@ -16,7 +16,7 @@ fn a_truncated_file_delivers_its_whole_messages() {
         .says(&format!("feed, message 20001, at byte {}", whole.len()))
         .says("truncated after 3 of the message's 36 bytes")
         .says("--framing");
-    subscriber.finish().exits(0).wrote(whole);
+    subscriber.finish().exits(3).says("aborted").wrote(whole);
     assert_eq!(sandbox.counter("stats", "messages_published"), 20_000);
 }
 
@@ -29,7 +29,7 @@ fn an_oversized_message_is_refused_from_its_prefix() {
     (publisher.finish().exits(1))
         .says("standard input, message 2, at byte 6")
         .says(&format!("the limit is {}", fanwire::MAX_MESSAGE));
-    subscriber.finish().exits(0).wrote("ok\n");
+    subscriber.finish().exits(3).says("aborted").wrote("ok\n");
 }
 
 #[test]

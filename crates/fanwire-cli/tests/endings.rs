@@ -103,29 +103,122 @@ fn a_reader_that_leaves_ends_a_watch_whose_view_does_not_change() {
 }
 
 #[test]
-fn an_interrupted_publisher_closes_its_stream_though_its_input_is_open() {
-    for signal in [Signal::INT, Signal::TERM] {
+fn a_signal_while_the_input_is_open_aborts_the_stream() {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let sandbox = Sandbox::new();
         let subscriber = sandbox.sub("t --until-end --json");
         let mut publisher = sandbox.fanwire("pub t --wait-for 1 --stats stats").start();
         publisher.feed("hello\n");
         subscriber.stdout.wait_for("hello");
         publisher.signal(signal);
-        publisher.finish().exits(0);
-        assert_eq!(subscriber.finish().exits(0).json_lines()[2]["reason"], "closed");
+        publisher.finish().exits(3).says("aborted t after 1 message");
+        let events = subscriber.finish().exits(3).says("aborted").json_lines();
+        assert_eq!(events[2]["reason"], "aborted");
         assert_eq!(sandbox.counter("stats", "messages_published"), 1);
     }
 }
 
 #[test]
-fn an_interrupt_ends_the_wait_for_subscribers() {
+fn an_end_of_input_that_comes_with_a_signal_is_not_believed() {
     let sandbox = Sandbox::new();
-    let subscriber = sandbox.sub("t --until-end --json");
-    let publisher = sandbox.fanwire("pub t hello --wait-for 2").start();
-    subscriber.stdout.wait_for("start");
+    let subscriber = sandbox.sub("t --until-end");
+    let mut publisher = sandbox.fanwire("pub t --wait-for 1").start();
+    publisher.feed("hello\n");
+    subscriber.stdout.wait_for("hello");
     publisher.signal(Signal::INT);
-    publisher.finish().exits(0);
-    assert_eq!(subscriber.finish().exits(0).json_lines()[1]["reason"], "closed");
+    publisher.close_input().finish().exits(3);
+    subscriber.finish().exits(3).says("aborted");
+}
+
+#[test]
+fn a_signal_in_the_middle_of_a_file_is_no_success_for_either_side() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", feed::numbered_lines(1..=100_000, 10));
+    let subscriber = sandbox.sub("t --until-end");
+    let publisher = sandbox.fanwire("pub t --file input --rate 200 --wait-for 1 --stats stats");
+    let publisher = publisher.start();
+    subscriber.stdout.wait_for("0000000003\n");
+    publisher.signal(Signal::TERM);
+    publisher.finish().exits(3);
+    let published = sandbox.counter("stats", "messages_published");
+    subscriber.finish().exits(3).says("aborted").wrote(feed::numbered_lines(1..=published, 10));
+}
+
+#[test]
+fn a_hang_up_that_was_ignored_stays_ignored() {
+    let sandbox = Sandbox::new();
+    let subscriber = sandbox.sub("t --until-end");
+    let mut publisher = sandbox.through("nohup", "pub t --wait-for 1").start();
+    publisher.feed("one\n");
+    subscriber.stdout.wait_for("one");
+    publisher.signal(Signal::HUP);
+    publisher.feed("two\n");
+    publisher.close_input().finish().exits(0);
+    subscriber.finish().exits(0).wrote("one\ntwo\n");
+}
+
+#[test]
+fn a_wait_for_subscribers_that_is_not_met_aborts_the_stream() {
+    for (flags, code) in [("", 3), ("--timeout 3s", 4)] {
+        let sandbox = Sandbox::new();
+        let subscriber = sandbox.sub("t --until-end --json");
+        let publisher = sandbox.fanwire(&format!("pub t hello --wait-for 2 {flags}")).start();
+        subscriber.stdout.wait_for("start");
+        if flags.is_empty() {
+            publisher.signal(Signal::INT);
+        }
+        publisher.finish().exits(code).says("waiting for 2 subscribers to t; 1 joined");
+        assert_eq!(subscriber.finish().exits(3).json_lines()[1]["reason"], "aborted");
+    }
+}
+
+#[test]
+fn a_signal_before_the_count_or_the_end_is_no_success() {
+    for (flags, code) in [("", 0), ("--count 2", 3), ("--until-end", 3)] {
+        let sandbox = Sandbox::new();
+        let subscriber = sandbox.sub(&format!("t {flags}"));
+        let mut publisher = sandbox.fanwire("pub t --wait-for 1").start();
+        publisher.feed("one\n");
+        subscriber.stdout.wait_for("one");
+        subscriber.signal(Signal::HUP);
+        subscriber.finish().exits(code).wrote("one\n");
+        publisher.close_input().finish().exits(0);
+    }
+}
+
+#[test]
+fn a_signalled_subscriber_writes_what_it_has_confirmed_or_exits_3() {
+    // More than a pipe holds, and then more than the queue holds too.
+    for (transport, queue) in [("shm", "4MiB"), ("unicast", "4MiB"), ("unicast", "64KiB")] {
+        for is_read in [true, false] {
+            let (sandbox, input) = (Sandbox::new(), feed::numbered_lines(1..=150, 1000));
+            sandbox.write("input", &input);
+            let (unread, output) = pipe().unwrap();
+            let subscriber = sandbox.fanwire(&format!("sub t --queue {queue}")).stdout(output);
+            let subscriber = subscriber.start().ready();
+            let publisher = format!("pub t --file input --wait-for 1 --transport {transport}");
+            sandbox.run(&publisher).exits(0);
+            subscriber.signal(Signal::TERM);
+            if is_read {
+                let written = support::Capture::of(Some(unread));
+                let code = subscriber.finish().status.code();
+                assert_eq!(code, Some(if written.all() == input.as_bytes() { 0 } else { 3 }));
+            } else {
+                subscriber.finish().exits(3).says("before the output had taken every message");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_listing_or_count_of_samples_is_no_success() {
+    for command in ["ls --listen 1h", "top --count 1000"] {
+        let sandbox = Sandbox::new();
+        let process = sandbox.fanwire(&format!("{command} --interface lo")).start();
+        process.stderr.wait_for("using interface");
+        process.signal(Signal::TERM);
+        process.finish().exits(3).says("interrupted");
+    }
 }
 
 #[test]
@@ -174,7 +267,7 @@ fn an_interrupt_ends_a_subscriber_whose_output_is_full_and_frees_the_publisher()
     let sandbox = Sandbox::new();
     let jam = Jam::new(&sandbox, "sub.json");
     jam.subscriber.signal(Signal::INT);
-    jam.subscriber.finish().exits(0);
+    jam.subscriber.finish().exits(3);
     assert_eq!(sandbox.counter("sub.json", "messages_lost"), 0);
     jam.publisher.finish().exits(0);
 }

@@ -61,3 +61,21 @@ fn pub_stays_for_the_whole_linger_though_all_have_confirmed() {
     assert!(began.elapsed() >= Duration::from_secs(2));
     subscriber.finish().exits(0).wrote("hello\n");
 }
+
+#[test]
+fn a_history_that_was_cut_short_says_where_it_begins() {
+    for (limit, first) in [("--retain 10", 91), ("--retain 100 --retain-bytes 90KiB", 11)] {
+        let sandbox = Sandbox::new();
+        // With its 8 bytes of overhead, a message takes 1 KiB.
+        sandbox.write("input", feed::numbered_lines(1..=100, 1016));
+        let publisher = sandbox.fanwire(&format!("pub t --file input {limit} --linger 1h")).start();
+        publisher.stderr.wait_for("staying");
+        support::eventually("it has published all", || {
+            sandbox.run("ls --json").json()["topics"][0]["published"] == 100
+        });
+        let late = sandbox.run("sub t --history 95 --until-end").exits(0);
+        let late = late.says(&format!("the history of t begins at message {first}"));
+        late.wrote(feed::numbered_lines(first..=100, 1016));
+        sandbox.run("sub t --history 10 --until-end").exits(0).does_not_say("history");
+    }
+}

@@ -71,7 +71,6 @@ fn a_late_receiver_gets_the_events_from_any_number() {
     exchange.sandbox.write("input", b"one\ntwo\n\xff\n");
     let _publisher = exchange.publish("--file input");
     exchange.asking("--count 2 --show-topic").run().exits(0).wrote("DAY1 one\nDAY1 two\n");
-    exchange.asking("--from live").run().exits(0).wrote("");
 
     let events = exchange.asking("--from 2 --json").run().exits(0).json_lines();
     let source = events[0]["source"].as_str().unwrap();
@@ -133,15 +132,41 @@ fn a_reader_that_leaves_ends_it_quietly() {
 }
 
 #[test]
-fn an_interrupt_ends_the_session_although_the_input_is_blocked() {
+fn an_interrupted_publisher_leaves_the_session_open_for_another_to_go_on_with() {
+    let exchange = Exchange::new();
+    let receiver = exchange.asking("--node-timeout 1min").start().ready();
+    let mut publisher = exchange.publish("");
+    publisher.feed("first\n");
+    receiver.stdout.wait_for("first");
+    publisher.signal(Signal::INT);
+    publisher.finish().exits(3).says("--session DAY1 --first-seq 2");
+    let _second = exchange.publish("second --first-seq 2");
+    receiver.finish().exits(0).wrote("first\nsecond\n");
+}
+
+#[test]
+fn an_interrupted_receiver_names_the_number_to_go_on_from() {
     let exchange = Exchange::new();
     let receiver = exchange.asking("").start().ready();
     let mut publisher = exchange.publish("");
     publisher.feed("first\n");
     receiver.stdout.wait_for("first");
-    publisher.signal(Signal::INT);
-    publisher.finish().exits(0);
-    receiver.finish().exits(0).wrote("first\n");
+    receiver.signal(Signal::HUP);
+    receiver.finish().exits(3).says("--from 2").wrote("first\n");
+}
+
+#[test]
+fn a_session_that_has_already_ended_is_no_success_and_the_next_is_followed() {
+    let exchange = Exchange::new();
+    let _over = exchange.publish("hello");
+    exchange.asking("").run().exits(0).wrote("hello\n");
+    for flags in ["--session DAY1", "--node-timeout 100ms", "--from 9 --node-timeout 100ms"] {
+        exchange.mold("sub", flags).run().exits(3).says("DAY1 had already ended").wrote("");
+    }
+    let patient = exchange.mold("sub", "--node-timeout 1min").start();
+    patient.stderr.wait_for("already ended");
+    exchange.mold("pub", "again --session DAY2 --linger 0").run().exits(0);
+    patient.finish().exits(0).wrote("again\n");
 }
 
 #[test]
@@ -152,7 +177,7 @@ fn an_interrupt_ends_a_receiver_whose_output_is_blocked() {
     let _publisher = exchange.publish("--file input");
     eventually("it writes", || rustix::io::ioctl_fionread(&reader).unwrap() > 0);
     receiver.signal(Signal::INT);
-    receiver.finish().exits(0);
+    receiver.finish().exits(3);
     assert!((1..50_000).contains(&exchange.sandbox.counter("sub", "messages_delivered")));
 }
 
@@ -178,15 +203,15 @@ fn the_wrong_session_is_an_error_and_silence_a_timeout() {
 }
 
 #[test]
-fn a_message_over_the_limit_ends_the_session_after_those_before_it() {
+fn a_message_over_the_limit_fails_both_sides_after_those_before_it() {
     let exchange = Exchange::new();
     exchange.sandbox.write("input", format!("fits\n{}\nnever\n", "x".repeat(1451)));
-    let receiver = exchange.mold("sub", "").start().ready();
+    let receiver = exchange.mold("sub", "--node-timeout 1s").start().ready();
     let publisher = exchange.mold("pub", "--file input --linger 0").run();
     publisher
         .exits(1)
         .says("input, message 2, at byte 5: its 1451 bytes are over the limit of 1450");
-    receiver.finish().exits(0).wrote("fits\n");
+    receiver.finish().exits(3).says("--from 2").wrote("fits\n");
 }
 
 #[test]

@@ -23,6 +23,10 @@ pub enum Event<'a> {
     /// The feed also carries this session, whose packets are ignored. Each of the first eight
     /// such names is told once.
     OtherSession(Session),
+    /// This session had ended before the receiver heard it, and the receiver has no way to get
+    /// any of its messages. The receiver waits for another session, unless it was told to follow
+    /// this one: then nothing follows.
+    AlreadyEnded(Session),
 }
 
 /// The first packet of the session has come.

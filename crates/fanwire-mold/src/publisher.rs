@@ -26,7 +26,8 @@ const MAX_LINGERS: u32 = 10;
 ///
 /// MoldUDP64 has no flow control: receivers never hold a publisher back, and it never learns
 /// whether they have everything. So end with [`close`](Self::close), which stays for late requests.
-/// Dropping the publisher ends the session without staying.
+/// Dropping the publisher ends the session without staying, or during a panic
+/// [aborts](Self::abort) it.
 #[derive(Debug)]
 pub struct Publisher {
     packer: Packer,
@@ -137,7 +138,26 @@ impl Publisher {
     /// As [`close`](Self::close), but returns after `limit` at the latest, and tells whether the
     /// linger is over. Requests are answered until the publisher is dropped.
     pub fn close_within(&mut self, limit: Duration) -> bool {
-        let (began, ended) = (Instant::now(), self.end());
+        self.linger_within(false, limit)
+    }
+
+    /// As [`close`](Self::close), for a program that stops before its input is done. MoldUDP64 has
+    /// no packet to say so, and the end of session would tell receivers that they have everything.
+    /// So none is sent: receivers find that the feed has fallen silent, and another publisher can
+    /// go on with the session. Of a close and an abort, the first decides that.
+    pub fn abort(mut self) -> Counters {
+        self.end(true);
+        self.close()
+    }
+
+    /// As [`abort`](Self::abort), with the limit and the result of
+    /// [`close_within`](Self::close_within).
+    pub fn abort_within(&mut self, limit: Duration) -> bool {
+        self.linger_within(true, limit)
+    }
+
+    fn linger_within(&mut self, aborted: bool, limit: Duration) -> bool {
+        let (began, ended) = (Instant::now(), self.end(aborted));
         loop {
             let asked =
                 self.shared.requests.as_ref().and_then(|requests| lock(requests).last_reply);
@@ -153,11 +173,13 @@ impl Publisher {
         }
     }
 
-    fn end(&mut self) -> Instant {
+    fn end(&mut self, aborted: bool) -> Instant {
         if self.ended.is_none() {
             self.flush();
-            lock(&self.shared.downstream).send_end();
-            self.service.wake();
+            if !aborted {
+                lock(&self.shared.downstream).send_end();
+                self.service.wake();
+            }
         }
         *self.ended.get_or_insert_with(Instant::now)
     }
@@ -190,7 +212,7 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.end();
+        self.end(thread::panicking());
     }
 }
 

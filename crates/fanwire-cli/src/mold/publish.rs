@@ -101,15 +101,35 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         }
         say_ready();
         let (publisher, tally) = (Arc::new(Mutex::new(publisher)), Arc::new(Tally::default()));
-        let progress = input.progress();
+        let (progress, input_is_live) = (input.progress(), input.is_live());
         let job = Job { publisher: publisher.clone(), input, tally: tally.clone() };
         let published = interrupt::supervise(|| job.run(), || progress.show(&tally))?;
         drop(progress);
 
+        let is_whole =
+            matches!(published, Some(Ok(true))) && !(input_is_live && interrupt::requested());
         let mut publisher = lock(&publisher);
-        linger(&mut publisher);
+        linger(
+            &mut publisher,
+            if is_whole { Publisher::close_within } else { Publisher::abort_within },
+        );
+        if args.session.is_none() {
+            // A run that began within this second would take the same name.
+            while session_of_this_second() == session {
+                std::thread::sleep(interrupt::TICK);
+            }
+        }
+        if !is_whole {
+            let next = args.first_seq + publisher.counters().messages_published;
+            say!(
+                "stopped before the end of the input, so the session is not ended; --session \
+                 {session} --first-seq {next} goes on with it"
+            );
+        }
         published.transpose()?;
-        report_send_errors(&mut publisher)
+        let is_recoverable = args.request_port.is_some() || network.feed_b().is_some();
+        let outcome = report_send_errors(&publisher, is_recoverable)?;
+        Ok(if is_whole { outcome } else { Outcome::Lost })
     })
 }
 
@@ -122,10 +142,11 @@ struct Job {
 }
 
 impl Job {
-    fn run(mut self) -> Result<(), Failure> {
+    /// Returns whether it reached the end of the input.
+    fn run(mut self) -> Result<bool, Failure> {
         let name = self.input.name().to_owned();
         let (mut held, mut published, mut told_of_error) = (None, 0, false);
-        while !interrupt::requested() {
+        loop {
             if !self.input.has_message() {
                 let mut publisher = held.take().unwrap_or_else(|| lock(&self.publisher));
                 publisher.flush();
@@ -134,7 +155,10 @@ impl Job {
                 }
             }
             let offset = self.input.offset();
-            let Some(message) = self.input.next_message()? else { break };
+            let Some(message) = self.input.next_message()? else { return Ok(true) };
+            if interrupt::requested() {
+                return Ok(false);
+            }
             published += 1;
             let publisher = held.get_or_insert_with(|| lock(&self.publisher));
             publisher.publish_more(message).map_err(|error| {
@@ -144,7 +168,6 @@ impl Job {
             })?;
             self.tally.set(published, self.input.offset());
         }
-        Ok(())
     }
 }
 
@@ -152,13 +175,13 @@ fn lock(publisher: &Mutex<Publisher>) -> MutexGuard<'_, Publisher> {
     publisher.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn linger(publisher: &mut Publisher) {
+fn linger(publisher: &mut Publisher, end_within: fn(&mut Publisher, Duration) -> bool) {
     while !interrupt::requested() {
-        if publisher.close_within(interrupt::TICK) {
+        if end_within(publisher, interrupt::TICK) {
             return;
         }
     }
-    publisher.close_within(HURRIED_LINGER);
+    end_within(publisher, HURRIED_LINGER);
 }
 
 fn tell_send_error(publisher: &mut Publisher) -> bool {
@@ -168,7 +191,7 @@ fn tell_send_error(publisher: &mut Publisher) -> bool {
         .is_some()
 }
 
-fn report_send_errors(publisher: &mut Publisher) -> Result<Outcome, Failure> {
+fn report_send_errors(publisher: &Publisher, is_recoverable: bool) -> Result<Outcome, Failure> {
     let counters = publisher.counters();
     if counters.messages_published > 0 && counters.data_packets_sent == 0 {
         let remedy = "check that the interface is up, and any firewall";
@@ -177,5 +200,5 @@ fn report_send_errors(publisher: &mut Publisher) -> Result<Outcome, Failure> {
     if counters.send_errors > 0 {
         say!("the kernel refused to send {}", counted(counters.send_errors, "packet"));
     }
-    Ok(Outcome::Done)
+    Ok(if counters.send_errors == 0 || is_recoverable { Outcome::Done } else { Outcome::Lost })
 }

@@ -130,13 +130,25 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 
         // A blocked run has not seen the losses that wait in its queue.
         let counters = monitor.counters();
-        let (stop, lost) = ended.unwrap_or((Ok(Stop::Finished), counters.messages_lost));
+        let (stop, lost) = ended.unwrap_or((Ok(Stop::Interrupted(None)), counters.messages_lost));
         if lost > 0 {
             say!("lost {} in all; {}", counted(lost, "message"), args.why_lost(&counters));
         }
         match stop? {
             Stop::Finished if lost == 0 => return Ok(Outcome::Done),
             Stop::Finished | Stop::Vanished => return Ok(Outcome::Lost),
+            Stop::Interrupted(next) => {
+                let remedy = next.map(|seq| format!("; --from {seq} goes on from there"));
+                say!("interrupted before the end of the session{}", remedy.unwrap_or_default());
+                return Ok(Outcome::Lost);
+            }
+            Stop::AlreadyEnded(session) => {
+                say!(
+                    "session {session} had already ended, so nothing of it was received; start \
+                     before its publisher, or give --request and a --from that it reached"
+                );
+                return Ok(Outcome::Lost);
+            }
             Stop::WrongSession(heard) => {
                 let wanted = args.session.unwrap_or(heard);
                 return Err(Failure::error(format_args!(

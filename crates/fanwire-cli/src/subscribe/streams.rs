@@ -16,7 +16,7 @@ const LOSSES_TOLD_EACH_SECOND: u32 = 10;
 #[derive(Default)]
 pub struct Harm {
     messages_lost: AtomicU64,
-    publisher_vanished: AtomicBool,
+    is_tail_missing: AtomicBool,
 }
 
 impl Harm {
@@ -24,8 +24,9 @@ impl Harm {
         self.messages_lost.load(Relaxed)
     }
 
-    pub fn publisher_vanished(&self) -> bool {
-        self.publisher_vanished.load(Relaxed)
+    /// Whether a publisher has vanished or aborted.
+    pub fn is_tail_missing(&self) -> bool {
+        self.is_tail_missing.load(Relaxed)
     }
 }
 
@@ -59,7 +60,7 @@ impl Streams {
         self.any_seen && self.open.is_empty()
     }
 
-    /// Takes note of an event, and tells of loss and of vanished publishers on standard error.
+    /// Takes note of an event, and tells of loss and of streams that were cut short on standard error.
     pub fn follow(&mut self, event: &Event<'_>) {
         match event {
             Event::Start(start) => {
@@ -75,13 +76,13 @@ impl Streams {
             Event::End(end) => {
                 self.open.remove(&(end.source, end.topic.to_owned()));
                 self.latest.0 = None;
-                if end.reason == EndReason::Timeout {
-                    self.harm.publisher_vanished.store(true, Relaxed);
-                    let (source, topic) = (end.source, end.topic);
-                    say!(
-                        "publisher {source} of {topic} vanished; its last messages may be missing"
-                    );
-                }
+                let what = match end.reason {
+                    EndReason::Closed => return,
+                    EndReason::Timeout => "vanished; its last messages may be missing",
+                    _ => "aborted; it stopped before its input was done",
+                };
+                self.harm.is_tail_missing.store(true, Relaxed);
+                say!("publisher {} of {} {what}", end.source, end.topic);
             }
             _ => {}
         }
@@ -89,8 +90,7 @@ impl Streams {
 
     /// A publisher that vanished and comes back continues its stream, with no second start.
     fn reopen(&mut self, source: NodeId, topic: &str) {
-        if !self.harm.publisher_vanished()
-            || (self.latest.0 == Some(source) && self.latest.1 == topic)
+        if !self.harm.is_tail_missing() || (self.latest.0 == Some(source) && self.latest.1 == topic)
         {
             return;
         }

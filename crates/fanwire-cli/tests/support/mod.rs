@@ -47,7 +47,18 @@ impl Sandbox {
 
     /// The command, to run in this sandbox's folder. `arguments` are split at spaces.
     pub fn fanwire(&self, arguments: &str) -> Launch {
-        self.launch(Command::new(FANWIRE), arguments)
+        self.in_domain(Command::new(FANWIRE), arguments)
+    }
+
+    /// As [`fanwire`](Self::fanwire), run by a program such as `nohup`.
+    pub fn through(&self, program: &str, arguments: &str) -> Launch {
+        let mut command = Command::new(program);
+        command.arg(FANWIRE);
+        self.in_domain(command, arguments)
+    }
+
+    fn in_domain(&self, command: Command, arguments: &str) -> Launch {
+        self.launch(command, arguments)
             .env("FANWIRE_DOMAIN", self.domain)
             .env("FANWIRE_BEACON_PORT", self.beacon_port)
             .env("FANWIRE_DATA_PORT", self.beacon_port + 1)

@@ -41,6 +41,8 @@ enum Phase {
     /// The end of session has come, and gaps may remain.
     Ending,
     Ended,
+    /// The session that was named had ended before it was heard.
+    Missed,
 }
 
 /// Turns the packets of one session into [`Event`]s, and asks for what is missing.
@@ -155,7 +157,7 @@ impl Sequencer {
 
     /// Whether the session has ended, and the last of its events is waiting or has been taken.
     pub fn has_ended(&self) -> bool {
-        self.phase == Phase::Ended
+        matches!(self.phase, Phase::Ended | Phase::Missed)
     }
 
     /// The totals so far.
@@ -165,22 +167,45 @@ impl Sequencer {
 
     fn admit(&mut self, path: Path, packet: &Packet<'_>) -> bool {
         if self.session.is_some_and(|session| session != packet.session) {
-            if path != Path::Reply
-                && self.phase != Phase::Ended
-                && self.other_sessions.len() < MAX_OTHER_SESSIONS
-                && !self.other_sessions.contains(&packet.session)
-            {
-                self.other_sessions.push(packet.session);
-                self.order.tell(Event::OtherSession(packet.session));
+            if path != Path::Reply && !self.has_ended() {
+                self.tell_once(packet.session, Event::OtherSession);
             }
             return false;
         }
         let furthest = self.reached[0].max(self.reached[1]);
         match self.phase {
-            Phase::Unheard => path != Path::Reply,
+            Phase::Unheard if path == Path::Reply => false,
+            Phase::Unheard if self.is_too_late_for(packet) => {
+                if self.session.is_some() {
+                    self.phase = Phase::Missed;
+                    self.order.tell(Event::AlreadyEnded(packet.session));
+                } else {
+                    self.tell_once(packet.session, Event::AlreadyEnded);
+                }
+                false
+            }
+            Phase::Unheard => true,
+            Phase::Missed => false,
             _ if packet.body == Body::EndOfSession && packet.seq < furthest => false,
             Phase::Ending | Phase::Ended => packet.next_seq() <= furthest,
             _ => path != Path::Reply || packet.next_seq() <= furthest,
+        }
+    }
+
+    /// Whether starting with this packet would show a session that had messages as an empty one.
+    fn is_too_late_for(&self, first: &Packet<'_>) -> bool {
+        first.body == Body::EndOfSession
+            && match self.start_at {
+                StartAt::Live => first.seq > 1,
+                StartAt::Seq(wanted) => first.seq < wanted && wanted > 1,
+            }
+    }
+
+    fn tell_once(&mut self, ignored: Session, event: fn(Session) -> Event<'static>) {
+        let told = &mut self.other_sessions;
+        if told.len() < MAX_OTHER_SESSIONS && !told.contains(&ignored) {
+            told.push(ignored);
+            self.order.tell(event(ignored));
         }
     }
 

@@ -39,6 +39,38 @@ fn a_publisher_that_starts_again_under_the_same_name_is_no_sign_of_life() {
     assert_eq!(account.ends, [EndReason::Timeout]);
 }
 
+#[test]
+fn a_session_that_has_already_ended_is_not_an_empty_one() {
+    for (start_at, is_named) in [(None, false), (None, true), (Some(StartAt::Seq(12)), false)] {
+        let mut config = with_servers(0);
+        (config.start_at, config.session) = (start_at, is_named.then_some(SESSION));
+        let (mut sequencer, mut account) = (Sequencer::new(config), Account::default());
+        for _ in 0..3 {
+            sequencer.handle_datagram(
+                Instant::now(),
+                Path::A,
+                host(1),
+                &packet(11, END_OF_SESSION),
+            );
+        }
+        account.read(&mut sequencer);
+        assert_eq!((account.start, &account.already_ended[..]), (None, &[SESSION][..]));
+        assert_eq!(sequencer.has_ended(), is_named);
+    }
+}
+
+#[test]
+fn a_session_that_has_nothing_from_the_start_that_was_asked_for_is_empty() {
+    for (start_at, end) in [(None, 1), (Some(StartAt::Seq(11)), 11)] {
+        let mut config = with_servers(0);
+        config.start_at = start_at;
+        let (mut sequencer, mut account) = (Sequencer::new(config), Account::default());
+        sequencer.handle_datagram(Instant::now(), Path::A, host(1), &packet(end, END_OF_SESSION));
+        account.read(&mut sequencer);
+        assert_eq!((account.start, &account.ends[..]), (Some(end), &[EndReason::Closed][..]));
+    }
+}
+
 fn seq() -> impl Strategy<Value = u64> {
     prop_oneof![20 => 0..300_u64, 1 => u64::MAX - 50..=u64::MAX, 1 => any::<u64>()]
 }

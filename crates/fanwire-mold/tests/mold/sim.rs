@@ -54,6 +54,7 @@ pub struct Account {
     pub losses: Vec<RangeInclusive<u64>>,
     pub ends: Vec<EndReason>,
     pub other_sessions: Vec<Session>,
+    pub already_ended: Vec<Session>,
 }
 
 impl Account {
@@ -68,6 +69,7 @@ impl Account {
         assert!(!self.is_closed(), "{event:?} came after the end");
         match event {
             Event::OtherSession(session) => self.other_sessions.push(session),
+            Event::AlreadyEnded(session) => self.already_ended.push(session),
             Event::Start(start) => {
                 assert_eq!(self.start.replace(start.seq), None);
                 self.next = start.seq;
@@ -194,6 +196,9 @@ impl Sim {
         self.heartbeats.end(self.now);
         self.is_reading = true;
         while !self.account.is_closed() {
+            if self.account.already_ended.contains(&SESSION) && self.account.start.is_none() {
+                return self.now - began;
+            }
             assert!(self.now - began < ms(600_000), "it never ended: {:?}", self.account);
             self.run_for(ms(1));
         }

@@ -17,15 +17,21 @@ const LOSSES_TOLD: u32 = 10;
 pub struct Limits {
     pub count: u64,
     pub timeout: Duration,
-    /// How long to wait for the session that was named, once another has been heard.
+    /// How long to wait for a session to follow, once one has been heard that cannot be.
     pub wrong_session: Duration,
 }
 
+#[derive(Clone, Copy)]
 pub enum Stop {
     Finished,
+    /// With the number after the last that was written, if that is known.
+    Interrupted(Option<u64>),
+    AlreadyEnded(Session),
     Vanished,
     WrongSession(Session),
-    TimedOut { saw_session: bool },
+    TimedOut {
+        saw_session: bool,
+    },
 }
 
 pub struct Job {
@@ -36,8 +42,9 @@ pub struct Job {
     /// The session and its publisher's address, as they are written. Empty until the start.
     session: String,
     source: String,
-    /// The first other session, and when it was heard.
-    other: Option<(Session, Instant)>,
+    first_seq: Option<u64>,
+    /// What to say of the first session that could not be followed, and when it was heard.
+    other: Option<(Stop, Instant)>,
     messages: u64,
     bytes: u64,
     lost: u64,
@@ -59,6 +66,7 @@ impl Job {
             tells_of_late_start,
             session,
             source,
+            first_seq: None,
             other,
             messages,
             bytes,
@@ -77,10 +85,11 @@ impl Job {
 
     fn receive(&mut self, receiver: &mut Receiver) -> Result<Stop, Failure> {
         let mut idle_since: Option<Instant> = None;
-        while self.messages < self.limits.count
-            && !self.output.is_closed()
-            && !interrupt::requested()
-        {
+        while self.messages < self.limits.count && !self.output.is_closed() {
+            if interrupt::requested() {
+                let passed = self.messages + self.lost;
+                return Ok(Stop::Interrupted(self.first_seq.map(|first| first + passed)));
+            }
             // The first try does not wait, so that what has been written leaves before a sleep.
             let left = idle_since.map(|since| self.limits.timeout.saturating_sub(since.elapsed()));
             let stop = match receiver.recv_timeout(left.unwrap_or_default().min(interrupt::TICK)) {
@@ -94,6 +103,7 @@ impl Job {
                     None
                 }
                 Err(Error::TimedOut) => self.reason_to_stop_waiting(left.unwrap_or_default()),
+                Err(Error::Ended) if self.other.is_some() => self.other.map(|(stop, _)| stop),
                 Err(error) => return Err(error.into()),
             };
             if let Some(stop) = stop {
@@ -107,10 +117,8 @@ impl Job {
         let saw_session = !self.source.is_empty();
         match self.other {
             _ if self.output.has_hung_up() => Some(Stop::Finished),
-            Some((heard, since))
-                if !saw_session && since.elapsed() >= self.limits.wrong_session =>
-            {
-                Some(Stop::WrongSession(heard))
+            Some((stop, since)) if !saw_session && since.elapsed() >= self.limits.wrong_session => {
+                Some(stop)
             }
             _ => (time_that_was_left <= interrupt::TICK).then_some(Stop::TimedOut { saw_session }),
         }
@@ -127,6 +135,7 @@ impl Job {
             }
             Event::Start(start) => {
                 (self.session, self.source) = (start.session.to_string(), start.source.to_string());
+                self.first_seq = Some(start.seq);
                 if self.tells_of_late_start && start.seq > 1 {
                     say!("joined session {} live, at message {}", self.session, start.seq);
                 }
@@ -142,7 +151,11 @@ impl Job {
             }
             Event::OtherSession(session) => {
                 say!("ignoring session {session}, which is not the one being followed");
-                self.other.get_or_insert((session, Instant::now()));
+                self.other.get_or_insert((Stop::WrongSession(session), Instant::now()));
+            }
+            Event::AlreadyEnded(session) => {
+                say!("ignoring session {session}, which has already ended");
+                self.other = Some((Stop::AlreadyEnded(session), Instant::now()));
             }
             _ => {}
         }
