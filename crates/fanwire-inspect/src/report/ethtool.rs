@@ -1,7 +1,7 @@
 //! The output of `ethtool`: plain, and with `-a`, `-c`, `-g`, `-i`, `-k` and `-S`.
 
 use super::Taken;
-use super::text::{command, number};
+use super::text::{Token, command, number, tokens};
 use crate::evidence::{Evidence, Query};
 
 /// Each query's options, its heading, and the word by which an old refusal names it.
@@ -39,6 +39,16 @@ const FIELDS: [&str; 11] = [
     "port.",
 ];
 
+/// The fields whose names have several words.
+const LONG_FIELDS: [&str; 6] = [
+    "adaptive-rx",
+    "current-hardware-settings",
+    "link-detected",
+    "pre-set-maximums",
+    "rx-negotiated",
+    "tx-negotiated",
+];
+
 #[derive(Debug, Default)]
 pub(super) struct Reader {
     /// Not all output names its interface; the last one named is assumed.
@@ -57,26 +67,35 @@ impl Reader {
     }
 
     pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Taken {
-        if let Some(arguments) = command(line, "ethtool") {
-            let arguments: Vec<_> =
-                arguments.into_iter().take_while(|word| !word.contains(['|', '>'])).collect();
-            if let [.., name] = arguments[..] {
-                self.interface = name.into();
-            }
-            let asked = QUERIES.iter().find(|query| query.1.iter().any(|o| arguments.contains(o)));
-            (self.query, self.is_unanswered) = (asked.map(|query| query.0), true);
-            return Taken::No;
-        }
-        (self.heading(line, evidence))
+        let tokens = tokens(line, ".-");
+        let mut names = (0..tokens.len()).filter(|at| tokens[*at].is_followed_by(':'));
+        let taken = (self.heading(line, evidence))
             .or_else(|| self.refusal(line, evidence))
-            .or_else(|| self.field(line, evidence))
-            .into()
+            .or_else(|| names.find_map(|at| self.field(&tokens, at, evidence)));
+        if taken.is_none() {
+            self.command(line);
+        }
+        taken.into()
+    }
+
+    fn command(&mut self, line: &str) {
+        let Some(words) = command(line, "ethtool") else { return };
+        let is_argument = |word: &&str| word.starts_with(|c: char| c.is_alphanumeric() || c == '-');
+        let arguments: Vec<_> = words.into_iter().take_while(is_argument).collect();
+        // With neither an option nor just one name, it is a sentence about ethtool.
+        if arguments.len() > 1 && !arguments.iter().any(|word| word.starts_with('-')) {
+            return;
+        }
+        if let Some(name) = arguments.iter().find(|word| !word.starts_with('-')) {
+            self.interface = name.split(['|', '>', ';']).next().unwrap_or_default().into();
+        }
+        let asked = QUERIES.iter().find(|query| query.1.iter().any(|o| arguments.contains(o)));
+        (self.query, self.is_unanswered) = (asked.map(|query| query.0), true);
     }
 
     fn heading(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
-        let title = line.strip_suffix(':')?;
         let (query, name) = (QUERIES.iter())
-            .find_map(|query| Some((query.0, title.strip_prefix(query.2)?)))
+            .find_map(|query| Some((query.0, line.split_once(query.2)?.1.split_once(':')?.0)))
             .filter(|(_, name)| !name.contains(' '))?;
         if !name.is_empty() {
             // What came before the first name is this interface's.
@@ -91,40 +110,43 @@ impl Reader {
     }
 
     fn refusal(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
-        let (subject, reason) = line.split_once(": ").unwrap_or((line, "no statistics"));
-        let query = if subject == "netlink error" {
-            self.query.filter(|_| self.is_unanswered).unwrap_or(Query::Unnamed)
-        } else if subject.starts_with("Cannot get device ") || line == "no stats available" {
-            QUERIES.iter().find(|query| subject.split(' ').any(|word| word == query.3))?.0
+        let (query, reason) = if let Some((_, reason)) = line.split_once("netlink error: ") {
+            (self.query.filter(|_| self.is_unanswered).unwrap_or(Query::Unnamed), reason)
+        } else if line.contains("no stats available") {
+            (Query::Statistics, "no statistics")
         } else {
-            return None;
+            let (subject, reason) = line.split_once("Cannot get device ")?.1.split_once(": ")?;
+            (QUERIES.iter().find(|query| subject.split(' ').any(|word| word == query.3))?.0, reason)
         };
         evidence.card(&self.interface).refusals.insert(query, reason.into());
         Some(())
     }
 
-    fn field(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
-        let (name, text) = line.split_once(':')?;
-        let words: Vec<_> = text.split_whitespace().collect();
-        let mut name = name.to_lowercase().replace(' ', "-");
+    /// Takes the field whose name ends at the token `at`, if there is one.
+    fn field(&mut self, tokens: &[Token<'_>], at: usize, evidence: &mut Evidence) -> Option<()> {
+        let mut name = field_name(&tokens[..=at])?;
+        let words = &tokens[at + 1..];
         self.query = betrayed_by(&name).or(self.query);
-        match (name.as_str(), &words[..]) {
-            ("pre-set-maximums", []) => self.in_maximums = true,
-            ("current-hardware-settings", []) => self.in_maximums = false,
-            ("driver", [driver]) => {
-                evidence.card(&self.interface).driver = Some((*driver).into());
+        match name.as_str() {
+            "pre-set-maximums" | "current-hardware-settings" => {
+                self.in_maximums = name == "pre-set-maximums";
+                return None;
+            }
+            "driver" => {
+                let driver = words.first().filter(|it| words.len() == 1 || it.gap != " ")?;
+                evidence.card(&self.interface).driver = Some(driver.text.into());
                 return Some(());
             }
-            _ if !FIELDS.iter().any(|start| name.starts_with(start)) => return None,
             _ => {}
         }
-        let (query, value) = (self.query?, value(words.first()?));
+        let (query, first) = (self.query?, words.first()?);
+        let value = value(first.text);
         let mut fields = Vec::new();
-        if let ("adaptive-rx", [_, "TX:", tx]) = (name.as_str(), &words[..]) {
-            fields.extend(self::value(tx).map(|tx| ("adaptive-tx".into(), tx)));
+        if let ("adaptive-rx", [_, Token { text: "TX", .. }, tx, ..]) = (name.as_str(), words) {
+            fields.extend(self::value(tx.text).map(|tx| ("adaptive-tx".into(), tx)));
         } else if self.in_maximums && query == Query::Rings {
             name += "-max";
-        } else if words.contains(&"[fixed]") {
+        } else if words.get(1).is_some_and(|word| word.text == "fixed" && first.gap == " [") {
             fields.push((format!("{name}-is-fixed"), 1));
         }
         let value = value?;
@@ -146,6 +168,31 @@ impl Reader {
     }
 }
 
+/// The name that ends with the last of `tokens`, if it is that of a field that matters.
+fn field_name(tokens: &[Token<'_>]) -> Option<String> {
+    let last = |count: usize| {
+        let words = tokens[tokens.len().checked_sub(count)?..].iter().map(|token| token.text);
+        Some(words.collect::<Vec<_>>().join("-").to_lowercase())
+    };
+    if let [.., queue, _] = tokens
+        && is_queue_number(queue)
+    {
+        return None;
+    }
+    let long = [3, 2].into_iter().filter_map(last).find(|name| LONG_FIELDS.contains(&&**name));
+    let is_field = |name: &String| name == "driver" || FIELDS.iter().any(|it| name.starts_with(it));
+    long.or_else(|| last(1).filter(is_field))
+}
+
+/// Some drivers repeat a counter for each queue, as `[0]: rx_discards` or `Queue 0 rx_dropped`.
+/// A logger's `agent[42]:` is no such number.
+fn is_queue_number(token: &Token<'_>) -> bool {
+    let in_brackets = token.before.strip_suffix('[').filter(|_| token.gap == "]: ");
+    token.text.parse::<u16>().is_ok()
+        && (in_brackets.is_some_and(|before| !before.ends_with(char::is_alphanumeric))
+            || ["Queue ", "queue ", "VF "].iter().any(|word| token.before.ends_with(word)))
+}
+
 /// The query of an excerpt that has lost its heading.
 fn betrayed_by(field: &str) -> Option<Query> {
     match field {
@@ -161,6 +208,6 @@ fn value(word: &str) -> Option<u64> {
     match word {
         "on" | "yes" | "Full" => Some(1),
         "off" | "no" | "Half" => Some(0),
-        _ => number(word.trim_end_matches("Mb/s")),
+        _ => number(word.trim_end_matches("Mb")),
     }
 }

@@ -1,12 +1,14 @@
 //! Saved output of `netstat`, `nstat`, `ethtool`, `sysctl` and `/proc`, as people paste it.
 //!
 //! A paste may mix any of them with prompts and logs. So every line is offered to each reader,
-//! and one that none of them knows is passed over.
+//! and one that none of them knows is passed over. A reader finds its items anywhere in a line, so
+//! margins, quotation marks and notes make no difference.
 
 mod ethtool;
 mod knobs;
 mod named;
 mod netstat;
+mod readings;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -20,9 +22,6 @@ pub const MAX_BYTES: usize = 16 << 20;
 
 /// The remarks that are kept. Later ones are dropped.
 const MAX_REMARKS: usize = 10;
-
-/// The most words that may stand before every line.
-const MAX_MARGIN: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
@@ -58,17 +57,11 @@ impl Report {
         if text.trim().is_empty() {
             return Err(ReportError::Empty);
         }
-        let mut margin = Vec::new();
-        loop {
-            let (recognised, mut remarks) = read_inside(&margin, &text, &mut self.0);
-            if recognised {
-                return Ok(remarks);
+        match read(&text, &mut self.0) {
+            (true, remarks) => Ok(remarks),
+            (false, mut remarks) => {
+                Err(remarks.pop().map_or(ReportError::Unrecognised, ReportError::Damaged))
             }
-            if let Some(remark) = remarks.pop() {
-                return Err(ReportError::Damaged(remark));
-            }
-            let word = text::next_of_margin(&text, &margin).filter(|_| margin.len() < MAX_MARGIN);
-            margin.push(word.ok_or(ReportError::Unrecognised)?);
         }
     }
 
@@ -88,6 +81,11 @@ enum Taken {
     Damaged(&'static str),
 }
 
+const NOT_A_COUNT: Taken = Taken::Damaged(
+    "this count is not a whole number in plain digits, and was left out; \
+     give the output as the tool printed it",
+);
+
 impl From<Option<()>> for Taken {
     fn from(read: Option<()>) -> Self {
         read.map_or(Self::No, |()| Self::Yes)
@@ -96,31 +94,30 @@ impl From<Option<()>> for Taken {
 
 /// Returns whether anything was recognised, and the remarks.
 pub(crate) fn read(text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
-    read_inside(&[], text, evidence)
-}
-
-fn read_inside(margin: &[String], text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
     let (mut netstat, mut named) = (netstat::Reader::default(), named::Reader::default());
     let (mut tables, mut ethtool) = (tables::Reader::default(), ethtool::Reader::new(evidence));
     let mut knobs = knobs::Reader::default();
     let (mut recognised, mut remarks) = (false, Vec::new());
-    for line in text::lines(text, margin) {
+    let mut readings = Vec::new();
+    for (number, line) in text::lines(text) {
+        let tokens = text::tokens(&line, "");
         for taken in [
-            netstat.read(&line, evidence),
-            named.read(&line.text, evidence),
-            tables.read(&line.text, evidence),
-            ethtool.read(&line.text, evidence),
-            knobs.read(&line.text, evidence),
+            netstat.read(&line, &tokens, &mut readings, &mut evidence.system),
+            named.read(&tokens, &mut readings, &mut evidence.system),
+            tables.read(&line, &tokens, evidence),
+            ethtool.read(&line, evidence),
+            knobs.read(&line, evidence),
         ] {
             match taken {
                 Taken::Yes => recognised = true,
                 Taken::Damaged(reason) if remarks.len() < MAX_REMARKS => {
-                    remarks.push(format!("line {}: {reason}", line.number));
+                    remarks.push(format!("line {number}: {reason}"));
                 }
                 _ => {}
             }
         }
     }
+    readings::record(&readings, evidence);
     netstat.finish(evidence);
     named.finish(evidence);
     (recognised, remarks)

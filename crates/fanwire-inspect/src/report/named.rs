@@ -1,21 +1,15 @@
 //! Counters that go by their SNMP names: `nstat`, `/proc/net/{snmp,snmp6,netstat}`, and Solaris.
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
-
-use super::Taken;
-use super::text::{number, pattern};
+use super::readings::Reading;
+use super::text::{Token, number, row};
+use super::{NOT_A_COUNT, Taken};
 use crate::evidence::Counter::{self, *};
 use crate::evidence::Family::{self, V4, V6};
 use crate::evidence::{Evidence, System};
 
-/// Solaris puts two on a line, and a long name or number touches the sign.
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+) ?= ?(\d+)"));
-
 #[derive(Debug, Default)]
 pub(super) struct Reader {
-    /// The last line of column names, with its protocol first.
+    /// The last line of column names, each with its protocol before it.
     columns: Vec<String>,
     in_solaris_ipv6: bool,
     /// `nstat` leaves out the counters that are zero, but so does a `grep` of it.
@@ -24,56 +18,72 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Taken {
-        let words: Vec<_> = line.split(' ').collect();
-        match words[..] {
-            ["#kernel"] => self.saw_nstat_heading = true,
-            ["IpExtInOctets", ..] => self.saw_whole_nstat |= self.saw_nstat_heading,
-            ["Ip:" | "Tcp:" | "Udp:" | "TcpExt:", _, ..] => return self.row(&words, evidence),
-            _ if line.contains('=') => return self.solaris(line, evidence),
-            [name, value] | [name, value, _] => {
-                return linux(name).zip(number(value)).map(|(c, n)| evidence.count(c, n)).into();
+    pub fn read(
+        &mut self,
+        tokens: &[Token<'_>],
+        readings: &mut Vec<Reading>,
+        system: &mut System,
+    ) -> Taken {
+        let mut taken = Taken::No;
+        let first_of_line = readings.len();
+        for (at, name) in tokens.iter().enumerate() {
+            let after = &tokens[at + 1..];
+            match name.text {
+                "kernel" if name.before.ends_with('#') => self.saw_nstat_heading = true,
+                "IpExtInOctets" => self.saw_whole_nstat |= self.saw_nstat_heading,
+                "Ip" | "Tcp" | "Udp" | "TcpExt"
+                    if matches!(name.gap, ": " | ": -") && !after.is_empty() =>
+                {
+                    return self.row(name.text, after, readings);
+                }
+                "IPv4" | "IPv6" if after.first().is_some_and(|next| next.is_followed_by('=')) => {
+                    self.in_solaris_ipv6 = name.text == "IPv6";
+                }
+                _ => {}
             }
-            _ => {}
+            let family = if self.in_solaris_ipv6 { V6 } else { V4 };
+            let of_solaris = solaris(name.text, family).filter(|_| name.is_followed_by('='));
+            let count = after.first().filter(|count| count.is_numeric());
+            let Some((counter, count)) = of_solaris.or_else(|| linux(name.text)).zip(count) else {
+                continue;
+            };
+            let Some(value) = number(count.text) else { return NOT_A_COUNT };
+            // A note may give an earlier value of its line's counter.
+            if readings[first_of_line..].iter().all(|reading| reading.counter != counter) {
+                let is_mention = at > 0 && of_solaris.is_none();
+                readings.push(Reading { counter, value, section: None, is_mention });
+            }
+            *system = of_solaris.map_or(*system, |_| System::Solaris);
+            taken = Taken::Yes;
         }
-        Taken::No
+        taken
     }
 
-    fn row(&mut self, words: &[&str], evidence: &mut Evidence) -> Taken {
-        if !words[1..].iter().all(|word| word.parse::<i128>().is_ok()) {
-            self.columns = words.iter().map(ToString::to_string).collect();
+    /// A line of `/proc/net/snmp` or `/proc/net/netstat`, with either names or counts.
+    fn row(&mut self, protocol: &str, cells: &[Token<'_>], readings: &mut Vec<Reading>) -> Taken {
+        let counts: Vec<_> = row(cells).take_while(|cell| cell.is_numeric()).collect();
+        if counts.is_empty() {
+            let names = row(cells).map(|cell| cell.text);
+            let names = names.take_while(|name| name.starts_with(char::is_uppercase));
+            self.columns = names.map(|name| format!("{protocol}{name}")).collect();
             return Taken::No;
         }
-        if self.columns.len() != words.len() || self.columns[0] != words[0] {
+        let is_named = self.columns.first().is_some_and(|name| name.starts_with(protocol));
+        if counts.len() == 1 && !is_named {
+            return Taken::No;
+        }
+        if self.columns.len() != counts.len() || !is_named {
             return Taken::Damaged(
                 "these counts do not match a line of names before them; \
                  save the file again without wrapping or cutting its lines",
             );
         }
-        let protocol = words[0].trim_end_matches(':');
-        for (column, value) in self.columns.iter().zip(words) {
-            if let Some((counter, value)) = linux(&format!("{protocol}{column}")).zip(number(value))
-            {
-                evidence.count(counter, value);
+        for (column, count) in self.columns.iter().zip(counts) {
+            if let Some((counter, value)) = linux(column).zip(number(count.text)) {
+                readings.push(Reading { counter, value, section: None, is_mention: false });
             }
         }
         Taken::Yes
-    }
-
-    fn solaris(&mut self, line: &str, evidence: &mut Evidence) -> Taken {
-        let first_word = line.split(' ').next().unwrap_or_default();
-        if first_word.starts_with(char::is_uppercase) {
-            self.in_solaris_ipv6 = first_word == "IPv6";
-        }
-        let family = if self.in_solaris_ipv6 { V6 } else { V4 };
-        let mut taken = Taken::No;
-        for pair in ASSIGNMENT.captures_iter(line) {
-            if let Some((counter, value)) = solaris(&pair[1], family).zip(number(&pair[2])) {
-                evidence.count(counter, value);
-                (evidence.system, taken) = (System::Solaris, Taken::Yes);
-            }
-        }
-        taken
     }
 
     pub fn finish(self, evidence: &mut Evidence) {

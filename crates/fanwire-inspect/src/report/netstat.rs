@@ -1,12 +1,13 @@
 //! `netstat -s` of Linux, the BSDs, macOS, AIX and Windows: phrases under a heading for each
 //! protocol. The same phrase means different things under different headings.
 
-use super::Taken;
-use super::text::{Line, command, number};
+use super::readings::Reading;
+use super::text::{Token, command, number};
+use super::{NOT_A_COUNT, Taken};
 use crate::evidence::Counter::{self, *};
 use crate::evidence::{Evidence, Family, System};
 
-/// A count's phrase in the singular, without what follows in brackets.
+/// A count's phrase in the singular and in lower case.
 struct Phrase {
     section: &'static str,
     words: &'static str,
@@ -35,7 +36,7 @@ const PHRASES: [Phrase; 17] = [
     phrase("udp", "receive error", UdpErrors, None),
     phrase("tcp", "segment received", |_| TcpReceived, None),
     phrase("tcp", "packet received", |_| TcpReceived, None),
-    phrase("tcp", "out-of-order packet", |_| TcpOutOfOrder, None),
+    phrase("tcp", "out of order packet", |_| TcpOutOfOrder, None),
     phrase("tcpext", "tcpofoqueue", |_| TcpOutOfOrder, Some(System::Linux)),
     phrase("tcpext", "ipreversepathfilter", |_| ReversePathDrops, Some(System::Linux)),
     phrase("ip", "fragment dropped", |_| FragmentsDropped, None),
@@ -44,68 +45,154 @@ const PHRASES: [Phrase; 17] = [
     phrase("ipv4", "reassembly failures", |_| FragmentsDropped, None),
 ];
 
-const PLURALS: [&str; 7] =
-    ["packets", "datagrams", "segments", "fragments", "errors", "buffers", "overflows"];
+/// After a phrase, these make it that of another counter.
+const CONTINUATIONS: [&str; 3] = ["after timeout", "after close", "in sequence"];
+
+/// The headings that are known wherever they stand in a line.
+const PROTOCOLS: [&str; 21] = [
+    "ip", "ip6", "ipv4", "ipv6", "ipext", "icmp", "icmp6", "icmpv4", "icmpv6", "icmpmsg", "igmp",
+    "tcp", "tcpext", "mptcpext", "udp", "udp6", "udplite", "udplite6", "rip6", "sctp", "ipsec",
+];
 
 #[derive(Debug)]
 struct Section {
     protocol: String,
     family: Family,
-    /// A stamped line among bare ones is a log's own, whatever it says.
-    stamped: bool,
+    /// How many words stand before the heading, and so before each of its counts.
+    margin: usize,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Reader {
     section: Option<Section>,
+    sections_seen: usize,
     /// Linux leaves out the extended counters that are zero, but so does a paste that is cut short.
     saw_whole_extension: bool,
     saw_headless_overflow: bool,
 }
 
 impl Reader {
-    pub fn read(&mut self, line: &Line, evidence: &mut Evidence) -> Taken {
-        let text = line.text.to_lowercase();
-        if command(&text, "netstat").is_some() {
-            self.section = None;
-        } else if let Some((protocol, family)) = heading(&text) {
-            let before = self.section.replace(Section { protocol, family, stamped: line.stamped });
-            self.saw_whole_extension |=
-                text == "ipext:" && before.is_some_and(|section| section.protocol == "tcpext");
-            if text.starts_with("udp statistics") || text.starts_with("tcp statistics") {
-                evidence.system = System::Windows;
+    pub fn read(
+        &mut self,
+        line: &str,
+        tokens: &[Token<'_>],
+        readings: &mut Vec<Reading>,
+        system: &mut System,
+    ) -> Taken {
+        let (mut taken, mut at, sections_before) = (Taken::No, 0, self.sections_seen);
+        while at < tokens.len() {
+            let Some(found) = self.find_count(tokens, at) else {
+                self.take_heading(tokens, at, matches!(taken, Taken::Yes), system);
+                at += 1;
+                continue;
+            };
+            let Some(value) = number(found.count) else { return NOT_A_COUNT };
+            let phrase = found.phrase;
+            let section = self.section.as_ref().filter(|it| it.protocol == phrase.section);
+            if section.is_none()
+                && phrase.system == Some(System::Bsd)
+                && std::mem::replace(&mut self.saw_headless_overflow, true)
+            {
+                return Taken::Damaged(
+                    "with no heading, this count may be another protocol's, and was left out; \
+                     use `netstat -s -p udp`",
+                );
             }
-        } else if let Some((words, value)) = count_in(&text) {
-            return self.count(&words, value, line.stamped, evidence);
+            let (family, margin) = section.map_or((Family::V4, 0), |it| (it.family, it.margin));
+            let runs_on = found.end < tokens.len() && tokens[found.end - 1].gap == " ";
+            // Only UDP's counters are kept for each family.
+            if family == Family::V4 || phrase.section == "udp" {
+                readings.push(Reading {
+                    counter: (phrase.counter)(family),
+                    value,
+                    section: section.map(|_| self.sections_seen),
+                    is_mention: found.start != margin || runs_on,
+                });
+            }
+            (*system, taken, at) = (phrase.system.unwrap_or(*system), Taken::Yes, found.end);
         }
-        Taken::No
+        let is_other = matches!(taken, Taken::No) && self.sections_seen == sections_before;
+        if is_other && command(line, "netstat").is_some() {
+            self.section = None;
+        }
+        taken
     }
 
-    fn count(&mut self, words: &str, value: u64, stamped: bool, evidence: &mut Evidence) -> Taken {
+    /// `972 packet receive errors`, `TCPOFOQueue: 400` or `Receive Errors = 20`, if such a phrase
+    /// begins at `at`.
+    fn find_count<'a>(&self, tokens: &[Token<'a>], at: usize) -> Option<Found<'a>> {
         let belongs = |phrase: &&Phrase| match &self.section {
-            Some(section) => section.protocol == phrase.section && section.stamped == stamped,
+            Some(section) if PROTOCOLS.contains(&&*section.protocol) => {
+                section.protocol == phrase.section
+            }
+            // No other system has Linux's phrases, so this heading is part of a note.
+            Some(_) => phrase.system == Some(System::Linux),
             None => phrase.system.is_some(),
         };
-        let Some(phrase) = PHRASES.iter().filter(belongs).find(|phrase| phrase.words == words)
-        else {
-            return Taken::No;
-        };
-        let family = self.section.as_ref().map_or(Family::V4, |section| section.family);
-        if self.section.is_none()
-            && phrase.system == Some(System::Bsd)
-            && std::mem::replace(&mut self.saw_headless_overflow, true)
+        let (phrase, end) = (PHRASES.iter().filter(belongs))
+            .find_map(|phrase| Some((phrase, end_of(phrase.words, tokens, at)?)))?;
+        if CONTINUATIONS.iter().any(|words| end_of(words, tokens, end).is_some())
+            && tokens[end - 1].gap == " "
         {
-            return Taken::Damaged(
-                "with no heading, this count may be another protocol's, and was left out; \
-                 use `netstat -s -p udp`",
-            );
+            return None;
         }
-        // Only UDP's counters are kept for each family.
-        if family == Family::V4 || phrase.section == "udp" {
-            evidence.count((phrase.counter)(family), value);
+        let numeric = |at: usize| tokens.get(at).filter(|token| token.is_numeric());
+        let (leading, sign) = (at.checked_sub(1).and_then(numeric), tokens[end - 1].gap.trim());
+        let is_name = leading.is_none() || end == at + 1;
+        match numeric(end) {
+            Some(count) if sign == "=" || (sign == ":" && is_name) => {
+                Some(Found { phrase, count: count.text, start: at, end: end + 1 })
+            }
+            _ => Some(Found { phrase, count: leading?.text, start: at - 1, end }),
         }
-        evidence.system = phrase.system.unwrap_or(evidence.system);
-        Taken::Yes
+    }
+
+    /// `udp:`, `udp6:`, or Windows' `udp statistics for ipv6` and `ipv4 statistics`.
+    fn take_heading(
+        &mut self,
+        tokens: &[Token<'_>],
+        at: usize,
+        in_note: bool,
+        system: &mut System,
+    ) {
+        let (name, next) = (&tokens[at], tokens.get(at + 1));
+        let is_title = end_of("statistics", tokens, at + 1).is_some();
+        if !is_title && !name.is_followed_by(':') {
+            return;
+        }
+        let protocol = name.text.to_ascii_lowercase();
+        let is_known = PROTOCOLS.contains(&&*protocol);
+        let is_aligned = at == self.section.as_ref().map_or(0, |section| section.margin);
+        let is_numeric = |at: usize| tokens.get(at).is_some_and(Token::is_numeric);
+        let is_for = |family| end_of(family, tokens, at + 2).is_some();
+        let runs_on = next.is_some() && name.gap.trim() == ":";
+        let is_heading = if is_title {
+            let is_alone = tokens.len() == 2 && tokens[1].gap.is_empty();
+            is_known
+                && (is_for("for ipv4") || is_for("for ipv6") || protocol.contains('v') || is_alone)
+        } else if is_numeric(at + 1) && is_numeric(at + 2) && is_known && runs_on {
+            // A row of /proc/net/snmp, whose line of names passed for a heading.
+            self.section = None;
+            false
+        } else if is_numeric(at + 1) && !name.gap.contains(['<', '#', '(']) {
+            is_known
+        } else if is_known {
+            !in_note && (is_aligned || !runs_on || self.section.is_none())
+        } else {
+            is_aligned && !runs_on
+        };
+        if !is_heading {
+            return;
+        }
+        if is_title && matches!(&*protocol, "udp" | "tcp") {
+            *system = System::Windows;
+        }
+        let family = if protocol == "udp6" || is_for("for ipv6") { Family::V6 } else { Family::V4 };
+        let follows_tcpext = self.section.as_ref().is_some_and(|it| it.protocol == "tcpext");
+        self.saw_whole_extension |= follows_tcpext && protocol == "ipext";
+        let protocol = if protocol == "udp6" { "udp".into() } else { protocol };
+        self.section = Some(Section { protocol, family, margin: at });
+        self.sections_seen += 1;
     }
 
     pub fn finish(self, evidence: &mut Evidence) {
@@ -115,28 +202,18 @@ impl Reader {
     }
 }
 
-/// `udp:`, `udp6:`, or Windows' `udp statistics for ipv6` and `ipv4 statistics`.
-fn heading(text: &str) -> Option<(String, Family)> {
-    let protocol = match text.split(' ').collect::<Vec<_>>()[..] {
-        [word] => word.strip_suffix(':')?,
-        [protocol, "statistics"] | [protocol, "statistics", "for", "ipv4" | "ipv6"] => protocol,
-        _ => return None,
-    };
-    let family = if text == "udp6:" || text.ends_with("ipv6") { Family::V6 } else { Family::V4 };
-    Some((if protocol == "udp6" { "udp" } else { protocol }.into(), family))
+/// A phrase with its count, from the token `start` to the one before `end`.
+struct Found<'a> {
+    phrase: &'static Phrase,
+    count: &'a str,
+    start: usize,
+    end: usize,
 }
 
-/// `972 packet receive errors`, `TCPOFOQueue: 400` or `Receive Errors = 20`.
-fn count_in(text: &str) -> Option<(String, u64)> {
-    let leading = text.split_once(' ').and_then(|(count, words)| Some((words, number(count)?)));
-    let trailing = || {
-        let (words, count) = text.split_once([':', '='])?;
-        Some((words, number(count.trim())?))
-    };
-    let (words, value) = leading.or_else(trailing)?;
-    let words = words.split('(').next()?.trim_end_matches(['.', ' ']).split(' ').map(|word| {
-        let is_plural = PLURALS.iter().any(|plural| word.ends_with(plural));
-        if is_plural { &word[..word.len() - 1] } else { word }
-    });
-    Some((words.collect::<Vec<_>>().join(" "), value))
+/// Where `words` end, if they begin at the token `at`, in any case and in the singular or plural.
+fn end_of(words: &str, tokens: &[Token<'_>], at: usize) -> Option<usize> {
+    words.split(' ').try_fold(at, |at, word| {
+        let (stem, ending) = tokens.get(at)?.text.split_at_checked(word.len())?;
+        (stem.eq_ignore_ascii_case(word) && matches!(ending, "" | "s" | "S")).then_some(at + 1)
+    })
 }

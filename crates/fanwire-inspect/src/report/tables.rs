@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::Taken;
+use super::text::{Token, row};
 use crate::evidence::{Evidence, Socket, Tally};
 
 /// What the kernel charges for a full Ethernet frame.
@@ -17,39 +18,54 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Taken {
-        let words: Vec<_> = line.split(' ').collect();
+    pub fn read(&mut self, line: &str, tokens: &[Token<'_>], evidence: &mut Evidence) -> Taken {
         let cpu = std::mem::take(&mut self.next_cpu);
-        if let ["sl", "local_address", .., "drops"] = words[..] {
+        let has = |heading| tokens.iter().any(|token| token.text == heading);
+        if has("local_address") && has("drops") {
             evidence.sockets.get_or_insert_default();
             return Taken::Yes;
         }
-        (backlog(&words, cpu, evidence).map(|()| self.next_cpu = cpu + 1))
-            .or_else(|| socket(&words, evidence))
-            .or_else(|| self.igmp_device(line, evidence))
-            .or_else(|| self.igmp_group(&words, evidence))
-            .or_else(|| device(line, evidence))
-            .into()
+        let mut tails = (0..tokens.len()).map(|start| &tokens[start..]);
+        let read = |tail| {
+            (backlog(tail, cpu, evidence).map(|()| self.next_cpu = cpu + 1))
+                .or_else(|| socket(tail, evidence))
+                .or_else(|| self.igmp_device(line, tail, evidence))
+                .or_else(|| self.igmp_group(tail, evidence))
+                .or_else(|| device(line, tail, evidence))
+        };
+        tails.find_map(read).into()
     }
 
-    fn igmp_device(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
-        let (before, after) = line.split_once(':')?;
-        let (index, name) = before.trim_end().split_once(' ')?;
-        let (count, querier) = after.trim_start().split_once(' ')?;
-        index.parse::<u32>().and(count.parse::<u32>()).ok()?;
-        matches!(querier, "V1" | "V2" | "V3").then(|| {
-            evidence.card(name).groups = Some(Vec::new());
-            self.igmp_device = Some(name.into());
-        })
+    /// `2 eth0 : 1 V3`, from the end of the name on.
+    fn igmp_device(
+        &mut self,
+        line: &str,
+        row: &[Token<'_>],
+        evidence: &mut Evidence,
+    ) -> Option<()> {
+        let [name, count, querier, ..] = row else { return None };
+        (count.is_numeric() && matches!(querier.text, "V1" | "V2" | "V3")).then_some(())?;
+        let name = interface_ending_in(name, line)?;
+        evidence.card(name).groups = Some(Vec::new());
+        self.igmp_device = Some(name.into());
+        Some(())
     }
 
-    fn igmp_group(&self, words: &[&str], evidence: &mut Evidence) -> Option<()> {
-        let [group, _users, timer, _reporter] = words else { return None };
-        let group = Ipv4Addr::from(word(group)?.to_ne_bytes());
-        timer.split_once(':').filter(|_| group.is_multicast())?;
+    fn igmp_group(&self, row: &[Token<'_>], evidence: &mut Evidence) -> Option<()> {
+        let [group, _users, timer, _time, _reporter, ..] = row else { return None };
+        let group = Ipv4Addr::from(word(group.text)?.to_ne_bytes());
+        (timer.gap == ":" && group.is_multicast()).then_some(())?;
         evidence.card(self.igmp_device.as_ref()?).groups.as_mut()?.push(group);
         Some(())
     }
+}
+
+/// The whole of a name such as `br-lan.7` that stands before a colon, from its last token.
+fn interface_ending_in<'a>(last: &Token<'_>, line: &'a str) -> Option<&'a str> {
+    last.is_followed_by(':').then_some(())?;
+    let up_to_colon = &line[..last.before.len() + last.text.len()];
+    let name = up_to_colon.rsplit([' ', ':', '"', '\'', '|', '>', '“', ',']).next()?;
+    Some(name.trim_start_matches(|c: char| !c.is_alphanumeric()))
 }
 
 /// Eight hexadecimal digits.
@@ -57,20 +73,25 @@ fn word(text: &str) -> Option<u32> {
     u32::from_str_radix(text, 16).ok().filter(|_| text.len() == 8)
 }
 
-fn backlog(words: &[&str], row: u64, evidence: &mut Evidence) -> Option<()> {
-    let columns: Vec<_> = words.iter().map(|text| word(text)).collect::<Option<_>>()?;
+fn backlog(cells: &[Token<'_>], position: u64, evidence: &mut Evidence) -> Option<()> {
+    let columns: Vec<_> = row(cells).map_while(|cell| word(cell.text)).take(13).collect();
     let [_received, drops, squeezes, 0, 0, 0, 0, _, _, ..] = columns[..] else { return None };
-    let cpu = columns.get(12).map_or(row, |cpu| u64::from(*cpu));
+    let cpu = columns.get(12).map_or(position, |cpu| u64::from(*cpu));
     let backlog = evidence.backlog.entry(cpu).or_default();
     backlog.drops.record(drops.into());
     backlog.squeezes.record(squeezes.into());
     Some(())
 }
 
-fn socket(words: &[&str], evidence: &mut Evidence) -> Option<()> {
-    let [_, local, _, _, queues, _, _, _, _, inode, _, _, drops] = words else { return None };
-    let (address, inode, drops) = (address(local)?, inode.parse().ok()?, drops.parse().ok()?);
-    let queued = word(queues.split_once(':')?.1)?.into();
+/// A row from its local address on. A colon parts two tokens.
+fn socket(cells: &[Token<'_>], evidence: &mut Evidence) -> Option<()> {
+    let (cells, after) = cells.split_first_chunk::<16>()?;
+    let [ip, port, remote, _, _, _, queued, _, _, _, _, _, inode, _, _, drops] = cells;
+    // A row of /proc/net/tcp begins alike, and has more numbers.
+    let is_tcp = drops.gap == " " && row(after).take(2).filter(|it| it.is_numeric()).count() == 2;
+    (ip.gap == ":" && remote.gap == ":" && !is_tcp).then_some(())?;
+    let (address, queued) = (address(ip.text, port.text)?, word(queued.text)?.into());
+    let (inode, drops) = (inode.text.parse().ok()?, drops.text.parse().ok()?);
     let new = Socket { address, queued: 0, unread: false, drops: Tally::default(), owner: None };
     let socket = evidence.sockets.get_or_insert_default().entry(inode).or_insert(new);
     // A busy socket may well have one datagram waiting each time.
@@ -81,8 +102,7 @@ fn socket(words: &[&str], evidence: &mut Evidence) -> Option<()> {
 }
 
 /// The kernel prints each four bytes of an address as a number in the host's byte order.
-fn address(text: &str) -> Option<SocketAddr> {
-    let (digits, port) = text.split_once(':')?;
+fn address(digits: &str, port: &str) -> Option<SocketAddr> {
     let mut bytes = Vec::new();
     for start in (0..digits.len()).step_by(8) {
         bytes.extend(word(digits.get(start..start + 8)?)?.to_ne_bytes());
@@ -92,12 +112,13 @@ fn address(text: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
-fn device(line: &str, evidence: &mut Evidence) -> Option<()> {
-    let (name, counts) = line.split_once(':')?;
-    let counts: Vec<u64> =
-        counts.split_whitespace().map(|count| count.parse().ok()).collect::<Option<_>>()?;
-    // A row of /proc/net/snmp can have as many numbers, after a name with a capital.
-    if counts.len() != 16 || name.contains(' ') || name.starts_with(char::is_uppercase) {
+fn device(line: &str, cells: &[Token<'_>], evidence: &mut Evidence) -> Option<()> {
+    let name = interface_ending_in(&cells[0], line)?;
+    let counts: Vec<u64> = row(&cells[1..]).map_while(|it| it.text.parse().ok()).take(16).collect();
+    // Rows of /proc/net/snmp and /proc/interrupts can have as many numbers, after a name with a
+    // capital or after a number.
+    let is_interface = name.contains(char::is_lowercase) && !name.starts_with(char::is_uppercase);
+    if counts.len() != 16 || !is_interface {
         return None;
     }
     for (counter, column) in [("rx_errors", 2), ("rx_dropped_or_missed", 3), ("rx_fifo", 4)] {

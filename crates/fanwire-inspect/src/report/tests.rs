@@ -90,6 +90,104 @@ fn a_report_reads_the_same_however_it_was_pasted() {
     }
 }
 
+/// Every format that is read, with a fault in each.
+fn every_format() -> Vec<String> {
+    let group = u32::from_ne_bytes([239, 9, 8, 7]);
+    let clock = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    vec![
+        LINUX.into(),
+        "777 packet receive errors\n".into(),
+        "tcp:\n9000 packets received\n400 out-of-order packets (9 bytes)\n\
+         3 packets received after close\nudp:\n12 dropped due to full socket buffers\n\
+         ddp:\n99 dropped due to full socket buffers\n\
+         ip:\n4 fragments dropped (dup or out of space)\n7 fragments dropped after timeout\n"
+            .into(),
+        "UDP Statistics for IPv4\nReceive Errors = 4\nUDP Statistics for IPv6\nReceive Errors = 3\n"
+            .into(),
+        "IPv4 udpNoPorts = 3 udpInOverflows =20\nIPv6 x = 1\nudpInOverflows = 2\n".into(),
+        "#kernel\nTcpInSegs 50 0.0\nUdpInErrors 9 0.0\nIpExtInOctets 900 0.0\nUdpInErrors 11 0.0\n"
+            .into(),
+        "Tcp: MaxConn InSegs\nTcp: -1 4000\nUdp: NoPorts InErrors\nUdp: 90 7\n".into(),
+        format!("1: {group:08X}:1F90 00000000:0000 07 00000000:00010000 00:0 0 0 0 55 2 0 120\n"),
+        format!("000000ff 0000001a 00000010{}\n", " 00000000".repeat(8)).repeat(2),
+        format!("br-lan.7: 9 9 0 5{}\n", " 0".repeat(12)),
+        format!("2 p1 : 1 V3\n{group:08X} 1 0:00000000 0\n"),
+        "driver: ixgbe\nCoalesce parameters for p1:\nAdaptive RX: on TX: off\nrx-usecs: 3\n\
+         Ring parameters for p1:\nPre-set maximums:\nRX: 8192\nRX Mini: 0\n\
+         Current hardware settings:\nRX: 512\nFeatures for p1:\nrx-checksumming: off [fixed]\n\
+         large-receive-offload: on\nSettings for p1:\nSpeed: 100Mb/s\nLink detected: no\n\
+         NIC statistics:\n[0]: rx_discards: 3\nrx_discards: 41\n"
+            .into(),
+        format!(
+            "net.core.rmem_max = 212992\n/proc/sys/net/ipv4/ip_default_ttl:1\n\
+             /sys/devices/system/cpu/isolated:\n$ cat {clock}\nhpet\n"
+        ),
+    ]
+}
+
+#[test]
+fn a_counter_is_read_whatever_stands_round_it() {
+    let findings = |text: &str| -> Vec<_> {
+        let checks = judged(&[text.as_bytes()], &Setup::default()).into_iter();
+        checks.map(|check| (check.id, check.status, check.measured, check.details)).collect()
+    };
+    for report in every_format() {
+        let expected = findings(&report);
+        for (before, after) in [
+            ("", "   <-- look"),
+            ("", " # was 5 at 10:30, see ethtool and netstat"),
+            ("", " (up by 12, limit=3)"),
+            ("\"", "\","),
+            ("“", "”"),
+            ("`", "`"),
+            ("| ", " |"),
+            ("> > ", " <- 2x"),
+            ("+", ""),
+            ("report.txt:12:", ""),
+            ("2031-02-03 04:05:06 db agent[42]: ", " !!"),
+        ] {
+            let decorated = |line| format!("{before}{line}{after}\n");
+            let all: String = report.lines().map(decorated).collect();
+            assert_eq!(findings(&all), expected, "{all}");
+            for chosen in report.lines() {
+                let one = |line| if line == chosen { decorated(line) } else { format!("{line}\n") };
+                let one: String = report.lines().map(one).collect();
+                // Only a heading's margin shows where the next, unknown one would stand.
+                if !matches!(chosen, "udp:" | "ddp:") || before.is_empty() {
+                    assert_eq!(findings(&one), expected, "{one}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_note_needs_no_mark_and_a_mention_is_no_second_reading() {
+    for report in [
+        LINUX.replace("310 packet receive errors", "310 packet receive errors after the reboot"),
+        LINUX.replace("310 packet", "look at this: 310 packet"),
+        LINUX.replace(
+            "300 receive buffer errors",
+            "300 receive buffer errors, 2 packet receive errors",
+        ),
+        LINUX.replace("Udp:\n", "Udp: the bad one\nNote:\n"),
+        LINUX.replace('\n', " "),
+        format!("We see 310 packet receive errors here:\n{LINUX}"),
+    ] {
+        let drops = check(&report, "udp-drops");
+        assert_eq!((&drops.value, &drops.details["rise"]), (&json!(310), &Value::Null), "{report}");
+    }
+}
+
+#[test]
+fn a_count_that_cannot_be_read_is_remarked_on() {
+    for line in ["1.310 packet receive errors", "12k packet receive errors", "UdpInErrors 1,31 0.0"]
+    {
+        let error = Report::default().add(line.as_bytes()).unwrap_err().to_string();
+        assert!(error.starts_with("line 1: this count is not a whole number"), "{error}");
+    }
+}
+
 #[test]
 fn two_readings_show_whether_drops_go_on() {
     let later = |drops| format!("{LINUX}{}", LINUX.replace("310", drops));

@@ -1,4 +1,4 @@
-//! From a pasted file to bare lines.
+//! From a pasted file to lines, and from a line to its words.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -6,82 +6,98 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 /// The escape sequences of a recorded terminal: colours, cursor moves and window titles.
-static ESCAPES: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*\x07?"));
-
-/// What a logger puts before a line: a time, then perhaps a level, or a host and a program.
-/// The kernel's log has the seconds since boot.
-static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?x) ^ \[? (?: \d{4}[-/]\d\d[-/]\d\d [T\x20] | [A-Z][a-z]{2} \x20 \d\d? \x20 )?
-          \d\d:\d\d:\d\d \S* (?: \x20 | $ )
-          (?: \[? (?: INFO | DEBUG ) \]? :? \x20 | \S+ \x20 \S+ \[\d+\] : \x20? )?
-          | ^ \[ \x20? \d+ \. \d+ \] \x20?",
-    )
+static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*\x07?").expect("the pattern is fixed")
 });
-
-/// The lines that are looked at to find a margin.
-const SAMPLE: usize = 200;
-
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the patterns are fixed, and tests use each")
-}
-
-#[derive(Debug)]
-pub(super) struct Line {
-    pub number: usize,
-    /// Words with single spaces between them.
-    pub text: String,
-    /// Whether a logger's stamp was taken off.
-    pub stamped: bool,
-}
 
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The lines that hold anything, without indentation, quotation marks of mail, stamps, or the
-/// words of the `margin`.
-pub(super) fn lines(text: &str, margin: &[String]) -> impl Iterator<Item = Line> {
+/// The lines that hold anything, each with its number, and with single spaces between its words.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, String)> {
     let numbered = text.lines().zip(1..);
-    let lines = numbered.flat_map(|(line, number)| line.split('\r').map(move |l| (l, number)));
-    lines.map(|(line, number)| clean(line, number, margin)).filter(|line| !line.text.is_empty())
+    let lines =
+        numbered.flat_map(|(line, number)| line.split('\r').map(move |l| (number, clean(l))));
+    lines.filter(|(_, line)| !line.is_empty())
 }
 
-/// The word after `margin` that most lines begin with, as when a tool puts a host's name or a
-/// level before each.
-pub(super) fn next_of_margin(text: &str, margin: &[String]) -> Option<String> {
-    let sample: Vec<_> = lines(text, margin).take(SAMPLE).collect();
-    let firsts = sample.iter().filter_map(|line| line.text.split(' ').next());
-    let count = |word: &str| firsts.clone().filter(|first| *first == word).count();
-    firsts.clone().find(|word| count(word) > (sample.len() / 2).max(1)).map(String::from)
-}
-
-fn clean(line: &str, number: usize, margin: &[String]) -> Line {
+fn clean(line: &str) -> String {
     let line = if line.contains('\x1b') { ESCAPES.replace_all(line, "") } else { line.into() };
-    let is_invisible =
-        |c: char| (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{feff}' | '\u{200b}');
-    // A no-break space that was saved as Latin-1 is not UTF-8.
+    // The last two are Markdown's emphasis, which may stand in the middle of an item.
+    let is_invisible = |c: char| {
+        (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{feff}' | '\u{200b}' | '*' | '`')
+    };
+    // A no-break space that was saved as Latin-1 is not UTF-8. JSON spells out a tab or a newline.
     let line = line.replace(is_invisible, "").replace(char::REPLACEMENT_CHARACTER, " ");
-    let line = line.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
-    let mut text = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    // A stamp ends early, and the pattern would otherwise be tried along the whole line.
-    let stamp = STAMP.find(&text[..text.floor_char_boundary(120)]).map_or(0, |stamp| stamp.end());
-    let words = text[stamp..].split(' ').zip(margin).take_while(|(word, wanted)| word == wanted);
-    let end = stamp + words.map(|(word, _)| word.len() + 1).sum::<usize>();
-    text.drain(..end.min(text.len()));
-    Line { number, text, stamped: end > 0 }
+    let line = line.replace("\\t", " ").replace("\\n", " ");
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A word or a number, without the punctuation round it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Token<'a> {
+    pub text: &'a str,
+    /// The line up to the token.
+    pub before: &'a str,
+    /// What stands between the token and the next one, or the end of the line.
+    pub gap: &'a str,
+}
+
+impl Token<'_> {
+    pub fn is_followed_by(&self, sign: char) -> bool {
+        self.gap.trim_start().starts_with(sign)
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        self.text.starts_with(|c: char| c.is_ascii_digit())
+    }
+}
+
+/// The runs of letters and digits in a line. One of `joiners` between two runs makes them one, as
+/// does the punctuation within a number, so that `1.5` is never read as 5.
+pub(super) fn tokens<'a>(line: &'a str, joiners: &str) -> Vec<Token<'a>> {
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    let mut spans: Vec<(usize, usize)> = Vec::new();
+    for (at, letter) in line.char_indices().filter(|(_, c)| is_letter(*c)) {
+        let continues = |end: usize| match &line[end..at] {
+            "" => true,
+            gap if gap.len() == 1 && joiners.contains(gap) => true,
+            "," | "." | "'" => {
+                letter.is_ascii_digit() && line[..end].ends_with(|c: char| c.is_ascii_digit())
+            }
+            _ => false,
+        };
+        match spans.last_mut() {
+            Some((_, end)) if continues(*end) => *end = at + letter.len_utf8(),
+            _ => spans.push((at, at + letter.len_utf8())),
+        }
+    }
+    let next_starts = spans.iter().skip(1).map(|span| span.0).chain([line.len()]);
+    let token = |(&(start, end), next): (&(usize, usize), usize)| Token {
+        text: &line[start..end],
+        before: &line[..start],
+        gap: &line[end..next],
+    };
+    spans.iter().zip(next_starts).map(token).collect()
+}
+
+/// The first tokens, for as long as only spaces part them: a row, without a note that follows it.
+pub(super) fn row<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t Token<'a>> {
+    let is_in_row = |&(at, _): &(usize, _)| at == 0 || matches!(tokens[at - 1].gap, " " | " -");
+    tokens.iter().enumerate().take_while(is_in_row).map(|(_, token)| token)
 }
 
 /// A count, perhaps with commas between its thousands.
 pub(super) fn number(word: &str) -> Option<u64> {
-    let is_grouped = word.split(',').skip(1).all(|group| group.len() == 3);
+    let is_grouped = word.find(',').is_none_or(|first| first <= 3)
+        && word.split(',').skip(1).all(|group| group.len() == 3);
     is_grouped.then(|| word.replace(',', "").parse().ok())?
 }
 
-/// The words after `program` in a line that shows it being run.
+/// The words after `program` in a line that shows it being run, without quotation marks.
 pub(super) fn command<'a>(line: &'a str, program: &str) -> Option<Vec<&'a str>> {
-    let mut words = line.split(' ');
-    words.find(|word| word.rsplit(['/', '$', '#', '>', '%']).next() == Some(program))?;
+    let mut words = line.split(' ').map(|word| word.trim_matches(['"', '\'', '“', '”', ',']));
+    words.find(|word| word.rsplit(['/', '$', '#', '>', '%', ':']).next() == Some(program))?;
     Some(words.collect())
 }
