@@ -12,6 +12,7 @@ use crate::file::{Capture, Format, Record};
 use crate::groups::{Group, Groups};
 use crate::lanes::{self, Lane, Lanes};
 use crate::mold::{MoldSession, Sessions};
+use crate::net::kinds::{Kind, KindCount, KindCounts};
 use crate::net::{Datagram, Decoder, Transport, link};
 use crate::tcp::{Connection, Connections, ETHERNET_MTU};
 use crate::timeline::{Intervals, Timeline, Way};
@@ -65,7 +66,7 @@ pub struct Totals {
     pub packets: u64,
     /// As they were on the link.
     pub bytes: u64,
-    /// Packets of which a snap length kept only the start.
+    /// Packets of which a snap length or a mirror port kept only the start.
     pub cut_short: u64,
     pub tcp_segments: u64,
     /// After reassembly.
@@ -92,6 +93,10 @@ pub struct Report {
     pub ip_fragments: u64,
     /// Datagrams that lack a fragment.
     pub incomplete_datagrams: u64,
+    /// The packets that came out of each kind of tunnel.
+    pub tunnels: Vec<KindCount>,
+    /// The packets of other protocols and tunnels, whose contents are left out.
+    pub unopened: Vec<KindCount>,
     pub fanwire_packets: u64,
     /// Fanwire packets of kinds that this release cannot read.
     pub fanwire_unknown: u64,
@@ -120,6 +125,7 @@ struct Analysis<'o> {
     sessions: Sessions,
     lanes: Lanes,
     groups: Groups,
+    closed_tunnels: KindCounts,
 }
 
 impl Analysis<'_> {
@@ -170,6 +176,11 @@ impl Analysis<'_> {
                 .or_else(|| Some(self.sessions.add(&rest, self.options)?.len));
             let packet = rest.split_off(len.or(stride).unwrap_or(rest.len));
             self.groups.add(&packet);
+            if len.or(stride).is_none()
+                && let Some(kind) = Kind::of_closed_tunnel(&packet)
+            {
+                self.closed_tunnels.add(kind);
+            }
             if len.is_some() && packet.is_cut_short() {
                 let mtu = self.options.mtu.unwrap_or(ETHERNET_MTU);
                 self.totals.cut_bundles += u64::from(packet.len > mtu);
@@ -194,6 +205,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         sessions: Sessions::default(),
         lanes: Lanes::default(),
         groups: Groups::new(options.intervals),
+        closed_tunnels: KindCounts::default(),
     };
     let read = capture.read(|record| {
         analysis.record(&record);
@@ -202,6 +214,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         }
     });
 
+    analysis.totals.cut_short += decoder.truncated;
     let origin = analysis.period.start(0);
     let (fanwire_packets, fanwire_unknown) = (analysis.lanes.packets, analysis.lanes.unknown);
     let fanwire_sealed = analysis.lanes.sealed;
@@ -216,6 +229,8 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         dropped_by_capture: capture.dropped,
         ip_fragments: decoder.fragments(),
         incomplete_datagrams: decoder.incomplete_datagrams(),
+        tunnels: KindCounts::merge([&decoder.tunnels]),
+        unopened: KindCounts::merge([&decoder.unopened, &analysis.closed_tunnels]),
         fanwire_packets,
         fanwire_unknown,
         fanwire_sealed,

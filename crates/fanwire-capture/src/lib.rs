@@ -38,6 +38,7 @@ pub use file::{Capture, Format};
 pub use groups::{Burst, Group};
 pub use lanes::{Lane, LaneTopic};
 pub use mold::MoldSession;
+pub use net::kinds::KindCount;
 pub use plot::{Plot, plot};
 pub use repair::{Asker, Repairs, Times};
 pub use tcp::{Connection, Direction};

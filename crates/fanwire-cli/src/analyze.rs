@@ -113,6 +113,10 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
 
     let outcome = match &args.extract {
         Some(name) => extract::run(&source, &options, &report, name.as_deref(), args.framing),
+        // Ctrl-C is how a live pipe ends, but of a file it leaves a part unread.
+        None if interrupt::requested() && source.can_be_read_again() => {
+            print(&report, &source, &args).map(|()| Outcome::Lost)
+        }
         None => print(&report, &source, &args).map(|()| Outcome::Done),
     };
     let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot(&report, path));

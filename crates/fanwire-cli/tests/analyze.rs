@@ -93,6 +93,29 @@ fn a_cut_off_capture_is_a_warning_and_a_damaged_one_an_error_and_both_give_resul
 }
 
 #[test]
+fn an_extract_from_a_cut_off_capture_is_no_success() {
+    let mut trace = mixed();
+    trace.udp(4 * SECOND, SENDER, GROUP, &mold("DAY1", 6..7));
+    let file = trace.pcap();
+    let run = sandbox_with(&file[..file.len() - 3]).run("analyze a.pcap --extract").exits(3);
+    run.says("extracted 5 messages").says("is cut off");
+}
+
+#[test]
+fn a_person_is_told_of_tunnels_and_of_what_was_not_opened() {
+    let inner = craft::packets::ethernet(&udp(SENDER, GROUP, &mold("DAY1", 1..3)));
+    let mut trace = Trace::default();
+    trace.udp(0, CLIENT, "10.0.0.9:51820", &[4; 32]);
+    let closed = sandbox_with(trace.pcap()).run("analyze a.pcap --extract");
+    closed.exits(1).says("not opened: WireGuard (1 packet)");
+
+    trace.udp(0, CLIENT, "10.0.0.9:4789", &[b"\x08\0\0\0\0\0\x01\0", &inner[..]].concat());
+    let run = sandbox_with(trace.pcap()).run("analyze a.pcap").exits(0);
+    let words = run.text().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("tunnels VXLAN (1 packet) not opened WireGuard (1 packet)"), "{words}");
+}
+
+#[test]
 fn wrong_input_gets_its_cause_and_remedy() {
     let sandbox = sandbox_with(mixed().pcap());
     sandbox.write("notes.txt", "21:59:46.105835 IP a > b\n");

@@ -1,11 +1,13 @@
-//! From a captured frame to a TCP segment or a UDP datagram.
+//! From a captured frame to a TCP segment or a UDP datagram, through any tunnels.
 //!
 //! Lengths come from the headers, never from the frame: a snap length makes a frame shorter than
 //! its packet, and padding or a switch's timestamp makes it longer.
 
 mod fragments;
 mod ip;
+pub(crate) mod kinds;
 pub(crate) mod link;
+mod tunnel;
 
 use std::net::SocketAddr;
 
@@ -14,6 +16,11 @@ use etherparse::{TcpOptionElement, TcpOptionsIterator};
 use crate::file::Record;
 use fragments::Fragments;
 use ip::Ip;
+use kinds::{Kind, KindCounts};
+use link::{ETHERNET_BRIDGING, IPV4, IPV6, MPLS, MPLS_MULTICAST, Payload};
+
+/// The most tunnels round one packet that are opened.
+const MAX_TUNNELS: usize = 8;
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;
@@ -92,33 +99,84 @@ pub(crate) enum Transport<'a> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Decoder {
-    fragments: Fragments,
+    /// One for each depth, since a packet that has been put together may hold a fragment.
+    fragments: [Fragments; MAX_TUNNELS + 1],
+    pub tunnels: KindCounts,
+    pub unopened: KindCounts,
+    /// Whole frames with only the start of a packet in their tunnel, as a mirror port may send.
+    pub truncated: u64,
 }
 
 impl Decoder {
-    /// `None` for any other protocol, and for a fragment that completes nothing.
+    /// `None` for any other protocol, which is counted, and for a fragment that completes nothing.
     #[inline]
     pub fn decode<'a>(&'a mut self, record: Record<'a>) -> Option<Transport<'a>> {
-        let bytes = link::ip_packet(record.link, record.bytes)?;
-        let mut ip = Ip::decode(bytes, record.len - record.bytes.len())?;
-        let mut packet_len = ip.header_len + ip.payload_len;
-        if let Some(fragment) = ip.fragment {
-            (ip, packet_len) = (self.fragments.add(record.time, ip, fragment)?, 0);
-        }
-        match ip.protocol {
-            TCP => segment(record.time, &ip, packet_len).map(Transport::Tcp),
-            UDP => datagram(record.time, &ip).map(Transport::Udp),
-            _ => None,
-        }
+        let Self { fragments, tunnels, unopened, truncated } = self;
+        let on_tunnel = |kind| tunnels.add(Kind::Named(kind));
+        let payload = link::payload(record.link, record.bytes)?;
+        let decoded =
+            payload.and_then(|payload| descend(record, payload, fragments, on_tunnel, truncated));
+        decoded.map_err(|kind| unopened.add(kind)).ok()?
     }
 
     pub fn fragments(&self) -> u64 {
-        self.fragments.seen
+        self.fragments.iter().map(|fragments| fragments.seen).sum()
     }
 
     pub fn incomplete_datagrams(&self) -> u64 {
-        self.fragments.incomplete()
+        self.fragments.iter().map(Fragments::incomplete).sum()
     }
+}
+
+/// Opens one tunnel after another, down to TCP or UDP, or to the kind that cannot be opened.
+#[inline]
+fn descend<'a>(
+    record: Record<'a>,
+    mut payload: Payload<'a>,
+    fragments: &'a mut [Fragments],
+    mut on_tunnel: impl FnMut(&'static str),
+    truncated: &mut u64,
+) -> Result<Option<Transport<'a>>, Kind> {
+    let mut uncaptured = record.len - record.bytes.len();
+    for (depth, fragments) in fragments.iter_mut().enumerate() {
+        if payload.ether_type == ETHERNET_BRIDGING {
+            payload = link::ethernet(payload.bytes)?;
+        }
+        let (kind, inner) = match payload.ether_type {
+            IPV4 | IPV6 => {
+                let mut ip = Ip::decode(payload.bytes, uncaptured).ok_or(Kind::MALFORMED)?;
+                let is_cut = ip.payload.len() < ip.payload_len;
+                *truncated += u64::from(depth > 0 && is_cut && uncaptured == 0);
+                let mut packet_len = ip.header_len + ip.payload_len;
+                if let Some(fragment) = ip.fragment {
+                    let Some(whole) = fragments.add(record.time, ip, fragment) else {
+                        return Ok(None);
+                    };
+                    (ip, packet_len) = (whole, 0);
+                }
+                uncaptured = ip.payload_len.saturating_sub(ip.payload.len());
+                match ip.protocol {
+                    TCP => {
+                        let segment = segment(record.time, &ip, packet_len);
+                        return Ok(Some(Transport::Tcp(segment.ok_or(Kind::MALFORMED)?)));
+                    }
+                    UDP => {
+                        let datagram = datagram(record.time, &ip).ok_or(Kind::MALFORMED)?;
+                        match tunnel::in_udp(&datagram) {
+                            Some(opened) => opened?,
+                            None => return Ok(Some(Transport::Udp(datagram))),
+                        }
+                    }
+                    _ => tunnel::in_ip(&ip)?,
+                }
+            }
+            MPLS | MPLS_MULTICAST => tunnel::mpls(payload.bytes)?,
+            other => return Err(Kind::EtherType(other)),
+        };
+        on_tunnel(kind);
+        payload = inner;
+    }
+    Err(Kind::Named("nested too deeply"))
 }
 
 fn half(header: &[u8], at: usize) -> u16 {

@@ -10,6 +10,7 @@ mod plots;
 mod samples;
 mod sealed;
 mod tcp;
+mod tunnels;
 
 use fanwire_capture::{Capture, Extracted, Options, Report};
 use serde::Serialize;

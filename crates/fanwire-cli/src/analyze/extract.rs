@@ -51,7 +51,8 @@ pub fn run(
 
     say!("extracted {} of {stream}", many(extracted.messages, "message"));
     if extracted.missing == 0 {
-        return Ok(Outcome::Done);
+        // What followed a cut is unknown, and the caller warns of the cut.
+        return Ok(if report.complete { Outcome::Done } else { Outcome::Lost });
     }
     let hint = match report.totals.cut_short {
         0 => "",
@@ -73,6 +74,11 @@ fn choice_failure(
     match error {
         ChoiceError::NoStreams if report.fanwire_sealed > 0 => Failure::error(format_args!(
             "the Fanwire packets in {source} are sealed; give their key with --key-file"
+        )),
+        ChoiceError::NoStreams if !report.unopened.is_empty() => Failure::error(format_args!(
+            "{source} holds no MoldUDP64 or Fanwire messages, unless they are in what is not \
+             opened: {}; capture outside any such tunnel",
+            text::by_kind(&report.unopened)
         )),
         ChoiceError::NoStreams => Failure::error(format_args!(
             "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to \

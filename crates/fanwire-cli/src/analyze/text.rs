@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::{Display, Write as _};
 
-use fanwire_capture::Report;
+use fanwire_capture::{KindCount, Report};
 use indicatif::HumanCount;
 
 use super::{feeds, tcp};
@@ -105,13 +105,18 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     if let Some(carried) = those_present(&carried) {
         page.line("carrying", carried);
     }
+    for (label, counts) in [("tunnels", &report.tunnels), ("not opened", &report.unopened)] {
+        if !counts.is_empty() {
+            page.line(label, by_kind(counts));
+        }
+    }
 
     let mut note = |label, count, noun, text| {
         if count > 0 {
             page.line(label, format_args!("{} {text}", many(count, noun)));
         }
     };
-    let text = "kept only in part, by a snap length; sizes come from the headers";
+    let text = "kept only in part, by a snap length or a mirror; sizes come from the headers";
     note("cut short", totals.cut_short, "packet", text);
     let text = "dropped by the capturing program, so gaps may be its own";
     note("not captured", report.dropped_by_capture, "packet", text);
@@ -129,6 +134,13 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
         let (packets, number) = (many(link.packets, "packet"), link.number);
         page.line("not read", format_args!("{packets} of link type {number}, which is unknown"));
     }
+}
+
+/// "ESP (12 packets), ARP (1 packet)".
+pub fn by_kind(counts: &[KindCount]) -> String {
+    let describe =
+        |count: &KindCount| format!("{} ({})", count.kind, many(count.packets, "packet"));
+    some_of(counts.iter().take(BUSIEST).map(describe), counts.len() as u64)
 }
 
 /// "2 cats, 1 dog", leaving out those of which there are none.
