@@ -69,3 +69,44 @@ fn one_file_serves_both_sides() {
     sandbox.run("pub t hello --wait-for 1 --config a.toml").exits(0);
     subscriber.finish().exits(0).wrote("hello\n");
 }
+
+#[test]
+fn a_node_starts_in_a_pod_beside_a_service_named_fanwire() {
+    let sandbox = Sandbox::new();
+    let publisher = (sandbox.fanwire("pub t a").env("FANWIRE_SERVICE_HOST", "10.96.0.7"))
+        .env("FANWIRE_PORT", "udp://10.96.0.7:7700")
+        .env("FANWIRE_DATA_PORT", "tcp://10.96.0.8:7641");
+    publisher.run().exits(0);
+}
+
+#[test]
+fn one_file_serves_every_transport() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.toml", "tcp-buffer = \"1MiB\"\nrepair = \"peers\"\n");
+    let subscriber = sandbox.sub("t --count 1 --transport shm --config a.toml");
+    sandbox.run("pub t hello --wait-for 1 --transport shm --config a.toml").exits(0);
+    subscriber.finish().exits(0).wrote("hello\n");
+    sandbox.run("bench send --duration 10ms --transport shm --config a.toml").exits(0);
+}
+
+#[test]
+fn a_path_that_is_only_under_the_working_directory_gets_what_to_write() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.folder().join("etc")).unwrap();
+    sandbox.write("etc/a.toml", "key-file = \"a.key\"\n");
+    sandbox.run("keygen a.key").exits(0);
+    let remedy = format!("write {:?}", sandbox.folder().join("a.key"));
+    sandbox.run("pub t a --config etc/a.toml").exits(2).says("line 1").says(&remedy);
+    sandbox.run("pub t a --config etc/a.toml --key-file a.key").exits(0);
+    std::fs::rename(sandbox.folder().join("a.key"), sandbox.folder().join("etc/a.key")).unwrap();
+    sandbox.run("pub t a --config etc/a.toml").exits(0);
+}
+
+#[test]
+fn a_wildcard_of_another_system_gets_a_hint_and_still_names_a_topic() {
+    let sandbox = Sandbox::new();
+    sandbox.run("sub robot.> --timeout 10ms").exits(4).says("write \"robot.**\"");
+    let subscriber = sandbox.sub("robot.# --count 1");
+    sandbox.run("pub robot.# hello --wait-for 1").exits(0);
+    subscriber.finish().exits(0).wrote("hello\n").says("write \"robot.**\"");
+}

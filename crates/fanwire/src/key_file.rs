@@ -54,7 +54,7 @@ impl Settings {
     /// Reads `key-file`, and says which of its files are open to other users.
     #[doc(hidden)]
     pub fn read_keys(&self) -> Result<(Option<Keys>, Vec<Notice>), SettingError> {
-        read_all(&self.key_files).map_err(|reason| self.refusal("key-file", reason))
+        read_all(&self.key_files).map_err(|why| self.unreadable("key-file", &self.key_files, why))
     }
 }
 

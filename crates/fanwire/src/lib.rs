@@ -90,7 +90,7 @@ pub use settings::{
     Batching, Idle, Pace, Priority, Reactor, Repair, Scope, SettingError, SettingInfo, Settings,
     Transport,
 };
-pub use silence::{Clue, Obstacle};
+pub use silence::{Clue, Obstacle, wildcard_hint};
 pub use subscriber::Subscriber;
 pub use subscription::{Order, Subscription};
 pub use views::{View, Views};

@@ -53,6 +53,8 @@ pub struct Node {
     epoll: OnceLock<Arc<Epoll>>,
     /// Held while other nodes' lists are fetched, which threads must do in turn.
     pub(crate) surveying: Mutex<()>,
+    /// How many patterns have had another system's wildcard.
+    pub(crate) wildcard_hints: AtomicUsize,
 }
 
 impl Node {
@@ -129,6 +131,7 @@ impl Node {
             closer,
             epoll: OnceLock::new(),
             surveying: Mutex::default(),
+            wildcard_hints: AtomicUsize::new(0),
         })
     }
 
@@ -232,6 +235,7 @@ impl Node {
         };
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, terms, store))?;
+        self.hint_at_wildcards(&patterns);
         Ok(Subscriber::new(self.driver.clone(), Events { id, inbox, latest }))
     }
 

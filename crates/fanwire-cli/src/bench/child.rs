@@ -12,7 +12,7 @@ use crate::outcome::Failure;
 use crate::stdio::Stream;
 use crate::terminal::say;
 
-/// This executable, with no settings but those that its arguments will give.
+/// This executable, with no settings but those that the caller gives it.
 pub fn command() -> Result<Command, Failure> {
     let program = env::current_exe().map_err(|error| {
         Failure::error(format_args!("cannot find this program's file: {error}; mount /proc"))
@@ -64,7 +64,9 @@ pub(super) fn start_halves(
         let is_own = |name| own.contains(&name) || (flags.spin && name == "reactor");
         for name in Settings::catalog().iter().map(|setting| setting.name) {
             if settings.is_set(name) && !is_own(name) {
-                command.args(settings.get(name)?.map(|value| format!("--{name}={value}")));
+                // As a flag, a setting of a shared file that has no effect would be refused.
+                let variable = format!("FANWIRE_{}", name.to_uppercase().replace('-', "_"));
+                command.envs(settings.get(name)?.map(|value| (variable, value)));
             }
         }
         Child::start(&mut command).map_err(failure)

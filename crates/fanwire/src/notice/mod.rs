@@ -285,6 +285,15 @@ pub enum Notice {
         /// Its permissions.
         mode: u32,
     },
+    /// The pattern of a subscription or a responder has a wildcard of NATS, MQTT or AMQP, which is
+    /// an ordinary character here. Told of a node's first 16 such patterns.
+    #[non_exhaustive]
+    ForeignWildcard {
+        /// The pattern.
+        pattern: String,
+        /// The nearest pattern with Fanwire's wildcards.
+        suggestion: String,
+    },
     /// A feed will not be called again.
     #[non_exhaustive]
     FeedStopped {

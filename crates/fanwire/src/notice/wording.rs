@@ -249,6 +249,9 @@ impl fmt::Display for Notice {
                 "the key file {path:?} is open to other users (its mode is {mode:03o}), and whoever \
                  has the key can read and forge all traffic; run `chmod 600` on it"
             ),
+            Self::ForeignWildcard { pattern, suggestion } => {
+                f.write_str(&crate::silence::foreign_wildcard(pattern, suggestion))
+            }
             Self::FeedStopped { topic, error } => {
                 write!(f, "the feed of {topic} was stopped: {error}")
             }

@@ -27,6 +27,7 @@ impl Node {
         check_responder(pattern)?;
         let respond = |line: Line<'_>| line.services.respond(line.now, line.node, pattern);
         let id = self.driver.call(|line| respond(line).map_err(denied(pattern)))?;
+        self.hint_at_wildcards(&[pattern]);
         Ok(Responder { driver: self.driver.clone(), id })
     }
 }

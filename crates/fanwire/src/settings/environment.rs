@@ -1,12 +1,15 @@
-//! Settings from `FANWIRE_*` variables.
+//! Settings from `FANWIRE_*` variables. Container platforms and users' own scripts set variables
+//! with that prefix too, so only those that name a setting, or nearly do, are read.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::Settings;
-use super::error::{Origin, SettingError};
+use super::catalog::CATALOG;
+use super::error::{Origin, Problem, SettingError};
+use super::{Settings, names};
 
 const PREFIX: &str = "FANWIRE_";
 const CONFIG: &str = "FANWIRE_CONFIG";
@@ -35,9 +38,57 @@ impl Environment {
 
     pub fn apply(&self, settings: &mut Settings) -> Result<(), SettingError> {
         for (variable, value) in self.0.iter().filter(|(variable, _)| *variable != CONFIG) {
-            let origin = Origin::Variable(variable.clone());
-            settings.assign(&variable[PREFIX.len()..], &value.to_string_lossy(), origin)?;
+            let (name, value) = (&variable[PREFIX.len()..], value.to_string_lossy());
+            let (wanted, origin) = (names::canonical(name), Origin::Variable(variable.clone()));
+            if is_service_link(&wanted, value.trim()) {
+                continue;
+            }
+            if CATALOG.iter().any(|setting| setting.name == wanted) {
+                settings.assign(name, &value, origin)?;
+            } else if let Some(meant) = near_miss(&wanted, value.trim()) {
+                let suggestion = variable_name(meant);
+                return Err(Problem::Misspelt { name: name.into(), suggestion }.at(origin));
+            }
         }
         Ok(())
     }
+}
+
+/// Whether Kubernetes or a Docker link sets this variable for a service whose name begins with
+/// `fanwire`. Some have a setting's name, such as `FANWIRE_PORT=udp://10.96.0.7:7700`.
+fn is_service_link(name: &str, value: &str) -> bool {
+    let is_protocol = |word: &str| matches!(word, "tcp" | "udp" | "sctp");
+    let is_url = value.split_once("://").is_some_and(|(protocol, address)| {
+        is_protocol(protocol) && address.parse::<SocketAddr>().is_ok()
+    });
+    let words: Vec<_> = name.split('-').collect();
+    (0..words.len()).any(|start| match words[start..] {
+        ["service", "host"] | ["service", "port", ..] | ["env", _, ..] => true,
+        ["port"] => is_url,
+        ["port", number, protocol, ..] => number.parse::<u16>().is_ok() && is_protocol(protocol),
+        ["name"] => value.starts_with('/'),
+        _ => false,
+    })
+}
+
+/// The setting that a variable was probably meant to be: one whose name is a slip of the fingers
+/// away, or one that has some of the same words and would take the value.
+fn near_miss(wanted: &str, value: &str) -> Option<&'static str> {
+    let candidates = CATALOG.iter().map(|setting| setting.name).chain(["config"]);
+    let takes_value = |name: &str| match name {
+        "config" => Path::new(value).is_file(),
+        _ => Settings::new().set(name, value).is_ok(),
+    };
+    let words: Vec<_> = wanted.split('-').collect();
+    let shares_words = |name: &str| {
+        let own: Vec<_> = name.split('-').collect();
+        words.starts_with(&own)
+            || words.iter().all(|word| own.contains(word))
+            || (wanted.len() >= 4 && name.starts_with(wanted))
+    };
+    // A key that is passed over leaves the traffic in the clear, so any form of its name counts.
+    let key_file = matches!(words[0], "key" | "keys").then_some("key-file");
+    names::misspelling_of(wanted, candidates.clone(), |name| (name.len() / 4).max(1))
+        .or(key_file)
+        .or_else(|| candidates.clone().find(|name| shares_words(name) && takes_value(name)))
 }

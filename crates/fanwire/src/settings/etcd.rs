@@ -72,12 +72,12 @@ impl Settings {
     pub(crate) fn etcd_tls(&self) -> Result<Tls, SettingError> {
         let client = self.etcd_cert.as_deref().zip(self.etcd_key.as_deref());
         Tls::load(self.etcd_ca.as_deref(), client.map(<[_; 2]>::from)).map_err(|error| {
-            let name = match error.file {
-                TlsFile::Authority => "etcd-ca",
-                TlsFile::Certificate => "etcd-cert",
-                TlsFile::Key => "etcd-key",
+            let (name, path) = match error.file {
+                TlsFile::Authority => ("etcd-ca", &self.etcd_ca),
+                TlsFile::Certificate => ("etcd-cert", &self.etcd_cert),
+                TlsFile::Key => ("etcd-key", &self.etcd_key),
             };
-            self.refusal(name, error.reason)
+            self.unreadable(name, path.as_slice(), error.reason)
         })
     }
 
@@ -94,7 +94,6 @@ impl Settings {
         ] {
             let reason = match (&plain, partner) {
                 _ if file.is_none() => continue,
-                _ if self.etcd.is_empty() => "it has no effect without etcd; set that too".into(),
                 (Some(plain), _) => format!("{plain} would be used without TLS; write https://"),
                 (None, Some(partner)) => format!("it is of no use without {partner}; set that too"),
                 (None, None) => continue,

@@ -8,7 +8,7 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Origin, Problem, SettingError};
-use super::{Settings, names};
+use super::{Settings, names, paths};
 
 /// Far more than any settings file, so that naming a device or a capture by mistake fails fast.
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,8 +31,9 @@ pub(super) fn apply(
     })?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
+    let directory = paths::directory_of(path);
     for (key, value) in entries {
-        assign(settings, key.get_ref(), value.get_ref(), origin_of(key.span().start))?;
+        assign(settings, key.get_ref(), value.get_ref(), &directory, origin_of(key.span().start))?;
     }
     Ok(())
 }
@@ -41,6 +42,7 @@ fn assign(
     settings: &mut Settings,
     key: &str,
     value: &DeValue<'_>,
+    directory: &Path,
     origin: Origin,
 ) -> Result<(), SettingError> {
     if value.is_table() {
@@ -54,6 +56,12 @@ fn assign(
     let text = match value {
         DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
             return Err(Problem::Syntax(NOT_UTF8.into()).at(origin));
+        }
+        // A comma parts two key files, unless one file has it in its name.
+        DeValue::String(text)
+            if name == "key-file" && text.contains(',') && directory.join(&**text).exists() =>
+        {
+            directory.join(&**text).to_string_lossy().into_owned()
         }
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => u64::from_str_radix(number.as_str(), number.radix())
@@ -82,7 +90,9 @@ fn assign(
             return Err(Problem::Syntax(advice).at(origin));
         }
     };
-    settings.assign(name, &text, origin)
+    settings.assign(name, &text, origin)?;
+    settings.resolve_paths(name, directory);
+    Ok(())
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

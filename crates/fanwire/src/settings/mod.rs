@@ -1,6 +1,7 @@
 //! One model of settings behind flags, variables, the file and the API.
 
 mod addresses;
+mod applicability;
 mod catalog;
 mod choices;
 mod environment;
@@ -10,6 +11,7 @@ mod file;
 mod key_files;
 mod kinds;
 mod names;
+mod paths;
 mod scheduling;
 #[cfg(test)]
 mod tests;
@@ -48,8 +50,8 @@ impl Settings {
     ///
     /// # Errors
     ///
-    /// If the file cannot be read or is not TOML, or if it or a variable has an unknown name or a
-    /// bad value.
+    /// If the file cannot be read, is not TOML or has an unknown name, if a variable's name is
+    /// nearly a setting's, or if a value is bad.
     pub fn load(file: Option<&Path>) -> Result<Settings, SettingError> {
         Settings::load_from(file, &Environment::new(std::env::vars_os()))
     }
@@ -120,34 +122,13 @@ impl Settings {
         self.set("groups", format_args!("{base}/{prefix}"))
     }
 
-    /// Checks what the typed methods could not, and the rules that join two settings.
-    pub(crate) fn validate(&self) -> Result<(), SettingError> {
+    /// Checks what the typed methods could not, and the rules that join two settings. What a file
+    /// or a variable gave and this node cannot use returns to its default.
+    pub(crate) fn validate(&mut self) -> Result<(), SettingError> {
         for setting in CATALOG {
             (setting.check)(self).map_err(|reason| self.refuse(setting, reason))?;
         }
-        if self.min_batch == 0 && self.is_set("max-batch-delay") && !self.is_set("min-batch") {
-            let reason = "it has no effect without min-batch; set that too";
-            return Err(self.refusal("max-batch-delay", reason));
-        }
-        for name in ["retain-bytes", "history-limit"] {
-            if self.is_set(name) && !self.is_set("retain") {
-                return Err(self.refusal(name, "it has no effect without retain; set that too"));
-            }
-        }
-        let may_use_tcp = matches!(self.transport, Transport::Auto | Transport::Tcp);
-        let uses_no_udp = matches!(self.transport, Transport::Tcp | Transport::Shm);
-        for (name, is_idle) in [
-            ("tcp-buffer", self.is_set("tcp-buffer") && !may_use_tcp),
-            ("tcp-nodelay", self.is_set("tcp-nodelay") && !may_use_tcp),
-            ("inject-loss", self.inject_loss > 0.0 && uses_no_udp),
-        ] {
-            if is_idle {
-                let reason =
-                    format!("it has no effect with the transport {}; remove it", self.transport);
-                return Err(self.refusal(name, reason));
-            }
-        }
-        self.validate_repair()?;
+        self.drop_inapplicable()?;
         if self.advertise.is_some() && self.interface.is_none() && self.ways_in().is_empty() {
             let reason = "this node keeps to its host; name an interface or a peer too";
             return Err(self.refusal("advertise", reason));
@@ -187,33 +168,7 @@ impl Settings {
         self.peers.iter().cloned().chain(endpoints).collect()
     }
 
-    fn validate_repair(&self) -> Result<(), SettingError> {
-        let (transport, by_peers) = (self.transport, self.repair == Repair::Peers);
-        if by_peers && !matches!(transport, Transport::Auto | Transport::Multicast) {
-            let reason = format!("regions need multicast, and the transport is {transport}");
-            return Err(self.refusal("repair", format!("{reason}; change one of the two")));
-        }
-        let idle = ["replicas", "token-interval"].into_iter().find(|name| self.is_set(name));
-        match idle.filter(|_| !by_peers && !self.is_set("repair")) {
-            Some(name) => {
-                Err(self.refusal(name, "it has no effect unless repair is peers; set that too"))
-            }
-            None => Ok(()),
-        }
-    }
-
     fn validate_scheduling(&self) -> Result<(), SettingError> {
-        if self.reactor == Reactor::Caller {
-            for (name, is_given, remedy) in [
-                ("cpu", self.cpu.is_some(), "pin the calling thread (taskset)"),
-                ("priority", self.priority != Priority::Normal, "raise the caller's (nice, chrt)"),
-            ] {
-                if is_given {
-                    let reason = "a caller-driven node has no thread of its own";
-                    return Err(self.refusal(name, format!("{reason}; remove it, and {remedy}")));
-                }
-            }
-        }
         if self.monopolises_a_core() && self.cpu.is_none() {
             let reason = "at real-time priority that would starve whatever shares the core; set \
                           cpu to a core that nothing else needs, or let the node sleep";

@@ -1,7 +1,6 @@
 //! Finding a setting by name, and explaining a name that is not one.
 
 use super::catalog::{CATALOG, SettingInfo};
-use super::environment::variable_name;
 use super::error::{Origin, Problem, SettingError};
 
 pub(super) fn canonical(name: &str) -> String {
@@ -11,30 +10,27 @@ pub(super) fn canonical(name: &str) -> String {
 pub(super) fn find(name: &str, origin: &Origin) -> Result<&'static SettingInfo, SettingError> {
     let wanted = canonical(name);
     let found = CATALOG.iter().find(|setting| setting.name == wanted);
-    found.ok_or_else(|| explain(name, &wanted, origin).at(origin.clone()))
+    found.ok_or_else(|| explain(name, &wanted).at(origin.clone()))
 }
 
-fn explain(name: &str, wanted: &str, origin: &Origin) -> Problem {
-    let in_variable = matches!(origin, Origin::Variable(_));
-    let spell = |name: &str| if in_variable { variable_name(name) } else { name.to_owned() };
-    let settings = CATALOG.iter().map(|setting| setting.name);
-    let candidates = settings.clone().chain(in_variable.then_some("config"));
+/// Suggests the name a few keystrokes away, or else the first that has `wanted` as one of its words.
+fn explain(name: &str, wanted: &str) -> Problem {
+    let names = CATALOG.iter().map(|setting| setting.name);
+    let nearest = misspelling_of(wanted, names.clone(), |name| name.len().div_ceil(4))
+        .or_else(|| names.clone().find(|name| name.split('-').any(|word| word == wanted)));
     let name = name.to_owned();
-    match nearest(wanted, candidates) {
-        Some(near) => Problem::Misspelt { name, suggestion: spell(near) },
-        None => Problem::Unknown { name, known: settings.collect::<Vec<_>>().join(", ") },
+    match nearest {
+        Some(near) => Problem::Misspelt { name, suggestion: near.into() },
+        None => Problem::Unknown { name, known: names.collect::<Vec<_>>().join(", ") },
     }
 }
 
-/// The name a few keystrokes away, or else the first that has `wanted` as one of its words.
-fn nearest(
+/// The nearest of `names`, if it is no more keystrokes away than are `allowed` for it.
+pub(super) fn misspelling_of(
     wanted: &str,
-    mut names: impl Iterator<Item = &'static str> + Clone,
+    names: impl Iterator<Item = &'static str>,
+    allowed: fn(&str) -> usize,
 ) -> Option<&'static str> {
-    let (keystrokes, name) =
-        names.clone().map(|name| (strsim::osa_distance(wanted, name), name)).min()?;
-    if keystrokes <= name.len().div_ceil(4) {
-        return Some(name);
-    }
-    names.find(|name| name.split('-').any(|word| word == wanted))
+    let (keystrokes, name) = names.map(|name| (strsim::osa_distance(wanted, name), name)).min()?;
+    (keystrokes <= allowed(name)).then_some(name)
 }

@@ -41,7 +41,7 @@ fn assert_says(message: &str, expected: &str) {
 
 #[test]
 fn defaults_are_valid_and_keep_to_this_host() {
-    let settings = Settings::new();
+    let mut settings = Settings::new();
     assert_eq!(settings.validate(), Ok(()));
     assert_eq!(settings.interface, None);
     assert_eq!(settings.groups, fanwire_proto::GroupRange::default());
@@ -127,6 +127,114 @@ fn a_misspelt_name_gets_a_suggestion_and_its_place() {
 }
 
 #[test]
+fn the_variables_of_service_links_set_nothing() {
+    for service in ["", "_SEED", "_ETCD", "_METRICS", "_DATA", "_BEACON", "_KEY", "_CONFIG"] {
+        for (suffix, value) in [
+            ("SERVICE_HOST", "10.96.0.7"),
+            ("SERVICE_PORT", "7700"),
+            ("SERVICE_PORT_DATA", "7700"),
+            ("PORT", "udp://10.96.0.7:7700"),
+            ("PORT", "tcp://[fd00::7]:7700"),
+            ("PORT", "sctp://10.96.0.7:7700"),
+            ("PORT_7700_UDP", "udp://10.96.0.7:7700"),
+            ("PORT_7700_UDP_PROTO", "udp"),
+            ("PORT_7700_UDP_PORT", "7700"),
+            ("PORT_7700_TCP_ADDR", "10.96.0.7"),
+            ("PORT_7700_TCP_PORT_END", "7709"),
+            ("NAME", "/web/fanwire"),
+            ("ENV_FANWIRE_DOMAIN", "3"),
+        ] {
+            let variable = format!("FANWIRE{service}_{suffix}");
+            assert!(from_variables(&[(&variable, value)]).unwrap().given.is_empty(), "{variable}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_that_resembles_no_setting_is_passed_over() {
+    for variable in [
+        ("FANWIRE_HOME", "/opt/fanwire"),
+        ("FANWIRE_VERSION", "1.2"),
+        ("FANWIRE_HOST", "db"),
+        ("FANWIRE_LOGGER", "json"),
+        ("FANWIRE_LOG_FILE", "/var/log/fanwire"),
+        ("FANWIRE_DATA", "/var/lib/fanwire"),
+        ("FANWIRE_DATA_DIR", "/var/lib/fanwire"),
+        ("FANWIRE_HTTP_PORT", "8080"),
+        ("FANWIRE_CONFIG_HASH", "9f86d081"),
+        ("FANWIRE_", "1"),
+    ] {
+        assert!(from_variables(&[variable]).unwrap().given.is_empty(), "{variable:?}");
+    }
+}
+
+#[test]
+fn a_variable_that_nearly_names_a_setting_or_has_a_bad_value_is_refused() {
+    let file = saved("");
+    for (name, value, said) in [
+        ("FANWIRE_DOMIAN", "x", "mean FANWIRE_DOMAIN?"),
+        ("FANWIRE_PEERS", "a:1", "mean FANWIRE_PEER?"),
+        ("FANWIRE_KEY", "a", "mean FANWIRE_KEY_FILE?"),
+        ("FANWIRE_KEY_PATH", "a", "mean FANWIRE_KEY_FILE?"),
+        ("FANWIRE_TIMEOUT", "5s", "mean FANWIRE_NODE_TIMEOUT?"),
+        ("FANWIRE_QUEUE_SIZE", "2MiB", "mean FANWIRE_QUEUE?"),
+        ("FANWIRE_ETCD_ENDPOINTS", "http://a:2379", "mean FANWIRE_ETCD?"),
+        ("FANWIRE_CONFIG_FILE", file.path().to_str().unwrap(), "mean FANWIRE_CONFIG?"),
+        ("FANWIRE_PORT", "77000", "port cannot be"),
+        ("FANWIRE_PORT", "udp://7700", "port cannot be"),
+        ("FANWIRE_PEER", "udp://10.0.0.1:7700", "no scheme"),
+    ] {
+        assert_says(&from_variables(&[(name, value)]).unwrap_err(), said);
+    }
+}
+
+#[test]
+fn a_shared_file_may_hold_what_this_node_cannot_use() {
+    let file = "tcp-buffer = \"1MiB\"\ntcp-nodelay = false\ninject-loss = \"1%\"\n\
+                repair = \"peers\"\nreplicas = 3\nretain-bytes = \"1MiB\"\n\
+                max-batch-delay = \"1ms\"\netcd-ca = \"ca.pem\"\ncpu = 1\npriority = \"raised\"";
+    let choose = |settings: Settings| settings.transport(Transport::Shm).reactor(Reactor::Caller);
+    let mut settings = choose(from_file(file).unwrap());
+    assert_eq!(settings.validate(), Ok(()));
+    assert_eq!(values(&settings), values(&choose(Settings::new())));
+
+    let mut settings = from_file(file).unwrap().transport(Transport::Tcp);
+    assert_eq!(settings.validate(), Ok(()));
+    assert_eq!((settings.tcp_buffer, settings.repair), (Some(1 << 20), Repair::Sender));
+}
+
+#[test]
+fn a_shared_file_is_refused_where_leaving_a_setting_out_would_be_unsafe() {
+    for (file, said) in [
+        ("interface = \"a\"\nredundant-interface = \"b\"", "keeps to one network"),
+        ("etcd = \"http://a\"\netcd-ca = \"ca.pem\"", "without TLS"),
+    ] {
+        let mut settings = from_file(file).unwrap().transport(Transport::Tcp);
+        assert_says(&settings.validate().unwrap_err().to_string(), said);
+    }
+}
+
+#[test]
+fn paths_in_a_file_are_relative_to_that_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |text: &str| {
+        std::fs::write(folder.path().join("a.toml"), text).unwrap();
+        Settings::load_from(Some(&folder.path().join("a.toml")), &environment(&[])).unwrap()
+    };
+    let settings = load(
+        "key-file = [\"new\", \"/old\"]\netcd-ca = \"a\"\netcd-cert = \"tls/b\"\netcd-key = \"../c\"",
+    );
+    assert_eq!(settings.key_files, [folder.path().join("new"), "/old".into()]);
+    assert_eq!(
+        [settings.etcd_ca, settings.etcd_cert, settings.etcd_key],
+        ["a", "tls/b", "../c"].map(|path| Some(folder.path().join(path)))
+    );
+    assert!(load("key-file = \"none\"").key_files.is_empty());
+    std::fs::write(folder.path().join("a,b"), "").unwrap();
+    assert_eq!(load("key-file = \"a,b\"").key_files, [folder.path().join("a,b")]);
+}
+
+#[test]
 fn etcd_takes_a_list_in_a_file() {
     let settings = from_file("etcd = [\"a:1\", \"https://b\"]").unwrap();
     assert_eq!(settings.ways_in(), ["a:1", "b:2379"]);
@@ -151,7 +259,7 @@ fn a_setting_that_the_transport_cannot_honour_is_refused() {
         ("unicast", "tcp-nodelay", "off"),
         ("tcp", "inject-loss", "1%"),
     ] {
-        let settings = Settings::new().set(name, value).unwrap();
+        let mut settings = Settings::new().set(name, value).unwrap();
         settings.validate().unwrap();
         let error = settings.set("transport", transport).unwrap().validate().unwrap_err();
         assert_says(&error.to_string(), &format!("no effect with the transport {transport}"));
@@ -198,7 +306,7 @@ fn a_bad_value_is_refused_with_what_would_do() {
 #[test]
 fn validation_catches_what_the_typed_methods_let_through() {
     let new = Settings::new;
-    for (settings, name) in [
+    for (mut settings, name) in [
         (new().ttl(0), "ttl"),
         (new().mtu(100), "mtu"),
         (new().memory(1), "memory"),
@@ -220,7 +328,8 @@ fn validation_catches_what_the_typed_methods_let_through() {
 
 #[test]
 fn a_priority_and_an_idle_strategy_may_have_a_figure() {
-    let settings = from_file("cpu = 3\npriority = \"Real-Time\"\nidle = \"spin: 50 us\"").unwrap();
+    let mut settings =
+        from_file("cpu = 3\npriority = \"Real-Time\"\nidle = \"spin: 50 us\"").unwrap();
     let expected = (Some(3), Priority::RealTime(10), Idle::SpinFor(Duration::from_micros(50)));
     assert_eq!((settings.cpu, settings.priority, settings.idle), expected);
     assert_eq!(settings.validate(), Ok(()));

@@ -3,6 +3,7 @@
 mod near;
 #[cfg(test)]
 mod tests;
+mod wildcards;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,8 @@ use std::time::Duration;
 
 use fanwire_proto::{OtherVersion, matches};
 
+pub(crate) use self::wildcards::foreign_wildcard;
+pub use self::wildcards::wildcard_hint;
 use crate::error::{Result, check_pattern};
 use crate::reactor::now;
 use crate::{InterfaceInfo, Node, NodeId, NodeInfo, Outsider, Reception, Transport};
@@ -43,6 +46,14 @@ pub enum Clue {
         topic: String,
         /// Why nothing comes of it.
         obstacle: Obstacle,
+    },
+    /// A pattern has a wildcard of NATS, MQTT or AMQP, which is an ordinary character here.
+    #[non_exhaustive]
+    ForeignWildcard {
+        /// The pattern.
+        pattern: String,
+        /// The nearest pattern with Fanwire's wildcards.
+        suggestion: String,
     },
     /// A topic that does not match, but nearly.
     #[non_exhaustive]
@@ -182,8 +193,10 @@ impl Node {
         patterns.iter().try_for_each(|pattern| check_pattern(pattern))?;
         self.discover(LISTEN)?;
         let heard = self.sample(TOPICS, PATIENCE)?;
+        let mut clues = wildcards::clues(&patterns, &heard);
         if self.uses_etcd() && heard.is_empty() {
-            return Ok(vec![Clue::NoneRegistered]);
+            clues.push(Clue::NoneRegistered);
+            return Ok(clues);
         }
         let can_tell = !self.uses_etcd() && self.opened.elapsed() > THREE_BEACONS;
         let reactor = self.driver.lock()?;
@@ -197,7 +210,7 @@ impl Node {
         let (domain, transport) = (self.domain, self.transport);
         let asker =
             Asker { id, domain, key_id, transport, interface, seeds, unheard, outsiders, patterns };
-        let mut clues = asker.clues(&heard);
+        clues.extend(asker.clues(&heard));
         if let Some(OtherVersion { node, address, version }) = other_version {
             clues.retain(|clue| !matches!(clue, Clue::NoNode { .. } | Clue::HostOnly { .. }));
             clues.insert(0, Clue::OtherVersion { node, address, version });

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use super::{Clue, Obstacle};
+use super::{Clue, Obstacle, foreign_wildcard};
 use crate::notice::{other_key, other_version};
 
 fn counted(count: u64, noun: &str) -> String {
@@ -15,6 +15,9 @@ impl fmt::Display for Clue {
         match self {
             Self::Publisher { node, address, topic, obstacle } => {
                 write!(f, "node {node} at {address} publishes {topic:?}, but {obstacle}")
+            }
+            Self::ForeignWildcard { pattern, suggestion } => {
+                f.write_str(&foreign_wildcard(pattern, suggestion))
             }
             Self::NearTopic { topic } => {
                 write!(f, "the topic {topic:?} is published; did you mean that one?")
