@@ -5,7 +5,9 @@ use std::time::Duration;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDelta, PyMemoryView, PyString};
+use pyo3::types::{PyByteArray, PyBytes, PyDelta, PyMemoryView, PyString};
+
+use crate::pointers::holds_pointers;
 
 fn wrong_type(value: &Bound<'_, PyAny>, wanted: &str) -> PyErr {
     match value.get_type().name() {
@@ -41,6 +43,12 @@ impl<'py> FromPyObject<'_, 'py> for Data<'py> {
                 false => error,
             }
         })?;
+        if !value.is_exact_instance_of::<PyByteArray>() && holds_pointers(&view)? {
+            return Err(PyTypeError::new_err(
+                "this buffer holds objects or pointers, whose addresses mean nothing to another \
+                 process; serialise the values, or use a type of fixed size such as a numeric dtype",
+            ));
+        }
         Ok(Self(view.call_method0(intern!(value.py(), "tobytes"))?.cast_into()?))
     }
 }

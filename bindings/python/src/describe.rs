@@ -109,3 +109,9 @@ pub fn settings(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     };
     Settings::catalog().iter().map(describe).collect()
 }
+
+/// What to write instead, if the pattern has another system's wildcard.
+#[pyfunction]
+pub fn wildcard_hint(pattern: &str) -> Option<String> {
+    fanwire::wildcard_hint(pattern).map(|hint| hint.to_string())
+}

@@ -18,6 +18,7 @@ mod key;
 mod lifetime;
 mod map;
 mod node;
+mod pointers;
 mod publisher;
 mod requests;
 mod slot;
@@ -35,10 +36,10 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        bell::Bell, convert::seconds, describe::settings, event::Message, feed::Feed,
-        key::generate_key, lifetime::close_all, map::Map, map::Watcher, node::Node,
-        publisher::Publisher, requests::Answer, requests::Replies, requests::Responder,
-        subscriber::Subscriber, views::Views,
+        bell::Bell, convert::seconds, describe::settings, describe::wildcard_hint, event::Message,
+        feed::Feed, key::generate_key, lifetime::close_all, lifetime::drain_all, map::Map,
+        map::Watcher, node::Node, publisher::Publisher, requests::Answer, requests::Replies,
+        requests::Responder, subscriber::Subscriber, views::Views,
     };
 
     #[pymodule_init]

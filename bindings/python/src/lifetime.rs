@@ -12,7 +12,8 @@ use pyo3::types::PyDict;
 use crate::convert::Time;
 use crate::describe;
 
-/// Locked only with the GIL held, as it is for a fork, so a child never finds this locked.
+/// Locked only while attached to the interpreter, which stops such threads at a safe point for a
+/// fork, so a child never finds this locked.
 static NODES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 /// The thread that is shutting the interpreter down.
@@ -96,13 +97,24 @@ impl Drop for Owner {
     }
 }
 
+fn open_nodes(_: Python<'_>) -> Vec<Arc<Shared>> {
+    let nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    nodes.iter().filter_map(Weak::upgrade).filter(|node| node.needs_closing()).collect()
+}
+
+/// Lets each open node send what has been published, for a process that is about to end.
+#[pyfunction]
+pub fn drain_all(py: Python<'_>, limit: Time) {
+    let open = open_nodes(py);
+    // Whatever is left, the subscribers are told that the node has vanished.
+    py.detach(|| open.iter().for_each(|shared| drop(shared.node.drain(limit.0))));
+}
+
 /// Closes every open node, side by side, as the interpreter exits. Returns how each close went.
 #[pyfunction]
 pub fn close_all(py: Python<'_>, limit: Time, aborted: bool) -> PyResult<Vec<Bound<'_, PyDict>>> {
     EXITING.get_or_init(|| thread::current().id());
-    let nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let open = nodes.iter().filter_map(Weak::upgrade).filter(|node| node.needs_closing());
-    let open: Vec<_> = open.collect();
+    let open = open_nodes(py);
     let outcomes: Vec<_> = py.detach(|| {
         thread::scope(|scope| {
             for node in &open {

@@ -21,6 +21,8 @@ pub struct Slot<T> {
     kind: &'static str,
     /// Set first, so that a waiting thread lets go of `value`.
     closed: AtomicBool,
+    /// Whether the thread that has `value` may be waiting, and so keep it for long.
+    is_waited_on: AtomicBool,
     value: Mutex<Option<T>>,
     /// Last, so that the node outlives the value.
     pub owner: Arc<Owner>,
@@ -29,7 +31,7 @@ pub struct Slot<T> {
 impl<T: Send> Slot<T> {
     pub fn new(kind: &'static str, owner: &Arc<Owner>, value: T) -> Self {
         let (closed, value) = (AtomicBool::new(false), Mutex::new(Some(value)));
-        Self { kind, closed, value, owner: owner.clone() }
+        Self { kind, closed, is_waited_on: AtomicBool::new(false), value, owner: owner.clone() }
     }
 
     #[inline]
@@ -43,7 +45,7 @@ impl<T: Send> Slot<T> {
         self.closed.load(Ordering::Relaxed)
     }
 
-    /// Never waits: while another thread has the handle, the outcome is a delay.
+    /// Never waits: while another thread waits on the handle, the outcome is a delay.
     #[inline]
     pub fn now<R>(&self, call: impl FnOnce(&mut T) -> fanwire::Result<R>) -> Outcome<R> {
         self.within(Duration::ZERO, call)
@@ -56,19 +58,27 @@ impl<T: Send> Slot<T> {
         slice: Duration,
         call: impl FnOnce(&mut T) -> fanwire::Result<R>,
     ) -> Outcome<R> {
-        self.check()?;
-        let mut value = match self.value.try_lock() {
-            Ok(value) => value,
-            Err(TryLockError::Poisoned(value)) => value.into_inner(),
-            Err(TryLockError::WouldBlock) => {
-                thread::sleep(slice.min(NAP));
-                return Err(fanwire::Error::WouldBlock.into());
+        let mut value = loop {
+            self.check()?;
+            match self.value.try_lock() {
+                Ok(value) => break value,
+                Err(TryLockError::Poisoned(value)) => break value.into_inner(),
+                Err(TryLockError::WouldBlock) if self.is_waited_on.load(Ordering::Relaxed) => {
+                    thread::sleep(slice.min(NAP));
+                    return Err(fanwire::Error::WouldBlock.into());
+                }
+                // Without a GIL, calls that never wait can meet. That is no delay to report.
+                Err(TryLockError::WouldBlock) => thread::yield_now(),
             }
         };
-        match value.as_mut() {
-            Some(value) => Ok(call(value)?),
-            None => Err(Failure::HandleClosed(self.kind)),
+        let value = value.as_mut().ok_or(Failure::HandleClosed(self.kind))?;
+        if slice.is_zero() {
+            return Ok(call(value)?);
         }
+        self.is_waited_on.store(true, Ordering::Relaxed);
+        let outcome = call(value);
+        self.is_waited_on.store(false, Ordering::Relaxed);
+        Ok(outcome?)
     }
 
     /// Repeats `attempt`, which may wait for the time that it is given, until it is not delayed.

@@ -16,16 +16,21 @@ const COUNT: usize = 4;
 /// A spare keeps its bytes alive until it is filled again.
 const MOST_BYTES: usize = 4096;
 
+/// There are none on a free-threaded build, where two threads could both find one free.
 #[derive(Debug)]
-pub struct Spares([Py<Message>; COUNT]);
+pub struct Spares(Option<[Py<Message>; COUNT]>);
 
 impl Spares {
     pub fn new(py: Python<'_>) -> PyResult<Self> {
+        let abi_flags: String = py.import("sys")?.getattr("abiflags")?.extract()?;
+        if abi_flags.contains('t') {
+            return Ok(Self(None));
+        }
         let blank = || {
             let (topic, data) = (PyString::new(py, "").unbind(), PyBytes::new(py, b"").unbind());
             Py::new(py, Message { topic, data, source: 0.into(), seq: 0 })
         };
-        Ok(Self([blank()?, blank()?, blank()?, blank()?]))
+        Ok(Self(Some([blank()?, blank()?, blank()?, blank()?])))
     }
 
     /// An object for `message`, whose data has `length` bytes.
@@ -38,13 +43,14 @@ impl Spares {
     ) -> PyResult<Bound<'py, Message>> {
         // SAFETY: the object is alive, and the GIL keeps its count still.
         let is_free = |spare: &&Py<Message>| unsafe { Py_REFCNT(spare.as_ptr()) } == 1;
-        let Some(spare) = self.0.iter().find(is_free).filter(|_| length <= MOST_BYTES) else {
+        let spare = self.0.as_ref().and_then(|spares| spares.iter().find(is_free));
+        let Some(spare) = spare.filter(|_| length <= MOST_BYTES) else {
             return Bound::new(py, message);
         };
         let contents = spare.as_ptr().with_addr(ptr::from_ref(spare.get()).addr());
         // SAFETY: `contents` is the `Message` inside the object, which PyO3 keeps in an
         // `UnsafeCell`. Nobody else can see it change: this is the only reference, the class has no
-        // weak ones, and the GIL is held, as an abi3 module never runs without one.
+        // weak ones, and the GIL is held, as only a build that has one has spares.
         let earlier = unsafe { contents.cast::<Message>().replace(message) };
         let object = spare.bind(py).clone();
         earlier.topic.drop_ref(py);

@@ -131,7 +131,7 @@ pub struct Subscriber {
     reader: Slot<Reader>,
     spares: Spares,
     events: bool,
-    /// Changed only with the GIL held.
+    /// Threads may lose each other's steps, which only delays a look at the signals.
     steps: AtomicU32,
 }
 

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -92,6 +93,30 @@ def test_a_full_queue_does_not_starve_other_tasks(node: Node, peer: Node) -> Non
             if other.done():
                 return
             assert message.seq < 5000
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("kind", ["messages", "requests", "publishes"])
+def test_slow_work_on_a_backlog_gives_other_tasks_a_turn_each_time(node: Node, kind: str) -> None:
+    subscriber, publisher = node.subscribe("a"), publisher_with(1, node, "a")
+    publisher.publish_many([b"x"] * 20)
+    responder = node.responder("r")
+    asked = [node.ask("r", b"x", PATIENCE) for _ in range(20)]
+    eventually(lambda: node.counters()["messages_delivered"] >= 20)
+    step = {
+        "messages": subscriber.__anext__,
+        "requests": responder.__anext__,
+        "publishes": lambda: publisher.publish_async(b"x"),
+    }[kind]
+
+    async def main() -> None:
+        for _ in asked:
+            other = asyncio.get_running_loop().create_future()
+            asyncio.get_running_loop().call_soon(other.set_result, None)
+            time.sleep(0.002)
+            await step()
+            assert other.done()
 
     asyncio.run(main())
 

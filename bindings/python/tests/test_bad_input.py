@@ -116,3 +116,13 @@ def test_a_batch_that_fails_midway_has_sent_its_start(node: Node) -> None:
         publisher.publish_many(str(1 // divisor) for divisor in (1, 0, 1))
     publisher.publish(b"next")
     assert [subscriber.recv(PATIENCE).data for _ in range(2)] == [b"1", b"next"]
+
+
+def test_a_wildcard_of_another_system_gets_a_hint(
+    node: Node, caplog: pytest.LogCaptureFixture
+) -> None:
+    with node.subscribe("robot.>"), node.responder("arm/+/grip"):
+        assert 'write "robot.**"' in node.explain_silence("robot.>")[0]
+    hints = [notice.text for notice in node.notices() if notice.kind == "foreign_wildcard"]
+    assert hints == caplog.messages
+    assert [hint.split()[-1] for hint in hints] == ['"robot.**"', '"arm.*.grip"']

@@ -234,3 +234,18 @@ def test_a_forked_child_cannot_use_or_harm_its_parents_node(reactor: str) -> Non
             exchange(node, subscriber, "after")
     """)
     assert (output.split(), errors) == (["before", "child", "after"], "")
+
+
+def test_a_forked_worker_sends_what_it_published_before_it_ends(node: Node) -> None:
+    subscriber = node.subscribe("a")
+    run_script("""
+        import multiprocessing
+
+        def work():
+            fanwire.Node(discovery_hold="200ms").publisher("a").publish(b"x")
+
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+    """)
+    assert subscriber.recv(PATIENCE).data == b"x"

@@ -40,6 +40,24 @@ def test_threads_that_share_handles_get_each_message_once(reactor: str) -> None:
     assert len({message.data for message in received}) == 6000
 
 
+def test_threads_that_let_go_of_each_message_never_see_anothers(node: Node, peer: Node) -> None:
+    subscriber, publisher = node.subscribe("a"), publisher_with(1, peer, "a")
+
+    def read() -> list[tuple[int, bytes]]:
+        return [(message.seq, message.data) for message in islice(subscriber, 50_000)]
+
+    readers = [in_thread(read) for _ in range(4)]
+    sent = [(seq, b"%d" % seq) for seq in range(1, 200_001)]
+    publisher.publish_many(data for _, data in sent)
+    assert sorted(pair for reader in readers for pair in reader.result(PATIENCE)) == sent
+
+
+def test_calls_that_never_wait_do_not_fail_when_threads_make_them_at_once(node: Node) -> None:
+    feed = node.feed("a")
+    setters = [in_thread(lambda: len(list(map(feed.set, [b"x"] * 50_000)))) for _ in range(4)]
+    assert [setter.result(PATIENCE) for setter in setters] == [50_000] * 4
+
+
 @pytest.mark.parametrize("closing", ["node", "subscriber"])
 def test_a_close_ends_a_loop_and_fails_a_receive(node: Node, closing: str) -> None:
     subscriber = node.subscribe("a")

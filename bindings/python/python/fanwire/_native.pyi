@@ -23,9 +23,11 @@ __all__ = [
     "Views",
     "Watcher",
     "close_all",
+    "drain_all",
     "generate_key",
     "seconds",
     "settings",
+    "wildcard_hint",
 ]
 
 _E = TypeVar("_E", covariant=True)
@@ -36,8 +38,10 @@ VERSION: str
 
 def close_all(limit: Time, aborted: bool) -> list[_Fields]: ...
 def generate_key(path: str | os.PathLike[str]) -> int: ...
+def drain_all(limit: Time) -> None: ...
 def seconds(time: Time | None) -> float | None: ...
 def settings() -> list[_Fields]: ...
+def wildcard_hint(pattern: str) -> str | None: ...
 
 @final
 class Bell:

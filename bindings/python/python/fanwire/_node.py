@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Literal, Self, TypedDict, Unpack, overload
 
 from . import _native
@@ -62,6 +63,7 @@ class Node:
     ) -> None:
         given = [(name, as_text(name, it)) for name, it in settings.items() if it is not None]
         self._node = _native.Node(config, given)
+        _drain_nodes_at_worker_exit(os.getpid())
         self._progress = Waiter()
         # A waiter takes a descriptor, so all the node's requests share one.
         self._replied = Waiter()
@@ -146,7 +148,7 @@ class Node:
         Raises `InvalidNameError`, `LimitError`, or `ConflictError` for `latest` with the order
         "arrival".
         """
-        return Subscriber(
+        subscriber: Subscriber[Event] = Subscriber(
             self._node,
             patterns,
             events=events,
@@ -156,6 +158,9 @@ class Node:
             max_delay=max_delay,
             history=history,
         )
+        for pattern in patterns:
+            _warn_of_foreign_wildcard(pattern)
+        return subscriber
 
     def watch(self, topic: str) -> Views:
         """Watches who publishes a topic and who subscribes to it, and is neither.
@@ -195,7 +200,9 @@ class Node:
 
         Raises `InvalidNameError` or `LimitError`.
         """
-        return Responder(self._node, self._progress, pattern)
+        responder = Responder(self._node, self._progress, pattern)
+        _warn_of_foreign_wildcard(pattern)
+        return responder
 
     def wait_for_responders(self, topic: str, count: int = 1, timeout: Time | None = None) -> None:
         """Waits until the next request on a topic is sure to reach `count` responders.
@@ -370,6 +377,13 @@ def _patience(leaving_by: type[BaseException] | None) -> float | None:
     return _HURRIED_CLOSE if is_hurried else None
 
 
+@lru_cache
+def _warn_of_foreign_wildcard(pattern: str) -> None:
+    """The cache keeps a pattern that is used again from being logged again."""
+    if hint := _native.wildcard_hint(pattern):
+        logging.getLogger("fanwire").warning("%s", hint)
+
+
 def _warn_if_incomplete(closed: Outcome) -> None:
     if not closed.complete:
         logging.getLogger("fanwire").warning(
@@ -385,3 +399,12 @@ def _close_open_nodes() -> None:
     has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     for fields in _native.close_all(_HURRIED_CLOSE, has_failed):
         _warn_if_incomplete(Outcome(**fields))
+
+
+@cache
+def _drain_nodes_at_worker_exit(_pid: int) -> None:
+    """A forked worker of `multiprocessing` runs that module's finalizers in place of `atexit`.
+    They cannot tell whether it failed, and its threads may still run, so no node is closed."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, _native.drain_all, [_HURRIED_CLOSE], exitpriority=0)

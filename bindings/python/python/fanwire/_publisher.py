@@ -1,6 +1,5 @@
 """Publishing, in asyncio too. The calls for one message are inherited, so they run no Python."""
 
-import asyncio
 from collections.abc import Iterable
 from itertools import islice
 from typing import Self
@@ -47,7 +46,7 @@ class Publisher(_native.Publisher):
         """As `publish`. If it is cancelled, nothing has been published."""
         if self._is_async:
             if self._progress.is_turn_over():
-                await asyncio.sleep(0)
+                await self._progress.next_turn()
             if self.try_publish(data, more=more):
                 return
         await self._progress.until(

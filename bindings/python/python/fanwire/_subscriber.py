@@ -1,6 +1,5 @@
 """Receiving, in asyncio too. The blocking calls are inherited, so they run no Python."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Self, TypeVar
 
@@ -47,14 +46,14 @@ class Subscriber(_native.Subscriber[E]):
         """As `recv`. Cancelling it loses nothing."""
         if self._is_async:
             if self._waiter.is_turn_over():
-                await asyncio.sleep(0)
+                await self._waiter.next_turn()
             if (event := self.try_recv()) is not None:
                 return event
         return await self._waiter.until(self._arm_async, lambda: self.recv(0), timeout)
 
     async def recv_batch_async(self, limit: int = 1024, timeout: Time | None = None) -> list[E]:
         """As `recv_batch`. Cancelling it loses nothing."""
-        await asyncio.sleep(0)
+        await self._waiter.next_turn()
         return await self._waiter.until(self._arm, lambda: self.recv_batch(limit, 0), timeout)
 
     def _arm_async(self, bell: _native.Bell) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from time import monotonic
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,8 +12,10 @@ from .errors import RequestTimedOutError, TimedOutError
 
 T = TypeVar("T")
 
-# A task whose calls always succeed at once gives the others a turn after this many.
+# A task whose calls always succeed at once gives the others a turn after this many calls, or after
+# this many seconds, since its work between the calls may be slow.
 _CALLS_A_TURN = 256
+_SECONDS_A_TURN = 0.001
 # Where there is no wake-up to be had, a task looks again after this many seconds.
 _NAP = 0.001
 
@@ -52,12 +55,20 @@ class Waiter:
     def __init__(self) -> None:
         self._sleepers: WeakKeyDictionary[asyncio.AbstractEventLoop, _Sleepers]
         self._sleepers = WeakKeyDictionary()
-        self._calls = 0
+        self._calls_left = 0
+        self._turn_ends = 0.0
 
     def is_turn_over(self) -> bool:
-        """Counts a call, and says whether to yield to the loop before it."""
-        self._calls += 1
-        return self._calls % _CALLS_A_TURN == 0
+        """Counts a call, and says whether to await `next_turn` before it."""
+        self._calls_left -= 1
+        return self._calls_left < 0 or monotonic() >= self._turn_ends
+
+    async def next_turn(self) -> None:
+        await asyncio.sleep(0)
+        self._begin_turn()
+
+    def _begin_turn(self) -> None:
+        self._calls_left, self._turn_ends = _CALLS_A_TURN, monotonic() + _SECONDS_A_TURN
 
     async def until(
         self,
@@ -74,7 +85,7 @@ class Waiter:
         deadline = None if seconds is None else loop.time() + seconds
         sleepers = self._sleepers.get(loop) or self._sleepers.setdefault(loop, _Sleepers())
         if self.is_turn_over():
-            await asyncio.sleep(0)
+            await self.next_turn()
         nap = _NAP
         while True:
             is_armed = arm(sleepers.bell)
@@ -90,6 +101,7 @@ class Waiter:
             else:
                 await asyncio.sleep(nap if deadline is None else min(nap, deadline - loop.time()))
                 nap = min(2 * nap, longest_nap)
+            self._begin_turn()
 
     def wake_all(self) -> None:
         """Has every task try again. Any thread may call it."""
