@@ -80,3 +80,18 @@ extern "system" fn Java_fanwire_Native_explainSilence(
         Ok(answer.texts(node.explain_silence(Reader::new(&env.read(patterns)).texts()?)?))
     })
 }
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_wildcardHints(
+    env: Env,
+    _: jclass,
+    patterns: Bytes,
+) -> jbyteArray {
+    env.answer(|answer| {
+        let packed = env.read(patterns);
+        let patterns = Reader::new(&packed).texts()?;
+        let hints: Vec<_> = patterns.iter().filter_map(|it| fanwire::wildcard_hint(it)).collect();
+        answer.texts(hints);
+        Ok(())
+    })
+}

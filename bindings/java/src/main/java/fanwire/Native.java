@@ -66,6 +66,8 @@ final class Native {
 
   static native byte[] explainSilence(long node, byte[] patterns);
 
+  static native byte[] wildcardHints(byte[] patterns);
+
   static native long drive(long node);
 
   static native long drain(long node, long timeout);

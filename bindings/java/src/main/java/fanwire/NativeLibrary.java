@@ -5,6 +5,7 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Locale;
 
 /** Loads the native library from the jar, or from where {@code -Dfanwire.library} says. */
@@ -16,7 +17,7 @@ final class NativeLibrary {
   static void load() {
     String given = System.getProperty(PROPERTY);
     if (given != null) {
-      System.load(Path.of(given).toAbsolutePath().toString());
+      loadNamed(Path.of(given).toAbsolutePath());
       return;
     }
     String platform =
@@ -25,7 +26,7 @@ final class NativeLibrary {
       if (library == null) {
         throw new IOException("this jar has none for " + platform + ", so build it on such a Linux host");
       }
-      loadCopy(library);
+      loadCopy(library, temporaryDirectory());
     } catch (IOException | UnsatisfiedLinkError cause) {
       String message = "could not load Fanwire's native library (" + cause + "); it is unpacked in "
           + "java.io.tmpdir, which must be writable and not noexec, unless -D" + PROPERTY + " names a copy";
@@ -33,8 +34,35 @@ final class NativeLibrary {
     }
   }
 
-  private static void loadCopy(InputStream library) throws IOException {
-    Path copy = Files.createTempFile("libfanwire", ".so");
+  /** The JVM lets only one class loader have a library's file, so each further one needs a copy. */
+  private static void loadNamed(Path file) {
+    try {
+      System.load(file.toString());
+    } catch (UnsatisfiedLinkError refusal) {
+      if (!Files.isRegularFile(file)) {
+        throw refusal;
+      }
+      UnsatisfiedLinkError failure = new UnsatisfiedLinkError("could not load the library that -D" + PROPERTY
+          + " names (" + refusal.getMessage() + "); a second class loader needs a copy, so java.io.tmpdir or the "
+          + "file's own directory must be writable and not noexec, or else the jar must be in a shared class loader");
+      for (Path directory : List.of(temporaryDirectory(), file.getParent())) {
+        try (InputStream library = Files.newInputStream(file)) {
+          loadCopy(library, directory);
+          return;
+        } catch (IOException | UnsatisfiedLinkError cause) {
+          failure.addSuppressed(cause);
+        }
+      }
+      throw failure;
+    }
+  }
+
+  private static Path temporaryDirectory() {
+    return Path.of(System.getProperty("java.io.tmpdir"));
+  }
+
+  private static void loadCopy(InputStream library, Path directory) throws IOException {
+    Path copy = Files.createTempFile(directory, "libfanwire", ".so");
     try {
       // Written in place, so that it keeps the permissions that shut other users out.
       try (OutputStream file = Files.newOutputStream(copy)) {

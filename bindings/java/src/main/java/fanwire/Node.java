@@ -27,6 +27,7 @@ public final class Node implements AutoCloseable {
   private final Handle.Group handles = new Handle.Group();
   private final long handle;
   private final long id;
+  private final ExitHook exitHook;
   private final String networkInterface;
   private final List<String> metricsAddress;
   /** Whether somebody has been told how the node's messages fared. */
@@ -38,6 +39,7 @@ public final class Node implements AutoCloseable {
     id = description.number();
     networkInterface = description.text();
     metricsAddress = description.texts();
+    exitHook = new ExitHook(handle);
   }
 
   /**
@@ -102,6 +104,7 @@ public final class Node implements AutoCloseable {
    */
   public Subscriber subscribe(Subscription subscription) {
     long opened = Native.subscribe(handle, subscription.pack());
+    warnOfForeignWildcards(opened, subscription.patterns());
     return new Subscriber(handles.adopt(opened, Native::closeSubscriber), subscription.isLatest());
   }
 
@@ -147,6 +150,7 @@ public final class Node implements AutoCloseable {
    */
   public Responder responder(String pattern) {
     long opened = Native.openResponder(handle, new Packed().text(pattern).toBytes());
+    warnOfForeignWildcards(opened, List.of(pattern));
     return new Responder(handles.adopt(opened, Native::closeResponder));
   }
 
@@ -261,12 +265,21 @@ public final class Node implements AutoCloseable {
       Native.check(Native.shutDown(handle, Wait.FOREVER), FanwireException.Code.CLOSED)
           .map(Node::outcome).ifPresent(this::warnIfIncomplete);
     } finally {
+      exitHook.remove();
       Native.check(Native.closeNode(handle));
     }
   }
 
   private static Outcome outcome(Packed.Reader it) {
     return new Outcome(it.number(), it.list(Packed.Reader::number), it.number());
+  }
+
+  /** {@code opened} is what the native call that took the patterns returned. */
+  private static void warnOfForeignWildcards(long opened, List<String> patterns) {
+    Native.check(opened);
+    for (String hint : Native.check(Native.wildcardHints(new Packed().texts(patterns).toBytes())).texts()) {
+      System.getLogger("fanwire").log(System.Logger.Level.WARNING, hint);
+    }
   }
 
   private void warnIfIncomplete(Outcome outcome) {

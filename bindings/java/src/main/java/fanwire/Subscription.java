@@ -69,6 +69,10 @@ public final class Subscription {
     return new Subscription(patterns, flags | flag, maxDelay, history);
   }
 
+  List<String> patterns() {
+    return patterns;
+  }
+
   boolean isLatest() {
     return (flags & LATEST) != 0;
   }
