@@ -1,5 +1,6 @@
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -104,18 +105,18 @@ def test_slow_work_on_a_backlog_gives_other_tasks_a_turn_each_time(node: Node, k
     responder = node.responder("r")
     asked = [node.ask("r", b"x", PATIENCE) for _ in range(20)]
     eventually(lambda: node.counters()["messages_delivered"] >= 20)
-    step = {
+    steps: dict[str, Callable[[], Awaitable[object]]] = {
         "messages": subscriber.__anext__,
         "requests": responder.__anext__,
         "publishes": lambda: publisher.publish_async(b"x"),
-    }[kind]
+    }
 
     async def main() -> None:
         for _ in asked:
             other = asyncio.get_running_loop().create_future()
             asyncio.get_running_loop().call_soon(other.set_result, None)
             time.sleep(0.002)
-            await step()
+            await steps[kind]()
             assert other.done()
 
     asyncio.run(main())

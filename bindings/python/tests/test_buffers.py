@@ -2,7 +2,6 @@
 
 import array
 import ctypes
-from typing import Any
 
 import pytest
 
@@ -15,7 +14,7 @@ class Named(ctypes.Structure):
 
 
 class Derived(Named):
-    _fields_ = (("more", ctypes.c_int),)
+    _fields_ = (("more", ctypes.c_int),)  # type: ignore[assignment]
 
 
 class Either(ctypes.Union):
@@ -33,8 +32,8 @@ class Order(ctypes.Structure):
 @pytest.mark.parametrize(
     "data",
     [
-        (ctypes.py_object * 2)("a", "b"),
-        memoryview((ctypes.py_object * 4)("a", "b", "c", "d"))[::2],
+        (ctypes.py_object * 2)(),
+        memoryview((ctypes.py_object * 4)())[::2],
         memoryview(bytes(16)).cast("P"),
         ctypes.c_char_p(b"text"),
         ctypes.c_wchar_p("text"),
@@ -46,7 +45,9 @@ class Order(ctypes.Structure):
     ],
     ids=lambda data: type(data).__name__,
 )
-def test_a_buffer_of_pointers_is_refused_wherever_data_is_taken(node: Node, data: Any) -> None:
+def test_a_buffer_of_pointers_is_refused_wherever_data_is_taken(
+    node: Node, data: memoryview
+) -> None:
     publisher, shared = node.publisher("a"), node.map("m")
     with node.responder("r") as responder, node.ask("r", b"", PATIENCE):
         request = responder.recv(PATIENCE)
@@ -72,5 +73,5 @@ def test_a_buffer_of_values_is_sent_in_its_logical_order(node: Node) -> None:
         (array.array("H", [0x6161]), b"aa"),
         (order, bytes(order)),
     ):
-        publisher.publish(data)  # type: ignore[arg-type]
+        publisher.publish(data)
         assert subscriber.recv(PATIENCE).data == expected
