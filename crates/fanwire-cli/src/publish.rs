@@ -282,7 +282,10 @@ pub fn report_incomplete(closed: &fanwire::Outcome, heard: &[NodeInfo]) {
         );
     }
     if closed.discarded > 0 {
-        say!("the close was cut short, and left {} unsent", counted(closed.discarded, "message"));
+        say!(
+            "the close was cut short or memory ran out, which left {} unsent",
+            counted(closed.discarded, "message")
+        );
     }
     for id in &closed.unconfirmed {
         let known = heard.iter().find(|peer| peer.id == *id);

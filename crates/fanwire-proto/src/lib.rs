@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
 mod census;
 mod closing;
 mod config;
@@ -38,6 +39,7 @@ mod time;
 mod versions;
 pub mod wire;
 
+pub use budget::{Budget, Charge, Shortage, heap_size};
 pub use census::{Members, TopicView};
 pub use config::{Config, HeadStart, Pace, Repair, Transport};
 pub use counters::Counters;

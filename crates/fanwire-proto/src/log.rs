@@ -1,9 +1,11 @@
 //! What a node records for people: counts, and incidents.
 
 use std::collections::VecDeque;
+use std::mem::{Discriminant, discriminant};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::budget::Shortage;
 use crate::config::Transport;
 use crate::counters::Counters;
 use crate::ids::NodeId;
@@ -71,6 +73,11 @@ pub enum Incident {
     LanesUsedUp,
     /// This node knows as many others as it may, and has ignored one more.
     TooManyNodes,
+    /// This node had no memory for something of another node's.
+    OutOfMemory {
+        node: NodeId,
+        shortage: Shortage,
+    },
     /// A stage took longer than the latency budget.
     Breach {
         stage: Stage,
@@ -155,6 +162,8 @@ pub(crate) struct Log {
     incidents: VecDeque<Incident>,
     /// When each stage's next breach may be reported.
     quiet_until: [Time; Stage::COUNT],
+    /// The last shortage that was reported, and when the same may be reported again.
+    last_shortage: Option<(Discriminant<Shortage>, Time)>,
 }
 
 impl Log {
@@ -170,6 +179,16 @@ impl Log {
             self.incidents.pop_front();
         }
         self.incidents.push_back(incident);
+    }
+
+    /// Reports a kind of shortage at most once a second.
+    #[cold]
+    pub fn report_shortage(&mut self, now: Time, node: NodeId, shortage: Shortage) {
+        let kind = discriminant(&shortage);
+        if self.last_shortage.is_none_or(|(last, until)| last != kind || now >= until) {
+            self.last_shortage = Some((kind, now + Duration::from_secs(1)));
+            self.report(Incident::OutOfMemory { node, shortage });
+        }
     }
 
     #[inline]

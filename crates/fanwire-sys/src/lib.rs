@@ -41,7 +41,7 @@ pub use lock::{Lock, LockGuard, RawLock};
 pub use metrics::{MetricsPort, MetricsServer};
 pub use process::{
     allowed_cpus, boot_id, clock_tick, die_with_parent, hostname, monotonic_ns, pin_to_cpu,
-    random_u64, tighten_timers,
+    random_u64, tighten_timers, trim_heap,
 };
 pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};

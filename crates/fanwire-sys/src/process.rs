@@ -36,6 +36,15 @@ pub fn tighten_timers() {
     let _ = set_current_timer_slack(NonZeroU64::new(1_000));
 }
 
+/// Returns the heap's free pages to the system. Other C libraries than glibc do so by themselves.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Nanoseconds on `CLOCK_MONOTONIC`, comparable between the processes of one host.
 #[inline]
 pub fn monotonic_ns() -> u64 {

@@ -171,15 +171,24 @@ fn remedy_for_size(limit: usize) -> &'static str {
     }
 }
 
+const ENOMEM: i32 = 12;
+
 fn remedy_for_io(cause: &io::Error) -> &'static str {
     const EMFILE: i32 = 24;
     match cause.raw_os_error() {
+        Some(ENOMEM) => "; give the process more memory, or ask for less at a time",
         Some(EMFILE) => "; raise the limit on open files (`ulimit -n`)",
         _ => "",
     }
 }
 
 impl Error {
+    #[cold]
+    pub(crate) fn no_memory(size: usize) -> Self {
+        let action = format!("allocate a message of {size} bytes");
+        Self::Io { action, cause: io::Error::from_raw_os_error(ENOMEM) }
+    }
+
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::Io { action: action.into(), cause }
     }

@@ -12,7 +12,7 @@ use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
 use fanwire_sys::RingGauge;
 
 use crate::event::{End, Event, Loss, Message, Start};
-use crate::queue::{self, queue};
+use crate::queue::{self, NoRoom, queue};
 use crate::reactor::now;
 use crate::signal::{Signal, WakeRequest};
 
@@ -97,7 +97,12 @@ pub(crate) struct InboxWriter {
 
 impl InboxWriter {
     #[inline(always)]
-    pub fn offer(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
+    pub fn offer(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        delivery: Delivery<'_>,
+    ) -> Result<(), NoRoom> {
         let last;
         let (kind, number, body): (u8, u64, &[u8]) = match delivery {
             Delivery::Run(run) => (RUN, run.seq, run.bytes),
@@ -113,11 +118,9 @@ impl InboxWriter {
         };
         let topic = stream.topic.as_bytes();
         let len = HEADER + topic.len() + body.len();
-        if self.queue.reserve(len).is_none() {
+        if self.queue.reserve(len).is_err() {
             self.state.wants_room.raise();
-            if self.queue.reserve(len).is_none() {
-                return false;
-            }
+            self.queue.reserve(len)?;
         }
         let (header, rest) = self.queue.reserved_mut().split_at_mut(HEADER);
         header[..2].copy_from_slice(&[kind, topic.len() as u8]);
@@ -127,7 +130,16 @@ impl InboxWriter {
         rest[..topic.len()].copy_from_slice(topic);
         rest[topic.len()..].copy_from_slice(body);
         self.queue.commit();
-        true
+        Ok(())
+    }
+}
+
+/// The first and last numbers of a delivery's messages, and their bytes.
+pub(crate) fn extent(delivery: Delivery<'_>) -> Option<(u64, u64, usize)> {
+    match delivery {
+        Delivery::Run(run) => Some((run.seq, run.end() - 1, run.bytes.len())),
+        Delivery::Message { seq, data } => Some((seq, seq, data.len())),
+        _ => None,
     }
 }
 

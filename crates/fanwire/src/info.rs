@@ -140,6 +140,7 @@ pub struct Outcome {
     pub unconfirmed: Vec<NodeId>,
     /// Messages that were accepted but still had no number when their feed was dropped, or when
     /// the time for closing ran out. In the second case the streams ended as aborted.
+    /// Messages that the node's thread could not allocate count too.
     pub discarded: u64,
 }
 

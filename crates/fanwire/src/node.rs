@@ -228,7 +228,7 @@ impl Node {
         let (writer, inbox) =
             inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
         let (store, latest) = if subscription.latest {
-            let latest = Arc::<Mutex<Latest>>::default();
+            let latest = Arc::new(Mutex::new(Latest::new(self.driver.lock()?.node.budget())));
             (Store::Latest(latest.clone(), writer.state.clone()), Some((latest, writer)))
         } else {
             (Store::Queue(writer), None)

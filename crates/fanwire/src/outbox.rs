@@ -10,7 +10,7 @@ use fanwire_proto::{Backlog, Node, Refusal, TopicId, WhenFull};
 
 use crate::error::{Error, Result};
 use crate::gates::{Flags, Gate, Gates};
-use crate::queue::{self, queue};
+use crate::queue::{self, NoRoom, queue};
 
 const CAPACITY: usize = 512 << 10;
 
@@ -25,7 +25,10 @@ pub(crate) fn outbox() -> io::Result<(OutboxWriter, OutboxReader)> {
     let gates = Gates::new();
     let writer =
         OutboxWriter { queue: writer, flags: gates.flags.clone(), unannounced: 0, closed: false };
-    Ok((writer, OutboxReader { queue: reader, gates, stuck: false }))
+    Ok((
+        writer,
+        OutboxReader { queue: reader, gates, stuck: false, skipped: 0, skipped_size: None },
+    ))
 }
 
 #[derive(Debug)]
@@ -43,9 +46,13 @@ impl OutboxWriter {
         if self.closed {
             return Err(Error::Closed);
         }
-        let record = if self.flags.stop(gate) { None } else { self.queue.reserve(TOPIC + len) };
-        let Some((header, message)) = record.map(|record| record.split_at_mut(TOPIC)) else {
+        if self.flags.stop(gate) {
             return Err(Error::WouldBlock);
+        }
+        let (header, message) = match self.queue.reserve(TOPIC + len) {
+            Ok(record) => record.split_at_mut(TOPIC),
+            Err(NoRoom::Full) => return Err(Error::WouldBlock),
+            Err(NoRoom::NoMemory) => return Err(Error::no_memory(len)),
         };
         header.copy_from_slice(&topic.0.to_ne_bytes());
         self.unannounced += TOPIC + len;
@@ -83,6 +90,10 @@ pub(crate) struct OutboxReader {
     gates: Gates,
     /// The node refused the oldest message; a timer or a packet will change that.
     stuck: bool,
+    /// The messages that the node could not allocate.
+    pub skipped: u64,
+    /// The length of the last of those, until it has been reported.
+    pub skipped_size: Option<usize>,
 }
 
 impl OutboxReader {
@@ -108,6 +119,10 @@ impl OutboxReader {
             match node.publish(topic, message, WhenFull::Accept) {
                 Ok(Backlog::Full) => self.gates.shut(topic, node),
                 Ok(_) => {}
+                Err(Refusal::NoMemory) => {
+                    node.skip_message(topic);
+                    (self.skipped, self.skipped_size) = (self.skipped + 1, Some(message.len()));
+                }
                 // Publishers check the size, and the node closes only once this queue is empty.
                 Err(Refusal::Busy | Refusal::TooLarge { .. } | Refusal::Closed) => {
                     return self.stuck = true;

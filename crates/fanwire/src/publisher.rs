@@ -230,7 +230,8 @@ impl Publisher {
             Driver::send_published(&mut reactor, true);
             return Ok(());
         }
-        let backlog = reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused)?;
+        let backlog =
+            reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused(data.len()))?;
         Driver::after_publish(&mut reactor, backlog, more_follows);
         Ok(())
     }
@@ -248,14 +249,18 @@ impl Publisher {
             Room::Queued(outbox, threaded)
         } else {
             let mut reactor = self.driver.lock()?;
-            let claim = reactor.node.claim(self.id, len).map_err(refused)?;
+            let claim = reactor.node.claim(self.id, len).map_err(refused(len))?;
             Room::Direct(reactor, claim)
         };
         Ok(Claim::new(&self.driver, room))
     }
 }
 
-/// The size has been checked, so only waiting and closing are left.
-fn refused(refusal: Refusal) -> Error {
-    if refusal == Refusal::Busy { Error::WouldBlock } else { Error::Closed }
+/// The size has been checked against the limit.
+fn refused(size: usize) -> impl Fn(Refusal) -> Error {
+    move |refusal| match refusal {
+        Refusal::Busy => Error::WouldBlock,
+        Refusal::NoMemory => Error::no_memory(size),
+        Refusal::TooLarge { .. } | Refusal::Closed => Error::Closed,
+    }
 }

@@ -29,6 +29,14 @@ impl Spill {
     }
 }
 
+/// Why a record has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoRoom {
+    Full,
+    /// The allocator refused a large record, and no other is waiting whose buffer would do.
+    NoMemory,
+}
+
 pub(crate) fn queue(capacity: usize) -> io::Result<(Writer, Reader)> {
     let (writer, reader) = record_ring(capacity)?;
     let spill = Arc::<Mutex<Spill>>::default();
@@ -49,24 +57,33 @@ pub(crate) struct Writer {
 impl Writer {
     /// The bytes of the next record, which must not be empty. An empty queue takes any size.
     #[inline]
-    pub fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
+    pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
         self.len = len;
-        if len <= self.ring.max_record() { self.ring.reserve(len) } else { self.reserve_large() }
+        if len <= self.ring.max_record() {
+            self.ring.reserve(len).ok_or(NoRoom::Full)
+        } else {
+            self.reserve_large()
+        }
     }
 
-    fn reserve_large(&mut self) -> Option<&mut [u8]> {
-        self.ring.reserve(0)?;
+    fn reserve_large(&mut self) -> Result<&mut [u8], NoRoom> {
+        self.ring.reserve(0).ok_or(NoRoom::Full)?;
         let mut spill = lock(&self.spill);
         if spill.bytes > 0 && spill.bytes + self.len > self.capacity {
-            return None;
+            return Err(NoRoom::Full);
         }
         spill.used_since_tidy = true;
         if self.large.is_empty() {
             self.large = spill.spare.pop().unwrap_or_default();
         }
+        let refusal = if spill.bytes > 0 { NoRoom::Full } else { NoRoom::NoMemory };
         drop(spill);
+        if self.large.try_reserve_exact(self.len.saturating_sub(self.large.len())).is_err() {
+            self.large = Vec::new();
+            return Err(refusal);
+        }
         self.large.resize(self.len, 0);
-        Some(&mut self.large)
+        Ok(&mut self.large)
     }
 
     /// The bytes that the last successful `reserve` gave.
@@ -171,7 +188,7 @@ mod tests {
     use super::*;
 
     fn push(writer: &mut Writer, len: usize, byte: u8) -> bool {
-        writer.reserve(len).map(|record| record.fill(byte)).map(|()| writer.commit()).is_some()
+        writer.reserve(len).map(|record| record.fill(byte)).map(|()| writer.commit()).is_ok()
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
 
-use base64::Engine;
+use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::{Framing, WriteError};
@@ -218,7 +218,7 @@ fn write_json(out: &mut impl Write, record: &Record<'_>) -> io::Result<()> {
                 out.write_all(br#""data":"#)?;
                 serde_json::to_writer(&mut *out, text)?;
             } else {
-                write!(out, r#""data_base64":"{}""#, BASE64.encode(data))?;
+                write!(out, r#""data_base64":"{}""#, Base64Display::new(data, &BASE64))?;
             }
         }
         Step::Loss { first, last } => {

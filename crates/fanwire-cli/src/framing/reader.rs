@@ -36,6 +36,14 @@ enum Cause {
     Truncated { found: usize, size: usize },
     #[error("reading failed: {0}; check the file or device, then publish the rest from that byte")]
     Io(io::Error),
+    #[error("there is no memory to read it; give the process more memory, or split the message")]
+    NoMemory,
+}
+
+impl Cause {
+    fn of(error: io::Error) -> Self {
+        if error.kind() == ErrorKind::OutOfMemory { Self::NoMemory } else { Self::Io(error) }
+    }
 }
 
 const FIRST_BUFFER: usize = 256 << 10;
@@ -85,7 +93,7 @@ impl<R: Read> Reader<R> {
             match self.frame() {
                 Ok(Some(frame)) => break frame,
                 Ok(None) if self.source_ended => return Ok(None),
-                Ok(None) => self.fill().map_err(|error| self.error(Cause::Io(error)))?,
+                Ok(None) => self.fill().map_err(|error| self.error(Cause::of(error)))?,
                 Err(cause) => return Err(self.error(cause)),
             }
         };
@@ -150,7 +158,7 @@ impl<R: Read> Reader<R> {
         if self.unread.end == self.buffer.len() {
             let longest_frame = MAX_MESSAGE + Framing::Len32.prefix_len();
             let len = (self.buffer.len() * 2).min(longest_frame);
-            self.buffer.reserve_exact(len - self.buffer.len());
+            self.buffer.try_reserve_exact(len - self.buffer.len())?;
             self.buffer.resize(len, 0);
         }
         match self.source.read(&mut self.buffer[self.unread.end..]) {

@@ -3,6 +3,7 @@
 mod clock;
 mod crashes;
 mod idleness;
+mod limits;
 mod manual;
 mod memory;
 mod shim;

@@ -98,7 +98,12 @@ impl<'a> Batch<'a> {
     #[cold]
     fn overflow(&mut self, source: NodeId, topic: &[u8], event: (u32, u64, &[u8])) {
         let (kind, number, body) = event;
-        let mut batch = vec![0; size(topic) + size(body)];
+        let (mut batch, len) = (Vec::new(), size(topic) + size(body));
+        if batch.try_reserve_exact(len).is_err() && kind == MESSAGE {
+            // The message has left the queue, so all that can be done is to say that it is lost.
+            return self.overflow(source, topic, (LOSS, number, &number.to_le_bytes()));
+        }
+        batch.resize(len, 0);
         write(&mut batch, STREAM, source.into(), topic);
         write(&mut batch[size(topic)..], kind, number, body);
         self.spill.push_back(batch);

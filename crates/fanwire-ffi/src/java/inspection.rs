@@ -77,7 +77,7 @@ extern "system" fn Java_fanwire_Native_explainSilence(
     patterns: Bytes,
 ) -> jbyteArray {
     ask(env, node, |node, answer| {
-        Ok(answer.texts(node.explain_silence(Reader::new(&env.read(patterns)).texts()?)?))
+        Ok(answer.texts(node.explain_silence(Reader::new(&env.read(patterns)?).texts()?)?))
     })
 }
 

@@ -30,7 +30,7 @@ extern "system" fn Java_fanwire_Native_mapGet(
     key: Bytes,
 ) -> jbyteArray {
     env.answer(|answer| {
-        answer.list(handle::share::<Map>(map)?.get(env.read(key))?.as_deref(), Writer::data);
+        answer.list(handle::share::<Map>(map)?.get(env.read(key)?)?.as_deref(), Writer::data);
         Ok(())
     })
 }
@@ -53,7 +53,7 @@ extern "system" fn Java_fanwire_Native_mapPut(
     value: Bytes,
     timeout: u64,
 ) -> jlong {
-    status(|| services::write(map, &env.read(key), Some(&env.read(value)), duration(timeout)))
+    status(|| services::write(map, &env.read(key)?, Some(&env.read(value)?), duration(timeout)))
 }
 
 #[unsafe(no_mangle)]
@@ -64,7 +64,7 @@ extern "system" fn Java_fanwire_Native_mapRemove(
     key: Bytes,
     timeout: u64,
 ) -> jlong {
-    status(|| services::write(map, &env.read(key), None, duration(timeout)))
+    status(|| services::write(map, &env.read(key)?, None, duration(timeout)))
 }
 
 #[unsafe(no_mangle)]

@@ -38,14 +38,19 @@ pub struct Env(*mut JNIEnv);
 pub struct Bytes(jbyteArray);
 
 impl Env {
-    fn read(self, array: Bytes) -> Vec<u8> {
+    fn read(self, array: Bytes) -> Result<Vec<u8>> {
         // SAFETY: both came from the JVM for this call, and the copy is of the array's length.
         unsafe {
             let length = ((**self.0).v1_1.GetArrayLength)(self.0, array.0);
-            let mut bytes = vec![0_u8; length as usize];
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(length as usize).map_err(|_| {
+                let remedy = "give the process more memory, or pass less at a time";
+                Failure::new(Status::System, format!("could not allocate {length} bytes; {remedy}"))
+            })?;
+            bytes.resize(length as usize, 0_u8);
             let start = bytes.as_mut_ptr().cast();
             ((**self.0).v1_1.GetByteArrayRegion)(self.0, array.0, 0, length, start);
-            bytes
+            Ok(bytes)
         }
     }
 
@@ -67,7 +72,7 @@ impl Env {
 
     /// The body of a method whose arguments are packed, and which returns a number.
     fn unpack(self, packed: Bytes, work: impl FnOnce(Reader<'_>) -> Result<u64>) -> jlong {
-        number(|| work(Reader::new(&self.read(packed))))
+        number(|| work(Reader::new(&self.read(packed)?)))
     }
 
     /// The body of a method that returns packed values.

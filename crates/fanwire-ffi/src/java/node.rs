@@ -32,7 +32,7 @@ extern "system" fn Java_fanwire_Native_settingValues(
     packed: Bytes,
 ) -> jbyteArray {
     env.answer(|answer| {
-        let packed = env.read(packed);
+        let packed = env.read(packed)?;
         let mut packed = Reader::new(&packed);
         let settings = settings(&mut packed)?;
         for name in packed.texts()? {

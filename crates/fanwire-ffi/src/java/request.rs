@@ -100,7 +100,7 @@ extern "system" fn Java_fanwire_Native_reply(
     timeout: u64,
 ) -> jlong {
     status(|| {
-        Ok(handle::share::<Request>(request)?.reply_timeout(&env.read(data), duration(timeout))?)
+        Ok(handle::share::<Request>(request)?.reply_timeout(&env.read(data)?, duration(timeout))?)
     })
 }
 

@@ -55,9 +55,10 @@ pub struct Host {
 impl Host {
     pub(super) fn new(config: Config, rng: &mut Rng, now: Time) -> Self {
         let [id, salt, secret, seed] = [(); 4].map(|()| rng.next_u64());
+        let node = Node::new(&config, Identity { id: id.into(), salt, secret, seed }, now);
         Self {
-            node: Node::new(&config, Identity { id: id.into(), salt, secret, seed }, now),
-            services: Services::new(&config, 4096, now),
+            services: Services::new(&config, node.budget(), 4096, now),
+            node,
             config,
             now,
             groups: Vec::new(),

@@ -59,6 +59,14 @@ impl Node {
         published
     }
 
+    /// For a message that the application was told is published, and that met
+    /// [`Refusal::NoMemory`]: it takes its number, and its subscribers get a loss event.
+    pub fn skip_message(&mut self, topic: TopicId) {
+        self.outbound.skip_message(topic, &mut self.log);
+        self.log.counters.messages_published += 1;
+        self.stirred = true;
+    }
+
     pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
         self.outbound.claim(topic, len)
     }

@@ -5,6 +5,7 @@ mod calls;
 mod direct;
 mod links;
 mod lists;
+mod memory;
 mod paths;
 mod sealed;
 mod views;
@@ -14,6 +15,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use self::views::Views;
+use crate::budget::Budget;
 use crate::closing::{CLOSING_TICK, Closing};
 use crate::config::Config;
 use crate::counters::Counters;
@@ -71,6 +73,8 @@ pub struct Node {
     clock: RunningClock,
     /// After a pause of this many nanoseconds, others may have taken this node for dead.
     long_pause: u64,
+    budget: Budget,
+    memory_peak: usize,
     directory: Directory,
     allowances: Allowances,
     validator: PathValidator,
@@ -100,6 +104,7 @@ impl Node {
         let header = Header { domain: config.domain, source: identity.id };
         let room_to_seal = config.keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
         let config = &Config { datagram: config.datagram - room_to_seal, ..config.clone() };
+        let budget = Budget::new(config.memory);
         Self {
             header,
             datagram: config.datagram,
@@ -110,8 +115,10 @@ impl Node {
             directory: Directory::new(config, identity.id),
             allowances: Allowances::new(identity.secret),
             validator: PathValidator::new(identity.secret, config.beacon_interval()),
-            outbound: Outbound::new(config, header, identity.secret),
-            inbound: Inbound::new(config, identity.id, identity.seed),
+            outbound: Outbound::new(config, &budget, header, identity.secret),
+            inbound: Inbound::new(config, &budget, identity.id, identity.seed),
+            budget,
+            memory_peak: 0,
             survey: Survey::default(),
             views: None,
             paths: Paths::new(config, identity.id),
@@ -356,6 +363,7 @@ impl Node {
         if now >= self.validator.deadline() {
             self.validate_paths(now, wire);
         }
+        self.balance_memory();
         let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
         let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
         if let Some(lateness) = self.clock.take_lateness() {

@@ -16,6 +16,8 @@ const REDIAL_CEILING: Duration = Duration::from_millis(250);
 
 /// After this many, a local publisher is taken to refuse this process.
 const REBUFFS: u8 = 3;
+/// A local publisher that cannot even accept a connection to close it leaves it unanswered.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
 /// What an attempt to connect is counted as, in bytes.
 const SYN: usize = 60;
 
@@ -35,6 +37,7 @@ pub(super) struct Approach {
     pub carrier: Carrier,
     tcp_port: u16,
     link: Option<LinkId>,
+    dialled_at: Time,
     redial: Repeat,
     /// Some link has been answered, and whether the present one has.
     ever_answered: bool,
@@ -64,6 +67,7 @@ impl Approach {
             carrier,
             tcp_port,
             link: None,
+            dialled_at: Time::ZERO,
             redial: Repeat::now_then(FIRST_REDIAL),
             ever_answered: false,
             answered: false,
@@ -96,6 +100,17 @@ impl Approach {
 
     /// Makes the link, if one is lacking and its time has come.
     pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, out: &mut Out<'_>) {
+        if self.carrier == Carrier::Local
+            && self.own.or(self.other).is_none()
+            && !self.ever_answered
+            && now - self.dialled_at >= LOCAL_PATIENCE
+            && let Some(link) = self.link.take()
+        {
+            out.wire.hang_up(link);
+            let error = "it does not answer its local socket".into();
+            out.log.report(Incident::NoSharedMemory { node, error });
+            self.carrier = Carrier::Udp;
+        }
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
             return;
         }
@@ -105,7 +120,7 @@ impl Approach {
         let address = SocketAddr::new(address.ip(), self.tcp_port);
         let to = if self.carrier == Carrier::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
         match (out.wire.dial(to), self.carrier) {
-            (Ok(link), _) => self.link = Some(link),
+            (Ok(link), _) => (self.link, self.dialled_at) = (Some(link), now),
             (Err(DialError::Failed(error)), Carrier::Tcp) => {
                 self.fail(node, address, error, out.log)
             }
@@ -143,12 +158,15 @@ impl Approach {
             if std::mem::take(&mut self.answered) { 0 } else { self.rebuffs.saturating_add(1) };
         match (self.carrier, error) {
             (Carrier::Tcp, Some(error)) => self.fail(node, address, error.into(), log),
-            (Carrier::Local, _) if self.rebuffs >= REBUFFS && !self.ever_answered => {
-                log.report(Incident::NoSharedMemory {
-                    node,
-                    error: "it hangs up on this process".into(),
-                });
-                self.carrier = Carrier::Udp;
+            (Carrier::Local, _) if self.rebuffs >= REBUFFS => {
+                if !std::mem::replace(&mut self.reported, true) {
+                    let error = "it hangs up on this process, and may be short of descriptors";
+                    log.report(Incident::NoSharedMemory { node, error: error.into() });
+                }
+                // With no other transport to take, it goes on trying.
+                if self.own.or(self.other).is_none() {
+                    self.carrier = Carrier::Udp;
+                }
             }
             _ => {}
         }

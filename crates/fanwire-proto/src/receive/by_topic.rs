@@ -1,5 +1,6 @@
 //! A table by topic id, in which a look-up costs the same among thousands of topics as with one.
 
+use crate::budget::heap_size;
 use crate::ids::TopicId;
 use crate::limits::MAX_TOPICS;
 
@@ -11,11 +12,18 @@ type Page<T> = [Option<Box<T>>; PAGE];
 #[derive(Debug)]
 pub(super) struct ByTopic<T> {
     pages: Vec<Option<Box<Page<T>>>>,
+    page_count: usize,
 }
 
 impl<T> ByTopic<T> {
     pub fn new() -> Self {
-        Self { pages: Vec::new() }
+        Self { pages: Vec::new(), page_count: 0 }
+    }
+
+    /// The heap that it takes, apart from the values.
+    pub fn index_bytes(&self) -> usize {
+        self.pages.capacity() * size_of::<usize>()
+            + self.page_count * heap_size(size_of::<Page<T>>())
     }
 
     #[inline]
@@ -34,6 +42,7 @@ impl<T> ByTopic<T> {
     pub fn get_or_insert(&mut self, id: TopicId, new: impl FnOnce() -> T) -> Option<&mut T> {
         let index = Some(id.0 as usize).filter(|&index| index < MAX_TOPICS)?;
         self.pages.resize_with(self.pages.len().max(index / PAGE + 1), || None);
+        self.page_count += usize::from(self.pages[index / PAGE].is_none());
         let page = self.pages[index / PAGE].get_or_insert_default();
         Some(page[index % PAGE].get_or_insert_with(|| new().into()))
     }
@@ -54,10 +63,11 @@ impl<T> ByTopic<T> {
     pub fn remove_if(&mut self, id: TopicId, is_done: impl FnOnce(&mut T) -> bool) {
         let index = id.0 as usize;
         let Some(place) = self.pages.get_mut(index / PAGE) else { return };
-        place.take_if(|page| {
+        let emptied = place.take_if(|page| {
             page[index % PAGE].take_if(|value| is_done(value));
             page.iter().all(Option::is_none)
         });
+        self.page_count -= usize::from(emptied.is_some());
     }
 }
 

@@ -49,7 +49,7 @@ impl Room {
         let each = |total: usize, most: u64| ((total / lanes.max(1)) as u64).clamp(2, most);
         Self {
             socket: each(packets, 2048),
-            memory: each(pool.budget() / datagram, CREDIT_LIMIT),
+            memory: each(pool.limit() / datagram, CREDIT_LIMIT),
             free: (pool.room() / datagram) as u64,
             heeded: true,
         }

@@ -13,7 +13,7 @@ use crate::ids::{CutId, LaneId, SessionId, Version};
 use crate::io::EndReason;
 use crate::limits::MAX_LANES;
 use crate::ring::RingReader;
-use crate::wire::Frame;
+use crate::wire::{Frame, Retained};
 
 /// What is left in the ring of a publisher that has gone is read in one turn. No ring is larger.
 const LAST_QUANTUM: usize = 256 << 20;
@@ -129,6 +129,11 @@ impl Following {
                 let lane = Lane::shared(lane, first, members, path);
                 self.lanes.push(Followed::join(lane, (group, direct), cut, path, cx));
             }
+            Frame::Topic { topic, name, .. } | Frame::Retained(Retained { topic, name, .. })
+                if !streams.may_learn((topic, name), version, cx) =>
+            {
+                return Reading::Wait;
+            }
             // The lanes may have passed more of a topic than its first table accounts for.
             Frame::Topic { topic, next, name } => {
                 self.skips += u64::from(streams.learn(topic, name, next, version, cx));
@@ -142,7 +147,7 @@ impl Following {
                 }
                 self.at.cut = self.at.cut.max(cut);
                 self.table_asked = false;
-                streams.honoured = streams.honoured.max(version);
+                streams.honour(version);
                 // The publisher believes a report of a new lane only from after the cut.
                 let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == cut);
                 joined.for_each(|followed| followed.lane.reporter.urge());

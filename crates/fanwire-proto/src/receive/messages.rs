@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::budget::{Budget, Charge, heap_size, try_append};
 use crate::config::Transport;
 use crate::ids::TopicId;
 use crate::io::Delivery;
@@ -49,15 +50,21 @@ pub(super) struct Kept {
     count: Option<u16>,
     bytes: Box<[u8]>,
     pub via: Transport,
+    _charge: Charge,
 }
 
 impl Kept {
-    pub fn new(messages: Messages<'_>, via: Transport) -> Self {
+    /// `None` if the budget or the allocator has no room.
+    pub fn new(messages: Messages<'_>, via: Transport, budget: &Budget) -> Option<Self> {
         let (topic, seq, count, bytes) = match messages {
             Messages::Run(run) => (run.topic, run.seq, Some(run.count), run.bytes),
             Messages::One { topic, seq, data } => (topic, seq, None, data),
         };
-        Self { topic, seq, count, bytes: bytes.into(), via }
+        // The queue that holds it may be half empty.
+        let charge = budget.try_charge(2 * size_of::<Self>() + heap_size(bytes.len()))?;
+        let mut copy = Vec::new();
+        let is_copied = try_append(&mut copy, bytes, bytes.len());
+        is_copied.then(|| Self { topic, seq, count, bytes: copy.into(), via, _charge: charge })
     }
 
     pub fn footprint(&self) -> usize {

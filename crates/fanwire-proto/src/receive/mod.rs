@@ -14,6 +14,7 @@ mod hearing;
 mod history;
 mod lane;
 mod links;
+mod memory;
 mod messages;
 mod peers;
 mod pulls;
@@ -39,16 +40,17 @@ use self::approach::{Approach, Carrier};
 use self::changes::Changes;
 use self::credit::Room;
 use self::handshake::Request;
+use self::memory::{Budgets, Silent};
 use self::peers::Peers;
 use self::source::{Presence, Source};
 use self::subscriptions::Subscriptions;
 pub use self::subscriptions::Terms;
 pub(crate) use self::timing::RoundTrip;
+use crate::budget::Budget;
 use crate::config::{Config, Transport};
 use crate::ids::{NodeId, SubscriptionId, Version};
 use crate::interests::Interests;
 use crate::io::{Out, Sink, Via};
-use crate::limits::MAX_PEERS;
 use crate::log::Log;
 use crate::pool::Pool;
 use crate::rng::Rng;
@@ -92,6 +94,7 @@ struct Context<'a> {
     log: &'a mut Log,
     subscriptions: &'a mut Subscriptions,
     pool: &'a mut Pool,
+    budgets: &'a Budgets,
     changes: &'a mut Changes,
     rng: &'a mut Rng,
     own: Own,
@@ -102,6 +105,7 @@ struct Context<'a> {
 struct Common {
     subscriptions: Subscriptions,
     pool: Pool,
+    budgets: Budgets,
     changes: Changes,
     rng: Rng,
     own: Own,
@@ -110,9 +114,9 @@ struct Common {
 impl Common {
     #[inline]
     fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
-        let (Outside { now, sink, log }, Self { subscriptions, pool, changes, rng, own }) =
+        let (Outside { now, sink, log }, Self { subscriptions, pool, budgets, changes, rng, own }) =
             (outside, self);
-        Context { now, sink, log, subscriptions, pool, changes, rng, own: *own }
+        Context { now, sink, log, subscriptions, pool, budgets, changes, rng, own: *own }
     }
 }
 
@@ -123,6 +127,7 @@ pub(crate) struct Inbound {
     sources: BTreeMap<NodeId, Source>,
     /// Those of them that may have rings to read.
     local: Vec<NodeId>,
+    silent: Silent,
     common: Common,
     /// Once this node has heard of a region.
     peers: Option<Box<Peers>>,
@@ -143,10 +148,11 @@ pub(crate) struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(config: &Config, own_id: NodeId, seed: u64) -> Self {
+    pub fn new(config: &Config, budget: &Budget, own_id: NodeId, seed: u64) -> Self {
         let common = Common {
             subscriptions: Subscriptions::default(),
             pool: Pool::new(config.memory / 2),
+            budgets: Budgets::new(budget),
             changes: Changes::default(),
             rng: Rng::new(seed),
             own: Own { id: own_id, datagram: config.datagram },
@@ -156,6 +162,7 @@ impl Inbound {
             own_id,
             sources: BTreeMap::new(),
             local: Vec::new(),
+            silent: Silent::default(),
             common,
             peers: None,
             nak_ranges: Vec::new(),
@@ -218,13 +225,16 @@ impl Inbound {
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
             let approach = Approach::new(&self.config, transport, tcp_port);
-            Source::new(node, address, approach, cx.rng.next_u64())
+            let mut source =
+                Source::new(node, address, approach, cx.rng.next_u64(), &cx.budgets.tables);
+            self.silent.recognise(&mut source, cx);
+            source
         });
         source.heard = heard;
         if source.is_unproven() && !source.address.ip().is_loopback() {
             source.address = address;
         }
-        if matches!(source.presence, Presence::Silent { .. }) {
+        if matches!(source.presence, Presence::Silent { .. }) && source.try_unsuspend(cx) {
             source.revive(address, cx);
         }
         source.handshake.aim_at(source.address);
@@ -288,7 +298,8 @@ impl Inbound {
         if !(self.changed || self.blocked || outside.now >= self.waits_due) {
             return;
         }
-        let cx = &mut self.common.context(outside);
+        let (Outside { now, sink, log }, mut needs_review) = (outside, false);
+        let cx = &mut self.common.context(Outside { now, sink, log });
         let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
         let farewell = (Version(current.0.0 + 1), false);
         (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
@@ -310,8 +321,12 @@ impl Inbound {
             self.waits_due = self.waits_due.min(source.enforce_delays(cx));
             self.blocked |= source.is_blocked();
             self.due = self.due.min(source.deadline());
+            needs_review |= source.needs_memory_review();
             !source.is_spent()
         });
+        if needs_review {
+            self.review_memory(Outside { now, sink, log });
+        }
     }
 
     #[inline]
@@ -394,19 +409,6 @@ impl Inbound {
         self.common.pool.tidy();
         self.peers.iter_mut().for_each(|peers| peers.tidy());
         self.local.retain(|node| self.sources.contains_key(node));
-        self.sources.values_mut().flat_map(|source| &mut source.session).for_each(|s| s.tidy());
-        if self.sources.len() > 2 * MAX_PEERS {
-            let silent = self.sources.values().filter_map(|source| match source.presence {
-                Presence::Silent { since } if source.session.is_none() => Some((since, source.id)),
-                _ => None,
-            });
-            let mut silent: Vec<_> = silent.collect();
-            silent.sort_unstable();
-            for (_, node) in silent.iter().rev().skip(MAX_PEERS) {
-                if let Some(source) = self.sources.remove(node) {
-                    source.streams.discard(&mut self.common.subscriptions.allowance);
-                }
-            }
-        }
+        self.forget_longest_silent();
     }
 }

@@ -50,6 +50,9 @@ impl Reader {
             }
             Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
             Frame::Bind { topic, name } => {
+                if !streams.may_learn((topic, name), streams.honoured, cx) {
+                    return Reading::Wait;
+                }
                 streams.learn(topic, name, 1, streams.honoured, cx);
             }
             Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
@@ -82,10 +85,17 @@ impl Reader {
         // A reader that runs ahead must not take memory that the main one may have to wait for.
         let wanted =
             streams.wants(part.topic) && (self.serves == Serves::All || part.total <= SMALL);
-        let reading = match wanted.then(|| self.reassembly.add(cx.now, part, cx.pool)) {
+        let assembled = wanted.then(|| self.reassembly.add(cx.now, part, cx.pool, &cx.budgets.all));
+        let reading = match assembled {
             None => Reading::Taken,
             Some(Assembled::NotYet) => return Reading::Taken,
-            Some(Assembled::NoMemory) => Reading::Wait,
+            Some(Assembled::Wait) => Reading::Wait,
+            Some(Assembled::Lost) => {
+                if self.serves == Serves::All {
+                    streams.lose_message(part, cx);
+                }
+                Reading::Taken
+            }
             Some(Assembled::Whole(data)) => {
                 let message = Messages::One { topic: part.topic, seq: part.seq, data };
                 streams.deliver(message, self.serves, self.via, cx)

@@ -2,78 +2,107 @@
 
 use std::time::Duration;
 
+use crate::budget::{Budget, Charge, try_append};
 use crate::ids::TopicId;
 use crate::pool::Pool;
 use crate::time::Time;
 use crate::wire::Fragment;
 
-/// Messages up to this size need no leave from the memory budget.
+/// Messages up to this size never wait for memory.
 pub(super) const SMALL: usize = 128 << 10;
 
-/// After this a message goes ahead over the budget. The one that it waits for may never end: its
-/// publisher may be held back by a node that began the same two in the other order.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// After this a message may take more than the pool's budget. The one that it waits for may never
+/// end: its publisher may be held back by a node that began the same two in the other order.
+const SHORT_WAIT: Duration = Duration::from_millis(500);
+
+/// If even that is not enough, and no large message moves for this long, the waiting one is lost.
+const DEADLOCK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Assembled<'a> {
     Whole(&'a [u8]),
     NotYet,
     /// Offer the fragment again when another message has been completed.
-    NoMemory,
+    Wait,
+    /// There is no memory for the message, and its other fragments will be ignored.
+    Lost,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Reassembly {
-    /// The topic, number and length of the message in `buffer`.
+    /// The topic, number and length of the message in hand.
     message: Option<(TopicId, u64, usize)>,
-    /// Grows with the bytes that arrive, never with what a fragment claims.
-    buffer: Vec<u8>,
-    reserved: usize,
+    small: Vec<u8>,
+    small_charge: Option<Charge>,
+    /// While the message is large: the pool's buffer, and the bytes that are reserved there.
+    large: Option<(Vec<u8>, usize)>,
     refused_since: Option<Time>,
-    used_since_tidy: bool,
 }
 
 impl Reassembly {
     /// The last fragment may be offered again, and gives the message again.
-    pub fn add(&mut self, now: Time, fragment: &Fragment<'_>, pool: &mut Pool) -> Assembled<'_> {
-        let message = Some((fragment.topic, fragment.seq, fragment.total));
-        if fragment.offset == 0 {
+    pub fn add(
+        &mut self,
+        now: Time,
+        fragment: &Fragment<'_>,
+        pool: &mut Pool,
+        budget: &Budget,
+    ) -> Assembled<'_> {
+        let &Fragment { topic, seq, total, offset, bytes } = fragment;
+        if offset == 0 {
             self.finish(pool);
-            if fragment.total > SMALL {
-                let since = *self.refused_since.get_or_insert(now);
-                if !pool.can_reserve(fragment.total) && now - since < LONGEST_WAIT {
-                    return Assembled::NoMemory;
-                }
-                pool.reserve(fragment.total);
-                self.refused_since = None;
-                self.reserved = fragment.total;
+            if total > SMALL
+                && let Err(refusal) = self.reserve(now, total, pool)
+            {
+                return refusal;
             }
-            self.message = message;
-            self.used_since_tidy = true;
+            self.message = Some((topic, seq, total));
         }
-        if self.message != message {
+        if self.message != Some((topic, seq, total)) {
             return Assembled::NotYet;
         }
-        if fragment.offset == self.buffer.len() {
-            self.buffer.extend_from_slice(fragment.bytes);
+        let buffer = self.large.as_mut().map_or(&mut self.small, |(buffer, _)| buffer);
+        if offset == buffer.len() && !try_append(buffer, bytes, total) {
+            *buffer = Vec::new();
+            self.finish(pool);
+            return Assembled::Lost;
         }
-        if self.buffer.len() == fragment.total {
-            Assembled::Whole(&self.buffer)
+        let buffer = if let Some((buffer, _)) = &self.large {
+            pool.last_reassembly = now;
+            buffer
         } else {
-            Assembled::NotYet
+            let charge = self.small_charge.get_or_insert_with(|| budget.empty_charge());
+            charge.set(self.small.capacity());
+            &self.small
+        };
+        if buffer.len() == total { Assembled::Whole(buffer) } else { Assembled::NotYet }
+    }
+
+    fn reserve(
+        &mut self,
+        now: Time,
+        len: usize,
+        pool: &mut Pool,
+    ) -> Result<(), Assembled<'static>> {
+        let since = self.refused_since.take().unwrap_or(now);
+        let has_waited = now - since >= SHORT_WAIT;
+        if pool.can_reserve(len) || (has_waited && pool.can_reserve_after_waiting(len)) {
+            self.large = Some(pool.reserve(len));
+            return Ok(());
         }
+        if now - since.max(pool.last_reassembly) >= DEADLOCK {
+            return Err(Assembled::Lost);
+        }
+        self.refused_since = Some(since);
+        Err(Assembled::Wait)
     }
 
     /// Forgets the message, whole or not.
     pub fn finish(&mut self, pool: &mut Pool) {
         self.message = None;
-        self.buffer.clear();
-        pool.release(std::mem::take(&mut self.reserved));
-    }
-
-    pub fn tidy(&mut self) {
-        if !std::mem::take(&mut self.used_since_tidy) {
-            self.buffer.shrink_to(SMALL);
+        self.small.clear();
+        if let Some((buffer, reserved)) = self.large.take() {
+            pool.release(buffer, reserved);
         }
     }
 }
@@ -81,6 +110,7 @@ impl Reassembly {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::limits::MAX_MESSAGE;
 
     fn piece(seq: u64, total: usize, offset: usize, bytes: &[u8]) -> Fragment<'_> {
         Fragment { topic: TopicId(0), seq, total, offset, bytes }
@@ -88,21 +118,36 @@ mod tests {
 
     #[test]
     fn a_message_with_a_piece_missing_is_never_whole_and_the_next_one_is() {
-        let (mut parts, pool) = (Reassembly::default(), &mut Pool::new(0));
-        assert_eq!(parts.add(Time::ZERO, &piece(1, 3, 0, b"a"), pool), Assembled::NotYet);
-        assert_eq!(parts.add(Time::ZERO, &piece(1, 3, 2, b"c"), pool), Assembled::NotYet);
-        assert_eq!(parts.add(Time::ZERO, &piece(2, 3, 1, b"yz"), pool), Assembled::NotYet);
-        assert_eq!(parts.add(Time::ZERO, &piece(3, 2, 0, b"o"), pool), Assembled::NotYet);
-        assert_eq!(parts.add(Time::ZERO, &piece(3, 2, 1, b"k"), pool), Assembled::Whole(b"ok"));
+        let (mut parts, pool, budget) = (Reassembly::default(), &mut Pool::new(0), &Budget::new(0));
+        for part in [piece(1, 3, 0, b"a"), piece(1, 3, 2, b"c"), piece(2, 3, 1, b"yz")] {
+            assert_eq!(parts.add(Time::ZERO, &part, pool, budget), Assembled::NotYet);
+        }
+        assert_eq!(parts.add(Time::ZERO, &piece(3, 2, 0, b"o"), pool, budget), Assembled::NotYet);
+        let last = piece(3, 2, 1, b"k");
+        assert_eq!(parts.add(Time::ZERO, &last, pool, budget), Assembled::Whole(b"ok"));
     }
 
     #[test]
     fn large_messages_take_turns_when_memory_is_short() {
         let (mut one, mut other) = (Reassembly::default(), Reassembly::default());
-        let (pool, first) = (&mut Pool::new(1 << 20), piece(1, 2 << 20, 0, b"a"));
-        assert_eq!(one.add(Time::ZERO, &first, pool), Assembled::NotYet);
-        assert_eq!(other.add(Time::ZERO, &first, pool), Assembled::NoMemory);
+        let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
+        let first = piece(1, 2 << 20, 0, b"a");
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::Wait);
         one.finish(pool);
-        assert_eq!(other.add(Time::ZERO, &first, pool), Assembled::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
+    }
+
+    #[test]
+    fn a_message_with_no_room_waits_while_another_moves_and_is_lost_once_none_does() {
+        let (mut one, mut other) = (Reassembly::default(), Reassembly::default());
+        let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
+        pool.set_available(2 << 20);
+        let (first, later) = (piece(1, MAX_MESSAGE, 0, b"a"), Time::ZERO + DEADLOCK);
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::Wait);
+        one.add(later, &piece(1, MAX_MESSAGE, 1, b"b"), pool, budget);
+        assert_eq!(other.add(later, &first, pool, budget), Assembled::Wait);
+        assert_eq!(other.add(later + DEADLOCK, &first, pool, budget), Assembled::Lost);
     }
 }

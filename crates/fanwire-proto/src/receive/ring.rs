@@ -176,10 +176,6 @@ impl FollowedRing {
         self.overrun.then(|| Parting { lane: self.id, cut, progress: self.progress() })
     }
 
-    pub fn tidy(&mut self) {
-        self.main.reassembly.tidy();
-    }
-
     pub fn discard(mut self, cx: &mut Context) {
         self.main.reassembly.finish(cx.pool);
     }

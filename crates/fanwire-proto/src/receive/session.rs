@@ -189,7 +189,7 @@ impl Session {
             self.private.reporter.urge();
             if self.private.admit(data, via, &mut self.path, cx) {
                 if data.frames.into_iter().any(|order| matches!(order, Frame::End { .. })) {
-                    streams.foresee_end(cx);
+                    streams.foresee_end();
                 }
                 self.private.read_or_store(data, &self.path, cx, |_, _| Reading::Wait);
                 self.read_stored(streams, cx);
@@ -315,9 +315,8 @@ impl Session {
             .fold(self.private.deadline().min(self.following.replays.deadline()), Time::min)
     }
 
-    pub fn tidy(&mut self) {
-        self.following.lanes.iter_mut().for_each(Followed::tidy);
-        self.following.rings.iter_mut().for_each(FollowedRing::tidy);
+    pub fn has_rings(&self) -> bool {
+        !self.following.rings.is_empty()
     }
 
     pub fn discard(self, cx: &mut Context) {

@@ -6,10 +6,12 @@ use super::Context;
 use super::approach::{Approach, Carrier};
 use super::handshake::Handshake;
 use super::lane::Path;
+use super::memory::Suspension;
 use super::reachability::Reachability;
 use super::session::{Reply, Session};
 use super::streams::Streams;
 use super::timing::RoundTrip;
+use crate::budget::Budget;
 use crate::ids::{LaneId, NodeId, Version};
 use crate::io::EndReason;
 use crate::limits::{MAX_LANES, MIN_DATAGRAM};
@@ -17,6 +19,9 @@ use crate::log::Incident;
 use crate::ring::{RingOffer, RingReader};
 use crate::time::Time;
 use crate::wire::{Evicted, Retry, Welcome};
+
+/// What a source is counted as, in a map whose nodes may be half empty.
+pub(super) const SOURCE_BYTES: usize = 2 * size_of::<Source>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Presence {
@@ -50,10 +55,18 @@ pub(super) struct Source {
     /// The version of the patterns that this publisher is to have, and whether there are any.
     pub wanted: (Version, bool),
     round_trip: RoundTrip,
+    /// It is treated as silent because its streams took too much memory.
+    pub suspension: Option<Suspension>,
 }
 
 impl Source {
-    pub fn new(id: NodeId, address: SocketAddr, approach: Approach, challenge: u64) -> Self {
+    pub fn new(
+        id: NodeId,
+        address: SocketAddr,
+        approach: Approach,
+        challenge: u64,
+        tables: &Budget,
+    ) -> Self {
         Self {
             id,
             address,
@@ -67,9 +80,10 @@ impl Source {
             reachability: Reachability::default(),
             handshake: Handshake::new(challenge),
             session: None,
-            streams: Streams::new(id),
+            streams: Streams::new(id, tables),
             wanted: Default::default(),
             round_trip: RoundTrip::default(),
+            suspension: None,
         }
     }
 
@@ -91,7 +105,7 @@ impl Source {
         self.ask(self.wanted.0, self.wanted.1, cx);
     }
 
-    fn abandon(&mut self, cx: &mut Context) {
+    pub fn abandon(&mut self, cx: &mut Context) {
         if let Some(session) = self.session.take() {
             self.handshake.abandoned = session.id();
             self.round_trip = session.path.round_trip;
@@ -228,7 +242,13 @@ impl Source {
         self.presence = presence;
         self.handshake.stop();
         match &mut self.session {
-            Some(session) => session.salvage(cx),
+            Some(session) => {
+                session.salvage(cx);
+                // A ring would stay mapped, outside the budget, for as long as a queue is full.
+                if session.has_rings() {
+                    self.streams.stop_waiting();
+                }
+            }
             None => {
                 self.hang_up(cx);
                 self.streams.end(EndReason::Timeout, cx);
@@ -243,10 +263,12 @@ impl Source {
         cx.changes.hang_up(self.approach.release());
     }
 
-    /// Something waits for room in a queue.
+    /// Something waits for room in a queue or in memory.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.streams.in_arrears() || self.session.as_ref().is_some_and(Session::is_blocked)
+        self.streams.in_arrears()
+            || self.streams.full_since().is_some()
+            || self.session.as_ref().is_some_and(Session::is_blocked)
     }
 
     /// Messages have arrived, and wait for a queue, a cut or a history.

@@ -42,6 +42,19 @@ impl Stream {
         Self { subscription, terms, next, ahead, started, in_arrears, ended, kept, recall }
     }
 
+    /// A stream that was told `ended` when it had accounted for everything below `next`.
+    pub fn restored(
+        subscription: SubscriptionId,
+        terms: Terms,
+        (next, ended): (u64, Option<EndReason>),
+    ) -> Self {
+        Self { started: true, ended, ..Self::new(subscription, terms, next) }
+    }
+
+    pub fn next(&self) -> u64 {
+        self.next
+    }
+
     /// The parts of `numbers` that it has yet to account for.
     pub fn missing(&self, numbers: Range<u64>) -> Vec<Range<u64>> {
         let (mut parts, mut from) = (Vec::new(), numbers.start.max(self.next));
@@ -148,6 +161,7 @@ impl Stream {
                 return false;
             }
         }
+        self.kept = VecDeque::new();
         self.lose_below(origin, seq, cx)
     }
 

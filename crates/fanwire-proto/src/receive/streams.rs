@@ -3,21 +3,27 @@
 
 mod arrears;
 mod history;
+mod memory;
+mod positions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::arrears::Arrears;
 use self::history::{Patience, deliver_behind};
+use self::memory::TableCharge;
+use self::positions::Positions;
 use super::Context;
 use super::by_topic::ByTopic;
 use super::lane::Reading;
 use super::messages::{Kept, Messages};
 use super::stream::{Origin, Stream};
 use super::subscriptions::Verdict;
+use crate::budget::{Budget, Shortage};
 use crate::config::Transport;
 use crate::ids::{NodeId, SubscriptionId, TopicId, Version};
 use crate::io::EndReason;
+use crate::wire::Fragment;
 
 /// The streams that a reader delivers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +57,14 @@ pub(super) struct Streams {
     pub max_stall: Option<Duration>,
     /// A subscription that is not passive has been given loss for not being polled.
     pub shed: bool,
-    /// Once the publisher is closing: the bytes that may still be kept instead of being shed.
-    keepable: Option<usize>,
+    closing: bool,
+    /// What a queue has no room for is kept instead of being shed, as far as memory goes.
+    keeps: bool,
+    charge: TableCharge,
+    /// Where the streams stood when the publisher fell silent.
+    saved: Positions,
+    /// The subscriptions up to this one had streams whose positions have been forgotten.
+    pub forgotten: Version,
 }
 
 impl Topic {
@@ -61,15 +73,9 @@ impl Topic {
     }
 
     /// Keeps the messages for the subscriptions that lack them and are not passive. Returns
-    /// whether `room` allowed it.
+    /// whether there was memory for that.
     #[cold]
-    fn keep(
-        &mut self,
-        messages: Messages<'_>,
-        via: Transport,
-        room: &mut usize,
-        cx: &Context,
-    ) -> bool {
+    fn keep(&mut self, messages: Messages<'_>, via: Transport, cx: &Context) -> bool {
         let (_, seq, end) = messages.span();
         let is_owed = |s: &&mut Stream| {
             s.lacks(seq..end)
@@ -77,9 +83,9 @@ impl Topic {
                 && !cx.subscriptions.terms(s.subscription).passive
         };
         for stream in self.streams.iter_mut().filter(is_owed) {
-            let kept = Kept::new(messages, via);
-            let Some(left) = room.checked_sub(kept.footprint()) else { return false };
-            *room = left;
+            let Some(kept) = Kept::new(messages, via, &cx.budgets.last_messages) else {
+                return false;
+            };
             stream.kept.push_back(kept);
         }
         true
@@ -103,7 +109,7 @@ impl Topic {
 }
 
 impl Streams {
-    pub fn new(source: NodeId) -> Self {
+    pub fn new(source: NodeId, tables: &Budget) -> Self {
         Self {
             source,
             topics: ByTopic::new(),
@@ -113,7 +119,11 @@ impl Streams {
             honoured: Version::default(),
             max_stall: None,
             shed: false,
-            keepable: None,
+            closing: false,
+            keeps: false,
+            charge: TableCharge::new(tables),
+            saved: Positions::default(),
+            forgotten: Version::default(),
         }
     }
 
@@ -133,16 +143,33 @@ impl Streams {
         start: u64,
         cx: &Context,
     ) -> Option<(&mut Stream, bool)> {
-        let streams = &mut self.topics.get_or_insert(id, || Topic::new(name))?.streams;
-        if let Some(known) = streams.iter().position(|stream| stream.subscription == subscription) {
+        let streams = &self.topics.get_or_insert(id, || Topic::new(name))?.streams;
+        let known = streams.iter().position(|stream| stream.subscription == subscription);
+        if known.is_none() {
+            self.charge.add_stream(Some(name).filter(|_| streams.is_empty()));
+            self.charge.update(self.topics.index_bytes());
+        }
+        let streams = &mut self.topics.get_mut(id)?.streams;
+        if let Some(known) = known {
             return Some((&mut streams[known], false));
         }
+        let (terms, saved) =
+            (cx.subscriptions.terms(subscription), self.saved.get(subscription, id));
         // A topic that an honoured subscription has not met was created after it, in this node's
         // absence, so all of the topic is owed.
         let start = if subscription <= self.honoured { 1 } else { start };
-        streams.push(Stream::new(subscription, cx.subscriptions.terms(subscription), start));
+        // Doubling would waste more than a topic's other costs, where it has few streams.
+        streams.reserve_exact(if streams.len() < streams.capacity() {
+            0
+        } else {
+            1 + streams.len() / 4
+        });
+        streams.push(match saved {
+            Some(position) => Stream::restored(subscription, terms, position),
+            None => Stream::new(subscription, terms, start),
+        });
         self.topics_of.entry(subscription).or_default().push(id);
-        streams.last_mut().map(|stream| (stream, true))
+        streams.last_mut().map(|stream| (stream, saved.is_none()))
     }
 
     /// Learns that a topic's next message is `next`, and starts the subscriptions up to `version`
@@ -214,7 +241,7 @@ impl Streams {
                 continue;
             }
             let verdict = if cx.subscriptions.allowance.is_catching_up(stream.subscription) {
-                let patience = Patience { max_stall: self.max_stall, keepable: &mut self.keepable };
+                let patience = Patience { max_stall: self.max_stall, keeps: self.keeps };
                 match deliver_behind(stream, origin, (messages, via), patience, cx) {
                     Some(verdict) => verdict,
                     None => continue,
@@ -236,20 +263,41 @@ impl Streams {
             topic.passed = topic.passed.max(end);
         }
         if shed {
-            self.shed |=
-                !self.keepable.as_mut().is_some_and(|room| topic.keep(messages, via, room, cx));
+            self.shed |= !(self.keeps && topic.keep(messages, via, cx));
         }
         Reading::Taken
     }
 
+    /// Reports as lost the message of a fragment, which there is no memory to reassemble.
+    #[cold]
+    pub fn lose_message(&mut self, part: &Fragment<'_>, cx: &mut Context) {
+        cx.log.report_shortage(cx.now, self.source, Shortage::Message(part.total));
+        let Some(topic) = self.topics.get(part.topic) else { return };
+        let is_owed =
+            |stream: &Stream| !stream.terms.passive && stream.lacks(part.seq..part.seq + 1);
+        self.shed |= topic.streams.iter().any(is_owed);
+        self.pass(part.topic, part.seq + 1, cx);
+    }
+
+    /// A cut is complete, and its table has listed every topic of the subscriptions up to `version`.
+    pub fn honour(&mut self, version: Version) {
+        self.honoured = self.honoured.max(version);
+        self.saved.retain(|subscription| subscription > version);
+    }
+
     /// The publisher is closing, and leaves once everything has arrived. It would never hear of
     /// a later loss, and what remains is finite, so from now on that is kept rather than shed.
-    pub fn foresee_end(&mut self, cx: &Context) {
-        self.keepable.get_or_insert(cx.pool.budget());
+    pub fn foresee_end(&mut self) {
+        (self.closing, self.keeps) = (true, true);
+    }
+
+    /// Until the next session no full queue is waited for: its messages are kept, or else lost.
+    pub fn stop_waiting(&mut self) {
+        (self.max_stall, self.keeps) = (Some(Duration::ZERO), true);
     }
 
     pub fn foresees_end(&self) -> bool {
-        self.keepable.is_some()
+        self.closing
     }
 
     pub fn end(&mut self, reason: EndReason, cx: &mut Context) {
@@ -270,7 +318,8 @@ impl Streams {
     /// The publisher is back, so an end that is still untold need not be told.
     pub fn resume(&mut self) {
         self.ending.take_if(|reason| *reason == EndReason::Timeout);
-        self.shed = false;
+        (self.shed, self.keeps) = (false, self.closing);
+        self.charge.full_since = None;
     }
 
     /// Tells what is in arrears, as far as the queues have room.
@@ -290,11 +339,14 @@ impl Streams {
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
         self.arrears.forget(subscription);
+        self.saved.retain(|other| other != subscription);
         for id in self.topics_of.remove(&subscription).unwrap_or_default() {
             self.topics.remove_if(id, |topic| {
                 topic.streams.retain(|stream| stream.subscription != subscription);
+                self.charge.remove_stream(Some(&*topic.name).filter(|_| topic.streams.is_empty()));
                 topic.streams.is_empty()
             });
         }
+        self.charge.update(self.topics.index_bytes());
     }
 }

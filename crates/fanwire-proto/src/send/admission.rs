@@ -8,6 +8,7 @@ use super::lane::Lane;
 use super::member::{Member, Session};
 use super::reach::{Reach, Way};
 use super::seats::Seat;
+use crate::budget::Shortage;
 use crate::config::Pace;
 use crate::ids::{CutId, LaneId, LinkId, NodeId, Version};
 use crate::interests::Want;
@@ -83,7 +84,11 @@ impl Outbound {
             (old, new) => old != new && from.via.link().is_some(),
         };
         let before = member.version;
-        let changed = ask.version > before && member.take_page(ask);
+        let taken =
+            if ask.version > before { member.take_page(ask, &self.patterns) } else { Some(false) };
+        let Some(changed) = taken else {
+            return log.report_shortage(now, node, Shortage::Patterns);
+        };
         if !changed && (ask.version != before || ask.page != 0) {
             return;
         }

@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use super::lane::Lane;
 use super::reach::{Reach, Way};
 use super::topics::{Listener, Medium};
+use crate::budget::{Budget, Charge, heap_size};
 use crate::ids::{CutId, NodeId, Version};
 use crate::interests::Interests;
 use crate::limits::MAX_PATTERNS;
 use crate::time::{Repeat, Time};
 use crate::wire::Subscribe;
+
+/// What a pattern takes in the index, beside its text.
+const PATTERN_BYTES: usize = 160;
 
 #[derive(Debug)]
 pub(super) struct Member {
@@ -19,6 +23,7 @@ pub(super) struct Member {
     pub declined: Option<bool>,
     pub version: Version,
     pub interests: Interests,
+    interests_charge: Option<Charge>,
     pub only_passive: bool,
     pub session: Option<Session>,
     /// Runs while it has been left behind and has not yet subscribed again.
@@ -55,6 +60,7 @@ pub(super) struct Session {
 struct Draft {
     version: Version,
     interests: Interests,
+    charge: Option<Charge>,
     pages: BTreeSet<u16>,
 }
 
@@ -66,6 +72,7 @@ impl Member {
             declined: None,
             version: Version::default(),
             interests: Interests::default(),
+            interests_charge: None,
             only_passive: true,
             session: None,
             recall: Repeat::STOPPED,
@@ -75,25 +82,34 @@ impl Member {
         }
     }
 
-    /// Takes a page of newer patterns, and returns whether that completed them.
-    pub fn take_page(&mut self, page: &Subscribe<'_>) -> bool {
+    /// Takes a page of newer patterns, and returns whether that completed them. `None` if the
+    /// budget has no room: the member repeats its pages until it is welcomed.
+    pub fn take_page(&mut self, page: &Subscribe<'_>, budget: &Budget) -> Option<bool> {
         let draft = &mut self.draft;
         if page.version > draft.version {
             *draft = Draft { version: page.version, ..Draft::default() };
         }
         if page.version < draft.version || !draft.pages.insert(page.page) {
-            return false;
+            return Some(false);
+        }
+        let bytes =
+            page.patterns.iter().map(|pattern| PATTERN_BYTES + heap_size(pattern.text.len()));
+        let charge = draft.charge.get_or_insert_with(|| budget.empty_charge());
+        if !charge.try_set(charge.bytes() + bytes.sum::<usize>()) {
+            *draft = Draft { version: page.version, ..Draft::default() };
+            return None;
         }
         for pattern in page.patterns.iter().take(MAX_PATTERNS - draft.interests.len()) {
             draft.interests.insert(pattern.text, pattern.want);
         }
         if draft.pages.len() < page.pages.into() {
-            return false;
+            return Some(false);
         }
-        self.interests = std::mem::take(draft).interests;
+        Draft { interests: self.interests, charge: self.interests_charge, .. } =
+            std::mem::take(draft);
         self.only_passive = self.interests.iter().all(|(_, want)| want.passive);
         self.version = page.version;
-        true
+        Some(true)
     }
 
     /// `None` if it does not want the topic.

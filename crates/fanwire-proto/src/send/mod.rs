@@ -14,6 +14,7 @@ mod lanes;
 mod limiter;
 mod limits;
 mod member;
+mod memory;
 mod packer;
 mod plan;
 mod publish;
@@ -42,6 +43,7 @@ use self::member::Member;
 pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
 use self::seats::Seat;
 use self::topics::Topics;
+use crate::budget::Budget;
 use crate::config::{Config, Pace, Repair};
 use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::io::{Out, Route};
@@ -67,6 +69,10 @@ pub(crate) struct Outbound {
     /// Those that were let go while they wanted no topic, with their patterns' version then.
     absentees: BTreeMap<NodeId, (Version, LeftBehindCause)>,
     pool: Pool,
+    /// For the members' patterns.
+    patterns: Budget,
+    /// The allocator refused the packets of the last large message.
+    allocation_failed: bool,
     limits: Limits,
     history: Option<Box<History>>,
     /// Under `repair = peers`.
@@ -91,7 +97,7 @@ pub(crate) struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(config: &Config, header: Header, secret: u64) -> Self {
+    pub fn new(config: &Config, budget: &Budget, header: Header, secret: u64) -> Self {
         Self {
             config: config.clone(),
             secret,
@@ -100,6 +106,8 @@ impl Outbound {
             members: BTreeMap::new(),
             absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
+            patterns: budget.share(config.memory / 2),
+            allocation_failed: false,
             limits: Limits::new(config),
             history: History::new(config),
             calls: (config.repair == Repair::Peers).then(Box::default),

@@ -12,6 +12,9 @@ use crate::log::Log;
 use crate::time::Time;
 use crate::wire::Frame;
 
+/// The packets of a longer message are allocated before it is accepted.
+const LARGE: usize = 64 << 10;
+
 /// Why a message was not published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -20,6 +23,8 @@ pub enum Refusal {
     TooLarge {
         limit: usize,
     },
+    /// The allocator has no room for the message.
+    NoMemory,
     Closed,
 }
 
@@ -167,7 +172,7 @@ impl Outbound {
                 return Err(Refusal::Busy);
             }
         }
-        Ok(())
+        if len > LARGE { self.preallocate(topic, len) } else { Ok(()) }
     }
 
     fn append(&mut self, topic: TopicId, data: &[u8]) -> Backlog {
@@ -194,6 +199,7 @@ impl Outbound {
         });
         if in_place.is_none() {
             self.staging.clear();
+            self.staging.try_reserve(len).map_err(|_| Refusal::NoMemory)?;
             self.staging.resize(len, 0);
         }
         Ok(Claim { topic, len, in_place })

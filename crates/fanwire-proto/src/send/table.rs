@@ -37,7 +37,7 @@ impl Outbound {
         }
     }
 
-    fn write_table(&mut self, node: NodeId, log: &mut Log) {
+    pub(super) fn write_table(&mut self, node: NodeId, log: &mut Log) {
         let mut orders = Vec::new();
         for lane in self.lanes.iter_mut() {
             let is_on =

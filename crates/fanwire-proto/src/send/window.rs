@@ -55,6 +55,11 @@ impl Window {
         self.end() - self.sent
     }
 
+    /// Makes room for more packets, and returns false if the allocator refuses.
+    pub fn try_reserve(&mut self, packets: usize) -> bool {
+        self.packets.try_reserve(packets).is_ok()
+    }
+
     pub fn push(&mut self, bytes: Vec<u8>) {
         self.packets.push_back(Stored { bytes, demand: Demand::default(), since: self.opened });
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Turn;
+use crate::budget::{Budget, Charge, try_append};
 use crate::ids::NodeId;
-use crate::limits::MAX_DIRECT;
 use crate::time::Time;
 use crate::wire::Piece;
 use crate::wire::service::Letter;
@@ -18,11 +18,14 @@ const SWEEP: Duration = Duration::from_secs(1);
 struct Arrival {
     total: usize,
     bytes: Vec<u8>,
+    /// For the bytes that have come. The rest of the buffer is not yet resident.
+    charge: Charge,
     last_piece: Time,
 }
 
 #[derive(Debug)]
 pub(super) struct Arrivals {
+    budget: Budget,
     answers: BTreeMap<NodeId, Arrival>,
     /// One of these may come, whole, between two pieces of an answer.
     letters: BTreeMap<NodeId, Arrival>,
@@ -30,8 +33,9 @@ pub(super) struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn new() -> Self {
-        Self { answers: BTreeMap::new(), letters: BTreeMap::new(), sweep_due: Time::ZERO }
+    pub fn new(budget: &Budget) -> Self {
+        let (answers, letters) = Default::default();
+        Self { budget: budget.clone(), answers, letters, sweep_due: Time::ZERO }
     }
 
     /// Returns a message once it is whole.
@@ -54,17 +58,16 @@ impl Arrivals {
             if bytes.len() == total {
                 return Some(bytes.into());
             }
-            // The messages of one kind that are under way may not be twice the largest in all.
-            if arrivals.values().map(|arrival| arrival.total).sum::<usize>() > MAX_DIRECT {
-                // Its other pieces must not be taken for those of an answer.
-                self.answers.remove(&source);
-                return None;
-            }
-            arrivals.insert(source, Arrival { total, bytes: Vec::new(), last_piece: now });
+            let charge = self.budget.empty_charge();
+            arrivals.insert(source, Arrival { total, bytes: Vec::new(), charge, last_piece: now });
         }
         let arrival = arrivals.get_mut(&source)?;
         if (arrival.total, arrival.bytes.len()) == (total, offset) {
-            arrival.bytes.extend_from_slice(bytes);
+            let fits = arrival.charge.try_set(offset + bytes.len());
+            if !(fits && try_append(&mut arrival.bytes, bytes, total)) {
+                arrivals.remove(&source);
+                return None;
+            }
             arrival.last_piece = now;
         }
         let is_whole = arrival.bytes.len() == arrival.total;
@@ -79,7 +82,7 @@ impl Arrivals {
 }
 
 pub(super) fn run(turn: &mut Turn<'_>) {
-    let Arrivals { answers, letters, sweep_due } = &mut turn.post.arrivals;
+    let Arrivals { answers, letters, sweep_due, .. } = &mut turn.post.arrivals;
     if answers.is_empty() && letters.is_empty() {
         return;
     }

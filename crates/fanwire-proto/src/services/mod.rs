@@ -25,6 +25,7 @@ pub use self::objects::{
     Change, Content, Failure, Map, Object, ObjectId, Replica, Status, Terms, WatchId,
 };
 use self::post::Post;
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::ids::{NodeId, SubscriptionId};
 use crate::io::{Delivery, StreamName};
@@ -45,6 +46,10 @@ pub enum Denial {
     TooLarge {
         size: usize,
         limit: usize,
+    },
+    /// The allocator refused this many bytes.
+    NoMemory {
+        size: usize,
     },
     Closed,
     TooManyTopics,
@@ -71,6 +76,7 @@ impl Denial {
         match refusal {
             Refusal::Busy => Self::Busy,
             Refusal::TooLarge { limit } => Self::TooLarge { size, limit },
+            Refusal::NoMemory => Self::NoMemory { size },
             Refusal::Closed => Self::Closed,
         }
     }
@@ -119,11 +125,11 @@ pub struct Services {
 }
 
 impl Services {
-    /// A responder keeps `queue` bytes of requests.
-    pub fn new(config: &Config, queue: usize, now: Time) -> Self {
+    /// `budget` is the node's. A responder keeps `queue` bytes of requests.
+    pub fn new(config: &Config, budget: &Budget, queue: usize, now: Time) -> Self {
         Self {
             clock: RunningClock::new(now),
-            post: Post::new(config),
+            post: Post::new(config, budget),
             asks: Asks::new(config),
             desks: Desks::new(queue),
             objects: Objects::new(config),

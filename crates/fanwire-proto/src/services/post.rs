@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::arrivals::Arrivals;
 use super::names::{INBOX, OUTBOX};
 use super::{Denial, Turn};
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::limits::MAX_PEERS;
@@ -72,9 +73,9 @@ pub(super) struct Post {
 }
 
 impl Post {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, budget: &Budget) -> Self {
         Self {
-            arrivals: Arrivals::new(),
+            arrivals: Arrivals::new(budget),
             queues: BTreeMap::new(),
             last_served: NodeId::from(0),
             load: Load::default(),

@@ -5,7 +5,7 @@ mod map;
 mod requests;
 
 use fanwire_proto::services::{Services, Terms};
-use fanwire_proto::{Config, Node, Time};
+use fanwire_proto::{Budget, Config, Node, Time};
 
 pub(crate) use self::diary::Diarist;
 pub(crate) use self::map::{Entries, MapMember};
@@ -59,8 +59,8 @@ impl Roles {
 }
 
 impl Program {
-    pub fn new(config: &Config, now: Time) -> Self {
-        Self { services: Services::new(config, QUEUE, now), roles: Roles::default() }
+    pub fn new(config: &Config, budget: &Budget, now: Time) -> Self {
+        Self { services: Services::new(config, budget, QUEUE, now), roles: Roles::default() }
     }
 
     pub fn close(&mut self) {

@@ -101,6 +101,7 @@ impl Sim {
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
                 Incident::LanesUsedUp => "lanes: used up",
                 Incident::TooManyNodes => "nodes: too many",
+                Incident::OutOfMemory { .. } => "memory: reported short",
                 Incident::Breach { .. } => "budgets: breaches reported",
                 Incident::MulticastLost { .. } => "multicast: reported lost",
                 Incident::MulticastBack { .. } => "multicast: reported back",

@@ -26,7 +26,7 @@ enum Kind {
 impl Sim {
     fn act<T>(&mut self, node: NodeKey, act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T) -> T {
         let (now, process) = (self.now, &mut self.processes[node.0]);
-        let new = || Box::new(Program::new(&process.machine.config, now));
+        let new = || Box::new(Program::new(&process.machine.config, process.node.budget(), now));
         let Program { services, roles } = &mut **process.program.get_or_insert_with(new);
         let (book, totals) = (&mut self.checker.book, &mut self.totals);
         act(roles, &mut Act { now, node: &mut process.node, services, book, totals })

@@ -19,6 +19,7 @@ mod keys;
 mod lanes;
 mod limits;
 mod links;
+mod memory;
 mod objects;
 mod paces;
 mod paths;

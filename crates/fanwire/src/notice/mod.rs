@@ -93,6 +93,21 @@ pub enum Notice {
     LanesUsedUp,
     /// This node knows 4,096 others, and ignores further ones until some have gone. Told once.
     TooManyNodes,
+    /// This node had no memory for something of another node's, and gave that up.
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Whose it was.
+        node: NodeId,
+        /// What was given up, and the remedy.
+        effect: String,
+    },
+    /// A message that a publish had accepted could not be allocated on the node's thread. Its
+    /// subscribers get a loss event, and it counts as [`discarded`](crate::Outcome::discarded).
+    #[non_exhaustive]
+    MessageDiscarded {
+        /// The message's length.
+        size: usize,
+    },
     /// One stage took longer than `max-delay`. Told at most once a second for each stage; the
     /// counters have every breach.
     #[non_exhaustive]
@@ -337,6 +352,9 @@ impl From<Incident> for Notice {
             }
             Incident::LanesUsedUp => Self::LanesUsedUp,
             Incident::TooManyNodes => Self::TooManyNodes,
+            Incident::OutOfMemory { node, shortage } => {
+                Self::OutOfMemory { node, effect: wording::effect_of(shortage) }
+            }
             Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
             Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+use fanwire_proto::Shortage;
 use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::wire::VERSION;
 
@@ -54,12 +55,29 @@ fn explain(cause: LeftBehindCause) -> &'static str {
             "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
         }
         LeftBehindCause::NotPolling => {
-            "its application took nothing from its queue for `max-stall`; speed that up, or raise the setting"
+            "its application took nothing from its queue for `max-stall`, or it ran out of memory; speed it up, or raise `max-stall` or its `memory`"
         }
         LeftBehindCause::HungUp => {
             "its process ended without closing its node, or gave this one up"
         }
         _ => "it fell too far behind; the pace `slowest` would wait for it",
+    }
+}
+
+pub(super) fn effect_of(shortage: Shortage) -> String {
+    const RAISE: &str = "raise the setting `memory`, and check that the process may use so much";
+    match shortage {
+        Shortage::Streams => "its streams end with `timeout` until there is room for all of its \
+             topics; raise the setting `memory`, subscribe to fewer topics, and poll every subscription"
+            .into(),
+        Shortage::Positions => "its streams were forgotten while it was silent, and now start \
+             again with no account of the gap; raise the setting `memory`"
+            .into(),
+        Shortage::Message(size) => format!("its message of {size} bytes is lost; {RAISE}"),
+        Shortage::Direct(size) => format!("its reply or snapshot of {size} bytes is dropped; {RAISE}"),
+        Shortage::Patterns => "its new subscriptions get nothing until there is room for their \
+             patterns; raise the setting `memory`"
+            .into(),
     }
 }
 
@@ -128,6 +146,14 @@ impl fmt::Display for Notice {
                 "this node has used up its lane ids, so its streams go on but it takes no new \
                  subscription; restart it, and have its subscribers come and go less often",
             ),
+            Self::OutOfMemory { node, effect } => {
+                write!(f, "this node is out of memory for node {node}, so {effect}")
+            }
+            Self::MessageDiscarded { size } => write!(
+                f,
+                "could not allocate a message of {size} bytes, so its subscribers are told that it \
+                 is lost; give the process more memory, or split the message"
+            ),
             Self::TooManyNodes => write!(
                 f,
                 "this node knows {MAX_PEERS} others, and ignores any more until some have gone; \
@@ -192,8 +218,8 @@ impl fmt::Display for Notice {
             ),
             Self::AcceptFailed { error } => write!(
                 f,
-                "could not accept a subscriber's connection: {error}; raise the limit on open \
-                 files (`ulimit -n`)"
+                "could not accept a subscriber's connection: {error}; under the transport auto \
+                 it is served by UDP instead; raise the limit on open files (`ulimit -n`)"
             ),
             Self::LookupFailed { name, error } => write!(
                 f,

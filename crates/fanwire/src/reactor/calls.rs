@@ -42,7 +42,7 @@ impl Reactor {
             limit: MAX_PATTERNS,
             remedy: "cover many topics with one wildcard",
         })?;
-        self.inboxes.insert(subscription, store);
+        self.inboxes.insert(subscription, store, terms.passive || terms.max_delay.is_some());
         self.etcd.iter().for_each(|etcd| etcd.membership.subscribe(subscription, patterns));
         self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
         Ok(subscription)
@@ -93,6 +93,9 @@ impl Reactor {
 
     pub fn next_notice(&mut self) -> Option<Notice> {
         self.collect_waits();
+        if let Some(size) = self.outbox.as_mut().and_then(|outbox| outbox.skipped_size.take()) {
+            return Some(Notice::MessageDiscarded { size });
+        }
         let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);
         own.pop_front().or_else(|| self.node.next_incident().map(Notice::from))
     }

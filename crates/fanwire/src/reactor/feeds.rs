@@ -178,6 +178,7 @@ impl Entry {
             Err(Refusal::TooLarge { limit }) => {
                 Err(Error::MessageTooLarge { size: buffer.len(), limit }.to_string())
             }
+            Err(Refusal::NoMemory) => Err(Error::no_memory(buffer.len()).to_string()),
             Err(Refusal::Busy | Refusal::Closed) => {
                 self.unsent = Some((std::mem::take(buffer), fed));
                 Ok(None)

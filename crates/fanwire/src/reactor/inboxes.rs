@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use fanwire_proto::services::Services;
 use fanwire_proto::wire::Piece;
-use fanwire_proto::{Counters, Delivery, NodeId, Sink, StreamName, SubscriptionId, Time};
+use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
 
-use crate::inbox::{InboxState, InboxWriter};
+use crate::inbox::{InboxState, InboxWriter, extent};
 use crate::latest::Latest;
+use crate::queue::NoRoom;
 use crate::signal::lock;
 
 /// Where a subscription's events wait.
@@ -43,6 +44,7 @@ struct Entry {
     store: Store,
     /// It is listed in `written`.
     written: bool,
+    is_passive: bool,
 }
 
 #[derive(Debug)]
@@ -56,16 +58,28 @@ pub(super) struct Inboxes {
     pub now: Time,
     /// Messages that the node has counted as delivered, and that a newer one has replaced.
     conflated: u64,
+    /// Messages that it has counted as delivered, and that a queue could not allocate.
+    unallocated: u64,
+    /// The publishers and sizes of messages that had no memory, and whether they were owed.
+    shortages: Vec<(NodeId, usize, bool)>,
 }
 
 impl Inboxes {
     pub fn new(services: Services) -> Self {
-        let (entries, written) = Default::default();
-        Self { services: services.into(), entries, written, now: Time::ZERO, conflated: 0 }
+        let (entries, written, shortages) = Default::default();
+        Self {
+            services: services.into(),
+            entries,
+            written,
+            now: Time::ZERO,
+            conflated: 0,
+            unallocated: 0,
+            shortages,
+        }
     }
 
-    pub fn insert(&mut self, subscription: SubscriptionId, store: Store) {
-        self.entries.insert(subscription, Entry { store, written: false });
+    pub fn insert(&mut self, subscription: SubscriptionId, store: Store, is_passive: bool) {
+        self.entries.insert(subscription, Entry { store, written: false, is_passive });
     }
 
     pub fn remove(&mut self, subscription: SubscriptionId) -> Option<Store> {
@@ -75,6 +89,13 @@ impl Inboxes {
 
     pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &Store)> {
         self.entries.iter().map(|(subscription, entry)| (*subscription, &entry.store))
+    }
+
+    #[inline]
+    pub fn report_shortages(&mut self, node: &mut Node) {
+        while let Some((source, size, is_binding)) = self.shortages.pop() {
+            node.note_unallocated(self.now, source, size, is_binding);
+        }
     }
 
     /// Wakes the readers that have new events, and returns whether there were any.
@@ -97,12 +118,27 @@ impl Sink for Inboxes {
         };
         match &mut entry.store {
             Store::Latest(latest, _) => {
-                self.conflated += lock(latest).put(self.now, stream, delivery)
+                let Some(replaced) = lock(latest).put(self.now, stream, delivery) else {
+                    self.shortages
+                        .extend(extent(delivery).map(|(.., size)| (stream.source, size, false)));
+                    return false;
+                };
+                self.conflated += replaced;
             }
             Store::Queue(writer) => {
-                if !writer.offer(self.now, stream, delivery) {
+                if let Err(refusal) = writer.offer(self.now, stream, delivery) {
+                    let lost = extent(delivery).filter(|&(first, last, _)| {
+                        refusal == NoRoom::NoMemory
+                            && writer
+                                .offer(self.now, stream, Delivery::Loss { first, last })
+                                .is_ok()
+                    });
                     // A dropped subscriber that is not yet unsubscribed holds nobody back.
-                    return writer.state.is_abandoned();
+                    let Some((first, last, size)) = lost else {
+                        return writer.state.is_abandoned();
+                    };
+                    self.unallocated += last + 1 - first;
+                    self.shortages.push((stream.source, size, !entry.is_passive));
                 }
             }
         }
@@ -126,7 +162,8 @@ impl Sink for Inboxes {
     /// Counts replaced messages as their readers see them: lost.
     fn correct(&self, counters: &mut Counters) {
         counters.messages_conflated = self.conflated;
-        counters.messages_delivered -= self.conflated;
-        counters.messages_lost = counters.messages_lost.saturating_add(self.conflated);
+        let lost = self.conflated + self.unallocated;
+        counters.messages_delivered -= lost;
+        counters.messages_lost = counters.messages_lost.saturating_add(lost);
     }
 }

@@ -10,6 +10,7 @@ mod links;
 mod services;
 pub(crate) mod setup;
 mod sockets;
+mod trimmer;
 mod watch;
 
 use std::collections::VecDeque;
@@ -26,6 +27,7 @@ use self::inboxes::Inboxes;
 pub(crate) use self::inboxes::Store;
 use self::intake::{Intake, Target};
 use self::sockets::Sockets;
+use self::trimmer::Trimmer;
 use self::watch::Watch;
 use crate::error::{Error, Result};
 use crate::etcd::Etcd;
@@ -84,6 +86,7 @@ pub(crate) struct Reactor {
     aborted: bool,
     discarded: u64,
     tidy_due: Time,
+    trimmer: Trimmer,
     glances: Glances,
     /// When the sockets were last read.
     pub last_read: Time,
@@ -107,8 +110,11 @@ impl Reactor {
         let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
         let intake = Intake::new(interface.loopback, settings.inject_loss, setup::random()?);
         let watch = Watch::new(waker, &mut sockets);
+        let node = Node::new(&config, identity, now());
+        sockets.links.budget = node.budget().share(config.memory / 4);
+        let services = Services::new(&config, node.budget(), settings.queue, now());
         Ok(Self {
-            node: Node::new(&config, identity, now()),
+            node,
             outbox: None,
             feeds: Feeds::default(),
             views: Arc::default(),
@@ -117,7 +123,7 @@ impl Reactor {
             has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
-            inboxes: Inboxes::new(Services::new(&config, settings.queue, now())),
+            inboxes: Inboxes::new(services),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
             last_notices: VecDeque::new(),
@@ -125,6 +131,7 @@ impl Reactor {
             aborted: false,
             discarded: 0,
             tidy_due: Time::ZERO,
+            trimmer: Trimmer::default(),
             glances: Glances::default(),
             last_read: Time::ZERO,
         })
@@ -247,6 +254,7 @@ impl Reactor {
         }
         sockets.links.end_rest(now);
         self.inboxes.now = now;
+        self.inboxes.report_shortages(&mut self.node);
         self.inboxes.services.run(now, &mut self.node);
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
@@ -268,6 +276,7 @@ impl Reactor {
         self.network.iter_mut().for_each(|network| network.sockets.links.tidy());
         self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
         self.release_orphans();
+        self.trimmer.trim_after_release(&mut self.node);
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
         }
@@ -329,7 +338,8 @@ impl Reactor {
             etcd.apply(&mut self.node).into_iter().for_each(|told| network.sockets.notice(told));
         }
         let unsent = unfed + self.outbox.as_mut().map_or(0, OutboxReader::discard);
-        self.discarded = unsent + dropped_with_feeds;
+        let unallocated = self.outbox.as_ref().map_or(0, |outbox| outbox.skipped);
+        self.discarded = unsent + dropped_with_feeds + unallocated;
         // A message with no number is in no loss event, so only the end can tell of it.
         self.node.end(now(), self.aborted || unsent > 0);
         self.node.run(now(), &mut network.sockets, &mut self.inboxes);

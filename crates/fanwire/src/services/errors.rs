@@ -27,6 +27,7 @@ pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
         Denial::Busy => Error::WouldBlock,
         Denial::Closed => Error::Closed,
         Denial::TooLarge { size, limit } => Error::MessageTooLarge { size, limit },
+        Denial::NoMemory { size } => Error::no_memory(size),
         Denial::TooManyTopics => Error::Limit {
             what: "topics",
             limit: MAX_TOPICS,

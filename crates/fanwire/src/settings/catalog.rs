@@ -232,7 +232,7 @@ settings! {
 
     Node "memory" "SIZE" = "512MiB",
     memory: usize = Size(4 * MIB..=usize::MAX), fn(usize),
-    "The most to hold in packets for repair and reordering, taken only as needed";
+    "The most to hold in packets, streams and all else that other nodes cause, taken only as needed";
 
     Node "node-timeout" "TIME" = "5s",
     node_timeout: Duration = Time(Duration::from_millis(50)..=YEAR), fn(Duration),

@@ -210,10 +210,6 @@ impl Followed {
         due
     }
 
-    pub fn tidy(&mut self) {
-        self.main.reassembly.tidy();
-    }
-
     pub fn discard(mut self, cx: &mut Context) {
         self.main.reassembly.finish(cx.pool);
         self.lane.discard(cx.pool);

@@ -4,9 +4,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Allowance;
 use crate::config::Transport;
-use crate::ids::{LaneId, SubscriptionId};
+use crate::ids::LaneId;
 use crate::ranges::RangeSet;
 use crate::receive::Context;
 use crate::receive::messages::{Kept, Messages};
@@ -30,12 +29,6 @@ impl Recall {
 
     fn first_awaited(&self) -> u64 {
         self.awaited.first().map_or(u64::MAX, |numbers| numbers.start)
-    }
-
-    /// For a stream that is dropped before it has caught up.
-    pub fn discard(&self, subscription: SubscriptionId, allowance: &mut Allowance) {
-        allowance.refund(subscription, self.live.iter().map(Kept::footprint).sum());
-        allowance.close(subscription);
     }
 }
 
@@ -111,12 +104,13 @@ impl Stream {
     }
 
     /// Sets live messages aside, and returns whether there was room. If not, the history gives
-    /// way: a lane that waited for it would hold back everyone else.
+    /// way: a lane that waited for it would hold back everyone else. The last messages of a
+    /// publisher that will not wait have a budget of their own.
     pub(in crate::receive) fn set_aside(
         &mut self,
         messages: Messages,
         via: Transport,
-        regardless: bool,
+        is_last_chance: bool,
         cx: &mut Context,
     ) -> bool {
         let (subscription, (_, _, end)) = (self.subscription, messages.span());
@@ -124,11 +118,16 @@ impl Stream {
         if self.recall.as_ref().is_some_and(|recall| end <= recall.end()) {
             return true;
         }
-        if !regardless && !cx.subscriptions.allowance.has_room(subscription, cx.pool.budget()) {
+        let kept = if is_last_chance {
+            Kept::new(messages, via, &cx.budgets.last_messages)
+        } else {
+            let has_room = cx.subscriptions.allowance.has_room(subscription, cx.pool.budget());
+            has_room.then(|| Kept::new(messages, via, &cx.budgets.all)).flatten()
+        };
+        let Some(kept) = kept else {
             self.forgo_history(u64::MAX, |_| true);
             return false;
-        }
-        let kept = Kept::new(messages, via);
+        };
         let bytes = kept.footprint();
         self.recall(cx).live.push_back(kept);
         cx.subscriptions.allowance.charge(subscription, bytes);

@@ -71,11 +71,16 @@ impl Pages {
         let (subscription, via) = (self.subscription, self.via);
         let messages = match frame {
             Frame::Run(run) => Messages::Run(run),
-            Frame::Fragment(part) => match self.reassembly.add(cx.now, &part, cx.pool) {
-                Assembled::NotYet => return Reading::Taken,
-                Assembled::NoMemory => return Reading::Wait,
-                Assembled::Whole(data) => Messages::One { topic: part.topic, seq: part.seq, data },
-            },
+            Frame::Fragment(part) => {
+                match self.reassembly.add(cx.now, &part, cx.pool, &cx.budgets.all) {
+                    // The next message, or the end of the page, reports a lost one.
+                    Assembled::NotYet | Assembled::Lost => return Reading::Taken,
+                    Assembled::Wait => return Reading::Wait,
+                    Assembled::Whole(data) => {
+                        Messages::One { topic: part.topic, seq: part.seq, data }
+                    }
+                }
+            }
             Frame::Served => {
                 for span in List::<Span>::from_encoded(&self.page).iter() {
                     streams.conclude_history(subscription, span, cx);

@@ -10,18 +10,17 @@ use crate::ids::{LaneId, SubscriptionId, TopicId};
 use crate::interests::Want;
 use crate::log::{Incident, Log};
 use crate::receive::Context;
-use crate::receive::history::Allowance;
 use crate::receive::lane::Reading;
-use crate::receive::messages::{Kept, Messages};
+use crate::receive::messages::Messages;
 use crate::receive::stream::{Origin, Stream};
 use crate::receive::subscriptions::{Subscriptions, Verdict};
 use crate::wire::{Retained, Span};
 
 /// How a publisher treats full queues.
-pub(super) struct Patience<'a> {
+pub(super) struct Patience {
     pub max_stall: Option<Duration>,
-    /// The bytes that may still be kept because it is closing.
-    pub keepable: &'a mut Option<usize>,
+    /// It is closing or gone, so what a queue has no room for is kept.
+    pub keeps: bool,
 }
 
 /// Gives live messages to a stream that is catching up, or whose queue is full of history.
@@ -32,7 +31,7 @@ pub(super) fn deliver_behind(
     stream: &mut Stream,
     origin: Origin,
     (messages, via): (Messages<'_>, Transport),
-    patience: Patience<'_>,
+    patience: Patience,
     cx: &mut Context,
 ) -> Option<Verdict> {
     let (_, seq, _) = messages.span();
@@ -56,12 +55,7 @@ pub(super) fn deliver_behind(
     }
     let verdict =
         cx.subscriptions.judge_full(cx.now, stream.subscription, patience.max_stall, cx.sink);
-    if verdict == Verdict::Shed
-        && let Some(room) = patience.keepable
-        && let Some(left) = room.checked_sub(Kept::new(messages, via).footprint())
-    {
-        *room = left;
-        stream.set_aside(messages, via, true, cx);
+    if verdict == Verdict::Shed && patience.keeps && stream.set_aside(messages, via, true, cx) {
         return Some(Verdict::Skip);
     }
     Some(verdict)
@@ -78,7 +72,9 @@ impl Streams {
             return Vec::new();
         }
         let first = first.max(next.saturating_sub(terms.history));
-        let Some((stream, is_new)) = self.open((id, name), subscription, first, cx) else {
+        // A subscription whose place was forgotten may have had any of the history.
+        let start = if subscription <= self.forgotten { next } else { first };
+        let Some((stream, is_new)) = self.open((id, name), subscription, start, cx) else {
             return Vec::new();
         };
         let awaited = stream.await_history(lane, first..next, cx);
@@ -158,13 +154,6 @@ impl Streams {
     fn settle_one(&mut self, id: TopicId, cx: &mut Context) {
         if let Some(topic) = self.topics.get_mut(id) {
             topic.settle((self.source, id), self.ending, &mut self.arrears, cx);
-        }
-    }
-
-    /// The publisher is forgotten, with whatever was set aside.
-    pub fn discard(self, allowance: &mut Allowance) {
-        for stream in self.topics.values().flat_map(|topic| &topic.streams) {
-            stream.recall.iter().for_each(|recall| recall.discard(stream.subscription, allowance));
         }
     }
 }

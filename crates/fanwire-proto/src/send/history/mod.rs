@@ -1,6 +1,6 @@
 //! Retains messages, and sends them to late subscriptions (wire format, "History").
 //!
-//! It shares nothing with the live lanes: it has its own memory, budget and lanes, and no wait
+//! It shares nothing with the live lanes: it has its own buffers, budget and lanes, and no wait
 //! here holds back a publish or counts as a stall.
 
 mod offer;
@@ -81,6 +81,14 @@ impl History {
     #[inline]
     pub fn retain(&mut self, topic: TopicId, data: &[u8]) {
         self.store.push(topic, data);
+    }
+
+    pub fn skip(&mut self, topic: TopicId) {
+        self.store.skip(topic);
+    }
+
+    pub fn packet_bytes(&self) -> usize {
+        self.pool.held() + self.pool.spare()
     }
 
     /// A lane that its member has just spoken of.

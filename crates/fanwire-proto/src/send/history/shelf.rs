@@ -60,11 +60,14 @@ impl Shelf {
         scratch
     }
 
-    pub fn push(&mut self, data: &[u8]) {
-        make_room(&mut self.bytes, data.len());
-        make_room(&mut self.ends, 1);
-        self.bytes.extend(data);
-        self.ends.push_back(self.base + self.bytes.len() as u64);
+    /// Returns false if the allocator has no room.
+    pub fn try_push(&mut self, data: &[u8]) -> bool {
+        let has_room = make_room(&mut self.bytes, data.len()) && make_room(&mut self.ends, 1);
+        if has_room {
+            self.bytes.extend(data);
+            self.ends.push_back(self.base + self.bytes.len() as u64);
+        }
+        has_room
     }
 
     pub fn drop_below(&mut self, seq: u64) {
@@ -82,10 +85,8 @@ impl Shelf {
 }
 
 /// A ring touches all of its room in time, so doubling would double the memory in use.
-fn make_room<T>(ring: &mut VecDeque<T>, more: usize) {
-    if ring.capacity() - ring.len() < more {
-        ring.reserve_exact(more.max(ring.len() / 4));
-    }
+fn make_room<T>(ring: &mut VecDeque<T>, more: usize) -> bool {
+    ring.capacity() - ring.len() >= more || ring.try_reserve_exact(more.max(ring.len() / 4)).is_ok()
 }
 
 fn shrink<T>(ring: &mut VecDeque<T>) {

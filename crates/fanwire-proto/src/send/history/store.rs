@@ -28,6 +28,12 @@ impl Topic {
         self.first..self.shelf.numbers().end
     }
 
+    /// Passes over a message. A history has no hole, so what came before it goes too.
+    fn skip(&mut self) {
+        self.first = self.retained().end + 1;
+        self.shelf = Shelf::starting_at(self.first);
+    }
+
     fn retire_one(&mut self) {
         self.first += 1;
         if self.holds == 0 {
@@ -96,14 +102,12 @@ impl Store {
             return;
         }
         let Range { start, end } = topic.retained();
-        if data.len() + OVERHEAD > self.budget {
-            // A history has no hole, so what came before such a message goes too.
-            (topic.shelf, topic.first) = (Shelf::starting_at(end + 1), end + 1);
-        } else {
-            if end - start >= self.depth {
-                topic.retire_one();
-            }
-            topic.shelf.push(data);
+        let fits = data.len() + OVERHEAD <= self.budget;
+        if fits && end - start >= self.depth {
+            topic.retire_one();
+        }
+        if !(fits && topic.shelf.try_push(data)) {
+            topic.skip();
         }
         self.weigh(index);
         while self.retained.total() > self.budget
@@ -119,6 +123,13 @@ impl Store {
             shelf.drop_below(shelf.numbers().start + 1);
             self.weigh(largest);
         }
+    }
+
+    /// In place of `push`, for a number that has no message.
+    pub fn skip(&mut self, topic: TopicId) {
+        let index = self.index_of(topic);
+        self.topics[index].skip();
+        self.weigh(index);
     }
 
     /// For a topic that has retained messages.

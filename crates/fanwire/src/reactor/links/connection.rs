@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use fanwire_proto::{Budget, Charge};
 use fanwire_sys::{Bell, Passed, Stream};
 
 const PREFIX: usize = 2;
@@ -18,6 +19,9 @@ pub(super) const READ_SIZE: usize = 256 << 10;
 /// While the socket is full, short packets still queue up to this, so that control gets through.
 const SHORT: usize = 128;
 const QUEUE: usize = 128 << 10;
+
+/// What each of a connection's two buffers may hold when the budget has no room.
+const MINIMUM: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -38,10 +42,14 @@ pub(super) struct Connection {
     pub watched: bool,
     /// It was accepted and has yet to send a record, after this many tidyings.
     pub mute_for: Option<u8>,
+    is_accepted: bool,
+    /// For the two buffers.
+    charge: Charge,
+    used_since_tidy: bool,
 }
 
 impl Connection {
-    pub fn new(stream: Stream, peer: Option<SocketAddr>) -> Self {
+    pub fn new(stream: Stream, peer: Option<SocketAddr>, budget: &Budget) -> Self {
         Self {
             stream,
             peer,
@@ -53,6 +61,38 @@ impl Connection {
             failure: None,
             watched: false,
             mute_for: None,
+            is_accepted: false,
+            charge: budget.empty_charge(),
+            used_since_tidy: false,
+        }
+    }
+
+    pub fn accepted(stream: Stream, peer: Option<SocketAddr>, budget: &Budget) -> Self {
+        Self { mute_for: Some(0), is_accepted: true, ..Self::new(stream, peer, budget) }
+    }
+
+    /// Charges the buffers, and shrinks them if the budget has no room. Returns whether it had.
+    #[inline]
+    fn recharge(&mut self) -> bool {
+        self.used_since_tidy = true;
+        let has_room = self.charge.try_set(self.unsent.capacity() + self.partial.capacity());
+        if !has_room {
+            self.shrink();
+        }
+        has_room
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        self.unsent.shrink_to(MINIMUM);
+        self.partial.shrink_to(MINIMUM);
+        self.charge.set(self.unsent.capacity() + self.partial.capacity());
+    }
+
+    /// Shrinks the buffers if they have not been used since the last call.
+    pub fn tidy(&mut self) {
+        if !std::mem::take(&mut self.used_since_tidy) {
+            self.shrink();
         }
     }
 
@@ -64,18 +104,28 @@ impl Connection {
         self.is_full() && self.failure.is_none()
     }
 
-    /// Takes all of the packets or none. A packet that has been begun is always finished.
+    /// Returns how many packets it took, which is fewer than all only if the socket is full. A
+    /// packet that has been begun is always finished.
     pub fn send(&mut self, packets: &[&[u8]]) -> usize {
-        let was_full = self.is_full();
-        if was_full && !matches!(packets, [one] if one.len() <= SHORT && self.unsent.len() < QUEUE)
+        let has_room = self.charge.budget().room() >= QUEUE;
+        let mut taken = 0;
+        if !self.is_full() {
+            // Without room they go one by one, so that a full socket leaves at most one waiting.
+            while taken < packets.len() && !self.is_full() {
+                let batch = &packets[taken..if has_room { packets.len() } else { taken + 1 }];
+                batch.iter().for_each(|packet| self.push(packet));
+                self.flush();
+                taken += batch.len();
+            }
+        } else if let [one] = packets
+            && one.len() <= SHORT
+            && self.unsent.len() < if has_room { QUEUE } else { MINIMUM }
         {
-            return 0;
+            self.push(one);
+            taken = 1;
         }
-        packets.iter().for_each(|packet| self.push(packet));
-        if !was_full {
-            self.flush();
-        }
-        packets.len()
+        self.recharge();
+        taken
     }
 
     /// Sends a record with descriptors, however full the socket is.
@@ -135,6 +185,10 @@ impl Connection {
         }
         self.partial.clear();
         self.partial.extend_from_slice(rest);
+        // A subscriber's records are short, and it connects again with nothing lost.
+        if !self.recharge() && rest.len() > MINIMUM && self.is_accepted && self.peer.is_some() {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         Ok(end == buffer.len())
     }
 }

@@ -1,31 +1,27 @@
 //! A node's connections, TCP and local, behind one descriptor.
 
 mod connection;
+mod listeners;
 pub(super) mod rings;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
 
 use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::{
-    Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
+    Budget, Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
 };
 use fanwire_sys::{Epoll, Listener, Ready, Stream, TcpOptions, Waker};
 
 use self::connection::{Connection, READ_SIZE};
+use self::listeners::{Accepted, Listeners};
 use self::rings::Received;
 use crate::Notice;
 
-// The tokens that are not links.
+/// The listeners' tokens follow this one, and the links' follow theirs.
 const BELL: u64 = 0;
-const TCP_LISTENER: u64 = 1;
-const LOCAL_LISTENER: u64 = 2;
-
-/// A listener that cannot accept stays readable, so it is left alone for this long.
-const LISTENER_REST: Duration = Duration::from_secs(1);
 
 /// The connections that one turn accepts.
 const ACCEPTS: usize = 32;
@@ -42,9 +38,9 @@ pub(super) struct Links {
     epoll: Epoll,
     /// Every publisher on this host is given this, to wake the node for its rings.
     bell: Waker,
-    listeners: Vec<(u64, Listener)>,
-    /// When the listeners are watched again, after a failure to accept.
-    resting_until: Option<Time>,
+    listeners: Listeners,
+    /// For the connections' buffers. The reactor sets it once it has a node.
+    pub budget: Budget,
     tcp: TcpOptions,
     connections: BTreeMap<LinkId, Connection>,
     last_id: LinkId,
@@ -57,20 +53,23 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub fn new(tcp: TcpOptions, listeners: [Option<Listener>; 2]) -> io::Result<Self> {
+    /// With `has_fallback`, a local subscriber that is turned away can be served by UDP.
+    pub fn new(
+        tcp: TcpOptions,
+        listeners: [Option<Listener>; 2],
+        has_fallback: bool,
+    ) -> io::Result<Self> {
         let (epoll, bell) = (Epoll::new()?, Waker::new()?);
         epoll.add_waker(&bell, BELL)?;
-        let listeners = [TCP_LISTENER, LOCAL_LISTENER].into_iter().zip(listeners);
-        let listeners: Vec<_> = listeners.filter_map(|(token, l)| Some((token, l?))).collect();
-        listeners.iter().try_for_each(|(token, listener)| epoll.add(listener.as_fd(), *token))?;
+        let listeners = Listeners::new(listeners, has_fallback, &epoll)?;
         Ok(Self {
             epoll,
             bell,
             listeners,
-            resting_until: None,
+            budget: Budget::new(0),
             tcp,
             connections: BTreeMap::new(),
-            last_id: LinkId(LOCAL_LISTENER),
+            last_id: LinkId(listeners::LOCAL),
             local_count: 0,
             ready: Vec::with_capacity(64),
             buffer: Vec::new(),
@@ -96,9 +95,8 @@ impl Links {
 
     pub fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
         let connection = match to {
-            Dial::Tcp(SocketAddr::V4(address)) => {
-                Stream::tcp(address, &self.tcp).map(|s| Connection::new(s, Some(address.into())))
-            }
+            Dial::Tcp(SocketAddr::V4(address)) => Stream::tcp(address, &self.tcp)
+                .map(|s| Connection::new(s, Some(address.into()), &self.budget)),
             Dial::Tcp(_) => Err(ErrorKind::Unsupported.into()),
             Dial::Local(node) => self.dial_local(node),
         };
@@ -112,7 +110,7 @@ impl Links {
     }
 
     fn dial_local(&self, node: NodeId) -> io::Result<Connection> {
-        let mut connection = Connection::new(Stream::local(&local_name(node))?, None);
+        let mut connection = Connection::new(Stream::local(&local_name(node))?, None, &self.budget);
         if !connection.stream.is_same_user() {
             return Err(io::Error::other("it runs as another user"));
         }
@@ -165,7 +163,7 @@ impl Links {
                 watch_room(&self.epoll, link, connection);
             }
             match token {
-                TCP_LISTENER | LOCAL_LISTENER => self.accept(now, token),
+                listeners::TCP | listeners::LOCAL => self.accept(now, token),
                 _ => more |= readable && self.read(now, link, node, sink),
             }
         }
@@ -206,45 +204,33 @@ impl Links {
 
     fn accept(&mut self, now: Time, token: u64) {
         for _ in 0..ACCEPTS {
-            let Some((_, listener)) = self.listeners.iter().find(|(t, _)| *t == token) else {
-                return;
-            };
-            let stream = match listener.accept() {
-                Ok(Some(stream)) => stream,
-                Ok(None) => return,
-                Err(error) => return self.rest(now, &error),
+            let stream = match self.listeners.accept(now, token, &self.epoll) {
+                Accepted::Stream(stream) => stream,
+                Accepted::TurnedAway => continue,
+                Accepted::Nothing => break,
             };
             let peer = stream.peer();
             let welcome =
-                if token == TCP_LISTENER { peer.is_some() } else { stream.is_same_user() };
-            if welcome && self.connections.len() < 2 * MAX_PEERS {
-                let mut connection = Connection::new(stream, peer);
-                connection.mute_for = Some(0);
-                if let Err(error) = self.add(connection) {
-                    return self.rest(now, &error);
-                }
+                if token == listeners::TCP { peer.is_some() } else { stream.is_same_user() };
+            if welcome
+                && self.connections.len() < 2 * MAX_PEERS
+                && let Err(error) = self.add(Connection::accepted(stream, peer, &self.budget))
+            {
+                self.listeners.note_failure(now, &error);
             }
         }
+        self.notices.extend(self.listeners.take_notice());
     }
 
-    fn rest(&mut self, now: Time, error: &io::Error) {
-        self.listeners.iter().for_each(|(_, listener)| self.epoll.remove(listener.as_fd()));
-        self.resting_until = Some(now + LISTENER_REST);
-        self.notices.push(Notice::AcceptFailed { error: error.to_string() });
-    }
-
-    /// The node's beacons see to it that this is called often enough.
     #[inline]
     pub fn end_rest(&mut self, now: Time) {
-        if self.resting_until.take_if(|until| now >= *until).is_some() {
-            for (token, listener) in &self.listeners {
-                drop(self.epoll.add(listener.as_fd(), *token));
-            }
-        }
+        self.listeners.end_pause(now, &self.epoll);
     }
 
-    /// Closes the connections that were accepted two calls ago and have said nothing.
+    /// Frees idle buffers, and closes the connections that were accepted two calls ago and have
+    /// said nothing.
     pub fn tidy(&mut self) {
+        self.connections.values_mut().for_each(Connection::tidy);
         let is_mute = |(link, connection): (&LinkId, &mut Connection)| {
             let count = connection.mute_for.as_mut()?;
             *count += 1;

@@ -158,7 +158,8 @@ impl Sockets {
             }
             _ => (open(at(reach, settings.port), "port")?, None),
         };
-        let links = Links::new(tcp, [listener, local_listener(settings, id)?]);
+        let has_fallback = settings.transport == Transport::Auto;
+        let links = Links::new(tcp, [listener, local_listener(settings, id)?], has_fallback);
         let redundant = second.map(|second| open_redundant(settings, second, &own)).transpose()?;
         Ok(Self {
             redundant: redundant.map(Box::new),

@@ -5,13 +5,17 @@ import java.nio.charset.StandardCharsets;
 
 /** The topics that a subscriber has seen, found by their bytes, so that each is allocated once. */
 final class TopicNames {
-  /** Beyond this many it starts afresh. */
-  private static final int MOST = 1 << 20;
+  /** Publishers decide how many names there are, so beyond this many bytes it starts afresh. */
+  private static final int MOST_BYTES = 16 << 20;
+
+  /** What a name takes beside its two copies: four objects and its slots. */
+  private static final int OVERHEAD = 96;
 
   private record Name(int hash, byte[] bytes, String text) {}
 
   private Name[] table = new Name[16];
   private int count;
+  private int size;
 
   String find(ByteBuffer buffer, int offset, int length) {
     int hash = 0;
@@ -41,12 +45,13 @@ final class TopicNames {
   }
 
   private void makeRoom() {
-    if (count * 2 < table.length) {
+    if (count * 2 < table.length && size < MOST_BYTES) {
       return;
     }
-    Name[] kept = count < MOST ? table : new Name[0];
+    Name[] kept = size < MOST_BYTES ? table : new Name[0];
     table = new Name[Math.max(16, kept.length * 2)];
     count = 0;
+    size = 0;
     for (Name name : kept) {
       if (name != null) {
         insert(name);
@@ -61,5 +66,6 @@ final class TopicNames {
     }
     table[slot] = name;
     count++;
+    size += OVERHEAD + 2 * name.bytes.length;
   }
 }

@@ -1,0 +1,192 @@
+//! What peers can make a node hold stays within `memory`, and what is given up is told.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use fanwire_proto::{Config, Delivery, EndReason, Incident, Shortage, Transport};
+use fanwire_sim::{NodeKey, Reader, Sim, TopicKey, millis, seconds};
+
+use crate::stage::{FULL, SHORT_QUEUE, placed, reported, tally, using};
+
+const MEMORY: usize = 1 << 20;
+
+fn small() -> Config {
+    Config { memory: MEMORY, ..Config::default() }
+}
+
+/// Starts a publisher that has sent one message on each of its topics.
+fn publisher_of(sim: &mut Sim, config: Config, count: usize) -> (NodeKey, Vec<TopicKey>) {
+    let node = sim.start(config);
+    let topics: Vec<_> = (0..count).map(|index| sim.topic(node, &format!("t.{index}"))).collect();
+    sim.run_for(millis(100));
+    topics.iter().for_each(|&topic| sim.publish(topic, [10]));
+    sim.run_for(millis(100));
+    (node, topics)
+}
+
+#[track_caller]
+fn assert_within_memory(sim: &Sim, node: NodeKey) {
+    let used = sim.node(node).memory_used();
+    assert!(used <= sim.config(node).memory, "it holds {used} bytes");
+}
+
+#[test]
+fn crashed_publishers_stay_within_memory_and_every_stream_of_theirs_ends() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(small());
+    let subscription = sim.subscribe(node, &["t.*"]);
+    for _ in 0..12 {
+        let (publisher, topics) = publisher_of(&mut sim, Config::default(), 1500);
+        assert_within_memory(&sim, node);
+        sim.crash(publisher);
+        sim.run_for(seconds(7));
+        assert!(sim.node(node).memory_used() < MEMORY / 4);
+        for topic in topics {
+            let stream = sim.stream(subscription, topic).unwrap();
+            assert_eq!((stream.delivered, stream.ended), (1, Some(EndReason::Timeout)));
+        }
+    }
+}
+
+#[test]
+fn a_publisher_that_returns_after_its_table_was_compacted_has_its_gap_reported_exactly() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(small());
+    let subscription = sim.subscribe(node, &["t.*"]);
+    let (publisher, topics) = publisher_of(&mut sim, Config::default(), 1000);
+    for round in 1..=2 {
+        sim.partition(publisher, node, seconds(8));
+        sim.run_for(seconds(7));
+        assert!(sim.node(node).budget().used() < 10_000, "the table is still there");
+        sim.publish(topics[700], [10, 10]);
+        sim.run_for(seconds(3));
+        sim.publish(topics[700], [10]);
+        sim.run_until_caught_up();
+        assert_eq!(tally(&sim, subscription, topics[700]), (1 + round, 2 * round));
+        assert_eq!(tally(&sim, subscription, topics[701]), (1, 0));
+    }
+}
+
+#[test]
+fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_history() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(small());
+    sim.subscribe_as(node, &["t.*"], Reader { history: 10, ..Reader::PROMPT });
+    let (publisher, topics) = publisher_of(&mut sim, Config { retain: 10, ..Config::default() }, 1);
+    sim.partition(publisher, node, seconds(60));
+    for _ in 0..7 {
+        let (other, _) = publisher_of(&mut sim, Config::default(), 1500);
+        sim.crash(other);
+        sim.run_for(seconds(7));
+    }
+    sim.publish(topics[0], [10, 10]);
+    // The checker knows no second start, so the events are compared here.
+    sim.stop_checking();
+    let events = Rc::new(RefCell::new(Vec::new()));
+    let seen = events.clone();
+    sim.tamper(move |delivery| {
+        seen.borrow_mut().push(match delivery {
+            Delivery::Start { seq } => format!("start {seq}"),
+            Delivery::Run(run) => format!("messages {:?}", run.seq..run.end()),
+            other => format!("{other:?}"),
+        });
+        1
+    });
+    sim.run_for(seconds(15));
+    sim.publish(topics[0], [10]);
+    sim.run_for(millis(100));
+    assert_eq!(*events.borrow(), ["start 4", "messages 4..5"]);
+    assert_eq!(
+        reported!(sim, node, Incident::OutOfMemory { shortage: Shortage::Positions, .. }),
+        1
+    );
+}
+
+#[test]
+fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_room() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(small());
+    let subscription = sim.subscribe(node, &["t.*"]);
+    let (_, few) = publisher_of(&mut sim, Config::default(), 3);
+    let (large, many) = publisher_of(&mut sim, Config::default(), 1550);
+    let (crashing, _) = publisher_of(&mut sim, Config::default(), 1000);
+    sim.excuse(large, node);
+    let (newcomer, new) = publisher_of(&mut sim, Config::default(), 900);
+    assert_within_memory(&sim, node);
+    sim.run_for(seconds(2));
+    assert_eq!(reported!(sim, node, Incident::OutOfMemory { shortage: Shortage::Streams, .. }), 1);
+    assert_eq!(sim.stream(subscription, many[0]).unwrap().ended, Some(EndReason::Timeout));
+    assert!(new.iter().chain(&few).all(|&topic| tally(&sim, subscription, topic) == (1, 0)));
+
+    sim.publish(many[0], [10, 10]);
+    [crashing, newcomer].into_iter().for_each(|publisher| sim.crash(publisher));
+    sim.run_for(seconds(8));
+    sim.publish(many[0], [10]);
+    sim.run_until_caught_up();
+    assert_eq!(tally(&sim, subscription, many[0]), (2, 2));
+}
+
+#[test]
+fn closed_publishers_last_messages_for_an_unpolled_subscription_stay_within_memory() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(Config { memory: 4 * MEMORY, ..Config::default() });
+    let subscription = sim.subscribe_as(node, &["t.*"], SHORT_QUEUE);
+    sim.stop_polling(subscription, seconds(100));
+    let config = Config { max_stall: Some(seconds(1)), ..Config::default() };
+    let topics = [(); 10].map(|()| {
+        let (publisher, topics) = publisher_of(&mut sim, config.clone(), 1);
+        sim.excuse(publisher, node);
+        sim.publish(topics[0], [FULL; 260]);
+        sim.close(publisher);
+        sim.run_for(seconds(8));
+        assert_within_memory(&sim, node);
+        topics[0]
+    });
+    sim.run_for(seconds(30));
+    let tallies = topics.map(|topic| tally(&sim, subscription, topic));
+    assert!(tallies.iter().all(|(delivered, lost)| delivered + lost == 261), "{tallies:?}");
+    assert!(tallies[0] == (261, 0) && tallies[9] == (0, 261), "{tallies:?}");
+    assert!(sim.node(node).budget().used() < 10_000);
+}
+
+#[test]
+fn a_dead_publishers_ring_is_copied_out_for_an_unpolled_subscription_and_nothing_is_lost() {
+    let mut sim = Sim::new(1);
+    let config = Config { max_stall: None, ..using(Transport::Shm) };
+    let [node, publisher] = [0, 1].map(|index| sim.start(placed(&config, index)));
+    let (subscription, topic) =
+        (sim.subscribe_as(node, &["t"], SHORT_QUEUE), sim.topic(publisher, "t"));
+    sim.wait_for_subscribers(topic, 1);
+    sim.run_for(millis(100));
+    sim.stop_polling(subscription, seconds(20));
+    sim.publish(topic, [FULL; 200]);
+    sim.run_for(millis(100));
+    sim.crash(publisher);
+    sim.run_for(seconds(10));
+    assert!(sim.node(node).budget().used() > 150 * FULL, "they are still in the ring");
+    sim.run_for(seconds(15));
+    assert_eq!(tally(&sim, subscription, topic), (200, 0));
+}
+
+#[test]
+fn patterns_that_do_not_fit_a_publishers_memory_are_refused_until_others_have_gone() {
+    let mut sim = Sim::new(1);
+    let publisher = sim.start(small());
+    let topic = sim.topic(publisher, "t.0");
+    let patterns: Vec<_> = (0..2000).map(|index| format!("t.{index}")).collect();
+    let patterns: Vec<_> = patterns.iter().map(String::as_str).collect();
+    let nodes = [(); 2].map(|()| {
+        let node = sim.start(Config::default());
+        sim.subscribe(node, &patterns);
+        sim.run_for(millis(500));
+        node
+    });
+    assert_eq!(sim.subscribers(topic), 1);
+    assert!(
+        reported!(sim, publisher, Incident::OutOfMemory { shortage: Shortage::Patterns, .. }) > 0
+    );
+    assert!(sim.node(publisher).budget().used() <= MEMORY / 2);
+    sim.crash(nodes[0]);
+    sim.run_for(seconds(7));
+    assert_eq!((sim.subscribers(topic), sim.counters(publisher).subscribers_joined), (1, 2));
+}

@@ -1,0 +1,129 @@
+//! Accepts connections, and turns them away when the process is short of descriptors.
+//!
+//! A connection that is left in the backlog looks like a slow publisher to its subscriber. One
+//! that is closed makes the subscriber take another transport, or say why it cannot.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use fanwire_proto::Time;
+use fanwire_sys::{Epoll, Listener, Stream};
+
+use crate::Notice;
+
+/// The listeners' tokens.
+pub(super) const TCP: u64 = 1;
+pub(super) const LOCAL: u64 = 2;
+
+/// A listener that cannot accept stays readable, so it is left alone for this long.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// A failure this long after the last one is reported again.
+const NEW_OUTAGE: Duration = Duration::from_secs(5);
+
+/// The descriptors that a local connection must leave free: one for its waker, two for handing
+/// over a ring, and the rest for new rings.
+const HEADROOM: usize = 6;
+
+#[derive(Debug)]
+pub(super) struct Listeners {
+    all: Vec<(u64, Listener)>,
+    /// Closed when there is no other descriptor, so that a connection can still be accepted.
+    spare: Option<OwnedFd>,
+    /// Local subscribers can be served by UDP, so they need not take the last descriptors.
+    has_fallback: bool,
+    /// When the listeners are watched again, after a failure to accept.
+    paused_until: Option<Time>,
+    last_failure: Option<Time>,
+    notice: Option<Notice>,
+}
+
+/// What came of accepting.
+pub(super) enum Accepted {
+    Stream(Stream),
+    TurnedAway,
+    Nothing,
+}
+
+fn duplicate(epoll: &Epoll) -> io::Result<OwnedFd> {
+    epoll.as_fd().try_clone_to_owned()
+}
+
+impl Listeners {
+    pub fn new(
+        listeners: [Option<Listener>; 2],
+        has_fallback: bool,
+        epoll: &Epoll,
+    ) -> io::Result<Self> {
+        let all = [TCP, LOCAL].into_iter().zip(listeners);
+        let all: Vec<_> = all.filter_map(|(token, listener)| Some((token, listener?))).collect();
+        all.iter().try_for_each(|(token, listener)| epoll.add(listener.as_fd(), *token))?;
+        let spare = all.first().map(|_| duplicate(epoll)).transpose()?;
+        Ok(Self { all, spare, has_fallback, paused_until: None, last_failure: None, notice: None })
+    }
+
+    pub fn accept(&mut self, now: Time, token: u64, epoll: &Epoll) -> Accepted {
+        let Some(index) = self.all.iter().position(|(own, _)| *own == token) else {
+            return Accepted::Nothing;
+        };
+        let (mut error, mut refused) = match self.all[index].1.accept() {
+            Ok(None) => return Accepted::Nothing,
+            Ok(Some(stream)) => {
+                let headroom = if token == LOCAL && self.has_fallback { HEADROOM } else { 0 };
+                match (0..headroom).map(|_| duplicate(epoll)).collect::<io::Result<Vec<_>>>() {
+                    Ok(_) => return Accepted::Stream(stream),
+                    Err(error) => (error, Some(stream)),
+                }
+            }
+            Err(error) => (error, None),
+        };
+        if refused.is_none() {
+            self.spare = None;
+            match self.all[index].1.accept() {
+                Ok(stream) => refused = stream,
+                Err(again) => {
+                    error = again;
+                    self.pause(now, epoll);
+                }
+            }
+        }
+        // With no descriptor free, `accept` fails even if nobody is waiting.
+        if refused.is_some() || self.paused_until.is_some() {
+            self.note_failure(now, &error);
+        }
+        let accepted = refused.map_or(Accepted::Nothing, |stream| self.turn_away(stream));
+        self.spare = self.spare.take().or_else(|| duplicate(epoll).ok());
+        accepted
+    }
+
+    fn turn_away(&self, stream: Stream) -> Accepted {
+        drop(stream);
+        Accepted::TurnedAway
+    }
+
+    fn pause(&mut self, now: Time, epoll: &Epoll) {
+        self.all.iter().for_each(|(_, listener)| epoll.remove(listener.as_fd()));
+        self.paused_until = Some(now + PAUSE);
+    }
+
+    /// The node's beacons see to it that this is called often enough.
+    #[inline]
+    pub fn end_pause(&mut self, now: Time, epoll: &Epoll) {
+        if self.paused_until.take_if(|until| now >= *until).is_some() {
+            for (token, listener) in &self.all {
+                drop(epoll.add(listener.as_fd(), *token));
+            }
+        }
+    }
+
+    pub fn note_failure(&mut self, now: Time, error: &io::Error) {
+        if self.last_failure.replace(now).is_none_or(|last| now - last >= NEW_OUTAGE) {
+            self.notice = Some(Notice::AcceptFailed { error: error.to_string() });
+        }
+    }
+
+    pub fn take_notice(&mut self) -> Option<Notice> {
+        self.notice.take()
+    }
+}
