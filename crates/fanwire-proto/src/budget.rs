@@ -122,7 +122,7 @@ pub enum Shortage {
 
 /// What an allocation of this size takes from the heap, with the allocator's header and rounding.
 pub const fn heap_size(bytes: usize) -> usize {
-    if bytes == 0 { 0 } else { (bytes + 24) / 16 * 16 }
+    if bytes == 0 { 0 } else { (bytes + 23) / 16 * 16 }
 }
 
 /// Appends to a buffer that will have `total` bytes in the end. The buffer grows with the bytes

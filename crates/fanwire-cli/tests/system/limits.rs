@@ -72,8 +72,10 @@ fn a_message_that_a_publisher_cannot_allocate_is_an_error_or_a_loss() {
         subscriber.stdout.wait_for("first");
         leave_address_space(&publisher, room * MIB);
         // The publisher may exit before it has read all of this.
-        drop((input.write_all(large_line().as_bytes()), input));
-        let publisher = publisher.finish().says("give the process more memory");
+        drop(input.write_all(large_line().as_bytes()));
+        publisher.stderr.wait_for("give the process more memory");
+        drop(input);
+        let publisher = publisher.finish();
         let is_loss = publisher.stderr.contains("told that it is lost");
         publisher.exits(if is_loss { 3 } else { 1 });
         let told = kinds(&subscriber.finish().stdout);
