@@ -91,6 +91,18 @@ pub fn seconds(time: Option<Time>) -> Option<f64> {
     Some(Time::or_for_ever(time)).filter(|&time| time < Duration::MAX).map(|t| t.as_secs_f64())
 }
 
+/// A copy of `data`, or `MemoryError`. `PyBytes::new` panics instead, but need not zero first.
+#[inline]
+pub fn to_bytes<'py>(py: Python<'py>, data: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    if data.len() <= 64 << 10 {
+        return Ok(PyBytes::new(py, data));
+    }
+    PyBytes::new_with(py, data.len(), |bytes| {
+        bytes.copy_from_slice(data);
+        Ok(())
+    })
+}
+
 /// The size of a batch.
 pub fn at_least_one(limit: i64) -> PyResult<usize> {
     let refuse = || PyValueError::new_err(format!("limit must be at least 1, not {limit}"));

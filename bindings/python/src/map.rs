@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::bell::Bell;
-use crate::convert::{Data, Time};
+use crate::convert::{Data, Time, to_bytes};
 use crate::describe::{Fields, fields};
 use crate::error::{Error, raise};
 use crate::node::Node;
@@ -48,7 +48,7 @@ impl Map {
     }
 
     fn get<'py>(&self, py: Python<'py>, key: &[u8]) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        Ok(self.look(|map| map.get(key))?.map(|value| PyBytes::new(py, &value)))
+        self.look(|map| map.get(key))?.map(|value| to_bytes(py, &value)).transpose()
     }
 
     fn len(&self) -> PyResult<usize> {

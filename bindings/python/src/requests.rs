@@ -4,10 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use crate::bell::Bell;
-use crate::convert::{Data, Time};
+use crate::convert::{Data, Time, to_bytes};
 use crate::describe::{Fields, fields};
 use crate::error::{NoReplyError, RequestTimedOutError, raise};
 use crate::node::Node;
@@ -52,7 +51,7 @@ impl Replies {
         let topic = &self.topic;
         match next {
             Ok(Some(reply)) => {
-                fields!(py, data: PyBytes::new(py, &reply.data), source: reply.source.to_string())
+                fields!(py, data: to_bytes(py, &reply.data)?, source: reply.source.to_string())
             }
             Ok(None) => Err(NoReplyError::new_err(format!(
                 "the responders on {topic:?} have replied, declined or gone, so no reply is to come"
@@ -91,7 +90,7 @@ impl Responder {
         let request = self.0.wait(py, timeout, fanwire::Responder::recv_timeout)?;
         fields!(py,
             topic: request.topic(),
-            data: PyBytes::new(py, request.data()),
+            data: to_bytes(py, request.data())?,
             source: request.source().to_string(),
             time_left: request.time_left().as_secs_f64(),
             answer: Answer(Slot::new("request", &self.0.owner, request)),

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanwire::{Event, Order, Subscription};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyString};
+use pyo3::types::{PyList, PyString};
 
 use crate::bell::Bell;
-use crate::convert::{Time, at_least_one};
+use crate::convert::{Time, at_least_one, to_bytes};
 use crate::error::{Outcome, raise};
 use crate::event::{Message, News, Taken};
 use crate::node::Node;
@@ -52,8 +52,11 @@ impl Reader {
             let (topic, source) = (string.clone_ref(py), event.source());
             let news = match event {
                 Event::Message(fanwire::Message { seq, data: bytes, .. }) => {
-                    let data = PyBytes::new(py, bytes).unbind();
-                    return keep(taken, Message { topic, data, source, seq }, bytes.len());
+                    if let Ok(data) = to_bytes(py, bytes).map(Bound::unbind) {
+                        return keep(taken, Message { topic, data, source, seq }, bytes.len());
+                    }
+                    // It has left the queue, and there is no memory for its copy.
+                    News::Loss { first: seq, last: seq }
                 }
                 Event::Start(start) => News::Start { seq: start.seq },
                 Event::Loss(loss) => News::Loss { first: loss.first, last: loss.last },

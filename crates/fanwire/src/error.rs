@@ -185,7 +185,10 @@ fn remedy_for_io(cause: &io::Error) -> &'static str {
 impl Error {
     #[cold]
     pub(crate) fn no_memory(size: usize) -> Self {
-        let action = format!("allocate a message of {size} bytes");
+        Self::out_of_memory(format!("allocate a message of {size} bytes"))
+    }
+
+    pub(crate) fn out_of_memory(action: String) -> Self {
         Self::Io { action, cause: io::Error::from_raw_os_error(ENOMEM) }
     }
 

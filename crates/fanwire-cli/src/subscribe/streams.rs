@@ -75,6 +75,9 @@ impl Streams {
             }
             Event::End(end) => {
                 self.open.remove(&(end.source, end.topic.to_owned()));
+                if self.open.len() < self.open.capacity() / 8 {
+                    self.open.shrink_to_fit();
+                }
                 self.latest.0 = None;
                 let what = match end.reason {
                     EndReason::Closed => return,

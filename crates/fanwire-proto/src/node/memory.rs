@@ -27,10 +27,14 @@ impl Node {
         std::mem::take(&mut self.memory_peak)
     }
 
+    pub(crate) fn report_shortage(&mut self, now: Time, node: NodeId, shortage: Shortage) {
+        self.log.report_shortage(self.clock.peek(now), node, shortage);
+    }
+
     /// A queue had no memory for `size` bytes from `source`. With `is_binding`, the subscription
     /// is not passive, so the publisher is to count it as left behind.
     pub fn note_unallocated(&mut self, now: Time, source: NodeId, size: usize, is_binding: bool) {
-        self.log.report_shortage(self.clock.peek(now), source, Shortage::Message(size));
+        self.report_shortage(now, source, Shortage::Message(size));
         if is_binding {
             self.inbound.note_shed(source);
         }

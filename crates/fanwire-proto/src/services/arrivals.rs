@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Turn;
-use crate::budget::{Budget, Charge, try_append};
+use crate::budget::{Budget, Charge, Shortage, try_append};
 use crate::ids::NodeId;
 use crate::time::Time;
 use crate::wire::Piece;
@@ -14,13 +14,29 @@ use crate::wire::service::Letter;
 /// How often the senders of unfinished messages are looked for.
 const SWEEP: Duration = Duration::from_secs(1);
 
+/// This much is taken of a message that can never fit, to learn what it answers.
+const HEAD: usize = 256 << 10;
+
 #[derive(Debug)]
 struct Arrival {
     total: usize,
-    bytes: Vec<u8>,
-    /// For the bytes that have come. The rest of the buffer is not yet resident.
-    charge: Charge,
+    received: usize,
+    /// The bytes that have come, with their charge: the rest of the buffer is not yet resident.
+    /// `None` once the message has been dropped.
+    buffer: Option<(Vec<u8>, Charge)>,
     last_piece: Time,
+}
+
+/// What a piece has led to.
+pub(super) enum Arrived<'a> {
+    Whole(Cow<'a, [u8]>),
+    /// There is no memory for a message of `size` bytes, of which `head` had come.
+    Dropped {
+        head: Vec<u8>,
+        size: usize,
+        /// Other messages were arriving too, so it may fit when it is sent again.
+        was_crowded: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -30,21 +46,22 @@ pub(super) struct Arrivals {
     /// One of these may come, whole, between two pieces of an answer.
     letters: BTreeMap<NodeId, Arrival>,
     sweep_due: Time,
+    /// The sender and size of the last message that was dropped, until it has been reported.
+    dropped: Option<(NodeId, usize)>,
 }
 
 impl Arrivals {
     pub fn new(budget: &Budget) -> Self {
         let (answers, letters) = Default::default();
-        Self { budget: budget.clone(), answers, letters, sweep_due: Time::ZERO }
+        Self { budget: budget.clone(), answers, letters, sweep_due: Time::ZERO, dropped: None }
     }
 
-    /// Returns a message once it is whole.
     pub fn assemble<'a>(
         &mut self,
         now: Time,
         source: NodeId,
         piece: Piece<'a>,
-    ) -> Option<Cow<'a, [u8]>> {
+    ) -> Option<Arrived<'a>> {
         let Piece { total, offset, bytes } = piece;
         let is_answer = if offset == 0 {
             self.letters.remove(&source);
@@ -56,22 +73,31 @@ impl Arrivals {
         if offset == 0 {
             arrivals.remove(&source);
             if bytes.len() == total {
-                return Some(bytes.into());
+                return Some(Arrived::Whole(bytes.into()));
             }
-            let charge = self.budget.empty_charge();
-            arrivals.insert(source, Arrival { total, bytes: Vec::new(), charge, last_piece: now });
+            let buffer = Some((Vec::new(), self.budget.empty_charge()));
+            arrivals.insert(source, Arrival { total, received: 0, buffer, last_piece: now });
         }
-        let arrival = arrivals.get_mut(&source)?;
-        if (arrival.total, arrival.bytes.len()) == (total, offset) {
-            let fits = arrival.charge.try_set(offset + bytes.len());
-            if !(fits && try_append(&mut arrival.bytes, bytes, total)) {
-                arrivals.remove(&source);
-                return None;
-            }
-            arrival.last_piece = now;
+        let arrival =
+            arrivals.get_mut(&source).filter(|it| (it.total, it.received) == (total, offset))?;
+        (arrival.received, arrival.last_piece) = (offset + bytes.len(), now);
+        let (received, buffer) = (arrival.received, &mut arrival.buffer);
+        let is_hopeless = total > self.budget.limit();
+        let dropped = buffer.take_if(|(buffer, charge)| {
+            (is_hopeless && offset >= HEAD)
+                || !charge.try_set(received)
+                || !try_append(buffer, bytes, total)
+        });
+        if received == total
+            && let Some((whole, _)) = arrivals.remove(&source)?.buffer
+        {
+            return Some(Arrived::Whole(whole.into()));
         }
-        let is_whole = arrival.bytes.len() == arrival.total;
-        is_whole.then(|| arrivals.remove(&source)).flatten().map(|whole| whole.bytes.into())
+        let head = if offset == 0 { dropped.map(|_| bytes.into())? } else { dropped?.0 };
+        self.dropped = Some((source, total));
+        let mut all = self.answers.values().chain(self.letters.values());
+        let was_crowded = !is_hopeless && all.any(|other| other.buffer.is_some());
+        Some(Arrived::Dropped { head, size: total, was_crowded })
     }
 
     /// When an unfinished message from a node last grew.
@@ -82,6 +108,9 @@ impl Arrivals {
 }
 
 pub(super) fn run(turn: &mut Turn<'_>) {
+    if let Some((source, size)) = turn.post.arrivals.dropped.take() {
+        turn.node.report_shortage(turn.real, source, Shortage::Direct(size));
+    }
     let Arrivals { answers, letters, sweep_due, .. } = &mut turn.post.arrivals;
     if answers.is_empty() && letters.is_empty() {
         return;

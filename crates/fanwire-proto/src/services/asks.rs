@@ -41,6 +41,8 @@ pub enum Ending {
     Complete,
     /// The request was never sent, as there was nobody to take it.
     NoResponders,
+    /// A reply of this many bytes came, and there was no memory for it.
+    NoMemory(usize),
     TimedOut,
 }
 
@@ -173,6 +175,12 @@ impl Asks {
         }
         if owed.is_empty() {
             *stage = Stage::Ended(Ending::Complete);
+        }
+    }
+
+    pub fn on_dropped_reply(&mut self, id: AskId, size: usize) {
+        if let Some(Ask { stage: stage @ Stage::Sent(_), .. }) = self.open.get_mut(&id) {
+            *stage = Stage::Ended(Ending::NoMemory(size));
         }
     }
 

@@ -15,6 +15,7 @@ mod search;
 
 use std::time::Duration;
 
+use self::arrivals::Arrived;
 use self::asks::Asks;
 pub use self::asks::{AskId, Ending, Progress, Reply};
 use self::desks::Desks;
@@ -160,7 +161,20 @@ impl Services {
     pub fn take_direct(&mut self, real: Time, source: NodeId, piece: Piece<'_>) {
         let now = self.clock.read(real);
         self.stirred = true;
-        let Some(letter) = self.post.arrivals.assemble(now, source, piece) else { return };
+        let letter = match self.post.arrivals.assemble(now, source, piece) {
+            Some(Arrived::Whole(letter)) => letter,
+            Some(Arrived::Dropped { head, size, was_crowded }) => {
+                match Letter::decode(&head) {
+                    Ok(Letter::Reply { id, .. }) => self.asks.on_dropped_reply(AskId(id), size),
+                    Ok(Letter::Answer(answer)) if !was_crowded => {
+                        self.objects.on_dropped_answer(answer.to.topic, size);
+                    }
+                    _ => {}
+                }
+                return self.news = true;
+            }
+            None => return,
+        };
         match Letter::decode(&letter) {
             Ok(Letter::Reply { id, data }) => self.asks.on_answer(AskId(id), source, Some(data)),
             Ok(Letter::Decline { id }) => self.asks.on_answer(AskId(id), source, None),

@@ -174,6 +174,7 @@ fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
     let taken = act.now - asked.began;
     act.totals.count(match ending {
         Ending::Complete => "requests: complete",
+        Ending::NoMemory(size) => panic!("{key:?} had no memory for a reply of {size} bytes"),
         Ending::NoResponders => "requests: found nobody",
         Ending::TimedOut => "requests: timed out",
     });

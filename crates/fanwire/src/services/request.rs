@@ -89,6 +89,9 @@ impl Replies {
             Progress::Pending => Err(Error::WouldBlock),
             Progress::Ended(Ending::Complete) => Ok(None),
             Progress::Ended(Ending::TimedOut) => Err(Error::TimedOut),
+            Progress::Ended(Ending::NoMemory(size)) => Err(Error::out_of_memory(format!(
+                "receive a reply of {size} bytes within the setting `memory`"
+            ))),
             Progress::Ended(Ending::NoResponders) => Err(match line.node.discovery_error() {
                 Some(cause) => Error::Discovery { cause },
                 None => Error::NoResponders { topic: self.topic.to_string() },

@@ -10,6 +10,7 @@ mod feeds;
 mod history;
 mod joining;
 mod lifetime;
+mod memory;
 mod objects;
 mod policies;
 mod regions;

@@ -190,6 +190,16 @@ impl Objects {
         }
     }
 
+    /// A member that is live keeps its state, and is stale until it has had the snapshot.
+    pub fn on_dropped_answer(&mut self, topic: &str, size: usize) {
+        if let Some(replica) = self.find(topic).filter(|replica| !replica.is_live()) {
+            let cause = format!(
+                "its snapshot of {size} bytes does not fit in the setting `memory`, or in the process"
+            );
+            replica.fail(Failure::Broken(cause));
+        }
+    }
+
     pub fn on_parting(
         &mut self,
         now: Time,
