@@ -88,7 +88,7 @@ extern "system" fn Java_fanwire_Native_wildcardHints(
     patterns: Bytes,
 ) -> jbyteArray {
     env.answer(|answer| {
-        let packed = env.read(patterns);
+        let packed = env.read(patterns)?;
         let patterns = Reader::new(&packed).texts()?;
         let hints: Vec<_> = patterns.iter().filter_map(|it| fanwire::wildcard_hint(it)).collect();
         answer.texts(hints);
