@@ -49,7 +49,14 @@ pub fn run(input: &[u8]) -> bool {
     let Some((&piece, stream)) = input.split_first() else { return false };
     let (sender, mut link) = LISTENER.with(|(listener, name)| {
         let sender = Stream::local(name).unwrap();
-        (sender, Connection::new(listener.accept().unwrap().unwrap(), None))
+        (
+            sender,
+            Connection::new(
+                listener.accept().unwrap().unwrap(),
+                None,
+                &fanwire_proto::Budget::new(1 << 20),
+            ),
+        )
     });
     let mut records = Vec::new();
     let piece = usize::from(piece).max(1).max(stream.len() / 64).min(32 << 10);
