@@ -242,7 +242,10 @@ def test_a_forked_worker_sends_what_it_published_before_it_ends(node: Node) -> N
         import multiprocessing
 
         def work():
-            fanwire.Node(discovery_hold="200ms").publisher("a").publish(b"x")
+            global publisher
+            publisher = fanwire.Node(min_batch="64KiB", max_batch_delay=10).publisher("a")
+            publisher.wait_for_subscribers()
+            publisher.publish(b"x", more=True)
 
         worker = multiprocessing.get_context("fork").Process(target=work)
         worker.start()

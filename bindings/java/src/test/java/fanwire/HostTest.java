@@ -37,8 +37,10 @@ class HostTest extends NodeFixture {
 
   static final class NeverCloses {
     public static void main(String[] arguments) {
-      Node node = Node.open(Settings.fromEnvironment().set("discovery-hold", "200ms"));
-      node.publisher("t").publish(new byte[] {7});
+      Node node = Node.open(Settings.fromEnvironment().set("min-batch", "64KiB").set("max-batch-delay", "10s"));
+      Publisher out = node.publisher("t");
+      out.awaitSubscribers(1, PATIENCE);
+      out.publishMore(new byte[] {7});
     }
   }
 
