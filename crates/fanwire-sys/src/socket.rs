@@ -1,5 +1,6 @@
 //! A non-blocking UDP socket, set up for multicast.
 
+mod mtu;
 mod stamps;
 
 use std::io;

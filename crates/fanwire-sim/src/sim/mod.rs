@@ -5,6 +5,7 @@ mod events;
 mod faults;
 mod intruder;
 mod leftovers;
+mod mtu;
 mod paths;
 mod recovery;
 mod services;
@@ -22,6 +23,7 @@ use crate::check::{Checker, Stream};
 use crate::dice::{Dice, mix};
 use crate::links::Links;
 use crate::machine::{Machine, Place};
+use crate::mtu::Mtus;
 use crate::network::{Datagram, Hop, Network};
 use crate::process::Process;
 use crate::rings::Rings;
@@ -47,6 +49,7 @@ pub struct Sim {
     dice: Dice,
     agenda: Agenda<Event>,
     network: Network,
+    mtus: Mtus,
     links: Links,
     rings: Rings,
     processes: Vec<Process>,
@@ -73,6 +76,7 @@ impl Sim {
         Self {
             now: Time::ZERO,
             network: Network::new(dice.fork()),
+            mtus: Mtus::default(),
             links: Links::default(),
             rings: Rings::default(),
             dice,
