@@ -243,7 +243,7 @@ local beacon_flags =
   flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised", "redundant")
 local beacon_fields = all {
   int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
-  version, var("stalled", "Stalled subscribers"), var("dropped", "Dropped subscribers"),
+  version, var("stalled", "Stalled subscribers"), var("rechecks", "Rechecks"),
   key_id, int(4, "pid", "Process id"),
   told("name", text("name", "Name")),
 }
@@ -405,15 +405,6 @@ local path_probe = all {
   id("challenged", "Node challenged"), address("address", "Address"), id("token", "Token"),
 }
 
-local mtu_token, probe_flags = id("mtu.token", "Token"), flags("has_member")
-local probed_member = id("mtu.member", "Member")
-
-local function mtu_probe(input, tree)
-  mtu_token(input, tree)
-  if probe_flags(input, tree) % 2 == 1 then probed_member(input, tree) end
-  padding(input, tree)
-end
-
 local PACKETS = {
   [1] = { "Data", all { told("lane", lane), told("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
@@ -467,16 +458,13 @@ local PACKETS = {
   [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },
   [29] = { "Path challenge", path_probe },
   [30] = { "Path response", path_probe },
+  [48] = { "Sealed for a user", all {
+    flags("private"), int(8, "user_number", "Number"),
+    bytes("user_sealed", "Ciphertext and tag"),
+  } },
   [32] = { "Sealed data", all { told("lane", lane), told("packet", packet_number), sealed } },
   [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), sealed } },
   [34] = { "Key hint", key_id },
-  [40] = { "MTU probe", mtu_probe },
-  [41] = { "MTU ack", mtu_token },
-  [42] = { "Segment", all {
-    id("segment.id", "Datagram id"), int(2, "segment.total", "Datagram length"),
-    told("count", int(1, "segment.count", "Segments")),
-    told("index", int(1, "segment.index", "Index")), bytes("segment.bytes", "Bytes"),
-  } },
 }
 
 local wire_version = int(1, "version", "Version")

@@ -28,7 +28,7 @@ const BEACON: Beacon<'_> = Beacon {
     roster: 0,
     version: 1,
     stalled: StalledSet(0),
-    dropped: 0,
+    rechecks: 0,
     key_id: 0,
     pid: 0,
     name: "",

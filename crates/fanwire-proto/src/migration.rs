@@ -3,7 +3,7 @@
 //! A packet from a new address proves nothing, as anyone can forge it or send a copy of a real one.
 //! So a peer has moved only if the new address answers a challenge and the old one then does not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ const MAX_CHECKS: usize = 2 * MAX_PEERS;
 const MAX_QUEUED: usize = 256;
 
 /// A peer is no longer at `from`, and has been shown to be at `to`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Move {
     pub node: NodeId,
     pub from: SocketAddr,
@@ -73,6 +73,8 @@ pub(crate) struct PathValidator {
     rest: Duration,
     /// By the peer and the address that is in use.
     checks: BTreeMap<(NodeId, SocketAddr), Check>,
+    /// The moves that came to nothing, as the peer answered at both addresses.
+    aliases: BTreeSet<Move>,
     challenges: Vec<PathProbe>,
     responses: Vec<(SocketAddr, PathProbe)>,
     due: Time,
@@ -80,9 +82,26 @@ pub(crate) struct PathValidator {
 
 impl PathValidator {
     pub fn new(secret: u64, beacon_interval: Duration) -> Self {
-        let (checks, challenges, responses) = Default::default();
+        let (checks, aliases, challenges, responses) = Default::default();
         let (retry_ceiling, rest) = (beacon_interval / 4, beacon_interval / 2);
-        Self { secret, retry_ceiling, rest, checks, challenges, responses, due: Time::NEVER }
+        Self {
+            secret,
+            retry_ceiling,
+            rest,
+            checks,
+            aliases,
+            challenges,
+            responses,
+            due: Time::NEVER,
+        }
+    }
+
+    pub fn is_alias(&self, suspected: &Move) -> bool {
+        self.aliases.contains(suspected)
+    }
+
+    pub fn tidy(&mut self, is_known: impl Fn(NodeId) -> bool) {
+        self.aliases.retain(|alias| is_known(alias.node));
     }
 
     /// A packet that names a peer has come from `to`, while `from` is in use for that peer.
@@ -125,6 +144,9 @@ impl PathValidator {
                 continue;
             }
             if probe.address == old {
+                if self.aliases.len() < MAX_CHECKS {
+                    self.aliases.insert(Move { node, from: old, to: check.candidate });
+                }
                 check.rest(now + self.rest);
             } else if check.step == Step::ProbingNew {
                 // The old path gets at least as long as the new one has taken.
@@ -168,6 +190,9 @@ impl PathValidator {
             self.due = self.due.min(check.timer.due());
             true
         });
+        if !moves.is_empty() {
+            self.aliases.retain(|alias| moves.iter().all(|moved| moved.node != alias.node));
+        }
         for probe in self.challenges.drain(..) {
             out.send_unasked(Route::Unicast(probe.address), &Packet::PathChallenge(probe));
         }

@@ -42,19 +42,6 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Heartbeat(Heartbeat { lane, sent: 300, members: 9, reply: true }),
         datagram("02", "03000000 ac02 0900 01"),
     );
-    visit(
-        Packet::MtuProbe(MtuProbe { token: 0xE1, member: None }),
-        datagram("28", "e100000000000000 00"),
-    );
-    visit(
-        Packet::MtuProbe(MtuProbe { token: 0xE1, member: Some(publisher) }),
-        datagram("28", "e100000000000000 01 ab00000000000000"),
-    );
-    visit(Packet::MtuAck(MtuAck { token: 0xE1 }), datagram("29", "e100000000000000"));
-    visit(
-        Packet::Segment(Segment { id: 0xE2, total: 8, count: 3, index: 2, bytes: b"gh" }),
-        datagram("2a", "e200000000000000 0800 03 02 6768"),
-    );
     let (received, credit) = (300, 438);
     visit(
         Packet::Status(Status {
@@ -152,7 +139,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             roster: 0xD1,
             version: 1,
             stalled: StalledSet(1 << (0xAB % 62)),
-            dropped: 3,
+            rechecks: 3,
             key_id: 0,
             pid: 99,
             name: "f@h",
@@ -178,7 +165,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             roster: 0xD1,
             version: 1,
             stalled: StalledSet(1 << (0xAB % 62)),
-            dropped: 3,
+            rechecks: 3,
             key_id: 0,
             pid: 99,
             name: "f@h",
@@ -192,9 +179,14 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         ),
     );
     let probe = PathProbe { node: publisher, address: "10.77.0.9:7700".parse().unwrap(), token: 9 };
-    let body = "ab00000000000000 04 0a4d0009 141e 0900000000000000";
-    visit(Packet::PathChallenge(probe), datagram("1d", body));
-    visit(Packet::PathResponse(probe), datagram("1e", body));
+    visit(
+        Packet::PathChallenge(probe),
+        datagram("1d", "ab00000000000000 04 0a4d0009 141e 0900000000000000"),
+    );
+    visit(
+        Packet::PathResponse(probe),
+        datagram("1e", "ab00000000000000 04 0a4d0009 141e 0900000000000000"),
+    );
     visit(
         Packet::Query(Query { list: ListKind::Patterns, from: 6, size: 22 }),
         datagram("0a", "01 06 00000000"),
@@ -437,7 +429,7 @@ fn counters_keep_their_places_in_statistics() {
 #[test]
 fn later_releases_can_add_to_the_wire() {
     each_golden_packet(|packet, bytes| {
-        if !matches!(packet, Packet::Data(_) | Packet::Query(_) | Packet::Segment(_)) {
+        if !matches!(packet, Packet::Data(_) | Packet::Query(_)) {
             assert_eq!(Packet::decode(&[bytes, hex("ee ee ee")].concat()), Ok((header(), packet)));
         }
     });

@@ -1,8 +1,10 @@
 //! Pins sealed packets and records. The bytes here follow from `docs/wire-format.md`, and were
 //! computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
 
-use fanwire_proto::wire::{Channel, Envelope, Greeting, Header, Incarnation, KeyHint, Series};
-use fanwire_proto::{Keys, LaneId};
+use fanwire_proto::wire::{
+    Channel, Envelope, Greeting, Header, Incarnation, KeyHint, Series, UserEnvelope,
+};
+use fanwire_proto::{Keys, LaneId, UserSecret};
 
 const KEY_ID: &str = "12d79710";
 const SALT: &str = "5a00000000000000";
@@ -66,4 +68,17 @@ fn greetings_and_hints_keep_their_bytes() {
     hint.encode(header(), &mut bytes);
     assert_eq!(bytes, datagram("22", KEY_ID));
     assert_eq!(KeyHint::decode(&bytes), Some((header(), hint)));
+}
+
+#[test]
+fn a_packet_sealed_for_a_user_keeps_its_bytes_and_opens_only_on_its_channel() {
+    let envelope = UserEnvelope { header: header(), private: true, number: 5 };
+    let (secret, mut sealed, buffer) = (UserSecret::new(&[9; 32]), Vec::new(), &mut Vec::new());
+    secret.seal(&envelope, Channel::Unicast, b"abc", &mut sealed);
+    let body = "2680ceca40068d0f6893729b97a983cddf9e49";
+    assert_eq!(sealed, datagram("30", &format!("01 0500000000000000 {body}")));
+    assert_eq!(UserEnvelope::decode(&sealed), Some(envelope));
+    assert_eq!(secret.open(Channel::Unicast, &sealed, buffer), Some(&b"abc"[..]));
+    assert_eq!(secret.open(Channel::Group, &sealed, buffer), None);
+    assert_eq!(UserSecret::new(&[8; 32]).open(Channel::Unicast, &sealed, buffer), None);
 }

@@ -20,17 +20,16 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn host_address(&self) -> IpAddr {
+    /// The host's address on a network, after this many new leases there.
+    pub(crate) fn host_address(&self, net: Net, leases: u8) -> IpAddr {
         let [high, low] = self.host.to_be_bytes();
-        Ipv4Addr::new(10, 0, high, low).into()
+        Ipv4Addr::new(10, leases.wrapping_mul(2) + net as u8, high, low).into()
     }
 
-    pub fn interface(&self) -> IpAddr {
-        if self.host_only { LOOPBACK } else { self.host_address() }
-    }
-
+    /// Where a node here is until its host gets a new lease.
     pub fn address(&self) -> SocketAddr {
-        SocketAddr::new(self.interface(), self.port)
+        let ip = if self.host_only { LOOPBACK } else { self.host_address(Net::First, 0) };
+        SocketAddr::new(ip, self.port)
     }
 
     /// An address for a node here to advertise, from which both UDP and TCP are forwarded to it.
@@ -59,6 +58,8 @@ pub struct Machine {
     pub multicast: Multicast,
     /// If it is on both networks: the one that it names as redundant.
     pub redundant_net: Option<Net>,
+    /// How often its host has been given a new address, on each network.
+    pub leases: [u8; 2],
     pub seeds: Vec<SocketAddr>,
     /// Its UDP reaches other hosts from this port, and is answered there.
     pub rewritten_port: Option<u16>,
@@ -83,6 +84,7 @@ impl From<Config> for Machine {
             place: None,
             multicast: Multicast::BothWays,
             redundant_net: None,
+            leases: [0; 2],
             seeds: Vec::new(),
             rewritten_port: None,
             user: 0,
@@ -98,6 +100,17 @@ impl From<Config> for Machine {
 impl Machine {
     pub(crate) fn place(&self) -> Place {
         self.place.expect("a started node has a place")
+    }
+
+    pub(crate) fn host_address(&self, net: Net) -> IpAddr {
+        self.place().host_address(net, self.leases[net as usize])
+    }
+
+    /// Where it is now, on the first network or on loopback.
+    pub fn address(&self) -> SocketAddr {
+        let place = self.place();
+        let ip = if place.host_only { LOOPBACK } else { self.host_address(Net::First) };
+        SocketAddr::new(ip, place.port)
     }
 
     pub(crate) fn shares_host_with(&self, other: &Self) -> bool {
@@ -154,16 +167,16 @@ impl Machine {
                 (networked && (local || multicasts), local && from.host_only && to.host_only)
             }
             Route::Unicast(address) if address.port() == to.port => {
-                let is_its_own = address == to.address();
+                let is_its_own = address == other.address();
                 let on_loopback = address.ip() == LOOPBACK || (from.host_only && is_its_own);
                 let is_forwarded = Some(address) == other.config.advertise;
                 (networked && (is_its_own || is_forwarded), local && on_loopback)
             }
             Route::Unicast(address) if Some(address.port()) == other.rewritten_port => {
-                (networked && address.ip() == to.host_address(), false)
+                (networked && address.ip() == other.host_address(Net::First), false)
             }
             Route::Unicast(_) | Route::Link(_) => (false, false),
         };
-        [by_network.then(|| from.host_address()), by_loopback.then_some(LOOPBACK)]
+        [by_network.then(|| self.host_address(Net::First)), by_loopback.then_some(LOOPBACK)]
     }
 }

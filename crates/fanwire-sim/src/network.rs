@@ -47,14 +47,12 @@ pub struct Datagram {
     pub bytes: Rc<[u8]>,
     /// The plain form of a sealed one.
     pub opened: Option<Rc<[u8]>>,
-    /// If it is the last segment of a datagram: that datagram, which `opened` then shows too.
-    pub whole: Option<Rc<[u8]>>,
     pub occasion: Occasion,
 }
 
 impl Datagram {
     pub fn plain(&self) -> &[u8] {
-        self.opened.as_ref().or(self.whole.as_ref()).unwrap_or(&self.bytes)
+        self.opened.as_ref().unwrap_or(&self.bytes)
     }
 
     pub fn packet(&self) -> Option<Packet<'_>> {
@@ -127,6 +125,14 @@ impl Network {
         let (refuses_until, sends_until) = Default::default();
         self.stations.push(Station { machine, is_up: true, refuses_until, sends_until });
         self.links.push(Default::default());
+    }
+
+    /// The station takes the addresses and the port that the machine now has.
+    pub fn readdress(&mut self, node: NodeKey, machine: &Machine) {
+        let station = &mut self.stations[node.0].machine;
+        (station.leases, station.rewritten_port) = (machine.leases, machine.rewritten_port);
+        station.plug_in();
+        self.addresses.list(node.0, station);
     }
 
     pub fn detach(&mut self, node: NodeKey) {

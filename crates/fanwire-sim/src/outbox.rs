@@ -34,6 +34,8 @@ impl Message {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub waiting: VecDeque<(TopicKey, Message)>,
+    /// Its last message said that more would follow, so the node need not have sent that.
+    pub is_unflushed: bool,
     scratch: Vec<u8>,
 }
 
@@ -59,11 +61,13 @@ impl Outbox {
                 Err(Refusal::Busy) => {
                     totals.count("messages: refused as busy");
                     node.flush();
+                    self.is_unflushed = false;
                     break;
                 }
                 Err(refusal) => panic!("{message:?} was refused: {refusal:?}"),
             }
             self.waiting.pop_front();
+            self.is_unflushed = !message.flush;
             if message.flush {
                 node.flush();
             }

@@ -30,7 +30,11 @@ pub(crate) struct Process {
     pub aborts: bool,
     /// The application has changed the node, which must then be run.
     pub called: bool,
+    /// Its interface has changed, which it notices in its next turn.
+    pub has_new_address: bool,
     pub paused_until: Time,
+    /// When one of its queues was last found full.
+    pub last_refusal: Option<Time>,
     /// Turns on the agenda for any other time are stale.
     pub next_turn: Time,
     /// Turns in a row that did nothing and asked for another at once.
@@ -52,9 +56,11 @@ impl Process {
             incidents: Vec::new(),
             running: true,
             called: true,
+            has_new_address: false,
             is_draining: false,
             aborts: false,
             paused_until: Time::ZERO,
+            last_refusal: None,
             next_turn: Time::NEVER,
             idle_spins: 0,
         }
@@ -69,6 +75,10 @@ impl Process {
             self.node.end(now, self.aborts);
         }
         closes
+    }
+
+    pub fn has_full_queue(&self) -> bool {
+        self.queues.values().any(|queue| queue.room_at() != Time::NEVER)
     }
 
     /// The first moment at which the node's contract says that it must be run.

@@ -42,7 +42,7 @@ impl Directory {
             roster: 0,
             version: self.record.version,
             stalled: self.unreachable.stalled,
-            dropped: self.unreachable.dropped,
+            rechecks: self.unreachable.rechecks,
             key_id: self.config.key_id(),
             pid: self.config.pid,
             name: &self.config.name,

@@ -20,6 +20,8 @@ const SHOWN: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DiscoveryError {
+    /// The node's interface has never had an address, or there has never been a route to a peer.
+    NoAddress,
     /// No name in the setting `peer`, other than this node's own, has been resolved.
     PeersUnresolved,
     /// No node of this domain has ever answered at these addresses of the setting `peer`.
@@ -36,6 +38,10 @@ impl fmt::Display for DiscoveryError {
             addresses.iter().take(SHOWN).map(SocketAddr::to_string).collect::<Vec<_>>().join(", ")
         };
         match self {
+            Self::NoAddress => f.write_str(
+                "it has had no address on its network; bring the interface up with one, or correct \
+                 the setting `interface`",
+            ),
             Self::PeersUnresolved => f.write_str(
                 "a name in the setting `peer` has not been resolved; correct it, or check DNS",
             ),
@@ -68,11 +74,22 @@ pub(super) struct Bootstrap {
     /// The seeds at which this node has found itself.
     own_seeds: BTreeSet<SocketAddr>,
     has_answer: bool,
+    /// The node opened before it had an address, and still has none.
+    lacks_address: bool,
     /// `None` until the turn after the first answer.
     settled_at: Option<Time>,
 }
 
 impl Bootstrap {
+    pub fn new(has_address: bool) -> Self {
+        Self { lacks_address: !has_address, ..Self::default() }
+    }
+
+    /// Returns whether this is the node's first address.
+    pub fn note_address(&mut self) -> bool {
+        std::mem::take(&mut self.lacks_address)
+    }
+
     #[inline]
     pub fn note_time(&mut self, now: Time) {
         if self.has_answer && self.settled_at.is_none() {
@@ -124,6 +141,9 @@ impl Directory {
         let state = &self.bootstrap;
         if state.has_answer {
             return None;
+        }
+        if state.lacks_address {
+            return Some(DiscoveryError::NoAddress);
         }
         if state.awaits_register {
             return Some(DiscoveryError::EtcdSilent);

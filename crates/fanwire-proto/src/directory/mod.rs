@@ -83,6 +83,8 @@ impl Directory {
         while config.name.len() > MAX_NAME {
             config.name.pop();
         }
+        let mut addresses = [config.interface].into_iter().chain(config.redundant);
+        let bootstrap = Bootstrap::new(addresses.any(|ip| !ip.is_unspecified()));
         Self {
             id,
             config,
@@ -93,7 +95,7 @@ impl Directory {
             register: None,
             roster: Roster::default(),
             search: Search::default(),
-            bootstrap: Bootstrap::default(),
+            bootstrap,
             last_heard: None,
             beacon: Repeat::now_then(Duration::from_secs(1)),
             announced: Time::ZERO,
@@ -126,6 +128,9 @@ impl Directory {
     /// Tells the peers at once, since they find a new address only by hearing from it.
     pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
         (self.config.interface, self.config.redundant) = (interface, redundant);
+        if self.own_sockets().next().is_some() && self.bootstrap.note_address() {
+            self.search.on_first_address(now);
+        }
         self.roster.distrust_digests(now + self.config.node_timeout);
         self.solicit();
     }
@@ -145,7 +150,7 @@ impl Directory {
     #[inline]
     pub fn set_unreachable(&mut self, unreachable: Unreachable) {
         let before = std::mem::replace(&mut self.unreachable, unreachable);
-        if !unreachable.stalled.is_empty() || unreachable.dropped > before.dropped {
+        if !unreachable.stalled.is_empty() || unreachable.rechecks > before.rechecks {
             self.beacon.bring_forward(self.announced + self.interval() / 4);
         }
     }

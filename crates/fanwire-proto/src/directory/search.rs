@@ -26,6 +26,11 @@ impl Search {
         }
     }
 
+    /// Only now can the node look, so the search begins again.
+    pub fn on_first_address(&mut self, now: Time) {
+        *self = Self { first_call: Some(now), round_trip: None, until: now + PATIENCE };
+    }
+
     pub fn on_answer(&mut self, now: Time) {
         if let Some(first_call) = self.first_call.filter(|_| self.round_trip.is_none()) {
             let taken = if now < self.until { now - first_call } else { Duration::ZERO };

@@ -41,8 +41,15 @@ impl Node {
         let Some(first) = outdated.next() else { return };
         self.allowances.earn(observed, size);
         proven.into_iter().flatten().for_each(|address| self.allowances.trust(address));
+        // An idle peer with two addresses is left alone while nothing waits for it.
+        let is_idle = packet.is_discovery()
+            && !self.outbound.unreachable.stalled.may_contain(node)
+            && !self.inbound.awaits_answer(node);
         for old in [first].into_iter().chain(outdated) {
-            self.validator.suspect(now, Move { node, from: old, to: observed });
+            let suspected = Move { node, from: old, to: observed };
+            if !(is_idle && self.validator.is_alias(&suspected)) {
+                self.validator.suspect(now, suspected);
+            }
         }
     }
 

@@ -6,7 +6,6 @@ mod direct;
 mod links;
 mod lists;
 mod memory;
-mod path_mtu;
 mod paths;
 mod sealed;
 mod views;
@@ -15,7 +14,6 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use self::path_mtu::MtuLayer;
 use self::views::Views;
 use crate::budget::Budget;
 use crate::closing::{CLOSING_TICK, Closing};
@@ -85,7 +83,6 @@ pub struct Node {
     survey: Survey,
     views: Option<Box<Views>>,
     paths: Option<Box<Paths>>,
-    mtu: Option<Box<MtuLayer>>,
     seal: Option<Box<Seal>>,
     /// The plain form of the sealed packet in hand.
     opened: Vec<u8>,
@@ -105,7 +102,6 @@ pub struct Node {
 impl Node {
     pub fn new(config: &Config, identity: Identity, now: Time) -> Self {
         let header = Header { domain: config.domain, source: identity.id };
-        let mtu = Some(MtuLayer::new(config, header, identity.secret));
         let room_to_seal = config.keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
         let config = &Config { datagram: config.datagram - room_to_seal, ..config.clone() };
         let budget = Budget::new(config.memory);
@@ -126,7 +122,6 @@ impl Node {
             survey: Survey::default(),
             views: None,
             paths: Paths::new(config, identity.id),
-            mtu,
             seal: config.keys.clone().map(|k| Box::new(Seal::new(k, header, identity.salt, now))),
             opened: Vec::new(),
             outsiders: Outsiders::new(header, config.key_id()),
@@ -257,8 +252,6 @@ impl Node {
             Packet::Listing(listing) => self.on_listing(now, node, listing, datagram.len()),
             Packet::Inquiry(inquiry) => self.on_inquiry(from.address, inquiry),
             Packet::Answer(answer) => self.on_answer(node, answer),
-            Packet::MtuProbe(probe) => self.on_mtu_probe(from, node, *probe),
-            Packet::MtuAck(ack) => self.on_mtu_ack(now, node, *ack),
             Packet::Status(status) if status.publisher == own_id => {
                 self.outbound.on_status(from, node, status, log);
             }
@@ -333,8 +326,8 @@ impl Node {
             let is_given =
                 (beacon.advertised && address == beacon.address) || self.directory.is_seed(address);
             let tcp_port = if is_given { address.port() } else { beacon.port };
-            let (stalled, dropped) = (beacon.stalled, beacon.dropped);
-            let met = Met { node, address, tcp_port, transport, heard, stalled, dropped };
+            let (stalled, rechecks) = (beacon.stalled, beacon.rechecks);
+            let met = Met { node, address, tcp_port, transport, heard, stalled, rechecks };
             self.inbound.meet(met, Outside { now, sink, log });
             if self.inbound.has_session_with(node) {
                 self.directory.vouch_for(node);
@@ -359,9 +352,6 @@ impl Node {
         }
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
-        }
-        if self.needs_mtu_layer() {
-            return self.run_with_mtu_layer(now, wire, sink);
         }
         if self.seal.is_some() || self.outsiders.owes_hints() {
             return self.run_sealed(now, wire, sink);
@@ -389,6 +379,7 @@ impl Node {
             self.tidy_due = now + TIDY_INTERVAL;
             self.outbound.tidy();
             self.inbound.tidy();
+            self.validator.tidy(|node| self.directory.peer(node).is_some());
             out.allowances.tidy(self.directory.peers().map(|peer| peer.address));
         }
         self.outbound.run_timers(now, self.directory.searches_until(), out.log);

@@ -77,7 +77,7 @@ pub(crate) struct Met {
     /// They come by multicast.
     pub heard: bool,
     pub stalled: StalledSet,
-    pub dropped: u64,
+    pub rechecks: u64,
 }
 
 /// This node, and the largest packet that it may send.
@@ -337,6 +337,7 @@ impl Inbound {
         }
         if now >= self.due {
             self.serve_sources(now, out);
+            self.common.changes.apply(out.wire);
         }
     }
 
@@ -349,7 +350,7 @@ impl Inbound {
                     out.allowances.trust(source.address);
                 }
                 source.approach.connect(now, source.id, source.address, out);
-                self.wants_solicit |= source.watch_handshake(now, &self.config, out.log);
+                self.wants_solicit |= source.watch_handshake(now, &self.config, changes, out.log);
                 self.changed |= source.approach.vanished || source.reachability.timed_out;
                 let is_local = source.approach.carrier == Carrier::Local;
                 if is_local && !self.local.contains(&source.id) {
@@ -360,7 +361,8 @@ impl Inbound {
             if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
                 let (version, any_patterns) = source.wanted;
                 let nothing = [Vec::new()];
-                let pages = if any_patterns { subscriptions.pages() } else { &nothing };
+                let pages =
+                    if any_patterns { subscriptions.pages(self.config.datagram) } else { &nothing };
                 let request = Request {
                     interface: self.config.interface,
                     private: self.config.private,

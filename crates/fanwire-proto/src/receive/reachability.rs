@@ -15,8 +15,8 @@ use crate::time::Time;
 
 #[derive(Debug, Default)]
 pub(super) struct Reachability {
-    /// The publisher's count of dropped subscribers, as of its last beacon.
-    dropped: u64,
+    /// The publisher's count of rechecks, as of its last beacon.
+    rechecks: u64,
     /// The present outage has been reported.
     reported: bool,
     /// When the publisher may next be solicited.
@@ -41,17 +41,24 @@ impl Source {
     /// Repeats the handshake if the publisher's beacon says that it may have lost this node.
     pub fn check_reachability(&mut self, met: &Met, own_id: NodeId) {
         let is_in_doubt =
-            met.dropped > self.reachability.dropped || met.stalled.may_contain(own_id);
-        self.reachability.dropped = self.reachability.dropped.max(met.dropped);
+            met.rechecks > self.reachability.rechecks || met.stalled.may_contain(own_id);
+        self.reachability.rechecks = self.reachability.rechecks.max(met.rechecks);
         if is_in_doubt && self.session.is_some() && !self.handshake.is_running() {
             self.repeat_handshake();
             self.handshake.is_check = true;
         }
     }
 
-    /// To be called whenever the handshake is due. Returns whether to solicit beacons: the answer
-    /// of a publisher whose port a translator has changed shows the new one.
-    pub fn watch_handshake(&mut self, now: Time, config: &Config, log: &mut Log) -> bool {
+    /// To be called whenever the handshake is due. If that goes unanswered, a translator may have
+    /// changed the publisher's port, or forgotten the connection. So this connects again, and
+    /// returns whether to solicit beacons, whose answers show the new port.
+    pub fn watch_handshake(
+        &mut self,
+        now: Time,
+        config: &Config,
+        changes: &mut Changes,
+        log: &mut Log,
+    ) -> bool {
         let progress = self.session.as_ref().map_or(0, Session::progress);
         let waited = self.handshake.unanswered_for(now, progress);
         let (state, interval) = (&mut self.reachability, config.beacon_interval());
@@ -65,6 +72,7 @@ impl Source {
         let solicits = self.handshake.is_answered && waited >= interval && now >= state.solicit_due;
         if solicits {
             state.solicit_due = now + interval;
+            self.reconnect(changes);
         }
         solicits
     }
@@ -89,6 +97,10 @@ impl Inbound {
     /// Where a publisher is reached, once it has answered there.
     pub fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
         self.sources.get(&node).filter(|source| source.handshake.is_answered).map(|s| s.address)
+    }
+
+    pub fn awaits_answer(&self, node: NodeId) -> bool {
+        self.sources.get(&node).is_some_and(|source| source.handshake.is_running())
     }
 
     pub fn set_interface(&mut self, interface: IpAddr) {

@@ -7,6 +7,7 @@ mod opening;
 mod outsiders;
 mod sealing;
 mod strangers;
+mod user;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -19,6 +20,7 @@ pub use self::outsiders::Outsider;
 pub(crate) use self::outsiders::Outsiders;
 use self::sealing::Batch;
 use self::strangers::{Held, Strangers};
+pub use self::user::UserSecret;
 use crate::counters::Counters;
 use crate::ids::{LinkId, NodeId};
 use crate::io::Route;

@@ -15,8 +15,9 @@ use crate::wire::StalledSet;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Unreachable {
     pub stalled: StalledSet,
-    /// How many have been given up for their silence.
-    pub dropped: u64,
+    /// Grows when any of them may have lost its way here unawares: one has been given up for its
+    /// silence, or this node has a new address.
+    pub rechecks: u64,
 }
 
 impl Outbound {
@@ -29,6 +30,7 @@ impl Outbound {
     /// The network may have subscribers that have not heard of this node.
     pub fn set_interface(&mut self, now: Time, interface: IpAddr) {
         self.config.interface = interface;
+        self.unreachable.rechecks += 1;
         self.hold_again(now);
     }
 

@@ -23,7 +23,7 @@ use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 const MAX_REPLIES: usize = 4096;
 
 impl Outbound {
-    pub fn reply(&mut self, to: Route, packet: Packet<'static>) {
+    pub(super) fn reply(&mut self, to: Route, packet: Packet<'static>) {
         if self.replies.len() < MAX_REPLIES {
             self.replies.push((to, packet));
         }
@@ -292,7 +292,7 @@ impl Outbound {
 
     pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
         let may_be_waiting = |m: &Member| m.session.is_some() || m.recall.is_running();
-        self.unreachable.dropped += u64::from(self.members.get(&node).is_some_and(may_be_waiting));
+        self.unreachable.rechecks += u64::from(self.members.get(&node).is_some_and(may_be_waiting));
         self.dismiss(node, Some(LeftBehindCause::Silent), log);
         log.ledger.close(node);
         // With the record goes all that tells a stale request from a new one, so cookies expire.

@@ -9,7 +9,6 @@ use super::frame::Frames;
 use super::history::Fetch;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
-use super::path_mtu::{MtuAck, MtuProbe, Segment};
 use super::reachability::{PathProbe, StalledSet};
 use super::region::Regional;
 use crate::config::Transport;
@@ -177,8 +176,8 @@ pub struct Beacon<'a> {
     pub version: u64,
     /// A subscriber that is among these is to show that it still reaches the sender.
     pub stalled: StalledSet,
-    /// The subscribers that it has given up for their silence. When this grows, all are to show it.
-    pub dropped: u64,
+    /// When this grows, every subscriber is to show the same.
+    pub rechecks: u64,
     /// 0 for no key.
     pub key_id: u32,
     pub pid: u32,
@@ -258,9 +257,6 @@ pub enum Packet<'a> {
     Answer(Answer<'a>),
     Query(Query),
     Listing(Listing<'a>),
-    MtuProbe(MtuProbe),
-    MtuAck(MtuAck),
-    Segment(Segment<'a>),
 }
 
 /// Why a datagram was dropped.

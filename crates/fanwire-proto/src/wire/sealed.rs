@@ -10,6 +10,7 @@ const SEALED_DATA: u8 = 32;
 const SEALED_CONTROL: u8 = 33;
 const KEY_HINT: u8 = 34;
 const GREETING: u8 = 35;
+const USER_SEALED: u8 = 48;
 
 /// Where every packet has its kind, and where the fields of that kind begin.
 pub(crate) const KIND_AT: usize = 3;
@@ -158,5 +159,38 @@ impl KeyHint {
     pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
         write_header(KEY_HINT, header, out);
         self.key_id.write(out);
+    }
+}
+
+/// The start of a datagram that only the nodes of its sender's user can open. It may hold any
+/// other packet, a sealed one included (wire format, "Private nodes").
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserEnvelope {
+    pub header: Header,
+    /// The sender takes nothing that is not sealed for its user.
+    pub private: bool,
+    /// Counts all that the sender has sealed in this way, from 1.
+    pub number: u64,
+}
+
+impl UserEnvelope {
+    pub const LEN: usize = COMMON_HEADER + 1 + 8;
+    /// What a packet grows by.
+    pub const OVERHEAD: usize = Self::LEN + Envelope::TAG;
+
+    #[inline]
+    pub fn decode(mut datagram: &[u8]) -> Option<Self> {
+        if datagram.get(KIND_AT) != Some(&USER_SEALED) {
+            return None;
+        }
+        let input = &mut datagram;
+        let (_, header) = read_header(input).ok()?;
+        let Flags([private]) = read(input).ok()?;
+        Some(Self { header, private, number: read(input).ok()? })
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        write_header(USER_SEALED, self.header, out);
+        put!(out; Flags([self.private]), self.number);
     }
 }

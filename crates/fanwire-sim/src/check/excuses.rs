@@ -9,7 +9,7 @@ use crate::seconds;
 use crate::sim::{NodeKey, SubscriptionKey};
 
 /// Random loss alone can outlast a time-out that is shorter than this.
-const OUT_OF_LUCKS_REACH: Duration = seconds(2);
+pub(super) const OUT_OF_LUCKS_REACH: Duration = seconds(2);
 
 /// Faults are added up over the whole run, as one can follow on another.
 #[derive(Debug, Default)]

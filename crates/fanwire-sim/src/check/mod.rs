@@ -9,6 +9,7 @@ mod nonces;
 mod overflow;
 mod promise;
 mod rates;
+mod silence;
 mod traffic;
 
 use std::time::Duration;
@@ -26,8 +27,9 @@ use self::nonces::Nonces;
 use self::overflow::Overflow;
 use self::rates::Rates;
 pub(crate) use self::rates::is_private;
+use self::silence::Silence;
 use self::traffic::Traffic;
-use crate::network::{Datagram, Occasion};
+use crate::network::{Datagram, Hop, Occasion};
 use crate::services::Book;
 use crate::sim::{NodeKey, TopicKey};
 
@@ -41,6 +43,7 @@ pub(crate) struct Checker {
     pub rates: Rates,
     pub history: History,
     pub nonces: Nonces,
+    pub silence: Silence,
     pub overflow: Option<Overflow>,
     pub off: bool,
     /// If they are wanted: how long each delivery took, from the publication of its first message.
@@ -56,12 +59,6 @@ impl Checker {
         let (from, len) = (datagram.from, datagram.bytes.len());
         let most = self.ledger.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
-        // A datagram in segments is judged as a whole, with its last.
-        let whole = datagram.whole.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
-        let datagram = whole.as_ref().unwrap_or(datagram);
-        if matches!(datagram.packet(), Some(Packet::Segment(_))) {
-            return;
-        }
         self.nonces.on_send(datagram, &self.ledger.nodes[from.0].config);
         let plain = datagram.plain();
         if Greeting::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
@@ -71,6 +68,7 @@ impl Checker {
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
+        self.silence.on_send(datagram, &packet);
         match &packet {
             Packet::Data(_) if datagram.occasion == Occasion::Forward => {
                 self.rates.on_forward(datagram, &self.ledger);
@@ -92,6 +90,12 @@ impl Checker {
         if let Some(packet) = datagram.packet() {
             self.honours.watch(datagram.from, &packet, &self.ledger);
         }
+    }
+
+    /// The hop is in its socket, or has been read from its link.
+    pub fn on_arrival(&mut self, hop: &Hop) {
+        self.accounts.arrived(hop, &self.ledger);
+        self.silence.on_arrival(hop, &self.ledger);
     }
 
     pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {

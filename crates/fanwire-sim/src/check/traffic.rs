@@ -26,8 +26,7 @@ pub(crate) struct Traffic {
 impl Traffic {
     /// A packet did not reach a node in its turn.
     pub fn note_mishap(&mut self, hop: &Hop) {
-        let is_data = matches!(hop.datagram.packet(), Some(Packet::Data(_) | Packet::Segment(_)));
-        self.mishaps += u64::from(is_data);
+        self.mishaps += u64::from(matches!(hop.datagram.packet(), Some(Packet::Data(_))));
     }
 
     /// An application changed its topics or subscriptions.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use fanwire_proto::Route;
 
+use super::Net;
 use crate::machine::Machine;
 
 /// Lists of stations, each in order.
@@ -17,13 +18,16 @@ pub(super) struct Addresses {
 impl Addresses {
     pub fn add(&mut self, station: usize, machine: &Machine) {
         self.all.push(station);
-        let place = machine.place();
+        self.list(station, machine);
+    }
+
+    /// Lists a station under the addresses that it has now. Its earlier ones reach nobody.
+    pub fn list(&mut self, station: usize, machine: &Machine) {
         let advertised = machine.config.advertise.map(|address| address.ip());
-        for ip in [place.host_address(), place.second_address().ip()].into_iter().chain(advertised)
-        {
+        for ip in Net::BOTH.map(|net| machine.host_address(net)).into_iter().chain(advertised) {
             let stations = self.by_address.entry(ip).or_default();
-            if stations.last() != Some(&station) {
-                stations.push(station);
+            if let Err(index) = stations.binary_search(&station) {
+                stations.insert(index, station);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A second network, with weather and cuts of its own.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use fanwire_proto::{Network as Side, Route, Time};
 
@@ -21,7 +21,8 @@ impl Net {
     pub const BOTH: [Self; 2] = [Self::First, Self::Second];
 
     fn of(address: IpAddr) -> Self {
-        let is_second = matches!(address, IpAddr::V4(ip) if ip.octets()[..2] == [10, 1]);
+        let is_second =
+            matches!(address, IpAddr::V4(ip) if matches!(ip.octets(), [10, n, ..] if n % 2 == 1));
         if is_second { Self::Second } else { Self::First }
     }
 
@@ -33,8 +34,7 @@ impl Net {
 
 impl Place {
     pub fn second_address(&self) -> SocketAddr {
-        let [high, low] = self.host.to_be_bytes();
-        (Ipv4Addr::new(10, 1, high, low), self.port).into()
+        (self.host_address(Net::Second, 0), self.port).into()
     }
 }
 
@@ -46,8 +46,8 @@ impl Hop {
 
 impl Machine {
     /// Gives the node its addresses.
-    pub(crate) fn plug_in(&mut self, place: Place) {
-        let (first, second) = (place.interface(), place.second_address().ip());
+    pub(crate) fn plug_in(&mut self) {
+        let (first, second) = (self.address().ip(), self.host_address(Net::Second));
         (self.config.interface, self.config.redundant) = match self.redundant_net {
             None => (first, None),
             Some(Net::Second) => (first, Some(second)),
@@ -70,15 +70,17 @@ impl Machine {
             (_, net) => net.map_or(Net::First, Net::other),
         };
         let on_first = match route {
-            Route::Unicast(address) if address == other.place().second_address() => {
-                Route::Unicast(other.place().address())
+            Route::Unicast(to)
+                if to == (other.host_address(Net::Second), other.place().port).into() =>
+            {
+                Route::Unicast(other.address())
             }
             Route::Unicast(_) if net == Net::Second => return [None; 2],
             _ => route,
         };
         let [by_network, by_loopback] = self.sources(on_first, other);
         let both_there = self.redundant_net.is_some() && other.redundant_net.is_some();
-        let second = both_there.then(|| self.place().second_address().ip());
+        let second = both_there.then(|| self.host_address(Net::Second));
         let by_network = if net == Net::First { by_network } else { by_network.and(second) };
         [by_network, by_loopback.filter(|_| !is_copy)]
     }

@@ -1,5 +1,6 @@
 //! The keys that a seed gives its nodes.
 
+use fanwire_proto::limits::MIN_DATAGRAM;
 use fanwire_proto::{Config, Keys};
 
 use crate::dice::Dice;
@@ -44,6 +45,7 @@ impl Keying {
             Policy::Rotating if dice.chance(0.5) => Some(Keys::new(&OLD, Some(&NEW))),
             Policy::Rotating => Some(Keys::new(&NEW, Some(&OLD))),
         };
-        Config { keys, ..config }
+        let least = MIN_DATAGRAM + keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
+        Config { keys, datagram: config.datagram.max(least), ..config }
     }
 }

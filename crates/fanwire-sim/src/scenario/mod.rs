@@ -1,8 +1,8 @@
 //! A whole run that follows from one seed: its nodes, their work and their faults.
 
+mod addresses;
 mod faults;
 mod keys;
-mod mtu;
 mod paths;
 mod regions;
 mod services;
@@ -11,6 +11,7 @@ mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use self::addresses::AddressChanges;
 use self::paths::SecondNetwork;
 use self::setup::{Climate, Setup};
 use crate::campaign::Failure;
@@ -28,10 +29,9 @@ pub struct Scenario {
     dice: Dice,
     setup: Setup,
     second: SecondNetwork,
+    addresses: AddressChanges,
     /// Of its own, so that requests and objects change only the seeds that have them.
     service_dice: Option<Dice>,
-    /// For narrow paths, in the seeds that have them.
-    mtu_dice: Option<Dice>,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
@@ -51,13 +51,14 @@ impl Scenario {
 
     fn of_kind(seed: u64, regional: bool) -> Self {
         let mut dice = Dice::new(seed);
+        let (sim, setup) = (Sim::new(dice.bits()), Setup::draw(&mut dice, regional));
         Self {
-            sim: Sim::new(dice.bits()),
+            sim,
             seed,
-            setup: Setup::draw(&mut dice, regional),
+            addresses: AddressChanges::draw(seed, setup.climate),
+            setup,
             second: SecondNetwork::draw(seed),
             service_dice: services::draw(seed),
-            mtu_dice: mtu::draw(seed),
             bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
             dice,
             publishers: Vec::new(),
@@ -101,7 +102,6 @@ impl Scenario {
         for _ in 0..self.dice.within(nodes) {
             self.start_node();
         }
-        self.change_mtu(0.7);
         for _ in 0..self.dice.within(20..=150) {
             if climate == Climate::Rough && self.dice.chance(0.1) {
                 self.strike();
@@ -111,7 +111,7 @@ impl Scenario {
                 self.work();
             }
             self.upset_paths();
-            self.change_mtu(0.05);
+            self.upset_addresses();
             self.use_services();
             self.wait();
         }
@@ -146,7 +146,8 @@ impl Scenario {
     }
 
     fn start_node(&mut self) {
-        let node = self.sim.start(self.second.offer(self.setup.machine(&mut self.dice)));
+        let machine = self.second.offer(self.setup.machine(&mut self.dice));
+        let node = self.sim.start(self.addresses.offer(machine));
         self.employ(node);
     }
 

@@ -36,7 +36,7 @@ const TRANSPORTS: [Option<Transport>; 9] = [
 ];
 
 /// Where the node is that all others are told of, if multicast does not work everywhere.
-const SEED: Place = Place { host: 1, port: 40_000, host_only: false };
+pub(super) const SEED: Place = Place { host: 1, port: 40_000, host_only: false };
 
 /// What all nodes of one run have in common.
 #[derive(Debug)]
@@ -106,7 +106,7 @@ impl Setup {
         Dice::new(self.layout ^ u64::from(place.host)).pick(self.multicast)
     }
 
-    fn needs_seed(&self) -> bool {
+    pub fn needs_seed(&self) -> bool {
         self.multicast != [Multicast::BothWays]
     }
 
@@ -181,6 +181,7 @@ impl Setup {
                 .into_iter()
                 .collect(),
             redundant_net: None,
+            leases: [0; 2],
             rewritten_port: None,
             user: dice.chance(0.1).into(),
             sluggishness: micros(dice.pick(&[2, 20, 200])),

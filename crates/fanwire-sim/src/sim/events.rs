@@ -24,6 +24,9 @@ impl Sim {
         self.follow_links();
         while let Some((at, event)) = self.agenda.take_by(end) {
             self.now = at;
+            if at >= self.checker.silence.due {
+                self.look_for_silence();
+            }
             match event {
                 Event::Departure(datagram) => self.spread(&datagram),
                 Event::Arrival(hop) => self.arrive(&hop),
@@ -99,7 +102,6 @@ impl Sim {
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
-                Incident::PacketsShrunk { .. } => "paths: packets shrunk",
                 Incident::LanesUsedUp => "lanes: used up",
                 Incident::TooManyNodes => "nodes: too many",
                 Incident::OutOfMemory { .. } => "memory: reported short",
@@ -152,9 +154,7 @@ impl Sim {
         self.totals.add("network: lost at the sender", lost_at_sender.into());
         for mut hop in hops {
             self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
-            let passes = !lost_at_sender
-                && self.fits_path(&hop)
-                && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
+            let passes = !lost_at_sender && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
             match passes.then(|| self.network.carry(self.now, &hop, &mut self.totals)).flatten() {
                 Some((at, held_back)) => self.dispatch(at, held_back, hop),
                 None => self.lose(&hop, "is lost"),
@@ -183,7 +183,7 @@ impl Sim {
         match process.sockets.receive(self.now, hop, process.machine.side_of(hop)) {
             Reception::Queued => {
                 self.checker.overflow.iter_mut().for_each(|overflow| overflow.note_queued(hop));
-                self.checker.accounts.arrived(hop, &self.checker.ledger);
+                self.checker.on_arrival(hop);
                 self.wake(hop.to, self.now);
                 self.let_intruder_see(hop);
             }

@@ -149,6 +149,7 @@ impl Sim {
     /// Excuses losses and time-outs between two nodes, for what an interceptor does to them.
     pub fn excuse(&mut self, one: NodeKey, other: NodeKey) {
         self.checker.excuses.parted(one, other, Duration::MAX);
+        self.checker.silence.unrepairable.extend([(one, other), (other, one)]);
     }
 
     /// For forged packets, under which the protocol promises only not to panic or spin.

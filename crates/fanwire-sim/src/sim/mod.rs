@@ -1,17 +1,20 @@
 //! The rig: nodes, their applications and the network between them, on one simulated clock.
 
+mod addresses;
 mod application;
 mod events;
 mod faults;
 mod intruder;
 mod leftovers;
-mod mtu;
 mod paths;
 mod recovery;
 mod services;
+mod silence;
 mod turn;
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire_proto::{Config, Counters, Delivery, HeadStart, Identity, Incident, Node, Time};
@@ -23,7 +26,6 @@ use crate::check::{Checker, Stream};
 use crate::dice::{Dice, mix};
 use crate::links::Links;
 use crate::machine::{Machine, Place};
-use crate::mtu::Mtus;
 use crate::network::{Datagram, Hop, Network};
 use crate::process::Process;
 use crate::rings::Rings;
@@ -49,7 +51,8 @@ pub struct Sim {
     dice: Dice,
     agenda: Agenda<Event>,
     network: Network,
-    mtus: Mtus,
+    /// How often each host has been given a new address, on each network.
+    leases: BTreeMap<u16, [u8; 2]>,
     links: Links,
     rings: Rings,
     processes: Vec<Process>,
@@ -76,7 +79,7 @@ impl Sim {
         Self {
             now: Time::ZERO,
             network: Network::new(dice.fork()),
-            mtus: Mtus::default(),
+            leases: BTreeMap::new(),
             links: Links::default(),
             rings: Rings::default(),
             dice,
@@ -104,7 +107,8 @@ impl Sim {
         let own_host = Place { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
         let place = *machine.place.get_or_insert(own_host);
         (machine.config.port, machine.config.head_start) = (place.port, self.head_start);
-        machine.plug_in(place);
+        machine.leases = self.leases.get(&place.host).copied().unwrap_or_default();
+        machine.plug_in();
         let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
         self.network.attach(machine.clone());
@@ -134,6 +138,11 @@ impl Sim {
 
     pub fn place(&self, node: NodeKey) -> Place {
         self.processes[node.0].machine.place()
+    }
+
+    /// Where the node is now, on the first network or on loopback.
+    pub fn address(&self, node: NodeKey) -> SocketAddr {
+        self.processes[node.0].machine.address()
     }
 
     pub fn counters(&self, node: NodeKey) -> &Counters {

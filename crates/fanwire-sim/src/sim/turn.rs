@@ -33,6 +33,10 @@ impl Sim {
             return self.wake(node, now);
         }
         process.queues.values_mut().for_each(|queue| queue.read_until(now));
+        if std::mem::take(&mut process.has_new_address) {
+            let config = &process.machine.config;
+            process.node.set_interface(now, config.interface, config.redundant);
+        }
         let unread = self.with_sink(node, |node, sink| node.read_rings(now, sink));
         let mut active = self.read_sockets(node) | self.serve_links(node);
         let (more, fed) = self.run_node(node);
@@ -54,6 +58,9 @@ impl Sim {
             self.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
             self.note(|| format!("{node:?} stops, lacking {:?}", self.node(node).closed()));
             return self.exit(node);
+        }
+        if process.has_full_queue() {
+            process.last_refusal = Some(now);
         }
         let again = more || unread || !process.node.prepare_sleep();
         if !again {
@@ -107,7 +114,7 @@ impl Sim {
                 match item {
                     Item::Packet(datagram) => {
                         let hop = Hop { datagram, to: node, source };
-                        self.checker.accounts.arrived(&hop, &self.checker.ledger);
+                        self.checker.on_arrival(&hop);
                         self.with_sink(node, |node, sink| {
                             node.handle_datagram(now, source, via, &hop.datagram.bytes, sink);
                         });
@@ -171,8 +178,6 @@ impl Sim {
         let more = process.node.run(now, wire, sink);
         totals.add("queues: found full", sink.refusals);
         let repairs = process.node.counters().repair_packets_sent - repaired;
-        let keys = process.machine.config.keys.as_ref();
-        sockets.segments.mark_wholes(&mut sockets.sent[earlier..], keys);
         mark_forwards(&mut sockets.sent[earlier..], process.node.id());
         mark_repairs(&mut sockets.sent[earlier..], repairs as usize);
         more

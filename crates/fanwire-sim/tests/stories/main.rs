@@ -1,5 +1,6 @@
 //! Scripted stories on the simulator. Its checkers watch every step of each.
 
+mod addresses;
 mod batching;
 mod behaviour;
 mod budgets;
@@ -20,7 +21,6 @@ mod lanes;
 mod limits;
 mod links;
 mod memory;
-mod mtu;
 mod objects;
 mod paces;
 mod paths;

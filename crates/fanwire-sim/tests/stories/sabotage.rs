@@ -36,6 +36,7 @@ fn dropping_every_nak_is_caught_as_a_loss() {
 #[should_panic(expected = "not caught up within")]
 fn dropping_every_nak_is_caught_as_a_hang_when_nobody_is_left_behind() {
     let mut stage = with_one_loss(Config { max_stall: None, ..Config::default() });
+    stage.sim.excuse(stage.publisher, stage.nodes[0]);
     stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
     stage.sim.finish();
 }

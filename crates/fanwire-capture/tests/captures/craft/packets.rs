@@ -159,7 +159,7 @@ pub mod fanwire {
     }
 
     pub fn beacon(node: u64, name: &str) -> Vec<u8> {
-        let (flags_and_port, address, rest) = ([0; 3], [4, 10, 0, 0, 1, 1, 0], [0; 18]);
+        let (flags_and_port, address, rest) = ([0; 3], [4, 10, 0, 0, 1, 1, 0], [0; 20]);
         control(9, node, &[&flags_and_port, &address, &rest, &[name.len() as u8], name.as_bytes()])
     }
 

@@ -3,7 +3,6 @@
 mod data;
 mod fanout;
 mod outlet;
-mod packet_size;
 mod probe;
 mod region;
 mod repairs;

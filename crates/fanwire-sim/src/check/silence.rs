@@ -1,0 +1,124 @@
+//! No silent stop: while a publisher publishes, each of its subscriptions gets a message, a loss or
+//! an end within twice `node-timeout`. No partition, dead link or change of address excuses that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fanwire_proto::wire::{Frame, Packet};
+use fanwire_proto::{Time, TopicId};
+
+use super::Checker;
+use super::excuses::OUT_OF_LUCKS_REACH;
+use super::ledger::Ledger;
+use crate::network::{Datagram, Hop, Occasion};
+use crate::seconds;
+use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
+
+/// One subscription's wait for one publisher.
+#[derive(Debug)]
+struct Wait {
+    /// A figure that changes with each event of the subscription's streams from that publisher.
+    events: u64,
+    length: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Silence {
+    pub due: Time,
+    /// The publishers and subscribing nodes between which a story drops every copy of some packets.
+    /// `max-stall` says how long those are waited for. No random scenario has any.
+    pub unrepairable: BTreeSet<(NodeKey, NodeKey)>,
+    last_look: Time,
+    /// The highest message of each topic that has left its publisher.
+    sent: BTreeMap<(NodeKey, TopicId), u64>,
+    /// The pairs of a subscribing node and a publisher between which data has arrived since the
+    /// last look. It may be part of a large message, or of a backlog on other topics.
+    flowing: BTreeSet<(NodeKey, NodeKey)>,
+    waits: BTreeMap<(SubscriptionKey, NodeKey), Wait>,
+}
+
+impl Silence {
+    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>) {
+        let (Packet::Data(data), Occasion::Usual) = (packet, datagram.occasion) else { return };
+        for frame in data.frames {
+            let (topic, last) = match frame {
+                Frame::Run(run) => (run.topic, run.end() - 1),
+                Frame::Fragment(part) if part.offset + part.bytes.len() == part.total => {
+                    (part.topic, part.seq)
+                }
+                _ => continue,
+            };
+            self.note_sent(datagram.from, topic, last);
+        }
+    }
+
+    pub fn note_sent(&mut self, publisher: NodeKey, topic: TopicId, seq: u64) {
+        let highest = self.sent.entry((publisher, topic)).or_default();
+        *highest = seq.max(*highest);
+    }
+
+    pub fn on_arrival(&mut self, hop: &Hop, ledger: &Ledger) {
+        if let Ok((header, Packet::Data(_))) = Packet::decode(hop.datagram.plain()) {
+            self.flowing.extend(ledger.key(header.source).map(|publisher| (hop.to, publisher)));
+        }
+    }
+}
+
+impl Checker {
+    /// Adds the time since the last look to each wait. `can_receive` says whether a node has been
+    /// running with room in its queues, `can_send` whether a publisher has been running, and
+    /// `is_shared` whether another node than a subscription's may be holding that publisher back.
+    pub fn look_for_silence(
+        &mut self,
+        now: Time,
+        can_receive: impl Fn(NodeKey, Time) -> bool,
+        can_send: impl Fn(NodeKey, Time) -> bool,
+        is_shared: impl Fn(NodeKey, NodeKey) -> bool,
+    ) {
+        let (ledger, silence) = (&self.ledger, &mut self.silence);
+        let since = std::mem::replace(&mut silence.last_look, now);
+        let (mut before, flowing) =
+            (std::mem::take(&mut silence.waits), std::mem::take(&mut silence.flowing));
+        for (index, subscription) in ledger.subscriptions.iter().enumerate() {
+            let (key, node) = (SubscriptionKey(index), subscription.node);
+            if subscription.removed || ledger.nodes[node.0].crashed || !ledger.is_open(node) {
+                continue;
+            }
+            let mut publishers = BTreeMap::<NodeKey, (u64, Option<TopicKey>)>::new();
+            for (&topic, stream) in &subscription.streams {
+                let record = &ledger.topics[topic.0];
+                let sent = silence.sent.get(&(record.node, record.id)).copied().unwrap_or(0);
+                let is_owed = stream.ended.is_none()
+                    && stream.next <= record.head()
+                    && (stream.next <= sent || !is_shared(record.node, node));
+                let (events, owed) = publishers.entry(record.node).or_default();
+                *events = events.wrapping_add(stream.next + stream.early + stream.timeouts);
+                *owed = owed.or(is_owed.then_some(topic));
+            }
+            for (publisher, (events, owed)) in publishers {
+                let Some(topic) = owed else { continue };
+                let runs = can_receive(node, since)
+                    && can_send(publisher, since)
+                    && !flowing.contains(&(node, publisher));
+                let wait = before.remove(&(key, publisher)).filter(|wait| wait.events == events);
+                let added = if runs { now - since } else { Duration::ZERO };
+                let length = wait.map_or(Duration::ZERO, |wait| wait.length + added);
+                let [one, other] = [node, publisher].map(|n| &ledger.nodes[n.0].config);
+                let mut most = one.node_timeout.max(other.node_timeout) * 2;
+                if self.excuses.lossy {
+                    most = most.max(OUT_OF_LUCKS_REACH);
+                }
+                if silence.unrepairable.contains(&(publisher, node)) {
+                    most =
+                        most.max(other.max_stall.map_or(Duration::MAX, |stall| stall + seconds(2)));
+                }
+                assert!(
+                    self.off || length <= most,
+                    "{} has been told nothing for {length:?}",
+                    ledger.name(key, topic)
+                );
+                silence.waits.insert((key, publisher), Wait { events, length });
+            }
+        }
+    }
+}
