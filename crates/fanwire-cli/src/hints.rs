@@ -38,7 +38,7 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
     if node.uses_etcd() && heard.is_empty() {
         hints.push("none was found through etcd; check that the others have the same --etcd, --domain and --key-file".into());
     } else if interface.is_host_only() {
-        hints.push("this host only; try --interface".into());
+        hints.push("this host only; try --interface, or --interface lo on both sides for another user's nodes".into());
     } else if heard.is_empty() && outsiders == 0 {
         hints.push(format!(
             "no other node is heard on {interface} now; if one is running, check that it names an \

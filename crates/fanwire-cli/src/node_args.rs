@@ -77,6 +77,11 @@ impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
             .or(settings.get("peer")?)
             .or(settings.get("etcd")?)
             .is_some();
+        // A command that only looks has nothing to keep from other users, and is to find their
+        // nodes that are open to the host.
+        let only_looks = !PUBLISHES && !SUBSCRIBES;
+        let settings =
+            if only_looks && !on_a_network { settings.interface("lo") } else { settings };
         let node = Arc::new(Node::open(settings)?);
         let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
         if on_a_network {

@@ -19,6 +19,7 @@ lab_tests! {
     hosts_with_no_multicast_meet_through_one_seed: 3 hosts, seed_is_enough;
     a_seeds_name_is_looked_up_again: 3 hosts, name_is_followed;
     a_node_that_hears_nobody_says_so: 2 hosts, nobody_is_heard;
+    a_path_that_passes_only_small_packets_is_named_and_both_ends_finish: 2 hosts, path_is_narrow;
     an_interface_that_cannot_multicast_serves_seeds: 2 hosts, multicast_is_off;
     an_advertised_address_leads_through_a_port_mapping: 3 hosts, mapping_is_crossed;
     auto_moves_to_unicast_and_back_and_loses_nothing: 3 hosts, auto_falls_back;
@@ -28,7 +29,6 @@ lab_tests! {
     a_stopped_subscriber_holds_no_source_paced_stream_back: 3 hosts, |lab| each_transport(lab, one_is_stopped);
     a_killed_publisher_ends_its_streams_and_leaves_nothing: 2 hosts, |lab| each_transport(lab, publisher_is_killed);
     a_killed_subscriber_is_dropped_and_leaves_nothing: 2 hosts, |lab| each_transport(lab, subscriber_is_killed);
-    another_user_shares_no_memory: 1 hosts, another_user;
     shm_names_a_subscriber_on_another_host: 2 hosts, shm_stays_home;
     a_publisher_that_can_make_no_ring_falls_back_and_says_why: 1 hosts, ring_is_refused;
 }
@@ -68,17 +68,8 @@ fn sizes_arrive(lab: &Lab, transport: &str, hosts: [u8; 2]) {
 }
 
 /// Loopback's too, and both ways.
-fn drop_multicast(lab: &Lab, host: u8) {
-    let chain = |hook| {
-        format!(
-            "chain {hook} {{ type filter hook {hook} priority -400; ip daddr 224.0.0.0/4 drop; }}"
-        )
-    };
-    lab.nft(host, &format!("table ip deaf {{\n{}\n{}\n}}", chain("prerouting"), chain("output")));
-}
-
 fn seed_is_enough(lab: &Lab) {
-    (1..=3).for_each(|host| drop_multicast(lab, host));
+    (1..=3).for_each(|host| lab.drop_multicast(host));
     lab.sandbox.write("input", lines(1..=3000));
     for transport in ["", "--transport tcp"] {
         let seed = lab.sub(2, "t --until-end --port 7700 --stats seed");
@@ -97,7 +88,7 @@ fn seed_is_enough(lab: &Lab) {
 }
 
 fn name_is_followed(lab: &Lab) {
-    (1..=3).for_each(|host| drop_multicast(lab, host));
+    (1..=3).for_each(|host| lab.drop_multicast(host));
     // The lab has its own mounts, so this is seen only inside it.
     lab.sandbox.write("hosts", "10.77.0.2 feed.test\n");
     lab.run("mount", "--bind hosts /etc/hosts");
@@ -112,9 +103,28 @@ fn name_is_followed(lab: &Lab) {
 }
 
 fn nobody_is_heard(lab: &Lab) {
-    (1..=2).for_each(|host| drop_multicast(lab, host));
+    (1..=2).for_each(|host| lab.drop_multicast(host));
     for node in [lab.sub(2, "t"), lab.publish("t x --wait-for 1")] {
         node.stderr.wait_for("no other node has been heard");
+    }
+}
+
+fn path_is_narrow(lab: &Lab) {
+    let rule = "type filter hook prerouting priority 0; ip length > 1200 drop;";
+    lab.nft(2, &format!("table ip tunnel {{ chain in {{ {rule} }}; }}"));
+    lab.sandbox.write("input", lines(1..=500));
+    for transport in ["multicast", "unicast"] {
+        let flags = format!("t --wait-for 1 --transport {transport}");
+        let subscriber = lab.sub(2, "t --until-end --json");
+        let mut publisher = lab.publish(&format!("{flags} --linger 1s"));
+        publisher.feed(lines(1..=50));
+        publisher.stderr.wait_for("bytes do not reach subscriber");
+        publisher.close_input().finish().exits(3).says("10.77.0.2").says("MTU");
+        assert!(assert_accounts_for(&subscriber.finish().exits(3).json_lines(), 50) > 0);
+
+        let subscriber = lab.sub(2, "t --until-end --mtu 1200");
+        lab.publish(&format!("{flags} --file input --mtu 1200")).finish().exits(0);
+        subscriber.finish().exits(0).wrote(lines(1..=500));
     }
 }
 
@@ -129,7 +139,7 @@ fn multicast_is_off(lab: &Lab) {
 
 /// As in a container: the publisher is reached only at a port that is mapped to its own.
 fn mapping_is_crossed(lab: &Lab) {
-    (1..=3).for_each(|host| drop_multicast(lab, host));
+    (1..=3).for_each(|host| lab.drop_multicast(host));
     lab.nft(1, "table ip mapping {
         chain closed { type filter hook prerouting priority -300; iifname eth0 tcp dport 7700 drop; }
         chain mapped { type nat hook prerouting priority -100; meta l4proto { tcp, udp } th dport 9900 redirect to :7700; }
@@ -148,7 +158,7 @@ fn auto_falls_back(lab: &Lab) {
     publisher.feed(lines(1..=1000));
     deafened.stdout.wait_for(&lines(1000..=1000));
 
-    drop_multicast(lab, 3);
+    lab.drop_multicast(3);
     publisher.feed(lines(1001..=2000));
     deafened.stderr.wait_for("goes on by unicast");
     publisher.feed(lines(2001..=6000));
@@ -173,7 +183,7 @@ fn multicast_limps_on(lab: &Lab) {
     let mut publisher = lab.publish("t --wait-for 1 --transport multicast");
     publisher.feed(lines(1..=10));
     subscriber.stdout.wait_for(&lines(10..=10));
-    drop_multicast(lab, 2);
+    lab.drop_multicast(2);
     publisher.feed(lines(11..=3000));
     subscriber.stderr.wait_for("comes only as repairs");
     publisher.close_input().finish().exits(0).says("multicast does not reach");
@@ -297,21 +307,6 @@ fn shm_stays_home(lab: &Lab) {
     publisher.stderr.wait_for("shm needs the same host");
     subscriber.stderr.wait_for("shm needs the same host");
     assert!(subscriber.stdout.so_far().is_empty());
-}
-
-/// Only root can become another user.
-fn another_user(lab: &Lab) {
-    let become_nobody =
-        "setpriv --reuid 65534 --inh-caps +dac_override --ambient-caps +dac_override";
-    let stranger =
-        lab.launch_on(1, &format!("{become_nobody} {FANWIRE} sub t --until-end")).start().ready();
-    let secretive = lab.on(1, "pub t secret --transport shm --wait-for 1").start();
-    secretive.stderr.wait_for("shm needs the same host, network namespace and user");
-    stranger.stderr.wait_for("it runs as another user");
-    drop(secretive);
-    lab.on(1, "pub t open --wait-for 1").run().exits(0);
-    let said = stranger.finish().exits(0).wrote("open\n").stderr;
-    assert_eq!(said.matches("it runs as another user").count(), 2, "once for each: {said}");
 }
 
 fn ring_is_refused(lab: &Lab) {

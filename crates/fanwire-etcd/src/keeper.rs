@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use crate::Report;
 use crate::gateway::Failure;
 use crate::layout::Registration;
 use crate::mirror::Mirror;
@@ -12,7 +13,6 @@ use crate::record::Record;
 use crate::shared::{Shared, Worker, lock};
 use crate::txn::{Condition, Lease, Revision, Txn};
 use crate::wishes::Wanted;
-use crate::{Contact, Report};
 
 /// etcd grants no shorter lease by default.
 const SHORTEST_LEASE: u64 = 2;
@@ -54,7 +54,6 @@ type Fingerprint = (u64, Vec<Revision>);
 #[derive(Debug)]
 pub(crate) struct Keeper {
     shared: Arc<Shared>,
-    node: Contact,
     life: Duration,
     own: Option<Registration>,
     /// Pages may have been written under this registration.
@@ -73,12 +72,11 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(shared: Arc<Shared>, node: Contact, lease: Duration) -> Self {
+    pub fn new(shared: Arc<Shared>, lease: Duration) -> Self {
         let seconds = lease.as_secs() + u64::from(lease.subsec_nanos() > 0);
         let now = Instant::now();
         Self {
             shared,
-            node,
             life: Duration::from_secs(seconds.max(SHORTEST_LEASE)),
             own: None,
             has_described: false,
@@ -194,12 +192,13 @@ impl Keeper {
         if record.is_some_and(|record| record.left.is_some()) {
             return Ok(Step::Abandon(own));
         }
-        if let Some(txn) = planner.register(own, self.node)? {
+        let node = *lock(&shared.contact);
+        if let Some(txn) = planner.register(own, node)? {
             return Ok(Step::Register(txn));
         }
         shared.update(|status| status.has_registered = true);
         // A node leaves the views under its old registration before it enters under the new.
-        if let Some(txn) = planner.mark_orphans(|orphan| orphan.node() == Some(self.node.id)) {
+        if let Some(txn) = planner.mark_orphans(|orphan| orphan.node() == Some(node.id)) {
             return Ok(Step::Write(txn));
         }
         if now >= self.upkeep_due {
@@ -226,7 +225,8 @@ impl Keeper {
                 return Ok(Step::Wait(next.min(due)));
             }
             self.write_due = None;
-            if let Some(txn) = planner.describe(own, self.node.id, &self.wanted)? {
+            let id = lock(&self.shared.contact).id;
+            if let Some(txn) = planner.describe(own, id, &self.wanted)? {
                 (self.has_described, self.written) = (true, now);
                 return Ok(Step::Write(txn));
             }

@@ -96,7 +96,7 @@ impl Membership {
         let membership = Self(Arc::new(Shared::new(&options, listener, bell)));
         let shared = membership.0.clone();
         fanwire_sys::spawn_thread("fanwire-watch", move || follower::run(&shared))?;
-        let keeper = Keeper::new(membership.0.clone(), options.node, options.lease);
+        let keeper = Keeper::new(membership.0.clone(), options.lease);
         fanwire_sys::spawn_thread("fanwire-lease", move || keeper.run(&rung))?;
         Ok(membership)
     }
@@ -104,6 +104,13 @@ impl Membership {
     /// Waits until this node is registered and the others are known, or no endpoint has answered.
     pub fn wait_until_registered(&self, patience: Duration) {
         self.0.wait(patience, |status| status.has_registered || status.is_unavailable());
+    }
+
+    /// The node has new addresses. The watch's connection is unlikely to have survived that.
+    pub fn set_contact(&self, contact: Contact) {
+        *lock(&self.0.contact) = contact;
+        self.0.hang_up();
+        self.0.ring();
     }
 
     /// The node has a new topic. This and the next two never wait for etcd, or for work on views.

@@ -13,7 +13,7 @@ use crate::mirror::Mirror;
 use crate::txn::Change;
 use crate::watches::Watches;
 use crate::wishes::Wishes;
-use crate::{Listener, Options, Report};
+use crate::{Contact, Listener, Options, Report};
 
 /// The bounds on how long an endpoint may be silent. Between them it is a third of the lease, so
 /// that one silent endpoint does not cost the lease.
@@ -72,6 +72,8 @@ pub(crate) struct Shared {
     pub listener: Arc<dyn Listener>,
     pub state: Mutex<State>,
     pub wishes: Mutex<Wishes>,
+    /// This node, and where it is now.
+    pub contact: Mutex<Contact>,
     pub leaving: AtomicBool,
     /// The client of the watch that is open.
     pub watching: Mutex<Option<Agent>>,
@@ -89,6 +91,7 @@ impl Shared {
             listener,
             state: Mutex::default(),
             wishes: Mutex::default(),
+            contact: Mutex::new(options.node),
             leaving: AtomicBool::new(false),
             watching: Mutex::default(),
             status: Mutex::default(),

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 use std::{fs, io, net};
 
-use fanwire_sys::{Batching, Interface, PollSet, ReceiveBatch, SocketOptions, UdpSocket};
+use fanwire_sys::{Batching, Ingress, Interface, PollSet, ReceiveBatch, SocketOptions, UdpSocket};
 
 /// The most interfaces that are listened on. A host of containers can have hundreds.
 const MAX_INTERFACES: usize = 16;
@@ -38,6 +38,7 @@ pub(crate) fn open(bind: SocketAddrV4, interface: &Interface, ttl: u8) -> io::Re
         bind,
         shared: is_group,
         interface,
+        ingress: &Ingress::Any,
         ttl,
         receive_buffer: Some(1 << 20),
         send_buffer: None,

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use fanwire_sys::{Interface, SocketOptions, UdpSocket};
+use fanwire_sys::{Egress, Ingress, Interface, SocketOptions, UdpSocket};
 
 use crate::{Error, Result};
 
@@ -56,7 +56,7 @@ impl Feed {
     }
 
     /// The largest IP packet that a publisher sends; a message can have 50 bytes less. The default
-    /// is the MTU of the route to the group, at most 1500.
+    /// is the interface's MTU, at most 1500.
     pub fn mtu(self, mtu: u16) -> Self {
         Self { mtu: Some(mtu), ..self }
     }
@@ -110,18 +110,30 @@ pub(crate) fn is_host_only(lines: &[Line]) -> bool {
     lines.iter().all(|line| line.interface.loopback)
 }
 
-/// The socket for requests and replies. It cannot reach or be reached from outside unless a feed is.
-pub(crate) fn unicast_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket> {
+/// The socket on which a publisher answers requests, from this host and its feeds' networks alone.
+pub(crate) fn serving_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket> {
+    let interfaces: Vec<_> = lines.iter().map(|line| &line.interface).collect();
+    let ingress = Ingress::networks_of(&interfaces).map_err(io::Error::other)?;
+    let mut socket = unicast_socket(lines, port, &ingress)?;
+    socket.set_egress(Egress::Routed)?;
+    Ok(socket)
+}
+
+/// A socket for requests and replies. It cannot reach or be reached from outside unless a feed is.
+pub(crate) fn unicast_socket(
+    lines: &[Line],
+    port: u16,
+    ingress: &Ingress,
+) -> io::Result<UdpSocket> {
     let reach = if is_host_only(lines) { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
-    lines[0].open(SocketAddrV4::new(reach, port), false)
+    lines[0].open(SocketAddrV4::new(reach, port), false, ingress)
 }
 
 impl Line {
     /// The most UDP payload to send in a packet.
     pub fn packet_size(&self) -> Result<usize> {
         let Interface { name, mtu: most, .. } = &self.interface;
-        let route = self.sending_socket()?.route_mtu().map_or(*most, |mtu| mtu.max(MIN_MTU));
-        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most).min(route), u32::from);
+        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most), u32::from);
         if (MIN_MTU..=*most).contains(&mtu) {
             return Ok((mtu - IP_AND_UDP_HEADERS) as usize);
         }
@@ -133,25 +145,27 @@ impl Line {
 
     pub fn sending_socket(&self) -> Result<UdpSocket> {
         let (group, name) = (self.feed.group, &self.interface.name);
-        let socket = self.open(SocketAddrV4::new(self.interface.address, 0), false);
+        let socket =
+            self.open(SocketAddrV4::new(self.interface.address, 0), false, &Ingress::Nothing);
         let connected = socket.and_then(|socket| socket.connect(group).map(|()| socket));
         connected.map_err(Error::io(format_args!("send to {group} on {name}")))
     }
 
     pub fn receiving_socket(&self) -> Result<UdpSocket> {
         let (group, name) = (self.feed.group, &self.interface.name);
-        let joined = self.open(group, true).and_then(|socket| {
+        let joined = self.open(group, true, &Ingress::Any).and_then(|socket| {
             socket.join(*group.ip(), &self.interface)?;
             Ok(socket)
         });
         joined.map_err(Error::io(format_args!("join {group} on {name}")))
     }
 
-    fn open(&self, bind: SocketAddrV4, shared: bool) -> io::Result<UdpSocket> {
+    fn open(&self, bind: SocketAddrV4, shared: bool, ingress: &Ingress) -> io::Result<UdpSocket> {
         let opened = UdpSocket::open(&SocketOptions {
             bind,
             shared,
             interface: &self.interface,
+            ingress,
             ttl: self.feed.ttl,
             receive_buffer: Some(self.feed.receive_buffer),
             send_buffer: Some(SEND_BUFFER),
@@ -161,8 +175,6 @@ impl Line {
                 Batching::None => fanwire_sys::Batching::None,
             },
         });
-        // MoldUDP64 cannot split a message, so on a narrower path IP has to.
-        let opened = opened.and_then(|socket| socket.allow_fragmentation().map(|()| socket));
         opened.map_err(|cause| match cause.kind() {
             kind @ (io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied) => {
                 io::Error::new(kind, format!("{cause}; choose another port"))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use crate::{Batching, Interface, JoinError, SocketOptions, UdpSocket};
+use crate::{Batching, Ingress, Interface, JoinError, SocketOptions, UdpSocket};
 
 #[derive(Debug)]
 struct Membership {
@@ -49,6 +49,11 @@ impl GroupSockets {
             let message = format!("{group} is not a multicast group; {remedy}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
+        // The kernel would take an index of 0 to mean the default route's interface.
+        if self.interface.index == 0 {
+            self.memberships.insert(group, Membership { socket: None, holders: 1 });
+            return Ok(());
+        }
         let joined = self.join_where_there_is_room(group);
         if joined.as_ref().err().is_none_or(|error| error.raw_os_error() == Some(libc::ENODEV)) {
             let socket = joined.as_ref().ok().copied();
@@ -88,6 +93,7 @@ impl GroupSockets {
             bind: SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, group.port()),
             shared: true,
             interface: &self.interface,
+            ingress: &Ingress::Multicast,
             ttl: 1,
             receive_buffer: Some(self.receive_buffer),
             send_buffer: None,

@@ -1,21 +1,22 @@
 //! Choosing a network interface by name, address or network.
 
+mod events;
 mod kernel;
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
-use std::os::fd::AsFd;
 
-use kernel::Link;
+pub use self::events::InterfaceEvents;
+use self::kernel::{Address, Link, LinkState};
 
-/// An interface that was up when it was chosen.
+/// An interface, as it was when it was chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
     /// Its name, such as `eth0`.
     pub name: String,
     /// The kernel's number for it.
     pub index: u32,
-    /// The address that was asked for, or else its primary one.
+    /// The address that was asked for, or else its primary one; unspecified while it is awaited.
     pub address: Ipv4Addr,
     /// The length of that address's network prefix, in bits.
     pub prefix: u8,
@@ -87,18 +88,14 @@ impl Interface {
     /// As [`select`](Self::select), whether or not it can multicast.
     pub fn select_any(spec: &str) -> Result<Self, InterfaceError> {
         let links = kernel::links().map_err(InterfaceError::Query)?;
-        if let Some(link) = links.iter().find(|link| link.name == spec) {
-            return Self::check(link, link.addresses.first());
-        }
-        let network = Network::parse(spec);
-        let matches: Vec<_> = links
-            .iter()
-            .filter_map(|link| Some((link, network.as_ref()?.first_in(&link.addresses)?)))
-            .collect();
-        let spec = spec.to_owned();
-        match matches[..] {
-            [] => Err(InterfaceError::NoMatch { spec, existing: describe(links.iter()) }),
-            [(link, address)] => Self::check(link, Some(address)),
+        let mut matches: Vec<_> =
+            addresses(&links).filter(|found| is_named(spec, *found)).collect();
+        matches.dedup_by_key(|(link, _)| &link.name);
+        let (named, spec) = (links.iter().find(|link| link.name == spec), spec.to_owned());
+        match (&matches[..], named) {
+            ([], Some(link)) => Self::check(link, None),
+            ([], None) => Err(InterfaceError::NoMatch { spec, existing: describe(links.iter()) }),
+            (&[(link, address)], _) => Self::check(link, Some(address)),
             _ => {
                 let matches = describe(matches.iter().map(|&(link, _)| link));
                 Err(InterfaceError::Ambiguous { spec, matches })
@@ -106,11 +103,74 @@ impl Interface {
         }
     }
 
-    /// Whether it is up, and has not been made anew. It asks through any open `socket`, and so
-    /// needs neither memory nor a descriptor.
-    pub fn is_still_up(&self, socket: impl AsFd) -> bool {
-        let state = kernel::state_beside(socket.as_fd(), &self.name);
-        state.is_ok_and(|state| state.up && state.index == self.index)
+    /// As [`select_any`](Self::select_any), but an interface that may yet get an address is chosen
+    /// with the unspecified one. A name must exist. An address or a network that matches nothing
+    /// is awaited only if some interface is without an address.
+    pub fn select_or_await(spec: &str) -> Result<Self, InterfaceError> {
+        match Self::select_any(spec) {
+            Err(InterfaceError::Down { name } | InterfaceError::NoAddress { name }) => {
+                let state = kernel::state(&name).map_err(InterfaceError::Query)?;
+                Ok(Self::new(name, &state, None))
+            }
+            Err(InterfaceError::NoMatch { .. })
+                if Network::parse(spec).is_some() && Self::any_awaits_an_address() =>
+            {
+                Ok(Self::awaited(spec))
+            }
+            found => found,
+        }
+    }
+
+    /// Stands in for an interface that is not known yet.
+    pub fn awaited(name: &str) -> Self {
+        let (index, mtu) = (0, u16::MAX.into());
+        let state = LinkState { index, mtu, up: false, loopback: false, multicast: true };
+        Self::new(name.into(), &state, None)
+    }
+
+    /// Whether some interface has no address, and is of a kind that is given one at start-up.
+    pub fn any_awaits_an_address() -> bool {
+        let may_get_one = |link: &Link| {
+            let state = kernel::state(&link.name).ok().filter(|state| !state.loopback);
+            state.is_some_and(|state| match link.addresses.is_empty() {
+                true => state.up || state.multicast,
+                false => !state.up,
+            })
+        };
+        kernel::links().is_ok_and(|links| links.iter().any(may_get_one))
+    }
+
+    /// Each address of each interface that is up.
+    pub fn all() -> Result<Vec<Self>, InterfaceError> {
+        let links = kernel::links().map_err(InterfaceError::Query)?;
+        Self::usable(addresses(&links))
+    }
+
+    /// What has become of this interface, which `spec` chose; `None` while it is gone or has no
+    /// address. It keeps its address if it can, and one that was chosen by a bare address takes
+    /// another of the same interface while it lacks that one.
+    pub fn reselect(&self, spec: &str) -> Result<Option<Self>, InterfaceError> {
+        let links = kernel::links().map_err(InterfaceError::Query)?;
+        let mut found = Self::usable(addresses(&links).filter(|found| is_named(spec, *found)))?;
+        if found.is_empty() {
+            let is_successor = |(link, address): &(&Link, &Address)| match Network::parse(spec) {
+                // It has been made anew under another name.
+                None => address.ip == self.address,
+                Some(network) => network.mask == u32::MAX && link.name == self.name,
+            };
+            found = Self::usable(addresses(&links).filter(is_successor))?;
+        }
+        Ok(found.into_iter().min_by_key(|new| (new.address != self.address, new.name != self.name)))
+    }
+
+    /// False while it is awaited.
+    pub fn has_address(&self) -> bool {
+        !self.address.is_unspecified()
+    }
+
+    /// Whether an address lies in its network.
+    pub fn is_on_link(&self, address: Ipv4Addr) -> bool {
+        self.shares_network_with(&Self { name: String::new(), address, prefix: 32, ..*self })
     }
 
     /// Whether the networks of the two overlap.
@@ -119,21 +179,41 @@ impl Interface {
         differing.leading_zeros() >= u32::from(self.prefix.min(other.prefix))
     }
 
-    fn check(link: &Link, address: Option<&(Ipv4Addr, u8)>) -> Result<Self, InterfaceError> {
-        let state = kernel::state(&link.name).map_err(InterfaceError::Query)?;
-        let name = link.name.clone();
-        // Carrier is not demanded: it may follow in a moment, and sockets work without it.
-        if !state.up {
-            return Err(InterfaceError::Down { name });
-        }
-        let Some(&(address, prefix)) = address else {
-            return Err(InterfaceError::NoAddress { name });
-        };
+    fn new(name: String, state: &LinkState, address: Option<&Address>) -> Self {
+        let (address, prefix) = address.map_or((Ipv4Addr::UNSPECIFIED, 32), |a| (a.ip, a.prefix));
         // Loopback carries multicast without the flag.
         let multicast = state.multicast || state.loopback;
         let (index, mtu, loopback) = (state.index, state.mtu, state.loopback);
-        Ok(Self { name, index, address, prefix, mtu, loopback, multicast })
+        Self { name, index, address, prefix, mtu, loopback, multicast }
     }
+
+    fn check(link: &Link, address: Option<&Address>) -> Result<Self, InterfaceError> {
+        let state = kernel::state(&link.name).map_err(InterfaceError::Query)?;
+        let name = link.name.clone();
+        // Carrier is not demanded: it may follow in a moment, and sockets work without it.
+        match address {
+            _ if !state.up => Err(InterfaceError::Down { name }),
+            None => Err(InterfaceError::NoAddress { name }),
+            Some(_) => Ok(Self::new(name, &state, address)),
+        }
+    }
+
+    fn usable<'a>(
+        found: impl Iterator<Item = (&'a Link, &'a Address)>,
+    ) -> Result<Vec<Self>, InterfaceError> {
+        let checked = found.map(|(link, address)| Self::check(link, Some(address)));
+        checked.filter(|result| !matches!(result, Err(InterfaceError::Down { .. }))).collect()
+    }
+}
+
+fn addresses(links: &[Link]) -> impl Iterator<Item = (&Link, &Address)> {
+    links.iter().flat_map(|link| link.addresses.iter().map(move |address| (link, address)))
+}
+
+fn is_named(spec: &str, (link, address): (&Link, &Address)) -> bool {
+    link.name == spec
+        || address.label == spec
+        || Network::parse(spec).is_some_and(|network| network.contains(address.ip))
 }
 
 /// A range of addresses; a bare address is a range of one.
@@ -150,8 +230,8 @@ impl Network {
         Some(Self { address: address.parse::<Ipv4Addr>().ok()?.to_bits(), mask })
     }
 
-    fn first_in<'a>(&self, addresses: &'a [(Ipv4Addr, u8)]) -> Option<&'a (Ipv4Addr, u8)> {
-        addresses.iter().find(|(address, _)| (address.to_bits() ^ self.address) & self.mask == 0)
+    fn contains(&self, address: Ipv4Addr) -> bool {
+        (address.to_bits() ^ self.address) & self.mask == 0
     }
 }
 
@@ -160,7 +240,8 @@ fn describe<'a>(links: impl Iterator<Item = &'a Link>) -> String {
         if addresses.is_empty() {
             return format!("{name} (no IPv4 address)");
         }
-        let addresses: Vec<_> = addresses.iter().map(|(ip, bits)| format!("{ip}/{bits}")).collect();
+        let addresses: Vec<_> =
+            addresses.iter().map(|a| format!("{}/{}", a.ip, a.prefix)).collect();
         format!("{name} ({})", addresses.join(", "))
     };
     links.map(describe_one).collect::<Vec<_>>().join(", ")

@@ -12,9 +12,11 @@ compile_error!("Fanwire runs on Linux only");
 
 #[cfg(feature = "counting-allocator")]
 mod counting_allocator;
+mod credentials;
 mod fork;
 mod groups;
 mod http;
+mod ingress;
 mod interface;
 mod lock;
 mod metrics;
@@ -34,9 +36,11 @@ mod wait;
 
 #[cfg(feature = "counting-allocator")]
 pub use counting_allocator::CountingAllocator;
+pub use credentials::CredentialSocket;
 pub use fork::{Origin, ProcessBound};
 pub use groups::GroupSockets;
-pub use interface::{Interface, InterfaceError};
+pub use ingress::Ingress;
+pub use interface::{Interface, InterfaceError, InterfaceEvents};
 pub use lock::{Lock, LockGuard, RawLock};
 pub use metrics::{MetricsPort, MetricsServer};
 pub use process::{
@@ -49,7 +53,7 @@ pub use scheduling::{confine_to_cpus, raise_priority, run_in_real_time};
 pub use send::Sent;
 pub use shm::{Admission, Bell, Needs, SharedReader, SharedWriter, Start};
 pub use signals::{is_signal_ignored, spawn_thread};
-pub use socket::{Batching, JoinError, SocketOptions, UdpSocket};
+pub use socket::{Batching, Egress, JoinError, SocketOptions, UdpSocket};
 pub use stream::{Listener, Passed, Stream, TcpOptions};
 pub use tcp_info::tcp_segments;
 pub use wait::{Epoll, PollSet, Ready, Waker};

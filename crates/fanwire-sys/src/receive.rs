@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::BorrowedFd;
 use std::{fmt, io, ptr};
 
-use libc::{c_int, iovec, mmsghdr, msghdr, sockaddr_in};
+use libc::{SOL_UDP, c_int, iovec, mmsghdr, msghdr, sockaddr_in};
 
 use crate::Batching;
 use crate::syscall::{
@@ -19,7 +19,7 @@ const SLOT_STRIDE: usize = SLOT_BYTES + 5 * 64;
 /// The most that one `recvmmsg` fills.
 const MAX_SLOTS: usize = 1024;
 
-/// Room for the segment size, and for time stamps should they be turned on.
+/// Room for the segment size, the address that was called, and time stamps should they be turned on.
 type Control = [u64; 16];
 
 /// What a slot's header points at.
@@ -96,12 +96,26 @@ impl ReceiveBatch {
                 let header = &self.headers[slot];
                 source = from_sockaddr(&self.envelopes[slot].source);
                 rest = &self.memory[slot * SLOT_STRIDE..][..header.msg_len as usize];
-                // SAFETY: the kernel filled this header, and `self` owns its control buffer.
-                segment = unsafe { segment_size(&header.msg_hdr) }.unwrap_or(SLOT_BYTES);
+                // SAFETY: the kernel filled this header, `self` owns its control buffer, and any bytes
+                // make an `int`.
+                let size = unsafe { control::<c_int>(&header.msg_hdr, (SOL_UDP, libc::UDP_GRO)) };
+                segment = size.filter(|&size| size > 0).map_or(SLOT_BYTES, |size| size as usize);
             }
             let (datagram, after) = rest.split_at(segment.min(rest.len()));
             rest = after;
             Some((source, datagram))
+        })
+    }
+
+    /// Each slot's source, and the address that it called. The socket must have `IP_PKTINFO`.
+    #[inline]
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (SocketAddrV4, Ipv4Addr)> {
+        self.headers[..self.filled].iter().zip(&self.envelopes).filter_map(|(header, envelope)| {
+            let kind = (libc::IPPROTO_IP, libc::IP_PKTINFO);
+            // SAFETY: the kernel filled this header, `self` owns its control buffer, and the
+            // structure holds only integers.
+            let info = unsafe { control::<libc::in_pktinfo>(&header.msg_hdr, kind) }?;
+            Some((from_sockaddr(&envelope.source), info.ipi_spec_dst.s_addr.to_ne_bytes().into()))
         })
     }
 
@@ -195,24 +209,24 @@ impl ReceiveBatch {
     }
 }
 
-/// The size at which to cut a bundle, or `None` for a plain datagram.
+/// The value of the control message with this level and type.
 ///
 /// # Safety
 ///
-/// The header's control buffer must be live, aligned, and as the kernel left it.
+/// The header's control buffer must be live, aligned, and as the kernel left it. Any bytes must
+/// make a valid `T`.
 #[inline]
-unsafe fn segment_size(header: &msghdr) -> Option<usize> {
+pub(crate) unsafe fn control<T>(header: &msghdr, kind: (c_int, c_int)) -> Option<T> {
     // SAFETY: the macros stay within the `msg_controllen` bytes that the kernel wrote, and the
-    // length check shows that the message holds a whole `int`.
+    // length check shows that the message holds a whole `T`.
     unsafe {
         let mut next = libc::CMSG_FIRSTHDR(header);
         while !next.is_null() {
             let message = next.read();
-            if (message.cmsg_level, message.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO)
-                && message.cmsg_len >= libc::CMSG_LEN(size_of::<c_int>() as _) as _
+            if (message.cmsg_level, message.cmsg_type) == kind
+                && message.cmsg_len >= libc::CMSG_LEN(size_of::<T>() as _) as _
             {
-                let size = libc::CMSG_DATA(next).cast::<c_int>().read();
-                return (size > 0).then_some(size as usize);
+                return Some(libc::CMSG_DATA(next).cast::<T>().read_unaligned());
             }
             next = libc::CMSG_NXTHDR(header, next);
         }

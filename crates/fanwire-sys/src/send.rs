@@ -1,14 +1,16 @@
 //! Sending a burst in as few system calls as the kernel allows.
 
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::BorrowedFd;
 use std::{fmt, io, ptr};
 
-use libc::{c_long, iovec, mmsghdr, sockaddr_in};
+use libc::{c_long, iovec, mmsghdr, msghdr, sockaddr_in};
 
 use crate::Batching;
+use crate::socket::Source;
 use crate::syscall::{
-    NO_FLAGS, descriptor, empty_header, may_be_unavailable, retry, to_sockaddr, would_block,
+    ControlMessage, NO_FLAGS, descriptor, empty_header, may_be_unavailable, retry, to_in_addr,
+    to_sockaddr, would_block,
 };
 
 /// Older kernels take no more than this; newer ones take 128.
@@ -28,11 +30,6 @@ pub struct Sent {
 }
 
 impl Sent {
-    /// Whether packet `count` is larger than its route's MTU.
-    pub fn is_too_large(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE))
-    }
-
     #[inline]
     fn stopped(count: usize, error: io::Error) -> Self {
         Self { count, error: (!would_block(&error)).then_some(error) }
@@ -43,6 +40,7 @@ impl Sent {
 struct Target<'a> {
     fd: BorrowedFd<'a>,
     address: Option<sockaddr_in>,
+    source: Option<Source>,
 }
 
 impl Target<'_> {
@@ -58,6 +56,17 @@ impl Target<'_> {
     fn send_one(&self, packet: &[u8]) -> io::Result<()> {
         let (fd, data, len) = (descriptor(self.fd), packet.as_ptr(), packet.len());
         let (name, name_len) = self.name();
+        if self.source.is_some() {
+            let mut buffer = iovec { iov_base: data.cast_mut().cast(), iov_len: len };
+            let (mut header, mut controls) = (empty_header().msg_hdr, Controls::new());
+            (header.msg_name, header.msg_namelen) = (name.cast_mut().cast(), name_len as _);
+            (header.msg_iov, header.msg_iovlen) = (&raw mut buffer, 1);
+            controls.attach(&mut header, self.source, None);
+            // SAFETY: the kernel only reads the header and what it points at, all of which is
+            // borrowed or on this stack for the call.
+            let send = || unsafe { libc::syscall(libc::SYS_sendmsg, fd, &header, NO_FLAGS) };
+            return retry(send).map(drop);
+        }
         // SAFETY: the kernel only reads the packet and the address, both borrowed for the call.
         retry(|| unsafe {
             libc::syscall(libc::SYS_sendto, fd, data, len, NO_FLAGS, name, name_len)
@@ -75,22 +84,39 @@ impl Target<'_> {
     }
 }
 
-/// The `UDP_SEGMENT` control message.
+/// The control messages of one send, which may use either, both or neither.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct SegmentSize {
-    header: libc::cmsghdr,
-    bytes: u16,
+struct Controls {
+    source: ControlMessage<libc::in_pktinfo>,
+    segment_size: ControlMessage<u16>,
 }
 
-impl SegmentSize {
+impl Controls {
+    #[inline]
     fn new() -> Self {
-        // SAFETY: the structure holds only integers.
-        let mut message: Self = unsafe { std::mem::zeroed() };
-        message.header.cmsg_len = (std::mem::offset_of!(Self, bytes) + size_of::<u16>()) as _;
-        message.header.cmsg_level = libc::SOL_UDP;
-        message.header.cmsg_type = libc::UDP_SEGMENT;
-        message
+        let any = to_in_addr(Ipv4Addr::UNSPECIFIED);
+        let info = libc::in_pktinfo { ipi_ifindex: 0, ipi_spec_dst: any, ipi_addr: any };
+        Self {
+            source: ControlMessage::new((libc::IPPROTO_IP, libc::IP_PKTINFO), info),
+            segment_size: ControlMessage::new((libc::SOL_UDP, libc::UDP_SEGMENT), 0),
+        }
+    }
+
+    /// Points the header at the messages that are needed.
+    #[inline]
+    fn attach(&mut self, header: &mut msghdr, source: Option<Source>, segment_size: Option<u16>) {
+        let middle = std::mem::offset_of!(Self, segment_size);
+        let (mut start, mut end) = (middle, middle);
+        if let Some(Source { address, interface }) = source {
+            let info = &mut self.source.value;
+            (info.ipi_spec_dst, info.ipi_ifindex, start) = (to_in_addr(address), interface as _, 0);
+        }
+        if let Some(bytes) = segment_size {
+            (self.segment_size.value, end) = (bytes, size_of::<Self>());
+        }
+        header.msg_control = ptr::from_mut(self).wrapping_byte_add(start).cast();
+        header.msg_controllen = (end - start) as _;
     }
 }
 
@@ -98,7 +124,7 @@ impl SegmentSize {
 pub(crate) struct Sender {
     headers: Vec<mmsghdr>,
     buffers: Vec<iovec>,
-    segment_sizes: Vec<SegmentSize>,
+    controls: Vec<Controls>,
 }
 
 // SAFETY: the raw pointers are set and used within one call, and mean nothing between calls.
@@ -117,7 +143,7 @@ impl Sender {
         Self {
             headers: vec![empty_header(); MAX_PACKETS_PER_CALL],
             buffers: Vec::with_capacity(MAX_PACKETS_PER_CALL),
-            segment_sizes: vec![SegmentSize::new(); MAX_PACKETS_PER_CALL],
+            controls: vec![Controls::new(); MAX_PACKETS_PER_CALL],
         }
     }
 
@@ -126,10 +152,10 @@ impl Sender {
         &mut self,
         fd: BorrowedFd<'_>,
         batching: &mut Batching,
-        to: Option<SocketAddrV4>,
+        (source, to): (Option<Source>, Option<SocketAddrV4>),
         packets: &[&[u8]],
     ) -> Sent {
-        let target = Target { fd, address: to.map(to_sockaddr) };
+        let target = Target { fd, address: to.map(to_sockaddr), source };
         match packets {
             [packet] => match target.send_one(packet) {
                 Ok(()) => Sent { count: 1, error: None },
@@ -200,7 +226,7 @@ impl Sender {
         }));
         let (name, name_len) = target.name();
         let (mut next, mut messages) = (0, 0);
-        for (header, size) in self.headers.iter_mut().zip(&mut self.segment_sizes) {
+        for (header, controls) in self.headers.iter_mut().zip(&mut self.controls) {
             let Some(first) = packets.get(next) else { break };
             let run = if segment { bundle_len(&packets[next..]) } else { 1 };
             let header = &mut header.msg_hdr;
@@ -208,14 +234,7 @@ impl Sender {
             header.msg_namelen = name_len as _;
             header.msg_iov = self.buffers.as_mut_ptr().wrapping_add(next);
             header.msg_iovlen = run as _;
-            if run > 1 {
-                size.bytes = first.len() as u16;
-                header.msg_control = ptr::from_mut(size).cast();
-                header.msg_controllen = size_of::<SegmentSize>() as _;
-            } else {
-                header.msg_control = ptr::null_mut();
-                header.msg_controllen = 0;
-            }
+            controls.attach(header, target.source, (run > 1).then_some(first.len() as u16));
             next += run;
             messages += 1;
         }
@@ -243,10 +262,7 @@ fn fall_back(
         // An oversized packet or a bad address draws the same errors. The first packet is the
         // bundle's largest, so if it passes alone, segmentation was at fault.
         target.send_one(packets[0])?;
-        // Unless the route's MTU is at fault, which can change between the two calls.
-        if error.raw_os_error() != Some(libc::EMSGSIZE) {
-            *batching = Batching::Mmsg;
-        }
+        *batching = Batching::Mmsg;
         return Ok(1);
     }
     Err(error)

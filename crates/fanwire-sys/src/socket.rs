@@ -1,6 +1,6 @@
 //! A non-blocking UDP socket, set up for multicast.
 
-mod mtu;
+mod egress;
 mod stamps;
 
 use std::io;
@@ -11,10 +11,13 @@ use std::time::Duration;
 use libc::{IPPROTO_IP, SOL_UDP, c_int};
 use socket2::{Domain, Protocol, Socket, Type};
 
+pub use self::egress::Egress;
+pub(crate) use self::egress::Source;
+use self::egress::SourceSelection;
 use self::stamps::Stamps;
 use crate::send::Sender;
 use crate::syscall::{set_option, to_in_addr};
-use crate::{Interface, ReceiveBatch, Sent};
+use crate::{Ingress, Interface, ReceiveBatch, Sent};
 
 /// How many packets share a system call. A socket steps down when the kernel refuses a level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +39,8 @@ pub struct SocketOptions<'a> {
     pub shared: bool,
     /// Where multicast leaves.
     pub interface: &'a Interface,
+    /// What it takes.
+    pub ingress: &'a Ingress,
     /// The time to live of multicast packets.
     pub ttl: u8,
     /// Bytes to ask for, which the kernel silently caps at `net.core.rmem_max`.
@@ -88,6 +93,8 @@ pub struct UdpSocket {
     batching: Batching,
     bundles: Bundles,
     sender: Sender,
+    /// Once it has been told to answer from the address that was called.
+    sources: Option<Box<SourceSelection>>,
     stamps: Stamps,
     local_port: u16,
     receive_buffer: usize,
@@ -114,11 +121,13 @@ impl UdpSocket {
             Batching::Offload => enable_offload(&socket),
             lower => lower,
         };
+        options.ingress.apply(&socket)?;
         socket.bind(&options.bind.into())?;
         Ok(Self {
             batching,
             bundles: if batching == Batching::Offload { Bundles::NotYet } else { Bundles::Never },
             sender: Sender::new(),
+            sources: None,
             stamps: Stamps::new(),
             local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
             receive_buffer: socket.recv_buffer_size()?,
@@ -134,6 +143,21 @@ impl UdpSocket {
         let opened = Self::open(&SocketOptions { bind, shared: true, ..*options });
         self.socket.set_reuse_address(false)?;
         opened.and_then(|opened| opened.socket.set_reuse_address(false).map(|()| opened))
+    }
+
+    /// Changes what it takes. [`Ingress::Any`] leaves that as it is.
+    pub fn set_ingress(&self, ingress: &Ingress) -> io::Result<()> {
+        ingress.apply(self)
+    }
+
+    /// Makes a socket that is bound to all addresses answer each peer from the address that the
+    /// peer called, and send to others by `egress`. Call it again when the host's addresses change.
+    pub fn set_egress(&mut self, egress: Egress) -> io::Result<()> {
+        let interfaces = Interface::all().map_err(io::Error::other)?;
+        set_option::<c_int>(&self.socket, IPPROTO_IP, libc::IP_PKTINFO, 1)?;
+        let addresses = interfaces.iter().map(|interface| interface.address).collect();
+        self.sources.get_or_insert_default().set(egress, addresses);
+        Ok(())
     }
 
     /// Changes where multicast leaves.
@@ -204,7 +228,8 @@ impl UdpSocket {
     /// or else to the connected peer.
     #[inline]
     pub fn send(&mut self, to: Option<SocketAddrV4>, packets: &[&[u8]]) -> Sent {
-        self.sender.send(self.socket.as_fd(), &mut self.batching, to, packets)
+        let source = self.sources.as_ref().zip(to).and_then(|(sources, to)| sources.source_for(to));
+        self.sender.send(self.socket.as_fd(), &mut self.batching, (source, to), packets)
     }
 
     /// Replaces the contents of `batch` with what is waiting, and returns how many slots that
@@ -214,10 +239,13 @@ impl UdpSocket {
     /// second. After an error the batch is empty.
     #[inline]
     pub fn receive(&mut self, batch: &mut ReceiveBatch, slots: usize) -> io::Result<usize> {
-        if slots == 1 && self.bundles != Bundles::On {
+        if slots == 1 && self.bundles != Bundles::On && self.sources.is_none() {
             return batch.fill_plain(self.socket.as_fd());
         }
         let filled = batch.fill(self.socket.as_fd(), &mut self.batching, slots)?;
+        if let Some(sources) = &mut self.sources {
+            batch.calls().for_each(|(from, called)| sources.note_call(from, called));
+        }
         if filled >= BURST && self.bundles == Bundles::NotYet {
             // Without this the kernel splits bundles itself, so a refusal costs only speed.
             let accepted = set_option::<c_int>(&self.socket, SOL_UDP, libc::UDP_GRO, 1).is_ok();

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{SocketAddr, SocketAddrV4};
+use std::num::NonZeroU32;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketFlags,
 };
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+
+use crate::{Egress, Ingress};
 
 /// The most descriptors that one [`Stream::send`] passes.
 const MAX_PASSED: usize = 16;
@@ -63,11 +66,27 @@ fn local_socket(name: &str) -> io::Result<(Socket, SockAddr)> {
 pub struct Listener(Socket);
 
 impl Listener {
-    /// Listens for TCP.
-    pub fn tcp(address: SocketAddrV4, options: &TcpOptions) -> io::Result<Self> {
-        let socket = options.socket()?;
-        socket.set_reuse_address(true)?;
-        Self::listen(socket, &address.into())
+    /// Listens for TCP from where `ingress` allows.
+    pub fn tcp(
+        address: SocketAddrV4,
+        options: &TcpOptions,
+        ingress: &Ingress,
+    ) -> io::Result<Vec<Self>> {
+        let open = |confine: &dyn Fn(&Socket) -> io::Result<()>| {
+            let socket = options.socket()?;
+            socket.set_reuse_address(true)?;
+            confine(&socket)?;
+            Self::listen(socket, &address.into())
+        };
+        match (open(&|socket| ingress.apply(socket)), ingress) {
+            // New kernels ask for a privilege to filter TCP, and old ones to bind to a device.
+            (Err(error), Ingress::From(indexes)) if error.raw_os_error() == Some(libc::EPERM) => {
+                let on =
+                    |index| open(&|socket| socket.bind_device_by_index_v4(NonZeroU32::new(index)));
+                indexes.iter().copied().map(on).collect()
+            }
+            (filtered, _) => filtered.map(|listener| vec![listener]),
+        }
     }
 
     /// Listens on this host. Anyone may connect, so ask [`Stream::is_same_user`].
@@ -120,8 +139,15 @@ pub struct Stream(Socket);
 
 impl Stream {
     /// Starts to connect. Sends take nothing until that succeeds, and fail if it does not.
-    pub fn tcp(to: SocketAddrV4, options: &TcpOptions) -> io::Result<Self> {
+    pub fn tcp(to: SocketAddrV4, options: &TcpOptions, egress: &Egress) -> io::Result<Self> {
         let socket = options.socket()?;
+        if let Egress::Only(interface) = egress
+            && !to.ip().is_loopback()
+        {
+            // Before Linux 5.7 this takes a privilege. The address alone is then what can be had.
+            let _ = socket.bind_device(Some(interface.name.as_bytes()));
+            socket.bind(&SocketAddrV4::new(interface.address, 0).into())?;
+        }
         match socket.connect(&to.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(Self(socket)),

@@ -69,6 +69,25 @@ pub(crate) fn from_sockaddr(address: &libc::sockaddr_in) -> SocketAddrV4 {
     SocketAddrV4::new(address.sin_addr.s_addr.to_ne_bytes().into(), u16::from_be(address.sin_port))
 }
 
+/// One control message. Its padding is the kernel's, so several can stand side by side.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct ControlMessage<T> {
+    header: libc::cmsghdr,
+    pub value: T,
+}
+
+impl<T> ControlMessage<T> {
+    #[inline]
+    pub fn new((level, kind): (c_int, c_int), value: T) -> Self {
+        // SAFETY: the structure holds only integers.
+        let mut header: libc::cmsghdr = unsafe { std::mem::zeroed() };
+        header.cmsg_len = (std::mem::offset_of!(Self, value) + size_of::<T>()) as _;
+        (header.cmsg_level, header.cmsg_type) = (level, kind);
+        Self { header, value }
+    }
+}
+
 /// A header with no address, data or control messages.
 #[inline]
 pub(crate) fn empty_header() -> libc::mmsghdr {

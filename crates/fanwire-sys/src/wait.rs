@@ -79,6 +79,11 @@ impl PollSet {
         self.entries.len()
     }
 
+    /// Keeps only the first `len` descriptors.
+    pub fn truncate(&mut self, len: usize) {
+        self.entries.truncate(len);
+    }
+
     /// Whether there are no descriptors.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -84,6 +84,10 @@ pub(crate) struct Etcd {
     clears_waker: bool,
 }
 
+fn contact(node: &Node) -> Contact {
+    Contact { id: node.id(), address: node.address(), redundant: node.redundant_address() }
+}
+
 impl Etcd {
     /// `None` without the setting `etcd`.
     pub fn start(
@@ -102,13 +106,12 @@ impl Etcd {
             views: views.clone(),
             waker: waker.map_err(Error::io("make an event descriptor"))?.into(),
         });
-        let (address, redundant) = (node.address(), node.redundant_address());
         let options = Options {
             endpoints: settings.etcd_endpoints(),
             tls: settings.etcd_tls()?,
             domain: settings.domain,
             keys: settings.keys.clone(),
-            node: Contact { id: node.id(), address, redundant },
+            node: contact(node),
             lease: settings.node_timeout,
         };
         let membership = Membership::start(options, mailbox.clone());
@@ -117,6 +120,13 @@ impl Etcd {
         node.await_register();
         lock(&mailbox.news).nodes.take().into_iter().for_each(|nodes| node.set_registered(&nodes));
         Ok(Some(Self { membership, mailbox, clears_waker: settings.reactor == Reactor::Caller }))
+    }
+
+    /// Registers the node's new addresses. While it has none, the old ones are as good as any.
+    pub fn follow(&self, node: &Node) {
+        if !node.address().ip().is_loopback() {
+            self.membership.set_contact(contact(node));
+        }
     }
 
     #[inline]

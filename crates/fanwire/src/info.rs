@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fanwire_proto::{Lists, NodeId, Peer, Statistics, SurveyedLane, SurveyedTopic};
 use fanwire_sys::Interface;
@@ -18,7 +20,7 @@ impl InterfaceInfo {
         &self.0.name
     }
 
-    /// The node's address on it.
+    /// The node's address on it, which is unspecified until it has had one.
     pub fn address(&self) -> IpAddr {
         self.0.address.into()
     }
@@ -31,7 +33,50 @@ impl InterfaceInfo {
 
 impl fmt::Display for InterfaceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.0.name, self.0.address)
+        match self.0.has_address() {
+            true => write!(f, "{} ({})", self.0.name, self.0.address),
+            false => write!(f, "{} (no address yet)", self.0.name),
+        }
+    }
+}
+
+/// The interface that a node uses now. Its earlier ones stay, as the application may have borrowed
+/// them.
+#[derive(Debug)]
+pub(crate) struct CurrentInterface {
+    first: Link,
+    current: AtomicUsize,
+}
+
+#[derive(Debug)]
+struct Link {
+    info: InterfaceInfo,
+    next: OnceLock<Box<Link>>,
+}
+
+impl Link {
+    fn new(interface: &Interface) -> Self {
+        Self { info: InterfaceInfo(interface.clone()), next: OnceLock::new() }
+    }
+}
+
+impl CurrentInterface {
+    pub fn new(interface: &Interface) -> Self {
+        Self { first: Link::new(interface), current: AtomicUsize::new(0) }
+    }
+
+    pub fn get(&self) -> &InterfaceInfo {
+        let mut links = std::iter::successors(Some(&self.first), |link| Some(link.next.get()?));
+        &links.nth(self.current.load(Ordering::Acquire)).unwrap_or(&self.first).info
+    }
+
+    /// Only a name and an address that are new take more memory.
+    pub fn set(&self, new: &Interface) {
+        let (mut link, mut index) = (&self.first, 0);
+        while (link.info.name(), link.info.0.address) != (&new.name, new.address) {
+            (link, index) = (link.next.get_or_init(|| Box::new(Link::new(new))), index + 1);
+        }
+        self.current.store(index, Ordering::Release);
     }
 }
 

@@ -14,10 +14,12 @@ use crate::driver::{Driver, Threaded};
 use crate::error::{Error, Result};
 use crate::etcd::Etcd;
 use crate::inbox::inbox;
+use crate::info::CurrentInterface;
 use crate::latest::Latest;
 use crate::metrics;
 use crate::outbox::outbox;
-use crate::reactor::{self, Store, setup};
+use crate::reactor::interfaces::Attachment;
+use crate::reactor::{self, Store};
 use crate::seeds::Seeds;
 use crate::signal::WakeRequest;
 use crate::subscriber::Events;
@@ -44,8 +46,7 @@ pub struct Node {
     pub(crate) domain: u32,
     pub(crate) transport: Transport,
     uses_etcd: bool,
-    interface: InterfaceInfo,
-    redundant_interface: Option<InterfaceInfo>,
+    interfaces: Arc<[CurrentInterface]>,
     queue: usize,
     max_delay: Option<Duration>,
     history: u64,
@@ -59,7 +60,7 @@ pub struct Node {
 
 impl Node {
     /// Opens a node with [`Settings::from_env`]. Unless those name an interface, a peer or etcd,
-    /// nothing leaves this host.
+    /// only this user's programs on this host can reach it.
     ///
     /// # Errors
     ///
@@ -82,12 +83,11 @@ impl Node {
         let origin = Origin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings.peers)?;
-        let interface = setup::interface(&settings, &seeds)?;
-        let second = setup::second_interface(&settings, &interface)?;
+        let mut attachments = vec![Attachment::first(&settings, &seeds)?];
+        attachments.extend(Attachment::second(&settings, &attachments[0].interface)?);
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
         let waker = new_waker()?;
-        let mut reactor =
-            reactor::Reactor::open(&settings, &interface, second.as_ref(), seeds, &waker)?;
+        let mut reactor = reactor::Reactor::open(&settings, &attachments, seeds, &waker)?;
         exposures.into_iter().for_each(|notice| reactor.notice(notice));
         // The seeds reach the protocol at its first turn.
         reactor.node.set_unresolved_seeds(!settings.peers.is_empty());
@@ -104,7 +104,7 @@ impl Node {
                 events: (new_waker()?, WakeRequest::default()),
             });
         }
-        let id = reactor.node.id();
+        let (id, interfaces) = (reactor.node.id(), reactor.interfaces.clone());
         let driver = Arc::new(Driver::new(origin, reactor, waker, threaded, settings.idle));
         let metrics = metrics
             .map(|port| metrics::serve(port, driver.clone(), settings.domain))
@@ -114,7 +114,6 @@ impl Node {
             .is_some()
             .then(|| thread::spawn(driver.clone(), &settings))
             .transpose()?;
-        let interface = InterfaceInfo(interface);
         let closer = Arc::new(Closer::new(driver.clone(), thread, metrics));
         Ok(Self {
             driver,
@@ -123,8 +122,7 @@ impl Node {
             domain: settings.domain,
             transport: settings.transport,
             uses_etcd: !settings.etcd.is_empty(),
-            interface,
-            redundant_interface: second.map(InterfaceInfo),
+            interfaces,
             queue: settings.queue,
             max_delay: settings.max_delay,
             history: settings.history,
@@ -153,14 +151,14 @@ impl Node {
         self.uses_etcd
     }
 
-    /// The interface in use.
+    /// The interface in use, with the address that it has now or had last.
     pub fn interface(&self) -> &InterfaceInfo {
-        &self.interface
+        self.interfaces[0].get()
     }
 
     /// The interface of the second network, if the node is on two.
     pub fn redundant_interface(&self) -> Option<&InterfaceInfo> {
-        self.redundant_interface.as_ref()
+        self.interfaces.get(1).map(CurrentInterface::get)
     }
 
     /// Where the setting `metrics` is served, with the port that was taken if it gave 0.

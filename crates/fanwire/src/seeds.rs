@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use fanwire_proto::{Node, Time};
+use fanwire_sys::hostname;
 
 use crate::Notice;
 use crate::error::{Error, Result};
@@ -21,10 +22,14 @@ const MAX_ADDRESSES: usize = 64;
 /// A node that has found nobody by then says so.
 const LONELY_AFTER: Duration = Duration::from_secs(2);
 
+/// Stands for a name of this host that leads to loopback here, and to a network on other hosts.
+pub(crate) const THIS_HOST: Ipv4Addr = Ipv4Addr::UNSPECIFIED;
+
 #[derive(Debug, Default)]
 struct Seed {
     /// The last that were found. A failed look-up does not take them away.
     addresses: Vec<SocketAddr>,
+    names_this_host: bool,
     looked_up: bool,
     failing: bool,
 }
@@ -39,6 +44,18 @@ struct State {
 impl State {
     fn addresses(&self) -> Vec<SocketAddr> {
         self.seeds.iter().flat_map(|seed| &seed.addresses).copied().collect()
+    }
+
+    fn targets(&self) -> Vec<Ipv4Addr> {
+        let of_seed = |seed: &Seed| {
+            let ip = |address: &SocketAddr| match address {
+                _ if seed.names_this_host => Some(THIS_HOST),
+                SocketAddr::V4(address) => Some(*address.ip()),
+                SocketAddr::V6(_) => None,
+            };
+            seed.addresses.iter().filter_map(ip).collect::<Vec<_>>()
+        };
+        self.seeds.iter().flat_map(of_seed).collect()
     }
 }
 
@@ -67,7 +84,7 @@ impl Seeds {
         for (index, name) in names.iter().enumerate() {
             let addresses = Vec::from_iter(name.parse());
             let looked_up = !addresses.is_empty();
-            lock(&seeds.shared.state).seeds.push(Seed { addresses, looked_up, failing: false });
+            lock(&seeds.shared.state).seeds.push(Seed { addresses, looked_up, ..Seed::default() });
             if !looked_up {
                 let (shared, name) = (seeds.shared.clone(), name.clone());
                 let look_up = move || keep_looking_up(&shared, index, &name);
@@ -83,16 +100,19 @@ impl Seeds {
         (self.review_due, self.relies_on_beacons) = (None, true);
     }
 
-    /// The addresses so far, once there is one or every look-up has failed, or after `patience`.
+    /// The targets so far, once there is one or every look-up has failed, or after `patience`.
     pub fn wait(&self, patience: Duration) -> Vec<Ipv4Addr> {
         let undecided = |state: &mut State| {
             state.addresses().is_empty() && state.seeds.iter().any(|seed| !seed.looked_up)
         };
         let waited =
             self.shared.changed.wait_timeout_while(lock(&self.shared.state), patience, undecided);
-        let addresses = waited.unwrap_or_else(PoisonError::into_inner).0.addresses();
-        let v4 = |address| if let SocketAddr::V4(v4) = address { Some(*v4.ip()) } else { None };
-        addresses.into_iter().filter_map(v4).collect()
+        waited.unwrap_or_else(PoisonError::into_inner).0.targets()
+    }
+
+    /// The addresses whose route chooses the interface, if none is named.
+    pub fn targets(&self) -> Vec<Ipv4Addr> {
+        lock(&self.shared.state).targets()
     }
 
     #[inline]
@@ -131,6 +151,15 @@ fn look_up(name: &str) -> std::result::Result<Vec<SocketAddr>, String> {
     if addresses.is_empty() { Err("it has no IPv4 address".into()) } else { Ok(addresses) }
 }
 
+/// Debian lists a host's own name as 127.0.1.1, and others as 127.0.0.1. Any other name for
+/// 127.0.0.1, such as `localhost`, does mean loopback.
+fn names_this_host(name: &str, addresses: &[SocketAddr]) -> bool {
+    let first_label = |name: &str| name.split(['.', ':']).next().unwrap_or("").to_lowercase();
+    let label = first_label(name);
+    let is_own = label == first_label(&hostname()) && label != "localhost";
+    addresses.iter().all(|at| at.ip().is_loopback() && (is_own || at.ip() != Ipv4Addr::LOCALHOST))
+}
+
 fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
     loop {
         let found = look_up(name);
@@ -140,7 +169,10 @@ fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
         let pause = if seed.failing { RETRY } else { REFRESH };
         seed.looked_up = true;
         match found {
-            Ok(addresses) => seed.addresses = addresses,
+            Ok(addresses) => {
+                seed.names_this_host = names_this_host(name, &addresses);
+                seed.addresses = addresses;
+            }
             Err(_) if was_failing => {}
             Err(error) => state.notices.push(Notice::LookupFailed { name: name.into(), error }),
         }

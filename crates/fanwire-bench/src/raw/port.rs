@@ -151,7 +151,15 @@ fn bind(
         _ => Batching::Offload,
     };
     let (ttl, receive_buffer, send_buffer) = (setup.ttl, setup.receive_buffer, None);
-    let options =
-        SocketOptions { bind, shared, interface, ttl, receive_buffer, send_buffer, batching };
+    let options = SocketOptions {
+        bind,
+        shared,
+        interface,
+        ingress: &fanwire_sys::Ingress::Any,
+        ttl,
+        receive_buffer,
+        send_buffer,
+        batching,
+    };
     UdpSocket::open(&options).map_err(Error::raw("open a socket"))
 }

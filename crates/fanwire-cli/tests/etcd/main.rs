@@ -25,6 +25,7 @@ lab_tests! {
     with_a_key_records_are_sealed_and_others_are_refused: 3 hosts, secrecy::records_are_sealed;
     tls_checks_both_ends_and_no_proxy_is_used: 1 hosts, secrecy::tls_is_used;
     a_registered_node_that_cannot_be_reached_is_named: 2 hosts, library::node_is_unreachable;
+    a_node_with_a_new_address_registers_it: 2 hosts, meeting::address_changes;
     nodes_on_two_networks_meet_on_the_second: 2 hosts, meeting::first_network_is_dead;
 }
 

@@ -76,3 +76,16 @@ pub fn peers_repair(lab: &Lab) {
     let repairs = |host| lab.sandbox.counter(&format!("stats{host}"), "peer_repair_packets_sent");
     assert!((2..=5).map(repairs).sum::<u64>() > 0);
 }
+
+pub fn address_changes(lab: &Lab) {
+    let etcd = Cluster::start(lab, 1);
+    let subscriber = start(lab, &etcd, 2, "sub t --count 2").ready();
+    start(lab, &etcd, 1, "pub t before --wait-for 1").finish().exits(0);
+    lab.renumber(2, 52);
+    eventually("the new address is registered and called", || {
+        let listing = start(lab, &etcd, 1, "ls --json").finish();
+        listing.text().contains("10.77.0.52:")
+    });
+    start(lab, &etcd, 1, "pub t after --wait-for 1").finish().exits(0);
+    subscriber.finish().exits(0).wrote("before\nafter\n");
+}

@@ -80,6 +80,30 @@ impl Lab {
         self.netlab(&format!("on h{host} nft -f rules.nft"));
     }
 
+    /// No multicast reaches or leaves a host, until its next `loss`, `cut` or `heal`.
+    pub fn drop_multicast(&self, host: u8) {
+        let chain = |hook| {
+            format!(
+                "chain {hook} {{ type filter hook {hook} priority -400; ip daddr 224.0.0.0/4 drop; }}"
+            )
+        };
+        self.nft(
+            host,
+            &format!("table ip deaf {{\n{}\n{}\n}}", chain("prerouting"), chain("output")),
+        );
+    }
+
+    /// Runs `ip` on a host.
+    pub fn ip(&self, host: u8, arguments: &str) {
+        self.netlab(&format!("on h{host} ip {arguments}"));
+    }
+
+    /// Gives a host's `eth0` the address 10.77.0.N in place of those that it has.
+    pub fn renumber(&self, host: u8, n: u8) {
+        self.ip(host, "address flush dev eth0");
+        self.ip(host, &format!("address add 10.77.0.{n}/24 dev eth0"));
+    }
+
     /// Runs `tc` on the switch, whose port towards host N is `portN`.
     pub fn tc(&self, arguments: &str) -> Finished {
         self.run("tc", arguments)

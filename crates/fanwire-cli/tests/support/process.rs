@@ -4,12 +4,15 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Condvar, Mutex, Once};
 use std::thread;
 
 use memchr::memmem::find;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
+use signal_hook::consts::SIGHUP;
+use signal_hook::flag::register_conditional_default;
 
 use super::{GUARD, eventually};
 
@@ -48,6 +51,10 @@ impl Launch {
     }
 
     pub fn start(mut self) -> Process {
+        // A child inherits an ignored SIGHUP, as under `nohup`, but not a handler of it.
+        static HANDLED: Once = Once::new();
+        let ends_the_test = || Arc::new(AtomicBool::new(true));
+        HANDLED.call_once(|| _ = register_conditional_default(SIGHUP, ends_the_test()).unwrap());
         let mut child = self.0.spawn().unwrap();
         let (stdout, stderr) = (Capture::of(child.stdout.take()), Capture::of(child.stderr.take()));
         let name = format!("{:?}", self.0.get_args().collect::<Vec<_>>().join(" ".as_ref()));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_proto::NodeId;
 use fanwire_proto::limits::MAX_PEERS;
-use fanwire_proto::wire::{Envelope, Packet};
+use fanwire_proto::wire::{Envelope, Packet, UserEnvelope};
 use fanwire_sys::Interface;
 use serde_json::json;
 
@@ -23,8 +23,8 @@ pub(crate) const DOMAIN: Rule = Rule {
 #[derive(Debug, Default)]
 struct Heard {
     domain: u32,
-    /// 0 for no key.
-    key_id: u32,
+    /// 0 for no key. That of a node which is private to its user cannot be seen.
+    key_id: Option<u32>,
     /// Every node beacons on the loopback of its own host.
     is_local: bool,
     networks: BTreeSet<String>,
@@ -69,9 +69,12 @@ impl Census {
     fn hear(&mut self, datagram: &[u8], interface: &Interface) {
         let (header, key_id, farewell) =
             match (Packet::decode(datagram), Envelope::decode(datagram)) {
-                (Ok((header, Packet::Beacon(beacon))), _) => (header, 0, beacon.farewell),
-                (_, Some(sealed)) => (sealed.header, sealed.key_id, false),
-                _ => return,
+                (Ok((header, Packet::Beacon(beacon))), _) => (header, Some(0), beacon.farewell),
+                (_, Some(sealed)) => (sealed.header, Some(sealed.key_id), false),
+                _ => match UserEnvelope::decode(datagram).filter(|envelope| envelope.private) {
+                    Some(envelope) => (envelope.header, None, false),
+                    None => return,
+                },
             };
         if farewell {
             self.nodes.remove(&header.source);
@@ -91,7 +94,9 @@ impl Census {
 
     /// How many nodes of this domain were heard with each key.
     pub fn by_key(&self, domain: u32) -> BTreeMap<u32, usize> {
-        count(self.nodes.values().filter(|node| node.domain == domain).map(|node| node.key_id))
+        count(
+            self.nodes.values().filter(|node| node.domain == domain).filter_map(|node| node.key_id),
+        )
     }
 
     pub fn judge_domain(&self, setup: &Setup) -> Check {

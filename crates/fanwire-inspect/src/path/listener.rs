@@ -3,7 +3,7 @@
 use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::Interface;
+use fanwire_sys::{Egress, Interface};
 
 use super::responder::{Host, Responder};
 use super::wire::Profile;
@@ -62,7 +62,9 @@ impl Listener {
         } else {
             net::any_address(port)
         };
+        // It answers on every network, as it could not otherwise say that the wrong one is named.
         let own = net::open(address, first, setup.ttl);
+        let own = own.and_then(|mut own| own.set_egress(Egress::Routed).map(|()| own));
         let mut sockets = vec![own.map_err(|cause| PathError::Port { port, cause })?];
         for interface in &interfaces {
             sockets.push(join(test_group(setup), interface)?);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::downstream::Downstream;
 use super::service::{self, Requests};
 use super::{Publisher, Shared};
-use crate::feed::{Line, locate, unicast_socket};
+use crate::feed::{Line, locate, serving_socket};
 use crate::machine::{Heartbeats, Limiter, MAX_PACKET, Packer, RequestServer, ServerConfig, YEAR};
 use crate::worker::Worker;
 use crate::{Error, Feed, Monitor, Result, Session};
@@ -104,7 +104,7 @@ impl PublisherBuilder {
         self.server.packet_size = packet_size;
         let listen = |port| {
             let action = format!("answer requests on UDP port {port}");
-            unicast_socket(&lines, port).map_err(Error::io(action))
+            serving_socket(&lines, port).map_err(Error::io(action))
         };
         let socket = self.request_port.map(listen).transpose()?;
         let request_port = socket.as_ref().map(|socket| socket.local_port());

@@ -107,7 +107,9 @@ impl ReceiverBuilder {
             sockets.push((path, line.receiving_socket()?));
         }
         if !self.config.request_servers.is_empty() {
-            let socket = unicast_socket(&lines, 0).map_err(Error::io("open a UDP socket"))?;
+            // An exchange often has its request servers on another network than its feeds.
+            let socket = unicast_socket(&lines, 0, &fanwire_sys::Ingress::Any);
+            let socket = socket.map_err(Error::io("open a UDP socket"))?;
             sockets.push((Path::Reply, socket));
         }
         let seed = (self.inject_loss > 0.0).then(fanwire_sys::random_u64).transpose();

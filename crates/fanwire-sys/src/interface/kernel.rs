@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
 use libc::c_int;
@@ -12,10 +12,17 @@ use socket2::{Domain, Socket, Type};
 
 use crate::syscall::{from_sockaddr, retry};
 
-/// An interface and its IPv4 addresses with their prefix lengths, the primary one first.
+/// An interface and its IPv4 addresses, the primary one first.
 pub(super) struct Link {
     pub name: String,
-    pub addresses: Vec<(Ipv4Addr, u8)>,
+    pub addresses: Vec<Address>,
+}
+
+pub(super) struct Address {
+    pub ip: Ipv4Addr,
+    pub prefix: u8,
+    /// The interface's name, or that of an alias such as `eth0:1`.
+    pub label: String,
 }
 
 pub(super) struct LinkState {
@@ -31,7 +38,7 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
     let mut list = ptr::null_mut();
     // SAFETY: the call writes one pointer to `list`.
     retry(|| unsafe { libc::getifaddrs(&mut list) }.into())?;
-    let mut links: Vec<Link> = Vec::new();
+    let (mut links, mut addresses) = (Vec::<Link>::new(), Vec::new());
     let mut next = list;
     // SAFETY: the entries are valid until they are freed below, and a null pointer ends them.
     while let Some(entry) = unsafe { next.as_ref() } {
@@ -39,17 +46,24 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
         let (name, address, mask) = unsafe {
             (CStr::from_ptr(entry.ifa_name), ipv4(entry.ifa_addr), ipv4(entry.ifa_netmask))
         };
-        let name = name.to_string_lossy();
+        let name = name.to_string_lossy().into_owned();
         let prefix = mask.map_or(32, |mask| mask.to_bits().leading_ones() as u8);
-        let address = address.map(|address| (address, prefix));
-        match links.iter_mut().find(|link| link.name == name) {
-            Some(link) => link.addresses.extend(address),
-            None => links.push(Link { name: name.into(), addresses: Vec::from_iter(address) }),
+        match address {
+            Some(ip) => addresses.push(Address { ip, prefix, label: name }),
+            None if links.iter().any(|link| link.name == name) => {}
+            None => links.push(Link { name, addresses: Vec::new() }),
         }
         next = entry.ifa_next;
     }
     // SAFETY: the list came from `getifaddrs`, and nothing borrowed from it is left.
     unsafe { libc::freeifaddrs(list) };
+    // An IPv4 address is listed under its label, which begins with the name of its interface.
+    for address in addresses {
+        let owners = links.iter_mut().filter(|link| address.label.starts_with(&link.name));
+        if let Some(owner) = owners.max_by_key(|link| link.name.len()) {
+            owner.addresses.push(address);
+        }
+    }
     Ok(links)
 }
 
@@ -65,11 +79,7 @@ unsafe fn ipv4(address: *const libc::sockaddr) -> Option<Ipv4Addr> {
 }
 
 pub(super) fn state(name: &str) -> io::Result<LinkState> {
-    state_beside(Socket::new(Domain::IPV4, Type::DGRAM, None)?.as_fd(), name)
-}
-
-/// In the network namespace of `socket`.
-pub(super) fn state_beside(socket: BorrowedFd<'_>, name: &str) -> io::Result<LinkState> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     let ask = |question: libc::c_ulong| {
         // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };

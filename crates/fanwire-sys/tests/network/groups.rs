@@ -63,7 +63,12 @@ fn a_group_is_left_when_its_last_holder_leaves() {
     pool.leave(GROUP);
     pool.leave(GROUP);
     send_all(&mut sender, GROUP, &packets(&[2]));
-    assert_nothing_more(pool.socket_mut(0), &mut sender);
+    // Unicast could come from any network, so the pool takes none. Another group marks the end.
+    send_all(&mut sender, address_of(pool.socket_mut(0)), &packets(&[3]));
+    let marker = SocketAddrV4::new(*group(9).ip(), GROUP.port());
+    pool.join(marker).unwrap();
+    send_all(&mut sender, marker, &packets(&[4]));
+    assert_eq!(collect(pool.socket_mut(0), 8, 1), packets(&[4]));
 }
 
 #[test]

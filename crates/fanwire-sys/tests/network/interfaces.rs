@@ -1,6 +1,6 @@
 use std::net::Ipv4Addr;
 
-use fanwire_sys::{Interface, InterfaceError};
+use fanwire_sys::{Interface, InterfaceError, InterfaceEvents};
 
 use crate::lab::{self, run};
 
@@ -67,4 +67,44 @@ fn each_remedy_cures_its_fault() {
         run(&complaint.split('`').nth(1).unwrap().replace("ADDRESS/PREFIX", "10.9.1.1/24"));
     }
     assert_eq!(Interface::select("far").unwrap().name, "far");
+}
+
+#[test]
+fn an_alias_is_an_address_of_its_interface() {
+    add_pair();
+    run("ip address add 10.9.0.100/24 dev near label near:1");
+    let near = Interface::select("near").unwrap();
+    assert_eq!(Interface::select("10.9.0.0/24").unwrap(), near);
+    let alias = Interface { address: Ipv4Addr::new(10, 9, 0, 100), ..near };
+    assert_eq!(Interface::select("near:1").unwrap(), alias);
+    assert_eq!(Interface::select("10.9.0.100").unwrap(), alias);
+}
+
+#[test]
+fn only_what_may_yet_get_an_address_is_awaited() {
+    add_pair();
+    for spec in ["far", "10.7.0.0/16", "10.7.0.1"] {
+        assert!(!Interface::select_or_await(spec).unwrap().has_address(), "{spec}");
+    }
+    assert!(matches!(Interface::select_or_await("eth9"), Err(InterfaceError::NoMatch { .. })));
+    run("ip link set far up");
+    run("ip address add 10.6.0.1/24 dev far");
+    assert!(matches!(Interface::select_or_await("10.7.0.1"), Err(InterfaceError::NoMatch { .. })));
+}
+
+#[test]
+fn an_interface_is_followed_to_a_new_address_unless_that_leaves_the_network_that_was_named() {
+    add_pair();
+    let (near, events) =
+        (Interface::select("near").unwrap(), InterfaceEvents::open(false).unwrap());
+    let address_for = |spec| near.reselect(spec).unwrap().map(|found| found.address.to_string());
+    run("ip address flush dev near");
+    assert!(events.take());
+    assert_eq!(address_for("near"), None);
+    run("ip address add 10.5.0.7/24 dev near");
+    assert_eq!(address_for("near").as_deref(), Some("10.5.0.7"));
+    assert_eq!(address_for("10.9.0.1").as_deref(), Some("10.5.0.7"));
+    assert_eq!(address_for("10.9.0.0/24"), None);
+    run("ip address add 10.9.0.1/24 dev near");
+    assert_eq!(address_for("10.9.0.1").as_deref(), Some("10.9.0.1"));
 }

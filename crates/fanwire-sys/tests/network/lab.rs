@@ -33,6 +33,7 @@ pub fn run(line: &str) {
 
 pub fn options(interface: &Interface, batching: Batching) -> SocketOptions<'_> {
     SocketOptions {
+        ingress: &fanwire_sys::Ingress::Any,
         bind: SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0),
         shared: false,
         interface,

@@ -77,19 +77,8 @@ pub enum Notice {
         /// The share of the time, lately, for which the publisher waited for it.
         percent: u64,
     },
-    /// The path to a node has a smaller MTU than this node's, so packets that take it are now
-    /// smaller. Nothing is lost by that, and they grow again if the path does.
-    #[non_exhaustive]
-    PacketsShrunk {
-        /// The node behind the narrow path. Others may be there too.
-        node: NodeId,
-        /// Its address, or the multicast group through which it is reached.
-        address: SocketAddr,
-        /// The largest IP packet that passes.
-        mtu: usize,
-    },
-    /// A subscriber gets this node's small packets, but none of 576 bytes, which every path must
-    /// carry.
+    /// A subscriber gets this node's small packets, but no copy of a large one. The path's MTU is
+    /// the usual cause.
     #[non_exhaustive]
     LargePacketsLost {
         /// The subscribing node.
@@ -177,18 +166,26 @@ pub enum Notice {
         /// Its address on that network.
         address: SocketAddr,
     },
-    /// One of this node's interfaces is down or has been deleted.
+    /// One of this node's interfaces is down, has been deleted or has no address.
     #[non_exhaustive]
     InterfaceDown {
         /// Its name.
         name: String,
-        /// The node's address on it, which must come back.
+        /// The node's last address on it; unspecified if it has had none.
         address: IpAddr,
     },
     /// An interface with the node's address is up again, and the node uses it.
     #[non_exhaustive]
     InterfaceBack {
         /// Its name.
+        name: String,
+        /// The node's address on it.
+        address: IpAddr,
+    },
+    /// This node has its first address on a network, or another one, and its peers follow it there.
+    #[non_exhaustive]
+    AddressChanged {
+        /// The interface's name.
         name: String,
         /// The node's address on it.
         address: IpAddr,
@@ -357,9 +354,6 @@ impl From<Incident> for Notice {
             }
             Incident::Laggard { subscriber, address, percent } => {
                 Self::Laggard { subscriber, address, percent }
-            }
-            Incident::PacketsShrunk { node, address, mtu } => {
-                Self::PacketsShrunk { node, address, mtu }
             }
             Incident::LargePacketsLost { subscriber, address, size } => {
                 Self::LargePacketsLost { subscriber, address, size }

@@ -49,7 +49,7 @@ pub(crate) fn other_version(version: u8) -> String {
 fn explain(cause: LeftBehindCause) -> &'static str {
     match cause {
         LeftBehindCause::Stalled => {
-            "it made no progress for `max-stall`; check that packets reach it, or raise that setting"
+            "it made no progress for `max-stall`; check that full-sized packets reach it, or raise that setting"
         }
         LeftBehindCause::Silent => {
             "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
@@ -131,13 +131,8 @@ impl fmt::Display for Notice {
             Self::LargePacketsLost { subscriber, address, size } => write!(
                 f,
                 "packets of {size} bytes do not reach subscriber {subscriber} at {address}, though \
-                 small ones do; packets cannot shrink further, so find the narrow link with \
-                 `fanwire doctor --probe` and raise its MTU"
-            ),
-            Self::PacketsShrunk { node, address, mtu } => write!(
-                f,
-                "the path to node {node} at {address} has an MTU of {mtu}, so packets that take it \
-                 have been shrunk to fit"
+                 small ones do; the MTU on the way is probably smaller, so measure it with \
+                 `fanwire doctor --probe` and give every node that as `mtu`"
             ),
             Self::OtherVersion { node, address, version } => {
                 write!(f, "node {node} {} {}", place(address), other_version(*version))
@@ -193,11 +188,19 @@ impl fmt::Display for Notice {
             Self::PathBack { network, node, address } => {
                 write!(f, "path {network:?} from node {node} at {address} is back")
             }
+            Self::InterfaceDown { name, address } if address.is_unspecified() => write!(
+                f,
+                "the interface {name} has no address yet; this node works on its host, and will \
+                 join the network once there is one"
+            ),
             Self::InterfaceDown { name, address } => write!(
                 f,
-                "interface {name} is down or gone; this node will rejoin by itself once an \
-                 interface with the address {address} is up, and must be restarted to use another"
+                "interface {name} is down or gone, or has lost the address {address}; this node \
+                 will rejoin by itself once it is up with an address"
             ),
+            Self::AddressChanged { name, address } => {
+                write!(f, "this node now uses interface {name} ({address})")
+            }
             Self::InterfaceBack { name, address } => {
                 write!(f, "interface {name} ({address}) is back")
             }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Network, Node, Rng, Sink, Stage, Time, Via};
+use fanwire_proto::wire::Channel;
+use fanwire_proto::{Network, Node, Rng, Route, Sink, Stage, Time, Via, Wire};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
+use super::privacy::{Arrival, Verdict};
 use super::sockets::redundant::{BEACONS_B, FIRST_GROUP_OF_TWO, LANES_OUT_B, OWN_B};
 use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, LINKS, OWN, Sockets};
 
@@ -53,6 +55,26 @@ pub(super) struct Target<'a> {
     pub sockets: &'a mut Sockets,
     pub node: &'a mut Node,
     pub sink: &'a mut dyn Sink,
+}
+
+impl Target<'_> {
+    #[inline]
+    fn hand_over(&mut self, network: Network, arrival: Arrival, datagram: &[u8]) {
+        let privacy = self.sockets.privacy.as_mut();
+        let packet = match privacy.map_or(Verdict::Plain, |p| p.screen(self.now, arrival, datagram))
+        {
+            Verdict::Plain => datagram,
+            Verdict::Opened(packet) => packet,
+            Verdict::Ignored => return,
+            Verdict::Rejected => return self.node.counters_mut().datagrams_rejected += 1,
+            Verdict::Unsealed => {
+                self.sockets.send(Route::Unicast(arrival.from), &[&[]]);
+                return self.node.counters_mut().datagrams_rejected += 1;
+            }
+        };
+        let via = if arrival.channel == Channel::Unicast { Via::Unicast } else { Via::Multicast };
+        self.node.handle_copy(self.now, network, arrival.from, via, packet, self.sink);
+    }
 }
 
 impl Intake {
@@ -161,7 +183,12 @@ impl Intake {
 
     fn read_links(&mut self, to: &mut Target<'_>) -> bool {
         let before = to.node.counters().delivered_tcp;
-        let more = to.sockets.links.serve(to.now, to.node, to.sink);
+        let Sockets { links, privacy, .. } = &mut *to.sockets;
+        let more = links.serve(to.now, to.node, to.sink, privacy.as_deref_mut());
+        if std::mem::take(&mut links.has_secrets) {
+            let released = privacy.as_mut().map(|privacy| privacy.serve()).unwrap_or_default();
+            released.iter().for_each(|held| to.hand_over(Network::A, held.arrival, &held.datagram));
+        }
         if to.node.counters().delivered_tcp > before {
             self.busy = Some((LINKS, to.now));
         }
@@ -185,14 +212,19 @@ impl Intake {
             let age = to.sockets.get(socket).age_of_last_datagram();
             to.node.note_delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
         }
-        let via = if socket == own { Via::Unicast } else { Via::Multicast };
+        let channel = match socket {
+            _ if socket == own => Channel::Unicast,
+            _ if socket == beacons => Channel::Beacon,
+            _ => Channel::Group,
+        };
         for (from, datagram) in self.batch.datagrams() {
             if self.host_only && !from.ip().is_loopback() {
                 to.node.counters_mut().datagrams_rejected += 1;
             } else if self.loss > 0.0 && self.rng.unit() < self.loss {
                 to.node.counters_mut().datagrams_dropped_by_injection += 1;
             } else {
-                to.node.handle_copy(to.now, network, from.into(), via, datagram, to.sink);
+                let arrival = Arrival { from: from.into(), channel, socket: Some(socket) };
+                to.hand_over(network, arrival, datagram);
             }
         }
         count

@@ -6,7 +6,9 @@ mod feeds;
 mod glances;
 mod inboxes;
 mod intake;
+pub(crate) mod interfaces;
 mod links;
+mod privacy;
 mod services;
 pub(crate) mod setup;
 mod sockets;
@@ -19,18 +21,20 @@ use std::time::Duration;
 
 use fanwire_proto::services::Services;
 use fanwire_proto::{Node, SubscriptionId, Time};
-use fanwire_sys::{Epoll, Interface, PollSet, Waker, clock_tick, monotonic_ns};
+use fanwire_sys::{Epoll, PollSet, Waker, clock_tick, monotonic_ns};
 
 use self::feeds::Feeds;
 use self::glances::Glances;
 use self::inboxes::Inboxes;
 pub(crate) use self::inboxes::Store;
 use self::intake::{Intake, Target};
+use self::interfaces::Attachment;
 use self::sockets::Sockets;
 use self::trimmer::Trimmer;
 use self::watch::Watch;
 use crate::error::{Error, Result};
 use crate::etcd::Etcd;
+use crate::info::CurrentInterface;
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
 use crate::services::Switchboard;
@@ -71,6 +75,8 @@ pub(crate) struct Reactor {
     pub views: Arc<Board>,
     pub switchboard: Arc<Switchboard>,
     pub etcd: Option<Etcd>,
+    /// One for each network, as the application sees them.
+    pub interfaces: Arc<[CurrentInterface]>,
     /// Views have been posted since the application's event loop was last woken.
     has_posted: bool,
     /// What is in the outbox is to leave without waiting for a minimum batch.
@@ -95,16 +101,17 @@ pub(crate) struct Reactor {
 impl Reactor {
     pub fn open(
         settings: &Settings,
-        interface: &Interface,
-        second: Option<&Interface>,
+        attachments: &[Attachment],
         mut seeds: Seeds,
         waker: &Waker,
     ) -> Result<Self> {
+        let (interface, second) = (&attachments[0].interface, attachments.get(1));
+        let second = second.map(|second| &second.interface);
         if !interface.loopback && settings.ways_in().is_empty() {
             seeds.rely_on_beacons();
         }
         let identity = setup::identity()?;
-        let mut sockets = Sockets::open(settings, interface, second, identity.id)?;
+        let mut sockets = Sockets::open(settings, attachments, identity.id)?;
         let config = setup::config(settings, interface, second, &sockets)?;
         // The kernel reports twice what it granted, to cover its own bookkeeping.
         let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
@@ -120,6 +127,7 @@ impl Reactor {
             views: Arc::default(),
             switchboard: Arc::default(),
             etcd: None,
+            interfaces: sockets.interfaces().map(CurrentInterface::new).collect(),
             has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
@@ -205,7 +213,9 @@ impl Reactor {
     /// Whether the second half of a turn would do nothing.
     #[inline]
     pub fn is_at_rest(&mut self, now: Time) -> bool {
-        self.network.as_ref().is_some_and(|network| network.sockets.is_calm())
+        self.network
+            .as_ref()
+            .is_some_and(|Network { sockets, .. }| sockets.is_calm() && now < sockets.deadline())
             && self.phase == Phase::Open
             && self.feeds.is_idle()
             && self.inboxes.services.is_at_rest(now)
@@ -245,9 +255,18 @@ impl Reactor {
         self.glances.end();
         if seeds.has_news(now) {
             seeds.apply(now, &mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
+            sockets.route_towards(seeds.targets());
         }
         (sockets.full, sockets.links.freed) = ([false; 4], false);
-        sockets.mind_interfaces(now);
+        if let Some((address, redundant)) = sockets.mind_interfaces(now) {
+            self.node.set_interface(now, address, redundant);
+            self.interfaces
+                .iter()
+                .zip(sockets.interfaces())
+                .for_each(|(shown, new)| shown.set(new));
+            self.etcd.iter().for_each(|etcd| etcd.follow(&self.node));
+        }
+        sockets.privacy.iter_mut().for_each(|privacy| privacy.run(now));
         if let Some(etcd) = self.etcd.as_ref().filter(|etcd| etcd.has_news()) {
             etcd.apply(&mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
             self.has_posted |= self.views.has_views();
@@ -273,7 +292,10 @@ impl Reactor {
     fn tidy(&mut self) {
         self.tidy_due = self.last_read + TIDY_INTERVAL;
         self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
-        self.network.iter_mut().for_each(|network| network.sockets.links.tidy());
+        if let Some(Network { sockets, .. }) = &mut self.network {
+            sockets.links.tidy();
+            sockets.privacy.iter_mut().for_each(|privacy| privacy.tidy());
+        }
         self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
         self.release_orphans();
         self.trimmer.trim_after_release(&mut self.node);
@@ -291,7 +313,8 @@ impl Reactor {
         // What ends the sleep may be a socket or a timer, which a glance would not see.
         self.glances.end();
         self.network.iter_mut().for_each(|network| network.intake.expect_sleep());
-        let deadline = self.node.deadline().min(self.services_deadline());
+        let sockets = self.network.as_ref().map_or(Time::NEVER, |all| all.sockets.wake_time());
+        let deadline = self.node.deadline().min(self.services_deadline()).min(sockets);
         if self.node.prepare_sleep() { deadline - now() } else { Duration::ZERO }
     }
 

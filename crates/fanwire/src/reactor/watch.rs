@@ -29,7 +29,8 @@ impl Watch {
 
     #[inline]
     pub fn follow(&mut self, sockets: &mut Sockets) {
-        if self.polled.len() <= sockets.count() || self.full != sockets.full {
+        let has_more = self.polled.len() <= sockets.count();
+        if has_more || self.full != sockets.full || sockets.has_new_sockets {
             self.update(sockets);
         }
     }
@@ -37,6 +38,10 @@ impl Watch {
     /// If the application's set cannot be changed, the node's timers still wake it.
     #[cold]
     fn update(&mut self, sockets: &mut Sockets) {
+        // The application's set has dropped the sockets that closed, and refuses those that it has.
+        if std::mem::take(&mut sockets.has_new_sockets) {
+            self.polled.truncate(1);
+        }
         for socket in self.polled.len() - 1..sockets.count() {
             self.polled.push(sockets.descriptor(socket));
             self.epoll.iter().for_each(|epoll| drop(epoll.add(sockets.descriptor(socket), 0)));

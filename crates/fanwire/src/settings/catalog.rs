@@ -132,7 +132,7 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 settings! {
     Node "interface" "NAME|IP|CIDR" = "none",
     interface: Option<String> = Interface,
-    "The network to use; with none, the route to a peer or to etcd, or else nothing leaves this host";
+    "The network to use; with none, the route to a peer or to etcd, or else only this user on this host";
 
     Node "redundant-interface" "NAME|IP|CIDR" = "none",
     redundant_interface: Option<String> = Interface,
@@ -192,7 +192,7 @@ settings! {
 
     Node "mtu" "N" = "auto",
     mtu: Option<u16> = OrAuto(Whole(576..=u16::MAX)), fn(u16),
-    "The largest IP packet to send, where the path carries it; auto is the interface's MTU, at most 1500";
+    "The largest IP packet to send; auto is the interface's MTU, at most 1500";
 
     Node "transport" "auto|multicast|unicast|tcp|shm" = "auto",
     transport: Transport = OneOf(Transport::CHOICES), fn(Transport),

@@ -67,7 +67,10 @@ impl fmt::Display for Clue {
             ),
             Self::HostOnly { alone } => {
                 let heard = if *alone { "no node is heard, and " } else { "" };
-                write!(f, "{heard}this node listens on this host only; try --interface")
+                write!(
+                    f,
+                    "{heard}this node listens on this host only; try --interface, or --interface lo on both sides for another user's nodes"
+                )
             }
         }
     }

@@ -28,6 +28,8 @@ pub(super) struct Connection {
     pub stream: Stream,
     /// `None` for a local one.
     pub peer: Option<SocketAddr>,
+    /// One of its ends is a private node, so its packets are sealed for their user.
+    pub is_sealed: bool,
     /// What the socket has not taken: at most the rest of one batch, and short packets.
     unsent: Vec<u8>,
     descriptors: Vec<OwnedFd>,
@@ -53,6 +55,7 @@ impl Connection {
         Self {
             stream,
             peer,
+            is_sealed: false,
             unsent: Vec::new(),
             descriptors: Vec::new(),
             partial: Vec::new(),

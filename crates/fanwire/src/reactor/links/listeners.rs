@@ -4,17 +4,17 @@
 //! that is closed makes the subscriber take another transport, or say why it cannot.
 
 use std::io;
+use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use fanwire_proto::Time;
-use fanwire_sys::{Epoll, Listener, Stream};
+use fanwire_sys::{Epoll, Ingress, Listener, Stream, TcpOptions};
 
 use crate::Notice;
 
-/// The listeners' tokens.
-pub(super) const TCP: u64 = 1;
-pub(super) const LOCAL: u64 = 2;
+/// The local listener's token, which is beyond those of links. The TCP listeners' follow it.
+pub(super) const LOCAL: u64 = 1 << 63;
 
 /// A listener that cannot accept stays readable, so it is left alone for this long.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -26,9 +26,31 @@ const NEW_OUTAGE: Duration = Duration::from_secs(5);
 /// over a ring, and the rest for new rings.
 const HEADROOM: usize = 6;
 
+/// The listeners on the node's own port, and what they were opened with.
+#[derive(Debug)]
+pub(in crate::reactor) struct TcpPort {
+    address: SocketAddrV4,
+    /// `None` if it has to be opened again.
+    ingress: Option<Ingress>,
+    /// Emptied once they are watched.
+    listeners: Vec<Listener>,
+}
+
+impl TcpPort {
+    pub fn open(
+        address: SocketAddrV4,
+        options: &TcpOptions,
+        ingress: &Ingress,
+    ) -> io::Result<Self> {
+        let listeners = Listener::tcp(address, options, ingress)?;
+        Ok(Self { address, ingress: Some(ingress.clone()), listeners })
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Listeners {
     all: Vec<(u64, Listener)>,
+    tcp: Option<TcpPort>,
     /// Closed when there is no other descriptor, so that a connection can still be accepted.
     spare: Option<OwnedFd>,
     /// Local subscribers can be served by UDP, so they need not take the last descriptors.
@@ -52,15 +74,47 @@ fn duplicate(epoll: &Epoll) -> io::Result<OwnedFd> {
 
 impl Listeners {
     pub fn new(
-        listeners: [Option<Listener>; 2],
+        (tcp, local): (Option<TcpPort>, Option<Listener>),
         has_fallback: bool,
         epoll: &Epoll,
     ) -> io::Result<Self> {
-        let all = [TCP, LOCAL].into_iter().zip(listeners);
-        let all: Vec<_> = all.filter_map(|(token, listener)| Some((token, listener?))).collect();
-        all.iter().try_for_each(|(token, listener)| epoll.add(listener.as_fd(), *token))?;
-        let spare = all.first().map(|_| duplicate(epoll)).transpose()?;
-        Ok(Self { all, spare, has_fallback, paused_until: None, last_failure: None, notice: None })
+        let spare = (tcp.is_some() || local.is_some()).then(|| duplicate(epoll)).transpose()?;
+        local.iter().try_for_each(|listener| epoll.add(listener.as_fd(), LOCAL))?;
+        let all = local.into_iter().map(|listener| (LOCAL, listener)).collect();
+        let (paused_until, last_failure, notice) = Default::default();
+        let mut listeners =
+            Self { all, tcp: None, spare, has_fallback, paused_until, last_failure, notice };
+        tcp.into_iter().try_for_each(|port| listeners.watch(port, epoll))?;
+        Ok(listeners)
+    }
+
+    fn watch(&mut self, mut port: TcpPort, epoll: &Epoll) -> io::Result<()> {
+        for (token, listener) in (LOCAL + 1..).zip(port.listeners.drain(..)) {
+            epoll.add(listener.as_fd(), token)?;
+            self.all.push((token, listener));
+        }
+        self.tcp = Some(port);
+        Ok(())
+    }
+
+    /// Opens the TCP port again, if it is to take connections from other interfaces than it does.
+    pub fn confine(
+        &mut self,
+        ingress: &Ingress,
+        options: &TcpOptions,
+        epoll: &Epoll,
+    ) -> io::Result<()> {
+        let Some(port) = self.tcp.as_mut().filter(|port| port.ingress.as_ref() != Some(ingress))
+        else {
+            return Ok(());
+        };
+        port.ingress = None;
+        for (_, listener) in self.all.extract_if(.., |(token, _)| *token != LOCAL) {
+            // A forked child may hold the socket open, and so keep it in the set.
+            epoll.remove(listener.as_fd());
+        }
+        let port = TcpPort::open(port.address, options, ingress)?;
+        self.watch(port, epoll)
     }
 
     pub fn accept(&mut self, now: Time, token: u64, epoll: &Epoll) -> Accepted {

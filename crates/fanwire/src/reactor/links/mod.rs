@@ -13,15 +13,18 @@ use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::{
     Budget, Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
 };
-use fanwire_sys::{Epoll, Listener, Ready, Stream, TcpOptions, Waker};
+use fanwire_sys::{Egress, Epoll, Ingress, Listener, Ready, Stream, TcpOptions, Waker};
 
 use self::connection::{Connection, READ_SIZE};
+pub(super) use self::listeners::TcpPort;
 use self::listeners::{Accepted, Listeners};
 use self::rings::Received;
+use super::privacy::{Arrival, Privacy, Verdict};
 use crate::Notice;
 
 /// The listeners' tokens follow this one, and the links' follow theirs.
 const BELL: u64 = 0;
+const SECRETS: u64 = u64::MAX;
 
 /// The connections that one turn accepts.
 const ACCEPTS: usize = 32;
@@ -42,6 +45,7 @@ pub(super) struct Links {
     /// For the connections' buffers. The reactor sets it once it has a node.
     pub budget: Budget,
     tcp: TcpOptions,
+    egress: Egress,
     connections: BTreeMap<LinkId, Connection>,
     last_id: LinkId,
     local_count: usize,
@@ -49,6 +53,8 @@ pub(super) struct Links {
     buffer: Vec<u8>,
     /// A link that was full has room, so the node must be run.
     pub freed: bool,
+    /// The socket for users' secrets has something to read.
+    pub has_secrets: bool,
     pub notices: Vec<Notice>,
 }
 
@@ -56,7 +62,7 @@ impl Links {
     /// With `has_fallback`, a local subscriber that is turned away can be served by UDP.
     pub fn new(
         tcp: TcpOptions,
-        listeners: [Option<Listener>; 2],
+        listeners: (Option<TcpPort>, Option<Listener>),
         has_fallback: bool,
     ) -> io::Result<Self> {
         let (epoll, bell) = (Epoll::new()?, Waker::new()?);
@@ -68,14 +74,33 @@ impl Links {
             listeners,
             budget: Budget::new(0),
             tcp,
+            egress: Egress::Routed,
             connections: BTreeMap::new(),
-            last_id: LinkId(listeners::LOCAL),
+            last_id: LinkId(BELL),
             local_count: 0,
             ready: Vec::with_capacity(64),
             buffer: Vec::new(),
             freed: false,
+            has_secrets: false,
             notices: Vec::new(),
         })
+    }
+
+    /// The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
+    pub fn watching(self, privacy: Option<&Privacy>) -> io::Result<Self> {
+        privacy.iter().try_for_each(|privacy| self.epoll.add(privacy.as_fd(), SECRETS))?;
+        Ok(self)
+    }
+
+    /// Sets where later TCP connections may come from, and how they leave.
+    pub fn confine(&mut self, ingress: &Ingress, egress: Egress) -> io::Result<()> {
+        self.egress = egress;
+        self.listeners.confine(ingress, &self.tcp, &self.epoll)
+    }
+
+    #[inline]
+    pub fn is_sealed(&self, link: LinkId) -> bool {
+        self.connections.get(&link).is_some_and(|connection| connection.is_sealed)
     }
 
     #[inline]
@@ -93,10 +118,15 @@ impl Links {
         Ok(self.last_id)
     }
 
-    pub fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
+    pub fn dial(&mut self, to: Dial, is_sealed: bool) -> Result<LinkId, DialError> {
         let connection = match to {
-            Dial::Tcp(SocketAddr::V4(address)) => Stream::tcp(address, &self.tcp)
-                .map(|s| Connection::new(s, Some(address.into()), &self.budget)),
+            Dial::Tcp(SocketAddr::V4(address)) => Stream::tcp(address, &self.tcp, &self.egress)
+                .map(|stream| {
+                    let mut connection =
+                        Connection::new(stream, Some(address.into()), &self.budget);
+                    connection.is_sealed = is_sealed;
+                    connection
+                }),
             Dial::Tcp(_) => Err(ErrorKind::Unsupported.into()),
             Dial::Local(node) => self.dial_local(node),
         };
@@ -152,7 +182,13 @@ impl Links {
     }
 
     /// Accepts, reads and writes whatever is ready. Returns whether a link may have more.
-    pub fn serve(&mut self, now: Time, node: &mut Node, sink: &mut dyn Sink) -> bool {
+    pub fn serve(
+        &mut self,
+        now: Time,
+        node: &mut Node,
+        sink: &mut dyn Sink,
+        mut privacy: Option<&mut Privacy>,
+    ) -> bool {
         self.epoll.collect(&mut self.ready);
         let mut more = false;
         while let Some(Ready { token, readable, writable }) = self.ready.pop() {
@@ -163,14 +199,22 @@ impl Links {
                 watch_room(&self.epoll, link, connection);
             }
             match token {
-                listeners::TCP | listeners::LOCAL => self.accept(now, token),
-                _ => more |= readable && self.read(now, link, node, sink),
+                SECRETS => self.has_secrets = true,
+                listeners::LOCAL.. => self.accept(now, token),
+                _ => more |= readable && self.read(now, link, node, sink, privacy.as_deref_mut()),
             }
         }
         more
     }
 
-    fn read(&mut self, now: Time, link: LinkId, node: &mut Node, sink: &mut dyn Sink) -> bool {
+    fn read(
+        &mut self,
+        now: Time,
+        link: LinkId,
+        node: &mut Node,
+        sink: &mut dyn Sink,
+        mut privacy: Option<&mut Privacy>,
+    ) -> bool {
         let Some(connection) = self.connections.get_mut(&link) else { return false };
         let (from, via) = match connection.peer {
             Some(peer) => (peer, Via::Tcp(link)),
@@ -179,7 +223,22 @@ impl Links {
         let result = connection.receive(&mut self.buffer, |connection, record| {
             let local = connection.peer.is_none();
             match if local { rings::receive(connection, record) } else { Received::Packet } {
-                Received::Packet => node.handle_datagram(now, from, via, record, sink),
+                Received::Packet => {
+                    // A local link has had its user checked by the kernel.
+                    let privacy = privacy.as_deref_mut().filter(|_| !local);
+                    let arrival = Arrival { from, channel: Privacy::LINK, socket: None };
+                    match privacy.map_or(Verdict::Plain, |p| p.screen(now, arrival, record)) {
+                        Verdict::Plain => node.handle_datagram(now, from, via, record, sink),
+                        Verdict::Opened(packet) => {
+                            connection.is_sealed = true;
+                            node.handle_datagram(now, from, via, packet, sink);
+                        }
+                        Verdict::Ignored => {}
+                        Verdict::Rejected | Verdict::Unsealed => {
+                            node.counters_mut().datagrams_rejected += 1
+                        }
+                    }
+                }
                 Received::Bell => {}
                 Received::Ring(ring) => node.handle_ring(link, ring.map_err(|e| e.to_string())),
             }
@@ -211,7 +270,7 @@ impl Links {
             };
             let peer = stream.peer();
             let welcome =
-                if token == listeners::TCP { peer.is_some() } else { stream.is_same_user() };
+                if token == listeners::LOCAL { stream.is_same_user() } else { peer.is_some() };
             if welcome
                 && self.connections.len() < 2 * MAX_PEERS
                 && let Err(error) = self.add(Connection::accepted(stream, peer, &self.budget))

@@ -1,6 +1,6 @@
 //! A node's sockets, and sending on them.
 
-mod attachment;
+mod monitor;
 mod opening;
 pub(super) mod redundant;
 
@@ -10,13 +10,14 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use fanwire_proto::limits::MIN_DATAGRAM;
-use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Wire};
+use fanwire_proto::wire::Channel;
+use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Wire};
 use fanwire_sys::{GroupSockets, Sent, UdpSocket};
 
-use self::attachment::Attachments;
+use self::monitor::InterfaceMonitor;
 use self::redundant::Redundant;
 use super::links::{Links, rings};
+use super::privacy::Privacy;
 use crate::Notice;
 
 /// Notices that wait to be read. Beyond this, new ones are dropped.
@@ -49,7 +50,12 @@ pub(super) struct Sockets {
     local_beacons: Option<UdpSocket>,
     beacon_group: SocketAddrV4,
     redundant: Option<Box<Redundant>>,
-    attachments: Attachments,
+    monitor: InterfaceMonitor,
+    /// The interface that was named has no address, so nothing may leave the host.
+    is_cut_off: bool,
+    /// A socket has taken another's number since the descriptors were last watched.
+    pub has_new_sockets: bool,
+    pub privacy: Option<Box<Privacy>>,
     /// Which of `own` and `lanes_out`, on each network in turn, could not take everything.
     pub full: [bool; 4],
     pub send_errors: u64,
@@ -122,6 +128,21 @@ impl Sockets {
         self.full == [false; 4] && !self.links.freed
     }
 
+    pub fn is_private(&self) -> bool {
+        self.privacy.as_ref().is_some_and(|privacy| privacy.is_private())
+    }
+
+    /// When there is something to do here that no datagram will bring about.
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.privacy.as_ref().map_or(Time::NEVER, |privacy| privacy.deadline())
+    }
+
+    /// The same, for a node that is about to sleep.
+    pub fn wake_time(&self) -> Time {
+        self.deadline().min(self.next_look())
+    }
+
     /// Any but `LINKS`.
     #[inline]
     pub fn get(&mut self, index: usize) -> &mut UdpSocket {
@@ -148,13 +169,7 @@ impl Sockets {
 
     /// The packets that need not be offered again, which takes in those that were refused.
     #[inline]
-    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), packets: &[&[u8]]) -> usize {
-        let offered = packets.len();
-        // The node finds the route's MTU by itself, and says so.
-        if sent.is_too_large() && packets[sent.count].len() > MIN_DATAGRAM {
-            self.send_errors += (offered - sent.count) as u64;
-            return offered;
-        }
+    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), offered: usize) -> usize {
         let Some(error) = sent.error else { return sent.count };
         if route != Route::Beacon || self.needs_beacons {
             self.refused(to, &error, offered - sent.count);
@@ -166,17 +181,21 @@ impl Sockets {
     #[cold]
     fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
         self.send_errors += packets as u64;
+        self.monitor.look_soon();
         let before = self.last_error.replace((error.kind(), Instant::now()));
         if before.is_none_or(|(kind, at)| kind != error.kind() || at.elapsed() > NEW_OUTAGE) {
             self.notice(Notice::SendFailed { to, error: error.to_string() });
         }
     }
-}
 
-impl Wire for Sockets {
-    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+    #[inline]
+    fn send_as_is(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let (socket, full, to) = match route {
+            Route::Group(_) if !self.multicasts => return packets.len(),
             Route::Group(to) => (&mut self.lanes_out, &mut self.full[1], to),
+            Route::Unicast(to) if self.is_cut_off && !to.ip().is_loopback() => {
+                return packets.len();
+            }
             Route::Unicast(to) => (&mut self.own, &mut self.full[0], to),
             Route::Link(link) => return self.links.send(link, packets),
             Route::Beacon => {
@@ -191,7 +210,46 @@ impl Wire for Sockets {
         };
         let sent = send_to(socket, &mut self.favourite, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
-        self.settle(sent, (route, to), packets)
+        self.settle(sent, (route, to), packets.len())
+    }
+
+    /// The channel on which what goes this way is sealed for this node's user, if it is.
+    #[inline]
+    fn sealed_channel(&self, route: Route) -> Option<Channel> {
+        let privacy = self.privacy.as_deref()?;
+        match route {
+            Route::Beacon => Some(Channel::Beacon),
+            Route::Group(_) => privacy.is_private().then_some(Channel::Group),
+            Route::Unicast(to) => privacy.seals_for(to).then_some(Channel::Unicast),
+            Route::Link(link) => self.links.is_sealed(link).then_some(Privacy::LINK),
+        }
+    }
+
+    #[inline(never)]
+    fn send_sealed(&mut self, route: Route, channel: Channel, packets: &[&[u8]]) -> usize {
+        let Some(mut privacy) = self.privacy.take() else { return 0 };
+        let taken = if route == Route::Beacon && !privacy.is_private() {
+            // The private nodes of this node's user hear only this copy.
+            let (socket, to) = (self.local_beacons.as_mut(), Some(self.beacon_group));
+            let is_host_only = self.monitor.attachments[0].interface.loopback;
+            if let Some(socket) = socket.or(is_host_only.then_some(&mut self.own)) {
+                privacy.send(channel, packets, |sealed| socket.send(to, sealed).count);
+            }
+            self.send_as_is(route, packets)
+        } else {
+            privacy.send(channel, packets, |sealed| self.send_as_is(route, sealed))
+        };
+        self.privacy = Some(privacy);
+        taken
+    }
+}
+
+impl Wire for Sockets {
+    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        match self.sealed_channel(route) {
+            None => self.send_as_is(route, packets),
+            Some(channel) => self.send_sealed(route, channel, packets),
+        }
     }
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
@@ -216,7 +274,9 @@ impl Wire for Sockets {
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        self.links.dial(to)
+        let seals_for = |to| self.privacy.as_ref().is_some_and(|privacy| privacy.seals_for(to));
+        let is_sealed = matches!(to, Dial::Tcp(address) if seals_for(address));
+        self.links.dial(to, is_sealed)
     }
 
     fn hang_up(&mut self, link: LinkId) {

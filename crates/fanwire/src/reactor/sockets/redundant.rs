@@ -2,7 +2,7 @@
 //! a packet has a buffer of its own, and so that a socket tells which network a copy came on.
 
 use std::io;
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use fanwire_proto::{Network, Route};
 use fanwire_sys::{GroupSockets, UdpSocket};
@@ -19,10 +19,12 @@ pub(in crate::reactor) const FIRST_GROUP_OF_TWO: usize = FIRST_GROUP + 3;
 pub(super) struct Redundant {
     /// Has the same port as the node's own socket on the first network.
     pub own: UdpSocket,
+    pub own_address: Ipv4Addr,
     pub beacons: UdpSocket,
     pub lanes_out: UdpSocket,
     pub favourite: Favourite,
     pub groups: GroupSockets,
+    pub is_up: bool,
     pub multicasts: bool,
     /// The sockets of both networks' pools, in the order in which they were opened.
     pub pooled: Vec<(Network, usize)>,
@@ -73,7 +75,7 @@ impl Sockets {
     pub(super) fn send_on_b(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let Some(b) = &mut self.redundant else { return packets.len() };
         let (socket, full, to) = match route {
-            Route::Unicast(to) => (&mut b.own, &mut self.full[2], to),
+            Route::Unicast(to) if b.is_up => (&mut b.own, &mut self.full[2], to),
             Route::Beacon if b.multicasts => {
                 (&mut b.own, &mut self.full[2], self.beacon_group.into())
             }
@@ -82,7 +84,7 @@ impl Sockets {
         };
         let sent = send_to(socket, &mut b.favourite, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
-        self.settle(sent, (route, to), packets)
+        self.settle(sent, (route, to), packets.len())
     }
 
     pub(super) fn join_on_b(&mut self, group: SocketAddrV4) -> io::Result<()> {
