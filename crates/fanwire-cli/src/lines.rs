@@ -25,14 +25,16 @@ impl Lines {
 
     /// Writes the cells with tabs between them: exactly, unless a terminal would act on them.
     pub fn cells(&mut self, cells: &[&[u8]]) -> Result<(), Failure> {
-        let mut line = cells.join(&b'\t');
-        if self.is_terminal {
-            let text = String::from_utf8_lossy(&line);
+        let written = if self.is_terminal {
+            let line = cells.join(&b'\t');
             let show = |row: &str| row.split('\t').map(plain).collect::<Vec<_>>().join("\t");
-            line = text.split('\n').map(show).collect::<Vec<_>>().join("\n").into_bytes();
-        }
-        line.push(b'\n');
-        let written = self.out.write_all(&line);
+            let rows: Vec<_> = String::from_utf8_lossy(&line).split('\n').map(show).collect();
+            writeln!(self.out, "{}", rows.join("\n"))
+        } else {
+            // A cell may be a large reply, which there may be no memory to copy.
+            let parts = cells.iter().flat_map(|cell| [b"\t", *cell]).skip(1);
+            parts.chain([&b"\n"[..]]).try_for_each(|part| self.out.write_all(part))
+        };
         self.check(written)
     }
 

@@ -69,12 +69,12 @@ impl Outbound {
             if !std::mem::replace(&mut self.told_of_last_lane, true) {
                 log.report(Incident::LanesUsedUp);
             }
-            // The session goes on with its earlier patterns, and must not seem unreachable.
-            if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
-                let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
-                self.reply(from.route(), Packet::Welcome(welcome));
-            }
-            return;
+            return self.keep_earlier_patterns(from, node, ask);
+        }
+        // New patterns draw a table of topics, whose packets cannot be refused once it is begun.
+        if self.pool.held() > self.config.memory && self.may_need_lanes(node, ask) {
+            log.report_shortage(now, node, Shortage::Patterns);
+            return self.keep_earlier_patterns(from, node, ask);
         }
         let member =
             self.members.entry(node).or_insert_with(|| Member::new(Reach::of(from), ask.challenge));
@@ -87,7 +87,8 @@ impl Outbound {
         let taken =
             if ask.version > before { member.take_page(ask, &self.patterns) } else { Some(false) };
         let Some(changed) = taken else {
-            return log.report_shortage(now, node, Shortage::Patterns);
+            log.report_shortage(now, node, Shortage::Patterns);
+            return self.keep_earlier_patterns(from, node, ask);
         };
         if !changed && (ask.version != before || ask.page != 0) {
             return;
@@ -159,6 +160,14 @@ impl Outbound {
             unpaced: self.config.pace == Pace::Source,
             declined: false,
             capabilities: ask.capabilities & CAPABILITIES,
+        }
+    }
+
+    /// Answers a request that is refused for now, so that a session does not seem unreachable.
+    fn keep_earlier_patterns(&mut self, from: Sender, node: NodeId, ask: &Subscribe<'_>) {
+        if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
+            let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
+            self.reply(from.route(), Packet::Welcome(welcome));
         }
     }
 

@@ -190,3 +190,35 @@ fn patterns_that_do_not_fit_a_publishers_memory_are_refused_until_others_have_go
     sim.run_for(seconds(7));
     assert_eq!((sim.subscribers(topic), sim.counters(publisher).subscribers_joined), (1, 2));
 }
+
+#[test]
+fn a_subscription_whose_patterns_are_refused_leaves_the_nodes_other_streams_alone() {
+    let mut sim = Sim::new(1);
+    let node = sim.start(Config::default());
+    let subscription = sim.subscribe(node, &["t.0"]);
+    let (publisher, topics) = publisher_of(&mut sim, small(), 1);
+    let patterns: Vec<_> = (0..4000).map(|index| format!("other.{index}")).collect();
+    sim.subscribe(node, &patterns.iter().map(String::as_str).collect::<Vec<_>>());
+    sim.run_for(seconds(8));
+    sim.publish(topics[0], [10]);
+    sim.run_for(millis(100));
+    assert!(reported!(sim, publisher, Incident::OutOfMemory { .. }) > 0);
+    let stream = sim.stream(subscription, topics[0]).unwrap();
+    assert_eq!((stream.delivered, stream.timeouts), (2, 0));
+}
+
+#[test]
+fn a_crowd_that_joins_a_publisher_of_many_topics_is_sent_its_tables_in_turn() {
+    let mut sim = Sim::new(1);
+    let publisher = sim.start(small());
+    let name = |index| format!("t.{index:0200}");
+    let topics: Vec<_> = (0..1500).map(|index| sim.topic(publisher, &name(index))).collect();
+    for _ in 0..10 {
+        let node = sim.start(Config::default());
+        sim.subscribe(node, &["t.*"]);
+    }
+    sim.wait_for_subscribers(topics[0], 10);
+    // One table, of a third of `memory`, may go beyond it.
+    let peak = sim.call(publisher, |node| node.take_memory_peak());
+    assert!((MEMORY..3 * MEMORY / 2).contains(&peak), "{peak}");
+}
