@@ -13,6 +13,10 @@ use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 const RETRY_CEILING: Duration = Duration::from_millis(100);
 
+/// A long list backs off further, as a publisher that has no memory for it may refuse it for long.
+const CEILING_PER_PAGE: Duration = Duration::from_millis(10);
+const LONGEST_CEILING: Duration = Duration::from_secs(1);
+
 /// As many pages as a stock socket takes at once, with room to spare.
 const PAGES_PER_BURST: usize = 32;
 
@@ -41,8 +45,10 @@ pub(super) struct Handshake {
     pub abandoned: SessionId,
     /// The request changes nothing, and only shows whether the publisher answers.
     pub is_check: bool,
+    /// Fires once for each round through all pages.
     timer: Repeat,
     next_page: usize,
+    next_burst: Time,
     /// Since when there has been no Welcome, and how far the session had been read by then.
     unanswered: Option<(Time, u64)>,
 }
@@ -59,6 +65,7 @@ impl Handshake {
             is_check: false,
             timer: Repeat::STOPPED,
             next_page: 0,
+            next_burst: Time::ZERO,
             unanswered: None,
         }
     }
@@ -92,7 +99,7 @@ impl Handshake {
 
     pub fn restart(&mut self) {
         self.timer = Repeat::now_then(FIRST_RETRY);
-        (self.next_page, self.is_check) = (0, false);
+        (self.next_page, self.next_burst, self.is_check) = (0, Time::ZERO, false);
     }
 
     pub fn stop(&mut self) {
@@ -104,7 +111,7 @@ impl Handshake {
     }
 
     pub fn deadline(&self) -> Time {
-        self.timer.due()
+        self.timer.due().max(self.next_burst)
     }
 
     pub fn send(&mut self, now: Time, to: (NodeId, Route), request: Request, out: &mut Out) {
@@ -112,7 +119,12 @@ impl Handshake {
         let pages = if self.cookie == 0 { &[Vec::new()] } else { request.pages };
         let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
         self.next_page = if burst.end < pages.len() { burst.end } else { 0 };
-        self.timer.fire(now, if self.next_page == 0 { RETRY_CEILING } else { FIRST_RETRY });
+        if self.next_page == 0 {
+            let ceiling = CEILING_PER_PAGE * pages.len() as u32;
+            self.timer.fire(now, ceiling.clamp(RETRY_CEILING, LONGEST_CEILING));
+        } else {
+            self.next_burst = now + FIRST_RETRY;
+        }
         for page in burst {
             let subscribe = Subscribe {
                 publisher: to.0,
