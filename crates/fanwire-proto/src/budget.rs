@@ -122,7 +122,11 @@ pub enum Shortage {
 
 /// What an allocation of this size takes from the heap, with the allocator's header and rounding.
 pub const fn heap_size(bytes: usize) -> usize {
-    if bytes == 0 { 0 } else { (bytes + 23) / 16 * 16 }
+    match bytes {
+        0 => 0,
+        1..=24 => 32,
+        _ => (bytes + 8).next_multiple_of(16),
+    }
 }
 
 /// Appends to a buffer that will have `total` bytes in the end. The buffer grows with the bytes

@@ -111,7 +111,7 @@ fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_r
     let (large, many) = publisher_of(&mut sim, Config::default(), 1550);
     let (crashing, _) = publisher_of(&mut sim, Config::default(), 1000);
     sim.excuse(large, node);
-    let (newcomer, new) = publisher_of(&mut sim, Config::default(), 900);
+    let (newcomer, new) = publisher_of(&mut sim, Config::default(), 1100);
     assert_within_memory(&sim, node);
     sim.run_for(seconds(2));
     assert_eq!(reported!(sim, node, Incident::OutOfMemory { shortage: Shortage::Streams, .. }), 1);
