@@ -17,6 +17,9 @@ use crate::{hints, interrupt, stdio};
 /// The most nodes that a cell of a table names.
 const NAMED_NODES: usize = 3;
 
+/// How long a listing waits for a seed's first answer.
+const SEED_PATIENCE: Duration = Duration::from_secs(1);
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How long to listen for answers
@@ -43,7 +46,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             return views::follow(node, topic, args.json);
         }
         let (surveyor, listen) = (node.clone(), args.listen);
-        let Some(heard) = interrupt::supervise(move || surveyor.survey(listen), || {})? else {
+        let look = move || (surveyor.wait_for_discovery(SEED_PATIENCE), surveyor.survey(listen));
+        let Some((discovery, heard)) = interrupt::supervise(look, || {})? else {
             return Ok(interrupted());
         };
         let mut heard = heard?;
@@ -55,6 +59,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 
         let text = if args.json { listing.json(domain) } else { listing.tables() };
         stdio::print(&text)?;
+        discovery?;
         if listing.nodes.is_empty() {
             say!("no nodes were found ({})", hints::why_alone(node, domain, &heard));
         }

@@ -124,6 +124,9 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             let wanted = counted(wait_for as u64, "subscriber");
             let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
             say!("{what} waiting for {wanted} to {topic}; {joined} joined{hint}");
+            if let Err(error) = node.wait_for_discovery(Duration::ZERO) {
+                say!("{error}");
+            }
         };
         Ok(match stop? {
             Stop::WaitTimedOut => {
@@ -140,6 +143,10 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
                 Outcome::Lost
             }
             Stop::InputDone => {
+                // A --wait-for that was met has said how many subscribers there are.
+                if wait_for == 0 {
+                    node.wait_for_discovery(Duration::ZERO)?;
+                }
                 if counters.subscribers_joined == 0 {
                     say!("no subscriber to {topic} was found ({})", hint());
                 }

@@ -155,7 +155,11 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             }
             (Stop::Interrupted, None) if args.until_end => say!("interrupted before the end"),
             _ if lost > 0 || harm.is_tail_missing() => {}
-            _ => return Ok(Outcome::Done),
+            (Stop::Interrupted, None) => {
+                node.wait_for_discovery(Duration::ZERO)?;
+                return Ok(Outcome::Done);
+            }
+            (Stop::Finished, _) => return Ok(Outcome::Done),
         }
         Ok(Outcome::Lost)
     })

@@ -74,6 +74,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
                 return Ok(Outcome::Lost);
             }
         }
+        node.wait_for_discovery(Duration::ZERO)?;
         Ok(Outcome::Done)
     })
 }

@@ -164,6 +164,20 @@ fn messages_are_extracted_in_the_framing_and_a_loss_is_exit_code_3() {
 }
 
 #[test]
+fn a_stream_that_was_aborted_or_a_capture_that_is_cut_off_is_no_whole_extract() {
+    for (reason, cut_off, code) in [(0, 0, 0), (1, 0, 3), (0, 1, 3)] {
+        let mut trace = Trace::default();
+        trace.udp(0, SENDER, GROUP, &fanwire::data(2, 0, &[fanwire::run(0, 1..3)]));
+        trace.udp(MS, SENDER, CLIENT, &fanwire::data(1, 0, &[fanwire::frame(22, &[&[reason]])]));
+        let file = trace.pcap();
+        let sandbox = sandbox_with(&file[..file.len() - cut_off]);
+        assert_eq!(sandbox.run("analyze a.pcap --extract").exits(code).text().lines().count(), 2);
+        let report = sandbox.run("analyze a.pcap --json").exits(0).json();
+        assert_eq!(report["lanes"][0]["aborted"], reason == 1);
+    }
+}
+
+#[test]
 fn names_from_the_capture_reach_no_terminal_as_controls() {
     let mut trace = Trace::default();
     trace.udp(0, SENDER, GROUP, &fanwire::beacon(fanwire::PUBLISHER, "\x1b[2J\u{9b}\n"));

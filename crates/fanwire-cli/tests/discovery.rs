@@ -117,3 +117,23 @@ fn too_few_subscribers_is_a_timeout_and_nothing_is_published() {
     finished.exits(4).says("timed out waiting for 2 subscribers");
     assert_eq!(sandbox.counter("stats", "messages_published"), 0);
 }
+
+#[test]
+fn a_seed_or_an_etcd_that_never_answers_is_no_success() {
+    let seed = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    // It takes connections into its backlog, and never reads them.
+    let etcd = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    for (flag, cause) in [
+        (format!("--peer {}", seed.local_addr().unwrap()), "no peer has answered"),
+        (format!("--etcd {}", etcd.local_addr().unwrap()), "etcd has not answered"),
+    ] {
+        let sandbox = Sandbox::new();
+        let start = |command| sandbox.fanwire(&format!("{command} {flag}")).start();
+        let finite = ["pub t hello", "ls", "top --count 1"].map(start);
+        let endless = ["sub u", "ls --watch t"].map(start).map(support::Process::ready);
+        endless.iter().for_each(|process| process.signal(rustix::process::Signal::TERM));
+        for process in finite.into_iter().chain(endless) {
+            process.finish().exits(1).says(cause);
+        }
+    }
+}

@@ -267,8 +267,8 @@ fn an_interrupt_ends_a_subscriber_whose_output_is_full_and_frees_the_publisher()
     let sandbox = Sandbox::new();
     let jam = Jam::new(&sandbox, "sub.json");
     jam.subscriber.signal(Signal::INT);
-    jam.subscriber.finish().exits(3);
-    assert_eq!(sandbox.counter("sub.json", "messages_lost"), 0);
+    jam.subscriber.finish().exits(3).says("before the output had taken every message");
+    assert!(sandbox.counter("sub.json", "messages_delivered") > 0);
     jam.publisher.finish().exits(0);
 }
 

@@ -40,5 +40,6 @@ fn a_long_transfer_shows_progress_on_a_terminal_and_nowhere_else() {
     let _watched = sandbox.fanwire(slow).env("TERM", "xterm").stderr(watched).start();
     screen.wait_for("%  ");
     unwatched.signal(Signal::INT);
-    assert_eq!(unwatched.finish().exits(0).stderr, "");
+    let said = unwatched.finish().exits(3).stderr;
+    assert!(said.starts_with("fanwire: interrupted") && said.lines().count() == 1, "{said:?}");
 }

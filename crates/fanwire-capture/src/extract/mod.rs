@@ -30,6 +30,8 @@ pub struct Stream {
     /// A session's group, or a topic's publisher.
     pub(crate) place: String,
     pub(crate) numbers: Range<u64>,
+    /// Its publisher stopped before its input was done.
+    pub aborted: bool,
     pub(crate) origin: Origin,
 }
 
@@ -60,6 +62,7 @@ pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<Stream> {
             name: session.session.clone(),
             place: session.group.map_or("replies".into(), |group| group.to_string()),
             numbers,
+            aborted: false,
             origin: Origin::Mold { session: session.name, groups: own_groups.collect() },
         });
     }

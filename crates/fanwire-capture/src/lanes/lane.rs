@@ -24,6 +24,8 @@ pub struct Lane {
     pub lane: u32,
     /// It carries the publisher's orders to one subscriber, and no messages.
     pub private: bool,
+    /// Its publisher said, on some lane, that it stopped before its input was done.
+    pub aborted: bool,
     pub source: Option<SocketAddr>,
     /// `None` if it went by unicast alone.
     pub group: Option<SocketAddr>,
@@ -201,6 +203,7 @@ impl Tracker {
             name: None,
             lane: 0,
             private: self.is_private,
+            aborted: false,
             source: self.source,
             group: self.group,
             data_packets: counts.data_packets,

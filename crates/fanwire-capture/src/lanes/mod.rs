@@ -33,6 +33,7 @@ struct Node {
     name: Option<String>,
     lanes: BTreeMap<u32, Box<Tracker>>,
     topics: BTreeMap<u32, Topic>,
+    aborted: bool,
 }
 
 impl Node {
@@ -51,6 +52,11 @@ impl Node {
             let (topic, numbers, name) = match frame {
                 Frame::Run(run) => (run.topic, run.seq..run.end(), None),
                 Frame::Fragment(piece) => (piece.topic, piece.seq..piece.seq + 1, None),
+                Frame::UnknownMessages(header) => (header.topic, header.seq..header.end(), None),
+                Frame::End { aborted } => {
+                    self.aborted |= aborted;
+                    continue;
+                }
                 Frame::Bind { topic, name, .. } => (topic, 1..1, Some(name)),
                 Frame::Topic { topic, next, name, .. } => (topic, next..next, Some(name)),
                 Frame::Join { lane, first, .. } => {
@@ -157,13 +163,21 @@ impl Lanes {
                     asker.name = names.get(&asker.address).cloned();
                 }
                 let (publisher, name) = (id.to_string(), node.name.clone());
-                lanes.push(Lane { domain, publisher, name, lane: number, ..lane });
+                lanes.push(Lane {
+                    domain,
+                    publisher,
+                    name,
+                    lane: number,
+                    aborted: node.aborted,
+                    ..lane
+                });
             }
             for (number, topic) in node.topics.iter().filter(|(_, topic)| topic.has_messages) {
                 streams.push(Stream {
                     name: topic_name(*number),
                     place: id.to_string(),
                     numbers: topic.extent.clone().unwrap_or_default(),
+                    aborted: node.aborted,
                     origin: Origin::Fanwire { publisher: id, topic: *number },
                 });
             }

@@ -50,9 +50,12 @@ pub fn run(
     }
 
     say!("extracted {} of {stream}", many(extracted.messages, "message"));
+    if stream.aborted {
+        say!("its publisher aborted, so they are not its whole input");
+    }
     if extracted.missing == 0 {
         // What followed a cut is unknown, and the caller warns of the cut.
-        return Ok(if report.complete { Outcome::Done } else { Outcome::Lost });
+        return Ok(if report.complete && !stream.aborted { Outcome::Done } else { Outcome::Lost });
     }
     let hint = match report.totals.cut_short {
         0 => "",

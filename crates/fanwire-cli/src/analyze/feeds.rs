@@ -74,6 +74,9 @@ pub fn lane(page: &mut Page, lane: &Lane) {
         let named = topics.iter().take(NAMED).map(|topic| &topic.name);
         page.line("topics", some_of(named, topics.len() as u64));
     }
+    if lane.aborted {
+        page.line("end", "aborted: the publisher stopped before its input was done");
+    }
     let others = [
         (lane.heartbeats, "heartbeat"),
         (lane.statuses, "status report"),

@@ -120,5 +120,6 @@ pub fn follow(node: &Node, topic: &str, as_json: bool) -> Result<Outcome, Failur
             result => result.map_err(Stream::write_failure)?,
         }
     }
+    node.wait_for_discovery(Duration::ZERO)?;
     Ok(Outcome::Done)
 }
