@@ -109,7 +109,7 @@ fn a_node_that_is_closed_or_dropped_in_a_feed_delivers_everything_and_closes() {
                 report.send(closed).unwrap();
                 Fed::Nothing
             };
-            let feed = if is_dropped { &host } else { &*node }.feed("closer", fill).unwrap();
+            let feed = if is_dropped { &host } else { &node }.feed("closer", fill).unwrap();
             let kept = Some(node).filter(|_| !is_dropped);
             drop(feed.ready());
             while reported.try_recv().is_err() {
