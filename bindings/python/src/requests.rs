@@ -87,12 +87,23 @@ impl Responder {
     }
 
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
-        let request = self.0.wait(py, timeout, fanwire::Responder::recv_timeout)?;
+        let began = Instant::now();
+        let request = loop {
+            let left = timeout.map(|time| Time(time.0.saturating_sub(began.elapsed())));
+            let request = self.0.wait(py, left, fanwire::Responder::recv_timeout)?;
+            // It may have expired while another thread held the GIL.
+            if !request.time_left().is_zero() {
+                break request;
+            }
+            py.detach(|| drop(request));
+        };
+        // The clock of `time.monotonic`. Read first, so that a delay cannot put the deadline later.
+        let now = Duration::from_nanos(fanwire_sys::monotonic_ns());
         fields!(py,
             topic: request.topic(),
             data: to_bytes(py, request.data())?,
             source: request.source().to_string(),
-            time_left: request.time_left().as_secs_f64(),
+            deadline: (now + request.time_left()).as_secs_f64(),
             answer: Answer(Slot::new("request", &self.0.owner, request)),
         )
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::time::Duration;
 
 use fanwire::{Node, NodeInfo, SettingError, Settings};
 
@@ -51,6 +52,9 @@ pub fn why_alone(node: &Node, domain: u32, heard: &[NodeInfo]) -> String {
 
 /// The failure for a request or a map that found nobody.
 pub fn nobody(what: impl Display, node: &Node, domain: u32) -> Failure {
+    if let Err(error) = node.wait_for_discovery(Duration::ZERO) {
+        return Failure::error(format_args!("{what} ({error})"));
+    }
     let hint = why_alone(node, domain, &node.peers());
     let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
     Failure::error(format_args!("{what}{hint}"))

@@ -72,6 +72,11 @@ impl Input {
         self.is_live
     }
 
+    /// The bytes as they are, in place of messages. None must have been read.
+    pub fn into_source(self) -> impl Read {
+        self.reader.into_source()
+    }
+
     pub fn progress(&self) -> Progress {
         if self.is_typed { Progress::hidden() } else { Progress::new(self.size) }
     }

@@ -1,6 +1,7 @@
 //! `fanwire map`: a member of a replicated map, for one action or until it is interrupted.
 
-mod load;
+mod json;
+mod plain;
 mod watch;
 
 use std::ffi::OsString;
@@ -10,11 +11,11 @@ use std::time::Duration;
 
 use fanwire::units::parse_duration;
 use fanwire::{Binding, Error, Map, Node, Status};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::framing::Framing;
 use crate::input::Input;
-use crate::lines::{Lines, with_bytes};
+use crate::lines::Lines;
 use crate::node_args::{ServiceArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::terminal::say;
@@ -36,7 +37,7 @@ enum Action {
     Remove,
     /// Write every key and its value, with a tab between them
     Dump,
-    /// Set a key for each line of --file or standard input, written as dump writes it
+    /// Set the keys in --file or standard input, written as dump writes them
     Load,
 }
 
@@ -57,10 +58,10 @@ pub struct Args {
     /// Exit 4 if the map takes longer than this to import
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
-    /// How long this member remembers a removed key
+    /// The least time for which this member remembers a removed key
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
     tombstones: Duration,
-    /// Write JSON
+    /// Write JSON; for load, read it
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -79,16 +80,19 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 
     args.node.clone().with_node(settings, |node| {
         let writes = matches!(args.action, Action::Set | Action::Remove | Action::Load);
+        let stays = args.action == Action::Watch;
         let (member, tick) = (node.clone(), || print_notices(node));
         // The map comes back still bound, so that this node is a member until its writes are safe.
         let work = move || {
             let Some(map) = args.join(&member, domain)? else {
                 return Ok((Outcome::TimedOut, None));
             };
-            let outcome = args.act(&map, input, &mut lines).and_then(|()| lines.flush());
-            outcome.map(|()| (Outcome::Done, Some(map)))
+            let acted = args.act(&map, input, &mut lines);
+            let outcome = acted.and_then(|outcome| lines.flush().map(|()| outcome));
+            check_search(&member, &map, outcome).map(|outcome| (outcome, Some(map)))
         };
-        let worked = interrupt::supervise(work, tick)?.unwrap_or(Ok((Outcome::Done, None)));
+        let abandoned = || Ok((if stays { Outcome::Done } else { cut_short() }, None));
+        let worked = interrupt::supervise(work, tick)?.unwrap_or_else(abandoned);
         if !writes {
             return worked.map(|(outcome, _)| outcome);
         }
@@ -105,8 +109,24 @@ fn bytes(argument: Option<&OsString>) -> &[u8] {
     argument.map_or(&[], |argument| argument.as_bytes())
 }
 
-fn entry(object: Value, key: &[u8], value: &[u8]) -> Value {
-    with_bytes(object, &[("key", key), ("value", value)])
+fn cut_short() -> Outcome {
+    say!("interrupted before the action was done");
+    Outcome::Lost
+}
+
+/// What was read or written is no success if the map may have members that could not be looked for.
+fn check_search(
+    node: &Node,
+    map: &Map,
+    outcome: Result<Outcome, Failure>,
+) -> Result<Outcome, Failure> {
+    match (map.status(), node.wait_for_discovery(Duration::ZERO)) {
+        (Ok(Status::Stale), Err(error @ Error::Discovery { .. })) => {
+            say!("the map {} may have other members, and other entries: {error}", map.name());
+            outcome.map(|_| Outcome::Lost)
+        }
+        _ => outcome,
+    }
 }
 
 impl Args {
@@ -151,11 +171,8 @@ impl Args {
     /// The status, once what a read would lack has had a moment to come.
     fn settle(&self, map: &Map) -> Result<Status, Failure> {
         let reads = matches!(self.action, Action::Get | Action::Dump);
-        match map.wait_until_current(if reads {
-            CATCHING_UP.min(self.timeout)
-        } else {
-            Duration::ZERO
-        }) {
+        let patience = if reads { CATCHING_UP.min(self.timeout) } else { Duration::ZERO };
+        match map.wait_until_current(patience) {
             Err(Error::TimedOut) if reads => watch::say_stale(&self.name),
             Err(Error::TimedOut) => {}
             result => return Ok(result.map(|()| Status::Current)?),
@@ -163,30 +180,35 @@ impl Args {
         Ok(Status::Stale)
     }
 
-    fn act(&self, map: &Map, input: Option<Input>, lines: &mut Lines) -> Result<(), Failure> {
-        let (key, status) = (bytes(self.key.as_ref()), self.settle(map)?.to_string());
+    fn act(&self, map: &Map, input: Option<Input>, lines: &mut Lines) -> Result<Outcome, Failure> {
+        let (key, status) = (bytes(self.key.as_ref()), self.settle(map)?);
         match self.action {
-            Action::Watch => watch::follow(map, self.json, lines),
-            Action::Set => Ok(map.set(key, bytes(self.value.as_ref()))?),
-            Action::Remove => Ok(map.remove(key)?),
-            Action::Load => input.map_or(Ok(()), |input| load::from(input, map)),
+            Action::Watch => return watch::follow(map, self.json, lines),
+            Action::Set => map.set(key, bytes(self.value.as_ref()))?,
+            Action::Remove => map.remove(key)?,
+            Action::Load => {
+                let load = if self.json { json::load } else { plain::load };
+                input.map_or(Ok(()), |input| load(input, map))?;
+                if interrupt::requested() {
+                    return Ok(cut_short());
+                }
+            }
             Action::Get => match map.get(key)? {
                 Some(value) if self.json => {
-                    lines.json(&entry(json!({"status": status}), key, &value))
+                    lines.json(&json::entry(json!({"status": status.to_string()}), key, &value))?;
                 }
-                Some(value) => lines.cells(&[&value]),
-                None => Err(Failure::error(format_args!(
-                    "the map {0} has no key {1:?}; `fanwire map {0} dump` lists its keys",
-                    self.name,
-                    String::from_utf8_lossy(key)
-                ))),
+                Some(value) => lines.cells(&[&value])?,
+                None => {
+                    return Err(Failure::error(format_args!(
+                        "the map {0} has no key {1}; `fanwire map {0} dump` lists its keys",
+                        self.name,
+                        plain::quoted(key)
+                    )));
+                }
             },
-            Action::Dump if self.json => {
-                let entries: Value =
-                    map.entries()?.iter().map(|(k, v)| entry(json!({}), k, v)).collect();
-                lines.json(&json!({"name": self.name, "status": status, "entries": entries}))
-            }
-            Action::Dump => map.entries()?.iter().try_for_each(|(k, v)| lines.cells(&[k, v])),
+            Action::Dump if self.json => json::dump(map, status, lines)?,
+            Action::Dump => plain::dump(map, lines)?,
         }
+        Ok(Outcome::Done)
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration};
-use fanwire::{Error, Request, Responder};
+use fanwire::{Error, Node, Request, Responder};
 use serde_json::json;
 
 use crate::lines::{Lines, with_bytes};
@@ -13,6 +13,9 @@ use crate::node_args::{ServiceArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::terminal::{say, say_ready};
 use crate::{interrupt, publish};
+
+/// Lets a seed answer a responder that is stopped as soon as it has started.
+const DISCOVERY_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -49,30 +52,51 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     args.node.clone().with_node(settings, |node| {
         let mut responder = node.responder(&args.pattern)?;
         say_ready();
-        let (work, tick) = (move || args.serve(&mut responder, &mut lines), || print_notices(node));
-        let outcome = interrupt::supervise(work, tick)?.unwrap_or(Ok(Outcome::Done))?;
+        let (server, tick) = (node.clone(), || print_notices(node));
+        let work = move || args.serve(&server, &mut responder, &mut lines);
+        let outcome = interrupt::supervise(work, tick)?.unwrap_or_else(|| {
+            say!("interrupted in the middle of a request");
+            Ok(Outcome::Lost)
+        })?;
         // The last reply may be long, and is still on its way.
-        publish::close(node, tick)?;
+        let closed = publish::close(node, tick)?;
+        if outcome == Outcome::Done && interrupt::requested() && !closed.unconfirmed.is_empty() {
+            say!("interrupted before every reply had arrived");
+            return Ok(Outcome::Lost);
+        }
         Ok(outcome)
     })
 }
 
 impl Args {
-    fn serve(&self, responder: &mut Responder, lines: &mut Lines) -> Result<Outcome, Failure> {
-        let (mut left, mut idle_since) = (self.count.unwrap_or(u64::MAX), Instant::now());
-        while left > 0 && !interrupt::requested() && !lines.has_no_reader() {
+    fn serve(
+        &self,
+        node: &Node,
+        responder: &mut Responder,
+        lines: &mut Lines,
+    ) -> Result<Outcome, Failure> {
+        let (mut served, mut idle_since) = (0, Instant::now());
+        while self.count != Some(served) && !interrupt::requested() && !lines.has_no_reader() {
             match responder.recv_timeout(interrupt::TICK) {
                 Ok(request) => {
                     self.answer(&request, lines)?;
-                    (left, idle_since) = (left - 1, Instant::now());
+                    (served, idle_since) = (served + 1, Instant::now());
                 }
                 Err(Error::TimedOut) if self.timeout.is_some_and(|t| idle_since.elapsed() >= t) => {
                     say!("timed out waiting for a request on {}", self.pattern);
+                    node.wait_for_discovery(Duration::ZERO).unwrap_or_else(|error| say!("{error}"));
                     return Ok(Outcome::TimedOut);
                 }
                 Err(Error::TimedOut) => {}
                 Err(error) => return Err(error.into()),
             }
+        }
+        if served == 0 {
+            node.wait_for_discovery(DISCOVERY_PATIENCE)?;
+        }
+        if let Some(count) = self.count.filter(|count| served < *count && interrupt::requested()) {
+            say!("interrupted after {served} of {count} requests");
+            return Ok(Outcome::Lost);
         }
         Ok(Outcome::Done)
     }

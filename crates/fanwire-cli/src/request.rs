@@ -77,7 +77,10 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     args.node.clone().with_node(settings, |node| {
         let asker = node.clone();
         let work = move || args.ask(&asker, &data, domain, &mut lines);
-        interrupt::supervise(work, || print_notices(node))?.unwrap_or(Ok(Outcome::Done))
+        interrupt::supervise(work, || print_notices(node))?.unwrap_or_else(|| {
+            say!("interrupted before the request had ended; it may have been acted on");
+            Ok(Outcome::Lost)
+        })
     })
 }
 
@@ -129,6 +132,13 @@ impl Args {
                 Err(error) => return Err(error.into()),
             }
             answered = true;
+        }
+        if self.all
+            && self.wait_for == 0
+            && let Err(error) = node.wait_for_discovery(Duration::ZERO)
+        {
+            say!("there may be more responders: {error}");
+            return Ok(Outcome::Lost);
         }
         Ok(Outcome::Done)
     }

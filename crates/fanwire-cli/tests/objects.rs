@@ -66,6 +66,94 @@ fn a_map_is_kept_by_its_watcher() {
 }
 
 #[test]
+fn a_dump_that_would_not_load_back_is_refused_and_json_carries_it() {
+    let sandbox = Sandbox::new();
+    let members =
+        ["a", "b"].map(|name| sandbox.fanwire(&format!("map {name} watch")).start().ready());
+    let entries = json!([
+        {"key": "", "value": "\r"},
+        {"key": "cert", "value": "line one\nadmin true"},
+        {"key": "tab\tkey", "value": ""},
+        {"key_base64": "/w==", "value_base64": "/gA="},
+    ]);
+    sandbox.write("first", format!("\u{feff}{:#}\r\n", json!({"entries": entries})));
+    sandbox.run("map a load --json --file first").exits(0);
+    sandbox.run("map a dump").exits(1).says("\"cert\" has a newline").says("--json").wrote("");
+
+    let dump = sandbox.run("map a dump --json").exits(0).text().to_owned();
+    sandbox.write("cut", &dump[..dump.len() - 20]);
+    sandbox.write("dump", dump);
+    sandbox.run("map b load --json --file cut").exits(1).says("cut short");
+    sandbox.run("map b load --file dump").exits(1).says("add --json");
+    sandbox.run("map b dump").exits(0).wrote("");
+    sandbox.run("map b load --json --file dump").exits(0);
+    assert_eq!(sandbox.run("map b dump --json").exits(0).json()["entries"], entries);
+
+    let [watcher, _other] = members;
+    watcher.stderr.wait_for("has a tab");
+    watcher.signal(Signal::INT);
+    let watched = watcher.finish().exits(3).says("--json carries it");
+    assert!(!String::from_utf8_lossy(&watched.stdout).contains("admin"));
+}
+
+#[test]
+fn a_signal_that_leaves_the_job_half_done_is_no_success() {
+    let sandbox = Sandbox::new();
+    let member = sandbox.fanwire("map m watch").start().ready();
+    let mut load = sandbox.fanwire("map m load").start();
+    load.feed("a 1\nb unfini");
+    member.stdout.wait_for("set\ta\t1\n");
+    load.signal(Signal::TERM);
+    load.finish().exits(3).says("interrupted");
+    sandbox.run("map m dump").exits(0).wrote("a\t1\n");
+
+    let responder = sandbox.fanwire("reply time noon --count 2").start().ready();
+    sandbox.run("request time now --timeout 60s").exits(0);
+    let asker = sandbox.fanwire("request time now --wait-for 2 --timeout 1h").start();
+    let is_asking = || sandbox.run("top").exits(0).text().contains("3 nodes");
+    eventually("the asker has opened its node", is_asking);
+    [&asker, &responder].into_iter().for_each(|process| process.signal(Signal::INT));
+    asker.finish().exits(3).says("interrupted");
+    responder.finish().exits(3).says("after 1 of 2 requests");
+}
+
+#[test]
+fn nothing_succeeds_or_finds_nobody_while_no_seed_answers() {
+    let sandbox = Sandbox::new();
+    let silent = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let seed = silent.local_addr().unwrap();
+    let fanwire = |line: &str| sandbox.fanwire(&format!("{line} --peer {seed}"));
+    let cause = format!("no peer has answered at {seed}");
+    fanwire("request time now").run().exits(1).says(&cause).does_not_say("nobody is listening");
+    fanwire("map m dump").run().exits(1).says(&cause).does_not_say("has no member");
+
+    let member = fanwire("map m watch --json").start().ready();
+    member.stdout.wait_for("stale");
+    fanwire("map m dump").run().exits(3).says(&cause);
+    let responder = fanwire("reply time noon").start().ready();
+    responder.signal(Signal::TERM);
+    responder.finish().exits(1).says(&cause);
+
+    drop(silent);
+    let _seed = sandbox.sub(&format!("t --interface lo --port {}", seed.port()));
+    member.stdout.wait_for("current");
+    fanwire("map m dump").run().exits(0);
+}
+
+#[test]
+fn the_survivor_of_two_members_is_current_again_after_a_crash() {
+    let sandbox = Sandbox::new();
+    let member = || sandbox.fanwire("map m watch --node-timeout 2s").start().ready();
+    let [survivor, crashing] = [member(), member()];
+    sandbox.run("map m set a 1").exits(0);
+    crashing.stdout.wait_for("set\ta");
+    crashing.stop();
+    survivor.stderr.wait_for("is stale");
+    crashing.signal(Signal::KILL);
+    survivor.stderr.wait_for("is current again");
+}
+
+#[test]
 fn ls_and_top_show_a_map_and_a_responder() {
     let sandbox = Sandbox::new();
     let _nodes =

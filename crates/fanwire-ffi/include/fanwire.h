@@ -98,7 +98,7 @@ enum fanwire_map_status
   FANWIRE_MAP_STATUS_IMPORTING = 0,
   // As far as it knows, it lacks only the writes that are on their way.
   FANWIRE_MAP_STATUS_CURRENT = 1,
-  // It is fetching writes that it lacks, or has lost touch with at least half of the members.
+  // It lacks writes, has lost touch with at least half of the members, or could not look for them.
   FANWIRE_MAP_STATUS_STALE = 2,
 };
 #ifndef __cplusplus
@@ -368,7 +368,7 @@ typedef struct fanwire_question {
   const void *data;
   // The length of `data`.
   size_t size;
-  // The longest that the asker would go on waiting, when this was received.
+  // How long the asker was sure to go on waiting, when this was received.
   uint64_t time_left_ns;
   // Room for later releases.
   uint64_t reserved[4];
@@ -502,7 +502,7 @@ fanwire_status fanwire_map_open(struct fanwire_node *node,
                                 struct fanwire_map **map);
 
 // As `fanwire_map_open`, without waiting. `flags` is 0 or FANWIRE_JOIN_ONLY. A removed key is
-// remembered for `tombstones_ns`, or with 0 for an hour.
+// remembered for at least `tombstones_ns`, or with 0 for an hour.
 fanwire_status fanwire_map_open_with(struct fanwire_node *node,
                                      const char *name,
                                      uint32_t flags,

@@ -103,7 +103,7 @@ pub enum MapStatus {
     Importing = 0,
     /// As far as it knows, it lacks only the writes that are on their way.
     Current = 1,
-    /// It is fetching writes that it lacks, or has lost touch with at least half of the members.
+    /// It lacks writes, has lost touch with at least half of the members, or could not look for them.
     Stale = 2,
 }
 

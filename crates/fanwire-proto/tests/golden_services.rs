@@ -7,7 +7,8 @@ use fanwire_proto::NodeId;
 use fanwire_proto::wire::service::*;
 use proptest::prelude::*;
 
-const STANDING: &str = "07 d100000000000000 02 01 ab00000000000000 03 ac02 01";
+const STANDING: &str =
+    "07 d100000000000000 05 0400000000000000 02 01 01 ab00000000000000 03 ac02 01";
 
 fn hex(text: &str) -> Vec<u8> {
     let digits: Vec<_> = text.chars().filter_map(|c| c.to_digit(16)).collect();
@@ -26,10 +27,11 @@ fn writer() -> Writer {
 
 fn standing() -> Standing {
     let tallies = vec![Tally { writer: writer(), count: 300, faded: true }];
-    Standing { fingerprint: Fingerprint { weight: 7, digest: 0xD1 }, missing: 2, tallies }
+    let health = Health { revision: 4, missing: 2, provisional: true, searching: false };
+    Standing { fingerprint: Fingerprint { weight: 7, digest: 0xD1 }, clock: 5, health, tallies }
 }
 
-fn letters() -> [(Letter<'static>, Vec<u8>); 8] {
+fn letters() -> [(Letter<'static>, Vec<u8>); 10] {
     let pull = Pull { topic: "a.b", serial: 9, scope: Scope::Missing, standing: standing() };
     let pulled = format!("03 612e62 0900000000000000 02 {STANDING}");
     let answer = Answer { to: pull.clone(), supply: Supply::Snapshot, body: b"hi" };
@@ -45,6 +47,11 @@ fn letters() -> [(Letter<'static>, Vec<u8>); 8] {
             hex(&format!("07 03 612e62 0900000000000000 {STANDING}")),
         ),
         (Letter::Receipt { serial: 9 }, hex("08 0900000000000000")),
+        (Letter::ClockQuery { echo: 9 }, hex("09 0900000000000000")),
+        (
+            Letter::ClockReply { echo: 9, reading: Duration::from_micros(300) },
+            hex("0a 0900000000000000 ac02"),
+        ),
     ]
 }
 
@@ -58,8 +65,9 @@ fn every_direct_message_has_its_bytes() {
 
 #[test]
 fn every_published_message_has_its_bytes() {
-    let question = Question { id: 5, timeout: Duration::from_micros(300), data: b"hi" };
-    let bytes = hex("05 ac02 6869");
+    let [sent, timeout] = [7, 300].map(Duration::from_micros);
+    let question = Question { id: 5, sent, timeout, data: b"hi" };
+    let bytes = hex("05 07 ac02 6869");
     assert_eq!(written(|out| question.encode(out)), bytes);
     assert_eq!(Question::decode(&bytes), Ok(question));
 
@@ -93,7 +101,7 @@ fn logs_and_maps_have_their_bytes() {
 proptest! {
     #[test]
     fn a_damaged_message_is_refused_or_reads_as_what_it_writes(
-        which in 0..8usize, at: usize, byte: u8, cut in 0..8usize,
+        which in 0..10usize, at: usize, byte: u8, cut in 0..8usize,
     ) {
         let mut bytes = letters()[which].1.clone();
         let at = at % bytes.len();

@@ -36,7 +36,7 @@ pub use network::{Datagram, Hop, Net, Occasion};
 pub use outbox::{Manner, Message};
 pub use queues::Reader;
 pub use scenario::Scenario;
-pub use services::{Answers, RequestKey};
+pub use services::{Answers, RequestKey, WALL_ORIGIN};
 pub use sim::{NodeKey, Sim, SubscriptionKey, TopicKey};
 pub use totals::Totals;
 pub use weather::{Bottleneck, Weather};

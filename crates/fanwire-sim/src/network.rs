@@ -226,6 +226,12 @@ impl Network {
         })
     }
 
+    /// Whether a node would hear that the port of another is closed.
+    pub fn answers_probes(&self, now: Time, from: NodeKey, to: NodeKey) -> bool {
+        let is_open = |way| self.partitions.get(&way).is_none_or(|until| now >= *until);
+        is_open((from, to)) && is_open((to, from))
+    }
+
     fn weather_to(&self, node: NodeKey) -> Weather {
         self.links[node.0][0].weather.unwrap_or(self.weather)
     }

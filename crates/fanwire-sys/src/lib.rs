@@ -21,6 +21,7 @@ mod interface;
 mod lock;
 mod metrics;
 pub mod nic;
+mod port_probe;
 mod process;
 mod receive;
 mod ring;
@@ -43,6 +44,7 @@ pub use ingress::Ingress;
 pub use interface::{Interface, InterfaceError, InterfaceEvents};
 pub use lock::{Lock, LockGuard, RawLock};
 pub use metrics::{MetricsPort, MetricsServer};
+pub use port_probe::PortProbe;
 pub use process::{
     allowed_cpus, boot_id, clock_tick, die_with_parent, hostname, monotonic_ns, pin_to_cpu,
     random_u64, tighten_timers, trim_heap,

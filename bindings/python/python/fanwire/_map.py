@@ -87,7 +87,7 @@ class Map(MutableMapping[str, bytes]):
 
     @property
     def status(self) -> Status:
-        """`stale` while this copy knows that it lacks updates, or has lost most members."""
+        """`stale` while this copy lacks updates, has lost most members or cannot look for them."""
         return self._map.status()
 
     @property

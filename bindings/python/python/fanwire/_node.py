@@ -228,7 +228,7 @@ class Node:
         """Joins a replicated map, and waits until its entries have been imported from a member.
 
         create: if it has no member, it begins here; otherwise that raises `NoMembersError`.
-        tombstones: how long a removed key is remembered, in place of an hour.
+        tombstones: the least time for which a removed key is remembered, in place of an hour.
 
         Raises `TimedOutError`, `InvalidNameError`, `LimitError`, or `ConflictError` if this node
         has the map with another time for tombstones.

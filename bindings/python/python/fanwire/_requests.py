@@ -57,13 +57,13 @@ class Request:
 
     def __init__(self, node: _native.Node, progress: Waiter, fields: dict[str, Any]) -> None:
         self.topic, self.data, self.source = fields["topic"], fields["data"], fields["source"]
-        self._deadline: float = time.monotonic() + fields["time_left"]
+        self._deadline: float = fields["deadline"]
         self._answer: _native.Answer = fields["answer"]
         self._node, self._progress = node, progress
 
     @property
     def time_left(self) -> float:
-        """The most seconds for which the asker will go on waiting."""
+        """The seconds for which the asker is sure to go on waiting."""
         return max(0, self._deadline - time.monotonic())
 
     def reply(self, data: Data, timeout: Time | None = None) -> None:

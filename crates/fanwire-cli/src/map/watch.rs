@@ -3,13 +3,15 @@
 use fanwire::{Change, Error, Map, Status};
 use serde_json::{Value, json};
 
+use super::plain;
 use crate::interrupt;
 use crate::lines::{Lines, with_bytes};
-use crate::outcome::Failure;
+use crate::outcome::{Failure, Outcome};
 use crate::terminal::{say, say_ready};
 
-pub fn follow(map: &Map, json: bool, lines: &mut Lines) -> Result<(), Failure> {
+pub fn follow(map: &Map, json: bool, lines: &mut Lines) -> Result<Outcome, Failure> {
     let (mut watcher, mut told) = (map.watch()?, Status::Current);
+    let mut outcome = Outcome::Done;
     say_ready();
     while !interrupt::requested() {
         let change = match watcher.try_recv() {
@@ -26,6 +28,7 @@ pub fn follow(map: &Map, json: bool, lines: &mut Lines) -> Result<(), Failure> {
         remark_on(&change, map.name(), &mut told);
         match change {
             _ if json => lines.json(&event(&change))?,
+            _ if is_left_out(&change) => outcome = Outcome::Lost,
             Change::Set { key, value, .. } => lines.cells(&[b"set", &key, &value])?,
             Change::Removed { key, .. } => lines.cells(&[b"remove", &key])?,
             Change::Reset => lines.cells(&[b"reset"])?,
@@ -35,13 +38,25 @@ pub fn follow(map: &Map, json: bool, lines: &mut Lines) -> Result<(), Failure> {
             break;
         }
     }
-    Ok(())
+    Ok(outcome)
+}
+
+/// Says so if the change's line would be read as another change.
+fn is_left_out(change: &Change) -> bool {
+    let (key, value) = match change {
+        Change::Set { key, value, .. } => (key, &value[..]),
+        Change::Removed { key, .. } => (key, &[][..]),
+        _ => return false,
+    };
+    let Some(cause) = plain::obstacle(key, value) else { return false };
+    say!("a change is left out, as the key {} {cause}; --json carries it", plain::quoted(key));
+    true
 }
 
 pub fn say_stale(name: &str) {
     say!(
-        "the map {name} is stale: this member lacks updates, or has lost touch with at least half \
-         of the members; it catches up once it reaches them"
+        "the map {name} is stale: this member lacks updates, has lost touch with at least half \
+         of the members, or could not look for them; it catches up once it reaches them"
     );
 }
 

@@ -89,7 +89,7 @@ pub unsafe extern "C" fn fanwire_map_open(
 }
 
 /// As `fanwire_map_open`, without waiting. `flags` is 0 or FANWIRE_JOIN_ONLY. A removed key is
-/// remembered for `tombstones_ns`, or with 0 for an hour.
+/// remembered for at least `tombstones_ns`, or with 0 for an hour.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_map_open_with(
     node: *mut NodeHandle,

@@ -33,7 +33,7 @@ pub struct Question {
     pub data: *const c_void,
     /// The length of `data`.
     pub size: usize,
-    /// The longest that the asker would go on waiting, when this was received.
+    /// How long the asker was sure to go on waiting, when this was received.
     pub time_left_ns: u64,
     /// Room for later releases.
     pub reserved: [u64; 4],

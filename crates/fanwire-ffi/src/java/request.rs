@@ -1,9 +1,12 @@
 //! Request and reply.
 
+use std::time::Duration;
+
 use fanwire::{Replies, Request, Responder};
 use jni_sys::{jbyteArray, jclass, jlong};
 
 use super::{Bytes, Env, status};
+use crate::failure::boundary;
 use crate::handle::{self, kind};
 use crate::waiting::duration;
 use crate::{nodes, services};
@@ -79,9 +82,8 @@ extern "system" fn Java_fanwire_Native_nextRequest(
 ) -> jbyteArray {
     env.answer(|answer| {
         let request = services::next_request(responder, duration(timeout))?;
-        let time_left = request.time_left().as_nanos().min(i64::MAX as u128) as u64;
         answer.text(request.topic()).number(request.source()).data(request.data());
-        answer.number(time_left).number(handle::open(request)?);
+        answer.number(handle::open(request)?);
         Ok(())
     })
 }
@@ -102,6 +104,12 @@ extern "system" fn Java_fanwire_Native_reply(
     status(|| {
         Ok(handle::share::<Request>(request)?.reply_timeout(&env.read(data)?, duration(timeout))?)
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_fanwire_Native_timeLeft(_: Env, _: jclass, request: u64) -> jlong {
+    let nanos = |left: Duration| left.as_nanos().min(i64::MAX as u128) as jlong;
+    boundary(|| Ok(nanos(handle::share::<Request>(request)?.time_left()))).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

@@ -108,7 +108,9 @@ impl Host {
             [Content::Map(Map::new(REMEMBERED)), Content::Custom(Box::new(Latest(vec![])))];
         for (object, content) in self.objects.iter_mut().zip(contents) {
             drop(object.map(|object| services.unbind(node, object)));
-            *object = services.bind(self.now, node, "o", terms, &mut Some(content)).ok();
+            *object = services
+                .bind((self.now, Duration::ZERO), node, "o", terms, &mut Some(content))
+                .ok();
         }
         self.is_stirred = true;
     }
@@ -117,7 +119,7 @@ impl Host {
         let Self { services, node, .. } = self;
         let key = key.as_bytes();
         if let [Some(map), Some(object)] = self.objects {
-            let _ = services.assign(self.now, node, map, (key, value));
+            let _ = services.assign((self.now, Duration::ZERO), node, map, (key, value));
             let _ = services.update(self.now, node, object, key);
         }
         self.is_stirred = true;

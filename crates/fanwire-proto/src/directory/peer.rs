@@ -31,7 +31,7 @@ pub struct Peer {
     advertises: bool,
     /// Its addresses, if it is on two networks.
     both: Option<[SocketAddr; 2]>,
-    pub(super) heard: Time,
+    pub(crate) heard: Time,
     heard_by_multicast: Option<Time>,
     /// Where its last beacon by unicast came from, and when.
     called: Option<(SocketAddr, Time)>,

@@ -1,8 +1,13 @@
 //! What requests and live objects ask of a node, beyond publishing and subscribing.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
 use super::Node;
+use crate::config::Transport;
 use crate::ids::{NodeId, TopicId, Version};
 use crate::send::Posting;
+use crate::services::Probe;
 use crate::time::Time;
 
 impl Node {
@@ -45,6 +50,29 @@ impl Node {
     /// Whether the seeds or the membership service may be about to lead to more nodes.
     pub(crate) fn is_searching(&self) -> bool {
         self.directory.is_searching(self.clock.last())
+    }
+
+    /// The number of the topic's last message.
+    pub(crate) fn published_on(&self, topic: TopicId) -> u64 {
+        self.outbound.published_on(topic)
+    }
+
+    /// Where a node is, and for how long it has been silent.
+    pub(crate) fn last_heard(&self, node: NodeId) -> Option<(Probe, Duration)> {
+        let peer = self.directory.peer(node)?;
+        let has_tcp = peer.transport.is_none_or(|transport| transport == Transport::Tcp);
+        Some((Probe { node, address: peer.address, has_tcp }, self.clock.last() - peer.heard))
+    }
+
+    /// Whether a node other than `node` has been heard at an address within the last `period`.
+    pub(crate) fn has_heard_another_at(
+        &self,
+        node: NodeId,
+        at: SocketAddr,
+        period: Duration,
+    ) -> bool {
+        let mut there = self.directory.peers().filter(|peer| peer.address == at && peer.id != node);
+        there.any(|peer| self.clock.last() - peer.heard < period)
     }
 
     /// The nodes that are sure to get the topic's next message, and by how many subscriptions.

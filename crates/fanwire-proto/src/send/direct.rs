@@ -15,6 +15,8 @@ pub(crate) struct Posting {
     pub offset: usize,
     /// Nothing more is written until then, which leaves topics their half of the data limit.
     pub rests_until: Time,
+    /// A closing node does not wait for the message to be confirmed.
+    pub is_expendable: bool,
 }
 
 impl Outbound {
@@ -52,6 +54,11 @@ impl Outbound {
         })
     }
 
+    /// The number of the topic's last message.
+    pub fn published_on(&self, topic: TopicId) -> u64 {
+        self.topics.get(topic).0.next - 1
+    }
+
     /// Writes as much of a message as is soon to leave, so that orders are not kept waiting.
     pub fn post(&mut self, now: Time, node: NodeId, message: &[u8], posting: &mut Posting) {
         let (may_post, topics_wait) = (self.reaches(node) && !self.ending, !self.is_drained());
@@ -72,7 +79,10 @@ impl Outbound {
             let rest = &message[posting.offset..];
             let bytes = &rest[..rest.len().min(datagram - Piece::OVERHEAD)];
             let piece = Piece { total: message.len(), offset: posting.offset, bytes };
-            session.direct_end = session.lane.push_frame(Frame::Direct(piece), &mut self.pool) + 1;
+            let number = session.lane.push_frame(Frame::Direct(piece), &mut self.pool);
+            if !posting.is_expendable {
+                session.direct_end = number + 1;
+            }
             posting.offset += bytes.len();
             let cost = (bytes.len() + Piece::OVERHEAD) as u64;
             limiter.spend(now, cost);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use super::expiry::ClockSource;
 use super::search::Search;
 use super::{Denial, Turn};
 use crate::config::Config;
@@ -77,6 +78,7 @@ struct Ask {
 
 #[derive(Debug)]
 pub(super) struct Asks {
+    pub clock: ClockSource,
     open: BTreeMap<AskId, Ask>,
     /// Each topic's unsent requests in order, and some that have since ended.
     lines: BTreeMap<TopicId, VecDeque<AskId>>,
@@ -92,8 +94,9 @@ pub(super) struct Asks {
 }
 
 impl Asks {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, real: Time) -> Self {
         Self {
+            clock: ClockSource::new(real),
             open: BTreeMap::new(),
             lines: BTreeMap::new(),
             last_id: 0,
@@ -150,7 +153,7 @@ impl Asks {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.lines.is_empty()
+        self.lines.is_empty() && self.clock.is_drained()
     }
 
     pub fn forget(&mut self, id: AskId) {
@@ -162,6 +165,7 @@ impl Asks {
 
     /// `None` if the responder has declined.
     pub fn on_answer(&mut self, id: AskId, source: NodeId, data: Option<&[u8]>) {
+        self.clock.on_answer(source);
         let Some(Ask { stage, replies, .. }) = self.open.get_mut(&id) else { return };
         let Stage::Sent(owed) = stage else { return };
         // One that had only just subscribed may answer too, though it was not counted on.
@@ -185,6 +189,9 @@ impl Asks {
     }
 
     pub fn on_owing(&mut self, id: AskId, source: NodeId, count: u64) {
+        if count == 0 {
+            self.clock.on_answer(source);
+        }
         let Some(Ask { stage, .. }) = self.open.get_mut(&id) else { return };
         let Stage::Sent(owed) = stage else { return };
         match owed.get_mut(&source) {
@@ -208,6 +215,7 @@ impl Asks {
             !line.is_empty()
         });
         self.lines = lines;
+        self.clock.run(turn);
         if !self.lines.is_empty() {
             turn.wait();
         }
@@ -237,8 +245,13 @@ impl Asks {
             if turn.node.is_holding() || (!is_pressed && self.first_search.is_some_and(is_early)) {
                 return false;
             }
+            if !owed.keys().all(|&node| self.clock.has_room(node)) {
+                return false;
+            }
             self.buffer.clear();
-            Question { id: id.0, timeout: ask.deadline - turn.real, data }.encode(&mut self.buffer);
+            let timeout = (ask.deadline - turn.real).min(Question::LONGEST);
+            let question = Question { id: id.0, sent: self.clock.read(turn.real), timeout, data };
+            question.encode(&mut self.buffer);
             let published = turn.node.publish(topic, &self.buffer, WhenFull::Refuse);
             self.buffer.clear();
             self.buffer.shrink_to(64 << 10);
@@ -246,6 +259,7 @@ impl Asks {
                 return false;
             }
             turn.node.flush();
+            owed.keys().for_each(|&node| self.clock.on_request(turn, node, &question));
             self.sweep_due = self.sweep_due.min(turn.real + ROLL_CALL);
             // Another request may have been refused for want of room.
             turn.news |= self.unsent_bytes >= self.budget;

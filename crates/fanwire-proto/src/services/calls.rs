@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::names::{MAP, OBJECT, REQUEST};
+use super::names::{MAP, MAP_REPORTS, OBJECT, OBJECT_REPORTS, REQUEST};
 use super::post::Kind;
 use super::{
-    AskId, Change, Content, Denial, Incoming, ObjectId, Progress, Replica, Services, Terms, Ticket,
-    WatchId,
+    AskId, Change, Content, Denial, Incoming, ObjectId, Probe, Progress, Replica, Services, Terms,
+    Ticket, WatchId,
 };
-use crate::ids::{SubscriptionId, TopicId};
+use crate::ids::{NodeId, SubscriptionId, TopicId};
 use crate::node::Node;
 use crate::receive;
 use crate::time::Time;
@@ -22,7 +22,7 @@ fn check_size(data: &[u8], node: &Node) -> Result<(), Denial> {
 impl Services {
     /// Begins a call that gives them work, and returns the time on their own clock.
     fn begin(&mut self, real: Time) -> Result<Time, Denial> {
-        if self.closed { Err(Denial::Closed) } else { Ok(self.clock.read(real)) }
+        if self.closed { Err(Denial::Closed) } else { Ok(self.read_clock(real)) }
     }
 
     fn stir<T>(&mut self, result: Result<T, Denial>) -> Result<T, Denial> {
@@ -138,9 +138,10 @@ impl Services {
     }
 
     /// Makes the node a member of an object. It takes `content` only if it is not one already.
+    /// `wall` is the time since 1970.
     pub fn bind(
         &mut self,
-        real: Time,
+        (real, wall): (Time, Duration),
         node: &mut Node,
         name: &str,
         terms: Terms,
@@ -148,8 +149,15 @@ impl Services {
     ) -> Result<ObjectId, Denial> {
         let now = self.begin(real)?;
         self.post.open_inbox(node)?;
-        let prefix = if matches!(content, Some(Content::Map(_))) { MAP } else { OBJECT };
-        let bound = self.objects.bind((real, now), node, format!("{prefix}{name}"), terms, content);
+        let prefixes = match content {
+            Some(Content::Map(map)) => {
+                map.observe_wall(now, wall);
+                [MAP, MAP_REPORTS]
+            }
+            _ => [OBJECT, OBJECT_REPORTS],
+        };
+        let topics = prefixes.map(|prefix| format!("{prefix}{name}"));
+        let bound = self.objects.bind((real, now), node, topics, terms, content);
         self.stir(bound)
     }
 
@@ -178,17 +186,33 @@ impl Services {
         written
     }
 
-    /// Sets a key of a map, or removes it.
+    /// Sets a key of a map, or removes it. `wall` is the time since 1970.
     pub fn assign(
         &mut self,
-        real: Time,
+        (real, wall): (Time, Duration),
         node: &mut Node,
         object: ObjectId,
-        (key, value): (&[u8], Option<&[u8]>),
+        write: (&[u8], Option<&[u8]>),
     ) -> Result<(), Denial> {
-        let map = self.replica(object)?.map().ok_or(Denial::Closed)?;
-        let update = map.prepare(key, value, node.max_message() - MAX_HEADER)?;
+        self.replica(object)?;
+        let now = self.begin(real)?;
+        let map = self.objects.get_mut(object)?.map_mut().ok_or(Denial::Closed)?;
+        map.observe_wall(now, wall);
+        let update = map.prepare(now, write, node.max_message() - MAX_HEADER)?;
         self.update(real, node, object, &update)
+    }
+
+    /// Takes the probes that are due. The caller makes them after each run.
+    #[inline]
+    pub fn next_probe(&mut self) -> Option<Probe> {
+        self.probes.pop()
+    }
+
+    /// The host of a probe's node has refused its port.
+    pub fn on_refusal(&mut self, real: Time, node: NodeId) {
+        let now = self.read_clock(real);
+        self.objects.on_crash(now, node);
+        self.stirred = true;
     }
 
     /// Starts to follow a map, from its present entries on.

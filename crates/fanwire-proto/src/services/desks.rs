@@ -1,10 +1,12 @@
 //! The responding side of requests: a bounded queue for each responder.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
-use super::messages;
+use super::expiry::{Admission, Verdict};
 use super::names::REQUEST;
 use super::post::Post;
+use super::{Turn, messages};
 use crate::ids::{NodeId, SubscriptionId};
 use crate::io::{Delivery, StreamName};
 use crate::time::Time;
@@ -15,8 +17,10 @@ use crate::wire::service::{Letter, Question};
 pub struct Ticket {
     pub asker: NodeId,
     pub(super) id: u64,
-    /// On the caller's clock. The asker gives up no later.
-    pub deadline: Time,
+    /// On the caller's clock. The asker gives up no earlier.
+    pub sure_until: Time,
+    /// It gives up no later.
+    pub(super) deadline: Time,
 }
 
 /// A request, as its responder gets it.
@@ -28,7 +32,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    fn footprint(&self) -> usize {
+    pub(super) fn footprint(&self) -> usize {
         size_of::<Self>() + self.topic.len() + self.data.len()
     }
 }
@@ -68,13 +72,15 @@ impl Desk {
 pub(super) struct Desks {
     open: BTreeMap<SubscriptionId, Desk>,
     capacity: usize,
-    /// For each request, its tickets that are in a queue or with the application.
+    admission: Admission,
+    /// For each request, its tickets that await admission, are in a queue or are with the application.
     owed: BTreeMap<(NodeId, u64), u64>,
 }
 
 impl Desks {
-    pub fn new(capacity: usize) -> Self {
-        Self { open: BTreeMap::new(), capacity, owed: BTreeMap::new() }
+    pub fn new(capacity: usize, memory: usize) -> Self {
+        let admission = Admission::new(memory / 8);
+        Self { open: BTreeMap::new(), capacity, admission, owed: BTreeMap::new() }
     }
 
     pub fn open(&mut self, id: SubscriptionId) {
@@ -86,7 +92,7 @@ impl Desks {
     pub fn current(&mut self, real: Time, id: SubscriptionId) -> Option<&mut Desk> {
         let desk = self.open.get_mut(&id)?;
         while let Some(ticket) = desk.requests.front().map(|request| request.ticket)
-            && ticket.deadline <= real
+            && ticket.sure_until <= real
         {
             desk.take();
             settle(&mut self.owed, ticket);
@@ -115,14 +121,55 @@ impl Desks {
             return false;
         }
         let topic = stream.topic.strip_prefix(REQUEST).unwrap_or_default();
-        for Question { id, timeout, data } in questions {
-            let ticket = Ticket { asker: stream.source, id, deadline: real + timeout };
+        if matches!(delivery, Delivery::Start { .. }) {
+            self.admission.expect(stream.source);
+        }
+        for question @ Question { id, timeout, data, .. } in questions {
+            let deadline = if timeout < Question::LONGEST { real + timeout } else { Time::NEVER };
+            let ticket = Ticket { asker: stream.source, id, sure_until: Time::ZERO, deadline };
             let request = Incoming { topic: topic.into(), data: data.into(), ticket };
             *self.owed.entry((ticket.asker, id)).or_default() += 1;
-            desk.bytes += request.footprint();
-            desk.requests.push_back(request);
+            self.admission.on_request(real, stream.subscription, &question, request);
         }
+        self.take_verdicts(post);
         true
+    }
+
+    pub fn on_clock_reply(
+        &mut self,
+        real: Time,
+        source: NodeId,
+        (echo, reading): (u64, Duration),
+        post: &mut Post,
+    ) {
+        self.admission.on_clock_reply(real, source, echo, reading);
+        self.take_verdicts(post);
+    }
+
+    pub fn run(&mut self, turn: &mut Turn<'_>) {
+        self.admission.run(turn);
+        turn.news |= self.take_verdicts(turn.post);
+    }
+
+    /// Returns whether there were any.
+    fn take_verdicts(&mut self, post: &mut Post) -> bool {
+        let mut any = false;
+        while let Some((id, request, verdict)) = self.admission.next_verdict() {
+            any = true;
+            match (self.open.get_mut(&id), verdict) {
+                (Some(desk), Verdict::Admitted) => {
+                    desk.bytes += request.footprint();
+                    desk.requests.push_back(request);
+                }
+                // The asker finds out by its time-out.
+                (Some(desk), Verdict::Expired) => {
+                    desk.consumed += 1;
+                    self.settle(request.ticket);
+                }
+                (None, _) | (_, Verdict::Refused) => self.decline(request.ticket, post),
+            }
+        }
+        any
     }
 
     /// Notes that a ticket has been used.
@@ -154,11 +201,15 @@ impl Desks {
         for request in self.open.remove(&id).into_iter().flat_map(|desk| desk.requests) {
             self.decline(request.ticket, post);
         }
+        self.admission.withdraw(|desk| desk == id);
+        self.take_verdicts(post);
     }
 
     /// Those that the application holds too, as it can no longer reply.
     pub fn decline_all(&mut self, post: &mut Post) {
         self.open.clear();
+        self.admission.withdraw(|_| true);
+        self.take_verdicts(post);
         for ((asker, id), count) in std::mem::take(&mut self.owed) {
             for _ in 0..count {
                 post.note(asker, &Letter::Decline { id });

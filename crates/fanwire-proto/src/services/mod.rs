@@ -8,6 +8,7 @@ mod arrivals;
 mod asks;
 mod calls;
 mod desks;
+mod expiry;
 mod names;
 mod objects;
 mod post;
@@ -23,7 +24,7 @@ pub use self::desks::{Incoming, Ticket};
 pub use self::names::{check_service_name, check_service_pattern};
 use self::objects::Objects;
 pub use self::objects::{
-    Change, Content, Failure, Map, Object, ObjectId, Replica, Status, Terms, WatchId,
+    Change, Content, Failure, Map, Object, ObjectId, Probe, Replica, Status, Terms, WatchId,
 };
 use self::post::Post;
 use crate::budget::Budget;
@@ -91,6 +92,7 @@ struct Turn<'a> {
     now: Time,
     node: &'a mut Node,
     post: &'a mut Post,
+    probes: &'a mut Vec<Probe>,
     /// When to run again, on the second of those.
     due: Time,
     /// The next packet may end a wait.
@@ -114,6 +116,7 @@ impl Turn<'_> {
 #[derive(Debug)]
 pub struct Services {
     clock: RunningClock,
+    probes: Vec<Probe>,
     post: Post,
     asks: Asks,
     desks: Desks,
@@ -130,15 +133,27 @@ impl Services {
     pub fn new(config: &Config, budget: &Budget, queue: usize, now: Time) -> Self {
         Self {
             clock: RunningClock::new(now),
+            probes: Vec::new(),
             post: Post::new(config, budget),
-            asks: Asks::new(config),
-            desks: Desks::new(queue),
+            asks: Asks::new(config, now),
+            desks: Desks::new(queue, config.memory),
             objects: Objects::new(config),
             stirred: true,
             waits: false,
             news: false,
             closed: false,
         }
+    }
+
+    /// The time without pauses. A turn's time can be earlier than that of a delivery within it.
+    fn read_clock(&mut self, real: Time) -> Time {
+        let paused = |clock: &RunningClock| clock.last_real() - clock.last();
+        let before = paused(&self.clock);
+        let now = self.clock.read(real.max(self.clock.last_real()));
+        if paused(&self.clock) > before {
+            self.objects.on_pause(paused(&self.clock) - before);
+        }
+        now
     }
 
     /// As [`Sink::offer`](crate::Sink::offer). What is for none of their subscriptions is dropped.
@@ -148,7 +163,8 @@ impl Services {
             self.news = true;
             return self.desks.offer(real, stream, delivery, &mut self.post);
         }
-        self.objects.on_delivery(self.clock.read(real), stream, delivery);
+        let now = self.read_clock(real);
+        self.objects.on_delivery(now, stream, delivery);
         true
     }
 
@@ -157,9 +173,10 @@ impl Services {
         self.desks.consumed(subscription)
     }
 
-    /// As [`Sink::take_direct`](crate::Sink::take_direct).
+    /// As [`Sink::take_direct`](crate::Sink::take_direct). `real` must have been read after the
+    /// piece arrived, as another node may be told it as a bound on this node's clock.
     pub fn take_direct(&mut self, real: Time, source: NodeId, piece: Piece<'_>) {
-        let now = self.clock.read(real);
+        let now = self.read_clock(real);
         self.stirred = true;
         let letter = match self.post.arrivals.assemble(now, source, piece) {
             Some(Arrived::Whole(letter)) => letter,
@@ -186,6 +203,12 @@ impl Services {
                 self.objects.on_parting(now, source, topic, (serial, standing), &mut self.post);
             }
             Ok(Letter::Receipt { serial }) => self.objects.on_receipt(now, source, serial),
+            Ok(Letter::ClockQuery { echo }) => {
+                return self.asks.clock.on_query(real, source, echo, &mut self.post);
+            }
+            Ok(Letter::ClockReply { echo, reading }) => {
+                self.desks.on_clock_reply(real, source, (echo, reading), &mut self.post);
+            }
             Err(_) => return,
         }
         self.news = true;
@@ -200,9 +223,12 @@ impl Services {
     }
 
     fn run_machines(&mut self, real: Time, node: &mut Node) {
-        let (now, post) = (self.clock.read(real), &mut self.post);
-        let mut turn = Turn { real, now, node, post, due: Time::NEVER, waits: false, news: false };
+        let (now, post, probes) = (self.read_clock(real), &mut self.post, &mut self.probes);
+        probes.clear();
+        let mut turn =
+            Turn { real, now, node, post, probes, due: Time::NEVER, waits: false, news: false };
         self.asks.run(&mut turn);
+        self.desks.run(&mut turn);
         self.objects.run(&mut turn);
         post::run(&mut turn);
         arrivals::run(&mut turn);

@@ -7,6 +7,10 @@ pub(super) const REQUEST: &str = "$fw.request.";
 pub(super) const MAP: &str = "$fw.map.";
 pub(super) const OBJECT: &str = "$fw.object.";
 
+/// Members' reports have a topic of their own, so that a loss on the other is a loss of updates.
+pub(super) const MAP_REPORTS: &str = "$fw.map-state.";
+pub(super) const OBJECT_REPORTS: &str = "$fw.obj-state.";
+
 /// Direct messages need a session, which any subscriber has with any publisher. So a node that is
 /// to get them subscribes to the first of these, and one that is to send them has the second.
 pub(super) const INBOX: &str = "$fw.inbox";

@@ -175,6 +175,7 @@ impl Queue {
             let Some((kind, message)) = line.messages.front() else { return has_written };
             // The two share one half of the data limit.
             line.posting.rests_until = line.posting.rests_until.max(other.posting.rests_until);
+            line.posting.is_expendable = message.first() == Some(&Letter::CLOCK_QUERY);
             let before = line.posting.offset;
             node.post(real, to, message, &mut line.posting);
             let written = line.posting.offset.saturating_sub(before);

@@ -9,7 +9,7 @@ use crate::ids::NodeId;
 /// The most that any of these adds to the application's bytes on a topic.
 pub const MAX_HEADER: usize = 20;
 
-/// The highest value of a logical clock.
+/// The highest value of a map's clock.
 pub const LAST_TICK: u64 = COUNT_LIMIT - 1;
 
 /// No member keeps more writers than this.
@@ -19,18 +19,24 @@ const MAX_TALLIES: u64 = 8192;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Question<'a> {
     pub id: u64,
-    /// How much longer the asker waits.
+    /// When it was published, on the asker's monotonic clock.
+    pub sent: Duration,
+    /// How much longer the asker then waited.
     pub timeout: Duration,
     pub data: &'a [u8],
 }
 
 impl<'a> Question<'a> {
+    /// A longer time-out is sent as this, about 50 days, so that the header fits [`MAX_HEADER`].
+    pub const LONGEST: Duration = Duration::from_micros((1 << 42) - 1);
+
     pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
-        Ok(Self { id: read_varint(&mut data)?, timeout: read(&mut data)?, data })
+        let input = &mut data;
+        Ok(Self { id: read_varint(input)?, sent: read(input)?, timeout: read(input)?, data })
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        put!(out; Varint(self.id), self.timeout);
+        put!(out; Varint(self.id), self.sent, self.timeout);
         out.extend_from_slice(self.data);
     }
 }
@@ -39,6 +45,7 @@ impl<'a> Question<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Writer {
     pub node: NodeId,
+    /// The messages that the node had published on the object's topic before the first.
     pub epoch: u64,
 }
 
@@ -63,12 +70,26 @@ pub struct Fingerprint {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
     pub fingerprint: Fingerprint,
-    /// The members that it has lost touch with, or [`Standing::BEREFT`].
-    pub missing: u64,
+    /// Of a map; 0 for another object.
+    pub clock: u64,
+    pub health: Health,
     pub tallies: Vec<Tally>,
 }
 
-impl Standing {
+/// What the other members need of one in order to judge their own status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Health {
+    /// Grows with each change of the rest, as a report and an answer can overtake each other.
+    pub revision: u64,
+    /// The members that it has lost touch with, or [`Health::BEREFT`].
+    pub missing: u64,
+    /// Its state began on a node that could not look for members.
+    pub provisional: bool,
+    /// Its state is provisional, and its own node has yet to look.
+    pub searching: bool,
+}
+
+impl Health {
     /// It knows of updates that no member has. This outnumbers any members that are in touch.
     pub const BEREFT: u64 = u32::MAX as u64;
 }
@@ -76,19 +97,24 @@ impl Standing {
 impl Field<'_> for Standing {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let fingerprint = Fingerprint { weight: read_varint(input)?, digest: read(input)? };
-        let missing = read_varint(input)?;
+        let (clock, revision, missing) = (read_varint(input)?, read(input)?, read_varint(input)?);
+        let Flags([provisional, searching]) = read(input)?;
+        let health = Health { revision, missing, provisional, searching };
         let len = Some(read_varint(input)?).filter(|len| *len <= MAX_TALLIES).ok_or(Malformed)?;
         let tally = |_| {
             let writer = Writer { node: read(input)?, epoch: read_varint(input)? };
             let (count, Flags([faded])) = (read_varint(input)?, read(input)?);
             Ok(Tally { writer, count, faded })
         };
-        Ok(Self { fingerprint, missing, tallies: (0..len).map(tally).collect::<Result<_, _>>()? })
+        let tallies = (0..len).map(tally).collect::<Result<_, _>>()?;
+        Ok(Self { fingerprint, clock, health, tallies })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         let Fingerprint { weight, digest } = self.fingerprint;
-        put!(out; Varint(weight.min(LAST_TICK)), digest, Varint(self.missing));
+        put!(out; Varint(weight.min(LAST_TICK)), digest, Varint(self.clock));
+        let Health { revision, missing, provisional, searching } = self.health;
+        put!(out; revision, Varint(missing), Flags([provisional, searching]));
         Varint(self.tallies.len() as u64).write(out);
         for Tally { writer, count, faded } in &self.tallies {
             put!(out; writer.node, Varint(writer.epoch), Varint(*count), Flags([*faded]));
@@ -96,7 +122,7 @@ impl Field<'_> for Standing {
     }
 }
 
-/// On an object's topic.
+/// On one of an object's two topics.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Bulletin<'a> {
     Update {
@@ -185,6 +211,14 @@ pub enum Letter<'a> {
     Receipt {
         serial: u64,
     },
+    /// A responder asks for the clock that an asker's requests go by.
+    ClockQuery {
+        echo: u64,
+    },
+    ClockReply {
+        echo: u64,
+        reading: Duration,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -219,6 +253,8 @@ impl<'a> Field<'a> for Pull<'a> {
 impl<'a> Letter<'a> {
     /// The first byte of an [`Answer`], which other letters may interrupt.
     pub const ANSWER: u8 = 4;
+    /// The first byte of a clock query, which nothing depends on once its sender closes.
+    pub const CLOCK_QUERY: u8 = 9;
 
     pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
         use Supply::{Nothing, NothingYet, Snapshot, TooLarge, Updates};
@@ -240,6 +276,8 @@ impl<'a> Letter<'a> {
                 Ok(Self::Parting { topic, serial, standing: read(input)? })
             }
             8 => Ok(Self::Receipt { serial: read(input)? }),
+            Self::CLOCK_QUERY => Ok(Self::ClockQuery { echo: read(input)? }),
+            10 => Ok(Self::ClockReply { echo: read(input)?, reading: read(input)? }),
             _ => Err(Malformed),
         }
     }
@@ -262,6 +300,8 @@ impl<'a> Letter<'a> {
             Self::Owing { id, count } => put!(out; 6u8, Varint(*id), Varint(*count)),
             Self::Parting { topic, serial, standing } => put!(out; 7u8, *topic, *serial, standing),
             Self::Receipt { serial } => put!(out; 8u8, *serial),
+            Self::ClockQuery { echo } => put!(out; Self::CLOCK_QUERY, *echo),
+            Self::ClockReply { echo, reading } => put!(out; 10u8, *echo, *reading),
         }
         letter
     }

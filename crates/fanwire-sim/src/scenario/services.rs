@@ -1,9 +1,12 @@
 //! Requests and live objects, beside a scenario's other work and under its faults.
 
+use std::time::Duration;
+
 use super::Scenario;
 use super::setup::Climate;
 use crate::dice::Dice;
-use crate::millis;
+use crate::services::WALL_ORIGIN;
+use crate::{millis, seconds};
 
 /// The share of the seeds that have them, calm ones apart.
 const SHARE: f64 = 0.35;
@@ -46,6 +49,10 @@ impl Scenario {
             33 => sim.unbind(node),
             // An object takes a while to begin, and most of a scenario's pauses are short.
             34 => sim.run_for(dice.up_to(millis(400))),
+            35 if dice.chance(0.2) => {
+                let origins = [Duration::ZERO, WALL_ORIGIN - seconds(1), WALL_ORIGIN * 2];
+                sim.set_wall_clock(node, dice.pick(&origins));
+            }
             _ => {}
         }
     }

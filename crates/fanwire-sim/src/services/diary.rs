@@ -66,7 +66,7 @@ impl Diarist {
         let last = tallies.authors.fetch_add(1, Relaxed) << AUTHOR;
         let content =
             &mut Some(Content::Custom(Box::new(Diary { updates: BTreeSet::new(), tallies })));
-        let id = act.services.bind(act.now, act.node, "d", LASTING, content);
+        let id = act.services.bind((act.now, act.wall), act.node, "d", LASTING, content);
         Self {
             id: id.expect("an object was refused"),
             last,
@@ -101,6 +101,7 @@ impl Diarist {
                 Err(Denial::Busy) => return,
                 written => written.expect("an update was refused"),
             }
+            *act.book.updates[1].entry(act.node.id()).or_default() += 1;
             act.totals.count("objects: updates");
             self.last += 1;
             self.waiting.pop_front();

@@ -1,14 +1,16 @@
 //! A member of the map. Its watcher's copy is the map; a key has only values that were written to
-//! it; and no value outlasts, or comes back after, a write that had seen it.
+//! it; and no value outlasts, or comes back after, a write that had seen it. While the wall clocks
+//! are true, no write beats a later one. No map is current before some member could look for others.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use fanwire_proto::NodeId;
 use fanwire_proto::services::{
     Change, Content, Denial, Map, ObjectId, Services, Status, Terms, WatchId,
 };
+use fanwire_proto::{NodeId, Time};
 
 use super::{Act, LASTING, number_of, numbered};
+use crate::micros;
 
 /// For each key, the number of the write that gave its value.
 pub(crate) type Entries = BTreeMap<u64, u64>;
@@ -17,12 +19,16 @@ pub(crate) type Entries = BTreeMap<u64, u64>;
 struct Write {
     key: u64,
     writer: NodeId,
+    made: Time,
     /// The value that the key had at its member, which it is to beat everywhere.
     replaced: Option<u64>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Writes(Vec<Write>);
+pub(crate) struct Writes {
+    all: Vec<Write>,
+    has_been_searched_for: bool,
+}
 
 #[derive(Debug)]
 pub(crate) struct MapMember {
@@ -41,8 +47,10 @@ pub(crate) struct MapMember {
 impl MapMember {
     pub fn join(act: &mut Act<'_>, terms: Terms) -> Self {
         let content = &mut Some(Content::Map(Map::new(terms.memory)));
-        let id =
-            act.services.bind(act.now, act.node, "m", terms, content).expect("a map was refused");
+        let id = act
+            .services
+            .bind((act.now, act.wall), act.node, "m", terms, content)
+            .expect("a map was refused");
         let watch = act.services.watch(id).expect("a watcher was refused");
         let (copy, waiting, beaten) = Default::default();
         let forgetful = terms.memory < LASTING.memory;
@@ -55,17 +63,19 @@ impl MapMember {
     }
 
     pub fn play(&mut self, act: &mut Act<'_>) {
+        act.book.map.has_been_searched_for |= act.node.discovery_error().is_none();
         self.follow(act);
         while let Some(&(key, len)) = self.waiting.front() {
-            let number = act.book.map.0.len() as u64;
+            let number = act.book.map.all.len() as u64;
             let value = len.map(|len| numbered(number, len));
             let write = (&key.to_be_bytes()[..], value.as_deref());
-            match act.services.assign(act.now, act.node, self.id, write) {
+            match act.services.assign((act.now, act.wall), act.node, self.id, write) {
                 Err(Denial::Busy) => return,
                 written => written.expect("a write was refused"),
             }
             let replaced = self.copy.get(&key).copied();
-            act.book.map.0.push(Write { key, writer: act.node.id(), replaced });
+            act.book.map.all.push(Write { key, writer: act.node.id(), made: act.now, replaced });
+            *act.book.updates[0].entry(act.node.id()).or_default() += 1;
             act.totals.count("maps: writes");
             self.waiting.pop_front();
             self.follow(act);
@@ -81,10 +91,17 @@ impl MapMember {
             match change {
                 Change::Set { key, value, writer, .. } => {
                     let (key, number) = (key_of(key), number_of(&value));
-                    let write = &act.book.map.0[number as usize];
+                    let write = &act.book.map.all[number as usize];
                     assert_eq!((key, writer), (write.key, write.writer), "write {number} changed");
                     let is_new = !self.beaten.contains(&number);
                     assert!(is_new || self.forgetful, "write {number} won after it was beaten");
+                    let old = self.copy.get(&key).map(|&old| &act.book.map.all[old as usize]);
+                    // Writes of one instant each move the clock on by a tick.
+                    let is_later = old.is_none_or(|old| old.made <= write.made + micros(500));
+                    assert!(
+                        is_later || act.book.has_false_clocks,
+                        "write {number} beat a later one"
+                    );
                     self.beaten
                         .extend(self.copy.insert(key, number).into_iter().chain(write.replaced));
                 }
@@ -93,6 +110,11 @@ impl MapMember {
                         .insert(self.copy.remove(&key_of(key)).expect("an absent key was removed"));
                 }
                 Change::Status(status) => {
+                    let may_be_current = act.book.map.has_been_searched_for;
+                    assert!(
+                        may_be_current || status != Status::Current,
+                        "current without a search"
+                    );
                     let was = std::mem::replace(&mut self.status, status);
                     let imported = was == Status::Importing && !self.copy.is_empty();
                     act.totals.add("maps: imports", imported.into());

@@ -4,8 +4,11 @@ mod diary;
 mod map;
 mod requests;
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use fanwire_proto::services::{Services, Terms};
-use fanwire_proto::{Budget, Config, Node, Time};
+use fanwire_proto::{Budget, Config, Node, NodeId, Time};
 
 pub(crate) use self::diary::Diarist;
 pub(crate) use self::map::{Entries, MapMember};
@@ -20,17 +23,26 @@ const QUEUE: usize = 2000;
 /// Longer than any run, so that no removed key comes back.
 pub(crate) const LASTING: Terms = Terms { create: true, memory: seconds(100_000) };
 
+/// The true time at which a run begins.
+pub const WALL_ORIGIN: Duration = seconds(1_800_000_000);
+
 /// What all such applications have done: the truth that their checks go by.
 #[derive(Debug, Default)]
 pub(crate) struct Book {
     pub requests: Vec<Asked>,
     pub map: map::Writes,
     pub diary: diary::Shared,
+    /// For the map and for the other object, how many updates each node has made.
+    pub updates: [BTreeMap<NodeId, u64>; 2],
+    /// Some wall clock has been set to another time than the true one.
+    pub has_false_clocks: bool,
 }
 
 /// One turn of an application.
 pub(crate) struct Act<'a> {
     pub now: Time,
+    /// What the wall clock of its host shows, since 1970.
+    pub wall: Duration,
     pub node: &'a mut Node,
     pub services: &'a mut Services,
     pub book: &'a mut Book,
@@ -41,6 +53,8 @@ pub(crate) struct Act<'a> {
 pub(crate) struct Program {
     pub services: Services,
     pub roles: Roles,
+    /// What the wall clock of its host showed when the run began.
+    pub wall_origin: Duration,
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +74,11 @@ impl Roles {
 
 impl Program {
     pub fn new(config: &Config, budget: &Budget, now: Time) -> Self {
-        Self { services: Services::new(config, budget, QUEUE, now), roles: Roles::default() }
+        Self {
+            services: Services::new(config, budget, QUEUE, now),
+            roles: Roles::default(),
+            wall_origin: WALL_ORIGIN,
+        }
     }
 
     pub fn close(&mut self) {

@@ -1,5 +1,7 @@
 //! Asking and responding. A responder gets a request at most once, whole and in order; a reply is
-//! the one that its responder gave to that request; and a request ends by its time-out.
+//! the one that its responder gave to that request; and a request ends by its time-out. No
+//! responder gets a request after that, or is told that it has more time than it does. A node's
+//! requests go by a clock that starts with its program, so no two nodes' clocks agree.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -23,6 +25,10 @@ pub struct Answers {
     pub from: Vec<NodeId>,
     /// With the time that it took.
     pub ending: Option<(Ending, Duration)>,
+    /// The responders that were given it.
+    pub deliveries: usize,
+    /// The most by which one of those was told less time than it had.
+    pub understated: Duration,
 }
 
 #[derive(Debug)]
@@ -32,8 +38,7 @@ pub(crate) struct Asked {
     len: usize,
     began: Time,
     timeout: Duration,
-    /// The responders that were given it, and of those the ones whose reply is still to come.
-    taken: usize,
+    /// The responders that were given it, and whose reply is still to come.
     owed: Vec<NodeId>,
     pub answers: Answers,
 }
@@ -85,16 +90,7 @@ impl Requests {
             Err(denial) => panic!("a request was refused: {denial:?}"),
         }
         let (asker, topic, len, owed) = (act.node.id(), topic.into(), data.len(), Vec::new());
-        act.book.requests.push(Asked {
-            asker,
-            topic,
-            len,
-            began: now,
-            timeout,
-            taken: 0,
-            owed,
-            answers,
-        });
+        act.book.requests.push(Asked { asker, topic, len, began: now, timeout, owed, answers });
         key
     }
 
@@ -131,7 +127,16 @@ impl Requests {
                 assert!(matches(&responder.pattern, &asked.topic), "request {number} went astray");
                 let last = responder.last.insert((asked.asker, request.topic), number);
                 assert!(last < Some(number), "request {number} came after request {last:?}");
-                asked.taken += 1;
+                let (told, deadline) = (request.ticket.sure_until, asked.began + asked.timeout);
+                assert!(act.now < deadline, "request {number} was delivered after its time-out");
+                assert!(
+                    told <= deadline,
+                    "request {number} was given {:?} too long",
+                    told - deadline
+                );
+                assert!(act.now < told, "request {number} was delivered with no time left");
+                asked.answers.understated = asked.answers.understated.max(deadline - told);
+                asked.answers.deliveries += 1;
                 asked.owed.push(own);
                 self.unsent.push_back((request.ticket, reply_to(number, own, asked.len)));
             }
@@ -179,7 +184,8 @@ fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
         Ending::TimedOut => "requests: timed out",
     });
     assert!(ending != Ending::TimedOut || taken >= asked.timeout, "{key:?} timed out early");
-    assert!(ending != Ending::NoResponders || asked.taken == 0, "{key:?} did find a responder");
+    let is_unheard = asked.answers.deliveries == 0;
+    assert!(ending != Ending::NoResponders || is_unheard, "{key:?} did find a responder");
     asked.answers.ending = Some((ending, taken));
     act.services.forget(ask);
     false

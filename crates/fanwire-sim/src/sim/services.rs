@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fanwire_proto::Pace;
-use fanwire_proto::services::{Ending, Replica, Status, Terms};
+use fanwire_proto::services::{Ending, Probe, Replica, Status, Terms};
+use fanwire_proto::{Pace, Time};
 
 use super::{NodeKey, Sim};
 use crate::seconds;
@@ -27,9 +27,11 @@ impl Sim {
     fn act<T>(&mut self, node: NodeKey, act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T) -> T {
         let (now, process) = (self.now, &mut self.processes[node.0]);
         let new = || Box::new(Program::new(&process.machine.config, process.node.budget(), now));
-        let Program { services, roles } = &mut **process.program.get_or_insert_with(new);
+        let Program { services, roles, wall_origin } =
+            &mut **process.program.get_or_insert_with(new);
         let (book, totals) = (&mut self.checker.book, &mut self.totals);
-        act(roles, &mut Act { now, node: &mut process.node, services, book, totals })
+        let wall = *wall_origin + (now - Time::ZERO);
+        act(roles, &mut Act { now, wall, node: &mut process.node, services, book, totals })
     }
 
     fn call_services<T>(
@@ -45,7 +47,27 @@ impl Sim {
     pub(super) fn run_program(&mut self, node: NodeKey) {
         if self.processes[node.0].program.is_some() {
             self.act(node, Roles::play);
+            while let Some(probe) = self.act(node, |_, act| act.services.next_probe()) {
+                if self.is_refused(node, probe) {
+                    self.totals.count("objects: crashes found by a probe");
+                    self.act(node, |_, act| act.services.on_refusal(act.now, probe.node));
+                }
+            }
         }
+    }
+
+    fn is_refused(&self, prober: NodeKey, probe: Probe) -> bool {
+        let target = self.checker.ledger.key(probe.node).expect("a stranger was probed");
+        let is_taken = self.running().any(|node| self.place(node) == self.place(target));
+        !is_taken && self.network.answers_probes(self.now, prober, target)
+    }
+
+    /// Sets what the wall clock of a node's host showed when the run began.
+    pub fn set_wall_clock(&mut self, node: NodeKey, origin: Duration) {
+        self.note(|| format!("the wall clock of {node:?} is set to {origin:?}"));
+        self.checker.book.has_false_clocks = true;
+        self.act(node, |_, _| ());
+        self.processes[node.0].program.iter_mut().for_each(|program| program.wall_origin = origin);
     }
 
     fn program(&self, node: NodeKey) -> Option<&Program> {
@@ -73,14 +95,15 @@ impl Sim {
         self.call_services(node, |roles, act| roles.requests.ask(act, topic, len, timeout))
     }
 
+    pub fn answers(&self, request: RequestKey) -> &Answers {
+        &request.find(&self.checker.book.requests).answers
+    }
+
     /// Runs until the request has ended.
     pub fn await_answers(&mut self, request: RequestKey) -> Answers {
-        let answers = |sim: &Self| request.find(&sim.checker.book.requests).answers.clone();
-        assert!(
-            self.run_until(SETTLING * 2, |sim| answers(sim).ending.is_some()),
-            "{request:?} hangs"
-        );
-        answers(self)
+        let has_ended = |sim: &Self| sim.answers(request).ending.is_some();
+        assert!(self.run_until(SETTLING * 2, has_ended), "{request:?} hangs");
+        self.answers(request).clone()
     }
 
     /// Makes the node a member of the map, unless it is one.
@@ -130,7 +153,7 @@ impl Sim {
 
     /// The updates in a member's copy of that object.
     pub fn object(&self, node: NodeKey) -> Option<&BTreeSet<u64>> {
-        let Program { services, roles } = self.program(node)?;
+        let Program { services, roles, .. } = self.program(node)?;
         Some(roles.diary.as_ref()?.updates(services))
     }
 
@@ -158,7 +181,7 @@ impl Sim {
     }
 
     fn replicas(&self, node: NodeKey) -> impl Iterator<Item = &Replica> {
-        self.program(node).into_iter().flat_map(|Program { services, roles }| {
+        self.program(node).into_iter().flat_map(|Program { services, roles, .. }| {
             let (map, diary) = (roles.map.as_ref(), roles.diary.as_ref());
             let ids = map.map(|it| it.id).into_iter().chain(diary.map(|it| it.id));
             ids.filter_map(|id| services.replica(id).ok())
@@ -201,7 +224,7 @@ impl Sim {
 
     /// A node's replica, and how many of its writes are waiting.
     fn member(&self, node: NodeKey, kind: Kind) -> Option<(&Replica, usize)> {
-        let Program { services, roles } = self.program(node)?;
+        let Program { services, roles, .. } = self.program(node)?;
         let (id, waiting) = match kind {
             Kind::Map => roles.map.as_ref().map(|member| (member.id, member.waiting.len())),
             Kind::Diary => roles.diary.as_ref().map(|member| (member.id, member.waiting.len())),
@@ -211,16 +234,27 @@ impl Sim {
 
     fn may_be_stale(&self, node: NodeKey, kind: Kind) -> bool {
         self.is_bereft(node, kind)
-            || self.shares_a_suspicion(node, kind)
+            || self.near_members(node, kind).any(|(user, replica)| {
+                let cannot_search = self.node(user).discovery_error().is_some();
+                (replica.has_lost_messages() && self.lacks_updates(replica, kind))
+                    || (replica.is_provisional() && cannot_search)
+            })
             || self.misses_others(node)
     }
 
-    /// A member takes lost messages of one that seems to leave for lost writes, and tells the rest.
-    fn shares_a_suspicion(&self, node: NodeKey, kind: Kind) -> bool {
-        let near =
-            self.users().into_iter().filter(|&user| user == node || self.can_talk(user, node));
-        let mut members = near.filter_map(|user| self.member(user, kind));
-        members.any(|(replica, _)| replica.suspects_lost_writes())
+    /// A member shares the staleness of those that it is in touch with.
+    fn near_members(&self, node: NodeKey, kind: Kind) -> impl Iterator<Item = (NodeKey, &Replica)> {
+        let is_near = move |&user: &NodeKey| user == node || self.can_talk(user, node);
+        let near = self.users().into_iter().filter(is_near);
+        near.filter_map(move |user| Some((user, self.member(user, kind)?.0)))
+    }
+
+    fn lacks_updates(&self, replica: &Replica, kind: Kind) -> bool {
+        self.checker.book.updates[kind as usize].iter().any(|(&writer, &made)| {
+            let node = self.checker.ledger.key(writer).expect("a stranger wrote");
+            let before = self.config(node).head_start.messages;
+            replica.last_message(writer) < before + made
+        })
     }
 
     /// A member cannot tell others that have gone from a partition, nor ask one that it only hears.
@@ -260,7 +294,8 @@ impl Sim {
             }
             panic!("not converged within {SETTLING:?}: {}", self.divergence().unwrap_or_default());
         }
-        for Program { services, roles } in self.users().into_iter().filter_map(|n| self.program(n))
+        for Program { services, roles, .. } in
+            self.users().into_iter().filter_map(|n| self.program(n))
         {
             roles.map.iter().for_each(|member| member.check_copy(services));
         }
@@ -308,7 +343,7 @@ impl Sim {
         assert!(is_as_expected || may_be_lost, "{asker:?} got {first:?}");
         self.run_for(seconds(1) / 2);
         let second = self.ask(asker, TOPIC, 5000, seconds(3));
-        let Answers { mut from, ending } = self.await_answers(second);
+        let Answers { mut from, ending, .. } = self.await_answers(second);
         from.sort_unstable();
         expected.sort_unstable();
         assert_eq!(from, expected, "{asker:?} did not hear each responder: {ending:?}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::services::Status;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Pace};
-use fanwire_sim::{Datagram, NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{Datagram, NodeKey, Sim, WALL_ORIGIN, Weather, millis, seconds};
 
 use crate::stage::data;
 
@@ -24,7 +24,7 @@ pub fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
     nodes
 }
 
-fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration) {
+pub fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration) {
     for (&a, &b) in one.iter().flat_map(|a| other.iter().map(move |b| (a, b))) {
         sim.partition(a, b, length);
     }
@@ -102,19 +102,45 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
     assert!(direct_bytes(&sim) < 6_000_000, "{} bytes", direct_bytes(&sim));
 }
 
-#[test]
-fn of_concurrent_writes_the_higher_clock_wins_and_then_the_higher_id() {
-    let mut sim = Sim::new(1);
-    let mut nodes = members::<2>(&mut sim, &Config::default());
-    nodes.sort_by_key(|&node| sim.node(node).id());
-    let [low, high] = nodes;
-    sim.partition(low, high, millis(100));
-    sim.write_map(high, set([1, 2]));
-    sim.write_map(low, set([1, 3, 2]));
-    sim.run_for(millis(50));
-    let expected = [sim.map(high)[&1], sim.map(low)[&2]];
+/// One side of a partition makes several writes to a key, and then the other side makes one.
+fn assert_the_later_write_wins(sim: &mut Sim, earlier: NodeKey, later: NodeKey) {
+    sim.partition(earlier, later, seconds(20));
+    sim.write_map(earlier, set([1; 5]));
+    sim.run_for(millis(100));
+    sim.write_map(later, set([1]));
+    sim.run_for(millis(1));
+    let expected = sim.map(later)[&1];
+    sim.run_for(seconds(20));
     sim.run_until_converged();
-    assert_eq!([sim.map(low)[&1], sim.map(low)[&2]], expected);
+    assert_eq!([sim.map(earlier)[&1], sim.map(later)[&1]], [expected; 2]);
+}
+
+#[test]
+fn the_later_write_wins_after_a_partition_whatever_the_wall_clocks_say() {
+    let hour = seconds(3600);
+    for origin in [WALL_ORIGIN, WALL_ORIGIN + hour, WALL_ORIGIN - hour, Duration::ZERO] {
+        let mut sim = Sim::new(1);
+        let [one, other] = [(); 2].map(|()| sim.start(Config::default()));
+        sim.set_wall_clock(one, origin);
+        [one, other].into_iter().for_each(|node| sim.join_map(node));
+        sim.run_for(seconds(2));
+        assert_the_later_write_wins(&mut sim, one, other);
+        assert_the_later_write_wins(&mut sim, other, one);
+    }
+}
+
+#[test]
+fn the_later_write_wins_after_a_wall_clock_has_stepped_and_after_a_pause() {
+    let mut sim = Sim::new(1);
+    let [one, other] = members(&mut sim, &Config::default());
+    sim.set_wall_clock(one, WALL_ORIGIN * 2);
+    sim.write_map(one, set([0]));
+    sim.run_until_converged();
+    sim.set_wall_clock(one, WALL_ORIGIN);
+    assert_the_later_write_wins(&mut sim, one, other);
+    sim.pause(one, seconds(3));
+    sim.run_for(seconds(3));
+    assert_the_later_write_wins(&mut sim, other, one);
 }
 
 #[test]
@@ -175,8 +201,10 @@ fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
 }
 
 #[test]
-fn a_removal_holds_for_as_long_as_its_tombstone() {
-    for (tombstones, comes_back) in [(seconds(60), false), (seconds(3), true)] {
+fn a_removal_holds_after_its_time_unless_tombstones_outgrow_their_room() {
+    for (tombstones, removals, comes_back) in
+        [(seconds(60), 1000, false), (seconds(3), 100, false), (seconds(3), 1000, true)]
+    {
         let mut sim = Sim::new(1);
         let [one, other] = [(); 2].map(|()| sim.start(small()));
         [one, other].into_iter().for_each(|node| sim.join_map_with(node, tombstones));
@@ -184,10 +212,12 @@ fn a_removal_holds_for_as_long_as_its_tombstone() {
         sim.run_until_converged();
         sim.partition(one, other, seconds(20));
         // So much follows on both sides that they exchange snapshots, and not their logs.
-        sim.write_map(one, [(0, None)].into_iter().chain(set(1..1000)));
+        let removed = [0].into_iter().chain(5000..5000 + removals).map(|key| (key, None));
+        sim.write_map(one, removed.chain(set(1..1000)));
         sim.write_map(other, set(1000..2000));
         sim.run_for(seconds(19));
-        assert_eq!(sim.map_replica(one).map().unwrap().tombstones(), usize::from(!comes_back));
+        let kept = sim.map_replica(one).map().unwrap().tombstones() as u64;
+        assert_eq!(kept > removals, !comes_back);
         sim.run_until_converged();
         assert_eq!(sim.map(one).contains_key(&0), comes_back);
     }
@@ -246,14 +276,18 @@ fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
 #[test]
 fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     let mut sim = Sim::new(1);
-    let [one, other] = [(); 2].map(|()| sim.start(Config::default()));
+    let [one, other] = [small(), Config::default()].map(|config| sim.start(config));
     [one, other].into_iter().for_each(|node| sim.join_map_with(node, seconds(10)));
     sim.run_for(seconds(2));
     // The removal wins, but `one` has forgotten it when it hears of the write.
     sim.partition(one, other, seconds(12));
     sim.run_for(seconds(1));
-    sim.write_map(one, [(1, None), (0, None)]);
     sim.write_map(other, set([0]));
+    sim.run_for(millis(1));
+    sim.write_map(one, [(0, None)]);
+    sim.run_for(millis(1));
+    // These leave no room for its tombstone, and are few enough for the log to hold all.
+    sim.write_map(one, (1000..1170).map(|key| (key, None)));
     sim.run_for(seconds(11));
     sim.set_weather(Weather { delay: millis(20), ..Weather::default() });
     // Its pulls are crossed by writes that leave the digests as they are.

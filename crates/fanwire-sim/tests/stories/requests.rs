@@ -18,9 +18,9 @@ fn responders(sim: &mut Sim, count: usize, config: &Config) -> Vec<NodeKey> {
     nodes
 }
 
-fn carries_direct(datagram: &&Datagram) -> bool {
+fn carries_reply(datagram: &&Datagram) -> bool {
     let Some(Packet::Data(data)) = datagram.packet() else { return false };
-    data.frames.into_iter().any(|frame| matches!(frame, Frame::Direct(_)))
+    data.frames.into_iter().any(|frame| matches!(frame, Frame::Direct(p) if p.bytes[0] == 1))
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
     let request = sim.ask(asker, "t", 10, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
     assert!(ending == Ending::Complete && taken < Weather::default().delay * 3, "{taken:?}");
-    let routes: Vec<_> = sim.recorded().iter().filter(carries_direct).map(|d| d.route).collect();
+    let routes: Vec<_> = sim.recorded().iter().filter(carries_reply).map(|d| d.route).collect();
     assert_eq!(routes, [Route::Unicast(sim.place(asker).address()); 3]);
     sim.finish();
 }
@@ -130,7 +130,7 @@ fn a_reply_keeps_to_the_data_limit() {
 }
 
 /// An asker, and a node with one responder that has answered it before.
-fn acquainted(sim: &mut Sim, config: &Config) -> [NodeKey; 2] {
+pub fn acquainted(sim: &mut Sim, config: &Config) -> [NodeKey; 2] {
     let [asker, responder] = [0, 1].map(|index| sim.start(placed(config, index)));
     sim.respond(responder, "t");
     let request = sim.ask(asker, "t", 10, LONG);

@@ -114,7 +114,8 @@ impl Inboxes {
 impl Sink for Inboxes {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let Some(entry) = self.entries.get_mut(&stream.subscription) else {
-            return self.services.offer(self.now, stream, delivery);
+            // The time of the turn may be from before a pause, and the services compare clocks.
+            return self.services.offer(super::now(), stream, delivery);
         };
         match &mut entry.store {
             Store::Latest(latest, _) => {
@@ -156,7 +157,7 @@ impl Sink for Inboxes {
     }
 
     fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
-        self.services.take_direct(self.now, source, piece);
+        self.services.take_direct(super::now(), source, piece);
     }
 
     /// Counts replaced messages as their readers see them: lost.

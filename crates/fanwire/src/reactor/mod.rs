@@ -37,7 +37,7 @@ use crate::etcd::Etcd;
 use crate::info::CurrentInterface;
 use crate::outbox::OutboxReader;
 use crate::seeds::Seeds;
-use crate::services::Switchboard;
+use crate::services::{Probes, Switchboard};
 use crate::views::Board;
 use crate::{Notice, Outcome, Settings};
 
@@ -83,6 +83,7 @@ pub(crate) struct Reactor {
     pub flush_wanted: bool,
     network: Option<Network>,
     inboxes: Inboxes,
+    probes: Probes,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
     /// Those that were unread when the sockets closed.
@@ -132,6 +133,7 @@ impl Reactor {
             flush_wanted: false,
             network: Some(Network { sockets, intake, watch, seeds }),
             inboxes: Inboxes::new(services),
+            probes: Probes::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
             last_notices: VecDeque::new(),
@@ -275,6 +277,7 @@ impl Reactor {
         self.inboxes.now = now;
         self.inboxes.report_shortages(&mut self.node);
         self.inboxes.services.run(now, &mut self.node);
+        self.probes.serve(now, &mut self.inboxes.services);
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
@@ -299,6 +302,7 @@ impl Reactor {
         self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
         self.release_orphans();
         self.trimmer.trim_after_release(&mut self.node);
+        self.probes.tidy(self.last_read);
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
         }

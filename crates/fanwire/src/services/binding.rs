@@ -1,7 +1,7 @@
 //! A node's membership of one live object, which maps and other objects have in common.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use fanwire_proto::services::{self, Content, ObjectId, Terms};
 
@@ -13,6 +13,11 @@ use crate::driver::Driver;
 use crate::error::{Error, Result};
 
 const TOMBSTONES: Duration = Duration::from_secs(3600);
+
+/// Since 1970. A clock that is set earlier than that counts for nothing.
+pub(super) fn wall_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
 
 /// Which map or live object to bind, and how.
 #[derive(Clone, Debug)]
@@ -28,16 +33,17 @@ impl Binding {
     }
 
     /// Whether the object begins here if it has no member, as it does by default. Otherwise the
-    /// handle's calls fail with [`Error::NoMembers`].
+    /// handle's calls fail with [`Error::NoMembers`], or with [`Error::Discovery`] if the node's
+    /// seeds or etcd have never answered.
     #[must_use]
     pub fn create(mut self, create: bool) -> Self {
         self.terms.create = create;
         self
     }
 
-    /// How long a map remembers a removed key; an hour by default. A member that is cut off for
-    /// longer can bring the key back. For as long, one that has lost most members stays
-    /// [stale](crate::Status::Stale).
+    /// The least time for which a map remembers a removed key; an hour by default. It forgets
+    /// older removals only while they take more than 1/64 of the setting `memory`. For as long, a
+    /// member that has lost most of the others stays [stale](crate::Status::Stale).
     #[must_use]
     pub fn tombstones(mut self, life: Duration) -> Self {
         self.terms.memory = life;
@@ -59,7 +65,9 @@ impl Membership {
         // It may own handles, so it must not be dropped under the lock.
         let mut content = Some(content);
         let id = node.driver.call(|Line { services, node, now }| {
-            services.bind(now, node, &name, terms, &mut content).map_err(denied(&name))
+            services
+                .bind((now, wall_time()), node, &name, terms, &mut content)
+                .map_err(denied(&name))
         })?;
         Ok(Arc::new(Self { driver: node.driver.clone(), id, name }))
     }
@@ -106,8 +114,8 @@ macro_rules! membership_methods {
         ///
         /// # Errors
         ///
-        /// [`Error::Closed`], [`Error::Left`], or [`Error::NoMembers`] if it was not to be
-        /// [created](Binding::create).
+        /// [`Error::Closed`], [`Error::Left`], or if it was not to be [created](Binding::create),
+        /// [`Error::NoMembers`] or [`Error::Discovery`].
         pub fn status(&self) -> Result<Status> {
             self.membership.look(|replica| Ok(replica.status()))
         }

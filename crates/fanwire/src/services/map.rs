@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fanwire_proto::services::{self, Change, Content, Status, WatchId};
 
-use super::binding::{Membership, membership_methods};
+use super::binding::{Membership, membership_methods, wall_time};
 use super::errors::denied;
 use super::switchboard::{Line, once};
 use super::{Binding, Holding};
@@ -15,7 +15,8 @@ use crate::error::{Error, Result};
 
 impl Node {
     /// Joins a map, and waits until its entries have been imported from a member. If there is
-    /// none, which takes about 250 ms to find out, the map begins here, empty.
+    /// none, which takes about 250 ms to find out, the map begins here, empty. It is then
+    /// [stale](Status::Stale) for as long as the node's seeds or etcd have never answered.
     ///
     /// # Errors
     ///
@@ -42,8 +43,8 @@ impl Node {
 /// a member, and this node is one until its last handle is dropped.
 ///
 /// Reads are local. A write takes effect here at once, and is multicast. Of the writes to one key,
-/// that with the highest logical clock wins, and then that of the highest node id; a write beats
-/// every one that its member had seen. So members that can reach each other end identical.
+/// the latest wins, by a clock that the members share; a write beats every one that its member had
+/// seen, whatever the wall clocks say. So members that can reach each other end identical.
 #[derive(Clone, Debug)]
 pub struct Map {
     pub(super) membership: Arc<Membership>,
@@ -114,7 +115,8 @@ impl Map {
 
     pub(super) fn assign(&self, line: Line<'_>, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         let Membership { id, name, .. } = &*self.membership;
-        line.services.assign(line.now, line.node, *id, (key, value)).map_err(denied(name))
+        let times = (line.now, wall_time());
+        line.services.assign(times, line.node, *id, (key, value)).map_err(denied(name))
     }
 
     /// Sets a key, or with `None` removes it, and waits no longer than `timeout`.

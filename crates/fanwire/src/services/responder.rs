@@ -35,7 +35,8 @@ impl Node {
 /// Receives requests, each asker's on each topic in order. From [`Node::responder`]. Dropping it
 /// declines those that are waiting.
 ///
-/// Its queue is bounded as a subscription's is. Requests whose time is up are left out.
+/// Its queue is bounded as a subscription's is. Requests whose time is up are left out, wherever
+/// they have waited.
 #[derive(Debug)]
 pub struct Responder {
     pub(super) driver: Arc<Driver>,
@@ -126,9 +127,10 @@ impl Request {
         &self.incoming.data
     }
 
-    /// The longest that the asker will go on waiting.
+    /// How long the asker is sure to go on waiting. It is never more than the truth, and less by
+    /// about the time that a packet takes to reach the asker.
     pub fn time_left(&self) -> Duration {
-        self.incoming.ticket.deadline - now()
+        self.incoming.ticket.sure_until - now()
     }
 
     pub(super) fn answer(&self, line: Line<'_>, data: &[u8]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use super::Failure;
 use super::journal::Counts;
+use super::provisional::Provisional;
 use super::replica::{Phase, Replica};
 use crate::ids::NodeId;
 use crate::limits::MAX_DIRECT;
@@ -23,7 +24,7 @@ impl Replica {
             && let Some((to, serial, scope)) =
                 self.members.next_pull(now, importing, |node| post.has_room(node, Kind::Note))
         {
-            let pull = Pull { topic: &self.seat.name, serial, scope, standing: self.standing() };
+            let pull = Pull { topic: &self.seat.name, serial, scope, standing: self.standing(now) };
             post.send(to, &Letter::Pull(pull));
         }
     }
@@ -32,6 +33,7 @@ impl Replica {
     pub(super) fn on_pull(&mut self, now: Time, source: NodeId, pull: Pull<'_>, post: &mut Post) {
         // It may be a member that the roll does not show yet.
         self.tick_due = now;
+        self.observe_clock(now, &pull.standing);
         let has_room = post.has_room(source, Kind::Answer);
         if (pull.scope > Scope::Recent || !has_room) && post.backlog(source, Kind::Answer) >= BUSY {
             return;
@@ -43,7 +45,7 @@ impl Replica {
             Ok(_) => return,
             Err(cause) => return self.fail(Failure::Broken(cause)),
         };
-        let to = Pull { standing: self.standing(), ..pull };
+        let to = Pull { standing: self.standing(now), ..pull };
         post.send(source, &Letter::Answer(Answer { to, supply, body: &body }));
     }
 
@@ -93,6 +95,7 @@ impl Replica {
         let creates = supply == Supply::NothingYet;
         let empty = (creates || supply == Supply::Nothing).then_some(creates);
         self.members.on_answer(now, source, serial, empty);
+        self.observe_clock(now, standing);
         self.tick_due = now;
         match supply {
             Supply::Updates => {
@@ -137,7 +140,10 @@ impl Replica {
         if is_level && self.fingerprint() == before {
             return;
         }
-        self.phase = Phase::Live;
+        if let Phase::Importing(search) = std::mem::replace(&mut self.phase, Phase::Live) {
+            self.provisional = standing.health.provisional.then(|| Provisional::new(search));
+            self.review_health(now);
+        }
         if self.map().is_some() {
             self.journal.merge(&standing.tallies);
         } else {
@@ -162,7 +168,7 @@ impl Replica {
             self.discarded += if surplus.contains_key(&tally.writer) { undone } else { 0 };
             // Its numbers must not be used again, as others may have the updates that had them.
             if undone > 0 && tally.writer == self.writer {
-                self.writer.epoch += 1;
+                self.writer.epoch += tally.count;
             }
         }
     }

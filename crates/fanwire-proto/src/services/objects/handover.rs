@@ -36,7 +36,7 @@ impl Replica {
     pub(super) fn begin_handover(&mut self) {
         if self.handover.is_none() {
             let (told, confirmed) = Default::default();
-            let (legacy, is_over) = (self.standing(), !self.is_live());
+            let (legacy, is_over) = (self.standing(self.changed_at), !self.is_live());
             self.handover =
                 Some(Handover { legacy, since: None, told, confirmed, is_over, is_late: false });
             self.tick_due = Time::ZERO;

@@ -78,15 +78,20 @@ impl Journal {
         self.records.get(&writer).map_or(0, |record| record.count)
     }
 
-    /// Over all of a node's epochs.
-    pub fn total(&self, node: NodeId) -> u64 {
+    /// The number, on the object's topic, of the latest of a node's updates that has been applied.
+    pub fn last_message(&self, node: NodeId) -> u64 {
         let epochs = Writer { node, epoch: 0 }..=Writer { node, epoch: u64::MAX };
-        self.records.range(epochs).fold(0, |total, (_, record)| total.saturating_add(record.count))
+        let latest = self.records.range(epochs).next_back();
+        latest.map_or(0, |(writer, record)| writer.epoch.saturating_add(record.count))
     }
 
     /// Whether another member has updates of this writer that this one has not.
     pub fn lacks(&self, other: &Tally) -> bool {
         self.records.get(&other.writer).map_or(!other.faded, |record| record.count < other.count)
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        self.allowance
     }
 
     fn set(&mut self, writer: Writer, count: u64, logged_after: u64) {

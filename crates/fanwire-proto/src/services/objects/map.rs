@@ -1,16 +1,17 @@
-//! A map in which the last writer wins, by a logical clock and then by node id.
+//! A map in which the last writer wins, by a hybrid clock and then by node id.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Duration;
 
+use super::clock::HybridClock;
 use super::watch::{Change, WatchId, Watches};
 use super::{Status, hash, mix};
 use crate::ids::NodeId;
 use crate::services::Denial;
 use crate::time::Time;
 use crate::wire::Malformed;
-use crate::wire::service::{Assignment, LAST_TICK, Stored};
+use crate::wire::service::{Assignment, Stored};
 
 /// The bytes beyond which a member adds nothing to a map.
 const CAPACITY: usize = 512 << 20;
@@ -24,7 +25,7 @@ struct Entry {
     writer: NodeId,
     /// `None` for a tombstone.
     value: Option<Box<[u8]>>,
-    /// When a tombstone is forgotten.
+    /// Until when a tombstone is sure to be kept.
     expires: Time,
 }
 
@@ -48,10 +49,11 @@ impl Entry {
 #[derive(Debug)]
 pub struct Map {
     entries: BTreeMap<Box<[u8]>, Entry>,
-    tombstones: BTreeSet<(Time, Box<[u8]>)>,
+    /// Each key after its expiry and the time of its removal.
+    tombstones: BTreeSet<(Time, u64, Box<[u8]>)>,
+    tombstone_bytes: usize,
     tombstone_life: Duration,
-    /// The highest time that has been seen.
-    clock: u64,
+    pub(super) clock: HybridClock,
     bytes: usize,
     digest: u64,
     watches: Watches,
@@ -59,8 +61,9 @@ pub struct Map {
 
 impl Map {
     pub fn new(tombstone_life: Duration) -> Self {
-        let (entries, tombstones, watches) = Default::default();
-        Self { entries, tombstones, tombstone_life, clock: 0, bytes: 0, digest: 0, watches }
+        let (entries, tombstones, tombstone_bytes, clock, watches) = Default::default();
+        let (bytes, digest) = (0, 0);
+        Self { entries, tombstones, tombstone_bytes, tombstone_life, clock, bytes, digest, watches }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
@@ -88,11 +91,16 @@ impl Map {
         self.digest
     }
 
+    /// `wall` is the time since 1970.
+    pub(crate) fn observe_wall(&mut self, now: Time, wall: Duration) {
+        self.clock.observe_wall(now, wall);
+    }
+
     /// An update that beats every one that this member has seen, in at most `room` bytes.
     pub(crate) fn prepare(
         &self,
-        key: &[u8],
-        value: Option<&[u8]>,
+        now: Time,
+        (key, value): (&[u8], Option<&[u8]>),
         room: usize,
     ) -> Result<Vec<u8>, Denial> {
         let (size, limit) = (key.len() + value.map_or(0, <[u8]>::len), room - Assignment::OVERHEAD);
@@ -104,7 +112,7 @@ impl Map {
             return Err(Denial::MapFull { limit: CAPACITY });
         }
         let mut update = Vec::with_capacity(size + Assignment::OVERHEAD);
-        Assignment { clock: LAST_TICK.min(self.clock + 1), key, value }.write(&mut update);
+        Assignment { clock: self.clock.next(now), key, value }.write(&mut update);
         Ok(update)
     }
 
@@ -117,7 +125,7 @@ impl Map {
 
     fn put(&mut self, now: Time, stored: Stored<'_>) {
         let Stored { writer, assignment: Assignment { clock, key, value }, life } = stored;
-        self.clock = self.clock.max(clock);
+        self.clock.observe(now, clock);
         if self.entries.get(key).is_some_and(|old| old.rank() >= (clock, writer, value)) {
             return;
         }
@@ -128,7 +136,8 @@ impl Map {
         let expires = now + life.min(self.tombstone_life);
         let entry = Entry { clock, writer, value: value.map(Box::from), expires };
         if value.is_none() {
-            self.tombstones.insert((expires, key.into()));
+            self.tombstones.insert((expires, clock, key.into()));
+            self.tombstone_bytes += entry.footprint(key);
         }
         self.bytes += entry.footprint(key);
         self.digest = self.digest.wrapping_add(entry.digest(key));
@@ -140,21 +149,25 @@ impl Map {
         self.bytes -= entry.footprint(&key);
         self.digest = self.digest.wrapping_sub(entry.digest(&key));
         if entry.value.is_none() {
-            self.tombstones.remove(&(entry.expires, key));
+            self.tombstone_bytes -= entry.footprint(&key);
+            self.tombstones.remove(&(entry.expires, entry.clock, key));
         }
         Some(entry)
     }
 
-    /// Forgets the tombstones whose time is up.
-    pub(super) fn bury(&mut self, now: Time) {
-        while let Some((_, key)) = self.tombstones.first().filter(|(at, _)| *at <= now).cloned() {
+    /// Forgets the tombstones whose time is up, but only until the rest fit in `room` bytes. A
+    /// member that holds a removed key may come back after any length of time.
+    pub(super) fn bury(&mut self, now: Time, room: usize) {
+        while self.tombstone_bytes > room
+            && let Some((.., key)) = self.tombstones.first().filter(|(at, ..)| *at <= now).cloned()
+        {
             self.take(&key);
         }
     }
 
     /// The clock goes first, as the entry that had the highest time may have been forgotten.
     pub(super) fn snapshot(&self, now: Time) -> Vec<u8> {
-        let mut out = self.clock.to_le_bytes().to_vec();
+        let mut out = self.clock.read(now).to_le_bytes().to_vec();
         for (key, Entry { clock, writer, value, expires }) in &self.entries {
             let assignment = Assignment { clock: *clock, key, value: value.as_deref() };
             Stored { writer: *writer, assignment, life: *expires - now }.write(&mut out);
@@ -164,7 +177,7 @@ impl Map {
 
     pub(super) fn merge(&mut self, now: Time, snapshot: &[u8]) -> Result<(), Malformed> {
         let (clock, mut rest) = snapshot.split_first_chunk().ok_or(Malformed)?;
-        self.clock = self.clock.max(u64::from_le_bytes(*clock).min(LAST_TICK));
+        self.clock.observe(now, u64::from_le_bytes(*clock));
         while !rest.is_empty() {
             self.put(now, Stored::read(&mut rest)?);
         }

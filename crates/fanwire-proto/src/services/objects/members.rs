@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::absence::{Lifetime, Probe, ProbeTimer, most_at_once};
 use super::journal::Journal;
 use super::orphans::{Orphans, Series};
 use crate::ids::{NodeId, TopicId};
 use crate::limits::MAX_PEERS;
 use crate::node::Node;
 use crate::time::Time;
-use crate::wire::service::{Fingerprint, Scope, Standing, Writer};
+use crate::wire::service::{Fingerprint, Health, Scope, Standing, Writer};
 
 /// How long an update that another member has may take to arrive by itself.
 pub(super) const PATIENCE: Duration = Duration::from_millis(500);
@@ -60,11 +61,11 @@ struct Member {
     empty: Option<(Time, bool)>,
     leads: BTreeMap<Writer, Lead>,
     fingerprint: Option<(Fingerprint, Time)>,
-    /// The members that it has lost touch with, of whom a newcomer would not know.
-    missing: u64,
-    /// Its messages were lost, when this member had that many of its updates, and it has not
-    /// said since what it has.
+    /// As it last told it. A newcomer would not know of the members that it has lost touch with.
+    health: Option<Health>,
+    /// The number of the last of its updates that was lost, if it has not said since what it has.
     gap: Option<u64>,
+    lifetime: Option<Lifetime>,
     /// The last two that differed and led to a pull, unless either member has moved since.
     compared: Option<[Fingerprint; 2]>,
 }
@@ -84,7 +85,19 @@ impl Member {
             || self.leads.values().any(|lead| lead.overdue)
     }
 
+    /// Nothing that it has is known or suspected to be lacking here.
+    fn is_level(&self) -> bool {
+        self.doubt.is_none() && self.leads.is_empty()
+    }
+
+    fn is_lost(&self) -> bool {
+        matches!(self.contact, Contact::Lost(_))
+    }
+
     fn orphan_leads(&mut self, now: Time, id: NodeId, orphans: &mut Orphans) {
+        if let Some(last) = self.gap.take() {
+            orphans.add(Series::From(id), last, id, now);
+        }
         for (writer, lead) in std::mem::take(&mut self.leads) {
             let due = if lead.overdue || writer.node == id { now } else { now + PATIENCE };
             orphans.add(Series::Of(writer), lead.count, id, due);
@@ -128,13 +141,17 @@ pub(super) struct Members {
     /// Since when most members have been in touch.
     majority_since: Option<Time>,
     orphans: Orphans,
+    /// The most of the lost members that can all be alive.
+    missing: u64,
+    probe_timer: ProbeTimer,
 }
 
 impl Members {
     /// `serial` must be above those of the node's earlier bindings.
     pub fn new(serial: u64) -> Self {
         let (known, orphans) = Default::default();
-        Self { known, serial, pulling: None, majority_since: None, orphans }
+        let (pulling, majority_since, probe_timer) = (None, None, ProbeTimer::new());
+        Self { known, serial, pulling, majority_since, orphans, missing: 0, probe_timer }
     }
 
     fn entry(&mut self, node: NodeId) -> Option<&mut Member> {
@@ -161,10 +178,16 @@ impl Members {
         self.known.values_mut().for_each(|member| member.doubt(self.serial, Scope::Recent));
     }
 
-    /// This member has `own` of the node's updates.
-    pub fn on_loss(&mut self, node: NodeId, own: u64) {
+    /// Some of the node's updates were lost, up to the message with this number.
+    pub fn on_loss(&mut self, node: NodeId, last: u64) {
         self.doubt(node, Scope::Missing);
-        self.known.get_mut(&node).into_iter().for_each(|member| member.gap = Some(own));
+        self.known.get_mut(&node).into_iter().for_each(|member| member.gap = Some(last));
+    }
+
+    /// The answer to a pull takes the place of the node's reports that were lost.
+    pub fn on_lost_report(&mut self, node: NodeId) {
+        self.doubt(node, Scope::Recent);
+        self.known.get_mut(&node).into_iter().for_each(|member| member.fingerprint = None);
     }
 
     /// The node has told all that it has, and writes no more.
@@ -177,22 +200,16 @@ impl Members {
         self.known.values_mut().for_each(|member| member.compared = None);
     }
 
-    /// Asks the other members for what a node can no longer give. Returns whether there are any.
-    fn turn_to_others(&mut self, node: Option<NodeId>) -> bool {
-        let others = self.known.iter_mut().filter(|(id, _)| Some(**id) != node);
-        let held = others.filter(|(_, member)| member.contact == Contact::Held);
-        held.map(|(_, member)| member.doubt(self.serial, Scope::Missing)).count() > 0
+    /// Asks the other members for what a node can no longer give.
+    fn turn_to_others(&mut self) {
+        let held = self.known.values_mut().filter(|member| member.contact == Contact::Held);
+        held.for_each(|member| member.doubt(self.serial, Scope::Missing));
     }
 
     /// The node has left the object. What it had and this member lacks is not forgotten with it.
     fn bequeath(&mut self, now: Time, node: NodeId) {
         let Some(member) = self.known.get_mut(&node) else { return };
         member.orphan_leads(now, node, &mut self.orphans);
-        if let Some(own) = member.gap.take()
-            && !self.turn_to_others(Some(node))
-        {
-            self.orphans.add(Series::From(node), own.saturating_add(1), node, now);
-        }
     }
 
     pub fn on_close(&mut self, now: Time, node: NodeId) {
@@ -226,9 +243,12 @@ impl Members {
         for tally in standing.tallies.iter().filter(|tally| journal.lacks(tally)) {
             self.note_lead(now, node, tally.writer, tally.count, journal.count(tally.writer));
         }
-        if let Some(member) = self.entry(node).filter(|m| is_report || m.fingerprint.is_none()) {
+        let Some(member) = self.entry(node) else { return };
+        if member.health.is_none_or(|health| health.revision <= standing.health.revision) {
+            member.health = Some(standing.health);
+        }
+        if is_report || member.fingerprint.is_none() {
             member.fingerprint = Some((standing.fingerprint, now));
-            member.missing = standing.missing;
             member.compared = None;
         }
     }
@@ -244,6 +264,7 @@ impl Members {
                 member.gap = None;
             }
             member.empty = empty.map(|creates| (now, creates));
+            member.health.take_if(|_| empty.is_some());
         }
     }
 
@@ -269,11 +290,16 @@ impl Members {
         for &id in &roll {
             self.entry(id);
         }
-        let (mut gone, mut back, mut has_gap) = (Vec::new(), Vec::new(), false);
+        let (mut gone, mut back) = (Vec::new(), Vec::new());
         for (&id, member) in &mut self.known {
             let (listens, follows) = (roll.contains(&id), node.follows(id));
             if !std::mem::replace(&mut member.listens, listens) && listens {
                 member.doubt(self.serial, Scope::Recent);
+            }
+            if let Some((probe, silence)) = node.last_heard(id).filter(|_| follows) {
+                let first = member.lifetime.map_or(now, |lifetime| lifetime.first);
+                let last = now.earlier_by(silence).max(first);
+                member.lifetime = Some(Lifetime { probe, first, last });
             }
             match member.contact {
                 Contact::Ended if listens => {}
@@ -290,8 +316,9 @@ impl Members {
                 }
                 Contact::Held if !follows => {
                     member.orphan_leads(now, id, &mut self.orphans);
-                    has_gap |= member.gap.is_some();
-                    *member = Member { listens, contact: Contact::Lost(now), ..Member::default() };
+                    let (contact, lifetime) = (Contact::Lost(now), member.lifetime);
+                    *member = Member { listens, contact, lifetime, ..Member::default() };
+                    self.probe_timer = ProbeTimer::new();
                 }
                 _ => {}
             }
@@ -300,13 +327,11 @@ impl Members {
             self.bequeath(now, id);
             self.known.remove(&id);
         }
-        if has_gap {
-            self.turn_to_others(None);
-        }
         for id in back {
             for (series, count) in self.orphans.reclaim(id) {
-                if let Series::Of(writer) = series {
-                    self.note_lead(now, id, writer, count, 0);
+                match series {
+                    Series::Of(writer) => self.note_lead(now, id, writer, count, 0),
+                    Series::From(_) => self.on_loss(id, count),
                 }
             }
         }
@@ -327,23 +352,29 @@ impl Members {
 
     /// As this member tells the others.
     pub fn missing_as_told(&self) -> u64 {
-        if self.orphans.are_hopeless() { Standing::BEREFT } else { self.missing() }
+        if self.orphans.are_hopeless() { Health::BEREFT } else { self.missing }
     }
 
-    pub fn suspects_lost_writes(&self) -> bool {
-        self.orphans.are_guessed()
+    pub fn has_lost_messages(&self) -> bool {
+        self.orphans.are_lost_messages()
     }
 
-    fn missing(&self) -> u64 {
-        self.known.values().filter(|m| matches!(m.contact, Contact::Lost(_))).count() as u64
+    fn count_missing(&mut self, node_timeout: Duration) {
+        let lost = || self.known.values().filter(|member| member.is_lost());
+        let all = self.known.values().filter_map(|member| member.lifetime);
+        // An idle node is heard once in each interval between its beacons.
+        let slack = (node_timeout / 5).min(Duration::from_secs(1));
+        self.missing = most_at_once(lost().filter_map(|member| member.lifetime), all, slack)
+            + lost().filter(|member| member.lifetime.is_none()).count() as u64;
     }
 
     fn is_cut_off(&self) -> bool {
-        self.missing() > self.held().count() as u64
+        self.missing > self.held().count() as u64
     }
 
     /// Writes off the members that are missing: soon if most are not, and otherwise after `memory`.
     pub fn forget_lost(&mut self, now: Time, node_timeout: Duration, memory: Duration) {
+        self.count_missing(node_timeout);
         self.majority_since = (!self.is_cut_off()).then(|| self.majority_since.unwrap_or(now));
         let majority = self.majority_since;
         self.known.retain(|_, member| {
@@ -352,6 +383,45 @@ impl Members {
             let is_outvoted = majority.is_some_and(|at| now - at.max(since) >= node_timeout * 2);
             !is_outvoted && now - since < memory.max(node_timeout * 2)
         });
+        self.count_missing(node_timeout);
+    }
+
+    /// While most members are missing, looks for signs that they have crashed.
+    pub fn probe_lost(&mut self, now: Time, node: &Node, probes: &mut Vec<Probe>) {
+        if !self.is_cut_off() || !self.probe_timer.fire(now) {
+            return;
+        }
+        self.known.retain(|_, member| {
+            let Some(Lifetime { probe, last, .. }) = member.lifetime.filter(|_| member.is_lost())
+            else {
+                return true;
+            };
+            let is_replaced = node.has_heard_another_at(probe.node, probe.address, now - last);
+            probes.extend((!is_replaced).then_some(probe));
+            !is_replaced
+        });
+    }
+
+    /// The node's process has ended, so if it is missing, no partition is the cause.
+    pub fn on_crash(&mut self, node: NodeId) {
+        if self.known.get(&node).is_some_and(Member::is_lost) {
+            self.known.remove(&node);
+        }
+    }
+
+    /// Whether this member has all that one with a state that is not provisional has.
+    pub fn is_level_with_established(&self) -> bool {
+        self.held().any(|m| m.is_level() && m.health.is_some_and(|health| !health.provisional))
+    }
+
+    /// Whether no member can still find the object elsewhere, or has something to give. While
+    /// `patient`, those count too whose answers could not yet get here.
+    pub fn have_all_searched(&self, patient: bool) -> bool {
+        self.known.values().all(|member| match member.contact {
+            Contact::Held => member.is_level() && member.health.is_none_or(|h| !h.searching),
+            Contact::New => !patient,
+            Contact::Lost(_) | Contact::Ended => true,
+        })
     }
 
     /// Looks for updates that are overdue, and, if this member has been quiet with a fingerprint,
@@ -371,7 +441,7 @@ impl Members {
     /// Asks the members that remain for what others have left with.
     pub fn review_orphans(&mut self, now: Time, journal: &Journal, memory: Duration) {
         if self.orphans.review(now, journal, memory) {
-            self.turn_to_others(None);
+            self.turn_to_others();
         } else if !self.held().any(Member::is_ahead) {
             self.orphans.note_all_asked();
         }
@@ -381,7 +451,7 @@ impl Members {
         let held = self.held().count() as u64;
         self.is_cut_off()
             || self.orphans.are_overdue()
-            || self.held().any(|member| member.is_ahead() || member.missing > held)
+            || self.held().any(|m| m.is_ahead() || m.health.is_some_and(|h| h.missing > held))
     }
 
     /// While `patient`, those count too whose answers could not yet get here.

@@ -3,6 +3,8 @@
 //! Each writer numbers its updates, and a member applies them in that order. It keeps a tally for
 //! each writer and a log of recent updates, so any member can supply what another lacks.
 
+mod absence;
+mod clock;
 mod content;
 mod exchange;
 mod handover;
@@ -10,12 +12,14 @@ mod journal;
 mod map;
 mod members;
 mod orphans;
+mod provisional;
 mod replica;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use self::absence::Probe;
 pub use self::content::{Content, Object};
 pub use self::map::Map;
 pub use self::replica::Replica;
@@ -43,7 +47,8 @@ pub enum Status {
     /// As far as it knows, it lacks only the updates that are on their way.
     Current,
     /// It knows that it lacks updates and is fetching them or has nobody to fetch them from. Or it
-    /// has lost touch with at least half of the members.
+    /// has lost touch with at least half of the members. Or its state began on a node whose seeds
+    /// or etcd have never answered.
     Stale,
 }
 
@@ -62,7 +67,7 @@ impl std::fmt::Display for Status {
 pub struct Terms {
     /// If nobody has the object, it begins here.
     pub create: bool,
-    /// How long removed keys and missing members are remembered.
+    /// How long missing members are remembered, and removed keys at least.
     pub memory: Duration,
 }
 
@@ -82,6 +87,8 @@ pub enum Failure {
 struct Allowance {
     log: usize,
     early: usize,
+    /// For those whose time is up.
+    tombstones: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,7 +109,11 @@ impl Objects {
     pub fn new(config: &Config) -> Self {
         Self {
             replicas: BTreeMap::new(),
-            allowance: Allowance { log: config.memory / 64, early: config.memory / 8 },
+            allowance: Allowance {
+                log: config.memory / 64,
+                early: config.memory / 8,
+                tombstones: config.memory / 64,
+            },
             timing: Timing { node_timeout: config.node_timeout, linger: config.linger },
             closing: false,
         }
@@ -132,18 +143,19 @@ impl Objects {
         &mut self,
         (real, now): (Time, Time),
         node: &mut Node,
-        name: String,
+        [name, reports]: [String; 2],
         terms: Terms,
         content: &mut Option<Content>,
     ) -> Result<ObjectId, Denial> {
         if let Some(replica) = self.find(&name).filter(|replica| replica.is_bound()) {
             return replica.share(terms);
         }
-        let topic = node.topic(real, &name)?;
-        let id = node.subscribe(&[&name], receive::Terms::default());
+        let (topic, report_topic) = (node.topic(real, &name)?, node.topic(real, &reports)?);
+        let id = node.subscribe(&[&name, &reports], receive::Terms::default());
         let (id, content) =
             id.and_then(|id| Some((id, content.take()?))).ok_or(Denial::TooManyPatterns)?;
-        let seat = replica::Seat { id, own: node.id(), topic, name, terms };
+        let (own, published) = (node.id(), node.published_on(topic));
+        let seat = replica::Seat { id, own, topic, report_topic, published, name, terms };
         self.replicas.insert(id, Replica::new(now, seat, content, self.allowance));
         Ok(id)
     }
@@ -166,7 +178,7 @@ impl Objects {
 
     pub fn on_delivery(&mut self, now: Time, stream: StreamName<'_>, delivery: Delivery<'_>) {
         if let Some(replica) = self.replicas.get_mut(&stream.subscription) {
-            replica.on_delivery(now, stream.source, delivery);
+            replica.on_delivery(now, stream, delivery);
         }
     }
 
@@ -218,6 +230,19 @@ impl Objects {
         if let Some(replica) = self.replicas.values_mut().find(|r| r.seat.id.0 == serial) {
             replica.on_receipt(now, source);
         }
+    }
+
+    pub fn on_crash(&mut self, now: Time, node: NodeId) {
+        for replica in self.replicas.values_mut() {
+            replica.members.on_crash(node);
+            replica.tick_due = now;
+        }
+    }
+
+    /// The node has stood still for this long, which the time that the replicas are given leaves out.
+    pub fn on_pause(&mut self, length: Duration) {
+        let maps = self.replicas.values_mut().filter_map(Replica::map_mut);
+        maps.for_each(|map| map.clock.on_pause(length));
     }
 
     pub fn run(&mut self, turn: &mut Turn<'_>) {

@@ -14,7 +14,7 @@ const MAX_ORPHANS: usize = 8192;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Series {
     Of(Writer),
-    /// Of all the node's epochs, as only lost messages tell of them.
+    /// Counted by the numbers of the node's messages, as only their loss tells of them.
     From(NodeId),
 }
 
@@ -57,7 +57,7 @@ impl Orphans {
         self.known.retain(|series, orphan| {
             let own = match *series {
                 Series::Of(writer) => journal.count(writer),
-                Series::From(node) => journal.total(node),
+                Series::From(node) => journal.last_message(node),
             };
             own < orphan.count && now - orphan.due < memory
         });
@@ -70,7 +70,7 @@ impl Orphans {
         self.known.values().any(|orphan| orphan.overdue)
     }
 
-    pub fn are_guessed(&self) -> bool {
+    pub fn are_lost_messages(&self) -> bool {
         self.known.keys().any(|series| matches!(series, Series::From(_)))
     }
 

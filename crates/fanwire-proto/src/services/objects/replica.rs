@@ -8,15 +8,16 @@ use super::handover::{HANDOVER_TICK, Handover};
 use super::journal::Journal;
 use super::map::Map;
 use super::members::{Members, PATIENCE, Prospect};
+use super::provisional::Provisional;
 use super::{Allowance, Failure, ObjectId, Status, Terms, Timing, hash, mix};
 use crate::ids::{NodeId, TopicId};
-use crate::io::{Delivery, EndReason};
+use crate::io::{Delivery, EndReason, StreamName};
 use crate::node::Node;
 use crate::send::WhenFull;
 use crate::services::search::Search;
 use crate::services::{Denial, Turn, messages};
 use crate::time::Time;
-use crate::wire::service::{Bulletin, Fingerprint, Logged, Scope, Standing, Tally, Writer};
+use crate::wire::service::{Bulletin, Fingerprint, Health, Logged, Scope, Standing, Tally, Writer};
 
 /// How often a member looks at the others, if nothing tells it to.
 const TICK: Duration = Duration::from_millis(100);
@@ -34,6 +35,9 @@ pub(super) struct Seat {
     pub id: ObjectId,
     pub own: NodeId,
     pub topic: TopicId,
+    pub report_topic: TopicId,
+    /// The messages that the node's earlier bindings have published on `topic`.
+    pub published: u64,
     pub name: String,
     pub terms: Terms,
 }
@@ -57,6 +61,7 @@ pub struct Replica {
     /// Of the updates in an application's object. A map has one of its entries.
     pub(super) history: Fingerprint,
     pub(super) discarded: u64,
+    pub(super) provisional: Option<Provisional>,
     pub(super) tick_due: Time,
     /// Once it is leaving.
     pub(super) handover: Option<Handover>,
@@ -66,9 +71,9 @@ pub struct Replica {
     listening: usize,
     version: u64,
     news: bool,
-    changed_at: Time,
+    pub(super) changed_at: Time,
     report_due: Time,
-    reported_missing: u64,
+    health: Health,
     /// The weight of `history` when the members were last compared with this one.
     reviewed_weight: u64,
     alert_until: Time,
@@ -84,9 +89,10 @@ impl Replica {
             content,
             journal: Journal::new(allowance),
             members: Members::new(seat.id.0 << 32),
-            writer: Writer { node: seat.own, epoch: seat.id.0 << 16 },
+            writer: Writer { node: seat.own, epoch: seat.published },
             history: Fingerprint::default(),
             discarded: 0,
+            provisional: None,
             tick_due: now,
             handover: None,
             partings: BTreeMap::new(),
@@ -96,7 +102,7 @@ impl Replica {
             news: false,
             changed_at: now,
             report_due: Time::NEVER,
-            reported_missing: 0,
+            health: Health { revision: seat.id.0 << 32, ..Health::default() },
             reviewed_weight: 0,
             alert_until: now,
             bindings: 1,
@@ -110,9 +116,19 @@ impl Replica {
         self.status
     }
 
-    /// It lost messages of a member that then seemed to leave, and cannot tell what they were.
-    pub fn suspects_lost_writes(&self) -> bool {
-        self.members.suspects_lost_writes()
+    /// It lost updates of a member that then went, and has not found them elsewhere.
+    pub fn has_lost_messages(&self) -> bool {
+        self.members.has_lost_messages()
+    }
+
+    /// Its state began on a node that could not look for members, and nobody has looked since.
+    pub fn is_provisional(&self) -> bool {
+        self.provisional.is_some()
+    }
+
+    /// The number, on the object's topic, of the latest of a node's updates that it has.
+    pub fn last_message(&self, node: NodeId) -> u64 {
+        self.journal.last_message(node)
     }
 
     /// The members that get this one's updates, itself included.
@@ -201,15 +217,30 @@ impl Replica {
         self.map().map_or(self.history, |map| Fingerprint { weight: 0, digest: map.digest() })
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        self.standing_with(self.journal.tallies())
+    pub(super) fn standing(&self, now: Time) -> Standing {
+        self.standing_with(now, self.journal.tallies())
     }
 
-    fn standing_with(&self, tallies: Vec<Tally>) -> Standing {
-        Standing {
-            fingerprint: self.fingerprint(),
+    fn standing_with(&self, now: Time, tallies: Vec<Tally>) -> Standing {
+        let clock = self.map().map_or(0, |map| map.clock.read(now));
+        Standing { fingerprint: self.fingerprint(), clock, health: self.health, tallies }
+    }
+
+    /// Members keep their clocks together even if they do not write, ready for a partition.
+    pub(super) fn observe_clock(&mut self, now: Time, standing: &Standing) {
+        self.map_mut().into_iter().for_each(|map| map.clock.observe(now, standing.clock));
+    }
+
+    pub(super) fn review_health(&mut self, now: Time) {
+        let health = Health {
+            revision: self.health.revision,
             missing: self.members.missing_as_told(),
-            tallies,
+            provisional: self.is_provisional(),
+            searching: self.provisional.is_some_and(|provisional| provisional.is_searching),
+        };
+        if health != self.health {
+            self.health = Health { revision: health.revision + 1, ..health };
+            self.report_due = now;
         }
     }
 
@@ -232,7 +263,11 @@ impl Replica {
 
     fn publish(&mut self, node: &mut Node, bulletin: &Bulletin<'_>) -> Result<(), Denial> {
         bulletin.encode(&mut self.buffer);
-        let published = node.publish(self.seat.topic, &self.buffer, WhenFull::Refuse);
+        let topic = match bulletin {
+            Bulletin::Update { .. } => self.seat.topic,
+            Bulletin::Report(_) => self.seat.report_topic,
+        };
+        let published = node.publish(topic, &self.buffer, WhenFull::Refuse);
         let published = published.map_err(|refusal| Denial::of(refusal, self.buffer.len()));
         self.buffer.clear();
         self.buffer.shrink_to(64 << 10);
@@ -271,7 +306,13 @@ impl Replica {
         }
     }
 
-    pub(super) fn on_delivery(&mut self, now: Time, source: NodeId, delivery: Delivery<'_>) {
+    pub(super) fn on_delivery(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        delivery: Delivery<'_>,
+    ) {
+        let source = stream.source;
         // An application's object that has been unbound is only a snapshot.
         let is_frozen = !self.is_bound() && self.map().is_none();
         if source == self.seat.own || (is_frozen && messages(delivery).next().is_some()) {
@@ -282,11 +323,15 @@ impl Replica {
                 let bulletins = messages(delivery).flat_map(Bulletin::decode);
                 return bulletins.for_each(|bulletin| self.on_bulletin(now, source, bulletin));
             }
+            Delivery::Loss { .. } if stream.topic != self.seat.name => {
+                self.members.on_lost_report(source);
+            }
+            _ if stream.topic != self.seat.name => {}
             Delivery::Start { .. } => {
                 self.members.doubt(source, Scope::Recent);
                 self.alert_until = now + ALERT_FOR;
             }
-            Delivery::Loss { .. } => self.members.on_loss(source, self.journal.total(source)),
+            Delivery::Loss { last, .. } => self.members.on_loss(source, last),
             Delivery::End(EndReason::Closed | EndReason::Aborted) => {
                 self.members.on_close(now, source)
             }
@@ -305,6 +350,7 @@ impl Replica {
                 );
             }
             Bulletin::Report(standing) => {
+                self.observe_clock(now, &standing);
                 self.members.note_standing(now, source, (&standing, true), &self.journal);
             }
         }
@@ -328,6 +374,7 @@ impl Replica {
     fn tick(&mut self, turn: &mut Turn<'_>, timing: Timing, closing: bool) {
         let now = turn.now;
         self.members.call_roll(now, turn.node, self.seat.topic);
+        self.members.probe_lost(now, turn.node, turn.probes);
         self.members.forget_lost(now, timing.node_timeout, self.seat.terms.memory);
         self.send_receipts(turn.post);
         if self.handover.is_some() {
@@ -344,7 +391,11 @@ impl Replica {
                     let cause = turn.node.discovery_error();
                     return self.fail(cause.map_or(Failure::NoMembers, Failure::Discovery));
                 }
-                (_, true) => self.create(now),
+                (_, true) => {
+                    self.provisional =
+                        turn.node.discovery_error().map(|_| Provisional::new(search));
+                    self.create(now);
+                }
             }
         }
         if self.is_live() {
@@ -387,12 +438,14 @@ impl Replica {
             }
         }
         self.journal.forget_old(|node| node == self.seat.own || self.members.contains(node));
-        self.map_mut().into_iter().for_each(|map| map.bury(now));
-        let missing = self.members.missing_as_told();
-        if now >= self.report_due || missing != self.reported_missing {
-            let report = Bulletin::Report(self.standing_with(self.journal.unreported()));
+        let room = self.journal.allowance().tombstones;
+        self.map_mut().into_iter().for_each(|map| map.bury(now, room));
+        self.provisional.take_if(|provisional| provisional.review(now, node, &self.members));
+        self.review_health(now);
+        if now >= self.report_due {
+            let report = Bulletin::Report(self.standing_with(now, self.journal.unreported()));
             if self.publish(node, &report).is_ok() {
-                (self.report_due, self.reported_missing) = (Time::NEVER, missing);
+                self.report_due = Time::NEVER;
                 self.journal.note_reported();
             }
         }
@@ -402,6 +455,7 @@ impl Replica {
     fn announce(&mut self) {
         let status = match self.is_live() {
             false => Status::Importing,
+            true if self.is_provisional() => Status::Stale,
             true if self.journal.has_early() || self.members.is_behind() => Status::Stale,
             true => Status::Current,
         };

@@ -24,7 +24,7 @@ public final class Binding {
     return new Binding(name, true, tombstones);
   }
 
-  /** How long a removed key is remembered; an hour by default. A member cut off for longer can bring it back. */
+  /** The least time for which a removed key is remembered; an hour by default. */
   public Binding tombstones(Duration life) {
     return new Binding(name, joinOnly, Math.max(1, Wait.nanos(life)));
   }

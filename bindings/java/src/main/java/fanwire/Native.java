@@ -116,6 +116,8 @@ final class Native {
 
   static native long reply(long request, byte[] data, long timeout);
 
+  static native long timeLeft(long request);
+
   static native long closeRequest(long request);
 
   static native long openMap(long node, byte[] binding);

@@ -10,19 +10,20 @@ public final class Request implements AutoCloseable {
   /** A long-running responder would otherwise pile up the requests that it forgot. */
   private static final Cleaner FORGOTTEN = Cleaner.create();
 
-  private final long received = System.nanoTime();
   private final String topic;
   private final long source;
   private final byte[] data;
-  private final Duration patience;
+  /** On the clock of {@link System#nanoTime}. */
+  private final long deadline;
   private final Handle handle;
   private final Cleaner.Cleanable closer;
 
-  Request(String topic, long source, byte[] data, Duration patience, Handle handle) {
+  Request(String topic, long source, byte[] data, Handle handle) {
     this.topic = topic;
     this.source = source;
     this.data = data;
-    this.patience = patience;
+    // The clock is read first, so that a pause here cannot put the deadline later than it is.
+    deadline = System.nanoTime() + Native.timeLeft(handle.id);
     this.handle = handle;
     closer = FORGOTTEN.register(this, handle::close);
   }
@@ -42,9 +43,9 @@ public final class Request implements AutoCloseable {
     return data;
   }
 
-  /** The longest that the asker will go on waiting. */
+  /** How long the asker is sure to go on waiting. */
   public Duration timeLeft() {
-    return Duration.ofNanos(Wait.nanos(patience.minusNanos(System.nanoTime() - received)));
+    return Duration.ofNanos(Math.max(0, deadline - System.nanoTime()));
   }
 
   /**

@@ -14,7 +14,7 @@ public final class Responder implements AutoCloseable {
   /** Waits up to {@code timeout} for the next request. */
   public Optional<Request> next(Duration timeout) {
     return Wait.forAnswer(timeout, slice -> Native.nextRequest(handle.id, slice)).map(it -> new Request(
-        it.text(), it.number(), it.data(), it.duration(), handle.adopt(it.number(), Native::closeRequest)));
+        it.text(), it.number(), it.data(), handle.adopt(it.number(), Native::closeRequest)));
   }
 
   /** Declines the requests that are waiting. Those already taken can still be answered. */

@@ -7,6 +7,6 @@ public enum Status {
   IMPORTING,
   /** As far as it knows, it lacks only the writes that are on their way. */
   CURRENT,
-  /** It is fetching writes that it lacks, or has lost touch with at least half of the members. */
+  /** It lacks writes, has lost touch with at least half of the members, or could not look for them. */
   STALE
 }

@@ -1,0 +1,150 @@
+//! A member's status is not wrong for long, in either direction.
+
+use fanwire_proto::services::Status::{Current, Stale};
+use fanwire_proto::wire::Frame;
+use fanwire_proto::{Config, Pace};
+use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, millis, seconds};
+
+use crate::objects::{members, part, set, small, statuses};
+use crate::stage::carries;
+
+const SEED: Place = Place { host: 9, port: 7000, host_only: false };
+
+fn at(host: u16, port: u16) -> Machine {
+    let place = Some(Place { host, port, host_only: false });
+    Machine { place, multicast: Multicast::NoWay, ..Config::default().into() }
+}
+
+fn member(sim: &mut Sim, machine: Machine) -> NodeKey {
+    let node = sim.start(machine);
+    sim.join_map(node);
+    node
+}
+
+fn told_of_seed(host: u16, port: u16) -> Machine {
+    Machine { seeds: vec![SEED.address()], ..at(host, port) }
+}
+
+#[test]
+fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others() {
+    let mut sim = Sim::new(1);
+    let seed = sim.start(at(SEED.host, SEED.port));
+    let old = member(&mut sim, told_of_seed(1, 1));
+    sim.write_map(old, set([1]));
+    sim.run_until_converged();
+    // Two share a host with the first, and the last of them has no seed of its own.
+    let machines = [told_of_seed(2, 1), told_of_seed(2, 2), at(2, 3)];
+    let new = machines.map(|machine| {
+        let node = member(&mut sim, machine);
+        part(&mut sim, &[node], &[seed, old], seconds(30));
+        sim.run_for(seconds(2));
+        node
+    });
+    sim.write_map(new[0], set([2]));
+    sim.run_for(seconds(20));
+    assert_eq!((statuses(&sim, new), sim.map(new[2]).len()), ([Stale; 3], 1));
+    sim.heal();
+    assert!(sim.run_until(seconds(2), |sim| statuses(sim, new).contains(&Current)));
+    assert!(new.iter().any(|&node| sim.map(node).len() == 2));
+    assert!(sim.run_until(seconds(2), |sim| statuses(sim, new) == [Current; 3]));
+}
+
+#[test]
+fn a_new_map_is_current_once_its_seed_has_started_or_a_member_that_could_look_is_met() {
+    for starts_seed in [false, true] {
+        let mut sim = Sim::new(1);
+        let other = (!starts_seed).then(|| member(&mut sim, at(1, 3)));
+        sim.run_for(seconds(1));
+        let nodes = [1, 2].map(|port| member(&mut sim, told_of_seed(1, port)));
+        sim.run_for(seconds(5));
+        if other.is_none() {
+            assert_eq!(statuses(&sim, nodes), [Stale; 2]);
+            sim.start(at(SEED.host, SEED.port));
+            sim.run_for(seconds(1));
+        }
+        assert_eq!(statuses(&sim, nodes), [Current; 2]);
+    }
+}
+
+#[test]
+fn a_member_that_crashes_in_a_loop_makes_nobody_stale_though_its_host_answers_no_probe() {
+    // It comes back on the same host, or each time on another.
+    for (lifetime, stride) in [(millis(300), 0), (millis(1500), 1)] {
+        let mut sim = Sim::new(1);
+        let nodes = members::<3>(&mut sim, &Config::default());
+        for round in 0..20 {
+            let machine = at(100 + round * stride, 1 + round);
+            let crashing = member(&mut sim, Machine { multicast: Multicast::BothWays, ..machine });
+            sim.run_for(lifetime);
+            sim.crash(crashing);
+            part(&mut sim, &[crashing], &nodes, seconds(1000));
+            assert_eq!(statuses(&sim, nodes), [Current; 3], "round {round}");
+        }
+        assert!(!sim.run_until(seconds(30), |sim| statuses(sim, nodes).contains(&Stale)));
+    }
+}
+
+#[test]
+fn the_survivor_of_a_crash_is_current_once_the_host_of_the_others_refuses_their_ports() {
+    for is_parted in [false, true] {
+        let mut sim = Sim::new(1);
+        let [survivor, others @ ..] = members::<4>(&mut sim, &Config::default());
+        others.into_iter().for_each(|node| sim.crash(node));
+        if is_parted {
+            part(&mut sim, &[survivor], &others, seconds(100));
+            sim.run_for(seconds(99));
+            assert_eq!(statuses(&sim, [survivor]), [Stale]);
+        }
+        sim.run_for(seconds(6));
+        assert_eq!(statuses(&sim, [survivor]), [Current]);
+    }
+}
+
+#[test]
+fn a_node_at_the_address_of_a_missing_member_shows_that_it_has_crashed() {
+    let mut sim = Sim::new(1);
+    let [survivor, crashed] = members(&mut sim, &Config::default());
+    sim.crash(crashed);
+    sim.restart(crashed);
+    sim.run_for(seconds(7));
+    assert_eq!(statuses(&sim, [survivor]), [Current]);
+}
+
+/// The leaver unbinds while its messages reach nobody, and its node stays.
+fn leave_unheard<const N: usize>(writes: u64) -> (Sim, [NodeKey; N]) {
+    let mut sim = Sim::new(1);
+    let config = Config { pace: Pace::Source, linger: millis(100), ..small() };
+    let leaver = sim.start(config.clone());
+    sim.write_map(leaver, set([0]));
+    let stayers = [(); N].map(|()| sim.start(config.clone()));
+    stayers.into_iter().for_each(|node| sim.join_map(node));
+    sim.run_for(seconds(2));
+    stayers.into_iter().for_each(|node| sim.excuse(leaver, node));
+    sim.intercept(move |hop| {
+        let is_payload = |frame: Frame<'_>| matches!(frame, Frame::Run(_) | Frame::Direct(_));
+        hop.datagram.from != leaver || !carries(hop, is_payload)
+    });
+    // The leaver reports this write, and so has a message to lose even if it makes none itself.
+    sim.write_map(stayers[0], set([1]));
+    sim.write_map(leaver, set(2..2 + writes));
+    sim.run_for(millis(400));
+    part(&mut sim, &[leaver], &stayers, seconds(8));
+    sim.unbind(leaver);
+    sim.run_for(seconds(7));
+    sim.stop_intercepting();
+    sim.run_for(seconds(20));
+    assert!(stayers.iter().all(|&node| sim.counters(node).messages_lost > 0));
+    (sim, stayers)
+}
+
+#[test]
+fn lost_messages_that_held_no_write_make_nobody_stale() {
+    let (sim, stayers) = leave_unheard::<1>(0);
+    assert_eq!(statuses(&sim, stayers), [Current]);
+}
+
+#[test]
+fn survivors_that_have_all_lost_the_last_writes_of_a_member_are_stale() {
+    let (sim, stayers) = leave_unheard::<3>(5);
+    assert_eq!((statuses(&sim, stayers), sim.map(stayers[0]).len()), ([Stale; 3], 2));
+}
