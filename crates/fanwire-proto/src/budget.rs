@@ -142,6 +142,12 @@ pub(crate) fn try_append(buffer: &mut Vec<u8>, bytes: &[u8], total: usize) -> bo
     has_room
 }
 
+/// A copy, unless the allocator refuses.
+pub(crate) fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut copy = Vec::new();
+    try_append(&mut copy, bytes, bytes.len()).then_some(copy)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use super::expiry::ClockSource;
 use super::search::Search;
 use super::{Denial, Turn};
+use crate::budget::{Budget, Charge, try_copy};
 use crate::config::Config;
 use crate::ids::{NodeId, TopicId, Version};
 use crate::limits::MAX_PATTERNS;
 use crate::send::WhenFull;
 use crate::time::Time;
-use crate::wire::service::{Letter, Question};
+use crate::wire::service::{Letter, MAX_HEADER, Question};
 
 /// The requests that a node may have open.
 const MAX_ASKS: usize = 65_536;
@@ -33,6 +34,12 @@ pub struct Reply {
     pub source: NodeId,
     /// The bytes that it replied with.
     pub data: Vec<u8>,
+}
+
+impl Reply {
+    fn footprint(&self) -> usize {
+        size_of::<Self>() + self.data.len()
+    }
 }
 
 /// Why no more replies will come.
@@ -86,6 +93,8 @@ pub(super) struct Asks {
     unsent_bytes: usize,
     budget: usize,
     unread: usize,
+    /// For the replies that the application has not taken.
+    unread_bytes: Charge,
     /// The node's first, during which responders may still be on their way.
     first_search: Option<Search>,
     /// On the caller's clock.
@@ -94,7 +103,7 @@ pub(super) struct Asks {
 }
 
 impl Asks {
-    pub fn new(config: &Config, real: Time) -> Self {
+    pub fn new(config: &Config, budget: &Budget, real: Time) -> Self {
         Self {
             clock: ClockSource::new(real),
             open: BTreeMap::new(),
@@ -103,6 +112,8 @@ impl Asks {
             unsent_bytes: 0,
             budget: config.memory / 8,
             unread: 0,
+            // As a share, it always has some room for a short reply.
+            unread_bytes: budget.share(config.memory).empty_charge(),
             first_search: None,
             sweep_due: Time::NEVER,
             buffer: Vec::new(),
@@ -120,13 +131,15 @@ impl Asks {
         if self.open.len().max(line.len()) >= MAX_ASKS || self.unsent_bytes >= self.budget {
             return Err(Denial::Busy);
         }
+        let size = data.len();
+        let data = try_copy(data).ok_or(Denial::NoMemory { size })?;
         self.last_id += 1;
         let (id, search) = (AskId(self.last_id), Search { began: now });
-        let stage = Stage::Unsent { topic, data: data.into(), search };
+        let stage = Stage::Unsent { topic, data, search };
         self.open.insert(id, Ask { stage, deadline, replies: VecDeque::new() });
         line.push_back(id);
         self.first_search.get_or_insert(search);
-        self.unsent_bytes += data.len();
+        self.unsent_bytes += size;
         self.sweep_due = self.sweep_due.min(deadline);
         Ok(id)
     }
@@ -136,6 +149,7 @@ impl Asks {
         match (ask.replies.pop_front(), &ask.stage) {
             (Some(reply), _) => {
                 self.unread -= 1;
+                self.unread_bytes.set(self.unread_bytes.bytes() - reply.footprint());
                 Progress::Reply(reply)
             }
             (None, Stage::Ended(ending)) => Progress::Ended(*ending),
@@ -160,6 +174,8 @@ impl Asks {
         if let Some(mut ask) = self.open.remove(&id) {
             self.unsent_bytes -= ask.advance(Stage::Ended(Ending::TimedOut));
             self.unread -= ask.replies.len();
+            let freed: usize = ask.replies.iter().map(Reply::footprint).sum();
+            self.unread_bytes.set(self.unread_bytes.bytes() - freed);
         }
     }
 
@@ -170,7 +186,11 @@ impl Asks {
         let Stage::Sent(owed) = stage else { return };
         // One that had only just subscribed may answer too, though it was not counted on.
         if let Some(data) = data.filter(|_| replies.len() < MAX_PATTERNS) {
-            replies.push_back(Reply { source, data: data.into() });
+            let total = self.unread_bytes.bytes() + size_of::<Reply>() + data.len();
+            let Some(data) = try_copy(data).filter(|_| self.unread_bytes.try_set(total)) else {
+                return *stage = Stage::Ended(Ending::NoMemory(data.len()));
+            };
+            replies.push_back(Reply { source, data });
             self.unread += 1;
         }
         match owed.get_mut(&source) {
@@ -249,6 +269,9 @@ impl Asks {
                 return false;
             }
             self.buffer.clear();
+            if self.buffer.try_reserve(data.len() + MAX_HEADER).is_err() {
+                return false;
+            }
             let timeout = (ask.deadline - turn.real).min(Question::LONGEST);
             let question = Question { id: id.0, sent: self.clock.read(turn.real), timeout, data };
             question.encode(&mut self.buffer);

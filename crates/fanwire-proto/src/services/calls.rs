@@ -118,8 +118,10 @@ impl Services {
         if !self.post.has_room(ticket.asker, Kind::Reply) {
             return Err(Denial::Busy);
         }
+        if !self.post.send(ticket.asker, &Letter::Reply { id: ticket.id, data }) {
+            return Err(Denial::NoMemory { size: data.len() });
+        }
         self.desks.settle(ticket);
-        self.post.send(ticket.asker, &Letter::Reply { id: ticket.id, data });
         self.stir(Ok(()))
     }
 

@@ -7,6 +7,7 @@ use super::expiry::{Admission, Verdict};
 use super::names::REQUEST;
 use super::post::Post;
 use super::{Turn, messages};
+use crate::budget::{Budget, Charge, try_copy};
 use crate::ids::{NodeId, SubscriptionId};
 use crate::io::{Delivery, StreamName};
 use crate::time::Time;
@@ -37,10 +38,10 @@ impl Incoming {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Desk {
     requests: VecDeque<Incoming>,
-    bytes: usize,
+    bytes: Charge,
     capacity: usize,
     consumed: u64,
     refused: bool,
@@ -48,7 +49,7 @@ pub(super) struct Desk {
 
 impl Desk {
     fn is_full(&self) -> bool {
-        !self.is_empty() && self.bytes >= self.capacity
+        !self.is_empty() && (self.bytes.bytes() >= self.capacity || self.bytes.budget().room() == 0)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,7 +58,7 @@ impl Desk {
 
     pub fn take(&mut self) -> Option<Incoming> {
         let request = self.requests.pop_front()?;
-        self.bytes -= request.footprint();
+        self.bytes.set(self.bytes.bytes() - request.footprint());
         self.consumed += 1;
         Some(request)
     }
@@ -72,19 +73,24 @@ impl Desk {
 pub(super) struct Desks {
     open: BTreeMap<SubscriptionId, Desk>,
     capacity: usize,
+    /// For all queues together.
+    budget: Budget,
     admission: Admission,
     /// For each request, its tickets that await admission, are in a queue or are with the application.
     owed: BTreeMap<(NodeId, u64), u64>,
 }
 
 impl Desks {
-    pub fn new(capacity: usize, memory: usize) -> Self {
-        let admission = Admission::new(memory / 8);
-        Self { open: BTreeMap::new(), capacity, admission, owed: BTreeMap::new() }
+    pub fn new(capacity: usize, budget: &Budget) -> Self {
+        let admission = Admission::new(budget.share(budget.limit() / 8));
+        let budget = budget.share(budget.limit() / 4);
+        Self { open: BTreeMap::new(), capacity, budget, admission, owed: BTreeMap::new() }
     }
 
     pub fn open(&mut self, id: SubscriptionId) {
-        self.open.insert(id, Desk { capacity: self.capacity, ..Desk::default() });
+        let (requests, bytes, capacity) =
+            (VecDeque::new(), self.budget.empty_charge(), self.capacity);
+        self.open.insert(id, Desk { requests, bytes, capacity, consumed: 0, refused: false });
     }
 
     /// The desk, rid of the requests whose time is up. An overloaded responder would otherwise
@@ -127,7 +133,11 @@ impl Desks {
         for question @ Question { id, timeout, data, .. } in questions {
             let deadline = if timeout < Question::LONGEST { real + timeout } else { Time::NEVER };
             let ticket = Ticket { asker: stream.source, id, sure_until: Time::ZERO, deadline };
-            let request = Incoming { topic: topic.into(), data: data.into(), ticket };
+            let Some(data) = try_copy(data) else {
+                post.note(stream.source, &Letter::Decline { id });
+                continue;
+            };
+            let request = Incoming { topic: topic.into(), data, ticket };
             *self.owed.entry((ticket.asker, id)).or_default() += 1;
             self.admission.on_request(real, stream.subscription, &question, request);
         }
@@ -158,7 +168,7 @@ impl Desks {
             any = true;
             match (self.open.get_mut(&id), verdict) {
                 (Some(desk), Verdict::Admitted) => {
-                    desk.bytes += request.footprint();
+                    desk.bytes.set(desk.bytes.bytes() + request.footprint());
                     desk.requests.push_back(request);
                 }
                 // The asker finds out by its time-out.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::arrivals::Arrivals;
 use super::names::{INBOX, OUTBOX};
 use super::{Denial, Turn};
-use crate::budget::Budget;
+use crate::budget::{Budget, Charge, try_append};
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::limits::MAX_PEERS;
@@ -65,8 +65,8 @@ pub(super) struct Post {
     /// The queue that last went first. They take turns, as one can use up the data limit.
     last_served: NodeId,
     load: Load,
-    /// For all queues together.
-    budget: Load,
+    /// For each kind, in all queues together.
+    charges: [Charge; 3],
     /// How long letters wait for a node that has no session.
     patience: Duration,
     has_inbox: bool,
@@ -79,7 +79,7 @@ impl Post {
             queues: BTreeMap::new(),
             last_served: NodeId::from(0),
             load: Load::default(),
-            budget: [config.memory / 2, config.memory / 2, config.memory / 8],
+            charges: [4, 4, 8].map(|part| budget.share(config.memory / part).empty_charge()),
             patience: config.node_timeout,
             has_inbox: false,
         }
@@ -111,31 +111,42 @@ impl Post {
 
     pub fn has_room(&self, to: NodeId, kind: Kind) -> bool {
         self.backlog(to, kind) < QUEUE
-            && self.load[kind as usize] < self.budget[kind as usize]
+            && self.charges[kind as usize].budget().room() > 0
             && self.queues.len() < 2 * MAX_PEERS
     }
 
-    /// Ask [`has_room`](Self::has_room) first.
-    pub fn send(&mut self, to: NodeId, letter: &Letter<'_>) {
+    /// Ask [`has_room`](Self::has_room) first. Returns false if the allocator refuses a copy.
+    pub fn send(&mut self, to: NodeId, letter: &Letter<'_>) -> bool {
+        let mut message = Vec::new();
+        let body = letter.encode_head(&mut message);
+        let size = message.len() + body.len();
+        if !try_append(&mut message, body, size) {
+            return false;
+        }
         let queue = self.queues.entry(to).or_default();
         let (kind, line) = match letter {
             Letter::Answer(_) => (Kind::Answer, &mut queue.answers),
             Letter::Reply { .. } => (Kind::Reply, &mut queue.letters),
             _ => (Kind::Note, &mut queue.letters),
         };
-        let message = letter.encode();
         queue.load[kind as usize] += message.len() + OVERHEAD;
         self.load[kind as usize] += message.len() + OVERHEAD;
         line.messages.push_back((kind, message));
+        self.update_charges();
+        true
+    }
+
+    /// The one message by which a share may be exceeded is not charged, as it would leave no room
+    /// for the packets that are to carry it.
+    fn update_charges(&mut self) {
+        for (charge, load) in self.charges.iter_mut().zip(self.load) {
+            charge.set(load.min(charge.budget().limit()));
+        }
     }
 
     /// Sends a note if there is room, and returns whether there was.
     pub fn note(&mut self, to: NodeId, note: &Letter<'_>) -> bool {
-        let has_room = self.has_room(to, Kind::Note);
-        if has_room {
-            self.send(to, note);
-        }
-        has_room
+        self.has_room(to, Kind::Note) && self.send(to, note)
     }
 }
 
@@ -208,6 +219,7 @@ pub(super) fn run(turn: &mut Turn<'_>) {
     post.last_served = first.unwrap_or(last);
     post.queues.retain(|_, queue| !queue.is_empty());
     post.load = std::array::from_fn(|kind| post.queues.values().map(|q| q.load[kind]).sum());
+    post.update_charges();
     // A reply may have been refused for want of room.
     turn.news |= turn.post.load != before;
     if !turn.post.is_empty() {

@@ -284,17 +284,23 @@ impl<'a> Letter<'a> {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut letter = Vec::new();
-        let out = &mut letter;
+        let body = self.encode_head(&mut letter);
+        letter.extend_from_slice(body);
+        letter
+    }
+
+    /// Writes the fields, and returns the bytes that are to follow them, which may be many.
+    pub fn encode_head(&self, out: &mut Vec<u8>) -> &'a [u8] {
         match self {
             Self::Reply { id, data } => {
                 put!(out; 1u8, Varint(*id));
-                out.extend_from_slice(data);
+                return data;
             }
             Self::Decline { id } => put!(out; 2u8, Varint(*id)),
             Self::Pull(pull) => put!(out; 3u8, pull),
             Self::Answer(Answer { to, supply, body }) => {
                 put!(out; Self::ANSWER, to, *supply as u8);
-                out.extend_from_slice(body);
+                return body;
             }
             Self::Reminder { id } => put!(out; 5u8, Varint(*id)),
             Self::Owing { id, count } => put!(out; 6u8, Varint(*id), Varint(*count)),
@@ -303,7 +309,7 @@ impl<'a> Letter<'a> {
             Self::ClockQuery { echo } => put!(out; Self::CLOCK_QUERY, *echo),
             Self::ClockReply { echo, reading } => put!(out; 10u8, *echo, *reading),
         }
-        letter
+        &[]
     }
 }
 

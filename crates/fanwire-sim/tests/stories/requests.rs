@@ -191,6 +191,28 @@ fn a_request_that_is_being_repaired_outlasts_a_change_of_responders() {
 }
 
 #[test]
+fn unsent_replies_and_logs_count_against_memory_until_they_are_gone() {
+    let mut sim = Sim::new(1);
+    let config = Config { memory: 4 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };
+    let [asker, responder] = acquainted(&mut sim, &config);
+    let used = |sim: &Sim| sim.node(responder).budget().used();
+    let before = used(&sim);
+    let request = sim.ask(asker, "t", 500_000, LONG);
+    assert!(sim.run_until(LONG, |sim| sim.answers(request).deliveries == 1));
+    assert!(used(&sim) >= before + 500_000);
+    sim.await_answers(request);
+    assert!(used(&sim) < before + 10_000);
+
+    sim.join_map(responder);
+    sim.write_map(asker, (0..50).map(|key| (key, Some(1000))));
+    sim.run_until_converged();
+    assert!(used(&sim) >= before + 50_000);
+    sim.unbind(responder);
+    sim.run_for(seconds(1));
+    assert!(used(&sim) < before + 10_000);
+}
+
+#[test]
 fn a_large_snapshot_holds_up_no_reply() {
     let mut sim = Sim::new(1);
     let config = Config { memory: 4 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };

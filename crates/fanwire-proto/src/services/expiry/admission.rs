@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::bound::{ClockBound, DRIFT};
+use crate::budget::{Budget, Charge};
 use crate::ids::{NodeId, SubscriptionId};
 use crate::services::Turn;
 use crate::services::desks::Incoming;
@@ -71,18 +72,17 @@ pub(in crate::services) struct Admission {
     askers: BTreeMap<NodeId, Asker>,
     /// For the caller to take, with the responder that each is for.
     decided: VecDeque<(SubscriptionId, Incoming, Verdict)>,
-    waiting_bytes: usize,
-    budget: usize,
+    waiting_bytes: Charge,
     /// The askers that are to be queried, or whose requests wait.
     active: BTreeSet<NodeId>,
     sweep_due: Time,
 }
 
 impl Admission {
-    /// Requests wait in at most `budget` bytes, and one more request.
-    pub fn new(budget: usize) -> Self {
+    /// Requests wait within `budget`, and one more request.
+    pub fn new(budget: Budget) -> Self {
         let (askers, decided, active, sweep_due) = Default::default();
-        Self { askers, decided, waiting_bytes: 0, budget, active, sweep_due }
+        Self { askers, decided, waiting_bytes: budget.empty_charge(), active, sweep_due }
     }
 
     pub fn next_verdict(&mut self) -> Option<(SubscriptionId, Incoming, Verdict)> {
@@ -119,10 +119,10 @@ impl Admission {
         // After a long silence, that allowance would leave the request little of its time.
         let is_tight = |bound: &ClockBound| (real - bound.asked) / DRIFT <= question.timeout / 2;
         let is_admitted = waiting.deadline(asker.bound.filter(is_tight)) > real;
-        if !is_admitted && self.waiting_bytes >= self.budget {
+        if !is_admitted && self.waiting_bytes.budget().room() == 0 {
             self.decided.push_back((desk, waiting.request, Verdict::Refused));
         } else {
-            self.waiting_bytes += waiting.request.footprint();
+            self.waiting_bytes.set(self.waiting_bytes.bytes() + waiting.request.footprint());
             asker.waiting.push_back(waiting);
         }
         let ready = if is_admitted { asker.waiting.len() } else { 0 };
@@ -151,7 +151,7 @@ impl Admission {
             && let Some(mut waiting) = asker.waiting.pop_front()
         {
             ready = ready.saturating_sub(1);
-            self.waiting_bytes -= waiting.request.footprint();
+            self.waiting_bytes.set(self.waiting_bytes.bytes() - waiting.request.footprint());
             let deadline = waiting.deadline(asker.bound);
             waiting.request.ticket.sure_until = deadline;
             let verdict = if deadline > real { Verdict::Admitted } else { Verdict::Expired };
@@ -169,7 +169,8 @@ impl Admission {
         for asker in self.askers.values_mut() {
             for waiting in std::mem::take(&mut asker.waiting) {
                 if is_closed(waiting.desk) {
-                    self.waiting_bytes -= waiting.request.footprint();
+                    self.waiting_bytes
+                        .set(self.waiting_bytes.bytes() - waiting.request.footprint());
                     self.decided.push_back((waiting.desk, waiting.request, Verdict::Refused));
                 } else {
                     asker.waiting.push_back(waiting);

@@ -55,10 +55,11 @@ impl Content {
         Ok(Some(std::mem::replace(self, frozen)))
     }
 
-    pub(super) fn snapshot(&self, now: Time) -> Result<Vec<u8>, String> {
+    /// `None` if there is no memory for it.
+    pub(super) fn snapshot(&self, now: Time) -> Result<Option<Vec<u8>>, String> {
         match self {
             Self::Map(map) => Ok(map.snapshot(now)),
-            Self::Custom(object) => object.snapshot(),
+            Self::Custom(object) => object.snapshot().map(Some),
         }
     }
 

@@ -75,7 +75,7 @@ impl Replica {
             // The other may be about to get them from their writers.
             Scope::Recent if !differs => (Supply::Updates, Vec::new()),
             _ if !has_room => return Ok(None),
-            _ => (Supply::Snapshot, self.content.snapshot(now)?),
+            _ => return Ok(self.content.snapshot(now)?.map(|body| (Supply::Snapshot, body))),
         }))
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Allowance;
+use crate::budget::Charge;
 use crate::ids::NodeId;
 use crate::wire::service::{Logged, Tally, Writer};
 
@@ -53,9 +54,9 @@ pub(super) struct Journal {
     /// The value of `touches` at the last report.
     reported: u64,
     log: VecDeque<Update>,
-    log_bytes: usize,
+    log_bytes: Charge,
     early: BTreeMap<(Writer, u64), Box<[u8]>>,
-    early_bytes: usize,
+    early_bytes: Charge,
     allowance: Allowance,
 }
 
@@ -67,9 +68,9 @@ impl Journal {
             touches: 0,
             reported: 0,
             log,
-            log_bytes: 0,
+            log_bytes: allowance.logs.empty_charge(),
             early,
-            early_bytes: 0,
+            early_bytes: allowance.early.empty_charge(),
             allowance,
         }
     }
@@ -90,8 +91,8 @@ impl Journal {
         self.records.get(&other.writer).map_or(!other.faded, |record| record.count < other.count)
     }
 
-    pub fn allowance(&self) -> Allowance {
-        self.allowance
+    pub fn allowance(&self) -> &Allowance {
+        &self.allowance
     }
 
     fn set(&mut self, writer: Writer, count: u64, logged_after: u64) {
@@ -104,12 +105,12 @@ impl Journal {
         let (count, logged_after) =
             self.records.get(&writer).map_or((0, 0), |record| (record.count, record.logged_after));
         self.set(writer, count + 1, logged_after);
-        self.log_bytes += data.len() + OVERHEAD;
+        self.log_bytes.set(self.log_bytes.bytes() + data.len() + OVERHEAD);
         self.log.push_back(Update { writer, seq: count + 1, data });
-        while self.log_bytes > self.allowance.log
+        while (self.log_bytes.bytes() > self.allowance.log || self.allowance.logs.room() == 0)
             && let Some(oldest) = self.log.pop_front()
         {
-            self.log_bytes -= oldest.data.len() + OVERHEAD;
+            self.log_bytes.set(self.log_bytes.bytes() - (oldest.data.len() + OVERHEAD));
             if let Some(record) = self.records.get_mut(&oldest.writer) {
                 record.logged_after = record.logged_after.max(oldest.seq);
             }
@@ -130,7 +131,7 @@ impl Journal {
     pub fn replace(&mut self, tallies: &[Tally]) -> VecDeque<Update> {
         self.records.clear();
         self.merge(tallies);
-        self.log_bytes = 0;
+        self.log_bytes.set(0);
         std::mem::take(&mut self.log)
     }
 
@@ -194,8 +195,8 @@ impl Journal {
 
     /// Keeps an update until those before it have come. If there is no room, it is fetched later.
     pub fn keep_early(&mut self, Logged { writer, seq, data }: Logged<'_>) {
-        if self.early_bytes < self.allowance.early && !self.early.contains_key(&(writer, seq)) {
-            self.early_bytes += data.len() + OVERHEAD;
+        if self.allowance.early.room() > 0 && !self.early.contains_key(&(writer, seq)) {
+            self.early_bytes.set(self.early_bytes.bytes() + data.len() + OVERHEAD);
             self.early.insert((writer, seq), data.into());
         }
     }
@@ -206,7 +207,7 @@ impl Journal {
         loop {
             let (&key, _) = self.early.range((writer, 0)..=(writer, next)).next()?;
             let data = self.early.remove(&key)?;
-            self.early_bytes -= data.len() + OVERHEAD;
+            self.early_bytes.set(self.early_bytes.bytes() - (data.len() + OVERHEAD));
             if key.1 == next {
                 return Some(data);
             }
@@ -225,7 +226,7 @@ impl Journal {
 
     pub fn drop_early(&mut self, writer: Writer) {
         for (_, data) in self.early.extract_if((writer, 0)..=(writer, u64::MAX), |_, _| true) {
-            self.early_bytes -= data.len() + OVERHEAD;
+            self.early_bytes.set(self.early_bytes.bytes() - (data.len() + OVERHEAD));
         }
     }
 }

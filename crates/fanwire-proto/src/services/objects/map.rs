@@ -166,13 +166,16 @@ impl Map {
     }
 
     /// The clock goes first, as the entry that had the highest time may have been forgotten.
-    pub(super) fn snapshot(&self, now: Time) -> Vec<u8> {
+    /// `None` if the allocator refuses.
+    pub(super) fn snapshot(&self, now: Time) -> Option<Vec<u8>> {
         let mut out = self.clock.read(now).to_le_bytes().to_vec();
+        // An entry is counted as more than it takes here.
+        out.try_reserve_exact(self.bytes).ok()?;
         for (key, Entry { clock, writer, value, expires }) in &self.entries {
             let assignment = Assignment { clock: *clock, key, value: value.as_deref() };
             Stored { writer: *writer, assignment, life: *expires - now }.write(&mut out);
         }
-        out
+        Some(out)
     }
 
     pub(super) fn merge(&mut self, now: Time, snapshot: &[u8]) -> Result<(), Malformed> {

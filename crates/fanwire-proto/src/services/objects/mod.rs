@@ -26,6 +26,7 @@ pub use self::replica::Replica;
 pub use self::watch::{Change, WatchId};
 use super::post::{Kind, Post};
 use super::{Denial, Turn};
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::directory::DiscoveryError;
 use crate::ids::{NodeId, SubscriptionId};
@@ -83,10 +84,12 @@ pub enum Failure {
 }
 
 /// The bytes that a replica may use for each purpose.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Allowance {
     log: usize,
-    early: usize,
+    /// For the logs of all the node's objects together, as is the next for their early updates.
+    logs: Budget,
+    early: Budget,
     /// For those whose time is up.
     tombstones: usize,
 }
@@ -106,12 +109,13 @@ pub(super) struct Objects {
 }
 
 impl Objects {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, budget: &Budget) -> Self {
         Self {
             replicas: BTreeMap::new(),
             allowance: Allowance {
                 log: config.memory / 64,
-                early: config.memory / 8,
+                logs: budget.share(config.memory / 8),
+                early: budget.share(config.memory / 8),
                 tombstones: config.memory / 64,
             },
             timing: Timing { node_timeout: config.node_timeout, linger: config.linger },
@@ -156,7 +160,7 @@ impl Objects {
             id.and_then(|id| Some((id, content.take()?))).ok_or(Denial::TooManyPatterns)?;
         let (own, published) = (node.id(), node.published_on(topic));
         let seat = replica::Seat { id, own, topic, report_topic, published, name, terms };
-        self.replicas.insert(id, Replica::new(now, seat, content, self.allowance));
+        self.replicas.insert(id, Replica::new(now, seat, content, self.allowance.clone()));
         Ok(id)
     }
 

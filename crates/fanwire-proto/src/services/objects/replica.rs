@@ -410,7 +410,7 @@ impl Replica {
     fn create(&mut self, now: Time) {
         // Members that create an object at once may begin with different states.
         match self.content.snapshot(now) {
-            Ok(snapshot) => self.history.digest = hash(0, &snapshot),
+            Ok(snapshot) => self.history.digest = hash(0, &snapshot.unwrap_or_default()),
             Err(cause) => return self.fail(Failure::Broken(cause)),
         }
         self.phase = Phase::Live;
