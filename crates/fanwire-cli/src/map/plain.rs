@@ -56,6 +56,7 @@ fn split(line: &[u8]) -> Result<Option<(&[u8], &[u8])>, &'static str> {
     let line = line.strip_suffix(b"\r").unwrap_or(line);
     match memchr::memchr(b' ', line) {
         _ if line.starts_with(br#"{"entries":["#) => Err("it is a dump in JSON; add --json"),
+        _ if line.contains(&b'\r') => Err("it has a carriage return; end lines with a newline"),
         _ if line.trim_ascii().is_empty() => Ok(None),
         Some(at) => Ok(Some((&line[..at], &line[at + 1..]))),
         None => Err("it has no value; put a tab or a space after the key"),
@@ -105,7 +106,7 @@ mod tests {
         assert_eq!(split(b"a b\tc\td"), Ok(entry("a b", "c\td")));
         assert_eq!(split(b"a b c"), Ok(entry("a", "b c")));
         assert_eq!(split(b"a\t"), Ok(entry("a", "")));
-        assert!(split(b"a").is_err());
+        assert!(split(b"a").is_err() && split(b"a 1\rb 2\r").is_err());
     }
 
     #[test]
