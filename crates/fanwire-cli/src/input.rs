@@ -20,6 +20,20 @@ pub struct Input {
     is_live: bool,
 }
 
+fn unreadable(name: &str, error: io::Error) -> Failure {
+    Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
+}
+
+/// The file, or else standard input, with its name.
+pub fn open_stream(file: Option<&Path>) -> Result<(String, Stream), Failure> {
+    let (name, stream) = match file.filter(|path| *path != Path::new("-")) {
+        Some(path) => (path.display().to_string(), File::open(path).map(Stream)),
+        None => ("standard input".to_owned(), Stream::stdin()),
+    };
+    let stream = stream.map_err(|error| unreadable(&name, error))?;
+    Ok((name, stream))
+}
+
 impl Input {
     /// The message if there is one, or else the file, or else standard input.
     pub fn open(
@@ -30,14 +44,8 @@ impl Input {
         if let Some(message) = message {
             return Self::from_argument(message.as_bytes());
         }
-        let (name, stream) = match file.filter(|path| *path != Path::new("-")) {
-            Some(path) => (path.display().to_string(), File::open(path).map(Stream)),
-            None => ("standard input".to_owned(), Stream::stdin()),
-        };
-        let input = stream.and_then(|stream| Self::from_stream(name.clone(), stream, framing));
-        input.map_err(|error| {
-            Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
-        })
+        let (name, stream) = open_stream(file)?;
+        Self::from_stream(name.clone(), stream, framing).map_err(|error| unreadable(&name, error))
     }
 
     fn from_argument(message: &[u8]) -> Result<Self, Failure> {
@@ -70,11 +78,6 @@ impl Input {
     /// stops that writer too, so an end of input that comes with a signal proves nothing.
     pub fn is_live(&self) -> bool {
         self.is_live
-    }
-
-    /// The bytes as they are, in place of messages. None must have been read.
-    pub fn into_source(self) -> impl Read {
-        self.reader.into_source()
     }
 
     pub fn progress(&self) -> Progress {

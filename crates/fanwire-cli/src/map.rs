@@ -14,10 +14,11 @@ use fanwire::{Binding, Error, Map, Node, Status};
 use serde_json::json;
 
 use crate::framing::Framing;
-use crate::input::Input;
+use crate::input::{Input, open_stream};
 use crate::lines::Lines;
 use crate::node_args::{ServiceArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
+use crate::stdio::Stream;
 use crate::terminal::say;
 use crate::{hints, interrupt, publish};
 
@@ -68,12 +69,21 @@ pub struct Args {
     node: ServiceArgs,
 }
 
+/// What `load` reads.
+enum Dump {
+    Plain(Input),
+    Json(String, Stream),
+}
+
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     fanwire::check_name(&args.name)?;
     args.check()?;
     let settings = args.node.settings()?;
     let domain = hints::domain_of(&settings)?;
-    let open = || Input::open(None, args.file.as_deref(), Framing::Lines);
+    let open = || match args.json {
+        true => open_stream(args.file.as_deref()).map(|(name, stream)| Dump::Json(name, stream)),
+        false => Input::open(None, args.file.as_deref(), Framing::Lines).map(Dump::Plain),
+    };
     let input = (args.action == Action::Load).then(open).transpose()?;
     let mut lines = Lines::open()?;
     interrupt::install()?;
@@ -180,15 +190,17 @@ impl Args {
         Ok(Status::Stale)
     }
 
-    fn act(&self, map: &Map, input: Option<Input>, lines: &mut Lines) -> Result<Outcome, Failure> {
+    fn act(&self, map: &Map, input: Option<Dump>, lines: &mut Lines) -> Result<Outcome, Failure> {
         let (key, status) = (bytes(self.key.as_ref()), self.settle(map)?);
         match self.action {
             Action::Watch => return watch::follow(map, self.json, lines),
             Action::Set => map.set(key, bytes(self.value.as_ref()))?,
             Action::Remove => map.remove(key)?,
             Action::Load => {
-                let load = if self.json { json::load } else { plain::load };
-                input.map_or(Ok(()), |input| load(input, map))?;
+                input.map_or(Ok(()), |dump| match dump {
+                    Dump::Plain(input) => plain::load(input, map),
+                    Dump::Json(name, stream) => json::load(&name, stream, map),
+                })?;
                 if interrupt::requested() {
                     return Ok(cut_short());
                 }

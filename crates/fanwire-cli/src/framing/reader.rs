@@ -105,11 +105,6 @@ impl<R: Read> Reader<R> {
         Ok(Some(&self.buffer[start..start + frame.message]))
     }
 
-    /// What it has buffered is lost.
-    pub fn into_source(self) -> R {
-        self.source
-    }
-
     /// The bytes of input that the messages so far took, framing included.
     pub fn offset(&self) -> u64 {
         self.offset

@@ -7,10 +7,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use fanwire::{Map, Status};
 use serde_json::{Value, json};
 
-use crate::input::Input;
 use crate::interrupt;
 use crate::lines::{Lines, with_bytes};
 use crate::outcome::Failure;
+use crate::stdio::Stream;
 
 /// A map has at most 512 MiB, and JSON takes at most six bytes for one.
 const MAX_DUMP: u64 = 3 << 30;
@@ -52,9 +52,9 @@ fn parse(bytes: &[u8]) -> Result<Vec<[Vec<u8>; 2]>, String> {
 }
 
 /// Sets nothing unless all of the input is a dump. Stops early if the command is interrupted.
-pub fn load(input: Input, map: &Map) -> Result<(), Failure> {
-    let (name, mut bytes) = (input.name().to_owned(), Vec::new());
-    let read = input.into_source().take(MAX_DUMP + 1).read_to_end(&mut bytes);
+pub fn load(name: &str, stream: Stream, map: &Map) -> Result<(), Failure> {
+    let mut bytes = Vec::new();
+    let read = stream.take(MAX_DUMP + 1).read_to_end(&mut bytes);
     let entries = match read {
         _ if interrupt::requested() => return Ok(()),
         Ok(size) if size as u64 > MAX_DUMP => Err("it is larger than any map's dump".into()),

@@ -5,7 +5,7 @@ use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Pace};
 use fanwire_sim::{NodeKey, Sim, millis, seconds};
 
-use crate::objects::{members, set, small, statuses};
+use crate::objects::{flood, members, set, small, statuses};
 use crate::stage::carries;
 
 fn unpaced() -> Config {
@@ -15,7 +15,7 @@ fn unpaced() -> Config {
 /// The writer makes more updates than it can repair, while the other stands still for a second.
 fn overrun(sim: &mut Sim, writer: NodeKey, slow: NodeKey) {
     sim.pause(slow, seconds(1));
-    sim.write_map(writer, (0..2000).map(|key| (key, Some(1000))));
+    sim.write_map(writer, flood());
     sim.update_object(writer, [1000; 500]);
     sim.run_for(millis(400));
     assert_eq!(sim.map(writer).len(), 2000);

@@ -38,6 +38,11 @@ pub fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Op
     keys.into_iter().map(|key| (key, Some(20)))
 }
 
+/// More writes than a small node can repair or log, which leave 2000 keys that fit in its memory.
+pub fn flood() -> impl Iterator<Item = (u64, Option<usize>)> {
+    std::iter::repeat_n((0, Some(1000)), 2000).chain(set(0..2000))
+}
+
 /// The bytes of direct messages that have been sent since the recording began.
 fn direct_bytes(sim: &Sim) -> usize {
     let packets = sim.recorded().iter().filter_map(|datagram| datagram.packet());
@@ -164,7 +169,7 @@ fn a_member_that_is_overrun_says_so_and_catches_up() {
     let mut sim = Sim::new(1);
     let [writer, slow] = members(&mut sim, &Config { pace: Pace::Source, ..small() });
     sim.pause(slow, millis(500));
-    sim.write_map(writer, (0..2000).map(|key| (key, Some(1000))));
+    sim.write_map(writer, flood());
     sim.update_object(writer, [1000; 500]);
     sim.run_for(millis(400));
     sim.run_until_converged();

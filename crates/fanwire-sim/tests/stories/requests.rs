@@ -219,7 +219,7 @@ fn a_large_snapshot_holds_up_no_reply() {
     let [asker, member] = acquainted(&mut sim, &config);
     sim.write_map(member, (0..600).map(|key| (key, Some(10_000))));
     sim.run_until_converged();
-    let importer = sim.start(placed(&config, 2));
+    let importer = sim.start(placed(&Config { memory: 16 << 20, ..config }, 2));
     sim.join_map(importer);
     sim.run_for(seconds(1));
     for (node, len) in [(asker, 10), (importer, 10), (importer, 100_000)] {
