@@ -10,6 +10,9 @@ use crate::terminal::say;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// A key and its value.
+type Entry<'a> = (&'a [u8], &'a [u8]);
+
 /// Why a line of this key and value would be read back as something else.
 pub fn obstacle(key: &[u8], value: &[u8]) -> Option<&'static str> {
     if key.contains(&b'\n') {
@@ -48,7 +51,7 @@ fn is_utf16(start: &[u8]) -> bool {
 
 /// A line with a tab is as `dump` wrote it, and is taken byte for byte. Any other was typed: it
 /// is split at its first space, and what an editor may have added is left out.
-fn split(line: &[u8]) -> Result<Option<(&[u8], &[u8])>, &'static str> {
+fn split(line: &[u8]) -> Result<Option<Entry<'_>>, &'static str> {
     if let Some(at) = memchr::memchr(b'\t', line) {
         return Ok(Some((&line[..at], &line[at + 1..])));
     }
@@ -97,7 +100,7 @@ mod tests {
 
     use super::*;
 
-    fn entry(key: &'static str, value: &'static str) -> Option<(&'static [u8], &'static [u8])> {
+    fn entry(key: &'static str, value: &'static str) -> Option<Entry<'static>> {
         Some((key.as_bytes(), value.as_bytes()))
     }
 
