@@ -405,6 +405,15 @@ local path_probe = all {
   id("challenged", "Node challenged"), address("address", "Address"), id("token", "Token"),
 }
 
+local mtu_token, probe_flags = id("mtu.token", "Token"), flags("has_member")
+local probed_member = id("mtu.member", "Member")
+
+local function mtu_probe(input, tree)
+  mtu_token(input, tree)
+  if probe_flags(input, tree) % 2 == 1 then probed_member(input, tree) end
+  padding(input, tree)
+end
+
 local PACKETS = {
   [1] = { "Data", all { told("lane", lane), told("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
@@ -465,6 +474,13 @@ local PACKETS = {
   [32] = { "Sealed data", all { told("lane", lane), told("packet", packet_number), sealed } },
   [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), sealed } },
   [34] = { "Key hint", key_id },
+  [40] = { "MTU probe", mtu_probe },
+  [41] = { "MTU ack", mtu_token },
+  [42] = { "Segment", all {
+    id("segment.id", "Datagram id"), int(2, "segment.total", "Datagram length"),
+    told("count", int(1, "segment.count", "Segments")),
+    told("index", int(1, "segment.index", "Index")), bytes("segment.bytes", "Bytes"),
+  } },
 }
 
 local wire_version = int(1, "version", "Version")

@@ -57,7 +57,6 @@ fn a_key_that_cannot_be_used_stops_the_command() {
     sandbox.run("sub t --key-file password").exits(2).says("64 hex digits").does_not_say("hunter2");
     sandbox.run("ls --key-file .").exits(2).says("cannot be read");
     sandbox.run("ls --key-file=").exits(2).says("key-file");
-    sandbox.run("pub t a --key-file key --mtu 576").exits(2).says("at least 617");
 }
 
 #[test]

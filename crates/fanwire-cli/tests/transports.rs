@@ -19,7 +19,6 @@ lab_tests! {
     hosts_with_no_multicast_meet_through_one_seed: 3 hosts, seed_is_enough;
     a_seeds_name_is_looked_up_again: 3 hosts, name_is_followed;
     a_node_that_hears_nobody_says_so: 2 hosts, nobody_is_heard;
-    a_path_that_passes_only_small_packets_is_named_and_both_ends_finish: 2 hosts, path_is_narrow;
     an_interface_that_cannot_multicast_serves_seeds: 2 hosts, multicast_is_off;
     an_advertised_address_leads_through_a_port_mapping: 3 hosts, mapping_is_crossed;
     auto_moves_to_unicast_and_back_and_loses_nothing: 3 hosts, auto_falls_back;
@@ -106,25 +105,6 @@ fn nobody_is_heard(lab: &Lab) {
     (1..=2).for_each(|host| lab.drop_multicast(host));
     for node in [lab.sub(2, "t"), lab.publish("t x --wait-for 1")] {
         node.stderr.wait_for("no other node has been heard");
-    }
-}
-
-fn path_is_narrow(lab: &Lab) {
-    let rule = "type filter hook prerouting priority 0; ip length > 1200 drop;";
-    lab.nft(2, &format!("table ip tunnel {{ chain in {{ {rule} }}; }}"));
-    lab.sandbox.write("input", lines(1..=500));
-    for transport in ["multicast", "unicast"] {
-        let flags = format!("t --wait-for 1 --transport {transport}");
-        let subscriber = lab.sub(2, "t --until-end --json");
-        let mut publisher = lab.publish(&format!("{flags} --linger 1s"));
-        publisher.feed(lines(1..=50));
-        publisher.stderr.wait_for("bytes do not reach subscriber");
-        publisher.close_input().finish().exits(3).says("10.77.0.2").says("MTU");
-        assert!(assert_accounts_for(&subscriber.finish().exits(3).json_lines(), 50) > 0);
-
-        let subscriber = lab.sub(2, "t --until-end --mtu 1200");
-        lab.publish(&format!("{flags} --file input --mtu 1200")).finish().exits(0);
-        subscriber.finish().exits(0).wrote(lines(1..=500));
     }
 }
 

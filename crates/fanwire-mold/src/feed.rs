@@ -56,7 +56,7 @@ impl Feed {
     }
 
     /// The largest IP packet that a publisher sends; a message can have 50 bytes less. The default
-    /// is the interface's MTU, at most 1500.
+    /// is the MTU of the route to the group, at most 1500.
     pub fn mtu(self, mtu: u16) -> Self {
         Self { mtu: Some(mtu), ..self }
     }
@@ -133,7 +133,8 @@ impl Line {
     /// The most UDP payload to send in a packet.
     pub fn packet_size(&self) -> Result<usize> {
         let Interface { name, mtu: most, .. } = &self.interface;
-        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most), u32::from);
+        let route = self.sending_socket()?.route_mtu().map_or(*most, |mtu| mtu.max(MIN_MTU));
+        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most).min(route), u32::from);
         if (MIN_MTU..=*most).contains(&mtu) {
             return Ok((mtu - IP_AND_UDP_HEADERS) as usize);
         }
@@ -175,6 +176,8 @@ impl Line {
                 Batching::None => fanwire_sys::Batching::None,
             },
         });
+        // MoldUDP64 cannot split a message, so on a narrower path IP has to.
+        let opened = opened.and_then(|socket| socket.allow_fragmentation().map(|()| socket));
         opened.map_err(|cause| match cause.kind() {
             kind @ (io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied) => {
                 io::Error::new(kind, format!("{cause}; choose another port"))

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use crate::counters::Counters;
 use crate::directory::Allowances;
 use crate::ids::{LinkId, NodeId, SubscriptionId};
+use crate::limits::BASE_PACKET;
 use crate::log::Log;
 use crate::ring::{RingOffer, RingSize, RingWriter};
 use crate::wire::{Beacon, Header, Packet, Piece, Run};
@@ -206,11 +207,19 @@ impl Out<'_> {
         affords
     }
 
-    /// As `send`, with zeros up to `size`.
-    pub fn send_padded(&mut self, route: Route, packet: &Packet<'_>, size: usize) {
+    /// As `send`, for a packet that may be too large for its path, and that nobody asks for again.
+    pub fn send_checking_mtu(&mut self, route: Route, packet: &Packet<'_>) {
+        self.send(route, packet);
+        if let (Route::Unicast(to), true) = (route, self.scratch.len() > BASE_PACKET) {
+            self.log.mtu_checks.routine(to);
+        }
+    }
+
+    /// As `try_send`, with zeros up to `size`.
+    pub fn send_padded(&mut self, route: Route, packet: &Packet<'_>, size: usize) -> bool {
         self.encode(packet);
         self.scratch.resize(size.max(self.scratch.len()), 0);
-        self.transmit(route, packet);
+        self.transmit(route, packet)
     }
 
     #[inline]

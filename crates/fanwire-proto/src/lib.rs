@@ -21,6 +21,7 @@ mod log;
 mod migration;
 mod name;
 mod node;
+mod path_mtu;
 mod paths;
 mod peers;
 mod pool;

@@ -10,6 +10,7 @@ use crate::config::Transport;
 use crate::counters::Counters;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
+use crate::path_mtu::MtuChecks;
 use crate::paths::Network;
 use crate::stage::Stage;
 use crate::time::Time;
@@ -62,8 +63,15 @@ pub enum Incident {
         address: SocketAddr,
         percent: u64,
     },
-    /// A subscriber answers heartbeats, but no copy of one packet reaches it. The size is that of
-    /// the IP packet.
+    /// The path to a node, or to it as a member of the group at `address`, carries IP packets of
+    /// no more than `mtu` bytes.
+    PacketsShrunk {
+        node: NodeId,
+        address: SocketAddr,
+        mtu: usize,
+    },
+    /// A node answers small probes, but none of the least size that a path must carry. The size is
+    /// that of the IP packet.
     LargePacketsLost {
         subscriber: NodeId,
         address: SocketAddr,
@@ -157,6 +165,7 @@ pub enum Incident {
 pub(crate) struct Log {
     pub counters: Counters,
     pub ledger: Ledger,
+    pub mtu_checks: MtuChecks,
     /// A stage that takes this long is in breach.
     pub budget: Option<Duration>,
     incidents: VecDeque<Incident>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::ids::{LaneId, NodeId};
 use crate::io::{Out, Route};
-use crate::limits::{MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
+use crate::limits::{BASE_PACKET, MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
 use crate::statistics::Statistics;
 use crate::time::{Repeat, Time};
 use crate::wire::{ListKind, Listing, Packet, Query};
@@ -60,6 +60,9 @@ struct Fetch {
     is_cut_short: bool,
     timer: Repeat,
     tries: u8,
+    /// A large query or its answer may not fit the path, so tries alternate between the node's
+    /// largest size and the base size. Each page begins with the size of the last.
+    starts_small: bool,
 }
 
 impl Fetch {
@@ -164,17 +167,20 @@ impl Survey {
     pub fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
         let (lists, timer) = (Lists::default(), Repeat::now_then(FIRST_RETRY));
         let last = if list == ListKind::Statistics { ListKind::Patterns } else { ListKind::Lanes };
+        let (is_cut_short, tries, starts_small) = (false, 0, false);
         let fetch =
-            Fetch { address, list, limit, lists, last, is_cut_short: false, timer, tries: 0 };
+            Fetch { address, list, limit, lists, last, is_cut_short, timer, tries, starts_small };
         self.fetches.insert(node, fetch);
     }
 
-    pub fn on_listing(&mut self, node: NodeId, listing: &Listing<'_>) {
+    /// `size` is that of its datagram.
+    pub fn on_listing(&mut self, node: NodeId, listing: &Listing<'_>, size: usize) {
         let Some(fetch) = self.fetches.get_mut(&node) else { return };
         let asked = (fetch.list, fetch.position() as u64);
         if fetch.timer.is_running() && (listing.list, listing.from) == asked {
             let goes_on = fetch.advance(listing);
             fetch.timer = if goes_on { Repeat::now_then(FIRST_RETRY) } else { Repeat::STOPPED };
+            fetch.starts_small = size <= BASE_PACKET && listing.more;
             fetch.tries = 0;
         }
     }
@@ -197,6 +203,8 @@ impl Survey {
             if fetch.tries > TRIES {
                 fetch.timer = Repeat::STOPPED;
             } else {
+                let is_small = fetch.starts_small == (fetch.tries % 2 == 1);
+                let size = if is_small { BASE_PACKET } else { size };
                 let query = Query { list: fetch.list, from: fetch.position() as u64, size };
                 out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
             }

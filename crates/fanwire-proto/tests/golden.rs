@@ -42,6 +42,19 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Heartbeat(Heartbeat { lane, sent: 300, members: 9, reply: true }),
         datagram("02", "03000000 ac02 0900 01"),
     );
+    visit(
+        Packet::MtuProbe(MtuProbe { token: 0xE1, member: None }),
+        datagram("28", "e100000000000000 00"),
+    );
+    visit(
+        Packet::MtuProbe(MtuProbe { token: 0xE1, member: Some(publisher) }),
+        datagram("28", "e100000000000000 01 ab00000000000000"),
+    );
+    visit(Packet::MtuAck(MtuAck { token: 0xE1 }), datagram("29", "e100000000000000"));
+    visit(
+        Packet::Segment(Segment { id: 0xE2, total: 8, count: 3, index: 2, bytes: b"gh" }),
+        datagram("2a", "e200000000000000 0800 03 02 6768"),
+    );
     let (received, credit) = (300, 438);
     visit(
         Packet::Status(Status {
@@ -429,7 +442,7 @@ fn counters_keep_their_places_in_statistics() {
 #[test]
 fn later_releases_can_add_to_the_wire() {
     each_golden_packet(|packet, bytes| {
-        if !matches!(packet, Packet::Data(_) | Packet::Query(_)) {
+        if !matches!(packet, Packet::Data(_) | Packet::Query(_) | Packet::Segment(_)) {
             assert_eq!(Packet::decode(&[bytes, hex("ee ee ee")].concat()), Ok((header(), packet)));
         }
     });

@@ -47,12 +47,14 @@ pub struct Datagram {
     pub bytes: Rc<[u8]>,
     /// The plain form of a sealed one.
     pub opened: Option<Rc<[u8]>>,
+    /// If it is the last segment of a datagram: that datagram, which `opened` then shows too.
+    pub whole: Option<Rc<[u8]>>,
     pub occasion: Occasion,
 }
 
 impl Datagram {
     pub fn plain(&self) -> &[u8] {
-        self.opened.as_ref().unwrap_or(&self.bytes)
+        self.opened.as_ref().or(self.whole.as_ref()).unwrap_or(&self.bytes)
     }
 
     pub fn packet(&self) -> Option<Packet<'_>> {

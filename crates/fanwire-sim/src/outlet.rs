@@ -39,7 +39,7 @@ impl Outlet<'_, '_> {
         let keys = self.network.machine(from).config.keys.as_ref();
         let wrap = |&bytes: &&[u8]| {
             let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
-            Datagram { sent_at, from, route, bytes: bytes.into(), opened, occasion }
+            Datagram { sent_at, from, route, bytes: bytes.into(), opened, whole: None, occasion }
         };
         packets.iter().map(wrap).collect()
     }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use fanwire_proto::{Config, Network as Side, Route, Time};
 
 use crate::dice::Dice;
+use crate::mtu::SentSegments;
 use crate::network::{Datagram, Hop};
 
 /// The packets that one turn reads from one socket.
@@ -48,14 +49,24 @@ pub(crate) struct Sockets {
     /// Until then no ring can be opened, shared or mapped.
     pub no_memory_until: Time,
     pub sent: Vec<Datagram>,
+    pub segments: SentSegments,
 }
 
 impl Sockets {
     pub fn new(config: &Config) -> Self {
         let (capacity, networks) = (config.socket_buffer, 1 + config.redundant.iter().len());
         let buffers = (0..3 * networks).map(|_| Buffer::default()).collect();
-        let (groups, sent, full_until, no_memory_until) = Default::default();
-        Self { buffers, capacity, groups, full_until, is_calm: false, no_memory_until, sent }
+        let (groups, sent, full_until, no_memory_until, segments) = Default::default();
+        Self {
+            buffers,
+            capacity,
+            groups,
+            full_until,
+            is_calm: false,
+            no_memory_until,
+            sent,
+            segments,
+        }
     }
 
     pub fn join(&mut self, group: SocketAddr, effective: Time) {

@@ -23,6 +23,8 @@ pub(crate) fn datagram(datagram: &Datagram) -> String {
             "Subscribe {:?} page {} of {}, cookie {:x}, abandoned {:?}",
             ask.version, ask.page, ask.pages, ask.cookie, ask.abandoned
         ),
+        Some(Packet::Segment(s)) => format!("Segment {} of {}: {:x}", s.index, s.count, s.id),
+        Some(Packet::MtuProbe(probe)) => format!("{probe:?} of {} bytes", datagram.bytes.len()),
         Some(Packet::Listing(listing)) => format!("Listing {:?} {}", listing.list, listing.from),
         Some(Packet::Regional(Regional::Token(token))) => {
             format!("Token {:?} {:?}", token.lap, token.tallies.iter().collect::<Vec<_>>())

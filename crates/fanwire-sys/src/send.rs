@@ -30,6 +30,11 @@ pub struct Sent {
 }
 
 impl Sent {
+    /// Whether packet `count` is larger than its route's MTU.
+    pub fn is_too_large(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE))
+    }
+
     #[inline]
     fn stopped(count: usize, error: io::Error) -> Self {
         Self { count, error: (!would_block(&error)).then_some(error) }
@@ -262,7 +267,10 @@ fn fall_back(
         // An oversized packet or a bad address draws the same errors. The first packet is the
         // bundle's largest, so if it passes alone, segmentation was at fault.
         target.send_one(packets[0])?;
-        *batching = Batching::Mmsg;
+        // Unless the route's MTU is at fault, which can change between the two calls.
+        if error.raw_os_error() != Some(libc::EMSGSIZE) {
+            *batching = Batching::Mmsg;
+        }
         return Ok(1);
     }
     Err(error)

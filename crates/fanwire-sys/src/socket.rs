@@ -1,6 +1,7 @@
 //! A non-blocking UDP socket, set up for multicast.
 
 mod egress;
+mod mtu;
 mod stamps;
 
 use std::io;

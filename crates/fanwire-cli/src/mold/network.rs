@@ -28,7 +28,7 @@ pub struct NetworkArgs {
     /// The network to use; with none, nothing leaves this host
     #[arg(long, value_name = "NAME|IP|CIDR", help_heading = SETTINGS)]
     interface: Option<String>,
-    /// The largest IP packet to publish; auto is the interface's MTU, at most 1500 [default: auto]
+    /// The largest IP packet to publish; auto is the route's MTU, at most 1500 [default: auto]
     #[arg(long, value_name = "N", help_heading = SETTINGS)]
     mtu: Option<String>,
     /// The time to live of published packets; 1 keeps them within the subnet [default: 16]

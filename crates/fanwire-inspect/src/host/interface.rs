@@ -23,8 +23,8 @@ pub(crate) const INTERFACE: Rule = Rule {
 
 const MTU: Rule = Rule {
     id: "mtu",
-    why: "Fanwire never fragments, so every link between two nodes must carry the sender's \
-          packets whole. Small packets pass all the same, so nodes meet and then stall.",
+    why: "Packets shrink to fit a narrow link, but not below 576 B. A node does not open with an \
+          `mtu` that its own interface cannot carry.",
 };
 
 #[derive(Debug)]
@@ -122,10 +122,6 @@ impl Subject {
         } else if packet > mtu {
             let fix = raise(packet).note(format_args!("Or give every node --mtu {mtu}."));
             MTU.fail(mtu, format_args!("{measured}, but the setting `mtu` is {packet}"), fix)
-        } else if mtu < ETHERNET_MTU && setup.mtu.is_none() {
-            let fix = Fix::new().note("On every host that sends to this one:").setting("mtu", mtu);
-            let measured = format_args!("{measured}, and most other hosts send {ETHERNET_MTU}");
-            MTU.warn(mtu, measured, fix)
         } else {
             MTU.ok(mtu, format_args!("{measured}, and Fanwire sends at most {packet}"))
         }

@@ -35,8 +35,8 @@ const ROUND_TRIP: Rule = Rule {
 };
 const PATH_MTU: Rule = Rule {
     id: "path-mtu",
-    why: "Fanwire never fragments. On a path that drops large packets, nodes meet and small \
-          messages pass, but a stream stalls at its first full packet.",
+    why: "Over UDP, nodes shrink their packets to fit such a path, down to 576 B. If it drops large \
+          packets in silence, TCP stalls on it and MoldUDP64 loses messages.",
 };
 const SNOOPING: Rule = Rule {
     id: "igmp-snooping",
@@ -193,7 +193,9 @@ impl Measured {
             // A link often passes four bytes more than its MTU, meant for a VLAN's tag.
             let safe = least / 8 * 8;
             let fix = match safe {
-                576.. => Fix::new().note("On every node:").setting("mtu", safe),
+                576.. => Fix::new()
+                    .note("Raise the MTU of the narrow link, or give senders:")
+                    .setting("mtu", safe),
                 _ => Fix::new().note("Fanwire needs 576 B: raise the MTU of the narrow link."),
             };
             let sent = if out < ours { ours } else { theirs };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Peer;
 use crate::ids::NodeId;
 use crate::io::{Out, Route};
-use crate::limits::{MAX_PEERS, MIN_DATAGRAM};
+use crate::limits::{BASE_PACKET, MAX_PEERS};
 use crate::time::Time;
 use crate::wire::{ListKind, Listing, Packet, Query};
 
@@ -82,7 +82,7 @@ impl Roster {
     pub fn send(&mut self, out: &mut Out<'_>) {
         if let Some(fetch) = self.fetch.as_mut().filter(|fetch| fetch.unsent) {
             fetch.unsent = false;
-            let query = Query { list: ListKind::Nodes, from: fetch.from, size: MIN_DATAGRAM };
+            let query = Query { list: ListKind::Nodes, from: fetch.from, size: BASE_PACKET };
             out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
         }
     }

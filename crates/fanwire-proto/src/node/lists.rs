@@ -128,7 +128,7 @@ impl Node {
             let strangers = self.directory.on_listing(now, node, listing);
             strangers.iter().for_each(|&at| self.allowances.earn(at, size / strangers.len()));
         } else {
-            self.survey.on_listing(node, listing);
+            self.survey.on_listing(node, listing, size);
         }
     }
 

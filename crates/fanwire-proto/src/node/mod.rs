@@ -6,6 +6,7 @@ mod direct;
 mod links;
 mod lists;
 mod memory;
+mod path_mtu;
 mod paths;
 mod sealed;
 mod views;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use self::path_mtu::MtuLayer;
 use self::views::Views;
 use crate::budget::Budget;
 use crate::closing::{CLOSING_TICK, Closing};
@@ -83,6 +85,7 @@ pub struct Node {
     survey: Survey,
     views: Option<Box<Views>>,
     paths: Option<Box<Paths>>,
+    mtu: Option<Box<MtuLayer>>,
     seal: Option<Box<Seal>>,
     /// The plain form of the sealed packet in hand.
     opened: Vec<u8>,
@@ -102,6 +105,7 @@ pub struct Node {
 impl Node {
     pub fn new(config: &Config, identity: Identity, now: Time) -> Self {
         let header = Header { domain: config.domain, source: identity.id };
+        let mtu = Some(MtuLayer::new(config, header, identity.secret));
         let room_to_seal = config.keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
         let config = &Config { datagram: config.datagram - room_to_seal, ..config.clone() };
         let budget = Budget::new(config.memory);
@@ -122,6 +126,7 @@ impl Node {
             survey: Survey::default(),
             views: None,
             paths: Paths::new(config, identity.id),
+            mtu,
             seal: config.keys.clone().map(|k| Box::new(Seal::new(k, header, identity.salt, now))),
             opened: Vec::new(),
             outsiders: Outsiders::new(header, config.key_id()),
@@ -252,6 +257,8 @@ impl Node {
             Packet::Listing(listing) => self.on_listing(now, node, listing, datagram.len()),
             Packet::Inquiry(inquiry) => self.on_inquiry(from.address, inquiry),
             Packet::Answer(answer) => self.on_answer(node, answer),
+            Packet::MtuProbe(probe) => self.on_mtu_probe(from, node, *probe),
+            Packet::MtuAck(ack) => self.on_mtu_ack(now, node, *ack),
             Packet::Status(status) if status.publisher == own_id => {
                 self.outbound.on_status(from, node, status, log);
             }
@@ -352,6 +359,9 @@ impl Node {
         }
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
+        }
+        if self.needs_mtu_layer() {
+            return self.run_with_mtu_layer(now, wire, sink);
         }
         if self.seal.is_some() || self.outsiders.owes_hints() {
             return self.run_sealed(now, wire, sink);

@@ -7,7 +7,7 @@ use crate::ids::NodeId;
 use crate::io::{Sender, Sink, Via, Wire};
 use crate::paths::{Arrival, Network};
 use crate::time::Time;
-use crate::wire::Packet;
+use crate::wire::{Packet, is_segment};
 
 impl Node {
     /// Where other nodes reach this one on its second network.
@@ -26,6 +26,9 @@ impl Node {
         datagram: &[u8],
         sink: &mut dyn Sink,
     ) {
+        if is_segment(datagram) && self.take_segment(now, (network, from, via), datagram, sink) {
+            return;
+        }
         // What comes through loopback comes once.
         let Some(paths) = self.paths.as_mut().filter(|_| !from.ip().is_loopback()) else {
             return self.handle_datagram(now, from, via, datagram, sink);

@@ -72,7 +72,7 @@ impl Gathers {
             tallies.iter().all(|tally| list.push(tally));
             let stops = List::of(stops.iter().copied().take(room / Stop::ROOM), second);
             let aggregate = Aggregate { publisher: *publisher, stops, tallies: list.finish() };
-            out.send(route, &Packet::Regional(Regional::Aggregate(aggregate)));
+            out.send_checking_mtu(route, &Packet::Regional(Regional::Aggregate(aggregate)));
             true
         };
         for Waiting { mut stops, mut tallies, .. } in self.waiting.extract_if(.., is_done) {

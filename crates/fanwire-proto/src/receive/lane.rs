@@ -21,7 +21,7 @@ use crate::time::Time;
 use crate::wire::{Call, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
 /// Room for the ranges of a request in the smallest packet.
-const NAK_ROOM: usize = 480;
+const NAK_ROOM: usize = 448;
 
 /// How often a lane that has no memory for its repairs looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(20);

@@ -361,8 +361,7 @@ impl Inbound {
             if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
                 let (version, any_patterns) = source.wanted;
                 let nothing = [Vec::new()];
-                let pages =
-                    if any_patterns { subscriptions.pages(self.config.datagram) } else { &nothing };
+                let pages = if any_patterns { subscriptions.pages() } else { &nothing };
                 let request = Request {
                     interface: self.config.interface,
                     private: self.config.private,

@@ -232,7 +232,7 @@ impl Member for Host<'_, '_> {
             .filter(|_| lap.level == 0)
             .find_map(|tally| find_view(self.sources, tally.view)?.0.long_missing(tally.view));
         let token = Token { lap, tallies: list.finish(), missing: List::of(missing, second) };
-        self.out.send(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
+        self.out.send_checking_mtu(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
         self.out.log.counters.tokens_sent += 1;
     }
 

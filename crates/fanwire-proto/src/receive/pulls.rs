@@ -11,6 +11,7 @@ use super::session::Reply;
 use crate::config::Config;
 use crate::ids::NodeId;
 use crate::io::{Out, Route};
+use crate::limits::BASE_PACKET;
 use crate::peers::{Circle, Roll};
 use crate::seal::Keys;
 use crate::send::Limiter;
@@ -132,7 +133,7 @@ impl Pulls {
         out: &mut Out<'_>,
     ) -> bool {
         let header = Header { source: pull.publisher, ..out.header };
-        let mut within_budget = true;
+        let (mut within_budget, is_retry) = (true, pull.tries > 1);
         *pull = pull.only(|number| {
             let held = followed.held_for_peers(number).filter(|frames| frames.len() <= self.room);
             let Some(frames) = held else { return true };
@@ -144,6 +145,9 @@ impl Pulls {
                 let sent = out.wire.send(Route::Unicast(asker), &[out.scratch]) as u64;
                 self.limiter.spend(now, (out.scratch.len() + self.overhead) as u64);
                 out.log.counters.peer_repair_packets_sent += sent;
+                if is_retry && out.scratch.len() > BASE_PACKET {
+                    out.log.mtu_checks.routine(asker);
+                }
             }
             !within_budget
         });

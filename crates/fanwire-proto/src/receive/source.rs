@@ -14,7 +14,7 @@ use super::timing::RoundTrip;
 use crate::budget::Budget;
 use crate::ids::{LaneId, NodeId, Version};
 use crate::io::EndReason;
-use crate::limits::{MAX_LANES, MIN_DATAGRAM};
+use crate::limits::{BASE_PACKET, MAX_LANES};
 use crate::log::Incident;
 use crate::ring::{RingOffer, RingReader};
 use crate::time::Time;
@@ -151,7 +151,7 @@ impl Source {
         let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
         if any_patterns && welcome.session > latest {
             self.abandon(cx);
-            let datagram = usize::from(welcome.datagram).max(MIN_DATAGRAM);
+            let datagram = usize::from(welcome.datagram).max(BASE_PACKET);
             let path = Path {
                 round_trip: self.round_trip,
                 datagram,

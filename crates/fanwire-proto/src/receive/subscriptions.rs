@@ -7,6 +7,7 @@ use super::history::Allowance;
 use crate::ids::{SubscriptionId, Version};
 use crate::interests::{Interests, Want};
 use crate::io::Sink;
+use crate::limits::BASE_PACKET;
 use crate::limits::MAX_PATTERNS;
 use crate::time::Time;
 use crate::wire::{ListWriter, Pattern};
@@ -186,14 +187,14 @@ impl Subscriptions {
         }
     }
 
-    /// The patterns as lists that each fit a packet. There is at least one.
-    pub fn pages(&mut self, datagram: usize) -> &[Vec<u8>] {
+    /// The patterns as lists that each fit a packet on any path. There is at least one.
+    pub fn pages(&mut self) -> &[Vec<u8>] {
         let mut patterns =
             self.interests.iter().map(|(text, want)| Pattern { want, text }).peekable();
         if self.pages.is_empty() {
             while self.pages.is_empty() || patterns.peek().is_some() {
                 let mut page = Vec::new();
-                let mut list = ListWriter::new(&mut page, datagram - SUBSCRIBE_HEADER);
+                let mut list = ListWriter::new(&mut page, BASE_PACKET - SUBSCRIBE_HEADER);
                 while patterns.next_if(|pattern| list.push(pattern)).is_some() {}
                 self.pages.push(page);
             }

@@ -23,7 +23,7 @@ use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 const MAX_REPLIES: usize = 4096;
 
 impl Outbound {
-    pub(super) fn reply(&mut self, to: Route, packet: Packet<'static>) {
+    pub fn reply(&mut self, to: Route, packet: Packet<'static>) {
         if self.replies.len() < MAX_REPLIES {
             self.replies.push((to, packet));
         }

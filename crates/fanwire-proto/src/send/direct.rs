@@ -68,7 +68,7 @@ impl Outbound {
         if posting.session.replace(session.lane.id) != Some(session.lane.id) {
             posting.offset = 0;
         }
-        let (limiter, datagram) = (&mut self.limits.data, self.config.datagram);
+        let (limiter, datagram) = (&mut self.limits.data, session.lane.packet_size());
         while posting.offset < message.len()
             && posting.rests_until <= now
             && session.lane.backlog() < Backlog::Batch

@@ -9,7 +9,6 @@ use super::reach::Way;
 use super::seats::Seat;
 use crate::ids::{CutId, LaneId, NodeId, SessionId};
 use crate::io::Sender;
-use crate::limits::IP_AND_UDP_HEADERS;
 use crate::log::{Incident, LeftBehindCause, Log};
 use crate::time::Time;
 use crate::wire::{Nak, Packet, Refused, StalledSet, Status};
@@ -50,10 +49,6 @@ impl Outbound {
         if let Some(lane) = self.lane(node, status.lane)
             && let Some(before) = lane.on_status(node, status)
         {
-            if let Some(datagram) = lane.take_impassable(node, status.cut) {
-                let (address, size) = (from.address, datagram + IP_AND_UDP_HEADERS);
-                log.report(Incident::LargePacketsLost { subscriber: node, address, size });
-            }
             if status.overrun && before.binding {
                 self.report_loss(node, LeftBehindCause::Overrun, log);
             }
@@ -104,6 +99,7 @@ impl Outbound {
             return;
         }
         let Some(lane) = self.lane(node, nak.lane) else { return };
+        lane.watch_for_black_hole(node, nak, &mut log.mtu_checks);
         let shared = lane.shared;
         let Some(taken) = lane.on_nak(now, node, nak).filter(|_| shared) else { return };
         let pause = self.limits.pause_for(now, taken.queued_bytes, || self.lanes.requesters());

@@ -36,10 +36,11 @@ impl Outbound {
     }
 
     fn try_preallocate(&mut self, topic: TopicId, len: usize) -> bool {
-        let (mut bytes, size) = (0, self.config.datagram);
+        let (mut bytes, mut size) = (0, self.config.datagram);
         for slot in self.topics.get(topic).1.slots() {
             let Some(lane) = self.lanes.get_mut(slot) else { continue };
             let footprint = lane.footprint(len);
+            size = size.min(lane.packet_size());
             if !lane.window.try_reserve(footprint / size + 1) {
                 return false;
             }

@@ -48,6 +48,7 @@ use crate::config::{Config, Pace, Repair};
 use crate::ids::{CutId, LaneId, NodeId, Version};
 use crate::io::{Out, Route};
 use crate::log::{LeftBehindCause, Log};
+use crate::path_mtu::PathMtu;
 use crate::pool::Pool;
 use crate::time::Time;
 use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
@@ -261,6 +262,14 @@ impl Outbound {
             seats.map(|s| lane.content_end().min(s.end()).saturating_sub(s.received)).sum::<u64>()
         };
         self.lanes.iter().map(lag_on).sum()
+    }
+
+    /// Has every lane build its new packets to fit its members' paths.
+    pub fn resize_packets(&mut self, paths: &PathMtu) {
+        let sessions = self.members.values_mut().filter_map(|member| member.session.as_mut());
+        let replays = self.history.iter_mut().flat_map(|history| history.lanes_mut());
+        let lanes = self.lanes.iter_mut().chain(sessions.map(|s| &mut s.lane)).chain(replays);
+        lanes.for_each(|lane| lane.resize_packets(paths));
     }
 
     /// Gives back the memory that has not been needed lately.

@@ -25,7 +25,10 @@ pub(super) struct OpenRun {
 pub(super) struct Packer {
     header: Header,
     lane: LaneId,
+    /// The size of the open packet, that of the next, and the most that any may have.
     size: usize,
+    target_size: usize,
+    max_size: usize,
     /// Packets are filled to one size. Those for a ring are not, and split no message that fits one.
     uniform: bool,
     /// The packet being filled; empty when there is none.
@@ -41,7 +44,17 @@ pub(super) struct Store<'a> {
 
 impl Packer {
     pub fn new(header: Header, lane: LaneId, size: usize, uniform: bool) -> Self {
-        Self { header, lane, size, uniform, open: Vec::new(), run: None }
+        let (target_size, max_size) = (size, size);
+        Self { header, lane, size, target_size, max_size, uniform, open: Vec::new(), run: None }
+    }
+
+    pub fn target_size(&self) -> usize {
+        self.target_size
+    }
+
+    /// Sets the size of the packets after the open one. `None` is the full size.
+    pub fn limit_size(&mut self, limit: Option<usize>) {
+        self.target_size = limit.map_or(self.max_size, |limit| limit.min(self.max_size));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -55,7 +68,7 @@ impl Packer {
 
     /// The most buffer space that a message of this length can add.
     pub fn footprint(&self, len: usize) -> usize {
-        (len / (self.size - DATA_HEADER - MAX_FRAGMENT_HEADER) + 2) * self.size
+        (len / (self.target_size - DATA_HEADER - MAX_FRAGMENT_HEADER) + 2) * self.target_size
     }
 
     /// Adds a message's length to the open run, if it belongs there and fits. The caller then
@@ -150,13 +163,14 @@ impl Packer {
 
     fn make_room(&mut self, needed: usize, store: &mut Store<'_>) {
         self.close_run();
-        if self.room() < needed {
+        if !self.open.is_empty() && self.room() < needed {
             if self.uniform {
                 self.open.resize(self.size, 0);
             }
             self.seal(store.window);
         }
         if self.open.is_empty() {
+            self.size = self.target_size.max(DATA_HEADER + needed);
             self.open = store.pool.take(self.size);
             store.window.open_packet();
             let empty = Data { lane: self.lane, number: store.window.end(), frames: Frames(&[]) };

@@ -41,6 +41,10 @@ impl Requests {
         self.wanted.len()
     }
 
+    pub fn asked_end(&self) -> u64 {
+        self.asked_end
+    }
+
     /// Notes a range that the member lacks, and returns how much of it is beyond all that it has
     /// asked for before.
     pub fn count_new(&mut self, range: &Range<u64>) -> u64 {

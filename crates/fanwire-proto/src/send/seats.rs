@@ -18,10 +18,6 @@ pub(super) fn initial_credit(datagram: usize) -> u64 {
     ((24 << 10) / datagram as u64).clamp(1, 16)
 }
 
-/// After this many repairs of one packet, each followed by a report that still lacks it, chance is
-/// ruled out even if half of all packets are lost.
-const FUTILE_REPAIRS: u32 = 32;
-
 /// The cut that takes a member off a lane, and the first packet that it is not owed.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Departure {
@@ -67,10 +63,8 @@ pub(super) struct Seat {
     /// The cut that the member had completed when it gave that credit.
     credit_cut: CutId,
     stuck_since: Option<Time>,
-    /// The packet `received` has been sent again since the last report.
-    pub awaits_repair: bool,
-    /// The reports that have shown such a repair to be in vain.
-    futile_repairs: u32,
+    /// Its requests in a row for large packets, with no sign that any such packet arrives.
+    pub large_naks: u32,
 }
 
 impl Seat {
@@ -108,8 +102,7 @@ impl Seat {
             credit: open.end,
             credit_cut: CutId::default(),
             stuck_since: None,
-            awaits_repair: false,
-            futile_repairs: 0,
+            large_naks: 0,
         }
     }
 
@@ -174,11 +167,8 @@ impl Seat {
             (self.unicast, self.sent, self.moved_at) = (self.deaf, sent, sent);
         }
         if self.is_progress(status.received, status.credit, sent) || status.held {
-            (self.stuck_since, self.futile_repairs) = (None, 0);
-        } else if self.awaits_repair {
-            self.futile_repairs = self.futile_repairs.saturating_add(1);
+            self.stuck_since = None;
         }
-        self.awaits_repair = false;
         self.on_probation &= status.received <= self.received;
         self.received = self.received.max(status.received);
         // Reports may overtake each other, so credit shrinks only with a cut, which may have given
@@ -196,19 +186,12 @@ impl Seat {
         received > self.received || (credit > self.credit && !self.lacks(sent))
     }
 
-    /// Whether the packet `received` has turned out not to get through. It says so once.
-    pub fn take_futility(&mut self) -> bool {
-        let is_news = self.futile_repairs == FUTILE_REPAIRS;
-        self.futile_repairs += u32::from(is_news);
-        is_news
-    }
-
     /// Takes what a token has shown the member to have at least. If that leaves it in the way, it
     /// counts as silent, and is soon asked itself.
     pub fn update_by_token(&mut self, received: u64, credit: u64, sent: u64) {
         let has_moved = self.is_progress(received, credit, sent);
         if has_moved {
-            (self.stuck_since, self.futile_repairs) = (None, 0);
+            self.stuck_since = None;
         }
         self.on_probation &= received <= self.received;
         (self.received, self.credit) = (self.received.max(received), self.credit.max(credit));

@@ -8,8 +8,10 @@ use super::packet::{
     Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
     Rejected, Retry, Status, Subscribe, Welcome,
 };
+use super::path_mtu::MtuAck;
 use super::reachability::StalledSet;
 use super::region::Regional;
+use super::sealed::KIND_AT;
 
 pub(super) const MAGIC: [u8; 2] = *b"FW";
 /// The wire version. Nodes work together only within one.
@@ -35,6 +37,15 @@ const INQUIRY: u8 = 27;
 const ANSWER: u8 = 28;
 const PATH_CHALLENGE: u8 = 29;
 const PATH_RESPONSE: u8 = 30;
+const MTU_PROBE: u8 = 40;
+const MTU_ACK: u8 = 41;
+const SEGMENT: u8 = 42;
+
+/// Whether the datagram is a segment, if it is a packet at all.
+#[inline]
+pub(crate) fn is_segment(datagram: &[u8]) -> bool {
+    datagram.get(KIND_AT) == Some(&SEGMENT) && datagram.starts_with(&MAGIC)
+}
 
 impl Field<'_> for ListKind {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
@@ -192,6 +203,9 @@ impl<'a> Packet<'a> {
             PATH_RESPONSE => Self::PathResponse(read(input)?),
             INQUIRY => Self::Inquiry(read(input)?),
             ANSWER => Self::Answer(read(input)?),
+            MTU_PROBE => Self::MtuProbe(read(input)?),
+            MTU_ACK => Self::MtuAck(MtuAck { token: read(input)? }),
+            SEGMENT => Self::Segment(read(input)?),
             QUERY => Self::Query(Query { list: read(input)?, from: read_varint(input)?, size }),
             LISTING => {
                 let (list, from, Flags([more])) = (read(input)?, read_varint(input)?, read(input)?);
@@ -210,7 +224,7 @@ impl<'a> Packet<'a> {
         })
     }
 
-    /// Writes the packet into an empty buffer.
+    /// Writes the packet into an empty buffer. A segment may also follow others.
     #[inline]
     pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
         put!(out; MAGIC, VERSION, self.kind(), header.domain, header.source);
@@ -257,6 +271,9 @@ impl<'a> Packet<'a> {
             Self::PathChallenge(p) | Self::PathResponse(p) => p.write(out),
             Self::Inquiry(p) => p.write(out),
             Self::Answer(p) => p.write(out),
+            Self::MtuProbe(p) => p.write(out),
+            Self::MtuAck(p) => p.token.write(out),
+            Self::Segment(p) => p.write(out),
             Self::Query(p) => {
                 put!(out; p.list, Varint(p.from));
                 out.resize(p.size.max(out.len()), 0);
@@ -293,6 +310,9 @@ impl<'a> Packet<'a> {
             Self::Answer(_) => ANSWER,
             Self::Query(_) => QUERY,
             Self::Listing(_) => LISTING,
+            Self::MtuProbe(_) => MTU_PROBE,
+            Self::MtuAck(_) => MTU_ACK,
+            Self::Segment(_) => SEGMENT,
         }
     }
 

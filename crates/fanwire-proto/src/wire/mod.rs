@@ -8,6 +8,7 @@ mod history;
 mod list;
 mod membership;
 mod packet;
+mod path_mtu;
 mod reachability;
 mod region;
 mod run;
@@ -26,6 +27,7 @@ pub use packet::{
     Beacon, CAPABILITIES, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query,
     Refused, Rejected, Retry, Status, Subscribe, Welcome,
 };
+pub use path_mtu::{MtuAck, MtuProbe, Segment};
 pub use reachability::{PathProbe, StalledSet};
 pub use region::{
     Aggregate, Call, LapName, Neighbour, Pull, Receipt, Regional, Stop, TURN, Token, Verdict,
@@ -35,7 +37,7 @@ pub use run::{Run, RunHeader, split_message};
 pub use sealed::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
 pub use tally::{Best, Least, Places, Tally};
 
-pub(crate) use codec::{DATA, DATA_HEADER};
+pub(crate) use codec::{DATA, DATA_HEADER, is_segment};
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
 pub(crate) use list::ListWriter;
 pub(crate) use run::{

@@ -9,6 +9,7 @@ use super::frame::Frames;
 use super::history::Fetch;
 use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
+use super::path_mtu::{MtuAck, MtuProbe, Segment};
 use super::reachability::{PathProbe, StalledSet};
 use super::region::Regional;
 use crate::config::Transport;
@@ -257,6 +258,9 @@ pub enum Packet<'a> {
     Answer(Answer<'a>),
     Query(Query),
     Listing(Listing<'a>),
+    MtuProbe(MtuProbe),
+    MtuAck(MtuAck),
+    Segment(Segment<'a>),
 }
 
 /// Why a datagram was dropped.

@@ -59,6 +59,12 @@ impl Checker {
         let (from, len) = (datagram.from, datagram.bytes.len());
         let most = self.ledger.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
+        // A datagram in segments is judged as a whole, with its last.
+        let whole = datagram.whole.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
+        let datagram = whole.as_ref().unwrap_or(datagram);
+        if matches!(datagram.packet(), Some(Packet::Segment(_))) {
+            return;
+        }
         self.nonces.on_send(datagram, &self.ledger.nodes[from.0].config);
         let plain = datagram.plain();
         if Greeting::decode(plain).is_some() || KeyHint::decode(plain).is_some() {

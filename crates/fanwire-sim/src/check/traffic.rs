@@ -26,7 +26,8 @@ pub(crate) struct Traffic {
 impl Traffic {
     /// A packet did not reach a node in its turn.
     pub fn note_mishap(&mut self, hop: &Hop) {
-        self.mishaps += u64::from(matches!(hop.datagram.packet(), Some(Packet::Data(_))));
+        let is_data = matches!(hop.datagram.packet(), Some(Packet::Data(_) | Packet::Segment(_)));
+        self.mishaps += u64::from(is_data);
     }
 
     /// An application changed its topics or subscriptions.

@@ -1,6 +1,5 @@
 //! The keys that a seed gives its nodes.
 
-use fanwire_proto::limits::MIN_DATAGRAM;
 use fanwire_proto::{Config, Keys};
 
 use crate::dice::Dice;
@@ -45,7 +44,6 @@ impl Keying {
             Policy::Rotating if dice.chance(0.5) => Some(Keys::new(&OLD, Some(&NEW))),
             Policy::Rotating => Some(Keys::new(&NEW, Some(&OLD))),
         };
-        let least = MIN_DATAGRAM + keys.as_ref().map_or(0, |_| Keys::OVERHEAD);
-        Config { keys, datagram: config.datagram.max(least), ..config }
+        Config { keys, ..config }
     }
 }

@@ -3,6 +3,7 @@
 mod addresses;
 mod faults;
 mod keys;
+mod mtu;
 mod paths;
 mod regions;
 mod services;
@@ -32,6 +33,8 @@ pub struct Scenario {
     addresses: AddressChanges,
     /// Of its own, so that requests and objects change only the seeds that have them.
     service_dice: Option<Dice>,
+    /// For narrow paths, in the seeds that have them.
+    mtu_dice: Option<Dice>,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
@@ -59,6 +62,7 @@ impl Scenario {
             setup,
             second: SecondNetwork::draw(seed),
             service_dice: services::draw(seed),
+            mtu_dice: mtu::draw(seed),
             bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
             dice,
             publishers: Vec::new(),
@@ -102,6 +106,7 @@ impl Scenario {
         for _ in 0..self.dice.within(nodes) {
             self.start_node();
         }
+        self.change_mtu(0.7);
         for _ in 0..self.dice.within(20..=150) {
             if climate == Climate::Rough && self.dice.chance(0.1) {
                 self.strike();
@@ -112,6 +117,7 @@ impl Scenario {
             }
             self.upset_paths();
             self.upset_addresses();
+            self.change_mtu(0.05);
             self.use_services();
             self.wait();
         }

@@ -102,6 +102,7 @@ impl Sim {
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
+                Incident::PacketsShrunk { .. } => "paths: packets shrunk",
                 Incident::LanesUsedUp => "lanes: used up",
                 Incident::TooManyNodes => "nodes: too many",
                 Incident::OutOfMemory { .. } => "memory: reported short",
@@ -154,7 +155,9 @@ impl Sim {
         self.totals.add("network: lost at the sender", lost_at_sender.into());
         for mut hop in hops {
             self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
-            let passes = !lost_at_sender && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
+            let passes = !lost_at_sender
+                && self.fits_path(&hop)
+                && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
             match passes.then(|| self.network.carry(self.now, &hop, &mut self.totals)).flatten() {
                 Some((at, held_back)) => self.dispatch(at, held_back, hop),
                 None => self.lose(&hop, "is lost"),

@@ -73,7 +73,8 @@ impl Sim {
         let Intruder { share, dice, memory } = &mut intruder;
         let is_awake = self.processes[hop.to.0].paused_until <= self.now;
         let is_keyed = self.config(hop.to).keys.is_some() && hop.datagram.opened.is_some();
-        if is_awake && is_keyed && dice.chance(*share) {
+        // An altered segment is rejected only with the rest of its datagram.
+        if is_awake && is_keyed && hop.datagram.whole.is_none() && dice.chance(*share) {
             if memory.len() == MEMORY {
                 memory.swap_remove(dice.below(MEMORY));
             }

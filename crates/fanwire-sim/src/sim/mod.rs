@@ -6,6 +6,7 @@ mod events;
 mod faults;
 mod intruder;
 mod leftovers;
+mod mtu;
 mod paths;
 mod recovery;
 mod services;
@@ -26,6 +27,7 @@ use crate::check::{Checker, Stream};
 use crate::dice::{Dice, mix};
 use crate::links::Links;
 use crate::machine::{Machine, Place};
+use crate::mtu::Mtus;
 use crate::network::{Datagram, Hop, Network};
 use crate::process::Process;
 use crate::rings::Rings;
@@ -53,6 +55,7 @@ pub struct Sim {
     network: Network,
     /// How often each host has been given a new address, on each network.
     leases: BTreeMap<u16, [u8; 2]>,
+    mtus: Mtus,
     links: Links,
     rings: Rings,
     processes: Vec<Process>,
@@ -80,6 +83,7 @@ impl Sim {
             now: Time::ZERO,
             network: Network::new(dice.fork()),
             leases: BTreeMap::new(),
+            mtus: Mtus::default(),
             links: Links::default(),
             rings: Rings::default(),
             dice,

@@ -178,6 +178,8 @@ impl Sim {
         let more = process.node.run(now, wire, sink);
         totals.add("queues: found full", sink.refusals);
         let repairs = process.node.counters().repair_packets_sent - repaired;
+        let keys = process.machine.config.keys.as_ref();
+        sockets.segments.mark_wholes(&mut sockets.sent[earlier..], keys);
         mark_forwards(&mut sockets.sent[earlier..], process.node.id());
         mark_repairs(&mut sockets.sent[earlier..], repairs as usize);
         more

@@ -22,6 +22,7 @@ mod lanes;
 mod limits;
 mod links;
 mod memory;
+mod mtu;
 mod objects;
 mod paces;
 mod paths;

@@ -77,8 +77,19 @@ pub enum Notice {
         /// The share of the time, lately, for which the publisher waited for it.
         percent: u64,
     },
-    /// A subscriber gets this node's small packets, but no copy of a large one. The path's MTU is
-    /// the usual cause.
+    /// The path to a node has a smaller MTU than this node's, so packets that take it are now
+    /// smaller. Nothing is lost by that, and they grow again if the path does.
+    #[non_exhaustive]
+    PacketsShrunk {
+        /// The node behind the narrow path. Others may be there too.
+        node: NodeId,
+        /// Its address, or the multicast group through which it is reached.
+        address: SocketAddr,
+        /// The largest IP packet that passes.
+        mtu: usize,
+    },
+    /// A subscriber gets this node's small packets, but none of 576 bytes, which every path must
+    /// carry.
     #[non_exhaustive]
     LargePacketsLost {
         /// The subscribing node.
@@ -354,6 +365,9 @@ impl From<Incident> for Notice {
             }
             Incident::Laggard { subscriber, address, percent } => {
                 Self::Laggard { subscriber, address, percent }
+            }
+            Incident::PacketsShrunk { node, address, mtu } => {
+                Self::PacketsShrunk { node, address, mtu }
             }
             Incident::LargePacketsLost { subscriber, address, size } => {
                 Self::LargePacketsLost { subscriber, address, size }

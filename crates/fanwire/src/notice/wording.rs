@@ -49,7 +49,7 @@ pub(crate) fn other_version(version: u8) -> String {
 fn explain(cause: LeftBehindCause) -> &'static str {
     match cause {
         LeftBehindCause::Stalled => {
-            "it made no progress for `max-stall`; check that full-sized packets reach it, or raise that setting"
+            "it made no progress for `max-stall`; check that packets reach it, or raise that setting"
         }
         LeftBehindCause::Silent => {
             "contact was lost for `node-timeout`; one side crashed, was paused or was cut off"
@@ -131,8 +131,13 @@ impl fmt::Display for Notice {
             Self::LargePacketsLost { subscriber, address, size } => write!(
                 f,
                 "packets of {size} bytes do not reach subscriber {subscriber} at {address}, though \
-                 small ones do; the MTU on the way is probably smaller, so measure it with \
-                 `fanwire doctor --probe` and give every node that as `mtu`"
+                 small ones do; packets cannot shrink further, so find the narrow link with \
+                 `fanwire doctor --probe` and raise its MTU"
+            ),
+            Self::PacketsShrunk { node, address, mtu } => write!(
+                f,
+                "the path to node {node} at {address} has an MTU of {mtu}, so packets that take it \
+                 have been shrunk to fit"
             ),
             Self::OtherVersion { node, address, version } => {
                 write!(f, "node {node} {} {}", place(address), other_version(*version))

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fanwire_proto::limits::{IP_AND_UDP_HEADERS, MAX_DATAGRAM};
 use fanwire_proto::wire::UserEnvelope;
-use fanwire_proto::{Config, Identity, Keys, Pace, Repair};
+use fanwire_proto::{Config, Identity, Pace, Repair};
 use fanwire_sys::{Interface, hostname, random_u64};
 
 use super::sockets::Sockets;
@@ -29,13 +29,6 @@ pub(super) fn datagram_size(settings: &Settings, interface: &Interface) -> Resul
         return Err(Error::Interface(format!(
             "{name} has an MTU of {most}, and at least {MIN_MTU} is needed; choose another \
              interface, or run `ip link set {name} mtu {MIN_MTU}`"
-        )));
-    }
-    let least = MIN_MTU + Keys::OVERHEAD as u32;
-    if settings.keys.is_some() && mtu < least {
-        return Err(Error::Interface(format!(
-            "the MTU is {mtu}, and with a key at least {least} is needed; raise the setting `mtu`, \
-             or that of {name}"
         )));
     }
     // A packet for a private node grows on its way through loopback.

@@ -192,7 +192,7 @@ settings! {
 
     Node "mtu" "N" = "auto",
     mtu: Option<u16> = OrAuto(Whole(576..=u16::MAX)), fn(u16),
-    "The largest IP packet to send; auto is the interface's MTU, at most 1500";
+    "The largest IP packet to send, where the path carries it; auto is the interface's MTU, at most 1500";
 
     Node "transport" "auto|multicast|unicast|tcp|shm" = "auto",
     transport: Transport = OneOf(Transport::CHOICES), fn(Transport),

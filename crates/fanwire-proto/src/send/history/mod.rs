@@ -105,6 +105,10 @@ impl History {
         own.map(|replay| &mut replay.lane)
     }
 
+    pub fn lanes_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.replays.values_mut().map(|replay| &mut replay.lane)
+    }
+
     /// The member's session is over.
     pub fn dismiss(&mut self, node: NodeId) {
         self.discard(|replay| replay.node == node);

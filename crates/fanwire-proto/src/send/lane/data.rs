@@ -38,7 +38,7 @@ pub(super) struct Holdup {
 #[derive(Debug)]
 pub(super) struct Pacing {
     flush: Flush,
-    datagram: u64,
+    pub datagram: u64,
     min_batch: u64,
     max_batch_delay: Duration,
     /// When the batch that is too small leaves anyway.

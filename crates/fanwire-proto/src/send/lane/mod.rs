@@ -3,6 +3,7 @@
 mod data;
 mod fanout;
 mod outlet;
+mod packet_size;
 mod probe;
 mod region;
 mod repairs;

@@ -1,9 +1,8 @@
 //! Takes a lane's repair requests, and serves its members in turn.
 
 use super::{Lane, Sent, send_range};
-use crate::ids::{CutId, NodeId};
+use crate::ids::NodeId;
 use crate::io::{Out, Route};
-use crate::limits::MIN_DATAGRAM;
 use crate::send::limiter::Limiter;
 use crate::send::repair::Remedy;
 use crate::time::Time;
@@ -63,17 +62,6 @@ impl Lane {
         Some(taken)
     }
 
-    /// The size of a datagram that has just turned out not to reach a member, if a path could be
-    /// too narrow for it.
-    pub fn take_impassable(&mut self, node: NodeId, cut: CutId) -> Option<usize> {
-        let index = self.seat_index(node, cut)?;
-        let seat = &mut self.seats[index];
-        let is_held = (self.window.low()..self.window.sent).contains(&seat.received);
-        (seat.take_futility() && is_held && !matches!(seat.route, Route::Link(_)))
-            .then(|| self.window.size(seat.received) as usize)
-            .filter(|&size| size > MIN_DATAGRAM)
-    }
-
     /// Sends one batch of repairs.
     #[inline]
     pub fn send_repairs(&mut self, now: Time, limiter: &mut Limiter, out: &mut Out<'_>) -> Sent {
@@ -106,7 +94,6 @@ impl Lane {
             };
             let route = match (remedy, self.group) {
                 (Remedy::AlreadySent, _) => {
-                    seat.awaits_repair |= range.start == seat.received;
                     seat.requests.served(now, range, remedy, &mut self.window);
                     continue;
                 }
@@ -123,7 +110,6 @@ impl Lane {
             }
             let (count, bytes) = send_range(&self.window, range.clone(), route, out);
             limiter.spend(now, bytes);
-            seat.awaits_repair |= count > 0 && range.start == seat.received;
             seat.requests.served(now, range.start..range.start + count, remedy, &mut self.window);
             if self.shared {
                 count_repairs(seat.node, route, count, bytes, out);

@@ -10,6 +10,7 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use fanwire_proto::limits::MIN_DATAGRAM;
 use fanwire_proto::wire::Channel;
 use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Wire};
 use fanwire_sys::{GroupSockets, Sent, UdpSocket};
@@ -169,7 +170,13 @@ impl Sockets {
 
     /// The packets that need not be offered again, which takes in those that were refused.
     #[inline]
-    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), offered: usize) -> usize {
+    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), packets: &[&[u8]]) -> usize {
+        let offered = packets.len();
+        // The node finds the route's MTU by itself, and says so.
+        if sent.is_too_large() && packets[sent.count].len() > MIN_DATAGRAM {
+            self.send_errors += (offered - sent.count) as u64;
+            return offered;
+        }
         let Some(error) = sent.error else { return sent.count };
         if route != Route::Beacon || self.needs_beacons {
             self.refused(to, &error, offered - sent.count);
@@ -210,7 +217,7 @@ impl Sockets {
         };
         let sent = send_to(socket, &mut self.favourite, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
-        self.settle(sent, (route, to), packets.len())
+        self.settle(sent, (route, to), packets)
     }
 
     /// The channel on which what goes this way is sealed for this node's user, if it is.

@@ -84,7 +84,7 @@ impl Sockets {
         };
         let sent = send_to(socket, &mut b.favourite, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
-        self.settle(sent, (route, to), packets.len())
+        self.settle(sent, (route, to), packets)
     }
 
     pub(super) fn join_on_b(&mut self, group: SocketAddrV4) -> io::Result<()> {

@@ -1,0 +1,57 @@
+//! Fits a lane's new packets to its members' paths, and notices when they no longer fit (wire
+//! format, "Path MTU").
+
+use super::Lane;
+use crate::ids::NodeId;
+use crate::io::Route;
+use crate::limits::MIN_DATAGRAM;
+use crate::path_mtu::{MtuChecks, PathMtu, Target};
+use crate::send::seats::Seat;
+use crate::wire::Nak;
+
+/// A member's paths are probed once it has sent this many requests in a row for large packets,
+/// with no sign in between that one arrived at the first try.
+const SUSPICIOUS_NAKS: u32 = 4;
+
+impl Lane {
+    /// The size of the packets that it now builds, without their seal.
+    pub fn packet_size(&self) -> usize {
+        self.packer.target_size()
+    }
+
+    /// Has new packets built for the narrowest path that they will take.
+    pub fn resize_packets(&mut self, paths: &PathMtu) {
+        let udp = |seat: &Seat| if let Route::Unicast(to) = seat.route { Some(to) } else { None };
+        let direct = self.seats.iter().filter(|seat| seat.unicast);
+        let addresses = direct.filter_map(udp).chain(self.group_in_use());
+        let narrowest = addresses.filter_map(|address| paths.limit(address)).min();
+        let overhead = self.window.overhead as usize;
+        self.packer.limit_size(narrowest.map(|limit| limit - overhead));
+        self.pacing.datagram = (self.packer.target_size() + overhead) as u64;
+    }
+
+    /// Looks at a request before it is taken.
+    pub fn watch_for_black_hole(&mut self, node: NodeId, nak: &Nak<'_>, checks: &mut MtuChecks) {
+        let Some(index) = self.seat_index(node, nak.cut) else { return };
+        let (seat, window) = (&mut self.seats[index], &self.window);
+        let Route::Unicast(address) = seat.route else { return };
+        let held = window.low()..window.sent;
+        let size = |number| held.contains(&number).then(|| window.size(number));
+        // A gap of any length may begin with a small packet that was lost by chance.
+        let ends = nak.ranges.iter().flat_map(|gap| [gap.start, gap.end.saturating_sub(1)]);
+        let largest = ends.filter_map(size).max().unwrap_or(0);
+        if largest <= MIN_DATAGRAM as u64 {
+            return;
+        }
+        // The packet before a new gap has arrived, and was never asked for.
+        let mut new_gaps = nak.ranges.iter().filter(|gap| gap.start > seat.requests.asked_end());
+        let one_arrived = new_gaps.any(|gap| size(gap.start - 1).is_none_or(|s| s >= largest));
+        seat.large_naks = if one_arrived { 1 } else { seat.large_naks.saturating_add(1) };
+        if seat.large_naks >= SUSPICIOUS_NAKS {
+            checks.after_loss(Target { address, member: None });
+            if let Some(address) = self.group.filter(|_| seat.hears_group()) {
+                checks.after_loss(Target { address, member: Some(node) });
+            }
+        }
+    }
+}

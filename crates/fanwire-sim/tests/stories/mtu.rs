@@ -1,0 +1,286 @@
+//! Paths with a smaller MTU than their nodes have. None of these excuses a loss.
+
+use fanwire_proto::wire::Packet;
+use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Transport};
+use fanwire_sim::{Bottleneck, Datagram, Machine, Narrowing, Net, Reader, Sim, Weather};
+use fanwire_sim::{millis, seconds};
+
+use crate::stage::{FULL, MEGABIT, Stage, data, reported, using};
+
+fn keyed(config: Config) -> Config {
+    Config { keys: Some(Keys::new(&[1; 32], None)), ..config }
+}
+
+fn with_and_without_a_key(config: Config) -> [Config; 2] {
+    [keyed(config.clone()), config]
+}
+
+fn by_peers() -> Config {
+    Config { repair: Repair::Peers, ..Config::default() }
+}
+
+fn every_way() -> impl Iterator<Item = Config> {
+    let ways = [using(Transport::Multicast), using(Transport::Unicast), by_peers()];
+    ways.into_iter().flat_map(with_and_without_a_key)
+}
+
+/// The MTUs that the publisher has said its packets were shrunk to.
+fn shrunk_to(stage: &Stage) -> Vec<usize> {
+    let mtu = |incident: &Incident| match incident {
+        Incident::PacketsShrunk { mtu, .. } => Some(*mtu),
+        _ => None,
+    };
+    stage.sim.incidents(stage.publisher).iter().filter_map(mtu).collect()
+}
+
+/// Publishes a burst, which must need no repair and no segment. Returns its largest IP packet.
+fn size_of_new_packets(stage: &mut Stage) -> usize {
+    let (before, repairs) = (stage.sim.recorded().len(), stage.sent().repair_packets_sent);
+    stage.publish(50, FULL);
+    stage.sim.run_until_caught_up();
+    let sent = &stage.sim.recorded()[before..];
+    assert!(sent.iter().all(|datagram| datagram.whole.is_none()));
+    assert_eq!(stage.sent().repair_packets_sent, repairs);
+    sent.iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len() + 28).max().unwrap()
+}
+
+#[track_caller]
+fn assert_whole(stage: &mut Stage) {
+    stage.sim.run_until_caught_up();
+    for subscriber in 0..stage.nodes.len() {
+        let stream = stage.stream(subscriber);
+        assert_eq!((stream.delivered, stream.lost()), (stage.sim.published(stage.topic), 0));
+    }
+}
+
+fn is_about_mtu(datagram: &Datagram) -> bool {
+    datagram.whole.is_some() || matches!(datagram.packet(), Some(Packet::MtuProbe(_)))
+}
+
+#[test]
+fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing() {
+    for config in every_way() {
+        for mtu in [576, 1000, 1400] {
+            let mut stage = Stage::new(config.clone(), &[Reader::PROMPT; 3]);
+            stage.publish(1000, FULL);
+            stage.sim.run_for(millis(1));
+            stage.sim.set_mtu(Narrowing::To(stage.nodes[1]), Some(mtu));
+            stage.publish(1000, FULL);
+            assert_whole(&mut stage);
+            assert!(stage.stream(1).longest_delay < millis(500), "{:?}", stage.stream(1));
+            stage.sim.run_for(millis(100));
+            assert_eq!(shrunk_to(&stage), [mtu]);
+            assert_eq!(size_of_new_packets(&mut stage), mtu);
+            stage.sim.finish();
+        }
+    }
+}
+
+#[test]
+fn one_large_message_before_a_close_gets_through_a_narrow_route() {
+    for config in every_way() {
+        let mut stage = Stage::new(config, &[Reader::PROMPT; 3]);
+        stage.sim.set_mtu(Narrowing::From(stage.publisher), Some(576));
+        stage.publish(1, FULL);
+        stage.sim.close(stage.publisher);
+        assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
+        assert_whole(&mut stage);
+        assert_eq!(stage.stream(0).ended, Some(EndReason::Closed));
+    }
+}
+
+#[test]
+fn a_narrow_route_for_multicast_alone_is_found_though_repairs_pass() {
+    for subscribers in [1, 5] {
+        let mut stage = Stage::with_subscribers(subscribers);
+        stage.sim.set_mtu(Narrowing::MulticastFrom(stage.publisher), Some(1300));
+        stage.publish_steadily(100, millis(1));
+        assert_whole(&mut stage);
+        assert_eq!(size_of_new_packets(&mut stage), 1300);
+    }
+}
+
+#[test]
+fn jumbo_packets_cross_the_narrowest_path_under_loss() {
+    for config in with_and_without_a_key(Config { datagram: 8972, ..Config::default() }) {
+        let mut stage = Stage::new(config, &[Reader::PROMPT; 2]);
+        stage.sim.set_weather(Weather::losing(0.2));
+        stage.nodes.iter().for_each(|&node| stage.sim.set_mtu(Narrowing::To(node), Some(576)));
+        stage.publish(20, 20_000);
+        assert_whole(&mut stage);
+        stage.sim.finish();
+    }
+}
+
+#[test]
+fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
+    let mut sim = Sim::new(1);
+    sim.set_weather(Weather { delay: millis(30), ..Weather::default() });
+    let mut stage = Stage::on(sim, using(Transport::Unicast), &[Reader::PROMPT]);
+    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(1280));
+    for len in [FULL, 10].repeat(200) {
+        stage.publish(1, len);
+        stage.sim.run_for(millis(10));
+    }
+    assert_whole(&mut stage);
+    assert!(stage.stream(0).longest_delay < seconds(2), "{:?}", stage.stream(0));
+}
+
+#[test]
+fn packets_grow_again_when_the_path_does_or_its_subscriber_leaves() {
+    for config in [using(Transport::Multicast), using(Transport::Unicast)] {
+        let mut stage = Stage::new(config, &[Reader::PROMPT; 2]);
+        let port = Narrowing::To(stage.nodes[1]);
+        for (mtu, size) in [(Some(700), 700), (Some(1200), 1200), (None, 1500), (Some(900), 900)] {
+            stage.sim.set_mtu(port, mtu);
+            stage.publish_steadily(50, millis(100));
+            assert_eq!(size_of_new_packets(&mut stage), size);
+        }
+        assert_whole(&mut stage);
+        assert_eq!(shrunk_to(&stage), [700, 900]);
+        stage.sim.close(stage.nodes[1]);
+        stage.publish_steadily(100, millis(100));
+        assert_eq!(size_of_new_packets(&mut stage), 1500);
+    }
+}
+
+#[test]
+fn two_narrow_networks_lose_nothing_nor_does_the_wide_one_failing() {
+    let machine = |_| Machine { redundant_net: Some(Net::Second), ..Config::default().into() };
+    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT; 2]);
+    stage.sim.intercept(|hop| hop.net() == Net::First || hop.datagram.bytes.len() + 28 <= 1000);
+    stage.publish_steadily(100, millis(1));
+    for &node in &stage.nodes {
+        stage.sim.cut_path(Net::First, stage.publisher, node, seconds(1));
+    }
+    stage.publish_steadily(100, millis(1));
+    assert_whole(&mut stage);
+    stage.sim.set_mtu(Narrowing::From(stage.publisher), Some(600));
+    stage.publish_steadily(200, millis(10));
+    assert_whole(&mut stage);
+    assert_eq!(shrunk_to(&stage), [1000, 600]);
+}
+
+#[test]
+fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_start() {
+    for config in with_and_without_a_key(Config { retain: 100, ..Config::default() }) {
+        for (there, back) in [(Some(576), None), (None, Some(576)), (Some(576), Some(576))] {
+            let mut sim = Sim::new(1);
+            let [server, client] = [(); 2].map(|()| sim.start(config.clone()));
+            sim.set_mtu(Narrowing::Between(client, server), there);
+            sim.set_mtu(Narrowing::Between(server, client), back);
+            let names: Vec<_> = (0..30).map(|index| format!("{index:0>255}")).collect();
+            let topics: Vec<_> = names.iter().map(|name| sim.topic(server, name)).collect();
+            sim.publish(topics[0], [FULL; 100]);
+            sim.respond(server, "echo");
+            sim.run_for(millis(100));
+
+            let patterns: Vec<_> = names.iter().map(String::as_str).collect();
+            let reader = Reader { history: u64::MAX, ..Reader::PROMPT };
+            let subscription = sim.subscribe_as(client, &patterns, reader);
+            let request = sim.ask(client, "echo", 20_000, seconds(2));
+            assert_eq!(sim.await_answers(request).from, [sim.node(server).id()]);
+            sim.run_until_caught_up();
+            assert_eq!(sim.stream(subscription, topics[0]).unwrap().delivered, 100);
+
+            let id = sim.node(server).id();
+            sim.call(client, Node::start_survey);
+            sim.run_for(millis(200));
+            let lists = &sim.call(client, Node::finish_survey).expect("it has not ended")[&id];
+            assert!(
+                lists.complete && names.iter().all(|n| lists.topics.iter().any(|t| t.name == *n))
+            );
+            sim.finish();
+        }
+    }
+}
+
+#[test]
+fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
+    let mut sim = Sim::new(1);
+    let publishers = [(); 12].map(|()| sim.start(by_peers()));
+    let topics = publishers.map(|node| sim.topic(node, "t"));
+    let members = [(); 4].map(|()| sim.start(by_peers()));
+    for node in members {
+        sim.set_mtu(Narrowing::To(node), Some(576));
+        sim.subscribe(node, &["t"]);
+    }
+    topics.into_iter().for_each(|topic| sim.wait_for_subscribers(topic, 4));
+    let mut publish_and_count_skips = || {
+        for _ in 0..200 {
+            topics.into_iter().for_each(|topic| sim.publish(topic, [100]));
+            sim.run_for(millis(2));
+        }
+        members.map(|node| sim.counters(node).ring_members_skipped)
+    };
+    assert_eq!(publish_and_count_skips(), publish_and_count_skips());
+    assert!(members.iter().any(|&n| reported!(sim, n, Incident::PacketsShrunk { .. }) > 0));
+    sim.finish();
+}
+
+#[test]
+fn a_path_below_576_bytes_is_named_and_nothing_hangs() {
+    let mut stage = Stage::new(Config::default(), &[Reader::PROMPT]);
+    stage.sim.excuse(stage.publisher, stage.nodes[0]);
+    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(500));
+    stage.publish(100, FULL);
+    stage.sim.run_for(seconds(1));
+    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    assert_eq!(reported!(sim, publisher, Incident::LargePacketsLost { size: 576, .. }), 1);
+    sim.run_for(seconds(11));
+    sim.close(publisher);
+    sim.run_until_stopped(publisher);
+    sim.run_until_caught_up();
+    let stream = stage.stream(0);
+    assert_eq!((stream.delivered + stream.lost(), stream.ended), (100, Some(EndReason::Closed)));
+}
+
+#[test]
+fn a_healthy_path_is_never_probed() {
+    for config in every_way() {
+        let mut stage = Stage::new(config, &[Reader::PROMPT; 3]);
+        stage.publish(2000, FULL);
+        assert_whole(&mut stage);
+        assert!(!stage.sim.recorded().iter().any(is_about_mtu));
+    }
+}
+
+#[test]
+fn neither_heavy_loss_nor_congestion_nor_a_one_way_partition_is_taken_for_a_small_mtu() {
+    let mut stage = Stage::with_subscribers(4);
+    stage.sim.set_weather(Weather::losing(0.5));
+    stage.publish_steadily(2000, millis(1));
+    stage.sim.partition_one_way(stage.publisher, stage.nodes[0], seconds(4));
+    stage.publish_steadily(2000, millis(2));
+    stage.sim.set_weather(Weather::losing(0.0));
+    stage.sim.run_until_caught_up();
+    let bottleneck = Some(Bottleneck { bits_per_second: 20 * MEGABIT, queue: 10_000 });
+    stage.sim.set_link(stage.nodes[1], Weather { bottleneck, ..Weather::default() });
+    stage.publish(2000, FULL);
+    stage.sim.run_until_caught_up();
+    assert!(stage.sim.recorded().iter().any(is_about_mtu));
+    assert_eq!(shrunk_to(&stage), []);
+    stage.sim.set_link(stage.nodes[1], Weather::default());
+    assert_eq!(size_of_new_packets(&mut stage), 1500);
+}
+
+#[test]
+fn with_a_key_forged_segments_cost_only_repairs() {
+    let mut stage = Stage::new(keyed(using(Transport::Unicast)), &[Reader::PROMPT]);
+    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(576));
+    let mut forgeries = 20;
+    stage.sim.intercept(move |hop| {
+        let is_first = matches!(hop.datagram.packet(), Some(Packet::Segment(s)) if s.index == 0);
+        if is_first && forgeries > 0 {
+            forgeries -= 1;
+            let mut bytes = hop.datagram.bytes.to_vec();
+            *bytes.last_mut().unwrap() ^= 1;
+            hop.datagram.bytes = bytes.into();
+        }
+        true
+    });
+    stage.publish(200, FULL);
+    assert_whole(&mut stage);
+    assert_eq!(stage.sim.counters(stage.nodes[0]).datagrams_unauthentic, 20);
+    stage.sim.finish();
+}
