@@ -21,6 +21,9 @@ const MAX_PROBES: u32 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const RETRY_CEILING: Duration = Duration::from_millis(32);
 
+/// An address that has not answered is sent this many probes, and one for each further request.
+const UNPROVEN_PROBES: u32 = 7;
+
 /// A search ends after this long without an answer.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -48,6 +51,7 @@ pub(super) struct Search {
     /// That of this candidate's small probes. The large ones have the lowest bit flipped.
     token: u64,
     misses: u32,
+    rounds: u32,
     /// The address has echoed a token. Until then it may be a forger's victim, and gets no large probe.
     is_proven: bool,
     last_answer: Time,
@@ -67,6 +71,7 @@ impl Search {
             is_suspect: false,
             token,
             misses: 0,
+            rounds: 0,
             is_proven: false,
             last_answer: now,
             timer: Repeat::now_then(FIRST_RETRY),
@@ -97,8 +102,12 @@ impl Search {
     }
 
     pub fn send(&mut self, now: Time, seal_overhead: usize, out: &mut Out<'_>) {
-        if !self.timer.fire(now, if self.is_proven { RETRY_CEILING } else { TIMEOUT }) {
+        if !self.timer.fire(now, RETRY_CEILING) {
             return;
+        }
+        self.rounds += 1;
+        if !self.is_proven && self.rounds >= UNPROVEN_PROBES {
+            self.timer = Repeat::STOPPED;
         }
         let Target { address, member } = self.target;
         let route = if member.is_some() { Route::Group(address) } else { Route::Unicast(address) };
@@ -132,7 +141,10 @@ impl Search {
         if self.low == self.high {
             return Progress::Exactly(self.low);
         }
-        self.candidate = (self.low + self.high).div_ceil(2);
+        // A path that has grown at all has usually grown back to the full size.
+        let has_just_grown = self.is_raise && self.candidate == self.before + 1;
+        self.candidate =
+            if has_just_grown { self.high } else { (self.low + self.high).div_ceil(2) };
         self.renew_token();
         Progress::AtLeast(self.low)
     }

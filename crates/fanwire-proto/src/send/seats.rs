@@ -65,6 +65,8 @@ pub(super) struct Seat {
     stuck_since: Option<Time>,
     /// Its requests in a row for large packets, with no sign that any such packet arrives.
     pub large_naks: u32,
+    /// It has stepped over packets, so one that it reports as received may never have arrived.
+    pub has_skipped: bool,
 }
 
 impl Seat {
@@ -103,6 +105,7 @@ impl Seat {
             credit_cut: CutId::default(),
             stuck_since: None,
             large_naks: 0,
+            has_skipped: false,
         }
     }
 
@@ -163,6 +166,7 @@ impl Seat {
     pub fn update(&mut self, status: &Status, sent: u64) {
         (self.doubts, self.deaf) = (self.listens && status.doubt, self.listens && status.deaf);
         self.reported = true;
+        self.has_skipped |= status.skips > 0;
         if self.falls_back && self.unicast != self.deaf {
             (self.unicast, self.sent, self.moved_at) = (self.deaf, sent, sent);
         }

@@ -1,4 +1,4 @@
-//! Narrow paths. They excuse nothing, and do not end when the faults stop.
+//! Narrow paths. They excuse nothing, and all must catch up across them when the faults stop.
 
 use super::Sim;
 use crate::mtu::Narrowing;

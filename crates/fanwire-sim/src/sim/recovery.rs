@@ -64,6 +64,8 @@ impl Sim {
         self.run_until_caught_up();
         self.settle_services();
 
+        // A path is measured only once it drops a packet, which a `max-delay` may not outlast.
+        self.mtus.0.clear();
         self.checker.excuses = Excuses::none_since(self.now);
         for topic in (0..self.checker.ledger.topics.len()).map(TopicKey) {
             if self.is_callable(self.checker.ledger.topics[topic.0].node) {

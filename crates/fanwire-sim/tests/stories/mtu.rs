@@ -3,7 +3,7 @@
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Transport};
 use fanwire_sim::{Bottleneck, Datagram, Machine, Narrowing, Net, Reader, Sim, Weather};
-use fanwire_sim::{millis, seconds};
+use fanwire_sim::{micros, millis, seconds};
 
 use crate::stage::{FULL, MEGABIT, Stage, data, reported, using};
 
@@ -124,6 +124,19 @@ fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
     }
     assert_whole(&mut stage);
     assert!(stage.stream(0).longest_delay < seconds(2), "{:?}", stage.stream(0));
+}
+
+#[test]
+fn a_subscriber_that_gives_gaps_up_at_once_still_has_its_path_measured() {
+    let hasty = Reader { max_delay: Some(micros(100)), ..Reader::PROMPT };
+    let mut stage = Stage::new(using(Transport::Unicast), &[hasty]);
+    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(1280));
+    for len in [FULL, 10].repeat(50) {
+        stage.publish(1, len);
+        stage.sim.run_for(millis(20));
+    }
+    assert_eq!(shrunk_to(&stage), [1280]);
+    assert!(stage.stream(0).lost() <= 5, "{:?}", stage.stream(0));
 }
 
 #[test]

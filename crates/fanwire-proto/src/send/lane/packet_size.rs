@@ -45,7 +45,8 @@ impl Lane {
         }
         // The packet before a new gap has arrived, and was never asked for.
         let mut new_gaps = nak.ranges.iter().filter(|gap| gap.start > seat.requests.asked_end());
-        let one_arrived = new_gaps.any(|gap| size(gap.start - 1).is_none_or(|s| s >= largest));
+        let one_arrived = new_gaps
+            .any(|gap| size(gap.start - 1).map_or(!seat.has_skipped, |size| size >= largest));
         seat.large_naks = if one_arrived { 1 } else { seat.large_naks.saturating_add(1) };
         if seat.large_naks >= SUSPICIOUS_NAKS {
             checks.after_loss(Target { address, member: None });
