@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,14 @@ def test_nobody_listening_is_said(node: Node) -> None:
         node.request("echo", b"x", PATIENCE)
     with pytest.raises(fanwire.NoRespondersError):
         asyncio.run(node.request_async("echo", b"x", None))
+
+
+def test_a_seed_that_never_answers_is_not_taken_for_nobody_listening() -> None:
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        seed = f"127.0.0.1:{silent.getsockname()[1]}"
+        with Node(peer=seed) as node, pytest.raises(fanwire.DiscoveryError, match=seed):
+            node.request("echo", b"x", PATIENCE)
 
 
 def test_a_handler_that_raises_declines_its_request_and_no_other(node: Node, peer: Node) -> None:
