@@ -1,6 +1,7 @@
 //! Opening, driving and closing a node.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 
 use fanwire::{Node, Settings};
@@ -96,9 +97,11 @@ pub unsafe extern "C" fn fanwire_node_shut_down(
     limit_ns: u64,
     outcome: *mut Outcome,
 ) -> Status {
-    // SAFETY: the header's contract.
     call(|| {
-        nodes::shut_down(id(node), duration(limit_ns)).map(|it| unsafe { report(&it, outcome) })
+        let closed = nodes::shut_down(id(node), duration(limit_ns))?;
+        // SAFETY: the header's contract.
+        report(&closed, unsafe { out(outcome) });
+        Ok(())
     })
 }
 
@@ -111,16 +114,16 @@ pub unsafe extern "C" fn fanwire_node_abort(
     limit_ns: u64,
     outcome: *mut Outcome,
 ) -> Status {
-    // SAFETY: the header's contract.
-    call(|| nodes::abort(id(node), duration(limit_ns)).map(|it| unsafe { report(&it, outcome) }))
+    call(|| {
+        let closed = nodes::abort(id(node), duration(limit_ns))?;
+        // SAFETY: the header's contract.
+        report(&closed, unsafe { out(outcome) });
+        Ok(())
+    })
 }
 
-/// # Safety
-///
-/// `outcome` is NULL, or may be written.
-unsafe fn report(closed: &fanwire::Outcome, outcome: *mut Outcome) {
-    // SAFETY: the caller's promise.
-    if let Some(outcome) = unsafe { out(outcome) } {
+fn report(closed: &fanwire::Outcome, outcome: Option<&mut MaybeUninit<Outcome>>) {
+    if let Some(outcome) = outcome {
         outcome.write(Outcome {
             left_behind: closed.left_behind,
             unconfirmed: closed.unconfirmed.len() as u64,
