@@ -21,8 +21,8 @@ const MAX_PROBES: u32 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const RETRY_CEILING: Duration = Duration::from_millis(32);
 
-/// An address that has not answered is sent this many probes, and one for each further request.
-const UNPROVEN_PROBES: u32 = 7;
+/// After this many rounds in a row without an answer, only a further request starts another.
+const MAX_SILENT_ROUNDS: u32 = 10;
 
 /// A search ends after this long without an answer.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -89,6 +89,8 @@ impl Search {
     pub fn on_repeated_request(&mut self, target: Target) {
         if !self.is_proven && !self.is_raise {
             self.target = target;
+        }
+        if !self.timer.is_running() {
             self.timer.bring_forward(Time::ZERO);
         }
     }
@@ -106,7 +108,7 @@ impl Search {
             return;
         }
         self.rounds += 1;
-        if !self.is_proven && self.rounds >= UNPROVEN_PROBES {
+        if self.rounds >= MAX_SILENT_ROUNDS {
             self.timer = Repeat::STOPPED;
         }
         let Target { address, member } = self.target;
@@ -124,6 +126,7 @@ impl Search {
     }
 
     pub fn on_ack(&mut self, now: Time, ack: MtuAck) -> Progress {
+        self.rounds = 0;
         (self.last_answer, self.timer) = (now, Repeat::now_then(FIRST_RETRY));
         if !std::mem::replace(&mut self.is_proven, true) {
             // Late answers to the probes that went alone must not count as misses.
