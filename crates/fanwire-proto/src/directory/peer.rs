@@ -118,10 +118,8 @@ impl Peer {
 
     /// Whether a packet from `observed` casts doubt on the address `old`, which is in use for it.
     #[inline]
-    pub(crate) fn may_have_left(&self, old: SocketAddr, observed: SocketAddr, via: Via) -> bool {
-        // Multicast does not show the port that a translator gives to unicast.
-        let is_same = old == observed || (via == Via::Multicast && old.ip() == observed.ip());
-        if is_same || old.ip().is_loopback() {
+    pub(crate) fn may_have_left(&self, old: SocketAddr, observed: SocketAddr) -> bool {
+        if old == observed || old.ip().is_loopback() {
             return false;
         }
         let is_given = self.told.is_some_and(|(_, given)| given == old)

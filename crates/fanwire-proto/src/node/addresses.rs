@@ -37,7 +37,15 @@ impl Node {
         let Some(peer) = self.directory.peer(node) else { return };
         let proven = [self.outbound.address_of(node), self.inbound.address_of(node)];
         let in_use = proven.into_iter().flatten().chain([peer.address]);
-        let mut outdated = in_use.filter(|&old| peer.may_have_left(old, observed, from.via));
+        // Multicast does not show the port that a translator gives to unicast, so the port in a
+        // beacon is tried only once the one in use has stopped answering.
+        let hides_port = |old: SocketAddr| {
+            from.via == Via::Multicast
+                && old.ip() == observed.ip()
+                && !self.inbound.awaits_answer(node)
+        };
+        let mut outdated =
+            in_use.filter(|&old| peer.may_have_left(old, observed) && !hides_port(old));
         let Some(first) = outdated.next() else { return };
         self.allowances.earn(observed, size);
         proven.into_iter().flatten().for_each(|address| self.allowances.trust(address));

@@ -127,7 +127,9 @@ impl Node {
             views: None,
             paths: Paths::new(config, identity.id),
             mtu,
-            seal: config.keys.clone().map(|k| Box::new(Seal::new(k, header, identity.salt, now))),
+            seal: config.keys.clone().map(|keys| {
+                Box::new(Seal::new(keys, header, identity.salt, config.node_timeout, now))
+            }),
             opened: Vec::new(),
             outsiders: Outsiders::new(header, config.key_id()),
             other_versions: OtherVersions::default(),

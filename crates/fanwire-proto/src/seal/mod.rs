@@ -44,6 +44,8 @@ pub(crate) struct Seal {
     header: Header,
     own: Incarnation,
     started: Time,
+    /// After a control packet. With `node-timeout` added, it is the longest that a stream can stall.
+    data_shows_life_for: Duration,
     /// That of the last control packet sent, on any channel.
     last_number: u64,
     /// This node included.
@@ -65,13 +67,14 @@ fn count_stale(counters: &mut Counters, packets: u64) {
 }
 
 impl Seal {
-    pub fn new(keys: Keys, header: Header, salt: u64, now: Time) -> Self {
+    pub fn new(keys: Keys, header: Header, salt: u64, node_timeout: Duration, now: Time) -> Self {
         Self {
             known: BTreeMap::from([(header.source, Known::new(keys.id(), salt, now))]),
             keys,
             header,
             own: Incarnation { node: header.source, salt },
             started: now,
+            data_shows_life_for: FRESH_FOR.min(node_timeout * 3 / 4),
             last_number: 0,
             strangers: Strangers::new(),
             derivations: [(0, Time::ZERO); 2],

@@ -83,10 +83,10 @@ impl Seal {
                 counters.datagrams_unauthentic += 1;
             }
             (Series::Lane(_), Some(heard)) => {
-                if now - heard >= FRESH_FOR / 2 {
+                if now - heard >= self.data_shows_life_for / 2 {
                     self.greet_quiet_publisher(now, from, &envelope);
                 }
-                return Opened::Packet { shows_life: now - heard < FRESH_FOR };
+                return Opened::Packet { shows_life: now - heard < self.data_shows_life_for };
             }
             (Series::Control(channel), _) if channel.arrives_by(from.via) => {
                 return match Greeting::decode(plain) {

@@ -128,7 +128,10 @@ impl Outbound {
             self.watch_due = self.watch_due.min(now);
         }
         let session = member.session.as_mut().map_or(LaneId::NONE, |session| {
-            session.lane.hurry(now);
+            // A Subscribe that only checks the path must not keep the heartbeat timer at its start.
+            if opens || changed || relinked || session.confirmed == CutId::default() {
+                session.lane.hurry(now);
+            }
             session.lane.id
         });
         let is_wanted = |name: &str| member.interests.matching(name).next().is_some();

@@ -39,6 +39,8 @@ impl Stream {
 pub(crate) struct NodeRecord {
     pub id: NodeId,
     pub config: Config,
+    /// Its own port, and each that a translator has given it.
+    pub ports: BTreeSet<u16>,
     pub topics: BTreeMap<String, TopicKey>,
     pub closing_since: Option<Time>,
     /// How its application has ended its streams, or will.
@@ -134,11 +136,12 @@ impl Ledger {
         format!("{key:?} on {node:?}, in {} of {:?},", topic.name, topic.node)
     }
 
-    pub fn started(&mut self, id: NodeId, config: &Config) {
+    pub fn started(&mut self, id: NodeId, config: &Config, rewritten_port: Option<u16>) {
         self.keys.insert(id, NodeKey(self.nodes.len()));
         self.nodes.push(NodeRecord {
             id,
             config: config.clone(),
+            ports: rewritten_port.into_iter().chain([config.port]).collect(),
             topics: BTreeMap::new(),
             closing_since: None,
             end_reason: EndReason::Closed,

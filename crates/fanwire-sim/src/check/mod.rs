@@ -74,7 +74,7 @@ impl Checker {
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
         self.honours.watch(from, &packet, &self.ledger);
         self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
-        self.silence.on_send(datagram, &packet);
+        self.silence.on_send(datagram, &packet, &self.ledger);
         match &packet {
             Packet::Data(_) if datagram.occasion == Occasion::Forward => {
                 self.rates.on_forward(datagram, &self.ledger);

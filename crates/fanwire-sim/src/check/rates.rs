@@ -128,7 +128,7 @@ impl Rates {
 fn members_at(route: Route, ledger: &Ledger) -> usize {
     let Route::Unicast(address) = route else { return 1 };
     let nodes = ledger.nodes.iter();
-    1 + nodes.filter(|node| node.crashed && node.config.port == address.port()).count()
+    1 + nodes.filter(|node| node.crashed && node.ports.contains(&address.port())).count()
 }
 
 /// Private lanes, which carry only orders, are outside both limits.

@@ -34,11 +34,23 @@ pub(crate) struct Silence {
     /// The pairs of a subscribing node and a publisher between which data has arrived since the
     /// last look. It may be part of a large message, or of a backlog on other topics.
     flowing: BTreeSet<(NodeKey, NodeKey)>,
+    /// The pairs of a subscribing node and a publisher whose last report on the private lane said
+    /// that it waits for a cut. The packets before a cut are shared with other subscribers.
+    at_a_cut: BTreeSet<(NodeKey, NodeKey)>,
     waits: BTreeMap<(SubscriptionKey, NodeKey), Wait>,
 }
 
 impl Silence {
-    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>) {
+    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, ledger: &Ledger) {
+        if let Packet::Status(status) = packet
+            && status.lane == status.session
+            && let Some(publisher) = ledger.key(status.publisher)
+        {
+            match status.held {
+                true => self.at_a_cut.insert((datagram.from, publisher)),
+                false => self.at_a_cut.remove(&(datagram.from, publisher)),
+            };
+        }
         let (Packet::Data(data), Occasion::Usual) = (packet, datagram.occasion) else { return };
         for frame in data.frames {
             let (topic, last) = match frame {
@@ -68,12 +80,14 @@ impl Checker {
     /// Adds the time since the last look to each wait. `can_receive` says whether a node has been
     /// running with room in its queues, `can_send` whether a publisher has been running, and
     /// `is_shared` whether another node than a subscription's may be holding that publisher back.
+    /// `is_backed_up` says whether a publisher has packets that some subscriber has not taken.
     pub fn look_for_silence(
         &mut self,
         now: Time,
         can_receive: impl Fn(NodeKey, Time) -> bool,
         can_send: impl Fn(NodeKey, Time) -> bool,
         is_shared: impl Fn(NodeKey, NodeKey) -> bool,
+        is_backed_up: impl Fn(NodeKey) -> bool,
     ) {
         let (ledger, silence) = (&self.ledger, &mut self.silence);
         let since = std::mem::replace(&mut silence.last_look, now);
@@ -97,7 +111,11 @@ impl Checker {
             }
             for (publisher, (events, owed)) in publishers {
                 let Some(topic) = owed else { continue };
+                let waits_for_another = silence.at_a_cut.contains(&(node, publisher))
+                    && is_shared(publisher, node)
+                    && is_backed_up(publisher);
                 let runs = can_receive(node, since)
+                    && !waits_for_another
                     && can_send(publisher, since)
                     && !flowing.contains(&(node, publisher));
                 let wait = before.remove(&(key, publisher)).filter(|wait| wait.events == events);

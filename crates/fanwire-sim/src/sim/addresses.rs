@@ -44,6 +44,7 @@ impl Sim {
     pub fn rewrite_port(&mut self, node: NodeKey, port: u16) {
         self.note(|| format!("{node:?} is now seen at port {port}"));
         self.totals.count("faults: new ports");
+        self.checker.ledger.nodes[node.0].ports.insert(port);
         let machine = &mut self.processes[node.0].machine;
         machine.rewritten_port = Some(port);
         self.network.readdress(node, machine);

@@ -116,7 +116,7 @@ impl Sim {
         let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
         self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
         self.network.attach(machine.clone());
-        self.checker.ledger.started(id, &machine.config);
+        self.checker.ledger.started(id, &machine.config, machine.rewritten_port);
         let identity = Identity { id, salt: mix(seed), secret, seed };
         self.processes.push(Process::start(machine, identity, self.now));
         self.totals.count("nodes: started");

@@ -42,6 +42,7 @@ impl Sim {
                 processes[publisher.0].program.is_some()
                     || subscribers[&publisher].iter().any(|&other| other != node)
             },
+            |publisher| !processes[publisher.0].node.is_drained(),
         );
     }
 }
