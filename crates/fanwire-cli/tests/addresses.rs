@@ -18,6 +18,8 @@ lab_tests! {
     a_node_answers_from_the_address_that_was_called: 2 hosts, secondary_is_called;
     a_node_sends_from_the_address_that_it_was_given: 2 hosts, secondary_is_given;
     a_hosts_own_name_on_loopback_does_not_choose_loopback: 2 hosts, own_name_is_the_seed;
+    a_name_that_resolves_late_chooses_the_interface: 1 hosts, name_is_late;
+    nodes_on_two_cards_of_one_host_connect_by_tcp: 1 hosts, two_cards_meet;
 }
 
 fn each_transport(lab: &Lab, story: fn(&Lab, &str)) {
@@ -211,4 +213,27 @@ fn own_name_is_the_seed(lab: &Lab) {
     subscriber.finish().exits(0).wrote("hello\n").says("using interface eth0");
     let local = lab.on(1, "sub t --peer localhost:7700 --port 7700").start().ready();
     local.stderr.wait_for("using interface lo");
+}
+
+fn name_is_late(lab: &Lab) {
+    lab.netlab("second-network");
+    lab.ip(1, "route replace default dev eth0");
+    lab.sandbox.write("nsswitch", "hosts: files\n");
+    lab.run("mount", "--bind nsswitch /etc/nsswitch.conf");
+    lab.sandbox.write("hosts", "");
+    lab.run("mount", "--bind hosts /etc/hosts");
+    let ways = ["--etcd late:2379", "--peer 127.0.0.1:7700 --peer late:7700"];
+    let nodes = ways.map(|way| lab.on(1, &format!("sub t {way}")).start().ready());
+    nodes.iter().for_each(|node| node.stderr.wait_for("using interface eth0"));
+    lab.sandbox.write("hosts", "10.78.0.9 late\n");
+    nodes.iter().for_each(|node| node.stderr.wait_for("now uses interface eth1"));
+}
+
+fn two_cards_meet(lab: &Lab) {
+    lab.netlab("second-network");
+    let subscriber = "sub t --count 1 --transport tcp --interface eth0 --peer 10.78.0.1:7700";
+    let subscriber = lab.on(1, subscriber).start().ready();
+    let publisher = "pub t hello --transport tcp --interface eth1 --port 7700 --wait-for 1";
+    lab.on(1, publisher).run().exits(0);
+    subscriber.finish().exits(0).wrote("hello\n");
 }

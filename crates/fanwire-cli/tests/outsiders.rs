@@ -10,6 +10,7 @@ lab_tests! {
     a_named_interface_keeps_the_hosts_other_networks_out: 2 hosts, |lab| other_network_is_kept_out(lab, as_owner);
     another_user_keeps_other_networks_out_with_no_privilege: 2 hosts, |lab| other_network_is_kept_out(lab, as_nobody);
     a_named_interface_sends_nothing_on_another_network: 2 hosts, other_network_hears_nothing;
+    a_named_interface_that_is_down_dials_and_probes_through_no_other: 2 hosts, no_other_way_is_tried;
     a_private_node_meets_its_users_nodes_on_any_interface_and_transport: 1 hosts, own_user_is_let_in;
     a_private_node_puts_nothing_readable_on_loopback: 1 hosts, loopback_shows_nothing;
     thirty_private_nodes_all_meet_one_that_starts: 1 hosts, crowd_meets;
@@ -70,6 +71,23 @@ fn other_network_hears_nothing(lab: &Lab) {
     lab.publish("t secret --peer 10.78.0.2:7700").finish().exits(1).says("no peer has answered");
     let seen = String::from_utf8(lab.netlab("on h2 nft list table ip watch")).unwrap();
     assert!(seen.contains("packets 0 ") && subscriber.stdout.so_far().is_empty(), "{seen}");
+}
+
+fn no_other_way_is_tried(lab: &Lab) {
+    lab.netlab("second-network");
+    lab.ip(1, "route replace default via 10.78.0.2");
+    let chain =
+        "type filter hook prerouting priority -500; iifname eth1 ip daddr 10.77.0.2 counter";
+    lab.nft(2, &format!("table ip watch {{\nchain in {{ {chain}; }}\n}}"));
+    let flags = "--interface eth0 --transport tcp --node-timeout 1s";
+    let _other = lab.on(2, &format!("map m watch {flags}")).start().ready();
+    lab.on(2, &format!("map m set k v {flags}")).run().exits(0);
+    let member = lab.on(1, &format!("map m watch --json {flags}")).start();
+    member.stdout.wait_for("\"k\"");
+    lab.ip(1, "address flush dev eth0");
+    member.stdout.wait_for("stale");
+    let seen = String::from_utf8(lab.netlab("on h2 nft list table ip watch")).unwrap();
+    assert!(seen.contains("packets 0 "), "{seen}");
 }
 
 const TRANSPORTS: [&str; 4] = ["auto", "multicast", "unicast", "tcp"];

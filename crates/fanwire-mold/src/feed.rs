@@ -1,7 +1,7 @@
 //! Where a session is multicast, and the sockets for it.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
 use fanwire_sys::{Egress, Ingress, Interface, SocketOptions, UdpSocket};
 
@@ -110,6 +110,18 @@ pub(crate) fn is_host_only(lines: &[Line]) -> bool {
     lines.iter().all(|line| line.interface.loopback)
 }
 
+/// The socket on which a receiver asks for messages again. An exchange often has its request
+/// servers on another network than its feeds, so the interfaces that lead to them are let in too.
+pub(crate) fn asking_socket(lines: &[Line], servers: &[SocketAddr]) -> io::Result<UdpSocket> {
+    let route_to = |server: &SocketAddr| match server {
+        SocketAddr::V4(server) => Interface::towards(*server.ip()).ok(),
+        SocketAddr::V6(_) => None,
+    };
+    let routes: Vec<_> = servers.iter().filter_map(route_to).collect();
+    let interfaces: Vec<_> = lines.iter().map(|line| &line.interface).chain(&routes).collect();
+    unicast_socket(lines, 0, &Ingress::networks_of(&interfaces).map_err(io::Error::other)?)
+}
+
 /// The socket on which a publisher answers requests, from this host and its feeds' networks alone.
 pub(crate) fn serving_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket> {
     let interfaces: Vec<_> = lines.iter().map(|line| &line.interface).collect();
@@ -120,11 +132,7 @@ pub(crate) fn serving_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket>
 }
 
 /// A socket for requests and replies. It cannot reach or be reached from outside unless a feed is.
-pub(crate) fn unicast_socket(
-    lines: &[Line],
-    port: u16,
-    ingress: &Ingress,
-) -> io::Result<UdpSocket> {
+fn unicast_socket(lines: &[Line], port: u16, ingress: &Ingress) -> io::Result<UdpSocket> {
     let reach = if is_host_only(lines) { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
     lines[0].open(SocketAddrV4::new(reach, port), false, ingress)
 }

@@ -6,7 +6,9 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use libc::{BPF_ABS, BPF_B, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_B, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
+};
 
 use crate::syscall::set_option;
 use crate::{Interface, InterfaceError};
@@ -14,9 +16,11 @@ use crate::{Interface, InterfaceError};
 /// Loopback has this index in every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
-/// Where an IPv4 header has its destination, and the least first byte of a multicast one.
+/// Where an IPv4 header has its destination. A multicast one is in 224.0.0.0/4, and broadcast,
+/// which no membership confines, is above that.
 const DESTINATION: i32 = 16;
-const FIRST_MULTICAST: u32 = 224;
+const CLASS_MASK: u32 = 0xf0;
+const MULTICAST_CLASS: u32 = 224;
 
 const DROP: sock_filter = instruction(BPF_RET | BPF_K, 0, 0);
 const ACCEPT: sock_filter = instruction(BPF_RET | BPF_K, u32::MAX, 0);
@@ -44,7 +48,9 @@ impl Ingress {
     /// the same subnet counts too, since Linux answers ARP for all its addresses on each.
     pub fn networks_of(named: &[&Interface]) -> Result<Self, InterfaceError> {
         let all = Interface::all()?;
-        let is_beside = |one: &&Interface| named.iter().any(|own| own.shares_network_with(one));
+        let is_beside = |one: &&Interface| {
+            named.iter().any(|own| own.prefix == one.prefix && own.shares_network_with(one))
+        };
         let interfaces = all.iter().filter(is_beside).chain(named.iter().copied());
         let mut indexes: Vec<_> = interfaces.map(|one| one.index).chain([LOOPBACK_INDEX]).collect();
         // An interface that is still awaited has no index.
@@ -66,7 +72,8 @@ impl Ingress {
             }
             Self::Multicast => {
                 program.push(load(BPF_B, libc::SKF_NET_OFF + DESTINATION));
-                program.extend(accept_if(BPF_JGE, FIRST_MULTICAST));
+                program.push(instruction(BPF_ALU | BPF_AND | BPF_K, CLASS_MASK, 0));
+                program.extend(accept_if(BPF_JEQ, MULTICAST_CLASS));
             }
             Self::Nothing => {}
         }

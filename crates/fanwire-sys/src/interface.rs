@@ -128,12 +128,13 @@ impl Interface {
         Self::new(name.into(), &state, None)
     }
 
-    /// Whether some interface has no address, and is of a kind that is given one at start-up.
+    /// Whether some interface has no address and may be given one, as a port of a bridge or a bond
+    /// is not.
     pub fn any_awaits_an_address() -> bool {
         let may_get_one = |link: &Link| {
             let state = kernel::state(&link.name).ok().filter(|state| !state.loopback);
             state.is_some_and(|state| match link.addresses.is_empty() {
-                true => state.up || state.multicast,
+                true => (state.up || state.multicast) && !kernel::has_master(state.index),
                 false => !state.up,
             })
         };

@@ -101,6 +101,11 @@ impl Listener {
         Ok(Self(socket))
     }
 
+    /// Frees the port, even if a forked child holds the socket open.
+    pub fn stop(self) {
+        drop(self.0.shutdown(std::net::Shutdown::Both));
+    }
+
     /// The next connection, if one waits.
     pub fn accept(&self) -> io::Result<Option<Stream>> {
         match net::accept_with(&self.0, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
@@ -141,13 +146,7 @@ impl Stream {
     /// Starts to connect. Sends take nothing until that succeeds, and fail if it does not.
     pub fn tcp(to: SocketAddrV4, options: &TcpOptions, egress: &Egress) -> io::Result<Self> {
         let socket = options.socket()?;
-        if let Egress::Only(interface) = egress
-            && !to.ip().is_loopback()
-        {
-            // Before Linux 5.7 this takes a privilege. The address alone is then what can be had.
-            let _ = socket.bind_device(Some(interface.name.as_bytes()));
-            socket.bind(&SocketAddrV4::new(interface.address, 0).into())?;
-        }
+        egress.bind(&socket, *to.ip())?;
         match socket.connect(&to.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(Self(socket)),

@@ -82,7 +82,7 @@ impl Node {
         settings.keys = keys;
         let origin = Origin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
-        let seeds = Seeds::start(&settings.peers)?;
+        let seeds = Seeds::start(&settings)?;
         let mut attachments = vec![Attachment::first(&settings, &seeds)?];
         attachments.extend(Attachment::second(&settings, &attachments[0].interface)?);
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));

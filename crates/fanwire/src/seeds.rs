@@ -1,4 +1,5 @@
-//! The addresses of the setting `peer`, looked up again for as long as the node is open.
+//! The addresses of the setting `peer`, looked up again for as long as the node is open. So are
+//! those of etcd, if the route to them is to choose the interface.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,9 +9,9 @@ use std::time::Duration;
 use fanwire_proto::{Node, Time};
 use fanwire_sys::hostname;
 
-use crate::Notice;
 use crate::error::{Error, Result};
 use crate::signal::lock;
+use crate::{Notice, Settings};
 
 /// How often a name is looked up, and how often while that fails.
 const REFRESH: Duration = Duration::from_secs(3);
@@ -30,6 +31,8 @@ struct Seed {
     /// The last that were found. A failed look-up does not take them away.
     addresses: Vec<SocketAddr>,
     names_this_host: bool,
+    /// It is an etcd endpoint, which only chooses the interface and has notices of its own.
+    is_etcd: bool,
     looked_up: bool,
     failing: bool,
 }
@@ -42,8 +45,17 @@ struct State {
 }
 
 impl State {
+    fn peers(&self) -> impl Iterator<Item = &Seed> {
+        self.seeds.iter().filter(|seed| !seed.is_etcd)
+    }
+
     fn addresses(&self) -> Vec<SocketAddr> {
-        self.seeds.iter().flat_map(|seed| &seed.addresses).copied().collect()
+        self.peers().flat_map(|seed| &seed.addresses).copied().collect()
+    }
+
+    fn leads_to_a_network(&self) -> bool {
+        let is_remote = |seed: &Seed| seed.addresses.iter().any(|at| !at.ip().is_loopback());
+        self.seeds.iter().any(|seed| seed.names_this_host || is_remote(seed))
     }
 
     fn targets(&self) -> Vec<Ipv4Addr> {
@@ -55,7 +67,13 @@ impl State {
             };
             seed.addresses.iter().filter_map(ip).collect::<Vec<_>>()
         };
-        self.seeds.iter().flat_map(of_seed).collect()
+        let mut targets: Vec<_> = self.seeds.iter().flat_map(of_seed).collect();
+        // A node on loopback stays there, so it must not go there while a name may lead further.
+        let is_unresolved = self.seeds.iter().any(|seed| seed.addresses.is_empty());
+        if is_unresolved && !targets.is_empty() && !self.leads_to_a_network() {
+            targets.push(THIS_HOST);
+        }
+        targets
     }
 }
 
@@ -77,14 +95,18 @@ pub(crate) struct Seeds {
 }
 
 impl Seeds {
-    pub fn start(names: &[String]) -> Result<Self> {
-        let review_due = names.is_empty().then_some(Time::NEVER);
+    pub fn start(settings: &Settings) -> Result<Self> {
+        let peers = &settings.peers;
+        let names = if settings.interface.is_some() { peers.clone() } else { settings.ways_in() };
+        let review_due = peers.is_empty().then_some(Time::NEVER);
         let seeds = Self { shared: Arc::default(), review_due, relies_on_beacons: false };
         seeds.shared.news.store(!names.is_empty(), Ordering::Release);
         for (index, name) in names.iter().enumerate() {
             let addresses = Vec::from_iter(name.parse());
             let looked_up = !addresses.is_empty();
-            lock(&seeds.shared.state).seeds.push(Seed { addresses, looked_up, ..Seed::default() });
+            let seed =
+                Seed { addresses, looked_up, is_etcd: index >= peers.len(), ..Seed::default() };
+            lock(&seeds.shared.state).seeds.push(seed);
             if !looked_up {
                 let (shared, name) = (seeds.shared.clone(), name.clone());
                 let look_up = move || keep_looking_up(&shared, index, &name);
@@ -100,10 +122,10 @@ impl Seeds {
         (self.review_due, self.relies_on_beacons) = (None, true);
     }
 
-    /// The targets so far, once there is one or every look-up has failed, or after `patience`.
+    /// The targets so far, once one is on a network or every name has been tried, or after `patience`.
     pub fn wait(&self, patience: Duration) -> Vec<Ipv4Addr> {
         let undecided = |state: &mut State| {
-            state.addresses().is_empty() && state.seeds.iter().any(|seed| !seed.looked_up)
+            !state.leads_to_a_network() && state.seeds.iter().any(|seed| !seed.looked_up)
         };
         let waited =
             self.shared.changed.wait_timeout_while(lock(&self.shared.state), patience, undecided);
@@ -126,7 +148,7 @@ impl Seeds {
         self.shared.news.swap(false, Ordering::Acquire);
         let mut state = lock(&self.shared.state);
         node.set_seeds(&state.addresses());
-        node.set_unresolved_seeds(state.seeds.iter().any(|seed| seed.addresses.is_empty()));
+        node.set_unresolved_seeds(state.peers().any(|seed| seed.addresses.is_empty()));
         if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
             self.review_due = Some(Time::NEVER);
             let seeds = node.silent_seeds();
@@ -173,7 +195,7 @@ fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
                 seed.names_this_host = names_this_host(name, &addresses);
                 seed.addresses = addresses;
             }
-            Err(_) if was_failing => {}
+            Err(_) if was_failing || seed.is_etcd => {}
             Err(error) => state.notices.push(Notice::LookupFailed { name: name.into(), error }),
         }
         shared.news.store(true, Ordering::Release);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::intake::Intake;
 use super::{Receiver, Shared, stand_in};
-use crate::feed::{is_host_only, locate, unicast_socket};
+use crate::feed::{asking_socket, is_host_only, locate};
 use crate::machine::{Delivery, Path, Sequencer, SequencerConfig};
 use crate::worker::Worker;
 use crate::{Error, Feed, Monitor, Result, Session, StartAt};
@@ -107,8 +107,7 @@ impl ReceiverBuilder {
             sockets.push((path, line.receiving_socket()?));
         }
         if !self.config.request_servers.is_empty() {
-            // An exchange often has its request servers on another network than its feeds.
-            let socket = unicast_socket(&lines, 0, &fanwire_sys::Ingress::Any);
+            let socket = asking_socket(&lines, &self.config.request_servers);
             let socket = socket.map_err(Error::io("open a UDP socket"))?;
             sockets.push((Path::Reply, socket));
         }

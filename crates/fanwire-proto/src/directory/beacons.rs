@@ -99,8 +99,13 @@ impl Directory {
             out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
         }
         for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
-            if std::mem::take(&mut peer.differs) || peer.wants_direct(now) {
-                self.calls.push(Call::to(peer, solicit, now, interval));
+            // A session in one direction keeps a peer alive, but only its beacons start the other.
+            let lacks_beacons = peer.proven
+                && !peer.closed
+                && !peer.is_heard(now, interval)
+                && !peer.is_in_touch(now, interval);
+            if std::mem::take(&mut peer.differs) || peer.wants_direct(now) || lacks_beacons {
+                self.calls.push(Call::to(peer, solicit || lacks_beacons, now, interval));
             }
         }
         // A node finds its own topics as it does any other's.

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{Time, TopicId};
+use fanwire_proto::wire::{Frame, Packet, Status};
+use fanwire_proto::{LaneId, Time, TopicId};
 
 use super::Checker;
 use super::excuses::OUT_OF_LUCKS_REACH;
@@ -37,19 +37,20 @@ pub(crate) struct Silence {
     /// The pairs of a subscribing node and a publisher whose last report on the private lane said
     /// that it waits for a cut. The packets before a cut are shared with other subscribers.
     at_a_cut: BTreeSet<(NodeKey, NodeKey)>,
+    /// The same pairs, with a data lane whose last report said that the subscriber has no room.
+    held: BTreeMap<(NodeKey, NodeKey), LaneId>,
+    /// The nodes at which part of a large message has arrived since the last look. Under a small
+    /// `memory`, the next large message waits until that one is whole.
+    reassembling: BTreeSet<NodeKey>,
     waits: BTreeMap<(SubscriptionKey, NodeKey), Wait>,
 }
 
 impl Silence {
     pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, ledger: &Ledger) {
         if let Packet::Status(status) = packet
-            && status.lane == status.session
             && let Some(publisher) = ledger.key(status.publisher)
         {
-            match status.held {
-                true => self.at_a_cut.insert((datagram.from, publisher)),
-                false => self.at_a_cut.remove(&(datagram.from, publisher)),
-            };
+            self.on_status((datagram.from, publisher), status);
         }
         let (Packet::Data(data), Occasion::Usual) = (packet, datagram.occasion) else { return };
         for frame in data.frames {
@@ -64,13 +65,25 @@ impl Silence {
         }
     }
 
+    fn on_status(&mut self, pair: (NodeKey, NodeKey), status: &Status) {
+        match (status.lane == status.session, status.held) {
+            (true, true) => _ = self.at_a_cut.insert(pair),
+            (true, false) => _ = self.at_a_cut.remove(&pair),
+            (false, true) => _ = self.held.insert(pair, status.lane),
+            (false, false) => self.held.retain(|of, lane| (*of, *lane) != (pair, status.lane)),
+        }
+    }
+
     pub fn note_sent(&mut self, publisher: NodeKey, topic: TopicId, seq: u64) {
         let highest = self.sent.entry((publisher, topic)).or_default();
         *highest = seq.max(*highest);
     }
 
     pub fn on_arrival(&mut self, hop: &Hop, ledger: &Ledger) {
-        if let Ok((header, Packet::Data(_))) = Packet::decode(hop.datagram.plain()) {
+        if let Ok((header, Packet::Data(data))) = Packet::decode(hop.datagram.plain()) {
+            if data.frames.into_iter().any(|frame| matches!(frame, Frame::Fragment(_))) {
+                self.reassembling.insert(hop.to);
+            }
             self.flowing.extend(ledger.key(header.source).map(|publisher| (hop.to, publisher)));
         }
     }
@@ -93,6 +106,7 @@ impl Checker {
         let since = std::mem::replace(&mut silence.last_look, now);
         let (mut before, flowing) =
             (std::mem::take(&mut silence.waits), std::mem::take(&mut silence.flowing));
+        let reassembling = std::mem::take(&mut silence.reassembling);
         for (index, subscription) in ledger.subscriptions.iter().enumerate() {
             let (key, node) = (SubscriptionKey(index), subscription.node);
             if subscription.removed || ledger.nodes[node.0].crashed || !ledger.is_open(node) {
@@ -114,8 +128,11 @@ impl Checker {
                 let waits_for_another = silence.at_a_cut.contains(&(node, publisher))
                     && is_shared(publisher, node)
                     && is_backed_up(publisher);
+                let waits_for_memory =
+                    silence.held.contains_key(&(node, publisher)) && reassembling.contains(&node);
                 let runs = can_receive(node, since)
                     && !waits_for_another
+                    && !waits_for_memory
                     && can_send(publisher, since)
                     && !flowing.contains(&(node, publisher));
                 let wait = before.remove(&(key, publisher)).filter(|wait| wait.events == events);

@@ -3,12 +3,13 @@
 //! `/sys/class/net` is no use here: it shows the namespace of whoever mounted it.
 
 use std::ffi::CStr;
+use std::io::Read;
 use std::net::Ipv4Addr;
 use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
 use libc::c_int;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Protocol, Socket, Type};
 
 use crate::syscall::{from_sockaddr, retry};
 
@@ -102,4 +103,29 @@ pub(super) fn state(name: &str) -> io::Result<LinkState> {
         loopback: has(libc::IFF_LOOPBACK),
         multicast: has(libc::IFF_MULTICAST),
     })
+}
+
+/// Whether an interface is a port of a bridge or a bond. Only netlink tells (`rtnetlink(7)`).
+pub(super) fn has_master(index: u32) -> bool {
+    /// An `nlmsghdr` and an `ifinfomsg`, which is all of a request and the start of its answer.
+    const HEADERS: usize = 32;
+    let mut request = [0; HEADERS];
+    request[..4].copy_from_slice(&(HEADERS as u32).to_ne_bytes());
+    request[4..6].copy_from_slice(&libc::RTM_GETLINK.to_ne_bytes());
+    request[6..8].copy_from_slice(&(libc::NLM_F_REQUEST as u16).to_ne_bytes());
+    request[20..24].copy_from_slice(&index.to_ne_bytes());
+    let mut answer = [0; 4096];
+    let route = Some(Protocol::from(libc::NETLINK_ROUTE));
+    // The kernel has answered by the time that the send returns.
+    let len = Socket::new(libc::AF_NETLINK.into(), Type::DGRAM.nonblocking(), route)
+        .and_then(|mut socket| socket.send(&request).and_then(|_| socket.read(&mut answer)));
+    let mut attributes = answer.get(HEADERS..len.unwrap_or(0)).unwrap_or_default();
+    while let [a, b, c, d, ..] = *attributes {
+        if u16::from_ne_bytes([c, d]) == libc::IFLA_MASTER {
+            return true;
+        }
+        let len = usize::from(u16::from_ne_bytes([a, b])).max(4).next_multiple_of(4);
+        attributes = attributes.get(len..).unwrap_or_default();
+    }
+    false
 }

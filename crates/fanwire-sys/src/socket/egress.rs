@@ -4,7 +4,10 @@
 //! would not know the answer, and a stateful firewall before it would drop that.
 
 use std::collections::HashMap;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
+
+use socket2::Socket;
 
 use crate::Interface;
 
@@ -21,6 +24,21 @@ pub enum Egress {
     Prefer(Interface),
     /// From this interface's address and through it alone, except to this host.
     Only(Interface),
+}
+
+impl Egress {
+    /// Has a socket that is about to connect to `to` take this way out.
+    pub(crate) fn bind(&self, socket: &Socket, to: Ipv4Addr) -> io::Result<()> {
+        let Self::Only(interface) = self else { return Ok(()) };
+        if to.is_loopback() {
+            return Ok(());
+        }
+        if !Interface::all().map_err(io::Error::other)?.iter().any(|own| own.address == to) {
+            // Before Linux 5.7 this takes a privilege. The address alone is then what can be had.
+            let _ = socket.bind_device(Some(interface.name.as_bytes()));
+        }
+        socket.bind(&SocketAddrV4::new(interface.address, 0).into())
+    }
 }
 
 /// What `IP_PKTINFO` tells the kernel. An interface of 0 leaves that to the routes.

@@ -108,3 +108,13 @@ fn an_interface_is_followed_to_a_new_address_unless_that_leaves_the_network_that
     run("ip address add 10.9.0.1/24 dev near");
     assert_eq!(address_for("10.9.0.1").as_deref(), Some("10.9.0.1"));
 }
+
+#[test]
+fn a_port_of_a_bridge_awaits_no_address() {
+    add_pair();
+    assert!(!Interface::select_or_await("10.7.0.1").unwrap().has_address());
+    run("ip link add bridge up type bridge");
+    run("ip address add 172.17.0.1/16 dev bridge");
+    run("ip link set far master bridge");
+    assert!(matches!(Interface::select_or_await("10.7.0.1"), Err(InterfaceError::NoMatch { .. })));
+}

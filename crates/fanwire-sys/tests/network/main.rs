@@ -3,6 +3,7 @@
 
 mod fallbacks;
 mod groups;
+mod ingress;
 mod interfaces;
 mod lab;
 mod sockets;

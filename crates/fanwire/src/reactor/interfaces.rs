@@ -46,10 +46,7 @@ impl Attachment {
 
     /// The node's only network, or the first of two.
     pub fn first(settings: &Settings, seeds: &Seeds) -> Result<Self> {
-        let targets = match settings.etcd.is_empty() || settings.interface.is_some() {
-            true => seeds.wait(LOOKUP_PATIENCE),
-            false => Seeds::start(&settings.ways_in())?.wait(LOOKUP_PATIENCE),
-        };
+        let targets = seeds.wait(LOOKUP_PATIENCE);
         let (chosen, choice) = match &settings.interface {
             Some(spec) => (Interface::select_or_await(spec), Choice::Named(spec.clone())),
             None if settings.ways_in().is_empty() => (Interface::loopback(), Choice::Private),

@@ -277,7 +277,7 @@ impl Reactor {
         self.inboxes.now = now;
         self.inboxes.report_shortages(&mut self.node);
         self.inboxes.services.run(now, &mut self.node);
-        self.probes.serve(now, &mut self.inboxes.services);
+        self.probes.serve(now, &mut self.inboxes.services, |to| sockets.egress_towards(to));
         let more = self.node.run(now, sockets, &mut self.inboxes);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);

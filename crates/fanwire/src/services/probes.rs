@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use fanwire_proto::services::{Probe, Services};
 use fanwire_proto::{NodeId, Time};
-use fanwire_sys::PortProbe;
+use fanwire_sys::{Egress, PortProbe};
 
 /// Each takes a descriptor. Members beyond these wait until one has been refused.
 const MAX_PROBES: usize = 32;
@@ -18,10 +19,17 @@ const PATIENCE: Duration = Duration::from_millis(900);
 pub(crate) struct Probes(BTreeMap<NodeId, (PortProbe, Time)>);
 
 impl Probes {
+    /// A probe takes the node's own way out, since a refusal from another network proves nothing.
     #[inline]
-    pub fn serve(&mut self, now: Time, services: &mut Services) {
+    pub fn serve(
+        &mut self,
+        now: Time,
+        services: &mut Services,
+        egress_towards: impl Fn(IpAddr) -> Option<Egress>,
+    ) {
         while let Some(probe) = services.next_probe() {
-            if self.is_refused(now, probe) {
+            let egress = egress_towards(probe.address.ip());
+            if egress.is_some_and(|egress| self.is_refused(now, probe, &egress)) {
                 services.on_refusal(now, probe.node);
             }
         }
@@ -29,7 +37,7 @@ impl Probes {
 
     /// Returns whether the member's host has refused this probe or the one before.
     #[cold]
-    fn is_refused(&mut self, now: Time, probe: Probe) -> bool {
+    fn is_refused(&mut self, now: Time, probe: Probe, egress: &Egress) -> bool {
         if let Some((earlier, began)) = self.0.remove(&probe.node) {
             if earlier.is_refused() {
                 return true;
@@ -43,7 +51,8 @@ impl Probes {
             return false;
         }
         // A node that keeps to its host may have no TCP port, and loopback refuses at any rate.
-        match PortProbe::start(probe.address, probe.has_tcp && !probe.address.ip().is_loopback()) {
+        let tcp = probe.has_tcp && !probe.address.ip().is_loopback();
+        match PortProbe::start(probe.address, tcp, egress) {
             Ok(started) if started.is_refused() => true,
             Ok(started) => {
                 self.0.insert(probe.node, (started, now));

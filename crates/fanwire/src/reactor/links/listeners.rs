@@ -112,6 +112,7 @@ impl Listeners {
         for (_, listener) in self.all.extract_if(.., |(token, _)| *token != LOCAL) {
             // A forked child may hold the socket open, and so keep it in the set.
             epoll.remove(listener.as_fd());
+            listener.stop();
         }
         let port = TcpPort::open(port.address, options, ingress)?;
         self.watch(port, epoll)

@@ -281,6 +281,9 @@ impl Wire for Sockets {
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
+        if matches!(to, Dial::Tcp(address) if self.egress_towards(address.ip()).is_none()) {
+            return Err(DialError::Failed("this node's interface has no address".into()));
+        }
         let seals_for = |to| self.privacy.as_ref().is_some_and(|privacy| privacy.seals_for(to));
         let is_sealed = matches!(to, Dial::Tcp(address) if seals_for(address));
         self.links.dial(to, is_sealed)

@@ -105,7 +105,7 @@ impl Sockets {
         self.monitor.attachments.iter().map(|one| &one.interface)
     }
 
-    /// The addresses of the setting `peer` may have changed, and the route to them with that.
+    /// The addresses of the peers or of etcd may have changed, and the route to them with that.
     pub fn route_towards(&mut self, new: Vec<Ipv4Addr>) {
         if let Choice::Routed(targets) = &mut self.monitor.attachments[0].choice
             && !new.is_empty()
@@ -135,8 +135,13 @@ impl Sockets {
         let (ingress, egress) = (self.monitor.ingress()?, self.monitor.egress());
         self.own.set_ingress(&ingress)?;
         self.redundant.iter().try_for_each(|b| b.own.set_ingress(&ingress))?;
-        self.links.confine(&ingress, egress.clone())?;
-        self.own.set_egress(egress)
+        self.own.set_egress(egress.clone())?;
+        self.links.confine(&ingress, egress)
+    }
+
+    /// The way out for another socket of this node; `None` if there is none to that address.
+    pub fn egress_towards(&self, to: IpAddr) -> Option<Egress> {
+        (!self.is_cut_off || to.is_loopback()).then(|| self.monitor.egress())
     }
 
     fn follow(&mut self, network: Network) -> io::Result<()> {
