@@ -22,6 +22,18 @@ def test_a_late_subscriber_gets_history_and_then_the_live_stream(node: Node) -> 
         assert live.recv(PATIENCE).data == b"11"
 
 
+def test_every_history_that_is_cut_short_is_named_or_counted(node: Node) -> None:
+    with Node(retain=1, linger=0) as source:
+        for number in range(1000):
+            source.publisher(f"prices.{number}").publish_many(["old", "new"])
+        source.drain(PATIENCE)
+        subscriber = node.subscribe("prices.**", history=10)
+        assert [subscriber.recv(PATIENCE).data for _ in range(1000)] == [b"new"] * 1000
+        *named, rest = (it for it in node.notices() if it.kind.endswith("cut_short"))
+        assert [it.kind for it in named] == ["history_cut_short"] * 16
+        assert f"984 more topics of publisher {source.id};" in rest.text
+
+
 def test_views_follow_the_members_until_the_node_closes(node: Node, peer: Node) -> None:
     views = node.watch("orders.new")
     first = views.recv(PATIENCE)

@@ -33,6 +33,7 @@ mod seal;
 mod secret;
 mod send;
 pub mod services;
+mod short_histories;
 mod stage;
 mod statistics;
 mod survey;

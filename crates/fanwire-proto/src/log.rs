@@ -12,6 +12,7 @@ use crate::ids::NodeId;
 use crate::ledger::Ledger;
 use crate::path_mtu::MtuChecks;
 use crate::paths::Network;
+use crate::short_histories::ShortHistories;
 use crate::stage::Stage;
 use crate::time::Time;
 
@@ -50,6 +51,11 @@ pub enum Incident {
         asked: u64,
         retained: u64,
         first: u64,
+    },
+    /// The same holds for this many further topics, of one publisher or else of several.
+    MoreHistoriesCutShort {
+        publisher: Option<NodeId>,
+        topics: u64,
     },
     /// A subscriber asks for this many repairs for each hundred packets, far more than the others.
     Crybaby {
@@ -166,6 +172,7 @@ pub(crate) struct Log {
     pub counters: Counters,
     pub ledger: Ledger,
     pub mtu_checks: MtuChecks,
+    pub short_histories: ShortHistories,
     /// A stage that takes this long is in breach.
     pub budget: Option<Duration>,
     incidents: VecDeque<Incident>,
@@ -230,6 +237,6 @@ impl Log {
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {
-        self.incidents.pop_front()
+        self.incidents.pop_front().or_else(|| self.short_histories.next_incident())
     }
 }

@@ -99,6 +99,7 @@ impl Sim {
                 },
                 Incident::Rejoining { .. } => "subscribers: rejoined",
                 Incident::HistoryCutShort { .. } => "history: reported cut short",
+                Incident::MoreHistoriesCutShort { .. } => "history: more reported cut short",
                 Incident::Crybaby { .. } => "subscribers: named as a crybaby",
                 Incident::Laggard { .. } => "subscribers: named as a laggard",
                 Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",

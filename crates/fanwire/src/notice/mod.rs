@@ -56,6 +56,16 @@ pub enum Notice {
         /// The number at which the stream starts.
         first: u64,
     },
+    /// Stands for further notices of [`HistoryCutShort`](Self::HistoryCutShort) while 16 are unread.
+    /// Each stream's start event says where it begins.
+    #[non_exhaustive]
+    MoreHistoriesCutShort {
+        /// The publishing node, for one subscription. While 256 of these notices are unread, the
+        /// remaining publishers share one that names none.
+        publisher: Option<NodeId>,
+        /// How many topics it stands for.
+        topics: u64,
+    },
     /// One subscriber asks for far more repairs than the others. Told at most twice a minute.
     #[non_exhaustive]
     Crybaby {
@@ -382,6 +392,9 @@ impl From<Incident> for Notice {
             Incident::Rejoining { publisher } => Self::Rejoining { publisher },
             Incident::HistoryCutShort { publisher, topic, asked, retained, first } => {
                 Self::HistoryCutShort { publisher, topic, asked, retained, first }
+            }
+            Incident::MoreHistoriesCutShort { publisher, topics } => {
+                Self::MoreHistoriesCutShort { publisher, topics }
             }
             Incident::MulticastLost { publisher, group, falls_back } => {
                 Self::MulticastLost { publisher, group, falls_back }

@@ -117,6 +117,18 @@ impl fmt::Display for Notice {
                 "the history of {topic} begins at message {first}: publisher {publisher} has kept \
                  only {retained} of the {asked} asked for; raise its `retain` or `retain-bytes`"
             ),
+            Self::MoreHistoriesCutShort { publisher, topics } => {
+                let plural = if *topics == 1 { "" } else { "s" };
+                write!(
+                    f,
+                    "the history is also shorter than was asked for {topics} more topic{plural} of "
+                )?;
+                match publisher {
+                    Some(publisher) => write!(f, "publisher {publisher}; raise its")?,
+                    None => f.write_str("other publishers; raise their")?,
+                }
+                f.write_str(" `retain` or `retain-bytes`")
+            }
             Self::Crybaby { subscriber, address, percent } => write!(
                 f,
                 "subscriber {subscriber} at {address} is a crybaby: it asks for {percent} repairs \

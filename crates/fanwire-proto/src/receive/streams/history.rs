@@ -97,8 +97,14 @@ impl Streams {
         let asked = subscriptions.terms(subscription).history;
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
         if first > 1 && retained < asked && subscription > self.honoured {
-            let (publisher, topic) = (self.source, topic.to_owned());
-            log.report(Incident::HistoryCutShort { publisher, topic, asked, retained, first });
+            let publisher = self.source;
+            log.short_histories.report(publisher, subscription, || Incident::HistoryCutShort {
+                publisher,
+                topic: topic.into(),
+                asked,
+                retained,
+                first,
+            });
         }
     }
 
