@@ -32,6 +32,8 @@ PUBLISH = """
         ("asyncio.run(fail())", "aborted"),
         ("asyncio.run(node.abort_async())", "aborted"),
         ("raise OSError", "aborted"),
+        ("node.abort(); sys.exit(1)", "aborted"),
+        ("pass", "closed"),
     ],
 )
 def test_only_a_program_that_finishes_closes_its_stream(
