@@ -97,8 +97,8 @@ impl Responder {
             }
             py.detach(|| drop(request));
         };
-        // The clock of `time.monotonic`. Read first, so that a delay cannot put the deadline later.
-        let now = Duration::from_nanos(fanwire_sys::monotonic_ns());
+        // `CLOCK_BOOTTIME` counts a suspend. Read first, so that a delay cannot put the deadline later.
+        let now = Duration::from_nanos(fanwire_sys::boottime_ns());
         fields!(py,
             topic: request.topic(),
             data: to_bytes(py, request.data())?,

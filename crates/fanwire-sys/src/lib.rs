@@ -46,8 +46,8 @@ pub use lock::{Lock, LockGuard, RawLock};
 pub use metrics::{MetricsPort, MetricsServer};
 pub use port_probe::PortProbe;
 pub use process::{
-    allowed_cpus, boot_id, clock_tick, die_with_parent, hostname, monotonic_ns, pin_to_cpu,
-    random_u64, tighten_timers, trim_heap,
+    allowed_cpus, boot_id, boottime_ns, clock_tick, die_with_parent, hostname, monotonic_ns,
+    pin_to_cpu, random_u64, suspended_ns, tighten_timers, trim_heap,
 };
 pub use receive::ReceiveBatch;
 pub use ring::{RingGauge, RingReader, RingWriter, record_ring};

@@ -64,7 +64,7 @@ class Request:
     @property
     def time_left(self) -> float:
         """The seconds for which the asker is sure to go on waiting."""
-        return max(0, self._deadline - time.monotonic())
+        return max(0, self._deadline - time.clock_gettime(time.CLOCK_BOOTTIME))
 
     def reply(self, data: Data, timeout: Time | None = None) -> None:
         """Sends the one reply. It waits only while earlier replies to that node are held up.

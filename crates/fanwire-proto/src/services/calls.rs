@@ -87,6 +87,14 @@ impl Services {
         self.stir(desk.ok_or(Denial::TooManyPatterns))
     }
 
+    /// Keeps the requests that expired while the machine was suspended from its responders. Call it
+    /// before the services are given a delivery or a direct message, and before a request is taken.
+    /// `suspended_ns` gives the total time for which the caller's clock has stood still, from any
+    /// origin. It is called only if there is a responder.
+    pub fn check_suspend(&mut self, suspended_ns: impl FnOnce() -> i64) {
+        self.desks.check_suspend(suspended_ns);
+    }
+
     /// Whether a request is waiting that its asker has not given up.
     pub fn has_request(&mut self, real: Time, desk: SubscriptionId) -> bool {
         let Some(desk) = self.desks.current(real, desk) else { return false };

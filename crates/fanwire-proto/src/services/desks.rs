@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::expiry::{Admission, Verdict};
+use super::expiry::{Admission, SuspendDetector, Verdict};
 use super::names::REQUEST;
 use super::post::Post;
 use super::{Turn, messages};
@@ -76,6 +76,7 @@ pub(super) struct Desks {
     /// For all queues together.
     budget: Budget,
     admission: Admission,
+    suspends: SuspendDetector,
     /// For each request, its tickets that await admission, are in a queue or are with the application.
     owed: BTreeMap<(NodeId, u64), u64>,
 }
@@ -84,7 +85,20 @@ impl Desks {
     pub fn new(capacity: usize, budget: &Budget) -> Self {
         let admission = Admission::new(budget.share(budget.limit() / 8));
         let budget = budget.share(budget.limit() / 4);
-        Self { open: BTreeMap::new(), capacity, budget, admission, owed: BTreeMap::new() }
+        let (open, suspends, owed) = Default::default();
+        Self { open, capacity, budget, admission, suspends, owed }
+    }
+
+    /// As [`Services::check_suspend`](super::Services::check_suspend).
+    pub fn check_suspend(&mut self, suspended_ns: impl FnOnce() -> i64) {
+        if !self.open.is_empty()
+            && let Some(slept) = self.suspends.observe(suspended_ns())
+        {
+            self.admission.on_suspend();
+            for request in self.open.values_mut().flat_map(|desk| &mut desk.requests) {
+                request.ticket.sure_until = request.ticket.sure_until.earlier_by(slept);
+            }
+        }
     }
 
     pub fn open(&mut self, id: SubscriptionId) {
@@ -233,5 +247,114 @@ fn settle(owed: &mut BTreeMap<(NodeId, u64), u64>, ticket: Ticket) {
     match owed.get_mut(&key) {
         Some(count @ 2..) => *count -= 1,
         _ => drop(owed.remove(&key)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::ids::Version;
+
+    const DESK: SubscriptionId = Version(1);
+    const ASKER: u64 = 7;
+
+    /// A responder whose monotonic clock shows `now`, and has stood still for `slept`.
+    struct Responder {
+        desks: Desks,
+        post: Post,
+        now: Time,
+        slept: Duration,
+    }
+
+    fn secs(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    impl Responder {
+        /// It has a bound on the asker's clock.
+        fn new() -> Self {
+            let budget = Budget::new(1 << 30);
+            let (mut desks, post) =
+                (Desks::new(1 << 20, &budget), Post::new(&Config::default(), &budget));
+            desks.open(DESK);
+            let mut responder = Self { desks, post, now: Time::ZERO, slept: Duration::ZERO };
+            responder.fetch_clock();
+            responder
+        }
+
+        fn askers_clock(&self) -> Duration {
+            self.now - Time::ZERO + self.slept
+        }
+
+        fn check_suspend(&mut self) {
+            self.desks.check_suspend(|| self.slept.as_nanos() as i64);
+        }
+
+        /// Returns the asker's reply.
+        fn query(&mut self) -> (u64, Duration) {
+            self.now = self.now + Duration::from_millis(1);
+            self.desks.admission.note_query(self.now, ASKER.into());
+            (self.now.as_nanos(), self.askers_clock())
+        }
+
+        fn take_clock(&mut self, reply: (u64, Duration)) {
+            self.check_suspend();
+            self.desks.on_clock_reply(self.now, ASKER.into(), reply, &mut self.post);
+        }
+
+        fn fetch_clock(&mut self) {
+            let reply = self.query();
+            self.take_clock(reply);
+        }
+
+        fn offer(&mut self, id: u64, sent: Duration, timeout: Duration) {
+            let mut data = Vec::new();
+            Question { id, sent, timeout, data: b"" }.encode(&mut data);
+            let stream = StreamName { subscription: DESK, source: ASKER.into(), topic: REQUEST };
+            self.check_suspend();
+            let delivery = Delivery::Message { seq: id, data: &data };
+            assert!(self.desks.offer(self.now, stream, delivery, &mut self.post));
+        }
+
+        /// Each request's number, and its whole seconds left.
+        fn take_all(&mut self) -> Vec<(u64, u64)> {
+            self.check_suspend();
+            let requests = std::iter::from_fn(|| self.desks.current(self.now, DESK)?.take());
+            requests.map(|it| (it.ticket.id, (it.ticket.sure_until - self.now).as_secs())).collect()
+        }
+    }
+
+    #[test]
+    fn a_request_that_expired_while_the_responder_was_suspended_is_not_delivered() {
+        let mut responder = Responder::new();
+        let sent = responder.askers_clock();
+        responder.slept = secs(60);
+        responder.offer(1, sent, secs(5));
+        responder.offer(2, sent, secs(100));
+        assert_eq!(responder.take_all(), []);
+        responder.fetch_clock();
+        assert_eq!(responder.take_all(), [(2, 39)]);
+    }
+
+    #[test]
+    fn a_suspend_counts_against_the_requests_that_are_queued_and_against_no_later_one() {
+        let mut responder = Responder::new();
+        responder.offer(1, responder.askers_clock(), secs(5));
+        responder.offer(2, responder.askers_clock(), secs(100));
+        responder.slept = secs(60);
+        responder.offer(3, responder.askers_clock(), secs(5));
+        responder.fetch_clock();
+        assert_eq!(responder.take_all(), [(2, 39), (3, 4)]);
+    }
+
+    #[test]
+    fn a_clock_reply_from_before_a_suspend_admits_nothing() {
+        let mut responder = Responder::new();
+        let (reply, sent) = (responder.query(), responder.askers_clock());
+        responder.slept = secs(60);
+        responder.take_clock(reply);
+        responder.offer(1, sent, secs(5));
+        assert_eq!(responder.take_all(), []);
     }
 }

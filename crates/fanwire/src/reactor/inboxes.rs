@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use fanwire_proto::services::Services;
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
+use fanwire_sys::suspended_ns;
 
 use crate::inbox::{InboxState, InboxWriter, extent};
 use crate::latest::Latest;
@@ -114,6 +115,7 @@ impl Inboxes {
 impl Sink for Inboxes {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let Some(entry) = self.entries.get_mut(&stream.subscription) else {
+            self.services.check_suspend(suspended_ns);
             // The time of the turn may be from before a pause, and the services compare clocks.
             return self.services.offer(super::now(), stream, delivery);
         };
@@ -157,6 +159,7 @@ impl Sink for Inboxes {
     }
 
     fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+        self.services.check_suspend(suspended_ns);
         self.services.take_direct(super::now(), source, piece);
     }
 

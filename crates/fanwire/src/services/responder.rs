@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fanwire_proto::services::Incoming;
 use fanwire_proto::{NodeId, SubscriptionId};
+use fanwire_sys::suspended_ns;
 
 use super::Holding;
 use super::errors::{check_responder, denied};
@@ -45,8 +46,10 @@ pub struct Responder {
 
 impl Responder {
     pub(super) fn take(&self, line: Line<'_>) -> Result<Request> {
+        line.services.check_suspend(suspended_ns);
         let incoming = line.services.next_request(line.now, self.id).ok_or(Error::WouldBlock)?;
-        Ok(Request { driver: self.driver.clone(), incoming, answered: AtomicBool::new(false) })
+        let (driver, answered) = (self.driver.clone(), AtomicBool::new(false));
+        Ok(Request { driver, incoming, suspended_ns: suspended_ns(), answered })
     }
 
     /// Waits for the next request.
@@ -82,7 +85,10 @@ impl Responder {
     ///
     /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver.call_on_news(timeout, |line| once(line.services.has_request(line.now, self.id)))
+        self.driver.call_on_news(timeout, |line| {
+            line.services.check_suspend(suspended_ns);
+            once(line.services.has_request(line.now, self.id))
+        })
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
@@ -107,6 +113,8 @@ impl Drop for Responder {
 pub struct Request {
     pub(super) driver: Arc<Driver>,
     incoming: Incoming,
+    /// How long the machine had been suspended when the request was taken.
+    suspended_ns: i64,
     /// Changed only under the reactor's lock.
     answered: AtomicBool,
 }
@@ -130,7 +138,8 @@ impl Request {
     /// How long the asker is sure to go on waiting. It is never more than the truth, and less by
     /// about the time that a packet takes to reach the asker.
     pub fn time_left(&self) -> Duration {
-        self.incoming.ticket.sure_until - now()
+        let slept = (suspended_ns() - self.suspended_ns).try_into().unwrap_or(0);
+        self.incoming.ticket.sure_until - (now() + Duration::from_nanos(slept))
     }
 
     pub(super) fn answer(&self, line: Line<'_>, data: &[u8]) -> Result<()> {

@@ -76,13 +76,16 @@ pub(in crate::services) struct Admission {
     /// The askers that are to be queried, or whose requests wait.
     active: BTreeSet<NodeId>,
     sweep_due: Time,
+    /// The last query before this node's machine was last suspended.
+    last_void_query: Option<Time>,
 }
 
 impl Admission {
     /// Requests wait within `budget`, and one more request.
     pub fn new(budget: Budget) -> Self {
-        let (askers, decided, active, sweep_due) = Default::default();
-        Self { askers, decided, waiting_bytes: budget.empty_charge(), active, sweep_due }
+        let (askers, decided, active, sweep_due, last_void_query) = Default::default();
+        let waiting_bytes = budget.empty_charge();
+        Self { askers, decided, waiting_bytes, active, sweep_due, last_void_query }
     }
 
     pub fn next_verdict(&mut self) -> Option<(SubscriptionId, Incoming, Verdict)> {
@@ -93,6 +96,15 @@ impl Admission {
     pub fn expect(&mut self, source: NodeId) {
         if self.askers.entry(source).or_default().bound.is_none() {
             self.active.insert(source);
+        }
+    }
+
+    /// This node's clock has stood still while the askers' clocks ran. That voids every bound, and
+    /// those that the queries under way would give.
+    pub fn on_suspend(&mut self) {
+        for asker in self.askers.values_mut() {
+            (asker.bound, asker.is_queried) = (None, false);
+            self.last_void_query = self.last_void_query.max(Some(asker.last_query));
         }
     }
 
@@ -107,7 +119,7 @@ impl Admission {
         let source = request.ticket.asker;
         let asker = self.askers.entry(source).or_default();
         asker.seen = asker.seen.max(question.sent);
-        // A clock stands still while its machine is suspended.
+        // A virtual machine can be frozen without its kernel's knowledge.
         asker.bound.take_if(|bound| question.sent > bound.at(real));
         // The allowance for drift is to take no more than an eighth of such a time-out.
         let interval = (question.timeout.min(REFRESH) * DRIFT / 8).clamp(SHORTEST_REFRESH, REFRESH);
@@ -131,9 +143,9 @@ impl Admission {
 
     pub fn on_clock_reply(&mut self, real: Time, source: NodeId, echo: u64, reading: Duration) {
         let asked = Time::from_nanos(echo);
-        let Some(asker) = self.askers.get_mut(&source).filter(|a| asked <= a.last_query) else {
-            return;
-        };
+        let is_void = Some(asked) <= self.last_void_query;
+        let asker = self.askers.get_mut(&source).filter(|a| asked <= a.last_query && !is_void);
+        let Some(asker) = asker else { return };
         let newer = ClockBound { asked, reading };
         asker.bound = Some(asker.bound.map_or(newer, |old| old.refined_by(newer, real)));
         asker.seen = asker.seen.max(reading);
@@ -162,6 +174,12 @@ impl Admission {
         } else {
             self.active.insert(source);
         }
+    }
+
+    /// As if a query had been sent to an asker.
+    #[cfg(test)]
+    pub fn note_query(&mut self, real: Time, source: NodeId) {
+        self.askers.entry(source).or_default().last_query = real;
     }
 
     /// Refuses what waits for the responders that `is_closed` picks.

@@ -10,6 +10,8 @@
 mod admission;
 mod bound;
 mod source;
+mod suspend;
 
 pub(super) use self::admission::{Admission, Verdict};
 pub(super) use self::source::ClockSource;
+pub(super) use self::suspend::SuspendDetector;
