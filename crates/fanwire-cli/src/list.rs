@@ -17,8 +17,8 @@ use crate::{hints, interrupt, stdio};
 /// The most nodes that a cell of a table names.
 const NAMED_NODES: usize = 3;
 
-/// How long a listing waits for a seed's first answer.
-const SEED_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a command waits for a seed's first answer.
+pub const SEED_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

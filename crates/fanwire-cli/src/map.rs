@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::framing::Framing;
 use crate::input::{Input, open_stream};
 use crate::lines::Lines;
+use crate::list::SEED_PATIENCE;
 use crate::node_args::{ServiceArgs, print_notices};
 use crate::outcome::{Failure, Outcome};
 use crate::stdio::Stream;
@@ -24,6 +25,9 @@ use crate::{hints, interrupt, publish};
 
 /// How long a read waits for a stale map, which may only be fetching a few updates.
 const CATCHING_UP: Duration = Duration::from_secs(1);
+
+/// How long a signalled `watch` gets to write the changes that have arrived.
+const LAST_CHANGES: Duration = Duration::from_millis(750);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Action {
@@ -97,12 +101,17 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             let Some(map) = args.join(&member, domain)? else {
                 return Ok((Outcome::TimedOut, None));
             };
+            // A member on this host may be quicker than the seeds. `check_search` judges the result.
+            if !stays {
+                let _ = member.wait_for_discovery(SEED_PATIENCE.min(args.timeout));
+            }
             let acted = args.act(&map, input, &mut lines);
             let outcome = acted.and_then(|outcome| lines.flush().map(|()| outcome));
             check_search(&member, &map, outcome).map(|outcome| (outcome, Some(map)))
         };
-        let abandoned = || Ok((if stays { Outcome::Done } else { cut_short() }, None));
-        let worked = interrupt::supervise(work, tick)?.unwrap_or_else(abandoned);
+        let grace = if stays { LAST_CHANGES } else { interrupt::GRACE };
+        let worked = interrupt::supervise_with(work, tick, |work| work.ends_within(grace))?;
+        let worked = worked.unwrap_or_else(|| Ok((cut_short(), None)));
         if !writes {
             return worked.map(|(outcome, _)| outcome);
         }
@@ -130,8 +139,8 @@ fn check_search(
     map: &Map,
     outcome: Result<Outcome, Failure>,
 ) -> Result<Outcome, Failure> {
-    match (map.status(), node.wait_for_discovery(Duration::ZERO)) {
-        (Ok(Status::Stale), Err(error @ Error::Discovery { .. })) => {
+    match node.wait_for_discovery(Duration::ZERO) {
+        Err(error @ Error::Discovery { .. }) => {
             say!("the map {} may have other members, and other entries: {error}", map.name());
             outcome.map(|_| Outcome::Lost)
         }

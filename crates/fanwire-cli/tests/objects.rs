@@ -97,6 +97,53 @@ fn a_dump_that_would_not_load_back_is_refused_and_json_carries_it() {
 }
 
 #[test]
+fn a_plain_dump_loads_byte_for_byte_and_only_its_first_line_can_be_taken_for_utf_16() {
+    let sandbox = Sandbox::new();
+    let [member, _other] =
+        ["a", "b"].map(|name| sandbox.fanwire(&format!("map {name} watch")).start().ready());
+    let dump = b"\t\r\n \t \na\r\tb\rc\r\n\xef\xbb\xbfa\t\n\xff\xfea\0\t\0b\n";
+    sandbox.write("dump", dump);
+    sandbox.run("map a load --file dump").exits(0);
+    sandbox.run("map a dump").exits(0).wrote(dump);
+    member.stdout.wait_until("the last key is shown", |out| out.ends_with(b"\xfea\0\t\0b\n"));
+    member.signal(Signal::INT);
+    member.finish().exits(0);
+
+    sandbox.write("marked", b"\xff\xfea\0\tb\n");
+    sandbox.run("map b load --file marked").exits(0);
+    sandbox.run("map b dump").exits(0).wrote(b"\xff\xfea\0\tb\n");
+    for text in [b"\xff\xfea\0\t\0b\0\n\0", b"\xfe\xff\0a\0 \0b\0\n"] {
+        sandbox.write("wide", text);
+        sandbox.run("map b load --file wide").exits(1).says("UTF-16");
+    }
+    sandbox.write("second", b"a\t\n\xff\xfea\0\t\0b\n");
+    sandbox.run("map b load --file second").exits(0);
+    sandbox.run("map b remove a").exits(0);
+    sandbox.run("map b dump").exits(1).says("UTF-16").wrote("");
+}
+
+#[test]
+fn a_signalled_watch_that_cannot_write_its_changes_is_no_success() {
+    let sandbox = Sandbox::new();
+    let (_unread, output) = std::io::pipe().unwrap();
+    let member = sandbox.fanwire("map m watch").stdout(output).start().ready();
+    sandbox.write("large", format!("a {}\n", "x".repeat(2 << 20)));
+    sandbox.run("map m load --file large").exits(0);
+    member.signal(Signal::TERM);
+    member.finish().exits(3).says("interrupted");
+}
+
+#[test]
+fn a_map_that_a_node_without_seeds_began_is_no_answer_for_one_whose_seed_is_silent() {
+    let sandbox = Sandbox::new();
+    let silent = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let seed = silent.local_addr().unwrap();
+    let _member = sandbox.fanwire("map m watch --interface lo").start().ready();
+    let dumped = sandbox.run(&format!("map m dump --peer {seed}"));
+    dumped.exits(3).says("no peer has answered").does_not_say("is stale");
+}
+
+#[test]
 fn a_signal_that_leaves_the_job_half_done_is_no_success() {
     let sandbox = Sandbox::new();
     let member = sandbox.fanwire("map m watch").start().ready();

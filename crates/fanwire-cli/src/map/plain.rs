@@ -19,10 +19,8 @@ pub fn obstacle(key: &[u8], value: &[u8]) -> Option<&'static str> {
         Some("has a newline")
     } else if key.contains(&b'\t') {
         Some("has a tab")
-    } else if value.contains(&b'\n') {
-        Some("has a newline in its value")
     } else {
-        is_utf16(key).then_some("begins as a file in UTF-16 does")
+        value.contains(&b'\n').then_some("has a newline in its value")
     }
 }
 
@@ -34,7 +32,10 @@ pub fn quoted(key: &[u8]) -> String {
 /// Writes nothing unless `load` would read all of it back as it is.
 pub fn dump(map: &Map, lines: &mut Lines) -> Result<(), Failure> {
     let entries = map.entries()?;
-    if let Some((key, cause)) = entries.iter().find_map(|(k, v)| Some((k, obstacle(k, v)?))) {
+    let first = entries.first().filter(|(k, v)| is_utf16(&[&k[..], v].join(&b'\t')));
+    let first = first.map(|(key, _)| (key, "begins the dump as text in UTF-16 would"));
+    let any = || entries.iter().find_map(|(k, v)| Some((k, obstacle(k, v)?)));
+    if let Some((key, cause)) = first.or_else(any) {
         return Err(Failure::error(format_args!(
             "the key {} {cause}, which the plain form cannot carry, so nothing was written; use \
              `fanwire map {} dump --json`, which `load --json` reads",
@@ -45,8 +46,14 @@ pub fn dump(map: &Map, lines: &mut Lines) -> Result<(), Failure> {
     entries.iter().try_for_each(|(key, value)| lines.cells(&[key, value]))
 }
 
-fn is_utf16(start: &[u8]) -> bool {
-    matches!(start, [0xFF, 0xFE, _, 0, ..] | [0xFE, 0xFF, 0, ..])
+/// Whether a file's first line is in UTF-16. The mark does not show it, as a key may begin so.
+fn is_utf16(line: &[u8]) -> bool {
+    let separators: [&[u8]; 2] = match line {
+        [0xFF, 0xFE, _, 0, ..] => [b"\t\0", b" \0"],
+        [0xFE, 0xFF, 0, ..] => [b"\0\t", b"\0 "],
+        _ => return false,
+    };
+    !line.contains(&b'\t') || line.chunks(2).any(|unit| separators.contains(&unit))
 }
 
 /// A line with a tab is as `dump` wrote it, and is taken byte for byte. Any other was typed: it

@@ -13,8 +13,9 @@ pub fn follow(map: &Map, json: bool, lines: &mut Lines) -> Result<Outcome, Failu
     let (mut watcher, mut told) = (map.watch()?, Status::Current);
     let mut outcome = Outcome::Done;
     say_ready();
-    while !interrupt::requested() {
+    loop {
         let change = match watcher.try_recv() {
+            Err(Error::WouldBlock) if interrupt::requested() => break,
             Err(Error::WouldBlock) => {
                 lines.flush()?;
                 match watcher.recv_timeout(interrupt::TICK) {
