@@ -143,7 +143,7 @@ pub(crate) fn try_append(buffer: &mut Vec<u8>, bytes: &[u8], total: usize) -> bo
 }
 
 /// A copy, unless the allocator refuses.
-pub(crate) fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+pub fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
     let mut copy = Vec::new();
     try_append(&mut copy, bytes, bytes.len()).then_some(copy)
 }

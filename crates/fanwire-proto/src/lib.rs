@@ -41,7 +41,7 @@ mod time;
 mod versions;
 pub mod wire;
 
-pub use budget::{Budget, Charge, Shortage, heap_size};
+pub use budget::{Budget, Charge, Shortage, heap_size, try_copy};
 pub use census::{Members, TopicView};
 pub use config::{Config, HeadStart, Pace, Repair, Transport};
 pub use counters::Counters;

@@ -83,6 +83,39 @@ fn a_message_that_a_publisher_cannot_allocate_is_an_error_or_a_loss() {
     }
 }
 
+const MAP_FLAGS: &str = "--transport unicast --node-timeout 60s";
+
+#[test]
+fn a_write_that_its_member_cannot_allocate_is_an_error_and_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let member = sandbox.fanwire(&format!("map m watch {MAP_FLAGS}")).start().ready();
+    // There is room to read it, but none for one of its later copies.
+    for room in [50, 80, 110] {
+        let (stdin, mut input) = pipe().unwrap();
+        let writer =
+            with_one_arena(sandbox.fanwire(&format!("map m load {MAP_FLAGS}")).stdin(stdin));
+        writeln!(input, "room {room}").unwrap();
+        member.stdout.wait_for(&format!("room\t{room}\n"));
+        leave_address_space(&writer, room * MIB);
+        drop(write!(input, "large {}", large_line()));
+        writer.finish().exits(1).says("give the process more memory");
+    }
+    sandbox.run(&format!("map m dump {MAP_FLAGS}")).exits(0).wrote("room\t110\n");
+}
+
+#[test]
+fn a_member_that_cannot_allocate_an_update_fails_with_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", format!("large {}", large_line()));
+    // There is no room to reassemble it, or none for the log's copy, or none for the map's.
+    for room in [20, 50, 80] {
+        let member = with_one_arena(sandbox.fanwire(&format!("map m watch {MAP_FLAGS}"))).ready();
+        leave_address_space(&member, room * MIB);
+        let _writer = sandbox.fanwire(&format!("map m load --file input {MAP_FLAGS}")).start();
+        member.finish().exits(1).says("memory").wrote("");
+    }
+}
+
 #[test]
 fn a_publisher_at_its_descriptor_limit_serves_every_subscriber() {
     let (sandbox, lines) = (Sandbox::new(), feed::numbered_lines(2..=200, 10));

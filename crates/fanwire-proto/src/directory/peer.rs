@@ -131,6 +131,16 @@ impl Peer {
         }
     }
 
+    /// Whether the address in use may be a translator's, as the node does not give it as its own.
+    pub(crate) fn is_translated(&self) -> bool {
+        let Some((_, given)) = self.told else { return true };
+        let is_own = self.address == given
+            || self.both.is_some_and(|both| both.contains(&self.address))
+            || (self.address.ip().is_loopback()
+                && (self.advertises || self.address.port() == given.port()));
+        !is_own
+    }
+
     pub(super) fn has_beaconed(&self) -> bool {
         self.told.is_some()
     }

@@ -64,6 +64,11 @@ impl Node {
         Some((Probe { node, address: peer.address, has_tcp }, self.clock.last() - peer.heard))
     }
 
+    /// Whether a node is known by an address that may be a translator's.
+    pub(crate) fn is_translated(&self, node: NodeId) -> bool {
+        self.directory.peer(node).is_none_or(|peer| peer.is_translated())
+    }
+
     /// Whether a node other than `node` has been heard at an address within the last `period`.
     pub(crate) fn has_heard_another_at(
         &self,

@@ -240,7 +240,7 @@ impl Services {
         watch: WatchId,
     ) -> Result<Option<Change>, Denial> {
         self.replica(object)?;
-        Ok(self.objects.get_mut(object)?.map_mut().and_then(|map| map.next_change(watch)))
+        self.objects.get_mut(object)?.map_mut().map_or(Ok(None), |map| map.next_change(watch))
     }
 
     pub fn unwatch(&mut self, object: ObjectId, watch: WatchId) {

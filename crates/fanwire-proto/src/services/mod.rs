@@ -184,7 +184,7 @@ impl Services {
                 match Letter::decode(&head) {
                     Ok(Letter::Reply { id, .. }) => self.asks.on_dropped_reply(AskId(id), size),
                     Ok(Letter::Answer(answer)) if !was_crowded => {
-                        self.objects.on_dropped_answer(answer.to.topic, size);
+                        self.objects.on_dropped_answer(&answer, size);
                     }
                     _ => {}
                 }

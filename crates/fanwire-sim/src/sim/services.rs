@@ -59,7 +59,13 @@ impl Sim {
     fn is_refused(&self, prober: NodeKey, probe: Probe) -> bool {
         let target = self.checker.ledger.key(probe.node).expect("a stranger was probed");
         let is_taken = self.running().any(|node| self.place(node) == self.place(target));
-        !is_taken && self.network.answers_probes(self.now, prober, target)
+        // A translator refuses what it has no mapping for, whatever is behind it.
+        let is_translated = probe.address.port() != self.place(target).port;
+        let is_refused =
+            is_translated || (!is_taken && self.network.answers_probes(self.now, prober, target));
+        let is_alive = self.processes[target.0].running;
+        assert!(!(is_refused && is_alive), "{prober:?} takes the live {target:?} for crashed");
+        is_refused
     }
 
     /// Sets what the wall clock of a node's host showed when the run began.

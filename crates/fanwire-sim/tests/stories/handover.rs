@@ -1,16 +1,12 @@
 //! A member leaves a live object: the others get what it had, or say that they are stale.
 
+use fanwire_proto::Config;
 use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::Frame;
-use fanwire_proto::{Config, Pace};
 use fanwire_sim::{NodeKey, Sim, millis, seconds};
 
-use crate::objects::{flood, members, set, small, statuses};
+use crate::objects::{flood, members, set, statuses, unpaced};
 use crate::stage::carries;
-
-fn unpaced() -> Config {
-    Config { pace: Pace::Source, ..small() }
-}
 
 /// The writer makes more updates than it can repair, while the other stands still for a second.
 fn overrun(sim: &mut Sim, writer: NodeKey, slow: NodeKey) {

@@ -38,9 +38,14 @@ pub fn set(keys: impl IntoIterator<Item = u64>) -> impl Iterator<Item = (u64, Op
     keys.into_iter().map(|key| (key, Some(20)))
 }
 
-/// More writes than a small node can repair or log, which leave 2000 keys that fit in its memory.
+/// It holds nobody back, and has room for the map of a [`flood`].
+pub fn unpaced() -> Config {
+    Config { pace: Pace::Source, memory: 4 << 20, ..Config::default() }
+}
+
+/// More writes than an [`unpaced`] node can repair or log.
 pub fn flood() -> impl Iterator<Item = (u64, Option<usize>)> {
-    std::iter::repeat_n((0, Some(1000)), 2000).chain(set(0..2000))
+    (0..2000).map(|key| (key, Some(1000)))
 }
 
 /// The bytes of direct messages that have been sent since the recording began.
@@ -167,7 +172,7 @@ fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
 #[test]
 fn a_member_that_is_overrun_says_so_and_catches_up() {
     let mut sim = Sim::new(1);
-    let [writer, slow] = members(&mut sim, &Config { pace: Pace::Source, ..small() });
+    let [writer, slow] = members(&mut sim, &unpaced());
     sim.pause(slow, millis(500));
     sim.write_map(writer, flood());
     sim.update_object(writer, [1000; 500]);
@@ -175,6 +180,20 @@ fn a_member_that_is_overrun_says_so_and_catches_up() {
     sim.run_until_converged();
     assert!(sim.counters(slow).messages_lost > 0 && sim.totals().get("maps: times stale") > 0);
     assert_eq!((sim.map(slow).len(), sim.object(slow).unwrap().len()), (2000, 500));
+}
+
+#[test]
+#[should_panic(expected = "that it must fetch do not fit in the setting `memory`")]
+fn a_live_member_fails_if_the_snapshot_that_it_needs_can_never_fit() {
+    let mut sim = Sim::new(1);
+    let [writer, short] = [unpaced(), small()].map(|config| sim.start(config));
+    [writer, short].into_iter().for_each(|node| sim.join_map(node));
+    sim.run_for(seconds(2));
+    assert_eq!(statuses(&sim, [short]), [Status::Current]);
+    sim.partition(writer, short, seconds(20));
+    sim.run_for(seconds(10));
+    sim.write_map(writer, flood());
+    sim.run_for(seconds(20));
 }
 
 #[test]

@@ -101,6 +101,21 @@ fn the_survivor_of_a_crash_is_current_once_the_host_of_the_others_refuses_their_
 }
 
 #[test]
+fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
+    let mut sim = Sim::new(1);
+    let outside = member(&mut sim, at(SEED.host, SEED.port));
+    let inside = member(&mut sim, Machine { rewritten_port: Some(50_000), ..told_of_seed(1, 1) });
+    sim.run_for(seconds(2));
+    assert_eq!(sim.map_replica(outside).members(), 2);
+    sim.partition(outside, inside, seconds(30));
+    sim.write_map(inside, set([1]));
+    sim.run_for(seconds(29));
+    assert_eq!(statuses(&sim, [outside, inside]), [Stale; 2]);
+    sim.run_for(seconds(10));
+    assert_eq!((statuses(&sim, [outside, inside]), sim.map(outside).len()), ([Current; 2], 1));
+}
+
+#[test]
 fn a_node_at_the_address_of_a_missing_member_shows_that_it_has_crashed() {
     let mut sim = Sim::new(1);
     let [survivor, crashed] = members(&mut sim, &Config::default());

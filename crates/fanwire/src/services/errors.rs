@@ -41,7 +41,8 @@ pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
         Denial::MapFull { limit } => Error::Limit {
             what: "bytes in one map",
             limit,
-            remedy: "remove some keys, or divide them among several maps",
+            remedy: "remove some keys, divide them among several maps, or raise `memory` if it is \
+                     below 512 MiB",
         },
         Denial::AlreadyBound => Error::Conflict(
             "this node has bound that name already, as an object or as a map with another time \

@@ -13,6 +13,10 @@ use super::{Binding, Holding};
 use crate::Node;
 use crate::error::{Error, Result};
 
+fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    fanwire_proto::try_copy(bytes).ok_or_else(|| Error::no_memory(bytes.len()))
+}
+
 impl Node {
     /// Joins a map, and waits until its entries have been imported from a member. If there is
     /// none, which takes about 250 ms to find out, the map begins here, empty. It is then
@@ -64,7 +68,7 @@ impl Map {
     /// As for [`status`](Self::status).
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = key.as_ref();
-        self.read(|map| map.get(key).map(<[u8]>::to_vec))
+        self.read(|map| map.get(key).map(copy).transpose())?
     }
 
     /// The keys that have a value.
@@ -91,15 +95,15 @@ impl Map {
     ///
     /// As for [`status`](Self::status).
     pub fn entries(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        self.read(|map| map.iter().map(|(key, value)| (key.into(), value.into())).collect())
+        self.read(|map| map.iter().map(|(key, value)| Ok((copy(key)?, copy(value)?))).collect())?
     }
 
     /// Gives a key a value. It waits while the pace holds the node back.
     ///
     /// # Errors
     ///
-    /// [`Error::MessageTooLarge`], [`Error::Limit`] if the map has 512 MiB, and as for
-    /// [`status`](Self::status).
+    /// [`Error::MessageTooLarge`], [`Error::Limit`] if the map would outgrow `memory` or 512 MiB,
+    /// and as for [`status`](Self::status).
     pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.write_timeout(key.as_ref(), Some(value.as_ref()), Duration::MAX)
     }

@@ -43,6 +43,31 @@ fn a_snapshot_larger_than_memory_fails_the_import_and_leaves_the_map_to_its_memb
 }
 
 #[test]
+fn a_write_that_would_take_a_map_beyond_memory_is_an_error_and_the_map_goes_on() {
+    let node = open(&private_domain(Reactor::Thread).memory(MEMORY));
+    let map = node.map("m", PATIENCE).unwrap();
+    let set = |key: u8| map.set([key], vec![key; MEMORY / 4]);
+    (0..3).for_each(|key| set(key).unwrap());
+    let error = set(3).unwrap_err();
+    assert!(error.to_string().contains("`memory`"), "{error}");
+    map.remove([0]).unwrap();
+    set(3).unwrap();
+    assert_eq!(map.len().unwrap(), 3);
+}
+
+#[test]
+fn a_member_fails_when_another_grows_the_map_beyond_its_memory() {
+    let (far, node) = large_and_small();
+    let [large, small] = [&far, &node].map(|node| node.map("m", PATIENCE).unwrap());
+    let mut watcher = small.watch().unwrap();
+    (0..20).for_each(|key| large.set([key], vec![key; MEMORY / 16]).unwrap());
+    let error = std::iter::repeat_with(|| watcher.recv_timeout(PATIENCE)).find_map(Result::err);
+    assert!(error.as_ref().unwrap().to_string().contains("`memory`"), "{error:?}");
+    assert!(small.get([0]).is_err());
+    assert_eq!(large.len().unwrap(), 20);
+}
+
+#[test]
 fn an_unread_conflating_subscription_holds_half_of_memory_and_is_told_of_the_rest() {
     const SIZE: usize = 100_000;
     let (far, node) = large_and_small();

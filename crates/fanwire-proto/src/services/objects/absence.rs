@@ -27,6 +27,8 @@ pub struct Probe {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lifetime {
     pub probe: Probe,
+    /// A translator may refuse the port, or give it to another node, while the member lives.
+    pub is_translated: bool,
     pub first: Time,
     pub last: Time,
 }
@@ -48,7 +50,7 @@ pub(super) fn most_at_once(
         *first = member.first.max(*first);
     }
     let mut edges = Vec::new();
-    for Lifetime { probe, first, last } in lost {
+    for Lifetime { probe, first, last, .. } in lost {
         let is_replaced = newest.get(&probe.address.ip()).is_some_and(|newest| *newest > last);
         edges.extend([(first, false), (if is_replaced { last } else { last + slack }, true)]);
     }

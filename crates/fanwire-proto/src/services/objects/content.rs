@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 
 use super::map::Map;
+use super::no_memory;
+use crate::budget::try_copy;
 use crate::ids::NodeId;
 use crate::time::Time;
 
@@ -26,7 +28,7 @@ struct Frozen(Vec<u8>);
 
 impl Object for Frozen {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
-        Ok(self.0.clone())
+        try_copy(&self.0).ok_or_else(|| no_memory(self.0.len()))
     }
 
     fn restore(&mut self, _: &[u8]) -> Result<(), String> {
@@ -65,19 +67,14 @@ impl Content {
 
     pub(super) fn restore(&mut self, now: Time, snapshot: &[u8]) -> Result<(), String> {
         match self {
-            Self::Map(map) => {
-                map.merge(now, snapshot).map_err(|_| "a snapshot was malformed".into())
-            }
+            Self::Map(map) => map.merge(now, snapshot),
             Self::Custom(object) => object.restore(snapshot),
         }
     }
 
     pub(super) fn apply(&mut self, now: Time, writer: NodeId, update: &[u8]) -> Result<(), String> {
         match self {
-            Self::Map(map) => {
-                map.apply(now, writer, update);
-                Ok(())
-            }
+            Self::Map(map) => map.apply(now, writer, update),
             Self::Custom(object) => object.apply(writer, update),
         }
     }

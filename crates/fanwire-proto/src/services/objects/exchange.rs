@@ -17,6 +17,9 @@ const MAX_BODY: usize = MAX_DIRECT - (1 << 20);
 /// With this much waiting for a member, an earlier answer is probably still on its way.
 const BUSY: usize = 64 << 10;
 
+/// How often a live member fetches an answer that only other uses of memory may be keeping out.
+const ATTEMPTS: u32 = 3;
+
 impl Replica {
     pub(super) fn pull(&mut self, turn: &mut Turn<'_>) {
         let (now, post, importing) = (turn.now, &mut *turn.post, !self.is_live());
@@ -70,7 +73,7 @@ impl Replica {
             && self.fingerprint() != pull.standing.fingerprint;
         Ok(Some(match pull.scope {
             Scope::Recent | Scope::Missing if is_covered && !differs => {
-                (Supply::Updates, self.journal.encode(&surplus))
+                return Ok(self.journal.encode(&surplus).map(|body| (Supply::Updates, body)));
             }
             // The other may be about to get them from their writers.
             Scope::Recent if !differs => (Supply::Updates, Vec::new()),
@@ -97,6 +100,9 @@ impl Replica {
         self.members.on_answer(now, source, serial, empty);
         self.observe_clock(now, standing);
         self.tick_due = now;
+        if !body.is_empty() {
+            self.dropped_answers = 0;
+        }
         match supply {
             Supply::Updates => {
                 while let Ok(update) = Logged::read(&mut body) {
@@ -107,7 +113,7 @@ impl Replica {
             // A second member has answered a request for the first state.
             Supply::Snapshot if scope == Scope::Whole => self.members.doubt(source, Scope::Recent),
             Supply::Snapshot if self.yields_to(standing) => self.restore(now, standing, body),
-            Supply::TooLarge if !self.is_live() => self.fail(Failure::TooLarge),
+            Supply::TooLarge if self.needs(answer) => self.fail(Failure::TooLarge),
             _ => {}
         }
         if scope == Scope::Missing {
@@ -116,6 +122,27 @@ impl Replica {
         if empty.is_none() {
             self.members.note_standing(now, source, (standing, false), &self.journal);
         }
+    }
+
+    /// There was no memory for an answer of `size` bytes, of which only the head is given.
+    pub(super) fn on_dropped_answer(&mut self, answer: &Answer<'_>, size: usize) {
+        if self.handover.is_some() || !self.needs(answer) {
+            return;
+        }
+        self.dropped_answers += 1;
+        let may_fit = size <= self.journal.allowance().memory && self.dropped_answers < ATTEMPTS;
+        if !self.is_live() || !may_fit {
+            self.fail(Failure::Broken(format!(
+                "the {size} bytes that it must fetch do not fit in the setting `memory`, or in the process"
+            )));
+        }
+    }
+
+    /// Whether this member cannot catch up without the answer's body.
+    fn needs(&self, answer: &Answer<'_>) -> bool {
+        !self.is_live()
+            || answer.supply == Supply::Updates
+            || (answer.to.scope != Scope::Whole && self.yields_to(&answer.to.standing))
     }
 
     /// Whether to take another member's snapshot. If that would undo updates, only the member with

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Allowance;
-use crate::budget::Charge;
+use crate::budget::{Charge, try_copy};
 use crate::ids::NodeId;
 use crate::wire::service::{Logged, Tally, Writer};
 
@@ -183,19 +183,24 @@ impl Journal {
         surplus.iter().all(|(writer, count)| self.records[writer].logged_after <= *count)
     }
 
-    pub fn encode(&self, surplus: &BTreeMap<Writer, u64>) -> Vec<u8> {
+    /// `None` if the allocator refuses.
+    pub fn encode(&self, surplus: &BTreeMap<Writer, u64>) -> Option<Vec<u8>> {
         let mut out = Vec::new();
         let is_lacked = |u: &&Update| surplus.get(&u.writer).is_some_and(|count| u.seq > *count);
         let log = self.log.iter().take_while(|_| !surplus.is_empty());
         for Update { writer, seq, data } in log.filter(is_lacked) {
+            out.try_reserve(data.len() + OVERHEAD).ok()?;
             Logged { writer: *writer, seq: *seq, data }.write(&mut out);
         }
-        out
+        Some(out)
     }
 
     /// Keeps an update until those before it have come. If there is no room, it is fetched later.
     pub fn keep_early(&mut self, Logged { writer, seq, data }: Logged<'_>) {
-        if self.allowance.early.room() > 0 && !self.early.contains_key(&(writer, seq)) {
+        if self.allowance.early.room() > 0
+            && !self.early.contains_key(&(writer, seq))
+            && let Some(data) = try_copy(data)
+        {
             self.early_bytes.set(self.early_bytes.bytes() + data.len() + OVERHEAD);
             self.early.insert((writer, seq), data.into());
         }

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use super::clock::HybridClock;
 use super::watch::{Change, WatchId, Watches};
-use super::{Status, hash, mix};
+use super::{Status, hash, mix, no_memory};
+use crate::budget::try_copy;
 use crate::ids::NodeId;
 use crate::services::Denial;
 use crate::time::Time;
-use crate::wire::Malformed;
 use crate::wire::service::{Assignment, Stored};
 
-/// The bytes beyond which a member adds nothing to a map.
-const CAPACITY: usize = 512 << 20;
+/// The bytes beyond which a member adds nothing to a map, whatever its `memory`.
+pub(super) const CAPACITY: usize = 512 << 20;
 
 /// What an entry is counted as, beside its key and value.
 const OVERHEAD: usize = 96;
@@ -55,6 +55,8 @@ pub struct Map {
     tombstone_life: Duration,
     pub(super) clock: HybridClock,
     bytes: usize,
+    /// The node's setting `memory`, once the map is bound.
+    pub(super) memory: usize,
     digest: u64,
     watches: Watches,
 }
@@ -62,8 +64,18 @@ pub struct Map {
 impl Map {
     pub fn new(tombstone_life: Duration) -> Self {
         let (entries, tombstones, tombstone_bytes, clock, watches) = Default::default();
-        let (bytes, digest) = (0, 0);
-        Self { entries, tombstones, tombstone_bytes, tombstone_life, clock, bytes, digest, watches }
+        let (bytes, memory, digest) = (0, CAPACITY, 0);
+        Self {
+            entries,
+            tombstones,
+            tombstone_bytes,
+            tombstone_life,
+            clock,
+            bytes,
+            memory,
+            digest,
+            watches,
+        }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
@@ -108,40 +120,63 @@ impl Map {
             return Err(Denial::TooLarge { size, limit });
         }
         let freed = self.entries.get(key).map_or(0, |entry| entry.footprint(key));
-        if size + OVERHEAD > freed && self.bytes - freed + size + OVERHEAD > CAPACITY {
-            return Err(Denial::MapFull { limit: CAPACITY });
+        let limit = self.memory.min(CAPACITY);
+        if size + OVERHEAD > freed && self.bytes - freed + size + OVERHEAD > limit {
+            return Err(Denial::MapFull { limit });
         }
-        let mut update = Vec::with_capacity(size + Assignment::OVERHEAD);
+        let mut update = Vec::new();
+        update.try_reserve_exact(size + Assignment::OVERHEAD).or(Err(Denial::NoMemory { size }))?;
         Assignment { clock: self.clock.next(now), key, value }.write(&mut update);
         Ok(update)
     }
 
     /// One that is malformed is skipped, as it is by every member.
-    pub(super) fn apply(&mut self, now: Time, writer: NodeId, mut update: &[u8]) {
-        if let Ok(assignment) = Assignment::read(&mut update) {
-            self.put(now, Stored { writer, assignment, life: self.tombstone_life });
-        }
+    pub(super) fn apply(
+        &mut self,
+        now: Time,
+        writer: NodeId,
+        mut update: &[u8],
+    ) -> Result<(), String> {
+        let Ok(assignment) = Assignment::read(&mut update) else { return Ok(()) };
+        self.put(now, Stored { writer, assignment, life: self.tombstone_life })?;
+        self.check_size(self.bytes)
     }
 
-    fn put(&mut self, now: Time, stored: Stored<'_>) {
+    /// The margin is for members that fill the map at the same time, which must not all fail.
+    fn check_size(&self, bytes: usize) -> Result<(), String> {
+        let memory = self.memory;
+        if bytes > memory.saturating_add(memory / 8) {
+            return Err(format!(
+                "the map has outgrown the setting `memory` of {memory} bytes; raise it"
+            ));
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, now: Time, stored: Stored<'_>) -> Result<(), String> {
         let Stored { writer, assignment: Assignment { clock, key, value }, life } = stored;
         self.clock.observe(now, clock);
         if self.entries.get(key).is_some_and(|old| old.rank() >= (clock, writer, value)) {
-            return;
+            return Ok(());
         }
+        let copy =
+            |bytes: &[u8]| try_copy(bytes).map(Box::from).ok_or_else(|| no_memory(bytes.len()));
+        let (own_key, own_value) = (copy(key)?, value.map(copy).transpose()?);
+        let removed_key = value.is_none().then(|| copy(key)).transpose()?;
         let old = self.take(key);
         if value.is_some() || old.is_some_and(|old| old.value.is_some()) {
             self.watches.on_write(key, value, writer);
         }
         let expires = now + life.min(self.tombstone_life);
-        let entry = Entry { clock, writer, value: value.map(Box::from), expires };
-        if value.is_none() {
-            self.tombstones.insert((expires, clock, key.into()));
+        let entry = Entry { clock, writer, value: own_value, expires };
+        if let Some(removed_key) = removed_key {
+            self.tombstones.insert((expires, clock, removed_key));
             self.tombstone_bytes += entry.footprint(key);
         }
         self.bytes += entry.footprint(key);
         self.digest = self.digest.wrapping_add(entry.digest(key));
-        self.entries.insert(key.into(), entry);
+        self.entries.insert(own_key, entry);
+        Ok(())
     }
 
     fn take(&mut self, key: &[u8]) -> Option<Entry> {
@@ -159,7 +194,8 @@ impl Map {
     /// member that holds a removed key may come back after any length of time.
     pub(super) fn bury(&mut self, now: Time, room: usize) {
         while self.tombstone_bytes > room
-            && let Some((.., key)) = self.tombstones.first().filter(|(at, ..)| *at <= now).cloned()
+            && self.tombstones.first().is_some_and(|(at, ..)| *at <= now)
+            && let Some((.., key)) = self.tombstones.pop_first()
         {
             self.take(&key);
         }
@@ -178,13 +214,16 @@ impl Map {
         Some(out)
     }
 
-    pub(super) fn merge(&mut self, now: Time, snapshot: &[u8]) -> Result<(), Malformed> {
-        let (clock, mut rest) = snapshot.split_first_chunk().ok_or(Malformed)?;
+    pub(super) fn merge(&mut self, now: Time, snapshot: &[u8]) -> Result<(), String> {
+        const MALFORMED: &str = "a snapshot was malformed";
+        let (clock, mut rest) = snapshot.split_first_chunk().ok_or(MALFORMED)?;
         self.clock.observe(now, u64::from_le_bytes(*clock));
         while !rest.is_empty() {
-            self.put(now, Stored::read(&mut rest)?);
+            self.put(now, Stored::read(&mut rest).or(Err(MALFORMED))?)?;
+            // Up to half may be old entries that the rest of the snapshot removes.
+            self.check_size(self.bytes / 2)?;
         }
-        Ok(())
+        self.check_size(self.bytes)
     }
 
     pub(super) fn set_status(&mut self, status: Status) {
@@ -207,11 +246,50 @@ impl Map {
         self.watches.has_changes()
     }
 
-    pub(crate) fn next_change(&mut self, watch: WatchId) -> Option<Change> {
+    pub(crate) fn next_change(&mut self, watch: WatchId) -> Result<Option<Change>, Denial> {
         self.watches.next(watch, |after| {
             let from = after.map_or(Bound::Unbounded, Bound::Excluded);
             let mut rest = self.entries.range::<[u8], _>((from, Bound::Unbounded));
             rest.find_map(|(key, entry)| Some((&**key, entry.value.as_deref()?, entry.writer)))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MEMORY: usize = 16_000;
+
+    fn small() -> Map {
+        Map { memory: MEMORY, ..Map::new(Duration::from_secs(1)) }
+    }
+
+    fn update(map: &Map, key: u8, len: Option<usize>) -> Vec<u8> {
+        let value = len.map(|len| vec![0; len]);
+        map.prepare(Time::ZERO, (&[key], value.as_deref()), MEMORY).unwrap()
+    }
+
+    fn write(map: &mut Map, key: u8, len: Option<usize>) {
+        map.apply(Time::ZERO, NodeId::from(1), &update(map, key, len)).unwrap();
+    }
+
+    #[test]
+    fn members_that_fill_a_map_at_the_same_time_keep_it_within_a_margin() {
+        let mut map = small();
+        write(&mut map, 0, Some(MEMORY - 2000));
+        let updates = [1, 2, 3].map(|key| update(&map, key, Some(1500)));
+        let results = updates.map(|update| map.apply(Time::ZERO, NodeId::from(2), &update));
+        assert_eq!(results.map(|result| result.is_ok()), [true, true, false]);
+    }
+
+    #[test]
+    fn a_snapshot_fits_if_its_later_removals_make_room_for_its_earlier_entries() {
+        let [mut behind, mut ahead] = [small(), small()];
+        [&mut behind, &mut ahead].into_iter().for_each(|map| write(map, 9, Some(15_000)));
+        write(&mut ahead, 9, None);
+        write(&mut ahead, 0, Some(15_000));
+        behind.merge(Time::ZERO, &ahead.snapshot(Time::ZERO).unwrap()).unwrap();
+        assert!(behind.iter().eq(ahead.iter()));
     }
 }

@@ -299,7 +299,8 @@ impl Members {
             if let Some((probe, silence)) = node.last_heard(id).filter(|_| follows) {
                 let first = member.lifetime.map_or(now, |lifetime| lifetime.first);
                 let last = now.earlier_by(silence).max(first);
-                member.lifetime = Some(Lifetime { probe, first, last });
+                let is_translated = node.is_translated(id);
+                member.lifetime = Some(Lifetime { probe, is_translated, first, last });
             }
             match member.contact {
                 Contact::Ended if listens => {}
@@ -392,10 +393,8 @@ impl Members {
             return;
         }
         self.known.retain(|_, member| {
-            let Some(Lifetime { probe, last, .. }) = member.lifetime.filter(|_| member.is_lost())
-            else {
-                return true;
-            };
+            let lifetime = member.lifetime.filter(|it| member.is_lost() && !it.is_translated);
+            let Some(Lifetime { probe, last, .. }) = lifetime else { return true };
             let is_replaced = node.has_heard_another_at(probe.node, probe.address, now - last);
             probes.extend((!is_replaced).then_some(probe));
             !is_replaced

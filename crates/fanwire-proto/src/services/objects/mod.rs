@@ -86,6 +86,8 @@ pub enum Failure {
 /// The bytes that a replica may use for each purpose.
 #[derive(Clone, Debug)]
 struct Allowance {
+    /// The node's setting, which bounds a map's entries and an answer that arrives.
+    memory: usize,
     log: usize,
     /// For the logs of all the node's objects together, as is the next for their early updates.
     logs: Budget,
@@ -113,10 +115,11 @@ impl Objects {
         Self {
             replicas: BTreeMap::new(),
             allowance: Allowance {
+                memory: config.memory,
                 log: config.memory / 64,
                 logs: budget.share(config.memory / 8),
                 early: budget.share(config.memory / 8),
-                tombstones: config.memory / 64,
+                tombstones: config.memory.min(map::CAPACITY) / 64,
             },
             timing: Timing { node_timeout: config.node_timeout, linger: config.linger },
             closing: false,
@@ -206,13 +209,9 @@ impl Objects {
         }
     }
 
-    /// A member that is live keeps its state, and is stale until it has had the snapshot.
-    pub fn on_dropped_answer(&mut self, topic: &str, size: usize) {
-        if let Some(replica) = self.find(topic).filter(|replica| !replica.is_live()) {
-            let cause = format!(
-                "its snapshot of {size} bytes does not fit in the setting `memory`, or in the process"
-            );
-            replica.fail(Failure::Broken(cause));
+    pub fn on_dropped_answer(&mut self, answer: &Answer<'_>, size: usize) {
+        if let Some(replica) = self.find(answer.to.topic) {
+            replica.on_dropped_answer(answer, size);
         }
     }
 
@@ -275,6 +274,11 @@ impl Objects {
     }
 }
 
+/// The cause of a member's failure when the allocator refuses.
+fn no_memory(size: usize) -> String {
+    format!("it could not allocate {size} bytes; give the process more memory")
+}
+
 /// Spreads bits, for digests (SplitMix64's finaliser).
 fn mix(bits: u64) -> u64 {
     crate::rng::Rng::new(bits).next_u64()
@@ -284,4 +288,16 @@ fn hash(seed: u64, bytes: &[u8]) -> u64 {
     bytes.chunks(8).fold(mix(seed ^ bytes.len() as u64), |digest, chunk| {
         mix(digest ^ chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expired_tombstones_never_fill_a_map_however_much_memory_the_node_has() {
+        let config = Config { memory: usize::MAX, ..Config::default() };
+        let objects = Objects::new(&config, &Budget::new(config.memory));
+        assert_eq!(objects.allowance.tombstones, 8 << 20);
+    }
 }

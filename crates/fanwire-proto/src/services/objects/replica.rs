@@ -9,7 +9,8 @@ use super::journal::Journal;
 use super::map::Map;
 use super::members::{Members, PATIENCE, Prospect};
 use super::provisional::Provisional;
-use super::{Allowance, Failure, ObjectId, Status, Terms, Timing, hash, mix};
+use super::{Allowance, Failure, ObjectId, Status, Terms, Timing, hash, mix, no_memory};
+use crate::budget::try_copy;
 use crate::ids::{NodeId, TopicId};
 use crate::io::{Delivery, EndReason, StreamName};
 use crate::node::Node;
@@ -28,6 +29,9 @@ const ALERT_TICK: Duration = Duration::from_millis(2);
 
 /// How long after a change the others are told where this member stands.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
+
+/// The most that a bulletin adds to an update: its kind and two numbers.
+const UPDATE_HEADER: usize = 1 + 10 + 10;
 
 /// What a member has of its node.
 #[derive(Debug)]
@@ -61,6 +65,8 @@ pub struct Replica {
     /// Of the updates in an application's object. A map has one of its entries.
     pub(super) history: Fingerprint,
     pub(super) discarded: u64,
+    /// The answers in a row for which there was no memory.
+    pub(super) dropped_answers: u32,
     pub(super) provisional: Option<Provisional>,
     pub(super) tick_due: Time,
     /// Once it is leaving.
@@ -83,7 +89,10 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub(super) fn new(now: Time, seat: Seat, content: Content, allowance: Allowance) -> Self {
+    pub(super) fn new(now: Time, seat: Seat, mut content: Content, allowance: Allowance) -> Self {
+        if let Content::Map(map) = &mut content {
+            map.memory = allowance.memory;
+        }
         Self {
             phase: Phase::Importing(Search { began: now }),
             content,
@@ -92,6 +101,7 @@ impl Replica {
             writer: Writer { node: seat.own, epoch: seat.published },
             history: Fingerprint::default(),
             discarded: 0,
+            dropped_answers: 0,
             provisional: None,
             tick_due: now,
             handover: None,
@@ -255,9 +265,14 @@ impl Replica {
             return Err(Denial::Busy);
         }
         let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
+        // Before it is published, so that a refusal changes nothing. A map's own copy then takes
+        // the place of the buffer.
+        let size = data.len();
+        let copy = try_copy(data).filter(|_| self.buffer.try_reserve(size + UPDATE_HEADER).is_ok());
+        let copy = copy.ok_or(Denial::NoMemory { size })?;
         self.publish(node, &Bulletin::Update { epoch, seq, data })?;
         self.has_written = true;
-        self.apply(now, self.writer, data.into());
+        self.apply(now, self.writer, copy.into());
         self.checked().map(drop)
     }
 
@@ -290,7 +305,10 @@ impl Replica {
     pub(super) fn take(&mut self, now: Time, holder: NodeId, update: Logged<'_>) {
         let count = self.journal.count(update.writer);
         if self.is_live() && update.seq == count + 1 {
-            self.apply(now, update.writer, update.data.into());
+            let Some(data) = try_copy(update.data) else {
+                return self.fail(Failure::Broken(no_memory(update.data.len())));
+            };
+            self.apply(now, update.writer, data.into());
             self.apply_early(now, update.writer);
         } else if update.seq > count && !self.has_failed() {
             self.journal.keep_early(update);

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Status;
+use crate::budget::try_copy;
 use crate::ids::NodeId;
+use crate::services::Denial;
 
 /// The bytes of changes that may wait for one watcher, beside one more.
 const QUEUE: usize = 16 << 20;
@@ -41,6 +43,15 @@ pub enum Change {
 }
 
 impl Change {
+    /// `None` if the allocator refuses.
+    fn of_write(key: &[u8], value: Option<&[u8]>, writer: NodeId) -> Option<Self> {
+        let key = try_copy(key)?;
+        Some(match value {
+            Some(value) => Self::Set { key, value: try_copy(value)?, writer },
+            None => Self::Removed { key, writer },
+        })
+    }
+
     fn footprint(&self) -> usize {
         size_of::<Self>()
             + match self {
@@ -112,10 +123,10 @@ impl Watches {
             Stage::Following => true,
         };
         for watch in self.open.values_mut().filter(is_past) {
-            watch.push(match value {
-                Some(value) => Change::Set { key: key.into(), value: value.into(), writer },
-                None => Change::Removed { key: key.into(), writer },
-            });
+            match Change::of_write(key, value, writer) {
+                Some(change) => watch.push(change),
+                None => *watch = Watch::new(Stage::Overrun),
+            }
         }
     }
 
@@ -138,17 +149,22 @@ impl Watches {
         &mut self,
         id: WatchId,
         entry_after: impl FnOnce(Option<&[u8]>) -> Option<(&'a [u8], &'a [u8], NodeId)>,
-    ) -> Option<Change> {
-        let (status, watch) = (self.status?, self.open.get_mut(&id)?);
+    ) -> Result<Option<Change>, Denial> {
+        let Some((status, watch)) = self.status.zip(self.open.get_mut(&id)) else {
+            return Ok(None);
+        };
         match &mut watch.stage {
             Stage::Overrun => {
                 watch.stage = Stage::Listing(None);
-                return Some(Change::Reset);
+                return Ok(Some(Change::Reset));
             }
             Stage::Listing(last) => {
                 if let Some((key, value, writer)) = entry_after(last.as_deref()) {
-                    *last = Some(key.into());
-                    return Some(Change::Set { key: key.into(), value: value.into(), writer });
+                    let copies = try_copy(key).zip(Change::of_write(key, Some(value), writer));
+                    let (key, change) =
+                        copies.ok_or(Denial::NoMemory { size: key.len() + value.len() })?;
+                    *last = Some(key);
+                    return Ok(Some(change));
                 }
                 watch.stage = Stage::Following;
                 watch.bytes += Change::Status(status).footprint();
@@ -156,6 +172,6 @@ impl Watches {
             }
             Stage::Following => {}
         }
-        watch.changes.pop_front().inspect(|change| watch.bytes -= change.footprint())
+        Ok(watch.changes.pop_front().inspect(|change| watch.bytes -= change.footprint()))
     }
 }
