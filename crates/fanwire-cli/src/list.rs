@@ -63,10 +63,12 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         if listing.nodes.is_empty() {
             say!("no nodes were found ({})", hints::why_alone(node, domain, &heard));
         }
+        let mut outcome = Outcome::Done;
         for peer in listing.nodes.iter().filter(|peer| !peer.complete) {
             say!("node {} did not send all its topics and patterns; try again", peer.id);
+            outcome = Outcome::Lost;
         }
-        Ok(Outcome::Done)
+        Ok(outcome)
     })
 }
 

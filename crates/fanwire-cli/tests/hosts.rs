@@ -130,7 +130,7 @@ fn local_tools_find_it(lab: &Lab) {
     let remote = lab.sub(2, "t --until-end");
     let mut publisher = lab.publish("t --wait-for 2");
     eventually("ls shows the topic", || {
-        lab.on(1, "ls --json").run().exits(0).json()["topics"][0]["name"] == "t"
+        lab.on(1, "ls --json").run().json()["topics"][0]["name"] == "t"
     });
     let local = lab.on(1, "sub t --until-end").start().ready();
     let lines = feed::numbered_lines(1..=10_000, 100);

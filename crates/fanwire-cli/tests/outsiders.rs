@@ -36,7 +36,7 @@ fn other_network_is_kept_out(lab: &Lab, as_user: fn(&Lab, &str) -> Launch) {
         "mold pub --interface eth0 --group 239.1.1.1:26400 --request-port 7800 --linger 1min x";
     let _mold = as_user(lab, mold).start().ready();
     eventually("ls on its own host finds it", || {
-        lab.on(1, "ls --json").run().exits(0).json()["topics"][0]["name"] == "t"
+        lab.on(1, "ls --json").run().json()["topics"][0]["name"] == "t"
     });
     for address in ["10.77.0.1", "10.78.0.1"] {
         let outsider = format!("sub ** --peer {address}:7700 --timeout 300ms");
@@ -183,7 +183,7 @@ fn other_user_is_let_in(lab: &Lab) {
     secretive.stderr.wait_for("shm needs the same host, network namespace and user");
     stranger.stderr.wait_for("it runs as another user");
     eventually("another user's ls finds it", || {
-        as_nobody(lab, "ls --json").run().exits(0).json()["topics"][0]["name"] == "t"
+        as_nobody(lab, "ls --json").run().json()["topics"][0]["name"] == "t"
     });
     drop(secretive);
     lab.on(1, "pub t open --wait-for 1 --interface lo").run().exits(0);

@@ -61,6 +61,7 @@ fn silence_is_explained(lab: &Lab) {
     says(2, "--transport multicast --timeout 3600ms", "but its multicast does not arrive");
     drop_arrivals(lab, 3, "ip daddr 10.77.0.3");
     says(3, "", "is heard, but does not answer");
+    lab.on(3, "ls --interface eth0 --listen 2s").run().exits(3).says("did not send all its topics");
     drop_arrivals(lab, 4, "ip protocol tcp");
     says(4, "--transport tcp", "has not been able to subscribe");
 }

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 impl Node {
     /// Waits until one of the seeds in the setting `peer`, or etcd, has answered. Until then,
     /// finding no subscriber, responder or member does not show that there is none. It returns at
-    /// once if one has ever answered, or if the node has neither setting.
+    /// once if one has ever answered, or if the node has neither setting. A node whose interface
+    /// has never had an address waits for that too.
     ///
     /// A node that is its own only seed answers itself. One that is among several seeds waits for
     /// another of them, or for any other node of its domain.

@@ -26,7 +26,7 @@ pub fn nodes_meet(lab: &Lab) {
     });
     eventually("ls shows the view and the region", || {
         let view = agreed(&[&watcher], 1, 1);
-        let listing = start(lab, &etcd, 3, "ls --json").finish().exits(0).json();
+        let listing = start(lab, &etcd, 3, "ls --json").finish().json();
         listing["views"] == json!([view]) && listing["regions"][0]["members"] == view["subscribers"]
     });
 
@@ -65,7 +65,7 @@ pub fn peers_repair(lab: &Lab) {
         from_peers() > 0
     });
     eventually("ls shows one region of four", || {
-        let listing = start(lab, &etcd, 1, "ls --json").finish().exits(0).json();
+        let listing = start(lab, &etcd, 1, "ls --json").finish().json();
         let members = &listing["regions"][0]["members"];
         members[3].is_string() && *members == listing["views"][0]["subscribers"]
     });
