@@ -81,6 +81,10 @@ impl Approach {
         self.link
     }
 
+    pub fn dialled_at(&self) -> Time {
+        self.dialled_at
+    }
+
     /// `None` while there is no link, and there has to be one.
     pub fn route(&self, address: SocketAddr) -> Option<Route> {
         match self.carrier {

@@ -17,6 +17,9 @@ const RETRY_CEILING: Duration = Duration::from_millis(100);
 const CEILING_PER_PAGE: Duration = Duration::from_millis(10);
 const LONGEST_CEILING: Duration = Duration::from_secs(1);
 
+/// The least time between two rounds of a list that takes several bursts.
+const PAUSE_PER_PAGE: Duration = Duration::from_millis(1);
+
 /// As many pages as a stock socket takes at once, with room to spare.
 const PAGES_PER_BURST: usize = 32;
 
@@ -122,6 +125,9 @@ impl Handshake {
         if self.next_page == 0 {
             let ceiling = CEILING_PER_PAGE * pages.len() as u32;
             self.timer.fire(now, ceiling.clamp(RETRY_CEILING, LONGEST_CEILING));
+            if pages.len() > PAGES_PER_BURST {
+                self.next_burst = now + (PAUSE_PER_PAGE * pages.len() as u32).min(LONGEST_CEILING);
+            }
         } else {
             self.next_burst = now + FIRST_RETRY;
         }

@@ -72,7 +72,10 @@ impl Source {
         let solicits = self.handshake.is_answered && waited >= interval && now >= state.solicit_due;
         if solicits {
             state.solicit_due = now + interval;
-            self.reconnect(changes);
+            // A new connection has had no time to be answered.
+            if now - self.approach.dialled_at() >= interval / 2 {
+                self.reconnect(changes);
+            }
         }
         solicits
     }
