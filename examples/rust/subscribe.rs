@@ -24,7 +24,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 return Err(format!("lost {} messages on {}", loss.count(), loss.topic).into());
             }
             Event::End(end) if end.reason != EndReason::Closed => {
-                return Err(format!("{} was cut short: {}", end.topic, end.reason).into());
+                let how = if end.reason == EndReason::Aborted { "aborted" } else { "vanished" };
+                return Err(format!("the publisher of {} {how}", end.topic).into());
             }
             _ => {}
         }

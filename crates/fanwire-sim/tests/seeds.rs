@@ -119,6 +119,7 @@ fn a_seed_gives_the_same_run_every_time() {
 /// Each once broke a rule, or a checker that was too strict. They hold their case only until the
 /// scenarios change.
 const HARD_SEEDS: &[(u64, &str)] = &[
+    (705, "a narrow path is measured for most of a short max-stall"),
     (5890, "a member unbinds while it is cut off, and leaves the other stale"),
     (11_226, "a late copy from a slower network overflows a socket"),
     (12_122, "a ring follows the word that its session is over"),

@@ -214,6 +214,11 @@ impl Seat {
         }
     }
 
+    /// The member could not have got further until now, through no fault of its own.
+    pub fn restart_stall_timer(&mut self) {
+        self.stuck_since = None;
+    }
+
     /// Whether half of the member's room would be unused, with every packet below `sent` sent.
     fn has_room_to_spare(&self, sent: u64) -> bool {
         self.within_stay(self.credit) > sent.saturating_add(sent.saturating_sub(self.received))

@@ -29,8 +29,11 @@ pub(crate) struct Silence {
     /// `max-stall` says how long those are waited for. No random scenario has any.
     pub unrepairable: BTreeSet<(NodeKey, NodeKey)>,
     last_look: Time,
-    /// The highest message of each topic that has left its publisher.
-    sent: BTreeMap<(NodeKey, TopicId), u64>,
+    /// The highest message of each topic that has left its publisher on each lane. A topic may go
+    /// on a lane for each region, at different speeds. `LaneId::NONE` stands for every lane.
+    sent: BTreeMap<(NodeKey, TopicId), BTreeMap<LaneId, u64>>,
+    /// The lanes that each subscribing node has reported on, with their publisher.
+    joined: BTreeSet<(NodeKey, NodeKey, LaneId)>,
     /// The pairs of a subscribing node and a publisher between which data has arrived since the
     /// last look. It may be part of a large message, or of a backlog on other topics.
     flowing: BTreeSet<(NodeKey, NodeKey)>,
@@ -61,11 +64,12 @@ impl Silence {
                 }
                 _ => continue,
             };
-            self.note_sent(datagram.from, topic, last);
+            self.note_sent(datagram.from, topic, data.lane, last);
         }
     }
 
     fn on_status(&mut self, pair: (NodeKey, NodeKey), status: &Status) {
+        self.joined.insert((pair.0, pair.1, status.lane));
         match (status.lane == status.session, status.held) {
             (true, true) => _ = self.at_a_cut.insert(pair),
             (true, false) => _ = self.at_a_cut.remove(&pair),
@@ -74,8 +78,8 @@ impl Silence {
         }
     }
 
-    pub fn note_sent(&mut self, publisher: NodeKey, topic: TopicId, seq: u64) {
-        let highest = self.sent.entry((publisher, topic)).or_default();
+    pub fn note_sent(&mut self, publisher: NodeKey, topic: TopicId, lane: LaneId, seq: u64) {
+        let highest = self.sent.entry((publisher, topic)).or_default().entry(lane).or_default();
         *highest = seq.max(*highest);
     }
 
@@ -115,7 +119,12 @@ impl Checker {
             let mut publishers = BTreeMap::<NodeKey, (u64, Option<TopicKey>)>::new();
             for (&topic, stream) in &subscription.streams {
                 let record = &ledger.topics[topic.0];
-                let sent = silence.sent.get(&(record.node, record.id)).copied().unwrap_or(0);
+                let is_its_own = |lane: LaneId| {
+                    lane == LaneId::NONE || silence.joined.contains(&(node, record.node, lane))
+                };
+                let lanes = silence.sent.get(&(record.node, record.id)).into_iter().flatten();
+                let own = lanes.filter(|(lane, _)| is_its_own(**lane));
+                let sent = own.map(|(_, &seq)| seq).max().unwrap_or(0);
                 let is_owed = stream.ended.is_none()
                     && stream.next <= record.head()
                     && (stream.next <= sent || !is_shared(record.node, node));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fanwire_proto::Time;
+use fanwire_proto::{LaneId, Time};
 
 use super::{NodeKey, Sim};
 
@@ -18,7 +18,7 @@ impl Sim {
         for topic in &checker.ledger.topics {
             // This covers what went into a ring, and what had no subscriber to go to.
             if processes[topic.node.0].node.is_drained() {
-                checker.silence.note_sent(topic.node, topic.id, topic.head());
+                checker.silence.note_sent(topic.node, topic.id, LaneId::NONE, topic.head());
             }
             let nodes = topic.matching.iter().map(|key| checker.ledger.subscriptions[key.0].node);
             subscribers.entry(topic.node).or_default().extend(nodes);

@@ -26,7 +26,18 @@ impl Lane {
         let addresses = direct.filter_map(udp).chain(self.group_in_use());
         let narrowest = addresses.filter_map(|address| paths.limit(address)).min();
         let overhead = self.window.overhead as usize;
+        let before = self.packer.target_size();
         self.packer.limit_size(narrowest.map(|limit| limit - overhead));
+        if self.packer.target_size() < before {
+            // The time that measuring took is not held against the members behind the narrow path.
+            let group = self.group_in_use();
+            for seat in &mut self.seats {
+                let mut ways = udp(seat).into_iter().chain(group.filter(|_| seat.hears_group()));
+                if ways.any(|address| paths.limit(address) == narrowest) {
+                    seat.restart_stall_timer();
+                }
+            }
+        }
         self.pacing.datagram = (self.packer.target_size() + overhead) as u64;
     }
 
