@@ -20,6 +20,23 @@ pub struct Input {
     is_live: bool,
 }
 
+/// A file whose end is an error if it has shrunk, as when a log is rotated by truncation.
+struct RegularFile {
+    stream: Stream,
+    /// As it was opened.
+    size: u64,
+}
+
+impl Read for RegularFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.stream.read(buffer)?;
+        if len == 0 && self.stream.0.metadata()?.len() < self.size {
+            return Err(io::Error::other("the file was truncated while it was being read"));
+        }
+        Ok(len)
+    }
+}
+
 fn unreadable(name: &str, error: io::Error) -> Failure {
     Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
 }
@@ -66,7 +83,11 @@ impl Input {
             say!("reading messages from the terminal; Ctrl-D ends");
         }
         let size = Some(metadata.len()).filter(|size| metadata.is_file() && *size > 0);
-        let reader = Reader::new(Box::new(stream) as _, framing);
+        let source: Box<dyn Read + Send> = match size {
+            Some(size) => Box::new(RegularFile { stream, size }),
+            None => Box::new(stream),
+        };
+        let reader = Reader::new(source, framing);
         Ok(Self { name, reader, size, is_typed, is_live: !metadata.is_file() })
     }
 

@@ -119,6 +119,19 @@ fn a_signal_while_the_input_is_open_aborts_the_stream() {
 }
 
 #[test]
+fn a_file_that_is_truncated_while_it_is_read_aborts_the_stream() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", "one\ntwo\n");
+    // The file is open, and is not read until there is a subscriber.
+    let publisher = sandbox.fanwire("pub t --file input --wait-for 1").start();
+    publisher.stderr.wait_for("using interface");
+    sandbox.write("input", "one\ntw");
+    let subscriber = sandbox.fanwire("sub t --until-end").start();
+    publisher.finish().exits(1).says("truncated while");
+    subscriber.finish().exits(3).wrote("one\n").says("aborted");
+}
+
+#[test]
 fn an_end_of_input_that_comes_with_a_signal_is_not_believed() {
     let sandbox = Sandbox::new();
     let subscriber = sandbox.sub("t --until-end");

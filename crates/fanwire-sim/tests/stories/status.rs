@@ -116,6 +116,28 @@ fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
 }
 
 #[test]
+fn a_member_that_has_only_just_come_makes_no_minority_current() {
+    let mut sim = Sim::new(1);
+    let [near, far] = members(&mut sim, &Config::default());
+    sim.partition(near, far, seconds(60));
+    sim.run_for(seconds(8));
+    let mut visitors = Vec::new();
+    for _ in 0..2 {
+        let visitor = sim.start(Config::default());
+        sim.partition(visitor, far, seconds(60));
+        sim.join_map(visitor);
+        visitors.push(visitor);
+        let is_any_current = |sim: &Sim| {
+            visitors.iter().chain([&near]).any(|&node| statuses(sim, [node]) == [Current])
+        };
+        assert!(!sim.run_until(seconds(2), is_any_current));
+        assert_eq!(statuses(&sim, [near, visitor]), [Stale; 2]);
+    }
+    sim.run_for(seconds(5));
+    assert_eq!(statuses(&sim, [near, visitors[0], visitors[1]]), [Current; 3]);
+}
+
+#[test]
 fn a_node_at_the_address_of_a_missing_member_shows_that_it_has_crashed() {
     let mut sim = Sim::new(1);
     let [survivor, crashed] = members(&mut sim, &Config::default());

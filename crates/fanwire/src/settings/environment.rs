@@ -87,7 +87,8 @@ fn near_miss(wanted: &str, value: &str) -> Option<&'static str> {
             || (wanted.len() >= 4 && name.starts_with(wanted))
     };
     // A key that is passed over leaves the traffic in the clear, so any form of its name counts.
-    let key_file = matches!(words[0], "key" | "keys").then_some("key-file");
+    let key_file = matches!(words[..], ["key" | "keys", ..] | ["shared" | "secret", "key", ..]);
+    let key_file = key_file.then_some("key-file");
     names::misspelling_of(wanted, candidates.clone(), |name| (name.len() / 4).max(1))
         .or(key_file)
         .or_else(|| candidates.clone().find(|name| shares_words(name) && takes_value(name)))

@@ -176,6 +176,7 @@ fn a_variable_that_nearly_names_a_setting_or_has_a_bad_value_is_refused() {
         ("FANWIRE_PEERS", "a:1", "mean FANWIRE_PEER?"),
         ("FANWIRE_KEY", "a", "mean FANWIRE_KEY_FILE?"),
         ("FANWIRE_KEY_PATH", "a", "mean FANWIRE_KEY_FILE?"),
+        ("FANWIRE_SHARED_KEY", "a", "mean FANWIRE_KEY_FILE?"),
         ("FANWIRE_TIMEOUT", "5s", "mean FANWIRE_NODE_TIMEOUT?"),
         ("FANWIRE_QUEUE_SIZE", "2MiB", "mean FANWIRE_QUEUE?"),
         ("FANWIRE_ETCD_ENDPOINTS", "http://a:2379", "mean FANWIRE_ETCD?"),

@@ -143,6 +143,12 @@ pub(super) struct Members {
     orphans: Orphans,
     /// The most of the lost members that can all be alive.
     missing: u64,
+    /// The members in touch that came after the last was lost, less than `node-timeout` ago. They
+    /// do not outnumber it yet, or a command that only looks would make a minority current.
+    newcomers: u64,
+    /// When this member first counted the others, and whether it is such a newcomer to them.
+    first_count: Option<Time>,
+    is_newcomer: bool,
     probe_timer: ProbeTimer,
 }
 
@@ -151,7 +157,18 @@ impl Members {
     pub fn new(serial: u64) -> Self {
         let (known, orphans) = Default::default();
         let (pulling, majority_since, probe_timer) = (None, None, ProbeTimer::new());
-        Self { known, serial, pulling, majority_since, orphans, missing: 0, probe_timer }
+        Self {
+            known,
+            serial,
+            pulling,
+            majority_since,
+            orphans,
+            missing: 0,
+            newcomers: 0,
+            first_count: None,
+            is_newcomer: true,
+            probe_timer,
+        }
     }
 
     fn entry(&mut self, node: NodeId) -> Option<&mut Member> {
@@ -353,7 +370,11 @@ impl Members {
 
     /// As this member tells the others.
     pub fn missing_as_told(&self) -> u64 {
-        if self.orphans.are_hopeless() { Health::BEREFT } else { self.missing }
+        if self.orphans.are_hopeless() {
+            return Health::BEREFT;
+        }
+        // Those who hear this cannot tell newcomers from the rest, and count them all.
+        self.missing + if self.is_cut_off() { self.newcomers } else { 0 }
     }
 
     pub fn has_lost_messages(&self) -> bool {
@@ -369,13 +390,24 @@ impl Members {
             + lost().filter(|member| member.lifetime.is_none()).count() as u64;
     }
 
+    fn count_newcomers(&mut self, now: Time, node_timeout: Duration) {
+        let lost_at = |m: &Member| if let Contact::Lost(at) = m.contact { Some(at) } else { None };
+        let last_loss = self.known.values().filter_map(lost_at).max();
+        let is_new = |first: Time| now - first < node_timeout;
+        let firsts = self.held().map(|member| member.lifetime.map_or(now, |it| it.first));
+        let came_after_loss = |first: Time| last_loss.is_some_and(|loss| first > loss);
+        self.newcomers = firsts.filter(|&at| is_new(at) && came_after_loss(at)).count() as u64;
+        self.is_newcomer = last_loss.is_none() && is_new(*self.first_count.get_or_insert(now));
+    }
+
     fn is_cut_off(&self) -> bool {
-        self.missing > self.held().count() as u64
+        self.missing > (self.held().count() as u64).saturating_sub(self.newcomers)
     }
 
     /// Writes off the members that are missing: soon if most are not, and otherwise after `memory`.
     pub fn forget_lost(&mut self, now: Time, node_timeout: Duration, memory: Duration) {
         self.count_missing(node_timeout);
+        self.count_newcomers(now, node_timeout);
         self.majority_since = (!self.is_cut_off()).then(|| self.majority_since.unwrap_or(now));
         let majority = self.majority_since;
         self.known.retain(|_, member| {
@@ -447,7 +479,7 @@ impl Members {
     }
 
     pub fn is_behind(&self) -> bool {
-        let held = self.held().count() as u64;
+        let held = (self.held().count() as u64).saturating_sub(self.is_newcomer.into());
         self.is_cut_off()
             || self.orphans.are_overdue()
             || self.held().any(|m| m.is_ahead() || m.health.is_some_and(|h| h.missing > held))
