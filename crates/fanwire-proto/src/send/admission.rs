@@ -72,7 +72,7 @@ impl Outbound {
             return self.keep_earlier_patterns(from, node, ask);
         }
         // New patterns draw a table of topics, whose packets cannot be refused once it is begun.
-        if self.pool.held() > self.config.memory && self.may_need_lanes(node, ask) {
+        if self.is_full_of_tables() && self.may_need_lanes(node, ask) {
             log.report_shortage(now, node, Shortage::Patterns);
             return self.keep_earlier_patterns(from, node, ask);
         }
@@ -172,6 +172,15 @@ impl Outbound {
             let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
             self.reply(from.route(), Packet::Welcome(welcome));
         }
+    }
+
+    /// Tables go once they are confirmed. Other packets may be waiting for this very request.
+    fn is_full_of_tables(&self) -> bool {
+        let sessions = self.members.values().filter_map(|member| member.session.as_ref());
+        let sizes = sessions
+            .map(|session| &session.lane.window)
+            .flat_map(|window| (window.low()..window.end()).map(|number| window.size(number)));
+        self.pool.held() > self.config.memory && sizes.sum::<u64>() > self.config.memory as u64 / 4
     }
 
     /// Whether a request does more than to leave, or to repeat the one that its session began with.

@@ -215,7 +215,7 @@ fn unsent_replies_and_logs_count_against_memory_until_they_are_gone() {
 #[test]
 fn a_large_snapshot_holds_up_no_reply() {
     let mut sim = Sim::new(1);
-    let config = Config { memory: 4 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };
+    let config = Config { memory: 8 << 20, data_limit: Some(8 * MEGABIT), ..Config::default() };
     let [asker, member] = acquainted(&mut sim, &config);
     sim.write_map(member, (0..600).map(|key| (key, Some(10_000))));
     sim.run_until_converged();

@@ -374,7 +374,16 @@ impl Members {
             return Health::BEREFT;
         }
         // Those who hear this cannot tell newcomers from the rest, and count them all.
-        self.missing + if self.is_cut_off() { self.newcomers } else { 0 }
+        let own = self.missing + if self.is_cut_off() { self.newcomers } else { 0 };
+        // The next newcomer may import from this one before it has heard from any other.
+        self.missing_as_heard().filter(|_| self.is_newcomer).map_or(own, |heard| heard.max(own))
+    }
+
+    /// The most that another member misses, if that outnumbers those who are here.
+    fn missing_as_heard(&self) -> Option<u64> {
+        let held = (self.held().count() as u64).saturating_sub(self.is_newcomer.into());
+        let told = self.held().filter_map(|member| member.health).map(|health| health.missing);
+        told.max().filter(|&missing| missing > held)
     }
 
     pub fn has_lost_messages(&self) -> bool {
@@ -479,10 +488,10 @@ impl Members {
     }
 
     pub fn is_behind(&self) -> bool {
-        let held = (self.held().count() as u64).saturating_sub(self.is_newcomer.into());
         self.is_cut_off()
             || self.orphans.are_overdue()
-            || self.held().any(|m| m.is_ahead() || m.health.is_some_and(|h| h.missing > held))
+            || self.held().any(Member::is_ahead)
+            || self.missing_as_heard().is_some()
     }
 
     /// While `patient`, those count too whose answers could not yet get here.
