@@ -120,7 +120,10 @@ fn a_seed_gives_the_same_run_every_time() {
 /// scenarios change.
 const HARD_SEEDS: &[(u64, &str)] = &[
     (705, "a narrow path is measured for most of a short max-stall"),
+    (5603, "requests beyond a narrow path's first gap are not taken, and look new each time"),
     (5890, "a member unbinds while it is cut off, and leaves the other stale"),
+    (6059, "no peer has a packet whose repairs are lost a dozen times"),
+    (8870, "packets of 64 KiB fill a small memory, and patterns must still be taken"),
     (11_226, "a late copy from a slower network overflows a socket"),
     (12_122, "a ring follows the word that its session is over"),
     (17_534, "a node calls a dead one until a trial takes the place of the beacon"),

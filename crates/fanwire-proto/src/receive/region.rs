@@ -19,6 +19,9 @@ use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
 const PEER_TRIES: u32 = 3;
 const PEER_PATIENCE: Duration = Duration::from_millis(20);
 
+/// After this many tries the peers are unlikely to help, and are asked less often.
+const FUTILE_TRIES: u32 = 16;
+
 /// A pull visits at most this many members, however large the partition.
 pub(super) const MAX_VISITS: u16 = 9;
 
@@ -155,7 +158,8 @@ impl Region {
         let Attempt { tries, age } = attempt;
         let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
-        if self.is_oversized || (is_late && tries % 2 == 1) || turns(&gap).any(is_alone) {
+        let is_peers_turn = tries.is_multiple_of(if tries < FUTILE_TRIES { 2 } else { 8 });
+        if self.is_oversized || (is_late && !is_peers_turn) || turns(&gap).any(is_alone) {
             return false;
         }
         for turn in turns(&gap) {

@@ -65,6 +65,8 @@ pub(super) struct Seat {
     stuck_since: Option<Time>,
     /// Its requests in a row for large packets, with no sign that any such packet arrives.
     pub large_naks: u32,
+    /// The end of the furthest gap that it has reported, whether or not that request was taken.
+    pub reported_end: u64,
     /// It has stepped over packets, so one that it reports as received may never have arrived.
     pub has_skipped: bool,
 }
@@ -105,6 +107,7 @@ impl Seat {
             credit_cut: CutId::default(),
             stuck_since: None,
             large_naks: 0,
+            reported_end: 0,
             has_skipped: false,
         }
     }

@@ -55,7 +55,9 @@ impl Lane {
             return;
         }
         // The packet before a new gap has arrived, and was never asked for.
-        let mut new_gaps = nak.ranges.iter().filter(|gap| gap.start > seat.requests.asked_end());
+        let known_end = seat.reported_end.max(seat.requests.asked_end());
+        seat.reported_end = nak.ranges.iter().map(|gap| gap.end).fold(known_end, u64::max);
+        let mut new_gaps = nak.ranges.iter().filter(|gap| gap.start > known_end);
         let one_arrived = new_gaps
             .any(|gap| size(gap.start - 1).map_or(!seat.has_skipped, |size| size >= largest));
         seat.large_naks = if one_arrived { 1 } else { seat.large_naks.saturating_add(1) };
