@@ -123,7 +123,7 @@ fn a_file_that_is_truncated_while_it_is_read_aborts_the_stream() {
     let sandbox = Sandbox::new();
     sandbox.write("input", "one\ntwo\n");
     // The file is open, and is not read until there is a subscriber.
-    let publisher = sandbox.fanwire("pub t --file input --wait-for 1").start();
+    let publisher = sandbox.fanwire("pub t --file input --wait-for 1 --interface lo").start();
     publisher.stderr.wait_for("using interface");
     sandbox.write("input", "one\ntw");
     let subscriber = sandbox.fanwire("sub t --until-end").start();
