@@ -4,7 +4,7 @@ use clap::{Arg, CommandFactory};
 use fanwire::Settings;
 
 fn pin(name: &str, lines: &[String]) {
-    let mut pin = std::process::Command::new("../../surface/pin");
+    let mut pin = std::process::Command::new("../../testing/api-snapshots/pin");
     let result = pin.args([name, "printf", r"%s\n"]).args(lines).output().unwrap();
     assert!(result.status.success(), "{}", String::from_utf8_lossy(&result.stderr));
 }

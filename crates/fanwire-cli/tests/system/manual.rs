@@ -18,7 +18,7 @@ fn gather_sources(folder: &Path, all: &mut String) {
 #[test]
 fn every_test_that_the_page_on_faults_names_exists() {
     let mut sources = String::new();
-    for folder in ["crates", "bindings/python/tests", "bindings/java/src/test"] {
+    for folder in ["crates", "testing", "bindings/python/tests", "bindings/java/src/test"] {
         gather_sources(&Path::new(ROOT).join(folder), &mut sources);
     }
     let page = fs::read_to_string(Path::new(ROOT).join("docs/faults.md")).unwrap();

@@ -1,6 +1,6 @@
 //! Capture files, through the report, the plot and the extraction of every stream.
 
-#[path = "../../fanwire-capture/tests/captures/craft/mod.rs"]
+#[path = "../../../crates/fanwire-capture/tests/captures/craft/mod.rs"]
 mod craft;
 
 use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract, plot};
