@@ -1,4 +1,4 @@
--- Wireshark's dissector for Fanwire's wire format, version 1 (docs/wire-format.md).
+-- Wireshark's dissector for Fanwire's wire format, version 1 (docs/internals/wire-format.md).
 --
 -- Copy this file into ~/.local/lib/wireshark/plugins, or give tshark `-X lua_script:fanwire.lua`.
 -- It finds Fanwire's packets on any UDP or TCP port.

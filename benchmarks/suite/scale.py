@@ -6,8 +6,8 @@ import sys
 
 from .build import ROOT, SetupError, build, execute
 
-PURPOSE = "Runs `fanwire bench scale`, and renews the tables and plots of docs/scale.md."
-PAGE = ROOT / "docs" / "scale.md"
+PURPOSE = "Runs `fanwire bench scale`, and renews the tables and plots of docs/reference/scale.md."
+PAGE = ROOT / "docs" / "reference" / "scale.md"
 
 
 def renew(page: str, output: str) -> str:
@@ -27,7 +27,8 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         program = arguments.program or build("fanwire")[0]
-        output = execute(program, "bench", "scale", "--plots=docs/plots", *arguments.names)
+        plots = "--plots=docs/reference/plots"
+        output = execute(program, "bench", "scale", plots, *arguments.names)
     except (SetupError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 1

@@ -21,7 +21,7 @@ from .trial import run_trial
 LOG = OUT / "trials.jsonl"
 EXAMPLES = f"""examples:
   benchmarks/run                       every case
-  benchmarks/run --write               the same, into docs/performance.md
+  benchmarks/run --write               the same, into docs/reference/performance.md
   benchmarks/run stream 32             one section and size
   benchmarks/run ping fanwire udp      two of the programs
   benchmarks/run paced 5% --repeat 9
@@ -33,7 +33,7 @@ def parser() -> argparse.ArgumentParser:
     purpose = "Runs Fanwire beside the floors, Aeron and ZeroMQ, and prints Markdown tables."
     parser = new_parser("benchmarks/run", purpose, EXAMPLES, repeat=5)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--write", action="store_true", help="put the tables and plots into docs/performance.md")
+    add("--write", action="store_true", help="put the results into docs/reference/performance.md")
     add("--quick", action="store_true", help="half-second runs, to check the set-up only")
     return parser
 

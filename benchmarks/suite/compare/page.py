@@ -1,4 +1,4 @@
-"""Writes results into docs/performance.md, between its marks, and the plots beside it."""
+"""Writes results into docs/reference/performance.md, between its marks, and the plots beside it."""
 
 import re
 
@@ -10,8 +10,8 @@ from .plot import plot
 from .result import Results
 from .table import table
 
-PAGE = ROOT / "docs" / "performance.md"
-PLOTS = ROOT / "docs" / "plots"
+PAGE = ROOT / "docs" / "reference" / "performance.md"
+PLOTS = ROOT / "docs" / "reference" / "plots"
 UNPLOTTED = ("idle", "memory")
 
 

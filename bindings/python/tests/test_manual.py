@@ -1,4 +1,4 @@
-"""The programs of docs/python.md work as they are written."""
+"""The programs of docs/guide/python.md work as they are written."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from fanwire import Node
 from support import PATIENCE, next_line, publisher_with, run_script, script
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "guide" / "python.md").read_text()
 
 
 def program(containing: str) -> str:

@@ -1,4 +1,5 @@
-//! What ten times the usual size costs, as the table in docs/limits.md: `growth [WORD...]`.
+//! What ten times the usual size costs, as the table in docs/reference/limits.md: `growth
+//! [WORD...]`.
 //!
 //! The publisher is driven from the main thread, so that thread's processor time is its own and
 //! the rest of the process's is the subscribers'. Opening, joining and closing all count.

@@ -1,4 +1,4 @@
-//! Pins the names that scripts rely on; see `docs/compatibility.md`.
+//! Pins the names that scripts rely on; see `docs/reference/compatibility.md`.
 
 use clap::{Arg, CommandFactory};
 use fanwire::Settings;

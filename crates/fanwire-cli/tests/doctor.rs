@@ -75,7 +75,7 @@ fn every_check_of_a_host_is_made_and_every_fix_is_a_shell_script() {
     let arguments = "doctor --interface lo --ttl 1 --rate 900Gbit --sample 10ms --json";
     let result = sandbox.run(arguments).exits(1).json();
     let checks = result["checks"].as_array().unwrap();
-    let manual = include_str!("../../../docs/doctor.md");
+    let manual = include_str!("../../../docs/guide/doctor.md");
     let documented = manual.split("\n## ").find(|part| part.starts_with("This host")).unwrap();
     let documented =
         documented.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());

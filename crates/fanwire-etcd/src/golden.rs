@@ -1,5 +1,5 @@
 //! Pins the keys and values in etcd, which nodes of different releases share. They are written
-//! here from `docs/membership.md`.
+//! here from `docs/guide/membership.md`.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The keys of one domain, and the sealing of their values (`docs/membership.md`, "In etcd").
+//! The keys of one domain, and the sealing of their values (`docs/guide/membership.md`, "In etcd").
 
 use fanwire_proto::Keys;
 use fanwire_sys::random_u64;

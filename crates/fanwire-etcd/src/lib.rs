@@ -1,4 +1,4 @@
-//! Fanwire's membership service on etcd, through its JSON gateway (`docs/membership.md`).
+//! Fanwire's membership service on etcd, through its JSON gateway (`docs/guide/membership.md`).
 //!
 //! One thread, the follower, keeps a mirror of the domain's keys and derives views from it. Another,
 //! the keeper, renews the lease and writes whatever the mirror shows to be missing. Every write is

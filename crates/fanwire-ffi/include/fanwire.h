@@ -1,4 +1,4 @@
-// Fanwire: publish/subscribe messaging with no broker. The manual is docs/c.md.
+// Fanwire: publish/subscribe messaging with no broker. The manual is docs/guide/c.md.
 // Written by crates/fanwire-ffi/generate-header; edit the Rust source, not this file.
 //
 // - A pointer is NULL or valid for the call. A text is UTF-8 and ends with a NUL.

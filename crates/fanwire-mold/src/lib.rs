@@ -48,5 +48,5 @@ pub use session::{BadSessionName, Session};
 
 /// Compiles the examples of the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/moldudp64.md")]
+#[doc = include_str!("../../../docs/guide/moldudp64.md")]
 struct Manual;

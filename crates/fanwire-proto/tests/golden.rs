@@ -1,4 +1,5 @@
-//! Pins the wire format. The bytes here were written from `docs/wire-format.md`, field by field.
+//! Pins the wire format. The bytes here were written from `docs/internals/wire-format.md`, field by
+//! field.
 
 use std::time::Duration;
 

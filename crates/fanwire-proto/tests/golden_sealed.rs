@@ -1,5 +1,5 @@
-//! Pins sealed packets and records. The bytes here follow from `docs/wire-format.md`, and were
-//! computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
+//! Pins sealed packets and records. The bytes here follow from `docs/internals/wire-format.md`, and
+//! were computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
 
 use fanwire_proto::wire::{
     Channel, Envelope, Greeting, Header, Incarnation, KeyHint, Series, UserEnvelope,

@@ -1,5 +1,5 @@
 //! Pins the messages of requests and live objects. The bytes were written from
-//! `docs/wire-format.md`, field by field.
+//! `docs/internals/wire-format.md`, field by field.
 
 use std::time::Duration;
 

@@ -97,20 +97,20 @@ pub use views::{View, Views};
 
 /// Compiles the examples of the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/guide/library.md")]
 struct Manual;
 
 /// Compiles the example of the manual's page on history.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/history.md")]
+#[doc = include_str!("../../../docs/guide/history.md")]
 struct HistoryPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/requests.md")]
+#[doc = include_str!("../../../docs/guide/requests.md")]
 struct RequestsManual;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/live-objects.md")]
+#[doc = include_str!("../../../docs/guide/live-objects.md")]
 struct ObjectsManual;
 
 /// Runs the example of the README.

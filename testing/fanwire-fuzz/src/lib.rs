@@ -1,4 +1,4 @@
-//! A harness for each of Fanwire's parsers (`docs/fuzzing.md`).
+//! A harness for each of Fanwire's parsers (`docs/internals/fuzzing.md`).
 //!
 //! Each module has `seeds`, which makes valid inputs, and `run`, which panics if a rule is broken.
 //! `run` returns whether the input got past the first checks, so that tests can tell that it did.

@@ -1,4 +1,4 @@
-//! What datagrams can make a node send and keep (`docs/security.md`, "Floods").
+//! What datagrams can make a node send and keep (`docs/guide/security.md`, "Floods").
 
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -2,7 +2,7 @@
 //!
 //! [`Sim`] is the rig, for scripted stories. [`Scenario`] drives it from a seed, and [`run_seeds`]
 //! runs many scenarios. A broken rule is a panic, as with `assert!`; a scenario catches it and
-//! returns a [`Failure`]. See `docs/simulator.md`.
+//! returns a [`Failure`]. See `docs/internals/simulator.md`.
 //!
 //! This crate is internal to Fanwire and makes no promise of stability.
 

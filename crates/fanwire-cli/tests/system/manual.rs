@@ -21,7 +21,7 @@ fn every_test_that_the_page_on_faults_names_exists() {
     for folder in ["crates", "testing", "bindings/python/tests", "bindings/java/src/test"] {
         gather_sources(&Path::new(ROOT).join(folder), &mut sources);
     }
-    let page = fs::read_to_string(Path::new(ROOT).join("docs/faults.md")).unwrap();
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/reference/faults.md")).unwrap();
     let rows = page.lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Fault |"));
     let rows: Vec<_> = rows.collect();
     assert!(!rows.is_empty());

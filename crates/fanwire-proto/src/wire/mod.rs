@@ -1,4 +1,5 @@
-//! The wire format of `docs/wire-format.md`. Decoding checks everything, and allocates nothing.
+//! The wire format of `docs/internals/wire-format.md`. Decoding checks everything, and allocates
+//! nothing.
 
 mod codec;
 mod direct;

@@ -418,7 +418,7 @@ fn a_file_too_large_for_settings_is_refused() {
 
 #[test]
 fn the_manual_has_the_table_of_the_catalog() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/settings.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let mut table =
         "| Setting | Side | Default | Values | Meaning |\n|---|---|---|---|---|\n".to_owned();
@@ -426,5 +426,5 @@ fn the_manual_has_the_table_of_the_catalog() {
         let side = format!("{scope:?}").to_lowercase();
         table += &format!("| `{name}` | {side} | `{default}` | {} | {help}. |\n", accepts());
     }
-    assert!(manual.contains(&format!("{table}\n")), "docs/settings.md needs this table:\n{table}");
+    assert!(manual.contains(&format!("{table}\n")), "{path} needs this table:\n{table}");
 }

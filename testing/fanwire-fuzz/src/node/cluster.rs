@@ -236,7 +236,7 @@ impl Cluster {
 
     fn note_stray(&mut self, from: usize, to: SocketAddr, bytes: &[u8]) {
         let plain = self.vandal.plain(bytes);
-        // A publisher vouches for the addresses in its views (`docs/security.md`).
+        // A publisher vouches for the addresses in its views (`docs/guide/security.md`).
         let is_for_a_peer = self.hosts[from].config.repair == Repair::Peers
             && Packet::decode(&plain).is_ok_and(|(header, packet)| {
                 header.source != self.hosts[from].node.id() || matches!(packet, Packet::Regional(_))
@@ -279,7 +279,7 @@ impl Cluster {
     }
 
     pub fn check_amplification(&self) {
-        // A second address is taken on the word of the first (`docs/security.md`).
+        // A second address is taken on the word of the first (`docs/guide/security.md`).
         for (_, dealings) in self
             .hosts
             .iter()
