@@ -29,71 +29,46 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
-#[cfg(feature = "tokio")]
-mod asynchronous;
-mod claim;
-mod closing;
-mod discovery;
-mod driver;
+mod api;
+mod diagnostics;
 mod error;
-mod etcd;
-mod event;
-mod feed;
-mod gates;
-mod inbox;
-mod info;
-mod key_file;
-mod latest;
-mod metrics;
-mod node;
-mod notice;
-mod outbox;
-mod publisher;
-mod queue;
-mod reactor;
-mod seeds;
+mod io;
+mod runtime;
 mod services;
 mod settings;
-mod signal;
-mod silence;
-mod subscriber;
-mod subscription;
-mod survey;
-mod thread;
-#[doc(hidden)]
-pub mod units;
-mod views;
-mod waking;
+mod sync;
 
 #[cfg(feature = "tokio")]
-pub use asynchronous::{EventStream, OwnedEvent};
-pub use claim::Claim;
+pub use api::asynchronous::{EventStream, OwnedEvent};
+pub use api::claim::Claim;
+pub use api::feed::{Fed, Feed};
+pub use api::node::Node;
+pub use api::publisher::Publisher;
+pub use api::subscriber::Subscriber;
+pub use api::subscription::{Order, Subscription};
+pub use api::views::{View, Views};
+pub use diagnostics::info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
+pub use diagnostics::notice::Notice;
+pub use diagnostics::silence::{Clue, Obstacle, wildcard_hint};
 pub use error::{Error, Result, check_pattern, check_topic};
-pub use event::{End, Event, Loss, Message, Start};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
     Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider,
     Reception, Stage, Statistics, SubscriberStats,
 };
-pub use feed::{Fed, Feed};
-pub use info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
-pub use key_file::generate_key;
-pub use node::Node;
-pub use notice::Notice;
-pub use publisher::Publisher;
+pub use runtime::event::{End, Event, Loss, Message, Start};
 pub use services::{
     Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,
     check_name,
 };
+pub use settings::keys::generate_key;
+#[doc(hidden)]
+pub use settings::units;
 pub use settings::{
     Batching, Idle, Pace, Priority, Reactor, Repair, Scope, SettingError, SettingInfo, Settings,
     Transport,
 };
-pub use silence::{Clue, Obstacle, wildcard_hint};
-pub use subscriber::Subscriber;
-pub use subscription::{Order, Subscription};
-pub use views::{View, Views};
 
 /// Compiles the examples of the manual.
 #[cfg(doctest)]

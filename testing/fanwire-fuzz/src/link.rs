@@ -2,7 +2,7 @@
 //! of the whole finds, and the first bad one must end the link.
 
 #[expect(dead_code, reason = "only the reading half is fuzzed")]
-#[path = "../../../crates/fanwire/src/reactor/links/connection.rs"]
+#[path = "../../../crates/fanwire/src/io/links/connection.rs"]
 mod connection;
 
 use std::cell::RefCell;

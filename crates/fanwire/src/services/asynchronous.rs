@@ -10,11 +10,11 @@ use super::binding::Membership;
 use super::switchboard::Line;
 use super::{LiveObject, Map, Replica, Replies, Request, Responder, Watcher};
 use crate::Node;
-use crate::asynchronous::poll_attempt;
-use crate::driver::Driver;
+use crate::api::asynchronous::poll_attempt;
 #[cfg(doc)]
 use crate::error::Error;
 use crate::error::Result;
+use crate::runtime::driver::Driver;
 
 async fn on_news<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
     poll_fn(|cx| poll_attempt(driver, &driver.switchboard.news, cx, || driver.call(&call))).await

@@ -9,8 +9,8 @@ use super::Holding;
 use super::errors::{check_name, denied};
 use super::switchboard::{Line, once};
 use crate::Node;
-use crate::driver::Driver;
 use crate::error::{Error, Result};
+use crate::runtime::driver::Driver;
 
 const TOMBSTONES: Duration = Duration::from_secs(3600);
 

@@ -14,8 +14,8 @@ use super::binding::{Membership, membership_methods};
 use super::errors::denied;
 use super::switchboard::Line;
 use crate::Node;
+use crate::api::feed::in_feed;
 use crate::error::{Error, Result};
-use crate::feed::in_feed;
 
 /// Why a snapshot could not be restored. Any error or text converts to it.
 pub type RestoreError = Box<dyn std::error::Error + Send + Sync>;

@@ -10,8 +10,8 @@ use super::Holding;
 use super::errors::{check_name, denied};
 use super::switchboard::{Line, once};
 use crate::Node;
-use crate::driver::Driver;
 use crate::error::{Error, Result};
+use crate::runtime::driver::Driver;
 
 impl Node {
     /// Sends a request to every [`Responder`](crate::Responder) of a topic, and waits for the

@@ -13,9 +13,9 @@ use super::Holding;
 use super::errors::{check_responder, denied};
 use super::switchboard::{Line, once};
 use crate::Node;
-use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::reactor::now;
+use crate::runtime::driver::Driver;
+use crate::runtime::reactor::now;
 
 impl Node {
     /// Takes the requests on a topic, or on a pattern with wildcards. Requests and published

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanwire_proto::services::{AskId, ObjectId, Services, Ticket, WatchId};
 use fanwire_proto::{Node, SubscriptionId, Time};
 
-use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::reactor::{Reactor, now};
-use crate::signal::{Signal, lock};
+use crate::runtime::driver::Driver;
+use crate::runtime::reactor::{Reactor, now};
+use crate::sync::{Signal, lock};
 
 /// What a handle has of the services.
 #[derive(Clone, Copy, Debug)]

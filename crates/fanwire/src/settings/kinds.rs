@@ -9,7 +9,7 @@ use std::time::Duration;
 use fanwire_proto::GroupRange;
 
 use super::choices::Choices;
-use crate::units;
+use super::units;
 
 /// Errors are the reason alone; the caller adds the setting, the value and where it was found.
 pub(super) trait Kind {

@@ -9,12 +9,15 @@ mod error;
 mod etcd;
 mod file;
 mod key_files;
+pub(crate) mod keys;
 mod kinds;
 mod names;
 mod paths;
 mod scheduling;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
+pub mod units;
 
 use std::fmt::Display;
 use std::net::Ipv4Addr;

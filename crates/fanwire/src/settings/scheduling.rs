@@ -4,7 +4,8 @@ use std::time::Duration;
 use std::{fmt, hint, io, thread};
 
 use super::kinds::Kind;
-use crate::{SettingError, Settings, units};
+use super::units;
+use crate::{SettingError, Settings};
 
 /// The figure of `raised` and of `real-time` when none is given.
 const USUAL_LEVEL: u8 = 10;

@@ -1,0 +1,120 @@
+//! A message that is written where it will be sent from.
+
+use std::ops::{Deref, DerefMut};
+
+use fanwire_sys::LockGuard;
+
+use crate::runtime::driver::{Driver, Threaded};
+use crate::runtime::publish_queue::OutboxWriter;
+use crate::runtime::reactor::Reactor;
+
+#[derive(Debug)]
+pub(crate) enum Room<'a> {
+    /// In the packet, unless the message runs across packets.
+    Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
+    /// In the queue to the node's thread.
+    Queued(LockGuard<'a, OutboxWriter>, &'a Threaded),
+}
+
+/// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim). Dropping it
+/// publishes nothing.
+///
+/// Keep it brief. While it is open, other threads that publish on the node wait. This thread's
+/// own publishes fail with [`Error::ClaimOpen`](crate::Error::ClaimOpen), and it cannot close the
+/// node. On a caller-driven node that goes for all its other calls too, and those that cannot
+/// fail report nothing.
+///
+/// ```no_run
+/// # let node = fanwire::Node::new()?;
+/// # let mut publisher = node.publisher("prices.AAPL")?;
+/// let mut claim = publisher.claim(8)?;
+/// claim.copy_from_slice(&323.87f64.to_le_bytes());
+/// claim.commit();
+/// # Ok::<(), fanwire::Error>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "a claim publishes nothing until it is committed"]
+pub struct Claim<'a> {
+    driver: &'a Driver,
+    /// `None` once committed.
+    room: Option<Room<'a>>,
+}
+
+impl<'a> Claim<'a> {
+    #[inline]
+    pub(crate) fn new(driver: &'a Driver, room: Room<'a>) -> Self {
+        driver.set_claim_open(true);
+        Self { driver, room: Some(room) }
+    }
+
+    /// Publishes the message, which leaves at once.
+    #[inline]
+    pub fn commit(self) {
+        self.finish(false);
+    }
+
+    /// Publishes the message, as [`Publisher::publish_more`](crate::Publisher::publish_more) does.
+    #[inline]
+    pub fn commit_more(self) {
+        self.finish(true);
+    }
+
+    /// Takes the room, while its lock still makes this thread the only claimant.
+    #[inline]
+    fn take_room(&mut self) -> Option<Room<'a>> {
+        let room = self.room.take().inspect(|_| self.driver.set_claim_open(false));
+        // A claim that was open across a fork is the parent's to finish.
+        room.filter(|_| !self.driver.origin.is_inherited())
+    }
+
+    #[inline]
+    fn finish(mut self, more_follows: bool) {
+        match self.take_room() {
+            Some(Room::Direct(mut reactor, claim)) => {
+                let backlog = reactor.node.commit(claim);
+                Driver::after_publish(&mut reactor, backlog, more_follows);
+            }
+            Some(Room::Queued(mut outbox, threaded)) => {
+                let announce = outbox.commit(more_follows);
+                drop(outbox);
+                if announce {
+                    self.driver.announce(threaded);
+                }
+            }
+            None => {}
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(Room::Direct(mut reactor, claim)) = self.take_room() {
+            reactor.node.abandon(claim);
+        }
+    }
+}
+
+impl Deref for Claim<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.room {
+            Some(Room::Direct(reactor, claim)) => reactor.node.claimed(claim),
+            Some(Room::Queued(outbox, _)) => outbox.reserved(),
+            None => &[],
+        }
+    }
+}
+
+impl DerefMut for Claim<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.room {
+            Some(Room::Direct(reactor, claim)) => reactor.node.claimed_mut(claim),
+            Some(Room::Queued(outbox, _)) => outbox.reserved_mut(),
+            None => &mut [],
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! The handle to a node.
+
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use fanwire_proto::{Counters, NodeId, SubscriberStats};
+use fanwire_sys::{Epoll, Lock, Origin, Waker};
+
+use super::closing::Closer;
+use super::subscriber::Events;
+use crate::diagnostics::info::CurrentInterface;
+use crate::diagnostics::metrics;
+use crate::error::{Error, Result};
+use crate::io::interfaces::Attachment;
+use crate::io::seeds::Seeds;
+use crate::runtime::conflation::Latest;
+use crate::runtime::driver::{Driver, Threaded};
+use crate::runtime::etcd::Etcd;
+use crate::runtime::event_queue::inbox;
+use crate::runtime::publish_queue::outbox;
+use crate::runtime::reactor;
+use crate::runtime::reactor::Store;
+use crate::runtime::thread;
+use crate::sync::WakeRequest;
+use crate::{
+    Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber, Subscription,
+    Transport,
+};
+
+/// After a refused publish, an application's event loop comes back this soon to try again.
+const RETRY_REFUSED: Duration = Duration::from_millis(1);
+
+/// One participant: a reactor with its sockets and memory. A program needs only one.
+///
+/// By default the node runs on a thread of its own. With [`Reactor::Caller`] it runs only inside
+/// the application's calls, which should then come from one thread at a time. The methods are the
+/// same in both modes.
+///
+/// Dropping the node [closes](Self::close) it, or during a panic [aborts](Self::abort) it.
+#[derive(Debug)]
+pub struct Node {
+    pub(crate) driver: Arc<Driver>,
+    id: NodeId,
+    pub(crate) opened: Instant,
+    pub(crate) domain: u32,
+    pub(crate) transport: Transport,
+    uses_etcd: bool,
+    interfaces: Arc<[CurrentInterface]>,
+    queue: usize,
+    max_delay: Option<Duration>,
+    history: u64,
+    pub(crate) closer: Arc<Closer>,
+    epoll: OnceLock<Arc<Epoll>>,
+    /// Held while other nodes' lists are fetched, which threads must do in turn.
+    pub(crate) surveying: Mutex<()>,
+    /// How many patterns have had another system's wildcard.
+    pub(crate) wildcard_hints: AtomicUsize,
+}
+
+impl Node {
+    /// Opens a node with [`Settings::from_env`]. Unless those name an interface, a peer or etcd,
+    /// only this user's programs on this host can reach it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn new() -> Result<Self> {
+        Self::open(Settings::from_env()?)
+    }
+
+    /// Opens a node. With the setting `etcd`, it first waits up to five seconds to be
+    /// registered; if etcd does not answer, it opens all the same, with a [`Notice`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Setting`], [`Error::Interface`], or [`Error::Io`] if a port is taken. A `cpu` or a
+    /// `priority` that the system refuses is an [`Error::Setting`].
+    pub fn open(mut settings: Settings) -> Result<Self> {
+        settings.validate()?;
+        let (keys, exposures) = settings.read_keys()?;
+        settings.keys = keys;
+        let origin = Origin::here().map_err(Error::io("watch for forks"))?;
+        let metrics = settings.metrics.map(metrics::bind).transpose()?;
+        let seeds = Seeds::start(&settings)?;
+        let mut attachments = vec![Attachment::first(&settings, &seeds)?];
+        attachments.extend(Attachment::second(&settings, &attachments[0].interface)?);
+        let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
+        let waker = new_waker()?;
+        let mut reactor = reactor::Reactor::open(&settings, &attachments, seeds, &waker)?;
+        exposures.into_iter().for_each(|notice| reactor.notice(notice));
+        // The seeds reach the protocol at its first turn.
+        reactor.node.set_unresolved_seeds(!settings.peers.is_empty());
+        reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
+        let mut threaded = None;
+        if settings.reactor == Reactor::Thread {
+            let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
+            reactor.outbox = Some(reader);
+            threaded = Some(Threaded {
+                outbox: Lock::new(writer),
+                asleep: WakeRequest::default(),
+                flush: AtomicBool::new(false),
+                contenders: AtomicUsize::new(0),
+                events: (new_waker()?, WakeRequest::default()),
+            });
+        }
+        let (id, interfaces) = (reactor.node.id(), reactor.interfaces.clone());
+        let driver = Arc::new(Driver::new(origin, reactor, waker, threaded, settings.idle));
+        let metrics = metrics
+            .map(|port| metrics::serve(port, driver.clone(), settings.domain))
+            .transpose()?;
+        let thread = driver
+            .threaded
+            .is_some()
+            .then(|| thread::spawn(driver.clone(), &settings))
+            .transpose()?;
+        let closer = Arc::new(Closer::new(driver.clone(), thread, metrics));
+        Ok(Self {
+            driver,
+            id,
+            opened: Instant::now(),
+            domain: settings.domain,
+            transport: settings.transport,
+            uses_etcd: !settings.etcd.is_empty(),
+            interfaces,
+            queue: settings.queue,
+            max_delay: settings.max_delay,
+            history: settings.history,
+            closer,
+            epoll: OnceLock::new(),
+            surveying: Mutex::default(),
+            wildcard_hints: AtomicUsize::new(0),
+        })
+    }
+
+    /// This node's id, which its subscribers see as the source of its messages.
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Whether this process got the node through `fork`. If so, its calls and those of its
+    /// handles fail with [`Error::Forked`], or report nothing if they cannot fail. Closing and
+    /// dropping them leave the parent's node as it is.
+    pub fn is_inherited(&self) -> bool {
+        self.driver.origin.is_inherited()
+    }
+
+    /// Whether membership is kept in etcd, so that the numbers of [views](crate::View) are those
+    /// of every other node.
+    pub fn uses_etcd(&self) -> bool {
+        self.uses_etcd
+    }
+
+    /// The interface in use, with the address that it has now or had last.
+    pub fn interface(&self) -> &InterfaceInfo {
+        self.interfaces[0].get()
+    }
+
+    /// The interface of the second network, if the node is on two.
+    pub fn redundant_interface(&self) -> Option<&InterfaceInfo> {
+        self.interfaces.get(1).map(CurrentInterface::get)
+    }
+
+    /// Where the setting `metrics` is served, with the port that was taken if it gave 0.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.closer.metrics.as_ref().map(|metrics| metrics.address)
+    }
+
+    /// A handle for publishing to a topic. The topic's stream lasts until the node closes, and
+    /// handles to the same topic share its numbering.
+    ///
+    /// After a node's first call, messages are held for the setting `discovery-hold`, so that
+    /// running subscribers can answer. That is best effort;
+    /// [`wait_for_subscribers`](Publisher::wait_for_subscribers) is the guarantee.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Topic`], [`Error::Limit`] or [`Error::Closed`].
+    pub fn publisher(&self, topic: &str) -> Result<Publisher> {
+        self.driver.change(|reactor| {
+            let id = reactor.topic(topic)?;
+            Ok(Publisher::new(self.driver.clone(), reactor, id, topic))
+        })
+    }
+
+    /// Publishes to a topic by pull. After each [`Feed::ready`], `fill` is called with an empty
+    /// buffer as soon as the topic has a subscriber and a message could leave at once.
+    ///
+    /// Feeds take turns, and come after what has been published on their lane. `fill` runs inside
+    /// the reactor, so it must be quick and must not wait for a node. If it panics, or writes more
+    /// than a message can hold, the feed stops with a [`Notice`]. If it takes a lock, never hold
+    /// that lock while calling the node or its handles, [`Feed::ready`] included.
+    ///
+    /// # Errors
+    ///
+    /// As for [`publisher`](Self::publisher).
+    pub fn feed(
+        &self,
+        topic: &str,
+        fill: impl FnMut(&mut Vec<u8>) -> Fed + Send + 'static,
+    ) -> Result<Feed> {
+        // `fill` may own handles, so it must not be dropped under the lock.
+        let id = self.driver.change(|reactor| reactor.topic(topic))?;
+        let mark = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
+        Ok(Feed::new(self.driver.clone(), mark))
+    }
+
+    /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a
+    /// final `**` for one or more.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Pattern`], [`Error::Limit`] or [`Error::Closed`].
+    pub fn subscribe(&self, pattern: &str) -> Result<Subscriber> {
+        self.subscribe_with(Subscription::new([pattern]))
+    }
+
+    /// As [`subscribe`](Self::subscribe), with several patterns or with options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`subscribe`](Self::subscribe), and [`Error::Conflict`] for
+    /// [`latest`](Subscription::latest) with the order [`Arrival`](crate::Order::Arrival).
+    pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
+        let terms = subscription.terms(self.max_delay, self.history)?;
+        let (writer, inbox) =
+            inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
+        let (store, latest) = if subscription.latest {
+            let latest = Arc::new(Mutex::new(Latest::new(self.driver.lock()?.node.budget())));
+            (Store::Latest(latest.clone(), writer.state.clone()), Some((latest, writer)))
+        } else {
+            (Store::Queue(writer), None)
+        };
+        let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
+        let id = self.driver.change(|reactor| reactor.subscribe(&patterns, terms, store))?;
+        self.hint_at_wildcards(&patterns);
+        Ok(Subscriber::new(self.driver.clone(), Events { id, inbox, latest }))
+    }
+
+    /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
+    /// A node on its own thread needs none, and ignores it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
+    pub fn drive(&self) -> Result<()> {
+        self.driver.check_process()?;
+        if self.driver.threaded.is_none() {
+            self.driver.turn(None)?;
+        }
+        self.driver.check_running()
+    }
+
+    /// A descriptor for the application's own event loop, which becomes readable when there is
+    /// something to do. Call [`prepare_wait`](Self::prepare_wait) before each wait on it, and
+    /// afterwards [`drive`](Self::drive) the node and poll its subscribers.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], if a caller-driven node had closed before the first call.
+    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+        self.driver.check_process()?;
+        if let Some(threaded) = &self.driver.threaded {
+            return Ok(threaded.events.0.as_fd());
+        }
+        if let Some(epoll) = self.epoll.get() {
+            return Ok(epoll.as_fd());
+        }
+        let epoll = self.driver.lock()?.epoll()?;
+        Ok(self.epoll.get_or_init(|| epoll).as_fd())
+    }
+
+    /// Arms the [`descriptor`](Self::descriptor), and returns the longest that the application
+    /// may wait on it: zero if events are waiting, and `None` for no limit.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
+    pub fn prepare_wait(&self) -> Result<Option<Duration>> {
+        let driver = &self.driver;
+        driver.check_process()?;
+        if let Some(Threaded { events: (descriptor, request), .. }) = &driver.threaded {
+            descriptor.clear();
+            request.raise();
+        }
+        let more = driver.threaded.is_none() && driver.turn(None)?;
+        let mut reactor = driver.lock()?;
+        if more || reactor.take_unseen_news(driver.threaded.is_none()) || reactor.has_events() {
+            return Ok(Some(Duration::ZERO));
+        }
+        if driver.is_stopped() {
+            return Err(Error::Closed);
+        }
+        let timers = driver.threaded.is_none().then(|| reactor.timeout());
+        let retry = driver.refused.swap(false, Ordering::Relaxed).then_some(RETRY_REFUSED);
+        Ok(timers.into_iter().chain(retry).min())
+    }
+
+    /// What the node has done so far. It still works after the node has closed.
+    pub fn counters(&self) -> Counters {
+        self.driver.lock().map(|mut reactor| reactor.counters()).unwrap_or_default()
+    }
+
+    /// How each node that subscribes to this one's topics is faring. A node stays listed until
+    /// `node-timeout` after it has gone.
+    pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
+        self.driver.lock().map(|reactor| reactor.node.subscriber_stats()).unwrap_or_default()
+    }
+
+    /// The oldest notice that has not been read.
+    pub fn next_notice(&self) -> Option<Notice> {
+        self.driver.lock().ok()?.next_notice()
+    }
+
+    /// Whether messages have reached this node, and may have been confirmed to their publishers,
+    /// that are not yet in their subscriptions' queues. Closing discards those, and afterwards
+    /// this says whether there were any.
+    pub fn has_undelivered(&self) -> bool {
+        self.driver.lock().is_ok_and(|reactor| reactor.node.has_undelivered())
+    }
+
+    /// Waits until everything published so far has been sent once, which the pace may delay.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], after which the node goes on sending, or [`Error::Closed`].
+    pub fn drain(&self, timeout: Duration) -> Result<()> {
+        let driver = &self.driver;
+        driver.flush()?;
+        driver.wait_for(&driver.progress, timeout, || match driver.lock()?.is_drained() {
+            true => Ok(()),
+            false => Err(Error::WouldBlock),
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! The handle for publishing to a topic.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use fanwire_proto::{Refusal, TopicId, WhenFull};
+
+use super::claim::{Claim, Room};
+use crate::error::{Error, Result};
+use crate::runtime::back_pressure::Gate;
+use crate::runtime::driver::Driver;
+use crate::runtime::reactor::Reactor;
+
+/// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).
+///
+/// A publish that succeeds has copied the message, and every subscriber will get it or be told
+/// that it was lost. One that fails has published nothing.
+#[derive(Debug)]
+pub struct Publisher {
+    pub(crate) driver: Arc<Driver>,
+    id: TopicId,
+    topic: Box<str>,
+    gate: Gate,
+    max_message: usize,
+}
+
+impl Publisher {
+    pub(crate) fn new(
+        driver: Arc<Driver>,
+        reactor: &mut Reactor,
+        id: TopicId,
+        topic: &str,
+    ) -> Self {
+        let gate = reactor.outbox.as_mut().map(|outbox| outbox.gate(id)).unwrap_or_default();
+        Self { driver, id, topic: topic.into(), gate, max_message: reactor.node.max_message() }
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The longest message: [`MAX_MESSAGE`](crate::MAX_MESSAGE), or less if `memory` is small.
+    pub fn max_message(&self) -> usize {
+        self.max_message
+    }
+
+    /// Publishes a message, which leaves at once. Blocks while the pace holds the publisher back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn publish(&mut self, data: &[u8]) -> Result<()> {
+        self.publish_timeout(data, Duration::MAX)
+    }
+
+    /// As [`publish`](Self::publish), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn publish_timeout(&mut self, data: &[u8], timeout: Duration) -> Result<()> {
+        self.send(data, false, Some(timeout))
+    }
+
+    /// As [`publish`](Self::publish), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn try_publish(&mut self, data: &[u8]) -> Result<()> {
+        self.send(data, false, None)
+    }
+
+    /// As [`publish`](Self::publish), and says that more follows, so that messages can share
+    /// datagrams and system calls. The message may wait for a full batch, a
+    /// [`flush`](Self::flush), a plain publish, or the node's next turn.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
+        if self.join_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
+    }
+
+    /// As [`publish_more`](Self::publish_more), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
+        if self.join_batch(data) { Ok(()) } else { self.send(data, true, None) }
+    }
+
+    /// Lets everything that this node has published leave at once, even short of `min-batch`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
+    pub fn flush(&mut self) -> Result<()> {
+        self.driver.flush()?;
+        self.driver.check_running()
+    }
+
+    /// Lends `len` zeroed bytes to write a message in, which saves a copy. Blocks while the pace
+    /// holds the publisher back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn claim(&mut self, len: usize) -> Result<Claim<'_>> {
+        self.claim_timeout(len, Duration::MAX)
+    }
+
+    /// As [`claim`](Self::claim), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn claim_timeout(&mut self, len: usize, timeout: Duration) -> Result<Claim<'_>> {
+        self.driver.wait_for(&self.driver.progress, timeout, || self.reserve(len))
+    }
+
+    /// As [`claim`](Self::claim), but never waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
+    #[inline]
+    pub fn try_claim(&mut self, len: usize) -> Result<Claim<'_>> {
+        self.without_waiting(|| self.reserve(len))
+    }
+
+    /// How many subscriptions, on all nodes, are sure to get the next message.
+    pub fn subscribers(&self) -> usize {
+        self.driver.lock().map_or(0, |reactor| reactor.node.subscribers(self.id))
+    }
+
+    /// Waits until `count` subscriptions are sure to get the next message. `Duration::MAX` waits
+    /// for ever.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`] or [`Error::Closed`].
+    pub fn wait_for_subscribers(&self, count: usize, timeout: Duration) -> Result<()> {
+        self.driver.wait_for(&self.driver.progress, timeout, || self.has_subscribers(count))
+    }
+
+    pub(crate) fn has_subscribers(&self, count: usize) -> Result<()> {
+        let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
+        if enough { Ok(()) } else { Err(Error::WouldBlock) }
+    }
+
+    /// Caller-driven: adds the message to the open run, if that is all there is to do.
+    #[inline(always)]
+    fn join_batch(&self, data: &[u8]) -> bool {
+        self.driver.threaded.is_none()
+            && !self.driver.origin.is_inherited()
+            && self.driver.reactor.try_lock().is_some_and(
+                #[inline(always)]
+                |mut it| it.node.extend_run(self.id, data),
+            )
+    }
+
+    /// Passing an error on costs more than a small message does, so the first attempt is only
+    /// tested, and one that fails is made again out of line.
+    #[inline]
+    fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
+        if self.offer(data, more_follows).is_ok() {
+            return Ok(());
+        }
+        self.send_again(data, more_follows, timeout)
+    }
+
+    #[cold]
+    fn send_again(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
+        let attempt = || self.offer(data, more_follows);
+        match timeout {
+            Some(timeout) => self.driver.wait_for(&self.driver.progress, timeout, attempt),
+            None => self.without_waiting(attempt),
+        }
+    }
+
+    /// A caller-driven node gets a turn before the answer is no, so that spinning on it works.
+    #[inline]
+    fn without_waiting<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        self.driver.wait_for(&self.driver.progress, Duration::ZERO, attempt).map_err(|error| {
+            if !matches!(error, Error::TimedOut) {
+                return error;
+            }
+            self.driver.refused.store(true, Ordering::Relaxed);
+            Error::WouldBlock
+        })
+    }
+
+    #[inline]
+    fn check_size(&self, size: usize) -> Result<()> {
+        let limit = self.max_message;
+        if size > limit { Err(Error::MessageTooLarge { size, limit }) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
+        self.check_size(data.len())?;
+        if let Some(threaded) = &self.driver.threaded {
+            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
+            let written = outbox.reserve(self.id, &self.gate, data.len());
+            let written = written.map(|message| message.copy_from_slice(data));
+            let announce = if written.is_ok() {
+                outbox.commit(more_follows)
+            } else {
+                outbox.take_unannounced()
+            };
+            if announce {
+                drop(outbox);
+                self.driver.announce(threaded);
+            }
+            return written;
+        }
+        let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
+        if !more_follows && reactor.node.publish_in_ring(self.id, data) {
+            Driver::send_published(&mut reactor, true);
+            return Ok(());
+        }
+        let backlog =
+            reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused(data.len()))?;
+        Driver::after_publish(&mut reactor, backlog, more_follows);
+        Ok(())
+    }
+
+    #[inline]
+    fn reserve(&self, len: usize) -> Result<Claim<'_>> {
+        self.check_size(len)?;
+        let room = if let Some(threaded) = &self.driver.threaded {
+            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
+            let zeroed = outbox.reserve(self.id, &self.gate, len).map(|message| message.fill(0));
+            if zeroed.is_err() && outbox.take_unannounced() {
+                self.driver.announce(threaded);
+            }
+            zeroed?;
+            Room::Queued(outbox, threaded)
+        } else {
+            let mut reactor = self.driver.lock()?;
+            let claim = reactor.node.claim(self.id, len).map_err(refused(len))?;
+            Room::Direct(reactor, claim)
+        };
+        Ok(Claim::new(&self.driver, room))
+    }
+}
+
+/// The size has been checked against the limit.
+fn refused(size: usize) -> impl Fn(Refusal) -> Error {
+    move |refusal| match refusal {
+        Refusal::Busy => Error::WouldBlock,
+        Refusal::NoMemory => Error::no_memory(size),
+        Refusal::TooLarge { .. } | Refusal::Closed => Error::Closed,
+    }
+}

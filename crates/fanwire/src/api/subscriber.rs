@@ -1,0 +1,147 @@
+//! The handle for receiving what matches a subscription.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fanwire_proto::SubscriptionId;
+
+use crate::error::{Error, Result};
+use crate::runtime::conflation::Latest;
+use crate::runtime::driver::Driver;
+use crate::runtime::event::Event;
+use crate::runtime::event_queue::{InboxReader, InboxWriter};
+use crate::sync::lock;
+
+/// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
+/// Dropping it unsubscribes.
+///
+/// It has a bounded queue of its own. While that is full, publishers with the pace `slowest`
+/// wait; if nothing is taken from it for their `max-stall`, they go on, and loss events cover
+/// what it missed.
+#[derive(Debug)]
+pub struct Subscriber {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) events: Events,
+}
+
+/// The reading end of a subscription.
+#[derive(Debug)]
+pub(crate) struct Events {
+    pub id: SubscriptionId,
+    pub inbox: InboxReader,
+    /// A conflating subscription fills its own queue, one stream at a time.
+    pub latest: Option<(Arc<Mutex<Latest>>, InboxWriter)>,
+}
+
+impl Events {
+    /// Leaves a conflating subscription's messages where they can still be replaced.
+    #[inline]
+    pub fn any(&mut self, driver: &Driver) -> bool {
+        self.inbox.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
+            || self.latest.as_ref().is_some_and(|(latest, _)| !lock(latest).is_empty())
+    }
+
+    /// The event that `any` found.
+    #[inline]
+    pub fn take(&mut self) -> Event<'_> {
+        self.load();
+        self.inbox.take()
+    }
+
+    /// Makes sure that the event which `any` found is in the queue.
+    #[inline]
+    fn load(&mut self) {
+        if let Some((latest, writer)) = &mut self.latest
+            && !self.inbox.has_event(|| ())
+        {
+            lock(latest).take(self.id, writer);
+            self.inbox.has_event(|| ());
+        }
+    }
+}
+
+impl Subscriber {
+    pub(crate) fn new(driver: Arc<Driver>, events: Events) -> Self {
+        Self { driver, events }
+    }
+
+    /// Waits for the next event.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], once the node has closed and the queue is empty.
+    #[inline]
+    pub fn recv(&mut self) -> Result<Event<'_>> {
+        self.recv_timeout(Duration::MAX)
+    }
+
+    /// As [`recv`](Self::recv), but waits no longer than `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
+    #[inline]
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Event<'_>> {
+        self.wait(timeout)?;
+        Ok(self.events.take())
+    }
+
+    /// Waits until there is an event, without taking it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`], and as for [`recv`](Self::recv).
+    #[inline]
+    pub fn wait(&mut self, timeout: Duration) -> Result<()> {
+        let Self { driver, events } = self;
+        driver.check_process()?;
+        if events.any(driver) {
+            return if driver.threaded.is_some() { Ok(()) } else { driver.keep_up() };
+        }
+        let state = events.inbox.state.clone();
+        driver.wait_for(&state.arrived, timeout, || match events.any(driver) {
+            true => Ok(()),
+            false => Err(Error::WouldBlock),
+        })
+    }
+
+    /// Gives `handler` the events that are waiting, at most `limit` of them, and returns how
+    /// many. It never blocks. The handler may publish.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`], once the node has closed and the queue is empty.
+    #[inline]
+    pub fn poll(&mut self, limit: usize, mut handler: impl FnMut(Event<'_>)) -> Result<usize> {
+        let Self { driver, events } = self;
+        driver.check_process()?;
+        if driver.threaded.is_none() {
+            if events.any(driver) {
+                driver.keep_up()?;
+            } else {
+                driver.look()?;
+            }
+        }
+        let stopped = driver.is_stopped();
+        let mut count = 0;
+        // The test comes first, so that a record that has been read is given back at once.
+        while events.any(driver) {
+            if count == limit {
+                return Ok(count);
+            }
+            events.load();
+            count += events.inbox.take_some(limit - count, &mut handler);
+        }
+        if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        // If this thread holds the reactor, that finds the queue abandoned.
+        drop(self.driver.change(|reactor| {
+            reactor.unsubscribe(self.events.id);
+            Ok(())
+        }));
+    }
+}

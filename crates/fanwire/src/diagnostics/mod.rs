@@ -1,0 +1,6 @@
+//! What a node tells people: notices, metrics, and why a subscription gets nothing.
+
+pub(crate) mod info;
+pub(crate) mod metrics;
+pub(crate) mod notice;
+pub(crate) mod silence;

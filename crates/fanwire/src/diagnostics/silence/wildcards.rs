@@ -1,0 +1,90 @@
+//! The wildcards of NATS (`>`), MQTT (`+` and `#`) and AMQP (`#`). A topic's name may have those
+//! characters, so a pattern with one is valid, and gets a hint.
+
+use std::sync::atomic::Ordering;
+
+use fanwire_proto::matches;
+
+use super::{Clue, MOST};
+use crate::{Node, NodeInfo, Notice};
+
+/// A program that really uses such names must not have its other notices crowded out.
+const MAX_NOTICES: usize = 16;
+
+/// The pattern with Fanwire's separator and wildcards, if a whole part is another system's wildcard.
+fn translate(pattern: &str) -> Option<String> {
+    let is_foreign = |part: &str| matches!(part, ">" | "#" | "+");
+    let by_dots: Vec<_> = pattern.split('.').collect();
+    let by_slashes = || pattern.split(['.', '/']).filter(|part| !part.is_empty()).collect();
+    let parts = if by_dots.iter().any(|part| is_foreign(part)) { by_dots } else { by_slashes() };
+    let translated = parts.iter().enumerate().map(|(at, &part)| match part {
+        ">" | "#" if at + 1 == parts.len() => "**",
+        _ if is_foreign(part) => "*",
+        _ => part,
+    });
+    parts.iter().any(|part| is_foreign(part)).then(|| translated.collect::<Vec<_>>().join("."))
+}
+
+/// The notice that a subscription to this pattern causes, for the bindings to log.
+#[doc(hidden)]
+pub fn wildcard_hint(pattern: &str) -> Option<Notice> {
+    Some(Notice::ForeignWildcard { suggestion: translate(pattern)?, pattern: pattern.into() })
+}
+
+pub(crate) fn foreign_wildcard(pattern: &str, suggestion: &str) -> String {
+    format!(
+        "the pattern {pattern:?} takes `>`, `#` and `+` as ordinary characters; Fanwire's wildcards \
+         are `*` for one dotted part and a final `**` for the rest, so write {suggestion:?}"
+    )
+}
+
+/// A clue for each such pattern that matches no topic as it stands.
+pub(crate) fn clues(patterns: &[String], heard: &[NodeInfo]) -> Vec<Clue> {
+    let clue = |pattern: &String| {
+        let suggestion = translate(pattern)?;
+        let mut topics = heard.iter().flat_map(|node| &node.topics);
+        let is_literal = topics.any(|topic| matches(pattern, &topic.name));
+        (!is_literal).then(|| Clue::ForeignWildcard { pattern: pattern.clone(), suggestion })
+    };
+    patterns.iter().filter_map(clue).take(MOST).collect()
+}
+
+impl Node {
+    pub(crate) fn hint_at_wildcards(&self, patterns: &[&str]) {
+        for notice in patterns.iter().filter_map(|pattern| wildcard_hint(pattern)) {
+            if self.wildcard_hints.fetch_add(1, Ordering::Relaxed) < MAX_NOTICES
+                && let Ok(mut reactor) = self.driver.lock()
+            {
+                reactor.notice(notice);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_of_other_systems_are_translated() {
+        for (pattern, suggestion) in [
+            (">", "**"),
+            ("#", "**"),
+            ("robot.>", "robot.**"),
+            ("robot.*.#", "robot.*.**"),
+            ("robot.#.x", "robot.*.x"),
+            ("robot.+.x", "robot.*.x"),
+            ("/robot/+/x/#", "robot.*.x.**"),
+            ("EUR/USD.>", "EUR/USD.**"),
+        ] {
+            assert_eq!(translate(pattern).as_deref(), Some(suggestion));
+        }
+    }
+
+    #[test]
+    fn those_characters_within_a_part_get_no_hint() {
+        for pattern in ["jobs.C#", "jobs.C++", "irc.#rust", "a->b.*", "EUR/USD.**"] {
+            assert_eq!(translate(pattern), None);
+        }
+    }
+}

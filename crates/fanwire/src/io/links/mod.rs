@@ -1,0 +1,318 @@
+//! A node's connections, TCP and local, behind one descriptor.
+
+mod connection;
+mod listeners;
+pub(crate) mod rings;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use fanwire_proto::limits::MAX_PEERS;
+use fanwire_proto::{
+    Budget, Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
+};
+use fanwire_sys::{Egress, Epoll, Ingress, Listener, Ready, Stream, TcpOptions, Waker};
+
+use self::connection::{Connection, READ_SIZE};
+pub(crate) use self::listeners::TcpPort;
+use self::listeners::{Accepted, Listeners};
+use self::rings::Received;
+use super::privacy::{Arrival, Privacy, Verdict};
+use crate::Notice;
+
+/// The listeners' tokens follow this one, and the links' follow theirs.
+const BELL: u64 = 0;
+const SECRETS: u64 = u64::MAX;
+
+/// The connections that one turn accepts.
+const ACCEPTS: usize = 32;
+
+/// What people are shown for a node at the other end of a local link.
+const THIS_HOST: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+pub(crate) fn local_name(node: NodeId) -> String {
+    format!("fanwire/{node}")
+}
+
+#[derive(Debug)]
+pub(crate) struct Links {
+    epoll: Epoll,
+    /// Every publisher on this host is given this, to wake the node for its rings.
+    bell: Waker,
+    listeners: Listeners,
+    /// For the connections' buffers. The reactor sets it once it has a node.
+    pub budget: Budget,
+    tcp: TcpOptions,
+    egress: Egress,
+    connections: BTreeMap<LinkId, Connection>,
+    last_id: LinkId,
+    local_count: usize,
+    ready: Vec<Ready>,
+    buffer: Vec<u8>,
+    /// A link that was full has room, so the node must be run.
+    pub freed: bool,
+    /// The socket for users' secrets has something to read.
+    pub has_secrets: bool,
+    pub notices: Vec<Notice>,
+}
+
+impl Links {
+    /// With `has_fallback`, a local subscriber that is turned away can be served by UDP.
+    pub fn new(
+        tcp: TcpOptions,
+        listeners: (Option<TcpPort>, Option<Listener>),
+        has_fallback: bool,
+    ) -> io::Result<Self> {
+        let (epoll, bell) = (Epoll::new()?, Waker::new()?);
+        epoll.add_waker(&bell, BELL)?;
+        let listeners = Listeners::new(listeners, has_fallback, &epoll)?;
+        Ok(Self {
+            epoll,
+            bell,
+            listeners,
+            budget: Budget::new(0),
+            tcp,
+            egress: Egress::Routed,
+            connections: BTreeMap::new(),
+            last_id: LinkId(BELL),
+            local_count: 0,
+            ready: Vec::with_capacity(64),
+            buffer: Vec::new(),
+            freed: false,
+            has_secrets: false,
+            notices: Vec::new(),
+        })
+    }
+
+    /// The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
+    pub fn watching(self, privacy: Option<&Privacy>) -> io::Result<Self> {
+        privacy.iter().try_for_each(|privacy| self.epoll.add(privacy.as_fd(), SECRETS))?;
+        Ok(self)
+    }
+
+    /// Sets where later TCP connections may come from, and how they leave.
+    pub fn confine(&mut self, ingress: &Ingress, egress: Egress) -> io::Result<()> {
+        self.egress = egress;
+        self.listeners.confine(ingress, &self.tcp, &self.epoll)
+    }
+
+    #[inline]
+    pub fn is_sealed(&self, link: LinkId) -> bool {
+        self.connections.get(&link).is_some_and(|connection| connection.is_sealed)
+    }
+
+    #[inline]
+    pub fn any_local(&self) -> bool {
+        self.local_count > 0
+    }
+
+    fn add(&mut self, connection: Connection) -> io::Result<LinkId> {
+        self.last_id.0 += 1;
+        self.epoll.add(connection.stream.as_fd(), self.last_id.0)?;
+        self.local_count += usize::from(connection.peer.is_none());
+        let connection = self.connections.entry(self.last_id).or_insert(connection);
+        watch_room(&self.epoll, self.last_id, connection);
+        self.buffer.resize(READ_SIZE, 0);
+        Ok(self.last_id)
+    }
+
+    pub fn dial(&mut self, to: Dial, is_sealed: bool) -> Result<LinkId, DialError> {
+        let connection = match to {
+            Dial::Tcp(SocketAddr::V4(address)) => Stream::tcp(address, &self.tcp, &self.egress)
+                .map(|stream| {
+                    let mut connection =
+                        Connection::new(stream, Some(address.into()), &self.budget);
+                    connection.is_sealed = is_sealed;
+                    connection
+                }),
+            Dial::Tcp(_) => Err(ErrorKind::Unsupported.into()),
+            Dial::Local(node) => self.dial_local(node),
+        };
+        connection.and_then(|connection| self.add(connection)).map_err(|error| {
+            match (to, error.kind()) {
+                (Dial::Local(_), ErrorKind::ConnectionRefused) => DialError::NotHere,
+                (Dial::Local(_), ErrorKind::WouldBlock) => DialError::Busy,
+                _ => DialError::Failed(error.to_string()),
+            }
+        })
+    }
+
+    fn dial_local(&self, node: NodeId) -> io::Result<Connection> {
+        let mut connection = Connection::new(Stream::local(&local_name(node))?, None, &self.budget);
+        if !connection.stream.is_same_user() {
+            return Err(io::Error::other("it runs as another user"));
+        }
+        rings::send_bell(&mut connection, &self.bell)?;
+        Ok(connection)
+    }
+
+    pub fn hang_up(&mut self, link: LinkId) {
+        self.remove(link);
+    }
+
+    fn remove(&mut self, link: LinkId) -> Option<Connection> {
+        let connection = self.connections.remove(&link)?;
+        // A forked child may hold the socket open, and so keep it in the set.
+        self.epoll.remove(connection.stream.as_fd());
+        self.local_count -= usize::from(connection.peer.is_none());
+        Some(connection)
+    }
+
+    /// A link that has gone takes nothing, so that what it was owed stays owed.
+    pub fn send(&mut self, link: LinkId, packets: &[&[u8]]) -> usize {
+        let Some(connection) = self.connections.get_mut(&link) else { return 0 };
+        let sent = connection.send(packets);
+        watch_room(&self.epoll, link, connection);
+        sent
+    }
+
+    pub fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> io::Result<()> {
+        let Some(connection) = self.connections.get_mut(&link) else { return Ok(()) };
+        rings::share(ring, connection, offer, first)?;
+        watch_room(&self.epoll, link, connection);
+        Ok(())
+    }
+
+    /// Accepts, reads and writes whatever is ready. Returns whether a link may have more.
+    pub fn serve(
+        &mut self,
+        now: Time,
+        node: &mut Node,
+        sink: &mut dyn Sink,
+        mut privacy: Option<&mut Privacy>,
+    ) -> bool {
+        self.epoll.collect(&mut self.ready);
+        let mut more = false;
+        while let Some(Ready { token, readable, writable }) = self.ready.pop() {
+            let link = LinkId(token);
+            if let Some(connection) = self.connections.get_mut(&link).filter(|_| writable) {
+                connection.flush();
+                self.freed |= !connection.is_full();
+                watch_room(&self.epoll, link, connection);
+            }
+            match token {
+                SECRETS => self.has_secrets = true,
+                listeners::LOCAL.. => self.accept(now, token),
+                _ => more |= readable && self.read(now, link, node, sink, privacy.as_deref_mut()),
+            }
+        }
+        more
+    }
+
+    fn read(
+        &mut self,
+        now: Time,
+        link: LinkId,
+        node: &mut Node,
+        sink: &mut dyn Sink,
+        mut privacy: Option<&mut Privacy>,
+    ) -> bool {
+        let Some(connection) = self.connections.get_mut(&link) else { return false };
+        let (from, via) = match connection.peer {
+            Some(peer) => (peer, Via::Tcp(link)),
+            None => (THIS_HOST, Via::Local(link)),
+        };
+        let result = connection.receive(&mut self.buffer, |connection, record| {
+            let local = connection.peer.is_none();
+            match if local { rings::receive(connection, record) } else { Received::Packet } {
+                Received::Packet => {
+                    // A local link has had its user checked by the kernel.
+                    let privacy = privacy.as_deref_mut().filter(|_| !local);
+                    let arrival = Arrival { from, channel: Privacy::LINK, socket: None };
+                    match privacy.map_or(Verdict::Plain, |p| p.screen(now, arrival, record)) {
+                        Verdict::Plain => node.handle_datagram(now, from, via, record, sink),
+                        Verdict::Opened(packet) => {
+                            connection.is_sealed = true;
+                            node.handle_datagram(now, from, via, packet, sink);
+                        }
+                        Verdict::Ignored => {}
+                        Verdict::Rejected | Verdict::Unsealed => {
+                            node.counters_mut().datagrams_rejected += 1
+                        }
+                    }
+                }
+                Received::Bell => {}
+                Received::Ring(ring) => node.handle_ring(link, ring.map_err(|e| e.to_string())),
+            }
+        });
+        let error = match result {
+            Ok(more) => return more,
+            Err(error) => error,
+        };
+        let bell = self.remove(link).and_then(|connection| connection.bell);
+        match error.kind() {
+            ErrorKind::InvalidData => node.counters_mut().datagrams_rejected += 1,
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+                bell.iter().for_each(|bell| bell.mark_dead());
+            }
+            _ => {}
+        }
+        let ended = error.kind() == ErrorKind::UnexpectedEof;
+        let error = if ended { "the other end closed it".into() } else { error.to_string() };
+        node.handle_hangup(now, via, &error, sink);
+        false
+    }
+
+    fn accept(&mut self, now: Time, token: u64) {
+        for _ in 0..ACCEPTS {
+            let stream = match self.listeners.accept(now, token, &self.epoll) {
+                Accepted::Stream(stream) => stream,
+                Accepted::TurnedAway => continue,
+                Accepted::Nothing => break,
+            };
+            let peer = stream.peer();
+            let welcome =
+                if token == listeners::LOCAL { stream.is_same_user() } else { peer.is_some() };
+            if welcome
+                && self.connections.len() < 2 * MAX_PEERS
+                && let Err(error) = self.add(Connection::accepted(stream, peer, &self.budget))
+            {
+                self.listeners.note_failure(now, &error);
+            }
+        }
+        self.notices.extend(self.listeners.take_notice());
+    }
+
+    #[inline]
+    pub fn end_rest(&mut self, now: Time) {
+        self.listeners.end_pause(now, &self.epoll);
+    }
+
+    /// Frees idle buffers, and closes the connections that were accepted two calls ago and have
+    /// said nothing.
+    pub fn tidy(&mut self) {
+        self.connections.values_mut().for_each(Connection::tidy);
+        let is_mute = |(link, connection): (&LinkId, &mut Connection)| {
+            let count = connection.mute_for.as_mut()?;
+            *count += 1;
+            (*count > 2).then_some(*link)
+        };
+        for link in self.connections.iter_mut().filter_map(is_mute).collect::<Vec<_>>() {
+            self.hang_up(link);
+        }
+    }
+}
+
+/// If the set cannot be changed, it is tried again with the next send.
+fn watch_room(epoll: &Epoll, link: LinkId, connection: &mut Connection) {
+    let full = connection.waits_for_room();
+    if full != connection.watched
+        && epoll.watch_write(connection.stream.as_fd(), link.0, full).is_ok()
+    {
+        connection.watched = full;
+    }
+}
+
+impl AsFd for Links {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}

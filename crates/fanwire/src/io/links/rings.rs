@@ -1,0 +1,118 @@
+//! Rings in shared memory, and how they are handed over a local link (wire format, "Rings").
+
+use std::any::Any;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
+use fanwire_sys::{Admission, Bell, Needs, SharedReader, SharedWriter, Start, Waker};
+
+use super::connection::Connection;
+
+/// From the subscriber, first of all, with the descriptor that wakes it.
+const BELL: &[u8] = b"FB";
+/// From the publisher, with the ring and the reader's page.
+const OFFER: &[u8] = b"FR";
+
+#[derive(Debug)]
+struct Writer(SharedWriter);
+
+impl RingWriter for Writer {
+    fn make_room(&mut self, len: usize, RingNeeds { stable, promised }: RingNeeds) -> bool {
+        self.0.make_room(len, Needs { stable, promised })
+    }
+
+    fn room(&mut self) -> &mut [u8] {
+        self.0.room()
+    }
+
+    fn written(&self) -> &[u8] {
+        self.0.written()
+    }
+
+    fn commit(&mut self, len: usize) {
+        self.0.commit(len);
+    }
+
+    fn oldest(&self) -> u64 {
+        self.0.oldest()
+    }
+}
+
+#[derive(Debug)]
+struct Reader(SharedReader);
+
+impl RingReader for Reader {
+    fn peek(&mut self) -> Option<(u64, &[u8])> {
+        self.0.peek()
+    }
+
+    fn advance(&mut self) {
+        self.0.advance();
+    }
+
+    fn prepare_sleep(&mut self) -> bool {
+        self.0.prepare_sleep()
+    }
+}
+
+pub(crate) fn open(size: RingSize, first: u64) -> io::Result<Box<dyn RingWriter>> {
+    Ok(Box::new(Writer(SharedWriter::create(size.capacity, size.window, first)?)))
+}
+
+pub(crate) fn send_bell(link: &mut Connection, bell: &Waker) -> io::Result<()> {
+    link.pass(BELL, [bell.as_fd().try_clone_to_owned()?]);
+    Ok(())
+}
+
+pub(crate) fn share(
+    ring: &mut dyn RingWriter,
+    link: &mut Connection,
+    offer: RingOffer,
+    first: u64,
+) -> io::Result<()> {
+    let no_bell = || io::Error::other("no descriptor came; raise the limit on open files");
+    let Writer(ring) = (ring as &mut dyn Any).downcast_mut().ok_or(io::ErrorKind::InvalidInput)?;
+    let file = ring.file().try_clone_to_owned()?;
+    let Admission { page, start } = ring.admit(first, link.bell.clone().ok_or_else(no_bell)?)?;
+    let words = [
+        offer.session.0.into(),
+        offer.lane.0.into(),
+        start.slots.into(),
+        start.chunk,
+        start.record,
+    ];
+    link.pass(&[OFFER, words.map(u64::to_le_bytes).as_flattened()].concat(), [file, page]);
+    Ok(())
+}
+
+/// What a record on a local link was.
+pub(crate) enum Received {
+    Packet,
+    Bell,
+    Ring(io::Result<(RingOffer, Box<dyn RingReader>)>),
+}
+
+pub(crate) fn receive(link: &mut Connection, record: &[u8]) -> Received {
+    if record.starts_with(BELL) {
+        let bell = link.passed.next().map(|descriptor| Arc::new(Bell::new(descriptor.into())));
+        link.bell = link.bell.take().or(bell);
+        return Received::Bell;
+    }
+    record.strip_prefix(OFFER).map_or(Received::Packet, |body| Received::Ring(map(link, body)))
+}
+
+fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn RingReader>)> {
+    let (Some(file), Some(page)) = (link.passed.next(), link.passed.next()) else {
+        return Err(io::Error::other(
+            "its descriptors did not come; raise the limit on open files",
+        ));
+    };
+    let words = body.as_chunks().0.first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+    let [session, lane, slots, chunk, record] = words.map(u64::from_le_bytes);
+    let start = Start { slots: slots as u32, chunk, record };
+    let reader = SharedReader::open(&file, &Admission { page, start })?;
+    let offer = RingOffer { session: LaneId(session as u32), lane: LaneId(lane as u32) };
+    Ok((offer, Box::new(Reader(reader))))
+}

@@ -1,0 +1,194 @@
+//! Keeps a node with no interface to its user (wire format, "Private nodes").
+//!
+//! Loopback UDP and TCP carry no credentials, and any user can join a group there. So a private
+//! node seals all that it sends on them, and takes only what is sealed. Each node seals with a
+//! secret of its own, which it gives to the nodes of its user over a Unix socket. A node that is
+//! not private does the same towards those that are, and so still reaches them.
+
+mod exchange;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use fanwire_proto::wire::{Channel, Header, UserEnvelope, other_version};
+use fanwire_proto::{NodeId, Time, UserSecret};
+
+pub(crate) use self::exchange::Held;
+use self::exchange::{Exchange, Lookup};
+
+/// The packets that are sealed before any is sent. A lane sends no more at once.
+const BATCH: usize = 64;
+
+/// How a datagram came.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arrival {
+    pub from: SocketAddr,
+    pub channel: Channel,
+    /// The number of its socket; `None` for a link.
+    pub socket: Option<usize>,
+}
+
+pub(crate) enum Verdict<'a> {
+    Plain,
+    Opened(&'a [u8]),
+    /// It is for other nodes, or waits for its sender's secret.
+    Ignored,
+    Rejected,
+    /// A node that does not know this one to be private has called it, as it would a seed. An empty
+    /// sealed datagram tells it, if it is this user's.
+    Unsealed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Privacy {
+    /// That of the last packet sealed.
+    envelope: UserEnvelope,
+    secret: UserSecret,
+    exchange: Exchange,
+    /// The loopback ports of the private nodes of this user.
+    private_ports: BTreeMap<u16, NodeId>,
+    sealed: Vec<u8>,
+    opened: Vec<u8>,
+}
+
+impl Privacy {
+    /// Both ends of a link use this channel.
+    pub const LINK: Channel = Channel::Dialled;
+
+    pub fn open(header: Header, private: bool, secret: [u8; UserSecret::LEN]) -> io::Result<Self> {
+        Ok(Self {
+            envelope: UserEnvelope { header, private, number: 0 },
+            secret: UserSecret::new(&secret),
+            exchange: Exchange::open(header.source, secret)?,
+            private_ports: BTreeMap::new(),
+            sealed: Vec::new(),
+            opened: Vec::new(),
+        })
+    }
+
+    #[inline]
+    pub fn is_private(&self) -> bool {
+        self.envelope.private
+    }
+
+    #[inline]
+    pub fn seals_for(&self, to: SocketAddr) -> bool {
+        self.is_private() || (to.ip().is_loopback() && self.private_ports.contains_key(&to.port()))
+    }
+
+    /// Hands the sealed packets to `send`, which returns how many it took. Returns the total.
+    pub fn send(
+        &mut self,
+        channel: Channel,
+        packets: &[&[u8]],
+        mut send: impl FnMut(&[&[u8]]) -> usize,
+    ) -> usize {
+        let mut taken = 0;
+        for batch in packets.chunks(BATCH) {
+            self.sealed.clear();
+            for packet in batch {
+                self.envelope.number += 1;
+                self.secret.seal(&self.envelope, channel, packet, &mut self.sealed);
+            }
+            let (mut sealed, mut rest): ([&[u8]; BATCH], _) = ([&[]; BATCH], &self.sealed[..]);
+            for (slot, packet) in sealed.iter_mut().zip(batch) {
+                (*slot, rest) = rest.split_at(packet.len() + UserEnvelope::OVERHEAD);
+            }
+            let sent = send(&sealed[..batch.len()]);
+            taken += sent;
+            if sent < batch.len() {
+                break;
+            }
+        }
+        taken
+    }
+
+    #[inline]
+    pub fn screen(&mut self, now: Time, arrival: Arrival, datagram: &[u8]) -> Verdict<'_> {
+        if !arrival.from.ip().is_loopback() {
+            return if self.is_private() { Verdict::Rejected } else { Verdict::Plain };
+        }
+        match UserEnvelope::decode(datagram) {
+            Some(envelope) => self.unseal(now, arrival, envelope, datagram),
+            None if !self.is_private() => {
+                // A node that is not private has taken the port over.
+                if arrival.socket.is_some() {
+                    self.private_ports.remove(&arrival.from.port());
+                }
+                Verdict::Plain
+            }
+            // The node rejects it, and says which version it has heard.
+            None if other_version(datagram).is_some() => Verdict::Plain,
+            None if arrival.channel == Channel::Unicast => Verdict::Unsealed,
+            None => refusal(arrival),
+        }
+    }
+
+    #[inline(never)]
+    fn unseal(
+        &mut self,
+        now: Time,
+        arrival: Arrival,
+        envelope: UserEnvelope,
+        datagram: &[u8],
+    ) -> Verdict<'_> {
+        let (node, Arrival { from, channel, socket }) = (envelope.header.source, arrival);
+        // This node hears the plain beacon too.
+        if channel == Channel::Beacon && !envelope.private && !self.is_private() {
+            return Verdict::Ignored;
+        }
+        let sender = match self.exchange.look_up(now, node, arrival, datagram) {
+            Lookup::Known(sender) => sender,
+            Lookup::Asked => return Verdict::Ignored,
+            Lookup::OtherUser => return refusal(arrival),
+        };
+        let Some(packet) = sender.secret.open(channel, datagram, &mut self.opened) else {
+            return Verdict::Rejected;
+        };
+        // Only UDP can be overheard and sent again.
+        if socket.is_some_and(|socket| !sender.is_new(socket, envelope.number)) {
+            return Verdict::Rejected;
+        }
+        if envelope.private && matches!(channel, Channel::Beacon | Channel::Unicast) {
+            self.private_ports.insert(from.port(), node);
+        }
+        if packet.is_empty() { Verdict::Ignored } else { Verdict::Opened(packet) }
+    }
+
+    /// Answers the other nodes, and returns the datagrams whose senders' secrets have come.
+    pub fn serve(&mut self) -> Vec<Held> {
+        self.exchange.serve()
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.exchange.deadline()
+    }
+
+    /// Asks for the secrets that are due.
+    #[inline]
+    pub fn run(&mut self, now: Time) {
+        if now >= self.deadline() {
+            self.exchange.ask(now);
+        }
+    }
+
+    /// Forgets the nodes that have gone.
+    pub fn tidy(&mut self) {
+        self.exchange.tidy();
+        self.private_ports.retain(|_, node| self.exchange.knows(*node));
+    }
+}
+
+/// The beacons of the host's other users are no fault, and are not counted as one.
+fn refusal(arrival: Arrival) -> Verdict<'static> {
+    if arrival.channel == Channel::Beacon { Verdict::Ignored } else { Verdict::Rejected }
+}
+
+impl AsFd for Privacy {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.exchange.as_fd()
+    }
+}

@@ -1,0 +1,218 @@
+//! A conflating subscription's store: the newest message of each stream, and what it replaced.
+//!
+//! A queue would hand a reader that was behind its stale messages first. Here the reactor
+//! overwrites in place, under a lock that the reader holds only to take one stream's news.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use fanwire_proto::{
+    Budget, Charge, Delivery, EndReason, NodeId, StreamName, SubscriptionId, Time, heap_size,
+};
+
+use super::event_queue::{InboxWriter, extent};
+
+/// What a place in the table takes, with its entries in the lists of places.
+const PLACE_BYTES: usize = size_of::<News>() + 2 * size_of::<usize>();
+
+/// What a stream takes beside its place and its message: its name, and its entry in the index.
+fn name_bytes(topic: &str) -> usize {
+    heap_size(2 * size_of::<usize>() + topic.len()) + 2 * size_of::<(Arc<str>, usize)>()
+}
+
+/// What the index takes for each publisher.
+const SOURCE_BYTES: usize = 512;
+
+/// What one stream has that its reader has not been given.
+#[derive(Debug)]
+struct News {
+    source: NodeId,
+    topic: Arc<str>,
+    start: Option<u64>,
+    /// The numbers that have been accounted for to the store, but not to the reader.
+    next: u64,
+    passed: u64,
+    /// The number of the message in `data`, and when it arrived.
+    newest: Option<(u64, Time)>,
+    data: Vec<u8>,
+    end: Option<EndReason>,
+    listed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Latest {
+    streams: Vec<News>,
+    by_name: BTreeMap<NodeId, BTreeMap<Arc<str>, usize>>,
+    /// The streams with news, oldest first, so that a busy topic cannot starve a quiet one.
+    ready: VecDeque<usize>,
+    /// Places in `streams` whose streams are forgotten.
+    free: Vec<usize>,
+    /// Of the streams' names and messages.
+    contents: usize,
+    charge: Charge,
+}
+
+impl Latest {
+    pub fn new(memory: &Budget) -> Self {
+        let (streams, by_name, ready, free) = Default::default();
+        let charge = memory.share(memory.limit() / 2).empty_charge();
+        Self { streams, by_name, ready, free, contents: 0, charge }
+    }
+
+    fn recharge(&mut self) {
+        let table = self.streams.len() * PLACE_BYTES + self.by_name.len() * SOURCE_BYTES;
+        self.charge.set(table + self.contents);
+    }
+
+    /// A store with no news takes anything, as an empty queue does.
+    fn has_room(&self, bytes: usize) -> bool {
+        self.is_empty() || bytes <= self.charge.budget().room()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty()
+    }
+
+    /// `None` if the stream is new and there is no room for it and `len` bytes of message.
+    fn index_of(&mut self, stream: StreamName<'_>, next: u64, len: usize) -> Option<usize> {
+        if let Some(&index) = self.by_name.get(&stream.source).and_then(|it| it.get(stream.topic)) {
+            return Some(index);
+        }
+        if !self.has_room(PLACE_BYTES + name_bytes(stream.topic) + heap_size(len)) {
+            return None;
+        }
+        let news = News {
+            source: stream.source,
+            topic: stream.topic.into(),
+            start: None,
+            next,
+            passed: next,
+            newest: None,
+            data: Vec::new(),
+            end: None,
+            listed: false,
+        };
+        let index = self.free.pop().unwrap_or(self.streams.len());
+        self.by_name.entry(stream.source).or_default().insert(news.topic.clone(), index);
+        match self.streams.get_mut(index) {
+            Some(place) => *place = news,
+            None => self.streams.push(news),
+        }
+        self.contents += name_bytes(stream.topic);
+        self.recharge();
+        Some(index)
+    }
+
+    /// Makes a stream's buffer hold `len` bytes, if the budget and the allocator allow it.
+    #[cold]
+    fn grow(&mut self, index: usize, len: usize) -> bool {
+        let before = heap_size(self.streams[index].data.capacity());
+        let is_only_news = self.ready.iter().all(|&listed| listed == index);
+        let has_room = is_only_news || self.has_room(heap_size(len) - before);
+        let data = &mut self.streams[index].data;
+        let has_grown = has_room && data.try_reserve_exact(len - data.len()).is_ok();
+        self.contents += heap_size(data.capacity()) - before;
+        self.recharge();
+        has_grown
+    }
+
+    /// Takes a delivery, and returns how many messages that replaced. `None` if there is no room.
+    pub fn put(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        delivery: Delivery<'_>,
+    ) -> Option<u64> {
+        // A stream is forgotten when it ends, and one that goes on does so where it left off.
+        let first = match delivery {
+            Delivery::Start { seq } | Delivery::Message { seq, .. } => seq,
+            Delivery::Run(run) => run.seq,
+            Delivery::Loss { first, .. } => first,
+            Delivery::End(_) => 1,
+        };
+        let data = match delivery {
+            Delivery::Message { data, .. } => data,
+            Delivery::Run(run) => run.messages().last().unwrap_or_default(),
+            _ => &[],
+        };
+        let index = self.index_of(stream, first, data.len())?;
+        if data.len() > self.streams[index].data.capacity() && !self.grow(index, data.len()) {
+            return None;
+        }
+        let news = &mut self.streams[index];
+        if !std::mem::replace(&mut news.listed, true) {
+            self.ready.push_back(index);
+        }
+        // A publisher that timed out and came back has not ended after all.
+        news.end = None;
+        let (seq, count) = match delivery {
+            Delivery::Message { seq, .. } => (seq, 1),
+            Delivery::Run(run) => (run.end() - 1, run.count.into()),
+            Delivery::Start { seq } => {
+                news.start = Some(seq);
+                return Some(0);
+            }
+            Delivery::Loss { last, .. } => {
+                news.passed = last + 1;
+                return Some(0);
+            }
+            Delivery::End(reason) => {
+                news.end = Some(reason);
+                return Some(0);
+            }
+        };
+        news.data.clear();
+        news.data.extend_from_slice(data);
+        news.passed = seq + 1;
+        Some(count - u64::from(news.newest.replace((seq, now)).is_none()))
+    }
+
+    /// Moves the oldest stream's news to an empty queue, which has room for all of it.
+    pub fn take(&mut self, subscription: SubscriptionId, into: &mut InboxWriter) {
+        let Some(index) = self.ready.pop_front() else { return };
+        let news = &mut self.streams[index];
+        let stream = StreamName { subscription, source: news.source, topic: &news.topic };
+        let (newest, end) = (news.newest.take(), news.end.take());
+        let loss =
+            |first: u64, end: u64| (first < end).then(|| Delivery::Loss { first, last: end - 1 });
+        let (before, after) = newest.map_or((news.passed, news.passed), |(seq, _)| (seq, seq + 1));
+        let events = [
+            news.start.take().map(|seq| Delivery::Start { seq }),
+            loss(news.next, before),
+            newest.map(|(seq, _)| Delivery::Message { seq, data: &news.data }),
+            loss(after, news.passed),
+            end.map(Delivery::End),
+        ];
+        let arrived = newest.map_or(Time::NEVER, |(_, arrived)| arrived);
+        for event in events.into_iter().flatten() {
+            // Only the allocator can refuse anything, and only a message.
+            if let (Err(_), Some((first, last, _))) =
+                (into.offer(arrived, stream, event), extent(event))
+            {
+                let _ = into.offer(arrived, stream, Delivery::Loss { first, last });
+            }
+        }
+        (news.next, news.listed) = (news.passed, false);
+        // Streams with no news are kept only to save allocations, and must leave room for news.
+        if end.is_some() || self.charge.bytes() > self.charge.budget().limit() / 2 {
+            self.forget(index);
+        }
+    }
+
+    fn forget(&mut self, index: usize) {
+        let News { source, topic, data, .. } = &mut self.streams[index];
+        self.contents -= name_bytes(topic) + heap_size(std::mem::take(data).capacity());
+        self.free.push(index);
+        if let Some(topics) = self.by_name.get_mut(source) {
+            topics.remove(topic);
+            if topics.is_empty() {
+                self.by_name.remove(source);
+            }
+        }
+        *topic = Arc::default();
+        if self.by_name.is_empty() {
+            (self.streams, self.ready, self.free) = Default::default();
+        }
+        self.recharge();
+    }
+}

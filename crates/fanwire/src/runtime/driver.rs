@@ -1,0 +1,326 @@
+//! What a node's handles share: the reactor, and the two ways in which it gets turned.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fanwire_proto::{Backlog, Time};
+use fanwire_sys::{Lock, LockGuard, Origin, PollSet, ProcessBound, Waker};
+
+use super::publish_queue::OutboxWriter;
+use super::reactor::{Reactor, now};
+use crate::Idle;
+use crate::api::feed::is_in_feed;
+use crate::error::{Error, Result};
+use crate::services::Switchboard;
+use crate::sync::{Signal, WakeRequest, lock};
+
+/// A caller-driven node that is only published to reads its sockets this often, as does one
+/// whose subscriber is working through its queue.
+const READ_INTERVAL: Duration = Duration::from_micros(100);
+
+/// If several threads share a caller-driven node, one may take the packet that another is
+/// waiting for. Neither sleeps longer than this, so the other soon finds out.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// One call takes no more turns than this, however fast packets come.
+const MAX_TURNS: usize = 1024;
+
+/// What only a node on its own thread has.
+#[derive(Debug)]
+pub(crate) struct Threaded {
+    /// Publishing threads take turns at this; the reactor never does.
+    pub outbox: Lock<OutboxWriter>,
+    /// Raised while the reactor sleeps.
+    pub asleep: WakeRequest,
+    /// Threads that wait for the reactor's lock, to which the reactor gives way.
+    pub contenders: AtomicUsize,
+    /// The application has asked for a flush that no minimum batch holds up.
+    pub flush: AtomicBool,
+    /// The descriptor for an application's event loop, and its request to be woken through it.
+    pub events: (Waker, WakeRequest),
+}
+
+#[derive(Debug)]
+pub(crate) struct Driver {
+    /// On its own thread the reactor is locked by others only to set things up or to look.
+    /// Caller-driven, each call locks it, and nobody competes.
+    pub reactor: ProcessBound<Lock<Reactor>>,
+    pub origin: Origin,
+    pub switchboard: Arc<Switchboard>,
+    pub threaded: Option<Threaded>,
+    pub waker: Waker,
+    pub idle: Idle,
+    /// Notified after each turn on the node's own thread.
+    pub progress: Signal,
+    pub stopped: AtomicBool,
+    /// A publish has been refused since the application's event loop last prepared to wait.
+    pub refused: AtomicBool,
+    /// Marks the thread that holds a claim, and with it a lock.
+    claimant: AtomicUsize,
+    /// For the sleeps of a caller-driven node.
+    polled: Mutex<PollSet>,
+}
+
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
+impl Driver {
+    pub fn new(
+        origin: Origin,
+        reactor: Reactor,
+        waker: Waker,
+        threaded: Option<Threaded>,
+        idle: Idle,
+    ) -> Self {
+        Self {
+            switchboard: reactor.switchboard.clone(),
+            reactor: origin.bind(Lock::new(reactor)),
+            origin,
+            threaded,
+            waker,
+            idle,
+            progress: Signal::default(),
+            stopped: AtomicBool::new(false),
+            refused: AtomicBool::new(false),
+            claimant: AtomicUsize::new(0),
+            polled: Mutex::new(PollSet::new()),
+        }
+    }
+
+    /// Fails in a forked child. Locking, flushing and waiting all ask this, so a handle need ask
+    /// only before it touches a lock or a queue of its own.
+    #[inline(always)]
+    pub fn check_process(&self) -> Result<()> {
+        if self.origin.is_inherited() { Err(Error::Forked) } else { Ok(()) }
+    }
+
+    pub fn set_claim_open(&self, open: bool) {
+        self.claimant.store(if open { this_thread() } else { 0 }, Ordering::Relaxed);
+    }
+
+    /// Takes the lock that a claim holds, unless that would be waiting for oneself.
+    #[inline]
+    pub fn lock_claimable<'a, T>(&self, lock: &'a Lock<T>) -> Result<LockGuard<'a, T>> {
+        self.check_process()?;
+        match lock.try_lock() {
+            Some(guard) => Ok(guard),
+            None => self.check_may_wait().map(|()| lock.lock()),
+        }
+    }
+
+    #[cold]
+    fn check_may_wait(&self) -> Result<()> {
+        if self.claimant.load(Ordering::Relaxed) == this_thread() {
+            return Err(Error::ClaimOpen);
+        }
+        if is_in_feed() { Err(Error::InCallback) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Result<LockGuard<'_, Reactor>> {
+        match &self.threaded {
+            None => self.lock_claimable(&self.reactor),
+            Some(threaded) => self.take_from_thread(threaded),
+        }
+    }
+
+    fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
+        self.check_process()?;
+        if is_in_feed() {
+            return Err(Error::InCallback);
+        }
+        threaded.contenders.fetch_add(1, Ordering::Relaxed);
+        let reactor = self.reactor.lock();
+        threaded.contenders.fetch_sub(1, Ordering::Relaxed);
+        Ok(reactor)
+    }
+
+    /// Changes the node, and has it act on the change.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Reactor) -> Result<T>) -> Result<T> {
+        let mut reactor = self.lock()?;
+        let result = change(&mut reactor);
+        if self.threaded.is_some() {
+            self.waker.wake();
+        } else {
+            reactor.send(now());
+        }
+        result
+    }
+
+    /// Tells the node's own thread that the outbox has something.
+    #[inline]
+    pub fn announce(&self, threaded: &Threaded) {
+        if threaded.asleep.take() {
+            self.waker.wake();
+        }
+    }
+
+    /// Lets everything published leave at once, however small its batch.
+    pub fn flush(&self) -> Result<()> {
+        if let Some(threaded) = &self.threaded {
+            self.check_process()?;
+            threaded.flush.store(true, Ordering::Release);
+            self.announce(threaded);
+        } else {
+            let mut reactor = self.lock()?;
+            reactor.node.flush_now();
+            Self::send_published(&mut reactor, true);
+        }
+        Ok(())
+    }
+
+    /// Caller-driven: sends a message now, unless more follows and its batch has room.
+    #[inline]
+    pub fn after_publish(reactor: &mut Reactor, backlog: Backlog, more_follows: bool) {
+        match backlog {
+            Backlog::Light if more_follows => {}
+            Backlog::Begun if more_follows => reactor.node.start_waiting(now()),
+            _ => Self::send_published(reactor, !more_follows),
+        }
+    }
+
+    /// Caller-driven: sends what has been published, and reads the sockets if that is overdue.
+    pub fn send_published(reactor: &mut Reactor, flush: bool) {
+        if flush {
+            reactor.node.flush();
+        }
+        let now = now();
+        // A ring needs no more than the flush.
+        let mut more = (!reactor.is_at_rest(now) && reactor.send(now))
+            || now >= reactor.last_read + READ_INTERVAL;
+        for _ in 0..MAX_TURNS {
+            if !more {
+                return;
+            }
+            more = reactor.turn(None, flush);
+        }
+    }
+
+    /// Caller-driven: one turn. Returns whether another is needed at once.
+    #[inline]
+    pub fn turn(&self, ready: Option<&PollSet>) -> Result<bool> {
+        Ok(self.turn_locked(&mut *self.lock()?, ready))
+    }
+
+    fn turn_locked(&self, reactor: &mut Reactor, ready: Option<&PollSet>) -> bool {
+        let more = reactor.turn(ready, true);
+        if reactor.is_stopped() {
+            self.stopped.store(true, Ordering::Release);
+        }
+        more
+    }
+
+    /// Caller-driven, for a poll: a turn, or only a glance if one has just been taken.
+    #[inline]
+    pub fn look(&self) -> Result<()> {
+        let mut reactor = self.lock_claimable(&self.reactor)?;
+        if !reactor.glance() {
+            self.turn_locked(&mut reactor, None);
+        }
+        Ok(())
+    }
+
+    /// Caller-driven, with events still queued: sends what is waiting to be flushed, and keeps
+    /// the node alive.
+    #[inline]
+    pub fn keep_up(&self) -> Result<()> {
+        let mut reactor = self.lock()?;
+        if !reactor.node.is_drained() || now() >= reactor.last_read + READ_INTERVAL {
+            reactor.turn(None, true);
+        }
+        Ok(())
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        if self.is_stopped() { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Repeats `attempt` until it gives something other than `WouldBlock`. In between, the thread
+    /// sleeps on `signal`, or turns a caller-driven node.
+    #[inline]
+    pub fn wait_for<T>(
+        &self,
+        signal: &Signal,
+        timeout: Duration,
+        mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        match attempt() {
+            Err(Error::WouldBlock) => self.keep_trying(signal, now() + timeout, &mut attempt),
+            result => result,
+        }
+    }
+
+    fn keep_trying<T>(
+        &self,
+        signal: &Signal,
+        deadline: Time,
+        attempt: &mut dyn FnMut() -> Result<T>,
+    ) -> Result<T> {
+        self.check_process()?;
+        if is_in_feed() {
+            return Err(Error::InCallback);
+        }
+        let mut more = self.threaded.is_none() && self.turn(None)?;
+        // Those who wait for the node's own thread would only slow it by looking all the time.
+        let may_spin = self.threaded.is_none() || !std::ptr::eq(signal, &self.progress);
+        let mut awake_until = self.idle.wakefulness().filter(|_| may_spin).map(|time| now() + time);
+        loop {
+            let listens = self.threaded.is_some() && awake_until.is_none();
+            let ticket = listens.then(|| signal.listen());
+            // Read first: what a stopped node left behind is then seen by the attempt.
+            let stopped = self.is_stopped();
+            match attempt() {
+                Err(Error::WouldBlock) if stopped => return Err(Error::Closed),
+                Err(Error::WouldBlock) => {}
+                result => return result,
+            }
+            let now = now();
+            let left = deadline - now;
+            match ticket {
+                _ if left.is_zero() => return Err(Error::TimedOut),
+                Some(ticket) => signal.wait(ticket, left),
+                None if more => more = self.turn(None)?,
+                None if awake_until.is_some() => {
+                    awake_until = awake_until.filter(|&until| now < until);
+                    self.idle.pause();
+                    more = self.threaded.is_none() && self.turn(None)?;
+                }
+                None => more = self.sleep_and_turn(left)?,
+            }
+        }
+    }
+
+    fn sleep_and_turn(&self, left: Duration) -> Result<bool> {
+        let mut polled = std::mem::replace(&mut *lock(&self.polled), PollSet::new());
+        let mut reactor = self.lock()?;
+        reactor.watched(&mut polled);
+        let timeout = reactor.timeout().min(left).min(LONGEST_SLEEP);
+        drop(reactor);
+        polled.wait(Some(timeout)).map_err(Error::io("wait for packets"))?;
+        let more = self.turn(Some(&polled));
+        *lock(&self.polled) = polled;
+        more
+    }
+
+    /// Stops the node where it is, and wakes everyone who waits on it.
+    pub fn stop(&self, reactor: &mut Reactor) {
+        reactor.stop();
+        self.release_waiters(reactor);
+    }
+
+    pub fn release_waiters(&self, reactor: &Reactor) {
+        self.stopped.store(true, Ordering::Release);
+        reactor.wake_all_subscribers();
+        self.progress.notify();
+        self.waker.wake();
+        self.threaded.iter().for_each(|threaded| threaded.events.0.wake());
+    }
+}

@@ -1,0 +1,271 @@
+//! A subscription's queue of events: the reactor writes it, and the application reads it in place.
+//!
+//! A run of messages is one record, copied once from the datagram and split only as it is read.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use fanwire_proto::wire::split_message;
+use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
+use fanwire_sys::RingGauge;
+
+use super::event::{End, Event, Loss, Message, Start};
+use super::reactor::now;
+use super::record_queue as queue;
+use super::record_queue::{NoRoom, queue};
+use crate::sync::{Signal, WakeRequest};
+
+/// The kind, the length of the topic, the source, a number and the time of arrival. The topic
+/// and a body follow.
+const HEADER: usize = 1 + 1 + 8 + 8 + 8;
+
+const RUN: u8 = 0;
+const MESSAGE: u8 = 1;
+const START: u8 = 2;
+const LOSS: u8 = 3;
+const CLOSED: u8 = 4;
+const TIMEOUT: u8 = 5;
+const ABORTED: u8 = 6;
+
+/// Written for every event, so it has a cache line to itself.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Consumed(AtomicU64);
+
+#[derive(Debug)]
+pub(crate) struct InboxState {
+    pub arrived: Signal,
+    /// The reactor found the queue full.
+    wants_room: WakeRequest,
+    consumed: Consumed,
+    gauge: RingGauge,
+    abandoned: AtomicBool,
+    /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how
+    /// many waited beyond the budget.
+    longest_wait: AtomicU64,
+    breaches: AtomicU64,
+}
+
+impl InboxState {
+    pub fn consumed(&self) -> u64 {
+        self.consumed.0.load(Ordering::Relaxed)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gauge.used() == 0
+    }
+
+    /// Whether the subscriber has been dropped.
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+
+    pub fn take_waits(&self) -> (Duration, u64) {
+        let breaches = self.breaches.swap(0, Ordering::Acquire);
+        (Duration::from_nanos(self.longest_wait.swap(0, Ordering::Relaxed)), breaches)
+    }
+}
+
+/// With a `budget`, the reader times how long each record has waited.
+pub(crate) fn inbox(
+    capacity: usize,
+    budget: Option<Duration>,
+) -> io::Result<(InboxWriter, InboxReader)> {
+    let (writer, reader) = queue(capacity)?;
+    let state = Arc::new(InboxState {
+        arrived: Signal::default(),
+        wants_room: WakeRequest::default(),
+        consumed: Consumed::default(),
+        gauge: writer.gauge(),
+        abandoned: AtomicBool::new(false),
+        longest_wait: AtomicU64::new(0),
+        breaches: AtomicU64::new(0),
+    });
+    let writer = InboxWriter { queue: writer, state: state.clone() };
+    Ok((
+        writer,
+        InboxReader { queue: reader, state, budget, cursor: Cursor::default(), consumed: 0 },
+    ))
+}
+
+#[derive(Debug)]
+pub(crate) struct InboxWriter {
+    pub queue: queue::Writer,
+    pub state: Arc<InboxState>,
+}
+
+impl InboxWriter {
+    #[inline(always)]
+    pub fn offer(
+        &mut self,
+        now: Time,
+        stream: StreamName<'_>,
+        delivery: Delivery<'_>,
+    ) -> Result<(), NoRoom> {
+        let last;
+        let (kind, number, body): (u8, u64, &[u8]) = match delivery {
+            Delivery::Run(run) => (RUN, run.seq, run.bytes),
+            Delivery::Message { seq, data } => (MESSAGE, seq, data),
+            Delivery::Start { seq } => (START, seq, &[]),
+            Delivery::Loss { first, last: number } => {
+                last = number.to_ne_bytes();
+                (LOSS, first, &last)
+            }
+            Delivery::End(EndReason::Closed) => (CLOSED, 0, &[]),
+            Delivery::End(EndReason::Aborted) => (ABORTED, 0, &[]),
+            Delivery::End(_) => (TIMEOUT, 0, &[]),
+        };
+        let topic = stream.topic.as_bytes();
+        let len = HEADER + topic.len() + body.len();
+        if self.queue.reserve(len).is_err() {
+            self.state.wants_room.raise();
+            self.queue.reserve(len)?;
+        }
+        let (header, rest) = self.queue.reserved_mut().split_at_mut(HEADER);
+        header[..2].copy_from_slice(&[kind, topic.len() as u8]);
+        header[2..10].copy_from_slice(&u64::from(stream.source).to_ne_bytes());
+        header[10..18].copy_from_slice(&number.to_ne_bytes());
+        header[18..].copy_from_slice(&now.as_nanos().to_ne_bytes());
+        rest[..topic.len()].copy_from_slice(topic);
+        rest[topic.len()..].copy_from_slice(body);
+        self.queue.commit();
+        Ok(())
+    }
+}
+
+/// The first and last numbers of a delivery's messages, and their bytes.
+pub(crate) fn extent(delivery: Delivery<'_>) -> Option<(u64, u64, usize)> {
+    match delivery {
+        Delivery::Run(run) => Some((run.seq, run.end() - 1, run.bytes.len())),
+        Delivery::Message { seq, data } => Some((seq, seq, data.len())),
+        _ => None,
+    }
+}
+
+/// How much of the current record has been read.
+#[derive(Clone, Copy, Debug, Default)]
+struct Cursor {
+    events: u64,
+    bytes: usize,
+    finished: bool,
+}
+
+struct Record<'a> {
+    kind: u8,
+    source: NodeId,
+    number: u64,
+    topic: &'a str,
+    body: &'a [u8],
+}
+
+#[inline]
+fn word(bytes: &[u8]) -> u64 {
+    bytes.first_chunk().map_or(0, |bytes| u64::from_ne_bytes(*bytes))
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    fn parse(record: &'a [u8]) -> Self {
+        let (topic, body) = record[HEADER..].split_at(record[1].into());
+        let topic = str::from_utf8(topic).unwrap_or_default();
+        let (source, number) = (word(&record[2..]).into(), word(&record[10..]));
+        Self { kind: record[0], source, number, topic, body }
+    }
+
+    /// The event at the cursor, which moves past it.
+    #[inline]
+    fn next(&self, cursor: &mut Cursor) -> Event<'a> {
+        let &Self { source, number, topic, body, .. } = self;
+        if self.kind == RUN {
+            let (data, rest) = split_message(&body[cursor.bytes..]).unwrap_or_default();
+            let seq = number + cursor.events;
+            let (events, bytes) = (cursor.events + 1, body.len() - rest.len());
+            *cursor = Cursor { events, bytes, finished: rest.is_empty() };
+            return Event::Message(Message { topic, source, seq, data });
+        }
+        cursor.finished = true;
+        match self.kind {
+            MESSAGE => Event::Message(Message { topic, source, seq: number, data: body }),
+            START => Event::Start(Start { topic, source, seq: number }),
+            LOSS => Event::Loss(Loss { topic, source, first: number, last: word(body) }),
+            CLOSED => Event::End(End { topic, source, reason: EndReason::Closed }),
+            ABORTED => Event::End(End { topic, source, reason: EndReason::Aborted }),
+            _ => Event::End(End { topic, source, reason: EndReason::Timeout }),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct InboxReader {
+    queue: queue::Reader,
+    pub state: Arc<InboxState>,
+    budget: Option<Duration>,
+    cursor: Cursor,
+    consumed: u64,
+}
+
+impl InboxReader {
+    /// Whether an event is waiting. `on_room` is called if the reactor should now be woken.
+    #[inline(always)]
+    pub fn has_event(&mut self, on_room: impl FnOnce()) -> bool {
+        if !self.cursor.finished {
+            return self.queue.advance();
+        }
+        self.queue.release();
+        self.cursor = Cursor::default();
+        let any = self.queue.advance();
+        let request = &self.state.wants_room;
+        // Waking the reactor for each record would cost more than the records do.
+        if (!any || (request.seems_raised() && self.queue.is_half_empty())) && request.take() {
+            on_room();
+        }
+        any
+    }
+
+    #[inline]
+    fn time_wait(&self) {
+        if let Some(budget) = self.budget.filter(|_| self.cursor.events == 0) {
+            self.judge_wait(budget);
+        }
+    }
+
+    fn judge_wait(&self, budget: Duration) {
+        let waited = now() - Time::from_nanos(word(&self.queue.current()[18..]));
+        self.state.longest_wait.fetch_max(waited.as_nanos() as u64, Ordering::Relaxed);
+        if waited > budget {
+            self.state.breaches.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    /// Takes the event that `has_event` found.
+    #[inline]
+    pub fn take(&mut self) -> Event<'_> {
+        self.time_wait();
+        self.consumed += 1;
+        self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
+        Record::parse(self.queue.current()).next(&mut self.cursor)
+    }
+
+    /// Takes that event and those of the same record, up to `limit`, and returns how many.
+    #[inline]
+    pub fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
+        self.time_wait();
+        let record = Record::parse(self.queue.current());
+        let mut count = 0;
+        while count < limit && !self.cursor.finished {
+            count += 1;
+            self.consumed += 1;
+            self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
+            handler(record.next(&mut self.cursor));
+        }
+        count
+    }
+}
+
+impl Drop for InboxReader {
+    fn drop(&mut self) {
+        self.state.abandoned.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,67 @@
+//! Between whole turns, a node that spins on rings looks at nothing else, not even the clock.
+//!
+//! Reading the time costs as much as the rest of an empty turn, and a message that comes meanwhile
+//! waits. So a turn that finds the node at rest is followed by a few glances, which reuse its time.
+
+use std::time::Duration;
+
+use fanwire_proto::Time;
+
+/// About a microsecond's worth.
+const GLANCES: u8 = 32;
+
+/// Turns that are further apart than this are not those of a spinning application.
+const SPINNING: Duration = Duration::from_micros(10);
+
+#[derive(Debug, Default)]
+pub(crate) struct Glances {
+    left: u8,
+    /// They lapse with this tick of the coarse clock, in case the application stops spinning.
+    tick: u32,
+    last_rest: Time,
+}
+
+impl Glances {
+    /// After a turn that found the node at rest.
+    #[inline]
+    pub fn allow(&mut self, now: Time, tick: u32) {
+        let left = if now < self.last_rest + SPINNING { GLANCES } else { 0 };
+        *self = Self { left, tick, last_rest: now };
+    }
+
+    #[inline]
+    pub fn end(&mut self) {
+        self.left = 0;
+    }
+
+    #[inline]
+    pub fn take(&mut self, tick: impl FnOnce() -> u32) -> bool {
+        let allowed = self.left > 0 && self.tick == tick();
+        self.left = if allowed { self.left - 1 } else { 0 };
+        allowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_turns_apart(apart: Duration) -> Glances {
+        let (mut glances, first) = (Glances::default(), Time::ZERO + Duration::from_secs(1));
+        glances.allow(first, 7);
+        glances.allow(first + apart, 7);
+        glances
+    }
+
+    #[test]
+    fn only_a_spinning_application_glances_and_not_for_long() {
+        let count = |mut glances: Glances| (0..1000).filter(|_| glances.take(|| 7)).count();
+        assert_eq!(count(after_turns_apart(SPINNING / 10)), usize::from(GLANCES));
+        assert_eq!(count(after_turns_apart(SPINNING * 10)), 0);
+    }
+
+    #[test]
+    fn a_poll_after_a_pause_gets_a_whole_turn() {
+        assert!(!after_turns_apart(SPINNING / 10).take(|| 8));
+    }
+}

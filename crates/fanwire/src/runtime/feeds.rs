@@ -1,0 +1,208 @@
+//! Serves the feeds that are ready, in turn, as their packets can leave.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fanwire_proto::{Node, Readiness, Refusal, Time, TopicId, WhenFull};
+
+use crate::Notice;
+use crate::api::feed::{Fed, Fill, Mark, Marked, in_feed};
+use crate::error::Error;
+use crate::sync::lock;
+
+/// The most calls in one turn, so that eager feeds cannot keep the sockets waiting.
+const CALLS: usize = 2048;
+
+struct Entry {
+    topic: TopicId,
+    name: Box<str>,
+    fill: Fill,
+    waiting: Arc<AtomicBool>,
+    /// A message that memory had no room for, with what came with it.
+    unsent: Option<(Vec<u8>, Fed)>,
+    /// Its last call asked for another.
+    eager: bool,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feed").field("topic", &self.name).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Feeds {
+    entries: BTreeMap<u64, Entry>,
+    last_id: u64,
+    marked: Arc<Marked>,
+    /// A feed that is served goes to the back; one that must wait keeps its place.
+    ready: VecDeque<u64>,
+    buffer: Vec<u8>,
+    /// Messages that were written, and whose feeds went before they could be sent.
+    discarded: u64,
+}
+
+impl Feeds {
+    pub fn insert(&mut self, topic: TopicId, name: &str, fill: Fill) -> Mark {
+        self.last_id += 1;
+        let (id, waiting) = (self.last_id, Arc::<AtomicBool>::default());
+        let entry = Entry {
+            topic,
+            name: name.into(),
+            fill,
+            waiting: waiting.clone(),
+            unsent: None,
+            eager: false,
+        };
+        self.entries.insert(id, entry);
+        Mark { id, waiting, marked: self.marked.clone() }
+    }
+
+    /// Returns the function, which is best dropped once the reactor has been unlocked.
+    pub fn remove(&mut self, id: u64) -> Option<Fill> {
+        let entry = self.entries.remove(&id)?;
+        self.discarded += u64::from(entry.unsent.is_some());
+        Some(entry.fill)
+    }
+
+    /// How many feeds have a message that found no room, or still owe their subscribers one.
+    pub fn unsent(&self, node: &Node) -> u64 {
+        let marked = lock(&self.marked.ids);
+        let ready: BTreeSet<_> = self.ready.iter().chain(marked.iter()).collect();
+        let owes = |(id, entry): &(&u64, &Entry)| {
+            entry.unsent.is_some() || (ready.contains(id) && node.subscribers(entry.topic) > 0)
+        };
+        self.entries.iter().filter(owes).count() as u64
+    }
+
+    /// Returns how many messages went with feeds that were removed earlier.
+    pub fn clear(&mut self) -> u64 {
+        self.ready.clear();
+        in_feed(|| self.entries.clear());
+        self.discarded
+    }
+
+    #[inline]
+    pub fn any_marked(&self) -> bool {
+        self.marked.any.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.ready.is_empty() && !self.any_marked()
+    }
+
+    /// When `closing`, each feed that is ready gets one last turn. Returns whether any was served.
+    pub(crate) fn serve(
+        &mut self,
+        now: Time,
+        closing: bool,
+        node: &mut Node,
+        notice: &mut dyn FnMut(Notice),
+    ) -> bool {
+        if self.marked.any.swap(false, Ordering::Acquire) {
+            let mut ids = lock(&self.marked.ids);
+            self.ready.extend(ids.drain(..));
+        }
+        let (mut place, mut calls) = (0, 0);
+        while calls < CALLS
+            && let Some(&id) = self.ready.get(place)
+        {
+            let live = self.entries.get_mut(&id).filter(|e| Arc::strong_count(&e.waiting) > 1);
+            let Some(entry) = live else {
+                self.ready.remove(place);
+                in_feed(|| drop(self.remove(id)));
+                continue;
+            };
+            let fed = match node.readiness(now, entry.topic) {
+                Readiness::Now => entry.publish(&mut self.buffer, closing, node),
+                Readiness::NoSubscriber if entry.adds_to_history(closing, node) => {
+                    entry.publish(&mut self.buffer, closing, node)
+                }
+                Readiness::NoSubscriber if closing => Ok(Some(Fed::Nothing)),
+                _ => Ok(None),
+            };
+            match fed {
+                Ok(None) => {
+                    place += 1;
+                    continue;
+                }
+                Ok(Some(Fed::More)) if !entry.waiting.swap(true, Ordering::AcqRel) => {
+                    self.ready.push_back(id);
+                }
+                Ok(Some(_)) => {}
+                Err(error) => {
+                    notice(Notice::FeedStopped { topic: entry.name.to_string(), error });
+                    in_feed(|| drop(self.remove(id)));
+                }
+            }
+            self.ready.remove(place);
+            calls += 1;
+        }
+        calls > 0
+    }
+}
+
+impl Entry {
+    /// Whether it is called though nobody is subscribed. With no pace to hold it back, one that
+    /// always has more would never stop, so that waits once the history is full.
+    fn adds_to_history(&self, closing: bool, node: &Node) -> bool {
+        node.history_has_room(self.topic).is_some_and(|room| room || closing || !self.eager)
+    }
+
+    /// `None` if the message has to wait.
+    fn publish(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        last_turn: bool,
+        node: &mut Node,
+    ) -> Result<Option<Fed>, String> {
+        let fed = if let Some((message, fed)) = self.unsent.take() {
+            *buffer = message;
+            fed
+        } else {
+            // Cleared first, so that a change during the call earns another. On the last turn it
+            // stays set, and the feed can never be listed again.
+            self.waiting.swap(last_turn, Ordering::AcqRel);
+            buffer.clear();
+            in_feed(|| (self.fill)(buffer)).ok_or("its function panicked")?
+        };
+        self.eager = fed == Fed::More;
+        if fed == Fed::Nothing {
+            return Ok(Some(fed));
+        }
+        match node.publish(self.topic, buffer, WhenFull::Accept) {
+            Ok(_) => Ok(Some(fed)),
+            Err(Refusal::TooLarge { limit }) => {
+                Err(Error::MessageTooLarge { size: buffer.len(), limit }.to_string())
+            }
+            Err(Refusal::NoMemory) => Err(Error::no_memory(buffer.len()).to_string()),
+            Err(Refusal::Busy | Refusal::Closed) => {
+                self.unsent = Some((std::mem::take(buffer), fed));
+                Ok(None)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fanwire_proto::{Config, Identity};
+
+    use super::*;
+
+    #[test]
+    fn a_message_that_never_found_room_is_counted_whether_its_feed_or_its_node_goes_first() {
+        let mut feeds = Feeds::default();
+        let ids = [0, 1, 2, 3].map(|id| feeds.insert(TopicId(id), "t", Box::new(|_| Fed::Last)).id);
+        for id in &ids[..2] {
+            feeds.entries.get_mut(id).unwrap().unsent = Some((vec![1], Fed::Last));
+        }
+        drop([ids[1], ids[2]].map(|id| feeds.remove(id)));
+        let identity = Identity { id: 1.into(), salt: 2, secret: 3, seed: 4 };
+        let node = Node::new(&Config::default(), identity, Time::ZERO);
+        assert_eq!([feeds.unsent(&node), feeds.clear()], [1, 1]);
+    }
+}

@@ -1,0 +1,107 @@
+//! The reactor's side of the application: its topics and subscriptions, and what it is told.
+
+use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::{Counters, Node, Sink, Stage, SubscriptionId, Terms, TopicId, TopicRefusal};
+
+use super::{Phase, Reactor, Store, now};
+use crate::Notice;
+use crate::error::{Error, Result, check_topic};
+use crate::runtime::event_queue::InboxState;
+
+impl Reactor {
+    pub fn topic(&mut self, name: &str) -> Result<TopicId> {
+        check_topic(name)?;
+        if self.phase != Phase::Open {
+            return Err(Error::Closed);
+        }
+        let known = self.node.topic_count();
+        let topic = self.node.topic(now(), name);
+        if let Some(etcd) = self.etcd.as_ref().filter(|_| self.node.topic_count() > known) {
+            etcd.membership.publish(name);
+        }
+        topic.map_err(|refusal| match refusal {
+            TopicRefusal::Closed => Error::Closed,
+            TopicRefusal::TooMany => Error::Limit {
+                what: "topics",
+                limit: MAX_TOPICS,
+                remedy: "put part of the name in the message, or open another node",
+            },
+        })
+    }
+
+    pub fn subscribe(
+        &mut self,
+        patterns: &[&str],
+        terms: Terms,
+        store: Store,
+    ) -> Result<SubscriptionId> {
+        let network =
+            self.network.as_mut().filter(|_| self.phase == Phase::Open).ok_or(Error::Closed)?;
+        let subscription = self.node.subscribe(patterns, terms).ok_or(Error::Limit {
+            what: "patterns",
+            limit: MAX_PATTERNS,
+            remedy: "cover many topics with one wildcard",
+        })?;
+        self.inboxes.insert(subscription, store, terms.passive || terms.max_delay.is_some());
+        self.etcd.iter().for_each(|etcd| etcd.membership.subscribe(subscription, patterns));
+        self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
+        Ok(subscription)
+    }
+
+    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        if let Some(inbox) = self.inboxes.remove(subscription) {
+            note_waits(&mut self.node, inbox.state());
+        }
+        self.node.unsubscribe(subscription);
+        self.etcd.iter().for_each(|etcd| etcd.membership.unsubscribe(subscription));
+    }
+
+    /// Wakes the subscribers that have new events, and returns whether there were any.
+    pub fn notify_subscribers(&mut self) -> bool {
+        self.inboxes.notify_written() | self.post_news() | std::mem::take(&mut self.has_posted)
+    }
+
+    pub fn wake_all_subscribers(&self) {
+        self.inboxes.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
+        self.views.posted.notify();
+        self.switchboard.news.notify();
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.inboxes.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
+            || self.views.has_views()
+            || self.inboxes.services.has_events()
+    }
+
+    /// Takes over what the subscribers have measured of their own queues.
+    fn collect_waits(&mut self) {
+        self.inboxes.iter().for_each(|(_, inbox)| note_waits(&mut self.node, inbox.state()));
+    }
+
+    pub fn counters(&mut self) -> Counters {
+        self.collect_waits();
+        let mut counters = self.node.all_counters();
+        self.inboxes.correct(&mut counters);
+        counters
+    }
+
+    pub fn notice(&mut self, notice: Notice) {
+        if let Some(network) = &mut self.network {
+            network.sockets.notice(notice);
+        }
+    }
+
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.collect_waits();
+        if let Some(size) = self.outbox.as_mut().and_then(|outbox| outbox.skipped_size.take()) {
+            return Some(Notice::MessageDiscarded { size });
+        }
+        let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);
+        own.pop_front().or_else(|| self.node.next_incident().map(Notice::from))
+    }
+}
+
+fn note_waits(node: &mut Node, inbox: &InboxState) {
+    let (longest, breaches) = inbox.take_waits();
+    node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
+}

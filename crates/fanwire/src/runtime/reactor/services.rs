@@ -1,0 +1,55 @@
+//! The reactor's side of requests and live objects.
+
+use fanwire_proto::services::{Content, Services};
+use fanwire_proto::{Node, Time};
+
+use super::Reactor;
+use crate::api::feed::in_feed;
+use crate::services::Holding;
+
+impl Reactor {
+    pub fn services(&mut self) -> (&mut Services, &mut Node) {
+        (&mut self.inboxes.services, &mut self.node)
+    }
+
+    #[inline]
+    pub(crate) fn services_deadline(&self) -> Time {
+        if self.is_stopped() { Time::NEVER } else { self.inboxes.services.deadline() }
+    }
+
+    /// Wakes those who wait for the services, and returns whether there was a reason to.
+    #[inline]
+    pub(crate) fn post_news(&mut self) -> bool {
+        let any = self.inboxes.services.take_news();
+        if any {
+            self.switchboard.announce();
+        }
+        any
+    }
+
+    /// Whether there has been news, a request's end or a change of status for one, since an
+    /// application's event loop last prepared to wait.
+    pub fn take_unseen_news(&mut self, caller_driven: bool) -> bool {
+        (caller_driven && self.inboxes.services.take_news()) | self.switchboard.take_unseen()
+    }
+
+    /// Returns an object's state, which is best dropped once the reactor has been unlocked.
+    pub fn release(&mut self, holding: Holding) -> Option<Content> {
+        let (services, node) = self.services();
+        match holding {
+            Holding::Ask(ask) => services.forget(ask),
+            Holding::Responder(id) => services.stop_responding(node, id),
+            Holding::Request(ticket) => services.decline(ticket),
+            Holding::Watch(object, watch) => services.unwatch(object, watch),
+            Holding::Object(object) => return services.unbind(node, object),
+        }
+        None
+    }
+
+    pub(crate) fn release_orphans(&mut self) {
+        for holding in self.switchboard.take_orphans() {
+            let content = self.release(holding);
+            in_feed(|| drop(content));
+        }
+    }
+}

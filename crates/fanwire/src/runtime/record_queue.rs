@@ -1,0 +1,207 @@
+//! A bounded queue of records of any size, between an application thread and the reactor.
+//!
+//! Records go through a wait-free ring. One too large for it spills into a buffer of its own,
+//! and an empty record keeps its place.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use fanwire_sys::{RingGauge, RingReader, RingWriter, record_ring};
+
+use crate::sync::lock;
+
+/// Locked only to pass a buffer over, and only for records of tens of kilobytes or more.
+#[derive(Debug, Default)]
+struct Spill {
+    waiting: VecDeque<Vec<u8>>,
+    /// Of the records that are waiting or being read.
+    bytes: usize,
+    spare: Vec<Vec<u8>>,
+    used_since_tidy: bool,
+}
+
+impl Spill {
+    fn tidy(&mut self) {
+        if !std::mem::take(&mut self.used_since_tidy) {
+            self.spare.clear();
+        }
+    }
+}
+
+/// Why a record has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoRoom {
+    Full,
+    /// The allocator refused a large record, and no other is waiting whose buffer would do.
+    NoMemory,
+}
+
+pub(crate) fn queue(capacity: usize) -> io::Result<(Writer, Reader)> {
+    let (writer, reader) = record_ring(capacity)?;
+    let spill = Arc::<Mutex<Spill>>::default();
+    let writer = Writer { ring: writer, spill: spill.clone(), large: Vec::new(), len: 0, capacity };
+    Ok((writer, Reader { ring: reader, spill, large: None, capacity }))
+}
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    ring: RingWriter,
+    spill: Arc<Mutex<Spill>>,
+    /// The reserved record, if it is too large for the ring.
+    large: Vec<u8>,
+    len: usize,
+    capacity: usize,
+}
+
+impl Writer {
+    /// The bytes of the next record, which must not be empty. An empty queue takes any size.
+    #[inline]
+    pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
+        self.len = len;
+        if len <= self.ring.max_record() {
+            self.ring.reserve(len).ok_or(NoRoom::Full)
+        } else {
+            self.reserve_large()
+        }
+    }
+
+    fn reserve_large(&mut self) -> Result<&mut [u8], NoRoom> {
+        self.ring.reserve(0).ok_or(NoRoom::Full)?;
+        let mut spill = lock(&self.spill);
+        if spill.bytes > 0 && spill.bytes + self.len > self.capacity {
+            return Err(NoRoom::Full);
+        }
+        spill.used_since_tidy = true;
+        if self.large.is_empty() {
+            self.large = spill.spare.pop().unwrap_or_default();
+        }
+        let refusal = if spill.bytes > 0 { NoRoom::Full } else { NoRoom::NoMemory };
+        drop(spill);
+        if self.large.try_reserve_exact(self.len.saturating_sub(self.large.len())).is_err() {
+            self.large = Vec::new();
+            return Err(refusal);
+        }
+        self.large.resize(self.len, 0);
+        Ok(&mut self.large)
+    }
+
+    /// The bytes that the last successful `reserve` gave.
+    pub fn reserved(&self) -> &[u8] {
+        if self.len <= self.ring.max_record() { self.ring.reserved() } else { &self.large }
+    }
+
+    pub fn reserved_mut(&mut self) -> &mut [u8] {
+        if self.len <= self.ring.max_record() {
+            self.ring.reserve(self.len).unwrap_or_default()
+        } else {
+            &mut self.large
+        }
+    }
+
+    #[inline]
+    pub fn commit(&mut self) {
+        if self.len > self.ring.max_record() {
+            self.spill_large();
+        }
+        self.ring.commit();
+    }
+
+    #[cold]
+    fn spill_large(&mut self) {
+        let mut spill = lock(&self.spill);
+        spill.bytes += self.len;
+        spill.waiting.push_back(std::mem::take(&mut self.large));
+    }
+
+    pub fn gauge(&self) -> RingGauge {
+        self.ring.gauge()
+    }
+
+    /// Frees the large buffers if none was needed since the last call.
+    pub fn tidy(&self) {
+        lock(&self.spill).tidy();
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Reader {
+    ring: RingReader,
+    spill: Arc<Mutex<Spill>>,
+    /// The current record, if it was too large for the ring.
+    large: Option<Vec<u8>>,
+    capacity: usize,
+}
+
+impl Reader {
+    /// Makes the oldest record current, and returns whether there is one.
+    #[inline]
+    pub fn advance(&mut self) -> bool {
+        let Some(record) = self.ring.peek() else { return false };
+        if record.is_empty() && self.large.is_none() {
+            self.fetch_large();
+        }
+        true
+    }
+
+    #[cold]
+    fn fetch_large(&mut self) {
+        self.large = lock(&self.spill).waiting.pop_front();
+    }
+
+    #[inline]
+    pub fn current(&self) -> &[u8] {
+        self.large.as_deref().unwrap_or_else(|| self.ring.current())
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        if self.large.is_some() {
+            self.return_large();
+        }
+        self.ring.release();
+    }
+
+    #[cold]
+    fn return_large(&mut self) {
+        let (mut spill, large) = (lock(&self.spill), self.large.take().unwrap_or_default());
+        spill.bytes -= large.len();
+        spill.spare.push(large);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ring.is_empty()
+    }
+
+    pub fn is_half_empty(&self) -> bool {
+        self.ring.used() <= self.capacity / 2
+    }
+
+    /// Frees the large buffers if none was needed since the last call.
+    pub fn tidy(&self) {
+        lock(&self.spill).tidy();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn push(writer: &mut Writer, len: usize, byte: u8) -> bool {
+        writer.reserve(len).map(|record| record.fill(byte)).map(|()| writer.commit()).is_ok()
+    }
+
+    #[test]
+    fn large_records_keep_their_place_and_are_bounded() {
+        let (mut writer, mut reader) = queue(1024).unwrap();
+        assert!(push(&mut writer, 10, 1) && push(&mut writer, 5000, 2) && push(&mut writer, 20, 3));
+        assert!(!push(&mut writer, 300, 4), "a second large record waits for the first");
+        for (len, byte) in [(10, 1), (5000, 2), (20, 3)] {
+            assert!(reader.advance());
+            assert_eq!(reader.current(), vec![byte; len]);
+            reader.release();
+        }
+        assert!(!reader.advance());
+        assert!(push(&mut writer, 300, 4));
+    }
+}

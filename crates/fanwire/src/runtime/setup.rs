@@ -1,0 +1,108 @@
+//! Turns settings into what the protocol is told.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use fanwire_proto::limits::{IP_AND_UDP_HEADERS, MAX_DATAGRAM};
+use fanwire_proto::wire::UserEnvelope;
+use fanwire_proto::{Config, Identity, Pace, Repair};
+use fanwire_sys::{Interface, hostname, random_u64};
+
+use crate::Settings;
+use crate::error::{Error, Result};
+use crate::io::sockets::Sockets;
+
+/// Jumbo frames must work along the whole path, so they are used only when asked for.
+const ETHERNET_MTU: u32 = 1500;
+const MIN_MTU: u32 = 576;
+
+pub(crate) fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
+    let Interface { name, mtu: most, .. } = interface;
+    let mtu = settings.mtu.map_or(ETHERNET_MTU.min(*most), u32::from);
+    if mtu > *most {
+        return Err(Error::Interface(format!(
+            "the setting `mtu` is {mtu}, but {name} carries at most {most}; lower the setting, or \
+             run `ip link set {name} mtu {mtu}`"
+        )));
+    }
+    if mtu < MIN_MTU {
+        return Err(Error::Interface(format!(
+            "{name} has an MTU of {most}, and at least {MIN_MTU} is needed; choose another \
+             interface, or run `ip link set {name} mtu {MIN_MTU}`"
+        )));
+    }
+    // A packet for a private node grows on its way through loopback.
+    Ok((mtu as usize - IP_AND_UDP_HEADERS).min(MAX_DATAGRAM - UserEnvelope::OVERHEAD))
+}
+
+pub(crate) fn config(
+    settings: &Settings,
+    interface: &Interface,
+    second: Option<&Interface>,
+    sockets: &Sockets,
+) -> Result<Config> {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let narrower = second.filter(|second| second.mtu < interface.mtu).unwrap_or(interface);
+    Ok(Config {
+        domain: settings.domain,
+        name: format!("{program}@{}", hostname()),
+        pid: std::process::id(),
+        interface: interface.address.into(),
+        redundant: second.map(|second| second.address.into()),
+        private: sockets.is_private(),
+        port: sockets.port(),
+        advertise: settings.advertise.map(|at| {
+            SocketAddr::from((*at.ip(), if at.port() == 0 { sockets.port() } else { at.port() }))
+        }),
+        transport: settings.transport.fixed(),
+        shares_memory: settings.shares_memory(),
+        groups: settings.groups,
+        data_port: settings.data_port,
+        keys: settings.keys.clone(),
+        datagram: datagram_size(settings, narrower)?,
+        socket_buffer: sockets.receive_buffer(),
+        memory: settings.memory,
+        node_timeout: settings.node_timeout,
+        pace: match settings.pace {
+            crate::Pace::Slowest => Pace::Slowest,
+            crate::Pace::Fastest => Pace::Fastest,
+            crate::Pace::Source => Pace::Source,
+        },
+        max_stall: settings.max_stall,
+        data_limit: settings.data_limit,
+        repair_limit: settings.repair_limit,
+        min_batch: settings.min_batch,
+        max_batch_delay: settings.max_batch_delay,
+        max_delay: settings.max_delay,
+        retain: settings.retain,
+        retain_bytes: settings.retain_bytes,
+        history_limit: settings.history_limit,
+        linger: settings.linger,
+        discovery_hold: settings.discovery_hold,
+        max_lanes: settings.max_lanes,
+        repair: match settings.repair {
+            crate::Repair::Sender => Repair::Sender,
+            crate::Repair::Peers => Repair::Peers,
+        },
+        replicas: settings.replicas,
+        token_interval: settings.token_interval,
+        head_start: Default::default(),
+    })
+}
+
+pub(crate) fn random() -> Result<u64> {
+    random_u64().map_err(Error::io("draw a random number"))
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    for chunk in bytes.chunks_mut(8) {
+        chunk.copy_from_slice(&random()?.to_le_bytes()[..chunk.len()]);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn identity() -> Result<Identity> {
+    Ok(Identity { id: random()?.into(), salt: random()?, secret: random()?, seed: random()? })
+}
