@@ -5,15 +5,15 @@ use std::ops::{Deref, DerefMut};
 use fanwire_sys::LockGuard;
 
 use crate::runtime::driver::{Driver, Threaded};
-use crate::runtime::publish_queue::OutboxWriter;
+use crate::runtime::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
 #[derive(Debug)]
-pub(crate) enum Room<'a> {
+pub(crate) enum ClaimBuffer<'a> {
     /// In the packet, unless the message runs across packets.
     Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
     /// In the queue to the node's thread.
-    Queued(LockGuard<'a, OutboxWriter>, &'a Threaded),
+    Queued(LockGuard<'a, PublishWriter>, &'a Threaded),
 }
 
 /// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim). Dropping it
@@ -37,12 +37,12 @@ pub(crate) enum Room<'a> {
 pub struct Claim<'a> {
     driver: &'a Driver,
     /// `None` once committed.
-    room: Option<Room<'a>>,
+    room: Option<ClaimBuffer<'a>>,
 }
 
 impl<'a> Claim<'a> {
     #[inline]
-    pub(crate) fn new(driver: &'a Driver, room: Room<'a>) -> Self {
+    pub(crate) fn new(driver: &'a Driver, room: ClaimBuffer<'a>) -> Self {
         driver.set_claim_open(true);
         Self { driver, room: Some(room) }
     }
@@ -61,7 +61,7 @@ impl<'a> Claim<'a> {
 
     /// Takes the room, while its lock still makes this thread the only claimant.
     #[inline]
-    fn take_room(&mut self) -> Option<Room<'a>> {
+    fn take_room(&mut self) -> Option<ClaimBuffer<'a>> {
         let room = self.room.take().inspect(|_| self.driver.set_claim_open(false));
         // A claim that was open across a fork is the parent's to finish.
         room.filter(|_| !self.driver.origin.is_inherited())
@@ -70,13 +70,13 @@ impl<'a> Claim<'a> {
     #[inline]
     fn finish(mut self, more_follows: bool) {
         match self.take_room() {
-            Some(Room::Direct(mut reactor, claim)) => {
+            Some(ClaimBuffer::Direct(mut reactor, claim)) => {
                 let backlog = reactor.node.commit(claim);
                 Driver::after_publish(&mut reactor, backlog, more_follows);
             }
-            Some(Room::Queued(mut outbox, threaded)) => {
-                let announce = outbox.commit(more_follows);
-                drop(outbox);
+            Some(ClaimBuffer::Queued(mut publish_queue, threaded)) => {
+                let announce = publish_queue.commit(more_follows);
+                drop(publish_queue);
                 if announce {
                     self.driver.announce(threaded);
                 }
@@ -89,7 +89,7 @@ impl<'a> Claim<'a> {
 impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(Room::Direct(mut reactor, claim)) = self.take_room() {
+        if let Some(ClaimBuffer::Direct(mut reactor, claim)) = self.take_room() {
             reactor.node.abandon(claim);
         }
     }
@@ -101,8 +101,8 @@ impl Deref for Claim<'_> {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.room {
-            Some(Room::Direct(reactor, claim)) => reactor.node.claimed(claim),
-            Some(Room::Queued(outbox, _)) => outbox.reserved(),
+            Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.claimed(claim),
+            Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved(),
             None => &[],
         }
     }
@@ -112,8 +112,8 @@ impl DerefMut for Claim<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.room {
-            Some(Room::Direct(reactor, claim)) => reactor.node.claimed_mut(claim),
-            Some(Room::Queued(outbox, _)) => outbox.reserved_mut(),
+            Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.claimed_mut(claim),
+            Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved_mut(),
             None => &mut [],
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_sys::{MetricsServer, ProcessBound, spawn_thread};
 
-use super::feed::is_in_feed;
+use super::feed::is_in_callback;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 use crate::runtime::etcd;
@@ -43,12 +43,12 @@ impl Closer {
     fn close(self: &Arc<Self>, request: CloseRequest) -> Result<Outcome> {
         let (driver, began) = (&self.driver, Instant::now());
         driver.check_process()?;
-        if is_in_feed() {
+        if is_in_callback() {
             self.close_in_background(request);
             return Err(Error::InCallback);
         }
         if let Some(threaded) = &driver.threaded {
-            driver.lock_claimable(&threaded.outbox)?.closed = true;
+            driver.lock_claimable(&threaded.publish_queue)?.closed = true;
         }
         driver.change(|reactor| {
             reactor.begin_closing(request.aborted);

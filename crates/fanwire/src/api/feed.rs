@@ -22,18 +22,18 @@ pub enum Fed {
 
 pub(crate) type Fill = Box<dyn FnMut(&mut Vec<u8>) -> Fed + Send>;
 
-thread_local!(static IN_FEED: Cell<bool> = const { Cell::new(false) });
+thread_local!(static IN_CALLBACK: Cell<bool> = const { Cell::new(false) });
 
 /// Whether this thread is inside a feed's or a live object's code, and so holds a reactor.
-pub(crate) fn is_in_feed() -> bool {
-    IN_FEED.get()
+pub(crate) fn is_in_callback() -> bool {
+    IN_CALLBACK.get()
 }
 
 /// Runs application code under the reactor's lock. `None` if it panicked.
-pub(crate) fn in_feed<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let before = IN_FEED.replace(true);
+pub(crate) fn run_callback<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let before = IN_CALLBACK.replace(true);
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    IN_FEED.set(before);
+    IN_CALLBACK.set(before);
     result.ok()
 }
 
@@ -100,7 +100,7 @@ impl Feed {
         }
         if self.driver.threaded.is_none() {
             // If this thread holds the reactor already, its next turn finds the mark.
-            drop(self.driver.turn(None));
+            drop(self.driver.do_work(None));
         }
         self.driver.check_running()
     }

@@ -14,15 +14,15 @@ use super::subscriber::Events;
 use crate::diagnostics::info::CurrentInterface;
 use crate::diagnostics::metrics;
 use crate::error::{Error, Result};
-use crate::io::interfaces::Attachment;
+use crate::io::interfaces::SelectedInterface;
 use crate::io::seeds::Seeds;
-use crate::runtime::conflation::Latest;
+use crate::runtime::conflation::ConflationBuffer;
 use crate::runtime::driver::{Driver, Threaded};
 use crate::runtime::etcd::Etcd;
 use crate::runtime::event_queue::inbox;
-use crate::runtime::publish_queue::outbox;
+use crate::runtime::publish_queue::publish_queue;
 use crate::runtime::reactor;
-use crate::runtime::reactor::Store;
+use crate::runtime::reactor::EventStore;
 use crate::runtime::thread;
 use crate::sync::WakeRequest;
 use crate::{
@@ -85,8 +85,8 @@ impl Node {
         let origin = Origin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings)?;
-        let mut attachments = vec![Attachment::first(&settings, &seeds)?];
-        attachments.extend(Attachment::second(&settings, &attachments[0].interface)?);
+        let mut attachments = vec![SelectedInterface::first(&settings, &seeds)?];
+        attachments.extend(SelectedInterface::second(&settings, &attachments[0].interface)?);
         let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
         let waker = new_waker()?;
         let mut reactor = reactor::Reactor::open(&settings, &attachments, seeds, &waker)?;
@@ -96,10 +96,10 @@ impl Node {
         reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {
-            let (writer, reader) = outbox().map_err(Error::io("make the node's queue"))?;
-            reactor.outbox = Some(reader);
+            let (writer, reader) = publish_queue().map_err(Error::io("make the node's queue"))?;
+            reactor.publish_queue = Some(reader);
             threaded = Some(Threaded {
-                outbox: Lock::new(writer),
+                publish_queue: Lock::new(writer),
                 asleep: WakeRequest::default(),
                 flush: AtomicBool::new(false),
                 contenders: AtomicUsize::new(0),
@@ -228,10 +228,11 @@ impl Node {
         let (writer, inbox) =
             inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
         let (store, latest) = if subscription.latest {
-            let latest = Arc::new(Mutex::new(Latest::new(self.driver.lock()?.node.budget())));
-            (Store::Latest(latest.clone(), writer.state.clone()), Some((latest, writer)))
+            let latest =
+                Arc::new(Mutex::new(ConflationBuffer::new(self.driver.lock()?.node.budget())));
+            (EventStore::Conflated(latest.clone(), writer.state.clone()), Some((latest, writer)))
         } else {
-            (Store::Queue(writer), None)
+            (EventStore::Queue(writer), None)
         };
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
         let id = self.driver.change(|reactor| reactor.subscribe(&patterns, terms, store))?;
@@ -248,7 +249,7 @@ impl Node {
     pub fn drive(&self) -> Result<()> {
         self.driver.check_process()?;
         if self.driver.threaded.is_none() {
-            self.driver.turn(None)?;
+            self.driver.do_work(None)?;
         }
         self.driver.check_running()
     }
@@ -285,7 +286,7 @@ impl Node {
             descriptor.clear();
             request.raise();
         }
-        let more = driver.threaded.is_none() && driver.turn(None)?;
+        let more = driver.threaded.is_none() && driver.do_work(None)?;
         let mut reactor = driver.lock()?;
         if more || reactor.take_unseen_news(driver.threaded.is_none()) || reactor.has_events() {
             return Ok(Some(Duration::ZERO));

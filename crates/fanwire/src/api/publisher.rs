@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use fanwire_proto::{Refusal, TopicId, WhenFull};
 
-use super::claim::{Claim, Room};
+use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
-use crate::runtime::back_pressure::Gate;
+use crate::runtime::back_pressure::TopicFlag;
 use crate::runtime::driver::Driver;
 use crate::runtime::reactor::Reactor;
 
@@ -21,7 +21,7 @@ pub struct Publisher {
     pub(crate) driver: Arc<Driver>,
     id: TopicId,
     topic: Box<str>,
-    gate: Gate,
+    gate: TopicFlag,
     max_message: usize,
 }
 
@@ -32,7 +32,11 @@ impl Publisher {
         id: TopicId,
         topic: &str,
     ) -> Self {
-        let gate = reactor.outbox.as_mut().map(|outbox| outbox.gate(id)).unwrap_or_default();
+        let gate = reactor
+            .publish_queue
+            .as_mut()
+            .map(|publish_queue| publish_queue.gate(id))
+            .unwrap_or_default();
         Self { driver, id, topic: topic.into(), gate, max_message: reactor.node.max_message() }
     }
 
@@ -211,16 +215,16 @@ impl Publisher {
     pub(crate) fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
         if let Some(threaded) = &self.driver.threaded {
-            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
-            let written = outbox.reserve(self.id, &self.gate, data.len());
+            let mut publish_queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            let written = publish_queue.reserve(self.id, &self.gate, data.len());
             let written = written.map(|message| message.copy_from_slice(data));
             let announce = if written.is_ok() {
-                outbox.commit(more_follows)
+                publish_queue.commit(more_follows)
             } else {
-                outbox.take_unannounced()
+                publish_queue.take_unannounced()
             };
             if announce {
-                drop(outbox);
+                drop(publish_queue);
                 self.driver.announce(threaded);
             }
             return written;
@@ -240,17 +244,18 @@ impl Publisher {
     fn reserve(&self, len: usize) -> Result<Claim<'_>> {
         self.check_size(len)?;
         let room = if let Some(threaded) = &self.driver.threaded {
-            let mut outbox = self.driver.lock_claimable(&threaded.outbox)?;
-            let zeroed = outbox.reserve(self.id, &self.gate, len).map(|message| message.fill(0));
-            if zeroed.is_err() && outbox.take_unannounced() {
+            let mut publish_queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            let zeroed =
+                publish_queue.reserve(self.id, &self.gate, len).map(|message| message.fill(0));
+            if zeroed.is_err() && publish_queue.take_unannounced() {
                 self.driver.announce(threaded);
             }
             zeroed?;
-            Room::Queued(outbox, threaded)
+            ClaimBuffer::Queued(publish_queue, threaded)
         } else {
             let mut reactor = self.driver.lock()?;
             let claim = reactor.node.claim(self.id, len).map_err(refused(len))?;
-            Room::Direct(reactor, claim)
+            ClaimBuffer::Direct(reactor, claim)
         };
         Ok(Claim::new(&self.driver, room))
     }

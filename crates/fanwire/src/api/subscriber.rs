@@ -6,10 +6,10 @@ use std::time::Duration;
 use fanwire_proto::SubscriptionId;
 
 use crate::error::{Error, Result};
-use crate::runtime::conflation::Latest;
+use crate::runtime::conflation::ConflationBuffer;
 use crate::runtime::driver::Driver;
 use crate::runtime::event::Event;
-use crate::runtime::event_queue::{InboxReader, InboxWriter};
+use crate::runtime::event_queue::{EventReader, EventWriter};
 use crate::sync::lock;
 
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
@@ -28,9 +28,9 @@ pub struct Subscriber {
 #[derive(Debug)]
 pub(crate) struct Events {
     pub id: SubscriptionId,
-    pub inbox: InboxReader,
+    pub inbox: EventReader,
     /// A conflating subscription fills its own queue, one stream at a time.
-    pub latest: Option<(Arc<Mutex<Latest>>, InboxWriter)>,
+    pub latest: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
 }
 
 impl Events {
@@ -96,7 +96,7 @@ impl Subscriber {
         let Self { driver, events } = self;
         driver.check_process()?;
         if events.any(driver) {
-            return if driver.threaded.is_some() { Ok(()) } else { driver.keep_up() };
+            return if driver.threaded.is_some() { Ok(()) } else { driver.maintain() };
         }
         let state = events.inbox.state.clone();
         driver.wait_for(&state.arrived, timeout, || match events.any(driver) {
@@ -117,9 +117,9 @@ impl Subscriber {
         driver.check_process()?;
         if driver.threaded.is_none() {
             if events.any(driver) {
-                driver.keep_up()?;
+                driver.maintain()?;
             } else {
-                driver.look()?;
+                driver.poll_once()?;
             }
         }
         let stopped = driver.is_stopped();

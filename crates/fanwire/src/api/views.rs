@@ -9,8 +9,8 @@ use fanwire_proto::NodeId;
 use crate::Node;
 use crate::error::{Error, Result, check_topic};
 use crate::runtime::driver::Driver;
-pub(crate) use crate::runtime::view_queue::Board;
-use crate::runtime::view_queue::Place;
+pub(crate) use crate::runtime::view_queue::ViewQueue;
+use crate::runtime::view_queue::WatchKey;
 
 /// Who publishes a topic and who subscribes to it, at one point.
 ///
@@ -38,8 +38,8 @@ pub struct View {
 #[derive(Debug)]
 pub struct Views {
     pub(crate) driver: Arc<Driver>,
-    pub(crate) board: Arc<Board>,
-    place: Place,
+    pub(crate) board: Arc<ViewQueue>,
+    place: WatchKey,
     /// Where the views come from, if not from the reactor.
     etcd: Option<Arc<Membership>>,
 }

@@ -21,7 +21,7 @@ const NO_ROUTE_YET: &str = "towards the peers";
 
 /// How an interface was chosen, which decides what the node follows and who can reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Choice {
+pub(crate) enum InterfaceChoice {
     /// The settings name no network, so the node keeps to its host and its user.
     Private,
     /// By a name, an address or a network. The node serves that interface alone.
@@ -32,15 +32,15 @@ pub(crate) enum Choice {
 
 /// One of a node's networks.
 #[derive(Clone, Debug)]
-pub(crate) struct Attachment {
-    pub choice: Choice,
+pub(crate) struct SelectedInterface {
+    pub choice: InterfaceChoice,
     /// As it was last seen with an address, if it ever has been.
     pub interface: Interface,
     pub is_up: bool,
 }
 
-impl Attachment {
-    fn new(choice: Choice, interface: Interface) -> Self {
+impl SelectedInterface {
+    fn new(choice: InterfaceChoice, interface: Interface) -> Self {
         Self { choice, is_up: interface.has_address(), interface }
     }
 
@@ -48,11 +48,13 @@ impl Attachment {
     pub fn first(settings: &Settings, seeds: &Seeds) -> Result<Self> {
         let targets = seeds.wait(LOOKUP_PATIENCE);
         let (chosen, choice) = match &settings.interface {
-            Some(spec) => (Interface::select_or_await(spec), Choice::Named(spec.clone())),
-            None if settings.ways_in().is_empty() => (Interface::loopback(), Choice::Private),
+            Some(spec) => (Interface::select_or_await(spec), InterfaceChoice::Named(spec.clone())),
+            None if settings.ways_in().is_empty() => {
+                (Interface::loopback(), InterfaceChoice::Private)
+            }
             None => {
                 let chosen = first_route(&targets).ok_or_else(|| no_way_to_look_up(settings))?;
-                (chosen, Choice::Routed(targets))
+                (chosen, InterfaceChoice::Routed(targets))
             }
         };
         let usable = chosen.and_then(|interface| check_usable(settings, interface));
@@ -77,21 +79,21 @@ impl Attachment {
                  apart; give each network a subnet of its own"
             )))
         } else {
-            Ok(Some(Self::new(Choice::Named(spec.clone()), second)))
+            Ok(Some(Self::new(InterfaceChoice::Named(spec.clone()), second)))
         }
     }
 
     /// The interface as it is now; `None` while it is gone or has no address.
     pub fn look(&self) -> std::result::Result<Option<Interface>, InterfaceError> {
         let found = match &self.choice {
-            Choice::Named(spec) => self.interface.reselect(spec),
-            Choice::Routed(targets) => match outward_route(targets) {
+            InterfaceChoice::Named(spec) => self.interface.reselect(spec),
+            InterfaceChoice::Routed(targets) => match outward_route(targets) {
                 Err(InterfaceError::Query(error)) => Err(InterfaceError::Query(error)),
                 Ok(routed) if !routed.loopback => Ok(Some(routed)),
                 // Peers in its own subnet need no route.
                 _ => self.interface.reselect(&self.interface.name),
             },
-            Choice::Private => Ok(None),
+            InterfaceChoice::Private => Ok(None),
         };
         found.map(|found| found.filter(|interface| !interface.loopback))
     }

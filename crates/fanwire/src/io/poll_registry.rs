@@ -10,7 +10,7 @@ use super::sockets::redundant::{LANES_OUT_B, OWN_B};
 use super::sockets::{LANES_OUT, OWN, Sockets};
 
 #[derive(Debug)]
-pub(crate) struct Watch {
+pub(crate) struct PollRegistry {
     /// The waker, and then each socket by its number.
     pub polled: PollSet,
     /// Made only for an application that asks, since it adds work to every packet's arrival.
@@ -18,7 +18,7 @@ pub(crate) struct Watch {
     full: [bool; 4],
 }
 
-impl Watch {
+impl PollRegistry {
     pub fn new(waker: &Waker, sockets: &mut Sockets) -> Self {
         let mut polled = PollSet::new();
         polled.push(waker.as_fd());

@@ -33,7 +33,7 @@ const BEACON_PATIENCE: Duration = Duration::from_millis(20);
 const AGE_INTERVAL: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
-pub(crate) struct Intake {
+pub(crate) struct SocketPoller {
     batch: ReceiveBatch,
     /// The socket that last had messages, and when that was noticed.
     busy: Option<(usize, Time)>,
@@ -77,7 +77,7 @@ impl Target<'_> {
     }
 }
 
-impl Intake {
+impl SocketPoller {
     pub fn new(host_only: bool, loss: f64, seed: u64) -> Self {
         Self {
             batch: ReceiveBatch::new(SLOTS),

@@ -16,20 +16,20 @@ const SHUT: u8 = 255;
 
 /// Which flag a topic obeys.
 #[derive(Clone, Debug)]
-pub(crate) struct Gate(Arc<AtomicU8>);
+pub(crate) struct TopicFlag(Arc<AtomicU8>);
 
-impl Default for Gate {
+impl Default for TopicFlag {
     fn default() -> Self {
         Self(Arc::new(AtomicU8::new(OPEN)))
     }
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Flags(Arc<[AtomicBool; 256]>);
+pub(crate) struct SharedFlags(Arc<[AtomicBool; 256]>);
 
-impl Flags {
+impl SharedFlags {
     #[inline]
-    pub fn stop(&self, gate: &Gate) -> bool {
+    pub fn stop(&self, gate: &TopicFlag) -> bool {
         self.at(gate.0.load(Relaxed)).load(Relaxed)
     }
 
@@ -40,25 +40,30 @@ impl Flags {
 }
 
 #[derive(Debug)]
-pub(crate) struct Gates {
-    pub flags: Flags,
-    by_topic: Vec<Gate>,
+pub(crate) struct BackPressureFlags {
+    pub flags: SharedFlags,
+    by_topic: Vec<TopicFlag>,
     /// One topic for each raised flag of an audience, and each that is shut on its own.
     shut: Vec<TopicId>,
     /// The node's, when the topics were tied.
     grouping: u64,
 }
 
-impl Gates {
+impl BackPressureFlags {
     pub fn new() -> Self {
         let flags = std::array::from_fn(|index| AtomicBool::new(index == usize::from(SHUT)));
-        Self { flags: Flags(Arc::new(flags)), by_topic: Vec::new(), shut: Vec::new(), grouping: 0 }
+        Self {
+            flags: SharedFlags(Arc::new(flags)),
+            by_topic: Vec::new(),
+            shut: Vec::new(),
+            grouping: 0,
+        }
     }
 
-    pub fn of(&mut self, topic: TopicId) -> Gate {
+    pub fn of(&mut self, topic: TopicId) -> TopicFlag {
         let index = topic.0 as usize;
         if index >= self.by_topic.len() {
-            self.by_topic.resize_with(index + 1, Gate::default);
+            self.by_topic.resize_with(index + 1, TopicFlag::default);
         }
         self.by_topic[index].clone()
     }

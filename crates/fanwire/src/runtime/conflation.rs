@@ -10,10 +10,10 @@ use fanwire_proto::{
     Budget, Charge, Delivery, EndReason, NodeId, StreamName, SubscriptionId, Time, heap_size,
 };
 
-use super::event_queue::{InboxWriter, extent};
+use super::event_queue::{EventWriter, extent};
 
 /// What a place in the table takes, with its entries in the lists of places.
-const PLACE_BYTES: usize = size_of::<News>() + 2 * size_of::<usize>();
+const PLACE_BYTES: usize = size_of::<PendingUpdate>() + 2 * size_of::<usize>();
 
 /// What a stream takes beside its place and its message: its name, and its entry in the index.
 fn name_bytes(topic: &str) -> usize {
@@ -25,7 +25,7 @@ const SOURCE_BYTES: usize = 512;
 
 /// What one stream has that its reader has not been given.
 #[derive(Debug)]
-struct News {
+struct PendingUpdate {
     source: NodeId,
     topic: Arc<str>,
     start: Option<u64>,
@@ -40,8 +40,8 @@ struct News {
 }
 
 #[derive(Debug)]
-pub(crate) struct Latest {
-    streams: Vec<News>,
+pub(crate) struct ConflationBuffer {
+    streams: Vec<PendingUpdate>,
     by_name: BTreeMap<NodeId, BTreeMap<Arc<str>, usize>>,
     /// The streams with news, oldest first, so that a busy topic cannot starve a quiet one.
     ready: VecDeque<usize>,
@@ -52,7 +52,7 @@ pub(crate) struct Latest {
     charge: Charge,
 }
 
-impl Latest {
+impl ConflationBuffer {
     pub fn new(memory: &Budget) -> Self {
         let (streams, by_name, ready, free) = Default::default();
         let charge = memory.share(memory.limit() / 2).empty_charge();
@@ -81,7 +81,7 @@ impl Latest {
         if !self.has_room(PLACE_BYTES + name_bytes(stream.topic) + heap_size(len)) {
             return None;
         }
-        let news = News {
+        let update = PendingUpdate {
             source: stream.source,
             topic: stream.topic.into(),
             start: None,
@@ -93,10 +93,10 @@ impl Latest {
             listed: false,
         };
         let index = self.free.pop().unwrap_or(self.streams.len());
-        self.by_name.entry(stream.source).or_default().insert(news.topic.clone(), index);
+        self.by_name.entry(stream.source).or_default().insert(update.topic.clone(), index);
         match self.streams.get_mut(index) {
-            Some(place) => *place = news,
-            None => self.streams.push(news),
+            Some(place) => *place = update,
+            None => self.streams.push(update),
         }
         self.contents += name_bytes(stream.topic);
         self.recharge();
@@ -139,48 +139,49 @@ impl Latest {
         if data.len() > self.streams[index].data.capacity() && !self.grow(index, data.len()) {
             return None;
         }
-        let news = &mut self.streams[index];
-        if !std::mem::replace(&mut news.listed, true) {
+        let update = &mut self.streams[index];
+        if !std::mem::replace(&mut update.listed, true) {
             self.ready.push_back(index);
         }
         // A publisher that timed out and came back has not ended after all.
-        news.end = None;
+        update.end = None;
         let (seq, count) = match delivery {
             Delivery::Message { seq, .. } => (seq, 1),
             Delivery::Run(run) => (run.end() - 1, run.count.into()),
             Delivery::Start { seq } => {
-                news.start = Some(seq);
+                update.start = Some(seq);
                 return Some(0);
             }
             Delivery::Loss { last, .. } => {
-                news.passed = last + 1;
+                update.passed = last + 1;
                 return Some(0);
             }
             Delivery::End(reason) => {
-                news.end = Some(reason);
+                update.end = Some(reason);
                 return Some(0);
             }
         };
-        news.data.clear();
-        news.data.extend_from_slice(data);
-        news.passed = seq + 1;
-        Some(count - u64::from(news.newest.replace((seq, now)).is_none()))
+        update.data.clear();
+        update.data.extend_from_slice(data);
+        update.passed = seq + 1;
+        Some(count - u64::from(update.newest.replace((seq, now)).is_none()))
     }
 
     /// Moves the oldest stream's news to an empty queue, which has room for all of it.
-    pub fn take(&mut self, subscription: SubscriptionId, into: &mut InboxWriter) {
+    pub fn take(&mut self, subscription: SubscriptionId, into: &mut EventWriter) {
         let Some(index) = self.ready.pop_front() else { return };
-        let news = &mut self.streams[index];
-        let stream = StreamName { subscription, source: news.source, topic: &news.topic };
-        let (newest, end) = (news.newest.take(), news.end.take());
+        let update = &mut self.streams[index];
+        let stream = StreamName { subscription, source: update.source, topic: &update.topic };
+        let (newest, end) = (update.newest.take(), update.end.take());
         let loss =
             |first: u64, end: u64| (first < end).then(|| Delivery::Loss { first, last: end - 1 });
-        let (before, after) = newest.map_or((news.passed, news.passed), |(seq, _)| (seq, seq + 1));
+        let (before, after) =
+            newest.map_or((update.passed, update.passed), |(seq, _)| (seq, seq + 1));
         let events = [
-            news.start.take().map(|seq| Delivery::Start { seq }),
-            loss(news.next, before),
-            newest.map(|(seq, _)| Delivery::Message { seq, data: &news.data }),
-            loss(after, news.passed),
+            update.start.take().map(|seq| Delivery::Start { seq }),
+            loss(update.next, before),
+            newest.map(|(seq, _)| Delivery::Message { seq, data: &update.data }),
+            loss(after, update.passed),
             end.map(Delivery::End),
         ];
         let arrived = newest.map_or(Time::NEVER, |(_, arrived)| arrived);
@@ -192,7 +193,7 @@ impl Latest {
                 let _ = into.offer(arrived, stream, Delivery::Loss { first, last });
             }
         }
-        (news.next, news.listed) = (news.passed, false);
+        (update.next, update.listed) = (update.passed, false);
         // Streams with no news are kept only to save allocations, and must leave room for news.
         if end.is_some() || self.charge.bytes() > self.charge.budget().limit() / 2 {
             self.forget(index);
@@ -200,7 +201,7 @@ impl Latest {
     }
 
     fn forget(&mut self, index: usize) {
-        let News { source, topic, data, .. } = &mut self.streams[index];
+        let PendingUpdate { source, topic, data, .. } = &mut self.streams[index];
         self.contents -= name_bytes(topic) + heap_size(std::mem::take(data).capacity());
         self.free.push(index);
         if let Some(topics) = self.by_name.get_mut(source) {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{Lock, LockGuard, Origin, PollSet, ProcessBound, Waker};
 
-use super::publish_queue::OutboxWriter;
+use super::publish_queue::PublishWriter;
 use super::reactor::{Reactor, now};
 use crate::Idle;
-use crate::api::feed::is_in_feed;
+use crate::api::feed::is_in_callback;
 use crate::error::{Error, Result};
 use crate::services::Switchboard;
 use crate::sync::{Signal, WakeRequest, lock};
@@ -24,13 +24,13 @@ const READ_INTERVAL: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 /// One call takes no more turns than this, however fast packets come.
-const MAX_TURNS: usize = 1024;
+const MAX_CYCLES: usize = 1024;
 
 /// What only a node on its own thread has.
 #[derive(Debug)]
 pub(crate) struct Threaded {
     /// Publishing threads take turns at this; the reactor never does.
-    pub outbox: Lock<OutboxWriter>,
+    pub publish_queue: Lock<PublishWriter>,
     /// Raised while the reactor sleeps.
     pub asleep: WakeRequest,
     /// Threads that wait for the reactor's lock, to which the reactor gives way.
@@ -116,7 +116,7 @@ impl Driver {
         if self.claimant.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::ClaimOpen);
         }
-        if is_in_feed() { Err(Error::InCallback) } else { Ok(()) }
+        if is_in_callback() { Err(Error::InCallback) } else { Ok(()) }
     }
 
     #[inline]
@@ -129,7 +129,7 @@ impl Driver {
 
     fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
         self.check_process()?;
-        if is_in_feed() {
+        if is_in_callback() {
             return Err(Error::InCallback);
         }
         threaded.contenders.fetch_add(1, Ordering::Relaxed);
@@ -191,22 +191,22 @@ impl Driver {
         // A ring needs no more than the flush.
         let mut more = (!reactor.is_at_rest(now) && reactor.send(now))
             || now >= reactor.last_read + READ_INTERVAL;
-        for _ in 0..MAX_TURNS {
+        for _ in 0..MAX_CYCLES {
             if !more {
                 return;
             }
-            more = reactor.turn(None, flush);
+            more = reactor.do_work(None, flush);
         }
     }
 
     /// Caller-driven: one turn. Returns whether another is needed at once.
     #[inline]
-    pub fn turn(&self, ready: Option<&PollSet>) -> Result<bool> {
-        Ok(self.turn_locked(&mut *self.lock()?, ready))
+    pub fn do_work(&self, ready: Option<&PollSet>) -> Result<bool> {
+        Ok(self.do_work_locked(&mut *self.lock()?, ready))
     }
 
-    fn turn_locked(&self, reactor: &mut Reactor, ready: Option<&PollSet>) -> bool {
-        let more = reactor.turn(ready, true);
+    fn do_work_locked(&self, reactor: &mut Reactor, ready: Option<&PollSet>) -> bool {
+        let more = reactor.do_work(ready, true);
         if reactor.is_stopped() {
             self.stopped.store(true, Ordering::Release);
         }
@@ -215,10 +215,10 @@ impl Driver {
 
     /// Caller-driven, for a poll: a turn, or only a glance if one has just been taken.
     #[inline]
-    pub fn look(&self) -> Result<()> {
+    pub fn poll_once(&self) -> Result<()> {
         let mut reactor = self.lock_claimable(&self.reactor)?;
-        if !reactor.glance() {
-            self.turn_locked(&mut reactor, None);
+        if !reactor.poll_rings() {
+            self.do_work_locked(&mut reactor, None);
         }
         Ok(())
     }
@@ -226,10 +226,10 @@ impl Driver {
     /// Caller-driven, with events still queued: sends what is waiting to be flushed, and keeps
     /// the node alive.
     #[inline]
-    pub fn keep_up(&self) -> Result<()> {
+    pub fn maintain(&self) -> Result<()> {
         let mut reactor = self.lock()?;
         if !reactor.node.is_drained() || now() >= reactor.last_read + READ_INTERVAL {
-            reactor.turn(None, true);
+            reactor.do_work(None, true);
         }
         Ok(())
     }
@@ -265,10 +265,10 @@ impl Driver {
         attempt: &mut dyn FnMut() -> Result<T>,
     ) -> Result<T> {
         self.check_process()?;
-        if is_in_feed() {
+        if is_in_callback() {
             return Err(Error::InCallback);
         }
-        let mut more = self.threaded.is_none() && self.turn(None)?;
+        let mut more = self.threaded.is_none() && self.do_work(None)?;
         // Those who wait for the node's own thread would only slow it by looking all the time.
         let may_spin = self.threaded.is_none() || !std::ptr::eq(signal, &self.progress);
         let mut awake_until = self.idle.wakefulness().filter(|_| may_spin).map(|time| now() + time);
@@ -287,25 +287,25 @@ impl Driver {
             match ticket {
                 _ if left.is_zero() => return Err(Error::TimedOut),
                 Some(ticket) => signal.wait(ticket, left),
-                None if more => more = self.turn(None)?,
+                None if more => more = self.do_work(None)?,
                 None if awake_until.is_some() => {
                     awake_until = awake_until.filter(|&until| now < until);
                     self.idle.pause();
-                    more = self.threaded.is_none() && self.turn(None)?;
+                    more = self.threaded.is_none() && self.do_work(None)?;
                 }
-                None => more = self.sleep_and_turn(left)?,
+                None => more = self.sleep_and_work(left)?,
             }
         }
     }
 
-    fn sleep_and_turn(&self, left: Duration) -> Result<bool> {
+    fn sleep_and_work(&self, left: Duration) -> Result<bool> {
         let mut polled = std::mem::replace(&mut *lock(&self.polled), PollSet::new());
         let mut reactor = self.lock()?;
         reactor.watched(&mut polled);
         let timeout = reactor.timeout().min(left).min(LONGEST_SLEEP);
         drop(reactor);
         polled.wait(Some(timeout)).map_err(Error::io("wait for packets"))?;
-        let more = self.turn(Some(&polled));
+        let more = self.do_work(Some(&polled));
         *lock(&self.polled) = polled;
         more
     }

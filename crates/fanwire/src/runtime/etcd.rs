@@ -10,7 +10,7 @@ use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Node, TopicView};
 use fanwire_sys::Waker;
 
-use crate::api::views::Board;
+use crate::api::views::ViewQueue;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 use crate::{Notice, Reactor, Settings};
@@ -35,7 +35,7 @@ struct News {
 struct Mailbox {
     news: Mutex<News>,
     has_news: AtomicBool,
-    views: Arc<Board>,
+    views: Arc<ViewQueue>,
     waker: Waker,
 }
 
@@ -93,7 +93,7 @@ impl Etcd {
     pub fn start(
         settings: &Settings,
         node: &mut Node,
-        views: &Arc<Board>,
+        views: &Arc<ViewQueue>,
         waker: &Waker,
     ) -> Result<Option<Self>> {
         if settings.etcd.is_empty() {

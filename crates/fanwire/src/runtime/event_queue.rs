@@ -14,7 +14,7 @@ use fanwire_sys::RingGauge;
 use super::event::{End, Event, Loss, Message, Start};
 use super::reactor::now;
 use super::record_queue as queue;
-use super::record_queue::{NoRoom, queue};
+use super::record_queue::{ReserveError, queue};
 use crate::sync::{Signal, WakeRequest};
 
 /// The kind, the length of the topic, the source, a number and the time of arrival. The topic
@@ -35,7 +35,7 @@ const ABORTED: u8 = 6;
 struct Consumed(AtomicU64);
 
 #[derive(Debug)]
-pub(crate) struct InboxState {
+pub(crate) struct EventQueueState {
     pub arrived: Signal,
     /// The reactor found the queue full.
     wants_room: WakeRequest,
@@ -48,7 +48,7 @@ pub(crate) struct InboxState {
     breaches: AtomicU64,
 }
 
-impl InboxState {
+impl EventQueueState {
     pub fn consumed(&self) -> u64 {
         self.consumed.0.load(Ordering::Relaxed)
     }
@@ -72,9 +72,9 @@ impl InboxState {
 pub(crate) fn inbox(
     capacity: usize,
     budget: Option<Duration>,
-) -> io::Result<(InboxWriter, InboxReader)> {
+) -> io::Result<(EventWriter, EventReader)> {
     let (writer, reader) = queue(capacity)?;
-    let state = Arc::new(InboxState {
+    let state = Arc::new(EventQueueState {
         arrived: Signal::default(),
         wants_room: WakeRequest::default(),
         consumed: Consumed::default(),
@@ -83,27 +83,27 @@ pub(crate) fn inbox(
         longest_wait: AtomicU64::new(0),
         breaches: AtomicU64::new(0),
     });
-    let writer = InboxWriter { queue: writer, state: state.clone() };
+    let writer = EventWriter { queue: writer, state: state.clone() };
     Ok((
         writer,
-        InboxReader { queue: reader, state, budget, cursor: Cursor::default(), consumed: 0 },
+        EventReader { queue: reader, state, budget, cursor: Cursor::default(), consumed: 0 },
     ))
 }
 
 #[derive(Debug)]
-pub(crate) struct InboxWriter {
+pub(crate) struct EventWriter {
     pub queue: queue::Writer,
-    pub state: Arc<InboxState>,
+    pub state: Arc<EventQueueState>,
 }
 
-impl InboxWriter {
+impl EventWriter {
     #[inline(always)]
     pub fn offer(
         &mut self,
         now: Time,
         stream: StreamName<'_>,
         delivery: Delivery<'_>,
-    ) -> Result<(), NoRoom> {
+    ) -> Result<(), ReserveError> {
         let last;
         let (kind, number, body): (u8, u64, &[u8]) = match delivery {
             Delivery::Run(run) => (RUN, run.seq, run.bytes),
@@ -198,15 +198,15 @@ impl<'a> Record<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct InboxReader {
+pub(crate) struct EventReader {
     queue: queue::Reader,
-    pub state: Arc<InboxState>,
+    pub state: Arc<EventQueueState>,
     budget: Option<Duration>,
     cursor: Cursor,
     consumed: u64,
 }
 
-impl InboxReader {
+impl EventReader {
     /// Whether an event is waiting. `on_room` is called if the reactor should now be woken.
     #[inline(always)]
     pub fn has_event(&mut self, on_room: impl FnOnce()) -> bool {
@@ -264,7 +264,7 @@ impl InboxReader {
     }
 }
 
-impl Drop for InboxReader {
+impl Drop for EventReader {
     fn drop(&mut self) {
         self.state.abandoned.store(true, Ordering::Relaxed);
     }

@@ -14,14 +14,14 @@ const GLANCES: u8 = 32;
 const SPINNING: Duration = Duration::from_micros(10);
 
 #[derive(Debug, Default)]
-pub(crate) struct Glances {
+pub(crate) struct FastPoll {
     left: u8,
     /// They lapse with this tick of the coarse clock, in case the application stops spinning.
     tick: u32,
     last_rest: Time,
 }
 
-impl Glances {
+impl FastPoll {
     /// After a turn that found the node at rest.
     #[inline]
     pub fn allow(&mut self, now: Time, tick: u32) {
@@ -46,16 +46,16 @@ impl Glances {
 mod tests {
     use super::*;
 
-    fn after_turns_apart(apart: Duration) -> Glances {
-        let (mut glances, first) = (Glances::default(), Time::ZERO + Duration::from_secs(1));
-        glances.allow(first, 7);
-        glances.allow(first + apart, 7);
-        glances
+    fn after_turns_apart(apart: Duration) -> FastPoll {
+        let (mut fast_poll, first) = (FastPoll::default(), Time::ZERO + Duration::from_secs(1));
+        fast_poll.allow(first, 7);
+        fast_poll.allow(first + apart, 7);
+        fast_poll
     }
 
     #[test]
     fn only_a_spinning_application_glances_and_not_for_long() {
-        let count = |mut glances: Glances| (0..1000).filter(|_| glances.take(|| 7)).count();
+        let count = |mut fast_poll: FastPoll| (0..1000).filter(|_| fast_poll.take(|| 7)).count();
         assert_eq!(count(after_turns_apart(SPINNING / 10)), usize::from(GLANCES));
         assert_eq!(count(after_turns_apart(SPINNING * 10)), 0);
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fanwire_proto::{Node, Readiness, Refusal, Time, TopicId, WhenFull};
 
 use crate::Notice;
-use crate::api::feed::{Fed, Fill, Mark, Marked, in_feed};
+use crate::api::feed::{Fed, Fill, Mark, Marked, run_callback};
 use crate::error::Error;
 use crate::sync::lock;
 
@@ -80,7 +80,7 @@ impl Feeds {
     /// Returns how many messages went with feeds that were removed earlier.
     pub fn clear(&mut self) -> u64 {
         self.ready.clear();
-        in_feed(|| self.entries.clear());
+        run_callback(|| self.entries.clear());
         self.discarded
     }
 
@@ -113,7 +113,7 @@ impl Feeds {
             let live = self.entries.get_mut(&id).filter(|e| Arc::strong_count(&e.waiting) > 1);
             let Some(entry) = live else {
                 self.ready.remove(place);
-                in_feed(|| drop(self.remove(id)));
+                run_callback(|| drop(self.remove(id)));
                 continue;
             };
             let fed = match node.readiness(now, entry.topic) {
@@ -135,7 +135,7 @@ impl Feeds {
                 Ok(Some(_)) => {}
                 Err(error) => {
                     notice(Notice::FeedStopped { topic: entry.name.to_string(), error });
-                    in_feed(|| drop(self.remove(id)));
+                    run_callback(|| drop(self.remove(id)));
                 }
             }
             self.ready.remove(place);
@@ -167,7 +167,7 @@ impl Entry {
             // stays set, and the feed can never be listed again.
             self.waiting.swap(last_turn, Ordering::AcqRel);
             buffer.clear();
-            in_feed(|| (self.fill)(buffer)).ok_or("its function panicked")?
+            run_callback(|| (self.fill)(buffer)).ok_or("its function panicked")?
         };
         self.eager = fed == Fed::More;
         if fed == Fed::Nothing {

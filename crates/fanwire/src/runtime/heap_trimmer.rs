@@ -6,12 +6,12 @@ use fanwire_proto::Node;
 const WORTH_TRIMMING: usize = 4 << 20;
 
 #[derive(Debug, Default)]
-pub(crate) struct Trimmer {
+pub(crate) struct HeapTrimmer {
     /// The most that the node has held since the heap was last trimmed.
     peak: usize,
 }
 
-impl Trimmer {
+impl HeapTrimmer {
     /// A busy node swings between its peak and its usual use, and would only fault the pages in
     /// again. So the heap is trimmed once a whole interval between two calls has stayed low.
     pub fn trim_after_release(&mut self, node: &mut Node) {

@@ -8,9 +8,9 @@ use std::io;
 
 use fanwire_proto::{Backlog, Node, Refusal, TopicId, WhenFull};
 
-use super::back_pressure::{Flags, Gate, Gates};
+use super::back_pressure::{BackPressureFlags, SharedFlags, TopicFlag};
 use super::record_queue as queue;
-use super::record_queue::{NoRoom, queue};
+use super::record_queue::{ReserveError, queue};
 use crate::error::{Error, Result};
 
 const CAPACITY: usize = 512 << 10;
@@ -21,29 +21,29 @@ const TOPIC: usize = 4;
 /// What the reactor takes in one turn: about one segmented send.
 const QUANTUM: usize = 64 << 10;
 
-pub(crate) fn outbox() -> io::Result<(OutboxWriter, OutboxReader)> {
+pub(crate) fn publish_queue() -> io::Result<(PublishWriter, PublishReader)> {
     let (writer, reader) = queue(CAPACITY)?;
-    let gates = Gates::new();
+    let gates = BackPressureFlags::new();
     let writer =
-        OutboxWriter { queue: writer, flags: gates.flags.clone(), unannounced: 0, closed: false };
+        PublishWriter { queue: writer, flags: gates.flags.clone(), unannounced: 0, closed: false };
     Ok((
         writer,
-        OutboxReader { queue: reader, gates, stuck: false, skipped: 0, skipped_size: None },
+        PublishReader { queue: reader, gates, stuck: false, skipped: 0, skipped_size: None },
     ))
 }
 
 #[derive(Debug)]
-pub(crate) struct OutboxWriter {
+pub(crate) struct PublishWriter {
     queue: queue::Writer,
-    flags: Flags,
+    flags: SharedFlags,
     /// Bytes written since the reactor was last woken.
     unannounced: usize,
     pub closed: bool,
 }
 
-impl OutboxWriter {
+impl PublishWriter {
     #[inline]
-    pub fn reserve(&mut self, topic: TopicId, gate: &Gate, len: usize) -> Result<&mut [u8]> {
+    pub fn reserve(&mut self, topic: TopicId, gate: &TopicFlag, len: usize) -> Result<&mut [u8]> {
         if self.closed {
             return Err(Error::Closed);
         }
@@ -52,8 +52,8 @@ impl OutboxWriter {
         }
         let (header, message) = match self.queue.reserve(TOPIC + len) {
             Ok(record) => record.split_at_mut(TOPIC),
-            Err(NoRoom::Full) => return Err(Error::WouldBlock),
-            Err(NoRoom::NoMemory) => return Err(Error::no_memory(len)),
+            Err(ReserveError::Full) => return Err(Error::WouldBlock),
+            Err(ReserveError::NoMemory) => return Err(Error::no_memory(len)),
         };
         header.copy_from_slice(&topic.0.to_ne_bytes());
         self.unannounced += TOPIC + len;
@@ -86,9 +86,9 @@ impl OutboxWriter {
 }
 
 #[derive(Debug)]
-pub(crate) struct OutboxReader {
+pub(crate) struct PublishReader {
     pub queue: queue::Reader,
-    gates: Gates,
+    gates: BackPressureFlags,
     /// The node refused the oldest message; a timer or a packet will change that.
     stuck: bool,
     /// The messages that the node could not allocate.
@@ -97,8 +97,8 @@ pub(crate) struct OutboxReader {
     pub skipped_size: Option<usize>,
 }
 
-impl OutboxReader {
-    pub fn gate(&mut self, topic: TopicId) -> Gate {
+impl PublishReader {
+    pub fn gate(&mut self, topic: TopicId) -> TopicFlag {
         self.gates.of(topic)
     }
 

@@ -31,7 +31,7 @@ impl Spill {
 
 /// Why a record has no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NoRoom {
+pub(crate) enum ReserveError {
     Full,
     /// The allocator refused a large record, and no other is waiting whose buffer would do.
     NoMemory,
@@ -57,26 +57,26 @@ pub(crate) struct Writer {
 impl Writer {
     /// The bytes of the next record, which must not be empty. An empty queue takes any size.
     #[inline]
-    pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
+    pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], ReserveError> {
         self.len = len;
         if len <= self.ring.max_record() {
-            self.ring.reserve(len).ok_or(NoRoom::Full)
+            self.ring.reserve(len).ok_or(ReserveError::Full)
         } else {
             self.reserve_large()
         }
     }
 
-    fn reserve_large(&mut self) -> Result<&mut [u8], NoRoom> {
-        self.ring.reserve(0).ok_or(NoRoom::Full)?;
+    fn reserve_large(&mut self) -> Result<&mut [u8], ReserveError> {
+        self.ring.reserve(0).ok_or(ReserveError::Full)?;
         let mut spill = lock(&self.spill);
         if spill.bytes > 0 && spill.bytes + self.len > self.capacity {
-            return Err(NoRoom::Full);
+            return Err(ReserveError::Full);
         }
         spill.used_since_tidy = true;
         if self.large.is_empty() {
             self.large = spill.spare.pop().unwrap_or_default();
         }
-        let refusal = if spill.bytes > 0 { NoRoom::Full } else { NoRoom::NoMemory };
+        let refusal = if spill.bytes > 0 { ReserveError::Full } else { ReserveError::NoMemory };
         drop(spill);
         if self.large.try_reserve_exact(self.len.saturating_sub(self.large.len())).is_err() {
             self.large = Vec::new();

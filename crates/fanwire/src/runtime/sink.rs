@@ -8,29 +8,29 @@ use fanwire_proto::wire::Piece;
 use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
 use fanwire_sys::suspended_ns;
 
-use super::conflation::Latest;
-use super::event_queue::{InboxState, InboxWriter, extent};
-use super::record_queue::NoRoom;
+use super::conflation::ConflationBuffer;
+use super::event_queue::{EventQueueState, EventWriter, extent};
+use super::record_queue::ReserveError;
 use crate::sync::lock;
 
 /// Where a subscription's events wait.
 #[derive(Debug)]
-pub(crate) enum Store {
-    Queue(InboxWriter),
-    Latest(Arc<Mutex<Latest>>, Arc<InboxState>),
+pub(crate) enum EventStore {
+    Queue(EventWriter),
+    Conflated(Arc<Mutex<ConflationBuffer>>, Arc<EventQueueState>),
 }
 
-impl Store {
-    pub fn state(&self) -> &InboxState {
+impl EventStore {
+    pub fn state(&self) -> &EventQueueState {
         match self {
             Self::Queue(writer) => &writer.state,
-            Self::Latest(_, state) => state,
+            Self::Conflated(_, state) => state,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.state().is_empty()
-            && !matches!(self, Self::Latest(latest, _) if !lock(latest).is_empty())
+            && !matches!(self, Self::Conflated(latest, _) if !lock(latest).is_empty())
     }
 
     pub fn tidy(&self) {
@@ -42,14 +42,14 @@ impl Store {
 
 #[derive(Debug)]
 struct Entry {
-    store: Store,
+    store: EventStore,
     /// It is listed in `written`.
     written: bool,
     is_passive: bool,
 }
 
 #[derive(Debug)]
-pub(crate) struct Inboxes {
+pub(crate) struct SubscriptionSink {
     /// They take what is for no entry.
     pub services: Box<Services>,
     entries: BTreeMap<SubscriptionId, Entry>,
@@ -65,7 +65,7 @@ pub(crate) struct Inboxes {
     shortages: Vec<(NodeId, usize, bool)>,
 }
 
-impl Inboxes {
+impl SubscriptionSink {
     pub fn new(services: Services) -> Self {
         let (entries, written, shortages) = Default::default();
         Self {
@@ -79,16 +79,16 @@ impl Inboxes {
         }
     }
 
-    pub fn insert(&mut self, subscription: SubscriptionId, store: Store, is_passive: bool) {
+    pub fn insert(&mut self, subscription: SubscriptionId, store: EventStore, is_passive: bool) {
         self.entries.insert(subscription, Entry { store, written: false, is_passive });
     }
 
-    pub fn remove(&mut self, subscription: SubscriptionId) -> Option<Store> {
+    pub fn remove(&mut self, subscription: SubscriptionId) -> Option<EventStore> {
         self.written.retain(|written| *written != subscription);
         self.entries.remove(&subscription).map(|entry| entry.store)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &Store)> {
+    pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &EventStore)> {
         self.entries.iter().map(|(subscription, entry)| (*subscription, &entry.store))
     }
 
@@ -112,7 +112,7 @@ impl Inboxes {
     }
 }
 
-impl Sink for Inboxes {
+impl Sink for SubscriptionSink {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let Some(entry) = self.entries.get_mut(&stream.subscription) else {
             self.services.check_suspend(suspended_ns);
@@ -120,7 +120,7 @@ impl Sink for Inboxes {
             return self.services.offer(super::reactor::now(), stream, delivery);
         };
         match &mut entry.store {
-            Store::Latest(latest, _) => {
+            EventStore::Conflated(latest, _) => {
                 let Some(replaced) = lock(latest).put(self.now, stream, delivery) else {
                     self.shortages
                         .extend(extent(delivery).map(|(.., size)| (stream.source, size, false)));
@@ -128,10 +128,10 @@ impl Sink for Inboxes {
                 };
                 self.conflated += replaced;
             }
-            Store::Queue(writer) => {
+            EventStore::Queue(writer) => {
                 if let Err(refusal) = writer.offer(self.now, stream, delivery) {
                     let lost = extent(delivery).filter(|&(first, last, _)| {
-                        refusal == NoRoom::NoMemory
+                        refusal == ReserveError::NoMemory
                             && writer
                                 .offer(self.now, stream, Delivery::Loss { first, last })
                                 .is_ok()

@@ -64,14 +64,14 @@ fn settle(settings: &Settings) -> Result<(), SettingError> {
 }
 
 /// Decides, turn by turn, whether the thread keeps looking for work rather than sleep.
-struct Vigil {
+struct IdleStrategy {
     wakefulness: Option<Duration>,
     until: Time,
     published: u64,
     progress_due: Time,
 }
 
-impl Vigil {
+impl IdleStrategy {
     fn new(idle: Idle) -> Self {
         let wakefulness = idle.wakefulness();
         let until = wakefulness.map_or(Time::ZERO, |time| now() + time);
@@ -99,14 +99,14 @@ impl Vigil {
 
 fn run(driver: &Driver, threaded: &Threaded) {
     let mut polled = PollSet::new();
-    let mut vigil = Vigil::new(driver.idle);
+    let mut idle_strategy = IdleStrategy::new(driver.idle);
     let mut spinning = false;
     loop {
         let mut reactor = driver.reactor.lock();
         // A swap on every turn would take the cache line from the publishers.
         reactor.flush_wanted |=
             threaded.flush.load(Ordering::Relaxed) && threaded.flush.swap(false, Ordering::Acquire);
-        let more = reactor.turn((!spinning).then_some(&polled), true);
+        let more = reactor.do_work((!spinning).then_some(&polled), true);
         if reactor.is_stopped() {
             return;
         }
@@ -114,12 +114,12 @@ fn run(driver: &Driver, threaded: &Threaded) {
         if delivered && threaded.events.1.take() {
             threaded.events.0.wake();
         }
-        spinning = vigil.goes_on(&reactor, delivered);
+        spinning = idle_strategy.goes_on(&reactor, delivered);
         if spinning {
             // Neither the outbox nor a ring is asked for a wake-up, so their writers make no call.
             let now = reactor.last_read;
             drop(reactor);
-            if more || vigil.is_progress_due(now) {
+            if more || idle_strategy.is_progress_due(now) {
                 driver.progress.notify();
             }
             give_way(threaded);

@@ -15,7 +15,7 @@ use crate::sync::{Signal, lock};
 const KEPT: usize = 256;
 
 /// A topic, and the number of one watch of it.
-pub(crate) type Place = (Arc<str>, u64);
+pub(crate) type WatchKey = (Arc<str>, u64);
 
 #[derive(Debug, Default)]
 struct Queue {
@@ -25,20 +25,20 @@ struct Queue {
 
 #[derive(Debug, Default)]
 struct State {
-    queues: BTreeMap<Place, Queue>,
+    queues: BTreeMap<WatchKey, Queue>,
     added: u64,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Board {
+pub(crate) struct ViewQueue {
     state: Mutex<State>,
     /// In all the queues.
     waiting: AtomicUsize,
     pub posted: Signal,
 }
 
-impl Board {
-    pub(crate) fn add(&self, topic: &str) -> Result<Place> {
+impl ViewQueue {
+    pub(crate) fn add(&self, topic: &str) -> Result<WatchKey> {
         let mut state = lock(&self.state);
         if state.queues.len() >= MAX_WATCHES {
             let remedy = "drop those that are no longer needed";
@@ -50,7 +50,7 @@ impl Board {
         Ok(place)
     }
 
-    pub(crate) fn remove(&self, place: &Place) {
+    pub(crate) fn remove(&self, place: &WatchKey) {
         if let Some(queue) = lock(&self.state).queues.remove(place) {
             self.waiting.fetch_sub(queue.views.len(), Ordering::Relaxed);
         }
@@ -80,7 +80,7 @@ impl Board {
         self.posted.notify();
     }
 
-    pub(crate) fn take(&self, place: &Place) -> Option<View> {
+    pub(crate) fn take(&self, place: &WatchKey) -> Option<View> {
         let mut state = lock(&self.state);
         let view = state.queues.get_mut(place)?.views.pop_front()?;
         self.waiting.fetch_sub(1, Ordering::Relaxed);
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_watch_that_is_not_read_keeps_the_newest_views_and_marks_the_gap() {
-        let board = Board::default();
+        let board = ViewQueue::default();
         let (place, other) = (board.add("a").unwrap(), board.add("a.b").unwrap());
         (1..=300).for_each(|number| board.post(&view("a", number), false));
         board.post(&view("a", 300), true);

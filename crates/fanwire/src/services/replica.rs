@@ -14,7 +14,7 @@ use super::binding::{Membership, membership_methods};
 use super::errors::denied;
 use super::switchboard::Line;
 use crate::Node;
-use crate::api::feed::in_feed;
+use crate::api::feed::run_callback;
 use crate::error::{Error, Result};
 
 /// Why a snapshot could not be restored. Any error or text converts to it.
@@ -48,16 +48,16 @@ struct Guarded<T>(T);
 
 impl<T: LiveObject> Object for Guarded<T> {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
-        Ok(in_feed(|| self.0.snapshot()).ok_or("its `snapshot` panicked")?)
+        Ok(run_callback(|| self.0.snapshot()).ok_or("its `snapshot` panicked")?)
     }
 
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String> {
         let restore = || self.0.restore(snapshot).map_err(|e| format!("its `restore` failed: {e}"));
-        in_feed(restore).ok_or("its `restore` panicked")?
+        run_callback(restore).ok_or("its `restore` panicked")?
     }
 
     fn apply(&mut self, writer: NodeId, update: &[u8]) -> Result<(), String> {
-        Ok(in_feed(|| self.0.apply(writer, update)).ok_or("its `apply` panicked")?)
+        Ok(run_callback(|| self.0.apply(writer, update)).ok_or("its `apply` panicked")?)
     }
 }
 
@@ -111,7 +111,7 @@ impl<T: LiveObject> Replica<T> {
             let object = replica.object().and_then(|object| (object as &dyn Any).downcast_ref());
             let Guarded(state) = object.ok_or(Error::Closed)?;
             let read = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(state)));
-            in_feed(read).ok_or(Error::Closed)
+            run_callback(read).ok_or(Error::Closed)
         })?;
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }

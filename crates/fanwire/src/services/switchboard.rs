@@ -89,7 +89,7 @@ impl Driver {
     pub(super) fn try_call<T>(&self, mut call: impl FnMut(Line<'_>) -> Result<T>) -> Result<T> {
         match self.call(&mut call) {
             Err(Error::WouldBlock) if self.threaded.is_none() => {
-                self.turn(None)?;
+                self.do_work(None)?;
                 self.call(call)
             }
             result => result,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_sys::{LockGuard, MetricsPort, MetricsServer};
 
-use self::text::Figures;
+use self::text::MetricsSnapshot;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 use crate::runtime::reactor::Reactor;
@@ -24,8 +24,8 @@ pub(crate) fn bind(address: SocketAddr) -> Result<MetricsPort> {
 
 pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Result<MetricsServer> {
     let scrape = move || {
-        let figures = Figures::copy(&mut *borrow(&driver)?, domain);
-        Some(figures.into_text())
+        let snapshot = MetricsSnapshot::copy(&mut *borrow(&driver)?, domain);
+        Some(snapshot.into_text())
     };
     port.serve(scrape).map_err(Error::io("start the thread for metrics"))
 }

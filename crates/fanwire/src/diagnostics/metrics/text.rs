@@ -30,7 +30,7 @@ const SUBSCRIBER_FAMILIES: [(&str, &str, Reading); 8] = [
     ("left_behind_total", "Times that it was left behind.", |s| s.left_behind as f64),
 ];
 
-pub(crate) struct Figures {
+pub(crate) struct MetricsSnapshot {
     id: NodeId,
     domain: u32,
     counters: Counters,
@@ -42,7 +42,7 @@ pub(crate) struct Figures {
     names: BTreeMap<NodeId, (String, SocketAddr)>,
 }
 
-impl Figures {
+impl MetricsSnapshot {
     /// The node stands still for this, so it only copies.
     pub fn copy(reactor: &mut Reactor, domain: u32) -> Self {
         let (counters, node) = (reactor.counters(), &reactor.node);

@@ -19,7 +19,7 @@ use self::connection::{Connection, READ_SIZE};
 pub(crate) use self::listeners::TcpPort;
 use self::listeners::{Accepted, Listeners};
 use self::rings::Received;
-use super::privacy::{Arrival, Privacy, Verdict};
+use super::privacy::{Arrival, UserIsolation, Verdict};
 use crate::Notice;
 
 /// The listeners' tokens follow this one, and the links' follow theirs.
@@ -87,7 +87,7 @@ impl Links {
     }
 
     /// The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
-    pub fn watching(self, privacy: Option<&Privacy>) -> io::Result<Self> {
+    pub fn watching(self, privacy: Option<&UserIsolation>) -> io::Result<Self> {
         privacy.iter().try_for_each(|privacy| self.epoll.add(privacy.as_fd(), SECRETS))?;
         Ok(self)
     }
@@ -187,7 +187,7 @@ impl Links {
         now: Time,
         node: &mut Node,
         sink: &mut dyn Sink,
-        mut privacy: Option<&mut Privacy>,
+        mut privacy: Option<&mut UserIsolation>,
     ) -> bool {
         self.epoll.collect(&mut self.ready);
         let mut more = false;
@@ -213,7 +213,7 @@ impl Links {
         link: LinkId,
         node: &mut Node,
         sink: &mut dyn Sink,
-        mut privacy: Option<&mut Privacy>,
+        mut privacy: Option<&mut UserIsolation>,
     ) -> bool {
         let Some(connection) = self.connections.get_mut(&link) else { return false };
         let (from, via) = match connection.peer {
@@ -226,7 +226,7 @@ impl Links {
                 Received::Packet => {
                     // A local link has had its user checked by the kernel.
                     let privacy = privacy.as_deref_mut().filter(|_| !local);
-                    let arrival = Arrival { from, channel: Privacy::LINK, socket: None };
+                    let arrival = Arrival { from, channel: UserIsolation::LINK, socket: None };
                     match privacy.map_or(Verdict::Plain, |p| p.screen(now, arrival, record)) {
                         Verdict::Plain => node.handle_datagram(now, from, via, record, sink),
                         Verdict::Opened(packet) => {

@@ -42,7 +42,7 @@ pub(crate) enum Verdict<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Privacy {
+pub(crate) struct UserIsolation {
     /// That of the last packet sealed.
     envelope: UserEnvelope,
     secret: UserSecret,
@@ -53,7 +53,7 @@ pub(crate) struct Privacy {
     opened: Vec<u8>,
 }
 
-impl Privacy {
+impl UserIsolation {
     /// Both ends of a link use this channel.
     pub const LINK: Channel = Channel::Dialled;
 
@@ -187,7 +187,7 @@ fn refusal(arrival: Arrival) -> Verdict<'static> {
     if arrival.channel == Channel::Beacon { Verdict::Ignored } else { Verdict::Rejected }
 }
 
-impl AsFd for Privacy {
+impl AsFd for UserIsolation {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.exchange.as_fd()
     }

@@ -18,7 +18,7 @@ use fanwire_sys::{GroupSockets, Sent, UdpSocket};
 use self::monitor::InterfaceMonitor;
 use self::redundant::Redundant;
 use super::links::{Links, rings};
-use super::privacy::Privacy;
+use super::privacy::UserIsolation;
 use crate::Notice;
 
 /// Notices that wait to be read. Beyond this, new ones are dropped.
@@ -41,7 +41,7 @@ pub(crate) struct Sockets {
     beacons: UdpSocket,
     /// Apart from `own`, so that control never waits behind data.
     lanes_out: UdpSocket,
-    favourite: Favourite,
+    connected_group: ConnectedGroup,
     groups: GroupSockets,
     pub links: Links,
     /// The interface can multicast, and whether to mind if it turns out not to.
@@ -56,7 +56,7 @@ pub(crate) struct Sockets {
     is_cut_off: bool,
     /// A socket has taken another's number since the descriptors were last watched.
     pub has_new_sockets: bool,
-    pub privacy: Option<Box<Privacy>>,
+    pub privacy: Option<Box<UserIsolation>>,
     /// Which of `own` and `lanes_out`, on each network in turn, could not take everything.
     pub full: [bool; 4],
     pub send_errors: u64,
@@ -68,13 +68,13 @@ pub(crate) struct Sockets {
 /// The group that `lanes_out` is connected to. The kernel caches no multicast route otherwise, and
 /// builds one for every send.
 #[derive(Debug, Default)]
-struct Favourite {
+pub(crate) struct ConnectedGroup {
     connected: Option<SocketAddrV4>,
     /// The sends in a row that went elsewhere.
     misses: u32,
 }
 
-impl Favourite {
+impl ConnectedGroup {
     /// Few enough to follow a change of lanes, and enough to make connecting cheap beside them.
     const PATIENCE: u32 = 16;
 
@@ -96,12 +96,12 @@ impl Favourite {
 #[inline]
 fn send_to(
     socket: &mut UdpSocket,
-    favourite: &mut Favourite,
+    connected_group: &mut ConnectedGroup,
     (route, to): (Route, SocketAddr),
     packets: &[&[u8]],
 ) -> Sent {
     let address = match (route, to) {
-        (Route::Group(_), SocketAddr::V4(group)) => favourite.address(socket, group),
+        (Route::Group(_), SocketAddr::V4(group)) => connected_group.address(socket, group),
         (_, SocketAddr::V4(address)) => Some(address),
         _ => return Sent { count: 0, error: Some(io::ErrorKind::Unsupported.into()) },
     };
@@ -215,7 +215,7 @@ impl Sockets {
                 (&mut self.own, &mut self.full[0], self.beacon_group.into())
             }
         };
-        let sent = send_to(socket, &mut self.favourite, (route, to), packets);
+        let sent = send_to(socket, &mut self.connected_group, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
         self.settle(sent, (route, to), packets)
     }
@@ -228,7 +228,7 @@ impl Sockets {
             Route::Beacon => Some(Channel::Beacon),
             Route::Group(_) => privacy.is_private().then_some(Channel::Group),
             Route::Unicast(to) => privacy.seals_for(to).then_some(Channel::Unicast),
-            Route::Link(link) => self.links.is_sealed(link).then_some(Privacy::LINK),
+            Route::Link(link) => self.links.is_sealed(link).then_some(UserIsolation::LINK),
         }
     }
 

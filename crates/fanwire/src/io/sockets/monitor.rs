@@ -11,10 +11,10 @@ use std::time::Duration;
 use fanwire_proto::{Network, Time};
 use fanwire_sys::{Egress, Ingress, Interface, InterfaceEvents};
 
-use super::opening::Template;
-use super::{Favourite, Sockets};
+use super::opening::SocketFactory;
+use super::{ConnectedGroup, Sockets};
 use crate::Notice;
-use crate::io::interfaces::{Attachment, Choice};
+use crate::io::interfaces::{InterfaceChoice, SelectedInterface};
 
 /// A look costs one system call. An idle node that has its addresses looks only when it beacons.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,8 +22,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub(crate) struct InterfaceMonitor {
     /// One for each network.
-    pub attachments: Vec<Attachment>,
-    template: Template,
+    pub attachments: Vec<SelectedInterface>,
+    factory: SocketFactory,
     /// `None` on loopback, and where a sandbox gives no events. The interfaces are then read at
     /// each look.
     events: Option<InterfaceEvents>,
@@ -33,19 +33,20 @@ pub(crate) struct InterfaceMonitor {
 }
 
 impl InterfaceMonitor {
-    pub fn new(attachments: Vec<Attachment>, template: Template) -> Self {
-        let Attachment { choice, interface, .. } = &attachments[0];
-        let (is_networked, is_routed) = (!interface.loopback, matches!(choice, Choice::Routed(_)));
+    pub fn new(attachments: Vec<SelectedInterface>, factory: SocketFactory) -> Self {
+        let SelectedInterface { choice, interface, .. } = &attachments[0];
+        let (is_networked, is_routed) =
+            (!interface.loopback, matches!(choice, InterfaceChoice::Routed(_)));
         let events = is_networked.then(|| InterfaceEvents::open(is_routed).ok()).flatten();
         let due = if is_networked { Time::ZERO } else { Time::NEVER };
         // Something may have changed between the choice and the first event.
-        Self { attachments, template, events, is_stale: true, due }
+        Self { attachments, factory, events, is_stale: true, due }
     }
 
     /// Who may reach the node's own port. Loopback is confined by its address.
     pub fn ingress(&self) -> io::Result<Ingress> {
         let first = &self.attachments[0];
-        if first.interface.loopback || !matches!(first.choice, Choice::Named(_)) {
+        if first.interface.loopback || !matches!(first.choice, InterfaceChoice::Named(_)) {
             return Ok(Ingress::Any);
         }
         let interfaces: Vec<_> = self.attachments.iter().map(|one| &one.interface).collect();
@@ -54,18 +55,22 @@ impl InterfaceMonitor {
 
     pub fn egress(&self) -> Egress {
         match &self.attachments[..] {
-            [Attachment { choice: Choice::Named(_), interface, is_up: true }] => {
+            [SelectedInterface { choice: InterfaceChoice::Named(_), interface, is_up: true }] => {
                 Egress::Only(interface.clone())
             }
             // A peer that is on the second network alone is reached by the host's routes.
-            [Attachment { interface, is_up: true, .. }, _] => Egress::Prefer(interface.clone()),
+            [SelectedInterface { interface, is_up: true, .. }, _] => {
+                Egress::Prefer(interface.clone())
+            }
             _ => Egress::Routed,
         }
     }
 
     /// Whether the host's routes would take unicast to a network that was not named.
     pub fn is_cut_off(&self) -> bool {
-        self.attachments.iter().all(|one| !one.is_up && matches!(one.choice, Choice::Named(_)))
+        self.attachments
+            .iter()
+            .all(|one| !one.is_up && matches!(one.choice, InterfaceChoice::Named(_)))
     }
 
     /// A node on two networks keeps the address of one that is down, by which its peers pair the
@@ -107,7 +112,7 @@ impl Sockets {
 
     /// The addresses of the peers or of etcd may have changed, and the route to them with that.
     pub fn route_towards(&mut self, new: Vec<Ipv4Addr>) {
-        if let Choice::Routed(targets) = &mut self.monitor.attachments[0].choice
+        if let InterfaceChoice::Routed(targets) = &mut self.monitor.attachments[0].choice
             && !new.is_empty()
             && *targets != new
         {
@@ -179,27 +184,30 @@ impl Sockets {
 
     /// It may be called again after a failure.
     fn attach(&mut self, network: Network, old: &Interface, new: &Interface) -> io::Result<()> {
-        let (template, has_moved) = (&self.monitor.template, new.address != old.address);
-        let (own, beacons, lanes_out, favourite, groups) = match (network, &mut self.redundant) {
-            (Network::B, Some(b)) => {
-                if has_moved && b.own_address != new.address {
-                    b.own = template.open_second_own(new, &self.own, &self.monitor.ingress()?)?;
-                    (b.own_address, self.has_new_sockets) = (new.address, true);
+        let (factory, has_moved) = (&self.monitor.factory, new.address != old.address);
+        let (own, beacons, lanes_out, connected_group, groups) =
+            match (network, &mut self.redundant) {
+                (Network::B, Some(b)) => {
+                    if has_moved && b.own_address != new.address {
+                        b.own =
+                            factory.open_second_own(new, &self.own, &self.monitor.ingress()?)?;
+                        (b.own_address, self.has_new_sockets) = (new.address, true);
+                    }
+                    b.own.send_unicast_on(new)?;
+                    (&b.own, &b.beacons, &mut b.lanes_out, &mut b.connected_group, &mut b.groups)
                 }
-                b.own.send_unicast_on(new)?;
-                (&b.own, &b.beacons, &mut b.lanes_out, &mut b.favourite, &mut b.groups)
-            }
-            _ => (
-                &self.own,
-                &self.beacons,
-                &mut self.lanes_out,
-                &mut self.favourite,
-                &mut self.groups,
-            ),
-        };
+                _ => (
+                    &self.own,
+                    &self.beacons,
+                    &mut self.lanes_out,
+                    &mut self.connected_group,
+                    &mut self.groups,
+                ),
+            };
         // A socket keeps the address that it was bound or connected from.
         if has_moved {
-            (*lanes_out, *favourite) = (template.open_lanes_out(new)?, Favourite::default());
+            (*lanes_out, *connected_group) =
+                (factory.open_lanes_out(new)?, ConnectedGroup::default());
             self.has_new_sockets = true;
         }
         own.send_multicast_on(new)?;

@@ -13,11 +13,11 @@ use fanwire_sys::{
 
 use super::monitor::InterfaceMonitor;
 use super::redundant::Redundant;
-use super::{Favourite, Sockets};
+use super::{ConnectedGroup, Sockets};
 use crate::error::{Error, Result};
-use crate::io::interfaces::{Attachment, Choice};
+use crate::io::interfaces::{InterfaceChoice, SelectedInterface};
 use crate::io::links::{Links, TcpPort, local_name, rings};
-use crate::io::privacy::Privacy;
+use crate::io::privacy::UserIsolation;
 use crate::runtime::setup::random_bytes;
 use crate::{Settings, Transport};
 
@@ -89,13 +89,13 @@ fn join(socket: &UdpSocket, group: Ipv4Addr, interface: &Interface) -> Result<()
 
 /// What all of a node's UDP sockets have in common, kept for those that are opened again.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Template {
+pub(crate) struct SocketFactory {
     ttl: u8,
     receive_buffer: usize,
     batching: Batching,
 }
 
-impl Template {
+impl SocketFactory {
     fn new(settings: &Settings) -> Self {
         let batching = match settings.batching {
             crate::Batching::Offload => Batching::Offload,
@@ -172,7 +172,7 @@ impl Template {
             own_address: interface.address,
             beacons: self.open_beacons(group, interface)?,
             lanes_out: self.open_lanes_out(interface).map_err(failure)?,
-            favourite: Favourite::default(),
+            connected_group: ConnectedGroup::default(),
             groups: self.groups(interface),
             is_up: interface.has_address(),
             multicasts: interface.multicast && interface.has_address(),
@@ -182,9 +182,9 @@ impl Template {
 }
 
 /// A node that is open to its host does without, and then does not find its user's private nodes.
-fn open_privacy(header: Header, first: &Attachment) -> Result<Option<Box<Privacy>>> {
-    let is_private = first.choice == Choice::Private;
-    match Privacy::open(header, is_private, random_bytes()?) {
+fn open_privacy(header: Header, first: &SelectedInterface) -> Result<Option<Box<UserIsolation>>> {
+    let is_private = first.choice == InterfaceChoice::Private;
+    match UserIsolation::open(header, is_private, random_bytes()?) {
         Err(cause) if is_private => {
             let remedy = format!("{cause}; allow Unix sockets, or set `interface` to lo");
             Err(Error::io("keep this node to its user")(io::Error::new(cause.kind(), remedy)))
@@ -195,20 +195,24 @@ fn open_privacy(header: Header, first: &Attachment) -> Result<Option<Box<Privacy
 
 impl Sockets {
     /// `attachments` has one for each network.
-    pub fn open(settings: &Settings, attachments: &[Attachment], id: NodeId) -> Result<Self> {
-        let (template, interface) = (Template::new(settings), &attachments[0].interface);
-        let monitor = InterfaceMonitor::new(attachments.to_vec(), template);
+    pub fn open(
+        settings: &Settings,
+        attachments: &[SelectedInterface],
+        id: NodeId,
+    ) -> Result<Self> {
+        let (factory, interface) = (SocketFactory::new(settings), &attachments[0].interface);
+        let monitor = InterfaceMonitor::new(attachments.to_vec(), factory);
         let confining = || Error::io("keep this node to its interface");
         let ingress = monitor.ingress().map_err(confining())?;
         // A node on a network answers on loopback too; a host-only one is unreachable from outside.
         let reach = if interface.loopback { interface.address } else { Ipv4Addr::UNSPECIFIED };
-        let at_own = template.options(interface, SocketAddrV4::new(reach, settings.port), &ingress);
+        let at_own = factory.options(interface, SocketAddrV4::new(reach, settings.port), &ingress);
         let beacon_group = SocketAddrV4::new(settings.groups.beacon(), settings.beacon_port);
-        let beacons = template.open_beacons(beacon_group, interface)?;
+        let beacons = factory.open_beacons(beacon_group, interface)?;
         let loopback = Interface::loopback().ok().filter(|_| !interface.loopback);
         let local_beacons = loopback.and_then(|lo| {
             join(&beacons, *beacon_group.ip(), &lo).ok()?;
-            template.open_lanes_out(&lo).ok()
+            factory.open_lanes_out(&lo).ok()
         });
         let (no_delay, buffer) = (settings.tcp_nodelay, settings.tcp_buffer);
         let tcp = TcpOptions { no_delay, buffer, timeout: settings.node_timeout };
@@ -224,9 +228,9 @@ impl Sockets {
         let links = Links::new(tcp, (listener, local_listener(settings, id)?), has_fallback);
         let links = links.and_then(|links| links.watching(privacy.as_deref()));
         let second = attachments.get(1).map(|second| &second.interface);
-        let open_second = |second| template.open_redundant(second, beacon_group, (&own, &ingress));
+        let open_second = |second| factory.open_redundant(second, beacon_group, (&own, &ingress));
         let redundant = second.map(open_second).transpose()?.map(Box::new);
-        let lanes_out = template.open_lanes_out(interface);
+        let lanes_out = factory.open_lanes_out(interface);
         let mut sockets = Self {
             redundant,
             monitor,
@@ -239,8 +243,8 @@ impl Sockets {
             has_new_sockets: false,
             beacons,
             lanes_out: lanes_out.map_err(Error::io("open a UDP socket"))?,
-            groups: template.groups(interface),
-            favourite: Favourite::default(),
+            groups: factory.groups(interface),
+            connected_group: ConnectedGroup::default(),
             local_beacons,
             beacon_group,
             full: [false; 4],

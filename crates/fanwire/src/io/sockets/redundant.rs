@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use fanwire_proto::{Network, Route};
 use fanwire_sys::{GroupSockets, UdpSocket};
 
-use super::{FIRST_GROUP, Favourite, Sockets, send_to};
+use super::{ConnectedGroup, FIRST_GROUP, Sockets, send_to};
 
 /// Where there is a second network, its sockets come before those for lanes' groups.
 pub(crate) const OWN_B: usize = FIRST_GROUP;
@@ -22,7 +22,7 @@ pub(crate) struct Redundant {
     pub own_address: Ipv4Addr,
     pub beacons: UdpSocket,
     pub lanes_out: UdpSocket,
-    pub favourite: Favourite,
+    pub connected_group: ConnectedGroup,
     pub groups: GroupSockets,
     pub is_up: bool,
     pub multicasts: bool,
@@ -82,7 +82,7 @@ impl Sockets {
             Route::Group(to) if b.multicasts => (&mut b.lanes_out, &mut self.full[3], to),
             _ => return packets.len(),
         };
-        let sent = send_to(socket, &mut b.favourite, (route, to), packets);
+        let sent = send_to(socket, &mut b.connected_group, (route, to), packets);
         *full |= sent.error.is_none() && sent.count < packets.len();
         self.settle(sent, (route, to), packets)
     }

@@ -3,10 +3,10 @@
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
 use fanwire_proto::{Counters, Node, Sink, Stage, SubscriptionId, Terms, TopicId, TopicRefusal};
 
-use super::{Phase, Reactor, Store, now};
+use super::{EventStore, Phase, Reactor, now};
 use crate::Notice;
 use crate::error::{Error, Result, check_topic};
-use crate::runtime::event_queue::InboxState;
+use crate::runtime::event_queue::EventQueueState;
 
 impl Reactor {
     pub fn topic(&mut self, name: &str) -> Result<TopicId> {
@@ -33,7 +33,7 @@ impl Reactor {
         &mut self,
         patterns: &[&str],
         terms: Terms,
-        store: Store,
+        store: EventStore,
     ) -> Result<SubscriptionId> {
         let network =
             self.network.as_mut().filter(|_| self.phase == Phase::Open).ok_or(Error::Closed)?;
@@ -42,14 +42,14 @@ impl Reactor {
             limit: MAX_PATTERNS,
             remedy: "cover many topics with one wildcard",
         })?;
-        self.inboxes.insert(subscription, store, terms.passive || terms.max_delay.is_some());
+        self.sink.insert(subscription, store, terms.passive || terms.max_delay.is_some());
         self.etcd.iter().for_each(|etcd| etcd.membership.subscribe(subscription, patterns));
         self.capped_buffer.take().into_iter().for_each(|notice| network.sockets.notice(notice));
         Ok(subscription)
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        if let Some(inbox) = self.inboxes.remove(subscription) {
+        if let Some(inbox) = self.sink.remove(subscription) {
             note_waits(&mut self.node, inbox.state());
         }
         self.node.unsubscribe(subscription);
@@ -58,30 +58,30 @@ impl Reactor {
 
     /// Wakes the subscribers that have new events, and returns whether there were any.
     pub fn notify_subscribers(&mut self) -> bool {
-        self.inboxes.notify_written() | self.post_news() | std::mem::take(&mut self.has_posted)
+        self.sink.notify_written() | self.post_news() | std::mem::take(&mut self.has_posted)
     }
 
     pub fn wake_all_subscribers(&self) {
-        self.inboxes.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
+        self.sink.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
         self.views.posted.notify();
         self.switchboard.news.notify();
     }
 
     pub fn has_events(&self) -> bool {
-        self.inboxes.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
+        self.sink.iter().any(|(_, inbox)| !inbox.is_empty() && !inbox.state().is_abandoned())
             || self.views.has_views()
-            || self.inboxes.services.has_events()
+            || self.sink.services.has_events()
     }
 
     /// Takes over what the subscribers have measured of their own queues.
     fn collect_waits(&mut self) {
-        self.inboxes.iter().for_each(|(_, inbox)| note_waits(&mut self.node, inbox.state()));
+        self.sink.iter().for_each(|(_, inbox)| note_waits(&mut self.node, inbox.state()));
     }
 
     pub fn counters(&mut self) -> Counters {
         self.collect_waits();
         let mut counters = self.node.all_counters();
-        self.inboxes.correct(&mut counters);
+        self.sink.correct(&mut counters);
         counters
     }
 
@@ -93,7 +93,9 @@ impl Reactor {
 
     pub fn next_notice(&mut self) -> Option<Notice> {
         self.collect_waits();
-        if let Some(size) = self.outbox.as_mut().and_then(|outbox| outbox.skipped_size.take()) {
+        if let Some(size) =
+            self.publish_queue.as_mut().and_then(|publish_queue| publish_queue.skipped_size.take())
+        {
             return Some(Notice::MessageDiscarded { size });
         }
         let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);
@@ -101,7 +103,7 @@ impl Reactor {
     }
 }
 
-fn note_waits(node: &mut Node, inbox: &InboxState) {
+fn note_waits(node: &mut Node, inbox: &EventQueueState) {
     let (longest, breaches) = inbox.take_waits();
     node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
 }

@@ -13,19 +13,19 @@ use fanwire_proto::{Node, SubscriptionId, Time};
 use fanwire_sys::{Epoll, PollSet, Waker, clock_tick, monotonic_ns};
 
 use super::etcd::Etcd;
-use super::fast_poll::Glances;
+use super::fast_poll::FastPoll;
 use super::feeds::Feeds;
-use super::heap_trimmer::Trimmer;
-use super::publish_queue::OutboxReader;
+use super::heap_trimmer::HeapTrimmer;
+use super::publish_queue::PublishReader;
 use super::setup;
-use super::sink::Inboxes;
-pub(crate) use super::sink::Store;
-use crate::api::views::Board;
+pub(crate) use super::sink::EventStore;
+use super::sink::SubscriptionSink;
+use crate::api::views::ViewQueue;
 use crate::diagnostics::info::CurrentInterface;
 use crate::error::{Error, Result};
-use crate::io::interfaces::Attachment;
-use crate::io::poll_registry::Watch;
-use crate::io::poller::{Intake, Target};
+use crate::io::interfaces::SelectedInterface;
+use crate::io::poll_registry::PollRegistry;
+use crate::io::poller::{SocketPoller, Target};
 use crate::io::seeds::Seeds;
 use crate::io::sockets::Sockets;
 use crate::services::{Probes, Switchboard};
@@ -51,8 +51,8 @@ enum Phase {
 #[derive(Debug)]
 struct Network {
     sockets: Sockets,
-    intake: Intake,
-    watch: Watch,
+    poller: SocketPoller,
+    watch: PollRegistry,
     seeds: Seeds,
 }
 
@@ -60,9 +60,9 @@ struct Network {
 pub(crate) struct Reactor {
     pub node: Node,
     /// Only a node on its own thread has one.
-    pub outbox: Option<OutboxReader>,
+    pub publish_queue: Option<PublishReader>,
     pub feeds: Feeds,
-    pub views: Arc<Board>,
+    pub views: Arc<ViewQueue>,
     pub switchboard: Arc<Switchboard>,
     pub etcd: Option<Etcd>,
     /// One for each network, as the application sees them.
@@ -72,7 +72,7 @@ pub(crate) struct Reactor {
     /// What is in the outbox is to leave without waiting for a minimum batch.
     pub flush_wanted: bool,
     network: Option<Network>,
-    inboxes: Inboxes,
+    sink: SubscriptionSink,
     probes: Probes,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
@@ -83,8 +83,8 @@ pub(crate) struct Reactor {
     aborted: bool,
     discarded: u64,
     tidy_due: Time,
-    trimmer: Trimmer,
-    glances: Glances,
+    heap_trimmer: HeapTrimmer,
+    fast_poll: FastPoll,
     /// When the sockets were last read.
     pub last_read: Time,
 }
@@ -92,7 +92,7 @@ pub(crate) struct Reactor {
 impl Reactor {
     pub fn open(
         settings: &Settings,
-        attachments: &[Attachment],
+        attachments: &[SelectedInterface],
         mut seeds: Seeds,
         waker: &Waker,
     ) -> Result<Self> {
@@ -106,14 +106,14 @@ impl Reactor {
         let config = setup::config(settings, interface, second, &sockets)?;
         // The kernel reports twice what it granted, to cover its own bookkeeping.
         let (asked, granted) = (settings.receive_buffer, sockets.receive_buffer() / 2);
-        let intake = Intake::new(interface.loopback, settings.inject_loss, setup::random()?);
-        let watch = Watch::new(waker, &mut sockets);
+        let poller = SocketPoller::new(interface.loopback, settings.inject_loss, setup::random()?);
+        let watch = PollRegistry::new(waker, &mut sockets);
         let node = Node::new(&config, identity, now());
         sockets.links.budget = node.budget().share(config.memory / 4);
         let services = Services::new(&config, node.budget(), settings.queue, now());
         Ok(Self {
             node,
-            outbox: None,
+            publish_queue: None,
             feeds: Feeds::default(),
             views: Arc::default(),
             switchboard: Arc::default(),
@@ -121,8 +121,8 @@ impl Reactor {
             interfaces: sockets.interfaces().map(CurrentInterface::new).collect(),
             has_posted: false,
             flush_wanted: false,
-            network: Some(Network { sockets, intake, watch, seeds }),
-            inboxes: Inboxes::new(services),
+            network: Some(Network { sockets, poller, watch, seeds }),
+            sink: SubscriptionSink::new(services),
             probes: Probes::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
@@ -131,8 +131,8 @@ impl Reactor {
             aborted: false,
             discarded: 0,
             tidy_due: Time::ZERO,
-            trimmer: Trimmer::default(),
-            glances: Glances::default(),
+            heap_trimmer: HeapTrimmer::default(),
+            fast_poll: FastPoll::default(),
             last_read: Time::ZERO,
         })
     }
@@ -140,24 +140,24 @@ impl Reactor {
     /// One whole turn. `ready` is the result of a wait, if there was one. Returns whether
     /// another turn is needed at once.
     #[inline]
-    pub fn turn(&mut self, ready: Option<&PollSet>, flush: bool) -> bool {
-        let Some(Network { sockets, intake, watch, .. }) = &mut self.network else { return false };
+    pub fn do_work(&mut self, ready: Option<&PollSet>, flush: bool) -> bool {
+        let Some(Network { sockets, poller, watch, .. }) = &mut self.network else { return false };
         self.last_read = now();
-        self.inboxes.now = self.last_read;
-        let (node, sink) = (&mut self.node, &mut self.inboxes);
+        self.sink.now = self.last_read;
+        let (node, sink) = (&mut self.node, &mut self.sink);
         let mut unread = node.read_rings(self.last_read, sink);
         let to = &mut Target { now: self.last_read, sockets, node, sink };
         unread |= match ready {
-            Some(ready) => intake.read_ready(ready, to),
-            None => intake.read_any(&mut watch.polled, to),
+            Some(ready) => poller.read_ready(ready, to),
+            None => poller.read_any(&mut watch.polled, to),
         };
-        let rings_only = ready.is_none() && !unread && intake.heeds_only_rings(to);
-        if self.outbox.is_some() {
-            self.drain_outbox();
+        let rings_only = ready.is_none() && !unread && poller.heeds_only_rings(to);
+        if self.publish_queue.is_some() {
+            self.drain_publish_queue();
         } else if self.last_read < self.tidy_due && self.is_at_rest(self.last_read) {
             // Most turns of a spinning node end here, the one that brings a message included.
             if rings_only && !self.node.has_budget() {
-                self.glances.allow(self.last_read, clock_tick());
+                self.fast_poll.allow(self.last_read, clock_tick());
             }
             return unread;
         }
@@ -168,13 +168,13 @@ impl Reactor {
         if !self.feeds.is_idle() {
             unsent |= self.serve_feeds();
         }
-        if let Some(outbox) = &mut self.outbox {
+        if let Some(publish_queue) = &mut self.publish_queue {
             // What was just sent or timed out may be what the oldest message waited for.
-            if outbox.is_stuck() {
-                outbox.drain_into(&mut self.node);
-                unsent |= !outbox.is_stuck();
+            if publish_queue.is_stuck() {
+                publish_queue.drain_into(&mut self.node);
+                unsent |= !publish_queue.is_stuck();
             }
-            outbox.open_gates(&self.node);
+            publish_queue.open_gates(&self.node);
         }
         if self.phase == Phase::Draining && self.has_published_all() && !self.node.is_holding() {
             self.phase = Phase::Closing;
@@ -189,15 +189,15 @@ impl Reactor {
 
     /// Reads the rings in place of a turn, if that will do, and returns whether it did.
     #[inline]
-    pub fn glance(&mut self) -> bool {
-        if !self.glances.take(clock_tick) || !self.is_at_rest(self.last_read) {
+    pub fn poll_rings(&mut self) -> bool {
+        if !self.fast_poll.take(clock_tick) || !self.is_at_rest(self.last_read) {
             return false;
         }
         let before = self.node.counters().messages_delivered;
-        self.node.read_rings(self.last_read, &mut self.inboxes);
+        self.node.read_rings(self.last_read, &mut self.sink);
         // There is no telling how long the application will take over them.
         if self.node.counters().messages_delivered > before {
-            self.glances.end();
+            self.fast_poll.end();
         }
         true
     }
@@ -210,15 +210,15 @@ impl Reactor {
             .is_some_and(|Network { sockets, .. }| sockets.is_calm() && now < sockets.deadline())
             && self.phase == Phase::Open
             && self.feeds.is_idle()
-            && self.inboxes.services.is_at_rest(now)
+            && self.sink.services.is_at_rest(now)
             && !self.etcd.as_ref().is_some_and(Etcd::has_news)
             && self.node.is_at_rest(now)
     }
 
-    fn drain_outbox(&mut self) {
-        let Some(outbox) = &mut self.outbox else { return };
-        outbox.drain_into(&mut self.node);
-        if self.flush_wanted && outbox.queue.is_empty() {
+    fn drain_publish_queue(&mut self) {
+        let Some(publish_queue) = &mut self.publish_queue else { return };
+        publish_queue.drain_into(&mut self.node);
+        if self.flush_wanted && publish_queue.queue.is_empty() {
             self.flush_wanted = false;
             self.node.flush_now();
         }
@@ -237,14 +237,14 @@ impl Reactor {
 
     /// An application thread has left something for the next turn.
     pub fn has_work(&self) -> bool {
-        self.feeds.any_marked() || self.outbox.as_ref().is_some_and(OutboxReader::has_work)
+        self.feeds.any_marked() || self.publish_queue.as_ref().is_some_and(PublishReader::has_work)
     }
 
     /// The second half of a turn. Returns whether more could be sent at once.
     #[inline]
     pub fn send(&mut self, now: Time) -> bool {
         let Some(Network { sockets, watch, seeds, .. }) = &mut self.network else { return false };
-        self.glances.end();
+        self.fast_poll.end();
         if seeds.has_news(now) {
             seeds.apply(now, &mut self.node).into_iter().for_each(|notice| sockets.notice(notice));
             sockets.route_towards(seeds.targets());
@@ -264,11 +264,11 @@ impl Reactor {
             self.has_posted |= self.views.has_views();
         }
         sockets.links.end_rest(now);
-        self.inboxes.now = now;
-        self.inboxes.report_shortages(&mut self.node);
-        self.inboxes.services.run(now, &mut self.node);
-        self.probes.serve(now, &mut self.inboxes.services, |to| sockets.egress_towards(to));
-        let more = self.node.run(now, sockets, &mut self.inboxes);
+        self.sink.now = now;
+        self.sink.report_shortages(&mut self.node);
+        self.sink.services.run(now, &mut self.node);
+        self.probes.serve(now, &mut self.sink.services, |to| sockets.egress_towards(to));
+        let more = self.node.run(now, sockets, &mut self.sink);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
         while let Some(view) = self.node.next_view() {
@@ -284,14 +284,14 @@ impl Reactor {
     #[cold]
     fn tidy(&mut self) {
         self.tidy_due = self.last_read + TIDY_INTERVAL;
-        self.outbox.iter().for_each(|outbox| outbox.queue.tidy());
+        self.publish_queue.iter().for_each(|publish_queue| publish_queue.queue.tidy());
         if let Some(Network { sockets, .. }) = &mut self.network {
             sockets.links.tidy();
             sockets.privacy.iter_mut().for_each(|privacy| privacy.tidy());
         }
-        self.inboxes.iter().for_each(|(_, inbox)| inbox.tidy());
+        self.sink.iter().for_each(|(_, inbox)| inbox.tidy());
         self.release_orphans();
-        self.trimmer.trim_after_release(&mut self.node);
+        self.heap_trimmer.trim_after_release(&mut self.node);
         self.probes.tidy(self.last_read);
         while let Some(subscription) = self.abandoned_subscription() {
             self.unsubscribe(subscription);
@@ -299,14 +299,14 @@ impl Reactor {
     }
 
     fn abandoned_subscription(&self) -> Option<SubscriptionId> {
-        self.inboxes.iter().find(|(_, inbox)| inbox.state().is_abandoned()).map(|(id, _)| id)
+        self.sink.iter().find(|(_, inbox)| inbox.state().is_abandoned()).map(|(id, _)| id)
     }
 
     /// How long the node may be left alone if nothing arrives. Rings will then wake it too.
     pub fn timeout(&mut self) -> Duration {
         // What ends the sleep may be a socket or a timer, which a glance would not see.
-        self.glances.end();
-        self.network.iter_mut().for_each(|network| network.intake.expect_sleep());
+        self.fast_poll.end();
+        self.network.iter_mut().for_each(|network| network.poller.expect_sleep());
         let sockets = self.network.as_ref().map_or(Time::NEVER, |all| all.sockets.wake_time());
         let deadline = self.node.deadline().min(self.services_deadline()).min(sockets);
         if self.node.prepare_sleep() { deadline - now() } else { Duration::ZERO }
@@ -326,22 +326,24 @@ impl Reactor {
 
     /// Everything that was accepted has been sent once.
     pub fn is_drained(&self) -> bool {
-        self.has_emptied_outbox() && self.inboxes.services.is_drained() && self.node.is_drained()
+        self.has_emptied_publish_queue()
+            && self.sink.services.is_drained()
+            && self.node.is_drained()
     }
 
     fn has_published_all(&self) -> bool {
-        self.has_emptied_outbox() && self.feeds.is_idle() && self.inboxes.services.is_drained()
+        self.has_emptied_publish_queue() && self.feeds.is_idle() && self.sink.services.is_drained()
     }
 
-    fn has_emptied_outbox(&self) -> bool {
-        self.outbox.as_ref().is_none_or(|outbox| outbox.queue.is_empty())
+    fn has_emptied_publish_queue(&self) -> bool {
+        self.publish_queue.as_ref().is_none_or(|publish_queue| publish_queue.queue.is_empty())
     }
 
     /// The first call decides how the streams end.
     pub fn begin_closing(&mut self, aborted: bool) {
         self.aborted |= aborted && self.phase == Phase::Open;
         self.phase = self.phase.max(Phase::Draining);
-        self.inboxes.services.close();
+        self.sink.services.close();
     }
 
     /// Ends the streams where they are, says farewell and closes the sockets.
@@ -354,12 +356,13 @@ impl Reactor {
             etcd.membership.leave();
             etcd.apply(&mut self.node).into_iter().for_each(|told| network.sockets.notice(told));
         }
-        let unsent = unfed + self.outbox.as_mut().map_or(0, OutboxReader::discard);
-        let unallocated = self.outbox.as_ref().map_or(0, |outbox| outbox.skipped);
+        let unsent = unfed + self.publish_queue.as_mut().map_or(0, PublishReader::discard);
+        let unallocated =
+            self.publish_queue.as_ref().map_or(0, |publish_queue| publish_queue.skipped);
         self.discarded = unsent + dropped_with_feeds + unallocated;
         // A message with no number is in no loss event, so only the end can tell of it.
         self.node.end(now(), self.aborted || unsent > 0);
-        self.node.run(now(), &mut network.sockets, &mut self.inboxes);
+        self.node.run(now(), &mut network.sockets, &mut self.sink);
         self.node.stop(&mut network.sockets);
         self.last_notices = network.sockets.notices;
     }

@@ -4,23 +4,23 @@ use fanwire_proto::services::{Content, Services};
 use fanwire_proto::{Node, Time};
 
 use super::Reactor;
-use crate::api::feed::in_feed;
+use crate::api::feed::run_callback;
 use crate::services::Holding;
 
 impl Reactor {
     pub fn services(&mut self) -> (&mut Services, &mut Node) {
-        (&mut self.inboxes.services, &mut self.node)
+        (&mut self.sink.services, &mut self.node)
     }
 
     #[inline]
     pub(crate) fn services_deadline(&self) -> Time {
-        if self.is_stopped() { Time::NEVER } else { self.inboxes.services.deadline() }
+        if self.is_stopped() { Time::NEVER } else { self.sink.services.deadline() }
     }
 
     /// Wakes those who wait for the services, and returns whether there was a reason to.
     #[inline]
     pub(crate) fn post_news(&mut self) -> bool {
-        let any = self.inboxes.services.take_news();
+        let any = self.sink.services.take_news();
         if any {
             self.switchboard.announce();
         }
@@ -30,7 +30,7 @@ impl Reactor {
     /// Whether there has been news, a request's end or a change of status for one, since an
     /// application's event loop last prepared to wait.
     pub fn take_unseen_news(&mut self, caller_driven: bool) -> bool {
-        (caller_driven && self.inboxes.services.take_news()) | self.switchboard.take_unseen()
+        (caller_driven && self.sink.services.take_news()) | self.switchboard.take_unseen()
     }
 
     /// Returns an object's state, which is best dropped once the reactor has been unlocked.
@@ -49,7 +49,7 @@ impl Reactor {
     pub(crate) fn release_orphans(&mut self) {
         for holding in self.switchboard.take_orphans() {
             let content = self.release(holding);
-            in_feed(|| drop(content));
+            run_callback(|| drop(content));
         }
     }
 }
