@@ -1,17 +1,16 @@
 //! Running the real command in tests.
 
-// Each test file uses its own part of this module.
+// Each of the two test binaries uses its own part of this module.
 #![allow(dead_code)]
 
 pub mod feed;
-pub mod lab;
 mod process;
 pub mod procfs;
 pub mod pty;
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -34,15 +33,12 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        static MADE: AtomicU16 = AtomicU16::new(0);
-        let (process, nth) = (std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        // A test binary makes fewer than 1,000 sandboxes.
+        let domain = std::process::id() * 1000 + MADE.fetch_add(1, Ordering::Relaxed);
         // Below the ephemeral ports, from which nodes draw their control ports.
-        let beacon_port = 10_000 + (process % 200) as u16 * 100 + nth * 2;
-        Self {
-            domain: process * 100 + u32::from(nth),
-            beacon_port,
-            folder: TempDir::new().unwrap(),
-        }
+        let beacon_port = 10_000 + (domain % 10_000) as u16 * 2;
+        Self { domain, beacon_port, folder: TempDir::new().unwrap() }
     }
 
     /// The command, to run in this sandbox's folder. `arguments` are split at spaces.
@@ -77,9 +73,20 @@ impl Sandbox {
         std::fs::write(self.folder().join(name), bytes).unwrap();
     }
 
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.folder().join(name)).unwrap()
+    }
+
+    /// Runs `fanwire keygen` for each of these files.
+    pub fn make_keys(&self, names: &[&str]) {
+        for name in names {
+            self.run(&format!("keygen {name}")).exits(0).wrote("");
+        }
+    }
+
     /// A file that `--stats` wrote.
     pub fn stats(&self, file: &str) -> Value {
-        serde_json::from_slice(&std::fs::read(self.folder().join(file)).unwrap()).unwrap()
+        serde_json::from_str(&self.read(file)).unwrap()
     }
 
     /// A counter from a file that `--stats` wrote.
@@ -92,7 +99,8 @@ impl Sandbox {
         self.folder.path()
     }
 
-    fn launch(&self, mut command: Command, arguments: &str) -> Launch {
+    /// Any command, to run in this sandbox's folder with no `FANWIRE_*` variable inherited.
+    pub fn launch(&self, mut command: Command, arguments: &str) -> Launch {
         for (name, _) in std::env::vars_os() {
             if name.to_string_lossy().starts_with("FANWIRE_") {
                 command.env_remove(name);

@@ -1,11 +1,30 @@
-//! What the operating system does to a node: its clock steps, it is short of memory, it is killed.
+//! The `fanwire` command across several hosts, and beside other tools: etcd, tshark, promtool and
+//! Nassau.
+//!
+//! Each multi-host test makes a network of its own with `scripts/netlab`. All the tests are ignored
+//! by default: `scripts/test` runs them with `--ignored`, and skips those whose tool is missing.
 
-mod clock;
-mod crashes;
-mod idleness;
-mod limits;
-mod manual;
-mod memory;
-mod shim;
+#[macro_use]
+mod lab;
+
+mod addresses;
+mod bench;
+#[path = "../../../fanwire-capture/tests/captures/craft/mod.rs"]
+mod craft;
+mod delivery;
+mod dissector;
+mod doctor;
+mod encryption;
+mod etcd;
+mod history;
+mod isolation;
+mod metrics;
+mod mold;
+mod mtu;
+mod peer_repair;
+mod redundancy;
+mod services;
 #[path = "../support/mod.rs"]
 mod support;
+mod top;
+mod transports;

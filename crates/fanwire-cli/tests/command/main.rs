@@ -1,0 +1,23 @@
+//! The `fanwire` command on one host, run as real processes over loopback.
+//!
+//! Tests that need several hosts, or a tool such as tshark or etcd, are in `tests/system`.
+
+mod analyze;
+mod bench;
+mod completions;
+#[path = "../../../fanwire-capture/tests/captures/craft/mod.rs"]
+mod craft;
+mod demo;
+mod discovery;
+mod doctor;
+mod host_faults;
+mod keys;
+mod manual;
+mod mold;
+mod plan;
+mod pubsub;
+mod services;
+mod settings;
+#[path = "../support/mod.rs"]
+mod support;
+mod top;

@@ -1,0 +1,10 @@
+//! `fanwire pub` and `fanwire sub`.
+
+mod bad_input;
+mod delivery;
+mod history;
+mod loss;
+mod pacing;
+mod policies;
+mod terminal;
+mod termination;
