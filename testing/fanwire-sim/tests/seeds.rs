@@ -1,6 +1,6 @@
 //! Random scenarios. `scripts/simulate` runs the first test with many more seeds.
 
-use fanwire_sim::{Scenario, run_seeds};
+use fanwire_sim::{RandomScenario, run_seeds};
 
 const USUAL_SEEDS: u64 = 300;
 
@@ -97,7 +97,7 @@ fn random_scenarios_keep_the_promise() {
     let first = variable("SIM_FIRST").unwrap_or(0);
     let count = variable("SIM_SEEDS").unwrap_or(USUAL_SEEDS);
     let regional = variable("SIM_REGIONS").is_some_and(|flag| flag > 0);
-    let scenario = if regional { Scenario::regional } else { Scenario::new };
+    let scenario = if regional { RandomScenario::regional } else { RandomScenario::new };
     let outcome = run_seeds(first..first.saturating_add(count), scenario);
     println!("\n{}", outcome.totals);
     let failed: Vec<_> = outcome.failures.iter().map(|failure| failure.seed).collect();
@@ -111,9 +111,9 @@ fn random_scenarios_keep_the_promise() {
 #[test]
 fn a_seed_gives_the_same_run_every_time() {
     for seed in 0..10 {
-        assert_eq!(Scenario::new(seed).run(), Scenario::new(seed).run());
+        assert_eq!(RandomScenario::new(seed).run(), RandomScenario::new(seed).run());
     }
-    assert_ne!(Scenario::new(0).run(), Scenario::new(1).run());
+    assert_ne!(RandomScenario::new(0).run(), RandomScenario::new(1).run());
 }
 
 /// Each once broke a rule, or a checker that was too strict. They hold their case only until the
@@ -141,6 +141,6 @@ const HARD_SEEDS: &[(u64, &str)] = &[
 #[test]
 fn seeds_that_were_hard_keep_the_promise() {
     for &(seed, case) in HARD_SEEDS {
-        assert_eq!(Scenario::new(seed).run().err(), None, "{case}");
+        assert_eq!(RandomScenario::new(seed).run().err(), None, "{case}");
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fanwire_proto::{Config, Counters, Repair, Route};
-use fanwire_sim::{Bottleneck, Machine, NodeKey, Sim, SubscriptionKey, TopicKey, Weather};
+use fanwire_sim::{
+    Bottleneck, NetworkConditions, NodeKey, NodeSpec, Sim, SubscriptionKey, TopicKey,
+};
 use fanwire_sim::{micros, millis};
 
 use super::{Case, Fault};
@@ -26,7 +28,7 @@ pub(super) struct Cluster {
     pub senders: Vec<Sender>,
     pub receivers: Vec<NodeKey>,
     subscriptions: Vec<SubscriptionKey>,
-    weather: Weather,
+    conditions: NetworkConditions,
 }
 
 impl Cluster {
@@ -34,10 +36,11 @@ impl Cluster {
     pub fn assemble(case: &Case) -> Cluster {
         let mut sim = Sim::new(1);
         let port = Bottleneck { bits_per_second: case.link, queue: PORT_QUEUE };
-        let weather = Weather { bottleneck: Some(port), ..Weather::default() };
-        sim.set_weather(weather);
+        let conditions =
+            NetworkConditions { bottleneck: Some(port), ..NetworkConditions::default() };
+        sim.set_conditions(conditions);
         let start_sender = |_| {
-            let node = sim.start(machine(case));
+            let node = sim.start(spec(case));
             let topics = (0..case.topics).map(|index| sim.topic(node, &format!("group.{index}")));
             Sender { node, topics: topics.collect() }
         };
@@ -50,7 +53,7 @@ impl Cluster {
         });
         let join = |_| {
             sim.run_for(BETWEEN_JOINS);
-            let node = sim.start(machine(case));
+            let node = sim.start(spec(case));
             (node, sim.subscribe(node, &["group.*"]))
         };
         let (receivers, subscriptions) = (0..case.receivers).map(join).unzip();
@@ -59,7 +62,7 @@ impl Cluster {
         }
         sim.run_until_caught_up();
         sim.run_for(SETTLING);
-        Cluster { sim, senders, receivers, subscriptions, weather }
+        Cluster { sim, senders, receivers, subscriptions, conditions }
     }
 
     /// Brings the fault on, for one turn of its cycle if it has one.
@@ -74,7 +77,10 @@ impl Cluster {
             }
             Fault::Loss => {
                 for &node in &self.receivers {
-                    self.sim.set_link(node, Weather { loss: 0.01, ..self.weather });
+                    self.sim.set_conditions_to(
+                        node,
+                        NetworkConditions { loss: 0.01, ..self.conditions },
+                    );
                 }
             }
         }
@@ -109,7 +115,7 @@ impl Cluster {
     }
 }
 
-fn machine(case: &Case) -> Machine {
+fn spec(case: &Case) -> NodeSpec {
     let config = Config {
         repair: if case.by_peers { Repair::Peers } else { Repair::Sender },
         data_limit: Some(case.data_limit()),
@@ -118,9 +124,9 @@ fn machine(case: &Case) -> Machine {
         token_interval: case.token_interval,
         ..Config::default()
     };
-    Machine {
+    NodeSpec {
         uplink: Some(case.link),
-        sluggishness: LONGEST_WAKE_UP,
+        wake_latency: LONGEST_WAKE_UP,
         caller_driven: true,
         ..config.into()
     }

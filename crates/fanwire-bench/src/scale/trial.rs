@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::Config;
-use fanwire_sim::Dice;
+use fanwire_sim::Rng;
 
 use super::cluster::Cluster;
 use super::laps::Laps;
@@ -111,7 +111,7 @@ impl Trial<'_> {
         let mut samples =
             Samples { latency: Recorder::new(), unacknowledged: Vec::new(), peak_cache: 0 };
         // At random, as a regular look could fall in step with the tokens.
-        let mut dice = Dice::new(1);
+        let mut rng = Rng::new(1);
         drop(self.cluster.sim.take_delays());
         for step in 0..steps {
             self.step();
@@ -121,7 +121,7 @@ impl Trial<'_> {
                 let caches = receivers.iter().map(|&node| sim.node(node).cached_bytes());
                 samples.peak_cache = caches.fold(samples.peak_cache, usize::max);
             }
-            if step == 0 || dice.chance(SAMPLES / f64::from(steps)) {
+            if step == 0 || rng.chance(SAMPLES / f64::from(steps)) {
                 samples.unacknowledged.push(self.cluster.unacknowledged());
             }
         }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use fanwire_proto::wire::{Data, Frame, Retained};
 use fanwire_proto::{LaneId, SubscriptionId};
 
-use super::ledger::{Ledger, TopicRecord};
-use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
+use super::oracle::{Oracle, TopicRecord};
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 /// What a publisher counts for a message beside its bytes, and at most what a subscriber does.
 const RETAINED_OVERHEAD: usize = 8;
@@ -26,18 +26,18 @@ fn cost(topic: &TopicRecord, overhead: usize) -> usize {
 }
 
 /// Whether a publisher has published more than it may retain.
-fn is_short_of_bytes(node: NodeKey, ledger: &Ledger) -> bool {
-    let topics = ledger.topics.iter().filter(|topic| topic.node == node);
+fn is_short_of_bytes(node: NodeKey, oracle: &Oracle) -> bool {
+    let topics = oracle.topics.iter().filter(|topic| topic.node == node);
     let bytes: usize = topics.map(|topic| cost(topic, RETAINED_OVERHEAD)).sum();
-    bytes > ledger.nodes[node.0].config.retain_bytes
+    bytes > oracle.nodes[node.0].config.retain_bytes
 }
 
 /// Whether the live messages of a node's subscriptions could fill the room for setting them aside.
-fn is_short_of_room(node: NodeKey, ledger: &Ledger) -> bool {
-    let own = ledger.subscriptions.iter().filter(|s| s.node == node && s.terms.history > 0);
+fn is_short_of_room(node: NodeKey, oracle: &Oracle) -> bool {
+    let own = oracle.subscriptions.iter().filter(|s| s.node == node && s.terms.history > 0);
     let topics = own.flat_map(|subscription| &subscription.matching);
-    let bytes: usize = topics.map(|topic| cost(&ledger.topics[topic.0], SET_ASIDE_OVERHEAD)).sum();
-    bytes >= ledger.nodes[node.0].config.memory / 4
+    let bytes: usize = topics.map(|topic| cost(&oracle.topics[topic.0], SET_ASIDE_OVERHEAD)).sum();
+    bytes >= oracle.nodes[node.0].config.memory / 4
 }
 
 impl History {
@@ -45,13 +45,13 @@ impl History {
         self.lanes.contains(&(from, data.lane))
     }
 
-    pub(super) fn watch(&mut self, from: NodeKey, data: &Data<'_>, ledger: &Ledger) {
+    pub(super) fn watch(&mut self, from: NodeKey, data: &Data<'_>, oracle: &Oracle) {
         for frame in data.frames {
             let Frame::Retained(Retained { lane, subscription, first, next, name, .. }) = frame
             else {
                 continue;
             };
-            let publisher = &ledger.nodes[from.0];
+            let publisher = &oracle.nodes[from.0];
             assert!(next - first <= publisher.config.retain, "{from:?} retains too many of {name}");
             self.lanes.insert((from, lane));
             let end = self.offered.entry((publisher.topics[name], subscription)).or_default();
@@ -60,15 +60,15 @@ impl History {
     }
 
     /// How many messages before the live ones a stream must start, and may.
-    pub(super) fn reach(key: SubscriptionKey, topic: TopicKey, ledger: &Ledger) -> Range<u64> {
-        let node = ledger.topics[topic.0].node;
+    pub(super) fn reach(key: SubscriptionKey, topic: TopicKey, oracle: &Oracle) -> Range<u64> {
+        let node = oracle.topics[topic.0].node;
         let most =
-            ledger.subscriptions[key.0].terms.history.min(ledger.nodes[node.0].config.retain);
+            oracle.subscriptions[key.0].terms.history.min(oracle.nodes[node.0].config.retain);
         // A publisher whose linger is over offers nothing more, and nor does a closing node ask.
         let is_sure = most > 0
-            && ledger.is_open(node)
-            && ledger.is_open(ledger.subscriptions[key.0].node)
-            && !is_short_of_bytes(node, ledger);
+            && oracle.is_open(node)
+            && oracle.is_open(oracle.subscriptions[key.0].node)
+            && !is_short_of_bytes(node, oracle);
         (if is_sure { most } else { 0 })..most
     }
 
@@ -78,12 +78,12 @@ impl History {
         key: SubscriptionKey,
         topic: TopicKey,
         last: u64,
-        ledger: &Ledger,
+        oracle: &Oracle,
     ) -> bool {
-        let subscription = &ledger.subscriptions[key.0];
+        let subscription = &oracle.subscriptions[key.0];
         subscription.terms.history > 0
             && self.offered.get(&(topic, subscription.id)).is_some_and(|&end| last < end)
-            && (is_short_of_bytes(ledger.topics[topic.0].node, ledger)
-                || is_short_of_room(subscription.node, ledger))
+            && (is_short_of_bytes(oracle.topics[topic.0].node, oracle)
+                || is_short_of_room(subscription.node, oracle))
     }
 }

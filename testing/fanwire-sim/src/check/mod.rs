@@ -1,12 +1,13 @@
 //! The checkers that watch every step. Each panics with the rule that was broken.
 
-mod accounts;
-mod excuses;
+mod acked_subscriptions;
+mod fault_history;
 mod history;
-mod honours;
-mod ledger;
+mod loss_accounting;
 mod nonces;
+mod oracle;
 mod overflow;
+pub(crate) mod payload;
 mod promise;
 mod rates;
 mod silence;
@@ -17,29 +18,29 @@ use std::time::Duration;
 use fanwire_proto::wire::{Greeting, KeyHint, Packet, Subscribe};
 use fanwire_proto::{NodeId, Time};
 
-use self::accounts::Accounts;
-pub(crate) use self::excuses::Excuses;
+use self::acked_subscriptions::AckedSubscriptions;
+pub(crate) use self::fault_history::FaultHistory;
 use self::history::History;
-use self::honours::Honours;
-use self::ledger::Ledger;
-pub use self::ledger::Stream;
+use self::loss_accounting::LossAccounting;
 use self::nonces::Nonces;
+use self::oracle::Oracle;
+pub use self::oracle::StreamRecord;
 use self::overflow::Overflow;
 use self::rates::Rates;
 pub(crate) use self::rates::is_private;
 use self::silence::Silence;
 use self::traffic::Traffic;
-use crate::network::{Datagram, Hop, Occasion};
-use crate::services::Book;
-use crate::sim::{NodeKey, TopicKey};
+use crate::base::keys::{NodeKey, TopicKey};
+use crate::network::{Datagram, Hop, SendReason};
+use crate::services::ServiceOracle;
 
 #[derive(Debug, Default)]
-pub(crate) struct Checker {
-    pub ledger: Ledger,
-    pub excuses: Excuses,
-    pub accounts: Accounts,
+pub(crate) struct Checkers {
+    pub oracle: Oracle,
+    pub fault_history: FaultHistory,
+    pub loss_accounting: LossAccounting,
     pub traffic: Traffic,
-    pub book: Book,
+    pub service_oracle: ServiceOracle,
     pub rates: Rates,
     pub history: History,
     pub nonces: Nonces,
@@ -48,16 +49,16 @@ pub(crate) struct Checker {
     pub off: bool,
     /// If they are wanted: how long each delivery took, from the publication of its first message.
     pub delays: Option<Vec<Duration>>,
-    honours: Honours,
+    acked: AckedSubscriptions,
 }
 
-impl Checker {
+impl Checkers {
     pub fn on_send(&mut self, datagram: &Datagram) {
         if self.off {
             return;
         }
         let (from, len) = (datagram.from, datagram.bytes.len());
-        let most = self.ledger.nodes[from.0].config.datagram;
+        let most = self.oracle.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
         // A datagram in segments is judged as a whole, with its last.
         let whole = datagram.whole.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
@@ -65,26 +66,26 @@ impl Checker {
         if matches!(datagram.packet(), Some(Packet::Segment(_))) {
             return;
         }
-        self.nonces.on_send(datagram, &self.ledger.nodes[from.0].config);
+        self.nonces.on_send(datagram, &self.oracle.nodes[from.0].config);
         let plain = datagram.plain();
         if Greeting::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
-            return self.traffic.on_control(datagram.sent_at, self.ledger.nodes.len() as u64);
+            return self.traffic.on_control(datagram.sent_at, self.oracle.nodes.len() as u64);
         }
         let (_, packet) = Packet::decode(plain)
             .unwrap_or_else(|why| panic!("{from:?} sent what would be rejected: {why:?}"));
-        self.honours.watch(from, &packet, &self.ledger);
-        self.traffic.on_send(datagram, &packet, self.ledger.nodes.len() as u64);
-        self.silence.on_send(datagram, &packet, &self.ledger);
+        self.acked.watch(from, &packet, &self.oracle);
+        self.traffic.on_send(datagram, &packet, self.oracle.nodes.len() as u64);
+        self.silence.on_send(datagram, &packet, &self.oracle);
         match &packet {
-            Packet::Data(_) if datagram.occasion == Occasion::Forward => {
-                self.rates.on_forward(datagram, &self.ledger);
+            Packet::Data(_) if datagram.reason == SendReason::Forward => {
+                self.rates.on_forward(datagram, &self.oracle);
             }
             Packet::Data(data) if self.history.carries(from, data) => {
-                self.rates.on_history(datagram, &self.ledger);
+                self.rates.on_history(datagram, &self.oracle);
             }
             Packet::Data(data) => {
-                self.history.watch(from, data, &self.ledger);
-                self.rates.on_send(datagram, data, &self.ledger);
+                self.history.watch(from, data, &self.oracle);
+                self.rates.on_send(datagram, data, &self.oracle);
             }
             Packet::Subscribe(ask) => self.check_passivity(from, ask),
             _ => {}
@@ -94,26 +95,26 @@ impl Checker {
     /// A node that knows only another's second address sends it nothing but copies.
     pub fn on_copy(&mut self, datagram: &Datagram) {
         if let Some(packet) = datagram.packet() {
-            self.honours.watch(datagram.from, &packet, &self.ledger);
+            self.acked.watch(datagram.from, &packet, &self.oracle);
         }
     }
 
     /// The hop is in its socket, or has been read from its link.
     pub fn on_arrival(&mut self, hop: &Hop) {
-        self.accounts.arrived(hop, &self.ledger);
-        self.silence.on_arrival(hop, &self.ledger);
+        self.loss_accounting.arrived(hop, &self.oracle);
+        self.silence.on_arrival(hop, &self.oracle);
     }
 
     pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {
         self.traffic.note_record();
         if !self.off {
-            self.rates.on_record(now, writer, len, &self.ledger);
+            self.rates.on_record(now, writer, len, &self.oracle);
         }
     }
 
     /// Publishers are told which subscriptions they must not wait for.
     fn check_passivity(&self, node: NodeKey, ask: &Subscribe<'_>) {
-        for subscription in self.ledger.subscriptions.iter().filter(|s| s.node == node) {
+        for subscription in self.oracle.subscriptions.iter().filter(|s| s.node == node) {
             let (id, passive) = (subscription.id, subscription.terms.passive);
             let mut wants = ask.patterns.iter().map(|pattern| pattern.want);
             assert!(
@@ -125,8 +126,8 @@ impl Checker {
 
     /// A publisher may count only those that are held to start in time.
     pub fn check_subscriber_count(&self, topic: TopicKey, counted: usize) {
-        let record = &self.ledger.topics[topic.0];
-        let is_sure = |key: &&_| self.honours.latest_start(**key, topic, &self.ledger).is_some();
+        let record = &self.oracle.topics[topic.0];
+        let is_sure = |key: &&_| self.acked.latest_start(**key, topic, &self.oracle).is_some();
         let sure = record.matching.iter().filter(is_sure).take(counted).count();
         assert!(
             self.off || counted <= sure,
@@ -138,12 +139,12 @@ impl Checker {
 
     /// The node crashes, or begins to close.
     pub fn on_departure(&mut self, node: NodeKey) {
-        let ledger = &self.ledger;
-        self.accounts.withdrawn(|key| ledger.subscriptions[key.0].node == node, ledger);
+        let oracle = &self.oracle;
+        self.loss_accounting.withdrawn(|key| oracle.subscriptions[key.0].node == node, oracle);
     }
 
     pub fn on_stop(&mut self, now: Time, node: NodeKey, unconfirmed: &[NodeId]) {
-        let record = &mut self.ledger.nodes[node.0];
+        let record = &mut self.oracle.nodes[node.0];
         let linger = record.config.linger;
         let lingered = record.closing_since.is_some_and(|closed| {
             let handovers = record.unbound_at.iter().filter(|&&at| closed - at <= linger);

@@ -10,8 +10,8 @@ use std::ops::Range;
 use fanwire_proto::LaneId;
 use fanwire_proto::wire::{Frame, Packet};
 
-use crate::network::{Hop, Occasion};
-use crate::sim::NodeKey;
+use crate::base::keys::NodeKey;
+use crate::network::{Hop, SendReason};
 
 /// For a run with one publisher, no faults and nothing passive.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ impl Overflow {
     /// Reads the stays off the orders on their way to a node.
     pub fn watch(&mut self, hop: &Hop) {
         let Some(Packet::Data(data)) = hop.datagram.packet() else { return };
-        for frame in data.frames.filter(|_| hop.datagram.occasion != Occasion::Copy) {
+        for frame in data.frames.filter(|_| hop.datagram.reason != SendReason::Copy) {
             match frame {
                 Frame::Join { lane, first, .. } => {
                     self.stays.entry((hop.to, lane)).or_default().push(first..u64::MAX);

@@ -7,8 +7,8 @@ use fanwire_proto::wire::Run;
 use fanwire_proto::{Delivery, EndReason, Pace, StreamName, Time};
 
 use super::history::History;
-use super::{Checker, Stream};
-use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
+use super::{Checkers, StreamRecord};
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 /// The rule that a delivery breaks.
 type Verdict = Result<(), String>;
@@ -17,7 +17,7 @@ fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Verdict {
     if condition { Ok(()) } else { Err(otherwise()) }
 }
 
-impl Checker {
+impl Checkers {
     pub fn on_delivery(
         &mut self,
         now: Time,
@@ -28,18 +28,18 @@ impl Checker {
         if self.off {
             return;
         }
-        let publisher = self.ledger.key(name.source).map(|node| &self.ledger.nodes[node.0]);
+        let publisher = self.oracle.key(name.source).map(|node| &self.oracle.nodes[node.0]);
         let topic = publisher.and_then(|publisher| publisher.topics.get(name.topic).copied());
         let topic = topic.unwrap_or_else(|| panic!("{key:?} got a topic nobody has: {name:?}"));
         if let Err(broken) = self.judge(now, key, topic, delivery) {
-            panic!("{} {broken}", self.ledger.name(key, topic));
+            panic!("{} {broken}", self.oracle.name(key, topic));
         }
-        let publisher = self.ledger.topics[topic.0].node;
+        let publisher = self.oracle.topics[topic.0].node;
         if let Delivery::Loss { last, .. } = delivery
             && self.is_lossless(key, publisher)
-            && !self.history.excuses_loss(key, topic, last, &self.ledger)
+            && !self.history.excuses_loss(key, topic, last, &self.oracle)
         {
-            self.accounts.lost(now, publisher, key);
+            self.loss_accounting.lost(now, publisher, key);
         }
     }
 
@@ -50,7 +50,7 @@ impl Checker {
         topic: TopicKey,
         delivery: Delivery,
     ) -> Verdict {
-        let known = self.ledger.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
+        let known = self.oracle.subscriptions[key.0].streams.get_mut(&topic).map(std::mem::take);
         let stream = match (known, delivery) {
             (None, Delivery::Start { seq }) => self.judge_start(key, topic, seq)?,
             (None, _) => return Err("got an event before its start".into()),
@@ -60,7 +60,7 @@ impl Checker {
                 | Delivery::Message { seq, .. }
                 | Delivery::Loss { first: seq, .. } = delivery
                 {
-                    let record = &self.ledger.topics[topic.0];
+                    let record = &self.oracle.topics[topic.0];
                     let published = record.published_at[record.index_of(seq)];
                     stream.longest_delay = stream.longest_delay.max(now - published);
                     self.delays.iter_mut().for_each(|delays| delays.push(now - published));
@@ -68,7 +68,7 @@ impl Checker {
                 stream
             }
         };
-        self.ledger.subscriptions[key.0].streams.insert(topic, stream);
+        self.oracle.subscriptions[key.0].streams.insert(topic, stream);
         Ok(())
     }
 
@@ -77,26 +77,26 @@ impl Checker {
         key: SubscriptionKey,
         topic: TopicKey,
         seq: u64,
-    ) -> Result<Stream, String> {
-        let subscription = &self.ledger.subscriptions[key.0];
+    ) -> Result<StreamRecord, String> {
+        let subscription = &self.oracle.subscriptions[key.0];
         require(subscription.matching.contains(&topic), || "matches no pattern".into())?;
         let earliest = subscription.earliest_starts.get(&topic).copied().unwrap_or(1);
-        let latest = self.honours.latest_start(key, topic, &self.ledger);
-        let latest = latest.unwrap_or(self.ledger.topics[topic.0].head() + 1);
-        let reach = History::reach(key, topic, &self.ledger);
+        let latest = self.acked.latest_start(key, topic, &self.oracle);
+        let latest = latest.unwrap_or(self.oracle.topics[topic.0].head() + 1);
+        let reach = History::reach(key, topic, &self.oracle);
         let (earliest, latest) =
             (earliest.saturating_sub(reach.end).max(1), latest.saturating_sub(reach.start).max(1));
         require((earliest..=latest).contains(&seq), || {
             format!("started at {seq}, and not within {earliest} to {latest}")
         })?;
-        Ok(Stream { start: seq, next: seq, ..Stream::default() })
+        Ok(StreamRecord { start: seq, next: seq, ..StreamRecord::default() })
     }
 
     fn judge_next(
         &self,
         key: SubscriptionKey,
         topic: TopicKey,
-        stream: &mut Stream,
+        stream: &mut StreamRecord,
         delivery: Delivery,
     ) -> Verdict {
         let ended = stream.ended.take();
@@ -117,8 +117,8 @@ impl Checker {
             Delivery::Loss { first, last } => {
                 self.judge_numbers(topic, stream, first, last)?;
                 stream.losses.push(first..=last);
-                let excused = self.is_loss_excused(key, self.ledger.topics[topic.0].node)
-                    || self.history.excuses_loss(key, topic, last, &self.ledger);
+                let excused = self.is_loss_excused(key, self.oracle.topics[topic.0].node)
+                    || self.history.excuses_loss(key, topic, last, &self.oracle);
                 require(excused, || format!("lost {first} to {last} for no reason"))
             }
             Delivery::End(reason) => {
@@ -133,11 +133,11 @@ impl Checker {
     fn judge_numbers(
         &self,
         topic: TopicKey,
-        stream: &mut Stream,
+        stream: &mut StreamRecord,
         first: u64,
         last: u64,
     ) -> Verdict {
-        let (due, head) = (stream.next, self.ledger.topics[topic.0].head());
+        let (due, head) = (stream.next, self.oracle.topics[topic.0].head());
         require(first == due && first <= last, || format!("got {first} when {due} was due"))?;
         let repeated = stream.ahead.range(first..=last).next();
         require(repeated.is_none(), || {
@@ -154,12 +154,12 @@ impl Checker {
         &self,
         key: SubscriptionKey,
         topic: TopicKey,
-        stream: &mut Stream,
+        stream: &mut StreamRecord,
         seq: u64,
         data: &[u8],
     ) -> Verdict {
-        if self.ledger.subscriptions[key.0].terms.arrival && seq > stream.next {
-            let head = self.ledger.topics[topic.0].head();
+        if self.oracle.subscriptions[key.0].terms.arrival && seq > stream.next {
+            let head = self.oracle.topics[topic.0].head();
             require(seq <= head, || format!("got {seq}, which was never published"))?;
             require(stream.ahead.insert(seq), || format!("got {seq} twice"))?;
             stream.early += 1;
@@ -167,9 +167,9 @@ impl Checker {
             self.judge_numbers(topic, stream, seq, seq)?;
         }
         stream.delivered += 1;
-        let record = &self.ledger.topics[topic.0];
+        let record = &self.oracle.topics[topic.0];
         let len = record.lengths[record.index_of(seq)];
-        let intact = data.len() == len && self.ledger.payload(topic, seq).is_in(data);
+        let intact = data.len() == len && self.oracle.payload(topic, seq).is_in(data);
         require(intact, || format!("got the wrong bytes in message {seq}"))
     }
 
@@ -177,18 +177,18 @@ impl Checker {
         &self,
         key: SubscriptionKey,
         topic: TopicKey,
-        stream: &Stream,
+        stream: &StreamRecord,
         reason: EndReason,
     ) -> Verdict {
-        let record = &self.ledger.topics[topic.0];
+        let record = &self.oracle.topics[topic.0];
         require(stream.ahead.is_empty(), || format!("ended with a hole at {}", stream.next))?;
         if reason == EndReason::Timeout {
             return require(self.may_time_out(key, record.node), || {
                 "timed out for no reason".into()
             });
         }
-        require(!self.ledger.is_open(record.node), || "was closed by an open publisher".into())?;
-        let given = self.ledger.nodes[record.node.0].end_reason;
+        require(!self.oracle.is_open(record.node), || "was closed by an open publisher".into())?;
+        let given = self.oracle.nodes[record.node.0].end_reason;
         require(reason == given, || format!("ended as {reason}, though its publisher {given}"))?;
         let (told, owed) = (stream.delivered + stream.lost(), record.head() + 1 - stream.start);
         require(told == owed, || format!("was closed with {told} of {owed} delivered or lost"))
@@ -196,48 +196,48 @@ impl Checker {
 
     /// A closing node no longer waits for its own queues.
     fn is_lossless(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        let subscription = &self.ledger.subscriptions[key.0];
-        self.ledger.nodes[publisher.0].config.pace == Pace::Slowest
+        let subscription = &self.oracle.subscriptions[key.0];
+        self.oracle.nodes[publisher.0].config.pace == Pace::Slowest
             && !subscription.terms.passive
-            && self.ledger.is_open(subscription.node)
+            && self.oracle.is_open(subscription.node)
     }
 
     fn is_loss_excused(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        let max_stall = self.ledger.nodes[publisher.0].config.max_stall;
-        self.excuses.strict_since.is_none()
+        let max_stall = self.oracle.nodes[publisher.0].config.max_stall;
+        self.fault_history.strict_since.is_none()
             && (!self.is_lossless(key, publisher)
                 || self.was_cut_off(key, publisher)
                 || self
-                    .excuses
-                    .may_have_lacked_ring(publisher, self.ledger.subscriptions[key.0].node)
-                || max_stall.is_some_and(|most| self.excuses.may_have_stalled(key, most)))
+                    .fault_history
+                    .may_have_lacked_ring(publisher, self.oracle.subscriptions[key.0].node)
+                || max_stall.is_some_and(|most| self.fault_history.may_have_stalled(key, most)))
     }
 
     /// Whether the publisher crashed, gave up waiting at its close, or may have lost touch.
     fn was_cut_off(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        let node = self.ledger.subscriptions[key.0].node;
-        let (from, to) = (&self.ledger.nodes[publisher.0], &self.ledger.nodes[node.0]);
-        let patience = (from.config.node_timeout.min(to.config.node_timeout))
+        let node = self.oracle.subscriptions[key.0].node;
+        let (from, to) = (&self.oracle.nodes[publisher.0], &self.oracle.nodes[node.0]);
+        let timeout = (from.config.node_timeout.min(to.config.node_timeout))
             .min(from.config.max_stall.unwrap_or(Duration::MAX));
         from.crashed
             || from.unconfirmed.as_ref().is_some_and(|nodes| nodes.contains(&to.id))
-            || self.excuses.may_have_parted(publisher, node, patience)
+            || self.fault_history.may_have_parted(publisher, node, timeout)
     }
 
     /// A closing publisher waits only briefly for a passive subscription, and not at all for a
     /// node that is leaving.
     fn may_time_out(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
-        let subscription = &self.ledger.subscriptions[key.0];
-        let is_minor = subscription.terms.passive && self.excuses.strict_since.is_none();
+        let subscription = &self.oracle.subscriptions[key.0];
+        let is_minor = subscription.terms.passive && self.fault_history.strict_since.is_none();
         self.was_cut_off(key, publisher)
-            || !self.ledger.is_open(subscription.node)
-            || (is_minor && !self.ledger.is_open(publisher))
+            || !self.oracle.is_open(subscription.node)
+            || (is_minor && !self.oracle.is_open(publisher))
     }
 
     /// A stream that timed out earlier must still learn of a close on a healed network.
     pub fn must_end_closed(&self, publisher: NodeKey) -> bool {
-        self.excuses.strict_since.is_some_and(|since| {
-            self.ledger.nodes[publisher.0].closing_since.is_some_and(|closing| closing >= since)
+        self.fault_history.strict_since.is_some_and(|since| {
+            self.oracle.nodes[publisher.0].closing_since.is_some_and(|closing| closing >= since)
         })
     }
 }

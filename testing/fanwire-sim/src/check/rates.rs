@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanwire_proto::wire::{Data, Frame};
 use fanwire_proto::{LaneId, LinkId, Route, Time};
 
-use super::ledger::Ledger;
+use super::oracle::Oracle;
+use crate::base::keys::NodeKey;
 use crate::millis;
-use crate::network::{Datagram, Occasion, time_to_send};
-use crate::sim::NodeKey;
+use crate::network::{Datagram, SendReason, time_to_send};
 
 const BURST: Duration = millis(2);
 
@@ -51,15 +51,15 @@ impl Rates {
         refused
     }
 
-    pub(super) fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, ledger: &Ledger) {
-        let Datagram { sent_at: now, from, route, occasion, .. } = *datagram;
-        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
+    pub(super) fn on_send(&mut self, datagram: &Datagram, data: &Data<'_>, oracle: &Oracle) {
+        let Datagram { sent_at: now, from, route, reason, .. } = *datagram;
+        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
         let link = if let Route::Link(link) = route { Some(link) } else { None };
         self.served.extend(link);
-        if is_private(data) || occasion == Occasion::Replay {
+        if is_private(data) || reason == SendReason::Replay {
             return;
         }
-        if occasion == Occasion::Repair {
+        if reason == SendReason::Repair {
             return self.pay(now, (from, "repair"), config.repair_limit, len, config.datagram);
         }
         let Fanout { ends, burst } = self.fanouts.entry((from, data.lane)).or_default();
@@ -67,7 +67,7 @@ impl Rates {
             ends.extract_if(.., |(known, _)| *known == route).next().map_or(0, |(_, end)| end);
         ends.push((route, end.max(data.number + 1)));
         assert!(
-            data.number >= end || members_at(route, ledger) > 1,
+            data.number >= end || members_at(route, oracle) > 1,
             "{from:?} sent a packet to {route:?} again, and not as a repair"
         );
         if std::mem::replace(&mut burst.0, now) != now {
@@ -76,7 +76,7 @@ impl Rates {
         if !burst.1.contains(&route) {
             burst.1.push(route);
         }
-        let copies: usize = burst.1.iter().map(|&route| members_at(route, ledger)).sum();
+        let copies: usize = burst.1.iter().map(|&route| members_at(route, oracle)).sum();
         let is_timely = link.is_none_or(|link| self.level.contains(&link));
         if let Some(limit) = config.data_limit.filter(|_| is_timely) {
             self.pay(now, (from, "data"), limit, len, config.datagram * copies);
@@ -84,24 +84,24 @@ impl Rates {
     }
 
     /// First copies and repairs share one limit. On a link they may be paid for before they fit.
-    pub(super) fn on_history(&mut self, datagram: &Datagram, ledger: &Ledger) {
-        let Datagram { sent_at: now, from, route, occasion, .. } = *datagram;
+    pub(super) fn on_history(&mut self, datagram: &Datagram, oracle: &Oracle) {
+        let Datagram { sent_at: now, from, route, reason, .. } = *datagram;
         let link = if let Route::Link(link) = route { Some(link) } else { None };
         self.served.extend(link);
-        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
-        if occasion != Occasion::Replay && link.is_none_or(|link| self.level.contains(&link)) {
+        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
+        if reason != SendReason::Replay && link.is_none_or(|link| self.level.contains(&link)) {
             self.pay(now, (from, "history"), config.history_limit, len, config.datagram);
         }
     }
 
-    pub(super) fn on_forward(&mut self, datagram: &Datagram, ledger: &Ledger) {
+    pub(super) fn on_forward(&mut self, datagram: &Datagram, oracle: &Oracle) {
         let Datagram { sent_at: now, from, .. } = *datagram;
-        let (config, len) = (&ledger.nodes[from.0].config, datagram.bytes.len());
+        let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
         self.pay(now, (from, "peer repair"), config.repair_limit, len, config.datagram);
     }
 
-    pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, ledger: &Ledger) {
-        let config = &ledger.nodes[writer.0].config;
+    pub(super) fn on_record(&mut self, now: Time, writer: NodeKey, len: usize, oracle: &Oracle) {
+        let config = &oracle.nodes[writer.0].config;
         if let Some(limit) = config.data_limit {
             self.pay(now, (writer, "ring"), limit, len, config.datagram);
         }
@@ -125,9 +125,9 @@ impl Rates {
 }
 
 /// A node that has crashed may still be a member when its successor joins from the same port.
-fn members_at(route: Route, ledger: &Ledger) -> usize {
+fn members_at(route: Route, oracle: &Oracle) -> usize {
     let Route::Unicast(address) = route else { return 1 };
-    let nodes = ledger.nodes.iter();
+    let nodes = oracle.nodes.iter();
     1 + nodes.filter(|node| node.crashed && node.ports.contains(&address.port())).count()
 }
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use fanwire_proto::wire::{Frame, Packet, Status};
 use fanwire_proto::{LaneId, Time, TopicId};
 
-use super::Checker;
-use super::excuses::OUT_OF_LUCKS_REACH;
-use super::ledger::Ledger;
-use crate::network::{Datagram, Hop, Occasion};
+use super::Checkers;
+use super::fault_history::OUT_OF_LUCKS_REACH;
+use super::oracle::Oracle;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::network::{Datagram, Hop, SendReason};
 use crate::seconds;
-use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
 
 /// One subscription's wait for one publisher.
 #[derive(Debug)]
@@ -49,13 +49,13 @@ pub(crate) struct Silence {
 }
 
 impl Silence {
-    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, ledger: &Ledger) {
+    pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, oracle: &Oracle) {
         if let Packet::Status(status) = packet
-            && let Some(publisher) = ledger.key(status.publisher)
+            && let Some(publisher) = oracle.key(status.publisher)
         {
             self.on_status((datagram.from, publisher), status);
         }
-        let (Packet::Data(data), Occasion::Usual) = (packet, datagram.occasion) else { return };
+        let (Packet::Data(data), SendReason::Usual) = (packet, datagram.reason) else { return };
         for frame in data.frames {
             let (topic, last) = match frame {
                 Frame::Run(run) => (run.topic, run.end() - 1),
@@ -83,17 +83,17 @@ impl Silence {
         *highest = seq.max(*highest);
     }
 
-    pub fn on_arrival(&mut self, hop: &Hop, ledger: &Ledger) {
+    pub fn on_arrival(&mut self, hop: &Hop, oracle: &Oracle) {
         if let Ok((header, Packet::Data(data))) = Packet::decode(hop.datagram.plain()) {
             if data.frames.into_iter().any(|frame| matches!(frame, Frame::Fragment(_))) {
                 self.reassembling.insert(hop.to);
             }
-            self.flowing.extend(ledger.key(header.source).map(|publisher| (hop.to, publisher)));
+            self.flowing.extend(oracle.key(header.source).map(|publisher| (hop.to, publisher)));
         }
     }
 }
 
-impl Checker {
+impl Checkers {
     /// Adds the time since the last look to each wait. `can_receive` says whether a node has been
     /// running with room in its queues, `can_send` whether a publisher has been running, and
     /// `is_shared` whether another node than a subscription's may be holding that publisher back.
@@ -106,19 +106,19 @@ impl Checker {
         is_shared: impl Fn(NodeKey, NodeKey) -> bool,
         is_backed_up: impl Fn(NodeKey) -> bool,
     ) {
-        let (ledger, silence) = (&self.ledger, &mut self.silence);
+        let (oracle, silence) = (&self.oracle, &mut self.silence);
         let since = std::mem::replace(&mut silence.last_look, now);
         let (mut before, flowing) =
             (std::mem::take(&mut silence.waits), std::mem::take(&mut silence.flowing));
         let reassembling = std::mem::take(&mut silence.reassembling);
-        for (index, subscription) in ledger.subscriptions.iter().enumerate() {
+        for (index, subscription) in oracle.subscriptions.iter().enumerate() {
             let (key, node) = (SubscriptionKey(index), subscription.node);
-            if subscription.removed || ledger.nodes[node.0].crashed || !ledger.is_open(node) {
+            if subscription.removed || oracle.nodes[node.0].crashed || !oracle.is_open(node) {
                 continue;
             }
             let mut publishers = BTreeMap::<NodeKey, (u64, Option<TopicKey>)>::new();
             for (&topic, stream) in &subscription.streams {
-                let record = &ledger.topics[topic.0];
+                let record = &oracle.topics[topic.0];
                 let is_its_own = |lane: LaneId| {
                     lane == LaneId::NONE || silence.joined.contains(&(node, record.node, lane))
                 };
@@ -147,9 +147,9 @@ impl Checker {
                 let wait = before.remove(&(key, publisher)).filter(|wait| wait.events == events);
                 let added = if runs { now - since } else { Duration::ZERO };
                 let length = wait.map_or(Duration::ZERO, |wait| wait.length + added);
-                let [one, other] = [node, publisher].map(|n| &ledger.nodes[n.0].config);
+                let [one, other] = [node, publisher].map(|n| &oracle.nodes[n.0].config);
                 let mut most = one.node_timeout.max(other.node_timeout) * 2;
-                if self.excuses.lossy {
+                if self.fault_history.lossy {
                     most = most.max(OUT_OF_LUCKS_REACH);
                 }
                 if silence.unrepairable.contains(&(publisher, node)) {
@@ -159,7 +159,7 @@ impl Checker {
                 assert!(
                     self.off || length <= most,
                     "{} has been told nothing for {length:?}",
-                    ledger.name(key, topic)
+                    oracle.name(key, topic)
                 );
                 silence.waits.insert((key, publisher), Wait { events, length });
             }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{LaneId, Time};
 
-use crate::network::{Datagram, Hop, Occasion};
-use crate::sim::NodeKey;
+use crate::base::keys::NodeKey;
+use crate::network::{Datagram, Hop, SendReason};
 
 /// A node that waits for another asks at most this often, once it has backed off.
 const TICK_MILLIS: u64 = 20;
@@ -19,15 +19,15 @@ pub(crate) struct Traffic {
     first_sends: u64,
     repeats: u64,
     control: u64,
-    mishaps: u64,
+    drops: u64,
     calls: u64,
 }
 
 impl Traffic {
     /// A packet did not reach a node in its turn.
-    pub fn note_mishap(&mut self, hop: &Hop) {
+    pub fn on_drop(&mut self, hop: &Hop) {
         let is_data = matches!(hop.datagram.packet(), Some(Packet::Data(_) | Packet::Segment(_)));
-        self.mishaps += u64::from(is_data);
+        self.drops += u64::from(is_data);
     }
 
     /// An application changed its topics or subscriptions.
@@ -42,7 +42,7 @@ impl Traffic {
     pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, nodes: u64) {
         let Packet::Data(data) = packet else { return self.on_control(datagram.sent_at, nodes) };
         let frontier = self.frontiers.entry((datagram.from, data.lane)).or_default();
-        if data.number >= *frontier && datagram.occasion != Occasion::Forward {
+        if data.number >= *frontier && datagram.reason != SendReason::Forward {
             // Those that it has passed over were waiting for full links.
             self.first_sends += if *frontier > 0 { data.number + 1 - *frontier } else { 1 };
             *frontier = data.number + 1;
@@ -50,11 +50,11 @@ impl Traffic {
         }
         // Any node may need a copy of its own: by unicast, or as it joined a group late.
         self.repeats += 1;
-        let Self { repeats, first_sends, mishaps, .. } = *self;
-        let most = 4 * mishaps + 2 * first_sends * nodes + 200;
+        let Self { repeats, first_sends, drops, .. } = *self;
+        let most = 4 * drops + 2 * first_sends * nodes + 200;
         assert!(
             repeats <= most,
-            "too many repairs: {repeats} for {first_sends} packets and {mishaps} mishaps"
+            "too many repairs: {repeats} for {first_sends} packets and {drops} mishaps"
         );
     }
 

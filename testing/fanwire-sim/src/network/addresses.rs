@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use fanwire_proto::Route;
 
-use super::Net;
-use crate::machine::Machine;
+use super::Lan;
+use super::node_spec::NodeSpec;
 
 /// Lists of stations, each in order.
 #[derive(Debug, Default)]
@@ -16,15 +16,15 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
-    pub fn add(&mut self, station: usize, machine: &Machine) {
+    pub fn add(&mut self, station: usize, spec: &NodeSpec) {
         self.all.push(station);
-        self.list(station, machine);
+        self.list(station, spec);
     }
 
     /// Lists a station under the addresses that it has now. Its earlier ones reach nobody.
-    pub fn list(&mut self, station: usize, machine: &Machine) {
-        let advertised = machine.config.advertise.map(|address| address.ip());
-        for ip in Net::BOTH.map(|net| machine.host_address(net)).into_iter().chain(advertised) {
+    pub fn list(&mut self, station: usize, spec: &NodeSpec) {
+        let advertised = spec.config.advertise.map(|address| address.ip());
+        for ip in Lan::BOTH.map(|net| spec.host_address(net)).into_iter().chain(advertised) {
             let stations = self.by_address.entry(ip).or_default();
             if let Err(index) = stations.binary_search(&station) {
                 stations.insert(index, station);

@@ -1,37 +1,37 @@
 //! The faults that a scenario is struck by.
 
-use super::Scenario;
-use super::setup::Climate;
+use super::RandomScenario;
+use super::setup::FaultProfile;
+use crate::base::keys::NodeKey;
 use crate::millis;
-use crate::sim::NodeKey;
 
-impl Scenario {
+impl RandomScenario {
     pub(super) fn strike(&mut self) {
         let running: Vec<NodeKey> = self.sim.running().collect();
-        let Some(&node) = self.dice.pick_any(running.iter()) else { return };
-        let leader = self.leader().filter(|_| self.setup.regional && self.dice.chance(0.5));
+        let Some(&node) = self.rng.pick_any(running.iter()) else { return };
+        let leader = self.leader().filter(|_| self.setup.regional && self.rng.chance(0.5));
         let node = leader.unwrap_or(node);
-        let longest = self.setup.patience * self.dice.pick(&[1, 4, 40, 40, 100]) / 20;
-        let length = self.dice.up_to(longest);
-        match self.dice.below(10) {
+        let longest = self.setup.timeout * self.rng.pick(&[1, 4, 40, 40, 100]) / 20;
+        let length = self.rng.up_to(longest);
+        match self.rng.below(10) {
             0..2 => {
                 self.sim.pause(node, length);
                 self.flood();
             }
             2..4 => {
-                if let Some(&(_, key)) = self.dice.pick_any(self.subscriptions.iter()) {
+                if let Some(&(_, key)) = self.rng.pick_any(self.subscriptions.iter()) {
                     self.sim.stop_polling(key, length);
                 }
             }
             4..8 => {
-                let (outward, inward, name) = self.dice.pick(&[
+                let (outward, inward, name) = self.rng.pick(&[
                     (true, true, "faults: partitions"),
                     (true, false, "faults: one-way partitions"),
                     (false, true, "faults: one-way partitions"),
                 ]);
                 self.sim.totals.count(name);
                 for other in running.into_iter().filter(|&other| other != node) {
-                    let parted = self.dice.chance(0.7);
+                    let parted = self.rng.chance(0.7);
                     if parted && outward {
                         self.sim.partition_one_way(node, other, length);
                     }
@@ -46,34 +46,34 @@ impl Scenario {
                 self.replace(node);
             }
             8 => self.replace(node),
-            _ if self.dice.chance(0.3) => self.sim.refuse_dials(node, length),
+            _ if self.rng.chance(0.3) => self.sim.refuse_dials(node, length),
             _ => {
                 self.sim.deny_memory(node, length);
                 (0..3).for_each(|_| self.any_node().into_iter().for_each(|n| self.subscribe(n)));
             }
         }
         // Only time shows what a fault does, and only with messages under way.
-        if self.dice.chance(0.4) {
+        if self.rng.chance(0.4) {
             (0..6).for_each(|_| self.work());
-            self.sim.run_for(self.dice.up_to(length * 3 / 2));
+            self.sim.run_for(self.rng.up_to(length * 3 / 2));
         }
     }
 
     /// Stops multicast or breaks links, which the transports are to get over without loss.
     pub(super) fn upset_transport(&mut self) {
         let running: Vec<NodeKey> = self.sim.running().collect();
-        let Some(&node) = self.dice.pick_any(running.iter()) else { return };
-        let (breaks, outward) = (self.dice.chance(0.5), self.dice.chance(0.5));
-        let outage = millis(self.dice.pick(&[20, 400, 400, 3000]));
-        let is_rough = self.setup.climate == Climate::Rough;
+        let Some(&node) = self.rng.pick_any(running.iter()) else { return };
+        let (breaks, outward) = (self.rng.chance(0.5), self.rng.chance(0.5));
+        let outage = millis(self.rng.pick(&[20, 400, 400, 3000]));
+        let is_rough = self.setup.profile == FaultProfile::Rough;
         let unnoticed =
-            if is_rough && self.dice.chance(0.2) { self.setup.patience * 2 } else { millis(10) };
-        (0..self.dice.below(3)).for_each(|_| self.work());
+            if is_rough && self.rng.chance(0.2) { self.setup.timeout * 2 } else { millis(10) };
+        (0..self.rng.below(3)).for_each(|_| self.work());
         self.wait();
         for other in running {
             let (from, to) = if outward { (node, other) } else { (other, node) };
-            let [one, other] = [from, to].map(|node| (node, self.dice.up_to(unnoticed)));
-            match (self.dice.chance(0.8), breaks) {
+            let [one, other] = [from, to].map(|node| (node, self.rng.up_to(unnoticed)));
+            match (self.rng.chance(0.8), breaks) {
                 (true, true) => self.sim.break_links(one, other),
                 (true, false) => self.sim.stop_multicast(from, to, outage),
                 (false, _) => {}
@@ -81,14 +81,14 @@ impl Scenario {
         }
         if !breaks {
             (0..6).for_each(|_| self.work());
-            self.sim.run_for(self.dice.up_to(outage));
+            self.sim.run_for(self.rng.up_to(outage));
         }
     }
 
     fn replace(&mut self, node: NodeKey) {
         self.sim.crash(node);
         self.wait();
-        match self.dice.below(3) {
+        match self.rng.below(3) {
             0 => {}
             1 => self.start_node(),
             _ => {

@@ -2,7 +2,7 @@
 
 use fanwire_proto::{Config, Keys};
 
-use crate::dice::Dice;
+use crate::base::rng::Rng;
 
 const OLD: [u8; Keys::LEN] = [1; Keys::LEN];
 const NEW: [u8; Keys::LEN] = [2; Keys::LEN];
@@ -18,30 +18,30 @@ enum Policy {
 #[derive(Debug)]
 pub(super) struct Keying {
     policy: Policy,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Keying {
-    pub fn draw(mut dice: Dice) -> Self {
+    pub fn draw(mut rng: Rng) -> Self {
         let policies = [Policy::None, Policy::None, Policy::None, Policy::One, Policy::Rotating];
-        Self { policy: dice.pick(&policies), dice }
+        Self { policy: rng.pick(&policies), rng }
     }
 
     /// The share of datagrams that an intruder meddles with, if there is one.
-    pub fn intrusion(&mut self) -> Option<f64> {
-        (self.policy != Policy::None).then(|| self.dice.pick(&[0.02, 0.2]))
+    pub fn attacked_share(&mut self) -> Option<f64> {
+        (self.policy != Policy::None).then(|| self.rng.pick(&[0.02, 0.2]))
     }
 
     /// A node that `may_differ` now and then has a key that nobody shares, or none.
     pub fn equip(&mut self, config: Config, may_differ: bool) -> Config {
-        let dice = &mut self.dice;
+        let rng = &mut self.rng;
         let keys = match self.policy {
             Policy::None => None,
-            _ if may_differ && dice.chance(0.1) => dice
-                .chance(0.5)
-                .then(|| Keys::new(&std::array::from_fn(|_| dice.bits() as u8), None)),
+            _ if may_differ && rng.chance(0.1) => {
+                rng.chance(0.5).then(|| Keys::new(&std::array::from_fn(|_| rng.bits() as u8), None))
+            }
             Policy::One => Some(Keys::new(&OLD, None)),
-            Policy::Rotating if dice.chance(0.5) => Some(Keys::new(&OLD, Some(&NEW))),
+            Policy::Rotating if rng.chance(0.5) => Some(Keys::new(&OLD, Some(&NEW))),
             Policy::Rotating => Some(Keys::new(&NEW, Some(&OLD))),
         };
         Config { keys, ..config }

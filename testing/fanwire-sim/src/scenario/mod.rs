@@ -1,6 +1,7 @@
 //! A whole run that follows from one seed: its nodes, their work and their faults.
 
 mod addresses;
+pub(crate) mod campaign;
 mod faults;
 mod keys;
 mod mtu;
@@ -13,28 +14,29 @@ mod workload;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::addresses::AddressChanges;
+use self::campaign::Failure;
 use self::paths::SecondNetwork;
-use self::setup::{Climate, Setup};
-use crate::campaign::Failure;
-use crate::dice::Dice;
-use crate::machine::Machine;
-use crate::sim::{NodeKey, Sim, SubscriptionKey, TopicKey};
-use crate::totals::Totals;
+use self::setup::{FaultProfile, Setup};
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::base::rng::Rng;
+use crate::base::totals::Totals;
+use crate::network::node_spec::NodeSpec;
+use crate::sim::Sim;
 use crate::{micros, millis};
 
 #[derive(Debug)]
-pub struct Scenario {
+pub struct RandomScenario {
     /// A test may sabotage this before the run.
     pub sim: Sim,
     seed: u64,
-    dice: Dice,
+    rng: Rng,
     setup: Setup,
     second: SecondNetwork,
     addresses: AddressChanges,
     /// Of its own, so that requests and objects change only the seeds that have them.
-    service_dice: Option<Dice>,
+    service_rng: Option<Rng>,
     /// For narrow paths, in the seeds that have them.
-    mtu_dice: Option<Dice>,
+    mtu_rng: Option<Rng>,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
     subscriptions: Vec<(NodeKey, SubscriptionKey)>,
@@ -42,7 +44,7 @@ pub struct Scenario {
     bytes_left: usize,
 }
 
-impl Scenario {
+impl RandomScenario {
     pub fn new(seed: u64) -> Self {
         Self::of_kind(seed, seed % 5 == 4)
     }
@@ -53,18 +55,18 @@ impl Scenario {
     }
 
     fn of_kind(seed: u64, regional: bool) -> Self {
-        let mut dice = Dice::new(seed);
-        let (sim, setup) = (Sim::new(dice.bits()), Setup::draw(&mut dice, regional));
+        let mut rng = Rng::new(seed);
+        let (sim, setup) = (Sim::new(rng.bits()), Setup::draw(&mut rng, regional));
         Self {
             sim,
             seed,
-            addresses: AddressChanges::draw(seed, setup.climate),
+            addresses: AddressChanges::draw(seed, setup.profile),
             setup,
             second: SecondNetwork::draw(seed),
-            service_dice: services::draw(seed),
-            mtu_dice: mtu::draw(seed),
-            bytes_left: dice.pick(&[50_000, 300_000, 300_000, 2_000_000]),
-            dice,
+            service_rng: services::draw(seed),
+            mtu_rng: mtu::draw(seed),
+            bytes_left: rng.pick(&[50_000, 300_000, 300_000, 2_000_000]),
+            rng,
             publishers: Vec::new(),
             topics: Vec::new(),
             subscriptions: Vec::new(),
@@ -80,37 +82,39 @@ impl Scenario {
     }
 
     fn play(&mut self) {
-        let climate = self.setup.climate;
-        self.sim.totals.count(match climate {
-            Climate::Calm => "seeds: calm",
-            Climate::Mild => "seeds: mild",
-            Climate::Rough => "seeds: rough",
+        let profile = self.setup.profile;
+        self.sim.totals.count(match profile {
+            FaultProfile::Calm => "seeds: calm",
+            FaultProfile::Mild => "seeds: mild",
+            FaultProfile::Rough => "seeds: rough",
         });
-        self.sim.checker.overflow = (climate == Climate::Calm).then(Default::default);
-        self.sim.set_weather(self.setup.weather(&mut self.dice));
-        if let Some(share) = self.setup.keying.intrusion().filter(|_| climate != Climate::Calm) {
-            self.sim.intrude(share);
+        self.sim.checkers.overflow = (profile == FaultProfile::Calm).then(Default::default);
+        self.sim.set_conditions(self.setup.conditions(&mut self.rng));
+        if let Some(share) =
+            self.setup.keying.attacked_share().filter(|_| profile != FaultProfile::Calm)
+        {
+            self.sim.start_attacker(share);
         }
-        self.set_second_weather();
-        let seed = self.setup.seed(&mut self.dice).map(|machine| self.second.offer(machine));
-        if let Some(machine) = seed.clone() {
+        self.set_second_lan_conditions();
+        let seed = self.setup.seed(&mut self.rng).map(|spec| self.second.offer(spec));
+        if let Some(spec) = seed.clone() {
             self.sim.totals.count("seeds: with a seed node");
-            let node = self.sim.start(machine);
+            let node = self.sim.start(spec);
             self.employ(node);
         }
         self.sim.totals.add("seeds: with regions", self.setup.regional.into());
         let nodes = match self.setup.regional {
-            true => 5..=self.dice.pick(&[8, 12, 24]),
-            false => 2..=self.dice.pick(&[3, 5, 9]),
+            true => 5..=self.rng.pick(&[8, 12, 24]),
+            false => 2..=self.rng.pick(&[3, 5, 9]),
         };
-        for _ in 0..self.dice.within(nodes) {
+        for _ in 0..self.rng.within(nodes) {
             self.start_node();
         }
         self.change_mtu(0.7);
-        for _ in 0..self.dice.within(20..=150) {
-            if climate == Climate::Rough && self.dice.chance(0.1) {
+        for _ in 0..self.rng.within(20..=150) {
+            if profile == FaultProfile::Rough && self.rng.chance(0.1) {
                 self.strike();
-            } else if climate != Climate::Calm && self.dice.chance(0.04) {
+            } else if profile != FaultProfile::Calm && self.rng.chance(0.04) {
                 self.upset_transport();
             } else {
                 self.work();
@@ -121,19 +125,19 @@ impl Scenario {
             self.use_services();
             self.wait();
         }
-        if climate != Climate::Calm {
+        if profile != FaultProfile::Calm {
             self.flood();
             self.wait();
         }
-        seed.into_iter().for_each(|machine| self.restore(machine));
+        seed.into_iter().for_each(|spec| self.restore(spec));
         self.sim.finish();
     }
 
     /// Nodes that came while the seed was gone can be found only once it is back.
-    fn restore(&mut self, seed: Machine) {
+    fn restore(&mut self, seed: NodeSpec) {
         let at_seed = self.sim.running().find(|&node| Some(self.sim.place(node)) == seed.place);
         match at_seed {
-            Some(node) if self.sim.checker.ledger.is_open(node) => return,
+            Some(node) if self.sim.checkers.oracle.is_open(node) => return,
             Some(closing) => self.sim.crash(closing),
             None => {}
         }
@@ -141,37 +145,37 @@ impl Scenario {
     }
 
     fn wait(&mut self) {
-        let longest = match self.dice.below(40) {
-            0 if self.setup.climate == Climate::Rough => self.setup.patience * 2,
+        let longest = match self.rng.below(40) {
+            0 if self.setup.profile == FaultProfile::Rough => self.setup.timeout * 2,
             0..3 => millis(100),
             3..15 => millis(5),
             15..30 => micros(300),
             _ => return,
         };
-        self.sim.run_for(self.dice.up_to(longest));
+        self.sim.run_for(self.rng.up_to(longest));
     }
 
     fn start_node(&mut self) {
-        let machine = self.second.offer(self.setup.machine(&mut self.dice));
-        let node = self.sim.start(self.addresses.offer(machine));
+        let spec = self.second.offer(self.setup.spec(&mut self.rng));
+        let node = self.sim.start(self.addresses.offer(spec));
         self.employ(node);
     }
 
     /// Gives a new node its first topics and subscriptions.
     fn employ(&mut self, node: NodeKey) {
-        let may_publish = self.setup.climate != Climate::Calm
-            && self.dice.chance(if self.setup.regional { 0.1 } else { 0.35 });
+        let may_publish = self.setup.profile != FaultProfile::Calm
+            && self.rng.chance(if self.setup.regional { 0.1 } else { 0.35 });
         if self.publishers.is_empty() || may_publish {
             self.publishers.push(node);
-            (0..self.dice.below(4)).for_each(|_| self.create_topic(node));
+            (0..self.rng.below(4)).for_each(|_| self.create_topic(node));
         }
         if self.setup.regional {
             return self.join_a_region(node);
         }
-        (0..self.dice.below(3)).for_each(|_| self.subscribe(node));
+        (0..self.rng.below(3)).for_each(|_| self.subscribe(node));
     }
 
     fn any_node(&mut self) -> Option<NodeKey> {
-        self.dice.pick_any(self.sim.running().filter(|&node| self.sim.is_callable(node)))
+        self.rng.pick_any(self.sim.running().filter(|&node| self.sim.is_callable(node)))
     }
 }

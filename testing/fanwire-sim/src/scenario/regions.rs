@@ -2,26 +2,26 @@
 
 use fanwire_proto::{Repair, Transport};
 
-use super::Scenario;
-use crate::dice::Dice;
-use crate::machine::Machine;
-use crate::sim::NodeKey;
+use super::RandomScenario;
+use crate::base::keys::NodeKey;
+use crate::base::rng::Rng;
+use crate::network::node_spec::NodeSpec;
 
 /// Few patterns, which overlap, so that there are several regions and each has several members.
 const INTERESTS: [&str; 8] = ["**", "**", "**", "a.**", "a.**", "b.**", "*.a", "*.c"];
 
 /// Makes a node repair through its peers, if its transport allows.
-pub(super) fn use_peers(machine: &mut Machine, dice: &mut Dice) {
-    if matches!(machine.config.transport, None | Some(Transport::Multicast)) {
-        machine.config.repair = Repair::Peers;
-        machine.config.replicas = dice.pick(&[1, 1, 2, 3, 5]);
-        machine.config.token_interval = crate::millis(dice.pick(&[1, 10, 10, 50]));
+pub(super) fn use_peers(spec: &mut NodeSpec, rng: &mut Rng) {
+    if matches!(spec.config.transport, None | Some(Transport::Multicast)) {
+        spec.config.repair = Repair::Peers;
+        spec.config.replicas = rng.pick(&[1, 1, 2, 3, 5]);
+        spec.config.token_interval = crate::millis(rng.pick(&[1, 10, 10, 50]));
     }
 }
 
-impl Scenario {
+impl RandomScenario {
     pub(super) fn join_a_region(&mut self, node: NodeKey) {
-        let (pattern, reader) = (self.dice.pick(&INTERESTS), self.setup.reader(&mut self.dice));
+        let (pattern, reader) = (self.rng.pick(&INTERESTS), self.setup.reader(&mut self.rng));
         self.subscriptions.push((node, self.sim.subscribe_as(node, &[pattern], reader)));
     }
 

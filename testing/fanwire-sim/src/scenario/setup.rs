@@ -6,14 +6,14 @@ use std::time::Duration;
 use fanwire_proto::{Config, GroupRange, Pace, Transport};
 
 use super::keys::Keying;
-use crate::dice::Dice;
-use crate::machine::{Machine, Multicast, Place};
-use crate::queues::Reader;
-use crate::weather::{Bottleneck, Weather};
+use crate::base::rng::Rng;
+use crate::network::conditions::{Bottleneck, NetworkConditions};
+use crate::network::node_spec::{Multicast, NodeSpec, Placement};
+use crate::process::queues::Consumer;
 use crate::{micros, millis, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Climate {
+pub(super) enum FaultProfile {
     /// One publisher, no fault and nothing passive: not even a socket may overflow.
     Calm,
     /// Weather and churn, with time-outs far away: nothing excuses a loss.
@@ -36,14 +36,14 @@ const TRANSPORTS: [Option<Transport>; 9] = [
 ];
 
 /// Where the node is that all others are told of, if multicast does not work everywhere.
-pub(super) const SEED: Place = Place { host: 1, port: 40_000, host_only: false };
+pub(super) const SEED: Placement = Placement { host: 1, port: 40_000, host_only: false };
 
 /// What all nodes of one run have in common.
 #[derive(Debug)]
 pub(super) struct Setup {
-    pub climate: Climate,
+    pub profile: FaultProfile,
     /// The order of magnitude of the time-outs, and so of the faults.
-    pub patience: Duration,
+    pub timeout: Duration,
     delay: Duration,
     /// The share of subscriptions with a `max_delay`. A node gives up gaps only if all have one.
     haste: f64,
@@ -61,20 +61,20 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub fn draw(dice: &mut Dice, regional: bool) -> Self {
-        let climate = match dice.below(10) {
-            0 => Climate::Calm,
-            1..=4 => Climate::Mild,
-            _ => Climate::Rough,
+    pub fn draw(rng: &mut Rng, regional: bool) -> Self {
+        let profile = match rng.below(10) {
+            0 => FaultProfile::Calm,
+            1..=4 => FaultProfile::Mild,
+            _ => FaultProfile::Rough,
         };
-        let patience = match climate {
-            Climate::Rough => millis(dice.pick(&[100, 400, 2000, 2000])),
+        let timeout = match profile {
+            FaultProfile::Rough => millis(rng.pick(&[100, 400, 2000, 2000])),
             _ => seconds(5),
         };
         // In a small block, lanes share groups.
         let block = GroupRange::new(Ipv4Addr::new(239, 192, 1, 0), 30).expect("a usable block");
-        let crowded = climate != Climate::Calm && dice.chance(0.2);
-        let transport = dice.pick(&TRANSPORTS[..if regional { 5 } else { TRANSPORTS.len() }]);
+        let crowded = profile != FaultProfile::Calm && rng.chance(0.2);
+        let transport = rng.pick(&TRANSPORTS[..if regional { 5 } else { TRANSPORTS.len() }]);
         let hosts = [None, None, None, Some(3), Some(2), Some(1)];
         let multicast: [&[Multicast]; 5] = [
             &[Multicast::BothWays],
@@ -84,26 +84,26 @@ impl Setup {
             &[Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay],
         ];
         Self {
-            climate,
-            patience,
-            delay: micros(dice.pick(&[5, 50, 50, 300, 2000])),
-            haste: dice.pick(&[0.0, 0.2, 0.5, 0.9]),
+            profile,
+            timeout,
+            delay: micros(rng.pick(&[5, 50, 50, 300, 2000])),
+            haste: rng.pick(&[0.0, 0.2, 0.5, 0.9]),
             groups: if crowded { block } else { GroupRange::default() },
             hosts: match transport {
-                Some(Transport::Shm) => dice.pick(&hosts[4..]),
-                _ => dice.pick(&hosts[..if regional { 4 } else { hosts.len() }]),
+                Some(Transport::Shm) => rng.pick(&hosts[4..]),
+                _ => rng.pick(&hosts[..if regional { 4 } else { hosts.len() }]),
             },
             regional,
             transport,
-            multicast: dice.pick(&multicast),
-            keying: Keying::draw(dice.clone().fork()),
-            layout: dice.bits(),
+            multicast: rng.pick(&multicast),
+            keying: Keying::draw(rng.clone().fork()),
+            layout: rng.bits(),
             next_port: 40_000,
         }
     }
 
-    fn multicast_at(&self, place: Place) -> Multicast {
-        Dice::new(self.layout ^ u64::from(place.host)).pick(self.multicast)
+    fn multicast_at(&self, place: Placement) -> Multicast {
+        Rng::new(self.layout ^ u64::from(place.host)).pick(self.multicast)
     }
 
     pub fn needs_seed(&self) -> bool {
@@ -111,67 +111,67 @@ impl Setup {
     }
 
     /// The node that the others are told of, if they need one.
-    pub fn seed(&mut self, dice: &mut Dice) -> Option<Machine> {
+    pub fn seed(&mut self, rng: &mut Rng) -> Option<NodeSpec> {
         self.needs_seed().then(|| {
-            let mut machine = Machine {
+            let mut spec = NodeSpec {
                 place: Some(SEED),
                 multicast: self.multicast_at(SEED),
-                ..self.machine(dice)
+                ..self.spec(rng)
             };
-            machine.seeds = vec![SEED.address()];
-            machine.config.advertise = dice.chance(0.2).then(|| SEED.forwarded_address());
-            machine
+            spec.seeds = vec![SEED.address()];
+            spec.config.advertise = rng.chance(0.2).then(|| SEED.forwarded_address());
+            spec
         })
     }
 
-    pub fn machine(&mut self, dice: &mut Dice) -> Machine {
+    pub fn spec(&mut self, rng: &mut Rng) -> NodeSpec {
         let paces = [Pace::Slowest, Pace::Fastest, Pace::Source];
-        let any_pace = self.climate != Climate::Calm && dice.chance(0.3);
-        let short_linger = self.climate == Climate::Rough && dice.chance(0.3);
+        let any_pace = self.profile != FaultProfile::Calm && rng.chance(0.3);
+        let short_linger = self.profile == FaultProfile::Rough && rng.chance(0.3);
         // Each lane has credit for two packets, and a stock socket holds three of the largest.
-        let largest = if self.climate == Climate::Calm { 8972 } else { 65_507 };
-        let datagram = dice.pick(&[548, 548, 1000, 1472, 1472, 1472, 8972, largest]);
+        let largest = if self.profile == FaultProfile::Calm { 8972 } else { 65_507 };
+        let datagram = rng.pick(&[548, 548, 1000, 1472, 1472, 1472, 8972, largest]);
         // Limits are drawn in packets a second, so that no single packet outlasts a time-out.
-        let limit = |dice: &mut Dice| datagram as u64 * 8 * dice.pick(&[300, 2000, 20_000]);
+        let limit = |rng: &mut Rng| datagram as u64 * 8 * rng.pick(&[300, 2000, 20_000]);
         let usual = Config::default();
         self.next_port += 1;
-        let place = Place {
-            host: self.hosts.map_or(self.next_port, |hosts| dice.within(1..=hosts) as u16),
+        let place = Placement {
+            host: self.hosts.map_or(self.next_port, |hosts| rng.within(1..=hosts) as u16),
             port: self.next_port,
-            host_only: self.hosts.is_some() && dice.chance(0.3),
+            host_only: self.hosts.is_some() && rng.chance(0.3),
         };
         let config = Config {
-            transport: match dice.below(20) {
-                0 => dice.pick(&TRANSPORTS),
+            transport: match rng.below(20) {
+                0 => rng.pick(&TRANSPORTS),
                 1..8 => None,
                 _ => self.transport,
             },
-            shares_memory: dice.chance(0.8),
-            advertise: (!place.host_only && dice.chance(0.2)).then(|| place.forwarded_address()),
-            data_limit: dice.chance(0.3).then(|| limit(dice)),
-            repair_limit: if dice.chance(0.4) { limit(dice) } else { usual.repair_limit },
-            min_batch: dice.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
-            max_batch_delay: micros(dice.pick(&[20, 200, 5000])),
-            max_delay: dice.chance(0.3).then(|| micros(dice.pick(&[100, 2000, 50_000]))),
-            retain: dice.pick(&[0, 0, 0, 1, 20, 100_000]),
-            retain_bytes: dice.pick(&[2000, 100_000, usual.retain_bytes, usual.retain_bytes]),
-            history_limit: if dice.chance(0.5) { limit(dice) } else { usual.history_limit },
+            shares_memory: rng.chance(0.8),
+            advertise: (!place.host_only && rng.chance(0.2)).then(|| place.forwarded_address()),
+            data_limit: rng.chance(0.3).then(|| limit(rng)),
+            repair_limit: if rng.chance(0.4) { limit(rng) } else { usual.repair_limit },
+            min_batch: rng.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
+            max_batch_delay: micros(rng.pick(&[20, 200, 5000])),
+            max_delay: rng.chance(0.3).then(|| micros(rng.pick(&[100, 2000, 50_000]))),
+            retain: rng.pick(&[0, 0, 0, 1, 20, 100_000]),
+            retain_bytes: rng.pick(&[2000, 100_000, usual.retain_bytes, usual.retain_bytes]),
+            history_limit: if rng.chance(0.5) { limit(rng) } else { usual.history_limit },
             groups: self.groups,
             datagram,
-            socket_buffer: dice.pick(&[300_000, 425_984, 425_984, 8 << 20]),
-            memory: dice.pick(&[1 << 20, 4 << 20, 512 << 20]),
-            node_timeout: self.patience * dice.pick(&[1, 1, 2]),
-            pace: if any_pace { dice.pick(&paces) } else { Pace::Slowest },
-            max_stall: dice.chance(0.8).then(|| self.patience * dice.pick(&[1, 1, 3])),
-            linger: if short_linger { millis(40) } else { self.patience * 4 },
-            discovery_hold: millis(dice.pick(&[0, 2, 20])),
-            max_lanes: dice.pick(&[1, 2, 3, 32]),
+            socket_buffer: rng.pick(&[300_000, 425_984, 425_984, 8 << 20]),
+            memory: rng.pick(&[1 << 20, 4 << 20, 512 << 20]),
+            node_timeout: self.timeout * rng.pick(&[1, 1, 2]),
+            pace: if any_pace { rng.pick(&paces) } else { Pace::Slowest },
+            max_stall: rng.chance(0.8).then(|| self.timeout * rng.pick(&[1, 1, 3])),
+            linger: if short_linger { millis(40) } else { self.timeout * 4 },
+            discovery_hold: millis(rng.pick(&[0, 2, 20])),
+            max_lanes: rng.pick(&[1, 2, 3, 32]),
             ..usual
         };
         // Nodes that cannot read their seed would not find each other.
         let may_differ = !self.needs_seed();
         let config = self.keying.equip(config, may_differ);
-        let mut machine = Machine {
+        let mut spec = NodeSpec {
             uplink: None,
             config,
             place: Some(place),
@@ -180,58 +180,59 @@ impl Setup {
                 .then(|| SEED.address())
                 .into_iter()
                 .collect(),
-            redundant_net: None,
+            redundant_lan: None,
             leases: [0; 2],
             rewritten_port: None,
-            user: dice.chance(0.1).into(),
-            sluggishness: micros(dice.pick(&[2, 20, 200])),
-            caller_driven: dice.chance(0.5),
-            link_buffer: dice.pick(&[8 << 10, 64 << 10, 256 << 10]),
-            ring_memory: dice.pick(&[128 << 10, 256 << 10, usize::MAX]),
+            user: rng.chance(0.1).into(),
+            wake_latency: micros(rng.pick(&[2, 20, 200])),
+            caller_driven: rng.chance(0.5),
+            link_buffer: rng.pick(&[8 << 10, 64 << 10, 256 << 10]),
+            ring_memory: rng.pick(&[128 << 10, 256 << 10, usize::MAX]),
         };
-        if dice.chance(if self.regional { 0.9 } else { 0.2 }) {
-            super::regions::use_peers(&mut machine, dice);
+        if rng.chance(if self.regional { 0.9 } else { 0.2 }) {
+            super::regions::use_peers(&mut spec, rng);
         }
-        machine
+        spec
     }
 
-    pub fn reader(&self, dice: &mut Dice) -> Reader {
-        let may_lose = self.climate != Climate::Calm;
-        let hasty = may_lose && dice.chance(self.haste);
-        Reader {
-            passive: may_lose && dice.chance(0.2),
-            arrival: dice.chance(0.3),
-            max_delay: hasty.then(|| micros(dice.pick(&[0, 100, 1000, 5000, 50_000]))),
-            history: dice.pick(&[0, 0, 0, 1, 10, u64::MAX]),
-            capacity: dice.pick(&[1, 4, 64, 4096]),
-            effort: micros(dice.pick(&[0, 0, 0, 10, 200, 1000])),
+    pub fn reader(&self, rng: &mut Rng) -> Consumer {
+        let may_lose = self.profile != FaultProfile::Calm;
+        let hasty = may_lose && rng.chance(self.haste);
+        Consumer {
+            passive: may_lose && rng.chance(0.2),
+            arrival: rng.chance(0.3),
+            max_delay: hasty.then(|| micros(rng.pick(&[0, 100, 1000, 5000, 50_000]))),
+            history: rng.pick(&[0, 0, 0, 1, 10, u64::MAX]),
+            capacity: rng.pick(&[1, 4, 64, 4096]),
+            time_per_delivery: micros(rng.pick(&[0, 0, 0, 10, 200, 1000])),
         }
     }
 
-    pub fn weather(&self, dice: &mut Dice) -> Weather {
-        let clear = Weather { delay: self.delay, ..Weather::default() };
-        if self.climate == Climate::Calm {
+    pub fn conditions(&self, rng: &mut Rng) -> NetworkConditions {
+        let clear = NetworkConditions { delay: self.delay, ..NetworkConditions::default() };
+        if self.profile == FaultProfile::Calm {
             return clear;
         }
         // A stale packet may come from a session that is long over.
-        let stale = if self.climate == Climate::Rough { self.patience * 3 } else { millis(200) };
-        let dry = self.climate == Climate::Rough && dice.chance(0.3);
+        let stale =
+            if self.profile == FaultProfile::Rough { self.timeout * 3 } else { millis(200) };
+        let dry = self.profile == FaultProfile::Rough && rng.chance(0.3);
         let losses = if dry { 0.0 } else { 1.0 };
-        Weather {
-            jitter: dice.pick(&[Duration::ZERO, self.delay / 2, micros(500)]),
-            loss: losses * dice.pick(&[0.0, 0.01, 0.05, 0.1, 0.25]),
-            shared_loss: losses * dice.pick(&[0.0, 0.0, 0.01, 0.05]),
-            bursts: losses * dice.pick(&[0.0, 0.0, 0.002, 0.01]),
-            burst_length: micros(dice.pick(&[200, 5000, 20_000])),
-            reordering: dice.pick(&[0.0, 0.0, 0.02, 0.2]),
-            holdback: micros(dice.pick(&[50, 1000, 5000])),
-            duplication: dice.pick(&[0.0, 0.01, 0.1]),
-            echo: dice.pick(&[micros(10), millis(2), stale]),
-            full_socket: losses * dice.pick(&[0.0, 0.0, 0.02]),
-            join_delay: micros(dice.pick(&[0, 200, 5000])),
-            bottleneck: (!dry && dice.chance(0.3)).then(|| Bottleneck {
-                bits_per_second: dice.pick(&[20, 100, 1000]) * 1_000_000,
-                queue: dice.pick(&[8, 20, 100, 1000]),
+        NetworkConditions {
+            jitter: rng.pick(&[Duration::ZERO, self.delay / 2, micros(500)]),
+            loss: losses * rng.pick(&[0.0, 0.01, 0.05, 0.1, 0.25]),
+            shared_loss: losses * rng.pick(&[0.0, 0.0, 0.01, 0.05]),
+            bursts: losses * rng.pick(&[0.0, 0.0, 0.002, 0.01]),
+            burst_length: micros(rng.pick(&[200, 5000, 20_000])),
+            reordering: rng.pick(&[0.0, 0.0, 0.02, 0.2]),
+            reorder_delay: micros(rng.pick(&[50, 1000, 5000])),
+            duplication: rng.pick(&[0.0, 0.01, 0.1]),
+            echo: rng.pick(&[micros(10), millis(2), stale]),
+            full_socket: losses * rng.pick(&[0.0, 0.0, 0.02]),
+            join_delay: micros(rng.pick(&[0, 200, 5000])),
+            bottleneck: (!dry && rng.chance(0.3)).then(|| Bottleneck {
+                bits_per_second: rng.pick(&[20, 100, 1000]) * 1_000_000,
+                queue: rng.pick(&[8, 20, 100, 1000]),
             }),
             ..clear
         }

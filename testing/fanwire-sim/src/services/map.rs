@@ -63,10 +63,10 @@ impl MapMember {
     }
 
     pub fn play(&mut self, act: &mut Act<'_>) {
-        act.book.map.has_been_searched_for |= act.node.discovery_error().is_none();
+        act.service_oracle.map.has_been_searched_for |= act.node.discovery_error().is_none();
         self.follow(act);
         while let Some(&(key, len)) = self.waiting.front() {
-            let number = act.book.map.all.len() as u64;
+            let number = act.service_oracle.map.all.len() as u64;
             let value = len.map(|len| numbered(number, len));
             let write = (&key.to_be_bytes()[..], value.as_deref());
             match act.services.assign((act.now, act.wall), act.node, self.id, write) {
@@ -74,8 +74,13 @@ impl MapMember {
                 written => written.expect("a write was refused"),
             }
             let replaced = self.copy.get(&key).copied();
-            act.book.map.all.push(Write { key, writer: act.node.id(), made: act.now, replaced });
-            *act.book.updates[0].entry(act.node.id()).or_default() += 1;
+            act.service_oracle.map.all.push(Write {
+                key,
+                writer: act.node.id(),
+                made: act.now,
+                replaced,
+            });
+            *act.service_oracle.updates[0].entry(act.node.id()).or_default() += 1;
             act.totals.count("maps: writes");
             self.waiting.pop_front();
             self.follow(act);
@@ -91,15 +96,16 @@ impl MapMember {
             match change {
                 Change::Set { key, value, writer, .. } => {
                     let (key, number) = (key_of(key), number_of(&value));
-                    let write = &act.book.map.all[number as usize];
+                    let write = &act.service_oracle.map.all[number as usize];
                     assert_eq!((key, writer), (write.key, write.writer), "write {number} changed");
                     let is_new = !self.beaten.contains(&number);
                     assert!(is_new || self.forgetful, "write {number} won after it was beaten");
-                    let old = self.copy.get(&key).map(|&old| &act.book.map.all[old as usize]);
+                    let old =
+                        self.copy.get(&key).map(|&old| &act.service_oracle.map.all[old as usize]);
                     // Writes of one instant each move the clock on by a tick.
                     let is_later = old.is_none_or(|old| old.made <= write.made + micros(500));
                     assert!(
-                        is_later || act.book.has_false_clocks,
+                        is_later || act.service_oracle.has_false_clocks,
                         "write {number} beat a later one"
                     );
                     self.beaten
@@ -110,7 +116,7 @@ impl MapMember {
                         .insert(self.copy.remove(&key_of(key)).expect("an absent key was removed"));
                 }
                 Change::Status(status) => {
-                    let may_be_current = act.book.map.has_been_searched_for;
+                    let may_be_current = act.service_oracle.map.has_been_searched_for;
                     assert!(
                         may_be_current || status != Status::Current,
                         "current without a search"

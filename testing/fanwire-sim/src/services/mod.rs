@@ -1,6 +1,6 @@
 //! An application that uses requests and live objects, and checks what they give it.
 
-mod diary;
+mod append_log;
 mod map;
 mod requests;
 
@@ -10,12 +10,12 @@ use std::time::Duration;
 use fanwire_proto::services::{Services, Terms};
 use fanwire_proto::{Budget, Config, Node, NodeId, Time};
 
-pub(crate) use self::diary::Diarist;
+pub(crate) use self::append_log::AppendLogMember;
 pub(crate) use self::map::{Entries, MapMember};
 pub use self::requests::{Answers, RequestKey};
 pub(crate) use self::requests::{Asked, Requests};
+use crate::base::totals::Totals;
 use crate::seconds;
-use crate::totals::Totals;
 
 /// A responder's queue holds a few small requests.
 const QUEUE: usize = 2000;
@@ -28,10 +28,10 @@ pub const WALL_ORIGIN: Duration = seconds(1_800_000_000);
 
 /// What all such applications have done: the truth that their checks go by.
 #[derive(Debug, Default)]
-pub(crate) struct Book {
+pub(crate) struct ServiceOracle {
     pub requests: Vec<Asked>,
     pub map: map::Writes,
-    pub diary: diary::Shared,
+    pub append_log: append_log::Shared,
     /// For the map and for the other object, how many updates each node has made.
     pub updates: [BTreeMap<NodeId, u64>; 2],
     /// Some wall clock has been set to another time than the true one.
@@ -45,7 +45,7 @@ pub(crate) struct Act<'a> {
     pub wall: Duration,
     pub node: &'a mut Node,
     pub services: &'a mut Services,
-    pub book: &'a mut Book,
+    pub service_oracle: &'a mut ServiceOracle,
     pub totals: &'a mut Totals,
 }
 
@@ -61,14 +61,14 @@ pub(crate) struct Program {
 pub(crate) struct Roles {
     pub requests: Requests,
     pub map: Option<MapMember>,
-    pub diary: Option<Diarist>,
+    pub append_log: Option<AppendLogMember>,
 }
 
 impl Roles {
     pub fn play(&mut self, act: &mut Act<'_>) {
         self.requests.play(act);
         self.map.iter_mut().for_each(|member| member.play(act));
-        self.diary.iter_mut().for_each(|member| member.play(act));
+        self.append_log.iter_mut().for_each(|member| member.play(act));
     }
 }
 

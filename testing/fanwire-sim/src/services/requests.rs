@@ -80,7 +80,7 @@ impl Requests {
         len: usize,
         timeout: Duration,
     ) -> RequestKey {
-        let (key, now) = (RequestKey(act.book.requests.len()), act.now);
+        let (key, now) = (RequestKey(act.service_oracle.requests.len()), act.now);
         let data = numbered(key.0 as u64, len);
         let id = act.services.request_topic(now, act.node, topic).expect("a topic was refused");
         let mut answers = Answers::default();
@@ -90,7 +90,15 @@ impl Requests {
             Err(denial) => panic!("a request was refused: {denial:?}"),
         }
         let (asker, topic, len, owed) = (act.node.id(), topic.into(), data.len(), Vec::new());
-        act.book.requests.push(Asked { asker, topic, len, began: now, timeout, owed, answers });
+        act.service_oracle.requests.push(Asked {
+            asker,
+            topic,
+            len,
+            began: now,
+            timeout,
+            owed,
+            answers,
+        });
         key
     }
 
@@ -117,7 +125,7 @@ impl Requests {
         for responder in &mut self.responders {
             while let Some(request) = act.services.next_request(act.now, responder.id) {
                 let (number, own) = (number_of(&request.data), act.node.id());
-                let asked = &mut act.book.requests[number as usize];
+                let asked = &mut act.service_oracle.requests[number as usize];
                 let seen = (request.ticket.asker, &request.topic, request.data.len());
                 assert_eq!(
                     seen,
@@ -157,7 +165,7 @@ impl Requests {
 
 /// Returns whether the request goes on.
 fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
-    let asked = &mut act.book.requests[key.0];
+    let asked = &mut act.service_oracle.requests[key.0];
     let ending = loop {
         match act.services.next_reply(ask) {
             Progress::Reply(reply) => {

@@ -2,13 +2,14 @@
 
 use fanwire_proto::Via;
 
-use super::{NodeKey, Sim};
-use crate::network::Net;
+use super::Sim;
+use crate::base::keys::NodeKey;
+use crate::network::Lan;
 use crate::seconds;
 
 impl Sim {
     /// The node's host gets a new address on one network, and its old one reaches nobody.
-    pub fn renumber(&mut self, node: NodeKey, net: Net) {
+    pub fn renumber(&mut self, node: NodeKey, net: Lan) {
         let host = self.place(node).host;
         let leases = self.leases.entry(host).or_default();
         leases[net as usize] += 1;
@@ -19,35 +20,35 @@ impl Sim {
             place.host == host && !place.host_only
         };
         for node in self.running().filter(is_affected).collect::<Vec<_>>() {
-            let machine = &mut self.processes[node.0].machine;
-            let before = (machine.config.interface, machine.config.redundant);
-            machine.leases = leases;
-            machine.plug_in();
-            self.network.readdress(node, machine);
-            let (interface, redundant) = (machine.config.interface, machine.config.redundant);
+            let spec = &mut self.processes[node.0].spec;
+            let before = (spec.config.interface, spec.config.redundant);
+            spec.leases = leases;
+            spec.plug_in();
+            self.network.readdress(node, spec);
+            let (interface, redundant) = (spec.config.interface, spec.config.redundant);
             if (interface, redundant) != before {
-                self.note(|| format!("{node:?} is now at {interface} and {redundant:?}"));
+                self.trace(|| format!("{node:?} is now at {interface} and {redundant:?}"));
                 self.processes[node.0].has_new_address = true;
                 self.wake(node, now);
             }
-            if net == Net::First {
+            if net == Lan::First {
                 self.silence_connections(node);
             }
         }
     }
 
     pub fn is_translated(&self, node: NodeKey) -> bool {
-        self.processes[node.0].machine.rewritten_port.is_some()
+        self.processes[node.0].spec.rewritten_port.is_some()
     }
 
     /// A translator gives the node's UDP another port, and the node is not told.
     pub fn rewrite_port(&mut self, node: NodeKey, port: u16) {
-        self.note(|| format!("{node:?} is now seen at port {port}"));
+        self.trace(|| format!("{node:?} is now seen at port {port}"));
         self.totals.count("faults: new ports");
-        self.checker.ledger.nodes[node.0].ports.insert(port);
-        let machine = &mut self.processes[node.0].machine;
-        machine.rewritten_port = Some(port);
-        self.network.readdress(node, machine);
+        self.checkers.oracle.nodes[node.0].ports.insert(port);
+        let spec = &mut self.processes[node.0].spec;
+        spec.rewritten_port = Some(port);
+        self.network.readdress(node, spec);
     }
 
     /// The node's TCP connections carry nothing more. Its kernel and the others' notice only when

@@ -2,9 +2,10 @@
 
 use fanwire_proto::{EndReason, Node};
 
-use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
-use crate::outbox::Message;
-use crate::queues::{Queue, Reader};
+use super::Sim;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::process::outbox::Message;
+use crate::process::queues::{Consumer, Queue};
 
 impl Sim {
     /// Calls a node directly. Use the other methods for what the checkers must know of.
@@ -15,11 +16,11 @@ impl Sim {
     }
 
     pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
-        self.note(|| format!("{node:?} has the topic {name}"));
+        self.trace(|| format!("{node:?} has the topic {name}"));
         let now = self.now;
         let id = self.call(node, |node| node.topic(now, name)).expect("a topic was refused");
-        self.checker.traffic.note_call();
-        self.checker.ledger.created(node, name, id)
+        self.checkers.traffic.note_call();
+        self.checkers.oracle.created(node, name, id)
     }
 
     /// Publishes and flushes one message for each length, as soon as the node takes them.
@@ -28,82 +29,82 @@ impl Sim {
     }
 
     pub fn post(&mut self, topic: TopicKey, messages: impl IntoIterator<Item = Message>) {
-        let node = self.checker.ledger.topics[topic.0].node;
+        let node = self.checkers.oracle.topics[topic.0].node;
         let process = &mut self.processes[node.0];
         process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message)));
         if process.paused_until <= self.now {
-            process.outbox.drain(self.now, &mut process.node, &mut self.checker, &mut self.totals);
+            process.outbox.drain(self.now, &mut process.node, &mut self.checkers, &mut self.totals);
         }
         self.wake(node, self.now);
     }
 
     /// Publishes `count` messages, each only when the node says that it would leave at once.
     pub fn feed(&mut self, topic: TopicKey, count: usize, len: usize) {
-        let node = self.checker.ledger.topics[topic.0].node;
+        let node = self.checkers.oracle.topics[topic.0].node;
         self.processes[node.0].feeds.add(topic, count, len);
         self.wake(node, self.now);
     }
 
     /// The messages that have been given a number.
     pub fn published(&self, topic: TopicKey) -> u64 {
-        self.checker.ledger.topics[topic.0].head()
+        self.checkers.oracle.topics[topic.0].head()
     }
 
     pub fn subscribers(&self, topic: TopicKey) -> usize {
-        let topic = &self.checker.ledger.topics[topic.0];
+        let topic = &self.checkers.oracle.topics[topic.0];
         self.node(topic.node).subscribers(topic.id)
     }
 
     pub fn subscribe(&mut self, node: NodeKey, patterns: &[&str]) -> SubscriptionKey {
-        self.subscribe_as(node, patterns, Reader::default())
+        self.subscribe_as(node, patterns, Consumer::default())
     }
 
     pub fn subscribe_as(
         &mut self,
         node: NodeKey,
         patterns: &[&str],
-        reader: Reader,
+        reader: Consumer,
     ) -> SubscriptionKey {
         let terms = reader.terms();
         let id = self.call(node, |node| node.subscribe(patterns, terms));
         let id = id.expect("a subscription was refused");
-        let key = self.checker.ledger.subscribed(node, id, patterns, terms);
-        self.note(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));
-        self.checker.traffic.note_call();
+        let key = self.checkers.oracle.subscribed(node, id, patterns, terms);
+        self.trace(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));
+        self.checkers.traffic.note_call();
         self.processes[node.0].queues.insert(id, Queue::new(key, reader));
         key
     }
 
     pub fn unsubscribe(&mut self, key: SubscriptionKey) {
-        self.note(|| format!("{key:?} is removed"));
-        self.checker.accounts.withdrawn(|other| other == key, &self.checker.ledger);
-        let subscription = &mut self.checker.ledger.subscriptions[key.0];
+        self.trace(|| format!("{key:?} is removed"));
+        self.checkers.loss_accounting.withdrawn(|other| other == key, &self.checkers.oracle);
+        let subscription = &mut self.checkers.oracle.subscriptions[key.0];
         subscription.removed = true;
         let (node, id) = (subscription.node, subscription.id);
         self.call(node, |node| node.unsubscribe(id));
-        self.checker.traffic.note_call();
+        self.checkers.traffic.note_call();
         self.processes[node.0].queues.remove(&id);
     }
 
     /// As [`close`](Self::close), for an application whose input is not done.
     pub fn abort(&mut self, node: NodeKey) {
         self.processes[node.0].aborts = true;
-        self.checker.ledger.nodes[node.0].end_reason = EndReason::Aborted;
+        self.checkers.oracle.nodes[node.0].end_reason = EndReason::Aborted;
         self.close(node);
     }
 
     /// Begins to close a node. Messages that it has not taken yet are never published.
     pub fn close(&mut self, node: NodeKey) {
-        self.note(|| format!("{node:?} closes"));
+        self.trace(|| format!("{node:?} closes"));
         let now = self.now;
         self.processes[node.0].outbox.waiting.clear();
         self.processes[node.0].feeds.clear();
         self.processes[node.0].program.iter_mut().for_each(|program| program.close());
-        self.checker.on_departure(node);
+        self.checkers.on_departure(node);
         self.call(node, |_| ());
         self.processes[node.0].is_draining = true;
         self.processes[node.0].close_if_drained(now);
-        self.checker.traffic.note_call();
-        self.checker.ledger.nodes[node.0].closing_since = Some(now);
+        self.checkers.traffic.note_call();
+        self.checkers.oracle.nodes[node.0].closing_since = Some(now);
     }
 }

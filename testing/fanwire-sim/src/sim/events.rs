@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use fanwire_proto::{Incident, LeftBehindCause, Route, Time};
 
-use super::{NodeKey, Sim};
-use crate::network::{Datagram, Hop, Net, Occasion};
-use crate::sockets::Reception;
+use super::Sim;
+use crate::base::keys::NodeKey;
+use crate::network::sockets::Reception;
+use crate::network::{Datagram, Hop, Lan, SendReason};
 use crate::{micros, trace};
 
 #[derive(Debug)]
@@ -22,9 +23,9 @@ impl Sim {
         let end = self.now + length;
         self.follow_rings();
         self.follow_links();
-        while let Some((at, event)) = self.agenda.take_by(end) {
+        while let Some((at, event)) = self.events.take_by(end) {
             self.now = at;
-            if at >= self.checker.silence.due {
+            if at >= self.checkers.silence.due {
                 self.look_for_silence();
             }
             match event {
@@ -56,9 +57,9 @@ impl Sim {
     pub(super) fn wake(&mut self, node: NodeKey, at: Time) {
         let process = &mut self.processes[node.0];
         let earliest = at.max(self.now).max(process.paused_until) + micros(1);
-        if process.next_turn > earliest + process.machine.sluggishness {
-            process.next_turn = earliest + self.dice.up_to(process.machine.sluggishness);
-            self.agenda.add(process.next_turn, Event::Turn(node));
+        if process.next_turn > earliest + process.spec.wake_latency {
+            process.next_turn = earliest + self.rng.up_to(process.spec.wake_latency);
+            self.events.add(process.next_turn, Event::Turn(node));
         }
     }
 
@@ -73,8 +74,8 @@ impl Sim {
     pub(super) fn follow_rings(&mut self) -> bool {
         let news = self.rings.take_news();
         for &(writer, len) in &news.written {
-            self.note(|| format!("{writer:?} writes a record of {len} bytes"));
-            self.checker.on_record(self.now, writer, len);
+            self.trace(|| format!("{writer:?} writes a record of {len} bytes"));
+            self.checkers.on_record(self.now, writer, len);
         }
         news.woken.iter().for_each(|&reader| self.wake(reader, self.now));
         self.totals.add("rings: readers woken", news.woken.len() as u64);
@@ -84,9 +85,9 @@ impl Sim {
 
     pub(super) fn read_incidents(&mut self, node: NodeKey) {
         while let Some(incident) = self.processes[node.0].node.next_incident() {
-            self.note(|| format!("{node:?} reports {incident:?}"));
+            self.trace(|| format!("{node:?} reports {incident:?}"));
             if let Incident::LeftBehind { subscriber, .. } = incident {
-                self.checker.ledger.nodes[node.0].gave_up_on.insert(subscriber);
+                self.checkers.oracle.nodes[node.0].gave_up_on.insert(subscriber);
             }
             self.totals.count(match incident {
                 Incident::LeftBehind { cause, .. } => match cause {
@@ -127,14 +128,14 @@ impl Sim {
 
     pub(super) fn transmit(&mut self, datagram: Datagram) {
         let Datagram { from, route, .. } = datagram;
-        self.note(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
-        match datagram.occasion {
-            Occasion::Copy => self.checker.on_copy(&datagram),
-            _ => self.checker.on_send(&datagram),
+        self.trace(|| format!("{from:?} > {route:?} {}", trace::datagram(&datagram)));
+        match datagram.reason {
+            SendReason::Copy => self.checkers.on_copy(&datagram),
+            _ => self.checkers.on_send(&datagram),
         }
         if !matches!(route, Route::Link(_)) {
             match self.network.depart(self.now, &datagram) {
-                Some(at) => self.agenda.add(at, Event::Departure(datagram.clone())),
+                Some(at) => self.events.add(at, Event::Departure(datagram.clone())),
                 None => self.spread(&datagram),
             }
         }
@@ -152,10 +153,10 @@ impl Sim {
         };
         let hops: Vec<Hop> = self.network.hops(datagram).filter(listens).collect();
         let lost_at_sender =
-            self.network.loses_at_sender(hops.first().map_or(Net::First, Hop::net));
+            self.network.loses_at_sender(hops.first().map_or(Lan::First, Hop::net));
         self.totals.add("network: lost at the sender", lost_at_sender.into());
         for mut hop in hops {
-            self.checker.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
+            self.checkers.overflow.iter_mut().for_each(|overflow| overflow.watch(&hop));
             let passes = !lost_at_sender
                 && self.fits_path(&hop)
                 && self.interceptors.iter_mut().all(|pass| pass(&mut hop));
@@ -174,9 +175,9 @@ impl Sim {
         self.totals.add("network: duplicated", echo.is_some().into());
         self.network.last_arrival = self.network.last_arrival.max(echo.unwrap_or(at));
         if let Some(at) = echo {
-            self.agenda.add(at, Event::Arrival(hop.clone()));
+            self.events.add(at, Event::Arrival(hop.clone()));
         }
-        self.agenda.add(at, Event::Arrival(hop));
+        self.events.add(at, Event::Arrival(hop));
     }
 
     fn arrive(&mut self, hop: &Hop) {
@@ -184,12 +185,12 @@ impl Sim {
         if !process.running {
             return;
         }
-        match process.sockets.receive(self.now, hop, process.machine.side_of(hop)) {
+        match process.sockets.receive(self.now, hop, process.spec.side_of(hop)) {
             Reception::Queued => {
-                self.checker.overflow.iter_mut().for_each(|overflow| overflow.note_queued(hop));
-                self.checker.on_arrival(hop);
+                self.checkers.overflow.iter_mut().for_each(|overflow| overflow.note_queued(hop));
+                self.checkers.on_arrival(hop);
                 self.wake(hop.to, self.now);
-                self.let_intruder_see(hop);
+                self.show_attacker(hop);
             }
             Reception::NotJoined => {
                 self.totals.count("sockets: arrived outside a join");
@@ -198,7 +199,7 @@ impl Sim {
             Reception::Overflow => {
                 self.totals.count("sockets: overflowed");
                 self.lose(hop, "overflows the socket");
-                if let Some(overflow) = &self.checker.overflow {
+                if let Some(overflow) = &self.checkers.overflow {
                     overflow.check(hop, self.processes[hop.to.0].sockets.queued());
                 }
             }
@@ -206,7 +207,7 @@ impl Sim {
     }
 
     fn lose(&mut self, hop: &Hop, how: &str) {
-        self.note(|| format!("  for {:?} {how}: {}", hop.to, trace::datagram(&hop.datagram)));
-        self.checker.traffic.note_mishap(hop);
+        self.trace(|| format!("  for {:?} {how}: {}", hop.to, trace::datagram(&hop.datagram)));
+        self.checkers.traffic.on_drop(hop);
     }
 }

@@ -4,29 +4,30 @@ use std::time::Duration;
 
 use fanwire_proto::{Delivery, Via};
 
-use super::{NodeKey, Sim, SubscriptionKey};
-use crate::network::{Datagram, Hop, Occasion};
-use crate::queues::Queue;
-use crate::weather::Weather;
+use super::Sim;
+use crate::base::keys::{NodeKey, SubscriptionKey};
+use crate::network::conditions::NetworkConditions;
+use crate::network::{Datagram, Hop, SendReason};
+use crate::process::queues::Queue;
 
 impl Sim {
-    pub fn set_weather(&mut self, weather: Weather) {
-        self.note(|| format!("{weather:?}"));
-        self.checker.excuses.lossy |= weather.loses_packets();
-        self.network.weather = weather;
+    pub fn set_conditions(&mut self, conditions: NetworkConditions) {
+        self.trace(|| format!("{conditions:?}"));
+        self.checkers.fault_history.lossy |= conditions.loses_packets();
+        self.network.conditions = conditions;
     }
 
     /// Gives the packets on their way to one node a delay, loss and bottleneck of their own.
-    pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
-        self.note(|| format!("the link to {to:?} has {weather:?}"));
-        self.checker.excuses.lossy |= weather.loses_packets();
-        self.network.set_link(to, weather);
+    pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
+        self.trace(|| format!("the link to {to:?} has {conditions:?}"));
+        self.checkers.fault_history.lossy |= conditions.loses_packets();
+        self.network.set_conditions_to(to, conditions);
     }
 
     /// Nothing passes from `from` to `to` for a while. The way back stays open.
     pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
-        self.note(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
-        self.checker.excuses.parted(from, to, length);
+        self.trace(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
+        self.checkers.fault_history.parted(from, to, length);
         self.network.partition(from, to, self.now + length);
     }
 
@@ -37,7 +38,7 @@ impl Sim {
 
     /// No multicast passes from `from` to `to` for a while, though unicast does.
     pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
-        self.note(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
+        self.trace(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
         self.network.stop_multicast(from, to, self.now + length);
     }
 
@@ -47,10 +48,14 @@ impl Sim {
         let between = self.links.of(one.0).filter(|(_, end)| end.far.0 == other.0);
         let tcp = between.filter(|(_, end)| matches!(end.via, Via::Tcp(_)));
         for (link, far, dialled) in tcp.map(|(id, e)| (id, e.far, e.dialled)).collect::<Vec<_>>() {
-            self.note(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
+            self.trace(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
             self.totals.count("faults: links broken");
             // The outage lasts until the one that dialled can dial again.
-            self.checker.excuses.parted(one.0, other.0, if dialled { one.1 } else { other.1 });
+            self.checkers.fault_history.parted(
+                one.0,
+                other.0,
+                if dialled { one.1 } else { other.1 },
+            );
             self.links.sever(self.now, (one.0, link), self.now + one.1);
             self.links.sever(self.now, far, self.now + other.1);
         }
@@ -58,32 +63,32 @@ impl Sim {
 
     /// The node accepts no connection for a while.
     pub fn refuse_dials(&mut self, node: NodeKey, length: Duration) {
-        self.note(|| format!("{node:?} accepts nothing for {length:?}"));
-        self.checker.excuses.paused(node, length);
+        self.trace(|| format!("{node:?} accepts nothing for {length:?}"));
+        self.checkers.fault_history.paused(node, length);
         self.network.refuse_dials(node, self.now + length);
     }
 
     /// The node can open, share and map no ring for a while.
     pub fn deny_memory(&mut self, node: NodeKey, length: Duration) {
-        self.note(|| format!("{node:?} gets no shared memory for {length:?}"));
+        self.trace(|| format!("{node:?} gets no shared memory for {length:?}"));
         self.processes[node.0].sockets.no_memory_until = self.now + length;
     }
 
     /// The whole process stands still, while its sockets fill.
     pub fn pause(&mut self, node: NodeKey, length: Duration) {
-        self.note(|| format!("{node:?} is paused for {length:?}"));
+        self.trace(|| format!("{node:?} is paused for {length:?}"));
         self.totals.count("faults: pauses");
-        self.checker.excuses.paused(node, length);
+        self.checkers.fault_history.paused(node, length);
         let process = &mut self.processes[node.0];
         process.paused_until = process.paused_until.max(self.now + length);
     }
 
     /// The application leaves one queue alone, while its node runs on.
     pub fn stop_polling(&mut self, key: SubscriptionKey, length: Duration) {
-        self.note(|| format!("{key:?} is not polled for {length:?}"));
+        self.trace(|| format!("{key:?} is not polled for {length:?}"));
         self.totals.count("faults: queues left unpolled");
-        self.checker.excuses.unpolled(key, length);
-        let subscription = &self.checker.ledger.subscriptions[key.0];
+        self.checkers.fault_history.unpolled(key, length);
+        let subscription = &self.checkers.oracle.subscriptions[key.0];
         if let Some(queue) = self.processes[subscription.node.0].queues.get_mut(&subscription.id) {
             queue.read_until(self.now);
             queue.stop_until(self.now + length);
@@ -91,25 +96,25 @@ impl Sim {
     }
 
     pub fn crash(&mut self, node: NodeKey) {
-        self.note(|| format!("{node:?} crashes"));
+        self.trace(|| format!("{node:?} crashes"));
         self.totals.count("faults: crashes");
-        self.checker.on_departure(node);
-        self.checker.ledger.nodes[node.0].crashed = true;
+        self.checkers.on_departure(node);
+        self.checkers.oracle.nodes[node.0].crashed = true;
         self.exit(node);
     }
 
     /// Starts a new node at the address of one that is gone.
     pub fn restart(&mut self, node: NodeKey) -> NodeKey {
         self.totals.count("faults: restarts at the same address");
-        self.start(self.processes[node.0].machine.clone())
+        self.start(self.processes[node.0].spec.clone())
     }
 
     /// Ends the weather, partitions and pauses, and makes every application keep up.
     /// Interceptors stay.
     pub fn heal(&mut self) {
-        self.note(|| "the faults stop".into());
+        self.trace(|| "the faults stop".into());
         self.network.heal();
-        self.intruder = None;
+        self.attacker = None;
         for node in self.running().collect::<Vec<_>>() {
             let process = &mut self.processes[node.0];
             (process.paused_until, process.sockets.no_memory_until) = (self.now, self.now);
@@ -128,7 +133,7 @@ impl Sim {
     pub fn replay(&mut self, datagram: &Datagram) {
         self.transmit(Datagram {
             sent_at: self.now,
-            occasion: Occasion::Replay,
+            reason: SendReason::Replay,
             ..datagram.clone()
         });
     }
@@ -148,18 +153,18 @@ impl Sim {
 
     /// Excuses losses and time-outs between two nodes, for what an interceptor does to them.
     pub fn excuse(&mut self, one: NodeKey, other: NodeKey) {
-        self.checker.excuses.parted(one, other, Duration::MAX);
-        self.checker.silence.unrepairable.extend([(one, other), (other, one)]);
+        self.checkers.fault_history.parted(one, other, Duration::MAX);
+        self.checkers.silence.unrepairable.extend([(one, other), (other, one)]);
     }
 
     /// For forged packets, under which the protocol promises only not to panic or spin.
     pub fn stop_checking(&mut self) {
-        self.checker.off = true;
+        self.checkers.off = true;
     }
 
     /// Holds a node to other limits than its own, to test the checkers.
     pub fn expect_limits(&mut self, node: NodeKey, data: Option<u64>, repair: u64) {
-        let config = &mut self.checker.ledger.nodes[node.0].config;
+        let config = &mut self.checkers.oracle.nodes[node.0].config;
         (config.data_limit, config.repair_limit) = (data, repair);
     }
 

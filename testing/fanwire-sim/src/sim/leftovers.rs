@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{NodeKey, Sim, TopicKey};
+use super::Sim;
+use crate::base::keys::{NodeKey, TopicKey};
 
 impl Sim {
     pub(super) fn check_leftovers(&self, node: NodeKey) {
@@ -15,7 +16,7 @@ impl Sim {
 
         let neighbours = self.running().filter(|&n| self.place(n).host == self.place(node).host);
         let wanted = neighbours.flat_map(|neighbour| self.wanted_by(neighbour));
-        let own = wanted.filter(|topic| self.checker.ledger.topics[topic.0].node == node);
+        let own = wanted.filter(|topic| self.checkers.oracle.topics[topic.0].node == node);
         let (writers, most) = (rings.writers, self.most_lanes(own));
         assert!(writers <= most, "{node:?} still has {writers} rings, and needs at most {most}");
 
@@ -35,7 +36,7 @@ impl Sim {
     fn most_lanes(&self, topics: impl Iterator<Item = TopicKey>) -> usize {
         let mut counts = BTreeMap::<NodeKey, usize>::new();
         for topic in topics.collect::<BTreeSet<_>>() {
-            *counts.entry(self.checker.ledger.topics[topic.0].node).or_default() += 1;
+            *counts.entry(self.checkers.oracle.topics[topic.0].node).or_default() += 1;
         }
         let lanes = |node| counts.get(&node).map_or(0, |&n| n.min(self.config(node).max_lanes));
         self.running().map(lanes).sum()

@@ -2,16 +2,16 @@
 
 mod addresses;
 mod application;
+mod attacker;
+mod duty_cycle;
 mod events;
 mod faults;
-mod intruder;
 mod leftovers;
 mod mtu;
 mod paths;
 mod recovery;
 mod services;
 mod silence;
-mod turn;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,29 +20,19 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, Counters, Delivery, HeadStart, Identity, Incident, Node, Time};
 
+use self::attacker::Attacker;
 use self::events::Event;
-use self::intruder::Intruder;
-use crate::agenda::Agenda;
-use crate::check::{Checker, Stream};
-use crate::dice::{Dice, mix};
-use crate::links::Links;
-use crate::machine::{Machine, Place};
-use crate::mtu::Mtus;
+use crate::base::event_queue::EventQueue;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::base::rng::{Rng, mix};
+use crate::base::totals::Totals;
+use crate::check::{Checkers, StreamRecord};
+use crate::network::links::Links;
+use crate::network::mtu::Mtus;
+use crate::network::node_spec::{NodeSpec, Placement};
+use crate::network::rings::Rings;
 use crate::network::{Datagram, Hop, Network};
 use crate::process::Process;
-use crate::rings::Rings;
-use crate::totals::Totals;
-
-/// One run of one node. A restart gives a new key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NodeKey(pub(crate) usize);
-
-/// One topic of one publisher.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TopicKey(pub(crate) usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SubscriptionKey(pub(crate) usize);
 
 type Interceptor = Box<dyn FnMut(&mut Hop) -> bool>;
 type Tamperer = Box<dyn FnMut(&Delivery<'_>) -> usize>;
@@ -50,8 +40,8 @@ type Tamperer = Box<dyn FnMut(&Delivery<'_>) -> usize>;
 /// Time passes only in the methods that run it. Each panics if a checker finds a rule broken.
 pub struct Sim {
     now: Time,
-    dice: Dice,
-    agenda: Agenda<Event>,
+    rng: Rng,
+    events: EventQueue<Event>,
     network: Network,
     /// How often each host has been given a new address, on each network.
     leases: BTreeMap<u16, [u8; 2]>,
@@ -59,10 +49,10 @@ pub struct Sim {
     links: Links,
     rings: Rings,
     processes: Vec<Process>,
-    pub(crate) checker: Checker,
+    pub(crate) checkers: Checkers,
     pub(crate) totals: Totals,
     interceptors: Vec<Interceptor>,
-    intruder: Option<Intruder>,
+    attacker: Option<Attacker>,
     tamperer: Option<Tamperer>,
     recording: Option<Vec<Datagram>>,
     head_start: HeadStart,
@@ -78,21 +68,21 @@ impl fmt::Debug for Sim {
 impl Sim {
     /// An empty, perfect network. The variable `SIM_TRACE` makes it print all that happens.
     pub fn new(seed: u64) -> Self {
-        let mut dice = Dice::new(seed);
+        let mut rng = Rng::new(seed);
         Self {
             now: Time::ZERO,
-            network: Network::new(dice.fork()),
+            network: Network::new(rng.fork()),
             leases: BTreeMap::new(),
             mtus: Mtus::default(),
             links: Links::default(),
             rings: Rings::default(),
-            dice,
-            agenda: Agenda::new(),
+            rng,
+            events: EventQueue::new(),
             processes: Vec::new(),
-            checker: Checker::default(),
+            checkers: Checkers::default(),
             totals: Totals::default(),
             interceptors: Vec::new(),
-            intruder: None,
+            attacker: None,
             tamperer: None,
             recording: None,
             head_start: HeadStart::default(),
@@ -106,19 +96,19 @@ impl Sim {
         self.head_start = head_start;
     }
 
-    pub fn start(&mut self, machine: impl Into<Machine>) -> NodeKey {
-        let (key, mut machine) = (NodeKey(self.processes.len()), machine.into());
-        let own_host = Place { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
-        let place = *machine.place.get_or_insert(own_host);
-        (machine.config.port, machine.config.head_start) = (place.port, self.head_start);
-        machine.leases = self.leases.get(&place.host).copied().unwrap_or_default();
-        machine.plug_in();
-        let (id, secret, seed) = (self.dice.bits().into(), self.dice.bits(), self.dice.bits());
-        self.note(|| format!("{key:?} starts as {id:?}: {machine:?}"));
-        self.network.attach(machine.clone());
-        self.checker.ledger.started(id, &machine.config, machine.rewritten_port);
+    pub fn start(&mut self, spec: impl Into<NodeSpec>) -> NodeKey {
+        let (key, mut spec) = (NodeKey(self.processes.len()), spec.into());
+        let own_host = Placement { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
+        let place = *spec.place.get_or_insert(own_host);
+        (spec.config.port, spec.config.head_start) = (place.port, self.head_start);
+        spec.leases = self.leases.get(&place.host).copied().unwrap_or_default();
+        spec.plug_in();
+        let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());
+        self.trace(|| format!("{key:?} starts as {id:?}: {spec:?}"));
+        self.network.attach(spec.clone());
+        self.checkers.oracle.started(id, &spec.config, spec.rewritten_port);
         let identity = Identity { id, salt: mix(seed), secret, seed };
-        self.processes.push(Process::start(machine, identity, self.now));
+        self.processes.push(Process::start(spec, identity, self.now));
         self.totals.count("nodes: started");
         self.wake(key, self.now);
         key
@@ -137,16 +127,16 @@ impl Sim {
     }
 
     pub fn config(&self, node: NodeKey) -> &Config {
-        &self.processes[node.0].machine.config
+        &self.processes[node.0].spec.config
     }
 
-    pub fn place(&self, node: NodeKey) -> Place {
-        self.processes[node.0].machine.place()
+    pub fn place(&self, node: NodeKey) -> Placement {
+        self.processes[node.0].spec.place()
     }
 
     /// Where the node is now, on the first network or on loopback.
     pub fn address(&self, node: NodeKey) -> SocketAddr {
-        self.processes[node.0].machine.address()
+        self.processes[node.0].spec.address()
     }
 
     pub fn counters(&self, node: NodeKey) -> &Counters {
@@ -169,12 +159,12 @@ impl Sim {
     /// Whether the node's application can call it: it is running, and not paused or closing.
     pub fn is_callable(&self, node: NodeKey) -> bool {
         let process = &self.processes[node.0];
-        process.running && process.paused_until <= self.now && self.checker.ledger.is_open(node)
+        process.running && process.paused_until <= self.now && self.checkers.oracle.is_open(node)
     }
 
     /// What a subscription has been told of a topic; `None` before its start.
-    pub fn stream(&self, subscription: SubscriptionKey, topic: TopicKey) -> Option<&Stream> {
-        self.checker.ledger.subscriptions[subscription.0].streams.get(&topic)
+    pub fn stream(&self, subscription: SubscriptionKey, topic: TopicKey) -> Option<&StreamRecord> {
+        self.checkers.oracle.subscriptions[subscription.0].streams.get(&topic)
     }
 
     /// Keeps every datagram that is sent from now on, for [`Sim::recorded`].
@@ -189,7 +179,7 @@ impl Sim {
     /// How long each delivery since the last call took, from the publication of its first message.
     /// None is kept before the first call.
     pub fn take_delays(&mut self) -> impl Iterator<Item = Duration> {
-        self.checker.delays.get_or_insert_default().drain(..)
+        self.checkers.delays.get_or_insert_default().drain(..)
     }
 
     /// What the rig has done and seen, with the sums of the nodes' own counters.
@@ -200,13 +190,13 @@ impl Sim {
             totals.add(name, count);
         }
         totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);
-        totals.add("nonces: checked", self.checker.nonces.count());
-        totals.add("nonces: met again, same bytes", self.checker.nonces.repeats);
-        self.checker.ledger.add_to(&mut totals);
+        totals.add("nonces: checked", self.checkers.nonces.count());
+        totals.add("nonces: met again, same bytes", self.checkers.nonces.repeats);
+        self.checkers.oracle.add_to(&mut totals);
         totals
     }
 
-    fn note(&self, line: impl FnOnce() -> String) {
+    fn trace(&self, line: impl FnOnce() -> String) {
         if self.tracing {
             println!("{:>12.6} {}", self.elapsed().as_secs_f64(), line());
         }

@@ -6,9 +6,10 @@ use fanwire_proto::limits::MAX_TOPICS;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{EndReason, Node, Repair, Transport};
 
-use super::{NodeKey, Sim, SubscriptionKey, TopicKey};
-use crate::check::Excuses;
-use crate::network::{Occasion, time_to_send};
+use super::Sim;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::check::FaultHistory;
+use crate::network::{SendReason, time_to_send};
 use crate::{millis, seconds, trace};
 
 /// A beacon a second would do. Short time-outs make them more frequent.
@@ -37,7 +38,7 @@ impl Sim {
     pub fn run_until_stopped(&mut self, node: NodeKey) -> Vec<NodeKey> {
         self.demand("stopped", |sim| sim.processes[node.0].running.then(|| format!("{node:?}")));
         let unconfirmed = self.node(node).closed().unwrap_or_default();
-        unconfirmed.iter().filter_map(|&id| self.checker.ledger.key(id)).collect()
+        unconfirmed.iter().filter_map(|&id| self.checkers.oracle.key(id)).collect()
     }
 
     /// Stops the faults, and demands that all catch up, that new messages then flow without
@@ -66,9 +67,9 @@ impl Sim {
 
         // A path is measured only once it drops a packet, which a `max-delay` may not outlast.
         self.mtus.0.clear();
-        self.checker.excuses = Excuses::none_since(self.now);
-        for topic in (0..self.checker.ledger.topics.len()).map(TopicKey) {
-            if self.is_callable(self.checker.ledger.topics[topic.0].node) {
+        self.checkers.fault_history = FaultHistory::none_since(self.now);
+        for topic in (0..self.checkers.oracle.topics.len()).map(TopicKey) {
+            if self.is_callable(self.checkers.oracle.topics[topic.0].node) {
                 self.publish(topic, [100]);
             }
         }
@@ -83,7 +84,7 @@ impl Sim {
             self.run_until_caught_up();
             self.run_for(seconds(1) / 10);
         }
-        self.checker.accounts.check(&self.checker.ledger);
+        self.checkers.loss_accounting.check(&self.checkers.oracle);
     }
 
     pub(super) fn longest_timeout(&self) -> Duration {
@@ -94,8 +95,8 @@ impl Sim {
     /// The bound allows for noticing silence, for lingering, and for a backlog that leaves at two
     /// packets a round trip and within the limits.
     fn demand(&mut self, what: &str, obstacle: impl Fn(&Self) -> Option<String>) {
-        let ledger = &self.checker.ledger;
-        let closing = self.running().filter(|&node| !ledger.is_open(node));
+        let oracle = &self.checkers.oracle;
+        let closing = self.running().filter(|&node| !oracle.is_open(node));
         let linger = closing.map(|node| self.config(node).linger).max().unwrap_or_default();
         let backlog = self.running().map(|node| self.time_for_backlog(node)).sum::<Duration>();
         let bound = seconds(2) + self.longest_timeout() * 2 + linger + backlog;
@@ -107,7 +108,7 @@ impl Sim {
     /// As if all that a node has published, or is about to, had yet to reach every node.
     fn time_for_backlog(&self, node: NodeKey) -> Duration {
         let (process, config) = (&self.processes[node.0], self.config(node));
-        let topics = self.checker.ledger.topics.iter().filter(|topic| topic.node == node);
+        let topics = self.checkers.oracle.topics.iter().filter(|topic| topic.node == node);
         let lengths = (topics.flat_map(|topic| topic.lengths.iter().copied()))
             .chain(process.outbox.waiting.iter().map(|(_, message)| message.len))
             .chain(process.feeds.pending());
@@ -115,12 +116,12 @@ impl Sim {
         let copies = (bytes + count * MESSAGE_OVERHEAD) * self.running().count();
         let limits = config.data_limit.into_iter().chain([config.repair_limit]);
         let batches = if config.min_batch > 0 { process.feeds.pending().count() } else { 0 };
-        let subscriptions = self.checker.ledger.subscriptions.iter();
+        let subscriptions = self.checkers.oracle.subscriptions.iter();
         let replays = subscriptions.filter(|s| s.terms.history > 0 && config.retain > 0).count();
         // In a region, the round trip is a token's lap.
         let trips =
             if config.repair == Repair::Peers { self.running().count().div_ceil(2) } else { 1 };
-        self.network.weather.delay * (bytes / 500 * trips) as u32
+        self.network.conditions.delay * (bytes / 500 * trips) as u32
             + time_to_send((bytes + count * MESSAGE_OVERHEAD) * replays, config.history_limit)
             + limits.map(|limit| time_to_send(copies, limit)).sum()
             + config.max_batch_delay * batches as u32
@@ -128,20 +129,20 @@ impl Sim {
 
     /// The topics of the publishers that a subscription can find, which its patterns match.
     pub(super) fn topics_for(&self, key: SubscriptionKey) -> impl Iterator<Item = TopicKey> {
-        let ledger = &self.checker.ledger;
-        let subscription = &ledger.subscriptions[key.0];
+        let oracle = &self.checkers.oracle;
+        let subscription = &oracle.subscriptions[key.0];
         subscription.matching.iter().copied().filter(move |topic| {
-            let (from, to) = (ledger.topics[topic.0].node, subscription.node);
-            self.network.machine(from).serves(self.network.machine(to))
+            let (from, to) = (oracle.topics[topic.0].node, subscription.node);
+            self.network.spec(from).serves(self.network.spec(to))
         })
     }
 
     /// Something that has yet to happen.
     fn laggard(&self) -> Option<String> {
-        let ledger = &self.checker.ledger;
+        let oracle = &self.checkers.oracle;
         for node in self.running() {
             let process = &self.processes[node.0];
-            if !process.outbox.waiting.is_empty() || !ledger.is_open(node) {
+            if !process.outbox.waiting.is_empty() || !oracle.is_open(node) {
                 return Some(format!("{node:?} is still busy or closing"));
             }
             // A feed that nobody wants is never called.
@@ -151,7 +152,7 @@ impl Sim {
             for key in process.queues.values().map(|queue| queue.key) {
                 for topic in self.topics_for(key) {
                     if let Some(lack) = self.lack(key, topic) {
-                        return Some(format!("{} {lack}", ledger.name(key, topic)));
+                        return Some(format!("{} {lack}", oracle.name(key, topic)));
                     }
                 }
             }
@@ -165,7 +166,7 @@ impl Sim {
     }
 
     fn lack(&self, key: SubscriptionKey, topic: TopicKey) -> Option<String> {
-        let publisher = self.checker.ledger.topics[topic.0].node;
+        let publisher = self.checkers.oracle.topics[topic.0].node;
         let head = self.published(topic);
         match (self.stream(key, topic), self.processes[publisher.0].running) {
             (None, true) => Some("has not started".into()),
@@ -175,7 +176,7 @@ impl Sim {
             (Some(stream), false) if stream.ended.is_none() => Some("has not ended".into()),
             (Some(stream), false)
                 if stream.ended == Some(EndReason::Timeout)
-                    && self.checker.must_end_closed(publisher) =>
+                    && self.checkers.must_end_closed(publisher) =>
             {
                 Some("has not ended as closed".into())
             }
@@ -197,7 +198,7 @@ impl Sim {
         let (earlier, window) = (self.recording.replace(Vec::new()), seconds(2));
         self.run_for(window);
         let mut sent = std::mem::replace(&mut self.recording, earlier).unwrap_or_default();
-        sent.retain(|datagram| datagram.occasion != Occasion::Copy);
+        sent.retain(|datagram| datagram.reason != SendReason::Copy);
         for datagram in &sent {
             let is_call = match datagram.packet() {
                 Some(Packet::Beacon(_)) => true,
@@ -213,7 +214,7 @@ impl Sim {
         let rounds = |interval| window.div_duration_f64(interval) as usize + 1;
         let (nodes, gone) = (self.running().count(), self.processes.len() - self.running().count());
         // It also calls its seeds, and those that fell silent.
-        let seeds = self.running().map(|node| self.processes[node.0].machine.seeds.len());
+        let seeds = self.running().map(|node| self.processes[node.0].spec.seeds.len());
         let most = nodes * (2 * nodes + gone) * rounds(interval)
             + seeds.sum::<usize>() * rounds(interval.min(SEED_INTERVAL));
         assert!(sent.len() <= most, "not quiet: {} beacons in {window:?}", sent.len());

@@ -7,10 +7,11 @@ use std::time::Duration;
 use fanwire_proto::services::{Ending, Probe, Replica, Status, Terms};
 use fanwire_proto::{Pace, Time};
 
-use super::{NodeKey, Sim};
+use super::Sim;
+use crate::base::keys::NodeKey;
 use crate::seconds;
 use crate::services::{
-    Act, Answers, Diarist, Entries, LASTING, MapMember, Program, RequestKey, Roles,
+    Act, Answers, AppendLogMember, Entries, LASTING, MapMember, Program, RequestKey, Roles,
 };
 
 /// Enough for several snapshots under the lowest data limit.
@@ -20,18 +21,21 @@ const SETTLING: Duration = seconds(60);
 #[derive(Clone, Copy)]
 enum Kind {
     Map,
-    Diary,
+    AppendLog,
 }
 
 impl Sim {
     fn act<T>(&mut self, node: NodeKey, act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T) -> T {
         let (now, process) = (self.now, &mut self.processes[node.0]);
-        let new = || Box::new(Program::new(&process.machine.config, process.node.budget(), now));
+        let new = || Box::new(Program::new(&process.spec.config, process.node.budget(), now));
         let Program { services, roles, wall_origin } =
             &mut **process.program.get_or_insert_with(new);
-        let (book, totals) = (&mut self.checker.book, &mut self.totals);
+        let (service_oracle, totals) = (&mut self.checkers.service_oracle, &mut self.totals);
         let wall = *wall_origin + (now - Time::ZERO);
-        act(roles, &mut Act { now, wall, node: &mut process.node, services, book, totals })
+        act(
+            roles,
+            &mut Act { now, wall, node: &mut process.node, services, service_oracle, totals },
+        )
     }
 
     fn call_services<T>(
@@ -40,7 +44,7 @@ impl Sim {
         act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T,
     ) -> T {
         self.call(node, |_| ());
-        self.checker.traffic.note_call();
+        self.checkers.traffic.note_call();
         self.act(node, act)
     }
 
@@ -57,7 +61,7 @@ impl Sim {
     }
 
     fn is_refused(&self, prober: NodeKey, probe: Probe) -> bool {
-        let target = self.checker.ledger.key(probe.node).expect("a stranger was probed");
+        let target = self.checkers.oracle.key(probe.node).expect("a stranger was probed");
         let is_taken = self.running().any(|node| self.place(node) == self.place(target));
         // A translator refuses what it has no mapping for, whatever is behind it.
         let is_translated = probe.address.port() != self.place(target).port;
@@ -70,8 +74,8 @@ impl Sim {
 
     /// Sets what the wall clock of a node's host showed when the run began.
     pub fn set_wall_clock(&mut self, node: NodeKey, origin: Duration) {
-        self.note(|| format!("the wall clock of {node:?} is set to {origin:?}"));
-        self.checker.book.has_false_clocks = true;
+        self.trace(|| format!("the wall clock of {node:?} is set to {origin:?}"));
+        self.checkers.service_oracle.has_false_clocks = true;
         self.act(node, |_, _| ());
         self.processes[node.0].program.iter_mut().for_each(|program| program.wall_origin = origin);
     }
@@ -82,12 +86,12 @@ impl Sim {
 
     /// Answers each matching request at once, with as many bytes.
     pub fn respond(&mut self, node: NodeKey, pattern: &str) {
-        self.note(|| format!("{node:?} responds to {pattern}"));
+        self.trace(|| format!("{node:?} responds to {pattern}"));
         self.call_services(node, |roles, act| roles.requests.respond(act, pattern));
     }
 
     pub fn stop_responding(&mut self, node: NodeKey) {
-        self.note(|| format!("{node:?} stops responding"));
+        self.trace(|| format!("{node:?} stops responding"));
         self.call_services(node, |roles, act| roles.requests.stop_responding(act));
     }
 
@@ -97,12 +101,12 @@ impl Sim {
     }
 
     pub fn ask(&mut self, node: NodeKey, topic: &str, len: usize, timeout: Duration) -> RequestKey {
-        self.note(|| format!("{node:?} asks on {topic}, with {len} bytes"));
+        self.trace(|| format!("{node:?} asks on {topic}, with {len} bytes"));
         self.call_services(node, |roles, act| roles.requests.ask(act, topic, len, timeout))
     }
 
     pub fn answers(&self, request: RequestKey) -> &Answers {
-        &request.find(&self.checker.book.requests).answers
+        &request.find(&self.checkers.service_oracle.requests).answers
     }
 
     /// Runs until the request has ended.
@@ -130,7 +134,7 @@ impl Sim {
         node: NodeKey,
         writes: impl IntoIterator<Item = (u64, Option<usize>)>,
     ) {
-        self.note(|| format!("{node:?} writes to the map"));
+        self.trace(|| format!("{node:?} writes to the map"));
         self.join_map(node);
         self.act(node, |roles, _| roles.map.as_mut().map(|member| member.waiting.extend(writes)));
     }
@@ -151,30 +155,36 @@ impl Sim {
 
     /// Joins an object that only lists its updates, if need be, and makes one of each length.
     pub fn update_object(&mut self, node: NodeKey, lengths: impl IntoIterator<Item = usize>) {
-        self.note(|| format!("{node:?} updates the object"));
+        self.trace(|| format!("{node:?} updates the object"));
         self.call_services(node, |roles, act| {
-            roles.diary.get_or_insert_with(|| Diarist::join(act)).waiting.extend(lengths);
+            roles
+                .append_log
+                .get_or_insert_with(|| AppendLogMember::join(act))
+                .waiting
+                .extend(lengths);
         });
     }
 
     /// The updates in a member's copy of that object.
     pub fn object(&self, node: NodeKey) -> Option<&BTreeSet<u64>> {
         let Program { services, roles, .. } = self.program(node)?;
-        Some(roles.diary.as_ref()?.updates(services))
+        Some(roles.append_log.as_ref()?.updates(services))
     }
 
     /// Leaves the map and the object.
     pub fn unbind(&mut self, node: NodeKey) {
-        self.note(|| format!("{node:?} unbinds"));
+        self.trace(|| format!("{node:?} unbinds"));
         let held = self.object(node).cloned().unwrap_or_default();
         let entries = self.map_member(node).map(|member| member.copy.clone()).unwrap_or_default();
-        let record = &mut self.checker.ledger.nodes[node.0];
+        let record = &mut self.checkers.oracle.nodes[node.0];
         record.unbound_with_entries.extend(entries);
         record.unbound_at.push(self.now);
         record.unbound_with.extend(held);
         self.call_services(node, |roles, act| {
-            let (map, diary) = (roles.map.take(), roles.diary.take());
-            for id in map.map(|member| member.id).into_iter().chain(diary.map(|member| member.id)) {
+            let (map, append_log) = (roles.map.take(), roles.append_log.take());
+            for id in
+                map.map(|member| member.id).into_iter().chain(append_log.map(|member| member.id))
+            {
                 act.services.unbind(act.node, id);
             }
         });
@@ -182,20 +192,20 @@ impl Sim {
 
     fn users(&self) -> Vec<NodeKey> {
         let is_user =
-            |&node: &NodeKey| self.program(node).is_some() && self.checker.ledger.is_open(node);
+            |&node: &NodeKey| self.program(node).is_some() && self.checkers.oracle.is_open(node);
         self.running().filter(is_user).collect()
     }
 
     fn replicas(&self, node: NodeKey) -> impl Iterator<Item = &Replica> {
         self.program(node).into_iter().flat_map(|Program { services, roles, .. }| {
-            let (map, diary) = (roles.map.as_ref(), roles.diary.as_ref());
-            let ids = map.map(|it| it.id).into_iter().chain(diary.map(|it| it.id));
+            let (map, append_log) = (roles.map.as_ref(), roles.append_log.as_ref());
+            let ids = map.map(|it| it.id).into_iter().chain(append_log.map(|it| it.id));
             ids.filter_map(|id| services.replica(id).ok())
         })
     }
 
     fn can_talk(&self, one: NodeKey, other: NodeKey) -> bool {
-        let [one, other] = [one, other].map(|node| self.network.machine(node));
+        let [one, other] = [one, other].map(|node| self.network.spec(node));
         one.serves(other) && other.serves(one)
     }
 
@@ -208,7 +218,7 @@ impl Sim {
     /// Something that has yet to happen to the members.
     fn divergence(&self) -> Option<String> {
         for node in self.users() {
-            for kind in [Kind::Map, Kind::Diary] {
+            for kind in [Kind::Map, Kind::AppendLog] {
                 let Some((replica, waiting)) = self.member(node, kind) else { continue };
                 let status = replica.status();
                 if waiting > 0
@@ -233,7 +243,9 @@ impl Sim {
         let Program { services, roles, .. } = self.program(node)?;
         let (id, waiting) = match kind {
             Kind::Map => roles.map.as_ref().map(|member| (member.id, member.waiting.len())),
-            Kind::Diary => roles.diary.as_ref().map(|member| (member.id, member.waiting.len())),
+            Kind::AppendLog => {
+                roles.append_log.as_ref().map(|member| (member.id, member.waiting.len()))
+            }
         }?;
         Some((services.replica(id).expect("a member failed"), waiting))
     }
@@ -256,8 +268,8 @@ impl Sim {
     }
 
     fn lacks_updates(&self, replica: &Replica, kind: Kind) -> bool {
-        self.checker.book.updates[kind as usize].iter().any(|(&writer, &made)| {
-            let node = self.checker.ledger.key(writer).expect("a stranger wrote");
+        self.checkers.service_oracle.updates[kind as usize].iter().any(|(&writer, &made)| {
+            let node = self.checkers.oracle.key(writer).expect("a stranger wrote");
             let before = self.config(node).head_start.messages;
             replica.last_message(writer) < before + made
         })
@@ -270,24 +282,24 @@ impl Sim {
         others.any(|other| {
             !self.processes[other.0].running
                 || self.may_have_left_unheard(other, node)
-                || (self.network.machine(other).serves(self.network.machine(node))
+                || (self.network.spec(other).serves(self.network.spec(node))
                     && !self.can_talk(node, other))
         })
     }
 
     fn may_have_left_unheard(&self, leaver: NodeKey, stayer: NodeKey) -> bool {
-        let patience = self.config(leaver).node_timeout.min(self.config(stayer).node_timeout);
-        !self.checker.ledger.nodes[leaver.0].unbound_at.is_empty()
-            && self.checker.excuses.may_have_parted(leaver, stayer, patience)
+        let timeout = self.config(leaver).node_timeout.min(self.config(stayer).node_timeout);
+        !self.checkers.oracle.nodes[leaver.0].unbound_at.is_empty()
+            && self.checkers.fault_history.may_have_parted(leaver, stayer, timeout)
     }
 
     /// A member has left with updates that this one lacks, as it may if its linger ends first.
     fn is_bereft(&self, node: NodeKey, kind: Kind) -> bool {
         let (map, object) = (self.map_member(node), self.object(node));
-        self.checker.ledger.nodes.iter().any(|left| match kind {
+        self.checkers.oracle.nodes.iter().any(|left| match kind {
             Kind::Map => map
                 .is_some_and(|own| left.unbound_with_entries.iter().any(|&entry| own.lacks(entry))),
-            Kind::Diary => object
+            Kind::AppendLog => object
                 .is_some_and(|own| left.unbound_with.iter().any(|update| !own.contains(update))),
         })
     }
@@ -296,7 +308,7 @@ impl Sim {
     pub fn run_until_converged(&mut self) {
         if !self.run_until(SETTLING, |sim| sim.divergence().is_none()) {
             for node in self.users() {
-                self.replicas(node).for_each(|it| self.note(|| format!("{node:?} has {it:?}")));
+                self.replicas(node).for_each(|it| self.trace(|| format!("{node:?} has {it:?}")));
             }
             panic!("not converged within {SETTLING:?}: {}", self.divergence().unwrap_or_default());
         }
@@ -353,7 +365,7 @@ impl Sim {
         from.sort_unstable();
         expected.sort_unstable();
         assert_eq!(from, expected, "{asker:?} did not hear each responder: {ending:?}");
-        let is_heard_by = |node| self.network.machine(asker).serves(self.network.machine(node));
+        let is_heard_by = |node| self.network.spec(asker).serves(self.network.spec(node));
         let is_one_way = users.iter().any(|&node| is_heard_by(node) && !self.can_talk(asker, node));
         assert!(
             is_one_way || !matches!(ending, Some((Ending::TimedOut, _))),

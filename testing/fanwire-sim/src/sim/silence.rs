@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fanwire_proto::{LaneId, Time};
 
-use super::{NodeKey, Sim};
+use super::Sim;
+use crate::base::keys::NodeKey;
 
 /// The looks in the shortest `node-timeout`.
 const LOOKS: u32 = 10;
@@ -12,15 +13,15 @@ const LOOKS: u32 = 10;
 impl Sim {
     pub(super) fn look_for_silence(&mut self) {
         let timeouts = self.running().map(|node| self.config(node).node_timeout);
-        self.checker.silence.due = self.now + timeouts.min().unwrap_or_default() / LOOKS;
-        let (processes, checker) = (&self.processes, &mut self.checker);
+        self.checkers.silence.due = self.now + timeouts.min().unwrap_or_default() / LOOKS;
+        let (processes, checkers) = (&self.processes, &mut self.checkers);
         let mut subscribers = BTreeMap::<NodeKey, BTreeSet<NodeKey>>::new();
-        for topic in &checker.ledger.topics {
+        for topic in &checkers.oracle.topics {
             // This covers what went into a ring, and what had no subscriber to go to.
             if processes[topic.node.0].node.is_drained() {
-                checker.silence.note_sent(topic.node, topic.id, LaneId::NONE, topic.head());
+                checkers.silence.note_sent(topic.node, topic.id, LaneId::NONE, topic.head());
             }
-            let nodes = topic.matching.iter().map(|key| checker.ledger.subscriptions[key.0].node);
+            let nodes = topic.matching.iter().map(|key| checkers.oracle.subscriptions[key.0].node);
             subscribers.entry(topic.node).or_default().extend(nodes);
         }
         let has_run = |node: NodeKey, since: Time| {
@@ -30,7 +31,7 @@ impl Sim {
             let process = &processes[node.0];
             !process.has_full_queue() && process.last_refusal < Some(since)
         };
-        checker.look_for_silence(
+        checkers.look_for_silence(
             self.now,
             |node, since| has_run(node, since) && has_room(node, since),
             |node, since| {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
-use fanwire_sim::{Bottleneck, Machine, Reader, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{
+    Bottleneck, Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds,
+};
 
-use crate::stage::{FULL, MEGABIT, SHORT_QUEUE, Stage, placed, reported, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, placed, reported, tally};
 
 macro_rules! on_every_transport {
     ($($story:ident,)+) => {
@@ -47,53 +49,55 @@ fn small() -> Config {
 /// More messages than that holds.
 const MANY: usize = 3000;
 
-fn pair(config: &Config) -> Stage {
-    Stage::over(config.clone(), &[Reader::PROMPT; 2])
+fn pair(config: &Config) -> Fixture {
+    Fixture::over(config.clone(), &[Consumer::PROMPT; 2])
 }
 
-fn is_local(stage: &Stage, subscriber: usize) -> bool {
-    stage.sim.place(stage.nodes[subscriber]).host == stage.sim.place(stage.publisher).host
+fn is_local(fixture: &Fixture, subscriber: usize) -> bool {
+    fixture.sim.place(fixture.nodes[subscriber]).host == fixture.sim.place(fixture.publisher).host
 }
 
 fn messages_of_all_sizes_arrive_exactly_and_the_expected_way(config: Config) {
-    let mut stage = pair(&config);
-    stage.sim.set_weather(Weather { reordering: 0.02, ..Weather::losing(0.02) });
+    let mut fixture = pair(&config);
+    fixture
+        .sim
+        .set_conditions(NetworkConditions { reordering: 0.02, ..NetworkConditions::losing(0.02) });
     let lengths = [0, 1, 127, 128, 1400, 1500, 8192, 32_767, 32_768, 65_536, 6_000_000, 0, 10];
-    stage.sim.publish(stage.topic, lengths);
-    stage.sim.run_until_caught_up();
+    fixture.sim.publish(fixture.topic, lengths);
+    fixture.sim.run_until_caught_up();
     for (subscriber, usual) in [Transport::Shm, Transport::Multicast].into_iter().enumerate() {
         let mut ways = [0; 4];
         ways[config.transport.unwrap_or(usual) as usize - 1] = lengths.len() as u64;
-        assert_eq!(stage.ways(subscriber), ways);
+        assert_eq!(fixture.ways(subscriber), ways);
     }
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 fn a_late_subscriber_starts_where_it_joined(config: Config) {
-    let mut stage = Stage::over(config.clone(), &[]);
+    let mut fixture = Fixture::over(config.clone(), &[]);
     for index in 0..2 {
-        stage.publish_steadily(100, micros(100));
-        let node = stage.sim.start(placed(&config, index + 1));
-        stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
-        stage.sim.wait_for_subscribers(stage.topic, usize::from(index) + 1);
+        fixture.publish_steadily(100, micros(100));
+        let node = fixture.sim.start(placed(&config, index + 1));
+        fixture.subscriptions.push(fixture.sim.subscribe(node, &["t"]));
+        fixture.sim.wait_for_subscribers(fixture.topic, usize::from(index) + 1);
     }
-    stage.publish(50, FULL);
-    stage.sim.run_until_caught_up();
-    let stays = [0, 1].map(|index| (stage.stream(index).start, stage.stream(index).delivered));
+    fixture.publish(50, FULL);
+    fixture.sim.run_until_caught_up();
+    let stays = [0, 1].map(|index| (fixture.stream(index).start, fixture.stream(index).delivered));
     assert_eq!(stays, [(101, 150), (201, 50)]);
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 fn slowest_waits_for_a_stopped_subscriber(config: Config) {
     for stopped in 0..2 {
-        let mut stage = pair(&config);
-        stage.sim.pause(stage.nodes[stopped], seconds(1));
-        stage.publish(2 * MANY, FULL);
-        stage.sim.run_for(millis(990));
-        assert!(stage.stream(1 - stopped).delivered < MANY as u64);
-        stage.sim.run_until_caught_up();
-        assert_eq!([0, 1].map(|index| stage.stream(index).delivered), [2 * MANY as u64; 2]);
-        assert_eq!(stage.sent().subscribers_left_behind, 0);
+        let mut fixture = pair(&config);
+        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.publish(2 * MANY, FULL);
+        fixture.sim.run_for(millis(990));
+        assert!(fixture.stream(1 - stopped).delivered < MANY as u64);
+        fixture.sim.run_until_caught_up();
+        assert_eq!([0, 1].map(|index| fixture.stream(index).delivered), [2 * MANY as u64; 2]);
+        assert_eq!(fixture.sent().subscribers_left_behind, 0);
     }
 }
 
@@ -101,37 +105,37 @@ fn other_paces_go_on_at_their_rate_and_tell_it_what_it_lost(config: Config) {
     for (pace, stopped) in
         [(Pace::Source, 0), (Pace::Source, 1), (Pace::Fastest, 0), (Pace::Fastest, 1)]
     {
-        let mut stage = pair(&Config { pace, ..config.clone() });
-        stage.sim.pause(stage.nodes[stopped], seconds(1));
-        stage.publish_steadily(MANY, micros(100));
-        let other = stage.stream(1 - stopped);
+        let mut fixture = pair(&Config { pace, ..config.clone() });
+        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.publish_steadily(MANY, micros(100));
+        let other = fixture.stream(1 - stopped);
         assert_eq!(other.delivered, MANY as u64, "{pace:?}, with {stopped} stopped");
         assert!(other.longest_delay < micros(100));
-        stage.sim.run_until_caught_up();
-        assert!(stage.stream(stopped).lost() > 0);
-        stage.sim.finish();
-        assert_eq!(stage.sent().subscribers_left_behind, 1);
+        fixture.sim.run_until_caught_up();
+        assert!(fixture.stream(stopped).lost() > 0);
+        fixture.sim.finish();
+        assert_eq!(fixture.sent().subscribers_left_behind, 1);
     }
 }
 
 fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
     for stopped in 0..2 {
-        let mut stage = pair(&Config { max_stall: Some(millis(200)), ..config.clone() });
-        stage.sim.pause(stage.nodes[stopped], seconds(1));
-        stage.publish(MANY, FULL);
-        stage.sim.run_for(millis(190));
-        assert!(stage.stream(1 - stopped).delivered < MANY as u64);
-        stage.sim.run_for(millis(110));
-        assert_eq!(stage.stream(1 - stopped).delivered, MANY as u64);
-        let (sim, publisher) = (&mut stage.sim, stage.publisher);
+        let mut fixture = pair(&Config { max_stall: Some(millis(200)), ..config.clone() });
+        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.publish(MANY, FULL);
+        fixture.sim.run_for(millis(190));
+        assert!(fixture.stream(1 - stopped).delivered < MANY as u64);
+        fixture.sim.run_for(millis(110));
+        assert_eq!(fixture.stream(1 - stopped).delivered, MANY as u64);
+        let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
         assert_eq!(
             reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Stalled, .. }),
             1
         );
         sim.run_until_caught_up();
-        assert_eq!(reported!(sim, stage.nodes[stopped], Incident::Rejoining { .. }), 1);
-        assert!(stage.stream(stopped).lost() > 0);
-        stage.sim.finish();
+        assert_eq!(reported!(sim, fixture.nodes[stopped], Incident::Rejoining { .. }), 1);
+        assert!(fixture.stream(stopped).lost() > 0);
+        fixture.sim.finish();
     }
 }
 
@@ -155,16 +159,23 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
         let [first, node, second] = [0, 1, 2].map(|index| sim.start(placed(&config, index)));
         let topics =
             [first, second].map(|from| ["busy", "quiet"].map(|name| sim.topic(from, name)));
-        let effort = if let SlowReader = overload { millis(2) } else { Duration::ZERO };
-        let key = sim.subscribe_as(node, &["*"], Reader { effort, passive: true, ..SHORT_QUEUE });
+        let time_per_delivery = if let SlowReader = overload { millis(2) } else { Duration::ZERO };
+        let key = sim.subscribe_as(
+            node,
+            &["*"],
+            Consumer { time_per_delivery, passive: true, ..SHORT_QUEUE },
+        );
         sim.run_for(millis(100));
         let bottleneck = Some(Bottleneck { bits_per_second: 10 * MEGABIT, queue: 8 });
         match overload {
             StoppedProcess => sim.pause(node, seconds(1)),
             UnreadQueue => sim.stop_polling(key, seconds(1)),
             SlowReader => {}
-            NarrowLink => sim.set_link(node, Weather { bottleneck, ..Weather::default() }),
-            RepairBudget => sim.set_link(node, Weather::losing(0.3)),
+            NarrowLink => sim.set_conditions_to(
+                node,
+                NetworkConditions { bottleneck, ..NetworkConditions::default() },
+            ),
+            RepairBudget => sim.set_conditions_to(node, NetworkConditions::losing(0.3)),
         }
         for step in 0..MANY {
             for [busy, quiet] in topics {
@@ -183,81 +194,84 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
 }
 
 fn a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers(config: Config) {
-    let mut stage = pair(&config);
-    stage.sim.pause(stage.publisher, seconds(7));
-    stage.publish(MANY, FULL);
-    stage.sim.run_for(seconds(7));
-    stage.sim.run_until_caught_up();
-    for stream in [0, 1].map(|index| stage.stream(index)) {
+    let mut fixture = pair(&config);
+    fixture.sim.pause(fixture.publisher, seconds(7));
+    fixture.publish(MANY, FULL);
+    fixture.sim.run_for(seconds(7));
+    fixture.sim.run_until_caught_up();
+    for stream in [0, 1].map(|index| fixture.stream(index)) {
         assert_eq!((stream.timeouts, stream.delivered), (1, MANY as u64));
     }
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 fn closing_delivers_all_and_ends_the_stream(config: Config) {
-    let mut stage = pair(&config);
-    stage.sim.set_weather(Weather::losing(0.02));
-    stage.publish(200, FULL);
-    stage.sim.close(stage.publisher);
-    assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
-    stage.sim.run_until_caught_up();
-    for stream in [0, 1].map(|index| stage.stream(index)) {
+    let mut fixture = pair(&config);
+    fixture.sim.set_conditions(NetworkConditions::losing(0.02));
+    fixture.publish(200, FULL);
+    fixture.sim.close(fixture.publisher);
+    assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
+    fixture.sim.run_until_caught_up();
+    for stream in [0, 1].map(|index| fixture.stream(index)) {
         assert_eq!((stream.delivered, stream.ended), (200, Some(EndReason::Closed)));
     }
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 /// It finds the loss, the rest and the end all waiting, and so never reports on the lane itself.
 fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
     let config = Config { pace: Pace::Source, ..config };
-    let machine =
-        |index| Machine { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };
+    let spec = |index| NodeSpec { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };
     for count in [150, MANY] {
-        let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT]);
-        stage.sim.pause(stage.nodes[0], seconds(2));
-        stage.publish_steadily(count, micros(100));
-        stage.sim.run_for(millis(1200));
-        stage.sim.close(stage.publisher);
-        assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
-        stage.sim.finish();
-        let has_lost = stage.stream(0).lost() > 0;
+        let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+        fixture.sim.pause(fixture.nodes[0], seconds(2));
+        fixture.publish_steadily(count, micros(100));
+        fixture.sim.run_for(millis(1200));
+        fixture.sim.close(fixture.publisher);
+        assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
+        fixture.sim.finish();
+        let has_lost = fixture.stream(0).lost() > 0;
         assert!(has_lost || count < MANY);
-        assert_eq!(stage.sent().subscribers_left_behind, u64::from(has_lost));
+        assert_eq!(fixture.sent().subscribers_left_behind, u64::from(has_lost));
     }
 }
 
 /// The end of a local link is noticed at once, and otherwise silence is, after `node-timeout`.
-fn time_to_notice(stage: &Stage, subscriber: usize) -> Duration {
-    if is_local(stage, subscriber) { millis(1) } else { Config::default().node_timeout + millis(1) }
+fn time_to_notice(fixture: &Fixture, subscriber: usize) -> Duration {
+    if is_local(fixture, subscriber) {
+        millis(1)
+    } else {
+        Config::default().node_timeout + millis(1)
+    }
 }
 
 fn a_crashed_publishers_stream_ends_in_time(config: Config) {
-    let mut stage = pair(&config);
-    stage.publish_steadily(100, micros(100));
-    stage.sim.crash(stage.publisher);
+    let mut fixture = pair(&config);
+    fixture.publish_steadily(100, micros(100));
+    fixture.sim.crash(fixture.publisher);
     for subscriber in 0..2 {
-        stage.sim.run_for(time_to_notice(&stage, subscriber));
-        let stream = stage.stream(subscriber);
+        fixture.sim.run_for(time_to_notice(&fixture, subscriber));
+        let stream = fixture.stream(subscriber);
         assert_eq!((stream.delivered, stream.ended), (100, Some(EndReason::Timeout)));
     }
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 fn a_crashed_subscriber_is_dropped_in_time(config: Config) {
     for crashed in 0..2 {
-        let mut stage = pair(&config);
-        stage.publish(MANY, FULL);
-        stage.sim.run_for(micros(30));
-        stage.sim.crash(stage.nodes[crashed]);
-        stage.sim.run_for(time_to_notice(&stage, crashed) + micros(100));
-        assert_eq!(stage.sim.subscribers(stage.topic), 1);
+        let mut fixture = pair(&config);
+        fixture.publish(MANY, FULL);
+        fixture.sim.run_for(micros(30));
+        fixture.sim.crash(fixture.nodes[crashed]);
+        fixture.sim.run_for(time_to_notice(&fixture, crashed) + micros(100));
+        assert_eq!(fixture.sim.subscribers(fixture.topic), 1);
         let hung_up = reported!(
-            stage.sim,
-            stage.publisher,
+            fixture.sim,
+            fixture.publisher,
             Incident::LeftBehind { cause: LeftBehindCause::HungUp, .. }
         );
-        assert_eq!(hung_up, usize::from(is_local(&stage, crashed)));
-        stage.sim.finish();
-        assert_eq!(stage.stream(1 - crashed).lost(), 0);
+        assert_eq!(hung_up, usize::from(is_local(&fixture, crashed)));
+        fixture.sim.finish();
+        assert_eq!(fixture.stream(1 - crashed).lost(), 0);
     }
 }

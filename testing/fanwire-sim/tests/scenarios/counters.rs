@@ -2,9 +2,9 @@
 
 use fanwire_proto::limits::MAX_LANE_IDS;
 use fanwire_proto::{Config, HeadStart, Incident, Pace, Repair, Transport};
-use fanwire_sim::{Reader, Scenario, Sim, Weather, micros, seconds};
+use fanwire_sim::{Consumer, NetworkConditions, RandomScenario, Sim, micros, seconds};
 
-use crate::stage::{FULL, Stage, data, placed, using};
+use crate::fixture::{FULL, Fixture, data, placed, using};
 
 const EDGES: [u64; 3] = [1 << 16, 1 << 31, 1 << 32];
 
@@ -14,10 +14,10 @@ fn just_under(edge: u64, by: u64) -> HeadStart {
     HeadStart { packets: edge - by, messages: edge - by, lanes }
 }
 
-fn stage(head_start: HeadStart, config: &Config, subscribers: usize) -> Stage {
+fn fixture(head_start: HeadStart, config: &Config, subscribers: usize) -> Fixture {
     let mut sim = Sim::new(1);
     sim.set_head_start(head_start);
-    Stage::cast(sim, |index| placed(config, index), &vec![Reader::PROMPT; subscribers])
+    Fixture::cast(sim, |index| placed(config, index), &vec![Consumer::PROMPT; subscribers])
 }
 
 fn on_every_transport() -> [Config; 4] {
@@ -29,19 +29,23 @@ fn loss_is_repaired_as_counters_pass_16_31_and_32_bits() {
     let by_peers = Config { repair: Repair::Peers, ..using(Transport::Multicast) };
     for config in on_every_transport().into_iter().chain([by_peers]) {
         for edge in EDGES {
-            let mut stage = stage(just_under(edge, 50), &config, 3);
-            let weather = Weather { reordering: 0.1, duplication: 0.1, ..Weather::losing(0.2) };
-            stage.sim.set_weather(weather);
-            stage.sim.publish(stage.topic, [10, 10, FULL, 20_000].repeat(100));
-            stage.sim.run_until_caught_up();
-            for stream in (0..3).map(|subscriber| stage.stream(subscriber)) {
+            let mut fixture = fixture(just_under(edge, 50), &config, 3);
+            let conditions = NetworkConditions {
+                reordering: 0.1,
+                duplication: 0.1,
+                ..NetworkConditions::losing(0.2)
+            };
+            fixture.sim.set_conditions(conditions);
+            fixture.sim.publish(fixture.topic, [10, 10, FULL, 20_000].repeat(100));
+            fixture.sim.run_until_caught_up();
+            for stream in (0..3).map(|subscriber| fixture.stream(subscriber)) {
                 assert_eq!((stream.start, stream.delivered), (edge - 49, 400));
             }
             if config.transport != Some(Transport::Shm) {
-                let mut packets = stage.sim.recorded().iter().filter_map(data);
+                let mut packets = fixture.sim.recorded().iter().filter_map(data);
                 assert!(packets.any(|packet| packet.number == edge));
             }
-            stage.sim.finish();
+            fixture.sim.finish();
         }
     }
 }
@@ -51,14 +55,14 @@ fn a_loss_that_spans_16_31_or_32_bits_is_reported_exactly() {
     for config in on_every_transport() {
         for edge in EDGES {
             let config = Config { pace: Pace::Source, memory: 4 << 20, ..config.clone() };
-            let mut stage = stage(just_under(edge, 800), &config, 1);
-            stage.sim.pause(stage.nodes[0], seconds(1));
-            stage.publish_steadily(3000, micros(100));
-            stage.sim.run_until_caught_up();
-            let stream = stage.stream(0);
+            let mut fixture = fixture(just_under(edge, 800), &config, 1);
+            fixture.sim.pause(fixture.nodes[0], seconds(1));
+            fixture.publish_steadily(3000, micros(100));
+            fixture.sim.run_until_caught_up();
+            let stream = fixture.stream(0);
             assert!(stream.losses.iter().any(|loss| loss.contains(&edge)), "{stream:?}");
             assert_eq!(stream.delivered + stream.lost(), 3000);
-            stage.sim.finish();
+            fixture.sim.finish();
         }
     }
 }
@@ -68,7 +72,7 @@ fn a_loss_that_spans_16_31_or_32_bits_is_reported_exactly() {
 #[test]
 fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
     for seed in 0..60 {
-        let mut scenario = Scenario::new(seed);
+        let mut scenario = RandomScenario::new(seed);
         let head_start = just_under(EDGES[seed as usize % 3], 1 + seed % 4);
         scenario.sim.set_head_start(HeadStart { messages: 0, ..head_start });
         assert_eq!(scenario.run().err(), None, "with {head_start:?}");
@@ -78,13 +82,16 @@ fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
 #[test]
 fn a_publisher_that_runs_out_of_lane_ids_says_so_and_keeps_its_streams() {
     let head_start = HeadStart { lanes: MAX_LANE_IDS - 2, ..HeadStart::default() };
-    let mut stage = stage(head_start, &using(Transport::Multicast), 1);
-    let latecomer = stage.sim.start(Config::default());
-    let turned_away = stage.sim.subscribe(latecomer, &["t"]);
-    stage.publish(10, FULL);
-    stage.sim.run_for(seconds(1));
-    assert_eq!(stage.sim.incidents(stage.publisher), [Incident::LanesUsedUp]);
-    assert_eq!((stage.stream(0).delivered, stage.sim.stream(turned_away, stage.topic)), (10, None));
-    stage.sim.unsubscribe(stage.subscriptions[0]);
-    stage.sim.wait_for_subscribers(stage.topic, 0);
+    let mut fixture = fixture(head_start, &using(Transport::Multicast), 1);
+    let latecomer = fixture.sim.start(Config::default());
+    let turned_away = fixture.sim.subscribe(latecomer, &["t"]);
+    fixture.publish(10, FULL);
+    fixture.sim.run_for(seconds(1));
+    assert_eq!(fixture.sim.incidents(fixture.publisher), [Incident::LanesUsedUp]);
+    assert_eq!(
+        (fixture.stream(0).delivered, fixture.sim.stream(turned_away, fixture.topic)),
+        (10, None)
+    );
+    fixture.sim.unsubscribe(fixture.subscriptions[0]);
+    fixture.sim.wait_for_subscribers(fixture.topic, 0);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanwire_proto::Config;
 use fanwire_sim::{Sim, SubscriptionKey, TopicKey, seconds};
 
-use crate::stage::tally;
+use crate::fixture::tally;
 
 const NODES: usize = 100;
 const TOPICS_EACH: usize = 100;

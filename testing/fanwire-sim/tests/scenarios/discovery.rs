@@ -2,9 +2,11 @@
 
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, EndReason, Node};
-use fanwire_sim::{Datagram, Machine, Place, Reader, Sim, Weather, millis, seconds};
+use fanwire_sim::{
+    Consumer, Datagram, NetworkConditions, NodeSpec, Placement, Sim, millis, seconds,
+};
 
-use crate::stage::{Stage, carries_message, data, is, tally};
+use crate::fixture::{Fixture, carries_message, data, is, tally};
 
 #[test]
 fn the_first_announcement_and_the_first_data_are_both_recovered() {
@@ -30,7 +32,10 @@ fn the_first_announcement_and_the_first_data_are_both_recovered() {
 fn after_waiting_for_subscribers_all_get_message_one_in_a_thousand_cold_starts() {
     for seed in 0..1000 {
         let mut sim = Sim::new(seed);
-        sim.set_weather(Weather { join_delay: millis(1), ..Weather::losing(0.2) });
+        sim.set_conditions(NetworkConditions {
+            join_delay: millis(1),
+            ..NetworkConditions::losing(0.2)
+        });
         let config = Config { discovery_hold: millis(0), ..Config::default() };
         let [publisher, one, other] = [(); 3].map(|()| sim.start(config.clone()));
         let subscriptions = [one, other].map(|node| sim.subscribe(node, &["t"]));
@@ -44,16 +49,16 @@ fn after_waiting_for_subscribers_all_get_message_one_in_a_thousand_cold_starts()
 
 #[test]
 fn a_new_topics_first_message_is_never_missed() {
-    let mut stage = Stage::with_subscribers(2);
-    let sim = &mut stage.sim;
-    let everything = sim.subscribe(stage.nodes[0], &["**"]);
-    sim.subscribe(stage.nodes[1], &["odd.*"]);
+    let mut fixture = Fixture::with_subscribers(2);
+    let sim = &mut fixture.sim;
+    let everything = sim.subscribe(fixture.nodes[0], &["**"]);
+    sim.subscribe(fixture.nodes[1], &["odd.*"]);
     sim.run_for(millis(10));
-    sim.set_weather(Weather::losing(0.2));
+    sim.set_conditions(NetworkConditions::losing(0.2));
     let mut topics = Vec::new();
     for index in 0..100 {
         let name = format!("{}.{index}", ["even", "odd"][index % 2]);
-        topics.push(sim.topic(stage.publisher, &name));
+        topics.push(sim.topic(fixture.publisher, &name));
         sim.publish(topics[index], [10]);
         sim.run_for(millis(index as u64 % 3));
     }
@@ -63,39 +68,43 @@ fn a_new_topics_first_message_is_never_missed() {
 
 #[test]
 fn a_late_subscriber_is_told_where_it_joined() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.publish(7, 10);
-    let node = stage.sim.start(Config::default());
-    stage.subscriptions.push(stage.sim.subscribe(node, &["*"]));
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(1).start, stage.stream(1).lost()), (8, 0));
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.publish(7, 10);
+    let node = fixture.sim.start(Config::default());
+    fixture.subscriptions.push(fixture.sim.subscribe(node, &["*"]));
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(1).start, fixture.stream(1).lost()), (8, 0));
 }
 
 #[test]
 fn a_restarted_publisher_is_a_new_stream_and_the_old_one_times_out() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.publish(3, 10);
-    stage.sim.run_until_caught_up();
-    stage.sim.crash(stage.publisher);
-    let successor = stage.sim.restart(stage.publisher);
-    let topic = stage.sim.topic(successor, "t");
-    stage.sim.publish(topic, [10]);
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (3, Some(EndReason::Timeout)));
-    assert_eq!(tally(&stage.sim, stage.subscriptions[0], topic), (1, 0));
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.publish(3, 10);
+    fixture.sim.run_until_caught_up();
+    fixture.sim.crash(fixture.publisher);
+    let successor = fixture.sim.restart(fixture.publisher);
+    let topic = fixture.sim.topic(successor, "t");
+    fixture.sim.publish(topic, [10]);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(
+        (fixture.stream(0).delivered, fixture.stream(0).ended),
+        (3, Some(EndReason::Timeout))
+    );
+    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], topic), (1, 0));
 }
 
 #[test]
 fn another_domain_is_listed_and_gets_nothing() {
-    let mut stage = Stage::with_subscribers(1);
-    let stranger = stage.sim.start(Config { domain: 7, ..Config::default() });
-    let subscription = stage.sim.subscribe(stranger, &["**"]);
-    stage.sim.run_for(seconds(2));
-    stage.publish(3, 10);
-    stage.sim.run_until_caught_up();
-    assert_eq!(stage.sim.stream(subscription, stage.topic), None);
-    assert_eq!(stage.sim.subscribers(stage.topic), 1);
-    let mut domains: Vec<_> = stage.sim.node(stage.publisher).peers().map(|p| p.domain).collect();
+    let mut fixture = Fixture::with_subscribers(1);
+    let stranger = fixture.sim.start(Config { domain: 7, ..Config::default() });
+    let subscription = fixture.sim.subscribe(stranger, &["**"]);
+    fixture.sim.run_for(seconds(2));
+    fixture.publish(3, 10);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(fixture.sim.stream(subscription, fixture.topic), None);
+    assert_eq!(fixture.sim.subscribers(fixture.topic), 1);
+    let mut domains: Vec<_> =
+        fixture.sim.node(fixture.publisher).peers().map(|p| p.domain).collect();
     domains.sort_unstable();
     assert_eq!(domains, [0, 7]);
 }
@@ -104,15 +113,15 @@ fn another_domain_is_listed_and_gets_nothing() {
 fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
     let mut sim = Sim::new(1);
     let mut start = |port, host_only| {
-        let place = Some(Place { host: 1, port, host_only });
-        sim.start(Machine { place, ..Config { shares_memory: false, ..Config::default() }.into() })
+        let place = Some(Placement { host: 1, port, host_only });
+        sim.start(NodeSpec { place, ..Config { shares_memory: false, ..Config::default() }.into() })
     };
     let (publisher, networked, local) = (start(1, false), start(2, false), start(3, true));
     let topic = sim.topic(publisher, "t");
     for node in [publisher, networked, local] {
         sim.subscribe(node, &["t"]);
     }
-    sim.set_weather(Weather::losing(0.1));
+    sim.set_conditions(NetworkConditions::losing(0.1));
     sim.wait_for_subscribers(topic, 3);
     sim.publish(topic, vec![1000; 100]);
     sim.run_until_caught_up();
@@ -124,65 +133,65 @@ fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
 
 #[test]
 fn a_survey_is_whole_under_loss() {
-    let mut stage = Stage::with_subscribers(1);
-    let sim = &mut stage.sim;
+    let mut fixture = Fixture::with_subscribers(1);
+    let sim = &mut fixture.sim;
     let names: Vec<_> = (0..500).map(|index| format!("prices.{index:03}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     for name in &names {
-        sim.topic(stage.publisher, name);
+        sim.topic(fixture.publisher, name);
     }
-    sim.subscribe(stage.nodes[0], &names);
+    sim.subscribe(fixture.nodes[0], &names);
     let observer = sim.start(Config::default());
-    sim.set_weather(Weather { duplication: 0.1, ..Weather::losing(0.2) });
+    sim.set_conditions(NetworkConditions { duplication: 0.1, ..NetworkConditions::losing(0.2) });
     sim.call(observer, Node::solicit);
     assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().count() == 2));
     sim.call(observer, Node::start_survey);
     sim.run_for(seconds(2));
     let lists = sim.call(observer, Node::finish_survey).expect("the survey has not ended");
     assert!(lists.values().all(|lists| lists.complete));
-    let topics = &lists[&sim.node(stage.publisher).id()].topics;
+    let topics = &lists[&sim.node(fixture.publisher).id()].topics;
     assert!(topics[1..].iter().map(|topic| &topic.name).eq(&names));
-    assert_eq!(lists[&sim.node(stage.nodes[0]).id()].patterns[..500], names);
+    assert_eq!(lists[&sim.node(fixture.nodes[0]).id()].patterns[..500], names);
 }
 
 #[test]
 fn a_stale_request_cannot_revive_a_subscription_that_was_forgotten() {
     let config = Config { max_stall: None, ..Config::default() };
-    let mut stage = Stage::new(config.clone(), &[Reader::default()]);
-    let node = stage.sim.start(config);
-    let fleeting = stage.sim.subscribe(node, &["t"]);
-    stage.sim.wait_for_subscribers(stage.topic, 2);
+    let mut fixture = Fixture::new(config.clone(), &[Consumer::default()]);
+    let node = fixture.sim.start(config);
+    let fleeting = fixture.sim.subscribe(node, &["t"]);
+    fixture.sim.wait_for_subscribers(fixture.topic, 2);
     let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
-    let request = stage.sim.recorded().iter().rfind(is_request).unwrap().clone();
-    stage.sim.unsubscribe(fleeting);
-    stage.sim.wait_for_subscribers(stage.topic, 1);
-    stage.sim.partition_one_way(node, stage.publisher, seconds(6));
-    stage.sim.run_for(seconds(7));
-    stage.sim.replay(&request);
-    stage.sim.run_for(millis(10));
-    stage.publish(100, 1400);
-    stage.sim.finish();
-    assert_eq!(stage.stream(0).delivered, 101);
+    let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
+    fixture.sim.unsubscribe(fleeting);
+    fixture.sim.wait_for_subscribers(fixture.topic, 1);
+    fixture.sim.partition_one_way(node, fixture.publisher, seconds(6));
+    fixture.sim.run_for(seconds(7));
+    fixture.sim.replay(&request);
+    fixture.sim.run_for(millis(10));
+    fixture.publish(100, 1400);
+    fixture.sim.finish();
+    assert_eq!(fixture.stream(0).delivered, 101);
 }
 
 #[test]
 fn a_subscriber_learns_of_a_session_that_a_stale_request_opened() {
     let config = Config { max_stall: Some(millis(200)), ..Config::default() };
-    let mut stage = Stage::new(config, &[]);
-    let node = stage.sim.start(Config::default());
-    stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
-    stage.sim.wait_for_subscribers(stage.topic, 1);
+    let mut fixture = Fixture::new(config, &[]);
+    let node = fixture.sim.start(Config::default());
+    fixture.subscriptions.push(fixture.sim.subscribe(node, &["t"]));
+    fixture.sim.wait_for_subscribers(fixture.topic, 1);
     let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
-    let request = stage.sim.recorded().iter().rfind(is_request).unwrap().clone();
+    let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
     // It hears neither that it was left behind, nor the welcome to the next session.
-    stage.sim.partition_one_way(stage.publisher, node, millis(310));
-    stage.publish(1, 10);
-    stage.sim.run_for(millis(300));
-    stage.sim.replay(&request);
-    stage.sim.run_for(millis(1));
-    stage.publish(1, 10);
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(0).lost(), stage.stream(0).delivered), (1, 1));
+    fixture.sim.partition_one_way(fixture.publisher, node, millis(310));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(millis(300));
+    fixture.sim.replay(&request);
+    fixture.sim.run_for(millis(1));
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).lost(), fixture.stream(0).delivered), (1, 1));
 }
 
 #[test]

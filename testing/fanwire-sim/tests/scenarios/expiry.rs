@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use fanwire_proto::Config;
 use fanwire_proto::Transport::{Multicast, Shm, Tcp, Unicast};
-use fanwire_sim::{NodeKey, RequestKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{NetworkConditions, NodeKey, RequestKey, Sim, millis, seconds};
 
+use crate::fixture::placed;
 use crate::requests::acquainted;
-use crate::stage::placed;
 
 fn on_every_transport(story: impl Fn(&mut Sim, &Config)) {
     for transport in [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)] {
@@ -77,7 +77,7 @@ fn a_first_request_that_expires_before_the_responder_has_the_clock_is_not_delive
 fn the_time_left_is_close_to_the_truth_and_costs_a_round_trip_only_after_a_long_silence() {
     let mut sim = Sim::new(1);
     let delay = millis(10);
-    sim.set_weather(Weather { delay, ..Weather::default() });
+    sim.set_conditions(NetworkConditions { delay, ..NetworkConditions::default() });
     let config = Config { transport: Some(Unicast), ..Config::default() };
     let [asker, _] = acquainted(&mut sim, &config);
     for (silence, round_trips) in [(0, 1), (10, 1), (10, 1), (600, 2), (1, 1)] {
@@ -97,7 +97,7 @@ fn a_burst_of_first_requests_that_outgrows_the_queue_loses_none() {
         let config = &Config { memory: 4 << 20, ..config.clone() };
         let responder = sim.start(placed(config, 1));
         sim.respond(responder, "t");
-        sim.set_weather(Weather { delay: millis(5), ..Weather::default() });
+        sim.set_conditions(NetworkConditions { delay: millis(5), ..NetworkConditions::default() });
         let asker = sim.start(placed(&Config { memory: 64 << 20, ..config.clone() }, 0));
         let requests: Vec<_> = (0..1000).map(|_| sim.ask(asker, "t", 2000, seconds(30))).collect();
         requests.iter().for_each(|&request| assert_eq!(sim.await_answers(request).from.len(), 1));
@@ -126,7 +126,7 @@ fn a_responder_does_not_linger_for_a_crashed_asker_to_confirm_a_query() {
     // The request renews the clock, and expires before it can be answered.
     sim.run_for(seconds(10));
     sim.ask(asker, "t", 10, millis(1));
-    sim.run_for(Weather::default().delay);
+    sim.run_for(NetworkConditions::default().delay);
     sim.crash(asker);
     sim.run_for(seconds(1));
     let began = sim.now();

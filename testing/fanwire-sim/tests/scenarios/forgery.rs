@@ -2,36 +2,36 @@
 
 use fanwire_proto::wire::{List, Packet, Query};
 use fanwire_proto::{Config, Node};
-use fanwire_sim::{Dice, Reader, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{Consumer, NetworkConditions, Rng, Sim, micros, millis, seconds};
 
-use crate::stage::{SHORT_QUEUE, Stage};
+use crate::fixture::{Fixture, SHORT_QUEUE};
 
 /// The magic number, version, kind, domain and source. Damage there is mostly just dropped.
 const HEADER: usize = 16;
 
-fn damage(bytes: &[u8], dice: &mut Dice) -> Vec<u8> {
+fn damage(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
-    let fields = dice.within(HEADER..=bytes.len().min(90) - 1);
-    let anywhere = dice.below(bytes.len());
-    match dice.below(7) {
+    let fields = rng.within(HEADER..=bytes.len().min(90) - 1);
+    let anywhere = rng.below(bytes.len());
+    match rng.below(7) {
         0 => bytes.truncate(anywhere),
-        1 => bytes[anywhere] ^= 1 << dice.below(8),
-        2 => bytes[3] = dice.within(1..=11) as u8,
-        3 => bytes[fields] = dice.pick(&[0, 1, 2, 0x7F, 0x80, 0xFF]),
+        1 => bytes[anywhere] ^= 1 << rng.below(8),
+        2 => bytes[3] = rng.within(1..=11) as u8,
+        3 => bytes[fields] = rng.pick(&[0, 1, 2, 0x7F, 0x80, 0xFF]),
         // The largest count that the wire allows.
         4 => drop(bytes.splice(fields..=fields, [0xFF; 8].into_iter().chain([0x3F]))),
-        5 => bytes[fields] = bytes[fields].wrapping_add(dice.pick(&[1, 0xFF])),
-        _ => bytes[fields] ^= 1 << dice.below(8),
+        5 => bytes[fields] = bytes[fields].wrapping_add(rng.pick(&[1, 0xFF])),
+        _ => bytes[fields] ^= 1 << rng.below(8),
     }
     bytes
 }
 
 /// Returns the datagrams that were rejected, and the messages that were delivered.
 fn run_with_damage(seed: u64) -> (u64, u64) {
-    let (mut sim, mut dice) = (Sim::new(seed), Dice::new(seed));
+    let (mut sim, mut rng) = (Sim::new(seed), Rng::new(seed));
     sim.stop_checking();
-    sim.set_weather(Weather { reordering: 0.05, ..Weather::losing(0.05) });
-    let (share, mut vandal) = (dice.pick(&[0.01, 0.05, 0.3]), dice.fork());
+    sim.set_conditions(NetworkConditions { reordering: 0.05, ..NetworkConditions::losing(0.05) });
+    let (share, mut vandal) = (rng.pick(&[0.01, 0.05, 0.3]), rng.fork());
     sim.intercept(move |hop| {
         if vandal.chance(share) {
             hop.datagram.bytes = damage(&hop.datagram.bytes, &mut vandal).into();
@@ -44,21 +44,22 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
     let nodes = [(); 3].map(|()| sim.start(config.clone()));
     let mut subscriptions = Vec::new();
     for _ in 0..100 {
-        let (node, name) = (dice.pick(&nodes), dice.pick(&["a", "b", "c", "d.e"]));
-        match dice.below(12) {
+        let (node, name) = (rng.pick(&nodes), rng.pick(&["a", "b", "c", "d.e"]));
+        match rng.below(12) {
             0..3 => {
-                let (passive, history) = (dice.chance(0.2), dice.pick(&[0, 0, 4]));
-                let reader = Reader { passive, history, effort: micros(50), ..SHORT_QUEUE };
-                subscriptions.push(sim.subscribe_as(node, &[dice.pick(&[name, "**"])], reader));
+                let (passive, history) = (rng.chance(0.2), rng.pick(&[0, 0, 4]));
+                let reader =
+                    Consumer { passive, history, time_per_delivery: micros(50), ..SHORT_QUEUE };
+                subscriptions.push(sim.subscribe_as(node, &[rng.pick(&[name, "**"])], reader));
             }
             3 if !subscriptions.is_empty() => sim.unsubscribe(subscriptions.remove(0)),
             4 => sim.call(node, Node::start_survey),
             _ => {
                 let topic = sim.topic(node, name);
-                sim.publish(topic, [(); 4].map(|()| dice.pick(&[0, 10, 300, 4000])));
+                sim.publish(topic, [(); 4].map(|()| rng.pick(&[0, 10, 300, 4000])));
             }
         }
-        sim.run_for(dice.up_to(millis(3)));
+        sim.run_for(rng.up_to(millis(3)));
     }
     nodes.into_iter().for_each(|node| sim.close(node));
     sim.run_for(seconds(1));
@@ -67,8 +68,8 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
 
 #[test]
 fn a_query_from_beyond_any_list_gets_an_empty_answer() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.intercept(|hop| {
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.intercept(|hop| {
         if let Ok((header, Packet::Query(query))) = Packet::decode(&hop.datagram.bytes) {
             let mut bytes = Vec::new();
             Packet::Query(Query { from: u32::MAX.into(), ..query }).encode(header, &mut bytes);
@@ -76,9 +77,9 @@ fn a_query_from_beyond_any_list_gets_an_empty_answer() {
         }
         true
     });
-    stage.sim.call(stage.nodes[0], Node::start_survey);
-    stage.sim.run_for(millis(1));
-    let mut packets = stage.sim.recorded().iter().filter_map(|datagram| datagram.packet());
+    fixture.sim.call(fixture.nodes[0], Node::start_survey);
+    fixture.sim.run_for(millis(1));
+    let mut packets = fixture.sim.recorded().iter().filter_map(|datagram| datagram.packet());
     assert!(packets.any(|p| matches!(p, Packet::Listing(list) if list.topics == List::EMPTY)));
 }
 

@@ -5,8 +5,8 @@ use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::Frame;
 use fanwire_sim::{NodeKey, Sim, millis, seconds};
 
+use crate::fixture::carries;
 use crate::objects::{flood, members, set, statuses, unpaced};
-use crate::stage::carries;
 
 /// The writer makes more updates than it can repair, while the other stands still for a second.
 fn overrun(sim: &mut Sim, writer: NodeKey, slow: NodeKey) {

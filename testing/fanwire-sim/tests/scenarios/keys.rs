@@ -6,10 +6,10 @@ use std::rc::Rc;
 use fanwire_proto::wire::{Envelope, Greeting, Packet};
 use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Route, Transport};
 use fanwire_sim::{
-    Datagram, Machine, Multicast, Net, NodeKey, Reader, Sim, Weather, millis, seconds,
+    Consumer, Datagram, Lan, Multicast, NetworkConditions, NodeKey, NodeSpec, Sim, millis, seconds,
 };
 
-use crate::stage::{FULL, MEGABIT, Stage, data, placed, reported, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, data, placed, reported, tally};
 
 const TRANSPORTS: [Option<Transport>; 5] = [
     Some(Transport::Multicast),
@@ -55,15 +55,15 @@ fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
 #[test]
 fn every_transport_keeps_the_promise_under_loss_and_an_intruder() {
     for transport in TRANSPORTS {
-        let mut stage = Stage::over(Config { transport, ..keyed() }, &[Reader::PROMPT; 3]);
-        stage.sim.set_weather(Weather::losing(0.05));
-        stage.sim.intrude(0.5);
-        stage.sim.publish(stage.topic, [0, 1, 1000, FULL, 100_000].repeat(20));
-        stage.sim.run_for(seconds(6));
-        stage.sim.finish();
-        let totals = stage.sim.totals();
+        let mut fixture = Fixture::over(Config { transport, ..keyed() }, &[Consumer::PROMPT; 3]);
+        fixture.sim.set_conditions(NetworkConditions::losing(0.05));
+        fixture.sim.start_attacker(0.5);
+        fixture.sim.publish(fixture.topic, [0, 1, 1000, FULL, 100_000].repeat(20));
+        fixture.sim.run_for(seconds(6));
+        fixture.sim.finish();
+        let totals = fixture.sim.totals();
         assert!(totals.get("intruder: altered") > 0 && totals.get("intruder: replayed") > 0);
-        assert!((0..3).all(|index| stage.stream(index).delivered == 101), "{transport:?}");
+        assert!((0..3).all(|index| fixture.stream(index).delivered == 101), "{transport:?}");
     }
 }
 
@@ -81,35 +81,36 @@ fn the_wire_shows_neither_topics_nor_payloads() {
 
 #[test]
 fn full_packets_are_all_one_size_and_a_repair_is_the_same_bytes() {
-    let mut stage = Stage::new(keyed(), &[Reader::PROMPT; 2]);
-    stage.set_loss(0, 0.1);
-    stage.publish(300, 1000);
-    stage.sim.run_until_caught_up();
-    let sizes = stage.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
+    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT; 2]);
+    fixture.set_loss(0, 0.1);
+    fixture.publish(300, 1000);
+    fixture.sim.run_until_caught_up();
+    let sizes = fixture.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
     let full = 1472 - Keys::OVERHEAD + Keys::DATA_OVERHEAD;
     assert!(sizes.filter(|&size| size == full).count() > 200);
-    let repairs = stage.sent().repair_packets_sent;
-    assert!(repairs > 0 && stage.sim.totals().get("nonces: met again, same bytes") >= repairs);
+    let repairs = fixture.sent().repair_packets_sent;
+    assert!(repairs > 0 && fixture.sim.totals().get("nonces: met again, same bytes") >= repairs);
 }
 
 #[test]
 fn counters_and_limits_count_the_seal_too() {
-    let mut stage = Stage::new(Config { data_limit: Some(MEGABIT), ..keyed() }, &[Reader::PROMPT]);
-    let before = stage.sent().data_bytes_sent;
+    let mut fixture =
+        Fixture::new(Config { data_limit: Some(MEGABIT), ..keyed() }, &[Consumer::PROMPT]);
+    let before = fixture.sent().data_bytes_sent;
     for _ in 0..500 {
-        stage.publish(1, 10);
-        stage.sim.run_for(millis(1) / 5);
+        fixture.publish(1, 10);
+        fixture.sim.run_for(millis(1) / 5);
     }
-    stage.sim.run_until_caught_up();
-    let sent = stage.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
-    assert_eq!(stage.sent().data_bytes_sent - before, sent.sum::<usize>() as u64);
+    fixture.sim.run_until_caught_up();
+    let sent = fixture.sim.recorded().iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len());
+    assert_eq!(fixture.sent().data_bytes_sent - before, sent.sum::<usize>() as u64);
 }
 
 #[test]
 fn an_altered_packet_is_as_good_as_lost() {
-    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
+    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
     let mut left = 40;
-    stage.sim.intercept(move |hop| {
+    fixture.sim.intercept(move |hop| {
         if left > 0 && data(&hop.datagram).is_some() {
             left -= 1;
             let mut bytes = hop.datagram.bytes.to_vec();
@@ -118,10 +119,10 @@ fn an_altered_packet_is_as_good_as_lost() {
         }
         true
     });
-    stage.publish(100, FULL);
-    stage.sim.run_until_caught_up();
-    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (100, 0));
-    assert_eq!(stage.sim.counters(stage.nodes[0]).datagrams_unauthentic, 40);
+    fixture.publish(100, FULL);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (100, 0));
+    assert_eq!(fixture.sim.counters(fixture.nodes[0]).datagrams_unauthentic, 40);
 }
 
 #[test]
@@ -155,9 +156,9 @@ fn nodes_with_another_key_or_none_get_nothing_and_both_sides_say_why() {
 fn a_seed_with_another_key_tells_its_caller_at_once() {
     for (seed, caller) in [(keyed(), Config::default()), (Config::default(), keyed())] {
         let mut sim = Sim::new(1);
-        let seed = sim.start(Machine { multicast: Multicast::NoWay, ..seed.into() });
+        let seed = sim.start(NodeSpec { multicast: Multicast::NoWay, ..seed.into() });
         let seeds = vec![sim.place(seed).address()];
-        let caller = sim.start(Machine { seeds, ..caller.into() });
+        let caller = sim.start(NodeSpec { seeds, ..caller.into() });
         sim.run_for(millis(1));
         assert_eq!(reported!(sim, caller, Incident::OtherKey { .. }), 1);
     }
@@ -169,12 +170,12 @@ fn each_step_of_a_rotation_works_with_the_next() {
         [with_keys(1, None), with_keys(1, Some(2)), with_keys(2, Some(1)), with_keys(2, None)];
     for pair in steps.windows(2) {
         for order in [[0, 1], [1, 0]] {
-            let machine = |index: u16| pair[order[usize::from(index)]].clone().into();
-            let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT]);
-            stage.publish(10, 100);
-            stage.sim.finish();
-            assert_eq!(stage.stream(0).delivered, 11);
-            assert_eq!(stage.sim.totals().get("datagrams_rejected"), 0);
+            let spec = |index: u16| pair[order[usize::from(index)]].clone().into();
+            let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
+            fixture.publish(10, 100);
+            fixture.sim.finish();
+            assert_eq!(fixture.stream(0).delivered, 11);
+            assert_eq!(fixture.sim.totals().get("datagrams_rejected"), 0);
         }
     }
 }
@@ -209,27 +210,28 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
 
 #[test]
 fn a_beacon_replayed_from_elsewhere_does_not_keep_a_newcomer_from_its_publisher() {
-    let mut stage = Stage::new(keyed(), &[Reader::default()]);
-    stage.sim.run_for(seconds(2));
-    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    let mut fixture = Fixture::new(keyed(), &[Consumer::default()]);
+    fixture.sim.run_for(seconds(2));
+    let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
     let is_beacon = |d: &&Datagram| d.from == publisher && d.route == Route::Beacon;
     let beacon = sim.recorded().iter().rfind(is_beacon).unwrap().clone();
     let newcomer = sim.start(keyed());
     sim.inject(newcomer, "192.0.2.66:666".parse().unwrap(), &beacon);
     sim.subscribe(newcomer, &["t"]);
-    sim.wait_for_subscribers(stage.topic, 2);
+    sim.wait_for_subscribers(fixture.topic, 2);
 }
 
 #[test]
 fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
-    let mut stage = Stage::new(keyed(), &[Reader::default()]);
-    stage.publish(200, FULL);
-    stage.sim.run_for(seconds(1));
-    let recording = stage.sim.recorded().to_vec();
-    stage.sim.run_for(millis(10));
+    let mut fixture = Fixture::new(keyed(), &[Consumer::default()]);
+    fixture.publish(200, FULL);
+    fixture.sim.run_for(seconds(1));
+    let recording = fixture.sim.recorded().to_vec();
+    fixture.sim.run_for(millis(10));
     for datagram in recording.iter().filter(|datagram| datagram.route != Route::Beacon) {
-        let to = if datagram.from == stage.publisher { stage.nodes[0] } else { stage.publisher };
-        let moved = stage.sim.inject(to, stage.sim.place(datagram.from).address(), datagram);
+        let to =
+            if datagram.from == fixture.publisher { fixture.nodes[0] } else { fixture.publisher };
+        let moved = fixture.sim.inject(to, fixture.sim.place(datagram.from).address(), datagram);
         let expected: &[_] = match data(datagram) {
             Some(_) => &["data_packets_received", "duplicate_packets_received"],
             None => &["datagrams_repeated"],
@@ -247,94 +249,102 @@ fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
 
 #[test]
 fn no_recording_keeps_a_dead_publisher_alive_or_brings_it_back() {
-    let mut stage = Stage::new(keyed(), &[Reader::PROMPT; 2]);
-    stage.publish_steadily(30, millis(100));
-    stage.sim.crash(stage.publisher);
-    let from_it = stage.sim.recorded().iter().filter(|datagram| datagram.from == stage.publisher);
-    let (recording, node): (Vec<_>, _) = (from_it.cloned().collect(), stage.nodes[0]);
+    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT; 2]);
+    fixture.publish_steadily(30, millis(100));
+    fixture.sim.crash(fixture.publisher);
+    let from_it =
+        fixture.sim.recorded().iter().filter(|datagram| datagram.from == fixture.publisher);
+    let (recording, node): (Vec<_>, _) = (from_it.cloned().collect(), fixture.nodes[0]);
     for second in 1..=100 {
-        stage.sim.run_for(seconds(1));
-        replay_to(&mut stage.sim, node, &recording);
+        fixture.sim.run_for(seconds(1));
+        replay_to(&mut fixture.sim, node, &recording);
         // Its last packets stay fresh for 5 s, and the time-out takes as long again.
         if second > 10 {
-            assert_eq!(stage.stream(0).ended, Some(EndReason::Timeout));
-            assert_eq!(stage.sim.node(node).peers().count(), 1);
+            assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
+            assert_eq!(fixture.sim.node(node).peers().count(), 1);
         }
     }
-    assert_eq!(stage.stream(0).delivered, 30);
+    assert_eq!(fixture.stream(0).delivered, 30);
 }
 
 #[test]
 fn a_control_packet_that_was_withheld_for_long_is_rejected() {
-    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
+    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
     let withheld = Rc::new(RefCell::new(Vec::new()));
     let keep = withheld.clone();
-    stage.sim.intercept(move |hop| {
+    fixture.sim.intercept(move |hop| {
         let is_query = matches!(hop.datagram.packet(), Some(Packet::Query(_)));
         keep.borrow_mut().extend(is_query.then(|| hop.datagram.clone()));
         !is_query
     });
-    stage.sim.call(stage.nodes[0], Node::start_survey);
+    fixture.sim.call(fixture.nodes[0], Node::start_survey);
     let is_answer = |datagram: &Datagram| matches!(datagram.packet(), Some(Packet::Listing(_)));
     for (index, wait) in [(0, seconds(2)), (1, seconds(5))] {
-        stage.sim.run_for(wait);
+        fixture.sim.run_for(wait);
         let query = withheld.borrow()[index].clone();
-        replay_to(&mut stage.sim, stage.publisher, &[query]);
-        stage.sim.run_for(millis(10));
-        assert_eq!(stage.sim.recorded().iter().filter(|d| is_answer(d)).count(), 1);
-        assert_eq!(stage.sent().datagrams_stale, index as u64);
+        replay_to(&mut fixture.sim, fixture.publisher, &[query]);
+        fixture.sim.run_for(millis(10));
+        assert_eq!(fixture.sim.recorded().iter().filter(|d| is_answer(d)).count(), 1);
+        assert_eq!(fixture.sent().datagrams_stale, index as u64);
     }
 }
 
 #[test]
 fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
     let mut sim = Sim::new(1);
-    sim.set_weather(Weather { duplication: 1.0, echo: millis(50), ..Weather::default() });
-    let mut stage = Stage::on(sim, keyed(), &[Reader::PROMPT; 2]);
-    stage.publish_steadily(100, millis(10));
-    stage.sim.run_until_caught_up();
-    let totals = stage.sim.totals();
+    sim.set_conditions(NetworkConditions {
+        duplication: 1.0,
+        echo: millis(50),
+        ..NetworkConditions::default()
+    });
+    let mut fixture = Fixture::on(sim, keyed(), &[Consumer::PROMPT; 2]);
+    fixture.publish_steadily(100, millis(10));
+    fixture.sim.run_until_caught_up();
+    let totals = fixture.sim.totals();
     assert!(totals.get("datagrams_repeated") > 100);
     assert_eq!(totals.get("datagrams_rejected"), 0);
-    assert!(stage.sim.running().all(|node| stage.sim.incidents(node).is_empty()));
+    assert!(fixture.sim.running().all(|node| fixture.sim.incidents(node).is_empty()));
 }
 
 #[test]
 fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody() {
     let mut sim = Sim::new(1);
-    sim.set_second_weather(Weather { delay: millis(2), ..Weather::default() });
-    let on_both = |_| Machine { redundant_net: Some(Net::Second), ..keyed().into() };
-    let mut stage = Stage::cast(sim, on_both, &[Reader::PROMPT]);
-    for net in Net::BOTH {
-        stage.sim.cut_path(net, stage.publisher, stage.nodes[0], seconds(1));
-        stage.publish_steadily(1500, millis(1));
+    sim.set_second_lan_conditions(NetworkConditions {
+        delay: millis(2),
+        ..NetworkConditions::default()
+    });
+    let on_both = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..keyed().into() };
+    let mut fixture = Fixture::cast(sim, on_both, &[Consumer::PROMPT]);
+    for net in Lan::BOTH {
+        fixture.sim.fail_lan(net, fixture.publisher, fixture.nodes[0], seconds(1));
+        fixture.publish_steadily(1500, millis(1));
     }
-    stage.sim.run_until_caught_up();
-    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (3000, 0));
-    assert_eq!((stage.naks_sent(0), stage.sim.totals().get("datagrams_rejected")), (0, 0));
+    fixture.sim.run_until_caught_up();
+    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (3000, 0));
+    assert_eq!((fixture.naks_sent(0), fixture.sim.totals().get("datagrams_rejected")), (0, 0));
 }
 
 #[test]
 fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_seals_with() {
-    let machine = |index| {
+    let spec = |index| {
         let keys = if index == 0 { with_keys(1, Some(2)) } else { with_keys(2, Some(1)) };
         Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..keys }.into()
     };
-    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT; 12]);
-    (0..12).for_each(|subscriber| stage.set_loss(subscriber, 0.02));
-    stage.publish(500, 1000);
-    stage.sim.run_until_caught_up();
-    let all = stage.sim.recorded().iter().filter(|datagram| data(datagram).is_some());
-    let (own, forwarded): (Vec<_>, Vec<_>) = all.partition(|d| d.from == stage.publisher);
+    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 12]);
+    (0..12).for_each(|subscriber| fixture.set_loss(subscriber, 0.02));
+    fixture.publish(500, 1000);
+    fixture.sim.run_until_caught_up();
+    let all = fixture.sim.recorded().iter().filter(|datagram| data(datagram).is_some());
+    let (own, forwarded): (Vec<_>, Vec<_>) = all.partition(|d| d.from == fixture.publisher);
     assert!(forwarded.len() > 50, "{}", forwarded.len());
     assert!(forwarded.iter().all(|copy| own.iter().any(|sent| sent.bytes == copy.bytes)));
-    assert_eq!(stage.sim.totals().get("datagrams_rejected"), 0);
+    assert_eq!(fixture.sim.totals().get("datagrams_rejected"), 0);
 }
 
 #[test]
 fn a_lone_message_reaches_subscribers_that_were_running() {
     let mut sim = Sim::new(1);
-    sim.set_weather(Weather { delay: millis(3), ..Weather::default() });
+    sim.set_conditions(NetworkConditions { delay: millis(3), ..NetworkConditions::default() });
     let subscriber = sim.start(keyed());
     let subscription = sim.subscribe(subscriber, &["t"]);
     sim.run_for(seconds(3));
@@ -348,23 +358,23 @@ fn a_lone_message_reaches_subscribers_that_were_running() {
 #[test]
 fn a_long_pause_on_either_side_costs_no_second_start() {
     let config = Config { node_timeout: seconds(300), max_stall: None, ..keyed() };
-    let mut stage = Stage::new(config, &[Reader::PROMPT]);
-    for node in [stage.publisher, stage.nodes[0]] {
-        stage.sim.pause(node, seconds(100));
-        stage.sim.run_for(seconds(101));
-        stage.publish(5, 10);
-        stage.sim.run_for(millis(10));
+    let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
+    for node in [fixture.publisher, fixture.nodes[0]] {
+        fixture.sim.pause(node, seconds(100));
+        fixture.sim.run_for(seconds(101));
+        fixture.publish(5, 10);
+        fixture.sim.run_for(millis(10));
     }
-    assert_eq!(tally(&stage.sim, stage.subscriptions[0], stage.topic), (10, 0));
+    assert_eq!(tally(&fixture.sim, fixture.subscriptions[0], fixture.topic), (10, 0));
 }
 
 fn resent(change: impl Fn(&Keys, &Datagram) -> Vec<u8>) {
-    let mut stage = Stage::new(keyed(), &[Reader::PROMPT]);
-    stage.publish(1, 10);
-    stage.sim.run_until_caught_up();
-    let sent = stage.sim.recorded().iter().find(|d| data(d).is_some()).unwrap().clone();
+    let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    let sent = fixture.sim.recorded().iter().find(|d| data(d).is_some()).unwrap().clone();
     let bytes = change(&keyed().keys.unwrap(), &sent).into();
-    stage.sim.replay(&Datagram { bytes, ..sent });
+    fixture.sim.replay(&Datagram { bytes, ..sent });
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, LaneId};
-use fanwire_sim::{Reader, Sim, Weather, micros, millis};
+use fanwire_sim::{Consumer, NetworkConditions, Sim, micros, millis};
 
-use crate::stage::{SHORT_QUEUE, Stage, multicast_data, tally};
+use crate::fixture::{Fixture, SHORT_QUEUE, multicast_data, tally};
 
 /// The lanes that have carried messages since the recording began.
 fn lanes_used(sim: &Sim) -> BTreeSet<LaneId> {
@@ -17,32 +17,36 @@ fn lanes_used(sim: &Sim) -> BTreeSet<LaneId> {
 
 #[test]
 fn topics_with_the_same_subscribers_share_a_lane_and_its_datagrams() {
-    let mut stage = Stage::with_subscribers(2);
-    let sim = &mut stage.sim;
-    let topics: Vec<_> = (0..20).map(|n| sim.topic(stage.publisher, &format!("p.{n}"))).collect();
-    let subscriptions = [0, 1].map(|index| sim.subscribe(stage.nodes[index], &["p.*"]));
+    let mut fixture = Fixture::with_subscribers(2);
+    let sim = &mut fixture.sim;
+    let topics: Vec<_> = (0..20).map(|n| sim.topic(fixture.publisher, &format!("p.{n}"))).collect();
+    let subscriptions = [0, 1].map(|index| sim.subscribe(fixture.nodes[index], &["p.*"]));
     sim.run_for(millis(100));
     sim.record();
     topics.iter().for_each(|&topic| sim.publish(topic, [10]));
     sim.run_until_caught_up();
     assert_eq!(sim.recorded().iter().filter_map(multicast_data).count(), 1);
     assert_eq!(subscriptions.map(|key| tally(sim, key, topics[19])), [(1, 0); 2]);
-    assert_eq!(sim.groups_joined(stage.nodes[0]), 1);
+    assert_eq!(sim.groups_joined(fixture.nodes[0]), 1);
 }
 
 #[test]
 fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
-    let mut stage = Stage::with_subscribers(2);
-    let sim = &mut stage.sim;
-    let mover = sim.topic(stage.publisher, "mover");
-    let steady = sim.subscribe(stage.nodes[0], &["mover"]);
+    let mut fixture = Fixture::with_subscribers(2);
+    let sim = &mut fixture.sim;
+    let mover = sim.topic(fixture.publisher, "mover");
+    let steady = sim.subscribe(fixture.nodes[0], &["mover"]);
     sim.wait_for_subscribers(mover, 1);
-    sim.set_weather(Weather { reordering: 0.1, duplication: 0.05, ..Weather::losing(0.15) });
+    sim.set_conditions(NetworkConditions {
+        reordering: 0.1,
+        duplication: 0.05,
+        ..NetworkConditions::losing(0.15)
+    });
     let mut visitor = None;
     for step in 0..1000 {
         if step % 50 == 25 {
             match visitor.take() {
-                None => visitor = Some(sim.subscribe(stage.nodes[1], &["mover"])),
+                None => visitor = Some(sim.subscribe(fixture.nodes[1], &["mover"])),
                 Some(key) => sim.unsubscribe(key),
             }
         }
@@ -58,16 +62,16 @@ fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
 #[test]
 fn beyond_the_cap_audiences_share_lanes_and_skip_what_they_do_not_want() {
     let config = Config { max_lanes: 3, ..Config::default() };
-    let mut stage = Stage::new(config, &[Reader::default(); 8]);
-    let sim = &mut stage.sim;
+    let mut fixture = Fixture::new(config, &[Consumer::default(); 8]);
+    let sim = &mut fixture.sim;
     let mut streams = Vec::new();
-    for (index, &node) in stage.nodes.iter().enumerate() {
+    for (index, &node) in fixture.nodes.iter().enumerate() {
         let name = format!("own.{index}");
-        streams.push((sim.subscribe(node, &[&name]), sim.topic(stage.publisher, &name)));
+        streams.push((sim.subscribe(node, &[&name]), sim.topic(fixture.publisher, &name)));
     }
     sim.run_for(millis(100));
-    sim.set_weather(Weather::losing(0.1));
-    stage.subscriptions.iter().for_each(|&key| streams.push((key, stage.topic)));
+    sim.set_conditions(NetworkConditions::losing(0.1));
+    fixture.subscriptions.iter().for_each(|&key| streams.push((key, fixture.topic)));
     streams[..9].iter().for_each(|&(_, topic)| sim.publish(topic, vec![500; 50]));
     sim.run_until_caught_up();
     assert!(streams.iter().all(|&(key, topic)| tally(sim, key, topic) == (50, 0)));
@@ -76,23 +80,23 @@ fn beyond_the_cap_audiences_share_lanes_and_skip_what_they_do_not_want() {
 
 #[test]
 fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
-    let mut stage = Stage::with_subscribers(2);
-    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
-    let other = sim.topic(stage.publisher, "other");
-    sim.set_weather(Weather::losing(0.05));
+    let mut fixture = Fixture::with_subscribers(2);
+    let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);
+    let other = sim.topic(fixture.publisher, "other");
+    sim.set_conditions(NetworkConditions::losing(0.05));
     let mut fickle = sim.subscribe(node, &["other"]);
     for cycle in 0..1000 {
         sim.unsubscribe(fickle);
         sim.run_for(micros(cycle % 7 * 50));
         fickle = sim.subscribe(node, &["other"]);
-        sim.publish(stage.topic, [100]);
+        sim.publish(fixture.topic, [100]);
         sim.publish(other, [100]);
         sim.run_for(micros(cycle % 5 * 100));
     }
     sim.run_until_caught_up();
     sim.publish(other, [100]);
     sim.run_until_caught_up();
-    assert_eq!(tally(sim, stage.subscriptions[0], stage.topic), (1000, 0));
+    assert_eq!(tally(sim, fixture.subscriptions[0], fixture.topic), (1000, 0));
     assert!(matches!(tally(sim, fickle, other), (1.., 0)));
     sim.finish();
 }
@@ -100,18 +104,21 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
 #[test]
 fn a_member_that_waits_at_a_cut_is_not_blamed_for_a_lane_that_it_is_leaving() {
     let config = Config { max_stall: Some(millis(200)), ..Config::default() };
-    let mut stage = Stage::new(config, &[Reader::default()]);
-    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
+    let mut fixture = Fixture::new(config, &[Consumer::default()]);
+    let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);
     // A second lane, behind that of `t`, on which the node is a second behind.
-    let slow = sim.topic(stage.publisher, "slow");
-    sim.subscribe(stage.publisher, &["slow"]);
-    let subscription =
-        sim.subscribe_as(node, &["slow"], Reader { effort: millis(10), ..SHORT_QUEUE });
+    let slow = sim.topic(fixture.publisher, "slow");
+    sim.subscribe(fixture.publisher, &["slow"]);
+    let subscription = sim.subscribe_as(
+        node,
+        &["slow"],
+        Consumer { time_per_delivery: millis(10), ..SHORT_QUEUE },
+    );
     sim.wait_for_subscribers(slow, 2);
     sim.publish(slow, vec![1400; 100]);
     sim.run_for(millis(10));
-    sim.unsubscribe(stage.subscriptions[0]);
+    sim.unsubscribe(fixture.subscriptions[0]);
     sim.run_until_caught_up();
     assert_eq!(tally(sim, subscription, slow), (100, 0));
-    assert_eq!(sim.incidents(stage.publisher), []);
+    assert_eq!(sim.incidents(fixture.publisher), []);
 }

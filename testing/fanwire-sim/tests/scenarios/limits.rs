@@ -2,18 +2,18 @@
 
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Config, Pace, Route, Time};
-use fanwire_sim::{Datagram, Machine, Place, Reader, Sim, millis};
+use fanwire_sim::{Consumer, Datagram, NodeSpec, Placement, Sim, millis};
 
-use crate::stage::{FULL, MEGABIT, Stage, data, multicast_data, tally};
+use crate::fixture::{FULL, Fixture, MEGABIT, data, multicast_data, tally};
 
 fn limited() -> Config {
     Config { data_limit: Some(100 * MEGABIT), repair_limit: 50 * MEGABIT, ..Config::default() }
 }
 
 /// The least and most Mbit/s in any one of 100 milliseconds.
-fn spread(stage: &Stage, from: Time, counts: impl Fn(&Datagram) -> bool) -> (usize, usize) {
+fn spread(fixture: &Fixture, from: Time, counts: impl Fn(&Datagram) -> bool) -> (usize, usize) {
     let mut bytes = [0; 100];
-    for datagram in stage.sim.recorded().iter().filter(|d| d.sent_at >= from && counts(d)) {
+    for datagram in fixture.sim.recorded().iter().filter(|d| d.sent_at >= from && counts(d)) {
         if let Some(sum) = bytes.get_mut((datagram.sent_at - from).as_millis() as usize) {
             *sum += datagram.bytes.len();
         }
@@ -24,32 +24,33 @@ fn spread(stage: &Stage, from: Time, counts: impl Fn(&Datagram) -> bool) -> (usi
 
 #[test]
 fn data_and_repairs_each_flow_evenly_at_their_own_limit() {
-    let mut stage = Stage::new(Config { pace: Pace::Source, ..limited() }, &[Reader::PROMPT]);
-    stage.sim.intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 10 == 0));
-    let from = stage.sim.now() + millis(20);
-    stage.publish(2000, FULL);
-    stage.sim.run_until_caught_up();
-    let new = spread(&stage, from, |datagram| multicast_data(datagram).is_some());
+    let mut fixture = Fixture::new(Config { pace: Pace::Source, ..limited() }, &[Consumer::PROMPT]);
+    fixture.sim.intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 10 == 0));
+    let from = fixture.sim.now() + millis(20);
+    fixture.publish(2000, FULL);
+    fixture.sim.run_until_caught_up();
+    let new = spread(&fixture, from, |datagram| multicast_data(datagram).is_some());
     let repairs =
-        spread(&stage, from, |d| matches!(d.route, Route::Unicast(_)) && data(d).is_some());
+        spread(&fixture, from, |d| matches!(d.route, Route::Unicast(_)) && data(d).is_some());
     println!("Mbit/s in each millisecond: data {new:?}, repairs {repairs:?}");
     assert!(new.0 >= 65 && new.1 <= 135 && repairs.0 >= 30 && repairs.1 <= 75);
 }
 
 #[test]
 fn lanes_share_the_data_limit_equally() {
-    let mut stage = Stage::new(limited(), &[Reader::PROMPT]);
-    let mut streams = vec![(stage.subscriptions[0], stage.topic)];
+    let mut fixture = Fixture::new(limited(), &[Consumer::PROMPT]);
+    let mut streams = vec![(fixture.subscriptions[0], fixture.topic)];
     for name in ["u", "v"] {
-        let (node, topic) = (stage.sim.start(limited()), stage.sim.topic(stage.publisher, name));
-        streams.push((stage.sim.subscribe(node, &[name]), topic));
-        stage.sim.wait_for_subscribers(topic, 1);
+        let (node, topic) =
+            (fixture.sim.start(limited()), fixture.sim.topic(fixture.publisher, name));
+        streams.push((fixture.sim.subscribe(node, &[name]), topic));
+        fixture.sim.wait_for_subscribers(topic, 1);
     }
     for _ in 0..2000 {
-        streams.iter().for_each(|&(_, topic)| stage.sim.publish(topic, [FULL]));
+        streams.iter().for_each(|&(_, topic)| fixture.sim.publish(topic, [FULL]));
     }
-    stage.sim.run_for(millis(200));
-    let counts: Vec<_> = streams.iter().map(|&(key, t)| tally(&stage.sim, key, t).0).collect();
+    fixture.sim.run_for(millis(200));
+    let counts: Vec<_> = streams.iter().map(|&(key, t)| tally(&fixture.sim, key, t).0).collect();
     println!("messages on each lane: {counts:?}");
     assert!(counts.iter().all(|count| (550..630).contains(count)));
 }
@@ -57,26 +58,26 @@ fn lanes_share_the_data_limit_equally() {
 #[test]
 fn lanes_share_the_repair_limit_equally() {
     let config = Config { pace: Pace::Source, repair_limit: 10 * MEGABIT, ..Config::default() };
-    let mut stage = Stage::new(config.clone(), &[Reader::PROMPT]);
-    let other = stage.sim.topic(stage.publisher, "u");
-    stage.nodes.push(stage.sim.start(config));
-    stage.sim.subscribe(stage.nodes[1], &["u"]);
-    stage.sim.wait_for_subscribers(other, 1);
-    stage.set_loss(0, 0.5);
-    stage.set_loss(1, 0.2);
+    let mut fixture = Fixture::new(config.clone(), &[Consumer::PROMPT]);
+    let other = fixture.sim.topic(fixture.publisher, "u");
+    fixture.nodes.push(fixture.sim.start(config));
+    fixture.sim.subscribe(fixture.nodes[1], &["u"]);
+    fixture.sim.wait_for_subscribers(other, 1);
+    fixture.set_loss(0, 0.5);
+    fixture.set_loss(1, 0.2);
     for _ in 0..500 {
-        stage.sim.publish(other, [FULL; 5]);
-        stage.publish(5, FULL);
-        stage.sim.run_for(millis(1));
+        fixture.sim.publish(other, [FULL; 5]);
+        fixture.publish(5, FULL);
+        fixture.sim.run_for(millis(1));
     }
-    let repairs = [0, 1].map(|subscriber| stage.stats(subscriber).repair_packets);
+    let repairs = [0, 1].map(|subscriber| fixture.stats(subscriber).repair_packets);
     println!("repairs on each lane: {repairs:?}");
     assert!(repairs.iter().all(|count| (190..240).contains(count)));
 }
 
-fn without_rings(port: u16, host_only: bool) -> Machine {
+fn without_rings(port: u16, host_only: bool) -> NodeSpec {
     let config = Config { shares_memory: false, ..limited() };
-    Machine { place: Some(Place { host: 1, port, host_only }), ..config.into() }
+    NodeSpec { place: Some(Placement { host: 1, port, host_only }), ..config.into() }
 }
 
 #[test]

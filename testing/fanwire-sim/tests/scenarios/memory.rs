@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fanwire_proto::{Config, Delivery, EndReason, Incident, Shortage, Transport};
-use fanwire_sim::{NodeKey, Reader, Sim, TopicKey, millis, seconds};
+use fanwire_sim::{Consumer, NodeKey, Sim, TopicKey, millis, seconds};
 
-use crate::stage::{FULL, SHORT_QUEUE, placed, reported, tally, using};
+use crate::fixture::{FULL, SHORT_QUEUE, placed, reported, tally, using};
 
 const MEMORY: usize = 1 << 20;
 
@@ -71,7 +71,7 @@ fn a_publisher_that_returns_after_its_table_was_compacted_has_its_gap_reported_e
 fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_history() {
     let mut sim = Sim::new(1);
     let node = sim.start(small());
-    sim.subscribe_as(node, &["t.*"], Reader { history: 10, ..Reader::PROMPT });
+    sim.subscribe_as(node, &["t.*"], Consumer { history: 10, ..Consumer::PROMPT });
     let (publisher, topics) = publisher_of(&mut sim, Config { retain: 10, ..Config::default() }, 1);
     sim.partition(publisher, node, seconds(60));
     for _ in 0..7 {

@@ -2,10 +2,12 @@
 
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Transport};
-use fanwire_sim::{Bottleneck, Datagram, Machine, Narrowing, Net, Reader, Sim, Weather};
+use fanwire_sim::{
+    Bottleneck, Consumer, Datagram, Lan, MtuScope, NetworkConditions, NodeSpec, Sim,
+};
 use fanwire_sim::{micros, millis, seconds};
 
-use crate::stage::{FULL, MEGABIT, Stage, data, reported, using};
+use crate::fixture::{FULL, Fixture, MEGABIT, data, reported, using};
 
 fn keyed(config: Config) -> Config {
     Config { keys: Some(Keys::new(&[1; 32], None)), ..config }
@@ -25,31 +27,31 @@ fn every_way() -> impl Iterator<Item = Config> {
 }
 
 /// The MTUs that the publisher has said its packets were shrunk to.
-fn shrunk_to(stage: &Stage) -> Vec<usize> {
+fn shrunk_to(fixture: &Fixture) -> Vec<usize> {
     let mtu = |incident: &Incident| match incident {
         Incident::PacketsShrunk { mtu, .. } => Some(*mtu),
         _ => None,
     };
-    stage.sim.incidents(stage.publisher).iter().filter_map(mtu).collect()
+    fixture.sim.incidents(fixture.publisher).iter().filter_map(mtu).collect()
 }
 
 /// Publishes a burst, which must need no repair and no segment. Returns its largest IP packet.
-fn size_of_new_packets(stage: &mut Stage) -> usize {
-    let (before, repairs) = (stage.sim.recorded().len(), stage.sent().repair_packets_sent);
-    stage.publish(50, FULL);
-    stage.sim.run_until_caught_up();
-    let sent = &stage.sim.recorded()[before..];
+fn size_of_new_packets(fixture: &mut Fixture) -> usize {
+    let (before, repairs) = (fixture.sim.recorded().len(), fixture.sent().repair_packets_sent);
+    fixture.publish(50, FULL);
+    fixture.sim.run_until_caught_up();
+    let sent = &fixture.sim.recorded()[before..];
     assert!(sent.iter().all(|datagram| datagram.whole.is_none()));
-    assert_eq!(stage.sent().repair_packets_sent, repairs);
+    assert_eq!(fixture.sent().repair_packets_sent, repairs);
     sent.iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len() + 28).max().unwrap()
 }
 
 #[track_caller]
-fn assert_whole(stage: &mut Stage) {
-    stage.sim.run_until_caught_up();
-    for subscriber in 0..stage.nodes.len() {
-        let stream = stage.stream(subscriber);
-        assert_eq!((stream.delivered, stream.lost()), (stage.sim.published(stage.topic), 0));
+fn assert_whole(fixture: &mut Fixture) {
+    fixture.sim.run_until_caught_up();
+    for subscriber in 0..fixture.nodes.len() {
+        let stream = fixture.stream(subscriber);
+        assert_eq!((stream.delivered, stream.lost()), (fixture.sim.published(fixture.topic), 0));
     }
 }
 
@@ -61,17 +63,17 @@ fn is_about_mtu(datagram: &Datagram) -> bool {
 fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing() {
     for config in every_way() {
         for mtu in [576, 1000, 1400] {
-            let mut stage = Stage::new(config.clone(), &[Reader::PROMPT; 3]);
-            stage.publish(1000, FULL);
-            stage.sim.run_for(millis(1));
-            stage.sim.set_mtu(Narrowing::To(stage.nodes[1]), Some(mtu));
-            stage.publish(1000, FULL);
-            assert_whole(&mut stage);
-            assert!(stage.stream(1).longest_delay < millis(500), "{:?}", stage.stream(1));
-            stage.sim.run_for(millis(100));
-            assert_eq!(shrunk_to(&stage), [mtu]);
-            assert_eq!(size_of_new_packets(&mut stage), mtu);
-            stage.sim.finish();
+            let mut fixture = Fixture::new(config.clone(), &[Consumer::PROMPT; 3]);
+            fixture.publish(1000, FULL);
+            fixture.sim.run_for(millis(1));
+            fixture.sim.set_mtu(MtuScope::To(fixture.nodes[1]), Some(mtu));
+            fixture.publish(1000, FULL);
+            assert_whole(&mut fixture);
+            assert!(fixture.stream(1).longest_delay < millis(500), "{:?}", fixture.stream(1));
+            fixture.sim.run_for(millis(100));
+            assert_eq!(shrunk_to(&fixture), [mtu]);
+            assert_eq!(size_of_new_packets(&mut fixture), mtu);
+            fixture.sim.finish();
         }
     }
 }
@@ -79,99 +81,99 @@ fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing(
 #[test]
 fn one_large_message_before_a_close_gets_through_a_narrow_route() {
     for config in every_way() {
-        let mut stage = Stage::new(config, &[Reader::PROMPT; 3]);
-        stage.sim.set_mtu(Narrowing::From(stage.publisher), Some(576));
-        stage.publish(1, FULL);
-        stage.sim.close(stage.publisher);
-        assert_eq!(stage.sim.run_until_stopped(stage.publisher), []);
-        assert_whole(&mut stage);
-        assert_eq!(stage.stream(0).ended, Some(EndReason::Closed));
+        let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
+        fixture.sim.set_mtu(MtuScope::From(fixture.publisher), Some(576));
+        fixture.publish(1, FULL);
+        fixture.sim.close(fixture.publisher);
+        assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
+        assert_whole(&mut fixture);
+        assert_eq!(fixture.stream(0).ended, Some(EndReason::Closed));
     }
 }
 
 #[test]
 fn a_narrow_route_for_multicast_alone_is_found_though_repairs_pass() {
     for subscribers in [1, 5] {
-        let mut stage = Stage::with_subscribers(subscribers);
-        stage.sim.set_mtu(Narrowing::MulticastFrom(stage.publisher), Some(1300));
-        stage.publish_steadily(100, millis(1));
-        assert_whole(&mut stage);
-        assert_eq!(size_of_new_packets(&mut stage), 1300);
+        let mut fixture = Fixture::with_subscribers(subscribers);
+        fixture.sim.set_mtu(MtuScope::MulticastFrom(fixture.publisher), Some(1300));
+        fixture.publish_steadily(100, millis(1));
+        assert_whole(&mut fixture);
+        assert_eq!(size_of_new_packets(&mut fixture), 1300);
     }
 }
 
 #[test]
 fn jumbo_packets_cross_the_narrowest_path_under_loss() {
     for config in with_and_without_a_key(Config { datagram: 8972, ..Config::default() }) {
-        let mut stage = Stage::new(config, &[Reader::PROMPT; 2]);
-        stage.sim.set_weather(Weather::losing(0.2));
-        stage.nodes.iter().for_each(|&node| stage.sim.set_mtu(Narrowing::To(node), Some(576)));
-        stage.publish(20, 20_000);
-        assert_whole(&mut stage);
-        stage.sim.finish();
+        let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
+        fixture.sim.set_conditions(NetworkConditions::losing(0.2));
+        fixture.nodes.iter().for_each(|&node| fixture.sim.set_mtu(MtuScope::To(node), Some(576)));
+        fixture.publish(20, 20_000);
+        assert_whole(&mut fixture);
+        fixture.sim.finish();
     }
 }
 
 #[test]
 fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
     let mut sim = Sim::new(1);
-    sim.set_weather(Weather { delay: millis(30), ..Weather::default() });
-    let mut stage = Stage::on(sim, using(Transport::Unicast), &[Reader::PROMPT]);
-    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(1280));
+    sim.set_conditions(NetworkConditions { delay: millis(30), ..NetworkConditions::default() });
+    let mut fixture = Fixture::on(sim, using(Transport::Unicast), &[Consumer::PROMPT]);
+    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
     for len in [FULL, 10].repeat(200) {
-        stage.publish(1, len);
-        stage.sim.run_for(millis(10));
+        fixture.publish(1, len);
+        fixture.sim.run_for(millis(10));
     }
-    assert_whole(&mut stage);
-    assert!(stage.stream(0).longest_delay < seconds(2), "{:?}", stage.stream(0));
+    assert_whole(&mut fixture);
+    assert!(fixture.stream(0).longest_delay < seconds(2), "{:?}", fixture.stream(0));
 }
 
 #[test]
 fn a_subscriber_that_gives_gaps_up_at_once_still_has_its_path_measured() {
-    let hasty = Reader { max_delay: Some(micros(100)), ..Reader::PROMPT };
-    let mut stage = Stage::new(using(Transport::Unicast), &[hasty]);
-    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(1280));
+    let hasty = Consumer { max_delay: Some(micros(100)), ..Consumer::PROMPT };
+    let mut fixture = Fixture::new(using(Transport::Unicast), &[hasty]);
+    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
     for len in [FULL, 10].repeat(50) {
-        stage.publish(1, len);
-        stage.sim.run_for(millis(20));
+        fixture.publish(1, len);
+        fixture.sim.run_for(millis(20));
     }
-    assert_eq!(shrunk_to(&stage), [1280]);
-    assert!(stage.stream(0).lost() <= 5, "{:?}", stage.stream(0));
+    assert_eq!(shrunk_to(&fixture), [1280]);
+    assert!(fixture.stream(0).lost() <= 5, "{:?}", fixture.stream(0));
 }
 
 #[test]
 fn packets_grow_again_when_the_path_does_or_its_subscriber_leaves() {
     for config in [using(Transport::Multicast), using(Transport::Unicast)] {
-        let mut stage = Stage::new(config, &[Reader::PROMPT; 2]);
-        let port = Narrowing::To(stage.nodes[1]);
+        let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
+        let port = MtuScope::To(fixture.nodes[1]);
         for (mtu, size) in [(Some(700), 700), (Some(1200), 1200), (None, 1500), (Some(900), 900)] {
-            stage.sim.set_mtu(port, mtu);
-            stage.publish_steadily(50, millis(100));
-            assert_eq!(size_of_new_packets(&mut stage), size);
+            fixture.sim.set_mtu(port, mtu);
+            fixture.publish_steadily(50, millis(100));
+            assert_eq!(size_of_new_packets(&mut fixture), size);
         }
-        assert_whole(&mut stage);
-        assert_eq!(shrunk_to(&stage), [700, 900]);
-        stage.sim.close(stage.nodes[1]);
-        stage.publish_steadily(100, millis(100));
-        assert_eq!(size_of_new_packets(&mut stage), 1500);
+        assert_whole(&mut fixture);
+        assert_eq!(shrunk_to(&fixture), [700, 900]);
+        fixture.sim.close(fixture.nodes[1]);
+        fixture.publish_steadily(100, millis(100));
+        assert_eq!(size_of_new_packets(&mut fixture), 1500);
     }
 }
 
 #[test]
 fn two_narrow_networks_lose_nothing_nor_does_the_wide_one_failing() {
-    let machine = |_| Machine { redundant_net: Some(Net::Second), ..Config::default().into() };
-    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::PROMPT; 2]);
-    stage.sim.intercept(|hop| hop.net() == Net::First || hop.datagram.bytes.len() + 28 <= 1000);
-    stage.publish_steadily(100, millis(1));
-    for &node in &stage.nodes {
-        stage.sim.cut_path(Net::First, stage.publisher, node, seconds(1));
+    let spec = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..Config::default().into() };
+    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
+    fixture.sim.intercept(|hop| hop.net() == Lan::First || hop.datagram.bytes.len() + 28 <= 1000);
+    fixture.publish_steadily(100, millis(1));
+    for &node in &fixture.nodes {
+        fixture.sim.fail_lan(Lan::First, fixture.publisher, node, seconds(1));
     }
-    stage.publish_steadily(100, millis(1));
-    assert_whole(&mut stage);
-    stage.sim.set_mtu(Narrowing::From(stage.publisher), Some(600));
-    stage.publish_steadily(200, millis(10));
-    assert_whole(&mut stage);
-    assert_eq!(shrunk_to(&stage), [1000, 600]);
+    fixture.publish_steadily(100, millis(1));
+    assert_whole(&mut fixture);
+    fixture.sim.set_mtu(MtuScope::From(fixture.publisher), Some(600));
+    fixture.publish_steadily(200, millis(10));
+    assert_whole(&mut fixture);
+    assert_eq!(shrunk_to(&fixture), [1000, 600]);
 }
 
 #[test]
@@ -180,8 +182,8 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
         for (there, back) in [(Some(576), None), (None, Some(576)), (Some(576), Some(576))] {
             let mut sim = Sim::new(1);
             let [server, client] = [(); 2].map(|()| sim.start(config.clone()));
-            sim.set_mtu(Narrowing::Between(client, server), there);
-            sim.set_mtu(Narrowing::Between(server, client), back);
+            sim.set_mtu(MtuScope::Between(client, server), there);
+            sim.set_mtu(MtuScope::Between(server, client), back);
             let names: Vec<_> = (0..30).map(|index| format!("{index:0>255}")).collect();
             let topics: Vec<_> = names.iter().map(|name| sim.topic(server, name)).collect();
             sim.publish(topics[0], [FULL; 100]);
@@ -189,7 +191,7 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
             sim.run_for(millis(100));
 
             let patterns: Vec<_> = names.iter().map(String::as_str).collect();
-            let reader = Reader { history: u64::MAX, ..Reader::PROMPT };
+            let reader = Consumer { history: u64::MAX, ..Consumer::PROMPT };
             let subscription = sim.subscribe_as(client, &patterns, reader);
             let request = sim.ask(client, "echo", 20_000, seconds(2));
             assert_eq!(sim.await_answers(request).from, [sim.node(server).id()]);
@@ -215,7 +217,7 @@ fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
     let topics = publishers.map(|node| sim.topic(node, "t"));
     let members = [(); 4].map(|()| sim.start(by_peers()));
     for node in members {
-        sim.set_mtu(Narrowing::To(node), Some(576));
+        sim.set_mtu(MtuScope::To(node), Some(576));
         sim.subscribe(node, &["t"]);
     }
     topics.into_iter().for_each(|topic| sim.wait_for_subscribers(topic, 4));
@@ -233,56 +235,59 @@ fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
 
 #[test]
 fn a_path_below_576_bytes_is_named_and_nothing_hangs() {
-    let mut stage = Stage::new(Config::default(), &[Reader::PROMPT]);
-    stage.sim.excuse(stage.publisher, stage.nodes[0]);
-    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(500));
-    stage.publish(100, FULL);
-    stage.sim.run_for(seconds(1));
-    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    let mut fixture = Fixture::new(Config::default(), &[Consumer::PROMPT]);
+    fixture.sim.excuse(fixture.publisher, fixture.nodes[0]);
+    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(500));
+    fixture.publish(100, FULL);
+    fixture.sim.run_for(seconds(1));
+    let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
     assert_eq!(reported!(sim, publisher, Incident::LargePacketsLost { size: 576, .. }), 1);
     sim.run_for(seconds(11));
     sim.close(publisher);
     sim.run_until_stopped(publisher);
     sim.run_until_caught_up();
-    let stream = stage.stream(0);
+    let stream = fixture.stream(0);
     assert_eq!((stream.delivered + stream.lost(), stream.ended), (100, Some(EndReason::Closed)));
 }
 
 #[test]
 fn a_healthy_path_is_never_probed() {
     for config in every_way() {
-        let mut stage = Stage::new(config, &[Reader::PROMPT; 3]);
-        stage.publish(2000, FULL);
-        assert_whole(&mut stage);
-        assert!(!stage.sim.recorded().iter().any(is_about_mtu));
+        let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
+        fixture.publish(2000, FULL);
+        assert_whole(&mut fixture);
+        assert!(!fixture.sim.recorded().iter().any(is_about_mtu));
     }
 }
 
 #[test]
 fn neither_heavy_loss_nor_congestion_nor_a_one_way_partition_is_taken_for_a_small_mtu() {
-    let mut stage = Stage::with_subscribers(4);
-    stage.sim.set_weather(Weather::losing(0.5));
-    stage.publish_steadily(2000, millis(1));
-    stage.sim.partition_one_way(stage.publisher, stage.nodes[0], seconds(4));
-    stage.publish_steadily(2000, millis(2));
-    stage.sim.set_weather(Weather::losing(0.0));
-    stage.sim.run_until_caught_up();
+    let mut fixture = Fixture::with_subscribers(4);
+    fixture.sim.set_conditions(NetworkConditions::losing(0.5));
+    fixture.publish_steadily(2000, millis(1));
+    fixture.sim.partition_one_way(fixture.publisher, fixture.nodes[0], seconds(4));
+    fixture.publish_steadily(2000, millis(2));
+    fixture.sim.set_conditions(NetworkConditions::losing(0.0));
+    fixture.sim.run_until_caught_up();
     let bottleneck = Some(Bottleneck { bits_per_second: 20 * MEGABIT, queue: 10_000 });
-    stage.sim.set_link(stage.nodes[1], Weather { bottleneck, ..Weather::default() });
-    stage.publish(2000, FULL);
-    stage.sim.run_until_caught_up();
-    assert!(stage.sim.recorded().iter().any(is_about_mtu));
-    assert_eq!(shrunk_to(&stage), []);
-    stage.sim.set_link(stage.nodes[1], Weather::default());
-    assert_eq!(size_of_new_packets(&mut stage), 1500);
+    fixture.sim.set_conditions_to(
+        fixture.nodes[1],
+        NetworkConditions { bottleneck, ..NetworkConditions::default() },
+    );
+    fixture.publish(2000, FULL);
+    fixture.sim.run_until_caught_up();
+    assert!(fixture.sim.recorded().iter().any(is_about_mtu));
+    assert_eq!(shrunk_to(&fixture), []);
+    fixture.sim.set_conditions_to(fixture.nodes[1], NetworkConditions::default());
+    assert_eq!(size_of_new_packets(&mut fixture), 1500);
 }
 
 #[test]
 fn with_a_key_forged_segments_cost_only_repairs() {
-    let mut stage = Stage::new(keyed(using(Transport::Unicast)), &[Reader::PROMPT]);
-    stage.sim.set_mtu(Narrowing::To(stage.nodes[0]), Some(576));
+    let mut fixture = Fixture::new(keyed(using(Transport::Unicast)), &[Consumer::PROMPT]);
+    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(576));
     let mut forgeries = 20;
-    stage.sim.intercept(move |hop| {
+    fixture.sim.intercept(move |hop| {
         let is_first = matches!(hop.datagram.packet(), Some(Packet::Segment(s)) if s.index == 0);
         if is_first && forgeries > 0 {
             forgeries -= 1;
@@ -292,8 +297,8 @@ fn with_a_key_forged_segments_cost_only_repairs() {
         }
         true
     });
-    stage.publish(200, FULL);
-    assert_whole(&mut stage);
-    assert_eq!(stage.sim.counters(stage.nodes[0]).datagrams_unauthentic, 20);
-    stage.sim.finish();
+    fixture.publish(200, FULL);
+    assert_whole(&mut fixture);
+    assert_eq!(fixture.sim.counters(fixture.nodes[0]).datagrams_unauthentic, 20);
+    fixture.sim.finish();
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use fanwire_proto::services::Status;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Pace};
-use fanwire_sim::{Datagram, NodeKey, Sim, WALL_ORIGIN, Weather, millis, seconds};
+use fanwire_sim::{Datagram, NetworkConditions, NodeKey, Sim, WALL_ORIGIN, millis, seconds};
 
-use crate::stage::data;
+use crate::fixture::data;
 
 /// Its log holds 16 KiB.
 pub fn small() -> Config {
@@ -61,7 +61,7 @@ fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
     use Status::{Current, Stale};
     for seed in 0..5 {
         let mut sim = Sim::new(seed);
-        sim.set_weather(Weather { loss: 0.05, ..Weather::default() });
+        sim.set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
         let mut nodes = members::<5>(&mut sim, &small());
         for round in 0..200 {
             match round {
@@ -95,7 +95,7 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
     let [first, second] = members(&mut sim, &Config::default());
     sim.write_map(first, set(0..100_000));
     sim.run_until_converged();
-    sim.set_weather(Weather { loss: 0.05, ..Weather::default() });
+    sim.set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
     sim.record();
     let (new, mut rounds) = (sim.start(Config::default()), 0);
     sim.join_map(new);
@@ -313,7 +313,7 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     // These leave no room for its tombstone, and are few enough for the log to hold all.
     sim.write_map(one, (1000..1170).map(|key| (key, None)));
     sim.run_for(seconds(11));
-    sim.set_weather(Weather { delay: millis(20), ..Weather::default() });
+    sim.set_conditions(NetworkConditions { delay: millis(20), ..NetworkConditions::default() });
     // Its pulls are crossed by writes that leave the digests as they are.
     let is_pull = |datagram: &Datagram| {
         let mut frames = data(datagram).into_iter().flat_map(|data| data.frames);

@@ -3,38 +3,38 @@
 use fanwire_proto::wire::{Frame, Packet, Regional};
 use fanwire_proto::{Config, Counters, EndReason, Pace, Repair, Route};
 use fanwire_sim::{
-    Datagram, Hop, NodeKey, Occasion, Reader, Sim, Weather, micros, millis, seconds,
+    Consumer, Datagram, Hop, NetworkConditions, NodeKey, SendReason, Sim, micros, millis, seconds,
 };
 
-use crate::stage::{
-    FULL, MEGABIT, SHORT_QUEUE, Stage, carries, carries_message, data, is, multicast_data, tally,
+use crate::fixture::{
+    FULL, Fixture, MEGABIT, SHORT_QUEUE, carries, carries_message, data, is, multicast_data, tally,
 };
 
 fn by_peers() -> Config {
     Config { repair: Repair::Peers, data_limit: Some(1000 * MEGABIT), ..Config::default() }
 }
 
-fn region_of(count: usize) -> Stage {
-    Stage::new(by_peers(), &vec![Reader::default(); count])
+fn region_of(count: usize) -> Fixture {
+    Fixture::new(by_peers(), &vec![Consumer::default(); count])
 }
 
-fn sum(stage: &Stage, counter: fn(&Counters) -> u64) -> u64 {
-    stage.nodes.iter().map(|&node| counter(stage.sim.counters(node))).sum()
+fn sum(fixture: &Fixture, counter: fn(&Counters) -> u64) -> u64 {
+    fixture.nodes.iter().map(|&node| counter(fixture.sim.counters(node))).sum()
 }
 
 /// The subscribers' indexes, in the order of their places in the view.
-fn by_place(stage: &Stage) -> Vec<usize> {
-    let mut order: Vec<_> = (0..stage.nodes.len()).collect();
-    order.sort_by_key(|&index| stage.sim.node(stage.nodes[index]).id());
+fn by_place(fixture: &Fixture) -> Vec<usize> {
+    let mut order: Vec<_> = (0..fixture.nodes.len()).collect();
+    order.sort_by_key(|&index| fixture.sim.node(fixture.nodes[index]).id());
     order
 }
 
 /// Sends full packets until all have them, and returns the control packets that the publisher got.
-fn stream(stage: &mut Stage, count: usize) -> u64 {
-    let before = stage.sent().control_packets_received;
-    stage.publish(count, FULL);
-    stage.sim.run_until_caught_up();
-    stage.sent().control_packets_received - before
+fn stream(fixture: &mut Fixture, count: usize) -> u64 {
+    let before = fixture.sent().control_packets_received;
+    fixture.publish(count, FULL);
+    fixture.sim.run_until_caught_up();
+    fixture.sent().control_packets_received - before
 }
 
 fn is_multicast(hop: &Hop) -> bool {
@@ -44,32 +44,32 @@ fn is_multicast(hop: &Hop) -> bool {
 #[test]
 fn one_members_loss_is_repaired_by_a_peer() {
     for victim in 0..12 {
-        let mut stage = region_of(12);
-        let node = stage.nodes[victim];
-        stage.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
-        stream(&mut stage, 10);
-        assert_eq!(sum(&stage, |c| c.peer_repair_packets_sent), 1);
-        assert_eq!((stage.sent().naks_received, stage.sent().repair_packets_sent), (0, 0));
+        let mut fixture = region_of(12);
+        let node = fixture.nodes[victim];
+        fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
+        stream(&mut fixture, 10);
+        assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 1);
+        assert_eq!((fixture.sent().naks_received, fixture.sent().repair_packets_sent), (0, 0));
     }
 }
 
 #[test]
 fn what_the_whole_region_missed_is_asked_for_once_and_multicast() {
-    let mut stage = region_of(50);
-    stage.sim.drop_next(50, |hop| is_multicast(hop) && carries_message(hop, 3));
-    stream(&mut stage, 10);
+    let mut fixture = region_of(50);
+    fixture.sim.drop_next(50, |hop| is_multicast(hop) && carries_message(hop, 3));
+    stream(&mut fixture, 10);
     let Counters { naks_received, repair_packets_sent, multicast_repair_packets_sent, .. } =
-        *stage.sent();
+        *fixture.sent();
     assert_eq!((naks_received, repair_packets_sent, multicast_repair_packets_sent), (1, 1, 1));
 }
 
 #[test]
 fn independent_loss_costs_the_publisher_a_hundredth_of_the_repairs() {
     let [sender, peers] = [Repair::Sender, Repair::Peers].map(|repair| {
-        let mut stage = Stage::new(Config { repair, ..by_peers() }, &[Reader::default(); 12]);
-        (0..12).for_each(|subscriber| stage.set_loss(subscriber, 0.02));
-        stream(&mut stage, 3000);
-        stage.sent().repair_packets_sent
+        let mut fixture = Fixture::new(Config { repair, ..by_peers() }, &[Consumer::default(); 12]);
+        (0..12).for_each(|subscriber| fixture.set_loss(subscriber, 0.02));
+        stream(&mut fixture, 3000);
+        fixture.sent().repair_packets_sent
     });
     assert!(sender > 500 && peers * 100 <= sender, "{peers} against {sender}");
 }
@@ -78,11 +78,11 @@ fn independent_loss_costs_the_publisher_a_hundredth_of_the_repairs() {
 fn the_publishers_load_stays_and_each_cache_shrinks_as_the_region_grows() {
     let [small, large] = [10, 100].map(|count| {
         let config = Config { data_limit: Some(100 * MEGABIT), ..by_peers() };
-        let mut stage = Stage::new(config, &vec![Reader::default(); count]);
-        let (began, control) = (stage.sim.now(), stream(&mut stage, 3000));
-        let (took, cached) = (stage.sim.now() - began, sum(&stage, |c| c.packets_cached));
-        stage.sim.run_for(millis(100));
-        assert!(stage.nodes.iter().all(|&node| stage.sim.node(node).cached_bytes() == 0));
+        let mut fixture = Fixture::new(config, &vec![Consumer::default(); count]);
+        let (began, control) = (fixture.sim.now(), stream(&mut fixture, 3000));
+        let (took, cached) = (fixture.sim.now() - began, sum(&fixture, |c| c.packets_cached));
+        fixture.sim.run_for(millis(100));
+        assert!(fixture.nodes.iter().all(|&node| fixture.sim.node(node).cached_bytes() == 0));
         (control, took, cached / count as u64)
     });
     println!("control packets, time, packets cached by each: {small:?} for 10, {large:?} for 100");
@@ -94,84 +94,84 @@ fn the_publishers_load_stays_and_each_cache_shrinks_as_the_region_grows() {
 fn a_dead_member_is_skipped_wherever_it_stands() {
     for place in [0, 3, 5, 29] {
         let config = Config { pace: Pace::Source, ..by_peers() };
-        let mut stage = Stage::new(config, &[Reader::default(); 30]);
-        let order = by_place(&stage);
-        stage.sim.crash(stage.nodes[order[place]]);
-        stage.publish_steadily(100, millis(1));
+        let mut fixture = Fixture::new(config, &[Consumer::default(); 30]);
+        let order = by_place(&fixture);
+        fixture.sim.crash(fixture.nodes[order[place]]);
+        fixture.publish_steadily(100, millis(1));
         let (answers, control) =
-            (stage.sent().aggregates_received, stage.sent().control_packets_received);
-        stage.set_loss(order[1], 0.1);
-        stage.publish_steadily(200, millis(1));
-        let answers = stage.sent().aggregates_received - answers;
-        let control = stage.sent().control_packets_received - control;
+            (fixture.sent().aggregates_received, fixture.sent().control_packets_received);
+        fixture.set_loss(order[1], 0.1);
+        fixture.publish_steadily(200, millis(1));
+        let answers = fixture.sent().aggregates_received - answers;
+        let control = fixture.sent().control_packets_received - control;
         assert!(answers >= 15 && control <= answers + 10, "{place}: {answers} of {control}");
-        assert!(sum(&stage, |c| c.ring_members_skipped) > 0);
-        stage.sim.run_until_caught_up();
-        assert_eq!(stage.stream(order[1]).delivered, 300);
+        assert!(sum(&fixture, |c| c.ring_members_skipped) > 0);
+        fixture.sim.run_until_caught_up();
+        assert_eq!(fixture.stream(order[1]).delivered, 300);
     }
 }
 
 #[test]
 fn a_stopped_passive_member_does_not_slow_the_region() {
     let [with, without] = [true, false].map(|stops| {
-        let mut readers = [Reader::default(); 12];
+        let mut readers = [Consumer::default(); 12];
         readers[4].passive = true;
-        let mut stage = Stage::new(by_peers(), &readers);
+        let mut fixture = Fixture::new(by_peers(), &readers);
         if stops {
-            stage.sim.pause(stage.nodes[4], seconds(1));
+            fixture.sim.pause(fixture.nodes[4], seconds(1));
         }
-        stage.publish(20_000, FULL);
-        stage.sim.run_for(millis(200));
-        stage.stream(0).delivered
+        fixture.publish(20_000, FULL);
+        fixture.sim.run_for(millis(200));
+        fixture.stream(0).delivered
     });
     assert!(with * 100 >= without * 85, "{with} against {without}");
 }
 
 #[test]
 fn the_member_that_holds_the_region_back_is_the_one_that_is_named() {
-    let mut readers = [Reader::default(); 12];
+    let mut readers = [Consumer::default(); 12];
     readers[7] = SHORT_QUEUE;
-    let mut stage = Stage::new(by_peers(), &readers);
-    stage.sim.stop_polling(stage.subscriptions[7], millis(500));
-    stream(&mut stage, 6000);
-    assert!(stage.stats(7).held_back > millis(300), "{:?}", stage.stats(7));
-    assert!((0..12).all(|other| other == 7 || stage.stats(other).held_back < millis(30)));
-    assert!((0..12).all(|subscriber| stage.stream(subscriber).delivered == 6000));
+    let mut fixture = Fixture::new(by_peers(), &readers);
+    fixture.sim.stop_polling(fixture.subscriptions[7], millis(500));
+    stream(&mut fixture, 6000);
+    assert!(fixture.stats(7).held_back > millis(300), "{:?}", fixture.stats(7));
+    assert!((0..12).all(|other| other == 7 || fixture.stats(other).held_back < millis(30)));
+    assert!((0..12).all(|subscriber| fixture.stream(subscriber).delivered == 6000));
 }
 
 #[test]
 fn with_no_way_between_members_the_publisher_serves_them_all() {
-    let mut stage = region_of(12);
-    let publisher = stage.publisher;
-    stage.sim.intercept(move |hop| {
+    let mut fixture = region_of(12);
+    let publisher = fixture.publisher;
+    fixture.sim.intercept(move |hop| {
         hop.to == publisher || hop.datagram.from == publisher || is!(hop, Packet::Beacon(_))
     });
-    stage.set_loss(2, 0.02);
-    stream(&mut stage, 2000);
-    assert!((0..12).all(|subscriber| stage.stream(subscriber).delivered == 2000));
-    assert!(stage.sent().repair_packets_sent > 0);
+    fixture.set_loss(2, 0.02);
+    stream(&mut fixture, 2000);
+    assert!((0..12).all(|subscriber| fixture.stream(subscriber).delivered == 2000));
+    assert!(fixture.sent().repair_packets_sent > 0);
 }
 
 #[test]
 fn a_token_brings_a_repair_when_no_request_gets_through() {
-    let mut stage = region_of(5);
-    let node = stage.nodes[2];
-    stage.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
-    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::Pull(_))));
-    stage.publish_steadily(15, millis(1));
-    assert_eq!(stage.stream(2).delivered, 15);
-    assert_eq!(sum(&stage, |c| c.peer_repair_packets_sent), 1);
+    let mut fixture = region_of(5);
+    let node = fixture.nodes[2];
+    fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::Pull(_))));
+    fixture.publish_steadily(15, millis(1));
+    assert_eq!(fixture.stream(2).delivered, 15);
+    assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 1);
 }
 
 #[test]
 fn tokens_leave_ahead_of_repairs_for_peers() {
-    let mut stage = region_of(5);
-    (0..5).for_each(|subscriber| stage.set_loss(subscriber, 0.1));
-    stream(&mut stage, 3000);
+    let mut fixture = region_of(5);
+    (0..5).for_each(|subscriber| fixture.set_loss(subscriber, 0.1));
+    stream(&mut fixture, 3000);
     let is_token = |d: &Datagram| matches!(d.packet(), Some(Packet::Regional(Regional::Token(_))));
-    let turns = stage.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
+    let turns = fixture.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
     let both = turns.filter_map(|turn| {
-        let repair = turn.iter().position(|datagram| datagram.occasion == Occasion::Forward)?;
+        let repair = turn.iter().position(|datagram| datagram.reason == SendReason::Forward)?;
         Some(turn.iter().rposition(is_token)? < repair)
     });
     let tokens_first: Vec<_> = both.collect();
@@ -180,37 +180,37 @@ fn tokens_leave_ahead_of_repairs_for_peers() {
 
 #[test]
 fn a_slow_reader_does_not_multiply_the_calls_of_a_publisher_that_ignores_it() {
-    let mut readers = [Reader::default(); 6];
-    readers[0] = Reader { effort: micros(100), ..SHORT_QUEUE };
-    let mut stage = Stage::new(Config { pace: Pace::Source, ..by_peers() }, &readers);
-    stage.publish(10_000, FULL);
-    stage.sim.run_for(millis(110));
-    assert!(stage.sent().aggregates_received < 40, "{}", stage.sent().aggregates_received);
+    let mut readers = [Consumer::default(); 6];
+    readers[0] = Consumer { time_per_delivery: micros(100), ..SHORT_QUEUE };
+    let mut fixture = Fixture::new(Config { pace: Pace::Source, ..by_peers() }, &readers);
+    fixture.publish(10_000, FULL);
+    fixture.sim.run_for(millis(110));
+    assert!(fixture.sent().aggregates_received < 40, "{}", fixture.sent().aggregates_received);
 }
 
 #[test]
 fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
     let datagram = |index| if index == 0 { 8972 } else { 1472 };
-    let machine = |index| Config { datagram: datagram(index), ..by_peers() }.into();
-    let mut stage = Stage::cast(Sim::new(1), machine, &[Reader::default(); 5]);
-    stage.set_loss(0, 0.05);
-    stream(&mut stage, 1000);
-    let mut packets = stage.sim.recorded().iter().filter_map(Datagram::packet);
+    let spec = |index| Config { datagram: datagram(index), ..by_peers() }.into();
+    let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::default(); 5]);
+    fixture.set_loss(0, 0.05);
+    stream(&mut fixture, 1000);
+    let mut packets = fixture.sim.recorded().iter().filter_map(Datagram::packet);
     assert!(!packets.any(|packet| matches!(packet, Packet::Regional(Regional::Pull(_)))));
-    assert!(stage.sent().repair_packets_sent > 0);
+    assert!(fixture.sent().repair_packets_sent > 0);
 }
 
 #[test]
 fn survivors_finish_a_dead_publishers_stream_among_themselves() {
-    let mut stage = region_of(30);
-    let (publisher, deprived) = (stage.publisher, stage.nodes[by_place(&stage)[17]]);
-    stage.sim.intercept(move |hop| hop.to != deprived || hop.datagram.from != publisher);
-    stage.publish(10, FULL);
-    stage.sim.run_for(micros(300));
-    stage.sim.crash(publisher);
-    stage.sim.run_until_caught_up();
+    let mut fixture = region_of(30);
+    let (publisher, deprived) = (fixture.publisher, fixture.nodes[by_place(&fixture)[17]]);
+    fixture.sim.intercept(move |hop| hop.to != deprived || hop.datagram.from != publisher);
+    fixture.publish(10, FULL);
+    fixture.sim.run_for(micros(300));
+    fixture.sim.crash(publisher);
+    fixture.sim.run_until_caught_up();
     for subscriber in 0..30 {
-        let stream = stage.stream(subscriber);
+        let stream = fixture.stream(subscriber);
         assert_eq!((stream.delivered, stream.ended), (10, Some(EndReason::Timeout)));
     }
 }
@@ -304,58 +304,59 @@ fn the_leaders_of_many_regions_answer_together() {
 
 #[test]
 fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() {
-    let mut stage = Stage::new(by_peers(), &[Reader { arrival: true, ..Reader::default() }; 3]);
-    let (mover, other) = (stage.nodes[0], stage.sim.topic(stage.publisher, "u"));
+    let mut fixture =
+        Fixture::new(by_peers(), &[Consumer { arrival: true, ..Consumer::default() }; 3]);
+    let (mover, other) = (fixture.nodes[0], fixture.sim.topic(fixture.publisher, "u"));
     // The cut reaches the mover late, so it hears its old lane beyond it.
-    let (begin, until) = (stage.sim.now(), stage.sim.now() + millis(5));
-    stage.sim.intercept(move |hop| {
+    let (begin, until) = (fixture.sim.now(), fixture.sim.now() + millis(5));
+    fixture.sim.intercept(move |hop| {
         let is_late =
             carries(hop, |frame| matches!(frame, Frame::Cut { .. } | Frame::Begin { .. }));
         hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
     });
     // The old lane's first packet of messages never does. The new lane begins with the other topic.
-    stage.sim.intercept(move |hop| {
+    fixture.sim.intercept(move |hop| {
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
     });
-    stage.sim.subscribe(mover, &["u"]);
-    stage.sim.run_for(millis(1));
-    stage.sim.publish(other, [700]);
-    stage.publish(200, 100);
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(0).delivered, stage.stream(0).lost()), (200, 0));
+    fixture.sim.subscribe(mover, &["u"]);
+    fixture.sim.run_for(millis(1));
+    fixture.sim.publish(other, [700]);
+    fixture.publish(200, 100);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).delivered, fixture.stream(0).lost()), (200, 0));
 }
 
 #[test]
 fn members_change_regions_in_mid_stream_and_lose_nothing() {
-    let mut stage = region_of(12);
-    let other = stage.sim.topic(stage.publisher, "u");
-    stage.sim.set_weather(Weather::losing(0.03));
+    let mut fixture = region_of(12);
+    let other = fixture.sim.topic(fixture.publisher, "u");
+    fixture.sim.set_conditions(NetworkConditions::losing(0.03));
     let mut added = Vec::new();
     for round in 0..12 {
-        added.push(stage.sim.subscribe(stage.nodes[round], &["u"]));
+        added.push(fixture.sim.subscribe(fixture.nodes[round], &["u"]));
         if round % 3 == 2 {
-            stage.sim.unsubscribe(added.remove(0));
+            fixture.sim.unsubscribe(added.remove(0));
         }
-        stage.sim.publish(other, [FULL; 20]);
-        stage.publish_steadily(100, micros(100));
+        fixture.sim.publish(other, [FULL; 20]);
+        fixture.publish_steadily(100, micros(100));
     }
-    stage.sim.run_until_caught_up();
-    assert!((0..12).all(|subscriber| stage.stream(subscriber).delivered == 1200));
-    assert!(added.iter().all(|&key| tally(&stage.sim, key, other).1 == 0));
-    stage.sim.finish();
+    fixture.sim.run_until_caught_up();
+    assert!((0..12).all(|subscriber| fixture.stream(subscriber).delivered == 1200));
+    assert!(added.iter().all(|&key| tally(&fixture.sim, key, other).1 == 0));
+    fixture.sim.finish();
 }
 
 #[test]
 fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_missed() {
     for (dead, deaf) in (0..4).flat_map(|dead| (0..4).map(move |deaf| (dead, deaf))) {
-        let mut stage = region_of(4);
-        let (node, until) = (stage.nodes[deaf], stage.sim.now() + millis(200));
-        stage.sim.intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
-        stage.sim.crash(stage.nodes[dead]);
-        let successor = stage.sim.restart(stage.nodes[dead]);
-        stage.sim.subscribe(successor, &["t"]);
-        stage.publish_steadily(300, millis(1));
-        stage.sim.run_until_caught_up();
+        let mut fixture = region_of(4);
+        let (node, until) = (fixture.nodes[deaf], fixture.sim.now() + millis(200));
+        fixture.sim.intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
+        fixture.sim.crash(fixture.nodes[dead]);
+        let successor = fixture.sim.restart(fixture.nodes[dead]);
+        fixture.sim.subscribe(successor, &["t"]);
+        fixture.publish_steadily(300, millis(1));
+        fixture.sim.run_until_caught_up();
     }
 }

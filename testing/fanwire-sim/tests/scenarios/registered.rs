@@ -2,9 +2,9 @@
 
 use fanwire_proto::wire::{ListedNode, Packet};
 use fanwire_proto::{Config, DiscoveryError, Incident, Node, Route};
-use fanwire_sim::{NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
-use crate::stage::tally;
+use crate::fixture::tally;
 
 fn tell(sim: &mut Sim, node: NodeKey, of: &[NodeKey]) {
     let listed = |&key| ListedNode { id: sim.node(key).id(), address: sim.node(key).address() };
@@ -24,7 +24,10 @@ fn join(sim: &mut Sim) -> NodeKey {
 fn a_first_message_reaches_a_subscriber_that_has_not_yet_been_told_of_its_publisher() {
     for round_trip in [1, 70].map(millis) {
         let mut sim = Sim::new(1);
-        sim.set_weather(Weather { delay: round_trip / 2, ..Weather::default() });
+        sim.set_conditions(NetworkConditions {
+            delay: round_trip / 2,
+            ..NetworkConditions::default()
+        });
         let node = join(&mut sim);
         let key = sim.subscribe(node, &["t"]);
         sim.run_for(seconds(3));

@@ -4,60 +4,60 @@ use std::collections::BTreeMap;
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
-use fanwire_sim::{Machine, Reader, Sim, Weather, micros, millis, seconds};
+use fanwire_sim::{Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds};
 
-use crate::stage::{Stage, carries_message, is, multicast_data, tally};
+use crate::fixture::{Fixture, carries_message, is, multicast_data, tally};
 
 #[test]
 fn a_heartbeat_reveals_a_lost_final_message() {
-    let mut stage = Stage::with_subscribers(2);
-    let unlucky = stage.nodes[0];
-    stage.sim.drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 3));
+    let mut fixture = Fixture::with_subscribers(2);
+    let unlucky = fixture.nodes[0];
+    fixture.sim.drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 3));
     for _ in 0..3 {
-        stage.publish(1, 10);
-        stage.sim.run_for(micros(100));
+        fixture.publish(1, 10);
+        fixture.sim.run_for(micros(100));
     }
-    assert_eq!(stage.stream(0).delivered, 2);
-    stage.sim.run_for(millis(1));
-    assert_eq!(stage.stream(0).delivered, 3);
-    assert_eq!((stage.naks_sent(0), stage.naks_sent(1)), (1, 0));
+    assert_eq!(fixture.stream(0).delivered, 2);
+    fixture.sim.run_for(millis(1));
+    assert_eq!(fixture.stream(0).delivered, 3);
+    assert_eq!((fixture.naks_sent(0), fixture.naks_sent(1)), (1, 0));
 }
 
 #[test]
 fn the_next_heartbeat_serves_when_the_first_is_lost_too() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
-    stage.sim.drop_next(1, |hop| is!(hop, Packet::Heartbeat(_)));
-    stage.publish(1, 10);
-    stage.sim.run_for(millis(2));
-    assert_eq!(stage.stream(0).delivered, 0);
-    stage.sim.run_for(millis(1));
-    assert_eq!(stage.stream(0).delivered, 1);
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.drop_next(1, |hop| carries_message(hop, 1));
+    fixture.sim.drop_next(1, |hop| is!(hop, Packet::Heartbeat(_)));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(millis(2));
+    assert_eq!(fixture.stream(0).delivered, 0);
+    fixture.sim.run_for(millis(1));
+    assert_eq!(fixture.stream(0).delivered, 1);
 }
 
 #[test]
 fn one_nak_names_every_gap() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.intercept(|hop| {
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.intercept(|hop| {
         !multicast_data(&hop.datagram).is_some_and(|data| [1, 2, 5, 8].contains(&data.number))
     });
-    stage.publish(12, 1400);
-    stage.sim.run_until_caught_up();
-    let naks = stage.sim.recorded().iter().filter_map(|datagram| match datagram.packet() {
+    fixture.publish(12, 1400);
+    fixture.sim.run_until_caught_up();
+    let naks = fixture.sim.recorded().iter().filter_map(|datagram| match datagram.packet() {
         Some(Packet::Nak(nak)) => Some(nak.ranges.iter().collect::<Vec<_>>()),
         _ => None,
     });
     assert_eq!(naks.collect::<Vec<_>>(), [[1..3, 5..6, 8..9]]);
-    assert_eq!(stage.sim.counters(stage.publisher).repair_packets_sent, 4);
+    assert_eq!(fixture.sim.counters(fixture.publisher).repair_packets_sent, 4);
 }
 
 /// The repairs, and those of them that were multicast, when so many of four lose one packet.
 fn repairs_for(losers: usize) -> (u64, u64) {
-    let mut stage = Stage::with_subscribers(4);
-    stage.sim.drop_next(losers, |hop| carries_message(hop, 1));
-    stage.publish(1, 10);
-    stage.sim.run_until_caught_up();
-    let counters = stage.sim.counters(stage.publisher);
+    let mut fixture = Fixture::with_subscribers(4);
+    fixture.sim.drop_next(losers, |hop| carries_message(hop, 1));
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    let counters = fixture.sim.counters(fixture.publisher);
     (counters.repair_packets_sent, counters.multicast_repair_packets_sent)
 }
 
@@ -74,11 +74,11 @@ fn several_requesters_share_a_multicast_repair() {
 }
 
 fn naks_of_two_hundred_for_one_packet(seed: u64) -> u64 {
-    let mut stage = Stage::on(Sim::new(seed), Config::default(), &[Reader::PROMPT; 200]);
-    stage.sim.drop_next(200, |hop| carries_message(hop, 1));
-    stage.publish(1, 10);
-    stage.sim.run_until_caught_up();
-    (0..200).map(|subscriber| stage.naks_sent(subscriber)).sum()
+    let mut fixture = Fixture::on(Sim::new(seed), Config::default(), &[Consumer::PROMPT; 200]);
+    fixture.sim.drop_next(200, |hop| carries_message(hop, 1));
+    fixture.publish(1, 10);
+    fixture.sim.run_until_caught_up();
+    (0..200).map(|subscriber| fixture.naks_sent(subscriber)).sum()
 }
 
 #[test]
@@ -101,19 +101,19 @@ fn two_hundred_send_fewer_than_ten_naks_whatever_the_seed() {
 
 #[test]
 fn a_stream_is_exact_when_a_third_of_all_packets_are_lost() {
-    let mut stage = Stage::with_subscribers(3);
-    stage.sim.set_weather(Weather::losing(0.33));
-    stage.publish(5000, 500);
-    stage.sim.run_until_caught_up();
-    assert!((0..3).all(|subscriber| stage.stream(subscriber).delivered == 5000));
-    stage.sim.finish();
+    let mut fixture = Fixture::with_subscribers(3);
+    fixture.sim.set_conditions(NetworkConditions::losing(0.33));
+    fixture.publish(5000, 500);
+    fixture.sim.run_until_caught_up();
+    assert!((0..3).all(|subscriber| fixture.stream(subscriber).delivered == 5000));
+    fixture.sim.finish();
 }
 
 #[test]
 fn credit_keeps_a_burst_within_a_sluggish_subscribers_socket() {
     let mut sim = Sim::new(1);
     let publisher = sim.start(Config::default());
-    let node = sim.start(Machine { sluggishness: millis(5), ..Config::default().into() });
+    let node = sim.start(NodeSpec { wake_latency: millis(5), ..Config::default().into() });
     let (topic, subscription) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
     sim.wait_for_subscribers(topic, 1);
     sim.publish(topic, vec![1400; 5000]);
@@ -141,14 +141,14 @@ fn large_datagrams_sent_before_the_first_report_fit_the_socket() {
 
 #[test]
 fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
-    let mut stage = Stage::with_subscribers(2);
-    let (sim, node) = (&mut stage.sim, stage.nodes[0]);
-    let second = sim.topic(stage.publisher, "second");
+    let mut fixture = Fixture::with_subscribers(2);
+    let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);
+    let second = sim.topic(fixture.publisher, "second");
     sim.subscribe(node, &["second"]);
     sim.wait_for_subscribers(second, 1);
     sim.run_for(millis(10));
     sim.pause(node, millis(5));
-    sim.publish(stage.topic, vec![1400; 200]);
+    sim.publish(fixture.topic, vec![1400; 200]);
     sim.publish(second, vec![1400; 200]);
     sim.run_until_caught_up();
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
@@ -156,31 +156,35 @@ fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
 
 #[test]
 fn duplicated_packets_do_not_slow_the_next_repair() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.drop_next(100, |hop| multicast_data(&hop.datagram).is_some());
-    stage.sim.set_weather(Weather { duplication: 1.0, echo: millis(5), ..Weather::default() });
-    stage.publish(100, 1400);
-    stage.sim.run_for(millis(100));
-    stage.sim.heal();
-    stage.sim.drop_next(3, |hop| carries_message(hop, 101));
-    stage.publish(1, 10);
-    stage.sim.run_for(millis(5));
-    assert_eq!(stage.stream(0).delivered, 101);
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.drop_next(100, |hop| multicast_data(&hop.datagram).is_some());
+    fixture.sim.set_conditions(NetworkConditions {
+        duplication: 1.0,
+        echo: millis(5),
+        ..NetworkConditions::default()
+    });
+    fixture.publish(100, 1400);
+    fixture.sim.run_for(millis(100));
+    fixture.sim.heal();
+    fixture.sim.drop_next(3, |hop| carries_message(hop, 101));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(millis(5));
+    assert_eq!(fixture.stream(0).delivered, 101);
 }
 
 #[test]
 fn a_handshake_with_a_paused_publisher_does_not_put_repairs_off_for_seconds() {
-    let mut stage = Stage::with_subscribers(7);
-    let node = stage.sim.start(Config::default());
-    stage.sim.run_for(seconds(2));
-    stage.sim.pause(stage.publisher, millis(600));
-    stage.subscriptions.push(stage.sim.subscribe(node, &["t"]));
+    let mut fixture = Fixture::with_subscribers(7);
+    let node = fixture.sim.start(Config::default());
+    fixture.sim.run_for(seconds(2));
+    fixture.sim.pause(fixture.publisher, millis(600));
+    fixture.subscriptions.push(fixture.sim.subscribe(node, &["t"]));
     // Only its first request gets through, so that is the one that it times.
-    stage.sim.run_for(micros(100));
-    stage.sim.partition_one_way(node, stage.publisher, millis(599));
-    stage.sim.wait_for_subscribers(stage.topic, 8);
-    stage.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 1));
-    stage.publish(1, 10);
-    stage.sim.run_for(millis(210));
-    assert_eq!(stage.stream(7).delivered, 1);
+    fixture.sim.run_for(micros(100));
+    fixture.sim.partition_one_way(node, fixture.publisher, millis(599));
+    fixture.sim.wait_for_subscribers(fixture.topic, 8);
+    fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 1));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(millis(210));
+    assert_eq!(fixture.stream(7).delivered, 1);
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Route, Transport};
-use fanwire_sim::{Answers, Datagram, NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{Answers, Datagram, NetworkConditions, NodeKey, Sim, millis, seconds};
 
-use crate::stage::{MEGABIT, placed};
+use crate::fixture::{MEGABIT, placed};
 
 const LONG: Duration = seconds(30);
 
@@ -29,7 +29,7 @@ fn a_cold_start_loses_no_request_and_no_reply_on_any_transport() {
     for transport in [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)] {
         for seed in 0..20 {
             let (mut sim, config) = (Sim::new(seed), Config { transport, ..Config::default() });
-            sim.set_weather(Weather { loss: 0.15, ..Weather::default() });
+            sim.set_conditions(NetworkConditions { loss: 0.15, ..NetworkConditions::default() });
             let responder = sim.start(placed(&config, 0));
             sim.respond(responder, "t");
             sim.run_for(millis(seed % 2 * 3000));
@@ -76,7 +76,10 @@ fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
     sim.record();
     let request = sim.ask(asker, "t", 10, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
-    assert!(ending == Ending::Complete && taken < Weather::default().delay * 3, "{taken:?}");
+    assert!(
+        ending == Ending::Complete && taken < NetworkConditions::default().delay * 3,
+        "{taken:?}"
+    );
     let routes: Vec<_> = sim.recorded().iter().filter(carries_reply).map(|d| d.route).collect();
     assert_eq!(routes, [Route::Unicast(sim.place(asker).address()); 3]);
     sim.finish();
@@ -181,10 +184,10 @@ fn a_request_that_is_being_repaired_outlasts_a_change_of_responders() {
         let mut sim = Sim::new(seed);
         let config = Config { transport: Some(Transport::Multicast), ..Config::default() };
         let [asker, responder] = acquainted(&mut sim, &config);
-        sim.set_weather(Weather::losing(0.3));
+        sim.set_conditions(NetworkConditions::losing(0.3));
         // The asker hears of the change before it asks, or after.
         sim.respond(responder, "elsewhere");
-        sim.run_for(Weather::default().delay * (seed as u32 % 4));
+        sim.run_for(NetworkConditions::default().delay * (seed as u32 % 4));
         let request = sim.ask(asker, "t", 2_000_000, LONG);
         assert_eq!(sim.await_answers(request).from.len(), 1, "seed {seed}");
     }

@@ -1,9 +1,9 @@
 //! Rings that overrun their readers, or cannot be had.
 
 use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
-use fanwire_sim::{Reader, Sim, micros, millis, seconds};
+use fanwire_sim::{Consumer, Sim, micros, millis, seconds};
 
-use crate::stage::{FULL, SHORT_QUEUE, Stage, placed, reported, tally, using};
+use crate::fixture::{FULL, Fixture, SHORT_QUEUE, placed, reported, tally, using};
 
 fn small(pace: Pace) -> Config {
     Config { pace, memory: 16 << 20, ..using(Transport::Shm) }
@@ -11,22 +11,22 @@ fn small(pace: Pace) -> Config {
 
 #[test]
 fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
-    let mut stage = Stage::over(small(Pace::Source), &[]);
-    let node = stage.sim.start(placed(&small(Pace::Source), 1));
-    let key = stage.sim.subscribe_as(node, &["*"], SHORT_QUEUE);
-    stage.sim.wait_for_subscribers(stage.topic, 1);
+    let mut fixture = Fixture::over(small(Pace::Source), &[]);
+    let node = fixture.sim.start(placed(&small(Pace::Source), 1));
+    let key = fixture.sim.subscribe_as(node, &["*"], SHORT_QUEUE);
+    fixture.sim.wait_for_subscribers(fixture.topic, 1);
     // It is overrun with a record in its hand, and in the middle of a message.
-    stage.sim.stop_polling(key, seconds(1));
-    stage.publish_steadily(100, micros(10));
-    let quiet = stage.sim.topic(stage.publisher, "quiet");
-    stage.sim.publish(quiet, [10]);
-    stage.publish(40, 100_000);
-    stage.sim.run_until_caught_up();
-    assert_eq!(tally(&stage.sim, key, quiet), (0, 1));
-    let (delivered, lost) = tally(&stage.sim, key, stage.topic);
+    fixture.sim.stop_polling(key, seconds(1));
+    fixture.publish_steadily(100, micros(10));
+    let quiet = fixture.sim.topic(fixture.publisher, "quiet");
+    fixture.sim.publish(quiet, [10]);
+    fixture.publish(40, 100_000);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(tally(&fixture.sim, key, quiet), (0, 1));
+    let (delivered, lost) = tally(&fixture.sim, key, fixture.topic);
     assert!(delivered > 10 && lost > 100 && delivered + lost == 140);
-    stage.sim.finish();
-    let (sim, publisher) = (&stage.sim, stage.publisher);
+    fixture.sim.finish();
+    let (sim, publisher) = (&fixture.sim, fixture.publisher);
     assert_eq!(
         reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Overrun, .. }),
         1
@@ -36,37 +36,40 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
 #[test]
 fn a_reader_that_waits_for_another_lane_is_not_taken_for_stalled() {
     let config = Config { max_stall: Some(millis(100)), ..small(Pace::Slowest) };
-    let slow = Reader { effort: millis(20), ..SHORT_QUEUE };
-    let mut stage = Stage::over(config.clone(), &[slow]);
-    let (node, other) = (stage.nodes[0], stage.sim.start(placed(&config, 2)));
-    let steady = stage.sim.topic(stage.publisher, "steady");
-    let key = stage.sim.subscribe(node, &["steady"]);
-    stage.sim.subscribe(other, &["steady"]);
-    stage.sim.wait_for_subscribers(steady, 2);
+    let slow = Consumer { time_per_delivery: millis(20), ..SHORT_QUEUE };
+    let mut fixture = Fixture::over(config.clone(), &[slow]);
+    let (node, other) = (fixture.nodes[0], fixture.sim.start(placed(&config, 2)));
+    let steady = fixture.sim.topic(fixture.publisher, "steady");
+    let key = fixture.sim.subscribe(node, &["steady"]);
+    fixture.sim.subscribe(other, &["steady"]);
+    fixture.sim.wait_for_subscribers(steady, 2);
     // The cut stops both of its rings until it has worked through the first.
-    stage.publish_steadily(30, micros(10));
-    stage.sim.subscribe(node, &["more"]);
+    fixture.publish_steadily(30, micros(10));
+    fixture.sim.subscribe(node, &["more"]);
     for _ in 0..1000 {
-        stage.sim.publish(steady, [10]);
-        stage.sim.run_for(millis(1));
+        fixture.sim.publish(steady, [10]);
+        fixture.sim.run_for(millis(1));
     }
     assert_eq!(
-        (tally(&stage.sim, key, steady), stage.sent().subscribers_left_behind),
+        (tally(&fixture.sim, key, steady), fixture.sent().subscribers_left_behind),
         ((1000, 0), 0)
     );
 }
 
 #[test]
 fn a_reader_finishes_from_the_ring_after_its_publisher_has_gone() {
-    let mut stage = Stage::over(small(Pace::Slowest), &[SHORT_QUEUE]);
-    stage.sim.stop_polling(stage.subscriptions[0], seconds(1));
-    stage.publish_steadily(100, micros(10));
-    stage.sim.close(stage.publisher);
-    stage.sim.run_for(millis(10));
-    assert_eq!(stage.sim.node(stage.publisher).closed(), Some(&[][..]));
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(0).delivered, stage.stream(0).ended), (100, Some(EndReason::Closed)));
-    stage.sim.finish();
+    let mut fixture = Fixture::over(small(Pace::Slowest), &[SHORT_QUEUE]);
+    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(1));
+    fixture.publish_steadily(100, micros(10));
+    fixture.sim.close(fixture.publisher);
+    fixture.sim.run_for(millis(10));
+    assert_eq!(fixture.sim.node(fixture.publisher).closed(), Some(&[][..]));
+    fixture.sim.run_until_caught_up();
+    assert_eq!(
+        (fixture.stream(0).delivered, fixture.stream(0).ended),
+        (100, Some(EndReason::Closed))
+    );
+    fixture.sim.finish();
 }
 
 #[test]
@@ -88,36 +91,36 @@ fn without_memory_on_either_side_the_first_message_comes_over_the_link() {
 #[test]
 fn a_ring_that_is_offered_as_its_subscription_goes_is_let_go() {
     for after in (0..200).step_by(5) {
-        let mut stage = Stage::over(small(Pace::Slowest), &[]);
-        let node = stage.sim.start(placed(&small(Pace::Slowest), 1));
-        let key = stage.sim.subscribe(node, &["t"]);
-        stage.sim.run_for(micros(after));
-        stage.sim.unsubscribe(key);
-        stage.sim.finish();
+        let mut fixture = Fixture::over(small(Pace::Slowest), &[]);
+        let node = fixture.sim.start(placed(&small(Pace::Slowest), 1));
+        let key = fixture.sim.subscribe(node, &["t"]);
+        fixture.sim.run_for(micros(after));
+        fixture.sim.unsubscribe(key);
+        fixture.sim.finish();
     }
 }
 
 #[test]
 fn two_rings_that_are_ordered_in_one_turn_are_both_joined() {
     for delay in (0..100).step_by(2) {
-        let mut stage = Stage::over(small(Pace::Slowest), &[Reader::default()]);
-        let node = stage.sim.start(placed(&small(Pace::Slowest), 2));
-        stage.sim.subscribe(node, &["later"]);
-        stage.sim.run_for(millis(100));
-        stage.sim.subscribe(node, &["t"]);
-        stage.sim.run_for(micros(delay));
-        let later = stage.sim.topic(stage.publisher, "later");
-        stage.sim.publish(later, [10]);
-        stage.sim.run_until_caught_up();
-        assert_eq!(stage.sim.incidents(node), []);
+        let mut fixture = Fixture::over(small(Pace::Slowest), &[Consumer::default()]);
+        let node = fixture.sim.start(placed(&small(Pace::Slowest), 2));
+        fixture.sim.subscribe(node, &["later"]);
+        fixture.sim.run_for(millis(100));
+        fixture.sim.subscribe(node, &["t"]);
+        fixture.sim.run_for(micros(delay));
+        let later = fixture.sim.topic(fixture.publisher, "later");
+        fixture.sim.publish(later, [10]);
+        fixture.sim.run_until_caught_up();
+        assert_eq!(fixture.sim.incidents(node), []);
     }
 }
 
 #[test]
 fn a_ring_that_is_offered_for_a_subscription_that_has_just_ended_is_let_go() {
     let config = small(Pace::Slowest);
-    let mut stage = Stage::over(config.clone(), &[Reader::PROMPT]);
-    let (sim, publisher) = (&mut stage.sim, stage.publisher);
+    let mut fixture = Fixture::over(config.clone(), &[Consumer::PROMPT]);
+    let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
     let node = sim.start(placed(&config, 1));
     let first = sim.subscribe(node, &["other"]);
     sim.run_for(seconds(1));

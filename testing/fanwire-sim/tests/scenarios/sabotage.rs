@@ -2,50 +2,50 @@
 
 use fanwire_proto::wire::{Frame, Packet, Status};
 use fanwire_proto::{Config, Delivery, EndReason, Route};
-use fanwire_sim::{Reader, Scenario, millis, seconds};
+use fanwire_sim::{Consumer, RandomScenario, millis, seconds};
 
-use crate::stage::{FULL, MEGABIT, SHORT_QUEUE, Stage, carries_message, data, is};
+use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, carries_message, data, is};
 
 /// A stage on which the first of two messages is lost once.
-fn with_one_loss(config: Config) -> Stage {
-    let mut stage = Stage::new(config, &[Reader::default()]);
-    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
-    stage.publish(1, 10);
-    stage.sim.run_for(millis(1) / 10);
-    stage.publish(1, 10);
-    stage
+fn with_one_loss(config: Config) -> Fixture {
+    let mut fixture = Fixture::new(config, &[Consumer::default()]);
+    fixture.sim.drop_next(1, |hop| carries_message(hop, 1));
+    fixture.publish(1, 10);
+    fixture.sim.run_for(millis(1) / 10);
+    fixture.publish(1, 10);
+    fixture
 }
 
 fn tampered(copies: fn(&Delivery<'_>) -> usize) {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.tamper(copies);
-    stage.sim.subscribe(stage.nodes[0], &["t"]);
-    stage.publish(1, 10);
-    stage.sim.finish();
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.tamper(copies);
+    fixture.sim.subscribe(fixture.nodes[0], &["t"]);
+    fixture.publish(1, 10);
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "lost 1 to 1 for no reason")]
 fn dropping_every_nak_is_caught_as_a_loss() {
-    let mut stage = with_one_loss(Config { max_stall: Some(seconds(1)), ..Config::default() });
-    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
-    stage.sim.finish();
+    let mut fixture = with_one_loss(Config { max_stall: Some(seconds(1)), ..Config::default() });
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "not caught up within")]
 fn dropping_every_nak_is_caught_as_a_hang_when_nobody_is_left_behind() {
-    let mut stage = with_one_loss(Config { max_stall: None, ..Config::default() });
-    stage.sim.excuse(stage.publisher, stage.nodes[0]);
-    stage.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
-    stage.sim.finish();
+    let mut fixture = with_one_loss(Config { max_stall: None, ..Config::default() });
+    fixture.sim.excuse(fixture.publisher, fixture.nodes[0]);
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_)));
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "got the wrong bytes in message 1")]
 fn an_altered_repair_is_caught() {
-    let mut stage = with_one_loss(Config::default());
-    stage.sim.intercept(|hop| {
+    let mut fixture = with_one_loss(Config::default());
+    fixture.sim.intercept(|hop| {
         if carries_message(hop, 1) && matches!(hop.datagram.route, Route::Unicast(_)) {
             let mut bytes = hop.datagram.bytes.to_vec();
             *bytes.last_mut().unwrap() ^= 1;
@@ -53,48 +53,48 @@ fn an_altered_repair_is_caught() {
         }
         true
     });
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "too many repairs")]
 fn repairs_that_nothing_called_for_are_caught() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.publish_steadily(1, millis(1));
-    let packet = stage.sim.recorded().iter().find(|sent| data(sent).is_some()).unwrap().clone();
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.publish_steadily(1, millis(1));
+    let packet = fixture.sim.recorded().iter().find(|sent| data(sent).is_some()).unwrap().clone();
     for _ in 0..300 {
-        stage.sim.replay(&packet);
-        stage.sim.run_for(millis(1));
+        fixture.sim.replay(&packet);
+        fixture.sim.run_for(millis(1));
     }
 }
 
 #[test]
 #[should_panic(expected = "not quiet")]
 fn a_network_that_never_goes_quiet_is_caught() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.intercept(|hop| !is!(hop, Packet::Answer(_)));
-    let now = stage.sim.now();
-    stage.sim.call(stage.publisher, |node| node.watch(now, "news"));
-    stage.sim.finish();
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Answer(_)));
+    let now = fixture.sim.now();
+    fixture.sim.call(fixture.publisher, |node| node.watch(now, "news"));
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "not confirmed")]
 fn packets_that_are_never_confirmed_are_caught() {
-    let mut stage =
-        Stage::new(Config { max_stall: None, ..Config::default() }, &[Reader::default()]);
-    stage.sim.intercept(|hop| !is!(hop, Packet::Status(_)));
-    stage.sim.finish();
+    let mut fixture =
+        Fixture::new(Config { max_stall: None, ..Config::default() }, &[Consumer::default()]);
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Status(_)));
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "got 2 when 1 was due")]
 fn a_dropped_delivery_is_caught() {
-    let mut stage = with_one_loss(Config::default());
-    stage
+    let mut fixture = with_one_loss(Config::default());
+    fixture
         .sim
         .tamper(|delivery| usize::from(!matches!(delivery, Delivery::Run(run) if run.seq == 1)));
-    stage.sim.finish();
+    fixture.sim.finish();
 }
 
 #[test]
@@ -119,8 +119,8 @@ fn a_missing_end_is_caught() {
 #[should_panic(expected = "closed without counting it")]
 fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
     let config = Config { max_stall: Some(millis(100)), ..Config::default() };
-    let mut stage = Stage::new(config, &[SHORT_QUEUE]);
-    stage.sim.intercept(|hop| {
+    let mut fixture = Fixture::new(config, &[SHORT_QUEUE]);
+    fixture.sim.intercept(|hop| {
         if let Ok((header, Packet::Status(status))) = Packet::decode(&hop.datagram.bytes) {
             let mut bytes = Vec::new();
             Packet::Status(Status { shed: false, ..status }).encode(header, &mut bytes);
@@ -128,46 +128,47 @@ fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
         }
         true
     });
-    stage.sim.stop_polling(stage.subscriptions[0], seconds(1));
-    stage.publish(20, 1400);
-    stage.sim.run_for(seconds(1));
-    stage.sim.finish();
+    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(1));
+    fixture.publish(20, 1400);
+    fixture.sim.run_for(seconds(1));
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "got 2 twice")]
 fn a_doubled_delivery_in_arrival_order_is_caught() {
-    let mut stage = Stage::new(Config::default(), &[Reader { arrival: true, ..Reader::PROMPT }]);
-    stage.sim.tamper(|delivery| 1 + usize::from(matches!(delivery, Delivery::Run(_))));
-    stage.sim.drop_next(1, |hop| carries_message(hop, 1));
-    stage.publish_steadily(2, millis(1) / 10);
-    stage.sim.finish();
+    let mut fixture =
+        Fixture::new(Config::default(), &[Consumer { arrival: true, ..Consumer::PROMPT }]);
+    fixture.sim.tamper(|delivery| 1 + usize::from(matches!(delivery, Delivery::Run(_))));
+    fixture.sim.drop_next(1, |hop| carries_message(hop, 1));
+    fixture.publish_steadily(2, millis(1) / 10);
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "ahead of its data limit")]
 fn data_a_little_over_its_limit_is_caught() {
     let config = Config { data_limit: Some(101 * MEGABIT), ..Config::default() };
-    let mut stage = Stage::new(config, &[Reader::PROMPT]);
-    stage.sim.expect_limits(stage.publisher, Some(100 * MEGABIT), u64::MAX);
-    stage.publish(1000, FULL);
-    stage.sim.finish();
+    let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
+    fixture.sim.expect_limits(fixture.publisher, Some(100 * MEGABIT), u64::MAX);
+    fixture.publish(1000, FULL);
+    fixture.sim.finish();
 }
 
 #[test]
 #[should_panic(expected = "ahead of its repair limit")]
 fn repairs_over_their_limit_are_caught() {
-    let mut stage = Stage::with_subscribers(1);
-    stage.sim.expect_limits(stage.publisher, None, 10 * MEGABIT);
-    stage.set_loss(0, 0.3);
-    stage.publish(1000, FULL);
-    stage.sim.run_until_caught_up();
+    let mut fixture = Fixture::with_subscribers(1);
+    fixture.sim.expect_limits(fixture.publisher, None, 10 * MEGABIT);
+    fixture.set_loss(0, 0.3);
+    fixture.publish(1000, FULL);
+    fixture.sim.run_until_caught_up();
 }
 
 #[test]
 fn a_sabotaged_scenario_fails_with_the_command_that_replays_it() {
     let sabotaged = |seed| {
-        let mut scenario = Scenario::new(seed);
+        let mut scenario = RandomScenario::new(seed);
         scenario.sim.intercept(|hop| {
             !data(&hop.datagram).is_some_and(|mut data| data.frames.any(|f| f == Frame::Resume))
         });
@@ -181,9 +182,9 @@ fn a_sabotaged_scenario_fails_with_the_command_that_replays_it() {
 #[test]
 #[should_panic(expected = "ended as closed, though its publisher aborted")]
 fn an_abort_that_passes_for_a_close_is_caught() {
-    let mut stage = Stage::with_subscribers(1);
-    let now = stage.sim.now();
-    stage.sim.call(stage.publisher, |node| node.close(now));
-    stage.sim.abort(stage.publisher);
-    stage.sim.run_until_stopped(stage.publisher);
+    let mut fixture = Fixture::with_subscribers(1);
+    let now = fixture.sim.now();
+    fixture.sim.call(fixture.publisher, |node| node.close(now));
+    fixture.sim.abort(fixture.publisher);
+    fixture.sim.run_until_stopped(fixture.publisher);
 }

@@ -2,36 +2,40 @@
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::Packet;
-use fanwire_sim::{Reader, Sim, Weather, millis};
+use fanwire_sim::{Consumer, NetworkConditions, Sim, millis};
 
-use crate::stage::{Stage, tally};
+use crate::fixture::{Fixture, tally};
 
 #[test]
 fn a_message_of_sixteen_mebibytes_arrives_whole_under_loss() {
-    let mut stage = Stage::with_subscribers(2);
-    stage.sim.set_weather(Weather { reordering: 0.02, ..Weather::losing(0.05) });
-    stage.sim.publish(stage.topic, [0, 16 << 20, 1]);
-    stage.sim.run_until_caught_up();
-    assert_eq!((stage.stream(0).delivered, stage.stream(1).delivered), (3, 3));
+    let mut fixture = Fixture::with_subscribers(2);
+    fixture
+        .sim
+        .set_conditions(NetworkConditions { reordering: 0.02, ..NetworkConditions::losing(0.05) });
+    fixture.sim.publish(fixture.topic, [0, 16 << 20, 1]);
+    fixture.sim.run_until_caught_up();
+    assert_eq!((fixture.stream(0).delivered, fixture.stream(1).delivered), (3, 3));
 }
 
 #[test]
 fn messages_of_every_length_around_the_datagram_arrive_whole() {
-    let mut stage = Stage::new(Config { datagram: 548, ..Config::default() }, &[Reader::default()]);
-    stage.sim.publish(stage.topic, 0..1200);
-    stage.sim.run_until_caught_up();
-    assert_eq!(stage.stream(0).delivered, 1200);
+    let mut fixture =
+        Fixture::new(Config { datagram: 548, ..Config::default() }, &[Consumer::default()]);
+    fixture.sim.publish(fixture.topic, 0..1200);
+    fixture.sim.run_until_caught_up();
+    assert_eq!(fixture.stream(0).delivered, 1200);
 }
 
 #[test]
 fn thousands_of_patterns_reach_the_publisher_under_loss() {
-    let mut stage = Stage::with_subscribers(1);
-    let sim = &mut stage.sim;
+    let mut fixture = Fixture::with_subscribers(1);
+    let sim = &mut fixture.sim;
     let names: Vec<_> = (0..5000).map(|index| format!("prices.XNAS.{index}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
-    let topics: Vec<_> = names.iter().step_by(10).map(|n| sim.topic(stage.publisher, n)).collect();
-    sim.set_weather(Weather::losing(0.2));
-    let subscription = sim.subscribe(stage.nodes[0], &names);
+    let topics: Vec<_> =
+        names.iter().step_by(10).map(|n| sim.topic(fixture.publisher, n)).collect();
+    sim.set_conditions(NetworkConditions::losing(0.2));
+    let subscription = sim.subscribe(fixture.nodes[0], &names);
     sim.wait_for_subscribers(topics[0], 1);
     topics.iter().for_each(|&topic| sim.publish(topic, [10]));
     sim.run_until_caught_up();

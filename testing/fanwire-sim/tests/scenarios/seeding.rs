@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use fanwire_proto::{Config, DiscoveryError, EndReason, Node, Transport};
-use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, Weather, millis, seconds};
+use fanwire_sim::{
+    Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
+};
 
-use crate::stage::tally;
+use crate::fixture::tally;
 
-fn place(host: u16) -> Place {
-    Place { host, port: 7000, host_only: false }
+fn place(host: u16) -> Placement {
+    Placement { host, port: 7000, host_only: false }
 }
 
-fn told_of(host: u16, seeds: &[u16]) -> Machine {
-    Machine {
+fn told_of(host: u16, seeds: &[u16]) -> NodeSpec {
+    NodeSpec {
         place: Some(place(host)),
         multicast: Multicast::NoWay,
         seeds: seeds.iter().map(|&seed| place(seed).address()).collect(),
@@ -56,12 +58,15 @@ fn a_first_message_waits_for_discovery_on_a_long_path() {
     for transport in [None, Some(Transport::Tcp)] {
         for round_trip in [1, 70, 300].map(millis) {
             let mut sim = Sim::new(1);
-            sim.set_weather(Weather { delay: round_trip / 2, ..Weather::default() });
+            sim.set_conditions(NetworkConditions {
+                delay: round_trip / 2,
+                ..NetworkConditions::default()
+            });
             let [_, node] = cloud(&mut sim);
             let key = sim.subscribe(node, &["t"]);
             sim.run_for(seconds(3));
             let config = Config { transport, ..Config::default() };
-            let publisher = sim.start(Machine { config, ..told_of(3, &[1]) });
+            let publisher = sim.start(NodeSpec { config, ..told_of(3, &[1]) });
             let topic = sim.topic(publisher, "t");
             sim.publish(topic, [10]);
             assert!(sim.run_until(millis(25) + round_trip * 8, |sim| sim.published(topic) == 1));
@@ -90,7 +95,8 @@ fn a_publisher_whose_udp_port_is_rewritten_is_dialled_at_its_own() {
     let mut sim = Sim::new(1);
     let [node] = cloud(&mut sim);
     let config = Config { transport: Some(Transport::Tcp), ..Config::default() };
-    let publisher = sim.start(Machine { config, rewritten_port: Some(61_000), ..told_of(2, &[1]) });
+    let publisher =
+        sim.start(NodeSpec { config, rewritten_port: Some(61_000), ..told_of(2, &[1]) });
     let topic = sim.topic(publisher, "t");
     sim.subscribe(node, &["t"]);
     sim.publish(topic, [10]);
@@ -157,11 +163,11 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
     let ways = [Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay];
     for case in 0..64 {
         let mut sim = Sim::new(case as u64);
-        sim.set_weather(Weather::losing(0.3));
+        sim.set_conditions(NetworkConditions::losing(0.3));
         let multicast = |index: u16| ways[case >> (2 * index) & 3];
         let [_, publisher, node] = [0, 1, 2].map(|index| {
             sim.run_for(seconds(2));
-            sim.start(Machine { multicast: multicast(index), ..told_of(index + 1, &[1]) })
+            sim.start(NodeSpec { multicast: multicast(index), ..told_of(index + 1, &[1]) })
         });
         let topic = sim.topic(publisher, "t");
         sim.subscribe(node, &["t"]);
@@ -174,11 +180,11 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
 #[test]
 fn a_node_knows_that_its_seed_has_never_answered() {
     let mut sim = Sim::new(1);
-    let node = sim.start(Machine { multicast: Multicast::BothWays, ..told_of(1, &[9]) });
+    let node = sim.start(NodeSpec { multicast: Multicast::BothWays, ..told_of(1, &[9]) });
     // Neither a neighbour nor a node of another domain at the seed's address leads to its nodes.
-    sim.start(Machine { multicast: Multicast::BothWays, ..told_of(2, &[]) });
+    sim.start(NodeSpec { multicast: Multicast::BothWays, ..told_of(2, &[]) });
     let config = Config { domain: 7, ..Config::default() };
-    let stranger = sim.start(Machine { config, ..told_of(9, &[]) });
+    let stranger = sim.start(NodeSpec { config, ..told_of(9, &[]) });
     sim.run_for(seconds(3));
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
     assert_eq!(sim.node(node).discovery_error(), Some(silent));

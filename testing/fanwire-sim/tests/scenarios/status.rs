@@ -3,26 +3,26 @@
 use fanwire_proto::services::Status::{Current, Stale};
 use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Pace};
-use fanwire_sim::{Machine, Multicast, NodeKey, Place, Sim, millis, seconds};
+use fanwire_sim::{Multicast, NodeKey, NodeSpec, Placement, Sim, millis, seconds};
 
+use crate::fixture::carries;
 use crate::objects::{members, part, set, small, statuses};
-use crate::stage::carries;
 
-const SEED: Place = Place { host: 9, port: 7000, host_only: false };
+const SEED: Placement = Placement { host: 9, port: 7000, host_only: false };
 
-fn at(host: u16, port: u16) -> Machine {
-    let place = Some(Place { host, port, host_only: false });
-    Machine { place, multicast: Multicast::NoWay, ..Config::default().into() }
+fn at(host: u16, port: u16) -> NodeSpec {
+    let place = Some(Placement { host, port, host_only: false });
+    NodeSpec { place, multicast: Multicast::NoWay, ..Config::default().into() }
 }
 
-fn member(sim: &mut Sim, machine: Machine) -> NodeKey {
-    let node = sim.start(machine);
+fn member(sim: &mut Sim, spec: NodeSpec) -> NodeKey {
+    let node = sim.start(spec);
     sim.join_map(node);
     node
 }
 
-fn told_of_seed(host: u16, port: u16) -> Machine {
-    Machine { seeds: vec![SEED.address()], ..at(host, port) }
+fn told_of_seed(host: u16, port: u16) -> NodeSpec {
+    NodeSpec { seeds: vec![SEED.address()], ..at(host, port) }
 }
 
 #[test]
@@ -34,8 +34,8 @@ fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others(
     sim.run_until_converged();
     // Two share a host with the first, and the last of them has no seed of its own.
     let machines = [told_of_seed(2, 1), told_of_seed(2, 2), at(2, 3)];
-    let new = machines.map(|machine| {
-        let node = member(&mut sim, machine);
+    let new = machines.map(|spec| {
+        let node = member(&mut sim, spec);
         part(&mut sim, &[node], &[seed, old], seconds(30));
         sim.run_for(seconds(2));
         node
@@ -73,8 +73,8 @@ fn a_member_that_crashes_in_a_loop_makes_nobody_stale_though_its_host_answers_no
         let mut sim = Sim::new(1);
         let nodes = members::<3>(&mut sim, &Config::default());
         for round in 0..20 {
-            let machine = at(100 + round * stride, 1 + round);
-            let crashing = member(&mut sim, Machine { multicast: Multicast::BothWays, ..machine });
+            let spec = at(100 + round * stride, 1 + round);
+            let crashing = member(&mut sim, NodeSpec { multicast: Multicast::BothWays, ..spec });
             sim.run_for(lifetime);
             sim.crash(crashing);
             part(&mut sim, &[crashing], &nodes, seconds(1000));
@@ -104,7 +104,7 @@ fn the_survivor_of_a_crash_is_current_once_the_host_of_the_others_refuses_their_
 fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
     let mut sim = Sim::new(1);
     let outside = member(&mut sim, at(SEED.host, SEED.port));
-    let inside = member(&mut sim, Machine { rewritten_port: Some(50_000), ..told_of_seed(1, 1) });
+    let inside = member(&mut sim, NodeSpec { rewritten_port: Some(50_000), ..told_of_seed(1, 1) });
     sim.run_for(seconds(2));
     assert_eq!(sim.map_replica(outside).members(), 2);
     sim.partition(outside, inside, seconds(30));

@@ -2,16 +2,16 @@
 
 use fanwire_proto::Transport::{Multicast, Shm, Tcp, Unicast};
 use fanwire_proto::{Config, Incident, Transport};
-use fanwire_sim::{Machine, NodeKey, Place, Sim, millis, seconds};
+use fanwire_sim::{NodeKey, NodeSpec, Placement, Sim, millis, seconds};
 
-use crate::stage::reported;
+use crate::fixture::reported;
 
 const SETTINGS: [Option<Transport>; 5] =
     [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)];
 
-fn on_host(host: u16, port: u16, transport: Option<Transport>) -> Machine {
-    let place = Some(Place { host, port, host_only: false });
-    Machine { place, ..Config { transport, ..Config::default() }.into() }
+fn on_host(host: u16, port: u16, transport: Option<Transport>) -> NodeSpec {
+    let place = Some(Placement { host, port, host_only: false });
+    NodeSpec { place, ..Config { transport, ..Config::default() }.into() }
 }
 
 fn complaints(sim: &Sim, nodes: [NodeKey; 2]) -> [usize; 2] {
@@ -75,7 +75,7 @@ fn a_publisher_that_has_forgotten_a_declined_node_does_not_nag_it() {
 fn another_users_subscriber_on_the_same_host_gets_multicast() {
     let mut sim = Sim::new(1);
     let publisher = sim.start(on_host(1, 1, None));
-    let node = sim.start(Machine { user: 1, ..on_host(1, 2, None) });
+    let node = sim.start(NodeSpec { user: 1, ..on_host(1, 2, None) });
     let topic = sim.topic(publisher, "t");
     sim.subscribe(node, &["t"]);
     sim.publish(topic, [10]);

@@ -2,9 +2,9 @@
 
 use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Pace, Repair, Transport};
-use fanwire_sim::{Reader, millis, seconds};
+use fanwire_sim::{Consumer, millis, seconds};
 
-use crate::stage::{Stage, carries, carries_message, using};
+use crate::fixture::{Fixture, carries, carries_message, using};
 
 const UDP: [Transport; 2] = [Transport::Multicast, Transport::Unicast];
 
@@ -18,45 +18,45 @@ fn a_packet_that_cannot_be_repaired_is_reported_after_max_stall_and_the_stream_g
         Config { repair: Repair::Peers, ..Config::default() },
     ];
     for config in ways {
-        let mut stage = Stage::new(config, &[Reader::PROMPT; 3]);
-        let unlucky = stage.nodes[0];
-        stage.sim.excuse(stage.publisher, unlucky);
-        stage.sim.intercept(move |hop| hop.to != unlucky || !carries_message(hop, 2));
-        stage.publish_steadily(100, millis(170));
-        let stream = stage.stream(0);
+        let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
+        let unlucky = fixture.nodes[0];
+        fixture.sim.excuse(fixture.publisher, unlucky);
+        fixture.sim.intercept(move |hop| hop.to != unlucky || !carries_message(hop, 2));
+        fixture.publish_steadily(100, millis(170));
+        let stream = fixture.stream(0);
         assert_eq!((stream.delivered, &stream.losses[..]), (99, &[2..=2][..]));
         assert!((seconds(10)..seconds(12)).contains(&stream.longest_delay), "{stream:?}");
-        assert_eq!([1, 2].map(|other| stage.stream(other).delivered), [100; 2]);
-        assert_eq!(stage.sent().subscribers_left_behind, 1);
-        stage.sim.finish();
+        assert_eq!([1, 2].map(|other| fixture.stream(other).delivered), [100; 2]);
+        assert_eq!(fixture.sent().subscribers_left_behind, 1);
+        fixture.sim.finish();
     }
 }
 
 #[test]
 fn a_fragment_that_is_gone_for_good_costs_one_message_and_the_next_arrives_whole() {
     const LEN: usize = 6000;
-    let hasty = Reader { max_delay: Some(millis(2)), ..Reader::PROMPT };
-    let eager = Reader { arrival: true, ..Reader::PROMPT };
+    let hasty = Consumer { max_delay: Some(millis(2)), ..Consumer::PROMPT };
+    let eager = Consumer { arrival: true, ..Consumer::PROMPT };
     for transport in UDP {
-        for reader in [Reader::PROMPT, hasty, eager] {
+        for reader in [Consumer::PROMPT, hasty, eager] {
             for byte in [0, LEN / 2, LEN - 1] {
-                let mut stage = Stage::new(using(transport), &[reader]);
-                stage.sim.excuse(stage.publisher, stage.nodes[0]);
+                let mut fixture = Fixture::new(using(transport), &[reader]);
+                fixture.sim.excuse(fixture.publisher, fixture.nodes[0]);
                 let is_doomed = move |frame: Frame<'_>| {
                     matches!(frame, Frame::Fragment(part) if part.seq == 2
                         && (part.offset..part.offset + part.bytes.len()).contains(&byte))
                 };
-                stage.sim.intercept(move |hop| !carries(hop, is_doomed));
+                fixture.sim.intercept(move |hop| !carries(hop, is_doomed));
                 // Apart, so that no packet holds parts of two.
                 for _ in 0..4 {
-                    stage.publish(1, LEN);
-                    stage.sim.run_for(millis(1));
+                    fixture.publish(1, LEN);
+                    fixture.sim.run_for(millis(1));
                 }
-                stage.sim.run_for(seconds(12));
-                let stream = stage.stream(0);
+                fixture.sim.run_for(seconds(12));
+                let stream = fixture.stream(0);
                 let told = (stream.delivered, &stream.losses[..]);
                 assert_eq!(told, (3, &[2..=2][..]), "{transport}, byte {byte}, {reader:?}");
-                stage.sim.finish();
+                fixture.sim.finish();
             }
         }
     }

@@ -2,9 +2,9 @@
 
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Config, Members, Node, NodeId, TopicView};
-use fanwire_sim::{NodeKey, Sim, Weather, millis, seconds};
+use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
-use crate::stage::{Stage, using};
+use crate::fixture::{Fixture, using};
 
 fn watch(sim: &mut Sim, node: NodeKey, topic: &str) {
     let now = sim.now();
@@ -27,49 +27,49 @@ fn members(sim: &Sim, publishers: &[NodeKey], subscribers: &[NodeKey]) -> Member
 
 #[test]
 fn the_first_view_is_whole_and_a_change_does_not_wait_for_the_next_regular_beacon() {
-    let mut stage = Stage::with_subscribers(3);
-    let sim = &mut stage.sim;
+    let mut fixture = Fixture::with_subscribers(3);
+    let sim = &mut fixture.sim;
     sim.run_for(seconds(5));
     let watcher = sim.start(Config::default());
-    let keys = [0, 1].map(|index| sim.subscribe(stage.nodes[index], &["news.*"]));
-    sim.topic(stage.publisher, "news.a");
+    let keys = [0, 1].map(|index| sim.subscribe(fixture.nodes[index], &["news.*"]));
+    sim.topic(fixture.publisher, "news.a");
     watch(sim, watcher, "news.a");
     sim.run_for(millis(100));
     let [first] = &views(sim, watcher)[..] else { panic!("not one view") };
-    assert_eq!(first.members, members(sim, &[stage.publisher], &stage.nodes[..2]));
+    assert_eq!(first.members, members(sim, &[fixture.publisher], &fixture.nodes[..2]));
 
     sim.unsubscribe(keys[0]);
     sim.run_for(millis(30));
     let [second] = &views(sim, watcher)[..] else { panic!("not one view") };
-    assert_eq!(second.members, members(sim, &[stage.publisher], &stage.nodes[1..2]));
+    assert_eq!(second.members, members(sim, &[fixture.publisher], &fixture.nodes[1..2]));
     assert_eq!((first.number, second.number), (1, 2));
 }
 
 #[test]
 fn watching_adds_nothing_to_idle_traffic() {
     let idle_packets = |watches: bool| {
-        let mut stage = Stage::with_subscribers(4);
-        for node in stage.nodes.iter().filter(|_| watches) {
-            (0..200).for_each(|topic| watch(&mut stage.sim, *node, &format!("t.{topic}")));
+        let mut fixture = Fixture::with_subscribers(4);
+        for node in fixture.nodes.iter().filter(|_| watches) {
+            (0..200).for_each(|topic| watch(&mut fixture.sim, *node, &format!("t.{topic}")));
         }
-        stage.sim.run_for(seconds(10));
-        let before = stage.sim.totals().get("discovery_packets_sent");
-        stage.sim.run_for(seconds(20));
-        stage.sim.totals().get("discovery_packets_sent") - before
+        fixture.sim.run_for(seconds(10));
+        let before = fixture.sim.totals().get("discovery_packets_sent");
+        fixture.sim.run_for(seconds(20));
+        fixture.sim.totals().get("discovery_packets_sent") - before
     };
     assert_eq!(idle_packets(true), idle_packets(false));
 }
 
 #[test]
 fn a_node_that_watches_nothing_asks_nothing() {
-    let mut stage = Stage::with_subscribers(2);
-    watch(&mut stage.sim, stage.nodes[0], "t");
-    stage.sim.run_for(seconds(1));
-    stage.sim.call(stage.nodes[0], |node| node.unwatch("t"));
-    stage.sim.record();
-    stage.sim.topic(stage.publisher, "another");
-    stage.sim.run_for(seconds(3));
-    let mut packets = stage.sim.recorded().iter().filter_map(|datagram| datagram.packet());
+    let mut fixture = Fixture::with_subscribers(2);
+    watch(&mut fixture.sim, fixture.nodes[0], "t");
+    fixture.sim.run_for(seconds(1));
+    fixture.sim.call(fixture.nodes[0], |node| node.unwatch("t"));
+    fixture.sim.record();
+    fixture.sim.topic(fixture.publisher, "another");
+    fixture.sim.run_for(seconds(3));
+    let mut packets = fixture.sim.recorded().iter().filter_map(|datagram| datagram.packet());
     assert!(!packets.any(|packet| matches!(packet, Packet::Inquiry(_))));
 }
 
@@ -77,7 +77,7 @@ fn a_node_that_watches_nothing_asks_nothing() {
 fn views_come_to_agree_after_loss_a_crash_and_a_partition() {
     for seed in 0..20 {
         let mut sim = Sim::new(seed);
-        sim.set_weather(Weather::losing(0.2));
+        sim.set_conditions(NetworkConditions::losing(0.2));
         let nodes = [(); 5].map(|()| sim.start(Config::default()));
         let topics: Vec<_> = (0..150).map(|topic| format!("t.{}.{topic}", topic % 3)).collect();
         for watcher in &nodes[..2] {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use fanwire_proto::Time;
 
 #[derive(Debug)]
-pub(crate) struct Agenda<T> {
+pub(crate) struct EventQueue<T> {
     events: BTreeMap<(Time, u64), T>,
     entered: u64,
 }
 
-impl<T> Agenda<T> {
+impl<T> EventQueue<T> {
     pub fn new() -> Self {
         Self { events: BTreeMap::new(), entered: 0 }
     }

@@ -25,12 +25,12 @@ pub(crate) type Shared = Arc<Tallies>;
 /// An update's number has its author above this bit, and below it counts from 1.
 const AUTHOR: u32 = 32;
 
-struct Diary {
+struct AppendLog {
     updates: BTreeSet<u64>,
     tallies: Shared,
 }
 
-impl Object for Diary {
+impl Object for AppendLog {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(self.updates.iter().flat_map(|number| number.to_le_bytes()).collect())
     }
@@ -51,7 +51,7 @@ impl Object for Diary {
 }
 
 #[derive(Debug)]
-pub(crate) struct Diarist {
+pub(crate) struct AppendLogMember {
     pub id: ObjectId,
     /// The number of its last update.
     last: u64,
@@ -60,12 +60,12 @@ pub(crate) struct Diarist {
     pub waiting: VecDeque<usize>,
 }
 
-impl Diarist {
+impl AppendLogMember {
     pub fn join(act: &mut Act<'_>) -> Self {
-        let tallies = act.book.diary.clone();
+        let tallies = act.service_oracle.append_log.clone();
         let last = tallies.authors.fetch_add(1, Relaxed) << AUTHOR;
         let content =
-            &mut Some(Content::Custom(Box::new(Diary { updates: BTreeSet::new(), tallies })));
+            &mut Some(Content::Custom(Box::new(AppendLog { updates: BTreeSet::new(), tallies })));
         let id = act.services.bind((act.now, act.wall), act.node, "d", LASTING, content);
         Self {
             id: id.expect("an object was refused"),
@@ -77,12 +77,12 @@ impl Diarist {
 
     pub fn updates<'a>(&self, services: &'a Services) -> &'a BTreeSet<u64> {
         let object = services.replica(self.id).expect("an object failed").object();
-        let diary = object.and_then(|object| (object as &dyn Any).downcast_ref::<Diary>());
-        &diary.expect("an object changed its type").updates
+        let append_log = object.and_then(|object| (object as &dyn Any).downcast_ref::<AppendLog>());
+        &append_log.expect("an object changed its type").updates
     }
 
     pub fn play(&mut self, act: &mut Act<'_>) {
-        let tallies = &act.book.diary;
+        let tallies = &act.service_oracle.append_log;
         let discarded = act.services.replica(self.id).expect("an object failed").discarded();
         let undone = discarded - std::mem::replace(&mut self.discarded, discarded);
         act.totals.add("objects: updates discarded", undone);
@@ -101,7 +101,7 @@ impl Diarist {
                 Err(Denial::Busy) => return,
                 written => written.expect("an update was refused"),
             }
-            *act.book.updates[1].entry(act.node.id()).or_default() += 1;
+            *act.service_oracle.updates[1].entry(act.node.id()).or_default() += 1;
             act.totals.count("objects: updates");
             self.last += 1;
             self.waiting.pop_front();

@@ -3,9 +3,9 @@
 use fanwire_proto::Time;
 use fanwire_proto::wire::Packet;
 
-use super::ledger::Ledger;
+use super::oracle::Oracle;
+use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::network::Hop;
-use crate::sim::{NodeKey, SubscriptionKey};
 
 #[derive(Debug)]
 struct Shortfall {
@@ -17,11 +17,11 @@ struct Shortfall {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Accounts {
+pub(crate) struct LossAccounting {
     shortfalls: Vec<Shortfall>,
 }
 
-impl Accounts {
+impl LossAccounting {
     pub fn lost(&mut self, now: Time, publisher: NodeKey, subscription: SubscriptionKey) {
         let is_same = |s: &Shortfall| (s.publisher, s.subscription) == (publisher, subscription);
         if !self.shortfalls.iter().any(is_same) {
@@ -29,10 +29,10 @@ impl Accounts {
         }
     }
 
-    pub fn arrived(&mut self, hop: &Hop, ledger: &Ledger) {
+    pub fn arrived(&mut self, hop: &Hop, oracle: &Oracle) {
         for shortfall in self.shortfalls.iter_mut().filter(|s| !s.heard && s.publisher == hop.to) {
             shortfall.heard = hop.datagram.from
-                == ledger.subscriptions[shortfall.subscription.0].node
+                == oracle.subscriptions[shortfall.subscription.0].node
                 && hop.datagram.sent_at >= shortfall.since
                 && matches!(hop.datagram.packet(), Some(Packet::Status(_)));
         }
@@ -40,15 +40,15 @@ impl Accounts {
 
     /// A subscriber can time a publisher out, take its loss and leave, all in one partition. Of
     /// that the publisher cannot know.
-    pub fn withdrawn(&mut self, is_gone: impl Fn(SubscriptionKey) -> bool, ledger: &Ledger) {
-        let has_stopped = |node: NodeKey| ledger.nodes[node.0].unconfirmed.is_some();
+    pub fn withdrawn(&mut self, is_gone: impl Fn(SubscriptionKey) -> bool, oracle: &Oracle) {
+        let has_stopped = |node: NodeKey| oracle.nodes[node.0].unconfirmed.is_some();
         self.shortfalls.retain(|s| s.heard || has_stopped(s.publisher) || !is_gone(s.subscription));
     }
 
-    pub fn check(&self, ledger: &Ledger) {
+    pub fn check(&self, oracle: &Oracle) {
         for Shortfall { publisher, subscription, .. } in &self.shortfalls {
-            let record = &ledger.nodes[publisher.0];
-            let id = ledger.nodes[ledger.subscriptions[subscription.0].node.0].id;
+            let record = &oracle.nodes[publisher.0];
+            let id = oracle.nodes[oracle.subscriptions[subscription.0].node.0].id;
             let Some(unconfirmed) = &record.unconfirmed else { continue };
             assert!(
                 unconfirmed.contains(&id) || record.gave_up_on.contains(&id),

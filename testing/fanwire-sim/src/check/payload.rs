@@ -2,8 +2,8 @@
 
 use fanwire_proto::NodeId;
 
-use crate::dice::mix;
-use crate::sim::TopicKey;
+use crate::base::keys::TopicKey;
+use crate::base::rng::mix;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Payload(u64);

@@ -1,7 +1,13 @@
 //! Hosts, addresses and the paths between them.
 
 mod addresses;
-mod second;
+pub(crate) mod conditions;
+pub(crate) mod links;
+pub(crate) mod mtu;
+pub(crate) mod node_spec;
+pub(crate) mod rings;
+mod second_lan;
+pub(crate) mod sockets;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -12,14 +18,14 @@ use fanwire_proto::wire::Packet;
 use fanwire_proto::{Route, Time};
 
 use self::addresses::Addresses;
-pub use self::second::Net;
-use self::second::Second;
-use crate::dice::Dice;
-use crate::machine::{Machine, Multicast};
+use self::conditions::{Fate, HEADERS, NetworkConditions, SwitchPort};
+use self::node_spec::{Multicast, NodeSpec};
+pub use self::second_lan::Lan;
+use self::second_lan::Second;
+use crate::base::keys::NodeKey;
+use crate::base::rng::Rng;
+use crate::base::totals::Totals;
 use crate::seconds;
-use crate::sim::NodeKey;
-use crate::totals::Totals;
-use crate::weather::{Fate, HEADERS, Link, Weather};
 
 pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
     Duration::from_nanos((bytes as u128 * 8_000_000_000 / u128::from(bits_per_second)) as u64)
@@ -27,7 +33,7 @@ pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
 
 /// Why a packet was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum SendReason {
     Usual,
     Repair,
     /// It is a repair of another node's lane.
@@ -49,7 +55,7 @@ pub struct Datagram {
     pub opened: Option<Rc<[u8]>>,
     /// If it is the last segment of a datagram: that datagram, which `opened` then shows too.
     pub whole: Option<Rc<[u8]>>,
-    pub occasion: Occasion,
+    pub reason: SendReason,
 }
 
 impl Datagram {
@@ -73,7 +79,7 @@ pub struct Hop {
 /// One node, as the network sees it.
 #[derive(Debug)]
 struct Station {
-    machine: Machine,
+    spec: NodeSpec,
     is_up: bool,
     /// Until then it accepts no connection.
     refuses_until: Time,
@@ -91,26 +97,26 @@ fn raise(barriers: &mut Barriers, way: (NodeKey, NodeKey), until: Time) {
 
 #[derive(Debug)]
 pub(crate) struct Network {
-    pub weather: Weather,
+    pub conditions: NetworkConditions,
     /// Every packet that is under way arrives by then.
     pub last_arrival: Time,
     stations: Vec<Station>,
     addresses: Addresses,
     /// To each node, on each network.
-    links: Vec<[Link; 2]>,
+    links: Vec<[SwitchPort; 2]>,
     pub second: Second,
     partitions: Barriers,
     multicast_outages: Barriers,
-    dice: Dice,
+    rng: Rng,
 }
 
 impl Network {
-    pub fn new(dice: Dice) -> Self {
-        let (weather, last_arrival, stations, links, partitions, multicast_outages, second) =
+    pub fn new(rng: Rng) -> Self {
+        let (conditions, last_arrival, stations, links, partitions, multicast_outages, second) =
             Default::default();
         let addresses = Addresses::default();
         Self {
-            weather,
+            conditions,
             last_arrival,
             stations,
             addresses,
@@ -118,21 +124,21 @@ impl Network {
             second,
             partitions,
             multicast_outages,
-            dice,
+            rng,
         }
     }
 
-    pub fn attach(&mut self, machine: Machine) {
-        self.addresses.add(self.stations.len(), &machine);
+    pub fn attach(&mut self, spec: NodeSpec) {
+        self.addresses.add(self.stations.len(), &spec);
         let (refuses_until, sends_until) = Default::default();
-        self.stations.push(Station { machine, is_up: true, refuses_until, sends_until });
+        self.stations.push(Station { spec, is_up: true, refuses_until, sends_until });
         self.links.push(Default::default());
     }
 
     /// The station takes the addresses and the port that the machine now has.
-    pub fn readdress(&mut self, node: NodeKey, machine: &Machine) {
-        let station = &mut self.stations[node.0].machine;
-        (station.leases, station.rewritten_port) = (machine.leases, machine.rewritten_port);
+    pub fn readdress(&mut self, node: NodeKey, spec: &NodeSpec) {
+        let station = &mut self.stations[node.0].spec;
+        (station.leases, station.rewritten_port) = (spec.leases, spec.rewritten_port);
         station.plug_in();
         self.addresses.list(node.0, station);
     }
@@ -141,8 +147,8 @@ impl Network {
         self.stations[node.0].is_up = false;
     }
 
-    pub fn machine(&self, node: NodeKey) -> &Machine {
-        &self.stations[node.0].machine
+    pub fn spec(&self, node: NodeKey) -> &NodeSpec {
+        &self.stations[node.0].spec
     }
 
     pub fn is_up(&self, node: NodeKey) -> bool {
@@ -167,22 +173,22 @@ impl Network {
 
     /// Whether multicast passes between all hosts, or else between none.
     pub fn has_uniform_multicast(&self) -> bool {
-        let is_all = |way| self.stations.iter().all(|station| station.machine.multicast == way);
+        let is_all = |way| self.stations.iter().all(|station| station.spec.multicast == way);
         is_all(Multicast::BothWays) || is_all(Multicast::NoWay)
     }
 
     pub fn enable_multicast(&mut self) {
-        self.stations.iter_mut().for_each(|s| s.machine.multicast = Multicast::BothWays);
+        self.stations.iter_mut().for_each(|s| s.spec.multicast = Multicast::BothWays);
     }
 
-    pub fn set_link(&mut self, to: NodeKey, weather: Weather) {
-        self.links[to.0][0].weather = Some(weather);
+    pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
+        self.links[to.0][0].conditions = Some(conditions);
     }
 
     pub fn heal(&mut self) {
-        self.links.iter_mut().for_each(|[link, _]| link.weather = None);
+        self.links.iter_mut().for_each(|[link, _]| link.conditions = None);
         self.second.heal();
-        self.weather = self.weather.cleared();
+        self.conditions = self.conditions.cleared();
         self.partitions.clear();
         self.multicast_outages.clear();
         self.stations.iter_mut().for_each(|station| station.refuses_until = Time::ZERO);
@@ -190,21 +196,21 @@ impl Network {
 
     /// A copy for each node that the route reaches, whether or not it is listening.
     pub fn hops(&self, datagram: &Datagram) -> impl Iterator<Item = Hop> {
-        let from = self.machine(datagram.from);
+        let from = self.spec(datagram.from);
         self.addresses.candidates(datagram.route).iter().flat_map(move |&to| {
             let station = &self.stations[to];
-            from.sources_of(datagram, &station.machine).into_iter().flatten().map(move |ip| Hop {
+            from.sources_of(datagram, &station.spec).into_iter().flatten().map(move |ip| Hop {
                 datagram: datagram.clone(),
                 to: NodeKey(to),
-                source: SocketAddr::new(ip, from.source_port(&station.machine)),
+                source: SocketAddr::new(ip, from.source_port(&station.spec)),
             })
         })
     }
 
     /// When the datagram has left its sender, unless that takes no time.
     pub fn depart(&mut self, now: Time, datagram: &Datagram) -> Option<Time> {
-        let Station { machine, sends_until, .. } = &mut self.stations[datagram.from.0];
-        let rate = machine.uplink?;
+        let Station { spec, sends_until, .. } = &mut self.stations[datagram.from.0];
+        let rate = spec.uplink?;
         *sends_until = now.max(*sends_until) + time_to_send(datagram.bytes.len() + HEADERS, rate);
         self.last_arrival = self.last_arrival.max(*sends_until);
         Some(*sends_until)
@@ -217,9 +223,9 @@ impl Network {
         caller: NodeKey,
         address: SocketAddr,
     ) -> Option<(NodeKey, IpAddr)> {
-        let from = self.machine(caller);
+        let from = self.spec(caller);
         (0..self.stations.len()).map(NodeKey).find_map(|node| {
-            let to = self.machine(node);
+            let to = self.spec(node);
             let is_open = to.config.advertise.is_none_or(|advertised| advertised == address)
                 || from.shares_host_with(to);
             let source = from.sources(Route::Unicast(address), to).into_iter().flatten().next()?;
@@ -234,12 +240,12 @@ impl Network {
         is_open((from, to)) && is_open((to, from))
     }
 
-    fn weather_to(&self, node: NodeKey) -> Weather {
-        self.links[node.0][0].weather.unwrap_or(self.weather)
+    fn conditions_to(&self, node: NodeKey) -> NetworkConditions {
+        self.links[node.0][0].conditions.unwrap_or(self.conditions)
     }
 
     pub fn delay_to(&self, node: NodeKey) -> Duration {
-        self.weather_to(node).delay
+        self.conditions_to(node).delay
     }
 
     /// When some bytes of a TCP stream arrive, or else when it times out. Loss costs them round
@@ -253,20 +259,20 @@ impl Network {
     ) -> Result<Time, Time> {
         let barriers = [(from, to), (to, from)].map(|way| self.partitions.get(&way).copied());
         let open = barriers.into_iter().flatten().fold(now, Time::max);
-        let timeout = now + self.machine(from).config.node_timeout.max(seconds(1));
+        let timeout = now + self.spec(from).config.node_timeout.max(seconds(1));
         if open > timeout {
             return Err(timeout);
         }
-        let weather = self.weather_to(to);
-        let rate = weather.bottleneck.map(|port| port.bits_per_second);
+        let conditions = self.conditions_to(to);
+        let rate = conditions.bottleneck.map(|port| port.bits_per_second);
         *busy_until =
             open.max(*busy_until) + rate.map(|r| time_to_send(len, r)).unwrap_or_default();
-        let losses = (0..4).take_while(|_| self.dice.chance(weather.loss)).count() as u32;
-        Ok(*busy_until + weather.delay * (1 + 2 * losses) + self.dice.up_to(weather.jitter))
+        let losses = (0..4).take_while(|_| self.rng.chance(conditions.loss)).count() as u32;
+        Ok(*busy_until + conditions.delay * (1 + 2 * losses) + self.rng.up_to(conditions.jitter))
     }
 
-    pub fn loses_at_sender(&mut self, net: Net) -> bool {
-        self.dice.chance(self.weather_on(net).shared_loss)
+    pub fn loses_at_sender(&mut self, net: Lan) -> bool {
+        self.rng.chance(self.conditions_on(net).shared_loss)
     }
 
     /// When the hop arrives, and whether others may overtake it.
@@ -285,9 +291,9 @@ impl Network {
             totals.count("network: lost on a cut path");
             return None;
         }
-        let weather = self.weather_on(hop.net());
+        let conditions = self.conditions_on(hop.net());
         let (link, len) = (&mut self.links[hop.to.0][hop.net() as usize], hop.datagram.bytes.len());
-        let (name, arrival) = match link.carry(now, len, &weather, &mut self.dice) {
+        let (name, arrival) = match link.carry(now, len, &conditions, &mut self.rng) {
             Fate::InOrder(at) => ("network: carried in order", Some((at, false))),
             Fate::HeldBack(at) => ("network: held back", Some((at, true))),
             Fate::Lost => ("network: lost for one receiver", None),
@@ -300,6 +306,6 @@ impl Network {
 
     /// How long after a packet its duplicate comes, if it has one.
     pub fn echo(&mut self) -> Option<Duration> {
-        self.dice.chance(self.weather.duplication).then(|| self.dice.up_to(self.weather.echo))
+        self.rng.chance(self.conditions.duplication).then(|| self.rng.up_to(self.conditions.echo))
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use fanwire_proto::Time;
 
-use crate::dice::Dice;
+use super::time_to_send;
+use crate::base::rng::Rng;
 use crate::micros;
-use crate::network::time_to_send;
 
 /// The Ethernet, IP and UDP headers, which a link carries with each datagram.
 pub(crate) const HEADERS: usize = 42;
@@ -22,7 +22,7 @@ pub struct Bottleneck {
 
 /// Shares are probabilities for each packet, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Weather {
+pub struct NetworkConditions {
     /// One way.
     pub delay: Duration,
     /// The most that is added to the delay. It keeps packets in order.
@@ -34,9 +34,9 @@ pub struct Weather {
     /// Starts a burst, in which a receiver loses everything for up to `burst_length`.
     pub bursts: f64,
     pub burst_length: Duration,
-    /// Holds a packet back for up to `holdback`, so that others overtake it.
+    /// Holds a packet back for up to `reorder_delay`, so that others overtake it.
     pub reordering: f64,
-    pub holdback: Duration,
+    pub reorder_delay: Duration,
     /// Sends a second copy, which follows after up to `echo`.
     pub duplication: f64,
     pub echo: Duration,
@@ -48,7 +48,7 @@ pub struct Weather {
     pub bottleneck: Option<Bottleneck>,
 }
 
-impl Default for Weather {
+impl Default for NetworkConditions {
     /// A perfect local network.
     fn default() -> Self {
         Self {
@@ -59,7 +59,7 @@ impl Default for Weather {
             bursts: 0.0,
             burst_length: micros(2000),
             reordering: 0.0,
-            holdback: micros(500),
+            reorder_delay: micros(500),
             duplication: 0.0,
             echo: micros(500),
             full_socket: 0.0,
@@ -70,7 +70,7 @@ impl Default for Weather {
     }
 }
 
-impl Weather {
+impl NetworkConditions {
     pub fn losing(loss: f64) -> Self {
         Self { loss, ..Self::default() }
     }
@@ -98,34 +98,41 @@ pub(crate) enum Fate {
 
 /// The last stretch of the way to one node.
 #[derive(Debug, Default)]
-pub(crate) struct Link {
+pub(crate) struct SwitchPort {
     /// Takes the place of the network's weather on this link.
-    pub weather: Option<Weather>,
+    pub conditions: Option<NetworkConditions>,
     /// When each packet in the bottleneck's queue will have left it.
     departures: VecDeque<Time>,
     burst_until: Time,
     last_arrival: Time,
 }
 
-impl Link {
-    pub fn carry(&mut self, now: Time, len: usize, weather: &Weather, dice: &mut Dice) -> Fate {
-        let weather = &self.weather.unwrap_or(*weather);
-        if dice.chance(weather.bursts) && now >= self.burst_until {
-            self.burst_until = now + dice.up_to(weather.burst_length);
+impl SwitchPort {
+    pub fn carry(
+        &mut self,
+        now: Time,
+        len: usize,
+        conditions: &NetworkConditions,
+        rng: &mut Rng,
+    ) -> Fate {
+        let conditions = &self.conditions.unwrap_or(*conditions);
+        if rng.chance(conditions.bursts) && now >= self.burst_until {
+            self.burst_until = now + rng.up_to(conditions.burst_length);
         }
         if now < self.burst_until {
             return Fate::LostInBurst;
         }
-        if dice.chance(weather.loss) {
+        if rng.chance(conditions.loss) {
             return Fate::Lost;
         }
-        let Some(left) = weather.bottleneck.map_or(Some(now), |port| self.enqueue(now, len, port))
+        let Some(left) =
+            conditions.bottleneck.map_or(Some(now), |port| self.enqueue(now, len, port))
         else {
             return Fate::LostAtFullQueue;
         };
-        let arrival = self.last_arrival.max(left + weather.delay + dice.up_to(weather.jitter));
-        if dice.chance(weather.reordering) {
-            return Fate::HeldBack(arrival + dice.up_to(weather.holdback));
+        let arrival = self.last_arrival.max(left + conditions.delay + rng.up_to(conditions.jitter));
+        if rng.chance(conditions.reordering) {
+            return Fate::HeldBack(arrival + rng.up_to(conditions.reorder_delay));
         }
         self.last_arrival = arrival;
         Fate::InOrder(arrival)

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
-pub struct Dice(u64);
+pub struct Rng(u64);
 
 /// Spreads neighbouring numbers far apart (MurmurHash3's finaliser).
 pub(crate) fn mix(mut bits: u64) -> u64 {
@@ -14,7 +14,7 @@ pub(crate) fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 33
 }
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64) -> Self {
         Self(mix(!seed).max(1))
     }

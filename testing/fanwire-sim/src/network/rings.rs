@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fanwire_proto::{RingNeeds, RingReader, RingSize, RingWriter};
 
-use crate::sim::NodeKey;
+use crate::base::keys::NodeKey;
 
 const CHUNK: usize = 64 << 10;
 const WORD: usize = 8;
@@ -55,12 +55,12 @@ pub(crate) struct Rings(Arc<Mutex<Register>>);
 
 impl Rings {
     /// With less `memory` than it asks for, a ring holds less.
-    pub fn open(&self, node: NodeKey, size: RingSize, memory: usize, first: u64) -> Writer {
+    pub fn open(&self, node: NodeKey, size: RingSize, memory: usize, first: u64) -> SimRingWriter {
         let slots = (size.capacity.min(memory) / CHUNK).max(2);
         let (records, sleepers) = Default::default();
         let ring = Ring { slots, chunks: [first].into(), records, sleepers };
         self.hold(node, |holdings| holdings.writers += 1);
-        Writer {
+        SimRingWriter {
             node,
             rings: self.clone(),
             ring: Arc::new(Mutex::new(ring)),
@@ -117,7 +117,7 @@ impl Ring {
 }
 
 #[derive(Debug)]
-pub(crate) struct Writer {
+pub(crate) struct SimRingWriter {
     node: NodeKey,
     rings: Rings,
     ring: Arc<Mutex<Ring>>,
@@ -127,18 +127,18 @@ pub(crate) struct Writer {
     filled: usize,
 }
 
-impl Writer {
+impl SimRingWriter {
     pub fn admit(&self, node: NodeKey, first: u64) -> Box<dyn RingReader> {
         let (rings, ring) = (self.rings.clone(), self.ring.clone());
         rings.hold(node, |holdings| holdings.readers += 1);
         let register = &mut lock(&self.rings.0);
         register.admitted += 1;
         let key = (node, self.node, register.admitted);
-        Box::new(Reader { node, key, rings, ring, next: first, in_hand: None })
+        Box::new(SimRingReader { node, key, rings, ring, next: first, in_hand: None })
     }
 }
 
-impl RingWriter for Writer {
+impl RingWriter for SimRingWriter {
     fn make_room(&mut self, len: usize, needs: RingNeeds) -> bool {
         if self.written().len() >= len {
             return true;
@@ -180,14 +180,14 @@ impl RingWriter for Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for SimRingWriter {
     fn drop(&mut self) {
         self.rings.hold(self.node, |holdings| holdings.writers -= 1);
     }
 }
 
 #[derive(Debug)]
-struct Reader {
+struct SimRingReader {
     node: NodeKey,
     key: (NodeKey, NodeKey, u64),
     rings: Rings,
@@ -196,13 +196,13 @@ struct Reader {
     in_hand: Option<Arc<[u8]>>,
 }
 
-impl Reader {
+impl SimRingReader {
     fn adopt(&self, posture: Posture) {
         lock(&self.rings.0).postures.insert(self.key, posture);
     }
 }
 
-impl RingReader for Reader {
+impl RingReader for SimRingReader {
     fn peek(&mut self) -> Option<(u64, &[u8])> {
         if self.in_hand.is_none() {
             let ring = lock(&self.ring);
@@ -236,7 +236,7 @@ impl RingReader for Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for SimRingReader {
     fn drop(&mut self) {
         self.rings.hold(self.node, |holdings| holdings.readers -= 1);
         lock(&self.rings.0).postures.remove(&self.key);

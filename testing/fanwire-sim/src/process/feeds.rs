@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use fanwire_proto::{Node, Readiness, Refusal, Time, WhenFull};
 
-use crate::check::Checker;
+use crate::base::keys::TopicKey;
+use crate::base::totals::Totals;
+use crate::check::Checkers;
 use crate::micros;
-use crate::sim::TopicKey;
-use crate::totals::Totals;
 
 /// The most messages in one turn.
 const CALLS: usize = 2048;
@@ -57,14 +57,14 @@ impl Feeds {
         &mut self,
         now: Time,
         node: &mut Node,
-        checker: &mut Checker,
+        checkers: &mut Checkers,
         totals: &mut Totals,
     ) -> bool {
         let (mut place, mut calls, mut bytes) = (0, 0, Vec::new());
         while calls < CALLS
             && let Some(feed) = self.ready.get_mut(place)
         {
-            let (id, payload) = checker.ledger.next_message(feed.topic);
+            let (id, payload) = checkers.oracle.next_message(feed.topic);
             let readiness = node.readiness(now, id);
             feed.put_off = readiness == Readiness::Later;
             totals.add("feeds: put off", feed.put_off.into());
@@ -79,7 +79,7 @@ impl Feeds {
                 None | Some(Err(Refusal::Busy)) => place += 1,
                 Some(Err(refusal)) => panic!("{feed:?} was refused: {refusal:?}"),
                 Some(Ok(_)) => {
-                    checker.ledger.published(now, feed.topic, feed.len);
+                    checkers.oracle.published(now, feed.topic, feed.len);
                     totals.count("feeds: messages");
                     (feed.left, calls) = (feed.left - 1, calls + 1);
                     let again = self.ready.remove(place).filter(|feed| feed.left > 0);
@@ -93,13 +93,13 @@ impl Feeds {
 
     /// The node is about to sleep until `due`, unless a packet comes. No feed that it has put off
     /// may become ready in that time.
-    pub fn check_sleep(&self, now: Time, due: Time, node: &mut Node, checker: &Checker) {
+    pub fn check_sleep(&self, now: Time, due: Time, node: &mut Node, checkers: &Checkers) {
         if due - now <= LIMIT_STEP {
             return;
         }
         let latest = now + (due - now - LIMIT_STEP - micros(1).min(due - now - LIMIT_STEP));
         for feed in self.ready.iter().filter(|feed| feed.put_off) {
-            let topic = &checker.ledger.topics[feed.topic.0];
+            let topic = &checkers.oracle.topics[feed.topic.0];
             assert!(
                 node.readiness(latest, topic.id) != Readiness::Now,
                 "{:?} sleeps for {:?} while its feed of {} could send",

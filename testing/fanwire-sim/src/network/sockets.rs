@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 
 use fanwire_proto::{Config, Network as Side, Route, Time};
 
-use crate::dice::Dice;
-use crate::mtu::SentSegments;
-use crate::network::{Datagram, Hop};
+use super::mtu::SentSegments;
+use super::{Datagram, Hop};
+use crate::base::rng::Rng;
 
 /// The packets that one turn reads from one socket.
 const QUANTUM: usize = 64;
@@ -109,8 +109,8 @@ impl Sockets {
     }
 
     /// Reads a quantum from each socket. Nothing orders one socket against another.
-    pub fn read(&mut self, dice: &mut Dice) -> Vec<Hop> {
-        let (first, mut hops) = (dice.below(self.buffers.len()), Vec::new());
+    pub fn read(&mut self, rng: &mut Rng) -> Vec<Hop> {
+        let (first, mut hops) = (rng.below(self.buffers.len()), Vec::new());
         for offset in 0..self.buffers.len() {
             let next = (first + offset) % self.buffers.len();
             let buffer = &mut self.buffers[next];

@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use fanwire_proto::wire::{Envelope, Greeting, Series};
 use fanwire_proto::{Counters, Route, Via};
 
-use super::{NodeKey, Sim};
-use crate::dice::Dice;
+use super::Sim;
+use crate::base::keys::NodeKey;
+use crate::base::rng::Rng;
 use crate::network::{Datagram, Hop};
 
 /// The datagrams that it keeps, from all through the run.
@@ -16,20 +17,20 @@ const MEMORY: usize = 200;
 const HIDEOUT: ([u8; 4], u16) = ([192, 0, 2, 66], 666);
 
 #[derive(Debug)]
-pub(super) struct Intruder {
+pub(super) struct Attacker {
     share: f64,
-    dice: Dice,
+    rng: Rng,
     memory: Vec<Hop>,
 }
 
-fn alter(bytes: &[u8], dice: &mut Dice) -> Vec<u8> {
+fn alter(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
-    let (anywhere, in_envelope) = (dice.below(bytes.len()), dice.below(Envelope::LEN));
-    match dice.below(4) {
+    let (anywhere, in_envelope) = (rng.below(bytes.len()), rng.below(Envelope::LEN));
+    match rng.below(4) {
         0 => bytes.truncate(anywhere),
-        1 => bytes.insert(anywhere, dice.bits() as u8),
-        2 => bytes[in_envelope] ^= 1 << dice.below(8),
-        _ => bytes[anywhere] ^= 1 << dice.below(8),
+        1 => bytes.insert(anywhere, rng.bits() as u8),
+        2 => bytes[in_envelope] ^= 1 << rng.below(8),
+        _ => bytes[anywhere] ^= 1 << rng.below(8),
     }
     bytes
 }
@@ -43,8 +44,8 @@ fn changes(before: &Counters, after: &Counters) -> Vec<&'static str> {
 impl Sim {
     /// Until the faults stop, this share of the sealed datagrams that arrive is overtaken by an
     /// altered copy, by its plaintext or by a replay of an earlier one. Each must be rejected.
-    pub fn intrude(&mut self, share: f64) {
-        self.intruder = Some(Intruder { share, dice: self.dice.fork(), memory: Vec::new() });
+    pub fn start_attacker(&mut self, share: f64) {
+        self.attacker = Some(Attacker { share, rng: self.rng.fork(), memory: Vec::new() });
     }
 
     /// Hands a node a datagram, which may be from another simulation, as coming from `source`.
@@ -58,8 +59,7 @@ impl Sim {
         let (now, before) = (self.now, self.counters(to).clone());
         let is_unicast = matches!(datagram.route, Route::Unicast(_));
         let via = if is_unicast { Via::Unicast } else { Via::Multicast };
-        let side =
-            self.network.machine(to).side_of(&Hop { datagram: datagram.clone(), to, source });
+        let side = self.network.spec(to).side_of(&Hop { datagram: datagram.clone(), to, source });
         self.with_sink(to, |node, sink| {
             node.handle_copy(now, side, source, via, &datagram.bytes, sink)
         });
@@ -68,29 +68,29 @@ impl Sim {
     }
 
     /// The hop is in its socket, and has not been read.
-    pub(super) fn let_intruder_see(&mut self, hop: &Hop) {
-        let Some(mut intruder) = self.intruder.take() else { return };
-        let Intruder { share, dice, memory } = &mut intruder;
+    pub(super) fn show_attacker(&mut self, hop: &Hop) {
+        let Some(mut attacker) = self.attacker.take() else { return };
+        let Attacker { share, rng, memory } = &mut attacker;
         let is_awake = self.processes[hop.to.0].paused_until <= self.now;
         let is_keyed = self.config(hop.to).keys.is_some() && hop.datagram.opened.is_some();
         // An altered segment is rejected only with the rest of its datagram.
-        if is_awake && is_keyed && hop.datagram.whole.is_none() && dice.chance(*share) {
+        if is_awake && is_keyed && hop.datagram.whole.is_none() && rng.chance(*share) {
             if memory.len() == MEMORY {
-                memory.swap_remove(dice.below(MEMORY));
+                memory.swap_remove(rng.below(MEMORY));
             }
             memory.push(hop.clone());
-            match dice.below(5) {
-                0..2 => self.forge(hop, &alter(&hop.datagram.bytes, dice), "intruder: altered"),
+            match rng.below(5) {
+                0..2 => self.forge(hop, &alter(&hop.datagram.bytes, rng), "intruder: altered"),
                 2 => self.forge(hop, hop.datagram.plain(), "intruder: in the clear"),
                 _ => {
                     // What was sent to a node's predecessor at its address is of an earlier run.
                     let is_for_here = |old: &&Hop| self.place(old.to) == self.place(hop.to);
-                    let old = dice.pick_any(memory.iter().filter(is_for_here)).unwrap_or(hop);
+                    let old = rng.pick_any(memory.iter().filter(is_for_here)).unwrap_or(hop);
                     self.repeat(&Hop { to: hop.to, ..old.clone() });
                 }
             }
         }
-        self.intruder = Some(intruder);
+        self.attacker = Some(attacker);
     }
 
     fn forge(&mut self, hop: &Hop, bytes: &[u8], name: &'static str) {
@@ -110,7 +110,7 @@ impl Sim {
     /// The first copy may stand in for one that was never read. The second cannot.
     fn repeat(&mut self, hop: &Hop) {
         self.totals.count("intruder: replayed");
-        self.checker.accounts.arrived(hop, &self.checker.ledger);
+        self.checkers.loss_accounting.arrived(hop, &self.checkers.oracle);
         // On two networks, one may first be dropped as the twin of a copy that was of no use.
         for _ in 0..=u8::from(self.is_on_both_networks(hop.to)) {
             self.inject(hop.to, hop.source, &hop.datagram);

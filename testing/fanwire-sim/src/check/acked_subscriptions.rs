@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{CutId, SessionId, Version};
 
-use super::ledger::Ledger;
-use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
+use super::oracle::Oracle;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 #[derive(Debug, Default)]
-pub(super) struct Honours {
+pub(super) struct AckedSubscriptions {
     begun: BTreeMap<(NodeKey, SessionId, CutId), Version>,
     /// For a publisher and a subscriber.
     confirmed: BTreeMap<(NodeKey, NodeKey), Version>,
@@ -18,8 +18,8 @@ pub(super) struct Honours {
     heads: BTreeMap<(NodeKey, SubscriptionKey), BTreeMap<TopicKey, u64>>,
 }
 
-impl Honours {
-    pub fn watch(&mut self, from: NodeKey, packet: &Packet<'_>, ledger: &Ledger) {
+impl AckedSubscriptions {
+    pub fn watch(&mut self, from: NodeKey, packet: &Packet<'_>, oracle: &Oracle) {
         match packet {
             Packet::Data(data) => {
                 for frame in data.frames {
@@ -29,24 +29,24 @@ impl Honours {
                 }
             }
             Packet::Status(status) => {
-                if let Some(publisher) = ledger.key(status.publisher)
+                if let Some(publisher) = oracle.key(status.publisher)
                     && let Some(&version) = self.begun.get(&(publisher, status.session, status.cut))
                 {
-                    self.confirm(publisher, from, version, ledger);
+                    self.confirm(publisher, from, version, oracle);
                 }
             }
             _ => {}
         }
     }
 
-    fn confirm(&mut self, publisher: NodeKey, node: NodeKey, version: Version, ledger: &Ledger) {
+    fn confirm(&mut self, publisher: NodeKey, node: NodeKey, version: Version, oracle: &Oracle) {
         let known = self.confirmed.entry((publisher, node)).or_default();
         if version <= *known {
             return;
         }
-        for (index, subscription) in ledger.subscriptions.iter().enumerate() {
+        for (index, subscription) in oracle.subscriptions.iter().enumerate() {
             if subscription.node == node && *known < subscription.id && subscription.id <= version {
-                let next = |&topic: &TopicKey| (topic, ledger.topics[topic.0].head() + 1);
+                let next = |&topic: &TopicKey| (topic, oracle.topics[topic.0].head() + 1);
                 let heads = subscription.matching.iter().map(next).collect();
                 self.heads.insert((publisher, SubscriptionKey(index)), heads);
             }
@@ -59,9 +59,9 @@ impl Honours {
         &self,
         key: SubscriptionKey,
         topic: TopicKey,
-        ledger: &Ledger,
+        oracle: &Oracle,
     ) -> Option<u64> {
-        let heads = self.heads.get(&(ledger.topics[topic.0].node, key))?;
+        let heads = self.heads.get(&(oracle.topics[topic.0].node, key))?;
         Some(heads.get(&topic).copied().unwrap_or(1))
     }
 }

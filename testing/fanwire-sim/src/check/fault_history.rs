@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use fanwire_proto::Time;
 
+use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::seconds;
-use crate::sim::{NodeKey, SubscriptionKey};
 
 /// Random loss alone can outlast a time-out that is shorter than this.
 pub(super) const OUT_OF_LUCKS_REACH: Duration = seconds(2);
 
 /// Faults are added up over the whole run, as one can follow on another.
 #[derive(Debug, Default)]
-pub(crate) struct Excuses {
+pub(crate) struct FaultHistory {
     /// The weather has been dropping packets.
     pub lossy: bool,
     /// From then on, not even a pace or a passive subscription excuses a loss.
@@ -29,7 +29,7 @@ fn add<K: Ord>(sums: &mut BTreeMap<K, Duration>, key: K, length: Duration) {
     *sum = sum.saturating_add(length);
 }
 
-impl Excuses {
+impl FaultHistory {
     pub fn none_since(now: Time) -> Self {
         Self { strict_since: Some(now), ..Self::default() }
     }
@@ -55,14 +55,14 @@ impl Excuses {
         self.ringless.contains(&one) || self.ringless.contains(&other)
     }
 
-    /// Whether two nodes may have failed to hear each other for `patience`. Half of it is
+    /// Whether two nodes may have failed to hear each other for `timeout`. Half of it is
     /// enough, as beacons and retries leave gaps of their own.
-    pub fn may_have_parted(&self, one: NodeKey, other: NodeKey, patience: Duration) -> bool {
+    pub fn may_have_parted(&self, one: NodeKey, other: NodeKey, timeout: Duration) -> bool {
         let pauses = [one, other].map(|node| self.pauses.get(&node));
         let partitions = [(one, other), (other, one)].map(|way| self.partitions.get(&way));
         let faults = pauses.into_iter().chain(partitions).flatten().copied();
-        faults.fold(Duration::ZERO, Duration::saturating_add) >= patience / 2
-            || (self.lossy && patience < OUT_OF_LUCKS_REACH)
+        faults.fold(Duration::ZERO, Duration::saturating_add) >= timeout / 2
+            || (self.lossy && timeout < OUT_OF_LUCKS_REACH)
     }
 
     /// Whether a queue may have been left alone for `max_stall`.

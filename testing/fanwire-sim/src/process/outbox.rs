@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 
 use fanwire_proto::{Node, Refusal, Time, TopicId, WhenFull};
 
-use crate::check::Checker;
-use crate::payload::Payload;
-use crate::sim::TopicKey;
-use crate::totals::Totals;
+use crate::base::keys::TopicKey;
+use crate::base::totals::Totals;
+use crate::check::Checkers;
+use crate::check::payload::Payload;
 
 /// Which of the node's calls a message goes through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum PublishCall {
     Publish(WhenFull),
     Commit,
     /// It is claimed, scribbled on, and given up.
@@ -21,13 +21,13 @@ pub enum Manner {
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
     pub len: usize,
-    pub manner: Manner,
+    pub call: PublishCall,
     pub flush: bool,
 }
 
 impl Message {
     pub fn of(len: usize) -> Self {
-        Self { len, manner: Manner::Publish(WhenFull::Refuse), flush: true }
+        Self { len, call: PublishCall::Publish(WhenFull::Refuse), flush: true }
     }
 }
 
@@ -45,18 +45,18 @@ impl Outbox {
         &mut self,
         now: Time,
         node: &mut Node,
-        checker: &mut Checker,
+        checkers: &mut Checkers,
         totals: &mut Totals,
     ) -> bool {
         let before = self.waiting.len();
         while let Some(&(topic, message)) = self.waiting.front() {
-            let (id, payload) = checker.ledger.next_message(topic);
-            checker.check_subscriber_count(topic, node.subscribers(id));
+            let (id, payload) = checkers.oracle.next_message(topic);
+            checkers.check_subscriber_count(topic, node.subscribers(id));
             match self.hand_over(node, id, message, payload) {
-                Ok(()) if message.manner == Manner::Abandon => totals.count("claims: abandoned"),
+                Ok(()) if message.call == PublishCall::Abandon => totals.count("claims: abandoned"),
                 Ok(()) => {
-                    totals.add("claims: committed", (message.manner == Manner::Commit).into());
-                    checker.ledger.published(now, topic, message.len);
+                    totals.add("claims: committed", (message.call == PublishCall::Commit).into());
+                    checkers.oracle.published(now, topic, message.len);
                 }
                 Err(Refusal::Busy) => {
                     totals.count("messages: refused as busy");
@@ -82,8 +82,8 @@ impl Outbox {
         message: Message,
         payload: Payload,
     ) -> Result<(), Refusal> {
-        match message.manner {
-            Manner::Publish(when_full) => {
+        match message.call {
+            PublishCall::Publish(when_full) => {
                 self.scratch.resize(message.len, 0);
                 payload.write(&mut self.scratch);
                 // As a caller-driven node does, for the messages that it sends at once.
@@ -92,12 +92,12 @@ impl Outbox {
                     node.publish(topic, &self.scratch, when_full)?;
                 }
             }
-            Manner::Commit => {
+            PublishCall::Commit => {
                 let claim = node.claim(topic, message.len)?;
                 payload.write(node.claimed_mut(&claim));
                 node.commit(claim);
             }
-            Manner::Abandon => {
+            PublishCall::Abandon => {
                 let claim = node.claim(topic, message.len)?;
                 node.claimed_mut(&claim).fill(0xEE);
                 node.abandon(claim);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use fanwire_proto::{LinkId, RingOffer, RingReader, Time, Via};
 
+use super::{Datagram, Network};
+use crate::base::keys::NodeKey;
 use crate::micros;
-use crate::network::{Datagram, Network};
-use crate::sim::NodeKey;
 
 /// The bytes that one turn reads from one link.
 const QUANTUM: usize = 256 << 10;
@@ -23,20 +23,20 @@ const LOCAL_DELAY: Duration = micros(5);
 pub(crate) type EndKey = (NodeKey, LinkId);
 
 #[derive(Debug)]
-pub(crate) enum Item {
+pub(crate) enum LinkItem {
     Packet(Datagram),
     Ring(RingOffer, Box<dyn RingReader>),
     Hangup(&'static str),
 }
 
-impl Item {
+impl LinkItem {
     fn len(&self) -> usize {
         if let Self::Packet(datagram) = self { datagram.bytes.len() } else { 0 }
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct End {
+pub(crate) struct LinkEnd {
     pub via: Via,
     /// The other end, and its address.
     pub far: EndKey,
@@ -45,9 +45,9 @@ pub(crate) struct End {
     /// Nothing that it sends arrives any more, though it may not know yet.
     broken: bool,
     /// What is on its way here or unread, with the time of its arrival.
-    incoming: VecDeque<(Time, Item)>,
+    incoming: VecDeque<(Time, LinkItem)>,
     /// What the kernel has not taken. It goes with the process.
-    unsent: VecDeque<Item>,
+    unsent: VecDeque<LinkItem>,
     unsent_bytes: usize,
     /// The bytes that the kernels at both ends have room for, and when more last came.
     room: isize,
@@ -58,18 +58,18 @@ pub(crate) struct End {
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
-    ends: BTreeMap<EndKey, End>,
+    ends: BTreeMap<EndKey, LinkEnd>,
     last_id: u64,
     /// The nodes that have something to read or room to write, and when.
     pub wakes: Vec<(NodeKey, Time)>,
 }
 
 impl Links {
-    pub fn of(&self, node: NodeKey) -> impl Iterator<Item = (LinkId, &End)> {
+    pub fn of(&self, node: NodeKey) -> impl Iterator<Item = (LinkId, &LinkEnd)> {
         self.ends.range((node, LinkId(0))..=(node, LinkId(u64::MAX))).map(|(key, end)| (key.1, end))
     }
 
-    pub fn get(&self, key: EndKey) -> Option<&End> {
+    pub fn get(&self, key: EndKey) -> Option<&LinkEnd> {
         self.ends.get(&key)
     }
 
@@ -84,7 +84,7 @@ impl Links {
         self.last_id += 2;
         let keys = [(caller, LinkId(self.last_id - 1)), (listener, LinkId(self.last_id))];
         for (near, far) in [(0, 1), (1, 0)] {
-            let end = End {
+            let end = LinkEnd {
                 via: kind(keys[near].1),
                 far: keys[far],
                 source: addresses[far],
@@ -111,10 +111,16 @@ impl Links {
     }
 
     /// Takes all of the packets or none.
-    pub fn send(&mut self, now: Time, key: EndKey, items: Vec<Item>, net: &mut Network) -> bool {
+    pub fn send(
+        &mut self,
+        now: Time,
+        key: EndKey,
+        items: Vec<LinkItem>,
+        net: &mut Network,
+    ) -> bool {
         let Some(end) = self.ends.get_mut(&key) else { return false };
         let slips_in = match &items[..] {
-            [Item::Ring(..)] => true,
+            [LinkItem::Ring(..)] => true,
             [one] => one.len() <= SHORT && end.unsent_bytes < SHORT_QUEUE,
             _ => false,
         };
@@ -122,7 +128,7 @@ impl Links {
         if was_full && !slips_in {
             return false;
         }
-        end.unsent_bytes += items.iter().map(Item::len).sum::<usize>();
+        end.unsent_bytes += items.iter().map(LinkItem::len).sum::<usize>();
         end.unsent.extend(items);
         if !was_full {
             self.flush(now, key, net);
@@ -146,7 +152,7 @@ impl Links {
         false
     }
 
-    fn carry(&mut self, now: Time, key: EndKey, item: Item, network: &mut Network) {
+    fn carry(&mut self, now: Time, key: EndKey, item: LinkItem, network: &mut Network) {
         let Some(end) = self.ends.get_mut(&key).filter(|end| !end.broken) else { return };
         let far = end.far;
         let arrival = match end.via {
@@ -159,16 +165,16 @@ impl Links {
         }
     }
 
-    fn queue(&mut self, key: EndKey, at: Time, item: Item) {
+    fn queue(&mut self, key: EndKey, at: Time, item: LinkItem) {
         let Some(end) = self.ends.get_mut(&key).filter(|end| !end.broken) else { return };
         let at = end.incoming.back().map_or(at, |(last, _)| at.max(*last));
-        end.broken = matches!(item, Item::Hangup(_));
+        end.broken = matches!(item, LinkItem::Hangup(_));
         end.incoming.push_back((at, item));
         self.wakes.push((key.0, at));
     }
 
     fn end_at(&mut self, key: EndKey, at: Time, error: &'static str) {
-        self.queue(key, at, Item::Hangup(error));
+        self.queue(key, at, LinkItem::Hangup(error));
     }
 
     /// What is still under way to this end is lost, and it finds that out `at`.
@@ -186,19 +192,19 @@ impl Links {
             let far = self.ends.get_mut(&end.far.clone()).filter(|far| !far.broken);
             far.into_iter().for_each(|far| far.incoming.retain(|(arrival, _)| *arrival <= now));
         }
-        self.carry(now, key, Item::Hangup("the other end closed it"), network);
+        self.carry(now, key, LinkItem::Hangup("the other end closed it"), network);
         self.ends.remove(&key);
     }
 
     /// A quantum of what has arrived. After a hang-up, the end is gone.
-    pub fn read(&mut self, now: Time, key: EndKey, network: &Network) -> Vec<Item> {
+    pub fn read(&mut self, now: Time, key: EndKey, network: &Network) -> Vec<LinkItem> {
         let Some(end) = self.ends.get_mut(&key) else { return Vec::new() };
         let (mut items, mut bytes, far, via) = (Vec::new(), 0, end.far, end.via);
         while bytes < QUANTUM && end.incoming.front().is_some_and(|(at, _)| *at <= now) {
             items.extend(end.incoming.pop_front().map(|(_, item)| item));
-            bytes += items.last().map_or(0, Item::len);
+            bytes += items.last().map_or(0, LinkItem::len);
         }
-        if matches!(items.last(), Some(Item::Hangup(_))) {
+        if matches!(items.last(), Some(LinkItem::Hangup(_))) {
             self.ends.remove(&key);
         }
         if let Some(sender) = self.ends.get_mut(&far).filter(|_| bytes > 0) {

@@ -6,13 +6,13 @@ use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Keys, Route};
 
-use crate::network::{Datagram, Hop};
-use crate::sim::NodeKey;
+use super::{Datagram, Hop};
+use crate::base::keys::NodeKey;
 
 /// Where a smaller MTU applies. Whether the kernel refuses a larger packet or a link drops it in
 /// silence, it counts as sent and never arrives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Narrowing {
+pub enum MtuScope {
     /// All that leaves a node, as on its own interface or default route.
     From(NodeKey),
     /// All that goes to a node, as at its switch port.
@@ -24,13 +24,13 @@ pub enum Narrowing {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Mtus(pub BTreeMap<Narrowing, usize>);
+pub(crate) struct Mtus(pub BTreeMap<MtuScope, usize>);
 
 impl Mtus {
     pub fn pass(&self, hop: &Hop) -> bool {
         let (&Datagram { from, route, ref bytes, .. }, to) = (&hop.datagram, hop.to);
-        let multicast = matches!(route, Route::Group(_)).then_some(Narrowing::MulticastFrom(from));
-        let all = [Narrowing::From(from), Narrowing::To(to), Narrowing::Between(from, to)];
+        let multicast = matches!(route, Route::Group(_)).then_some(MtuScope::MulticastFrom(from));
+        let all = [MtuScope::From(from), MtuScope::To(to), MtuScope::Between(from, to)];
         let mut mtus = all.into_iter().chain(multicast).filter_map(|place| self.0.get(&place));
         mtus.all(|&mtu| bytes.len() + IP_AND_UDP_HEADERS <= mtu)
     }

@@ -1,20 +1,25 @@
 //! One running program: a real node, its sockets and its application.
 
+pub(crate) mod feeds;
+pub(crate) mod outbox;
+pub(crate) mod queues;
+pub(crate) mod transport;
+
 use std::collections::BTreeMap;
 
 use fanwire_proto::{Identity, Incident, Node, SubscriptionId, Time};
 
-use crate::feeds::Feeds;
-use crate::machine::Machine;
-use crate::outbox::Outbox;
-use crate::queues::Queue;
+use self::feeds::Feeds;
+use self::outbox::Outbox;
+use self::queues::Queue;
+use crate::network::node_spec::NodeSpec;
+use crate::network::sockets::Sockets;
 use crate::services::Program;
-use crate::sockets::Sockets;
 
 #[derive(Debug)]
 pub(crate) struct Process {
     pub node: Node,
-    pub machine: Machine,
+    pub spec: NodeSpec,
     pub sockets: Sockets,
     pub queues: BTreeMap<SubscriptionId, Queue>,
     pub outbox: Outbox,
@@ -42,13 +47,13 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub fn start(machine: Machine, identity: Identity, now: Time) -> Self {
-        let mut node = Node::new(&machine.config, identity, now);
-        node.set_seeds(&machine.seeds);
+    pub fn start(spec: NodeSpec, identity: Identity, now: Time) -> Self {
+        let mut node = Node::new(&spec.config, identity, now);
+        node.set_seeds(&spec.seeds);
         Self {
             node,
-            sockets: Sockets::new(&machine.config),
-            machine,
+            sockets: Sockets::new(&spec.config),
+            spec,
             queues: BTreeMap::new(),
             outbox: Outbox::default(),
             feeds: Feeds::default(),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use fanwire_proto::wire::{Data, Frame, Packet};
 use fanwire_proto::{Config, Counters, Route, SubscriberStats, Transport};
-use fanwire_sim::{Datagram, Hop, NodeKey, Reader, Sim, Stream, SubscriptionKey, TopicKey};
-use fanwire_sim::{Machine, Place, Weather, millis};
+use fanwire_sim::{Consumer, Datagram, Hop, NodeKey, Sim, StreamRecord, SubscriptionKey, TopicKey};
+use fanwire_sim::{NetworkConditions, NodeSpec, Placement, millis};
 
 /// A reader whose queue fills as soon as it is left alone.
-pub const SHORT_QUEUE: Reader = Reader { capacity: 4, ..Reader::PROMPT };
+pub const SHORT_QUEUE: Consumer = Consumer { capacity: 4, ..Consumer::PROMPT };
 
 /// A message of this length nearly fills a packet of the usual size.
 pub const FULL: usize = 1400;
@@ -16,7 +16,7 @@ pub const FULL: usize = 1400;
 pub const MEGABIT: u64 = 1_000_000;
 
 /// One publisher of the topic `t`, and subscribers on hosts of their own, at rest.
-pub struct Stage {
+pub struct Fixture {
     pub sim: Sim,
     pub publisher: NodeKey,
     pub topic: TopicKey,
@@ -24,30 +24,29 @@ pub struct Stage {
     pub subscriptions: Vec<SubscriptionKey>,
 }
 
-impl Stage {
+impl Fixture {
     pub fn with_subscribers(count: usize) -> Self {
-        Self::new(Config::default(), &vec![Reader::default(); count])
+        Self::new(Config::default(), &vec![Consumer::default(); count])
     }
 
-    pub fn new(config: Config, readers: &[Reader]) -> Self {
+    pub fn new(config: Config, readers: &[Consumer]) -> Self {
         Self::on(Sim::new(1), config, readers)
     }
 
-    pub fn on(sim: Sim, config: Config, readers: &[Reader]) -> Self {
+    pub fn on(sim: Sim, config: Config, readers: &[Consumer]) -> Self {
         Self::cast(sim, |_| config.clone().into(), readers)
     }
 
     /// With nodes that all have the transport of `config`, each where [`placed`] puts it.
-    pub fn over(config: Config, readers: &[Reader]) -> Self {
+    pub fn over(config: Config, readers: &[Consumer]) -> Self {
         Self::cast(Sim::new(1), |index| placed(&config, index), readers)
     }
 
-    /// `machine` is given 0 for the publisher, and then counts the subscribers from 1.
-    pub fn cast(mut sim: Sim, machine: impl Fn(u16) -> Machine, readers: &[Reader]) -> Self {
-        let publisher = sim.start(machine(0));
+    /// `spec` is given 0 for the publisher, and then counts the subscribers from 1.
+    pub fn cast(mut sim: Sim, spec: impl Fn(u16) -> NodeSpec, readers: &[Consumer]) -> Self {
+        let publisher = sim.start(spec(0));
         let topic = sim.topic(publisher, "t");
-        let nodes: Vec<_> =
-            (1..).zip(readers).map(|(index, _)| sim.start(machine(index))).collect();
+        let nodes: Vec<_> = (1..).zip(readers).map(|(index, _)| sim.start(spec(index))).collect();
         let subscribe = |(&node, &reader)| sim.subscribe_as(node, &["t"], reader);
         let subscriptions = nodes.iter().zip(readers).map(subscribe).collect();
         sim.wait_for_subscribers(topic, readers.len());
@@ -70,7 +69,7 @@ impl Stage {
 
     /// One subscriber loses this share of all that is sent to it.
     pub fn set_loss(&mut self, subscriber: usize, share: f64) {
-        self.sim.set_link(self.nodes[subscriber], Weather::losing(share));
+        self.sim.set_conditions_to(self.nodes[subscriber], NetworkConditions::losing(share));
     }
 
     /// The publisher's counters.
@@ -84,7 +83,7 @@ impl Stage {
         all.find(|stats| stats.id == id).expect("the publisher does not know it")
     }
 
-    pub fn stream(&self, subscriber: usize) -> &Stream {
+    pub fn stream(&self, subscriber: usize) -> &StreamRecord {
         self.sim.stream(self.subscriptions[subscriber], self.topic).expect("it has not started")
     }
 
@@ -104,11 +103,11 @@ pub fn using(transport: Transport) -> Config {
 }
 
 /// Shared memory has all nodes on one host. `auto` has the publisher and the first subscriber there.
-pub fn placed(config: &Config, index: u16) -> Machine {
+pub fn placed(config: &Config, index: u16) -> NodeSpec {
     let is_local = config.transport.map_or(index == 1, |transport| transport == Transport::Shm);
     let place =
-        Place { host: if is_local { 1 } else { 1 + index }, port: 1 + index, host_only: false };
-    Machine { place: Some(place), caller_driven: index.is_multiple_of(2), ..config.clone().into() }
+        Placement { host: if is_local { 1 } else { 1 + index }, port: 1 + index, host_only: false };
+    NodeSpec { place: Some(place), caller_driven: index.is_multiple_of(2), ..config.clone().into() }
 }
 
 /// The messages delivered and lost.

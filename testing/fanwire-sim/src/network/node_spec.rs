@@ -5,30 +5,30 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, Route, Transport};
 
+use super::Lan;
 use crate::micros;
-use crate::network::Net;
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// Where a node runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Placement {
     pub host: u16,
     pub port: u16,
     /// It is bound to loopback, so only nodes of its own host can find it.
     pub host_only: bool,
 }
 
-impl Place {
+impl Placement {
     /// The host's address on a network, after this many new leases there.
-    pub(crate) fn host_address(&self, net: Net, leases: u8) -> IpAddr {
+    pub(crate) fn host_address(&self, net: Lan, leases: u8) -> IpAddr {
         let [high, low] = self.host.to_be_bytes();
         Ipv4Addr::new(10, leases.wrapping_mul(2) + net as u8, high, low).into()
     }
 
     /// Where a node here is until its host gets a new lease.
     pub fn address(&self) -> SocketAddr {
-        let ip = if self.host_only { LOOPBACK } else { self.host_address(Net::First, 0) };
+        let ip = if self.host_only { LOOPBACK } else { self.host_address(Lan::First, 0) };
         SocketAddr::new(ip, self.port)
     }
 
@@ -49,15 +49,15 @@ pub enum Multicast {
 }
 
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct NodeSpec {
     /// Its interface and port are taken from `place`. If it advertises an address, other hosts
     /// can connect to it only there.
     pub config: Config,
     /// `None` for a networked host of its own.
-    pub place: Option<Place>,
+    pub place: Option<Placement>,
     pub multicast: Multicast,
     /// If it is on both networks: the one that it names as redundant.
-    pub redundant_net: Option<Net>,
+    pub redundant_lan: Option<Lan>,
     /// How often its host has been given a new address, on each network.
     pub leases: [u8; 2],
     pub seeds: Vec<SocketAddr>,
@@ -66,7 +66,7 @@ pub struct Machine {
     /// Only processes of one user share memory.
     pub user: u32,
     /// The longest that it takes to wake.
-    pub sluggishness: Duration,
+    pub wake_latency: Duration,
     /// Its turns end early when the node says that it is at rest.
     pub caller_driven: bool,
     /// The bytes that each direction of a link to it holds.
@@ -77,18 +77,18 @@ pub struct Machine {
     pub uplink: Option<u64>,
 }
 
-impl From<Config> for Machine {
+impl From<Config> for NodeSpec {
     fn from(config: Config) -> Self {
         Self {
             config,
             place: None,
             multicast: Multicast::BothWays,
-            redundant_net: None,
+            redundant_lan: None,
             leases: [0; 2],
             seeds: Vec::new(),
             rewritten_port: None,
             user: 0,
-            sluggishness: micros(10),
+            wake_latency: micros(10),
             caller_driven: false,
             link_buffer: 256 << 10,
             ring_memory: usize::MAX,
@@ -97,19 +97,19 @@ impl From<Config> for Machine {
     }
 }
 
-impl Machine {
-    pub(crate) fn place(&self) -> Place {
+impl NodeSpec {
+    pub(crate) fn place(&self) -> Placement {
         self.place.expect("a started node has a place")
     }
 
-    pub(crate) fn host_address(&self, net: Net) -> IpAddr {
+    pub(crate) fn host_address(&self, net: Lan) -> IpAddr {
         self.place().host_address(net, self.leases[net as usize])
     }
 
     /// Where it is now, on the first network or on loopback.
     pub fn address(&self) -> SocketAddr {
         let place = self.place();
-        let ip = if place.host_only { LOOPBACK } else { self.host_address(Net::First) };
+        let ip = if place.host_only { LOOPBACK } else { self.host_address(Lan::First) };
         SocketAddr::new(ip, place.port)
     }
 
@@ -173,10 +173,10 @@ impl Machine {
                 (networked && (is_its_own || is_forwarded), local && on_loopback)
             }
             Route::Unicast(address) if Some(address.port()) == other.rewritten_port => {
-                (networked && address.ip() == other.host_address(Net::First), false)
+                (networked && address.ip() == other.host_address(Lan::First), false)
             }
             Route::Unicast(_) | Route::Link(_) => (false, false),
         };
-        [by_network.then(|| self.host_address(Net::First)), by_loopback.then_some(LOOPBACK)]
+        [by_network.then(|| self.host_address(Lan::First)), by_loopback.then_some(LOOPBACK)]
     }
 }

@@ -9,48 +9,48 @@ use fanwire_proto::{
     Wire,
 };
 
-use crate::check::Checker;
-use crate::dice::Dice;
-use crate::links::{Item, Links};
+use crate::base::keys::NodeKey;
+use crate::base::rng::Rng;
+use crate::base::totals::Totals;
+use crate::check::Checkers;
 use crate::micros;
-use crate::network::{Datagram, Network, Occasion};
-use crate::rings::{Rings, Writer};
-use crate::sim::NodeKey;
-use crate::sockets::Sockets;
-use crate::totals::Totals;
+use crate::network::links::{LinkItem, Links};
+use crate::network::rings::{Rings, SimRingWriter};
+use crate::network::sockets::Sockets;
+use crate::network::{Datagram, Network, SendReason};
 
 pub(crate) const NO_MEMORY: &str = "out of memory";
 
-pub(crate) struct Outlet<'a, 'c> {
+pub(crate) struct SimTransport<'a, 'c> {
     pub now: Time,
     pub node: NodeKey,
     pub sockets: &'a mut Sockets,
     pub network: &'a mut Network,
     pub links: &'a mut Links,
     pub rings: &'a Rings,
-    pub checker: &'a RefCell<&'c mut Checker>,
-    pub dice: &'a mut Dice,
+    pub checkers: &'a RefCell<&'c mut Checkers>,
+    pub rng: &'a mut Rng,
     pub totals: &'a mut Totals,
 }
 
-impl Outlet<'_, '_> {
-    fn wrap(&self, route: Route, packets: &[&[u8]], occasion: Occasion) -> Vec<Datagram> {
+impl SimTransport<'_, '_> {
+    fn wrap(&self, route: Route, packets: &[&[u8]], reason: SendReason) -> Vec<Datagram> {
         let (sent_at, from) = (self.now, self.node);
-        let keys = self.network.machine(from).config.keys.as_ref();
+        let keys = self.network.spec(from).config.keys.as_ref();
         let wrap = |&bytes: &&[u8]| {
             let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
-            Datagram { sent_at, from, route, bytes: bytes.into(), opened, whole: None, occasion }
+            Datagram { sent_at, from, route, bytes: bytes.into(), opened, whole: None, reason }
         };
         packets.iter().map(wrap).collect()
     }
 
     fn room_in_socket(&mut self, side: Side, packets: usize) -> usize {
-        let (weather, full_until) =
-            (&self.network.weather, &mut self.sockets.full_until[side as usize]);
+        let (conditions, full_until) =
+            (&self.network.conditions, &mut self.sockets.full_until[side as usize]);
         let mut taken = if self.now < *full_until { 0 } else { packets };
-        if taken > 0 && self.dice.chance(weather.full_socket) {
-            taken = self.dice.below(taken);
-            *full_until = self.now + self.dice.up_to(weather.full_for).max(micros(1));
+        if taken > 0 && self.rng.chance(conditions.full_socket) {
+            taken = self.rng.below(taken);
+            *full_until = self.now + self.rng.up_to(conditions.full_for).max(micros(1));
             self.totals.count("sockets: full when sending");
         }
         self.sockets.is_calm &= taken == packets;
@@ -58,12 +58,12 @@ impl Outlet<'_, '_> {
     }
 
     fn room_in_link(&mut self, link: LinkId, datagrams: &[Datagram]) -> usize {
-        let items = datagrams.iter().cloned().map(Item::Packet).collect();
+        let items = datagrams.iter().cloned().map(LinkItem::Packet).collect();
         if self.links.send(self.now, (self.node, link), items, self.network) {
             return datagrams.len();
         }
         self.totals.count("links: full or gone when sending");
-        self.checker.borrow_mut().rates.on_refusal(link);
+        self.checkers.borrow_mut().rates.on_refusal(link);
         0
     }
 
@@ -76,13 +76,13 @@ impl Outlet<'_, '_> {
         };
         self.totals.count("links: by TCP");
         // Each connection comes from a port of its own.
-        let source = SocketAddr::new(source, 1024 + self.dice.below(30_000) as u16);
-        let buffer = self.network.machine(listener).link_buffer;
+        let source = SocketAddr::new(source, 1024 + self.rng.below(30_000) as u16);
+        let buffer = self.network.spec(listener).link_buffer;
         self.links.connect([self.node, listener], [source, address], Via::Tcp, buffer)
     }
 
     fn dial_local(&mut self, listener: NodeKey) -> Result<LinkId, DialError> {
-        let (own, other) = (self.network.machine(self.node), self.network.machine(listener));
+        let (own, other) = (self.network.spec(self.node), self.network.spec(listener));
         if !own.shares_host_with(other) || !other.listens_locally() || !self.network.is_up(listener)
         {
             return Err(DialError::NotHere);
@@ -103,14 +103,14 @@ impl Outlet<'_, '_> {
             return Ok(());
         }
         self.totals.count(failure);
-        self.checker.borrow_mut().excuses.lacked_ring(self.node);
+        self.checkers.borrow_mut().fault_history.lacked_ring(self.node);
         Err(NO_MEMORY.into())
     }
 }
 
-impl Wire for Outlet<'_, '_> {
+impl Wire for SimTransport<'_, '_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let datagrams = self.wrap(route, packets, Occasion::Usual);
+        let datagrams = self.wrap(route, packets, SendReason::Usual);
         let taken = match route {
             Route::Link(link) => self.room_in_link(link, &datagrams),
             _ => self.room_in_socket(Side::A, packets.len()),
@@ -121,12 +121,12 @@ impl Wire for Outlet<'_, '_> {
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let taken = self.room_in_socket(Side::B, packets.len());
-        self.sockets.sent.extend(self.wrap(route, &packets[..taken], Occasion::Copy));
+        self.sockets.sent.extend(self.wrap(route, &packets[..taken], SendReason::Copy));
         taken
     }
 
     fn join(&mut self, group: SocketAddr) {
-        self.sockets.join(group, self.now + self.dice.up_to(self.network.weather.join_delay));
+        self.sockets.join(group, self.now + self.rng.up_to(self.network.conditions.join_delay));
     }
 
     fn leave(&mut self, group: SocketAddr) {
@@ -137,7 +137,7 @@ impl Wire for Outlet<'_, '_> {
         match to {
             Dial::Tcp(address) => Ok(self.dial_tcp(address)),
             Dial::Local(id) => {
-                let listener = self.checker.borrow().ledger.key(id);
+                let listener = self.checkers.borrow().oracle.key(id);
                 self.dial_local(listener.ok_or(DialError::NotHere)?)
             }
         }
@@ -150,7 +150,7 @@ impl Wire for Outlet<'_, '_> {
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
         self.find_memory("rings: not opened")?;
         self.totals.count("rings: opened");
-        let memory = self.network.machine(self.node).ring_memory;
+        let memory = self.network.spec(self.node).ring_memory;
         Ok(Box::new(self.rings.open(self.node, size, memory, first)))
     }
 
@@ -165,8 +165,9 @@ impl Wire for Outlet<'_, '_> {
         assert!(matches!(end.via, Via::Local(_)), "{:?} offers a ring over TCP", self.node);
         let reader = end.far.0;
         self.find_memory("rings: not shared")?;
-        let writer = (ring as &mut dyn Any).downcast_ref::<Writer>().expect("a foreign ring");
-        let item = Item::Ring(offer, writer.admit(reader, first));
+        let writer =
+            (ring as &mut dyn Any).downcast_ref::<SimRingWriter>().expect("a foreign ring");
+        let item = LinkItem::Ring(offer, writer.admit(reader, first));
         self.links.send(self.now, (self.node, link), vec![item], self.network);
         Ok(())
     }

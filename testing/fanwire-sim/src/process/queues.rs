@@ -7,11 +7,11 @@ use fanwire_proto::services::Services;
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{Delivery, NodeId, Sink, StreamName, SubscriptionId, Terms, Time, is_reserved};
 
-use crate::sim::SubscriptionKey;
+use crate::base::keys::SubscriptionKey;
 
 /// How an application treats one subscription.
 #[derive(Clone, Copy, Debug)]
-pub struct Reader {
+pub struct Consumer {
     pub passive: bool,
     pub arrival: bool,
     pub max_delay: Option<Duration>,
@@ -19,10 +19,10 @@ pub struct Reader {
     /// The deliveries that its queue holds.
     pub capacity: usize,
     /// The time that it spends on each.
-    pub effort: Duration,
+    pub time_per_delivery: Duration,
 }
 
-impl Reader {
+impl Consumer {
     /// One that takes everything in order, and always keeps up.
     pub const PROMPT: Self = Self {
         passive: false,
@@ -30,7 +30,7 @@ impl Reader {
         max_delay: None,
         history: 0,
         capacity: usize::MAX,
-        effort: Duration::ZERO,
+        time_per_delivery: Duration::ZERO,
     };
 
     pub(crate) fn terms(&self) -> Terms {
@@ -43,7 +43,7 @@ impl Reader {
     }
 }
 
-impl Default for Reader {
+impl Default for Consumer {
     fn default() -> Self {
         Self::PROMPT
     }
@@ -53,7 +53,7 @@ impl Default for Reader {
 #[derive(Debug)]
 pub(crate) struct Queue {
     pub key: SubscriptionKey,
-    reader: Reader,
+    reader: Consumer,
     len: usize,
     consumed: u64,
     /// When the application takes the next delivery.
@@ -62,7 +62,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn new(key: SubscriptionKey, reader: Reader) -> Self {
+    pub fn new(key: SubscriptionKey, reader: Consumer) -> Self {
         Self { key, reader, len: 0, consumed: 0, next_read: Time::ZERO, refused: false }
     }
 
@@ -71,7 +71,8 @@ impl Queue {
     }
 
     pub fn heal(&mut self) {
-        self.reader = Reader { capacity: usize::MAX, effort: Duration::ZERO, ..self.reader };
+        self.reader =
+            Consumer { capacity: usize::MAX, time_per_delivery: Duration::ZERO, ..self.reader };
         self.next_read = Time::ZERO;
     }
 
@@ -79,7 +80,7 @@ impl Queue {
     pub fn read_until(&mut self, now: Time) {
         while self.len > 0 && self.next_read <= now {
             (self.len, self.consumed) = (self.len - 1, self.consumed + 1);
-            self.next_read = self.next_read + self.reader.effort;
+            self.next_read = self.next_read + self.reader.time_per_delivery;
             self.refused = false;
         }
         self.next_read = self.next_read.max(now);
@@ -92,7 +93,7 @@ impl Queue {
 }
 
 /// One node's queues during one turn.
-pub(crate) struct Intake<'a, F> {
+pub(crate) struct QueueSink<'a, F> {
     pub queues: &'a mut BTreeMap<SubscriptionId, Queue>,
     /// With the time of the turn.
     pub services: Option<(&'a mut Services, Time)>,
@@ -101,7 +102,7 @@ pub(crate) struct Intake<'a, F> {
     pub refusals: u64,
 }
 
-impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for Intake<'_, F> {
+impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for QueueSink<'_, F> {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let queue = self.queues.get_mut(&stream.subscription);
         if is_reserved(stream.topic) {

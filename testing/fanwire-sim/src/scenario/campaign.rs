@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use crate::scenario::Scenario;
-use crate::totals::Totals;
+use super::RandomScenario;
+use crate::base::totals::Totals;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -43,7 +43,7 @@ pub struct Outcome {
     pub failures: Vec<Failure>,
 }
 
-pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> Scenario) -> Outcome {
+pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> RandomScenario) -> Outcome {
     let (next, outcome) = (AtomicU64::new(seeds.start), Mutex::new(Outcome::default()));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
     let work = || {

@@ -6,13 +6,14 @@ use std::cell::RefCell;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Delivery, Node, NodeId, Route, Sink, StreamName, Time, Via};
 
-use super::{NodeKey, Sim, SubscriptionKey, Tamperer};
-use crate::check::{Checker, is_private};
-use crate::links::Item;
-use crate::network::{Datagram, Hop, Occasion};
-use crate::outlet::{NO_MEMORY, Outlet};
+use super::{Sim, Tamperer};
+use crate::base::keys::{NodeKey, SubscriptionKey};
+use crate::check::{Checkers, is_private};
+use crate::network::links::LinkItem;
+use crate::network::{Datagram, Hop, SendReason};
 use crate::process::Process;
-use crate::queues::Intake;
+use crate::process::queues::QueueSink;
+use crate::process::transport::{NO_MEMORY, SimTransport};
 use crate::trace;
 
 /// Turns in a row that may do nothing and still ask for another at once. A member takes 32 to
@@ -34,7 +35,7 @@ impl Sim {
         }
         process.queues.values_mut().for_each(|queue| queue.read_until(now));
         if std::mem::take(&mut process.has_new_address) {
-            let config = &process.machine.config;
+            let config = &process.spec.config;
             process.node.set_interface(now, config.interface, config.redundant);
         }
         let unread = self.with_sink(node, |node, sink| node.read_rings(now, sink));
@@ -43,20 +44,20 @@ impl Sim {
         self.run_program(node);
         let process = &mut self.processes[node.0];
         let fed = fed | process.close_if_drained(now);
-        let fed =
-            fed | process.outbox.drain(now, &mut process.node, &mut self.checker, &mut self.totals);
+        let fed = fed
+            | process.outbox.drain(now, &mut process.node, &mut self.checkers, &mut self.totals);
         for datagram in std::mem::take(&mut process.sockets.sent) {
             self.transmit(datagram);
             active = true;
         }
-        let refused = self.checker.rates.end_turn(more);
+        let refused = self.checkers.rates.end_turn(more);
         self.read_incidents(node);
 
         let process = &mut self.processes[node.0];
         if let Some(unconfirmed) = process.node.closed() {
-            self.checker.on_stop(now, node, unconfirmed);
+            self.checkers.on_stop(now, node, unconfirmed);
             self.totals.add("subscribers: unconfirmed at a close", unconfirmed.len() as u64);
-            self.note(|| format!("{node:?} stops, lacking {:?}", self.node(node).closed()));
+            self.trace(|| format!("{node:?} stops, lacking {:?}", self.node(node).closed()));
             return self.exit(node);
         }
         if process.has_full_queue() {
@@ -68,7 +69,7 @@ impl Sim {
         }
         let due = if again || fed { now } else { process.due(now).min(self.links.due(node)) };
         let eager = again || process.node.deadline() <= now;
-        process.feeds.check_sleep(now, due, &mut process.node, &self.checker);
+        process.feeds.check_sleep(now, due, &mut process.node, &self.checkers);
         active |= self.follow_rings();
         let spins = &mut self.processes[node.0].idle_spins;
         *spins = if eager && !active { *spins + 1 } else { 0 };
@@ -88,9 +89,9 @@ impl Sim {
 
     /// Returns whether there was any packet.
     fn read_sockets(&mut self, node: NodeKey) -> bool {
-        let (now, hops) = (self.now, self.processes[node.0].sockets.read(&mut self.dice));
+        let (now, hops) = (self.now, self.processes[node.0].sockets.read(&mut self.rng));
         let sides: Vec<_> =
-            hops.iter().map(|hop| self.processes[node.0].machine.side_of(hop)).collect();
+            hops.iter().map(|hop| self.processes[node.0].spec.side_of(hop)).collect();
         self.with_sink(node, |node, sink| {
             for (Hop { datagram, source, .. }, side) in hops.iter().zip(sides) {
                 let is_unicast = matches!(datagram.route, Route::Unicast(_));
@@ -106,29 +107,29 @@ impl Sim {
         let (now, mut any) = (self.now, false);
         let mut links: Vec<_> = self.links.of(node).map(|(id, e)| (id, e.via, e.source)).collect();
         while !links.is_empty() {
-            let (link, via, source) = links.swap_remove(self.dice.below(links.len()));
+            let (link, via, source) = links.swap_remove(self.rng.below(links.len()));
             let freed = self.links.flush(now, (node, link), &mut self.network);
             self.processes[node.0].sockets.is_calm &= !freed;
             for item in self.links.read(now, (node, link), &self.network) {
                 any = true;
                 match item {
-                    Item::Packet(datagram) => {
+                    LinkItem::Packet(datagram) => {
                         let hop = Hop { datagram, to: node, source };
-                        self.checker.on_arrival(&hop);
+                        self.checkers.on_arrival(&hop);
                         self.with_sink(node, |node, sink| {
                             node.handle_datagram(now, source, via, &hop.datagram.bytes, sink);
                         });
                     }
-                    Item::Ring(..) if now < self.processes[node.0].sockets.no_memory_until => {
+                    LinkItem::Ring(..) if now < self.processes[node.0].sockets.no_memory_until => {
                         self.totals.count("rings: not mapped");
-                        self.checker.excuses.lacked_ring(node);
+                        self.checkers.fault_history.lacked_ring(node);
                         self.processes[node.0].node.handle_ring(link, Err(NO_MEMORY.into()));
                     }
-                    Item::Ring(offer, reader) => {
+                    LinkItem::Ring(offer, reader) => {
                         self.processes[node.0].node.handle_ring(link, Ok((offer, reader)));
                     }
-                    Item::Hangup(error) => {
-                        self.note(|| format!("{node:?} finds {via:?} ended: {error}"));
+                    LinkItem::Hangup(error) => {
+                        self.trace(|| format!("{node:?} finds {via:?} ended: {error}"));
                         self.with_sink(node, |node, sink| {
                             node.handle_hangup(now, via, error, sink)
                         });
@@ -142,12 +143,12 @@ impl Sim {
     /// Returns whether the node has more to send, and whether a feed was served.
     fn run_node(&mut self, node: NodeKey) -> (bool, bool) {
         let process = &mut self.processes[node.0];
-        let may_rest = process.machine.caller_driven
+        let may_rest = process.spec.caller_driven
             && process.sockets.is_calm
             && !process.called
             && process.feeds.is_empty()
             && process.program.as_ref().is_none_or(|p| p.services.is_at_rest(self.now))
-            && self.checker.ledger.is_open(node);
+            && self.checkers.oracle.is_open(node);
         if may_rest && process.node.is_at_rest(self.now) {
             self.totals.count("turns: cut short at rest");
             return (false, false);
@@ -158,27 +159,28 @@ impl Sim {
         if feeds.is_empty() {
             return (more, false);
         }
-        let fed = feeds.serve(self.now, machines, &mut self.checker, &mut self.totals);
+        let fed = feeds.serve(self.now, machines, &mut self.checkers, &mut self.totals);
         (self.send(node), fed)
     }
 
     /// Returns whether the node has more to send.
     fn send(&mut self, node: NodeKey) -> bool {
-        let Self { now, network, links, rings, checker, dice, totals, tamperer, .. } = self;
+        let Self { now, network, links, rings, checkers, rng, totals, tamperer, .. } = self;
         let (now, process) = (*now, &mut self.processes[node.0]);
         let (sockets, repaired) =
             (&mut process.sockets, process.node.counters().repair_packets_sent);
-        let (earlier, checker) = (sockets.sent.len(), &RefCell::new(checker));
-        let watch = watcher(now, checker, tamperer, self.tracing);
+        let (earlier, checkers) = (sockets.sent.len(), &RefCell::new(checkers));
+        let watch = watcher(now, checkers, tamperer, self.tracing);
         let mut services = process.program.as_mut().map(|program| (&mut program.services, now));
         services.iter_mut().for_each(|(services, _)| services.run(now, &mut process.node));
-        let sink = &mut Intake { queues: &mut process.queues, services, watch, refusals: 0 };
+        let sink = &mut QueueSink { queues: &mut process.queues, services, watch, refusals: 0 };
         sockets.is_calm = true;
-        let wire = &mut Outlet { now, node, sockets, network, links, rings, checker, dice, totals };
+        let wire =
+            &mut SimTransport { now, node, sockets, network, links, rings, checkers, rng, totals };
         let more = process.node.run(now, wire, sink);
         totals.add("queues: found full", sink.refusals);
         let repairs = process.node.counters().repair_packets_sent - repaired;
-        let keys = process.machine.config.keys.as_ref();
+        let keys = process.spec.config.keys.as_ref();
         sockets.segments.mark_wholes(&mut sockets.sent[earlier..], keys);
         mark_forwards(&mut sockets.sent[earlier..], process.node.id());
         mark_repairs(&mut sockets.sent[earlier..], repairs as usize);
@@ -190,10 +192,10 @@ impl Sim {
         node: NodeKey,
         call: impl FnOnce(&mut Node, &mut dyn Sink) -> T,
     ) -> T {
-        let (process, checker) = (&mut self.processes[node.0], &RefCell::new(&mut self.checker));
-        let watch = watcher(self.now, checker, &mut self.tamperer, self.tracing);
+        let (process, checkers) = (&mut self.processes[node.0], &RefCell::new(&mut self.checkers));
+        let watch = watcher(self.now, checkers, &mut self.tamperer, self.tracing);
         let services = process.program.as_mut().map(|program| (&mut program.services, self.now));
-        let sink = &mut Intake { queues: &mut process.queues, services, watch, refusals: 0 };
+        let sink = &mut QueueSink { queues: &mut process.queues, services, watch, refusals: 0 };
         let result = call(&mut process.node, sink);
         self.totals.add("queues: found full", sink.refusals);
         result
@@ -203,26 +205,26 @@ impl Sim {
 /// Shows the checkers each delivery.
 fn watcher(
     now: Time,
-    checker: &RefCell<&mut Checker>,
+    checkers: &RefCell<&mut Checkers>,
     tamperer: &mut Option<Tamperer>,
     tracing: bool,
 ) -> impl FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>) {
     move |key, stream, delivery| {
-        let checker = &mut *checker.borrow_mut();
+        let checkers = &mut *checkers.borrow_mut();
         if tracing {
-            let (source, what) = (checker.ledger.key(stream.source), trace::delivery(&delivery));
+            let (source, what) = (checkers.oracle.key(stream.source), trace::delivery(&delivery));
             println!("{:>12} {key:?} gets {} of {source:?}: {what}", "", stream.topic);
         }
         for _ in 0..tamperer.as_mut().map_or(1, |copies| copies(&delivery)) {
-            checker.on_delivery(now, key, stream, delivery);
+            checkers.on_delivery(now, key, stream, delivery);
         }
     }
 }
 
 fn mark_forwards(sent: &mut [Datagram], own_id: NodeId) {
-    for datagram in sent.iter_mut().filter(|datagram| datagram.occasion == Occasion::Usual) {
+    for datagram in sent.iter_mut().filter(|datagram| datagram.reason == SendReason::Usual) {
         if Packet::decode(datagram.plain()).is_ok_and(|(header, _)| header.source != own_id) {
-            datagram.occasion = Occasion::Forward;
+            datagram.reason = SendReason::Forward;
         }
     }
 }
@@ -231,6 +233,6 @@ fn mark_forwards(sent: &mut [Datagram], own_id: NodeId) {
 /// rates sees to it that none of the rest has gone that way before.
 fn mark_repairs(sent: &mut [Datagram], count: usize) {
     let is_shared = |datagram: &&mut Datagram| matches!(datagram.packet(), Some(Packet::Data(data)) if !is_private(&data));
-    let originals = sent.iter_mut().filter(|datagram| datagram.occasion == Occasion::Usual);
-    originals.filter(is_shared).take(count).for_each(|d| d.occasion = Occasion::Repair);
+    let originals = sent.iter_mut().filter(|datagram| datagram.reason == SendReason::Usual);
+    originals.filter(is_shared).take(count).for_each(|d| d.reason = SendReason::Repair);
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, EndReason, NodeId, SubscriptionId, Terms, Time, TopicId};
 
-use crate::payload::Payload;
-use crate::sim::{NodeKey, SubscriptionKey, TopicKey};
-use crate::totals::Totals;
+use super::payload::Payload;
+use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
+use crate::base::totals::Totals;
 
 /// What one subscription has been told of one publisher's topic.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stream {
+pub struct StreamRecord {
     pub start: u64,
     /// The lowest number that it has not been told of.
     pub next: u64,
@@ -29,7 +29,7 @@ pub struct Stream {
     pub timeouts: u64,
 }
 
-impl Stream {
+impl StreamRecord {
     pub fn lost(&self) -> u64 {
         self.losses.iter().map(|loss| loss.end() - loss.start() + 1).sum()
     }
@@ -93,7 +93,7 @@ pub(crate) struct SubscriptionRecord {
     pub matching: BTreeSet<TopicKey>,
     /// Each matching topic's next number when the subscription was made.
     pub earliest_starts: BTreeMap<TopicKey, u64>,
-    pub streams: BTreeMap<TopicKey, Stream>,
+    pub streams: BTreeMap<TopicKey, StreamRecord>,
 }
 
 impl SubscriptionRecord {
@@ -115,14 +115,14 @@ fn fits(pattern: &[&str], topic: &[&str]) -> bool {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Oracle {
     pub nodes: Vec<NodeRecord>,
     pub topics: Vec<TopicRecord>,
     pub subscriptions: Vec<SubscriptionRecord>,
     keys: BTreeMap<NodeId, NodeKey>,
 }
 
-impl Ledger {
+impl Oracle {
     pub fn key(&self, id: NodeId) -> Option<NodeKey> {
         self.keys.get(&id).copied()
     }
