@@ -132,7 +132,7 @@ pub const fn heap_size(bytes: usize) -> usize {
 /// Appends to a buffer that will have `total` bytes in the end. The buffer grows with the bytes
 /// that come, never with what a peer claims. Returns false if the allocator refuses.
 #[must_use]
-pub(crate) fn try_append(buffer: &mut Vec<u8>, bytes: &[u8], total: usize) -> bool {
+pub fn try_append(buffer: &mut Vec<u8>, bytes: &[u8], total: usize) -> bool {
     let len = buffer.len();
     let more = bytes.len().max(len.min(total.saturating_sub(len)));
     let has_room = buffer.capacity() - len >= bytes.len() || buffer.try_reserve_exact(more).is_ok();

@@ -4,8 +4,6 @@
 pub const MAX_MESSAGE: usize = 64 << 20;
 /// The longest topic or pattern, in bytes.
 pub const MAX_TOPIC: usize = 255;
-/// The longest name of a request's topic or of a live object, which travels behind a prefix.
-pub const MAX_SERVICE_NAME: usize = 240;
 /// The longest message to one node, and so the largest snapshot of a live object.
 pub const MAX_DIRECT: usize = 1 << 30;
 /// The topics that one node may publish.

@@ -41,13 +41,15 @@ pub enum NameError {
     Reserved,
 }
 
+pub fn check_length(text: &str, limit: usize) -> Result<(), NameError> {
+    if text.len() > limit { Err(NameError::TooLong { size: text.len(), limit }) } else { Ok(()) }
+}
+
 fn check_parts(text: &str) -> Result<(), NameError> {
     if text.is_empty() {
         return Err(NameError::Empty);
     }
-    if text.len() > MAX_TOPIC {
-        return Err(NameError::TooLong { size: text.len(), limit: MAX_TOPIC });
-    }
+    check_length(text, MAX_TOPIC)?;
     if let Some(bad) = text.chars().find(|c| c.is_whitespace() || c.is_control()) {
         return Err(NameError::Character(bad));
     }

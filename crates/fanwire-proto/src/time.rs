@@ -21,7 +21,7 @@ impl Time {
         self.0
     }
 
-    pub(crate) fn earlier_by(self, duration: Duration) -> Self {
+    pub fn earlier_by(self, duration: Duration) -> Self {
         Self(self.0.saturating_sub(nanos(duration)))
     }
 }
@@ -51,7 +51,7 @@ impl Sub for Time {
 /// A clock that leaves out the time for which its node was not running, so that a node that
 /// wakes from a pause listens before it declares anyone dead.
 #[derive(Debug)]
-pub(crate) struct RunningClock {
+pub struct RunningClock {
     paused: u64,
     expected: Time,
     lateness: u64,
@@ -124,7 +124,7 @@ impl RunningClock {
 
 /// A repeating timer whose interval doubles up to a ceiling.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Repeat {
+pub struct Repeat {
     due: Time,
     interval: Duration,
 }

@@ -52,11 +52,11 @@ pub use diagnostics::notice::Notice;
 pub use diagnostics::silence::{Clue, Obstacle, wildcard_hint};
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
-pub use fanwire_proto::services::{Change, Reply, Status};
 pub use fanwire_proto::{
     Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider,
     Reception, Stage, Statistics, SubscriberStats,
 };
+pub use fanwire_services::{Change, Reply, Status};
 pub use runtime::event::{End, Event, Loss, Message, Start};
 pub use services::{
     Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use fanwire_proto::Keys;
-use fanwire_proto::wire::service::{Bulletin, Letter, Logged, Question, Stored};
 use fanwire_proto::wire::{Frame, Frames, Greeting, KeyHint, Packet};
+use fanwire_services::wire::{Bulletin, Letter, Logged, Question, Stored};
 
 use crate::node;
 

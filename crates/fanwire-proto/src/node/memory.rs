@@ -27,7 +27,7 @@ impl Node {
         std::mem::take(&mut self.memory_peak)
     }
 
-    pub(crate) fn report_shortage(&mut self, now: Time, node: NodeId, shortage: Shortage) {
+    pub fn report_shortage(&mut self, now: Time, node: NodeId, shortage: Shortage) {
         self.log.report_shortage(self.clock.peek(now), node, shortage);
     }
 

@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+pub use self::direct::LastHeard;
 use self::path_mtu::MtuLayer;
 use self::views::Views;
 use crate::budget::Budget;

@@ -10,7 +10,7 @@ use crate::wire::{Frame, Piece};
 
 /// How far one direct message has been written.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Posting {
+pub struct Posting {
     session: Option<SessionId>,
     pub offset: usize,
     /// Nothing more is written until then, which leaves topics their half of the data limit.

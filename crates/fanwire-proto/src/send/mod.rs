@@ -32,7 +32,7 @@ use std::time::Duration;
 
 pub(crate) use self::addresses::Unreachable;
 use self::calls::Calls;
-pub(crate) use self::direct::Posting;
+pub use self::direct::Posting;
 use self::history::History;
 use self::hold::Hold;
 pub use self::lane::Backlog;

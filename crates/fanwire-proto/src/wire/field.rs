@@ -11,7 +11,7 @@ use crate::ids::{CutId, LaneId, NodeId, TopicId, Version};
 pub struct Malformed;
 
 /// Counts stay below this, so that no sum of two overflows.
-pub(super) const COUNT_LIMIT: u64 = 1 << 62;
+pub const COUNT_LIMIT: u64 = 1 << 62;
 
 #[inline]
 pub(super) fn require(condition: bool) -> Result<(), Malformed> {
@@ -19,7 +19,7 @@ pub(super) fn require(condition: bool) -> Result<(), Malformed> {
 }
 
 #[inline]
-pub(super) fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Malformed> {
+pub fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8], Malformed> {
     input.split_off(..len).ok_or(Malformed)
 }
 
@@ -30,7 +30,7 @@ pub trait Field<'a>: Sized {
 }
 
 #[inline]
-pub(super) fn read<'a, F: Field<'a>>(input: &mut &'a [u8]) -> Result<F, Malformed> {
+pub fn read<'a, F: Field<'a>>(input: &mut &'a [u8]) -> Result<F, Malformed> {
     F::read(input)
 }
 
@@ -66,7 +66,7 @@ impl<const N: usize> Field<'_> for [u8; N] {
 
 /// A count in LEB128.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Varint(pub u64);
+pub struct Varint(pub u64);
 
 impl Field<'_> for Varint {
     #[inline]
@@ -94,7 +94,7 @@ impl Field<'_> for Varint {
 }
 
 #[inline]
-pub(super) fn read_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
+pub fn read_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
     Varint::read(input).map(|varint| varint.0)
 }
 
@@ -208,7 +208,8 @@ impl Field<'_> for Option<Transport> {
 }
 
 /// A byte of flags, the first in the lowest bit. Bits beyond `N` are ignored.
-pub(super) struct Flags<const N: usize>(pub [bool; N]);
+#[derive(Clone, Copy, Debug)]
+pub struct Flags<const N: usize>(pub [bool; N]);
 
 impl<const N: usize> Field<'_> for Flags<N> {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
@@ -222,7 +223,8 @@ impl<const N: usize> Field<'_> for Flags<N> {
 }
 
 /// Writes each of the fields in turn.
+#[macro_export]
 macro_rules! put {
     ($out:expr; $($field:expr),+ $(,)?) => {{ $($field.write($out);)+ }};
 }
-pub(super) use put;
+pub use put;

@@ -232,7 +232,7 @@ impl<'a> Field<'a> for ListedSubscriber<'a> {
     }
 }
 
-pub(super) fn read_topic<'a>(input: &mut &'a [u8]) -> Result<&'a str, Malformed> {
+pub fn read_topic<'a>(input: &mut &'a [u8]) -> Result<&'a str, Malformed> {
     let name = read(input)?;
     require(check_topic(name).is_ok()).map(|()| name)
 }

@@ -3,7 +3,7 @@
 
 mod codec;
 mod direct;
-mod field;
+pub mod field;
 mod frame;
 mod history;
 mod list;
@@ -14,7 +14,6 @@ mod reachability;
 mod region;
 mod run;
 mod sealed;
-pub mod service;
 mod tally;
 
 pub use codec::{VERSION, other_version};
@@ -22,7 +21,9 @@ pub use direct::Piece;
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
 pub use history::{Fetch, Retained, Span};
-pub use list::{Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
+pub use list::{
+    Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern, read_topic,
+};
 pub use membership::{Answer, Inquiry, ListedLane, MAX_INQUIRED, Roles, TopicName};
 pub use packet::{
     Beacon, CAPABILITIES, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query,

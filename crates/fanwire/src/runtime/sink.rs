@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use fanwire_proto::services::Services;
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
+use fanwire_services::Services;
 use fanwire_sys::suspended_ns;
 
 use super::conflation::ConflationBuffer;

@@ -4,7 +4,7 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use fanwire_proto::services::{Change, Reply, Status};
+use fanwire_services::{Change, Reply, Status};
 
 use super::binding::Membership;
 use super::switchboard::Line;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fanwire_proto::services::{self, Content, ObjectId, Terms};
+use fanwire_services::{self as services, Content, ObjectId, Terms};
 
 use super::Holding;
 use super::errors::{check_name, denied};

@@ -1,7 +1,7 @@
 //! The services' refusals, as the library's errors.
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
-use fanwire_proto::services::{Denial, Failure, check_service_name, check_service_pattern};
+use fanwire_services::{Denial, Failure, check_service_name, check_service_pattern};
 
 use crate::error::{Error, Result, shorten};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use fanwire_proto::services::{self, Change, Content, Status, WatchId};
+use fanwire_services::{self as services, Change, Content, Status, WatchId};
 
 use super::binding::{Membership, membership_methods, wall_time};
 use super::errors::denied;

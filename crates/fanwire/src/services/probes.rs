@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use fanwire_proto::services::{Probe, Services};
 use fanwire_proto::{NodeId, Time};
+use fanwire_services::{Probe, Services};
 use fanwire_sys::{Egress, PortProbe};
 
 /// Each takes a descriptor. Members beyond these wait until one has been refused.

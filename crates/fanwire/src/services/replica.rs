@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_proto::NodeId;
-use fanwire_proto::services::{Content, Object, Status};
+use fanwire_services::{Content, Object, Status};
 
 use super::Binding;
 use super::binding::{Membership, membership_methods};

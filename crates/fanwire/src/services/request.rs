@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use fanwire_proto::services::{AskId, Ending, Progress, Reply};
+use fanwire_services::{AskId, Ending, Progress, Reply};
 
 use super::Holding;
 use super::errors::{check_name, denied};

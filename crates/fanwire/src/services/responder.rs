@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::time::Duration;
 
-use fanwire_proto::services::Incoming;
 use fanwire_proto::{NodeId, SubscriptionId};
+use fanwire_services::Incoming;
 use fanwire_sys::suspended_ns;
 
 use super::Holding;

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use fanwire_proto::services::{AskId, ObjectId, Services, Ticket, WatchId};
 use fanwire_proto::{Node, SubscriptionId, Time};
+use fanwire_services::{AskId, ObjectId, Services, Ticket, WatchId};
 
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;

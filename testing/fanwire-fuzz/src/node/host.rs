@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::services::{self, AskId, Content, Map, Object, ObjectId, Progress, Services};
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{
     Config, Delivery, Identity, Node, NodeId, Rng, Sink, StreamName, SubscriptionId, Terms, Time,
     WhenFull, is_reserved,
+};
+use fanwire_services::{
+    self as services, AskId, Content, Map, Object, ObjectId, Progress, Services,
 };
 
 use super::vandal::{Origin, Specimen, Vandal};

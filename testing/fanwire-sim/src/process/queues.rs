@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fanwire_proto::services::Services;
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{Delivery, NodeId, Sink, StreamName, SubscriptionId, Terms, Time, is_reserved};
+use fanwire_services::Services;
 
 use crate::base::keys::SubscriptionKey;
 

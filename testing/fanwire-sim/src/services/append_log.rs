@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fanwire_proto::NodeId;
-use fanwire_proto::services::{Content, Denial, Object, ObjectId, Services};
+use fanwire_services::{Content, Denial, Object, ObjectId, Services};
 
 use super::{Act, LASTING, number_of, numbered};
 

@@ -4,10 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use fanwire_proto::services::{
-    Change, Content, Denial, Map, ObjectId, Services, Status, Terms, WatchId,
-};
 use fanwire_proto::{NodeId, Time};
+use fanwire_services::{Change, Content, Denial, Map, ObjectId, Services, Status, Terms, WatchId};
 
 use super::{Act, LASTING, number_of, numbered};
 use crate::micros;

@@ -7,8 +7,8 @@ mod requests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fanwire_proto::services::{Services, Terms};
 use fanwire_proto::{Budget, Config, Node, NodeId, Time};
+use fanwire_services::{Services, Terms};
 
 pub(crate) use self::append_log::AppendLogMember;
 pub(crate) use self::map::{Entries, MapMember};

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use fanwire_proto::services::{AskId, Denial, Ending, Progress, Ticket};
 use fanwire_proto::{NodeId, SubscriptionId, Time, matches};
+use fanwire_services::{AskId, Denial, Ending, Progress, Ticket};
 
 use super::{Act, number_of, numbered};
 use crate::millis;

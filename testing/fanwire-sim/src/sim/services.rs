@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fanwire_proto::services::{Ending, Probe, Replica, Status, Terms};
 use fanwire_proto::{Pace, Time};
+use fanwire_services::{Ending, Probe, Replica, Status, Terms};
 
 use super::Sim;
 use crate::base::keys::NodeKey;

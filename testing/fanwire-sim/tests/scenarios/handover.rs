@@ -1,8 +1,8 @@
 //! A member leaves a live object: the others get what it had, or say that they are stale.
 
 use fanwire_proto::Config;
-use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::Frame;
+use fanwire_services::{Ending, Status};
 use fanwire_sim::{NodeKey, Sim, millis, seconds};
 
 use crate::fixture::carries;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fanwire_proto::services::Status;
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Pace};
+use fanwire_services::Status;
 use fanwire_sim::{Datagram, NetworkConditions, NodeKey, Sim, WALL_ORIGIN, millis, seconds};
 
 use crate::fixture::data;

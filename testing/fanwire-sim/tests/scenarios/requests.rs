@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fanwire_proto::services::{Ending, Status};
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Route, Transport};
+use fanwire_services::{Ending, Status};
 use fanwire_sim::{Answers, Datagram, NetworkConditions, NodeKey, Sim, millis, seconds};
 
 use crate::fixture::{MEGABIT, placed};

@@ -1,8 +1,8 @@
 //! A member's status is not wrong for long, in either direction.
 
-use fanwire_proto::services::Status::{Current, Stale};
 use fanwire_proto::wire::Frame;
 use fanwire_proto::{Config, Pace};
+use fanwire_services::Status::{Current, Stale};
 use fanwire_sim::{Multicast, NodeKey, NodeSpec, Placement, Sim, millis, seconds};
 
 use crate::fixture::carries;

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanwire_proto::services::Services;
 use fanwire_proto::{Node, SubscriptionId, Time};
+use fanwire_services::Services;
 use fanwire_sys::{Epoll, PollSet, Waker, clock_tick, monotonic_ns};
 
 use super::etcd::Etcd;

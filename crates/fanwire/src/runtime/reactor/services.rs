@@ -1,7 +1,7 @@
 //! The reactor's side of requests and live objects.
 
-use fanwire_proto::services::{Content, Services};
 use fanwire_proto::{Node, Time};
+use fanwire_services::{Content, Services};
 
 use super::Reactor;
 use crate::api::feed::run_callback;

@@ -1,0 +1,4 @@
+//! Direct messages.
+
+pub(crate) mod reassembly;
+pub(crate) mod send_queue;

@@ -1,0 +1,5 @@
+//! Requests.
+
+mod expiry;
+pub(crate) mod pending;
+pub(crate) mod responders;
