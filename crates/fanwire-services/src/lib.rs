@@ -20,15 +20,16 @@ use std::time::Duration;
 pub use self::names::{check_service_name, check_service_pattern};
 use self::objects::Objects;
 pub use self::objects::{
-    Change, Content, Failure, Map, Object, ObjectId, Probe, Replica, Status, Terms, WatchId,
+    BindOptions, Change, CrashProbe, LocalReplica, LwwMap, ObjectId, ObjectState, ReplicaError,
+    StateMachine, Status, WatchId,
 };
 use crate::direct::reassembly::Arrived;
 use crate::direct::send_queue::Post;
 use crate::requests::pending::Asks;
-pub use crate::requests::pending::{AskId, Ending, Progress, Reply};
+pub use crate::requests::pending::{Reply, ReplyPoll, RequestId, RequestOutcome};
 use crate::requests::responders::Desks;
-pub use crate::requests::responders::{Incoming, Ticket};
-use crate::wire::Letter;
+pub use crate::requests::responders::{IncomingRequest, ReplyToken};
+use crate::wire::DirectMessage;
 use fanwire_proto::Budget;
 use fanwire_proto::Config;
 use fanwire_proto::Node;
@@ -43,7 +44,7 @@ const RETRY: Duration = Duration::from_millis(2);
 
 /// Why a call did nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Denial {
+pub enum ServiceError {
     /// Try again when the services have run.
     Busy,
     TooLarge {
@@ -62,10 +63,10 @@ pub enum Denial {
     MapFull {
         limit: usize,
     },
-    Failed(Failure),
+    Failed(ReplicaError),
 }
 
-impl From<TopicRefusal> for Denial {
+impl From<TopicRefusal> for ServiceError {
     fn from(refusal: TopicRefusal) -> Self {
         match refusal {
             TopicRefusal::TooMany => Self::TooManyTopics,
@@ -74,7 +75,7 @@ impl From<TopicRefusal> for Denial {
     }
 }
 
-impl Denial {
+impl ServiceError {
     fn of(refusal: Refusal, size: usize) -> Self {
         match refusal {
             Refusal::Busy => Self::Busy,
@@ -93,7 +94,7 @@ struct Turn<'a> {
     now: Time,
     node: &'a mut Node,
     post: &'a mut Post,
-    probes: &'a mut Vec<Probe>,
+    probes: &'a mut Vec<CrashProbe>,
     /// When to run again, on the second of those.
     due: Time,
     /// The next packet may end a wait.
@@ -117,7 +118,7 @@ impl Turn<'_> {
 #[derive(Debug)]
 pub struct Services {
     clock: RunningClock,
-    probes: Vec<Probe>,
+    probes: Vec<CrashProbe>,
     post: Post,
     asks: Asks,
     desks: Desks,
@@ -182,9 +183,11 @@ impl Services {
         let letter = match self.post.arrivals.assemble(now, source, piece) {
             Some(Arrived::Whole(letter)) => letter,
             Some(Arrived::Dropped { head, size, was_crowded }) => {
-                match Letter::decode(&head) {
-                    Ok(Letter::Reply { id, .. }) => self.asks.on_dropped_reply(AskId(id), size),
-                    Ok(Letter::Answer(answer)) if !was_crowded => {
+                match DirectMessage::decode(&head) {
+                    Ok(DirectMessage::Reply { id, .. }) => {
+                        self.asks.on_dropped_reply(RequestId(id), size)
+                    }
+                    Ok(DirectMessage::Answer(answer)) if !was_crowded => {
                         self.objects.on_dropped_answer(&answer, size);
                     }
                     _ => {}
@@ -193,21 +196,29 @@ impl Services {
             }
             None => return,
         };
-        match Letter::decode(&letter) {
-            Ok(Letter::Reply { id, data }) => self.asks.on_answer(AskId(id), source, Some(data)),
-            Ok(Letter::Decline { id }) => self.asks.on_answer(AskId(id), source, None),
-            Ok(Letter::Pull(pull)) => self.objects.on_pull(now, source, pull, &mut self.post),
-            Ok(Letter::Answer(answer)) => self.objects.on_answer(now, source, answer),
-            Ok(Letter::Reminder { id }) => self.desks.on_reminder(source, id, &mut self.post),
-            Ok(Letter::Owing { id, count }) => self.asks.on_owing(AskId(id), source, count),
-            Ok(Letter::Parting { topic, serial, standing }) => {
+        match DirectMessage::decode(&letter) {
+            Ok(DirectMessage::Reply { id, data }) => {
+                self.asks.on_answer(RequestId(id), source, Some(data))
+            }
+            Ok(DirectMessage::Decline { id }) => self.asks.on_answer(RequestId(id), source, None),
+            Ok(DirectMessage::Pull(pull)) => {
+                self.objects.on_pull(now, source, pull, &mut self.post)
+            }
+            Ok(DirectMessage::Answer(answer)) => self.objects.on_answer(now, source, answer),
+            Ok(DirectMessage::Reminder { id }) => {
+                self.desks.on_reminder(source, id, &mut self.post)
+            }
+            Ok(DirectMessage::Owing { id, count }) => {
+                self.asks.on_owing(RequestId(id), source, count)
+            }
+            Ok(DirectMessage::Parting { topic, serial, standing }) => {
                 self.objects.on_parting(now, source, topic, (serial, standing), &mut self.post);
             }
-            Ok(Letter::Receipt { serial }) => self.objects.on_receipt(now, source, serial),
-            Ok(Letter::ClockQuery { echo }) => {
+            Ok(DirectMessage::Receipt { serial }) => self.objects.on_receipt(now, source, serial),
+            Ok(DirectMessage::ClockQuery { echo }) => {
                 return self.asks.clock.on_query(real, source, echo, &mut self.post);
             }
-            Ok(Letter::ClockReply { echo, reading }) => {
+            Ok(DirectMessage::ClockReply { echo, reading }) => {
                 self.desks.on_clock_reply(real, source, (echo, reading), &mut self.post);
             }
             Err(_) => return,
@@ -218,7 +229,7 @@ impl Services {
     /// Fires the timers, and hands the node what it can take.
     #[inline]
     pub fn run(&mut self, real: Time, node: &mut Node) {
-        if self.waits || !self.is_at_rest(real) {
+        if self.waits || !self.is_idle(real) {
             self.run_machines(real, node);
         }
     }
@@ -239,7 +250,7 @@ impl Services {
 
     /// Whether they need no run, unless the node has one.
     #[inline]
-    pub fn is_at_rest(&self, real: Time) -> bool {
+    pub fn is_idle(&self, real: Time) -> bool {
         real < self.deadline()
     }
 
@@ -249,7 +260,7 @@ impl Services {
     }
 
     /// Whether anything that the application may wait for has happened since the last call.
-    pub fn take_news(&mut self) -> bool {
+    pub fn take_wakeup(&mut self) -> bool {
         std::mem::take(&mut self.news)
     }
 

@@ -31,25 +31,25 @@ fn standing() -> Standing {
     Standing { fingerprint: Fingerprint { weight: 7, digest: 0xD1 }, clock: 5, health, tallies }
 }
 
-fn letters() -> [(Letter<'static>, Vec<u8>); 10] {
+fn letters() -> [(DirectMessage<'static>, Vec<u8>); 10] {
     let pull = Pull { topic: "a.b", serial: 9, scope: Scope::Missing, standing: standing() };
     let pulled = format!("03 612e62 0900000000000000 02 {STANDING}");
     let answer = Answer { to: pull.clone(), supply: Supply::Snapshot, body: b"hi" };
     [
-        (Letter::Reply { id: 300, data: b"hi" }, hex("01 ac02 6869")),
-        (Letter::Decline { id: 300 }, hex("02 ac02")),
-        (Letter::Pull(pull), hex(&format!("03 {pulled}"))),
-        (Letter::Answer(answer), hex(&format!("04 {pulled} 02 6869"))),
-        (Letter::Reminder { id: 300 }, hex("05 ac02")),
-        (Letter::Owing { id: 300, count: 2 }, hex("06 ac02 02")),
+        (DirectMessage::Reply { id: 300, data: b"hi" }, hex("01 ac02 6869")),
+        (DirectMessage::Decline { id: 300 }, hex("02 ac02")),
+        (DirectMessage::Pull(pull), hex(&format!("03 {pulled}"))),
+        (DirectMessage::Answer(answer), hex(&format!("04 {pulled} 02 6869"))),
+        (DirectMessage::Reminder { id: 300 }, hex("05 ac02")),
+        (DirectMessage::Owing { id: 300, count: 2 }, hex("06 ac02 02")),
         (
-            Letter::Parting { topic: "a.b", serial: 9, standing: standing() },
+            DirectMessage::Parting { topic: "a.b", serial: 9, standing: standing() },
             hex(&format!("07 03 612e62 0900000000000000 {STANDING}")),
         ),
-        (Letter::Receipt { serial: 9 }, hex("08 0900000000000000")),
-        (Letter::ClockQuery { echo: 9 }, hex("09 0900000000000000")),
+        (DirectMessage::Receipt { serial: 9 }, hex("08 0900000000000000")),
+        (DirectMessage::ClockQuery { echo: 9 }, hex("09 0900000000000000")),
         (
-            Letter::ClockReply { echo: 9, reading: Duration::from_micros(300) },
+            DirectMessage::ClockReply { echo: 9, reading: Duration::from_micros(300) },
             hex("0a 0900000000000000 ac02"),
         ),
     ]
@@ -59,42 +59,43 @@ fn letters() -> [(Letter<'static>, Vec<u8>); 10] {
 fn every_direct_message_has_its_bytes() {
     for (letter, bytes) in letters() {
         assert_eq!(letter.encode(), bytes, "{letter:?}");
-        assert_eq!(Letter::decode(&bytes), Ok(letter));
+        assert_eq!(DirectMessage::decode(&bytes), Ok(letter));
     }
 }
 
 #[test]
 fn every_published_message_has_its_bytes() {
     let [sent, timeout] = [7, 300].map(Duration::from_micros);
-    let question = Question { id: 5, sent, timeout, data: b"hi" };
+    let question = RequestMessage { id: 5, sent, timeout, data: b"hi" };
     let bytes = hex("05 07 ac02 6869");
     assert_eq!(written(|out| question.encode(out)), bytes);
-    assert_eq!(Question::decode(&bytes), Ok(question));
+    assert_eq!(RequestMessage::decode(&bytes), Ok(question));
 
-    let update = (Bulletin::Update { epoch: 3, seq: 300, data: b"hi" }, hex("01 03 ac02 6869"));
+    let update =
+        (ReplicaMessage::Update { epoch: 3, seq: 300, data: b"hi" }, hex("01 03 ac02 6869"));
     for (bulletin, bytes) in
-        [update, (Bulletin::Report(standing()), hex(&format!("02 {STANDING}")))]
+        [update, (ReplicaMessage::Report(standing()), hex(&format!("02 {STANDING}")))]
     {
         assert_eq!(written(|out| bulletin.encode(out)), bytes);
-        assert_eq!(Bulletin::decode(&bytes), Ok(bulletin));
+        assert_eq!(ReplicaMessage::decode(&bytes), Ok(bulletin));
     }
 }
 
 #[test]
 fn logs_and_maps_have_their_bytes() {
-    let logged = Logged { writer: writer(), seq: 300, data: b"hi" };
+    let logged = LoggedUpdate { writer: writer(), seq: 300, data: b"hi" };
     let bytes = hex("ab00000000000000 03 ac02 02 6869");
     assert_eq!(written(|out| logged.write(out)), bytes);
-    assert_eq!(Logged::read(&mut &bytes[..]), Ok(logged));
+    assert_eq!(LoggedUpdate::read(&mut &bytes[..]), Ok(logged));
 
     for (value, life, bytes) in [
         (Some(&b"hi"[..]), Duration::ZERO, hex("ab00000000000000 04 00 01 6b 02 6869")),
         (None, Duration::from_micros(300), hex("ab00000000000000 04 01 01 6b ac02")),
     ] {
         let assignment = Assignment { clock: 4, key: b"k", value };
-        let stored = Stored { writer: writer().node, assignment, life };
+        let stored = SnapshotEntry { writer: writer().node, assignment, life };
         assert_eq!(written(|out| stored.write(out)), bytes);
-        assert_eq!(Stored::read(&mut &bytes[..]), Ok(stored));
+        assert_eq!(SnapshotEntry::read(&mut &bytes[..]), Ok(stored));
     }
 }
 
@@ -107,9 +108,9 @@ proptest! {
         let at = at % bytes.len();
         bytes[at] = byte;
         bytes.truncate(bytes.len().saturating_sub(cut));
-        if let Ok(letter) = Letter::decode(&bytes) {
+        if let Ok(letter) = DirectMessage::decode(&bytes) {
             let again = letter.encode();
-            prop_assert_eq!(Letter::decode(&again), Ok(letter));
+            prop_assert_eq!(DirectMessage::decode(&again), Ok(letter));
         }
     }
 }

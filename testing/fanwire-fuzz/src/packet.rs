@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use fanwire_proto::Keys;
 use fanwire_proto::wire::{Frame, Frames, Greeting, KeyHint, Packet};
-use fanwire_services::wire::{Bulletin, Letter, Logged, Question, Stored};
+use fanwire_services::wire::{
+    DirectMessage, LoggedUpdate, ReplicaMessage, RequestMessage, SnapshotEntry,
+};
 
 use crate::node;
 
@@ -43,20 +45,20 @@ fn check_packet(input: &[u8]) -> bool {
 }
 
 fn check_messages(input: &[u8]) {
-    if let Ok(letter) = Letter::decode(input) {
-        assert_eq!(Letter::decode(&letter.encode()), Ok(letter));
+    if let Ok(letter) = DirectMessage::decode(input) {
+        assert_eq!(DirectMessage::decode(&letter.encode()), Ok(letter));
     }
-    if let Ok(bulletin) = Bulletin::decode(input) {
-        assert_eq!(Bulletin::decode(&encoded(|out| bulletin.encode(out))), Ok(bulletin));
+    if let Ok(bulletin) = ReplicaMessage::decode(input) {
+        assert_eq!(ReplicaMessage::decode(&encoded(|out| bulletin.encode(out))), Ok(bulletin));
     }
-    if let Ok(question) = Question::decode(input) {
-        assert_eq!(Question::decode(&encoded(|out| question.encode(out))), Ok(question));
+    if let Ok(question) = RequestMessage::decode(input) {
+        assert_eq!(RequestMessage::decode(&encoded(|out| question.encode(out))), Ok(question));
     }
-    if let Ok(logged) = Logged::read(&mut { input }) {
-        assert_eq!(Logged::read(&mut &encoded(|out| logged.write(out))[..]), Ok(logged));
+    if let Ok(logged) = LoggedUpdate::read(&mut { input }) {
+        assert_eq!(LoggedUpdate::read(&mut &encoded(|out| logged.write(out))[..]), Ok(logged));
     }
-    if let Ok(stored) = Stored::read(&mut { input }) {
-        assert_eq!(Stored::read(&mut &encoded(|out| stored.write(out))[..]), Ok(stored));
+    if let Ok(stored) = SnapshotEntry::read(&mut { input }) {
+        assert_eq!(SnapshotEntry::read(&mut &encoded(|out| stored.write(out))[..]), Ok(stored));
     }
 }
 

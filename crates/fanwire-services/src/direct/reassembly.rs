@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::Turn;
-use crate::wire::Letter;
+use crate::wire::DirectMessage;
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::wire::Piece;
@@ -65,7 +65,7 @@ impl Arrivals {
         let Piece { total, offset, bytes } = piece;
         let is_answer = if offset == 0 {
             self.letters.remove(&source);
-            bytes.first() == Some(&Letter::ANSWER)
+            bytes.first() == Some(&DirectMessage::ANSWER)
         } else {
             !self.letters.contains_key(&source)
         };

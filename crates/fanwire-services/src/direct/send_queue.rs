@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::direct::reassembly::Arrivals;
 use crate::names::{INBOX, OUTBOX};
-use crate::wire::Letter;
-use crate::{Denial, Turn};
+use crate::wire::DirectMessage;
+use crate::{ServiceError, Turn};
 use fanwire_proto::Config;
 use fanwire_proto::Node;
 use fanwire_proto::NodeId;
@@ -86,17 +86,17 @@ impl Post {
     }
 
     /// Lets direct messages reach this node, for as long as it is open.
-    pub fn open_inbox(&mut self, node: &mut Node) -> Result<(), Denial> {
+    pub fn open_inbox(&mut self, node: &mut Node) -> Result<(), ServiceError> {
         if !self.has_inbox {
-            let terms = Terms { passive: true, ..Terms::default() };
-            node.subscribe(&[INBOX], terms).ok_or(Denial::TooManyPatterns)?;
+            let options = Terms { passive: true, ..Terms::default() };
+            node.subscribe(&[INBOX], options).ok_or(ServiceError::TooManyPatterns)?;
             self.has_inbox = true;
         }
         Ok(())
     }
 
     /// Lets this node send them, though it may publish nothing else.
-    pub fn open_outbox(&self, real: Time, node: &mut Node) -> Result<(), Denial> {
+    pub fn open_outbox(&self, real: Time, node: &mut Node) -> Result<(), ServiceError> {
         Ok(node.topic(real, OUTBOX).map(drop)?)
     }
 
@@ -116,7 +116,7 @@ impl Post {
     }
 
     /// Ask [`has_room`](Self::has_room) first. Returns false if the allocator refuses a copy.
-    pub fn send(&mut self, to: NodeId, letter: &Letter<'_>) -> bool {
+    pub fn send(&mut self, to: NodeId, letter: &DirectMessage<'_>) -> bool {
         let mut message = Vec::new();
         let body = letter.encode_head(&mut message);
         let size = message.len() + body.len();
@@ -125,8 +125,8 @@ impl Post {
         }
         let queue = self.queues.entry(to).or_default();
         let (kind, line) = match letter {
-            Letter::Answer(_) => (Kind::Answer, &mut queue.answers),
-            Letter::Reply { .. } => (Kind::Reply, &mut queue.letters),
+            DirectMessage::Answer(_) => (Kind::Answer, &mut queue.answers),
+            DirectMessage::Reply { .. } => (Kind::Reply, &mut queue.letters),
             _ => (Kind::Note, &mut queue.letters),
         };
         queue.load[kind as usize] += message.len() + OVERHEAD;
@@ -145,7 +145,7 @@ impl Post {
     }
 
     /// Sends a note if there is room, and returns whether there was.
-    pub fn note(&mut self, to: NodeId, note: &Letter<'_>) -> bool {
+    pub fn note(&mut self, to: NodeId, note: &DirectMessage<'_>) -> bool {
         self.has_room(to, Kind::Note) && self.send(to, note)
     }
 }
@@ -186,7 +186,7 @@ impl Queue {
             let Some((kind, message)) = line.messages.front() else { return has_written };
             // The two share one half of the data limit.
             line.posting.rests_until = line.posting.rests_until.max(other.posting.rests_until);
-            line.posting.is_expendable = message.first() == Some(&Letter::CLOCK_QUERY);
+            line.posting.is_expendable = message.first() == Some(&DirectMessage::CLOCK_QUERY);
             let before = line.posting.offset;
             node.post(real, to, message, &mut line.posting);
             let written = line.posting.offset.saturating_sub(before);

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use self::clock::HybridClock;
 use self::watch::{Change, WatchId, Watches};
-use crate::Denial;
+use crate::ServiceError;
 use crate::objects::{Status, hash, mix, no_memory};
-use crate::wire::{Assignment, Stored};
+use crate::wire::{Assignment, SnapshotEntry};
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::try_copy;
@@ -50,7 +50,7 @@ impl Entry {
 }
 
 #[derive(Debug)]
-pub struct Map {
+pub struct LwwMap {
     entries: BTreeMap<Box<[u8]>, Entry>,
     /// Each key after its expiry and the time of its removal.
     tombstones: BTreeSet<(Time, u64, Box<[u8]>)>,
@@ -64,7 +64,7 @@ pub struct Map {
     watches: Watches,
 }
 
-impl Map {
+impl LwwMap {
     pub fn new(tombstone_life: Duration) -> Self {
         let (entries, tombstones, tombstone_bytes, clock, watches) = Default::default();
         let (bytes, memory, digest) = (0, CAPACITY, 0);
@@ -117,18 +117,20 @@ impl Map {
         now: Time,
         (key, value): (&[u8], Option<&[u8]>),
         room: usize,
-    ) -> Result<Vec<u8>, Denial> {
+    ) -> Result<Vec<u8>, ServiceError> {
         let (size, limit) = (key.len() + value.map_or(0, <[u8]>::len), room - Assignment::OVERHEAD);
         if size > limit {
-            return Err(Denial::TooLarge { size, limit });
+            return Err(ServiceError::TooLarge { size, limit });
         }
         let freed = self.entries.get(key).map_or(0, |entry| entry.footprint(key));
         let limit = self.memory.min(CAPACITY);
         if size + OVERHEAD > freed && self.bytes - freed + size + OVERHEAD > limit {
-            return Err(Denial::MapFull { limit });
+            return Err(ServiceError::MapFull { limit });
         }
         let mut update = Vec::new();
-        update.try_reserve_exact(size + Assignment::OVERHEAD).or(Err(Denial::NoMemory { size }))?;
+        update
+            .try_reserve_exact(size + Assignment::OVERHEAD)
+            .or(Err(ServiceError::NoMemory { size }))?;
         Assignment { clock: self.clock.next(now), key, value }.write(&mut update);
         Ok(update)
     }
@@ -141,7 +143,7 @@ impl Map {
         mut update: &[u8],
     ) -> Result<(), String> {
         let Ok(assignment) = Assignment::read(&mut update) else { return Ok(()) };
-        self.put(now, Stored { writer, assignment, life: self.tombstone_life })?;
+        self.put(now, SnapshotEntry { writer, assignment, life: self.tombstone_life })?;
         self.check_size(self.bytes)
     }
 
@@ -156,8 +158,8 @@ impl Map {
         Ok(())
     }
 
-    fn put(&mut self, now: Time, stored: Stored<'_>) -> Result<(), String> {
-        let Stored { writer, assignment: Assignment { clock, key, value }, life } = stored;
+    fn put(&mut self, now: Time, stored: SnapshotEntry<'_>) -> Result<(), String> {
+        let SnapshotEntry { writer, assignment: Assignment { clock, key, value }, life } = stored;
         self.clock.observe(now, clock);
         if self.entries.get(key).is_some_and(|old| old.rank() >= (clock, writer, value)) {
             return Ok(());
@@ -212,7 +214,7 @@ impl Map {
         out.try_reserve_exact(self.bytes).ok()?;
         for (key, Entry { clock, writer, value, expires }) in &self.entries {
             let assignment = Assignment { clock: *clock, key, value: value.as_deref() };
-            Stored { writer: *writer, assignment, life: *expires - now }.write(&mut out);
+            SnapshotEntry { writer: *writer, assignment, life: *expires - now }.write(&mut out);
         }
         Some(out)
     }
@@ -222,7 +224,7 @@ impl Map {
         let (clock, mut rest) = snapshot.split_first_chunk().ok_or(MALFORMED)?;
         self.clock.observe(now, u64::from_le_bytes(*clock));
         while !rest.is_empty() {
-            self.put(now, Stored::read(&mut rest).or(Err(MALFORMED))?)?;
+            self.put(now, SnapshotEntry::read(&mut rest).or(Err(MALFORMED))?)?;
             // Up to half may be old entries that the rest of the snapshot removes.
             self.check_size(self.bytes / 2)?;
         }
@@ -249,7 +251,7 @@ impl Map {
         self.watches.has_changes()
     }
 
-    pub(crate) fn next_change(&mut self, watch: WatchId) -> Result<Option<Change>, Denial> {
+    pub(crate) fn next_change(&mut self, watch: WatchId) -> Result<Option<Change>, ServiceError> {
         self.watches.next(watch, |after| {
             let from = after.map_or(Bound::Unbounded, Bound::Excluded);
             let mut rest = self.entries.range::<[u8], _>((from, Bound::Unbounded));
@@ -264,16 +266,16 @@ mod tests {
 
     const MEMORY: usize = 16_000;
 
-    fn small() -> Map {
-        Map { memory: MEMORY, ..Map::new(Duration::from_secs(1)) }
+    fn small() -> LwwMap {
+        LwwMap { memory: MEMORY, ..LwwMap::new(Duration::from_secs(1)) }
     }
 
-    fn update(map: &Map, key: u8, len: Option<usize>) -> Vec<u8> {
+    fn update(map: &LwwMap, key: u8, len: Option<usize>) -> Vec<u8> {
         let value = len.map(|len| vec![0; len]);
         map.prepare(Time::ZERO, (&[key], value.as_deref()), MEMORY).unwrap()
     }
 
-    fn write(map: &mut Map, key: u8, len: Option<usize>) {
+    fn write(map: &mut LwwMap, key: u8, len: Option<usize>) {
         map.apply(Time::ZERO, NodeId::from(1), &update(map, key, len)).unwrap();
     }
 

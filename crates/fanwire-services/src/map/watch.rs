@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::Denial;
+use crate::ServiceError;
 use crate::objects::Status;
 use fanwire_proto::NodeId;
 use fanwire_proto::try_copy;
@@ -149,7 +149,7 @@ impl Watches {
         &mut self,
         id: WatchId,
         entry_after: impl FnOnce(Option<&[u8]>) -> Option<(&'a [u8], &'a [u8], NodeId)>,
-    ) -> Result<Option<Change>, Denial> {
+    ) -> Result<Option<Change>, ServiceError> {
         let Some((status, watch)) = self.status.zip(self.open.get_mut(&id)) else {
             return Ok(None);
         };
@@ -162,7 +162,7 @@ impl Watches {
                 if let Some((key, value, writer)) = entry_after(last.as_deref()) {
                     let copies = try_copy(key).zip(Change::of_write(key, Some(value), writer));
                     let (key, change) =
-                        copies.ok_or(Denial::NoMemory { size: key.len() + value.len() })?;
+                        copies.ok_or(ServiceError::NoMemory { size: key.len() + value.len() })?;
                     *last = Some(key);
                     return Ok(Some(change));
                 }

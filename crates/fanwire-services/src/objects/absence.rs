@@ -16,7 +16,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Asks the caller to find out whether a missing member's port is closed. It is asked again and
 /// again, so the caller may give the result of one probe when it is given the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Probe {
+pub struct CrashProbe {
     pub node: NodeId,
     pub address: SocketAddr,
     /// The member listens for TCP there too. Hosts do not limit the rate at which they refuse that.
@@ -26,7 +26,7 @@ pub struct Probe {
 /// Where and for how long a member has been known to be alive.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lifetime {
-    pub probe: Probe,
+    pub probe: CrashProbe,
     /// A translator may refuse the port, or give it to another node, while the member lives.
     pub is_translated: bool,
     pub first: Time,

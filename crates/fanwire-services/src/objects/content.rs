@@ -4,29 +4,29 @@ use std::any::Any;
 use std::fmt;
 
 use super::no_memory;
-use crate::map::Map;
+use crate::map::LwwMap;
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::try_copy;
 
 /// An application's state. After an error, its member leaves the object.
-pub trait Object: Any + Send {
+pub trait StateMachine: Any + Send {
     fn snapshot(&self) -> Result<Vec<u8>, String>;
     /// Replaces the state.
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String>;
     fn apply(&mut self, writer: NodeId, update: &[u8]) -> Result<(), String>;
 }
 
-pub enum Content {
+pub enum ObjectState {
     /// It merges snapshots, so no two of its states ever conflict.
-    Map(Map),
-    Custom(Box<dyn Object>),
+    Map(LwwMap),
+    Custom(Box<dyn StateMachine>),
 }
 
 /// Stands in for an application's object that has been given back.
 struct Frozen(Vec<u8>);
 
-impl Object for Frozen {
+impl StateMachine for Frozen {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         try_copy(&self.0).ok_or_else(|| no_memory(self.0.len()))
     }
@@ -40,7 +40,7 @@ impl Object for Frozen {
     }
 }
 
-impl fmt::Debug for Content {
+impl fmt::Debug for ObjectState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Map(map) => write!(f, "Map of {} keys", map.len()),
@@ -49,7 +49,7 @@ impl fmt::Debug for Content {
     }
 }
 
-impl Content {
+impl ObjectState {
     /// Takes out an application's object, and leaves its snapshot.
     pub(crate) fn freeze(&mut self) -> Result<Option<Self>, String> {
         let Self::Custom(object) = self else { return Ok(None) };

@@ -1,12 +1,12 @@
 //! How a member gets what it lacks from another: a pull, and its answer.
 
-use super::Failure;
+use super::ReplicaError;
 use super::journal::Counts;
 use super::provisional::Provisional;
-use super::replica::{Phase, Replica};
+use super::replica::{LocalReplica, Phase};
 use crate::Turn;
 use crate::direct::send_queue::{Kind, Post};
-use crate::wire::{Answer, Letter, Logged, Pull, Scope, Standing, Supply};
+use crate::wire::{Answer, DirectMessage, LoggedUpdate, Pull, Scope, Standing, Supply};
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_DIRECT;
@@ -20,7 +20,7 @@ const BUSY: usize = 64 << 10;
 /// How often a live member fetches an answer that only other uses of memory may be keeping out.
 const ATTEMPTS: u32 = 3;
 
-impl Replica {
+impl LocalReplica {
     pub(crate) fn pull(&mut self, turn: &mut Turn<'_>) {
         let (now, post, importing) = (turn.now, &mut *turn.post, !self.is_live());
         if !self.members.is_pulling(now, |node| post.arrivals.last_piece(node))
@@ -28,7 +28,7 @@ impl Replica {
                 self.members.next_pull(now, importing, |node| post.has_room(node, Kind::Note))
         {
             let pull = Pull { topic: &self.seat.name, serial, scope, standing: self.standing(now) };
-            post.send(to, &Letter::Pull(pull));
+            post.send(to, &DirectMessage::Pull(pull));
         }
     }
 
@@ -46,10 +46,10 @@ impl Replica {
             // A few updates need not wait for the snapshots of others.
             Ok(Some((supply, body))) if has_room || body.len() < BUSY => (supply, body),
             Ok(_) => return,
-            Err(cause) => return self.fail(Failure::Broken(cause)),
+            Err(cause) => return self.fail(ReplicaError::Broken(cause)),
         };
         let to = Pull { standing: self.standing(now), ..pull };
-        post.send(source, &Letter::Answer(Answer { to, supply, body: &body }));
+        post.send(source, &DirectMessage::Answer(Answer { to, supply, body: &body }));
     }
 
     /// `None` if it takes a snapshot, and there is no room for one.
@@ -60,7 +60,7 @@ impl Replica {
         has_room: bool,
     ) -> Result<Option<(Supply, Vec<u8>)>, String> {
         if !self.is_live() {
-            let creates = self.seat.terms.create && self.handover.is_none();
+            let creates = self.seat.options.create && self.handover.is_none();
             return Ok(Some((
                 if creates { Supply::NothingYet } else { Supply::Nothing },
                 Vec::new(),
@@ -105,7 +105,7 @@ impl Replica {
         }
         match supply {
             Supply::Updates => {
-                while let Ok(update) = Logged::read(&mut body) {
+                while let Ok(update) = LoggedUpdate::read(&mut body) {
                     self.take(now, source, update);
                 }
             }
@@ -113,7 +113,7 @@ impl Replica {
             // A second member has answered a request for the first state.
             Supply::Snapshot if scope == Scope::Whole => self.members.doubt(source, Scope::Recent),
             Supply::Snapshot if self.yields_to(standing) => self.restore(now, standing, body),
-            Supply::TooLarge if self.needs(answer) => self.fail(Failure::TooLarge),
+            Supply::TooLarge if self.needs(answer) => self.fail(ReplicaError::TooLarge),
             _ => {}
         }
         if scope == Scope::Missing {
@@ -132,7 +132,7 @@ impl Replica {
         self.dropped_answers += 1;
         let may_fit = size <= self.journal.allowance().memory && self.dropped_answers < ATTEMPTS;
         if !self.is_live() || !may_fit {
-            self.fail(Failure::Broken(format!(
+            self.fail(ReplicaError::Broken(format!(
                 "the {size} bytes that it must fetch do not fit in the setting `memory`, or in the process"
             )));
         }
@@ -161,7 +161,7 @@ impl Replica {
         let is_level = self.is_live() && self.map().is_some() && !self.is_behind(standing);
         let before = self.fingerprint();
         if let Err(cause) = self.content.restore(now, snapshot) {
-            return self.fail(Failure::Broken(cause));
+            return self.fail(ReplicaError::Broken(cause));
         }
         // To go on would fetch it again, and the reports would keep the other from comparing.
         if is_level && self.fingerprint() == before {

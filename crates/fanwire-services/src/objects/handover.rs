@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::members::PATIENCE;
-use super::replica::Replica;
+use super::replica::LocalReplica;
 use crate::Turn;
 use crate::direct::send_queue::{Kind, Post};
-use crate::wire::{Letter, Standing};
+use crate::wire::{DirectMessage, Standing};
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
@@ -32,7 +32,7 @@ pub(crate) struct Handover {
     pub is_late: bool,
 }
 
-impl Replica {
+impl LocalReplica {
     pub(crate) fn begin_handover(&mut self) {
         if self.handover.is_none() {
             let (told, confirmed) = Default::default();
@@ -66,7 +66,8 @@ impl Replica {
             });
             if is_due && turn.node.reaches(node) {
                 let (topic, serial) = (&self.seat.name, self.seat.id.0);
-                let parting = Letter::Parting { topic, serial, standing: handover.legacy.clone() };
+                let parting =
+                    DirectMessage::Parting { topic, serial, standing: handover.legacy.clone() };
                 if turn.post.note(node, &parting) {
                     handover.told.insert(node, now);
                 }
@@ -101,7 +102,8 @@ impl Replica {
         let mut partings = std::mem::take(&mut self.partings);
         partings.retain(|&node, (serial, legacy)| {
             let is_content = self.handover.is_some() || (self.is_live() && !self.is_behind(legacy));
-            let is_sent = is_content && post.note(node, &Letter::Receipt { serial: *serial });
+            let is_sent =
+                is_content && post.note(node, &DirectMessage::Receipt { serial: *serial });
             !is_sent && self.members.contains(node)
         });
         self.partings = partings;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Allowance;
-use crate::wire::{Logged, Tally, Writer};
+use crate::wire::{LoggedUpdate, Tally, Writer};
 use fanwire_proto::NodeId;
 use fanwire_proto::{Charge, try_copy};
 
@@ -190,13 +190,13 @@ impl Journal {
         let log = self.log.iter().take_while(|_| !surplus.is_empty());
         for Update { writer, seq, data } in log.filter(is_lacked) {
             out.try_reserve(data.len() + OVERHEAD).ok()?;
-            Logged { writer: *writer, seq: *seq, data }.write(&mut out);
+            LoggedUpdate { writer: *writer, seq: *seq, data }.write(&mut out);
         }
         Some(out)
     }
 
     /// Keeps an update until those before it have come. If there is no room, it is fetched later.
-    pub fn keep_early(&mut self, Logged { writer, seq, data }: Logged<'_>) {
+    pub fn keep_early(&mut self, LoggedUpdate { writer, seq, data }: LoggedUpdate<'_>) {
         if self.allowance.early.room() > 0
             && !self.early.contains_key(&(writer, seq))
             && let Some(data) = try_copy(data)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::absence::{Lifetime, Probe, ProbeTimer, most_at_once};
+use super::absence::{CrashProbe, Lifetime, ProbeTimer, most_at_once};
 use super::journal::Journal;
 use super::orphans::{Orphans, Series};
 use crate::wire::{Fingerprint, Health, Scope, Standing, Writer};
@@ -315,7 +315,7 @@ impl Members {
             }
             if let Some(heard) = node.last_heard(id).filter(|_| follows) {
                 let LastHeard { address, has_tcp, is_translated, silence } = heard;
-                let probe = Probe { node: id, address, has_tcp };
+                let probe = CrashProbe { node: id, address, has_tcp };
                 let first = member.lifetime.map_or(now, |lifetime| lifetime.first);
                 let last = now.earlier_by(silence).max(first);
                 member.lifetime = Some(Lifetime { probe, is_translated, first, last });
@@ -430,7 +430,7 @@ impl Members {
     }
 
     /// While most members are missing, looks for signs that they have crashed.
-    pub fn probe_lost(&mut self, now: Time, node: &Node, probes: &mut Vec<Probe>) {
+    pub fn probe_lost(&mut self, now: Time, node: &Node, probes: &mut Vec<CrashProbe>) {
         if !self.is_cut_off() || !self.probe_timer.fire(now) {
             return;
         }

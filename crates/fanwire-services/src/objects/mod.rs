@@ -16,14 +16,14 @@ mod replica;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use self::absence::Probe;
-pub use self::content::{Content, Object};
-pub use self::replica::Replica;
-use super::{Denial, Turn};
+pub use self::absence::CrashProbe;
+pub use self::content::{ObjectState, StateMachine};
+pub use self::replica::LocalReplica;
+use super::{ServiceError, Turn};
 use crate::direct::send_queue::{Kind, Post};
-pub use crate::map::Map;
+pub use crate::map::LwwMap;
 pub use crate::map::watch::{Change, WatchId};
-use crate::wire::{Answer, Letter, Pull, Standing, Supply};
+use crate::wire::{Answer, DirectMessage, Pull, Standing, Supply};
 use fanwire_proto::Budget;
 use fanwire_proto::Config;
 use fanwire_proto::DiscoveryError;
@@ -61,16 +61,16 @@ impl std::fmt::Display for Status {
 
 /// How a node binds an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct BindOptions {
     /// If nobody has the object, it begins here.
     pub create: bool,
     /// How long missing members are remembered, and removed keys at least.
-    pub memory: Duration,
+    pub retention: Duration,
 }
 
 /// Why a member has left its object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum ReplicaError {
     NoMembers,
     /// It found no member, but its node could not look.
     Discovery(DiscoveryError),
@@ -100,7 +100,7 @@ pub(crate) struct Timing {
 
 #[derive(Debug)]
 pub(crate) struct Objects {
-    replicas: BTreeMap<ObjectId, Replica>,
+    replicas: BTreeMap<ObjectId, LocalReplica>,
     allowance: Allowance,
     timing: Timing,
     closing: bool,
@@ -122,22 +122,22 @@ impl Objects {
         }
     }
 
-    pub fn get(&self, id: ObjectId) -> Result<&Replica, Denial> {
-        self.replicas.get(&id).filter(|replica| replica.is_bound()).ok_or(Denial::Closed)
+    pub fn get(&self, id: ObjectId) -> Result<&LocalReplica, ServiceError> {
+        self.replicas.get(&id).filter(|replica| replica.is_bound()).ok_or(ServiceError::Closed)
     }
 
-    pub fn get_mut(&mut self, id: ObjectId) -> Result<&mut Replica, Denial> {
-        self.replicas.get_mut(&id).filter(|replica| replica.is_bound()).ok_or(Denial::Closed)
+    pub fn get_mut(&mut self, id: ObjectId) -> Result<&mut LocalReplica, ServiceError> {
+        self.replicas.get_mut(&id).filter(|replica| replica.is_bound()).ok_or(ServiceError::Closed)
     }
 
     /// The latest, as an earlier binding may still be handing over.
-    fn find(&mut self, topic: &str) -> Option<&mut Replica> {
+    fn find(&mut self, topic: &str) -> Option<&mut LocalReplica> {
         self.replicas.values_mut().rfind(|replica| replica.is_member_of(topic))
     }
 
     /// An earlier binding answers only those that lack what it is handing over.
-    fn supplier(&mut self, pull: &Pull<'_>) -> Option<&mut Replica> {
-        let is_late = |replica: &Replica| replica.handover.as_ref().is_some_and(|h| h.is_late);
+    fn supplier(&mut self, pull: &Pull<'_>) -> Option<&mut LocalReplica> {
+        let is_late = |replica: &LocalReplica| replica.handover.as_ref().is_some_and(|h| h.is_late);
         let all = self.replicas.values_mut().filter(|r| r.is_member_of(pull.topic) && !is_late(r));
         all.reduce(|earlier, later| if earlier.is_ahead(&pull.standing) { earlier } else { later })
     }
@@ -147,23 +147,23 @@ impl Objects {
         (real, now): (Time, Time),
         node: &mut Node,
         [name, reports]: [String; 2],
-        terms: Terms,
-        content: &mut Option<Content>,
-    ) -> Result<ObjectId, Denial> {
+        options: BindOptions,
+        content: &mut Option<ObjectState>,
+    ) -> Result<ObjectId, ServiceError> {
         if let Some(replica) = self.find(&name).filter(|replica| replica.is_bound()) {
-            return replica.share(terms);
+            return replica.share(options);
         }
         let (topic, report_topic) = (node.topic(real, &name)?, node.topic(real, &reports)?);
         let id = node.subscribe(&[&name, &reports], fanwire_proto::Terms::default());
         let (id, content) =
-            id.and_then(|id| Some((id, content.take()?))).ok_or(Denial::TooManyPatterns)?;
+            id.and_then(|id| Some((id, content.take()?))).ok_or(ServiceError::TooManyPatterns)?;
         let (own, published) = (node.id(), node.published_on(topic));
-        let seat = replica::Seat { id, own, topic, report_topic, published, name, terms };
-        self.replicas.insert(id, Replica::new(now, seat, content, self.allowance.clone()));
+        let seat = replica::Seat { id, own, topic, report_topic, published, name, options };
+        self.replicas.insert(id, LocalReplica::new(now, seat, content, self.allowance.clone()));
         Ok(id)
     }
 
-    pub fn unbind(&mut self, node: &mut Node, id: ObjectId) -> Option<Content> {
+    pub fn unbind(&mut self, node: &mut Node, id: ObjectId) -> Option<ObjectState> {
         let replica = self.get_mut(id).ok()?;
         if !replica.release() {
             return None;
@@ -193,7 +193,7 @@ impl Objects {
                 let to = Pull { standing: Standing::default(), ..pull };
                 post.send(
                     source,
-                    &Letter::Answer(Answer { to, supply: Supply::Nothing, body: &[] }),
+                    &DirectMessage::Answer(Answer { to, supply: Supply::Nothing, body: &[] }),
                 );
             }
         }
@@ -221,7 +221,7 @@ impl Objects {
     ) {
         match self.find(topic) {
             Some(replica) => replica.on_parting(now, source, parting),
-            None => drop(post.note(source, &Letter::Receipt { serial: parting.0 })),
+            None => drop(post.note(source, &DirectMessage::Receipt { serial: parting.0 })),
         }
     }
 
@@ -240,7 +240,7 @@ impl Objects {
 
     /// The node has stood still for this long, which the time that the replicas are given leaves out.
     pub fn on_pause(&mut self, length: Duration) {
-        let maps = self.replicas.values_mut().filter_map(Replica::map_mut);
+        let maps = self.replicas.values_mut().filter_map(LocalReplica::map_mut);
         maps.for_each(|map| map.clock.on_pause(length));
     }
 
@@ -255,18 +255,18 @@ impl Objects {
 
     pub fn close(&mut self) {
         self.closing = true;
-        self.replicas.values_mut().for_each(Replica::begin_handover);
+        self.replicas.values_mut().for_each(LocalReplica::begin_handover);
     }
 
     /// No member holds the node open.
     pub fn is_drained(&self) -> bool {
-        !self.closing || self.replicas.values().all(Replica::has_handed_over)
+        !self.closing || self.replicas.values().all(LocalReplica::has_handed_over)
     }
 
     pub fn has_changes(&self) -> bool {
         let working =
             self.replicas.values().filter(|r| r.is_bound()).filter_map(|r| r.checked().ok());
-        working.filter_map(Replica::map).any(Map::has_changes)
+        working.filter_map(LocalReplica::map).any(LwwMap::has_changes)
     }
 }
 

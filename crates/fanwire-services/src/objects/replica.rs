@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::content::{Content, Object};
+use super::content::{ObjectState, StateMachine};
 use super::handover::{HANDOVER_TICK, Handover};
 use super::journal::Journal;
 use super::members::{Members, PATIENCE, Prospect};
 use super::provisional::Provisional;
-use super::{Allowance, Failure, ObjectId, Status, Terms, Timing, hash, mix, no_memory};
-use crate::map::Map;
+use super::{Allowance, BindOptions, ObjectId, ReplicaError, Status, Timing, hash, mix, no_memory};
+use crate::map::LwwMap;
 use crate::search::Search;
-use crate::wire::{Bulletin, Fingerprint, Health, Logged, Scope, Standing, Tally, Writer};
-use crate::{Denial, Turn, messages};
+use crate::wire::{
+    Fingerprint, Health, LoggedUpdate, ReplicaMessage, Scope, Standing, Tally, Writer,
+};
+use crate::{ServiceError, Turn, messages};
 use fanwire_proto::Node;
 use fanwire_proto::Time;
 use fanwire_proto::WhenFull;
@@ -43,21 +45,21 @@ pub(crate) struct Seat {
     /// The messages that the node's earlier bindings have published on `topic`.
     pub published: u64,
     pub name: String,
-    pub terms: Terms,
+    pub options: BindOptions,
 }
 
 #[derive(Debug)]
 pub(crate) enum Phase {
     Importing(Search),
     Live,
-    Failed { failure: Failure, has_left: bool },
+    Failed { failure: ReplicaError, has_left: bool },
 }
 
 #[derive(Debug)]
-pub struct Replica {
+pub struct LocalReplica {
     pub(crate) seat: Seat,
     pub(crate) phase: Phase,
-    pub(crate) content: Content,
+    pub(crate) content: ObjectState,
     pub(crate) journal: Journal,
     pub(crate) members: Members,
     /// This member, as it now writes.
@@ -88,9 +90,14 @@ pub struct Replica {
     buffer: Vec<u8>,
 }
 
-impl Replica {
-    pub(crate) fn new(now: Time, seat: Seat, mut content: Content, allowance: Allowance) -> Self {
-        if let Content::Map(map) = &mut content {
+impl LocalReplica {
+    pub(crate) fn new(
+        now: Time,
+        seat: Seat,
+        mut content: ObjectState,
+        allowance: Allowance,
+    ) -> Self {
+        if let ObjectState::Map(map) = &mut content {
             map.memory = allowance.memory;
         }
         Self {
@@ -156,21 +163,21 @@ impl Replica {
         self.discarded
     }
 
-    pub fn map(&self) -> Option<&Map> {
-        if let Content::Map(map) = &self.content { Some(map) } else { None }
+    pub fn map(&self) -> Option<&LwwMap> {
+        if let ObjectState::Map(map) = &self.content { Some(map) } else { None }
     }
 
-    pub(crate) fn map_mut(&mut self) -> Option<&mut Map> {
-        if let Content::Map(map) = &mut self.content { Some(map) } else { None }
+    pub(crate) fn map_mut(&mut self) -> Option<&mut LwwMap> {
+        if let ObjectState::Map(map) = &mut self.content { Some(map) } else { None }
     }
 
-    pub fn object(&self) -> Option<&dyn Object> {
-        if let Content::Custom(object) = &self.content { Some(&**object) } else { None }
+    pub fn object(&self) -> Option<&dyn StateMachine> {
+        if let ObjectState::Custom(object) = &self.content { Some(&**object) } else { None }
     }
 
-    pub(crate) fn checked(&self) -> Result<&Self, Denial> {
+    pub(crate) fn checked(&self) -> Result<&Self, ServiceError> {
         match &self.phase {
-            Phase::Failed { failure, .. } => Err(Denial::Failed(failure.clone())),
+            Phase::Failed { failure, .. } => Err(ServiceError::Failed(failure.clone())),
             _ => Ok(self),
         }
     }
@@ -188,11 +195,11 @@ impl Replica {
     }
 
     /// Only a map can be bound again, as another object would bring a state of its own.
-    pub(crate) fn share(&mut self, terms: Terms) -> Result<ObjectId, Denial> {
-        if self.map().is_none() || terms.memory != self.seat.terms.memory {
-            return Err(Denial::AlreadyBound);
+    pub(crate) fn share(&mut self, options: BindOptions) -> Result<ObjectId, ServiceError> {
+        if self.map().is_none() || options.retention != self.seat.options.retention {
+            return Err(ServiceError::AlreadyBound);
         }
-        self.seat.terms.create |= terms.create;
+        self.seat.options.create |= options.create;
         self.bindings += 1;
         Ok(self.seat.id)
     }
@@ -212,12 +219,12 @@ impl Replica {
         self.has_written && self.is_live() && self.members.heirs().next().is_some()
     }
 
-    pub(crate) fn leave(self, node: &mut Node) -> Content {
+    pub(crate) fn leave(self, node: &mut Node) -> ObjectState {
         node.unsubscribe(self.seat.id);
         self.content
     }
 
-    pub(crate) fn fail(&mut self, failure: Failure) {
+    pub(crate) fn fail(&mut self, failure: ReplicaError) {
         if !self.has_failed() {
             (self.phase, self.news) = (Phase::Failed { failure, has_left: false }, true);
         }
@@ -259,31 +266,40 @@ impl Replica {
         self.report_due = self.report_due.min(now + REPORT_DELAY);
     }
 
-    pub(crate) fn write(&mut self, now: Time, node: &mut Node, data: &[u8]) -> Result<(), Denial> {
+    pub(crate) fn write(
+        &mut self,
+        now: Time,
+        node: &mut Node,
+        data: &[u8],
+    ) -> Result<(), ServiceError> {
         // The status follows an import at the next run, and until then watchers are told nothing.
         if self.checked()?.status == Status::Importing {
-            return Err(Denial::Busy);
+            return Err(ServiceError::Busy);
         }
         let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
         // Before it is published, so that a refusal changes nothing. A map's own copy then takes
         // the place of the buffer.
         let size = data.len();
         let copy = try_copy(data).filter(|_| self.buffer.try_reserve(size + UPDATE_HEADER).is_ok());
-        let copy = copy.ok_or(Denial::NoMemory { size })?;
-        self.publish(node, &Bulletin::Update { epoch, seq, data })?;
+        let copy = copy.ok_or(ServiceError::NoMemory { size })?;
+        self.publish(node, &ReplicaMessage::Update { epoch, seq, data })?;
         self.has_written = true;
         self.apply(now, self.writer, copy.into());
         self.checked().map(drop)
     }
 
-    fn publish(&mut self, node: &mut Node, bulletin: &Bulletin<'_>) -> Result<(), Denial> {
+    fn publish(
+        &mut self,
+        node: &mut Node,
+        bulletin: &ReplicaMessage<'_>,
+    ) -> Result<(), ServiceError> {
         bulletin.encode(&mut self.buffer);
         let topic = match bulletin {
-            Bulletin::Update { .. } => self.seat.topic,
-            Bulletin::Report(_) => self.seat.report_topic,
+            ReplicaMessage::Update { .. } => self.seat.topic,
+            ReplicaMessage::Report(_) => self.seat.report_topic,
         };
         let published = node.publish(topic, &self.buffer, WhenFull::Refuse);
-        let published = published.map_err(|refusal| Denial::of(refusal, self.buffer.len()));
+        let published = published.map_err(|refusal| ServiceError::of(refusal, self.buffer.len()));
         self.buffer.clear();
         self.buffer.shrink_to(64 << 10);
         published.map(|_| node.flush())
@@ -292,7 +308,7 @@ impl Replica {
     /// Applies a writer's next update.
     pub(crate) fn apply(&mut self, now: Time, writer: Writer, data: Box<[u8]>) {
         if let Err(cause) = self.content.apply(now, writer.node, &data) {
-            return self.fail(Failure::Broken(cause));
+            return self.fail(ReplicaError::Broken(cause));
         }
         self.journal.append(writer, data);
         let name = mix(mix(u64::from(writer.node) ^ writer.epoch) ^ self.journal.count(writer));
@@ -302,11 +318,11 @@ impl Replica {
     }
 
     /// Takes an update that `holder` has passed on, in or out of its turn.
-    pub(crate) fn take(&mut self, now: Time, holder: NodeId, update: Logged<'_>) {
+    pub(crate) fn take(&mut self, now: Time, holder: NodeId, update: LoggedUpdate<'_>) {
         let count = self.journal.count(update.writer);
         if self.is_live() && update.seq == count + 1 {
             let Some(data) = try_copy(update.data) else {
-                return self.fail(Failure::Broken(no_memory(update.data.len())));
+                return self.fail(ReplicaError::Broken(no_memory(update.data.len())));
             };
             self.apply(now, update.writer, data.into());
             self.apply_early(now, update.writer);
@@ -338,7 +354,7 @@ impl Replica {
         }
         match delivery {
             Delivery::Run(_) | Delivery::Message { .. } => {
-                let bulletins = messages(delivery).flat_map(Bulletin::decode);
+                let bulletins = messages(delivery).flat_map(ReplicaMessage::decode);
                 return bulletins.for_each(|bulletin| self.on_bulletin(now, source, bulletin));
             }
             Delivery::Loss { .. } if stream.topic != self.seat.name => {
@@ -358,16 +374,16 @@ impl Replica {
         self.tick_due = now;
     }
 
-    fn on_bulletin(&mut self, now: Time, source: NodeId, bulletin: Bulletin<'_>) {
+    fn on_bulletin(&mut self, now: Time, source: NodeId, bulletin: ReplicaMessage<'_>) {
         match bulletin {
-            Bulletin::Update { epoch, seq, data } => {
+            ReplicaMessage::Update { epoch, seq, data } => {
                 self.take(
                     now,
                     source,
-                    Logged { writer: Writer { node: source, epoch }, seq, data },
+                    LoggedUpdate { writer: Writer { node: source, epoch }, seq, data },
                 );
             }
-            Bulletin::Report(standing) => {
+            ReplicaMessage::Report(standing) => {
                 self.observe_clock(now, &standing);
                 self.members.note_standing(now, source, (&standing, true), &self.journal);
             }
@@ -393,7 +409,7 @@ impl Replica {
         let now = turn.now;
         self.members.call_roll(now, turn.node, self.seat.topic);
         self.members.probe_lost(now, turn.node, turn.probes);
-        self.members.forget_lost(now, timing.node_timeout, self.seat.terms.memory);
+        self.members.forget_lost(now, timing.node_timeout, self.seat.options.retention);
         self.send_receipts(turn.post);
         if self.handover.is_some() {
             self.hand_over(turn, timing.linger, closing);
@@ -403,11 +419,12 @@ impl Replica {
         if let Phase::Importing(search) = self.phase
             && search.is_over(now, turn.node)
         {
-            match (self.members.prospect(!search.is_exhausted(now)), self.seat.terms.create) {
+            match (self.members.prospect(!search.is_exhausted(now)), self.seat.options.create) {
                 (Prospect::Open, _) | (Prospect::Promised, false) => {}
                 (Prospect::None, false) => {
                     let cause = turn.node.discovery_error();
-                    return self.fail(cause.map_or(Failure::NoMembers, Failure::Discovery));
+                    return self
+                        .fail(cause.map_or(ReplicaError::NoMembers, ReplicaError::Discovery));
                 }
                 (_, true) => {
                     self.provisional =
@@ -429,7 +446,7 @@ impl Replica {
         // Members that create an object at once may begin with different states.
         match self.content.snapshot(now) {
             Ok(snapshot) => self.history.digest = hash(0, &snapshot.unwrap_or_default()),
-            Err(cause) => return self.fail(Failure::Broken(cause)),
+            Err(cause) => return self.fail(ReplicaError::Broken(cause)),
         }
         self.phase = Phase::Live;
         self.go_on_from_new_state(now);
@@ -448,7 +465,7 @@ impl Replica {
             self.members.compare_afresh();
         }
         self.members.review(now, &self.journal, quiet);
-        self.members.review_orphans(now, &self.journal, self.seat.terms.memory);
+        self.members.review_orphans(now, &self.journal, self.seat.options.retention);
         // Nobody is known to have the updates that these wait for.
         for writer in self.journal.early_writers() {
             if !self.members.is_led_in(writer) {
@@ -461,7 +478,7 @@ impl Replica {
         self.provisional.take_if(|provisional| provisional.review(now, node, &self.members));
         self.review_health(now);
         if now >= self.report_due {
-            let report = Bulletin::Report(self.standing_with(now, self.journal.unreported()));
+            let report = ReplicaMessage::Report(self.standing_with(now, self.journal.unreported()));
             if self.publish(node, &report).is_ok() {
                 self.report_due = Time::NEVER;
                 self.journal.note_reported();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::expiry::ClockSource;
 use crate::search::Search;
-use crate::wire::{Letter, MAX_HEADER, Question};
-use crate::{Denial, Turn};
+use crate::wire::{DirectMessage, MAX_HEADER, RequestMessage};
+use crate::{ServiceError, Turn};
 use fanwire_proto::Config;
 use fanwire_proto::Time;
 use fanwire_proto::WhenFull;
@@ -24,7 +24,7 @@ const ROLL_CALL: Duration = Duration::from_millis(50);
 const GRAIN: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AskId(pub(crate) u64);
+pub struct RequestId(pub(crate) u64);
 
 /// What one responder answered.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Reply {
 
 /// Why no more replies will come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum RequestOutcome {
     /// Every responder has replied, declined or gone.
     Complete,
     /// The request was never sent, as there was nobody to take it.
@@ -55,17 +55,17 @@ pub enum Ending {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum ReplyPoll {
     Reply(Reply),
     Pending,
-    Ended(Ending),
+    Ended(RequestOutcome),
 }
 
 #[derive(Debug)]
 enum Stage {
     Unsent { topic: TopicId, data: Vec<u8>, search: Search },
     Sent(BTreeMap<NodeId, Debt>),
-    Ended(Ending),
+    Ended(RequestOutcome),
 }
 
 /// The answers that a node owes, as of one version of its subscriptions.
@@ -86,9 +86,9 @@ struct Ask {
 #[derive(Debug)]
 pub(crate) struct Asks {
     pub clock: ClockSource,
-    open: BTreeMap<AskId, Ask>,
+    open: BTreeMap<RequestId, Ask>,
     /// Each topic's unsent requests in order, and some that have since ended.
-    lines: BTreeMap<TopicId, VecDeque<AskId>>,
+    lines: BTreeMap<TopicId, VecDeque<RequestId>>,
     last_id: u64,
     unsent_bytes: usize,
     budget: usize,
@@ -126,15 +126,15 @@ impl Asks {
         topic: TopicId,
         data: &[u8],
         deadline: Time,
-    ) -> Result<AskId, Denial> {
+    ) -> Result<RequestId, ServiceError> {
         let line = self.lines.entry(topic).or_default();
         if self.open.len().max(line.len()) >= MAX_ASKS || self.unsent_bytes >= self.budget {
-            return Err(Denial::Busy);
+            return Err(ServiceError::Busy);
         }
         let size = data.len();
-        let data = try_copy(data).ok_or(Denial::NoMemory { size })?;
+        let data = try_copy(data).ok_or(ServiceError::NoMemory { size })?;
         self.last_id += 1;
-        let (id, search) = (AskId(self.last_id), Search { began: now });
+        let (id, search) = (RequestId(self.last_id), Search { began: now });
         let stage = Stage::Unsent { topic, data, search };
         self.open.insert(id, Ask { stage, deadline, replies: VecDeque::new() });
         line.push_back(id);
@@ -144,20 +144,22 @@ impl Asks {
         Ok(id)
     }
 
-    pub fn next(&mut self, id: AskId) -> Progress {
-        let Some(ask) = self.open.get_mut(&id) else { return Progress::Ended(Ending::TimedOut) };
+    pub fn next(&mut self, id: RequestId) -> ReplyPoll {
+        let Some(ask) = self.open.get_mut(&id) else {
+            return ReplyPoll::Ended(RequestOutcome::TimedOut);
+        };
         match (ask.replies.pop_front(), &ask.stage) {
             (Some(reply), _) => {
                 self.unread -= 1;
                 self.unread_bytes.set(self.unread_bytes.bytes() - reply.footprint());
-                Progress::Reply(reply)
+                ReplyPoll::Reply(reply)
             }
-            (None, Stage::Ended(ending)) => Progress::Ended(*ending),
-            (None, _) => Progress::Pending,
+            (None, Stage::Ended(ending)) => ReplyPoll::Ended(*ending),
+            (None, _) => ReplyPoll::Pending,
         }
     }
 
-    pub fn has_progress(&self, id: AskId) -> bool {
+    pub fn has_progress(&self, id: RequestId) -> bool {
         let has = |ask: &Ask| !ask.replies.is_empty() || matches!(ask.stage, Stage::Ended(_));
         self.open.get(&id).is_none_or(has)
     }
@@ -170,9 +172,9 @@ impl Asks {
         self.lines.is_empty() && self.clock.is_drained()
     }
 
-    pub fn forget(&mut self, id: AskId) {
+    pub fn forget(&mut self, id: RequestId) {
         if let Some(mut ask) = self.open.remove(&id) {
-            self.unsent_bytes -= ask.advance(Stage::Ended(Ending::TimedOut));
+            self.unsent_bytes -= ask.advance(Stage::Ended(RequestOutcome::TimedOut));
             self.unread -= ask.replies.len();
             let freed: usize = ask.replies.iter().map(Reply::footprint).sum();
             self.unread_bytes.set(self.unread_bytes.bytes() - freed);
@@ -180,7 +182,7 @@ impl Asks {
     }
 
     /// `None` if the responder has declined.
-    pub fn on_answer(&mut self, id: AskId, source: NodeId, data: Option<&[u8]>) {
+    pub fn on_answer(&mut self, id: RequestId, source: NodeId, data: Option<&[u8]>) {
         self.clock.on_answer(source);
         let Some(Ask { stage, replies, .. }) = self.open.get_mut(&id) else { return };
         let Stage::Sent(owed) = stage else { return };
@@ -188,7 +190,7 @@ impl Asks {
         if let Some(data) = data.filter(|_| replies.len() < MAX_PATTERNS) {
             let total = self.unread_bytes.bytes() + size_of::<Reply>() + data.len();
             let Some(data) = try_copy(data).filter(|_| self.unread_bytes.try_set(total)) else {
-                return *stage = Stage::Ended(Ending::NoMemory(data.len()));
+                return *stage = Stage::Ended(RequestOutcome::NoMemory(data.len()));
             };
             replies.push_back(Reply { source, data });
             self.unread += 1;
@@ -198,17 +200,17 @@ impl Asks {
             _ => drop(owed.remove(&source)),
         }
         if owed.is_empty() {
-            *stage = Stage::Ended(Ending::Complete);
+            *stage = Stage::Ended(RequestOutcome::Complete);
         }
     }
 
-    pub fn on_dropped_reply(&mut self, id: AskId, size: usize) {
+    pub fn on_dropped_reply(&mut self, id: RequestId, size: usize) {
         if let Some(Ask { stage: stage @ Stage::Sent(_), .. }) = self.open.get_mut(&id) {
-            *stage = Stage::Ended(Ending::NoMemory(size));
+            *stage = Stage::Ended(RequestOutcome::NoMemory(size));
         }
     }
 
-    pub fn on_owing(&mut self, id: AskId, source: NodeId, count: u64) {
+    pub fn on_owing(&mut self, id: RequestId, source: NodeId, count: u64) {
         if count == 0 {
             self.clock.on_answer(source);
         }
@@ -219,7 +221,7 @@ impl Asks {
             _ => drop(owed.remove(&source)),
         }
         if owed.is_empty() {
-            *stage = Stage::Ended(Ending::Complete);
+            *stage = Stage::Ended(RequestOutcome::Complete);
         }
     }
 
@@ -245,7 +247,7 @@ impl Asks {
     }
 
     /// Returns false if the request has to wait, as then do those behind it.
-    fn send(&mut self, id: AskId, turn: &mut Turn<'_>) -> bool {
+    fn send(&mut self, id: RequestId, turn: &mut Turn<'_>) -> bool {
         let Some(ask) = self.open.get_mut(&id) else { return true };
         let Stage::Unsent { topic, ref data, search } = ask.stage else { return true };
         let debt = |(node, count)| {
@@ -257,7 +259,7 @@ impl Asks {
                 return false;
             }
             turn.news = true;
-            Stage::Ended(Ending::NoResponders)
+            Stage::Ended(RequestOutcome::NoResponders)
         } else {
             let is_early = |first: Search| first.expects_more(turn.now, turn.node);
             // A short time-out is better spent on those that have been found.
@@ -272,8 +274,9 @@ impl Asks {
             if self.buffer.try_reserve(data.len() + MAX_HEADER).is_err() {
                 return false;
             }
-            let timeout = (ask.deadline - turn.real).min(Question::LONGEST);
-            let question = Question { id: id.0, sent: self.clock.read(turn.real), timeout, data };
+            let timeout = (ask.deadline - turn.real).min(RequestMessage::LONGEST);
+            let question =
+                RequestMessage { id: id.0, sent: self.clock.read(turn.real), timeout, data };
             question.encode(&mut self.buffer);
             let published = turn.node.publish(topic, &self.buffer, WhenFull::Refuse);
             self.buffer.clear();
@@ -295,28 +298,29 @@ impl Asks {
     /// Ends the requests whose time is up, or whose responders have gone.
     fn sweep(&mut self, turn: &mut Turn<'_>) {
         let mut due = Time::NEVER;
-        for (&AskId(id), ask) in &mut self.open {
+        for (&RequestId(id), ask) in &mut self.open {
             let is_late = turn.real >= ask.deadline;
             let ending = match &mut ask.stage {
                 Stage::Ended(_) => continue,
                 Stage::Unsent { topic, .. } if turn.node.listeners(*topic).next().is_none() => {
-                    is_late.then_some(Ending::NoResponders)
+                    is_late.then_some(RequestOutcome::NoResponders)
                 }
-                Stage::Unsent { .. } => is_late.then_some(Ending::TimedOut),
+                Stage::Unsent { .. } => is_late.then_some(RequestOutcome::TimedOut),
                 Stage::Sent(owed) => {
                     owed.retain(|&node, _| turn.node.is_present(node));
                     for (&node, debt) in owed.iter_mut() {
                         // A responder may have been dropped before the request got there.
                         let version = turn.node.patterns_version(node);
-                        if version > debt.version && turn.post.note(node, &Letter::Reminder { id })
+                        if version > debt.version
+                            && turn.post.note(node, &DirectMessage::Reminder { id })
                         {
                             debt.version = version;
                         }
                     }
                     due = due.min(turn.real + ROLL_CALL);
                     owed.is_empty()
-                        .then_some(Ending::Complete)
-                        .or(is_late.then_some(Ending::TimedOut))
+                        .then_some(RequestOutcome::Complete)
+                        .or(is_late.then_some(RequestOutcome::TimedOut))
                 }
             };
             match ending {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::expiry::{Admission, SuspendDetector, Verdict};
 use crate::direct::send_queue::Post;
 use crate::names::REQUEST;
-use crate::wire::{Letter, Question};
+use crate::wire::{DirectMessage, RequestMessage};
 use crate::{Turn, messages};
 use fanwire_proto::Time;
 use fanwire_proto::{Budget, Charge, try_copy};
@@ -15,24 +15,24 @@ use fanwire_proto::{NodeId, SubscriptionId};
 
 /// What is needed to answer a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct ReplyToken {
     pub asker: NodeId,
     pub(crate) id: u64,
     /// On the caller's clock. The asker gives up no earlier.
-    pub sure_until: Time,
+    pub earliest_deadline: Time,
     /// It gives up no later.
     pub(crate) deadline: Time,
 }
 
 /// A request, as its responder gets it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Incoming {
+pub struct IncomingRequest {
     pub topic: String,
     pub data: Vec<u8>,
-    pub ticket: Ticket,
+    pub token: ReplyToken,
 }
 
-impl Incoming {
+impl IncomingRequest {
     pub(crate) fn footprint(&self) -> usize {
         size_of::<Self>() + self.topic.len() + self.data.len()
     }
@@ -40,7 +40,7 @@ impl Incoming {
 
 #[derive(Debug)]
 pub(crate) struct Desk {
-    requests: VecDeque<Incoming>,
+    requests: VecDeque<IncomingRequest>,
     bytes: Charge,
     capacity: usize,
     consumed: u64,
@@ -56,7 +56,7 @@ impl Desk {
         self.requests.is_empty()
     }
 
-    pub fn take(&mut self) -> Option<Incoming> {
+    pub fn take(&mut self) -> Option<IncomingRequest> {
         let request = self.requests.pop_front()?;
         self.bytes.set(self.bytes.bytes() - request.footprint());
         self.consumed += 1;
@@ -96,7 +96,7 @@ impl Desks {
         {
             self.admission.on_suspend();
             for request in self.open.values_mut().flat_map(|desk| &mut desk.requests) {
-                request.ticket.sure_until = request.ticket.sure_until.earlier_by(slept);
+                request.token.earliest_deadline = request.token.earliest_deadline.earlier_by(slept);
             }
         }
     }
@@ -111,11 +111,11 @@ impl Desks {
     /// spend all its time on askers that have left.
     pub fn current(&mut self, real: Time, id: SubscriptionId) -> Option<&mut Desk> {
         let desk = self.open.get_mut(&id)?;
-        while let Some(ticket) = desk.requests.front().map(|request| request.ticket)
-            && ticket.sure_until <= real
+        while let Some(token) = desk.requests.front().map(|request| request.token)
+            && token.earliest_deadline <= real
         {
             desk.take();
-            settle(&mut self.owed, ticket);
+            settle(&mut self.owed, token);
         }
         Some(desk)
     }
@@ -127,12 +127,12 @@ impl Desks {
         delivery: Delivery<'_>,
         post: &mut Post,
     ) -> bool {
-        let questions = messages(delivery).flat_map(Question::decode);
+        let questions = messages(delivery).flat_map(RequestMessage::decode);
         self.current(real, stream.subscription);
         let Some(desk) = self.open.get_mut(&stream.subscription) else {
             // The node is closing, which may take a while.
-            for Question { id, .. } in questions {
-                post.note(stream.source, &Letter::Decline { id });
+            for RequestMessage { id, .. } in questions {
+                post.note(stream.source, &DirectMessage::Decline { id });
             }
             return true;
         };
@@ -144,15 +144,17 @@ impl Desks {
         if matches!(delivery, Delivery::Start { .. }) {
             self.admission.expect(stream.source);
         }
-        for question @ Question { id, timeout, data, .. } in questions {
-            let deadline = if timeout < Question::LONGEST { real + timeout } else { Time::NEVER };
-            let ticket = Ticket { asker: stream.source, id, sure_until: Time::ZERO, deadline };
+        for question @ RequestMessage { id, timeout, data, .. } in questions {
+            let deadline =
+                if timeout < RequestMessage::LONGEST { real + timeout } else { Time::NEVER };
+            let token =
+                ReplyToken { asker: stream.source, id, earliest_deadline: Time::ZERO, deadline };
             let Some(data) = try_copy(data) else {
-                post.note(stream.source, &Letter::Decline { id });
+                post.note(stream.source, &DirectMessage::Decline { id });
                 continue;
             };
-            let request = Incoming { topic: topic.into(), data, ticket };
-            *self.owed.entry((ticket.asker, id)).or_default() += 1;
+            let request = IncomingRequest { topic: topic.into(), data, token };
+            *self.owed.entry((token.asker, id)).or_default() += 1;
             self.admission.on_request(real, stream.subscription, &question, request);
         }
         self.take_verdicts(post);
@@ -188,29 +190,29 @@ impl Desks {
                 // The asker finds out by its time-out.
                 (Some(desk), Verdict::Expired) => {
                     desk.consumed += 1;
-                    self.settle(request.ticket);
+                    self.settle(request.token);
                 }
-                (None, _) | (_, Verdict::Refused) => self.decline(request.ticket, post),
+                (None, _) | (_, Verdict::Refused) => self.decline(request.token, post),
             }
         }
         any
     }
 
     /// Notes that a ticket has been used.
-    pub fn settle(&mut self, ticket: Ticket) {
-        settle(&mut self.owed, ticket);
+    pub fn settle(&mut self, token: ReplyToken) {
+        settle(&mut self.owed, token);
     }
 
     /// If there is no room to say so, the asker finds out by its time-out.
-    pub fn decline(&mut self, ticket: Ticket, post: &mut Post) {
-        self.settle(ticket);
-        post.note(ticket.asker, &Letter::Decline { id: ticket.id });
+    pub fn decline(&mut self, token: ReplyToken, post: &mut Post) {
+        self.settle(token);
+        post.note(token.asker, &DirectMessage::Decline { id: token.id });
     }
 
     /// The reminder has followed its request, so a responder that has not had that never will.
     pub fn on_reminder(&self, asker: NodeId, id: u64, post: &mut Post) {
         let count = self.owed.get(&(asker, id)).copied().unwrap_or(0);
-        post.note(asker, &Letter::Owing { id, count });
+        post.note(asker, &DirectMessage::Owing { id, count });
     }
 
     pub fn consumed(&self, id: SubscriptionId) -> u64 {
@@ -223,7 +225,7 @@ impl Desks {
 
     pub fn close(&mut self, id: SubscriptionId, post: &mut Post) {
         for request in self.open.remove(&id).into_iter().flat_map(|desk| desk.requests) {
-            self.decline(request.ticket, post);
+            self.decline(request.token, post);
         }
         self.admission.withdraw(|desk| desk == id);
         self.take_verdicts(post);
@@ -236,14 +238,14 @@ impl Desks {
         self.take_verdicts(post);
         for ((asker, id), count) in std::mem::take(&mut self.owed) {
             for _ in 0..count {
-                post.note(asker, &Letter::Decline { id });
+                post.note(asker, &DirectMessage::Decline { id });
             }
         }
     }
 }
 
-fn settle(owed: &mut BTreeMap<(NodeId, u64), u64>, ticket: Ticket) {
-    let key = (ticket.asker, ticket.id);
+fn settle(owed: &mut BTreeMap<(NodeId, u64), u64>, token: ReplyToken) {
+    let key = (token.asker, token.id);
     match owed.get_mut(&key) {
         Some(count @ 2..) => *count -= 1,
         _ => drop(owed.remove(&key)),
@@ -310,7 +312,7 @@ mod tests {
 
         fn offer(&mut self, id: u64, sent: Duration, timeout: Duration) {
             let mut data = Vec::new();
-            Question { id, sent, timeout, data: b"" }.encode(&mut data);
+            RequestMessage { id, sent, timeout, data: b"" }.encode(&mut data);
             let stream = StreamName { subscription: DESK, source: ASKER.into(), topic: REQUEST };
             self.check_suspend();
             let delivery = Delivery::Message { seq: id, data: &data };
@@ -321,7 +323,9 @@ mod tests {
         fn take_all(&mut self) -> Vec<(u64, u64)> {
             self.check_suspend();
             let requests = std::iter::from_fn(|| self.desks.current(self.now, DESK)?.take());
-            requests.map(|it| (it.ticket.id, (it.ticket.sure_until - self.now).as_secs())).collect()
+            requests
+                .map(|it| (it.token.id, (it.token.earliest_deadline - self.now).as_secs()))
+                .collect()
         }
     }
 

@@ -19,7 +19,7 @@ const MAX_TALLIES: u64 = 8192;
 
 /// On a topic of requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Question<'a> {
+pub struct RequestMessage<'a> {
     pub id: u64,
     /// When it was published, on the asker's monotonic clock.
     pub sent: Duration,
@@ -28,7 +28,7 @@ pub struct Question<'a> {
     pub data: &'a [u8],
 }
 
-impl<'a> Question<'a> {
+impl<'a> RequestMessage<'a> {
     /// A longer time-out is sent as this, about 50 days, so that the header fits [`MAX_HEADER`].
     pub const LONGEST: Duration = Duration::from_micros((1 << 42) - 1);
 
@@ -126,7 +126,7 @@ impl Field<'_> for Standing {
 
 /// On one of an object's two topics.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Bulletin<'a> {
+pub enum ReplicaMessage<'a> {
     Update {
         epoch: u64,
         seq: u64,
@@ -136,7 +136,7 @@ pub enum Bulletin<'a> {
     Report(Standing),
 }
 
-impl<'a> Bulletin<'a> {
+impl<'a> ReplicaMessage<'a> {
     pub fn decode(mut data: &'a [u8]) -> Result<Self, Malformed> {
         let input = &mut data;
         match read(input)? {
@@ -171,7 +171,7 @@ pub enum Scope {
 /// What it is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Supply {
-    /// A sequence of [`Logged`].
+    /// A sequence of [`LoggedUpdate`].
     Updates = 1,
     Snapshot = 2,
     /// Nothing, as the other has no state either.
@@ -184,7 +184,7 @@ pub enum Supply {
 
 /// A direct message.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Letter<'a> {
+pub enum DirectMessage<'a> {
     Reply {
         id: u64,
         data: &'a [u8],
@@ -252,7 +252,7 @@ impl<'a> Field<'a> for Pull<'a> {
     }
 }
 
-impl<'a> Letter<'a> {
+impl<'a> DirectMessage<'a> {
     /// The first byte of an [`Answer`], which other letters may interrupt.
     pub const ANSWER: u8 = 4;
     /// The first byte of a clock query, which nothing depends on once its sender closes.
@@ -327,13 +327,13 @@ fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// An update, as any member passes it on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Logged<'a> {
+pub struct LoggedUpdate<'a> {
     pub writer: Writer,
     pub seq: u64,
     pub data: &'a [u8],
 }
 
-impl<'a> Logged<'a> {
+impl<'a> LoggedUpdate<'a> {
     pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         let writer = Writer { node: read(input)?, epoch: read_varint(input)? };
         Ok(Self { writer, seq: read_varint(input)?, data: read_bytes(input)? })
@@ -373,14 +373,14 @@ impl<'a> Assignment<'a> {
 
 /// An entry of a map's snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stored<'a> {
+pub struct SnapshotEntry<'a> {
     pub writer: NodeId,
     pub assignment: Assignment<'a>,
     /// How much longer a tombstone is kept. Other entries have no such field.
     pub life: Duration,
 }
 
-impl<'a> Stored<'a> {
+impl<'a> SnapshotEntry<'a> {
     pub fn read(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         let (writer, assignment) = (read(input)?, Assignment::read(input)?);
         let life = if assignment.value.is_none() { read(input)? } else { Duration::ZERO };

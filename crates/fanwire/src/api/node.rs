@@ -288,7 +288,7 @@ impl Node {
         }
         let more = driver.threaded.is_none() && driver.do_work(None)?;
         let mut reactor = driver.lock()?;
-        if more || reactor.take_unseen_news(driver.threaded.is_none()) || reactor.has_events() {
+        if more || reactor.take_service_wakeup(driver.threaded.is_none()) || reactor.has_events() {
             return Ok(Some(Duration::ZERO));
         }
         if driver.is_stopped() {

@@ -12,7 +12,7 @@ use super::reactor::{Reactor, now};
 use crate::Idle;
 use crate::api::feed::is_in_callback;
 use crate::error::{Error, Result};
-use crate::services::Switchboard;
+use crate::services::ServiceHub;
 use crate::sync::{Signal, WakeRequest, lock};
 
 /// A caller-driven node that is only published to reads its sockets this often, as does one
@@ -47,7 +47,7 @@ pub(crate) struct Driver {
     /// Caller-driven, each call locks it, and nobody competes.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: Origin,
-    pub switchboard: Arc<Switchboard>,
+    pub service_hub: Arc<ServiceHub>,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
     pub idle: Idle,
@@ -76,7 +76,7 @@ impl Driver {
         idle: Idle,
     ) -> Self {
         Self {
-            switchboard: reactor.switchboard.clone(),
+            service_hub: reactor.service_hub.clone(),
             reactor: origin.bind(Lock::new(reactor)),
             origin,
             threaded,

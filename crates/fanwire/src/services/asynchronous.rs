@@ -7,7 +7,7 @@ use std::time::Duration;
 use fanwire_services::{Change, Reply, Status};
 
 use super::binding::Membership;
-use super::switchboard::Line;
+use super::hub::ServiceCall;
 use super::{LiveObject, Map, Replica, Replies, Request, Responder, Watcher};
 use crate::Node;
 use crate::api::asynchronous::poll_attempt;
@@ -16,17 +16,25 @@ use crate::error::Error;
 use crate::error::Result;
 use crate::runtime::driver::Driver;
 
-async fn on_news<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
-    poll_fn(|cx| poll_attempt(driver, &driver.switchboard.news, cx, || driver.call(&call))).await
+async fn on_wakeup<T>(
+    driver: &Driver,
+    operation: impl Fn(ServiceCall<'_>) -> Result<T>,
+) -> Result<T> {
+    poll_fn(|cx| poll_attempt(driver, &driver.service_hub.wakeup, cx, || driver.call(&operation)))
+        .await
 }
 
-async fn with_room<T>(driver: &Driver, call: impl Fn(Line<'_>) -> Result<T>) -> Result<T> {
-    poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || driver.call(&call))).await
+async fn with_room<T>(
+    driver: &Driver,
+    operation: impl Fn(ServiceCall<'_>) -> Result<T>,
+) -> Result<T> {
+    poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || driver.call(&operation))).await
 }
 
 async fn until_current(membership: &Membership) -> Result<()> {
-    let is_current = |line: Line<'_>| membership.check(line, |it| it.status() == Status::Current);
-    on_news(&membership.driver, is_current).await
+    let is_current =
+        |call: ServiceCall<'_>| membership.check(call, |it| it.status() == Status::Current);
+    on_wakeup(&membership.driver, is_current).await
 }
 
 impl Node {
@@ -55,7 +63,7 @@ impl Replies {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Option<Reply>> {
-        on_news(&self.driver, |line| self.take(line)).await
+        on_wakeup(&self.driver, |call| self.take(call)).await
     }
 }
 
@@ -66,7 +74,7 @@ impl Responder {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Request> {
-        on_news(&self.driver, |line| self.take(line)).await
+        on_wakeup(&self.driver, |call| self.take(call)).await
     }
 }
 
@@ -77,7 +85,7 @@ impl Request {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`reply`](Self::reply).
     pub async fn reply_async(&self, data: &[u8]) -> Result<()> {
-        with_room(&self.driver, |line| self.answer(line, data)).await
+        with_room(&self.driver, |call| self.answer(call, data)).await
     }
 }
 
@@ -97,7 +105,7 @@ impl Map {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`set`](Self::set).
     pub async fn write_async(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        with_room(&self.membership.driver, |line| self.assign(line, key, value)).await
+        with_room(&self.membership.driver, |call| self.write_map(call, key, value)).await
     }
 }
 
@@ -108,7 +116,7 @@ impl Watcher {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`recv`](Self::recv).
     pub async fn recv_async(&mut self) -> Result<Change> {
-        on_news(&self.membership.driver, |line| self.take(line)).await
+        on_wakeup(&self.membership.driver, |call| self.take(call)).await
     }
 }
 
@@ -128,6 +136,6 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::Conflict`] on a caller-driven node, and as for [`update`](Self::update).
     pub async fn update_async(&self, update: &[u8]) -> Result<()> {
-        with_room(&self.membership.driver, |line| self.write(line, update)).await
+        with_room(&self.membership.driver, |call| self.write(call, update)).await
     }
 }

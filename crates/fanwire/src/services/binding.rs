@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fanwire_services::{self as services, Content, ObjectId, Terms};
+use fanwire_services::{BindOptions, LocalReplica, ObjectId, ObjectState};
 
-use super::Holding;
-use super::errors::{check_name, denied};
-use super::switchboard::{Line, once};
+use super::ServiceResource;
+use super::errors::{check_name, to_error};
+use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
@@ -23,13 +23,13 @@ pub(super) fn wall_time() -> Duration {
 #[derive(Clone, Debug)]
 pub struct Binding {
     name: String,
-    pub(super) terms: Terms,
+    pub(super) options: BindOptions,
 }
 
 impl Binding {
     /// A name is written as a topic is. Maps, other objects and topics each have their own.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), terms: Terms { create: true, memory: TOMBSTONES } }
+        Self { name: name.into(), options: BindOptions { create: true, retention: TOMBSTONES } }
     }
 
     /// Whether the object begins here if it has no member, as it does by default. Otherwise the
@@ -37,7 +37,7 @@ impl Binding {
     /// seeds or etcd have never answered.
     #[must_use]
     pub fn create(mut self, create: bool) -> Self {
-        self.terms.create = create;
+        self.options.create = create;
         self
     }
 
@@ -46,7 +46,7 @@ impl Binding {
     /// member that has lost most of the others stays [stale](crate::Status::Stale).
     #[must_use]
     pub fn tombstones(mut self, life: Duration) -> Self {
-        self.terms.memory = life;
+        self.options.retention = life;
         self
     }
 }
@@ -59,46 +59,46 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    pub fn open(node: &Node, binding: Binding, content: Content) -> Result<Arc<Self>> {
-        let Binding { name, terms } = binding;
+    pub fn open(node: &Node, binding: Binding, content: ObjectState) -> Result<Arc<Self>> {
+        let Binding { name, options } = binding;
         check_name(&name)?;
         // It may own handles, so it must not be dropped under the lock.
         let mut content = Some(content);
-        let id = node.driver.call(|Line { services, node, now }| {
+        let id = node.driver.call(|ServiceCall { services, node, now }| {
             services
-                .bind((now, wall_time()), node, &name, terms, &mut content)
-                .map_err(denied(&name))
+                .bind((now, wall_time()), node, &name, options, &mut content)
+                .map_err(to_error(&name))
         })?;
         Ok(Arc::new(Self { driver: node.driver.clone(), id, name }))
     }
 
-    fn replica<'a>(&self, line: Line<'a>) -> Result<&'a services::Replica> {
-        if line.node.closed().is_some() {
+    fn replica<'a>(&self, call: ServiceCall<'a>) -> Result<&'a LocalReplica> {
+        if call.node.closed().is_some() {
             return Err(Error::Closed);
         }
-        line.services.replica(self.id).map_err(denied(&self.name))
+        call.services.replica(self.id).map_err(to_error(&self.name))
     }
 
-    pub fn look<T>(&self, look: impl FnOnce(&services::Replica) -> Result<T>) -> Result<T> {
-        self.driver.call(|line| look(self.replica(line)?))
+    pub fn look<T>(&self, look: impl FnOnce(&LocalReplica) -> Result<T>) -> Result<T> {
+        self.driver.call(|call| look(self.replica(call)?))
     }
 
-    pub fn check(&self, line: Line<'_>, is_so: impl Fn(&services::Replica) -> bool) -> Result<()> {
-        once(is_so(self.replica(line)?))
-    }
-
-    pub fn wait(
+    pub fn check(
         &self,
-        timeout: Duration,
-        is_so: impl Fn(&services::Replica) -> bool,
+        call: ServiceCall<'_>,
+        is_so: impl Fn(&LocalReplica) -> bool,
     ) -> Result<()> {
-        self.driver.call_on_news(timeout, |line| self.check(line, &is_so))
+        once(is_so(self.replica(call)?))
+    }
+
+    pub fn wait(&self, timeout: Duration, is_so: impl Fn(&LocalReplica) -> bool) -> Result<()> {
+        self.driver.call_on_wakeup(timeout, |call| self.check(call, &is_so))
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.driver.release(Holding::Object(self.id));
+        self.driver.release(ServiceResource::Object(self.id));
     }
 }
 
@@ -164,7 +164,7 @@ macro_rules! membership_methods {
         /// [`Error::Conflict`] on a caller-driven node.
         pub fn wake_on_event(&self, task: &std::task::Waker) -> Result<()> {
             let driver = &self.membership.driver;
-            driver.wake_later(&driver.switchboard.news, task)
+            driver.wake_later(&driver.service_hub.wakeup, task)
         }
     };
 }

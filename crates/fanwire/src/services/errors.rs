@@ -1,7 +1,7 @@
 //! The services' refusals, as the library's errors.
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
-use fanwire_services::{Denial, Failure, check_service_name, check_service_pattern};
+use fanwire_services::{ReplicaError, ServiceError, check_service_name, check_service_pattern};
 
 use crate::error::{Error, Result, shorten};
 
@@ -21,36 +21,38 @@ pub(super) fn check_responder(pattern: &str) -> Result<()> {
 }
 
 /// `name` is that of the topic or object that was called.
-pub(super) fn denied(name: &str) -> impl Fn(Denial) -> Error {
+pub(super) fn to_error(name: &str) -> impl Fn(ServiceError) -> Error {
     let left = move |cause| Error::Left { name: name.into(), cause };
-    move |denial| match denial {
-        Denial::Busy => Error::WouldBlock,
-        Denial::Closed => Error::Closed,
-        Denial::TooLarge { size, limit } => Error::MessageTooLarge { size, limit },
-        Denial::NoMemory { size } => Error::no_memory(size),
-        Denial::TooManyTopics => Error::Limit {
+    move |error| match error {
+        ServiceError::Busy => Error::WouldBlock,
+        ServiceError::Closed => Error::Closed,
+        ServiceError::TooLarge { size, limit } => Error::MessageTooLarge { size, limit },
+        ServiceError::NoMemory { size } => Error::no_memory(size),
+        ServiceError::TooManyTopics => Error::Limit {
             what: "topics",
             limit: MAX_TOPICS,
             remedy: "put part of the name in the request, or open another node",
         },
-        Denial::TooManyPatterns => Error::Limit {
+        ServiceError::TooManyPatterns => Error::Limit {
             what: "patterns, responders and live objects",
             limit: MAX_PATTERNS,
             remedy: "cover many topics with one wildcard, or open another node",
         },
-        Denial::MapFull { limit } => Error::Limit {
+        ServiceError::MapFull { limit } => Error::Limit {
             what: "bytes in one map",
             limit,
             remedy: "remove some keys, divide them among several maps, or raise `memory` if it is \
                      below 512 MiB",
         },
-        Denial::AlreadyBound => Error::Conflict(
+        ServiceError::AlreadyBound => Error::Conflict(
             "this node has bound that name already, as an object or as a map with another time \
              for tombstones; clone that handle, or drop it first",
         ),
-        Denial::Failed(Failure::NoMembers) => Error::NoMembers { name: name.into() },
-        Denial::Failed(Failure::Discovery(cause)) => Error::Discovery { cause },
-        Denial::Failed(Failure::TooLarge) => left("its snapshot is over the limit of 1 GiB".into()),
-        Denial::Failed(Failure::Broken(cause)) => left(cause),
+        ServiceError::Failed(ReplicaError::NoMembers) => Error::NoMembers { name: name.into() },
+        ServiceError::Failed(ReplicaError::Discovery(cause)) => Error::Discovery { cause },
+        ServiceError::Failed(ReplicaError::TooLarge) => {
+            left("its snapshot is over the limit of 1 GiB".into())
+        }
+        ServiceError::Failed(ReplicaError::Broken(cause)) => left(cause),
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use fanwire_services::{self as services, Change, Content, Status, WatchId};
+use fanwire_services::{Change, LwwMap, ObjectState, Status, WatchId};
 
 use super::binding::{Membership, membership_methods, wall_time};
-use super::errors::denied;
-use super::switchboard::{Line, once};
-use super::{Binding, Holding};
+use super::errors::to_error;
+use super::hub::{ServiceCall, once};
+use super::{Binding, ServiceResource};
 use crate::Node;
 use crate::error::{Error, Result};
 
@@ -38,7 +38,7 @@ impl Node {
     /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
     /// [`Error::Conflict`] if this node has the map with another time for tombstones.
     pub fn map_with(&self, binding: Binding) -> Result<Map> {
-        let empty = Content::Map(services::Map::new(binding.terms.memory));
+        let empty = ObjectState::Map(LwwMap::new(binding.options.retention));
         Ok(Map { membership: Membership::open(self, binding, empty)? })
     }
 }
@@ -57,7 +57,7 @@ pub struct Map {
 impl Map {
     membership_methods!();
 
-    fn read<T>(&self, read: impl FnOnce(&services::Map) -> T) -> Result<T> {
+    fn read<T>(&self, read: impl FnOnce(&LwwMap) -> T) -> Result<T> {
         self.membership.look(|replica| replica.map().map(read).ok_or(Error::Closed))
     }
 
@@ -77,7 +77,7 @@ impl Map {
     ///
     /// As for [`status`](Self::status).
     pub fn len(&self) -> Result<usize> {
-        self.read(services::Map::len)
+        self.read(LwwMap::len)
     }
 
     /// Whether no key has a value.
@@ -86,7 +86,7 @@ impl Map {
     ///
     /// As for [`status`](Self::status).
     pub fn is_empty(&self) -> Result<bool> {
-        self.read(services::Map::is_empty)
+        self.read(LwwMap::is_empty)
     }
 
     /// Every key with its value, at one moment, in order of key.
@@ -117,10 +117,15 @@ impl Map {
         self.write_timeout(key.as_ref(), None, Duration::MAX)
     }
 
-    pub(super) fn assign(&self, line: Line<'_>, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+    pub(super) fn write_map(
+        &self,
+        call: ServiceCall<'_>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<()> {
         let Membership { id, name, .. } = &*self.membership;
-        let times = (line.now, wall_time());
-        line.services.assign(times, line.node, *id, (key, value)).map_err(denied(name))
+        let times = (call.now, wall_time());
+        call.services.write_map(times, call.node, *id, (key, value)).map_err(to_error(name))
     }
 
     /// Sets a key, or with `None` removes it, and waits no longer than `timeout`.
@@ -129,7 +134,7 @@ impl Map {
     ///
     /// [`Error::TimedOut`], and as for [`set`](Self::set).
     pub fn write_timeout(&self, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
-        self.membership.driver.call_with_room(timeout, |line| self.assign(line, key, value))
+        self.membership.driver.call_with_room(timeout, |call| self.write_map(call, key, value))
     }
 
     /// Sets a key, or with `None` removes it. It never waits.
@@ -139,7 +144,7 @@ impl Map {
     /// [`Error::WouldBlock`], and as for [`set`](Self::set).
     pub fn try_write(&self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         let driver = &self.membership.driver;
-        driver.noting_refusal(driver.try_call(|line| self.assign(line, key, value)))
+        driver.noting_refusal(driver.try_call(|call| self.write_map(call, key, value)))
     }
 
     /// Follows the map: every entry as a [`Change::Set`], then a [`Change::Status`], and from
@@ -153,7 +158,7 @@ impl Map {
         membership.look(|_| Ok(()))?;
         let id = membership
             .driver
-            .call(|line| line.services.watch(membership.id).ok_or(Error::Closed))?;
+            .call(|call| call.services.watch(membership.id).ok_or(Error::Closed))?;
         Ok(Watcher { membership, id })
     }
 }
@@ -169,9 +174,9 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn take(&self, line: Line<'_>) -> Result<Change> {
+    pub(super) fn take(&self, call: ServiceCall<'_>) -> Result<Change> {
         let Membership { id, name, .. } = &*self.membership;
-        line.services.next_change(*id, self.id).map_err(denied(name))?.ok_or(Error::WouldBlock)
+        call.services.next_change(*id, self.id).map_err(to_error(name))?.ok_or(Error::WouldBlock)
     }
 
     /// Waits for the next change.
@@ -189,7 +194,7 @@ impl Watcher {
     ///
     /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change> {
-        self.membership.driver.call_on_news(timeout, |line| self.take(line))
+        self.membership.driver.call_on_wakeup(timeout, |call| self.take(call))
     }
 
     /// As [`recv`](Self::recv), but never waits.
@@ -198,7 +203,7 @@ impl Watcher {
     ///
     /// [`Error::WouldBlock`], and as for [`Map::status`].
     pub fn try_recv(&mut self) -> Result<Change> {
-        self.membership.driver.try_call(|line| self.take(line))
+        self.membership.driver.try_call(|call| self.take(call))
     }
 
     /// Waits until there is a change, without taking it.
@@ -208,8 +213,8 @@ impl Watcher {
     /// [`Error::TimedOut`], and as for [`Map::status`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
         let Membership { driver, id, name } = &*self.membership;
-        let has_change = |line: Line<'_>| line.services.has_change(*id, self.id);
-        driver.call_on_news(timeout, |line| once(has_change(line).map_err(denied(name))?))
+        let has_change = |call: ServiceCall<'_>| call.services.has_change(*id, self.id);
+        driver.call_on_wakeup(timeout, |call| once(has_change(call).map_err(to_error(name))?))
     }
 
     /// As [`Replies::wake_on_event`](crate::Replies::wake_on_event).
@@ -219,12 +224,12 @@ impl Watcher {
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
         let driver = &self.membership.driver;
-        driver.wake_later(&driver.switchboard.news, task)
+        driver.wake_later(&driver.service_hub.wakeup, task)
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.membership.driver.release(Holding::Watch(self.membership.id, self.id));
+        self.membership.driver.release(ServiceResource::Watch(self.membership.id, self.id));
     }
 }

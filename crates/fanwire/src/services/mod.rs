@@ -4,18 +4,18 @@
 mod asynchronous;
 mod binding;
 mod errors;
+mod hub;
 mod map;
 mod probes;
 mod replica;
 mod request;
 mod responder;
-mod switchboard;
 
 pub use self::binding::Binding;
 pub use self::errors::check_name;
+pub(crate) use self::hub::{ServiceHub, ServiceResource};
 pub use self::map::{Map, Watcher};
-pub(crate) use self::probes::Probes;
+pub(crate) use self::probes::CrashProber;
 pub use self::replica::{LiveObject, Replica, RestoreError};
 pub use self::request::Replies;
 pub use self::responder::{Request, Responder};
-pub(crate) use self::switchboard::{Holding, Switchboard};

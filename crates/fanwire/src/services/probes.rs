@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use fanwire_proto::{NodeId, Time};
-use fanwire_services::{Probe, Services};
+use fanwire_services::{CrashProbe, Services};
 use fanwire_sys::{Egress, PortProbe};
 
 /// Each takes a descriptor. Members beyond these wait until one has been refused.
@@ -16,9 +16,9 @@ const MAX_PROBES: usize = 32;
 const PATIENCE: Duration = Duration::from_millis(900);
 
 #[derive(Debug, Default)]
-pub(crate) struct Probes(BTreeMap<NodeId, (PortProbe, Time)>);
+pub(crate) struct CrashProber(BTreeMap<NodeId, (PortProbe, Time)>);
 
-impl Probes {
+impl CrashProber {
     /// A probe takes the node's own way out, since a refusal from another network proves nothing.
     #[inline]
     pub fn serve(
@@ -30,14 +30,14 @@ impl Probes {
         while let Some(probe) = services.next_probe() {
             let egress = egress_towards(probe.address.ip());
             if egress.is_some_and(|egress| self.is_refused(now, probe, &egress)) {
-                services.on_refusal(now, probe.node);
+                services.on_probe_refused(now, probe.node);
             }
         }
     }
 
     /// Returns whether the member's host has refused this probe or the one before.
     #[cold]
-    fn is_refused(&mut self, now: Time, probe: Probe, egress: &Egress) -> bool {
+    fn is_refused(&mut self, now: Time, probe: CrashProbe, egress: &Egress) -> bool {
         if let Some((earlier, began)) = self.0.remove(&probe.node) {
             if earlier.is_refused() {
                 return true;

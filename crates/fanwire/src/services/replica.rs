@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_proto::NodeId;
-use fanwire_services::{Content, Object, Status};
+use fanwire_services::{ObjectState, StateMachine, Status};
 
 use super::Binding;
 use super::binding::{Membership, membership_methods};
-use super::errors::denied;
-use super::switchboard::Line;
+use super::errors::to_error;
+use super::hub::ServiceCall;
 use crate::Node;
 use crate::api::feed::run_callback;
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ pub trait LiveObject: Send + 'static {
 /// Keeps an object's panics out of the reactor.
 struct Guarded<T>(T);
 
-impl<T: LiveObject> Object for Guarded<T> {
+impl<T: LiveObject> StateMachine for Guarded<T> {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(run_callback(|| self.0.snapshot()).ok_or("its `snapshot` panicked")?)
     }
@@ -86,7 +86,7 @@ impl Node {
     /// [`Error::Topic`] for a bad name, [`Error::Limit`] or [`Error::Closed`];
     /// [`Error::Conflict`] if this node has bound the name already.
     pub fn bind_with<T: LiveObject>(&self, binding: Binding, initial: T) -> Result<Replica<T>> {
-        let content = Content::Custom(Box::new(Guarded(initial)));
+        let content = ObjectState::Custom(Box::new(Guarded(initial)));
         Ok(Replica { membership: Membership::open(self, binding, content)?, state: PhantomData })
     }
 }
@@ -116,9 +116,9 @@ impl<T: LiveObject> Replica<T> {
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
 
-    pub(super) fn write(&self, line: Line<'_>, update: &[u8]) -> Result<()> {
+    pub(super) fn write(&self, call: ServiceCall<'_>, update: &[u8]) -> Result<()> {
         let Membership { id, name, .. } = &*self.membership;
-        line.services.update(line.now, line.node, *id, update).map_err(denied(name))
+        call.services.update(call.now, call.node, *id, update).map_err(to_error(name))
     }
 
     /// Applies an update here, and multicasts it. It waits while the pace holds the node back.
@@ -136,7 +136,7 @@ impl<T: LiveObject> Replica<T> {
     ///
     /// [`Error::TimedOut`], and as for [`update`](Self::update).
     pub fn update_timeout(&self, update: &[u8], timeout: Duration) -> Result<()> {
-        self.membership.driver.call_with_room(timeout, |line| self.write(line, update))
+        self.membership.driver.call_with_room(timeout, |call| self.write(call, update))
     }
 
     /// As [`update`](Self::update), but never waits.
@@ -146,7 +146,7 @@ impl<T: LiveObject> Replica<T> {
     /// [`Error::WouldBlock`], and as for [`update`](Self::update).
     pub fn try_update(&self, update: &[u8]) -> Result<()> {
         let driver = &self.membership.driver;
-        driver.noting_refusal(driver.try_call(|line| self.write(line, update)))
+        driver.noting_refusal(driver.try_call(|call| self.write(call, update)))
     }
 
     /// A number that grows whenever this copy's state or status changes.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use fanwire_services::{AskId, Ending, Progress, Reply};
+use fanwire_services::{Reply, ReplyPoll, RequestId, RequestOutcome};
 
-use super::Holding;
-use super::errors::{check_name, denied};
-use super::switchboard::{Line, once};
+use super::ServiceResource;
+use super::errors::{check_name, to_error};
+use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
@@ -26,8 +26,9 @@ impl Node {
     pub fn request(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Reply> {
         check_name(topic)?;
         let began = Instant::now();
-        let ask =
-            |line: Line<'_>| start(line, topic, data, timeout.saturating_sub(began.elapsed()));
+        let ask = |call: ServiceCall<'_>| {
+            start(call, topic, data, timeout.saturating_sub(began.elapsed()))
+        };
         let id = self.driver.call_with_room(timeout, ask)?;
         let mut replies = Replies::new(self, id, topic);
         replies.recv()?.ok_or_else(|| replies.no_reply())
@@ -42,7 +43,7 @@ impl Node {
     /// [`Error::Closed`].
     pub fn ask(&self, topic: &str, data: &[u8], timeout: Duration) -> Result<Replies> {
         check_name(topic)?;
-        let asked = self.driver.try_call(|line| start(line, topic, data, timeout));
+        let asked = self.driver.try_call(|call| start(call, topic, data, timeout));
         self.driver.noting_refusal(asked).map(|id| Replies::new(self, id, topic))
     }
 
@@ -53,16 +54,16 @@ impl Node {
     /// [`Error::TimedOut`], [`Error::Topic`] or [`Error::Closed`].
     pub fn wait_for_responders(&self, topic: &str, count: usize, timeout: Duration) -> Result<()> {
         check_name(topic)?;
-        let find = |line: Line<'_>| line.services.request_topic(line.now, line.node, topic);
-        let id = self.driver.call(|line| find(line).map_err(denied(topic)))?;
-        self.driver.call_with_room(timeout, |line| once(line.node.subscribers(id) >= count))
+        let find = |call: ServiceCall<'_>| call.services.request_topic(call.now, call.node, topic);
+        let id = self.driver.call(|call| find(call).map_err(to_error(topic)))?;
+        self.driver.call_with_room(timeout, |call| once(call.node.subscribers(id) >= count))
     }
 }
 
-fn start(line: Line<'_>, topic: &str, data: &[u8], timeout: Duration) -> Result<AskId> {
-    let Line { services, node, now } = line;
-    let id = services.request_topic(now, node, topic).map_err(denied(topic))?;
-    services.ask(now, node, id, data, timeout).map_err(denied(topic))
+fn start(call: ServiceCall<'_>, topic: &str, data: &[u8], timeout: Duration) -> Result<RequestId> {
+    let ServiceCall { services, node, now } = call;
+    let id = services.request_topic(now, node, topic).map_err(to_error(topic))?;
+    services.ask(now, node, id, data, timeout).map_err(to_error(topic))
 }
 
 /// The replies to one request, in the order of their arrival. From [`Node::ask`]. Dropping it
@@ -70,12 +71,12 @@ fn start(line: Line<'_>, topic: &str, data: &[u8], timeout: Duration) -> Result<
 #[derive(Debug)]
 pub struct Replies {
     pub(super) driver: Arc<Driver>,
-    id: AskId,
+    id: RequestId,
     topic: Box<str>,
 }
 
 impl Replies {
-    fn new(node: &Node, id: AskId, topic: &str) -> Self {
+    fn new(node: &Node, id: RequestId, topic: &str) -> Self {
         Self { driver: node.driver.clone(), id, topic: topic.into() }
     }
 
@@ -83,19 +84,21 @@ impl Replies {
         Error::NoReply { topic: self.topic.to_string() }
     }
 
-    pub(super) fn take(&self, line: Line<'_>) -> Result<Option<Reply>> {
-        match line.services.next_reply(self.id) {
-            Progress::Reply(reply) => Ok(Some(reply)),
-            Progress::Pending => Err(Error::WouldBlock),
-            Progress::Ended(Ending::Complete) => Ok(None),
-            Progress::Ended(Ending::TimedOut) => Err(Error::TimedOut),
-            Progress::Ended(Ending::NoMemory(size)) => Err(Error::out_of_memory(format!(
+    pub(super) fn take(&self, call: ServiceCall<'_>) -> Result<Option<Reply>> {
+        match call.services.next_reply(self.id) {
+            ReplyPoll::Reply(reply) => Ok(Some(reply)),
+            ReplyPoll::Pending => Err(Error::WouldBlock),
+            ReplyPoll::Ended(RequestOutcome::Complete) => Ok(None),
+            ReplyPoll::Ended(RequestOutcome::TimedOut) => Err(Error::TimedOut),
+            ReplyPoll::Ended(RequestOutcome::NoMemory(size)) => Err(Error::out_of_memory(format!(
                 "receive a reply of {size} bytes within the setting `memory`"
             ))),
-            Progress::Ended(Ending::NoResponders) => Err(match line.node.discovery_error() {
-                Some(cause) => Error::Discovery { cause },
-                None => Error::NoResponders { topic: self.topic.to_string() },
-            }),
+            ReplyPoll::Ended(RequestOutcome::NoResponders) => {
+                Err(match call.node.discovery_error() {
+                    Some(cause) => Error::Discovery { cause },
+                    None => Error::NoResponders { topic: self.topic.to_string() },
+                })
+            }
         }
     }
 
@@ -107,7 +110,7 @@ impl Replies {
     /// [`Error::NoResponders`], [`Error::Discovery`], [`Error::Closed`], or [`Error::TimedOut`]
     /// if the request's time is up and a responder has not answered. Each is final.
     pub fn recv(&mut self) -> Result<Option<Reply>> {
-        self.driver.call_on_news(Duration::MAX, |line| self.take(line))
+        self.driver.call_on_wakeup(Duration::MAX, |call| self.take(call))
     }
 
     /// As [`recv`](Self::recv), but never waits.
@@ -116,7 +119,7 @@ impl Replies {
     ///
     /// [`Error::WouldBlock`], and as for [`recv`](Self::recv).
     pub fn try_recv(&mut self) -> Result<Option<Reply>> {
-        self.driver.try_call(|line| self.take(line))
+        self.driver.try_call(|call| self.take(call))
     }
 
     /// Waits until [`recv`](Self::recv) would not.
@@ -125,7 +128,7 @@ impl Replies {
     ///
     /// [`Error::TimedOut`], after which the request goes on, or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver.call_on_news(timeout, |line| once(line.services.has_progress(self.id)))
+        self.driver.call_on_wakeup(timeout, |call| once(call.services.has_progress(self.id)))
     }
 
     /// As [`Subscriber::wake_on_event`](crate::Subscriber::wake_on_event). Other requests and
@@ -135,12 +138,12 @@ impl Replies {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
-        self.driver.wake_later(&self.driver.switchboard.news, task)
+        self.driver.wake_later(&self.driver.service_hub.wakeup, task)
     }
 }
 
 impl Drop for Replies {
     fn drop(&mut self) {
-        self.driver.release(Holding::Ask(self.id));
+        self.driver.release(ServiceResource::Ask(self.id));
     }
 }

@@ -6,12 +6,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use fanwire_proto::{NodeId, SubscriptionId};
-use fanwire_services::Incoming;
+use fanwire_services::IncomingRequest;
 use fanwire_sys::suspended_ns;
 
-use super::Holding;
-use super::errors::{check_responder, denied};
-use super::switchboard::{Line, once};
+use super::ServiceResource;
+use super::errors::{check_responder, to_error};
+use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
@@ -26,8 +26,8 @@ impl Node {
     /// [`Error::Pattern`], [`Error::Limit`] or [`Error::Closed`].
     pub fn responder(&self, pattern: &str) -> Result<Responder> {
         check_responder(pattern)?;
-        let respond = |line: Line<'_>| line.services.respond(line.now, line.node, pattern);
-        let id = self.driver.call(|line| respond(line).map_err(denied(pattern)))?;
+        let respond = |call: ServiceCall<'_>| call.services.respond(call.now, call.node, pattern);
+        let id = self.driver.call(|call| respond(call).map_err(to_error(pattern)))?;
         self.hint_at_wildcards(&[pattern]);
         Ok(Responder { driver: self.driver.clone(), id })
     }
@@ -45,9 +45,9 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub(super) fn take(&self, line: Line<'_>) -> Result<Request> {
-        line.services.check_suspend(suspended_ns);
-        let incoming = line.services.next_request(line.now, self.id).ok_or(Error::WouldBlock)?;
+    pub(super) fn take(&self, call: ServiceCall<'_>) -> Result<Request> {
+        call.services.check_suspend(suspended_ns);
+        let incoming = call.services.next_request(call.now, self.id).ok_or(Error::WouldBlock)?;
         let (driver, answered) = (self.driver.clone(), AtomicBool::new(false));
         Ok(Request { driver, incoming, suspended_ns: suspended_ns(), answered })
     }
@@ -67,7 +67,7 @@ impl Responder {
     ///
     /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Request> {
-        self.driver.call_on_news(timeout, |line| self.take(line))
+        self.driver.call_on_wakeup(timeout, |call| self.take(call))
     }
 
     /// As [`recv`](Self::recv), but never waits.
@@ -76,7 +76,7 @@ impl Responder {
     ///
     /// [`Error::WouldBlock`] or [`Error::Closed`].
     pub fn try_recv(&mut self) -> Result<Request> {
-        self.driver.try_call(|line| self.take(line))
+        self.driver.try_call(|call| self.take(call))
     }
 
     /// Waits until there is a request, without taking it.
@@ -85,9 +85,9 @@ impl Responder {
     ///
     /// [`Error::TimedOut`] or [`Error::Closed`].
     pub fn wait(&self, timeout: Duration) -> Result<()> {
-        self.driver.call_on_news(timeout, |line| {
-            line.services.check_suspend(suspended_ns);
-            once(line.services.has_request(line.now, self.id))
+        self.driver.call_on_wakeup(timeout, |call| {
+            call.services.check_suspend(suspended_ns);
+            once(call.services.has_request(call.now, self.id))
         })
     }
 
@@ -97,13 +97,13 @@ impl Responder {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
-        self.driver.wake_later(&self.driver.switchboard.news, task)
+        self.driver.wake_later(&self.driver.service_hub.wakeup, task)
     }
 }
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        self.driver.release(Holding::Responder(self.id));
+        self.driver.release(ServiceResource::Responder(self.id));
     }
 }
 
@@ -112,7 +112,7 @@ impl Drop for Responder {
 #[derive(Debug)]
 pub struct Request {
     pub(super) driver: Arc<Driver>,
-    incoming: Incoming,
+    incoming: IncomingRequest,
     /// How long the machine had been suspended when the request was taken.
     suspended_ns: i64,
     /// Changed only under the reactor's lock.
@@ -127,7 +127,7 @@ impl Request {
 
     /// The node that asks.
     pub fn source(&self) -> NodeId {
-        self.incoming.ticket.asker
+        self.incoming.token.asker
     }
 
     /// The bytes that were sent.
@@ -139,16 +139,16 @@ impl Request {
     /// about the time that a packet takes to reach the asker.
     pub fn time_left(&self) -> Duration {
         let slept = (suspended_ns() - self.suspended_ns).try_into().unwrap_or(0);
-        self.incoming.ticket.sure_until - (now() + Duration::from_nanos(slept))
+        self.incoming.token.earliest_deadline - (now() + Duration::from_nanos(slept))
     }
 
-    pub(super) fn answer(&self, line: Line<'_>, data: &[u8]) -> Result<()> {
+    pub(super) fn answer(&self, call: ServiceCall<'_>, data: &[u8]) -> Result<()> {
         if self.answered.load(Ordering::Relaxed) {
             return Err(Error::Conflict("this request has had its reply; send only one"));
         }
-        let replied = line.services.reply(line.now, line.node, self.incoming.ticket, data);
+        let replied = call.services.reply(call.now, call.node, self.incoming.token, data);
         self.answered.store(replied.is_ok(), Ordering::Relaxed);
-        replied.map_err(denied(self.topic()))
+        replied.map_err(to_error(self.topic()))
     }
 
     /// Sends the reply, to the asker alone. It waits only while 4 MiB of earlier replies wait for
@@ -168,7 +168,7 @@ impl Request {
     ///
     /// [`Error::TimedOut`], and as for [`reply`](Self::reply).
     pub fn reply_timeout(&self, data: &[u8], timeout: Duration) -> Result<()> {
-        self.driver.call_with_room(timeout, |line| self.answer(line, data))
+        self.driver.call_with_room(timeout, |call| self.answer(call, data))
     }
 
     /// As [`reply`](Self::reply), but never waits.
@@ -177,14 +177,14 @@ impl Request {
     ///
     /// [`Error::WouldBlock`], and as for [`reply`](Self::reply).
     pub fn try_reply(&self, data: &[u8]) -> Result<()> {
-        self.driver.noting_refusal(self.driver.try_call(|line| self.answer(line, data)))
+        self.driver.noting_refusal(self.driver.try_call(|call| self.answer(call, data)))
     }
 }
 
 impl Drop for Request {
     fn drop(&mut self) {
         if !*self.answered.get_mut() {
-            self.driver.release(Holding::Request(self.incoming.ticket));
+            self.driver.release(ServiceResource::Request(self.incoming.token));
         }
     }
 }

@@ -9,7 +9,7 @@ use fanwire_proto::{
     WhenFull, is_reserved,
 };
 use fanwire_services::{
-    self as services, AskId, Content, Map, Object, ObjectId, Progress, Services,
+    self as services, LwwMap, ObjectId, ObjectState, ReplyPoll, RequestId, Services, StateMachine,
 };
 
 use super::vandal::{Origin, Specimen, Vandal};
@@ -19,7 +19,7 @@ const REMEMBERED: Duration = Duration::from_millis(400);
 /// An application's object, which keeps its last update.
 struct Latest(Vec<u8>);
 
-impl Object for Latest {
+impl StateMachine for Latest {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(self.0.clone())
     }
@@ -50,7 +50,7 @@ pub struct Host {
     desk: Option<SubscriptionId>,
     /// The map, and the application's own.
     objects: [Option<ObjectId>; 2],
-    asks: Vec<AskId>,
+    asks: Vec<RequestId>,
     is_closing: bool,
 }
 
@@ -105,9 +105,11 @@ impl Host {
     /// A member that binds anew has no state, and so is sent a snapshot.
     pub(super) fn rebind(&mut self) {
         let Self { services, node, .. } = self;
-        let terms = services::Terms { create: true, memory: REMEMBERED };
-        let contents =
-            [Content::Map(Map::new(REMEMBERED)), Content::Custom(Box::new(Latest(vec![])))];
+        let terms = services::BindOptions { create: true, retention: REMEMBERED };
+        let contents = [
+            ObjectState::Map(LwwMap::new(REMEMBERED)),
+            ObjectState::Custom(Box::new(Latest(vec![]))),
+        ];
         for (object, content) in self.objects.iter_mut().zip(contents) {
             drop(object.map(|object| services.unbind(node, object)));
             *object = services
@@ -121,7 +123,7 @@ impl Host {
         let Self { services, node, .. } = self;
         let key = key.as_bytes();
         if let [Some(map), Some(object)] = self.objects {
-            let _ = services.assign((self.now, Duration::ZERO), node, map, (key, value));
+            let _ = services.write_map((self.now, Duration::ZERO), node, map, (key, value));
             let _ = services.update(self.now, node, object, key);
         }
         self.is_stirred = true;
@@ -163,13 +165,13 @@ impl Host {
         let Self { services, node, .. } = self;
         while let Some(request) = self.desk.and_then(|desk| services.next_request(self.now, desk)) {
             match request.data.len() % 2 {
-                0 => services.decline(request.ticket),
-                _ => drop(services.reply(self.now, node, request.ticket, b"!")),
+                0 => services.decline(request.token),
+                _ => drop(services.reply(self.now, node, request.token, b"!")),
             }
         }
         for ask in self
             .asks
-            .extract_if(.., |ask| matches!(services.next_reply(*ask), Progress::Ended(_)))
+            .extract_if(.., |ask| matches!(services.next_reply(*ask), ReplyPoll::Ended(_)))
             .collect::<Vec<_>>()
         {
             services.forget(ask);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fanwire_proto::NodeId;
-use fanwire_services::{Content, Denial, Object, ObjectId, Services};
+use fanwire_services::{ObjectId, ObjectState, ServiceError, Services, StateMachine};
 
 use super::{Act, LASTING, number_of, numbered};
 
@@ -30,7 +30,7 @@ struct AppendLog {
     tallies: Shared,
 }
 
-impl Object for AppendLog {
+impl StateMachine for AppendLog {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(self.updates.iter().flat_map(|number| number.to_le_bytes()).collect())
     }
@@ -64,8 +64,10 @@ impl AppendLogMember {
     pub fn join(act: &mut Act<'_>) -> Self {
         let tallies = act.service_oracle.append_log.clone();
         let last = tallies.authors.fetch_add(1, Relaxed) << AUTHOR;
-        let content =
-            &mut Some(Content::Custom(Box::new(AppendLog { updates: BTreeSet::new(), tallies })));
+        let content = &mut Some(ObjectState::Custom(Box::new(AppendLog {
+            updates: BTreeSet::new(),
+            tallies,
+        })));
         let id = act.services.bind((act.now, act.wall), act.node, "d", LASTING, content);
         Self {
             id: id.expect("an object was refused"),
@@ -98,7 +100,7 @@ impl AppendLogMember {
         }
         while let Some(&len) = self.waiting.front() {
             match act.services.update(act.now, act.node, self.id, &numbered(self.last + 1, len)) {
-                Err(Denial::Busy) => return,
+                Err(ServiceError::Busy) => return,
                 written => written.expect("an update was refused"),
             }
             *act.service_oracle.updates[1].entry(act.node.id()).or_default() += 1;

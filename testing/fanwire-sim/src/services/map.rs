@@ -5,7 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fanwire_proto::{NodeId, Time};
-use fanwire_services::{Change, Content, Denial, Map, ObjectId, Services, Status, Terms, WatchId};
+use fanwire_services::{
+    BindOptions, Change, LwwMap, ObjectId, ObjectState, ServiceError, Services, Status, WatchId,
+};
 
 use super::{Act, LASTING, number_of, numbered};
 use crate::micros;
@@ -43,15 +45,15 @@ pub(crate) struct MapMember {
 }
 
 impl MapMember {
-    pub fn join(act: &mut Act<'_>, terms: Terms) -> Self {
-        let content = &mut Some(Content::Map(Map::new(terms.memory)));
+    pub fn join(act: &mut Act<'_>, terms: BindOptions) -> Self {
+        let content = &mut Some(ObjectState::Map(LwwMap::new(terms.retention)));
         let id = act
             .services
             .bind((act.now, act.wall), act.node, "m", terms, content)
             .expect("a map was refused");
         let watch = act.services.watch(id).expect("a watcher was refused");
         let (copy, waiting, beaten) = Default::default();
-        let forgetful = terms.memory < LASTING.memory;
+        let forgetful = terms.retention < LASTING.retention;
         Self { id, watch, copy, status: Status::Importing, waiting, beaten, forgetful }
     }
 
@@ -67,8 +69,8 @@ impl MapMember {
             let number = act.service_oracle.map.all.len() as u64;
             let value = len.map(|len| numbered(number, len));
             let write = (&key.to_be_bytes()[..], value.as_deref());
-            match act.services.assign((act.now, act.wall), act.node, self.id, write) {
-                Err(Denial::Busy) => return,
+            match act.services.write_map((act.now, act.wall), act.node, self.id, write) {
+                Err(ServiceError::Busy) => return,
                 written => written.expect("a write was refused"),
             }
             let replaced = self.copy.get(&key).copied();

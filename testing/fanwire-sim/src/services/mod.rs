@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fanwire_proto::{Budget, Config, Node, NodeId, Time};
-use fanwire_services::{Services, Terms};
+use fanwire_services::{BindOptions, Services};
 
 pub(crate) use self::append_log::AppendLogMember;
 pub(crate) use self::map::{Entries, MapMember};
@@ -21,7 +21,7 @@ use crate::seconds;
 const QUEUE: usize = 2000;
 
 /// Longer than any run, so that no removed key comes back.
-pub(crate) const LASTING: Terms = Terms { create: true, memory: seconds(100_000) };
+pub(crate) const LASTING: BindOptions = BindOptions { create: true, retention: seconds(100_000) };
 
 /// The true time at which a run begins.
 pub const WALL_ORIGIN: Duration = seconds(1_800_000_000);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fanwire_proto::{NodeId, SubscriptionId, Time, matches};
-use fanwire_services::{AskId, Denial, Ending, Progress, Ticket};
+use fanwire_services::{ReplyPoll, ReplyToken, RequestId, RequestOutcome, ServiceError};
 
 use super::{Act, number_of, numbered};
 use crate::millis;
@@ -24,7 +24,7 @@ pub struct Answers {
     /// The nodes that replied, in order of arrival.
     pub from: Vec<NodeId>,
     /// With the time that it took.
-    pub ending: Option<(Ending, Duration)>,
+    pub ending: Option<(RequestOutcome, Duration)>,
     /// The responders that were given it.
     pub deliveries: usize,
     /// The most by which one of those was told less time than it had.
@@ -59,10 +59,10 @@ struct Responder {
 
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    open: Vec<(AskId, RequestKey)>,
+    open: Vec<(RequestId, RequestKey)>,
     responders: Vec<Responder>,
     /// Replies that there has been no room for.
-    unsent: VecDeque<(Ticket, Vec<u8>)>,
+    unsent: VecDeque<(ReplyToken, Vec<u8>)>,
     /// It takes requests, and keeps them unanswered.
     pub is_pondering: bool,
 }
@@ -86,8 +86,10 @@ impl Requests {
         let mut answers = Answers::default();
         match act.services.ask(now, act.node, id, &data, timeout) {
             Ok(ask) => self.open.push((ask, key)),
-            Err(Denial::Busy) => answers.ending = Some((Ending::TimedOut, Duration::ZERO)),
-            Err(denial) => panic!("a request was refused: {denial:?}"),
+            Err(ServiceError::Busy) => {
+                answers.ending = Some((RequestOutcome::TimedOut, Duration::ZERO))
+            }
+            Err(error) => panic!("a request was refused: {error:?}"),
         }
         let (asker, topic, len, owed) = (act.node.id(), topic.into(), data.len(), Vec::new());
         act.service_oracle.requests.push(Asked {
@@ -126,7 +128,7 @@ impl Requests {
             while let Some(request) = act.services.next_request(act.now, responder.id) {
                 let (number, own) = (number_of(&request.data), act.node.id());
                 let asked = &mut act.service_oracle.requests[number as usize];
-                let seen = (request.ticket.asker, &request.topic, request.data.len());
+                let seen = (request.token.asker, &request.topic, request.data.len());
                 assert_eq!(
                     seen,
                     (asked.asker, &asked.topic, asked.len),
@@ -135,7 +137,8 @@ impl Requests {
                 assert!(matches(&responder.pattern, &asked.topic), "request {number} went astray");
                 let last = responder.last.insert((asked.asker, request.topic), number);
                 assert!(last < Some(number), "request {number} came after request {last:?}");
-                let (told, deadline) = (request.ticket.sure_until, asked.began + asked.timeout);
+                let (told, deadline) =
+                    (request.token.earliest_deadline, asked.began + asked.timeout);
                 assert!(act.now < deadline, "request {number} was delivered after its time-out");
                 assert!(
                     told <= deadline,
@@ -146,17 +149,17 @@ impl Requests {
                 asked.answers.understated = asked.answers.understated.max(deadline - told);
                 asked.answers.deliveries += 1;
                 asked.owed.push(own);
-                self.unsent.push_back((request.ticket, reply_to(number, own, asked.len)));
+                self.unsent.push_back((request.token, reply_to(number, own, asked.len)));
             }
         }
-        self.unsent.retain(|(ticket, reply)| {
+        self.unsent.retain(|(token, reply)| {
             if self.is_pondering {
                 return true;
             }
-            match act.services.reply(act.now, act.node, *ticket, reply) {
+            match act.services.reply(act.now, act.node, *token, reply) {
                 Ok(()) => false,
-                Err(Denial::Busy) => true,
-                Err(denial) => panic!("a reply was refused: {denial:?}"),
+                Err(ServiceError::Busy) => true,
+                Err(error) => panic!("a reply was refused: {error:?}"),
             }
         });
         self.open.retain(|&(ask, key)| take_replies(act, ask, key));
@@ -164,11 +167,11 @@ impl Requests {
 }
 
 /// Returns whether the request goes on.
-fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
+fn take_replies(act: &mut Act<'_>, ask: RequestId, key: RequestKey) -> bool {
     let asked = &mut act.service_oracle.requests[key.0];
     let ending = loop {
         match act.services.next_reply(ask) {
-            Progress::Reply(reply) => {
+            ReplyPoll::Reply(reply) => {
                 let place = asked.owed.iter().position(|node| *node == reply.source);
                 asked.owed.remove(place.unwrap_or_else(|| panic!("{key:?} has a reply too many")));
                 let expected = reply_to(key.0 as u64, reply.source, asked.len);
@@ -176,24 +179,29 @@ fn take_replies(act: &mut Act<'_>, ask: AskId, key: RequestKey) -> bool {
                 asked.answers.from.push(reply.source);
                 act.totals.count("requests: replies");
             }
-            Progress::Pending => {
+            ReplyPoll::Pending => {
                 let latest = asked.began + asked.timeout + SLACK;
                 assert!(act.now <= latest, "{key:?} has outlived its time-out");
                 return true;
             }
-            Progress::Ended(ending) => break ending,
+            ReplyPoll::Ended(ending) => break ending,
         }
     };
     let taken = act.now - asked.began;
     act.totals.count(match ending {
-        Ending::Complete => "requests: complete",
-        Ending::NoMemory(size) => panic!("{key:?} had no memory for a reply of {size} bytes"),
-        Ending::NoResponders => "requests: found nobody",
-        Ending::TimedOut => "requests: timed out",
+        RequestOutcome::Complete => "requests: complete",
+        RequestOutcome::NoMemory(size) => {
+            panic!("{key:?} had no memory for a reply of {size} bytes")
+        }
+        RequestOutcome::NoResponders => "requests: found nobody",
+        RequestOutcome::TimedOut => "requests: timed out",
     });
-    assert!(ending != Ending::TimedOut || taken >= asked.timeout, "{key:?} timed out early");
+    assert!(
+        ending != RequestOutcome::TimedOut || taken >= asked.timeout,
+        "{key:?} timed out early"
+    );
     let is_unheard = asked.answers.deliveries == 0;
-    assert!(ending != Ending::NoResponders || is_unheard, "{key:?} did find a responder");
+    assert!(ending != RequestOutcome::NoResponders || is_unheard, "{key:?} did find a responder");
     asked.answers.ending = Some((ending, taken));
     act.services.forget(ask);
     false

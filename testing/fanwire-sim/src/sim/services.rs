@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fanwire_proto::{Pace, Time};
-use fanwire_services::{Ending, Probe, Replica, Status, Terms};
+use fanwire_services::{BindOptions, CrashProbe, LocalReplica, RequestOutcome, Status};
 
 use super::Sim;
 use crate::base::keys::NodeKey;
@@ -54,13 +54,13 @@ impl Sim {
             while let Some(probe) = self.act(node, |_, act| act.services.next_probe()) {
                 if self.is_refused(node, probe) {
                     self.totals.count("objects: crashes found by a probe");
-                    self.act(node, |_, act| act.services.on_refusal(act.now, probe.node));
+                    self.act(node, |_, act| act.services.on_probe_refused(act.now, probe.node));
                 }
             }
         }
     }
 
-    fn is_refused(&self, prober: NodeKey, probe: Probe) -> bool {
+    fn is_refused(&self, prober: NodeKey, probe: CrashProbe) -> bool {
         let target = self.checkers.oracle.key(probe.node).expect("a stranger was probed");
         let is_taken = self.running().any(|node| self.place(node) == self.place(target));
         // A translator refuses what it has no mapping for, whatever is behind it.
@@ -118,11 +118,11 @@ impl Sim {
 
     /// Makes the node a member of the map, unless it is one.
     pub fn join_map(&mut self, node: NodeKey) {
-        self.join_map_with(node, LASTING.memory);
+        self.join_map_with(node, LASTING.retention);
     }
 
     pub fn join_map_with(&mut self, node: NodeKey, tombstones: Duration) {
-        let terms = Terms { memory: tombstones, ..LASTING };
+        let terms = BindOptions { retention: tombstones, ..LASTING };
         self.call_services(node, |roles, act| {
             roles.map.get_or_insert_with(|| MapMember::join(act, terms));
         });
@@ -144,7 +144,7 @@ impl Sim {
         &self.map_member(node).expect("no member of the map").copy
     }
 
-    pub fn map_replica(&self, node: NodeKey) -> &Replica {
+    pub fn map_replica(&self, node: NodeKey) -> &LocalReplica {
         let member = self.program(node).zip(self.map_member(node)).expect("no member of the map");
         member.0.services.replica(member.1.id).expect("a map failed")
     }
@@ -196,7 +196,7 @@ impl Sim {
         self.running().filter(is_user).collect()
     }
 
-    fn replicas(&self, node: NodeKey) -> impl Iterator<Item = &Replica> {
+    fn replicas(&self, node: NodeKey) -> impl Iterator<Item = &LocalReplica> {
         self.program(node).into_iter().flat_map(|Program { services, roles, .. }| {
             let (map, append_log) = (roles.map.as_ref(), roles.append_log.as_ref());
             let ids = map.map(|it| it.id).into_iter().chain(append_log.map(|it| it.id));
@@ -239,7 +239,7 @@ impl Sim {
     }
 
     /// A node's replica, and how many of its writes are waiting.
-    fn member(&self, node: NodeKey, kind: Kind) -> Option<(&Replica, usize)> {
+    fn member(&self, node: NodeKey, kind: Kind) -> Option<(&LocalReplica, usize)> {
         let Program { services, roles, .. } = self.program(node)?;
         let (id, waiting) = match kind {
             Kind::Map => roles.map.as_ref().map(|member| (member.id, member.waiting.len())),
@@ -261,13 +261,17 @@ impl Sim {
     }
 
     /// A member shares the staleness of those that it is in touch with.
-    fn near_members(&self, node: NodeKey, kind: Kind) -> impl Iterator<Item = (NodeKey, &Replica)> {
+    fn near_members(
+        &self,
+        node: NodeKey,
+        kind: Kind,
+    ) -> impl Iterator<Item = (NodeKey, &LocalReplica)> {
         let is_near = move |&user: &NodeKey| user == node || self.can_talk(user, node);
         let near = self.users().into_iter().filter(is_near);
         near.filter_map(move |user| Some((user, self.member(user, kind)?.0)))
     }
 
-    fn lacks_updates(&self, replica: &Replica, kind: Kind) -> bool {
+    fn lacks_updates(&self, replica: &LocalReplica, kind: Kind) -> bool {
         self.checkers.service_oracle.updates[kind as usize].iter().any(|(&writer, &made)| {
             let node = self.checkers.oracle.key(writer).expect("a stranger wrote");
             let before = self.config(node).head_start.messages;
@@ -356,7 +360,7 @@ impl Sim {
         let first = self.await_answers(first);
         // Its first also opens a lane, whose head only the pace `slowest` is sure to repair.
         let may_be_lost = self.config(asker).pace != Pace::Slowest
-            && matches!(first.ending, Some((Ending::TimedOut, _)));
+            && matches!(first.ending, Some((RequestOutcome::TimedOut, _)));
         let is_as_expected = first.from.is_empty() == expected.is_empty();
         assert!(is_as_expected || may_be_lost, "{asker:?} got {first:?}");
         self.run_for(seconds(1) / 2);
@@ -368,7 +372,7 @@ impl Sim {
         let is_heard_by = |node| self.network.spec(asker).serves(self.network.spec(node));
         let is_one_way = users.iter().any(|&node| is_heard_by(node) && !self.can_talk(asker, node));
         assert!(
-            is_one_way || !matches!(ending, Some((Ending::TimedOut, _))),
+            is_one_way || !matches!(ending, Some((RequestOutcome::TimedOut, _))),
             "{asker:?} timed out"
         );
     }

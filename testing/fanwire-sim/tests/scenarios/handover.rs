@@ -2,7 +2,7 @@
 
 use fanwire_proto::Config;
 use fanwire_proto::wire::Frame;
-use fanwire_services::{Ending, Status};
+use fanwire_services::{RequestOutcome, Status};
 use fanwire_sim::{NodeKey, Sim, millis, seconds};
 
 use crate::fixture::carries;
@@ -150,6 +150,9 @@ fn a_node_that_stays_to_hand_over_declines_its_requests() {
     sim.close(closer);
     for request in [held, sim.ask(asker, "t", 10, seconds(30))] {
         let (ending, taken) = sim.await_answers(request).ending.unwrap();
-        assert!(ending == Ending::Complete && taken < seconds(1), "{ending:?} after {taken:?}");
+        assert!(
+            ending == RequestOutcome::Complete && taken < seconds(1),
+            "{ending:?} after {taken:?}"
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fanwire_proto::wire::{Frame, Packet};
 use fanwire_proto::{Config, Route, Transport};
-use fanwire_services::{Ending, Status};
+use fanwire_services::{RequestOutcome, Status};
 use fanwire_sim::{Answers, Datagram, NetworkConditions, NodeKey, Sim, millis, seconds};
 
 use crate::fixture::{MEGABIT, placed};
@@ -49,7 +49,10 @@ fn nobody_listening_is_told_in_a_quarter_of_a_second() {
     sim.respond(other, "elsewhere");
     let request = sim.ask(asker, "t", 10, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
-    assert!(ending == Ending::NoResponders && taken < millis(260), "{ending:?} after {taken:?}");
+    assert!(
+        ending == RequestOutcome::NoResponders && taken < millis(260),
+        "{ending:?} after {taken:?}"
+    );
     sim.finish();
 }
 
@@ -77,7 +80,7 @@ fn replies_go_to_the_asker_alone_and_a_warm_request_takes_one_round_trip() {
     let request = sim.ask(asker, "t", 10, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
     assert!(
-        ending == Ending::Complete && taken < NetworkConditions::default().delay * 3,
+        ending == RequestOutcome::Complete && taken < NetworkConditions::default().delay * 3,
         "{taken:?}"
     );
     let routes: Vec<_> = sim.recorded().iter().filter(carries_reply).map(|d| d.route).collect();
@@ -96,7 +99,9 @@ fn a_responder_that_dies_ends_the_request_before_its_time_out() {
     let request = sim.ask(asker, "t", 10, LONG);
     let answers = sim.await_answers(request);
     assert_eq!(answers.from, [sim.node(nodes[1]).id()]);
-    assert!(matches!(answers.ending, Some((Ending::Complete, taken)) if taken < seconds(6)));
+    assert!(
+        matches!(answers.ending, Some((RequestOutcome::Complete, taken)) if taken < seconds(6))
+    );
 }
 
 #[test]
@@ -129,7 +134,10 @@ fn a_reply_keeps_to_the_data_limit() {
     let asker = sim.start(Config::default());
     let request = sim.ask(asker, "t", 1_000_000, LONG);
     let (ending, taken) = sim.await_answers(request).ending.unwrap();
-    assert!(ending == Ending::Complete && (1000..1200).contains(&taken.as_millis()), "{taken:?}");
+    assert!(
+        ending == RequestOutcome::Complete && (1000..1200).contains(&taken.as_millis()),
+        "{taken:?}"
+    );
 }
 
 /// An asker, and a node with one responder that has answered it before.
@@ -143,7 +151,8 @@ pub fn acquainted(sim: &mut Sim, config: &Config) -> [NodeKey; 2] {
 }
 
 fn assert_ends_soon(answers: &Answers, replies: usize) {
-    let is_soon = matches!(answers.ending, Some((Ending::Complete, taken)) if taken < seconds(2));
+    let is_soon =
+        matches!(answers.ending, Some((RequestOutcome::Complete, taken)) if taken < seconds(2));
     assert!(is_soon && answers.from.len() == replies, "{answers:?}");
 }
 

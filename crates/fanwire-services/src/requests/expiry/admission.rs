@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::bound::{ClockBound, DRIFT};
 use crate::Turn;
-use crate::requests::responders::Incoming;
-use crate::wire::{Letter, Question};
+use crate::requests::responders::IncomingRequest;
+use crate::wire::{DirectMessage, RequestMessage};
 use fanwire_proto::Time;
 use fanwire_proto::{Budget, Charge};
 use fanwire_proto::{NodeId, SubscriptionId};
@@ -37,7 +37,7 @@ pub(crate) enum Verdict {
 #[derive(Debug)]
 struct Waiting {
     desk: SubscriptionId,
-    request: Incoming,
+    request: IncomingRequest,
     /// On the asker's clock.
     expires: Duration,
 }
@@ -45,7 +45,7 @@ struct Waiting {
 impl Waiting {
     fn deadline(&self, bound: Option<ClockBound>) -> Time {
         let earliest = bound.map_or(Time::ZERO, |bound| bound.earliest(self.expires));
-        earliest.min(self.request.ticket.deadline)
+        earliest.min(self.request.token.deadline)
     }
 }
 
@@ -63,7 +63,7 @@ struct Asker {
 
 impl Asker {
     fn has_expired(&self, real: Time, waiting: &Waiting) -> bool {
-        waiting.expires <= self.seen || waiting.request.ticket.deadline <= real
+        waiting.expires <= self.seen || waiting.request.token.deadline <= real
     }
 }
 
@@ -71,7 +71,7 @@ impl Asker {
 pub(crate) struct Admission {
     askers: BTreeMap<NodeId, Asker>,
     /// For the caller to take, with the responder that each is for.
-    decided: VecDeque<(SubscriptionId, Incoming, Verdict)>,
+    decided: VecDeque<(SubscriptionId, IncomingRequest, Verdict)>,
     waiting_bytes: Charge,
     /// The askers that are to be queried, or whose requests wait.
     active: BTreeSet<NodeId>,
@@ -88,7 +88,7 @@ impl Admission {
         Self { askers, decided, waiting_bytes, active, sweep_due, last_void_query }
     }
 
-    pub fn next_verdict(&mut self) -> Option<(SubscriptionId, Incoming, Verdict)> {
+    pub fn next_verdict(&mut self) -> Option<(SubscriptionId, IncomingRequest, Verdict)> {
         self.decided.pop_front()
     }
 
@@ -113,10 +113,10 @@ impl Admission {
         &mut self,
         real: Time,
         desk: SubscriptionId,
-        question: &Question<'_>,
-        request: Incoming,
+        question: &RequestMessage<'_>,
+        request: IncomingRequest,
     ) {
-        let source = request.ticket.asker;
+        let source = request.token.asker;
         let asker = self.askers.entry(source).or_default();
         asker.seen = asker.seen.max(question.sent);
         // A virtual machine can be frozen without its kernel's knowledge.
@@ -165,7 +165,7 @@ impl Admission {
             ready = ready.saturating_sub(1);
             self.waiting_bytes.set(self.waiting_bytes.bytes() - waiting.request.footprint());
             let deadline = waiting.deadline(asker.bound);
-            waiting.request.ticket.sure_until = deadline;
+            waiting.request.token.earliest_deadline = deadline;
             let verdict = if deadline > real { Verdict::Admitted } else { Verdict::Expired };
             self.decided.push_back((waiting.desk, waiting.request, verdict));
         }
@@ -220,7 +220,7 @@ impl Admission {
         let (real, Some(asker)) = (turn.real, self.askers.get_mut(&source)) else { return };
         let is_due = !asker.is_queried || real - asker.last_query >= REPEAT;
         // A query that waited for a session would give a loose bound.
-        let query = Letter::ClockQuery { echo: real.as_nanos() };
+        let query = DirectMessage::ClockQuery { echo: real.as_nanos() };
         if is_due && turn.node.reaches(source) && turn.post.note(source, &query) {
             (asker.last_query, asker.is_queried) = (real, true);
         }

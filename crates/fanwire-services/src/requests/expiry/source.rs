@@ -7,7 +7,7 @@ use super::admission::REFRESH;
 use super::bound::DRIFT;
 use crate::Turn;
 use crate::direct::send_queue::Post;
-use crate::wire::{Letter, Question};
+use crate::wire::{DirectMessage, RequestMessage};
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
@@ -56,7 +56,7 @@ impl ClockSource {
     pub fn on_query(&mut self, real: Time, source: NodeId, echo: u64, post: &mut Post) {
         // The wire rounds down, and the responder needs an upper bound.
         let reading = self.read(real) + Duration::from_micros(1);
-        if post.note(source, &Letter::ClockReply { echo, reading }) {
+        if post.note(source, &DirectMessage::ClockReply { echo, reading }) {
             self.mark_served(real, source);
         }
     }
@@ -73,7 +73,7 @@ impl ClockSource {
         self.pending.remove(&source);
     }
 
-    pub fn on_request(&mut self, turn: &Turn<'_>, to: NodeId, question: &Question<'_>) {
+    pub fn on_request(&mut self, turn: &Turn<'_>, to: NodeId, question: &RequestMessage<'_>) {
         // A responder needs the clock again once drift would take much of the time-out.
         let lasts = (question.timeout * (DRIFT / 4)).max(REFRESH * 2);
         if self.served.get(&to).is_none_or(|&served| turn.real - served > lasts) {

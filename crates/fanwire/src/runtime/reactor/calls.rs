@@ -58,13 +58,15 @@ impl Reactor {
 
     /// Wakes the subscribers that have new events, and returns whether there were any.
     pub fn notify_subscribers(&mut self) -> bool {
-        self.sink.notify_written() | self.post_news() | std::mem::take(&mut self.has_posted)
+        self.sink.notify_written()
+            | self.wake_service_waiters()
+            | std::mem::take(&mut self.has_posted)
     }
 
     pub fn wake_all_subscribers(&self) {
         self.sink.iter().for_each(|(_, inbox)| inbox.state().arrived.notify());
         self.views.posted.notify();
-        self.switchboard.news.notify();
+        self.service_hub.wakeup.notify();
     }
 
     pub fn has_events(&self) -> bool {

@@ -28,7 +28,7 @@ use crate::io::poll_registry::PollRegistry;
 use crate::io::poller::{SocketPoller, Target};
 use crate::io::seeds::Seeds;
 use crate::io::sockets::Sockets;
-use crate::services::{Probes, Switchboard};
+use crate::services::{CrashProber, ServiceHub};
 use crate::{Notice, Outcome, Settings};
 
 /// How often buffers for large messages are freed, if they have not been needed.
@@ -63,7 +63,7 @@ pub(crate) struct Reactor {
     pub publish_queue: Option<PublishReader>,
     pub feeds: Feeds,
     pub views: Arc<ViewQueue>,
-    pub switchboard: Arc<Switchboard>,
+    pub service_hub: Arc<ServiceHub>,
     pub etcd: Option<Etcd>,
     /// One for each network, as the application sees them.
     pub interfaces: Arc<[CurrentInterface]>,
@@ -73,7 +73,7 @@ pub(crate) struct Reactor {
     pub flush_wanted: bool,
     network: Option<Network>,
     sink: SubscriptionSink,
-    probes: Probes,
+    probes: CrashProber,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
     /// Those that were unread when the sockets closed.
@@ -116,14 +116,14 @@ impl Reactor {
             publish_queue: None,
             feeds: Feeds::default(),
             views: Arc::default(),
-            switchboard: Arc::default(),
+            service_hub: Arc::default(),
             etcd: None,
             interfaces: sockets.interfaces().map(CurrentInterface::new).collect(),
             has_posted: false,
             flush_wanted: false,
             network: Some(Network { sockets, poller, watch, seeds }),
             sink: SubscriptionSink::new(services),
-            probes: Probes::default(),
+            probes: CrashProber::default(),
             capped_buffer: (granted < asked)
                 .then_some(Notice::ReceiveBufferCapped { asked, granted }),
             last_notices: VecDeque::new(),
@@ -210,7 +210,7 @@ impl Reactor {
             .is_some_and(|Network { sockets, .. }| sockets.is_calm() && now < sockets.deadline())
             && self.phase == Phase::Open
             && self.feeds.is_idle()
-            && self.sink.services.is_at_rest(now)
+            && self.sink.services.is_idle(now)
             && !self.etcd.as_ref().is_some_and(Etcd::has_news)
             && self.node.is_at_rest(now)
     }
@@ -290,7 +290,7 @@ impl Reactor {
             sockets.privacy.iter_mut().for_each(|privacy| privacy.tidy());
         }
         self.sink.iter().for_each(|(_, inbox)| inbox.tidy());
-        self.release_orphans();
+        self.release_deferred();
         self.heap_trimmer.trim_after_release(&mut self.node);
         self.probes.tidy(self.last_read);
         while let Some(subscription) = self.abandoned_subscription() {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use fanwire_proto::{Node, SubscriptionId, Time};
-use fanwire_services::{AskId, ObjectId, Services, Ticket, WatchId};
+use fanwire_services::{ObjectId, ReplyToken, RequestId, Services, WatchId};
 
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
@@ -14,30 +14,30 @@ use crate::sync::{Signal, lock};
 
 /// What a handle has of the services.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Holding {
-    Ask(AskId),
+pub(crate) enum ServiceResource {
+    Ask(RequestId),
     Responder(SubscriptionId),
-    Request(Ticket),
+    Request(ReplyToken),
     Object(ObjectId),
     Watch(ObjectId, WatchId),
 }
 
 /// What handles share with the reactor, outside its lock.
 #[derive(Debug, Default)]
-pub(crate) struct Switchboard {
-    pub news: Signal,
+pub(crate) struct ServiceHub {
+    pub wakeup: Signal,
     /// Counts the news, so that a thread that spins need not take the lock to look.
     edition: AtomicU64,
     unseen: AtomicBool,
     /// Of handles that were dropped by a thread that could not lock the reactor.
-    orphans: Mutex<Vec<Holding>>,
+    orphans: Mutex<Vec<ServiceResource>>,
 }
 
-impl Switchboard {
+impl ServiceHub {
     pub fn announce(&self) {
         self.edition.fetch_add(1, Ordering::Release);
         self.unseen.store(true, Ordering::Relaxed);
-        self.news.notify();
+        self.wakeup.notify();
     }
 
     /// Like the announcement, this is done under the reactor's lock.
@@ -45,13 +45,13 @@ impl Switchboard {
         self.unseen.swap(false, Ordering::Relaxed)
     }
 
-    pub fn take_orphans(&self) -> Vec<Holding> {
+    pub fn take_deferred(&self) -> Vec<ServiceResource> {
         std::mem::take(&mut lock(&self.orphans))
     }
 }
 
 /// The services and their node, for the length of one call.
-pub(super) struct Line<'a> {
+pub(super) struct ServiceCall<'a> {
     pub services: &'a mut Services,
     pub node: &'a mut Node,
     pub now: Time,
@@ -59,14 +59,17 @@ pub(super) struct Line<'a> {
 
 impl Driver {
     /// Makes a call, and has the node act on it.
-    pub(super) fn call<T>(&self, call: impl FnOnce(Line<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn call<T>(
+        &self,
+        operation: impl FnOnce(ServiceCall<'_>) -> Result<T>,
+    ) -> Result<T> {
         let mut reactor = self.lock()?;
         let (is_stopped, now) = (reactor.is_stopped(), now());
         let (services, node) = reactor.services();
         if is_stopped {
             services.close();
         }
-        match call(Line { services, node, now }) {
+        match operation(ServiceCall { services, node, now }) {
             Err(Error::WouldBlock) if is_stopped => Err(Error::Closed),
             // A turn here could bring what the caller waits for, just before it sleeps.
             Err(Error::WouldBlock) if self.threaded.is_none() => Err(Error::WouldBlock),
@@ -79,18 +82,21 @@ impl Driver {
 
     fn follow_up(&self, reactor: &mut Reactor, now: Time) {
         match &self.threaded {
-            Some(_) if reactor.services().0.is_at_rest(now) => {}
+            Some(_) if reactor.services().0.is_idle(now) => {}
             Some(threaded) => self.announce(threaded),
             None => Self::send_published(reactor, true),
         }
     }
 
     /// For a call that never waits: a caller-driven node gets a turn before it is given up.
-    pub(super) fn try_call<T>(&self, mut call: impl FnMut(Line<'_>) -> Result<T>) -> Result<T> {
-        match self.call(&mut call) {
+    pub(super) fn try_call<T>(
+        &self,
+        mut operation: impl FnMut(ServiceCall<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match self.call(&mut operation) {
             Err(Error::WouldBlock) if self.threaded.is_none() => {
                 self.do_work(None)?;
-                self.call(call)
+                self.call(operation)
             }
             result => result,
         }
@@ -100,26 +106,26 @@ impl Driver {
     pub(super) fn call_with_room<T>(
         &self,
         timeout: Duration,
-        mut call: impl FnMut(Line<'_>) -> Result<T>,
+        mut operation: impl FnMut(ServiceCall<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.wait_for(&self.progress, timeout, || self.call(&mut call))
+        self.wait_for(&self.progress, timeout, || self.call(&mut operation))
     }
 
     /// Repeats a call whenever the services have news.
-    pub(super) fn call_on_news<T>(
+    pub(super) fn call_on_wakeup<T>(
         &self,
         timeout: Duration,
-        mut call: impl FnMut(Line<'_>) -> Result<T>,
+        mut operation: impl FnMut(ServiceCall<'_>) -> Result<T>,
     ) -> Result<T> {
         self.check_process()?;
         let mut seen = None;
-        self.wait_for(&self.switchboard.news, timeout, || {
-            let edition = Some(self.switchboard.edition.load(Ordering::Acquire));
+        self.wait_for(&self.service_hub.wakeup, timeout, || {
+            let edition = Some(self.service_hub.edition.load(Ordering::Acquire));
             let is_old = std::mem::replace(&mut seen, edition) == edition;
             if is_old && self.threaded.is_some() && !self.is_stopped() {
                 return Err(Error::WouldBlock);
             }
-            self.call(&mut call)
+            self.call(&mut operation)
         })
     }
 
@@ -131,16 +137,16 @@ impl Driver {
         result
     }
 
-    pub(super) fn release(&self, holding: Holding) {
+    pub(super) fn release(&self, resource: ServiceResource) {
         match self.lock() {
             Ok(mut reactor) => {
-                let content = reactor.release(holding);
+                let content = reactor.release(resource);
                 self.follow_up(&mut reactor, now());
                 drop(reactor);
                 drop(content);
             }
             Err(Error::Forked) => {}
-            Err(_) => lock(&self.switchboard.orphans).push(holding),
+            Err(_) => lock(&self.service_hub.orphans).push(resource),
         }
     }
 }
