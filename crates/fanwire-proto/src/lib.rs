@@ -5,22 +5,13 @@
 
 #![forbid(unsafe_code)]
 
-mod budget;
-mod census;
-mod closing;
-mod config;
-mod counters;
-mod directory;
-mod groups;
-mod ids;
-mod interests;
-mod io;
-mod ledger;
-pub mod limits;
-mod log;
-mod migration;
-mod name;
+mod base;
+mod delivery;
+mod discovery;
+mod history;
+mod lane;
 mod node;
+<<<<<<< HEAD
 mod path_mtu;
 mod paths;
 mod peers;
@@ -64,3 +55,39 @@ pub use statistics::Statistics;
 pub use survey::{Lists, SurveyedLane, SurveyedTopic};
 pub use time::{Repeat, RunningClock, Time};
 pub use versions::OtherVersion;
+=======
+mod peer_repair;
+mod pipeline;
+mod routing;
+pub mod services;
+mod session;
+mod telemetry;
+mod transport;
+pub mod wire;
+
+pub use base::budget::{Budget, Charge, Shortage, heap_size, try_copy};
+pub use base::config::{Config, HeadStart, Pace, Repair, Transport};
+pub use base::groups::{GroupRange, GroupRangeError};
+pub use base::ids::{CutId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version};
+pub use base::interests::Want;
+pub use base::limits;
+pub use base::rng::Rng;
+pub use base::time::Time;
+pub use base::topic_name::{NameError, check_pattern, check_topic, is_reserved, matches};
+pub use discovery::membership::{Members, TopicView};
+pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
+pub use discovery::versions::OtherVersion;
+pub use discovery::{DiscoveryError, Peer};
+pub use node::{Identity, Node};
+pub use pipeline::encryption::{Keys, Outsider, UserSecret};
+pub use pipeline::redundancy::Network;
+pub use session::publisher::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
+pub use session::subscriber::Terms;
+pub use telemetry::counters::Counters;
+pub use telemetry::stage::Stage;
+pub use telemetry::statistics::Statistics;
+pub use telemetry::subscriber_stats::{Reception, SubscriberStats};
+pub use telemetry::{Incident, LeftBehindCause};
+pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
+pub use transport::{Delivery, Dial, DialError, EndReason, Route, Sink, StreamName, Via, Wire};
+>>>>>>> e8acfc7 (Group the protocol's modules by feature)

@@ -3,10 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::Node;
-use crate::ids::NodeId;
-use crate::io::{Out, Sender, Via, Wire};
-use crate::migration::Move;
-use crate::time::Time;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+use crate::discovery::migration::Move;
+use crate::transport::{Out, Sender, Via, Wire};
 use crate::wire::Packet;
 
 impl Node {

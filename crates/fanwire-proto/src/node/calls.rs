@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::Node;
-use crate::directory::Record;
-use crate::ids::{SubscriptionId, TopicId};
-use crate::receive::Terms;
-use crate::send::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
-use crate::stage::Stage;
-use crate::time::Time;
+use crate::base::ids::{SubscriptionId, TopicId};
+use crate::base::time::Time;
+use crate::discovery::Record;
+use crate::session::publisher::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
+use crate::session::subscriber::Terms;
+use crate::telemetry::stage::Stage;
 
 impl Node {
     fn after_change(&mut self) {

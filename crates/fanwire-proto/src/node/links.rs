@@ -1,11 +1,11 @@
 //! What a node is told of its links and rings.
 
 use super::Node;
-use crate::ids::LinkId;
-use crate::io::{Sink, Via};
-use crate::receive::Outside;
-use crate::ring::{RingOffer, RingReader};
-use crate::time::Time;
+use crate::base::ids::LinkId;
+use crate::base::time::Time;
+use crate::session::subscriber::Outside;
+use crate::transport::ring::{RingOffer, RingReader};
+use crate::transport::{Sink, Via};
 
 impl Node {
     /// A link has ended, and every packet that came on it has been handed over.

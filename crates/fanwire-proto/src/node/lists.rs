@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Node;
-use crate::directory::{DiscoveryError, Peer};
-use crate::ids::NodeId;
-use crate::io::{Out, Route, Sink, Wire};
-use crate::ledger::SubscriberStats;
-use crate::limits::LISTING_HEADER;
-use crate::statistics::Statistics;
-use crate::survey::Lists;
-use crate::time::Time;
+use crate::base::ids::NodeId;
+use crate::base::limits::LISTING_HEADER;
+use crate::base::time::Time;
+use crate::discovery::survey::Lists;
+use crate::discovery::{DiscoveryError, Peer};
+use crate::telemetry::statistics::Statistics;
+use crate::telemetry::subscriber_stats::SubscriberStats;
+use crate::transport::{Out, Route, Sink, Wire};
 use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
 
 impl Node {

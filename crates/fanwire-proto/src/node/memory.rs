@@ -5,9 +5,9 @@
 //! wait or repair, and spare buffers get what the packets leave.
 
 use super::Node;
-use crate::budget::{Budget, Shortage};
-use crate::ids::NodeId;
-use crate::time::Time;
+use crate::base::budget::{Budget, Shortage};
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
 
 impl Node {
     /// For whatever else peers make this node hold.

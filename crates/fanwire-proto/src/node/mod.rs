@@ -2,6 +2,7 @@
 
 mod addresses;
 mod calls;
+pub(crate) mod closing;
 mod direct;
 mod links;
 mod lists;
@@ -15,26 +16,29 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+<<<<<<< HEAD
 pub use self::direct::LastHeard;
+=======
+use self::closing::{CLOSING_TICK, Closing};
+>>>>>>> e8acfc7 (Group the protocol's modules by feature)
 use self::path_mtu::MtuLayer;
 use self::views::Views;
-use crate::budget::Budget;
-use crate::closing::{CLOSING_TICK, Closing};
-use crate::config::Config;
-use crate::counters::Counters;
-use crate::directory::{Allowances, Directory};
-use crate::ids::NodeId;
-use crate::io::{Out, Route, Sender, Sink, Via, Wire};
-use crate::log::{Incident, Log};
-use crate::migration::PathValidator;
-use crate::paths::Paths;
-use crate::receive::{Inbound, Met, Outside};
-use crate::seal::{Keys, Outsiders, Seal};
-use crate::send::Outbound;
-use crate::stage::Stage;
-use crate::survey::Survey;
-use crate::time::{RunningClock, Time};
-use crate::versions::OtherVersions;
+use crate::base::budget::Budget;
+use crate::base::config::Config;
+use crate::base::ids::NodeId;
+use crate::base::time::{RunningClock, Time};
+use crate::discovery::migration::PathValidator;
+use crate::discovery::survey::Survey;
+use crate::discovery::versions::OtherVersions;
+use crate::discovery::{Allowances, Directory};
+use crate::pipeline::encryption::{Keys, Outsiders, Seal};
+use crate::pipeline::redundancy::Paths;
+use crate::session::publisher::Outbound;
+use crate::session::subscriber::{Inbound, Met, Outside};
+use crate::telemetry::counters::Counters;
+use crate::telemetry::stage::Stage;
+use crate::telemetry::{Incident, Log};
+use crate::transport::{Out, Route, Sender, Sink, Via, Wire};
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.

@@ -4,12 +4,12 @@
 use std::net::SocketAddr;
 
 use super::Node;
-use crate::config::Config;
-use crate::ids::NodeId;
-use crate::io::{Out, Route, Sender, Sink, Via, Wire};
-use crate::path_mtu::{PathMtu, Reassembler, Segmenter};
-use crate::paths::Network;
-use crate::time::Time;
+use crate::base::config::Config;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+use crate::pipeline::path_mtu::{PathMtu, Reassembler, Segmenter};
+use crate::pipeline::redundancy::Network;
+use crate::transport::{Out, Route, Sender, Sink, Via, Wire};
 use crate::wire::{Header, MtuAck, MtuProbe, Packet, is_segment};
 
 #[derive(Debug)]

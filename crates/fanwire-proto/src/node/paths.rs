@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 
 use super::Node;
-use crate::ids::NodeId;
-use crate::io::{Sender, Sink, Via, Wire};
-use crate::paths::{Arrival, Network};
-use crate::time::Time;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+use crate::pipeline::redundancy::{Arrival, Network};
+use crate::transport::{Sender, Sink, Via, Wire};
 use crate::wire::{Packet, is_segment};
 
 impl Node {

@@ -1,10 +1,10 @@
 //! Puts the layer for keys around a node.
 
 use super::Node;
-use crate::io::{Sender, Sink, Wire};
-use crate::seal::{Opened, Outsider};
-use crate::time::Time;
-use crate::versions::OtherVersion;
+use crate::base::time::Time;
+use crate::discovery::versions::OtherVersion;
+use crate::pipeline::encryption::{Opened, Outsider};
+use crate::transport::{Sender, Sink, Wire};
 
 impl Node {
     /// That of the key that seals; 0 for none.

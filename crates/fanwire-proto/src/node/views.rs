@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 
 use super::{MAX_QUERIES, Node};
-use crate::census::{Census, TopicView};
-use crate::ids::NodeId;
-use crate::io::{Out, Route, Wire};
-use crate::receive::Inbound;
-use crate::send::Outbound;
-use crate::time::Time;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+use crate::discovery::membership::{Census, TopicView};
+use crate::session::publisher::Outbound;
+use crate::session::subscriber::Inbound;
+use crate::transport::{Out, Route, Wire};
 use crate::wire::{Answer, Inquiry, List, Packet, Roles};
 
 /// Exists only while there is something to do, so a node that nobody watches pays one branch.

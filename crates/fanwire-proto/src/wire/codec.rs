@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::encrypted::KIND_AT;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_number, read_varint, require};
 use super::frame::Frames;
 use super::packet::{
@@ -11,7 +12,6 @@ use super::packet::{
 use super::path_mtu::MtuAck;
 use super::reachability::StalledSet;
 use super::region::Regional;
-use super::sealed::KIND_AT;
 
 pub(super) const MAGIC: [u8; 2] = *b"FW";
 /// The wire version. Nodes work together only within one.

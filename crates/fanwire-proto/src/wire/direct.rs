@@ -3,7 +3,7 @@
 use super::codec::DATA_HEADER;
 use super::field::{Field, Malformed, Varint, put, read_varint, require};
 use super::frame::FRAME_HEADER;
-use crate::limits::MAX_DIRECT;
+use crate::base::limits::MAX_DIRECT;
 
 /// Part of a direct message, which is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use crate::config::Transport;
-use crate::ids::{CutId, LaneId, NodeId, TopicId, Version};
+use crate::base::config::Transport;
+use crate::base::ids::{CutId, LaneId, NodeId, TopicId, Version};
 
 /// Bytes that break the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use super::history::Retained;
 use super::list::{List, read_topic};
 use super::region::ViewPage;
 use super::run::{Run, RunHeader};
-use crate::ids::{CutId, LaneId, SessionId, TopicId, Version};
-use crate::limits::MAX_MESSAGE;
+use crate::base::ids::{CutId, LaneId, SessionId, TopicId, Version};
+use crate::base::limits::MAX_MESSAGE;
 
 /// A kind and a length.
 pub(crate) const FRAME_HEADER: usize = 3;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::field::{COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require};
 use super::list::{Item, List, read_topic};
-use crate::ids::{LaneId, NodeId, SessionId, SubscriptionId, TopicId};
+use crate::base::ids::{LaneId, NodeId, SessionId, SubscriptionId, TopicId};
 
 /// Offers a subscription the messages of a topic from `first` up to `next`, which is live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

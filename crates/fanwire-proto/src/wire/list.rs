@@ -7,10 +7,10 @@ use std::ops::Range;
 use super::field::{
     COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require, take,
 };
-use crate::ids::{LaneId, NodeId};
-use crate::interests::Want;
-use crate::ledger::Reception;
-use crate::name::{check_pattern, check_topic};
+use crate::base::ids::{LaneId, NodeId};
+use crate::base::interests::Want;
+use crate::base::topic_name::{check_pattern, check_topic};
+use crate::telemetry::subscriber_stats::Reception;
 
 /// What a [`List`] can hold.
 pub trait Item<'a>: Field<'a> {}

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::field::{Field, Flags, Malformed, put, read, require};
 use super::list::{Item, List, read_topic};
-use crate::ids::{LaneId, NodeId};
+use crate::base::ids::{LaneId, NodeId};
 
 /// The most topics in one inquiry, which bounds the work of answering it.
 pub const MAX_INQUIRED: usize = 64;

@@ -1,9 +1,15 @@
 //! The wire format of `docs/internals/wire-format.md`. Decoding checks everything, and allocates
 //! nothing.
 
+mod aggregate_ack;
 mod codec;
 mod direct;
+<<<<<<< HEAD
 pub mod field;
+=======
+mod encrypted;
+mod field;
+>>>>>>> e8acfc7 (Group the protocol's modules by feature)
 mod frame;
 mod history;
 mod list;
@@ -13,11 +19,17 @@ mod path_mtu;
 mod reachability;
 mod region;
 mod run;
+<<<<<<< HEAD
 mod sealed;
 mod tally;
+=======
+pub mod service;
+>>>>>>> e8acfc7 (Group the protocol's modules by feature)
 
+pub use aggregate_ack::{Best, Least, Places, Tally};
 pub use codec::{VERSION, other_version};
 pub use direct::Piece;
+pub use encrypted::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
 pub use history::{Fetch, Retained, Span};
@@ -36,14 +48,12 @@ pub use region::{
     ViewName, ViewPage,
 };
 pub use run::{Run, RunHeader, split_message};
-pub use sealed::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
-pub use tally::{Best, Least, Places, Tally};
 
 pub(crate) use codec::{DATA, DATA_HEADER, is_segment};
+pub(crate) use encrypted::{COMMON_HEADER, KIND_AT, peek};
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
 pub(crate) use list::ListWriter;
 pub(crate) use run::{
     MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
     write_lone_run, write_prefix,
 };
-pub(crate) use sealed::{COMMON_HEADER, KIND_AT, peek};

@@ -12,8 +12,8 @@ use super::membership::{Answer, Inquiry, ListedLane};
 use super::path_mtu::{MtuAck, MtuProbe, Segment};
 use super::reachability::{PathProbe, StalledSet};
 use super::region::Regional;
-use crate::config::Transport;
-use crate::ids::{CutId, LaneId, NodeId, SessionId, Version};
+use crate::base::config::Transport;
+use crate::base::ids::{CutId, LaneId, NodeId, SessionId, Version};
 
 /// The optional features of this wire version that this release has. No bit is assigned yet.
 pub const CAPABILITIES: u64 = 0;

@@ -1,10 +1,10 @@
 //! The packets that measure a path, and that carry a larger packet through it (wire format,
 //! "Path MTU").
 
+use super::encrypted::COMMON_HEADER;
 use super::field::{Field, Flags, Malformed, put, read, require};
-use super::sealed::COMMON_HEADER;
-use crate::ids::NodeId;
-use crate::limits::MAX_DATAGRAM;
+use crate::base::ids::NodeId;
+use crate::base::limits::MAX_DATAGRAM;
 
 /// Asks for an acknowledgement of its token. It is padded to the size that is being tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

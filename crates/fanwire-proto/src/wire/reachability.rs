@@ -4,7 +4,7 @@
 use std::net::SocketAddr;
 
 use super::field::{Field, Malformed, put, read};
-use crate::ids::NodeId;
+use crate::base::ids::NodeId;
 
 /// The body of a Path challenge, which the Path response repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

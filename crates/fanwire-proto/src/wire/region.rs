@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::aggregate_ack::{Places, Tally};
 use super::field::{COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require};
 use super::list::{Item, List};
 use super::packet::Rejected;
-use super::tally::{Places, Tally};
-use crate::ids::{LaneId, NodeId};
-use crate::limits::MAX_PEERS;
+use crate::base::ids::{LaneId, NodeId};
+use crate::base::limits::MAX_PEERS;
 
 const CALL: u8 = 13;
 const TOKEN: u8 = 14;

@@ -2,7 +2,7 @@
 
 use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
 use super::frame::{FRAME_HEADER, RUN};
-use crate::ids::TopicId;
+use crate::base::ids::TopicId;
 
 /// The frame's header, the count, a topic and a number, each at its longest.
 pub(crate) const MAX_RUN_HEADER: usize = FRAME_HEADER + 2 + 5 + 9;

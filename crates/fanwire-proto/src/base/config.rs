@@ -1,0 +1,163 @@
+//! What a node's machines are told when it starts.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use super::groups::GroupRange;
+use crate::pipeline::encryption::Keys;
+
+/// Who may hold a publisher back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Slowest,
+    Fastest,
+    Source,
+}
+
+/// Who repairs loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repair {
+    Sender,
+    Peers,
+}
+
+/// How messages travel. Where it is optional, `None` is `auto`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Multicast = 1,
+    Unicast = 2,
+    Tcp = 3,
+    Shm = 4,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Multicast => "multicast",
+            Self::Unicast => "unicast",
+            Self::Tcp => "tcp",
+            Self::Shm => "shm",
+        })
+    }
+}
+
+/// What a publisher has counted before it starts. It lets a test reach the numbers of one that has
+/// run for months.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HeadStart {
+    /// Its cuts, and the packets and views of each shared lane.
+    pub packets: u64,
+    /// The messages of each topic. Nothing may be retained then.
+    pub messages: u64,
+    pub lanes: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub domain: u32,
+    /// Shown to people by other nodes; cut to 64 bytes.
+    pub name: String,
+    pub pid: u32,
+    /// The address of the interface that this node multicasts on; unspecified while that has none.
+    pub interface: IpAddr,
+    /// Its address on a second network, where it has the same port.
+    pub redundant: Option<IpAddr>,
+    /// Only nodes of its user reach it. The caller sees to that.
+    pub private: bool,
+    /// The port of this node's own unicast socket.
+    pub port: u16,
+    /// Where others are to reach this node, if not where its packets come from.
+    pub advertise: Option<SocketAddr>,
+    pub transport: Option<Transport>,
+    /// With `auto`, nodes on this host are reached through shared memory.
+    pub shares_memory: bool,
+    pub groups: GroupRange,
+    pub data_port: u16,
+    /// With these, every packet is sealed, and nothing else is accepted.
+    pub keys: Option<Keys>,
+    /// The largest UDP payload that this node sends.
+    pub datagram: usize,
+    /// The bytes that the kernel will charge to a receiving socket before it drops.
+    pub socket_buffer: usize,
+    /// The bytes for packets: half for those sent, half for those received.
+    pub memory: usize,
+    pub node_timeout: Duration,
+    pub pace: Pace,
+    pub max_stall: Option<Duration>,
+    /// In bits a second, as is the next.
+    pub data_limit: Option<u64>,
+    pub repair_limit: u64,
+    /// A lane's messages wait for this many bytes, but no longer than `max_batch_delay`.
+    pub min_batch: usize,
+    pub max_batch_delay: Duration,
+    /// A stage that takes longer is reported.
+    pub max_delay: Option<Duration>,
+    /// The most messages of each topic, and bytes of all, that are kept for late subscriptions.
+    pub retain: u64,
+    pub retain_bytes: usize,
+    /// In bits a second.
+    pub history_limit: u64,
+    pub linger: Duration,
+    pub discovery_hold: Duration,
+    pub max_lanes: usize,
+    pub repair: Repair,
+    /// With peers: about how many cache each packet, and the longest time between their tokens.
+    pub replicas: u16,
+    pub token_interval: Duration,
+    pub head_start: HeadStart,
+}
+
+impl Config {
+    /// The time between a node's beacons, once it has settled.
+    pub(crate) fn beacon_interval(&self) -> Duration {
+        (self.node_timeout / 5).min(Duration::from_secs(1))
+    }
+
+    /// That of the key that seals; 0 for none.
+    pub fn key_id(&self) -> u32 {
+        self.keys.as_ref().map_or(0, Keys::id)
+    }
+}
+
+impl Default for Config {
+    /// A node on a stock kernel and an Ethernet.
+    fn default() -> Self {
+        Self {
+            domain: 0,
+            name: String::new(),
+            pid: 0,
+            interface: Ipv4Addr::LOCALHOST.into(),
+            redundant: None,
+            private: false,
+            port: 0,
+            advertise: None,
+            transport: None,
+            shares_memory: true,
+            groups: GroupRange::default(),
+            data_port: 7641,
+            keys: None,
+            datagram: 1472,
+            socket_buffer: 425_984,
+            memory: 512 << 20,
+            node_timeout: Duration::from_secs(5),
+            pace: Pace::Slowest,
+            max_stall: Some(Duration::from_secs(10)),
+            data_limit: None,
+            repair_limit: 200_000_000,
+            min_batch: 0,
+            max_batch_delay: Duration::from_micros(200),
+            max_delay: None,
+            retain: 0,
+            retain_bytes: 64 << 20,
+            history_limit: 200_000_000,
+            linger: Duration::from_secs(5),
+            discovery_hold: Duration::from_millis(20),
+            max_lanes: 32,
+            repair: Repair::Sender,
+            replicas: 5,
+            token_interval: Duration::from_millis(10),
+            head_start: HeadStart::default(),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! One node's patterns, indexed for matching. Both ends of a session keep a copy.
+
+use std::collections::BTreeMap;
+use std::iter::once;
+use std::ops::Bound::{Included, Unbounded};
+
+use super::ids::SubscriptionId;
+use super::topic_name::{has_wildcard, matches};
+
+/// The subscription behind a pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Want {
+    pub subscription: SubscriptionId,
+    /// A passive subscription takes loss where another would hold the publisher back.
+    pub passive: bool,
+    /// It begins with retained messages.
+    pub history: bool,
+}
+
+type Index = BTreeMap<Box<str>, Vec<Want>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Interests {
+    exact: Index,
+    wild: Index,
+    len: usize,
+}
+
+impl Interests {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    fn index_of(&mut self, pattern: &str) -> &mut Index {
+        if has_wildcard(pattern) { &mut self.wild } else { &mut self.exact }
+    }
+
+    pub fn insert(&mut self, pattern: &str, want: Want) {
+        self.len += 1;
+        self.index_of(pattern).entry(pattern.into()).or_default().push(want);
+    }
+
+    pub fn remove(&mut self, pattern: &str, subscription: SubscriptionId) {
+        let index = self.index_of(pattern);
+        let Some(wants) = index.get_mut(pattern) else { return };
+        let removed = wants.extract_if(.., |want| want.subscription == subscription).count();
+        if wants.is_empty() {
+            index.remove(pattern);
+        }
+        self.len -= removed;
+    }
+
+    /// The patterns that have their first wildcard right after `stem`.
+    fn wild_after<'a>(&'a self, stem: &'a str) -> impl Iterator<Item = (&'a str, &'a Vec<Want>)> {
+        let next = move |pattern: &str| pattern.strip_prefix(stem)?.bytes().next();
+        self.wild
+            .range::<str, _>((Included(stem), Unbounded))
+            .map(|(pattern, wants)| (&**pattern, wants))
+            .take_while(move |(pattern, _)| next(pattern).is_some_and(|byte| byte <= b'*'))
+            .filter(move |(pattern, _)| next(pattern) == Some(b'*'))
+    }
+
+    /// A subscription appears once for each of its patterns that matches.
+    pub fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = Want> + 'a {
+        let stems = once("").chain(topic.match_indices('.').map(|(dot, _)| &topic[..=dot]));
+        let wild = stems
+            .take_while(|_| !self.wild.is_empty())
+            .flat_map(|stem| self.wild_after(stem))
+            .filter(move |(pattern, _)| matches(pattern, topic))
+            .map(|(_, wants)| wants);
+        self.exact.get(topic).into_iter().chain(wild).flatten().copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Want)> {
+        let patterns = self.exact.iter().chain(&self.wild);
+        patterns.flat_map(|(pattern, wants)| wants.iter().map(|want| (&**pattern, *want)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Version;
+    use crate::base::topic_name::{check_pattern, check_topic};
+
+    /// Every name of up to three of these parts, which sort on both sides of `*` and of `.`.
+    fn names() -> Vec<String> {
+        let parts = ["a", "ab", "a!", "!", "$fw", "é", "*", "**"];
+        let mut names = parts.map(String::from).to_vec();
+        for shorter in 0..parts.len() * (1 + parts.len()) {
+            names.extend(parts.map(|part| format!("{}.{part}", names[shorter])));
+        }
+        names
+    }
+
+    #[test]
+    fn the_index_finds_what_trying_every_pattern_finds_also_after_removals() {
+        let names = names();
+        let valid = names.iter().filter(|name| check_pattern(name).is_ok());
+        let mut held: Vec<_> = (0..).map(Version).zip(valid.clone().chain(valid)).collect();
+        let mut interests = Interests::default();
+        for &(subscription, pattern) in &held {
+            interests.insert(pattern, Want { subscription, passive: false, history: false });
+        }
+        while !held.is_empty() {
+            for topic in names.iter().filter(|name| check_topic(name).is_ok()) {
+                let mut found: Vec<_> = interests.matching(topic).map(|w| w.subscription).collect();
+                found.sort_unstable();
+                let due = held.iter().filter(|(_, pattern)| matches(pattern, topic));
+                assert_eq!(found, due.map(|(id, _)| *id).collect::<Vec<_>>(), "{topic}");
+            }
+            for (subscription, pattern) in held.split_off(held.len() * 2 / 5) {
+                interests.remove(pattern, subscription);
+            }
+            assert_eq!((interests.len(), interests.iter().count()), (held.len(), held.len()));
+        }
+        assert!(interests.exact.is_empty() && interests.wild.is_empty());
+    }
+}

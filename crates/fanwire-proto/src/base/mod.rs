@@ -1,0 +1,15 @@
+//! TODO
+
+pub(crate) mod budget;
+pub(crate) mod config;
+pub(crate) mod groups;
+pub(crate) mod ids;
+pub(crate) mod interests;
+pub mod limits;
+pub(crate) mod mac;
+pub(crate) mod pool;
+pub(crate) mod ranges;
+pub(crate) mod rate_limiter;
+pub(crate) mod rng;
+pub(crate) mod time;
+pub(crate) mod topic_name;

@@ -1,0 +1,78 @@
+//! The streams with a start, loss or end that their queue had no room for. These never hold up a
+//! lane.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::stream::Stream;
+use crate::base::ids::{SubscriptionId, TopicId};
+
+/// By subscription, so that a full queue costs one try a turn however many topics wait for it.
+#[derive(Debug, Default)]
+pub(crate) struct Arrears {
+    waiting: BTreeMap<SubscriptionId, VecDeque<TopicId>>,
+    /// The last list that was worked off, so that a queue that keeps filling does not allocate.
+    spare: VecDeque<TopicId>,
+}
+
+impl Arrears {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    #[cold]
+    pub fn add(&mut self, topic: TopicId, stream: &mut Stream) {
+        if !std::mem::replace(&mut stream.in_arrears, true) {
+            let topics = self.waiting.entry(stream.subscription);
+            topics.or_insert_with(|| std::mem::take(&mut self.spare)).push_back(topic);
+        }
+    }
+
+    pub fn forget(&mut self, subscription: SubscriptionId) {
+        self.waiting.remove(&subscription);
+    }
+
+    /// Goes through each subscription's topics until `settle` fails for one, which then goes last.
+    pub fn work_off(&mut self, mut settle: impl FnMut(SubscriptionId, TopicId) -> bool) {
+        self.waiting.retain(|&subscription, topics| {
+            while let Some(topic) = topics.pop_front() {
+                if !settle(subscription, topic) {
+                    topics.push_back(topic);
+                    return true;
+                }
+            }
+            self.spare = std::mem::take(topics);
+            false
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Version;
+    use crate::delivery::subscriptions::Terms;
+
+    #[test]
+    fn a_full_queue_is_tried_once_and_holds_up_no_other() {
+        let (full, roomy, mut arrears) = (Version(1), Version(2), Arrears::default());
+        for (subscription, topic) in (0..1000).flat_map(|id| [(full, id), (roomy, id)]) {
+            let stream = &mut Stream::new(subscription, Terms::default(), 1);
+            arrears.add(TopicId(topic), stream);
+            arrears.add(TopicId(topic), stream);
+        }
+        let mut tries_while = |is_full: bool| {
+            let mut tries = 0;
+            arrears.work_off(|subscription, _| {
+                tries += 1;
+                subscription == roomy || !is_full
+            });
+            tries
+        };
+        assert_eq!([true, true, false].map(&mut tries_while), [1001, 1, 1000]);
+        assert!(arrears.is_empty());
+
+        arrears.add(TopicId(0), &mut Stream::new(full, Terms::default(), 1));
+        assert!(arrears.waiting[&full].capacity() >= 1000, "the list was not reused");
+    }
+}

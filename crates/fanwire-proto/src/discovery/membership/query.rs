@@ -1,0 +1,98 @@
+//! Asks one node about every watched topic, a page at a time.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Key, Watched};
+use crate::base::time::{Repeat, Time};
+use crate::discovery::Peer;
+use crate::transport::{Out, Route};
+use crate::wire::{Answer, Inquiry, List, MAX_INQUIRED, Packet, Roles, TopicName};
+
+const FIRST_RETRY: Duration = Duration::from_millis(4);
+const RETRY_CEILING: Duration = Duration::from_millis(500);
+
+/// The bytes of names in one inquiry, which then fits the smallest datagram, sealed or not.
+const ROOM: usize = 448;
+
+#[derive(Debug)]
+pub(crate) struct Respondent {
+    address: SocketAddr,
+    /// What its beacons last showed, and what they showed when the present round began.
+    version: u64,
+    round: u64,
+    /// Where the round goes on.
+    next: Key,
+    answered: Key,
+    /// The inquiry that is under way.
+    page: Vec<(Key, Arc<str>)>,
+    serial: u64,
+    timer: Repeat,
+}
+
+impl Respondent {
+    pub fn new(peer: &Peer) -> Self {
+        Self {
+            address: peer.address,
+            version: peer.version,
+            round: peer.version,
+            next: 0,
+            answered: 0,
+            page: Vec::new(),
+            serial: 0,
+            timer: Repeat::STOPPED,
+        }
+    }
+
+    pub fn follow(&mut self, peer: &Peer) {
+        (self.address, self.version) = (peer.address, peer.version);
+    }
+
+    /// It has answered at least once for every topic below this.
+    pub fn answered(&self) -> Key {
+        self.answered
+    }
+
+    /// Returns when to call again.
+    pub fn ask(&mut self, now: Time, topics: &BTreeMap<Key, Watched>, out: &mut Out<'_>) -> Time {
+        if self.page.is_empty() {
+            self.turn_page(now, topics);
+        }
+        if self.timer.fire(now, RETRY_CEILING) {
+            let mut buffer = Vec::new();
+            let topics = List::of(self.page.iter().map(|(_, name)| TopicName(name)), &mut buffer);
+            let inquiry = Inquiry { serial: self.serial, topics };
+            out.send_unasked(Route::Unicast(self.address), &Packet::Inquiry(inquiry));
+        }
+        self.timer.due()
+    }
+
+    fn turn_page(&mut self, now: Time, topics: &BTreeMap<Key, Watched>) {
+        // A round is finished before the next begins, or a busy node would starve the last topics.
+        if self.round != self.version && topics.range(self.next..).next().is_none() {
+            (self.round, self.next) = (self.version, 0);
+        }
+        let mut size = 0;
+        let fitting = topics.range(self.next..).take(MAX_INQUIRED).take_while(|(_, topic)| {
+            size += 1 + topic.name.len();
+            size <= ROOM
+        });
+        self.page.extend(fitting.map(|(&key, topic)| (key, topic.name.clone())));
+        if !self.page.is_empty() {
+            // The time, so that no late answer to an earlier watch can be taken for this one's.
+            self.serial = now.as_nanos().max(self.serial + 1);
+            self.timer = Repeat::now_then(FIRST_RETRY);
+        }
+    }
+
+    /// The roles that it gives, if it answers the inquiry that is under way.
+    pub fn on_answer(&mut self, answer: &Answer<'_>) -> Vec<(Key, Roles)> {
+        let fits = answer.serial == self.serial && answer.roles.iter().count() == self.page.len();
+        let Some(&(last, _)) = self.page.last().filter(|_| fits) else { return Vec::new() };
+        (self.next, self.timer) = (last + 1, Repeat::STOPPED);
+        self.answered = self.answered.max(self.next);
+        self.page.drain(..).map(|(key, _)| key).zip(answer.roles.iter()).collect()
+    }
+}

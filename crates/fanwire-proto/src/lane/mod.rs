@@ -1,0 +1,4 @@
+//! TODO
+
+pub(crate) mod rx;
+pub(crate) mod tx;

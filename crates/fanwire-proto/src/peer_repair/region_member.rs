@@ -1,0 +1,198 @@
+//! This node's part in the region of one lane: what it caches, whom it asks, and whether tokens
+//! may speak for it (wire format, "Regions").
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Cache, View};
+use crate::base::ids::{LaneId, NodeId};
+use crate::base::pool::Pool;
+use crate::base::time::Time;
+use crate::lane::rx::Lane;
+use crate::lane::rx::gaps::Attempt;
+use crate::session::subscriber::Context;
+use crate::transport::{Out, Route};
+use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
+
+/// The publisher is asked once the peers have had this many tries, and this long. Time counts too,
+/// as a peer that waits for its scheduler still has the packet.
+const PEER_TRIES: u32 = 3;
+const PEER_PATIENCE: Duration = Duration::from_millis(20);
+
+/// After this many tries the peers are unlikely to help, and are asked less often.
+const FUTILE_TRIES: u32 = 16;
+
+/// A pull visits at most this many members, however large the partition.
+pub(crate) const MAX_VISITS: u16 = 9;
+
+/// A member that has got nowhere for this long reports for itself, so that its figures do not
+/// stand for others too.
+const STUCK: Duration = Duration::from_millis(20);
+
+/// No packet arrives this long after a token that speaks of it.
+const RUMOUR: Duration = Duration::from_millis(20);
+
+/// A publisher, and one of its lanes.
+pub(crate) type LaneName = (NodeId, LaneId);
+
+/// What only a status can tell the publisher.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    pub skips: u64,
+    pub shed: bool,
+    pub overrun: bool,
+}
+
+/// What a leader does with its region's answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Gathering {
+    #[default]
+    Send,
+    /// Keep it for the aggregate that will come by, which waits for this long.
+    Keep(Duration),
+    Kept(Tally),
+}
+
+#[derive(Debug)]
+pub(crate) struct Region {
+    pub view: View,
+    cache: Cache,
+    /// The lane's packets are larger than this node may send, so its peers probably may not either.
+    is_oversized: bool,
+    stable: u64,
+    pub last_arrival: Time,
+    /// The publisher has asked, and has not had this node's answer as leader since.
+    pub is_asked: bool,
+    pub gathering: Gathering,
+    /// What a token had seen beyond this node's horizon, that horizon, and when.
+    rumour: Option<(u64, u64, Time)>,
+    marks: Marks,
+    /// It reports for itself until this much is stable, which shows that the marks have arrived.
+    aside_until: u64,
+    /// Where the lane stood, and since when it has been held there.
+    standstill: ((u64, u64), Time),
+}
+
+impl Region {
+    pub fn new(view: View) -> Self {
+        Self {
+            view,
+            cache: Cache::default(),
+            is_oversized: false,
+            stable: 0,
+            last_arrival: Time::ZERO,
+            is_asked: false,
+            gathering: Gathering::Send,
+            rumour: None,
+            marks: Marks::default(),
+            aside_until: 0,
+            standstill: ((0, 0), Time::NEVER),
+        }
+    }
+
+    #[inline]
+    pub fn on_data(&mut self, data: &Data<'_>, size: usize, cx: &mut Context) {
+        let roll = &self.view.roll;
+        (self.is_oversized, self.last_arrival) = (size > cx.own.datagram, cx.now);
+        if !self.is_oversized
+            && data.number >= self.stable
+            && roll.layout.keeps(roll.place, data.number)
+        {
+            let kept = self.cache.keep(data.number, data.frames.0, size, cx.pool);
+            cx.log.counters.packets_cached += u64::from(kept);
+        }
+    }
+
+    pub fn cached(&self, number: u64) -> Option<&[u8]> {
+        self.cache.get(number)
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.bytes()
+    }
+
+    pub fn stable(&self) -> u64 {
+        self.stable
+    }
+
+    pub fn on_stable(&mut self, stable: u64, pool: &mut Pool) {
+        self.stable = self.stable.max(stable);
+        self.cache.free_below(self.stable, pool);
+    }
+
+    pub fn on_call(&mut self, call: &Call, pool: &mut Pool) {
+        self.on_stable(call.stable, pool);
+        if call.reply {
+            self.is_asked = true;
+            self.gathering =
+                if call.gathered { Gathering::Keep(call.lap) } else { Gathering::Send };
+        }
+    }
+
+    /// Returns how far the lane is known to go. A token may overtake the packets that it speaks
+    /// of, so it is believed only by a later one, and if nothing has come in between.
+    pub fn hear(&mut self, now: Time, seen: u64, horizon: u64) -> u64 {
+        self.rumour.take_if(|(_, then, _)| *then != horizon);
+        self.rumour = self.rumour.or((seen > horizon).then_some((seen, horizon, now)));
+        self.rumour.filter(|(_, _, since)| now - *since >= RUMOUR).map_or(0, |(seen, ..)| seen)
+    }
+
+    /// Whether this node has something to say that a tally cannot.
+    pub fn stands_aside(&mut self, now: Time, lane: &Lane, marks: Marks) -> bool {
+        if std::mem::replace(&mut self.marks, marks) != marks {
+            self.aside_until = lane.received() + 1;
+        }
+        let position = (lane.received(), lane.next());
+        let is_waiting = lane.held || lane.received() < lane.horizon();
+        if !is_waiting || position != self.standstill.0 {
+            self.standstill = (position, Time::NEVER);
+        }
+        if is_waiting {
+            self.standstill.1 = self.standstill.1.min(now);
+        }
+        self.stable < self.aside_until || now - self.standstill.1 >= STUCK
+    }
+
+    /// Asks the members that cache a gap. Returns false if it is the publisher's turn to be asked.
+    pub fn pull(&self, lane: LaneName, gap: Range<u64>, attempt: Attempt, out: &mut Out) -> bool {
+        let Attempt { tries, age } = attempt;
+        let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
+        let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
+        let is_peers_turn = tries.is_multiple_of(if tries < FUTILE_TRIES { 2 } else { 8 });
+        if self.is_oversized || (is_late && !is_peers_turn) || turns(&gap).any(is_alone) {
+            return false;
+        }
+        for turn in turns(&gap) {
+            let keepers = roll.layout.keepers(turn);
+            let (count, is_keeper) = (keepers.len() as u16, keepers.contains(&roll.place));
+            let (others, shift) = (count - u16::from(is_keeper), tries as u16);
+            // A keeper begins with its ring neighbour. The others spread over the keepers.
+            let rank = match is_keeper {
+                true => roll.place - keepers.start + 1 + shift % others,
+                false => roll.place.wrapping_add(shift),
+            };
+            let hops = (others.min(MAX_VISITS) - 1) as u8;
+            let pull = Pull { tries: tries as u8, hops, ..self.want(lane, turn, &gap) };
+            if let Some(address) = roll.address(keepers.start + rank % count) {
+                out.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
+                out.log.counters.naks_sent += 1;
+            }
+        }
+        true
+    }
+
+    /// A pull for the part of a gap that lies in one turn, which goes no further than one member.
+    pub fn want(&self, (publisher, lane): LaneName, turn: u64, gap: &Range<u64>) -> Pull {
+        let asker = self.view.roll.own_id();
+        Pull { publisher, lane, asker, turn, wanted: u16::MAX, tries: 0, hops: 0, exhausted: false }
+            .only(|number| gap.contains(&number))
+    }
+
+    pub fn discard(mut self, pool: &mut Pool) {
+        self.cache.free_below(u64::MAX, pool);
+    }
+}
+
+fn turns(gap: &Range<u64>) -> Range<u64> {
+    gap.start / TURN..gap.end.div_ceil(TURN)
+}

@@ -1,0 +1,5 @@
+//! TODO
+
+pub(crate) mod encryption;
+pub(crate) mod path_mtu;
+pub(crate) mod redundancy;

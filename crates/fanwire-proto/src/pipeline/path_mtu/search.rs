@@ -1,0 +1,158 @@
+//! A binary search for the largest datagram that one path carries.
+//!
+//! Each round sends a probe of the candidate size, and then a small one. Only the answers to small
+//! probes count against the candidate, so a partition proves nothing. Loss that does not depend on
+//! size takes the two alike, so at any rate of loss it fails a good size less than once in 256.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::Target;
+use crate::base::limits::MIN_DATAGRAM;
+use crate::base::mac::keyed_hash;
+use crate::base::time::{Repeat, Time};
+use crate::transport::{Out, Route};
+use crate::wire::{MtuAck, MtuProbe, Packet};
+
+/// A candidate has failed once this many small probes have been answered, and no large one.
+const MAX_PROBES: u32 = 8;
+
+/// An answer starts the next round at once. Without one, the wait doubles from this.
+const FIRST_RETRY: Duration = Duration::from_millis(2);
+const RETRY_CEILING: Duration = Duration::from_millis(32);
+
+/// After this many rounds in a row without an answer, only a further request starts another.
+const MAX_SILENT_ROUNDS: u32 = 10;
+
+/// A search ends after this long without an answer.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What an acknowledgement has shown of a path's size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Undecided,
+    AtLeast(usize),
+    /// The search is over.
+    Exactly(usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Search {
+    pub target: Target,
+    /// The path's size when the search began.
+    pub before: usize,
+    pub is_raise: bool,
+    /// The largest size that is known to pass, and the largest that may.
+    low: usize,
+    high: usize,
+    candidate: usize,
+    /// The size in use has failed once. It stays in the search, as a failure can be chance.
+    is_suspect: bool,
+    /// That of this candidate's small probes. The large ones have the lowest bit flipped.
+    token: u64,
+    misses: u32,
+    rounds: u32,
+    /// The address has echoed a token. Until then it may be a forger's victim, and gets no large probe.
+    is_proven: bool,
+    last_answer: Time,
+    timer: Repeat,
+}
+
+impl Search {
+    /// Tests the size in use, and looks for a smaller one if that fails.
+    pub fn check(now: Time, target: Target, size: usize, token: u64) -> Self {
+        Self {
+            target,
+            before: size,
+            is_raise: false,
+            low: MIN_DATAGRAM - 1,
+            high: size,
+            candidate: size,
+            is_suspect: false,
+            token,
+            misses: 0,
+            rounds: 0,
+            is_proven: false,
+            last_answer: now,
+            timer: Repeat::now_then(FIRST_RETRY),
+        }
+    }
+
+    /// Tests one byte more than the size in use, which is the first of `sizes`, and goes on from there.
+    pub fn raise(now: Time, target: Target, sizes: RangeInclusive<usize>, token: u64) -> Self {
+        let (low, high) = sizes.into_inner();
+        let check = Self::check(now, target, low, token);
+        Self { is_raise: true, low, high, candidate: low + 1, ..check }
+    }
+
+    /// The path is asked for again, perhaps for a member of the group that is quicker to answer.
+    pub fn on_repeated_request(&mut self, target: Target) {
+        if !self.is_proven && !self.is_raise {
+            self.target = target;
+        }
+        if !self.timer.is_running() {
+            self.timer.bring_forward(Time::ZERO);
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.timer.due().min(self.last_answer + TIMEOUT)
+    }
+
+    pub fn is_unanswered(&self, now: Time) -> bool {
+        now >= self.last_answer + TIMEOUT
+    }
+
+    pub fn send(&mut self, now: Time, seal_overhead: usize, out: &mut Out<'_>) {
+        if !self.timer.fire(now, RETRY_CEILING) {
+            return;
+        }
+        self.rounds += 1;
+        if self.rounds >= MAX_SILENT_ROUNDS {
+            self.timer = Repeat::STOPPED;
+        }
+        let Target { address, member } = self.target;
+        let route = if member.is_some() { Route::Group(address) } else { Route::Unicast(address) };
+        let probe = |token| Packet::MtuProbe(MtuProbe { token, member });
+        let size = self.candidate - seal_overhead;
+        // A large probe that met a full socket must not count as a miss.
+        if !self.is_proven || out.send_padded(route, &probe(self.token ^ 1), size) {
+            out.send(route, &probe(self.token));
+        }
+    }
+
+    pub fn awaits(&self, ack: MtuAck) -> bool {
+        ack.token == self.token || (self.is_proven && ack.token == self.token ^ 1)
+    }
+
+    pub fn on_ack(&mut self, now: Time, ack: MtuAck) -> Progress {
+        self.rounds = 0;
+        (self.last_answer, self.timer) = (now, Repeat::now_then(FIRST_RETRY));
+        if !std::mem::replace(&mut self.is_proven, true) {
+            // Late answers to the probes that went alone must not count as misses.
+            self.renew_token();
+            return Progress::Undecided;
+        }
+        if ack.token != self.token {
+            self.low = self.candidate;
+        } else if self.misses + 1 < MAX_PROBES {
+            self.misses += 1;
+            return Progress::Undecided;
+        } else if self.candidate != self.before || std::mem::replace(&mut self.is_suspect, true) {
+            self.high = self.candidate - 1;
+        }
+        if self.low == self.high {
+            return Progress::Exactly(self.low);
+        }
+        // A path that has grown at all has usually grown back to the full size.
+        let has_just_grown = self.is_raise && self.candidate == self.before + 1;
+        self.candidate =
+            if has_just_grown { self.high } else { (self.low + self.high).div_ceil(2) };
+        self.renew_token();
+        Progress::AtLeast(self.low)
+    }
+
+    fn renew_token(&mut self) {
+        (self.token, self.misses) = (keyed_hash(self.token, self.candidate), 0);
+    }
+}

@@ -1,0 +1,99 @@
+//! A publisher's side of `repair = peers`: it keeps each region's view current, and calls for
+//! the regions' answers.
+
+use std::time::Duration;
+
+use super::Outbound;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+use crate::lane::tx::flow_control::Seat;
+use crate::telemetry::Log;
+use crate::transport::{Out, Route};
+use crate::wire::{Aggregate, List, Packet, Regional, Stop, Tally};
+
+/// Changes are collected for this long, and longer with more members, since a view lists them all.
+const SETTLING: Duration = Duration::from_millis(5);
+const SETTLING_PER_MEMBER: Duration = Duration::from_micros(100);
+
+/// From this many regions on, their leaders gather their answers into one.
+const FEWEST_GATHERED: usize = 4;
+
+/// The most leaders in one such ring. More regions have several rings, which run in parallel.
+const MOST_GATHERED: usize = 8;
+
+#[derive(Debug, Default)]
+pub(crate) struct Calls {
+    /// Someone has joined a lane or left one.
+    pub views_are_stale: bool,
+    views_due: Option<Time>,
+    stops: Vec<Stop>,
+    buffer: Vec<u8>,
+}
+
+impl Calls {
+    pub fn deadline(&self) -> Time {
+        self.views_due.unwrap_or(Time::NEVER)
+    }
+}
+
+impl Outbound {
+    pub(crate) fn renew_views(&mut self, now: Time) {
+        let Some(calls) = &mut self.calls else { return };
+        if std::mem::take(&mut calls.views_are_stale) {
+            let settling = SETTLING + SETTLING_PER_MEMBER * self.members.len() as u32;
+            calls.views_due.get_or_insert(now + settling);
+        }
+        if calls.views_due.take_if(|due| *due <= now).is_none() || self.ending {
+            return;
+        }
+        let own_id = self.lanes.publisher();
+        let may_join = |seat: &Seat| {
+            // Once it has confirmed its seat, whatever it says of a later view is about this stay.
+            let session = self.members.get(&seat.node)?.session.as_ref()?;
+            let is_seated = seat.departure.is_none() && seat.since <= session.confirmed;
+            let Route::Unicast(address) = seat.route else { return None };
+            let is_reachable = !address.ip().is_loopback() || self.config.interface.is_loopback();
+            (seat.listens && is_seated && is_reachable && seat.node != own_id).then_some(address)
+        };
+        self.lanes.iter_mut().for_each(|lane| lane.renew_view(may_join, &mut self.pool));
+    }
+
+    pub(crate) fn call_regions(&mut self, now: Time, out: &mut Out<'_>) {
+        let Some(Calls { stops, buffer, .. }) = self.calls.as_deref_mut() else { return };
+        if self.lanes.iter().all(|lane| now < lane.call_due()) {
+            return;
+        }
+        stops.clear();
+        stops.extend(self.lanes.iter().filter_map(|lane| lane.stop_for_aggregate(now)));
+        if stops.len() < FEWEST_GATHERED {
+            stops.clear();
+        }
+        for lane in self.lanes.iter_mut() {
+            let gathered = stops.iter().any(|stop| stop.lane == lane.id);
+            if gathered || now >= lane.call_due() {
+                lane.call(now, gathered, out);
+            }
+        }
+        let most = MOST_GATHERED.min(self.config.datagram / (Tally::ROOM + Stop::ROOM));
+        let rings = stops.len().div_ceil(most).max(1);
+        for ring in stops.chunks(stops.len().div_ceil(rings).max(1)) {
+            let (publisher, stops) = (out.header.source, List::of(ring.iter().copied(), buffer));
+            let aggregate = Aggregate { publisher, stops, tallies: List::EMPTY };
+            out.send(
+                Route::Unicast(ring[0].address),
+                &Packet::Regional(Regional::Aggregate(aggregate)),
+            );
+        }
+    }
+
+    pub fn on_aggregate(&mut self, now: Time, from: NodeId, aggregate: &Aggregate, log: &mut Log) {
+        if !self.members.contains_key(&from) {
+            return;
+        }
+        log.counters.aggregates_received += 1;
+        for tally in aggregate.tallies.iter().filter(|t| t.view.publisher == aggregate.publisher) {
+            let lanes = self.lanes.iter_mut().filter(|lane| lane.id == tally.view.lane);
+            lanes.for_each(|lane| lane.on_tally(now, &tally));
+        }
+    }
+}

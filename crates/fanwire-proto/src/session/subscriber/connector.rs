@@ -1,0 +1,190 @@
+//! How this node reaches one publisher: by UDP, or over a link that it keeps up (wire format,
+//! "Transports").
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use crate::base::config::{Config, Transport};
+use crate::base::ids::{LinkId, NodeId};
+use crate::base::time::{Repeat, Time};
+use crate::telemetry::{Incident, Log};
+use crate::transport::{Dial, DialError, Out, Route};
+
+/// A broken connection is made again at once, and then at growing intervals.
+const FIRST_REDIAL: Duration = Duration::from_millis(5);
+const REDIAL_CEILING: Duration = Duration::from_millis(250);
+
+/// After this many, a local publisher is taken to refuse this process.
+const REBUFFS: u8 = 3;
+/// A local publisher that cannot even accept a connection to close it leaves it unanswered.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
+/// What an attempt to connect is counted as, in bytes.
+const SYN: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Carrier {
+    Udp,
+    Tcp,
+    /// Until it turns out that the publisher is not on this host.
+    Local,
+}
+
+#[derive(Debug)]
+pub(crate) struct Approach {
+    /// This node's setting, and the publisher's.
+    pub own: Option<Transport>,
+    pub other: Option<Transport>,
+    pub carrier: Carrier,
+    tcp_port: u16,
+    link: Option<LinkId>,
+    dialled_at: Time,
+    redial: Repeat,
+    /// Some link has been answered, and whether the present one has.
+    ever_answered: bool,
+    answered: bool,
+    /// The links in a row that ended unanswered.
+    rebuffs: u8,
+    /// The present trouble has been reported.
+    reported: bool,
+    /// The publisher's process was on this host, and is no more.
+    pub vanished: bool,
+}
+
+impl Approach {
+    pub fn new(config: &Config, other: Option<Transport>, tcp_port: u16) -> Self {
+        let own = config.transport;
+        // Settings that differ are left to the publisher, which knows whether that matters.
+        let carrier = match own.or(other) {
+            transport if other.is_some() && other != transport => Carrier::Udp,
+            None if !config.shares_memory => Carrier::Udp,
+            None | Some(Transport::Shm) => Carrier::Local,
+            Some(Transport::Tcp) => Carrier::Tcp,
+            Some(Transport::Multicast | Transport::Unicast) => Carrier::Udp,
+        };
+        Self {
+            own,
+            other,
+            carrier,
+            tcp_port,
+            link: None,
+            dialled_at: Time::ZERO,
+            redial: Repeat::now_then(FIRST_REDIAL),
+            ever_answered: false,
+            answered: false,
+            rebuffs: 0,
+            reported: false,
+            vanished: false,
+        }
+    }
+
+    pub fn link(&self) -> Option<LinkId> {
+        self.link
+    }
+
+    pub fn dialled_at(&self) -> Time {
+        self.dialled_at
+    }
+
+    /// `None` while there is no link, and there has to be one.
+    pub fn route(&self, address: SocketAddr) -> Option<Route> {
+        match self.carrier {
+            Carrier::Udp => Some(Route::Unicast(address)),
+            _ => self.link.map(Route::Link),
+        }
+    }
+
+    /// The earliest time at which there can be a route.
+    pub fn ready_at(&self) -> Time {
+        if self.carrier == Carrier::Udp || self.link.is_some() {
+            Time::ZERO
+        } else {
+            self.redial.due()
+        }
+    }
+
+    /// Makes the link, if one is lacking and its time has come.
+    pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, out: &mut Out<'_>) {
+        if self.carrier == Carrier::Local
+            && self.own.or(self.other).is_none()
+            && !self.ever_answered
+            && now - self.dialled_at >= LOCAL_PATIENCE
+            && let Some(link) = self.link.take()
+        {
+            out.wire.hang_up(link);
+            let error = "it does not answer its local socket".into();
+            out.log.report(Incident::NoSharedMemory { node, error });
+            self.carrier = Carrier::Udp;
+        }
+        if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
+            return;
+        }
+        if self.carrier == Carrier::Tcp && !out.afford(address, SYN) {
+            return;
+        }
+        let address = SocketAddr::new(address.ip(), self.tcp_port);
+        let to = if self.carrier == Carrier::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
+        match (out.wire.dial(to), self.carrier) {
+            (Ok(link), _) => (self.link, self.dialled_at) = (Some(link), now),
+            (Err(DialError::Failed(error)), Carrier::Tcp) => {
+                self.fail(node, address, error, out.log)
+            }
+            (Err(DialError::Failed(error)), _) => {
+                out.log.report(Incident::NoSharedMemory { node, error });
+                self.carrier = Carrier::Udp;
+            }
+            (Err(DialError::NotHere), Carrier::Local) if self.ever_answered => self.vanished = true,
+            (Err(DialError::NotHere), Carrier::Local) => self.carrier = Carrier::Udp,
+            (Err(_), _) => {}
+        }
+    }
+
+    /// The publisher has answered over the link.
+    pub fn on_welcome(&mut self, log: &mut Log) {
+        if self.link.is_some() && !std::mem::replace(&mut self.answered, true) {
+            log.counters.reconnections +=
+                u64::from(self.ever_answered && self.carrier == Carrier::Tcp);
+            (self.ever_answered, self.reported) = (true, false);
+            self.redial = Repeat::now_then(FIRST_REDIAL);
+        }
+    }
+
+    /// There is no `error` if the publisher was known to be closing.
+    pub fn on_hangup(
+        &mut self,
+        node: NodeId,
+        address: SocketAddr,
+        error: Option<&str>,
+        log: &mut Log,
+    ) {
+        self.link = None;
+        let address = SocketAddr::new(address.ip(), self.tcp_port);
+        self.rebuffs =
+            if std::mem::take(&mut self.answered) { 0 } else { self.rebuffs.saturating_add(1) };
+        match (self.carrier, error) {
+            (Carrier::Tcp, Some(error)) => self.fail(node, address, error.into(), log),
+            (Carrier::Local, _) if self.rebuffs >= REBUFFS => {
+                if !std::mem::replace(&mut self.reported, true) {
+                    let error = "it hangs up on this process, and may be short of descriptors";
+                    log.report(Incident::NoSharedMemory { node, error: error.into() });
+                }
+                // With no other transport to take, it goes on trying.
+                if self.own.or(self.other).is_none() {
+                    self.carrier = Carrier::Udp;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, publisher: NodeId, address: SocketAddr, error: String, log: &mut Log) {
+        if !std::mem::replace(&mut self.reported, true) {
+            log.report(Incident::NoConnection { publisher, address, error });
+        }
+    }
+
+    /// Gives the link up, and returns it for closing.
+    pub fn release(&mut self) -> Option<LinkId> {
+        self.answered = false;
+        self.link.take()
+    }
+}

@@ -1,0 +1,109 @@
+//! Reads a shared lane's frames into the streams, stopping at cuts.
+
+use super::Context;
+use crate::base::config::Transport;
+use crate::base::ids::{CutId, SessionId};
+use crate::delivery::messages::Messages;
+use crate::delivery::{Serves, Streams};
+use crate::lane::rx::Reading;
+use crate::lane::rx::reassembly::{Assembled, Reassembly, SMALL};
+use crate::peer_repair::ViewDraft;
+use crate::wire::{Fragment, Frame};
+
+/// How far a session has come.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub session: SessionId,
+    /// The last cut that it completed.
+    pub cut: CutId,
+}
+
+#[derive(Debug)]
+pub(crate) struct Reader {
+    serves: Serves,
+    pub via: Transport,
+    /// The last cut that it has reached. It goes no further until that is complete.
+    pub reached: CutId,
+    pub reassembly: Reassembly,
+    pub view: ViewDraft,
+}
+
+impl Reader {
+    pub fn new(serves: Serves, via: Transport, reached: CutId) -> Self {
+        Self { serves, via, reached, reassembly: Reassembly::default(), view: ViewDraft::default() }
+    }
+
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        frame: Frame<'_>,
+        at: Position,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> Reading {
+        if self.reached > at.cut {
+            return Reading::Wait;
+        }
+        match frame {
+            Frame::Run(run) => {
+                return streams.deliver(Messages::Run(run), self.serves, self.via, cx);
+            }
+            Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
+            Frame::Bind { topic, name } => {
+                if !streams.may_learn((topic, name), streams.honoured, cx) {
+                    return Reading::Wait;
+                }
+                streams.learn(topic, name, 1, streams.honoured, cx);
+            }
+            Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
+                self.reached = self.reached.max(cut);
+            }
+            Frame::UnknownMessages(header) if self.serves == Serves::All => {
+                streams.pass(header.topic, header.end(), cx);
+            }
+            Frame::View(page) if self.serves == Serves::All => self.view.add(&page),
+            _ => {}
+        }
+        Reading::Taken
+    }
+
+    /// For a reader that takes packets in any order, to which cuts and new topics mean nothing.
+    pub fn read_messages(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) {
+        match frame {
+            Frame::Run(run) => streams.deliver(Messages::Run(run), self.serves, self.via, cx),
+            Frame::Fragment(fragment) => self.read_fragment(&fragment, streams, cx),
+            _ => return,
+        };
+    }
+
+    fn read_fragment(
+        &mut self,
+        part: &Fragment,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> Reading {
+        // A reader that runs ahead must not take memory that the main one may have to wait for.
+        let wanted =
+            streams.wants(part.topic) && (self.serves == Serves::All || part.total <= SMALL);
+        let assembled = wanted.then(|| self.reassembly.add(cx.now, part, cx.pool, &cx.budgets.all));
+        let reading = match assembled {
+            None => Reading::Taken,
+            Some(Assembled::NotYet) => return Reading::Taken,
+            Some(Assembled::Wait) => Reading::Wait,
+            Some(Assembled::Lost) => {
+                if self.serves == Serves::All {
+                    streams.lose_message(part, cx);
+                }
+                Reading::Taken
+            }
+            Some(Assembled::Whole(data)) => {
+                let message = Messages::One { topic: part.topic, seq: part.seq, data };
+                streams.deliver(message, self.serves, self.via, cx)
+            }
+        };
+        if reading == Reading::Taken {
+            self.reassembly.finish(cx.pool);
+        }
+        reading
+    }
+}

@@ -1,0 +1,397 @@
+//! The subscribing half of a node.
+
+pub(crate) mod connector;
+mod frame_reader;
+mod handshake;
+mod lane_set;
+mod links;
+mod memory;
+pub(crate) mod peer_routing;
+mod reachability;
+pub(crate) mod remote_publisher;
+pub(crate) mod rx_lane;
+pub(crate) mod session;
+mod shm_reader;
+pub(crate) mod skew;
+mod socket_ops;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use self::connector::{Approach, Carrier};
+use self::handshake::Request;
+use self::memory::{Budgets, Silent};
+use self::peer_routing::Peers;
+use self::remote_publisher::{Presence, Source};
+use self::socket_ops::Changes;
+use crate::base::budget::Budget;
+use crate::base::config::{Config, Transport};
+use crate::base::ids::{NodeId, SubscriptionId, Version};
+use crate::base::interests::Interests;
+use crate::base::pool::Pool;
+use crate::base::rng::Rng;
+use crate::base::time::Time;
+use crate::delivery::subscriptions::Subscriptions;
+pub use crate::delivery::subscriptions::Terms;
+pub(crate) use crate::lane::rx::nak_timer::RoundTrip;
+use crate::lane::rx::receive_window::Room;
+use crate::telemetry::Log;
+use crate::transport::{Out, Sink, Via};
+use crate::wire::{Packet, StalledSet};
+
+/// How often a full queue is looked at, if its application does not say that it has room.
+const BLOCKED_POLL: Duration = Duration::from_millis(20);
+
+/// The moment, and what lies outside this half of the node.
+pub(crate) struct Outside<'a> {
+    pub now: Time,
+    pub sink: &'a mut dyn Sink,
+    pub log: &'a mut Log,
+}
+
+/// A publisher, as its beacons show it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Met {
+    pub node: NodeId,
+    pub address: SocketAddr,
+    pub tcp_port: u16,
+    pub transport: Option<Transport>,
+    /// They come by multicast.
+    pub heard: bool,
+    pub stalled: StalledSet,
+    pub rechecks: u64,
+}
+
+/// This node, and the largest packet that it may send.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Own {
+    pub id: NodeId,
+    pub datagram: usize,
+}
+
+/// All that a publisher's packets can touch, apart from that publisher's own state.
+pub(crate) struct Context<'a> {
+    pub now: Time,
+    pub sink: &'a mut dyn Sink,
+    pub log: &'a mut Log,
+    pub subscriptions: &'a mut Subscriptions,
+    pub pool: &'a mut Pool,
+    pub budgets: &'a Budgets,
+    pub changes: &'a mut Changes,
+    pub rng: &'a mut Rng,
+    pub own: Own,
+}
+
+/// What all sources share.
+#[derive(Debug)]
+struct Common {
+    subscriptions: Subscriptions,
+    pool: Pool,
+    budgets: Budgets,
+    changes: Changes,
+    rng: Rng,
+    own: Own,
+}
+
+impl Common {
+    #[inline]
+    fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
+        let (Outside { now, sink, log }, Self { subscriptions, pool, budgets, changes, rng, own }) =
+            (outside, self);
+        Context { now, sink, log, subscriptions, pool, budgets, changes, rng, own: *own }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbound {
+    config: Config,
+    own_id: NodeId,
+    sources: BTreeMap<NodeId, Source>,
+    /// Those of them that may have rings to read.
+    local: Vec<NodeId>,
+    silent: Silent,
+    common: Common,
+    /// Once this node has heard of a region.
+    peers: Option<Box<Peers>>,
+    nak_ranges: Vec<u8>,
+    /// No source has anything to send before this.
+    due: Time,
+    /// No wait for a gap reaches a subscription's limit before this.
+    waits_due: Time,
+    /// Some source may be waiting for room in a queue.
+    blocked: bool,
+    /// The sources have yet to hear of a change to the subscriptions.
+    changed: bool,
+    leaving: bool,
+    /// A publisher does not answer where it used to, so all nodes are to be asked for beacons.
+    pub wants_solicit: bool,
+    /// Leaving discarded messages that had arrived.
+    left_undelivered: bool,
+}
+
+impl Inbound {
+    pub fn new(config: &Config, budget: &Budget, own_id: NodeId, seed: u64) -> Self {
+        let common = Common {
+            subscriptions: Subscriptions::default(),
+            pool: Pool::new(config.memory / 2),
+            budgets: Budgets::new(budget),
+            changes: Changes::default(),
+            rng: Rng::new(seed),
+            own: Own { id: own_id, datagram: config.datagram },
+        };
+        Self {
+            config: config.clone(),
+            own_id,
+            sources: BTreeMap::new(),
+            local: Vec::new(),
+            silent: Silent::default(),
+            common,
+            peers: None,
+            nak_ranges: Vec::new(),
+            due: Time::NEVER,
+            waits_due: Time::NEVER,
+            blocked: false,
+            changed: false,
+            leaving: false,
+            wants_solicit: false,
+            left_undelivered: false,
+        }
+    }
+
+    pub fn interests(&self) -> &Interests {
+        self.common.subscriptions.interests()
+    }
+
+    pub fn version(&self) -> Version {
+        self.common.subscriptions.version()
+    }
+
+    pub fn shortest_delay(&self) -> Option<Duration> {
+        self.common.subscriptions.shortest_delay()
+    }
+
+    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
+        self.changed = true;
+        self.common.subscriptions.add(patterns, terms)
+    }
+
+    pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
+        self.changed = true;
+        self.common.subscriptions.remove(subscription);
+        self.sources.values_mut().for_each(|source| source.streams.unsubscribe(subscription));
+    }
+
+    /// Takes leave of other publishers. This node's own streams run on to their end.
+    pub fn leave(&mut self) {
+        self.changed = true;
+        self.leaving = true;
+        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        self.left_undelivered = others.any(Source::has_undelivered);
+        self.common.subscriptions.stop_waiting();
+    }
+
+    pub fn has_undelivered(&self) -> bool {
+        self.left_undelivered || self.sources.values().any(Source::has_undelivered)
+    }
+
+    /// Every publisher has acknowledged that this node is leaving.
+    pub fn has_left(&self) -> bool {
+        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        !self.changed && others.all(|source| !source.handshake.is_running())
+    }
+
+    /// A publisher's beacon has been heard.
+    pub fn meet(&mut self, met: Met, outside: Outside<'_>) {
+        let Met { node, address, tcp_port, transport, heard, .. } = met;
+        let cx = &mut self.common.context(outside);
+        let source = self.sources.entry(node).or_insert_with(|| {
+            self.changed = true;
+            let approach = Approach::new(&self.config, transport, tcp_port);
+            let mut source =
+                Source::new(node, address, approach, cx.rng.next_u64(), &cx.budgets.tables);
+            self.silent.recognise(&mut source, cx);
+            source
+        });
+        source.heard = heard;
+        if source.is_unproven() && !source.address.ip().is_loopback() {
+            source.address = address;
+        }
+        if matches!(source.presence, Presence::Silent { .. }) && source.try_unsuspend(cx) {
+            source.revive(address, cx);
+        }
+        source.handshake.aim_at(source.address);
+        source.check_reachability(&met, self.own_id);
+        self.due = self.due.min(source.deadline());
+    }
+
+    pub fn has_session_with(&self, node: NodeId) -> bool {
+        self.sources.get(&node).is_some_and(|source| source.session.is_some())
+    }
+
+    /// A node has closed, or been silent for too long.
+    pub fn lose(&mut self, node: NodeId, closed: bool, outside: Outside<'_>) {
+        let presence =
+            if closed { Presence::Closed } else { Presence::Silent { since: outside.now } };
+        let Some(source) = self.sources.get_mut(&node) else { return };
+        if source.presence != Presence::Closed {
+            source.lose(presence, &mut self.common.context(outside));
+        }
+        self.blocked = true;
+    }
+
+    /// Takes a packet that a publisher addressed to its subscribers.
+    #[inline]
+    pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, outside: Outside<'_>) {
+        let Some(source) = self.sources.get_mut(&node) else { return };
+        let cx = &mut self.common.context(outside);
+        match (packet, source.live_session()) {
+            (Packet::Data(data), Some((session, streams))) => {
+                session.on_data(data, via, streams, cx)
+            }
+            (Packet::Heartbeat(beat), Some((session, streams))) => {
+                session.on_heartbeat(beat, via, streams, cx)
+            }
+            (Packet::Refused(refused), Some((session, streams))) => {
+                session.on_refused(refused, streams, cx)
+            }
+            (Packet::Retry(retry), _) => {
+                source.handshake.note_answer(retry.challenge, via);
+                source.on_retry(cx.now, retry);
+            }
+            (Packet::Welcome(welcome), _) => {
+                source.handshake.note_answer(welcome.challenge, via);
+                source.on_welcome(welcome, cx);
+            }
+            (Packet::Evicted(evicted), _) if evicted.subscriber == self.own_id => {
+                source.on_evicted(evicted, cx);
+            }
+            _ => {}
+        }
+        source.check_rings(cx);
+        self.waits_due = self.waits_due.min(source.enforce_delays(cx));
+        self.due = self.due.min(source.deadline());
+        self.blocked |= source.is_blocked();
+    }
+
+    /// Passes on changed subscriptions, delivers what was waiting for room, and ends the waits
+    /// that have reached their limit.
+    #[inline]
+    pub fn catch_up(&mut self, outside: Outside<'_>) {
+        if !(self.changed || self.blocked || outside.now >= self.waits_due) {
+            return;
+        }
+        let (Outside { now, sink, log }, mut needs_review) = (outside, false);
+        let cx = &mut self.common.context(Outside { now, sink, log });
+        let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
+        let farewell = (Version(current.0.0 + 1), false);
+        (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
+        self.sources.retain(|&node, source| {
+            let wanted = if self.leaving && node != self.own_id { farewell } else { current };
+            if source.wanted != wanted {
+                source.ask(wanted.0, wanted.1, cx);
+            }
+            if std::mem::take(&mut source.approach.vanished) {
+                source.lose(Presence::Closed, cx);
+            } else if std::mem::take(&mut source.reachability.timed_out)
+                && source.presence == Presence::Live
+            {
+                source.lose(Presence::Silent { since: cx.now }, cx);
+            } else if source.is_blocked() {
+                source.retry_delivery(cx);
+                source.check_rings(cx);
+            }
+            self.waits_due = self.waits_due.min(source.enforce_delays(cx));
+            self.blocked |= source.is_blocked();
+            self.due = self.due.min(source.deadline());
+            needs_review |= source.needs_memory_review();
+            !source.is_spent()
+        });
+        if needs_review {
+            self.review_memory(Outside { now, sink, log });
+        }
+    }
+
+    #[inline]
+    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
+        self.common.changes.apply(out.wire);
+        if self.peers.is_some() {
+            self.serve_peers(now, out);
+        }
+        if now >= self.due {
+            self.serve_sources(now, out);
+            self.common.changes.apply(out.wire);
+        }
+    }
+
+    fn serve_sources(&mut self, now: Time, out: &mut Out<'_>) {
+        let Common { subscriptions, pool, changes, rng, .. } = &mut self.common;
+        self.due = Time::NEVER;
+        for source in self.sources.values_mut() {
+            if now >= source.handshake.deadline() {
+                if source.handshake.is_answered {
+                    out.allowances.trust(source.address);
+                }
+                source.approach.connect(now, source.id, source.address, out);
+                self.wants_solicit |= source.watch_handshake(now, &self.config, changes, out.log);
+                self.changed |= source.approach.vanished || source.reachability.timed_out;
+                let is_local = source.approach.carrier == Carrier::Local;
+                if is_local && !self.local.contains(&source.id) {
+                    self.local.push(source.id);
+                }
+            }
+            let route = source.approach.route(source.address);
+            if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
+                let (version, any_patterns) = source.wanted;
+                let nothing = [Vec::new()];
+                let pages = if any_patterns { subscriptions.pages() } else { &nothing };
+                let request = Request {
+                    interface: self.config.interface,
+                    private: self.config.private,
+                    transport: self.config.transport,
+                    hears_multicast: source.heard,
+                    no_rings: source.no_rings,
+                    version,
+                    pages,
+                };
+                source.handshake.send(now, (source.id, route), request, out);
+            }
+            if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
+                let datagram = session.path.datagram;
+                let room = Room::share(self.config.socket_buffer, pool, datagram, changes.lanes());
+                let heeded = !session.path.unpaced && subscriptions.any_binding();
+                let room = match session.path.carrier {
+                    Carrier::Udp => Room { heeded, ..room },
+                    Carrier::Tcp | Carrier::Local => room.on_link(),
+                };
+                session.send(now, &reply, room, rng, &mut self.nak_ranges, out);
+            }
+            self.due = self.due.min(source.deadline());
+        }
+    }
+
+    /// Nothing waits for a queue or for the sockets.
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        !self.blocked && self.common.changes.is_applied()
+    }
+
+    #[inline]
+    pub fn deadline(&self, now: Time) -> Time {
+        let due = self.peers.as_ref().map_or(self.due, |peers| self.due.min(peers.deadline()));
+        match (self.changed, self.blocked) {
+            (true, _) => now,
+            (_, true) => due.min(self.waits_due).min(now + BLOCKED_POLL),
+            _ => due.min(self.waits_due),
+        }
+    }
+
+    /// Gives back memory that has not been needed lately, and forgets the longest-silent
+    /// publishers when there are too many.
+    pub fn tidy(&mut self) {
+        self.common.pool.tidy();
+        self.peers.iter_mut().for_each(|peers| peers.tidy());
+        self.local.retain(|node| self.sources.contains_key(node));
+        self.forget_longest_silent();
+    }
+}

@@ -1,0 +1,240 @@
+//! A shared lane that this node follows, with its readers.
+//!
+//! The main reader goes through the packets in order, for every subscription. Others read ahead of
+//! it for those that do not wait at a gap: one for arrival order, and a scout for each limit on
+//! delay. Message numbers make it harmless for several to offer the same message.
+
+mod regional;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Context;
+use super::connector::Carrier;
+use super::frame_reader::{Position, Reader};
+use super::session::Reply;
+use crate::base::config::Transport;
+use crate::base::ids::CutId;
+use crate::base::time::Time;
+use crate::delivery::{Serves, Streams};
+use crate::lane::rx::multicast_health::Hearing;
+use crate::lane::rx::receive_window::REORDER_LIMIT;
+use crate::lane::rx::{Lane, Path, Reading};
+use crate::peer_repair::region_member::Region;
+use crate::telemetry::Incident;
+use crate::transport::{Out, Via};
+use crate::wire::{Data, Frames, Heartbeat, Status};
+
+#[derive(Debug)]
+struct Scout {
+    delay: Duration,
+    next: u64,
+    reader: Reader,
+}
+
+#[derive(Debug)]
+pub(crate) struct Followed {
+    pub lane: Lane,
+    /// `None` if the lane is only ever sent to this node itself.
+    group: Option<SocketAddr>,
+    hearing: Hearing,
+    main: Reader,
+    eager: Reader,
+    scouts: Vec<Scout>,
+    /// While this node is in the lane's view.
+    pub region: Option<Box<Region>>,
+}
+
+impl Followed {
+    pub fn hears_group(&self) -> bool {
+        self.group.is_some() && !self.hearing.deaf
+    }
+
+    /// The lane is not read until `cut` is complete. With `direct`, the group is not yet heard.
+    pub fn join(
+        lane: Lane,
+        (group, direct): (Option<SocketAddr>, bool),
+        cut: CutId,
+        path: &Path,
+        cx: &mut Context,
+    ) -> Self {
+        cx.changes.join(group);
+        let via = match path.carrier {
+            Carrier::Tcp => Transport::Tcp,
+            _ if group.is_some() && !direct => Transport::Multicast,
+            _ => Transport::Unicast,
+        };
+        let (main, eager) =
+            (Reader::new(Serves::All, via, cut), Reader::new(Serves::Arrival, via, cut));
+        Self {
+            lane,
+            group,
+            hearing: Hearing::new(direct),
+            main,
+            eager,
+            scouts: Vec::new(),
+            region: None,
+        }
+    }
+
+    /// Judges the group by a packet that the publisher sent there, or sent here to test it.
+    #[inline]
+    fn listen(&mut self, via: Via, path: &Path, streams: &Streams, cx: &mut Context) {
+        let changed = match via {
+            Via::Multicast => self.hearing.on_multicast(cx.now),
+            _ => self.group.is_some() && self.hearing.on_probe(cx.now),
+        };
+        self.lane.unheard = self.hearing.doubts() || (self.hearing.deaf && !path.falls_back);
+        if changed {
+            self.on_hearing_changed(path.falls_back, streams, cx);
+        }
+    }
+
+    #[cold]
+    fn on_hearing_changed(&mut self, falls_back: bool, streams: &Streams, cx: &mut Context) {
+        let (publisher, Some(group)) = (streams.source, self.group) else { return };
+        if self.hearing.deaf {
+            cx.log.counters.multicast_failures += 1;
+            cx.log.report(Incident::MulticastLost { publisher, group, falls_back });
+        } else if self.hearing.has_failed() {
+            cx.log.report(Incident::MulticastBack { publisher, group });
+        }
+        let direct = self.hearing.deaf && falls_back;
+        let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);
+        for reader in scouts.chain([&mut self.main, &mut self.eager]) {
+            reader.via = if direct { Transport::Unicast } else { Transport::Multicast };
+        }
+        self.lane.reporter.urge();
+    }
+
+    pub fn on_heartbeat(
+        &mut self,
+        beat: &Heartbeat,
+        via: Via,
+        path: &Path,
+        streams: &Streams,
+        cx: &mut Context,
+    ) {
+        self.listen(via, path, streams, cx);
+        self.lane.on_heartbeat(cx.now, beat, path, cx.rng);
+    }
+
+    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, out: &mut Out) {
+        let (at_cut, doubt, deaf) = (self.is_at_cut(at), self.hearing.doubts(), self.hearing.deaf);
+        let flags = |status: Status| Status { held: status.held || at_cut, doubt, deaf, ..status };
+        self.lane.send_status(now, reply, flags, out);
+    }
+
+    /// The last cut that the lane has reached. It goes no further until that is complete.
+    pub fn reached(&self) -> CutId {
+        self.main.reached
+    }
+
+    pub fn is_at_cut(&self, at: Position) -> bool {
+        self.main.reached > at.cut
+    }
+
+    /// It has a frame that a queue, or memory, has no room for.
+    pub fn is_blocked(&self, at: Position) -> bool {
+        self.lane.held && !self.is_at_cut(at)
+    }
+
+    /// Returns whether the packet was the one that the lane was waiting for.
+    #[inline]
+    pub fn on_data(
+        &mut self,
+        data: &Data<'_>,
+        via: Via,
+        path: &mut Path,
+        at: Position,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> bool {
+        if via == Via::Multicast {
+            self.listen(via, path, streams, cx);
+        }
+        if !self.lane.admit(data, via, path, cx) {
+            return false;
+        }
+        if let Some(region) = &mut self.region {
+            region.on_data(data, path.datagram, cx);
+        }
+        let is_next = data.number == self.lane.next();
+        self.lane.read_or_store(
+            data,
+            path,
+            cx,
+            #[inline(always)]
+            |frame, cx| self.main.read(frame, at, streams, cx),
+        );
+        if self.main.view.is_complete() {
+            self.adopt_view(cx);
+        }
+        // Behind a full queue, reading ahead would only let new messages overtake old ones.
+        if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
+            data.frames.for_each(|frame| self.eager.read_messages(frame, streams, cx));
+        }
+        is_next
+    }
+
+    pub fn read_stored(&mut self, at: Position, streams: &mut Streams, cx: &mut Context) {
+        loop {
+            self.lane.read_stored(cx, |frame, cx| self.main.read(frame, at, streams, cx));
+            if self.main.view.is_complete() {
+                self.adopt_view(cx);
+            }
+            if !self.lane.step_over_given_up(cx.pool) {
+                return;
+            }
+            self.main.reassembly.finish(cx.pool);
+        }
+    }
+
+    /// Reads past the gaps that have been waited for long enough, for each subscription that has
+    /// a limit. Returns when the next wait ends.
+    pub fn scout(&mut self, at: Position, streams: &mut Streams, cx: &mut Context) -> Time {
+        let delays = cx.subscriptions.scouted_delays();
+        if !self.scouts.iter().map(|scout| scout.delay).eq(delays.iter().copied()) {
+            let reader =
+                |delay| Reader::new(Serves::Delay(delay), self.main.via, self.main.reached);
+            self.scouts = delays
+                .iter()
+                .map(|&delay| Scout { delay, next: 0, reader: reader(delay) })
+                .collect();
+        }
+        let mut due = Time::NEVER;
+        for scout in &mut self.scouts {
+            scout.reader.reached = scout.reader.reached.max(self.main.reached);
+            due = due.min(scout.run(&self.lane, at, streams, cx));
+        }
+        due
+    }
+
+    pub fn discard(mut self, cx: &mut Context) {
+        self.main.reassembly.finish(cx.pool);
+        self.lane.discard(cx.pool);
+        self.region.into_iter().for_each(|region| region.discard(cx.pool));
+        cx.changes.leave(self.group);
+    }
+}
+
+impl Scout {
+    fn run(&mut self, lane: &Lane, at: Position, streams: &mut Streams, cx: &mut Context) -> Time {
+        self.next = self.next.max(lane.next());
+        while self.next < lane.horizon().min(lane.next() + REORDER_LIMIT) {
+            if let Some(frames) = lane.stored(self.next) {
+                let mut read = Frames(frames).map(|frame| self.reader.read(frame, at, streams, cx));
+                if read.any(|reading| reading == Reading::Wait) {
+                    return Time::NEVER;
+                }
+            } else if let Some((end, opened)) = lane.gap_at(self.next) {
+                if cx.now < opened + self.delay {
+                    return opened + self.delay;
+                }
+                self.next = end - 1;
+            }
+            self.next += 1;
+        }
+        Time::NEVER
+    }
+}

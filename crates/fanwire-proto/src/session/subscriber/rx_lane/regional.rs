@@ -1,0 +1,120 @@
+//! What a followed lane does as part of a region.
+
+use std::time::Duration;
+
+use super::Followed;
+use crate::base::pool::Pool;
+use crate::base::rng::Rng;
+use crate::base::time::Time;
+use crate::delivery::Streams;
+use crate::lane::rx::Path;
+use crate::peer_repair::region_member::{Marks, Region};
+use crate::session::subscriber::Context;
+use crate::session::subscriber::session::Reply;
+use crate::transport::{Out, Via};
+use crate::wire::{Call, Pull, TURN, Tally, ViewName};
+
+/// A call that waits for credit, and comes this long after the last packet, stood in no queue.
+const DRY: Duration = Duration::from_micros(250);
+
+impl Followed {
+    /// Takes up the view that has just been read. What is cached stays until it is stable.
+    #[cold]
+    pub(crate) fn adopt_view(&mut self, cx: &mut Context) {
+        match (self.main.view.finish(cx.own.id), &mut self.region) {
+            (Some(view), Some(region)) => region.view = view,
+            (Some(view), none) => *none = Some(Region::new(view).into()),
+            (None, region) => {
+                region.take().into_iter().for_each(|region| region.discard(cx.pool));
+                self.lane.reporter.speak_up();
+            }
+        }
+        self.lane.asks_peers = self.region.is_some();
+    }
+
+    pub fn on_call(
+        &mut self,
+        call: &Call,
+        via: Via,
+        (path, reply): (&Path, &Reply),
+        streams: &Streams,
+        cx: &mut Context,
+    ) {
+        let ran_dry =
+            call.waiting && self.region.as_ref().is_some_and(|r| cx.now - r.last_arrival >= DRY);
+        self.listen(via, path, streams, cx);
+        self.lane.on_call(call, ran_dry);
+        self.region.iter_mut().for_each(|region| region.on_call(call, cx.pool));
+        let view = self.region.as_ref().map(|region| &region.view);
+        let place = view.filter(|view| view.number == call.view).map(|view| view.roll.place);
+        if place.is_none() || self.stands_aside(cx.now, reply) {
+            self.lane.reporter.speak_up();
+        } else if place.is_some_and(|place| !call.absent.contains(place)) {
+            return self.lane.reporter.leave_to_tokens();
+        }
+        if call.reply {
+            self.lane.reporter.urge();
+        }
+    }
+
+    fn stands_aside(&mut self, now: Time, reply: &Reply) -> bool {
+        let marks = Marks { skips: reply.skips, shed: reply.shed, overrun: self.lane.is_overrun() };
+        let is_exceptional =
+            self.main.reached > reply.cut || self.hearing.doubts() || self.hearing.deaf;
+        let region = self.region.as_mut();
+        region.is_none_or(|region| region.stands_aside(now, &self.lane, marks)) || is_exceptional
+    }
+
+    pub fn contribute(
+        &mut self,
+        now: Time,
+        reply: &Reply,
+        tally: &mut Tally,
+        pool: &mut Pool,
+        rng: &mut Rng,
+    ) {
+        let Some(region) = &mut self.region else { return };
+        region.on_stable(tally.stable, pool);
+        let known = region.hear(now, tally.seen, self.lane.horizon());
+        self.lane.reveal(now, known, reply.round_trip, rng);
+        (tally.stable, tally.seen) = (region.stable(), tally.seen.max(self.lane.horizon()));
+        let (place, binding) = (region.view.roll.place, region.view.binding);
+        if self.stands_aside(now, reply) {
+            self.lane.reporter.speak_up();
+            tally.absent.insert(place..place + 1);
+        } else {
+            let progress = self.lane.report_by_token();
+            tally.count(place, progress.received, binding.then_some(progress.credit));
+        }
+    }
+
+    pub fn send_nak(
+        &mut self,
+        now: Time,
+        reply: &Reply,
+        with: (&mut Vec<u8>, &mut Rng),
+        out: &mut Out,
+    ) {
+        // What multicast does not bring here, it may not bring to the peers either.
+        let region = self
+            .region
+            .as_deref()
+            .filter(|_| !self.lane.unheard)
+            .map(|region| (region, (reply.publisher, self.lane.id)));
+        self.lane.send_requests(now, reply, with, out, |gap, attempt, out| {
+            region.is_some_and(|(region, lane)| region.pull(lane, gap, attempt, out))
+        });
+    }
+
+    /// The oldest gap, if asking for it has failed.
+    pub fn long_missing(&self, name: ViewName) -> Option<Pull> {
+        let gap = self.lane.stubborn_gap()?;
+        Some(self.region.as_ref()?.want((name.publisher, name.lane), gap.start / TURN, &gap))
+    }
+
+    /// A packet that is cached, or that waits to be read.
+    pub fn held_for_peers(&self, number: u64) -> Option<&[u8]> {
+        let waiting = || (number >= self.lane.next()).then(|| self.lane.stored(number))?;
+        self.region.as_ref()?.cached(number).or_else(waiting)
+    }
+}

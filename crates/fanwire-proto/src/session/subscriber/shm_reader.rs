@@ -1,0 +1,182 @@
+//! A ring that this node reads (wire format, "Rings"). It has no gaps to repair and needs no
+//! buffer: what a queue has no room for stays where it is.
+
+use super::Context;
+use super::frame_reader::{Position, Reader};
+use super::session::Reply;
+use crate::base::config::Transport;
+use crate::base::ids::{CutId, LaneId};
+use crate::base::time::Time;
+use crate::delivery::{Serves, Streams};
+use crate::lane::rx::receive_window::{Progress, Reporter};
+use crate::lane::rx::{Reading, read_frames};
+use crate::telemetry::stage::Stage;
+use crate::transport::Out;
+use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
+use crate::wire::{Frames, Packet, Status};
+
+/// The bytes read in one turn, so that a fast writer cannot keep the node from all else.
+pub(crate) const QUANTUM: usize = 64 << 10;
+
+/// A record costs about as much as this many bytes do.
+const RECORD_COST: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct FollowedRing {
+    pub id: LaneId,
+    ring: Box<dyn RingReader>,
+    main: Reader,
+    /// The record that is read next, and the bytes of it that have been.
+    next: u64,
+    offset: usize,
+    /// Since when a frame has been waiting.
+    held: Option<Time>,
+    overrun: bool,
+    pub reporter: Reporter,
+    unreported: usize,
+}
+
+/// What came of reading.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Read {
+    pub any: bool,
+    /// The quantum ran out first.
+    pub more: bool,
+    /// Records were overwritten before their turn.
+    pub skipped: bool,
+}
+
+/// The last report on a ring, from before the cut that ended the stay.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Parting {
+    lane: LaneId,
+    cut: CutId,
+    progress: Progress,
+}
+
+impl Parting {
+    pub fn send(self, reply: &Reply, out: &mut Out) {
+        let status =
+            Status { cut: self.cut, overrun: true, ..reply.status(self.lane, self.progress) };
+        out.send(reply.route, &Packet::Status(status));
+    }
+}
+
+impl FollowedRing {
+    /// The ring is not read until `cut` is complete.
+    pub fn join(id: LaneId, first: u64, cut: CutId, ring: Box<dyn RingReader>) -> Self {
+        let (main, reporter) =
+            (Reader::new(Serves::All, Transport::Shm, cut), Reporter::new(first));
+        Self {
+            id,
+            ring,
+            main,
+            next: first,
+            offset: 0,
+            held: None,
+            overrun: false,
+            reporter,
+            unreported: 0,
+        }
+    }
+
+    pub fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub fn reached(&self) -> CutId {
+        self.main.reached
+    }
+
+    pub fn is_blocked(&self, at: Position) -> bool {
+        self.held.is_some() && self.main.reached <= at.cut
+    }
+
+    /// It goes on only when a queue has room or a cut is complete.
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Returns false if there is something to read now.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.is_held() || self.ring.prepare_sleep()
+    }
+
+    #[inline]
+    pub fn read(
+        &mut self,
+        mut quantum: usize,
+        at: Position,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> Read {
+        let mut read = Read::default();
+        while let Some((number, record)) = self.ring.peek() {
+            read.any = true;
+            if number > self.next {
+                cx.log.counters.packets_given_up += number - self.next;
+                self.main.reassembly.finish(cx.pool);
+                (self.next, self.overrun, read.skipped) = (number, true, true);
+                self.reporter.urge();
+            }
+            let frames = Frames(record).check().unwrap_or_else(|_| {
+                cx.log.counters.datagrams_rejected += 1;
+                Frames(&[])
+            });
+            let reading = read_frames(
+                frames,
+                &mut self.offset,
+                cx,
+                #[inline(always)]
+                |frame, cx| self.main.read(frame, at, streams, cx),
+            );
+            if reading == Reading::Wait {
+                self.held.get_or_insert(cx.now);
+                break;
+            }
+            if let Some(since) = self.held.take() {
+                cx.log.delay(cx.now, Stage::ApplicationQueue, cx.now - since);
+            }
+            let cost = record.len() + RECORD_COST;
+            self.ring.advance();
+            (self.next, self.unreported) = (self.next + 1, self.unreported + cost);
+            quantum = quantum.saturating_sub(cost);
+            if quantum == 0 {
+                read.more = true;
+                break;
+            }
+        }
+        if self.unreported >= REPORT_BYTES {
+            self.reporter.urge();
+        } else if read.any {
+            self.reporter.observe(cx.now, self.progress(), u64::MAX >> 2);
+        }
+        read
+    }
+
+    #[inline]
+    fn progress(&self) -> Progress {
+        Progress { received: self.next, credit: self.next + RING_CREDIT }
+    }
+
+    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, out: &mut Out) {
+        if now < self.reporter.deadline() {
+            return;
+        }
+        let (progress, held) = (self.progress(), self.is_held() || self.main.reached > at.cut);
+        let status = Status { held, overrun: self.overrun, ..reply.status(self.id, progress) };
+        out.send(reply.route, &Packet::Status(status));
+        self.reporter.sent(progress);
+        self.unreported = 0;
+    }
+
+    /// Only a reader knows that it was overrun, so it says so before it confirms that it has left.
+    pub fn parting(&self, cut: CutId) -> Option<Parting> {
+        self.overrun.then(|| Parting { lane: self.id, cut, progress: self.progress() })
+    }
+
+    pub fn discard(mut self, cx: &mut Context) {
+        self.main.reassembly.finish(cx.pool);
+    }
+}

@@ -1,0 +1,96 @@
+//! The unread reports of histories that were cut short.
+//!
+//! One subscription can cause a report for each of a million topics. They are kept apart from other
+//! incidents, which they would push out, and those that do not fit are counted.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Incident;
+use crate::base::ids::{NodeId, SubscriptionId};
+
+/// How many unread reports name their topic.
+const NAMED: usize = 16;
+
+/// How many pairs of publisher and subscription have a count of their own.
+const COUNTED: usize = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct ShortHistories {
+    named: VecDeque<Incident>,
+    counts: BTreeMap<(NodeId, SubscriptionId), u64>,
+    /// The topics of all further pairs.
+    others: u64,
+}
+
+impl ShortHistories {
+    pub fn report(
+        &mut self,
+        publisher: NodeId,
+        subscription: SubscriptionId,
+        named: impl FnOnce() -> Incident,
+    ) {
+        let key = (publisher, subscription);
+        if self.named.len() < NAMED {
+            self.named.push_back(named());
+        } else if self.counts.len() < COUNTED || self.counts.contains_key(&key) {
+            *self.counts.entry(key).or_default() += 1;
+        } else {
+            self.others += 1;
+        }
+    }
+
+    pub fn next_incident(&mut self) -> Option<Incident> {
+        self.named.pop_front().or_else(|| {
+            let (publisher, topics) = match self.counts.pop_first() {
+                Some(((publisher, _), topics)) => (Some(publisher), topics),
+                None => (None, std::mem::take(&mut self.others)),
+            };
+            (topics > 0).then_some(Incident::MoreHistoriesCutShort { publisher, topics })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Version;
+    use crate::telemetry::Log;
+
+    fn named(publisher: NodeId) -> Incident {
+        Incident::HistoryCutShort { publisher, topic: "t".into(), asked: 10, retained: 1, first: 2 }
+    }
+
+    fn report(log: &mut Log, publisher: NodeId, subscription: u64) {
+        log.short_histories.report(publisher, Version(subscription), || named(publisher));
+    }
+
+    fn read_all(log: &mut Log) -> Vec<Incident> {
+        std::iter::from_fn(|| log.next_incident()).collect()
+    }
+
+    #[test]
+    fn short_histories_of_many_topics_are_all_counted_and_push_nothing_out() {
+        let (mut log, publisher) = (Log::default(), NodeId::from(7));
+        log.report(Incident::TooManyNodes);
+        (0..1000).for_each(|_| report(&mut log, publisher, 1));
+        (0..500).for_each(|_| report(&mut log, publisher, 2));
+
+        let more = |topics| Incident::MoreHistoriesCutShort { publisher: Some(publisher), topics };
+        let expected =
+            [vec![Incident::TooManyNodes], vec![named(publisher); 16], vec![more(984), more(500)]];
+        assert_eq!(read_all(&mut log), expected.concat());
+        report(&mut log, publisher, 3);
+        assert_eq!(read_all(&mut log), [named(publisher)]);
+    }
+
+    #[test]
+    fn short_histories_of_many_publishers_are_all_counted_in_bounded_memory() {
+        let mut log = Log::default();
+        (0..1000).for_each(|publisher| report(&mut log, publisher.into(), 1));
+        let incidents = read_all(&mut log);
+        let (last, singles) = incidents.split_last().unwrap();
+        assert_eq!(singles.len(), NAMED + COUNTED);
+        let topics = 1000 - singles.len() as u64;
+        assert_eq!(*last, Incident::MoreHistoriesCutShort { publisher: None, topics });
+    }
+}

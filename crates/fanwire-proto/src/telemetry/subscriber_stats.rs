@@ -1,0 +1,189 @@
+//! What each subscriber costs a publisher, and which of them stands out.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Incident;
+use crate::base::ids::NodeId;
+use crate::base::time::Time;
+
+/// Subscribers are compared over this long.
+const PERIOD: Duration = Duration::from_millis(500);
+/// The same subscriber is not named again for this long.
+const QUIET: Duration = Duration::from_secs(30);
+/// Fewer requests than this in a period say nothing about a link.
+const FEW_REQUESTS: u64 = 20;
+
+/// How a publisher's packets reach one subscriber. It displays as one word: `multicast`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reception {
+    /// They do not: it has left, or was left behind and has not joined again.
+    Absent = 0,
+    /// By multicast.
+    Multicast = 1,
+    /// By unicast, as the settings chose.
+    Unicast = 2,
+    /// By TCP.
+    Tcp = 3,
+    /// Through shared memory.
+    Shm = 4,
+    /// By unicast, because multicast does not reach it.
+    Fallback = 5,
+    /// Only as repairs: multicast does not reach it, and the settings allow nothing else.
+    RepairsOnly = 6,
+    /// In a way of a later release.
+    Unknown = 255,
+}
+
+impl Reception {
+    /// Whether multicast is meant to reach it, and does not.
+    pub fn lacks_multicast(self) -> bool {
+        matches!(self, Self::Fallback | Self::RepairsOnly)
+    }
+}
+
+impl fmt::Display for Reception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Absent => "absent",
+            Self::Multicast => "multicast",
+            Self::Unicast => "unicast",
+            Self::Tcp => "tcp",
+            Self::Shm => "shm",
+            Self::Fallback => "fallback",
+            Self::RepairsOnly => "repairs",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+/// How one subscribing node is faring, as its publisher sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SubscriberStats {
+    /// The subscribing node.
+    pub id: NodeId,
+    /// Its own socket.
+    pub address: SocketAddr,
+    /// How the packets reach it.
+    pub reception: Reception,
+    /// The packets, sent or waiting to be, from the oldest that it has not confirmed.
+    pub lag_packets: u64,
+    /// Its requests for repair.
+    pub naks: u64,
+    /// Those of them that were refused, as over the budget or for packets no longer held.
+    pub naks_refused: u64,
+    /// The packets that it asked for, leaving out repeated requests.
+    pub requested_packets: u64,
+    /// The packets sent again at its request.
+    pub repair_packets: u64,
+    /// The time that its requests take to be answered, by its own measure.
+    pub round_trip: Duration,
+    /// The time for which a lane had packets to send, and waited for this subscriber's credit.
+    pub held_back: Duration,
+    /// The times that it was left behind.
+    pub left_behind: u64,
+}
+
+#[derive(Debug)]
+struct Account {
+    stats: SubscriberStats,
+    /// In this period: the packets that it asked for anew, and how long it alone held a lane back.
+    asked: u64,
+    held: Duration,
+    quiet_until: Time,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    accounts: BTreeMap<NodeId, Account>,
+    /// When the period began, and the data packets that had been sent by then.
+    period: Option<(Time, u64)>,
+}
+
+impl Ledger {
+    pub fn open(&mut self, id: NodeId, address: SocketAddr) {
+        let (round_trip, held_back, held) = Default::default();
+        let stats = SubscriberStats {
+            id,
+            address,
+            reception: Reception::Absent,
+            lag_packets: 0,
+            naks: 0,
+            naks_refused: 0,
+            requested_packets: 0,
+            repair_packets: 0,
+            round_trip,
+            held_back,
+            left_behind: 0,
+        };
+        self.accounts.entry(id).or_insert(Account {
+            stats,
+            asked: 0,
+            held,
+            quiet_until: Time::ZERO,
+        });
+    }
+
+    pub fn close(&mut self, id: NodeId) {
+        self.accounts.remove(&id);
+    }
+
+    pub fn stats(&self) -> impl Iterator<Item = &SubscriberStats> {
+        self.accounts.values().map(|account| &account.stats)
+    }
+
+    pub fn update(&mut self, id: NodeId, change: impl FnOnce(&mut SubscriberStats)) {
+        if let Some(account) = self.accounts.get_mut(&id) {
+            change(&mut account.stats);
+        }
+    }
+
+    /// Notes packets that a subscriber has asked for, and time that it alone has cost. `sent` is
+    /// the count of data packets before those that this is about.
+    pub fn charge(&mut self, now: Time, sent: u64, id: NodeId, asked: u64, held: Duration) {
+        if let Some(account) = self.accounts.get_mut(&id) {
+            self.period.get_or_insert((now.earlier_by(held), sent));
+            account.asked += asked;
+            account.held += held;
+        }
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.period.map_or(Time::NEVER, |(began, _)| began + PERIOD)
+    }
+
+    /// Ends the period, and names the subscriber that stood out in it, if one did.
+    pub fn review(&mut self, now: Time, sent: u64) -> Option<Incident> {
+        let (began, sent_before) = self.period.take()?;
+        let (sent, elapsed) = ((sent - sent_before).max(1), (now - began).max(PERIOD));
+        let others = (self.accounts.len() as u64).saturating_sub(1);
+        let all_asked: u64 = self.accounts.values().map(|account| account.asked).sum();
+        let all_held: Duration = self.accounts.values().map(|account| account.held).sum();
+        let mut named = None;
+        for account in self.accounts.values_mut() {
+            let (asked, held) =
+                (std::mem::take(&mut account.asked), std::mem::take(&mut account.held));
+            if named.is_some() || now < account.quiet_until {
+                continue;
+            }
+            let (subscriber, address) = (account.stats.id, account.stats.address);
+            // Loss that all share is the publisher's own link, and no subscriber's fault.
+            if asked >= FEW_REQUESTS.max(sent / 10) && asked * others >= 3 * (all_asked - asked) {
+                let percent = (asked * 100 / sent.max(asked)).min(100);
+                named = Some(Incident::Crybaby { subscriber, address, percent });
+            } else if others > 0 && held >= elapsed / 2 && held >= (all_held - held) * 10 {
+                let percent = (held.div_duration_f64(elapsed) * 100.0).min(100.0) as u64;
+                named = Some(Incident::Laggard { subscriber, address, percent });
+            } else {
+                continue;
+            }
+            account.quiet_until = now + QUIET;
+        }
+        named
+    }
+}

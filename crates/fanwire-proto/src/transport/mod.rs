@@ -1,0 +1,244 @@
+//! The two edges of a node: the transports and the application's queues.
+
+pub(crate) mod amplification;
+pub(crate) mod ring;
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use self::ring::{RingOffer, RingSize, RingWriter};
+use crate::base::ids::{LinkId, NodeId, SubscriptionId};
+use crate::base::limits::BASE_PACKET;
+use crate::discovery::Allowances;
+use crate::telemetry::Log;
+use crate::telemetry::counters::Counters;
+use crate::wire::{Beacon, Header, Packet, Piece, Run};
+
+/// Where packets go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// One node's own socket. These must leave from this node's own socket.
+    Unicast(SocketAddr),
+    /// A lane's group.
+    Group(SocketAddr),
+    /// The beacon group, which every node has joined, this one included.
+    Beacon,
+    /// The node at the other end of a connection. Packets arrive whole and in order, or the link
+    /// breaks.
+    Link(LinkId),
+}
+
+/// How a packet reached this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Unicast,
+    Multicast,
+    Tcp(LinkId),
+    /// A connection to a process of the same user on this host.
+    Local(LinkId),
+}
+
+impl Via {
+    pub fn link(self) -> Option<LinkId> {
+        if let Self::Tcp(link) | Self::Local(link) = self { Some(link) } else { None }
+    }
+}
+
+/// Where a packet came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sender {
+    pub address: SocketAddr,
+    pub via: Via,
+}
+
+impl Sender {
+    /// Where a beacon's sender is to be answered. Only unicast is sure to leave from there.
+    pub fn own_socket(self, beacon: &Beacon<'_>) -> SocketAddr {
+        let port = if self.via == Via::Unicast { self.address.port() } else { beacon.port };
+        SocketAddr::new(self.address.ip(), port)
+    }
+
+    pub fn route(self) -> Route {
+        self.via.link().map_or(Route::Unicast(self.address), Route::Link)
+    }
+}
+
+/// The other end of a new link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dial {
+    Tcp(SocketAddr),
+    Local(NodeId),
+}
+
+/// Why there is no link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DialError {
+    /// No process on this host is that node.
+    NotHere,
+    /// Try again soon.
+    Busy,
+    Failed(String),
+}
+
+/// The network, as a node's machines see it.
+pub trait Wire {
+    /// Sends a prefix of `packets` and returns its length. A short count means that the socket
+    /// is full, and that the node should be run again when it is not.
+    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize;
+    /// As `send`, on network B. Only a node that has two networks calls it.
+    fn send_redundant(&mut self, _route: Route, packets: &[&[u8]]) -> usize {
+        packets.len()
+    }
+    /// Starts to receive a group, on each network. Joins are counted: each is undone by one `leave`.
+    fn join(&mut self, group: SocketAddr);
+    fn leave(&mut self, group: SocketAddr);
+    /// A TCP link may be used at once. If it then fails to connect, it is hung up like any other.
+    fn dial(&mut self, to: Dial) -> Result<LinkId, DialError>;
+    /// Closes a link, which the node is not told of again.
+    fn hang_up(&mut self, link: LinkId);
+    fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String>;
+    /// Gives the node at the other end a reader of a ring that this wire opened, from record
+    /// `first` on. That arrives before any packet that is sent on the link later.
+    fn share_ring(
+        &mut self,
+        ring: &mut dyn RingWriter,
+        link: LinkId,
+        offer: RingOffer,
+        first: u64,
+    ) -> Result<(), String>;
+}
+
+/// Why a stream ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EndReason {
+    /// The publisher closed, and every message was delivered or reported lost.
+    Closed,
+    /// The publisher vanished, so it is unknown whether more messages followed.
+    Timeout,
+    /// The publisher stopped before its input was done. Every message that it had numbered was
+    /// delivered or reported lost, but the stream is not all that it was meant to be.
+    Aborted,
+}
+
+impl fmt::Display for EndReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Closed => "closed",
+            Self::Timeout => "timeout",
+            Self::Aborted => "aborted",
+        })
+    }
+}
+
+/// One publisher's topic, as one subscription receives it.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamName<'a> {
+    pub subscription: SubscriptionId,
+    pub source: NodeId,
+    pub topic: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Delivery<'a> {
+    Start {
+        seq: u64,
+    },
+    /// Whole messages with consecutive numbers, still in their wire form.
+    Run(Run<'a>),
+    /// A message that was reassembled from fragments.
+    Message {
+        seq: u64,
+        data: &'a [u8],
+    },
+    Loss {
+        first: u64,
+        last: u64,
+    },
+    End(EndReason),
+}
+
+/// The subscriptions' bounded queues.
+pub trait Sink {
+    /// Takes all of a delivery, or none if the queue is full. An empty queue takes anything.
+    fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool;
+    /// A figure that changes whenever the application takes an event from this queue.
+    fn consumed(&self, subscription: SubscriptionId) -> u64;
+    /// Part of a message that was sent to this node alone. Parts come once and in order, but a
+    /// message is cut short if its session ends.
+    fn take_direct(&mut self, _source: NodeId, _piece: Piece<'_>) {}
+    /// Adds what only the queues know.
+    fn correct(&self, _counters: &mut Counters) {}
+}
+
+/// The wire, with what is needed to write a control packet on it.
+pub(crate) struct Out<'a> {
+    pub wire: &'a mut dyn Wire,
+    pub header: Header,
+    pub scratch: &'a mut Vec<u8>,
+    pub log: &'a mut Log,
+    pub allowances: &'a mut Allowances,
+}
+
+impl Out<'_> {
+    /// Control packets are all repeated by timers, so one that meets a full socket is let go.
+    pub fn send(&mut self, route: Route, packet: &Packet<'_>) {
+        self.try_send(route, packet);
+    }
+
+    /// Returns whether the wire took the packet.
+    pub fn try_send(&mut self, route: Route, packet: &Packet<'_>) -> bool {
+        self.encode(packet);
+        self.transmit(route, packet)
+    }
+
+    /// For a packet that neither answers another nor belongs to a session, and so may go to an
+    /// address that a forger has named.
+    pub fn send_unasked(&mut self, route: Route, packet: &Packet<'_>) {
+        self.encode(packet);
+        if !matches!(route, Route::Unicast(to) if !self.afford(to, self.scratch.len())) {
+            self.transmit(route, packet);
+        }
+    }
+
+    /// Returns whether the address may be sent this many bytes. If not, it is asked for proof.
+    pub fn afford(&mut self, to: SocketAddr, bytes: usize) -> bool {
+        let affords = self.allowances.spend(to, bytes);
+        if !affords && let Some(trial) = self.allowances.begin_trial(to) {
+            self.send(Route::Unicast(to), &Packet::Query(trial));
+        }
+        affords
+    }
+
+    /// As `send`, for a packet that may be too large for its path, and that nobody asks for again.
+    pub fn send_checking_mtu(&mut self, route: Route, packet: &Packet<'_>) {
+        self.send(route, packet);
+        if let (Route::Unicast(to), true) = (route, self.scratch.len() > BASE_PACKET) {
+            self.log.mtu_checks.routine(to);
+        }
+    }
+
+    /// As `try_send`, with zeros up to `size`.
+    pub fn send_padded(&mut self, route: Route, packet: &Packet<'_>, size: usize) -> bool {
+        self.encode(packet);
+        self.scratch.resize(size.max(self.scratch.len()), 0);
+        self.transmit(route, packet)
+    }
+
+    #[inline]
+    fn encode(&mut self, packet: &Packet<'_>) {
+        self.scratch.clear();
+        packet.encode(self.header, self.scratch);
+    }
+
+    #[inline]
+    fn transmit(&mut self, route: Route, packet: &Packet<'_>) -> bool {
+        let sent = self.wire.send(route, &[self.scratch]) as u64;
+        if packet.is_discovery() {
+            self.log.counters.discovery_packets_sent += sent;
+        } else {
+            self.log.counters.control_packets_sent += sent;
+        }
+        sent > 0
+    }
+}
