@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fanwire_proto::wire::*;
 use fanwire_proto::{
-    Counters, CutId, LaneId, NodeId, Reception, TopicId, Transport, Version, Want,
+    BarrierId, Counters, Interest, LaneId, NodeId, Reception, TopicId, Transport, Version,
 };
 use proptest::prelude::*;
 
@@ -25,11 +25,12 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     each_golden_membership_packet(&mut visit);
     each_golden_regional_packet(|packet, bytes| visit(Packet::Regional(packet), bytes));
-    let (publisher, session, lane, cut) = (NodeId::from(0xAB), LaneId(2), LaneId(3), CutId(4));
+    let (publisher, session, lane, barrier) =
+        (NodeId::from(0xAB), LaneId(2), LaneId(3), BarrierId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
     let pattern = Pattern {
-        want: Want { subscription: Version(5), passive: true, history: true },
+        want: Interest { subscription: Version(5), passive: true, history: true },
         text: "a.*",
     };
     let patterns = List::of([pattern], a);
@@ -61,7 +62,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Status(Status {
             publisher,
             session,
-            cut,
+            barrier,
             lane,
             received,
             credit,
@@ -87,7 +88,15 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     );
     let (round_trip, ranges) = (Duration::from_micros(40), List::of([10..11, 300..310], b));
     visit(
-        Packet::Nak(Nak { publisher, session, cut, lane, round_trip, ranges, for_region: true }),
+        Packet::Nak(Nak {
+            publisher,
+            session,
+            barrier,
+            lane,
+            round_trip,
+            ranges,
+            for_region: true,
+        }),
         datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a 01"),
     );
     let (abandoned, interface, page, pages) = (LaneId(1), "10.77.0.2".parse().unwrap(), 0, 1);
@@ -150,7 +159,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             port: 40_000,
             address: "10.77.0.9:7700".parse().unwrap(),
             transport: Some(Transport::Shm),
-            roster: 0xD1,
+            peer_list: 0xD1,
             version: 1,
             stalled: StalledSet(1 << (0xAB % 62)),
             rechecks: 3,
@@ -176,7 +185,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             port: 40_000,
             address: "10.77.0.9:7700".parse().unwrap(),
             transport: Some(Transport::Shm),
-            roster: 0xD1,
+            peer_list: 0xD1,
             version: 1,
             stalled: StalledSet(1 << (0xAB % 62)),
             rechecks: 3,
@@ -334,7 +343,7 @@ fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
 }
 
 fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
-    let (topic, lane, cut, name) = (TopicId(200), LaneId(3), CutId(4), "a.b");
+    let (topic, lane, barrier, name) = (TopicId(200), LaneId(3), BarrierId(4), "a.b");
     let messages = [hex("00 02 6869 8080"), vec![0x55; 128]].concat();
     visit(
         Frame::Run(Run { topic, seq: 7, count: 3, bytes: &messages }),
@@ -347,8 +356,8 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     visit(Frame::Bind { topic, name }, hex("03 0600 c801 03 612e62"));
     let buffer = &mut vec![];
     let sessions = List::of([LaneId(2), LaneId(9)], buffer);
-    visit(Frame::Cut { cut, sessions }, hex("04 0b00 04 0800 02000000 09000000"));
-    visit(Frame::Begin { cut, version: Version(5) }, hex("10 0200 04 05"));
+    visit(Frame::Barrier { barrier, sessions }, hex("04 0b00 04 0800 02000000 09000000"));
+    visit(Frame::Begin { barrier, version: Version(5) }, hex("10 0200 04 05"));
     visit(Frame::Await { lane, packet: 300 }, hex("11 0600 03000000 ac02"));
     visit(Frame::Leave { lane }, hex("12 0400 03000000"));
     let group = Some("239.192.0.9:7641".parse().unwrap());

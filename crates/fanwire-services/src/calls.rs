@@ -81,8 +81,10 @@ impl Services {
         self.begin(real)?;
         self.post.open_outbox(real, node)?;
         self.post.open_inbox(node)?;
-        let desk =
-            node.subscribe(&[&format!("{REQUEST}{pattern}")], fanwire_proto::Terms::default());
+        let desk = node.subscribe(
+            &[&format!("{REQUEST}{pattern}")],
+            fanwire_proto::SubscriptionOptions::default(),
+        );
         desk.into_iter().for_each(|desk| self.desks.open(desk));
         self.stir(desk.ok_or(ServiceError::TooManyPatterns))
     }

@@ -36,7 +36,7 @@ use fanwire_proto::Node;
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{Delivery, StreamName};
 use fanwire_proto::{NodeId, SubscriptionId};
-use fanwire_proto::{Refusal, TopicRefusal};
+use fanwire_proto::{PublishError, TopicError};
 use fanwire_proto::{RunningClock, Time};
 
 /// What waits for room or for a subscriber is tried on every turn, and at least this often.
@@ -66,22 +66,22 @@ pub enum ServiceError {
     Failed(ReplicaError),
 }
 
-impl From<TopicRefusal> for ServiceError {
-    fn from(refusal: TopicRefusal) -> Self {
+impl From<TopicError> for ServiceError {
+    fn from(refusal: TopicError) -> Self {
         match refusal {
-            TopicRefusal::TooMany => Self::TooManyTopics,
-            TopicRefusal::Closed => Self::Closed,
+            TopicError::TooMany => Self::TooManyTopics,
+            TopicError::Closed => Self::Closed,
         }
     }
 }
 
 impl ServiceError {
-    fn of(refusal: Refusal, size: usize) -> Self {
+    fn of(refusal: PublishError, size: usize) -> Self {
         match refusal {
-            Refusal::Busy => Self::Busy,
-            Refusal::TooLarge { limit } => Self::TooLarge { size, limit },
-            Refusal::NoMemory => Self::NoMemory { size },
-            Refusal::Closed => Self::Closed,
+            PublishError::Busy => Self::Busy,
+            PublishError::TooLarge { limit } => Self::TooLarge { size, limit },
+            PublishError::NoMemory => Self::NoMemory { size },
+            PublishError::Closed => Self::Closed,
         }
     }
 }

@@ -9,7 +9,7 @@ use fanwire_proto::wire::{
     Beacon, Data, Frame, Frames, Header, List, ListKind, ListedNode, Listing, Packet, Query, Retry,
     StalledSet, Welcome,
 };
-use fanwire_proto::{Config, Incident, LaneId, Terms, Transport, Version};
+use fanwire_proto::{Config, Incident, LaneId, SubscriptionOptions, Transport, Version};
 use fanwire_sys::CountingAllocator;
 
 const VICTIM: SocketAddr = SocketAddr::new(STRANGER.ip(), 53);
@@ -25,7 +25,7 @@ const BEACON: Beacon<'_> = Beacon {
     port: STRANGER.port(),
     address: STRANGER,
     transport: None,
-    roster: 0,
+    peer_list: 0,
     version: 1,
     stalled: StalledSet(0),
     rechecks: 0,
@@ -46,7 +46,7 @@ impl Target {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let mut cluster = Cluster::new(&Config { shares_memory: false, ..config }, 1, false);
-        cluster.hosts[0].subscribe("**", Terms::default());
+        cluster.hosts[0].subscribe("**", SubscriptionOptions::default());
         cluster.hosts[0].publish("a", 0);
         cluster.run_for(Duration::from_millis(100));
         Self { cluster, _turn }
@@ -113,7 +113,7 @@ fn a_forged_beacon_draws_at_most_four_times_its_size() {
     for transport in [None, Some(Transport::Tcp)] {
         for name in ["", &"n".repeat(64)] {
             let mut target = Target::new(Config { name: name.into(), ..Config::default() });
-            let size = target.send(Packet::Beacon(Beacon { transport, roster: 5, ..BEACON }));
+            let size = target.send(Packet::Beacon(Beacon { transport, peer_list: 5, ..BEACON }));
             assert!((1..=4 * size).contains(&target.bytes_ever_sent_to(STRANGER)));
         }
     }
@@ -122,7 +122,7 @@ fn a_forged_beacon_draws_at_most_four_times_its_size() {
 #[test]
 fn an_advertised_address_gets_no_more_though_its_advertiser_is_proven() {
     let mut target = Target::new(Config::default());
-    let beacon = Beacon { advertised: true, address: VICTIM, roster: 5, ..BEACON };
+    let beacon = Beacon { advertised: true, address: VICTIM, peer_list: 5, ..BEACON };
     let size = target.send(Packet::Beacon(beacon));
     target.answer_trial(0);
     assert!((1..=4 * size).contains(&target.bytes_ever_sent_to(VICTIM)));
@@ -164,7 +164,7 @@ fn a_publisher_that_has_answered_is_asked_for_as_long_as_it_takes() {
 #[test]
 fn the_nodes_of_a_list_share_what_it_pays_for() {
     let mut target = Target::new(Config::default());
-    target.send(Packet::Beacon(Beacon { roster: 5, ..BEACON }));
+    target.send(Packet::Beacon(Beacon { peer_list: 5, ..BEACON }));
     let addresses = (1..=90).map(|port| SocketAddr::new(VICTIM.ip(), port));
     let nodes =
         addresses.clone().zip(2..).map(|(address, id)| ListedNode { id: id.into(), address });

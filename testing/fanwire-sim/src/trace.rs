@@ -16,8 +16,8 @@ pub(crate) fn datagram(datagram: &Datagram) -> String {
             let frames: Vec<_> = data.frames.map(frame).collect();
             format!("Data {:?} #{}: {}", data.lane, data.number, frames.join(", "))
         }
-        Some(Packet::Nak(Nak { session, cut, lane, ranges, .. })) => {
-            format!("Nak {session:?} {cut:?} {lane:?} {:?}", ranges.iter().collect::<Vec<_>>())
+        Some(Packet::Nak(Nak { session, barrier, lane, ranges, .. })) => {
+            format!("Nak {session:?} {barrier:?} {lane:?} {:?}", ranges.iter().collect::<Vec<_>>())
         }
         Some(Packet::Subscribe(ask)) => format!(
             "Subscribe {:?} page {} of {}, cookie {:x}, abandoned {:?}",
@@ -46,8 +46,8 @@ fn frame(frame: Frame<'_>) -> String {
         Frame::Direct(piece) => {
             format!("Direct {}+{} of {}", piece.offset, piece.bytes.len(), piece.total)
         }
-        Frame::Cut { cut, sessions } => {
-            format!("Cut {cut:?} {:?}", sessions.iter().collect::<Vec<_>>())
+        Frame::Barrier { barrier, sessions } => {
+            format!("Cut {barrier:?} {:?}", sessions.iter().collect::<Vec<_>>())
         }
         Frame::View(page) => format!("View {} from {} of {}", page.number, page.offset, page.total),
         other => format!("{other:?}"),

@@ -45,8 +45,8 @@ impl fmt::Display for Transport {
 /// What a publisher has counted before it starts. It lets a test reach the numbers of one that has
 /// run for months.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct HeadStart {
-    /// Its cuts, and the packets and views of each shared lane.
+pub struct InitialSequence {
+    /// Its cuts, and the packets and views of each data lane.
     pub packets: u64,
     /// The messages of each topic. Nothing may be retained then.
     pub messages: u64,
@@ -105,7 +105,7 @@ pub struct Config {
     /// With peers: about how many cache each packet, and the longest time between their tokens.
     pub replicas: u16,
     pub token_interval: Duration,
-    pub head_start: HeadStart,
+    pub initial_sequence: InitialSequence,
 }
 
 impl Config {
@@ -157,7 +157,7 @@ impl Default for Config {
             repair: Repair::Sender,
             replicas: 5,
             token_interval: Duration::from_millis(10),
-            head_start: HeadStart::default(),
+            initial_sequence: InitialSequence::default(),
         }
     }
 }

@@ -28,7 +28,7 @@ impl fmt::Display for NodeId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LaneId(pub u32);
 
-/// A session between a publisher and a subscribing node has the id of its private lane.
+/// A session between a publisher and a subscribing node has the id of its control lane.
 pub type SessionId = LaneId;
 
 impl LaneId {
@@ -48,7 +48,7 @@ pub type SubscriptionId = Version;
 
 /// Counts one publisher's cuts from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CutId(pub u64);
+pub struct BarrierId(pub u64);
 
 /// One connection, TCP or local. The wire numbers them upwards, and never uses a number again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

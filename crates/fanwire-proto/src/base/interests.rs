@@ -9,7 +9,7 @@ use super::topic_name::{has_wildcard, matches};
 
 /// The subscription behind a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Want {
+pub struct Interest {
     pub subscription: SubscriptionId,
     /// A passive subscription takes loss where another would hold the publisher back.
     pub passive: bool,
@@ -17,7 +17,7 @@ pub struct Want {
     pub history: bool,
 }
 
-type Index = BTreeMap<Box<str>, Vec<Want>>;
+type Index = BTreeMap<Box<str>, Vec<Interest>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Interests {
@@ -39,7 +39,7 @@ impl Interests {
         if has_wildcard(pattern) { &mut self.wild } else { &mut self.exact }
     }
 
-    pub fn insert(&mut self, pattern: &str, want: Want) {
+    pub fn insert(&mut self, pattern: &str, want: Interest) {
         self.len += 1;
         self.index_of(pattern).entry(pattern.into()).or_default().push(want);
     }
@@ -55,7 +55,7 @@ impl Interests {
     }
 
     /// The patterns that have their first wildcard right after `stem`.
-    fn wild_after<'a>(&'a self, stem: &'a str) -> impl Iterator<Item = (&'a str, &'a Vec<Want>)> {
+    fn wild_after<'a>(&'a self, stem: &'a str) -> impl Iterator<Item = (&'a str, &'a Vec<Interest>)> {
         let next = move |pattern: &str| pattern.strip_prefix(stem)?.bytes().next();
         self.wild
             .range::<str, _>((Included(stem), Unbounded))
@@ -65,7 +65,7 @@ impl Interests {
     }
 
     /// A subscription appears once for each of its patterns that matches.
-    pub fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = Want> + 'a {
+    pub fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = Interest> + 'a {
         let stems = once("").chain(topic.match_indices('.').map(|(dot, _)| &topic[..=dot]));
         let wild = stems
             .take_while(|_| !self.wild.is_empty())
@@ -75,7 +75,7 @@ impl Interests {
         self.exact.get(topic).into_iter().chain(wild).flatten().copied()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Want)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Interest)> {
         let patterns = self.exact.iter().chain(&self.wild);
         patterns.flat_map(|(pattern, wants)| wants.iter().map(|want| (&**pattern, *want)))
     }
@@ -104,7 +104,7 @@ mod tests {
         let mut held: Vec<_> = (0..).map(Version).zip(valid.clone().chain(valid)).collect();
         let mut interests = Interests::default();
         for &(subscription, pattern) in &held {
-            interests.insert(pattern, Want { subscription, passive: false, history: false });
+            interests.insert(pattern, Interest { subscription, passive: false, history: false });
         }
         while !held.is_empty() {
             for topic in names.iter().filter(|name| check_topic(name).is_ok()) {

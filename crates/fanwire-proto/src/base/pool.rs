@@ -22,8 +22,8 @@ pub(crate) struct Pool {
     pub last_reassembly: Time,
     /// Taken by the lanes' tables of waiting packets.
     pub tables: usize,
-    taken_since_tidy: bool,
-    large_since_tidy: bool,
+    taken_since_reclaim: bool,
+    large_since_reclaim: bool,
 }
 
 impl Pool {
@@ -42,8 +42,8 @@ impl Pool {
             reserved: 0,
             last_reassembly: Time::ZERO,
             tables: 0,
-            taken_since_tidy: false,
-            large_since_tidy: false,
+            taken_since_reclaim: false,
+            large_since_reclaim: false,
         }
     }
 
@@ -96,7 +96,7 @@ impl Pool {
         self.spare -= buffer.capacity();
         buffer.reserve_exact(size);
         self.used += buffer.capacity();
-        self.taken_since_tidy = true;
+        self.taken_since_reclaim = true;
         buffer
     }
 
@@ -140,7 +140,7 @@ impl Pool {
         let reserved = bytes.max(buffer.capacity());
         self.spare_large -= buffer.capacity();
         self.reserved += reserved;
-        self.large_since_tidy = true;
+        self.large_since_reclaim = true;
         (buffer, reserved)
     }
 
@@ -169,11 +169,11 @@ impl Pool {
     }
 
     /// Frees the spare buffers if none was needed since the last call, and says so.
-    pub fn tidy(&mut self) -> bool {
-        if !std::mem::take(&mut self.large_since_tidy) {
+    pub fn reclaim(&mut self) -> bool {
+        if !std::mem::take(&mut self.large_since_reclaim) {
             self.free_spare_large();
         }
-        let idle = !std::mem::take(&mut self.taken_since_tidy);
+        let idle = !std::mem::take(&mut self.taken_since_reclaim);
         if idle {
             self.free_spare_packets();
         }

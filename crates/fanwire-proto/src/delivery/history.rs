@@ -10,10 +10,10 @@ use super::subscriptions::{Subscriptions, Verdict};
 use super::{Streams, Topic};
 use crate::base::config::Transport;
 use crate::base::ids::{LaneId, SubscriptionId, TopicId};
-use crate::base::interests::Want;
+use crate::base::interests::Interest;
 use crate::lane::rx::Reading;
 use crate::session::subscriber::Context;
-use crate::telemetry::{Incident, Log};
+use crate::telemetry::{Incident, Telemetry};
 use crate::wire::{Retained, Span};
 
 /// How a publisher treats full queues.
@@ -66,12 +66,12 @@ impl Streams {
     /// missed. Returns the messages to ask for.
     pub fn await_history(&mut self, offer: &Retained<'_>, cx: &mut Context) -> Vec<Range<u64>> {
         let &Retained { lane, subscription, topic: id, first, next, name } = offer;
-        let terms = cx.subscriptions.terms(subscription);
-        let is_wanted = |want: Want| want.subscription == subscription;
+        let options = cx.subscriptions.options(subscription);
+        let is_wanted = |want: Interest| want.subscription == subscription;
         if !cx.subscriptions.interests().matching(name).any(is_wanted) {
             return Vec::new();
         }
-        let first = first.max(next.saturating_sub(terms.history));
+        let first = first.max(next.saturating_sub(options.history));
         // A subscription whose place was forgotten may have had any of the history.
         let start = if subscription <= self.forgotten { next } else { first };
         let Some((stream, is_new)) = self.open((id, name), subscription, start, cx) else {
@@ -79,7 +79,7 @@ impl Streams {
         };
         let awaited = stream.await_history(lane, first..next, cx);
         if is_new {
-            self.report_short_history(name, subscription, first..next, cx.subscriptions, cx.log);
+            self.report_short_history(name, subscription, first..next, cx.subscriptions, cx.telemetry);
         }
         awaited
     }
@@ -91,14 +91,14 @@ impl Streams {
         subscription: SubscriptionId,
         retained: Range<u64>,
         subscriptions: &Subscriptions,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         let (first, retained) = (retained.start, retained.end - retained.start);
-        let asked = subscriptions.terms(subscription).history;
+        let asked = subscriptions.options(subscription).history;
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
         if first > 1 && retained < asked && subscription > self.honoured {
             let publisher = self.source;
-            log.short_histories.report(publisher, subscription, || Incident::HistoryCutShort {
+            telemetry.short_histories.report(publisher, subscription, || Incident::HistoryCutShort {
                 publisher,
                 topic: topic.into(),
                 asked,

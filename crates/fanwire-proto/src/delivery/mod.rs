@@ -84,7 +84,7 @@ impl Topic {
         let is_owed = |s: &&mut Stream| {
             s.lacks(seq..end)
                 && s.recall.is_none()
-                && !cx.subscriptions.terms(s.subscription).passive
+                && !cx.subscriptions.options(s.subscription).passive
         };
         for stream in self.streams.iter_mut().filter(is_owed) {
             let Some(kept) = Kept::new(messages, via, &cx.budgets.last_messages) else {
@@ -157,8 +157,8 @@ impl Streams {
         if let Some(known) = known {
             return Some((&mut streams[known], false));
         }
-        let (terms, saved) =
-            (cx.subscriptions.terms(subscription), self.saved.get(subscription, id));
+        let (options, saved) =
+            (cx.subscriptions.options(subscription), self.saved.get(subscription, id));
         // A topic that an honoured subscription has not met was created after it, in this node's
         // absence, so all of the topic is owed.
         let start = if subscription <= self.honoured { 1 } else { start };
@@ -169,8 +169,8 @@ impl Streams {
             1 + streams.len() / 4
         });
         streams.push(match saved {
-            Some(position) => Stream::restored(subscription, terms, position),
-            None => Stream::new(subscription, terms, start),
+            Some(position) => Stream::restored(subscription, options, position),
+            None => Stream::new(subscription, options, start),
         });
         self.topics_of.entry(subscription).or_default().push(id);
         streams.last_mut().map(|stream| (stream, saved.is_none()))
@@ -201,7 +201,7 @@ impl Streams {
                     want.subscription,
                     next..next,
                     cx.subscriptions,
-                    cx.log,
+                    cx.telemetry,
                 );
             }
         }
@@ -235,9 +235,9 @@ impl Streams {
             let in_turn = match serves {
                 _ if stream.recall.is_some() => false,
                 Serves::All => stream.catch_up(origin, seq, cx),
-                Serves::Arrival => stream.terms.arrival,
+                Serves::Arrival => stream.options.arrival,
                 Serves::Delay(delay) => {
-                    stream.terms.max_delay == Some(delay) && stream.catch_up(origin, seq, cx)
+                    stream.options.max_delay == Some(delay) && stream.catch_up(origin, seq, cx)
                 }
             };
             // What a reader that runs ahead leaves, the main reader offers again.
@@ -275,10 +275,10 @@ impl Streams {
     /// Reports as lost the message of a fragment, which there is no memory to reassemble.
     #[cold]
     pub fn lose_message(&mut self, part: &Fragment<'_>, cx: &mut Context) {
-        cx.log.report_shortage(cx.now, self.source, Shortage::Message(part.total));
+        cx.telemetry.report_shortage(cx.now, self.source, Shortage::Message(part.total));
         let Some(topic) = self.topics.get(part.topic) else { return };
         let is_owed =
-            |stream: &Stream| !stream.terms.passive && stream.lacks(part.seq..part.seq + 1);
+            |stream: &Stream| !stream.options.passive && stream.lacks(part.seq..part.seq + 1);
         self.shed |= topic.streams.iter().any(is_owed);
         self.pass(part.topic, part.seq + 1, cx);
     }

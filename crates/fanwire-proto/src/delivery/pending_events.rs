@@ -51,13 +51,13 @@ impl Arrears {
 mod tests {
     use super::*;
     use crate::base::ids::Version;
-    use crate::delivery::subscriptions::Terms;
+    use crate::delivery::subscriptions::SubscriptionOptions;
 
     #[test]
     fn a_full_queue_is_tried_once_and_holds_up_no_other() {
         let (full, roomy, mut arrears) = (Version(1), Version(2), Arrears::default());
         for (subscription, topic) in (0..1000).flat_map(|id| [(full, id), (roomy, id)]) {
-            let stream = &mut Stream::new(subscription, Terms::default(), 1);
+            let stream = &mut Stream::new(subscription, SubscriptionOptions::default(), 1);
             arrears.add(TopicId(topic), stream);
             arrears.add(TopicId(topic), stream);
         }
@@ -72,7 +72,7 @@ mod tests {
         assert_eq!([true, true, false].map(&mut tries_while), [1001, 1, 1000]);
         assert!(arrears.is_empty());
 
-        arrears.add(TopicId(0), &mut Stream::new(full, Terms::default(), 1));
+        arrears.add(TopicId(0), &mut Stream::new(full, SubscriptionOptions::default(), 1));
         assert!(arrears.waiting[&full].capacity() >= 1000, "the list was not reused");
     }
 }

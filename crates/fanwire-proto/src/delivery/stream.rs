@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::messages::{Kept, Messages};
-use super::subscriptions::Terms;
+use super::subscriptions::SubscriptionOptions;
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, SubscriptionId};
 use crate::base::ranges::RangeSet;
@@ -22,7 +22,7 @@ pub(crate) struct Origin<'a> {
 #[derive(Debug)]
 pub(crate) struct Stream {
     pub subscription: SubscriptionId,
-    pub terms: Terms,
+    pub options: SubscriptionOptions,
     /// Every number below this has been delivered or reported lost.
     next: u64,
     /// The numbers beyond `next` that were delivered on arrival.
@@ -37,18 +37,18 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn new(subscription: SubscriptionId, terms: Terms, next: u64) -> Self {
+    pub fn new(subscription: SubscriptionId, options: SubscriptionOptions, next: u64) -> Self {
         let (ahead, started, in_arrears, ended, kept, recall) = Default::default();
-        Self { subscription, terms, next, ahead, started, in_arrears, ended, kept, recall }
+        Self { subscription, options, next, ahead, started, in_arrears, ended, kept, recall }
     }
 
     /// A stream that was told `ended` when it had accounted for everything below `next`.
     pub fn restored(
         subscription: SubscriptionId,
-        terms: Terms,
+        options: SubscriptionOptions,
         (next, ended): (u64, Option<EndReason>),
     ) -> Self {
-        Self { started: true, ended, ..Self::new(subscription, terms, next) }
+        Self { started: true, ended, ..Self::new(subscription, options, next) }
     }
 
     pub fn next(&self) -> u64 {
@@ -109,7 +109,7 @@ impl Stream {
         let first = seq.max(self.next);
         let taken = self.start(origin, cx) && self.offer(origin, messages.from(first), cx);
         if taken {
-            let (counters, count) = (&mut cx.log.counters, end - first);
+            let (counters, count) = (&mut cx.telemetry.counters, end - first);
             counters.messages_delivered += count;
             match via {
                 Transport::Multicast => counters.delivered_multicast += count,
@@ -171,7 +171,7 @@ impl Stream {
             if !self.offer(origin, Delivery::Loss { first: lost.start, last: lost.end - 1 }, cx) {
                 return false;
             }
-            let count = &mut cx.log.counters.messages_lost;
+            let count = &mut cx.telemetry.counters.messages_lost;
             *count = count.saturating_add(lost.end - lost.start);
             self.account_for(lost);
         }

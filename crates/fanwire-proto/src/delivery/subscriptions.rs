@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::base::ids::{SubscriptionId, Version};
-use crate::base::interests::{Interests, Want};
+use crate::base::interests::{Interests, Interest};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS};
 use crate::base::time::Time;
 use crate::history::rx::Allowance;
@@ -16,7 +16,7 @@ const SUBSCRIBE_HEADER: usize = 96;
 
 /// How a subscription wants its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
+pub struct SubscriptionOptions {
     /// It takes loss where another would hold the publisher back.
     pub passive: bool,
     /// It takes messages as they arrive.
@@ -39,7 +39,7 @@ pub(crate) enum Verdict {
 
 #[derive(Debug)]
 struct State {
-    terms: Terms,
+    options: SubscriptionOptions,
     /// It was not passive when it was made.
     binding: bool,
     patterns: Box<[Box<str>]>,
@@ -81,21 +81,21 @@ impl Subscriptions {
     }
 
     /// `None` if the node would have too many patterns.
-    pub fn add(&mut self, patterns: &[&str], mut terms: Terms) -> Option<SubscriptionId> {
+    pub fn add(&mut self, patterns: &[&str], mut options: SubscriptionOptions) -> Option<SubscriptionId> {
         if self.interests.len() + patterns.len() > MAX_PATTERNS {
             return None;
         }
-        terms.passive |= terms.max_delay.is_some();
-        let (subscription, passive) = (self.change(), terms.passive);
+        options.passive |= options.max_delay.is_some();
+        let (subscription, passive) = (self.change(), options.passive);
         for pattern in patterns {
             self.interests
-                .insert(pattern, Want { subscription, passive, history: terms.history > 0 });
+                .insert(pattern, Interest { subscription, passive, history: options.history > 0 });
         }
         let patterns = patterns.iter().map(|&pattern| pattern.into()).collect();
-        self.states.insert(subscription, State { terms, binding: !passive, patterns, full: None });
-        self.in_arrival_order += usize::from(terms.arrival);
+        self.states.insert(subscription, State { options, binding: !passive, patterns, full: None });
+        self.in_arrival_order += usize::from(options.arrival);
         self.binding += usize::from(!passive);
-        match terms.max_delay {
+        match options.max_delay {
             Some(delay) => self.add_delay(delay),
             None => self.patient += 1,
         }
@@ -107,9 +107,9 @@ impl Subscriptions {
         self.allowance.remove(subscription);
         let Some(state) = self.states.remove(&subscription) else { return };
         state.patterns.iter().for_each(|pattern| self.interests.remove(pattern, subscription));
-        self.in_arrival_order -= usize::from(state.terms.arrival);
+        self.in_arrival_order -= usize::from(state.options.arrival);
         self.binding -= usize::from(state.binding);
-        match state.terms.max_delay {
+        match state.options.max_delay {
             Some(delay) => self.remove_delay(delay),
             None => self.patient -= 1,
         }
@@ -156,13 +156,13 @@ impl Subscriptions {
     /// From now on no full queue is waited for, and no history.
     pub fn stop_waiting(&mut self) {
         for state in self.states.values_mut() {
-            (state.terms.passive, state.terms.history) = (true, 0);
+            (state.options.passive, state.options.history) = (true, 0);
         }
     }
 
-    pub fn terms(&self, subscription: SubscriptionId) -> Terms {
-        let gone = Terms { passive: true, ..Terms::default() };
-        self.states.get(&subscription).map_or(gone, |state| state.terms)
+    pub fn options(&self, subscription: SubscriptionId) -> SubscriptionOptions {
+        let gone = SubscriptionOptions { passive: true, ..SubscriptionOptions::default() };
+        self.states.get(&subscription).map_or(gone, |state| state.options)
     }
 
     pub fn judge_full(
@@ -172,7 +172,7 @@ impl Subscriptions {
         max_stall: Option<Duration>,
         sink: &dyn Sink,
     ) -> Verdict {
-        let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.terms.passive)
+        let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.options.passive)
         else {
             return Verdict::Skip;
         };
@@ -209,10 +209,10 @@ mod tests {
     #[test]
     fn terms_hold_until_the_last_subscription_with_them_has_gone() {
         let (short, long) = (Duration::from_millis(1), Duration::from_millis(2));
-        let hasty = |delay| Terms { max_delay: Some(delay), arrival: true, ..Terms::default() };
+        let hasty = |delay| SubscriptionOptions { max_delay: Some(delay), arrival: true, ..SubscriptionOptions::default() };
         let mut all = Subscriptions::default();
-        let ids = [Terms::default(), hasty(short), hasty(short), hasty(long)]
-            .map(|terms| all.add(&["a", "a", "b.*"], terms).unwrap());
+        let ids = [SubscriptionOptions::default(), hasty(short), hasty(short), hasty(long)]
+            .map(|options| all.add(&["a", "a", "b.*"], options).unwrap());
         let after_each = ids.map(|id| {
             all.remove(id);
             all.remove(id);

@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::{Directory, Peer};
+use super::{Discovery, Peer};
 use crate::base::time::Time;
 use crate::telemetry::Incident;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Beacon, Packet};
 
 /// One beacon by unicast.
@@ -27,7 +27,7 @@ impl Call {
     }
 }
 
-impl Directory {
+impl Discovery {
     fn beacon(&self, solicit: bool) -> Beacon<'_> {
         Beacon {
             solicit,
@@ -39,7 +39,7 @@ impl Directory {
             address: self.address(),
             port: self.config.port,
             transport: self.config.transport,
-            roster: 0,
+            peer_list: 0,
             version: self.record.version,
             stalled: self.unreachable.stalled,
             rechecks: self.unreachable.rechecks,
@@ -51,52 +51,52 @@ impl Directory {
     }
 
     #[inline]
-    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
+    pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) {
         self.bootstrap.note_time(now);
         if now >= self.beacon.due() && self.beacon.fire(now, self.interval()) {
-            self.announce(now, out);
+            self.announce(now, tx);
         }
-        if now >= self.contacts.deadline() {
+        if now >= self.seed_candidates.deadline() {
             let (interval, peers, calls) = (self.interval(), &self.peers, &mut self.calls);
             let call = |to| calls.push(Call { to, solicit: true, direct: true, compares: true });
-            self.contacts.call_absent(now, interval, peers, call);
-            for seed in self.contacts.seeds() {
-                out.allowances.trust(seed);
+            self.seed_candidates.call_absent(now, interval, peers, call);
+            for seed in self.seed_candidates.seeds() {
+                tx.amplification.trust(seed);
                 self.search.on_call(now);
             }
         }
         if self.register.as_ref().is_some_and(|register| now >= register.deadline()) {
-            self.call_registered(now, out);
+            self.call_registered(now, tx);
         }
         if !self.calls.is_empty() {
-            self.make_calls(out);
+            self.make_calls(tx);
         }
-        self.roster.send(out);
+        self.peer_list.send(tx);
     }
 
     #[cold]
-    fn call_registered(&mut self, now: Time, out: &mut Out<'_>) {
+    fn call_registered(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let interval = self.interval();
         let Some(register) = &mut self.register else { return };
         for to in register.calls(now, interval, &self.peers) {
-            out.allowances.trust(to);
+            tx.amplification.trust(to);
             self.calls.push(Call { to, solicit: true, direct: true, compares: true });
             self.search.on_call(now);
         }
         // By then a node that had crashed would be out of the register.
         for node in register.unanswered(now, self.config.node_timeout * 2 + interval * 3) {
-            out.log.report(Incident::NoAnswer { node: node.id, address: node.address });
+            tx.telemetry.report(Incident::NoAnswer { node: node.id, address: node.address });
         }
     }
 
-    fn announce(&mut self, now: Time, out: &mut Out<'_>) {
+    fn announce(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let (solicit, interval) = (self.solicits_left > 0, self.interval());
         (self.solicits_left, self.announced) = (self.solicits_left.saturating_sub(1), now);
         if solicit {
             self.search.on_step(now);
         }
         if self.register.is_none() {
-            out.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
+            tx.send(Route::Beacon, &Packet::Beacon(self.beacon(solicit)));
         }
         for peer in self.peers.values_mut().filter(|peer| peer.id != self.id) {
             // A session in one direction keeps a peer alive, but only its beacons start the other.
@@ -110,7 +110,7 @@ impl Directory {
         }
         // A node finds its own topics as it does any other's.
         if self.record.publishes && self.record.subscribes && !self.hears(now, self.id) {
-            out.allowances.trust(self.own_socket());
+            tx.amplification.trust(self.own_socket());
             self.call(Call {
                 to: self.own_socket(),
                 solicit: false,
@@ -120,23 +120,23 @@ impl Directory {
         }
     }
 
-    fn make_calls(&mut self, out: &mut Out<'_>) {
+    fn make_calls(&mut self, tx: &mut TxContext<'_>) {
         let mut digests = [None; 2];
         while let Some(Call { to, solicit, direct, compares }) = self.calls.pop() {
             let digest = &mut digests[usize::from(to.ip().is_loopback())];
-            let roster = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
-            let beacon = Beacon { direct, roster, ..self.beacon(solicit) };
-            out.send_unasked(Route::Unicast(to), &Packet::Beacon(beacon));
+            let peer_list = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
+            let beacon = Beacon { direct, peer_list, ..self.beacon(solicit) };
+            tx.send_unasked(Route::Unicast(to), &Packet::Beacon(beacon));
         }
     }
 
     /// Nobody answers a farewell, so it is said a few times.
-    pub fn send_farewell(&self, now: Time, out: &mut Out<'_>) {
+    pub fn send_leave(&self, now: Time, tx: &mut TxContext<'_>) {
         let farewell = Packet::Beacon(Beacon { farewell: true, ..self.beacon(false) });
         let direct = self.peers().filter(|peer| peer.wants_direct(now));
         let group = self.register.is_none().then_some(Route::Beacon);
         for route in direct.map(|peer| Route::Unicast(peer.address)).chain(group) {
-            (0..3).for_each(|_| out.send_unasked(route, &farewell));
+            (0..3).for_each(|_| tx.send_unasked(route, &farewell));
         }
     }
 }

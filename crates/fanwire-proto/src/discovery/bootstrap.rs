@@ -6,7 +6,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Directory;
+use super::Discovery;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 
@@ -98,7 +98,7 @@ impl Bootstrap {
     }
 }
 
-impl Directory {
+impl Discovery {
     pub fn set_unresolved_seeds(&mut self, any: bool) {
         self.bootstrap.has_unresolved_seeds = any;
     }
@@ -123,7 +123,7 @@ impl Directory {
         if state.has_answer {
             return;
         }
-        let mut seeds = self.contacts.seeds().filter(|seed| addresses.contains(seed));
+        let mut seeds = self.seed_candidates.seeds().filter(|seed| addresses.contains(seed));
         if node == self.id {
             state.own_seeds.extend(seeds);
         } else {
@@ -132,7 +132,7 @@ impl Directory {
         }
         // Other nodes call a seed, so a seed that has been reached has done its part.
         let is_only_seed = !state.has_unresolved_seeds
-            && self.contacts.seeds().all(|seed| state.own_seeds.contains(&seed));
+            && self.seed_candidates.seeds().all(|seed| state.own_seeds.contains(&seed));
         let has_company = self.has_had_company || node != self.id;
         state.has_answer |= !state.own_seeds.is_empty() && (is_only_seed || has_company);
     }
@@ -151,7 +151,7 @@ impl Directory {
         if let Some(register) = &self.register {
             return Some(DiscoveryError::RegisteredSilent(register.addresses().collect()));
         }
-        let others = self.contacts.seeds().filter(|seed| !state.own_seeds.contains(seed));
+        let others = self.seed_candidates.seeds().filter(|seed| !state.own_seeds.contains(seed));
         let others: Vec<_> = others.collect();
         if others.is_empty() {
             return state.has_unresolved_seeds.then_some(DiscoveryError::PeersUnresolved);

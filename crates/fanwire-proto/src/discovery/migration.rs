@@ -11,7 +11,7 @@ use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Packet, PathProbe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(4);
@@ -100,7 +100,7 @@ impl PathValidator {
         self.aliases.contains(suspected)
     }
 
-    pub fn tidy(&mut self, is_known: impl Fn(NodeId) -> bool) {
+    pub fn reclaim(&mut self, is_known: impl Fn(NodeId) -> bool) {
         self.aliases.retain(|alias| is_known(alias.node));
     }
 
@@ -165,9 +165,9 @@ impl PathValidator {
 
     /// Sends what is due, and returns the moves that are now proven.
     #[cold]
-    pub fn run(&mut self, now: Time, out: &mut Out<'_>) -> Vec<Move> {
+    pub fn run(&mut self, now: Time, tx: &mut TxContext<'_>) -> Vec<Move> {
         for (to, probe) in self.responses.drain(..) {
-            out.send(Route::Unicast(to), &Packet::PathResponse(probe));
+            tx.send(Route::Unicast(to), &Packet::PathResponse(probe));
         }
         let mut moves = Vec::new();
         self.due = Time::NEVER;
@@ -194,7 +194,7 @@ impl PathValidator {
             self.aliases.retain(|alias| moves.iter().all(|moved| moved.node != alias.node));
         }
         for probe in self.challenges.drain(..) {
-            out.send_unasked(Route::Unicast(probe.address), &Packet::PathChallenge(probe));
+            tx.send_unasked(Route::Unicast(probe.address), &Packet::PathChallenge(probe));
         }
         moves
     }

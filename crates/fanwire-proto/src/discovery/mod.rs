@@ -21,17 +21,17 @@ use self::bootstrap::Bootstrap;
 pub use self::bootstrap::DiscoveryError;
 use self::migration::Move;
 pub use self::peer::Peer;
-use self::peer_list::Roster;
-use self::registry_peers::Register;
+use self::peer_list::PeerListFetch;
+use self::registry_peers::RegistryPeers;
 use self::search::Search;
-use self::seed_candidates::Contacts;
+use self::seed_candidates::SeedCandidates;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::{Repeat, Time};
 use crate::session::publisher::Unreachable;
-pub(crate) use crate::transport::amplification::Allowances;
-use crate::transport::{Sender, Via};
+pub(crate) use crate::transport::amplification::AmplificationLimit;
+use crate::transport::{PacketSource, Via};
 use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing};
 
 const MAX_NAME: usize = 64;
@@ -51,16 +51,16 @@ pub(crate) struct Record {
 }
 
 #[derive(Debug)]
-pub(crate) struct Directory {
+pub(crate) struct Discovery {
     id: NodeId,
     config: Config,
     record: Record,
     unreachable: Unreachable,
     peers: BTreeMap<NodeId, Peer>,
-    contacts: Contacts,
+    seed_candidates: SeedCandidates,
     /// With one, multicast beacons are neither sent nor heeded.
-    register: Option<Box<Register>>,
-    roster: Roster,
+    register: Option<Box<RegistryPeers>>,
+    peer_list: PeerListFetch,
     search: Search,
     bootstrap: Bootstrap,
     /// Spares a busy stream a look-up for each packet.
@@ -80,7 +80,7 @@ pub(crate) struct Directory {
     told_of_overflow: bool,
 }
 
-impl Directory {
+impl Discovery {
     pub fn new(config: &Config, id: NodeId) -> Self {
         let mut config = config.clone();
         while config.name.len() > MAX_NAME {
@@ -94,9 +94,9 @@ impl Directory {
             record: Record::default(),
             unreachable: Unreachable::default(),
             peers: BTreeMap::new(),
-            contacts: Contacts::default(),
+            seed_candidates: SeedCandidates::default(),
             register: None,
-            roster: Roster::default(),
+            peer_list: PeerListFetch::default(),
             search: Search::default(),
             bootstrap,
             last_heard: None,
@@ -134,7 +134,7 @@ impl Directory {
         if self.own_sockets().next().is_some() && self.bootstrap.note_address() {
             self.search.on_first_address(now);
         }
-        self.roster.distrust_digests(now + self.config.node_timeout);
+        self.peer_list.distrust_digests(now + self.config.node_timeout);
         self.solicit();
     }
 
@@ -207,11 +207,11 @@ impl Directory {
     pub fn solicit(&mut self) {
         self.beacon = Repeat::now_then(Duration::from_millis(1));
         self.solicits_left = SOLICITS;
-        self.contacts.hurry();
+        self.seed_candidates.hurry();
     }
 
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
-        self.contacts.set_seeds(seeds);
+        self.seed_candidates.set_seeds(seeds);
     }
 
     pub fn set_registered(&mut self, nodes: &[ListedNode]) {
@@ -221,7 +221,7 @@ impl Directory {
     }
 
     pub fn is_seed(&self, address: SocketAddr) -> bool {
-        self.contacts.seeds().any(|seed| seed == address)
+        self.seed_candidates.seeds().any(|seed| seed == address)
     }
 
     /// Until when more nodes are to be expected through the seeds.
@@ -237,7 +237,7 @@ impl Directory {
 
     /// The seeds at which no node is known.
     pub fn silent_seeds(&self) -> impl Iterator<Item = SocketAddr> {
-        self.contacts.seeds().filter(|seed| !self.peers().any(|peer| peer.is_at(*seed)))
+        self.seed_candidates.seeds().filter(|seed| !self.peers().any(|peer| peer.is_at(*seed)))
     }
 
     fn call(&mut self, call: Call) {
@@ -276,7 +276,7 @@ impl Directory {
     }
 
     /// The node has been through a handshake, so it is really at its address.
-    pub fn vouch_for(&mut self, node: NodeId) {
+    pub fn mark_validated(&mut self, node: NodeId) {
         self.peers.get_mut(&node).into_iter().for_each(|peer| peer.proven = true);
     }
 
@@ -284,7 +284,7 @@ impl Directory {
     pub fn on_beacon(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         header: Header,
         beacon: &Beacon<'_>,
     ) -> Option<SocketAddr> {
@@ -316,13 +316,13 @@ impl Directory {
         if beacon.solicit || greet {
             self.call(Call { to: observed, ..call });
         }
-        let compares = same_domain && from.via == Via::Unicast && beacon.roster != 0;
+        let compares = same_domain && from.via == Via::Unicast && beacon.peer_list != 0;
         if compares
-            && (beacon.roster != self.digest(observed) || !self.roster.trusts_digests(now))
+            && (beacon.peer_list != self.digest(observed) || !self.peer_list.trusts_digests(now))
             && let Some(peer) = self.peers.get_mut(&header.source).filter(|peer| !peer.closed)
         {
             peer.differs = call.direct;
-            self.roster.consider(now, peer, observed, beacon.roster);
+            self.peer_list.consider(now, peer, observed, beacon.peer_list);
         }
         Some(call.to)
     }
@@ -330,9 +330,9 @@ impl Directory {
     fn note_progress(&mut self, now: Time, node: NodeId, addresses: [SocketAddr; 3]) {
         // A node that is one of its own seeds waits for the others.
         let is_there = |seed| addresses.contains(&seed);
-        let is_awaited = node != self.id || self.contacts.seeds().all(is_there);
+        let is_awaited = node != self.id || self.seed_candidates.seeds().all(is_there);
         let is_registered = self.register.as_ref().is_some_and(|register| register.has(node));
-        if is_registered || (is_awaited && self.contacts.seeds().any(is_there)) {
+        if is_registered || (is_awaited && self.seed_candidates.seeds().any(is_there)) {
             self.search.on_answer(now);
         }
         if !self.peers.contains_key(&node) {
@@ -371,15 +371,15 @@ impl Directory {
     pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing) -> Vec<SocketAddr> {
         let (again, mut strangers) = (now + self.config.node_timeout, Vec::new());
         let Some(peer) = self.peers.get_mut(&node) else { return strangers };
-        if self.roster.on_listing(now, peer, listing, again) {
+        if self.peer_list.on_listing(now, peer, listing, again) {
             self.search.on_step(now);
             let is_stranger = |n: &ListedNode| n.id != self.id && !self.peers.contains_key(&n.id);
             for stranger in listing.nodes.iter().filter(is_stranger) {
-                self.contacts.introduce(now, stranger);
+                self.seed_candidates.introduce(now, stranger);
                 strangers.push(stranger.address);
             }
             // Two nodes that move at once call each other's old addresses, and need a third's word.
-            let has_moved = !self.roster.trusts_digests(now);
+            let has_moved = !self.peer_list.trusts_digests(now);
             for listed in listing.nodes.iter().filter(|_| has_moved) {
                 let peer = self.peers.get(&listed.id).filter(|peer| peer.id != self.id);
                 if let Some(peer) = peer.filter(|peer| !peer.closed && !peer.is_at(listed.address))
@@ -395,7 +395,7 @@ impl Directory {
 
     /// The address may now be sent what was beyond its allowance.
     pub fn on_proof(&mut self, address: SocketAddr) {
-        self.roster.on_proof(address);
+        self.peer_list.on_proof(address);
     }
 
     #[inline]
@@ -414,7 +414,7 @@ impl Directory {
             self.register.iter_mut().for_each(|register| register.call_again(node));
             // With no multicast and no seed left, nothing else would end a partition.
             if peer.proven && !peer.closed && !peer.is_heard(peer.heard, interval) {
-                self.contacts.remember(now, ListedNode { id: node, address: peer.address });
+                self.seed_candidates.remember(now, ListedNode { id: node, address: peer.address });
             }
         }
         self.changes += silent.len() as u64;
@@ -435,6 +435,6 @@ impl Directory {
     #[inline]
     pub fn deadline(&self) -> Time {
         let register = self.register.as_ref().map_or(Time::NEVER, |register| register.deadline());
-        self.beacon.due().min(self.sweep_due).min(self.contacts.deadline()).min(register)
+        self.beacon.due().min(self.sweep_due).min(self.seed_candidates.deadline()).min(register)
     }
 }

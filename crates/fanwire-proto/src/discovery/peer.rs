@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::config::Transport;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::transport::{Sender, Via};
+use crate::transport::{PacketSource, Via};
 use crate::wire::{Beacon, Header};
 
 /// A node that has been heard.
@@ -86,7 +86,7 @@ impl Peer {
     pub(crate) fn on_beacon(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         beacon: &Beacon<'_>,
         timeout: Duration,
     ) -> SocketAddr {

@@ -8,7 +8,7 @@ use super::Peer;
 use crate::base::ids::NodeId;
 use crate::base::limits::{BASE_PACKET, MAX_PEERS};
 use crate::base::time::Time;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{ListKind, Listing, Packet, Query};
 
 /// Nothing is repeated: after a loss, the next beacon that differs starts another fetch.
@@ -21,13 +21,13 @@ const REST: Duration = Duration::from_millis(50);
 struct Fetch {
     node: NodeId,
     address: SocketAddr,
-    roster: u64,
+    peer_list: u64,
     from: u64,
     unsent: bool,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Roster {
+pub(crate) struct PeerListFetch {
     fetch: Option<Fetch>,
     /// Until then the node of the last fetch is not asked again, and until later no other is.
     retry: Time,
@@ -36,7 +36,7 @@ pub(crate) struct Roster {
     distrusts_until: Time,
 }
 
-impl Roster {
+impl PeerListFetch {
     /// A digest covers ids alone, so it does not show that other nodes have moved as this one has.
     pub fn distrust_digests(&mut self, until: Time) {
         self.distrusts_until = until;
@@ -46,8 +46,8 @@ impl Roster {
         now >= self.distrusts_until
     }
 
-    pub fn consider(&mut self, now: Time, peer: &Peer, address: SocketAddr, roster: u64) {
-        let is_known = peer.fetched.0 == roster && now < peer.fetched.1 && self.trusts_digests(now);
+    pub fn consider(&mut self, now: Time, peer: &Peer, address: SocketAddr, peer_list: u64) {
+        let is_known = peer.fetched.0 == peer_list && now < peer.fetched.1 && self.trusts_digests(now);
         let current = self.fetch.as_ref().filter(|fetch| fetch.node == peer.id);
         if is_known || now < current.map_or(self.rest, |_| self.retry) {
             return;
@@ -56,7 +56,7 @@ impl Roster {
         if current.is_none() {
             self.rest = now + REST;
         }
-        self.fetch = Some(Fetch { node: peer.id, address, roster, from, unsent: true });
+        self.fetch = Some(Fetch { node: peer.id, address, peer_list, from, unsent: true });
         self.retry = now + PATIENCE;
     }
 
@@ -68,7 +68,7 @@ impl Roster {
         fetch.unsent = page.more && fetch.from > page.from && fetch.from <= MAX_PEERS as u64;
         (self.retry, self.rest) = (now + PATIENCE, now + REST);
         if !fetch.unsent {
-            peer.fetched = (fetch.roster, again);
+            peer.fetched = (fetch.peer_list, again);
             self.fetch = None;
         }
         true
@@ -79,11 +79,11 @@ impl Roster {
     }
 
     #[inline]
-    pub fn send(&mut self, out: &mut Out<'_>) {
+    pub fn send(&mut self, tx: &mut TxContext<'_>) {
         if let Some(fetch) = self.fetch.as_mut().filter(|fetch| fetch.unsent) {
             fetch.unsent = false;
             let query = Query { list: ListKind::Nodes, from: fetch.from, size: BASE_PACKET };
-            out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
+            tx.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
         }
     }
 }

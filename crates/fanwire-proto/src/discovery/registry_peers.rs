@@ -24,12 +24,12 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Register {
+pub(crate) struct RegistryPeers {
     entries: BTreeMap<NodeId, Entry>,
     due: Time,
 }
 
-impl Register {
+impl RegistryPeers {
     pub fn set(&mut self, nodes: impl Iterator<Item = ListedNode>) {
         let mut before = std::mem::take(&mut self.entries);
         let is_unicast = |at: SocketAddr| !at.ip().is_multicast() && !at.ip().is_unspecified();

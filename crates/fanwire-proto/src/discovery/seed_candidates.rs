@@ -20,7 +20,7 @@ const INTRODUCED_FOR: Duration = Duration::from_millis(20);
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
-struct Contact {
+struct SeedCandidate {
     /// Who is expected there. For a seed, anyone.
     id: Option<NodeId>,
     timer: Repeat,
@@ -28,18 +28,18 @@ struct Contact {
 }
 
 #[derive(Debug)]
-pub(crate) struct Contacts {
-    entries: BTreeMap<SocketAddr, Contact>,
+pub(crate) struct SeedCandidates {
+    entries: BTreeMap<SocketAddr, SeedCandidate>,
     due: Time,
 }
 
-impl Default for Contacts {
+impl Default for SeedCandidates {
     fn default() -> Self {
         Self { entries: BTreeMap::new(), due: Time::NEVER }
     }
 }
 
-impl Contacts {
+impl SeedCandidates {
     pub fn seeds(&self) -> impl Iterator<Item = SocketAddr> {
         self.entries.iter().filter(|(_, contact)| contact.id.is_none()).map(|(seed, _)| *seed)
     }
@@ -49,14 +49,14 @@ impl Contacts {
         for &seed in seeds {
             self.add(
                 seed,
-                Contact { id: None, timer: Repeat::now_then(FIRST_RETRY), until: Time::NEVER },
+                SeedCandidate { id: None, timer: Repeat::now_then(FIRST_RETRY), until: Time::NEVER },
             );
         }
     }
 
     pub fn introduce(&mut self, now: Time, node: ListedNode) {
         let (timer, until) = (Repeat::now_then(FIRST_RETRY), now + INTRODUCED_FOR);
-        self.add(node.address, Contact { id: Some(node.id), timer, until });
+        self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
         // One that was being waited for may be back.
         if let Some(contact) = self.entries.get_mut(&node.address) {
             contact.timer = timer;
@@ -65,10 +65,10 @@ impl Contacts {
 
     pub fn remember(&mut self, now: Time, node: ListedNode) {
         let (timer, until) = (Repeat::now_then(REMEMBERED_FOR), now + REMEMBERED_FOR);
-        self.add(node.address, Contact { id: Some(node.id), timer, until });
+        self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
     }
 
-    fn add(&mut self, address: SocketAddr, contact: Contact) {
+    fn add(&mut self, address: SocketAddr, contact: SeedCandidate) {
         let is_unicast = !address.ip().is_multicast() && !address.ip().is_unspecified();
         if is_unicast && self.entries.len() < MAX_PEERS {
             self.entries.entry(address).or_insert(contact);

@@ -8,7 +8,7 @@ use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
 use crate::base::time::{Repeat, Time};
 use crate::telemetry::statistics::Statistics;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{ListKind, Listing, Packet, Query};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
@@ -29,7 +29,7 @@ pub struct SurveyedTopic {
     pub subscribers: Vec<NodeId>,
 }
 
-/// A shared lane.
+/// A data lane.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SurveyedLane {
     pub id: LaneId,
@@ -194,7 +194,7 @@ impl Survey {
     }
 
     #[inline]
-    pub fn send(&mut self, now: Time, size: usize, out: &mut Out<'_>) {
+    pub fn send(&mut self, now: Time, size: usize, tx: &mut TxContext<'_>) {
         for fetch in self.fetches.values_mut() {
             if !fetch.timer.fire(now, RETRY_CEILING) {
                 continue;
@@ -206,7 +206,7 @@ impl Survey {
                 let is_small = fetch.starts_small == (fetch.tries % 2 == 1);
                 let size = if is_small { BASE_PACKET } else { size };
                 let query = Query { list: fetch.list, from: fetch.position() as u64, size };
-                out.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
+                tx.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
             }
         }
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::{Incident, Log};
-use crate::transport::{Sender, Via};
+use crate::telemetry::{Incident, Telemetry};
+use crate::transport::{PacketSource, Via};
 use crate::wire::{KeyHint, other_version};
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(5);
@@ -35,16 +35,16 @@ impl OtherVersions {
     pub fn note(
         &mut self,
         now: Time,
-        (from, datagram): (Sender, &[u8]),
+        (from, datagram): (PacketSource, &[u8]),
         domain: u32,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) -> bool {
         let heard = other_version(datagram).filter(|(_, header)| header.domain == domain);
         let Some((version, header)) = heard else { return false };
         let (node, address) = (header.source, from.address);
         self.latest = Some((OtherVersion { node, address, version }, now));
         if self.reported.insert(version) {
-            log.report(Incident::OtherVersion { node, address, version });
+            telemetry.report(Incident::OtherVersion { node, address, version });
         }
         // A hint is too short to be answered, so two versions cannot keep each other talking.
         let answers =

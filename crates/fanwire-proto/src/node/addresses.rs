@@ -6,17 +6,17 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
-use crate::transport::{Out, Sender, Via, Wire};
+use crate::transport::{TxContext, PacketSource, Via, TransportIo};
 use crate::wire::Packet;
 
 impl Node {
     /// This node's addresses on its networks have changed. One that it lacks is unspecified.
     pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
         let now = self.wake(now);
-        self.directory.set_interface(now, interface, redundant);
+        self.discovery.set_interface(now, interface, redundant);
         self.outbound.set_interface(now, interface);
         self.inbound.set_interface(interface);
-        self.stirred = true;
+        self.dirty = true;
     }
 
     /// Looks at where a control packet of this domain came from. `size` is that of its datagram.
@@ -24,7 +24,7 @@ impl Node {
     pub(super) fn check_source(
         &mut self,
         now: Time,
-        (node, from): (NodeId, Sender),
+        (node, from): (NodeId, PacketSource),
         packet: &Packet<'_>,
         size: usize,
     ) {
@@ -34,7 +34,7 @@ impl Node {
             (_, Via::Unicast) => from.address,
             _ => return,
         };
-        let Some(peer) = self.directory.peer(node) else { return };
+        let Some(peer) = self.discovery.peer(node) else { return };
         let proven = [self.outbound.address_of(node), self.inbound.address_of(node)];
         let in_use = proven.into_iter().flatten().chain([peer.address]);
         // Multicast does not show the port that a translator gives to unicast, so the port in a
@@ -47,8 +47,8 @@ impl Node {
         let mut outdated =
             in_use.filter(|&old| peer.may_have_left(old, observed) && !hides_port(old));
         let Some(first) = outdated.next() else { return };
-        self.allowances.earn(observed, size);
-        proven.into_iter().flatten().for_each(|address| self.allowances.trust(address));
+        self.amplification.credit(observed, size);
+        proven.into_iter().flatten().for_each(|address| self.amplification.trust(address));
         // An idle peer with two addresses is left alone while nothing waits for it.
         let is_idle = packet.is_discovery()
             && !self.outbound.unreachable.stalled.may_contain(node)
@@ -62,20 +62,20 @@ impl Node {
     }
 
     #[cold]
-    pub(super) fn validate_paths(&mut self, now: Time, wire: &mut dyn Wire) {
-        let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
-        for moved in self.validator.run(now, out) {
-            out.allowances.trust(moved.to);
-            out.log.counters.peers_moved += 1;
-            self.directory.follow(moved);
-            self.outbound.follow(now, moved, out.log);
+    pub(super) fn validate_paths(&mut self, now: Time, io: &mut dyn TransportIo) {
+        let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+        for moved in self.validator.run(now, tx) {
+            tx.amplification.trust(moved.to);
+            tx.telemetry.counters.peers_moved += 1;
+            self.discovery.follow(moved);
+            self.outbound.follow(now, moved, tx.telemetry);
             self.inbound.follow(moved);
         }
     }
 
     /// Where other nodes are to reach this one.
     pub fn address(&self) -> SocketAddr {
-        self.directory.address()
+        self.discovery.address()
     }
 }

@@ -6,15 +6,15 @@ use super::Node;
 use crate::base::ids::{SubscriptionId, TopicId};
 use crate::base::time::Time;
 use crate::discovery::Record;
-use crate::session::publisher::{Backlog, Claim, Readiness, Refusal, TopicRefusal, WhenFull};
-use crate::session::subscriber::Terms;
+use crate::session::publisher::{Backlog, Claim, Readiness, PublishError, TopicError, WhenFull};
+use crate::session::subscriber::SubscriptionOptions;
 use crate::telemetry::stage::Stage;
 
 impl Node {
     fn after_change(&mut self) {
-        self.log.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
+        self.telemetry.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
         let topics = self.outbound.topic_count() as u64;
-        self.directory.set_record(Record {
+        self.discovery.set_record(Record {
             publishes: topics > 0,
             subscribes: !self.inbound.interests().is_empty(),
             version: topics + self.inbound.version().0,
@@ -22,8 +22,8 @@ impl Node {
     }
 
     /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
-    pub fn topic(&mut self, now: Time, name: &str) -> Result<TopicId, TopicRefusal> {
-        let topic = self.outbound.topic(self.clock.read(now), name, &mut self.log)?;
+    pub fn topic(&mut self, now: Time, name: &str) -> Result<TopicId, TopicError> {
+        let topic = self.outbound.topic(self.clock.read(now), name, &mut self.telemetry)?;
         self.after_change();
         Ok(topic)
     }
@@ -35,9 +35,9 @@ impl Node {
         topic: TopicId,
         data: &[u8],
         when_full: WhenFull,
-    ) -> Result<Backlog, Refusal> {
+    ) -> Result<Backlog, PublishError> {
         let backlog = self.outbound.publish(topic, data, when_full)?;
-        self.log.counters.messages_published += 1;
+        self.telemetry.counters.messages_published += 1;
         Ok(backlog)
     }
 
@@ -46,7 +46,7 @@ impl Node {
     #[inline(always)]
     pub fn extend_run(&mut self, topic: TopicId, data: &[u8]) -> bool {
         let published = self.outbound.extend_run(topic, data);
-        self.log.counters.messages_published += u64::from(published);
+        self.telemetry.counters.messages_published += u64::from(published);
         published
     }
 
@@ -55,19 +55,19 @@ impl Node {
     #[inline]
     pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
         let published = self.outbound.publish_in_ring(topic, data);
-        self.log.counters.messages_published += u64::from(published);
+        self.telemetry.counters.messages_published += u64::from(published);
         published
     }
 
     /// For a message that the application was told is published, and that met
-    /// [`Refusal::NoMemory`]: it takes its number, and its subscribers get a loss event.
+    /// [`PublishError::NoMemory`]: it takes its number, and its subscribers get a loss event.
     pub fn skip_message(&mut self, topic: TopicId) {
-        self.outbound.skip_message(topic, &mut self.log);
-        self.log.counters.messages_published += 1;
-        self.stirred = true;
+        self.outbound.skip_message(topic, &mut self.telemetry);
+        self.telemetry.counters.messages_published += 1;
+        self.dirty = true;
     }
 
-    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
+    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
         self.outbound.claim(topic, len)
     }
 
@@ -80,7 +80,7 @@ impl Node {
     }
 
     pub fn commit(&mut self, claim: Claim) -> Backlog {
-        self.log.counters.messages_published += 1;
+        self.telemetry.counters.messages_published += 1;
         self.outbound.commit(claim)
     }
 
@@ -118,17 +118,17 @@ impl Node {
     /// Whether there is a latency budget, and so a reason to measure the stages that cost to.
     #[inline]
     pub fn has_budget(&self) -> bool {
-        self.log.budget.is_some()
+        self.telemetry.budget.is_some()
     }
 
     /// For a stage that only the caller can measure.
     pub fn note_delay(&mut self, now: Time, stage: Stage, delay: Duration) {
-        self.log.delay(self.clock.peek(now), stage, delay);
+        self.telemetry.delay(self.clock.peek(now), stage, delay);
     }
 
     /// As [`Node::note_delay`], for the longest of several that the caller has judged itself.
     pub fn note_delays(&mut self, now: Time, stage: Stage, longest: Duration, breaches: u64) {
-        self.log.delays(self.clock.peek(now), stage, longest, breaches);
+        self.telemetry.delays(self.clock.peek(now), stage, longest, breaches);
     }
 
     pub fn backlog(&self, topic: TopicId) -> Backlog {
@@ -172,8 +172,8 @@ impl Node {
 
     /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
     /// have too many.
-    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
-        let subscription = self.inbound.subscribe(patterns, terms);
+    pub fn subscribe(&mut self, patterns: &[&str], options: SubscriptionOptions) -> Option<SubscriptionId> {
+        let subscription = self.inbound.subscribe(patterns, options);
         self.after_change();
         subscription
     }

@@ -57,18 +57,18 @@ impl Node {
 
     /// Whether a node has neither closed nor fallen silent.
     pub fn is_present(&self, node: NodeId) -> bool {
-        self.follows(node) || self.directory.peers().any(|peer| peer.id == node)
+        self.follows(node) || self.discovery.peers().any(|peer| peer.id == node)
     }
 
     /// Whether some node is known to subscribe, but not yet to what.
     pub fn is_meeting(&self) -> bool {
-        let mut company = self.directory.peers().filter(|peer| peer.domain == self.header.domain);
+        let mut company = self.discovery.peers().filter(|peer| peer.domain == self.header.domain);
         company.any(|peer| peer.subscribes && !self.outbound.has_met(peer.id))
     }
 
     /// Whether the seeds or the membership service may be about to lead to more nodes.
     pub fn is_searching(&self) -> bool {
-        self.directory.is_searching(self.clock.last())
+        self.discovery.is_searching(self.clock.last())
     }
 
     /// The number of the topic's last message.
@@ -78,7 +78,7 @@ impl Node {
 
     /// Where a node is, and for how long it has been silent.
     pub fn last_heard(&self, node: NodeId) -> Option<LastHeard> {
-        let peer = self.directory.peer(node)?;
+        let peer = self.discovery.peer(node)?;
         Some(LastHeard {
             address: peer.address,
             has_tcp: peer.transport.is_none_or(|transport| transport == Transport::Tcp),
@@ -89,7 +89,7 @@ impl Node {
 
     /// Whether a node other than `node` has been heard at an address within the last `period`.
     pub fn has_heard_another_at(&self, node: NodeId, at: SocketAddr, period: Duration) -> bool {
-        let mut there = self.directory.peers().filter(|peer| peer.address == at && peer.id != node);
+        let mut there = self.discovery.peers().filter(|peer| peer.address == at && peer.id != node);
         there.any(|peer| self.clock.last() - peer.heard < period)
     }
 

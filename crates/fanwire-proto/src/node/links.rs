@@ -3,7 +3,7 @@
 use super::Node;
 use crate::base::ids::LinkId;
 use crate::base::time::Time;
-use crate::session::subscriber::Outside;
+use crate::session::subscriber::RxContext;
 use crate::transport::ring::{RingOffer, RingReader};
 use crate::transport::{Sink, Via};
 
@@ -11,13 +11,13 @@ impl Node {
     /// A link has ended, and every packet that came on it has been handed over.
     pub fn handle_hangup(&mut self, now: Time, via: Via, error: &str, sink: &mut dyn Sink) {
         let Some(link) = via.link().filter(|_| self.closed().is_none()) else { return };
-        let (now, log) = (self.wake(now), &mut self.log);
-        self.stirred = true;
+        let (now, telemetry) = (self.wake(now), &mut self.telemetry);
+        self.dirty = true;
         self.seal.iter_mut().for_each(|seal| seal.forget_link(link));
         if matches!(via, Via::Local(_)) {
-            self.outbound.on_local_hangup(link, log);
+            self.outbound.on_local_hangup(link, telemetry);
         }
-        self.inbound.on_hangup(link, error, Outside { now, sink, log });
+        self.inbound.on_hangup(link, error, RxContext { now, sink, telemetry });
     }
 
     /// The publisher at the other end of a link has sent a reader, which may have been of no use.
@@ -34,8 +34,8 @@ impl Node {
     #[inline]
     pub fn read_rings(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
         self.inbound.has_rings() && self.closed().is_none() && {
-            let (now, log) = (self.clock.read(now), &mut self.log);
-            self.inbound.read_rings(Outside { now, sink, log })
+            let (now, telemetry) = (self.clock.read(now), &mut self.telemetry);
+            self.inbound.read_rings(RxContext { now, sink, telemetry })
         }
     }
 

@@ -12,62 +12,62 @@ use crate::discovery::survey::Lists;
 use crate::discovery::{DiscoveryError, Peer};
 use crate::telemetry::statistics::Statistics;
 use crate::telemetry::subscriber_stats::SubscriberStats;
-use crate::transport::{Out, Route, Sink, Wire};
+use crate::transport::{TxContext, Route, Sink, TransportIo};
 use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
 
 impl Node {
     /// The other nodes that have been heard, of every domain.
     pub fn peers(&self) -> impl Iterator<Item = &Peer> {
-        self.directory.peers().filter(|peer| peer.id != self.header.source)
+        self.discovery.peers().filter(|peer| peer.id != self.header.source)
     }
 
     /// Whether another node of this domain has ever been heard.
     pub fn has_had_company(&self) -> bool {
-        self.directory.has_had_company
+        self.discovery.has_had_company
     }
 
     /// Whether a node's beacons have lately come by multicast.
     pub fn hears(&self, now: Time, node: NodeId) -> bool {
-        self.directory.hears(self.clock.peek(now), node)
+        self.discovery.hears(self.clock.peek(now), node)
     }
 
     /// Asks every node to announce itself.
     pub fn solicit(&mut self) {
-        self.directory.solicit();
+        self.discovery.solicit();
     }
 
     /// The addresses through which other nodes are to be found where multicast finds none.
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
-        self.directory.set_seeds(seeds);
-        self.stirred = true;
+        self.discovery.set_seeds(seeds);
+        self.dirty = true;
     }
 
     /// The nodes that a membership service lists. From the first call on, it takes the place of
     /// multicast beacons. A node that drops out of the list is still kept until it falls silent.
     pub fn set_registered(&mut self, nodes: &[ListedNode]) {
-        self.directory.set_registered(nodes);
-        self.stirred = true;
+        self.discovery.set_registered(nodes);
+        self.dirty = true;
     }
 
     /// Whether some seeds have a name for which the caller has no address yet.
     pub fn set_unresolved_seeds(&mut self, any: bool) {
-        self.directory.set_unresolved_seeds(any);
+        self.discovery.set_unresolved_seeds(any);
     }
 
     /// A membership service takes the place of multicast beacons, and has yet to give its list.
     pub fn await_register(&mut self) {
-        self.directory.await_register();
+        self.discovery.await_register();
     }
 
     /// Why finding no other node does not show that there is none. `None` once the seeds or the
     /// membership service have answered, and for a node that has neither.
     pub fn discovery_error(&self) -> Option<DiscoveryError> {
-        self.directory.discovery_error()
+        self.discovery.discovery_error()
     }
 
     /// Those of the seeds at which no node is known.
     pub fn silent_seeds(&self) -> Vec<SocketAddr> {
-        self.directory.silent_seeds().collect()
+        self.discovery.silent_seeds().collect()
     }
 
     /// Starts to fetch the topics, patterns and lanes of the peers in this domain.
@@ -82,7 +82,7 @@ impl Node {
 
     fn start_fetching(&mut self, first: ListKind, limit: usize) {
         let Header { domain, source } = self.header;
-        for peer in self.directory.peers().filter(|p| p.domain == domain && p.id != source) {
+        for peer in self.discovery.peers().filter(|p| p.domain == domain && p.id != source) {
             self.survey.fetch(peer.id, peer.address, first, limit);
         }
     }
@@ -102,7 +102,7 @@ impl Node {
     }
 
     fn subscriber_stats_from(&self, first: usize) -> impl Iterator<Item = SubscriberStats> {
-        self.log.ledger.stats().skip(first).map(|stats| SubscriberStats {
+        self.telemetry.subscriber_stats.stats().skip(first).map(|stats| SubscriberStats {
             lag_packets: self.outbound.lag(stats.id),
             reception: self.outbound.reception(stats.id),
             ..stats.clone()
@@ -121,12 +121,12 @@ impl Node {
     /// `size` is that of its datagram.
     #[cold]
     pub(super) fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing, size: usize) {
-        if let Some(address) = self.allowances.end_trial(listing) {
-            self.directory.on_proof(address);
+        if let Some(address) = self.amplification.end_validation(listing) {
+            self.discovery.on_proof(address);
             self.survey.on_proof(address);
         } else if listing.list == ListKind::Nodes {
-            let strangers = self.directory.on_listing(now, node, listing);
-            strangers.iter().for_each(|&at| self.allowances.earn(at, size / strangers.len()));
+            let strangers = self.discovery.on_listing(now, node, listing);
+            strangers.iter().for_each(|&at| self.amplification.credit(at, size / strangers.len()));
         } else {
             self.survey.on_listing(node, listing, size);
         }
@@ -134,16 +134,16 @@ impl Node {
 
     /// `real` is the caller's clock, which goes on while the node is paused, as rates need.
     #[cold]
-    pub(super) fn answer_queries(&mut self, real: Time, wire: &mut dyn Wire, sink: &dyn Sink) {
+    pub(super) fn answer_queries(&mut self, real: Time, io: &mut dyn TransportIo, sink: &dyn Sink) {
         let mut buffers = [Vec::new(), Vec::new()];
         while let Some((to, query)) = self.queries.pop() {
             if let Some(listing) = self.answer(real, to, query, sink, &mut buffers) {
-                let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-                let mut out = Out { wire, header, scratch, log, allowances: &mut self.allowances };
+                let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+                let mut tx = TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
                 // Its bytes pay for the calls to the nodes that it introduces.
                 let is_padded = query.list == ListKind::Nodes;
                 let size = if is_padded { query.size.min(self.datagram) } else { 0 };
-                out.send_padded(Route::Unicast(to), &Packet::Listing(listing), size);
+                tx.send_padded(Route::Unicast(to), &Packet::Listing(listing), size);
             }
         }
     }
@@ -172,7 +172,7 @@ impl Node {
                 listing.lanes = items.finish();
             }
             ListKind::Nodes => {
-                listing.more = self.directory.list_nodes(to, from, &mut items);
+                listing.more = self.discovery.list_nodes(to, from, &mut items);
                 listing.nodes = items.finish();
             }
             ListKind::Patterns => {

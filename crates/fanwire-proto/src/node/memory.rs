@@ -28,7 +28,7 @@ impl Node {
     }
 
     pub fn report_shortage(&mut self, now: Time, node: NodeId, shortage: Shortage) {
-        self.log.report_shortage(self.clock.peek(now), node, shortage);
+        self.telemetry.report_shortage(self.clock.peek(now), node, shortage);
     }
 
     /// A queue had no memory for `size` bytes from `source`. With `is_binding`, the subscription

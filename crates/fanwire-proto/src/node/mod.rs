@@ -30,19 +30,19 @@ use crate::base::time::{RunningClock, Time};
 use crate::discovery::migration::PathValidator;
 use crate::discovery::survey::Survey;
 use crate::discovery::versions::OtherVersions;
-use crate::discovery::{Allowances, Directory};
+use crate::discovery::{AmplificationLimit, Discovery};
 use crate::pipeline::encryption::{Keys, Outsiders, Seal};
 use crate::pipeline::redundancy::Paths;
 use crate::session::publisher::Outbound;
-use crate::session::subscriber::{Inbound, Met, Outside};
+use crate::session::subscriber::{Inbound, DiscoveredPublisher, RxContext};
 use crate::telemetry::counters::Counters;
 use crate::telemetry::stage::Stage;
-use crate::telemetry::{Incident, Log};
-use crate::transport::{Out, Route, Sender, Sink, Via, Wire};
+use crate::telemetry::{Incident, Telemetry};
+use crate::transport::{TxContext, Route, PacketSource, Sink, Via, TransportIo};
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.
-const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+const RECLAIM_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Queries that wait for the next turn. Beyond this they are dropped, and asked again.
 const MAX_QUERIES: usize = 64;
@@ -82,8 +82,8 @@ pub struct Node {
     long_pause: u64,
     budget: Budget,
     memory_peak: usize,
-    directory: Directory,
-    allowances: Allowances,
+    discovery: Discovery,
+    amplification: AmplificationLimit,
     validator: PathValidator,
     outbound: Outbound,
     inbound: Inbound,
@@ -97,11 +97,11 @@ pub struct Node {
     outsiders: Outsiders,
     other_versions: OtherVersions,
     queries: Vec<(SocketAddr, Query)>,
-    log: Log,
+    telemetry: Telemetry,
     scratch: Vec<u8>,
-    tidy_due: Time,
+    reclaim_due: Time,
     /// Something that only a run can act on has happened, other than a publish or a data packet.
-    stirred: bool,
+    dirty: bool,
     phase: Phase,
     /// They count as unconfirmed, and get no second linger.
     given_up: BTreeSet<NodeId>,
@@ -121,8 +121,8 @@ impl Node {
             max_delay: config.max_delay,
             clock: RunningClock::new(now),
             long_pause: (Time::ZERO + config.node_timeout / 2).as_nanos(),
-            directory: Directory::new(config, identity.id),
-            allowances: Allowances::new(identity.secret),
+            discovery: Discovery::new(config, identity.id),
+            amplification: AmplificationLimit::new(identity.secret),
             validator: PathValidator::new(identity.secret, config.beacon_interval()),
             outbound: Outbound::new(config, &budget, header, identity.secret),
             inbound: Inbound::new(config, &budget, identity.id, identity.seed),
@@ -139,10 +139,10 @@ impl Node {
             outsiders: Outsiders::new(header, config.key_id()),
             other_versions: OtherVersions::default(),
             queries: Vec::new(),
-            log: Log::new(config.max_delay),
+            telemetry: Telemetry::new(config.max_delay),
             scratch: Vec::with_capacity(config.datagram),
-            tidy_due: now + TIDY_INTERVAL,
-            stirred: true,
+            reclaim_due: now + RECLAIM_INTERVAL,
+            dirty: true,
             phase: Phase::Open,
             given_up: BTreeSet::new(),
         }
@@ -154,7 +154,7 @@ impl Node {
 
     /// Leaves out what was written to rings, which is counted where it happens.
     pub fn counters(&self) -> &Counters {
-        &self.log.counters
+        &self.telemetry.counters
     }
 
     pub fn all_counters(&self) -> Counters {
@@ -173,11 +173,11 @@ impl Node {
 
     /// For what only the caller can count.
     pub fn counters_mut(&mut self) -> &mut Counters {
-        &mut self.log.counters
+        &mut self.telemetry.counters
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {
-        self.log.next_incident()
+        self.telemetry.next_incident()
     }
 
     /// Reads the clock, before anything can end a session.
@@ -186,7 +186,7 @@ impl Node {
         let now = self.clock.read(real);
         if self.clock.lateness() >= self.long_pause {
             self.outbound.hold_again(now);
-            self.directory.solicit();
+            self.discovery.solicit();
         }
         now
     }
@@ -203,7 +203,7 @@ impl Node {
         if matches!(self.phase, Phase::Closed(_)) {
             return;
         }
-        let (real, now, from) = (now, self.wake(now), Sender { address: from, via });
+        let (real, now, from) = (now, self.wake(now), PacketSource { address: from, via });
         if self.seal.is_some() {
             return self.handle_sealed((real, now), from, datagram, sink);
         }
@@ -214,7 +214,7 @@ impl Node {
     fn handle_plain(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         datagram: &[u8],
         shows_life: bool,
         sink: &mut dyn Sink,
@@ -225,15 +225,15 @@ impl Node {
             Err(_) => return self.reject(now, from, datagram),
         };
         if packet.is_discovery() && via.link().is_some() {
-            return self.log.counters.datagrams_rejected += 1;
+            return self.telemetry.counters.datagrams_rejected += 1;
         }
-        self.stirred |= !matches!(packet, Packet::Data(_)) || header.domain != self.header.domain;
+        self.dirty |= !matches!(packet, Packet::Data(_)) || header.domain != self.header.domain;
         if header.domain != self.header.domain {
-            self.log.counters.datagrams_rejected += 1;
+            self.telemetry.counters.datagrams_rejected += 1;
             // Other domains are listed, so that silence can be explained.
             if let Packet::Beacon(beacon) = packet {
-                self.earn_by(from, &beacon, datagram.len());
-                self.directory.on_beacon(now, from, header, &beacon);
+                self.credit_beacon(from, &beacon, datagram.len());
+                self.discovery.on_beacon(now, from, header, &beacon);
             }
             return;
         }
@@ -241,21 +241,21 @@ impl Node {
             Some(_) => self.on_first_copy(now, from, header.source, &packet),
             None => from,
         };
-        let (node, own_id, log) = (header.source, self.header.source, &mut self.log);
+        let (node, own_id, telemetry) = (header.source, self.header.source, &mut self.telemetry);
         if shows_life {
-            self.directory.heard(now, node);
+            self.discovery.heard(now, node);
         }
         match packet {
             Packet::Data(_) => {}
-            _ if packet.is_discovery() => log.counters.discovery_packets_received += 1,
-            _ => log.counters.control_packets_received += 1,
+            _ if packet.is_discovery() => telemetry.counters.discovery_packets_received += 1,
+            _ => telemetry.counters.control_packets_received += 1,
         }
         match &packet {
             Packet::Beacon(beacon) => {
-                self.earn_by(from, beacon, datagram.len());
+                self.credit_beacon(from, beacon, datagram.len());
                 self.on_beacon(now, from, header, beacon, sink);
-                if self.directory.take_overflow() {
-                    self.log.report(Incident::TooManyNodes);
+                if self.discovery.take_overflow() {
+                    self.telemetry.report(Incident::TooManyNodes);
                 }
             }
             Packet::Query(query) if self.queries.len() < MAX_QUERIES => {
@@ -267,10 +267,10 @@ impl Node {
             Packet::MtuProbe(probe) => self.on_mtu_probe(from, node, *probe),
             Packet::MtuAck(ack) => self.on_mtu_ack(now, node, *ack),
             Packet::Status(status) if status.publisher == own_id => {
-                self.outbound.on_status(from, node, status, log);
+                self.outbound.on_status(from, node, status, telemetry);
             }
             Packet::Nak(nak) if nak.publisher == own_id => {
-                self.outbound.on_nak(now, from, node, nak, log);
+                self.outbound.on_nak(now, from, node, nak, telemetry);
             }
             Packet::Fetch(fetch) if fetch.publisher == own_id => {
                 self.outbound.on_fetch(from, node, fetch);
@@ -278,33 +278,33 @@ impl Node {
             Packet::Regional(Regional::Aggregate(aggregate))
                 if aggregate.publisher == own_id && aggregate.stops.iter().next().is_none() =>
             {
-                self.outbound.on_aggregate(now, node, aggregate, log);
+                self.outbound.on_aggregate(now, node, aggregate, telemetry);
             }
             Packet::Regional(packet) => {
-                self.inbound.on_regional(node, from, packet, Outside { now, sink, log });
+                self.inbound.on_regional(node, from, packet, RxContext { now, sink, telemetry });
             }
             Packet::Subscribe(ask) if ask.publisher == own_id => {
                 if !self.outbound.check_cookie(now, from, node, ask) {
-                    self.directory.note_handshake(now);
-                } else if let Some(peer) = self.directory.enrol(now, header, from.address) {
+                    self.discovery.note_handshake(now);
+                } else if let Some(peer) = self.discovery.enrol(now, header, from.address) {
                     // A link comes from another port than the node's own.
                     match via {
-                        Via::Unicast | Via::Multicast => self.allowances.trust(from.address),
+                        Via::Unicast | Via::Multicast => self.amplification.trust(from.address),
                         Via::Tcp(_) if from.address.ip() == peer.address.ip() => {
-                            self.allowances.trust(peer.address);
+                            self.amplification.trust(peer.address);
                         }
                         Via::Tcp(_) | Via::Local(_) => {}
                     }
-                    self.directory.vouch_for(node);
-                    let heard = self.directory.hears(now, node);
-                    self.outbound.on_subscribe(now, from, node, ask, heard, log);
+                    self.discovery.mark_validated(node);
+                    let heard = self.discovery.hears(now, node);
+                    self.outbound.on_subscribe(now, from, node, ask, heard, telemetry);
                 }
             }
             Packet::PathChallenge(probe) if probe.node == own_id && via == Via::Unicast => {
                 self.validator.on_challenge(from.address, *probe);
             }
             Packet::PathResponse(probe) => self.validator.on_response(now, *probe),
-            _ => self.inbound.on_packet(node, &packet, via, Outside { now, sink, log }),
+            _ => self.inbound.on_packet(node, &packet, via, RxContext { now, sink, telemetry }),
         }
         // Data may come through a third node, so it says nothing of where its publisher is.
         if !matches!(packet, Packet::Data(_)) {
@@ -312,115 +312,115 @@ impl Node {
         }
     }
 
-    fn earn_by(&mut self, from: Sender, beacon: &Beacon<'_>, size: usize) {
+    fn credit_beacon(&mut self, from: PacketSource, beacon: &Beacon<'_>, size: usize) {
         let observed = from.own_socket(beacon);
-        self.allowances.earn(observed, size);
+        self.amplification.credit(observed, size);
         if beacon.advertised && beacon.address != observed {
-            self.allowances.earn(beacon.address, size);
+            self.amplification.credit(beacon.address, size);
         }
     }
 
     fn on_beacon(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         header: Header,
         beacon: &Beacon<'_>,
         sink: &mut dyn Sink,
     ) {
-        let Some(address) = self.directory.on_beacon(now, from, header, beacon) else { return };
-        let (node, log) = (header.source, &mut self.log);
+        let Some(address) = self.discovery.on_beacon(now, from, header, beacon) else { return };
+        let (node, telemetry) = (header.source, &mut self.telemetry);
         if beacon.farewell {
-            self.outbound.on_farewell(node, log);
-            return self.inbound.lose(node, true, Outside { now, sink, log });
+            self.outbound.on_leave(node, telemetry);
+            return self.inbound.lose(node, true, RxContext { now, sink, telemetry });
         }
         if beacon.publishes {
-            let (transport, heard) = (beacon.transport, self.directory.hears(now, node));
+            let (transport, heard) = (beacon.transport, self.discovery.hears(now, node));
             // Address translation rewrites the port of UDP, so only one that a person gave is sure.
             let is_given =
-                (beacon.advertised && address == beacon.address) || self.directory.is_seed(address);
+                (beacon.advertised && address == beacon.address) || self.discovery.is_seed(address);
             let tcp_port = if is_given { address.port() } else { beacon.port };
             let (stalled, rechecks) = (beacon.stalled, beacon.rechecks);
-            let met = Met { node, address, tcp_port, transport, heard, stalled, rechecks };
-            self.inbound.meet(met, Outside { now, sink, log });
+            let met = DiscoveredPublisher { node, address, tcp_port, transport, heard, stalled, rechecks };
+            self.inbound.meet(met, RxContext { now, sink, telemetry });
             if self.inbound.has_session_with(node) {
-                self.directory.vouch_for(node);
+                self.discovery.mark_validated(node);
             }
         }
         // A subscriber may believe in a session that this node ended while they were apart.
         if beacon.subscribes && self.outbound.topic_count() > 0 && !self.outbound.knows(node) {
-            if self.allowances.spend(address, EVICTED) {
-                self.outbound.disown(Route::Unicast(address), node);
+            if self.amplification.spend(address, EVICTED) {
+                self.outbound.reset(Route::Unicast(address), node);
             }
             if from.via == Via::Multicast && !beacon.solicit {
-                self.directory.remind(now, node);
+                self.discovery.remind(now, node);
             }
         }
     }
 
     /// Fires the timers, then sends control, one batch of repairs and one of data for each lane.
     /// Returns whether more could be sent at once.
-    pub fn run(&mut self, now: Time, wire: &mut dyn Wire, sink: &mut dyn Sink) -> bool {
+    pub fn run(&mut self, now: Time, io: &mut dyn TransportIo, sink: &mut dyn Sink) -> bool {
         if self.paths.is_some() && self.closed().is_none() {
-            return self.run_on_both(now, wire, sink);
+            return self.run_on_both(now, io, sink);
         }
         if matches!(self.phase, Phase::Closed(_)) {
             return false;
         }
         if self.needs_mtu_layer() {
-            return self.run_with_mtu_layer(now, wire, sink);
+            return self.run_with_mtu_layer(now, io, sink);
         }
         if self.seal.is_some() || self.outsiders.owes_hints() {
-            return self.run_sealed(now, wire, sink);
+            return self.run_sealed(now, io, sink);
         }
         let (real, now) = (now, self.wake(now));
         if !self.queries.is_empty() {
-            self.answer_queries(real, wire, sink);
+            self.answer_queries(real, io, sink);
         }
         if now >= self.validator.deadline() {
-            self.validate_paths(now, wire);
+            self.validate_paths(now, io);
         }
         self.balance_memory();
-        let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
+        let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
         if let Some(lateness) = self.clock.take_lateness() {
-            out.log.delay(now, Stage::LateTimer, lateness);
+            tx.telemetry.delay(now, Stage::LateTimer, lateness);
         }
-        if self.directory.is_sweep_due(now) {
-            for node in self.directory.sweep(now) {
-                self.outbound.on_silence(node, out.log);
-                self.inbound.lose(node, false, Outside { now, sink, log: out.log });
+        if self.discovery.is_sweep_due(now) {
+            for node in self.discovery.sweep(now) {
+                self.outbound.on_silence(node, tx.telemetry);
+                self.inbound.lose(node, false, RxContext { now, sink, telemetry: tx.telemetry });
             }
         }
-        if now >= self.tidy_due {
-            self.tidy_due = now + TIDY_INTERVAL;
-            self.outbound.tidy();
-            self.inbound.tidy();
-            self.validator.tidy(|node| self.directory.peer(node).is_some());
-            out.allowances.tidy(self.directory.peers().map(|peer| peer.address));
+        if now >= self.reclaim_due {
+            self.reclaim_due = now + RECLAIM_INTERVAL;
+            self.outbound.reclaim();
+            self.inbound.reclaim();
+            self.validator.reclaim(|node| self.discovery.peer(node).is_some());
+            tx.amplification.reclaim(self.discovery.peers().map(|peer| peer.address));
         }
-        self.outbound.run_timers(now, self.directory.searches_until(), out.log);
-        self.inbound.catch_up(Outside { now, sink, log: out.log });
+        self.outbound.run_timers(now, self.discovery.searches_until(), tx.telemetry);
+        self.inbound.catch_up(RxContext { now, sink, telemetry: tx.telemetry });
 
-        self.inbound.send(now, out);
-        self.outbound.send_control(now, out);
+        self.inbound.send(now, tx);
+        self.outbound.send_control(now, tx);
         if std::mem::take(&mut self.inbound.wants_solicit) {
-            self.directory.solicit();
+            self.discovery.solicit();
         }
-        self.directory.set_unreachable(self.outbound.unreachable);
-        self.directory.send(now, out);
-        self.survey.send(now, self.datagram, out);
-        let more = self.outbound.send_lanes(now, out);
+        self.discovery.set_unreachable(self.outbound.unreachable);
+        self.discovery.send(now, tx);
+        self.survey.send(now, self.datagram, tx);
+        let more = self.outbound.send_lanes(now, tx);
 
-        let mut deadline = (self.directory.deadline().min(self.survey.deadline()))
+        let mut deadline = (self.discovery.deadline().min(self.survey.deadline()))
             .min(
                 self.outbound
-                    .take_deadline(now, self.directory.searches_until())
+                    .take_deadline(now, self.discovery.searches_until())
                     .min(self.inbound.deadline(now)),
             )
-            .min(self.log.ledger.deadline().min(self.validator.deadline()));
+            .min(self.telemetry.subscriber_stats.deadline().min(self.validator.deadline()));
         if self.views.is_some() {
-            deadline = deadline.min(self.run_views(now, wire));
+            deadline = deadline.min(self.run_views(now, io));
         }
         if let Phase::Closing(closing) = &mut self.phase {
             let drained = self.outbound.is_drained() && !self.outbound.owes_repairs();
@@ -432,23 +432,23 @@ impl Node {
             }
             let is_over = closing.is_over(now, drained, self.inbound.has_left(), &unconfirmed);
             if is_over && stay.is_none() {
-                self.stop(wire);
+                self.stop(io);
                 return false;
             }
             deadline = deadline.min(stay.filter(|_| is_over).unwrap_or(now + CLOSING_TICK));
         }
         self.clock.expect(now, deadline);
-        self.stirred = more;
+        self.dirty = more;
         more
     }
 
     /// Whether a run would do nothing, given that the last one met no full socket and that only
     /// datagrams and messages have been handed over since. It brings the deadline up to date.
     #[inline]
-    pub fn is_at_rest(&mut self, now: Time) -> bool {
+    pub fn is_idle(&mut self, now: Time) -> bool {
         let now = self.clock.read(now);
-        let at_rest = !self.stirred && self.inbound.is_at_rest() && self.outbound.is_at_rest();
-        at_rest && self.clock.expect_by(now, self.inbound.deadline(now)) > now
+        let idle = !self.dirty && self.inbound.is_idle() && self.outbound.is_idle();
+        idle && self.clock.expect_by(now, self.inbound.deadline(now)) > now
     }
 
     /// When to run next, as of the last run.
@@ -468,24 +468,24 @@ impl Node {
     pub fn end(&mut self, now: Time, aborted: bool) {
         if matches!(self.phase, Phase::Open) {
             self.phase = Phase::Closing(Closing::new(self.clock.read(now), self.linger));
-            self.log.review(self.clock.read(now));
-            self.outbound.end(aborted, &mut self.log);
+            self.telemetry.review(self.clock.read(now));
+            self.outbound.end(aborted, &mut self.telemetry);
             self.inbound.leave();
         }
     }
 
     /// Says farewell and stops, whatever is unconfirmed.
-    pub fn stop(&mut self, wire: &mut dyn Wire) {
+    pub fn stop(&mut self, io: &mut dyn TransportIo) {
         if self.paths.is_some() {
-            return self.with_doubling(self.clock.last(), wire, Self::stop);
+            return self.with_doubling(self.clock.last(), io, Self::stop);
         }
         if self.seal.is_some() {
-            return self.stop_sealed(wire);
+            return self.stop_sealed(io);
         }
         if self.closed().is_none() {
-            let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-            let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
-            self.directory.send_farewell(self.clock.last(), out);
+            let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+            let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+            self.discovery.send_leave(self.clock.last(), tx);
             let unconfirmed = self.outbound.unconfirmed().into_iter();
             let binding = unconfirmed.filter_map(|(node, binding)| binding.then_some(node));
             self.given_up.extend(binding);

@@ -9,7 +9,7 @@ use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::pipeline::path_mtu::{PathMtu, Reassembler, Segmenter};
 use crate::pipeline::redundancy::Network;
-use crate::transport::{Out, Route, Sender, Sink, Via, Wire};
+use crate::transport::{TxContext, Route, PacketSource, Sink, Via, TransportIo};
 use crate::wire::{Header, MtuAck, MtuProbe, Packet, is_segment};
 
 #[derive(Debug)]
@@ -33,32 +33,32 @@ impl Node {
     /// False while the layer is out of the node, and while every path is in order.
     #[inline]
     pub(super) fn needs_mtu_layer(&self) -> bool {
-        self.mtu.as_ref().is_some_and(|mtu| !mtu.discovery.is_idle(&self.log.mtu_checks))
+        self.mtu.as_ref().is_some_and(|mtu| !mtu.discovery.is_idle(&self.telemetry.mtu_checks))
     }
 
     #[inline(never)]
     pub(super) fn run_with_mtu_layer(
         &mut self,
         real: Time,
-        wire: &mut dyn Wire,
+        io: &mut dyn TransportIo,
         sink: &mut dyn Sink,
     ) -> bool {
-        let Some(mut mtu) = self.mtu.take() else { return self.run(real, wire, sink) };
+        let Some(mut mtu) = self.mtu.take() else { return self.run(real, io, sink) };
         let (now, MtuLayer { discovery, segmenter, .. }) = (self.wake(real), &mut *mtu);
         // Probes go round the segmenter, as their size is the point of them.
-        let mut send_probes = |wire: &mut dyn Wire| {
-            let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-            let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
-            discovery.send_probes(now, out);
+        let mut send_probes = |io: &mut dyn TransportIo| {
+            let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+            let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+            discovery.send_probes(now, tx);
         };
         match &mut self.seal {
-            Some(seal) => send_probes(&mut seal.around(real, wire)),
-            None => send_probes(wire),
+            Some(seal) => send_probes(&mut seal.around(real, io)),
+            None => send_probes(io),
         }
         if discovery.take_resize(now) {
             self.outbound.resize_packets(discovery);
         }
-        let more = self.run(real, &mut segmenter.around(now, discovery, wire), sink);
+        let more = self.run(real, &mut segmenter.around(now, discovery, io), sink);
         self.clock.expect_by(now, discovery.deadline());
         self.mtu = Some(mtu);
         more
@@ -79,7 +79,7 @@ impl Node {
         };
         let Some(whole) = mtu.reassembler.add((network, from, via), &segment) else { return true };
         if is_segment(&whole) {
-            self.log.counters.datagrams_rejected += 1;
+            self.telemetry.counters.datagrams_rejected += 1;
         } else {
             self.handle_copy(now, network, from, via, &whole, sink);
         }
@@ -90,13 +90,13 @@ impl Node {
     }
 
     #[cold]
-    pub(super) fn on_mtu_probe(&mut self, from: Sender, node: NodeId, probe: MtuProbe) {
+    pub(super) fn on_mtu_probe(&mut self, from: PacketSource, node: NodeId, probe: MtuProbe) {
         let to = match from.via {
             Via::Unicast => Some(from.address),
             // Packets for a group leave from a socket that nobody reads.
             Via::Multicast if probe.member == Some(self.header.source) => {
                 let publisher = self.inbound.address_of(node);
-                publisher.filter(|&address| self.allowances.spend(address, MtuAck::LEN))
+                publisher.filter(|&address| self.amplification.spend(address, MtuAck::LEN))
             }
             _ => None,
         };
@@ -108,7 +108,7 @@ impl Node {
     #[cold]
     pub(super) fn on_mtu_ack(&mut self, now: Time, node: NodeId, ack: MtuAck) {
         if let Some(mtu) = &mut self.mtu {
-            mtu.discovery.on_ack(now, node, ack, &mut self.log);
+            mtu.discovery.on_ack(now, node, ack, &mut self.telemetry);
         }
     }
 }

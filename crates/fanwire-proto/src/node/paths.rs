@@ -6,13 +6,13 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::pipeline::redundancy::{Arrival, Network};
-use crate::transport::{Sender, Sink, Via, Wire};
+use crate::transport::{PacketSource, Sink, Via, TransportIo};
 use crate::wire::{Packet, is_segment};
 
 impl Node {
     /// Where other nodes reach this one on its second network.
     pub fn redundant_address(&self) -> Option<SocketAddr> {
-        self.directory.redundant_address()
+        self.discovery.redundant_address()
     }
 
     /// As [`Node::handle_datagram`], for UDP at a node that may be on two networks.
@@ -33,7 +33,7 @@ impl Node {
         let Some(paths) = self.paths.as_mut().filter(|_| !from.ip().is_loopback()) else {
             return self.handle_datagram(now, from, via, datagram, sink);
         };
-        match paths.on_arrival(network, via, datagram, &mut self.log) {
+        match paths.on_arrival(network, via, datagram, &mut self.telemetry) {
             Arrival::First => {
                 self.handle_datagram(now, from, via, datagram, sink);
                 self.paths.iter_mut().for_each(|paths| paths.end_arrival());
@@ -51,38 +51,38 @@ impl Node {
     pub(super) fn on_first_copy(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         source: NodeId,
         packet: &Packet<'_>,
-    ) -> Sender {
+    ) -> PacketSource {
         let Some(paths) = &mut self.paths else { return from };
-        let (address, passage) = paths.on_verified(now, from, source, packet, &mut self.log);
+        let (address, passage) = paths.on_verified(now, from, source, packet, &mut self.telemetry);
         passage.into_iter().for_each(|passage| self.inbound.on_passage(now, passage));
         self.clock.expect_by(now, paths.deadline(now));
-        Sender { address, ..from }
+        PacketSource { address, ..from }
     }
 
     #[inline(never)]
     pub(super) fn run_on_both(
         &mut self,
         real: Time,
-        wire: &mut dyn Wire,
+        io: &mut dyn TransportIo,
         sink: &mut dyn Sink,
     ) -> bool {
         let now = self.wake(real);
-        self.with_doubling(now, wire, |node, wire| node.run(real, wire, sink))
+        self.with_doubling(now, io, |node, io| node.run(real, io, sink))
     }
 
     /// The layer is out of the node during `call`, which so goes on as with one network.
     pub(super) fn with_doubling<T>(
         &mut self,
         now: Time,
-        wire: &mut dyn Wire,
-        call: impl FnOnce(&mut Self, &mut dyn Wire) -> T,
+        io: &mut dyn TransportIo,
+        call: impl FnOnce(&mut Self, &mut dyn TransportIo) -> T,
     ) -> T {
-        let Some(mut paths) = self.paths.take() else { return call(self, wire) };
-        let result = call(self, &mut paths.doubling(now, wire));
-        paths.run_timers(now, &mut self.log);
+        let Some(mut paths) = self.paths.take() else { return call(self, io) };
+        let result = call(self, &mut paths.doubling(now, io));
+        paths.run_timers(now, &mut self.telemetry);
         self.clock.expect_by(now, paths.deadline(now));
         self.paths = Some(paths);
         result

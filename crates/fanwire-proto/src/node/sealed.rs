@@ -4,7 +4,7 @@ use super::Node;
 use crate::base::time::Time;
 use crate::discovery::versions::OtherVersion;
 use crate::pipeline::encryption::{Opened, Outsider};
-use crate::transport::{Sender, Sink, Wire};
+use crate::transport::{PacketSource, Sink, TransportIo};
 
 impl Node {
     /// That of the key that seals; 0 for none.
@@ -21,7 +21,7 @@ impl Node {
     pub(super) fn handle_sealed(
         &mut self,
         (real, now): (Time, Time),
-        from: Sender,
+        from: PacketSource,
         datagram: &[u8],
         sink: &mut dyn Sink,
     ) {
@@ -29,13 +29,13 @@ impl Node {
         let mut plain = std::mem::take(&mut self.opened);
         let network = self.paths.as_ref().and_then(|paths| paths.network_in_hand());
         let opened =
-            seal.open((real, now), (from, network), datagram, &mut plain, &mut self.log.counters);
-        self.stirred |= now >= seal.deadline();
+            seal.open((real, now), (from, network), datagram, &mut plain, &mut self.telemetry.counters);
+        self.dirty |= now >= seal.deadline();
         match opened {
             Opened::Packet { shows_life } => self.handle_plain(now, from, &plain, shows_life, sink),
             Opened::Greeting => self.after_greeting(now, sink),
             Opened::Foreign => {
-                self.log.counters.datagrams_unauthentic += 1;
+                self.telemetry.counters.datagrams_unauthentic += 1;
                 self.reject(now, from, datagram);
             }
             Opened::Dropped => {}
@@ -45,15 +45,15 @@ impl Node {
 
     #[cold]
     fn after_greeting(&mut self, now: Time, sink: &mut dyn Sink) {
-        self.stirred = true;
+        self.dirty = true;
         // It is one more round trip before a subscriber can join.
         self.outbound.extend_hold(now);
-        self.directory.note_handshake(now);
+        self.discovery.note_handshake(now);
         self.paths.iter_mut().for_each(|paths| paths.end_arrival());
         while let Some(mut held) = self.seal.as_mut().and_then(|seal| seal.next_released()) {
             if let Some((paths, network)) = self.paths.as_mut().zip(held.network) {
                 let way = (held.from, network);
-                held.from.address = paths.on_released(now, way, &held.packet, &mut self.log);
+                held.from.address = paths.on_released(now, way, &held.packet, &mut self.telemetry);
             }
             self.handle_plain(now, held.from, &held.packet, true, sink);
         }
@@ -66,16 +66,16 @@ impl Node {
 
     /// Counts a datagram that cannot be read, and sees whether a key or a version explains that.
     #[cold]
-    pub(super) fn reject(&mut self, now: Time, from: Sender, datagram: &[u8]) {
-        self.log.counters.datagrams_rejected += 1;
+    pub(super) fn reject(&mut self, now: Time, from: PacketSource, datagram: &[u8]) {
+        self.telemetry.counters.datagrams_rejected += 1;
         let is_known = |node| self.seal.as_ref().is_some_and(|seal| seal.knows(node));
         if let Some(heard) = Outsider::behind(datagram, from).filter(|(o, _)| !is_known(o.id)) {
-            self.outsiders.note(now, from.via, heard, &mut self.log);
-        } else if self.other_versions.note(now, (from, datagram), self.header.domain, &mut self.log)
+            self.outsiders.note(now, from.via, heard, &mut self.telemetry);
+        } else if self.other_versions.note(now, (from, datagram), self.header.domain, &mut self.telemetry)
         {
             self.outsiders.hint(from.address);
         }
-        self.stirred |= self.outsiders.owes_hints();
+        self.dirty |= self.outsiders.owes_hints();
     }
 
     /// The layer is out of the node during the run, which so goes on as with no key.
@@ -83,29 +83,29 @@ impl Node {
     pub(super) fn run_sealed(
         &mut self,
         real: Time,
-        wire: &mut dyn Wire,
+        io: &mut dyn TransportIo,
         sink: &mut dyn Sink,
     ) -> bool {
-        self.outsiders.send_hints(wire, &mut self.scratch, &mut self.log);
-        let Some(mut seal) = self.seal.take() else { return self.run(real, wire, sink) };
+        self.outsiders.send_hints(io, &mut self.scratch, &mut self.telemetry);
+        let Some(mut seal) = self.seal.take() else { return self.run(real, io, sink) };
         let now = self.wake(real);
-        seal.tidy(now, &mut self.log.counters, |node| self.inbound.has_session_with(node));
-        let mut sealing = seal.around(real, wire);
-        sealing.greet(now, &mut self.scratch, &mut self.log.counters);
+        seal.reclaim(now, &mut self.telemetry.counters, |node| self.inbound.has_session_with(node));
+        let mut sealing = seal.around(real, io);
+        sealing.greet(now, &mut self.scratch, &mut self.telemetry.counters);
         let more = self.run(real, &mut sealing, sink);
         self.clock.expect_by(now, seal.deadline());
         if self.closed().is_some() {
-            seal.stop(&mut self.log.counters);
+            seal.stop(&mut self.telemetry.counters);
         }
         self.seal = Some(seal);
         more
     }
 
-    pub(super) fn stop_sealed(&mut self, wire: &mut dyn Wire) {
+    pub(super) fn stop_sealed(&mut self, io: &mut dyn TransportIo) {
         let Some(mut seal) = self.seal.take() else { return };
         // The farewell is numbered as if it followed the last run at once.
-        self.stop(&mut seal.around(self.clock.last_real(), wire));
-        seal.stop(&mut self.log.counters);
+        self.stop(&mut seal.around(self.clock.last_real(), io));
+        seal.stop(&mut self.telemetry.counters);
         self.seal = Some(seal);
     }
 }

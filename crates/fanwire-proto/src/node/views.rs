@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use super::{MAX_QUERIES, Node};
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::discovery::membership::{Census, TopicView};
+use crate::discovery::membership::{TopicMembership, TopicView};
 use crate::session::publisher::Outbound;
 use crate::session::subscriber::Inbound;
-use crate::transport::{Out, Route, Wire};
+use crate::transport::{TxContext, Route, TransportIo};
 use crate::wire::{Answer, Inquiry, List, Packet, Roles};
 
 /// Exists only while there is something to do, so a node that nobody watches pays one branch.
 #[derive(Debug, Default)]
 pub(super) struct Views {
-    census: Option<Census>,
+    census: Option<TopicMembership>,
     answers: Vec<(SocketAddr, u64, Vec<Roles>)>,
 }
 
@@ -29,10 +29,10 @@ impl Node {
     pub fn watch(&mut self, now: Time, topic: &str) -> Option<TopicView> {
         let (now, id) = (self.clock.read(now), self.id());
         let census = self.views.get_or_insert_default().census.get_or_insert_with(|| {
-            self.directory.solicit();
-            Census::new(now, id)
+            self.discovery.solicit();
+            TopicMembership::new(now, id)
         });
-        self.stirred = true;
+        self.dirty = true;
         census.watch(now, topic, roles(&self.outbound, &self.inbound, topic))
     }
 
@@ -51,7 +51,7 @@ impl Node {
 
     #[cold]
     pub(super) fn on_inquiry(&mut self, from: SocketAddr, inquiry: &Inquiry<'_>) {
-        self.directory.note_watcher();
+        self.discovery.note_watcher();
         let answers = &mut self.views.get_or_insert_default().answers;
         if answers.len() < MAX_QUERIES {
             let roles_in = |name| roles(&self.outbound, &self.inbound, name);
@@ -68,20 +68,20 @@ impl Node {
     }
 
     /// Returns when to run next.
-    pub(super) fn run_views(&mut self, now: Time, wire: &mut dyn Wire) -> Time {
+    pub(super) fn run_views(&mut self, now: Time, io: &mut dyn TransportIo) -> Time {
         let Some(views) = &mut self.views else { return Time::NEVER };
-        let (header, scratch, log) = (self.header, &mut self.scratch, &mut self.log);
-        let out = &mut Out { wire, header, scratch, log, allowances: &mut self.allowances };
+        let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
+        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
         let mut buffer = Vec::new();
         for (to, serial, roles) in views.answers.drain(..) {
             let answer = Answer { serial, roles: List::of(roles, &mut buffer) };
-            out.send(Route::Unicast(to), &Packet::Answer(answer));
+            tx.send(Route::Unicast(to), &Packet::Answer(answer));
         }
         let Some(census) = &mut views.census else {
             self.views = None;
             return Time::NEVER;
         };
-        census.run(now, &self.directory, |topic| roles(&self.outbound, &self.inbound, topic), out);
+        census.run(now, &self.discovery, |topic| roles(&self.outbound, &self.inbound, topic), tx);
         census.deadline()
     }
 }

@@ -7,7 +7,7 @@ use super::region_member::Gathering;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
 use crate::session::subscriber::peer_routing::{Sources, find};
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Aggregate, List, ListWriter, Packet, Regional, Stop, Tally};
 
 /// An aggregate waits for this region's answer for this long, and twice the usual answer.
@@ -51,7 +51,7 @@ impl Gathers {
         now: Time,
         sources: &mut Sources,
         ([first, second], room): (&mut [Vec<u8>; 2], usize),
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> Time {
         let is_done = |waiting: &mut Waiting| {
             let Waiting { publisher, lane, until, stops, tallies } = waiting;
@@ -72,7 +72,7 @@ impl Gathers {
             tallies.iter().all(|tally| list.push(tally));
             let stops = List::of(stops.iter().copied().take(room / Stop::ROOM), second);
             let aggregate = Aggregate { publisher: *publisher, stops, tallies: list.finish() };
-            out.send_checking_mtu(route, &Packet::Regional(Regional::Aggregate(aggregate)));
+            tx.send_checking_mtu(route, &Packet::Regional(Regional::Aggregate(aggregate)));
             true
         };
         for Waiting { mut stops, mut tallies, .. } in self.waiting.extract_if(.., is_done) {

@@ -15,7 +15,7 @@ use crate::session::publisher::Limiter;
 use crate::session::subscriber::peer_routing::{Sources, find};
 use crate::session::subscriber::rx_lane::Followed;
 use crate::session::subscriber::session::Reply;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, Pull, Regional};
 
 /// Beyond this many, requests are dropped. Their askers then try other members.
@@ -91,7 +91,7 @@ impl Pulls {
         now: Time,
         sources: &mut Sources,
         circles: &BTreeMap<u64, Circle>,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> Time {
         for _ in 0..QUANTUM {
             let Some(Queued { from, mut pull, is_mention }) = self.queue.pop_front() else { break };
@@ -104,7 +104,7 @@ impl Pulls {
             // Repairs go only to an address that the publisher has vouched for.
             let asker = roll.place_of(from).and(roll.place_of(pull.asker));
             let Some(asker) = asker.and_then(|place| roll.address(place)) else { continue };
-            if pull.asker != roll.own_id() && !self.repair(now, followed, &mut pull, asker, out) {
+            if pull.asker != roll.own_id() && !self.repair(now, followed, &mut pull, asker, tx) {
                 self.queue.push_front(Queued { from, pull, is_mention });
                 self.limiter.want();
                 return self.limiter.take_deadline(now);
@@ -114,9 +114,9 @@ impl Pulls {
                 let is_suspect = |place| circle.is_some_and(|circle| circle.suspects(place));
                 match pass_on(&mut pull, roll, is_suspect) {
                     to if to == roll.place => {
-                        self.escalate(now, pull, (followed, &reply), roll, out)
+                        self.escalate(now, pull, (followed, &reply), roll, tx)
                     }
-                    to => send(roll, to, pull, out),
+                    to => send(roll, to, pull, tx),
                 }
             }
         }
@@ -130,23 +130,23 @@ impl Pulls {
         followed: &Followed,
         pull: &mut Pull,
         asker: SocketAddr,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> bool {
-        let header = Header { source: pull.publisher, ..out.header };
+        let header = Header { source: pull.publisher, ..tx.header };
         let (mut within_budget, is_retry) = (true, pull.tries > 1);
         *pull = pull.only(|number| {
             let held = followed.held_for_peers(number).filter(|frames| frames.len() <= self.room);
             let Some(frames) = held else { return true };
             within_budget &= self.limiter.allowance(now) > 0;
             if within_budget {
-                out.scratch.clear();
+                tx.scratch.clear();
                 let data = Data { lane: pull.lane, number, frames: Frames(frames) };
-                Packet::Data(data).encode(header, out.scratch);
-                let sent = out.wire.send(Route::Unicast(asker), &[out.scratch]) as u64;
-                self.limiter.spend(now, (out.scratch.len() + self.overhead) as u64);
-                out.log.counters.peer_repair_packets_sent += sent;
-                if is_retry && out.scratch.len() > BASE_PACKET {
-                    out.log.mtu_checks.routine(asker);
+                Packet::Data(data).encode(header, tx.scratch);
+                let sent = tx.io.send(Route::Unicast(asker), &[tx.scratch]) as u64;
+                self.limiter.spend(now, (tx.scratch.len() + self.overhead) as u64);
+                tx.telemetry.counters.peer_repair_packets_sent += sent;
+                if is_retry && tx.scratch.len() > BASE_PACKET {
+                    tx.telemetry.mtu_checks.routine(asker);
                 }
             }
             !within_budget
@@ -162,13 +162,13 @@ impl Pulls {
         pull: Pull,
         (followed, reply): (&Followed, &Reply),
         roll: &Roll,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) {
         let (Pull { turn, wanted, .. }, lane) = (pull, (pull.publisher, pull.lane));
         let lacked = pull.only(|number| followed.lane.lacks(number)).wanted;
         let asker = roll.place_of(pull.asker).filter(|&asker| asker != roll.place);
         if let Some(asker) = asker.filter(|_| lacked != wanted) {
-            send(roll, asker, Pull { wanted: wanted & !lacked, ..pull }, out);
+            send(roll, asker, Pull { wanted: wanted & !lacked, ..pull }, tx);
         }
         self.escalated.retain(|earlier| earlier.until > now);
         let earlier = self.escalated.iter().filter(|e| (e.lane, e.turn) == (lane, turn));
@@ -181,8 +181,8 @@ impl Pulls {
         let ranges =
             List::of(Pull { wanted: bits, ..pull }.numbers().map(|n| n..n + 1), &mut self.ranges);
         let for_region = roll.layout.keepers(turn).contains(&roll.place);
-        out.send(reply.route, &Packet::Nak(Nak { for_region, ..reply.nak(pull.lane, ranges) }));
-        out.log.counters.naks_sent += 1;
+        tx.send(reply.route, &Packet::Nak(Nak { for_region, ..reply.nak(pull.lane, ranges) }));
+        tx.telemetry.counters.naks_sent += 1;
     }
 }
 
@@ -208,8 +208,8 @@ fn pass_on(pull: &mut Pull, roll: &Roll, is_suspect: impl Fn(u16) -> bool) -> u1
     if is_suspect(leader) { roll.place } else { leader }
 }
 
-fn send(roll: &Roll, to: u16, pull: Pull, out: &mut Out<'_>) {
+fn send(roll: &Roll, to: u16, pull: Pull, tx: &mut TxContext<'_>) {
     if let Some(address) = roll.address(to) {
-        out.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
+        tx.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
     }
 }

@@ -11,7 +11,7 @@ use crate::base::time::Time;
 use crate::lane::rx::Lane;
 use crate::lane::rx::gaps::Attempt;
 use crate::session::subscriber::Context;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
 
 /// The publisher is asked once the peers have had this many tries, and this long. Time counts too,
@@ -99,7 +99,7 @@ impl Region {
             && roll.layout.keeps(roll.place, data.number)
         {
             let kept = self.cache.keep(data.number, data.frames.0, size, cx.pool);
-            cx.log.counters.packets_cached += u64::from(kept);
+            cx.telemetry.counters.packets_cached += u64::from(kept);
         }
     }
 
@@ -154,7 +154,7 @@ impl Region {
     }
 
     /// Asks the members that cache a gap. Returns false if it is the publisher's turn to be asked.
-    pub fn pull(&self, lane: LaneName, gap: Range<u64>, attempt: Attempt, out: &mut Out) -> bool {
+    pub fn pull(&self, lane: LaneName, gap: Range<u64>, attempt: Attempt, tx: &mut TxContext) -> bool {
         let Attempt { tries, age } = attempt;
         let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
@@ -174,8 +174,8 @@ impl Region {
             let hops = (others.min(MAX_VISITS) - 1) as u8;
             let pull = Pull { tries: tries as u8, hops, ..self.want(lane, turn, &gap) };
             if let Some(address) = roll.address(keepers.start + rank % count) {
-                out.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
-                out.log.counters.naks_sent += 1;
+                tx.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
+                tx.telemetry.counters.naks_sent += 1;
             }
         }
         true

@@ -83,7 +83,7 @@ pub(crate) struct Circle {
     last_stamp: u64,
     last_laps: (u8, Time),
     /// Something has happened since it was last run.
-    stirred: bool,
+    dirty: bool,
     /// And since it was last tidied.
     pub in_use: bool,
 }
@@ -98,7 +98,7 @@ impl Circle {
             capacity,
             last_stamp: 0,
             last_laps: (0, Time::NEVER),
-            stirred: false,
+            dirty: false,
             in_use: true,
         }
     }
@@ -147,7 +147,7 @@ impl Circle {
             if (leads | std::mem::take(&mut level.stands_in)) && !is_shared {
                 // What an idle ring last found is older than this call.
                 level.fresh &= level.under_way > 0;
-                (level.wanted, self.stirred) = (true, true);
+                (level.wanted, self.dirty) = (true, true);
             }
         }
         let due = if call.leader == place { now + LAST_LAP_INTERVAL } else { Time::NEVER };
@@ -168,7 +168,7 @@ impl Circle {
             self.levels[index].last_taken = last;
             return true;
         }
-        (self.stirred, self.in_use) = (true, true);
+        (self.dirty, self.in_use) = (true, true);
         let mut tallies = self.hops.spare.pop().unwrap_or_default();
         tallies.clear();
         tallies.extend(token.tallies.iter());
@@ -216,7 +216,7 @@ impl Circle {
     }
 
     pub fn run(&mut self, now: Time, member: &mut impl Member) {
-        self.stirred = false;
+        self.dirty = false;
         if now >= self.last_laps.1 {
             let left = self.last_laps.0.saturating_sub(1);
             self.last_laps = (left, if left > 0 { now + LAST_LAP_INTERVAL } else { Time::NEVER });
@@ -300,6 +300,6 @@ impl Circle {
     pub fn deadline(&self) -> Time {
         let expiries = self.levels.iter().filter_map(|level| level.expiry);
         let due = expiries.fold(self.hops.deadline().min(self.last_laps.1), Time::min);
-        if self.stirred { Time::ZERO } else { due }
+        if self.dirty { Time::ZERO } else { due }
     }
 }

@@ -1,4 +1,4 @@
-//! A publisher's shared lanes, in slots that keep their index.
+//! A publisher's data lanes, in slots that keep their index.
 
 use std::net::SocketAddr;
 

@@ -1,4 +1,4 @@
-//! A node's bandwidth budgets, which all its shared lanes draw on.
+//! A node's bandwidth budgets, which all its data lanes draw on.
 
 use std::time::Duration;
 

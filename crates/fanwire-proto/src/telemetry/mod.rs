@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::counters::Counters;
 use self::short_histories::ShortHistories;
 use self::stage::Stage;
-use self::subscriber_stats::Ledger;
+use self::subscriber_stats::SubscriberStatsTable;
 use crate::base::budget::Shortage;
 use crate::base::config::Transport;
 use crate::base::ids::NodeId;
@@ -174,9 +174,9 @@ pub enum Incident {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Log {
+pub(crate) struct Telemetry {
     pub counters: Counters,
-    pub ledger: Ledger,
+    pub subscriber_stats: SubscriberStatsTable,
     pub mtu_checks: MtuChecks,
     pub short_histories: ShortHistories,
     /// A stage that takes this long is in breach.
@@ -188,7 +188,7 @@ pub(crate) struct Log {
     last_shortage: Option<(Discriminant<Shortage>, Time)>,
 }
 
-impl Log {
+impl Telemetry {
     /// The newest incidents are kept until they are read.
     const KEPT: usize = 256;
 
@@ -233,13 +233,13 @@ impl Log {
 
     /// Names the subscriber that has lately stood out, if one has.
     pub fn review(&mut self, now: Time) {
-        if let Some(incident) = self.ledger.review(now, self.counters.data_packets_sent) {
+        if let Some(incident) = self.subscriber_stats.review(now, self.counters.data_packets_sent) {
             self.report(incident);
         }
     }
 
     pub fn charge(&mut self, now: Time, subscriber: NodeId, asked: u64, held: Duration) {
-        self.ledger.charge(now, self.counters.data_packets_sent, subscriber, asked, held);
+        self.subscriber_stats.charge(now, self.counters.data_packets_sent, subscriber, asked, held);
     }
 
     pub fn next_incident(&mut self) -> Option<Incident> {

@@ -54,40 +54,40 @@ impl ShortHistories {
 mod tests {
     use super::*;
     use crate::base::ids::Version;
-    use crate::telemetry::Log;
+    use crate::telemetry::Telemetry;
 
     fn named(publisher: NodeId) -> Incident {
         Incident::HistoryCutShort { publisher, topic: "t".into(), asked: 10, retained: 1, first: 2 }
     }
 
-    fn report(log: &mut Log, publisher: NodeId, subscription: u64) {
-        log.short_histories.report(publisher, Version(subscription), || named(publisher));
+    fn report(telemetry: &mut Telemetry, publisher: NodeId, subscription: u64) {
+        telemetry.short_histories.report(publisher, Version(subscription), || named(publisher));
     }
 
-    fn read_all(log: &mut Log) -> Vec<Incident> {
-        std::iter::from_fn(|| log.next_incident()).collect()
+    fn read_all(telemetry: &mut Telemetry) -> Vec<Incident> {
+        std::iter::from_fn(|| telemetry.next_incident()).collect()
     }
 
     #[test]
     fn short_histories_of_many_topics_are_all_counted_and_push_nothing_out() {
-        let (mut log, publisher) = (Log::default(), NodeId::from(7));
-        log.report(Incident::TooManyNodes);
-        (0..1000).for_each(|_| report(&mut log, publisher, 1));
-        (0..500).for_each(|_| report(&mut log, publisher, 2));
+        let (mut telemetry, publisher) = (Telemetry::default(), NodeId::from(7));
+        telemetry.report(Incident::TooManyNodes);
+        (0..1000).for_each(|_| report(&mut telemetry, publisher, 1));
+        (0..500).for_each(|_| report(&mut telemetry, publisher, 2));
 
         let more = |topics| Incident::MoreHistoriesCutShort { publisher: Some(publisher), topics };
         let expected =
             [vec![Incident::TooManyNodes], vec![named(publisher); 16], vec![more(984), more(500)]];
-        assert_eq!(read_all(&mut log), expected.concat());
-        report(&mut log, publisher, 3);
-        assert_eq!(read_all(&mut log), [named(publisher)]);
+        assert_eq!(read_all(&mut telemetry), expected.concat());
+        report(&mut telemetry, publisher, 3);
+        assert_eq!(read_all(&mut telemetry), [named(publisher)]);
     }
 
     #[test]
     fn short_histories_of_many_publishers_are_all_counted_in_bounded_memory() {
-        let mut log = Log::default();
-        (0..1000).for_each(|publisher| report(&mut log, publisher.into(), 1));
-        let incidents = read_all(&mut log);
+        let mut telemetry = Telemetry::default();
+        (0..1000).for_each(|publisher| report(&mut telemetry, publisher.into(), 1));
+        let incidents = read_all(&mut telemetry);
         let (last, singles) = incidents.split_last().unwrap();
         assert_eq!(singles.len(), NAMED + COUNTED);
         let topics = 1000 - singles.len() as u64;

@@ -98,13 +98,13 @@ struct Account {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct SubscriberStatsTable {
     accounts: BTreeMap<NodeId, Account>,
     /// When the period began, and the data packets that had been sent by then.
     period: Option<(Time, u64)>,
 }
 
-impl Ledger {
+impl SubscriberStatsTable {
     pub fn open(&mut self, id: NodeId, address: SocketAddr) {
         let (round_trip, held_back, held) = Default::default();
         let stats = SubscriberStats {

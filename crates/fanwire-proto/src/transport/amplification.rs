@@ -26,14 +26,14 @@ struct Account {
 }
 
 #[derive(Debug)]
-pub(crate) struct Allowances {
+pub(crate) struct AmplificationLimit {
     secret: u64,
     accounts: BTreeMap<SocketAddr, Account>,
     /// By their secret, as an answer may come from another of the node's addresses.
     trials: BTreeMap<u64, SocketAddr>,
 }
 
-impl Allowances {
+impl AmplificationLimit {
     pub fn new(secret: u64) -> Self {
         Self { secret, accounts: BTreeMap::new(), trials: BTreeMap::new() }
     }
@@ -46,7 +46,7 @@ impl Allowances {
     }
 
     /// This many bytes have come from the address, or have named it.
-    pub fn earn(&mut self, address: SocketAddr, received: usize) {
+    pub fn credit(&mut self, address: SocketAddr, received: usize) {
         if let Some(account) = self.open(address, MAX_ADDRESSES / 2) {
             account.bytes = (account.bytes + FACTOR * received).min(MOST_SAVED);
         }
@@ -66,7 +66,7 @@ impl Allowances {
 
     /// A query whose answer proves the address, if that much may still be sent. It asks from a
     /// secret index beyond any list, which the answer repeats.
-    pub fn begin_trial(&mut self, address: SocketAddr) -> Option<Query> {
+    pub fn begin_validation(&mut self, address: SocketAddr) -> Option<Query> {
         self.spend(address, TRIAL).then(|| {
             let from = keyed_hash(self.secret, ("trial", address)) >> 3 | 1 << 61;
             self.trials.insert(from, address);
@@ -75,12 +75,12 @@ impl Allowances {
     }
 
     /// Returns the address that the listing proves, if it answers a trial.
-    pub fn end_trial(&mut self, listing: &Listing<'_>) -> Option<SocketAddr> {
+    pub fn end_validation(&mut self, listing: &Listing<'_>) -> Option<SocketAddr> {
         self.trials.remove(&listing.from).inspect(|&address| self.trust(address))
     }
 
     /// Forgets the addresses that have been of no use since the last call, apart from those kept.
-    pub fn tidy(&mut self, kept: impl Iterator<Item = SocketAddr>) {
+    pub fn reclaim(&mut self, kept: impl Iterator<Item = SocketAddr>) {
         for address in kept {
             self.accounts.entry(address).and_modify(|account| account.used = true);
         }

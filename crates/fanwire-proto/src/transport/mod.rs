@@ -9,8 +9,8 @@ use std::net::SocketAddr;
 use self::ring::{RingOffer, RingSize, RingWriter};
 use crate::base::ids::{LinkId, NodeId, SubscriptionId};
 use crate::base::limits::BASE_PACKET;
-use crate::discovery::Allowances;
-use crate::telemetry::Log;
+use crate::discovery::AmplificationLimit;
+use crate::telemetry::Telemetry;
 use crate::telemetry::counters::Counters;
 use crate::wire::{Beacon, Header, Packet, Piece, Run};
 
@@ -46,12 +46,12 @@ impl Via {
 
 /// Where a packet came from.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Sender {
+pub(crate) struct PacketSource {
     pub address: SocketAddr,
     pub via: Via,
 }
 
-impl Sender {
+impl PacketSource {
     /// Where a beacon's sender is to be answered. Only unicast is sure to leave from there.
     pub fn own_socket(self, beacon: &Beacon<'_>) -> SocketAddr {
         let port = if self.via == Via::Unicast { self.address.port() } else { beacon.port };
@@ -81,7 +81,7 @@ pub enum DialError {
 }
 
 /// The network, as a node's machines see it.
-pub trait Wire {
+pub trait TransportIo {
     /// Sends a prefix of `packets` and returns its length. A short count means that the socket
     /// is full, and that the node should be run again when it is not.
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize;
@@ -172,15 +172,15 @@ pub trait Sink {
 }
 
 /// The wire, with what is needed to write a control packet on it.
-pub(crate) struct Out<'a> {
-    pub wire: &'a mut dyn Wire,
+pub(crate) struct TxContext<'a> {
+    pub io: &'a mut dyn TransportIo,
     pub header: Header,
     pub scratch: &'a mut Vec<u8>,
-    pub log: &'a mut Log,
-    pub allowances: &'a mut Allowances,
+    pub telemetry: &'a mut Telemetry,
+    pub amplification: &'a mut AmplificationLimit,
 }
 
-impl Out<'_> {
+impl TxContext<'_> {
     /// Control packets are all repeated by timers, so one that meets a full socket is let go.
     pub fn send(&mut self, route: Route, packet: &Packet<'_>) {
         self.try_send(route, packet);
@@ -196,25 +196,25 @@ impl Out<'_> {
     /// address that a forger has named.
     pub fn send_unasked(&mut self, route: Route, packet: &Packet<'_>) {
         self.encode(packet);
-        if !matches!(route, Route::Unicast(to) if !self.afford(to, self.scratch.len())) {
+        if !matches!(route, Route::Unicast(to) if !self.can_send(to, self.scratch.len())) {
             self.transmit(route, packet);
         }
     }
 
     /// Returns whether the address may be sent this many bytes. If not, it is asked for proof.
-    pub fn afford(&mut self, to: SocketAddr, bytes: usize) -> bool {
-        let affords = self.allowances.spend(to, bytes);
-        if !affords && let Some(trial) = self.allowances.begin_trial(to) {
+    pub fn can_send(&mut self, to: SocketAddr, bytes: usize) -> bool {
+        let is_allowed = self.amplification.spend(to, bytes);
+        if !is_allowed && let Some(trial) = self.amplification.begin_validation(to) {
             self.send(Route::Unicast(to), &Packet::Query(trial));
         }
-        affords
+        is_allowed
     }
 
     /// As `send`, for a packet that may be too large for its path, and that nobody asks for again.
     pub fn send_checking_mtu(&mut self, route: Route, packet: &Packet<'_>) {
         self.send(route, packet);
         if let (Route::Unicast(to), true) = (route, self.scratch.len() > BASE_PACKET) {
-            self.log.mtu_checks.routine(to);
+            self.telemetry.mtu_checks.routine(to);
         }
     }
 
@@ -233,11 +233,11 @@ impl Out<'_> {
 
     #[inline]
     fn transmit(&mut self, route: Route, packet: &Packet<'_>) -> bool {
-        let sent = self.wire.send(route, &[self.scratch]) as u64;
+        let sent = self.io.send(route, &[self.scratch]) as u64;
         if packet.is_discovery() {
-            self.log.counters.discovery_packets_sent += sent;
+            self.telemetry.counters.discovery_packets_sent += sent;
         } else {
-            self.log.counters.control_packets_sent += sent;
+            self.telemetry.counters.control_packets_sent += sent;
         }
         sent > 0
     }

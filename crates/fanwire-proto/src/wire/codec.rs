@@ -91,14 +91,14 @@ impl<'a> Packet<'a> {
             }
             STATUS => {
                 let (publisher, session) = (read(input)?, read(input)?);
-                let (cut, lane) = (read(input)?, read(input)?);
+                let (barrier, lane) = (read(input)?, read(input)?);
                 let (received, credit) = (read_varint(input)?, read_varint(input)?);
                 let Flags([held, shed, overrun, doubt, deaf]) = read(input)?;
                 let (skips, round_trip) = (read_varint(input)?, read(input)?);
                 Self::Status(Status {
                     publisher,
                     session,
-                    cut,
+                    barrier,
                     lane,
                     received,
                     credit,
@@ -114,7 +114,7 @@ impl<'a> Packet<'a> {
             NAK => Self::Nak(Nak {
                 publisher: read(input)?,
                 session: read(input)?,
-                cut: read(input)?,
+                barrier: read(input)?,
                 lane: read(input)?,
                 round_trip: read(input)?,
                 ranges: read(input)?,
@@ -189,7 +189,7 @@ impl<'a> Packet<'a> {
                     port: read(input)?,
                     address: read(input)?,
                     transport: read(input)?,
-                    roster: read(input)?,
+                    peer_list: read(input)?,
                     version: read_varint(input)?,
                     stalled: StalledSet(read_varint(input)?),
                     rechecks: read_varint(input)?,
@@ -235,13 +235,13 @@ impl<'a> Packet<'a> {
             }
             Self::Heartbeat(p) => put!(out; p.lane, Varint(p.sent), p.members, Flags([p.reply])),
             Self::Status(p) => {
-                put!(out; p.publisher, p.session, p.cut, p.lane);
+                put!(out; p.publisher, p.session, p.barrier, p.lane);
                 put!(out; Varint(p.received), Varint(p.credit));
                 put!(out; Flags([p.held, p.shed, p.overrun, p.doubt, p.deaf]));
                 put!(out; Varint(p.skips), p.round_trip);
             }
             Self::Nak(p) => {
-                put!(out; p.publisher, p.session, p.cut, p.lane, p.round_trip, p.ranges);
+                put!(out; p.publisher, p.session, p.barrier, p.lane, p.round_trip, p.ranges);
                 put!(out; Flags([p.for_region]));
             }
             Self::Regional(p) => p.encode(out),
@@ -263,7 +263,7 @@ impl<'a> Packet<'a> {
             Self::Beacon(p) => {
                 let redundant = p.redundant.is_some();
                 put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised, redundant]));
-                put!(out; p.port, p.address, p.transport, p.roster);
+                put!(out; p.port, p.address, p.transport, p.peer_list);
                 put!(out; Varint(p.version), Varint(p.stalled.0), Varint(p.rechecks));
                 put!(out; p.key_id, p.pid, p.name);
                 p.redundant.iter().for_each(|address| address.write(out));

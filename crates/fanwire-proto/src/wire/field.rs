@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::base::config::Transport;
-use crate::base::ids::{CutId, LaneId, NodeId, TopicId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, TopicId, Version};
 
 /// Bytes that break the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,7 +129,7 @@ field_as! {
     LaneId as u32: |raw| Some(LaneId(raw)), |id| id.0;
     TopicId as Varint: |raw| raw.0.try_into().ok().map(TopicId), |id| Varint(id.0.into());
     Version as Varint: |raw| Some(Version(raw.0)), |version| Varint(version.0);
-    CutId as Varint: |raw| Some(CutId(raw.0)), |cut| Varint(cut.0);
+    BarrierId as Varint: |raw| Some(BarrierId(raw.0)), |barrier| Varint(barrier.0);
     Duration as Varint:
         |raw| Some(Duration::from_micros(raw.0)),
         |time| Varint(time.as_micros().min(u128::from(COUNT_LIMIT - 1)) as u64);

@@ -9,7 +9,7 @@ use super::history::Retained;
 use super::list::{List, read_topic};
 use super::region::ViewPage;
 use super::run::{Run, RunHeader};
-use crate::base::ids::{CutId, LaneId, SessionId, TopicId, Version};
+use crate::base::ids::{BarrierId, LaneId, SessionId, TopicId, Version};
 use crate::base::limits::MAX_MESSAGE;
 
 /// A kind and a length.
@@ -22,7 +22,7 @@ const PADDING: u8 = 0;
 pub(super) const RUN: u8 = 1;
 const FRAGMENT: u8 = 2;
 const BIND: u8 = 3;
-const CUT: u8 = 4;
+const BARRIER: u8 = 4;
 const VIEW: u8 = 5;
 const FLAGGED_RUN: u8 = 6;
 const BEGIN: u8 = 16;
@@ -73,16 +73,16 @@ pub enum Frame<'a> {
         topic: TopicId,
         name: &'a str,
     },
-    /// The sessions named stop here until their private lanes have told them of this cut.
-    Cut {
-        cut: CutId,
+    /// The sessions named stop here until their control lanes have told them of this cut.
+    Barrier {
+        barrier: BarrierId,
         sessions: List<'a, SessionId>,
     },
     /// Who is in the lane's region from here on.
     View(ViewPage<'a>),
-    /// On a private lane, as are all that follow: a cut that honours this version's patterns.
+    /// On a control lane, as are all that follow: a cut that honours this version's patterns.
     Begin {
-        cut: CutId,
+        barrier: BarrierId,
         version: Version,
     },
     /// Read this lane up to the cut, which is no later than this packet, before going on.
@@ -149,9 +149,9 @@ impl<'a> Frame<'a> {
                 Self::Fragment(Fragment { topic, seq, total, offset, bytes: body })
             }
             BIND => Self::Bind { topic: read(input)?, name: read_topic(input)? },
-            CUT => Self::Cut { cut: read(input)?, sessions: read(input)? },
+            BARRIER => Self::Barrier { barrier: read(input)?, sessions: read(input)? },
             VIEW => Self::View(read(input)?),
-            BEGIN => Self::Begin { cut: read(input)?, version: read(input)? },
+            BEGIN => Self::Begin { barrier: read(input)?, version: read(input)? },
             AWAIT => Self::Await { lane: read(input)?, packet: read_varint(input)? },
             LEAVE => Self::Leave { lane: read(input)? },
             JOIN => {
@@ -200,16 +200,16 @@ impl<'a> Frame<'a> {
                 put!(out; topic, name);
                 BIND
             }
-            Self::Cut { cut, sessions } => {
-                put!(out; cut, sessions);
-                CUT
+            Self::Barrier { barrier, sessions } => {
+                put!(out; barrier, sessions);
+                BARRIER
             }
             Self::View(page) => {
                 page.write(out);
                 VIEW
             }
-            Self::Begin { cut, version } => {
-                put!(out; cut, version);
+            Self::Begin { barrier, version } => {
+                put!(out; barrier, version);
                 BEGIN
             }
             Self::Await { lane, packet } => {

@@ -8,7 +8,7 @@ use super::field::{
     COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require, take,
 };
 use crate::base::ids::{LaneId, NodeId};
-use crate::base::interests::Want;
+use crate::base::interests::Interest;
 use crate::base::topic_name::{check_pattern, check_topic};
 use crate::telemetry::subscriber_stats::Reception;
 
@@ -133,7 +133,7 @@ impl Field<'_> for Range<u64> {
 /// One pattern of a subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern<'a> {
-    pub want: Want,
+    pub want: Interest,
     pub text: &'a str,
 }
 
@@ -142,7 +142,7 @@ impl<'a> Field<'a> for Pattern<'a> {
         let (subscription, Flags([passive, history]), text) =
             (read(input)?, read(input)?, read(input)?);
         require(check_pattern(text).is_ok())?;
-        Ok(Self { want: Want { subscription, passive, history }, text })
+        Ok(Self { want: Interest { subscription, passive, history }, text })
     }
 
     fn write(&self, out: &mut Vec<u8>) {

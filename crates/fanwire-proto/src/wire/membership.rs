@@ -32,7 +32,7 @@ pub struct Roles {
     pub subscribes: bool,
 }
 
-/// Some of the members of a shared lane. A large one takes several items in a row.
+/// Some of the members of a data lane. A large one takes several items in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ListedLane<'a> {
     pub lane: LaneId,

@@ -13,7 +13,7 @@ use super::path_mtu::{MtuAck, MtuProbe, Segment};
 use super::reachability::{PathProbe, StalledSet};
 use super::region::Regional;
 use crate::base::config::Transport;
-use crate::base::ids::{CutId, LaneId, NodeId, SessionId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId, Version};
 
 /// The optional features of this wire version that this release has. No bit is assigned yet.
 pub const CAPABILITIES: u64 = 0;
@@ -49,7 +49,7 @@ pub struct Status {
     pub publisher: NodeId,
     pub session: SessionId,
     /// The last cut that the subscriber completed.
-    pub cut: CutId,
+    pub barrier: BarrierId,
     pub lane: LaneId,
     /// Every packet below this has arrived.
     pub received: u64,
@@ -74,7 +74,7 @@ pub struct Status {
 pub struct Nak<'a> {
     pub publisher: NodeId,
     pub session: SessionId,
-    pub cut: CutId,
+    pub barrier: BarrierId,
     pub lane: LaneId,
     pub round_trip: Duration,
     pub ranges: List<'a, Range<u64>>,
@@ -139,7 +139,7 @@ pub struct Welcome {
     pub datagram: u16,
     /// How long a full queue may hold the publisher back; `None` for ever.
     pub max_stall: Option<Duration>,
-    /// The publisher's pace is `source`, so it takes no notice of credit on shared lanes.
+    /// The publisher's pace is `source`, so it takes no notice of credit on data lanes.
     pub unpaced: bool,
     /// It has topics that the subscriber wants, but no transport in common with it.
     pub declined: bool,
@@ -172,7 +172,7 @@ pub struct Beacon<'a> {
     pub address: SocketAddr,
     pub transport: Option<Transport>,
     /// A digest of the nodes that it could introduce, itself included.
-    pub roster: u64,
+    pub peer_list: u64,
     /// Grows when the node's topics or patterns change.
     pub version: u64,
     /// A subscriber that is among these is to show that it still reaches the sender.

@@ -12,7 +12,7 @@ use fanwire_proto::Config;
 use fanwire_proto::Node;
 use fanwire_proto::NodeId;
 use fanwire_proto::Posting;
-use fanwire_proto::Terms;
+use fanwire_proto::SubscriptionOptions;
 use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::{Budget, Charge, try_append};
@@ -53,7 +53,7 @@ struct Queue {
     /// These may interrupt an answer.
     letters: Line,
     /// The bytes of letters that a waiting answer has not yet matched.
-    head_start: usize,
+    initial_sequence: usize,
     load: Load,
     unreachable_since: Option<Time>,
 }
@@ -88,7 +88,7 @@ impl Post {
     /// Lets direct messages reach this node, for as long as it is open.
     pub fn open_inbox(&mut self, node: &mut Node) -> Result<(), ServiceError> {
         if !self.has_inbox {
-            let options = Terms { passive: true, ..Terms::default() };
+            let options = SubscriptionOptions { passive: true, ..SubscriptionOptions::default() };
             node.subscribe(&[INBOX], options).ok_or(ServiceError::TooManyPatterns)?;
             self.has_inbox = true;
         }
@@ -175,10 +175,10 @@ impl Queue {
         let mut has_written = false;
         loop {
             if self.answers.messages.is_empty() {
-                self.head_start = 0;
+                self.initial_sequence = 0;
             }
             let is_answers_turn = self.letters.messages.is_empty()
-                || (self.letters.posting.offset == 0 && self.head_start >= HEAD_START);
+                || (self.letters.posting.offset == 0 && self.initial_sequence >= HEAD_START);
             let (line, other) = match is_answers_turn {
                 true => (&mut self.answers, &self.letters),
                 false => (&mut self.letters, &self.answers),
@@ -191,9 +191,9 @@ impl Queue {
             node.post(real, to, message, &mut line.posting);
             let written = line.posting.offset.saturating_sub(before);
             has_written |= written > 0;
-            self.head_start = match is_answers_turn {
-                true => self.head_start.saturating_sub(written),
-                false => self.head_start + written,
+            self.initial_sequence = match is_answers_turn {
+                true => self.initial_sequence.saturating_sub(written),
+                false => self.initial_sequence + written,
             };
             if line.posting.offset < message.len() {
                 return has_written;

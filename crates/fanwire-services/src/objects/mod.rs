@@ -154,7 +154,7 @@ impl Objects {
             return replica.share(options);
         }
         let (topic, report_topic) = (node.topic(real, &name)?, node.topic(real, &reports)?);
-        let id = node.subscribe(&[&name, &reports], fanwire_proto::Terms::default());
+        let id = node.subscribe(&[&name, &reports], fanwire_proto::SubscriptionOptions::default());
         let (id, content) =
             id.and_then(|id| Some((id, content.take()?))).ok_or(ServiceError::TooManyPatterns)?;
         let (own, published) = (node.id(), node.published_on(topic));

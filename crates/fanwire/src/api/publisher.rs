@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fanwire_proto::{Refusal, TopicId, WhenFull};
+use fanwire_proto::{PublishError, TopicId, WhenFull};
 
 use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
@@ -262,10 +262,10 @@ impl Publisher {
 }
 
 /// The size has been checked against the limit.
-fn refused(size: usize) -> impl Fn(Refusal) -> Error {
+fn refused(size: usize) -> impl Fn(PublishError) -> Error {
     move |refusal| match refusal {
-        Refusal::Busy => Error::WouldBlock,
-        Refusal::NoMemory => Error::no_memory(size),
-        Refusal::TooLarge { .. } | Refusal::Closed => Error::Closed,
+        PublishError::Busy => Error::WouldBlock,
+        PublishError::NoMemory => Error::no_memory(size),
+        PublishError::TooLarge { .. } | PublishError::Closed => Error::Closed,
     }
 }

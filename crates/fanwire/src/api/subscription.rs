@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::Terms;
+use fanwire_proto::SubscriptionOptions;
 
 use crate::error::{Error, Result, check_pattern};
 
@@ -83,7 +83,11 @@ impl Subscription {
     }
 
     /// Checks the subscription, and fills in the node's defaults.
-    pub(crate) fn terms(&self, max_delay: Option<Duration>, history: u64) -> Result<Terms> {
+    pub(crate) fn terms(
+        &self,
+        max_delay: Option<Duration>,
+        history: u64,
+    ) -> Result<SubscriptionOptions> {
         if self.patterns.is_empty() {
             check_pattern("")?;
         }
@@ -98,6 +102,11 @@ impl Subscription {
         }
         // Conflation would replace all but the newest, and report them lost.
         let history = self.history.unwrap_or(history).min(if self.latest { 1 } else { u64::MAX });
-        Ok(Terms { passive: self.passive || self.latest, arrival, max_delay, history })
+        Ok(SubscriptionOptions {
+            passive: self.passive || self.latest,
+            arrival,
+            max_delay,
+            history,
+        })
     }
 }

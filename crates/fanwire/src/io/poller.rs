@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::Channel;
-use fanwire_proto::{Network, Node, Rng, Route, Sink, Stage, Time, Via, Wire};
+use fanwire_proto::{Network, Node, Rng, Route, Sink, Stage, Time, TransportIo, Via};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
 use super::privacy::{Arrival, Verdict};

@@ -189,7 +189,7 @@ impl Driver {
         }
         let now = now();
         // A ring needs no more than the flush.
-        let mut more = (!reactor.is_at_rest(now) && reactor.send(now))
+        let mut more = (!reactor.is_idle(now) && reactor.send(now))
             || now >= reactor.last_read + READ_INTERVAL;
         for _ in 0..MAX_CYCLES {
             if !more {

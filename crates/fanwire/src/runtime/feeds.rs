@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fanwire_proto::{Node, Readiness, Refusal, Time, TopicId, WhenFull};
+use fanwire_proto::{Node, PublishError, Readiness, Time, TopicId, WhenFull};
 
 use crate::Notice;
 use crate::api::feed::{Fed, Fill, Mark, Marked, run_callback};
@@ -175,11 +175,11 @@ impl Entry {
         }
         match node.publish(self.topic, buffer, WhenFull::Accept) {
             Ok(_) => Ok(Some(fed)),
-            Err(Refusal::TooLarge { limit }) => {
+            Err(PublishError::TooLarge { limit }) => {
                 Err(Error::MessageTooLarge { size: buffer.len(), limit }.to_string())
             }
-            Err(Refusal::NoMemory) => Err(Error::no_memory(buffer.len()).to_string()),
-            Err(Refusal::Busy | Refusal::Closed) => {
+            Err(PublishError::NoMemory) => Err(Error::no_memory(buffer.len()).to_string()),
+            Err(PublishError::Busy | PublishError::Closed) => {
                 self.unsent = Some((std::mem::take(buffer), fed));
                 Ok(None)
             }

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use fanwire_proto::{Backlog, Node, Refusal, TopicId, WhenFull};
+use fanwire_proto::{Backlog, Node, PublishError, TopicId, WhenFull};
 
 use super::back_pressure::{BackPressureFlags, SharedFlags, TopicFlag};
 use super::record_queue as queue;
@@ -120,12 +120,12 @@ impl PublishReader {
             match node.publish(topic, message, WhenFull::Accept) {
                 Ok(Backlog::Full) => self.gates.shut(topic, node),
                 Ok(_) => {}
-                Err(Refusal::NoMemory) => {
+                Err(PublishError::NoMemory) => {
                     node.skip_message(topic);
                     (self.skipped, self.skipped_size) = (self.skipped + 1, Some(message.len()));
                 }
                 // Publishers check the size, and the node closes only once this queue is empty.
-                Err(Refusal::Busy | Refusal::TooLarge { .. } | Refusal::Closed) => {
+                Err(PublishError::Busy | PublishError::TooLarge { .. } | PublishError::Closed) => {
                     return self.stuck = true;
                 }
             }

@@ -87,7 +87,7 @@ pub(crate) fn config(
         },
         replicas: settings.replicas,
         token_interval: settings.token_interval,
-        head_start: Default::default(),
+        initial_sequence: Default::default(),
     })
 }
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use fanwire_proto::{
     Dial, DialError, LinkId, Network, NodeId, RingOffer, RingReader, RingSize, RingWriter, Route,
-    Via, Wire,
+    TransportIo, Via,
 };
 
 use super::ring::{Ring, Writer};
@@ -61,7 +61,7 @@ pub(super) struct Port<'a> {
     pub sent: Vec<(Network, Route, Vec<u8>)>,
 }
 
-impl Wire for Port<'_> {
+impl TransportIo for Port<'_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         self.sent.extend(packets.iter().map(|packet| (Network::A, route, packet.to_vec())));
         packets.len()

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fanwire_proto::wire::Piece;
 use fanwire_proto::{
-    Config, Delivery, Identity, Node, NodeId, Rng, Sink, StreamName, SubscriptionId, Terms, Time,
-    WhenFull, is_reserved,
+    Config, Delivery, Identity, Node, NodeId, Rng, Sink, StreamName, SubscriptionId,
+    SubscriptionOptions, Time, WhenFull, is_reserved,
 };
 use fanwire_services::{
     self as services, LwwMap, ObjectId, ObjectState, ReplyPoll, RequestId, Services, StateMachine,
@@ -87,7 +87,7 @@ impl Host {
         }
     }
 
-    pub fn subscribe(&mut self, pattern: &str, terms: Terms) {
+    pub fn subscribe(&mut self, pattern: &str, terms: SubscriptionOptions) {
         self.is_stirred = true;
         self.subscriptions.extend(self.node.subscribe(&[pattern], terms));
     }

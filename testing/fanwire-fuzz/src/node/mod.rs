@@ -13,7 +13,7 @@ mod vandal;
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, Keys, Pace, Repair, Terms, Transport};
+use fanwire_proto::{Config, Keys, Pace, Repair, SubscriptionOptions, Transport};
 
 pub use self::cluster::{Cluster, STRANGER};
 pub use self::host::Host;
@@ -58,7 +58,7 @@ fn settings(input: &mut Input<'_>) -> Config {
 pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
     let mut cluster = Cluster::new(config, 3, seeded);
     for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {
-        host.subscribe("**", Terms::default());
+        host.subscribe("**", SubscriptionOptions::default());
         host.publish(topic, 0);
         host.join_services();
     }
@@ -84,7 +84,12 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
             let history = u64::from(bits >> 4 & 5);
             host.subscribe(
                 pattern,
-                Terms { passive: bits & 3 == 1, arrival: bits & 3 == 2, max_delay, history },
+                SubscriptionOptions {
+                    passive: bits & 3 == 1,
+                    arrival: bits & 3 == 2,
+                    max_delay,
+                    history,
+                },
             );
         }
         8 => host.unsubscribe(),

@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{CutId, SessionId, Version};
+use fanwire_proto::{BarrierId, SessionId, Version};
 
 use super::oracle::Oracle;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 
 #[derive(Debug, Default)]
 pub(super) struct AckedSubscriptions {
-    begun: BTreeMap<(NodeKey, SessionId, CutId), Version>,
+    begun: BTreeMap<(NodeKey, SessionId, BarrierId), Version>,
     /// For a publisher and a subscriber.
     confirmed: BTreeMap<(NodeKey, NodeKey), Version>,
     /// The next number of each topic that the publisher had when it honoured the subscription.
@@ -23,14 +23,15 @@ impl AckedSubscriptions {
         match packet {
             Packet::Data(data) => {
                 for frame in data.frames {
-                    if let Frame::Begin { cut, version } = frame {
-                        self.begun.insert((from, data.lane, cut), version);
+                    if let Frame::Begin { barrier, version } = frame {
+                        self.begun.insert((from, data.lane, barrier), version);
                     }
                 }
             }
             Packet::Status(status) => {
                 if let Some(publisher) = oracle.key(status.publisher)
-                    && let Some(&version) = self.begun.get(&(publisher, status.session, status.cut))
+                    && let Some(&version) =
+                        self.begun.get(&(publisher, status.session, status.barrier))
                 {
                     self.confirm(publisher, from, version, oracle);
                 }

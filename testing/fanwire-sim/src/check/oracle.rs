@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use fanwire_proto::{Config, EndReason, NodeId, SubscriptionId, Terms, Time, TopicId};
+use fanwire_proto::{
+    Config, EndReason, NodeId, SubscriptionId, SubscriptionOptions, Time, TopicId,
+};
 
 use super::payload::Payload;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
@@ -88,7 +90,7 @@ pub(crate) struct SubscriptionRecord {
     pub id: SubscriptionId,
     pub patterns: Vec<String>,
     /// A limit on delay makes it passive.
-    pub terms: Terms,
+    pub terms: SubscriptionOptions,
     pub removed: bool,
     pub matching: BTreeSet<TopicKey>,
     /// Each matching topic's next number when the subscription was made.
@@ -169,7 +171,7 @@ impl Oracle {
                 node,
                 name: name.into(),
                 id,
-                skipped: self.nodes[node.0].config.head_start.messages,
+                skipped: self.nodes[node.0].config.initial_sequence.messages,
                 lengths: vec![],
                 published_at: vec![],
                 matching,
@@ -184,14 +186,17 @@ impl Oracle {
         node: NodeKey,
         id: SubscriptionId,
         patterns: &[&str],
-        terms: Terms,
+        terms: SubscriptionOptions,
     ) -> SubscriptionKey {
         let key = SubscriptionKey(self.subscriptions.len());
         let mut subscription = SubscriptionRecord {
             node,
             id,
             patterns: patterns.iter().map(|&pattern| pattern.into()).collect(),
-            terms: Terms { passive: terms.passive || terms.max_delay.is_some(), ..terms },
+            terms: SubscriptionOptions {
+                passive: terms.passive || terms.max_delay.is_some(),
+                ..terms
+            },
             removed: false,
             matching: BTreeSet::new(),
             earliest_starts: BTreeMap::new(),

@@ -139,7 +139,7 @@ pub(crate) fn is_private(data: &Data<'_>) -> bool {
             Frame::Run(_)
                 | Frame::Fragment(_)
                 | Frame::Bind { .. }
-                | Frame::Cut { .. }
+                | Frame::Barrier { .. }
                 | Frame::View(_)
         )
     })

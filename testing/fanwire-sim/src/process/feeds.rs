@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use fanwire_proto::{Node, Readiness, Refusal, Time, WhenFull};
+use fanwire_proto::{Node, PublishError, Readiness, Time, WhenFull};
 
 use crate::base::keys::TopicKey;
 use crate::base::totals::Totals;
@@ -76,7 +76,7 @@ impl Feeds {
                 node.publish(id, &bytes, WhenFull::Accept)
             });
             match outcome {
-                None | Some(Err(Refusal::Busy)) => place += 1,
+                None | Some(Err(PublishError::Busy)) => place += 1,
                 Some(Err(refusal)) => panic!("{feed:?} was refused: {refusal:?}"),
                 Some(Ok(_)) => {
                     checkers.oracle.published(now, feed.topic, feed.len);

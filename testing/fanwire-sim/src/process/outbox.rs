@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fanwire_proto::{Node, Refusal, Time, TopicId, WhenFull};
+use fanwire_proto::{Node, PublishError, Time, TopicId, WhenFull};
 
 use crate::base::keys::TopicKey;
 use crate::base::totals::Totals;
@@ -58,7 +58,7 @@ impl Outbox {
                     totals.add("claims: committed", (message.call == PublishCall::Commit).into());
                     checkers.oracle.published(now, topic, message.len);
                 }
-                Err(Refusal::Busy) => {
+                Err(PublishError::Busy) => {
                     totals.count("messages: refused as busy");
                     node.flush();
                     self.is_unflushed = false;
@@ -81,7 +81,7 @@ impl Outbox {
         topic: TopicId,
         message: Message,
         payload: Payload,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PublishError> {
         match message.call {
             PublishCall::Publish(when_full) => {
                 self.scratch.resize(message.len, 0);

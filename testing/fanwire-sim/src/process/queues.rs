@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fanwire_proto::wire::Piece;
-use fanwire_proto::{Delivery, NodeId, Sink, StreamName, SubscriptionId, Terms, Time, is_reserved};
+use fanwire_proto::{
+    Delivery, NodeId, Sink, StreamName, SubscriptionId, SubscriptionOptions, Time, is_reserved,
+};
 use fanwire_services::Services;
 
 use crate::base::keys::SubscriptionKey;
@@ -33,8 +35,8 @@ impl Consumer {
         time_per_delivery: Duration::ZERO,
     };
 
-    pub(crate) fn terms(&self) -> Terms {
-        Terms {
+    pub(crate) fn terms(&self) -> SubscriptionOptions {
+        SubscriptionOptions {
             passive: self.passive,
             arrival: self.arrival,
             max_delay: self.max_delay,

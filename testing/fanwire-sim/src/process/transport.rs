@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use fanwire_proto::{
-    Dial, DialError, LinkId, Network as Side, RingOffer, RingSize, RingWriter, Route, Time, Via,
-    Wire,
+    Dial, DialError, LinkId, Network as Side, RingOffer, RingSize, RingWriter, Route, Time,
+    TransportIo, Via,
 };
 
 use crate::base::keys::NodeKey;
@@ -108,7 +108,7 @@ impl SimTransport<'_, '_> {
     }
 }
 
-impl Wire for SimTransport<'_, '_> {
+impl TransportIo for SimTransport<'_, '_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let datagrams = self.wrap(route, packets, SendReason::Usual);
         let taken = match route {

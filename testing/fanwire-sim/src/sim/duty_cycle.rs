@@ -149,7 +149,7 @@ impl Sim {
             && process.feeds.is_empty()
             && process.program.as_ref().is_none_or(|p| p.services.is_idle(self.now))
             && self.checkers.oracle.is_open(node);
-        if may_rest && process.node.is_at_rest(self.now) {
+        if may_rest && process.node.is_idle(self.now) {
             self.totals.count("turns: cut short at rest");
             return (false, false);
         }

@@ -18,7 +18,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Counters, Delivery, HeadStart, Identity, Incident, Node, Time};
+use fanwire_proto::{Config, Counters, Delivery, Identity, Incident, InitialSequence, Node, Time};
 
 use self::attacker::Attacker;
 use self::events::Event;
@@ -55,7 +55,7 @@ pub struct Sim {
     attacker: Option<Attacker>,
     tamperer: Option<Tamperer>,
     recording: Option<Vec<Datagram>>,
-    head_start: HeadStart,
+    initial_sequence: InitialSequence,
     tracing: bool,
 }
 
@@ -85,22 +85,22 @@ impl Sim {
             attacker: None,
             tamperer: None,
             recording: None,
-            head_start: HeadStart::default(),
+            initial_sequence: InitialSequence::default(),
             tracing: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()),
         }
     }
 
     /// For every node that starts from now on. A subscription that is older than a topic is told
     /// that it has lost the messages that were skipped.
-    pub fn set_head_start(&mut self, head_start: HeadStart) {
-        self.head_start = head_start;
+    pub fn set_head_start(&mut self, initial_sequence: InitialSequence) {
+        self.initial_sequence = initial_sequence;
     }
 
     pub fn start(&mut self, spec: impl Into<NodeSpec>) -> NodeKey {
         let (key, mut spec) = (NodeKey(self.processes.len()), spec.into());
         let own_host = Placement { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
         let place = *spec.place.get_or_insert(own_host);
-        (spec.config.port, spec.config.head_start) = (place.port, self.head_start);
+        (spec.config.port, spec.config.initial_sequence) = (place.port, self.initial_sequence);
         spec.leases = self.leases.get(&place.host).copied().unwrap_or_default();
         spec.plug_in();
         let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());

@@ -274,7 +274,7 @@ impl Sim {
     fn lacks_updates(&self, replica: &LocalReplica, kind: Kind) -> bool {
         self.checkers.service_oracle.updates[kind as usize].iter().any(|(&writer, &made)| {
             let node = self.checkers.oracle.key(writer).expect("a stranger wrote");
-            let before = self.config(node).head_start.messages;
+            let before = self.config(node).initial_sequence.messages;
             replica.last_message(writer) < before + made
         })
     }

@@ -1,7 +1,7 @@
 //! Publishers whose counters are about to outgrow 16, 31 and 32 bits.
 
 use fanwire_proto::limits::MAX_LANE_IDS;
-use fanwire_proto::{Config, HeadStart, Incident, Pace, Repair, Transport};
+use fanwire_proto::{Config, Incident, InitialSequence, Pace, Repair, Transport};
 use fanwire_sim::{Consumer, NetworkConditions, RandomScenario, Sim, micros, seconds};
 
 use crate::fixture::{FULL, Fixture, data, placed, using};
@@ -9,14 +9,14 @@ use crate::fixture::{FULL, Fixture, data, placed, using};
 const EDGES: [u64; 3] = [1 << 16, 1 << 31, 1 << 32];
 
 /// Lane ids stop short of the last edge.
-fn just_under(edge: u64, by: u64) -> HeadStart {
+fn just_under(edge: u64, by: u64) -> InitialSequence {
     let lanes = u32::try_from(edge).map_or(0, |edge| edge - 2);
-    HeadStart { packets: edge - by, messages: edge - by, lanes }
+    InitialSequence { packets: edge - by, messages: edge - by, lanes }
 }
 
-fn fixture(head_start: HeadStart, config: &Config, subscribers: usize) -> Fixture {
+fn fixture(initial_sequence: InitialSequence, config: &Config, subscribers: usize) -> Fixture {
     let mut sim = Sim::new(1);
-    sim.set_head_start(head_start);
+    sim.set_head_start(initial_sequence);
     Fixture::cast(sim, |index| placed(config, index), &vec![Consumer::PROMPT; subscribers])
 }
 
@@ -73,16 +73,17 @@ fn a_loss_that_spans_16_31_or_32_bits_is_reported_exactly() {
 fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
     for seed in 0..60 {
         let mut scenario = RandomScenario::new(seed);
-        let head_start = just_under(EDGES[seed as usize % 3], 1 + seed % 4);
-        scenario.sim.set_head_start(HeadStart { messages: 0, ..head_start });
-        assert_eq!(scenario.run().err(), None, "with {head_start:?}");
+        let initial_sequence = just_under(EDGES[seed as usize % 3], 1 + seed % 4);
+        scenario.sim.set_head_start(InitialSequence { messages: 0, ..initial_sequence });
+        assert_eq!(scenario.run().err(), None, "with {initial_sequence:?}");
     }
 }
 
 #[test]
 fn a_publisher_that_runs_out_of_lane_ids_says_so_and_keeps_its_streams() {
-    let head_start = HeadStart { lanes: MAX_LANE_IDS - 2, ..HeadStart::default() };
-    let mut fixture = fixture(head_start, &using(Transport::Multicast), 1);
+    let initial_sequence =
+        InitialSequence { lanes: MAX_LANE_IDS - 2, ..InitialSequence::default() };
+    let mut fixture = fixture(initial_sequence, &using(Transport::Multicast), 1);
     let latecomer = fixture.sim.start(Config::default());
     let turned_away = fixture.sim.subscribe(latecomer, &["t"]);
     fixture.publish(10, FULL);

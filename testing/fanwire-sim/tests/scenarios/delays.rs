@@ -112,7 +112,7 @@ fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
 #[test]
 fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
     let mut fixture = Fixture::new(Config::default(), &[HASTY]);
-    fixture.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Cut { .. })));
+    fixture.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Barrier { .. })));
     let second = fixture.sim.subscribe_as(fixture.nodes[0], &["t"], HASTY);
     fixture.publish_steadily(100, micros(100));
     assert_eq!((fixture.stream(0).next, fixture.sim.subscribers(fixture.topic)), (101, 2));

@@ -311,7 +311,7 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
     let (begin, until) = (fixture.sim.now(), fixture.sim.now() + millis(5));
     fixture.sim.intercept(move |hop| {
         let is_late =
-            carries(hop, |frame| matches!(frame, Frame::Cut { .. } | Frame::Begin { .. }));
+            carries(hop, |frame| matches!(frame, Frame::Barrier { .. } | Frame::Begin { .. }));
         hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
     });
     // The old lane's first packet of messages never does. The new lane begins with the other topic.

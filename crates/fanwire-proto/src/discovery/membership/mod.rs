@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::query::Respondent;
-use super::Directory;
+use self::query::MembershipQuery;
+use super::Discovery;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::transport::Out;
+use crate::transport::TxContext;
 use crate::wire::{Answer, Roles};
 
 /// How long the nodes get to announce themselves before the first view.
@@ -66,7 +66,7 @@ struct Watched {
 }
 
 #[derive(Debug)]
-pub(crate) struct Census {
+pub(crate) struct TopicMembership {
     own_id: NodeId,
     topics: BTreeMap<Key, Watched>,
     keys: BTreeMap<Arc<str>, Key>,
@@ -74,14 +74,14 @@ pub(crate) struct Census {
     /// Topics from this one on have had no view yet.
     unopened: Key,
     changed: BTreeSet<Key>,
-    respondents: BTreeMap<NodeId, Respondent>,
+    respondents: BTreeMap<NodeId, MembershipQuery>,
     /// The directory's count of changes, and this node's version, when they were last looked at.
     seen: Option<(u64, u64)>,
     listens_until: Time,
     due: Time,
 }
 
-impl Census {
+impl TopicMembership {
     pub fn new(now: Time, own_id: NodeId) -> Self {
         Self {
             own_id,
@@ -141,26 +141,26 @@ impl Census {
     pub fn run(
         &mut self,
         now: Time,
-        directory: &Directory,
+        discovery: &Discovery,
         own: impl Fn(&str) -> Roles,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) {
-        let latest = (directory.changes(), directory.version());
+        let latest = (discovery.changes(), discovery.version());
         let seen = self.seen.replace(latest);
         if seen == Some(latest) && now < self.due {
             return;
         }
         if seen.is_none_or(|(changes, _)| changes != latest.0) {
-            self.follow(directory);
+            self.follow(discovery);
         }
         if seen.is_none_or(|(_, version)| version != latest.1) {
             self.assign(self.own_id, own);
         }
         self.due = Time::NEVER;
         for respondent in self.respondents.values_mut() {
-            self.due = self.due.min(respondent.ask(now, &self.topics, out));
+            self.due = self.due.min(respondent.ask(now, &self.topics, tx));
         }
-        self.open_topics(now, self.listens_until.max(directory.searches_until()));
+        self.open_topics(now, self.listens_until.max(discovery.searches_until()));
     }
 
     fn assign(&mut self, node: NodeId, roles: impl Fn(&str) -> Roles) {
@@ -172,10 +172,10 @@ impl Census {
     }
 
     /// A node at version 0 has never published or subscribed, and is not asked.
-    fn follow(&mut self, directory: &Directory) {
+    fn follow(&mut self, discovery: &Discovery) {
         let mut gone = std::mem::take(&mut self.respondents);
-        for peer in directory.company().filter(|peer| peer.version > 0) {
-            let mut respondent = gone.remove(&peer.id).unwrap_or_else(|| Respondent::new(peer));
+        for peer in discovery.company().filter(|peer| peer.version > 0) {
+            let mut respondent = gone.remove(&peer.id).unwrap_or_else(|| MembershipQuery::new(peer));
             respondent.follow(peer);
             self.respondents.insert(peer.id, respondent);
         }
@@ -184,7 +184,7 @@ impl Census {
 
     /// A topic's first view waits until every known node has answered for it.
     fn open_topics(&mut self, now: Time, listens_until: Time) {
-        let answered = self.respondents.values().map(Respondent::answered).min();
+        let answered = self.respondents.values().map(MembershipQuery::answered).min();
         for (&key, topic) in self.topics.range(self.unopened..) {
             let is_whole = answered.is_none_or(|answered| key < answered);
             let opens = listens_until.max(topic.since + PATIENCE * u32::from(!is_whole));

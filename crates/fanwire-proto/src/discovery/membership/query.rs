@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Key, Watched};
 use crate::base::time::{Repeat, Time};
 use crate::discovery::Peer;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Answer, Inquiry, List, MAX_INQUIRED, Packet, Roles, TopicName};
 
 const FIRST_RETRY: Duration = Duration::from_millis(4);
@@ -18,7 +18,7 @@ const RETRY_CEILING: Duration = Duration::from_millis(500);
 const ROOM: usize = 448;
 
 #[derive(Debug)]
-pub(crate) struct Respondent {
+pub(crate) struct MembershipQuery {
     address: SocketAddr,
     /// What its beacons last showed, and what they showed when the present round began.
     version: u64,
@@ -32,7 +32,7 @@ pub(crate) struct Respondent {
     timer: Repeat,
 }
 
-impl Respondent {
+impl MembershipQuery {
     pub fn new(peer: &Peer) -> Self {
         Self {
             address: peer.address,
@@ -56,7 +56,7 @@ impl Respondent {
     }
 
     /// Returns when to call again.
-    pub fn ask(&mut self, now: Time, topics: &BTreeMap<Key, Watched>, out: &mut Out<'_>) -> Time {
+    pub fn ask(&mut self, now: Time, topics: &BTreeMap<Key, Watched>, tx: &mut TxContext<'_>) -> Time {
         if self.page.is_empty() {
             self.turn_page(now, topics);
         }
@@ -64,7 +64,7 @@ impl Respondent {
             let mut buffer = Vec::new();
             let topics = List::of(self.page.iter().map(|(_, name)| TopicName(name)), &mut buffer);
             let inquiry = Inquiry { serial: self.serial, topics };
-            out.send_unasked(Route::Unicast(self.address), &Packet::Inquiry(inquiry));
+            tx.send_unasked(Route::Unicast(self.address), &Packet::Inquiry(inquiry));
         }
         self.timer.due()
     }

@@ -15,7 +15,7 @@ use crate::lane::rx::{Lane, Path, Reading};
 use crate::session::subscriber::Context;
 use crate::session::subscriber::connector::Carrier;
 use crate::session::subscriber::session::Reply;
-use crate::transport::{Out, Via};
+use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Fetch, Frame, Heartbeat, List, ListWriter, Packet, Span};
 
 /// Room for the spans of a page in the smallest packet.
@@ -146,7 +146,7 @@ impl Replay {
     }
 
     pub fn on_data(&mut self, data: &Data<'_>, via: Via, streams: &mut Streams, cx: &mut Context) {
-        cx.log.counters.data_packets_received += 1;
+        cx.telemetry.counters.data_packets_received += 1;
         if self.is_done() || !self.lane.admit(data, via, &mut self.path, cx) {
             return;
         }
@@ -170,7 +170,7 @@ impl Replay {
             self.pages.reassembly.finish(cx.pool);
         }
         // A subscription that has gone wants none, nor does one whose node is closing.
-        let is_wanted = cx.subscriptions.terms(self.pages.subscription).history > 0;
+        let is_wanted = cx.subscriptions.options(self.pages.subscription).history > 0;
         let is_wanted = is_wanted && self.pages.is_awaited(streams);
         if !is_wanted && !self.is_done() {
             self.pages.cancelled = true;
@@ -194,14 +194,14 @@ impl Replay {
         reply: &Reply,
         room: Room,
         scratch: (&mut Vec<u8>, &mut Rng),
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
         let done = self.is_done();
         if self.has_begun() && !done {
             let reply = &Reply { round_trip: self.path.round_trip, ..*reply };
             self.lane.room = room;
-            self.lane.send_nak(now, reply, scratch, out);
-            self.lane.send_status(now, reply, |status| status, out);
+            self.lane.send_nak(now, reply, scratch, tx);
+            self.lane.send_status(now, reply, |status| status, tx);
         }
         if self.pages.request.fire(now, REQUEST_CEILING) {
             let fetch = Fetch {
@@ -213,7 +213,7 @@ impl Replay {
                 done,
                 spans: List::from_encoded(&self.pages.page),
             };
-            out.send(reply.route, &Packet::Fetch(fetch));
+            tx.send(reply.route, &Packet::Fetch(fetch));
         }
     }
 

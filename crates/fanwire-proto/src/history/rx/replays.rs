@@ -12,7 +12,7 @@ use crate::lane::rx::Path;
 use crate::lane::rx::receive_window::Room;
 use crate::session::subscriber::Context;
 use crate::session::subscriber::session::Reply;
-use crate::transport::{Out, Via};
+use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Heartbeat, Retained, Span};
 
 /// No replay begins while this many wait for an answer, so that requests do not flood a socket.
@@ -118,7 +118,7 @@ impl Replays {
         reply: &Reply,
         room: Room,
         (buffer, rng): (&mut Vec<u8>, &mut Rng),
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
         if now < self.due {
             return;
@@ -133,7 +133,7 @@ impl Replays {
                 replay.begin();
                 asking += 1;
             }
-            replay.send(now, reply, room, (buffer, rng), out);
+            replay.send(now, reply, room, (buffer, rng), tx);
             self.due = self.due.min(replay.deadline());
         }
     }

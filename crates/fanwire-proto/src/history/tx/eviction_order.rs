@@ -42,7 +42,7 @@ impl Ranking {
         let entry = &mut self.entries[topic];
         self.total = self.total - std::mem::replace(&mut entry.bytes, bytes) + bytes;
         let tier = if messages > 1 { usize::BITS } else { 0 };
-        let class = bytes.checked_ilog2().map(|log| (tier + log) as u8);
+        let class = bytes.checked_ilog2().map(|telemetry| (tier + telemetry) as u8);
         if class == entry.place.map(|(class, _)| class) {
             return;
         }

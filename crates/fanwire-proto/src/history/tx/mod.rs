@@ -20,7 +20,7 @@ use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::base::topic_name::is_reserved;
 use crate::lane::tx::Lane;
-use crate::transport::Out;
+use crate::transport::TxContext;
 
 #[derive(Debug)]
 pub(crate) struct History {
@@ -121,19 +121,19 @@ impl History {
     }
 
     /// A batch for each replay in turn, as far as the budget goes. Returns whether more could go.
-    pub fn send(&mut self, now: Time, out: &mut Out<'_>) -> bool {
+    pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) -> bool {
         if now < self.due && !self.lags {
             return false;
         }
-        let (control, spent) = (out.log.counters.control_packets_sent, self.limiter.spent());
+        let (control, spent) = (tx.telemetry.counters.control_packets_sent, self.limiter.spent());
         let (mut more, mut waits, turn) = (false, false, self.turn);
         for after_turn in [true, false] {
             let replays = self.replays.iter_mut().filter(|(id, _)| (**id > turn) == after_turn);
             for (&id, replay) in replays {
-                let repairs = replay.lane.send_repairs(now, &mut self.limiter, out);
+                let repairs = replay.lane.send_repairs(now, &mut self.limiter, tx);
                 replay.fill(&mut self.store, &mut self.pool, &mut self.scratch);
                 replay.lane.flush_now();
-                let new = replay.lane.send_data(now, &mut self.limiter, &mut self.pool, out);
+                let new = replay.lane.send_data(now, &mut self.limiter, &mut self.pool, tx);
                 // What was confirmed has been freed only now, and may be what `fill` lacked.
                 replay.fill(&mut self.store, &mut self.pool, &mut self.scratch);
                 more |= repairs.more || new.more || replay.lane.could_send(now, &mut self.limiter);
@@ -146,8 +146,8 @@ impl History {
                 }
             }
         }
-        // The lanes have counted their packets as a private lane's.
-        let counters = &mut out.log.counters;
+        // The lanes have counted their packets as a control lane's.
+        let counters = &mut tx.telemetry.counters;
         counters.history_packets_sent +=
             std::mem::replace(&mut counters.control_packets_sent, control) - control;
         counters.history_bytes_sent += self.limiter.spent() - spent;
@@ -155,7 +155,7 @@ impl History {
         (self.due, self.lags) = (self.limiter.take_deadline(now), false);
         self.over_budget = waits && self.due != Time::NEVER;
         for Replay { lane, .. } in self.replays.values_mut() {
-            lane.send_heartbeat(now, out);
+            lane.send_heartbeat(now, tx);
             self.lags |= lane.is_lagging();
             self.due = self.due.min(if more { now } else { lane.deadline() });
         }
@@ -166,8 +166,8 @@ impl History {
         self.due
     }
 
-    pub fn tidy(&mut self) {
-        self.pool.tidy();
+    pub fn reclaim(&mut self) {
+        self.pool.reclaim();
     }
 
     /// The members that are still to get some history, and whether for a binding subscription.

@@ -26,7 +26,7 @@ use crate::session::subscriber::connector::Carrier;
 use crate::session::subscriber::session::Reply;
 use crate::session::subscriber::skew::Skew;
 use crate::telemetry::stage::Stage;
-use crate::transport::{Out, Via};
+use crate::transport::{TxContext, Via};
 use crate::wire::{Call, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
 /// Room for the ranges of a request in the smallest packet.
@@ -174,7 +174,7 @@ impl Lane {
     pub fn admit(&mut self, data: &Data<'_>, via: Via, path: &mut Path, cx: &mut Context) -> bool {
         let number = data.number;
         if !self.gaps.lacks(number) {
-            cx.log.counters.duplicate_packets_received += 1;
+            cx.telemetry.counters.duplicate_packets_received += 1;
             if via == Via::Unicast && self.asked_twice.take_if(|last| *last == number).is_some() {
                 match self.asks_peers {
                     true => path.round_trip.was_too_short_for_a_peer(),
@@ -203,7 +203,7 @@ impl Lane {
             }
             if self.shared {
                 let stage = if filled.tries > 0 { Stage::Repair } else { Stage::Reordering };
-                cx.log.delay(cx.now, stage, cx.now - filled.opened);
+                cx.telemetry.delay(cx.now, stage, cx.now - filled.opened);
             }
             // The later repairs of one request waited for the budget, not for the path.
             if via == Via::Unicast && filled.asked_at > self.timed_request.max(self.quiet_until) {
@@ -250,8 +250,8 @@ impl Lane {
     pub fn give_up(&mut self, below: u64, cx: &mut Context) -> bool {
         let before = self.gaps.received();
         while let Some((count, opened)) = self.gaps.give_up_first(below) {
-            cx.log.counters.packets_given_up += count;
-            cx.log.delay(cx.now, Stage::Repair, cx.now - opened);
+            cx.telemetry.counters.packets_given_up += count;
+            cx.telemetry.delay(cx.now, Stage::Repair, cx.now - opened);
         }
         self.gaps.received() > before
     }
@@ -331,7 +331,7 @@ impl Lane {
             }
             if self.shared {
                 let stage = if was_held { Stage::ApplicationQueue } else { Stage::Reordering };
-                cx.log.delay(cx.now, stage, cx.now - arrived);
+                cx.telemetry.delay(cx.now, stage, cx.now - arrived);
             }
             self.reorder.advance(cx.pool);
         }
@@ -388,9 +388,9 @@ impl Lane {
         now: Time,
         reply: &Reply,
         scratch: (&mut Vec<u8>, &mut Rng),
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
-        self.send_requests(now, reply, scratch, out, |_, _, _| false);
+        self.send_requests(now, reply, scratch, tx, |_, _, _| false);
     }
 
     /// Asks the publisher for the due gaps that `ask_elsewhere` does not take.
@@ -399,8 +399,8 @@ impl Lane {
         now: Time,
         reply: &Reply,
         scratch: (&mut Vec<u8>, &mut Rng),
-        out: &mut Out,
-        mut ask_elsewhere: impl FnMut(Range<u64>, Attempt, &mut Out) -> bool,
+        tx: &mut TxContext,
+        mut ask_elsewhere: impl FnMut(Range<u64>, Attempt, &mut TxContext) -> bool,
     ) {
         if now < self.gaps.deadline().max(self.quiet_until) {
             return;
@@ -420,13 +420,13 @@ impl Lane {
         let crowd = self.suppression.delay(reply.round_trip, rng) * u32::from(!is_starved);
         let wait = |tries| reply.round_trip.retry_after(tries) + crowd;
         self.gaps.ask(now, self.window().min(keepable), wait, |gap, attempt| {
-            (!is_starved && ask_elsewhere(gap.clone(), attempt, out)) || ranges.push(&gap)
+            (!is_starved && ask_elsewhere(gap.clone(), attempt, tx)) || ranges.push(&gap)
         });
         if ranges.is_empty() {
             return;
         }
-        out.send(reply.route, &Packet::Nak(reply.nak(self.id, ranges.finish())));
-        out.log.counters.naks_sent += 1;
+        tx.send(reply.route, &Packet::Nak(reply.nak(self.id, ranges.finish())));
+        tx.telemetry.counters.naks_sent += 1;
     }
 
     pub fn send_status(
@@ -434,7 +434,7 @@ impl Lane {
         now: Time,
         reply: &Reply,
         flags: impl FnOnce(Status) -> Status,
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
         if now < self.reporter.deadline() {
             return;
@@ -442,7 +442,7 @@ impl Lane {
         let progress = self.progress();
         let (held, overrun) = (self.held, self.overrun);
         let status = flags(Status { held, overrun, ..reply.status(self.id, progress) });
-        out.send(reply.route, &Packet::Status(status));
+        tx.send(reply.route, &Packet::Status(status));
         self.reporter.sent(progress);
     }
 

@@ -32,7 +32,7 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// A private lane shares the node's own socket with everything else, and is seldom busy.
+    /// A control lane shares the node's own socket with everything else, and is seldom busy.
     pub const PRIVATE: Self =
         Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT, heeded: true };
 

@@ -10,7 +10,7 @@ use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::telemetry::stage::Stage;
-use crate::transport::Out;
+use crate::transport::TxContext;
 
 /// A feed waits until a ring could take a message of this length.
 const FEED_ROOM: usize = 1 << 10;
@@ -134,26 +134,26 @@ impl Lane {
         now: Time,
         limiter: &mut Limiter,
         pool: &mut Pool,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> Sent {
         let summary = self.summary();
         if let Some(holdup) = self.pacing.held_by.take().filter(|_| self.shared) {
             let (member, held) = (holdup.member, now - holdup.since);
-            out.log.ledger.update(member, |stats| stats.held_back += held);
+            tx.telemetry.subscriber_stats.update(member, |stats| stats.held_back += held);
             if holdup.alone {
-                out.log.charge(now, member, 0, held);
+                tx.telemetry.charge(now, member, 0, held);
             }
         }
         self.pacing.batch_due = Time::NEVER;
         let mut sent = Sent::default();
         let (mut more, held) =
-            if self.lagging { self.catch_up(now, false, limiter, out) } else { (false, None) };
+            if self.lagging { self.catch_up(now, false, limiter, tx) } else { (false, None) };
         if let Some(cause) = held {
             self.pacing.cause = cause;
         } else if !self.is_drained() && !self.has_open_record() {
-            sent = self.send_batch(now, summary, limiter, out);
+            sent = self.send_batch(now, summary, limiter, tx);
             if sent.any && self.lagging {
-                more = self.catch_up(now, true, limiter, out).0;
+                more = self.catch_up(now, true, limiter, tx).0;
             }
         }
         sent.more |= more;
@@ -188,7 +188,7 @@ impl Lane {
 
     /// Whether a run would find nothing new: a full ring must be timed, and may be outrun.
     #[inline]
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         let starved = self.outlet.as_ref().is_some_and(|outlet| outlet.starved);
         self.is_drained() && (!starved || self.pacing.held_by.is_some())
     }
@@ -224,7 +224,7 @@ impl Lane {
         now: Time,
         summary: Summary,
         limiter: &mut Limiter,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> Sent {
         self.window.date(now);
         let (first, flush, allowance) =
@@ -242,9 +242,9 @@ impl Lane {
         let mut socket_full = false;
         if !range.is_empty() && (flush || whole) {
             if self.shared {
-                out.log.delay(now, self.pacing.cause, now - self.window.waiting_since());
+                tx.telemetry.delay(now, self.pacing.cause, now - self.window.waiting_since());
             }
-            let bytes = self.fan_out(range.clone(), summary, out);
+            let bytes = self.fan_out(range.clone(), summary, tx);
             limiter.spend(now, bytes * self.prepaid_copies(summary));
             socket_full = self.window.sent < range.end;
             self.pulse.restart(now);

@@ -9,7 +9,7 @@ use super::{Lane, send_range};
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::telemetry::stage::Stage;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{DATA_HEADER, Packet, Refused};
 
 /// A link that does not set the pace is moved on to new packets once it is this far behind.
@@ -50,11 +50,11 @@ impl Lane {
 
     /// Sends new packets, and returns the bytes of one copy of those that now count as sent.
     #[inline]
-    pub(crate) fn fan_out(&mut self, range: Range<u64>, summary: Summary, out: &mut Out) -> u64 {
+    pub(crate) fn fan_out(&mut self, range: Range<u64>, summary: Summary, tx: &mut TxContext) -> u64 {
         let (count, bytes) = match self.group.filter(|_| summary.multicast_members > 0) {
             Some(group) => {
-                let sent = send_range(&self.window, range, Route::Group(group), out);
-                self.count_sent(sent, out);
+                let sent = send_range(&self.window, range, Route::Group(group), tx);
+                self.count_sent(sent, tx);
                 sent
             }
             None => {
@@ -77,8 +77,8 @@ impl Lane {
         range.find(|&number| !outlet.write_frames(frames(number), needs)).unwrap_or(end)
     }
 
-    fn count_sent(&self, (count, bytes): (u64, u64), out: &mut Out<'_>) {
-        let counters = &mut out.log.counters;
+    fn count_sent(&self, (count, bytes): (u64, u64), tx: &mut TxContext<'_>) {
+        let counters = &mut tx.telemetry.counters;
         if self.shared {
             counters.data_packets_sent += count;
             counters.data_bytes_sent += bytes;
@@ -95,7 +95,7 @@ impl Lane {
         now: Time,
         fresh: bool,
         limiter: &mut Limiter,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> (bool, Option<Stage>) {
         let (mut more, mut held, promised) = (false, None, self.summary().promised);
         self.lagging = false;
@@ -119,13 +119,13 @@ impl Lane {
             if seat.owes_refusal {
                 let (session, lane, gone) = (seat.session, self.id, seat.gone);
                 let refusal = Refused { session, lane, gone, pause: Duration::ZERO };
-                seat.owes_refusal = !out.try_send(seat.route, &Packet::Refused(refusal));
+                seat.owes_refusal = !tx.try_send(seat.route, &Packet::Refused(refusal));
             }
             let range = seat.sent.min(end)..end.min(seat.sent + self.batch);
             let allowance = if fresh || is_link { u64::MAX } else { limiter.allowance(now) };
             let allowed = window.within(range.clone(), allowance);
             let sent = match seat.owes_refusal {
-                false => send_range(window, allowed.clone(), seat.route, out),
+                false => send_range(window, allowed.clone(), seat.route, tx),
                 true => (0, 0),
             };
             seat.sent += sent.0;
@@ -141,7 +141,7 @@ impl Lane {
                     held = held.or(Some(Stage::RateLimit));
                 }
             }
-            self.count_sent(sent, out);
+            self.count_sent(sent, tx);
         }
         (more, held)
     }

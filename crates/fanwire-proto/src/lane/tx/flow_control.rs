@@ -8,7 +8,7 @@ use super::nak_state::Requests;
 use super::retransmit_buffer::Window;
 use super::route::{Reach, Way};
 use crate::base::config::Pace;
-use crate::base::ids::{CutId, NodeId, SessionId};
+use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::time::Time;
 use crate::transport::Route;
 use crate::wire::Status;
@@ -21,7 +21,7 @@ pub(crate) fn initial_credit(datagram: usize) -> u64 {
 /// The cut that takes a member off a lane, and the first packet that it is not owed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Departure {
-    pub cut: CutId,
+    pub barrier: BarrierId,
     pub end: u64,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Seat {
     pub gone: u64,
     pub owes_refusal: bool,
     /// The cut that brought the member here. Reports from before it are about another stay.
-    pub since: CutId,
+    pub since: BarrierId,
     pub departure: Option<Departure>,
     /// Its place in the lane's view.
     pub place: Option<u16>,
@@ -61,7 +61,7 @@ pub(crate) struct Seat {
     binding_end: u64,
     credit: u64,
     /// The cut that the member had completed when it gave that credit.
-    credit_cut: CutId,
+    credit_cut: BarrierId,
     stuck_since: Option<Time>,
     /// Its requests in a row for large packets, with no sign that any such packet arrives.
     pub large_naks: u32,
@@ -77,7 +77,7 @@ impl Seat {
         node: NodeId,
         session: SessionId,
         reach: Reach,
-        since: CutId,
+        since: BarrierId,
         open: Range<u64>,
     ) -> Self {
         let listens = matches!(reach.way, Way::Group { .. });
@@ -104,7 +104,7 @@ impl Seat {
             requests: Requests::default(),
             on_probation: false,
             credit: open.end,
-            credit_cut: CutId::default(),
+            credit_cut: BarrierId::default(),
             stuck_since: None,
             large_naks: 0,
             reported_end: 0,
@@ -180,8 +180,8 @@ impl Seat {
         self.received = self.received.max(status.received);
         // Reports may overtake each other, so credit shrinks only with a cut, which may have given
         // the member more lanes to share its socket among.
-        match status.cut.cmp(&self.credit_cut) {
-            Ordering::Greater => (self.credit, self.credit_cut) = (status.credit, status.cut),
+        match status.barrier.cmp(&self.credit_cut) {
+            Ordering::Greater => (self.credit, self.credit_cut) = (status.credit, status.barrier),
             Ordering::Equal => self.credit = self.credit.max(status.credit),
             Ordering::Less => {}
         }

@@ -7,7 +7,7 @@ use crate::base::time::Time;
 /// A lost last packet is noticed after this long.
 const FIRST: Duration = Duration::from_micros(500);
 
-/// A private lane's members answer at once, and there may be thousands that all start together,
+/// A control lane's members answer at once, and there may be thousands that all start together,
 /// so its heartbeats start later and thin out faster.
 const FIRST_PRIVATE: Duration = Duration::from_millis(2);
 
@@ -15,14 +15,14 @@ const FIRST_PRIVATE: Duration = Duration::from_millis(2);
 const OVERDUE: u32 = 3;
 
 #[derive(Debug)]
-pub(crate) struct Pulse {
+pub(crate) struct HeartbeatTimer {
     due: Time,
     beats: u32,
     ceiling: Duration,
     shared: bool,
 }
 
-impl Pulse {
+impl HeartbeatTimer {
     /// A held member must get to say so several times within `max_stall`.
     pub fn new(max_stall: Option<Duration>, shared: bool) -> Self {
         let ceiling = Duration::from_millis(50);

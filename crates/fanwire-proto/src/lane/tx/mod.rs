@@ -21,20 +21,20 @@ use std::ops::Range;
 
 use self::data::Pacing;
 use self::flow_control::{Seat, Summary, initial_credit};
-use self::heartbeat::Pulse;
+use self::heartbeat::HeartbeatTimer;
 use self::packer::Packer;
 use self::probe::Probe;
 use self::region::Region;
 use self::retransmit_buffer::Window;
 use self::shm_writer::{Newcomer, Outlet};
 use crate::base::config::{Config, Pace, Repair};
-use crate::base::ids::{CutId, LaneId, NodeId};
+use crate::base::ids::{BarrierId, LaneId, NodeId};
 use crate::base::limits::{MAX_DATAGRAM, MAX_RETAINED};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::pipeline::encryption::Keys;
 use crate::transport::ring::{RING_CREDIT, RingSize};
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Header, Heartbeat, Packet, Status};
 
 /// The most packets in one segmented send on any kernel that has them.
@@ -87,7 +87,7 @@ pub(crate) enum Kind {
 #[derive(Debug)]
 pub(crate) struct Lane {
     pub id: LaneId,
-    /// It carries messages. A private lane's packets count as control.
+    /// It carries messages. A control lane's packets count as control.
     pub shared: bool,
     pub group: Option<SocketAddr>,
     outlet: Option<Box<Outlet>>,
@@ -106,7 +106,7 @@ pub(crate) struct Lane {
     /// Under `fastest`, packets below this wait for none of the members here.
     outrun: u64,
     pacing: Pacing,
-    pulse: Pulse,
+    pulse: HeartbeatTimer,
     probe: Probe,
     /// A member with copies of its own may not have had them all.
     lagging: bool,
@@ -135,7 +135,7 @@ impl Lane {
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
                 .then(|| Region::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
-            window: Window::new(if shared { config.head_start.packets } else { 0 }, overhead),
+            window: Window::new(if shared { config.initial_sequence.packets } else { 0 }, overhead),
             inquiring: false,
             roll_call: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
@@ -144,7 +144,7 @@ impl Lane {
             pace: if shared { config.pace } else { Pace::Slowest },
             outrun: 0,
             pacing: Pacing::new(config, overhead, shared),
-            pulse: Pulse::new(config.max_stall, shared),
+            pulse: HeartbeatTimer::new(config.max_stall, shared),
             probe: Probe::IDLE,
             lagging: false,
             repair_turn: None,
@@ -231,17 +231,17 @@ impl Lane {
         self.window.sent == self.content_end()
     }
 
-    /// The seat that a member means when it has completed `cut`.
-    fn seat_index(&self, node: NodeId, cut: CutId) -> Option<usize> {
+    /// The seat that a member means when it has completed `barrier`.
+    fn seat_index(&self, node: NodeId, barrier: BarrierId) -> Option<usize> {
         self.seats.iter().position(|seat| {
-            seat.node == node && seat.since <= cut && seat.departure.is_none_or(|d| cut < d.cut)
+            seat.node == node && seat.since <= barrier && seat.departure.is_none_or(|d| barrier < d.barrier)
         })
     }
 
     /// Returns the seat as it was before, if the report is about one.
     pub fn on_status(&mut self, node: NodeId, status: &Status) -> Option<Standing> {
         let sent = self.window.sent;
-        let index = self.seat_index(node, status.cut).filter(|_| status.received <= sent)?;
+        let index = self.seat_index(node, status.barrier).filter(|_| status.received <= sent)?;
         let seat = &mut self.seats_mut()[index];
         let before =
             Standing { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
@@ -296,23 +296,23 @@ impl Lane {
     }
 
     #[inline]
-    pub fn send_heartbeat(&mut self, now: Time, out: &mut Out<'_>) {
+    pub fn send_heartbeat(&mut self, now: Time, tx: &mut TxContext<'_>) {
         // Records are written between turns, so nothing else starts a ring's heartbeats.
         if self.inquiring || (self.is_ring() && self.summary().stable < self.window.sent) {
             self.pulse.keep_running(now);
         }
         if now >= self.pulse.due() || self.roll_call {
-            self.beat_everywhere(now, out);
+            self.beat_everywhere(now, tx);
         }
         if now >= self.probe.due() {
-            self.send_probes(now, out);
+            self.send_probes(now, tx);
         }
         if self.group.is_some() && self.pulse.due() != Time::NEVER {
             self.probe.arm(now, self.pulse.ceiling(), self.window.sent);
         }
     }
 
-    fn beat_everywhere(&mut self, now: Time, out: &mut Out<'_>) {
+    fn beat_everywhere(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let (summary, sent, waiting) = (self.summary(), self.window.sent, self.is_waiting());
         let roll_call = std::mem::take(&mut self.roll_call);
         if !waiting && summary.stable >= sent {
@@ -323,23 +323,23 @@ impl Lane {
         let by_call = reply && self.live_region().is_some();
         self.region.iter_mut().for_each(|region| region.is_urgent |= by_call);
         if let Some(group) = self.group.filter(|_| summary.multicast_members > 0) {
-            self.beat(Route::Group(group), sent, reply && !by_call, out);
+            self.beat(Route::Group(group), sent, reply && !by_call, tx);
         }
         for index in (0..self.seats.len()).filter(|&index| self.is_direct(index)) {
             let seat = &self.seats[index];
-            self.beat(seat.route, if self.is_ring() { sent } else { seat.sent }, reply, out);
+            self.beat(seat.route, if self.is_ring() { sent } else { seat.sent }, reply, tx);
         }
         // A deaf member with no copies of its own asks for what each heartbeat reveals.
         for seat in self.seats.iter().filter(|seat| seat.deaf && !seat.unicast) {
-            self.beat(seat.route, sent, reply, out);
+            self.beat(seat.route, sent, reply, tx);
         }
     }
 
-    fn beat(&self, route: Route, sent: u64, reply: bool, out: &mut Out<'_>) {
+    fn beat(&self, route: Route, sent: u64, reply: bool, tx: &mut TxContext<'_>) {
         let members = self.seats.iter().filter(|seat| !seat.unicast).count();
         let members = members.try_into().unwrap_or(u16::MAX);
-        out.send(route, &Packet::Heartbeat(Heartbeat { lane: self.id, sent, members, reply }));
-        out.log.counters.heartbeats_sent += 1;
+        tx.send(route, &Packet::Heartbeat(Heartbeat { lane: self.id, sent, members, reply }));
+        tx.telemetry.counters.heartbeats_sent += 1;
     }
 
     /// Makes the next heartbeat come soon.
@@ -350,9 +350,9 @@ impl Lane {
 
 /// Returns the packets and the bytes that the socket took.
 #[inline]
-fn send_range(window: &Window, range: Range<u64>, route: Route, out: &mut Out<'_>) -> (u64, u64) {
+fn send_range(window: &Window, range: Range<u64>, route: Route, tx: &mut TxContext<'_>) -> (u64, u64) {
     let mut send = |packets: &[&[u8]]| {
-        let sent = &packets[..out.wire.send(route, packets)];
+        let sent = &packets[..tx.io.send(route, packets)];
         (sent.len() as u64, sent.iter().map(|packet| packet.len() as u64 + window.overhead).sum())
     };
     match (range.end - range.start) as usize {

@@ -43,7 +43,7 @@ impl Lane {
 
     /// Looks at a request before it is taken.
     pub fn watch_for_black_hole(&mut self, node: NodeId, nak: &Nak<'_>, checks: &mut MtuChecks) {
-        let Some(index) = self.seat_index(node, nak.cut) else { return };
+        let Some(index) = self.seat_index(node, nak.barrier) else { return };
         let (seat, window) = (&mut self.seats[index], &self.window);
         let Route::Unicast(address) = seat.route else { return };
         let held = window.low()..window.sent;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Lane;
 use crate::base::time::Time;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 
 /// A member that owes a report is asked by unicast after the longest time between two heartbeats.
 /// One that has begun to doubt the group is asked this often, until it has made up its mind.
@@ -55,7 +55,7 @@ impl Lane {
     /// Sends a heartbeat both ways to those who may not hear the group: only if the one by
     /// unicast keeps arriving alone is multicast to blame.
     #[cold]
-    pub(crate) fn send_probes(&mut self, now: Time, out: &mut Out<'_>) {
+    pub(crate) fn send_probes(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Some(group) = self.group else { return };
         let (waiting, sent, interval) = (self.is_waiting(), self.window.sent, self.pulse.ceiling());
         let (mut suspects, mut invite, mut again) = (Vec::new(), false, false);
@@ -83,8 +83,8 @@ impl Lane {
         }
         if invite || !suspects.is_empty() {
             self.probe.next_invitation = now + INVITATION;
-            self.beat(Route::Group(group), sent, false, out);
+            self.beat(Route::Group(group), sent, false, tx);
         }
-        suspects.into_iter().for_each(|route| self.beat(route, sent, true, out));
+        suspects.into_iter().for_each(|route| self.beat(route, sent, true, tx));
     }
 }

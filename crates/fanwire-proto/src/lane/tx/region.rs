@@ -12,7 +12,7 @@ use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::peer_repair::MAX_LAPS;
 use crate::session::subscriber::RoundTrip;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Call, Frame, List, Neighbour, Packet, Places, Regional, Stop, Tally, ViewPage};
 
 /// As many as fit the smallest packet, with the longest addresses.
@@ -56,7 +56,7 @@ impl Region {
         Self {
             replicas: config.replicas,
             interval: config.token_interval,
-            view: config.head_start.packets as u32,
+            view: config.initial_sequence.packets as u32,
             members: Vec::new(),
             view_packet: 0,
             leader: 0,
@@ -152,7 +152,7 @@ impl Lane {
         (is_near && !region.is_urgent && !region.is_fed).then_some(Stop { lane: self.id, address })
     }
 
-    pub fn call(&mut self, now: Time, gathered: bool, out: &mut Out<'_>) {
+    pub fn call(&mut self, now: Time, gathered: bool, tx: &mut TxContext<'_>) {
         let (sent, waiting) = (self.window.sent, self.pacing.held_by.is_some());
         let stable = self.summary().stable.min(sent);
         let (Some(region), Some(group)) = (&mut self.region, self.group) else { return };
@@ -178,8 +178,8 @@ impl Lane {
         let Region { view, leader, absent, .. } = **region;
         let (lane, lap) = (self.id, region.answer_time.get());
         let call = Call { lane, view, sent, stable, leader, reply, waiting, gathered, lap, absent };
-        out.send(Route::Group(group), &Packet::Regional(Regional::Call(call)));
-        out.log.counters.heartbeats_sent += 1;
+        tx.send(Route::Group(group), &Packet::Regional(Regional::Call(call)));
+        tx.telemetry.counters.heartbeats_sent += 1;
     }
 
     /// Takes a region's answer as a report from each member that it covers.

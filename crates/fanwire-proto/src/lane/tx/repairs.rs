@@ -5,7 +5,7 @@ use super::{Lane, Sent, send_range};
 use crate::base::ids::NodeId;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::Nak;
 
 /// One member's turn takes at most this share of a batch, and of what the budget allows.
@@ -31,7 +31,7 @@ pub(crate) struct Taken {
 impl Lane {
     /// `None` if the request is about another stay on this lane.
     pub fn on_nak(&mut self, now: Time, node: NodeId, nak: &Nak<'_>) -> Option<Taken> {
-        let index = self.seat_index(node, nak.cut)?;
+        let index = self.seat_index(node, nak.barrier)?;
         let seat = &mut self.seats[index];
         seat.requests.note_nak(now, nak.round_trip);
         let asker = seat.hears_group().then_some(node);
@@ -64,9 +64,9 @@ impl Lane {
 
     /// Sends one batch of repairs.
     #[inline]
-    pub fn send_repairs(&mut self, now: Time, limiter: &mut Limiter, out: &mut Out<'_>) -> Sent {
+    pub fn send_repairs(&mut self, now: Time, limiter: &mut Limiter, tx: &mut TxContext<'_>) -> Sent {
         match self.repair_turn {
-            Some(turn) => self.serve_requests(now, turn, limiter, out),
+            Some(turn) => self.serve_requests(now, turn, limiter, tx),
             None => Sent::default(),
         }
     }
@@ -76,7 +76,7 @@ impl Lane {
         now: Time,
         mut turn: usize,
         limiter: &mut Limiter,
-        out: &mut Out<'_>,
+        tx: &mut TxContext<'_>,
     ) -> Sent {
         let (mut sent, mut idle_seats) = (0, 0);
         while idle_seats < self.seats.len() {
@@ -108,13 +108,13 @@ impl Lane {
             if range.is_empty() || sent >= self.batch {
                 return Sent { any: sent > 0, more: !range.is_empty() };
             }
-            let (count, bytes) = send_range(&self.window, range.clone(), route, out);
+            let (count, bytes) = send_range(&self.window, range.clone(), route, tx);
             limiter.spend(now, bytes);
             seat.requests.served(now, range.start..range.start + count, remedy, &mut self.window);
             if self.shared {
-                count_repairs(seat.node, route, count, bytes, out);
+                count_repairs(seat.node, route, count, bytes, tx);
             } else {
-                out.log.counters.control_packets_sent += count;
+                tx.telemetry.counters.control_packets_sent += count;
             }
             sent += count;
             if count == 0 && matches!(route, Route::Link(_)) {
@@ -130,12 +130,12 @@ impl Lane {
     }
 }
 
-fn count_repairs(asker: NodeId, route: Route, count: u64, bytes: u64, out: &mut Out<'_>) {
-    let counters = &mut out.log.counters;
+fn count_repairs(asker: NodeId, route: Route, count: u64, bytes: u64, tx: &mut TxContext<'_>) {
+    let counters = &mut tx.telemetry.counters;
     counters.repair_packets_sent += count;
     counters.repair_bytes_sent += bytes;
     if matches!(route, Route::Group(_)) {
         counters.multicast_repair_packets_sent += count;
     }
-    out.log.ledger.update(asker, |stats| stats.repair_packets += count);
+    tx.telemetry.subscriber_stats.update(asker, |stats| stats.repair_packets += count);
 }

@@ -6,7 +6,7 @@ use super::{Backlog, Lane};
 use crate::base::ids::TopicId;
 use crate::base::pool::Pool;
 use crate::telemetry::Incident;
-use crate::transport::Out;
+use crate::transport::TxContext;
 use crate::transport::ring::{RingNeeds, RingOffer};
 use crate::wire::{Fragment, Frame, copy_message};
 
@@ -169,17 +169,17 @@ impl Lane {
     }
 
     /// Gives the new members their readers. One that gets none says so by subscribing again.
-    pub fn share_ring(&mut self, out: &mut Out<'_>) {
+    pub fn share_ring(&mut self, tx: &mut TxContext<'_>) {
         let Some(outlet) = &mut self.outlet else { return };
         for Newcomer { node, link, session, first } in outlet.newcomers.drain(..) {
             let ring = match &mut outlet.ring {
                 Some(ring) => Ok(ring),
-                none => out.wire.open_ring(outlet.size, self.window.sent).map(|r| none.insert(r)),
+                none => tx.io.open_ring(outlet.size, self.window.sent).map(|r| none.insert(r)),
             };
             let offer = RingOffer { session, lane: self.id };
-            let shared = ring.and_then(|ring| out.wire.share_ring(&mut **ring, link, offer, first));
+            let shared = ring.and_then(|ring| tx.io.share_ring(&mut **ring, link, offer, first));
             if let Err(error) = shared {
-                out.log.report(Incident::NoSharedMemory { node, error });
+                tx.telemetry.report(Incident::NoSharedMemory { node, error });
             }
         }
     }

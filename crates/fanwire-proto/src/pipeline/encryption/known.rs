@@ -7,7 +7,7 @@ use super::FRESH_FOR;
 use super::keys::{Key, Subkey};
 use super::window::ReplayWindow;
 use crate::base::time::Time;
-use crate::transport::{Sender, Via};
+use crate::transport::{PacketSource, Via};
 use crate::wire::{Channel, Envelope, Series};
 
 /// Beyond this many, a subkey is derived for each packet.
@@ -95,7 +95,7 @@ impl Known {
     }
 
     /// Takes note of a fresh control packet, and returns false if it is a repeat.
-    pub fn admit(&mut self, now: Time, from: Sender, channel: Channel, number: u64) -> bool {
+    pub fn admit(&mut self, now: Time, from: PacketSource, channel: Channel, number: u64) -> bool {
         let way = (channel, channel == Channel::Beacon && from.address.ip().is_loopback());
         let index = self.windows.iter().position(|(known, _)| *known == way).unwrap_or_else(|| {
             self.windows.push((way, ReplayWindow::new()));
@@ -115,7 +115,7 @@ impl Known {
     }
 
     /// Forgets the subkeys of lanes that have gone quiet.
-    pub fn tidy(&mut self) {
+    pub fn reclaim(&mut self) {
         self.subkeys.retain_mut(|cached| std::mem::take(&mut cached.used));
     }
 }

@@ -58,7 +58,7 @@ pub(crate) struct Seal {
     dialled: BTreeSet<LinkId>,
     /// What was sealed last: control, and data.
     batches: [Batch; 2],
-    tidy_due: Time,
+    reclaim_due: Time,
 }
 
 fn count_stale(counters: &mut Counters, packets: u64) {
@@ -82,7 +82,7 @@ impl Seal {
             released: VecDeque::new(),
             dialled: BTreeSet::new(),
             batches: Default::default(),
-            tidy_due: now + FRESH_FOR,
+            reclaim_due: now + FRESH_FOR,
         }
     }
 
@@ -107,19 +107,19 @@ impl Seal {
 
     /// Forgets what has not been used lately, apart from the nodes whose data is still awaited.
     #[inline]
-    pub fn tidy(
+    pub fn reclaim(
         &mut self,
         now: Time,
         counters: &mut Counters,
         is_followed: impl Fn(NodeId) -> bool,
     ) {
-        if now < self.tidy_due {
+        if now < self.reclaim_due {
             return;
         }
-        self.tidy_due = now + FRESH_FOR;
+        self.reclaim_due = now + FRESH_FOR;
         count_stale(counters, self.strangers.expire(now));
         self.known.retain(|&node, known| {
-            known.tidy();
+            known.reclaim();
             now - known.heard < KNOWN_FOR || node == self.own.node || is_followed(node)
         });
     }

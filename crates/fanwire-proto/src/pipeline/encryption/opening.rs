@@ -10,7 +10,7 @@ use super::{FRESH_FOR, MAX_GREETINGS, MAX_KNOWN, Seal, count_stale};
 use crate::base::time::Time;
 use crate::pipeline::redundancy::Network;
 use crate::telemetry::counters::Counters;
-use crate::transport::{Route, Sender, Via};
+use crate::transport::{Route, PacketSource, Via};
 use crate::wire::{Channel, Envelope, Greeting, Packet, Series};
 
 /// At most this many subkeys are derived for unknown incarnations in each period, so that a flood
@@ -49,7 +49,7 @@ impl Seal {
     pub fn open(
         &mut self,
         (real, now): (Time, Time),
-        (from, network): (Sender, Option<Network>),
+        (from, network): (PacketSource, Option<Network>),
         datagram: &[u8],
         plain: &mut Vec<u8>,
         counters: &mut Counters,
@@ -113,7 +113,7 @@ impl Seal {
     }
 
     #[cold]
-    fn greet_quiet_publisher(&mut self, now: Time, from: Sender, envelope: &Envelope) {
+    fn greet_quiet_publisher(&mut self, now: Time, from: PacketSource, envelope: &Envelope) {
         // Data may come through a third node, or from a socket that nobody reads.
         let address = self.sender_of(envelope).and_then(|known| known.address);
         let route = from.via.link().map(Route::Link).or(address.map(Route::Unicast));
@@ -123,7 +123,7 @@ impl Seal {
     fn on_control(
         &mut self,
         now: Time,
-        (from, network): (Sender, Option<Network>),
+        (from, network): (PacketSource, Option<Network>),
         (envelope, channel): (&Envelope, Channel),
         plain: &[u8],
         counters: &mut Counters,
@@ -160,7 +160,7 @@ impl Seal {
     fn on_greeting(
         &mut self,
         (real, now): (Time, Time),
-        from: Sender,
+        from: PacketSource,
         (envelope, channel): (&Envelope, Channel),
         greeting: Greeting,
         counters: &mut Counters,

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::{Incident, Log};
-use crate::transport::{Route, Sender, Via, Wire};
+use crate::telemetry::{Incident, Telemetry};
+use crate::transport::{Route, PacketSource, Via, TransportIo};
 use crate::wire::{Channel, Envelope, Header, KeyHint, Packet, Series};
 
 const MAX_OUTSIDERS: usize = 256;
@@ -37,7 +37,7 @@ pub struct Outsider {
 
 impl Outsider {
     /// Reads a datagram that was rejected. Returns its sender, and whether that looks for an answer.
-    pub(crate) fn behind(datagram: &[u8], from: Sender) -> Option<(Self, bool)> {
+    pub(crate) fn behind(datagram: &[u8], from: PacketSource) -> Option<(Self, bool)> {
         let (header, key_id, port, calls) = if let Some(sealed) = Envelope::decode(datagram) {
             let is_own_socket =
                 matches!(sealed.series, Series::Control(Channel::Beacon | Channel::Unicast));
@@ -91,7 +91,7 @@ impl Outsiders {
         now: Time,
         via: Via,
         (outsider, calls): (Outsider, bool),
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         if now >= self.sweep_due {
             self.sweep_due = now + HINT_INTERVAL;
@@ -119,7 +119,7 @@ impl Outsiders {
         }
         let has_room = self.reported.len() < MAX_REPORTED || self.reported.contains_key(&key_id);
         if domain == self.header.domain && has_room && self.reported.insert(key_id, now).is_none() {
-            log.report(Incident::OtherKey { node, address, key_id, own: self.key_id });
+            telemetry.report(Incident::OtherKey { node, address, key_id, own: self.key_id });
         }
     }
 
@@ -133,11 +133,11 @@ impl Outsiders {
     }
 
     /// The wire must be one that does not seal.
-    pub fn send_hints(&mut self, wire: &mut dyn Wire, scratch: &mut Vec<u8>, log: &mut Log) {
+    pub fn send_hints(&mut self, io: &mut dyn TransportIo, scratch: &mut Vec<u8>, telemetry: &mut Telemetry) {
         while let Some(to) = self.hints.pop() {
             scratch.clear();
             KeyHint { key_id: self.key_id }.encode(self.header, scratch);
-            log.counters.discovery_packets_sent += wire.send(Route::Unicast(to), &[scratch]) as u64;
+            telemetry.counters.discovery_packets_sent += io.send(Route::Unicast(to), &[scratch]) as u64;
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::base::ids::LinkId;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
 use crate::transport::ring::{RingOffer, RingSize, RingWriter};
-use crate::transport::{Dial, DialError, Route, Wire};
+use crate::transport::{Dial, DialError, Route, TransportIo};
 use crate::wire;
 use crate::wire::{Channel, DATA_HEADER, Envelope, Greeting, KIND_AT, Series};
 
@@ -45,13 +45,13 @@ impl Batch {
 pub(crate) struct Sealing<'a> {
     seal: &'a mut Seal,
     real: Time,
-    wire: &'a mut dyn Wire,
+    io: &'a mut dyn TransportIo,
 }
 
 impl Seal {
     /// The wire as the node's machines are to see it. `real` is the caller's clock.
-    pub fn around<'a>(&'a mut self, real: Time, wire: &'a mut dyn Wire) -> Sealing<'a> {
-        Sealing { seal: self, real, wire }
+    pub fn around<'a>(&'a mut self, real: Time, io: &'a mut dyn TransportIo) -> Sealing<'a> {
+        Sealing { seal: self, real, io }
     }
 
     fn channel(&self, route: Route) -> Channel {
@@ -120,7 +120,7 @@ impl Sealing<'_> {
     }
 }
 
-impl Wire for Sealing<'_> {
+impl TransportIo for Sealing<'_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let mut taken = 0;
         while taken < packets.len() {
@@ -134,7 +134,7 @@ impl Wire for Sealing<'_> {
             for (index, slot) in sealed[..count].iter_mut().enumerate() {
                 *slot = batch.get(index).unwrap_or_default();
             }
-            let sent = self.wire.send(route, &sealed[..count]);
+            let sent = self.io.send(route, &sealed[..count]);
             taken += sent;
             if sent < count {
                 break;
@@ -144,24 +144,24 @@ impl Wire for Sealing<'_> {
     }
 
     fn join(&mut self, group: SocketAddr) {
-        self.wire.join(group);
+        self.io.join(group);
     }
 
     fn leave(&mut self, group: SocketAddr) {
-        self.wire.leave(group);
+        self.io.leave(group);
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        self.wire.dial(to).inspect(|&link| _ = self.seal.dialled.insert(link))
+        self.io.dial(to).inspect(|&link| _ = self.seal.dialled.insert(link))
     }
 
     fn hang_up(&mut self, link: LinkId) {
         self.seal.forget_link(link);
-        self.wire.hang_up(link);
+        self.io.hang_up(link);
     }
 
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
-        self.wire.open_ring(size, first)
+        self.io.open_ring(size, first)
     }
 
     fn share_ring(
@@ -171,6 +171,6 @@ impl Wire for Sealing<'_> {
         offer: RingOffer,
         first: u64,
     ) -> Result<(), String> {
-        self.wire.share_ring(ring, link, offer, first)
+        self.io.share_ring(ring, link, offer, first)
     }
 }

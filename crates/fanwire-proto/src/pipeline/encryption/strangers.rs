@@ -8,7 +8,7 @@ use super::FRESH_FOR;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::{Repeat, Time};
 use crate::pipeline::redundancy::Network;
-use crate::transport::{Route, Sender};
+use crate::transport::{Route, PacketSource};
 use crate::wire::{Channel, Incarnation};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
@@ -24,7 +24,7 @@ const LONGEST_HELD: usize = 512;
 /// A control packet that has been opened.
 #[derive(Debug)]
 pub(crate) struct Held {
-    pub from: Sender,
+    pub from: PacketSource,
     /// At a node that is on two.
     pub network: Option<Network>,
     pub packet: Vec<u8>,
@@ -47,7 +47,7 @@ pub(crate) struct Stranger {
 impl Stranger {
     pub fn hold(
         &mut self,
-        (from, network): (Sender, Option<Network>),
+        (from, network): (PacketSource, Option<Network>),
         channel: Channel,
         number: u64,
         packet: &[u8],

@@ -22,8 +22,8 @@ use crate::base::ids::NodeId;
 use crate::base::limits::{BASE_PACKET, IP_AND_UDP_HEADERS, MAX_LANES, MAX_PEERS, MIN_DATAGRAM};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::telemetry::{Incident, Log};
-use crate::transport::Out;
+use crate::telemetry::{Incident, Telemetry};
+use crate::transport::TxContext;
 use crate::wire::MtuAck;
 
 /// The searches that run at once, and the requests that wait for a turn of the node. A request
@@ -147,8 +147,8 @@ impl PathMtu {
     }
 
     /// Starts the searches that are due, and sends their probes.
-    pub fn send_probes(&mut self, now: Time, out: &mut Out<'_>) {
-        while let Some((target, recheck)) = out.log.mtu_checks.requests.pop() {
+    pub fn send_probes(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        while let Some((target, recheck)) = tx.telemetry.mtu_checks.requests.pop() {
             self.check(now, target, recheck);
         }
         // A path that has fallen silent is forgotten. If it is still narrow, loss shows that again.
@@ -159,7 +159,7 @@ impl PathMtu {
             }
         }
         for search in &mut self.searches {
-            search.send(now, self.seal_overhead, out);
+            search.send(now, self.seal_overhead, tx);
         }
     }
 
@@ -203,7 +203,7 @@ impl PathMtu {
         self.limit(address)
     }
 
-    pub fn on_ack(&mut self, now: Time, from: NodeId, ack: MtuAck, log: &mut Log) {
+    pub fn on_ack(&mut self, now: Time, from: NodeId, ack: MtuAck, telemetry: &mut Telemetry) {
         let Some(index) = self.searches.iter().position(|search| search.awaits(ack)) else {
             return;
         };
@@ -218,7 +218,7 @@ impl PathMtu {
                 self.checked.retain(|_, &mut at| now - at < RECHECK_ROUTINELY);
                 self.checked.insert(target.address, now);
                 if size < before && self.reported.replace(size) != Some(size) {
-                    log.report(incident(from, target.address, size));
+                    telemetry.report(incident(from, target.address, size));
                 } else if size > before && self.narrow.is_empty() {
                     self.reported = None;
                 }

@@ -11,7 +11,7 @@ use super::Target;
 use crate::base::limits::MIN_DATAGRAM;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{Out, Route};
+use crate::transport::{TxContext, Route};
 use crate::wire::{MtuAck, MtuProbe, Packet};
 
 /// A candidate has failed once this many small probes have been answered, and no large one.
@@ -103,7 +103,7 @@ impl Search {
         now >= self.last_answer + TIMEOUT
     }
 
-    pub fn send(&mut self, now: Time, seal_overhead: usize, out: &mut Out<'_>) {
+    pub fn send(&mut self, now: Time, seal_overhead: usize, tx: &mut TxContext<'_>) {
         if !self.timer.fire(now, RETRY_CEILING) {
             return;
         }
@@ -116,8 +116,8 @@ impl Search {
         let probe = |token| Packet::MtuProbe(MtuProbe { token, member });
         let size = self.candidate - seal_overhead;
         // A large probe that met a full socket must not count as a miss.
-        if !self.is_proven || out.send_padded(route, &probe(self.token ^ 1), size) {
-            out.send(route, &probe(self.token));
+        if !self.is_proven || tx.send_padded(route, &probe(self.token ^ 1), size) {
+            tx.send(route, &probe(self.token));
         }
     }
 

@@ -8,7 +8,7 @@ use crate::base::ids::LinkId;
 use crate::base::mac::keyed_hash;
 use crate::base::time::Time;
 use crate::transport::ring::{RingOffer, RingSize, RingWriter};
-use crate::transport::{Dial, DialError, Route, Wire};
+use crate::transport::{Dial, DialError, Route, TransportIo};
 use crate::wire::{Header, Packet, Segment};
 
 #[derive(Debug)]
@@ -31,13 +31,13 @@ impl Segmenter {
         &'a mut self,
         now: Time,
         paths: &'a mut PathMtu,
-        wire: &'a mut dyn Wire,
+        io: &'a mut dyn TransportIo,
     ) -> Segmenting<'a> {
-        Segmenting { segmenter: self, now, paths, wire }
+        Segmenting { segmenter: self, now, paths, io }
     }
 
     /// Returns whether the wire has taken the last segment.
-    fn send(&mut self, wire: &mut dyn Wire, route: Route, datagram: &[u8], limit: usize) -> bool {
+    fn send(&mut self, io: &mut dyn TransportIo, route: Route, datagram: &[u8], limit: usize) -> bool {
         let (id, total) = (keyed_hash(self.secret, datagram), datagram.len() as u16);
         let count = datagram.len().div_ceil(limit - Segment::HEADER) as u8;
         self.encoded.clear();
@@ -50,8 +50,8 @@ impl Segmenter {
         let chunks = self.encoded.chunks(Segment::HEADER + datagram.len().div_ceil(count.into()));
         segments.iter_mut().zip(chunks).for_each(|(slot, chunk)| *slot = chunk);
         let name = (route, id, count);
-        let first = self.unfinished.take_if(|(cut, _)| *cut == name).map_or(0, |(_, next)| next);
-        let next = first + wire.send(route, &segments[first..count.into()]);
+        let first = self.unfinished.take_if(|(barrier, _)| *barrier == name).map_or(0, |(_, next)| next);
+        let next = first + io.send(route, &segments[first..count.into()]);
         if (1..count.into()).contains(&next) {
             self.unfinished = Some((name, next));
         }
@@ -63,10 +63,10 @@ pub(crate) struct Segmenting<'a> {
     segmenter: &'a mut Segmenter,
     now: Time,
     paths: &'a mut PathMtu,
-    wire: &'a mut dyn Wire,
+    io: &'a mut dyn TransportIo,
 }
 
-impl Wire for Segmenting<'_> {
+impl TransportIo for Segmenting<'_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let limit = match route {
             Route::Unicast(address) | Route::Group(address) => {
@@ -74,14 +74,14 @@ impl Wire for Segmenting<'_> {
             }
             Route::Beacon | Route::Link(_) => None,
         };
-        let Some(limit) = limit else { return self.wire.send(route, packets) };
+        let Some(limit) = limit else { return self.io.send(route, packets) };
         let mut taken = 0;
         for run in packets.chunk_by(|one, next| one.len().max(next.len()) <= limit) {
             let sent = match run {
                 [large] if large.len() > limit => {
-                    self.segmenter.send(self.wire, route, large, limit).into()
+                    self.segmenter.send(self.io, route, large, limit).into()
                 }
-                _ => self.wire.send(route, run),
+                _ => self.io.send(route, run),
             };
             taken += sent;
             if sent < run.len() {
@@ -92,23 +92,23 @@ impl Wire for Segmenting<'_> {
     }
 
     fn join(&mut self, group: SocketAddr) {
-        self.wire.join(group);
+        self.io.join(group);
     }
 
     fn leave(&mut self, group: SocketAddr) {
-        self.wire.leave(group);
+        self.io.leave(group);
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        self.wire.dial(to)
+        self.io.dial(to)
     }
 
     fn hang_up(&mut self, link: LinkId) {
-        self.wire.hang_up(link);
+        self.io.hang_up(link);
     }
 
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
-        self.wire.open_ring(size, first)
+        self.io.open_ring(size, first)
     }
 
     fn share_ring(
@@ -118,6 +118,6 @@ impl Wire for Segmenting<'_> {
         offer: RingOffer,
         first: u64,
     ) -> Result<(), String> {
-        self.wire.share_ring(ring, link, offer, first)
+        self.io.share_ring(ring, link, offer, first)
     }
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use super::Network;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
-use crate::transport::{Sender, Via};
+use crate::transport::{PacketSource, Via};
 use crate::wire::Beacon;
 
 /// A node's addresses on this node's networks A and B.
@@ -38,7 +38,7 @@ impl Book {
     pub fn learn(
         &mut self,
         node: NodeId,
-        from: Sender,
+        from: PacketSource,
         network: Network,
         beacon: &Beacon<'_>,
         is_present: impl Fn(NodeId) -> bool,

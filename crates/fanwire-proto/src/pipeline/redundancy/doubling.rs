@@ -12,7 +12,7 @@ use super::book::Book;
 use crate::base::ids::LinkId;
 use crate::base::time::Time;
 use crate::transport::ring::{RingOffer, RingSize, RingWriter};
-use crate::transport::{Dial, DialError, Route, Wire};
+use crate::transport::{Dial, DialError, Route, TransportIo};
 
 /// The packets of a backlog that are offered at once.
 const BATCH: usize = 64;
@@ -59,13 +59,13 @@ impl Exit {
         now >= *stuck_at
     }
 
-    fn send(&mut self, now: Time, wire: &mut dyn Wire, to: [Route; 2], packets: &[&[u8]]) -> usize {
+    fn send(&mut self, now: Time, io: &mut dyn TransportIo, to: [Route; 2], packets: &[&[u8]]) -> usize {
         if !self.backlog.is_empty() || packets.is_empty() {
             return 0;
         }
-        let led = wire.send(to[0], packets);
+        let led = io.send(to[0], packets);
         if self.is_stuck(now, 0, led) {
-            let taken = wire.send_redundant(to[1], packets);
+            let taken = io.send_redundant(to[1], packets);
             self.is_stuck(now, 1, taken);
             self.unsent += taken as u64;
             return taken;
@@ -73,7 +73,7 @@ impl Exit {
         if led == 0 {
             return 0;
         }
-        let taken = wire.send_redundant(to[1], &packets[..led]);
+        let taken = io.send_redundant(to[1], &packets[..led]);
         if self.is_stuck(now, 1, taken) {
             self.unsent += led as u64;
         } else if taken < led {
@@ -93,11 +93,11 @@ impl Exit {
         }
     }
 
-    fn flush(&mut self, now: Time, wire: &mut dyn Wire) {
+    fn flush(&mut self, now: Time, io: &mut dyn TransportIo) {
         while !self.backlog.is_empty() {
             let mut batch: [&[u8]; BATCH] = [&[]; BATCH];
             batch.iter_mut().zip(&self.backlog).for_each(|(slot, packet)| *slot = packet);
-            let taken = wire.send_redundant(self.route, &batch[..self.backlog.len().min(BATCH)]);
+            let taken = io.send_redundant(self.route, &batch[..self.backlog.len().min(BATCH)]);
             self.spare.extend(self.backlog.drain(..taken));
             if self.is_stuck(now, 1, taken) {
                 self.unsent += self.backlog.len() as u64;
@@ -111,7 +111,7 @@ impl Exit {
 
 pub(crate) struct Doubling<'a> {
     now: Time,
-    wire: &'a mut dyn Wire,
+    io: &'a mut dyn TransportIo,
     book: &'a Book,
     exits: &'a mut [Exit; 2],
 }
@@ -120,16 +120,16 @@ impl<'a> Doubling<'a> {
     /// It first sends what is owed.
     pub(crate) fn new(
         now: Time,
-        wire: &'a mut dyn Wire,
+        io: &'a mut dyn TransportIo,
         book: &'a Book,
         exits: &'a mut [Exit; 2],
     ) -> Self {
-        exits.iter_mut().for_each(|exit| exit.flush(now, wire));
-        Self { now, wire, book, exits }
+        exits.iter_mut().for_each(|exit| exit.flush(now, io));
+        Self { now, io, book, exits }
     }
 }
 
-impl Wire for Doubling<'_> {
+impl TransportIo for Doubling<'_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         let [own, groups] = self.exits;
         let (exit, to) = match route {
@@ -138,31 +138,31 @@ impl Wire for Doubling<'_> {
             Route::Unicast(address) => match self.book.find(address) {
                 Some(addresses) => (own, addresses.map(Route::Unicast)),
                 // The host's routes know which network such an address is on.
-                None => return self.wire.send(route, packets),
+                None => return self.io.send(route, packets),
             },
-            Route::Link(_) => return self.wire.send(route, packets),
+            Route::Link(_) => return self.io.send(route, packets),
         };
-        exit.send(self.now, self.wire, to, packets)
+        exit.send(self.now, self.io, to, packets)
     }
 
     fn join(&mut self, group: SocketAddr) {
-        self.wire.join(group);
+        self.io.join(group);
     }
 
     fn leave(&mut self, group: SocketAddr) {
-        self.wire.leave(group);
+        self.io.leave(group);
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        self.wire.dial(to)
+        self.io.dial(to)
     }
 
     fn hang_up(&mut self, link: LinkId) {
-        self.wire.hang_up(link);
+        self.io.hang_up(link);
     }
 
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
-        self.wire.open_ring(size, first)
+        self.io.open_ring(size, first)
     }
 
     fn share_ring(
@@ -172,6 +172,6 @@ impl Wire for Doubling<'_> {
         offer: RingOffer,
         first: u64,
     ) -> Result<(), String> {
-        self.wire.share_ring(ring, link, offer, first)
+        self.io.share_ring(ring, link, offer, first)
     }
 }

@@ -11,7 +11,7 @@ use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
-use crate::telemetry::{Incident, Log};
+use crate::telemetry::{Incident, Telemetry};
 
 /// The rounds in a row that it takes to change a verdict. An idle node's round is one beacon.
 const ROUNDS_TO_FAIL: u8 = 4;
@@ -84,19 +84,19 @@ struct Watched {
 }
 
 impl Watched {
-    fn withdraw(&self, log: &mut Log) {
+    fn withdraw(&self, telemetry: &mut Telemetry) {
         for (network, path) in Network::BOTH.into_iter().zip(self.paths) {
-            *tally(&mut log.counters, network).nodes_down -= u64::from(path.is_down);
+            *tally(&mut telemetry.counters, network).nodes_down -= u64::from(path.is_down);
         }
     }
 
-    fn end_round(&mut self, node: NodeId, log: &mut Log) {
+    fn end_round(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         for (network, path) in Network::BOTH.into_iter().zip(&mut self.paths) {
             if !path.end_round() {
                 continue;
             }
             let (address, tally) =
-                (self.addresses[network as usize], tally(&mut log.counters, network));
+                (self.addresses[network as usize], tally(&mut telemetry.counters, network));
             let incident = if path.is_down {
                 *tally.failures += 1;
                 *tally.nodes_down += 1;
@@ -107,7 +107,7 @@ impl Watched {
                 Incident::PathBack { network, node, address }
             };
             if path.is_named {
-                log.report(incident);
+                telemetry.report(incident);
             }
         }
     }
@@ -140,8 +140,8 @@ impl Health {
         }
     }
 
-    pub fn forget(&mut self, node: NodeId, log: &mut Log) {
-        self.nodes.remove(&node).into_iter().for_each(|watched| watched.withdraw(log));
+    pub fn forget(&mut self, node: NodeId, telemetry: &mut Telemetry) {
+        self.nodes.remove(&node).into_iter().for_each(|watched| watched.withdraw(telemetry));
     }
 
     /// A node's own packets come back to it without crossing a `network`.
@@ -150,39 +150,39 @@ impl Health {
         now: Time,
         node: NodeId,
         network: Option<Network>,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         let Some(watched) = self.nodes.get_mut(&node) else { return };
         watched.heard = now;
         if let Some(network) = network {
             watched.paths[network as usize].arrived = true;
-            let tally = tally(&mut log.counters, network);
+            let tally = tally(&mut telemetry.counters, network);
             *tally.received += 1;
             *tally.first += 1;
         }
     }
 
-    pub fn on_second_copy(&mut self, node: NodeId, network: Network, log: &mut Log) {
-        *tally(&mut log.counters, network).received += 1;
+    pub fn on_second_copy(&mut self, node: NodeId, network: Network, telemetry: &mut Telemetry) {
+        *tally(&mut telemetry.counters, network).received += 1;
         if let Some(watched) = self.nodes.get_mut(&node) {
             watched.paths[network as usize].arrived = true;
         }
     }
 
-    pub fn on_missed(&mut self, node: NodeId, network: Network, log: &mut Log) {
-        *tally(&mut log.counters, network).missed += 1;
+    pub fn on_missed(&mut self, node: NodeId, network: Network, telemetry: &mut Telemetry) {
+        *tally(&mut telemetry.counters, network).missed += 1;
         if let Some(watched) = self.nodes.get_mut(&node) {
             watched.paths[network as usize].missed = true;
         }
     }
 
-    pub fn end_round(&mut self, now: Time, node_timeout: Duration, log: &mut Log) {
+    pub fn end_round(&mut self, now: Time, node_timeout: Duration, telemetry: &mut Telemetry) {
         self.nodes.retain(|&node, watched| {
             let is_present = now - watched.heard < node_timeout;
             if is_present {
-                watched.end_round(node, log)
+                watched.end_round(node, telemetry)
             } else {
-                watched.withdraw(log)
+                watched.withdraw(telemetry)
             }
             is_present
         });

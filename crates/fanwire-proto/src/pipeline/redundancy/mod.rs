@@ -17,8 +17,8 @@ use self::health::Health;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::Log;
-use crate::transport::{Sender, Via, Wire};
+use crate::telemetry::Telemetry;
+use crate::transport::{PacketSource, Via, TransportIo};
 use crate::wire::Packet;
 
 /// One of a node's two networks. Another node may name them the other way round.
@@ -104,7 +104,7 @@ impl Paths {
         network: Network,
         via: Via,
         datagram: &[u8],
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) -> Arrival {
         let fingerprint = copies::fingerprint(via, datagram);
         let Some(first) = self.copies.pair_off(fingerprint, network) else {
@@ -112,7 +112,7 @@ impl Paths {
             return Arrival::First;
         };
         if first.is_twofold && first.source != self.own {
-            self.health.on_second_copy(first.source, network, log);
+            self.health.on_second_copy(first.source, network, telemetry);
         }
         Arrival::Second(self.passage(&first, network, via))
     }
@@ -126,21 +126,21 @@ impl Paths {
     pub fn on_verified(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         source: NodeId,
         packet: &Packet<'_>,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) -> (SocketAddr, Option<Passage>) {
         let Some((network, fingerprint)) = self.opening.take() else { return (from.address, None) };
-        self.learn(now, (from, network), source, packet, log);
+        self.learn(now, (from, network), source, packet, telemetry);
         // A packet that another node forwards says nothing of the ways from its source.
         let is_twofold = self.health.is_at(source, from.address.ip());
         if is_twofold {
-            self.health.on_first_copy(now, source, (source != self.own).then_some(network), log);
+            self.health.on_first_copy(now, source, (source != self.own).then_some(network), telemetry);
         }
         let first = FirstCopy { fingerprint, network, source, is_twofold, mark: Mark::of(packet) };
         if let Some(crowded_out) = self.copies.remember(first) {
-            self.on_lone(&crowded_out, log);
+            self.on_lone(&crowded_out, telemetry);
         }
         self.sweep_due = self.sweep_due.min(now + self.patience);
         (self.book.known_as(from.address), self.passage(&first, network, from.via))
@@ -155,12 +155,12 @@ impl Paths {
     pub fn on_released(
         &mut self,
         now: Time,
-        (from, network): (Sender, Network),
+        (from, network): (PacketSource, Network),
         packet: &[u8],
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) -> SocketAddr {
         if let Ok((header, packet)) = Packet::decode(packet) {
-            self.learn(now, (from, network), header.source, &packet, log);
+            self.learn(now, (from, network), header.source, &packet, telemetry);
             self.sweep_due = self.sweep_due.min(now + self.patience);
         }
         self.book.known_as(from.address)
@@ -169,16 +169,16 @@ impl Paths {
     fn learn(
         &mut self,
         now: Time,
-        (from, network): (Sender, Network),
+        (from, network): (PacketSource, Network),
         source: NodeId,
         packet: &Packet<'_>,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         if let Packet::Beacon(beacon) = packet {
             let health = &self.health;
             match self.book.learn(source, from, network, beacon, |node| health.knows(node)) {
                 Some(addresses) => self.health.watch(now, source, addresses),
-                None => self.health.forget(source, log),
+                None => self.health.forget(source, telemetry),
             }
         }
     }
@@ -190,25 +190,25 @@ impl Paths {
         Some(Passage { publisher: first.source, mark, network, via, patience })
     }
 
-    fn on_lone(&mut self, first: &FirstCopy, log: &mut Log) {
+    fn on_lone(&mut self, first: &FirstCopy, telemetry: &mut Telemetry) {
         if first.is_twofold && first.source != self.own {
-            self.health.on_missed(first.source, first.network.other(), log);
+            self.health.on_missed(first.source, first.network.other(), telemetry);
         }
     }
 
     /// Gives up on the copies that are overdue. It takes two sweeps, so a pause of this node, with
     /// copies still in its sockets, does not count against a network.
-    pub fn run_timers(&mut self, now: Time, log: &mut Log) {
-        log.counters.path_copies_unsent +=
+    pub fn run_timers(&mut self, now: Time, telemetry: &mut Telemetry) {
+        telemetry.counters.path_copies_unsent +=
             self.exits.iter_mut().map(Exit::take_unsent).sum::<u64>();
         if now < self.sweep_due {
             return;
         }
         while let Some(first) = self.copies.next_overdue() {
-            self.on_lone(&first, log);
+            self.on_lone(&first, telemetry);
         }
         self.copies.begin_round();
-        self.health.end_round(now, self.node_timeout, log);
+        self.health.end_round(now, self.node_timeout, telemetry);
         self.sweep_due = match (self.copies.is_empty(), self.health.is_empty()) {
             (false, _) => now + self.patience,
             (true, false) => now + self.node_timeout,
@@ -221,7 +221,7 @@ impl Paths {
     }
 
     /// The wire as the node's machines are to see it.
-    pub fn doubling<'a>(&'a mut self, now: Time, wire: &'a mut dyn Wire) -> Doubling<'a> {
-        Doubling::new(now, wire, &self.book, &mut self.exits)
+    pub fn doubling<'a>(&'a mut self, now: Time, io: &'a mut dyn TransportIo) -> Doubling<'a> {
+        Doubling::new(now, io, &self.book, &mut self.exits)
     }
 }

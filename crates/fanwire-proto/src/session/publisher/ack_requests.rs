@@ -7,8 +7,8 @@ use super::Outbound;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::lane::tx::flow_control::Seat;
-use crate::telemetry::Log;
-use crate::transport::{Out, Route};
+use crate::telemetry::Telemetry;
+use crate::transport::{TxContext, Route};
 use crate::wire::{Aggregate, List, Packet, Regional, Stop, Tally};
 
 /// Changes are collected for this long, and longer with more members, since a view lists them all.
@@ -58,7 +58,7 @@ impl Outbound {
         self.lanes.iter_mut().for_each(|lane| lane.renew_view(may_join, &mut self.pool));
     }
 
-    pub(crate) fn call_regions(&mut self, now: Time, out: &mut Out<'_>) {
+    pub(crate) fn call_regions(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Some(Calls { stops, buffer, .. }) = self.calls.as_deref_mut() else { return };
         if self.lanes.iter().all(|lane| now < lane.call_due()) {
             return;
@@ -71,26 +71,26 @@ impl Outbound {
         for lane in self.lanes.iter_mut() {
             let gathered = stops.iter().any(|stop| stop.lane == lane.id);
             if gathered || now >= lane.call_due() {
-                lane.call(now, gathered, out);
+                lane.call(now, gathered, tx);
             }
         }
         let most = MOST_GATHERED.min(self.config.datagram / (Tally::ROOM + Stop::ROOM));
         let rings = stops.len().div_ceil(most).max(1);
         for ring in stops.chunks(stops.len().div_ceil(rings).max(1)) {
-            let (publisher, stops) = (out.header.source, List::of(ring.iter().copied(), buffer));
+            let (publisher, stops) = (tx.header.source, List::of(ring.iter().copied(), buffer));
             let aggregate = Aggregate { publisher, stops, tallies: List::EMPTY };
-            out.send(
+            tx.send(
                 Route::Unicast(ring[0].address),
                 &Packet::Regional(Regional::Aggregate(aggregate)),
             );
         }
     }
 
-    pub fn on_aggregate(&mut self, now: Time, from: NodeId, aggregate: &Aggregate, log: &mut Log) {
+    pub fn on_aggregate(&mut self, now: Time, from: NodeId, aggregate: &Aggregate, telemetry: &mut Telemetry) {
         if !self.members.contains_key(&from) {
             return;
         }
-        log.counters.aggregates_received += 1;
+        telemetry.counters.aggregates_received += 1;
         for tally in aggregate.tallies.iter().filter(|t| t.view.publisher == aggregate.publisher) {
             let lanes = self.lanes.iter_mut().filter(|lane| lane.id == tally.view.lane);
             lanes.for_each(|lane| lane.on_tally(now, &tally));

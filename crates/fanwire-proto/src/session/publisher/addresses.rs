@@ -6,7 +6,7 @@ use super::Outbound;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
-use crate::telemetry::Log;
+use crate::telemetry::Telemetry;
 use crate::transport::Route;
 use crate::wire::StalledSet;
 
@@ -36,7 +36,7 @@ impl Outbound {
 
     /// The session goes on where it was. A heartbeat shows the subscriber what went to the old
     /// address, and that is repaired.
-    pub fn follow(&mut self, now: Time, moved: Move, log: &mut Log) {
+    pub fn follow(&mut self, now: Time, moved: Move, telemetry: &mut Telemetry) {
         let (node, route) = (moved.node, Route::Unicast(moved.to));
         let is_there = |route| route == Route::Unicast(moved.from);
         let Some(member) = self.members.get_mut(&node).filter(|m| is_there(m.reach.route)) else {
@@ -51,6 +51,6 @@ impl Outbound {
         }
         self.calls.iter_mut().for_each(|calls| calls.views_are_stale = true);
         self.members_due = Time::ZERO;
-        log.ledger.update(node, |stats| stats.address = moved.to);
+        telemetry.subscriber_stats.update(node, |stats| stats.address = moved.to);
     }
 }

@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Outbound;
 use super::remote_subscriber::Member;
-use crate::base::ids::{CutId, LaneId, NodeId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, Version};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::{Departure, Seat};
 use crate::routing::data_lanes::Slot;
 use crate::routing::planner::Plan;
-use crate::telemetry::Log;
+use crate::telemetry::Telemetry;
 use crate::wire::{Frame, List};
 
 /// As many as fit the smallest packet.
 const SESSIONS_PER_MARK: usize = 100;
 
-/// What each member that a cut affects is to do about the shared lanes.
+/// What each member that a cut affects is to do about the data lanes.
 type Orders = BTreeMap<NodeId, Vec<Frame<'static>>>;
 
 /// The topics whose next numbers a cut lists.
@@ -29,7 +29,7 @@ pub(crate) enum Table {
 
 impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
-    pub(crate) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, log: &mut Log) {
+    pub(crate) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, telemetry: &mut Telemetry) {
         let plan = if self.ending {
             for audience in self.topics.audiences_mut() {
                 audience.leave_network();
@@ -61,39 +61,39 @@ impl Outbound {
             affected.extend(staying(lane).symmetric_difference(&planned));
         }
 
-        let cut = CutId(self.last_cut.0 + 1);
+        let barrier = BarrierId(self.last_barrier.0 + 1);
         let mut orders: Orders = affected.into_iter().map(|node| (node, Vec::new())).collect();
         for (slot, lane) in self.lanes.with_slots() {
-            let mut change = Change { cut, lane, members: &self.members, orders: &mut orders };
+            let mut change = Change { barrier, lane, members: &self.members, orders: &mut orders };
             change.mark(members_of(slot), &mut self.pool);
             change.admit(members_of(slot));
         }
         self.lanes.prune(&mut self.pool);
         if !orders.is_empty() {
-            self.last_cut = cut;
+            self.last_barrier = barrier;
             self.members_due = Time::ZERO;
-            log.counters.cuts += 1;
+            telemetry.counters.barriers += 1;
         }
         // At the end the table is whole, so that loss is exact even if the lanes are not.
         let table = if self.ending { Table::Whole } else { Table::ForNewSubscriptions };
         for (node, orders) in orders {
-            self.tell(node, orders, table, log);
+            self.tell(node, orders, table, telemetry);
         }
     }
 
-    /// Writes one member's side of the last cut on its private lane.
+    /// Writes one member's side of the last cut on its control lane.
     pub(crate) fn tell(
         &mut self,
         node: NodeId,
         mut orders: Vec<Frame<'_>>,
         table: Table,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
-        let cut = self.last_cut;
+        let barrier = self.last_barrier;
         let Some(member) = self.members.get_mut(&node) else { return };
         let Some(session) = &mut member.session else { return };
         let mut push = |frame| session.lane.push_frame(frame, &mut self.pool);
-        push(Frame::Begin { cut, version: member.version });
+        push(Frame::Begin { barrier, version: member.version });
         // A member reports on a lane only until it leaves it, so it must not wait after that.
         orders.sort_by_key(|order| matches!(order, Frame::Leave { .. }));
         let mut wants_any = false;
@@ -118,14 +118,14 @@ impl Outbound {
             push(Frame::End { aborted: self.aborted });
         }
         member.stalled = false;
-        session.last_cut = cut;
+        session.last_barrier = barrier;
         session.lane.inquiring = true;
         if session.honoured.0 < member.version {
-            session.honoured = (member.version, cut);
+            session.honoured = (member.version, barrier);
         }
         if wants_any && !std::mem::replace(&mut member.joined, true) {
-            log.counters.subscribers_joined += 1;
-            log.ledger.open(node, member.reach.address);
+            telemetry.counters.subscribers_joined += 1;
+            telemetry.subscriber_stats.open(node, member.reach.address);
         }
     }
 }
@@ -137,7 +137,7 @@ fn staying(lane: &Lane) -> BTreeSet<NodeId> {
 
 /// One lane's part in a cut.
 struct Change<'a> {
-    cut: CutId,
+    barrier: BarrierId,
     lane: &'a mut Lane,
     members: &'a BTreeMap<NodeId, Member>,
     orders: &'a mut Orders,
@@ -146,7 +146,7 @@ struct Change<'a> {
 impl Change<'_> {
     /// Marks the place at which the affected members stop, and some of them leave.
     fn mark(&mut self, planned: &BTreeMap<NodeId, bool>, pool: &mut Pool) {
-        let (cut, lane) = (self.cut, self.lane.id);
+        let (barrier, lane) = (self.barrier, self.lane.id);
         let sessions: Vec<LaneId> = staying(self.lane)
             .iter()
             .filter(|node| self.orders.contains_key(node))
@@ -155,7 +155,7 @@ impl Change<'_> {
         let (mut buffer, mut packet) = (Vec::new(), 0);
         for chunk in sessions.chunks(SESSIONS_PER_MARK) {
             let sessions = List::of(chunk.iter().copied(), &mut buffer);
-            packet = self.lane.push_frame(Frame::Cut { cut, sessions }, pool);
+            packet = self.lane.push_frame(Frame::Barrier { barrier, sessions }, pool);
         }
         let content_end = self.lane.content_end();
         for seat in self.lane.seats_mut().iter_mut().filter(|seat| seat.departure.is_none()) {
@@ -167,7 +167,7 @@ impl Change<'_> {
             orders.push(Frame::Await { lane, packet });
             if binding.is_none() {
                 orders.push(Frame::Leave { lane });
-                seat.departure = Some(Departure { cut, end: packet + 1 });
+                seat.departure = Some(Departure { barrier, end: packet + 1 });
             }
         }
     }
@@ -185,7 +185,7 @@ impl Change<'_> {
             };
             let first = self.lane.seal();
             let open = first..first + self.lane.initial_credit;
-            let mut seat = Seat::new(*node, session, member.reach, self.cut, open);
+            let mut seat = Seat::new(*node, session, member.reach, self.barrier, open);
             seat.bind(binding, first);
             seat.on_probation = member.stalled;
             orders.push(Frame::Join {

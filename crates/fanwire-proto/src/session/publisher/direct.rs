@@ -1,9 +1,9 @@
-//! Messages for one member, which go on its private lane (wire format, "Direct messages"). They
+//! Messages for one member, which go on its control lane (wire format, "Direct messages"). They
 //! need no topic, group or ring, so nothing of them outlasts the member.
 
 use super::Outbound;
 use super::remote_subscriber::Session;
-use crate::base::ids::{CutId, NodeId, SessionId, TopicId, Version};
+use crate::base::ids::{BarrierId, NodeId, SessionId, TopicId, Version};
 use crate::base::time::Time;
 use crate::lane::tx::Backlog;
 use crate::wire::{Frame, Piece};
@@ -23,7 +23,7 @@ impl Outbound {
     /// One that has completed no cut may yet be given up for another transport.
     fn settled_session(&self, node: NodeId) -> Option<&Session> {
         let session = self.members.get(&node)?.session.as_ref();
-        session.filter(|session| session.confirmed > CutId::default())
+        session.filter(|session| session.confirmed > BarrierId::default())
     }
 
     /// Whether direct messages to the node can leave, and its patterns are known.

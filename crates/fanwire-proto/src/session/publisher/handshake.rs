@@ -7,16 +7,16 @@ use super::Outbound;
 use super::remote_subscriber::{Member, Session};
 use crate::base::budget::Shortage;
 use crate::base::config::Pace;
-use crate::base::ids::{CutId, LaneId, LinkId, NodeId, Version};
-use crate::base::interests::Want;
+use crate::base::ids::{BarrierId, LaneId, LinkId, NodeId, Version};
+use crate::base::interests::Interest;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::Seat;
 use crate::lane::tx::route::{Reach, Way};
-use crate::telemetry::{Incident, LeftBehindCause, Log};
-use crate::transport::{Route, Sender, Via};
+use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
+use crate::transport::{Route, PacketSource, Via};
 use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 
 /// Answers that wait for the next turn. Beyond this they are dropped, and asked for again.
@@ -33,7 +33,7 @@ impl Outbound {
     pub fn check_cookie(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         node: NodeId,
         ask: &Subscribe<'_>,
     ) -> bool {
@@ -55,11 +55,11 @@ impl Outbound {
     pub fn on_subscribe(
         &mut self,
         now: Time,
-        from: Sender,
+        from: PacketSource,
         node: NodeId,
         ask: &Subscribe<'_>,
         heard: bool,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         let newcomer = ask.abandoned == LaneId::NONE && !self.members.contains_key(&node);
         if self.ending && newcomer && !self.takes_latecomer(ask) {
@@ -67,13 +67,13 @@ impl Outbound {
         }
         if !self.lanes.has_ids_to_spare() && self.may_need_lanes(node, ask) {
             if !std::mem::replace(&mut self.told_of_last_lane, true) {
-                log.report(Incident::LanesUsedUp);
+                telemetry.report(Incident::LanesUsedUp);
             }
             return self.keep_earlier_patterns(from, node, ask);
         }
         // New patterns draw a table of topics, whose packets cannot be refused once it is begun.
         if self.is_full_of_tables() && self.may_need_lanes(node, ask) {
-            log.report_shortage(now, node, Shortage::Patterns);
+            telemetry.report_shortage(now, node, Shortage::Patterns);
             return self.keep_earlier_patterns(from, node, ask);
         }
         let member =
@@ -87,7 +87,7 @@ impl Outbound {
         let taken =
             if ask.version > before { member.take_page(ask, &self.patterns) } else { Some(false) };
         let Some(changed) = taken else {
-            log.report_shortage(now, node, Shortage::Patterns);
+            telemetry.report_shortage(now, node, Shortage::Patterns);
             return self.keep_earlier_patterns(from, node, ask);
         };
         if !changed && (ask.version != before || ask.page != 0) {
@@ -102,10 +102,10 @@ impl Outbound {
         // One that could not map its first ring has not begun, and so has lost nothing.
         let false_start = ask.no_rings
             && member.reach.way == Way::Ring
-            && member.session.as_ref().is_some_and(|s| s.confirmed == CutId::default());
+            && member.session.as_ref().is_some_and(|s| s.confirmed == BarrierId::default());
         if given_up || wants_nothing || reach.is_none() {
             let cause = (carries_on && !false_start).then_some(LeftBehindCause::Silent);
-            self.dismiss(node, cause, log);
+            self.dismiss(node, cause, telemetry);
         }
 
         let Some(member) = self.members.get_mut(&node) else { return };
@@ -123,13 +123,13 @@ impl Outbound {
             member.reach = reach;
             let mut lane = self.lanes.private(&self.config);
             let (direct, open) = (Reach { way: Way::Direct, ..reach }, 0..lane.initial_credit);
-            lane.seat(Seat::new(node, lane.id, direct, CutId::default(), open));
+            lane.seat(Seat::new(node, lane.id, direct, BarrierId::default(), open));
             member.session = Some(Session::new(lane));
             self.watch_due = self.watch_due.min(now);
         }
         let session = member.session.as_mut().map_or(LaneId::NONE, |session| {
             // A Subscribe that only checks the path must not keep the heartbeat timer at its start.
-            if opens || changed || relinked || session.confirmed == CutId::default() {
+            if opens || changed || relinked || session.confirmed == BarrierId::default() {
                 session.lane.hurry(now);
             }
             session.lane.id
@@ -138,12 +138,12 @@ impl Outbound {
         let declined = reach.is_none() && self.topics.iter_from(0).any(|(_, t)| is_wanted(&t.name));
         if declined && member.declined.replace(true) == Some(false) {
             let (address, own, other) = (from.address, self.config.transport, ask.transport);
-            log.report(Incident::NoTransport { node, address, own, other });
+            telemetry.report(Incident::NoTransport { node, address, own, other });
         }
         if (opens || changed) && session != LaneId::NONE {
             self.topics.regroup(node, |topic| member.listener(node, topic));
-            self.replan([node], log);
-            self.end_absence(node, log);
+            self.replan([node], telemetry);
+            self.end_absence(node, telemetry);
         }
         self.members_due = Time::ZERO;
         self.reply(
@@ -167,7 +167,7 @@ impl Outbound {
     }
 
     /// Answers a request that is refused for now, so that a session does not seem unreachable.
-    fn keep_earlier_patterns(&mut self, from: Sender, node: NodeId, ask: &Subscribe<'_>) {
+    fn keep_earlier_patterns(&mut self, from: PacketSource, node: NodeId, ask: &Subscribe<'_>) {
         if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
             let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
             self.reply(from.route(), Packet::Welcome(welcome));
@@ -208,20 +208,20 @@ impl Outbound {
                 routes.push((member.reach.route, node));
             }
         }
-        routes.into_iter().for_each(|(route, node)| self.disown(route, node));
+        routes.into_iter().for_each(|(route, node)| self.reset(route, node));
     }
 
     /// Tells a node that any session it believes in is over.
-    pub fn disown(&mut self, to: Route, node: NodeId) {
+    pub fn reset(&mut self, to: Route, node: NodeId) {
         let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
         self.reply(to, Packet::Evicted(evicted));
     }
 
     /// Ends a member's session. With a cause, a binding member counts as left behind.
-    fn dismiss(&mut self, node: NodeId, cause: Option<LeftBehindCause>, log: &mut Log) {
+    fn dismiss(&mut self, node: NodeId, cause: Option<LeftBehindCause>, telemetry: &mut Telemetry) {
         match cause {
             Some(cause) if self.is_binding_on_a_lane(node) => {
-                self.report_left_behind(node, cause, log);
+                self.report_left_behind(node, cause, telemetry);
             }
             Some(cause) => self.note_absence(node, cause),
             None => {}
@@ -235,7 +235,7 @@ impl Outbound {
             lane.seats_mut().retain(|seat| seat.node != node);
         }
         self.topics.regroup(node, |_| None);
-        self.replan([], log);
+        self.replan([], telemetry);
     }
 
     fn is_binding_on_a_lane(&self, node: NodeId) -> bool {
@@ -256,21 +256,21 @@ impl Outbound {
     }
 
     /// Counts a returning member as left behind if it has missed anything after all.
-    fn end_absence(&mut self, node: NodeId, log: &mut Log) {
+    fn end_absence(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         let Some((version, cause)) = self.absentees.remove(&node) else { return };
         let Some(member) = self.members.get(&node) else { return };
-        let is_owed = |want: Want| !want.passive && want.subscription <= version;
+        let is_owed = |want: Interest| !want.passive && want.subscription <= version;
         let mut used = self.topics.iter_from(0).filter(|(_, topic)| topic.next > 1);
         if used.any(|(_, topic)| member.interests.matching(&topic.name).any(is_owed)) {
-            self.report_left_behind(node, cause, log);
+            self.report_left_behind(node, cause, telemetry);
         }
     }
 
-    pub(crate) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
+    pub(crate) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, telemetry: &mut Telemetry) {
         if let Some(member) = self.members.get(&node) {
-            log.counters.subscribers_left_behind += 1;
-            log.ledger.update(node, |stats| stats.left_behind += 1);
-            log.report(Incident::LeftBehind {
+            telemetry.counters.subscribers_left_behind += 1;
+            telemetry.subscriber_stats.update(node, |stats| stats.left_behind += 1);
+            telemetry.report(Incident::LeftBehind {
                 subscriber: node,
                 address: member.reach.address,
                 cause,
@@ -279,8 +279,8 @@ impl Outbound {
     }
 
     /// Goes on without a member that is alive, and calls it back until it subscribes again.
-    pub(crate) fn leave_behind(&mut self, node: NodeId, cause: LeftBehindCause, log: &mut Log) {
-        self.dismiss(node, Some(cause), log);
+    pub(crate) fn leave_behind(&mut self, node: NodeId, cause: LeftBehindCause, telemetry: &mut Telemetry) {
+        self.dismiss(node, Some(cause), telemetry);
         if let Some(member) = self.members.get_mut(&node) {
             member.stalled = cause == LeftBehindCause::Stalled;
             member.recall = Repeat::now_then(Duration::from_millis(1));
@@ -289,12 +289,12 @@ impl Outbound {
     }
 
     /// The node has closed. Its record stays, so that a late request cannot revive it.
-    pub fn on_farewell(&mut self, node: NodeId, log: &mut Log) {
+    pub fn on_leave(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         // A subscriber that simply leaves says so first. This one had given up on this node.
         let lacks =
             |lane: &Lane| lane.seats().iter().any(|s| s.node == node && s.lacks(lane.window.sent));
         let cause = self.lanes.iter().any(lacks).then_some(LeftBehindCause::Silent);
-        self.dismiss(node, cause, log);
+        self.dismiss(node, cause, telemetry);
         if let Some(member) = self.members.get_mut(&node) {
             member.version = Version(u64::MAX);
             member.interests = Default::default();
@@ -303,19 +303,19 @@ impl Outbound {
     }
 
     /// A local link has ended, so its member has died or has given this node up.
-    pub fn on_local_hangup(&mut self, link: LinkId, log: &mut Log) {
+    pub fn on_local_hangup(&mut self, link: LinkId, telemetry: &mut Telemetry) {
         let mut members = self.members.iter_mut();
         if let Some((&node, member)) = members.find(|(_, m)| m.reach.route == Route::Link(link)) {
             member.recall = Repeat::STOPPED;
-            self.dismiss(node, Some(LeftBehindCause::HungUp), log);
+            self.dismiss(node, Some(LeftBehindCause::HungUp), telemetry);
         }
     }
 
-    pub fn on_silence(&mut self, node: NodeId, log: &mut Log) {
+    pub fn on_silence(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         let may_be_waiting = |m: &Member| m.session.is_some() || m.recall.is_running();
         self.unreachable.rechecks += u64::from(self.members.get(&node).is_some_and(may_be_waiting));
-        self.dismiss(node, Some(LeftBehindCause::Silent), log);
-        log.ledger.close(node);
+        self.dismiss(node, Some(LeftBehindCause::Silent), telemetry);
+        telemetry.subscriber_stats.close(node);
         // With the record goes all that tells a stale request from a new one, so cookies expire.
         if self.members.remove(&node).is_some() {
             self.secret = self.secret.wrapping_add(1);

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Outbound;
-use crate::base::ids::{CutId, NodeId, TopicId};
+use crate::base::ids::{BarrierId, NodeId, TopicId};
 use crate::base::time::Time;
 use crate::history::tx::replay::Replay;
 use crate::lane::tx::flow_control::Seat;
 use crate::lane::tx::route::{Reach, Way};
-use crate::transport::Sender;
+use crate::transport::PacketSource;
 use crate::wire::{Fetch, Frame, Packet, Refused, Retained, Subscribe};
 
 /// A node may have thousands of replays, and says at once how much room each has.
@@ -46,7 +46,7 @@ impl Outbound {
                     let mut lane = self.lanes.private(&self.config);
                     let (reach, open) =
                         (Reach { way: Way::Direct, ..member.reach }, 0..INITIAL_CREDIT);
-                    lane.seat(Seat::new(node, session.lane.id, reach, CutId::default(), open));
+                    lane.seat(Seat::new(node, session.lane.id, reach, BarrierId::default(), open));
                     Replay::new(node, subscription, !want.passive, lane)
                 });
                 if replay.hold(topic, &mut history.store) {
@@ -62,7 +62,7 @@ impl Outbound {
         any
     }
 
-    pub fn on_fetch(&mut self, from: Sender, node: NodeId, fetch: &Fetch<'_>) {
+    pub fn on_fetch(&mut self, from: PacketSource, node: NodeId, fetch: &Fetch<'_>) {
         let session = self.members.get(&node).and_then(|member| member.session.as_ref());
         let is_current = session.is_some_and(|session| session.lane.id == fetch.session);
         let Some(history) = self.history.as_mut().filter(|_| is_current) else { return };

@@ -1,9 +1,9 @@
 //! The publishing half's memory, and large messages that the allocator may refuse.
 
-use super::{Outbound, Refusal};
+use super::{Outbound, PublishError};
 use crate::base::ids::TopicId;
 use crate::base::pool::Pool;
-use crate::telemetry::Log;
+use crate::telemetry::Telemetry;
 
 impl Outbound {
     pub fn pool(&self) -> &Pool {
@@ -22,7 +22,7 @@ impl Outbound {
 
     /// Allocates the packets of a large message in advance, so that none of it is written unless
     /// all of it can be.
-    pub(crate) fn preallocate(&mut self, topic: TopicId, len: usize) -> Result<(), Refusal> {
+    pub(crate) fn preallocate(&mut self, topic: TopicId, len: usize) -> Result<(), PublishError> {
         // The packets of earlier messages may be all that is in the way.
         let is_drained = self.is_drained();
         if is_drained || !self.allocation_failed {
@@ -30,8 +30,8 @@ impl Outbound {
         }
         match self.allocation_failed {
             false => Ok(()),
-            true if is_drained => Err(Refusal::NoMemory),
-            true => Err(Refusal::Busy),
+            true if is_drained => Err(PublishError::NoMemory),
+            true => Err(PublishError::Busy),
         }
     }
 
@@ -50,12 +50,12 @@ impl Outbound {
     }
 
     /// Uses up a topic's next number without a message, and tells its subscribers of the loss.
-    pub fn skip_message(&mut self, topic: TopicId, log: &mut Log) {
+    pub fn skip_message(&mut self, topic: TopicId, telemetry: &mut Telemetry) {
         self.history.iter_mut().for_each(|history| history.skip(topic));
         let (next, audience) = self.topics.route(topic);
         *next += 1;
         for node in Vec::from_iter(audience.listeners.iter().map(|listener| listener.node)) {
-            self.write_table(node, log);
+            self.write_table(node, telemetry);
         }
     }
 }

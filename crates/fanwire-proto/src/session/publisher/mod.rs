@@ -33,11 +33,11 @@ use self::member::Member;
 pub(crate) use self::direct::Posting;
 use self::join_delay::Hold;
 >>>>>>> e8acfc7 (Group the protocol's modules by feature):crates/fanwire-proto/src/session/publisher/mod.rs
-pub use self::publish::{Claim, Readiness, Refusal, TopicRefusal, WhenFull};
+pub use self::publish::{Claim, Readiness, PublishError, TopicError, WhenFull};
 use self::remote_subscriber::Member;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Pace, Repair};
-use crate::base::ids::{CutId, LaneId, NodeId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, Version};
 use crate::base::pool::Pool;
 pub(crate) use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -49,8 +49,8 @@ use crate::pipeline::path_mtu::PathMtu;
 use crate::routing::data_lanes::Lanes;
 use crate::routing::rate_limits::Limits;
 use crate::routing::topics::Topics;
-use crate::telemetry::{LeftBehindCause, Log};
-use crate::transport::{Out, Route};
+use crate::telemetry::{LeftBehindCause, Telemetry};
+use crate::transport::{TxContext, Route};
 use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
 
 /// The longest wait between two calls to a member that was left behind.
@@ -81,11 +81,11 @@ pub(crate) struct Outbound {
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
     replies: Vec<(Route, Packet<'static>)>,
-    last_cut: CutId,
+    last_barrier: BarrierId,
     hold: Option<Hold>,
     /// No member has anything to send before this.
     members_due: Time,
-    /// A private lane waits for room in a socket.
+    /// A control lane waits for room in a socket.
     members_lag: bool,
     watch_due: Time,
     pub unreachable: Unreachable,
@@ -103,7 +103,7 @@ impl Outbound {
             config: config.clone(),
             secret,
             topics: Topics::default(),
-            lanes: Lanes::new(header, LaneId(config.head_start.lanes)),
+            lanes: Lanes::new(header, LaneId(config.initial_sequence.lanes)),
             members: BTreeMap::new(),
             absentees: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
@@ -114,7 +114,7 @@ impl Outbound {
             calls: (config.repair == Repair::Peers).then(Box::default),
             staging: Vec::new(),
             replies: Vec::new(),
-            last_cut: CutId(config.head_start.packets),
+            last_barrier: BarrierId(config.initial_sequence.packets),
             hold: None,
             members_due: Time::NEVER,
             members_lag: false,
@@ -147,56 +147,56 @@ impl Outbound {
     }
 
     #[inline]
-    pub fn run_timers(&mut self, now: Time, search: Time, log: &mut Log) {
+    pub fn run_timers(&mut self, now: Time, search: Time, telemetry: &mut Telemetry) {
         self.hold.take_if(|hold| hold.end(search) <= now);
         if now >= self.watch_due {
-            self.watch_for_stalls(now, log);
+            self.watch_for_stalls(now, telemetry);
         }
         if now >= self.tables_due {
-            self.write_tables(now, log);
+            self.write_tables(now, telemetry);
         }
         if self.calls.is_some() {
             self.renew_views(now);
         }
-        if now >= log.ledger.deadline() {
-            log.review(now);
+        if now >= telemetry.subscriber_stats.deadline() {
+            telemetry.review(now);
         }
     }
 
-    /// Answers, and the private lanes.
+    /// Answers, and the control lanes.
     #[inline]
-    pub fn send_control(&mut self, now: Time, out: &mut Out<'_>) {
+    pub fn send_control(&mut self, now: Time, tx: &mut TxContext<'_>) {
         for (to, packet) in self.replies.drain(..) {
-            out.send(to, &packet);
+            tx.send(to, &packet);
         }
         if std::mem::take(&mut self.members_lag) || now >= self.members_due {
-            self.serve_members(now, out);
+            self.serve_members(now, tx);
         }
     }
 
-    fn serve_members(&mut self, now: Time, out: &mut Out<'_>) {
+    fn serve_members(&mut self, now: Time, tx: &mut TxContext<'_>) {
         self.members_due = Time::NEVER;
         // A reader must arrive before the order to use it.
-        self.lanes.iter_mut().for_each(|lane| lane.share_ring(out));
+        self.lanes.iter_mut().for_each(|lane| lane.share_ring(tx));
         for (&node, member) in &mut self.members {
             if let Some(session) = &mut member.session {
                 let lane = &mut session.lane;
                 let free = &mut Limiter::new(None);
-                let repairs = lane.send_repairs(now, free, out);
-                if repairs.more | lane.send_data(now, free, &mut self.pool, out).more {
+                let repairs = lane.send_repairs(now, free, tx);
+                if repairs.more | lane.send_data(now, free, &mut self.pool, tx).more {
                     self.members_due = now;
                 }
                 self.members_lag |= lane.is_lagging();
                 // The welcome may be lost, and a stale request is not repeated. The member then
                 // believes in an earlier session, and ignores this one.
-                if session.confirmed == CutId::default() && now >= lane.deadline() {
+                if session.confirmed == BarrierId::default() && now >= lane.deadline() {
                     let earlier = Evicted { subscriber: node, session: LaneId(lane.id.0 - 1) };
-                    out.send(member.reach.route, &Packet::Evicted(earlier));
+                    tx.send(member.reach.route, &Packet::Evicted(earlier));
                 }
-                lane.send_heartbeat(now, out);
+                lane.send_heartbeat(now, tx);
             } else if member.recall.fire(now, RECALL_CEILING) {
                 let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
-                out.send(member.reach.route, &Packet::Evicted(evicted));
+                tx.send(member.reach.route, &Packet::Evicted(evicted));
             }
             self.members_due = self.members_due.min(member.deadline());
         }
@@ -204,11 +204,11 @@ impl Outbound {
 
     /// One batch of repairs and one of data for each lane. Returns whether more could go now.
     #[inline]
-    pub fn send_lanes(&mut self, now: Time, out: &mut Out<'_>) -> bool {
+    pub fn send_lanes(&mut self, now: Time, tx: &mut TxContext<'_>) -> bool {
         let Limits { data, rings, repair, data_turn, ring_turn, repair_turn } = &mut self.limits;
         let mut more = false;
         self.lanes.take_turns(repair_turn, |lane| {
-            let sent = lane.send_repairs(now, repair, out);
+            let sent = lane.send_repairs(now, repair, tx);
             more |= sent.more;
             sent.any
         });
@@ -217,16 +217,16 @@ impl Outbound {
                 if lane.is_ring() != is_ring {
                     return false;
                 }
-                let sent = lane.send_data(now, limiter, &mut self.pool, out);
-                lane.send_heartbeat(now, out);
+                let sent = lane.send_data(now, limiter, &mut self.pool, tx);
+                lane.send_heartbeat(now, tx);
                 more |= sent.more;
                 sent.any
             });
         }
         if self.calls.is_some() {
-            self.call_regions(now, out);
+            self.call_regions(now, tx);
         }
-        more |= self.history.as_mut().is_some_and(|history| history.send(now, out));
+        more |= self.history.as_mut().is_some_and(|history| history.send(now, tx));
         more | (self.config.pace == Pace::Fastest && self.follow_the_faster_medium())
     }
 
@@ -273,9 +273,9 @@ impl Outbound {
     }
 
     /// Gives back the memory that has not been needed lately.
-    pub fn tidy(&mut self) {
-        self.history.iter_mut().for_each(|history| history.tidy());
-        if self.pool.tidy() {
+    pub fn reclaim(&mut self) {
+        self.history.iter_mut().for_each(|history| history.reclaim());
+        if self.pool.reclaim() {
             self.staging = Vec::new();
         }
     }
@@ -286,8 +286,8 @@ impl Outbound {
     }
 
     #[inline]
-    pub fn is_at_rest(&self) -> bool {
-        self.lanes.iter().all(Lane::is_at_rest)
+    pub fn is_idle(&self) -> bool {
+        self.lanes.iter().all(Lane::is_idle)
     }
 
     /// A member that the pace promises everything to is waiting for this node's repair budget,
@@ -303,11 +303,11 @@ impl Outbound {
     }
 
     /// Ends every stream, behind what has been published.
-    pub fn end(&mut self, aborted: bool, log: &mut Log) {
+    pub fn end(&mut self, aborted: bool, telemetry: &mut Telemetry) {
         (self.ending, self.aborted) = (true, aborted);
         self.hold = None;
         let everyone = self.members.iter().filter(|(_, member)| member.session.is_some());
-        self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), log);
+        self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), telemetry);
         self.lanes.iter_mut().for_each(|lane| lane.inquiring = true);
     }
 

@@ -9,7 +9,7 @@ use crate::lane::tx::{Backlog, Lane};
 use crate::routing::data_lanes::Slot;
 use crate::routing::rate_limits::Limits;
 use crate::routing::topics::Audience;
-use crate::telemetry::Log;
+use crate::telemetry::Telemetry;
 use crate::wire::Frame;
 
 /// The packets of a longer message are allocated before it is accepted.
@@ -17,7 +17,7 @@ const LARGE: usize = 64 << 10;
 
 /// Why a message was not published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum PublishError {
     /// Try again when the node has run.
     Busy,
     TooLarge {
@@ -30,7 +30,7 @@ pub enum Refusal {
 
 /// Why a topic was not created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TopicRefusal {
+pub enum TopicError {
     TooMany,
     Closed,
 }
@@ -65,25 +65,25 @@ pub struct Claim {
 
 impl Outbound {
     /// `name` must be a valid topic. The same name gives the same topic again.
-    pub fn topic(&mut self, now: Time, name: &str, log: &mut Log) -> Result<TopicId, TopicRefusal> {
+    pub fn topic(&mut self, now: Time, name: &str, telemetry: &mut Telemetry) -> Result<TopicId, TopicError> {
         if self.ending {
-            return Err(TopicRefusal::Closed);
+            return Err(TopicError::Closed);
         }
         if let Some(id) = self.topics.find(name) {
             return Ok(id);
         }
         match self.topics.len() {
             0 => self.hold = Hold::start(now, self.config.discovery_hold),
-            MAX_TOPICS.. => return Err(TopicRefusal::TooMany),
+            MAX_TOPICS.. => return Err(TopicError::TooMany),
             _ => {}
         }
         let listeners = self.members.iter().filter_map(|(&node, m)| m.listener(node, name));
-        let topic = self.topics.add(name, self.config.head_start.messages + 1, listeners.collect());
+        let topic = self.topics.add(name, self.config.initial_sequence.messages + 1, listeners.collect());
         self.history.iter_mut().for_each(|history| history.on_topic(topic, name));
         self.recall_declined(name);
         let audience = self.topics.get(topic).1;
         if audience.lanes == [None; 2] && !audience.listeners.is_empty() {
-            self.replan([], log);
+            self.replan([], telemetry);
         }
         for slot in self.topics.get(topic).1.slots() {
             if let Some(lane) = self.lanes.get_mut(slot) {
@@ -104,7 +104,7 @@ impl Outbound {
         topic: TopicId,
         data: &[u8],
         when_full: WhenFull,
-    ) -> Result<Backlog, Refusal> {
+    ) -> Result<Backlog, PublishError> {
         if self.extend_run(topic, data) {
             return Ok(Backlog::Light);
         }
@@ -143,21 +143,21 @@ impl Outbound {
         }
     }
 
-    fn admit(&mut self, topic: TopicId, len: usize, when_full: WhenFull) -> Result<(), Refusal> {
+    fn admit(&mut self, topic: TopicId, len: usize, when_full: WhenFull) -> Result<(), PublishError> {
         if self.ending {
-            return Err(Refusal::Closed);
+            return Err(PublishError::Closed);
         }
         if len > self.max_message() {
-            return Err(Refusal::TooLarge { limit: self.max_message() });
+            return Err(PublishError::TooLarge { limit: self.max_message() });
         }
         if self.is_holding() {
-            return Err(Refusal::Busy);
+            return Err(PublishError::Busy);
         }
         let (mut footprint, mut copies) = (0, 0);
         for slot in self.topics.get(topic).1.slots() {
             let Some(lane) = self.lanes.get_mut(slot) else { continue };
             if when_full == WhenFull::Refuse && lane.is_full_for(len) {
-                return Err(Refusal::Busy);
+                return Err(PublishError::Busy);
             }
             (footprint, copies) = (footprint.max(lane.footprint(len)), copies + 1);
         }
@@ -169,7 +169,7 @@ impl Outbound {
                 freed |= lane.squeeze(&mut self.pool);
             }
             if !freed {
-                return Err(Refusal::Busy);
+                return Err(PublishError::Busy);
             }
         }
         if len > LARGE { self.preallocate(topic, len) } else { Ok(()) }
@@ -190,7 +190,7 @@ impl Outbound {
         backlog
     }
 
-    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, Refusal> {
+    pub fn claim(&mut self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
         self.admit(topic, len, WhenFull::Refuse)?;
         let (&mut seq, slot) = self.topics.only_route(topic);
         let in_place = slot.filter(|&slot| {
@@ -199,7 +199,7 @@ impl Outbound {
         });
         if in_place.is_none() {
             self.staging.clear();
-            self.staging.try_reserve(len).map_err(|_| Refusal::NoMemory)?;
+            self.staging.try_reserve(len).map_err(|_| PublishError::NoMemory)?;
             self.staging.resize(len, 0);
         }
         Ok(Claim { topic, len, in_place })

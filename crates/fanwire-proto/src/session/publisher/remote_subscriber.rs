@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::budget::{Budget, Charge, heap_size};
-use crate::base::ids::{CutId, NodeId, Version};
+use crate::base::ids::{BarrierId, NodeId, Version};
 use crate::base::interests::Interests;
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::time::{Repeat, Time};
@@ -35,14 +35,14 @@ pub(crate) struct Member {
     draft: Draft,
 }
 
-/// A member's private lane, and how far it has followed the cuts there.
+/// A member's control lane, and how far it has followed the cuts there.
 #[derive(Debug)]
 pub(crate) struct Session {
     pub lane: Lane,
-    pub last_cut: CutId,
-    pub confirmed: CutId,
+    pub last_barrier: BarrierId,
+    pub confirmed: BarrierId,
     /// The patterns of the latest cut, and the first cut that had them.
-    pub honoured: (Version, CutId),
+    pub honoured: (Version, BarrierId),
     /// The member is known to have started every subscription up to this one.
     pub started: Version,
     /// It has been counted as left behind, though its session goes on.
@@ -144,8 +144,8 @@ impl Session {
     pub fn new(lane: Lane) -> Self {
         Self {
             lane,
-            last_cut: CutId::default(),
-            confirmed: CutId::default(),
+            last_barrier: BarrierId::default(),
+            confirmed: BarrierId::default(),
             honoured: Default::default(),
             started: Version::default(),
             loss_reported: false,
@@ -158,17 +158,17 @@ impl Session {
 
     /// A table waits for the cuts before it, so at most one is ever under way.
     pub fn wants_table(&self) -> bool {
-        self.skips > self.skips_answered && self.confirmed == self.last_cut
+        self.skips > self.skips_answered && self.confirmed == self.last_barrier
     }
 
     /// Notes the last cut that the member has completed, and returns whether that is news.
-    pub fn confirm(&mut self, cut: CutId) -> bool {
-        if cut <= self.confirmed || cut > self.last_cut {
+    pub fn confirm(&mut self, barrier: BarrierId) -> bool {
+        if barrier <= self.confirmed || barrier > self.last_barrier {
             return false;
         }
-        self.confirmed = cut;
-        self.lane.inquiring = cut < self.last_cut;
-        if cut >= self.honoured.1 {
+        self.confirmed = barrier;
+        self.lane.inquiring = barrier < self.last_barrier;
+        if barrier >= self.honoured.1 {
             self.started = self.honoured.0;
         }
         true

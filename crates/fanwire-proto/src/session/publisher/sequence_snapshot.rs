@@ -6,7 +6,7 @@ use super::Outbound;
 use super::barrier::Table;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::Log;
+use crate::telemetry::Telemetry;
 use crate::wire::Frame;
 
 /// The least time between two tables for one member, and what each topic adds to that. Tables
@@ -16,7 +16,7 @@ const INTERVAL_PER_TOPIC: Duration = Duration::from_micros(100);
 
 impl Outbound {
     /// Writes the tables that are due, each as a cut that stops no lane.
-    pub(crate) fn write_tables(&mut self, now: Time, log: &mut Log) {
+    pub(crate) fn write_tables(&mut self, now: Time, telemetry: &mut Telemetry) {
         self.tables_due = Time::NEVER;
         let mut due = Vec::new();
         for (&node, member) in &mut self.members {
@@ -33,11 +33,11 @@ impl Outbound {
         }
         // The last cut has a whole table already.
         if !self.ending {
-            due.into_iter().for_each(|node| self.write_table(node, log));
+            due.into_iter().for_each(|node| self.write_table(node, telemetry));
         }
     }
 
-    pub(crate) fn write_table(&mut self, node: NodeId, log: &mut Log) {
+    pub(crate) fn write_table(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         let mut orders = Vec::new();
         for lane in self.lanes.iter_mut() {
             let is_on =
@@ -47,8 +47,8 @@ impl Outbound {
                 lane.flush();
             }
         }
-        self.last_cut.0 += 1;
+        self.last_barrier.0 += 1;
         self.members_due = Time::ZERO;
-        self.tell(node, orders, Table::Whole, log);
+        self.tell(node, orders, Table::Whole, telemetry);
     }
 }

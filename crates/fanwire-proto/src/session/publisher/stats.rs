@@ -34,7 +34,7 @@ impl Outbound {
         self.topics.find(name).is_some()
     }
 
-    /// Lists the shared lanes from an item on, and returns whether more remain.
+    /// Lists the data lanes from an item on, and returns whether more remain.
     pub fn list_lanes(&self, from: usize, list: &mut ListWriter<'_>) -> bool {
         let (mut skipped, mut buffer) = (0..from, Vec::new());
         !self.lanes.iter().all(|lane| {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::base::config::{Config, Transport};
 use crate::base::ids::{LinkId, NodeId};
 use crate::base::time::{Repeat, Time};
-use crate::telemetry::{Incident, Log};
-use crate::transport::{Dial, DialError, Out, Route};
+use crate::telemetry::{Incident, Telemetry};
+use crate::transport::{Dial, DialError, TxContext, Route};
 
 /// A broken connection is made again at once, and then at growing intervals.
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
@@ -103,33 +103,33 @@ impl Approach {
     }
 
     /// Makes the link, if one is lacking and its time has come.
-    pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, out: &mut Out<'_>) {
+    pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, tx: &mut TxContext<'_>) {
         if self.carrier == Carrier::Local
             && self.own.or(self.other).is_none()
             && !self.ever_answered
             && now - self.dialled_at >= LOCAL_PATIENCE
             && let Some(link) = self.link.take()
         {
-            out.wire.hang_up(link);
+            tx.io.hang_up(link);
             let error = "it does not answer its local socket".into();
-            out.log.report(Incident::NoSharedMemory { node, error });
+            tx.telemetry.report(Incident::NoSharedMemory { node, error });
             self.carrier = Carrier::Udp;
         }
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
             return;
         }
-        if self.carrier == Carrier::Tcp && !out.afford(address, SYN) {
+        if self.carrier == Carrier::Tcp && !tx.can_send(address, SYN) {
             return;
         }
         let address = SocketAddr::new(address.ip(), self.tcp_port);
         let to = if self.carrier == Carrier::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
-        match (out.wire.dial(to), self.carrier) {
+        match (tx.io.dial(to), self.carrier) {
             (Ok(link), _) => (self.link, self.dialled_at) = (Some(link), now),
             (Err(DialError::Failed(error)), Carrier::Tcp) => {
-                self.fail(node, address, error, out.log)
+                self.fail(node, address, error, tx.telemetry)
             }
             (Err(DialError::Failed(error)), _) => {
-                out.log.report(Incident::NoSharedMemory { node, error });
+                tx.telemetry.report(Incident::NoSharedMemory { node, error });
                 self.carrier = Carrier::Udp;
             }
             (Err(DialError::NotHere), Carrier::Local) if self.ever_answered => self.vanished = true,
@@ -139,9 +139,9 @@ impl Approach {
     }
 
     /// The publisher has answered over the link.
-    pub fn on_welcome(&mut self, log: &mut Log) {
+    pub fn on_welcome(&mut self, telemetry: &mut Telemetry) {
         if self.link.is_some() && !std::mem::replace(&mut self.answered, true) {
-            log.counters.reconnections +=
+            telemetry.counters.reconnections +=
                 u64::from(self.ever_answered && self.carrier == Carrier::Tcp);
             (self.ever_answered, self.reported) = (true, false);
             self.redial = Repeat::now_then(FIRST_REDIAL);
@@ -154,18 +154,18 @@ impl Approach {
         node: NodeId,
         address: SocketAddr,
         error: Option<&str>,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) {
         self.link = None;
         let address = SocketAddr::new(address.ip(), self.tcp_port);
         self.rebuffs =
             if std::mem::take(&mut self.answered) { 0 } else { self.rebuffs.saturating_add(1) };
         match (self.carrier, error) {
-            (Carrier::Tcp, Some(error)) => self.fail(node, address, error.into(), log),
+            (Carrier::Tcp, Some(error)) => self.fail(node, address, error.into(), telemetry),
             (Carrier::Local, _) if self.rebuffs >= REBUFFS => {
                 if !std::mem::replace(&mut self.reported, true) {
                     let error = "it hangs up on this process, and may be short of descriptors";
-                    log.report(Incident::NoSharedMemory { node, error: error.into() });
+                    telemetry.report(Incident::NoSharedMemory { node, error: error.into() });
                 }
                 // With no other transport to take, it goes on trying.
                 if self.own.or(self.other).is_none() {
@@ -176,9 +176,9 @@ impl Approach {
         }
     }
 
-    fn fail(&mut self, publisher: NodeId, address: SocketAddr, error: String, log: &mut Log) {
+    fn fail(&mut self, publisher: NodeId, address: SocketAddr, error: String, telemetry: &mut Telemetry) {
         if !std::mem::replace(&mut self.reported, true) {
-            log.report(Incident::NoConnection { publisher, address, error });
+            telemetry.report(Incident::NoConnection { publisher, address, error });
         }
     }
 

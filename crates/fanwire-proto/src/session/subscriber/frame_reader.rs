@@ -1,8 +1,8 @@
-//! Reads a shared lane's frames into the streams, stopping at cuts.
+//! Reads a data lane's frames into the streams, stopping at cuts.
 
 use super::Context;
 use crate::base::config::Transport;
-use crate::base::ids::{CutId, SessionId};
+use crate::base::ids::{BarrierId, SessionId};
 use crate::delivery::messages::Messages;
 use crate::delivery::{Serves, Streams};
 use crate::lane::rx::Reading;
@@ -15,7 +15,7 @@ use crate::wire::{Fragment, Frame};
 pub(crate) struct Position {
     pub session: SessionId,
     /// The last cut that it completed.
-    pub cut: CutId,
+    pub barrier: BarrierId,
 }
 
 #[derive(Debug)]
@@ -23,13 +23,13 @@ pub(crate) struct Reader {
     serves: Serves,
     pub via: Transport,
     /// The last cut that it has reached. It goes no further until that is complete.
-    pub reached: CutId,
+    pub reached: BarrierId,
     pub reassembly: Reassembly,
     pub view: ViewDraft,
 }
 
 impl Reader {
-    pub fn new(serves: Serves, via: Transport, reached: CutId) -> Self {
+    pub fn new(serves: Serves, via: Transport, reached: BarrierId) -> Self {
         Self { serves, via, reached, reassembly: Reassembly::default(), view: ViewDraft::default() }
     }
 
@@ -41,7 +41,7 @@ impl Reader {
         streams: &mut Streams,
         cx: &mut Context,
     ) -> Reading {
-        if self.reached > at.cut {
+        if self.reached > at.barrier {
             return Reading::Wait;
         }
         match frame {
@@ -55,8 +55,8 @@ impl Reader {
                 }
                 streams.learn(topic, name, 1, streams.honoured, cx);
             }
-            Frame::Cut { cut, sessions } if sessions.iter().any(|id| id == at.session) => {
-                self.reached = self.reached.max(cut);
+            Frame::Barrier { barrier, sessions } if sessions.iter().any(|id| id == at.session) => {
+                self.reached = self.reached.max(barrier);
             }
             Frame::UnknownMessages(header) if self.serves == Serves::All => {
                 streams.pass(header.topic, header.end(), cx);

@@ -7,7 +7,7 @@ use crate::base::config::Transport;
 use crate::base::ids::{LaneId, NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{Out, Route, Via};
+use crate::transport::{TxContext, Route, Via};
 use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
@@ -117,7 +117,7 @@ impl Handshake {
         self.timer.due().max(self.next_burst)
     }
 
-    pub fn send(&mut self, now: Time, to: (NodeId, Route), request: Request, out: &mut Out) {
+    pub fn send(&mut self, now: Time, to: (NodeId, Route), request: Request, tx: &mut TxContext) {
         // Without a cookie the patterns would be ignored.
         let pages = if self.cookie == 0 { &[Vec::new()] } else { request.pages };
         let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
@@ -149,7 +149,7 @@ impl Handshake {
                 pages: pages.len() as u16,
                 patterns: List::from_encoded(&pages[page]),
             };
-            out.send_unasked(to.1, &Packet::Subscribe(subscribe));
+            tx.send_unasked(to.1, &Packet::Subscribe(subscribe));
         }
     }
 }

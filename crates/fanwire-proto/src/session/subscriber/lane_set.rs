@@ -6,7 +6,7 @@ use super::Context;
 use super::frame_reader::Position;
 use super::rx_lane::Followed;
 use super::shm_reader::{FollowedRing, Parting, QUANTUM};
-use crate::base::ids::{CutId, LaneId, SessionId, Version};
+use crate::base::ids::{BarrierId, LaneId, SessionId, Version};
 use crate::base::limits::MAX_LANES;
 use crate::delivery::Streams;
 use crate::history::rx::Replays;
@@ -22,7 +22,7 @@ const LAST_QUANTUM: usize = 256 << 20;
 pub(crate) struct Following {
     pub at: Position,
     /// The cut under way, and the version that it honours.
-    begun: (CutId, Version),
+    begun: (BarrierId, Version),
     pub lanes: Vec<Followed>,
     pub rings: Vec<FollowedRing>,
     pub replays: Replays,
@@ -43,7 +43,7 @@ pub(crate) struct Following {
 impl Following {
     pub fn new(session: SessionId) -> Self {
         Self {
-            at: Position { session, cut: CutId::default() },
+            at: Position { session, barrier: BarrierId::default() },
             begun: Default::default(),
             lanes: Vec::new(),
             rings: Vec::new(),
@@ -62,7 +62,7 @@ impl Following {
         self.lanes.iter_mut().find(|followed| followed.lane.id == id)
     }
 
-    /// A shared lane waits for room in a queue.
+    /// A data lane waits for room in a queue.
     #[inline]
     pub fn is_blocked(&self) -> bool {
         self.lanes.iter().any(|lane| lane.is_blocked(self.at))
@@ -80,23 +80,23 @@ impl Following {
     }
 
     /// Whether a lane has yet to be read up to a cut, which is no later than `packet`.
-    fn is_short_of(&self, id: LaneId, cut: CutId, packet: u64) -> bool {
+    fn is_short_of(&self, id: LaneId, barrier: BarrierId, packet: u64) -> bool {
         let lanes = self.lanes.iter().filter(|followed| followed.lane.id == id);
         let rings = self.rings.iter().filter(|ring| ring.id == id);
         (lanes.map(|l| (l.reached(), l.lane.next(), l.is_blocked(self.at))))
             .chain(rings.map(|ring| (ring.reached(), ring.next(), ring.is_blocked(self.at))))
             .any(|(reached, next, blocked)| {
-                reached < cut && next <= packet && (!self.salvage || blocked)
+                reached < barrier && next <= packet && (!self.salvage || blocked)
             })
     }
 
-    fn join_ring(&mut self, id: LaneId, first: u64, cut: CutId) -> Reading {
+    fn join_ring(&mut self, id: LaneId, first: u64, barrier: BarrierId) -> Reading {
         let offer = self.offers.iter().position(|(offered, _)| *offered == id);
         let Some((_, reader)) = offer.and_then(|index| self.offers.remove(index)) else {
             self.ring_missing = true;
             return Reading::Wait;
         };
-        self.rings.push(FollowedRing::join(id, first, cut, reader));
+        self.rings.push(FollowedRing::join(id, first, barrier, reader));
         Reading::Taken
     }
 
@@ -107,27 +107,27 @@ impl Following {
         streams: &mut Streams,
         cx: &mut Context,
     ) -> Reading {
-        let (cut, version) = self.begun;
+        let (barrier, version) = self.begun;
         match order {
-            Frame::Begin { cut, version } => self.begun = (cut, version),
-            Frame::Await { lane, packet } if self.is_short_of(lane, cut, packet) => {
+            Frame::Begin { barrier, version } => self.begun = (barrier, version),
+            Frame::Await { lane, packet } if self.is_short_of(lane, barrier, packet) => {
                 return Reading::Wait;
             }
             Frame::Leave { lane } => {
                 let left = self.lanes.extract_if(.., |followed| followed.lane.id == lane);
                 left.for_each(|followed| followed.discard(cx));
                 for ring in self.rings.extract_if(.., |ring| ring.id == lane) {
-                    self.partings.extend(ring.parting(self.at.cut));
+                    self.partings.extend(ring.parting(self.at.barrier));
                     ring.discard(cx);
                 }
             }
-            Frame::Join { lane, first, ring: true, .. } => return self.join_ring(lane, first, cut),
+            Frame::Join { lane, first, ring: true, .. } => return self.join_ring(lane, first, barrier),
             // During a cut, the lanes that are joined and those that are left overlap.
             Frame::Join { lane, first, group, members, direct, .. }
                 if self.find(lane).is_none() && self.lanes.len() < 2 * MAX_LANES =>
             {
                 let lane = Lane::shared(lane, first, members, path);
-                self.lanes.push(Followed::join(lane, (group, direct), cut, path, cx));
+                self.lanes.push(Followed::join(lane, (group, direct), barrier, path, cx));
             }
             Frame::Topic { topic, name, .. } | Frame::Retained(Retained { topic, name, .. })
                 if !streams.may_learn((topic, name), version, cx) =>
@@ -141,17 +141,17 @@ impl Following {
             Frame::Retained(offer) => self.replays.on_offer(&offer, path, streams, cx),
             Frame::Resume => {
                 self.replays.on_resume();
-                if self.at.cut == CutId::default() {
+                if self.at.barrier == BarrierId::default() {
                     // What an earlier session was to bring, and this one has not offered again.
                     streams.forgo_history(|lane| lane < self.at.session, cx);
                 }
-                self.at.cut = self.at.cut.max(cut);
+                self.at.barrier = self.at.barrier.max(barrier);
                 self.table_asked = false;
                 streams.honour(version);
                 // The publisher believes a report of a new lane only from after the cut.
-                let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == cut);
+                let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == barrier);
                 joined.for_each(|followed| followed.lane.reporter.urge());
-                let joined = self.rings.iter_mut().filter(|ring| ring.reached() == cut);
+                let joined = self.rings.iter_mut().filter(|ring| ring.reached() == barrier);
                 joined.for_each(|ring| ring.reporter.urge());
                 self.read_lanes(streams, cx);
             }

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::remote_publisher::Source;
-use super::{Inbound, Outside};
+use super::remote_publisher::RemotePublisher;
+use super::{Inbound, RxContext};
 use crate::base::ids::{LinkId, NodeId};
 use crate::transport::ring::{RingOffer, RingReader};
 
-fn source_on(sources: &mut BTreeMap<NodeId, Source>, link: LinkId) -> Option<&mut Source> {
+fn source_on(sources: &mut BTreeMap<NodeId, RemotePublisher>, link: LinkId) -> Option<&mut RemotePublisher> {
     sources.values_mut().find(|source| source.approach.link() == Some(link))
 }
 
 impl Inbound {
-    pub fn on_hangup(&mut self, link: LinkId, error: &str, outside: Outside<'_>) {
+    pub fn on_hangup(&mut self, link: LinkId, error: &str, rx: RxContext<'_>) {
         let Some(source) = source_on(&mut self.sources, link) else { return };
-        source.on_hangup(error, &mut self.common.context(outside));
+        source.on_hangup(error, &mut self.common.context(rx));
         self.due = self.due.min(source.deadline());
     }
 
@@ -37,8 +37,8 @@ impl Inbound {
 
     /// Returns whether a ring may have more.
     #[inline]
-    pub fn read_rings(&mut self, outside: Outside<'_>) -> bool {
-        let (cx, mut more) = (&mut self.common.context(outside), false);
+    pub fn read_rings(&mut self, rx: RxContext<'_>) -> bool {
+        let (cx, mut more) = (&mut self.common.context(rx), false);
         for node in &self.local {
             let Some(source) = self.sources.get_mut(node) else { continue };
             let Some((session, streams)) = source.live_session() else { continue };
@@ -56,7 +56,7 @@ impl Inbound {
     /// Returns false if a ring has something to read now.
     pub fn prepare_sleep(&mut self) -> bool {
         self.local.iter().all(|node| {
-            let session = self.sources.get_mut(node).and_then(Source::live_session);
+            let session = self.sources.get_mut(node).and_then(RemotePublisher::live_session);
             session.is_none_or(|(session, _)| session.prepare_sleep())
         })
     }

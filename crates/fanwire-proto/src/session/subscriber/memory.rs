@@ -7,8 +7,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::remote_publisher::{Presence, SOURCE_BYTES, Source};
-use super::{Context, Inbound, Outside};
+use super::remote_publisher::{Presence, SOURCE_BYTES, RemotePublisher};
+use super::{Context, Inbound, RxContext};
 use crate::base::budget::{Budget, Shortage};
 use crate::base::ids::{NodeId, Version};
 use crate::base::limits::MAX_PEERS;
@@ -55,16 +55,16 @@ pub(crate) struct Silent {
 
 impl Silent {
     /// Tells a new source what it had before it was forgotten.
-    pub fn recognise(&mut self, source: &mut Source, cx: &mut Context) {
+    pub fn recognise(&mut self, source: &mut RemotePublisher, cx: &mut Context) {
         let index = self.forgotten.iter().rposition(|(node, _)| *node == source.id);
         if let Some((_, last)) = index.and_then(|index| self.forgotten.remove(index)) {
             source.streams.forgotten = last;
-            cx.log.report_shortage(cx.now, source.id, Shortage::Positions);
+            cx.telemetry.report_shortage(cx.now, source.id, Shortage::Positions);
         }
     }
 }
 
-impl Source {
+impl RemotePublisher {
     /// Ends a suspension if it is no longer needed. Returns whether there is none.
     pub fn try_unsuspend(&mut self, cx: &Context) -> bool {
         let (room, version) = (cx.budgets.tables.room(), cx.subscriptions.version());
@@ -73,7 +73,7 @@ impl Source {
     }
 
     fn suspend(&mut self, cx: &mut Context) {
-        cx.log.report_shortage(cx.now, self.id, Shortage::Streams);
+        cx.telemetry.report_shortage(cx.now, self.id, Shortage::Streams);
         let room = 2 * (self.streams.table_bytes() + SOURCE_BYTES);
         self.suspension = Some(Suspension { room, version: cx.subscriptions.version() });
         self.streams.restart_wait(None);
@@ -109,7 +109,7 @@ impl Inbound {
 
     /// Has a publisher told that a subscription has lost messages which it had confirmed.
     pub fn note_shed(&mut self, node: NodeId) {
-        let Some((session, streams)) = self.sources.get_mut(&node).and_then(Source::live_session)
+        let Some((session, streams)) = self.sources.get_mut(&node).and_then(RemotePublisher::live_session)
         else {
             return;
         };
@@ -120,8 +120,8 @@ impl Inbound {
 
     /// Compacts the tables of silent publishers, and makes room for a stream that has waited.
     #[cold]
-    pub(crate) fn review_memory(&mut self, outside: Outside<'_>) {
-        let cx = &mut self.common.context(outside);
+    pub(crate) fn review_memory(&mut self, rx: RxContext<'_>) {
+        let cx = &mut self.common.context(rx);
         let (mut compacted, mut overdue) = (false, None);
         for source in self.sources.values_mut() {
             if source.is_idle_and_silent() && source.streams.can_compact() {
@@ -134,7 +134,7 @@ impl Inbound {
             }
         }
         // A small table is not given up for another, as that would gain little.
-        let is_large = |s: &&Source| s.streams.table_bytes() >= cx.budgets.tables.limit() / 16;
+        let is_large = |s: &&RemotePublisher| s.streams.table_bytes() >= cx.budgets.tables.limit() / 16;
         if let Some(waiting) = overdue.filter(|_| !compacted) {
             let joined = self.sources.values().filter(|source| source.session.is_some());
             let largest = joined.filter(is_large).max_by_key(|source| source.streams.table_bytes());

@@ -23,7 +23,7 @@ use self::connector::{Approach, Carrier};
 use self::handshake::Request;
 use self::memory::{Budgets, Silent};
 use self::peer_routing::Peers;
-use self::remote_publisher::{Presence, Source};
+use self::remote_publisher::{Presence, RemotePublisher};
 use self::socket_ops::Changes;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Transport};
@@ -33,26 +33,26 @@ use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::subscriptions::Subscriptions;
-pub use crate::delivery::subscriptions::Terms;
+pub use crate::delivery::subscriptions::SubscriptionOptions;
 pub(crate) use crate::lane::rx::nak_timer::RoundTrip;
 use crate::lane::rx::receive_window::Room;
-use crate::telemetry::Log;
-use crate::transport::{Out, Sink, Via};
+use crate::telemetry::Telemetry;
+use crate::transport::{TxContext, Sink, Via};
 use crate::wire::{Packet, StalledSet};
 
 /// How often a full queue is looked at, if its application does not say that it has room.
 const BLOCKED_POLL: Duration = Duration::from_millis(20);
 
 /// The moment, and what lies outside this half of the node.
-pub(crate) struct Outside<'a> {
+pub(crate) struct RxContext<'a> {
     pub now: Time,
     pub sink: &'a mut dyn Sink,
-    pub log: &'a mut Log,
+    pub telemetry: &'a mut Telemetry,
 }
 
 /// A publisher, as its beacons show it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Met {
+pub(crate) struct DiscoveredPublisher {
     pub node: NodeId,
     pub address: SocketAddr,
     pub tcp_port: u16,
@@ -65,7 +65,7 @@ pub(crate) struct Met {
 
 /// This node, and the largest packet that it may send.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Own {
+pub(crate) struct LocalNode {
     pub id: NodeId,
     pub datagram: usize,
 }
@@ -74,13 +74,13 @@ pub(crate) struct Own {
 pub(crate) struct Context<'a> {
     pub now: Time,
     pub sink: &'a mut dyn Sink,
-    pub log: &'a mut Log,
+    pub telemetry: &'a mut Telemetry,
     pub subscriptions: &'a mut Subscriptions,
     pub pool: &'a mut Pool,
     pub budgets: &'a Budgets,
     pub changes: &'a mut Changes,
     pub rng: &'a mut Rng,
-    pub own: Own,
+    pub own: LocalNode,
 }
 
 /// What all sources share.
@@ -91,15 +91,15 @@ struct Common {
     budgets: Budgets,
     changes: Changes,
     rng: Rng,
-    own: Own,
+    own: LocalNode,
 }
 
 impl Common {
     #[inline]
-    fn context<'a, 'o: 'a>(&'a mut self, outside: Outside<'o>) -> Context<'a> {
-        let (Outside { now, sink, log }, Self { subscriptions, pool, budgets, changes, rng, own }) =
-            (outside, self);
-        Context { now, sink, log, subscriptions, pool, budgets, changes, rng, own: *own }
+    fn context<'a, 'o: 'a>(&'a mut self, rx: RxContext<'o>) -> Context<'a> {
+        let (RxContext { now, sink, telemetry }, Self { subscriptions, pool, budgets, changes, rng, own }) =
+            (rx, self);
+        Context { now, sink, telemetry, subscriptions, pool, budgets, changes, rng, own: *own }
     }
 }
 
@@ -107,7 +107,7 @@ impl Common {
 pub(crate) struct Inbound {
     config: Config,
     own_id: NodeId,
-    sources: BTreeMap<NodeId, Source>,
+    sources: BTreeMap<NodeId, RemotePublisher>,
     /// Those of them that may have rings to read.
     local: Vec<NodeId>,
     silent: Silent,
@@ -138,7 +138,7 @@ impl Inbound {
             budgets: Budgets::new(budget),
             changes: Changes::default(),
             rng: Rng::new(seed),
-            own: Own { id: own_id, datagram: config.datagram },
+            own: LocalNode { id: own_id, datagram: config.datagram },
         };
         Self {
             config: config.clone(),
@@ -171,9 +171,9 @@ impl Inbound {
         self.common.subscriptions.shortest_delay()
     }
 
-    pub fn subscribe(&mut self, patterns: &[&str], terms: Terms) -> Option<SubscriptionId> {
+    pub fn subscribe(&mut self, patterns: &[&str], options: SubscriptionOptions) -> Option<SubscriptionId> {
         self.changed = true;
-        self.common.subscriptions.add(patterns, terms)
+        self.common.subscriptions.add(patterns, options)
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
@@ -187,12 +187,12 @@ impl Inbound {
         self.changed = true;
         self.leaving = true;
         let mut others = self.sources.values().filter(|source| source.id != self.own_id);
-        self.left_undelivered = others.any(Source::has_undelivered);
+        self.left_undelivered = others.any(RemotePublisher::has_undelivered);
         self.common.subscriptions.stop_waiting();
     }
 
     pub fn has_undelivered(&self) -> bool {
-        self.left_undelivered || self.sources.values().any(Source::has_undelivered)
+        self.left_undelivered || self.sources.values().any(RemotePublisher::has_undelivered)
     }
 
     /// Every publisher has acknowledged that this node is leaving.
@@ -202,14 +202,14 @@ impl Inbound {
     }
 
     /// A publisher's beacon has been heard.
-    pub fn meet(&mut self, met: Met, outside: Outside<'_>) {
-        let Met { node, address, tcp_port, transport, heard, .. } = met;
-        let cx = &mut self.common.context(outside);
+    pub fn meet(&mut self, met: DiscoveredPublisher, rx: RxContext<'_>) {
+        let DiscoveredPublisher { node, address, tcp_port, transport, heard, .. } = met;
+        let cx = &mut self.common.context(rx);
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
             let approach = Approach::new(&self.config, transport, tcp_port);
             let mut source =
-                Source::new(node, address, approach, cx.rng.next_u64(), &cx.budgets.tables);
+                RemotePublisher::new(node, address, approach, cx.rng.next_u64(), &cx.budgets.tables);
             self.silent.recognise(&mut source, cx);
             source
         });
@@ -230,21 +230,21 @@ impl Inbound {
     }
 
     /// A node has closed, or been silent for too long.
-    pub fn lose(&mut self, node: NodeId, closed: bool, outside: Outside<'_>) {
+    pub fn lose(&mut self, node: NodeId, closed: bool, rx: RxContext<'_>) {
         let presence =
-            if closed { Presence::Closed } else { Presence::Silent { since: outside.now } };
+            if closed { Presence::Closed } else { Presence::Silent { since: rx.now } };
         let Some(source) = self.sources.get_mut(&node) else { return };
         if source.presence != Presence::Closed {
-            source.lose(presence, &mut self.common.context(outside));
+            source.lose(presence, &mut self.common.context(rx));
         }
         self.blocked = true;
     }
 
     /// Takes a packet that a publisher addressed to its subscribers.
     #[inline]
-    pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, outside: Outside<'_>) {
+    pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, rx: RxContext<'_>) {
         let Some(source) = self.sources.get_mut(&node) else { return };
-        let cx = &mut self.common.context(outside);
+        let cx = &mut self.common.context(rx);
         match (packet, source.live_session()) {
             (Packet::Data(data), Some((session, streams))) => {
                 session.on_data(data, via, streams, cx)
@@ -277,12 +277,12 @@ impl Inbound {
     /// Passes on changed subscriptions, delivers what was waiting for room, and ends the waits
     /// that have reached their limit.
     #[inline]
-    pub fn catch_up(&mut self, outside: Outside<'_>) {
-        if !(self.changed || self.blocked || outside.now >= self.waits_due) {
+    pub fn catch_up(&mut self, rx: RxContext<'_>) {
+        if !(self.changed || self.blocked || rx.now >= self.waits_due) {
             return;
         }
-        let (Outside { now, sink, log }, mut needs_review) = (outside, false);
-        let cx = &mut self.common.context(Outside { now, sink, log });
+        let (RxContext { now, sink, telemetry }, mut needs_review) = (rx, false);
+        let cx = &mut self.common.context(RxContext { now, sink, telemetry });
         let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
         let farewell = (Version(current.0.0 + 1), false);
         (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
@@ -308,32 +308,32 @@ impl Inbound {
             !source.is_spent()
         });
         if needs_review {
-            self.review_memory(Outside { now, sink, log });
+            self.review_memory(RxContext { now, sink, telemetry });
         }
     }
 
     #[inline]
-    pub fn send(&mut self, now: Time, out: &mut Out<'_>) {
-        self.common.changes.apply(out.wire);
+    pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        self.common.changes.apply(tx.io);
         if self.peers.is_some() {
-            self.serve_peers(now, out);
+            self.serve_peers(now, tx);
         }
         if now >= self.due {
-            self.serve_sources(now, out);
-            self.common.changes.apply(out.wire);
+            self.serve_sources(now, tx);
+            self.common.changes.apply(tx.io);
         }
     }
 
-    fn serve_sources(&mut self, now: Time, out: &mut Out<'_>) {
+    fn serve_sources(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Common { subscriptions, pool, changes, rng, .. } = &mut self.common;
         self.due = Time::NEVER;
         for source in self.sources.values_mut() {
             if now >= source.handshake.deadline() {
                 if source.handshake.is_answered {
-                    out.allowances.trust(source.address);
+                    tx.amplification.trust(source.address);
                 }
-                source.approach.connect(now, source.id, source.address, out);
-                self.wants_solicit |= source.watch_handshake(now, &self.config, changes, out.log);
+                source.approach.connect(now, source.id, source.address, tx);
+                self.wants_solicit |= source.watch_handshake(now, &self.config, changes, tx.telemetry);
                 self.changed |= source.approach.vanished || source.reachability.timed_out;
                 let is_local = source.approach.carrier == Carrier::Local;
                 if is_local && !self.local.contains(&source.id) {
@@ -354,7 +354,7 @@ impl Inbound {
                     version,
                     pages,
                 };
-                source.handshake.send(now, (source.id, route), request, out);
+                source.handshake.send(now, (source.id, route), request, tx);
             }
             if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
                 let datagram = session.path.datagram;
@@ -364,7 +364,7 @@ impl Inbound {
                     Carrier::Udp => Room { heeded, ..room },
                     Carrier::Tcp | Carrier::Local => room.on_link(),
                 };
-                session.send(now, &reply, room, rng, &mut self.nak_ranges, out);
+                session.send(now, &reply, room, rng, &mut self.nak_ranges, tx);
             }
             self.due = self.due.min(source.deadline());
         }
@@ -372,7 +372,7 @@ impl Inbound {
 
     /// Nothing waits for a queue or for the sockets.
     #[inline]
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         !self.blocked && self.common.changes.is_applied()
     }
 
@@ -388,9 +388,9 @@ impl Inbound {
 
     /// Gives back memory that has not been needed lately, and forgets the longest-silent
     /// publishers when there are too many.
-    pub fn tidy(&mut self) {
-        self.common.pool.tidy();
-        self.peers.iter_mut().for_each(|peers| peers.tidy());
+    pub fn reclaim(&mut self) {
+        self.common.pool.reclaim();
+        self.peers.iter_mut().for_each(|peers| peers.reclaim());
         self.local.retain(|node| self.sources.contains_key(node));
         self.forget_longest_silent();
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use super::remote_publisher::Source;
+use super::remote_publisher::RemotePublisher;
 use super::rx_lane::Followed;
 use super::session::Reply;
-use super::{Common, Inbound, Outside};
+use super::{Common, Inbound, RxContext};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
@@ -14,7 +14,7 @@ use crate::peer_repair::ack_aggregator::Gathers;
 use crate::peer_repair::peer_naks::Pulls;
 use crate::peer_repair::region_member::Gathering;
 use crate::peer_repair::{Circle, Member};
-use crate::transport::{Out, Route, Sender, Via};
+use crate::transport::{TxContext, Route, PacketSource, Via};
 use crate::wire::{
     Aggregate, Call, LapName, List, ListWriter, Packet, Receipt, Regional, Tally, Token, Verdict,
     ViewName,
@@ -26,7 +26,7 @@ const MAX_RECEIPTS: usize = 1024;
 /// What a token or an aggregate needs beside its tallies.
 const OVERHEAD: usize = 96;
 
-pub(crate) type Sources = BTreeMap<NodeId, Source>;
+pub(crate) type Sources = BTreeMap<NodeId, RemotePublisher>;
 
 /// A lane that has a view, and what its reports say.
 pub(crate) fn find(
@@ -75,7 +75,7 @@ impl Peers {
     }
 
     /// Forgets the circles that nothing has used since the last call.
-    pub fn tidy(&mut self) {
+    pub fn reclaim(&mut self) {
         self.circles.retain(|_, circle| std::mem::take(&mut circle.in_use));
     }
 
@@ -109,10 +109,10 @@ impl Peers {
 }
 
 impl Inbound {
-    pub fn on_regional(&mut self, node: NodeId, from: Sender, packet: &Regional, outside: Outside) {
-        let now = outside.now;
+    pub fn on_regional(&mut self, node: NodeId, from: PacketSource, packet: &Regional, rx: RxContext) {
+        let now = rx.now;
         if let Regional::Call(call) = packet {
-            self.on_call(node, from.via, call, outside);
+            self.on_call(node, from.via, call, rx);
         }
         let config = &self.config;
         let peers = self.peers.get_or_insert_with(|| Peers::new(config).into());
@@ -142,9 +142,9 @@ impl Inbound {
         }
     }
 
-    fn on_call(&mut self, publisher: NodeId, via: Via, call: &Call, outside: Outside<'_>) {
+    fn on_call(&mut self, publisher: NodeId, via: Via, call: &Call, rx: RxContext<'_>) {
         let Some(source) = self.sources.get_mut(&publisher) else { return };
-        let cx = &mut self.common.context(outside);
+        let cx = &mut self.common.context(rx);
         if let (Some(reply), Some((session, streams))) = (source.reply(), source.live_session()) {
             let path = session.path;
             if let Some(followed) = session.followed(call.lane) {
@@ -155,13 +155,13 @@ impl Inbound {
     }
 
     /// Tokens go first: behind forwarded repairs they would hold up the whole region.
-    pub(crate) fn serve_peers(&mut self, now: Time, out: &mut Out<'_>) {
+    pub(crate) fn serve_peers(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Some(peers) = self.peers.as_deref_mut().filter(|peers| now >= peers.due) else {
             return;
         };
         let (sources, common, due) = (&mut self.sources, &mut self.common, &mut self.due);
         let (buffers, room, waits_due) = (&mut peers.buffers, peers.room, &mut self.waits_due);
-        let mut node = Host { now, sources, common, due, waits_due, buffers, room, out };
+        let mut node = Host { now, sources, common, due, waits_due, buffers, room, tx };
         peers.receipts.drain(..).for_each(|(to, receipt)| node.send_receipt(to, receipt));
         peers.due = Time::NEVER;
         for circle in peers.circles.values_mut() {
@@ -170,8 +170,8 @@ impl Inbound {
             }
             peers.due = peers.due.min(circle.deadline());
         }
-        let gathers = peers.gathers.send(now, &mut self.sources, (&mut peers.buffers, room), out);
-        let pulls = peers.pulls.serve(now, &mut self.sources, &peers.circles, out);
+        let gathers = peers.gathers.send(now, &mut self.sources, (&mut peers.buffers, room), tx);
+        let pulls = peers.pulls.serve(now, &mut self.sources, &peers.circles, tx);
         peers.due = peers.due.min(gathers).min(pulls);
     }
 
@@ -191,7 +191,7 @@ struct Host<'a, 'o> {
     waits_due: &'a mut Time,
     buffers: &'a mut [Vec<u8>; 2],
     room: usize,
-    out: &'a mut Out<'o>,
+    tx: &'a mut TxContext<'o>,
 }
 
 impl Member for Host<'_, '_> {
@@ -220,7 +220,7 @@ impl Member for Host<'_, '_> {
         }
         let tallies = List::of([*tally], &mut self.buffers[0]);
         let aggregate = Aggregate { publisher: reply.publisher, stops: List::EMPTY, tallies };
-        self.out.send(reply.route, &Packet::Regional(Regional::Aggregate(aggregate)));
+        self.tx.send(reply.route, &Packet::Regional(Regional::Aggregate(aggregate)));
     }
 
     fn send_token(&mut self, to: SocketAddr, lap: LapName, tallies: &[Tally]) {
@@ -232,12 +232,12 @@ impl Member for Host<'_, '_> {
             .filter(|_| lap.level == 0)
             .find_map(|tally| find_view(self.sources, tally.view)?.0.long_missing(tally.view));
         let token = Token { lap, tallies: list.finish(), missing: List::of(missing, second) };
-        self.out.send_checking_mtu(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
-        self.out.log.counters.tokens_sent += 1;
+        self.tx.send_checking_mtu(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
+        self.tx.telemetry.counters.tokens_sent += 1;
     }
 
     fn send_receipt(&mut self, to: SocketAddr, receipt: Receipt) {
-        self.out.send(Route::Unicast(to), &Packet::Regional(Regional::Receipt(receipt)));
+        self.tx.send(Route::Unicast(to), &Packet::Regional(Regional::Receipt(receipt)));
     }
 
     fn is_unsettled(&mut self, view: ViewName) -> bool {
@@ -247,6 +247,6 @@ impl Member for Host<'_, '_> {
     }
 
     fn count_skip(&mut self) {
-        self.out.log.counters.ring_members_skipped += 1;
+        self.tx.telemetry.counters.ring_members_skipped += 1;
     }
 }

@@ -4,14 +4,14 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::connector::Carrier;
-use super::remote_publisher::{Presence, Source};
+use super::remote_publisher::{Presence, RemotePublisher};
 use super::session::Session;
-use super::{Changes, Inbound, Met};
+use super::{Changes, Inbound, DiscoveredPublisher};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
-use crate::telemetry::{Incident, Log};
+use crate::telemetry::{Incident, Telemetry};
 
 #[derive(Debug, Default)]
 pub(crate) struct Reachability {
@@ -31,7 +31,7 @@ impl Reachability {
     }
 }
 
-impl Source {
+impl RemotePublisher {
     /// Nothing has come of its address, so any later one is as good.
     pub fn is_unproven(&self) -> bool {
         let is_unanswered = !self.handshake.is_answered && self.approach.carrier != Carrier::Local;
@@ -39,7 +39,7 @@ impl Source {
     }
 
     /// Repeats the handshake if the publisher's beacon says that it may have lost this node.
-    pub fn check_reachability(&mut self, met: &Met, own_id: NodeId) {
+    pub fn check_reachability(&mut self, met: &DiscoveredPublisher, own_id: NodeId) {
         let is_in_doubt =
             met.rechecks > self.reachability.rechecks || met.stalled.may_contain(own_id);
         self.reachability.rechecks = self.reachability.rechecks.max(met.rechecks);
@@ -57,7 +57,7 @@ impl Source {
         now: Time,
         config: &Config,
         changes: &mut Changes,
-        log: &mut Log,
+        telemetry: &mut Telemetry,
     ) -> bool {
         let progress = self.session.as_ref().map_or(0, Session::progress);
         let waited = self.handshake.unanswered_for(now, progress);
@@ -66,7 +66,7 @@ impl Source {
             return false;
         }
         if waited >= config.node_timeout {
-            log.report(Incident::Unreachable { publisher: self.id, address: self.address });
+            telemetry.report(Incident::Unreachable { publisher: self.id, address: self.address });
             (state.reported, state.timed_out) = (true, true);
         }
         let solicits = self.handshake.is_answered && waited >= interval && now >= state.solicit_due;

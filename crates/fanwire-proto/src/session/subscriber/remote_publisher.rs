@@ -21,7 +21,7 @@ use crate::transport::ring::{RingOffer, RingReader};
 use crate::wire::{Evicted, Retry, Welcome};
 
 /// What a source is counted as, in a map whose nodes may be half empty.
-pub(crate) const SOURCE_BYTES: usize = 2 * size_of::<Source>();
+pub(crate) const SOURCE_BYTES: usize = 2 * size_of::<RemotePublisher>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
@@ -34,7 +34,7 @@ pub(crate) enum Presence {
 }
 
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct RemotePublisher {
     pub id: NodeId,
     pub address: SocketAddr,
     pub presence: Presence,
@@ -59,7 +59,7 @@ pub(crate) struct Source {
     pub suspension: Option<Suspension>,
 }
 
-impl Source {
+impl RemotePublisher {
     pub fn new(
         id: NodeId,
         address: SocketAddr,
@@ -136,13 +136,13 @@ impl Source {
         if !self.is_answer(cx.now, welcome.challenge, welcome.stamp) {
             return;
         }
-        self.approach.on_welcome(cx.log);
+        self.approach.on_welcome(cx.telemetry);
         self.handshake.note_welcome();
         self.reachability.on_welcome();
         if welcome.declined && !std::mem::replace(&mut self.declined, true) {
             let (node, address, Approach { own, other, .. }) =
                 (self.id, self.address, &self.approach);
-            cx.log.report(Incident::NoTransport { node, address, own: *own, other: *other });
+            cx.telemetry.report(Incident::NoTransport { node, address, own: *own, other: *other });
         }
         if welcome.session == LaneId::NONE {
             self.offers.clear();
@@ -196,7 +196,7 @@ impl Source {
             if !std::mem::replace(&mut self.no_rings, true) {
                 let error =
                     self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
-                cx.log.report(Incident::NoSharedMemory { node: self.id, error });
+                cx.telemetry.report(Incident::NoSharedMemory { node: self.id, error });
             }
             self.ask_again(cx);
         }
@@ -205,7 +205,7 @@ impl Source {
     /// The session goes on over the next link, if the publisher still has it.
     pub fn on_hangup(&mut self, error: &str, cx: &mut Context) {
         let error = Some(error).filter(|_| !self.streams.foresees_end());
-        self.approach.on_hangup(self.id, self.address, error, cx.log);
+        self.approach.on_hangup(self.id, self.address, error, cx.telemetry);
         if self.presence == Presence::Live && self.wanted.1 {
             self.handshake.restart();
         } else if self.approach.carrier == Carrier::Local {
@@ -217,7 +217,7 @@ impl Source {
     pub fn on_evicted(&mut self, evicted: &Evicted, cx: &mut Context) {
         let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
         if over && self.presence == Presence::Live {
-            cx.log.report(Incident::Rejoining { publisher: self.id });
+            cx.telemetry.report(Incident::Rejoining { publisher: self.id });
             // No repair will come now, but the next session may fill the gaps from a history.
             let awaits_history = cx.subscriptions.interests().iter().any(|(_, want)| want.history);
             if let Some((session, streams)) = self.live_session().filter(|_| !awaits_history) {
@@ -324,7 +324,7 @@ impl Source {
             publisher: self.id,
             route,
             session: session.id(),
-            cut: session.cut(),
+            barrier: session.barrier(),
             round_trip: session.path.round_trip,
             shed: self.streams.shed,
             skips: session.skips(),

@@ -1,4 +1,4 @@
-//! One stay with one publisher: a private lane of orders, and the lanes that they name (wire
+//! One stay with one publisher: a control lane of orders, and the lanes that they name (wire
 //! format, "Cuts").
 
 use std::ops::Range;
@@ -7,7 +7,7 @@ use super::Context;
 use super::lane_set::Following;
 use super::rx_lane::Followed;
 use super::shm_reader::{FollowedRing, QUANTUM, Read};
-use crate::base::ids::{CutId, LaneId, NodeId, SessionId};
+use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId};
 use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::Streams;
@@ -16,7 +16,7 @@ use crate::lane::rx::receive_window::{Progress, Room};
 use crate::lane::rx::{Lane, Path, Reading};
 use crate::pipeline::redundancy::Passage;
 use crate::transport::ring::RingReader;
-use crate::transport::{Out, Route, Via};
+use crate::transport::{TxContext, Route, Via};
 use crate::wire::{Data, Frame, Heartbeat, List, Nak, Refused, Status};
 
 /// What every report to a publisher says, and where it goes.
@@ -25,7 +25,7 @@ pub(crate) struct Reply {
     pub publisher: NodeId,
     pub route: Route,
     pub session: SessionId,
-    pub cut: CutId,
+    pub barrier: BarrierId,
     pub round_trip: RoundTrip,
     pub shed: bool,
     pub skips: u64,
@@ -33,11 +33,11 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub fn nak<'a>(&self, lane: LaneId, ranges: List<'a, Range<u64>>) -> Nak<'a> {
-        let Self { publisher, session, cut, round_trip, .. } = *self;
+        let Self { publisher, session, barrier, round_trip, .. } = *self;
         Nak {
             publisher,
             session,
-            cut,
+            barrier,
             lane,
             round_trip: round_trip.get(),
             ranges,
@@ -49,7 +49,7 @@ impl Reply {
         Status {
             publisher: self.publisher,
             session: self.session,
-            cut: self.cut,
+            barrier: self.barrier,
             lane,
             received: progress.received,
             credit: progress.credit,
@@ -80,8 +80,8 @@ impl Session {
         self.following.at.session
     }
 
-    pub fn cut(&self) -> CutId {
-        self.following.at.cut
+    pub fn barrier(&self) -> BarrierId {
+        self.following.at.barrier
     }
 
     pub fn followed(&mut self, lane: LaneId) -> Option<&mut Followed> {
@@ -178,14 +178,14 @@ impl Session {
     pub fn on_data(&mut self, data: &Data<'_>, via: Via, streams: &mut Streams, cx: &mut Context) {
         let at = self.following.at;
         if let Some(followed) = self.following.find(data.lane) {
-            cx.log.counters.data_packets_received += 1;
+            cx.telemetry.counters.data_packets_received += 1;
             if followed.on_data(data, via, &mut self.path, at, streams, cx)
                 && (followed.lane.is_behind() || self.private.held)
             {
                 self.read_stored(streams, cx);
             }
         } else if data.lane == self.private.id {
-            cx.log.counters.control_packets_received += 1;
+            cx.telemetry.counters.control_packets_received += 1;
             self.private.reporter.urge();
             if self.private.admit(data, via, &mut self.path, cx) {
                 if data.frames.into_iter().any(|order| matches!(order, Frame::End { .. })) {
@@ -266,7 +266,7 @@ impl Session {
     /// Reads every lane as far as gaps, cuts and the queues allow.
     pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut Context) {
         let following = &mut self.following;
-        let before = following.at.cut;
+        let before = following.at.barrier;
         following.read_lanes(streams, cx);
         self.private.read_stored(cx, |order, cx| following.obey(order, &self.path, streams, cx));
         following.replays.retry(streams, cx);
@@ -274,7 +274,7 @@ impl Session {
             // A history may keep the session for long yet, and needs no ring.
             following.rings.drain(..).for_each(|ring| ring.discard(cx));
         }
-        if following.at.cut > before {
+        if following.at.barrier > before {
             self.private.reporter.urge();
         }
     }
@@ -286,24 +286,24 @@ impl Session {
         room: Room,
         rng: &mut Rng,
         buffer: &mut Vec<u8>,
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
         let at = self.following.at;
-        self.following.partings.drain(..).for_each(|parting| parting.send(reply, out));
+        self.following.partings.drain(..).for_each(|parting| parting.send(reply, tx));
         for followed in &mut self.following.lanes {
             followed.lane.room = room;
             // The publisher is to know why so much is asked for.
             if followed.lane.unheard {
-                followed.send_status(now, reply, at, out);
+                followed.send_status(now, reply, at, tx);
             }
-            followed.send_nak(now, reply, (buffer, rng), out);
-            followed.send_status(now, reply, at, out);
+            followed.send_nak(now, reply, (buffer, rng), tx);
+            followed.send_status(now, reply, at, tx);
         }
-        self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, out));
-        self.following.replays.send(now, reply, room, (buffer, rng), out);
+        self.following.rings.iter_mut().for_each(|ring| ring.send_status(now, reply, at, tx));
+        self.following.replays.send(now, reply, room, (buffer, rng), tx);
         self.private.room.free = room.free;
-        self.private.send_nak(now, reply, (buffer, rng), out);
-        self.private.send_status(now, reply, |status| status, out);
+        self.private.send_nak(now, reply, (buffer, rng), tx);
+        self.private.send_status(now, reply, |status| status, tx);
     }
 
     #[inline]

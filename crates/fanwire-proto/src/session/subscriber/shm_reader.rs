@@ -5,13 +5,13 @@ use super::Context;
 use super::frame_reader::{Position, Reader};
 use super::session::Reply;
 use crate::base::config::Transport;
-use crate::base::ids::{CutId, LaneId};
+use crate::base::ids::{BarrierId, LaneId};
 use crate::base::time::Time;
 use crate::delivery::{Serves, Streams};
 use crate::lane::rx::receive_window::{Progress, Reporter};
 use crate::lane::rx::{Reading, read_frames};
 use crate::telemetry::stage::Stage;
-use crate::transport::Out;
+use crate::transport::TxContext;
 use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
 use crate::wire::{Frames, Packet, Status};
 
@@ -50,23 +50,23 @@ pub(crate) struct Read {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Parting {
     lane: LaneId,
-    cut: CutId,
+    barrier: BarrierId,
     progress: Progress,
 }
 
 impl Parting {
-    pub fn send(self, reply: &Reply, out: &mut Out) {
+    pub fn send(self, reply: &Reply, tx: &mut TxContext) {
         let status =
-            Status { cut: self.cut, overrun: true, ..reply.status(self.lane, self.progress) };
-        out.send(reply.route, &Packet::Status(status));
+            Status { barrier: self.barrier, overrun: true, ..reply.status(self.lane, self.progress) };
+        tx.send(reply.route, &Packet::Status(status));
     }
 }
 
 impl FollowedRing {
-    /// The ring is not read until `cut` is complete.
-    pub fn join(id: LaneId, first: u64, cut: CutId, ring: Box<dyn RingReader>) -> Self {
+    /// The ring is not read until `barrier` is complete.
+    pub fn join(id: LaneId, first: u64, barrier: BarrierId, ring: Box<dyn RingReader>) -> Self {
         let (main, reporter) =
-            (Reader::new(Serves::All, Transport::Shm, cut), Reporter::new(first));
+            (Reader::new(Serves::All, Transport::Shm, barrier), Reporter::new(first));
         Self {
             id,
             ring,
@@ -84,12 +84,12 @@ impl FollowedRing {
         self.next
     }
 
-    pub fn reached(&self) -> CutId {
+    pub fn reached(&self) -> BarrierId {
         self.main.reached
     }
 
     pub fn is_blocked(&self, at: Position) -> bool {
-        self.held.is_some() && self.main.reached <= at.cut
+        self.held.is_some() && self.main.reached <= at.barrier
     }
 
     /// It goes on only when a queue has room or a cut is complete.
@@ -115,13 +115,13 @@ impl FollowedRing {
         while let Some((number, record)) = self.ring.peek() {
             read.any = true;
             if number > self.next {
-                cx.log.counters.packets_given_up += number - self.next;
+                cx.telemetry.counters.packets_given_up += number - self.next;
                 self.main.reassembly.finish(cx.pool);
                 (self.next, self.overrun, read.skipped) = (number, true, true);
                 self.reporter.urge();
             }
             let frames = Frames(record).check().unwrap_or_else(|_| {
-                cx.log.counters.datagrams_rejected += 1;
+                cx.telemetry.counters.datagrams_rejected += 1;
                 Frames(&[])
             });
             let reading = read_frames(
@@ -136,7 +136,7 @@ impl FollowedRing {
                 break;
             }
             if let Some(since) = self.held.take() {
-                cx.log.delay(cx.now, Stage::ApplicationQueue, cx.now - since);
+                cx.telemetry.delay(cx.now, Stage::ApplicationQueue, cx.now - since);
             }
             let cost = record.len() + RECORD_COST;
             self.ring.advance();
@@ -160,20 +160,20 @@ impl FollowedRing {
         Progress { received: self.next, credit: self.next + RING_CREDIT }
     }
 
-    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, out: &mut Out) {
+    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, tx: &mut TxContext) {
         if now < self.reporter.deadline() {
             return;
         }
-        let (progress, held) = (self.progress(), self.is_held() || self.main.reached > at.cut);
+        let (progress, held) = (self.progress(), self.is_held() || self.main.reached > at.barrier);
         let status = Status { held, overrun: self.overrun, ..reply.status(self.id, progress) };
-        out.send(reply.route, &Packet::Status(status));
+        tx.send(reply.route, &Packet::Status(status));
         self.reporter.sent(progress);
         self.unreported = 0;
     }
 
     /// Only a reader knows that it was overrun, so it says so before it confirms that it has left.
-    pub fn parting(&self, cut: CutId) -> Option<Parting> {
-        self.overrun.then(|| Parting { lane: self.id, cut, progress: self.progress() })
+    pub fn parting(&self, barrier: BarrierId) -> Option<Parting> {
+        self.overrun.then(|| Parting { lane: self.id, barrier, progress: self.progress() })
     }
 
     pub fn discard(mut self, cx: &mut Context) {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::base::ids::LinkId;
-use crate::transport::Wire;
+use crate::transport::TransportIo;
 
 #[derive(Debug)]
 enum Change {
@@ -19,7 +19,7 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// The shared lanes that are followed, from all publishers.
+    /// The data lanes that are followed, from all publishers.
     pub fn lanes(&self) -> usize {
         self.lanes
     }
@@ -44,12 +44,12 @@ impl Changes {
     }
 
     #[inline]
-    pub fn apply(&mut self, wire: &mut dyn Wire) {
+    pub fn apply(&mut self, io: &mut dyn TransportIo) {
         for change in self.changes.drain(..) {
             match change {
-                Change::Join(group) => wire.join(group),
-                Change::Leave(group) => wire.leave(group),
-                Change::HangUp(link) => wire.hang_up(link),
+                Change::Join(group) => io.join(group),
+                Change::Leave(group) => io.leave(group),
+                Change::HangUp(link) => io.hang_up(link),
             }
         }
     }

@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use fanwire_proto::limits::MIN_DATAGRAM;
 use fanwire_proto::wire::Channel;
-use fanwire_proto::{Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, Wire};
+use fanwire_proto::{
+    Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, TransportIo,
+};
 use fanwire_sys::{GroupSockets, Sent, UdpSocket};
 
 use self::monitor::InterfaceMonitor;
@@ -251,7 +253,7 @@ impl Sockets {
     }
 }
 
-impl Wire for Sockets {
+impl TransportIo for Sockets {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
         match self.sealed_channel(route) {
             None => self.send_as_is(route, packets),

@@ -1,7 +1,9 @@
 //! The reactor's side of the application: its topics and subscriptions, and what it is told.
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
-use fanwire_proto::{Counters, Node, Sink, Stage, SubscriptionId, Terms, TopicId, TopicRefusal};
+use fanwire_proto::{
+    Counters, Node, Sink, Stage, SubscriptionId, SubscriptionOptions, TopicError, TopicId,
+};
 
 use super::{EventStore, Phase, Reactor, now};
 use crate::Notice;
@@ -20,8 +22,8 @@ impl Reactor {
             etcd.membership.publish(name);
         }
         topic.map_err(|refusal| match refusal {
-            TopicRefusal::Closed => Error::Closed,
-            TopicRefusal::TooMany => Error::Limit {
+            TopicError::Closed => Error::Closed,
+            TopicError::TooMany => Error::Limit {
                 what: "topics",
                 limit: MAX_TOPICS,
                 remedy: "put part of the name in the message, or open another node",
@@ -32,7 +34,7 @@ impl Reactor {
     pub fn subscribe(
         &mut self,
         patterns: &[&str],
-        terms: Terms,
+        terms: SubscriptionOptions,
         store: EventStore,
     ) -> Result<SubscriptionId> {
         let network =

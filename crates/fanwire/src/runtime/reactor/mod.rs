@@ -154,7 +154,7 @@ impl Reactor {
         let rings_only = ready.is_none() && !unread && poller.heeds_only_rings(to);
         if self.publish_queue.is_some() {
             self.drain_publish_queue();
-        } else if self.last_read < self.tidy_due && self.is_at_rest(self.last_read) {
+        } else if self.last_read < self.tidy_due && self.is_idle(self.last_read) {
             // Most turns of a spinning node end here, the one that brings a message included.
             if rings_only && !self.node.has_budget() {
                 self.fast_poll.allow(self.last_read, clock_tick());
@@ -190,7 +190,7 @@ impl Reactor {
     /// Reads the rings in place of a turn, if that will do, and returns whether it did.
     #[inline]
     pub fn poll_rings(&mut self) -> bool {
-        if !self.fast_poll.take(clock_tick) || !self.is_at_rest(self.last_read) {
+        if !self.fast_poll.take(clock_tick) || !self.is_idle(self.last_read) {
             return false;
         }
         let before = self.node.counters().messages_delivered;
@@ -204,7 +204,7 @@ impl Reactor {
 
     /// Whether the second half of a turn would do nothing.
     #[inline]
-    pub fn is_at_rest(&mut self, now: Time) -> bool {
+    pub fn is_idle(&mut self, now: Time) -> bool {
         self.network
             .as_ref()
             .is_some_and(|Network { sockets, .. }| sockets.is_calm() && now < sockets.deadline())
@@ -212,7 +212,7 @@ impl Reactor {
             && self.feeds.is_idle()
             && self.sink.services.is_idle(now)
             && !self.etcd.as_ref().is_some_and(Etcd::has_news)
-            && self.node.is_at_rest(now)
+            && self.node.is_idle(now)
     }
 
     fn drain_publish_queue(&mut self) {

@@ -1,4 +1,4 @@
-//! A shared lane that this node follows, with its readers.
+//! A data lane that this node follows, with its readers.
 //!
 //! The main reader goes through the packets in order, for every subscription. Others read ahead of
 //! it for those that do not wait at a gap: one for arrival order, and a scout for each limit on
@@ -14,7 +14,7 @@ use super::connector::Carrier;
 use super::frame_reader::{Position, Reader};
 use super::session::Reply;
 use crate::base::config::Transport;
-use crate::base::ids::CutId;
+use crate::base::ids::BarrierId;
 use crate::base::time::Time;
 use crate::delivery::{Serves, Streams};
 use crate::lane::rx::multicast_health::Hearing;
@@ -22,7 +22,7 @@ use crate::lane::rx::receive_window::REORDER_LIMIT;
 use crate::lane::rx::{Lane, Path, Reading};
 use crate::peer_repair::region_member::Region;
 use crate::telemetry::Incident;
-use crate::transport::{Out, Via};
+use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Frames, Heartbeat, Status};
 
 #[derive(Debug)]
@@ -50,11 +50,11 @@ impl Followed {
         self.group.is_some() && !self.hearing.deaf
     }
 
-    /// The lane is not read until `cut` is complete. With `direct`, the group is not yet heard.
+    /// The lane is not read until `barrier` is complete. With `direct`, the group is not yet heard.
     pub fn join(
         lane: Lane,
         (group, direct): (Option<SocketAddr>, bool),
-        cut: CutId,
+        barrier: BarrierId,
         path: &Path,
         cx: &mut Context,
     ) -> Self {
@@ -65,7 +65,7 @@ impl Followed {
             _ => Transport::Unicast,
         };
         let (main, eager) =
-            (Reader::new(Serves::All, via, cut), Reader::new(Serves::Arrival, via, cut));
+            (Reader::new(Serves::All, via, barrier), Reader::new(Serves::Arrival, via, barrier));
         Self {
             lane,
             group,
@@ -94,10 +94,10 @@ impl Followed {
     fn on_hearing_changed(&mut self, falls_back: bool, streams: &Streams, cx: &mut Context) {
         let (publisher, Some(group)) = (streams.source, self.group) else { return };
         if self.hearing.deaf {
-            cx.log.counters.multicast_failures += 1;
-            cx.log.report(Incident::MulticastLost { publisher, group, falls_back });
+            cx.telemetry.counters.multicast_failures += 1;
+            cx.telemetry.report(Incident::MulticastLost { publisher, group, falls_back });
         } else if self.hearing.has_failed() {
-            cx.log.report(Incident::MulticastBack { publisher, group });
+            cx.telemetry.report(Incident::MulticastBack { publisher, group });
         }
         let direct = self.hearing.deaf && falls_back;
         let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);
@@ -119,24 +119,24 @@ impl Followed {
         self.lane.on_heartbeat(cx.now, beat, path, cx.rng);
     }
 
-    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, out: &mut Out) {
-        let (at_cut, doubt, deaf) = (self.is_at_cut(at), self.hearing.doubts(), self.hearing.deaf);
-        let flags = |status: Status| Status { held: status.held || at_cut, doubt, deaf, ..status };
-        self.lane.send_status(now, reply, flags, out);
+    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, tx: &mut TxContext) {
+        let (at_barrier, doubt, deaf) = (self.is_at_barrier(at), self.hearing.doubts(), self.hearing.deaf);
+        let flags = |status: Status| Status { held: status.held || at_barrier, doubt, deaf, ..status };
+        self.lane.send_status(now, reply, flags, tx);
     }
 
     /// The last cut that the lane has reached. It goes no further until that is complete.
-    pub fn reached(&self) -> CutId {
+    pub fn reached(&self) -> BarrierId {
         self.main.reached
     }
 
-    pub fn is_at_cut(&self, at: Position) -> bool {
-        self.main.reached > at.cut
+    pub fn is_at_barrier(&self, at: Position) -> bool {
+        self.main.reached > at.barrier
     }
 
     /// It has a frame that a queue, or memory, has no room for.
     pub fn is_blocked(&self, at: Position) -> bool {
-        self.lane.held && !self.is_at_cut(at)
+        self.lane.held && !self.is_at_barrier(at)
     }
 
     /// Returns whether the packet was the one that the lane was waiting for.

@@ -11,7 +11,7 @@ use crate::lane::rx::Path;
 use crate::peer_repair::region_member::{Marks, Region};
 use crate::session::subscriber::Context;
 use crate::session::subscriber::session::Reply;
-use crate::transport::{Out, Via};
+use crate::transport::{TxContext, Via};
 use crate::wire::{Call, Pull, TURN, Tally, ViewName};
 
 /// A call that waits for credit, and comes this long after the last packet, stood in no queue.
@@ -60,7 +60,7 @@ impl Followed {
     fn stands_aside(&mut self, now: Time, reply: &Reply) -> bool {
         let marks = Marks { skips: reply.skips, shed: reply.shed, overrun: self.lane.is_overrun() };
         let is_exceptional =
-            self.main.reached > reply.cut || self.hearing.doubts() || self.hearing.deaf;
+            self.main.reached > reply.barrier || self.hearing.doubts() || self.hearing.deaf;
         let region = self.region.as_mut();
         region.is_none_or(|region| region.stands_aside(now, &self.lane, marks)) || is_exceptional
     }
@@ -93,7 +93,7 @@ impl Followed {
         now: Time,
         reply: &Reply,
         with: (&mut Vec<u8>, &mut Rng),
-        out: &mut Out,
+        tx: &mut TxContext,
     ) {
         // What multicast does not bring here, it may not bring to the peers either.
         let region = self
@@ -101,8 +101,8 @@ impl Followed {
             .as_deref()
             .filter(|_| !self.lane.unheard)
             .map(|region| (region, (reply.publisher, self.lane.id)));
-        self.lane.send_requests(now, reply, with, out, |gap, attempt, out| {
-            region.is_some_and(|(region, lane)| region.pull(lane, gap, attempt, out))
+        self.lane.send_requests(now, reply, with, tx, |gap, attempt, tx| {
+            region.is_some_and(|(region, lane)| region.pull(lane, gap, attempt, tx))
         });
     }
 
