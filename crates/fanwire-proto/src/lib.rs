@@ -11,77 +11,37 @@ mod discovery;
 mod history;
 mod lane;
 mod node;
-<<<<<<< HEAD
-mod path_mtu;
-mod paths;
-mod peers;
-mod pool;
-mod ranges;
-mod receive;
-mod ring;
-mod rng;
-mod seal;
-mod secret;
-mod send;
-mod short_histories;
-mod stage;
-mod statistics;
-mod survey;
-mod time;
-mod versions;
-pub mod wire;
-
-pub use budget::{Budget, Charge, Shortage, heap_size, try_append, try_copy};
-pub use census::{Members, TopicView};
-pub use config::{Config, InitialSequence, Pace, Repair, Transport};
-pub use counters::Counters;
-pub use discovery::{DiscoveryError, Peer};
-pub use groups::{GroupRange, GroupRangeError};
-pub use ids::{BarrierId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version};
-pub use interests::Interest;
-pub use io::{Delivery, Dial, DialError, EndReason, Route, Sink, StreamName, Via, TransportIo};
-pub use subscriber_stats::{Reception, SubscriberStats};
-pub use telemetry::{Incident, LeftBehindCause};
-pub use name::{NameError, check_length, check_pattern, check_topic, is_reserved, matches};
-pub use node::{Identity, LastHeard, Node};
-pub use paths::Network;
-pub use receive::SubscriptionOptions;
-pub use ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
-pub use rng::Rng;
-pub use seal::{Keys, Outsider, UserSecret};
-pub use send::{Backlog, Claim, Posting, Readiness, PublishError, TopicError, WhenFull};
-pub use stage::Stage;
-pub use statistics::Statistics;
-pub use survey::{Lists, SurveyedLane, SurveyedTopic};
-pub use time::{Repeat, RunningClock, Time};
-pub use versions::OtherVersion;
-=======
 mod peer_repair;
 mod pipeline;
 mod routing;
-pub mod services;
 mod session;
 mod telemetry;
 mod transport;
 pub mod wire;
 
-pub use base::budget::{Budget, Charge, Shortage, heap_size, try_copy};
+pub use base::budget::{Budget, Charge, Shortage, heap_size, try_append, try_copy};
 pub use base::config::{Config, InitialSequence, Pace, Repair, Transport};
 pub use base::groups::{GroupRange, GroupRangeError};
-pub use base::ids::{BarrierId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version};
+pub use base::ids::{
+    BarrierId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version,
+};
 pub use base::interests::Interest;
 pub use base::limits;
 pub use base::rng::Rng;
-pub use base::time::Time;
-pub use base::topic_name::{NameError, check_pattern, check_topic, is_reserved, matches};
+pub use base::time::{Repeat, RunningClock, Time};
+pub use base::topic_name::{
+    NameError, check_length, check_pattern, check_topic, is_reserved, matches,
+};
 pub use discovery::membership::{Members, TopicView};
 pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
 pub use discovery::versions::OtherVersion;
 pub use discovery::{DiscoveryError, Peer};
-pub use node::{Identity, Node};
+pub use node::{Identity, LastHeard, Node};
 pub use pipeline::encryption::{Keys, Outsider, UserSecret};
 pub use pipeline::redundancy::Network;
-pub use session::publisher::{Backlog, Claim, Readiness, PublishError, TopicError, WhenFull};
+pub use session::publisher::{
+    Backlog, Claim, Posting, PublishError, Readiness, TopicError, WhenFull,
+};
 pub use session::subscriber::SubscriptionOptions;
 pub use telemetry::counters::Counters;
 pub use telemetry::stage::Stage;
@@ -89,5 +49,6 @@ pub use telemetry::statistics::Statistics;
 pub use telemetry::subscriber_stats::{Reception, SubscriberStats};
 pub use telemetry::{Incident, LeftBehindCause};
 pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
-pub use transport::{Delivery, Dial, DialError, EndReason, Route, Sink, StreamName, Via, TransportIo};
->>>>>>> e8acfc7 (Group the protocol's modules by feature)
+pub use transport::{
+    Delivery, Dial, DialError, EndReason, Route, Sink, StreamName, TransportIo, Via,
+};

@@ -55,7 +55,10 @@ impl Interests {
     }
 
     /// The patterns that have their first wildcard right after `stem`.
-    fn wild_after<'a>(&'a self, stem: &'a str) -> impl Iterator<Item = (&'a str, &'a Vec<Interest>)> {
+    fn wild_after<'a>(
+        &'a self,
+        stem: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Vec<Interest>)> {
         let next = move |pattern: &str| pattern.strip_prefix(stem)?.bytes().next();
         self.wild
             .range::<str, _>((Included(stem), Unbounded))

@@ -79,7 +79,13 @@ impl Streams {
         };
         let awaited = stream.await_history(lane, first..next, cx);
         if is_new {
-            self.report_short_history(name, subscription, first..next, cx.subscriptions, cx.telemetry);
+            self.report_short_history(
+                name,
+                subscription,
+                first..next,
+                cx.subscriptions,
+                cx.telemetry,
+            );
         }
         awaited
     }
@@ -98,12 +104,8 @@ impl Streams {
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
         if first > 1 && retained < asked && subscription > self.honoured {
             let publisher = self.source;
-            telemetry.short_histories.report(publisher, subscription, || Incident::HistoryCutShort {
-                publisher,
-                topic: topic.into(),
-                asked,
-                retained,
-                first,
+            telemetry.short_histories.report(publisher, subscription, || {
+                Incident::HistoryCutShort { publisher, topic: topic.into(), asked, retained, first }
             });
         }
     }

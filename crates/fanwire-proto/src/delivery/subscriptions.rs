@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::base::ids::{SubscriptionId, Version};
-use crate::base::interests::{Interests, Interest};
+use crate::base::interests::{Interest, Interests};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS};
 use crate::base::time::Time;
 use crate::history::rx::Allowance;
@@ -81,7 +81,11 @@ impl Subscriptions {
     }
 
     /// `None` if the node would have too many patterns.
-    pub fn add(&mut self, patterns: &[&str], mut options: SubscriptionOptions) -> Option<SubscriptionId> {
+    pub fn add(
+        &mut self,
+        patterns: &[&str],
+        mut options: SubscriptionOptions,
+    ) -> Option<SubscriptionId> {
         if self.interests.len() + patterns.len() > MAX_PATTERNS {
             return None;
         }
@@ -92,7 +96,8 @@ impl Subscriptions {
                 .insert(pattern, Interest { subscription, passive, history: options.history > 0 });
         }
         let patterns = patterns.iter().map(|&pattern| pattern.into()).collect();
-        self.states.insert(subscription, State { options, binding: !passive, patterns, full: None });
+        self.states
+            .insert(subscription, State { options, binding: !passive, patterns, full: None });
         self.in_arrival_order += usize::from(options.arrival);
         self.binding += usize::from(!passive);
         match options.max_delay {
@@ -209,7 +214,11 @@ mod tests {
     #[test]
     fn terms_hold_until_the_last_subscription_with_them_has_gone() {
         let (short, long) = (Duration::from_millis(1), Duration::from_millis(2));
-        let hasty = |delay| SubscriptionOptions { max_delay: Some(delay), arrival: true, ..SubscriptionOptions::default() };
+        let hasty = |delay| SubscriptionOptions {
+            max_delay: Some(delay),
+            arrival: true,
+            ..SubscriptionOptions::default()
+        };
         let mut all = Subscriptions::default();
         let ids = [SubscriptionOptions::default(), hasty(short), hasty(short), hasty(long)]
             .map(|options| all.add(&["a", "a", "b.*"], options).unwrap());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Discovery, Peer};
 use crate::base::time::Time;
 use crate::telemetry::Incident;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Beacon, Packet};
 
 /// One beacon by unicast.
@@ -124,7 +124,8 @@ impl Discovery {
         let mut digests = [None; 2];
         while let Some(Call { to, solicit, direct, compares }) = self.calls.pop() {
             let digest = &mut digests[usize::from(to.ip().is_loopback())];
-            let peer_list = if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
+            let peer_list =
+                if compares { *digest.get_or_insert_with(|| self.digest(to)) } else { 0 };
             let beacon = Beacon { direct, peer_list, ..self.beacon(solicit) };
             tx.send_unasked(Route::Unicast(to), &Packet::Beacon(beacon));
         }

@@ -11,7 +11,7 @@ use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Packet, PathProbe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(4);

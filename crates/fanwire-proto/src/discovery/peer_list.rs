@@ -8,7 +8,7 @@ use super::Peer;
 use crate::base::ids::NodeId;
 use crate::base::limits::{BASE_PACKET, MAX_PEERS};
 use crate::base::time::Time;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{ListKind, Listing, Packet, Query};
 
 /// Nothing is repeated: after a loss, the next beacon that differs starts another fetch.
@@ -47,7 +47,8 @@ impl PeerListFetch {
     }
 
     pub fn consider(&mut self, now: Time, peer: &Peer, address: SocketAddr, peer_list: u64) {
-        let is_known = peer.fetched.0 == peer_list && now < peer.fetched.1 && self.trusts_digests(now);
+        let is_known =
+            peer.fetched.0 == peer_list && now < peer.fetched.1 && self.trusts_digests(now);
         let current = self.fetch.as_ref().filter(|fetch| fetch.node == peer.id);
         if is_known || now < current.map_or(self.rest, |_| self.retry) {
             return;

@@ -49,7 +49,11 @@ impl SeedCandidates {
         for &seed in seeds {
             self.add(
                 seed,
-                SeedCandidate { id: None, timer: Repeat::now_then(FIRST_RETRY), until: Time::NEVER },
+                SeedCandidate {
+                    id: None,
+                    timer: Repeat::now_then(FIRST_RETRY),
+                    until: Time::NEVER,
+                },
             );
         }
     }

@@ -8,7 +8,7 @@ use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
 use crate::base::time::{Repeat, Time};
 use crate::telemetry::statistics::Statistics;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{ListKind, Listing, Packet, Query};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);

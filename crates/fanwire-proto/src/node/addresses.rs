@@ -6,7 +6,7 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
-use crate::transport::{TxContext, PacketSource, Via, TransportIo};
+use crate::transport::{PacketSource, TransportIo, TxContext, Via};
 use crate::wire::Packet;
 
 impl Node {
@@ -64,7 +64,13 @@ impl Node {
     #[cold]
     pub(super) fn validate_paths(&mut self, now: Time, io: &mut dyn TransportIo) {
         let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+        let tx = &mut TxContext {
+            io,
+            header,
+            scratch,
+            telemetry,
+            amplification: &mut self.amplification,
+        };
         for moved in self.validator.run(now, tx) {
             tx.amplification.trust(moved.to);
             tx.telemetry.counters.peers_moved += 1;

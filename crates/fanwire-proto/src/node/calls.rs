@@ -6,13 +6,14 @@ use super::Node;
 use crate::base::ids::{SubscriptionId, TopicId};
 use crate::base::time::Time;
 use crate::discovery::Record;
-use crate::session::publisher::{Backlog, Claim, Readiness, PublishError, TopicError, WhenFull};
+use crate::session::publisher::{Backlog, Claim, PublishError, Readiness, TopicError, WhenFull};
 use crate::session::subscriber::SubscriptionOptions;
 use crate::telemetry::stage::Stage;
 
 impl Node {
     fn after_change(&mut self) {
-        self.telemetry.budget = self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
+        self.telemetry.budget =
+            self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
         let topics = self.outbound.topic_count() as u64;
         self.discovery.set_record(Record {
             publishes: topics > 0,
@@ -172,7 +173,11 @@ impl Node {
 
     /// The patterns must pass [`check_pattern`](crate::check_pattern). `None` if the node would
     /// have too many.
-    pub fn subscribe(&mut self, patterns: &[&str], options: SubscriptionOptions) -> Option<SubscriptionId> {
+    pub fn subscribe(
+        &mut self,
+        patterns: &[&str],
+        options: SubscriptionOptions,
+    ) -> Option<SubscriptionId> {
         let subscription = self.inbound.subscribe(patterns, options);
         self.after_change();
         subscription

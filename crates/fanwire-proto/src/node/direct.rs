@@ -5,18 +5,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Node;
-<<<<<<< HEAD
-use crate::config::Transport;
-use crate::ids::{NodeId, TopicId, Version};
-use crate::send::Posting;
-use crate::time::Time;
-=======
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, TopicId, Version};
 use crate::base::time::Time;
-use crate::services::Probe;
 use crate::session::publisher::Posting;
->>>>>>> e8acfc7 (Group the protocol's modules by feature)
 
 /// Where and when a peer was last heard.
 #[derive(Clone, Copy, Debug)]

@@ -12,7 +12,7 @@ use crate::discovery::survey::Lists;
 use crate::discovery::{DiscoveryError, Peer};
 use crate::telemetry::statistics::Statistics;
 use crate::telemetry::subscriber_stats::SubscriberStats;
-use crate::transport::{TxContext, Route, Sink, TransportIo};
+use crate::transport::{Route, Sink, TransportIo, TxContext};
 use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
 
 impl Node {
@@ -138,8 +138,15 @@ impl Node {
         let mut buffers = [Vec::new(), Vec::new()];
         while let Some((to, query)) = self.queries.pop() {
             if let Some(listing) = self.answer(real, to, query, sink, &mut buffers) {
-                let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-                let mut tx = TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+                let (header, scratch, telemetry) =
+                    (self.header, &mut self.scratch, &mut self.telemetry);
+                let mut tx = TxContext {
+                    io,
+                    header,
+                    scratch,
+                    telemetry,
+                    amplification: &mut self.amplification,
+                };
                 // Its bytes pay for the calls to the nodes that it introduces.
                 let is_padded = query.list == ListKind::Nodes;
                 let size = if is_padded { query.size.min(self.datagram) } else { 0 };

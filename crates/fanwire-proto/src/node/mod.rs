@@ -16,11 +16,8 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-<<<<<<< HEAD
-pub use self::direct::LastHeard;
-=======
 use self::closing::{CLOSING_TICK, Closing};
->>>>>>> e8acfc7 (Group the protocol's modules by feature)
+pub use self::direct::LastHeard;
 use self::path_mtu::MtuLayer;
 use self::views::Views;
 use crate::base::budget::Budget;
@@ -34,11 +31,11 @@ use crate::discovery::{AmplificationLimit, Discovery};
 use crate::pipeline::encryption::{Keys, Outsiders, Seal};
 use crate::pipeline::redundancy::Paths;
 use crate::session::publisher::Outbound;
-use crate::session::subscriber::{Inbound, DiscoveredPublisher, RxContext};
+use crate::session::subscriber::{DiscoveredPublisher, Inbound, RxContext};
 use crate::telemetry::counters::Counters;
 use crate::telemetry::stage::Stage;
 use crate::telemetry::{Incident, Telemetry};
-use crate::transport::{TxContext, Route, PacketSource, Sink, Via, TransportIo};
+use crate::transport::{PacketSource, Route, Sink, TransportIo, TxContext, Via};
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.
@@ -341,7 +338,15 @@ impl Node {
                 (beacon.advertised && address == beacon.address) || self.discovery.is_seed(address);
             let tcp_port = if is_given { address.port() } else { beacon.port };
             let (stalled, rechecks) = (beacon.stalled, beacon.rechecks);
-            let met = DiscoveredPublisher { node, address, tcp_port, transport, heard, stalled, rechecks };
+            let met = DiscoveredPublisher {
+                node,
+                address,
+                tcp_port,
+                transport,
+                heard,
+                stalled,
+                rechecks,
+            };
             self.inbound.meet(met, RxContext { now, sink, telemetry });
             if self.inbound.has_session_with(node) {
                 self.discovery.mark_validated(node);
@@ -382,7 +387,13 @@ impl Node {
         }
         self.balance_memory();
         let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+        let tx = &mut TxContext {
+            io,
+            header,
+            scratch,
+            telemetry,
+            amplification: &mut self.amplification,
+        };
         if let Some(lateness) = self.clock.take_lateness() {
             tx.telemetry.delay(now, Stage::LateTimer, lateness);
         }
@@ -483,8 +494,15 @@ impl Node {
             return self.stop_sealed(io);
         }
         if self.closed().is_none() {
-            let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-            let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+            let (header, scratch, telemetry) =
+                (self.header, &mut self.scratch, &mut self.telemetry);
+            let tx = &mut TxContext {
+                io,
+                header,
+                scratch,
+                telemetry,
+                amplification: &mut self.amplification,
+            };
             self.discovery.send_leave(self.clock.last(), tx);
             let unconfirmed = self.outbound.unconfirmed().into_iter();
             let binding = unconfirmed.filter_map(|(node, binding)| binding.then_some(node));

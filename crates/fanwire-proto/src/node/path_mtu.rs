@@ -9,7 +9,7 @@ use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::pipeline::path_mtu::{PathMtu, Reassembler, Segmenter};
 use crate::pipeline::redundancy::Network;
-use crate::transport::{TxContext, Route, PacketSource, Sink, Via, TransportIo};
+use crate::transport::{PacketSource, Route, Sink, TransportIo, TxContext, Via};
 use crate::wire::{Header, MtuAck, MtuProbe, Packet, is_segment};
 
 #[derive(Debug)]
@@ -47,8 +47,15 @@ impl Node {
         let (now, MtuLayer { discovery, segmenter, .. }) = (self.wake(real), &mut *mtu);
         // Probes go round the segmenter, as their size is the point of them.
         let mut send_probes = |io: &mut dyn TransportIo| {
-            let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-            let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+            let (header, scratch, telemetry) =
+                (self.header, &mut self.scratch, &mut self.telemetry);
+            let tx = &mut TxContext {
+                io,
+                header,
+                scratch,
+                telemetry,
+                amplification: &mut self.amplification,
+            };
             discovery.send_probes(now, tx);
         };
         match &mut self.seal {

@@ -6,7 +6,7 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::pipeline::redundancy::{Arrival, Network};
-use crate::transport::{PacketSource, Sink, Via, TransportIo};
+use crate::transport::{PacketSource, Sink, TransportIo, Via};
 use crate::wire::{Packet, is_segment};
 
 impl Node {

@@ -28,8 +28,13 @@ impl Node {
         let Some(seal) = &mut self.seal else { return };
         let mut plain = std::mem::take(&mut self.opened);
         let network = self.paths.as_ref().and_then(|paths| paths.network_in_hand());
-        let opened =
-            seal.open((real, now), (from, network), datagram, &mut plain, &mut self.telemetry.counters);
+        let opened = seal.open(
+            (real, now),
+            (from, network),
+            datagram,
+            &mut plain,
+            &mut self.telemetry.counters,
+        );
         self.dirty |= now >= seal.deadline();
         match opened {
             Opened::Packet { shows_life } => self.handle_plain(now, from, &plain, shows_life, sink),
@@ -71,8 +76,12 @@ impl Node {
         let is_known = |node| self.seal.as_ref().is_some_and(|seal| seal.knows(node));
         if let Some(heard) = Outsider::behind(datagram, from).filter(|(o, _)| !is_known(o.id)) {
             self.outsiders.note(now, from.via, heard, &mut self.telemetry);
-        } else if self.other_versions.note(now, (from, datagram), self.header.domain, &mut self.telemetry)
-        {
+        } else if self.other_versions.note(
+            now,
+            (from, datagram),
+            self.header.domain,
+            &mut self.telemetry,
+        ) {
             self.outsiders.hint(from.address);
         }
         self.dirty |= self.outsiders.owes_hints();

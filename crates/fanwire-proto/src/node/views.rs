@@ -8,7 +8,7 @@ use crate::base::time::Time;
 use crate::discovery::membership::{TopicMembership, TopicView};
 use crate::session::publisher::Outbound;
 use crate::session::subscriber::Inbound;
-use crate::transport::{TxContext, Route, TransportIo};
+use crate::transport::{Route, TransportIo, TxContext};
 use crate::wire::{Answer, Inquiry, List, Packet, Roles};
 
 /// Exists only while there is something to do, so a node that nobody watches pays one branch.
@@ -71,7 +71,13 @@ impl Node {
     pub(super) fn run_views(&mut self, now: Time, io: &mut dyn TransportIo) -> Time {
         let Some(views) = &mut self.views else { return Time::NEVER };
         let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-        let tx = &mut TxContext { io, header, scratch, telemetry, amplification: &mut self.amplification };
+        let tx = &mut TxContext {
+            io,
+            header,
+            scratch,
+            telemetry,
+            amplification: &mut self.amplification,
+        };
         let mut buffer = Vec::new();
         for (to, serial, roles) in views.answers.drain(..) {
             let answer = Answer { serial, roles: List::of(roles, &mut buffer) };

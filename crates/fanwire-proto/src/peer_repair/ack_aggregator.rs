@@ -7,7 +7,7 @@ use super::region_member::Gathering;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
 use crate::session::subscriber::peer_routing::{Sources, find};
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Aggregate, List, ListWriter, Packet, Regional, Stop, Tally};
 
 /// An aggregate waits for this region's answer for this long, and twice the usual answer.

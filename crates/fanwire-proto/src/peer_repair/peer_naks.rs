@@ -15,7 +15,7 @@ use crate::session::publisher::Limiter;
 use crate::session::subscriber::peer_routing::{Sources, find};
 use crate::session::subscriber::rx_lane::Followed;
 use crate::session::subscriber::session::Reply;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, Pull, Regional};
 
 /// Beyond this many, requests are dropped. Their askers then try other members.

@@ -11,7 +11,7 @@ use crate::base::time::Time;
 use crate::lane::rx::Lane;
 use crate::lane::rx::gaps::Attempt;
 use crate::session::subscriber::Context;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
 
 /// The publisher is asked once the peers have had this many tries, and this long. Time counts too,
@@ -154,7 +154,13 @@ impl Region {
     }
 
     /// Asks the members that cache a gap. Returns false if it is the publisher's turn to be asked.
-    pub fn pull(&self, lane: LaneName, gap: Range<u64>, attempt: Attempt, tx: &mut TxContext) -> bool {
+    pub fn pull(
+        &self,
+        lane: LaneName,
+        gap: Range<u64>,
+        attempt: Attempt,
+        tx: &mut TxContext,
+    ) -> bool {
         let Attempt { tries, age } = attempt;
         let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);

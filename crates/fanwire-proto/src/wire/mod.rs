@@ -4,12 +4,8 @@
 mod aggregate_ack;
 mod codec;
 mod direct;
-<<<<<<< HEAD
-pub mod field;
-=======
 mod encrypted;
-mod field;
->>>>>>> e8acfc7 (Group the protocol's modules by feature)
+pub mod field;
 mod frame;
 mod history;
 mod list;
@@ -19,12 +15,6 @@ mod path_mtu;
 mod reachability;
 mod region;
 mod run;
-<<<<<<< HEAD
-mod sealed;
-mod tally;
-=======
-pub mod service;
->>>>>>> e8acfc7 (Group the protocol's modules by feature)
 
 pub use aggregate_ack::{Best, Least, Places, Tally};
 pub use codec::{VERSION, other_version};

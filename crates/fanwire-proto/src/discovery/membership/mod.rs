@@ -175,7 +175,8 @@ impl TopicMembership {
     fn follow(&mut self, discovery: &Discovery) {
         let mut gone = std::mem::take(&mut self.respondents);
         for peer in discovery.company().filter(|peer| peer.version > 0) {
-            let mut respondent = gone.remove(&peer.id).unwrap_or_else(|| MembershipQuery::new(peer));
+            let mut respondent =
+                gone.remove(&peer.id).unwrap_or_else(|| MembershipQuery::new(peer));
             respondent.follow(peer);
             self.respondents.insert(peer.id, respondent);
         }

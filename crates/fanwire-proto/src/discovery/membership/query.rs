@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Key, Watched};
 use crate::base::time::{Repeat, Time};
 use crate::discovery::Peer;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Answer, Inquiry, List, MAX_INQUIRED, Packet, Roles, TopicName};
 
 const FIRST_RETRY: Duration = Duration::from_millis(4);
@@ -56,7 +56,12 @@ impl MembershipQuery {
     }
 
     /// Returns when to call again.
-    pub fn ask(&mut self, now: Time, topics: &BTreeMap<Key, Watched>, tx: &mut TxContext<'_>) -> Time {
+    pub fn ask(
+        &mut self,
+        now: Time,
+        topics: &BTreeMap<Key, Watched>,
+        tx: &mut TxContext<'_>,
+    ) -> Time {
         if self.page.is_empty() {
             self.turn_page(now, topics);
         }

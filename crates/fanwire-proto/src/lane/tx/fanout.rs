@@ -9,7 +9,7 @@ use super::{Lane, send_range};
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::telemetry::stage::Stage;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{DATA_HEADER, Packet, Refused};
 
 /// A link that does not set the pace is moved on to new packets once it is this far behind.
@@ -50,7 +50,12 @@ impl Lane {
 
     /// Sends new packets, and returns the bytes of one copy of those that now count as sent.
     #[inline]
-    pub(crate) fn fan_out(&mut self, range: Range<u64>, summary: Summary, tx: &mut TxContext) -> u64 {
+    pub(crate) fn fan_out(
+        &mut self,
+        range: Range<u64>,
+        summary: Summary,
+        tx: &mut TxContext,
+    ) -> u64 {
         let (count, bytes) = match self.group.filter(|_| summary.multicast_members > 0) {
             Some(group) => {
                 let sent = send_range(&self.window, range, Route::Group(group), tx);

@@ -34,7 +34,7 @@ use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::pipeline::encryption::Keys;
 use crate::transport::ring::{RING_CREDIT, RingSize};
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Header, Heartbeat, Packet, Status};
 
 /// The most packets in one segmented send on any kernel that has them.
@@ -234,7 +234,9 @@ impl Lane {
     /// The seat that a member means when it has completed `barrier`.
     fn seat_index(&self, node: NodeId, barrier: BarrierId) -> Option<usize> {
         self.seats.iter().position(|seat| {
-            seat.node == node && seat.since <= barrier && seat.departure.is_none_or(|d| barrier < d.barrier)
+            seat.node == node
+                && seat.since <= barrier
+                && seat.departure.is_none_or(|d| barrier < d.barrier)
         })
     }
 
@@ -350,7 +352,12 @@ impl Lane {
 
 /// Returns the packets and the bytes that the socket took.
 #[inline]
-fn send_range(window: &Window, range: Range<u64>, route: Route, tx: &mut TxContext<'_>) -> (u64, u64) {
+fn send_range(
+    window: &Window,
+    range: Range<u64>,
+    route: Route,
+    tx: &mut TxContext<'_>,
+) -> (u64, u64) {
     let mut send = |packets: &[&[u8]]| {
         let sent = &packets[..tx.io.send(route, packets)];
         (sent.len() as u64, sent.iter().map(|packet| packet.len() as u64 + window.overhead).sum())

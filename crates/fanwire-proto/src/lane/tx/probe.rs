@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Lane;
 use crate::base::time::Time;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 
 /// A member that owes a report is asked by unicast after the longest time between two heartbeats.
 /// One that has begun to doubt the group is asked this often, until it has made up its mind.

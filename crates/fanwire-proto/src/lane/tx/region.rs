@@ -12,7 +12,7 @@ use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::peer_repair::MAX_LAPS;
 use crate::session::subscriber::RoundTrip;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Call, Frame, List, Neighbour, Packet, Places, Regional, Stop, Tally, ViewPage};
 
 /// As many as fit the smallest packet, with the longest addresses.

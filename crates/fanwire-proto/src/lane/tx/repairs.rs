@@ -5,7 +5,7 @@ use super::{Lane, Sent, send_range};
 use crate::base::ids::NodeId;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::Nak;
 
 /// One member's turn takes at most this share of a batch, and of what the budget allows.
@@ -64,7 +64,12 @@ impl Lane {
 
     /// Sends one batch of repairs.
     #[inline]
-    pub fn send_repairs(&mut self, now: Time, limiter: &mut Limiter, tx: &mut TxContext<'_>) -> Sent {
+    pub fn send_repairs(
+        &mut self,
+        now: Time,
+        limiter: &mut Limiter,
+        tx: &mut TxContext<'_>,
+    ) -> Sent {
         match self.repair_turn {
             Some(turn) => self.serve_requests(now, turn, limiter, tx),
             None => Sent::default(),

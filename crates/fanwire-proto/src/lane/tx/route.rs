@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::base::config::{Config, Transport};
-use crate::transport::{Route, PacketSource, Via};
+use crate::transport::{PacketSource, Route, Via};
 use crate::wire::Subscribe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,12 @@ pub(crate) struct Reach {
 
 impl Reach {
     /// `None` if the two settings differ, or if the request did not come the way they demand.
-    pub fn agree(config: &Config, from: PacketSource, ask: &Subscribe<'_>, heard: bool) -> Option<Self> {
+    pub fn agree(
+        config: &Config,
+        from: PacketSource,
+        ask: &Subscribe<'_>,
+        heard: bool,
+    ) -> Option<Self> {
         let transport = config.transport.or(ask.transport);
         if ask.transport.is_some_and(|asked| Some(asked) != transport) {
             return None;

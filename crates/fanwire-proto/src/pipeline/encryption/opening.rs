@@ -10,7 +10,7 @@ use super::{FRESH_FOR, MAX_GREETINGS, MAX_KNOWN, Seal, count_stale};
 use crate::base::time::Time;
 use crate::pipeline::redundancy::Network;
 use crate::telemetry::counters::Counters;
-use crate::transport::{Route, PacketSource, Via};
+use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{Channel, Envelope, Greeting, Packet, Series};
 
 /// At most this many subkeys are derived for unknown incarnations in each period, so that a flood

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::telemetry::{Incident, Telemetry};
-use crate::transport::{Route, PacketSource, Via, TransportIo};
+use crate::transport::{PacketSource, Route, TransportIo, Via};
 use crate::wire::{Channel, Envelope, Header, KeyHint, Packet, Series};
 
 const MAX_OUTSIDERS: usize = 256;
@@ -133,11 +133,17 @@ impl Outsiders {
     }
 
     /// The wire must be one that does not seal.
-    pub fn send_hints(&mut self, io: &mut dyn TransportIo, scratch: &mut Vec<u8>, telemetry: &mut Telemetry) {
+    pub fn send_hints(
+        &mut self,
+        io: &mut dyn TransportIo,
+        scratch: &mut Vec<u8>,
+        telemetry: &mut Telemetry,
+    ) {
         while let Some(to) = self.hints.pop() {
             scratch.clear();
             KeyHint { key_id: self.key_id }.encode(self.header, scratch);
-            telemetry.counters.discovery_packets_sent += io.send(Route::Unicast(to), &[scratch]) as u64;
+            telemetry.counters.discovery_packets_sent +=
+                io.send(Route::Unicast(to), &[scratch]) as u64;
         }
     }
 }

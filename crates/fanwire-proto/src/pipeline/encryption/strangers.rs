@@ -8,7 +8,7 @@ use super::FRESH_FOR;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::{Repeat, Time};
 use crate::pipeline::redundancy::Network;
-use crate::transport::{Route, PacketSource};
+use crate::transport::{PacketSource, Route};
 use crate::wire::{Channel, Incarnation};
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);

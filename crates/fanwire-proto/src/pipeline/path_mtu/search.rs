@@ -11,7 +11,7 @@ use super::Target;
 use crate::base::limits::MIN_DATAGRAM;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{MtuAck, MtuProbe, Packet};
 
 /// A candidate has failed once this many small probes have been answered, and no large one.

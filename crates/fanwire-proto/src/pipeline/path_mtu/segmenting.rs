@@ -37,7 +37,13 @@ impl Segmenter {
     }
 
     /// Returns whether the wire has taken the last segment.
-    fn send(&mut self, io: &mut dyn TransportIo, route: Route, datagram: &[u8], limit: usize) -> bool {
+    fn send(
+        &mut self,
+        io: &mut dyn TransportIo,
+        route: Route,
+        datagram: &[u8],
+        limit: usize,
+    ) -> bool {
         let (id, total) = (keyed_hash(self.secret, datagram), datagram.len() as u16);
         let count = datagram.len().div_ceil(limit - Segment::HEADER) as u8;
         self.encoded.clear();
@@ -50,7 +56,8 @@ impl Segmenter {
         let chunks = self.encoded.chunks(Segment::HEADER + datagram.len().div_ceil(count.into()));
         segments.iter_mut().zip(chunks).for_each(|(slot, chunk)| *slot = chunk);
         let name = (route, id, count);
-        let first = self.unfinished.take_if(|(barrier, _)| *barrier == name).map_or(0, |(_, next)| next);
+        let first =
+            self.unfinished.take_if(|(barrier, _)| *barrier == name).map_or(0, |(_, next)| next);
         let next = first + io.send(route, &segments[first..count.into()]);
         if (1..count.into()).contains(&next) {
             self.unfinished = Some((name, next));

@@ -59,7 +59,13 @@ impl Exit {
         now >= *stuck_at
     }
 
-    fn send(&mut self, now: Time, io: &mut dyn TransportIo, to: [Route; 2], packets: &[&[u8]]) -> usize {
+    fn send(
+        &mut self,
+        now: Time,
+        io: &mut dyn TransportIo,
+        to: [Route; 2],
+        packets: &[&[u8]],
+    ) -> usize {
         if !self.backlog.is_empty() || packets.is_empty() {
             return 0;
         }

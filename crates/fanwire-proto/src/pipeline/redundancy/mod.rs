@@ -18,7 +18,7 @@ use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::telemetry::Telemetry;
-use crate::transport::{PacketSource, Via, TransportIo};
+use crate::transport::{PacketSource, TransportIo, Via};
 use crate::wire::Packet;
 
 /// One of a node's two networks. Another node may name them the other way round.
@@ -136,7 +136,12 @@ impl Paths {
         // A packet that another node forwards says nothing of the ways from its source.
         let is_twofold = self.health.is_at(source, from.address.ip());
         if is_twofold {
-            self.health.on_first_copy(now, source, (source != self.own).then_some(network), telemetry);
+            self.health.on_first_copy(
+                now,
+                source,
+                (source != self.own).then_some(network),
+                telemetry,
+            );
         }
         let first = FirstCopy { fingerprint, network, source, is_twofold, mark: Mark::of(packet) };
         if let Some(crowded_out) = self.copies.remember(first) {

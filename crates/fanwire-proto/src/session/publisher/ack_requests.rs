@@ -8,7 +8,7 @@ use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::lane::tx::flow_control::Seat;
 use crate::telemetry::Telemetry;
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Aggregate, List, Packet, Regional, Stop, Tally};
 
 /// Changes are collected for this long, and longer with more members, since a view lists them all.
@@ -86,7 +86,13 @@ impl Outbound {
         }
     }
 
-    pub fn on_aggregate(&mut self, now: Time, from: NodeId, aggregate: &Aggregate, telemetry: &mut Telemetry) {
+    pub fn on_aggregate(
+        &mut self,
+        now: Time,
+        from: NodeId,
+        aggregate: &Aggregate,
+        telemetry: &mut Telemetry,
+    ) {
         if !self.members.contains_key(&from) {
             return;
         }

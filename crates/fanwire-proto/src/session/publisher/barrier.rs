@@ -29,7 +29,11 @@ pub(crate) enum Table {
 
 impl Outbound {
     /// Puts every audience on a lane, and tells those whom that affects and those in `changed`.
-    pub(crate) fn replan(&mut self, changed: impl IntoIterator<Item = NodeId>, telemetry: &mut Telemetry) {
+    pub(crate) fn replan(
+        &mut self,
+        changed: impl IntoIterator<Item = NodeId>,
+        telemetry: &mut Telemetry,
+    ) {
         let plan = if self.ending {
             for audience in self.topics.audiences_mut() {
                 audience.leave_network();

@@ -36,7 +36,13 @@ impl Outbound {
         })
     }
 
-    pub fn on_status(&mut self, from: PacketSource, node: NodeId, status: &Status, telemetry: &mut Telemetry) {
+    pub fn on_status(
+        &mut self,
+        from: PacketSource,
+        node: NodeId,
+        status: &Status,
+        telemetry: &mut Telemetry,
+    ) {
         let Some(session) = self.session(from, node, status.session) else { return };
         let confirmed = session.confirm(status.barrier);
         session.skips = session.skips.max(status.skips);
@@ -93,7 +99,14 @@ impl Outbound {
         self.lanes.prune(&mut self.pool);
     }
 
-    pub fn on_nak(&mut self, now: Time, from: PacketSource, node: NodeId, nak: &Nak, telemetry: &mut Telemetry) {
+    pub fn on_nak(
+        &mut self,
+        now: Time,
+        from: PacketSource,
+        node: NodeId,
+        nak: &Nak,
+        telemetry: &mut Telemetry,
+    ) {
         telemetry.counters.naks_received += 1;
         if self.session(from, node, nak.session).is_none() {
             return;

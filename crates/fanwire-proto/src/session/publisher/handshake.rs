@@ -16,7 +16,7 @@ use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::Seat;
 use crate::lane::tx::route::{Reach, Way};
 use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
-use crate::transport::{Route, PacketSource, Via};
+use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 
 /// Answers that wait for the next turn. Beyond this they are dropped, and asked for again.
@@ -266,7 +266,12 @@ impl Outbound {
         }
     }
 
-    pub(crate) fn report_left_behind(&self, node: NodeId, cause: LeftBehindCause, telemetry: &mut Telemetry) {
+    pub(crate) fn report_left_behind(
+        &self,
+        node: NodeId,
+        cause: LeftBehindCause,
+        telemetry: &mut Telemetry,
+    ) {
         if let Some(member) = self.members.get(&node) {
             telemetry.counters.subscribers_left_behind += 1;
             telemetry.subscriber_stats.update(node, |stats| stats.left_behind += 1);
@@ -279,7 +284,12 @@ impl Outbound {
     }
 
     /// Goes on without a member that is alive, and calls it back until it subscribes again.
-    pub(crate) fn leave_behind(&mut self, node: NodeId, cause: LeftBehindCause, telemetry: &mut Telemetry) {
+    pub(crate) fn leave_behind(
+        &mut self,
+        node: NodeId,
+        cause: LeftBehindCause,
+        telemetry: &mut Telemetry,
+    ) {
         self.dismiss(node, Some(cause), telemetry);
         if let Some(member) = self.members.get_mut(&node) {
             member.stalled = cause == LeftBehindCause::Stalled;

@@ -19,21 +19,9 @@ use std::time::Duration;
 
 use self::ack_requests::Calls;
 pub(crate) use self::addresses::Unreachable;
-<<<<<<< HEAD:crates/fanwire-proto/src/send/mod.rs
-use self::calls::Calls;
 pub use self::direct::Posting;
-use self::history::History;
-use self::hold::Hold;
-pub use self::lane::Backlog;
-use self::lanes::Lanes;
-pub(crate) use self::limiter::Limiter;
-use self::limits::Limits;
-use self::member::Member;
-=======
-pub(crate) use self::direct::Posting;
 use self::join_delay::Hold;
->>>>>>> e8acfc7 (Group the protocol's modules by feature):crates/fanwire-proto/src/session/publisher/mod.rs
-pub use self::publish::{Claim, Readiness, PublishError, TopicError, WhenFull};
+pub use self::publish::{Claim, PublishError, Readiness, TopicError, WhenFull};
 use self::remote_subscriber::Member;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Pace, Repair};
@@ -50,7 +38,7 @@ use crate::routing::data_lanes::Lanes;
 use crate::routing::rate_limits::Limits;
 use crate::routing::topics::Topics;
 use crate::telemetry::{LeftBehindCause, Telemetry};
-use crate::transport::{TxContext, Route};
+use crate::transport::{Route, TxContext};
 use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
 
 /// The longest wait between two calls to a member that was left behind.

@@ -65,7 +65,12 @@ pub struct Claim {
 
 impl Outbound {
     /// `name` must be a valid topic. The same name gives the same topic again.
-    pub fn topic(&mut self, now: Time, name: &str, telemetry: &mut Telemetry) -> Result<TopicId, TopicError> {
+    pub fn topic(
+        &mut self,
+        now: Time,
+        name: &str,
+        telemetry: &mut Telemetry,
+    ) -> Result<TopicId, TopicError> {
         if self.ending {
             return Err(TopicError::Closed);
         }
@@ -78,7 +83,8 @@ impl Outbound {
             _ => {}
         }
         let listeners = self.members.iter().filter_map(|(&node, m)| m.listener(node, name));
-        let topic = self.topics.add(name, self.config.initial_sequence.messages + 1, listeners.collect());
+        let topic =
+            self.topics.add(name, self.config.initial_sequence.messages + 1, listeners.collect());
         self.history.iter_mut().for_each(|history| history.on_topic(topic, name));
         self.recall_declined(name);
         let audience = self.topics.get(topic).1;
@@ -143,7 +149,12 @@ impl Outbound {
         }
     }
 
-    fn admit(&mut self, topic: TopicId, len: usize, when_full: WhenFull) -> Result<(), PublishError> {
+    fn admit(
+        &mut self,
+        topic: TopicId,
+        len: usize,
+        when_full: WhenFull,
+    ) -> Result<(), PublishError> {
         if self.ending {
             return Err(PublishError::Closed);
         }

@@ -8,7 +8,7 @@ use crate::base::config::{Config, Transport};
 use crate::base::ids::{LinkId, NodeId};
 use crate::base::time::{Repeat, Time};
 use crate::telemetry::{Incident, Telemetry};
-use crate::transport::{Dial, DialError, TxContext, Route};
+use crate::transport::{Dial, DialError, Route, TxContext};
 
 /// A broken connection is made again at once, and then at growing intervals.
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
@@ -103,7 +103,13 @@ impl Approach {
     }
 
     /// Makes the link, if one is lacking and its time has come.
-    pub fn connect(&mut self, now: Time, node: NodeId, address: SocketAddr, tx: &mut TxContext<'_>) {
+    pub fn connect(
+        &mut self,
+        now: Time,
+        node: NodeId,
+        address: SocketAddr,
+        tx: &mut TxContext<'_>,
+    ) {
         if self.carrier == Carrier::Local
             && self.own.or(self.other).is_none()
             && !self.ever_answered
@@ -176,7 +182,13 @@ impl Approach {
         }
     }
 
-    fn fail(&mut self, publisher: NodeId, address: SocketAddr, error: String, telemetry: &mut Telemetry) {
+    fn fail(
+        &mut self,
+        publisher: NodeId,
+        address: SocketAddr,
+        error: String,
+        telemetry: &mut Telemetry,
+    ) {
         if !std::mem::replace(&mut self.reported, true) {
             telemetry.report(Incident::NoConnection { publisher, address, error });
         }

@@ -7,7 +7,7 @@ use crate::base::config::Transport;
 use crate::base::ids::{LaneId, NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::transport::{TxContext, Route, Via};
+use crate::transport::{Route, TxContext, Via};
 use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);

@@ -121,7 +121,9 @@ impl Following {
                     ring.discard(cx);
                 }
             }
-            Frame::Join { lane, first, ring: true, .. } => return self.join_ring(lane, first, barrier),
+            Frame::Join { lane, first, ring: true, .. } => {
+                return self.join_ring(lane, first, barrier);
+            }
             // During a cut, the lanes that are joined and those that are left overlap.
             Frame::Join { lane, first, group, members, direct, .. }
                 if self.find(lane).is_none() && self.lanes.len() < 2 * MAX_LANES =>

@@ -7,7 +7,10 @@ use super::{Inbound, RxContext};
 use crate::base::ids::{LinkId, NodeId};
 use crate::transport::ring::{RingOffer, RingReader};
 
-fn source_on(sources: &mut BTreeMap<NodeId, RemotePublisher>, link: LinkId) -> Option<&mut RemotePublisher> {
+fn source_on(
+    sources: &mut BTreeMap<NodeId, RemotePublisher>,
+    link: LinkId,
+) -> Option<&mut RemotePublisher> {
     sources.values_mut().find(|source| source.approach.link() == Some(link))
 }
 

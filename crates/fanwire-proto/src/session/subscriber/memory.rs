@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::remote_publisher::{Presence, SOURCE_BYTES, RemotePublisher};
+use super::remote_publisher::{Presence, RemotePublisher, SOURCE_BYTES};
 use super::{Context, Inbound, RxContext};
 use crate::base::budget::{Budget, Shortage};
 use crate::base::ids::{NodeId, Version};
@@ -109,7 +109,8 @@ impl Inbound {
 
     /// Has a publisher told that a subscription has lost messages which it had confirmed.
     pub fn note_shed(&mut self, node: NodeId) {
-        let Some((session, streams)) = self.sources.get_mut(&node).and_then(RemotePublisher::live_session)
+        let Some((session, streams)) =
+            self.sources.get_mut(&node).and_then(RemotePublisher::live_session)
         else {
             return;
         };
@@ -134,7 +135,8 @@ impl Inbound {
             }
         }
         // A small table is not given up for another, as that would gain little.
-        let is_large = |s: &&RemotePublisher| s.streams.table_bytes() >= cx.budgets.tables.limit() / 16;
+        let is_large =
+            |s: &&RemotePublisher| s.streams.table_bytes() >= cx.budgets.tables.limit() / 16;
         if let Some(waiting) = overdue.filter(|_| !compacted) {
             let joined = self.sources.values().filter(|source| source.session.is_some());
             let largest = joined.filter(is_large).max_by_key(|source| source.streams.table_bytes());

@@ -32,12 +32,12 @@ use crate::base::interests::Interests;
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::delivery::subscriptions::Subscriptions;
 pub use crate::delivery::subscriptions::SubscriptionOptions;
+use crate::delivery::subscriptions::Subscriptions;
 pub(crate) use crate::lane::rx::nak_timer::RoundTrip;
 use crate::lane::rx::receive_window::Room;
 use crate::telemetry::Telemetry;
-use crate::transport::{TxContext, Sink, Via};
+use crate::transport::{Sink, TxContext, Via};
 use crate::wire::{Packet, StalledSet};
 
 /// How often a full queue is looked at, if its application does not say that it has room.
@@ -97,8 +97,10 @@ struct Common {
 impl Common {
     #[inline]
     fn context<'a, 'o: 'a>(&'a mut self, rx: RxContext<'o>) -> Context<'a> {
-        let (RxContext { now, sink, telemetry }, Self { subscriptions, pool, budgets, changes, rng, own }) =
-            (rx, self);
+        let (
+            RxContext { now, sink, telemetry },
+            Self { subscriptions, pool, budgets, changes, rng, own },
+        ) = (rx, self);
         Context { now, sink, telemetry, subscriptions, pool, budgets, changes, rng, own: *own }
     }
 }
@@ -171,7 +173,11 @@ impl Inbound {
         self.common.subscriptions.shortest_delay()
     }
 
-    pub fn subscribe(&mut self, patterns: &[&str], options: SubscriptionOptions) -> Option<SubscriptionId> {
+    pub fn subscribe(
+        &mut self,
+        patterns: &[&str],
+        options: SubscriptionOptions,
+    ) -> Option<SubscriptionId> {
         self.changed = true;
         self.common.subscriptions.add(patterns, options)
     }
@@ -208,8 +214,13 @@ impl Inbound {
         let source = self.sources.entry(node).or_insert_with(|| {
             self.changed = true;
             let approach = Approach::new(&self.config, transport, tcp_port);
-            let mut source =
-                RemotePublisher::new(node, address, approach, cx.rng.next_u64(), &cx.budgets.tables);
+            let mut source = RemotePublisher::new(
+                node,
+                address,
+                approach,
+                cx.rng.next_u64(),
+                &cx.budgets.tables,
+            );
             self.silent.recognise(&mut source, cx);
             source
         });
@@ -231,8 +242,7 @@ impl Inbound {
 
     /// A node has closed, or been silent for too long.
     pub fn lose(&mut self, node: NodeId, closed: bool, rx: RxContext<'_>) {
-        let presence =
-            if closed { Presence::Closed } else { Presence::Silent { since: rx.now } };
+        let presence = if closed { Presence::Closed } else { Presence::Silent { since: rx.now } };
         let Some(source) = self.sources.get_mut(&node) else { return };
         if source.presence != Presence::Closed {
             source.lose(presence, &mut self.common.context(rx));
@@ -333,7 +343,8 @@ impl Inbound {
                     tx.amplification.trust(source.address);
                 }
                 source.approach.connect(now, source.id, source.address, tx);
-                self.wants_solicit |= source.watch_handshake(now, &self.config, changes, tx.telemetry);
+                self.wants_solicit |=
+                    source.watch_handshake(now, &self.config, changes, tx.telemetry);
                 self.changed |= source.approach.vanished || source.reachability.timed_out;
                 let is_local = source.approach.carrier == Carrier::Local;
                 if is_local && !self.local.contains(&source.id) {

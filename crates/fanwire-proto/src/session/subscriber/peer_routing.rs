@@ -14,7 +14,7 @@ use crate::peer_repair::ack_aggregator::Gathers;
 use crate::peer_repair::peer_naks::Pulls;
 use crate::peer_repair::region_member::Gathering;
 use crate::peer_repair::{Circle, Member};
-use crate::transport::{TxContext, Route, PacketSource, Via};
+use crate::transport::{PacketSource, Route, TxContext, Via};
 use crate::wire::{
     Aggregate, Call, LapName, List, ListWriter, Packet, Receipt, Regional, Tally, Token, Verdict,
     ViewName,
@@ -109,7 +109,13 @@ impl Peers {
 }
 
 impl Inbound {
-    pub fn on_regional(&mut self, node: NodeId, from: PacketSource, packet: &Regional, rx: RxContext) {
+    pub fn on_regional(
+        &mut self,
+        node: NodeId,
+        from: PacketSource,
+        packet: &Regional,
+        rx: RxContext,
+    ) {
         let now = rx.now;
         if let Regional::Call(call) = packet {
             self.on_call(node, from.via, call, rx);

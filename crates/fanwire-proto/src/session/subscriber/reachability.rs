@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::connector::Carrier;
 use super::remote_publisher::{Presence, RemotePublisher};
 use super::session::Session;
-use super::{Changes, Inbound, DiscoveredPublisher};
+use super::{Changes, DiscoveredPublisher, Inbound};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;

@@ -16,7 +16,7 @@ use crate::lane::rx::receive_window::{Progress, Room};
 use crate::lane::rx::{Lane, Path, Reading};
 use crate::pipeline::redundancy::Passage;
 use crate::transport::ring::RingReader;
-use crate::transport::{TxContext, Route, Via};
+use crate::transport::{Route, TxContext, Via};
 use crate::wire::{Data, Frame, Heartbeat, List, Nak, Refused, Status};
 
 /// What every report to a publisher says, and where it goes.

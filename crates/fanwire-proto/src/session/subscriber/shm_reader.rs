@@ -56,8 +56,11 @@ pub(crate) struct Parting {
 
 impl Parting {
     pub fn send(self, reply: &Reply, tx: &mut TxContext) {
-        let status =
-            Status { barrier: self.barrier, overrun: true, ..reply.status(self.lane, self.progress) };
+        let status = Status {
+            barrier: self.barrier,
+            overrun: true,
+            ..reply.status(self.lane, self.progress)
+        };
         tx.send(reply.route, &Packet::Status(status));
     }
 }

@@ -120,8 +120,10 @@ impl Followed {
     }
 
     pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, tx: &mut TxContext) {
-        let (at_barrier, doubt, deaf) = (self.is_at_barrier(at), self.hearing.doubts(), self.hearing.deaf);
-        let flags = |status: Status| Status { held: status.held || at_barrier, doubt, deaf, ..status };
+        let (at_barrier, doubt, deaf) =
+            (self.is_at_barrier(at), self.hearing.doubts(), self.hearing.deaf);
+        let flags =
+            |status: Status| Status { held: status.held || at_barrier, doubt, deaf, ..status };
         self.lane.send_status(now, reply, flags, tx);
     }
 
