@@ -15,11 +15,9 @@ mod counting_allocator;
 mod credentials;
 mod fork;
 mod groups;
-mod http;
 mod ingress;
 mod interface;
 mod lock;
-mod metrics;
 pub mod nic;
 mod port_probe;
 mod process;
@@ -43,7 +41,6 @@ pub use groups::GroupSockets;
 pub use ingress::Ingress;
 pub use interface::{Interface, InterfaceError, InterfaceEvents};
 pub use lock::{Lock, LockGuard, RawLock};
-pub use metrics::{MetricsPort, MetricsServer};
 pub use port_probe::PortProbe;
 pub use process::{
     allowed_cpus, boot_id, boottime_ns, clock_tick, die_with_parent, hostname, monotonic_ns,

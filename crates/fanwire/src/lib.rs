@@ -48,6 +48,8 @@ pub use api::subscriber::Subscriber;
 pub use api::subscription::{Order, Subscription};
 pub use api::views::{View, Views};
 pub use diagnostics::info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
+#[doc(hidden)]
+pub use diagnostics::metrics::{MetricsPort, MetricsServer};
 pub use diagnostics::notice::Notice;
 pub use diagnostics::silence::{Clue, Obstacle, wildcard_hint};
 pub use error::{Error, Result, check_pattern, check_topic};

@@ -1,7 +1,7 @@
 //! Requests to the metrics port. A response must be as long as it says, a long request must get
 //! one, and only a request for `/metrics` may make the node gather its figures.
 
-use fanwire_sys::MetricsServer;
+use fanwire::MetricsServer;
 
 const PAGE: &str = "fanwire_up 1\n";
 

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
+use fanwire::{MetricsPort, MetricsServer};
 use fanwire_mold::Monitor;
-use fanwire_sys::{MetricsPort, MetricsServer};
 
 use crate::outcome::Failure;
 use crate::terminal::say;

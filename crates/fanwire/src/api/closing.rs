@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::{MetricsServer, ProcessBound, spawn_thread};
+use fanwire_sys::{ProcessBound, spawn_thread};
 
 use super::feed::is_in_callback;
+use crate::diagnostics::metrics::MetricsServer;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 use crate::runtime::etcd;

@@ -1,5 +1,7 @@
 //! Prometheus metrics, served by one thread that holds the reactor only to copy figures.
 
+mod http;
+mod server;
 mod text;
 
 use std::net::SocketAddr;
@@ -7,8 +9,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fanwire_sys::{LockGuard, MetricsPort, MetricsServer};
+use fanwire_sys::LockGuard;
 
+pub use self::server::{MetricsPort, MetricsServer};
 use self::text::MetricsSnapshot;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;

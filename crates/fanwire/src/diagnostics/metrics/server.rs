@@ -5,7 +5,9 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
-use crate::{Waker, http, spawn_thread};
+use fanwire_sys::{Waker, spawn_thread};
+
+use super::http;
 
 /// A port that is held, and not yet served.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use crate::{PollSet, Waker};
+use fanwire_sys::{PollSet, Waker};
 
 /// One more takes the place of the oldest.
 const MAX_CLIENTS: usize = 16;
