@@ -1,4 +1,4 @@
-//! What the modules that call the kernel directly have in common.
+//! Helpers for the modules that call the kernel directly.
 //!
 //! The data path goes through `libc::syscall`. The C library's own socket functions are thread
 //! cancellation points, which costs two atomic operations a call in a threaded glibc program.
@@ -93,4 +93,29 @@ impl<T> ControlMessage<T> {
 pub(crate) fn empty_header() -> libc::mmsghdr {
     // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
     unsafe { std::mem::zeroed() }
+}
+
+/// The value of the control message with this level and type.
+///
+/// # Safety
+///
+/// The header's control buffer must be live, aligned, and as the kernel left it. Any bytes must
+/// make a valid `T`.
+#[inline]
+pub(crate) unsafe fn read_control<T>(header: &libc::msghdr, kind: (c_int, c_int)) -> Option<T> {
+    // SAFETY: the macros stay within the `msg_controllen` bytes that the kernel wrote, and the
+    // length check shows that the message holds a whole `T`.
+    unsafe {
+        let mut next = libc::CMSG_FIRSTHDR(header);
+        while !next.is_null() {
+            let message = next.read();
+            if (message.cmsg_level, message.cmsg_type) == kind
+                && message.cmsg_len >= libc::CMSG_LEN(size_of::<T>() as _) as _
+            {
+                return Some(libc::CMSG_DATA(next).cast::<T>().read_unaligned());
+            }
+            next = libc::CMSG_NXTHDR(header, next);
+        }
+    }
+    None
 }

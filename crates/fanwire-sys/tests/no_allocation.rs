@@ -8,7 +8,7 @@ mod lab;
 use std::hint::black_box;
 use std::os::fd::AsFd;
 
-use fanwire_sys::{CountingAllocator, PollSet, ReceiveBatch, Waker, record_ring};
+use fanwire_sys::{CountingAllocator, PollSet, ReceiveBatch, Waker, spsc_queue};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
@@ -27,7 +27,7 @@ fn main() {
     let burst = lab::slices(&burst);
     for level in lab::ALL_LEVELS {
         let (mut sender, mut receiver) = (lab::open(&lo, level), lab::member(&lo, level));
-        let (mut writer, mut reader) = record_ring(1024).unwrap();
+        let (mut writer, mut reader) = spsc_queue(1024).unwrap();
         let (mut batch, waker) = (ReceiveBatch::new(8), Waker::new().unwrap());
         let mut set = PollSet::new();
         set.push(receiver.as_fd());
@@ -38,7 +38,7 @@ fn main() {
                 let mut received = 0;
                 while received < count {
                     copy.clone_from(&set);
-                    assert_eq!(copy.wait(Some(lab::PATIENCE)).unwrap(), 1);
+                    assert_eq!(copy.wait(Some(lab::TIMEOUT)).unwrap(), 1);
                     receiver.receive(&mut batch, slots).unwrap();
                     for (_, datagram) in batch.datagrams() {
                         writer.reserve(datagram.len()).unwrap().copy_from_slice(datagram);

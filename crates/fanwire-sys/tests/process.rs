@@ -65,5 +65,5 @@ fn the_host_is_named_as_the_kernel_names_it() {
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Interface, InterfaceError, UdpSocket, JoinError, Sent, ReceiveBatch)>();
-    shareable::<(GroupSockets, Waker, PollSet, Epoll, RingWriter, RingReader, RingGauge)>();
+    shareable::<(GroupSockets, Waker, PollSet, Epoll, SpscWriter, SpscReader, SpscGauge)>();
 };

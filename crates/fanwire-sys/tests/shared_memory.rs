@@ -3,10 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire_sys::{
-    Bell, Listener, Needs, Passed, PollSet, SharedReader, SharedWriter, Stream, Waker,
+    Doorbell, Listener, PassedFds, PollSet, ReaderNeeds, SharedReader, SharedWriter, StreamSocket,
+    Waker,
 };
 
-const UNPACED: Needs = Needs { stable: 0, promised: u64::MAX };
+const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX };
 const KIB: usize = 1024;
 
 fn ring() -> SharedWriter {
@@ -19,16 +20,16 @@ fn file_of(writer: &SharedWriter) -> OwnedFd {
 
 fn reader(writer: &mut SharedWriter, first: u64) -> (SharedReader, Waker) {
     let waker = Waker::new().unwrap();
-    let bell = Bell::new(waker.as_fd().try_clone_to_owned().unwrap().into());
-    let admission = writer.admit(first, Arc::new(bell)).unwrap();
-    (SharedReader::open(&file_of(writer), &admission).unwrap(), waker)
+    let doorbell = Doorbell::new(waker.as_fd().try_clone_to_owned().unwrap().into());
+    let grant = writer.add_reader(first, Arc::new(doorbell)).unwrap();
+    (SharedReader::open(&file_of(writer), &grant).unwrap(), waker)
 }
 
 fn length_of(number: u64) -> usize {
     (number as usize * 7919) % 9000
 }
 
-fn write(writer: &mut SharedWriter, number: u64, needs: Needs) -> bool {
+fn write(writer: &mut SharedWriter, number: u64, needs: ReaderNeeds) -> bool {
     let len = length_of(number);
     let has_room = writer.make_room(len.max(1), needs);
     if has_room {
@@ -53,7 +54,7 @@ fn promised_records_stop_the_writer_and_all_arrive() {
     let (mut written, mut taken) = (0, 0);
     while written < 5000 {
         let before = written;
-        while write(&mut writer, written, Needs { stable: taken, promised: taken }) {
+        while write(&mut writer, written, ReaderNeeds { stable: taken, promised: taken }) {
             written += 1;
         }
         assert!((1..100).contains(&(written - before)));
@@ -137,21 +138,24 @@ fn a_record_whose_number_could_overflow_a_sum_is_not_read() {
 #[test]
 fn memory_that_could_shrink_is_refused() {
     let mut writer = ring();
-    let admission = writer.admit(0, Arc::new(Bell::new(Waker::new().unwrap()))).unwrap();
+    let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     let flags = rustix::fs::MemfdFlags::ALLOW_SEALING;
     let unsealed = rustix::fs::memfd_create("unsealed", flags).unwrap();
     let size = rustix::fs::fstat(writer.file()).unwrap().st_size;
     rustix::fs::ftruncate(&unsealed, size as u64).unwrap();
-    let error = SharedReader::open(&unsealed, &admission).unwrap_err();
+    let error = SharedReader::open(&unsealed, &grant).unwrap_err();
     assert!(error.to_string().contains("not sealed"), "{error}");
 }
 
 #[test]
 fn descriptors_arrive_no_later_than_the_bytes_that_were_sent_with_them() {
     let name = format!("fanwire-test/{}", fanwire_sys::random_u64().unwrap());
-    assert_eq!(Stream::local(&name).unwrap_err().kind(), std::io::ErrorKind::ConnectionRefused);
+    assert_eq!(
+        StreamSocket::local(&name).unwrap_err().kind(),
+        std::io::ErrorKind::ConnectionRefused
+    );
     let listener = Listener::local(&name).unwrap();
-    let (near, far) = (Stream::local(&name).unwrap(), listener.accept().unwrap().unwrap());
+    let (near, far) = (StreamSocket::local(&name).unwrap(), listener.accept().unwrap().unwrap());
     assert!(near.is_same_user() && far.is_same_user());
 
     let writer = ring();
@@ -159,7 +163,7 @@ fn descriptors_arrive_no_later_than_the_bytes_that_were_sent_with_them() {
     while sent < 100 {
         sent += near.send(&[0; 100][sent..], &mut passed).unwrap();
     }
-    let (mut arrived, mut received) = (Passed::default(), 0);
+    let (mut arrived, mut received) = (PassedFds::default(), 0);
     while received < 3 {
         received += far.receive(&mut [0], &mut arrived).unwrap();
     }

@@ -7,7 +7,7 @@ mod connection;
 
 use std::cell::RefCell;
 
-use fanwire_sys::{Listener, Stream, random_u64};
+use fanwire_sys::{Listener, StreamSocket, random_u64};
 
 use self::connection::{Connection, READ_SIZE};
 
@@ -48,7 +48,7 @@ fn expected(mut stream: &[u8]) -> (Vec<Vec<u8>>, bool) {
 pub fn run(input: &[u8]) -> bool {
     let Some((&piece, stream)) = input.split_first() else { return false };
     let (sender, mut link) = LISTENER.with(|(listener, name)| {
-        let sender = Stream::local(name).unwrap();
+        let sender = StreamSocket::local(name).unwrap();
         (
             sender,
             Connection::new(

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use fanwire_sys::{Admission, Bell, Needs, SharedReader, SharedWriter, Start, Waker};
+use fanwire_sys::{
+    Doorbell, ReaderGrant, ReaderNeeds, SharedReader, SharedWriter, StartPosition, Waker,
+};
 use rustix::fs::{SealFlags, fcntl_add_seals};
 
 use crate::input::{Input, random_scripts};
@@ -21,18 +23,18 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 /// A real ring with a few records, and the admission of its reader.
-fn written(input: &mut Input<'_>) -> (SharedWriter, Admission) {
+fn written(input: &mut Input<'_>) -> (SharedWriter, ReaderGrant) {
     let mut writer = SharedWriter::create(SLOTS * CHUNK, SLOTS * CHUNK, 0).unwrap();
-    let admission = writer.admit(0, Arc::new(Bell::new(Waker::new().unwrap()))).unwrap();
+    let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();
     // A reader can write anything into its page.
-    let page = File::from(admission.page.try_clone().unwrap());
+    let page = File::from(grant.page.try_clone().unwrap());
     for _ in 0..input.below(12) {
         let len = input.pick(&[0, 1, 8, 30, 30, 30_000, 60_000]);
         page.write_all_at(&input.number().to_ne_bytes(), input.pick(&[0, 8])).unwrap();
-        assert!(writer.make_room(len, Needs { stable: 0, promised: u64::MAX }));
+        assert!(writer.make_room(len, ReaderNeeds { stable: 0, promised: u64::MAX }));
         writer.commit(len);
     }
-    (writer, admission)
+    (writer, grant)
 }
 
 /// The writer's own file is sealed against all other writing.
@@ -51,13 +53,13 @@ fn writable_copy(writer: &SharedWriter) -> File {
 
 pub fn run(input: &[u8]) -> bool {
     let input = &mut Input(input);
-    let (writer, mut admission) = written(input);
+    let (writer, mut grant) = written(input);
     if input.below(4) == 0 {
-        admission.start =
-            Start { chunk: input.number(), record: input.number(), ..admission.start };
+        grant.start =
+            StartPosition { chunk: input.number(), record: input.number(), ..grant.start };
     }
     let file = writable_copy(&writer);
-    let mut reader = SharedReader::open(&file.try_clone().unwrap().into(), &admission).unwrap();
+    let mut reader = SharedReader::open(&file.try_clone().unwrap().into(), &grant).unwrap();
     let mut last = None;
     while !input.is_empty() {
         let at = (input.below(SLOTS + 2) * CHUNK + input.below(8) * 8) as u64;

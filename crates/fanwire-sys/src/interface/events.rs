@@ -1,4 +1,4 @@
-//! The kernel's word that an interface, an address or a route has changed.
+//! Netlink notifications that an interface, an address or a route has changed.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -7,7 +7,8 @@ use rustix::io::Errno;
 use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{self, AddressFamily, RecvFlags, SocketFlags, SocketType};
 
-/// Says when the interfaces are worth reading again, which takes memory and many system calls.
+/// Tells when the interfaces are worth reading again, since reading them allocates and takes many
+/// system calls.
 #[derive(Debug)]
 pub struct InterfaceEvents(OwnedFd);
 

@@ -14,7 +14,7 @@ use socket2::{Domain, Protocol, Socket, Type};
 use crate::syscall::{from_sockaddr, retry};
 
 /// An interface and its IPv4 addresses, the primary one first.
-pub(super) struct Link {
+pub(super) struct Device {
     pub name: String,
     pub addresses: Vec<Address>,
 }
@@ -26,7 +26,7 @@ pub(super) struct Address {
     pub label: String,
 }
 
-pub(super) struct LinkState {
+pub(super) struct DeviceState {
     pub index: u32,
     pub mtu: u32,
     pub up: bool,
@@ -35,11 +35,11 @@ pub(super) struct LinkState {
 }
 
 /// Every interface, even those that are down or have no address, so that errors can name them.
-pub(super) fn links() -> io::Result<Vec<Link>> {
+pub(super) fn devices() -> io::Result<Vec<Device>> {
     let mut list = ptr::null_mut();
     // SAFETY: the call writes one pointer to `list`.
     retry(|| unsafe { libc::getifaddrs(&mut list) }.into())?;
-    let (mut links, mut addresses) = (Vec::<Link>::new(), Vec::new());
+    let (mut devices, mut addresses) = (Vec::<Device>::new(), Vec::new());
     let mut next = list;
     // SAFETY: the entries are valid until they are freed below, and a null pointer ends them.
     while let Some(entry) = unsafe { next.as_ref() } {
@@ -51,8 +51,8 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
         let prefix = mask.map_or(32, |mask| mask.to_bits().leading_ones() as u8);
         match address {
             Some(ip) => addresses.push(Address { ip, prefix, label: name }),
-            None if links.iter().any(|link| link.name == name) => {}
-            None => links.push(Link { name, addresses: Vec::new() }),
+            None if devices.iter().any(|device| device.name == name) => {}
+            None => devices.push(Device { name, addresses: Vec::new() }),
         }
         next = entry.ifa_next;
     }
@@ -60,12 +60,12 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
     unsafe { libc::freeifaddrs(list) };
     // An IPv4 address is listed under its label, which begins with the name of its interface.
     for address in addresses {
-        let owners = links.iter_mut().filter(|link| address.label.starts_with(&link.name));
-        if let Some(owner) = owners.max_by_key(|link| link.name.len()) {
+        let owners = devices.iter_mut().filter(|device| address.label.starts_with(&device.name));
+        if let Some(owner) = owners.max_by_key(|device| device.name.len()) {
             owner.addresses.push(address);
         }
     }
-    Ok(links)
+    Ok(devices)
 }
 
 /// # Safety
@@ -79,24 +79,30 @@ unsafe fn ipv4(address: *const libc::sockaddr) -> Option<Ipv4Addr> {
     }
 }
 
-pub(super) fn state(name: &str) -> io::Result<LinkState> {
+/// An `ioctl` request that names an interface, and is otherwise zero.
+pub(super) fn request_for(name: &str) -> libc::ifreq {
+    // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
+        *slot = byte as _;
+    }
+    request
+}
+
+pub(super) fn state(name: &str) -> io::Result<DeviceState> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    let ask = |question: libc::c_ulong| {
-        // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
-        let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-        for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
-            *slot = byte as _;
-        }
-        // SAFETY: each of the three questions below reads and writes one `ifreq`.
-        retry(|| unsafe { libc::ioctl(socket.as_raw_fd(), question as _, &mut request) }.into())?;
+    let query = |command: libc::c_ulong| {
+        let mut request = request_for(name);
+        // SAFETY: each of the three commands below reads and writes one `ifreq`.
+        retry(|| unsafe { libc::ioctl(socket.as_raw_fd(), command as _, &mut request) }.into())?;
         io::Result::Ok(request.ifr_ifru)
     };
     let (index, mtu, flags) =
-        (ask(libc::SIOCGIFINDEX)?, ask(libc::SIOCGIFMTU)?, ask(libc::SIOCGIFFLAGS)?);
-    // SAFETY: each union is read at the field that its question filled.
+        (query(libc::SIOCGIFINDEX)?, query(libc::SIOCGIFMTU)?, query(libc::SIOCGIFFLAGS)?);
+    // SAFETY: each union is read at the field that its command filled.
     let (index, mtu, flags) = unsafe { (index.ifru_ifindex, mtu.ifru_mtu, flags.ifru_flags) };
     let has = |flag| c_int::from(flags) & flag != 0;
-    Ok(LinkState {
+    Ok(DeviceState {
         index: index as u32,
         mtu: mtu as u32,
         up: has(libc::IFF_UP),

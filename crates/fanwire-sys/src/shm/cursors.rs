@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 /// Memory that two processes share.
-pub(super) trait Words {
+pub(super) trait SharedWords {
     /// With acquire ordering.
     fn load(&self, index: usize) -> u64;
     /// With release ordering.
@@ -34,7 +34,7 @@ const ASLEEP: usize = 1;
 pub(super) const PAGE_WORDS: usize = 2;
 const LEFT: u64 = u64::MAX;
 
-// A record's header is its length in bytes plus one, or one of these.
+// A record's header is its length in bytes plus one, or one of these two values.
 const NOT_YET: u64 = 0;
 const CHUNK_END: u64 = u64::MAX;
 
@@ -45,15 +45,15 @@ const PLACE_BITS: u32 = 16;
 const NUMBER_LIMIT: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
+pub(super) struct RingLayout {
     /// The chunks that can be read at once.
     pub slots: usize,
-    /// Further places, to stand in for those that are pinned.
+    /// Further places, which stand in for pinned places.
     pub spares: usize,
     pub chunk_words: usize,
 }
 
-impl Layout {
+impl RingLayout {
     pub const MAX_SLOTS: usize = 4096;
 
     fn places(self) -> usize {
@@ -70,7 +70,8 @@ impl Layout {
         self.chunk_start(self.places())
     }
 
-    /// In words: all but the first record's number, a header, and the header after it.
+    /// The longest record, in words: a chunk less the first record's number, a header, and the
+    /// header after the record.
     pub fn longest_record(self) -> usize {
         self.chunk_words - 3
     }
@@ -82,7 +83,7 @@ impl Layout {
 
 /// What the readers need of a ring, in record numbers.
 #[derive(Clone, Copy, Debug)]
-pub struct Needs {
+pub struct ReaderNeeds {
     /// Every reader has every record below this.
     pub stable: u64,
     /// No record from this one on may be overwritten.
@@ -90,40 +91,46 @@ pub struct Needs {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Live {
+struct LiveChunk {
     place: usize,
     first_record: u64,
 }
 
 #[derive(Debug)]
-pub(super) struct Head {
-    layout: Layout,
+pub(super) struct WriteCursor {
+    layout: RingLayout,
     /// The most chunks that may hold promised records.
     window: usize,
     /// The chunks in the directory, oldest first. Never empty.
-    live: VecDeque<Live>,
+    live: VecDeque<LiveChunk>,
     oldest_chunk: u64,
-    /// Places to use again, the latest last: that one is likeliest to be in a cache.
+    /// Places to use again, with the most recently retired last, as that place is likeliest to be
+    /// in a cache.
     retired: Vec<usize>,
     /// The places that have ever been used.
     used: usize,
     /// The next record's header, and the end of its chunk.
     at: usize,
     end: usize,
-    /// Follows from those two, and is asked for with every message.
+    /// Derived from `at` and `end`, and cached because every message needs it.
     room: Range<usize>,
     next_record: u64,
 }
 
-impl Head {
+impl WriteCursor {
     /// The places that must have memory from the start.
     pub const FIRST_CHUNKS: usize = 2;
 
     /// `ring` must be all zeros.
-    pub fn new(layout: Layout, window: usize, first_record: u64, ring: &impl Words) -> Self {
+    pub fn new(
+        layout: RingLayout,
+        window: usize,
+        first_record: u64,
+        ring: &impl SharedWords,
+    ) -> Self {
         let mut retired = Vec::with_capacity(layout.places());
         retired.extend(1..Self::FIRST_CHUNKS);
-        let mut head = Self {
+        let mut writer = Self {
             layout,
             window: window.min(layout.slots),
             live: VecDeque::with_capacity(layout.slots),
@@ -135,11 +142,11 @@ impl Head {
             room: 0..0,
             next_record: first_record,
         };
-        head.open(0, ring);
-        head
+        writer.open(0, ring);
+        writer
     }
 
-    pub fn layout(&self) -> Layout {
+    pub fn layout(&self) -> RingLayout {
         self.layout
     }
 
@@ -147,7 +154,7 @@ impl Head {
         self.live[0].first_record
     }
 
-    /// The chunk that has a record, or else the nearest one.
+    /// The chunk that has a record, or else the nearest chunk.
     pub fn chunk_of(&self, record: u64) -> u64 {
         self.oldest_chunk + self.index_of(record) as u64
     }
@@ -162,9 +169,10 @@ impl Head {
         self.room.clone()
     }
 
-    /// After this, a reader that asked to be woken has been seen to, or will see the record.
+    /// After the fence at the end, a reader that goes to sleep either sees the record, or has made
+    /// a request to be woken that the caller will see.
     #[inline]
-    pub fn commit<W: Words>(&mut self, len: usize, ring: &W) {
+    pub fn commit<W: SharedWords>(&mut self, len: usize, ring: &W) {
         let next = self.at + 1 + len.div_ceil(8);
         assert!(next < self.end, "the record is longer than its room");
         ring.store(next, NOT_YET);
@@ -176,9 +184,9 @@ impl Head {
 
     /// Goes on to a new chunk, and returns whether it could. `allocate` is asked before a place
     /// is used for the first time.
-    pub fn turn<'a, W: Words + 'a>(
+    pub fn rotate<'a, W: SharedWords + 'a>(
         &mut self,
-        needs: Needs,
+        needs: ReaderNeeds,
         ring: &W,
         pages: impl Iterator<Item = &'a W> + Clone,
         mut allocate: impl FnMut(usize) -> bool,
@@ -217,14 +225,14 @@ impl Head {
         true
     }
 
-    fn retire_oldest(&mut self, ring: &impl Words) {
+    fn retire_oldest(&mut self, ring: &impl SharedWords) {
         self.retired.extend(self.live.pop_front().map(|live| live.place));
         ring.store(OLDEST_CHUNK, self.oldest_chunk + 1);
         ring.store(self.layout.entry_of(self.oldest_chunk), 0);
         self.oldest_chunk += 1;
     }
 
-    fn open(&mut self, place: usize, ring: &impl Words) {
+    fn open(&mut self, place: usize, ring: &impl SharedWords) {
         let chunk = self.oldest_chunk + self.live.len() as u64;
         let start = self.layout.chunk_start(place);
         (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
@@ -233,44 +241,44 @@ impl Head {
         ring.store(self.at, NOT_YET);
         ring.store(self.layout.entry_of(chunk), (chunk + 1) << PLACE_BITS | place as u64);
         ring.store(NEWEST_CHUNK, chunk);
-        self.live.push_back(Live { place, first_record: self.next_record });
+        self.live.push_back(LiveChunk { place, first_record: self.next_record });
     }
 }
 
-/// Whether the reader had asked to be woken. It must ask again for the next time.
+/// Whether the reader had asked to be woken. The request is cleared.
 #[inline]
-pub(super) fn take_sleeper(page: &impl Words) -> bool {
+pub(super) fn take_wake_request(page: &impl SharedWords) -> bool {
     page.load(ASLEEP) != 0 && page.swap(ASLEEP, 0) != 0
 }
 
-pub(super) fn leave(page: &impl Words) {
+pub(super) fn leave(page: &impl SharedWords) {
     page.store(PIN, LEFT);
 }
 
-pub(super) fn has_left(page: &impl Words) -> bool {
+pub(super) fn has_left(page: &impl SharedWords) -> bool {
     page.load(PIN) == LEFT
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Record {
+pub(super) struct RecordSpan {
     pub number: u64,
     pub words: Range<usize>,
     pub len: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
-    /// The chunk is to be found.
+enum ReadState {
+    /// The reader has yet to find and pin its chunk.
     Outside,
     Inside,
-    /// The ring makes no sense, and is not read again.
+    /// The ring is corrupt, and is not read again.
     Broken,
 }
 
 #[derive(Debug)]
-pub(super) struct Tail {
-    layout: Layout,
-    state: State,
+pub(super) struct ReadCursor {
+    layout: RingLayout,
+    state: ReadState,
     chunk: u64,
     /// The next record's header, its number, and the end of its chunk.
     at: usize,
@@ -282,36 +290,36 @@ pub(super) struct Tail {
     owed: u64,
 }
 
-impl Tail {
-    /// The chunks that one look may try before it gives the processor back.
+impl ReadCursor {
+    /// The chunks that one call may try before it returns.
     const TRIES: usize = 8;
 
-    pub fn new(layout: Layout, chunk: u64, owed: u64) -> Self {
-        Self { layout, state: State::Outside, chunk, at: 0, number: 0, end: 0, after: 0, owed }
+    pub fn new(layout: RingLayout, chunk: u64, owed: u64) -> Self {
+        Self { layout, state: ReadState::Outside, chunk, at: 0, number: 0, end: 0, after: 0, owed }
     }
 
     #[inline]
-    pub fn peek<W: Words>(&mut self, ring: &W, page: &W) -> Option<Record> {
+    pub fn peek<W: SharedWords>(&mut self, ring: &W, page: &W) -> Option<RecordSpan> {
         loop {
-            if self.state != State::Inside && !self.find_chunk(ring, page) {
+            if self.state != ReadState::Inside && !self.find_chunk(ring, page) {
                 return None;
             }
             let len = match ring.load(self.at) {
                 NOT_YET => return None,
                 CHUNK_END => {
-                    (self.state, self.chunk) = (State::Outside, self.chunk + 1);
+                    (self.state, self.chunk) = (ReadState::Outside, self.chunk + 1);
                     continue;
                 }
                 header => header - 1,
             };
             if len.div_ceil(8) >= (self.end - self.at - 1) as u64 {
-                self.state = State::Broken;
+                self.state = ReadState::Broken;
                 return None;
             }
             self.after = self.at + 1 + len.div_ceil(8) as usize;
             if self.number >= self.owed {
                 let (number, len) = (self.number, len as usize);
-                return Some(Record { number, words: self.at + 1..self.after, len });
+                return Some(RecordSpan { number, words: self.at + 1..self.after, len });
             }
             self.advance();
         }
@@ -325,16 +333,17 @@ impl Tail {
         }
     }
 
-    fn find_chunk<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+    fn find_chunk<W: SharedWords>(&mut self, ring: &W, page: &W) -> bool {
         for _ in 0..Self::TRIES {
-            if self.state == State::Broken {
+            if self.state == ReadState::Broken {
                 return false;
             }
             if !self.enter(ring, page) {
                 self.chunk = self.chunk.max(ring.load(OLDEST_CHUNK));
             } else if self.number > self.owed {
-                // Overrun. At the very end of the ring it would be overrun again at once, and
-                // would never get a message that is longer than a chunk.
+                // The reader has been overrun. At the oldest chunk it would be overrun again at
+                // once, and would never get a message that is longer than a chunk, so it skips
+                // further.
                 let further = self.chunk.saturating_add(self.layout.slots as u64 / 4);
                 self.chunk = further.min(ring.load(NEWEST_CHUNK)).max(self.chunk);
                 return self.enter(ring, page);
@@ -345,13 +354,13 @@ impl Tail {
         false
     }
 
-    fn enter<W: Words>(&mut self, ring: &W, page: &W) -> bool {
-        // No entry can name such a chunk, and counting on from it would lead in a circle.
+    fn enter<W: SharedWords>(&mut self, ring: &W, page: &W) -> bool {
+        // No directory entry can name such a chunk, and counting on from it would wrap around.
         if self.chunk >= u64::MAX >> PLACE_BITS {
-            self.state = State::Broken;
+            self.state = ReadState::Broken;
             return false;
         }
-        (self.state, self.after) = (State::Outside, 0);
+        (self.state, self.after) = (ReadState::Outside, 0);
         let index = self.layout.entry_of(self.chunk);
         let entry = ring.load(index);
         if entry >> PLACE_BITS != self.chunk + 1 {
@@ -359,7 +368,7 @@ impl Tail {
         }
         let place = (entry & ((1 << PLACE_BITS) - 1)) as usize;
         if place >= self.layout.places() {
-            self.state = State::Broken;
+            self.state = ReadState::Broken;
             return false;
         }
         page.store(PIN, place as u64 + 1);
@@ -371,14 +380,14 @@ impl Tail {
         (self.at, self.end) = (start + 1, start + self.layout.chunk_words);
         self.number = ring.load(start);
         let is_sane = self.number < NUMBER_LIMIT - self.layout.chunk_words as u64;
-        self.state = if is_sane { State::Inside } else { State::Broken };
+        self.state = if is_sane { ReadState::Inside } else { ReadState::Broken };
         is_sane
     }
 
-    pub fn prepare_sleep<W: Words>(&mut self, ring: &W, page: &W) -> bool {
+    pub fn prepare_sleep<W: SharedWords>(&mut self, ring: &W, page: &W) -> bool {
         page.store(ASLEEP, 1);
         W::fence();
-        self.peek(ring, page).is_none() && self.state != State::Outside
+        self.peek(ring, page).is_none() && self.state != ReadState::Outside
     }
 }
 
@@ -390,7 +399,7 @@ mod tests {
 
     struct Plain(Vec<Cell<u64>>);
 
-    impl Words for Plain {
+    impl SharedWords for Plain {
         fn load(&self, index: usize) -> u64 {
             self.0[index].get()
         }
@@ -408,12 +417,12 @@ mod tests {
 
     #[test]
     fn an_impossible_oldest_chunk_does_not_lead_the_reader_in_a_circle() {
-        let layout = Layout { slots: 2, spares: 1, chunk_words: 8 };
+        let layout = RingLayout { slots: 2, spares: 1, chunk_words: 8 };
         let [ring, page] = [layout.words(), PAGE_WORDS].map(|len| Plain(vec![Cell::new(0); len]));
         ring.store(OLDEST_CHUNK, u64::MAX);
         ring.store(layout.chunk_start(0) + 1, CHUNK_END);
-        let mut tail = Tail::new(layout, 0, 0);
-        assert!(tail.peek(&ring, &page).is_none());
-        assert_eq!(tail.state, State::Broken);
+        let mut reader = ReadCursor::new(layout, 0, 0);
+        assert!(reader.peek(&ring, &page).is_none());
+        assert_eq!(reader.state, ReadState::Broken);
     }
 }

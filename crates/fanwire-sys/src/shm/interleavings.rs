@@ -4,16 +4,18 @@ use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering, fence};
 use loom::thread;
 
-use super::cursors::{Head, Layout, Needs, PAGE_WORDS, Tail, Words, take_sleeper};
+use super::cursors::{
+    PAGE_WORDS, ReadCursor, ReaderNeeds, RingLayout, SharedWords, WriteCursor, take_wake_request,
+};
 
 /// Each chunk holds one record of two words.
-const LAYOUT: Layout = Layout { slots: 2, spares: 1, chunk_words: 5 };
-const UNPACED: Needs = Needs { stable: 0, promised: u64::MAX };
+const LAYOUT: RingLayout = RingLayout { slots: 2, spares: 1, chunk_words: 5 };
+const UNPACED: ReaderNeeds = ReaderNeeds { stable: 0, promised: u64::MAX };
 
 /// With `FENCED` off, the fences do nothing, to show that these checks can fail.
 struct Model<const FENCED: bool>(Vec<AtomicU64>);
 
-impl<const FENCED: bool> Words for Model<FENCED> {
+impl<const FENCED: bool> SharedWords for Model<FENCED> {
     fn load(&self, index: usize) -> u64 {
         self.0[index].load(Ordering::Acquire)
     }
@@ -33,32 +35,32 @@ impl<const FENCED: bool> Words for Model<FENCED> {
     }
 }
 
-struct Shared<const FENCED: bool> {
+struct ModelRing<const FENCED: bool> {
     ring: Model<FENCED>,
     page: Model<FENCED>,
 }
 
-impl<const FENCED: bool> Shared<FENCED> {
-    fn new() -> (Arc<Self>, Head) {
+impl<const FENCED: bool> ModelRing<FENCED> {
+    fn new() -> (Arc<Self>, WriteCursor) {
         let zeros = |words| Model((0..words).map(|_| AtomicU64::new(0)).collect());
         let shared = Self { ring: zeros(LAYOUT.words()), page: zeros(PAGE_WORDS) };
-        let head = Head::new(LAYOUT, 2, 0, &shared.ring);
-        (Arc::new(shared), head)
+        let writer = WriteCursor::new(LAYOUT, 2, 0, &shared.ring);
+        (Arc::new(shared), writer)
     }
 
     /// Fills the record with its number. Payload is relaxed, as plain bytes would be.
-    fn write(&self, head: &mut Head, number: u64, needs: Needs) -> bool {
+    fn write(&self, writer: &mut WriteCursor, number: u64, needs: ReaderNeeds) -> bool {
         let pages = std::iter::once(&self.page);
-        if head.room().len() < 2 && !head.turn(needs, &self.ring, pages, |_| true) {
+        if writer.room().len() < 2 && !writer.rotate(needs, &self.ring, pages, |_| true) {
             return false;
         }
-        head.room().for_each(|word| self.ring.0[word].store(100 + number, Ordering::Relaxed));
-        head.commit(16, &self.ring);
+        writer.room().for_each(|word| self.ring.0[word].store(100 + number, Ordering::Relaxed));
+        writer.commit(16, &self.ring);
         true
     }
 
-    fn read(&self, tail: &mut Tail) -> Option<u64> {
-        let record = tail.peek(&self.ring, &self.page)?;
+    fn read(&self, reader: &mut ReadCursor) -> Option<u64> {
+        let record = reader.peek(&self.ring, &self.page)?;
         for word in record.words {
             assert_eq!(
                 self.ring.0[word].load(Ordering::Relaxed),
@@ -66,32 +68,32 @@ impl<const FENCED: bool> Shared<FENCED> {
                 "overwritten"
             );
         }
-        tail.advance();
+        reader.advance();
         Some(record.number)
     }
 }
 
-fn explore(story: impl Fn() + Send + Sync + 'static) {
+fn explore(scenario: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
-    builder.check(story);
+    builder.check(scenario);
 }
 
 fn lap_a_reader<const FENCED: bool>() {
     explore(|| {
-        let (shared, mut head) = Shared::<FENCED>::new();
-        (0..2).for_each(|number| assert!(shared.write(&mut head, number, UNPACED)));
-        let reader = thread::spawn({
+        let (shared, mut writer) = ModelRing::<FENCED>::new();
+        (0..2).for_each(|number| assert!(shared.write(&mut writer, number, UNPACED)));
+        let thread = thread::spawn({
             let shared = shared.clone();
             move || {
-                let mut tail = Tail::new(LAYOUT, 0, 0);
-                let seen: Vec<_> = (0..2).filter_map(|_| shared.read(&mut tail)).collect();
-                (tail, seen)
+                let mut reader = ReadCursor::new(LAYOUT, 0, 0);
+                let seen: Vec<_> = (0..2).filter_map(|_| shared.read(&mut reader)).collect();
+                (reader, seen)
             }
         });
-        (2..4).for_each(|number| assert!(shared.write(&mut head, number, UNPACED)));
-        let (mut tail, mut seen) = reader.join().unwrap();
-        seen.extend(std::iter::from_fn(|| shared.read(&mut tail)));
+        (2..4).for_each(|number| assert!(shared.write(&mut writer, number, UNPACED)));
+        let (mut reader, mut seen) = thread.join().unwrap();
+        seen.extend(std::iter::from_fn(|| shared.read(&mut reader)));
         assert!(
             seen.is_sorted_by(|a, b| a < b) && seen.last() == Some(&3),
             "overwritten: {seen:?}"
@@ -101,17 +103,17 @@ fn lap_a_reader<const FENCED: bool>() {
 
 fn race_a_sleeper<const FENCED: bool>() {
     explore(|| {
-        let (shared, mut head) = Shared::<FENCED>::new();
-        let mut tail = Tail::new(LAYOUT, 0, 0);
-        assert!(shared.write(&mut head, 0, UNPACED));
-        assert_eq!(shared.read(&mut tail), Some(0));
-        let reader = thread::spawn({
+        let (shared, mut writer) = ModelRing::<FENCED>::new();
+        let mut reader = ReadCursor::new(LAYOUT, 0, 0);
+        assert!(shared.write(&mut writer, 0, UNPACED));
+        assert_eq!(shared.read(&mut reader), Some(0));
+        let thread = thread::spawn({
             let shared = shared.clone();
-            move || tail.prepare_sleep(&shared.ring, &shared.page)
+            move || reader.prepare_sleep(&shared.ring, &shared.page)
         });
-        assert!(shared.write(&mut head, 1, UNPACED));
-        let woken = take_sleeper(&shared.page);
-        assert!(woken || !reader.join().unwrap(), "slept through a record");
+        assert!(shared.write(&mut writer, 1, UNPACED));
+        let woken = take_wake_request(&shared.page);
+        assert!(woken || !thread.join().unwrap(), "slept through a record");
     });
 }
 
@@ -140,27 +142,27 @@ fn without_the_fences_a_wake_up_is_missed() {
 #[test]
 fn a_promised_reader_misses_nothing() {
     explore(|| {
-        let (shared, mut head) = Shared::<true>::new();
+        let (shared, mut writer) = ModelRing::<true>::new();
         let reported = Arc::new(AtomicU64::new(0));
-        let reader = thread::spawn({
+        let thread = thread::spawn({
             let (shared, reported) = (shared.clone(), reported.clone());
             move || {
-                let (mut tail, mut next) = (Tail::new(LAYOUT, 0, 0), 0);
-                for number in (0..2).filter_map(|_| shared.read(&mut tail)) {
+                let (mut reader, mut next) = (ReadCursor::new(LAYOUT, 0, 0), 0);
+                for number in (0..2).filter_map(|_| shared.read(&mut reader)) {
                     assert_eq!(number, next);
                     next += 1;
                     reported.store(next, Ordering::Release);
                 }
-                (tail, next)
+                (reader, next)
             }
         });
         let mut written = 0;
         for _ in 0..4 {
             let read = reported.load(Ordering::Acquire);
-            let needs = Needs { stable: read, promised: read };
-            written += u64::from(shared.write(&mut head, written, needs));
+            let needs = ReaderNeeds { stable: read, promised: read };
+            written += u64::from(shared.write(&mut writer, written, needs));
         }
-        let (mut tail, next) = reader.join().unwrap();
-        assert!(std::iter::from_fn(|| shared.read(&mut tail)).eq(next..written));
+        let (mut reader, next) = thread.join().unwrap();
+        assert!(std::iter::from_fn(|| shared.read(&mut reader)).eq(next..written));
     });
 }

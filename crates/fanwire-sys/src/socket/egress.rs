@@ -1,7 +1,8 @@
 //! Which address and interface a socket that is bound to all addresses sends from.
 //!
-//! Left to itself the kernel picks the route's own address. A peer that called another address
-//! would not know the answer, and a stateful firewall before it would drop that.
+//! By default the kernel picks the route's own address. A peer that sent to another of the host's
+//! addresses would not recognise the answer, and a stateful firewall in front of the peer would
+//! drop it.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,12 +10,12 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use socket2::Socket;
 
-use crate::Interface;
+use crate::interface::Interface;
 
-/// Beyond this the table starts again. Peers that are still there soon call again.
-const MAX_CALLERS: usize = 16_384;
+/// Beyond this many peers the table is cleared. Live peers soon send again, and so refill it.
+const MAX_PEERS: usize = 16_384;
 
-/// The way out for a datagram that answers no call.
+/// How a datagram leaves if its destination has not yet sent to this socket.
 #[derive(Clone, Debug, Default)]
 pub enum Egress {
     /// Wherever the routes lead, from the address that they give.
@@ -27,23 +28,23 @@ pub enum Egress {
 }
 
 impl Egress {
-    /// Has a socket that is about to connect to `to` take this way out.
+    /// Binds a socket that is about to connect to `to`, so that the connection follows this rule.
     pub(crate) fn bind(&self, socket: &Socket, to: Ipv4Addr) -> io::Result<()> {
         let Self::Only(interface) = self else { return Ok(()) };
         if to.is_loopback() {
             return Ok(());
         }
         if !Interface::all().map_err(io::Error::other)?.iter().any(|own| own.address == to) {
-            // Before Linux 5.7 this takes a privilege. The address alone is then what can be had.
+            // Before Linux 5.7 this needs a privilege. Without it, only the address is bound.
             let _ = socket.bind_device(Some(interface.name.as_bytes()));
         }
         socket.bind(&SocketAddrV4::new(interface.address, 0).into())
     }
 }
 
-/// What `IP_PKTINFO` tells the kernel. An interface of 0 leaves that to the routes.
+/// What `IP_PKTINFO` tells the kernel. With an interface of 0, the routes choose the interface.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Source {
+pub(crate) struct SourceAddress {
     pub address: Ipv4Addr,
     pub interface: u32,
 }
@@ -52,16 +53,17 @@ pub(crate) struct Source {
 pub(super) struct SourceSelection {
     egress: Egress,
     host_addresses: Vec<Ipv4Addr>,
-    /// The address at which each peer last called, where that is not the usual source.
-    called: HashMap<SocketAddrV4, Ipv4Addr>,
-    /// Spares a busy stream a look-up for each packet.
-    last_call: Option<(SocketAddrV4, Ipv4Addr)>,
+    /// The local address to which each peer last sent, where that is not the usual source.
+    local_address: HashMap<SocketAddrV4, Ipv4Addr>,
+    /// The last pair that was recorded, which spares a busy stream a look-up for each packet.
+    last_recorded: Option<(SocketAddrV4, Ipv4Addr)>,
 }
 
 impl SourceSelection {
     pub fn set(&mut self, egress: Egress, host_addresses: Vec<Ipv4Addr>) {
-        self.called.retain(|_, address| address.is_loopback() || host_addresses.contains(address));
-        (self.egress, self.host_addresses, self.last_call) = (egress, host_addresses, None);
+        self.local_address
+            .retain(|_, address| address.is_loopback() || host_addresses.contains(address));
+        (self.egress, self.host_addresses, self.last_recorded) = (egress, host_addresses, None);
     }
 
     fn usual_source(&self, to: Ipv4Addr) -> Option<Ipv4Addr> {
@@ -74,25 +76,25 @@ impl SourceSelection {
     }
 
     #[inline]
-    pub fn note_call(&mut self, from: SocketAddrV4, called: Ipv4Addr) {
-        if self.last_call.replace((from, called)) == Some((from, called)) {
+    pub fn record_destination(&mut self, from: SocketAddrV4, local_address: Ipv4Addr) {
+        if self.last_recorded.replace((from, local_address)) == Some((from, local_address)) {
             return;
         }
-        if self.usual_source(*from.ip()) == Some(called) {
-            self.called.remove(&from);
+        if self.usual_source(*from.ip()) == Some(local_address) {
+            self.local_address.remove(&from);
             return;
         }
-        if self.called.len() >= MAX_CALLERS {
-            self.called.clear();
+        if self.local_address.len() >= MAX_PEERS {
+            self.local_address.clear();
         }
-        self.called.insert(from, called);
+        self.local_address.insert(from, local_address);
     }
 
     /// `None` leaves everything to the kernel.
     #[inline]
-    pub fn source_for(&self, to: SocketAddrV4) -> Option<Source> {
-        let (called, ip) = (self.called.get(&to).copied(), *to.ip());
-        if ip.is_multicast() || (ip.is_loopback() && called.is_none()) {
+    pub fn source_for(&self, to: SocketAddrV4) -> Option<SourceAddress> {
+        let (local_address, ip) = (self.local_address.get(&to).copied(), *to.ip());
+        if ip.is_multicast() || (ip.is_loopback() && local_address.is_none()) {
             return None;
         }
         let is_local = ip.is_loopback() || self.host_addresses.contains(&ip);
@@ -100,6 +102,6 @@ impl SourceSelection {
             Egress::Only(interface) if !is_local => interface.index,
             _ => 0,
         };
-        Some(Source { address: called.or(self.usual_source(ip))?, interface })
+        Some(SourceAddress { address: local_address.or(self.usual_source(ip))?, interface })
     }
 }

@@ -41,7 +41,7 @@ fn a_sibling_in_the_same_subnet_is_let_in_and_a_wider_network_is_not() {
 #[test]
 fn a_stopped_listener_frees_its_port_while_another_descriptor_is_open() {
     lab::enter();
-    let options = TcpOptions { no_delay: true, buffer: None, timeout: PATIENCE };
+    let options = TcpOptions { no_delay: true, buffer: None, timeout: TIMEOUT };
     let listen = || Listener::tcp("0.0.0.0:7700".parse().unwrap(), &options, &Ingress::Any);
     let listener = listen().unwrap().remove(0);
     let _inherited = listener.as_fd().try_clone_to_owned().unwrap();

@@ -11,7 +11,7 @@ use fanwire_sys::{Batching, Interface, PollSet, ReceiveBatch, SocketOptions, Udp
 pub const ALL_LEVELS: [Batching; 3] = [Batching::Offload, Batching::Mmsg, Batching::None];
 pub const GROUP: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(239, 192, 1, 1), 7000);
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Moves the calling thread, and the commands it runs, to a new network with only loopback.
 pub fn enter() -> Interface {
@@ -84,7 +84,7 @@ pub fn send_all(socket: &mut UdpSocket, to: SocketAddrV4, packets: &[Vec<u8>]) {
 pub fn await_readable(socket: &UdpSocket) {
     let mut set = PollSet::new();
     set.push(socket.as_fd());
-    set.wait(Some(PATIENCE)).unwrap();
+    set.wait(Some(TIMEOUT)).unwrap();
     assert!(set.readable(0), "nothing arrived");
 }
 

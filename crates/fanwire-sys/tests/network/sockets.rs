@@ -155,7 +155,7 @@ fn a_full_socket_sends_a_prefix_and_resumes_with_nothing_lost_or_doubled() {
         set.watch_write(0, true);
         let (mut done, mut partial_sends) = (0, 0);
         while done < burst.len() {
-            set.wait(Some(PATIENCE)).unwrap();
+            set.wait(Some(TIMEOUT)).unwrap();
             assert!(set.writable(0));
             let sent = sender.send(Some(address_of(&receiver)), &slices(&burst[done..]));
             assert!(sent.error.is_none(), "{sent:?}");

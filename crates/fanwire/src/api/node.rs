@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, Lock, Origin, Waker};
+use fanwire_sys::{Epoll, Lock, ProcessOrigin, Waker};
 
 use super::closing::Closer;
 use super::subscriber::Events;
@@ -82,7 +82,7 @@ impl Node {
         settings.validate()?;
         let (keys, exposures) = settings.read_keys()?;
         settings.keys = keys;
-        let origin = Origin::here().map_err(Error::io("watch for forks"))?;
+        let origin = ProcessOrigin::here().map_err(Error::io("watch for forks"))?;
         let metrics = settings.metrics.map(metrics::bind).transpose()?;
         let seeds = Seeds::start(&settings)?;
         let mut attachments = vec![SelectedInterface::first(&settings, &seeds)?];

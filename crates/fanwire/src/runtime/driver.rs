@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
-use fanwire_sys::{Lock, LockGuard, Origin, PollSet, ProcessBound, Waker};
+use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker};
 
 use super::publish_queue::PublishWriter;
 use super::reactor::{Reactor, now};
@@ -46,7 +46,7 @@ pub(crate) struct Driver {
     /// On its own thread the reactor is locked by others only to set things up or to look.
     /// Caller-driven, each call locks it, and nobody competes.
     pub reactor: ProcessBound<Lock<Reactor>>,
-    pub origin: Origin,
+    pub origin: ProcessOrigin,
     pub service_hub: Arc<ServiceHub>,
     pub threaded: Option<Threaded>,
     pub waker: Waker,
@@ -69,7 +69,7 @@ fn this_thread() -> usize {
 
 impl Driver {
     pub fn new(
-        origin: Origin,
+        origin: ProcessOrigin,
         reactor: Reactor,
         waker: Waker,
         threaded: Option<Threaded>,

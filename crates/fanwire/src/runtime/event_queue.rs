@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fanwire_proto::wire::split_message;
 use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
-use fanwire_sys::RingGauge;
+use fanwire_sys::SpscGauge;
 
 use super::event::{End, Event, Loss, Message, Start};
 use super::reactor::now;
@@ -40,7 +40,7 @@ pub(crate) struct EventQueueState {
     /// The reactor found the queue full.
     wants_room: WakeRequest,
     consumed: Consumed,
-    gauge: RingGauge,
+    gauge: SpscGauge,
     abandoned: AtomicBool,
     /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how
     /// many waited beyond the budget.

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use fanwire_sys::{RingGauge, RingReader, RingWriter, record_ring};
+use fanwire_sys::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
 
 use crate::sync::lock;
 
@@ -38,7 +38,7 @@ pub(crate) enum ReserveError {
 }
 
 pub(crate) fn queue(capacity: usize) -> io::Result<(Writer, Reader)> {
-    let (writer, reader) = record_ring(capacity)?;
+    let (writer, reader) = spsc_queue(capacity)?;
     let spill = Arc::<Mutex<Spill>>::default();
     let writer = Writer { ring: writer, spill: spill.clone(), large: Vec::new(), len: 0, capacity };
     Ok((writer, Reader { ring: reader, spill, large: None, capacity }))
@@ -46,7 +46,7 @@ pub(crate) fn queue(capacity: usize) -> io::Result<(Writer, Reader)> {
 
 #[derive(Debug)]
 pub(crate) struct Writer {
-    ring: RingWriter,
+    ring: SpscWriter,
     spill: Arc<Mutex<Spill>>,
     /// The reserved record, if it is too large for the ring.
     large: Vec<u8>,
@@ -114,7 +114,7 @@ impl Writer {
         spill.waiting.push_back(std::mem::take(&mut self.large));
     }
 
-    pub fn gauge(&self) -> RingGauge {
+    pub fn gauge(&self) -> SpscGauge {
         self.ring.gauge()
     }
 
@@ -126,7 +126,7 @@ impl Writer {
 
 #[derive(Debug)]
 pub(crate) struct Reader {
-    ring: RingReader,
+    ring: SpscReader,
     spill: Arc<Mutex<Spill>>,
     /// The current record, if it was too large for the ring.
     large: Option<Vec<u8>>,

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use fanwire_proto::{Budget, Charge};
-use fanwire_sys::{Bell, Passed, Stream};
+use fanwire_sys::{Doorbell, PassedFds, StreamSocket};
 
 const PREFIX: usize = 2;
 
@@ -25,7 +25,7 @@ const MINIMUM: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
-    pub stream: Stream,
+    pub stream: StreamSocket,
     /// `None` for a local one.
     pub peer: Option<SocketAddr>,
     /// One of its ends is a private node, so its packets are sealed for their user.
@@ -35,9 +35,9 @@ pub(crate) struct Connection {
     descriptors: Vec<OwnedFd>,
     /// The start of a record whose end is still to come.
     partial: Vec<u8>,
-    pub passed: Passed,
+    pub passed: PassedFds,
     /// Wakes the reader at the other end.
-    pub bell: Option<Arc<Bell>>,
+    pub doorbell: Option<Arc<Doorbell>>,
     /// Why a send failed. The read that follows finds only the end of the stream.
     failure: Option<io::Error>,
     /// Whether it is being watched for room to write.
@@ -51,7 +51,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream, peer: Option<SocketAddr>, budget: &Budget) -> Self {
+    pub fn new(stream: StreamSocket, peer: Option<SocketAddr>, budget: &Budget) -> Self {
         Self {
             stream,
             peer,
@@ -59,8 +59,8 @@ impl Connection {
             unsent: Vec::new(),
             descriptors: Vec::new(),
             partial: Vec::new(),
-            passed: Passed::default(),
-            bell: None,
+            passed: PassedFds::default(),
+            doorbell: None,
             failure: None,
             watched: false,
             mute_for: None,
@@ -70,7 +70,7 @@ impl Connection {
         }
     }
 
-    pub fn accepted(stream: Stream, peer: Option<SocketAddr>, budget: &Budget) -> Self {
+    pub fn accepted(stream: StreamSocket, peer: Option<SocketAddr>, budget: &Budget) -> Self {
         Self { mute_for: Some(0), is_accepted: true, ..Self::new(stream, peer, budget) }
     }
 

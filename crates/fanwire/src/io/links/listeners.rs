@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use fanwire_proto::Time;
-use fanwire_sys::{Epoll, Ingress, Listener, Stream, TcpOptions};
+use fanwire_sys::{Epoll, Ingress, Listener, StreamSocket, TcpOptions};
 
 use crate::Notice;
 
@@ -63,7 +63,7 @@ pub(crate) struct Listeners {
 
 /// What came of accepting.
 pub(crate) enum Accepted {
-    Stream(Stream),
+    Stream(StreamSocket),
     TurnedAway,
     Nothing,
 }
@@ -152,7 +152,7 @@ impl Listeners {
         accepted
     }
 
-    fn turn_away(&self, stream: Stream) -> Accepted {
+    fn turn_away(&self, stream: StreamSocket) -> Accepted {
         drop(stream);
         Accepted::TurnedAway
     }

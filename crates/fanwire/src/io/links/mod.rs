@@ -13,7 +13,7 @@ use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::{
     Budget, Dial, DialError, LinkId, Node, NodeId, RingOffer, RingWriter, Sink, Time, Via,
 };
-use fanwire_sys::{Egress, Epoll, Ingress, Listener, Ready, Stream, TcpOptions, Waker};
+use fanwire_sys::{Egress, Epoll, Ingress, Listener, Ready, StreamSocket, TcpOptions, Waker};
 
 use self::connection::{Connection, READ_SIZE};
 pub(crate) use self::listeners::TcpPort;
@@ -23,7 +23,7 @@ use super::privacy::{Arrival, UserIsolation, Verdict};
 use crate::Notice;
 
 /// The listeners' tokens follow this one, and the links' follow theirs.
-const BELL: u64 = 0;
+const DOORBELL: u64 = 0;
 const SECRETS: u64 = u64::MAX;
 
 /// The connections that one turn accepts.
@@ -40,7 +40,7 @@ pub(crate) fn local_name(node: NodeId) -> String {
 pub(crate) struct Links {
     epoll: Epoll,
     /// Every publisher on this host is given this, to wake the node for its rings.
-    bell: Waker,
+    doorbell: Waker,
     listeners: Listeners,
     /// For the connections' buffers. The reactor sets it once it has a node.
     pub budget: Budget,
@@ -65,18 +65,18 @@ impl Links {
         listeners: (Option<TcpPort>, Option<Listener>),
         has_fallback: bool,
     ) -> io::Result<Self> {
-        let (epoll, bell) = (Epoll::new()?, Waker::new()?);
-        epoll.add_waker(&bell, BELL)?;
+        let (epoll, doorbell) = (Epoll::new()?, Waker::new()?);
+        epoll.add_waker(&doorbell, DOORBELL)?;
         let listeners = Listeners::new(listeners, has_fallback, &epoll)?;
         Ok(Self {
             epoll,
-            bell,
+            doorbell,
             listeners,
             budget: Budget::new(0),
             tcp,
             egress: Egress::Routed,
             connections: BTreeMap::new(),
-            last_id: LinkId(BELL),
+            last_id: LinkId(DOORBELL),
             local_count: 0,
             ready: Vec::with_capacity(64),
             buffer: Vec::new(),
@@ -120,13 +120,14 @@ impl Links {
 
     pub fn dial(&mut self, to: Dial, is_sealed: bool) -> Result<LinkId, DialError> {
         let connection = match to {
-            Dial::Tcp(SocketAddr::V4(address)) => Stream::tcp(address, &self.tcp, &self.egress)
-                .map(|stream| {
+            Dial::Tcp(SocketAddr::V4(address)) => {
+                StreamSocket::tcp(address, &self.tcp, &self.egress).map(|stream| {
                     let mut connection =
                         Connection::new(stream, Some(address.into()), &self.budget);
                     connection.is_sealed = is_sealed;
                     connection
-                }),
+                })
+            }
             Dial::Tcp(_) => Err(ErrorKind::Unsupported.into()),
             Dial::Local(node) => self.dial_local(node),
         };
@@ -140,11 +141,12 @@ impl Links {
     }
 
     fn dial_local(&self, node: NodeId) -> io::Result<Connection> {
-        let mut connection = Connection::new(Stream::local(&local_name(node))?, None, &self.budget);
+        let mut connection =
+            Connection::new(StreamSocket::local(&local_name(node))?, None, &self.budget);
         if !connection.stream.is_same_user() {
             return Err(io::Error::other("it runs as another user"));
         }
-        rings::send_bell(&mut connection, &self.bell)?;
+        rings::send_doorbell(&mut connection, &self.doorbell)?;
         Ok(connection)
     }
 
@@ -239,7 +241,7 @@ impl Links {
                         }
                     }
                 }
-                Received::Bell => {}
+                Received::Doorbell => {}
                 Received::Ring(ring) => node.handle_ring(link, ring.map_err(|e| e.to_string())),
             }
         });
@@ -247,11 +249,11 @@ impl Links {
             Ok(more) => return more,
             Err(error) => error,
         };
-        let bell = self.remove(link).and_then(|connection| connection.bell);
+        let doorbell = self.remove(link).and_then(|connection| connection.doorbell);
         match error.kind() {
             ErrorKind::InvalidData => node.counters_mut().datagrams_rejected += 1,
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-                bell.iter().for_each(|bell| bell.mark_dead());
+                doorbell.iter().for_each(|doorbell| doorbell.mark_dead());
             }
             _ => {}
         }

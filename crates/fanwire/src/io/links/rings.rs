@@ -6,12 +6,14 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
-use fanwire_sys::{Admission, Bell, Needs, SharedReader, SharedWriter, Start, Waker};
+use fanwire_sys::{
+    Doorbell, ReaderGrant, ReaderNeeds, SharedReader, SharedWriter, StartPosition, Waker,
+};
 
 use super::connection::Connection;
 
 /// From the subscriber, first of all, with the descriptor that wakes it.
-const BELL: &[u8] = b"FB";
+const DOORBELL: &[u8] = b"FB";
 /// From the publisher, with the ring and the reader's page.
 const OFFER: &[u8] = b"FR";
 
@@ -20,7 +22,7 @@ struct Writer(SharedWriter);
 
 impl RingWriter for Writer {
     fn make_room(&mut self, len: usize, RingNeeds { stable, promised }: RingNeeds) -> bool {
-        self.0.make_room(len, Needs { stable, promised })
+        self.0.make_room(len, ReaderNeeds { stable, promised })
     }
 
     fn room(&mut self) -> &mut [u8] {
@@ -61,8 +63,8 @@ pub(crate) fn open(size: RingSize, first: u64) -> io::Result<Box<dyn RingWriter>
     Ok(Box::new(Writer(SharedWriter::create(size.capacity, size.window, first)?)))
 }
 
-pub(crate) fn send_bell(link: &mut Connection, bell: &Waker) -> io::Result<()> {
-    link.pass(BELL, [bell.as_fd().try_clone_to_owned()?]);
+pub(crate) fn send_doorbell(link: &mut Connection, doorbell: &Waker) -> io::Result<()> {
+    link.pass(DOORBELL, [doorbell.as_fd().try_clone_to_owned()?]);
     Ok(())
 }
 
@@ -72,10 +74,11 @@ pub(crate) fn share(
     offer: RingOffer,
     first: u64,
 ) -> io::Result<()> {
-    let no_bell = || io::Error::other("no descriptor came; raise the limit on open files");
+    let no_doorbell = || io::Error::other("no descriptor came; raise the limit on open files");
     let Writer(ring) = (ring as &mut dyn Any).downcast_mut().ok_or(io::ErrorKind::InvalidInput)?;
     let file = ring.file().try_clone_to_owned()?;
-    let Admission { page, start } = ring.admit(first, link.bell.clone().ok_or_else(no_bell)?)?;
+    let ReaderGrant { page, start } =
+        ring.add_reader(first, link.doorbell.clone().ok_or_else(no_doorbell)?)?;
     let words = [
         offer.session.0.into(),
         offer.lane.0.into(),
@@ -90,15 +93,16 @@ pub(crate) fn share(
 /// What a record on a local link was.
 pub(crate) enum Received {
     Packet,
-    Bell,
+    Doorbell,
     Ring(io::Result<(RingOffer, Box<dyn RingReader>)>),
 }
 
 pub(crate) fn receive(link: &mut Connection, record: &[u8]) -> Received {
-    if record.starts_with(BELL) {
-        let bell = link.passed.next().map(|descriptor| Arc::new(Bell::new(descriptor.into())));
-        link.bell = link.bell.take().or(bell);
-        return Received::Bell;
+    if record.starts_with(DOORBELL) {
+        let doorbell =
+            link.passed.next().map(|descriptor| Arc::new(Doorbell::new(descriptor.into())));
+        link.doorbell = link.doorbell.take().or(doorbell);
+        return Received::Doorbell;
     }
     record.strip_prefix(OFFER).map_or(Received::Packet, |body| Received::Ring(map(link, body)))
 }
@@ -111,8 +115,8 @@ fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn Rin
     };
     let words = body.as_chunks().0.first_chunk().ok_or(io::ErrorKind::InvalidData)?;
     let [session, lane, slots, chunk, record] = words.map(u64::from_le_bytes);
-    let start = Start { slots: slots as u32, chunk, record };
-    let reader = SharedReader::open(&file, &Admission { page, start })?;
+    let start = StartPosition { slots: slots as u32, chunk, record };
+    let reader = SharedReader::open(&file, &ReaderGrant { page, start })?;
     let offer = RingOffer { session: LaneId(session as u32), lane: LaneId(lane as u32) };
     Ok((offer, Box::new(Reader(reader))))
 }

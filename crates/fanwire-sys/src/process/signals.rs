@@ -1,4 +1,4 @@
-//! Leaves a process's signals to its own threads.
+//! Keeps the process's signals away from the library's threads.
 
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
@@ -6,7 +6,7 @@ use std::{io, ptr};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP, c_int, sigset_t};
 
-/// These concern the thread that is running, and crash handlers and profilers need them there.
+/// These signals concern the running thread, and crash handlers and profilers need them there.
 const NEVER_BLOCKED: [c_int; 8] =
     [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP];
 
@@ -17,7 +17,7 @@ pub fn spawn_thread<T: Send + 'static>(
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     let (mut blocked, mut before) = (MaybeUninit::<sigset_t>::zeroed(), MaybeUninit::zeroed());
-    // A thread inherits its mask, so it is never open to a signal, not even while it starts.
+    // A thread inherits its creator's mask, so blocking here leaves no gap while the thread starts.
     // SAFETY: both sets are zeroed, live through the calls, and are read only as signal sets.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
@@ -35,7 +35,8 @@ pub fn spawn_thread<T: Send + 'static>(
 /// Whether the process ignores a signal, as it does `SIGHUP` under `nohup`.
 pub fn is_signal_ignored(signal: c_int) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action the call only writes the present one, and zero is a valid one.
+    // SAFETY: with no new action the call only writes the current action, and zero is a valid
+    // `sigaction`.
     unsafe {
         libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN

@@ -1,10 +1,11 @@
-//! A wait-free queue of byte records between two threads, written and read in place.
+//! A wait-free queue of byte records from a single producer to a single consumer, written and read
+//! in place.
 //!
-//! A record is a length word and its bytes, padded to a whole word. The two cursors count bytes
-//! and only grow; a record starts at its cursor modulo the capacity. One that would wrap runs on
-//! into an overhang after the end, and leaves unused the bytes it would have had at the start.
-//! Two such records span more than the capacity, so the overhang never has two owners. Every
-//! record is thus contiguous, with no wrap marker and no branch for it.
+//! A record is a length word and its bytes, padded to a whole word. The two cursors count bytes and
+//! only grow; a record starts at its cursor modulo the capacity. A record that would wrap runs on
+//! into an overhang after the end of the buffer, and leaves unused the bytes that it would have had
+//! at the start. Two such records span more than the capacity, so the overhang never has two
+//! owners. Every record is thus contiguous, with no wrap marker and no branch for wrapping.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,18 +16,18 @@ use memmap2::{MmapMut, MmapRaw};
 const WORD: usize = size_of::<usize>();
 const MIN_CAPACITY: usize = 64;
 
-/// Makes a ring of `capacity` bytes, rounded up to a power of two and to at least 64. A record
+/// Makes a queue of `capacity` bytes, rounded up to a power of two and to at least 64. A record
 /// takes its length, rounded up to a word, plus one word. Pages are touched only when used.
 ///
 /// ```
-/// let (mut writer, mut reader) = fanwire_sys::record_ring(4096)?;
-/// writer.reserve(5).expect("an empty ring has room").copy_from_slice(b"hello");
+/// let (mut writer, mut reader) = fanwire_sys::spsc_queue(4096)?;
+/// writer.reserve(5).expect("an empty queue has room").copy_from_slice(b"hello");
 /// writer.commit();
 /// assert_eq!(reader.peek(), Some(&b"hello"[..]));
 /// reader.release();
 /// # Ok::<(), std::io::Error>(())
 /// ```
-pub fn record_ring(capacity: usize) -> io::Result<(RingWriter, RingReader)> {
+pub fn spsc_queue(capacity: usize) -> io::Result<(SpscWriter, SpscReader)> {
     let no_memory = || {
         let message = format!("no memory for a queue of {capacity} bytes; ask for a smaller one");
         io::Error::new(io::ErrorKind::OutOfMemory, message)
@@ -34,14 +35,15 @@ pub fn record_ring(capacity: usize) -> io::Result<(RingWriter, RingReader)> {
     let capacity = capacity.max(MIN_CAPACITY).checked_next_power_of_two().ok_or_else(no_memory)?;
     let overhang = footprint(max_record(capacity));
     let mapping = MmapRaw::from(MmapMut::map_anon(capacity + overhang).map_err(|_| no_memory())?);
-    let ring = Ring {
+    let buffer = Buffer {
         base: mapping.as_mut_ptr(),
         capacity,
         cursors: Arc::default(),
         _mapping: Arc::new(mapping),
     };
-    let writer = RingWriter { ring: ring.clone(), written: 0, released_seen: 0, reserved: None };
-    Ok((writer, RingReader { ring, released: 0, written_seen: 0, peeked: None }))
+    let writer =
+        SpscWriter { buffer: buffer.clone(), written: 0, released_seen: 0, reserved: None };
+    Ok((writer, SpscReader { buffer, released: 0, written_seen: 0, peeked: None }))
 }
 
 #[inline]
@@ -78,7 +80,7 @@ struct Cursors {
 }
 
 #[derive(Clone, Debug)]
-struct Ring {
+struct Buffer {
     base: *mut u8,
     capacity: usize,
     cursors: Arc<Cursors>,
@@ -87,11 +89,11 @@ struct Ring {
 
 // SAFETY: `base` points into `_mapping`, which any thread may use or drop. The cursors give each
 // record to one side at a time.
-unsafe impl Send for Ring {}
-// SAFETY: the mapping is written only through `&mut RingWriter`.
-unsafe impl Sync for Ring {}
+unsafe impl Send for Buffer {}
+// SAFETY: the mapping is written only through `&mut SpscWriter`.
+unsafe impl Sync for Buffer {}
 
-impl Ring {
+impl Buffer {
     /// The length word of the record at `position`. Thanks to the overhang, it and `max_record`
     /// bytes after it lie inside the mapping. It is aligned, as positions are whole words.
     #[inline]
@@ -105,25 +107,26 @@ impl Ring {
     }
 }
 
-/// The producing end of a [`record_ring`].
+/// The producing end of an [`spsc_queue`].
 #[derive(Debug)]
-pub struct RingWriter {
-    ring: Ring,
+pub struct SpscWriter {
+    buffer: Buffer,
     written: usize,
-    /// Refreshed only when the ring looks full, to stay off the reader's cache line.
+    /// The reader's cursor, reloaded only when the queue looks full, to stay off the reader's cache
+    /// line.
     released_seen: usize,
     reserved: Option<usize>,
 }
 
-impl RingWriter {
+impl SpscWriter {
     /// The longest record: a quarter of the capacity.
     #[inline]
     pub fn max_record(&self) -> usize {
-        max_record(self.ring.capacity)
+        max_record(self.buffer.capacity)
     }
 
-    /// Lends the bytes of the next record, or `None` if the ring is full or `len` is above
-    /// [`max_record`](Self::max_record). They hold whatever was there before.
+    /// Lends the bytes of the next record, or `None` if the queue is full or `len` is above
+    /// [`max_record`](Self::max_record). The bytes are not cleared.
     ///
     /// Each call replaces the last reservation, even if it fails. Until a commit, every
     /// reservation starts at the same byte and leaves the contents alone, so reserving again
@@ -135,7 +138,7 @@ impl RingWriter {
             return None;
         }
         if !self.fits(len, self.released_seen) {
-            self.released_seen = self.ring.cursors.released.load();
+            self.released_seen = self.buffer.cursors.released.load();
             if !self.fits(len, self.released_seen) {
                 return None;
             }
@@ -144,7 +147,7 @@ impl RingWriter {
         // SAFETY: `len <= max_record`, so the bytes are in the mapping, which starts zeroed.
         // `fits` showed that the reader has released them, and it cannot come back to them
         // before `commit`, which ends this borrow.
-        Some(unsafe { slice::from_raw_parts_mut(self.ring.bytes_at(self.written), len) })
+        Some(unsafe { slice::from_raw_parts_mut(self.buffer.bytes_at(self.written), len) })
     }
 
     /// The bytes of the last reservation; empty if there is none.
@@ -152,7 +155,7 @@ impl RingWriter {
     pub fn reserved(&self) -> &[u8] {
         let Some(len) = self.reserved else { return &[] };
         // SAFETY: `reserve` lent these same bytes, and only `&mut self` can write or commit them.
-        unsafe { slice::from_raw_parts(self.ring.bytes_at(self.written), len) }
+        unsafe { slice::from_raw_parts(self.buffer.bytes_at(self.written), len) }
     }
 
     /// Publishes the last reservation, if there is one.
@@ -160,45 +163,46 @@ impl RingWriter {
     pub fn commit(&mut self) {
         let Some(len) = self.reserved.take() else { return };
         // SAFETY: `reserve` found the record's whole footprint free, this word included.
-        unsafe { self.ring.length_at(self.written).write(len) };
+        unsafe { self.buffer.length_at(self.written).write(len) };
         self.written = self.written.wrapping_add(footprint(len));
-        self.ring.cursors.written.store(self.written);
+        self.buffer.cursors.written.store(self.written);
     }
 
-    /// A view of the fill level for a third party.
+    /// A handle through which any thread can read the fill level.
     #[inline]
-    pub fn gauge(&self) -> RingGauge {
-        RingGauge { cursors: Arc::clone(&self.ring.cursors), capacity: self.ring.capacity }
+    pub fn gauge(&self) -> SpscGauge {
+        SpscGauge { cursors: Arc::clone(&self.buffer.cursors), capacity: self.buffer.capacity }
     }
 
     #[inline]
     fn fits(&self, len: usize, released: usize) -> bool {
-        self.written.wrapping_sub(released) + footprint(len) <= self.ring.capacity
+        self.written.wrapping_sub(released) + footprint(len) <= self.buffer.capacity
     }
 }
 
-/// The consuming end of a [`record_ring`].
+/// The consuming end of an [`spsc_queue`].
 #[derive(Debug)]
-pub struct RingReader {
-    ring: Ring,
+pub struct SpscReader {
+    buffer: Buffer,
     released: usize,
-    /// Refreshed only when the ring looks empty, to stay off the writer's cache line.
+    /// The writer's cursor, reloaded only when the queue looks empty, to stay off the writer's
+    /// cache line.
     written_seen: usize,
     peeked: Option<usize>,
 }
 
-impl RingReader {
-    /// The oldest record, which stays in the ring until [`release`](Self::release).
+impl SpscReader {
+    /// The oldest record, which stays in the queue until [`release`](Self::release).
     #[inline]
     pub fn peek(&mut self) -> Option<&[u8]> {
         if self.released == self.written_seen {
-            self.written_seen = self.ring.cursors.written.load();
+            self.written_seen = self.buffer.cursors.written.load();
             if self.released == self.written_seen {
                 return None;
             }
         }
         // SAFETY: a committed record starts here, and loading the cursor made it visible.
-        self.peeked = Some(unsafe { self.ring.length_at(self.released).read() });
+        self.peeked = Some(unsafe { self.buffer.length_at(self.released).read() });
         Some(self.current())
     }
 
@@ -208,7 +212,7 @@ impl RingReader {
         let Some(len) = self.peeked else { return &[] };
         // SAFETY: the writer committed `len` bytes here, and stays off them until `release`,
         // which ends this borrow.
-        unsafe { slice::from_raw_parts(self.ring.bytes_at(self.released), len) }
+        unsafe { slice::from_raw_parts(self.buffer.bytes_at(self.released), len) }
     }
 
     /// Gives the peeked record's space back to the writer. Does nothing if none is peeked.
@@ -216,13 +220,13 @@ impl RingReader {
     pub fn release(&mut self) {
         let Some(len) = self.peeked.take() else { return };
         self.released = self.released.wrapping_add(footprint(len));
-        self.ring.cursors.released.store(self.released);
+        self.buffer.cursors.released.store(self.released);
     }
 
     /// Bytes committed and not yet released, with their length words and padding.
     #[inline]
     pub fn used(&self) -> usize {
-        self.ring.cursors.written.load().wrapping_sub(self.released)
+        self.buffer.cursors.written.load().wrapping_sub(self.released)
     }
 
     /// Whether every committed record has been released.
@@ -232,14 +236,14 @@ impl RingReader {
     }
 }
 
-/// How full a [`record_ring`] is. It does not keep the ring's memory alive.
+/// How full an [`spsc_queue`] is. A gauge does not keep the queue's memory alive.
 #[derive(Clone, Debug)]
-pub struct RingGauge {
+pub struct SpscGauge {
     cursors: Arc<Cursors>,
     capacity: usize,
 }
 
-impl RingGauge {
+impl SpscGauge {
     /// Bytes committed and not yet released. While both ends move, it errs on the high side.
     #[inline]
     pub fn used(&self) -> usize {

@@ -6,10 +6,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use libc::{SCM_CREDENTIALS, SOL_SOCKET, iovec, ucred};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::receive::control;
-use crate::syscall::{ControlMessage, NO_FLAGS, descriptor, empty_header, retry};
+use crate::syscall::{ControlMessage, NO_FLAGS, descriptor, empty_header, read_control, retry};
 
-/// Messages that wait at a stopped process stay charged to their sender.
+/// Large, because messages that wait at a stopped process stay charged to their sender's buffer.
 const SEND_BUFFER: usize = 1 << 20;
 
 const CREDENTIALS: (i32, i32) = (SOL_SOCKET, SCM_CREDENTIALS);
@@ -29,7 +28,8 @@ fn own_credentials() -> ucred {
 pub struct CredentialSocket(Socket);
 
 impl CredentialSocket {
-    /// Takes a name. Anyone on the host can send to it, and can take it once it is closed.
+    /// Binds a name. Anyone on the host can send to the name, and can bind it once this socket is
+    /// closed.
     pub fn bind(name: &str) -> io::Result<Self> {
         let socket = Socket::new(Domain::UNIX, Type::DGRAM.nonblocking(), None)?;
         socket.set_passcred(true)?;
@@ -38,13 +38,13 @@ impl CredentialSocket {
         Ok(Self(socket))
     }
 
-    /// Fails with `ConnectionRefused` if nobody has the name, and with `WouldBlock` if its queue is
-    /// full, which it is at ten messages on a stock kernel.
+    /// Fails with `ConnectionRefused` if nobody has bound the name, and with `WouldBlock` if the
+    /// receiver's queue is full, which a stock kernel says at ten messages.
     pub fn send(&self, name: &str, message: &[u8]) -> io::Result<()> {
         let address = abstract_name(name)?;
         let mut buffer =
             iovec { iov_base: message.as_ptr().cast_mut().cast(), iov_len: message.len() };
-        // Left to itself the kernel would give the real user, and not the effective one.
+        // By default the kernel would report the real user, and not the effective user.
         let mut credentials = ControlMessage::new(CREDENTIALS, own_credentials());
         let mut header = empty_header().msg_hdr;
         (header.msg_name, header.msg_namelen) = (address.as_ptr().cast_mut().cast(), address.len());
@@ -59,7 +59,8 @@ impl CredentialSocket {
     /// Reads one message, and returns its length and whether this process's user sent it.
     pub fn receive(&self, into: &mut [u8]) -> Option<(usize, bool)> {
         let mut buffer = iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-        // With room for nothing else, the kernel closes any descriptor that a stranger passes.
+        // The control buffer has room only for credentials, so the kernel closes any descriptor
+        // that a sender passes.
         let mut credentials = ControlMessage::new(CREDENTIALS, own_credentials());
         let own_user = credentials.value.uid;
         let mut header = empty_header().msg_hdr;
@@ -71,7 +72,7 @@ impl CredentialSocket {
         let len = retry(|| unsafe { libc::syscall(libc::SYS_recvmsg, fd, message, NO_FLAGS) });
         let len = len.ok()?;
         // SAFETY: the kernel has just filled the control buffer, and `ucred` holds only integers.
-        let sender = unsafe { control::<ucred>(&header, CREDENTIALS) };
+        let sender = unsafe { read_control::<ucred>(&header, CREDENTIALS) };
         Some((len, sender.is_some_and(|sender| sender.uid == own_user)))
     }
 }

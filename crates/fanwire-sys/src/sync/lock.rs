@@ -1,8 +1,9 @@
-//! A lock for the data path, where it is taken for every message and seldom wanted by two threads.
+//! A lock for the data path, where it is taken for every message and seldom contended.
 //!
 //! An ordinary mutex is released with an atomic exchange, which waits until everything written
-//! under it has reached the cache. This one is released with a plain store. The price is that a
-//! release can overlook a waiter that has only just come, so waiters also wake by themselves.
+//! under the mutex has reached the cache. This lock is released with a plain store. The price is
+//! that a release can overlook a waiter that has only just arrived, so waiters also wake on a
+//! timer.
 
 use std::hint;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -16,19 +17,19 @@ pub type Lock<T> = lock_api::Mutex<RawLock, T>;
 pub type LockGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
 
 const SPINS: usize = 100;
-const LONGEST_NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 
 /// The state of a [`Lock`].
 #[derive(Debug)]
 pub struct RawLock {
     held: AtomicBool,
-    /// 1 while a thread may be asleep on it.
+    /// The futex word: 1 while a thread may be asleep on the lock.
     wanted: AtomicU32,
 }
 
 impl RawLock {
     #[cold]
-    fn wait_in_line(&self) {
+    fn lock_contended(&self) {
         loop {
             for _ in 0..SPINS {
                 if !self.held.load(Ordering::Relaxed) && self.try_lock() {
@@ -40,8 +41,8 @@ impl RawLock {
             if self.try_lock() {
                 return;
             }
-            // However the wait ends, the next step is to look again.
-            let _ = futex::wait(&self.wanted, Flags::PRIVATE, 1, Some(&LONGEST_NAP));
+            // However the wait ends, the next step is to try the lock again.
+            let _ = futex::wait(&self.wanted, Flags::PRIVATE, 1, Some(&LONGEST_SLEEP));
         }
     }
 
@@ -62,7 +63,7 @@ unsafe impl RawMutex for RawLock {
     #[inline]
     fn lock(&self) {
         if !self.try_lock() {
-            self.wait_in_line();
+            self.lock_contended();
         }
     }
 
@@ -92,7 +93,7 @@ mod tests {
         let add = |step: u64| {
             let mut total = total.lock();
             let before = *total;
-            // Being put aside while holding it sends the others to sleep.
+            // Yielding while holding the lock sends the other threads to sleep.
             if step.is_multiple_of(500) {
                 thread::yield_now();
             }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use socket2::{Domain, Socket, Type};
 
-use crate::Egress;
+use super::egress::Egress;
 
 /// One attempt to reach a port: a TCP connection, or an empty datagram.
 #[derive(Debug)]

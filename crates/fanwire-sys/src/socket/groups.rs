@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use crate::{Batching, Ingress, Interface, JoinError, SocketOptions, UdpSocket};
+use super::ingress::Ingress;
+use super::udp::{Batching, JoinError, SocketOptions, UdpSocket};
+use crate::interface::Interface;
 
 #[derive(Debug)]
-struct Membership {
+struct GroupMembership {
     /// `None` while the interface is gone.
     socket: Option<usize>,
     holders: usize,
@@ -22,7 +24,7 @@ pub struct GroupSockets {
     receive_buffer: usize,
     batching: Batching,
     sockets: Vec<UdpSocket>,
-    memberships: HashMap<SocketAddrV4, Membership>,
+    memberships: HashMap<SocketAddrV4, GroupMembership>,
 }
 
 impl GroupSockets {
@@ -37,8 +39,9 @@ impl GroupSockets {
         }
     }
 
-    /// Joins `group`, or counts one more holder if it is joined already. This may add a socket.
-    /// A group that fails for want of the interface is held all the same, for [`move_to`](Self::move_to).
+    /// Joins `group`, or counts one more holder if it is joined already. This may add a socket. If
+    /// the interface is missing, the group is remembered all the same, for
+    /// [`move_to`](Self::move_to) to join.
     pub fn join(&mut self, group: SocketAddrV4) -> io::Result<()> {
         if let Some(membership) = self.memberships.get_mut(&group) {
             membership.holders += 1;
@@ -51,19 +54,19 @@ impl GroupSockets {
         }
         // The kernel would take an index of 0 to mean the default route's interface.
         if self.interface.index == 0 {
-            self.memberships.insert(group, Membership { socket: None, holders: 1 });
+            self.memberships.insert(group, GroupMembership { socket: None, holders: 1 });
             return Ok(());
         }
         let joined = self.join_where_there_is_room(group);
         if joined.as_ref().err().is_none_or(|error| error.raw_os_error() == Some(libc::ENODEV)) {
             let socket = joined.as_ref().ok().copied();
-            self.memberships.insert(group, Membership { socket, holders: 1 });
+            self.memberships.insert(group, GroupMembership { socket, holders: 1 });
         }
         joined.map(drop)
     }
 
-    /// Joins every group again on an interface that has taken the place of the pool's. This may
-    /// add a socket, and may be called again after a failure.
+    /// Joins every group again, on an interface that has replaced the pool's. This may add a
+    /// socket, and may be called again after a failure.
     pub fn move_to(&mut self, interface: Interface) -> io::Result<()> {
         for (group, membership) in &mut self.memberships {
             if let Some(socket) = membership.socket.take() {

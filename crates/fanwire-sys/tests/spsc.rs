@@ -1,10 +1,10 @@
-//! The record ring, against a model and between two threads.
+//! The queue between two threads, against a model and under contention.
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::thread;
 
-use fanwire_sys::record_ring;
+use fanwire_sys::spsc_queue;
 use proptest::prelude::*;
 
 const WORD: usize = size_of::<usize>();
@@ -40,7 +40,7 @@ proptest! {
         asked in 0..=256_usize,
         calls in prop::collection::vec(any_call(), 0..2000),
     ) {
-        let (mut writer, mut reader) = record_ring(asked).unwrap();
+        let (mut writer, mut reader) = spsc_queue(asked).unwrap();
         let (gauge, capacity) = (writer.gauge(), asked.max(64).next_power_of_two());
         prop_assert_eq!(writer.max_record(), capacity / 4);
         let mut queue = VecDeque::<Vec<u8>>::new();
@@ -82,7 +82,7 @@ proptest! {
 #[test]
 fn two_threads_pass_every_record_intact() {
     const RECORDS: usize = 300_000;
-    let (mut writer, mut reader) = record_ring(1 << 16).unwrap();
+    let (mut writer, mut reader) = spsc_queue(1 << 16).unwrap();
     let len_of =
         |number: usize| if number.is_multiple_of(1009) { 1 << 14 } else { number * 7 % 131 };
     let writing = thread::spawn(move || {
@@ -108,7 +108,7 @@ fn two_threads_pass_every_record_intact() {
 
 #[test]
 fn records_outlive_their_writer() {
-    let (mut writer, mut reader) = record_ring(64).unwrap();
+    let (mut writer, mut reader) = spsc_queue(64).unwrap();
     writer.reserve(4).unwrap().copy_from_slice(b"last");
     writer.commit();
     drop(writer);
@@ -118,8 +118,8 @@ fn records_outlive_their_writer() {
 #[test]
 fn impossible_sizes_are_refused() {
     for capacity in [usize::MAX, usize::MAX / 2, usize::MAX / 4] {
-        assert_eq!(record_ring(capacity).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(spsc_queue(capacity).unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
-    let (mut writer, _reader) = record_ring(64).unwrap();
+    let (mut writer, _reader) = spsc_queue(64).unwrap();
     assert!(writer.reserve(usize::MAX).is_none());
 }

@@ -7,16 +7,17 @@ use std::os::fd::AsRawFd;
 
 use socket2::{Domain, Socket, Type};
 
+use super::kernel::request_for;
 use crate::syscall::retry;
 
 /// Values under the names that `ethtool` prints, in lower case. A switch is 0 or 1.
 pub type Fields = Vec<(&'static str, u32)>;
 
 /// Each reply is a structure of fixed size. The largest, the driver's description, has 49 words.
-type Reply = [u32; 64];
+type EthtoolReply = [u32; 64];
 
 #[derive(Clone, Copy)]
-enum Request {
+enum EthtoolCommand {
     Settings = 0x01,
     Driver = 0x03,
     Link = 0x0a,
@@ -30,30 +31,25 @@ enum Request {
     Gro = 0x2b,
 }
 
-fn ask(interface: &str, request: Request) -> io::Result<Reply> {
+fn query(interface: &str, request: EthtoolCommand) -> io::Result<EthtoolReply> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    let mut reply: Reply = [0; 64];
+    let mut reply: EthtoolReply = [0; 64];
     reply[0] = request as u32;
-    let mut call = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: reply.as_mut_ptr().cast() },
-    };
-    for (slot, byte) in call.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
-        *slot = byte as _;
-    }
+    let mut call = request_for(interface);
+    call.ifr_ifru.ifru_data = reply.as_mut_ptr().cast();
     // SAFETY: the kernel reads `call`, and writes one structure to `reply`, which outlives the
-    // call and is larger than the structure of every `Request`.
+    // call and is larger than the structure of every `EthtoolCommand`.
     retry(|| unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &mut call) }.into())?;
     Ok(reply)
 }
 
-fn pick(reply: Reply, words: &[(&'static str, usize)]) -> Fields {
+fn pick(reply: EthtoolReply, words: &[(&'static str, usize)]) -> Fields {
     words.iter().map(|&(name, word)| (name, reply[word])).collect()
 }
 
 /// The driver's name, as from `ethtool -i`.
 pub fn driver(interface: &str) -> io::Result<String> {
-    let reply = ask(interface, Request::Driver)?;
+    let reply = query(interface, EthtoolCommand::Driver)?;
     let name = reply[1..9].iter().flat_map(|word| word.to_ne_bytes());
     Ok(name.take_while(|byte| *byte != 0).map(char::from).collect())
 }
@@ -69,20 +65,23 @@ pub fn coalescing(interface: &str) -> io::Result<Fields> {
         ("adaptive-tx", 11),
         ("rx-usecs-high", 18),
     ];
-    Ok(pick(ask(interface, Request::Coalescing)?, &words))
+    Ok(pick(query(interface, EthtoolCommand::Coalescing)?, &words))
 }
 
 /// Ring sizes, as from `ethtool -g`.
 pub fn rings(interface: &str) -> io::Result<Fields> {
-    Ok(pick(ask(interface, Request::Rings)?, &[("rx-max", 1), ("tx-max", 4), ("rx", 5), ("tx", 8)]))
+    Ok(pick(
+        query(interface, EthtoolCommand::Rings)?,
+        &[("rx-max", 1), ("tx-max", 4), ("rx", 5), ("tx", 8)],
+    ))
 }
 
 /// Pause frames, as from `ethtool -a`.
 pub fn pause(interface: &str) -> io::Result<Fields> {
-    let reply = ask(interface, Request::Pause)?;
+    let reply = query(interface, EthtoolCommand::Pause)?;
     let mut fields = pick(reply, &[("autonegotiate", 1), ("rx", 2), ("tx", 3)]);
     if reply[1] != 0
-        && let Ok(settings) = ask(interface, Request::Settings)
+        && let Ok(settings) = query(interface, EthtoolCommand::Settings)
         && let (ours, theirs @ 1..) = (settings[2], settings[8])
     {
         let (rx, tx) = negotiated_pause(ours, theirs);
@@ -103,20 +102,20 @@ fn negotiated_pause(ours: u32, theirs: u32) -> (bool, bool) {
 /// The main offloads, as from `ethtool -k`.
 pub fn offloads(interface: &str) -> io::Result<Fields> {
     const LARGE_RECEIVE: u32 = 1 << 15;
-    let has = |request, bits| ask(interface, request).map(|reply| (reply[1] & bits != 0).into());
+    let has = |request, bits| query(interface, request).map(|reply| (reply[1] & bits != 0).into());
     Ok(vec![
-        ("rx-checksumming", has(Request::RxChecksum, !0)?),
-        ("tx-checksumming", has(Request::TxChecksum, !0)?),
-        ("scatter-gather", has(Request::ScatterGather, !0)?),
-        ("generic-receive-offload", has(Request::Gro, !0)?),
-        ("large-receive-offload", has(Request::Flags, LARGE_RECEIVE)?),
+        ("rx-checksumming", has(EthtoolCommand::RxChecksum, !0)?),
+        ("tx-checksumming", has(EthtoolCommand::TxChecksum, !0)?),
+        ("scatter-gather", has(EthtoolCommand::ScatterGather, !0)?),
+        ("generic-receive-offload", has(EthtoolCommand::Gro, !0)?),
+        ("large-receive-offload", has(EthtoolCommand::Flags, LARGE_RECEIVE)?),
     ])
 }
 
 /// `link-detected`, and if the driver knows them, `speed` in Mbit/s and `duplex` (1 is full).
 pub fn link(interface: &str) -> io::Result<Fields> {
-    let mut fields = pick(ask(interface, Request::Link)?, &[("link-detected", 1)]);
-    if let Ok(settings) = ask(interface, Request::Settings) {
+    let mut fields = pick(query(interface, EthtoolCommand::Link)?, &[("link-detected", 1)]);
+    if let Ok(settings) = query(interface, EthtoolCommand::Settings) {
         let [low @ .., duplex, _] = settings[3].to_ne_bytes();
         let [high @ .., _, _] = settings[7].to_ne_bytes();
         let speed = u32::from(u16::from_ne_bytes(high)) << 16 | u32::from(u16::from_ne_bytes(low));

@@ -1,30 +1,35 @@
-//! Choosing a network interface by name, address or network.
+//! Choosing a network interface by name, address or subnet, and following it through changes.
+//!
+//! An interface is *awaited* if it has been chosen but has no address yet. This module uses only
+//! `syscall`.
 
 mod events;
 mod kernel;
+pub mod nic;
 
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 
 pub use self::events::InterfaceEvents;
-use self::kernel::{Address, Link, LinkState};
+use self::kernel::{Address, Device, DeviceState};
 
 /// An interface, as it was when it was chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
-    /// Its name, such as `eth0`.
+    /// The interface's name, such as `eth0`.
     pub name: String,
-    /// The kernel's number for it.
+    /// The kernel's index for the interface.
     pub index: u32,
-    /// The address that was asked for, or else its primary one; unspecified while it is awaited.
+    /// The address that was asked for, or else the primary address. It is unspecified while the
+    /// interface is awaited.
     pub address: Ipv4Addr,
     /// The length of that address's network prefix, in bits.
     pub prefix: u8,
-    /// The largest IP packet that it carries, headers included.
+    /// The largest IP packet that the interface carries, headers included.
     pub mtu: u32,
-    /// Whether its traffic stays on this host.
+    /// Whether the interface's traffic stays on this host.
     pub loopback: bool,
-    /// Whether it has multicast turned on.
+    /// Whether multicast is turned on.
     pub multicast: bool,
 }
 
@@ -85,27 +90,27 @@ impl Interface {
         Self::select_any(&source.map_err(|_| InterfaceError::NoRoute { address })?.ip().to_string())
     }
 
-    /// As [`select`](Self::select), whether or not it can multicast.
+    /// As [`select`](Self::select), but the interface need not be able to multicast.
     pub fn select_any(spec: &str) -> Result<Self, InterfaceError> {
-        let links = kernel::links().map_err(InterfaceError::Query)?;
+        let devices = kernel::devices().map_err(InterfaceError::Query)?;
         let mut matches: Vec<_> =
-            addresses(&links).filter(|found| is_named(spec, *found)).collect();
-        matches.dedup_by_key(|(link, _)| &link.name);
-        let (named, spec) = (links.iter().find(|link| link.name == spec), spec.to_owned());
+            addresses(&devices).filter(|found| is_named(spec, *found)).collect();
+        matches.dedup_by_key(|(device, _)| &device.name);
+        let (named, spec) = (devices.iter().find(|device| device.name == spec), spec.to_owned());
         match (&matches[..], named) {
-            ([], Some(link)) => Self::check(link, None),
-            ([], None) => Err(InterfaceError::NoMatch { spec, existing: describe(links.iter()) }),
-            (&[(link, address)], _) => Self::check(link, Some(address)),
+            ([], Some(device)) => Self::check(device, None),
+            ([], None) => Err(InterfaceError::NoMatch { spec, existing: describe(devices.iter()) }),
+            (&[(device, address)], _) => Self::check(device, Some(address)),
             _ => {
-                let matches = describe(matches.iter().map(|&(link, _)| link));
+                let matches = describe(matches.iter().map(|&(device, _)| device));
                 Err(InterfaceError::Ambiguous { spec, matches })
             }
         }
     }
 
-    /// As [`select_any`](Self::select_any), but an interface that may yet get an address is chosen
-    /// with the unspecified one. A name must exist. An address or a network that matches nothing
-    /// is awaited only if some interface is without an address.
+    /// As [`select_any`](Self::select_any), but an interface that may get an address later is
+    /// chosen too, and awaited. A name must exist. An address or a network that matches nothing is
+    /// awaited only if some interface has no address.
     pub fn select_or_await(spec: &str) -> Result<Self, InterfaceError> {
         match Self::select_any(spec) {
             Err(InterfaceError::Down { name } | InterfaceError::NoAddress { name }) => {
@@ -113,7 +118,7 @@ impl Interface {
                 Ok(Self::new(name, &state, None))
             }
             Err(InterfaceError::NoMatch { .. })
-                if Network::parse(spec).is_some() && Self::any_awaits_an_address() =>
+                if Cidr::parse(spec).is_some() && Self::any_awaits_an_address() =>
             {
                 Ok(Self::awaited(spec))
             }
@@ -124,63 +129,63 @@ impl Interface {
     /// Stands in for an interface that is not known yet.
     pub fn awaited(name: &str) -> Self {
         let (index, mtu) = (0, u16::MAX.into());
-        let state = LinkState { index, mtu, up: false, loopback: false, multicast: true };
+        let state = DeviceState { index, mtu, up: false, loopback: false, multicast: true };
         Self::new(name.into(), &state, None)
     }
 
-    /// Whether some interface has no address and may be given one, as a port of a bridge or a bond
-    /// is not.
+    /// Whether some interface has no address yet and may be given one. Ports of bridges and bonds
+    /// never get an address.
     pub fn any_awaits_an_address() -> bool {
-        let may_get_one = |link: &Link| {
-            let state = kernel::state(&link.name).ok().filter(|state| !state.loopback);
-            state.is_some_and(|state| match link.addresses.is_empty() {
+        let may_get_one = |device: &Device| {
+            let state = kernel::state(&device.name).ok().filter(|state| !state.loopback);
+            state.is_some_and(|state| match device.addresses.is_empty() {
                 true => (state.up || state.multicast) && !kernel::has_master(state.index),
                 false => !state.up,
             })
         };
-        kernel::links().is_ok_and(|links| links.iter().any(may_get_one))
+        kernel::devices().is_ok_and(|devices| devices.iter().any(may_get_one))
     }
 
     /// Each address of each interface that is up.
     pub fn all() -> Result<Vec<Self>, InterfaceError> {
-        let links = kernel::links().map_err(InterfaceError::Query)?;
-        Self::usable(addresses(&links))
+        let devices = kernel::devices().map_err(InterfaceError::Query)?;
+        Self::usable(addresses(&devices))
     }
 
-    /// What has become of this interface, which `spec` chose; `None` while it is gone or has no
-    /// address. It keeps its address if it can, and one that was chosen by a bare address takes
-    /// another of the same interface while it lacks that one.
+    /// The present state of this interface, which `spec` selected, or `None` while the interface is
+    /// gone or has no address. The old address is preferred. If `spec` is a bare address that has
+    /// gone, another address of the same interface is taken.
     pub fn reselect(&self, spec: &str) -> Result<Option<Self>, InterfaceError> {
-        let links = kernel::links().map_err(InterfaceError::Query)?;
-        let mut found = Self::usable(addresses(&links).filter(|found| is_named(spec, *found)))?;
+        let devices = kernel::devices().map_err(InterfaceError::Query)?;
+        let mut found = Self::usable(addresses(&devices).filter(|found| is_named(spec, *found)))?;
         if found.is_empty() {
-            let is_successor = |(link, address): &(&Link, &Address)| match Network::parse(spec) {
-                // It has been made anew under another name.
+            let is_successor = |(device, address): &(&Device, &Address)| match Cidr::parse(spec) {
+                // The interface has been created again under another name.
                 None => address.ip == self.address,
-                Some(network) => network.mask == u32::MAX && link.name == self.name,
+                Some(network) => network.mask == u32::MAX && device.name == self.name,
             };
-            found = Self::usable(addresses(&links).filter(is_successor))?;
+            found = Self::usable(addresses(&devices).filter(is_successor))?;
         }
         Ok(found.into_iter().min_by_key(|new| (new.address != self.address, new.name != self.name)))
     }
 
-    /// False while it is awaited.
+    /// False while the interface is awaited.
     pub fn has_address(&self) -> bool {
         !self.address.is_unspecified()
     }
 
-    /// Whether an address lies in its network.
+    /// Whether an address lies in this interface's subnet.
     pub fn is_on_link(&self, address: Ipv4Addr) -> bool {
         self.shares_network_with(&Self { name: String::new(), address, prefix: 32, ..*self })
     }
 
-    /// Whether the networks of the two overlap.
+    /// Whether the subnets of the two interfaces overlap.
     pub fn shares_network_with(&self, other: &Self) -> bool {
         let differing = self.address.to_bits() ^ other.address.to_bits();
         differing.leading_zeros() >= u32::from(self.prefix.min(other.prefix))
     }
 
-    fn new(name: String, state: &LinkState, address: Option<&Address>) -> Self {
+    fn new(name: String, state: &DeviceState, address: Option<&Address>) -> Self {
         let (address, prefix) = address.map_or((Ipv4Addr::UNSPECIFIED, 32), |a| (a.ip, a.prefix));
         // Loopback carries multicast without the flag.
         let multicast = state.multicast || state.loopback;
@@ -188,9 +193,9 @@ impl Interface {
         Self { name, index, address, prefix, mtu, loopback, multicast }
     }
 
-    fn check(link: &Link, address: Option<&Address>) -> Result<Self, InterfaceError> {
-        let state = kernel::state(&link.name).map_err(InterfaceError::Query)?;
-        let name = link.name.clone();
+    fn check(device: &Device, address: Option<&Address>) -> Result<Self, InterfaceError> {
+        let state = kernel::state(&device.name).map_err(InterfaceError::Query)?;
+        let name = device.name.clone();
         // Carrier is not demanded: it may follow in a moment, and sockets work without it.
         match address {
             _ if !state.up => Err(InterfaceError::Down { name }),
@@ -200,30 +205,30 @@ impl Interface {
     }
 
     fn usable<'a>(
-        found: impl Iterator<Item = (&'a Link, &'a Address)>,
+        found: impl Iterator<Item = (&'a Device, &'a Address)>,
     ) -> Result<Vec<Self>, InterfaceError> {
-        let checked = found.map(|(link, address)| Self::check(link, Some(address)));
+        let checked = found.map(|(device, address)| Self::check(device, Some(address)));
         checked.filter(|result| !matches!(result, Err(InterfaceError::Down { .. }))).collect()
     }
 }
 
-fn addresses(links: &[Link]) -> impl Iterator<Item = (&Link, &Address)> {
-    links.iter().flat_map(|link| link.addresses.iter().map(move |address| (link, address)))
+fn addresses(devices: &[Device]) -> impl Iterator<Item = (&Device, &Address)> {
+    devices.iter().flat_map(|device| device.addresses.iter().map(move |address| (device, address)))
 }
 
-fn is_named(spec: &str, (link, address): (&Link, &Address)) -> bool {
-    link.name == spec
+fn is_named(spec: &str, (device, address): (&Device, &Address)) -> bool {
+    device.name == spec
         || address.label == spec
-        || Network::parse(spec).is_some_and(|network| network.contains(address.ip))
+        || Cidr::parse(spec).is_some_and(|network| network.contains(address.ip))
 }
 
 /// A range of addresses; a bare address is a range of one.
-struct Network {
+struct Cidr {
     address: u32,
     mask: u32,
 }
 
-impl Network {
+impl Cidr {
     fn parse(spec: &str) -> Option<Self> {
         let (address, prefix) = spec.split_once('/').unwrap_or((spec, "32"));
         let host_bits = 32_u32.checked_sub(prefix.parse().ok()?)?;
@@ -236,8 +241,8 @@ impl Network {
     }
 }
 
-fn describe<'a>(links: impl Iterator<Item = &'a Link>) -> String {
-    let describe_one = |Link { name, addresses }: &Link| {
+fn describe<'a>(devices: impl Iterator<Item = &'a Device>) -> String {
+    let describe_one = |Device { name, addresses }: &Device| {
         if addresses.is_empty() {
             return format!("{name} (no IPv4 address)");
         }
@@ -245,5 +250,5 @@ fn describe<'a>(links: impl Iterator<Item = &'a Link>) -> String {
             addresses.iter().map(|a| format!("{}/{}", a.ip, a.prefix)).collect();
         format!("{name} ({})", addresses.join(", "))
     };
-    links.map(describe_one).collect::<Vec<_>>().join(", ")
+    devices.map(describe_one).collect::<Vec<_>>().join(", ")
 }

@@ -24,16 +24,16 @@ impl Waker {
         let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
-    /// Forgets all wakes so far.
+    /// Makes the descriptor unreadable until the next wake.
     #[inline]
     pub fn clear(&self) {
-        // This fails only when there were none.
+        // This fails only when there has been no wake.
         let _ = rustix::io::read(&self.0, &mut [0_u8; 8]);
     }
 }
 
 impl From<OwnedFd> for Waker {
-    /// Another process's waker.
+    /// Wraps an event descriptor, such as one that another process has passed.
     fn from(descriptor: OwnedFd) -> Self {
         Self(descriptor)
     }
@@ -48,8 +48,8 @@ impl AsFd for Waker {
 
 /// Descriptors to wait on, with a time-out in nanoseconds.
 ///
-/// The set holds their numbers and does not keep them open. Methods that take an index panic
-/// unless it came from [`push`](Self::push).
+/// The set holds the descriptors' numbers and does not keep them open. Methods that take an index
+/// panic unless the index came from [`push`](Self::push).
 #[derive(Default)]
 pub struct PollSet {
     entries: Vec<libc::pollfd>,
@@ -147,11 +147,11 @@ impl fmt::Debug for PollSet {
 /// A descriptor that an [`Epoll`] found ready.
 #[derive(Clone, Copy, Debug)]
 pub struct Ready {
-    /// What it was added with.
+    /// The token that the descriptor was added with.
     pub token: u64,
-    /// It has data, or an end or an error that a read will report.
+    /// The descriptor has data, or an end or an error that a read will report.
     pub readable: bool,
-    /// It has room to write.
+    /// The descriptor has room to write.
     pub writable: bool,
 }
 
@@ -160,7 +160,7 @@ pub struct Ready {
 pub struct Epoll(OwnedFd);
 
 impl Epoll {
-    /// One that watches nothing yet.
+    /// An empty set.
     pub fn new() -> io::Result<Self> {
         Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
     }
@@ -178,7 +178,7 @@ impl Epoll {
 
     /// Stops watching a descriptor that stays open.
     pub fn remove(&self, fd: BorrowedFd<'_>) {
-        // This fails only if it was not being watched.
+        // This fails only if the descriptor was not being watched.
         let _ = epoll::delete(&self.0, fd);
     }
 

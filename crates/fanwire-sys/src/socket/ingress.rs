@@ -1,4 +1,4 @@
-//! Socket filters that say what may come in.
+//! Socket filters that restrict which packets a socket receives.
 //!
 //! Binding to an address does not keep other networks out, as Linux takes a packet for any of its
 //! addresses on any interface. Binding to a device would keep loopback out too.
@@ -10,14 +10,14 @@ use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_B, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
 
+use crate::interface::{Interface, InterfaceError};
 use crate::syscall::set_option;
-use crate::{Interface, InterfaceError};
 
 /// Loopback has this index in every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
-/// Where an IPv4 header has its destination. A multicast one is in 224.0.0.0/4, and broadcast,
-/// which no membership confines, is above that.
+/// The offset of the destination in an IPv4 header. Multicast addresses are 224.0.0.0/4. Broadcast
+/// lies above that range and must be dropped, as no group membership confines it.
 const DESTINATION: i32 = 16;
 const CLASS_MASK: u32 = 0xf0;
 const MULTICAST_CLASS: u32 = 224;
@@ -30,16 +30,16 @@ const fn instruction(code: u32, operand: u32, skip_if_false: u8) -> sock_filter 
     sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k: operand }
 }
 
-/// What a socket takes. The kernel drops the rest unanswered, a TCP handshake included.
+/// Which packets a socket receives. The kernel drops the rest unanswered, a TCP handshake included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ingress {
-    /// Whatever its address and its groups let in.
+    /// Whatever the socket's address and groups let in.
     Any,
     /// What arrives on the interfaces with these indexes.
     From(Vec<u32>),
     /// Multicast alone, which the socket's own groups confine to their interfaces.
     Multicast,
-    /// Nothing, as it only sends.
+    /// Nothing, for a socket that only sends.
     Nothing,
 }
 

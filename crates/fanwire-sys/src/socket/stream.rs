@@ -15,12 +15,13 @@ use rustix::net::{
 };
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-use crate::{Egress, Ingress};
+use super::egress::Egress;
+use super::ingress::Ingress;
 
-/// The most descriptors that one [`Stream::send`] passes.
+/// The most descriptors that one [`StreamSocket::send`] passes.
 const MAX_PASSED: usize = 16;
 
-/// The most that may come ahead of the bytes that name them.
+/// The most descriptors that may arrive ahead of the bytes that refer to them.
 const MAX_WAITING: usize = 1024;
 
 const BACKLOG: i32 = 1024;
@@ -37,8 +38,8 @@ pub struct TcpOptions {
 }
 
 impl TcpOptions {
-    /// Set before connecting or listening, as the buffer fixes the window's scale. Accepted
-    /// connections inherit them all.
+    /// The options are set before connecting or listening, as the buffer size fixes the window's
+    /// scale. Accepted connections inherit them all.
     fn socket(&self) -> io::Result<Socket> {
         let socket = Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None)?;
         socket.set_tcp_nodelay(self.no_delay)?;
@@ -46,7 +47,8 @@ impl TcpOptions {
             socket.set_send_buffer_size(bytes)?;
             socket.set_recv_buffer_size(bytes)?;
         }
-        // A side that only receives would otherwise never learn that the path has forgotten it.
+        // Without keep-alives, a side that only receives would never learn that the connection has
+        // broken.
         let second = Duration::from_secs(1);
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(second).with_interval(second))?;
         socket.set_tcp_user_timeout(Some(self.timeout.clamp(second, second * 3600)))?;
@@ -89,7 +91,7 @@ impl Listener {
         }
     }
 
-    /// Listens on this host. Anyone may connect, so ask [`Stream::is_same_user`].
+    /// Listens on this host. Anyone may connect, so ask [`StreamSocket::is_same_user`].
     pub fn local(name: &str) -> io::Result<Self> {
         let (socket, address) = local_socket(name)?;
         Self::listen(socket, &address)
@@ -107,9 +109,9 @@ impl Listener {
     }
 
     /// The next connection, if one waits.
-    pub fn accept(&self) -> io::Result<Option<Stream>> {
+    pub fn accept(&self) -> io::Result<Option<StreamSocket>> {
         match net::accept_with(&self.0, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
-            Ok(accepted) => Ok(Some(Stream(accepted.into()))),
+            Ok(accepted) => Ok(Some(StreamSocket(accepted.into()))),
             Err(Errno::AGAIN | Errno::CONNABORTED | Errno::INTR) => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -124,13 +126,14 @@ impl AsFd for Listener {
 
 /// The descriptors that have come on a connection, in order.
 #[derive(Debug, Default)]
-pub struct Passed {
+pub struct PassedFds {
     queue: VecDeque<OwnedFd>,
-    /// Some were dropped, so no later one can be told for what it is.
+    /// Some descriptors were dropped, so later ones cannot be matched to the bytes that refer to
+    /// them.
     broken: bool,
 }
 
-impl Iterator for Passed {
+impl Iterator for PassedFds {
     type Item = OwnedFd;
 
     fn next(&mut self) -> Option<OwnedFd> {
@@ -140,9 +143,9 @@ impl Iterator for Passed {
 
 /// A connection. No call on it blocks or raises a signal.
 #[derive(Debug)]
-pub struct Stream(Socket);
+pub struct StreamSocket(Socket);
 
-impl Stream {
+impl StreamSocket {
     /// Starts to connect. Sends take nothing until that succeeds, and fail if it does not.
     pub fn tcp(to: SocketAddrV4, options: &TcpOptions, egress: &Egress) -> io::Result<Self> {
         let socket = options.socket()?;
@@ -178,8 +181,8 @@ impl Stream {
         failed == 0 && peer.uid == rustix::process::geteuid().as_raw()
     }
 
-    /// Sends a prefix of `bytes` and returns its length, 0 if the socket is full. With any bytes
-    /// go the first few of `passed`, which are then closed here.
+    /// Sends a prefix of `bytes` and returns its length, 0 if the socket is full. If any bytes are
+    /// sent, the first few descriptors of `passed` go with them, and are closed here.
     pub fn send(&self, bytes: &[u8], passed: &mut Vec<OwnedFd>) -> io::Result<usize> {
         let count = passed.len().min(MAX_PASSED);
         let result = if count == 0 {
@@ -189,7 +192,8 @@ impl Stream {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_PASSED))];
             let mut control = SendAncillaryBuffer::new(&mut space);
             control.push(SendAncillaryMessage::ScmRights(&descriptors));
-            // One byte, so that no descriptor left for later falls behind the bytes that name it.
+            // If descriptors are left over, only one byte is sent, so that none of them falls
+            // behind the bytes that refer to it.
             let bytes = if count < passed.len() { &bytes[..bytes.len().min(1)] } else { bytes };
             net::sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)
         };
@@ -211,7 +215,7 @@ impl Stream {
 
     /// Reads what is waiting and returns its length, 0 if nothing is. The end of the stream is
     /// the error `UnexpectedEof`. Descriptors that came with the bytes are added to `passed`.
-    pub fn receive(&self, into: &mut [u8], passed: &mut Passed) -> io::Result<usize> {
+    pub fn receive(&self, into: &mut [u8], passed: &mut PassedFds) -> io::Result<usize> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_PASSED))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let parts = &mut [IoSliceMut::new(into)];
@@ -235,7 +239,7 @@ impl Stream {
     }
 }
 
-impl AsFd for Stream {
+impl AsFd for StreamSocket {
     #[inline]
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

@@ -1,14 +1,16 @@
-//! Telling a forked child from the process that made something.
+//! Detects that the caller is a forked child of the process that created a value.
 //!
-//! A child shares its parent's sockets, epoll sets and rings, but has none of its other threads,
-//! so their locks stay held for ever. It must neither use nor tidy up what it inherited.
+//! A child shares its parent's sockets, epoll sets and rings, but has none of the parent's other
+//! threads, so locks that those threads held stay held for ever. The child must neither use nor
+//! drop what it inherited.
 
 use std::io;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-/// Rises in each child, before it has a second thread.
+/// The number of forks between the first process and this one. A child increments it before it has
+/// a second thread.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 static WATCHING: AtomicBool = AtomicBool::new(false);
 
@@ -16,14 +18,15 @@ extern "C" fn count_fork() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
 }
 
-/// The process in which something was made.
+/// Identifies the process in which a value was created.
 #[derive(Clone, Copy, Debug)]
-pub struct Origin(u32);
+pub struct ProcessOrigin(u32);
 
-impl Origin {
-    /// This process. It fails only for lack of memory.
+impl ProcessOrigin {
+    /// The calling process. This fails only for lack of memory.
     pub fn here() -> io::Result<Self> {
-        // No `Once`, which a fork could leave held. Counting each fork twice does no harm.
+        // A fork could leave a `Once` locked. If threads race and register twice, each fork is
+        // counted twice, which does no harm.
         if !WATCHING.load(Ordering::Acquire) {
             // SAFETY: the handler only adds to an atomic, which is allowed straight after a fork.
             match unsafe { libc::pthread_atfork(None, None, Some(count_fork)) } {
@@ -34,23 +37,23 @@ impl Origin {
         Ok(Self(GENERATION.load(Ordering::Relaxed)))
     }
 
-    /// Whether the caller is a forked descendant of that process.
+    /// Whether the caller is a forked descendant of the original process.
     #[inline(always)]
     pub fn is_inherited(self) -> bool {
         self.0 != GENERATION.load(Ordering::Relaxed)
     }
 
-    /// Leaves the dropping of `value` to that process.
+    /// Wraps `value` so that only the original process drops it.
     pub fn bind<T>(self, value: T) -> ProcessBound<T> {
         ProcessBound { value: ManuallyDrop::new(value), origin: self }
     }
 }
 
-/// A value that a forked child leaks instead of dropping. From [`Origin::bind`].
+/// A value that a forked child leaks instead of dropping. From [`ProcessOrigin::bind`].
 #[derive(Debug)]
 pub struct ProcessBound<T> {
     value: ManuallyDrop<T>,
-    origin: Origin,
+    origin: ProcessOrigin,
 }
 
 impl<T> Deref for ProcessBound<T> {

@@ -4,26 +4,27 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::BorrowedFd;
 use std::{fmt, io, ptr};
 
-use libc::{SOL_UDP, c_int, iovec, mmsghdr, msghdr, sockaddr_in};
+use libc::{SOL_UDP, c_int, iovec, mmsghdr, sockaddr_in};
 
-use crate::Batching;
+use super::batching::Batching;
 use crate::syscall::{
-    NO_FLAGS, descriptor, empty_header, from_sockaddr, may_be_unavailable, retry, to_sockaddr,
-    would_block,
+    NO_FLAGS, descriptor, empty_header, from_sockaddr, may_be_unavailable, read_control, retry,
+    to_sockaddr, would_block,
 };
 
 /// Holds any datagram or bundle. A smaller slot would silently lose the end of a bundle.
 const SLOT_BYTES: usize = 64 * 1024;
-/// An odd number of cache lines more, or the slots' first bytes would all share one cache set.
+/// Slots are an odd number of cache lines apart, or their first bytes would all share one cache
+/// set.
 const SLOT_STRIDE: usize = SLOT_BYTES + 5 * 64;
 /// The most that one `recvmmsg` fills.
 const MAX_SLOTS: usize = 1024;
 
-/// Room for the segment size, the address that was called, and time stamps should they be turned on.
+/// Room for the segment size, the destination address, and time stamps if they are turned on.
 type Control = [u64; 16];
 
 /// What a slot's header points at.
-struct Envelope {
+struct SlotBuffers {
     buffer: iovec,
     source: sockaddr_in,
     control: Control,
@@ -31,9 +32,10 @@ struct Envelope {
 
 /// Buffers for [`UdpSocket::receive`](crate::UdpSocket::receive); one serves any number of sockets.
 pub struct ReceiveBatch {
-    // `headers` points into `envelopes`, and that into `memory`, so none of them is ever resized.
+    // `headers` points into `buffers`, and `buffers` into `memory`, so none of them is ever
+    // resized.
     headers: Vec<mmsghdr>,
-    envelopes: Vec<Envelope>,
+    buffers: Vec<SlotBuffers>,
     memory: Vec<u8>,
     filled: usize,
 }
@@ -58,8 +60,8 @@ impl ReceiveBatch {
     pub fn new(slots: usize) -> Self {
         let slots = slots.clamp(1, MAX_SLOTS);
         let mut memory = vec![0_u8; slots * SLOT_STRIDE];
-        let mut envelopes: Vec<_> = (0..slots)
-            .map(|slot| Envelope {
+        let mut buffers: Vec<_> = (0..slots)
+            .map(|slot| SlotBuffers {
                 buffer: iovec {
                     iov_base: memory.as_mut_ptr().wrapping_add(slot * SLOT_STRIDE).cast(),
                     iov_len: SLOT_BYTES,
@@ -68,20 +70,20 @@ impl ReceiveBatch {
                 control: Control::default(),
             })
             .collect();
-        let headers = envelopes
+        let headers = buffers
             .iter_mut()
-            .map(|envelope| {
+            .map(|slot| {
                 let mut header = empty_header();
-                header.msg_hdr.msg_name = (&raw mut envelope.source).cast();
+                header.msg_hdr.msg_name = (&raw mut slot.source).cast();
                 header.msg_hdr.msg_namelen = size_of::<sockaddr_in>() as _;
-                header.msg_hdr.msg_iov = &raw mut envelope.buffer;
+                header.msg_hdr.msg_iov = &raw mut slot.buffer;
                 header.msg_hdr.msg_iovlen = 1;
-                header.msg_hdr.msg_control = (&raw mut envelope.control).cast();
+                header.msg_hdr.msg_control = (&raw mut slot.control).cast();
                 header.msg_hdr.msg_controllen = size_of::<Control>() as _;
                 header
             })
             .collect();
-        Self { headers, envelopes, memory, filled: 0 }
+        Self { headers, buffers, memory, filled: 0 }
     }
 
     /// The datagrams of the last `receive` with their sources, in order of arrival.
@@ -94,11 +96,12 @@ impl ReceiveBatch {
             if rest.is_empty() {
                 let slot = slots.next()?;
                 let header = &self.headers[slot];
-                source = from_sockaddr(&self.envelopes[slot].source);
+                source = from_sockaddr(&self.buffers[slot].source);
                 rest = &self.memory[slot * SLOT_STRIDE..][..header.msg_len as usize];
                 // SAFETY: the kernel filled this header, `self` owns its control buffer, and any bytes
                 // make an `int`.
-                let size = unsafe { control::<c_int>(&header.msg_hdr, (SOL_UDP, libc::UDP_GRO)) };
+                let size =
+                    unsafe { read_control::<c_int>(&header.msg_hdr, (SOL_UDP, libc::UDP_GRO)) };
                 segment = size.filter(|&size| size > 0).map_or(SLOT_BYTES, |size| size as usize);
             }
             let (datagram, after) = rest.split_at(segment.min(rest.len()));
@@ -107,15 +110,16 @@ impl ReceiveBatch {
         })
     }
 
-    /// Each slot's source, and the address that it called. The socket must have `IP_PKTINFO`.
+    /// Each slot's source, and the local address that it was sent to. The socket must have
+    /// `IP_PKTINFO`.
     #[inline]
-    pub(crate) fn calls(&self) -> impl Iterator<Item = (SocketAddrV4, Ipv4Addr)> {
-        self.headers[..self.filled].iter().zip(&self.envelopes).filter_map(|(header, envelope)| {
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = (SocketAddrV4, Ipv4Addr)> {
+        self.headers[..self.filled].iter().zip(&self.buffers).filter_map(|(header, slot)| {
             let kind = (libc::IPPROTO_IP, libc::IP_PKTINFO);
             // SAFETY: the kernel filled this header, `self` owns its control buffer, and the
             // structure holds only integers.
-            let info = unsafe { control::<libc::in_pktinfo>(&header.msg_hdr, kind) }?;
-            Some((from_sockaddr(&envelope.source), info.ipi_spec_dst.s_addr.to_ne_bytes().into()))
+            let info = unsafe { read_control::<libc::in_pktinfo>(&header.msg_hdr, kind) }?;
+            Some((from_sockaddr(&slot.source), info.ipi_spec_dst.s_addr.to_ne_bytes().into()))
         })
     }
 
@@ -133,7 +137,7 @@ impl ReceiveBatch {
     pub(crate) fn fill_plain(&mut self, fd: BorrowedFd<'_>) -> io::Result<usize> {
         self.empty();
         let (fd, header) = (descriptor(fd), &mut self.headers[0]);
-        let buffer = self.envelopes[0].buffer.iov_base;
+        let buffer = self.buffers[0].buffer.iov_base;
         let (name, name_len) = (header.msg_hdr.msg_name, &raw mut header.msg_hdr.msg_namelen);
         // SAFETY: the first slot's buffer and address are `self`'s, of these sizes, and not lent.
         let received = retry(|| unsafe {
@@ -207,29 +211,4 @@ impl ReceiveBatch {
             _ => result.map(|filled| self.filled = filled),
         }
     }
-}
-
-/// The value of the control message with this level and type.
-///
-/// # Safety
-///
-/// The header's control buffer must be live, aligned, and as the kernel left it. Any bytes must
-/// make a valid `T`.
-#[inline]
-pub(crate) unsafe fn control<T>(header: &msghdr, kind: (c_int, c_int)) -> Option<T> {
-    // SAFETY: the macros stay within the `msg_controllen` bytes that the kernel wrote, and the
-    // length check shows that the message holds a whole `T`.
-    unsafe {
-        let mut next = libc::CMSG_FIRSTHDR(header);
-        while !next.is_null() {
-            let message = next.read();
-            if (message.cmsg_level, message.cmsg_type) == kind
-                && message.cmsg_len >= libc::CMSG_LEN(size_of::<T>() as _) as _
-            {
-                return Some(libc::CMSG_DATA(next).cast::<T>().read_unaligned());
-            }
-            next = libc::CMSG_NXTHDR(header, next);
-        }
-    }
-    None
 }

@@ -6,14 +6,14 @@ use std::{fmt, io, ptr};
 
 use libc::{c_long, iovec, mmsghdr, msghdr, sockaddr_in};
 
-use crate::Batching;
-use crate::socket::Source;
+use super::batching::Batching;
+use crate::socket::egress::SourceAddress;
 use crate::syscall::{
     ControlMessage, NO_FLAGS, descriptor, empty_header, may_be_unavailable, retry, to_in_addr,
     to_sockaddr, would_block,
 };
 
-/// Older kernels take no more than this; newer ones take 128.
+/// The most datagrams in a bundle. Older kernels take no more than this; newer kernels take 128.
 const MAX_SEGMENTS: usize = 64;
 /// A bundle must fit in one IPv4 packet.
 const MAX_BUNDLE_BYTES: usize = 65_507;
@@ -42,13 +42,13 @@ impl Sent {
 }
 
 /// A socket and where to send: `None` for its connected peer.
-struct Target<'a> {
+struct Destination<'a> {
     fd: BorrowedFd<'a>,
     address: Option<sockaddr_in>,
-    source: Option<Source>,
+    source: Option<SourceAddress>,
 }
 
-impl Target<'_> {
+impl Destination<'_> {
     #[inline]
     fn name(&self) -> (*const sockaddr_in, usize) {
         match &self.address {
@@ -63,7 +63,7 @@ impl Target<'_> {
         let (name, name_len) = self.name();
         if self.source.is_some() {
             let mut buffer = iovec { iov_base: data.cast_mut().cast(), iov_len: len };
-            let (mut header, mut controls) = (empty_header().msg_hdr, Controls::new());
+            let (mut header, mut controls) = (empty_header().msg_hdr, ControlMessages::new());
             (header.msg_name, header.msg_namelen) = (name.cast_mut().cast(), name_len as _);
             (header.msg_iov, header.msg_iovlen) = (&raw mut buffer, 1);
             controls.attach(&mut header, self.source, None);
@@ -79,8 +79,8 @@ impl Target<'_> {
         .map(drop)
     }
 
-    /// Tells a sandbox's `EPERM`, which is about the call, from a firewall's, which is about
-    /// the packet: only the first refuses an empty batch.
+    /// Tells a sandbox's `EPERM`, which is about the system call, from a firewall's, which is about
+    /// the packet. Only a sandbox refuses an empty batch.
     #[cold]
     fn sendmmsg_is_refused(&self) -> bool {
         let (fd, none) = (descriptor(self.fd), ptr::null_mut::<mmsghdr>());
@@ -92,12 +92,12 @@ impl Target<'_> {
 /// The control messages of one send, which may use either, both or neither.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Controls {
+struct ControlMessages {
     source: ControlMessage<libc::in_pktinfo>,
     segment_size: ControlMessage<u16>,
 }
 
-impl Controls {
+impl ControlMessages {
     #[inline]
     fn new() -> Self {
         let any = to_in_addr(Ipv4Addr::UNSPECIFIED);
@@ -110,10 +110,15 @@ impl Controls {
 
     /// Points the header at the messages that are needed.
     #[inline]
-    fn attach(&mut self, header: &mut msghdr, source: Option<Source>, segment_size: Option<u16>) {
+    fn attach(
+        &mut self,
+        header: &mut msghdr,
+        source: Option<SourceAddress>,
+        segment_size: Option<u16>,
+    ) {
         let middle = std::mem::offset_of!(Self, segment_size);
         let (mut start, mut end) = (middle, middle);
-        if let Some(Source { address, interface }) = source {
+        if let Some(SourceAddress { address, interface }) = source {
             let info = &mut self.source.value;
             (info.ipi_spec_dst, info.ipi_ifindex, start) = (to_in_addr(address), interface as _, 0);
         }
@@ -126,29 +131,29 @@ impl Controls {
 }
 
 /// The kernel structures for one call, reused by every call.
-pub(crate) struct Sender {
+pub(crate) struct SendBatch {
     headers: Vec<mmsghdr>,
     buffers: Vec<iovec>,
-    controls: Vec<Controls>,
+    controls: Vec<ControlMessages>,
 }
 
 // SAFETY: the raw pointers are set and used within one call, and mean nothing between calls.
-unsafe impl Send for Sender {}
+unsafe impl Send for SendBatch {}
 // SAFETY: nothing is reachable through a shared reference.
-unsafe impl Sync for Sender {}
+unsafe impl Sync for SendBatch {}
 
-impl fmt::Debug for Sender {
+impl fmt::Debug for SendBatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sender").finish_non_exhaustive()
     }
 }
 
-impl Sender {
+impl SendBatch {
     pub(crate) fn new() -> Self {
         Self {
             headers: vec![empty_header(); MAX_PACKETS_PER_CALL],
             buffers: Vec::with_capacity(MAX_PACKETS_PER_CALL),
-            controls: vec![Controls::new(); MAX_PACKETS_PER_CALL],
+            controls: vec![ControlMessages::new(); MAX_PACKETS_PER_CALL],
         }
     }
 
@@ -157,10 +162,10 @@ impl Sender {
         &mut self,
         fd: BorrowedFd<'_>,
         batching: &mut Batching,
-        (source, to): (Option<Source>, Option<SocketAddrV4>),
+        (source, to): (Option<SourceAddress>, Option<SocketAddrV4>),
         packets: &[&[u8]],
     ) -> Sent {
-        let target = Target { fd, address: to.map(to_sockaddr), source };
+        let target = Destination { fd, address: to.map(to_sockaddr), source };
         match packets {
             [packet] => match target.send_one(packet) {
                 Ok(()) => Sent { count: 1, error: None },
@@ -172,7 +177,7 @@ impl Sender {
 
     fn send_burst(
         &mut self,
-        target: &Target<'_>,
+        target: &Destination<'_>,
         batching: &mut Batching,
         packets: &[&[u8]],
     ) -> Sent {
@@ -183,7 +188,7 @@ impl Sender {
             let progress = if rest.len() == 1 || *batching == Batching::None {
                 target.send_one(rest[0]).map(|()| 1)
             } else {
-                self.send_batch(target, *batching == Batching::Offload, rest)
+                self.send_at_once(target, *batching == Batching::Offload, rest)
                     .or_else(|error| fall_back(target, batching, rest, error))
             };
             match progress {
@@ -195,9 +200,9 @@ impl Sender {
     }
 
     /// Makes one system call, and returns how many packets it took.
-    fn send_batch(
+    fn send_at_once(
         &mut self,
-        target: &Target<'_>,
+        target: &Destination<'_>,
         segment: bool,
         packets: &[&[u8]],
     ) -> io::Result<usize> {
@@ -223,7 +228,7 @@ impl Sender {
     }
 
     /// Fills in headers for all of `packets`, and returns how many that took.
-    fn describe(&mut self, target: &Target<'_>, segment: bool, packets: &[&[u8]]) -> usize {
+    fn describe(&mut self, target: &Destination<'_>, segment: bool, packets: &[&[u8]]) -> usize {
         self.buffers.clear();
         self.buffers.extend(packets.iter().map(|packet| iovec {
             iov_base: packet.as_ptr().cast_mut().cast(),
@@ -250,7 +255,7 @@ impl Sender {
 /// Handles a batch of which nothing was sent, and returns how many packets have been sent since.
 #[cold]
 fn fall_back(
-    target: &Target<'_>,
+    target: &Destination<'_>,
     batching: &mut Batching,
     packets: &[&[u8]],
     error: io::Error,
@@ -267,7 +272,8 @@ fn fall_back(
         // An oversized packet or a bad address draws the same errors. The first packet is the
         // bundle's largest, so if it passes alone, segmentation was at fault.
         target.send_one(packets[0])?;
-        // Unless the route's MTU is at fault, which can change between the two calls.
+        // After `EMSGSIZE` the route's MTU may be at fault instead, as it can change between the
+        // two calls.
         if error.raw_os_error() != Some(libc::EMSGSIZE) {
             *batching = Batching::Mmsg;
         }

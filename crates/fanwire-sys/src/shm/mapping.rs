@@ -10,12 +10,12 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
-use super::cursors::Words;
+use super::cursors::SharedWords;
 
 #[derive(Debug)]
-pub(super) struct Region(MmapRaw);
+pub(super) struct Mapping(MmapRaw);
 
-impl Region {
+impl Mapping {
     /// A new file of zeros, which can never change size. Unless `others_write`, the mapping that
     /// is returned is the only one that will ever be able to write it.
     pub fn create(len: usize, others_write: bool) -> io::Result<(OwnedFd, Self)> {
@@ -88,13 +88,13 @@ impl Region {
     }
 }
 
-/// Has the kernel supply the pages now, while it can still say no.
+/// Makes the kernel supply the pages now, while a shortage is still an error and not a SIGBUS.
 pub(super) fn allocate(file: &OwnedFd, bytes: Range<usize>) -> io::Result<()> {
     let (start, len) = (bytes.start as u64, bytes.len() as u64);
     Ok(rustix::io::retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), start, len))?)
 }
 
-impl Words for Region {
+impl SharedWords for Mapping {
     #[inline]
     fn load(&self, index: usize) -> u64 {
         // Only a relaxed load is sure not to write, and so to work on a read-only mapping.

@@ -1,8 +1,13 @@
-//! A non-blocking UDP socket, set up for multicast.
+//! A non-blocking UDP socket, set up for multicast and for batches.
+//!
+//! A *bundle* is several datagrams of one size that cross the network stack as one packet, through
+//! `UDP_SEGMENT` (GSO) and `UDP_GRO`.
 
-mod egress;
+mod batching;
 mod mtu;
-mod stamps;
+mod receive;
+mod send;
+mod timestamps;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -12,24 +17,15 @@ use std::time::Duration;
 use libc::{IPPROTO_IP, SOL_UDP, c_int};
 use socket2::{Domain, Protocol, Socket, Type};
 
-pub use self::egress::Egress;
-pub(crate) use self::egress::Source;
-use self::egress::SourceSelection;
-use self::stamps::Stamps;
-use crate::send::Sender;
+pub use self::batching::Batching;
+pub use self::receive::ReceiveBatch;
+use self::send::SendBatch;
+pub use self::send::Sent;
+use self::timestamps::RxTimestamps;
+use super::egress::{Egress, SourceSelection};
+use super::ingress::Ingress;
+use crate::interface::Interface;
 use crate::syscall::{set_option, to_in_addr};
-use crate::{Ingress, Interface, ReceiveBatch, Sent};
-
-/// How many packets share a system call. A socket steps down when the kernel refuses a level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Batching {
-    /// `UDP_SEGMENT` and `UDP_GRO` as well as `Mmsg`: a burst crosses the stack as one packet.
-    Offload,
-    /// `sendmmsg` and `recvmmsg`.
-    Mmsg,
-    /// One call for each packet.
-    None,
-}
 
 /// What [`UdpSocket::open`] needs to know.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +36,7 @@ pub struct SocketOptions<'a> {
     pub shared: bool,
     /// Where multicast leaves.
     pub interface: &'a Interface,
-    /// What it takes.
+    /// Which packets the socket receives.
     pub ingress: &'a Ingress,
     /// The time to live of multicast packets.
     pub ttl: u8,
@@ -78,10 +74,10 @@ impl From<JoinError> for io::Error {
 /// This many datagrams at once are a burst.
 const BURST: usize = 8;
 
-/// Whether `UDP_GRO` is on. It makes every read dearer, so it waits for the first burst. It then
-/// stays on, as a bundle may be waiting at any moment.
+/// Whether `UDP_GRO` is on. The option makes every read slower, so it is turned on at the first
+/// burst. It then stays on, as a bundle may be waiting at any moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Bundles {
+enum Gro {
     Never,
     NotYet,
     On,
@@ -92,11 +88,11 @@ enum Bundles {
 pub struct UdpSocket {
     socket: Socket,
     batching: Batching,
-    bundles: Bundles,
-    sender: Sender,
-    /// Once it has been told to answer from the address that was called.
+    gro: Gro,
+    send_batch: SendBatch,
+    /// `Some` once [`set_egress`](Self::set_egress) has been called.
     sources: Option<Box<SourceSelection>>,
-    stamps: Stamps,
+    timestamps: RxTimestamps,
     local_port: u16,
     receive_buffer: usize,
 }
@@ -109,8 +105,8 @@ impl UdpSocket {
         socket.set_multicast_all_v4(false)?;
         socket.set_multicast_loop_v4(true)?;
         socket.set_multicast_ttl_v4(options.ttl.into())?;
-        let way_out = membership(Ipv4Addr::UNSPECIFIED, options.interface);
-        set_option(&socket, IPPROTO_IP, libc::IP_MULTICAST_IF, way_out)?;
+        let multicast_interface = membership(Ipv4Addr::UNSPECIFIED, options.interface);
+        set_option(&socket, IPPROTO_IP, libc::IP_MULTICAST_IF, multicast_interface)?;
         set_option(&socket, IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
         if let Some(bytes) = options.receive_buffer {
             socket.set_recv_buffer_size(bytes.min(c_int::MAX as usize))?;
@@ -126,18 +122,19 @@ impl UdpSocket {
         socket.bind(&options.bind.into())?;
         Ok(Self {
             batching,
-            bundles: if batching == Batching::Offload { Bundles::NotYet } else { Bundles::Never },
-            sender: Sender::new(),
+            gro: if batching == Batching::Offload { Gro::NotYet } else { Gro::Never },
+            send_batch: SendBatch::new(),
             sources: None,
-            stamps: Stamps::new(),
+            timestamps: RxTimestamps::new(),
             local_port: socket.local_addr()?.as_socket_ipv4().map_or(0, |local| local.port()),
             receive_buffer: socket.recv_buffer_size()?,
             socket,
         })
     }
 
-    /// Opens a socket on one address and on the port of this one, which has all addresses. It then
-    /// gets what is sent to that address. Nobody else can share the port afterwards.
+    /// Opens a second socket on this socket's port, bound to one address, where this socket is
+    /// bound to all. The new socket receives what is sent to its address. No other socket can share
+    /// the port afterwards.
     pub fn open_beside(&self, options: &SocketOptions<'_>) -> io::Result<Self> {
         let bind = SocketAddrV4::new(*options.bind.ip(), self.local_port);
         self.socket.set_reuse_address(true)?;
@@ -146,13 +143,14 @@ impl UdpSocket {
         opened.and_then(|opened| opened.socket.set_reuse_address(false).map(|()| opened))
     }
 
-    /// Changes what it takes. [`Ingress::Any`] leaves that as it is.
+    /// Changes which packets the socket receives. [`Ingress::Any`] leaves the filter as it is.
     pub fn set_ingress(&self, ingress: &Ingress) -> io::Result<()> {
         ingress.apply(self)
     }
 
     /// Makes a socket that is bound to all addresses answer each peer from the address that the
-    /// peer called, and send to others by `egress`. Call it again when the host's addresses change.
+    /// peer sent to, and send to others by `egress`. Call this again when the host's addresses
+    /// change.
     pub fn set_egress(&mut self, egress: Egress) -> io::Result<()> {
         let interfaces = Interface::all().map_err(io::Error::other)?;
         set_option::<c_int>(&self.socket, IPPROTO_IP, libc::IP_PKTINFO, 1)?;
@@ -163,11 +161,11 @@ impl UdpSocket {
 
     /// Changes where multicast leaves.
     pub fn send_multicast_on(&self, interface: &Interface) -> io::Result<()> {
-        let way_out = membership(Ipv4Addr::UNSPECIFIED, interface);
-        set_option(self, IPPROTO_IP, libc::IP_MULTICAST_IF, way_out)
+        let multicast_interface = membership(Ipv4Addr::UNSPECIFIED, interface);
+        set_option(self, IPPROTO_IP, libc::IP_MULTICAST_IF, multicast_interface)
     }
 
-    /// Makes unicast leave by `interface`, though a route through another be better.
+    /// Makes unicast leave by `interface`, even if a route through another interface is better.
     pub fn send_unicast_on(&self, interface: &Interface) -> io::Result<()> {
         set_option(self, IPPROTO_IP, libc::IP_UNICAST_IF, interface.index.to_be())
     }
@@ -222,7 +220,7 @@ impl UdpSocket {
             return None;
         }
         let arrived = Duration::new(stamp[0].try_into().ok()?, stamp[1].try_into().ok()?);
-        self.stamps.age_of(arrived)
+        self.timestamps.age_of(arrived)
     }
 
     /// Sends as many of `packets` as the socket takes, in order, each as one datagram, to `to`
@@ -230,7 +228,7 @@ impl UdpSocket {
     #[inline]
     pub fn send(&mut self, to: Option<SocketAddrV4>, packets: &[&[u8]]) -> Sent {
         let source = self.sources.as_ref().zip(to).and_then(|(sources, to)| sources.source_for(to));
-        self.sender.send(self.socket.as_fd(), &mut self.batching, (source, to), packets)
+        self.send_batch.send(self.socket.as_fd(), &mut self.batching, (source, to), packets)
     }
 
     /// Replaces the contents of `batch` with what is waiting, and returns how many slots that
@@ -240,17 +238,19 @@ impl UdpSocket {
     /// second. After an error the batch is empty.
     #[inline]
     pub fn receive(&mut self, batch: &mut ReceiveBatch, slots: usize) -> io::Result<usize> {
-        if slots == 1 && self.bundles != Bundles::On && self.sources.is_none() {
+        if slots == 1 && self.gro != Gro::On && self.sources.is_none() {
             return batch.fill_plain(self.socket.as_fd());
         }
         let filled = batch.fill(self.socket.as_fd(), &mut self.batching, slots)?;
         if let Some(sources) = &mut self.sources {
-            batch.calls().for_each(|(from, called)| sources.note_call(from, called));
+            batch
+                .destinations()
+                .for_each(|(from, local_address)| sources.record_destination(from, local_address));
         }
-        if filled >= BURST && self.bundles == Bundles::NotYet {
-            // Without this the kernel splits bundles itself, so a refusal costs only speed.
+        if filled >= BURST && self.gro == Gro::NotYet {
+            // Without the option the kernel splits bundles itself, so a refusal costs only speed.
             let accepted = set_option::<c_int>(&self.socket, SOL_UDP, libc::UDP_GRO, 1).is_ok();
-            self.bundles = if accepted { Bundles::On } else { Bundles::Never };
+            self.gro = if accepted { Gro::On } else { Gro::Never };
         }
         Ok(filled)
     }

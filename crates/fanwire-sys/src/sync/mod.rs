@@ -1,0 +1,11 @@
+//! What threads use to share data and to wake each other: a lock, a queue, and poll sets.
+//!
+//! It uses no other module of this crate.
+
+mod lock;
+mod spsc;
+mod wait;
+
+pub use self::lock::{Lock, LockGuard, RawLock};
+pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
+pub use self::wait::{Epoll, PollSet, Ready, Waker};
