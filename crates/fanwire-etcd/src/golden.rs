@@ -3,15 +3,15 @@
 
 use serde_json::json;
 
-use crate::Contact;
-use crate::layout::{Key, Layout};
-use crate::record::{Entry, Head, OPEN, Page, Role};
+use crate::layout::{Key, KeyLayout};
+use crate::record::NodeAddresses;
+use crate::record::{Head, OPEN, Page, PageEntry, Role};
 
 #[test]
 fn a_head_keeps_its_fields() {
     let (address, second) = ("10.77.0.2:7700", "10.78.0.2:7700");
     let (id, redundant) = (0xAB.into(), second.parse().ok());
-    let node = Contact { id, address: address.parse().unwrap(), redundant };
+    let node = NodeAddresses { id, address: address.parse().unwrap(), redundant };
     let value = json!({"node": "00000000000000ab", "address": address, "redundant": second});
     assert_eq!(Head::write(node), value);
     assert_eq!(Head::read(Some(value), 9).node, Some(node));
@@ -20,8 +20,8 @@ fn a_head_keeps_its_fields() {
 #[test]
 fn a_page_keeps_its_fields() {
     let entries = [
-        Entry { role: Role::Publishes, name: "a.b".into(), from: 3, until: OPEN },
-        Entry { role: Role::Subscribes, name: "a.*".into(), from: 4, until: 5 },
+        PageEntry { role: Role::Publishes, name: "a.b".into(), from: 3, until: OPEN },
+        PageEntry { role: Role::Subscribes, name: "a.*".into(), from: 4, until: 5 },
     ];
     let value =
         json!({"node": "00000000000000ab", "entries": [["pub", "a.b", 3], ["sub", "a.*", 4, 5]]});
@@ -32,7 +32,7 @@ fn a_page_keeps_its_fields() {
 
 #[test]
 fn keys_keep_their_names() {
-    let layout = Layout::new(7, None);
+    let layout = KeyLayout::new(7, None);
     for (key, name) in [
         (Key::Head(0xCD), "/fanwire/7/nodes/00000000000000cd"),
         (Key::Page(0xCD, 12), "/fanwire/7/records/00000000000000cd/12"),

@@ -1,34 +1,35 @@
-//! The keys of one domain, and the sealing of their values (`docs/guide/membership.md`, "In etcd").
+//! The keys of one domain in etcd, and the encryption of their values.
 
 use fanwire_proto::Keys;
 use fanwire_sys::random_u64;
 use serde_json::Value;
 
-use crate::gateway::Failure;
+use crate::gateway::GatewayError;
 use crate::txn::Lease;
 
-/// One stay of a node in the domain. It has the id of the node's lease, which tells nothing.
+/// Identifies one period of a node's membership. It is the id of the node's lease, and so reveals
+/// nothing about the node.
 pub(crate) type Registration = Lease;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Key {
-    /// No view has a number below its revision, so whatever ended before that can be forgotten.
+    /// No view has a number below this key's revision, so whatever ended earlier can be forgotten.
     Floor,
     /// The node's address, under its own lease.
     Head(Registration),
-    /// Some of its topics and patterns.
+    /// Some of the node's topics and patterns.
     Page(Registration, u32),
-    /// Its revision is the one at which the node left every view.
+    /// This key's revision is the revision at which the node left every view.
     Left(Registration),
 }
 
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub(crate) struct KeyLayout {
     pub prefix: String,
     keys: Option<Keys>,
 }
 
-impl Layout {
+impl KeyLayout {
     pub fn new(domain: u32, keys: Option<Keys>) -> Self {
         Self { prefix: format!("/fanwire/{domain}/"), keys }
     }
@@ -65,19 +66,20 @@ impl Layout {
         (self.name(key) == name).then_some(key)
     }
 
-    /// A sealed value opens only under the key that it was written for.
-    pub fn seal(&self, key: Key, value: &Value) -> Result<Vec<u8>, Failure> {
+    /// Serialises a value, and encrypts it if the node has a key. An encrypted value can be
+    /// decrypted only under the etcd key that it was written for.
+    pub fn encode(&self, key: Key, value: &Value) -> Result<Vec<u8>, GatewayError> {
         let plain = value.to_string().into_bytes();
         let Some(keys) = &self.keys else { return Ok(plain) };
         let draw = || {
-            let failure = |error| Failure::Unavailable(format!("no random numbers: {error}"));
+            let failure = |error| GatewayError::Unavailable(format!("no random numbers: {error}"));
             random_u64().map(u128::from).map_err(failure)
         };
         let random = draw()? << 64 | draw()?;
         Ok(keys.seal_record(self.name(key).as_bytes(), &plain, random.to_le_bytes()))
     }
 
-    pub fn open(&self, name: &[u8], value: &[u8]) -> Option<Value> {
+    pub fn decode(&self, name: &[u8], value: &[u8]) -> Option<Value> {
         match &self.keys {
             Some(keys) => serde_json::from_slice(&keys.open_record(name, value)?).ok(),
             None => serde_json::from_slice(value).ok(),

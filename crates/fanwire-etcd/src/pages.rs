@@ -1,10 +1,10 @@
-//! Works out which pages of a node's record to write, so that it says what is wanted.
+//! Works out which pages of a node's record to write, so that the record matches the desired state.
 
 use std::collections::BTreeSet;
 
-use crate::record::{Entry, OPEN, Record, THIS_WRITE};
+use crate::desired::DesiredState;
+use crate::record::{NodeRecord, OPEN, PageEntry, THIS_WRITE};
 use crate::txn::Revision;
-use crate::wishes::Wanted;
 
 /// A change sends its page to every node, so pages are small.
 const PAGE_BYTES: usize = 32 << 10;
@@ -14,20 +14,24 @@ const PAGES_AT_ONCE: usize = 12;
 
 /// A page as it is to be written.
 #[derive(Debug)]
-pub(crate) struct Draft {
+pub(crate) struct PageDraft {
     pub index: u32,
-    /// When it was last written.
+    /// The revision at which the page was last written.
     pub replaces: Revision,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PageEntry>,
 }
 
-/// The next few pages. Entries that ended at or below `floor` are dropped from them.
-pub(crate) fn drafts(record: &Record, wanted: &Wanted, floor: Revision) -> Vec<Draft> {
+/// The next few pages to write. Entries that ended at or below `floor` are dropped from them.
+pub(crate) fn drafts(
+    record: &NodeRecord,
+    desired: &DesiredState,
+    floor: Revision,
+) -> Vec<PageDraft> {
     let open = record.entries().filter(|entry| entry.until == OPEN);
     let written: BTreeSet<_> = open.map(|entry| (entry.role, &*entry.name)).collect();
-    let missing = wanted.names.keys().filter(|(role, name)| !written.contains(&(*role, name)));
+    let missing = desired.names.keys().filter(|(role, name)| !written.contains(&(*role, name)));
     let mut missing = missing
-        .map(|(role, name)| Entry {
+        .map(|(role, name)| PageEntry {
             role: *role,
             name: name.clone(),
             from: THIS_WRITE,
@@ -45,17 +49,21 @@ pub(crate) fn drafts(record: &Record, wanted: &Wanted, floor: Revision) -> Vec<D
         let mut entries: Vec<_> = kept.cloned().collect();
         let mut is_changed = false;
         for entry in entries.iter_mut().filter(|entry| entry.until == OPEN) {
-            if !wanted.names.contains_key(&(entry.role, entry.name.clone())) {
+            if !desired.names.contains_key(&(entry.role, entry.name.clone())) {
                 (entry.until, is_changed) = (THIS_WRITE, true);
             }
         }
-        let mut size: usize = entries.iter().map(Entry::size).sum();
+        let mut size: usize = entries.iter().map(PageEntry::size).sum();
         while let Some(entry) = missing.next_if(|entry| size + entry.size() <= PAGE_BYTES) {
             (size, is_changed) = (size + entry.size(), true);
             entries.push(entry);
         }
         if is_changed {
-            drafts.push(Draft { index, replaces: page.map_or(0, |page| page.revision), entries });
+            drafts.push(PageDraft {
+                index,
+                replaces: page.map_or(0, |page| page.revision),
+                entries,
+            });
         }
     }
     drafts

@@ -1,20 +1,29 @@
-//! What etcd holds of one registration, and the part that it has in a topic's views.
+//! What etcd holds of one registration, and the node's roles in a topic's views.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fanwire_proto::wire::Roles;
 use fanwire_proto::{NodeId, check_pattern, check_topic, matches};
 use serde_json::{Value, json};
 
-use crate::Contact;
 use crate::txn::Revision;
 
-/// In a page that is being written, the revision that the write will get.
+/// In a page that is being written, this stands for the revision that the write will get.
 pub(crate) const THIS_WRITE: Revision = 0;
 
 /// The end of an entry that has not ended.
 pub(crate) const OPEN: Revision = Revision::MAX;
+
+/// A node, and where others are to reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeAddresses {
+    pub id: NodeId,
+    pub address: SocketAddr,
+    /// The node's address on a second network.
+    pub redundant: Option<SocketAddr>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
@@ -24,14 +33,14 @@ pub(crate) enum Role {
 
 /// A topic or a pattern, and the revisions between which the node had it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct PageEntry {
     pub role: Role,
     pub name: Arc<str>,
     pub from: Revision,
     pub until: Revision,
 }
 
-impl Entry {
+impl PageEntry {
     fn read(value: &Value, written: Revision) -> Option<Self> {
         let name = value[1].as_str()?;
         let role = match value[0].as_str()? {
@@ -55,7 +64,7 @@ impl Entry {
         }
     }
 
-    /// The most bytes that it can come to take in a page.
+    /// The most bytes that the entry can ever take in a page.
     pub fn size(&self) -> usize {
         self.name.len() + self.name.matches(['"', '\\']).count() + 52
     }
@@ -73,14 +82,14 @@ fn read_id(value: &Value) -> Option<NodeId> {
 pub(crate) struct Head {
     pub revision: Revision,
     /// `None` if the value was refused.
-    pub node: Option<Contact>,
+    pub node: Option<NodeAddresses>,
 }
 
 impl Head {
     pub fn read(value: Option<Value>, revision: Revision) -> Self {
         let node = value.and_then(|value| {
             let at = |field| value[field].as_str()?.parse().ok();
-            Some(Contact {
+            Some(NodeAddresses {
                 id: read_id(&value)?,
                 address: at("address")?,
                 redundant: at("redundant"),
@@ -89,7 +98,7 @@ impl Head {
         Self { revision, node }
     }
 
-    pub fn write(node: Contact) -> Value {
+    pub fn write(node: NodeAddresses) -> Value {
         let mut value = json!({"node": node.id.to_string(), "address": node.address.to_string()});
         if let Some(redundant) = node.redundant {
             value["redundant"] = redundant.to_string().into();
@@ -104,8 +113,8 @@ pub(crate) struct Page {
     pub bytes: usize,
     /// `None` if the value was refused.
     pub node: Option<NodeId>,
-    /// Those with no wildcard first, in order of name.
-    pub entries: Vec<Entry>,
+    /// Sorted by name, with the entries that have no wildcard first.
+    pub entries: Vec<PageEntry>,
 }
 
 impl Page {
@@ -113,7 +122,7 @@ impl Page {
         let content = value.and_then(|value| {
             let entries = value["entries"].as_array()?.iter();
             let entries: Option<Vec<_>> =
-                entries.map(|entry| Entry::read(entry, revision)).collect();
+                entries.map(|entry| PageEntry::read(entry, revision)).collect();
             Some((read_id(&value)?, entries?))
         });
         let (node, entries) = content.unzip();
@@ -122,12 +131,12 @@ impl Page {
         Self { revision, bytes, node, entries }
     }
 
-    pub fn write(node: NodeId, entries: &[Entry]) -> Value {
-        let entries: Value = entries.iter().map(Entry::write).collect();
+    pub fn write(node: NodeId, entries: &[PageEntry]) -> Value {
+        let entries: Value = entries.iter().map(PageEntry::write).collect();
         json!({"node": node.to_string(), "entries": entries})
     }
 
-    fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = &'a Entry> {
+    fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = &'a PageEntry> {
         let (exact, wild) = self.entries.split_at(self.entries.partition_point(|e| !e.is_wild()));
         let exact = exact[exact.partition_point(|entry| *entry.name < *topic)..].iter();
         let wild = wild.iter().filter(|entry| matches(&entry.name, topic));
@@ -136,18 +145,18 @@ impl Page {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Record {
+pub(crate) struct NodeRecord {
     pub head: Option<Head>,
     pub pages: BTreeMap<u32, Page>,
     pub left: Option<Revision>,
 }
 
-impl Record {
+impl NodeRecord {
     pub fn is_empty(&self) -> bool {
         self.head.is_none() && self.pages.is_empty() && self.left.is_none()
     }
 
-    /// Its lease has gone, and nobody has yet said so.
+    /// Whether the node's lease has gone, and no node has yet written its `left` key.
     pub fn is_orphan(&self) -> bool {
         self.head.is_none() && self.left.is_none()
     }
@@ -156,19 +165,19 @@ impl Record {
         self.pages.values().find_map(|page| page.node)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &PageEntry> {
         self.pages.values().flat_map(|page| &page.entries)
     }
 
     /// The node's roles in a topic, and the revision at which they last changed.
-    pub fn standing(&self, topic: &str) -> (Roles, Revision) {
+    pub fn roles_in(&self, topic: &str) -> (Roles, Revision) {
         let entries = self.pages.values().flat_map(|page| page.matching(topic));
         let left = self.left.unwrap_or(OPEN);
         let mut spans: Vec<_> = entries.map(|e| (e.role, e.from, e.until.min(left))).collect();
         spans.retain(|(_, from, until)| from < until);
         spans.sort_unstable();
-        // Patterns that overlap in time are one unbroken stay in the view.
-        let last_stay = |role| {
+        // Patterns that overlap in time are one unbroken period in the view.
+        let last_span = |role| {
             let spans = spans.iter().filter(|span| span.0 == role);
             let (start, end) = spans.fold((0, 0), |(start, end), &(_, from, until)| {
                 if from <= end { (start, end.max(until)) } else { (from, until) }
@@ -176,7 +185,7 @@ impl Record {
             if end == OPEN { (true, start) } else { (false, end) }
         };
         let [(publishes, one), (subscribes, other)] =
-            [Role::Publishes, Role::Subscribes].map(last_stay);
+            [Role::Publishes, Role::Subscribes].map(last_span);
         (Roles { publishes, subscribes }, one.max(other))
     }
 }

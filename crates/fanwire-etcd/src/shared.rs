@@ -1,27 +1,43 @@
-//! What the follower, the keeper and the node's handle share.
+//! The state that the syncer, the lease keeper and the node's handle share.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use fanwire_proto::Keys;
 use ureq::Agent;
 
+use crate::desired::DesiredChanges;
 use crate::gateway::Gateway;
-use crate::layout::{Key, Layout};
+use crate::layout::{Key, KeyLayout};
 use crate::mirror::Mirror;
-use crate::txn::Change;
-use crate::watches::Watches;
-use crate::wishes::Wishes;
-use crate::{Contact, Listener, Options, Report};
+use crate::observer::{Observer, Report};
+use crate::record::NodeAddresses;
+use crate::tls::Tls;
+use crate::txn::{KeyValue, Revision};
+use crate::watches::TopicWatches;
 
-/// The bounds on how long an endpoint may be silent. Between them it is a third of the lease, so
-/// that one silent endpoint does not cost the lease.
-const LEAST_PATIENCE: Duration = Duration::from_secs(2);
-const MOST_PATIENCE: Duration = Duration::from_secs(10);
+/// The bounds on how long an endpoint may be silent. Within them the timeout is a third of the
+/// lease, so that one silent endpoint does not cost the lease.
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_TIMEOUT: Duration = Duration::from_secs(10);
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
+
+/// What a node needs to join the service.
+#[derive(Debug)]
+pub struct MembershipOptions {
+    /// The URLs of the cluster's members. There is at least one.
+    pub endpoints: Vec<String>,
+    pub tls: Tls,
+    pub domain: u32,
+    pub keys: Option<Keys>,
+    pub node: NodeAddresses,
+    /// How long the registration lasts after the node's last contact with etcd.
+    pub lease: Duration,
+}
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -29,35 +45,52 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Worker {
-    Follower,
-    Keeper,
+    Syncer,
+    LeaseKeeper,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Status {
+pub(crate) struct WorkerStatus {
     pub has_registered: bool,
     pub has_left: bool,
     /// Each worker's failures in a row.
     failures: [u32; 2],
 }
 
-impl Status {
+impl WorkerStatus {
     pub fn is_unavailable(&self) -> bool {
         self.failures != [0; 2]
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct State {
+pub(crate) struct MirrorState {
     pub mirror: Mirror,
     /// How often the mirror has been loaded afresh.
     pub loads: u64,
-    pub watches: Watches,
+    pub watches: TopicWatches,
 }
 
-impl State {
-    /// Takes the changes of one revision, shows the views that follow, and returns the keys.
-    pub fn advance(&mut self, changes: &[Change], layout: &Layout, to: &dyn Listener) -> Vec<Key> {
+/// How far the mirror has got.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MirrorPosition {
+    pub revision: Revision,
+    pub loads: u64,
+}
+
+impl MirrorState {
+    pub fn position(&self) -> MirrorPosition {
+        MirrorPosition { revision: self.mirror.revision, loads: self.loads }
+    }
+
+    /// Applies the changes of one revision, emits the views that follow, and returns the changed
+    /// keys.
+    pub fn advance(
+        &mut self,
+        changes: &[KeyValue],
+        layout: &KeyLayout,
+        to: &dyn Observer,
+    ) -> Vec<Key> {
         let keys: Vec<_> = changes.iter().filter_map(|c| self.mirror.apply(c, layout)).collect();
         self.mirror.revision = changes.first().map_or(self.mirror.revision, |c| c.revision);
         self.watches.on_revision(&keys, &self.mirror, to);
@@ -66,37 +99,41 @@ impl State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Shared {
+pub(crate) struct SharedState {
     pub gateway: Gateway,
-    pub layout: Layout,
-    pub listener: Arc<dyn Listener>,
-    pub state: Mutex<State>,
-    pub wishes: Mutex<Wishes>,
-    /// This node, and where it is now.
-    pub contact: Mutex<Contact>,
+    pub layout: KeyLayout,
+    pub observer: Arc<dyn Observer>,
+    pub state: Mutex<MirrorState>,
+    pub changes: Mutex<DesiredChanges>,
+    /// This node's id and present addresses.
+    pub addresses: Mutex<NodeAddresses>,
     pub leaving: AtomicBool,
     /// The client of the watch that is open.
     pub watching: Mutex<Option<Agent>>,
-    status: Mutex<Status>,
+    status: Mutex<WorkerStatus>,
     status_changed: Condvar,
-    bell: SyncSender<()>,
+    doorbell: SyncSender<()>,
 }
 
-impl Shared {
-    pub fn new(options: &Options, listener: Arc<dyn Listener>, bell: SyncSender<()>) -> Self {
-        let patience = (options.lease / 3).clamp(LEAST_PATIENCE, MOST_PATIENCE);
+impl SharedState {
+    pub fn new(
+        options: &MembershipOptions,
+        observer: Arc<dyn Observer>,
+        doorbell: SyncSender<()>,
+    ) -> Self {
+        let timeout = (options.lease / 3).clamp(MIN_TIMEOUT, MAX_TIMEOUT);
         Self {
-            gateway: Gateway::new(options.endpoints.clone(), options.tls.clone(), patience),
-            layout: Layout::new(options.domain, options.keys.clone()),
-            listener,
+            gateway: Gateway::new(options.endpoints.clone(), options.tls.clone(), timeout),
+            layout: KeyLayout::new(options.domain, options.keys.clone()),
+            observer,
             state: Mutex::default(),
-            wishes: Mutex::default(),
-            contact: Mutex::new(options.node),
+            changes: Mutex::default(),
+            addresses: Mutex::new(options.node),
             leaving: AtomicBool::new(false),
             watching: Mutex::default(),
             status: Mutex::default(),
             status_changed: Condvar::new(),
-            bell,
+            doorbell,
         }
     }
 
@@ -104,40 +141,40 @@ impl Shared {
         self.leaving.load(Ordering::SeqCst)
     }
 
-    /// Has the keeper look again. A bell that has been rung already needs no more.
-    pub fn ring(&self) {
-        let _ = self.bell.try_send(());
+    /// Makes the lease keeper plan again. A full channel means that it has been woken already.
+    pub fn wake_keeper(&self) {
+        let _ = self.doorbell.try_send(());
     }
 
-    /// Ends the watch. The follower opens another, unless the node is leaving.
-    pub fn hang_up(&self) {
+    /// Ends the watch. The syncer opens another, unless the node is leaving.
+    pub fn cancel_watch(&self) {
         lock(&self.watching).take().into_iter().for_each(Agent::shutdown);
     }
 
-    pub fn update(&self, change: impl FnOnce(&mut Status)) {
+    pub fn update(&self, change: impl FnOnce(&mut WorkerStatus)) {
         change(&mut lock(&self.status));
         self.status_changed.notify_all();
     }
 
-    pub fn wait(&self, patience: Duration, is_over: impl Fn(&Status) -> bool) {
-        drop(self.status_changed.wait_timeout_while(lock(&self.status), patience, |s| !is_over(s)));
+    pub fn wait(&self, timeout: Duration, is_over: impl Fn(&WorkerStatus) -> bool) {
+        drop(self.status_changed.wait_timeout_while(lock(&self.status), timeout, |s| !is_over(s)));
     }
 
-    pub fn note_success(&self, worker: Worker) {
+    pub fn on_success(&self, worker: Worker) {
         self.update(|status| {
             if std::mem::take(&mut status.failures[worker as usize]) > 0 && !status.is_unavailable()
             {
-                self.listener.report(Report::Back);
+                self.observer.report(Report::Back);
             }
         });
     }
 
     /// Reports the start of an outage, and waits until it is time to try again.
-    pub fn note_failure(&self, worker: Worker, error: String) {
+    pub fn on_failure(&self, worker: Worker, error: String) {
         let mut pause = Duration::ZERO;
         self.update(|status| {
             if !status.is_unavailable() && !self.is_leaving() {
-                self.listener.report(Report::Unavailable { error });
+                self.observer.report(Report::Unavailable { error });
             }
             let failures = &mut status.failures[worker as usize];
             *failures = failures.saturating_add(1);

@@ -2,27 +2,29 @@
 //! the command.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use fanwire_proto::wire::Roles;
-use fanwire_proto::{Members, NodeId, Rng, Version, matches};
+use fanwire_proto::wire::{ListedNode, Roles};
+use fanwire_proto::{Keys, Members, NodeId, Rng, TopicView, Version, matches};
 
-use super::*;
-use crate::layout::{Key, Layout, Registration};
+use crate::desired::{DesiredChanges, DesiredState};
+use crate::layout::{Key, KeyLayout, Registration};
 use crate::mirror::Mirror;
-use crate::plan::{self, Planner};
+use crate::observer::{Observer, Report};
+use crate::plan::{self, TxnPlanner};
+use crate::record::NodeAddresses;
 use crate::record::Role;
-use crate::shared::State;
-use crate::txn::{Change, Condition, Revision, Txn, Write};
-use crate::wishes::{Wanted, Wishes};
+use crate::shared::MirrorState;
+use crate::shared::lock;
+use crate::txn::{Condition, KeyValue, Revision, Txn, TxnWrite};
 
 const TOPICS: [&str; 4] = ["a.x", "a.y", "b.x", "quiet"];
 const PATTERNS: [&str; 5] = ["a.x", "a.*", "*.x", "b.**", "a.y"];
 
 #[derive(Debug, Default)]
-struct Seen(Mutex<BTreeMap<Arc<str>, Vec<TopicView>>>);
+struct SeenViews(Mutex<BTreeMap<Arc<str>, Vec<TopicView>>>);
 
-impl Listener for Seen {
+impl Observer for SeenViews {
     fn view(&self, view: &TopicView, _: bool) {
         lock(&self.0).entry(view.topic.clone()).or_default().push(view.clone());
     }
@@ -31,49 +33,50 @@ impl Listener for Seen {
 }
 
 /// A store, and one node that has watched it from the start.
-struct World {
-    layout: Layout,
-    keys: BTreeMap<String, Change>,
+struct ModelStore {
+    layout: KeyLayout,
+    keys: BTreeMap<String, KeyValue>,
     revision: Revision,
-    watcher: State,
-    seen: Seen,
+    watcher: MirrorState,
+    seen: SeenViews,
 }
 
 #[derive(Default)]
-struct Member {
+struct ModelNode {
     id: Registration,
-    wanted: Wanted,
+    desired: DesiredState,
 }
 
-impl Member {
+impl ModelNode {
     fn node(&self) -> NodeId {
         NodeId::from(self.id as u64)
     }
 
-    fn wish(&mut self, change: impl FnOnce(&mut Wishes)) {
-        let mut wishes = Wishes::default();
-        change(&mut wishes);
-        self.wanted.take(wishes);
+    fn change_desired(&mut self, change: impl FnOnce(&mut DesiredChanges)) {
+        let mut changes = DesiredChanges::default();
+        change(&mut changes);
+        self.desired.apply(changes);
     }
 
     fn roles(&self, topic: &str) -> Roles {
         let has =
-            |role| self.wanted.names.keys().any(|(r, name)| *r == role && matches(name, topic));
+            |role| self.desired.names.keys().any(|(r, name)| *r == role && matches(name, topic));
         Roles { publishes: has(Role::Publishes), subscribes: has(Role::Subscribes) }
     }
 }
 
-impl World {
+impl ModelStore {
     fn new(keys: Option<Keys>) -> Self {
-        let (layout, seen, mut watcher) = (Layout::new(7, keys), Seen::default(), State::default());
+        let (layout, seen, mut watcher) =
+            (KeyLayout::new(7, keys), SeenViews::default(), MirrorState::default());
         TOPICS.iter().for_each(|topic| watcher.watches.add(topic, &watcher.mirror, &seen));
-        let mut world = Self { layout, keys: BTreeMap::new(), revision: 1, watcher, seen };
-        world.commit(&plan::found(&world.layout, 1));
-        world
+        let mut store = Self { layout, keys: BTreeMap::new(), revision: 1, watcher, seen };
+        store.commit(&plan::create_domain(&store.layout, 1));
+        store
     }
 
-    fn planner(&self) -> Planner<'_> {
-        Planner::new(&self.layout, &self.watcher.mirror).unwrap()
+    fn planner(&self) -> TxnPlanner<'_> {
+        TxnPlanner::new(&self.layout, &self.watcher.mirror).unwrap()
     }
 
     fn commit(&mut self, txn: &Txn) {
@@ -86,13 +89,13 @@ impl World {
         self.revision += 1;
         let (revision, mut changes) = (self.revision, Vec::new());
         for write in txn.writes.iter().cloned() {
-            let change = |key: &str| Change { key: key.into(), revision, ..Change::default() };
+            let change = |key: &str| KeyValue { key: key.into(), revision, ..KeyValue::default() };
             match write {
-                Write::Put { key, value, lease } => {
-                    changes.push(Change { value: Some(value), lease, ..change(&key) });
+                TxnWrite::Put { key, value, lease } => {
+                    changes.push(KeyValue { value: Some(value), lease, ..change(&key) });
                     self.keys.insert(key, changes.last().unwrap().clone());
                 }
-                Write::Delete(prefix) | Write::DeleteUnder(prefix) => {
+                TxnWrite::Delete(prefix) | TxnWrite::DeleteUnder(prefix) => {
                     let gone = self.keys.extract_if(.., |key, _| key.starts_with(&prefix));
                     changes.extend(gone.map(|(key, _)| change(&key)));
                 }
@@ -101,7 +104,7 @@ impl World {
         self.watcher.advance(&changes, &self.layout, &self.seen);
     }
 
-    fn load(&self, layout: &Layout) -> Mirror {
+    fn load(&self, layout: &KeyLayout) -> Mirror {
         let mut mirror = Mirror::default();
         for pair in self.keys.values() {
             mirror.apply(pair, layout);
@@ -125,71 +128,77 @@ impl World {
         true
     }
 
-    fn join(&mut self, id: Registration) -> Member {
-        let member = Member { id, ..Member::default() };
+    fn join(&mut self, id: Registration) -> ModelNode {
+        let member = ModelNode { id, ..ModelNode::default() };
         let address = "10.0.0.1:1".parse().unwrap();
-        let node = Contact { id: member.node(), address, redundant: None };
+        let node = NodeAddresses { id: member.node(), address, redundant: None };
         self.step(self.planner().register(id, node).unwrap());
         member
     }
 
-    fn next_write(&self, member: &Member) -> Option<Txn> {
-        self.planner().describe(member.id, member.node(), &member.wanted).unwrap()
+    fn next_write(&self, member: &ModelNode) -> Option<Txn> {
+        self.planner().update_record(member.id, member.node(), &member.desired).unwrap()
     }
 
-    fn describe(&mut self, member: &Member) {
+    fn update_record(&mut self, member: &ModelNode) {
         while self.step(self.next_write(member)) {}
     }
 
     fn delete(&mut self, key: Key) {
-        self.commit(&Txn { writes: vec![Write::Delete(self.layout.name(key))], ..Txn::default() });
+        self.commit(&Txn {
+            writes: vec![TxnWrite::Delete(self.layout.name(key))],
+            ..Txn::default()
+        });
     }
 
-    fn do_chores(&mut self) {
-        while self.step(self.planner().chore()) {}
+    fn run_maintenance(&mut self) {
+        while self.step(self.planner().maintenance()) {}
     }
 }
 
 #[test]
 fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_watched() {
-    let (mut world, mut rng) = (World::new(None), Rng::new(1));
+    let (mut store, mut rng) = (ModelStore::new(None), Rng::new(1));
     let mut draw = |below: usize| (rng.next_u64() % below as u64) as usize;
-    let mut members: Vec<_> = (1..=4).map(|id| world.join(id)).collect();
+    let mut members: Vec<_> = (1..=4).map(|id| store.join(id)).collect();
     let (mut held, mut floors) = (vec![Vec::new(); 4], BTreeSet::new());
-    for turn in 5..1500 {
+    for round in 5..1500 {
         let index = draw(4);
         let (member, held) = (&mut members[index], &mut held[index]);
         match draw(10) {
-            0 => member.wish(|wishes| wishes.publish(TOPICS[draw(3)])),
+            0 => member.change_desired(|changes| changes.publish(TOPICS[draw(3)])),
             1..=4 => {
-                held.push(Version(turn));
-                member
-                    .wish(|w| w.subscribe(Version(turn), &[PATTERNS[draw(5)], PATTERNS[draw(5)]]));
+                held.push(Version(round));
+                member.change_desired(|w| {
+                    w.subscribe(Version(round), &[PATTERNS[draw(5)], PATTERNS[draw(5)]])
+                });
             }
             5..=7 if !held.is_empty() => {
-                member.wish(|wishes| wishes.unsubscribe(held.swap_remove(draw(held.len()))));
+                member.change_desired(|changes| {
+                    changes.unsubscribe(held.swap_remove(draw(held.len())))
+                });
             }
             way => {
                 match way % 2 {
-                    0 => world.delete(Key::Head(member.id)),
-                    _ => assert!(world.step(Some(world.planner().leave(member.id)))),
+                    0 => store.delete(Key::Head(member.id)),
+                    _ => assert!(store.step(Some(store.planner().leave(member.id)))),
                 }
-                (*member, *held) = (world.join(turn as i64), Vec::new());
+                (*member, *held) = (store.join(round as i64), Vec::new());
             }
         }
-        world.describe(member);
-        world.do_chores();
-        floors.insert(world.watcher.mirror.floor_revision());
+        store.update_record(member);
+        store.run_maintenance();
+        floors.insert(store.watcher.mirror.floor_revision());
         for topic in TOPICS {
             let mut expected = Members::default();
             for member in &members {
                 expected.set(member.node(), member.roles(topic));
             }
-            assert_eq!(world.last_view(topic).members, expected);
+            assert_eq!(store.last_view(topic).members, expected);
         }
     }
-    assert!(floors.len() > 1 && world.watcher.mirror.records.len() <= 4 + 256);
-    for views in lock(&world.seen.0).values() {
+    assert!(floors.len() > 1 && store.watcher.mirror.records.len() <= 4 + 256);
+    for views in lock(&store.seen.0).values() {
         for pair in views.windows(2) {
             assert!(pair[0].number < pair[1].number);
             assert!(pair[0].members != pair[1].members || floors.contains(&pair[1].number));
@@ -199,70 +208,73 @@ fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_wat
 
 #[test]
 fn a_record_stays_small_however_many_subscriptions_come_and_go() {
-    let mut world = World::new(None);
-    let mut member = world.join(1);
-    member.wish(|wishes| wishes.subscribe(Version(0), &["a.*"]));
+    let mut store = ModelStore::new(None);
+    let mut member = store.join(1);
+    member.change_desired(|changes| changes.subscribe(Version(0), &["a.*"]));
     for round in 1..60 {
         let names: Vec<_> = (0..100).map(|n| format!("reply.{round}.{n}")).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        member.wish(|wishes| wishes.subscribe(Version(round), &names));
-        world.describe(&member);
-        member.wish(|wishes| wishes.unsubscribe(Version(round)));
-        world.describe(&member);
-        assert!(world.watcher.mirror.records[&1].entries().count() < 2500);
+        member.change_desired(|changes| changes.subscribe(Version(round), &names));
+        store.update_record(&member);
+        member.change_desired(|changes| changes.unsubscribe(Version(round)));
+        store.update_record(&member);
+        assert!(store.watcher.mirror.records[&1].entries().count() < 2500);
     }
-    assert_eq!(world.last_view("a.x").members.subscribers, [member.node()]);
+    assert_eq!(store.last_view("a.x").members.subscribers, [member.node()]);
 }
 
 #[test]
 fn the_longest_names_keep_within_the_limits_of_a_request() {
-    let mut world = World::new(Some(Keys::new(&[1; 32], None)));
-    let mut member = world.join(1);
-    member.wish(|w| (0..2000).for_each(|n| w.publish(&format!("{n:04}{}", "\"".repeat(251)))));
-    while let Some(txn) = world.next_write(&member) {
-        world.commit(&txn);
+    let mut store = ModelStore::new(Some(Keys::new(&[1; 32], None)));
+    let mut member = store.join(1);
+    member.change_desired(|w| {
+        (0..2000).for_each(|n| w.publish(&format!("{n:04}{}", "\"".repeat(251))))
+    });
+    while let Some(txn) = store.next_write(&member) {
+        store.commit(&txn);
     }
-    assert_eq!(world.watcher.mirror.records[&1].entries().count(), 2000);
+    assert_eq!(store.watcher.mirror.records[&1].entries().count(), 2000);
 }
 
 #[test]
 fn a_page_that_is_deleted_by_hand_is_written_again() {
-    let mut world = World::new(None);
-    let mut member = world.join(1);
-    member.wish(|wishes| wishes.publish("a.x"));
-    world.describe(&member);
-    let before = world.last_view("a.x");
-    world.delete(Key::Page(1, 0));
-    world.do_chores();
-    assert_eq!(world.last_view("a.x").members, Members::default());
-    world.describe(&member);
-    let after = world.last_view("a.x");
+    let mut store = ModelStore::new(None);
+    let mut member = store.join(1);
+    member.change_desired(|changes| changes.publish("a.x"));
+    store.update_record(&member);
+    let before = store.last_view("a.x");
+    store.delete(Key::Page(1, 0));
+    store.run_maintenance();
+    assert_eq!(store.last_view("a.x").members, Members::default());
+    store.update_record(&member);
+    let after = store.last_view("a.x");
     assert!(after.number > before.number && after.members == before.members);
 }
 
 #[test]
-fn a_sealed_page_counts_only_with_its_key_and_under_its_own_name() {
+fn an_encrypted_page_counts_only_with_its_key_and_under_its_own_name() {
     let (old, new) = ([1; 32], [2; 32]);
-    let mut world = World::new(Some(Keys::new(&old, None)));
-    let mut member = world.join(1);
-    member.wish(|wishes| wishes.publish("a.x"));
-    world.describe(&member);
-    let publishers = |world: &World, keys| {
-        let mirror = world.load(&Layout::new(7, keys));
+    let mut store = ModelStore::new(Some(Keys::new(&old, None)));
+    let mut member = store.join(1);
+    member.change_desired(|changes| changes.publish("a.x"));
+    store.update_record(&member);
+    let publishers = |store: &ModelStore, keys| {
+        let mirror = store.load(&KeyLayout::new(7, keys));
         (mirror.view(&"a.x".into()).unwrap().members.publishers.len(), mirror.refused.is_some())
     };
-    assert_eq!(publishers(&world, Some(Keys::new(&new, Some(&old)))), (1, false));
-    assert_eq!(publishers(&world, Some(Keys::new(&new, None))), (0, true));
-    assert_eq!(publishers(&world, None), (0, true));
+    assert_eq!(publishers(&store, Some(Keys::new(&new, Some(&old)))), (1, false));
+    assert_eq!(publishers(&store, Some(Keys::new(&new, None))), (0, true));
+    assert_eq!(publishers(&store, None), (0, true));
 
-    // One that cannot read a departed node's record does not know which numbers it set.
-    world.step(Some(world.planner().leave(1)));
-    assert!(world.watcher.mirror.is_settled());
-    assert!(!world.load(&Layout::new(7, Some(Keys::new(&new, None)))).is_settled());
+    // A node that cannot read a departed node's record does not know which view numbers that record
+    // set.
+    store.step(Some(store.planner().leave(1)));
+    assert!(store.watcher.mirror.is_consistent());
+    assert!(!store.load(&KeyLayout::new(7, Some(Keys::new(&new, None)))).is_consistent());
 
     let mut copy = Txn::default();
-    let value = world.keys[&world.layout.name(Key::Page(1, 0))].value.clone().unwrap();
-    copy.put(world.layout.name(Key::Page(2, 0)), 0, value, 1);
-    world.commit(&copy);
-    assert_eq!(publishers(&world, Some(Keys::new(&old, None))), (0, true));
+    let value = store.keys[&store.layout.name(Key::Page(1, 0))].value.clone().unwrap();
+    copy.put(store.layout.name(Key::Page(2, 0)), 0, value, 1);
+    store.commit(&copy);
+    assert_eq!(publishers(&store, Some(Keys::new(&old, None))), (0, true));
 }

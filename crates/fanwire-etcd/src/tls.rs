@@ -59,7 +59,7 @@ impl Tls {
     pub fn load(authority: Option<&Path>, client: Option<[&Path; 2]>) -> Result<Self, TlsError> {
         #[allow(
             deprecated,
-            reason = "sealing uses ring already, and the other provider is a large C build"
+            reason = "encryption uses ring already, and the other provider is a large C build"
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.clone());
@@ -80,7 +80,7 @@ impl Tls {
                 let reason = "it holds no private key; name a PEM file that has no passphrase";
                 return Err(TlsFile::Key.error(reason));
             };
-            // ureq would panic over a pair that does not match.
+            // ureq would panic on a certificate and a key that do not match.
             CertifiedKey::from_der(chain.clone(), der, &provider).map_err(|error| match error {
                 rustls::Error::InvalidCertificate(_) => TlsFile::Certificate
                     .error(format!("{error}; name an X.509 version 3 certificate")),

@@ -25,14 +25,14 @@ pub(crate) fn under(prefix: &str) -> Value {
 
 /// One key as it was put, or deleted, at a revision.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Change {
+pub(crate) struct KeyValue {
     pub key: Vec<u8>,
     pub value: Option<Vec<u8>>,
     pub revision: Revision,
     pub lease: Lease,
 }
 
-impl Change {
+impl KeyValue {
     pub fn read(pair: &Value, is_deleted: bool) -> Self {
         let bytes = |field| STANDARD.decode(pair[field].as_str().unwrap_or("")).unwrap_or_default();
         Self {
@@ -53,28 +53,29 @@ pub(crate) enum Condition {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Write {
+pub(crate) enum TxnWrite {
     Put { key: String, value: Vec<u8>, lease: Lease },
     Delete(String),
     DeleteUnder(String),
 }
 
-/// All the writes at one revision if every condition holds, or else none.
+/// A transaction: all the writes happen at one revision if every condition holds, and otherwise
+/// none does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Txn {
     pub conditions: Vec<Condition>,
-    pub writes: Vec<Write>,
+    pub writes: Vec<TxnWrite>,
 }
 
 impl Txn {
     /// Puts a key that was last written at `at`.
     pub fn put(&mut self, key: String, at: Revision, value: Vec<u8>, lease: Lease) {
         self.conditions.push(Condition::At(key.clone(), at));
-        self.writes.push(Write::Put { key, value, lease });
+        self.writes.push(TxnWrite::Put { key, value, lease });
     }
 
     pub fn puts(&self) -> bool {
-        self.writes.iter().any(|write| matches!(write, Write::Put { .. }))
+        self.writes.iter().any(|write| matches!(write, TxnWrite::Put { .. }))
     }
 
     pub fn to_json(&self) -> Value {
@@ -88,10 +89,10 @@ impl Txn {
             compare
         });
         let success = self.writes.iter().map(|write| match write {
-            Write::Put { key, value, lease } => json!({"request_put":
+            TxnWrite::Put { key, value, lease } => json!({"request_put":
                 {"key": encode(key), "value": encode(value), "lease": lease.to_string()}}),
-            Write::Delete(key) => json!({"request_delete_range": {"key": encode(key)}}),
-            Write::DeleteUnder(prefix) => json!({"request_delete_range": under(prefix)}),
+            TxnWrite::Delete(key) => json!({"request_delete_range": {"key": encode(key)}}),
+            TxnWrite::DeleteUnder(prefix) => json!({"request_delete_range": under(prefix)}),
         });
         json!({"compare": compare.collect::<Value>(), "success": success.collect::<Value>()})
     }

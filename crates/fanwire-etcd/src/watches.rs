@@ -3,38 +3,38 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::Listener;
 use crate::layout::Key;
 use crate::mirror::Mirror;
+use crate::observer::Observer;
 
 #[derive(Debug, Default)]
-struct Watch {
+struct TopicWatch {
     watchers: usize,
-    /// It has had its first view.
+    /// The watch has had its first view.
     has_begun: bool,
-    /// Revisions have been skipped since its last.
+    /// Revisions have been skipped since the watch's last view.
     after_gap: bool,
 }
 
-impl Watch {
-    fn show(&mut self, topic: &Arc<str>, mirror: &Mirror, listener: &dyn Listener) {
+impl TopicWatch {
+    fn emit_view(&mut self, topic: &Arc<str>, mirror: &Mirror, observer: &dyn Observer) {
         if let Some(view) = mirror.view(topic) {
             self.has_begun = true;
-            listener.view(&view, std::mem::take(&mut self.after_gap));
+            observer.view(&view, std::mem::take(&mut self.after_gap));
         }
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Watches(BTreeMap<Arc<str>, Watch>);
+pub(crate) struct TopicWatches(BTreeMap<Arc<str>, TopicWatch>);
 
-impl Watches {
-    pub fn add(&mut self, topic: &str, mirror: &Mirror, listener: &dyn Listener) {
+impl TopicWatches {
+    pub fn add(&mut self, topic: &str, mirror: &Mirror, observer: &dyn Observer) {
         let topic = Arc::<str>::from(topic);
         let watch = self.0.entry(topic.clone()).or_default();
         watch.watchers += 1;
-        if watch.has_begun || mirror.is_settled() {
-            watch.show(&topic, mirror, listener);
+        if watch.has_begun || mirror.is_consistent() {
+            watch.emit_view(&topic, mirror, observer);
         }
     }
 
@@ -46,28 +46,28 @@ impl Watches {
         }
     }
 
-    pub fn on_load(&mut self, mirror: &Mirror, listener: &dyn Listener) {
+    pub fn on_load(&mut self, mirror: &Mirror, observer: &dyn Observer) {
         self.0.values_mut().for_each(|watch| watch.after_gap = true);
-        self.on_revision(&[Key::Floor], mirror, listener);
+        self.on_revision(&[Key::Floor], mirror, observer);
     }
 
     /// The mirror's latest revision changed these keys.
-    pub fn on_revision(&mut self, keys: &[Key], mirror: &Mirror, listener: &dyn Listener) {
+    pub fn on_revision(&mut self, keys: &[Key], mirror: &Mirror, observer: &dyn Observer) {
         let registration = |key: &Key| match *key {
             Key::Page(registration, _) | Key::Left(registration) => Some(registration),
             Key::Floor | Key::Head(_) => None,
         };
         let touched: BTreeSet<_> = keys.iter().filter_map(registration).collect();
         let touched: Vec<_> = touched.iter().filter_map(|id| mirror.records.get(id)).collect();
-        let (has_new_floor, mut is_settled) = (keys.contains(&Key::Floor), None);
+        let (has_new_floor, mut is_consistent) = (keys.contains(&Key::Floor), None);
         for (topic, watch) in &mut self.0 {
             let is_due = if watch.has_begun {
-                has_new_floor || touched.iter().any(|r| r.standing(topic).1 == mirror.revision)
+                has_new_floor || touched.iter().any(|r| r.roles_in(topic).1 == mirror.revision)
             } else {
-                *is_settled.get_or_insert_with(|| mirror.is_settled())
+                *is_consistent.get_or_insert_with(|| mirror.is_consistent())
             };
             if is_due {
-                watch.show(topic, mirror, listener);
+                watch.emit_view(topic, mirror, observer);
             }
         }
     }

@@ -46,7 +46,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn run(input: &[u8]) -> bool {
-    let views = fanwire_etcd::Membership::rehearse(&answers(input), "a");
+    let views = fanwire_etcd::fuzz_watch(&answers(input), "a");
     for members in
         views.iter().flat_map(|view| [&view.members.publishers, &view.members.subscribers])
     {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanwire_etcd::{Contact, Listener, Membership, Options, Report};
+use fanwire_etcd::{Membership, MembershipOptions, NodeAddresses, Observer, Report};
 use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Node, TopicView};
 use fanwire_sys::Waker;
@@ -50,7 +50,7 @@ impl Mailbox {
     }
 }
 
-impl Listener for Mailbox {
+impl Observer for Mailbox {
     fn view(&self, view: &TopicView, after_gap: bool) {
         self.views.post(view, after_gap);
         self.leave(|_| ());
@@ -84,8 +84,8 @@ pub(crate) struct Etcd {
     clears_waker: bool,
 }
 
-fn contact(node: &Node) -> Contact {
-    Contact { id: node.id(), address: node.address(), redundant: node.redundant_address() }
+fn addresses_of(node: &Node) -> NodeAddresses {
+    NodeAddresses { id: node.id(), address: node.address(), redundant: node.redundant_address() }
 }
 
 impl Etcd {
@@ -106,12 +106,12 @@ impl Etcd {
             views: views.clone(),
             waker: waker.map_err(Error::io("make an event descriptor"))?.into(),
         });
-        let options = Options {
-            endpoints: settings.etcd_endpoints(),
+        let options = MembershipOptions {
+            endpoints: settings.etcd_endpoints().iter().map(ToString::to_string).collect(),
             tls: settings.etcd_tls()?,
             domain: settings.domain,
             keys: settings.keys.clone(),
-            node: contact(node),
+            node: addresses_of(node),
             lease: settings.node_timeout,
         };
         let membership = Membership::start(options, mailbox.clone());
@@ -125,7 +125,7 @@ impl Etcd {
     /// Registers the node's new addresses. While it has none, the old ones are as good as any.
     pub fn follow(&self, node: &Node) {
         if !node.address().ip().is_loopback() {
-            self.membership.set_contact(contact(node));
+            self.membership.set_addresses(addresses_of(node));
         }
     }
 

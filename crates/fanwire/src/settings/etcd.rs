@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use fanwire_etcd::{Endpoint, Tls, TlsFile};
+use fanwire_etcd::{Tls, TlsFile};
 
+use super::endpoint::Endpoint;
 use super::error::Origin;
 use super::kinds::{Kind, parse_list};
 use super::{SettingError, Settings};

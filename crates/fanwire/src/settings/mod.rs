@@ -4,6 +4,7 @@ mod addresses;
 mod applicability;
 mod catalog;
 mod choices;
+mod endpoint;
 mod environment;
 mod error;
 mod etcd;

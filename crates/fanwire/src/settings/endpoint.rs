@@ -7,7 +7,7 @@ use std::str::FromStr;
 const CLIENT_PORT: u16 = 2379;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub tls: bool,
     /// `HOST:PORT`.
     pub authority: String,

@@ -1,4 +1,4 @@
-//! What the node publishes and subscribes to, on its way from the reactor to the keeper.
+//! The desired state of the node's record: what the node publishes and subscribes to.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,16 +7,17 @@ use fanwire_proto::SubscriptionId;
 
 use crate::record::Role;
 
-/// The changes that the keeper has not yet taken. They are no more than the node may have topics
-/// and patterns, as a subscription that comes and goes leaves nothing.
+/// The changes that the reactor has made and the lease keeper has not yet taken. They are bounded
+/// by the node's limits on topics and patterns, as a subscription that comes and goes leaves
+/// nothing.
 #[derive(Debug, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct DesiredChanges {
     topics: Vec<Arc<str>>,
-    /// `None` for one that has ended.
+    /// `None` for a subscription that has ended.
     subscriptions: BTreeMap<SubscriptionId, Option<Vec<Arc<str>>>>,
 }
 
-impl Wishes {
+impl DesiredChanges {
     pub fn publish(&mut self, topic: &str) {
         self.topics.push(topic.into());
     }
@@ -34,19 +35,19 @@ impl Wishes {
 
 /// What the node's record should say.
 #[derive(Debug, Default)]
-pub(crate) struct Wanted {
-    /// Each with how often the node has it.
+pub(crate) struct DesiredState {
+    /// Each topic or pattern, with the number of the node's uses of it.
     pub names: BTreeMap<(Role, Arc<str>), usize>,
     /// Grows with each change.
     pub version: u64,
     subscriptions: BTreeMap<SubscriptionId, Vec<Arc<str>>>,
 }
 
-impl Wanted {
-    pub fn take(&mut self, wishes: Wishes) {
-        self.version += u64::from(!wishes.topics.is_empty() || !wishes.subscriptions.is_empty());
-        self.names.extend(wishes.topics.into_iter().map(|topic| ((Role::Publishes, topic), 1)));
-        for (subscription, patterns) in wishes.subscriptions {
+impl DesiredState {
+    pub fn apply(&mut self, changes: DesiredChanges) {
+        self.version += u64::from(!changes.topics.is_empty() || !changes.subscriptions.is_empty());
+        self.names.extend(changes.topics.into_iter().map(|topic| ((Role::Publishes, topic), 1)));
+        for (subscription, patterns) in changes.subscriptions {
             for pattern in self.subscriptions.remove(&subscription).into_iter().flatten() {
                 let name = (Role::Subscribes, pattern);
                 let rest = self.names.remove(&name).filter(|&count| count > 1);
