@@ -1,27 +1,36 @@
-"""Builds each peer, and says how to start it."""
+"""Builds each program that is measured, and says how to start it."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
-
-Peer = Literal["fanwire", "fanwire-c", "fanwire-java", "udp", "shm", "aeron", "zmq"]
-OURS: tuple[Peer, ...] = ("fanwire", "fanwire-c", "fanwire-java")
-ON_THE_JVM: tuple[Peer, ...] = ("fanwire-java", "aeron")
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benchmarks" / "peers"
 OUT = ROOT / "target" / "benchmarks"
 NETLAB = ROOT / "scripts" / "netlab"
+REFERENCE = ROOT / "docs" / "reference"
 NATIVE_PROFILE = "release"
 
 
 class SetupError(Exception):
     """Something that the benchmarks need is missing. The text gives the remedy."""
+
+
+@contextlib.contextmanager
+def exit_on_error(command: str) -> Iterator[None]:
+    """Turns a failed set-up, or Ctrl-C, into an exit with no traceback."""
+    try:
+        yield
+    except (SetupError, OSError) as error:
+        sys.exit(f"{command}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def require(tool: str, package: str) -> None:
@@ -40,20 +49,31 @@ def execute(*command: str | Path, env: dict[str, str] | None = None) -> str:
     return done.stdout
 
 
-def build(peer: Peer) -> list[str]:
-    """Returns the command that starts the peer."""
+def build(program: str) -> list[str]:
+    """Returns the command that starts the program."""
     OUT.mkdir(parents=True, exist_ok=True)
-    match peer:
+    match program:
         case "fanwire":
             return build_rust("fanwire", "--package=fanwire-cli")
+        case "fanwire-idle":
+            return build_rust("examples/idle", "--package=fanwire-bench", "--example=idle")
+        case "fanwire-mold":
+            return build_rust("examples/stream", "--package=fanwire-mold", "--example=stream")
         case "fanwire-c":
             return build_fanwire_c()
         case "fanwire-java":
             return build_fanwire_java()
         case "aeron":
             return build_aeron()
+        case "nassau":
+            class_path = execute(PEERS / "build-nassau").strip()
+            return ["java", f"@{PEERS / 'tuning' / 'jvm'}", "-cp", class_path, "NassauStream"]
+        case "tshark":
+            require("tshark", "tshark")
+            print(execute("tshark", "--version").splitlines()[0])
+            return ["tshark"]
         case _:
-            return build_c(peer)
+            return build_c(program)
 
 
 def build_rust(product: str, *selection: str) -> list[str]:
@@ -68,7 +88,7 @@ def build_rust(product: str, *selection: str) -> list[str]:
     return [str(program)]
 
 
-def build_c(peer: Peer) -> list[str]:
+def build_c(peer: str) -> list[str]:
     require("gcc", "gcc")
     sources = [PEERS / "c" / "harness.c", PEERS / "c" / f"{peer}.c"]
     libraries = ["-lzmq"] if peer == "zmq" else []
@@ -93,7 +113,7 @@ def build_fanwire_c() -> list[str]:
 
 
 def build_fanwire_java() -> list[str]:
-    """On Aeron's JDK and options, and with its jar, whose buffers the harness uses."""
+    """Uses Aeron's JDK and options, and Aeron's jar, whose buffers the Java harness needs."""
     *java, path = build_aeron()
     binding, jar, classes = ROOT / "bindings" / "java", OUT / "fanwire.jar", OUT / "fanwire-classes"
     options = ["-DskipTests", f"-Dnative.profile={NATIVE_PROFILE}"]
@@ -105,7 +125,7 @@ def build_fanwire_java() -> list[str]:
     return [*java, path, "-Dlink=FanwireLink"]
 
 
-def java_harness(peer: Peer, program: list[str], variant: str) -> list[str]:
+def java_harness(peer: str, program: list[str], variant: str) -> list[str]:
     """Fanwire gets Aeron's best tuning too, which also speeds up the harness's own buffers."""
     names = variant.split("+") if peer == "aeron" else ["best"]
     tuning = [f"@{PEERS / 'tuning' / name}" for name in names]

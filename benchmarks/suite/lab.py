@@ -7,10 +7,20 @@ import sys
 from pathlib import Path
 from typing import IO, Any
 
-from .build import NETLAB
+from .build import NETLAB, SetupError, execute, require
 
 TIME_LIMIT_S = 60
+# The two halves of a measurement. Each number is also that half's usual host, and picks its core.
 LEADER, FOLLOWER = 1, 2
+
+
+def check_host() -> None:
+    for tool, package in {"ip": "iproute2", "ethtool": "ethtool", "nft": "nftables"}.items():
+        require(tool, package)
+    try:
+        execute(NETLAB, "hosts", "2", "true")
+    except SetupError as error:
+        raise SetupError("cannot make network namespaces; run this as root") from error
 
 
 def run_inside(
@@ -48,13 +58,23 @@ def on(host: int, *command: str) -> list[str]:
 
 
 def core(half: int) -> int:
-    return sorted(os.sched_getaffinity(0))[half - 1]
+    if len(cores := sorted(os.sched_getaffinity(0))) < FOLLOWER:
+        sys.exit("each half needs a core of its own; run this where two are available")
+    return cores[half - 1]
+
+
+def pinned(half: int, *command: str) -> list[str]:
+    return ["taskset", "-c", str(core(half)), *command]
+
+
+def address(host: int) -> str:
+    return f"10.77.0.{host}"
 
 
 def start(half: int, command: list[str], host: int | None = None) -> IO[str]:
     """Runs on the half's core, and by default its host. Returns output and errors together."""
     process = subprocess.Popen(
-        on(host or half, "taskset", "-c", str(core(half)), *command),
+        on(host or half, *pinned(half, *command)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

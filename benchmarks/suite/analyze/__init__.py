@@ -1,1 +1,0 @@
-"""The measurement that benchmarks/analyze makes."""

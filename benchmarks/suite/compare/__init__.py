@@ -1,1 +1,0 @@
-"""Fanwire beside the floors, Aeron and ZeroMQ."""

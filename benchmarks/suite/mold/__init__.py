@@ -1,1 +1,0 @@
-"""The MoldUDP64 stream, beside Nassau."""

@@ -1,1 +1,0 @@
-"""The measurements that benchmarks/pacing makes."""

@@ -1,1 +1,0 @@
-"""Python receivers: Fanwire beside pyzmq over ipc://."""

@@ -1,1 +1,0 @@
-"""Thousands of topics beside one, on real sockets."""

@@ -1,1 +1,0 @@
-"""The four transports side by side: their speed, and what faults cost on each."""

@@ -1,0 +1,15 @@
+"""The benchmarks, by the name of their command. To add one, also link that name to `run`."""
+
+from . import analyze, compare, encryption, mold, one_way, pacing, pyzmq, topics, transports
+
+BENCHMARKS = {
+    "run": compare.BENCHMARK,
+    "analyze": analyze.BENCHMARK,
+    "encryption": encryption.BENCHMARK,
+    "mold": mold.BENCHMARK,
+    "one-way": one_way.BENCHMARK,
+    "pacing": pacing.BENCHMARK,
+    "pyzmq": pyzmq.BENCHMARK,
+    "topics": topics.BENCHMARK,
+    "transports": transports.BENCHMARK,
+}
