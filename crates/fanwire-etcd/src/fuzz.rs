@@ -1,6 +1,6 @@
 //! The fuzz entry: what a node does with etcd's responses, with no thread or socket.
 
-use fanwire_proto::{TopicView, Version};
+use fanwire_proto::{SubscriptionId, TopicView};
 
 use crate::desired::{DesiredChanges, DesiredState};
 use crate::gateway::ResponseStream;
@@ -13,7 +13,7 @@ use crate::plan::TxnPlanner;
 pub fn fuzz_watch(watch: &[u8], topic: &str) -> Vec<TopicView> {
     let (layout, mut mirror) = (KeyLayout::new(0, None), Mirror::default());
     let (mut changes, mut desired) = (DesiredChanges::default(), DesiredState::default());
-    changes.subscribe(Version(1), &[topic]);
+    changes.subscribe(SubscriptionId(1), &[topic]);
     desired.apply(changes);
     let (mut responses, mut views) = (ResponseStream { status: 200, body: watch }, Vec::new());
     while let Ok(changes) = responses.next_changes() {

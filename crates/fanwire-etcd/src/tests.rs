@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fanwire_proto::wire::{ListedNode, Roles};
-use fanwire_proto::{Keys, Members, NodeId, Rng, TopicView, Version, matches};
+use fanwire_proto::{Keys, Members, NodeId, Rng, SubscriptionId, TopicView, matches};
 
 use crate::desired::{DesiredChanges, DesiredState};
 use crate::layout::{Key, KeyLayout, Registration};
@@ -168,9 +168,9 @@ fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_wat
         match draw(10) {
             0 => member.change_desired(|changes| changes.publish(TOPICS[draw(3)])),
             1..=4 => {
-                held.push(Version(round));
+                held.push(SubscriptionId(round));
                 member.change_desired(|w| {
-                    w.subscribe(Version(round), &[PATTERNS[draw(5)], PATTERNS[draw(5)]])
+                    w.subscribe(SubscriptionId(round), &[PATTERNS[draw(5)], PATTERNS[draw(5)]])
                 });
             }
             5..=7 if !held.is_empty() => {
@@ -210,13 +210,13 @@ fn a_node_that_loads_at_any_revision_has_the_view_and_the_number_of_one_that_wat
 fn a_record_stays_small_however_many_subscriptions_come_and_go() {
     let mut store = ModelStore::new(None);
     let mut member = store.join(1);
-    member.change_desired(|changes| changes.subscribe(Version(0), &["a.*"]));
+    member.change_desired(|changes| changes.subscribe(SubscriptionId(0), &["a.*"]));
     for round in 1..60 {
         let names: Vec<_> = (0..100).map(|n| format!("reply.{round}.{n}")).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        member.change_desired(|changes| changes.subscribe(Version(round), &names));
+        member.change_desired(|changes| changes.subscribe(SubscriptionId(round), &names));
         store.update_record(&member);
-        member.change_desired(|changes| changes.unsubscribe(Version(round)));
+        member.change_desired(|changes| changes.unsubscribe(SubscriptionId(round)));
         store.update_record(&member);
         assert!(store.watcher.mirror.records[&1].entries().count() < 2500);
     }

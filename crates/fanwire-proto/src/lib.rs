@@ -27,6 +27,7 @@ pub use base::ids::{
 };
 pub use base::interests::Interest;
 pub use base::limits;
+pub use base::network::Network;
 pub use base::rng::Rng;
 pub use base::time::{Repeat, RunningClock, Time};
 pub use base::topic_name::{
@@ -38,7 +39,6 @@ pub use discovery::versions::OtherVersion;
 pub use discovery::{DiscoveryError, Peer};
 pub use node::{Identity, LastHeard, Node};
 pub use pipeline::encryption::{Keys, Outsider, UserSecret};
-pub use pipeline::redundancy::Network;
 pub use session::publisher::{
     Backlog, Claim, Posting, PublishError, Readiness, TopicError, WhenFull,
 };

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use fanwire_proto::wire::*;
 use fanwire_proto::{
-    BarrierId, Counters, Interest, LaneId, NodeId, Reception, TopicId, Transport, Version,
+    BarrierId, Counters, Interest, LaneId, NodeId, Reception, SessionId, SubscriptionId, TopicId,
+    Transport, Version,
 };
 use proptest::prelude::*;
 
@@ -26,11 +27,11 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     each_golden_membership_packet(&mut visit);
     each_golden_regional_packet(|packet, bytes| visit(Packet::Regional(packet), bytes));
     let (publisher, session, lane, barrier) =
-        (NodeId::from(0xAB), LaneId(2), LaneId(3), BarrierId(4));
+        (NodeId::from(0xAB), SessionId(2), LaneId(3), BarrierId(4));
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
     let pattern = Pattern {
-        want: Interest { subscription: Version(5), passive: true, history: true },
+        want: Interest { subscription: SubscriptionId(5), passive: true, history: true },
         text: "a.*",
     };
     let patterns = List::of([pattern], a);
@@ -99,7 +100,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         }),
         datagram("04", "ab00000000000000 02000000 04 03000000 28 0500 0a01 ac020a 01"),
     );
-    let (abandoned, interface, page, pages) = (LaneId(1), "10.77.0.2".parse().unwrap(), 0, 1);
+    let (abandoned, interface, page, pages) = (SessionId(1), "10.77.0.2".parse().unwrap(), 0, 1);
     visit(
         Packet::Subscribe(Subscribe {
             publisher,
@@ -355,7 +356,7 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     );
     visit(Frame::Bind { topic, name }, hex("03 0600 c801 03 612e62"));
     let buffer = &mut vec![];
-    let sessions = List::of([LaneId(2), LaneId(9)], buffer);
+    let sessions = List::of([SessionId(2), SessionId(9)], buffer);
     visit(Frame::Barrier { barrier, sessions }, hex("04 0b00 04 0800 02000000 09000000"));
     visit(Frame::Begin { barrier, version: Version(5) }, hex("10 0200 04 05"));
     visit(Frame::Await { lane, packet: 300 }, hex("11 0600 03000000 ac02"));
@@ -373,7 +374,7 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     visit(
         Frame::Retained(Retained {
             lane,
-            subscription: Version(5),
+            subscription: SubscriptionId(5),
             topic,
             first: 2,
             next: 8,

@@ -9,7 +9,7 @@ use fanwire_proto::wire::{
     Beacon, Data, Frame, Frames, Header, List, ListKind, ListedNode, Listing, Packet, Query, Retry,
     StalledSet, Welcome,
 };
-use fanwire_proto::{Config, Incident, LaneId, SubscriptionOptions, Transport, Version};
+use fanwire_proto::{Config, Incident, LaneId, SessionId, SubscriptionOptions, Transport, Version};
 use fanwire_sys::CountingAllocator;
 
 const VICTIM: SocketAddr = SocketAddr::new(STRANGER.ip(), 53);
@@ -98,7 +98,7 @@ impl Target {
             challenge: self.challenge(),
             stamp: 0,
             version: Version(1),
-            session: LaneId(1),
+            session: SessionId(1),
             datagram: 1472,
             max_stall: None,
             unpaced: false,

@@ -129,7 +129,7 @@ impl Lanes {
             Packet::Refused(refused) => node.lane(refused.lane, options).refusal(datagram.time),
             Packet::Status(status) => {
                 let lane = node.lane(status.lane, options);
-                lane.is_private |= status.lane == status.session;
+                lane.is_private |= status.lane == status.session.control_lane();
                 lane.status(datagram.time);
             }
             Packet::Nak(nak) => {

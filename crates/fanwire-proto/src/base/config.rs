@@ -114,6 +114,11 @@ impl Config {
         (self.node_timeout / 5).min(Duration::from_secs(1))
     }
 
+    /// The furthest that one network may lag behind the other, and so the longest wait for a copy.
+    pub(crate) fn max_skew(&self) -> Duration {
+        (self.node_timeout / 16).min(Duration::from_millis(100))
+    }
+
     /// That of the key that seals; 0 for none.
     pub fn key_id(&self) -> u32 {
         self.keys.as_ref().map_or(0, Keys::id)

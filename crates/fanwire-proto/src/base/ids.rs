@@ -28,11 +28,25 @@ impl fmt::Display for NodeId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LaneId(pub u32);
 
-/// A session between a publisher and a subscribing node has the id of its control lane.
-pub type SessionId = LaneId;
-
 impl LaneId {
     pub const NONE: Self = Self(0);
+}
+
+/// A session between a publisher and a subscribing node. Later sessions have higher ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SessionId(pub u32);
+
+impl SessionId {
+    pub const NONE: Self = Self(0);
+
+    /// A session and its control lane have the same number.
+    pub fn of_control_lane(lane: LaneId) -> Self {
+        Self(lane.0)
+    }
+
+    pub fn control_lane(self) -> LaneId {
+        LaneId(self.0)
+    }
 }
 
 /// A topic of one publisher, numbered from 0 in order of creation.
@@ -43,8 +57,20 @@ pub struct TopicId(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u64);
 
-/// A subscription has the id of the version that added it.
-pub type SubscriptionId = Version;
+/// A subscription of one node. It has the number of the [`Version`] that added it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SubscriptionId(pub u64);
+
+impl SubscriptionId {
+    pub fn added_by(version: Version) -> Self {
+        Self(version.0)
+    }
+
+    /// The first version of the node's subscriptions that has this one.
+    pub fn first_version(self) -> Version {
+        Version(self.0)
+    }
+}
 
 /// Counts one publisher's cuts from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

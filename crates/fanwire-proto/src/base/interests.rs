@@ -87,7 +87,7 @@ impl Interests {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::ids::Version;
+    use crate::base::ids::SubscriptionId;
     use crate::base::topic_name::{check_pattern, check_topic};
 
     /// Every name of up to three of these parts, which sort on both sides of `*` and of `.`.
@@ -104,7 +104,7 @@ mod tests {
     fn the_index_finds_what_trying_every_pattern_finds_also_after_removals() {
         let names = names();
         let valid = names.iter().filter(|name| check_pattern(name).is_ok());
-        let mut held: Vec<_> = (0..).map(Version).zip(valid.clone().chain(valid)).collect();
+        let mut held: Vec<_> = (0..).map(SubscriptionId).zip(valid.clone().chain(valid)).collect();
         let mut interests = Interests::default();
         for &(subscription, pattern) in &held {
             interests.insert(pattern, Interest { subscription, passive: false, history: false });

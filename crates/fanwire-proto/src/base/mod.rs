@@ -7,6 +7,7 @@ pub(crate) mod ids;
 pub(crate) mod interests;
 pub mod limits;
 pub(crate) mod mac;
+pub(crate) mod network;
 pub(crate) mod pool;
 pub(crate) mod ranges;
 pub(crate) mod rate_limiter;

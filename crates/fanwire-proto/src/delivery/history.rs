@@ -73,7 +73,7 @@ impl Streams {
         }
         let first = first.max(next.saturating_sub(options.history));
         // A subscription whose place was forgotten may have had any of the history.
-        let start = if subscription <= self.forgotten { next } else { first };
+        let start = if subscription.first_version() <= self.forgotten { next } else { first };
         let Some((stream, is_new)) = self.open((id, name), subscription, start, cx) else {
             return Vec::new();
         };
@@ -102,7 +102,7 @@ impl Streams {
         let (first, retained) = (retained.start, retained.end - retained.start);
         let asked = subscriptions.options(subscription).history;
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
-        if first > 1 && retained < asked && subscription > self.honoured {
+        if first > 1 && retained < asked && subscription.first_version() > self.honoured {
             let publisher = self.source;
             telemetry.short_histories.report(publisher, subscription, || {
                 Incident::HistoryCutShort { publisher, topic: topic.into(), asked, retained, first }

@@ -70,7 +70,7 @@ impl Streams {
         }
         let streams = self.topics.get(id).map_or(&[][..], |topic| &topic.streams);
         let is_known = cx.subscriptions.interests().matching(name).all(|want| {
-            want.subscription > version
+            want.subscription.first_version() > version
                 || streams.iter().any(|s| s.subscription == want.subscription)
         });
         if !is_known {
@@ -115,6 +115,6 @@ impl Streams {
 
     /// The last subscription that may have had messages of this publisher.
     pub fn last_subscription(&self) -> Version {
-        self.saved.last_subscription().max(self.forgotten)
+        self.saved.last_subscription().first_version().max(self.forgotten)
     }
 }

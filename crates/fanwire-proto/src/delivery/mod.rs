@@ -161,7 +161,7 @@ impl Streams {
             (cx.subscriptions.options(subscription), self.saved.get(subscription, id));
         // A topic that an honoured subscription has not met was created after it, in this node's
         // absence, so all of the topic is owed.
-        let start = if subscription <= self.honoured { 1 } else { start };
+        let start = if subscription.first_version() <= self.honoured { 1 } else { start };
         // Doubling would waste more than a topic's other costs, where it has few streams.
         streams.reserve_exact(if streams.len() < streams.capacity() {
             0
@@ -188,13 +188,13 @@ impl Streams {
     ) -> bool {
         let mut missed = false;
         for want in cx.subscriptions.interests().matching(name) {
-            if want.subscription > version {
+            if want.subscription.first_version() > version {
                 continue;
             }
             let Some((_, is_new)) = self.open((id, name), want.subscription, next, cx) else {
                 break;
             };
-            missed |= is_new && want.subscription <= self.honoured;
+            missed |= is_new && want.subscription.first_version() <= self.honoured;
             if is_new {
                 self.report_short_history(
                     name,
@@ -286,7 +286,7 @@ impl Streams {
     /// A cut is complete, and its table has listed every topic of the subscriptions up to `version`.
     pub fn honour(&mut self, version: Version) {
         self.honoured = self.honoured.max(version);
-        self.saved.retain(|subscription| subscription > version);
+        self.saved.retain(|subscription| subscription.first_version() > version);
     }
 
     /// The publisher is closing, and leaves once everything has arrived. It would never hear of

@@ -50,12 +50,12 @@ impl Arrears {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::ids::Version;
+    use crate::base::ids::SubscriptionId;
     use crate::delivery::subscriptions::SubscriptionOptions;
 
     #[test]
     fn a_full_queue_is_tried_once_and_holds_up_no_other() {
-        let (full, roomy, mut arrears) = (Version(1), Version(2), Arrears::default());
+        let (full, roomy, mut arrears) = (SubscriptionId(1), SubscriptionId(2), Arrears::default());
         for (subscription, topic) in (0..1000).flat_map(|id| [(full, id), (roomy, id)]) {
             let stream = &mut Stream::new(subscription, SubscriptionOptions::default(), 1);
             arrears.add(TopicId(topic), stream);

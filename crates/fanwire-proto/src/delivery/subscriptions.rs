@@ -90,7 +90,7 @@ impl Subscriptions {
             return None;
         }
         options.passive |= options.max_delay.is_some();
-        let (subscription, passive) = (self.change(), options.passive);
+        let (subscription, passive) = (SubscriptionId::added_by(self.change()), options.passive);
         for pattern in patterns {
             self.interests
                 .insert(pattern, Interest { subscription, passive, history: options.history > 0 });

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use super::Node;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
+use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::pipeline::path_mtu::{PathMtu, Reassembler, Segmenter};
-use crate::pipeline::redundancy::Network;
 use crate::transport::{PacketSource, Route, Sink, TransportIo, TxContext, Via};
 use crate::wire::{Header, MtuAck, MtuProbe, Packet, is_segment};
 

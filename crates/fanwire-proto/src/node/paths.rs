@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use super::Node;
 use crate::base::ids::NodeId;
+use crate::base::network::Network;
 use crate::base::time::Time;
-use crate::pipeline::redundancy::{Arrival, Network};
+use crate::pipeline::redundancy::Arrival;
 use crate::transport::{PacketSource, Sink, TransportIo, Via};
 use crate::wire::{Packet, is_segment};
 
@@ -38,9 +39,9 @@ impl Node {
                 self.handle_datagram(now, from, via, datagram, sink);
                 self.paths.iter_mut().for_each(|paths| paths.end_arrival());
             }
-            Arrival::Second(Some(passage)) => {
+            Arrival::Second(Some(progress)) => {
                 let now = self.wake(now);
-                self.inbound.on_passage(now, passage);
+                self.inbound.on_line_progress(now, progress);
             }
             Arrival::Second(None) => {}
         }
@@ -56,8 +57,8 @@ impl Node {
         packet: &Packet<'_>,
     ) -> PacketSource {
         let Some(paths) = &mut self.paths else { return from };
-        let (address, passage) = paths.on_verified(now, from, source, packet, &mut self.telemetry);
-        passage.into_iter().for_each(|passage| self.inbound.on_passage(now, passage));
+        let (address, progress) = paths.on_verified(now, from, source, packet, &mut self.telemetry);
+        progress.into_iter().for_each(|progress| self.inbound.on_line_progress(now, progress));
         self.clock.expect_by(now, paths.deadline(now));
         PacketSource { address, ..from }
     }

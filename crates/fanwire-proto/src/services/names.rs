@@ -1,6 +1,6 @@
 //! The reserved topics.
 
-use crate::base::limits::MAX_SERVICE_NAME;
+use crate::base::limits::{MAX_SERVICE_NAME};
 use crate::base::topic_name::{NameError, check_pattern, check_topic};
 
 pub(super) const REQUEST: &str = "$fw.request.";

@@ -18,9 +18,9 @@ use self::subscriber_stats::SubscriberStatsTable;
 use crate::base::budget::Shortage;
 use crate::base::config::Transport;
 use crate::base::ids::NodeId;
+use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::pipeline::path_mtu::MtuChecks;
-use crate::pipeline::redundancy::Network;
 
 /// Why a publisher went on without a subscriber.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -53,7 +53,7 @@ impl ShortHistories {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::ids::Version;
+    use crate::base::ids::SubscriptionId;
     use crate::telemetry::Telemetry;
 
     fn named(publisher: NodeId) -> Incident {
@@ -61,7 +61,9 @@ mod tests {
     }
 
     fn report(telemetry: &mut Telemetry, publisher: NodeId, subscription: u64) {
-        telemetry.short_histories.report(publisher, Version(subscription), || named(publisher));
+        telemetry
+            .short_histories
+            .report(publisher, SubscriptionId(subscription), || named(publisher));
     }
 
     fn read_all(telemetry: &mut Telemetry) -> Vec<Incident> {

@@ -1,11 +1,13 @@
 //! The two edges of a node: the transports and the application's queues.
 
 pub(crate) mod amplification;
+mod line_progress;
 pub(crate) mod ring;
 
 use std::fmt;
 use std::net::SocketAddr;
 
+pub(crate) use self::line_progress::{HighWater, LineProgress};
 use self::ring::{RingOffer, RingSize, RingWriter};
 use crate::base::ids::{LinkId, NodeId, SubscriptionId};
 use crate::base::limits::BASE_PACKET;

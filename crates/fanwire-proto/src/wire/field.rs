@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::base::config::Transport;
-use crate::base::ids::{BarrierId, LaneId, NodeId, TopicId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId, SubscriptionId, TopicId, Version};
 
 /// Bytes that break the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +127,8 @@ macro_rules! field_as {
 field_as! {
     NodeId as u64: |raw| Some(raw.into()), |id| id.into();
     LaneId as u32: |raw| Some(LaneId(raw)), |id| id.0;
+    SessionId as u32: |raw| Some(SessionId(raw)), |id| id.0;
+    SubscriptionId as Varint: |raw| Some(SubscriptionId(raw.0)), |id| Varint(id.0);
     TopicId as Varint: |raw| raw.0.try_into().ok().map(TopicId), |id| Varint(id.0.into());
     Version as Varint: |raw| Some(Version(raw.0)), |version| Varint(version.0);
     BarrierId as Varint: |raw| Some(BarrierId(raw.0)), |barrier| Varint(barrier.0);

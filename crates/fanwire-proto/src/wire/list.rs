@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::field::{
     COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require, take,
 };
-use crate::base::ids::{LaneId, NodeId};
+use crate::base::ids::{LaneId, NodeId, SessionId};
 use crate::base::interests::Interest;
 use crate::base::topic_name::{check_pattern, check_topic};
 use crate::telemetry::subscriber_stats::Reception;
@@ -16,6 +16,7 @@ use crate::telemetry::subscriber_stats::Reception;
 pub trait Item<'a>: Field<'a> {}
 impl Item<'_> for Figure {}
 impl Item<'_> for LaneId {}
+impl Item<'_> for SessionId {}
 impl Item<'_> for NodeId {}
 impl Item<'_> for ListedNode {}
 impl Item<'_> for Range<u64> {}

@@ -256,9 +256,8 @@ fn settle(owed: &mut BTreeMap<(NodeId, u64), u64>, token: ReplyToken) {
 mod tests {
     use super::*;
     use fanwire_proto::Config;
-    use fanwire_proto::Version;
 
-    const DESK: SubscriptionId = Version(1);
+    const DESK: SubscriptionId = SubscriptionId(1);
     const ASKER: u64 = 7;
 
     /// A responder whose monotonic clock shows `now`, and has stood still for `slept`.

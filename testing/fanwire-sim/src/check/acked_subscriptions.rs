@@ -24,7 +24,10 @@ impl AckedSubscriptions {
             Packet::Data(data) => {
                 for frame in data.frames {
                     if let Frame::Begin { barrier, version } = frame {
-                        self.begun.insert((from, data.lane, barrier), version);
+                        self.begun.insert(
+                            (from, SessionId::of_control_lane(data.lane), barrier),
+                            version,
+                        );
                     }
                 }
             }
@@ -46,7 +49,8 @@ impl AckedSubscriptions {
             return;
         }
         for (index, subscription) in oracle.subscriptions.iter().enumerate() {
-            if subscription.node == node && *known < subscription.id && subscription.id <= version {
+            let added = subscription.id.first_version();
+            if subscription.node == node && *known < added && added <= version {
                 let next = |&topic: &TopicKey| (topic, oracle.topics[topic.0].head() + 1);
                 let heads = subscription.matching.iter().map(next).collect();
                 self.heads.insert((publisher, SubscriptionKey(index)), heads);

@@ -70,7 +70,7 @@ impl Silence {
 
     fn on_status(&mut self, pair: (NodeKey, NodeKey), status: &Status) {
         self.joined.insert((pair.0, pair.1, status.lane));
-        match (status.lane == status.session, status.held) {
+        match (status.lane == status.session.control_lane(), status.held) {
             (true, true) => _ = self.at_a_cut.insert(pair),
             (true, false) => _ = self.at_a_cut.remove(&pair),
             (false, true) => _ = self.held.insert(pair, status.lane),

@@ -20,13 +20,12 @@ use crate::base::ids::LaneId;
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::pipeline::redundancy::Passage;
 use crate::session::subscriber::Context;
 use crate::session::subscriber::connector::Carrier;
 use crate::session::subscriber::session::Reply;
 use crate::session::subscriber::skew::Skew;
 use crate::telemetry::stage::Stage;
-use crate::transport::{TxContext, Via};
+use crate::transport::{LineProgress, TxContext, Via};
 use crate::wire::{Call, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
 /// Room for the ranges of a request in the smallest packet.
@@ -238,8 +237,14 @@ impl Lane {
     }
 
     /// One of two networks has brought the lane this far.
-    pub fn on_passage(&mut self, now: Time, passage: Passage, trip: RoundTrip, rng: &mut Rng) {
-        let passed = self.skew.on_passage(now, passage, self.gaps.horizon());
+    pub fn on_line_progress(
+        &mut self,
+        now: Time,
+        progress: LineProgress,
+        trip: RoundTrip,
+        rng: &mut Rng,
+    ) {
+        let passed = self.skew.on_line_progress(now, progress, self.gaps.horizon());
         let lost = self.gaps.hasten(passed, || now + self.suppression.delay(trip, rng));
         if !self.unheard {
             self.congestion.on_loss(lost);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::FRESH_FOR;
 use crate::base::limits::MAX_PEERS;
+use crate::base::network::Network;
 use crate::base::time::{Repeat, Time};
-use crate::pipeline::redundancy::Network;
 use crate::transport::{PacketSource, Route};
 use crate::wire::{Channel, Incarnation};
 

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 
-use crate::pipeline::redundancy::Network;
+use crate::base::network::Network;
 use crate::transport::Via;
 use crate::wire::Segment;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use super::Network;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
+use crate::base::network::Network;
 use crate::transport::{PacketSource, Via};
 use crate::wire::Beacon;
 
@@ -15,7 +15,7 @@ pub(crate) type Addresses = [SocketAddr; 2];
 /// Each pair is listed under both of its addresses. It outlasts its node's silence, as a
 /// partition may heal on either network.
 #[derive(Debug, Default)]
-pub(crate) struct Book {
+pub(crate) struct AddressPairs {
     pairs: BTreeMap<SocketAddr, (NodeId, Addresses)>,
 }
 
@@ -24,7 +24,7 @@ fn is_a_host(address: &SocketAddr) -> bool {
     !(ip.is_multicast() || ip.is_loopback() || ip.is_unspecified())
 }
 
-impl Book {
+impl AddressPairs {
     pub fn find(&self, address: SocketAddr) -> Option<Addresses> {
         self.pairs.get(&address).map(|&(_, addresses)| addresses)
     }

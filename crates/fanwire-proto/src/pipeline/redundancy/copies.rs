@@ -5,10 +5,9 @@
 
 use std::collections::VecDeque;
 
-use super::Network;
-use crate::base::ids::{LaneId, NodeId};
-use crate::transport::Via;
-use crate::wire::Packet;
+use crate::base::ids::NodeId;
+use crate::base::network::Network;
+use crate::transport::{HighWater, Via};
 
 /// Beyond this many the oldest is forgotten. Its second copy then passes as any duplicate does.
 const CAPACITY: usize = 1 << 16;
@@ -34,23 +33,6 @@ pub(crate) fn fingerprint(via: Via, datagram: &[u8]) -> u64 {
     })
 }
 
-/// What a packet shows of its lane: every packet below `sent` left before it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Mark {
-    pub lane: LaneId,
-    pub sent: u64,
-}
-
-impl Mark {
-    pub(crate) fn of(packet: &Packet<'_>) -> Option<Self> {
-        match packet {
-            Packet::Data(data) => Some(Self { lane: data.lane, sent: data.number }),
-            Packet::Heartbeat(beat) => Some(Self { lane: beat.lane, sent: beat.sent }),
-            _ => None,
-        }
-    }
-}
-
 /// What was read from a first copy, so that the second need not be opened.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FirstCopy {
@@ -59,7 +41,7 @@ pub(crate) struct FirstCopy {
     pub source: NodeId,
     /// It came straight from a node that is on both networks.
     pub is_twofold: bool,
-    pub mark: Option<Mark>,
+    pub high_water: Option<HighWater>,
 }
 
 #[derive(Debug)]
@@ -72,7 +54,7 @@ struct Entry {
 
 /// A queue in order of arrival, with a hash chain through it that needs no upkeep.
 #[derive(Debug)]
-pub(crate) struct Copies {
+pub(crate) struct LineArbiter {
     entries: VecDeque<Entry>,
     /// The serial number of the first entry. They count from 1.
     oldest: u64,
@@ -82,7 +64,7 @@ pub(crate) struct Copies {
     round: u64,
 }
 
-impl Copies {
+impl LineArbiter {
     pub fn new() -> Self {
         Self { entries: VecDeque::new(), oldest: 1, latest: vec![0; BUCKETS].into(), round: 0 }
     }
@@ -146,12 +128,18 @@ mod tests {
     use Network::{A, B};
 
     /// Whether the datagram is let in.
-    fn passes(copies: &mut Copies, network: Network, datagram: &[u8]) -> bool {
+    fn passes(copies: &mut LineArbiter, network: Network, datagram: &[u8]) -> bool {
         let fingerprint = fingerprint(Via::Unicast, datagram);
         let is_first = copies.pair_off(fingerprint, network).is_none();
         if is_first {
-            let (source, mark) = (1.into(), None);
-            copies.remember(FirstCopy { fingerprint, network, source, is_twofold: true, mark });
+            let (source, high_water) = (1.into(), None);
+            copies.remember(FirstCopy {
+                fingerprint,
+                network,
+                source,
+                is_twofold: true,
+                high_water,
+            });
         }
         is_first
     }
@@ -159,7 +147,7 @@ mod tests {
     #[test]
     fn bytes_that_are_sent_twice_pass_twice_however_their_copies_interleave() {
         for order in [[A, B, A, B], [A, A, B, B], [A, B, B, A], [B, B, A, A]] {
-            let mut copies = Copies::new();
+            let mut copies = LineArbiter::new();
             let passed =
                 order.into_iter().filter(|&network| passes(&mut copies, network, b"again"));
             assert_eq!(passed.count(), 2, "{order:?}");
@@ -169,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_first_copy_waits_for_one_whole_round() {
-        let mut copies = Copies::new();
+        let mut copies = LineArbiter::new();
         assert!(passes(&mut copies, A, b"early"));
         assert!(copies.next_overdue().is_none());
         copies.begin_round();
@@ -180,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_full_table_forgets_only_its_oldest() {
-        let mut copies = Copies::new();
+        let mut copies = LineArbiter::new();
         let mut send = |network, number: usize| passes(&mut copies, network, &number.to_le_bytes());
         assert!((0..=CAPACITY).all(|number| send(A, number)));
         assert!(!(1..=CAPACITY).any(|number| send(B, number)));

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::book::Book;
+use super::book::AddressPairs;
 use crate::base::ids::LinkId;
 use crate::base::time::Time;
 use crate::transport::ring::{RingOffer, RingSize, RingWriter};
@@ -19,8 +19,8 @@ const BATCH: usize = 64;
 
 /// A pair of sockets, one on each network. A leads, and B is owed what A has taken.
 #[derive(Debug)]
-pub(crate) struct Exit {
-    patience: Duration,
+pub(crate) struct SocketPair {
+    max_skew: Duration,
     /// When each socket, having taken nothing since it filled, is no longer waited for.
     stuck_at: [Time; 2],
     /// What B has yet to take of one send, and where that goes.
@@ -30,11 +30,11 @@ pub(crate) struct Exit {
     unsent: u64,
 }
 
-impl Exit {
-    pub fn new(patience: Duration) -> Self {
+impl SocketPair {
+    pub fn new(max_skew: Duration) -> Self {
         let (backlog, spare) = Default::default();
         Self {
-            patience,
+            max_skew,
             stuck_at: [Time::NEVER; 2],
             backlog,
             route: Route::Beacon,
@@ -55,7 +55,7 @@ impl Exit {
     /// Notes what a socket took, and returns whether it is stuck.
     fn is_stuck(&mut self, now: Time, socket: usize, taken: usize) -> bool {
         let stuck_at = &mut self.stuck_at[socket];
-        *stuck_at = if taken > 0 { Time::NEVER } else { (*stuck_at).min(now + self.patience) };
+        *stuck_at = if taken > 0 { Time::NEVER } else { (*stuck_at).min(now + self.max_skew) };
         now >= *stuck_at
     }
 
@@ -115,29 +115,29 @@ impl Exit {
     }
 }
 
-pub(crate) struct Doubling<'a> {
+pub(crate) struct DualSender<'a> {
     now: Time,
     io: &'a mut dyn TransportIo,
-    book: &'a Book,
-    exits: &'a mut [Exit; 2],
+    book: &'a AddressPairs,
+    socket_pairs: &'a mut [SocketPair; 2],
 }
 
-impl<'a> Doubling<'a> {
+impl<'a> DualSender<'a> {
     /// It first sends what is owed.
     pub(crate) fn new(
         now: Time,
         io: &'a mut dyn TransportIo,
-        book: &'a Book,
-        exits: &'a mut [Exit; 2],
+        book: &'a AddressPairs,
+        socket_pairs: &'a mut [SocketPair; 2],
     ) -> Self {
-        exits.iter_mut().for_each(|exit| exit.flush(now, io));
-        Self { now, io, book, exits }
+        socket_pairs.iter_mut().for_each(|exit| exit.flush(now, io));
+        Self { now, io, book, socket_pairs }
     }
 }
 
-impl TransportIo for Doubling<'_> {
+impl TransportIo for DualSender<'_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let [own, groups] = self.exits;
+        let [own, groups] = self.socket_pairs;
         let (exit, to) = match route {
             Route::Group(_) => (groups, [route; 2]),
             Route::Beacon => (own, [route; 2]),

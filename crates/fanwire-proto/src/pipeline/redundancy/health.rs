@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::Network;
 use super::book::Addresses;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
+use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
 use crate::telemetry::{Incident, Telemetry};

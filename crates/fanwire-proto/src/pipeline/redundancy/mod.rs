@@ -9,72 +9,34 @@ mod health;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use self::book::Book;
-pub(crate) use self::copies::Mark;
-use self::copies::{Copies, FirstCopy};
-use self::doubling::{Doubling, Exit};
+use self::book::AddressPairs;
+use self::copies::{FirstCopy, LineArbiter};
+use self::doubling::{DualSender, SocketPair};
 use self::health::Health;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
+use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::telemetry::Telemetry;
-use crate::transport::{PacketSource, TransportIo, Via};
+use crate::transport::{HighWater, LineProgress, PacketSource, TransportIo, Via};
 use crate::wire::Packet;
-
-/// One of a node's two networks. Another node may name them the other way round.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Network {
-    /// That of `interface`, and the only one of most nodes.
-    A,
-    /// That of `redundant-interface`.
-    B,
-}
-
-impl Network {
-    /// A and B, each at its index.
-    #[doc(hidden)]
-    pub const BOTH: [Self; 2] = [Self::A, Self::B];
-
-    /// B for A, and A for B.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn other(self) -> Self {
-        if self == Self::A { Self::B } else { Self::A }
-    }
-}
-
-/// The furthest that one network may be behind the other, and so the longest wait for a copy.
-pub(crate) fn most_skew(config: &Config) -> Duration {
-    (config.node_timeout / 16).min(Duration::from_millis(100))
-}
-
-/// How far one network has brought a lane.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Passage {
-    pub publisher: NodeId,
-    pub mark: Mark,
-    pub network: Network,
-    pub via: Via,
-    /// How long to wait for the other network; `None` if the publisher is not on both.
-    pub patience: Option<Duration>,
-}
 
 pub(crate) enum Arrival {
     /// Nothing is known of it until it has verified.
     First,
-    Second(Option<Passage>),
+    Second(Option<LineProgress>),
 }
 
 #[derive(Debug)]
 pub(crate) struct Paths {
     own: NodeId,
-    patience: Duration,
+    max_skew: Duration,
     node_timeout: Duration,
-    book: Book,
-    copies: Copies,
+    book: AddressPairs,
+    copies: LineArbiter,
     health: Health,
     /// For the node's own sockets, and for those that send to groups.
-    exits: [Exit; 2],
+    socket_pairs: [SocketPair; 2],
     /// The network and the fingerprint of the datagram that the node is opening.
     opening: Option<(Network, u64)>,
     sweep_due: Time,
@@ -83,15 +45,15 @@ pub(crate) struct Paths {
 impl Paths {
     pub fn new(config: &Config, own: NodeId) -> Option<Box<Self>> {
         config.redundant.map(|_| {
-            let patience = most_skew(config);
+            let max_skew = config.max_skew();
             Box::new(Self {
                 own,
-                patience,
+                max_skew,
                 node_timeout: config.node_timeout,
-                book: Book::default(),
-                copies: Copies::new(),
+                book: AddressPairs::default(),
+                copies: LineArbiter::new(),
                 health: Health::default(),
-                exits: [Exit::new(patience / 4), Exit::new(patience / 4)],
+                socket_pairs: [SocketPair::new(max_skew / 4), SocketPair::new(max_skew / 4)],
                 opening: None,
                 sweep_due: Time::NEVER,
             })
@@ -114,7 +76,7 @@ impl Paths {
         if first.is_twofold && first.source != self.own {
             self.health.on_second_copy(first.source, network, telemetry);
         }
-        Arrival::Second(self.passage(&first, network, via))
+        Arrival::Second(self.progress(&first, network, via))
     }
 
     /// The node is done with the datagram, which may not have verified.
@@ -130,7 +92,7 @@ impl Paths {
         source: NodeId,
         packet: &Packet<'_>,
         telemetry: &mut Telemetry,
-    ) -> (SocketAddr, Option<Passage>) {
+    ) -> (SocketAddr, Option<LineProgress>) {
         let Some((network, fingerprint)) = self.opening.take() else { return (from.address, None) };
         self.learn(now, (from, network), source, packet, telemetry);
         // A packet that another node forwards says nothing of the ways from its source.
@@ -143,12 +105,18 @@ impl Paths {
                 telemetry,
             );
         }
-        let first = FirstCopy { fingerprint, network, source, is_twofold, mark: Mark::of(packet) };
+        let first = FirstCopy {
+            fingerprint,
+            network,
+            source,
+            is_twofold,
+            high_water: HighWater::of(packet),
+        };
         if let Some(crowded_out) = self.copies.remember(first) {
             self.on_lone(&crowded_out, telemetry);
         }
-        self.sweep_due = self.sweep_due.min(now + self.patience);
-        (self.book.known_as(from.address), self.passage(&first, network, from.via))
+        self.sweep_due = self.sweep_due.min(now + self.max_skew);
+        (self.book.known_as(from.address), self.progress(&first, network, from.via))
     }
 
     /// That of the datagram that the node is opening.
@@ -166,7 +134,7 @@ impl Paths {
     ) -> SocketAddr {
         if let Ok((header, packet)) = Packet::decode(packet) {
             self.learn(now, (from, network), header.source, &packet, telemetry);
-            self.sweep_due = self.sweep_due.min(now + self.patience);
+            self.sweep_due = self.sweep_due.min(now + self.max_skew);
         }
         self.book.known_as(from.address)
     }
@@ -188,11 +156,11 @@ impl Paths {
         }
     }
 
-    fn passage(&self, first: &FirstCopy, network: Network, via: Via) -> Option<Passage> {
-        let patience = first.is_twofold.then_some(self.patience);
+    fn progress(&self, first: &FirstCopy, network: Network, via: Via) -> Option<LineProgress> {
+        let max_skew = first.is_twofold.then_some(self.max_skew);
         let is_forwarded = !first.is_twofold && self.health.knows(first.source);
-        let mark = first.mark.filter(|_| !is_forwarded)?;
-        Some(Passage { publisher: first.source, mark, network, via, patience })
+        let high_water = first.high_water.filter(|_| !is_forwarded)?;
+        Some(LineProgress { publisher: first.source, high_water, network, via, max_skew })
     }
 
     fn on_lone(&mut self, first: &FirstCopy, telemetry: &mut Telemetry) {
@@ -205,7 +173,7 @@ impl Paths {
     /// copies still in its sockets, does not count against a network.
     pub fn run_timers(&mut self, now: Time, telemetry: &mut Telemetry) {
         telemetry.counters.path_copies_unsent +=
-            self.exits.iter_mut().map(Exit::take_unsent).sum::<u64>();
+            self.socket_pairs.iter_mut().map(SocketPair::take_unsent).sum::<u64>();
         if now < self.sweep_due {
             return;
         }
@@ -215,18 +183,18 @@ impl Paths {
         self.copies.begin_round();
         self.health.end_round(now, self.node_timeout, telemetry);
         self.sweep_due = match (self.copies.is_empty(), self.health.is_empty()) {
-            (false, _) => now + self.patience,
+            (false, _) => now + self.max_skew,
             (true, false) => now + self.node_timeout,
             (true, true) => Time::NEVER,
         };
     }
 
     pub fn deadline(&self, now: Time) -> Time {
-        self.exits.iter().map(|exit| exit.deadline(now)).fold(self.sweep_due, Time::min)
+        self.socket_pairs.iter().map(|exit| exit.deadline(now)).fold(self.sweep_due, Time::min)
     }
 
     /// The wire as the node's machines are to see it.
-    pub fn doubling<'a>(&'a mut self, now: Time, io: &'a mut dyn TransportIo) -> Doubling<'a> {
-        Doubling::new(now, io, &self.book, &mut self.exits)
+    pub fn doubling<'a>(&'a mut self, now: Time, io: &'a mut dyn TransportIo) -> DualSender<'a> {
+        DualSender::new(now, io, &self.book, &mut self.socket_pairs)
     }
 }

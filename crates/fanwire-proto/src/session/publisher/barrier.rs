@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Outbound;
 use super::remote_subscriber::Member;
-use crate::base::ids::{BarrierId, LaneId, NodeId, Version};
+use crate::base::ids::{BarrierId, NodeId, Version};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::lane::tx::Lane;
@@ -112,7 +112,11 @@ impl Outbound {
         let known = if table == Table::Whole { Version::default() } else { session.honoured.0 };
         if known < member.version {
             for (topic, entry) in self.topics.iter_from(0) {
-                if member.interests.matching(&entry.name).any(|want| want.subscription > known) {
+                if member
+                    .interests
+                    .matching(&entry.name)
+                    .any(|want| want.subscription.first_version() > known)
+                {
                     push(Frame::Topic { topic, next: entry.next, name: &entry.name });
                 }
             }
@@ -151,10 +155,10 @@ impl Change<'_> {
     /// Marks the place at which the affected members stop, and some of them leave.
     fn mark(&mut self, planned: &BTreeMap<NodeId, bool>, pool: &mut Pool) {
         let (barrier, lane) = (self.barrier, self.lane.id);
-        let sessions: Vec<LaneId> = staying(self.lane)
+        let sessions: Vec<_> = staying(self.lane)
             .iter()
             .filter(|node| self.orders.contains_key(node))
-            .filter_map(|node| Some(self.members.get(node)?.session.as_ref()?.lane.id))
+            .filter_map(|node| Some(self.members.get(node)?.session.as_ref()?.id()))
             .collect();
         let (mut buffer, mut packet) = (Vec::new(), 0);
         for chunk in sessions.chunks(SESSIONS_PER_MARK) {
@@ -184,7 +188,7 @@ impl Change<'_> {
             else {
                 continue;
             };
-            let Some(session) = member.session.as_ref().map(|session| session.lane.id) else {
+            let Some(session) = member.session.as_ref().map(|session| session.id()) else {
                 continue;
             };
             let first = self.lane.seal();

@@ -65,7 +65,7 @@ impl Outbound {
         let session = self.members.get_mut(&node).and_then(|member| member.session.as_mut());
         let Some(session) = session.filter(|_| may_post) else { return };
         // What went with an earlier session was never completed.
-        if posting.session.replace(session.lane.id) != Some(session.lane.id) {
+        if posting.session.replace(session.id()) != Some(session.id()) {
             posting.offset = 0;
         }
         let (limiter, datagram) = (&mut self.limits.data, session.lane.packet_size());

@@ -21,7 +21,7 @@ impl Outbound {
         if self.members.get(&node).is_none_or(|member| member.session.is_none()) {
             self.reset(from.route(), node);
         }
-        self.members.get_mut(&node)?.session.as_mut().filter(|session| session.lane.id == id)
+        self.members.get_mut(&node)?.session.as_mut().filter(|session| session.id() == id)
     }
 
     /// One of the data lanes, one of the member's lanes of history, or its private one.

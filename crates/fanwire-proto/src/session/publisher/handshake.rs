@@ -7,7 +7,7 @@ use super::Outbound;
 use super::remote_subscriber::{Member, Session};
 use crate::base::budget::Shortage;
 use crate::base::config::Pace;
-use crate::base::ids::{BarrierId, LaneId, LinkId, NodeId, Version};
+use crate::base::ids::{BarrierId, LinkId, NodeId, SessionId, Version};
 use crate::base::interests::Interest;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
@@ -61,7 +61,7 @@ impl Outbound {
         heard: bool,
         telemetry: &mut Telemetry,
     ) {
-        let newcomer = ask.abandoned == LaneId::NONE && !self.members.contains_key(&node);
+        let newcomer = ask.abandoned == SessionId::NONE && !self.members.contains_key(&node);
         if self.ending && newcomer && !self.takes_latecomer(ask) {
             return;
         }
@@ -96,8 +96,9 @@ impl Outbound {
         // A session outlives a TCP connection, but its rings go with their link.
         let given_up = member.challenge != ask.challenge
             || (relinked && !matches!(from.via, Via::Tcp(_)))
-            || member.session.as_ref().is_some_and(|session| session.lane.id <= ask.abandoned);
-        let carries_on = member.interests.iter().any(|(_, want)| want.subscription <= before);
+            || member.session.as_ref().is_some_and(|session| session.id() <= ask.abandoned);
+        let carries_on =
+            member.interests.iter().any(|(_, want)| want.subscription.first_version() <= before);
         let wants_nothing = member.interests.is_empty();
         // One that could not map its first ring has not begun, and so has lost nothing.
         let false_start = ask.no_rings
@@ -123,16 +124,22 @@ impl Outbound {
             member.reach = reach;
             let mut lane = self.lanes.private(&self.config);
             let (direct, open) = (Reach { way: Way::Direct, ..reach }, 0..lane.initial_credit);
-            lane.seat(Seat::new(node, lane.id, direct, BarrierId::default(), open));
+            lane.seat(Seat::new(
+                node,
+                SessionId::of_control_lane(lane.id),
+                direct,
+                BarrierId::default(),
+                open,
+            ));
             member.session = Some(Session::new(lane));
             self.watch_due = self.watch_due.min(now);
         }
-        let session = member.session.as_mut().map_or(LaneId::NONE, |session| {
+        let session = member.session.as_mut().map_or(SessionId::NONE, |session| {
             // A Subscribe that only checks the path must not keep the heartbeat timer at its start.
             if opens || changed || relinked || session.confirmed == BarrierId::default() {
                 session.lane.hurry(now);
             }
-            session.lane.id
+            session.id()
         });
         let is_wanted = |name: &str| member.interests.matching(name).next().is_some();
         let declined = reach.is_none() && self.topics.iter_from(0).any(|(_, t)| is_wanted(&t.name));
@@ -140,7 +147,7 @@ impl Outbound {
             let (address, own, other) = (from.address, self.config.transport, ask.transport);
             telemetry.report(Incident::NoTransport { node, address, own, other });
         }
-        if (opens || changed) && session != LaneId::NONE {
+        if (opens || changed) && session != SessionId::NONE {
             self.topics.regroup(node, |topic| member.listener(node, topic));
             self.replan([node], telemetry);
             self.end_absence(node, telemetry);
@@ -152,7 +159,7 @@ impl Outbound {
         );
     }
 
-    fn welcome(&self, ask: &Subscribe<'_>, session: LaneId) -> Welcome {
+    fn welcome(&self, ask: &Subscribe<'_>, session: SessionId) -> Welcome {
         Welcome {
             challenge: ask.challenge,
             stamp: ask.stamp,
@@ -169,7 +176,7 @@ impl Outbound {
     /// Answers a request that is refused for now, so that a session does not seem unreachable.
     fn keep_earlier_patterns(&mut self, from: PacketSource, node: NodeId, ask: &Subscribe<'_>) {
         if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
-            let welcome = Welcome { version: *version, ..self.welcome(ask, session.lane.id) };
+            let welcome = Welcome { version: *version, ..self.welcome(ask, session.id()) };
             self.reply(from.route(), Packet::Welcome(welcome));
         }
     }
@@ -187,7 +194,7 @@ impl Outbound {
     fn may_need_lanes(&self, node: NodeId, ask: &Subscribe<'_>) -> bool {
         let is_repeat = self.members.get(&node).is_some_and(|member| {
             (member.version, member.challenge) == (ask.version, ask.challenge)
-                && member.session.as_ref().is_some_and(|session| session.lane.id > ask.abandoned)
+                && member.session.as_ref().is_some_and(|session| session.id() > ask.abandoned)
         });
         !is_repeat && ask.patterns.iter().next().is_some()
     }
@@ -213,7 +220,8 @@ impl Outbound {
 
     /// Tells a node that any session it believes in is over.
     pub fn reset(&mut self, to: Route, node: NodeId) {
-        let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
+        let evicted =
+            Evicted { subscriber: node, session: SessionId::of_control_lane(self.lanes.last_id()) };
         self.reply(to, Packet::Evicted(evicted));
     }
 
@@ -259,7 +267,8 @@ impl Outbound {
     fn end_absence(&mut self, node: NodeId, telemetry: &mut Telemetry) {
         let Some((version, cause)) = self.absentees.remove(&node) else { return };
         let Some(member) = self.members.get(&node) else { return };
-        let is_owed = |want: Interest| !want.passive && want.subscription <= version;
+        let is_owed =
+            |want: Interest| !want.passive && want.subscription.first_version() <= version;
         let mut used = self.topics.iter_from(0).filter(|(_, topic)| topic.next > 1);
         if used.any(|(_, topic)| member.interests.matching(&topic.name).any(is_owed)) {
             self.report_left_behind(node, cause, telemetry);

@@ -30,7 +30,7 @@ impl Outbound {
         let current: BTreeSet<_> = wants.map(|want| want.subscription).collect();
         history.discard(|replay| replay.node == node && !current.contains(&replay.subscription));
         let known = session.honoured.0;
-        if !history.open || current.last().is_none_or(|&newest| newest <= known) {
+        if !history.open || current.last().is_none_or(|&newest| newest.first_version() <= known) {
             return false;
         }
         let mut replays = BTreeMap::new();
@@ -40,13 +40,15 @@ impl Outbound {
                 continue;
             }
             let wants = member.interests.matching(name);
-            for want in wants.filter(|want| want.history && want.subscription > known) {
+            for want in
+                wants.filter(|want| want.history && want.subscription.first_version() > known)
+            {
                 let subscription = want.subscription;
                 let replay = replays.entry(subscription).or_insert_with(|| {
                     let mut lane = self.lanes.private(&self.config);
                     let (reach, open) =
                         (Reach { way: Way::Direct, ..member.reach }, 0..INITIAL_CREDIT);
-                    lane.seat(Seat::new(node, session.lane.id, reach, BarrierId::default(), open));
+                    lane.seat(Seat::new(node, session.id(), reach, BarrierId::default(), open));
                     Replay::new(node, subscription, !want.passive, lane)
                 });
                 if replay.hold(topic, &mut history.store) {
@@ -64,7 +66,7 @@ impl Outbound {
 
     pub fn on_fetch(&mut self, from: PacketSource, node: NodeId, fetch: &Fetch<'_>) {
         let session = self.members.get(&node).and_then(|member| member.session.as_ref());
-        let is_current = session.is_some_and(|session| session.lane.id == fetch.session);
+        let is_current = session.is_some_and(|session| session.id() == fetch.session);
         let Some(history) = self.history.as_mut().filter(|_| is_current) else { return };
         history.due = Time::ZERO;
         match history.replays.get_mut(&fetch.lane).filter(|replay| replay.node == node) {

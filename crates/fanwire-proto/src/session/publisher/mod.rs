@@ -25,7 +25,7 @@ pub use self::publish::{Claim, PublishError, Readiness, TopicError, WhenFull};
 use self::remote_subscriber::Member;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Pace, Repair};
-use crate::base::ids::{BarrierId, LaneId, NodeId, Version};
+use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId, Version};
 use crate::base::pool::Pool;
 pub(crate) use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -178,12 +178,15 @@ impl Outbound {
                 // The welcome may be lost, and a stale request is not repeated. The member then
                 // believes in an earlier session, and ignores this one.
                 if session.confirmed == BarrierId::default() && now >= lane.deadline() {
-                    let earlier = Evicted { subscriber: node, session: LaneId(lane.id.0 - 1) };
+                    let earlier = Evicted { subscriber: node, session: SessionId(lane.id.0 - 1) };
                     tx.send(member.reach.route, &Packet::Evicted(earlier));
                 }
                 lane.send_heartbeat(now, tx);
             } else if member.recall.fire(now, RECALL_CEILING) {
-                let evicted = Evicted { subscriber: node, session: self.lanes.last_id() };
+                let evicted = Evicted {
+                    subscriber: node,
+                    session: SessionId::of_control_lane(self.lanes.last_id()),
+                };
                 tx.send(member.reach.route, &Packet::Evicted(evicted));
             }
             self.members_due = self.members_due.min(member.deadline());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::budget::{Budget, Charge, heap_size};
-use crate::base::ids::{BarrierId, NodeId, Version};
+use crate::base::ids::{BarrierId, NodeId, SessionId, Version};
 use crate::base::interests::Interests;
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::time::{Repeat, Time};
@@ -124,7 +124,7 @@ impl Member {
     pub fn subscriptions_to(&self, topic: &str) -> usize {
         let Some(session) = &self.session else { return 0 };
         let mut wants: Vec<_> = self.interests.matching(topic).collect();
-        wants.retain(|want| want.subscription <= session.started);
+        wants.retain(|want| want.subscription.first_version() <= session.started);
         wants.sort_unstable();
         wants.dedup();
         wants.len()
@@ -141,6 +141,10 @@ impl Member {
 }
 
 impl Session {
+    pub fn id(&self) -> SessionId {
+        SessionId::of_control_lane(self.lane.id)
+    }
+
     pub fn new(lane: Lane) -> Self {
         Self {
             lane,

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::base::config::Transport;
-use crate::base::ids::{LaneId, NodeId, SessionId, Version};
+use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
 use crate::transport::{Route, TxContext, Via};
@@ -64,7 +64,7 @@ impl Handshake {
             address: None,
             is_answered: false,
             cookie: 0,
-            abandoned: LaneId::NONE,
+            abandoned: SessionId::NONE,
             is_check: false,
             timer: Repeat::STOPPED,
             next_page: 0,

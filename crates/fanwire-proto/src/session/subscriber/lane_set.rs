@@ -145,7 +145,7 @@ impl Following {
                 self.replays.on_resume();
                 if self.at.barrier == BarrierId::default() {
                     // What an earlier session was to bring, and this one has not offered again.
-                    streams.forgo_history(|lane| lane < self.at.session, cx);
+                    streams.forgo_history(|lane| lane < self.at.session.control_lane(), cx);
                 }
                 self.at.barrier = self.at.barrier.max(barrier);
                 self.table_asked = false;

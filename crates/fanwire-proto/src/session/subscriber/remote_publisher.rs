@@ -9,7 +9,7 @@ use super::memory::Suspension;
 use super::reachability::Reachability;
 use super::session::{Reply, Session};
 use crate::base::budget::Budget;
-use crate::base::ids::{LaneId, NodeId, Version};
+use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::limits::{BASE_PACKET, MAX_LANES};
 use crate::base::time::Time;
 use crate::delivery::Streams;
@@ -144,7 +144,7 @@ impl RemotePublisher {
                 (self.id, self.address, &self.approach);
             cx.telemetry.report(Incident::NoTransport { node, address, own: *own, other: *other });
         }
-        if welcome.session == LaneId::NONE {
+        if welcome.session == SessionId::NONE {
             self.offers.clear();
         }
         let (version, any_patterns) = self.wanted;
@@ -166,7 +166,7 @@ impl RemotePublisher {
             self.streams.max_stall = welcome.max_stall;
             self.streams.resume();
         }
-        let current = self.session.as_ref().map_or(LaneId::NONE, Session::id);
+        let current = self.session.as_ref().map_or(SessionId::NONE, Session::id);
         if welcome.version == version && welcome.session == current {
             self.handshake.stop();
             // Reports after each check would keep the publisher from probing a group that fails.

@@ -14,9 +14,8 @@ use crate::delivery::Streams;
 use crate::lane::rx::nak_timer::RoundTrip;
 use crate::lane::rx::receive_window::{Progress, Room};
 use crate::lane::rx::{Lane, Path, Reading};
-use crate::pipeline::redundancy::Passage;
 use crate::transport::ring::RingReader;
-use crate::transport::{Route, TxContext, Via};
+use crate::transport::{LineProgress, Route, TxContext, Via};
 use crate::wire::{Data, Frame, Heartbeat, List, Nak, Refused, Status};
 
 /// What every report to a publisher says, and where it goes.
@@ -73,7 +72,11 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(id: SessionId, path: Path) -> Self {
-        Self { private: Lane::private(id, &path), following: Following::new(id), path }
+        Self {
+            private: Lane::private(id.control_lane(), &path),
+            following: Following::new(id),
+            path,
+        }
     }
 
     pub fn id(&self) -> SessionId {
@@ -216,12 +219,14 @@ impl Session {
         }
     }
 
-    pub fn on_passage(&mut self, now: Time, passage: Passage, rng: &mut Rng) {
+    pub fn on_line_progress(&mut self, now: Time, progress: LineProgress, rng: &mut Rng) {
         // A probe comes to another socket than the group's, and so can overtake its backlog.
-        let in_order = |lane: &&mut Followed| passage.via == Via::Multicast || !lane.hears_group();
+        let in_order = |lane: &&mut Followed| progress.via == Via::Multicast || !lane.hears_group();
         let shared = self.following.lanes.iter_mut().filter(in_order).map(|f| &mut f.lane);
-        if let Some(lane) = shared.chain([&mut self.private]).find(|l| l.id == passage.mark.lane) {
-            lane.on_passage(now, passage, self.path.round_trip, rng);
+        if let Some(lane) =
+            shared.chain([&mut self.private]).find(|l| l.id == progress.high_water.lane)
+        {
+            lane.on_line_progress(now, progress, self.path.round_trip, rng);
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Inbound;
 use crate::base::time::Time;
-use crate::pipeline::redundancy::Passage;
+use crate::transport::LineProgress;
 
 #[derive(Debug)]
 pub(crate) struct Skew {
@@ -42,13 +42,18 @@ impl Skew {
     }
 
     /// Returns the packets whose gaps have now turned out real. `horizon` is where gaps end.
-    pub fn on_passage(&mut self, now: Time, passage: Passage, horizon: u64) -> Range<u64> {
-        let Some(patience) = passage.patience else {
+    pub fn on_line_progress(
+        &mut self,
+        now: Time,
+        progress: LineProgress,
+        horizon: u64,
+    ) -> Range<u64> {
+        let Some(patience) = progress.max_skew else {
             return std::mem::replace(self, Self::ONE_NETWORK).confirmed..horizon;
         };
-        let (this, other) = (passage.network as usize, passage.network.other() as usize);
-        if passage.mark.sent >= self.reach[this] {
-            (self.reach[this], self.silent_at[this]) = (passage.mark.sent, Time::NEVER);
+        let (this, other) = (progress.network as usize, progress.network.other() as usize);
+        if progress.high_water.sent >= self.reach[this] {
+            (self.reach[this], self.silent_at[this]) = (progress.high_water.sent, Time::NEVER);
         }
         for (one, ahead) in [(this, other), (other, this)] {
             if self.reach[one] < self.reach[ahead] {
@@ -65,10 +70,10 @@ impl Skew {
 
 impl Inbound {
     /// A copy of one of a lane's packets has come. A first copy is handed over after this.
-    pub fn on_passage(&mut self, now: Time, passage: Passage) {
-        let Some(source) = self.sources.get_mut(&passage.publisher) else { return };
+    pub fn on_line_progress(&mut self, now: Time, progress: LineProgress) {
+        let Some(source) = self.sources.get_mut(&progress.publisher) else { return };
         if let Some((session, _)) = source.live_session() {
-            session.on_passage(now, passage, &mut self.common.rng);
+            session.on_line_progress(now, progress, &mut self.common.rng);
             self.due = self.due.min(source.deadline());
         }
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
+use fanwire_proto::{LaneId, RingNeeds, RingOffer, RingReader, RingSize, RingWriter, SessionId};
 use fanwire_sys::{
     Doorbell, ReaderGrant, ReaderNeeds, SharedReader, SharedWriter, StartPosition, Waker,
 };
@@ -117,6 +117,6 @@ fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn Rin
     let [session, lane, slots, chunk, record] = words.map(u64::from_le_bytes);
     let start = StartPosition { slots: slots as u32, chunk, record };
     let reader = SharedReader::open(&file, &ReaderGrant { page, start })?;
-    let offer = RingOffer { session: LaneId(session as u32), lane: LaneId(lane as u32) };
+    let offer = RingOffer { session: SessionId(session as u32), lane: LaneId(lane as u32) };
     Ok((offer, Box::new(Reader(reader))))
 }
