@@ -278,28 +278,28 @@ fn each_golden_membership_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
 }
 
 fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
-    let (publisher, lane, absent) = (NodeId::from(0xAB), LaneId(3), Places::of(5..7));
-    let view = ViewName { publisher, lane, number: 2 };
+    let (publisher, lane, absent) = (NodeId::from(0xAB), LaneId(3), RankSet::of(5..7));
+    let view = ViewId { publisher, lane, number: 2 };
     let [a, b, c] = &mut [const { Vec::new() }; 3];
-    let mut tally = Tally { stable: 9, seen: 20, absent, ..Tally::blank(view) };
-    tally.count(1, 15, Some(80));
-    tally.count(2, 18, Some(70));
-    let tallies = List::of([tally], a);
-    let pull = Pull {
+    let mut ack = AggregateAck { stable: 9, seen: 20, absent, ..AggregateAck::blank(view) };
+    ack.count(1, 15, Some(80));
+    ack.count(2, 18, Some(70));
+    let acks = List::of([ack], a);
+    let nak = PeerNak {
         publisher,
         lane,
         asker: 0xCD.into(),
-        turn: 300,
+        stripe: 300,
         wanted: 0x8001,
         tries: 1,
         hops: 3,
         exhausted: true,
     };
-    let lap = LapName { circle: 0xC1, level: 1, origin: 5, stamp: 300 };
+    let round = RoundId { digest: 0xC1, level: 1, origin: 5, stamp: 300 };
 
-    let (reply, waiting, gathered, taken) = (true, false, true, Duration::from_micros(40));
+    let (reply, waiting, aggregated, taken) = (true, false, true, Duration::from_micros(40));
     visit(
-        Regional::Call(Call {
+        Regional::AckRequest(AckRequest {
             lane,
             view: 2,
             sent: 300,
@@ -307,14 +307,14 @@ fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
             leader: 1,
             reply,
             waiting,
-            gathered,
-            lap: taken,
+            aggregated,
+            round_time: taken,
             absent,
         }),
         datagram("0d", "03000000 02000000 ac02 09 0100 05 28 01 0500 0700"),
     );
     visit(
-        Regional::Token(Token { lap, tallies, missing: List::of([pull], b) }),
+        Regional::Token(Token { round, acks, missing: List::of([nak], b) }),
         datagram(
             "0e",
             "c100000000000000 01 0500 ac02
@@ -324,16 +324,16 @@ fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
         ),
     );
     visit(
-        Regional::Receipt(Receipt { lap, verdict: Verdict::Knock }),
+        Regional::TokenAck(TokenAck { round, kind: TokenAckKind::Probe }),
         datagram("0f", "c100000000000000 01 0500 ac02 02"),
     );
     visit(
-        Regional::Pull(pull),
+        Regional::PeerNak(nak),
         datagram("10", "ab00000000000000 03000000 cd00000000000000 ac02 0180 01 03 01"),
     );
-    let stops = List::of([Stop { lane, address: "10.77.0.2:7700".parse().unwrap() }], c);
+    let hops = List::of([AggregationHop { lane, address: "10.77.0.2:7700".parse().unwrap() }], c);
     visit(
-        Regional::Aggregate(Aggregate { publisher, stops, tallies }),
+        Regional::Aggregate(Aggregate { publisher, hops, acks }),
         datagram(
             "11",
             "ab00000000000000 0b00 03000000 04 0a4d0002 141e
@@ -384,7 +384,7 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     );
     visit(Frame::Served, hex("1c 0000"));
     let member =
-        Neighbour { id: 0xAB.into(), address: "10.77.0.2:7700".parse().unwrap(), binding: true };
+        ViewMember { id: 0xAB.into(), address: "10.77.0.2:7700".parse().unwrap(), binding: true };
     let mut listed = Vec::new();
     let members = List::of([member], &mut listed);
     visit(

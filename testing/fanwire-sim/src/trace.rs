@@ -27,11 +27,11 @@ pub(crate) fn datagram(datagram: &Datagram) -> String {
         Some(Packet::MtuProbe(probe)) => format!("{probe:?} of {} bytes", datagram.bytes.len()),
         Some(Packet::Listing(listing)) => format!("Listing {:?} {}", listing.list, listing.from),
         Some(Packet::Regional(Regional::Token(token))) => {
-            format!("Token {:?} {:?}", token.lap, token.tallies.iter().collect::<Vec<_>>())
+            format!("Token {:?} {:?}", token.round, token.acks.iter().collect::<Vec<_>>())
         }
-        Some(Packet::Regional(Regional::Aggregate(Aggregate { stops, tallies, .. }))) => {
-            let (stops, tallies) = (stops.iter().count(), tallies.iter().collect::<Vec<_>>());
-            format!("Aggregate with {stops} stops to go: {tallies:?}")
+        Some(Packet::Regional(Regional::Aggregate(Aggregate { hops, acks, .. }))) => {
+            let (hops, acks) = (hops.iter().count(), acks.iter().collect::<Vec<_>>());
+            format!("Aggregate with {hops} hops to go: {acks:?}")
         }
         Some(packet) => format!("{packet:?}"),
     }

@@ -34,11 +34,11 @@ impl Laps {
 
     fn see(&mut self, datagram: &Datagram) {
         match datagram.packet() {
-            Some(Packet::Regional(Regional::Call(call))) if call.reply => {
+            Some(Packet::Regional(Regional::AckRequest(call))) if call.reply => {
                 self.open.push_back((datagram.sent_at, call.sent));
             }
             Some(Packet::Regional(Regional::Aggregate(aggregate))) => {
-                let confirmed = aggregate.tallies.iter().map(|tally| tally.received.value).min();
+                let confirmed = aggregate.acks.iter().map(|tally| tally.received.value).min();
                 let answered = self.open.partition_point(|&(_, sent)| Some(sent) <= confirmed);
                 for (called, _) in self.open.drain(..answered) {
                     self.total += datagram.sent_at - called;

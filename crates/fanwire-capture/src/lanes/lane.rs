@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
-use fanwire_proto::wire::{Data, Frame, Heartbeat, Nak, Pull};
+use fanwire_proto::wire::{Data, Frame, Heartbeat, Nak, PeerNak};
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -176,8 +176,8 @@ impl Tracker {
         *passed = nak.ranges.iter().map(|range| range.end).fold(*passed, u64::max);
     }
 
-    pub fn pull(&mut self, datagram: &Datagram<'_>, pull: &Pull) {
-        self.log.request(datagram.time, datagram.source, pull.numbers().map(|n| n..n + 1));
+    pub fn peer_nak(&mut self, datagram: &Datagram<'_>, peer_nak: &PeerNak) {
+        self.log.request(datagram.time, datagram.source, peer_nak.numbers().map(|n| n..n + 1));
     }
 
     #[inline]

@@ -116,7 +116,7 @@ impl Lanes {
         let publisher = match packet {
             Packet::Status(status) => status.publisher,
             Packet::Nak(nak) => nak.publisher,
-            Packet::Regional(Regional::Pull(pull)) => pull.publisher,
+            Packet::Regional(Regional::PeerNak(peer_nak)) => peer_nak.publisher,
             _ => header.source,
         };
         let node = self.nodes.entry((header.domain, publisher)).or_default();
@@ -137,8 +137,8 @@ impl Lanes {
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }
             // Passed on, it is still one request.
-            Packet::Regional(Regional::Pull(pull)) if pull.asker == header.source => {
-                node.lane(pull.lane, options).pull(datagram, &pull);
+            Packet::Regional(Regional::PeerNak(peer_nak)) if peer_nak.asker == header.source => {
+                node.lane(peer_nak.lane, options).peer_nak(datagram, &peer_nak);
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }
             Packet::Beacon(beacon) if node.name.is_none() => node.name = Some(beacon.name.into()),

@@ -273,7 +273,7 @@ impl Node {
                 self.outbound.on_fetch(from, node, fetch);
             }
             Packet::Regional(Regional::Aggregate(aggregate))
-                if aggregate.publisher == own_id && aggregate.stops.iter().next().is_none() =>
+                if aggregate.publisher == own_id && aggregate.hops.iter().next().is_none() =>
             {
                 self.outbound.on_aggregate(now, node, aggregate, telemetry);
             }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::token_ring::Member;
-use super::view::Roll;
+use super::token_ring::RingHost;
+use super::view::RegionMembers;
 use crate::base::time::Time;
 use crate::session::subscriber::RoundTrip;
-use crate::wire::{LapName, Receipt, Tally, Verdict};
+use crate::wire::{AggregateAck, RoundId, TokenAck, TokenAckKind};
 
 /// A member is skipped after this many tries, but no sooner than a scheduler may make it wait.
 const TRIES: u32 = 3;
@@ -23,14 +23,14 @@ const MAX_HOPS: usize = 32;
 
 /// A token that this node holds.
 #[derive(Debug)]
-pub(crate) struct Lap {
-    pub name: LapName,
-    pub tallies: Vec<Tally>,
+pub(crate) struct HeldToken {
+    pub name: RoundId,
+    pub acks: Vec<AggregateAck>,
 }
 
 #[derive(Debug)]
 struct Hop {
-    lap: Lap,
+    round: HeldToken,
     /// The unit that it is going to, and how many of its members have been tried.
     unit: u16,
     offered: usize,
@@ -50,7 +50,7 @@ pub(crate) struct Hops {
     suspects: Vec<u16>,
     pub round_trip: RoundTrip,
     /// Lists of tallies, to be used again.
-    pub spare: Vec<Vec<Tally>>,
+    pub spare: Vec<Vec<AggregateAck>>,
 }
 
 impl Hops {
@@ -61,35 +61,35 @@ impl Hops {
         Self { hops: Vec::new(), suspects: Vec::new(), round_trip, spare: Vec::new() }
     }
 
-    pub fn suspects(&self, place: u16) -> bool {
-        self.suspects.contains(&place)
+    pub fn suspects(&self, rank: u16) -> bool {
+        self.suspects.contains(&rank)
     }
 
     /// Returns whether the member was a suspect.
-    pub fn clear(&mut self, place: u16) -> bool {
-        self.suspects.extract_if(.., |suspect| *suspect == place).count() > 0
+    pub fn clear(&mut self, rank: u16) -> bool {
+        self.suspects.extract_if(.., |suspect| *suspect == rank).count() > 0
     }
 
-    fn suspect(&mut self, place: u16) {
-        if !self.suspects(place) {
-            self.suspects.push(place);
+    fn suspect(&mut self, rank: u16) {
+        if !self.suspects(rank) {
+            self.suspects.push(rank);
         }
     }
 
-    pub fn pass(&mut self, now: Time, lap: Lap, roll: &Roll) {
+    pub fn pass(&mut self, now: Time, round: HeldToken, members: &RegionMembers) {
         if self.hops.len() == MAX_HOPS {
-            self.spare.push(self.hops.remove(0).lap.tallies);
+            self.spare.push(self.hops.remove(0).round.acks);
         }
-        let level = lap.name.level.into();
-        let unit = roll.layout.next_unit(level, roll.layout.unit_of(level, roll.place));
+        let level = round.name.level.into();
+        let unit = members.layout.next_unit(level, members.layout.unit_of(level, members.rank));
         let (began, due) = (Time::ZERO, Time::ZERO);
-        self.hops.push(Hop { lap, unit, offered: 0, to: None, tries: 0, came: now, began, due });
+        self.hops.push(Hop { round, unit, offered: 0, to: None, tries: 0, came: now, began, due });
     }
 
-    pub fn on_receipt(&mut self, now: Time, from: u16, receipt: &Receipt) {
-        let is_answered = |hop: &Hop| hop.lap.name == receipt.lap && hop.to == Some(from);
+    pub fn on_receipt(&mut self, now: Time, from: u16, token_ack: &TokenAck) {
+        let is_answered = |hop: &Hop| hop.round.name == token_ack.round && hop.to == Some(from);
         let answered = self.hops.iter().position(is_answered);
-        if receipt.verdict == Verdict::Unknown {
+        if token_ack.kind == TokenAckKind::UnknownView {
             self.suspect(from);
             if let Some(index) = answered {
                 (self.hops[index].to, self.hops[index].due) = (None, Time::ZERO);
@@ -97,17 +97,22 @@ impl Hops {
             return;
         }
         // A knock has no stamp, so this is a token that was given up too soon.
-        if self.clear(from) && receipt.lap.stamp != 0 {
+        if self.clear(from) && token_ack.round.stamp != 0 {
             self.round_trip.was_too_short_for_a_peer();
         }
         if let Some(hop) = answered.map(|index| self.hops.remove(index)) {
             self.round_trip.sample(now - hop.began);
-            self.spare.push(hop.lap.tallies);
+            self.spare.push(hop.round.acks);
         }
     }
 
     /// Sends what is due, until a lap of this node's own has nobody left to visit. That is returned.
-    pub fn send(&mut self, now: Time, roll: &Roll, member: &mut impl Member) -> Option<Lap> {
+    pub fn send(
+        &mut self,
+        now: Time,
+        members: &RegionMembers,
+        member: &mut impl RingHost,
+    ) -> Option<HeldToken> {
         while let Some(index) = self.hops.iter().position(|hop| hop.due <= now) {
             let mut hop = self.hops.remove(index);
             let is_overdue = hop.tries >= TRIES && now - hop.began >= LEAST_PATIENCE;
@@ -116,36 +121,42 @@ impl Hops {
                 member.count_skip();
             }
             if hop.to.is_none() && now - hop.came < LONGEST_SEARCH {
-                (hop.to, hop.tries, hop.began) = (self.choose(&mut hop, roll, member), 0, now);
+                (hop.to, hop.tries, hop.began) = (self.choose(&mut hop, members, member), 0, now);
             }
-            match hop.to.map(|to| (to, roll.address(to))) {
-                Some((to, _)) if to == roll.place => return Some(hop.lap),
+            match hop.to.map(|to| (to, members.address(to))) {
+                Some((to, _)) if to == members.rank => return Some(hop.round),
                 Some((_, Some(address))) => {
-                    member.send_token(address, hop.lap.name, &hop.lap.tallies);
+                    member.send_token(address, hop.round.name, &hop.round.acks);
                     hop.due = now + self.round_trip.retry_after(1) * (1 << hop.tries.min(8));
                     hop.tries += 1;
                     self.hops.insert(index, hop);
                 }
-                _ => self.spare.push(hop.lap.tallies),
+                _ => self.spare.push(hop.round.acks),
             }
         }
         None
     }
 
     /// The next member to offer a token to. `None` if even its origin has been tried.
-    fn choose(&self, hop: &mut Hop, roll: &Roll, member: &mut impl Member) -> Option<u16> {
-        let (layout, name, level) = (&roll.layout, hop.lap.name, hop.lap.name.level.into());
+    fn choose(
+        &self,
+        hop: &mut Hop,
+        members: &RegionMembers,
+        member: &mut impl RingHost,
+    ) -> Option<u16> {
+        let (layout, name, level) = (&members.layout, hop.round.name, hop.round.name.level.into());
         while hop.unit != layout.unit_of(level, name.origin) {
-            let places = layout.places(level, hop.unit);
-            for place in places.clone().take(STAND_INS).skip(hop.offered) {
+            let ranks = layout.ranks(level, hop.unit);
+            for rank in ranks.clone().take(STAND_INS).skip(hop.offered) {
                 hop.offered += 1;
-                if !self.suspects(place) {
-                    return Some(place);
+                if !self.suspects(rank) {
+                    return Some(rank);
                 }
-                let knock = Receipt { lap: LapName { stamp: 0, ..name }, verdict: Verdict::Knock };
-                roll.address(place).into_iter().for_each(|to| member.send_receipt(to, knock));
+                let knock =
+                    TokenAck { round: RoundId { stamp: 0, ..name }, kind: TokenAckKind::Probe };
+                members.address(rank).into_iter().for_each(|to| member.send_receipt(to, knock));
             }
-            hop.lap.tallies.iter_mut().for_each(|tally| tally.absent.insert(places.clone()));
+            hop.round.acks.iter_mut().for_each(|ack| ack.absent.insert(ranks.clone()));
             (hop.unit, hop.offered) = (layout.next_unit(level, hop.unit), 0);
         }
         hop.offered += 1;

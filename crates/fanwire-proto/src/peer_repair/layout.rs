@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::wire::TURN;
+use crate::wire::STRIPE;
 
 /// A ring above the partitions has at least this many units, and fewer than twice as many.
 const FAN: u16 = 5;
@@ -49,20 +49,20 @@ impl Layout {
     }
 
     /// The unit of this level that a member is in.
-    pub fn unit_of(&self, level: usize, place: u16) -> u16 {
-        (0..level).fold(place, |unit, below| self.ring_of(below, unit))
+    pub fn unit_of(&self, level: usize, rank: u16) -> u16 {
+        (0..level).fold(rank, |unit, below| self.ring_of(below, unit))
     }
 
     /// The members in a unit.
-    pub fn places(&self, level: usize, unit: u16) -> Range<u16> {
+    pub fn ranks(&self, level: usize, unit: u16) -> Range<u16> {
         (0..level).rev().fold(unit..unit + 1, |rings, below| {
             self.units(below, rings.start).start..self.units(below, rings.end - 1).end
         })
     }
 
     /// The members that a member's ring of this level speaks for.
-    pub fn ring_around(&self, level: usize, place: u16) -> Range<u16> {
-        self.places(level + 1, self.unit_of(level + 1, place))
+    pub fn ring_around(&self, level: usize, rank: u16) -> Range<u16> {
+        self.ranks(level + 1, self.unit_of(level + 1, rank))
     }
 
     /// The unit after this one in its ring.
@@ -81,17 +81,17 @@ impl Layout {
         let (end, next) = (self.unit_of(level, to), move |unit| self.next_unit(level, unit));
         let first = next(self.unit_of(level, from));
         let units = std::iter::successors(Some(first), move |&unit| Some(next(unit)));
-        units.take_while(move |&unit| unit != end).map(move |unit| self.places(level, unit))
+        units.take_while(move |&unit| unit != end).map(move |unit| self.ranks(level, unit))
     }
 
     /// The members that cache a turn's packets.
-    pub fn keepers(&self, turn: u64) -> Range<u16> {
-        self.units(0, (turn % u64::from(self.counts[1])) as u16)
+    pub fn keepers(&self, stripe: u64) -> Range<u16> {
+        self.units(0, (stripe % u64::from(self.counts[1])) as u16)
     }
 
     #[inline]
-    pub fn keeps(&self, place: u16, packet: u64) -> bool {
-        self.keepers(packet / TURN).contains(&place)
+    pub fn keeps(&self, rank: u16, packet: u64) -> bool {
+        self.keepers(packet / STRIPE).contains(&rank)
     }
 }
 
@@ -114,17 +114,17 @@ mod tests {
     proptest! {
         #[test]
         fn each_ring_covers_its_members_once(members in 1..600u16, replicas in 1..40u16, seed: u16) {
-            let (layout, place) = (Layout::new(members, replicas), seed % members);
+            let (layout, rank) = (Layout::new(members, replicas), seed % members);
             for level in 0..layout.levels() {
-                let first = layout.unit_of(level, place);
-                prop_assert!(layout.places(level, first).contains(&place));
+                let first = layout.unit_of(level, rank);
+                prop_assert!(layout.ranks(level, first).contains(&rank));
                 let next = |&unit: &u16| Some(layout.next_unit(level, unit)).filter(|&n| n != first);
                 let units = std::iter::successors(Some(first), next);
-                let mut covered: Vec<_> = units.flat_map(|unit| layout.places(level, unit)).collect();
+                let mut covered: Vec<_> = units.flat_map(|unit| layout.ranks(level, unit)).collect();
                 covered.sort_unstable();
-                prop_assert!(covered.into_iter().eq(layout.ring_around(level, place)));
+                prop_assert!(covered.into_iter().eq(layout.ring_around(level, rank)));
             }
-            prop_assert_eq!(layout.ring_around(layout.levels() - 1, place), 0..members);
+            prop_assert_eq!(layout.ring_around(layout.levels() - 1, rank), 0..members);
             let keepers = layout.keepers(seed.into()).len() as u16;
             prop_assert!((replicas.min(members)..2 * replicas).contains(&keepers));
         }

@@ -11,5 +11,5 @@ mod token_ring;
 mod view;
 
 pub(crate) use cache::Cache;
-pub(crate) use token_ring::{Circle, MAX_LAPS, Member};
-pub(crate) use view::{Roll, View, ViewDraft};
+pub(crate) use token_ring::{MAX_ROUNDS, RingHost, TokenRings};
+pub(crate) use view::{RegionMembers, RegionView, ViewDraft};

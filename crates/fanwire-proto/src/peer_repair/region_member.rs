@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Cache, View};
+use super::{Cache, RegionView};
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
@@ -12,7 +12,7 @@ use crate::lane::rx::Lane;
 use crate::lane::rx::gaps::Attempt;
 use crate::session::subscriber::Context;
 use crate::transport::{Route, TxContext};
-use crate::wire::{Call, Data, Packet, Pull, Regional, TURN, Tally};
+use crate::wire::{AckRequest, AggregateAck, Data, Packet, PeerNak, Regional, STRIPE};
 
 /// The publisher is asked once the peers have had this many tries, and this long. Time counts too,
 /// as a peer that waits for its scheduler still has the packet.
@@ -33,7 +33,7 @@ const STUCK: Duration = Duration::from_millis(20);
 const RUMOUR: Duration = Duration::from_millis(20);
 
 /// A publisher, and one of its lanes.
-pub(crate) type LaneName = (NodeId, LaneId);
+pub(crate) type PublisherLane = (NodeId, LaneId);
 
 /// What only a status can tell the publisher.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,17 +45,17 @@ pub(crate) struct Marks {
 
 /// What a leader does with its region's answer.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Gathering {
+pub(crate) enum AnswerMode {
     #[default]
     Send,
     /// Keep it for the aggregate that will come by, which waits for this long.
     Keep(Duration),
-    Kept(Tally),
+    Kept(AggregateAck),
 }
 
 #[derive(Debug)]
-pub(crate) struct Region {
-    pub view: View,
+pub(crate) struct RegionMember {
+    pub view: RegionView,
     cache: Cache,
     /// The lane's packets are larger than this node may send, so its peers probably may not either.
     is_oversized: bool,
@@ -63,7 +63,7 @@ pub(crate) struct Region {
     pub last_arrival: Time,
     /// The publisher has asked, and has not had this node's answer as leader since.
     pub is_asked: bool,
-    pub gathering: Gathering,
+    pub answer_mode: AnswerMode,
     /// What a token had seen beyond this node's horizon, that horizon, and when.
     rumour: Option<(u64, u64, Time)>,
     marks: Marks,
@@ -73,8 +73,8 @@ pub(crate) struct Region {
     standstill: ((u64, u64), Time),
 }
 
-impl Region {
-    pub fn new(view: View) -> Self {
+impl RegionMember {
+    pub fn new(view: RegionView) -> Self {
         Self {
             view,
             cache: Cache::default(),
@@ -82,7 +82,7 @@ impl Region {
             stable: 0,
             last_arrival: Time::ZERO,
             is_asked: false,
-            gathering: Gathering::Send,
+            answer_mode: AnswerMode::Send,
             rumour: None,
             marks: Marks::default(),
             aside_until: 0,
@@ -92,11 +92,11 @@ impl Region {
 
     #[inline]
     pub fn on_data(&mut self, data: &Data<'_>, size: usize, cx: &mut Context) {
-        let roll = &self.view.roll;
+        let members = &self.view.members;
         (self.is_oversized, self.last_arrival) = (size > cx.own.datagram, cx.now);
         if !self.is_oversized
             && data.number >= self.stable
-            && roll.layout.keeps(roll.place, data.number)
+            && members.layout.keeps(members.rank, data.number)
         {
             let kept = self.cache.keep(data.number, data.frames.0, size, cx.pool);
             cx.telemetry.counters.packets_cached += u64::from(kept);
@@ -120,12 +120,15 @@ impl Region {
         self.cache.free_below(self.stable, pool);
     }
 
-    pub fn on_call(&mut self, call: &Call, pool: &mut Pool) {
-        self.on_stable(call.stable, pool);
-        if call.reply {
+    pub fn on_ack_request(&mut self, request: &AckRequest, pool: &mut Pool) {
+        self.on_stable(request.stable, pool);
+        if request.reply {
             self.is_asked = true;
-            self.gathering =
-                if call.gathered { Gathering::Keep(call.lap) } else { Gathering::Send };
+            self.answer_mode = if request.aggregated {
+                AnswerMode::Keep(request.round_time)
+            } else {
+                AnswerMode::Send
+            };
         }
     }
 
@@ -154,33 +157,33 @@ impl Region {
     }
 
     /// Asks the members that cache a gap. Returns false if it is the publisher's turn to be asked.
-    pub fn pull(
+    pub fn nak(
         &self,
-        lane: LaneName,
+        lane: PublisherLane,
         gap: Range<u64>,
         attempt: Attempt,
         tx: &mut TxContext,
     ) -> bool {
         let Attempt { tries, age } = attempt;
-        let (roll, is_late) = (&self.view.roll, tries >= PEER_TRIES && age >= PEER_PATIENCE);
-        let is_alone = |turn| roll.layout.keepers(turn) == (roll.place..roll.place + 1);
+        let (members, is_late) = (&self.view.members, tries >= PEER_TRIES && age >= PEER_PATIENCE);
+        let is_alone = |stripe| members.layout.keepers(stripe) == (members.rank..members.rank + 1);
         let is_peers_turn = tries.is_multiple_of(if tries < FUTILE_TRIES { 2 } else { 8 });
-        if self.is_oversized || (is_late && !is_peers_turn) || turns(&gap).any(is_alone) {
+        if self.is_oversized || (is_late && !is_peers_turn) || stripes(&gap).any(is_alone) {
             return false;
         }
-        for turn in turns(&gap) {
-            let keepers = roll.layout.keepers(turn);
-            let (count, is_keeper) = (keepers.len() as u16, keepers.contains(&roll.place));
+        for stripe in stripes(&gap) {
+            let keepers = members.layout.keepers(stripe);
+            let (count, is_keeper) = (keepers.len() as u16, keepers.contains(&members.rank));
             let (others, shift) = (count - u16::from(is_keeper), tries as u16);
             // A keeper begins with its ring neighbour. The others spread over the keepers.
             let rank = match is_keeper {
-                true => roll.place - keepers.start + 1 + shift % others,
-                false => roll.place.wrapping_add(shift),
+                true => members.rank - keepers.start + 1 + shift % others,
+                false => members.rank.wrapping_add(shift),
             };
             let hops = (others.min(MAX_VISITS) - 1) as u8;
-            let pull = Pull { tries: tries as u8, hops, ..self.want(lane, turn, &gap) };
-            if let Some(address) = roll.address(keepers.start + rank % count) {
-                tx.send(Route::Unicast(address), &Packet::Regional(Regional::Pull(pull)));
+            let nak = PeerNak { tries: tries as u8, hops, ..self.want(lane, stripe, &gap) };
+            if let Some(address) = members.address(keepers.start + rank % count) {
+                tx.send(Route::Unicast(address), &Packet::Regional(Regional::PeerNak(nak)));
                 tx.telemetry.counters.naks_sent += 1;
             }
         }
@@ -188,10 +191,19 @@ impl Region {
     }
 
     /// A pull for the part of a gap that lies in one turn, which goes no further than one member.
-    pub fn want(&self, (publisher, lane): LaneName, turn: u64, gap: &Range<u64>) -> Pull {
-        let asker = self.view.roll.own_id();
-        Pull { publisher, lane, asker, turn, wanted: u16::MAX, tries: 0, hops: 0, exhausted: false }
-            .only(|number| gap.contains(&number))
+    pub fn want(&self, (publisher, lane): PublisherLane, stripe: u64, gap: &Range<u64>) -> PeerNak {
+        let asker = self.view.members.own_id();
+        PeerNak {
+            publisher,
+            lane,
+            asker,
+            stripe,
+            wanted: u16::MAX,
+            tries: 0,
+            hops: 0,
+            exhausted: false,
+        }
+        .only(|number| gap.contains(&number))
     }
 
     pub fn discard(mut self, pool: &mut Pool) {
@@ -199,6 +211,6 @@ impl Region {
     }
 }
 
-fn turns(gap: &Range<u64>) -> Range<u64> {
-    gap.start / TURN..gap.end.div_ceil(TURN)
+fn stripes(gap: &Range<u64>) -> Range<u64> {
+    gap.start / STRIPE..gap.end.div_ceil(STRIPE)
 }

@@ -8,11 +8,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::hop::{Hops, Lap};
-use super::view::Roll;
+use super::hop::{HeldToken, Hops};
+use super::view::RegionMembers;
 use crate::base::time::Time;
 use crate::session::subscriber::RoundTrip;
-use crate::wire::{Call, LapName, Receipt, Tally, Token, Verdict, ViewName};
+use crate::wire::{AckRequest, AggregateAck, RoundId, Token, TokenAck, TokenAckKind, ViewId};
 
 /// A lap is given up after this long, and four times what laps usually take.
 const LEAST_LAP_PATIENCE: Duration = Duration::from_millis(10);
@@ -28,24 +28,24 @@ const MAX_ENROLLED: usize = 256;
 
 /// The laps of one ring that may be under way at once. A lap of the upper rings can take longer
 /// than the time between two calls, and credit would go stale if they did not overlap.
-pub(crate) const MAX_LAPS: u8 = 4;
+pub(crate) const MAX_ROUNDS: u8 = 4;
 
 /// The node that a circle runs on.
-pub(crate) trait Member {
+pub(crate) trait RingHost {
     /// Adds this node's own figures to a tally, or names it as absent.
-    fn contribute(&mut self, place: u16, tally: &mut Tally);
+    fn contribute(&mut self, rank: u16, ack: &mut AggregateAck);
     /// A tally has been round the whole region.
-    fn answer(&mut self, tally: &Tally);
-    fn send_token(&mut self, to: SocketAddr, lap: LapName, tallies: &[Tally]);
-    fn send_receipt(&mut self, to: SocketAddr, receipt: Receipt);
+    fn answer(&mut self, ack: &AggregateAck);
+    fn send_token(&mut self, to: SocketAddr, round: RoundId, acks: &[AggregateAck]);
+    fn send_receipt(&mut self, to: SocketAddr, token_ack: TokenAck);
     /// Whether the publisher has yet to say that all of this view's packets are stable.
-    fn is_unsettled(&mut self, view: ViewName) -> bool;
+    fn is_unsettled(&mut self, view: ViewId) -> bool;
     fn count_skip(&mut self);
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Enrolled {
-    view: ViewName,
+    view: ViewId,
     asked: Time,
     /// The most that any token has said to exist. It goes down with the next laps.
     seen: u64,
@@ -54,7 +54,7 @@ struct Enrolled {
 #[derive(Debug, Default)]
 struct Level {
     /// The tokens that wait for the ring below.
-    waiting: Vec<Lap>,
+    waiting: Vec<HeldToken>,
     /// The origin and stamp of the last token taken, since a lost receipt brings it again.
     last_taken: (u16, u64),
     /// A lap of this node's own is to begin, once there is room for one more.
@@ -64,7 +64,7 @@ struct Level {
     latest: u64,
     expiry: Option<Time>,
     lap_time: RoundTrip,
-    result: Vec<Tally>,
+    result: Vec<AggregateAck>,
     /// No token above has taken the result yet.
     fresh: bool,
     /// A token above has come here since the last call, so the next will probably too.
@@ -72,8 +72,8 @@ struct Level {
 }
 
 #[derive(Debug)]
-pub(crate) struct Circle {
-    roll: Arc<Roll>,
+pub(crate) struct TokenRings {
+    members: Arc<RegionMembers>,
     levels: Vec<Level>,
     hops: Hops,
     /// The lanes that its tokens are about, the one that was last asked about first.
@@ -88,11 +88,11 @@ pub(crate) struct Circle {
     pub in_use: bool,
 }
 
-impl Circle {
-    pub fn new(roll: Arc<Roll>, round_trip: Duration, capacity: usize) -> Self {
+impl TokenRings {
+    pub fn new(members: Arc<RegionMembers>, round_trip: Duration, capacity: usize) -> Self {
         Self {
-            levels: (0..roll.layout.levels()).map(|_| Level::default()).collect(),
-            roll,
+            levels: (0..members.layout.levels()).map(|_| Level::default()).collect(),
+            members,
             hops: Hops::new(round_trip),
             enrolled: Vec::new(),
             capacity,
@@ -103,45 +103,46 @@ impl Circle {
         }
     }
 
-    pub fn roll(&self) -> &Roll {
-        &self.roll
+    pub fn members(&self) -> &RegionMembers {
+        &self.members
     }
 
-    pub fn suspects(&self, place: u16) -> bool {
-        self.hops.suspects(place)
+    pub fn suspects(&self, rank: u16) -> bool {
+        self.hops.suspects(rank)
     }
 
-    fn enrol(&mut self, now: Time, view: ViewName, seen: u64) {
+    fn enrol(&mut self, now: Time, view: ViewId, seen: u64) {
         let earlier = self.withdraw(view);
         self.enrolled.truncate(MAX_ENROLLED - 1);
         self.enrolled.insert(0, Enrolled { view, asked: now, seen: seen.max(earlier) });
     }
 
     /// Returns how much of the lane had been seen.
-    fn withdraw(&mut self, view: ViewName) -> u64 {
-        let lane = |view: ViewName| (view.publisher, view.lane);
+    fn withdraw(&mut self, view: ViewId) -> u64 {
+        let lane = |view: ViewId| (view.publisher, view.lane);
         let found = self.enrolled.extract_if(.., |enrolled| lane(enrolled.view) == lane(view));
         found.map(|enrolled| enrolled.seen).max().unwrap_or(0)
     }
 
-    pub fn on_call(&mut self, now: Time, view: ViewName, call: &Call) {
+    pub fn on_ack_request(&mut self, now: Time, view: ViewId, request: &AckRequest) {
         self.in_use = true;
-        if !call.reply && call.stable >= call.sent {
+        if !request.reply && request.stable >= request.sent {
             self.withdraw(view);
             return;
         }
         // A lap that another publisher has just set off answers this one too.
-        let can_share = !call.waiting && self.enrolled.iter().skip(1).any(|lane| lane.view == view);
+        let can_share =
+            !request.waiting && self.enrolled.iter().skip(1).any(|lane| lane.view == view);
         self.withdraw(view);
-        self.enrol(now, view, call.sent);
-        if !call.reply {
+        self.enrol(now, view, request.sent);
+        if !request.reply {
             return;
         }
-        let (place, layout) = (self.roll.place, &self.roll.layout);
+        let (rank, layout) = (self.members.rank, &self.members.layout);
         for (index, level) in self.levels.iter_mut().enumerate() {
             let leads = match index + 1 == layout.levels() {
-                true => call.leader == place,
-                false => layout.ring_around(index, place).start == place || call.leader == place,
+                true => request.leader == rank,
+                false => layout.ring_around(index, rank).start == rank || request.leader == rank,
             };
             let is_shared = can_share && level.under_way > 0;
             if (leads | std::mem::take(&mut level.stands_in)) && !is_shared {
@@ -150,15 +151,15 @@ impl Circle {
                 (level.wanted, self.dirty) = (true, true);
             }
         }
-        let due = if call.leader == place { now + LAST_LAP_INTERVAL } else { Time::NEVER };
+        let due = if request.leader == rank { now + LAST_LAP_INTERVAL } else { Time::NEVER };
         self.last_laps = (LAST_LAPS, due);
     }
 
     /// Returns whether the token belongs here.
     pub fn on_token(&mut self, now: Time, from: u16, token: &Token<'_>) -> bool {
-        let (name, index) = (token.lap, usize::from(token.lap.level));
-        let (place, layout) = (self.roll.place, self.roll.layout);
-        let is_in_ring = |member| layout.ring_around(index, place).contains(member);
+        let (name, index) = (token.round, usize::from(token.round.level));
+        let (rank, layout) = (self.members.rank, self.members.layout);
+        let is_in_ring = |member| layout.ring_around(index, rank).contains(member);
         if index >= layout.levels() || !is_in_ring(&name.origin) || !is_in_ring(&from) {
             return false;
         }
@@ -169,53 +170,53 @@ impl Circle {
             return true;
         }
         (self.dirty, self.in_use) = (true, true);
-        let mut tallies = self.hops.spare.pop().unwrap_or_default();
-        tallies.clear();
-        tallies.extend(token.tallies.iter());
+        let mut acks = self.hops.spare.pop().unwrap_or_default();
+        acks.clear();
+        acks.extend(token.acks.iter());
         // It may have been meant for a dead member whose address this node has taken over.
-        for passed in layout.units_between(index, from, place) {
-            tallies.iter_mut().for_each(|tally| tally.absent.insert(passed.clone()));
+        for passed in layout.units_between(index, from, rank) {
+            acks.iter_mut().for_each(|ack| ack.absent.insert(passed.clone()));
         }
-        if name.origin == place {
-            self.end_lap(now, Lap { name, tallies });
+        if name.origin == rank {
+            self.end_lap(now, HeldToken { name, acks });
             return true;
         }
         if index > 0 {
-            tallies.iter().rev().for_each(|tally| self.enrol(now, tally.view, tally.seen));
+            acks.iter().rev().for_each(|ack| self.enrol(now, ack.view, ack.seen));
             self.levels[..index].iter_mut().for_each(|below| below.stands_in = true);
         }
         let waiting = &mut self.levels[index].waiting;
-        if waiting.len() >= MAX_LAPS.into() {
-            self.hops.spare.push(waiting.remove(0).tallies);
+        if waiting.len() >= MAX_ROUNDS.into() {
+            self.hops.spare.push(waiting.remove(0).acks);
         }
-        waiting.push(Lap { name, tallies });
+        waiting.push(HeldToken { name, acks });
         true
     }
 
     /// Returns the answer to a knock.
-    pub fn on_receipt(&mut self, now: Time, from: u16, receipt: &Receipt) -> Option<Receipt> {
-        if receipt.verdict == Verdict::Knock {
-            return Some(Receipt { verdict: Verdict::Taken, ..*receipt });
+    pub fn on_receipt(&mut self, now: Time, from: u16, token_ack: &TokenAck) -> Option<TokenAck> {
+        if token_ack.kind == TokenAckKind::Probe {
+            return Some(TokenAck { kind: TokenAckKind::Accepted, ..*token_ack });
         }
-        self.hops.on_receipt(now, from, receipt);
+        self.hops.on_receipt(now, from, token_ack);
         None
     }
 
     /// A lap that was given up still counts when it comes back: its figures are as true.
-    fn end_lap(&mut self, now: Time, lap: Lap) {
+    fn end_lap(&mut self, now: Time, round: HeldToken) {
         for lane in &mut self.enrolled {
-            let tallies = lap.tallies.iter().filter(|tally| tally.view == lane.view);
-            lane.seen = tallies.fold(lane.seen, |seen, tally| seen.max(tally.seen));
+            let acks = round.acks.iter().filter(|ack| ack.view == lane.view);
+            lane.seen = acks.fold(lane.seen, |seen, ack| seen.max(ack.seen));
         }
-        let level = &mut self.levels[usize::from(lap.name.level)];
-        level.lap_time.sample(now - Time::from_nanos(lap.name.stamp.saturating_mul(1000)));
-        let is_latest = lap.name.stamp >= level.latest;
+        let level = &mut self.levels[usize::from(round.name.level)];
+        level.lap_time.sample(now - Time::from_nanos(round.name.stamp.saturating_mul(1000)));
+        let is_latest = round.name.stamp >= level.latest;
         level.under_way = if is_latest { 0 } else { level.under_way.saturating_sub(1) };
         (level.expiry, level.fresh) = (level.expiry.filter(|_| level.under_way > 0), true);
-        self.hops.spare.push(std::mem::replace(&mut level.result, lap.tallies));
+        self.hops.spare.push(std::mem::replace(&mut level.result, round.acks));
     }
 
-    pub fn run(&mut self, now: Time, member: &mut impl Member) {
+    pub fn run(&mut self, now: Time, member: &mut impl RingHost) {
         self.dirty = false;
         if now >= self.last_laps.1 {
             let left = self.last_laps.0.saturating_sub(1);
@@ -231,15 +232,15 @@ impl Circle {
             for index in 0..self.levels.len() {
                 moved |= self.step(now, index, member);
             }
-            if let Some(lap) = self.hops.send(now, &self.roll, member) {
-                self.end_lap(now, lap);
+            if let Some(round) = self.hops.send(now, &self.members, member) {
+                self.end_lap(now, round);
                 moved = true;
             }
         }
     }
 
     /// Returns whether the level below now has something to do.
-    fn step(&mut self, now: Time, index: usize, member: &mut impl Member) -> bool {
+    fn step(&mut self, now: Time, index: usize, member: &mut impl RingHost) -> bool {
         let (is_top, level) = (index + 1 == self.levels.len(), &mut self.levels[index]);
         // With no tallies, the token above names everyone here as absent.
         if level.expiry.take_if(|expiry| *expiry <= now).is_some() {
@@ -247,9 +248,9 @@ impl Circle {
             (level.under_way, level.fresh) = (0, true);
         }
         if is_top && std::mem::take(&mut level.fresh) {
-            level.result.iter().for_each(|tally| member.answer(tally));
+            level.result.iter().for_each(|ack| member.answer(ack));
         }
-        if level.under_way < MAX_LAPS && std::mem::take(&mut level.wanted) {
+        if level.under_way < MAX_ROUNDS && std::mem::take(&mut level.wanted) {
             self.begin_lap(now, index);
         }
         let (below, above) = self.levels.split_at_mut(index);
@@ -262,39 +263,40 @@ impl Circle {
         {
             return below.under_way == 0 && !std::mem::replace(&mut below.wanted, true);
         }
-        for mut lap in waiting.drain(..) {
-            for tally in &mut lap.tallies {
+        for mut round in waiting.drain(..) {
+            for ack in &mut round.acks {
                 let Some(below) = &below else {
-                    member.contribute(self.roll.place, tally);
+                    member.contribute(self.members.rank, ack);
                     continue;
                 };
-                match below.result.iter().find(|result| result.view == tally.view) {
-                    Some(result) => tally.merge(result),
-                    None => tally
+                match below.result.iter().find(|result| result.view == ack.view) {
+                    Some(result) => ack.merge(result),
+                    None => ack
                         .absent
-                        .insert(self.roll.layout.ring_around(index - 1, self.roll.place)),
+                        .insert(self.members.layout.ring_around(index - 1, self.members.rank)),
                 }
             }
-            self.hops.pass(now, lap, &self.roll);
+            self.hops.pass(now, round, &self.members);
         }
         false
     }
 
     fn begin_lap(&mut self, now: Time, index: usize) {
         self.enrolled.retain(|enrolled| now - enrolled.asked < ENROLMENT);
-        let mut tallies = self.hops.spare.pop().unwrap_or_default();
-        let blank = |lane: &Enrolled| Tally { seen: lane.seen, ..Tally::blank(lane.view) };
-        tallies.clear();
-        tallies.extend(self.enrolled.iter().take(self.capacity).map(blank));
+        let mut acks = self.hops.spare.pop().unwrap_or_default();
+        let blank =
+            |lane: &Enrolled| AggregateAck { seen: lane.seen, ..AggregateAck::blank(lane.view) };
+        acks.clear();
+        acks.extend(self.enrolled.iter().take(self.capacity).map(blank));
         self.last_stamp = (now.as_nanos() / 1000).max(self.last_stamp + 1);
-        let (circle, origin, stamp) = (self.roll.digest, self.roll.place, self.last_stamp);
+        let (digest, origin, stamp) = (self.members.digest, self.members.rank, self.last_stamp);
         let level = &mut self.levels[index];
         let usual = level.lap_time.get().max(self.hops.round_trip.get() * 4 * (index as u32 + 1));
         level.expiry = Some(now + LEAST_LAP_PATIENCE + usual * 4);
         (level.under_way, level.latest) = (level.under_way + 1, stamp);
         level
             .waiting
-            .push(Lap { name: LapName { circle, level: index as u8, origin, stamp }, tallies });
+            .push(HeldToken { name: RoundId { digest, level: index as u8, origin, stamp }, acks });
     }
 
     pub fn deadline(&self) -> Time {

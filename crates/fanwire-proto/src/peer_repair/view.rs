@@ -6,38 +6,38 @@ use std::sync::Arc;
 use super::layout::Layout;
 use crate::base::ids::NodeId;
 use crate::base::rng::Rng;
-use crate::wire::{Neighbour, ViewPage};
+use crate::wire::{ViewMember, ViewPage};
 
 /// Who is in a view, and where this node stands among them.
 #[derive(Debug)]
-pub(crate) struct Roll {
+pub(crate) struct RegionMembers {
     /// The same for every view with these members and this layout.
     pub digest: u64,
     pub layout: Layout,
-    pub place: u16,
-    members: Vec<Neighbour>,
+    pub rank: u16,
+    members: Vec<ViewMember>,
 }
 
-impl Roll {
-    pub fn place_of(&self, node: NodeId) -> Option<u16> {
+impl RegionMembers {
+    pub fn rank_of(&self, node: NodeId) -> Option<u16> {
         self.members.binary_search_by_key(&node, |member| member.id).ok().map(|at| at as u16)
     }
 
     pub fn own_id(&self) -> NodeId {
-        self.members[usize::from(self.place)].id
+        self.members[usize::from(self.rank)].id
     }
 
-    pub fn address(&self, place: u16) -> Option<SocketAddr> {
-        self.members.get(usize::from(place)).map(|member| member.address)
+    pub fn address(&self, rank: u16) -> Option<SocketAddr> {
+        self.members.get(usize::from(rank)).map(|member| member.address)
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct View {
+pub(crate) struct RegionView {
     pub number: u32,
     /// This node may hold the publisher back.
     pub binding: bool,
-    pub roll: Arc<Roll>,
+    pub members: Arc<RegionMembers>,
 }
 
 /// The pages of a view, as they are read.
@@ -45,7 +45,7 @@ pub(crate) struct View {
 pub(crate) struct ViewDraft {
     number: u32,
     replicas: u16,
-    members: Vec<Neighbour>,
+    members: Vec<ViewMember>,
     complete: bool,
 }
 
@@ -69,16 +69,16 @@ impl ViewDraft {
     }
 
     /// `None` if this node is not in it.
-    pub fn finish(&mut self, own_id: NodeId) -> Option<View> {
+    pub fn finish(&mut self, own_id: NodeId) -> Option<RegionView> {
         let Self { number, replicas, members, .. } = std::mem::take(self);
         let is_usable = members.is_sorted_by(|one, next| one.id < next.id)
             && !members.iter().any(|member| member.address.ip().is_multicast());
-        let place = members.iter().position(|member| member.id == own_id).filter(|_| is_usable)?;
+        let rank = members.iter().position(|member| member.id == own_id).filter(|_| is_usable)?;
         let mix =
-            |digest: u64, member: &Neighbour| Rng::new(digest ^ u64::from(member.id)).next_u64();
-        let (digest, binding) = (members.iter().fold(replicas.into(), mix), members[place].binding);
+            |digest: u64, member: &ViewMember| Rng::new(digest ^ u64::from(member.id)).next_u64();
+        let (digest, binding) = (members.iter().fold(replicas.into(), mix), members[rank].binding);
         let layout = Layout::new(members.len() as u16, replicas);
-        let roll = Arc::new(Roll { digest, layout, place: place as u16, members });
-        Some(View { number, binding, roll })
+        let members = Arc::new(RegionMembers { digest, layout, rank: rank as u16, members });
+        Some(RegionView { number, binding, members })
     }
 }

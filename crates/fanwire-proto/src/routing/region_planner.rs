@@ -9,7 +9,7 @@ use super::topics::{Audience, Medium};
 use crate::base::ids::NodeId;
 
 #[derive(Debug, Default)]
-struct Region {
+struct PlannedRegion {
     /// The audiences whose topics its lane carries.
     audiences: BTreeSet<usize>,
     /// With whether each is binding.
@@ -61,7 +61,7 @@ pub(crate) fn plan(
     plan
 }
 
-fn find(audiences: &[Audience]) -> Vec<Region> {
+fn find(audiences: &[Audience]) -> Vec<PlannedRegion> {
     let mut wants: BTreeMap<NodeId, (Vec<usize>, bool)> = BTreeMap::new();
     for (index, audience) in audiences.iter().enumerate() {
         for listener in audience.listeners_on(Medium::Network) {
@@ -74,7 +74,7 @@ fn find(audiences: &[Audience]) -> Vec<Region> {
     for (node, (wanted, binding)) in wants {
         alike.entry(wanted).or_default().insert(node, binding);
     }
-    let region = |(wanted, members): (Vec<usize>, _)| Region {
+    let region = |(wanted, members): (Vec<usize>, _)| PlannedRegion {
         audiences: wanted.into_iter().collect(),
         members,
         slot: None,
@@ -82,7 +82,7 @@ fn find(audiences: &[Audience]) -> Vec<Region> {
     alike.into_iter().map(region).collect()
 }
 
-impl Region {
+impl PlannedRegion {
     /// How many of its members each lane has now.
     fn lanes(&self, seated: &BTreeMap<NodeId, Slot>) -> BTreeMap<Slot, usize> {
         let mut counts = BTreeMap::new();

@@ -16,7 +16,7 @@ mod reachability;
 mod region;
 mod run;
 
-pub use aggregate_ack::{Best, Least, Places, Tally};
+pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet};
 pub use codec::{VERSION, other_version};
 pub use direct::Piece;
 pub use encrypted::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
@@ -34,8 +34,8 @@ pub use packet::{
 pub use path_mtu::{MtuAck, MtuProbe, Segment};
 pub use reachability::{PathProbe, StalledSet};
 pub use region::{
-    Aggregate, Call, LapName, Neighbour, Pull, Receipt, Regional, Stop, TURN, Token, Verdict,
-    ViewName, ViewPage,
+    AckRequest, Aggregate, AggregationHop, PeerNak, Regional, RoundId, STRIPE, Token, TokenAck,
+    TokenAckKind, ViewId, ViewMember, ViewPage,
 };
 pub use run::{Run, RunHeader, split_message};
 

@@ -3,25 +3,25 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::aggregate_ack::{Places, Tally};
+use super::aggregate_ack::{AggregateAck, RankSet};
 use super::field::{COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require};
 use super::list::{Item, List};
 use super::packet::Rejected;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::MAX_PEERS;
 
-const CALL: u8 = 13;
+const ACK_REQUEST: u8 = 13;
 const TOKEN: u8 = 14;
-const RECEIPT: u8 = 15;
-const PULL: u8 = 16;
+const TOKEN_ACK: u8 = 15;
+const PEER_NAK: u8 = 16;
 const AGGREGATE: u8 = 17;
 
-/// The packets in a row that one partition caches. A [`Pull`] has a bit for each.
-pub const TURN: u64 = 16;
+/// The packets in a row that one partition caches. A [`PeerNak`] has a bit for each.
+pub const STRIPE: u64 = 16;
 
 /// One view of one publisher's lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ViewName {
+pub struct ViewId {
     pub publisher: NodeId,
     pub lane: LaneId,
     /// Counts the lane's views from 1.
@@ -30,7 +30,7 @@ pub struct ViewName {
 
 /// A member of a view. Its place is its index there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Neighbour {
+pub struct ViewMember {
     pub id: NodeId,
     pub address: SocketAddr,
     /// It may hold the publisher back.
@@ -45,12 +45,12 @@ pub struct ViewPage<'a> {
     pub replicas: u16,
     pub total: u16,
     pub offset: u16,
-    pub members: List<'a, Neighbour>,
+    pub members: List<'a, ViewMember>,
 }
 
 /// Sets a region's tokens off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct AckRequest {
     pub lane: LaneId,
     pub view: u32,
     pub sent: u64,
@@ -62,18 +62,18 @@ pub struct Call {
     /// The publisher has no credit left.
     pub waiting: bool,
     /// The leader is to keep its answer for an [`Aggregate`] that will come by.
-    pub gathered: bool,
+    pub aggregated: bool,
     /// The time that an answer usually takes.
-    pub lap: Duration,
+    pub round_time: Duration,
     /// Those whom the last answer left out. They answer for themselves.
-    pub absent: Places,
+    pub absent: RankSet,
 }
 
 /// Which lap of which ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LapName {
+pub struct RoundId {
     /// A digest of the members, which is the same for all publishers that have the same ones.
-    pub circle: u64,
+    pub digest: u64,
     /// 0 within a partition, 1 across partitions, and so on.
     pub level: u8,
     /// The place at which it began and ends.
@@ -84,36 +84,36 @@ pub struct LapName {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
-    pub lap: LapName,
-    pub tallies: List<'a, Tally>,
+    pub round: RoundId,
+    pub acks: List<'a, AggregateAck>,
     /// What the last holder has long been missing.
-    pub missing: List<'a, Pull>,
+    pub missing: List<'a, PeerNak>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Taken,
+pub enum TokenAckKind {
+    Accepted,
     /// The sender has no view with these members.
-    Unknown,
+    UnknownView,
     /// No answer but a question, to a member that is being skipped: is it back?
-    Knock,
+    Probe,
 }
 
 /// Acknowledges one hop of a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Receipt {
-    pub lap: LapName,
-    pub verdict: Verdict,
+pub struct TokenAck {
+    pub round: RoundId,
+    pub kind: TokenAckKind,
 }
 
 /// Asks the partition that caches a turn for some of its packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pull {
+pub struct PeerNak {
     pub publisher: NodeId,
     pub lane: LaneId,
     /// Not a place, since a gap may keep the asker from reading the latest view.
     pub asker: NodeId,
-    pub turn: u64,
+    pub stripe: u64,
     /// Bit 0 is the turn's first packet.
     pub wanted: u16,
     /// How often the asker has asked before.
@@ -124,28 +124,28 @@ pub struct Pull {
     pub exhausted: bool,
 }
 
-impl Pull {
+impl PeerNak {
     /// The packets that it asks for.
     pub fn numbers(&self) -> impl Iterator<Item = u64> + use<> {
-        let Self { turn, wanted, .. } = *self;
-        (0..TURN).filter(move |bit| wanted >> bit & 1 == 1).map(move |bit| turn * TURN + bit)
+        let Self { stripe, wanted, .. } = *self;
+        (0..STRIPE).filter(move |bit| wanted >> bit & 1 == 1).map(move |bit| stripe * STRIPE + bit)
     }
 
     /// The same request, for only the packets that pass a test.
     pub(crate) fn only(self, mut test: impl FnMut(u64) -> bool) -> Self {
         let passed = self.numbers().filter(|&number| test(number));
-        Self { wanted: passed.fold(0, |bits, number| bits | 1 << (number % TURN)), ..self }
+        Self { wanted: passed.fold(0, |bits, number| bits | 1 << (number % STRIPE)), ..self }
     }
 }
 
 /// A region's leader, on the way of an [`Aggregate`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stop {
+pub struct AggregationHop {
     pub lane: LaneId,
     pub address: SocketAddr,
 }
 
-impl Stop {
+impl AggregationHop {
     /// The most that one takes in a packet.
     pub(crate) const ROOM: usize = 23;
 }
@@ -154,42 +154,42 @@ impl Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Aggregate<'a> {
     pub publisher: NodeId,
-    pub stops: List<'a, Stop>,
-    pub tallies: List<'a, Tally>,
+    pub hops: List<'a, AggregationHop>,
+    pub acks: List<'a, AggregateAck>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Regional<'a> {
-    Call(Call),
+    AckRequest(AckRequest),
     Token(Token<'a>),
-    Receipt(Receipt),
-    Pull(Pull),
+    TokenAck(TokenAck),
+    PeerNak(PeerNak),
     Aggregate(Aggregate<'a>),
 }
 
 impl<'a> Regional<'a> {
     pub(super) fn decode(kind: u8, input: &mut &'a [u8]) -> Result<Self, Rejected> {
         Ok(match kind {
-            CALL => Self::Call(read(input)?),
+            ACK_REQUEST => Self::AckRequest(read(input)?),
             TOKEN => Self::Token(Token {
-                lap: read(input)?,
-                tallies: read(input)?,
+                round: read(input)?,
+                acks: read(input)?,
                 missing: read(input)?,
             }),
-            RECEIPT => {
-                let (lap, Flags([unknown, knock])) = (read(input)?, read(input)?);
-                let verdict = match (unknown, knock) {
-                    (true, _) => Verdict::Unknown,
-                    (_, true) => Verdict::Knock,
-                    _ => Verdict::Taken,
+            TOKEN_ACK => {
+                let (round, Flags([unknown, knock])) = (read(input)?, read(input)?);
+                let kind = match (unknown, knock) {
+                    (true, _) => TokenAckKind::UnknownView,
+                    (_, true) => TokenAckKind::Probe,
+                    _ => TokenAckKind::Accepted,
                 };
-                Self::Receipt(Receipt { lap, verdict })
+                Self::TokenAck(TokenAck { round, kind })
             }
-            PULL => Self::Pull(read(input)?),
+            PEER_NAK => Self::PeerNak(read(input)?),
             AGGREGATE => Self::Aggregate(Aggregate {
                 publisher: read(input)?,
-                stops: read(input)?,
-                tallies: read(input)?,
+                hops: read(input)?,
+                acks: read(input)?,
             }),
             _ => return Err(Rejected::UnknownKind(kind)),
         })
@@ -197,32 +197,32 @@ impl<'a> Regional<'a> {
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Call(call) => call.write(out),
-            Self::Token(p) => put!(out; p.lap, p.tallies, p.missing),
-            Self::Receipt(p) => {
-                put!(out; p.lap, Flags([p.verdict == Verdict::Unknown, p.verdict == Verdict::Knock]));
+            Self::AckRequest(request) => request.write(out),
+            Self::Token(p) => put!(out; p.round, p.acks, p.missing),
+            Self::TokenAck(p) => {
+                put!(out; p.round, Flags([p.kind == TokenAckKind::UnknownView, p.kind == TokenAckKind::Probe]));
             }
-            Self::Pull(pull) => pull.write(out),
-            Self::Aggregate(p) => put!(out; p.publisher, p.stops, p.tallies),
+            Self::PeerNak(nak) => nak.write(out),
+            Self::Aggregate(p) => put!(out; p.publisher, p.hops, p.acks),
         }
     }
 
     pub(super) fn kind(&self) -> u8 {
         match self {
-            Self::Call(_) => CALL,
+            Self::AckRequest(_) => ACK_REQUEST,
             Self::Token(_) => TOKEN,
-            Self::Receipt(_) => RECEIPT,
-            Self::Pull(_) => PULL,
+            Self::TokenAck(_) => TOKEN_ACK,
+            Self::PeerNak(_) => PEER_NAK,
             Self::Aggregate(_) => AGGREGATE,
         }
     }
 }
 
-impl Item<'_> for Neighbour {}
-impl Item<'_> for Pull {}
-impl Item<'_> for Stop {}
+impl Item<'_> for ViewMember {}
+impl Item<'_> for PeerNak {}
+impl Item<'_> for AggregationHop {}
 
-impl Field<'_> for ViewName {
+impl Field<'_> for ViewId {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(Self { publisher: read(input)?, lane: read(input)?, number: read(input)? })
     }
@@ -232,7 +232,7 @@ impl Field<'_> for ViewName {
     }
 }
 
-impl Field<'_> for Neighbour {
+impl Field<'_> for ViewMember {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (id, address, Flags([binding])) = (read(input)?, read(input)?, read(input)?);
         Ok(Self { id, address, binding })
@@ -256,52 +256,63 @@ impl<'a> Field<'a> for ViewPage<'a> {
     }
 }
 
-impl Field<'_> for Call {
+impl Field<'_> for AckRequest {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (lane, view) = (read(input)?, read(input)?);
         let (sent, stable, leader) = (read_varint(input)?, read_varint(input)?, read(input)?);
-        let Flags([reply, waiting, gathered]) = read(input)?;
-        let (lap, absent) = (read(input)?, read(input)?);
-        Ok(Self { lane, view, sent, stable, leader, reply, waiting, gathered, lap, absent })
+        let Flags([reply, waiting, aggregated]) = read(input)?;
+        let (round_time, absent) = (read(input)?, read(input)?);
+        Ok(Self {
+            lane,
+            view,
+            sent,
+            stable,
+            leader,
+            reply,
+            waiting,
+            aggregated,
+            round_time,
+            absent,
+        })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
         put!(out; self.lane, self.view, Varint(self.sent), Varint(self.stable), self.leader);
-        put!(out; Flags([self.reply, self.waiting, self.gathered]), self.lap, self.absent);
+        put!(out; Flags([self.reply, self.waiting, self.aggregated]), self.round_time, self.absent);
     }
 }
 
-impl Field<'_> for LapName {
+impl Field<'_> for RoundId {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
-        let (circle, level, origin) = (read(input)?, read(input)?, read(input)?);
-        Ok(Self { circle, level, origin, stamp: read_varint(input)? })
+        let (digest, level, origin) = (read(input)?, read(input)?, read(input)?);
+        Ok(Self { digest, level, origin, stamp: read_varint(input)? })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.circle, self.level, self.origin, Varint(self.stamp));
+        put!(out; self.digest, self.level, self.origin, Varint(self.stamp));
     }
 }
 
-impl Field<'_> for Pull {
+impl Field<'_> for PeerNak {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (publisher, lane) = (read(input)?, read(input)?);
-        let (asker, turn) = (read(input)?, read_varint(input)?);
-        require(turn < COUNT_LIMIT / TURN - 1)?;
+        let (asker, stripe) = (read(input)?, read_varint(input)?);
+        require(stripe < COUNT_LIMIT / STRIPE - 1)?;
         let (wanted, tries, hops) = (read(input)?, read(input)?, read(input)?);
         let Flags([exhausted]) = read(input)?;
-        Ok(Self { publisher, lane, asker, turn, wanted, tries, hops, exhausted })
+        Ok(Self { publisher, lane, asker, stripe, wanted, tries, hops, exhausted })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.publisher, self.lane, self.asker, Varint(self.turn), self.wanted);
+        put!(out; self.publisher, self.lane, self.asker, Varint(self.stripe), self.wanted);
         put!(out; self.tries, self.hops, Flags([self.exhausted]));
     }
 }
 
-impl Field<'_> for Stop {
+impl Field<'_> for AggregationHop {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
-        let stop = Self { lane: read(input)?, address: read(input)? };
-        require(!stop.address.ip().is_multicast()).map(|()| stop)
+        let hop = Self { lane: read(input)?, address: read(input)? };
+        require(!hop.address.ip().is_multicast()).map(|()| hop)
     }
 
     fn write(&self, out: &mut Vec<u8>) {

@@ -157,7 +157,7 @@ fn a_token_brings_a_repair_when_no_request_gets_through() {
     let mut fixture = region_of(5);
     let node = fixture.nodes[2];
     fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
-    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::Pull(_))));
+    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::PeerNak(_))));
     fixture.publish_steadily(15, millis(1));
     assert_eq!(fixture.stream(2).delivered, 15);
     assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 1);
@@ -196,7 +196,7 @@ fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
     fixture.set_loss(0, 0.05);
     stream(&mut fixture, 1000);
     let mut packets = fixture.sim.recorded().iter().filter_map(Datagram::packet);
-    assert!(!packets.any(|packet| matches!(packet, Packet::Regional(Regional::Pull(_)))));
+    assert!(!packets.any(|packet| matches!(packet, Packet::Regional(Regional::PeerNak(_)))));
     assert!(fixture.sent().repair_packets_sent > 0);
 }
 
@@ -295,7 +295,7 @@ fn the_leaders_of_many_regions_answer_together() {
     let regions: Vec<_> = (sent.filter_map(|datagram| datagram.packet()))
         .filter(|packet| !packet.is_discovery())
         .map(|packet| match packet {
-            Packet::Regional(Regional::Aggregate(aggregate)) => aggregate.tallies.iter().count(),
+            Packet::Regional(Regional::Aggregate(aggregate)) => aggregate.acks.iter().count(),
             _ => 0,
         })
         .collect();

@@ -11,7 +11,7 @@ struct Entry {
 }
 
 #[derive(Debug)]
-pub(crate) struct Ranking {
+pub(crate) struct EvictionOrder {
     entries: Vec<Entry>,
     classes: Vec<Vec<u32>>,
     /// A bit for each class that has a topic.
@@ -19,7 +19,7 @@ pub(crate) struct Ranking {
     total: usize,
 }
 
-impl Ranking {
+impl EvictionOrder {
     pub fn new() -> Self {
         Self { entries: Vec::new(), classes: vec![Vec::new(); CLASSES], occupied: 0, total: 0 }
     }
@@ -42,7 +42,7 @@ impl Ranking {
         let entry = &mut self.entries[topic];
         self.total = self.total - std::mem::replace(&mut entry.bytes, bytes) + bytes;
         let tier = if messages > 1 { usize::BITS } else { 0 };
-        let class = bytes.checked_ilog2().map(|telemetry| (tier + telemetry) as u8);
+        let class = bytes.checked_ilog2().map(|log| (tier + log) as u8);
         if class == entry.place.map(|(class, _)| class) {
             return;
         }

@@ -86,19 +86,22 @@ impl Replay {
                 }
                 return;
             };
-            let (topic, shelf) = (*topic, store.shelf(*topic));
-            if let Some(shelf) = shelf.filter(|shelf| numbers.start < shelf.numbers().start) {
-                (numbers.start, self.offset) = (shelf.numbers().start, 0);
+            let (topic, messages) = (*topic, store.messages(*topic));
+            if let Some(messages) =
+                messages.filter(|messages| numbers.start < messages.numbers().start)
+            {
+                (numbers.start, self.offset) = (messages.numbers().start, 0);
             }
             let seq = numbers.start;
-            let Some(shelf) = shelf.filter(|shelf| seq < numbers.end.min(shelf.numbers().end))
+            let Some(messages) =
+                messages.filter(|messages| seq < numbers.end.min(messages.numbers().end))
             else {
                 spans.pop_front();
                 self.release_below(topic, store);
                 continue;
             };
-            let (total, offset) = (shelf.len_of(seq), self.offset);
-            let bytes = shelf.read(seq, offset..total.min(offset + PART), scratch);
+            let (total, offset) = (messages.len_of(seq), self.offset);
+            let bytes = messages.read(seq, offset..total.min(offset + PART), scratch);
             if total > PART {
                 self.lane.append_part(Fragment { topic, seq, total, offset, bytes }, pool);
             } else if !self.lane.extend_run(topic, seq, bytes) {

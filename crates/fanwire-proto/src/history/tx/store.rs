@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use super::eviction_order::Ranking;
-use super::topic_history::{OVERHEAD, Shelf};
+use super::eviction_order::EvictionOrder;
+use super::topic_history::{OVERHEAD, TopicHistory};
 use crate::base::ids::TopicId;
 
 #[derive(Debug)]
 struct Topic {
-    shelf: Shelf,
+    messages: TopicHistory,
     /// The messages below this are retired.
     first: u64,
     holds: u32,
@@ -21,23 +21,23 @@ struct Topic {
 
 impl Topic {
     fn new() -> Self {
-        Self { shelf: Shelf::starting_at(1), first: 1, holds: 0, exempt: false }
+        Self { messages: TopicHistory::starting_at(1), first: 1, holds: 0, exempt: false }
     }
 
     fn retained(&self) -> Range<u64> {
-        self.first..self.shelf.numbers().end
+        self.first..self.messages.numbers().end
     }
 
     /// Passes over a message. A history has no hole, so what came before it goes too.
     fn skip(&mut self) {
         self.first = self.retained().end + 1;
-        self.shelf = Shelf::starting_at(self.first);
+        self.messages = TopicHistory::starting_at(self.first);
     }
 
     fn retire_one(&mut self) {
         self.first += 1;
         if self.holds == 0 {
-            self.shelf.drop_below(self.first);
+            self.messages.drop_below(self.first);
         }
     }
 }
@@ -49,13 +49,13 @@ pub(crate) struct Store {
     /// The most bytes that are retained, and again the most that are retired.
     budget: usize,
     topics: Vec<Topic>,
-    retained: Ranking,
-    retired: Ranking,
+    retained: EvictionOrder,
+    retired: EvictionOrder,
 }
 
 impl Store {
     pub fn new(depth: u64, budget: usize) -> Self {
-        let (retained, retired) = (Ranking::new(), Ranking::new());
+        let (retained, retired) = (EvictionOrder::new(), EvictionOrder::new());
         Self { depth, budget, topics: Vec::new(), retained, retired }
     }
 
@@ -75,8 +75,8 @@ impl Store {
     }
 
     /// All that there is of a topic, retired or not.
-    pub fn shelf(&self, topic: TopicId) -> Option<&Shelf> {
-        self.topics.get(topic.0 as usize).map(|topic| &topic.shelf)
+    pub fn messages(&self, topic: TopicId) -> Option<&TopicHistory> {
+        self.topics.get(topic.0 as usize).map(|topic| &topic.messages)
     }
 
     fn index_of(&mut self, topic: TopicId) -> usize {
@@ -106,7 +106,7 @@ impl Store {
         if fits && end - start >= self.depth {
             topic.retire_one();
         }
-        if !(fits && topic.shelf.try_push(data)) {
+        if !(fits && topic.messages.try_push(data)) {
             topic.skip();
         }
         self.weigh(index);
@@ -119,8 +119,8 @@ impl Store {
         while self.retired.total() > self.budget
             && let Some(largest) = self.retired.largest()
         {
-            let shelf = &mut self.topics[largest].shelf;
-            shelf.drop_below(shelf.numbers().start + 1);
+            let messages = &mut self.topics[largest].messages;
+            messages.drop_below(messages.numbers().start + 1);
             self.weigh(largest);
         }
     }
@@ -141,17 +141,17 @@ impl Store {
         let topic = &mut self.topics[id.0 as usize];
         topic.holds -= 1;
         if topic.holds == 0 {
-            topic.shelf.drop_below(topic.first);
+            topic.messages.drop_below(topic.first);
             self.weigh(id.0 as usize);
         }
     }
 
     fn weigh(&mut self, index: usize) {
-        let Topic { shelf, first, .. } = &mut self.topics[index];
-        let Range { start, end } = shelf.numbers();
-        self.retained.set(index, end - *first, shelf.cost(*first..end));
-        self.retired.set(index, *first - start, shelf.cost(start..*first));
-        shelf.shrink();
+        let Topic { messages, first, .. } = &mut self.topics[index];
+        let Range { start, end } = messages.numbers();
+        self.retained.set(index, end - *first, messages.cost(*first..end));
+        self.retired.set(index, *first - start, messages.cost(start..*first));
+        messages.shrink();
     }
 }
 
@@ -186,12 +186,12 @@ mod tests {
         store.hold(BUSY);
         let mut publish = |count| {
             (0..count).for_each(|_| store.push(BUSY, &[0; 92]));
-            (store.shelf(BUSY).unwrap().numbers(), store.retained(BUSY))
+            (store.messages(BUSY).unwrap().numbers(), store.retained(BUSY))
         };
         assert_eq!(publish(10), (2..14, 12..14));
         assert_eq!(publish(1), (3..15, 13..15));
         store.release(BUSY);
-        assert_eq!(store.shelf(BUSY).unwrap().numbers(), 13..15);
+        assert_eq!(store.messages(BUSY).unwrap().numbers(), 13..15);
     }
 
     #[test]
@@ -221,9 +221,9 @@ mod tests {
                 for (topic, published) in store.topics.iter().zip(&all) {
                     prop_assert_eq!(topic.retained().end, published.len() as u64 + 1);
                     prop_assert!(topic.retained().count() <= 6);
-                    for seq in topic.shelf.numbers() {
-                        let (part, scratch) = (0..topic.shelf.len_of(seq), &mut Vec::new());
-                        let data = topic.shelf.read(seq, part, scratch);
+                    for seq in topic.messages.numbers() {
+                        let (part, scratch) = (0..topic.messages.len_of(seq), &mut Vec::new());
+                        let data = topic.messages.read(seq, part, scratch);
                         prop_assert_eq!(data, &published[seq as usize - 1]);
                         costs[usize::from(seq < topic.first)] += data.len() + OVERHEAD;
                     }

@@ -10,7 +10,7 @@ pub(crate) const OVERHEAD: usize = size_of::<u64>();
 const SLACK: usize = 4096;
 
 #[derive(Debug)]
-pub(crate) struct Shelf {
+pub(crate) struct TopicHistory {
     bytes: VecDeque<u8>,
     /// Where each message ends, and where the oldest starts, among all bytes that were ever here.
     ends: VecDeque<u64>,
@@ -19,7 +19,7 @@ pub(crate) struct Shelf {
     oldest: u64,
 }
 
-impl Shelf {
+impl TopicHistory {
     pub fn starting_at(seq: u64) -> Self {
         Self { bytes: VecDeque::new(), ends: VecDeque::new(), base: 0, oldest: seq }
     }

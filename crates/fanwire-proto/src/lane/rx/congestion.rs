@@ -39,7 +39,7 @@ pub(crate) struct Congestion {
     /// Arrivals since all the credit given had arrived, which shows that nothing was queued.
     since_dry: u64,
     /// What the rings of a region add to the time that credit takes. Part of it is spent in queues.
-    pub lap: Duration,
+    pub token_round: Duration,
 }
 
 impl Congestion {
@@ -52,7 +52,7 @@ impl Congestion {
             arrived: 0,
             lost: 0,
             since_dry: u64::MAX,
-            lap: Duration::ZERO,
+            token_round: Duration::ZERO,
         }
     }
 
@@ -99,9 +99,9 @@ impl Congestion {
         let grown = self.window + if self.starting { self.window } else { self.window / 8 + 1 };
         let window = if self.lost > 0 && self.since_dry > 2 * self.window {
             let most = if self.window <= SMALL { self.window - self.window / 8 - 1 } else { grown };
-            needed(TIGHT + self.lap / 2).min(most)
+            needed(TIGHT + self.token_round / 2).min(most)
         } else {
-            needed(LOOSE + self.lap * 2).clamp(self.window, grown)
+            needed(LOOSE + self.token_round * 2).clamp(self.window, grown)
         };
         self.window = window.min(most).max(SMALLEST);
     }

@@ -26,7 +26,7 @@ use crate::session::subscriber::session::Reply;
 use crate::session::subscriber::skew::Skew;
 use crate::telemetry::stage::Stage;
 use crate::transport::{LineProgress, TxContext, Via};
-use crate::wire::{Call, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
+use crate::wire::{AckRequest, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
 /// Room for the ranges of a request in the smallest packet.
 const NAK_ROOM: usize = 448;
@@ -281,8 +281,8 @@ impl Lane {
     }
 
     /// A call may overtake the packets that it speaks of, so only heartbeats reveal gaps.
-    pub fn on_call(&mut self, call: &Call, ran_dry: bool) {
-        self.congestion.lap = call.lap.min(LONGEST_PAUSE);
+    pub fn on_ack_request(&mut self, request: &AckRequest, ran_dry: bool) {
+        self.congestion.token_round = request.round_time.min(LONGEST_PAUSE);
         if ran_dry {
             self.congestion.ran_dry();
         }

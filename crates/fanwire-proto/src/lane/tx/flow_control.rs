@@ -52,7 +52,7 @@ pub(crate) struct Seat {
     pub since: BarrierId,
     pub departure: Option<Departure>,
     /// Its place in the lane's view.
-    pub place: Option<u16>,
+    pub rank: Option<u16>,
     pub received: u64,
     pub requests: Requests,
     /// The member was left behind as stalled, and holds nobody back until a packet reaches it.
@@ -99,7 +99,7 @@ impl Seat {
             binding_end: u64::MAX,
             since,
             departure: None,
-            place: None,
+            rank: None,
             received: open.start,
             requests: Requests::default(),
             on_probation: false,

@@ -24,7 +24,7 @@ use self::flow_control::{Seat, Summary, initial_credit};
 use self::heartbeat::HeartbeatTimer;
 use self::packer::Packer;
 use self::probe::Probe;
-use self::region::Region;
+use self::region::TxRegion;
 use self::retransmit_buffer::Window;
 use self::shm_writer::{Newcomer, Outlet};
 use crate::base::config::{Config, Pace, Repair};
@@ -91,7 +91,7 @@ pub(crate) struct Lane {
     pub shared: bool,
     pub group: Option<SocketAddr>,
     outlet: Option<Box<Outlet>>,
-    region: Option<Box<Region>>,
+    region: Option<Box<TxRegion>>,
     packer: Packer,
     pub window: Window,
     /// The publisher is waiting to hear from the members, whatever they have received.
@@ -133,7 +133,7 @@ impl Lane {
             group: if let Kind::Network(group) = kind { Some(group) } else { None },
             outlet: is_ring.then(|| Outlet::new(RingSize::within(config.memory), in_place).into()),
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
-                .then(|| Region::new(config).into()),
+                .then(|| TxRegion::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
             window: Window::new(if shared { config.initial_sequence.packets } else { 0 }, overhead),
             inquiring: false,
@@ -290,7 +290,11 @@ impl Lane {
     }
 
     pub fn deadline(&self) -> Time {
-        self.pulse.due().min(self.pacing.batch_due).min(self.probe.due()).min(self.call_due())
+        self.pulse
+            .due()
+            .min(self.pacing.batch_due)
+            .min(self.probe.due())
+            .min(self.ack_request_due())
     }
 
     fn is_waiting(&self) -> bool {

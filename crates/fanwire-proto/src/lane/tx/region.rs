@@ -10,10 +10,13 @@ use super::flow_control::Seat;
 use crate::base::config::{Config, Pace};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::peer_repair::MAX_LAPS;
+use crate::peer_repair::MAX_ROUNDS;
 use crate::session::subscriber::RoundTrip;
 use crate::transport::{Route, TxContext};
-use crate::wire::{Call, Frame, List, Neighbour, Packet, Places, Regional, Stop, Tally, ViewPage};
+use crate::wire::{
+    AckRequest, AggregateAck, AggregationHop, Frame, List, Packet, RankSet, Regional, ViewMember,
+    ViewPage,
+};
 
 /// As many as fit the smallest packet, with the longest addresses.
 const MEMBERS_PER_PAGE: usize = 16;
@@ -25,17 +28,17 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 const LONGEST_STRIDE: u64 = 512;
 
 #[derive(Debug)]
-pub(crate) struct Region {
+pub(crate) struct TxRegion {
     replicas: u16,
     interval: Duration,
     view: u32,
-    members: Vec<Neighbour>,
+    members: Vec<ViewMember>,
     /// The packet in which the view ends. Until that has left, members report for themselves.
     view_packet: u64,
     leader: u16,
-    absent: Places,
+    absent: RankSet,
     /// When the last call was made, what had been sent, and what it said was stable.
-    called: (Time, u64, u64),
+    last_request: (Time, u64, u64),
     /// When the oldest call was made that has had no answer at all.
     unanswered: Option<Time>,
     /// The latest calls whose packets no answer has covered yet: when, and what had been sent.
@@ -51,7 +54,7 @@ pub(crate) struct Region {
     stride: u64,
 }
 
-impl Region {
+impl TxRegion {
     pub fn new(config: &Config) -> Self {
         Self {
             replicas: config.replicas,
@@ -60,8 +63,8 @@ impl Region {
             members: Vec::new(),
             view_packet: 0,
             leader: 0,
-            absent: Places::default(),
-            called: (Time::ZERO, 0, 0),
+            absent: RankSet::default(),
+            last_request: (Time::ZERO, 0, 0),
             unanswered: None,
             timed: VecDeque::new(),
             owed: 0,
@@ -76,8 +79,8 @@ impl Region {
 impl Lane {
     /// The region, if its members have been sent a view.
     #[inline]
-    pub(crate) fn live_region(&self) -> Option<&Region> {
-        let is_live = |r: &&Region| !r.members.is_empty() && self.window.sent > r.view_packet;
+    pub(crate) fn live_region(&self) -> Option<&TxRegion> {
+        let is_live = |r: &&TxRegion| !r.members.is_empty() && self.window.sent > r.view_packet;
         self.region.as_deref().filter(is_live)
     }
 
@@ -85,7 +88,7 @@ impl Lane {
     pub fn renew_view(&mut self, may_join: impl Fn(&Seat) -> Option<SocketAddr>, pool: &mut Pool) {
         let Some(region) = &mut self.region else { return };
         let neighbour = |seat: &Seat| {
-            Some(Neighbour {
+            Some(ViewMember {
                 id: seat.node,
                 address: may_join(seat)?,
                 binding: seat.stays_binding(),
@@ -95,18 +98,18 @@ impl Lane {
         members.sort_unstable_by_key(|member| member.id);
         // One member has nobody to ask.
         members.truncate(if members.len() > 1 { usize::MAX } else { 0 });
-        let place = |seat: &Seat| {
+        let rank = |seat: &Seat| {
             let index = members.binary_search_by_key(&seat.node, |member| member.id).ok();
             may_join(seat).and(index).map(|index| index as u16)
         };
-        if members == region.members && self.seats.iter().all(|seat| seat.place == place(seat)) {
+        if members == region.members && self.seats.iter().all(|seat| seat.rank == rank(seat)) {
             return;
         }
-        self.seats.iter_mut().for_each(|seat| seat.place = place(seat));
+        self.seats.iter_mut().for_each(|seat| seat.rank = rank(seat));
         // Views are only ever compared for equality.
         region.view = region.view.wrapping_add(1);
         region.timed.clear();
-        (region.leader, region.absent, region.unanswered) = (0, Places::default(), None);
+        (region.leader, region.absent, region.unanswered) = (0, RankSet::default(), None);
         let (number, replicas, total) = (region.view, region.replicas, members.len() as u16);
         let (mut buffer, mut packet) = (Vec::new(), 0);
         for offset in (0..total.max(1)).step_by(MEMBERS_PER_PAGE) {
@@ -122,15 +125,15 @@ impl Lane {
 
     /// When the next call is due, if nothing more is sent.
     #[inline]
-    pub fn call_due(&self) -> Time {
+    pub fn ack_request_due(&self) -> Time {
         let Some(region) = self.live_region() else { return Time::NEVER };
-        let ((at, sent, stable), now_sent) = (region.called, self.window.sent);
+        let ((at, sent, stable), now_sent) = (region.last_request, self.window.sent);
         let is_out_of_credit = self.pacing.held_by.is_some() && now_sent > sent;
         if now_sent - sent >= region.stride {
             Time::ZERO
         } else if region.is_urgent || is_out_of_credit {
             // More laps than can overlap would only lengthen the queues that they wait in.
-            let spacing = (region.answer_time.get() / MAX_LAPS.into()).min(region.interval);
+            let spacing = (region.answer_time.get() / MAX_ROUNDS.into()).min(region.interval);
             if region.owed > 0 { at + spacing } else { Time::ZERO }
         } else if now_sent > sent
             || (stable < sent && self.summary.is_some_and(|s| s.stable >= sent))
@@ -143,16 +146,17 @@ impl Lane {
 
     /// Whether it could share an aggregate with other regions that are called now, and where that
     /// would stop. One that waits, or whose last answer is missing, answers directly.
-    pub fn stop_for_aggregate(&self, now: Time) -> Option<Stop> {
+    pub fn aggregation_hop(&self, now: Time) -> Option<AggregationHop> {
         let region = self.live_region().filter(|region| region.unanswered.is_none())?;
-        let (at, sent, _) = region.called;
+        let (at, sent, _) = region.last_request;
         let news = self.window.sent - sent;
         let is_near = 2 * news >= region.stride || (news > 0 && now >= at + region.interval / 2);
         let address = region.members.get(usize::from(region.leader))?.address;
-        (is_near && !region.is_urgent && !region.is_fed).then_some(Stop { lane: self.id, address })
+        (is_near && !region.is_urgent && !region.is_fed)
+            .then_some(AggregationHop { lane: self.id, address })
     }
 
-    pub fn call(&mut self, now: Time, gathered: bool, tx: &mut TxContext<'_>) {
+    pub fn request_acks(&mut self, now: Time, aggregated: bool, tx: &mut TxContext<'_>) {
         let (sent, waiting) = (self.window.sent, self.pacing.held_by.is_some());
         let stable = self.summary().stable.min(sent);
         let (Some(region), Some(group)) = (&mut self.region, self.group) else { return };
@@ -162,49 +166,60 @@ impl Lane {
         if region.unanswered.take_if(|since| now - *since >= patience).is_some() {
             // Until the rings work again, everyone answers as if there were none.
             let count = region.members.len() as u16;
-            (region.leader, region.absent) = ((region.leader + 1) % count, Places::of(0..count));
+            (region.leader, region.absent) = ((region.leader + 1) % count, RankSet::of(0..count));
         }
         if reply {
             region.unanswered.get_or_insert(now);
-            if sent > region.called.1 && region.timed.len() < 2 * usize::from(MAX_LAPS) {
+            if sent > region.last_request.1 && region.timed.len() < 2 * usize::from(MAX_ROUNDS) {
                 region.timed.push_back((now, sent));
             }
-            region.owed = (region.owed + 1).min(MAX_LAPS);
+            region.owed = (region.owed + 1).min(MAX_ROUNDS);
         } else if stable == sent {
             (region.unanswered, region.owed) = (None, 0);
             region.timed.clear();
         }
-        region.called = (now, sent, stable);
-        let Region { view, leader, absent, .. } = **region;
-        let (lane, lap) = (self.id, region.answer_time.get());
-        let call = Call { lane, view, sent, stable, leader, reply, waiting, gathered, lap, absent };
-        tx.send(Route::Group(group), &Packet::Regional(Regional::Call(call)));
+        region.last_request = (now, sent, stable);
+        let TxRegion { view, leader, absent, .. } = **region;
+        let (lane, round_time) = (self.id, region.answer_time.get());
+        let request = AckRequest {
+            lane,
+            view,
+            sent,
+            stable,
+            leader,
+            reply,
+            waiting,
+            aggregated,
+            round_time,
+            absent,
+        };
+        tx.send(Route::Group(group), &Packet::Regional(Regional::AckRequest(request)));
         tx.telemetry.counters.heartbeats_sent += 1;
     }
 
     /// Takes a region's answer as a report from each member that it covers.
-    pub fn on_tally(&mut self, now: Time, tally: &Tally) {
+    pub fn on_aggregate_ack(&mut self, now: Time, ack: &AggregateAck) {
         let sent = self.window.sent;
-        let region = self.region.as_mut().filter(|region| region.view == tally.view.number);
+        let region = self.region.as_mut().filter(|region| region.view == ack.view.number);
         let Some(region) = region else { return };
         region.unanswered = None;
-        let received = tally.received.value.min(tally.passive);
+        let received = ack.received.value.min(ack.passive);
         let covered = region.timed.iter().take_while(|(_, sent)| *sent <= received).count();
         if let Some((since, _)) = region.timed.drain(..covered).next_back() {
             region.answer_time.sample(now - since);
         }
         (region.is_fed, region.owed) = (region.owed == 0, region.owed.saturating_sub(1));
-        region.absent = tally.absent;
+        region.absent = ack.absent;
         let credit = match self.pace {
-            Pace::Slowest => tally.credit.value,
-            Pace::Fastest if tally.best.credit > 0 => tally.best.credit,
+            Pace::Slowest => ack.credit.value,
+            Pace::Fastest if ack.fastest.credit > 0 => ack.fastest.credit,
             Pace::Fastest | Pace::Source => u64::MAX,
         };
-        region.stride = (credit.saturating_sub(tally.seen.min(sent)) / 4).clamp(2, LONGEST_STRIDE);
+        region.stride = (credit.saturating_sub(ack.seen.min(sent)) / 4).clamp(2, LONGEST_STRIDE);
         for seat in &mut self.seats {
             let member =
-                seat.place.and_then(|place| Some((place, region.members.get(usize::from(place))?)));
-            let bounds = member.and_then(|(place, member)| tally.bounds(place, member.binding));
+                seat.rank.and_then(|rank| Some((rank, region.members.get(usize::from(rank))?)));
+            let bounds = member.and_then(|(rank, member)| ack.bounds(rank, member.binding));
             if let Some((received, credit)) = bounds.filter(|(received, _)| *received <= sent) {
                 seat.update_by_token(received, credit, sent);
             }

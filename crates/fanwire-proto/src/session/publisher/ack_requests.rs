@@ -9,28 +9,28 @@ use crate::base::time::Time;
 use crate::lane::tx::flow_control::Seat;
 use crate::telemetry::Telemetry;
 use crate::transport::{Route, TxContext};
-use crate::wire::{Aggregate, List, Packet, Regional, Stop, Tally};
+use crate::wire::{Aggregate, AggregateAck, AggregationHop, List, Packet, Regional};
 
 /// Changes are collected for this long, and longer with more members, since a view lists them all.
 const SETTLING: Duration = Duration::from_millis(5);
 const SETTLING_PER_MEMBER: Duration = Duration::from_micros(100);
 
 /// From this many regions on, their leaders gather their answers into one.
-const FEWEST_GATHERED: usize = 4;
+const MIN_AGGREGATED_REGIONS: usize = 4;
 
 /// The most leaders in one such ring. More regions have several rings, which run in parallel.
-const MOST_GATHERED: usize = 8;
+const MAX_AGGREGATION_HOPS: usize = 8;
 
 #[derive(Debug, Default)]
-pub(crate) struct Calls {
+pub(crate) struct AckRequests {
     /// Someone has joined a lane or left one.
     pub views_are_stale: bool,
     views_due: Option<Time>,
-    stops: Vec<Stop>,
+    hops: Vec<AggregationHop>,
     buffer: Vec<u8>,
 }
 
-impl Calls {
+impl AckRequests {
     pub fn deadline(&self) -> Time {
         self.views_due.unwrap_or(Time::NEVER)
     }
@@ -38,12 +38,12 @@ impl Calls {
 
 impl Outbound {
     pub(crate) fn renew_views(&mut self, now: Time) {
-        let Some(calls) = &mut self.calls else { return };
-        if std::mem::take(&mut calls.views_are_stale) {
+        let Some(ack_requests) = &mut self.ack_requests else { return };
+        if std::mem::take(&mut ack_requests.views_are_stale) {
             let settling = SETTLING + SETTLING_PER_MEMBER * self.members.len() as u32;
-            calls.views_due.get_or_insert(now + settling);
+            ack_requests.views_due.get_or_insert(now + settling);
         }
-        if calls.views_due.take_if(|due| *due <= now).is_none() || self.ending {
+        if ack_requests.views_due.take_if(|due| *due <= now).is_none() || self.ending {
             return;
         }
         let own_id = self.lanes.publisher();
@@ -58,27 +58,30 @@ impl Outbound {
         self.lanes.iter_mut().for_each(|lane| lane.renew_view(may_join, &mut self.pool));
     }
 
-    pub(crate) fn call_regions(&mut self, now: Time, tx: &mut TxContext<'_>) {
-        let Some(Calls { stops, buffer, .. }) = self.calls.as_deref_mut() else { return };
-        if self.lanes.iter().all(|lane| now < lane.call_due()) {
+    pub(crate) fn request_acks(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        let Some(AckRequests { hops, buffer, .. }) = self.ack_requests.as_deref_mut() else {
+            return;
+        };
+        if self.lanes.iter().all(|lane| now < lane.ack_request_due()) {
             return;
         }
-        stops.clear();
-        stops.extend(self.lanes.iter().filter_map(|lane| lane.stop_for_aggregate(now)));
-        if stops.len() < FEWEST_GATHERED {
-            stops.clear();
+        hops.clear();
+        hops.extend(self.lanes.iter().filter_map(|lane| lane.aggregation_hop(now)));
+        if hops.len() < MIN_AGGREGATED_REGIONS {
+            hops.clear();
         }
         for lane in self.lanes.iter_mut() {
-            let gathered = stops.iter().any(|stop| stop.lane == lane.id);
-            if gathered || now >= lane.call_due() {
-                lane.call(now, gathered, tx);
+            let aggregated = hops.iter().any(|hop| hop.lane == lane.id);
+            if aggregated || now >= lane.ack_request_due() {
+                lane.request_acks(now, aggregated, tx);
             }
         }
-        let most = MOST_GATHERED.min(self.config.datagram / (Tally::ROOM + Stop::ROOM));
-        let rings = stops.len().div_ceil(most).max(1);
-        for ring in stops.chunks(stops.len().div_ceil(rings).max(1)) {
-            let (publisher, stops) = (tx.header.source, List::of(ring.iter().copied(), buffer));
-            let aggregate = Aggregate { publisher, stops, tallies: List::EMPTY };
+        let most = MAX_AGGREGATION_HOPS
+            .min(self.config.datagram / (AggregateAck::ROOM + AggregationHop::ROOM));
+        let rings = hops.len().div_ceil(most).max(1);
+        for ring in hops.chunks(hops.len().div_ceil(rings).max(1)) {
+            let (publisher, hops) = (tx.header.source, List::of(ring.iter().copied(), buffer));
+            let aggregate = Aggregate { publisher, hops, acks: List::EMPTY };
             tx.send(
                 Route::Unicast(ring[0].address),
                 &Packet::Regional(Regional::Aggregate(aggregate)),
@@ -97,9 +100,9 @@ impl Outbound {
             return;
         }
         telemetry.counters.aggregates_received += 1;
-        for tally in aggregate.tallies.iter().filter(|t| t.view.publisher == aggregate.publisher) {
-            let lanes = self.lanes.iter_mut().filter(|lane| lane.id == tally.view.lane);
-            lanes.for_each(|lane| lane.on_tally(now, &tally));
+        for ack in aggregate.acks.iter().filter(|t| t.view.publisher == aggregate.publisher) {
+            let lanes = self.lanes.iter_mut().filter(|lane| lane.id == ack.view.lane);
+            lanes.for_each(|lane| lane.on_aggregate_ack(now, &ack));
         }
     }
 }

@@ -49,7 +49,7 @@ impl Outbound {
             lane.seats_mut().iter_mut().filter(|s| s.node == node).for_each(|s| s.route = route);
             lane.hurry(now);
         }
-        self.calls.iter_mut().for_each(|calls| calls.views_are_stale = true);
+        self.ack_requests.iter_mut().for_each(|ack_requests| ack_requests.views_are_stale = true);
         self.members_due = Time::ZERO;
         telemetry.subscriber_stats.update(node, |stats| stats.address = moved.to);
     }

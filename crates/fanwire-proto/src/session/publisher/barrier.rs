@@ -41,8 +41,8 @@ impl Outbound {
             }
             Plan::default()
         } else {
-            let seated = self.calls.as_mut().map(|calls| {
-                calls.views_are_stale = true;
+            let seated = self.ack_requests.as_mut().map(|ack_requests| {
+                ack_requests.views_are_stale = true;
                 let network = self.lanes.with_slots().filter(|(_, lane)| !lane.is_ring());
                 network
                     .flat_map(|(slot, lane)| staying(lane).into_iter().map(move |n| (n, slot)))

@@ -63,7 +63,9 @@ impl Outbound {
             }
         }
         if confirmed {
-            self.calls.iter_mut().for_each(|calls| calls.views_are_stale = true);
+            self.ack_requests
+                .iter_mut()
+                .for_each(|ack_requests| ack_requests.views_are_stale = true);
             self.clear_departed(node, status.barrier, telemetry);
         }
     }

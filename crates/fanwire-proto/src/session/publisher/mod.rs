@@ -17,7 +17,7 @@ mod stats;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use self::ack_requests::Calls;
+use self::ack_requests::AckRequests;
 pub(crate) use self::addresses::Unreachable;
 pub use self::direct::Posting;
 use self::join_delay::Hold;
@@ -65,7 +65,7 @@ pub(crate) struct Outbound {
     limits: Limits,
     history: Option<Box<History>>,
     /// Under `repair = peers`.
-    calls: Option<Box<Calls>>,
+    ack_requests: Option<Box<AckRequests>>,
     /// Holds a claimed message that does not fit one packet.
     staging: Vec<u8>,
     replies: Vec<(Route, Packet<'static>)>,
@@ -99,7 +99,7 @@ impl Outbound {
             allocation_failed: false,
             limits: Limits::new(config),
             history: History::new(config),
-            calls: (config.repair == Repair::Peers).then(Box::default),
+            ack_requests: (config.repair == Repair::Peers).then(Box::default),
             staging: Vec::new(),
             replies: Vec::new(),
             last_barrier: BarrierId(config.initial_sequence.packets),
@@ -143,7 +143,7 @@ impl Outbound {
         if now >= self.tables_due {
             self.write_tables(now, telemetry);
         }
-        if self.calls.is_some() {
+        if self.ack_requests.is_some() {
             self.renew_views(now);
         }
         if now >= telemetry.subscriber_stats.deadline() {
@@ -214,8 +214,8 @@ impl Outbound {
                 sent.any
             });
         }
-        if self.calls.is_some() {
-            self.call_regions(now, tx);
+        if self.ack_requests.is_some() {
+            self.request_acks(now, tx);
         }
         more |= self.history.as_mut().is_some_and(|history| history.send(now, tx));
         more | (self.config.pace == Pace::Fastest && self.follow_the_faster_medium())
@@ -241,7 +241,8 @@ impl Outbound {
         let hold = self.hold.map_or(Time::NEVER, |hold| hold.end(search));
         let limits = self.limits.take_deadline(now);
         let own = self.members_due.min(self.watch_due).min(self.tables_due).min(hold).min(limits);
-        let own = self.calls.as_ref().map_or(own, |calls| own.min(calls.deadline()));
+        let own =
+            self.ack_requests.as_ref().map_or(own, |ack_requests| own.min(ack_requests.deadline()));
         let own = self.history.as_ref().map_or(own, |history| own.min(history.deadline()));
         self.lanes.iter().map(|lane| lane.deadline()).fold(own, Time::min)
     }

@@ -22,7 +22,7 @@ use std::time::Duration;
 use self::connector::{Approach, Carrier};
 use self::handshake::Request;
 use self::memory::{Budgets, Silent};
-use self::peer_routing::Peers;
+use self::peer_routing::PeerRepair;
 use self::remote_publisher::{Presence, RemotePublisher};
 use self::socket_ops::Changes;
 use crate::base::budget::Budget;
@@ -115,7 +115,7 @@ pub(crate) struct Inbound {
     silent: Silent,
     common: Common,
     /// Once this node has heard of a region.
-    peers: Option<Box<Peers>>,
+    peers: Option<Box<PeerRepair>>,
     nak_ranges: Vec<u8>,
     /// No source has anything to send before this.
     due: Time,

@@ -10,14 +10,14 @@ use super::{Common, Inbound, RxContext};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
-use crate::peer_repair::ack_aggregator::Gathers;
-use crate::peer_repair::peer_naks::Pulls;
-use crate::peer_repair::region_member::Gathering;
-use crate::peer_repair::{Circle, Member};
+use crate::peer_repair::ack_aggregator::AckAggregator;
+use crate::peer_repair::peer_naks::PeerNakServer;
+use crate::peer_repair::region_member::AnswerMode;
+use crate::peer_repair::{RingHost, TokenRings};
 use crate::transport::{PacketSource, Route, TxContext, Via};
 use crate::wire::{
-    Aggregate, Call, LapName, List, ListWriter, Packet, Receipt, Regional, Tally, Token, Verdict,
-    ViewName,
+    AckRequest, Aggregate, AggregateAck, List, ListWriter, Packet, Regional, RoundId, Token,
+    TokenAck, TokenAckKind, ViewId,
 };
 
 /// Receipts that wait for the next turn. Beyond this they are dropped, and their tokens come again.
@@ -40,30 +40,30 @@ pub(crate) fn find(
     followed.region.is_some().then_some((followed, reply))
 }
 
-pub(crate) fn find_view(sources: &mut Sources, name: ViewName) -> Option<(&mut Followed, Reply)> {
+pub(crate) fn find_view(sources: &mut Sources, name: ViewId) -> Option<(&mut Followed, Reply)> {
     find(sources, name.publisher, name.lane)
         .filter(|(lane, _)| lane.region.as_ref().is_some_and(|r| r.view.number == name.number))
 }
 
 #[derive(Debug)]
-pub(crate) struct Peers {
-    circles: BTreeMap<u64, Circle>,
-    receipts: Vec<(SocketAddr, Receipt)>,
-    pulls: Pulls,
-    gathers: Gathers,
+pub(crate) struct PeerRepair {
+    rings: BTreeMap<u64, TokenRings>,
+    token_acks: Vec<(SocketAddr, TokenAck)>,
+    naks: PeerNakServer,
+    aggregator: AckAggregator,
     /// The room for tallies in a packet.
     room: usize,
     buffers: [Vec<u8>; 2],
     due: Time,
 }
 
-impl Peers {
+impl PeerRepair {
     fn new(config: &Config) -> Self {
         Self {
-            circles: BTreeMap::new(),
-            receipts: Vec::new(),
-            pulls: Pulls::new(config),
-            gathers: Gathers::default(),
+            rings: BTreeMap::new(),
+            token_acks: Vec::new(),
+            naks: PeerNakServer::new(config),
+            aggregator: AckAggregator::default(),
             room: config.datagram - OVERHEAD,
             buffers: Default::default(),
             due: Time::NEVER,
@@ -76,34 +76,35 @@ impl Peers {
 
     /// Forgets the circles that nothing has used since the last call.
     pub fn reclaim(&mut self) {
-        self.circles.retain(|_, circle| std::mem::take(&mut circle.in_use));
+        self.rings.retain(|_, rings| std::mem::take(&mut rings.in_use));
     }
 
     /// The circle of a view that this node has.
-    fn circle(&mut self, sources: &mut Sources, name: ViewName) -> Option<&mut Circle> {
+    fn rings(&mut self, sources: &mut Sources, name: ViewId) -> Option<&mut TokenRings> {
         let (followed, reply) = find_view(sources, name)?;
-        let (roll, capacity) = (&followed.region.as_ref()?.view.roll, self.room / Tally::ROOM);
-        let new = || Circle::new(roll.clone(), reply.round_trip.least(), capacity);
-        Some(self.circles.entry(roll.digest).or_insert_with(new))
+        let (members, capacity) =
+            (&followed.region.as_ref()?.view.members, self.room / AggregateAck::ROOM);
+        let new = || TokenRings::new(members.clone(), reply.round_trip.least(), capacity);
+        Some(self.rings.entry(members.digest).or_insert_with(new))
     }
 
     fn on_token(&mut self, now: Time, node: NodeId, token: &Token, sources: &mut Sources) -> bool {
         // A circle outlives its views, and one that has none left would only delay the token.
-        let mut tallies = token.tallies.iter();
-        let is_known = |tally: Tally| {
-            self.circle(sources, tally.view).is_some_and(|c| c.roll().digest == token.lap.circle)
+        let mut acks = token.acks.iter();
+        let is_known = |ack: AggregateAck| {
+            self.rings(sources, ack.view).is_some_and(|c| c.members().digest == token.round.digest)
         };
-        let is_known = tallies.any(is_known) || token.tallies.iter().next().is_none();
-        let Some(circle) = self.circles.get_mut(&token.lap.circle).filter(|_| is_known) else {
+        let is_known = acks.any(is_known) || token.acks.iter().next().is_none();
+        let Some(rings) = self.rings.get_mut(&token.round.digest).filter(|_| is_known) else {
             return false;
         };
-        let from = circle.roll().place_of(node);
-        from.is_some_and(|from| circle.on_token(now, from, token))
+        let from = rings.members().rank_of(node);
+        from.is_some_and(|from| rings.on_token(now, from, token))
     }
 
-    fn acknowledge(&mut self, to: SocketAddr, receipt: Receipt) {
-        if self.receipts.len() < MAX_RECEIPTS {
-            self.receipts.push((to, receipt));
+    fn acknowledge(&mut self, to: SocketAddr, token_ack: TokenAck) {
+        if self.token_acks.len() < MAX_RECEIPTS {
+            self.token_acks.push((to, token_ack));
         }
     }
 }
@@ -117,44 +118,52 @@ impl Inbound {
         rx: RxContext,
     ) {
         let now = rx.now;
-        if let Regional::Call(call) = packet {
-            self.on_call(node, from.via, call, rx);
+        if let Regional::AckRequest(request) = packet {
+            self.on_ack_request(node, from.via, request, rx);
         }
         let config = &self.config;
-        let peers = self.peers.get_or_insert_with(|| Peers::new(config).into());
+        let peers = self.peers.get_or_insert_with(|| PeerRepair::new(config).into());
         peers.due = Time::ZERO;
         match packet {
-            Regional::Call(call) => {
-                let name = ViewName { publisher: node, lane: call.lane, number: call.view };
-                if let Some(circle) = peers.circle(&mut self.sources, name) {
-                    circle.on_call(now, name, call);
+            Regional::AckRequest(request) => {
+                let name = ViewId { publisher: node, lane: request.lane, number: request.view };
+                if let Some(rings) = peers.rings(&mut self.sources, name) {
+                    rings.on_ack_request(now, name, request);
                 }
             }
             _ if from.via != Via::Unicast => {}
             Regional::Token(token) => {
                 let taken = peers.on_token(now, node, token, &mut self.sources);
-                let verdict = if taken { Verdict::Taken } else { Verdict::Unknown };
-                peers.acknowledge(from.address, Receipt { lap: token.lap, verdict });
-                token.missing.iter().take(1).for_each(|pull| peers.pulls.mention(node, pull));
+                let kind = if taken { TokenAckKind::Accepted } else { TokenAckKind::UnknownView };
+                peers.acknowledge(from.address, TokenAck { round: token.round, kind });
+                token.missing.iter().take(1).for_each(|nak| peers.naks.mention(node, nak));
             }
-            Regional::Receipt(receipt) => {
-                let answer = peers.circles.get_mut(&receipt.lap.circle).and_then(|circle| {
-                    circle.on_receipt(now, circle.roll().place_of(node)?, receipt)
+            Regional::TokenAck(token_ack) => {
+                let answer = peers.rings.get_mut(&token_ack.round.digest).and_then(|rings| {
+                    rings.on_receipt(now, rings.members().rank_of(node)?, token_ack)
                 });
                 answer.into_iter().for_each(|answer| peers.acknowledge(from.address, answer));
             }
-            Regional::Pull(pull) => peers.pulls.add(node, *pull),
-            Regional::Aggregate(aggregate) => peers.gathers.add(now, aggregate, &mut self.sources),
+            Regional::PeerNak(nak) => peers.naks.add(node, *nak),
+            Regional::Aggregate(aggregate) => {
+                peers.aggregator.add(now, aggregate, &mut self.sources)
+            }
         }
     }
 
-    fn on_call(&mut self, publisher: NodeId, via: Via, call: &Call, rx: RxContext<'_>) {
+    fn on_ack_request(
+        &mut self,
+        publisher: NodeId,
+        via: Via,
+        request: &AckRequest,
+        rx: RxContext<'_>,
+    ) {
         let Some(source) = self.sources.get_mut(&publisher) else { return };
         let cx = &mut self.common.context(rx);
         if let (Some(reply), Some((session, streams))) = (source.reply(), source.live_session()) {
             let path = session.path;
-            if let Some(followed) = session.followed(call.lane) {
-                followed.on_call(call, via, (&path, &reply), streams, cx);
+            if let Some(followed) = session.followed(request.lane) {
+                followed.on_ack_request(request, via, (&path, &reply), streams, cx);
             }
         }
         self.due = self.due.min(source.deadline());
@@ -168,17 +177,18 @@ impl Inbound {
         let (sources, common, due) = (&mut self.sources, &mut self.common, &mut self.due);
         let (buffers, room, waits_due) = (&mut peers.buffers, peers.room, &mut self.waits_due);
         let mut node = Host { now, sources, common, due, waits_due, buffers, room, tx };
-        peers.receipts.drain(..).for_each(|(to, receipt)| node.send_receipt(to, receipt));
+        peers.token_acks.drain(..).for_each(|(to, token_ack)| node.send_receipt(to, token_ack));
         peers.due = Time::NEVER;
-        for circle in peers.circles.values_mut() {
-            if now >= circle.deadline() {
-                circle.run(now, &mut node);
+        for rings in peers.rings.values_mut() {
+            if now >= rings.deadline() {
+                rings.run(now, &mut node);
             }
-            peers.due = peers.due.min(circle.deadline());
+            peers.due = peers.due.min(rings.deadline());
         }
-        let gathers = peers.gathers.send(now, &mut self.sources, (&mut peers.buffers, room), tx);
-        let pulls = peers.pulls.serve(now, &mut self.sources, &peers.circles, tx);
-        peers.due = peers.due.min(gathers).min(pulls);
+        let aggregator =
+            peers.aggregator.send(now, &mut self.sources, (&mut peers.buffers, room), tx);
+        let naks = peers.naks.serve(now, &mut self.sources, &peers.rings, tx);
+        peers.due = peers.due.min(aggregator).min(naks);
     }
 
     pub fn cached_bytes(&self) -> usize {
@@ -200,53 +210,53 @@ struct Host<'a, 'o> {
     tx: &'a mut TxContext<'o>,
 }
 
-impl Member for Host<'_, '_> {
-    fn contribute(&mut self, place: u16, tally: &mut Tally) {
-        let Some((followed, reply)) = find_view(self.sources, tally.view) else {
-            return tally.absent.insert(place..place + 1);
+impl RingHost for Host<'_, '_> {
+    fn contribute(&mut self, rank: u16, ack: &mut AggregateAck) {
+        let Some((followed, reply)) = find_view(self.sources, ack.view) else {
+            return ack.absent.insert(rank..rank + 1);
         };
         let Common { pool, rng, .. } = &mut *self.common;
         let horizon = followed.lane.horizon();
-        followed.contribute(self.now, &reply, tally, pool, rng);
+        followed.contribute(self.now, &reply, ack, pool, rng);
         if followed.lane.horizon() > horizon {
             *self.waits_due = self.now;
         }
         *self.due = followed.lane.deadline().min(*self.due);
     }
 
-    fn answer(&mut self, tally: &Tally) {
-        let Some((followed, reply)) = find_view(self.sources, tally.view) else { return };
+    fn answer(&mut self, ack: &AggregateAck) {
+        let Some((followed, reply)) = find_view(self.sources, ack.view) else { return };
         let Some(region) = &mut followed.region else { return };
         // Another publisher's call may have set the tokens off.
-        if !std::mem::take(&mut region.is_asked) && tally.seen <= region.stable() {
+        if !std::mem::take(&mut region.is_asked) && ack.seen <= region.stable() {
             return;
         }
-        if !matches!(region.gathering, Gathering::Send) {
-            return region.gathering = Gathering::Kept(*tally);
+        if !matches!(region.answer_mode, AnswerMode::Send) {
+            return region.answer_mode = AnswerMode::Kept(*ack);
         }
-        let tallies = List::of([*tally], &mut self.buffers[0]);
-        let aggregate = Aggregate { publisher: reply.publisher, stops: List::EMPTY, tallies };
+        let acks = List::of([*ack], &mut self.buffers[0]);
+        let aggregate = Aggregate { publisher: reply.publisher, hops: List::EMPTY, acks };
         self.tx.send(reply.route, &Packet::Regional(Regional::Aggregate(aggregate)));
     }
 
-    fn send_token(&mut self, to: SocketAddr, lap: LapName, tallies: &[Tally]) {
+    fn send_token(&mut self, to: SocketAddr, round: RoundId, acks: &[AggregateAck]) {
         let [first, second] = &mut *self.buffers;
         let mut list = ListWriter::new(first, self.room);
-        tallies.iter().all(|tally| list.push(tally));
-        let missing = tallies
+        acks.iter().all(|ack| list.push(ack));
+        let missing = acks
             .iter()
-            .filter(|_| lap.level == 0)
-            .find_map(|tally| find_view(self.sources, tally.view)?.0.long_missing(tally.view));
-        let token = Token { lap, tallies: list.finish(), missing: List::of(missing, second) };
+            .filter(|_| round.level == 0)
+            .find_map(|ack| find_view(self.sources, ack.view)?.0.long_missing(ack.view));
+        let token = Token { round, acks: list.finish(), missing: List::of(missing, second) };
         self.tx.send_checking_mtu(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
         self.tx.telemetry.counters.tokens_sent += 1;
     }
 
-    fn send_receipt(&mut self, to: SocketAddr, receipt: Receipt) {
-        self.tx.send(Route::Unicast(to), &Packet::Regional(Regional::Receipt(receipt)));
+    fn send_receipt(&mut self, to: SocketAddr, token_ack: TokenAck) {
+        self.tx.send(Route::Unicast(to), &Packet::Regional(Regional::TokenAck(token_ack)));
     }
 
-    fn is_unsettled(&mut self, view: ViewName) -> bool {
+    fn is_unsettled(&mut self, view: ViewId) -> bool {
         find_view(self.sources, view).is_some_and(|(followed, _)| {
             followed.region.as_ref().is_some_and(|region| region.stable() < followed.lane.horizon())
         })

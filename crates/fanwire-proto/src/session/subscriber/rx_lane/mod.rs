@@ -20,7 +20,7 @@ use crate::delivery::{Serves, Streams};
 use crate::lane::rx::multicast_health::Hearing;
 use crate::lane::rx::receive_window::REORDER_LIMIT;
 use crate::lane::rx::{Lane, Path, Reading};
-use crate::peer_repair::region_member::Region;
+use crate::peer_repair::region_member::RegionMember;
 use crate::telemetry::Incident;
 use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Frames, Heartbeat, Status};
@@ -42,7 +42,7 @@ pub(crate) struct Followed {
     eager: Reader,
     scouts: Vec<Scout>,
     /// While this node is in the lane's view.
-    pub region: Option<Box<Region>>,
+    pub region: Option<Box<RegionMember>>,
 }
 
 impl Followed {

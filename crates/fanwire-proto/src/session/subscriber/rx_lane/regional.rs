@@ -8,11 +8,11 @@ use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::Streams;
 use crate::lane::rx::Path;
-use crate::peer_repair::region_member::{Marks, Region};
+use crate::peer_repair::region_member::{Marks, RegionMember};
 use crate::session::subscriber::Context;
 use crate::session::subscriber::session::Reply;
 use crate::transport::{TxContext, Via};
-use crate::wire::{Call, Pull, TURN, Tally, ViewName};
+use crate::wire::{AckRequest, AggregateAck, PeerNak, STRIPE, ViewId};
 
 /// A call that waits for credit, and comes this long after the last packet, stood in no queue.
 const DRY: Duration = Duration::from_micros(250);
@@ -23,7 +23,7 @@ impl Followed {
     pub(crate) fn adopt_view(&mut self, cx: &mut Context) {
         match (self.main.view.finish(cx.own.id), &mut self.region) {
             (Some(view), Some(region)) => region.view = view,
-            (Some(view), none) => *none = Some(Region::new(view).into()),
+            (Some(view), none) => *none = Some(RegionMember::new(view).into()),
             (None, region) => {
                 region.take().into_iter().for_each(|region| region.discard(cx.pool));
                 self.lane.reporter.speak_up();
@@ -32,27 +32,27 @@ impl Followed {
         self.lane.asks_peers = self.region.is_some();
     }
 
-    pub fn on_call(
+    pub fn on_ack_request(
         &mut self,
-        call: &Call,
+        request: &AckRequest,
         via: Via,
         (path, reply): (&Path, &Reply),
         streams: &Streams,
         cx: &mut Context,
     ) {
         let ran_dry =
-            call.waiting && self.region.as_ref().is_some_and(|r| cx.now - r.last_arrival >= DRY);
+            request.waiting && self.region.as_ref().is_some_and(|r| cx.now - r.last_arrival >= DRY);
         self.listen(via, path, streams, cx);
-        self.lane.on_call(call, ran_dry);
-        self.region.iter_mut().for_each(|region| region.on_call(call, cx.pool));
+        self.lane.on_ack_request(request, ran_dry);
+        self.region.iter_mut().for_each(|region| region.on_ack_request(request, cx.pool));
         let view = self.region.as_ref().map(|region| &region.view);
-        let place = view.filter(|view| view.number == call.view).map(|view| view.roll.place);
-        if place.is_none() || self.stands_aside(cx.now, reply) {
+        let rank = view.filter(|view| view.number == request.view).map(|view| view.members.rank);
+        if rank.is_none() || self.stands_aside(cx.now, reply) {
             self.lane.reporter.speak_up();
-        } else if place.is_some_and(|place| !call.absent.contains(place)) {
+        } else if rank.is_some_and(|rank| !request.absent.contains(rank)) {
             return self.lane.reporter.leave_to_tokens();
         }
-        if call.reply {
+        if request.reply {
             self.lane.reporter.urge();
         }
     }
@@ -69,22 +69,22 @@ impl Followed {
         &mut self,
         now: Time,
         reply: &Reply,
-        tally: &mut Tally,
+        ack: &mut AggregateAck,
         pool: &mut Pool,
         rng: &mut Rng,
     ) {
         let Some(region) = &mut self.region else { return };
-        region.on_stable(tally.stable, pool);
-        let known = region.hear(now, tally.seen, self.lane.horizon());
+        region.on_stable(ack.stable, pool);
+        let known = region.hear(now, ack.seen, self.lane.horizon());
         self.lane.reveal(now, known, reply.round_trip, rng);
-        (tally.stable, tally.seen) = (region.stable(), tally.seen.max(self.lane.horizon()));
-        let (place, binding) = (region.view.roll.place, region.view.binding);
+        (ack.stable, ack.seen) = (region.stable(), ack.seen.max(self.lane.horizon()));
+        let (rank, binding) = (region.view.members.rank, region.view.binding);
         if self.stands_aside(now, reply) {
             self.lane.reporter.speak_up();
-            tally.absent.insert(place..place + 1);
+            ack.absent.insert(rank..rank + 1);
         } else {
             let progress = self.lane.report_by_token();
-            tally.count(place, progress.received, binding.then_some(progress.credit));
+            ack.count(rank, progress.received, binding.then_some(progress.credit));
         }
     }
 
@@ -102,14 +102,14 @@ impl Followed {
             .filter(|_| !self.lane.unheard)
             .map(|region| (region, (reply.publisher, self.lane.id)));
         self.lane.send_requests(now, reply, with, tx, |gap, attempt, tx| {
-            region.is_some_and(|(region, lane)| region.pull(lane, gap, attempt, tx))
+            region.is_some_and(|(region, lane)| region.nak(lane, gap, attempt, tx))
         });
     }
 
     /// The oldest gap, if asking for it has failed.
-    pub fn long_missing(&self, name: ViewName) -> Option<Pull> {
+    pub fn long_missing(&self, name: ViewId) -> Option<PeerNak> {
         let gap = self.lane.stubborn_gap()?;
-        Some(self.region.as_ref()?.want((name.publisher, name.lane), gap.start / TURN, &gap))
+        Some(self.region.as_ref()?.want((name.publisher, name.lane), gap.start / STRIPE, &gap))
     }
 
     /// A packet that is cached, or that waits to be read.
