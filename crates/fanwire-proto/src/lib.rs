@@ -40,7 +40,7 @@ pub use discovery::{DiscoveryError, Peer};
 pub use node::{Identity, LastHeard, Node};
 pub use pipeline::encryption::{Keys, Outsider, UserSecret};
 pub use session::publisher::{
-    Backlog, Claim, Posting, PublishError, Readiness, TopicError, WhenFull,
+    Backlog, Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull,
 };
 pub use session::subscriber::SubscriptionOptions;
 pub use telemetry::counters::Counters;

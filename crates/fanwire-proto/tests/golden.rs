@@ -394,7 +394,7 @@ fn each_golden_frame(mut visit: impl FnMut(Frame<'_>, Vec<u8>)) {
     visit(Frame::Resume, hex("15 0000"));
     visit(Frame::End { aborted: false }, hex("16 0100 00"));
     visit(Frame::End { aborted: true }, hex("16 0100 01"));
-    let piece = Piece { total: 300, offset: 2, bytes: b"ab" };
+    let piece = DirectFragment { total: 300, offset: 2, bytes: b"ab" };
     visit(Frame::Direct(piece), hex("20 0500 ac02 02 6162"));
 }
 

@@ -33,7 +33,7 @@ use crate::wire::DirectMessage;
 use fanwire_proto::Budget;
 use fanwire_proto::Config;
 use fanwire_proto::Node;
-use fanwire_proto::wire::Piece;
+use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{Delivery, StreamName};
 use fanwire_proto::{NodeId, SubscriptionId};
 use fanwire_proto::{PublishError, TopicError};
@@ -177,7 +177,7 @@ impl Services {
 
     /// As [`Sink::take_direct`](fanwire_proto::Sink::take_direct). `real` must have been read after the
     /// piece arrived, as another node may be told it as a bound on this node's clock.
-    pub fn take_direct(&mut self, real: Time, source: NodeId, piece: Piece<'_>) {
+    pub fn take_direct(&mut self, real: Time, source: NodeId, piece: DirectFragment<'_>) {
         let now = self.read_clock(real);
         self.stirred = true;
         let letter = match self.post.arrivals.assemble(now, source, piece) {

@@ -138,7 +138,7 @@ impl Node {
 
     /// A small number. Topics that have the same share their lanes, and so their backlog, for as
     /// long as [`Node::grouping`] stays the same.
-    pub fn audience(&self, topic: TopicId) -> usize {
+    pub fn subscriber_set(&self, topic: TopicId) -> usize {
         self.outbound.audience(topic)
     }
 

@@ -8,7 +8,7 @@ use super::Node;
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, TopicId, Version};
 use crate::base::time::Time;
-use crate::session::publisher::Posting;
+use crate::session::publisher::DirectSend;
 
 /// Where and when a peer was last heard.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ pub struct LastHeard {
 
 impl Node {
     /// Writes as much of a message to one node as can leave soon.
-    pub fn post(&mut self, now: Time, to: NodeId, message: &[u8], posting: &mut Posting) {
+    pub fn send_direct(&mut self, now: Time, to: NodeId, message: &[u8], posting: &mut DirectSend) {
         self.outbound.post(self.clock.read(now), to, message, posting);
     }
 
@@ -86,7 +86,7 @@ impl Node {
     }
 
     /// The nodes that are sure to get the topic's next message, and by how many subscriptions.
-    pub fn listeners(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
+    pub fn topic_subscribers(&self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> {
         self.outbound.listeners(topic)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::topics::{Audience, Medium};
+use super::topics::{SubscriberSet, LaneKind};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::MAX_LANE_IDS;
@@ -49,7 +49,7 @@ impl Lanes {
         Lane::new(self.next_id(), Kind::Private, self.header, config)
     }
 
-    pub fn open(&mut self, medium: Medium, config: &Config) -> Slot {
+    pub fn open(&mut self, medium: LaneKind, config: &Config) -> Slot {
         let id = self.next_id();
         let draw = Rng::new(u64::from(self.header.source) ^ u64::from(id.0)).next_u64();
         let group = SocketAddr::new(config.groups.lane(draw).into(), config.data_port);
@@ -57,7 +57,7 @@ impl Lanes {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        let kind = if medium == Medium::Ring { Kind::Ring } else { Kind::Network(group) };
+        let kind = if medium == LaneKind::Ring { Kind::Ring } else { Kind::Network(group) };
         self.slots[slot] = Some(Lane::new(id, kind, self.header, config));
         slot
     }
@@ -88,7 +88,7 @@ impl Lanes {
     }
 
     /// The lanes of a topic.
-    pub fn of<'a>(&'a self, audience: &'a Audience) -> impl Iterator<Item = &'a Lane> {
+    pub fn of<'a>(&'a self, audience: &'a SubscriberSet) -> impl Iterator<Item = &'a Lane> {
         audience.slots().filter_map(|slot| self.get(slot))
     }
 

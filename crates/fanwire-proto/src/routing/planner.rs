@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_lanes::Slot;
 use super::region_planner as regions;
-use super::topics::{Audience, Medium};
+use super::topics::{SubscriberSet, LaneKind};
 use crate::base::ids::NodeId;
 
 /// Who belongs on a lane, and whether they are binding there.
@@ -22,28 +22,28 @@ impl Plan {
     /// share one, and their members skip the topics that they do not want. With `seated`, which has
     /// each member's present lane on the network, the lanes there are regions instead.
     pub fn make(
-        audiences: &mut [Audience],
+        audiences: &mut [SubscriberSet],
         seated: Option<&BTreeMap<NodeId, Slot>>,
         max_lanes: usize,
-        mut open_lane: impl FnMut(Medium) -> Slot,
+        mut open_lane: impl FnMut(LaneKind) -> Slot,
     ) -> Self {
         let mut plan = match seated {
             Some(seated) => {
-                regions::plan(audiences, seated, max_lanes, || open_lane(Medium::Network))
+                regions::plan(audiences, seated, max_lanes, || open_lane(LaneKind::Network))
             }
-            None => Self::make_for(Medium::Network, audiences, max_lanes, &mut open_lane),
+            None => Self::make_for(LaneKind::Network, audiences, max_lanes, &mut open_lane),
         };
-        let rings = Self::make_for(Medium::Ring, audiences, max_lanes, &mut open_lane);
+        let rings = Self::make_for(LaneKind::Ring, audiences, max_lanes, &mut open_lane);
         plan.members.extend(rings.members);
         plan.moved.extend(rings.moved);
         plan
     }
 
     fn make_for(
-        medium: Medium,
-        audiences: &mut [Audience],
+        medium: LaneKind,
+        audiences: &mut [SubscriberSet],
         max_lanes: usize,
-        open_lane: &mut impl FnMut(Medium) -> Slot,
+        open_lane: &mut impl FnMut(LaneKind) -> Slot,
     ) -> Self {
         let (mut plan, side) = (Self::default(), medium as usize);
         let mut homeless = Vec::new();
@@ -69,7 +69,7 @@ impl Plan {
         plan
     }
 
-    fn place(&mut self, audience: &mut Audience, medium: Medium, slot: Slot) {
+    fn place(&mut self, audience: &mut SubscriberSet, medium: LaneKind, slot: Slot) {
         audience.lanes[medium as usize] = Some(slot);
         let members = self.members.entry(slot).or_default();
         for listener in audience.listeners_on(medium) {
@@ -81,7 +81,7 @@ impl Plan {
     }
 
     /// The lane on which the fewest nodes would be sent topics that they do not want.
-    fn closest(&self, audience: &Audience, medium: Medium) -> Option<Slot> {
+    fn closest(&self, audience: &SubscriberSet, medium: LaneKind) -> Option<Slot> {
         let strangers = |members: &Members| {
             let common = audience.listeners_on(medium).filter(|l| members.contains_key(&l.node));
             members.len() + audience.listeners_on(medium).count() - 2 * common.count()

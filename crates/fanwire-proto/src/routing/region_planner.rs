@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_lanes::Slot;
 use super::planner::Plan;
-use super::topics::{Audience, Medium};
+use super::topics::{SubscriberSet, LaneKind};
 use crate::base::ids::NodeId;
 
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ struct PlannedRegion {
 /// `seated` has the lane that each member is on now. Regions beyond `max_lanes` are merged into
 /// others, whose members skip the topics that they do not want.
 pub(crate) fn plan(
-    audiences: &mut [Audience],
+    audiences: &mut [SubscriberSet],
     seated: &BTreeMap<NodeId, Slot>,
     max_lanes: usize,
     mut open_lane: impl FnMut() -> Slot,
@@ -51,7 +51,7 @@ pub(crate) fn plan(
         }
     }
 
-    audiences.iter_mut().for_each(Audience::leave_network);
+    audiences.iter_mut().for_each(SubscriberSet::leave_network);
     let mut plan = Plan::default();
     for region in regions {
         let slot = region.slot.unwrap_or_else(&mut open_lane);
@@ -61,10 +61,10 @@ pub(crate) fn plan(
     plan
 }
 
-fn find(audiences: &[Audience]) -> Vec<PlannedRegion> {
+fn find(audiences: &[SubscriberSet]) -> Vec<PlannedRegion> {
     let mut wants: BTreeMap<NodeId, (Vec<usize>, bool)> = BTreeMap::new();
     for (index, audience) in audiences.iter().enumerate() {
-        for listener in audience.listeners_on(Medium::Network) {
+        for listener in audience.listeners_on(LaneKind::Network) {
             let (wanted, binding) = wants.entry(listener.node).or_default();
             wanted.push(index);
             *binding |= listener.binding;
@@ -93,7 +93,7 @@ impl PlannedRegion {
     }
 
     /// The topics that members would be sent in vain if the two shared a lane.
-    fn waste(&self, other: &Self, audiences: &[Audience]) -> usize {
+    fn waste(&self, other: &Self, audiences: &[SubscriberSet]) -> usize {
         let unwanted = |by: &Self, of: &Self| {
             let extra = of.audiences.difference(&by.audiences);
             extra.map(|&index| audiences[index].topics).sum::<usize>() * by.members.len()

@@ -16,23 +16,23 @@ pub(crate) struct Topic {
 
 /// A topic has a lane of each kind for which it has listeners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Medium {
+pub(crate) enum LaneKind {
     Network,
     Ring,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Listener {
+pub(crate) struct TopicSubscriber {
     pub node: NodeId,
-    pub medium: Medium,
+    pub medium: LaneKind,
     /// One of its subscriptions to these topics is not passive.
     pub binding: bool,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Audience {
+pub(crate) struct SubscriberSet {
     /// In order of node.
-    pub listeners: Vec<Listener>,
+    pub listeners: Vec<TopicSubscriber>,
     pub topics: usize,
     /// The lanes of its topics, by medium; `None` where nobody listens.
     pub lanes: [Option<Slot>; 2],
@@ -42,7 +42,7 @@ pub(crate) struct Audience {
     pub previous: [Vec<Slot>; 2],
 }
 
-impl Audience {
+impl SubscriberSet {
     /// Each of its lanes, in the form that looks one up.
     #[inline]
     pub fn slots(&self) -> impl Iterator<Item = Option<Slot>> {
@@ -50,19 +50,19 @@ impl Audience {
     }
 
     pub fn leave_network(&mut self) {
-        self.lanes[Medium::Network as usize] = None;
-        self.previous[Medium::Network as usize].clear();
+        self.lanes[LaneKind::Network as usize] = None;
+        self.previous[LaneKind::Network as usize].clear();
         self.regions.clear();
     }
 
     pub fn add_region(&mut self, slot: Slot) {
-        match &mut self.lanes[Medium::Network as usize] {
-            None => self.lanes[Medium::Network as usize] = Some(slot),
+        match &mut self.lanes[LaneKind::Network as usize] {
+            None => self.lanes[LaneKind::Network as usize] = Some(slot),
             Some(_) => self.regions.push(slot),
         }
     }
 
-    pub fn listeners_on(&self, medium: Medium) -> impl Iterator<Item = &Listener> {
+    pub fn listeners_on(&self, medium: LaneKind) -> impl Iterator<Item = &TopicSubscriber> {
         self.listeners.iter().filter(move |listener| listener.medium == medium)
     }
 }
@@ -71,7 +71,7 @@ impl Audience {
 pub(crate) struct Topics {
     list: Vec<Topic>,
     by_name: BTreeMap<Arc<str>, TopicId>,
-    audiences: Vec<Audience>,
+    audiences: Vec<SubscriberSet>,
     /// The audience last published to, and its only lane. It saves each message two dependent loads.
     recent: Option<(usize, Option<Slot>)>,
     /// Grows whenever the audiences may have been numbered anew.
@@ -93,14 +93,14 @@ impl Topics {
     }
 
     #[inline]
-    pub fn get(&self, id: TopicId) -> (&Topic, &Audience) {
+    pub fn get(&self, id: TopicId) -> (&Topic, &SubscriberSet) {
         let topic = &self.list[id.0 as usize];
         (topic, &self.audiences[topic.audience])
     }
 
     /// A topic's next number, and its lanes.
     #[inline]
-    pub fn route(&mut self, id: TopicId) -> (&mut u64, &Audience) {
+    pub fn route(&mut self, id: TopicId) -> (&mut u64, &SubscriberSet) {
         let topic = &mut self.list[id.0 as usize];
         (&mut topic.next, &self.audiences[topic.audience])
     }
@@ -112,7 +112,7 @@ impl Topics {
         let slot = match self.recent {
             Some((audience, slot)) if audience == topic.audience => slot,
             _ => {
-                let Audience { lanes: [network, ring], regions, .. } =
+                let SubscriberSet { lanes: [network, ring], regions, .. } =
                     &self.audiences[topic.audience];
                 let only = network.xor(*ring).filter(|_| regions.is_empty());
                 self.recent.insert((topic.audience, only)).1
@@ -121,20 +121,20 @@ impl Topics {
         (&mut topic.next, slot)
     }
 
-    pub fn audiences(&self) -> &[Audience] {
+    pub fn audiences(&self) -> &[SubscriberSet] {
         &self.audiences
     }
 
-    pub fn audiences_mut(&mut self) -> &mut Vec<Audience> {
+    pub fn audiences_mut(&mut self) -> &mut Vec<SubscriberSet> {
         (self.recent, self.grouping) = (None, self.grouping + 1);
         &mut self.audiences
     }
 
     /// Adds a topic. A new audience has no lane until the next plan.
-    pub fn add(&mut self, name: &str, next: u64, listeners: Vec<Listener>) -> TopicId {
+    pub fn add(&mut self, name: &str, next: u64, listeners: Vec<TopicSubscriber>) -> TopicId {
         let known = self.audiences.iter().position(|audience| audience.listeners == listeners);
         let audience = known.unwrap_or_else(|| {
-            self.audiences.push(Audience { listeners, ..Audience::default() });
+            self.audiences.push(SubscriberSet { listeners, ..SubscriberSet::default() });
             self.audiences.len() - 1
         });
         self.audiences[audience].topics += 1;
@@ -146,7 +146,7 @@ impl Topics {
 
     /// Groups the topics again after one member's patterns have changed. `listener` says whether
     /// and how it wants a topic. No audience then has a lane.
-    pub fn regroup(&mut self, node: NodeId, listener: impl Fn(&str) -> Option<Listener>) {
+    pub fn regroup(&mut self, node: NodeId, listener: impl Fn(&str) -> Option<TopicSubscriber>) {
         let old = std::mem::take(self.audiences_mut());
         let mut by_listeners = BTreeMap::new();
         let mut successors = BTreeMap::new();
@@ -158,7 +158,7 @@ impl Topics {
                 listeners.extend(listener);
                 listeners.sort_unstable();
                 let index = *by_listeners.entry(listeners.clone()).or_insert_with(|| {
-                    self.audiences.push(Audience { listeners, ..Audience::default() });
+                    self.audiences.push(SubscriberSet { listeners, ..SubscriberSet::default() });
                     self.audiences.len() - 1
                 });
                 for (previous, lane) in self.audiences[index].previous.iter_mut().zip(before.lanes)

@@ -14,7 +14,7 @@ use crate::base::limits::BASE_PACKET;
 use crate::discovery::AmplificationLimit;
 use crate::telemetry::Telemetry;
 use crate::telemetry::counters::Counters;
-use crate::wire::{Beacon, Header, Packet, Piece, Run};
+use crate::wire::{Beacon, Header, Packet, DirectFragment, Run};
 
 /// Where packets go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,7 +168,7 @@ pub trait Sink {
     fn consumed(&self, subscription: SubscriptionId) -> u64;
     /// Part of a message that was sent to this node alone. Parts come once and in order, but a
     /// message is cut short if its session ends.
-    fn take_direct(&mut self, _source: NodeId, _piece: Piece<'_>) {}
+    fn take_direct(&mut self, _source: NodeId, _piece: DirectFragment<'_>) {}
     /// Adds what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

@@ -7,13 +7,13 @@ use crate::base::limits::MAX_DIRECT;
 
 /// Part of a direct message, which is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Piece<'a> {
+pub struct DirectFragment<'a> {
     pub total: usize,
     pub offset: usize,
     pub bytes: &'a [u8],
 }
 
-impl<'a> Piece<'a> {
+impl<'a> DirectFragment<'a> {
     /// What a packet with one piece holds beside its bytes, at the most.
     pub(crate) const OVERHEAD: usize = DATA_HEADER + FRAME_HEADER + 5 + 5;
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 
-use super::direct::Piece;
+use super::direct::DirectFragment;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
 use super::history::Retained;
 use super::list::{List, read_topic};
@@ -120,7 +120,7 @@ pub enum Frame<'a> {
     /// On a lane of history: the page that was asked for ends here.
     Served,
     /// Part of a message for this member alone.
-    Direct(Piece<'a>),
+    Direct(DirectFragment<'a>),
     /// Messages in a form of a later release. Subscriptions are told that they lost them.
     UnknownMessages(RunHeader),
     /// Of a later release, and with no messages; skipped.
@@ -169,7 +169,7 @@ impl<'a> Frame<'a> {
             RESUME => Self::Resume,
             // A reason of a later release is no clean end either.
             END => Self::End { aborted: read::<u8>(input)? != 0 },
-            DIRECT => Self::Direct(Piece::read(body)?),
+            DIRECT => Self::Direct(DirectFragment::read(body)?),
             _ if LATER_MESSAGE_KINDS.contains(&kind) => Self::UnknownMessages(read(input)?),
             _ => Self::Unknown,
         })

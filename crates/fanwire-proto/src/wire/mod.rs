@@ -18,7 +18,7 @@ mod run;
 
 pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet};
 pub use codec::{VERSION, other_version};
-pub use direct::Piece;
+pub use direct::DirectFragment;
 pub use encrypted::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};

@@ -8,7 +8,7 @@ use crate::Turn;
 use crate::wire::DirectMessage;
 use fanwire_proto::NodeId;
 use fanwire_proto::Time;
-use fanwire_proto::wire::Piece;
+use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{Budget, Charge, Shortage, try_append};
 
 /// How often the senders of unfinished messages are looked for.
@@ -60,9 +60,9 @@ impl Arrivals {
         &mut self,
         now: Time,
         source: NodeId,
-        piece: Piece<'a>,
+        piece: DirectFragment<'a>,
     ) -> Option<Arrived<'a>> {
-        let Piece { total, offset, bytes } = piece;
+        let DirectFragment { total, offset, bytes } = piece;
         let is_answer = if offset == 0 {
             self.letters.remove(&source);
             bytes.first() == Some(&DirectMessage::ANSWER)

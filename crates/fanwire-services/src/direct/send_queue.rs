@@ -11,7 +11,7 @@ use crate::{ServiceError, Turn};
 use fanwire_proto::Config;
 use fanwire_proto::Node;
 use fanwire_proto::NodeId;
-use fanwire_proto::Posting;
+use fanwire_proto::DirectSend;
 use fanwire_proto::SubscriptionOptions;
 use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
@@ -44,7 +44,7 @@ type Load = [usize; 3];
 struct Line {
     messages: VecDeque<(Kind, Vec<u8>)>,
     /// Of the first.
-    posting: Posting,
+    posting: DirectSend,
 }
 
 #[derive(Debug, Default)]
@@ -185,10 +185,10 @@ impl Queue {
             };
             let Some((kind, message)) = line.messages.front() else { return has_written };
             // The two share one half of the data limit.
-            line.posting.rests_until = line.posting.rests_until.max(other.posting.rests_until);
+            line.posting.paused_until = line.posting.paused_until.max(other.posting.paused_until);
             line.posting.is_expendable = message.first() == Some(&DirectMessage::CLOCK_QUERY);
             let before = line.posting.offset;
-            node.post(real, to, message, &mut line.posting);
+            node.send_direct(real, to, message, &mut line.posting);
             let written = line.posting.offset.saturating_sub(before);
             has_written |= written > 0;
             self.initial_sequence = match is_answers_turn {

@@ -302,7 +302,7 @@ impl Members {
 
     /// Finds out who has come and gone.
     pub fn call_roll(&mut self, now: Time, node: &Node, topic: TopicId) {
-        let others = node.listeners(topic).map(|(id, _)| id).filter(|id| *id != node.id());
+        let others = node.topic_subscribers(topic).map(|(id, _)| id).filter(|id| *id != node.id());
         let roll: BTreeSet<NodeId> = others.collect();
         for &id in &roll {
             self.entry(id);

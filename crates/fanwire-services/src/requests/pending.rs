@@ -253,7 +253,7 @@ impl Asks {
         let debt = |(node, count)| {
             (node, Debt { count: count as u64, version: turn.node.patterns_version(node) })
         };
-        let owed: BTreeMap<_, _> = turn.node.listeners(topic).map(debt).collect();
+        let owed: BTreeMap<_, _> = turn.node.topic_subscribers(topic).map(debt).collect();
         let stage = if owed.is_empty() {
             if !search.is_over(turn.now, turn.node) {
                 return false;
@@ -302,7 +302,7 @@ impl Asks {
             let is_late = turn.real >= ask.deadline;
             let ending = match &mut ask.stage {
                 Stage::Ended(_) => continue,
-                Stage::Unsent { topic, .. } if turn.node.listeners(*topic).next().is_none() => {
+                Stage::Unsent { topic, .. } if turn.node.topic_subscribers(*topic).next().is_none() => {
                     is_late.then_some(RequestOutcome::NoResponders)
                 }
                 Stage::Unsent { .. } => is_late.then_some(RequestOutcome::TimedOut),

@@ -71,7 +71,7 @@ impl BackPressureFlags {
     /// The topic's backlog is full.
     pub fn shut(&mut self, topic: TopicId, node: &Node) {
         self.follow_grouping(node);
-        let flag = u8::try_from(node.audience(topic)).ok().filter(|&flag| flag < OPEN);
+        let flag = u8::try_from(node.subscriber_set(topic)).ok().filter(|&flag| flag < OPEN);
         let gate = &self.by_topic[topic.0 as usize].0;
         let was_shut = match flag {
             Some(flag) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use fanwire_proto::wire::Piece;
+use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
 use fanwire_services::Services;
 use fanwire_sys::suspended_ns;
@@ -158,7 +158,7 @@ impl Sink for SubscriptionSink {
         }
     }
 
-    fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+    fn take_direct(&mut self, source: NodeId, piece: DirectFragment<'_>) {
         self.services.check_suspend(suspended_ns);
         self.services.take_direct(super::reactor::now(), source, piece);
     }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::wire::Piece;
+use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{
     Config, Delivery, Identity, Node, NodeId, Rng, Sink, StreamName, SubscriptionId,
     SubscriptionOptions, Time, WhenFull, is_reserved,
@@ -210,7 +210,7 @@ impl Host {
 fn give(services: &mut Services, now: Time, origin: &Origin, bytes: &[u8]) -> bool {
     match *origin {
         Origin::Letter { source } if !bytes.is_empty() => {
-            services.take_direct(now, source, Piece { total: bytes.len(), offset: 0, bytes });
+            services.take_direct(now, source, DirectFragment { total: bytes.len(), offset: 0, bytes });
             true
         }
         Origin::Message { subscription, source, ref topic, seq } => {
@@ -263,7 +263,7 @@ impl Sink for Queues<'_> {
         self.services.consumed(subscription)
     }
 
-    fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+    fn take_direct(&mut self, source: NodeId, piece: DirectFragment<'_>) {
         let is_whole = piece.total == piece.bytes.len();
         if !(is_whole && self.is_replaced(Origin::Letter { source }, piece.bytes)) {
             self.services.take_direct(self.now, source, piece);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fanwire_proto::wire::Piece;
+use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{
     Delivery, NodeId, Sink, StreamName, SubscriptionId, SubscriptionOptions, Time, is_reserved,
 };
@@ -131,7 +131,7 @@ impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for QueueSink
         }
     }
 
-    fn take_direct(&mut self, source: NodeId, piece: Piece<'_>) {
+    fn take_direct(&mut self, source: NodeId, piece: DirectFragment<'_>) {
         if let Some((services, now)) = &mut self.services {
             services.take_direct(*now, source, piece);
         }

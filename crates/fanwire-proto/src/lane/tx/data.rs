@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::flow_control::Summary;
+use super::flow_control::FlowControlState;
 use super::{Lane, Sent};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
@@ -27,7 +27,7 @@ enum Flush {
 
 /// A wait for one member's credit.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Holdup {
+pub(crate) struct BackPressure {
     member: NodeId,
     /// The wait has been counted up to here.
     since: Time,
@@ -45,7 +45,7 @@ pub(crate) struct Pacing {
     pub batch_due: Time,
     /// What kept the waiting packets back on the last turn.
     cause: Stage,
-    pub held_by: Option<Holdup>,
+    pub held_by: Option<BackPressure>,
     /// A feed has something to send, though nothing is waiting.
     wanted: bool,
     /// A feed waits for the packets ahead of it to leave.
@@ -87,7 +87,7 @@ impl Lane {
 
     /// The bytes that may start to leave on each of the lane's routes.
     #[inline]
-    fn allowance(&self, now: Time, summary: Summary, limiter: &Limiter) -> u64 {
+    fn allowance(&self, now: Time, summary: FlowControlState, limiter: &Limiter) -> u64 {
         let all = limiter.allowance(now);
         if summary.any_unicast { all.div_ceil(self.copies(summary)) } else { all }
     }
@@ -169,7 +169,7 @@ impl Lane {
             let alone =
                 if starved { self.one_reader_lags(summary) } else { summary.pacemaker_lags };
             self.pacing.held_by =
-                summary.pacemaker.map(|member| Holdup { member, since: now, alone });
+                summary.limiting_receiver.map(|member| BackPressure { member, since: now, alone });
             self.pulse.keep_running(now);
         }
         self.trim(self.retained, pool);
@@ -196,25 +196,25 @@ impl Lane {
     /// Whether its best member has room for more, and was not merely passed over.
     pub fn keeps_up(&mut self) -> bool {
         let summary = self.summary();
-        summary.pacemaker.is_some()
+        summary.limiting_receiver.is_some()
             && self.pacing.held_by.is_none()
-            && self.seats.iter().any(|seat| seat.is_binding() && seat.received >= self.outrun)
+            && self.seats.iter().any(|seat| seat.is_binding() && seat.received >= self.skip_slow)
     }
 
     /// Lets what waits for credit go, as a better member is on another lane. Returns whether
     /// anything did wait.
-    pub fn outrun(&mut self) -> bool {
-        let waits = self.pacing.held_by.is_some() && self.outrun < self.content_end();
+    pub fn skip_slow(&mut self) -> bool {
+        let waits = self.pacing.held_by.is_some() && self.skip_slow < self.content_end();
         if waits {
-            (self.outrun, self.summary) = (self.content_end(), None);
+            (self.skip_slow, self.summary) = (self.content_end(), None);
         }
         waits
     }
 
     /// Whether all but the pacemaker have read at least half of what it has not.
-    fn one_reader_lags(&self, summary: Summary) -> bool {
+    fn one_reader_lags(&self, summary: FlowControlState) -> bool {
         let halfway = summary.promised.min(self.window.sent).midpoint(self.window.sent);
-        let mut others = self.seats.iter().filter(|seat| Some(seat.node) != summary.pacemaker);
+        let mut others = self.seats.iter().filter(|seat| Some(seat.node) != summary.limiting_receiver);
         others.all(|seat| !seat.is_binding() || seat.received > halfway)
     }
 
@@ -222,7 +222,7 @@ impl Lane {
     fn send_batch(
         &mut self,
         now: Time,
-        summary: Summary,
+        summary: FlowControlState,
         limiter: &mut Limiter,
         tx: &mut TxContext<'_>,
     ) -> Sent {

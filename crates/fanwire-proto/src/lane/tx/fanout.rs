@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::flow_control::Summary;
+use super::flow_control::FlowControlState;
 use super::{Lane, send_range};
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -18,7 +18,7 @@ const STALE: Duration = Duration::from_secs(1);
 impl Lane {
     /// How many times each new packet is sent.
     #[inline]
-    pub(crate) fn copies(&self, summary: Summary) -> u64 {
+    pub(crate) fn copies(&self, summary: FlowControlState) -> u64 {
         match summary.any_unicast && self.outlet.is_none() {
             false => 1,
             true => {
@@ -31,7 +31,7 @@ impl Lane {
     /// Those of the copies that are paid for at once. The ones that go by unicast may have to wait
     /// for the socket, and pay as they leave.
     #[inline]
-    pub(crate) fn prepaid_copies(&self, summary: Summary) -> u64 {
+    pub(crate) fn prepaid_copies(&self, summary: FlowControlState) -> u64 {
         if !summary.any_unicast {
             return 1;
         }
@@ -53,7 +53,7 @@ impl Lane {
     pub(crate) fn fan_out(
         &mut self,
         range: Range<u64>,
-        summary: Summary,
+        summary: FlowControlState,
         tx: &mut TxContext,
     ) -> u64 {
         let (count, bytes) = match self.group.filter(|_| summary.multicast_members > 0) {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::nak_state::Requests;
-use super::retransmit_buffer::Window;
-use super::route::{Reach, Way};
+use super::retransmit_buffer::RetransmitBuffer;
+use super::route::{ReceiverRoute, DeliveryMode};
 use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::time::Time;
@@ -27,7 +27,7 @@ pub(crate) struct Departure {
 
 /// One member's stay on one lane.
 #[derive(Debug)]
-pub(crate) struct Seat {
+pub(crate) struct ReceiverState {
     pub node: NodeId,
     pub session: SessionId,
     pub route: Route,
@@ -71,23 +71,23 @@ pub(crate) struct Seat {
     pub has_skipped: bool,
 }
 
-impl Seat {
+impl ReceiverState {
     /// `open` has the first packet that the member is owed, and those that may be sent at once.
     pub fn new(
         node: NodeId,
         session: SessionId,
-        reach: Reach,
+        reach: ReceiverRoute,
         since: BarrierId,
         open: Range<u64>,
     ) -> Self {
-        let listens = matches!(reach.way, Way::Group { .. });
+        let listens = matches!(reach.way, DeliveryMode::Group { .. });
         Self {
             node,
             session,
             route: reach.route,
             unicast: reach.is_direct(),
             listens,
-            falls_back: reach.way == Way::Group { falls_back: true },
+            falls_back: reach.way == DeliveryMode::Group { falls_back: true },
             doubts: false,
             deaf: listens && reach.is_direct(),
             reported: false,
@@ -147,7 +147,7 @@ impl Seat {
     }
 
     /// About when the next packet that it is to be sent left for the others.
-    pub fn behind_since(&mut self, now: Time, window: &Window) -> Time {
+    pub fn behind_since(&mut self, now: Time, window: &RetransmitBuffer) -> Time {
         let passed = self.behind.is_none_or(|(end, _)| self.sent >= end);
         if passed {
             self.behind = Some((window.sent, now));
@@ -235,11 +235,11 @@ impl Seat {
 
 /// What a lane's seats add up to.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Summary {
+pub(crate) struct FlowControlState {
     /// The pace allows every packet below this.
     pub credit: u64,
     /// The member whose credit that is.
-    pub pacemaker: Option<NodeId>,
+    pub limiting_receiver: Option<NodeId>,
     /// The others could all take much more. Among equals, one is the slowest only by chance.
     pub pacemaker_lags: bool,
     /// Every member has every packet below this.
@@ -250,9 +250,9 @@ pub(crate) struct Summary {
     pub any_unicast: bool,
 }
 
-impl Summary {
-    pub fn of(seats: &[Seat], pace: Pace) -> Self {
-        let paced = |position: fn(&Seat) -> u64| {
+impl FlowControlState {
+    pub fn of(seats: &[ReceiverState], pace: Pace) -> Self {
+        let paced = |position: fn(&ReceiverState) -> u64| {
             let binding = seats.iter().filter(|seat| seat.is_binding());
             match pace {
                 Pace::Slowest => binding.map(|s| (s.within_stay(position(s)), s.node)).min(),
@@ -270,7 +270,7 @@ impl Summary {
         let multicast_members = seats.iter().filter(|seat| !seat.unicast).count();
         Self {
             credit: credit.map_or(u64::MAX, |(credit, _)| credit),
-            pacemaker: credit.map(|(_, node)| node),
+            limiting_receiver: credit.map(|(_, node)| node),
             pacemaker_lags,
             stable: seats.iter().map(|s| s.within_stay(s.received)).min().unwrap_or(u64::MAX),
             promised: paced(|seat| seat.received).map_or(u64::MAX, |(received, _)| received),
@@ -280,7 +280,7 @@ impl Summary {
     }
 
     /// With every packet below `end` let go, and room for a feed to add the next.
-    pub fn outrun(self, end: u64) -> Self {
+    pub fn skip_slow(self, end: u64) -> Self {
         Self { credit: self.credit.max(end + 1), promised: self.promised.max(end), ..self }
     }
 }

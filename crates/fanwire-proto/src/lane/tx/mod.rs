@@ -20,13 +20,13 @@ use std::net::SocketAddr;
 use std::ops::Range;
 
 use self::data::Pacing;
-use self::flow_control::{Seat, Summary, initial_credit};
+use self::flow_control::{ReceiverState, FlowControlState, initial_credit};
 use self::heartbeat::HeartbeatTimer;
 use self::packer::Packer;
 use self::probe::Probe;
 use self::region::TxRegion;
-use self::retransmit_buffer::Window;
-use self::shm_writer::{Newcomer, Outlet};
+use self::retransmit_buffer::RetransmitBuffer;
+use self::shm_writer::{PendingReader, ShmWriter};
 use crate::base::config::{Config, Pace, Repair};
 use crate::base::ids::{BarrierId, LaneId, NodeId};
 use crate::base::limits::{MAX_DATAGRAM, MAX_RETAINED};
@@ -62,7 +62,7 @@ pub enum Backlog {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Standing {
+pub(crate) struct ReceiverFlags {
     pub binding: bool,
     /// `None` for a member that has not joined the group.
     pub deaf: Option<bool>,
@@ -90,21 +90,21 @@ pub(crate) struct Lane {
     /// It carries messages. A control lane's packets count as control.
     pub shared: bool,
     pub group: Option<SocketAddr>,
-    outlet: Option<Box<Outlet>>,
+    outlet: Option<Box<ShmWriter>>,
     region: Option<Box<TxRegion>>,
     packer: Packer,
-    pub window: Window,
+    pub window: RetransmitBuffer,
     /// The publisher is waiting to hear from the members, whatever they have received.
-    pub inquiring: bool,
+    pub awaiting_ack: bool,
     /// The members are to be asked for a report now, however busy the lane is.
-    pub roll_call: bool,
+    pub status_requested: bool,
     pub initial_credit: u64,
-    seats: Vec<Seat>,
+    seats: Vec<ReceiverState>,
     /// `None` after a change to the seats.
-    summary: Option<Summary>,
+    summary: Option<FlowControlState>,
     pace: Pace,
     /// Under `fastest`, packets below this wait for none of the members here.
-    outrun: u64,
+    skip_slow: u64,
     pacing: Pacing,
     pulse: HeartbeatTimer,
     probe: Probe,
@@ -131,18 +131,18 @@ impl Lane {
             id,
             shared,
             group: if let Kind::Network(group) = kind { Some(group) } else { None },
-            outlet: is_ring.then(|| Outlet::new(RingSize::within(config.memory), in_place).into()),
+            outlet: is_ring.then(|| ShmWriter::new(RingSize::within(config.memory), in_place).into()),
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
                 .then(|| TxRegion::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
-            window: Window::new(if shared { config.initial_sequence.packets } else { 0 }, overhead),
-            inquiring: false,
-            roll_call: false,
+            window: RetransmitBuffer::new(if shared { config.initial_sequence.packets } else { 0 }, overhead),
+            awaiting_ack: false,
+            status_requested: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
             seats: Vec::new(),
             summary: None,
             pace: if shared { config.pace } else { Pace::Slowest },
-            outrun: 0,
+            skip_slow: 0,
             pacing: Pacing::new(config, overhead, shared),
             pulse: HeartbeatTimer::new(config.max_stall, shared),
             probe: Probe::IDLE,
@@ -177,10 +177,10 @@ impl Lane {
         self.packer.footprint(len)
     }
 
-    pub fn seat(&mut self, seat: Seat) {
+    pub fn seat(&mut self, seat: ReceiverState) {
         if let (Some(outlet), Route::Link(link)) = (&mut self.outlet, seat.route) {
             let (node, session, first) = (seat.node, seat.session, seat.received);
-            outlet.newcomers.push(Newcomer { node, link, session, first });
+            outlet.newcomers.push(PendingReader { node, link, session, first });
         }
         self.seats_mut().push(seat);
     }
@@ -192,18 +192,18 @@ impl Lane {
 
     /// Whether a member would be short of something if the node stopped now. A reader keeps its
     /// ring, and can finish reading it alone.
-    pub fn owes(&self, seat: &Seat) -> bool {
+    pub fn owes(&self, seat: &ReceiverState) -> bool {
         let ring = self.outlet.as_ref().and_then(|outlet| outlet.ring.as_ref());
         let can_finish =
             ring.is_some_and(|ring| self.is_drained() && seat.received >= ring.oldest());
         seat.lacks(self.content_end()) && !can_finish
     }
 
-    pub fn seats(&self) -> &[Seat] {
+    pub fn seats(&self) -> &[ReceiverState] {
         &self.seats
     }
 
-    pub fn seats_mut(&mut self) -> &mut Vec<Seat> {
+    pub fn seats_mut(&mut self) -> &mut Vec<ReceiverState> {
         self.summary = None;
         &mut self.seats
     }
@@ -241,12 +241,12 @@ impl Lane {
     }
 
     /// Returns the seat as it was before, if the report is about one.
-    pub fn on_status(&mut self, node: NodeId, status: &Status) -> Option<Standing> {
+    pub fn on_status(&mut self, node: NodeId, status: &Status) -> Option<ReceiverFlags> {
         let sent = self.window.sent;
         let index = self.seat_index(node, status.barrier).filter(|_| status.received <= sent)?;
         let seat = &mut self.seats_mut()[index];
         let before =
-            Standing { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
+            ReceiverFlags { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
         if status.doubt && seat.listens {
             self.probe.on_doubt();
         }
@@ -255,15 +255,15 @@ impl Lane {
     }
 
     #[inline]
-    fn summary(&mut self) -> Summary {
+    fn summary(&mut self) -> FlowControlState {
         *self.summary.get_or_insert_with(|| {
-            let mut summary = Summary::of(&self.seats, self.pace);
+            let mut summary = FlowControlState::of(&self.seats, self.pace);
             // A member that skips ahead becomes the best. The last best must still be in reach.
             if self.pace == Pace::Fastest && self.outlet.is_none() {
                 let reach = summary.promised.saturating_add(self.retained.div_ceil(2));
                 summary.credit = summary.credit.min(reach);
             }
-            summary.outrun(self.outrun)
+            summary.skip_slow(self.skip_slow)
         })
     }
 
@@ -278,7 +278,7 @@ impl Lane {
 
     /// Frees half of what the pace does not promise, to make room for new messages. Returns
     /// whether there was any.
-    pub fn squeeze(&mut self, pool: &mut Pool) -> bool {
+    pub fn evict_oldest(&mut self, pool: &mut Pool) -> bool {
         let low = self.window.low();
         self.trim((self.window.sent - low) / 2, pool);
         self.window.low() > low
@@ -298,16 +298,16 @@ impl Lane {
     }
 
     fn is_waiting(&self) -> bool {
-        self.inquiring || self.pacing.held_by.is_some()
+        self.awaiting_ack || self.pacing.held_by.is_some()
     }
 
     #[inline]
     pub fn send_heartbeat(&mut self, now: Time, tx: &mut TxContext<'_>) {
         // Records are written between turns, so nothing else starts a ring's heartbeats.
-        if self.inquiring || (self.is_ring() && self.summary().stable < self.window.sent) {
+        if self.awaiting_ack || (self.is_ring() && self.summary().stable < self.window.sent) {
             self.pulse.keep_running(now);
         }
-        if now >= self.pulse.due() || self.roll_call {
+        if now >= self.pulse.due() || self.status_requested {
             self.beat_everywhere(now, tx);
         }
         if now >= self.probe.due() {
@@ -320,11 +320,11 @@ impl Lane {
 
     fn beat_everywhere(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let (summary, sent, waiting) = (self.summary(), self.window.sent, self.is_waiting());
-        let roll_call = std::mem::take(&mut self.roll_call);
+        let status_requested = std::mem::take(&mut self.status_requested);
         if !waiting && summary.stable >= sent {
             return self.pulse.stop();
         }
-        let reply = self.pulse.beat(now, waiting) || roll_call;
+        let reply = self.pulse.beat(now, waiting) || status_requested;
         // A region is asked by a call, so that its members do not all answer.
         let by_call = reply && self.live_region().is_some();
         self.region.iter_mut().for_each(|region| region.is_urgent |= by_call);
@@ -357,7 +357,7 @@ impl Lane {
 /// Returns the packets and the bytes that the socket took.
 #[inline]
 fn send_range(
-    window: &Window,
+    window: &RetransmitBuffer,
     range: Range<u64>,
     route: Route,
     tx: &mut TxContext<'_>,

@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::retransmit_buffer::Window;
+use super::retransmit_buffer::RetransmitBuffer;
 use crate::base::ids::NodeId;
 use crate::base::ranges::RangeSet;
 use crate::base::time::Time;
 
 /// Who has asked for one packet.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
+pub(crate) struct NakState {
     asker: Option<NodeId>,
     /// Several members have asked since it was last multicast.
     shared: bool,
@@ -19,7 +19,7 @@ pub(crate) struct Demand {
 
 /// How a run of repairs travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Remedy {
+pub(crate) enum RetransmitMode {
     Unicast,
     Multicast,
     /// A multicast repair crossed the request, or has left since.
@@ -63,7 +63,7 @@ impl Requests {
         range: Range<u64>,
         asker: Option<NodeId>,
         for_region: bool,
-        window: &mut Window,
+        window: &mut RetransmitBuffer,
     ) {
         if let Some(asker) = asker {
             for number in range.clone() {
@@ -83,31 +83,31 @@ impl Requests {
         floor: u64,
         most: u64,
         unicast_only: bool,
-        window: &Window,
-    ) -> Option<(Range<u64>, Remedy)> {
+        window: &RetransmitBuffer,
+    ) -> Option<(Range<u64>, RetransmitMode)> {
         self.wanted.remove_below(floor);
         let range = self.wanted.first()?;
         let remedy_for = |number: u64| match &window[number].demand {
-            _ if unicast_only => Remedy::Unicast,
-            demand if demand.shared => Remedy::Multicast,
-            demand if self.crossed(demand) => Remedy::AlreadySent,
-            _ => Remedy::Unicast,
+            _ if unicast_only => RetransmitMode::Unicast,
+            demand if demand.shared => RetransmitMode::Multicast,
+            demand if self.crossed(demand) => RetransmitMode::AlreadySent,
+            _ => RetransmitMode::Unicast,
         };
         let remedy = remedy_for(range.start);
         let count = range.clone().take(most as usize).take_while(|&n| remedy_for(n) == remedy);
         Some((range.start..range.start + count.count() as u64, remedy))
     }
 
-    pub fn served(&mut self, now: Time, range: Range<u64>, remedy: Remedy, window: &mut Window) {
+    pub fn served(&mut self, now: Time, range: Range<u64>, remedy: RetransmitMode, window: &mut RetransmitBuffer) {
         self.wanted.remove_below(range.end);
-        if remedy == Remedy::Multicast {
+        if remedy == RetransmitMode::Multicast {
             for number in range {
-                window[number].demand = Demand { multicast_at: Some(now), ..Demand::default() };
+                window[number].demand = NakState { multicast_at: Some(now), ..NakState::default() };
             }
         }
     }
 
-    fn crossed(&self, demand: &Demand) -> bool {
+    fn crossed(&self, demand: &NakState) -> bool {
         demand.multicast_at.is_some_and(|at| at >= self.blind_since)
     }
 }

@@ -1,6 +1,6 @@
 //! Packs messages and frames into a lane's packets.
 
-use super::retransmit_buffer::Window;
+use super::retransmit_buffer::RetransmitBuffer;
 use crate::base::ids::{LaneId, TopicId};
 use crate::base::pool::Pool;
 use crate::wire::{
@@ -38,7 +38,7 @@ pub(crate) struct Packer {
 
 /// Where a packer gets buffers and leaves packets.
 pub(crate) struct Store<'a> {
-    pub window: &'a mut Window,
+    pub window: &'a mut RetransmitBuffer,
     pub pool: &'a mut Pool,
 }
 
@@ -144,7 +144,7 @@ impl Packer {
     }
 
     /// Numbers the open packet as it is.
-    pub fn seal(&mut self, window: &mut Window) {
+    pub fn seal(&mut self, window: &mut RetransmitBuffer) {
         self.close_run();
         if !self.open.is_empty() {
             window.push(std::mem::take(&mut self.open));

@@ -2,7 +2,7 @@
 //! format, "Path MTU").
 
 use super::Lane;
-use super::flow_control::Seat;
+use super::flow_control::ReceiverState;
 use crate::base::ids::NodeId;
 use crate::base::limits::MIN_DATAGRAM;
 use crate::pipeline::path_mtu::{MtuChecks, PathMtu, Target};
@@ -21,7 +21,7 @@ impl Lane {
 
     /// Has new packets built for the narrowest path that they will take.
     pub fn resize_packets(&mut self, paths: &PathMtu) {
-        let udp = |seat: &Seat| if let Route::Unicast(to) = seat.route { Some(to) } else { None };
+        let udp = |seat: &ReceiverState| if let Route::Unicast(to) = seat.route { Some(to) } else { None };
         let direct = self.seats.iter().filter(|seat| seat.unicast);
         let addresses = direct.filter_map(udp).chain(self.group_in_use());
         let narrowest = addresses.filter_map(|address| paths.limit(address)).min();

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Lane;
-use super::flow_control::Seat;
+use super::flow_control::ReceiverState;
 use crate::base::config::{Config, Pace};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
@@ -85,9 +85,9 @@ impl Lane {
     }
 
     /// Writes a new view into the lane, if the seats that `may_join` picks have changed.
-    pub fn renew_view(&mut self, may_join: impl Fn(&Seat) -> Option<SocketAddr>, pool: &mut Pool) {
+    pub fn renew_view(&mut self, may_join: impl Fn(&ReceiverState) -> Option<SocketAddr>, pool: &mut Pool) {
         let Some(region) = &mut self.region else { return };
-        let neighbour = |seat: &Seat| {
+        let neighbour = |seat: &ReceiverState| {
             Some(ViewMember {
                 id: seat.node,
                 address: may_join(seat)?,
@@ -98,7 +98,7 @@ impl Lane {
         members.sort_unstable_by_key(|member| member.id);
         // One member has nobody to ask.
         members.truncate(if members.len() > 1 { usize::MAX } else { 0 });
-        let rank = |seat: &Seat| {
+        let rank = |seat: &ReceiverState| {
             let index = members.binary_search_by_key(&seat.node, |member| member.id).ok();
             may_join(seat).and(index).map(|index| index as u16)
         };

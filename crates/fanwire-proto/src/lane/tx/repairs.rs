@@ -1,6 +1,6 @@
 //! Takes a lane's repair requests, and serves its members in turn.
 
-use super::nak_state::Remedy;
+use super::nak_state::RetransmitMode;
 use super::{Lane, Sent, send_range};
 use crate::base::ids::NodeId;
 use crate::base::rate_limiter::Limiter;
@@ -98,11 +98,11 @@ impl Lane {
                 continue;
             };
             let route = match (remedy, self.group) {
-                (Remedy::AlreadySent, _) => {
+                (RetransmitMode::AlreadySent, _) => {
                     seat.requests.served(now, range, remedy, &mut self.window);
                     continue;
                 }
-                (Remedy::Multicast, Some(group)) => Route::Group(group),
+                (RetransmitMode::Multicast, Some(group)) => Route::Group(group),
                 _ => seat.route,
             };
             let range =

@@ -3,20 +3,20 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::nak_state::Demand;
+use super::nak_state::NakState;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 
 #[derive(Debug)]
 pub(crate) struct Stored {
     pub bytes: Vec<u8>,
-    pub demand: Demand,
+    pub demand: NakState,
     /// About when its first message was published.
     pub since: Time,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Window {
+pub(crate) struct RetransmitBuffer {
     packets: VecDeque<Stored>,
     low: u64,
     /// Every packet below this has been sent once.
@@ -30,7 +30,7 @@ pub(crate) struct Window {
     pub overhead: u64,
 }
 
-impl Window {
+impl RetransmitBuffer {
     pub fn new(first: u64, overhead: usize) -> Self {
         Self { low: first, sent: first, overhead: overhead as u64, ..Self::default() }
     }
@@ -61,7 +61,7 @@ impl Window {
     }
 
     pub fn push(&mut self, bytes: Vec<u8>) {
-        self.packets.push_back(Stored { bytes, demand: Demand::default(), since: self.opened });
+        self.packets.push_back(Stored { bytes, demand: NakState::default(), since: self.opened });
     }
 
     /// Gives the next number to something that has left without being held. Nothing may be held.
@@ -120,7 +120,7 @@ impl Window {
     }
 }
 
-impl std::ops::Index<u64> for Window {
+impl std::ops::Index<u64> for RetransmitBuffer {
     type Output = Stored;
 
     fn index(&self, number: u64) -> &Stored {
@@ -128,7 +128,7 @@ impl std::ops::Index<u64> for Window {
     }
 }
 
-impl std::ops::IndexMut<u64> for Window {
+impl std::ops::IndexMut<u64> for RetransmitBuffer {
     fn index_mut(&mut self, number: u64) -> &mut Stored {
         &mut self.packets[(number - self.low) as usize]
     }

@@ -7,7 +7,7 @@ use crate::transport::{PacketSource, Route, Via};
 use crate::wire::Subscribe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
+pub(crate) enum DeliveryMode {
     /// It follows the groups. With `falls_back`, it is sent its own copies while it is deaf.
     Group {
         falls_back: bool,
@@ -18,16 +18,16 @@ pub(crate) enum Way {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reach {
+pub(crate) struct ReceiverRoute {
     pub address: SocketAddr,
     /// For everything that is meant for it alone.
     pub route: Route,
-    pub way: Way,
+    pub way: DeliveryMode,
     /// Multicast is not known to reach it.
     pub deaf: bool,
 }
 
-impl Reach {
+impl ReceiverRoute {
     /// `None` if the two settings differ, or if the request did not come the way they demand.
     pub fn agree(
         config: &Config,
@@ -45,13 +45,13 @@ impl Reach {
             && !config.interface.is_unspecified();
         let elsewhere = from.address.ip().is_loopback() && !shares_groups;
         let way = match (transport, from.via) {
-            (None | Some(Transport::Shm), Via::Local(_)) if !ask.no_rings => Way::Ring,
-            (None | Some(Transport::Shm), Via::Local(_)) => Way::Direct,
-            (Some(Transport::Tcp), Via::Tcp(_)) => Way::Direct,
-            (Some(Transport::Unicast), Via::Unicast) => Way::Direct,
-            (None | Some(Transport::Multicast), Via::Unicast) if elsewhere => Way::Direct,
+            (None | Some(Transport::Shm), Via::Local(_)) if !ask.no_rings => DeliveryMode::Ring,
+            (None | Some(Transport::Shm), Via::Local(_)) => DeliveryMode::Direct,
+            (Some(Transport::Tcp), Via::Tcp(_)) => DeliveryMode::Direct,
+            (Some(Transport::Unicast), Via::Unicast) => DeliveryMode::Direct,
+            (None | Some(Transport::Multicast), Via::Unicast) if elsewhere => DeliveryMode::Direct,
             (None | Some(Transport::Multicast), Via::Unicast) => {
-                Way::Group { falls_back: transport.is_none() }
+                DeliveryMode::Group { falls_back: transport.is_none() }
             }
             _ => return None,
         };
@@ -61,14 +61,14 @@ impl Reach {
 
     /// For a member that has no session yet.
     pub fn of(from: PacketSource) -> Self {
-        Self { address: from.address, route: from.route(), way: Way::Direct, deaf: false }
+        Self { address: from.address, route: from.route(), way: DeliveryMode::Direct, deaf: false }
     }
 
     /// Whether a new stay begins with copies of its own.
     pub fn is_direct(&self) -> bool {
         match self.way {
-            Way::Group { falls_back } => falls_back && self.deaf,
-            Way::Direct | Way::Ring => true,
+            DeliveryMode::Group { falls_back } => falls_back && self.deaf,
+            DeliveryMode::Direct | DeliveryMode::Ring => true,
         }
     }
 }

@@ -16,7 +16,7 @@ const LEAST_FRAGMENT: usize = 1 << 10;
 
 /// A member that is still to be given its reader.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Newcomer {
+pub(crate) struct PendingReader {
     pub node: NodeId,
     pub link: LinkId,
     pub session: SessionId,
@@ -24,11 +24,11 @@ pub(crate) struct Newcomer {
 }
 
 #[derive(Debug)]
-pub(crate) struct Outlet {
+pub(crate) struct ShmWriter {
     /// `None` until it has been opened for the first member.
     pub ring: Option<Box<dyn RingWriter>>,
     pub size: RingSize,
-    pub newcomers: Vec<Newcomer>,
+    pub newcomers: Vec<PendingReader>,
     /// Nothing times the lane's messages, so they need not wait in packets.
     pub in_place: bool,
     /// The ring has had no room for something, and has not taken anything since.
@@ -42,7 +42,7 @@ pub(crate) struct Outlet {
     header: Vec<u8>,
 }
 
-impl Outlet {
+impl ShmWriter {
     pub fn new(size: RingSize, in_place: bool) -> Self {
         let (newcomers, header) = (Vec::new(), Vec::with_capacity(MAX_FRAGMENT_HEADER));
         Self {

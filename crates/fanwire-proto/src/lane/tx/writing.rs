@@ -1,7 +1,7 @@
 //! Puts messages on a lane: straight into its ring if it can, and otherwise into packets.
 
 use super::packer::Store;
-use super::shm_writer::{Newcomer, Outlet};
+use super::shm_writer::{PendingReader, ShmWriter};
 use super::{Backlog, Lane};
 use crate::base::ids::TopicId;
 use crate::base::pool::Pool;
@@ -47,14 +47,14 @@ impl Lane {
     }
 
     /// The ring, if no packet is waiting to go into it first.
-    fn direct_outlet(&mut self) -> Option<&mut Outlet> {
+    fn direct_outlet(&mut self) -> Option<&mut ShmWriter> {
         let is_clear = self.window.unsent() == 0 && self.packer.is_empty();
         self.outlet.as_deref_mut().filter(|outlet| outlet.in_place && is_clear)
     }
 
     /// Sees to it that the ring can take a whole message in place, and returns whether it can.
     fn make_room_in_place(&mut self, len: usize) -> bool {
-        let Some((outlet, bytes)) = self.direct_outlet().zip(Outlet::footprint(len)) else {
+        let Some((outlet, bytes)) = self.direct_outlet().zip(ShmWriter::footprint(len)) else {
             return false;
         };
         if outlet.can_add(bytes) {
@@ -73,7 +73,7 @@ impl Lane {
         }
         self.outlet
             .as_ref()
-            .is_some_and(|outlet| outlet.starved && Outlet::footprint(len).is_some())
+            .is_some_and(|outlet| outlet.starved && ShmWriter::footprint(len).is_some())
     }
 
     /// Room for a message that is not to be fragmented, zeroed.
@@ -129,7 +129,7 @@ impl Lane {
         }
         self.commit_record();
         let mut rest = Fragment { topic, seq, total: data.len(), offset: 0, bytes: data };
-        if Outlet::footprint(data.len()).is_none() {
+        if ShmWriter::footprint(data.len()).is_none() {
             self.write_fragments_in_place(&mut rest);
         }
         let store = &mut Store { window: &mut self.window, pool };
@@ -171,7 +171,7 @@ impl Lane {
     /// Gives the new members their readers. One that gets none says so by subscribing again.
     pub fn share_ring(&mut self, tx: &mut TxContext<'_>) {
         let Some(outlet) = &mut self.outlet else { return };
-        for Newcomer { node, link, session, first } in outlet.newcomers.drain(..) {
+        for PendingReader { node, link, session, first } in outlet.newcomers.drain(..) {
             let ring = match &mut outlet.ring {
                 Some(ring) => Ok(ring),
                 none => tx.io.open_ring(outlet.size, self.window.sent).map(|r| none.insert(r)),

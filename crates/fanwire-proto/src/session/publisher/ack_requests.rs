@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Outbound;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::lane::tx::flow_control::Seat;
+use crate::lane::tx::flow_control::ReceiverState;
 use crate::telemetry::Telemetry;
 use crate::transport::{Route, TxContext};
 use crate::wire::{Aggregate, AggregateAck, AggregationHop, List, Packet, Regional};
@@ -47,7 +47,7 @@ impl Outbound {
             return;
         }
         let own_id = self.lanes.publisher();
-        let may_join = |seat: &Seat| {
+        let may_join = |seat: &ReceiverState| {
             // Once it has confirmed its seat, whatever it says of a later view is about this stay.
             let session = self.members.get(&seat.node)?.session.as_ref()?;
             let is_seated = seat.departure.is_none() && seat.since <= session.confirmed;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Outbound;
-use super::remote_subscriber::Member;
+use super::remote_subscriber::RemoteSubscriber;
 use crate::base::ids::{BarrierId, NodeId, Version};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::lane::tx::Lane;
-use crate::lane::tx::flow_control::{Departure, Seat};
+use crate::lane::tx::flow_control::{Departure, ReceiverState};
 use crate::routing::data_lanes::Slot;
 use crate::routing::planner::Plan;
 use crate::telemetry::Telemetry;
@@ -127,7 +127,7 @@ impl Outbound {
         }
         member.stalled = false;
         session.last_barrier = barrier;
-        session.lane.inquiring = true;
+        session.lane.awaiting_ack = true;
         if session.honoured.0 < member.version {
             session.honoured = (member.version, barrier);
         }
@@ -147,7 +147,7 @@ fn staying(lane: &Lane) -> BTreeSet<NodeId> {
 struct Change<'a> {
     barrier: BarrierId,
     lane: &'a mut Lane,
-    members: &'a BTreeMap<NodeId, Member>,
+    members: &'a BTreeMap<NodeId, RemoteSubscriber>,
     orders: &'a mut Orders,
 }
 
@@ -193,7 +193,7 @@ impl Change<'_> {
             };
             let first = self.lane.seal();
             let open = first..first + self.lane.initial_credit;
-            let mut seat = Seat::new(*node, session, member.reach, self.barrier, open);
+            let mut seat = ReceiverState::new(*node, session, member.reach, self.barrier, open);
             seat.bind(binding, first);
             seat.on_probation = member.stalled;
             orders.push(Frame::Join {

@@ -6,15 +6,15 @@ use super::remote_subscriber::Session;
 use crate::base::ids::{BarrierId, NodeId, SessionId, TopicId, Version};
 use crate::base::time::Time;
 use crate::lane::tx::Backlog;
-use crate::wire::{Frame, Piece};
+use crate::wire::{Frame, DirectFragment};
 
 /// How far one direct message has been written.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Posting {
+pub struct DirectSend {
     session: Option<SessionId>,
     pub offset: usize,
     /// Nothing more is written until then, which leaves topics their half of the data limit.
-    pub rests_until: Time,
+    pub paused_until: Time,
     /// A closing node does not wait for the message to be confirmed.
     pub is_expendable: bool,
 }
@@ -60,7 +60,7 @@ impl Outbound {
     }
 
     /// Writes as much of a message as is soon to leave, so that orders are not kept waiting.
-    pub fn post(&mut self, now: Time, node: NodeId, message: &[u8], posting: &mut Posting) {
+    pub fn post(&mut self, now: Time, node: NodeId, message: &[u8], posting: &mut DirectSend) {
         let (may_post, topics_wait) = (self.reaches(node) && !self.ending, !self.is_drained());
         let session = self.members.get_mut(&node).and_then(|member| member.session.as_mut());
         let Some(session) = session.filter(|_| may_post) else { return };
@@ -70,24 +70,24 @@ impl Outbound {
         }
         let (limiter, datagram) = (&mut self.limits.data, session.lane.packet_size());
         while posting.offset < message.len()
-            && posting.rests_until <= now
+            && posting.paused_until <= now
             && session.lane.backlog() < Backlog::Batch
         {
             if limiter.allowance(now) == 0 {
                 return limiter.want();
             }
             let rest = &message[posting.offset..];
-            let bytes = &rest[..rest.len().min(datagram - Piece::OVERHEAD)];
-            let piece = Piece { total: message.len(), offset: posting.offset, bytes };
+            let bytes = &rest[..rest.len().min(datagram - DirectFragment::OVERHEAD)];
+            let piece = DirectFragment { total: message.len(), offset: posting.offset, bytes };
             let number = session.lane.push_frame(Frame::Direct(piece), &mut self.pool);
             if !posting.is_expendable {
                 session.direct_end = number + 1;
             }
             posting.offset += bytes.len();
-            let cost = (bytes.len() + Piece::OVERHEAD) as u64;
+            let cost = (bytes.len() + DirectFragment::OVERHEAD) as u64;
             limiter.spend(now, cost);
             if topics_wait {
-                posting.rests_until = now + limiter.time_for(2 * cost);
+                posting.paused_until = now + limiter.time_for(2 * cost);
             }
             self.members_due = Time::ZERO;
         }

@@ -7,8 +7,8 @@ use super::remote_subscriber::Session;
 use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId};
 use crate::base::time::Time;
 use crate::lane::tx::Lane;
-use crate::lane::tx::flow_control::Seat;
-use crate::lane::tx::route::Way;
+use crate::lane::tx::flow_control::ReceiverState;
+use crate::lane::tx::route::DeliveryMode;
 use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
 use crate::transport::PacketSource;
 use crate::wire::{Nak, Packet, Refused, StalledSet, Status};
@@ -73,7 +73,7 @@ impl Outbound {
     /// The member's later lanes start the way that this one now goes.
     fn on_hearing_changed(&mut self, subscriber: NodeId, deaf: bool, telemetry: &mut Telemetry) {
         let Some(reach) = self.members.get_mut(&subscriber).map(|m| &mut m.reach) else { return };
-        let falls_back = reach.way == Way::Group { falls_back: true };
+        let falls_back = reach.way == DeliveryMode::Group { falls_back: true };
         if deaf && !(reach.deaf && falls_back) {
             telemetry.report(Incident::MulticastUnheard {
                 subscriber,
@@ -85,7 +85,7 @@ impl Outbound {
     }
 
     fn clear_departed(&mut self, node: NodeId, confirmed: BarrierId, telemetry: &mut Telemetry) {
-        let has_left = |seat: &mut Seat| {
+        let has_left = |seat: &mut ReceiverState| {
             seat.node == node && seat.departure.is_some_and(|left| left.barrier <= confirmed)
         };
         let mut overrun = false;
@@ -168,7 +168,7 @@ impl Outbound {
                 }
             }
             // A reader that is held sees nothing of a steady stream, so it has to be asked.
-            lane.roll_call |= lane.is_ring() && !longest.is_zero();
+            lane.status_requested |= lane.is_ring() && !longest.is_zero();
         };
         let sessions = |node| self.members.get(&node).and_then(|member| member.session.as_ref());
         for lane in self.lanes.iter_mut() {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Outbound;
-use super::remote_subscriber::{Member, Session};
+use super::remote_subscriber::{RemoteSubscriber, Session};
 use crate::base::budget::Shortage;
 use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, LinkId, NodeId, SessionId, Version};
@@ -13,8 +13,8 @@ use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
-use crate::lane::tx::flow_control::Seat;
-use crate::lane::tx::route::{Reach, Way};
+use crate::lane::tx::flow_control::ReceiverState;
+use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
 use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
 use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
@@ -77,8 +77,8 @@ impl Outbound {
             return self.keep_earlier_patterns(from, node, ask);
         }
         let member =
-            self.members.entry(node).or_insert_with(|| Member::new(Reach::of(from), ask.challenge));
-        let reach = Reach::agree(&self.config, from, ask, heard);
+            self.members.entry(node).or_insert_with(|| RemoteSubscriber::new(ReceiverRoute::of(from), ask.challenge));
+        let reach = ReceiverRoute::agree(&self.config, from, ask, heard);
         let relinked = match (member.reach.route, from.route()) {
             (Route::Link(old), Route::Link(new)) if new < old => return,
             (old, new) => old != new && from.via.link().is_some(),
@@ -102,7 +102,7 @@ impl Outbound {
         let wants_nothing = member.interests.is_empty();
         // One that could not map its first ring has not begun, and so has lost nothing.
         let false_start = ask.no_rings
-            && member.reach.way == Way::Ring
+            && member.reach.way == DeliveryMode::Ring
             && member.session.as_ref().is_some_and(|s| s.confirmed == BarrierId::default());
         if given_up || wants_nothing || reach.is_none() {
             let cause = (carries_on && !false_start).then_some(LeftBehindCause::Silent);
@@ -123,8 +123,8 @@ impl Outbound {
         if let Some(reach) = reach.filter(|_| opens) {
             member.reach = reach;
             let mut lane = self.lanes.private(&self.config);
-            let (direct, open) = (Reach { way: Way::Direct, ..reach }, 0..lane.initial_credit);
-            lane.seat(Seat::new(
+            let (direct, open) = (ReceiverRoute { way: DeliveryMode::Direct, ..reach }, 0..lane.initial_credit);
+            lane.seat(ReceiverState::new(
                 node,
                 SessionId::of_control_lane(lane.id),
                 direct,
@@ -175,7 +175,7 @@ impl Outbound {
 
     /// Answers a request that is refused for now, so that a session does not seem unreachable.
     fn keep_earlier_patterns(&mut self, from: PacketSource, node: NodeId, ask: &Subscribe<'_>) {
-        if let Some(Member { version, session: Some(session), .. }) = self.members.get(&node) {
+        if let Some(RemoteSubscriber { version, session: Some(session), .. }) = self.members.get(&node) {
             let welcome = Welcome { version: *version, ..self.welcome(ask, session.id()) };
             self.reply(from.route(), Packet::Welcome(welcome));
         }
@@ -257,15 +257,15 @@ impl Outbound {
     fn note_absence(&mut self, node: NodeId, cause: LeftBehindCause) {
         let member = self.members.get(&node).filter(|m| m.session.is_some() && !m.only_passive);
         let Some(member) = member else { return };
-        if self.absentees.len() >= MAX_PEERS {
-            self.absentees.pop_first();
+        if self.evicted_idle.len() >= MAX_PEERS {
+            self.evicted_idle.pop_first();
         }
-        self.absentees.insert(node, (member.version, cause));
+        self.evicted_idle.insert(node, (member.version, cause));
     }
 
     /// Counts a returning member as left behind if it has missed anything after all.
     fn end_absence(&mut self, node: NodeId, telemetry: &mut Telemetry) {
-        let Some((version, cause)) = self.absentees.remove(&node) else { return };
+        let Some((version, cause)) = self.evicted_idle.remove(&node) else { return };
         let Some(member) = self.members.get(&node) else { return };
         let is_owed =
             |want: Interest| !want.passive && want.subscription.first_version() <= version;
@@ -331,7 +331,7 @@ impl Outbound {
     }
 
     pub fn on_silence(&mut self, node: NodeId, telemetry: &mut Telemetry) {
-        let may_be_waiting = |m: &Member| m.session.is_some() || m.recall.is_running();
+        let may_be_waiting = |m: &RemoteSubscriber| m.session.is_some() || m.recall.is_running();
         self.unreachable.rechecks += u64::from(self.members.get(&node).is_some_and(may_be_waiting));
         self.dismiss(node, Some(LeftBehindCause::Silent), telemetry);
         telemetry.subscriber_stats.close(node);

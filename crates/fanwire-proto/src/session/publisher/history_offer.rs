@@ -7,8 +7,8 @@ use super::Outbound;
 use crate::base::ids::{BarrierId, NodeId, TopicId};
 use crate::base::time::Time;
 use crate::history::tx::replay::Replay;
-use crate::lane::tx::flow_control::Seat;
-use crate::lane::tx::route::{Reach, Way};
+use crate::lane::tx::flow_control::ReceiverState;
+use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
 use crate::transport::PacketSource;
 use crate::wire::{Fetch, Frame, Packet, Refused, Retained, Subscribe};
 
@@ -47,8 +47,8 @@ impl Outbound {
                 let replay = replays.entry(subscription).or_insert_with(|| {
                     let mut lane = self.lanes.private(&self.config);
                     let (reach, open) =
-                        (Reach { way: Way::Direct, ..member.reach }, 0..INITIAL_CREDIT);
-                    lane.seat(Seat::new(node, session.id(), reach, BarrierId::default(), open));
+                        (ReceiverRoute { way: DeliveryMode::Direct, ..member.reach }, 0..INITIAL_CREDIT);
+                    lane.seat(ReceiverState::new(node, session.id(), reach, BarrierId::default(), open));
                     Replay::new(node, subscription, !want.passive, lane)
                 });
                 if replay.hold(topic, &mut history.store) {

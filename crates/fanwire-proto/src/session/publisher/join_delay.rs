@@ -9,13 +9,13 @@ use crate::base::time::Time;
 const LONGEST_SEARCH: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Hold {
+pub(crate) struct JoinDelay {
     until: Time,
     length: Duration,
     latest: Time,
 }
 
-impl Hold {
+impl JoinDelay {
     pub fn start(now: Time, length: Duration) -> Option<Self> {
         (!length.is_zero()).then(|| Self { until: now + length, length, latest: now + length * 2 })
     }

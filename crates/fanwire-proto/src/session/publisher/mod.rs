@@ -19,10 +19,10 @@ use std::time::Duration;
 
 use self::ack_requests::AckRequests;
 pub(crate) use self::addresses::Unreachable;
-pub use self::direct::Posting;
-use self::join_delay::Hold;
+pub use self::direct::DirectSend;
+use self::join_delay::JoinDelay;
 pub use self::publish::{Claim, PublishError, Readiness, TopicError, WhenFull};
-use self::remote_subscriber::Member;
+use self::remote_subscriber::RemoteSubscriber;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Pace, Repair};
 use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId, Version};
@@ -32,7 +32,7 @@ use crate::base::time::Time;
 use crate::history::tx::History;
 pub use crate::lane::tx::Backlog;
 use crate::lane::tx::Lane;
-use crate::lane::tx::flow_control::Seat;
+use crate::lane::tx::flow_control::ReceiverState;
 use crate::pipeline::path_mtu::PathMtu;
 use crate::routing::data_lanes::Lanes;
 use crate::routing::rate_limits::Limits;
@@ -54,9 +54,9 @@ pub(crate) struct Outbound {
     secret: u64,
     topics: Topics,
     lanes: Lanes,
-    members: BTreeMap<NodeId, Member>,
+    members: BTreeMap<NodeId, RemoteSubscriber>,
     /// Those that were let go while they wanted no topic, with their patterns' version then.
-    absentees: BTreeMap<NodeId, (Version, LeftBehindCause)>,
+    evicted_idle: BTreeMap<NodeId, (Version, LeftBehindCause)>,
     pool: Pool,
     /// For the members' patterns.
     patterns: Budget,
@@ -70,7 +70,7 @@ pub(crate) struct Outbound {
     staging: Vec<u8>,
     replies: Vec<(Route, Packet<'static>)>,
     last_barrier: BarrierId,
-    hold: Option<Hold>,
+    hold: Option<JoinDelay>,
     /// No member has anything to send before this.
     members_due: Time,
     /// A control lane waits for room in a socket.
@@ -93,7 +93,7 @@ impl Outbound {
             topics: Topics::default(),
             lanes: Lanes::new(header, LaneId(config.initial_sequence.lanes)),
             members: BTreeMap::new(),
-            absentees: BTreeMap::new(),
+            evicted_idle: BTreeMap::new(),
             pool: Pool::new(config.memory / 2),
             patterns: budget.share(config.memory / 2),
             allocation_failed: false,
@@ -122,7 +122,7 @@ impl Outbound {
     /// The members may have given this node up, and get time to join again.
     pub fn hold_again(&mut self, now: Time) {
         if !self.ending && !self.members.is_empty() {
-            self.hold = Hold::start(now, self.config.discovery_hold);
+            self.hold = JoinDelay::start(now, self.config.discovery_hold);
         }
     }
 
@@ -229,7 +229,7 @@ impl Outbound {
             let keeps_up = |&slot: &_| self.lanes.get_mut(slot).is_some_and(Lane::keeps_up);
             let Some(leader) = audience.slots().find(keeps_up) else { continue };
             for slot in audience.slots().filter(|&slot| slot != leader) {
-                any |= self.lanes.get_mut(slot).is_some_and(Lane::outrun);
+                any |= self.lanes.get_mut(slot).is_some_and(Lane::skip_slow);
             }
         }
         any
@@ -286,7 +286,7 @@ impl Outbound {
     /// or for room in its link.
     pub fn owes_repairs(&self) -> bool {
         let waits = |lane: &Lane| {
-            let lags = |seat: &Seat| {
+            let lags = |seat: &ReceiverState| {
                 lane.is_lagging() && seat.unicast && seat.sent < lane.window.sent.min(seat.end())
             };
             lane.seats().iter().any(|s| s.is_binding() && (s.requests.len() > 0 || lags(s)))
@@ -300,7 +300,7 @@ impl Outbound {
         self.hold = None;
         let everyone = self.members.iter().filter(|(_, member)| member.session.is_some());
         self.replan(everyone.map(|(node, _)| *node).collect::<Vec<_>>(), telemetry);
-        self.lanes.iter_mut().for_each(|lane| lane.inquiring = true);
+        self.lanes.iter_mut().for_each(|lane| lane.awaiting_ack = true);
     }
 
     /// The members that lack something, the end included, and whether each is binding.

@@ -1,14 +1,14 @@
 //! The way in for topics and messages.
 
 use super::Outbound;
-use super::join_delay::Hold;
+use super::join_delay::JoinDelay;
 use crate::base::ids::TopicId;
 use crate::base::limits::{MAX_MESSAGE, MAX_TOPICS};
 use crate::base::time::Time;
 use crate::lane::tx::{Backlog, Lane};
 use crate::routing::data_lanes::Slot;
 use crate::routing::rate_limits::Limits;
-use crate::routing::topics::Audience;
+use crate::routing::topics::SubscriberSet;
 use crate::telemetry::Telemetry;
 use crate::wire::Frame;
 
@@ -78,7 +78,7 @@ impl Outbound {
             return Ok(id);
         }
         match self.topics.len() {
-            0 => self.hold = Hold::start(now, self.config.discovery_hold),
+            0 => self.hold = JoinDelay::start(now, self.config.discovery_hold),
             MAX_TOPICS.. => return Err(TopicError::TooMany),
             _ => {}
         }
@@ -132,7 +132,7 @@ impl Outbound {
     #[inline]
     pub fn publish_in_ring(&mut self, topic: TopicId, data: &[u8]) -> bool {
         let is_open = !self.ending && !self.is_holding();
-        let (next, &Audience { lanes: [None, ring], .. }) = self.topics.route(topic) else {
+        let (next, &SubscriberSet { lanes: [None, ring], .. }) = self.topics.route(topic) else {
             return false;
         };
         let lane = self.lanes.get_mut(ring).filter(|_| is_open);
@@ -177,7 +177,7 @@ impl Outbound {
         while footprint > 0 && !self.pool.has_room(footprint) {
             let mut freed = false;
             for lane in self.lanes.iter_mut() {
-                freed |= lane.squeeze(&mut self.pool);
+                freed |= lane.evict_oldest(&mut self.pool);
             }
             if !freed {
                 return Err(PublishError::Busy);

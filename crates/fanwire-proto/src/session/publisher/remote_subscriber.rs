@@ -8,16 +8,16 @@ use crate::base::interests::Interests;
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
-use crate::lane::tx::route::{Reach, Way};
-use crate::routing::topics::{Listener, Medium};
+use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
+use crate::routing::topics::{TopicSubscriber, LaneKind};
 use crate::wire::Subscribe;
 
 /// What a pattern takes in the index, beside its text.
 const PATTERN_BYTES: usize = 160;
 
 #[derive(Debug)]
-pub(crate) struct Member {
-    pub reach: Reach,
+pub(crate) struct RemoteSubscriber {
+    pub reach: ReceiverRoute,
     pub challenge: u64,
     /// It has no transport in common with this node, and whether that has been reported.
     pub declined: Option<bool>,
@@ -64,8 +64,8 @@ struct Draft {
     pages: BTreeSet<u16>,
 }
 
-impl Member {
-    pub fn new(reach: Reach, challenge: u64) -> Self {
+impl RemoteSubscriber {
+    pub fn new(reach: ReceiverRoute, challenge: u64) -> Self {
         Self {
             reach,
             challenge,
@@ -113,11 +113,11 @@ impl Member {
     }
 
     /// `None` if it does not want the topic.
-    pub fn listener(&self, node: NodeId, topic: &str) -> Option<Listener> {
+    pub fn listener(&self, node: NodeId, topic: &str) -> Option<TopicSubscriber> {
         self.session.as_ref()?;
         let binding = self.interests.matching(topic).map(|want| !want.passive).max()?;
-        let medium = if self.reach.way == Way::Ring { Medium::Ring } else { Medium::Network };
-        Some(Listener { node, medium, binding })
+        let medium = if self.reach.way == DeliveryMode::Ring { LaneKind::Ring } else { LaneKind::Network };
+        Some(TopicSubscriber { node, medium, binding })
     }
 
     /// The subscriptions that are sure to get the topic's next message.
@@ -171,7 +171,7 @@ impl Session {
             return false;
         }
         self.confirmed = barrier;
-        self.lane.inquiring = barrier < self.last_barrier;
+        self.lane.awaiting_ack = barrier < self.last_barrier;
         if barrier >= self.honoured.1 {
             self.started = self.honoured.0;
         }

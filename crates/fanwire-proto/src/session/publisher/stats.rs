@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Outbound;
 use crate::base::ids::NodeId;
-use crate::lane::tx::route::Way;
+use crate::lane::tx::route::DeliveryMode;
 use crate::telemetry::subscriber_stats::Reception;
 use crate::transport::Route;
 use crate::wire::{List, ListWriter, ListedLane};
@@ -20,13 +20,13 @@ impl Outbound {
         let mut seats = self.lanes.iter().flat_map(|lane| lane.seats());
         let deaf = seats.any(|seat| seat.node == node && seat.departure.is_none() && seat.deaf);
         match (member.reach.way, member.reach.route) {
-            (Way::Group { falls_back: true }, _) if deaf => Reception::Fallback,
-            (Way::Group { .. }, _) if deaf => Reception::RepairsOnly,
-            (Way::Group { .. }, _) => Reception::Multicast,
-            (Way::Direct, Route::Unicast(_)) => Reception::Unicast,
+            (DeliveryMode::Group { falls_back: true }, _) if deaf => Reception::Fallback,
+            (DeliveryMode::Group { .. }, _) if deaf => Reception::RepairsOnly,
+            (DeliveryMode::Group { .. }, _) => Reception::Multicast,
+            (DeliveryMode::Direct, Route::Unicast(_)) => Reception::Unicast,
             // A local link has no port.
-            (Way::Direct, _) if member.reach.address.port() != 0 => Reception::Tcp,
-            (Way::Direct | Way::Ring, _) => Reception::Shm,
+            (DeliveryMode::Direct, _) if member.reach.address.port() != 0 => Reception::Tcp,
+            (DeliveryMode::Direct | DeliveryMode::Ring, _) => Reception::Shm,
         }
     }
 
