@@ -33,6 +33,7 @@ pub use base::time::{Repeat, RunningClock, Time};
 pub use base::topic_name::{
     NameError, check_length, check_pattern, check_topic, is_reserved, matches,
 };
+pub use delivery::{Delivery, EndReason, Sink, StreamName};
 pub use discovery::membership::{Members, TopicView};
 pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
 pub use discovery::versions::OtherVersion;
@@ -49,6 +50,4 @@ pub use telemetry::statistics::Statistics;
 pub use telemetry::subscriber_stats::{Reception, SubscriberStats};
 pub use telemetry::{Incident, LeftBehindCause};
 pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
-pub use transport::{
-    Delivery, Dial, DialError, EndReason, Route, Sink, StreamName, TransportIo, Via,
-};
+pub use transport::{Dial, DialError, Route, TransportIo, Via};

@@ -12,5 +12,6 @@ pub(crate) mod pool;
 pub(crate) mod ranges;
 pub(crate) mod rate_limiter;
 pub(crate) mod rng;
+pub(crate) mod rtt;
 pub(crate) mod time;
 pub(crate) mod topic_name;

@@ -11,7 +11,7 @@ use super::{Streams, Topic};
 use crate::base::config::Transport;
 use crate::base::ids::{LaneId, SubscriptionId, TopicId};
 use crate::base::interests::Interest;
-use crate::lane::rx::Reading;
+use crate::lane::rx::ReadResult;
 use crate::session::subscriber::Context;
 use crate::telemetry::{Incident, Telemetry};
 use crate::wire::{Retained, Span};
@@ -36,7 +36,7 @@ pub(crate) fn deliver_behind(
 ) -> Option<Verdict> {
     let (_, seq, _) = messages.span();
     let mut told = stream.work_off(origin, seq, cx);
-    if told && stream.recall.is_none() {
+    if told && stream.merge.is_none() {
         told = stream.take(origin, messages, via, cx);
         if told {
             return None;
@@ -102,7 +102,7 @@ impl Streams {
         let (first, retained) = (retained.start, retained.end - retained.start);
         let asked = subscriptions.options(subscription).history;
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
-        if first > 1 && retained < asked && subscription.first_version() > self.honoured {
+        if first > 1 && retained < asked && subscription.first_version() > self.applied_version {
             let publisher = self.source;
             telemetry.short_histories.report(publisher, subscription, || {
                 Incident::HistoryCutShort { publisher, topic: topic.into(), asked, retained, first }
@@ -112,7 +112,7 @@ impl Streams {
 
     /// Whether a stream awaits history, or has live messages set aside.
     pub fn is_catching_up(&self) -> bool {
-        self.topics.values().flat_map(|topic| &topic.streams).any(|stream| stream.recall.is_some())
+        self.topics.values().flat_map(|topic| &topic.streams).any(|stream| stream.merge.is_some())
     }
 
     pub fn awaits_history(&self, subscription: SubscriptionId, topic: TopicId) -> bool {
@@ -126,18 +126,18 @@ impl Streams {
         messages: Messages<'_>,
         via: Transport,
         cx: &mut Context,
-    ) -> Reading {
+    ) -> ReadResult {
         let (id, _, _) = messages.span();
         let Some(Topic { name, streams, .. }) = self.topics.get_mut(id) else {
-            return Reading::Taken;
+            return ReadResult::Taken;
         };
         let origin = Origin { source: self.source, topic: name };
         let mut own = streams.iter_mut().filter(|stream| stream.subscription == subscription);
         if !own.all(|stream| stream.take_history(origin, messages, via, cx)) {
-            return Reading::Wait;
+            return ReadResult::Wait;
         }
         self.settle_one(id, cx);
-        Reading::Taken
+        ReadResult::Taken
     }
 
     /// What has not come of a span never will.

@@ -1,7 +1,7 @@
 //! What one publisher's table of streams costs, whether it may grow, and how it shrinks.
 
 use super::by_topic::ByTopic;
-use super::pending_events::Arrears;
+use super::pending_events::PendingEvents;
 use super::stream::Stream;
 use super::{Streams, Topic};
 use crate::base::budget::{Budget, Charge, heap_size};
@@ -105,7 +105,7 @@ impl Streams {
             self.saved.save(subscription, ids.into_iter().filter_map(position).collect());
         }
         self.saved.ended = self.ending;
-        (self.topics, self.arrears) = (ByTopic::new(), Arrears::default());
+        (self.topics, self.arrears) = (ByTopic::new(), PendingEvents::default());
         self.charge = TableCharge::new(self.charge.charge.budget());
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::base::budget::{Budget, Charge, heap_size, try_append};
 use crate::base::config::Transport;
 use crate::base::ids::TopicId;
-use crate::transport::Delivery;
+use crate::delivery::Delivery;
 use crate::wire::Run;
 
 /// Whole messages of one topic.
@@ -43,7 +43,7 @@ impl<'a> Messages<'a> {
 
 /// A copy of some messages, for a subscription that had no room for them.
 #[derive(Debug)]
-pub(crate) struct Kept {
+pub(crate) struct Spilled {
     topic: TopicId,
     seq: u64,
     /// `None` for one message that is not in a run.
@@ -53,7 +53,7 @@ pub(crate) struct Kept {
     _charge: Charge,
 }
 
-impl Kept {
+impl Spilled {
     /// `None` if the budget or the allocator has no room.
     pub fn new(messages: Messages<'_>, via: Transport, budget: &Budget) -> Option<Self> {
         let (topic, seq, count, bytes) = match messages {

@@ -7,6 +7,7 @@ mod memory;
 pub(crate) mod messages;
 mod pending_events;
 mod positions;
+mod sink;
 pub(crate) mod stream;
 pub(crate) mod subscriptions;
 
@@ -16,22 +17,22 @@ use std::time::Duration;
 use self::by_topic::ByTopic;
 use self::history::{Patience, deliver_behind};
 use self::memory::TableCharge;
-use self::messages::{Kept, Messages};
-use self::pending_events::Arrears;
+use self::messages::{Messages, Spilled};
+use self::pending_events::PendingEvents;
 use self::positions::Positions;
+pub use self::sink::{Delivery, EndReason, Sink, StreamName};
 use self::stream::{Origin, Stream};
 use self::subscriptions::Verdict;
 use crate::base::budget::{Budget, Shortage};
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, SubscriptionId, TopicId, Version};
-use crate::lane::rx::Reading;
+use crate::lane::rx::ReadResult;
 use crate::session::subscriber::Context;
-use crate::transport::EndReason;
 use crate::wire::Fragment;
 
 /// The streams that a reader delivers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Serves {
+pub(crate) enum DeliveryOrder {
     All,
     /// Those that take messages in any order.
     Arrival,
@@ -54,13 +55,13 @@ pub(crate) struct Streams {
     topics: ByTopic<Topic>,
     /// Where each subscription has streams, so that ending it takes no search.
     topics_of: BTreeMap<SubscriptionId, Vec<TopicId>>,
-    arrears: Arrears,
+    arrears: PendingEvents,
     ending: Option<EndReason>,
     /// The subscriptions up to this one have been matched against every topic.
-    pub honoured: Version,
+    pub applied_version: Version,
     pub max_stall: Option<Duration>,
     /// A subscription that is not passive has been given loss for not being polled.
-    pub shed: bool,
+    pub dropped_as_slow: bool,
     closing: bool,
     /// What a queue has no room for is kept instead of being shed, as far as memory goes.
     keeps: bool,
@@ -83,14 +84,14 @@ impl Topic {
         let (_, seq, end) = messages.span();
         let is_owed = |s: &&mut Stream| {
             s.lacks(seq..end)
-                && s.recall.is_none()
+                && s.merge.is_none()
                 && !cx.subscriptions.options(s.subscription).passive
         };
         for stream in self.streams.iter_mut().filter(is_owed) {
-            let Some(kept) = Kept::new(messages, via, &cx.budgets.last_messages) else {
+            let Some(spilled) = Spilled::new(messages, via, &cx.budgets.last_messages) else {
                 return false;
             };
-            stream.kept.push_back(kept);
+            stream.spilled.push_back(spilled);
         }
         true
     }
@@ -100,7 +101,7 @@ impl Topic {
         &mut self,
         (source, id): (NodeId, TopicId),
         ending: Option<EndReason>,
-        arrears: &mut Arrears,
+        arrears: &mut PendingEvents,
         cx: &mut Context,
     ) {
         let origin = Origin { source, topic: &self.name };
@@ -118,11 +119,11 @@ impl Streams {
             source,
             topics: ByTopic::new(),
             topics_of: BTreeMap::new(),
-            arrears: Arrears::default(),
+            arrears: PendingEvents::default(),
             ending: None,
-            honoured: Version::default(),
+            applied_version: Version::default(),
             max_stall: None,
-            shed: false,
+            dropped_as_slow: false,
             closing: false,
             keeps: false,
             charge: TableCharge::new(tables),
@@ -161,7 +162,7 @@ impl Streams {
             (cx.subscriptions.options(subscription), self.saved.get(subscription, id));
         // A topic that an honoured subscription has not met was created after it, in this node's
         // absence, so all of the topic is owed.
-        let start = if subscription.first_version() <= self.honoured { 1 } else { start };
+        let start = if subscription.first_version() <= self.applied_version { 1 } else { start };
         // Doubling would waste more than a topic's other costs, where it has few streams.
         streams.reserve_exact(if streams.len() < streams.capacity() {
             0
@@ -194,7 +195,7 @@ impl Streams {
             let Some((_, is_new)) = self.open((id, name), want.subscription, next, cx) else {
                 break;
             };
-            missed |= is_new && want.subscription.first_version() <= self.honoured;
+            missed |= is_new && want.subscription.first_version() <= self.applied_version;
             if is_new {
                 self.report_short_history(
                     name,
@@ -223,25 +224,25 @@ impl Streams {
     pub fn deliver(
         &mut self,
         messages: Messages<'_>,
-        serves: Serves,
+        serves: DeliveryOrder,
         via: Transport,
         cx: &mut Context,
-    ) -> Reading {
+    ) -> ReadResult {
         let (id, seq, end) = messages.span();
-        let Some(topic) = self.topics.get_mut(id) else { return Reading::Taken };
+        let Some(topic) = self.topics.get_mut(id) else { return ReadResult::Taken };
         let origin = Origin { source: self.source, topic: &topic.name };
-        let (mut wait, mut shed) = (false, false);
+        let (mut wait, mut dropped_as_slow) = (false, false);
         for stream in topic.streams.iter_mut().filter(|stream| stream.lacks(seq..end)) {
             let in_turn = match serves {
-                _ if stream.recall.is_some() => false,
-                Serves::All => stream.catch_up(origin, seq, cx),
-                Serves::Arrival => stream.options.arrival,
-                Serves::Delay(delay) => {
+                _ if stream.merge.is_some() => false,
+                DeliveryOrder::All => stream.catch_up(origin, seq, cx),
+                DeliveryOrder::Arrival => stream.options.arrival,
+                DeliveryOrder::Delay(delay) => {
                     stream.options.max_delay == Some(delay) && stream.catch_up(origin, seq, cx)
                 }
             };
             // What a reader that runs ahead leaves, the main reader offers again.
-            if (in_turn && stream.take(origin, messages, via, cx)) || serves != Serves::All {
+            if (in_turn && stream.take(origin, messages, via, cx)) || serves != DeliveryOrder::All {
                 continue;
             }
             let verdict = if cx.subscriptions.allowance.is_catching_up(stream.subscription) {
@@ -258,18 +259,18 @@ impl Streams {
             } else {
                 self.arrears.add(id, stream);
             }
-            shed |= verdict == Verdict::Shed;
+            dropped_as_slow |= verdict == Verdict::Shed;
         }
         if wait {
-            return Reading::Wait;
+            return ReadResult::Wait;
         }
-        if serves == Serves::All {
+        if serves == DeliveryOrder::All {
             topic.passed = topic.passed.max(end);
         }
-        if shed {
-            self.shed |= !(self.keeps && topic.keep(messages, via, cx));
+        if dropped_as_slow {
+            self.dropped_as_slow |= !(self.keeps && topic.keep(messages, via, cx));
         }
-        Reading::Taken
+        ReadResult::Taken
     }
 
     /// Reports as lost the message of a fragment, which there is no memory to reassemble.
@@ -279,19 +280,19 @@ impl Streams {
         let Some(topic) = self.topics.get(part.topic) else { return };
         let is_owed =
             |stream: &Stream| !stream.options.passive && stream.lacks(part.seq..part.seq + 1);
-        self.shed |= topic.streams.iter().any(is_owed);
+        self.dropped_as_slow |= topic.streams.iter().any(is_owed);
         self.pass(part.topic, part.seq + 1, cx);
     }
 
     /// A cut is complete, and its table has listed every topic of the subscriptions up to `version`.
     pub fn honour(&mut self, version: Version) {
-        self.honoured = self.honoured.max(version);
+        self.applied_version = self.applied_version.max(version);
         self.saved.retain(|subscription| subscription.first_version() > version);
     }
 
     /// The publisher is closing, and leaves once everything has arrived. It would never hear of
     /// a later loss, and what remains is finite, so from now on that is kept rather than shed.
-    pub fn foresee_end(&mut self) {
+    pub fn on_end_announced(&mut self) {
         (self.closing, self.keeps) = (true, true);
     }
 
@@ -300,7 +301,7 @@ impl Streams {
         (self.max_stall, self.keeps) = (Some(Duration::ZERO), true);
     }
 
-    pub fn foresees_end(&self) -> bool {
+    pub fn is_end_announced(&self) -> bool {
         self.closing
     }
 
@@ -322,7 +323,7 @@ impl Streams {
     /// The publisher is back, so an end that is still untold need not be told.
     pub fn resume(&mut self) {
         self.ending.take_if(|reason| *reason == EndReason::Timeout);
-        (self.shed, self.keeps) = (false, self.closing);
+        (self.dropped_as_slow, self.keeps) = (false, self.closing);
         self.charge.full_since = None;
     }
 

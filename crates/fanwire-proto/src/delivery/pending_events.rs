@@ -8,13 +8,13 @@ use crate::base::ids::{SubscriptionId, TopicId};
 
 /// By subscription, so that a full queue costs one try a turn however many topics wait for it.
 #[derive(Debug, Default)]
-pub(crate) struct Arrears {
+pub(crate) struct PendingEvents {
     waiting: BTreeMap<SubscriptionId, VecDeque<TopicId>>,
     /// The last list that was worked off, so that a queue that keeps filling does not allocate.
     spare: VecDeque<TopicId>,
 }
 
-impl Arrears {
+impl PendingEvents {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
@@ -55,7 +55,8 @@ mod tests {
 
     #[test]
     fn a_full_queue_is_tried_once_and_holds_up_no_other() {
-        let (full, roomy, mut arrears) = (SubscriptionId(1), SubscriptionId(2), Arrears::default());
+        let (full, roomy, mut arrears) =
+            (SubscriptionId(1), SubscriptionId(2), PendingEvents::default());
         for (subscription, topic) in (0..1000).flat_map(|id| [(full, id), (roomy, id)]) {
             let stream = &mut Stream::new(subscription, SubscriptionOptions::default(), 1);
             arrears.add(TopicId(topic), stream);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::base::budget::heap_size;
 use crate::base::ids::{SubscriptionId, TopicId};
-use crate::transport::EndReason;
+use crate::delivery::EndReason;
 
 /// What a subscription's entry in the map is counted as.
 const ENTRY: usize = 512;

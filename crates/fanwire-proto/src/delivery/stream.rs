@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::messages::{Kept, Messages};
+use super::messages::{Messages, Spilled};
 use super::subscriptions::SubscriptionOptions;
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, SubscriptionId};
 use crate::base::ranges::RangeSet;
-use crate::history::rx::Recall;
+use crate::delivery::{Delivery, EndReason, StreamName};
+use crate::history::rx::ReplayMerge;
 use crate::session::subscriber::Context;
-use crate::transport::{Delivery, EndReason, StreamName};
 
 /// Whose topic it is.
 #[derive(Clone, Copy, Debug)]
@@ -31,15 +31,15 @@ pub(crate) struct Stream {
     pub in_arrears: bool,
     /// The end that it has been told, with nothing since.
     ended: Option<EndReason>,
-    pub kept: VecDeque<Kept>,
+    pub spilled: VecDeque<Spilled>,
     /// While it is catching up with a history, nothing live may bypass this.
-    pub recall: Option<Box<Recall>>,
+    pub merge: Option<Box<ReplayMerge>>,
 }
 
 impl Stream {
     pub fn new(subscription: SubscriptionId, options: SubscriptionOptions, next: u64) -> Self {
-        let (ahead, started, in_arrears, ended, kept, recall) = Default::default();
-        Self { subscription, options, next, ahead, started, in_arrears, ended, kept, recall }
+        let (ahead, started, in_arrears, ended, spilled, merge) = Default::default();
+        Self { subscription, options, next, ahead, started, in_arrears, ended, spilled, merge }
     }
 
     /// A stream that was told `ended` when it had accounted for everything below `next`.
@@ -152,16 +152,16 @@ impl Stream {
     /// Gives what was kept, and the rest below `seq` as loss.
     #[cold]
     fn make_good(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
-        while let Some(kept) = self.kept.pop_front() {
-            let (_, first, _) = kept.messages().span();
+        while let Some(spilled) = self.spilled.pop_front() {
+            let (_, first, _) = spilled.messages().span();
             if !(self.lose_below(origin, first, cx)
-                && self.take(origin, kept.messages(), kept.via, cx))
+                && self.take(origin, spilled.messages(), spilled.via, cx))
             {
-                self.kept.push_front(kept);
+                self.spilled.push_front(spilled);
                 return false;
             }
         }
-        self.kept = VecDeque::new();
+        self.spilled = VecDeque::new();
         self.lose_below(origin, seq, cx)
     }
 
@@ -187,7 +187,7 @@ impl Stream {
         cx: &mut Context,
     ) -> bool {
         self.work_off(origin, passed, cx)
-            && (self.recall.is_some() || ending.is_none_or(|end| self.end(origin, end, cx)))
+            && (self.merge.is_some() || ending.is_none_or(|end| self.end(origin, end, cx)))
     }
 
     fn end(&mut self, origin: Origin, reason: EndReason, cx: &mut Context) -> bool {

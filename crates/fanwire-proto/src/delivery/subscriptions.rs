@@ -7,8 +7,8 @@ use crate::base::ids::{SubscriptionId, Version};
 use crate::base::interests::{Interest, Interests};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS};
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::history::rx::Allowance;
-use crate::transport::Sink;
 use crate::wire::{ListWriter, Pattern};
 
 /// A subscribe packet's fields, at their longest.

@@ -3,9 +3,10 @@
 use super::Node;
 use crate::base::ids::LinkId;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::session::subscriber::RxContext;
+use crate::transport::Via;
 use crate::transport::ring::{RingOffer, RingReader};
-use crate::transport::{Sink, Via};
 
 impl Node {
     /// A link has ended, and every packet that came on it has been handed over.

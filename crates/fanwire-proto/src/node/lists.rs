@@ -8,11 +8,12 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::limits::LISTING_HEADER;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::discovery::survey::Lists;
 use crate::discovery::{DiscoveryError, Peer};
 use crate::telemetry::statistics::Statistics;
 use crate::telemetry::subscriber_stats::SubscriberStats;
-use crate::transport::{Route, Sink, TransportIo, TxContext};
+use crate::transport::{Route, TransportIo, TxContext};
 use crate::wire::{Header, ListKind, ListWriter, ListedNode, Listing, Packet, Pattern, Query};
 
 impl Node {

@@ -36,7 +36,7 @@ impl Node {
     pub fn note_unallocated(&mut self, now: Time, source: NodeId, size: usize, is_binding: bool) {
         self.report_shortage(now, source, Shortage::Message(size));
         if is_binding {
-            self.inbound.note_shed(source);
+            self.inbound.on_dropped_as_slow(source);
         }
     }
 

@@ -24,6 +24,7 @@ use crate::base::budget::Budget;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::{RunningClock, Time};
+use crate::delivery::Sink;
 use crate::discovery::migration::PathValidator;
 use crate::discovery::survey::Survey;
 use crate::discovery::versions::OtherVersions;
@@ -35,7 +36,7 @@ use crate::session::subscriber::{DiscoveredPublisher, Inbound, RxContext};
 use crate::telemetry::counters::Counters;
 use crate::telemetry::stage::Stage;
 use crate::telemetry::{Incident, Telemetry};
-use crate::transport::{PacketSource, Route, Sink, TransportIo, TxContext, Via};
+use crate::transport::{PacketSource, Route, TransportIo, TxContext, Via};
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
 /// How often memory that has not been needed is given back.

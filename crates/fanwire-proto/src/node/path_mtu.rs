@@ -8,8 +8,9 @@ use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::network::Network;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::pipeline::path_mtu::{PathMtu, Reassembler, Segmenter};
-use crate::transport::{PacketSource, Route, Sink, TransportIo, TxContext, Via};
+use crate::transport::{PacketSource, Route, TransportIo, TxContext, Via};
 use crate::wire::{Header, MtuAck, MtuProbe, Packet, is_segment};
 
 #[derive(Debug)]

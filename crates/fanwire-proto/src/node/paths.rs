@@ -6,8 +6,9 @@ use super::Node;
 use crate::base::ids::NodeId;
 use crate::base::network::Network;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::pipeline::redundancy::Arrival;
-use crate::transport::{PacketSource, Sink, TransportIo, Via};
+use crate::transport::{PacketSource, TransportIo, Via};
 use crate::wire::{Packet, is_segment};
 
 impl Node {

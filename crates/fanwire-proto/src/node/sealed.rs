@@ -2,9 +2,10 @@
 
 use super::Node;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 use crate::discovery::versions::OtherVersion;
 use crate::pipeline::encryption::{Opened, Outsider};
-use crate::transport::{PacketSource, Sink, TransportIo};
+use crate::transport::{PacketSource, TransportIo};
 
 impl Node {
     /// That of the key that seals; 0 for none.

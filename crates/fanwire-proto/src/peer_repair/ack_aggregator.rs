@@ -56,8 +56,8 @@ impl AckAggregator {
     ) -> Time {
         let is_done = |waiting: &mut Waiting| {
             let Waiting { publisher, lane, until, hops, acks } = waiting;
-            let Some((followed, reply)) = find(sources, *publisher, *lane) else { return true };
-            let Some(region) = &mut followed.region else { return true };
+            let Some((rx_lane, reply)) = find(sources, *publisher, *lane) else { return true };
+            let Some(region) = &mut rx_lane.region else { return true };
             match region.answer_mode {
                 AnswerMode::Kept(ack) => acks.push(ack),
                 _ if now < *until => return false,

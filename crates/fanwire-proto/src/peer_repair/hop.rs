@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::token_ring::RingHost;
 use super::view::RegionMembers;
+use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
-use crate::session::subscriber::RoundTrip;
 use crate::wire::{AggregateAck, RoundId, TokenAck, TokenAckKind};
 
 /// A member is skipped after this many tries, but no sooner than a scheduler may make it wait.
@@ -48,7 +48,7 @@ pub(crate) struct Hops {
     hops: Vec<Hop>,
     /// Those who did not answer. They are passed over at once, until they are heard again.
     suspects: Vec<u16>,
-    pub round_trip: RoundTrip,
+    pub round_trip: RttEstimator,
     /// Lists of tallies, to be used again.
     pub spare: Vec<Vec<AggregateAck>>,
 }
@@ -56,7 +56,7 @@ pub(crate) struct Hops {
 impl Hops {
     /// Until a hop has been timed, it is taken to be as long as the way to the publisher.
     pub fn new(to_publisher: Duration) -> Self {
-        let mut round_trip = RoundTrip::default();
+        let mut round_trip = RttEstimator::default();
         round_trip.sample(to_publisher);
         Self { hops: Vec::new(), suspects: Vec::new(), round_trip, spare: Vec::new() }
     }
@@ -98,7 +98,7 @@ impl Hops {
         }
         // A knock has no stamp, so this is a token that was given up too soon.
         if self.clear(from) && token_ack.round.stamp != 0 {
-            self.round_trip.was_too_short_for_a_peer();
+            self.round_trip.on_spurious_peer_retry();
         }
         if let Some(hop) = answered.map(|index| self.hops.remove(index)) {
             self.round_trip.sample(now - hop.began);

@@ -10,11 +10,11 @@ use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::limits::BASE_PACKET;
 use crate::base::time::Time;
+use crate::lane::rx::status::StatusHeader;
 use crate::pipeline::encryption::Keys;
 use crate::session::publisher::Limiter;
 use crate::session::subscriber::peer_routing::{Sources, find};
-use crate::session::subscriber::rx_lane::Followed;
-use crate::session::subscriber::session::Reply;
+use crate::session::subscriber::rx_lane::RxLane;
 use crate::transport::{Route, TxContext};
 use crate::wire::{DATA_HEADER, Data, Frames, Header, List, Nak, Packet, PeerNak, Regional};
 
@@ -95,16 +95,16 @@ impl PeerNakServer {
     ) -> Time {
         for _ in 0..QUANTUM {
             let Some(Queued { from, mut nak, is_mention }) = self.queue.pop_front() else { break };
-            let Some((followed, reply)) = find(sources, nak.publisher, nak.lane) else {
+            let Some((rx_lane, reply)) = find(sources, nak.publisher, nak.lane) else {
                 continue;
             };
-            let Some(members) = followed.region.as_ref().map(|region| &*region.view.members) else {
+            let Some(members) = rx_lane.region.as_ref().map(|region| &*region.view.members) else {
                 continue;
             };
             // Repairs go only to an address that the publisher has vouched for.
             let asker = members.rank_of(from).and(members.rank_of(nak.asker));
             let Some(asker) = asker.and_then(|rank| members.address(rank)) else { continue };
-            if nak.asker != members.own_id() && !self.repair(now, followed, &mut nak, asker, tx) {
+            if nak.asker != members.own_id() && !self.repair(now, rx_lane, &mut nak, asker, tx) {
                 self.queue.push_front(Queued { from, nak, is_mention });
                 self.limiter.want();
                 return self.limiter.take_deadline(now);
@@ -114,7 +114,7 @@ impl PeerNakServer {
                 let is_suspect = |rank| rings.is_some_and(|rings| rings.suspects(rank));
                 match pass_on(&mut nak, members, is_suspect) {
                     to if to == members.rank => {
-                        self.escalate(now, nak, (followed, &reply), members, tx)
+                        self.escalate(now, nak, (rx_lane, &reply), members, tx)
                     }
                     to => send(members, to, nak, tx),
                 }
@@ -127,7 +127,7 @@ impl PeerNakServer {
     fn repair(
         &mut self,
         now: Time,
-        followed: &Followed,
+        rx_lane: &RxLane,
         nak: &mut PeerNak,
         asker: SocketAddr,
         tx: &mut TxContext<'_>,
@@ -135,7 +135,7 @@ impl PeerNakServer {
         let header = Header { source: nak.publisher, ..tx.header };
         let (mut within_budget, is_retry) = (true, nak.tries > 1);
         *nak = nak.only(|number| {
-            let held = followed.held_for_peers(number).filter(|frames| frames.len() <= self.room);
+            let held = rx_lane.held_for_peers(number).filter(|frames| frames.len() <= self.room);
             let Some(frames) = held else { return true };
             within_budget &= self.limiter.allowance(now) > 0;
             if within_budget {
@@ -160,12 +160,12 @@ impl PeerNakServer {
         &mut self,
         now: Time,
         nak: PeerNak,
-        (followed, reply): (&Followed, &Reply),
+        (rx_lane, reply): (&RxLane, &StatusHeader),
         members: &RegionMembers,
         tx: &mut TxContext<'_>,
     ) {
         let (PeerNak { stripe, wanted, .. }, lane) = (nak, (nak.publisher, nak.lane));
-        let lacked = nak.only(|number| followed.lane.lacks(number)).wanted;
+        let lacked = nak.only(|number| rx_lane.lane.lacks(number)).wanted;
         let asker = members.rank_of(nak.asker).filter(|&asker| asker != members.rank);
         if let Some(asker) = asker.filter(|_| lacked != wanted) {
             send(members, asker, PeerNak { wanted: wanted & !lacked, ..nak }, tx);
@@ -173,7 +173,7 @@ impl PeerNakServer {
         self.escalated.retain(|earlier| earlier.until > now);
         let earlier = self.escalated.iter().filter(|e| (e.lane, e.stripe) == (lane, stripe));
         let bits = earlier.fold(lacked, |bits, earlier| bits & !earlier.bits);
-        if bits == 0 || followed.lane.is_paused(now) || self.escalated.len() == MAX_QUEUED {
+        if bits == 0 || rx_lane.lane.is_paused(now) || self.escalated.len() == MAX_QUEUED {
             return;
         }
         let until = now + reply.round_trip.retry_after(1);

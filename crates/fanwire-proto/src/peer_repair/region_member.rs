@@ -8,8 +8,8 @@ use super::{Cache, RegionView};
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::lane::rx::Lane;
-use crate::lane::rx::gaps::Attempt;
+use crate::lane::rx::LaneReceiver;
+use crate::lane::rx::gaps::NakAttempt;
 use crate::session::subscriber::Context;
 use crate::transport::{Route, TxContext};
 use crate::wire::{AckRequest, AggregateAck, Data, Packet, PeerNak, Regional, STRIPE};
@@ -39,7 +39,7 @@ pub(crate) type PublisherLane = (NodeId, LaneId);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Marks {
     pub skips: u64,
-    pub shed: bool,
+    pub dropped_as_slow: bool,
     pub overrun: bool,
 }
 
@@ -134,19 +134,20 @@ impl RegionMember {
 
     /// Returns how far the lane is known to go. A token may overtake the packets that it speaks
     /// of, so it is believed only by a later one, and if nothing has come in between.
-    pub fn hear(&mut self, now: Time, seen: u64, horizon: u64) -> u64 {
-        self.rumour.take_if(|(_, then, _)| *then != horizon);
-        self.rumour = self.rumour.or((seen > horizon).then_some((seen, horizon, now)));
+    pub fn hear(&mut self, now: Time, seen: u64, high_water_mark: u64) -> u64 {
+        self.rumour.take_if(|(_, then, _)| *then != high_water_mark);
+        self.rumour =
+            self.rumour.or((seen > high_water_mark).then_some((seen, high_water_mark, now)));
         self.rumour.filter(|(_, _, since)| now - *since >= RUMOUR).map_or(0, |(seen, ..)| seen)
     }
 
     /// Whether this node has something to say that a tally cannot.
-    pub fn stands_aside(&mut self, now: Time, lane: &Lane, marks: Marks) -> bool {
+    pub fn stands_aside(&mut self, now: Time, lane: &LaneReceiver, marks: Marks) -> bool {
         if std::mem::replace(&mut self.marks, marks) != marks {
             self.aside_until = lane.received() + 1;
         }
         let position = (lane.received(), lane.next());
-        let is_waiting = lane.held || lane.received() < lane.horizon();
+        let is_waiting = lane.held || lane.received() < lane.high_water_mark();
         if !is_waiting || position != self.standstill.0 {
             self.standstill = (position, Time::NEVER);
         }
@@ -161,10 +162,10 @@ impl RegionMember {
         &self,
         lane: PublisherLane,
         gap: Range<u64>,
-        attempt: Attempt,
+        attempt: NakAttempt,
         tx: &mut TxContext,
     ) -> bool {
-        let Attempt { tries, age } = attempt;
+        let NakAttempt { tries, age } = attempt;
         let (members, is_late) = (&self.view.members, tries >= PEER_TRIES && age >= PEER_PATIENCE);
         let is_alone = |stripe| members.layout.keepers(stripe) == (members.rank..members.rank + 1);
         let is_peers_turn = tries.is_multiple_of(if tries < FUTILE_TRIES { 2 } else { 8 });

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use super::hop::{HeldToken, Hops};
 use super::view::RegionMembers;
+use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
-use crate::session::subscriber::RoundTrip;
 use crate::wire::{AckRequest, AggregateAck, RoundId, Token, TokenAck, TokenAckKind, ViewId};
 
 /// A lap is given up after this long, and four times what laps usually take.
@@ -63,7 +63,7 @@ struct Level {
     under_way: u8,
     latest: u64,
     expiry: Option<Time>,
-    lap_time: RoundTrip,
+    lap_time: RttEstimator,
     result: Vec<AggregateAck>,
     /// No token above has taken the result yet.
     fresh: bool,

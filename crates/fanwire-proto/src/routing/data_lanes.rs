@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::topics::{SubscriberSet, LaneKind};
+use super::topics::{LaneKind, SubscriberSet};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::MAX_LANE_IDS;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_lanes::Slot;
 use super::region_planner as regions;
-use super::topics::{SubscriberSet, LaneKind};
+use super::topics::{LaneKind, SubscriberSet};
 use crate::base::ids::NodeId;
 
 /// Who belongs on a lane, and whether they are binding there.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_lanes::Slot;
 use super::planner::Plan;
-use super::topics::{SubscriberSet, LaneKind};
+use super::topics::{LaneKind, SubscriberSet};
 use crate::base::ids::NodeId;
 
 #[derive(Debug, Default)]

@@ -4,17 +4,15 @@ pub(crate) mod amplification;
 mod line_progress;
 pub(crate) mod ring;
 
-use std::fmt;
 use std::net::SocketAddr;
 
 pub(crate) use self::line_progress::{HighWater, LineProgress};
 use self::ring::{RingOffer, RingSize, RingWriter};
-use crate::base::ids::{LinkId, NodeId, SubscriptionId};
+use crate::base::ids::{LinkId, NodeId};
 use crate::base::limits::BASE_PACKET;
 use crate::discovery::AmplificationLimit;
 use crate::telemetry::Telemetry;
-use crate::telemetry::counters::Counters;
-use crate::wire::{Beacon, Header, Packet, DirectFragment, Run};
+use crate::wire::{Beacon, Header, Packet};
 
 /// Where packets go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +42,15 @@ impl Via {
     pub fn link(self) -> Option<LinkId> {
         if let Self::Tcp(link) | Self::Local(link) = self { Some(link) } else { None }
     }
+}
+
+/// The kind of socket over which a subscriber talks to a publisher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TransportKind {
+    Udp,
+    Tcp,
+    /// A Unix socket, with rings in shared memory for the data.
+    Local,
 }
 
 /// Where a packet came from.
@@ -108,69 +115,6 @@ pub trait TransportIo {
         offer: RingOffer,
         first: u64,
     ) -> Result<(), String>;
-}
-
-/// Why a stream ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum EndReason {
-    /// The publisher closed, and every message was delivered or reported lost.
-    Closed,
-    /// The publisher vanished, so it is unknown whether more messages followed.
-    Timeout,
-    /// The publisher stopped before its input was done. Every message that it had numbered was
-    /// delivered or reported lost, but the stream is not all that it was meant to be.
-    Aborted,
-}
-
-impl fmt::Display for EndReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Closed => "closed",
-            Self::Timeout => "timeout",
-            Self::Aborted => "aborted",
-        })
-    }
-}
-
-/// One publisher's topic, as one subscription receives it.
-#[derive(Clone, Copy, Debug)]
-pub struct StreamName<'a> {
-    pub subscription: SubscriptionId,
-    pub source: NodeId,
-    pub topic: &'a str,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Delivery<'a> {
-    Start {
-        seq: u64,
-    },
-    /// Whole messages with consecutive numbers, still in their wire form.
-    Run(Run<'a>),
-    /// A message that was reassembled from fragments.
-    Message {
-        seq: u64,
-        data: &'a [u8],
-    },
-    Loss {
-        first: u64,
-        last: u64,
-    },
-    End(EndReason),
-}
-
-/// The subscriptions' bounded queues.
-pub trait Sink {
-    /// Takes all of a delivery, or none if the queue is full. An empty queue takes anything.
-    fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool;
-    /// A figure that changes whenever the application takes an event from this queue.
-    fn consumed(&self, subscription: SubscriptionId) -> u64;
-    /// Part of a message that was sent to this node alone. Parts come once and in order, but a
-    /// message is cut short if its session ends.
-    fn take_direct(&mut self, _source: NodeId, _piece: DirectFragment<'_>) {}
-    /// Adds what only the queues know.
-    fn correct(&self, _counters: &mut Counters) {}
 }
 
 /// The wire, with what is needed to write a control packet on it.

@@ -93,7 +93,8 @@ impl<'a> Packet<'a> {
                 let (publisher, session) = (read(input)?, read(input)?);
                 let (barrier, lane) = (read(input)?, read(input)?);
                 let (received, credit) = (read_varint(input)?, read_varint(input)?);
-                let Flags([held, shed, overrun, doubt, deaf]) = read(input)?;
+                let Flags([held, dropped_as_slow, overrun, multicast_suspect, multicast_down]) =
+                    read(input)?;
                 let (skips, round_trip) = (read_varint(input)?, read(input)?);
                 Self::Status(Status {
                     publisher,
@@ -103,10 +104,10 @@ impl<'a> Packet<'a> {
                     received,
                     credit,
                     held,
-                    shed,
+                    dropped_as_slow,
                     overrun,
-                    doubt,
-                    deaf,
+                    multicast_suspect,
+                    multicast_down,
                     skips,
                     round_trip,
                 })
@@ -237,7 +238,7 @@ impl<'a> Packet<'a> {
             Self::Status(p) => {
                 put!(out; p.publisher, p.session, p.barrier, p.lane);
                 put!(out; Varint(p.received), Varint(p.credit));
-                put!(out; Flags([p.held, p.shed, p.overrun, p.doubt, p.deaf]));
+                put!(out; Flags([p.held, p.dropped_as_slow, p.overrun, p.multicast_suspect, p.multicast_down]));
                 put!(out; Varint(p.skips), p.round_trip);
             }
             Self::Nak(p) => {

@@ -58,13 +58,13 @@ pub struct Status {
     /// The lane waits for the application or for a cut, and not for the network.
     pub held: bool,
     /// A subscription that is not passive has lost messages by not being polled.
-    pub shed: bool,
+    pub dropped_as_slow: bool,
     /// It has stepped over packets of this lane that the publisher no longer had for it.
     pub overrun: bool,
     /// A heartbeat came by unicast, and nothing by multicast since the one before.
-    pub doubt: bool,
+    pub multicast_suspect: bool,
     /// The lane's group does not reach the subscriber.
-    pub deaf: bool,
+    pub multicast_down: bool,
     /// Grows whenever the subscriber needs a table of topics, having stepped over packets.
     pub skips: u64,
     pub round_trip: Duration,

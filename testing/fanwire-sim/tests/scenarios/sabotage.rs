@@ -123,7 +123,7 @@ fn a_loss_that_is_hidden_from_the_publisher_is_caught() {
     fixture.sim.intercept(|hop| {
         if let Ok((header, Packet::Status(status))) = Packet::decode(&hop.datagram.bytes) {
             let mut bytes = Vec::new();
-            Packet::Status(Status { shed: false, ..status }).encode(header, &mut bytes);
+            Packet::Status(Status { dropped_as_slow: false, ..status }).encode(header, &mut bytes);
             hop.datagram.bytes = bytes.into();
         }
         true

@@ -7,24 +7,24 @@ use std::ops::Range;
 use crate::base::config::Transport;
 use crate::base::ids::LaneId;
 use crate::base::ranges::RangeSet;
-use crate::delivery::messages::{Kept, Messages};
+use crate::delivery::messages::{Messages, Spilled};
 use crate::delivery::stream::{Origin, Stream};
 use crate::session::subscriber::Context;
 
 #[derive(Debug)]
-pub(crate) struct Recall {
+pub(crate) struct ReplayMerge {
     /// The lane on which `awaited` is to come.
     lane: LaneId,
     awaited: RangeSet,
     /// What it lacks below this was offered and given up, and is loss even if nothing follows.
     forgone: u64,
-    live: VecDeque<Kept>,
+    live: VecDeque<Spilled>,
 }
 
-impl Recall {
+impl ReplayMerge {
     /// One past the last message that it awaits or has.
     fn end(&self) -> u64 {
-        self.awaited.end().max(self.live.back().map_or(0, |kept| kept.messages().span().2))
+        self.awaited.end().max(self.live.back().map_or(0, |spilled| spilled.messages().span().2))
     }
 
     fn first_awaited(&self) -> u64 {
@@ -33,11 +33,11 @@ impl Recall {
 }
 
 impl Stream {
-    fn recall(&mut self, cx: &mut Context) -> &mut Recall {
-        self.recall.get_or_insert_with(|| {
+    fn merge(&mut self, cx: &mut Context) -> &mut ReplayMerge {
+        self.merge.get_or_insert_with(|| {
             cx.subscriptions.allowance.open(self.subscription);
             let (awaited, live) = Default::default();
-            Box::new(Recall { lane: LaneId::NONE, awaited, forgone: 0, live })
+            Box::new(ReplayMerge { lane: LaneId::NONE, awaited, forgone: 0, live })
         })
     }
 
@@ -48,31 +48,31 @@ impl Stream {
         offered: Range<u64>,
         cx: &mut Context,
     ) -> Vec<Range<u64>> {
-        let kept = self.kept.back().map_or(0, |kept| kept.messages().span().2);
-        let known = self.recall.as_ref().map_or(0, |recall| recall.end()).max(kept);
+        let spilled = self.spilled.back().map_or(0, |spilled| spilled.messages().span().2);
+        let known = self.merge.as_ref().map_or(0, |merge| merge.end()).max(spilled);
         for numbers in self.missing(offered.start.max(known)..offered.end) {
-            self.recall(cx).awaited.insert(numbers);
+            self.merge(cx).awaited.insert(numbers);
         }
-        let Some(recall) = &mut self.recall else { return Vec::new() };
-        recall.lane = lane;
-        recall.awaited.iter().collect()
+        let Some(merge) = &mut self.merge else { return Vec::new() };
+        merge.lane = lane;
+        merge.awaited.iter().collect()
     }
 
     pub(crate) fn awaits_history(&self) -> bool {
-        self.recall.as_ref().is_some_and(|recall| recall.awaited.len() > 0)
+        self.merge.as_ref().is_some_and(|merge| merge.awaited.len() > 0)
     }
 
     /// Stops waiting for what is below `end`, if `is_over` says so of its lane. Returns whether
     /// there was any, which is then told as loss.
     pub(crate) fn forgo_history(&mut self, end: u64, is_over: impl Fn(LaneId) -> bool) -> bool {
-        let Some(recall) = self.recall.as_mut().filter(|recall| is_over(recall.lane)) else {
+        let Some(merge) = self.merge.as_mut().filter(|merge| is_over(merge.lane)) else {
             return false;
         };
-        let any = recall.first_awaited() < end;
+        let any = merge.first_awaited() < end;
         if any {
-            recall.forgone = recall.forgone.max(recall.awaited.end().min(end));
+            merge.forgone = merge.forgone.max(merge.awaited.end().min(end));
         }
-        recall.awaited.remove_below(end);
+        merge.awaited.remove_below(end);
         any
     }
 
@@ -85,16 +85,15 @@ impl Stream {
         cx: &mut Context,
     ) -> bool {
         let (_, seq, end) = messages.span();
-        let Some(recall) =
-            self.recall.as_mut().filter(|recall| recall.awaited.covers(end - 1..end))
+        let Some(merge) = self.merge.as_mut().filter(|merge| merge.awaited.covers(end - 1..end))
         else {
             return true;
         };
         // They come in order, so what they have passed over was evicted.
-        recall.awaited.remove_below(seq);
+        merge.awaited.remove_below(seq);
         let taken = self.work_off(origin, seq, cx) && self.take(origin, messages, via, cx);
-        if let Some(recall) = self.recall.as_mut().filter(|_| taken) {
-            recall.awaited.remove_below(end);
+        if let Some(merge) = self.merge.as_mut().filter(|_| taken) {
+            merge.awaited.remove_below(end);
         }
         taken
     }
@@ -111,21 +110,21 @@ impl Stream {
     ) -> bool {
         let (subscription, (_, _, end)) = (self.subscription, messages.span());
         // Messages are offered again when another subscription has made them wait.
-        if self.recall.as_ref().is_some_and(|recall| end <= recall.end()) {
+        if self.merge.as_ref().is_some_and(|merge| end <= merge.end()) {
             return true;
         }
-        let kept = if is_last_chance {
-            Kept::new(messages, via, &cx.budgets.last_messages)
+        let spilled = if is_last_chance {
+            Spilled::new(messages, via, &cx.budgets.last_messages)
         } else {
             let has_room = cx.subscriptions.allowance.has_room(subscription, cx.pool.budget());
-            has_room.then(|| Kept::new(messages, via, &cx.budgets.all)).flatten()
+            has_room.then(|| Spilled::new(messages, via, &cx.budgets.all)).flatten()
         };
-        let Some(kept) = kept else {
+        let Some(spilled) = spilled else {
             self.forgo_history(u64::MAX, |_| true);
             return false;
         };
-        let bytes = kept.footprint();
-        self.recall(cx).live.push_back(kept);
+        let bytes = spilled.footprint();
+        self.merge(cx).live.push_back(spilled);
         cx.subscriptions.allowance.charge(subscription, bytes);
         true
     }
@@ -133,25 +132,25 @@ impl Stream {
     /// Tells all below `passed` that no awaited message comes before, and ends the recall when
     /// nothing is left of it. Returns false if the queue had no room for that.
     pub(crate) fn work_off(&mut self, origin: Origin, passed: u64, cx: &mut Context) -> bool {
-        let Some(mut recall) = self.recall.take() else { return self.catch_up(origin, passed, cx) };
-        let (awaited, mut told) = (recall.first_awaited(), true);
-        while let Some(kept) = recall.live.front().filter(|_| told) {
-            let (_, seq, _) = kept.messages().span();
+        let Some(mut merge) = self.merge.take() else { return self.catch_up(origin, passed, cx) };
+        let (awaited, mut told) = (merge.first_awaited(), true);
+        while let Some(spilled) = merge.live.front().filter(|_| told) {
+            let (_, seq, _) = spilled.messages().span();
             if seq > awaited {
                 break;
             }
-            told =
-                self.catch_up(origin, seq, cx) && self.take(origin, kept.messages(), kept.via, cx);
+            told = self.catch_up(origin, seq, cx)
+                && self.take(origin, spilled.messages(), spilled.via, cx);
             if told {
-                cx.subscriptions.allowance.refund(self.subscription, kept.footprint());
-                recall.live.pop_front();
+                cx.subscriptions.allowance.refund(self.subscription, spilled.footprint());
+                merge.live.pop_front();
             }
         }
-        told = told && self.catch_up(origin, passed.max(recall.forgone).min(awaited), cx);
-        if told && recall.awaited.len() == 0 {
+        told = told && self.catch_up(origin, passed.max(merge.forgone).min(awaited), cx);
+        if told && merge.awaited.len() == 0 {
             cx.subscriptions.allowance.close(self.subscription);
         } else {
-            self.recall = Some(recall);
+            self.merge = Some(merge);
         }
         told
     }

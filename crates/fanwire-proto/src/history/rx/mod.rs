@@ -9,5 +9,5 @@ mod replay;
 mod replays;
 
 pub(crate) use self::memory::Allowance;
-pub(crate) use self::merge::Recall;
+pub(crate) use self::merge::ReplayMerge;
 pub(crate) use self::replays::Replays;

@@ -9,12 +9,12 @@ use crate::base::rng::Rng;
 use crate::base::time::{Repeat, Time};
 use crate::delivery::Streams;
 use crate::delivery::messages::Messages;
-use crate::lane::rx::reassembly::{Assembled, Reassembly};
-use crate::lane::rx::receive_window::Room;
-use crate::lane::rx::{Lane, Path, Reading};
+use crate::lane::rx::reassembly::{AssemblyResult, FragmentAssembler};
+use crate::lane::rx::receive_window::ReceiveWindow;
+use crate::lane::rx::status::StatusHeader;
+use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
 use crate::session::subscriber::Context;
-use crate::session::subscriber::connector::Carrier;
-use crate::session::subscriber::session::Reply;
+use crate::transport::TransportKind;
 use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Fetch, Frame, Heartbeat, List, ListWriter, Packet, Span};
 
@@ -26,9 +26,9 @@ const REQUEST_CEILING: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(crate) struct Replay {
-    lane: Lane,
+    lane: LaneReceiver,
     /// A copy, as its repairs wait for a budget and must not lengthen the live lanes' timers.
-    path: Path,
+    path: PathState,
     pages: Pages,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Replay {
 struct Pages {
     subscription: SubscriptionId,
     via: Transport,
-    reassembly: Reassembly,
+    reassembly: FragmentAssembler,
     /// What is still to be asked for.
     spans: VecDeque<Span>,
     /// The current page: its number, 0 before the first, and its spans in their wire form.
@@ -67,16 +67,16 @@ impl Pages {
             || List::<Span>::from_encoded(&self.page).iter().any(|span| is_awaited(&span))
     }
 
-    fn read(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) -> Reading {
+    fn read(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) -> ReadResult {
         let (subscription, via) = (self.subscription, self.via);
         let messages = match frame {
             Frame::Run(run) => Messages::Run(run),
             Frame::Fragment(part) => {
                 match self.reassembly.add(cx.now, &part, cx.pool, &cx.budgets.all) {
                     // The next message, or the end of the page, reports a lost one.
-                    Assembled::NotYet | Assembled::Lost => return Reading::Taken,
-                    Assembled::Wait => return Reading::Wait,
-                    Assembled::Whole(data) => {
+                    AssemblyResult::NotYet | AssemblyResult::Lost => return ReadResult::Taken,
+                    AssemblyResult::Wait => return ReadResult::Wait,
+                    AssemblyResult::Whole(data) => {
                         Messages::One { topic: part.topic, seq: part.seq, data }
                     }
                 }
@@ -87,12 +87,12 @@ impl Pages {
                 }
                 self.reassembly.finish(cx.pool);
                 self.turn();
-                return Reading::Taken;
+                return ReadResult::Taken;
             }
-            _ => return Reading::Taken,
+            _ => return ReadResult::Taken,
         };
         let reading = streams.deliver_history(subscription, messages, via, cx);
-        if reading == Reading::Taken {
+        if reading == ReadResult::Taken {
             self.reassembly.finish(cx.pool);
         }
         reading
@@ -100,11 +100,11 @@ impl Pages {
 }
 
 impl Replay {
-    pub fn new(id: LaneId, subscription: SubscriptionId, path: &Path) -> Self {
+    pub fn new(id: LaneId, subscription: SubscriptionId, path: &PathState) -> Self {
         let pages = Pages {
             subscription,
-            via: if path.carrier == Carrier::Tcp { Transport::Tcp } else { Transport::Unicast },
-            reassembly: Reassembly::default(),
+            via: if path.kind == TransportKind::Tcp { Transport::Tcp } else { Transport::Unicast },
+            reassembly: FragmentAssembler::default(),
             spans: VecDeque::new(),
             number: 0,
             page: Vec::new(),
@@ -112,7 +112,7 @@ impl Replay {
             retry: path.round_trip.retry_after(1),
             cancelled: false,
         };
-        Self { lane: Lane::private(id, path), path: *path, pages }
+        Self { lane: LaneReceiver::private(id, path), path: *path, pages }
     }
 
     pub fn add(&mut self, spans: impl Iterator<Item = Span>) {
@@ -180,25 +180,25 @@ impl Replay {
     }
 
     /// The publisher is gone, so nothing is waited for any more.
-    pub fn salvage(&mut self, cx: &mut Context) {
+    pub fn draining(&mut self, cx: &mut Context) {
         self.lane.give_up(u64::MAX, cx);
     }
 
     pub fn urge_report(&mut self) {
-        self.lane.reporter.urge();
+        self.lane.status_timer.send_now();
     }
 
     pub fn send(
         &mut self,
         now: Time,
-        reply: &Reply,
-        room: Room,
+        reply: &StatusHeader,
+        room: ReceiveWindow,
         scratch: (&mut Vec<u8>, &mut Rng),
         tx: &mut TxContext,
     ) {
         let done = self.is_done();
         if self.has_begun() && !done {
-            let reply = &Reply { round_trip: self.path.round_trip, ..*reply };
+            let reply = &StatusHeader { round_trip: self.path.round_trip, ..*reply };
             self.lane.room = room;
             self.lane.send_nak(now, reply, scratch, tx);
             self.lane.send_status(now, reply, |status| status, tx);

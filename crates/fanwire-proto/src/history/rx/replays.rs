@@ -8,10 +8,10 @@ use crate::base::limits::MAX_PATTERNS;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::Streams;
-use crate::lane::rx::Path;
-use crate::lane::rx::receive_window::Room;
+use crate::lane::rx::PathState;
+use crate::lane::rx::receive_window::ReceiveWindow;
+use crate::lane::rx::status::StatusHeader;
 use crate::session::subscriber::Context;
-use crate::session::subscriber::session::Reply;
 use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Heartbeat, Retained, Span};
 
@@ -39,7 +39,7 @@ impl Replays {
     pub fn on_offer(
         &mut self,
         offer: &Retained<'_>,
-        path: &Path,
+        path: &PathState,
         streams: &mut Streams,
         cx: &mut Context,
     ) {
@@ -98,8 +98,8 @@ impl Replays {
         }
     }
 
-    pub fn salvage(&mut self, cx: &mut Context) {
-        self.all.values_mut().for_each(|replay| replay.salvage(cx));
+    pub fn draining(&mut self, cx: &mut Context) {
+        self.all.values_mut().for_each(|replay| replay.draining(cx));
         self.blocked = !self.all.is_empty();
     }
 
@@ -115,8 +115,8 @@ impl Replays {
     pub fn send(
         &mut self,
         now: Time,
-        reply: &Reply,
-        room: Room,
+        reply: &StatusHeader,
+        room: ReceiveWindow,
         (buffer, rng): (&mut Vec<u8>, &mut Rng),
         tx: &mut TxContext,
     ) {
@@ -125,7 +125,7 @@ impl Replays {
         }
         let each = |packets: u64| (packets / 2 / self.all.len().max(1) as u64).max(2);
         let (socket, memory) = (each(room.socket), each(room.memory).min(MAX_WAITING));
-        let room = Room { socket, memory, heeded: true, ..room };
+        let room = ReceiveWindow { socket, memory, heeded: true, ..room };
         let mut asking = self.all.values().filter(|replay| replay.is_asking()).count();
         self.due = Time::NEVER;
         for replay in self.all.range_mut(..=self.listed).map(|(_, replay)| replay) {

@@ -28,7 +28,7 @@ const TIGHT: Duration = Duration::from_micros(1500);
 const LOOSE: Duration = Duration::from_millis(8);
 
 #[derive(Debug)]
-pub(crate) struct Congestion {
+pub(crate) struct CongestionControl {
     window: u64,
     /// No loss has been seen yet, so the window doubles.
     starting: bool,
@@ -42,7 +42,7 @@ pub(crate) struct Congestion {
     pub token_round: Duration,
 }
 
-impl Congestion {
+impl CongestionControl {
     pub fn new(datagram: usize) -> Self {
         let window = ((INITIAL_BYTES / datagram) as u64).max(SMALLEST);
         Self {
@@ -113,7 +113,7 @@ mod tests {
 
     /// Runs packets `gap` apart, of which every `nth` is lost, and returns the window.
     fn window_after(gap_us: u64, nth: u64, dry: bool) -> u64 {
-        let mut congestion = Congestion::new(1472);
+        let mut congestion = CongestionControl::new(1472);
         for packet in 1..100_000 {
             congestion.on_loss(u64::from(packet % nth == 0));
             let now = Time::from_nanos(packet * gap_us * 1000);

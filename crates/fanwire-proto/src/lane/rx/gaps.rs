@@ -31,15 +31,15 @@ pub(crate) struct Filled {
 
 /// How often a gap has been asked for already, and how long it has been open.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Attempt {
+pub(crate) struct NakAttempt {
     pub tries: u32,
     pub age: Duration,
 }
 
 #[derive(Debug)]
-pub(crate) struct Gaps {
+pub(crate) struct LossDetector {
     /// Every packet below this has arrived or is in a gap.
-    horizon: u64,
+    high_water_mark: u64,
     list: VecDeque<Gap>,
     /// The packets in all the gaps.
     missing: u64,
@@ -52,10 +52,10 @@ pub(crate) struct Gaps {
     due: Time,
 }
 
-impl Gaps {
+impl LossDetector {
     pub fn new(first: u64) -> Self {
         Self {
-            horizon: first,
+            high_water_mark: first,
             list: VecDeque::new(),
             missing: 0,
             retries: 0,
@@ -64,14 +64,14 @@ impl Gaps {
         }
     }
 
-    pub fn horizon(&self) -> u64 {
-        self.horizon
+    pub fn high_water_mark(&self) -> u64 {
+        self.high_water_mark
     }
 
     /// Every packet below this has arrived.
     #[inline]
     pub fn received(&self) -> u64 {
-        self.list.front().map_or(self.horizon, |gap| gap.range.start)
+        self.list.front().map_or(self.high_water_mark, |gap| gap.range.start)
     }
 
     #[inline]
@@ -99,11 +99,11 @@ impl Gaps {
 
     /// Notes that every packet below `sent` exists, and returns how many that shows to be missing.
     #[inline]
-    pub fn reveal(&mut self, now: Time, sent: u64, due: impl FnOnce() -> Time) -> u64 {
-        if sent <= self.horizon {
+    pub fn detect_gap(&mut self, now: Time, sent: u64, due: impl FnOnce() -> Time) -> u64 {
+        if sent <= self.high_water_mark {
             return 0;
         }
-        let range = std::mem::replace(&mut self.horizon, sent)..sent;
+        let range = std::mem::replace(&mut self.high_water_mark, sent)..sent;
         let (count, due) = (sent - range.start, due());
         self.due = self.due.min(due);
         self.missing += count;
@@ -113,7 +113,7 @@ impl Gaps {
 
     /// Brings forward the first request for what is missing of some packets. Returns how many
     /// of them are missing and have not been asked for.
-    pub fn hasten(&mut self, packets: Range<u64>, mut due: impl FnMut() -> Time) -> u64 {
+    pub fn expedite_nak(&mut self, packets: Range<u64>, mut due: impl FnMut() -> Time) -> u64 {
         let mut index = self.list.partition_point(|gap| gap.range.end <= packets.start);
         let mut count = 0;
         while let Some(gap) = self.list.get_mut(index).filter(|gap| gap.range.start < packets.end) {
@@ -155,7 +155,7 @@ impl Gaps {
 
     #[inline]
     pub fn lacks(&self, number: u64) -> bool {
-        number >= self.horizon || self.index_of(number).is_some()
+        number >= self.high_water_mark || self.index_of(number).is_some()
     }
 
     fn index_of(&self, number: u64) -> Option<usize> {
@@ -168,8 +168,8 @@ impl Gaps {
     #[inline]
     pub fn arrive(&mut self, number: u64, patience: impl FnOnce() -> Time) -> Option<Filled> {
         self.retries += RETRIES_PER_ARRIVAL;
-        if number == self.horizon {
-            self.horizon += 1;
+        if number == self.high_water_mark {
+            self.high_water_mark += 1;
             return None;
         }
         let index = self.index_of(number)?;
@@ -204,7 +204,7 @@ impl Gaps {
         now: Time,
         mut allowance: u64,
         mut wait: impl FnMut(u32) -> Duration,
-        mut ask: impl FnMut(Range<u64>, Attempt) -> bool,
+        mut ask: impl FnMut(Range<u64>, NakAttempt) -> bool,
     ) {
         self.due = Time::NEVER;
         self.retries = self.retries.max(PROBE).min(allowance);
@@ -215,7 +215,7 @@ impl Gaps {
             let Range { start, end } = gap.range;
             let most = if gap.tries > 0 { allowance.min(self.retries) } else { allowance };
             let part = start..end.min(start + most);
-            let attempt = Attempt { tries: gap.tries, age: now - gap.opened };
+            let attempt = NakAttempt { tries: gap.tries, age: now - gap.opened };
             if gap.due > now {
                 self.due = self.due.min(gap.due);
             } else if !part.is_empty() && ask(part.clone(), attempt) {
@@ -252,7 +252,7 @@ mod tests {
     use proptest::prelude::*;
     use std::collections::BTreeSet;
 
-    fn asked(gaps: &mut Gaps, now: Time, allowance: u64) -> Vec<Range<u64>> {
+    fn asked(gaps: &mut LossDetector, now: Time, allowance: u64) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
         let wait = |_| Duration::from_millis(1);
         gaps.ask(now, allowance, wait, |range, _| {
@@ -264,8 +264,8 @@ mod tests {
 
     #[test]
     fn a_long_gap_is_asked_for_in_parts_that_fit_the_socket() {
-        let mut gaps = Gaps::new(0);
-        gaps.reveal(Time::ZERO, 25, || Time::ZERO);
+        let mut gaps = LossDetector::new(0);
+        gaps.detect_gap(Time::ZERO, 25, || Time::ZERO);
         assert_eq!(asked(&mut gaps, Time::ZERO, 10).first(), Some(&(0..10)));
         assert_eq!(gaps.deadline(), Time::ZERO + Duration::from_millis(1));
         (0..10).for_each(|number| assert!(gaps.arrive(number, || Time::ZERO).is_some()));
@@ -275,9 +275,9 @@ mod tests {
 
     #[test]
     fn a_path_that_delivers_nothing_is_only_probed() {
-        let mut gaps = Gaps::new(0);
-        gaps.reveal(Time::ZERO, 50, || Time::ZERO);
-        let count = |gaps: &mut Gaps, millis| {
+        let mut gaps = LossDetector::new(0);
+        gaps.detect_gap(Time::ZERO, 50, || Time::ZERO);
+        let count = |gaps: &mut LossDetector, millis| {
             let ranges = asked(gaps, Time::ZERO + Duration::from_millis(millis), 64);
             ranges.into_iter().flatten().count()
         };
@@ -289,15 +289,15 @@ mod tests {
     proptest! {
         #[test]
         fn exactly_the_missing_packets_are_asked_for(arrivals: Vec<u8>) {
-            let mut gaps = Gaps::new(0);
+            let mut gaps = LossDetector::new(0);
             let mut seen = BTreeSet::new();
             for number in arrivals.into_iter().map(u64::from) {
                 prop_assert_eq!(gaps.lacks(number), seen.insert(number));
-                gaps.reveal(Time::ZERO, number, || Time::ZERO);
+                gaps.detect_gap(Time::ZERO, number, || Time::ZERO);
                 gaps.arrive(number, || Time::ZERO);
             }
-            let missing: Vec<_> = (0..gaps.horizon()).filter(|n| !seen.contains(n)).collect();
-            prop_assert_eq!(gaps.received(), *missing.first().unwrap_or(&gaps.horizon()));
+            let missing: Vec<_> = (0..gaps.high_water_mark()).filter(|n| !seen.contains(n)).collect();
+            prop_assert_eq!(gaps.received(), *missing.first().unwrap_or(&gaps.high_water_mark()));
             prop_assert_eq!(gaps.missing(), missing.len() as u64);
             let ranges = asked(&mut gaps, Time::ZERO, 1000);
             prop_assert_eq!(ranges.into_iter().flatten().collect::<Vec<_>>(), missing);

@@ -7,24 +7,26 @@ pub(crate) mod nak_timer;
 pub(crate) mod reassembly;
 pub(crate) mod receive_window;
 pub(crate) mod reorder;
+pub(crate) mod status;
 
 use std::ops::Range;
 use std::time::Duration;
 
-use self::congestion::Congestion;
-use self::gaps::{Attempt, Gaps};
-use self::nak_timer::{RoundTrip, Suppression};
-use self::receive_window::{Progress, REORDER_LIMIT, Reporter, Room};
-use self::reorder::Reorder;
+use self::congestion::CongestionControl;
+use self::gaps::{LossDetector, NakAttempt};
+use self::nak_timer::NakBackoff;
+use self::receive_window::{REORDER_LIMIT, ReceiveWindow, RxProgress, StatusTimer};
+use self::reorder::ReorderBuffer;
 use crate::base::ids::LaneId;
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
+use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
+use crate::lane::rx::status::StatusHeader;
 use crate::session::subscriber::Context;
-use crate::session::subscriber::connector::Carrier;
-use crate::session::subscriber::session::Reply;
 use crate::session::subscriber::skew::Skew;
 use crate::telemetry::stage::Stage;
+use crate::transport::TransportKind;
 use crate::transport::{LineProgress, TxContext, Via};
 use crate::wire::{AckRequest, Data, Frame, Frames, Heartbeat, ListWriter, Packet, Status};
 
@@ -39,7 +41,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What a lane's reader does with a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
+pub(crate) enum ReadResult {
     Taken,
     /// Offer it again later.
     Wait,
@@ -47,69 +49,69 @@ pub(crate) enum Reading {
 
 /// The path from one publisher, which its lanes share.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Path {
-    pub round_trip: RoundTrip,
+pub(crate) struct PathState {
+    pub round_trip: RttEstimator,
     pub datagram: usize,
     /// The publisher waits for nobody.
     pub unpaced: bool,
-    pub carrier: Carrier,
+    pub kind: TransportKind,
     /// A lane whose group is not heard comes by unicast.
     pub falls_back: bool,
 }
 
 #[derive(Debug)]
-pub(crate) struct Lane {
+pub(crate) struct LaneReceiver {
     pub id: LaneId,
-    pub room: Room,
-    pub reporter: Reporter,
+    pub room: ReceiveWindow,
+    pub status_timer: StatusTimer,
     /// The reader left a frame waiting.
     pub held: bool,
     /// Its packets go to a group that seems not to reach this node, so gaps are not congestion.
-    pub unheard: bool,
+    pub is_multicast_failing: bool,
     /// It is in the view of a region.
     pub asks_peers: bool,
     /// It has stepped over packets that the publisher no longer had for it.
     overrun: bool,
-    gaps: Gaps,
+    gaps: LossDetector,
     skew: Skew,
-    reorder: Reorder,
+    reorder: ReorderBuffer,
     /// The bytes of the next packet's frames that have been read.
     offset: usize,
-    suppression: Suppression,
+    suppression: NakBackoff,
     /// The latest repair that was asked for more than once. Only a second copy of it says that the
     /// round trip is too short: the network makes duplicates too, and a batch is one lesson.
     asked_twice: Option<u64>,
     /// When the last request whose answer was timed was sent.
     timed_request: Time,
-    congestion: Congestion,
+    congestion: CongestionControl,
     /// The publisher has asked for no requests until then.
     quiet_until: Time,
     /// It carries messages, so its delays count against the latency budget.
     shared: bool,
 }
 
-impl Lane {
-    pub fn private(id: LaneId, path: &Path) -> Self {
+impl LaneReceiver {
+    pub fn private(id: LaneId, path: &PathState) -> Self {
         Self { shared: false, ..Self::shared(id, 0, 0, path) }
     }
 
-    pub fn shared(id: LaneId, first: u64, members: u16, path: &Path) -> Self {
+    pub fn shared(id: LaneId, first: u64, members: u16, path: &PathState) -> Self {
         Self {
             id,
-            room: Room::PRIVATE,
-            reporter: Reporter::new(first),
+            room: ReceiveWindow::PRIVATE,
+            status_timer: StatusTimer::new(first),
             held: false,
-            unheard: false,
+            is_multicast_failing: false,
             asks_peers: false,
             overrun: false,
-            gaps: Gaps::new(first),
+            gaps: LossDetector::new(first),
             skew: Skew::ONE_NETWORK,
-            reorder: Reorder::new(first),
+            reorder: ReorderBuffer::new(first),
             offset: 0,
-            suppression: Suppression::new(members),
+            suppression: NakBackoff::new(members),
             asked_twice: None,
             timed_request: Time::ZERO,
-            congestion: Congestion::new(path.datagram),
+            congestion: CongestionControl::new(path.datagram),
             quiet_until: Time::ZERO,
             shared: true,
         }
@@ -132,8 +134,8 @@ impl Lane {
     }
 
     /// Every packet below this has arrived, is in a gap or has been given up.
-    pub fn horizon(&self) -> u64 {
-        self.gaps.horizon()
+    pub fn high_water_mark(&self) -> u64 {
+        self.gaps.high_water_mark()
     }
 
     /// Every packet below this has arrived or has been given up.
@@ -145,7 +147,7 @@ impl Lane {
         self.gaps.lacks(number)
     }
 
-    pub fn stubborn_gap(&self) -> Option<Range<u64>> {
+    pub fn oldest_retried_gap(&self) -> Option<Range<u64>> {
         self.gaps.stubborn()
     }
 
@@ -170,21 +172,27 @@ impl Lane {
 
     /// Notes a packet's arrival, and returns whether it is one to keep.
     #[inline]
-    pub fn admit(&mut self, data: &Data<'_>, via: Via, path: &mut Path, cx: &mut Context) -> bool {
+    pub fn admit(
+        &mut self,
+        data: &Data<'_>,
+        via: Via,
+        path: &mut PathState,
+        cx: &mut Context,
+    ) -> bool {
         let number = data.number;
         if !self.gaps.lacks(number) {
             cx.telemetry.counters.duplicate_packets_received += 1;
             if via == Via::Unicast && self.asked_twice.take_if(|last| *last == number).is_some() {
                 match self.asks_peers {
-                    true => path.round_trip.was_too_short_for_a_peer(),
-                    false => path.round_trip.was_too_short(),
+                    true => path.round_trip.on_spurious_peer_retry(),
+                    false => path.round_trip.on_spurious_retry(),
                 }
             }
             return false;
         }
-        self.reveal(cx.now, number, path.round_trip, cx.rng);
-        let reach = (number + 1).cmp(&self.reporter.granted());
-        self.congestion.on_arrival(cx.now, reach, path.round_trip.least(), self.room.socket);
+        self.detect_gap(cx.now, number, path.round_trip, cx.rng);
+        let reach = (number + 1).cmp(&self.status_timer.granted());
+        self.congestion.on_arrival(cx.now, reach, path.round_trip.min(), self.room.socket);
         // The next packet is always kept, so that a lane moves on however short memory is.
         let keep = number == self.next()
             || (number < self.next() + REORDER_LIMIT
@@ -198,7 +206,7 @@ impl Lane {
                 (false, _) => self.suppression.repaired(via),
                 // The other network brought it.
                 (true, 0) => {}
-                (true, _) => self.congestion.on_loss(u64::from(!self.unheard)),
+                (true, _) => self.congestion.on_loss(u64::from(!self.is_multicast_failing)),
             }
             if self.shared {
                 let stage = if filled.tries > 0 { Stage::Repair } else { Stage::Reordering };
@@ -207,7 +215,7 @@ impl Lane {
             // The later repairs of one request waited for the budget, not for the path.
             if via == Via::Unicast && filled.asked_at > self.timed_request.max(self.quiet_until) {
                 let taken = cx.now - filled.asked_at;
-                if filled.tries == 1 || path.round_trip.is_belied_by(taken) {
+                if filled.tries == 1 || path.round_trip.contradicts(taken) {
                     path.round_trip.sample(taken);
                     self.timed_request = filled.asked_at;
                 }
@@ -224,14 +232,16 @@ impl Lane {
     }
 
     #[inline]
-    pub fn reveal(&mut self, now: Time, sent: u64, round_trip: RoundTrip, rng: &mut Rng) {
+    pub fn detect_gap(&mut self, now: Time, sent: u64, round_trip: RttEstimator, rng: &mut Rng) {
         let sent = sent.min(self.next() + REORDER_LIMIT);
         if let Some(wait) = self.skew.wait_for(sent) {
-            self.gaps.reveal(now, sent, || now + wait + self.suppression.delay(round_trip, rng));
+            self.gaps
+                .detect_gap(now, sent, || now + wait + self.suppression.delay(round_trip, rng));
             return;
         }
-        let missing = self.gaps.reveal(now, sent, || now + self.suppression.delay(round_trip, rng));
-        if !self.unheard {
+        let missing =
+            self.gaps.detect_gap(now, sent, || now + self.suppression.delay(round_trip, rng));
+        if !self.is_multicast_failing {
             self.congestion.on_loss(missing);
         }
     }
@@ -241,12 +251,12 @@ impl Lane {
         &mut self,
         now: Time,
         progress: LineProgress,
-        trip: RoundTrip,
+        trip: RttEstimator,
         rng: &mut Rng,
     ) {
-        let passed = self.skew.on_line_progress(now, progress, self.gaps.horizon());
-        let lost = self.gaps.hasten(passed, || now + self.suppression.delay(trip, rng));
-        if !self.unheard {
+        let passed = self.skew.on_line_progress(now, progress, self.gaps.high_water_mark());
+        let lost = self.gaps.expedite_nak(passed, || now + self.suppression.delay(trip, rng));
+        if !self.is_multicast_failing {
             self.congestion.on_loss(lost);
         }
     }
@@ -262,10 +272,10 @@ impl Lane {
     }
 
     /// The publisher has nothing below `gone` for this node. Returns whether it lacked any of that.
-    pub fn on_gone(&mut self, gone: u64, path: &Path, cx: &mut Context) -> bool {
+    pub fn on_gone(&mut self, gone: u64, path: &PathState, cx: &mut Context) -> bool {
         // Nothing overtakes on a link, so all that has not come by now never will.
-        if path.carrier != Carrier::Udp {
-            self.gaps.reveal(cx.now, gone, || Time::NEVER);
+        if path.kind != TransportKind::Udp {
+            self.gaps.detect_gap(cx.now, gone, || Time::NEVER);
         }
         let lacked = self.give_up(gone, cx);
         self.overrun |= lacked;
@@ -288,18 +298,18 @@ impl Lane {
         }
     }
 
-    pub fn report_by_token(&mut self) -> Progress {
+    pub fn report_via_token(&mut self) -> RxProgress {
         let progress = self.progress();
-        self.reporter.grant(progress.credit);
+        self.status_timer.grant(progress.credit);
         progress
     }
 
-    pub fn on_heartbeat(&mut self, now: Time, beat: &Heartbeat, path: &Path, rng: &mut Rng) {
+    pub fn on_heartbeat(&mut self, now: Time, beat: &Heartbeat, path: &PathState, rng: &mut Rng) {
         self.suppression.set_members(beat.members);
-        self.reveal(now, beat.sent, path.round_trip, rng);
+        self.detect_gap(now, beat.sent, path.round_trip, rng);
         if beat.reply {
-            self.reporter.speak_up();
-            self.reporter.urge();
+            self.status_timer.resume();
+            self.status_timer.send_now();
         }
         self.observe(now);
     }
@@ -309,12 +319,12 @@ impl Lane {
     pub fn read_or_store(
         &mut self,
         data: &Data<'_>,
-        path: &Path,
+        path: &PathState,
         cx: &mut Context,
-        reader: impl FnMut(Frame<'_>, &mut Context) -> Reading,
+        reader: impl FnMut(Frame<'_>, &mut Context) -> ReadResult,
     ) {
         let is_next = data.number == self.next();
-        if is_next && read_frames(data.frames, &mut self.offset, cx, reader) == Reading::Taken {
+        if is_next && read_frames(data.frames, &mut self.offset, cx, reader) == ReadResult::Taken {
             self.reorder.advance(cx.pool);
         } else {
             self.reorder.store(cx.now, data.number, data.frames.0, path.datagram, cx.pool);
@@ -326,11 +336,11 @@ impl Lane {
     pub fn read_stored(
         &mut self,
         cx: &mut Context,
-        mut reader: impl FnMut(Frame<'_>, &mut Context) -> Reading,
+        mut reader: impl FnMut(Frame<'_>, &mut Context) -> ReadResult,
     ) {
         let was_held = std::mem::take(&mut self.held);
         while let Some((frames, arrived)) = self.reorder.get(self.next()) {
-            if read_frames(Frames(frames), &mut self.offset, cx, &mut reader) == Reading::Wait {
+            if read_frames(Frames(frames), &mut self.offset, cx, &mut reader) == ReadResult::Wait {
                 self.held = true;
                 break;
             }
@@ -372,26 +382,30 @@ impl Lane {
     }
 
     #[inline]
-    fn progress(&self) -> Progress {
-        let credit =
-            (self.gaps.horizon() + self.window_for_new()).min(self.next() + self.room.memory);
-        Progress { received: self.gaps.received(), credit }
+    fn progress(&self) -> RxProgress {
+        let credit = (self.gaps.high_water_mark() + self.window_for_new())
+            .min(self.next() + self.room.memory);
+        RxProgress { received: self.gaps.received(), credit }
     }
 
     #[inline]
     fn observe(&mut self, now: Time) {
-        self.reporter.observe(now, self.progress(), self.window_for_new().min(self.room.memory));
+        self.status_timer.observe(
+            now,
+            self.progress(),
+            self.window_for_new().min(self.room.memory),
+        );
     }
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.gaps.deadline().max(self.quiet_until).min(self.reporter.deadline())
+        self.gaps.deadline().max(self.quiet_until).min(self.status_timer.deadline())
     }
 
     pub fn send_nak(
         &mut self,
         now: Time,
-        reply: &Reply,
+        reply: &StatusHeader,
         scratch: (&mut Vec<u8>, &mut Rng),
         tx: &mut TxContext,
     ) {
@@ -402,10 +416,10 @@ impl Lane {
     pub fn send_requests(
         &mut self,
         now: Time,
-        reply: &Reply,
+        reply: &StatusHeader,
         scratch: (&mut Vec<u8>, &mut Rng),
         tx: &mut TxContext,
-        mut ask_elsewhere: impl FnMut(Range<u64>, Attempt, &mut TxContext) -> bool,
+        mut ask_elsewhere: impl FnMut(Range<u64>, NakAttempt, &mut TxContext) -> bool,
     ) {
         if now < self.gaps.deadline().max(self.quiet_until) {
             return;
@@ -437,18 +451,18 @@ impl Lane {
     pub fn send_status(
         &mut self,
         now: Time,
-        reply: &Reply,
+        reply: &StatusHeader,
         flags: impl FnOnce(Status) -> Status,
         tx: &mut TxContext,
     ) {
-        if now < self.reporter.deadline() {
+        if now < self.status_timer.deadline() {
             return;
         }
         let progress = self.progress();
         let (held, overrun) = (self.held, self.overrun);
         let status = flags(Status { held, overrun, ..reply.status(self.id, progress) });
         tx.send(reply.route, &Packet::Status(status));
-        self.reporter.sent(progress);
+        self.status_timer.sent(progress);
     }
 
     pub fn discard(self, pool: &mut Pool) {
@@ -462,18 +476,18 @@ pub(crate) fn read_frames<'a>(
     whole: Frames<'a>,
     offset: &mut usize,
     cx: &mut Context,
-    mut reader: impl FnMut(Frame<'a>, &mut Context) -> Reading,
-) -> Reading {
+    mut reader: impl FnMut(Frame<'a>, &mut Context) -> ReadResult,
+) -> ReadResult {
     let mut frames = Frames(&whole.0[*offset..]);
     while let Some(reading) = frames.read_next(
         #[inline(always)]
         |frame| reader(frame, cx),
     ) {
-        if reading == Reading::Wait {
-            return Reading::Wait;
+        if reading == ReadResult::Wait {
+            return ReadResult::Wait;
         }
         *offset = whole.0.len() - frames.0.len();
     }
     *offset = 0;
-    Reading::Taken
+    ReadResult::Taken
 }

@@ -22,8 +22,8 @@ const LONGEST_TRIAL: Duration = Duration::from_secs(64);
 const LAPSE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
-pub(crate) struct Hearing {
-    pub deaf: bool,
+pub(crate) struct MulticastHealth {
+    pub multicast_down: bool,
     last_heard: Time,
     heard_since_probe: bool,
     /// The probes in a row that came by unicast alone, and when the first did.
@@ -32,13 +32,13 @@ pub(crate) struct Hearing {
     trial: (Option<Time>, Duration),
 }
 
-impl Hearing {
-    pub fn new(deaf: bool) -> Self {
+impl MulticastHealth {
+    pub fn new(multicast_down: bool) -> Self {
         let (misses, trial) = ((0, Time::ZERO), (None, Duration::ZERO));
-        Self { deaf, last_heard: Time::ZERO, heard_since_probe: false, misses, trial }
+        Self { multicast_down, last_heard: Time::ZERO, heard_since_probe: false, misses, trial }
     }
 
-    pub fn doubts(&self) -> bool {
+    pub fn is_suspect(&self) -> bool {
         self.misses.0 > 0
     }
 
@@ -52,26 +52,26 @@ impl Hearing {
     pub fn on_multicast(&mut self, now: Time) -> bool {
         let before = std::mem::replace(&mut self.last_heard, now);
         (self.heard_since_probe, self.misses.0) = (true, 0);
-        if !self.deaf {
+        if !self.multicast_down {
             return false;
         }
         self.trial.0.take_if(|_| now - before > LAPSE);
-        self.deaf = now - *self.trial.0.get_or_insert(now) < self.trial.1;
-        !self.deaf
+        self.multicast_down = now - *self.trial.0.get_or_insert(now) < self.trial.1;
+        !self.multicast_down
     }
 
     /// A heartbeat has come by unicast. Returns whether that makes the lane deaf.
     pub fn on_probe(&mut self, now: Time) -> bool {
         let paired = std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PAIRED;
-        if self.deaf || paired {
+        if self.multicast_down || paired {
             return false;
         }
-        self.misses = (self.misses.0 + 1, if self.doubts() { self.misses.1 } else { now });
-        self.deaf = self.misses.0 >= MISSES && now - self.misses.1 >= SILENCE;
-        if self.deaf {
+        self.misses = (self.misses.0 + 1, if self.is_suspect() { self.misses.1 } else { now });
+        self.multicast_down = self.misses.0 >= MISSES && now - self.misses.1 >= SILENCE;
+        if self.multicast_down {
             self.misses.0 = 0;
             self.trial = (None, (self.trial.1 * 2).clamp(FIRST_TRIAL, LONGEST_TRIAL));
         }
-        self.deaf
+        self.multicast_down
     }
 }

@@ -19,7 +19,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(500);
 const DEADLOCK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Assembled<'a> {
+pub(crate) enum AssemblyResult<'a> {
     Whole(&'a [u8]),
     NotYet,
     /// Offer the fragment again when another message has been completed.
@@ -29,7 +29,7 @@ pub(crate) enum Assembled<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Reassembly {
+pub(crate) struct FragmentAssembler {
     /// The topic, number and length of the message in hand.
     message: Option<(TopicId, u64, usize)>,
     small: Vec<u8>,
@@ -39,7 +39,7 @@ pub(crate) struct Reassembly {
     refused_since: Option<Time>,
 }
 
-impl Reassembly {
+impl FragmentAssembler {
     /// The last fragment may be offered again, and gives the message again.
     pub fn add(
         &mut self,
@@ -47,7 +47,7 @@ impl Reassembly {
         fragment: &Fragment<'_>,
         pool: &mut Pool,
         budget: &Budget,
-    ) -> Assembled<'_> {
+    ) -> AssemblyResult<'_> {
         let &Fragment { topic, seq, total, offset, bytes } = fragment;
         if offset == 0 {
             self.finish(pool);
@@ -59,13 +59,13 @@ impl Reassembly {
             self.message = Some((topic, seq, total));
         }
         if self.message != Some((topic, seq, total)) {
-            return Assembled::NotYet;
+            return AssemblyResult::NotYet;
         }
         let buffer = self.large.as_mut().map_or(&mut self.small, |(buffer, _)| buffer);
         if offset == buffer.len() && !try_append(buffer, bytes, total) {
             *buffer = Vec::new();
             self.finish(pool);
-            return Assembled::Lost;
+            return AssemblyResult::Lost;
         }
         let buffer = if let Some((buffer, _)) = &self.large {
             pool.last_reassembly = now;
@@ -75,7 +75,7 @@ impl Reassembly {
             charge.set(self.small.capacity());
             &self.small
         };
-        if buffer.len() == total { Assembled::Whole(buffer) } else { Assembled::NotYet }
+        if buffer.len() == total { AssemblyResult::Whole(buffer) } else { AssemblyResult::NotYet }
     }
 
     fn reserve(
@@ -83,7 +83,7 @@ impl Reassembly {
         now: Time,
         len: usize,
         pool: &mut Pool,
-    ) -> Result<(), Assembled<'static>> {
+    ) -> Result<(), AssemblyResult<'static>> {
         let since = self.refused_since.take().unwrap_or(now);
         let has_waited = now - since >= SHORT_WAIT;
         if pool.can_reserve(len) || (has_waited && pool.can_reserve_after_waiting(len)) {
@@ -91,10 +91,10 @@ impl Reassembly {
             return Ok(());
         }
         if now - since.max(pool.last_reassembly) >= DEADLOCK {
-            return Err(Assembled::Lost);
+            return Err(AssemblyResult::Lost);
         }
         self.refused_since = Some(since);
-        Err(Assembled::Wait)
+        Err(AssemblyResult::Wait)
     }
 
     /// Forgets the message, whole or not.
@@ -118,36 +118,40 @@ mod tests {
 
     #[test]
     fn a_message_with_a_piece_missing_is_never_whole_and_the_next_one_is() {
-        let (mut parts, pool, budget) = (Reassembly::default(), &mut Pool::new(0), &Budget::new(0));
+        let (mut parts, pool, budget) =
+            (FragmentAssembler::default(), &mut Pool::new(0), &Budget::new(0));
         for part in [piece(1, 3, 0, b"a"), piece(1, 3, 2, b"c"), piece(2, 3, 1, b"yz")] {
-            assert_eq!(parts.add(Time::ZERO, &part, pool, budget), Assembled::NotYet);
+            assert_eq!(parts.add(Time::ZERO, &part, pool, budget), AssemblyResult::NotYet);
         }
-        assert_eq!(parts.add(Time::ZERO, &piece(3, 2, 0, b"o"), pool, budget), Assembled::NotYet);
+        assert_eq!(
+            parts.add(Time::ZERO, &piece(3, 2, 0, b"o"), pool, budget),
+            AssemblyResult::NotYet
+        );
         let last = piece(3, 2, 1, b"k");
-        assert_eq!(parts.add(Time::ZERO, &last, pool, budget), Assembled::Whole(b"ok"));
+        assert_eq!(parts.add(Time::ZERO, &last, pool, budget), AssemblyResult::Whole(b"ok"));
     }
 
     #[test]
     fn large_messages_take_turns_when_memory_is_short() {
-        let (mut one, mut other) = (Reassembly::default(), Reassembly::default());
+        let (mut one, mut other) = (FragmentAssembler::default(), FragmentAssembler::default());
         let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
         let first = piece(1, 2 << 20, 0, b"a");
-        assert_eq!(one.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::Wait);
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Wait);
         one.finish(pool);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
     }
 
     #[test]
     fn a_message_with_no_room_waits_while_another_moves_and_is_lost_once_none_does() {
-        let (mut one, mut other) = (Reassembly::default(), Reassembly::default());
+        let (mut one, mut other) = (FragmentAssembler::default(), FragmentAssembler::default());
         let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
         pool.set_available(2 << 20);
         let (first, later) = (piece(1, MAX_MESSAGE, 0, b"a"), Time::ZERO + DEADLOCK);
-        assert_eq!(one.add(Time::ZERO, &first, pool, budget), Assembled::NotYet);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), Assembled::Wait);
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Wait);
         one.add(later, &piece(1, MAX_MESSAGE, 1, b"b"), pool, budget);
-        assert_eq!(other.add(later, &first, pool, budget), Assembled::Wait);
-        assert_eq!(other.add(later + DEADLOCK, &first, pool, budget), Assembled::Lost);
+        assert_eq!(other.add(later, &first, pool, budget), AssemblyResult::Wait);
+        assert_eq!(other.add(later + DEADLOCK, &first, pool, budget), AssemblyResult::Lost);
     }
 }

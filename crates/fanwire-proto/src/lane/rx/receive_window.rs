@@ -20,7 +20,7 @@ const RECEIPT_DELAY: Duration = Duration::from_millis(8);
 
 /// One lane's share of what a node can hold, in packets.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
+pub(crate) struct ReceiveWindow {
     /// In the kernel, not yet received.
     pub socket: u64,
     /// In the node, not yet read.
@@ -31,7 +31,7 @@ pub(crate) struct Room {
     pub heeded: bool,
 }
 
-impl Room {
+impl ReceiveWindow {
     /// A control lane shares the node's own socket with everything else, and is seldom busy.
     pub const PRIVATE: Self =
         Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT, heeded: true };
@@ -58,25 +58,25 @@ impl Room {
 
 /// How far a lane has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Progress {
+pub(crate) struct RxProgress {
     pub received: u64,
     pub credit: u64,
 }
 
 /// Decides when progress is worth a status packet.
 #[derive(Debug)]
-pub(crate) struct Reporter {
-    told: Progress,
+pub(crate) struct StatusTimer {
+    told: RxProgress,
     granted: u64,
     due: Time,
     /// Tokens carry its progress, so it reports only when it is urged to.
     is_quiet: bool,
 }
 
-impl Reporter {
+impl StatusTimer {
     /// The first report is due at once, as the publisher waits for it.
     pub fn new(first: u64) -> Self {
-        let told = Progress { received: first, credit: first };
+        let told = RxProgress { received: first, credit: first };
         Self { told, granted: first, due: Time::ZERO, is_quiet: false }
     }
 
@@ -90,20 +90,20 @@ impl Reporter {
         self.granted
     }
 
-    pub fn urge(&mut self) {
+    pub fn send_now(&mut self) {
         self.due = Time::ZERO;
     }
 
-    pub fn leave_to_tokens(&mut self) {
+    pub fn suspend(&mut self) {
         self.is_quiet = true;
         if self.due != Time::ZERO {
             self.due = Time::NEVER;
         }
     }
 
-    pub fn speak_up(&mut self) {
+    pub fn resume(&mut self) {
         if std::mem::take(&mut self.is_quiet) {
-            self.urge();
+            self.send_now();
         }
     }
 
@@ -112,18 +112,18 @@ impl Reporter {
     }
 
     #[inline]
-    pub fn observe(&mut self, now: Time, progress: Progress, window: u64) {
+    pub fn observe(&mut self, now: Time, progress: RxProgress, window: u64) {
         if self.is_quiet {
             return;
         }
         if progress.credit >= self.told.credit + window.div_ceil(4) {
-            self.urge();
+            self.send_now();
         } else if self.due == Time::NEVER && progress != self.told {
             self.due = now + RECEIPT_DELAY;
         }
     }
 
-    pub fn sent(&mut self, progress: Progress) {
+    pub fn sent(&mut self, progress: RxProgress) {
         (self.told, self.due) = (progress, Time::NEVER);
         self.grant(progress.credit);
     }
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn credit_fits_a_stock_socket_and_is_divided_among_lanes() {
-        let socket = |lanes| Room::share(425_984, &Pool::new(1 << 28), 1472, lanes).socket;
+        let socket = |lanes| ReceiveWindow::share(425_984, &Pool::new(1 << 28), 1472, lanes).socket;
         assert!(socket(1) * 2304 < 425_984);
         assert_eq!((socket(1), socket(3), socket(1000)), (138, 46, 2));
     }

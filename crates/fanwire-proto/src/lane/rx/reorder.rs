@@ -12,13 +12,13 @@ type Slot = Option<(Vec<u8>, Time)>;
 const LEAST_TABLES: usize = 8 << 20;
 
 #[derive(Debug)]
-pub(crate) struct Reorder {
+pub(crate) struct ReorderBuffer {
     /// The packet that is read next, which has the first slot.
     next: u64,
     slots: VecDeque<Slot>,
 }
 
-impl Reorder {
+impl ReorderBuffer {
     pub fn new(first: u64) -> Self {
         Self { next: first, slots: VecDeque::new() }
     }

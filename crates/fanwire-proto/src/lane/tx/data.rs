@@ -214,7 +214,8 @@ impl Lane {
     /// Whether all but the pacemaker have read at least half of what it has not.
     fn one_reader_lags(&self, summary: FlowControlState) -> bool {
         let halfway = summary.promised.min(self.window.sent).midpoint(self.window.sent);
-        let mut others = self.seats.iter().filter(|seat| Some(seat.node) != summary.limiting_receiver);
+        let mut others =
+            self.seats.iter().filter(|seat| Some(seat.node) != summary.limiting_receiver);
         others.all(|seat| !seat.is_binding() || seat.received > halfway)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::nak_state::Requests;
 use super::retransmit_buffer::RetransmitBuffer;
-use super::route::{ReceiverRoute, DeliveryMode};
+use super::route::{DeliveryMode, ReceiverRoute};
 use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::time::Time;
@@ -167,7 +167,8 @@ impl ReceiverState {
 
     /// `sent` is the lane's next packet.
     pub fn update(&mut self, status: &Status, sent: u64) {
-        (self.doubts, self.deaf) = (self.listens && status.doubt, self.listens && status.deaf);
+        (self.doubts, self.deaf) =
+            (self.listens && status.multicast_suspect, self.listens && status.multicast_down);
         self.reported = true;
         self.has_skipped |= status.skips > 0;
         if self.falls_back && self.unicast != self.deaf {

@@ -20,7 +20,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 
 use self::data::Pacing;
-use self::flow_control::{ReceiverState, FlowControlState, initial_credit};
+use self::flow_control::{FlowControlState, ReceiverState, initial_credit};
 use self::heartbeat::HeartbeatTimer;
 use self::packer::Packer;
 use self::probe::Probe;
@@ -131,11 +131,15 @@ impl Lane {
             id,
             shared,
             group: if let Kind::Network(group) = kind { Some(group) } else { None },
-            outlet: is_ring.then(|| ShmWriter::new(RingSize::within(config.memory), in_place).into()),
+            outlet: is_ring
+                .then(|| ShmWriter::new(RingSize::within(config.memory), in_place).into()),
             region: (config.repair == Repair::Peers && matches!(kind, Kind::Network(_)))
                 .then(|| TxRegion::new(config).into()),
             packer: Packer::new(header, id, config.datagram, !is_ring),
-            window: RetransmitBuffer::new(if shared { config.initial_sequence.packets } else { 0 }, overhead),
+            window: RetransmitBuffer::new(
+                if shared { config.initial_sequence.packets } else { 0 },
+                overhead,
+            ),
             awaiting_ack: false,
             status_requested: false,
             initial_credit: if is_ring { RING_CREDIT } else { initial_credit(config.datagram) },
@@ -247,7 +251,7 @@ impl Lane {
         let seat = &mut self.seats_mut()[index];
         let before =
             ReceiverFlags { binding: seat.is_binding(), deaf: seat.listens.then_some(seat.deaf) };
-        if status.doubt && seat.listens {
+        if status.multicast_suspect && seat.listens {
             self.probe.on_doubt();
         }
         self.seats[index].update(status, sent);

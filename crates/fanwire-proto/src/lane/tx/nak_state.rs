@@ -98,7 +98,13 @@ impl Requests {
         Some((range.start..range.start + count.count() as u64, remedy))
     }
 
-    pub fn served(&mut self, now: Time, range: Range<u64>, remedy: RetransmitMode, window: &mut RetransmitBuffer) {
+    pub fn served(
+        &mut self,
+        now: Time,
+        range: Range<u64>,
+        remedy: RetransmitMode,
+        window: &mut RetransmitBuffer,
+    ) {
         self.wanted.remove_below(range.end);
         if remedy == RetransmitMode::Multicast {
             for number in range {

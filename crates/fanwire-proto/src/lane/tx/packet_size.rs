@@ -21,7 +21,9 @@ impl Lane {
 
     /// Has new packets built for the narrowest path that they will take.
     pub fn resize_packets(&mut self, paths: &PathMtu) {
-        let udp = |seat: &ReceiverState| if let Route::Unicast(to) = seat.route { Some(to) } else { None };
+        let udp = |seat: &ReceiverState| {
+            if let Route::Unicast(to) = seat.route { Some(to) } else { None }
+        };
         let direct = self.seats.iter().filter(|seat| seat.unicast);
         let addresses = direct.filter_map(udp).chain(self.group_in_use());
         let narrowest = addresses.filter_map(|address| paths.limit(address)).min();

@@ -9,9 +9,9 @@ use super::Lane;
 use super::flow_control::ReceiverState;
 use crate::base::config::{Config, Pace};
 use crate::base::pool::Pool;
+use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
 use crate::peer_repair::MAX_ROUNDS;
-use crate::session::subscriber::RoundTrip;
 use crate::transport::{Route, TxContext};
 use crate::wire::{
     AckRequest, AggregateAck, AggregationHop, Frame, List, Packet, RankSet, Regional, ViewMember,
@@ -49,7 +49,7 @@ pub(crate) struct TxRegion {
     is_fed: bool,
     /// The heartbeats want an answer.
     pub is_urgent: bool,
-    answer_time: RoundTrip,
+    answer_time: RttEstimator,
     /// A quarter of the credit that the last answer gave.
     stride: u64,
 }
@@ -70,7 +70,7 @@ impl TxRegion {
             owed: 0,
             is_fed: false,
             is_urgent: false,
-            answer_time: RoundTrip::default(),
+            answer_time: RttEstimator::default(),
             stride: 4,
         }
     }
@@ -85,7 +85,11 @@ impl Lane {
     }
 
     /// Writes a new view into the lane, if the seats that `may_join` picks have changed.
-    pub fn renew_view(&mut self, may_join: impl Fn(&ReceiverState) -> Option<SocketAddr>, pool: &mut Pool) {
+    pub fn renew_view(
+        &mut self,
+        may_join: impl Fn(&ReceiverState) -> Option<SocketAddr>,
+        pool: &mut Pool,
+    ) {
         let Some(region) = &mut self.region else { return };
         let neighbour = |seat: &ReceiverState| {
             Some(ViewMember {

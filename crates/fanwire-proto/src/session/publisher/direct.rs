@@ -6,7 +6,7 @@ use super::remote_subscriber::Session;
 use crate::base::ids::{BarrierId, NodeId, SessionId, TopicId, Version};
 use crate::base::time::Time;
 use crate::lane::tx::Backlog;
-use crate::wire::{Frame, DirectFragment};
+use crate::wire::{DirectFragment, Frame};
 
 /// How far one direct message has been written.
 #[derive(Clone, Copy, Debug, Default)]

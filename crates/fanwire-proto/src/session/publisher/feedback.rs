@@ -48,7 +48,7 @@ impl Outbound {
         session.skips = session.skips.max(status.skips);
         let table_due = if session.wants_table() { session.next_table } else { Time::NEVER };
         self.tables_due = self.tables_due.min(table_due);
-        if status.shed {
+        if status.dropped_as_slow {
             self.report_loss(node, LeftBehindCause::NotPolling, telemetry);
         }
         telemetry.subscriber_stats.update(node, |stats| stats.round_trip = status.round_trip);
@@ -58,8 +58,8 @@ impl Outbound {
             if status.overrun && before.binding {
                 self.report_loss(node, LeftBehindCause::Overrun, telemetry);
             }
-            if before.deaf == Some(!status.deaf) {
-                self.on_hearing_changed(node, status.deaf, telemetry);
+            if before.deaf == Some(!status.multicast_down) {
+                self.on_hearing_changed(node, status.multicast_down, telemetry);
             }
         }
         if confirmed {

@@ -14,7 +14,7 @@ use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::ReceiverState;
-use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
+use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
 use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
 use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
@@ -76,8 +76,10 @@ impl Outbound {
             telemetry.report_shortage(now, node, Shortage::Patterns);
             return self.keep_earlier_patterns(from, node, ask);
         }
-        let member =
-            self.members.entry(node).or_insert_with(|| RemoteSubscriber::new(ReceiverRoute::of(from), ask.challenge));
+        let member = self
+            .members
+            .entry(node)
+            .or_insert_with(|| RemoteSubscriber::new(ReceiverRoute::of(from), ask.challenge));
         let reach = ReceiverRoute::agree(&self.config, from, ask, heard);
         let relinked = match (member.reach.route, from.route()) {
             (Route::Link(old), Route::Link(new)) if new < old => return,
@@ -123,7 +125,8 @@ impl Outbound {
         if let Some(reach) = reach.filter(|_| opens) {
             member.reach = reach;
             let mut lane = self.lanes.private(&self.config);
-            let (direct, open) = (ReceiverRoute { way: DeliveryMode::Direct, ..reach }, 0..lane.initial_credit);
+            let (direct, open) =
+                (ReceiverRoute { way: DeliveryMode::Direct, ..reach }, 0..lane.initial_credit);
             lane.seat(ReceiverState::new(
                 node,
                 SessionId::of_control_lane(lane.id),
@@ -175,7 +178,9 @@ impl Outbound {
 
     /// Answers a request that is refused for now, so that a session does not seem unreachable.
     fn keep_earlier_patterns(&mut self, from: PacketSource, node: NodeId, ask: &Subscribe<'_>) {
-        if let Some(RemoteSubscriber { version, session: Some(session), .. }) = self.members.get(&node) {
+        if let Some(RemoteSubscriber { version, session: Some(session), .. }) =
+            self.members.get(&node)
+        {
             let welcome = Welcome { version: *version, ..self.welcome(ask, session.id()) };
             self.reply(from.route(), Packet::Welcome(welcome));
         }

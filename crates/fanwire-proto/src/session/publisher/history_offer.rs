@@ -8,7 +8,7 @@ use crate::base::ids::{BarrierId, NodeId, TopicId};
 use crate::base::time::Time;
 use crate::history::tx::replay::Replay;
 use crate::lane::tx::flow_control::ReceiverState;
-use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
+use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
 use crate::transport::PacketSource;
 use crate::wire::{Fetch, Frame, Packet, Refused, Retained, Subscribe};
 
@@ -46,9 +46,17 @@ impl Outbound {
                 let subscription = want.subscription;
                 let replay = replays.entry(subscription).or_insert_with(|| {
                     let mut lane = self.lanes.private(&self.config);
-                    let (reach, open) =
-                        (ReceiverRoute { way: DeliveryMode::Direct, ..member.reach }, 0..INITIAL_CREDIT);
-                    lane.seat(ReceiverState::new(node, session.id(), reach, BarrierId::default(), open));
+                    let (reach, open) = (
+                        ReceiverRoute { way: DeliveryMode::Direct, ..member.reach },
+                        0..INITIAL_CREDIT,
+                    );
+                    lane.seat(ReceiverState::new(
+                        node,
+                        session.id(),
+                        reach,
+                        BarrierId::default(),
+                        open,
+                    ));
                     Replay::new(node, subscription, !want.passive, lane)
                 });
                 if replay.hold(topic, &mut history.store) {

@@ -8,8 +8,8 @@ use crate::base::interests::Interests;
 use crate::base::limits::MAX_PATTERNS;
 use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
-use crate::lane::tx::route::{ReceiverRoute, DeliveryMode};
-use crate::routing::topics::{TopicSubscriber, LaneKind};
+use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
+use crate::routing::topics::{LaneKind, TopicSubscriber};
 use crate::wire::Subscribe;
 
 /// What a pattern takes in the index, beside its text.
@@ -116,7 +116,8 @@ impl RemoteSubscriber {
     pub fn listener(&self, node: NodeId, topic: &str) -> Option<TopicSubscriber> {
         self.session.as_ref()?;
         let binding = self.interests.matching(topic).map(|want| !want.passive).max()?;
-        let medium = if self.reach.way == DeliveryMode::Ring { LaneKind::Ring } else { LaneKind::Network };
+        let medium =
+            if self.reach.way == DeliveryMode::Ring { LaneKind::Ring } else { LaneKind::Network };
         Some(TopicSubscriber { node, medium, binding })
     }
 

@@ -8,7 +8,7 @@ use crate::base::config::{Config, Transport};
 use crate::base::ids::{LinkId, NodeId};
 use crate::base::time::{Repeat, Time};
 use crate::telemetry::{Incident, Telemetry};
-use crate::transport::{Dial, DialError, Route, TxContext};
+use crate::transport::{Dial, DialError, Route, TransportKind, TxContext};
 
 /// A broken connection is made again at once, and then at growing intervals.
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
@@ -21,20 +21,12 @@ const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
 /// What an attempt to connect is counted as, in bytes.
 const SYN: usize = 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Carrier {
-    Udp,
-    Tcp,
-    /// Until it turns out that the publisher is not on this host.
-    Local,
-}
-
 #[derive(Debug)]
-pub(crate) struct Approach {
+pub(crate) struct Connector {
     /// This node's setting, and the publisher's.
     pub own: Option<Transport>,
     pub other: Option<Transport>,
-    pub carrier: Carrier,
+    pub kind: TransportKind,
     tcp_port: u16,
     link: Option<LinkId>,
     dialled_at: Time,
@@ -43,35 +35,35 @@ pub(crate) struct Approach {
     ever_answered: bool,
     answered: bool,
     /// The links in a row that ended unanswered.
-    rebuffs: u8,
+    failed_connects: u8,
     /// The present trouble has been reported.
     reported: bool,
     /// The publisher's process was on this host, and is no more.
     pub vanished: bool,
 }
 
-impl Approach {
+impl Connector {
     pub fn new(config: &Config, other: Option<Transport>, tcp_port: u16) -> Self {
         let own = config.transport;
         // Settings that differ are left to the publisher, which knows whether that matters.
-        let carrier = match own.or(other) {
-            transport if other.is_some() && other != transport => Carrier::Udp,
-            None if !config.shares_memory => Carrier::Udp,
-            None | Some(Transport::Shm) => Carrier::Local,
-            Some(Transport::Tcp) => Carrier::Tcp,
-            Some(Transport::Multicast | Transport::Unicast) => Carrier::Udp,
+        let kind = match own.or(other) {
+            transport if other.is_some() && other != transport => TransportKind::Udp,
+            None if !config.shares_memory => TransportKind::Udp,
+            None | Some(Transport::Shm) => TransportKind::Local,
+            Some(Transport::Tcp) => TransportKind::Tcp,
+            Some(Transport::Multicast | Transport::Unicast) => TransportKind::Udp,
         };
         Self {
             own,
             other,
-            carrier,
+            kind,
             tcp_port,
             link: None,
             dialled_at: Time::ZERO,
             redial: Repeat::now_then(FIRST_REDIAL),
             ever_answered: false,
             answered: false,
-            rebuffs: 0,
+            failed_connects: 0,
             reported: false,
             vanished: false,
         }
@@ -87,15 +79,15 @@ impl Approach {
 
     /// `None` while there is no link, and there has to be one.
     pub fn route(&self, address: SocketAddr) -> Option<Route> {
-        match self.carrier {
-            Carrier::Udp => Some(Route::Unicast(address)),
+        match self.kind {
+            TransportKind::Udp => Some(Route::Unicast(address)),
             _ => self.link.map(Route::Link),
         }
     }
 
     /// The earliest time at which there can be a route.
     pub fn ready_at(&self) -> Time {
-        if self.carrier == Carrier::Udp || self.link.is_some() {
+        if self.kind == TransportKind::Udp || self.link.is_some() {
             Time::ZERO
         } else {
             self.redial.due()
@@ -110,7 +102,7 @@ impl Approach {
         address: SocketAddr,
         tx: &mut TxContext<'_>,
     ) {
-        if self.carrier == Carrier::Local
+        if self.kind == TransportKind::Local
             && self.own.or(self.other).is_none()
             && !self.ever_answered
             && now - self.dialled_at >= LOCAL_PATIENCE
@@ -119,27 +111,30 @@ impl Approach {
             tx.io.hang_up(link);
             let error = "it does not answer its local socket".into();
             tx.telemetry.report(Incident::NoSharedMemory { node, error });
-            self.carrier = Carrier::Udp;
+            self.kind = TransportKind::Udp;
         }
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
             return;
         }
-        if self.carrier == Carrier::Tcp && !tx.can_send(address, SYN) {
+        if self.kind == TransportKind::Tcp && !tx.can_send(address, SYN) {
             return;
         }
         let address = SocketAddr::new(address.ip(), self.tcp_port);
-        let to = if self.carrier == Carrier::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
-        match (tx.io.dial(to), self.carrier) {
+        let to =
+            if self.kind == TransportKind::Tcp { Dial::Tcp(address) } else { Dial::Local(node) };
+        match (tx.io.dial(to), self.kind) {
             (Ok(link), _) => (self.link, self.dialled_at) = (Some(link), now),
-            (Err(DialError::Failed(error)), Carrier::Tcp) => {
+            (Err(DialError::Failed(error)), TransportKind::Tcp) => {
                 self.fail(node, address, error, tx.telemetry)
             }
             (Err(DialError::Failed(error)), _) => {
                 tx.telemetry.report(Incident::NoSharedMemory { node, error });
-                self.carrier = Carrier::Udp;
+                self.kind = TransportKind::Udp;
             }
-            (Err(DialError::NotHere), Carrier::Local) if self.ever_answered => self.vanished = true,
-            (Err(DialError::NotHere), Carrier::Local) => self.carrier = Carrier::Udp,
+            (Err(DialError::NotHere), TransportKind::Local) if self.ever_answered => {
+                self.vanished = true
+            }
+            (Err(DialError::NotHere), TransportKind::Local) => self.kind = TransportKind::Udp,
             (Err(_), _) => {}
         }
     }
@@ -148,7 +143,7 @@ impl Approach {
     pub fn on_welcome(&mut self, telemetry: &mut Telemetry) {
         if self.link.is_some() && !std::mem::replace(&mut self.answered, true) {
             telemetry.counters.reconnections +=
-                u64::from(self.ever_answered && self.carrier == Carrier::Tcp);
+                u64::from(self.ever_answered && self.kind == TransportKind::Tcp);
             (self.ever_answered, self.reported) = (true, false);
             self.redial = Repeat::now_then(FIRST_REDIAL);
         }
@@ -164,18 +159,21 @@ impl Approach {
     ) {
         self.link = None;
         let address = SocketAddr::new(address.ip(), self.tcp_port);
-        self.rebuffs =
-            if std::mem::take(&mut self.answered) { 0 } else { self.rebuffs.saturating_add(1) };
-        match (self.carrier, error) {
-            (Carrier::Tcp, Some(error)) => self.fail(node, address, error.into(), telemetry),
-            (Carrier::Local, _) if self.rebuffs >= REBUFFS => {
+        self.failed_connects = if std::mem::take(&mut self.answered) {
+            0
+        } else {
+            self.failed_connects.saturating_add(1)
+        };
+        match (self.kind, error) {
+            (TransportKind::Tcp, Some(error)) => self.fail(node, address, error.into(), telemetry),
+            (TransportKind::Local, _) if self.failed_connects >= REBUFFS => {
                 if !std::mem::replace(&mut self.reported, true) {
                     let error = "it hangs up on this process, and may be short of descriptors";
                     telemetry.report(Incident::NoSharedMemory { node, error: error.into() });
                 }
                 // With no other transport to take, it goes on trying.
                 if self.own.or(self.other).is_none() {
-                    self.carrier = Carrier::Udp;
+                    self.kind = TransportKind::Udp;
                 }
             }
             _ => {}

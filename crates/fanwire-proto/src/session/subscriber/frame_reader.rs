@@ -4,45 +4,51 @@ use super::Context;
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, SessionId};
 use crate::delivery::messages::Messages;
-use crate::delivery::{Serves, Streams};
-use crate::lane::rx::Reading;
-use crate::lane::rx::reassembly::{Assembled, Reassembly, SMALL};
+use crate::delivery::{DeliveryOrder, Streams};
+use crate::lane::rx::ReadResult;
+use crate::lane::rx::reassembly::{AssemblyResult, FragmentAssembler, SMALL};
 use crate::peer_repair::ViewDraft;
 use crate::wire::{Fragment, Frame};
 
 /// How far a session has come.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Position {
+pub(crate) struct SessionPosition {
     pub session: SessionId,
     /// The last cut that it completed.
     pub barrier: BarrierId,
 }
 
 #[derive(Debug)]
-pub(crate) struct Reader {
-    serves: Serves,
+pub(crate) struct FrameReader {
+    serves: DeliveryOrder,
     pub via: Transport,
     /// The last cut that it has reached. It goes no further until that is complete.
     pub reached: BarrierId,
-    pub reassembly: Reassembly,
+    pub reassembly: FragmentAssembler,
     pub view: ViewDraft,
 }
 
-impl Reader {
-    pub fn new(serves: Serves, via: Transport, reached: BarrierId) -> Self {
-        Self { serves, via, reached, reassembly: Reassembly::default(), view: ViewDraft::default() }
+impl FrameReader {
+    pub fn new(serves: DeliveryOrder, via: Transport, reached: BarrierId) -> Self {
+        Self {
+            serves,
+            via,
+            reached,
+            reassembly: FragmentAssembler::default(),
+            view: ViewDraft::default(),
+        }
     }
 
     #[inline(always)]
     pub fn read(
         &mut self,
         frame: Frame<'_>,
-        at: Position,
+        at: SessionPosition,
         streams: &mut Streams,
         cx: &mut Context,
-    ) -> Reading {
+    ) -> ReadResult {
         if self.reached > at.barrier {
-            return Reading::Wait;
+            return ReadResult::Wait;
         }
         match frame {
             Frame::Run(run) => {
@@ -50,21 +56,21 @@ impl Reader {
             }
             Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
             Frame::Bind { topic, name } => {
-                if !streams.may_learn((topic, name), streams.honoured, cx) {
-                    return Reading::Wait;
+                if !streams.may_learn((topic, name), streams.applied_version, cx) {
+                    return ReadResult::Wait;
                 }
-                streams.learn(topic, name, 1, streams.honoured, cx);
+                streams.learn(topic, name, 1, streams.applied_version, cx);
             }
             Frame::Barrier { barrier, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(barrier);
             }
-            Frame::UnknownMessages(header) if self.serves == Serves::All => {
+            Frame::UnknownMessages(header) if self.serves == DeliveryOrder::All => {
                 streams.pass(header.topic, header.end(), cx);
             }
-            Frame::View(page) if self.serves == Serves::All => self.view.add(&page),
+            Frame::View(page) if self.serves == DeliveryOrder::All => self.view.add(&page),
             _ => {}
         }
-        Reading::Taken
+        ReadResult::Taken
     }
 
     /// For a reader that takes packets in any order, to which cuts and new topics mean nothing.
@@ -81,27 +87,27 @@ impl Reader {
         part: &Fragment,
         streams: &mut Streams,
         cx: &mut Context,
-    ) -> Reading {
+    ) -> ReadResult {
         // A reader that runs ahead must not take memory that the main one may have to wait for.
         let wanted =
-            streams.wants(part.topic) && (self.serves == Serves::All || part.total <= SMALL);
+            streams.wants(part.topic) && (self.serves == DeliveryOrder::All || part.total <= SMALL);
         let assembled = wanted.then(|| self.reassembly.add(cx.now, part, cx.pool, &cx.budgets.all));
         let reading = match assembled {
-            None => Reading::Taken,
-            Some(Assembled::NotYet) => return Reading::Taken,
-            Some(Assembled::Wait) => Reading::Wait,
-            Some(Assembled::Lost) => {
-                if self.serves == Serves::All {
+            None => ReadResult::Taken,
+            Some(AssemblyResult::NotYet) => return ReadResult::Taken,
+            Some(AssemblyResult::Wait) => ReadResult::Wait,
+            Some(AssemblyResult::Lost) => {
+                if self.serves == DeliveryOrder::All {
                     streams.lose_message(part, cx);
                 }
-                Reading::Taken
+                ReadResult::Taken
             }
-            Some(Assembled::Whole(data)) => {
+            Some(AssemblyResult::Whole(data)) => {
                 let message = Messages::One { topic: part.topic, seq: part.seq, data };
                 streams.deliver(message, self.serves, self.via, cx)
             }
         };
-        if reading == Reading::Taken {
+        if reading == ReadResult::Taken {
             self.reassembly.finish(cx.pool);
         }
         reading

@@ -108,13 +108,13 @@ impl Inbound {
     }
 
     /// Has a publisher told that a subscription has lost messages which it had confirmed.
-    pub fn note_shed(&mut self, node: NodeId) {
+    pub fn on_dropped_as_slow(&mut self, node: NodeId) {
         let Some((session, streams)) =
-            self.sources.get_mut(&node).and_then(RemotePublisher::live_session)
+            self.publishers.get_mut(&node).and_then(RemotePublisher::live_session)
         else {
             return;
         };
-        streams.shed = true;
+        streams.dropped_as_slow = true;
         session.urge_report();
         self.due = Time::ZERO;
     }
@@ -124,7 +124,7 @@ impl Inbound {
     pub(crate) fn review_memory(&mut self, rx: RxContext<'_>) {
         let cx = &mut self.common.context(rx);
         let (mut compacted, mut overdue) = (false, None);
-        for source in self.sources.values_mut() {
+        for source in self.publishers.values_mut() {
             if source.is_idle_and_silent() && source.streams.can_compact() {
                 source.streams.compact();
                 compacted = true;
@@ -138,10 +138,10 @@ impl Inbound {
         let is_large =
             |s: &&RemotePublisher| s.streams.table_bytes() >= cx.budgets.tables.limit() / 16;
         if let Some(waiting) = overdue.filter(|_| !compacted) {
-            let joined = self.sources.values().filter(|source| source.session.is_some());
+            let joined = self.publishers.values().filter(|source| source.session.is_some());
             let largest = joined.filter(is_large).max_by_key(|source| source.streams.table_bytes());
             let node = largest.map_or(waiting, |source| source.id);
-            self.sources.get_mut(&node).into_iter().for_each(|source| source.suspend(cx));
+            self.publishers.get_mut(&node).into_iter().for_each(|source| source.suspend(cx));
             self.blocked = true;
         }
         if compacted {
@@ -153,7 +153,7 @@ impl Inbound {
     #[cold]
     pub fn forget_longest_silent(&mut self) {
         let budget = &self.common.budgets.all;
-        let compact = self.sources.values().filter(|source| source.streams.table_bytes() == 0);
+        let compact = self.publishers.values().filter(|source| source.streams.table_bytes() == 0);
         let mut silent: Vec<_> = compact
             .filter_map(|source| match source.presence {
                 Presence::Silent { since } if source.session.is_none() => {
@@ -170,7 +170,8 @@ impl Inbound {
                 break;
             }
             (self.silent.bytes, count) = (self.silent.bytes - bytes, count - 1);
-            let last = self.sources.remove(&node).map(|source| source.streams.last_subscription());
+            let last =
+                self.publishers.remove(&node).map(|source| source.streams.last_subscription());
             let last = last.filter(|last| *last > Version::default());
             self.silent.forgotten.extend(last.map(|last| (node, last)));
         }

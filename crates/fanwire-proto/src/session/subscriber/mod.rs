@@ -19,12 +19,12 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use self::connector::{Approach, Carrier};
+use self::connector::Connector;
 use self::handshake::Request;
 use self::memory::{Budgets, Silent};
 use self::peer_routing::PeerRepair;
 use self::remote_publisher::{Presence, RemotePublisher};
-use self::socket_ops::Changes;
+use self::socket_ops::PendingSocketOps;
 use crate::base::budget::Budget;
 use crate::base::config::{Config, Transport};
 use crate::base::ids::{NodeId, SubscriptionId, Version};
@@ -32,12 +32,13 @@ use crate::base::interests::Interests;
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
+use crate::delivery::Sink;
 pub use crate::delivery::subscriptions::SubscriptionOptions;
 use crate::delivery::subscriptions::Subscriptions;
-pub(crate) use crate::lane::rx::nak_timer::RoundTrip;
-use crate::lane::rx::receive_window::Room;
+use crate::lane::rx::receive_window::ReceiveWindow;
 use crate::telemetry::Telemetry;
-use crate::transport::{Sink, TxContext, Via};
+use crate::transport::TransportKind;
+use crate::transport::{TxContext, Via};
 use crate::wire::{Packet, StalledSet};
 
 /// How often a full queue is looked at, if its application does not say that it has room.
@@ -78,7 +79,7 @@ pub(crate) struct Context<'a> {
     pub subscriptions: &'a mut Subscriptions,
     pub pool: &'a mut Pool,
     pub budgets: &'a Budgets,
-    pub changes: &'a mut Changes,
+    pub changes: &'a mut PendingSocketOps,
     pub rng: &'a mut Rng,
     pub own: LocalNode,
 }
@@ -89,7 +90,7 @@ struct Common {
     subscriptions: Subscriptions,
     pool: Pool,
     budgets: Budgets,
-    changes: Changes,
+    changes: PendingSocketOps,
     rng: Rng,
     own: LocalNode,
 }
@@ -109,7 +110,7 @@ impl Common {
 pub(crate) struct Inbound {
     config: Config,
     own_id: NodeId,
-    sources: BTreeMap<NodeId, RemotePublisher>,
+    publishers: BTreeMap<NodeId, RemotePublisher>,
     /// Those of them that may have rings to read.
     local: Vec<NodeId>,
     silent: Silent,
@@ -138,14 +139,14 @@ impl Inbound {
             subscriptions: Subscriptions::default(),
             pool: Pool::new(config.memory / 2),
             budgets: Budgets::new(budget),
-            changes: Changes::default(),
+            changes: PendingSocketOps::default(),
             rng: Rng::new(seed),
             own: LocalNode { id: own_id, datagram: config.datagram },
         };
         Self {
             config: config.clone(),
             own_id,
-            sources: BTreeMap::new(),
+            publishers: BTreeMap::new(),
             local: Vec::new(),
             silent: Silent::default(),
             common,
@@ -185,25 +186,25 @@ impl Inbound {
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
         self.changed = true;
         self.common.subscriptions.remove(subscription);
-        self.sources.values_mut().for_each(|source| source.streams.unsubscribe(subscription));
+        self.publishers.values_mut().for_each(|source| source.streams.unsubscribe(subscription));
     }
 
     /// Takes leave of other publishers. This node's own streams run on to their end.
     pub fn leave(&mut self) {
         self.changed = true;
         self.leaving = true;
-        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        let mut others = self.publishers.values().filter(|source| source.id != self.own_id);
         self.left_undelivered = others.any(RemotePublisher::has_undelivered);
         self.common.subscriptions.stop_waiting();
     }
 
     pub fn has_undelivered(&self) -> bool {
-        self.left_undelivered || self.sources.values().any(RemotePublisher::has_undelivered)
+        self.left_undelivered || self.publishers.values().any(RemotePublisher::has_undelivered)
     }
 
     /// Every publisher has acknowledged that this node is leaving.
     pub fn has_left(&self) -> bool {
-        let mut others = self.sources.values().filter(|source| source.id != self.own_id);
+        let mut others = self.publishers.values().filter(|source| source.id != self.own_id);
         !self.changed && others.all(|source| !source.handshake.is_running())
     }
 
@@ -211,13 +212,13 @@ impl Inbound {
     pub fn meet(&mut self, met: DiscoveredPublisher, rx: RxContext<'_>) {
         let DiscoveredPublisher { node, address, tcp_port, transport, heard, .. } = met;
         let cx = &mut self.common.context(rx);
-        let source = self.sources.entry(node).or_insert_with(|| {
+        let source = self.publishers.entry(node).or_insert_with(|| {
             self.changed = true;
-            let approach = Approach::new(&self.config, transport, tcp_port);
+            let connector = Connector::new(&self.config, transport, tcp_port);
             let mut source = RemotePublisher::new(
                 node,
                 address,
-                approach,
+                connector,
                 cx.rng.next_u64(),
                 &cx.budgets.tables,
             );
@@ -237,13 +238,13 @@ impl Inbound {
     }
 
     pub fn has_session_with(&self, node: NodeId) -> bool {
-        self.sources.get(&node).is_some_and(|source| source.session.is_some())
+        self.publishers.get(&node).is_some_and(|source| source.session.is_some())
     }
 
     /// A node has closed, or been silent for too long.
     pub fn lose(&mut self, node: NodeId, closed: bool, rx: RxContext<'_>) {
         let presence = if closed { Presence::Closed } else { Presence::Silent { since: rx.now } };
-        let Some(source) = self.sources.get_mut(&node) else { return };
+        let Some(source) = self.publishers.get_mut(&node) else { return };
         if source.presence != Presence::Closed {
             source.lose(presence, &mut self.common.context(rx));
         }
@@ -253,7 +254,7 @@ impl Inbound {
     /// Takes a packet that a publisher addressed to its subscribers.
     #[inline]
     pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, rx: RxContext<'_>) {
-        let Some(source) = self.sources.get_mut(&node) else { return };
+        let Some(source) = self.publishers.get_mut(&node) else { return };
         let cx = &mut self.common.context(rx);
         match (packet, source.live_session()) {
             (Packet::Data(data), Some((session, streams))) => {
@@ -296,12 +297,12 @@ impl Inbound {
         let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
         let farewell = (Version(current.0.0 + 1), false);
         (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
-        self.sources.retain(|&node, source| {
+        self.publishers.retain(|&node, source| {
             let wanted = if self.leaving && node != self.own_id { farewell } else { current };
             if source.wanted != wanted {
                 source.ask(wanted.0, wanted.1, cx);
             }
-            if std::mem::take(&mut source.approach.vanished) {
+            if std::mem::take(&mut source.connector.vanished) {
                 source.lose(Presence::Closed, cx);
             } else if std::mem::take(&mut source.reachability.timed_out)
                 && source.presence == Presence::Live
@@ -337,21 +338,21 @@ impl Inbound {
     fn serve_sources(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Common { subscriptions, pool, changes, rng, .. } = &mut self.common;
         self.due = Time::NEVER;
-        for source in self.sources.values_mut() {
+        for source in self.publishers.values_mut() {
             if now >= source.handshake.deadline() {
                 if source.handshake.is_answered {
                     tx.amplification.trust(source.address);
                 }
-                source.approach.connect(now, source.id, source.address, tx);
+                source.connector.connect(now, source.id, source.address, tx);
                 self.wants_solicit |=
                     source.watch_handshake(now, &self.config, changes, tx.telemetry);
-                self.changed |= source.approach.vanished || source.reachability.timed_out;
-                let is_local = source.approach.carrier == Carrier::Local;
+                self.changed |= source.connector.vanished || source.reachability.timed_out;
+                let is_local = source.connector.kind == TransportKind::Local;
                 if is_local && !self.local.contains(&source.id) {
                     self.local.push(source.id);
                 }
             }
-            let route = source.approach.route(source.address);
+            let route = source.connector.route(source.address);
             if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
                 let (version, any_patterns) = source.wanted;
                 let nothing = [Vec::new()];
@@ -369,11 +370,16 @@ impl Inbound {
             }
             if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
                 let datagram = session.path.datagram;
-                let room = Room::share(self.config.socket_buffer, pool, datagram, changes.lanes());
+                let room = ReceiveWindow::share(
+                    self.config.socket_buffer,
+                    pool,
+                    datagram,
+                    changes.lanes(),
+                );
                 let heeded = !session.path.unpaced && subscriptions.any_binding();
-                let room = match session.path.carrier {
-                    Carrier::Udp => Room { heeded, ..room },
-                    Carrier::Tcp | Carrier::Local => room.on_link(),
+                let room = match session.path.kind {
+                    TransportKind::Udp => ReceiveWindow { heeded, ..room },
+                    TransportKind::Tcp | TransportKind::Local => room.on_link(),
                 };
                 session.send(now, &reply, room, rng, &mut self.nak_ranges, tx);
             }
@@ -402,7 +408,7 @@ impl Inbound {
     pub fn reclaim(&mut self) {
         self.common.pool.reclaim();
         self.peers.iter_mut().for_each(|peers| peers.reclaim());
-        self.local.retain(|node| self.sources.contains_key(node));
+        self.local.retain(|node| self.publishers.contains_key(node));
         self.forget_longest_silent();
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use super::remote_publisher::RemotePublisher;
-use super::rx_lane::Followed;
-use super::session::Reply;
+use super::rx_lane::RxLane;
 use super::{Common, Inbound, RxContext};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
+use crate::lane::rx::status::StatusHeader;
 use crate::peer_repair::ack_aggregator::AckAggregator;
 use crate::peer_repair::peer_naks::PeerNakServer;
 use crate::peer_repair::region_member::AnswerMode;
@@ -30,18 +30,21 @@ pub(crate) type Sources = BTreeMap<NodeId, RemotePublisher>;
 
 /// A lane that has a view, and what its reports say.
 pub(crate) fn find(
-    sources: &mut Sources,
+    publishers: &mut Sources,
     publisher: NodeId,
     lane: LaneId,
-) -> Option<(&mut Followed, Reply)> {
-    let source = sources.get_mut(&publisher)?;
+) -> Option<(&mut RxLane, StatusHeader)> {
+    let source = publishers.get_mut(&publisher)?;
     let reply = source.reply()?;
-    let followed = source.live_session()?.0.followed(lane)?;
-    followed.region.is_some().then_some((followed, reply))
+    let rx_lane = source.live_session()?.0.rx_lane(lane)?;
+    rx_lane.region.is_some().then_some((rx_lane, reply))
 }
 
-pub(crate) fn find_view(sources: &mut Sources, name: ViewId) -> Option<(&mut Followed, Reply)> {
-    find(sources, name.publisher, name.lane)
+pub(crate) fn find_view(
+    publishers: &mut Sources,
+    name: ViewId,
+) -> Option<(&mut RxLane, StatusHeader)> {
+    find(publishers, name.publisher, name.lane)
         .filter(|(lane, _)| lane.region.as_ref().is_some_and(|r| r.view.number == name.number))
 }
 
@@ -80,19 +83,26 @@ impl PeerRepair {
     }
 
     /// The circle of a view that this node has.
-    fn rings(&mut self, sources: &mut Sources, name: ViewId) -> Option<&mut TokenRings> {
-        let (followed, reply) = find_view(sources, name)?;
+    fn rings(&mut self, publishers: &mut Sources, name: ViewId) -> Option<&mut TokenRings> {
+        let (rx_lane, reply) = find_view(publishers, name)?;
         let (members, capacity) =
-            (&followed.region.as_ref()?.view.members, self.room / AggregateAck::ROOM);
-        let new = || TokenRings::new(members.clone(), reply.round_trip.least(), capacity);
+            (&rx_lane.region.as_ref()?.view.members, self.room / AggregateAck::ROOM);
+        let new = || TokenRings::new(members.clone(), reply.round_trip.min(), capacity);
         Some(self.rings.entry(members.digest).or_insert_with(new))
     }
 
-    fn on_token(&mut self, now: Time, node: NodeId, token: &Token, sources: &mut Sources) -> bool {
+    fn on_token(
+        &mut self,
+        now: Time,
+        node: NodeId,
+        token: &Token,
+        publishers: &mut Sources,
+    ) -> bool {
         // A circle outlives its views, and one that has none left would only delay the token.
         let mut acks = token.acks.iter();
         let is_known = |ack: AggregateAck| {
-            self.rings(sources, ack.view).is_some_and(|c| c.members().digest == token.round.digest)
+            self.rings(publishers, ack.view)
+                .is_some_and(|c| c.members().digest == token.round.digest)
         };
         let is_known = acks.any(is_known) || token.acks.iter().next().is_none();
         let Some(rings) = self.rings.get_mut(&token.round.digest).filter(|_| is_known) else {
@@ -127,13 +137,13 @@ impl Inbound {
         match packet {
             Regional::AckRequest(request) => {
                 let name = ViewId { publisher: node, lane: request.lane, number: request.view };
-                if let Some(rings) = peers.rings(&mut self.sources, name) {
+                if let Some(rings) = peers.rings(&mut self.publishers, name) {
                     rings.on_ack_request(now, name, request);
                 }
             }
             _ if from.via != Via::Unicast => {}
             Regional::Token(token) => {
-                let taken = peers.on_token(now, node, token, &mut self.sources);
+                let taken = peers.on_token(now, node, token, &mut self.publishers);
                 let kind = if taken { TokenAckKind::Accepted } else { TokenAckKind::UnknownView };
                 peers.acknowledge(from.address, TokenAck { round: token.round, kind });
                 token.missing.iter().take(1).for_each(|nak| peers.naks.mention(node, nak));
@@ -146,7 +156,7 @@ impl Inbound {
             }
             Regional::PeerNak(nak) => peers.naks.add(node, *nak),
             Regional::Aggregate(aggregate) => {
-                peers.aggregator.add(now, aggregate, &mut self.sources)
+                peers.aggregator.add(now, aggregate, &mut self.publishers)
             }
         }
     }
@@ -158,12 +168,12 @@ impl Inbound {
         request: &AckRequest,
         rx: RxContext<'_>,
     ) {
-        let Some(source) = self.sources.get_mut(&publisher) else { return };
+        let Some(source) = self.publishers.get_mut(&publisher) else { return };
         let cx = &mut self.common.context(rx);
         if let (Some(reply), Some((session, streams))) = (source.reply(), source.live_session()) {
             let path = session.path;
-            if let Some(followed) = session.followed(request.lane) {
-                followed.on_ack_request(request, via, (&path, &reply), streams, cx);
+            if let Some(rx_lane) = session.rx_lane(request.lane) {
+                rx_lane.on_ack_request(request, via, (&path, &reply), streams, cx);
             }
         }
         self.due = self.due.min(source.deadline());
@@ -174,9 +184,9 @@ impl Inbound {
         let Some(peers) = self.peers.as_deref_mut().filter(|peers| now >= peers.due) else {
             return;
         };
-        let (sources, common, due) = (&mut self.sources, &mut self.common, &mut self.due);
+        let (publishers, common, due) = (&mut self.publishers, &mut self.common, &mut self.due);
         let (buffers, room, waits_due) = (&mut peers.buffers, peers.room, &mut self.waits_due);
-        let mut node = Host { now, sources, common, due, waits_due, buffers, room, tx };
+        let mut node = Host { now, publishers, common, due, waits_due, buffers, room, tx };
         peers.token_acks.drain(..).for_each(|(to, token_ack)| node.send_receipt(to, token_ack));
         peers.due = Time::NEVER;
         for rings in peers.rings.values_mut() {
@@ -186,13 +196,13 @@ impl Inbound {
             peers.due = peers.due.min(rings.deadline());
         }
         let aggregator =
-            peers.aggregator.send(now, &mut self.sources, (&mut peers.buffers, room), tx);
-        let naks = peers.naks.serve(now, &mut self.sources, &peers.rings, tx);
+            peers.aggregator.send(now, &mut self.publishers, (&mut peers.buffers, room), tx);
+        let naks = peers.naks.serve(now, &mut self.publishers, &peers.rings, tx);
         peers.due = peers.due.min(aggregator).min(naks);
     }
 
     pub fn cached_bytes(&self) -> usize {
-        let sessions = self.sources.values().filter_map(|source| source.session.as_ref());
+        let sessions = self.publishers.values().filter_map(|source| source.session.as_ref());
         let regions = sessions.flat_map(|session| session.lanes()).flat_map(|lane| &lane.region);
         regions.map(|region| region.cached_bytes()).sum()
     }
@@ -200,7 +210,7 @@ impl Inbound {
 
 struct Host<'a, 'o> {
     now: Time,
-    sources: &'a mut Sources,
+    publishers: &'a mut Sources,
     common: &'a mut Common,
     /// When a lane next has something to send.
     due: &'a mut Time,
@@ -212,21 +222,21 @@ struct Host<'a, 'o> {
 
 impl RingHost for Host<'_, '_> {
     fn contribute(&mut self, rank: u16, ack: &mut AggregateAck) {
-        let Some((followed, reply)) = find_view(self.sources, ack.view) else {
+        let Some((rx_lane, reply)) = find_view(self.publishers, ack.view) else {
             return ack.absent.insert(rank..rank + 1);
         };
         let Common { pool, rng, .. } = &mut *self.common;
-        let horizon = followed.lane.horizon();
-        followed.contribute(self.now, &reply, ack, pool, rng);
-        if followed.lane.horizon() > horizon {
+        let high_water_mark = rx_lane.lane.high_water_mark();
+        rx_lane.contribute(self.now, &reply, ack, pool, rng);
+        if rx_lane.lane.high_water_mark() > high_water_mark {
             *self.waits_due = self.now;
         }
-        *self.due = followed.lane.deadline().min(*self.due);
+        *self.due = rx_lane.lane.deadline().min(*self.due);
     }
 
     fn answer(&mut self, ack: &AggregateAck) {
-        let Some((followed, reply)) = find_view(self.sources, ack.view) else { return };
-        let Some(region) = &mut followed.region else { return };
+        let Some((rx_lane, reply)) = find_view(self.publishers, ack.view) else { return };
+        let Some(region) = &mut rx_lane.region else { return };
         // Another publisher's call may have set the tokens off.
         if !std::mem::take(&mut region.is_asked) && ack.seen <= region.stable() {
             return;
@@ -246,7 +256,7 @@ impl RingHost for Host<'_, '_> {
         let missing = acks
             .iter()
             .filter(|_| round.level == 0)
-            .find_map(|ack| find_view(self.sources, ack.view)?.0.long_missing(ack.view));
+            .find_map(|ack| find_view(self.publishers, ack.view)?.0.long_missing(ack.view));
         let token = Token { round, acks: list.finish(), missing: List::of(missing, second) };
         self.tx.send_checking_mtu(Route::Unicast(to), &Packet::Regional(Regional::Token(token)));
         self.tx.telemetry.counters.tokens_sent += 1;
@@ -257,8 +267,11 @@ impl RingHost for Host<'_, '_> {
     }
 
     fn is_unsettled(&mut self, view: ViewId) -> bool {
-        find_view(self.sources, view).is_some_and(|(followed, _)| {
-            followed.region.as_ref().is_some_and(|region| region.stable() < followed.lane.horizon())
+        find_view(self.publishers, view).is_some_and(|(rx_lane, _)| {
+            rx_lane
+                .region
+                .as_ref()
+                .is_some_and(|region| region.stable() < rx_lane.lane.high_water_mark())
         })
     }
 

@@ -3,15 +3,15 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use super::connector::Carrier;
 use super::remote_publisher::{Presence, RemotePublisher};
 use super::session::Session;
-use super::{Changes, DiscoveredPublisher, Inbound};
+use super::{DiscoveredPublisher, Inbound, PendingSocketOps};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
 use crate::telemetry::{Incident, Telemetry};
+use crate::transport::TransportKind;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reachability {
@@ -34,7 +34,8 @@ impl Reachability {
 impl RemotePublisher {
     /// Nothing has come of its address, so any later one is as good.
     pub fn is_unproven(&self) -> bool {
-        let is_unanswered = !self.handshake.is_answered && self.approach.carrier != Carrier::Local;
+        let is_unanswered =
+            !self.handshake.is_answered && self.connector.kind != TransportKind::Local;
         self.handshake.cookie == 0 || (is_unanswered && self.session.is_none())
     }
 
@@ -56,7 +57,7 @@ impl RemotePublisher {
         &mut self,
         now: Time,
         config: &Config,
-        changes: &mut Changes,
+        changes: &mut PendingSocketOps,
         telemetry: &mut Telemetry,
     ) -> bool {
         let progress = self.session.as_ref().map_or(0, Session::progress);
@@ -73,7 +74,7 @@ impl RemotePublisher {
         if solicits {
             state.solicit_due = now + interval;
             // A new connection has had no time to be answered.
-            if now - self.approach.dialled_at() >= interval / 2 {
+            if now - self.connector.dialled_at() >= interval / 2 {
                 self.reconnect(changes);
             }
         }
@@ -88,9 +89,9 @@ impl RemotePublisher {
 
     /// A TCP connection does not survive a change of address at either end, but the kernel would
     /// take `node-timeout` to say so.
-    fn reconnect(&mut self, changes: &mut Changes) {
-        if self.approach.carrier == Carrier::Tcp && self.presence == Presence::Live {
-            changes.hang_up(self.approach.release());
+    fn reconnect(&mut self, changes: &mut PendingSocketOps) {
+        if self.connector.kind == TransportKind::Tcp && self.presence == Presence::Live {
+            changes.hang_up(self.connector.release());
             self.repeat_handshake();
         }
     }
@@ -99,23 +100,23 @@ impl RemotePublisher {
 impl Inbound {
     /// Where a publisher is reached, once it has answered there.
     pub fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
-        self.sources.get(&node).filter(|source| source.handshake.is_answered).map(|s| s.address)
+        self.publishers.get(&node).filter(|source| source.handshake.is_answered).map(|s| s.address)
     }
 
     pub fn awaits_answer(&self, node: NodeId) -> bool {
-        self.sources.get(&node).is_some_and(|source| source.handshake.is_running())
+        self.publishers.get(&node).is_some_and(|source| source.handshake.is_running())
     }
 
     pub fn set_interface(&mut self, interface: IpAddr) {
         self.config.interface = interface;
-        for source in self.sources.values_mut().filter(|s| !s.address.ip().is_loopback()) {
+        for source in self.publishers.values_mut().filter(|s| !s.address.ip().is_loopback()) {
             source.reconnect(&mut self.common.changes);
         }
         self.due = Time::ZERO;
     }
 
     pub fn follow(&mut self, moved: Move) {
-        let source = self.sources.get_mut(&moved.node).filter(|s| s.address == moved.from);
+        let source = self.publishers.get_mut(&moved.node).filter(|s| s.address == moved.from);
         let Some(source) = source else { return };
         source.address = moved.to;
         source.handshake.follow(moved.to);

@@ -3,20 +3,22 @@
 use std::net::SocketAddr;
 
 use super::Context;
-use super::connector::{Approach, Carrier};
+use super::connector::Connector;
 use super::handshake::Handshake;
 use super::memory::Suspension;
 use super::reachability::Reachability;
-use super::session::{Reply, Session};
+use super::session::Session;
 use crate::base::budget::Budget;
 use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::limits::{BASE_PACKET, MAX_LANES};
+use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
+use crate::delivery::EndReason;
 use crate::delivery::Streams;
-use crate::lane::rx::Path;
-use crate::lane::rx::nak_timer::RoundTrip;
+use crate::lane::rx::PathState;
+use crate::lane::rx::status::StatusHeader;
 use crate::telemetry::Incident;
-use crate::transport::EndReason;
+use crate::transport::TransportKind;
 use crate::transport::ring::{RingOffer, RingReader};
 use crate::wire::{Evicted, Retry, Welcome};
 
@@ -38,7 +40,7 @@ pub(crate) struct RemotePublisher {
     pub id: NodeId,
     pub address: SocketAddr,
     pub presence: Presence,
-    pub approach: Approach,
+    pub connector: Connector,
     /// Its beacons come by multicast.
     pub heard: bool,
     /// A ring of its could not be had, so no more are asked for.
@@ -54,7 +56,7 @@ pub(crate) struct RemotePublisher {
     pub streams: Streams,
     /// The version of the patterns that this publisher is to have, and whether there are any.
     pub wanted: (Version, bool),
-    round_trip: RoundTrip,
+    round_trip: RttEstimator,
     /// It is treated as silent because its streams took too much memory.
     pub suspension: Option<Suspension>,
 }
@@ -63,7 +65,7 @@ impl RemotePublisher {
     pub fn new(
         id: NodeId,
         address: SocketAddr,
-        approach: Approach,
+        connector: Connector,
         challenge: u64,
         tables: &Budget,
     ) -> Self {
@@ -71,7 +73,7 @@ impl RemotePublisher {
             id,
             address,
             presence: Presence::Live,
-            approach,
+            connector,
             heard: false,
             no_rings: false,
             ring_error: None,
@@ -82,7 +84,7 @@ impl RemotePublisher {
             session: None,
             streams: Streams::new(id, tables),
             wanted: Default::default(),
-            round_trip: RoundTrip::default(),
+            round_trip: RttEstimator::default(),
             suspension: None,
         }
     }
@@ -136,12 +138,12 @@ impl RemotePublisher {
         if !self.is_answer(cx.now, welcome.challenge, welcome.stamp) {
             return;
         }
-        self.approach.on_welcome(cx.telemetry);
+        self.connector.on_welcome(cx.telemetry);
         self.handshake.note_welcome();
         self.reachability.on_welcome();
         if welcome.declined && !std::mem::replace(&mut self.declined, true) {
-            let (node, address, Approach { own, other, .. }) =
-                (self.id, self.address, &self.approach);
+            let (node, address, Connector { own, other, .. }) =
+                (self.id, self.address, &self.connector);
             cx.telemetry.report(Incident::NoTransport { node, address, own: *own, other: *other });
         }
         if welcome.session == SessionId::NONE {
@@ -152,12 +154,12 @@ impl RemotePublisher {
         if any_patterns && welcome.session > latest {
             self.abandon(cx);
             let datagram = usize::from(welcome.datagram).max(BASE_PACKET);
-            let path = Path {
+            let path = PathState {
                 round_trip: self.round_trip,
                 datagram,
                 unpaced: welcome.unpaced,
-                carrier: self.approach.carrier,
-                falls_back: self.approach.own.or(self.approach.other).is_none(),
+                kind: self.connector.kind,
+                falls_back: self.connector.own.or(self.connector.other).is_none(),
             };
             self.session = Some(Session::new(welcome.session, path));
             for (offer, reader) in std::mem::take(&mut self.offers) {
@@ -192,7 +194,7 @@ impl RemotePublisher {
     /// Starts again with no rings if one was ordered that is not here.
     #[inline]
     pub fn check_rings(&mut self, cx: &mut Context) {
-        if self.session.as_ref().is_some_and(|s| s.lacks_ring() && !s.is_salvaging()) {
+        if self.session.as_ref().is_some_and(|s| s.lacks_ring() && !s.is_draining()) {
             if !std::mem::replace(&mut self.no_rings, true) {
                 let error =
                     self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
@@ -204,11 +206,11 @@ impl RemotePublisher {
 
     /// The session goes on over the next link, if the publisher still has it.
     pub fn on_hangup(&mut self, error: &str, cx: &mut Context) {
-        let error = Some(error).filter(|_| !self.streams.foresees_end());
-        self.approach.on_hangup(self.id, self.address, error, cx.telemetry);
+        let error = Some(error).filter(|_| !self.streams.is_end_announced());
+        self.connector.on_hangup(self.id, self.address, error, cx.telemetry);
         if self.presence == Presence::Live && self.wanted.1 {
             self.handshake.restart();
-        } else if self.approach.carrier == Carrier::Local {
+        } else if self.connector.kind == TransportKind::Local {
             // The hang-up has told the publisher all that a request to leave would.
             self.handshake.stop();
         }
@@ -243,7 +245,7 @@ impl RemotePublisher {
         self.handshake.stop();
         match &mut self.session {
             Some(session) => {
-                session.salvage(cx);
+                session.draining(cx);
                 // A ring would stay mapped, outside the budget, for as long as a queue is full.
                 if session.has_rings() {
                     self.streams.stop_waiting();
@@ -260,7 +262,7 @@ impl RemotePublisher {
     /// Only once no ring is read any more: the publisher takes a hang-up as leave to reuse all.
     fn hang_up(&mut self, cx: &mut Context) {
         self.offers.clear();
-        cx.changes.hang_up(self.approach.release());
+        cx.changes.hang_up(self.connector.release());
     }
 
     /// Something waits for room in a queue or in memory.
@@ -281,12 +283,12 @@ impl RemotePublisher {
     pub fn retry_delivery(&mut self, cx: &mut Context) {
         self.streams.settle(cx);
         let Some(session) = &mut self.session else { return };
-        let had_shed = self.streams.shed;
+        let had_shed = self.streams.dropped_as_slow;
         session.read_stored(&mut self.streams, cx);
-        if self.streams.shed && !had_shed {
+        if self.streams.dropped_as_slow && !had_shed {
             session.urge_report();
         }
-        if session.is_salvaging() && !session.is_blocked() {
+        if session.is_draining() && !session.is_blocked() {
             self.abandon(cx);
             self.hang_up(cx);
             self.streams.end(EndReason::Timeout, cx);
@@ -314,28 +316,28 @@ impl RemotePublisher {
     /// The session, unless it is only being salvaged.
     #[inline]
     pub fn live_session(&mut self) -> Option<(&mut Session, &mut Streams)> {
-        let session = self.session.as_mut().filter(|session| !session.is_salvaging())?;
+        let session = self.session.as_mut().filter(|session| !session.is_draining())?;
         Some((session, &mut self.streams))
     }
 
-    pub fn reply(&self) -> Option<Reply> {
-        let route = self.approach.route(self.address)?;
-        self.session.as_ref().map(|session| Reply {
+    pub fn reply(&self) -> Option<StatusHeader> {
+        let route = self.connector.route(self.address)?;
+        self.session.as_ref().map(|session| StatusHeader {
             publisher: self.id,
             route,
             session: session.id(),
             barrier: session.barrier(),
             round_trip: session.path.round_trip,
-            shed: self.streams.shed,
+            dropped_as_slow: self.streams.dropped_as_slow,
             skips: session.skips(),
         })
     }
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        let session = self.session.as_ref().filter(|session| !session.is_salvaging());
-        let session = session.filter(|_| self.approach.route(self.address).is_some());
-        let handshake = self.handshake.deadline().max(self.approach.ready_at());
+        let session = self.session.as_ref().filter(|session| !session.is_draining());
+        let session = session.filter(|_| self.connector.route(self.address).is_some());
+        let handshake = self.handshake.deadline().max(self.connector.ready_at());
         handshake.min(session.map_or(Time::NEVER, Session::deadline))
     }
 }

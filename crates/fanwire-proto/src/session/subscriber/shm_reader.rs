@@ -2,14 +2,14 @@
 //! buffer: what a queue has no room for stays where it is.
 
 use super::Context;
-use super::frame_reader::{Position, Reader};
-use super::session::Reply;
+use super::frame_reader::{FrameReader, SessionPosition};
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, LaneId};
 use crate::base::time::Time;
-use crate::delivery::{Serves, Streams};
-use crate::lane::rx::receive_window::{Progress, Reporter};
-use crate::lane::rx::{Reading, read_frames};
+use crate::delivery::{DeliveryOrder, Streams};
+use crate::lane::rx::receive_window::{RxProgress, StatusTimer};
+use crate::lane::rx::status::StatusHeader;
+use crate::lane::rx::{ReadResult, read_frames};
 use crate::telemetry::stage::Stage;
 use crate::transport::TxContext;
 use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
@@ -22,17 +22,17 @@ pub(crate) const QUANTUM: usize = 64 << 10;
 const RECORD_COST: usize = 32;
 
 #[derive(Debug)]
-pub(crate) struct FollowedRing {
+pub(crate) struct ShmReader {
     pub id: LaneId,
     ring: Box<dyn RingReader>,
-    main: Reader,
+    main: FrameReader,
     /// The record that is read next, and the bytes of it that have been.
     next: u64,
     offset: usize,
     /// Since when a frame has been waiting.
     held: Option<Time>,
     overrun: bool,
-    pub reporter: Reporter,
+    pub status_timer: StatusTimer,
     unreported: usize,
 }
 
@@ -48,14 +48,14 @@ pub(crate) struct Read {
 
 /// The last report on a ring, from before the cut that ended the stay.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Parting {
+pub(crate) struct FinalStatus {
     lane: LaneId,
     barrier: BarrierId,
-    progress: Progress,
+    progress: RxProgress,
 }
 
-impl Parting {
-    pub fn send(self, reply: &Reply, tx: &mut TxContext) {
+impl FinalStatus {
+    pub fn send(self, reply: &StatusHeader, tx: &mut TxContext) {
         let status = Status {
             barrier: self.barrier,
             overrun: true,
@@ -65,11 +65,13 @@ impl Parting {
     }
 }
 
-impl FollowedRing {
+impl ShmReader {
     /// The ring is not read until `barrier` is complete.
     pub fn join(id: LaneId, first: u64, barrier: BarrierId, ring: Box<dyn RingReader>) -> Self {
-        let (main, reporter) =
-            (Reader::new(Serves::All, Transport::Shm, barrier), Reporter::new(first));
+        let (main, status_timer) = (
+            FrameReader::new(DeliveryOrder::All, Transport::Shm, barrier),
+            StatusTimer::new(first),
+        );
         Self {
             id,
             ring,
@@ -78,7 +80,7 @@ impl FollowedRing {
             offset: 0,
             held: None,
             overrun: false,
-            reporter,
+            status_timer,
             unreported: 0,
         }
     }
@@ -91,7 +93,7 @@ impl FollowedRing {
         self.main.reached
     }
 
-    pub fn is_blocked(&self, at: Position) -> bool {
+    pub fn is_blocked(&self, at: SessionPosition) -> bool {
         self.held.is_some() && self.main.reached <= at.barrier
     }
 
@@ -110,7 +112,7 @@ impl FollowedRing {
     pub fn read(
         &mut self,
         mut quantum: usize,
-        at: Position,
+        at: SessionPosition,
         streams: &mut Streams,
         cx: &mut Context,
     ) -> Read {
@@ -121,7 +123,7 @@ impl FollowedRing {
                 cx.telemetry.counters.packets_given_up += number - self.next;
                 self.main.reassembly.finish(cx.pool);
                 (self.next, self.overrun, read.skipped) = (number, true, true);
-                self.reporter.urge();
+                self.status_timer.send_now();
             }
             let frames = Frames(record).check().unwrap_or_else(|_| {
                 cx.telemetry.counters.datagrams_rejected += 1;
@@ -134,7 +136,7 @@ impl FollowedRing {
                 #[inline(always)]
                 |frame, cx| self.main.read(frame, at, streams, cx),
             );
-            if reading == Reading::Wait {
+            if reading == ReadResult::Wait {
                 self.held.get_or_insert(cx.now);
                 break;
             }
@@ -151,32 +153,38 @@ impl FollowedRing {
             }
         }
         if self.unreported >= REPORT_BYTES {
-            self.reporter.urge();
+            self.status_timer.send_now();
         } else if read.any {
-            self.reporter.observe(cx.now, self.progress(), u64::MAX >> 2);
+            self.status_timer.observe(cx.now, self.progress(), u64::MAX >> 2);
         }
         read
     }
 
     #[inline]
-    fn progress(&self) -> Progress {
-        Progress { received: self.next, credit: self.next + RING_CREDIT }
+    fn progress(&self) -> RxProgress {
+        RxProgress { received: self.next, credit: self.next + RING_CREDIT }
     }
 
-    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, tx: &mut TxContext) {
-        if now < self.reporter.deadline() {
+    pub fn send_status(
+        &mut self,
+        now: Time,
+        reply: &StatusHeader,
+        at: SessionPosition,
+        tx: &mut TxContext,
+    ) {
+        if now < self.status_timer.deadline() {
             return;
         }
         let (progress, held) = (self.progress(), self.is_held() || self.main.reached > at.barrier);
         let status = Status { held, overrun: self.overrun, ..reply.status(self.id, progress) };
         tx.send(reply.route, &Packet::Status(status));
-        self.reporter.sent(progress);
+        self.status_timer.sent(progress);
         self.unreported = 0;
     }
 
     /// Only a reader knows that it was overrun, so it says so before it confirms that it has left.
-    pub fn parting(&self, barrier: BarrierId) -> Option<Parting> {
-        self.overrun.then(|| Parting { lane: self.id, barrier, progress: self.progress() })
+    pub fn parting(&self, barrier: BarrierId) -> Option<FinalStatus> {
+        self.overrun.then(|| FinalStatus { lane: self.id, barrier, progress: self.progress() })
     }
 
     pub fn discard(mut self, cx: &mut Context) {

@@ -41,15 +41,15 @@ impl Skew {
         number >= self.confirmed
     }
 
-    /// Returns the packets whose gaps have now turned out real. `horizon` is where gaps end.
+    /// Returns the packets whose gaps have now turned out real. `high_water_mark` is where gaps end.
     pub fn on_line_progress(
         &mut self,
         now: Time,
         progress: LineProgress,
-        horizon: u64,
+        high_water_mark: u64,
     ) -> Range<u64> {
         let Some(patience) = progress.max_skew else {
-            return std::mem::replace(self, Self::ONE_NETWORK).confirmed..horizon;
+            return std::mem::replace(self, Self::ONE_NETWORK).confirmed..high_water_mark;
         };
         let (this, other) = (progress.network as usize, progress.network.other() as usize);
         if progress.high_water.sent >= self.reach[this] {
@@ -62,7 +62,7 @@ impl Skew {
         }
         let living = (0..2).filter(|&network| now < self.silent_at[network]);
         self.passed = living.map(|network| self.reach[network]).min().unwrap_or(u64::MAX);
-        let before = if self.confirmed == u64::MAX { horizon } else { self.confirmed };
+        let before = if self.confirmed == u64::MAX { high_water_mark } else { self.confirmed };
         (self.confirmed, self.patience) = (before.max(self.passed), patience);
         before..self.confirmed
     }
@@ -71,7 +71,7 @@ impl Skew {
 impl Inbound {
     /// A copy of one of a lane's packets has come. A first copy is handed over after this.
     pub fn on_line_progress(&mut self, now: Time, progress: LineProgress) {
-        let Some(source) = self.sources.get_mut(&progress.publisher) else { return };
+        let Some(source) = self.publishers.get_mut(&progress.publisher) else { return };
         if let Some((session, _)) = source.live_session() {
             session.on_line_progress(now, progress, &mut self.common.rng);
             self.due = self.due.min(source.deadline());

@@ -13,12 +13,12 @@ enum Change {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Changes {
+pub(crate) struct PendingSocketOps {
     lanes: usize,
     changes: Vec<Change>,
 }
 
-impl Changes {
+impl PendingSocketOps {
     /// The data lanes that are followed, from all publishers.
     pub fn lanes(&self) -> usize {
         self.lanes

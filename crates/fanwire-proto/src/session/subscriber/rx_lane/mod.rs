@@ -10,66 +10,68 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Context;
-use super::connector::Carrier;
-use super::frame_reader::{Position, Reader};
-use super::session::Reply;
+use super::frame_reader::{FrameReader, SessionPosition};
 use crate::base::config::Transport;
 use crate::base::ids::BarrierId;
 use crate::base::time::Time;
-use crate::delivery::{Serves, Streams};
-use crate::lane::rx::multicast_health::Hearing;
+use crate::delivery::{DeliveryOrder, Streams};
+use crate::lane::rx::multicast_health::MulticastHealth;
 use crate::lane::rx::receive_window::REORDER_LIMIT;
-use crate::lane::rx::{Lane, Path, Reading};
+use crate::lane::rx::status::StatusHeader;
+use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
 use crate::peer_repair::region_member::RegionMember;
 use crate::telemetry::Incident;
+use crate::transport::TransportKind;
 use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Frames, Heartbeat, Status};
 
 #[derive(Debug)]
-struct Scout {
+struct GapSkipReader {
     delay: Duration,
     next: u64,
-    reader: Reader,
+    reader: FrameReader,
 }
 
 #[derive(Debug)]
-pub(crate) struct Followed {
-    pub lane: Lane,
+pub(crate) struct RxLane {
+    pub lane: LaneReceiver,
     /// `None` if the lane is only ever sent to this node itself.
     group: Option<SocketAddr>,
-    hearing: Hearing,
-    main: Reader,
-    eager: Reader,
-    scouts: Vec<Scout>,
+    multicast: MulticastHealth,
+    main: FrameReader,
+    eager: FrameReader,
+    scouts: Vec<GapSkipReader>,
     /// While this node is in the lane's view.
     pub region: Option<Box<RegionMember>>,
 }
 
-impl Followed {
+impl RxLane {
     pub fn hears_group(&self) -> bool {
-        self.group.is_some() && !self.hearing.deaf
+        self.group.is_some() && !self.multicast.multicast_down
     }
 
     /// The lane is not read until `barrier` is complete. With `direct`, the group is not yet heard.
     pub fn join(
-        lane: Lane,
+        lane: LaneReceiver,
         (group, direct): (Option<SocketAddr>, bool),
         barrier: BarrierId,
-        path: &Path,
+        path: &PathState,
         cx: &mut Context,
     ) -> Self {
         cx.changes.join(group);
-        let via = match path.carrier {
-            Carrier::Tcp => Transport::Tcp,
+        let via = match path.kind {
+            TransportKind::Tcp => Transport::Tcp,
             _ if group.is_some() && !direct => Transport::Multicast,
             _ => Transport::Unicast,
         };
-        let (main, eager) =
-            (Reader::new(Serves::All, via, barrier), Reader::new(Serves::Arrival, via, barrier));
+        let (main, eager) = (
+            FrameReader::new(DeliveryOrder::All, via, barrier),
+            FrameReader::new(DeliveryOrder::Arrival, via, barrier),
+        );
         Self {
             lane,
             group,
-            hearing: Hearing::new(direct),
+            multicast: MulticastHealth::new(direct),
             main,
             eager,
             scouts: Vec::new(),
@@ -79,12 +81,13 @@ impl Followed {
 
     /// Judges the group by a packet that the publisher sent there, or sent here to test it.
     #[inline]
-    fn listen(&mut self, via: Via, path: &Path, streams: &Streams, cx: &mut Context) {
+    fn listen(&mut self, via: Via, path: &PathState, streams: &Streams, cx: &mut Context) {
         let changed = match via {
-            Via::Multicast => self.hearing.on_multicast(cx.now),
-            _ => self.group.is_some() && self.hearing.on_probe(cx.now),
+            Via::Multicast => self.multicast.on_multicast(cx.now),
+            _ => self.group.is_some() && self.multicast.on_probe(cx.now),
         };
-        self.lane.unheard = self.hearing.doubts() || (self.hearing.deaf && !path.falls_back);
+        self.lane.is_multicast_failing =
+            self.multicast.is_suspect() || (self.multicast.multicast_down && !path.falls_back);
         if changed {
             self.on_hearing_changed(path.falls_back, streams, cx);
         }
@@ -93,25 +96,25 @@ impl Followed {
     #[cold]
     fn on_hearing_changed(&mut self, falls_back: bool, streams: &Streams, cx: &mut Context) {
         let (publisher, Some(group)) = (streams.source, self.group) else { return };
-        if self.hearing.deaf {
+        if self.multicast.multicast_down {
             cx.telemetry.counters.multicast_failures += 1;
             cx.telemetry.report(Incident::MulticastLost { publisher, group, falls_back });
-        } else if self.hearing.has_failed() {
+        } else if self.multicast.has_failed() {
             cx.telemetry.report(Incident::MulticastBack { publisher, group });
         }
-        let direct = self.hearing.deaf && falls_back;
+        let direct = self.multicast.multicast_down && falls_back;
         let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);
         for reader in scouts.chain([&mut self.main, &mut self.eager]) {
             reader.via = if direct { Transport::Unicast } else { Transport::Multicast };
         }
-        self.lane.reporter.urge();
+        self.lane.status_timer.send_now();
     }
 
     pub fn on_heartbeat(
         &mut self,
         beat: &Heartbeat,
         via: Via,
-        path: &Path,
+        path: &PathState,
         streams: &Streams,
         cx: &mut Context,
     ) {
@@ -119,11 +122,21 @@ impl Followed {
         self.lane.on_heartbeat(cx.now, beat, path, cx.rng);
     }
 
-    pub fn send_status(&mut self, now: Time, reply: &Reply, at: Position, tx: &mut TxContext) {
-        let (at_barrier, doubt, deaf) =
-            (self.is_at_barrier(at), self.hearing.doubts(), self.hearing.deaf);
-        let flags =
-            |status: Status| Status { held: status.held || at_barrier, doubt, deaf, ..status };
+    pub fn send_status(
+        &mut self,
+        now: Time,
+        reply: &StatusHeader,
+        at: SessionPosition,
+        tx: &mut TxContext,
+    ) {
+        let (at_barrier, multicast_suspect, multicast_down) =
+            (self.is_at_barrier(at), self.multicast.is_suspect(), self.multicast.multicast_down);
+        let flags = |status: Status| Status {
+            held: status.held || at_barrier,
+            multicast_suspect,
+            multicast_down,
+            ..status
+        };
         self.lane.send_status(now, reply, flags, tx);
     }
 
@@ -132,12 +145,12 @@ impl Followed {
         self.main.reached
     }
 
-    pub fn is_at_barrier(&self, at: Position) -> bool {
+    pub fn is_at_barrier(&self, at: SessionPosition) -> bool {
         self.main.reached > at.barrier
     }
 
     /// It has a frame that a queue, or memory, has no room for.
-    pub fn is_blocked(&self, at: Position) -> bool {
+    pub fn is_blocked(&self, at: SessionPosition) -> bool {
         self.lane.held && !self.is_at_barrier(at)
     }
 
@@ -147,8 +160,8 @@ impl Followed {
         &mut self,
         data: &Data<'_>,
         via: Via,
-        path: &mut Path,
-        at: Position,
+        path: &mut PathState,
+        at: SessionPosition,
         streams: &mut Streams,
         cx: &mut Context,
     ) -> bool {
@@ -179,7 +192,7 @@ impl Followed {
         is_next
     }
 
-    pub fn read_stored(&mut self, at: Position, streams: &mut Streams, cx: &mut Context) {
+    pub fn read_stored(&mut self, at: SessionPosition, streams: &mut Streams, cx: &mut Context) {
         loop {
             self.lane.read_stored(cx, |frame, cx| self.main.read(frame, at, streams, cx));
             if self.main.view.is_complete() {
@@ -194,14 +207,15 @@ impl Followed {
 
     /// Reads past the gaps that have been waited for long enough, for each subscription that has
     /// a limit. Returns when the next wait ends.
-    pub fn scout(&mut self, at: Position, streams: &mut Streams, cx: &mut Context) -> Time {
+    pub fn scout(&mut self, at: SessionPosition, streams: &mut Streams, cx: &mut Context) -> Time {
         let delays = cx.subscriptions.scouted_delays();
         if !self.scouts.iter().map(|scout| scout.delay).eq(delays.iter().copied()) {
-            let reader =
-                |delay| Reader::new(Serves::Delay(delay), self.main.via, self.main.reached);
+            let reader = |delay| {
+                FrameReader::new(DeliveryOrder::Delay(delay), self.main.via, self.main.reached)
+            };
             self.scouts = delays
                 .iter()
-                .map(|&delay| Scout { delay, next: 0, reader: reader(delay) })
+                .map(|&delay| GapSkipReader { delay, next: 0, reader: reader(delay) })
                 .collect();
         }
         let mut due = Time::NEVER;
@@ -220,13 +234,19 @@ impl Followed {
     }
 }
 
-impl Scout {
-    fn run(&mut self, lane: &Lane, at: Position, streams: &mut Streams, cx: &mut Context) -> Time {
+impl GapSkipReader {
+    fn run(
+        &mut self,
+        lane: &LaneReceiver,
+        at: SessionPosition,
+        streams: &mut Streams,
+        cx: &mut Context,
+    ) -> Time {
         self.next = self.next.max(lane.next());
-        while self.next < lane.horizon().min(lane.next() + REORDER_LIMIT) {
+        while self.next < lane.high_water_mark().min(lane.next() + REORDER_LIMIT) {
             if let Some(frames) = lane.stored(self.next) {
                 let mut read = Frames(frames).map(|frame| self.reader.read(frame, at, streams, cx));
-                if read.any(|reading| reading == Reading::Wait) {
+                if read.any(|reading| reading == ReadResult::Wait) {
                     return Time::NEVER;
                 }
             } else if let Some((end, opened)) = lane.gap_at(self.next) {
