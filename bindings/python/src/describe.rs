@@ -35,15 +35,7 @@ pub fn closed<'py>(py: Python<'py>, closed: &Outcome) -> Fields<'py> {
 }
 
 pub fn notice<'py>(py: Python<'py>, notice: &Notice) -> Fields<'py> {
-    // From the variant's name, so that a new notice needs no line here.
-    let mut kind = String::new();
-    for letter in format!("{notice:?}").chars().take_while(char::is_ascii_alphanumeric) {
-        if letter.is_ascii_uppercase() && !kind.is_empty() {
-            kind.push('_');
-        }
-        kind.push(letter.to_ascii_lowercase());
-    }
-    fields!(py, kind: kind, text: notice.to_string())
+    fields!(py, kind: notice.kind(), text: notice.to_string())
 }
 
 pub fn subscriber<'py>(py: Python<'py>, stats: &SubscriberStats) -> Fields<'py> {

@@ -33,6 +33,7 @@ pub use base::time::{Repeat, RunningClock, Time};
 pub use base::topic_name::{
     NameError, check_length, check_pattern, check_topic, is_reserved, matches,
 };
+pub use base::transport_setting::Transport as TransportSetting;
 pub use delivery::{Delivery, EndReason, Sink, StreamName};
 pub use discovery::membership::{Members, TopicView};
 pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
@@ -45,9 +46,9 @@ pub use session::publisher::{
 };
 pub use session::subscriber::SubscriptionOptions;
 pub use telemetry::counters::Counters;
+pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;
 pub use telemetry::statistics::Statistics;
 pub use telemetry::subscriber_stats::{Reception, SubscriberStats};
-pub use telemetry::{Incident, LeftBehindCause};
 pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
 pub use transport::{Dial, DialError, Route, TransportIo, Via};

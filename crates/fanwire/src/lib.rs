@@ -50,13 +50,12 @@ pub use api::views::{View, Views};
 pub use diagnostics::info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
 #[doc(hidden)]
 pub use diagnostics::metrics::{MetricsPort, MetricsServer};
-pub use diagnostics::notice::Notice;
 pub use diagnostics::silence::{Clue, Obstacle, wildcard_hint};
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
 pub use fanwire_proto::{
-    Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Outsider,
-    Reception, Stage, Statistics, SubscriberStats,
+    Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Notice,
+    Outsider, Reception, Stage, Statistics, SubscriberStats,
 };
 pub use fanwire_services::{Change, Reply, Status};
 pub use runtime::event::{End, Event, Loss, Message, Start};

@@ -9,7 +9,7 @@ use fanwire_proto::wire::{
     Beacon, Data, Frame, Frames, Header, List, ListKind, ListedNode, Listing, Packet, Query, Retry,
     StalledSet, Welcome,
 };
-use fanwire_proto::{Config, Incident, LaneId, SessionId, SubscriptionOptions, Transport, Version};
+use fanwire_proto::{Config, LaneId, Notice, SessionId, SubscriptionOptions, Transport, Version};
 use fanwire_sys::CountingAllocator;
 
 const VICTIM: SocketAddr = SocketAddr::new(STRANGER.ip(), 53);
@@ -215,14 +215,15 @@ fn a_flood_of_strangers_fills_tables_of_a_fixed_size() {
 #[test]
 fn a_node_that_has_to_ignore_others_says_so_once() {
     let mut target = Target::new(Config::default());
-    // With no turn in between, as the cluster's own turns throw incidents away.
+    // With no turn in between, as the cluster's own turns throw notices away.
     let mut reports_after = |ids: std::ops::Range<u32>| {
         for id in ids {
             let from = SocketAddr::from(((0x6440_0000 + id).to_be_bytes(), 9));
             target.send_as(id.into(), from, Packet::Beacon(BEACON));
         }
-        let incidents = std::iter::from_fn(|| target.cluster.hosts[0].node.next_incident());
-        incidents.filter(|incident| *incident == Incident::TooManyNodes).count()
+        let notices =
+            std::iter::from_fn(|| target.cluster.hosts[0].node.next_incident()).map(Notice::from);
+        notices.filter(|notice| *notice == Notice::TooManyNodes).count()
     };
     assert_eq!([1..4000, 4000..4200, 4200..4400].map(&mut reports_after), [0, 1, 0]);
 }

@@ -15,3 +15,4 @@ pub(crate) mod rng;
 pub(crate) mod rtt;
 pub(crate) mod time;
 pub(crate) mod topic_name;
+pub(crate) mod transport_setting;

@@ -13,7 +13,7 @@ use crate::base::ids::{LaneId, SubscriptionId, TopicId};
 use crate::base::interests::Interest;
 use crate::lane::rx::ReadResult;
 use crate::session::subscriber::Context;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::wire::{Retained, Span};
 
 /// How a publisher treats full queues.
@@ -104,8 +104,12 @@ impl Streams {
         // A subscription that was honoured earlier starts at 1, and is told of the rest as loss.
         if first > 1 && retained < asked && subscription.first_version() > self.applied_version {
             let publisher = self.source;
-            telemetry.short_histories.report(publisher, subscription, || {
-                Incident::HistoryCutShort { publisher, topic: topic.into(), asked, retained, first }
+            telemetry.short_histories.report(publisher, subscription, || Notice::HistoryCutShort {
+                publisher,
+                topic: topic.into(),
+                asked,
+                retained,
+                first,
             });
         }
     }

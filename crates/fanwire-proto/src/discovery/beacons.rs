@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Discovery, Peer};
 use crate::base::time::Time;
-use crate::telemetry::Incident;
+use crate::telemetry::Notice;
 use crate::transport::{Route, TxContext};
 use crate::wire::{Beacon, Packet};
 
@@ -85,7 +85,7 @@ impl Discovery {
         }
         // By then a node that had crashed would be out of the register.
         for node in register.unanswered(now, self.config.node_timeout * 2 + interval * 3) {
-            tx.telemetry.report(Incident::NoAnswer { node: node.id, address: node.address });
+            tx.telemetry.report(Notice::NoAnswer { node: node.id, address: node.address });
         }
     }
 

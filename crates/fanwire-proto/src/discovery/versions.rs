@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{PacketSource, Via};
 use crate::wire::{KeyHint, other_version};
 
@@ -44,7 +44,7 @@ impl OtherVersions {
         let (node, address) = (header.source, from.address);
         self.latest = Some((OtherVersion { node, address, version }, now));
         if self.reported.insert(version) {
-            telemetry.report(Incident::OtherVersion { node, address, version });
+            telemetry.report(Notice::OtherVersion { node, address, version });
         }
         // A hint is too short to be answered, so two versions cannot keep each other talking.
         let answers =

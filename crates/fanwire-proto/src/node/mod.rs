@@ -34,8 +34,9 @@ use crate::pipeline::redundancy::Paths;
 use crate::session::publisher::Outbound;
 use crate::session::subscriber::{DiscoveredPublisher, Inbound, RxContext};
 use crate::telemetry::counters::Counters;
+use crate::telemetry::notice::Incident;
 use crate::telemetry::stage::Stage;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{PacketSource, Route, TransportIo, TxContext, Via};
 use crate::wire::{Beacon, Header, Packet, Query, Regional};
 
@@ -174,6 +175,13 @@ impl Node {
         &mut self.telemetry.counters
     }
 
+    /// Queues a notice of the caller's, beside the protocol's own.
+    #[cold]
+    pub fn report(&mut self, now: Time, notice: Notice) {
+        self.telemetry.notices.now = now;
+        self.telemetry.report(notice);
+    }
+
     pub fn next_incident(&mut self) -> Option<Incident> {
         self.telemetry.next_incident()
     }
@@ -181,6 +189,7 @@ impl Node {
     /// Reads the clock, before anything can end a session.
     #[inline]
     fn wake(&mut self, real: Time) -> Time {
+        self.telemetry.notices.now = real;
         let now = self.clock.read(real);
         if self.clock.lateness() >= self.long_pause {
             self.outbound.hold_again(now);
@@ -253,7 +262,7 @@ impl Node {
                 self.credit_beacon(from, beacon, datagram.len());
                 self.on_beacon(now, from, header, beacon, sink);
                 if self.discovery.take_overflow() {
-                    self.telemetry.report(Incident::TooManyNodes);
+                    self.telemetry.report(Notice::TooManyNodes);
                 }
             }
             Packet::Query(query) if self.queries.len() < MAX_QUERIES => {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Incident;
+use super::Notice;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 
@@ -158,7 +158,7 @@ impl SubscriberStatsTable {
     }
 
     /// Ends the period, and names the subscriber that stood out in it, if one did.
-    pub fn review(&mut self, now: Time, sent: u64) -> Option<Incident> {
+    pub fn review(&mut self, now: Time, sent: u64) -> Option<Notice> {
         let (began, sent_before) = self.period.take()?;
         let (sent, elapsed) = ((sent - sent_before).max(1), (now - began).max(PERIOD));
         let others = (self.accounts.len() as u64).saturating_sub(1);
@@ -175,10 +175,10 @@ impl SubscriberStatsTable {
             // Loss that all share is the publisher's own link, and no subscriber's fault.
             if asked >= FEW_REQUESTS.max(sent / 10) && asked * others >= 3 * (all_asked - asked) {
                 let percent = (asked * 100 / sent.max(asked)).min(100);
-                named = Some(Incident::Crybaby { subscriber, address, percent });
+                named = Some(Notice::Crybaby { subscriber, address, percent });
             } else if others > 0 && held >= elapsed / 2 && held >= (all_held - held) * 10 {
                 let percent = (held.div_duration_f64(elapsed) * 100.0).min(100.0) as u64;
-                named = Some(Incident::Laggard { subscriber, address, percent });
+                named = Some(Notice::Laggard { subscriber, address, percent });
             } else {
                 continue;
             }

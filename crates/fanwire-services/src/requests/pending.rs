@@ -302,7 +302,9 @@ impl Asks {
             let is_late = turn.real >= ask.deadline;
             let ending = match &mut ask.stage {
                 Stage::Ended(_) => continue,
-                Stage::Unsent { topic, .. } if turn.node.topic_subscribers(*topic).next().is_none() => {
+                Stage::Unsent { topic, .. }
+                    if turn.node.topic_subscribers(*topic).next().is_none() =>
+                {
                     is_late.then_some(RequestOutcome::NoResponders)
                 }
                 Stage::Unsent { .. } => is_late.then_some(RequestOutcome::TimedOut),

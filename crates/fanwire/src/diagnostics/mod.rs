@@ -2,5 +2,4 @@
 
 pub(crate) mod info;
 pub(crate) mod metrics;
-pub(crate) mod notice;
 pub(crate) mod silence;

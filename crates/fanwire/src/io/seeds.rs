@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use fanwire_proto::notice;
 use fanwire_proto::{Node, Time};
 use fanwire_sys::hostname;
 
@@ -153,7 +154,7 @@ impl Seeds {
             self.review_due = Some(Time::NEVER);
             let seeds = node.silent_seeds();
             if (self.relies_on_beacons || !seeds.is_empty()) && !node.has_had_company() {
-                state.notices.push(Notice::NoPeerAnswers { seeds });
+                state.notices.push(notice::no_peer_answers(seeds));
             }
         }
         std::mem::take(&mut state.notices)
@@ -196,7 +197,7 @@ fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
                 seed.addresses = addresses;
             }
             Err(_) if was_failing || seed.is_etcd => {}
-            Err(error) => state.notices.push(Notice::LookupFailed { name: name.into(), error }),
+            Err(error) => state.notices.push(notice::lookup_failed(name.into(), error)),
         }
         shared.news.store(true, Ordering::Release);
         shared.changed.notify_all();

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_etcd::{Membership, MembershipOptions, NodeAddresses, Observer, Report};
+use fanwire_proto::notice;
 use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Node, TopicView};
 use fanwire_sys::Waker;
@@ -62,11 +63,11 @@ impl Observer for Mailbox {
 
     fn report(&self, report: Report) {
         let notice = match report {
-            Report::Unavailable { error } => Notice::EtcdUnavailable { error },
+            Report::Unavailable { error } => notice::etcd_unavailable(error),
             Report::Back => Notice::EtcdBack,
             Report::LeaseExpired => Notice::EtcdLeaseExpired,
             Report::Rewound => Notice::EtcdRewound,
-            Report::Refused { key } => Notice::EtcdRecordRefused { key },
+            Report::Refused { key } => notice::etcd_record_refused(key),
         };
         self.leave(|news| {
             if news.notices.len() < MAX_NOTICES {

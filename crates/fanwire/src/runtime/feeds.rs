@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fanwire_proto::notice;
 use fanwire_proto::{Node, PublishError, Readiness, Time, TopicId, WhenFull};
 
 use crate::Notice;
@@ -134,7 +135,7 @@ impl Feeds {
                 }
                 Ok(Some(_)) => {}
                 Err(error) => {
-                    notice(Notice::FeedStopped { topic: entry.name.to_string(), error });
+                    notice(notice::feed_stopped(entry.name.to_string(), error));
                     run_callback(|| drop(self.remove(id)));
                 }
             }

@@ -10,7 +10,7 @@ use fanwire_proto::limits::MAX_LANES;
 use fanwire_proto::{GroupRange, Keys};
 
 use super::addresses::{Advertised, Peers, Served};
-use super::choices::{Batching, Pace, Reactor, Repair, Transport};
+use super::choices::{Batching, Pace, Reactor, Repair, TRANSPORTS, Transport};
 use super::error::Origin;
 use super::etcd::{Endpoints, PemFile};
 use super::key_files::KeyFiles;
@@ -195,7 +195,7 @@ settings! {
     "The largest IP packet to send, where the path carries it; auto is the interface's MTU, at most 1500";
 
     Node "transport" "auto|multicast|unicast|tcp|shm" = "auto",
-    transport: Transport = OneOf(Transport::CHOICES), fn(Transport),
+    transport: Transport = OneOf(TRANSPORTS), fn(Transport),
     "How messages travel; auto takes the other side's choice, or else the best for each subscriber";
 
     Node "tcp-buffer" "SIZE|auto" = "128KiB",

@@ -2,10 +2,18 @@
 
 use std::fmt;
 
-use fanwire_proto::Transport as Fixed;
+pub use fanwire_proto::TransportSetting as Transport;
 
 /// The words of one setting.
 pub(super) type Choices<T> = &'static [(&'static str, T)];
+
+pub(super) const TRANSPORTS: Choices<Transport> = &[
+    ("auto", Transport::Auto),
+    ("multicast", Transport::Multicast),
+    ("unicast", Transport::Unicast),
+    ("tcp", Transport::Tcp),
+    ("shm", Transport::Shm),
+];
 
 macro_rules! choices {
     (
@@ -32,41 +40,6 @@ macro_rules! choices {
             }
         }
     };
-}
-
-choices! {
-    /// How messages travel.
-    Transport {
-        /// What the other side has chosen. If that is `Auto` too: shared memory on this host,
-        /// multicast where it is seen to work, and otherwise unicast.
-        Auto = "auto",
-        /// Reliable UDP multicast.
-        Multicast = "multicast",
-        /// Reliable UDP, with a copy for each subscribing node.
-        Unicast = "unicast",
-        /// A TCP connection from each subscribing node.
-        Tcp = "tcp",
-        /// Shared memory, for processes of the same user on this host.
-        Shm = "shm",
-    }
-}
-
-impl Transport {
-    pub(crate) fn fixed(self) -> Option<Fixed> {
-        Self::FIXED.into_iter().find(|(own, _)| *own == self).map(|(_, fixed)| fixed)
-    }
-
-    pub(crate) fn of(fixed: Option<Fixed>) -> Self {
-        let found = Self::FIXED.into_iter().find(|(_, other)| Some(*other) == fixed);
-        found.map_or(Self::Auto, |(own, _)| own)
-    }
-
-    const FIXED: [(Self, Fixed); 4] = [
-        (Self::Multicast, Fixed::Multicast),
-        (Self::Unicast, Fixed::Unicast),
-        (Self::Tcp, Fixed::Tcp),
-        (Self::Shm, Fixed::Shm),
-    ];
 }
 
 choices! {

@@ -6,6 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use fanwire_proto::Keys;
+use fanwire_proto::notice;
 
 use super::decode_text;
 use crate::error::{Error, Result};
@@ -72,7 +73,7 @@ fn read_all(paths: &[PathBuf]) -> Result<(Option<Keys>, Vec<Notice>), String> {
             }
         }
         if let Some(mode) = mode.filter(|mode| mode & OTHERS_READ_OR_WRITE != 0) {
-            notices.push(Notice::KeyFileExposed { path: path.clone(), mode });
+            notices.push(notice::key_file_exposed(path.clone(), mode));
         }
     }
     if keys.len() > 2 {

@@ -210,7 +210,11 @@ impl Host {
 fn give(services: &mut Services, now: Time, origin: &Origin, bytes: &[u8]) -> bool {
     match *origin {
         Origin::Letter { source } if !bytes.is_empty() => {
-            services.take_direct(now, source, DirectFragment { total: bytes.len(), offset: 0, bytes });
+            services.take_direct(
+                now,
+                source,
+                DirectFragment { total: bytes.len(), offset: 0, bytes },
+            );
             true
         }
         Origin::Message { subscription, source, ref topic, seq } => {

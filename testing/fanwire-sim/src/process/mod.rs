@@ -7,7 +7,7 @@ pub(crate) mod transport;
 
 use std::collections::BTreeMap;
 
-use fanwire_proto::{Identity, Incident, Node, SubscriptionId, Time};
+use fanwire_proto::{Identity, Node, Notice, SubscriptionId, Time};
 
 use self::feeds::Feeds;
 use self::outbox::Outbox;
@@ -26,7 +26,7 @@ pub(crate) struct Process {
     pub feeds: Feeds,
     /// Once its application uses requests or live objects.
     pub program: Option<Box<Program>>,
-    pub incidents: Vec<Incident>,
+    pub notices: Vec<Notice>,
     /// It has neither crashed nor stopped.
     pub running: bool,
     /// It is closing, and the node stays open for its services.
@@ -58,7 +58,7 @@ impl Process {
             outbox: Outbox::default(),
             feeds: Feeds::default(),
             program: None,
-            incidents: Vec::new(),
+            notices: Vec::new(),
             running: true,
             called: true,
             has_new_address: false,

@@ -51,7 +51,7 @@ impl Sim {
             active = true;
         }
         let refused = self.checkers.rates.end_turn(more);
-        self.read_incidents(node);
+        self.read_notices(node);
 
         let process = &mut self.processes[node.0];
         if let Some(unconfirmed) = process.node.closed() {

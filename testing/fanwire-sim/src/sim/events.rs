@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Incident, LeftBehindCause, Route, Time};
+use fanwire_proto::notice::Incident;
+use fanwire_proto::{LeftBehindCause, Notice, Route, Time};
 
 use super::Sim;
 use crate::base::keys::NodeKey;
@@ -83,14 +84,14 @@ impl Sim {
         news.read > 0 || !news.written.is_empty()
     }
 
-    pub(super) fn read_incidents(&mut self, node: NodeKey) {
-        while let Some(incident) = self.processes[node.0].node.next_incident() {
-            self.trace(|| format!("{node:?} reports {incident:?}"));
-            if let Incident::LeftBehind { subscriber, .. } = incident {
+    pub(super) fn read_notices(&mut self, node: NodeKey) {
+        while let Some(Incident { notice, .. }) = self.processes[node.0].node.next_incident() {
+            self.trace(|| format!("{node:?} reports {notice:?}"));
+            if let Notice::LeftBehind { subscriber, .. } = notice {
                 self.checkers.oracle.nodes[node.0].gave_up_on.insert(subscriber);
             }
-            self.totals.count(match incident {
-                Incident::LeftBehind { cause, .. } => match cause {
+            self.totals.count(match notice {
+                Notice::LeftBehind { cause, .. } => match cause {
                     LeftBehindCause::Stalled => "left behind: stalled",
                     LeftBehindCause::Silent => "left behind: silent",
                     LeftBehindCause::Overrun => "left behind: overrun",
@@ -98,31 +99,32 @@ impl Sim {
                     LeftBehindCause::HungUp => "left behind: hung up",
                     _ => "left behind: other",
                 },
-                Incident::Rejoining { .. } => "subscribers: rejoined",
-                Incident::HistoryCutShort { .. } => "history: reported cut short",
-                Incident::MoreHistoriesCutShort { .. } => "history: more reported cut short",
-                Incident::Crybaby { .. } => "subscribers: named as a crybaby",
-                Incident::Laggard { .. } => "subscribers: named as a laggard",
-                Incident::LargePacketsLost { .. } => "subscribers: said to lose large packets",
-                Incident::PacketsShrunk { .. } => "paths: packets shrunk",
-                Incident::LanesUsedUp => "lanes: used up",
-                Incident::TooManyNodes => "nodes: too many",
-                Incident::OutOfMemory { .. } => "memory: reported short",
-                Incident::Breach { .. } => "budgets: breaches reported",
-                Incident::MulticastLost { .. } => "multicast: reported lost",
-                Incident::MulticastBack { .. } => "multicast: reported back",
-                Incident::MulticastUnheard { .. } => "multicast: reported unheard",
-                Incident::PathDown { .. } => "paths: reported down",
-                Incident::PathBack { .. } => "paths: reported back",
-                Incident::NoTransport { .. } => "transports: none in common",
-                Incident::OtherKey { .. } => "keys: another one reported",
-                Incident::OtherVersion { .. } => "versions: another one reported",
-                Incident::Unreachable { .. } => "publishers: heard but unreachable",
-                Incident::NoSharedMemory { .. } => "transports: no shared memory",
-                Incident::NoAnswer { .. } => "discovery: a registered node did not answer",
-                Incident::NoConnection { .. } => "transports: no connection",
+                Notice::Rejoining { .. } => "subscribers: rejoined",
+                Notice::HistoryCutShort { .. } => "history: reported cut short",
+                Notice::MoreHistoriesCutShort { .. } => "history: more reported cut short",
+                Notice::Crybaby { .. } => "subscribers: named as a crybaby",
+                Notice::Laggard { .. } => "subscribers: named as a laggard",
+                Notice::LargePacketsLost { .. } => "subscribers: said to lose large packets",
+                Notice::PacketsShrunk { .. } => "paths: packets shrunk",
+                Notice::LanesUsedUp => "lanes: used up",
+                Notice::TooManyNodes => "nodes: too many",
+                Notice::OutOfMemory { .. } => "memory: reported short",
+                Notice::BudgetBreached { .. } => "budgets: breaches reported",
+                Notice::MulticastLost { .. } => "multicast: reported lost",
+                Notice::MulticastBack { .. } => "multicast: reported back",
+                Notice::MulticastUnheard { .. } => "multicast: reported unheard",
+                Notice::PathDown { .. } => "paths: reported down",
+                Notice::PathBack { .. } => "paths: reported back",
+                Notice::NoTransport { .. } => "transports: none in common",
+                Notice::OtherKey { .. } => "keys: another one reported",
+                Notice::OtherVersion { .. } => "versions: another one reported",
+                Notice::Unreachable { .. } => "publishers: heard but unreachable",
+                Notice::NoSharedMemory { .. } => "transports: no shared memory",
+                Notice::NoAnswer { .. } => "discovery: a registered node did not answer",
+                Notice::NoConnection { .. } => "transports: no connection",
+                _ => notice.kind(),
             });
-            self.processes[node.0].incidents.push(incident);
+            self.processes[node.0].notices.push(notice);
         }
     }
 

@@ -18,7 +18,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Counters, Delivery, Identity, Incident, InitialSequence, Node, Time};
+use fanwire_proto::{Config, Counters, Delivery, Identity, InitialSequence, Node, Notice, Time};
 
 use self::attacker::Attacker;
 use self::events::Event;
@@ -143,8 +143,8 @@ impl Sim {
         self.node(node).counters()
     }
 
-    pub fn incidents(&self, node: NodeKey) -> &[Incident] {
-        &self.processes[node.0].incidents
+    pub fn notices(&self, node: NodeKey) -> &[Notice] {
+        &self.processes[node.0].notices
     }
 
     pub fn groups_joined(&self, node: NodeKey) -> usize {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use fanwire_proto::wire::{Packet, VERSION};
-use fanwire_proto::{Config, EndReason, Incident, Keys, Route, Transport};
+use fanwire_proto::{Config, EndReason, Keys, Notice, Route, Transport};
 use fanwire_sim::{Consumer, Datagram, Lan, Multicast, NodeSpec, Placement, Sim, millis, seconds};
 
 use crate::fixture::{Fixture, reported, tally, using};
@@ -163,7 +163,7 @@ fn a_publisher_that_is_heard_but_cannot_be_reached_ends_its_streams_until_it_can
             assert!(fixture.sim.run_until(seconds(10), has_ended));
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
             fixture.sim.run_for(seconds(30));
-            assert_eq!(reported!(fixture.sim, subscriber, Incident::Unreachable { .. }), 1);
+            assert_eq!(reported!(fixture.sim, subscriber, Notice::Unreachable { .. }), 1);
             fixture.sim.stop_intercepting();
             fixture.sim.finish();
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Closed));
@@ -204,7 +204,7 @@ fn a_node_of_another_wire_version_is_reported_once_and_told_this_one() {
         fixture.sim.run_for(millis(10));
     }
     assert_eq!(
-        reported!(fixture.sim, fixture.publisher, Incident::OtherVersion { version: 3, .. }),
+        reported!(fixture.sim, fixture.publisher, Notice::OtherVersion { version: 3, .. }),
         1
     );
     let answers = fixture.sim.recorded().iter().filter(|sent| sent.route == Route::Unicast(caller));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
+use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Transport};
 use fanwire_sim::{
     Bottleneck, Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds,
 };
@@ -129,11 +129,11 @@ fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
         assert_eq!(fixture.stream(1 - stopped).delivered, MANY as u64);
         let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
         assert_eq!(
-            reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Stalled, .. }),
+            reported!(sim, publisher, Notice::LeftBehind { cause: LeftBehindCause::Stalled, .. }),
             1
         );
         sim.run_until_caught_up();
-        assert_eq!(reported!(sim, fixture.nodes[stopped], Incident::Rejoining { .. }), 1);
+        assert_eq!(reported!(sim, fixture.nodes[stopped], Notice::Rejoining { .. }), 1);
         assert!(fixture.stream(stopped).lost() > 0);
         fixture.sim.finish();
     }
@@ -268,7 +268,7 @@ fn a_crashed_subscriber_is_dropped_in_time(config: Config) {
         let hung_up = reported!(
             fixture.sim,
             fixture.publisher,
-            Incident::LeftBehind { cause: LeftBehindCause::HungUp, .. }
+            Notice::LeftBehind { cause: LeftBehindCause::HungUp, .. }
         );
         assert_eq!(hung_up, usize::from(is_local(&fixture, crashed)));
         fixture.sim.finish();

@@ -1,6 +1,6 @@
 //! A delay over the latency budget is laid to the stage that caused it, and to no other.
 
-use fanwire_proto::{Config, Incident};
+use fanwire_proto::{Config, Notice};
 use fanwire_sim::{Consumer, NetworkConditions, NodeKey, micros, millis};
 
 use crate::fixture::{FULL, Fixture, MEGABIT, SHORT_QUEUE, carries_message};
@@ -12,11 +12,11 @@ fn budgeted() -> Config {
 /// The stages that a node has reported, which must be those whose breaches it has counted.
 fn blamed(fixture: &mut Fixture, node: NodeKey) -> Vec<String> {
     fixture.sim.run_until_caught_up();
-    let name = |incident: &Incident| match incident {
-        Incident::Breach { stage, .. } => Some(stage.to_string()),
+    let name = |notice: &Notice| match notice {
+        Notice::BudgetBreached { stage, .. } => Some(stage.to_string()),
         _ => None,
     };
-    let mut reported: Vec<_> = fixture.sim.incidents(node).iter().filter_map(name).collect();
+    let mut reported: Vec<_> = fixture.sim.notices(node).iter().filter_map(name).collect();
     let counters = fixture.sim.counters(node).iter().filter(|(_, count)| *count > 0);
     let counted = counters.filter_map(|(name, _)| name.strip_prefix("breaches_"));
     let mut counted: Vec<_> = counted.map(|name| name.replace('_', "-")).collect();

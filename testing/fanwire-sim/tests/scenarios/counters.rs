@@ -1,7 +1,7 @@
 //! Publishers whose counters are about to outgrow 16, 31 and 32 bits.
 
 use fanwire_proto::limits::MAX_LANE_IDS;
-use fanwire_proto::{Config, Incident, InitialSequence, Pace, Repair, Transport};
+use fanwire_proto::{Config, InitialSequence, Notice, Pace, Repair, Transport};
 use fanwire_sim::{Consumer, NetworkConditions, RandomScenario, Sim, micros, seconds};
 
 use crate::fixture::{FULL, Fixture, data, placed, using};
@@ -88,7 +88,7 @@ fn a_publisher_that_runs_out_of_lane_ids_says_so_and_keeps_its_streams() {
     let turned_away = fixture.sim.subscribe(latecomer, &["t"]);
     fixture.publish(10, FULL);
     fixture.sim.run_for(seconds(1));
-    assert_eq!(fixture.sim.incidents(fixture.publisher), [Incident::LanesUsedUp]);
+    assert_eq!(fixture.sim.notices(fixture.publisher), [Notice::LanesUsedUp]);
     assert_eq!(
         (fixture.stream(0).delivered, fixture.sim.stream(turned_away, fixture.topic)),
         (10, None)

@@ -1,6 +1,6 @@
 //! Multicast that stops, returns, or passes only one way.
 
-use fanwire_proto::{Config, EndReason, Incident, Pace, Transport};
+use fanwire_proto::{Config, EndReason, Notice, Pace, Transport};
 use fanwire_sim::{Consumer, Multicast, NetworkConditions, NodeSpec, Sim, millis, seconds};
 
 use crate::fixture::{FULL, Fixture, reported, using};
@@ -27,19 +27,16 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
             (fixture.ways(0)[1], fixture.sent().repair_packets_sent),
             (before[1] + 500, repairs)
         );
-        assert_eq!(
-            reported!(fixture.sim, node, Incident::MulticastLost { falls_back: true, .. }),
-            1
-        );
-        assert_eq!(reported!(fixture.sim, publisher, Incident::MulticastUnheard { .. }), 1);
+        assert_eq!(reported!(fixture.sim, node, Notice::MulticastLost { falls_back: true, .. }), 1);
+        assert_eq!(reported!(fixture.sim, publisher, Notice::MulticastUnheard { .. }), 1);
 
         fixture.publish_steadily(2400, millis(1));
-        assert_eq!(reported!(fixture.sim, node, Incident::MulticastBack { .. }), 1);
+        assert_eq!(reported!(fixture.sim, node, Notice::MulticastBack { .. }), 1);
         let sent = fixture.sent().data_packets_sent;
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.sent().data_packets_sent, sent + 100);
         assert_eq!(fixture.ways(1)[1], 0);
-        assert_eq!(reported!(fixture.sim, publisher, Incident::Crybaby { .. }), 0);
+        assert_eq!(reported!(fixture.sim, publisher, Notice::Crybaby { .. }), 0);
         fixture.sim.finish();
         assert_eq!(fixture.stream(0).lost(), 0);
     }
@@ -55,7 +52,7 @@ fn a_node_that_insists_on_multicast_says_that_it_has_stopped_and_finishes() {
     // The budget for repairs allows 17,000 a second.
     println!("2000 packets took {:?}", fixture.sim.now() - began);
     assert!(fixture.sim.now() - began < millis(500));
-    assert_eq!(reported!(fixture.sim, node, Incident::MulticastLost { falls_back: false, .. }), 1);
+    assert_eq!(reported!(fixture.sim, node, Notice::MulticastLost { falls_back: false, .. }), 1);
     fixture.sim.close(publisher);
     assert_eq!(fixture.sim.run_until_stopped(publisher), []);
     assert_eq!(

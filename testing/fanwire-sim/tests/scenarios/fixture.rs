@@ -137,10 +137,10 @@ pub fn carries_message(hop: &Hop, seq: u64) -> bool {
     })
 }
 
-/// Counts a node's incidents that fit a pattern.
+/// Counts a node's notices that fit a pattern.
 macro_rules! reported {
-    ($sim:expr, $node:expr, $incident:pat) => {
-        $sim.incidents($node).iter().filter(|incident| matches!(incident, $incident)).count()
+    ($sim:expr, $node:expr, $notice:pat $(if $guard:expr)?) => {
+        $sim.notices($node).iter().filter(|notice| matches!(notice, $notice $(if $guard)?)).count()
     };
 }
 pub(crate) use reported;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fanwire_proto::wire::{Envelope, Greeting, Packet};
-use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Route, Transport};
+use fanwire_proto::{Config, EndReason, Keys, Node, Notice, Repair, Route, Transport};
 use fanwire_sim::{
     Consumer, Datagram, Lan, Multicast, NetworkConditions, NodeKey, NodeSpec, Sim, millis, seconds,
 };
@@ -142,8 +142,8 @@ fn nodes_with_another_key_or_none_get_nothing_and_both_sides_say_why() {
             sim.stream(wants[0], topics[1]).is_none() && sim.stream(wants[1], topics[0]).is_none()
         );
         for (node, other) in [(nodes[0], &theirs), (nodes[1], &ours)] {
-            let [Incident::OtherKey { key_id, .. }] = sim.incidents(node) else {
-                panic!("{:?}", sim.incidents(node));
+            let [Notice::OtherKey { key_id, .. }] = sim.notices(node) else {
+                panic!("{:?}", sim.notices(node));
             };
             assert_eq!(*key_id, other.key_id());
             assert_eq!(sim.node(node).peers().count(), 0);
@@ -160,7 +160,7 @@ fn a_seed_with_another_key_tells_its_caller_at_once() {
         let seeds = vec![sim.place(seed).address()];
         let caller = sim.start(NodeSpec { seeds, ..caller.into() });
         sim.run_for(millis(1));
-        assert_eq!(reported!(sim, caller, Incident::OtherKey { .. }), 1);
+        assert_eq!(reported!(sim, caller, Notice::OtherKey { .. }), 1);
     }
 }
 
@@ -201,7 +201,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     sim.run_for(seconds(11));
     for node in nodes {
         assert!(sim.counters(node).datagrams_stale >= recording.len() as u64);
-        assert_eq!(sim.incidents(node), []);
+        assert_eq!(sim.notices(node), []);
     }
     assert_eq!(tally(&sim, subscription, topic), (0, 0));
     assert_eq!(sim.totals().get("messages_delivered"), 0);
@@ -303,7 +303,7 @@ fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
     let totals = fixture.sim.totals();
     assert!(totals.get("datagrams_repeated") > 100);
     assert_eq!(totals.get("datagrams_rejected"), 0);
-    assert!(fixture.sim.running().all(|node| fixture.sim.incidents(node).is_empty()));
+    assert!(fixture.sim.running().all(|node| fixture.sim.notices(node).is_empty()));
 }
 
 #[test]

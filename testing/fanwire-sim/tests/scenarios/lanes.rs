@@ -120,5 +120,5 @@ fn a_member_that_waits_at_a_cut_is_not_blamed_for_a_lane_that_it_is_leaving() {
     sim.unsubscribe(fixture.subscriptions[0]);
     sim.run_until_caught_up();
     assert_eq!(tally(sim, subscription, slow), (100, 0));
-    assert_eq!(sim.incidents(fixture.publisher), []);
+    assert_eq!(sim.notices(fixture.publisher), []);
 }

@@ -1,6 +1,6 @@
 //! TCP links that break, are refused or are congested.
 
-use fanwire_proto::{Config, Incident, Pace, Transport};
+use fanwire_proto::{Config, Notice, Pace, Transport};
 use fanwire_sim::{
     Bottleneck, Consumer, NetworkConditions, NodeSpec, Sim, micros, millis, seconds,
 };
@@ -28,7 +28,7 @@ fn a_broken_link_is_made_again_and_what_it_lost_is_sent_unasked() {
             fixture.sim.run_for(millis(subscriber_knows + 20));
             assert_eq!(fixture.ways(0), [0, 0, 200, 0]);
             assert_eq!((fixture.sim.counters(other.0).reconnections, fixture.naks_sent(0)), (1, 0));
-            assert_eq!(reported!(fixture.sim, other.0, Incident::NoConnection { .. }), 1);
+            assert_eq!(reported!(fixture.sim, other.0, Notice::NoConnection { .. }), 1);
             fixture.sim.finish();
             assert_eq!(fixture.sent().subscribers_left_behind, 0);
         }
@@ -45,7 +45,7 @@ fn a_link_that_is_refused_for_a_while_is_reported_once_and_made_within_250_ms() 
     assert_eq!(fixture.stream(0).delivered, 0);
     fixture.sim.run_for(millis(251));
     assert_eq!(fixture.stream(0).delivered, 100);
-    assert_eq!(reported!(fixture.sim, node, Incident::NoConnection { .. }), 1);
+    assert_eq!(reported!(fixture.sim, node, Notice::NoConnection { .. }), 1);
     fixture.sim.finish();
 }
 

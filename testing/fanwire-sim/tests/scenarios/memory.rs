@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use fanwire_proto::{Config, Delivery, EndReason, Incident, Shortage, Transport};
+use fanwire_proto::{Config, Delivery, EndReason, Notice, Shortage, Transport};
 use fanwire_sim::{Consumer, NodeKey, Sim, TopicKey, millis, seconds};
 
 use crate::fixture::{FULL, SHORT_QUEUE, placed, reported, tally, using};
@@ -97,7 +97,7 @@ fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_h
     sim.run_for(millis(100));
     assert_eq!(*events.borrow(), ["start 4", "messages 4..5"]);
     assert_eq!(
-        reported!(sim, node, Incident::OutOfMemory { shortage: Shortage::Positions, .. }),
+        reported!(sim, node, Notice::OutOfMemory { effect, .. } if *effect == Shortage::Positions.to_string()),
         1
     );
 }
@@ -114,7 +114,10 @@ fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_r
     let (newcomer, new) = publisher_of(&mut sim, Config::default(), 1100);
     assert_within_memory(&sim, node);
     sim.run_for(seconds(2));
-    assert_eq!(reported!(sim, node, Incident::OutOfMemory { shortage: Shortage::Streams, .. }), 1);
+    assert_eq!(
+        reported!(sim, node, Notice::OutOfMemory { effect, .. } if *effect == Shortage::Streams.to_string()),
+        1
+    );
     assert_eq!(sim.stream(subscription, many[0]).unwrap().ended, Some(EndReason::Timeout));
     assert!(new.iter().chain(&few).all(|&topic| tally(&sim, subscription, topic) == (1, 0)));
 
@@ -183,7 +186,8 @@ fn patterns_that_do_not_fit_a_publishers_memory_are_refused_until_others_have_go
     });
     assert_eq!(sim.subscribers(topic), 1);
     assert!(
-        reported!(sim, publisher, Incident::OutOfMemory { shortage: Shortage::Patterns, .. }) > 0
+        reported!(sim, publisher, Notice::OutOfMemory { effect, .. } if *effect == Shortage::Patterns.to_string())
+            > 0
     );
     assert!(sim.node(publisher).budget().used() <= MEMORY / 2);
     sim.crash(nodes[0]);
@@ -202,7 +206,7 @@ fn a_subscription_whose_patterns_are_refused_leaves_the_nodes_other_streams_alon
     sim.run_for(seconds(8));
     sim.publish(topics[0], [10]);
     sim.run_for(millis(100));
-    assert!(reported!(sim, publisher, Incident::OutOfMemory { .. }) > 0);
+    assert!(reported!(sim, publisher, Notice::OutOfMemory { .. }) > 0);
     let stream = sim.stream(subscription, topics[0]).unwrap();
     assert_eq!((stream.delivered, stream.timeouts), (2, 0));
 }

@@ -1,7 +1,7 @@
 //! Paths with a smaller MTU than their nodes have. None of these excuses a loss.
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, EndReason, Incident, Keys, Node, Repair, Transport};
+use fanwire_proto::{Config, EndReason, Keys, Node, Notice, Repair, Transport};
 use fanwire_sim::{
     Bottleneck, Consumer, Datagram, Lan, MtuScope, NetworkConditions, NodeSpec, Sim,
 };
@@ -28,11 +28,11 @@ fn every_way() -> impl Iterator<Item = Config> {
 
 /// The MTUs that the publisher has said its packets were shrunk to.
 fn shrunk_to(fixture: &Fixture) -> Vec<usize> {
-    let mtu = |incident: &Incident| match incident {
-        Incident::PacketsShrunk { mtu, .. } => Some(*mtu),
+    let mtu = |notice: &Notice| match notice {
+        Notice::PacketsShrunk { mtu, .. } => Some(*mtu),
         _ => None,
     };
-    fixture.sim.incidents(fixture.publisher).iter().filter_map(mtu).collect()
+    fixture.sim.notices(fixture.publisher).iter().filter_map(mtu).collect()
 }
 
 /// Publishes a burst, which must need no repair and no segment. Returns its largest IP packet.
@@ -229,7 +229,7 @@ fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
         members.map(|node| sim.counters(node).ring_members_skipped)
     };
     assert_eq!(publish_and_count_skips(), publish_and_count_skips());
-    assert!(members.iter().any(|&n| reported!(sim, n, Incident::PacketsShrunk { .. }) > 0));
+    assert!(members.iter().any(|&n| reported!(sim, n, Notice::PacketsShrunk { .. }) > 0));
     sim.finish();
 }
 
@@ -241,7 +241,7 @@ fn a_path_below_576_bytes_is_named_and_nothing_hangs() {
     fixture.publish(100, FULL);
     fixture.sim.run_for(seconds(1));
     let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
-    assert_eq!(reported!(sim, publisher, Incident::LargePacketsLost { size: 576, .. }), 1);
+    assert_eq!(reported!(sim, publisher, Notice::LargePacketsLost { size: 576, .. }), 1);
     sim.run_for(seconds(11));
     sim.close(publisher);
     sim.run_until_stopped(publisher);

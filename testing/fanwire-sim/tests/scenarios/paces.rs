@@ -1,6 +1,6 @@
 //! Whom a publisher waits for, and whom it names.
 
-use fanwire_proto::{Config, Incident, LeftBehindCause, Pace};
+use fanwire_proto::{Config, LeftBehindCause, Notice, Pace};
 use fanwire_sim::{Consumer, NetworkConditions, Sim, micros, millis, seconds};
 
 use crate::fixture::{FULL, Fixture, SHORT_QUEUE, placed};
@@ -13,12 +13,12 @@ fn reading_in(microseconds: u64) -> Consumer {
 fn named(fixture: &Fixture) -> Vec<(&'static str, usize)> {
     let place =
         |id| fixture.nodes.iter().position(|&node| fixture.sim.node(node).id() == id).unwrap();
-    let naming = |incident: &Incident| match *incident {
-        Incident::Crybaby { subscriber, .. } => Some(("crybaby", place(subscriber))),
-        Incident::Laggard { subscriber, .. } => Some(("laggard", place(subscriber))),
+    let naming = |notice: &Notice| match *notice {
+        Notice::Crybaby { subscriber, .. } => Some(("crybaby", place(subscriber))),
+        Notice::Laggard { subscriber, .. } => Some(("laggard", place(subscriber))),
         _ => None,
     };
-    fixture.sim.incidents(fixture.publisher).iter().filter_map(naming).collect()
+    fixture.sim.notices(fixture.publisher).iter().filter_map(naming).collect()
 }
 
 /// What the faster and the slower of two readers have had after a second.
@@ -74,14 +74,14 @@ fn a_stalled_subscriber_is_left_behind_is_told_and_rejoins() {
     assert_eq!((fixture.stream(0).delivered, fixture.stats(1).left_behind), (2000, 1));
     let cause = LeftBehindCause::Stalled;
     let (subscriber, address) = (fixture.stats(1).id, fixture.stats(1).address);
-    assert_eq!(
-        fixture.sim.incidents(fixture.publisher)[0],
-        Incident::LeftBehind { subscriber, address, cause }
+    assert!(
+        matches!(fixture.sim.notices(fixture.publisher)[0], Notice::LeftBehind { subscriber: s, address: a, cause: c, .. } if (s, a, c) == (subscriber, address, cause))
     );
 
     fixture.sim.run_until_caught_up();
     let publisher = fixture.sim.node(fixture.publisher).id();
-    assert_eq!(fixture.sim.incidents(fixture.nodes[1]), [Incident::Rejoining { publisher }]);
+    let notices = fixture.sim.notices(fixture.nodes[1]);
+    assert!(matches!(notices, [Notice::Rejoining { publisher: p, .. }] if *p == publisher));
     let before = fixture.stream(1).delivered;
     fixture.publish(10, FULL);
     fixture.sim.run_until_caught_up();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, Counters, Incident, Network, Repair, Transport};
+use fanwire_proto::{Config, Counters, Network, Notice, Repair, Transport};
 use fanwire_sim::{
     Consumer, Lan, Multicast, NetworkConditions, NodeSpec, Placement, SendReason, Sim,
 };
@@ -73,16 +73,16 @@ fn either_network_may_be_cut_and_come_back_whichever_is_slower() {
             }
             assert_whole_without_repair(&mut fixture);
             for (index, &node) in fixture.nodes.iter().enumerate() {
-                let told = fixture.sim.incidents(node).iter().map(|incident| match incident {
-                    Incident::PathDown { network, .. } => (*network, "down"),
-                    Incident::PathBack { network, .. } => (*network, "back"),
+                let told = fixture.sim.notices(node).iter().map(|notice| match notice {
+                    Notice::PathDown { network, .. } => (*network, "down"),
+                    Notice::PathBack { network, .. } => (*network, "back"),
                     other => panic!("{other:?}"),
                 });
                 let order = [[Network::A, Network::B], [Network::B, Network::A]][index];
                 let expected = order.map(|network| [(network, "down"), (network, "back")]);
                 assert_eq!(told.collect::<Vec<_>>(), expected.concat(), "{transport:?} {delay:?}");
             }
-            assert_eq!(reported!(fixture.sim, fixture.publisher, Incident::PathBack { .. }), 4);
+            assert_eq!(reported!(fixture.sim, fixture.publisher, Notice::PathBack { .. }), 4);
             fixture.sim.finish();
         }
     }
@@ -206,7 +206,7 @@ fn idle_nodes_notice_a_dead_network_and_a_dead_node_blames_neither() {
         (fixture.sent().primary_path_failures, fixture.sent().redundant_path_nodes_down),
         (0, 0)
     );
-    assert_eq!(reported!(fixture.sim, fixture.publisher, Incident::PathBack { .. }), 1);
+    assert_eq!(reported!(fixture.sim, fixture.publisher, Notice::PathBack { .. }), 1);
     fixture.sim.finish();
 }
 
@@ -236,7 +236,7 @@ fn a_node_on_one_network_is_served_there_and_sent_nothing_twice() {
             let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
             fixture.publish_steadily(1000, millis(1));
             assert_whole_without_repair(&mut fixture);
-            assert!(fixture.sim.running().all(|node| fixture.sim.incidents(node).is_empty()));
+            assert!(fixture.sim.running().all(|node| fixture.sim.notices(node).is_empty()));
 
             // Nor is there a second copy to wait for.
             let subscriber = fixture.nodes[0];

@@ -1,7 +1,7 @@
 //! Discovery from the list of a membership service, in place of multicast beacons.
 
 use fanwire_proto::wire::{ListedNode, Packet};
-use fanwire_proto::{Config, DiscoveryError, Incident, Node, Route};
+use fanwire_proto::{Config, DiscoveryError, Node, Notice, Route};
 use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
 use crate::fixture::tally;
@@ -74,7 +74,9 @@ fn a_listed_node_that_never_answers_is_named_once() {
     sim.partition(first, second, seconds(100));
     sim.run_for(seconds(60));
     let (node, address) = (sim.node(first).id(), sim.node(first).address());
-    assert_eq!(sim.incidents(second), [Incident::NoAnswer { node, address }]);
+    assert!(
+        matches!(sim.notices(second), [Notice::NoAnswer { node: n, address: a, .. }] if (*n, *a) == (node, address))
+    );
 }
 
 #[test]

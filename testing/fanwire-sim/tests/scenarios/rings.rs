@@ -1,6 +1,6 @@
 //! Rings that overrun their readers, or cannot be had.
 
-use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Transport};
+use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Transport};
 use fanwire_sim::{Consumer, Sim, micros, millis, seconds};
 
 use crate::fixture::{FULL, Fixture, SHORT_QUEUE, placed, reported, tally, using};
@@ -28,7 +28,7 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
     fixture.sim.finish();
     let (sim, publisher) = (&fixture.sim, fixture.publisher);
     assert_eq!(
-        reported!(sim, publisher, Incident::LeftBehind { cause: LeftBehindCause::Overrun, .. }),
+        reported!(sim, publisher, Notice::LeftBehind { cause: LeftBehindCause::Overrun, .. }),
         1
     );
 }
@@ -82,7 +82,7 @@ fn without_memory_on_either_side_the_first_message_comes_over_the_link() {
         sim.publish(topic, [FULL; 100]);
         sim.run_until_caught_up();
         assert_eq!((tally(&sim, key, topic), sim.counters(nodes[1]).delivered_shm), ((100, 0), 0));
-        assert_eq!(reported!(sim, nodes[1], Incident::NoSharedMemory { .. }), 1);
+        assert_eq!(reported!(sim, nodes[1], Notice::NoSharedMemory { .. }), 1);
         sim.finish();
         assert_eq!(sim.counters(nodes[0]).subscribers_left_behind, 0);
     }
@@ -112,7 +112,7 @@ fn two_rings_that_are_ordered_in_one_turn_are_both_joined() {
         let later = fixture.sim.topic(fixture.publisher, "later");
         fixture.sim.publish(later, [10]);
         fixture.sim.run_until_caught_up();
-        assert_eq!(fixture.sim.incidents(node), []);
+        assert_eq!(fixture.sim.notices(node), []);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Subscribers that fall behind, stand still or are cut off.
 
-use fanwire_proto::{Config, EndReason, Incident, LeftBehindCause, Pace, Route};
+use fanwire_proto::{Config, EndReason, LeftBehindCause, Notice, Pace, Route};
 use fanwire_sim::{Consumer, millis, seconds};
 
 use crate::fixture::{Fixture, SHORT_QUEUE, tally};
@@ -10,11 +10,11 @@ fn impatient() -> Config {
 }
 
 fn causes(fixture: &Fixture) -> Vec<LeftBehindCause> {
-    let cause = |incident: &Incident| match incident {
-        Incident::LeftBehind { cause, .. } => Some(*cause),
+    let cause = |notice: &Notice| match notice {
+        Notice::LeftBehind { cause, .. } => Some(*cause),
         _ => None,
     };
-    fixture.sim.incidents(fixture.publisher).iter().filter_map(cause).collect()
+    fixture.sim.notices(fixture.publisher).iter().filter_map(cause).collect()
 }
 
 #[test]

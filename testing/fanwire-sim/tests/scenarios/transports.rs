@@ -1,7 +1,7 @@
 //! Which transport two nodes settle on, and what they say if there is none.
 
 use fanwire_proto::Transport::{Multicast, Shm, Tcp, Unicast};
-use fanwire_proto::{Config, Incident, Transport};
+use fanwire_proto::{Config, Notice, Transport};
 use fanwire_sim::{NodeKey, NodeSpec, Placement, Sim, millis, seconds};
 
 use crate::fixture::reported;
@@ -15,7 +15,7 @@ fn on_host(host: u16, port: u16, transport: Option<Transport>) -> NodeSpec {
 }
 
 fn complaints(sim: &Sim, nodes: [NodeKey; 2]) -> [usize; 2] {
-    nodes.map(|node| reported!(sim, node, Incident::NoTransport { .. }))
+    nodes.map(|node| reported!(sim, node, Notice::NoTransport { .. }))
 }
 
 #[test]
@@ -81,5 +81,5 @@ fn another_users_subscriber_on_the_same_host_gets_multicast() {
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
     assert_eq!(sim.counters(node).delivered_multicast, 1);
-    assert_eq!(reported!(sim, node, Incident::NoSharedMemory { .. }), 1);
+    assert_eq!(reported!(sim, node, Notice::NoSharedMemory { .. }), 1);
 }

@@ -5,7 +5,7 @@ use super::shm_writer::{PendingReader, ShmWriter};
 use super::{Backlog, Lane};
 use crate::base::ids::TopicId;
 use crate::base::pool::Pool;
-use crate::telemetry::Incident;
+use crate::telemetry::Notice;
 use crate::transport::TxContext;
 use crate::transport::ring::{RingNeeds, RingOffer};
 use crate::wire::{Fragment, Frame, copy_message};
@@ -179,7 +179,7 @@ impl Lane {
             let offer = RingOffer { session, lane: self.id };
             let shared = ring.and_then(|ring| tx.io.share_ring(&mut **ring, link, offer, first));
             if let Err(error) = shared {
-                tx.telemetry.report(Incident::NoSharedMemory { node, error });
+                tx.telemetry.report(Notice::NoSharedMemory { node, error });
             }
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{PacketSource, Route, TransportIo, Via};
 use crate::wire::{Channel, Envelope, Header, KeyHint, Packet, Series};
 
@@ -119,7 +119,7 @@ impl Outsiders {
         }
         let has_room = self.reported.len() < MAX_REPORTED || self.reported.contains_key(&key_id);
         if domain == self.header.domain && has_room && self.reported.insert(key_id, now).is_none() {
-            telemetry.report(Incident::OtherKey { node, address, key_id, own: self.key_id });
+            telemetry.report(Notice::OtherKey { node, address, key_id, own: self.key_id });
         }
     }
 

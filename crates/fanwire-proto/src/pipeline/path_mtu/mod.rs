@@ -22,7 +22,7 @@ use crate::base::ids::NodeId;
 use crate::base::limits::{BASE_PACKET, IP_AND_UDP_HEADERS, MAX_LANES, MAX_PEERS, MIN_DATAGRAM};
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Repeat, Time};
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::TxContext;
 use crate::wire::MtuAck;
 
@@ -100,7 +100,7 @@ pub(crate) struct PathMtu {
     /// When the searches of the last `RECHECK_ROUTINELY` ended.
     checked: BTreeMap<SocketAddr, Time>,
     resize_due: Time,
-    /// The size in the last incident. Many paths usually share one narrow link.
+    /// The size in the last notice. Many paths usually share one narrow link.
     reported: Option<usize>,
 }
 
@@ -218,7 +218,7 @@ impl PathMtu {
                 self.checked.retain(|_, &mut at| now - at < RECHECK_ROUTINELY);
                 self.checked.insert(target.address, now);
                 if size < before && self.reported.replace(size) != Some(size) {
-                    telemetry.report(incident(from, target.address, size));
+                    telemetry.report(notice(from, target.address, size));
                 } else if size > before && self.narrow.is_empty() {
                     self.reported = None;
                 }
@@ -241,11 +241,11 @@ impl PathMtu {
     }
 }
 
-fn incident(node: NodeId, address: SocketAddr, size: usize) -> Incident {
+fn notice(node: NodeId, address: SocketAddr, size: usize) -> Notice {
     if size < MIN_DATAGRAM {
         let size = MIN_DATAGRAM + IP_AND_UDP_HEADERS;
-        Incident::LargePacketsLost { subscriber: node, address, size }
+        Notice::LargePacketsLost { subscriber: node, address, size }
     } else {
-        Incident::PacketsShrunk { node, address, mtu: size + IP_AND_UDP_HEADERS }
+        Notice::PacketsShrunk { node, address, mtu: size + IP_AND_UDP_HEADERS }
     }
 }

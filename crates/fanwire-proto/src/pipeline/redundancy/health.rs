@@ -11,7 +11,7 @@ use crate::base::limits::MAX_PEERS;
 use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 
 /// The rounds in a row that it takes to change a verdict. An idle node's round is one beacon.
 const ROUNDS_TO_FAIL: u8 = 4;
@@ -97,17 +97,17 @@ impl Watched {
             }
             let (address, tally) =
                 (self.addresses[network as usize], tally(&mut telemetry.counters, network));
-            let incident = if path.is_down {
+            let notice = if path.is_down {
                 *tally.failures += 1;
                 *tally.nodes_down += 1;
                 path.is_named = *tally.nodes_down <= MOST_NAMED;
-                Incident::PathDown { network, node, address }
+                Notice::PathDown { network, node, address }
             } else {
                 *tally.nodes_down -= 1;
-                Incident::PathBack { network, node, address }
+                Notice::PathBack { network, node, address }
             };
             if path.is_named {
-                telemetry.report(incident);
+                telemetry.report(notice);
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::base::time::Time;
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::ReceiverState;
 use crate::lane::tx::route::DeliveryMode;
-use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
+use crate::telemetry::{LeftBehindCause, Notice, Telemetry};
 use crate::transport::PacketSource;
 use crate::wire::{Nak, Packet, Refused, StalledSet, Status};
 
@@ -75,7 +75,7 @@ impl Outbound {
         let Some(reach) = self.members.get_mut(&subscriber).map(|m| &mut m.reach) else { return };
         let falls_back = reach.way == DeliveryMode::Group { falls_back: true };
         if deaf && !(reach.deaf && falls_back) {
-            telemetry.report(Incident::MulticastUnheard {
+            telemetry.report(Notice::MulticastUnheard {
                 subscriber,
                 address: reach.address,
                 falls_back,

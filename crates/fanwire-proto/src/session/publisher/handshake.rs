@@ -15,7 +15,7 @@ use crate::base::time::{Repeat, Time};
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::ReceiverState;
 use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
-use crate::telemetry::{Incident, LeftBehindCause, Telemetry};
+use crate::telemetry::{LeftBehindCause, Notice, Telemetry};
 use crate::transport::{PacketSource, Route, Via};
 use crate::wire::{CAPABILITIES, Evicted, Packet, Retry, Subscribe, Welcome};
 
@@ -67,7 +67,7 @@ impl Outbound {
         }
         if !self.lanes.has_ids_to_spare() && self.may_need_lanes(node, ask) {
             if !std::mem::replace(&mut self.told_of_last_lane, true) {
-                telemetry.report(Incident::LanesUsedUp);
+                telemetry.report(Notice::LanesUsedUp);
             }
             return self.keep_earlier_patterns(from, node, ask);
         }
@@ -148,7 +148,7 @@ impl Outbound {
         let declined = reach.is_none() && self.topics.iter_from(0).any(|(_, t)| is_wanted(&t.name));
         if declined && member.declined.replace(true) == Some(false) {
             let (address, own, other) = (from.address, self.config.transport, ask.transport);
-            telemetry.report(Incident::NoTransport { node, address, own, other });
+            telemetry.report(Notice::no_transport(node, address, own, other));
         }
         if (opens || changed) && session != SessionId::NONE {
             self.topics.regroup(node, |topic| member.listener(node, topic));
@@ -289,7 +289,7 @@ impl Outbound {
         if let Some(member) = self.members.get(&node) {
             telemetry.counters.subscribers_left_behind += 1;
             telemetry.subscriber_stats.update(node, |stats| stats.left_behind += 1);
-            telemetry.report(Incident::LeftBehind {
+            telemetry.report(Notice::LeftBehind {
                 subscriber: node,
                 address: member.reach.address,
                 cause,

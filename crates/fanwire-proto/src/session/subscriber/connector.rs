@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::base::config::{Config, Transport};
 use crate::base::ids::{LinkId, NodeId};
 use crate::base::time::{Repeat, Time};
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{Dial, DialError, Route, TransportKind, TxContext};
 
 /// A broken connection is made again at once, and then at growing intervals.
@@ -110,7 +110,7 @@ impl Connector {
         {
             tx.io.hang_up(link);
             let error = "it does not answer its local socket".into();
-            tx.telemetry.report(Incident::NoSharedMemory { node, error });
+            tx.telemetry.report(Notice::NoSharedMemory { node, error });
             self.kind = TransportKind::Udp;
         }
         if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
@@ -128,7 +128,7 @@ impl Connector {
                 self.fail(node, address, error, tx.telemetry)
             }
             (Err(DialError::Failed(error)), _) => {
-                tx.telemetry.report(Incident::NoSharedMemory { node, error });
+                tx.telemetry.report(Notice::NoSharedMemory { node, error });
                 self.kind = TransportKind::Udp;
             }
             (Err(DialError::NotHere), TransportKind::Local) if self.ever_answered => {
@@ -169,7 +169,7 @@ impl Connector {
             (TransportKind::Local, _) if self.failed_connects >= REBUFFS => {
                 if !std::mem::replace(&mut self.reported, true) {
                     let error = "it hangs up on this process, and may be short of descriptors";
-                    telemetry.report(Incident::NoSharedMemory { node, error: error.into() });
+                    telemetry.report(Notice::NoSharedMemory { node, error: error.into() });
                 }
                 // With no other transport to take, it goes on trying.
                 if self.own.or(self.other).is_none() {
@@ -188,7 +188,7 @@ impl Connector {
         telemetry: &mut Telemetry,
     ) {
         if !std::mem::replace(&mut self.reported, true) {
-            telemetry.report(Incident::NoConnection { publisher, address, error });
+            telemetry.report(Notice::NoConnection { publisher, address, error });
         }
     }
 

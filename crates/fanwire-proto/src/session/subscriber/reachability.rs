@@ -10,7 +10,7 @@ use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::discovery::migration::Move;
-use crate::telemetry::{Incident, Telemetry};
+use crate::telemetry::{Notice, Telemetry};
 use crate::transport::TransportKind;
 
 #[derive(Debug, Default)]
@@ -67,7 +67,7 @@ impl RemotePublisher {
             return false;
         }
         if waited >= config.node_timeout {
-            telemetry.report(Incident::Unreachable { publisher: self.id, address: self.address });
+            telemetry.report(Notice::Unreachable { publisher: self.id, address: self.address });
             (state.reported, state.timed_out) = (true, true);
         }
         let solicits = self.handshake.is_answered && waited >= interval && now >= state.solicit_due;

@@ -17,7 +17,7 @@ use crate::delivery::EndReason;
 use crate::delivery::Streams;
 use crate::lane::rx::PathState;
 use crate::lane::rx::status::StatusHeader;
-use crate::telemetry::Incident;
+use crate::telemetry::Notice;
 use crate::transport::TransportKind;
 use crate::transport::ring::{RingOffer, RingReader};
 use crate::wire::{Evicted, Retry, Welcome};
@@ -144,7 +144,7 @@ impl RemotePublisher {
         if welcome.declined && !std::mem::replace(&mut self.declined, true) {
             let (node, address, Connector { own, other, .. }) =
                 (self.id, self.address, &self.connector);
-            cx.telemetry.report(Incident::NoTransport { node, address, own: *own, other: *other });
+            cx.telemetry.report(Notice::no_transport(node, address, *own, *other));
         }
         if welcome.session == SessionId::NONE {
             self.offers.clear();
@@ -198,7 +198,7 @@ impl RemotePublisher {
             if !std::mem::replace(&mut self.no_rings, true) {
                 let error =
                     self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
-                cx.telemetry.report(Incident::NoSharedMemory { node: self.id, error });
+                cx.telemetry.report(Notice::NoSharedMemory { node: self.id, error });
             }
             self.ask_again(cx);
         }
@@ -219,7 +219,7 @@ impl RemotePublisher {
     pub fn on_evicted(&mut self, evicted: &Evicted, cx: &mut Context) {
         let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
         if over && self.presence == Presence::Live {
-            cx.telemetry.report(Incident::Rejoining { publisher: self.id });
+            cx.telemetry.report(Notice::Rejoining { publisher: self.id });
             // No repair will come now, but the next session may fill the gaps from a history.
             let awaits_history = cx.subscriptions.interests().iter().any(|(_, want)| want.history);
             if let Some((session, streams)) = self.live_session().filter(|_| !awaits_history) {

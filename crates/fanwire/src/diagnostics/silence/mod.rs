@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use fanwire_proto::{OtherVersion, matches};
 
-pub(crate) use self::wildcards::foreign_wildcard;
 pub use self::wildcards::wildcard_hint;
 use crate::error::{Result, check_pattern};
 use crate::runtime::reactor::now;

@@ -4,6 +4,7 @@
 use std::sync::atomic::Ordering;
 
 use fanwire_proto::matches;
+use fanwire_proto::notice;
 
 use super::{Clue, MOST};
 use crate::{Node, NodeInfo, Notice};
@@ -28,14 +29,7 @@ fn translate(pattern: &str) -> Option<String> {
 /// The notice that a subscription to this pattern causes, for the bindings to log.
 #[doc(hidden)]
 pub fn wildcard_hint(pattern: &str) -> Option<Notice> {
-    Some(Notice::ForeignWildcard { suggestion: translate(pattern)?, pattern: pattern.into() })
-}
-
-pub(crate) fn foreign_wildcard(pattern: &str, suggestion: &str) -> String {
-    format!(
-        "the pattern {pattern:?} takes `>`, `#` and `+` as ordinary characters; Fanwire's wildcards \
-         are `*` for one dotted part and a final `**` for the rest, so write {suggestion:?}"
-    )
+    Some(notice::foreign_wildcard(pattern.into(), translate(pattern)?))
 }
 
 /// A clue for each such pattern that matches no topic as it stands.

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use super::{Clue, Obstacle, foreign_wildcard};
-use crate::diagnostics::notice::{other_key, other_version};
+use fanwire_proto::notice::{foreign_wildcard_text, other_key_text, other_version_text};
+
+use super::{Clue, Obstacle};
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -17,7 +18,7 @@ impl fmt::Display for Clue {
                 write!(f, "node {node} at {address} publishes {topic:?}, but {obstacle}")
             }
             Self::ForeignWildcard { pattern, suggestion } => {
-                f.write_str(&foreign_wildcard(pattern, suggestion))
+                f.write_str(&foreign_wildcard_text(pattern, suggestion))
             }
             Self::NearTopic { topic } => {
                 write!(f, "the topic {topic:?} is published; did you mean that one?")
@@ -28,10 +29,10 @@ impl fmt::Display for Clue {
                  not paused, and that UDP of full size passes to that port and back"
             ),
             Self::OtherKey { node, address, key_id, own } => {
-                write!(f, "node {node} at {address} {}", other_key(*key_id, *own))
+                write!(f, "node {node} at {address} {}", other_key_text(*key_id, *own))
             }
             Self::OtherVersion { node, address, version } => {
-                write!(f, "node {node} at {address} {}", other_version(*version))
+                write!(f, "node {node} at {address} {}", other_version_text(*version))
             }
             Self::OtherDomain { domain, nodes, own } => write!(
                 f,

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use fanwire_proto::Time;
+use fanwire_proto::notice;
 use fanwire_sys::{Epoll, Ingress, Listener, StreamSocket, TcpOptions};
 
 use crate::Notice;
@@ -174,7 +175,7 @@ impl Listeners {
 
     pub fn note_failure(&mut self, now: Time, error: &io::Error) {
         if self.last_failure.replace(now).is_none_or(|last| now - last >= NEW_OUTAGE) {
-            self.notice = Some(Notice::AcceptFailed { error: error.to_string() });
+            self.notice = Some(notice::accept_failed(error.to_string()));
         }
     }
 

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use fanwire_proto::limits::MIN_DATAGRAM;
+use fanwire_proto::notice;
 use fanwire_proto::wire::Channel;
 use fanwire_proto::{
     Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, TransportIo,
@@ -22,9 +23,6 @@ use self::redundant::Redundant;
 use super::links::{Links, rings};
 use super::privacy::UserIsolation;
 use crate::Notice;
-
-/// Notices that wait to be read. Beyond this, new ones are dropped.
-const MAX_NOTICES: usize = 64;
 
 /// A send that fails this long after the last one that did is news again.
 const NEW_OUTAGE: Duration = Duration::from_secs(5);
@@ -165,9 +163,7 @@ impl Sockets {
     }
 
     pub fn notice(&mut self, notice: Notice) {
-        if self.notices.len() < MAX_NOTICES {
-            self.notices.push_back(notice);
-        }
+        self.notices.push_back(notice);
     }
 
     /// The packets that need not be offered again, which takes in those that were refused.
@@ -193,7 +189,7 @@ impl Sockets {
         self.monitor.look_soon();
         let before = self.last_error.replace((error.kind(), Instant::now()));
         if before.is_none_or(|(kind, at)| kind != error.kind() || at.elapsed() > NEW_OUTAGE) {
-            self.notice(Notice::SendFailed { to, error: error.to_string() });
+            self.notice(notice::send_failed(to, error.to_string()));
         }
     }
 
@@ -271,7 +267,7 @@ impl TransportIo for Sockets {
             SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
         };
         if let Err(error) = joined {
-            self.notice(Notice::JoinFailed { group, error: error.to_string() });
+            self.notice(notice::join_failed(group, error.to_string()));
         }
     }
 

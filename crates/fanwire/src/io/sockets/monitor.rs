@@ -8,12 +8,12 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
+use fanwire_proto::notice;
 use fanwire_proto::{Network, Time};
 use fanwire_sys::{Egress, Ingress, Interface, InterfaceEvents};
 
 use super::opening::SocketFactory;
 use super::{ConnectedGroup, Sockets};
-use crate::Notice;
 use crate::io::interfaces::{InterfaceChoice, SelectedInterface};
 
 /// A look costs one system call. An idle node that has its addresses looks only when it beacons.
@@ -159,9 +159,9 @@ impl Sockets {
                 self.attach(network, &old, new)?;
                 let (name, address) = (new.name.clone(), new.address.into());
                 if new.address != old.address {
-                    self.notice(Notice::AddressChanged { name, address });
+                    self.notice(notice::address_changed(name, address));
                 } else if !was_up || new.index != old.index {
-                    self.notice(Notice::InterfaceBack { name, address });
+                    self.notice(notice::interface_back(name, address));
                 }
             }
             None if was_up => self.notice_down(&old),
@@ -179,7 +179,7 @@ impl Sockets {
 
     pub(crate) fn notice_down(&mut self, interface: &Interface) {
         let (name, address) = (interface.name.clone(), interface.address.into());
-        self.notice(Notice::InterfaceDown { name, address });
+        self.notice(notice::interface_down(name, address));
     }
 
     /// It may be called again after a failure.

@@ -1,6 +1,7 @@
 //! The reactor's side of the application: its topics and subscriptions, and what it is told.
 
 use fanwire_proto::limits::{MAX_PATTERNS, MAX_TOPICS};
+use fanwire_proto::notice;
 use fanwire_proto::{
     Counters, Node, Sink, Stage, SubscriptionId, SubscriptionOptions, TopicError, TopicId,
 };
@@ -90,20 +91,19 @@ impl Reactor {
     }
 
     pub fn notice(&mut self, notice: Notice) {
-        if let Some(network) = &mut self.network {
-            network.sockets.notice(notice);
-        }
+        self.node.report(now(), notice);
     }
 
     pub fn next_notice(&mut self) -> Option<Notice> {
         self.collect_waits();
-        if let Some(size) =
-            self.publish_queue.as_mut().and_then(|publish_queue| publish_queue.skipped_size.take())
-        {
-            return Some(Notice::MessageDiscarded { size });
+        if let Some(network) = &mut self.network {
+            network.sockets.notices.drain(..).for_each(|notice| self.node.report(now(), notice));
         }
-        let own = self.network.as_mut().map_or(&mut self.last_notices, |n| &mut n.sockets.notices);
-        own.pop_front().or_else(|| self.node.next_incident().map(Notice::from))
+        if let Some(size) = self.publish_queue.as_mut().and_then(|queue| queue.skipped_size.take())
+        {
+            self.notice(notice::message_discarded(size));
+        }
+        self.node.next_incident().map(Notice::from)
     }
 }
 

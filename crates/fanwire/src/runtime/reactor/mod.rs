@@ -4,10 +4,10 @@
 mod calls;
 pub(crate) mod services;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanwire_proto::notice;
 use fanwire_proto::{Node, SubscriptionId, Time};
 use fanwire_services::Services;
 use fanwire_sys::{Epoll, PollSet, Waker, clock_tick, monotonic_ns};
@@ -76,8 +76,6 @@ pub(crate) struct Reactor {
     probes: CrashProber,
     /// Told when the node first subscribes, as only then does it matter.
     capped_buffer: Option<Notice>,
-    /// Those that were unread when the sockets closed.
-    last_notices: VecDeque<Notice>,
     phase: Phase,
     /// The application's input was cut short, so the streams end as aborted.
     aborted: bool,
@@ -125,8 +123,7 @@ impl Reactor {
             sink: SubscriptionSink::new(services),
             probes: CrashProber::default(),
             capped_buffer: (granted < asked)
-                .then_some(Notice::ReceiveBufferCapped { asked, granted }),
-            last_notices: VecDeque::new(),
+                .then_some(notice::receive_buffer_capped(asked, granted)),
             phase: Phase::Open,
             aborted: false,
             discarded: 0,
@@ -271,6 +268,9 @@ impl Reactor {
         let more = self.node.run(now, sockets, &mut self.sink);
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
+        while let Some(notice) = sockets.notices.pop_front() {
+            self.node.report(now, notice);
+        }
         while let Some(view) = self.node.next_view() {
             self.views.post(&view, false);
             self.has_posted = true;
@@ -364,7 +364,7 @@ impl Reactor {
         self.node.end(now(), self.aborted || unsent > 0);
         self.node.run(now(), &mut network.sockets, &mut self.sink);
         self.node.stop(&mut network.sockets);
-        self.last_notices = network.sockets.notices;
+        network.sockets.notices.into_iter().for_each(|notice| self.notice(notice));
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -20,7 +20,7 @@ use crate::lane::rx::receive_window::REORDER_LIMIT;
 use crate::lane::rx::status::StatusHeader;
 use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
 use crate::peer_repair::region_member::RegionMember;
-use crate::telemetry::Incident;
+use crate::telemetry::Notice;
 use crate::transport::TransportKind;
 use crate::transport::{TxContext, Via};
 use crate::wire::{Data, Frames, Heartbeat, Status};
@@ -98,9 +98,9 @@ impl RxLane {
         let (publisher, Some(group)) = (streams.source, self.group) else { return };
         if self.multicast.multicast_down {
             cx.telemetry.counters.multicast_failures += 1;
-            cx.telemetry.report(Incident::MulticastLost { publisher, group, falls_back });
+            cx.telemetry.report(Notice::MulticastLost { publisher, group, falls_back });
         } else if self.multicast.has_failed() {
-            cx.telemetry.report(Incident::MulticastBack { publisher, group });
+            cx.telemetry.report(Notice::MulticastBack { publisher, group });
         }
         let direct = self.multicast.multicast_down && falls_back;
         let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use fanwire_proto::Shortage;
-use fanwire_proto::limits::MAX_PEERS;
-use fanwire_proto::wire::VERSION;
-
-use super::Notice;
-use crate::{LeftBehindCause, Network, Stage, Transport};
+use super::{LeftBehindCause, Notice};
+use crate::base::budget::Shortage;
+use crate::base::limits::MAX_PEERS;
+use crate::base::network::Network;
+use crate::base::transport_setting::Transport;
+use crate::telemetry::stage::Stage;
+use crate::wire::VERSION;
 
 fn without_multicast(falls_back: bool) -> &'static str {
     if falls_back {
@@ -29,7 +30,7 @@ fn setting_of(network: Network) -> &'static str {
 }
 
 /// Worded to follow a node's name. An id of 0 stands for no key.
-pub(crate) fn other_key(key_id: u32, own: u32) -> String {
+pub fn other_key_text(key_id: u32, own: u32) -> String {
     let difference = match (key_id, own) {
         (0, _) => "has no key, and this node has one".into(),
         (_, 0) => format!("has a key, with the id {key_id:08x}, and this node has none"),
@@ -39,10 +40,18 @@ pub(crate) fn other_key(key_id: u32, own: u32) -> String {
 }
 
 /// Worded to follow a node's name.
-pub(crate) fn other_version(version: u8) -> String {
+pub fn other_version_text(version: u8) -> String {
     format!(
         "speaks wire version {version} and this node speaks version {VERSION}, so nothing flows \
          between them; run the same release on both"
+    )
+}
+
+/// The hint for a pattern that has another system's wildcard.
+pub fn foreign_wildcard_text(pattern: &str, suggestion: &str) -> String {
+    format!(
+        "the pattern {pattern:?} takes `>`, `#` and `+` as ordinary characters; Fanwire's wildcards \
+         are `*` for one dotted part and a final `**` for the rest, so write {suggestion:?}"
     )
 }
 
@@ -60,24 +69,33 @@ fn explain(cause: LeftBehindCause) -> &'static str {
         LeftBehindCause::HungUp => {
             "its process ended without closing its node, or gave this one up"
         }
-        _ => "it fell too far behind; the pace `slowest` would wait for it",
+        LeftBehindCause::Overrun => "it fell too far behind; the pace `slowest` would wait for it",
     }
 }
 
-pub(crate) fn effect_of(shortage: Shortage) -> String {
-    const RAISE: &str = "raise the setting `memory`, and check that the process may use so much";
-    match shortage {
-        Shortage::Streams => "its streams end with `timeout` until there is room for all of its \
-             topics; raise the setting `memory`, subscribe to fewer topics, and poll every subscription"
-            .into(),
-        Shortage::Positions => "its streams were forgotten while it was silent, and now start \
-             again with no account of the gap; raise the setting `memory`"
-            .into(),
-        Shortage::Message(size) => format!("its message of {size} bytes is lost; {RAISE}"),
-        Shortage::Direct(size) => format!("its reply or snapshot of {size} bytes is dropped; {RAISE}"),
-        Shortage::Patterns => "its new subscriptions get nothing until there is room for their \
-             patterns; raise the setting `memory`"
-            .into(),
+/// What was given up for want of memory, and the remedy.
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const RAISE: &str =
+            "raise the setting `memory`, and check that the process may use so much";
+        match self {
+            Self::Streams => f.write_str(
+                "its streams end with `timeout` until there is room for all of its topics; raise \
+                 the setting `memory`, subscribe to fewer topics, and poll every subscription",
+            ),
+            Self::Positions => f.write_str(
+                "its streams were forgotten while it was silent, and now start again with no \
+                 account of the gap; raise the setting `memory`",
+            ),
+            Self::Message(size) => write!(f, "its message of {size} bytes is lost; {RAISE}"),
+            Self::Direct(size) => {
+                write!(f, "its reply or snapshot of {size} bytes is dropped; {RAISE}")
+            }
+            Self::Patterns => f.write_str(
+                "its new subscriptions get nothing until there is room for their patterns; raise \
+                 the setting `memory`",
+            ),
+        }
     }
 }
 
@@ -152,7 +170,7 @@ impl fmt::Display for Notice {
                  have been shrunk to fit"
             ),
             Self::OtherVersion { node, address, version } => {
-                write!(f, "node {node} {} {}", place(address), other_version(*version))
+                write!(f, "node {node} {} {}", place(address), other_version_text(*version))
             }
             Self::Unreachable { publisher, address } => write!(
                 f,
@@ -293,7 +311,7 @@ impl fmt::Display for Notice {
                 }
             ),
             Self::OtherKey { node, address, key_id, own } => {
-                write!(f, "node {node} at {address} {}", other_key(*key_id, *own))
+                write!(f, "node {node} at {address} {}", other_key_text(*key_id, *own))
             }
             Self::KeyFileExposed { path, mode } => write!(
                 f,
@@ -301,7 +319,7 @@ impl fmt::Display for Notice {
                  has the key can read and forge all traffic; run `chmod 600` on it"
             ),
             Self::ForeignWildcard { pattern, suggestion } => {
-                f.write_str(&crate::diagnostics::silence::foreign_wildcard(pattern, suggestion))
+                f.write_str(&foreign_wildcard_text(pattern, suggestion))
             }
             Self::FeedStopped { topic, error } => {
                 write!(f, "the feed of {topic} was stopped: {error}")

@@ -1,17 +1,43 @@
-//! Things that a person should be told, though no call has failed.
+//! Notices: what a person should be told, though no call has failed.
+//!
+//! The protocol and the runtime around it raise the same type, into one queue for each node.
 
+mod kind;
+mod queue;
+mod runtime;
 mod wording;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fanwire_proto::{Incident, LeftBehindCause, Network, NodeId, Stage};
+pub use self::kind::Level;
+pub use self::queue::Incident;
+pub(crate) use self::queue::NoticeQueue;
+pub use self::runtime::*;
+pub use self::wording::{foreign_wildcard_text, other_key_text, other_version_text};
+use super::stage::Stage;
+use crate::base::ids::NodeId;
+use crate::base::network::Network;
+use crate::base::transport_setting::Transport;
 
-pub(crate) use self::wording::{other_key, other_version};
-use crate::Transport;
+/// Why a publisher went on without a subscriber.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LeftBehindCause {
+    /// It made no progress for `max-stall`.
+    Stalled,
+    /// Nothing was heard from it for `node-timeout`, or it heard nothing for its own.
+    Silent,
+    /// It asked for packets that the publisher no longer held.
+    Overrun,
+    /// Its application took nothing from a full queue for `max-stall`.
+    NotPolling,
+    /// It was on the publisher's host, and its process ended or gave the publisher up.
+    HungUp,
+}
 
-/// Something that a person should be told, from [`Node::next_notice`](crate::Node::next_notice).
+/// Something that a person should be told, from `Node::next_notice`.
 /// It displays as one sentence with the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -123,7 +149,7 @@ pub enum Notice {
         effect: String,
     },
     /// A message that a publish had accepted could not be allocated on the node's thread. Its
-    /// subscribers get a loss event, and it counts as [`discarded`](crate::Outcome::discarded).
+    /// subscribers get a loss event, and it counts as `Outcome::discarded`.
     #[non_exhaustive]
     MessageDiscarded {
         /// The message's length.
@@ -364,72 +390,13 @@ pub enum Notice {
     },
 }
 
-impl From<Incident> for Notice {
-    fn from(incident: Incident) -> Self {
-        match incident {
-            Incident::LeftBehind { subscriber, address, cause } => {
-                Self::LeftBehind { subscriber, address, cause }
-            }
-            Incident::Crybaby { subscriber, address, percent } => {
-                Self::Crybaby { subscriber, address, percent }
-            }
-            Incident::Laggard { subscriber, address, percent } => {
-                Self::Laggard { subscriber, address, percent }
-            }
-            Incident::PacketsShrunk { node, address, mtu } => {
-                Self::PacketsShrunk { node, address, mtu }
-            }
-            Incident::LargePacketsLost { subscriber, address, size } => {
-                Self::LargePacketsLost { subscriber, address, size }
-            }
-            Incident::LanesUsedUp => Self::LanesUsedUp,
-            Incident::TooManyNodes => Self::TooManyNodes,
-            Incident::OutOfMemory { node, shortage } => {
-                Self::OutOfMemory { node, effect: wording::effect_of(shortage) }
-            }
-            Incident::NoAnswer { node, address } => Self::NoAnswer { node, address },
-            Incident::Breach { stage, delay } => Self::BudgetBreached { stage, delay },
-            Incident::Rejoining { publisher } => Self::Rejoining { publisher },
-            Incident::HistoryCutShort { publisher, topic, asked, retained, first } => {
-                Self::HistoryCutShort { publisher, topic, asked, retained, first }
-            }
-            Incident::MoreHistoriesCutShort { publisher, topics } => {
-                Self::MoreHistoriesCutShort { publisher, topics }
-            }
-            Incident::MulticastLost { publisher, group, falls_back } => {
-                Self::MulticastLost { publisher, group, falls_back }
-            }
-            Incident::MulticastBack { publisher, group } => {
-                Self::MulticastBack { publisher, group }
-            }
-            Incident::MulticastUnheard { subscriber, address, falls_back } => {
-                Self::MulticastUnheard { subscriber, address, falls_back }
-            }
-            Incident::PathDown { network, node, address } => {
-                Self::PathDown { network, node, address }
-            }
-            Incident::PathBack { network, node, address } => {
-                Self::PathBack { network, node, address }
-            }
-            Incident::NoTransport { node, address, own, other } => Self::NoTransport {
-                node,
-                address,
-                own: Transport::of(own),
-                other: Transport::of(other),
-            },
-            Incident::OtherKey { node, address, key_id, own } => {
-                Self::OtherKey { node, address, key_id, own }
-            }
-            Incident::OtherVersion { node, address, version } => {
-                Self::OtherVersion { node, address, version }
-            }
-            Incident::Unreachable { publisher, address } => {
-                Self::Unreachable { publisher, address }
-            }
-            Incident::NoSharedMemory { node, error } => Self::NoSharedMemory { node, error },
-            Incident::NoConnection { publisher, address, error } => {
-                Self::NoConnection { publisher, address, error }
-            }
-        }
+impl Notice {
+    pub(crate) fn no_transport(
+        node: NodeId,
+        address: SocketAddr,
+        own: Option<crate::base::config::Transport>,
+        other: Option<crate::base::config::Transport>,
+    ) -> Self {
+        Self::NoTransport { node, address, own: Transport::of(own), other: Transport::of(other) }
     }
 }
