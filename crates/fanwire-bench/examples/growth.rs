@@ -17,7 +17,7 @@ use rustix::time::{ClockId, clock_gettime};
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const RUNS: usize = 5;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -26,7 +26,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 type Case = (&'static str, usize, fn(usize) -> Load);
 
 /// One subscription.
-struct Wish {
+struct Interest {
     patterns: Vec<String>,
     topics: Vec<usize>,
 }
@@ -36,20 +36,20 @@ struct Load {
     topics: usize,
     rounds: usize,
     message: usize,
-    nodes: Vec<Vec<Wish>>,
+    nodes: Vec<Vec<Interest>>,
 }
 
 fn topic(index: usize) -> String {
     format!("prices.{index}.last")
 }
 
-fn by_name(topics: impl IntoIterator<Item = usize>) -> Wish {
+fn by_name(topics: impl IntoIterator<Item = usize>) -> Interest {
     let topics: Vec<_> = topics.into_iter().collect();
-    Wish { patterns: topics.iter().copied().map(topic).collect(), topics }
+    Interest { patterns: topics.iter().copied().map(topic).collect(), topics }
 }
 
-fn by_wildcard(topics: usize) -> Wish {
-    Wish { patterns: vec!["prices.**".into()], topics: (0..topics).collect() }
+fn by_wildcard(topics: usize) -> Interest {
+    Interest { patterns: vec!["prices.**".into()], topics: (0..topics).collect() }
 }
 
 fn message(bytes: usize) -> Load {
@@ -66,7 +66,7 @@ fn patterns(count: usize) -> Load {
 
 fn wildcards(count: usize) -> Load {
     let patterns = (0..count).map(|index| format!("prices.{index}.*")).collect();
-    Load { nodes: vec![vec![Wish { patterns, ..by_name(0..count) }]], ..topics(count) }
+    Load { nodes: vec![vec![Interest { patterns, ..by_name(0..count) }]], ..topics(count) }
 }
 
 fn subscriptions(count: usize) -> Load {
@@ -82,7 +82,10 @@ fn subscribing_nodes(count: usize) -> Load {
 fn lanes(count: usize) -> Load {
     let sets: Vec<_> = (0_u8..128).filter(|set| set.count_ones() == 3).take(count).collect();
     let wanted = |node: u8| by_name((0..count).filter(|&index| sets[index] >> node & 1 == 1));
-    let nodes = (0..7).map(wanted).filter(|wish| !wish.topics.is_empty()).map(|wish| vec![wish]);
+    let nodes = (0..7)
+        .map(wanted)
+        .filter(|interest| !interest.topics.is_empty())
+        .map(|interest| vec![interest]);
     Load { topics: count, rounds: 10_000, message: 100, nodes: nodes.collect() }
 }
 
@@ -91,15 +94,21 @@ fn milliseconds(clock: ClockId) -> f64 {
     time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
 }
 
-fn receive(settings: Settings, wishes: &[Wish], rounds: usize, finish: &Barrier) -> Result<()> {
+fn receive(
+    settings: Settings,
+    interests: &[Interest],
+    rounds: usize,
+    finish: &Barrier,
+) -> Result<()> {
     let node = Node::open(settings)?;
-    let subscribe = |wish: &Wish| node.subscribe_with(Subscription::new(&wish.patterns));
-    let mut subscribers = wishes.iter().map(subscribe).collect::<fanwire::Result<Vec<_>>>()?;
+    let subscribe =
+        |interest: &Interest| node.subscribe_with(Subscription::new(&interest.patterns));
+    let mut subscribers = interests.iter().map(subscribe).collect::<fanwire::Result<Vec<_>>>()?;
     for _ in 0..rounds {
-        for (subscriber, wish) in subscribers.iter_mut().zip(wishes) {
-            let mut owed = wish.topics.len();
+        for (subscriber, interest) in subscribers.iter_mut().zip(interests) {
+            let mut owed = interest.topics.len();
             while owed > 0 {
-                match subscriber.recv_timeout(PATIENCE)? {
+                match subscriber.recv_timeout(TIMEOUT)? {
                     Event::Message(_) => owed -= 1,
                     Event::Start(_) => {}
                     other => return Err(format!("a message was due, not {other:?}").into()),
@@ -116,16 +125,20 @@ fn publish(settings: Settings, load: &Load, finish: &Barrier) -> Result<isize> {
     let node = Node::open(settings.reactor(Reactor::Caller))?;
     let open = |index| node.publisher(&topic(index));
     let mut publishers = (0..load.topics).map(open).collect::<fanwire::Result<Vec<_>>>()?;
-    let mut audiences = vec![0; load.topics];
-    load.nodes.iter().flatten().flat_map(|wish| &wish.topics).for_each(|&at| audiences[at] += 1);
-    for (publisher, audience) in publishers.iter().zip(audiences) {
-        publisher.wait_for_subscribers(audience, PATIENCE)?;
+    let mut subscriber_counts = vec![0; load.topics];
+    load.nodes
+        .iter()
+        .flatten()
+        .flat_map(|interest| &interest.topics)
+        .for_each(|&at| subscriber_counts[at] += 1);
+    for (publisher, subscribers) in publishers.iter().zip(subscriber_counts) {
+        publisher.wait_for_subscribers(subscribers, TIMEOUT)?;
     }
     let message = vec![0; load.message];
     for _ in 0..load.rounds {
         publishers.iter_mut().try_for_each(|publisher| publisher.publish_more(&message))?;
     }
-    node.drain(PATIENCE)?;
+    node.drain(TIMEOUT)?;
     let heap = CountingAllocator::bytes_in_use();
     drop(publishers);
     thread::scope(|scope| {
@@ -142,9 +155,9 @@ fn measure(load: &Load) -> Result<[f64; 3]> {
     let (finish, began) = (&Barrier::new(load.nodes.len() + 1), clocks());
     let before = CountingAllocator::bytes_in_use();
     let heap = thread::scope(|scope| {
-        for wishes in &load.nodes {
+        for interests in &load.nodes {
             let settings = settings.clone();
-            scope.spawn(move || or_exit(receive(settings, wishes, load.rounds, finish)));
+            scope.spawn(move || or_exit(receive(settings, interests, load.rounds, finish)));
         }
         or_exit(publish(settings.clone(), load, finish))
     });

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use fanwire::NodeId;
 
-use crate::payload::{NUMBERED_SIZE, TIMED_SIZE};
-use crate::workload::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS};
+use crate::limits::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS, NUMBERED_SIZE, TIMED_SIZE};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -1,52 +1,42 @@
-//! The workloads behind `fanwire bench` and `fanwire demo`. They use only Fanwire's public API,
-//! apart from the baseline in [`raw`] and the simulations in [`scale`].
+//! The workloads behind `fanwire bench` and `fanwire demo`.
 //!
-//! A benchmark has a leading half ([`ping`], [`send`]) and a following half ([`pong`], [`recv`]),
-//! which learns the workload from its leader. A run is two rounds of the same code, of which the
-//! first is the warm-up and is thrown away. Each round is opened and closed by a note that every
-//! follower answers, so nothing left over from the warm-up is counted in the measurement.
+//! | Module | Measures |
+//! |---|---|
+//! | The crate's root | Round trips and streams between nodes |
+//! | [`raw`] | The same over bare UDP, as a baseline |
+//! | [`copy`] | Whether a stream arrives exactly as it was sent |
+//! | [`jitter`] | How long a woken receiver waits for a CPU |
+//! | [`tcp`] | Calls over plain TCP |
+//! | [`scale`] | Hundreds of receivers, on the simulator |
+//!
+//! Those that run nodes on a real network use only Fanwire's public API.
 //!
 //! This crate is internal to Fanwire and makes no promise of stability; use `fanwire bench`.
+
 #![forbid(unsafe_code)]
 
 pub mod copy;
-mod cost;
-mod crew;
-mod delivery;
-mod distribution;
+mod endpoint;
 mod error;
-pub mod feed;
-mod follower;
 pub mod jitter;
-mod latency;
-mod leader;
-mod link;
-mod needle;
-mod note;
-mod overlap;
-mod payload;
+mod limits;
 pub mod process;
-mod progress;
-pub mod raw;
-mod rotation;
-mod round_trip;
+mod pubsub;
 pub mod scale;
 mod schedule;
-mod stream;
-mod tally;
+mod stats;
 pub mod tcp;
-mod window;
-mod workload;
+mod wait;
+mod workers;
 
-pub use cost::{Cost, Resident};
-pub use delivery::{Delivery, Faults, OneWay};
-pub use distribution::{Distribution, Percentile};
 pub use error::{Error, Result};
-pub use follower::{pong, recv};
-pub use latency::{Latency, Recorder};
-pub use needle::Needle;
-pub use overlap::ping_overlapped;
-pub use progress::{Progress, Stretch};
-pub use round_trip::{RoundTrips, ping};
-pub use stream::{Stream, send};
-pub use workload::{Idle, Limit, Options, Workload};
+pub use pubsub::{
+    Delivery, Faults, OneWay, RoundTrips, StreamResult, Workload, ping, ping_overlapped, pong, raw,
+    recv, send,
+};
+pub use schedule::Limit;
+pub use stats::{
+    Distribution, Latency, Percentile, RateInterval, Recorder, Resident, SendProgress, TimerSpike,
+    Usage,
+};
+pub use wait::{Options, WaitMode};

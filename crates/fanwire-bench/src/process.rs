@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 pub use fanwire_sys::{die_with_parent, tighten_timers};
 
-use crate::link::{NAP, Patience};
+use crate::wait::{MAX_SLEEP, WaitTimer};
 use crate::{Error, Options, Result};
 
-const EXIT_LOOK_INTERVAL: Duration = Duration::from_millis(1);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Confines this thread, and the threads that it starts from now on, to one core.
 pub fn pin(cpu: usize) -> Result<()> {
@@ -82,10 +82,10 @@ impl Child {
 
     /// The next line of its standard output; `None` once it has ended.
     pub fn read_line(&mut self, options: &Options<'_>) -> Result<Option<String>> {
-        let mut patience = Patience::new(options);
+        let mut timer = WaitTimer::new(options);
         loop {
-            match self.output.recv_timeout(NAP) {
-                Err(RecvTimeoutError::Timeout) => patience.spend()?,
+            match self.output.recv_timeout(MAX_SLEEP) {
+                Err(RecvTimeoutError::Timeout) => timer.check()?,
                 line => return Ok(line.ok()),
             }
         }
@@ -99,7 +99,7 @@ impl Child {
     pub fn finish(mut self, grace: Duration) {
         let began = Instant::now();
         while self.is_running() && began.elapsed() < grace {
-            thread::sleep(EXIT_LOOK_INTERVAL);
+            thread::sleep(EXIT_POLL_INTERVAL);
         }
     }
 }
@@ -143,7 +143,7 @@ mod tests {
     fn dropping_a_child_ends_it() {
         let mut child = shell("echo ready >&2; echo $$; exec sleep 600").unwrap();
         let options =
-            Options { topic: "", idle: crate::Idle::Block, timeout: None, stop: || false };
+            Options { topic: "", idle: crate::WaitMode::Block, timeout: None, stop: || false };
         let entry = Path::new("/proc").join(child.read_line(&options).unwrap().unwrap());
         assert!(entry.exists());
         drop(child);

@@ -2,12 +2,27 @@
 
 use std::time::Duration;
 
-use crate::Limit;
-
 const SECOND: u64 = 1_000_000_000;
 /// A sender that is behind at the end still owes the messages that were due, and they are its
 /// slowest. It gets this long for them, so that a rate it cannot reach does not run for ever.
 const OVERTIME: u64 = SECOND;
+
+/// A round ends at whichever bound comes first; with neither it runs until it is stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub count: Option<u64>,
+    pub duration: Option<Duration>,
+}
+
+impl Limit {
+    pub const fn count(count: u64) -> Limit {
+        Limit { count: Some(count), duration: None }
+    }
+
+    pub const fn duration(duration: Duration) -> Limit {
+        Limit { count: None, duration: Some(duration) }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Schedule {

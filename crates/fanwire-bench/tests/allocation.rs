@@ -11,7 +11,7 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Opening and closing the nodes allocates too, but far less than once a message.
 const MESSAGES: u64 = 20_000;
-const SET_UP_ALLOWANCE: u64 = MESSAGES / 4;
+const SET_UP_ALLOCATIONS: u64 = MESSAGES / 4;
 
 fn allocations<T>(run: impl FnOnce() -> T) -> u64 {
     let before = CountingAllocator::allocations();
@@ -38,7 +38,7 @@ fn the_measuring_loops_do_not_allocate_for_each_message() {
     let workload = counted(32, MESSAGES);
     let overlapped = |is_raw| {
         let settings = private(&[]);
-        let setup = raw::Setup::new(&settings).unwrap();
+        let setup = raw::RawSetup::new(&settings).unwrap();
         let lead = |node: &_| match is_raw {
             true => raw::ping(node, &BLOCKING, workload, 16, &setup).unwrap(),
             false => ping_overlapped(node, &BLOCKING, workload, 16).unwrap(),
@@ -52,6 +52,6 @@ fn the_measuring_loops_do_not_allocate_for_each_message() {
         ("overlapped", allocations(|| overlapped(false))),
         ("raw", allocations(|| overlapped(true))),
     ] {
-        assert!(count < SET_UP_ALLOWANCE, "{name}: {count} allocations");
+        assert!(count < SET_UP_ALLOCATIONS, "{name}: {count} allocations");
     }
 }

@@ -11,7 +11,7 @@ use fanwire_sys::CountingAllocator;
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 const TOPICS: usize = 8192;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 fn charge<T>(account: &mut isize, work: impl FnOnce() -> T) -> T {
     let before = CountingAllocator::bytes_in_use();
@@ -32,7 +32,7 @@ fn heaps(repair: &str, topics: usize) -> [isize; 2] {
     let mut subscriber = charge(&mut receiving, || sink.subscribe("prices.**").unwrap());
     let (began, mut sent, mut delivered) = (Instant::now(), 0, 0);
     while delivered < TOPICS {
-        assert!(began.elapsed() < PATIENCE, "{delivered} of {sent} messages came");
+        assert!(began.elapsed() < TIMEOUT, "{delivered} of {sent} messages came");
         charge(&mut sending, || {
             source.drive().unwrap();
             let publisher = &mut publishers[sent % topics];

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use fanwire::{Event, Node};
 use fanwire_bench::{
-    Error, Faults, Idle, OneWay, Options, Workload, copy, ping, ping_overlapped, pong, raw, recv,
-    send,
+    Error, Faults, OneWay, Options, WaitMode, Workload, copy, ping, ping_overlapped, pong, raw,
+    recv, send,
 };
 use support::{BLOCKING, counted, pair, private};
 
-const SPINNING: Options<'static> = Options { idle: Idle::Spin, ..BLOCKING };
+const SPINNING: Options<'static> = Options { idle: WaitMode::Spin, ..BLOCKING };
 const MODES: [(&str, Options<'static>); 3] =
     [("thread", BLOCKING), ("caller", BLOCKING), ("caller", SPINNING)];
 
@@ -77,7 +77,7 @@ fn raw_udp_runs_the_same_workloads_and_the_node_carries_none_of_them() {
         MODES.into_iter().zip(["unicast", "multicast", "unicast"])
     {
         let settings = private(&[("reactor", reactor), ("transport", transport)]);
-        let setup = raw::Setup::new(&settings).unwrap();
+        let setup = raw::RawSetup::new(&settings).unwrap();
         let ((trips, published), echoed) = pair(
             &settings,
             |node| {
@@ -178,7 +178,7 @@ fn a_copy_matches_its_original_and_no_other() {
         pair(
             &private(&[("inject-loss", "5%")]),
             |node| {
-                let mut sender = copy::Sender::open(node, &BLOCKING, 1).unwrap();
+                let mut sender = copy::CopySender::open(node, &BLOCKING, 1).unwrap();
                 messages.iter().for_each(|message| sender.publish(message).unwrap());
                 sender.finish().unwrap().fingerprint
             },

@@ -1,55 +1,19 @@
 //! One pass over a capture, which hands each packet to whatever counts it.
 
-use std::net::SocketAddr;
-
-use fanwire_proto::Keys;
 use serde::Serialize;
 
-use crate::activity::Period;
-use crate::error::Flaw;
-use crate::extract::{Stream, mold_streams};
+use crate::Options;
+use crate::error::ReadError;
 use crate::file::{Capture, Format, Record};
+use crate::flow::activity::Period;
+use crate::flow::stream::Stream;
+use crate::flow::timeline::{Direction, Timeline};
 use crate::groups::{Group, Groups};
 use crate::lanes::{self, Lane, Lanes};
-use crate::mold::{MoldSession, Sessions};
+use crate::mold::{MoldSession, Sessions, mold_streams};
 use crate::net::kinds::{Kind, KindCount, KindCounts};
 use crate::net::{Datagram, Decoder, Transport, link};
 use crate::tcp::{Connection, Connections, ETHERNET_MTU};
-use crate::timeline::{Intervals, Timeline, Way};
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// If there are any, only packets from or to these ports are explained.
-    pub ports: Vec<u16>,
-    /// The longest IP packet that the network carries.
-    pub mtu: Option<usize>,
-    /// A longer pause is a silence.
-    pub silence_ns: u64,
-    pub intervals: Intervals,
-    /// To open sealed packets with.
-    pub keys: Option<Keys>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        // Feeds usually send a heartbeat each second, so this means that one is missing.
-        Self {
-            ports: Vec::new(),
-            mtu: None,
-            silence_ns: 1_500_000_000,
-            intervals: Intervals::Off,
-            keys: None,
-        }
-    }
-}
-
-impl Options {
-    #[inline]
-    pub(crate) fn admits(&self, source: SocketAddr, destination: SocketAddr) -> bool {
-        let is_end = |port: &u16| *port == source.port() || *port == destination.port();
-        self.ports.is_empty() || self.ports.iter().any(is_end)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Link {
@@ -109,7 +73,7 @@ pub struct Report {
     pub lanes: Vec<Lane>,
     pub groups: Vec<Group>,
     #[serde(skip)]
-    pub flaw: Option<Flaw>,
+    pub read_error: Option<ReadError>,
     #[serde(skip)]
     pub timeline: Timeline,
     #[serde(skip)]
@@ -144,7 +108,7 @@ impl Analysis<'_> {
             }),
         }
         self.period.include(record.time);
-        self.timeline.add(record.time, Way::Forth);
+        self.timeline.add(record.time, Direction::Forward);
     }
 
     #[inline]
@@ -240,7 +204,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         mold,
         lanes,
         groups: analysis.groups.finish(origin),
-        flaw: read.err(),
+        read_error: read.err(),
         timeline: analysis.timeline,
     }
 }

@@ -25,7 +25,7 @@ pub enum OpenError {
 
 /// What ended the reading early. Every packet before it is good.
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum ReadError {
     #[error("is cut off, as when it is still being written or its writer was killed")]
     CutOff,
     #[error("is damaged ({0}); copy it again, or try `pcapfix` on it")]
@@ -34,13 +34,13 @@ pub enum Flaw {
     Io(io::Error),
 }
 
-impl Flaw {
+impl ReadError {
     pub(crate) fn damaged(what: impl Into<String>) -> Self {
         Self::Damaged(what.into())
     }
 }
 
-impl From<io::Error> for Flaw {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         // The first two are how the gzip decoder reports on its input.
         match error.kind() {

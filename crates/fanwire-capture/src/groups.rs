@@ -6,9 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::activity::Period;
+use crate::flow::activity::Period;
+use crate::flow::timeline::{Direction, Intervals, Timeline};
 use crate::net::Datagram;
-use crate::timeline::{Intervals, Timeline, Way};
 
 const WINDOW_US: u64 = 1000;
 const LISTED_SENDERS: usize = 16;
@@ -43,31 +43,31 @@ pub struct Group {
 
 /// The datagrams of one microsecond. Counting them together bounds the window.
 #[derive(Clone, Copy, Debug, Default)]
-struct Moment {
+struct Bucket {
     micros: u64,
     datagrams: u64,
     bytes: u64,
 }
 
 #[derive(Debug, Default)]
-struct Meter {
+struct GroupMeter {
     senders: Vec<IpAddr>,
     period: Period,
-    total: Moment,
-    window: VecDeque<Moment>,
-    in_window: Moment,
+    total: Bucket,
+    window: VecDeque<Bucket>,
+    in_window: Bucket,
     worst: Burst,
     timeline: Timeline,
 }
 
-impl Meter {
+impl GroupMeter {
     fn add(&mut self, datagram: &Datagram<'_>) {
         let (sender, bytes) = (datagram.source.ip(), datagram.len as u64);
         if self.senders.len() < LISTED_SENDERS && !self.senders.contains(&sender) {
             self.senders.push(sender);
         }
         self.period.include(datagram.time);
-        self.timeline.add(datagram.time, Way::Forth);
+        self.timeline.add(datagram.time, Direction::Forward);
 
         let micros = datagram.time / 1000;
         // A clock that has been set back empties the window too.
@@ -79,7 +79,7 @@ impl Meter {
             self.window.pop_front();
         }
         if self.window.back().is_none_or(|newest| newest.micros < micros) {
-            self.window.push_back(Moment { micros, ..Moment::default() });
+            self.window.push_back(Bucket { micros, ..Bucket::default() });
         }
         let sums = [&mut self.total, &mut self.in_window];
         for sum in self.window.back_mut().into_iter().chain(sums) {
@@ -117,7 +117,7 @@ impl Meter {
 #[derive(Debug)]
 pub(crate) struct Groups {
     intervals: Intervals,
-    meters: HashMap<SocketAddr, Meter>,
+    meters: HashMap<SocketAddr, GroupMeter>,
 }
 
 impl Groups {
@@ -128,7 +128,8 @@ impl Groups {
     #[inline]
     pub fn add(&mut self, datagram: &Datagram<'_>) {
         if datagram.is_multicast() {
-            let new = || Meter { timeline: Timeline::new(self.intervals), ..Meter::default() };
+            let new =
+                || GroupMeter { timeline: Timeline::new(self.intervals), ..GroupMeter::default() };
             self.meters.entry(datagram.destination).or_insert_with(new).add(datagram);
         }
     }

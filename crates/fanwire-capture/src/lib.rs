@@ -15,31 +15,31 @@
 
 #![forbid(unsafe_code)]
 
-mod activity;
 mod analysis;
 mod error;
 mod extract;
 mod file;
+mod flow;
 mod groups;
 mod lanes;
 mod mold;
 mod net;
+mod options;
 mod plot;
-mod repair;
-mod sequence;
 mod tcp;
-mod timeline;
 
-pub use activity::{Activity, Silence};
-pub use analysis::{Link, Options, Report, Totals, analyze};
-pub use error::{Flaw, OpenError};
-pub use extract::{ChoiceError, Extracted, Stream, extract};
+pub use analysis::{Link, Report, Totals, analyze};
+pub use error::{OpenError, ReadError};
+pub use extract::{ChoiceError, Extracted, extract};
 pub use file::{Capture, Format};
+pub use flow::activity::{Activity, Silence};
+pub use flow::repair::{Asker, Repairs, Times};
+pub use flow::stream::Stream;
+pub use flow::timeline::{Intervals, Timeline};
 pub use groups::{Burst, Group};
 pub use lanes::{Lane, LaneTopic};
 pub use mold::MoldSession;
 pub use net::kinds::KindCount;
+pub use options::Options;
 pub use plot::{Plot, plot};
-pub use repair::{Asker, Repairs, Times};
-pub use tcp::{Connection, Direction};
-pub use timeline::{Intervals, Timeline};
+pub use tcp::{Connection, DirectionStats};

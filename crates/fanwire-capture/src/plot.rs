@@ -7,7 +7,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::Report;
-use crate::timeline::Timeline;
+use crate::flow::timeline::Timeline;
 
 const MAX_PANELS: usize = 6;
 const WIDTH: u32 = 960;
@@ -125,9 +125,13 @@ fn draw_heading(panel: &Panel<'_>, bars: &[[u64; 2]], area: &Area<'_>) -> Drawn 
         }
         area.draw_text(label, &style(15), (left + 18, 48))
     };
-    for (way, label) in panel.ways.iter().enumerate() {
-        let total: u64 = bars.iter().map(|bar| bar[way]).sum();
-        key(LEFT + way as i32 * KEY_WIDTH, &COLOURS[way..=way], &format!("{label} ({total})"))?;
+    for (direction, label) in panel.ways.iter().enumerate() {
+        let total: u64 = bars.iter().map(|bar| bar[direction]).sum();
+        key(
+            LEFT + direction as i32 * KEY_WIDTH,
+            &COLOURS[direction..=direction],
+            &format!("{label} ({total})"),
+        )?;
     }
     if panel.ways.len() > 1 {
         key(LEFT + 2 * KEY_WIDTH, &COLOURS, "overlap")?;
@@ -162,8 +166,9 @@ fn draw_bars(interval: u64, bars: &[[u64; 2]], area: &Area<'_>) -> Drawn {
     let at = |index: usize| index as f64 * interval as f64 / scale;
     // A bar is at least a pixel high, or a heartbeat would look like silence.
     let least = highest / u64::from(PANEL_HEIGHT / 3);
-    for (way, colour) in COLOURS.iter().enumerate() {
-        let counts = bars.iter().map(|bar| bar[way]).enumerate().filter(|(_, count)| *count > 0);
+    for (direction, colour) in COLOURS.iter().enumerate() {
+        let counts =
+            bars.iter().map(|bar| bar[direction]).enumerate().filter(|(_, count)| *count > 0);
         chart.draw_series(counts.map(|(index, count)| {
             Rectangle::new(
                 [(at(index), 0), (at(index + 1), count.max(least))],

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use fanwire::Settings;
 use fanwire::units::parse_duration;
-use fanwire_capture::{Flaw, Intervals, Options, Report};
+use fanwire_capture::{Intervals, Options, ReadError, Report};
 
 use crate::bench::format::many;
 use crate::framing::Framing;
@@ -120,7 +120,7 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
         None => print(&report, &source, &args).map(|()| Outcome::Done),
     };
     let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot(&report, path));
-    warn_of_flaw(&report, &source).and(plotted).and(outcome)
+    report_read_error(&report, &source).and(plotted).and(outcome)
 }
 
 fn print(report: &Report, source: &Source, args: &Args) -> Result<(), Failure> {
@@ -146,12 +146,14 @@ impl<W: Write> Write for Plain<W> {
     }
 }
 
-fn warn_of_flaw(report: &Report, source: &Source) -> Result<(), Failure> {
+fn report_read_error(report: &Report, source: &Source) -> Result<(), Failure> {
     let covered = format!("the results cover the first {}", many(report.totals.packets, "packet"));
-    match &report.flaw {
+    match &report.read_error {
         _ if interrupt::requested() => say!("interrupted, so the results are not complete"),
-        Some(flaw @ Flaw::CutOff) => say!("warning: {source} {flaw}; {covered}"),
-        Some(flaw) => return Err(Failure::error(format_args!("{source} {flaw}; {covered}"))),
+        Some(read_error @ ReadError::CutOff) => say!("warning: {source} {read_error}; {covered}"),
+        Some(read_error) => {
+            return Err(Failure::error(format_args!("{source} {read_error}; {covered}")));
+        }
         None => {}
     }
     Ok(())

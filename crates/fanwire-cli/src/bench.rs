@@ -116,7 +116,7 @@ fn ping(flags: &LeaderFlags, in_flight: usize) -> Result<Outcome, Failure> {
             None if in_flight == 1 => fanwire_bench::ping(node, options, workload),
             None => fanwire_bench::ping_overlapped(node, options, workload, in_flight),
         }?;
-        let cast = setup.as_ref().map(raw::Setup::cast);
+        let cast = setup.as_ref().map(raw::RawSetup::cast);
         Ok(Findings {
             report: report::round_trips(&workload, in_flight, cast, &trips),
             faults: trips.faults,

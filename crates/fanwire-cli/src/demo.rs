@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use fanwire::units::parse_percent;
 use fanwire::{Node, Settings, Transport};
-use fanwire_bench::copy::{Original, Sender};
-use fanwire_bench::{Delivery, Error, Idle, Limit, Options, Workload, process};
+use fanwire_bench::copy::{CopySender, Original};
+use fanwire_bench::{Delivery, Error, Limit, Options, WaitMode, Workload, process};
 
 use crate::bench::failure;
 use crate::bench::format::many;
@@ -24,11 +24,11 @@ use report::Results;
 use source::Source;
 use subscriber::Subscriber;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const OPTIONS: Options<'static> = Options {
     topic: "demo",
-    idle: Idle::Block,
-    timeout: Some(PATIENCE),
+    idle: WaitMode::Block,
+    timeout: Some(TIMEOUT),
     stop: interrupt::requested,
 };
 
@@ -71,7 +71,7 @@ fn percent(share: f64) -> String {
 fn settings(domain: u32) -> Settings {
     // Subscribers are waited for by number, so nothing needs holding for them.
     let settings = Settings::new().transport(Transport::Multicast).domain(domain);
-    settings.discovery_hold(Duration::ZERO).linger(PATIENCE)
+    settings.discovery_hold(Duration::ZERO).linger(TIMEOUT)
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
@@ -134,7 +134,7 @@ fn send(
     subscribers: usize,
     tally: &Tally,
 ) -> Result<Original, Failure> {
-    let mut sender = Sender::open(node, &OPTIONS, subscribers).map_err(failure)?;
+    let mut sender = CopySender::open(node, &OPTIONS, subscribers).map_err(failure)?;
     let mut messages = 0;
     while let Some(message) = source.next_message()? {
         if interrupt::requested() {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::Arg;
 use fanwire::units::parse_duration;
-use fanwire_inspect::path::{Listener, PathError, Probe, Spell};
+use fanwire_inspect::path::{Listener, LossBurst, PathError, Probe};
 use fanwire_inspect::report::{MAX_BYTES, Report};
 use fanwire_inspect::{Setup, host};
 use serde_json::{Value, json};
@@ -103,12 +103,12 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let found = found.map_err(failure)?;
         (
             found.checks,
-            json!({"losses": found.spells.iter().map(Spell::to_json).collect::<Value>()}),
+            json!({"losses": found.losses.iter().map(LossBurst::to_json).collect::<Value>()}),
         )
     } else if args.report.is_empty() {
         (host::examine(&setup, args.sample).map_err(Failure::usage)?, json!({}))
     } else {
-        (read_reports(&args.report)?.judge(&setup).map_err(Failure::error)?, json!({}))
+        (read_reports(&args.report)?.evaluate(&setup).map_err(Failure::error)?, json!({}))
     };
     output::finish(&checks, more, "", args.json)
 }
@@ -145,7 +145,7 @@ fn listen(setup: &Setup) -> Result<Outcome, Failure> {
     }
     say_ready();
     while !interrupt::requested() {
-        listener.serve(TICK).map_err(failure)?.iter().for_each(|news| say!("{news}"));
+        listener.serve(TICK).map_err(failure)?.iter().for_each(|line| say!("{line}"));
     }
     Ok(Outcome::Done)
 }

@@ -45,11 +45,11 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.subject {
         Subject::Buffer(buffer) => buffer::run(&buffer, args.json),
         Subject::Latency(latency) => latency::run(latency, args.json),
-        Subject::Groups { blocks, count } => judge_groups(&blocks, count, args.json),
+        Subject::Groups { blocks, count } => check_groups(&blocks, count, args.json),
     }
 }
 
-fn judge_groups(blocks: &[Block], count: Option<u32>, json: bool) -> Result<Outcome, Failure> {
+fn check_groups(blocks: &[Block], count: Option<u32>, json: bool) -> Result<Outcome, Failure> {
     let (mut more, mut closing) = (json!({}), String::new());
     if let Some(count) = count.or(blocks.is_empty().then_some(LISTED)) {
         let wanted = many(count.into(), "safe group");
@@ -66,7 +66,7 @@ fn judge_groups(blocks: &[Block], count: Option<u32>, json: bool) -> Result<Outc
         let gap = if blocks.is_empty() { "" } else { "\n" };
         closing = format!("{gap}For {wanted}, take {block}: give every node --groups {block}\n");
     }
-    output::finish(&groups::judge(blocks), more, &closing, json)
+    output::finish(&groups::evaluate(blocks), more, &closing, json)
 }
 
 /// A bit rate that can be divided by.

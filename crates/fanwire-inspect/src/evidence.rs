@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 #[derive(Debug, Default)]
 pub(crate) struct Evidence {
     pub system: System,
-    pub counters: BTreeMap<Counter, Tally>,
+    pub counters: BTreeMap<Counter, CounterSeries>,
     /// By inode. `None` if no table of sockets was read.
     pub sockets: Option<BTreeMap<u64, Socket>>,
     /// By CPU.
@@ -14,7 +14,7 @@ pub(crate) struct Evidence {
     /// By name, which is empty if the report does not give it.
     pub cards: BTreeMap<String, Card>,
     /// The files under `/proc/sys` and `/sys`, by path.
-    pub knobs: BTreeMap<String, String>,
+    pub tunables: BTreeMap<String, String>,
 }
 
 impl Evidence {
@@ -22,26 +22,28 @@ impl Evidence {
         self.counters.entry(counter).or_default().record(value);
     }
 
-    pub fn counter(&self, counter: Counter) -> Option<Tally> {
+    pub fn counter(&self, counter: Counter) -> Option<CounterSeries> {
         self.counters.get(&counter).copied()
     }
 
     /// The sum of the IPv4 and IPv6 forms of a counter, of which either may be missing.
-    pub fn both_families(&self, counter: fn(Family) -> Counter) -> Option<Tally> {
-        Tally::sum([Family::V4, Family::V6].into_iter().filter_map(|f| self.counter(counter(f))))
+    pub fn both_families(&self, counter: fn(Family) -> Counter) -> Option<CounterSeries> {
+        CounterSeries::sum(
+            [Family::V4, Family::V6].into_iter().filter_map(|f| self.counter(counter(f))),
+        )
     }
 
     pub fn card(&mut self, name: &str) -> &mut Card {
         self.cards.entry(name.into()).or_default()
     }
 
-    pub fn knob(&self, path: &str) -> Option<&str> {
-        self.knobs.get(path).map(String::as_str)
+    pub fn tunable(&self, path: &str) -> Option<&str> {
+        self.tunables.get(path).map(String::as_str)
     }
 
     /// A number under `/proc/sys`, such as `net/core/rmem_max`.
     pub fn sysctl(&self, path: &str) -> Option<u64> {
-        self.knob(&format!("/proc/sys/{path}"))?.parse().ok()
+        self.tunable(&format!("/proc/sys/{path}"))?.parse().ok()
     }
 
     /// The larger of the value for all interfaces and an interface's own, as the kernel takes it.
@@ -82,7 +84,7 @@ pub(crate) enum Counter {
 
 /// The readings of a counter that runs from boot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tally {
+pub(crate) struct CounterSeries {
     /// The highest reading, which is the last unless the readings are not of one series.
     pub value: u64,
     /// The growth since the first reading. `None` with one reading, or if any was lower.
@@ -90,7 +92,7 @@ pub(crate) struct Tally {
     readings: u64,
 }
 
-impl Tally {
+impl CounterSeries {
     pub fn record(&mut self, reading: u64) {
         let so_far = if self.readings == 1 { Some(0) } else { self.rise };
         self.rise = so_far.zip(reading.checked_sub(self.value)).map(|(old, new)| old + new);
@@ -102,8 +104,8 @@ impl Tally {
         self.rise.is_some_and(|rise| rise > 0)
     }
 
-    pub fn sum(tallies: impl IntoIterator<Item = Self>) -> Option<Self> {
-        tallies.into_iter().reduce(|a, b| Self {
+    pub fn sum(all: impl IntoIterator<Item = Self>) -> Option<Self> {
+        all.into_iter().reduce(|a, b| Self {
             value: a.value.saturating_add(b.value),
             rise: [a.rise, b.rise].into_iter().flatten().reduce(u64::saturating_add),
             readings: a.readings.max(b.readings),
@@ -128,16 +130,16 @@ pub(crate) struct Socket {
     pub queued: u64,
     /// Whether the same bytes were waiting at the reading before.
     pub unread: bool,
-    pub drops: Tally,
+    pub drops: CounterSeries,
     /// The program and its process id.
     pub owner: Option<(String, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Backlog {
-    pub drops: Tally,
+    pub drops: CounterSeries,
     /// The times that a round of receiving ended with work left.
-    pub squeezes: Tally,
+    pub squeezes: CounterSeries,
 }
 
 /// What `ethtool` can be asked.
@@ -161,10 +163,10 @@ pub(crate) struct Card {
     pub driver: Option<String>,
     pub answers: BTreeMap<Query, Fields>,
     /// The reason for each query that failed.
-    pub refusals: BTreeMap<Query, String>,
+    pub errors: BTreeMap<Query, String>,
     /// Counters of frames that were not received, by name. They overlap.
-    pub drops: BTreeMap<String, Tally>,
-    pub pauses_received: Option<Tally>,
+    pub drops: BTreeMap<String, CounterSeries>,
+    pub pauses_received: Option<CounterSeries>,
     pub groups: Option<Vec<Ipv4Addr>>,
 }
 
@@ -173,9 +175,9 @@ mod tests {
     use super::*;
 
     fn rise(readings: &[u64]) -> Option<u64> {
-        let mut tally = Tally::default();
-        readings.iter().for_each(|reading| tally.record(*reading));
-        tally.rise
+        let mut series = CounterSeries::default();
+        readings.iter().for_each(|reading| series.record(*reading));
+        series.rise
     }
 
     #[test]

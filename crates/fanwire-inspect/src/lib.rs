@@ -9,13 +9,12 @@
 
 mod check;
 mod evidence;
-mod fix;
 pub mod host;
-mod judge;
 mod net;
 pub mod path;
 pub mod plan;
 pub mod report;
+mod rules;
 mod setup;
 
 pub use check::{Check, Status};

@@ -81,8 +81,8 @@ impl Sockets {
     }
 
     /// What has arrived, in the order of the sockets. It waits if nothing has.
-    pub fn receive(&mut self, patience: Duration) -> io::Result<Vec<Datagram>> {
-        self.poll.wait(Some(patience))?;
+    pub fn receive(&mut self, timeout: Duration) -> io::Result<Vec<Datagram>> {
+        self.poll.wait(Some(timeout))?;
         let mut arrived = Vec::new();
         for (index, socket) in self.sockets.iter_mut().enumerate() {
             if self.poll.readable(index) && socket.receive(&mut self.batch, BATCH).is_ok() {

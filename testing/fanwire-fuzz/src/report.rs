@@ -46,7 +46,7 @@ pub fn run(input: &[u8]) -> bool {
     let is_read = report.add(input).is_ok();
     let rate = [None, Some(1 << 30), Some(u64::MAX)][input.len() % 3];
     let setup = Setup::new(&Settings::new(), rate, Duration::from_millis(50)).unwrap();
-    for check in report.judge(&setup).unwrap_or_default() {
+    for check in report.evaluate(&setup).unwrap_or_default() {
         assert!(check.fix.is_some() || matches!(check.status, Status::Ok | Status::Unknown));
         assert!(check.to_json().is_object());
     }

@@ -6,21 +6,21 @@ use fanwire::{Event, Subscriber};
 use fanwire_sys::monotonic_ns;
 
 use super::{MOST_SLICES, Shared};
-use crate::link::NAP;
+use crate::wait::MAX_SLEEP;
 use crate::{Recorder, Result};
 
 #[derive(Debug)]
-pub(super) struct Received {
+pub(super) struct ReceiverResult {
     pub recorder: Recorder,
     pub worst_ns: [u64; MOST_SLICES as usize],
 }
 
-pub(super) fn receive(subscriber: &mut Subscriber, shared: &Shared) -> Result<Received> {
+pub(super) fn receive(subscriber: &mut Subscriber, shared: &Shared) -> Result<ReceiverResult> {
     let (mut recorder, mut worst_ns) = (Recorder::new(), [0; MOST_SLICES as usize]);
     recorder.reset();
     let slice_ns = shared.case.slice().as_nanos() as u64;
     loop {
-        let message = match subscriber.recv_timeout(NAP) {
+        let message = match subscriber.recv_timeout(MAX_SLEEP) {
             Ok(Event::Message(message)) => message,
             // Only now, so that the many nodes find each other at normal priority.
             Ok(Event::Start(_)) => {
@@ -41,5 +41,5 @@ pub(super) fn receive(subscriber: &mut Subscriber, shared: &Shared) -> Result<Re
             worst_ns[slice] = late.max(worst_ns[slice]);
         }
     }
-    Ok(Received { recorder, worst_ns })
+    Ok(ReceiverResult { recorder, worst_ns })
 }

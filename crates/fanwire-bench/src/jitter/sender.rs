@@ -8,37 +8,37 @@ use std::time::{Duration, Instant};
 use fanwire::{Node, Priority, Publisher};
 use fanwire_sys::monotonic_ns;
 
-use super::{PULSE_INTERVAL, Shared, TOPIC};
-use crate::link::NAP;
+use super::{STARVATION_CHECK_INTERVAL, Shared, TOPIC};
 use crate::schedule::Schedule;
+use crate::wait::MAX_SLEEP;
 use crate::{Error, Limit, Result};
 
 const WARMUP: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An ordinary thread that has not run for this long is being starved.
 const STARVED_NS: u64 = 100_000_000;
 
 #[derive(Debug, Default)]
-pub(super) struct Sent {
+pub(super) struct SenderResult {
     pub measured: u64,
     pub pauses: u64,
 }
 
-pub(super) fn send(node: &Node, shared: &Shared) -> Result<Sent> {
+pub(super) fn send(node: &Node, shared: &Shared) -> Result<SenderResult> {
     let mut publisher = node.publisher(TOPIC)?;
     await_receivers(&publisher, shared)?;
     shared.case.take_priority()?;
-    let mut sent = Sent::default();
+    let mut sent = SenderResult::default();
     let mut round = |duration, is_measured: bool| {
         let start = monotonic_ns();
         let origin = if is_measured { start } else { u64::MAX };
         let mut schedule = Schedule::new(start, Limit::duration(duration), Some(shared.case.rate));
         while let Some(due) = schedule.next_due(monotonic_ns()).filter(|_| !shared.should_end()) {
             thread::sleep(Duration::from_nanos(due.saturating_sub(monotonic_ns())));
-            sent.pauses += u64::from(give_way(shared));
+            sent.pauses += u64::from(pause_if_starving(shared));
             let message = [due, origin].map(u64::to_le_bytes);
-            publisher.publish_timeout(message.as_flattened(), PATIENCE)?;
+            publisher.publish_timeout(message.as_flattened(), TIMEOUT)?;
             sent.measured += u64::from(is_measured);
         }
         Ok::<(), Error>(())
@@ -51,10 +51,10 @@ pub(super) fn send(node: &Node, shared: &Shared) -> Result<Sent> {
 fn await_receivers(publisher: &Publisher, shared: &Shared) -> Result<()> {
     let began = Instant::now();
     loop {
-        match publisher.wait_for_subscribers(shared.case.receivers, NAP) {
+        match publisher.wait_for_subscribers(shared.case.receivers, MAX_SLEEP) {
             Err(fanwire::Error::TimedOut) if shared.should_end() => return Err(Error::Interrupted),
-            Err(fanwire::Error::TimedOut) if began.elapsed() < PATIENCE => {}
-            Err(fanwire::Error::TimedOut) => return Err(Error::NoMulticast(PATIENCE)),
+            Err(fanwire::Error::TimedOut) if began.elapsed() < TIMEOUT => {}
+            Err(fanwire::Error::TimedOut) => return Err(Error::NoMulticast(TIMEOUT)),
             result => return Ok(result?),
         }
     }
@@ -62,36 +62,40 @@ fn await_receivers(publisher: &Publisher, shared: &Shared) -> Result<()> {
 
 /// Receivers run only when they are sent something, so while the sender waits here the cores are
 /// free of real-time work. Returns whether it had to.
-fn give_way(shared: &Shared) -> bool {
-    let is_starved =
-        || monotonic_ns().saturating_sub(shared.pulse.load(Ordering::Relaxed)) > STARVED_NS;
+fn pause_if_starving(shared: &Shared) -> bool {
+    let is_starved = || {
+        monotonic_ns().saturating_sub(shared.last_normal_run.load(Ordering::Relaxed)) > STARVED_NS
+    };
     let must = matches!(shared.case.priority, Priority::RealTime(_)) && is_starved();
     while must && is_starved() && !shared.should_end() {
-        thread::sleep(PULSE_INTERVAL);
+        thread::sleep(STARVATION_CHECK_INTERVAL);
     }
     must
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::Case;
+    use super::super::JitterCase;
     use super::*;
 
     fn starved(priority: Priority) -> Shared {
-        let case = Case { priority, receivers: 1, cores: 1, load: 0, rate: 1, duration: WARMUP };
-        Shared { case, stop: || false, is_over: false.into(), pulse: 0.into() }
+        let case =
+            JitterCase { priority, receivers: 1, cores: 1, load: 0, rate: 1, duration: WARMUP };
+        Shared { case, stop: || false, is_over: false.into(), last_normal_run: 0.into() }
     }
 
     #[test]
     fn a_real_time_sender_waits_until_an_ordinary_thread_has_run() {
-        assert!(!give_way(&starved(Priority::Raised(1))));
+        assert!(!pause_if_starving(&starved(Priority::Raised(1))));
         let shared = starved(Priority::RealTime(1));
         thread::scope(|scope| {
-            let sender = scope.spawn(|| (give_way(&shared), shared.pulse.load(Ordering::Relaxed)));
-            thread::sleep(PULSE_INTERVAL);
-            shared.pulse.store(u64::MAX, Ordering::Relaxed);
+            let sender = scope.spawn(|| {
+                (pause_if_starving(&shared), shared.last_normal_run.load(Ordering::Relaxed))
+            });
+            thread::sleep(STARVATION_CHECK_INTERVAL);
+            shared.last_normal_run.store(u64::MAX, Ordering::Relaxed);
             assert_eq!(sender.join().unwrap().1, u64::MAX);
         });
-        assert!(!give_way(&shared));
+        assert!(!pause_if_starving(&shared));
     }
 }

@@ -1,13 +1,9 @@
 //! One simulated run: its nodes, its load and its fault.
 
-use std::panic;
 use std::time::Duration;
 
 use fanwire_proto::Config;
 use fanwire_sim::{millis, seconds};
-
-use super::{Figures, trial};
-use crate::{Error, Result};
 
 pub const MESSAGE_SIZE: usize = 1000;
 
@@ -37,7 +33,7 @@ impl Fault {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Case {
+pub struct ScaleCase {
     pub receivers: usize,
     pub senders: usize,
     /// Each sender's topics, which take turns. Every receiver wants them all.
@@ -54,11 +50,11 @@ pub struct Case {
     pub fault: Option<Fault>,
 }
 
-impl Case {
+impl ScaleCase {
     /// One sender flat out on one topic, with repair by peers and otherwise the default settings.
-    pub fn new(receivers: usize, link: u64) -> Case {
+    pub fn new(receivers: usize, link: u64) -> ScaleCase {
         let Config { replicas, token_interval, .. } = Config::default();
-        Case {
+        ScaleCase {
             receivers,
             senders: 1,
             topics: 1,
@@ -70,15 +66,6 @@ impl Case {
             token_interval,
             fault: None,
         }
-    }
-
-    /// Fails unless every receiver gets every message, and no rule of the simulator is broken.
-    pub fn run(&self) -> Result<Figures> {
-        panic::catch_unwind(|| trial::run(self)).map_err(|broken| {
-            let reason = broken.downcast_ref::<String>().map(String::as_str);
-            let reason = reason.or(broken.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-            Error::Simulation { case: format!("{self:?}"), reason: reason.into() }
-        })
     }
 
     /// The senders share 95% of a link, which leaves room for the headers.

@@ -8,7 +8,7 @@ use fanwire_sim::{
 };
 use fanwire_sim::{micros, millis};
 
-use super::{Case, Fault};
+use super::{Fault, ScaleCase};
 
 /// The packets that the switch holds for each port.
 const PORT_QUEUE: usize = 256;
@@ -16,16 +16,16 @@ const LONGEST_WAKE_UP: Duration = micros(50);
 const BETWEEN_JOINS: Duration = micros(500);
 
 /// After the last join, for the view to reach everyone.
-const SETTLING: Duration = millis(300);
+const SETTLE_TIME: Duration = millis(300);
 
-pub(super) struct Sender {
+pub(super) struct SimSender {
     pub node: NodeKey,
     pub topics: Vec<TopicKey>,
 }
 
 pub(super) struct Cluster {
     pub sim: Sim,
-    pub senders: Vec<Sender>,
+    pub senders: Vec<SimSender>,
     pub receivers: Vec<NodeKey>,
     subscriptions: Vec<SubscriptionKey>,
     conditions: NetworkConditions,
@@ -33,7 +33,7 @@ pub(super) struct Cluster {
 
 impl Cluster {
     /// Starts the senders, lets the receivers join one by one, and waits until all is quiet.
-    pub fn assemble(case: &Case) -> Cluster {
+    pub fn start(case: &ScaleCase) -> Cluster {
         let mut sim = Sim::new(1);
         let port = Bottleneck { bits_per_second: case.link, queue: PORT_QUEUE };
         let conditions =
@@ -42,7 +42,7 @@ impl Cluster {
         let start_sender = |_| {
             let node = sim.start(spec(case));
             let topics = (0..case.topics).map(|index| sim.topic(node, &format!("group.{index}")));
-            Sender { node, topics: topics.collect() }
+            SimSender { node, topics: topics.collect() }
         };
         let senders: Vec<_> = (0..case.senders).map(start_sender).collect();
         // Receivers learn of each other from views. Their beacons to each other would change no
@@ -61,12 +61,12 @@ impl Cluster {
             sim.wait_for_subscribers(sender.topics[0], case.receivers);
         }
         sim.run_until_caught_up();
-        sim.run_for(SETTLING);
+        sim.run_for(SETTLE_TIME);
         Cluster { sim, senders, receivers, subscriptions, conditions }
     }
 
     /// Brings the fault on, for one turn of its cycle if it has one.
-    pub fn inflict(&mut self, fault: Fault) {
+    pub fn inject(&mut self, fault: Fault) {
         let victim = self.receivers[0];
         let length = fault.cycle().map(|(length, _)| length).unwrap_or_default();
         match fault {
@@ -96,14 +96,14 @@ impl Cluster {
 
     /// The packets that the senders hold until some receiver confirms them.
     pub fn unacknowledged(&self) -> u64 {
-        let held = |sender: &Sender| {
+        let held = |sender: &SimSender| {
             self.sim.node(sender.node).subscriber_stats().iter().map(|it| it.lag_packets).max()
         };
         self.senders.iter().filter_map(held).sum()
     }
 
     /// Runs until nothing is under way. The simulator has checked each message's order and bytes.
-    pub fn demand_everything(&mut self) {
+    pub fn assert_all_delivered(&mut self) {
         self.sim.run_until_caught_up();
         for &topic in self.senders.iter().flat_map(|sender| &sender.topics) {
             for &key in &self.subscriptions {
@@ -115,7 +115,7 @@ impl Cluster {
     }
 }
 
-fn spec(case: &Case) -> NodeSpec {
+fn spec(case: &ScaleCase) -> NodeSpec {
     let config = Config {
         repair: if case.by_peers { Repair::Peers } else { Repair::Sender },
         data_limit: Some(case.data_limit()),

@@ -2,7 +2,7 @@
 
 use fanwire_sim::millis;
 
-use super::{Case, Fault, LARGE_BUFFER, MESSAGE_SIZE, Metric};
+use super::{Fault, LARGE_BUFFER, MESSAGE_SIZE, Metric, ScaleCase};
 
 const GIGABIT: u64 = 1_000_000_000;
 
@@ -22,7 +22,7 @@ pub struct Experiment {
 #[derive(Debug)]
 pub struct Curve {
     pub name: String,
-    pub points: Vec<(f64, Case)>,
+    pub points: Vec<(f64, ScaleCase)>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Experiment {
             name: "receivers",
             title: "one sender, flat out",
             axis: "receivers",
-            columns: STREAM,
+            columns: STREAM_COLUMNS,
             plots: &[Metric::CONTROL, Metric::TOKEN_ROUND],
             shows_ratios: false,
             curves: |scope| {
@@ -65,7 +65,7 @@ impl Experiment {
             name: "gigabit",
             title: "1 Gbit/s, with small and large socket buffers",
             axis: "receivers",
-            columns: STREAM,
+            columns: STREAM_COLUMNS,
             plots: &[Metric::THROUGHPUT],
             shows_ratios: false,
             curves: |scope| gigabit(scope, &[1, 10, 50, 200, 1000]),
@@ -128,19 +128,19 @@ impl Experiment {
             name: "sleep",
             title: "one receiver sleeps for 0.5 s in every 5 s",
             axis: "receivers",
-            columns: TROUBLE,
+            columns: FAULT_COLUMNS,
             plots: &[Metric::THROUGHPUT],
             shows_ratios: false,
-            curves: |scope| troubled(scope, Fault::Sleep),
+            curves: |scope| with_fault(scope, Fault::Sleep),
         },
         Experiment {
             name: "drop",
             title: "one receiver drops everything for 10 ms each second",
             axis: "receivers",
-            columns: TROUBLE,
+            columns: FAULT_COLUMNS,
             plots: &[Metric::LONGEST],
             shows_ratios: false,
-            curves: |scope| troubled(scope, Fault::Drop),
+            curves: |scope| with_fault(scope, Fault::Drop),
         },
         Experiment {
             name: "loss",
@@ -155,7 +155,7 @@ impl Experiment {
             ],
             plots: &[Metric::THROUGHPUT],
             shows_ratios: false,
-            curves: |scope| troubled(scope, Fault::Loss),
+            curves: |scope| with_fault(scope, Fault::Loss),
         },
         Experiment {
             name: "groups",
@@ -174,14 +174,14 @@ impl Experiment {
     }
 }
 
-const STREAM: &[Metric] = &[
+const STREAM_COLUMNS: &[Metric] = &[
     Metric::THROUGHPUT,
     Metric::CONTROL,
     Metric::TOKEN_ROUND,
     Metric::UNACKNOWLEDGED,
     Metric::CACHE,
 ];
-const TROUBLE: &[Metric] = &[
+const FAULT_COLUMNS: &[Metric] = &[
     Metric::THROUGHPUT,
     Metric::REPAIRS,
     Metric::PEER_REPAIRS,
@@ -195,15 +195,15 @@ impl Scope {
     }
 
     /// The case that a sweep of something else starts from.
-    fn with_receivers(self, count: usize) -> Case {
-        Case::new(self.pick(count, 10), self.link)
+    fn with_receivers(self, count: usize) -> ScaleCase {
+        ScaleCase::new(self.pick(count, 10), self.link)
     }
 }
 
-type Points = Vec<(f64, Case)>;
+type Points = Vec<(f64, ScaleCase)>;
 
-fn by_receivers(scope: Scope, counts: &[usize], vary: impl Fn(Case) -> Case) -> Points {
-    let point = |&count: &usize| (count as f64, vary(Case::new(count, scope.link)));
+fn by_receivers(scope: Scope, counts: &[usize], vary: impl Fn(ScaleCase) -> ScaleCase) -> Points {
+    let point = |&count: &usize| (count as f64, vary(ScaleCase::new(count, scope.link)));
     scope.pick(counts, &[2, 10]).iter().map(point).collect()
 }
 
@@ -213,7 +213,8 @@ fn by_peers(detail: &str, points: Points) -> Curve {
 
 /// The same cases under each kind of repair.
 fn both(detail: &str, points: Points) -> Vec<Curve> {
-    let plain = points.iter().map(|&(x, case)| (x, Case { by_peers: false, ..case })).collect();
+    let plain =
+        points.iter().map(|&(x, case)| (x, ScaleCase { by_peers: false, ..case })).collect();
     vec![by_peers(detail, points), Curve { name: format!("sender{detail}"), points: plain }]
 }
 
@@ -226,15 +227,16 @@ fn growth(scope: Scope) -> Vec<Curve> {
 }
 
 fn gigabit(scope: Scope, counts: &[usize]) -> Vec<Curve> {
-    let stock = |case| Case { link: GIGABIT, ..case };
-    let large = |case| Case { socket_buffer: LARGE_BUFFER, ..stock(case) };
+    let stock = |case| ScaleCase { link: GIGABIT, ..case };
+    let large = |case| ScaleCase { socket_buffer: LARGE_BUFFER, ..stock(case) };
     let mut curves = both(", 1 Gbit/s, 416 KiB", by_receivers(scope, counts, stock));
     curves.extend(both(", 1 Gbit/s, 8 MiB", by_receivers(scope, counts, large)));
     curves
 }
 
 fn senders(scope: Scope) -> Vec<Curve> {
-    let points = |senders| by_receivers(scope, &[1, 10, 50, 200], |case| Case { senders, ..case });
+    let points =
+        |senders| by_receivers(scope, &[1, 10, 50, 200], |case| ScaleCase { senders, ..case });
     let mut curves = vec![by_peers(", one sender", points(1))];
     curves.extend(both(", two senders", points(2)));
     curves
@@ -244,7 +246,7 @@ fn rate(scope: Scope) -> Vec<Curve> {
     let usual = scope.with_receivers(100);
     let point = |&percent: &u64| {
         let rate = scope.link / (8 * MESSAGE_SIZE as u64) * percent / 100;
-        (rate as f64, Case { rate: Some(rate), ..usual })
+        (rate as f64, ScaleCase { rate: Some(rate), ..usual })
     };
     let percents: &[u64] = scope.pick(&[8, 16, 32, 64, 88], &[8, 88]);
     both(&format!(", {} receivers", usual.receivers), percents.iter().map(point).collect())
@@ -252,8 +254,8 @@ fn rate(scope: Scope) -> Vec<Curve> {
 
 fn tokens(scope: Scope) -> Vec<Curve> {
     // With a stock buffer, credit would call for tokens before most of these intervals were over.
-    let usual = Case { socket_buffer: LARGE_BUFFER, ..scope.with_receivers(200) };
-    let point = |&ms: &u64| (ms as f64, Case { token_interval: millis(ms), ..usual });
+    let usual = ScaleCase { socket_buffer: LARGE_BUFFER, ..scope.with_receivers(200) };
+    let point = |&ms: &u64| (ms as f64, ScaleCase { token_interval: millis(ms), ..usual });
     let intervals: &[u64] = scope.pick(&[1, 2, 5, 10, 20, 50, 100], &[2, 20]);
     let detail = format!(", {} receivers, 8 MiB", usual.receivers);
     vec![by_peers(&detail, intervals.iter().map(point).collect())]
@@ -261,14 +263,14 @@ fn tokens(scope: Scope) -> Vec<Curve> {
 
 fn replicas(scope: Scope) -> Vec<Curve> {
     let usual = scope.with_receivers(192);
-    let point = |&replicas: &u16| (replicas.into(), Case { replicas, ..usual });
+    let point = |&replicas: &u16| (replicas.into(), ScaleCase { replicas, ..usual });
     let counts: &[u16] = scope.pick(&[1, 2, 5, 12, 24, 48, 96], &[2, 5]);
     vec![by_peers(&format!(", {} receivers", usual.receivers), counts.iter().map(point).collect())]
 }
 
-fn troubled(scope: Scope, fault: Fault) -> Vec<Curve> {
+fn with_fault(scope: Scope, fault: Fault) -> Vec<Curve> {
     let mut points =
-        by_receivers(scope, &[10, 50, 200], |case| Case { fault: Some(fault), ..case });
+        by_receivers(scope, &[10, 50, 200], |case| ScaleCase { fault: Some(fault), ..case });
     if scope.quick && fault == Fault::Sleep {
         points.truncate(1);
     }
@@ -278,7 +280,7 @@ fn troubled(scope: Scope, fault: Fault) -> Vec<Curve> {
 fn groups(scope: Scope) -> Vec<Curve> {
     // Fewer than the paper's 110, as the simulator keeps a record of every receiver's every topic.
     let usual = scope.with_receivers(20);
-    let point = |&topics: &usize| (topics as f64, Case { topics, ..usual });
+    let point = |&topics: &usize| (topics as f64, ScaleCase { topics, ..usual });
     let counts: &[usize] = scope.pick(&[1, 16, 256, 2048, 8192], &[1, 256]);
     both(&format!(", {} receivers", usual.receivers), counts.iter().map(point).collect())
 }

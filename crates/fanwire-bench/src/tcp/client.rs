@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use fanwire_sys::tcp_segments;
 use socket2::SockRef;
 
-use super::Case;
+use super::TcpCase;
 use super::wire::{self, REPLY_SIZE, Request};
 use crate::{Error, Result};
 
 #[derive(Debug)]
-pub(super) struct Call {
+pub(super) struct CallResult {
     pub time: Duration,
     pub is_confirmed: bool,
     /// Sent and received. A connection's first call has those of its handshake too.
@@ -22,13 +22,13 @@ pub(super) struct Call {
 
 #[derive(Debug)]
 pub(super) struct Connection<'a> {
-    case: &'a Case,
+    case: &'a TcpCase,
     stream: TcpStream,
     segments: (u32, u32),
 }
 
 /// Has the server use the case's receive buffer, and returns what it was granted.
-pub(super) fn set_up(case: &Case) -> Result<Option<u32>> {
+pub(super) fn set_up(case: &TcpCase) -> Result<Option<u32>> {
     let mut reply = [[0; 4]; 2];
     let request = wire::set_up(case.receive_buffer);
     Connection::open(case)?.exchange(&request, reply.as_flattened_mut())?;
@@ -39,7 +39,7 @@ pub(super) fn set_up(case: &Case) -> Result<Option<u32>> {
 }
 
 impl<'a> Connection<'a> {
-    pub fn open(case: &'a Case) -> Result<Self> {
+    pub fn open(case: &'a TcpCase) -> Result<Self> {
         let open = || {
             let stream = TcpStream::connect_timeout(&case.server, case.timeout)?;
             stream.set_nodelay(!case.nagle)?;
@@ -53,7 +53,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Makes the next call, which is timed from `began`.
-    pub fn call(&mut self, request: &mut Request, began: Instant) -> Result<Call> {
+    pub fn call(&mut self, request: &mut Request, began: Instant) -> Result<CallResult> {
         let (bytes, expected) = request.advance();
         let mut reply = [0; REPLY_SIZE];
         self.exchange(bytes, &mut reply)?;
@@ -61,7 +61,7 @@ impl<'a> Connection<'a> {
         let (sent, received) = tcp_segments(self.stream.as_fd());
         let before = std::mem::replace(&mut self.segments, (sent, received));
         let segments = [sent.wrapping_sub(before.0), received.wrapping_sub(before.1)];
-        Ok(Call { time, is_confirmed: reply == expected, segments })
+        Ok(CallResult { time, is_confirmed: reply == expected, segments })
     }
 
     fn exchange(&mut self, request: &[u8], reply: &mut [u8]) -> Result<()> {
@@ -71,7 +71,7 @@ impl<'a> Connection<'a> {
     }
 }
 
-fn failure(case: &Case, source: io::Error) -> Error {
+fn failure(case: &TcpCase, source: io::Error) -> Error {
     const EMFILE: i32 = 24;
     let server = case.server;
     match source.kind() {

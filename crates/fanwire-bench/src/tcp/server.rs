@@ -9,8 +9,8 @@ use std::time::Duration;
 use fanwire_sys::{Epoll, PollSet};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::wire::{self, Heard, Reader};
-use crate::link::NAP;
+use super::wire::{self, Parsed, RequestParser};
+use crate::wait::MAX_SLEEP;
 use crate::{Error, Result};
 
 /// Further ones are closed.
@@ -19,26 +19,32 @@ const READ_SIZE: usize = 64 << 10;
 const LISTENER: u64 = 0;
 
 /// Keepalive probes begin after this, so that clients that vanished do not keep their places.
-const SILENCE: Duration = Duration::from_secs(120);
+const KEEPALIVE_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
-pub struct Server {
+pub struct TcpServer {
     address: SocketAddr,
     epoll: Epoll,
     /// `None` only while it is being replaced.
     listener: Option<Socket>,
-    connections: HashMap<u64, (Socket, Reader)>,
+    connections: HashMap<u64, (Socket, RequestParser)>,
     last_token: u64,
     calls: u64,
 }
 
-impl Server {
+impl TcpServer {
     /// Port 0 takes any free one.
-    pub fn bind(address: SocketAddr) -> Result<Server> {
+    pub fn bind(address: SocketAddr) -> Result<TcpServer> {
         let epoll = Epoll::new().map_err(Error::system("make a descriptor to wait on"))?;
         let connections = HashMap::new();
-        let mut server =
-            Server { address, epoll, listener: None, connections, last_token: LISTENER, calls: 0 };
+        let mut server = TcpServer {
+            address,
+            epoll,
+            listener: None,
+            connections,
+            last_token: LISTENER,
+            calls: 0,
+        };
         server.listen(None)?;
         Ok(server)
     }
@@ -55,7 +61,7 @@ impl Server {
         while !stop() {
             self.epoll.collect(&mut ready);
             if ready.is_empty() {
-                any.wait(Some(NAP)).map_err(Error::system("wait for calls"))?;
+                any.wait(Some(MAX_SLEEP)).map_err(Error::system("wait for calls"))?;
             }
             for token in ready.iter().map(|ready| ready.token) {
                 if token == LISTENER {
@@ -79,7 +85,7 @@ impl Server {
                 Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
             socket.set_reuse_address(true)?;
             socket.set_tcp_nodelay(true)?;
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE))?;
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_TIME))?;
             if let Some(bytes) = receive_buffer {
                 socket.set_recv_buffer_size(bytes.min(1 << 30) as usize)?;
             }
@@ -101,7 +107,7 @@ impl Server {
         for _ in 0..MAX_CONNECTIONS {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
-                Err(error) if is_passing(&error) => break,
+                Err(error) if is_transient(&error) => break,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
                 Err(error) => return Err(error),
             };
@@ -109,7 +115,7 @@ impl Server {
                 self.last_token += 1;
                 socket.set_nonblocking(true)?;
                 self.epoll.add(socket.as_fd(), self.last_token)?;
-                self.connections.insert(self.last_token, (socket, Reader::default()));
+                self.connections.insert(self.last_token, (socket, RequestParser::default()));
             }
         }
         Ok(())
@@ -118,20 +124,20 @@ impl Server {
     /// Reads once, and answers if that completes a request. Returns whether the connection stays.
     fn serve(&mut self, token: u64, buffer: &mut [u8]) -> Result<bool> {
         let Some((socket, reader)) = self.connections.get_mut(&token) else { return Ok(false) };
-        let heard = match socket.read(buffer) {
+        let parsed = match socket.read(buffer) {
             Ok(0) => return Ok(false),
             Ok(length) => reader.take(&buffer[..length]),
-            Err(error) => return Ok(is_passing(&error)),
+            Err(error) => return Ok(is_transient(&error)),
         };
         // A client that reads its replies always leaves room for the next.
-        Ok(match heard {
-            Heard::Part => true,
-            Heard::Nonsense => false,
-            Heard::Call { reply } => {
+        Ok(match parsed {
+            Parsed::Incomplete => true,
+            Parsed::Invalid => false,
+            Parsed::Call { reply } => {
                 self.calls += 1;
                 socket.write_all(&reply).is_ok()
             }
-            Heard::SetUp { receive_buffer } => {
+            Parsed::SetUp { receive_buffer } => {
                 let reply = [wire::SET_UP, self.listen(receive_buffer)?.to_le_bytes()];
                 (&self.connections[&token].0).write_all(reply.as_flattened()).is_ok()
             }
@@ -139,6 +145,6 @@ impl Server {
     }
 }
 
-fn is_passing(error: &io::Error) -> bool {
+fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

@@ -16,9 +16,9 @@ const HEADER: usize = 12;
 
 /// A prime, so that a piece that is missing or repeated shifts the pattern.
 const PERIOD: usize = 251;
-const STRETCH: usize = 16 * PERIOD;
-static PATTERN: [u8; PERIOD + STRETCH] = {
-    let (mut bytes, mut at) = ([0; PERIOD + STRETCH], 0);
+const CHUNK: usize = 16 * PERIOD;
+static PATTERN: [u8; PERIOD + CHUNK] = {
+    let (mut bytes, mut at) = ([0; PERIOD + CHUNK], 0);
     while at < bytes.len() {
         bytes[at] = (at % PERIOD) as u8;
         at += 1;
@@ -57,32 +57,32 @@ impl Request {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Heard {
-    Part,
+pub(super) enum Parsed {
+    Incomplete,
     Call { reply: [u8; REPLY_SIZE] },
     SetUp { receive_buffer: Option<u32> },
-    Nonsense,
+    Invalid,
 }
 
 /// Checks one connection's requests as they come, keeping only their headers.
 #[derive(Debug, Default)]
-pub(super) struct Reader {
+pub(super) struct RequestParser {
     header: [[u8; 4]; 3],
     taken: usize,
     is_damaged: bool,
 }
 
-impl Reader {
+impl RequestParser {
     /// Clients wait for each reply, so bytes beyond the end of a request are nonsense too.
-    pub fn take(&mut self, bytes: &[u8]) -> Heard {
+    pub fn take(&mut self, bytes: &[u8]) -> Parsed {
         let missing = &mut self.header.as_flattened_mut()[self.taken.min(HEADER)..];
         let (head, body) = bytes.split_at(missing.len().min(bytes.len()));
         missing[..head.len()].copy_from_slice(head);
         self.taken += head.len();
         if self.taken < HEADER {
-            return Heard::Part;
+            return Parsed::Incomplete;
         }
-        for piece in body.chunks(STRETCH) {
+        for piece in body.chunks(CHUNK) {
             self.is_damaged |= *piece != PATTERN[self.taken % PERIOD..][..piece.len()];
             self.taken += piece.len();
         }
@@ -90,15 +90,15 @@ impl Reader {
         let [first, second] = [first, second].map(u32::from_le_bytes);
         let size = if word == SET_UP { HEADER } else { first as usize };
         if ![SET_UP, CALL].contains(&word) || !SIZES.contains(&size) || self.taken > size {
-            return Heard::Nonsense;
+            return Parsed::Invalid;
         }
         if self.taken < size {
-            return Heard::Part;
+            return Parsed::Incomplete;
         }
         let number = if std::mem::take(self).is_damaged { !second } else { second };
         match word {
-            SET_UP => Heard::SetUp { receive_buffer: (first > 0).then_some(first) },
-            _ => Heard::Call { reply: (number as u16).to_le_bytes() },
+            SET_UP => Parsed::SetUp { receive_buffer: (first > 0).then_some(first) },
+            _ => Parsed::Call { reply: (number as u16).to_le_bytes() },
         }
     }
 }
@@ -109,12 +109,12 @@ mod tests {
 
     #[test]
     fn a_call_is_confirmed_at_its_last_byte_however_it_is_cut() {
-        let (mut request, mut reader) = (Request::new(10_010), Reader::default());
+        let (mut request, mut reader) = (Request::new(10_010), RequestParser::default());
         for piece in [1, 7, 12, 1448, 10_010] {
             let (bytes, reply) = request.advance();
-            let mut heard: Vec<_> = bytes.chunks(piece).map(|piece| reader.take(piece)).collect();
-            assert_eq!(heard.pop(), Some(Heard::Call { reply }));
-            assert!(heard.iter().all(|heard| *heard == Heard::Part));
+            let mut parsed: Vec<_> = bytes.chunks(piece).map(|piece| reader.take(piece)).collect();
+            assert_eq!(parsed.pop(), Some(Parsed::Call { reply }));
+            assert!(parsed.iter().all(|parsed| *parsed == Parsed::Incomplete));
         }
     }
 
@@ -125,16 +125,16 @@ mod tests {
             let (bytes, right) = request.advance();
             let mut bytes = bytes.to_vec();
             bytes[at] ^= 1;
-            let heard = Reader::default().take(&bytes);
-            assert!(matches!(heard, Heard::Call { reply } if reply != right), "{heard:?}");
+            let parsed = RequestParser::default().take(&bytes);
+            assert!(matches!(parsed, Parsed::Call { reply } if reply != right), "{parsed:?}");
         }
     }
 
     #[test]
-    fn anything_else_is_nonsense() {
+    fn anything_else_is_invalid() {
         let overlong = [header(CALL, 12, 1), vec![0]].concat();
         for bytes in [&b"GET / HTTP/1.1\r\n"[..], &header(CALL, u32::MAX, 1), &overlong] {
-            assert_eq!(Reader::default().take(bytes), Heard::Nonsense);
+            assert_eq!(RequestParser::default().take(bytes), Parsed::Invalid);
         }
     }
 }

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use fanwire::{Node, Settings};
-use fanwire_bench::{Idle, Limit, Options, Workload, process};
+use fanwire_bench::{Limit, Options, WaitMode, Workload, process};
 
 pub const BLOCKING: Options<'static> = Options {
     topic: "test",
-    idle: Idle::Block,
+    idle: WaitMode::Block,
     timeout: Some(Duration::from_secs(60)),
     stop: || false,
 };
@@ -31,13 +31,13 @@ pub fn counted(size: usize, count: u64) -> Workload {
 /// Runs each half on a node of its own, which closes when that half returns.
 pub fn pair<L, F: Send>(
     settings: &Settings,
-    leader: impl FnOnce(&Node) -> L,
-    follower: impl FnOnce(&Node) -> F + Send,
+    client: impl FnOnce(&Node) -> L,
+    server: impl FnOnce(&Node) -> F + Send,
 ) -> (L, F) {
     let open = || Node::open(settings.clone()).unwrap();
     thread::scope(|scope| {
-        let following = scope.spawn(|| follower(&open()));
-        let led = leader(&open());
-        (led, following.join().unwrap())
+        let serving = scope.spawn(|| server(&open()));
+        let sent = client(&open());
+        (sent, serving.join().unwrap())
     })
 }

@@ -1,73 +1,18 @@
 //! The messages of one MoldUDP64 session or one Fanwire topic.
 
-mod order;
-
-use std::fmt;
-use std::net::SocketAddr;
-use std::ops::Range;
+mod reorder;
 
 use fanwire_mold::wire as mold;
 use fanwire_proto::NodeId;
 use fanwire_proto::wire::{Frame, Packet};
 
+use crate::flow::stream::{Origin, Stream};
 use crate::lanes::detect;
-use crate::lanes::sealed::Wrapping;
-use crate::mold::{MoldSession, Sessions};
+use crate::lanes::encrypted::Protection;
+use crate::mold::Sessions;
 use crate::net::{Datagram, Decoder, Transport};
 use crate::{Capture, Options, Report};
-use order::{Order, Piece};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
-    Mold { session: fanwire_mold::Session, groups: Vec<SocketAddr> },
-    Fanwire { publisher: NodeId, topic: u32 },
-}
-
-/// Something to extract. It displays as `NAME@PLACE`, which [`Report::choose`] accepts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stream {
-    pub(crate) name: String,
-    /// A session's group, or a topic's publisher.
-    pub(crate) place: String,
-    pub(crate) numbers: Range<u64>,
-    /// Its publisher stopped before its input was done.
-    pub aborted: bool,
-    pub(crate) origin: Origin,
-}
-
-impl fmt::Display for Stream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.name, self.place)
-    }
-}
-
-/// One stream for each session, with twins merged.
-pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<Stream> {
-    let mut streams: Vec<Stream> = Vec::new();
-    for session in sessions {
-        let numbers = session.extent.clone();
-        let own_groups = session.group.into_iter().chain(session.mistaken_for);
-        let twin = streams.iter_mut().find_map(|stream| match &mut stream.origin {
-            Origin::Mold { session: name, groups } if *name == session.name => {
-                groups.contains(&session.twin?).then_some((groups, &mut stream.numbers))
-            }
-            _ => None,
-        });
-        if let Some((groups, both)) = twin {
-            groups.extend(own_groups);
-            *both = both.start.min(numbers.start)..both.end.max(numbers.end);
-            continue;
-        }
-        streams.push(Stream {
-            name: session.session.clone(),
-            place: session.group.map_or("replies".into(), |group| group.to_string()),
-            numbers,
-            aborted: false,
-            origin: Origin::Mold { session: session.name, groups: own_groups.collect() },
-        });
-    }
-    streams
-}
+use reorder::{MessagePart, ReorderBuffer};
 
 /// Why no one stream could be chosen. The lists name those that could.
 #[derive(Debug, PartialEq, Eq)]
@@ -115,12 +60,12 @@ pub fn extract<E>(
     stream: &Stream,
     write: impl FnMut(u64, &[u8]) -> Result<(), E>,
 ) -> Result<Extracted, E> {
-    let mut order = Order::new(stream.numbers.clone(), write);
+    let mut order = ReorderBuffer::new(stream.numbers.clone(), write);
     let (mut decoder, mut sessions) = (Decoder::default(), Sessions::default());
     let mut result = Ok(());
-    let mut add = |piece: Piece<'_>| {
+    let mut add = |part: MessagePart<'_>| {
         if result.is_ok() {
-            result = order.add(piece);
+            result = order.add(part);
         }
     };
     // The report has told of any flaw, and messages beyond one count as missing.
@@ -131,7 +76,7 @@ pub fn extract<E>(
         }
         match &stream.origin {
             Origin::Fanwire { publisher, topic } => {
-                topic_pieces(datagram, options, *publisher, *topic, &mut add)
+                topic_parts(datagram, options, *publisher, *topic, &mut add)
             }
             Origin::Mold { session, groups } => {
                 while let Some(counted) = sessions.add(&datagram, options) {
@@ -143,7 +88,7 @@ pub fn extract<E>(
                     {
                         messages
                             .zip(packet.seq..)
-                            .for_each(|(bytes, seq)| add(Piece::whole(seq, bytes)));
+                            .for_each(|(bytes, seq)| add(MessagePart::whole(seq, bytes)));
                     }
                 }
             }
@@ -152,18 +97,18 @@ pub fn extract<E>(
     result.and_then(|()| order.finish())
 }
 
-fn topic_pieces(
+fn topic_parts(
     mut bundle: Datagram<'_>,
     options: &Options,
     publisher: NodeId,
     topic: u32,
-    mut add: impl FnMut(Piece<'_>),
+    mut add: impl FnMut(MessagePart<'_>),
 ) {
     let Some(stride) = detect::stride(&bundle) else { return };
     while bundle.len > 0 {
         let packet = bundle.split_off(stride);
-        let wrapping = Wrapping::of(&packet, options.keys.as_ref());
-        let Ok((header, Packet::Data(data))) = detect::decode(&wrapping.contents(&packet)) else {
+        let protection = Protection::of(&packet, options.keys.as_ref());
+        let Ok((header, Packet::Data(data))) = detect::decode(&protection.contents(&packet)) else {
             continue;
         };
         for frame in data.frames.filter(|_| header.source == publisher) {
@@ -171,10 +116,10 @@ fn topic_pieces(
                 Frame::Run(run) if run.topic.0 == topic => {
                     run.messages()
                         .zip(run.seq..)
-                        .for_each(|(bytes, seq)| add(Piece::whole(seq, bytes)));
+                        .for_each(|(bytes, seq)| add(MessagePart::whole(seq, bytes)));
                 }
                 Frame::Fragment(part) if part.topic.0 == topic => {
-                    add(Piece {
+                    add(MessagePart {
                         seq: part.seq,
                         total: part.total,
                         offset: part.offset,

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
-use crate::error::Flaw;
+use crate::error::ReadError;
 
 /// Small enough to stay in the processor's cache between the kernel's copy and our reading.
 const FIRST_BUFFER: usize = 128 << 10;
@@ -24,7 +24,7 @@ impl<'r> Input<'r> {
 
     /// What is buffered, which is at least `len` bytes unless the stream ends first.
     #[inline]
-    pub fn look(&mut self, len: usize) -> io::Result<&[u8]> {
+    pub fn fill_to(&mut self, len: usize) -> io::Result<&[u8]> {
         if self.unread.len() < len {
             self.fill(len)?;
         }
@@ -33,20 +33,20 @@ impl<'r> Input<'r> {
 
     /// The first `N` bytes of the next record, or `None` if the stream ends before it.
     #[inline]
-    pub fn peek<const N: usize>(&mut self) -> Result<Option<[u8; N]>, Flaw> {
-        match self.look(N)? {
+    pub fn peek<const N: usize>(&mut self) -> Result<Option<[u8; N]>, ReadError> {
+        match self.fill_to(N)? {
             [] => Ok(None),
-            bytes => bytes.first_chunk().copied().map(Some).ok_or(Flaw::CutOff),
+            bytes => bytes.first_chunk().copied().map(Some).ok_or(ReadError::CutOff),
         }
     }
 
     #[inline]
-    pub fn take(&mut self, len: usize) -> Result<&[u8], Flaw> {
+    pub fn take(&mut self, len: usize) -> Result<&[u8], ReadError> {
         if len > MAX_RECORD {
-            return Err(Flaw::damaged(format!("a record claims {len} bytes")));
+            return Err(ReadError::damaged(format!("a record claims {len} bytes")));
         }
-        if self.look(len)?.len() < len {
-            return Err(Flaw::CutOff);
+        if self.fill_to(len)?.len() < len {
+            return Err(ReadError::CutOff);
         }
         let start = self.unread.start;
         self.unread.start += len;

@@ -10,7 +10,7 @@ use std::io::Read;
 use flate2::read::MultiGzDecoder;
 use serde::Serialize;
 
-use crate::error::{Flaw, OpenError};
+use crate::error::{OpenError, ReadError};
 use input::Input;
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -71,19 +71,19 @@ impl<'r> Capture<'r> {
     /// Finds the format from the first bytes. `source` needs no buffer, and is never sought in.
     pub fn open(source: impl Read + 'r) -> Result<Self, OpenError> {
         let mut input = Input::new(source);
-        let gzipped = input.look(GZIP.len())?.starts_with(GZIP);
+        let gzipped = input.fill_to(GZIP.len())?.starts_with(GZIP);
         if gzipped {
             input = Input::new(MultiGzDecoder::new(input.into_stream()));
         }
-        let format = match input.look(4)?.first_chunk() {
+        let format = match input.fill_to(4)?.first_chunk() {
             Some(magic) if pcap::is_magic(*magic) => Format::Pcap,
             Some(&pcapng::MAGIC) => Format::Pcapng,
-            _ => return Err(identify(input.look(SAMPLE)?)),
+            _ => return Err(identify(input.fill_to(SAMPLE)?)),
         };
         Ok(Self { input, format, gzipped, dropped: 0 })
     }
 
-    pub(crate) fn read(&mut self, visit: impl FnMut(Record<'_>)) -> Result<(), Flaw> {
+    pub(crate) fn read(&mut self, visit: impl FnMut(Record<'_>)) -> Result<(), ReadError> {
         match self.format {
             Format::Pcap => pcap::read(&mut self.input, visit),
             Format::Pcapng => pcapng::read(&mut self.input, &mut self.dropped, visit),
@@ -104,7 +104,7 @@ fn identify(start: &[u8]) -> OpenError {
     }
 }
 
-fn word(bytes: &[u8], at: usize, big_endian: bool) -> u32 {
-    let word = [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]];
-    if big_endian { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) }
+fn u32_at(bytes: &[u8], at: usize, big_endian: bool) -> u32 {
+    let u32_at = [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]];
+    if big_endian { u32::from_be_bytes(u32_at) } else { u32::from_le_bytes(u32_at) }
 }

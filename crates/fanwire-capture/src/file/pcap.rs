@@ -3,8 +3,8 @@
 use pcap_parser::parse_pcap_header;
 
 use super::input::Input;
-use super::{Record, word};
-use crate::error::Flaw;
+use super::{Record, u32_at};
+use crate::error::ReadError;
 
 const FILE_HEADER: usize = 24;
 const RECORD_HEADER: usize = 16;
@@ -16,9 +16,12 @@ pub(super) fn is_magic(magic: [u8; 4]) -> bool {
         || matches!(u32::from_le_bytes(magic), 0xa1b2_c3d4 | 0xa1b2_3c4d | 0xa1b2_cd34)
 }
 
-pub(super) fn read(input: &mut Input<'_>, mut visit: impl FnMut(Record<'_>)) -> Result<(), Flaw> {
+pub(super) fn read(
+    input: &mut Input<'_>,
+    mut visit: impl FnMut(Record<'_>),
+) -> Result<(), ReadError> {
     let (_, file) = parse_pcap_header(input.take(FILE_HEADER)?)
-        .map_err(|_| Flaw::damaged("its header is malformed"))?;
+        .map_err(|_| ReadError::damaged("its header is malformed"))?;
     let big_endian = file.is_bigendian();
     let tick = if file.is_nanosecond_precision() { 1 } else { 1000 };
     let header_len = RECORD_HEADER + if file.is_modified_format() { MODIFIED_EXTRA } else { 0 };
@@ -26,10 +29,11 @@ pub(super) fn read(input: &mut Input<'_>, mut visit: impl FnMut(Record<'_>)) -> 
     let link = file.network.0 as u16;
 
     while let Some(header) = input.peek::<RECORD_HEADER>()? {
-        let [seconds, ticks, captured, len] = [0, 4, 8, 12].map(|at| word(&header, at, big_endian));
+        let [seconds, ticks, captured, len] =
+            [0, 4, 8, 12].map(|at| u32_at(&header, at, big_endian));
         if captured == 0 && len == 0 {
             // A crash can leave a file's tail zeroed, which would read as packets from 1970.
-            return Err(Flaw::damaged("a record is empty"));
+            return Err(ReadError::damaged("a record is empty"));
         }
         let bytes = &input.take(header_len.saturating_add(captured as usize))?[header_len..];
         let time = u64::from(seconds) * 1_000_000_000 + u64::from(ticks) * tick;

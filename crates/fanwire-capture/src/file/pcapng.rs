@@ -5,8 +5,8 @@ use pcap_parser::{
 };
 
 use super::input::Input;
-use super::{Record, word};
-use crate::error::Flaw;
+use super::{Record, u32_at};
+use crate::error::ReadError;
 
 pub(super) const MAGIC: [u8; 4] = *b"\n\r\r\n";
 const BYTE_ORDER: u32 = 0x1a2b_3c4d;
@@ -63,29 +63,30 @@ pub(super) fn read(
     input: &mut Input<'_>,
     dropped: &mut u64,
     mut visit: impl FnMut(Record<'_>),
-) -> Result<(), Flaw> {
+) -> Result<(), ReadError> {
     let mut interfaces: Vec<Interface> = Vec::new();
     let (mut big_endian, mut time) = (false, 0);
-    let unknown_interface = || Flaw::damaged("a packet names an interface that is not described");
+    let unknown_interface =
+        || ReadError::damaged("a packet names an interface that is not described");
 
     while let Some(start) = input.peek::<SHORTEST_BLOCK>()? {
         if start.starts_with(&MAGIC) {
-            big_endian = word(&start, 8, true) == BYTE_ORDER;
-            if word(&start, 8, big_endian) != BYTE_ORDER {
-                return Err(Flaw::damaged("a section has no byte order"));
+            big_endian = u32_at(&start, 8, true) == BYTE_ORDER;
+            if u32_at(&start, 8, big_endian) != BYTE_ORDER {
+                return Err(ReadError::damaged("a section has no byte order"));
             }
             interfaces.clear();
         }
-        let (kind, len) = (word(&start, 0, big_endian), word(&start, 4, big_endian) as usize);
+        let (kind, len) = (u32_at(&start, 0, big_endian), u32_at(&start, 4, big_endian) as usize);
         let bytes = input.take(len)?;
-        if len < SHORTEST_BLOCK || word(bytes, len - 4, big_endian) as usize != len {
-            return Err(Flaw::damaged("a block's two lengths differ"));
+        if len < SHORTEST_BLOCK || u32_at(bytes, len - 4, big_endian) as usize != len {
+            return Err(ReadError::damaged("a block's two lengths differ"));
         }
         if !WANTED_BLOCKS.contains(&kind) {
             continue;
         }
         let parsed = if big_endian { parse_block_be(bytes) } else { parse_block_le(bytes) };
-        match parsed.map_err(|_| Flaw::damaged("a block is malformed"))?.1 {
+        match parsed.map_err(|_| ReadError::damaged("a block is malformed"))?.1 {
             Block::EnhancedPacket(packet) => {
                 let from = interfaces.get(packet.if_id as usize).ok_or_else(unknown_interface)?;
                 time = from.time(packet.ts_high, packet.ts_low);
@@ -101,7 +102,7 @@ pub(super) fn read(
                 visit(Record { time, link: from.link, bytes, len });
             }
             Block::InterfaceDescription(_) if interfaces.len() == MAX_INTERFACES => {
-                return Err(Flaw::damaged("it describes too many interfaces"));
+                return Err(ReadError::damaged("it describes too many interfaces"));
             }
             Block::InterfaceDescription(block) => {
                 interfaces.push(Interface::new(&block, big_endian));

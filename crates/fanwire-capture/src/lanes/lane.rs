@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::Options;
-use crate::activity::{Activity, Watch};
+use crate::flow::activity::{Activity, ActivityTracker};
+use crate::flow::repair::{RepairLog, Repairs};
+use crate::flow::sequence::SequenceTracker;
+use crate::flow::timeline::{Direction, Timeline};
 use crate::net::Datagram;
-use crate::repair::{RepairLog, Repairs};
-use crate::sequence::Sequence;
-use crate::timeline::{Timeline, Way};
 
 /// A numbered stream of packets from one Fanwire node.
 #[derive(Clone, Debug, Serialize)]
@@ -63,7 +63,7 @@ pub struct LaneTopic {
 }
 
 #[derive(Debug, Default)]
-struct Counts {
+struct LaneCounts {
     data_packets: u64,
     cut_short: u64,
     sealed: u64,
@@ -74,36 +74,36 @@ struct Counts {
 }
 
 #[derive(Debug)]
-pub(super) struct Tracker {
-    pub is_private: bool,
+pub(super) struct LaneTracker {
+    pub is_control: bool,
     source: Option<SocketAddr>,
     group: Option<SocketAddr>,
-    counts: Counts,
+    counts: LaneCounts,
     messages: BTreeMap<u32, u64>,
-    packets: Sequence,
+    packets: SequenceTracker,
     /// Where its first packet fell. Those below were sent before the capture began.
     floor: Option<u64>,
     /// For each way from the publisher to a receiver, the packets below this are repairs: they
     /// have gone that way before, or been asked for.
     passed: HashMap<(IpAddr, SocketAddr), u64>,
     log: RepairLog,
-    watch: Watch,
+    activity: ActivityTracker,
     timeline: Timeline,
 }
 
-impl Tracker {
+impl LaneTracker {
     pub fn new(options: &Options) -> Self {
         Self {
-            is_private: false,
+            is_control: false,
             source: None,
             group: None,
-            counts: Counts::default(),
+            counts: LaneCounts::default(),
             messages: BTreeMap::new(),
-            packets: Sequence::default(),
+            packets: SequenceTracker::default(),
             floor: None,
             passed: HashMap::default(),
             log: RepairLog::default(),
-            watch: Watch::new(options.silence_ns),
+            activity: ActivityTracker::new(options.silence_ns),
             timeline: Timeline::new(options.intervals),
         }
     }
@@ -120,7 +120,7 @@ impl Tracker {
     #[inline]
     pub fn data(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) -> bool {
         let (time, number) = (datagram.time, data.number);
-        self.hear(datagram, number);
+        self.on_packet(datagram, number);
         let timer = &mut self.log.repair_time;
         let arrival = self.packets.add(time, number..number + 1, |age| timer.record(age));
         let passed = self.passed.entry((datagram.source.ip(), datagram.destination)).or_default();
@@ -147,30 +147,30 @@ impl Tracker {
             Frame::Fragment(piece) => {
                 (piece.topic, u64::from(piece.offset + piece.bytes.len() == piece.total))
             }
-            Frame::Begin { .. } | Frame::Direct(_) => return self.is_private = true,
+            Frame::Begin { .. } | Frame::Direct(_) => return self.is_control = true,
             _ => return,
         };
         *self.messages.entry(topic.0).or_default() += messages;
     }
 
     pub fn heartbeat(&mut self, datagram: &Datagram<'_>, heartbeat: &Heartbeat) {
-        self.hear(datagram, heartbeat.sent);
+        self.on_packet(datagram, heartbeat.sent);
         self.counts.heartbeats += 1;
         self.packets.reach(datagram.time, heartbeat.sent);
     }
 
     pub fn status(&mut self, time: u64) {
         self.counts.statuses += 1;
-        self.timeline.add(time, Way::Back);
+        self.timeline.add(time, Direction::Reverse);
     }
 
     pub fn refusal(&mut self, time: u64) {
         self.counts.refusals += 1;
-        self.timeline.add(time, Way::Forth);
+        self.timeline.add(time, Direction::Forward);
     }
 
     pub fn nak(&mut self, datagram: &Datagram<'_>, nak: &Nak<'_>) {
-        self.timeline.add(datagram.time, Way::Back);
+        self.timeline.add(datagram.time, Direction::Reverse);
         self.log.request(datagram.time, datagram.source, nak.ranges.iter());
         let passed = self.passed.entry((datagram.destination.ip(), datagram.source)).or_default();
         *passed = nak.ranges.iter().map(|range| range.end).fold(*passed, u64::max);
@@ -181,14 +181,14 @@ impl Tracker {
     }
 
     #[inline]
-    fn hear(&mut self, datagram: &Datagram<'_>, number: u64) {
+    fn on_packet(&mut self, datagram: &Datagram<'_>, number: u64) {
         self.expect(datagram.time, number);
         self.source.get_or_insert(datagram.source);
         if datagram.is_multicast() {
             self.group.get_or_insert(datagram.destination);
         }
-        self.watch.hear(datagram.time);
-        self.timeline.add(datagram.time, Way::Forth);
+        self.activity.on_packet(datagram.time);
+        self.timeline.add(datagram.time, Direction::Forward);
     }
 
     /// `None` for a lane that was only spoken of. The publisher's own fields are left empty.
@@ -202,7 +202,7 @@ impl Tracker {
             publisher: String::new(),
             name: None,
             lane: 0,
-            private: self.is_private,
+            private: self.is_control,
             aborted: false,
             source: self.source,
             group: self.group,
@@ -218,7 +218,7 @@ impl Tracker {
             missing: gaps.numbers,
             topics: self.messages.iter().map(topic).collect(),
             repair,
-            activity: self.watch.finish(origin),
+            activity: self.activity.finish(origin),
             timeline: self.timeline,
         })
     }

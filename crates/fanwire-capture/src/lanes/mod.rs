@@ -1,8 +1,8 @@
 //! Fanwire's publishers and their lanes.
 
 pub(crate) mod detect;
+pub(crate) mod encrypted;
 mod lane;
-pub(crate) mod sealed;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -13,12 +13,12 @@ use fanwire_proto::{LaneId, NodeId};
 use foldhash::HashMap;
 
 use crate::Options;
-use crate::extract::{Origin, Stream};
+use crate::flow::sequence::extend;
+use crate::flow::stream::{Origin, Stream};
 use crate::net::Datagram;
-use crate::sequence::extend;
-use lane::Tracker;
+use encrypted::Protection;
+use lane::LaneTracker;
 pub use lane::{Lane, LaneTopic};
-use sealed::Wrapping;
 
 #[derive(Debug, Default)]
 struct Topic {
@@ -29,17 +29,17 @@ struct Topic {
 }
 
 #[derive(Debug, Default)]
-struct Node {
+struct Publisher {
     name: Option<String>,
-    lanes: BTreeMap<u32, Box<Tracker>>,
+    lanes: BTreeMap<u32, Box<LaneTracker>>,
     topics: BTreeMap<u32, Topic>,
     aborted: bool,
 }
 
-impl Node {
+impl Publisher {
     #[inline]
-    fn lane(&mut self, lane: LaneId, options: &Options) -> &mut Tracker {
-        self.lanes.entry(lane.0).or_insert_with(|| Box::new(Tracker::new(options)))
+    fn lane(&mut self, lane: LaneId, options: &Options) -> &mut LaneTracker {
+        self.lanes.entry(lane.0).or_insert_with(|| Box::new(LaneTracker::new(options)))
     }
 
     #[inline]
@@ -77,7 +77,7 @@ impl Node {
 
 #[derive(Debug, Default)]
 pub(crate) struct Lanes {
-    nodes: HashMap<(u32, NodeId), Node>,
+    nodes: HashMap<(u32, NodeId), Publisher>,
     /// Which node asks from each address.
     askers: HashMap<SocketAddr, (u32, NodeId)>,
     pub packets: u64,
@@ -91,19 +91,21 @@ impl Lanes {
     /// Whether it was a Fanwire packet.
     #[inline]
     pub fn add(&mut self, datagram: &Datagram<'_>, options: &Options) -> bool {
-        let wrapping = Wrapping::of(datagram, options.keys.as_ref());
-        let datagram = &wrapping.contents(datagram);
-        let decoded = match &wrapping {
-            Wrapping::Shut(envelope) => Ok((envelope.header, sealed::outline(envelope))),
+        let protection = Protection::of(datagram, options.keys.as_ref());
+        let datagram = &protection.contents(datagram);
+        let decoded = match &protection {
+            Protection::Encrypted(envelope) => {
+                Ok((envelope.header, encrypted::clear_header(envelope)))
+            }
             _ => detect::decode(datagram).map(|(header, packet)| (header, Some(packet))),
         };
-        let is_shut = matches!(wrapping, Wrapping::Shut(_));
-        self.sealed += u64::from(is_shut);
+        let is_encrypted = matches!(protection, Protection::Encrypted(_));
+        self.sealed += u64::from(is_encrypted);
         let is_for_keys =
             |bytes| Greeting::decode(bytes).is_some() || KeyHint::decode(bytes).is_some();
         let (header, packet) = match decoded {
             Ok((header, Some(packet))) => (header, packet),
-            _ if is_shut || is_for_keys(datagram.bytes) => {
+            _ if is_encrypted || is_for_keys(datagram.bytes) => {
                 self.packets += 1;
                 return true;
             }
@@ -121,7 +123,9 @@ impl Lanes {
         };
         let node = self.nodes.entry((header.domain, publisher)).or_default();
         match packet {
-            Packet::Data(data) if is_shut => node.lane(data.lane, options).sealed(datagram, &data),
+            Packet::Data(data) if is_encrypted => {
+                node.lane(data.lane, options).sealed(datagram, &data)
+            }
             Packet::Data(data) => node.data(datagram, data, options),
             Packet::Heartbeat(beat) => node.lane(beat.lane, options).heartbeat(datagram, &beat),
             // This only closes a lane of history.
@@ -129,7 +133,7 @@ impl Lanes {
             Packet::Refused(refused) => node.lane(refused.lane, options).refusal(datagram.time),
             Packet::Status(status) => {
                 let lane = node.lane(status.lane, options);
-                lane.is_private |= status.lane == status.session.control_lane();
+                lane.is_control |= status.lane == status.session.control_lane();
                 lane.status(datagram.time);
             }
             Packet::Nak(nak) => {

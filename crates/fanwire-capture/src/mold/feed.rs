@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::detect::Candidate;
 use crate::Options;
-use crate::activity::{Activity, Watch};
+use crate::flow::activity::{Activity, ActivityTracker};
+use crate::flow::repair::{RepairLog, Repairs};
+use crate::flow::sequence::{SequenceTracker, extend};
+use crate::flow::timeline::{Direction, Timeline};
 use crate::net::Datagram;
-use crate::repair::{RepairLog, Repairs};
-use crate::sequence::{Sequence, extend};
-use crate::timeline::{Timeline, Way};
 
 /// How many recent packets are remembered, to find the same one on another group.
 const FINGERPRINTS: u64 = 256;
@@ -67,7 +67,7 @@ pub struct MoldSession {
 }
 
 #[derive(Debug, Default)]
-struct Counts {
+struct FeedCounts {
     data_packets: u64,
     messages: u64,
     payload_bytes: u64,
@@ -88,14 +88,14 @@ pub(super) struct Feed {
     pub log: RepairLog,
     source: Option<SocketAddr>,
     mistaken_for: Option<SocketAddr>,
-    counts: Counts,
+    counts: FeedCounts,
     /// What the feed itself carried.
-    carried: Sequence,
+    carried: SequenceTracker,
     /// That, and what replies added to it.
-    obtained: Sequence,
+    obtained: SequenceTracker,
     extent: Option<Range<u64>>,
     fingerprints: Vec<u64>,
-    watch: Watch,
+    activity: ActivityTracker,
     timeline: Timeline,
 }
 
@@ -109,12 +109,12 @@ impl Feed {
             log: RepairLog::default(),
             source: None,
             mistaken_for: None,
-            counts: Counts::default(),
-            carried: Sequence::default(),
-            obtained: Sequence::default(),
+            counts: FeedCounts::default(),
+            carried: SequenceTracker::default(),
+            obtained: SequenceTracker::default(),
             extent: None,
             fingerprints: Vec::new(),
-            watch: Watch::new(options.silence_ns),
+            activity: ActivityTracker::new(options.silence_ns),
             timeline: Timeline::new(options.intervals),
         }
     }
@@ -132,7 +132,7 @@ impl Feed {
     pub fn move_to(&mut self, group: SocketAddr, options: &Options) {
         let mut old = std::mem::replace(self, Self::new(Some(group), options));
         old.log.repairs += old.counts.data_packets;
-        let Counts { repair_messages, messages, duplicate_messages, .. } = old.counts;
+        let FeedCounts { repair_messages, messages, duplicate_messages, .. } = old.counts;
         self.counts.repair_messages = repair_messages + messages + duplicate_messages;
         (self.log, self.extent, self.timeline) = (old.log, old.extent, old.timeline);
         (self.is_certain, self.mistaken_for) = (old.is_certain, old.group);
@@ -143,7 +143,7 @@ impl Feed {
     }
 
     /// Sorts first the feed that a request or a reply for `seq` most likely belongs to.
-    pub fn remoteness(&self, seq: u64) -> impl Ord + use<> {
+    pub fn match_rank(&self, seq: u64) -> impl Ord + use<> {
         let distance = self.carried.span().map_or(u64::MAX, |span| span.end.abs_diff(seq));
         (!self.log.awaits(seq), !self.obtained.lacks(seq), distance)
     }
@@ -156,8 +156,8 @@ impl Feed {
         self.is_certain =
             self.is_certain || self.carried.span().is_some_and(adjoins) || packet.is_convincing();
         self.source.get_or_insert(datagram.source);
-        self.watch.hear(time);
-        self.timeline.add(time, Way::Forth);
+        self.activity.on_packet(time);
+        self.timeline.add(time, Direction::Forward);
 
         extend(&mut self.extent, numbers.clone());
         self.obtained.add(time, numbers.clone(), |_| {});
@@ -178,13 +178,13 @@ impl Feed {
     }
 
     pub fn request(&mut self, datagram: &Datagram<'_>, Header { seq, count, .. }: Header) {
-        self.timeline.add(datagram.time, Way::Back);
+        self.timeline.add(datagram.time, Direction::Reverse);
         self.log.request(datagram.time, datagram.source, Some(seq..seq + u64::from(count)));
     }
 
     pub fn reply(&mut self, time: u64, Header { seq, count, .. }: Header) {
         self.is_certain |= self.log.awaits(seq);
-        self.timeline.add(time, Way::Forth);
+        self.timeline.add(time, Direction::Forward);
         self.counts.repair_messages += u64::from(count);
         self.log.repair(time, seq);
         let numbers = seq..seq + u64::from(count);
@@ -238,7 +238,7 @@ impl Feed {
             first_gaps: self.carried.first_holes().map(|gap| [gap.start, gap.end - 1]).collect(),
             repair_messages: counts.repair_messages,
             repair: self.log.finish(unrepaired),
-            activity: self.watch.finish(origin),
+            activity: self.activity.finish(origin),
             timeline: self.timeline,
             name,
             mistaken_for: self.mistaken_for,

@@ -10,6 +10,7 @@ use fanwire_mold::wire::END_OF_SESSION;
 use foldhash::HashMap;
 
 use crate::Options;
+use crate::flow::stream::{Origin, Stream};
 use crate::net::Datagram;
 use detect::{Candidate, Shape};
 use feed::Feed;
@@ -17,7 +18,7 @@ pub use feed::MoldSession;
 
 /// Other protocols can look plausible with a new name in every packet. After this many feeds,
 /// those still in doubt are forgotten.
-const MAX_DOUBTFUL: usize = 1024;
+const MAX_UNCERTAIN: usize = 1024;
 
 /// The first packet of a datagram, and the feed that it was counted for.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +51,7 @@ impl Sessions {
     #[cold]
     fn begin(&mut self, session: Session) -> &mut Vec<Feed> {
         self.made_since_purge += 1;
-        if self.made_since_purge > MAX_DOUBTFUL.max(self.feeds.len() / 2) {
+        if self.made_since_purge > MAX_UNCERTAIN.max(self.feeds.len() / 2) {
             self.made_since_purge = 0;
             self.feeds.retain(|_, feeds| feeds.iter().any(|feed| feed.is_certain));
         }
@@ -105,7 +106,7 @@ fn route<'f>(
         if feeds.is_empty() {
             feeds.push(Feed::new(None, options));
         }
-        let feed = feeds.iter_mut().min_by_key(|feed| feed.remoteness(header.seq))?;
+        let feed = feeds.iter_mut().min_by_key(|feed| feed.match_rank(header.seq))?;
         match is_request {
             true => feed.request(datagram, header),
             false => feed.reply(datagram.time, header),
@@ -139,4 +140,32 @@ fn find_twin(feeds: &mut [Feed], own: usize, datagram: &Datagram<'_>) {
         feeds[own].twin = feeds[other].group;
         feeds[other].twin = feeds[other].twin.or(feeds[own].group);
     }
+}
+
+/// One stream for each session, with twins merged.
+pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<Stream> {
+    let mut streams: Vec<Stream> = Vec::new();
+    for session in sessions {
+        let numbers = session.extent.clone();
+        let own_groups = session.group.into_iter().chain(session.mistaken_for);
+        let twin = streams.iter_mut().find_map(|stream| match &mut stream.origin {
+            Origin::Mold { session: name, groups } if *name == session.name => {
+                groups.contains(&session.twin?).then_some((groups, &mut stream.numbers))
+            }
+            _ => None,
+        });
+        if let Some((groups, both)) = twin {
+            groups.extend(own_groups);
+            *both = both.start.min(numbers.start)..both.end.max(numbers.end);
+            continue;
+        }
+        streams.push(Stream {
+            name: session.session.clone(),
+            place: session.group.map_or("replies".into(), |group| group.to_string()),
+            numbers,
+            aborted: false,
+            origin: Origin::Mold { session: session.name, groups: own_groups.collect() },
+        });
+    }
+    streams
 }

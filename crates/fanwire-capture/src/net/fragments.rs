@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 
 use super::ip::{Fragment, Ip};
-use crate::sequence::Sequence;
+use crate::flow::sequence::SequenceTracker;
 
 const MAX_DATAGRAM: usize = 65_535;
 const MAX_PENDING: usize = 512;
@@ -21,7 +21,7 @@ struct Partial {
     serial: u64,
     began: u64,
     bytes: Vec<u8>,
-    arrived: Sequence,
+    arrived: SequenceTracker,
     total: Option<usize>,
     /// The first byte that a snap length cut off.
     captured: usize,
@@ -81,7 +81,7 @@ impl Fragments {
         }
         self.pending.entry(key).or_insert_with(|| {
             self.by_age.insert(self.seen, key);
-            let mut arrived = Sequence::default();
+            let mut arrived = SequenceTracker::default();
             arrived.reach(time, 0);
             let (serial, bytes) = (self.seen, Vec::new());
             Partial { serial, began: time, bytes, arrived, total: None, captured: MAX_DATAGRAM }

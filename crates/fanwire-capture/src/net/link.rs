@@ -1,7 +1,7 @@
 //! Link layers, by the numbers that capture files give them.
 
-use super::half;
 use super::kinds::Kind;
+use super::u16_at;
 
 const BSD_LOOPBACK: u16 = 0;
 const ETHERNET: u16 = 1;
@@ -64,10 +64,10 @@ pub(super) fn ethernet(frame: &[u8]) -> Result<Payload<'_>, Kind> {
 #[inline]
 fn after_header(frame: &[u8], type_at: usize, header_len: usize) -> Result<Payload<'_>, Kind> {
     let (header, mut bytes) = frame.split_at_checked(header_len).ok_or(Kind::MALFORMED)?;
-    let mut ether_type = half(header, type_at);
+    let mut ether_type = u16_at(header, type_at);
     while VLAN_TAGS.contains(&ether_type) {
         let (tag, inner) = bytes.split_first_chunk::<4>().ok_or(Kind::MALFORMED)?;
-        (ether_type, bytes) = (half(tag, 2), inner);
+        (ether_type, bytes) = (u16_at(tag, 2), inner);
     }
     if ether_type < FIRST_ETHER_TYPE {
         return Err(Kind::Named("LLC"));

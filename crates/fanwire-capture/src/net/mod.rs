@@ -179,7 +179,7 @@ fn descend<'a>(
     Err(Kind::Named("nested too deeply"))
 }
 
-fn half(header: &[u8], at: usize) -> u16 {
+fn u16_at(header: &[u8], at: usize) -> u16 {
     u16::from_be_bytes([header[at], header[at + 1]])
 }
 
@@ -187,16 +187,16 @@ fn half(header: &[u8], at: usize) -> u16 {
 #[inline]
 fn segment<'a>(time: u64, ip: &Ip<'a>, packet_len: usize) -> Option<Segment<'a>> {
     let (header, rest) = ip.payload.split_first_chunk::<TCP_HEADER>()?;
-    let word = |at| u32::from(half(header, at)) << 16 | u32::from(half(header, at + 2));
+    let word = |at| u32::from(u16_at(header, at)) << 16 | u32::from(u16_at(header, at + 2));
     let header_len = usize::from(header[12] >> 4) * 4;
     Some(Segment {
         time,
-        source: SocketAddr::new(ip.source, half(header, 0)),
-        destination: SocketAddr::new(ip.destination, half(header, 2)),
+        source: SocketAddr::new(ip.source, u16_at(header, 0)),
+        destination: SocketAddr::new(ip.destination, u16_at(header, 2)),
         seq: word(4),
         ack: word(8),
         flags: header[13],
-        window: half(header, 14),
+        window: u16_at(header, 14),
         options: &rest[..rest.len().min(header_len.checked_sub(TCP_HEADER)?)],
         payload_len: ip.payload_len.checked_sub(header_len)?,
         packet_len,
@@ -207,15 +207,15 @@ fn segment<'a>(time: u64, ip: &Ip<'a>, packet_len: usize) -> Option<Segment<'a>>
 #[inline]
 fn datagram<'a>(time: u64, ip: &Ip<'a>) -> Option<Datagram<'a>> {
     let (header, rest) = ip.payload.split_first_chunk::<UDP_HEADER>()?;
-    let len = match usize::from(half(header, 4)) {
+    let len = match usize::from(u16_at(header, 4)) {
         0 => ip.payload_len,
         stated => stated.min(ip.payload_len),
     };
     let len = len.checked_sub(UDP_HEADER)?;
     Some(Datagram {
         time,
-        source: SocketAddr::new(ip.source, half(header, 0)),
-        destination: SocketAddr::new(ip.destination, half(header, 2)),
+        source: SocketAddr::new(ip.source, u16_at(header, 0)),
+        destination: SocketAddr::new(ip.destination, u16_at(header, 2)),
         bytes: &rest[..rest.len().min(len)],
         len,
     })

@@ -4,7 +4,7 @@
 use super::ip::Ip;
 use super::kinds::Kind;
 use super::link::{self, ETHERNET_BRIDGING, IPV4, IPV6, MPLS, MPLS_MULTICAST, Payload};
-use super::{Datagram, half};
+use super::{Datagram, u16_at};
 
 const ERSPAN_1_OR_2: u16 = 0x88be;
 const ERSPAN_3: u16 = 0x22eb;
@@ -44,7 +44,7 @@ pub(super) fn in_udp<'a>(datagram: &Datagram<'a>) -> Option<Opened<'a>> {
         }),
         (6081, [option_words @ ..0x40, _, _, _, _, _, _, 0]) => {
             let inner = after(bytes, usize::from(option_words) * 4);
-            Some(inner.map(|bytes| ("Geneve", Payload { ether_type: half(header, 2), bytes })))
+            Some(inner.map(|bytes| ("Geneve", Payload { ether_type: u16_at(header, 2), bytes })))
         }
         (4754, [_, 0, ..]) => Some(gre(datagram.bytes)),
         (6635, _) => mpls(datagram.bytes).ok().map(Ok),
@@ -68,7 +68,7 @@ fn gre(bytes: &[u8]) -> Opened<'_> {
         let len = usize::from(*bytes.get(3).ok_or(Kind::MALFORMED)?);
         (bytes, has_entry) = (after(bytes, 4 + len)?, len > 0);
     }
-    match half(header, 2) {
+    match u16_at(header, 2) {
         // Type I has no header of its own, and is told by its lack of a sequence number.
         ERSPAN_1_OR_2 if !has_sequence => {
             Ok(("ERSPAN", Payload { ether_type: ETHERNET_BRIDGING, bytes }))

@@ -1,6 +1,6 @@
 //! What each TCP connection cost.
 
-mod sender;
+mod half_connection;
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::Options;
-use crate::activity::Period;
+use crate::flow::activity::Period;
+use crate::flow::timeline::{Direction, Timeline};
 use crate::net::Segment;
-use crate::timeline::{Timeline, Way};
-pub use sender::Direction;
-use sender::Sender;
+pub use half_connection::DirectionStats;
+use half_connection::HalfConnection;
 
 pub(crate) const ETHERNET_MTU: usize = 1500;
 const LOOPBACK_MTU: usize = 65_536;
@@ -48,32 +48,32 @@ pub struct Connection {
     pub largest_packet: u64,
     /// As given, or else as the handshake implies, or else the usual one.
     pub mtu: usize,
-    pub a_to_b: Direction,
-    pub b_to_a: Direction,
+    pub a_to_b: DirectionStats,
+    pub b_to_a: DirectionStats,
     #[serde(skip)]
     pub timeline: Timeline,
 }
 
 #[derive(Debug)]
-struct Tracker {
+struct ConnectionTracker {
     a: SocketAddr,
     b: SocketAddr,
-    senders: [Sender; 2],
+    halves: [HalfConnection; 2],
     period: Period,
     /// Who sent the first SYN, and when.
-    opening: Option<(Way, u64)>,
+    opening: Option<(Direction, u64)>,
     handshake: Option<u64>,
     /// The lesser of what the two SYNs imply.
     agreed_mtu: Option<usize>,
     timeline: Timeline,
 }
 
-impl Tracker {
+impl ConnectionTracker {
     fn new(first: &Segment<'_>, options: &Options) -> Self {
         Self {
             a: first.source,
             b: first.destination,
-            senders: Default::default(),
+            halves: Default::default(),
             period: Period::default(),
             opening: None,
             handshake: None,
@@ -82,8 +82,8 @@ impl Tracker {
         }
     }
 
-    fn way(&self, segment: &Segment<'_>) -> Way {
-        if segment.source == self.a { Way::Forth } else { Way::Back }
+    fn direction(&self, segment: &Segment<'_>) -> Direction {
+        if segment.source == self.a { Direction::Forward } else { Direction::Reverse }
     }
 
     /// Whether this opens another connection between the same ports.
@@ -91,8 +91,8 @@ impl Tracker {
         if segment.flags & (Segment::SYN | Segment::ACK) != Segment::SYN {
             return false;
         }
-        let sender = &self.senders[self.way(segment) as usize];
-        sender.has_finished || (sender.counts.packets > 0 && sender.initial != Some(segment.seq))
+        let half = &self.halves[self.direction(segment) as usize];
+        half.has_finished || (half.counts.packets > 0 && half.initial != Some(segment.seq))
     }
 
     fn mtu(&self, options: &Options) -> usize {
@@ -102,30 +102,30 @@ impl Tracker {
 
     #[inline]
     fn add(&mut self, segment: &Segment<'_>, options: &Options) {
-        let way = self.way(segment);
+        let direction = self.direction(segment);
         self.period.include(segment.time);
-        self.timeline.add(segment.time, way);
+        self.timeline.add(segment.time, direction);
         if self.handshake.is_none() {
-            self.shake_hands(segment, way);
+            self.track_handshake(segment, direction);
         }
         let mtu = self.mtu(options);
-        let [a, b] = &mut self.senders;
-        match way {
-            Way::Forth => a.send(segment, b, mtu),
-            Way::Back => b.send(segment, a, mtu),
+        let [a, b] = &mut self.halves;
+        match direction {
+            Direction::Forward => a.on_segment(segment, b, mtu),
+            Direction::Reverse => b.on_segment(segment, a, mtu),
         }
     }
 
-    fn shake_hands(&mut self, segment: &Segment<'_>, way: Way) {
+    fn track_handshake(&mut self, segment: &Segment<'_>, direction: Direction) {
         if segment.has_any(Segment::SYN) {
             if !segment.has_any(Segment::ACK) {
-                self.opening.get_or_insert((way, segment.time));
+                self.opening.get_or_insert((direction, segment.time));
             }
             let bare_headers = if self.a.is_ipv4() { 40 } else { 60 };
             let mtu = segment.max_segment_size().map(|size| usize::from(size) + bare_headers);
             self.agreed_mtu = self.agreed_mtu.into_iter().chain(mtu).min();
         } else if let Some((opener, time)) = self.opening
-            && opener == way
+            && opener == direction
             && segment.flags & (Segment::ACK | Segment::RST) == Segment::ACK
         {
             self.handshake = Some(segment.time.saturating_sub(time));
@@ -133,9 +133,10 @@ impl Tracker {
     }
 
     fn finish(self, origin: u64, options: &Options) -> Connection {
-        let [a_to_b, b_to_a] = self.senders.each_ref().map(|sender| sender.counts);
-        let both = |count: fn(Direction) -> u64| count(a_to_b).saturating_add(count(b_to_a));
-        let (packets, pure_acks) = (both(|way| way.packets), both(|way| way.pure_acks));
+        let [a_to_b, b_to_a] = self.halves.each_ref().map(|half| half.counts);
+        let both = |count: fn(DirectionStats) -> u64| count(a_to_b).saturating_add(count(b_to_a));
+        let (packets, pure_acks) =
+            (both(|direction| direction.packets), both(|direction| direction.pure_acks));
         let duration_ns = self.period.duration();
         Connection {
             a: self.a,
@@ -143,22 +144,22 @@ impl Tracker {
             start_ns: self.period.start(origin),
             duration_ns,
             packets,
-            payload_bytes: both(|way| way.payload_bytes),
+            payload_bytes: both(|direction| direction.payload_bytes),
             pure_acks,
             pure_ack_share: pure_acks as f64 / packets as f64,
             handshake_ns: self.handshake,
             handshake_share: self.handshake.map(|time| time as f64 / duration_ns.max(1) as f64),
-            retransmissions: both(|way| way.retransmissions),
-            out_of_order: both(|way| way.out_of_order),
-            holes: both(|way| way.holes),
-            behind_hole: both(|way| way.behind_hole),
-            uncaptured_bytes: both(|way| way.uncaptured_bytes),
-            probes: both(|way| way.probes),
-            zero_windows: both(|way| way.zero_windows),
-            zero_window_ns: both(|way| way.zero_window_ns),
-            congestion_flags: both(|way| way.ce + way.ece + way.cwr),
-            resets: both(|way| way.resets),
-            above_mtu: both(|way| way.above_mtu),
+            retransmissions: both(|direction| direction.retransmissions),
+            out_of_order: both(|direction| direction.out_of_order),
+            holes: both(|direction| direction.holes),
+            behind_hole: both(|direction| direction.behind_hole),
+            uncaptured_bytes: both(|direction| direction.uncaptured_bytes),
+            probes: both(|direction| direction.probes),
+            zero_windows: both(|direction| direction.zero_windows),
+            zero_window_ns: both(|direction| direction.zero_window_ns),
+            congestion_flags: both(|direction| direction.ce + direction.ece + direction.cwr),
+            resets: both(|direction| direction.resets),
+            above_mtu: both(|direction| direction.above_mtu),
             largest_packet: a_to_b.largest_packet.max(b_to_a.largest_packet),
             mtu: self.mtu(options),
             a_to_b,
@@ -182,7 +183,7 @@ fn key(segment: &Segment<'_>) -> Key {
 #[derive(Debug, Default)]
 pub(crate) struct Connections {
     /// In order of their first packets.
-    trackers: Vec<Tracker>,
+    trackers: Vec<ConnectionTracker>,
     newest: HashMap<Key, usize>,
 }
 
@@ -193,7 +194,7 @@ impl Connections {
         let index = self.newest.entry(key(segment)).or_insert(unused);
         if self.trackers.get(*index).is_none_or(|old| old.is_replaced_by(segment)) {
             *index = unused;
-            self.trackers.push(Tracker::new(segment, options));
+            self.trackers.push(ConnectionTracker::new(segment, options));
         }
         self.trackers[*index].add(segment, options);
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use fanwire_capture::{Capture, Flaw, Options};
+use fanwire_capture::{Capture, Options, ReadError};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
@@ -141,7 +141,10 @@ fn a_capture_cut_anywhere_gives_its_whole_packets() {
             let report = analyze(&file[..len]);
             assert_eq!(report.totals.packets, ends[1..].partition_point(|end| *end <= len) as u64);
             if len >= ends[0] {
-                assert_eq!(matches!(report.flaw, Some(Flaw::CutOff)), !ends.contains(&len));
+                assert_eq!(
+                    matches!(report.read_error, Some(ReadError::CutOff)),
+                    !ends.contains(&len)
+                );
             }
         }
     }
@@ -153,7 +156,7 @@ fn a_cut_gzip_stream_gives_what_it_had() {
     (1..=2000).for_each(|seq| _ = trace.udp(seq, FEED[0], FEED[1], &mold("S", seq..seq + 1)));
     let file = gzip(&trace.pcap());
     let report = analyze(&file[..file.len() / 2]);
-    assert!(matches!(report.flaw, Some(Flaw::CutOff)));
+    assert!(matches!(report.read_error, Some(ReadError::CutOff)));
     assert!((900..1100).contains(&report.mold[0].messages));
 }
 
@@ -163,7 +166,11 @@ fn damage_is_told_from_a_cut() {
     for file in [trace().pcap(), pcapng(&trace(), false)] {
         for report in tails.map(|tail| analyze(&[&file[..], &tail].concat())) {
             assert_eq!(report.totals.packets, 3);
-            assert!(matches!(report.flaw, Some(Flaw::Damaged(_))), "{:?}", report.flaw);
+            assert!(
+                matches!(report.read_error, Some(ReadError::Damaged(_))),
+                "{:?}",
+                report.read_error
+            );
         }
     }
 }

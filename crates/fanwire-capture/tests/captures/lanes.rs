@@ -58,7 +58,7 @@ fn a_snap_length_hides_the_messages_but_not_the_gaps() {
 }
 
 #[test]
-fn sending_to_a_second_member_is_no_repair_unless_it_asked() {
+fn sending_to_a_second_subscriber_is_no_repair_unless_it_asked() {
     let mut trace = Trace::default();
     for (to, number) in
         [(MEMBER, 0), (OTHER_MEMBER, 0), (MEMBER, 1), (OTHER_MEMBER, 1), (MEMBER, 2)]

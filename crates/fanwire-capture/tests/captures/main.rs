@@ -1,6 +1,7 @@
 //! Captures whose contents are known, and what the analysis makes of them.
 
 mod craft;
+mod encrypted;
 mod formats;
 mod groups;
 mod lanes;
@@ -8,7 +9,6 @@ mod mangled;
 mod mold;
 mod plots;
 mod samples;
-mod sealed;
 mod tcp;
 mod tunnels;
 

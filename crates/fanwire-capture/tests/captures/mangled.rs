@@ -19,14 +19,14 @@ fn everything() -> Trace {
 }
 
 /// A run of one byte, since the extremes of wide fields are what overflows.
-type Smudge = (Index, usize, u8);
+type Corruption = (Index, usize, u8);
 
-fn smudges(most: usize) -> impl Strategy<Value = Vec<Smudge>> {
+fn corruptions(most: usize) -> impl Strategy<Value = Vec<Corruption>> {
     let byte = prop_oneof![Just(0), Just(0xff), any::<u8>()];
     prop::collection::vec((any::<Index>(), prop_oneof![Just(1), 1..9usize], byte), 1..most)
 }
 
-fn smudge(bytes: &mut [u8], (at, len, byte): Smudge) {
+fn corrupt(bytes: &mut [u8], (at, len, byte): Corruption) {
     let at = at.index(bytes.len());
     bytes[at..].iter_mut().take(len).for_each(|old| *old = byte);
 }
@@ -51,26 +51,26 @@ fn put_through_everything(file: &[u8]) {
 
 proptest! {
     #[test]
-    fn mangled_files(format in 0..4, smudges in smudges(6)) {
+    fn mangled_files(format in 0..4, corruptions in corruptions(6)) {
         let mut file = match format {
             0 => everything().pcap(),
             1 => gzip(&everything().pcap()),
             _ => pcapng(&everything(), format == 2),
         };
-        smudges.into_iter().for_each(|one| smudge(&mut file, one));
+        corruptions.into_iter().for_each(|one| corrupt(&mut file, one));
         put_through_everything(&file);
     }
 
     /// Each mangled packet is an extra one, so that it meets flows that are well under way.
     #[test]
     fn mangled_packets(
-        copies in prop::collection::vec((any::<(Index, Index, u32)>(), smudges(3)), 1..60),
+        copies in prop::collection::vec((any::<(Index, Index, u32)>(), corruptions(3)), 1..60),
         snap in prop_oneof![Just(usize::MAX), 1..140usize],
     ) {
         let mut trace = everything();
-        for ((from, to, time), smudges) in copies {
+        for ((from, to, time), corruptions) in copies {
             let mut packet = from.get(&trace.0).1.clone();
-            smudges.into_iter().for_each(|one| smudge(&mut packet, one));
+            corruptions.into_iter().for_each(|one| corrupt(&mut packet, one));
             trace.0.insert(to.index(trace.0.len()), (u64::from(time) << (time % 29), packet));
         }
         put_through_everything(&trace.snapped(snap));

@@ -72,10 +72,10 @@ fn tcp_connections_have_their_listed_values() {
     for_each_row("tcp", |cells, report, nth| {
         let (tcp, at) = (&report.tcp[nth], |column: usize, nth: usize| numbers(cells[column])[nth]);
         assert_eq!([tcp.a.port(), tcp.b.port()].map(u64::from)[..], numbers(cells[3]));
-        let way =
+        let direction =
             |n| json!({"packets": at(4, n), "pure_acks": at(5, n), "payload_bytes": at(6, n)});
         let expected = json!({
-            "a_to_b": way(0), "b_to_a": way(1), "holes": at(9, 0),
+            "a_to_b": direction(0), "b_to_a": direction(1), "holes": at(9, 0),
             "handshake_ns": seconds_as_nanos(cells[10]),
         });
         assert_has(tcp, expected);

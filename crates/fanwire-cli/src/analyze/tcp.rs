@@ -1,12 +1,12 @@
 //! A TCP connection, for a person.
 
-use fanwire_capture::{Connection, Direction};
+use fanwire_capture::{Connection, DirectionStats};
 use indicatif::HumanCount;
 
 use super::text::{Page, percent, period};
 use crate::bench::format::{bytes, many, nanoseconds};
 
-type Count = fn(&Direction) -> u64;
+type Count = fn(&DirectionStats) -> u64;
 
 const ALWAYS: [(&str, Count); 3] = [
     ("packets", |way| way.packets),

@@ -1,6 +1,6 @@
 //! What each half of a benchmark draws for `--plot`.
 
-use fanwire_bench::raw::Cast;
+use fanwire_bench::raw::CastMode;
 use fanwire_bench::{Delivery, RoundTrips, Workload};
 
 use super::format::rate;
@@ -13,7 +13,7 @@ const MOST_RECEIVERS: usize = 7;
 pub fn round_trips(
     workload: &Workload,
     in_flight: usize,
-    raw: Option<Cast>,
+    raw: Option<CastMode>,
     trips: &RoundTrips,
 ) -> Option<Plot> {
     let title = format!("Round trips of {} B{}", workload.size, pace(workload.rate));
@@ -26,8 +26,9 @@ pub fn round_trips(
 pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> Plot {
     let title = format!("{}: a stream of {} B{}", carrier(worst.raw), worst.size, pace(worst.rate));
     if worst.one_way.latency().is_err() {
-        let steps = worst.progress.stretches(usize::MAX).into_iter().flat_map(|stretch| {
-            [stretch.from_seconds, stretch.to_seconds].map(|at| (at, stretch.messages_per_second))
+        let steps = worst.progress.intervals(usize::MAX).into_iter().flat_map(|interval| {
+            [interval.from_seconds, interval.to_seconds]
+                .map(|at| (at, interval.messages_per_second))
         });
         let line = Series { name: "sent".into(), points: steps.collect() };
         return Plot::rate_over_time(&title, "messages a second", vec![line]);
@@ -37,7 +38,7 @@ pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> Plot
     Plot::percentiles(&title, "one way", slowest.map(|(name, it)| (name, &it.distribution)))
 }
 
-fn carrier(raw: Option<Cast>) -> String {
+fn carrier(raw: Option<CastMode>) -> String {
     raw.map_or("Fanwire".into(), |cast| cast.to_string())
 }
 

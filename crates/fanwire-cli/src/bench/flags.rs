@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::{Arg, ArgMatches, Command};
 use fanwire::units::{parse_count, parse_duration, parse_size};
 use fanwire::{Reactor, Settings};
-use fanwire_bench::raw::Setup;
-use fanwire_bench::{Idle, Limit, Options, Workload, process};
+use fanwire_bench::raw::RawSetup;
+use fanwire_bench::{Limit, Options, WaitMode, Workload, process};
 
 use super::failure;
 use super::plot::PlotFile;
@@ -113,19 +113,19 @@ impl Flags {
         Ok(workload)
     }
 
-    pub fn raw(&self) -> Result<Option<Setup>, Failure> {
+    pub fn raw(&self) -> Result<Option<RawSetup>, Failure> {
         if self.raw && self.settings()?.get("key-file")?.is_some() {
             return Err(Failure::usage(
                 "key-file is set, but --raw sends bare UDP; leave out --raw, or give --key-file none",
             ));
         }
-        self.raw.then(|| Setup::new(&self.settings()?).map_err(failure)).transpose()
+        self.raw.then(|| RawSetup::new(&self.settings()?).map_err(failure)).transpose()
     }
 
     pub fn options(&self) -> Options<'_> {
         Options {
             topic: &self.topic,
-            idle: if self.spin { Idle::Spin } else { Idle::Block },
+            idle: if self.spin { WaitMode::Spin } else { WaitMode::Block },
             timeout: self.timeout,
             stop: interrupt::requested,
         }

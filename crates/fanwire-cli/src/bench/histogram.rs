@@ -1,7 +1,7 @@
 //! A distribution in a report: its percentiles, its histogram, and any sign of a timer. Every line
 //! fits 80 columns.
 
-use fanwire_bench::{Distribution, Latency, Needle};
+use fanwire_bench::{Distribution, Latency, TimerSpike};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -57,10 +57,10 @@ pub fn add_histogram(report: &mut Report, distribution: &Distribution) {
 }
 
 /// Points out a needle-thin peak at a round figure, and adds the key `timer_peak_ns`.
-pub fn add_needle(report: &mut Report, distribution: &Distribution) {
-    let needle = Needle::find(distribution);
-    report.fields(json!({ "timer_peak_ns": needle.map(|needle| needle.at_ns) }));
-    let Some(Needle { at_ns, within_ns, share }) = needle else { return };
+pub fn add_timer_spike(report: &mut Report, distribution: &Distribution) {
+    let spike = TimerSpike::find(distribution);
+    report.fields(json!({ "timer_peak_ns": spike.map(|spike| spike.at_ns) }));
+    let Some(TimerSpike { at_ns, within_ns, share }) = spike else { return };
     let (at, within, percent) = (nanoseconds(at_ns), nanoseconds(within_ns), 100.0 * share);
     report
         .line("timer?", format_args!("{percent:.0}% of the samples are within {within} of {at}."));
@@ -103,7 +103,7 @@ mod tests {
         let (mut report, all) = (Report::default(), Distribution::from(counts.to_vec()));
         add_percentiles(&mut report, "round trip", &all.summary().unwrap(), all.samples());
         add_histogram(&mut report, &all);
-        add_needle(&mut report, &all);
+        add_timer_spike(&mut report, &all);
         report
     }
 
@@ -144,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn a_needle_is_pointed_out_with_what_to_check() {
+    fn a_timer_spike_is_pointed_out_with_what_to_check() {
         let report = shown(&[(100_300, 900), (140_000, 100)]);
         assert!(report.text().contains("90% of the samples are within 2.00 µs of 100 µs"));
         assert!(report.text().contains("fanwire doctor"));

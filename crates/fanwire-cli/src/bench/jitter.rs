@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use fanwire::Priority;
 use fanwire::units::parse_duration;
-use fanwire_bench::jitter::{self, Case, Measurement};
+use fanwire_bench::jitter::{self, JitterCase, JitterResult};
 use fanwire_bench::{Error, Percentile};
 use serde_json::json;
 
@@ -54,7 +54,7 @@ fn up_to(least: u64, most: u64) -> RangedU64ValueParser<usize> {
 
 impl Flags {
     /// All have one rate, so that they can be compared.
-    fn cases(&self) -> Result<Vec<Case>, Failure> {
+    fn cases(&self) -> Result<Vec<JitterCase>, Failure> {
         let available = jitter::available_cores().map_err(failure)?;
         let cores = self.cores.unwrap_or(available.min(USUAL_CORES));
         if cores > available {
@@ -64,14 +64,20 @@ impl Flags {
             )));
         }
         let usual = [(cores - 1).max(1), (cores * 5 / 2).min(256)];
-        let crowds = if self.receivers.is_empty() { &usual[..] } else { &self.receivers };
+        let receiver_counts = if self.receivers.is_empty() { &usual[..] } else { &self.receivers };
         let Flags { load, duration, .. } = *self;
-        let case =
-            |priority, receivers| Case { priority, receivers, cores, load, rate: 0, duration };
-        let mut cases: Vec<Case> = (crowds.iter())
-            .flat_map(|&crowd| self.priority.iter().map(move |&priority| case(priority, crowd)))
+        let case = |priority, receivers| JitterCase {
+            priority,
+            receivers,
+            cores,
+            load,
+            rate: 0,
+            duration,
+        };
+        let mut cases: Vec<JitterCase> = (receiver_counts.iter())
+            .flat_map(|&count| self.priority.iter().map(move |&priority| case(priority, count)))
             .collect();
-        let usual_rate = cases.iter().map(Case::rate_limit).fold(USUAL_RATE, u64::min);
+        let usual_rate = cases.iter().map(JitterCase::rate_limit).fold(USUAL_RATE, u64::min);
         for case in &mut cases {
             case.rate = self.rate.unwrap_or(usual_rate);
             case.check().map_err(failure)?;
@@ -82,7 +88,7 @@ impl Flags {
 
 pub fn run(flags: &Flags) -> Result<Outcome, Failure> {
     let (cases, plot_file) = (flags.cases()?, flags.output.plot_file()?);
-    let Case { cores, load, rate, .. } = cases[0];
+    let JitterCase { cores, load, rate, .. } = cases[0];
     interrupt::install()?;
     let setting = format!(
         "{} a second on {}, beside {}",
@@ -138,7 +144,7 @@ pub fn run(flags: &Flags) -> Result<Outcome, Failure> {
     Ok(if is_whole { Outcome::Done } else { Outcome::Lost })
 }
 
-fn summary(measured: &[(String, Measurement)], refusals: &[Priority]) -> String {
+fn summary(measured: &[(String, JitterResult)], refusals: &[Priority]) -> String {
     let rows: Vec<_> =
         measured.iter().map(|(name, found)| (name.clone(), &found.latency)).collect();
     let mut text = compare(&rows, &Percentile::ALL[..4], []);
@@ -154,7 +160,7 @@ fn summary(measured: &[(String, Measurement)], refusals: &[Priority]) -> String 
             text += &format!("{name:width$}  {}\n", strip(&found.worst_ns, least, most));
         }
     }
-    for (name, Measurement { lost, pauses, .. }) in measured {
+    for (name, JitterResult { lost, pauses, .. }) in measured {
         if *lost > 0 {
             text += &format!("{name}: {} lost\n", many(*lost, "message"));
         }
@@ -170,14 +176,14 @@ fn summary(measured: &[(String, Measurement)], refusals: &[Priority]) -> String 
 fn strip(worst_ns: &[u64], least: u64, most: u64) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let above_least = |time: u64| (time as f64 / least as f64).ln();
-    let bar = |stretch: &[u64]| {
-        let height = above_least(stretch.iter().copied().fold(0, u64::max)) / above_least(most);
+    let bar = |interval: &[u64]| {
+        let height = above_least(interval.iter().copied().fold(0, u64::max)) / above_least(most);
         BARS[((height * BARS.len() as f64) as usize).min(BARS.len() - 1)]
     };
     worst_ns.chunks(worst_ns.len().div_ceil(STRIP_COLUMNS).max(1)).map(bar).collect()
 }
 
-fn over_time((name, found): &(String, Measurement)) -> Series {
+fn over_time((name, found): &(String, JitterResult)) -> Series {
     let slices = (1..).zip(&found.worst_ns).filter(|(_, worst)| **worst > 0);
     let points = slices.map(|(nth, &worst)| ((found.slice * nth).as_secs_f64(), worst as f64));
     Series { name: name.clone(), points: points.collect() }

@@ -1,21 +1,22 @@
 //! What each half of a benchmark prints.
 
 use fanwire::NodeId;
-use fanwire_bench::raw::Cast;
+use fanwire_bench::raw::CastMode;
 use fanwire_bench::{
-    Delivery, Distribution, Faults, Latency, Progress, Resident, RoundTrips, Stream, Workload,
+    Delivery, Distribution, Faults, Latency, Resident, RoundTrips, SendProgress, StreamResult,
+    Workload,
 };
 use serde_json::json;
 
 use super::format::{Report, bytes, kept_up, many, nanoseconds, rate, time};
-use super::histogram::{add_histogram, add_needle, add_percentiles, bar};
+use super::histogram::{add_histogram, add_percentiles, add_timer_spike, bar};
 
 const RATE_ROWS: usize = 10;
 
 pub fn round_trips(
     workload: &Workload,
     in_flight: usize,
-    raw: Option<Cast>,
+    raw: Option<CastMode>,
     trips: &RoundTrips,
 ) -> Report {
     let (size, per_second) = (workload.size, trips.per_second());
@@ -40,7 +41,7 @@ pub fn round_trips(
     add_latency(&mut report, "round trip", latency, &trips.distribution);
     // Behind a window that is always full, every ping waits equally long, with no timer to blame.
     if in_flight == 1 || workload.rate.is_some() {
-        add_needle(&mut report, &trips.distribution);
+        add_timer_spike(&mut report, &trips.distribution);
     }
     add_faults(&mut report, trips.faults);
     report
@@ -84,11 +85,15 @@ fn stream(delivery: &Delivery) -> Report {
         "seconds": delivery.elapsed.as_secs_f64(),
     }));
     add_latency(&mut report, "one way", delivery.one_way.latency(), &delivery.distribution);
-    add_needle(&mut report, &delivery.distribution);
+    add_timer_spike(&mut report, &delivery.distribution);
     report
 }
 
-pub fn sent(worst: &Delivery, Stream { deliveries, sender }: &Stream, topics: usize) -> Report {
+pub fn sent(
+    worst: &Delivery,
+    StreamResult { deliveries, sender }: &StreamResult,
+    topics: usize,
+) -> Report {
     let mut report = received(worst);
     if topics > 1 {
         report.line("topics", format_args!("{}, by turns", many(topics as u64, "topic")));
@@ -136,7 +141,7 @@ fn shortfall(reached: f64, wanted: Option<u64>) -> String {
     }
 }
 
-fn add_carrier(report: &mut Report, raw: Option<Cast>, arrived: u64) {
+fn add_carrier(report: &mut Report, raw: Option<CastMode>, arrived: u64) {
     report.fields(json!({ "raw": raw }));
     let Some(cast) = raw else { return };
     report.line("baseline", format_args!("{cast}, with no repair or flow control"));
@@ -145,9 +150,9 @@ fn add_carrier(report: &mut Report, raw: Option<Cast>, arrived: u64) {
     }
 }
 
-fn add_rate_over_time(report: &mut Report, progress: &Progress, is_shown: bool) {
-    report.fields(json!({ "sent_over_time": progress.stretches(usize::MAX) }));
-    let rows = progress.stretches(RATE_ROWS);
+fn add_rate_over_time(report: &mut Report, progress: &SendProgress, is_shown: bool) {
+    report.fields(json!({ "sent_over_time": progress.intervals(usize::MAX) }));
+    let rows = progress.intervals(RATE_ROWS);
     if !is_shown || rows.len() < 2 {
         return;
     }

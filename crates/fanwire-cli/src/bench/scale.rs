@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use fanwire::units::parse_bit_rate;
-use fanwire_bench::scale::{Case, Curve, Experiment, MESSAGE_SIZE, Metric, Results};
+use fanwire_bench::scale::{Curve, Experiment, MESSAGE_SIZE, Metric, ResultCache, ScaleCase};
 use indicatif::{HumanCount, ProgressBar};
 use serde_json::{Value, json};
 
@@ -61,11 +61,11 @@ pub fn run(flags: &Flags) -> Result<Outcome, Failure> {
              no time.\nA case is shown only if every receiver got every message.\n"
         ))?;
     }
-    let mut results = Results::default();
+    let mut results = ResultCache::default();
     for (experiment, files) in chosen {
         let curves = experiment.curves(flags.link, flags.quick);
         measure(&mut results, &curves)?;
-        let found = Findings { experiment, curves: &curves, results: &results };
+        let found = ExperimentReport { experiment, curves: &curves, results: &results };
         stdio::print(&if flags.json { format!("{}\n", found.json()) } else { found.text() })?;
         for (metric, file) in experiment.plots.iter().zip(files) {
             file.write(&found.plot(metric))?;
@@ -85,7 +85,7 @@ fn plot_files(experiment: &Experiment, folder: Option<&Path>) -> Result<Vec<Plot
     experiment.plots.iter().map(|metric| PlotFile::check(&folder.join(name(metric)))).collect()
 }
 
-fn measure(results: &mut Results, curves: &[Curve]) -> Result<(), Failure> {
+fn measure(results: &mut ResultCache, curves: &[Curve]) -> Result<(), Failure> {
     let bar = if io::stderr().is_terminal() { ProgressBar::new(1) } else { ProgressBar::hidden() };
     let measured = results.measure(curves, |done, all| {
         bar.set_length(all as u64);
@@ -95,14 +95,14 @@ fn measure(results: &mut Results, curves: &[Curve]) -> Result<(), Failure> {
     measured.map_err(failure)
 }
 
-struct Findings<'a> {
+struct ExperimentReport<'a> {
     experiment: &'a Experiment,
     curves: &'a [Curve],
-    results: &'a Results,
+    results: &'a ResultCache,
 }
 
-impl Findings<'_> {
-    fn value(&self, case: &Case, metric: &Metric) -> Option<f64> {
+impl ExperimentReport<'_> {
+    fn value(&self, case: &ScaleCase, metric: &Metric) -> Option<f64> {
         Some(self.results.get(case).and_then(metric.of)? / metric.unit)
     }
 
@@ -149,7 +149,7 @@ impl Findings<'_> {
     }
 
     fn json(&self) -> Value {
-        let describe = |curve: &Curve, case: &Case| {
+        let describe = |curve: &Curve, case: &ScaleCase| {
             let figures = self.results.get(case);
             let mut row = json!({
                 "curve": curve.name,
@@ -181,7 +181,7 @@ impl Findings<'_> {
 
     fn plot(&self, metric: &Metric) -> Plot {
         let line = |curve: &Curve| {
-            let point = |(x, case): &(f64, Case)| Some((*x, self.value(case, metric)?));
+            let point = |(x, case): &(f64, ScaleCase)| Some((*x, self.value(case, metric)?));
             Series {
                 name: curve.name.clone(),
                 points: curve.points.iter().filter_map(point).collect(),

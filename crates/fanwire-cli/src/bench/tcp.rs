@@ -6,7 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use fanwire::units::{parse_duration, parse_size};
-use fanwire_bench::tcp::{self, Case, Measurement, Server};
+use fanwire_bench::tcp::{self, TcpCase, TcpResult, TcpServer};
 use fanwire_bench::{Error, Percentile};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
@@ -153,19 +153,19 @@ pub fn run(flags: &Flags) -> Result<Outcome, Failure> {
 }
 
 fn serve(address: SocketAddr) -> Result<(), Error> {
-    let server = Server::bind(address)?;
+    let server = TcpServer::bind(address)?;
     say!("serving at {}", server.address());
     say_ready();
     say!("answered {}", many(server.run(interrupt::requested)?, "call"));
     Ok(())
 }
 
-fn segments_per_call(found: &Measurement) -> [f64; 2] {
+fn segments_per_call(found: &TcpResult) -> [f64; 2] {
     found.segments.map(|segments| segments as f64 / found.latency.samples().max(1) as f64)
 }
 
 fn facts(row: &Row) -> Value {
-    let Case { size, write, nagle, receive_buffer, pooled, .. } = row.case;
+    let TcpCase { size, write, nagle, receive_buffer, pooled, .. } = row.case;
     let [sent, received] = segments_per_call(&row.found);
     json!({
         "experiment": row.experiment,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fanwire_bench::feed::Feed;
+use fanwire_bench::copy::Feed;
 
 use crate::framing::Framing;
 use crate::input::Input;

@@ -5,11 +5,11 @@ use std::fs;
 use fanwire_sys::{Interface, InterfaceError};
 use serde_json::{Value, json};
 
-use super::census::Census;
+use super::beacons::HeardNodes;
 use crate::check::Rule;
+use crate::check::fix::{Fix, shell_name};
 use crate::evidence::Evidence;
-use crate::fix::{Fix, shell_name};
-use crate::judge::MULTICAST;
+use crate::rules::MULTICAST;
 use crate::setup::ETHERNET_MTU;
 use crate::{Check, Setup, net};
 
@@ -28,14 +28,14 @@ const MTU: Rule = Rule {
 };
 
 #[derive(Debug)]
-pub(super) struct Subject {
+pub(super) struct CheckedInterface {
     pub name: String,
     /// If not, it is the one most likely to be meant.
     pub is_named: bool,
     state: Result<Interface, InterfaceError>,
 }
 
-impl Subject {
+impl CheckedInterface {
     pub fn choose(setup: &Setup) -> Result<Self, InterfaceError> {
         use InterfaceError::{Down, NoAddress, NoMulticast};
         let state = Interface::select(&setup.interface.clone().unwrap_or_else(likeliest));
@@ -53,9 +53,18 @@ impl Subject {
         self.state.as_ref().ok()
     }
 
-    pub fn judge(&self, setup: &Setup, census: &Census) -> Check {
+    /// The interfaces on which to listen for beacons. Joining a group is announced on the network,
+    /// so unless an interface is named, this is only loopback.
+    pub fn beacon_interfaces(&self) -> Vec<Interface> {
+        let mut interfaces = net::interfaces();
+        interfaces.retain(|one| one.loopback || (self.is_named && one.name != self.name));
+        interfaces.extend(self.usable().filter(|one| self.is_named && !one.loopback).cloned());
+        interfaces
+    }
+
+    pub fn evaluate(&self, setup: &Setup, heard_nodes: &HeardNodes) -> Check {
         let (name, safe) = (self.name.as_str(), shell_name(&self.name));
-        let heard = census.by_interface(setup.domain);
+        let heard = heard_nodes.by_interface(setup.domain);
         let lasting = "To keep it, say the same in the host's network configuration.";
         let check = match (&self.state, heard.iter().max_by_key(|(_, nodes)| **nodes)) {
             (_, Some((other, nodes))) if !heard.contains_key(name) => INTERFACE.fail(
@@ -66,14 +75,14 @@ impl Subject {
             (Err(InterfaceError::Down { .. }), _) => INTERFACE.fail(
                 name,
                 format_args!("{name} is down"),
-                Fix::new().run(format_args!("ip link set {safe} up")).note(lasting),
+                Fix::new().run(format_args!("ip link set {safe} up")).comment(lasting),
             ),
             (Err(InterfaceError::NoAddress { .. }), _) => INTERFACE.fail(
                 name,
                 format_args!("{name} has no IPv4 address"),
                 Fix::new()
                     .run(format_args!("ip address add ADDRESS/PREFIX dev {safe}"))
-                    .note(lasting),
+                    .comment(lasting),
             ),
             (Ok(Interface { loopback: true, .. }), _) => {
                 INTERFACE.ok(name, "loopback: nothing leaves this host")
@@ -105,7 +114,7 @@ impl Subject {
             }
             (Err(_), _) => MULTICAST.unknown(format_args!("{name} is not in use")),
             (Ok(_), None) => MULTICAST.unknown("/proc/net/igmp does not show its groups"),
-            (Ok(_), Some(groups)) => crate::judge::memberships(name, groups),
+            (Ok(_), Some(groups)) => crate::rules::memberships(name, groups),
         }
     }
 
@@ -120,7 +129,7 @@ impl Subject {
             let measured = format_args!("{measured}, and Fanwire needs {SMALLEST_MTU}");
             MTU.fail(mtu, measured, raise(ETHERNET_MTU))
         } else if packet > mtu {
-            let fix = raise(packet).note(format_args!("Or give every node --mtu {mtu}."));
+            let fix = raise(packet).comment(format_args!("Or give every node --mtu {mtu}."));
             MTU.fail(mtu, format_args!("{measured}, but the setting `mtu` is {packet}"), fix)
         } else {
             MTU.ok(mtu, format_args!("{measured}, and Fanwire sends at most {packet}"))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::check::Rule;
-use crate::fix::Fix;
+use crate::check::fix::Fix;
 use crate::{Check, Setup};
 
 const KEY: Rule = Rule {
@@ -19,28 +19,28 @@ fn name(key_id: u32) -> String {
 
 /// `heard` counts the nodes of this domain by their key's id, which is 0 for none. There is no
 /// check where nobody has a key.
-pub(super) fn judge(setup: &Setup, heard: &BTreeMap<u32, usize>) -> Option<Check> {
+pub(super) fn evaluate(setup: &Setup, heard: &BTreeMap<u32, usize>) -> Option<Check> {
     let own = setup.key_ids.first().copied().unwrap_or(0);
     if own == 0 && heard.keys().all(|&id| id == 0) {
         return None;
     }
-    let (fellows, others): (Vec<_>, Vec<_>) =
+    let (matching, others): (Vec<_>, Vec<_>) =
         heard.iter().partition(|(id, _)| **id == own || setup.key_ids.contains(id));
-    let fellows: usize = fellows.iter().map(|(_, nodes)| **nodes).sum();
+    let matching: usize = matching.iter().map(|(_, nodes)| **nodes).sum();
     let value = if own == 0 { Value::Null } else { format!("{own:08x}").into() };
     let check = if !others.is_empty() {
         let others =
             others.iter().take(5).map(|(id, nodes)| format!("{nodes} with {}", name(**id)));
         let others = others.collect::<Vec<_>>().join(", ");
         let measured =
-            format_args!("nodes heard with {}, as given here: {fellows}; {others}", name(own));
-        let fix =
-            Fix::new().note("Give every node of the domain the same --key-file, and doctor too.");
-        KEY.fault(fellows == 0 && own != 0, value, measured, fix)
+            format_args!("nodes heard with {}, as given here: {matching}; {others}", name(own));
+        let fix = Fix::new()
+            .comment("Give every node of the domain the same --key-file, and doctor too.");
+        KEY.fault(matching == 0 && own != 0, value, measured, fix)
     } else if let Some(exposed) = &setup.key_exposure {
-        KEY.warn(value, exposed, Fix::new().note("Let only the node's user read the key file."))
+        KEY.warn(value, exposed, Fix::new().comment("Let only the node's user read the key file."))
     } else {
-        KEY.ok(value, format_args!("nodes heard with {}: {fellows}", name(own)))
+        KEY.ok(value, format_args!("nodes heard with {}: {matching}", name(own)))
     };
     let by_key = heard.iter().map(|(id, nodes)| (format!("{id:08x}"), nodes));
     Some(check.with(json!({"nodes_by_key": by_key.collect::<BTreeMap<_, _>>()})))
@@ -54,7 +54,7 @@ mod tests {
     fn status(key_ids: &[u32], exposed: bool, heard: &[u32]) -> Option<Status> {
         let key_exposure = exposed.then(|| "exposed".into());
         let setup = Setup { key_ids: key_ids.into(), key_exposure, ..Setup::default() };
-        judge(&setup, &heard.iter().map(|&id| (id, 1)).collect()).map(|check| check.status)
+        evaluate(&setup, &heard.iter().map(|&id| (id, 1)).collect()).map(|check| check.status)
     }
 
     #[test]

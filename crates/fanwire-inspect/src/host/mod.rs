@@ -1,6 +1,6 @@
 //! The checks of the running host.
 
-mod census;
+mod beacons;
 mod interface;
 mod keys;
 mod process;
@@ -11,8 +11,8 @@ use std::time::Duration;
 use fanwire_sys::InterfaceError;
 
 use crate::evidence::Evidence;
-use crate::{Check, Setup, judge};
-pub(crate) use census::DOMAIN;
+use crate::{Check, Setup, rules};
+pub(crate) use beacons::DOMAIN;
 pub(crate) use interface::INTERFACE;
 
 /// Reads the host, listens to the nodes' beacons for `sample`, and reads the counters again.
@@ -21,19 +21,19 @@ pub(crate) use interface::INTERFACE;
 ///
 /// If the interface that `setup` names does not exist. One that is unusable is a failed check.
 pub fn examine(setup: &Setup, sample: Duration) -> Result<Vec<Check>, InterfaceError> {
-    let subject = interface::Subject::choose(setup)?;
+    let checked = interface::CheckedInterface::choose(setup)?;
     let mut evidence = Evidence::default();
     read::counters(&mut evidence);
-    let census = census::Census::take(setup, &subject, sample);
+    let heard_nodes = beacons::HeardNodes::listen(setup, checked.beacon_interfaces(), sample);
     read::counters(&mut evidence);
-    read::knobs(&mut evidence, &subject.name);
-    read::card(&mut evidence, &subject.name);
+    read::tunables(&mut evidence, &checked.name);
+    read::card(&mut evidence, &checked.name);
     read::socket_owners(&mut evidence);
 
-    let mut checks = vec![subject.judge(setup, &census), census.judge_domain(setup)];
-    checks.extend(keys::judge(setup, &census.by_key(setup.domain)));
-    checks.extend([subject.multicast(&evidence), subject.mtu(setup)]);
-    checks.extend(judge::host(&evidence, setup, &subject.name));
+    let mut checks = vec![checked.evaluate(setup, &heard_nodes), heard_nodes.check_domain(setup)];
+    checks.extend(keys::evaluate(setup, &heard_nodes.by_key(setup.domain)));
+    checks.extend([checked.multicast(&evidence), checked.mtu(setup)]);
+    checks.extend(rules::host(&evidence, setup, &checked.name));
     checks.extend([process::real_time(&evidence), process::shared_memory()]);
     Ok(checks)
 }

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::Check;
 use crate::check::Rule;
+use crate::check::fix::Fix;
 use crate::evidence::Evidence;
-use crate::fix::Fix;
 
 const CAP_SYS_NICE: u64 = 1 << 23;
 
@@ -46,7 +46,9 @@ pub(super) fn real_time(evidence: &Evidence) -> Check {
     let check = if priority == 0 {
         let fix = Fix::new()
             .run("echo \"${SUDO_USER:-$USER} - rtprio 50\" > /etc/security/limits.d/fanwire.conf")
-            .note("Log in again. A service needs LimitRTPRIO=50, a container --ulimit rtprio=50.");
+            .comment(
+                "Log in again. A service needs LimitRTPRIO=50, a container --ulimit rtprio=50.",
+            );
         REAL_TIME.warn(0, "this user may not use real-time priority", fix)
     } else {
         let cut = runtime.map(|micros| format!(", for at most {} ms at a stretch", micros / 1000));
@@ -72,7 +74,7 @@ pub(super) fn shared_memory() -> Check {
         Err(error) => SHARED_MEMORY.warn(
             false,
             format_args!("a memory file cannot be made and sealed: {error}"),
-            Fix::new().note("Use Linux 5.1 or later, and let any sandbox allow memfd_create."),
+            Fix::new().comment("Use Linux 5.1 or later, and let any sandbox allow memfd_create."),
         ),
     }
 }

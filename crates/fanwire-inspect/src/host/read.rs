@@ -6,7 +6,7 @@ use std::{fs, io};
 use fanwire_sys::nic;
 
 use crate::evidence::{Counter, Evidence, Query};
-use crate::{judge, report};
+use crate::{report, rules};
 
 fn file(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
@@ -34,25 +34,25 @@ pub(crate) fn reverse_path_drops() -> Option<u64> {
 pub(crate) fn reverse_path_mode(interface: &str) -> Option<u64> {
     let mut evidence = Evidence::default();
     for name in ["all", interface] {
-        knob(&mut evidence, format!("/proc/sys/net/ipv4/conf/{name}/rp_filter"));
+        tunable(&mut evidence, format!("/proc/sys/net/ipv4/conf/{name}/rp_filter"));
     }
     evidence.reverse_path_mode(interface)
 }
 
-fn knob(evidence: &mut Evidence, path: String) {
+fn tunable(evidence: &mut Evidence, path: String) {
     if let Some(value) = file(&path) {
-        evidence.knobs.insert(path, value.trim().into());
+        evidence.tunables.insert(path, value.trim().into());
     }
 }
 
-pub(super) fn knobs(evidence: &mut Evidence, interface: &str) {
-    for pattern in judge::KNOBS {
+pub(super) fn tunables(evidence: &mut Evidence, interface: &str) {
+    for pattern in rules::TUNABLES {
         let names = match pattern.split_once('*') {
             None => vec![String::new()],
             Some(_) if pattern.starts_with("/proc") => vec!["all".into(), interface.into()],
             Some((folder, _)) => entries(folder).collect(),
         };
-        names.iter().for_each(|name| knob(evidence, pattern.replace('*', name)));
+        names.iter().for_each(|name| tunable(evidence, pattern.replace('*', name)));
     }
 }
 
@@ -78,13 +78,13 @@ pub(super) fn card(evidence: &mut Evidence, interface: &str) {
                 card.answers.insert(query, fields.collect());
             }
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                card.refusals.insert(query, "the driver has no such setting".into());
+                card.errors.insert(query, "the driver has no such setting".into());
             }
-            Err(error) => drop(card.refusals.insert(query, error.to_string())),
+            Err(error) => drop(card.errors.insert(query, error.to_string())),
         }
     }
     if card.drops.is_empty() {
-        card.refusals.insert(Query::Statistics, "it is not in /proc/net/dev".into());
+        card.errors.insert(Query::Statistics, "it is not in /proc/net/dev".into());
     }
 }
 

@@ -15,27 +15,27 @@ use crate::net::{self, Sockets};
 /// The unicast socket. Then, for each interface, one that has joined the group and one that sends.
 const OWN: usize = 0;
 
-const BETWEEN_LOOKS_AT_RP_FILTER: Duration = Duration::from_secs(1);
+const RP_FILTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Listener {
-    place: Place,
+    host: LocalHost,
     sockets: Sockets,
     responder: Responder,
     /// What `rp_filter` had dropped, and when that was read.
     filtered: (Option<u64>, Instant),
-    has_told_of_filter: bool,
+    has_reported_filter: bool,
 }
 
 #[derive(Debug)]
-struct Place {
+struct LocalHost {
     setup: Setup,
     port: u16,
     /// Never empty.
     interfaces: Vec<Interface>,
 }
 
-impl Host for Place {
+impl Host for LocalHost {
     fn is_listening_at(&self, address: SocketAddrV4) -> bool {
         address.port() == self.port && self.interfaces.iter().any(|i| i.address == *address.ip())
     }
@@ -71,51 +71,50 @@ impl Listener {
             sockets.push(net::open(SocketAddrV4::new(interface.address, 0), interface, setup.ttl)?);
         }
         Ok(Self {
-            place: Place { setup: setup.clone(), port, interfaces },
+            host: LocalHost { setup: setup.clone(), port, interfaces },
             sockets: Sockets::new(sockets),
             responder: Responder::default(),
             filtered: (read::reverse_path_drops(), Instant::now()),
-            has_told_of_filter: false,
+            has_reported_filter: false,
         })
     }
 
     /// The address and port at which it can be probed, on each of its interfaces.
     pub fn addresses(&self) -> impl Iterator<Item = (&str, SocketAddrV4)> {
-        let Place { interfaces, port, .. } = &self.place;
+        let LocalHost { interfaces, port, .. } = &self.host;
         interfaces.iter().map(|one| (one.name.as_str(), SocketAddrV4::new(one.address, *port)))
     }
 
-    /// Answers what arrives within `patience`, and returns the news for a person.
-    pub fn serve(&mut self, patience: Duration) -> Result<Vec<String>, PathError> {
-        let mut news = Vec::new();
-        for datagram in self.sockets.receive(patience)? {
+    /// Answers what arrives within `timeout`, and returns the news for a person.
+    pub fn serve(&mut self, timeout: Duration) -> Result<Vec<String>, PathError> {
+        let mut log = Vec::new();
+        for datagram in self.sockets.receive(timeout)? {
             let via = if datagram.socket == OWN { Via::Unicast } else { Via::Multicast };
             let (now, from) = (Instant::now(), datagram.from);
-            let Some(answer) =
-                self.responder.answer(now, &self.place, (from, via), &datagram.bytes)
+            let Some(answer) = self.responder.answer(now, &self.host, (from, via), &datagram.bytes)
             else {
                 continue;
             };
             // The probe will find that what could not be sent was lost.
             self.sockets.send(OWN, from, &answer.unicast);
             if let Some((interface, bytes)) = answer.multicast {
-                self.sockets.send(2 + 2 * interface, test_group(&self.place.setup), &bytes);
+                self.sockets.send(2 + 2 * interface, test_group(&self.host.setup), &bytes);
             }
-            news.extend(answer.is_new.then(|| format!("probed by {}", from.ip())));
+            log.extend(answer.is_new.then(|| format!("probed by {}", from.ip())));
         }
-        news.extend(self.look_at_filter());
-        Ok(news)
+        log.extend(self.check_rp_filter());
+        Ok(log)
     }
 
     /// A probe whose every packet is filtered out cannot be told so.
-    fn look_at_filter(&mut self) -> Option<String> {
-        if self.has_told_of_filter || self.filtered.1.elapsed() < BETWEEN_LOOKS_AT_RP_FILTER {
+    fn check_rp_filter(&mut self) -> Option<String> {
+        if self.has_reported_filter || self.filtered.1.elapsed() < RP_FILTER_CHECK_INTERVAL {
             return None;
         }
         let now = read::reverse_path_drops();
         let (before, _) = std::mem::replace(&mut self.filtered, (now, Instant::now()));
-        self.has_told_of_filter = now > before;
-        self.has_told_of_filter.then(|| {
+        self.has_reported_filter = now > before;
+        self.has_reported_filter.then(|| {
             "rp_filter is dropping packets on this host, perhaps a probe's; run `fanwire doctor` \
              here while the probe runs"
                 .into()

@@ -4,12 +4,12 @@
 //! answers the first that arrives, by both, and says which requests of the last rounds it got.
 //! So the four legs are judged apart, as long as one works in each direction.
 
+mod checks;
 mod listener;
+mod loss_bursts;
 mod probe;
 mod responder;
 mod rounds;
-mod spells;
-mod verdict;
 mod wire;
 
 use std::io;
@@ -18,8 +18,8 @@ use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
 use fanwire_sys::{Interface, InterfaceError};
 
 pub use listener::Listener;
-pub use probe::{Findings, Probe};
-pub use spells::Spell;
+pub use loss_bursts::LossBurst;
+pub use probe::{Probe, ProbeResult};
 
 use crate::Setup;
 

@@ -6,22 +6,20 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fanwire_sys::{Interface, random_u64};
 
-use super::rounds::Rounds;
-use super::spells::{Spell, Spells};
-use super::verdict::{self, End, Measured};
+use super::checks;
+use super::checks::{Endpoint, PathMeasurements};
+use super::loss_bursts::{LossBurst, LossTracker};
+use super::rounds::{ROUND_INTERVAL, Rounds};
 use super::wire::{Profile, Reply, Request, SMALLEST_PACKET, kind};
 use super::{PathError, Via, join, resolve, test_group};
 use crate::host::read;
 use crate::net::{self, Sockets};
 use crate::{Check, Setup};
 
-/// Between rounds.
-pub(super) const INTERVAL: Duration = Duration::from_millis(20);
-
 /// Rounds that are not counted, while the switches learn of the join.
 const WARM_UP: u64 = 10;
 
-const BETWEEN_HELLOS: Duration = Duration::from_millis(100);
+const HELLO_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A size that fails this often in a row does not pass. A lossy path gets more tries.
 const TRIES: u32 = 4;
@@ -31,9 +29,9 @@ const MAX_TRIES: u32 = 40;
 const OWN: usize = 0;
 
 #[derive(Debug)]
-pub struct Findings {
+pub struct ProbeResult {
     pub checks: Vec<Check>,
-    pub spells: Vec<Spell>,
+    pub losses: Vec<LossBurst>,
 }
 
 #[derive(Debug)]
@@ -47,7 +45,7 @@ pub struct Probe {
     cookie: u64,
     hellos: u64,
     /// Why the kernel last refused to send by unicast, and by multicast.
-    refusals: [Option<io::Error>; 2],
+    send_errors: [Option<io::Error>; 2],
 }
 
 impl Probe {
@@ -69,7 +67,7 @@ impl Probe {
             session: random_u64()?,
             cookie: 0,
             hellos: 0,
-            refusals: [None, None],
+            send_errors: [None, None],
         })
     }
 
@@ -81,47 +79,62 @@ impl Probe {
         duration: Duration,
         stop: impl Fn() -> bool,
         mut log: impl FnMut(&str),
-    ) -> Result<Findings, PathError> {
-        let mut here = End::new(Profile::new(&self.setup, &self.interface, *self.host.ip()));
+    ) -> Result<ProbeResult, PathError> {
+        let mut this_end =
+            Endpoint::new(Profile::new(&self.setup, &self.interface, *self.host.ip()));
         let opened = Instant::now();
-        let Some((profile, trip)) = self.greet(timeout, &stop)? else {
-            here.update(read::reverse_path_drops());
-            let checks =
-                verdict::silence(self.host, opened.elapsed(), &here, &self.refusals, self.hellos);
-            return Ok(Findings { checks, spells: Vec::new() });
+        let Some((profile, round_trip)) = self.exchange_hello(timeout, &stop)? else {
+            this_end.update(read::reverse_path_drops());
+            let checks = checks::silence(
+                self.host,
+                opened.elapsed(),
+                &this_end,
+                &self.send_errors,
+                self.hellos,
+            );
+            return Ok(ProbeResult { checks, losses: Vec::new() });
         };
-        let (mut there, group) = (End::new(profile), SocketAddrV4::from(profile.group));
+        let (mut far_end, group) = (Endpoint::new(profile), SocketAddrV4::from(profile.group));
         if group != self.group && group.ip().is_multicast() {
             // The verdict names the difference. The network is tested all the same.
             (self.sockets, self.group) = (sockets(&self.setup, &self.interface, group)?, group);
         }
 
-        let (mut rounds, mut spells) = (Rounds::new(trip), Spells::default());
+        let (mut rounds, mut losses) = (Rounds::new(round_trip), LossTracker::default());
         let began = SystemTime::now();
-        self.count_rounds(duration, &stop, &mut rounds, &mut spells, &mut log)?;
-        spells.unlogged(self.host).for_each(|line| log(&line));
-        here.update(read::reverse_path_drops());
-        let mut trips = Vec::from(rounds.trips);
-        trips.sort();
-        let trip = trips.get(trips.len() / 2).copied().unwrap_or(trip);
-        let last_word = self.greet(Duration::from_secs(1) + trip, &|| false)?;
-        there.update(last_word.map(|(profile, _)| profile.rp_filter_drops.get()));
+        self.count_rounds(duration, &stop, &mut rounds, &mut losses, &mut log)?;
+        losses.unlogged(self.host).for_each(|line| log(&line));
+        this_end.update(read::reverse_path_drops());
+        let mut round_trips = Vec::from(rounds.round_trips);
+        round_trips.sort();
+        let round_trip = round_trips.get(round_trips.len() / 2).copied().unwrap_or(round_trip);
+        let last_hello = self.exchange_hello(Duration::from_secs(1) + round_trip, &|| false)?;
+        far_end.update(last_hello.map(|(profile, _)| profile.rp_filter_drops.get()));
 
-        let tries = tries(&spells).filter(|_| last_word.is_some());
+        let tries = tries(&losses).filter(|_| last_hello.is_some());
         let mut largest = [None; 2];
-        for (is_back, end) in [(false, &here), (true, &there)] {
+        for (is_back, end) in [(false, &this_end), (true, &far_end)] {
             let ceiling = end.profile.ceiling.get();
-            let search = tries.map(|tries| self.largest(is_back, ceiling, tries, trip));
+            let search = tries.map(|tries| self.largest(is_back, ceiling, tries, round_trip));
             largest[usize::from(is_back)] = search.transpose()?.flatten();
         }
-        let Self { host, group, refusals, setup, .. } = self;
-        let measured =
-            Measured { host, group, began, here, there, refusals, spells, trips, largest };
-        Ok(Findings { checks: measured.judge(&setup), spells: measured.spells.all() })
+        let Self { host, group, send_errors, setup, .. } = self;
+        let measured = PathMeasurements {
+            host,
+            group,
+            began,
+            this_end,
+            far_end,
+            send_errors,
+            losses,
+            round_trips,
+            largest,
+        };
+        Ok(ProbeResult { checks: measured.evaluate(&setup), losses: measured.losses.all() })
     }
 
     /// The listener's profile, and a round trip.
-    fn greet(
+    fn exchange_hello(
         &mut self,
         timeout: Duration,
         stop: &impl Fn() -> bool,
@@ -130,14 +143,14 @@ impl Probe {
         while (self.hellos == first || began.elapsed() < timeout) && !stop() {
             self.send_both(kind::HELLO, self.hellos);
             self.hellos += 1;
-            let until = Instant::now() + BETWEEN_HELLOS;
+            let until = Instant::now() + HELLO_INTERVAL;
             while let Some(replies) = self.receive(until)? {
                 let mut replies = replies.into_iter().map(|(_, reply, _)| reply);
                 let is_fresh = |n| (first..self.hellos).contains(&n);
                 if let Some(reply) =
                     replies.find(|r| r.kind == kind::HELLO && is_fresh(r.number.get()))
                 {
-                    let waited = BETWEEN_HELLOS * (reply.number.get() - first) as u32;
+                    let waited = HELLO_INTERVAL * (reply.number.get() - first) as u32;
                     return Ok(Some((reply.profile, began.elapsed().saturating_sub(waited))));
                 }
             }
@@ -150,22 +163,22 @@ impl Probe {
         duration: Duration,
         stop: &impl Fn() -> bool,
         rounds: &mut Rounds,
-        spells: &mut Spells,
+        losses: &mut LossTracker,
         log: &mut impl FnMut(&str),
     ) -> io::Result<()> {
-        let wanted = duration.as_nanos().div_ceil(INTERVAL.as_nanos()).max(1);
+        let wanted = duration.as_nanos().div_ceil(ROUND_INTERVAL.as_nanos()).max(1);
         // The wall clock is read once, so that a step of it changes no spell's length.
         let (began, began_on_wall) = (Instant::now(), SystemTime::now());
         while !stop() {
             let now = Instant::now();
             self.send_both(kind::PING, rounds.begin(now));
-            while let Some(replies) = self.receive(now + INTERVAL)? {
+            while let Some(replies) = self.receive(now + ROUND_INTERVAL)? {
                 let replies = replies.iter().filter(|(_, reply, _)| reply.kind == kind::PING);
                 replies.for_each(|(via, reply, _)| rounds.on_reply(Instant::now(), *via, reply));
             }
-            while let Some((number, sent, fates)) = rounds.settle(Instant::now()) {
+            while let Some((number, sent, outcomes)) = rounds.close_oldest(Instant::now()) {
                 let Some(counted) = number.checked_sub(WARM_UP) else { continue };
-                let lines = spells.record(self.host, began_on_wall + (sent - began), fates);
+                let lines = losses.record(self.host, began_on_wall + (sent - began), outcomes);
                 lines.iter().for_each(|line| log(line));
                 if u128::from(counted) + 1 >= wanted {
                     return Ok(());
@@ -182,13 +195,13 @@ impl Probe {
         is_back: bool,
         ceiling: u16,
         tries: u32,
-        trip: Duration,
+        round_trip: Duration,
     ) -> io::Result<Option<u16>> {
         let (mut best, mut failures) = (None, 0);
         while best < Some(ceiling) && failures < tries {
             let (before, floor) = (best, best.unwrap_or(SMALLEST_PACKET - 1));
-            let ladder = (0..16).map_while(|bit| floor.checked_add(1 << bit));
-            for size in ladder.take_while(|size| *size < ceiling).chain([ceiling]) {
+            let sizes = (0..16).map_while(|bit| floor.checked_add(1 << bit));
+            for size in sizes.take_while(|size| *size < ceiling).chain([ceiling]) {
                 let mut request =
                     self.request(kind::SIZE, (u64::from(size) << 1) | u64::from(is_back));
                 request.reply_size = if is_back { size } else { 0 }.into();
@@ -196,7 +209,7 @@ impl Probe {
                 self.sockets.send(OWN, self.host, &request.encode(if is_back { 0 } else { size }));
             }
             // Patience grows, in case the listener is only slow.
-            let until = Instant::now() + 2 * trip + INTERVAL * (1 << failures.min(3));
+            let until = Instant::now() + 2 * round_trip + ROUND_INTERVAL * (1 << failures.min(3));
             while let Some(replies) = self.receive(until)?.filter(|_| best < Some(ceiling)) {
                 for (_, reply, bytes) in replies.iter().filter(|reply| reply.1.kind == kind::SIZE) {
                     let size = (reply.number.get() >> 1) as u16;
@@ -219,8 +232,8 @@ impl Probe {
 
     fn send_both(&mut self, kind: u8, number: u64) {
         let bytes = self.request(kind, number).encode(0);
-        for (to, refusal) in [self.host, self.group].into_iter().zip(&mut self.refusals) {
-            *refusal = self.sockets.send(OWN, to, &bytes).or(refusal.take());
+        for (to, send_error) in [self.host, self.group].into_iter().zip(&mut self.send_errors) {
+            *send_error = self.sockets.send(OWN, to, &bytes).or(send_error.take());
         }
     }
 
@@ -252,10 +265,10 @@ fn sockets(
 
 /// The tries after which loss alone fails a size less than once in a million. `None` if unicast is
 /// too lossy to tell.
-fn tries(spells: &Spells) -> Option<u32> {
+fn tries(losses: &LossTracker) -> Option<u32> {
     let share = |is_out| {
-        let track = spells.of(Via::Unicast, is_out);
-        track.arrived as f64 / (track.arrived + track.lost).max(1) as f64
+        let stats = losses.of(Via::Unicast, is_out);
+        stats.arrived as f64 / (stats.arrived + stats.lost).max(1) as f64
     };
     let failure = 1.0 - share(true) * share(false);
     (TRIES..=MAX_TRIES).find(|tries| failure.powi(*tries as i32) < 1e-6)

@@ -19,7 +19,7 @@ const MAX_SESSIONS: usize = 64;
 const MAX_REQUESTS: u32 = 4000;
 
 /// Those of them that may need a fresh look at the host.
-const MAX_LOOKS: u32 = 100;
+const MAX_PROFILE_READS: u32 = 100;
 
 /// What the responder asks of its host.
 pub(super) trait Host {
@@ -30,7 +30,7 @@ pub(super) trait Host {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Answer {
+pub(super) struct Replies {
     /// For the source of the request.
     pub unicast: Vec<u8>,
     /// For the group, through the interface of this index.
@@ -46,12 +46,12 @@ struct Session {
     profile: Profile,
     newest: u64,
     seen: [u64; 2],
-    is_proven: bool,
+    is_validated: bool,
 }
 
 impl Session {
     /// Notes a request of a round, and tells whether it is the first of that round.
-    fn note(&mut self, round: u64, via: Via) -> bool {
+    fn record(&mut self, round: u64, via: Via) -> bool {
         let shift = |bits: u64, by: u64| if by < 64 { bits << by } else { 0 };
         let ahead = round.saturating_sub(self.newest);
         self.seen = self.seen.map(|bits| shift(bits, ahead));
@@ -70,7 +70,7 @@ pub(super) struct Responder {
     sessions: VecDeque<Session>,
     second_began: Option<Instant>,
     requests: u32,
-    looks: u32,
+    profile_reads: u32,
 }
 
 impl Responder {
@@ -80,19 +80,19 @@ impl Responder {
         host: &impl Host,
         (from, via): (SocketAddrV4, Via),
         datagram: &[u8],
-    ) -> Option<Answer> {
+    ) -> Option<Replies> {
         let request = Request::decode(datagram).filter(|_| is_one_host(from))?;
         if self.second_began.is_none_or(|began| now - began >= Duration::from_secs(1)) {
-            (self.second_began, self.requests, self.looks) = (Some(now), 0, 0);
+            (self.second_began, self.requests, self.profile_reads) = (Some(now), 0, 0);
         }
         self.requests = Some(self.requests + 1).filter(|count| *count <= MAX_REQUESTS)?;
         let cookie = self.secret.hash_one((from, request.session.get()));
-        let is_proven = request.cookie == cookie;
+        let is_validated = request.cookie == cookie;
         let session = self.session(host, &request, (from, via))?;
 
         let to_both = match request.kind {
             kind::HELLO => true,
-            kind::PING if session.note(request.number.get(), via) => true,
+            kind::PING if session.record(request.number.get(), via) => true,
             kind::SIZE if via == Via::Unicast => false,
             _ => return None,
         };
@@ -100,10 +100,10 @@ impl Responder {
         (reply.newest, reply.seen) = (session.newest.into(), session.seen.map(Into::into));
         let multicast = to_both.then(|| (session.interface, reply.encode(0)));
         reply.cookie = cookie.into();
-        let may_grow = is_proven && !to_both && request.reply_size <= session.profile.ceiling;
+        let may_grow = is_validated && !to_both && request.reply_size <= session.profile.ceiling;
         let unicast = reply.encode(if may_grow { request.reply_size.get() } else { 0 });
-        let is_new = is_proven && !std::mem::replace(&mut session.is_proven, true);
-        Some(Answer { unicast, multicast, is_new })
+        let is_new = is_validated && !std::mem::replace(&mut session.is_validated, true);
+        Some(Replies { unicast, multicast, is_new })
     }
 
     fn session(
@@ -119,9 +119,10 @@ impl Responder {
             return None;
         }
         // Looking at the host takes far longer than a reply.
-        let looks = known.is_none() || request.kind == kind::HELLO;
-        if looks {
-            self.looks = Some(self.looks + 1).filter(|n| *n <= MAX_LOOKS)?;
+        let reads_profile = known.is_none() || request.kind == kind::HELLO;
+        if reads_profile {
+            self.profile_reads =
+                Some(self.profile_reads + 1).filter(|n| *n <= MAX_PROFILE_READS)?;
         }
         let mut session = known.and_then(|index| self.sessions.remove(index)).unwrap_or(Session {
             id,
@@ -129,10 +130,10 @@ impl Responder {
             profile: Profile::default(),
             newest: 0,
             seen: [0; 2],
-            is_proven: false,
+            is_validated: false,
         });
         // A multicast may come from another of the probe's addresses than its unicast does.
-        if looks && (known.is_none() || via == Via::Unicast) {
+        if reads_profile && (known.is_none() || via == Via::Unicast) {
             (session.interface, session.profile) = host.profile(from);
         }
         self.sessions.truncate(MAX_SESSIONS - 1);
@@ -167,7 +168,7 @@ mod tests {
         from: SocketAddrV4,
         via: Via,
         bytes: &[u8],
-    ) -> Option<Answer> {
+    ) -> Option<Replies> {
         responder.answer(Instant::now(), &Listening, (from, via), bytes)
     }
 
@@ -211,7 +212,7 @@ mod tests {
             requests.filter_map(|bytes| responder.answer(now, &Listening, from, &bytes)).count()
         };
         assert_eq!(answered(|_| 1, now), MAX_REQUESTS as usize);
-        assert_eq!(answered(|n| n + 2, now + Duration::from_secs(1)), MAX_LOOKS as usize);
+        assert_eq!(answered(|n| n + 2, now + Duration::from_secs(1)), MAX_PROFILE_READS as usize);
         assert_eq!(responder.sessions.len(), MAX_SESSIONS);
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::time_to_send;
-use crate::fix::Fix;
+use crate::check::fix::Fix;
 
 /// The range of the setting `receive-buffer`.
 const SMALLEST: u64 = 64 << 10;
@@ -60,7 +60,7 @@ impl Flow {
 
 /// The commands that give nodes a buffer of this size.
 pub fn commands(setting: u64) -> String {
-    (Fix::new().note("The cap is for all programs, so leave it if it is larger already:"))
+    (Fix::new().comment("The cap is for all programs, so leave it if it is larger already:"))
         .sysctl("net.core.rmem_max", setting)
         .setting("receive-buffer", setting)
         .into_script()

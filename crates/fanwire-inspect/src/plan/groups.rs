@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::Check;
 use crate::check::Rule;
-use crate::fix::Fix;
+use crate::check::fix::Fix;
 
 /// Only the low 23 bits of a group reach its Ethernet address.
 const ETHERNET_ADDRESSES: u32 = 1 << 23;
@@ -127,14 +127,14 @@ pub fn propose(count: u32, taken: &[Block]) -> Option<Block> {
 }
 
 /// Judges groups that will be used on one network.
-pub fn judge(blocks: &[Block]) -> Vec<Check> {
+pub fn evaluate(blocks: &[Block]) -> Vec<Check> {
     let mut taken = blocks.to_vec();
     let mut checks = Vec::new();
     for &block in blocks {
         let instead = propose(block.size().min(MOST_PROPOSED), &taken);
         let fix = match instead {
-            Some(instead) => Fix::new().note(format_args!("Use {instead} in place of {block}.")),
-            None => Fix::new().note("Use a smaller block within 239.192.0.0/14."),
+            Some(instead) => Fix::new().comment(format_args!("Use {instead} in place of {block}.")),
+            None => Fix::new().comment("Use a smaller block within 239.192.0.0/14."),
         };
         let found = [flooding(block, &fix), overlap(block, blocks, &fix), scope(block, &fix)];
         taken.extend(instead.filter(|_| found.iter().any(|check| check.fix.is_some())));
@@ -190,7 +190,7 @@ mod tests {
 
     /// Flooding, overlap and scope of the first.
     fn statuses(groups: &[&str]) -> [Status; 3] {
-        let checks = judge(&groups.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>());
+        let checks = evaluate(&groups.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>());
         [0, 1, 2].map(|index| checks[index].status)
     }
 
@@ -227,7 +227,7 @@ mod tests {
             let mut blocks: Vec<_> = taken.iter().map(|n| Block::new(alias + n, 32)).collect();
             blocks.insert(0, propose(count, &blocks).unwrap());
             prop_assert!(blocks[0].size() >= count);
-            prop_assert!(judge(&blocks)[..3].iter().all(|check| check.status == Ok));
+            prop_assert!(evaluate(&blocks)[..3].iter().all(|check| check.status == Ok));
         }
     }
 }

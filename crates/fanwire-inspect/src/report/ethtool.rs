@@ -1,6 +1,6 @@
 //! The output of `ethtool`: plain, and with `-a`, `-c`, `-g`, `-i`, `-k` and `-S`.
 
-use super::Taken;
+use super::Parsed;
 use super::text::{Token, command, number, tokens};
 use crate::evidence::{Evidence, Query};
 
@@ -50,7 +50,7 @@ const LONG_FIELDS: [&str; 6] = [
 ];
 
 #[derive(Debug, Default)]
-pub(super) struct Reader {
+pub(super) struct EthtoolParser {
     /// Not all output names its interface; the last one named is assumed.
     interface: String,
     query: Option<Query>,
@@ -59,23 +59,23 @@ pub(super) struct Reader {
     in_maximums: bool,
 }
 
-impl Reader {
+impl EthtoolParser {
     /// Earlier files may have named the interface.
     pub fn new(evidence: &Evidence) -> Self {
         let only = evidence.cards.keys().next().filter(|_| evidence.cards.len() == 1);
         Self { interface: only.cloned().unwrap_or_default(), ..Self::default() }
     }
 
-    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Taken {
+    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Parsed {
         let tokens = tokens(line, ".-");
         let mut names = (0..tokens.len()).filter(|at| tokens[*at].is_followed_by(':'));
-        let taken = (self.heading(line, evidence))
-            .or_else(|| self.refusal(line, evidence))
+        let parsed = (self.heading(line, evidence))
+            .or_else(|| self.error(line, evidence))
             .or_else(|| names.find_map(|at| self.field(&tokens, at, evidence)));
-        if taken.is_none() {
+        if parsed.is_none() {
             self.command(line);
         }
-        taken.into()
+        parsed.into()
     }
 
     fn command(&mut self, line: &str) {
@@ -109,16 +109,16 @@ impl Reader {
         Some(())
     }
 
-    fn refusal(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
+    fn error(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
         let (query, reason) = if let Some((_, reason)) = line.split_once("netlink error: ") {
             (self.query.filter(|_| self.is_unanswered).unwrap_or(Query::Unnamed), reason)
         } else if line.contains("no stats available") {
             (Query::Statistics, "no statistics")
         } else {
-            let (subject, reason) = line.split_once("Cannot get device ")?.1.split_once(": ")?;
-            (QUERIES.iter().find(|query| subject.split(' ').any(|word| word == query.3))?.0, reason)
+            let (checked, reason) = line.split_once("Cannot get device ")?.1.split_once(": ")?;
+            (QUERIES.iter().find(|query| checked.split(' ').any(|word| word == query.3))?.0, reason)
         };
-        evidence.card(&self.interface).refusals.insert(query, reason.into());
+        evidence.card(&self.interface).errors.insert(query, reason.into());
         Some(())
     }
 
@@ -126,7 +126,7 @@ impl Reader {
     fn field(&mut self, tokens: &[Token<'_>], at: usize, evidence: &mut Evidence) -> Option<()> {
         let mut name = field_name(&tokens[..=at])?;
         let words = &tokens[at + 1..];
-        self.query = betrayed_by(&name).or(self.query);
+        self.query = query_implied_by(&name).or(self.query);
         match name.as_str() {
             "pre-set-maximums" | "current-hardware-settings" => {
                 self.in_maximums = name == "pre-set-maximums";
@@ -194,7 +194,7 @@ fn is_queue_number(token: &Token<'_>) -> bool {
 }
 
 /// The query of an excerpt that has lost its heading.
-fn betrayed_by(field: &str) -> Option<Query> {
+fn query_implied_by(field: &str) -> Option<Query> {
     match field {
         "adaptive-rx" | "rx-usecs" => Some(Query::Coalescing),
         "pre-set-maximums" => Some(Query::Rings),

@@ -5,17 +5,17 @@
 //! margins, quotation marks and notes make no difference.
 
 mod ethtool;
-mod knobs;
-mod named;
 mod netstat;
+mod proc_tables;
 mod readings;
-mod tables;
+mod snmp;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tunables;
 
 use crate::evidence::Evidence;
-use crate::{Check, Setup, judge};
+use crate::{Check, Setup, rules};
 
 /// The most that is read of one file.
 pub const MAX_BYTES: usize = 16 << 20;
@@ -66,27 +66,27 @@ impl Report {
     }
 
     /// The checks on which the reports have something to say.
-    pub fn judge(&self, setup: &Setup) -> Result<Vec<Check>, ReportError> {
-        Some(judge::report(&self.0, setup))
+    pub fn evaluate(&self, setup: &Setup) -> Result<Vec<Check>, ReportError> {
+        Some(rules::report(&self.0, setup))
             .filter(|checks| !checks.is_empty())
             .ok_or(ReportError::TooLittle)
     }
 }
 
 /// What a reader made of a line.
-enum Taken {
+enum Parsed {
     No,
     Yes,
     /// It is of the reader's kind, but cannot be used for this reason.
     Damaged(&'static str),
 }
 
-const NOT_A_COUNT: Taken = Taken::Damaged(
+const NOT_A_COUNT: Parsed = Parsed::Damaged(
     "this count is not a whole number in plain digits, and was left out; \
      give the output as the tool printed it",
 );
 
-impl From<Option<()>> for Taken {
+impl From<Option<()>> for Parsed {
     fn from(read: Option<()>) -> Self {
         read.map_or(Self::No, |()| Self::Yes)
     }
@@ -94,23 +94,24 @@ impl From<Option<()>> for Taken {
 
 /// Returns whether anything was recognised, and the remarks.
 pub(crate) fn read(text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
-    let (mut netstat, mut named) = (netstat::Reader::default(), named::Reader::default());
-    let (mut tables, mut ethtool) = (tables::Reader::default(), ethtool::Reader::new(evidence));
-    let mut knobs = knobs::Reader::default();
+    let (mut netstat, mut snmp) = (netstat::NetstatParser::default(), snmp::SnmpParser::default());
+    let (mut tables, mut ethtool) =
+        (proc_tables::ProcTableParser::default(), ethtool::EthtoolParser::new(evidence));
+    let mut tunables = tunables::TunableParser::default();
     let (mut recognised, mut remarks) = (false, Vec::new());
     let mut readings = Vec::new();
     for (number, line) in text::lines(text) {
         let tokens = text::tokens(&line, "");
-        for taken in [
+        for parsed in [
             netstat.read(&line, &tokens, &mut readings, &mut evidence.system),
-            named.read(&tokens, &mut readings, &mut evidence.system),
+            snmp.read(&tokens, &mut readings, &mut evidence.system),
             tables.read(&line, &tokens, evidence),
             ethtool.read(&line, evidence),
-            knobs.read(&line, evidence),
+            tunables.read(&line, evidence),
         ] {
-            match taken {
-                Taken::Yes => recognised = true,
-                Taken::Damaged(reason) if remarks.len() < MAX_REMARKS => {
+            match parsed {
+                Parsed::Yes => recognised = true,
+                Parsed::Damaged(reason) if remarks.len() < MAX_REMARKS => {
                     remarks.push(format!("line {number}: {reason}"));
                 }
                 _ => {}
@@ -119,6 +120,6 @@ pub(crate) fn read(text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
     }
     readings::record(&readings, evidence);
     netstat.finish(evidence);
-    named.finish(evidence);
+    snmp.finish(evidence);
     (recognised, remarks)
 }

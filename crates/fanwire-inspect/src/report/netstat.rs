@@ -3,7 +3,7 @@
 
 use super::readings::Reading;
 use super::text::{Token, command, number};
-use super::{NOT_A_COUNT, Taken};
+use super::{NOT_A_COUNT, Parsed};
 use crate::evidence::Counter::{self, *};
 use crate::evidence::{Evidence, Family, System};
 
@@ -63,7 +63,7 @@ struct Section {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Reader {
+pub(super) struct NetstatParser {
     section: Option<Section>,
     sections_seen: usize,
     /// Linux leaves out the extended counters that are zero, but so does a paste that is cut short.
@@ -71,18 +71,18 @@ pub(super) struct Reader {
     saw_headless_overflow: bool,
 }
 
-impl Reader {
+impl NetstatParser {
     pub fn read(
         &mut self,
         line: &str,
         tokens: &[Token<'_>],
         readings: &mut Vec<Reading>,
         system: &mut System,
-    ) -> Taken {
-        let (mut taken, mut at, sections_before) = (Taken::No, 0, self.sections_seen);
+    ) -> Parsed {
+        let (mut parsed, mut at, sections_before) = (Parsed::No, 0, self.sections_seen);
         while at < tokens.len() {
             let Some(found) = self.find_count(tokens, at) else {
-                self.take_heading(tokens, at, matches!(taken, Taken::Yes), system);
+                self.take_heading(tokens, at, matches!(parsed, Parsed::Yes), system);
                 at += 1;
                 continue;
             };
@@ -93,7 +93,7 @@ impl Reader {
                 && phrase.system == Some(System::Bsd)
                 && std::mem::replace(&mut self.saw_headless_overflow, true)
             {
-                return Taken::Damaged(
+                return Parsed::Damaged(
                     "with no heading, this count may be another protocol's, and was left out; \
                      use `netstat -s -p udp`",
                 );
@@ -109,13 +109,13 @@ impl Reader {
                     is_mention: found.start != margin || runs_on,
                 });
             }
-            (*system, taken, at) = (phrase.system.unwrap_or(*system), Taken::Yes, found.end);
+            (*system, parsed, at) = (phrase.system.unwrap_or(*system), Parsed::Yes, found.end);
         }
-        let is_other = matches!(taken, Taken::No) && self.sections_seen == sections_before;
+        let is_other = matches!(parsed, Parsed::No) && self.sections_seen == sections_before;
         if is_other && command(line, "netstat").is_some() {
             self.section = None;
         }
-        taken
+        parsed
     }
 
     /// `972 packet receive errors`, `TCPOFOQueue: 400` or `Receive Errors = 20`, if such a phrase
@@ -152,7 +152,7 @@ impl Reader {
         &mut self,
         tokens: &[Token<'_>],
         at: usize,
-        in_note: bool,
+        in_remark: bool,
         system: &mut System,
     ) {
         let (name, next) = (&tokens[at], tokens.get(at + 1));
@@ -177,7 +177,7 @@ impl Reader {
         } else if is_numeric(at + 1) && !name.gap.contains(['<', '#', '(']) {
             is_known
         } else if is_known {
-            !in_note && (is_aligned || !runs_on || self.section.is_none())
+            !in_remark && (is_aligned || !runs_on || self.section.is_none())
         } else {
             is_aligned && !runs_on
         };

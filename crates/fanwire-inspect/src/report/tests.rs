@@ -25,15 +25,15 @@ IpExt:
     InOctets: 123456
 ";
 
-fn judged(files: &[&[u8]], setup: &Setup) -> Vec<Check> {
+fn evaluated(files: &[&[u8]], setup: &Setup) -> Vec<Check> {
     let mut report = Report::default();
     files.iter().for_each(|file| drop(report.add(file).unwrap()));
-    report.judge(setup).unwrap()
+    report.evaluate(setup).unwrap()
 }
 
 #[track_caller]
 fn check(report: impl AsRef<[u8]>, id: &str) -> Check {
-    let checks = judged(&[report.as_ref()], &Setup::default());
+    let checks = evaluated(&[report.as_ref()], &Setup::default());
     checks.iter().find(|check| check.id == id).unwrap_or_else(|| panic!("{checks:#?}")).clone()
 }
 
@@ -128,7 +128,7 @@ fn every_format() -> Vec<String> {
 #[test]
 fn a_counter_is_read_whatever_stands_round_it() {
     let findings = |text: &str| -> Vec<_> {
-        let checks = judged(&[text.as_bytes()], &Setup::default()).into_iter();
+        let checks = evaluated(&[text.as_bytes()], &Setup::default()).into_iter();
         checks.map(|check| (check.id, check.status, check.measured, check.details)).collect()
     };
     for report in every_format() {
@@ -162,7 +162,7 @@ fn a_counter_is_read_whatever_stands_round_it() {
 }
 
 #[test]
-fn a_note_needs_no_mark_and_a_mention_is_no_second_reading() {
+fn a_remark_needs_no_mark_and_a_mention_is_no_second_reading() {
     for report in [
         LINUX.replace("310 packet receive errors", "310 packet receive errors after the reboot"),
         LINUX.replace("310 packet", "look at this: 310 packet"),
@@ -234,7 +234,7 @@ fn snmp_columns_go_by_name_and_two_files_make_one_share() {
     assert_eq!(reading(snmp, "udp-drops"), (Warn, json!(7)));
     assert_eq!(reading(snmp, "tcp-out-of-order").0, Unknown);
     let netstat = b"TcpExt: TW TCPOFOQueue\nTcpExt: 3 10\n";
-    let both = judged(&[snmp.as_bytes(), netstat], &Setup::default());
+    let both = evaluated(&[snmp.as_bytes(), netstat], &Setup::default());
     assert_eq!(both.last().unwrap().value, 0.25);
 
     let wrapped = Report::default().add(b"Udp: NoPorts InErrors\nRcvbufErrors\nUdp: 1 2 3\n");
@@ -300,7 +300,7 @@ fn intels_codes_count_as_dynamic_only_for_its_drivers() {
             "{driver}"
         );
     }
-    let apart = judged(&[report("", 3).as_bytes(), b"driver: ice"], &Setup::default());
+    let apart = evaluated(&[report("", 3).as_bytes(), b"driver: ice"], &Setup::default());
     assert_eq!(apart[0].status, Ok);
     let adaptive = report("", 8).replacen("off", "on", 1);
     assert_eq!(first_command(&adaptive, "coalescing"), "ethtool -C p1 adaptive-rx off rx-usecs 0");
@@ -330,7 +330,7 @@ fn each_answer_of_ethtool_gets_its_own_command() {
 }
 
 #[test]
-fn kernel_settings_are_judged_in_any_of_their_spellings() {
+fn kernel_settings_are_checked_in_any_of_their_spellings() {
     let clocks = "/sys/devices/system/clocksource/clocksource0";
     let governor = "/sys/devices/system/cpu/cpu3/cpufreq/scaling_governor";
     for (id, setting, good, bad, command) in [
@@ -368,7 +368,7 @@ fn a_limit_too_small_for_the_rate_fails() {
     let at = |rate| {
         let setup =
             Setup { rate: Some(rate), pause: Duration::from_millis(80), ..Setup::default() };
-        judged(&[b"net.core.rmem_max = 1048576"], &setup).remove(0)
+        evaluated(&[b"net.core.rmem_max = 1048576"], &setup).remove(0)
     };
     assert_eq!([at(100_000_000).status, at(101_000_000).status], [Warn, Fail]);
     let fix = at(1_000_000_000).fix.unwrap();
@@ -400,7 +400,7 @@ proptest! {
         let mut report = Report::default();
         let _ = report.add(&bytes);
         let setup = Setup { rate: Some(u64::MAX), ..Setup::default() };
-        for check in report.judge(&setup).unwrap_or_default() {
+        for check in report.evaluate(&setup).unwrap_or_default() {
             prop_assert!(check.fix.is_some() || matches!(check.status, Ok | Unknown));
         }
     }

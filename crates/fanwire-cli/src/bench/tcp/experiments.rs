@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use clap::ValueEnum;
 use fanwire_bench::Result;
-use fanwire_bench::tcp::{Case, Measurement};
+use fanwire_bench::tcp::{TcpCase, TcpResult};
 
 use super::Flags;
 use crate::bench::format::time;
@@ -26,9 +26,9 @@ pub enum Experiment {
 pub struct Row {
     pub experiment: &'static str,
     pub name: String,
-    pub case: Case,
+    pub case: TcpCase,
     pub clients: u16,
-    pub found: Measurement,
+    pub found: TcpResult,
 }
 
 impl Experiment {
@@ -49,7 +49,7 @@ impl Experiment {
 
     /// Gives each case to `report` as it ends.
     pub fn run(self, flags: &Flags, server: SocketAddr, report: &mut dyn FnMut(Row)) -> Result<()> {
-        let usual = Case {
+        let usual = TcpCase {
             server,
             size: flags.size,
             write: flags.write,
@@ -60,16 +60,16 @@ impl Experiment {
             stop: interrupt::requested,
         };
         let experiment = self.name();
-        let mut report = |variant: &str, case, clients, found: Measurement| {
+        let mut report = |variant: &str, case, clients, found: TcpResult| {
             if interrupt::requested() && found.latency.samples() == 0 {
                 return;
             }
             let name = format!("{experiment} {variant}");
             report(Row { experiment, name, case, clients, found });
         };
-        let cases: Vec<(String, Case)> = match self {
+        let cases: Vec<(String, TcpCase)> = match self {
             Self::Nagle => {
-                vec![("off".into(), usual), ("on".into(), Case { nagle: true, ..usual })]
+                vec![("off".into(), usual), ("on".into(), TcpCase { nagle: true, ..usual })]
             }
             Self::Buffer => {
                 let fixed = flags.buffers.iter().map(|&bytes| {
@@ -77,19 +77,22 @@ impl Experiment {
                         0 => format!("{} KiB", bytes / 1024),
                         _ => format!("{bytes} B"),
                     };
-                    (name, Case { receive_buffer: Some(bytes as u32), ..usual })
+                    (name, TcpCase { receive_buffer: Some(bytes as u32), ..usual })
                 });
                 [("auto".into(), usual)].into_iter().chain(fixed).collect()
             }
             Self::Connection => {
-                vec![("pooled".into(), usual), ("per call".into(), Case { pooled: false, ..usual })]
+                vec![
+                    ("pooled".into(), usual),
+                    ("per call".into(), TcpCase { pooled: false, ..usual }),
+                ]
             }
             Self::Idle => {
                 // In one write, or the sender would be too slow to fill a window.
-                let case = Case { size: flags.idle_size, write: flags.idle_size, ..usual };
-                let [busy, rested] = case.measure_idling(flags.spell)?;
+                let case = TcpCase { size: flags.idle_size, write: flags.idle_size, ..usual };
+                let [busy, after_idle] = case.measure_after_idle(flags.spell)?;
                 report("0 s", case, 1, busy);
-                report(&time(flags.spell), case, 1, rested);
+                report(&time(flags.spell), case, 1, after_idle);
                 Vec::new()
             }
         };

@@ -1,0 +1,10 @@
+//! The bounds of a workload.
+
+/// One message a nanosecond, the resolution of the schedule.
+pub(crate) const MAX_RATE: u64 = 1_000_000_000;
+pub(crate) const MAX_TOPICS: usize = 1_000_000;
+pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
+/// The smallest message that carries its whole number.
+pub(crate) const NUMBERED_SIZE: usize = 8;
+/// The smallest message that carries its due time.
+pub(crate) const TIMED_SIZE: usize = 16;

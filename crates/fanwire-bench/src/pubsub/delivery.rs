@@ -1,0 +1,122 @@
+//! What a follower received.
+
+use std::collections::BTreeMap;
+use std::ops::Add;
+use std::time::Duration;
+
+use fanwire::NodeId;
+use serde::{Deserialize, Serialize};
+
+use super::raw_setup::CastMode;
+use crate::stats::per_second;
+use crate::{Distribution, Latency, Resident, SendProgress, Usage};
+
+/// Everything that can be wrong with a run's messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Faults {
+    /// Sent and not delivered.
+    pub lost: u64,
+    /// Repeats, steps backwards, and gaps that no loss event announced.
+    pub disordered: u64,
+    /// Delivered with the wrong content or length.
+    pub damaged: u64,
+}
+
+impl Faults {
+    pub fn is_none(&self) -> bool {
+        *self == Faults::default()
+    }
+}
+
+impl Add for Faults {
+    type Output = Faults;
+
+    fn add(self, other: Faults) -> Faults {
+        Faults {
+            lost: self.lost.saturating_add(other.lost),
+            disordered: self.disordered.saturating_add(other.disordered),
+            damaged: self.damaged.saturating_add(other.damaged),
+        }
+    }
+}
+
+/// The time from when each message was due to be sent until it was delivered, or why it is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OneWay {
+    Measured(Latency),
+    FlatOut,
+    DifferentClocks,
+    NothingArrived,
+}
+
+impl OneWay {
+    /// The figures, or a phrase that says why there are none.
+    pub fn latency(self) -> Result<Latency, &'static str> {
+        match self {
+            OneWay::Measured(latency) => Ok(latency),
+            OneWay::FlatOut => Err("flat out it would only measure queues; give a rate"),
+            OneWay::DifferentClocks => Err("the halves do not share a clock; use round trips"),
+            OneWay::NothingArrived => Err("no message arrived"),
+        }
+    }
+
+    fn worst(self, other: OneWay) -> OneWay {
+        match (self, other) {
+            (OneWay::Measured(a), OneWay::Measured(b)) => OneWay::Measured(a.worst(b)),
+            (OneWay::Measured(_), absent) | (absent, _) => absent,
+        }
+    }
+}
+
+/// One receiver's account of a stream.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub size: usize,
+    /// The rate that the sender aimed for.
+    pub rate: Option<u64>,
+    pub sent: u64,
+    pub messages: u64,
+    pub faults: Faults,
+    /// From just before the first message was sent until just after the last arrived.
+    pub elapsed: Duration,
+    pub one_way: OneWay,
+    /// The samples behind `one_way`, if that was measured.
+    pub distribution: Distribution,
+    /// The sender's.
+    pub progress: SendProgress,
+    /// The receiver's.
+    pub resident: Resident,
+    /// Set if the messages travelled over raw UDP.
+    pub raw: Option<CastMode>,
+}
+
+impl Delivery {
+    pub fn messages_per_second(&self) -> f64 {
+        per_second(self.messages, self.elapsed)
+    }
+
+    /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults. The
+    /// distribution is that of the one with the higher 99th percentile.
+    pub fn worst(self, other: Delivery) -> Delivery {
+        let tail = |it: &Delivery| it.one_way.latency().ok().map(|latency| latency.p99_ns);
+        Delivery {
+            messages: self.messages.min(other.messages),
+            faults: self.faults + other.faults,
+            elapsed: self.elapsed.max(other.elapsed),
+            one_way: self.one_way.worst(other.one_way),
+            resident: Resident {
+                start: self.resident.start.max(other.resident.start),
+                end: self.resident.end.max(other.resident.end),
+            },
+            ..if tail(&other) > tail(&self) { other } else { self }
+        }
+    }
+}
+
+/// Both ends of a measured stream.
+#[derive(Debug)]
+pub struct StreamResult {
+    pub deliveries: BTreeMap<NodeId, Delivery>,
+    /// Until every receiver had reported.
+    pub sender: Usage,
+}

@@ -1,0 +1,150 @@
+//! The leading half of round trips under load: a ping does not wait for the echo of the one before.
+
+use std::time::Duration;
+
+use fanwire::{Event, Node};
+use fanwire_sys::monotonic_ns;
+
+use super::client::Client;
+use super::control::ControlMessage;
+use super::in_flight::InFlight;
+use super::payload::Payload;
+use super::workload::Pairing;
+use crate::schedule::Schedule;
+use crate::wait::{MAX_SLEEP, WaitTimer};
+use crate::{Options, Result, RoundTrips, Workload};
+
+/// The most pings to send between two looks for echoes.
+const BURST: usize = 16;
+/// How long to sleep for an echo before offering a refused ping again.
+const RETRY: Duration = Duration::from_millis(1);
+
+/// As [`ping`](crate::ping), with up to `in_flight` messages on their way at once. Without a rate,
+/// each echo makes room for the next ping. With one, pings leave on schedule while there is room.
+pub fn ping_overlapped(
+    node: &Node,
+    options: &Options<'_>,
+    workload: Workload,
+    in_flight: usize,
+) -> Result<RoundTrips> {
+    workload.check_overlapped(in_flight)?;
+    let client = Client::connect(node, options, workload, Pairing::ROUND_TRIP, 1, None)?;
+    measure(client, TopicTransport, in_flight)
+}
+
+/// The way to the other half and back.
+pub(crate) trait PingTransport {
+    /// The number of the round's first ping.
+    fn first_seq(&self, client: &Client<'_>) -> u64;
+
+    /// False if there is no room. It must not wait: the other half may be waiting for this one to
+    /// take its echoes.
+    fn try_send(&mut self, client: &mut Client<'_>, ping: &[u8]) -> Result<bool>;
+
+    /// Tells `window` what has come. Unless spinning, sleeps up to `wait` for something.
+    fn receive(
+        &mut self,
+        client: &mut Client<'_>,
+        wait: Duration,
+        window: &mut InFlight,
+    ) -> Result<()>;
+}
+
+struct TopicTransport;
+
+impl PingTransport for TopicTransport {
+    fn first_seq(&self, client: &Client<'_>) -> u64 {
+        client.outbox.next_seq()
+    }
+
+    fn try_send(&mut self, client: &mut Client<'_>, ping: &[u8]) -> Result<bool> {
+        client.outbox.try_publish(ping)
+    }
+
+    fn receive(
+        &mut self,
+        client: &mut Client<'_>,
+        wait: Duration,
+        window: &mut InFlight,
+    ) -> Result<()> {
+        let size = client.workload.size;
+        client.listen(wait, |event| match event {
+            Event::Message(echo) if echo.data.len() == size => {
+                window.echo(echo.data, monotonic_ns());
+            }
+            Event::Message(other) => match ControlMessage::decode(other.data) {
+                Some(ControlMessage::Missed { last }) => window.lose_up_to(last),
+                Some(_) => {}
+                None => window.echo(other.data, monotonic_ns()),
+            },
+            // It does not say which pings the lost replies were about.
+            Event::Loss(_) => window.expect_silent_losses(),
+            _ => {}
+        })
+    }
+}
+
+pub(crate) fn measure(
+    mut client: Client<'_>,
+    mut transport: impl PingTransport,
+    in_flight: usize,
+) -> Result<RoundTrips> {
+    let mut payload = Payload::new(client.workload.size);
+    let measured = client.measure(|client, schedule| {
+        let window = InFlight::new(client.workload.size, in_flight, transport.first_seq(client));
+        schedule.restart(monotonic_ns());
+        round(client, &mut transport, schedule, &mut payload, window)
+    })?;
+    Ok(RoundTrips::with_far_end(measured))
+}
+
+fn round(
+    client: &mut Client<'_>,
+    transport: &mut impl PingTransport,
+    schedule: &mut Schedule,
+    payload: &mut Payload,
+    mut window: InFlight,
+) -> Result<RoundTrips> {
+    let mut timer = WaitTimer::new(client.options);
+    // When the ping that has been taken from the schedule, and not yet sent, is due.
+    let mut taken = None;
+    let mut is_over = false;
+    loop {
+        let mut now = monotonic_ns();
+        if client.options.stopped() {
+            is_over = true;
+            taken.take().inspect(|_| schedule.withdraw());
+        }
+        let (mut wait, mut is_refused) = (Duration::ZERO, false);
+        for _ in 0..BURST {
+            if !is_over && !window.is_full() {
+                taken = taken.or_else(|| schedule.next_due(now));
+                is_over = taken.is_none();
+            }
+            match taken {
+                None => wait = MAX_SLEEP,
+                Some(due) if due > now => wait = Duration::from_nanos(due - now),
+                Some(due) if transport.try_send(client, payload.numbered(window.next_seq()))? => {
+                    window.on_sent(due, now);
+                    (taken, now) = (None, monotonic_ns());
+                    continue;
+                }
+                Some(_) => (wait, is_refused) = (RETRY, true),
+            }
+            break;
+        }
+        if is_over && window.is_empty() {
+            return Ok(window.finish(Duration::from_nanos(now - schedule.start())));
+        }
+        let completed = window.completed();
+        transport.receive(client, wait, &mut window)?;
+        if window.completed() == completed {
+            window.give_up_on_overdue(now);
+        }
+        if window.completed() > completed || (window.is_empty() && !is_refused) {
+            timer = WaitTimer::new(client.options);
+        } else {
+            timer.check()?;
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A stream over several topics that take turns.
+//!
+//! Its messages are numbered through all of them, from 1. Topic `k` of `n` is `PREFIX.stream.k`,
+//! and has the numbers `k + 1`, `k + 1 + n` and so on. The notes keep a topic of their own.
+
+use fanwire::Node;
+
+use super::workload::Pairing;
+use crate::endpoint::Outbox;
+use crate::{Options, Result};
+
+/// The leader's side. With one topic it is empty, and the messages go with the notes.
+pub(crate) struct Rotation<'a> {
+    outboxes: Vec<Outbox<'a>>,
+    next_topic: usize,
+    sent: u64,
+}
+
+impl<'a> Rotation<'a> {
+    pub fn open(node: &'a Node, options: &'a Options<'a>, topics: usize) -> Result<Rotation<'a>> {
+        let prefix = Pairing::STREAM.outward_topic;
+        let open = |index| Outbox::open(node, options, &format!("{prefix}.{index}"));
+        let outboxes = (0..if topics > 1 { topics } else { 0 }).map(open).collect::<Result<_>>()?;
+        Ok(Rotation { outboxes, next_topic: 0, sent: 0 })
+    }
+
+    /// Where the next message must go, and its number.
+    #[inline]
+    pub fn next<'b>(&'b mut self, control: &'b mut Outbox<'a>) -> (u64, &'b mut Outbox<'a>) {
+        let (next_topic, count) = (self.next_topic, self.outboxes.len());
+        let Some(outbox) = self.outboxes.get_mut(next_topic) else {
+            return (control.next_seq(), control);
+        };
+        self.next_topic = if next_topic + 1 == count { 0 } else { next_topic + 1 };
+        self.sent += 1;
+        (self.sent, outbox)
+    }
+}
+
+/// The follower's side: each topic's next sequence number. Order is checked topic by topic, as that
+/// is all that is promised.
+#[derive(Debug)]
+pub(crate) struct TopicPositions(Vec<u64>);
+
+impl TopicPositions {
+    /// `None` for a stream on one topic.
+    pub fn after(sent: u64, topics: usize) -> Option<TopicPositions> {
+        let count = topics as u64;
+        let next = |index| sent / count + u64::from(index < sent % count) + 1;
+        (count > 1).then(|| TopicPositions((0..count).map(next).collect()))
+    }
+
+    /// The topic's next sequence number, and the number in the stream of its message `seq`.
+    #[inline]
+    pub fn find(&mut self, topic: &str, seq: u64) -> Option<(&mut u64, u64)> {
+        let dot = topic.bytes().rposition(|byte| byte == b'.')?;
+        let (index, count) = (topic[dot + 1..].parse::<usize>().ok()?, self.0.len() as u64);
+        let next = self.0.get_mut(index)?;
+        Some((next, (seq - 1) * count + index as u64 + 1))
+    }
+}
