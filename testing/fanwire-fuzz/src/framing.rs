@@ -2,7 +2,7 @@
 //! must be exactly the bytes that were read.
 
 /// The command has no library, so its files are compiled here too.
-#[path = "../../../crates/fanwire-cli/src/framing"]
+#[path = "../../../crates/fanwire-cli/src/common/framing"]
 mod command {
     pub mod kind;
     pub mod reader;

@@ -64,7 +64,7 @@ fn ls_says_so_when_it_sees_nobody() {
 #[test]
 fn a_node_in_another_domain_gets_nothing_and_is_pointed_out() {
     let sandbox = Sandbox::new();
-    let stranger = sandbox.sub("t --domain 7 --count 1");
+    let outsider = sandbox.sub("t --domain 7 --count 1");
     sandbox.run("pub t astray --discovery-hold 1s").exits(0).says("try --domain 7");
     sandbox.run("sub t --timeout 1s").exits(4).says("try --domain 7");
     let listing = sandbox.run("ls --json --listen 1s").exits(0).says("try --domain 7").json();
@@ -74,7 +74,7 @@ fn a_node_in_another_domain_gets_nothing_and_is_pointed_out() {
     );
 
     sandbox.run("pub t hello --domain 7 --wait-for 1").exits(0);
-    stranger.finish().exits(0).wrote("hello\n");
+    outsider.finish().exits(0).wrote("hello\n");
 }
 
 #[test]

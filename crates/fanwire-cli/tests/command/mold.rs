@@ -162,10 +162,10 @@ fn a_session_that_has_already_ended_is_no_success_and_the_next_is_followed() {
     for flags in ["--session DAY1", "--node-timeout 100ms", "--from 9 --node-timeout 100ms"] {
         exchange.mold("sub", flags).run().exits(3).says("DAY1 had already ended").wrote("");
     }
-    let patient = exchange.mold("sub", "--node-timeout 1min").start();
-    patient.stderr.wait_for("already ended");
+    let long_timeout = exchange.mold("sub", "--node-timeout 1min").start();
+    long_timeout.stderr.wait_for("already ended");
     exchange.mold("pub", "again --session DAY2 --linger 0").run().exits(0);
-    patient.finish().exits(0).wrote("again\n");
+    long_timeout.finish().exits(0).wrote("again\n");
 }
 
 #[test]

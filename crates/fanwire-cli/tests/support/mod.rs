@@ -22,7 +22,7 @@ pub use process::{Capture, Finished, Launch, Process, json_lines};
 pub const FANWIRE: &str = env!("CARGO_BIN_EXE_fanwire");
 
 /// Only a failing test ever waits this long.
-pub const GUARD: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A domain, ports and a folder of one test's own, on loopback.
 pub struct Sandbox {
@@ -116,7 +116,7 @@ impl Sandbox {
 pub fn eventually(what: &str, mut is_reached: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_reached() {
-        assert!(began.elapsed() < GUARD, "gave up waiting until {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use signal_hook::consts::SIGHUP;
 use signal_hook::flag::register_conditional_default;
 
-use super::{GUARD, eventually};
+use super::{TIMEOUT, eventually};
 
 /// A command not yet started. Its three streams are pipes unless they are replaced.
 pub struct Launch(Command);
@@ -211,7 +211,7 @@ impl Capture {
 
     fn wait_while(&self, condition: impl FnMut(&mut Captured) -> bool) -> Vec<u8> {
         let (captured, changed) = &*self.0;
-        let waited = changed.wait_timeout_while(captured.lock().unwrap(), GUARD, condition);
+        let waited = changed.wait_timeout_while(captured.lock().unwrap(), TIMEOUT, condition);
         waited.unwrap().0.bytes.clone()
     }
 }

@@ -53,11 +53,11 @@ impl Stream {
 }
 
 /// Far enough away that only following an address, and no time-out, lets a test pass.
-const PATIENT: &str = "--node-timeout 10min";
+const LONG_TIMEOUT: &str = "--node-timeout 10min";
 
 fn between_hosts(lab: &Lab, flags: &str) -> Stream {
-    let subscriber = lab.sub(2, &format!("t --until-end {PATIENT} {flags}"));
-    Stream::new(subscriber, lab.publish(&format!("t --wait-for 1 {PATIENT} {flags}")))
+    let subscriber = lab.sub(2, &format!("t --until-end {LONG_TIMEOUT} {flags}"));
+    Stream::new(subscriber, lab.publish(&format!("t --wait-for 1 {LONG_TIMEOUT} {flags}")))
 }
 
 fn leases_change(lab: &Lab, flags: &str) {
@@ -77,8 +77,8 @@ fn leases_change_under_a_key(lab: &Lab) {
 
 fn through_a_seed(lab: &Lab, flags: &str) -> Stream {
     (1..=2).for_each(|host| lab.drop_multicast(host));
-    let publisher = lab.publish(&format!("t --port 7700 --wait-for 1 {PATIENT} {flags}"));
-    let subscriber = lab.on(2, &format!("sub t --until-end --peer 10.77.0.1:7700 {PATIENT}"));
+    let publisher = lab.publish(&format!("t --port 7700 --wait-for 1 {LONG_TIMEOUT} {flags}"));
+    let subscriber = lab.on(2, &format!("sub t --until-end --peer 10.77.0.1:7700 {LONG_TIMEOUT}"));
     Stream::new(subscriber.start(), publisher)
 }
 
@@ -113,8 +113,8 @@ fn translate(lab: &Lab, port: u16) {
 
 fn port_changes(lab: &Lab) {
     translate(lab, 40_001);
-    let publisher = lab.publish(&format!("t --port 7700 --wait-for 1 {PATIENT}"));
-    let subscriber = format!("sub t --until-end --port 7800 --peer 10.77.0.1:7700 {PATIENT}");
+    let publisher = lab.publish(&format!("t --port 7700 --wait-for 1 {LONG_TIMEOUT}"));
+    let subscriber = format!("sub t --until-end --port 7800 --peer 10.77.0.1:7700 {LONG_TIMEOUT}");
     let mut stream = Stream::new(lab.on(2, &subscriber).start(), publisher);
     for port in [40_002, 40_001] {
         translate(lab, port);
@@ -140,8 +140,8 @@ fn two_networks_change(lab: &Lab) {
 }
 
 fn address_goes(lab: &Lab, flags: &str) {
-    let subscriber = lab.sub(1, &format!("t --until-end {PATIENT} {flags}"));
-    let publisher = lab.publish(&format!("t --wait-for 1 {PATIENT} {flags}"));
+    let subscriber = lab.sub(1, &format!("t --until-end {LONG_TIMEOUT} {flags}"));
+    let publisher = lab.publish(&format!("t --wait-for 1 {LONG_TIMEOUT} {flags}"));
     let mut stream = Stream::new(subscriber, publisher);
     lab.ip(1, "address flush dev eth0");
     stream.goes_on();

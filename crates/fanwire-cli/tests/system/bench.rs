@@ -13,10 +13,10 @@ fn raw_udp_between_hosts_counts_exactly_what_the_network_drops() {
                     udp length 1008 numgen inc mod 10 0 drop; }; }",
         );
         for transport in ["unicast", "multicast"] {
-            for (leader, follower) in [("send", "recv"), ("ping --in-flight 4", "pong")] {
-                let far = lab.on(2, &format!("bench {follower} --interface eth0")).start().ready();
+            for (client, server) in [("send", "recv"), ("ping --in-flight 4", "pong")] {
+                let far = lab.on(2, &format!("bench {server} --interface eth0")).start().ready();
                 let flags = "--remote --raw --interface eth0 --size 1000 --count 50 --warmup 0";
-                let arguments = format!("bench {leader} {flags} --transport {transport} --json");
+                let arguments = format!("bench {client} {flags} --transport {transport} --json");
                 let result = lab.on(1, &arguments).run().exits(3).json();
                 assert_eq!((&result["lost"], &result["disordered"]), (&5.into(), &0.into()));
                 assert_eq!(result["raw"], transport);

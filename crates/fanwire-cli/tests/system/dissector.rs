@@ -100,13 +100,14 @@ fn fields_and_summaries_have_their_values() {
 
 #[test]
 #[ignore = "needs tshark"]
-fn sealed_packets_show_their_envelopes() {
-    let sealed = |kind, word: u32, number: u64| {
+fn encrypted_packets_show_their_envelopes() {
+    let encrypted = |kind, word: u32, number: u64| {
         let (key_id, salt) = (0xBEEF_u32.to_le_bytes(), 5_u64.to_le_bytes());
         packet(kind, 7, &[&word.to_le_bytes(), &number.to_le_bytes(), &key_id, &salt, &[0xEE; 30]])
     };
-    let bundle = [sealed(32, 2, 8), sealed(32, 2, 9)].concat();
-    let sandbox = capture_of(&[bundle, sealed(33, 3, 1000), packet(34, 7, &[&[0; 4]])], usize::MAX);
+    let bundle = [encrypted(32, 2, 8), encrypted(32, 2, 9)].concat();
+    let sandbox =
+        capture_of(&[bundle, encrypted(33, 3, 1000), packet(34, 7, &[&[0; 4]])], usize::MAX);
     let expected = [
         "0x0000beef,0x0000beef\t\tSealed data lane=2 packet=8 [first of 2]",
         "0x0000beef\t1000\tSealed control",

@@ -9,7 +9,7 @@ const TOPIC: &str = "confidential.topic";
 const PAYLOAD: &str = "attack-at-dawn";
 
 lab_tests! {
-    every_transport_carries_a_sealed_stream_under_loss: 3 hosts, sealed_streams_arrive;
+    every_transport_carries_an_encrypted_stream_under_loss: 3 hosts, encrypted_streams_arrive;
     a_capture_shows_neither_topic_nor_payload: 2 hosts, capture_is_opaque;
     hosts_with_another_key_or_none_get_nothing_and_are_told_why: 4 hosts, others_are_shut_out;
 }
@@ -18,7 +18,7 @@ fn shows(capture: &[u8], text: &str) -> bool {
     memchr::memmem::find(capture, text.as_bytes()).is_some()
 }
 
-fn sealed_streams_arrive(lab: &Lab) {
+fn encrypted_streams_arrive(lab: &Lab) {
     lab.sandbox.make_keys(&["key"]);
     lab.lose(1..=3, 2);
     let sizes = (1340..=1480).chain([0, 1, 2_000_000]).chain([1000; 2000]);
@@ -60,10 +60,10 @@ fn capture_is_opaque(lab: &Lab) {
     let plain = capture(lab, "--transport multicast");
     assert!(secrets.iter().all(|text| shows(&plain, text)));
     for transport in ["tcp", "unicast", "multicast"] {
-        let sealed = capture(lab, &format!("--transport {transport} --key-file key"));
-        assert!(sealed.len() > input.len(), "{transport}");
-        assert!(!secrets.iter().any(|text| shows(&sealed, text)), "{transport}");
-        lab.sandbox.write("a.pcap", sealed);
+        let encrypted = capture(lab, &format!("--transport {transport} --key-file key"));
+        assert!(encrypted.len() > input.len(), "{transport}");
+        assert!(!secrets.iter().any(|text| shows(&encrypted, text)), "{transport}");
+        lab.sandbox.write("a.pcap", encrypted);
     }
     assert!(lab.sandbox.run("analyze a.pcap").exits(0).text().contains("--key-file"));
     lab.sandbox.run("analyze a.pcap --extract").exits(1).says("--key-file");

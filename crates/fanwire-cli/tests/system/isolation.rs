@@ -10,7 +10,7 @@ lab_tests! {
     a_named_interface_that_is_down_dials_and_probes_through_no_other: 2 hosts, no_other_way_is_tried;
     a_private_node_meets_its_users_nodes_on_any_interface_and_transport: 1 hosts, own_user_is_let_in;
     a_private_node_puts_nothing_readable_on_loopback: 1 hosts, loopback_shows_nothing;
-    thirty_private_nodes_all_meet_one_that_starts: 1 hosts, crowd_meets;
+    thirty_private_nodes_all_meet_one_that_starts: 1 hosts, thirty_nodes_meet;
     another_user_reads_publishes_and_lists_nothing_of_a_private_node: 1 hosts, other_user_is_kept_out;
     another_user_cannot_write_a_private_map: 1 hosts, other_user_writes_no_map;
     another_user_is_served_on_lo_but_shares_no_memory: 1 hosts, other_user_is_let_in;
@@ -123,10 +123,13 @@ fn loopback_shows_nothing(lab: &Lab) {
 }
 
 /// The socket for secrets queues only ten messages.
-fn crowd_meets(lab: &Lab) {
-    let crowd: Vec<_> = (0..30).map(|_| lab.on(1, "sub t --until-end").start().ready()).collect();
+fn thirty_nodes_meet(lab: &Lab) {
+    let subscribers: Vec<_> =
+        (0..30).map(|_| lab.on(1, "sub t --until-end").start().ready()).collect();
     lab.on(1, "pub t hello --wait-for 30").run().exits(0);
-    crowd.into_iter().for_each(|subscriber| drop(subscriber.finish().exits(0).wrote("hello\n")));
+    subscribers
+        .into_iter()
+        .for_each(|subscriber| drop(subscriber.finish().exits(0).wrote("hello\n")));
 }
 
 fn as_owner(lab: &Lab, arguments: &str) -> Launch {
@@ -175,15 +178,15 @@ fn other_user_writes_no_map(lab: &Lab) {
 }
 
 fn other_user_is_let_in(lab: &Lab) {
-    let stranger = as_nobody(lab, "sub t --until-end --interface lo").start().ready();
+    let outsider = as_nobody(lab, "sub t --until-end --interface lo").start().ready();
     let secretive = lab.on(1, "pub t secret --transport shm --wait-for 1 --interface lo").start();
     secretive.stderr.wait_for("shm needs the same host, network namespace and user");
-    stranger.stderr.wait_for("it runs as another user");
+    outsider.stderr.wait_for("it runs as another user");
     eventually("another user's ls finds it", || {
         as_nobody(lab, "ls --json").run().json()["topics"][0]["name"] == "t"
     });
     drop(secretive);
     lab.on(1, "pub t open --wait-for 1 --interface lo").run().exits(0);
-    let said = stranger.finish().exits(0).wrote("open\n").stderr;
+    let said = outsider.finish().exits(0).wrote("open\n").stderr;
     assert_eq!(said.matches("it runs as another user").count(), 2, "once for each: {said}");
 }

@@ -100,7 +100,7 @@ impl Lab {
         };
         self.nft(
             host,
-            &format!("table ip deaf {{\n{}\n{}\n}}", chain("prerouting"), chain("output")),
+            &format!("table ip no_multicast {{\n{}\n{}\n}}", chain("prerouting"), chain("output")),
         );
     }
 

@@ -8,17 +8,17 @@ use crate::support::feed;
 lab_tests! {
     peers_spare_the_publisher_nine_tenths_of_its_repairs: 13 hosts, publisher_is_spared;
     fifty_hosts_get_exact_copies_under_loss: 50 hosts, fifty_hosts;
-    a_killed_member_costs_the_rest_of_its_region_nothing: 10 hosts, member_is_killed;
+    a_killed_subscriber_costs_the_rest_of_its_region_nothing: 10 hosts, subscriber_is_killed;
 }
 
 /// A loaded machine may keep a process waiting for longer than the usual time-outs.
-const PATIENT: &str = "--node-timeout 60s";
+const LONG_TIMEOUT: &str = "--node-timeout 60s";
 
 /// Sends a feed to hosts 2 to `hosts`, compares the copies, and returns the repair packets that the
 /// publisher and the subscribers sent.
 fn repairs(lab: &Lab, hosts: u8, input: &[u8], repair: &str) -> (u64, u64) {
     lab.sandbox.write("input", input);
-    let flags = format!("t --framing len16 {PATIENT}");
+    let flags = format!("t --framing len16 {LONG_TIMEOUT}");
     let subscribe = |host| lab.sub(host, &format!("{flags} --until-end --stats stats{host}"));
     let subscribers: Vec<_> = (2..=hosts).map(subscribe).collect();
     let (count, own) = (subscribers.len(), "--file input --rate 2000 --linger 60s --stats stats");
@@ -46,7 +46,7 @@ fn fifty_hosts(lab: &Lab) {
     assert!(by_peers > by_publisher, "{by_peers} by peers, and {by_publisher} by the publisher");
 }
 
-fn member_is_killed(lab: &Lab) {
+fn subscriber_is_killed(lab: &Lab) {
     lab.lose(2..=10, 2);
     let input = feed::numbered_lines(1..=3000, 1000);
     let mut subscribers: Vec<_> = (2..=10).map(|host| lab.sub(host, "t --until-end")).collect();

@@ -247,8 +247,8 @@ fn interface_returns(lab: &Lab, away: &str, back: &str) {
 
     // Only multicast, both ways, lets a newcomer find a node and be found by it.
     let group_packets = lab.watch(2, "group", "ip daddr 239.192.0.0/14 ip length > 1000");
-    let newcomer = lab.publish("t --wait-for 1 --transport multicast --stats new greeting");
-    newcomer.finish().exits(0);
+    let new_node = lab.publish("t --wait-for 1 --transport multicast --stats new greeting");
+    new_node.finish().exits(0);
     assert_eq!(lab.sandbox.counter("new", "repair_packets_sent"), 0);
     last += 1;
     publisher.feed(lines(last..=last));

@@ -20,7 +20,7 @@ lab_tests! {
     an_interface_that_cannot_multicast_serves_seeds: 2 hosts, multicast_is_off;
     an_advertised_address_leads_through_a_port_mapping: 3 hosts, mapping_is_crossed;
     auto_moves_to_unicast_and_back_and_loses_nothing: 3 hosts, auto_falls_back;
-    multicast_that_stops_is_named_and_does_not_hang: 2 hosts, multicast_limps_on;
+    multicast_that_stops_is_named_and_does_not_hang: 2 hosts, multicast_stops;
     a_broken_connection_is_made_again_and_nothing_is_lost: 2 hosts, connection_breaks;
     a_congested_connection_loses_whole_messages_and_is_told: 3 hosts, connection_is_congested;
     a_stopped_subscriber_holds_no_source_paced_stream_back: 3 hosts, |lab| each_transport(lab, one_is_stopped);
@@ -130,33 +130,33 @@ fn mapping_is_crossed(lab: &Lab) {
 }
 
 fn auto_falls_back(lab: &Lab) {
-    let [steady, deafened] =
+    let [steady, cut_off] =
         [2, 3].map(|host| lab.sub(host, &format!("t --until-end --stats {host}")));
     let mut publisher = lab.publish("t --wait-for 2");
     publisher.feed(lines(1..=1000));
-    deafened.stdout.wait_for(&lines(1000..=1000));
+    cut_off.stdout.wait_for(&lines(1000..=1000));
 
     lab.drop_multicast(3);
     publisher.feed(lines(1001..=2000));
-    deafened.stderr.wait_for("goes on by unicast");
+    cut_off.stderr.wait_for("goes on by unicast");
     publisher.feed(lines(2001..=6000));
-    deafened.stdout.wait_for(&lines(6000..=6000));
+    cut_off.stdout.wait_for(&lines(6000..=6000));
 
     lab.netlab("heal h3");
     let mut last = 6000;
     eventually("multicast is back", || {
         last += 1;
         publisher.feed(lines(last..=last));
-        String::from_utf8_lossy(&deafened.stderr.so_far()).contains("arrives again")
+        String::from_utf8_lossy(&cut_off.stderr.so_far()).contains("arrives again")
     });
     publisher.close_input().finish().exits(0).says("multicast does not reach").says("10.77.0.3");
     steady.finish().exits(0).wrote(lines(1..=last)).does_not_say("multicast");
-    deafened.finish().exits(0).wrote(lines(1..=last));
+    cut_off.finish().exits(0).wrote(lines(1..=last));
     assert!(lab.sandbox.counter("3", "delivered_unicast") >= 4000);
     assert_eq!(lab.sandbox.counter("2", "delivered_multicast"), last);
 }
 
-fn multicast_limps_on(lab: &Lab) {
+fn multicast_stops(lab: &Lab) {
     let subscriber = lab.sub(2, "t --until-end --stats stats");
     let mut publisher = lab.publish("t --wait-for 1 --transport multicast");
     publisher.feed(lines(1..=10));
@@ -202,12 +202,12 @@ fn connection_is_congested(lab: &Lab) {
 
 fn one_is_stopped(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     const LAST: u64 = 12_000;
-    let patient = "--node-timeout 60s";
-    let steady = lab.sub(hosts[0], &format!("t --until-end {patient}"));
+    let long_timeout = "--node-timeout 60s";
+    let steady = lab.sub(hosts[0], &format!("t --until-end {long_timeout}"));
     let stopped =
-        lab.sub(hosts[1], &format!("t --until-end --json --receive-buffer 64KiB {patient}"));
+        lab.sub(hosts[1], &format!("t --until-end --json --receive-buffer 64KiB {long_timeout}"));
     let flags = format!(
-        "{transport} --pace source --memory 32MiB --max-stall never --linger 60s {patient}"
+        "{transport} --pace source --memory 32MiB --max-stall never --linger 60s {long_timeout}"
     );
     let mut publisher = lab.publish(&format!("t --wait-for 2 {flags}"));
     stopped.stdout.wait_for("start");

@@ -201,12 +201,12 @@ fn ctrl_c_ends_the_measurement_early_and_prints_it() {
 
 #[test]
 fn a_partner_that_dies_is_reported_by_either_half() {
-    for (kill_leader, mode) in
+    for (kill_client, mode) in
         [(true, "--size 0"), (false, "--size 0"), (true, "--raw"), (false, "--raw")]
     {
         let sandbox = Sandbox::new();
         let (ping, pong) = endless_round_trips(&sandbox, mode);
-        let (victim, survivor) = if kill_leader { (ping, pong) } else { (pong, ping) };
+        let (victim, survivor) = if kill_client { (ping, pong) } else { (pong, ping) };
         victim.signal(Signal::KILL);
         survivor.finish().exits(3).says("left before the run was over").wrote("");
     }

@@ -11,7 +11,7 @@ const TRANSPORTS: [&str; 4] = ["multicast", "unicast", "tcp", "shm"];
 
 /// Its threads, its rings, and its descriptors but those for UDP: a node keeps the sockets that it
 /// has needed for groups, and uses them again.
-fn holdings(process: &Process) -> (u64, usize, usize) {
+fn resources(process: &Process) -> (u64, usize, usize) {
     let others = descriptors(process).len().saturating_sub(udp_sockets(process).len());
     (status(process, "Threads"), mapped_rings(process), others)
 }
@@ -34,7 +34,7 @@ fn after_a_thousand_kills_at_any_point_a_restart_works_and_nothing_has_piled_up(
     listener.stdout.wait_for("x");
     let survivors = [&listener, &feeder];
     let memory = survivors.map(|survivor| status(survivor, "RssAnon"));
-    let held = survivors.map(holdings);
+    let held = survivors.map(resources);
 
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..500 {
@@ -62,9 +62,9 @@ fn after_a_thousand_kills_at_any_point_a_restart_works_and_nothing_has_piled_up(
     }
 
     for (survivor, (before, held)) in survivors.into_iter().zip(memory.into_iter().zip(held)) {
-        eventually("all that the dead had is freed", || holdings(survivor) == held);
+        eventually("all that the dead had is freed", || resources(survivor) == held);
         let grown = status(survivor, "RssAnon").saturating_sub(before);
-        println!("a survivor has {:?}, and has grown by {grown} KiB", holdings(survivor));
+        println!("a survivor has {:?}, and has grown by {grown} KiB", resources(survivor));
         assert!(grown < 8 << 10, "it has grown by {grown} KiB");
     }
     let mut files = names_in(sandbox.folder());

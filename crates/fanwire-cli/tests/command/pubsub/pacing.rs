@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::support::{Finished, Process, Sandbox, assert_accounts_for, eventually, feed};
 
 /// The most that a limit lets through: it may run 2 ms and one packet ahead.
-fn allowance(bits_per_second: f64, since: Instant) -> u64 {
+fn most_bytes(bits_per_second: f64, since: Instant) -> u64 {
     (bits_per_second / 8.0 * (since.elapsed().as_secs_f64() + 0.002)) as u64 + 1500
 }
 
@@ -20,7 +20,7 @@ fn data_keeps_under_its_limit_and_the_wait_is_named() {
     let began = Instant::now();
     let flags = "--data-limit 8Mbit --max-delay 100us --stats stats";
     let published = sandbox.run(&format!("pub t --file input --wait-for 1 {flags}")).exits(0);
-    let allowed = allowance(8e6, began);
+    let allowed = most_bytes(8e6, began);
 
     let sent = sandbox.counter("stats", "data_bytes_sent");
     assert!((1_000_000..=allowed).contains(&sent), "{sent} bytes sent, {allowed} allowed");
@@ -47,7 +47,7 @@ fn a_crybaby_is_capped_named_and_told_exactly_what_it_lost() {
     });
     crybaby.stdout.wait_for_number(published);
     let notices = publisher.close_input().finish().exits(3).stderr;
-    let allowed = allowance(8e6, began);
+    let allowed = most_bytes(8e6, began);
 
     assert_eq!(assert_accounts_for(&interrupt(healthy).exits(0).json_lines(), published), 0);
     assert!(assert_accounts_for(&interrupt(crybaby).exits(3).json_lines(), published) > 0);

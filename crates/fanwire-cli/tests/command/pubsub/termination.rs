@@ -9,13 +9,13 @@ use rustix::process::Signal;
 use crate::support::{Process, Sandbox, eventually, feed};
 
 /// A subscriber whose output is full, and a publisher with much more to send.
-struct Jam {
+struct BlockedPipeline {
     subscriber: Process,
     publisher: Process,
     _unread: PipeReader,
 }
 
-impl Jam {
+impl BlockedPipeline {
     fn new(sandbox: &Sandbox, stats: &str) -> Self {
         let (unread, output) = pipe().unwrap();
         let subscriber = sandbox.fanwire(&format!("sub t --stats {stats}"));
@@ -236,14 +236,14 @@ fn an_interrupted_listing_or_count_of_samples_is_no_success() {
 #[test]
 fn an_interrupt_ends_back_pressure() {
     let sandbox = Sandbox::new();
-    let jam = Jam::new(&sandbox, "sub.json");
+    let blocked = BlockedPipeline::new(&sandbox, "sub.json");
     let mut last = None;
     eventually("the publisher is held back", || {
         let published = sandbox.run("ls --json").json()["topics"][0]["published"].as_u64();
         published.is_some() && std::mem::replace(&mut last, published) == published
     });
-    jam.publisher.signal(Signal::INT);
-    jam.publisher.finish().exits(3).says("did not confirm");
+    blocked.publisher.signal(Signal::INT);
+    blocked.publisher.finish().exits(3).says("did not confirm");
     assert!(sandbox.counter("pub.json", "messages_published") < 32_000);
 }
 
@@ -251,8 +251,8 @@ fn an_interrupt_ends_back_pressure() {
 fn an_interrupt_ends_the_linger() {
     let sandbox = Sandbox::new();
     let (stopped, witness) = (sandbox.sub("t"), sandbox.sub("t --until-end"));
-    let patient = "--linger 1h --node-timeout 1h --max-stall never";
-    let mut publisher = sandbox.fanwire(&format!("pub t --wait-for 2 {patient}")).start();
+    let long_timeout = "--linger 1h --node-timeout 1h --max-stall never";
+    let mut publisher = sandbox.fanwire(&format!("pub t --wait-for 2 {long_timeout}")).start();
     publisher.feed("one\n");
     stopped.stdout.wait_for("one");
     stopped.stop();
@@ -277,21 +277,21 @@ fn an_interrupted_subscriber_writes_its_stats() {
 #[test]
 fn an_interrupt_ends_a_subscriber_whose_output_is_full_and_frees_the_publisher() {
     let sandbox = Sandbox::new();
-    let jam = Jam::new(&sandbox, "sub.json");
-    jam.subscriber.signal(Signal::INT);
-    jam.subscriber.finish().exits(3).says("before the output had taken every message");
+    let blocked = BlockedPipeline::new(&sandbox, "sub.json");
+    blocked.subscriber.signal(Signal::INT);
+    blocked.subscriber.finish().exits(3).says("before the output had taken every message");
     assert!(sandbox.counter("sub.json", "messages_delivered") > 0);
-    jam.publisher.finish().exits(0);
+    blocked.publisher.finish().exits(0);
 }
 
 #[test]
 fn a_second_signal_ends_a_run_that_cannot_end_cleanly() {
     let sandbox = Sandbox::new();
     // The counters cannot be written either, since they go to the full pipe.
-    let mut jam = Jam::new(&sandbox, "/dev/stdout");
+    let mut blocked = BlockedPipeline::new(&sandbox, "/dev/stdout");
     eventually("it dies", || {
-        jam.subscriber.signal(Signal::TERM);
-        jam.subscriber.has_exited()
+        blocked.subscriber.signal(Signal::TERM);
+        blocked.subscriber.has_exited()
     });
-    assert_eq!(jam.subscriber.finish().status.signal(), Some(Signal::TERM.as_raw()));
+    assert_eq!(blocked.subscriber.finish().status.signal(), Some(Signal::TERM.as_raw()));
 }

@@ -39,7 +39,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// One member that wants a client certificate. The sandbox gets `ca`, `server` and `client`,
-    /// and `stranger` from `other-ca`, each as `.pem` and `.key`.
+    /// and `outsider` from `other-ca`, each as `.pem` and `.key`.
     pub fn start_with_tls(lab: &'a Lab) -> Self {
         let new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
         let make = |name: &str, rest: &str| {
@@ -49,7 +49,7 @@ impl<'a> Cluster<'a> {
             );
         };
         ["ca", "other-ca"].into_iter().for_each(|name| make(name, ""));
-        for (name, ca) in [("server", "ca"), ("client", "ca"), ("stranger", "other-ca")] {
+        for (name, ca) in [("server", "ca"), ("client", "ca"), ("outsider", "other-ca")] {
             let leaf =
                 format!("-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{HOST}");
             make(name, &format!("-CA {ca}.pem -CAkey {ca}.key {leaf}"));

@@ -7,11 +7,11 @@ use fanwire::{Event, Node, NodeId, Notice, Reactor, Settings, View, Views};
 use super::cluster::Cluster;
 use super::views::start;
 use crate::lab::Lab;
-use crate::support::{GUARD, eventually};
+use crate::support::{TIMEOUT, eventually};
 
 /// With a lease that no test outlasts, so nothing here is the work of its expiry.
 fn settings(etcd: &Cluster) -> Settings {
-    Settings::new().etcd(etcd.url(0)).node_timeout(GUARD * 10)
+    Settings::new().etcd(etcd.url(0)).node_timeout(TIMEOUT * 10)
 }
 
 fn open(settings: &Settings) -> Node {
@@ -28,7 +28,7 @@ fn until(views: &mut Views, publishers: &[&Node], subscribers: &[&Node]) -> Vec<
     });
     let mut seen: Vec<View> = Vec::new();
     while seen.last().is_none_or(|v| [&v.publishers, &v.subscribers] != wanted.each_ref()) {
-        seen.push(views.recv_timeout(GUARD).unwrap());
+        seen.push(views.recv_timeout(TIMEOUT).unwrap());
     }
     seen
 }
@@ -47,7 +47,7 @@ pub fn views_agree(lab: &Lab) {
         assert!(seen[0].len() == 1 && seen[0] == seen[1] && seen[0] == seen[2], "{seen:?}");
         etcd.compact();
         let late = open(&settings);
-        assert_eq!(late.watch("a.b").unwrap().recv_timeout(GUARD).unwrap(), seen[0][0]);
+        assert_eq!(late.watch("a.b").unwrap().recv_timeout(TIMEOUT).unwrap(), seen[0][0]);
         seen[0][0].number
     };
 
@@ -82,9 +82,9 @@ pub fn caller_is_woken(lab: &Lab) {
     let mut subscriber = node.subscribe("t").unwrap();
     let mut publisher = far.publisher("t").unwrap();
     until(&mut views, &[&far], &[&node]);
-    assert!(matches!(subscriber.recv_timeout(GUARD).unwrap(), Event::Start(_)));
+    assert!(matches!(subscriber.recv_timeout(TIMEOUT).unwrap(), Event::Start(_)));
     publisher.publish(b"hello").unwrap();
-    let event = subscriber.recv_timeout(GUARD).unwrap();
+    let event = subscriber.recv_timeout(TIMEOUT).unwrap();
     assert!(matches!(event, Event::Message(message) if message.data == b"hello"));
 
     let mut descriptors = fanwire_sys::PollSet::new();
@@ -129,7 +129,7 @@ pub fn etcd_is_full(lab: &Lab) {
     let node = open(&settings(&etcd).node_timeout(Duration::from_secs(8)));
     let mut views = node.watch("t").unwrap();
     let doomed = start(lab, &etcd, 1, "sub t --node-timeout 8s").ready();
-    while views.recv_timeout(GUARD).unwrap().subscribers.is_empty() {}
+    while views.recv_timeout(TIMEOUT).unwrap().subscribers.is_empty() {}
     etcd.set_full(true);
     drop(doomed);
     let _publisher = node.publisher("t").unwrap();

@@ -18,7 +18,7 @@ lab_tests! {
     a_silent_endpoint_is_passed_over: 2 hosts, outages::member_is_frozen;
     an_etcd_that_starts_late_or_is_wiped_is_reported_and_used: 2 hosts, outages::etcd_is_late_and_wiped;
     a_full_etcd_is_reported_once_and_caught_up_with: 1 hosts, library::etcd_is_full;
-    with_a_key_records_are_sealed_and_others_are_refused: 3 hosts, security::records_are_sealed;
+    with_a_key_records_are_encrypted_and_others_are_refused: 3 hosts, security::records_are_encrypted;
     tls_checks_both_ends_and_no_proxy_is_used: 1 hosts, security::tls_is_used;
     a_registered_node_that_cannot_be_reached_is_named: 2 hosts, library::node_is_unreachable;
     a_node_with_a_new_address_registers_it: 2 hosts, discovery::address_changes;

@@ -8,7 +8,7 @@ use super::cluster::Cluster;
 use super::views::{agreed, start, views_of};
 use crate::lab::Lab;
 
-pub fn records_are_sealed(lab: &Lab) {
+pub fn records_are_encrypted(lab: &Lab) {
     let etcd = Cluster::start(lab, 1);
     for file in ["key", "other"] {
         lab.sandbox.run(&format!("keygen {file}")).exits(0);
@@ -24,13 +24,13 @@ pub fn records_are_sealed(lab: &Lab) {
         assert!(!stored.contains(telling), "{telling} is in etcd");
     }
 
-    // The records of the first are in the clear, and each stranger's own watch shows them written.
-    let strangers = ["", "--key-file other"].map(|key| {
-        let stranger = start(lab, &etcd, 2, &format!("sub secret.plans {key}")).ready();
-        stranger.stderr.wait_for("in etcd was refused");
+    // The records of the first are in the clear, and each outsider's own watch shows them written.
+    let outsiders = ["", "--key-file other"].map(|key| {
+        let outsider = start(lab, &etcd, 2, &format!("sub secret.plans {key}")).ready();
+        outsider.stderr.wait_for("in etcd was refused");
         let its_like = start(lab, &etcd, 2, &format!("ls --watch secret.plans --json {key}"));
         assert_ne!(agreed(&[&its_like], 0, 1)["subscribers"], view["subscribers"]);
-        stranger
+        outsider
     });
     watcher.stderr.wait_for("give every node of a domain the same `key-file`");
     publisher.feed("hello\n");
@@ -39,7 +39,7 @@ pub fn records_are_sealed(lab: &Lab) {
     for seen in views_of(&watcher) {
         assert!([&json!([]), &view["subscribers"]].contains(&&seen["subscribers"]), "{seen}");
     }
-    strangers.iter().for_each(|stranger| assert_eq!(stranger.stdout.so_far(), b""));
+    outsiders.iter().for_each(|outsider| assert_eq!(outsider.stdout.so_far(), b""));
 }
 
 pub fn tls_is_used(lab: &Lab) {
@@ -61,7 +61,7 @@ pub fn tls_is_used(lab: &Lab) {
         ("--etcd-ca other-ca.pem --etcd-cert client.pem --etcd-key client.key", "UnknownIssuer"),
         ("--etcd-ca ca.pem", "etcd is unavailable"),
         (
-            "--etcd-ca ca.pem --etcd-cert stranger.pem --etcd-key stranger.key",
+            "--etcd-ca ca.pem --etcd-cert outsider.pem --etcd-key outsider.key",
             "etcd is unavailable",
         ),
     ] {

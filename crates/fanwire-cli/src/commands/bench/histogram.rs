@@ -1,0 +1,154 @@
+//! A distribution in a report: its percentiles, its histogram, and any sign of a timer. Every line
+//! fits 80 columns.
+
+use fanwire_bench::{Distribution, Latency, TimerSpike};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use crate::common::plot::log_steps::LogSteps;
+use crate::common::text::format::{Report, nanoseconds};
+
+const MOST_ROWS: usize = 14;
+/// The slowest sample in this many goes to one last row, so that it does not squeeze the rest.
+const TAIL_ONE_IN: u64 = 1000;
+const BAR_COLUMNS: usize = 28;
+
+/// Adds the table under `label`, and the keys `min_ns` to `max_ns` and `samples`.
+pub fn add_percentiles(report: &mut Report, label: &str, latency: &Latency, samples: u64) {
+    let (mut names, mut times, mut unmeasured) = (String::new(), String::new(), None);
+    for (percentile, time) in latency.percentiles() {
+        let is_measured = samples >= percentile.samples_needed();
+        names += &format!("{:<9}", percentile.name);
+        times += &format!("{:<9}", if is_measured { nanoseconds(time) } else { "-".into() });
+        unmeasured = unmeasured.or((!is_measured).then_some(percentile));
+    }
+    report.line(label, format_args!("{names}max"));
+    report.line("", format_args!("{times}{}", nanoseconds(latency.max_ns)));
+    if let Some(first) = unmeasured {
+        let (name, needed) = (first.name, HumanCount(first.samples_needed()));
+        report.line("", format_args!("(too few samples for {name}, which needs {needed})"));
+    }
+    report.fields(json!(latency));
+    report.fields(json!({ "samples": samples }));
+}
+
+/// Adds the bars and the key `histogram`. Adds nothing if there are no samples.
+pub fn add_histogram(report: &mut Report, distribution: &Distribution) {
+    let Some(Latency { min_ns, max_ns, .. }) = distribution.summary() else { return };
+    let body_end = distribution.exceeded_by_one_in(TAIL_ONE_IN).unwrap_or(max_ns);
+    let mut edges = LogSteps::fit(min_ns, body_end, MOST_ROWS);
+    if edges.last().is_some_and(|&edge| edge <= max_ns) {
+        edges.push(max_ns.saturating_add(1));
+    }
+    let rows = buckets(distribution, &edges);
+    let tallest = rows.iter().map(|row| row.count).max().unwrap_or(0);
+    let samples = distribution.samples() as f64;
+    for (index, Bucket { from, to, count }) in rows.into_iter().enumerate() {
+        let span = format!("{:>7} - {:<7}", nanoseconds(from), nanoseconds(to));
+        let (bar, percent) = (bar(count as f64, tallest as f64), 100.0 * count as f64 / samples);
+        let label = if index == 0 { "histogram" } else { "" };
+        report.line(label, format_args!("{span} {bar} {percent:5.1}% {}", HumanCount(count)));
+    }
+
+    let fine = buckets(distribution, &LogSteps::FINEST.edges(min_ns, max_ns));
+    let describe = |it: &Bucket| json!({ "from_ns": it.from, "to_ns": it.to, "count": it.count });
+    let filled: Vec<_> = fine.iter().filter(|bucket| bucket.count > 0).map(describe).collect();
+    report.fields(json!({ "histogram": filled }));
+}
+
+/// Points out a needle-thin peak at a round figure, and adds the key `timer_peak_ns`.
+pub fn add_timer_spike(report: &mut Report, distribution: &Distribution) {
+    let spike = TimerSpike::find(distribution);
+    report.fields(json!({ "timer_peak_ns": spike.map(|spike| spike.at_ns) }));
+    let Some(TimerSpike { at_ns, within_ns, share }) = spike else { return };
+    let (at, within, percent) = (nanoseconds(at_ns), nanoseconds(within_ns), 100.0 * share);
+    report
+        .line("timer?", format_args!("{percent:.0}% of the samples are within {within} of {at}."));
+    for line in [
+        "So thin a peak at a round figure is likely a timer or interrupt",
+        "coalescing. Run `fanwire doctor` on both hosts, which checks",
+        "`ethtool -c`; then look at --min-batch and any traffic shaping.",
+    ] {
+        report.line("", line);
+    }
+}
+
+/// A bar of constant width, in eighths of a column. Anything above zero shows.
+pub fn bar(value: f64, full: f64) -> String {
+    const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = ((value / full).min(1.0) * (8 * BAR_COLUMNS) as f64).ceil() as usize;
+    format!("{:<BAR_COLUMNS$}", "█".repeat(eighths / 8) + PARTS[eighths % 8])
+}
+
+/// Includes `from`, and not `to`.
+struct Bucket {
+    from: u64,
+    to: u64,
+    count: u64,
+}
+
+fn buckets(distribution: &Distribution, edges: &[u64]) -> Vec<Bucket> {
+    let bucket = |pair: &[u64]| {
+        let (from, to) = (pair[0], pair[1]);
+        Bucket { from, to, count: distribution.samples_within(from..=to - 1) }
+    };
+    edges.windows(2).map(bucket).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(counts: &[(u64, u64)]) -> Report {
+        let (mut report, all) = (Report::default(), Distribution::from(counts.to_vec()));
+        add_percentiles(&mut report, "round trip", &all.summary().unwrap(), all.samples());
+        add_histogram(&mut report, &all);
+        add_timer_spike(&mut report, &all);
+        report
+    }
+
+    #[test]
+    fn a_percentile_with_too_few_samples_is_left_blank() {
+        let report = shown(&[(210, 989), (3000, 11)]);
+        let lines: Vec<_> = report.text().lines().map(|line| &line[12..]).collect();
+        assert_eq!(lines[0], "p50      p90      p99      p99.9    p99.99   p99.999  max");
+        assert_eq!(lines[1], "210 ns   210 ns   3.00 µs  -        -        -        3.00 µs");
+        assert_eq!(lines[2], "(too few samples for p99.9, which needs 10,000)");
+        assert!(!shown(&[(210, 1_000_000)]).text().contains("too few"));
+    }
+
+    #[test]
+    fn an_outlier_gets_one_row_and_leaves_the_rest_their_detail() {
+        let report = shown(&[(205, 6000), (230, 3999), (9_000_000, 1)]);
+        let rows: Vec<_> = report.text().lines().filter(|line| line.contains('%')).collect();
+        let expected = [
+            "histogram    200 ns - 220 ns  ████████████████████████████  60.0% 6,000",
+            "             220 ns - 240 ns  ██████████████████▊           40.0% 3,999",
+            "             240 ns - 9.00 ms ▏                              0.0% 1",
+        ];
+        assert_eq!(rows, expected);
+    }
+
+    #[test]
+    fn any_distribution_fits_the_terminal_and_its_buckets_hold_every_sample() {
+        let wide: Vec<_> = (0..42).map(|power| (1 << power, 1_000_000_000)).collect();
+        for counts in [&wide[..], &[(0, 1)], &[(100_000, 9_000_000_000)]] {
+            let report = shown(counts);
+            assert!(report.text().lines().all(|line| line.chars().count() <= 80), "{report:?}");
+            assert!(report.text().lines().count() <= 24, "{report:?}");
+            let json = report.into_json();
+            let buckets = json["histogram"].as_array().unwrap();
+            let total: u64 = buckets.iter().map(|bucket| bucket["count"].as_u64().unwrap()).sum();
+            assert_eq!(json["samples"], total);
+        }
+    }
+
+    #[test]
+    fn a_timer_spike_is_pointed_out_with_what_to_check() {
+        let report = shown(&[(100_300, 900), (140_000, 100)]);
+        assert!(report.text().contains("90% of the samples are within 2.00 µs of 100 µs"));
+        assert!(report.text().contains("fanwire doctor"));
+        assert_eq!(report.into_json()["timer_peak_ns"], 100_000);
+        assert!(!shown(&[(300, 1000)]).text().contains("timer"));
+    }
+}

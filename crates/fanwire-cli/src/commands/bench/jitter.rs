@@ -1,0 +1,204 @@
+//! `fanwire bench jitter`: scheduling latency over time.
+
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use fanwire::Priority;
+use fanwire::units::parse_duration;
+use fanwire_bench::jitter::{self, JitterCase, JitterResult};
+use fanwire_bench::{Error, Percentile};
+use serde_json::json;
+
+use super::comparison::{OutputFlags, compare};
+use super::failure;
+use crate::commands::publish::parse_per_second;
+use crate::common::interrupt;
+use crate::common::io::stderr::say;
+use crate::common::outcome::{Failure, Outcome};
+use crate::common::plot::{Plot, Series};
+use crate::common::text::format::{many, nanoseconds};
+
+/// More would only take more receivers to crowd.
+const USUAL_CORES: usize = 4;
+const USUAL_RATE: u64 = 1000;
+const SPARKLINE_COLUMNS: usize = 50;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The priorities to compare, written as for the setting
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(default_value = "normal,raised:20,real-time:1")]
+    priority: Vec<Priority>,
+    /// The numbers of receivers to compare [default: one fewer than the cores, and 2.5 times as many]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = up_to(1, 256))]
+    receivers: Vec<usize>,
+    /// Run on the first N of this process's cores [default: at most 4]
+    #[arg(long, value_name = "N", value_parser = up_to(1, 1024))]
+    cores: Option<usize>,
+    /// Keep N threads of normal priority busy on the same cores
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = up_to(0, 256))]
+    load: usize,
+    /// Messages a second [default: 1000, or fewer for very many receivers]
+    #[arg(long, value_name = "N", value_parser = parse_per_second)]
+    rate: Option<u64>,
+    /// Measure each case for this long
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
+    duration: Duration,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+fn up_to(least: u64, most: u64) -> RangedU64ValueParser<usize> {
+    (least..=most).into()
+}
+
+impl Args {
+    /// All have one rate, so that they can be compared.
+    fn cases(&self) -> Result<Vec<JitterCase>, Failure> {
+        let available = jitter::available_cores().map_err(failure)?;
+        let cores = self.cores.unwrap_or(available.min(USUAL_CORES));
+        if cores > available {
+            return Err(Failure::usage(format_args!(
+                "this process has {}; give --cores {available} or fewer",
+                many(available as u64, "core")
+            )));
+        }
+        let usual = [(cores - 1).max(1), (cores * 5 / 2).min(256)];
+        let receiver_counts = if self.receivers.is_empty() { &usual[..] } else { &self.receivers };
+        let Args { load, duration, .. } = *self;
+        let case = |priority, receivers| JitterCase {
+            priority,
+            receivers,
+            cores,
+            load,
+            rate: 0,
+            duration,
+        };
+        let mut cases: Vec<JitterCase> = (receiver_counts.iter())
+            .flat_map(|&count| self.priority.iter().map(move |&priority| case(priority, count)))
+            .collect();
+        let usual_rate = cases.iter().map(JitterCase::rate_limit).fold(USUAL_RATE, u64::min);
+        for case in &mut cases {
+            case.rate = self.rate.unwrap_or(usual_rate);
+            case.check().map_err(failure)?;
+        }
+        Ok(cases)
+    }
+}
+
+pub fn run(flags: &Args) -> Result<Outcome, Failure> {
+    let (cases, plot_file) = (flags.cases()?, flags.output.plot_file()?);
+    let JitterCase { cores, load, rate, .. } = cases[0];
+    interrupt::install()?;
+    let setting = format!(
+        "{} a second on {}, beside {}",
+        many(rate, "message"),
+        many(cores as u64, "core"),
+        many(load as u64, "busy thread")
+    );
+    flags
+        .output
+        .show(&format!("From when a message is due until a receiver runs: {setting}\n\n"))?;
+
+    let (mut measured, mut objects, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    for case in cases.iter().take_while(|_| !interrupt::requested()) {
+        let mut facts =
+            json!({ "priority": case.priority.to_string(), "receivers": case.receivers });
+        match case.measure(interrupt::requested) {
+            Ok(found) => {
+                let name =
+                    format!("{}, {}", case.priority, many(case.receivers as u64, "receiver"));
+                facts["lost"] = found.lost.into();
+                facts["pauses"] = found.pauses.into();
+                facts["slice_ns"] = (found.slice.as_nanos() as u64).into();
+                facts["worst_ns"] = found.worst_ns.as_slice().into();
+                facts = flags.output.show_case(&name, &found.latency, facts)?;
+                measured.push((name, found));
+            }
+            Err(Error::Priority(refusal)) => {
+                facts["refused"] = refusal.to_string().into();
+                if !refusals.contains(&case.priority) {
+                    refusals.push(case.priority);
+                    say!("the priority {} is left out: {refusal}", case.priority);
+                }
+            }
+            Err(Error::Interrupted) => break,
+            Err(error) => return Err(failure(error)),
+        }
+        objects.push(facts);
+    }
+    if measured.is_empty() {
+        return Err(match interrupt::requested() {
+            true => failure(Error::Interrupted),
+            false => Failure::error("nothing was measured; add normal to --priority"),
+        });
+    }
+
+    let json = json!({ "cores": cores, "load": load, "rate": rate, "cases": objects });
+    flags.output.finish(&summary(&measured, &refusals), &json)?;
+    if let Some(file) = plot_file {
+        let lines = measured.iter().map(over_time).collect();
+        file.write(&Plot::latency_over_time(&setting, "worst latency", lines))?;
+    }
+    let is_whole = measured.iter().all(|(_, found)| found.lost == 0);
+    Ok(if is_whole { Outcome::Done } else { Outcome::Lost })
+}
+
+fn summary(measured: &[(String, JitterResult)], refusals: &[Priority]) -> String {
+    let rows: Vec<_> =
+        measured.iter().map(|(name, found)| (name.clone(), &found.latency)).collect();
+    let mut text = compare(&rows, &Percentile::ALL[..4], []);
+    for priority in refusals {
+        text += &format!("{priority}: not permitted\n");
+    }
+    let all = || measured.iter().flat_map(|(_, found)| &found.worst_ns).filter(|&&worst| worst > 0);
+    if let (Some(&least), Some(&most)) = (all().min(), all().max()) {
+        let (low, high) = (nanoseconds(least), nanoseconds(most));
+        text += &format!("\nThe worst over time, on a log scale from {low} to {high}\n");
+        let width = measured.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        for (name, found) in measured {
+            text += &format!("{name:width$}  {}\n", sparkline(&found.worst_ns, least, most));
+        }
+    }
+    for (name, JitterResult { lost, pauses, .. }) in measured {
+        if *lost > 0 {
+            text += &format!("{name}: {} lost\n", many(*lost, "message"));
+        }
+        if *pauses > 0 {
+            let pauses = many(*pauses, "pause");
+            text += &format!("{name}: includes {pauses} to let ordinary threads run\n");
+        }
+    }
+    text
+}
+
+/// A bar for each stretch of time, as high as its worst latency.
+fn sparkline(worst_ns: &[u64], least: u64, most: u64) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let above_least = |time: u64| (time as f64 / least as f64).ln();
+    let bar = |interval: &[u64]| {
+        let height = above_least(interval.iter().copied().fold(0, u64::max)) / above_least(most);
+        BARS[((height * BARS.len() as f64) as usize).min(BARS.len() - 1)]
+    };
+    worst_ns.chunks(worst_ns.len().div_ceil(SPARKLINE_COLUMNS).max(1)).map(bar).collect()
+}
+
+fn over_time((name, found): &(String, JitterResult)) -> Series {
+    let slices = (1..).zip(&found.worst_ns).filter(|(_, worst)| **worst > 0);
+    let points = slices.map(|(nth, &worst)| ((found.slice * nth).as_secs_f64(), worst as f64));
+    Series { name: name.clone(), points: points.collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sparkline_keeps_a_lone_spike_and_its_place() {
+        assert_eq!(sparkline(&[10, 110, 1000], 10, 1000), "▁▅█");
+        let mut quiet = [10; 200];
+        quiet[101] = 1000;
+        assert_eq!(sparkline(&quiet, 10, 1000), format!("{}█{}", "▁".repeat(25), "▁".repeat(24)));
+        assert_eq!(sparkline(&[7], 7, 7), "▁");
+    }
+}

@@ -1,0 +1,39 @@
+//! `fanwire mold`: publish and receive MoldUDP64.
+
+mod metrics;
+mod network;
+mod publish;
+mod stats;
+mod subscribe;
+
+use crate::common::outcome::{Failure, Outcome};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Multicast a message, a file or standard input as one session, and answer requests
+    Pub(publish::Args),
+    /// Write a session's messages to standard output, asking for those that are missing
+    Sub(subscribe::Args),
+}
+
+pub fn run(args: Args) -> Result<Outcome, Failure> {
+    match args.command {
+        Command::Pub(args) => publish::run(args),
+        Command::Sub(args) => subscribe::run(args),
+    }
+}
+
+impl From<fanwire_mold::Error> for Failure {
+    fn from(error: fanwire_mold::Error) -> Self {
+        match error {
+            fanwire_mold::Error::Options(_) => Self::usage(error),
+            _ => Self::error(error),
+        }
+    }
+}

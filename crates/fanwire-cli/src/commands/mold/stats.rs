@@ -1,0 +1,34 @@
+//! `--stats` for the `mold` commands.
+
+use std::path::Path;
+
+use fanwire_mold::{Counters, Monitor};
+
+use crate::common::node::stats::StatsFile;
+use crate::common::outcome::Failure;
+
+/// Runs `work`, and writes the counters however it ends.
+pub fn record<T>(
+    path: Option<&Path>,
+    monitor: &Monitor,
+    work: impl FnOnce() -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let Some(path) = path else { return work() };
+    let file = StatsFile::create(path)?;
+    let result = work();
+    file.finish(&to_json(monitor.counters()), result)
+}
+
+fn to_json(counters: Counters) -> serde_json::Value {
+    // A node's names, so that one script reads the file of any command.
+    let as_a_node = [
+        ("naks_sent", counters.requests_sent),
+        ("control_packets_received", counters.requests_received + counters.heartbeats_received),
+        ("delivered_multicast", counters.messages_delivered),
+        ("delivered_unicast", 0),
+        ("delivered_tcp", 0),
+        ("delivered_shm", 0),
+        ("peer_repair_packets_sent", 0),
+    ];
+    counters.iter().chain(as_a_node).collect()
+}
