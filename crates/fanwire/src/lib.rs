@@ -58,6 +58,8 @@ pub use fanwire_proto::{
     Outsider, Reception, Stage, Statistics, SubscriberStats,
 };
 pub use fanwire_services::{Change, Reply, Status};
+#[doc(hidden)]
+pub use io::links::fuzz_entry::fuzz_link;
 pub use runtime::event::{End, Event, Loss, Message, Start};
 pub use services::{
     Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,

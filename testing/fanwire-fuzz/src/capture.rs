@@ -1,16 +1,13 @@
 //! Capture files, through the report, the plot and the extraction of every stream.
 
-#[path = "../../../crates/fanwire-capture/tests/captures/craft/mod.rs"]
-mod craft;
-
 use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract, plot};
-use fanwire_proto::Keys;
-
-use self::craft::files::{EPOCH, ETHERNET, Pcap, Pcapng};
-use self::craft::packets::{
+use fanwire_pcap::files::{EPOCH, ETHERNET, Pcap, Pcapng};
+use fanwire_pcap::packets::{
     ACK, FIN, SYN, Tcp, ether_type, ethernet, fanwire as lanes, fragments, mold, mold_header, udp,
 };
-use self::craft::{MS, Trace};
+use fanwire_pcap::{MS, Trace};
+use fanwire_proto::Keys;
+
 use crate::{node, packet};
 
 const SENDER: &str = "10.0.0.1:7000";

@@ -1,17 +1,9 @@
 //! The command's input, in each framing and in pieces of any size. The messages, framed again,
 //! must be exactly the bytes that were read.
 
-/// The command has no library, so its files are compiled here too.
-#[path = "../../../crates/fanwire-cli/src/common/framing"]
-mod command {
-    pub mod kind;
-    pub mod reader;
-}
-
 use std::io::{self, Read};
 
-use self::command::kind::Framing;
-use self::command::reader::Reader;
+use fanwire_framing::{Framing, Reader};
 
 const FRAMINGS: [Framing; 3] = [Framing::Lines, Framing::Len16, Framing::Len32];
 

@@ -1,18 +1,9 @@
 //! The records of a TCP or Unix link. However the stream is cut, they must be those that a reading
 //! of the whole finds, and the first bad one must end the link.
 
-#[expect(dead_code, reason = "only the reading half is fuzzed")]
-#[path = "../../../crates/fanwire/src/io/links/connection.rs"]
-mod connection;
-
-use std::cell::RefCell;
-
 use fanwire_sys::{Listener, StreamSocket, random_u64};
 
-use self::connection::{Connection, READ_SIZE};
-
 thread_local! {
-    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]);
     static LISTENER: (Listener, String) = {
         let name = format!("fanwire-fuzz/{:016x}", random_u64().unwrap());
         (Listener::local(&name).unwrap(), name)
@@ -47,23 +38,15 @@ fn expected(mut stream: &[u8]) -> (Vec<Vec<u8>>, bool) {
 
 pub fn run(input: &[u8]) -> bool {
     let Some((&piece, stream)) = input.split_first() else { return false };
-    let (sender, mut link) = LISTENER.with(|(listener, name)| {
+    let (sender, mut receive) = LISTENER.with(|(listener, name)| {
         let sender = StreamSocket::local(name).unwrap();
-        (
-            sender,
-            Connection::new(
-                listener.accept().unwrap().unwrap(),
-                None,
-                &fanwire_proto::Budget::new(1 << 20),
-            ),
-        )
+        (sender, fanwire::fuzz_link(listener.accept().unwrap().unwrap()))
     });
     let mut records = Vec::new();
     let piece = usize::from(piece).max(1).max(stream.len() / 64).min(32 << 10);
     let is_refused = stream.chunks(piece).any(|piece| {
         assert_eq!(sender.send(piece, &mut Vec::new()).unwrap(), piece.len());
-        let take = |_: &mut Connection, record: &[u8]| records.push(record.to_vec());
-        BUFFER.with_borrow_mut(|buffer| link.receive(buffer, take)).is_err()
+        receive(&mut records).is_err()
     });
     let found = (records, is_refused);
     assert_eq!(found, expected(stream));

@@ -1,11 +1,11 @@
 use fanwire_capture::{Capture, Options};
+use fanwire_pcap::packets::fanwire::*;
+use fanwire_pcap::packets::numbered;
+use fanwire_pcap::{MS, Trace};
 use fanwire_proto::Keys;
 use fanwire_proto::wire::{Channel, Envelope, Packet, Series};
 use serde_json::json;
 
-use crate::craft::packets::fanwire::*;
-use crate::craft::packets::numbered;
-use crate::craft::{MS, Trace};
 use crate::{analyze_with, assert_has};
 
 const SENDER: &str = "10.0.0.1:900";

@@ -3,13 +3,13 @@
 use std::io::{self, Read, Write};
 
 use fanwire_capture::{Capture, Options, ReadError};
+use fanwire_pcap::files::{EPOCH, ETHERNET, Pcap, Pcapng};
+use fanwire_pcap::packets::{Tcp, ether_type, ethernet, fragments, mold, numbered, udp};
+use fanwire_pcap::{MS, SECOND, Trace};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::craft::files::{EPOCH, ETHERNET, Pcap, Pcapng};
-use crate::craft::packets::{Tcp, ether_type, ethernet, fragments, mold, numbered, udp};
-use crate::craft::{MS, SECOND, Trace};
 use crate::{analyze, assert_has, extract_text};
 
 const FEED: [&str; 2] = ["10.0.0.1:900", "239.1.1.1:901"];

@@ -1,7 +1,7 @@
+use fanwire_pcap::{MS, SECOND, Trace};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::craft::{MS, SECOND, Trace};
 use crate::{analyze, assert_has};
 
 fn datagrams(times: &[u64]) -> Vec<u8> {

@@ -1,8 +1,8 @@
+use fanwire_pcap::packets::fanwire::*;
+use fanwire_pcap::packets::numbered;
+use fanwire_pcap::{MS, SECOND, Trace};
 use serde_json::json;
 
-use crate::craft::packets::fanwire::*;
-use crate::craft::packets::numbered;
-use crate::craft::{MS, SECOND, Trace};
 use crate::{analyze, assert_has, extract_text};
 
 const SENDER: &str = "10.0.0.1:900";

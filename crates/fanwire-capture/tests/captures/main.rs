@@ -1,6 +1,5 @@
 //! Captures whose contents are known, and what the analysis makes of them.
 
-mod craft;
 mod encrypted;
 mod formats;
 mod groups;

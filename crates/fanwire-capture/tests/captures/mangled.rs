@@ -1,11 +1,11 @@
 //! No input may panic. Overflow checks are on in tests, so arithmetic is covered too.
 
 use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract, plot};
+use fanwire_pcap::Trace;
+use fanwire_pcap::packets::{fragments, mold, udp};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::craft::Trace;
-use crate::craft::packets::{fragments, mold, udp};
 use crate::formats::{gzip, pcapng};
 
 fn everything() -> Trace {

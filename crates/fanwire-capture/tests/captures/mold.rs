@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 
 use fanwire_capture::ChoiceError;
+use fanwire_pcap::packets::{mold, mold_header, mold_of, numbered};
+use fanwire_pcap::{MS, SECOND, Trace};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::craft::packets::{mold, mold_header, mold_of, numbered};
-use crate::craft::{MS, SECOND, Trace};
 use crate::{analyze, assert_has, extract_text};
 
 const SENDER: &str = "10.0.0.1:900";

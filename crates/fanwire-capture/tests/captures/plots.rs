@@ -1,8 +1,8 @@
 use fanwire_capture::{Intervals, Options, Report, plot};
+use fanwire_pcap::packets::{Tcp, fanwire, mold};
+use fanwire_pcap::{MS, SECOND, Trace};
 
 use crate::analyze_with;
-use crate::craft::packets::{Tcp, fanwire, mold};
-use crate::craft::{MS, SECOND, Trace};
 
 fn timed(trace: &Trace, intervals: Intervals) -> Report {
     analyze_with(&trace.pcap(), &Options { intervals, ..Options::default() })

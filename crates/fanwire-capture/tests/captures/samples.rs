@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use fanwire_capture::{Capture, Report};
+use fanwire_pcap::Trace;
+use fanwire_pcap::packets::{mold_of, numbered};
 use serde_json::{Value, json};
 
-use crate::craft::Trace;
-use crate::craft::packets::{mold_of, numbered};
 use crate::{analyze, assert_has, extract, extract_text};
 
 fn path_of(name: &str) -> PathBuf {

@@ -1,8 +1,8 @@
 use fanwire_capture::Options;
+use fanwire_pcap::packets::{ACK, CWR, ECE, FIN, RST, SYN, Tcp};
+use fanwire_pcap::{MS, Trace};
 use serde_json::json;
 
-use crate::craft::packets::{ACK, CWR, ECE, FIN, RST, SYN, Tcp};
-use crate::craft::{MS, Trace};
 use crate::{analyze, analyze_with, assert_has};
 
 const UP: Tcp<'_> = Tcp::new("10.0.0.1:4000", "10.0.0.2:80");

@@ -1,10 +1,10 @@
 //! Packets inside tunnels.
 
+use fanwire_pcap::Trace;
+use fanwire_pcap::files::{ETHERNET, Pcap};
+use fanwire_pcap::packets::{Tcp, ether_type, ethernet, fragments, mold, numbered, udp};
 use serde_json::json;
 
-use crate::craft::Trace;
-use crate::craft::files::{ETHERNET, Pcap};
-use crate::craft::packets::{Tcp, ether_type, ethernet, fragments, mold, numbered, udp};
 use crate::{analyze, assert_has, extract_text};
 
 const FEED: [&str; 2] = ["10.0.0.1:900", "239.1.1.1:901"];

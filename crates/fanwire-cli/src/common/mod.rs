@@ -2,7 +2,6 @@
 
 pub mod checks;
 pub mod child;
-pub(crate) mod framing;
 pub(crate) mod interrupt;
 pub(crate) mod io;
 pub(crate) mod node;

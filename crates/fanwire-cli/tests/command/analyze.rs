@@ -1,9 +1,9 @@
 //! `fanwire analyze` on captures made to order. The counts are tested in `fanwire-capture`.
 
+use fanwire_pcap::packets::{SYN, Tcp, fanwire, fragments, mold, mold_header, mold_of, udp};
+use fanwire_pcap::{MS, SECOND, Trace};
 use rustix::process::Signal;
 
-use crate::craft::packets::{SYN, Tcp, fanwire, fragments, mold, mold_header, mold_of, udp};
-use crate::craft::{MS, SECOND, Trace};
 use crate::support::Sandbox;
 
 const SENDER: &str = "10.0.0.1:900";
@@ -100,7 +100,7 @@ fn an_extract_from_a_cut_off_capture_is_no_success() {
 
 #[test]
 fn a_person_is_told_of_tunnels_and_of_what_was_not_opened() {
-    let inner = crate::craft::packets::ethernet(&udp(SENDER, GROUP, &mold("DAY1", 1..3)));
+    let inner = fanwire_pcap::packets::ethernet(&udp(SENDER, GROUP, &mold("DAY1", 1..3)));
     let mut trace = Trace::default();
     trace.udp(0, CLIENT, "10.0.0.9:51820", &[4; 32]);
     let closed = sandbox_with(trace.pcap()).run("analyze a.pcap --extract");

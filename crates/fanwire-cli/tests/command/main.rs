@@ -5,8 +5,6 @@
 mod analyze;
 mod bench;
 mod completions;
-#[path = "../../../fanwire-capture/tests/captures/craft/mod.rs"]
-mod craft;
 mod demo;
 mod discovery;
 mod doctor;

@@ -5,11 +5,11 @@ use std::io::Read;
 use std::net::TcpListener;
 use std::process::Command;
 
+use fanwire_pcap::Trace;
+use fanwire_pcap::packets::Tcp;
+use fanwire_pcap::packets::fanwire::*;
 use serde_json::Value;
 
-use crate::craft::Trace;
-use crate::craft::packets::Tcp;
-use crate::craft::packets::fanwire::*;
 use crate::lab::Lab;
 use crate::support::{Launch, Sandbox, feed};
 

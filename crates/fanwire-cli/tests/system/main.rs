@@ -9,8 +9,6 @@ mod lab;
 
 mod addresses;
 mod bench;
-#[path = "../../../fanwire-capture/tests/captures/craft/mod.rs"]
-mod craft;
 mod delivery;
 mod dissector;
 mod doctor;

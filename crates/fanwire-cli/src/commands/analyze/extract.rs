@@ -1,10 +1,10 @@
 //! `fanwire analyze --extract`.
 
 use fanwire_capture::{ChoiceError, Options, Report};
+use fanwire_framing::Framing;
 
 use super::source::CaptureFile;
 use super::text;
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::events::{EventKind, Format, Output, Record};
 use crate::common::io::stderr::say;

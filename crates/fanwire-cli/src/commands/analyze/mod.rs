@@ -13,8 +13,8 @@ use std::time::Duration;
 use fanwire::Settings;
 use fanwire::units::parse_duration;
 use fanwire_capture::{Intervals, Options, ReadError, Report};
+use fanwire_framing::Framing;
 
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::stderr::{plain, say};
 use crate::common::io::stdio;

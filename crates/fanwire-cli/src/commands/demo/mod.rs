@@ -12,9 +12,9 @@ use fanwire::units::parse_percent;
 use fanwire::{Node, Settings, Transport};
 use fanwire_bench::copy::{CopySender, Original};
 use fanwire_bench::{Delivery, Error, Limit, Options, WaitMode, Workload, process};
+use fanwire_framing::Framing;
 
 use super::bench::failure;
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::progress::Totals;
 use crate::common::io::stderr::say;

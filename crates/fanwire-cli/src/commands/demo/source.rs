@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use fanwire_bench::copy::Feed;
+use fanwire_framing::Framing;
 
-use crate::common::framing::Framing;
 use crate::common::io::input::Input;
 use crate::common::io::progress::Progress;
 use crate::common::outcome::Failure;

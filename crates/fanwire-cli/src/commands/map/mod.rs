@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use fanwire::units::parse_duration;
 use fanwire::{Binding, Error, Map, Node, Status};
+use fanwire_framing::Framing;
 use serde_json::json;
 
 use super::list::SEED_TIMEOUT;
 use super::publish;
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::input::{Input, open_stream};
 use crate::common::io::stderr::say;

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, UNIX_EPOCH};
 
 use fanwire::units::{parse_bit_rate, parse_count, parse_duration};
+use fanwire_framing::Framing;
 use fanwire_mold::{Publisher, PublisherBuilder, Session};
 
 use super::network::{MoldSettings, NetworkArgs, SETTINGS, With};
 use super::{metrics, stats};
 use crate::commands::publish::parse_per_second;
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::input::Input;
 use crate::common::io::progress::Totals;

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use fanwire::units::{UnitError, parse_count, parse_duration, parse_size};
 use fanwire::{Error, Node, NodeInfo, Publisher};
+use fanwire_framing::Framing;
 
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::input::Input;
 use crate::common::io::progress::Totals;

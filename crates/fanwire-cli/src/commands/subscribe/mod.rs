@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration};
 use fanwire::{Clue, Error, Event, Node, Subscriber, Subscription};
+use fanwire_framing::Framing;
 
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::interrupt::{GRACE, Running};
 use crate::common::io::progress::Totals;

@@ -6,11 +6,11 @@ use std::os::unix::fs::FileTypeExt;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use fanwire_framing::{Framing, WriteError};
 
 use super::progress::Progress;
 use super::stderr::{plain, say};
 use super::stdio::BlockingFile;
-use crate::common::framing::{Framing, WriteError};
 use crate::common::outcome::Failure;
 
 const FILE_BUFFER: usize = 64 << 10;

@@ -6,10 +6,11 @@ use std::io::{self, Cursor, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use fanwire_framing::{Framing, Reader};
+
 use super::progress::Progress;
 use super::stderr::say;
 use super::stdio::BlockingFile;
-use crate::common::framing::{Framing, Reader};
 use crate::common::outcome::Failure;
 
 pub struct Input {

@@ -1,6 +1,7 @@
 //! A node's connections, TCP and local, behind one descriptor.
 
 mod connection;
+pub(crate) mod fuzz_entry;
 mod listeners;
 pub(crate) mod rings;
 

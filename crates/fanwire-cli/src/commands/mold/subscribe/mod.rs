@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanwire::units::{parse_count, parse_duration, parse_percent};
+use fanwire_framing::Framing;
 use fanwire_mold::{Counters, Receiver, ReceiverBuilder, Session, StartAt};
 
 use super::network::{MoldSettings, NetworkArgs, SETTINGS, With};
 use super::{metrics, stats};
-use crate::common::framing::Framing;
 use crate::common::interrupt;
 use crate::common::io::events::{Format, Output};
 use crate::common::io::progress::Totals;

@@ -1,6 +1,6 @@
 use std::io::{self, Read};
 
-use fanwire::MAX_MESSAGE;
+use fanwire_proto::limits::MAX_MESSAGE;
 use proptest::collection::vec;
 use proptest::prelude::*;
 

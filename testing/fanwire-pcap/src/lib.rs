@@ -1,7 +1,6 @@
-//! Captures made to order, byte by byte, with none of the code that reads them.
+//! Builds packets and capture files byte by byte, with none of the code that reads them.
 
-// The command's tests use a part of this module.
-#![allow(dead_code)]
+#![forbid(unsafe_code)]
 
 pub mod files;
 pub mod packets;

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
-use fanwire::MAX_MESSAGE;
+use fanwire_proto::limits::MAX_MESSAGE;
 
 use super::kind::Framing;
 
