@@ -76,12 +76,12 @@ impl KeyLayout {
             random_u64().map(u128::from).map_err(failure)
         };
         let random = draw()? << 64 | draw()?;
-        Ok(keys.seal_record(self.name(key).as_bytes(), &plain, random.to_le_bytes()))
+        Ok(keys.encrypt_record(self.name(key).as_bytes(), &plain, random.to_le_bytes()))
     }
 
     pub fn decode(&self, name: &[u8], value: &[u8]) -> Option<Value> {
         match &self.keys {
-            Some(keys) => serde_json::from_slice(&keys.open_record(name, value)?).ok(),
+            Some(keys) => serde_json::from_slice(&keys.decrypt_record(name, value)?).ok(),
             None => serde_json::from_slice(value).ok(),
         }
     }

@@ -26,10 +26,12 @@ pub use base::ids::{
     BarrierId, LaneId, LinkId, NodeId, SessionId, SubscriptionId, TopicId, Version,
 };
 pub use base::interests::Interest;
+pub use base::keys::Keys;
 pub use base::limits;
 pub use base::network::Network;
+pub use base::reception::Reception;
 pub use base::rng::Rng;
-pub use base::time::{Repeat, RunningClock, Time};
+pub use base::time::{Backoff, RunningClock, Time};
 pub use base::topic_name::{
     NameError, check_length, check_pattern, check_topic, is_reserved, matches,
 };
@@ -40,7 +42,7 @@ pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
 pub use discovery::versions::OtherVersion;
 pub use discovery::{DiscoveryError, Peer};
 pub use node::{Identity, LastHeard, Node};
-pub use pipeline::encryption::{Keys, Outsider, UserSecret};
+pub use pipeline::encryption::{Outsider, UserSecret};
 pub use session::publisher::{
     Backlog, Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull,
 };
@@ -49,6 +51,6 @@ pub use telemetry::counters::Counters;
 pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;
 pub use telemetry::statistics::Statistics;
-pub use telemetry::subscriber_stats::{Reception, SubscriberStats};
+pub use telemetry::subscriber_stats::SubscriberStats;
 pub use transport::ring::{RingNeeds, RingOffer, RingReader, RingSize, RingWriter};
 pub use transport::{Dial, DialError, Route, TransportIo, Via};

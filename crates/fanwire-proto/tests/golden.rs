@@ -148,13 +148,13 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Evicted(Evicted { subscriber: publisher, session }),
         datagram("08", "ab00000000000000 02000000"),
     );
-    let (solicit, publishes, subscribes, farewell) = (true, true, false, false);
+    let (solicit, publishes, subscribes, leaving) = (true, true, false, false);
     visit(
         Packet::Beacon(Beacon {
             solicit,
             publishes,
             subscribes,
-            farewell,
+            leaving,
             direct: true,
             advertised: true,
             port: 40_000,
@@ -180,7 +180,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
             solicit,
             publishes,
             subscribes,
-            farewell,
+            leaving,
             direct: true,
             advertised: false,
             port: 40_000,
@@ -236,9 +236,9 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Query(Query { list: ListKind::Statistics, from: 0, size: 20 }),
         datagram("0a", "03 00 0000"),
     );
-    let (reception, figures) = (Reception::Fallback, List::of([4, 300].map(Figure), f));
+    let (reception, figures) = (Reception::Fallback, List::of([4, 300].map(CounterValue), f));
     let subscribers = List::of([ListedSubscriber { id, address, reception, figures }], g);
-    let figures = List::of([2000, 1, 0].map(Figure), h);
+    let figures = List::of([2000, 1, 0].map(CounterValue), h);
     visit(
         Packet::Listing(Listing {
             figures,

@@ -2,7 +2,7 @@
 //! were computed with another implementation of HKDF and AES-GCM (Python's `cryptography`).
 
 use fanwire_proto::wire::{
-    Channel, Envelope, Greeting, Header, Incarnation, KeyHint, Series, UserEnvelope,
+    Channel, Envelope, Header, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope,
 };
 use fanwire_proto::{Keys, LaneId, UserSecret};
 
@@ -28,9 +28,9 @@ fn datagram(kind: &str, body: &str) -> Vec<u8> {
 
 fn assert_seals(series: Series, number: u64, plain: Vec<u8>, sealed: &[u8]) {
     let envelope = Envelope { header: header(), series, number, key_id: keys().id(), salt: 0x5A };
-    assert_eq!(keys().seal_packet(&envelope, &plain).as_deref(), Some(sealed));
+    assert_eq!(keys().encrypt_packet(&envelope, &plain).as_deref(), Some(sealed));
     assert_eq!(Envelope::decode(sealed), Some(envelope));
-    assert_eq!(keys().open_packet(sealed), Some(plain));
+    assert_eq!(keys().decrypt_packet(sealed), Some(plain));
 }
 
 #[test]
@@ -53,16 +53,16 @@ fn sealed_control_keeps_its_bytes() {
 fn a_sealed_record_keeps_its_bytes() {
     let body = "a724cb7be2ab10b9cf677ed4f42135c36228c9";
     let sealed = hex(&format!("{KEY_ID} {} {body}", "77".repeat(16)));
-    assert_eq!(keys().seal_record(b"name", b"abc", [0x77; 16]), sealed);
+    assert_eq!(keys().encrypt_record(b"name", b"abc", [0x77; 16]), sealed);
 }
 
 #[test]
 fn greetings_and_hints_keep_their_bytes() {
     let (to, mut bytes) = (Incarnation { node: 0xAB.into(), salt: 0x5A }, Vec::new());
-    let greeting = Greeting { to, echo: 1000, asks: true };
+    let greeting = KeyHandshake { to, echo: 1000, asks: true };
     greeting.encode(header(), &mut bytes);
     assert_eq!(bytes, datagram("23", &format!("ab00000000000000 {SALT} e803000000000000 01")));
-    assert_eq!(Greeting::decode(&bytes), Some(greeting));
+    assert_eq!(KeyHandshake::decode(&bytes), Some(greeting));
 
     let (hint, mut bytes) = (KeyHint { key_id: keys().id() }, Vec::new());
     hint.encode(header(), &mut bytes);

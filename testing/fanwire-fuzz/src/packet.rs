@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use fanwire_proto::Keys;
-use fanwire_proto::wire::{Frame, Frames, Greeting, KeyHint, Packet};
+use fanwire_proto::wire::{Frame, Frames, KeyHandshake, KeyHint, Packet};
 use fanwire_services::wire::{
     DirectMessage, LoggedUpdate, ReplicaMessage, RequestMessage, SnapshotEntry,
 };
@@ -64,7 +64,7 @@ fn check_messages(input: &[u8]) {
 
 pub fn run(input: &[u8]) -> bool {
     check_messages(input);
-    assert!(Greeting::decode(input).is_none() || KeyHint::decode(input).is_none());
-    let opened = Keys::new(&node::KEY, None).open_packet(input);
+    assert!(KeyHandshake::decode(input).is_none() || KeyHint::decode(input).is_none());
+    let opened = Keys::new(&node::KEY, None).decrypt_packet(input);
     input.len() <= usize::from(u16::MAX) && check_packet(opened.as_deref().unwrap_or(input))
 }

@@ -19,7 +19,7 @@ const BEACON: Beacon<'_> = Beacon {
     solicit: true,
     publishes: true,
     subscribes: true,
-    farewell: false,
+    leaving: false,
     direct: true,
     advertised: false,
     port: STRANGER.port(),

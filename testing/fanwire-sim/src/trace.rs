@@ -1,13 +1,13 @@
 //! One-line descriptions for the packet trace.
 
 use fanwire_proto::Delivery;
-use fanwire_proto::wire::{Aggregate, Frame, Greeting, KeyHint, Nak, Packet, Regional};
+use fanwire_proto::wire::{Aggregate, Frame, KeyHandshake, KeyHint, Nak, Packet, Regional};
 
 use crate::network::Datagram;
 
 pub(crate) fn datagram(datagram: &Datagram) -> String {
     match datagram.packet() {
-        None => match (Greeting::decode(datagram.plain()), KeyHint::decode(datagram.plain())) {
+        None => match (KeyHandshake::decode(datagram.plain()), KeyHint::decode(datagram.plain())) {
             (Some(greeting), _) => format!("{greeting:?}"),
             (_, Some((_, hint))) => format!("{hint:?}"),
             _ => format!("{} malformed bytes", datagram.bytes.len()),

@@ -16,7 +16,7 @@ impl Protection {
     #[inline]
     pub fn of(datagram: &Datagram<'_>, keys: Option<&Keys>) -> Self {
         let Some(envelope) = Envelope::decode(datagram.bytes) else { return Self::Plain };
-        let decrypted = keys.and_then(|keys| keys.open_packet(datagram.bytes));
+        let decrypted = keys.and_then(|keys| keys.decrypt_packet(datagram.bytes));
         decrypted.map_or(Self::Encrypted(envelope), Self::Decrypted)
     }
 

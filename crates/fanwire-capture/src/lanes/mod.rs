@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use fanwire_proto::wire::{Data, Frame, Greeting, KeyHint, Packet, Regional, Rejected};
+use fanwire_proto::wire::{Data, Frame, KeyHandshake, KeyHint, Packet, Regional, Rejected};
 use fanwire_proto::{LaneId, NodeId};
 use foldhash::HashMap;
 
@@ -102,7 +102,7 @@ impl Lanes {
         let is_encrypted = matches!(protection, Protection::Encrypted(_));
         self.sealed += u64::from(is_encrypted);
         let is_for_keys =
-            |bytes| Greeting::decode(bytes).is_some() || KeyHint::decode(bytes).is_some();
+            |bytes| KeyHandshake::decode(bytes).is_some() || KeyHint::decode(bytes).is_some();
         let (header, packet) = match decoded {
             Ok((header, Some(packet))) => (header, packet),
             _ if is_encrypted || is_for_keys(datagram.bytes) => {

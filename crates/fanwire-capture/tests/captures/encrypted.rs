@@ -23,7 +23,7 @@ fn seal(packet: &[u8]) -> Vec<u8> {
         _ => (Series::Control(Channel::Unicast), 1),
     };
     let envelope = Envelope { header, series, number, key_id: keys(1).id(), salt: 5 };
-    keys(1).seal_packet(&envelope, packet).unwrap()
+    keys(1).encrypt_packet(&envelope, packet).unwrap()
 }
 
 /// Packet 1 is lost and repaired, and the two after it come as a bundle.

@@ -66,7 +66,7 @@ impl HeardNodes {
     fn hear(&mut self, datagram: &[u8], interface: &Interface) {
         let (header, key_id, farewell) =
             match (Packet::decode(datagram), Envelope::decode(datagram)) {
-                (Ok((header, Packet::Beacon(beacon))), _) => (header, Some(0), beacon.farewell),
+                (Ok((header, Packet::Beacon(beacon))), _) => (header, Some(0), beacon.leaving),
                 (_, Some(sealed)) => (sealed.header, Some(sealed.key_id), false),
                 _ => match UserEnvelope::decode(datagram).filter(|envelope| envelope.private) {
                     Some(envelope) => (envelope.header, None, false),

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::groups::GroupRange;
-use crate::pipeline::encryption::Keys;
+use crate::base::keys::Keys;
 
 /// Who may hold a publisher back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

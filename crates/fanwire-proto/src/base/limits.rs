@@ -23,7 +23,7 @@ pub const MAX_LANE_IDS: u32 = 3 << 30;
 /// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.
 pub const MIN_DATAGRAM: usize = 548;
 /// The largest packet that passes every path, sealed or not.
-pub(crate) const BASE_PACKET: usize = MIN_DATAGRAM - crate::pipeline::encryption::Keys::OVERHEAD;
+pub(crate) const BASE_PACKET: usize = MIN_DATAGRAM - crate::base::keys::Keys::OVERHEAD;
 /// What an IPv4 packet has beside its UDP payload.
 pub const IP_AND_UDP_HEADERS: usize = 28;
 /// A listing's fields, at their longest, and so the shortest query that is answered.

@@ -124,16 +124,16 @@ impl RunningClock {
 
 /// A repeating timer whose interval doubles up to a ceiling.
 #[derive(Clone, Copy, Debug)]
-pub struct Repeat {
+pub struct Backoff {
     due: Time,
     interval: Duration,
 }
 
-impl Repeat {
+impl Backoff {
     pub const STOPPED: Self = Self { due: Time::NEVER, interval: Duration::ZERO };
 
     /// Due at once, and then after `interval`.
-    pub fn now_then(interval: Duration) -> Self {
+    pub fn starting_now(interval: Duration) -> Self {
         Self { due: Time::ZERO, interval }
     }
 

@@ -33,7 +33,7 @@ impl Discovery {
             solicit,
             publishes: self.record.publishes,
             subscribes: self.record.subscribes,
-            farewell: false,
+            leaving: false,
             direct: false,
             advertised: self.config.advertise.is_some(),
             address: self.address(),
@@ -133,11 +133,11 @@ impl Discovery {
 
     /// Nobody answers a farewell, so it is said a few times.
     pub fn send_leave(&self, now: Time, tx: &mut TxContext<'_>) {
-        let farewell = Packet::Beacon(Beacon { farewell: true, ..self.beacon(false) });
+        let leaving = Packet::Beacon(Beacon { leaving: true, ..self.beacon(false) });
         let direct = self.peers().filter(|peer| peer.wants_direct(now));
         let group = self.register.is_none().then_some(Route::Beacon);
         for route in direct.map(|peer| Route::Unicast(peer.address)).chain(group) {
-            (0..3).for_each(|_| tx.send_unasked(route, &farewell));
+            (0..3).for_each(|_| tx.send_unasked(route, &leaving));
         }
     }
 }

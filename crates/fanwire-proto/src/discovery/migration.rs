@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::transport::{Route, TxContext};
 use crate::wire::{Packet, PathProbe};
 
@@ -49,12 +49,12 @@ struct Check {
     candidate: SocketAddr,
     step: Step,
     tries_left: u8,
-    timer: Repeat,
+    timer: Backoff,
 }
 
 impl Check {
     fn rest(&mut self, until: Time) {
-        (self.step, self.tries_left, self.timer) = (Step::Resting, 0, Repeat::STOPPED);
+        (self.step, self.tries_left, self.timer) = (Step::Resting, 0, Backoff::STOPPED);
         self.timer.bring_forward(until);
     }
 
@@ -121,7 +121,7 @@ impl PathValidator {
                     candidate: to,
                     step: Step::ProbingNew,
                     tries_left: NEW_ADDRESS_TRIES,
-                    timer: Repeat::now_then(FIRST_RETRY),
+                    timer: Backoff::starting_now(FIRST_RETRY),
                 };
                 self.checks.insert((node, from), check);
             }
@@ -150,7 +150,7 @@ impl PathValidator {
                 check.rest(now + self.rest);
             } else if check.step == Step::ProbingNew {
                 // The old path gets at least as long as the new one has taken.
-                check.timer = Repeat::now_then(FIRST_RETRY.max((now - check.began) / 2));
+                check.timer = Backoff::starting_now(FIRST_RETRY.max((now - check.began) / 2));
                 (check.candidate, check.step) = (probe.address, Step::ProbingOld);
                 check.tries_left = OLD_ADDRESS_TRIES;
                 self.due = Time::ZERO;

@@ -28,10 +28,10 @@ use self::seed_candidates::SeedCandidates;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
-use crate::base::time::{Repeat, Time};
-use crate::session::publisher::Unreachable;
+use crate::base::time::{Backoff, Time};
 pub(crate) use crate::transport::amplification::AmplificationLimit;
 use crate::transport::{PacketSource, Via};
+use crate::wire::Unreachable;
 use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing};
 
 const MAX_NAME: usize = 64;
@@ -65,7 +65,7 @@ pub(crate) struct Discovery {
     bootstrap: Bootstrap,
     /// Spares a busy stream a look-up for each packet.
     last_heard: Option<(NodeId, Time)>,
-    beacon: Repeat,
+    beacon: Backoff,
     announced: Time,
     /// Another node has asked after a view, so changes are not left for the next regular beacon.
     is_watched: bool,
@@ -100,7 +100,7 @@ impl Discovery {
             search: Search::default(),
             bootstrap,
             last_heard: None,
-            beacon: Repeat::now_then(Duration::from_secs(1)),
+            beacon: Backoff::starting_now(Duration::from_secs(1)),
             announced: Time::ZERO,
             is_watched: false,
             changes: 0,
@@ -205,7 +205,7 @@ impl Discovery {
     }
 
     pub fn solicit(&mut self) {
-        self.beacon = Repeat::now_then(Duration::from_millis(1));
+        self.beacon = Backoff::starting_now(Duration::from_millis(1));
         self.solicits_left = SOLICITS;
         self.seed_candidates.hurry();
     }
@@ -300,16 +300,16 @@ impl Discovery {
         if from.via == Via::Unicast {
             let second = beacon.redundant.unwrap_or(beacon.address);
             self.note_progress(now, header.source, [from.address, beacon.address, second]);
-            if same_domain && !beacon.farewell {
+            if same_domain && !beacon.leaving {
                 self.note_answer(header.source, [from.address, beacon.address, second]);
             }
         }
         let peer = self.enrol(now, header, from.address)?;
         let known = (peer.version, peer.address);
         let observed = peer.on_beacon(now, from, beacon, timeout);
-        let is_news = beacon.farewell || known != (peer.version, peer.address);
+        let is_news = beacon.leaving || known != (peer.version, peer.address);
         // Multicast may work in one direction only, so a stranger is told of this node.
-        let greet = is_counterpart && !peer.acquainted && !beacon.farewell;
+        let greet = is_counterpart && !peer.acquainted && !beacon.leaving;
         peer.acquainted |= beacon.solicit;
         let call = Call::to(peer, !beacon.solicit, now, interval);
         self.changes += u64::from(is_news);

@@ -110,7 +110,7 @@ impl Peer {
             self.name = beacon.name.into();
         }
         self.subscribes = beacon.subscribes;
-        (self.pid, self.closed) = (beacon.pid, beacon.farewell);
+        (self.pid, self.closed) = (beacon.pid, beacon.leaving);
         (self.key_id, self.publishes) = (beacon.key_id, beacon.publishes);
         (self.transport, self.version) = (beacon.transport, self.version.max(beacon.version));
         observed

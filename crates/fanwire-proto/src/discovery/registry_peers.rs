@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Peer;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::wire::ListedNode;
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
@@ -20,7 +20,7 @@ struct Entry {
     redundant: Option<SocketAddr>,
     /// When it was first called, while it has never answered and that has not been reported.
     unanswered_since: Option<Time>,
-    timer: Repeat,
+    timer: Backoff,
 }
 
 #[derive(Debug, Default)]
@@ -44,7 +44,7 @@ impl RegistryPeers {
             if self.entries.len() == MAX_PEERS {
                 break;
             }
-            let timer = Repeat::now_then(FIRST_RETRY);
+            let timer = Backoff::starting_now(FIRST_RETRY);
             let new =
                 Entry { address, redundant: None, unanswered_since: Some(Time::NEVER), timer };
             let unmoved = before.remove(&id).filter(|entry| entry.address == address);
@@ -64,7 +64,7 @@ impl RegistryPeers {
     /// The node has been given up for its silence.
     pub fn call_again(&mut self, node: NodeId) {
         if let Some(entry) = self.entries.get_mut(&node) {
-            (entry.timer, self.due) = (Repeat::now_then(FIRST_RETRY), Time::ZERO);
+            (entry.timer, self.due) = (Backoff::starting_now(FIRST_RETRY), Time::ZERO);
         }
     }
 
@@ -83,7 +83,7 @@ impl RegistryPeers {
         self.due = Time::NEVER;
         for (id, entry) in &mut self.entries {
             if peers.get(id).is_some_and(|peer| peer.has_beaconed() && peer.is_at(entry.address)) {
-                (entry.timer, entry.unanswered_since) = (Repeat::STOPPED, None);
+                (entry.timer, entry.unanswered_since) = (Backoff::STOPPED, None);
             } else if entry.timer.fire(now, interval) {
                 entry.unanswered_since = entry.unanswered_since.map(|since| since.min(now));
                 calls.extend([entry.address].into_iter().chain(entry.redundant));

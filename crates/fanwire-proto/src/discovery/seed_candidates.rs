@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Peer;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::wire::ListedNode;
 
 const FIRST_RETRY: Duration = Duration::from_millis(2);
@@ -23,7 +23,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 struct SeedCandidate {
     /// Who is expected there. For a seed, anyone.
     id: Option<NodeId>,
-    timer: Repeat,
+    timer: Backoff,
     until: Time,
 }
 
@@ -51,7 +51,7 @@ impl SeedCandidates {
                 seed,
                 SeedCandidate {
                     id: None,
-                    timer: Repeat::now_then(FIRST_RETRY),
+                    timer: Backoff::starting_now(FIRST_RETRY),
                     until: Time::NEVER,
                 },
             );
@@ -59,7 +59,7 @@ impl SeedCandidates {
     }
 
     pub fn introduce(&mut self, now: Time, node: ListedNode) {
-        let (timer, until) = (Repeat::now_then(FIRST_RETRY), now + INTRODUCED_FOR);
+        let (timer, until) = (Backoff::starting_now(FIRST_RETRY), now + INTRODUCED_FOR);
         self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
         // One that was being waited for may be back.
         if let Some(contact) = self.entries.get_mut(&node.address) {
@@ -68,7 +68,7 @@ impl SeedCandidates {
     }
 
     pub fn remember(&mut self, now: Time, node: ListedNode) {
-        let (timer, until) = (Repeat::now_then(REMEMBERED_FOR), now + REMEMBERED_FOR);
+        let (timer, until) = (Backoff::starting_now(REMEMBERED_FOR), now + REMEMBERED_FOR);
         self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
     }
 
@@ -83,7 +83,7 @@ impl SeedCandidates {
     /// Calls the seeds again at once.
     pub fn hurry(&mut self) {
         for seed in self.entries.values_mut().filter(|contact| contact.id.is_none()) {
-            seed.timer = Repeat::now_then(FIRST_RETRY);
+            seed.timer = Backoff::starting_now(FIRST_RETRY);
             self.due = Time::ZERO;
         }
     }

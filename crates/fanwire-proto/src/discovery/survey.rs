@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::telemetry::statistics::Statistics;
 use crate::transport::{Route, TxContext};
 use crate::wire::{ListKind, Listing, Packet, Query};
@@ -58,7 +58,7 @@ struct Fetch {
     /// The list to end with.
     last: ListKind,
     is_cut_short: bool,
-    timer: Repeat,
+    timer: Backoff,
     tries: u8,
     /// A large query or its answer may not fit the path, so tries alternate between the node's
     /// largest size and the base size. Each page begins with the size of the last.
@@ -165,7 +165,7 @@ pub(crate) struct Survey {
 impl Survey {
     /// Fetches statistics, topics and patterns, or else topics, patterns and lanes.
     pub fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
-        let (lists, timer) = (Lists::default(), Repeat::now_then(FIRST_RETRY));
+        let (lists, timer) = (Lists::default(), Backoff::starting_now(FIRST_RETRY));
         let last = if list == ListKind::Statistics { ListKind::Patterns } else { ListKind::Lanes };
         let (is_cut_short, tries, starts_small) = (false, 0, false);
         let fetch =
@@ -179,7 +179,8 @@ impl Survey {
         let asked = (fetch.list, fetch.position() as u64);
         if fetch.timer.is_running() && (listing.list, listing.from) == asked {
             let goes_on = fetch.advance(listing);
-            fetch.timer = if goes_on { Repeat::now_then(FIRST_RETRY) } else { Repeat::STOPPED };
+            fetch.timer =
+                if goes_on { Backoff::starting_now(FIRST_RETRY) } else { Backoff::STOPPED };
             fetch.starts_small = size <= BASE_PACKET && listing.more;
             fetch.tries = 0;
         }
@@ -189,7 +190,7 @@ impl Survey {
     pub fn on_proof(&mut self, address: SocketAddr) {
         let waiting = self.fetches.values_mut().filter(|fetch| fetch.timer.is_running());
         for fetch in waiting.filter(|fetch| fetch.address == address) {
-            (fetch.timer, fetch.tries) = (Repeat::now_then(FIRST_RETRY), 0);
+            (fetch.timer, fetch.tries) = (Backoff::starting_now(FIRST_RETRY), 0);
         }
     }
 
@@ -201,7 +202,7 @@ impl Survey {
             }
             fetch.tries += 1;
             if fetch.tries > TRIES {
-                fetch.timer = Repeat::STOPPED;
+                fetch.timer = Backoff::STOPPED;
             } else {
                 let is_small = fetch.starts_small == (fetch.tries % 2 == 1);
                 let size = if is_small { BASE_PACKET } else { size };

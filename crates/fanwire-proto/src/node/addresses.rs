@@ -29,7 +29,7 @@ impl Node {
         size: usize,
     ) {
         let observed = match (packet, from.via) {
-            (Packet::Beacon(beacon), _) if beacon.farewell => return,
+            (Packet::Beacon(beacon), _) if beacon.leaving => return,
             (Packet::Beacon(beacon), _) => from.own_socket(beacon),
             (_, Via::Unicast) => from.address,
             _ => return,

@@ -23,13 +23,14 @@ use self::views::Views;
 use crate::base::budget::Budget;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
+use crate::base::keys::Keys;
 use crate::base::time::{RunningClock, Time};
 use crate::delivery::Sink;
 use crate::discovery::migration::PathValidator;
 use crate::discovery::survey::Survey;
 use crate::discovery::versions::OtherVersions;
 use crate::discovery::{AmplificationLimit, Discovery};
-use crate::pipeline::encryption::{Keys, Outsiders, Seal};
+use crate::pipeline::encryption::{Outsiders, Seal};
 use crate::pipeline::redundancy::Paths;
 use crate::session::publisher::Outbound;
 use crate::session::subscriber::{DiscoveredPublisher, Inbound, RxContext};
@@ -337,7 +338,7 @@ impl Node {
     ) {
         let Some(address) = self.discovery.on_beacon(now, from, header, beacon) else { return };
         let (node, telemetry) = (header.source, &mut self.telemetry);
-        if beacon.farewell {
+        if beacon.leaving {
             self.outbound.on_leave(node, telemetry);
             return self.inbound.lose(node, true, RxContext { now, sink, telemetry });
         }

@@ -39,7 +39,7 @@ impl Node {
         self.dirty |= now >= seal.deadline();
         match opened {
             Opened::Packet { shows_life } => self.handle_plain(now, from, &plain, shows_life, sink),
-            Opened::Greeting => self.after_greeting(now, sink),
+            Opened::KeyHandshake => self.after_greeting(now, sink),
             Opened::Foreign => {
                 self.telemetry.counters.datagrams_unauthentic += 1;
                 self.reject(now, from, datagram);

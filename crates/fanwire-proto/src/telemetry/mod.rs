@@ -1,6 +1,7 @@
 //! What a node records for people: counters and notices.
 
 pub(crate) mod counters;
+pub(crate) mod mtu_checks;
 pub mod notice;
 pub(crate) mod short_histories;
 pub(crate) mod stage;
@@ -11,6 +12,7 @@ use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use self::counters::Counters;
+use self::mtu_checks::MtuChecks;
 use self::notice::{Incident, NoticeQueue};
 pub(crate) use self::notice::{LeftBehindCause, Notice};
 use self::short_histories::ShortHistories;
@@ -19,7 +21,6 @@ use self::subscriber_stats::SubscriberStatsTable;
 use crate::base::budget::Shortage;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::pipeline::path_mtu::MtuChecks;
 
 #[derive(Debug, Default)]
 pub(crate) struct Telemetry {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::counters::Counters;
 use super::subscriber_stats::SubscriberStats;
-use crate::wire::{Figure, List, ListWriter, ListedSubscriber, Listing};
+use crate::wire::{CounterValue, List, ListWriter, ListedSubscriber, Listing};
 
 /// What a node has done, by its own account.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,7 @@ fn micros(time: Duration) -> u64 {
 }
 
 /// Gives each figure in turn, and then 0 for those that the sender's release lacks.
-fn reader(figures: List<'_, Figure>) -> impl FnMut() -> u64 {
+fn reader(figures: List<'_, CounterValue>) -> impl FnMut() -> u64 {
     let mut figures = figures.iter();
     move || figures.next().map_or(0, |figure| figure.0)
 }
@@ -35,7 +35,7 @@ impl Statistics {
     pub(crate) fn write_own(&self, list: &mut ListWriter<'_>) -> bool {
         let counters = self.counters.iter().map(|(_, value)| value);
         let mut figures = [micros(self.clock), self.topic_count].into_iter().chain(counters);
-        let fits = figures.all(|value| list.push(&Figure(value)));
+        let fits = figures.all(|value| list.push(&CounterValue(value)));
         if !fits {
             list.clear();
         }
@@ -54,7 +54,7 @@ impl Statistics {
             stats.left_behind,
         ];
         let (&SubscriberStats { id, address, reception, .. }, mut buffer) = (stats, Vec::new());
-        let figures = List::of(figures.map(Figure), &mut buffer);
+        let figures = List::of(figures.map(CounterValue), &mut buffer);
         list.push(&ListedSubscriber { id, address, reception, figures })
     }
 
@@ -99,17 +99,17 @@ impl Statistics {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::telemetry::subscriber_stats::Reception;
+    use crate::base::reception::Reception;
     use crate::wire::ListKind;
 
     #[test]
     fn figures_keep_their_places_and_a_release_may_have_more_or_fewer() {
         let [own, theirs, listed] = &mut [vec![], vec![], vec![]];
         let (id, address) = (7.into(), "10.77.0.2:7700".parse().unwrap());
-        let figures = List::of((1..=20).map(Figure), theirs);
+        let figures = List::of((1..=20).map(CounterValue), theirs);
         let subscriber = ListedSubscriber { id, address, reception: Reception::Tcp, figures };
         let page = Listing {
-            figures: List::of((1..=4).map(Figure), own),
+            figures: List::of((1..=4).map(CounterValue), own),
             subscribers: List::of([subscriber], listed),
             ..Listing::empty(ListKind::Statistics, 0)
         };
@@ -137,7 +137,7 @@ mod tests {
         let (mut buffer, mut known) = (Vec::new(), Vec::new());
         let mut written = ListWriter::new(&mut buffer, 100);
         assert!(Statistics::write_subscriber(&stats, &mut written));
-        let figures = List::of((1..=8).map(Figure), &mut known);
+        let figures = List::of((1..=8).map(CounterValue), &mut known);
         assert!(
             written
                 .finish::<ListedSubscriber>()

@@ -72,6 +72,12 @@ impl PacketSource {
     }
 }
 
+/// What path MTU discovery has found.
+pub(crate) trait PathLimits {
+    /// The largest datagram to send to a node or a group, if the path to it is narrow.
+    fn limit(&self, address: SocketAddr) -> Option<usize>;
+}
+
 /// The other end of a new link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dial {

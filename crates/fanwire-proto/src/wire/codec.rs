@@ -2,25 +2,17 @@
 
 use std::time::Duration;
 
-use super::encrypted::KIND_AT;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_number, read_varint, require};
 use super::frame::Frames;
+use super::header::{DATA, Header, KIND_AT, MAGIC, Rejected, VERSION, write_header};
 use super::packet::{
-    Beacon, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
-    Rejected, Retry, Status, Subscribe, Welcome,
+    Beacon, Data, Evicted, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused, Retry,
+    Status, Subscribe, Welcome,
 };
 use super::path_mtu::MtuAck;
 use super::reachability::StalledSet;
 use super::region::Regional;
 
-pub(super) const MAGIC: [u8; 2] = *b"FW";
-/// The wire version. Nodes work together only within one.
-pub const VERSION: u8 = 2;
-
-/// The common header, a lane and a packet number.
-pub(crate) const DATA_HEADER: usize = 16 + 4 + 8;
-
-pub(crate) const DATA: u8 = 1;
 const HEARTBEAT: u8 = 2;
 const STATUS: u8 = 3;
 const NAK: u8 = 4;
@@ -177,14 +169,13 @@ impl<'a> Packet<'a> {
             }
             EVICTED => Self::Evicted(Evicted { subscriber: read(input)?, session: read(input)? }),
             BEACON => {
-                let Flags(
-                    [solicit, publishes, subscribes, farewell, direct, advertised, redundant],
-                ) = read(input)?;
+                let Flags([solicit, publishes, subscribes, leaving, direct, advertised, redundant]) =
+                    read(input)?;
                 Self::Beacon(Beacon {
                     solicit,
                     publishes,
                     subscribes,
-                    farewell,
+                    leaving,
                     direct,
                     advertised,
                     port: read(input)?,
@@ -228,7 +219,7 @@ impl<'a> Packet<'a> {
     /// Writes the packet into an empty buffer. A segment may also follow others.
     #[inline]
     pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
-        put!(out; MAGIC, VERSION, self.kind(), header.domain, header.source);
+        write_header(self.kind(), header, out);
         match self {
             Self::Data(p) => {
                 put!(out; p.lane, p.number);
@@ -263,7 +254,7 @@ impl<'a> Packet<'a> {
             Self::Evicted(p) => put!(out; p.subscriber, p.session),
             Self::Beacon(p) => {
                 let redundant = p.redundant.is_some();
-                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.farewell, p.direct, p.advertised, redundant]));
+                put!(out; Flags([p.solicit, p.publishes, p.subscribes, p.leaving, p.direct, p.advertised, redundant]));
                 put!(out; p.port, p.address, p.transport, p.peer_list);
                 put!(out; Varint(p.version), Varint(p.stalled.0), Varint(p.rechecks));
                 put!(out; p.key_id, p.pid, p.name);
@@ -322,13 +313,4 @@ impl<'a> Packet<'a> {
             || matches!(self, Self::Inquiry(_) | Self::Answer(_))
             || matches!(self, Self::PathChallenge(_) | Self::PathResponse(_))
     }
-}
-
-/// The version and the header of a packet of another wire version. Every version begins with the
-/// same 16 bytes.
-pub fn other_version(datagram: &[u8]) -> Option<(u8, Header)> {
-    let input = &mut datagram.strip_prefix(&MAGIC)?;
-    let [version, _kind] = read(input).ok()?;
-    let header = Header { domain: read(input).ok()?, source: read(input).ok()? };
-    (version != VERSION).then_some((version, header))
 }

@@ -1,8 +1,8 @@
 //! The frame that carries a message to one member (wire format, "Direct messages").
 
-use super::codec::DATA_HEADER;
 use super::field::{Field, Malformed, Varint, put, read_varint, require};
 use super::frame::FRAME_HEADER;
+use super::header::DATA_HEADER;
 use crate::base::limits::MAX_DIRECT;
 
 /// Part of a direct message, which is never empty.

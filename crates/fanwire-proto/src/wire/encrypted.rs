@@ -1,9 +1,8 @@
 //! What a sealed packet shows in the clear, and the two packets that only keys need (wire format,
 //! "Sealed packets").
 
-use super::codec::{DATA, MAGIC, VERSION};
-use super::field::{Field, Flags, Malformed, put, read, read_number, require};
-use super::packet::Header;
+use super::field::{Field, Flags, put, read, read_number};
+use super::header::{COMMON_HEADER, Header, KIND_AT, read_header, write_header};
 use crate::base::ids::{LaneId, NodeId};
 
 const SEALED_DATA: u8 = 32;
@@ -11,20 +10,6 @@ const SEALED_CONTROL: u8 = 33;
 const KEY_HINT: u8 = 34;
 const GREETING: u8 = 35;
 const USER_SEALED: u8 = 48;
-
-/// Where every packet has its kind, and where the fields of that kind begin.
-pub(crate) const KIND_AT: usize = 3;
-pub(crate) const COMMON_HEADER: usize = 16;
-
-fn read_header(input: &mut &[u8]) -> Result<(u8, Header), Malformed> {
-    let (magic, [version, kind]): ([u8; 2], _) = (read(input)?, read(input)?);
-    require(magic == MAGIC && version == VERSION)?;
-    Ok((kind, Header { domain: read(input)?, source: read(input)? }))
-}
-
-fn write_header(kind: u8, header: Header, out: &mut Vec<u8>) {
-    put!(out; MAGIC, VERSION, kind, header.domain, header.source);
-}
 
 /// One run of one node, by 128 random bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,25 +91,16 @@ impl Envelope {
     }
 }
 
-/// The header of a plain packet, with its lane and number if it is data.
-#[inline]
-pub(crate) fn peek(mut packet: &[u8]) -> Option<(Header, Option<(LaneId, u64)>)> {
-    let input = &mut packet;
-    let (kind, header) = read_header(input).ok()?;
-    let place = if kind == DATA { Some((read(input).ok()?, read(input).ok()?)) } else { None };
-    Some((header, place))
-}
-
 /// Shows a node that the sender is running now, or asks it to show the same. It is always sealed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Greeting {
+pub struct KeyHandshake {
     pub to: Incarnation,
     /// The number of the packet whose greeting this answers; 0 for none.
     pub echo: u64,
     pub asks: bool,
 }
 
-impl Greeting {
+impl KeyHandshake {
     /// From a packet that has been opened.
     pub fn decode(mut packet: &[u8]) -> Option<Self> {
         let input = &mut packet;

@@ -9,12 +9,12 @@ use super::field::{
 };
 use crate::base::ids::{LaneId, NodeId, SessionId};
 use crate::base::interests::Interest;
+use crate::base::reception::Reception;
 use crate::base::topic_name::{check_pattern, check_topic};
-use crate::telemetry::subscriber_stats::Reception;
 
 /// What a [`List`] can hold.
 pub trait Item<'a>: Field<'a> {}
-impl Item<'_> for Figure {}
+impl Item<'_> for CounterValue {}
 impl Item<'_> for LaneId {}
 impl Item<'_> for SessionId {}
 impl Item<'_> for NodeId {}
@@ -198,9 +198,9 @@ impl Field<'_> for ListedNode {
 
 /// A count whose place in its list gives its meaning. One that is too large is sent as the largest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Figure(pub u64);
+pub struct CounterValue(pub u64);
 
-impl Field<'_> for Figure {
+impl Field<'_> for CounterValue {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         read_varint(input).map(Self)
     }
@@ -216,7 +216,7 @@ pub struct ListedSubscriber<'a> {
     pub id: NodeId,
     pub address: SocketAddr,
     pub reception: Reception,
-    pub figures: List<'a, Figure>,
+    pub figures: List<'a, CounterValue>,
 }
 
 impl<'a> Field<'a> for ListedSubscriber<'a> {

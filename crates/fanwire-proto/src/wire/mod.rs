@@ -7,6 +7,7 @@ mod direct;
 mod encrypted;
 pub mod field;
 mod frame;
+mod header;
 mod history;
 mod list;
 mod membership;
@@ -17,19 +18,19 @@ mod region;
 mod run;
 
 pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet};
-pub use codec::{VERSION, other_version};
 pub use direct::DirectFragment;
-pub use encrypted::{Channel, Envelope, Greeting, Incarnation, KeyHint, Series, UserEnvelope};
+pub use encrypted::{Channel, Envelope, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
 pub use frame::{Fragment, Frame, Frames};
+pub use header::{Header, Rejected, VERSION, other_version};
 pub use history::{Fetch, Retained, Span};
 pub use list::{
-    Figure, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern, read_topic,
+    CounterValue, Item, List, ListedNode, ListedSubscriber, ListedTopic, Pattern, read_topic,
 };
 pub use membership::{Answer, Inquiry, ListedLane, MAX_INQUIRED, Roles, TopicName};
 pub use packet::{
-    Beacon, CAPABILITIES, Data, Evicted, Header, Heartbeat, ListKind, Listing, Nak, Packet, Query,
-    Refused, Rejected, Retry, Status, Subscribe, Welcome,
+    Beacon, CAPABILITIES, Data, Evicted, Heartbeat, ListKind, Listing, Nak, Packet, Query, Refused,
+    Retry, Status, Subscribe, Welcome,
 };
 pub use path_mtu::{MtuAck, MtuProbe, Segment};
 pub use reachability::{PathProbe, StalledSet};
@@ -39,10 +40,11 @@ pub use region::{
 };
 pub use run::{Run, RunHeader, split_message};
 
-pub(crate) use codec::{DATA, DATA_HEADER, is_segment};
-pub(crate) use encrypted::{COMMON_HEADER, KIND_AT, peek};
+pub(crate) use codec::is_segment;
 pub(crate) use frame::{MAX_FRAGMENT_HEADER, start_fragment};
+pub(crate) use header::{COMMON_HEADER, DATA, DATA_HEADER, KIND_AT, peek};
 pub(crate) use list::ListWriter;
+pub(crate) use reachability::Unreachable;
 pub(crate) use run::{
     MAX_RUN_HEADER, MAX_RUN_MESSAGE, copy_message, finish_run, prefix_len, put_prefix, start_run,
     write_lone_run, write_prefix,

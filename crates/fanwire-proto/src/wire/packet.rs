@@ -4,10 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::field::Malformed;
 use super::frame::Frames;
 use super::history::Fetch;
-use super::list::{Figure, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
+use super::list::{CounterValue, List, ListedNode, ListedSubscriber, ListedTopic, Pattern};
 use super::membership::{Answer, Inquiry, ListedLane};
 use super::path_mtu::{MtuAck, MtuProbe, Segment};
 use super::reachability::{PathProbe, StalledSet};
@@ -17,13 +16,6 @@ use crate::base::ids::{BarrierId, LaneId, NodeId, SessionId, Version};
 
 /// The optional features of this wire version that this release has. No bit is assigned yet.
 pub const CAPABILITIES: u64 = 0;
-
-/// What every packet says of its sender.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header {
-    pub domain: u32,
-    pub source: NodeId,
-}
 
 /// A numbered packet of a lane. A repair is the same bytes again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,7 +153,7 @@ pub struct Beacon<'a> {
     pub publishes: bool,
     pub subscribes: bool,
     /// The node has closed.
-    pub farewell: bool,
+    pub leaving: bool,
     /// The sender does not hear the receiver's multicast, and wants its beacons by unicast.
     pub direct: bool,
     /// `address` was set by a person, and is to be preferred to where packets come from.
@@ -215,7 +207,7 @@ pub struct Listing<'a> {
     pub patterns: List<'a, Pattern<'a>>,
     pub nodes: List<'a, ListedNode>,
     /// The node's own figures. This list and the next are on the wire for statistics only.
-    pub figures: List<'a, Figure>,
+    pub figures: List<'a, CounterValue>,
     pub subscribers: List<'a, ListedSubscriber<'a>>,
     /// On the wire for the list of lanes only.
     pub lanes: List<'a, ListedLane<'a>>,
@@ -261,19 +253,4 @@ pub enum Packet<'a> {
     MtuProbe(MtuProbe),
     MtuAck(MtuAck),
     Segment(Segment<'a>),
-}
-
-/// Why a datagram was dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rejected {
-    NotFanwire,
-    UnknownVersion(u8),
-    UnknownKind(u8),
-    Malformed,
-}
-
-impl From<Malformed> for Rejected {
-    fn from(_: Malformed) -> Self {
-        Self::Malformed
-    }
 }

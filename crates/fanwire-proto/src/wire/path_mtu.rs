@@ -1,8 +1,8 @@
 //! The packets that measure a path, and that carry a larger packet through it (wire format,
 //! "Path MTU").
 
-use super::encrypted::COMMON_HEADER;
 use super::field::{Field, Flags, Malformed, put, read, require};
+use super::header::COMMON_HEADER;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_DATAGRAM;
 

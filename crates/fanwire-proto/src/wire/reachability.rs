@@ -52,3 +52,13 @@ impl StalledSet {
         self.0 & Self::bit(node) != 0
     }
 }
+
+/// What a publisher's beacons say of its subscribers. Beacons may be all that still reaches a
+/// subscriber, and would otherwise keep it waiting for ever.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Unreachable {
+    pub stalled: StalledSet,
+    /// Grows when any subscriber may have lost its path to the publisher without knowing it: one
+    /// has been given up for its silence, or the publisher has a new address.
+    pub rechecks: u64,
+}

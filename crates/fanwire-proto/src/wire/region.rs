@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::aggregate_ack::{AggregateAck, RankSet};
 use super::field::{COUNT_LIMIT, Field, Flags, Malformed, Varint, put, read, read_varint, require};
+use super::header::Rejected;
 use super::list::{Item, List};
-use super::packet::Rejected;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::MAX_PEERS;
 

@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use fanwire_proto::NodeId;
-use fanwire_proto::{Repeat, Time};
+use fanwire_proto::{Backoff, Time};
 
 const FIRST_PROBE: Duration = Duration::from_millis(50);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
@@ -63,11 +63,11 @@ pub(crate) fn most_at_once(
 }
 
 #[derive(Debug)]
-pub(crate) struct ProbeTimer(Repeat);
+pub(crate) struct ProbeTimer(Backoff);
 
 impl ProbeTimer {
     pub fn new() -> Self {
-        Self(Repeat::now_then(FIRST_PROBE))
+        Self(Backoff::starting_now(FIRST_PROBE))
     }
 
     pub fn fire(&mut self, now: Time) -> bool {

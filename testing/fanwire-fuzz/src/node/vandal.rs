@@ -111,7 +111,10 @@ pub(super) struct Vandal {
 
 impl Vandal {
     pub fn plain(&self, bytes: &[u8]) -> Vec<u8> {
-        self.keys.as_ref().and_then(|keys| keys.open_packet(bytes)).unwrap_or_else(|| bytes.into())
+        self.keys
+            .as_ref()
+            .and_then(|keys| keys.decrypt_packet(bytes))
+            .unwrap_or_else(|| bytes.into())
     }
 
     /// The next of that kind is to be altered.
@@ -171,7 +174,7 @@ impl Vandal {
                 (_, Packet::Data(data)) => data.number,
                 _ => envelope.number + 1,
             };
-            keys.seal_packet(&Envelope { header: decoded?.0, number, ..envelope }, &plain)
+            keys.encrypt_packet(&Envelope { header: decoded?.0, number, ..envelope }, &plain)
         });
         Specimen { bytes: sealed.unwrap_or(plain), ..specimen }
     }

@@ -15,7 +15,7 @@ mod traffic;
 
 use std::time::Duration;
 
-use fanwire_proto::wire::{Greeting, KeyHint, Packet, Subscribe};
+use fanwire_proto::wire::{KeyHandshake, KeyHint, Packet, Subscribe};
 use fanwire_proto::{NodeId, Time};
 
 use self::acked_subscriptions::AckedSubscriptions;
@@ -68,7 +68,7 @@ impl Checkers {
         }
         self.nonces.on_send(datagram, &self.oracle.nodes[from.0].config);
         let plain = datagram.plain();
-        if Greeting::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
+        if KeyHandshake::decode(plain).is_some() || KeyHint::decode(plain).is_some() {
             return self.traffic.on_control(datagram.sent_at, self.oracle.nodes.len() as u64);
         }
         let (_, packet) = Packet::decode(plain)

@@ -51,7 +51,7 @@ impl SentSegments {
             let whole = self.by_id.entry(segment.id).or_insert(vec![0; segment.total.into()]);
             whole[segment.range()].copy_from_slice(segment.bytes);
             if segment.index + 1 == segment.count {
-                datagram.opened = keys.and_then(|keys| keys.open_packet(whole)).map(Into::into);
+                datagram.opened = keys.and_then(|keys| keys.decrypt_packet(whole)).map(Into::into);
                 datagram.whole = Some(whole[..].into());
             }
         }

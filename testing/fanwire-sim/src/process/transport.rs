@@ -38,7 +38,7 @@ impl SimTransport<'_, '_> {
         let (sent_at, from) = (self.now, self.node);
         let keys = self.network.spec(from).config.keys.as_ref();
         let wrap = |&bytes: &&[u8]| {
-            let opened = keys.and_then(|keys| keys.open_packet(bytes)).map(Into::into);
+            let opened = keys.and_then(|keys| keys.decrypt_packet(bytes)).map(Into::into);
             Datagram { sent_at, from, route, bytes: bytes.into(), opened, whole: None, reason }
         };
         packets.iter().map(wrap).collect()

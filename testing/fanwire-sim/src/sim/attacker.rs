@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use fanwire_proto::wire::{Envelope, Greeting, Series};
+use fanwire_proto::wire::{Envelope, KeyHandshake, Series};
 use fanwire_proto::{Counters, Route, Via};
 
 use super::Sim;
@@ -121,7 +121,7 @@ impl Sim {
             // A repair is the same bytes, so it is the lane that knows them.
             Some(Series::Lane(_)) => !name.contains("delivered"),
             // A stranger's greeting is answered without being remembered.
-            _ if Greeting::decode(hop.datagram.plain()).is_some() => !name.contains("control"),
+            _ if KeyHandshake::decode(hop.datagram.plain()).is_some() => !name.contains("control"),
             _ => name.starts_with("datagrams_"),
         };
         assert!(moved.iter().all(is_harmless), "{:?} took a replay: it moved {moved:?}", hop.to);

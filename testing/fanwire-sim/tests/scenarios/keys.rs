@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use fanwire_proto::wire::{Envelope, Greeting, Packet};
+use fanwire_proto::wire::{Envelope, KeyHandshake, Packet};
 use fanwire_proto::{Config, EndReason, Keys, Node, Notice, Repair, Route, Transport};
 use fanwire_sim::{
     Consumer, Datagram, Lan, Multicast, NetworkConditions, NodeKey, NodeSpec, Sim, millis, seconds,
@@ -191,7 +191,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     for datagram in &recording {
         for node in nodes {
             let moved = sim.inject(node, old.place(datagram.from).address(), datagram);
-            let is_greeting = Greeting::decode(datagram.plain()).is_some();
+            let is_greeting = KeyHandshake::decode(datagram.plain()).is_some();
             assert!(moved.iter().all(|name| name.starts_with("datagrams_")), "{moved:?}");
             assert!(!is_greeting || moved.contains(&"datagrams_stale"));
             assert_eq!(sim.node(node).peers().count(), 1);
@@ -382,7 +382,7 @@ fn resent(change: impl Fn(&Keys, &Datagram) -> Vec<u8>) {
 fn sealing_other_bytes_under_a_used_nonce_is_caught() {
     resent(|keys, sent| {
         let padded = [sent.plain(), &[0]].concat();
-        keys.seal_packet(&Envelope::decode(&sent.bytes).unwrap(), &padded).unwrap()
+        keys.encrypt_packet(&Envelope::decode(&sent.bytes).unwrap(), &padded).unwrap()
     });
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Key, Watched};
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::discovery::Peer;
 use crate::transport::{Route, TxContext};
 use crate::wire::{Answer, Inquiry, List, MAX_INQUIRED, Packet, Roles, TopicName};
@@ -29,7 +29,7 @@ pub(crate) struct MembershipQuery {
     /// The inquiry that is under way.
     page: Vec<(Key, Arc<str>)>,
     serial: u64,
-    timer: Repeat,
+    timer: Backoff,
 }
 
 impl MembershipQuery {
@@ -42,7 +42,7 @@ impl MembershipQuery {
             answered: 0,
             page: Vec::new(),
             serial: 0,
-            timer: Repeat::STOPPED,
+            timer: Backoff::STOPPED,
         }
     }
 
@@ -88,7 +88,7 @@ impl MembershipQuery {
         if !self.page.is_empty() {
             // The time, so that no late answer to an earlier watch can be taken for this one's.
             self.serial = now.as_nanos().max(self.serial + 1);
-            self.timer = Repeat::now_then(FIRST_RETRY);
+            self.timer = Backoff::starting_now(FIRST_RETRY);
         }
     }
 
@@ -96,7 +96,7 @@ impl MembershipQuery {
     pub fn on_answer(&mut self, answer: &Answer<'_>) -> Vec<(Key, Roles)> {
         let fits = answer.serial == self.serial && answer.roles.iter().count() == self.page.len();
         let Some(&(last, _)) = self.page.last().filter(|_| fits) else { return Vec::new() };
-        (self.next, self.timer) = (last + 1, Repeat::STOPPED);
+        (self.next, self.timer) = (last + 1, Backoff::STOPPED);
         self.answered = self.answered.max(self.next);
         self.page.drain(..).map(|(key, _)| key).zip(answer.roles.iter()).collect()
     }

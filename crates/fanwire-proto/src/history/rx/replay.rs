@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::config::Transport;
 use crate::base::ids::{LaneId, SubscriptionId};
 use crate::base::rng::Rng;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::delivery::Streams;
 use crate::delivery::messages::Messages;
 use crate::lane::rx::reassembly::{AssemblyResult, FragmentAssembler};
@@ -45,7 +45,7 @@ struct Pages {
     number: u64,
     page: Vec<u8>,
     /// Runs until the page is answered.
-    request: Repeat,
+    request: Backoff,
     retry: Duration,
     cancelled: bool,
 }
@@ -57,7 +57,7 @@ impl Pages {
             self.spans.pop_front();
         }
         self.number += 1;
-        self.request = Repeat::now_then(self.retry);
+        self.request = Backoff::starting_now(self.retry);
     }
 
     /// A stream may give its history up, and what nobody awaits would only waste the budget.
@@ -108,7 +108,7 @@ impl Replay {
             spans: VecDeque::new(),
             number: 0,
             page: Vec::new(),
-            request: Repeat::STOPPED,
+            request: Backoff::STOPPED,
             retry: path.round_trip.retry_after(1),
             cancelled: false,
         };
@@ -151,7 +151,7 @@ impl Replay {
             return;
         }
         // A page is asked for only when the one before has been read, so this answers it.
-        self.pages.request = Repeat::STOPPED;
+        self.pages.request = Backoff::STOPPED;
         self.lane
             .read_or_store(data, &self.path, cx, |frame, cx| self.pages.read(frame, streams, cx));
         self.read_stored(streams, cx);

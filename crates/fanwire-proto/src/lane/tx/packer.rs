@@ -172,7 +172,7 @@ impl Packer {
         if self.open.is_empty() {
             self.size = self.target_size.max(DATA_HEADER + needed);
             self.open = store.pool.take(self.size);
-            store.window.open_packet();
+            store.window.decrypt_packet();
             let empty = Data { lane: self.lane, number: store.window.end(), frames: Frames(&[]) };
             Packet::Data(empty).encode(self.header, &mut self.open);
         }

@@ -5,7 +5,8 @@ use super::Lane;
 use super::flow_control::ReceiverState;
 use crate::base::ids::NodeId;
 use crate::base::limits::MIN_DATAGRAM;
-use crate::pipeline::path_mtu::{MtuChecks, PathMtu, Target};
+use crate::telemetry::mtu_checks::{MtuChecks, MtuTarget};
+use crate::transport::PathLimits;
 use crate::transport::Route;
 use crate::wire::Nak;
 
@@ -20,7 +21,7 @@ impl Lane {
     }
 
     /// Has new packets built for the narrowest path that they will take.
-    pub fn resize_packets(&mut self, paths: &PathMtu) {
+    pub fn resize_packets(&mut self, paths: &dyn PathLimits) {
         let udp = |seat: &ReceiverState| {
             if let Route::Unicast(to) = seat.route { Some(to) } else { None }
         };
@@ -64,9 +65,9 @@ impl Lane {
             .any(|gap| size(gap.start - 1).map_or(!seat.has_skipped, |size| size >= largest));
         seat.large_naks = if one_arrived { 1 } else { seat.large_naks.saturating_add(1) };
         if seat.large_naks >= SUSPICIOUS_NAKS {
-            checks.after_loss(Target { address, member: None });
+            checks.after_loss(MtuTarget { address, member: None });
             if let Some(address) = self.group.filter(|_| seat.hears_group()) {
-                checks.after_loss(Target { address, member: Some(node) });
+                checks.after_loss(MtuTarget { address, member: Some(node) });
             }
         }
     }

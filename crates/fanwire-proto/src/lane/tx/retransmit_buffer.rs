@@ -71,7 +71,7 @@ impl RetransmitBuffer {
         (self.low, self.sent) = (self.low + 1, self.sent + 1);
     }
 
-    pub fn open_packet(&mut self) {
+    pub fn decrypt_packet(&mut self) {
         self.opened = self.clock.unwrap_or_default();
     }
 

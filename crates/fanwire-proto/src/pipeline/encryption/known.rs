@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::FRESH_FOR;
-use super::keys::{Key, Subkey};
+use super::subkey::Subkey;
 use super::window::ReplayWindow;
+use crate::base::keys::Key;
 use crate::base::time::Time;
 use crate::transport::{PacketSource, Via};
 use crate::wire::{Channel, Envelope, Series};
@@ -69,7 +70,8 @@ impl Known {
             cached.used |= is_right;
             return is_right;
         }
-        let cached = Cached { series: envelope.series, subkey: key.subkey(envelope), used: true };
+        let cached =
+            Cached { series: envelope.series, subkey: Subkey::derive(key, envelope), used: true };
         let is_right = apply(&cached.subkey);
         match place {
             Ok(index) if is_right => self.subkeys[index] = cached,

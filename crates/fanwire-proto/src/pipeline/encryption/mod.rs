@@ -1,19 +1,18 @@
 //! Encryption and authentication with a shared key, at the edge of a node: the machines within
 //! send and receive plain packets (wire format, "Sealed packets").
 
-mod keys;
 mod known;
 mod opening;
 mod outsiders;
 mod sealing;
 mod strangers;
+mod subkey;
 mod user;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-pub use self::keys::Keys;
 use self::known::{Known, micros};
 pub(crate) use self::opening::Opened;
 pub use self::outsiders::Outsider;
@@ -22,11 +21,12 @@ use self::sealing::Batch;
 use self::strangers::{Held, Strangers};
 pub use self::user::UserSecret;
 use crate::base::ids::{LinkId, NodeId};
+use crate::base::keys::Keys;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
 use crate::transport::Route;
-use crate::wire::{Greeting, Header, Incarnation};
+use crate::wire::{Header, Incarnation, KeyHandshake};
 
 /// A control packet is accepted for this long after it was sent.
 const FRESH_FOR: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ pub(crate) struct Seal {
     strangers: Strangers,
     /// How many more subkeys may be derived for strangers, and until when.
     derivations: [(u32, Time); 2],
-    greetings: Vec<(Route, Greeting)>,
+    greetings: Vec<(Route, KeyHandshake)>,
     released: VecDeque<Held>,
     dialled: BTreeSet<LinkId>,
     /// What was sealed last: control, and data.

@@ -3,15 +3,15 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::keys::Subkey;
 use super::known::{Known, micros};
 use super::strangers::Held;
+use super::subkey::Subkey;
 use super::{FRESH_FOR, MAX_GREETINGS, MAX_KNOWN, Seal, count_stale};
 use crate::base::network::Network;
 use crate::base::time::Time;
 use crate::telemetry::counters::Counters;
 use crate::transport::{PacketSource, Route, Via};
-use crate::wire::{Channel, Envelope, Greeting, Packet, Series};
+use crate::wire::{Channel, Envelope, KeyHandshake, Packet, Series};
 
 /// At most this many subkeys are derived for unknown incarnations in each period, so that a flood
 /// of them leaves time for the nodes that are known.
@@ -27,7 +27,7 @@ pub(crate) enum Opened {
         shows_life: bool,
     },
     /// It was a greeting, or calls for one. The node must be run.
-    Greeting,
+    KeyHandshake,
     /// It is sealed with none of this node's keys.
     Foreign,
     Dropped,
@@ -59,7 +59,7 @@ impl Seal {
         let known = self.known.get_mut(&envelope.header.source).filter(|k| k.has_sealed(&envelope));
         let (verifies, heard) = match known {
             Some(known) => {
-                let open = |subkey: &Subkey| subkey.open(&envelope, datagram, plain);
+                let open = |subkey: &Subkey| subkey.decrypt(&envelope, datagram, plain);
                 (known.with_subkey(key, &envelope, open), Some(known.heard))
             }
             None => {
@@ -74,7 +74,7 @@ impl Seal {
                     return Opened::Dropped;
                 };
                 *left = fewer;
-                (key.subkey(&envelope).open(&envelope, datagram, plain), None)
+                (Subkey::derive(key, &envelope).decrypt(&envelope, datagram, plain), None)
             }
         };
         match (envelope.series, heard) {
@@ -89,7 +89,7 @@ impl Seal {
                 return Opened::Packet { shows_life: now - heard < self.data_shows_life_for };
             }
             (Series::Control(channel), _) if channel.arrives_by(from.via) => {
-                return match Greeting::decode(plain) {
+                return match KeyHandshake::decode(plain) {
                     Some(greeting) => self.on_greeting(
                         (real, now),
                         from,
@@ -153,7 +153,7 @@ impl Seal {
             Some(stranger) => stranger.hold((from, network), channel, envelope.number, plain),
             None => count_stale(counters, 1),
         }
-        Opened::Greeting
+        Opened::KeyHandshake
     }
 
     #[cold]
@@ -162,7 +162,7 @@ impl Seal {
         (real, now): (Time, Time),
         from: PacketSource,
         (envelope, channel): (&Envelope, Channel),
-        greeting: Greeting,
+        greeting: KeyHandshake,
         counters: &mut Counters,
     ) -> Opened {
         let (number, clock) = (envelope.number, self.next_number(real));
@@ -191,10 +191,10 @@ impl Seal {
         if greeting.asks && self.greetings.len() < MAX_GREETINGS {
             // An exchange ends with its third greeting, whatever has become of the first two.
             let asks = !is_proven && greeting.echo == 0;
-            let answer = Greeting { to: envelope.incarnation(), echo: number, asks };
+            let answer = KeyHandshake { to: envelope.incarnation(), echo: number, asks };
             self.greetings.push((from.route(), answer));
         }
-        Opened::Greeting
+        Opened::KeyHandshake
     }
 
     fn enrol(&mut self, now: Time, envelope: &Envelope) {

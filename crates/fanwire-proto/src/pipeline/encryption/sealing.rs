@@ -9,7 +9,7 @@ use crate::telemetry::counters::Counters;
 use crate::transport::ring::{RingOffer, RingSize, RingWriter};
 use crate::transport::{Dial, DialError, Route, TransportIo};
 use crate::wire;
-use crate::wire::{Channel, DATA_HEADER, Envelope, Greeting, KIND_AT, Series};
+use crate::wire::{Channel, DATA_HEADER, Envelope, KIND_AT, KeyHandshake, Series};
 
 /// The packets that are sealed before any is sent. A lane sends no more at once.
 const BATCH: usize = 64;
@@ -92,7 +92,7 @@ impl Seal {
             let envelope = Envelope { header, series, number, key_id: key.id, salt: known.salt };
             batch.truncate(count);
             known.with_subkey(key, &envelope, |subkey| {
-                subkey.seal(&envelope, packet, &mut batch.bytes);
+                subkey.encrypt(&envelope, packet, &mut batch.bytes);
                 true
             });
             batch.ends.push(batch.bytes.len());
@@ -109,7 +109,7 @@ impl Sealing<'_> {
     pub fn greet(&mut self, now: Time, scratch: &mut Vec<u8>, counters: &mut Counters) {
         let Seal { strangers, greetings, .. } = self.seal;
         if now >= strangers.deadline() {
-            let ask = |route, to| greetings.push((route, Greeting { to, echo: 0, asks: true }));
+            let ask = |route, to| greetings.push((route, KeyHandshake { to, echo: 0, asks: true }));
             strangers.poll(now, ask);
         }
         while let Some((route, greeting)) = self.seal.greetings.pop() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::FRESH_FOR;
 use crate::base::limits::MAX_PEERS;
 use crate::base::network::Network;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::transport::{PacketSource, Route};
 use crate::wire::{Channel, Incarnation};
 
@@ -40,7 +40,7 @@ pub(crate) struct Stranger {
     since: Time,
     /// Where it was last seen, and where it says that it is or else was seen before.
     routes: [Option<Route>; 2],
-    timer: Repeat,
+    timer: Backoff,
     tries: u8,
 }
 
@@ -91,7 +91,7 @@ impl Strangers {
             dropped: (0, 0),
             since: now,
             routes,
-            timer: Repeat::now_then(FIRST_RETRY),
+            timer: Backoff::starting_now(FIRST_RETRY),
             tries: 0,
         });
         if let [Some(seen), given] = routes {

@@ -3,7 +3,7 @@
 
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, UnboundKey};
 
-use super::keys::nonce;
+use crate::base::keys::nonce;
 use crate::wire::{Channel, UserEnvelope};
 
 /// One node's secret. Only that node seals with it, so its count of packets is the nonce.

@@ -16,24 +16,20 @@ use std::time::Duration;
 pub(crate) use self::reassembly::Reassembler;
 use self::search::{Progress, Search};
 pub(crate) use self::segmenting::Segmenter;
-use super::encryption::Keys;
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
+use crate::base::keys::Keys;
 use crate::base::limits::{BASE_PACKET, IP_AND_UDP_HEADERS, MAX_LANES, MAX_PEERS, MIN_DATAGRAM};
 use crate::base::mac::keyed_hash;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
+use crate::telemetry::mtu_checks::{MtuChecks, MtuTarget, RECHECK_ROUTINELY};
 use crate::telemetry::{Notice, Telemetry};
-use crate::transport::TxContext;
+use crate::transport::{PathLimits, TxContext};
 use crate::wire::MtuAck;
 
-/// The searches that run at once, and the requests that wait for a turn of the node. A request
-/// beyond this is dropped, and comes again with the next lost packet.
+/// A check beyond this many searches is dropped, and is requested again with the next lost packet.
 const MAX_SEARCHES: usize = 256;
 const MAX_PATHS: usize = MAX_PEERS + MAX_LANES;
-
-/// How soon a path that was found in order is checked again: after more loss, and as a routine.
-const RECHECK_AFTER_LOSS: Duration = Duration::from_millis(20);
-const RECHECK_ROUTINELY: Duration = Duration::from_secs(1);
 
 /// While a narrow path carries large packets, it is tried with a larger probe at intervals that
 /// double between these.
@@ -46,38 +42,6 @@ const UNUSED: Duration = Duration::from_secs(60);
 /// Lanes and members come and go, so packet sizes are set again this often on narrow paths.
 const RESIZE_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Where probes go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Target {
-    pub address: SocketAddr,
-    /// If the address is a group, the member whose path is measured.
-    pub member: Option<NodeId>,
-}
-
-/// The paths that the node's machines want checked.
-#[derive(Debug, Default)]
-pub(crate) struct MtuChecks {
-    requests: Vec<(Target, Duration)>,
-}
-
-impl MtuChecks {
-    /// Large packets to the target keep going missing.
-    pub fn after_loss(&mut self, target: Target) {
-        self.add(target, RECHECK_AFTER_LOSS);
-    }
-
-    /// A large packet has been sent whose loss this node would not hear of.
-    pub fn routine(&mut self, address: SocketAddr) {
-        self.add(Target { address, member: None }, RECHECK_ROUTINELY);
-    }
-
-    fn add(&mut self, target: Target, recheck: Duration) {
-        if self.requests.len() < MAX_SEARCHES && !self.requests.contains(&(target, recheck)) {
-            self.requests.push((target, recheck));
-        }
-    }
-}
-
 /// A path that carries less than the node's largest datagram.
 #[derive(Debug)]
 struct NarrowPath {
@@ -85,7 +49,7 @@ struct NarrowPath {
     size: usize,
     /// The member of a group that needs this size.
     member: Option<NodeId>,
-    raise_timer: Repeat,
+    raise_timer: Backoff,
 }
 
 #[derive(Debug)]
@@ -123,12 +87,7 @@ impl PathMtu {
     /// Whether the node can be run without this layer.
     #[inline]
     pub fn is_idle(&self, checks: &MtuChecks) -> bool {
-        self.resize_due == Time::NEVER && self.searches.is_empty() && checks.requests.is_empty()
-    }
-
-    /// The largest datagram to send to a node or a group, if its path is narrow.
-    pub fn limit(&self, address: SocketAddr) -> Option<usize> {
-        self.narrow.get(&address).map(|path| path.size.max(MIN_DATAGRAM))
+        self.resize_due == Time::NEVER && self.searches.is_empty() && checks.is_empty()
     }
 
     /// Whether the lanes are now to be given their packet sizes.
@@ -148,7 +107,7 @@ impl PathMtu {
 
     /// Starts the searches that are due, and sends their probes.
     pub fn send_probes(&mut self, now: Time, tx: &mut TxContext<'_>) {
-        while let Some((target, recheck)) = tx.telemetry.mtu_checks.requests.pop() {
+        while let Some((target, recheck)) = tx.telemetry.mtu_checks.pop() {
             self.check(now, target, recheck);
         }
         // A path that has fallen silent is forgotten. If it is still narrow, loss shows that again.
@@ -176,7 +135,7 @@ impl PathMtu {
         self.searches.iter_mut().find(|search| search.target.address == address)
     }
 
-    fn check(&mut self, now: Time, target: Target, recheck: Duration) {
+    fn check(&mut self, now: Time, target: MtuTarget, recheck: Duration) {
         if let Some(search) = self.search_of(target.address) {
             return search.on_repeated_request(target);
         }
@@ -192,7 +151,7 @@ impl PathMtu {
     /// idle node stays silent.
     fn on_send(&mut self, now: Time, address: SocketAddr, packets: &[&[u8]]) -> Option<usize> {
         let path = self.narrow.get_mut(&address)?;
-        let (target, size) = (Target { address, member: path.member }, path.size);
+        let (target, size) = (MtuTarget { address, member: path.member }, path.size);
         let is_due = packets.iter().any(|packet| packet.len() > BASE_PACKET)
             && self.searches.len() < MAX_SEARCHES
             && path.raise_timer.fire(now, RAISE_CEILING);
@@ -226,18 +185,24 @@ impl PathMtu {
         }
     }
 
-    fn set_size(&mut self, now: Time, target: Target, size: usize) {
+    fn set_size(&mut self, now: Time, target: MtuTarget, size: usize) {
         if size == self.size_of(target.address) {
             return;
         }
         self.resize_due = Time::ZERO;
         self.narrow.remove(&target.address);
         if size < self.ceiling && self.narrow.len() < MAX_PATHS {
-            let mut raise_timer = Repeat::now_then(FIRST_RAISE);
+            let mut raise_timer = Backoff::starting_now(FIRST_RAISE);
             raise_timer.fire(now, RAISE_CEILING);
             let path = NarrowPath { size, member: target.member, raise_timer };
             self.narrow.insert(target.address, path);
         }
+    }
+}
+
+impl PathLimits for PathMtu {
+    fn limit(&self, address: SocketAddr) -> Option<usize> {
+        self.narrow.get(&address).map(|path| path.size.max(MIN_DATAGRAM))
     }
 }
 

@@ -7,10 +7,10 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::Target;
+use super::MtuTarget;
 use crate::base::limits::MIN_DATAGRAM;
 use crate::base::mac::keyed_hash;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::transport::{Route, TxContext};
 use crate::wire::{MtuAck, MtuProbe, Packet};
 
@@ -38,7 +38,7 @@ pub(crate) enum Progress {
 
 #[derive(Debug)]
 pub(crate) struct Search {
-    pub target: Target,
+    pub target: MtuTarget,
     /// The path's size when the search began.
     pub before: usize,
     pub is_raise: bool,
@@ -55,12 +55,12 @@ pub(crate) struct Search {
     /// The address has echoed a token. Until then it may be a forger's victim, and gets no large probe.
     is_proven: bool,
     last_answer: Time,
-    timer: Repeat,
+    timer: Backoff,
 }
 
 impl Search {
     /// Tests the size in use, and looks for a smaller one if that fails.
-    pub fn check(now: Time, target: Target, size: usize, token: u64) -> Self {
+    pub fn check(now: Time, target: MtuTarget, size: usize, token: u64) -> Self {
         Self {
             target,
             before: size,
@@ -74,19 +74,19 @@ impl Search {
             rounds: 0,
             is_proven: false,
             last_answer: now,
-            timer: Repeat::now_then(FIRST_RETRY),
+            timer: Backoff::starting_now(FIRST_RETRY),
         }
     }
 
     /// Tests one byte more than the size in use, which is the first of `sizes`, and goes on from there.
-    pub fn raise(now: Time, target: Target, sizes: RangeInclusive<usize>, token: u64) -> Self {
+    pub fn raise(now: Time, target: MtuTarget, sizes: RangeInclusive<usize>, token: u64) -> Self {
         let (low, high) = sizes.into_inner();
         let check = Self::check(now, target, low, token);
         Self { is_raise: true, low, high, candidate: low + 1, ..check }
     }
 
     /// The path is asked for again, perhaps for a member of the group that is quicker to answer.
-    pub fn on_repeated_request(&mut self, target: Target) {
+    pub fn on_repeated_request(&mut self, target: MtuTarget) {
         if !self.is_proven && !self.is_raise {
             self.target = target;
         }
@@ -109,9 +109,9 @@ impl Search {
         }
         self.rounds += 1;
         if self.rounds >= MAX_SILENT_ROUNDS {
-            self.timer = Repeat::STOPPED;
+            self.timer = Backoff::STOPPED;
         }
-        let Target { address, member } = self.target;
+        let MtuTarget { address, member } = self.target;
         let route = if member.is_some() { Route::Group(address) } else { Route::Unicast(address) };
         let probe = |token| Packet::MtuProbe(MtuProbe { token, member });
         let size = self.candidate - seal_overhead;
@@ -127,7 +127,7 @@ impl Search {
 
     pub fn on_ack(&mut self, now: Time, ack: MtuAck) -> Progress {
         self.rounds = 0;
-        (self.last_answer, self.timer) = (now, Repeat::now_then(FIRST_RETRY));
+        (self.last_answer, self.timer) = (now, Backoff::starting_now(FIRST_RETRY));
         if !std::mem::replace(&mut self.is_proven, true) {
             // Late answers to the probes that went alone must not count as misses.
             self.renew_token();

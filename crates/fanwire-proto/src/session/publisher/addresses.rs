@@ -8,17 +8,6 @@ use crate::base::time::Time;
 use crate::discovery::migration::Move;
 use crate::telemetry::Telemetry;
 use crate::transport::Route;
-use crate::wire::StalledSet;
-
-/// What a publisher's beacons say of its subscribers. Beacons may be all that still reaches one,
-/// and would otherwise keep it waiting for ever (wire format, "Unreachable publishers").
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Unreachable {
-    pub stalled: StalledSet,
-    /// Grows when any of them may have lost its way here unawares: one has been given up for its
-    /// silence, or this node has a new address.
-    pub rechecks: u64,
-}
 
 impl Outbound {
     /// Where a subscriber is sent its datagrams; `None` if it has a link, or is no subscriber.

@@ -11,7 +11,7 @@ use crate::base::ids::{BarrierId, LinkId, NodeId, SessionId, Version};
 use crate::base::interests::Interest;
 use crate::base::limits::MAX_PEERS;
 use crate::base::mac::keyed_hash;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::ReceiverState;
 use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
@@ -113,7 +113,7 @@ impl Outbound {
 
         let Some(member) = self.members.get_mut(&node) else { return };
         member.challenge = ask.challenge;
-        member.recall = Repeat::STOPPED;
+        member.recall = Backoff::STOPPED;
         member.declined = reach.is_none().then(|| member.declined.unwrap_or(false));
         let opens = member.session.is_none() && !wants_nothing && reach.is_some();
         if relinked && let Some(session) = &mut member.session {
@@ -307,7 +307,7 @@ impl Outbound {
         self.dismiss(node, Some(cause), telemetry);
         if let Some(member) = self.members.get_mut(&node) {
             member.stalled = cause == LeftBehindCause::Stalled;
-            member.recall = Repeat::now_then(Duration::from_millis(1));
+            member.recall = Backoff::starting_now(Duration::from_millis(1));
             self.members_due = Time::ZERO;
         }
     }
@@ -322,7 +322,7 @@ impl Outbound {
         if let Some(member) = self.members.get_mut(&node) {
             member.version = Version(u64::MAX);
             member.interests = Default::default();
-            member.recall = Repeat::STOPPED;
+            member.recall = Backoff::STOPPED;
         }
     }
 
@@ -330,7 +330,7 @@ impl Outbound {
     pub fn on_local_hangup(&mut self, link: LinkId, telemetry: &mut Telemetry) {
         let mut members = self.members.iter_mut();
         if let Some((&node, member)) = members.find(|(_, m)| m.reach.route == Route::Link(link)) {
-            member.recall = Repeat::STOPPED;
+            member.recall = Backoff::STOPPED;
             self.dismiss(node, Some(LeftBehindCause::HungUp), telemetry);
         }
     }

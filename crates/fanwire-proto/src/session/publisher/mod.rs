@@ -18,7 +18,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use self::ack_requests::AckRequests;
-pub(crate) use self::addresses::Unreachable;
 pub use self::direct::DirectSend;
 use self::join_delay::JoinDelay;
 pub use self::publish::{Claim, PublishError, Readiness, TopicError, WhenFull};
@@ -33,12 +32,13 @@ use crate::history::tx::History;
 pub use crate::lane::tx::Backlog;
 use crate::lane::tx::Lane;
 use crate::lane::tx::flow_control::ReceiverState;
-use crate::pipeline::path_mtu::PathMtu;
 use crate::routing::data_lanes::Lanes;
 use crate::routing::rate_limits::Limits;
 use crate::routing::topics::Topics;
 use crate::telemetry::{LeftBehindCause, Telemetry};
+use crate::transport::PathLimits;
 use crate::transport::{Route, TxContext};
+use crate::wire::Unreachable;
 use crate::wire::{Evicted, Header, List, ListWriter, ListedTopic, Packet};
 
 /// The longest wait between two calls to a member that was left behind.
@@ -257,7 +257,7 @@ impl Outbound {
     }
 
     /// Has every lane build its new packets to fit its members' paths.
-    pub fn resize_packets(&mut self, paths: &PathMtu) {
+    pub fn resize_packets(&mut self, paths: &dyn PathLimits) {
         let sessions = self.members.values_mut().filter_map(|member| member.session.as_mut());
         let replays = self.history.iter_mut().flat_map(|history| history.lanes_mut());
         let lanes = self.lanes.iter_mut().chain(sessions.map(|s| &mut s.lane)).chain(replays);

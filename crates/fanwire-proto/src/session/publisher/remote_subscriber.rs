@@ -6,7 +6,7 @@ use crate::base::budget::{Budget, Charge, heap_size};
 use crate::base::ids::{BarrierId, NodeId, SessionId, Version};
 use crate::base::interests::Interests;
 use crate::base::limits::MAX_PATTERNS;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::lane::tx::Lane;
 use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
 use crate::routing::topics::{LaneKind, TopicSubscriber};
@@ -27,7 +27,7 @@ pub(crate) struct RemoteSubscriber {
     pub only_passive: bool,
     pub session: Option<Session>,
     /// Runs while it has been left behind and has not yet subscribed again.
-    pub recall: Repeat,
+    pub recall: Backoff,
     /// It has been counted as a subscriber.
     pub joined: bool,
     /// Its last session ended in a stall, and no cut has seated it since.
@@ -75,7 +75,7 @@ impl RemoteSubscriber {
             interests_charge: None,
             only_passive: true,
             session: None,
-            recall: Repeat::STOPPED,
+            recall: Backoff::STOPPED,
             joined: false,
             stalled: false,
             draft: Draft::default(),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Outbound;
 use crate::base::ids::NodeId;
+use crate::base::reception::Reception;
 use crate::lane::tx::route::DeliveryMode;
-use crate::telemetry::subscriber_stats::Reception;
 use crate::transport::Route;
 use crate::wire::{List, ListWriter, ListedLane};
 

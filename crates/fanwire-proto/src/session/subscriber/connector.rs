@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::base::config::{Config, Transport};
 use crate::base::ids::{LinkId, NodeId};
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{Dial, DialError, Route, TransportKind, TxContext};
 
@@ -30,7 +30,7 @@ pub(crate) struct Connector {
     tcp_port: u16,
     link: Option<LinkId>,
     dialled_at: Time,
-    redial: Repeat,
+    redial: Backoff,
     /// Some link has been answered, and whether the present one has.
     ever_answered: bool,
     answered: bool,
@@ -60,7 +60,7 @@ impl Connector {
             tcp_port,
             link: None,
             dialled_at: Time::ZERO,
-            redial: Repeat::now_then(FIRST_REDIAL),
+            redial: Backoff::starting_now(FIRST_REDIAL),
             ever_answered: false,
             answered: false,
             failed_connects: 0,
@@ -145,7 +145,7 @@ impl Connector {
             telemetry.counters.reconnections +=
                 u64::from(self.ever_answered && self.kind == TransportKind::Tcp);
             (self.ever_answered, self.reported) = (true, false);
-            self.redial = Repeat::now_then(FIRST_REDIAL);
+            self.redial = Backoff::starting_now(FIRST_REDIAL);
         }
     }
 

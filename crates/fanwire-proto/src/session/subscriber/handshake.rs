@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::config::Transport;
 use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::mac::keyed_hash;
-use crate::base::time::{Repeat, Time};
+use crate::base::time::{Backoff, Time};
 use crate::transport::{Route, TxContext, Via};
 use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
@@ -49,7 +49,7 @@ pub(crate) struct Handshake {
     /// The request changes nothing, and only shows whether the publisher answers.
     pub is_check: bool,
     /// Fires once for each round through all pages.
-    timer: Repeat,
+    timer: Backoff,
     next_page: usize,
     next_burst: Time,
     /// Since when there has been no Welcome, and how far the session had been read by then.
@@ -66,7 +66,7 @@ impl Handshake {
             cookie: 0,
             abandoned: SessionId::NONE,
             is_check: false,
-            timer: Repeat::STOPPED,
+            timer: Backoff::STOPPED,
             next_page: 0,
             next_burst: Time::ZERO,
             unanswered: None,
@@ -101,12 +101,12 @@ impl Handshake {
     }
 
     pub fn restart(&mut self) {
-        self.timer = Repeat::now_then(FIRST_RETRY);
+        self.timer = Backoff::starting_now(FIRST_RETRY);
         (self.next_page, self.next_burst, self.is_check) = (0, Time::ZERO, false);
     }
 
     pub fn stop(&mut self) {
-        (self.timer, self.unanswered) = (Repeat::STOPPED, None);
+        (self.timer, self.unanswered) = (Backoff::STOPPED, None);
     }
 
     pub fn is_running(&self) -> bool {

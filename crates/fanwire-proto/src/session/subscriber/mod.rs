@@ -295,10 +295,10 @@ impl Inbound {
         let (RxContext { now, sink, telemetry }, mut needs_review) = (rx, false);
         let cx = &mut self.common.context(RxContext { now, sink, telemetry });
         let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
-        let farewell = (Version(current.0.0 + 1), false);
+        let leaving = (Version(current.0.0 + 1), false);
         (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
         self.publishers.retain(|&node, source| {
-            let wanted = if self.leaving && node != self.own_id { farewell } else { current };
+            let wanted = if self.leaving && node != self.own_id { leaving } else { current };
             if source.wanted != wanted {
                 source.ask(wanted.0, wanted.1, cx);
             }
