@@ -142,9 +142,11 @@ def throttle(host: int, mbit: int, queue: str) -> None:
 
 
 class UnicastMeter:
-    """Counts the UDP payload of the large unicast packets that leave a host."""
+    """Counts the UDP payload of the large unicast data packets that leave a host."""
 
     IP_AND_UDP_HEADERS = 28
+    # The packet's kind, the fourth byte behind the UDP header, is Data: MTU probes are large too.
+    IS_DATA = "@th,88,8 1"
 
     def __init__(self, host: int, larger_than: int) -> None:
         # On the switch, where packets are as a wire would carry them.
@@ -152,7 +154,7 @@ class UnicastMeter:
             counter seen {{}}
             chain sent {{
                 type filter hook ingress device port{host} priority 0;
-                ip daddr != 224.0.0.0/4 udp length > {larger_than} counter name seen
+                ip daddr != 224.0.0.0/4 udp length > {larger_than} {self.IS_DATA} counter name seen
             }}
         }}
         """

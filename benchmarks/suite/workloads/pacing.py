@@ -66,7 +66,7 @@ def delivered_and_lost(subscriber: Fanwire) -> tuple[int, int]:
 
 def repair_limit(context: Context) -> Figures:
     set_loss(TROUBLED, 40)
-    # Only the crybaby asks, so repairs are unicast. No control packet is as large as a message.
+    # Only the crybaby asks, so repairs are unicast. A control lane's packets are smaller.
     meter = UnicastMeter(PUBLISHER, larger_than=SIZE)
     Path("input").write_text(f"{'x' * SIZE}\n" * (RATE * PACED_S))
     healthy, troubled = (
