@@ -3,13 +3,14 @@
 use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 
-use crate::lifetime::is_left_running;
+use crate::lifetime::is_abandoned_thread;
 
 macro_rules! exceptions {
     ($($name:ident,)+) => {
         $(pyo3::import_exception!(fanwire.errors, $name);)+
 
-        /// Nothing can be imported once the interpreter is shutting down.
+        /// Imports every exception at start-up, as nothing can be imported once the interpreter is
+        /// shutting down.
         pub fn import_all(py: Python<'_>) {
             $(py.get_type::<$name>();)+
         }
@@ -37,17 +38,17 @@ exceptions! {
     TimedOutError,
 }
 
-/// Made without the GIL, and cheap to test and to throw away.
+/// An error that is made without the GIL, and is cheap to test and to throw away.
 #[derive(Debug)]
-pub enum Failure {
+pub enum CallError {
     Core(fanwire::Error),
     /// The handle of this kind has been closed.
     HandleClosed(&'static str),
 }
 
-pub type Outcome<T> = Result<T, Failure>;
+pub type CallResult<T> = Result<T, CallError>;
 
-impl Failure {
+impl CallError {
     /// Whether trying again may succeed.
     pub fn is_delay(&self) -> bool {
         matches!(self, Self::Core(fanwire::Error::TimedOut | fanwire::Error::WouldBlock))
@@ -58,17 +59,17 @@ impl Failure {
     }
 }
 
-impl<E: Into<fanwire::Error>> From<E> for Failure {
+impl<E: Into<fanwire::Error>> From<E> for CallError {
     fn from(error: E) -> Self {
         Self::Core(error.into())
     }
 }
 
-impl From<Failure> for PyErr {
-    fn from(failure: Failure) -> Self {
+impl From<CallError> for PyErr {
+    fn from(failure: CallError) -> Self {
         match failure {
-            Failure::Core(error) => raise(error),
-            Failure::HandleClosed(kind) => {
+            CallError::Core(error) => raise(error),
+            CallError::HandleClosed(kind) => {
                 ClosedError::new_err(format!("the {kind} is closed, and cannot be used again"))
             }
         }
@@ -90,7 +91,7 @@ pub fn raise<E: Into<fanwire::Error>>(error: E) -> PyErr {
         Core::Limit { .. } => LimitError::new_err(text),
         Core::TimedOut | Core::WouldBlock => TimedOutError::new_err(Core::TimedOut.to_string()),
         // This ends a daemon thread without a traceback.
-        Core::Closed if is_left_running() => PySystemExit::new_err(()),
+        Core::Closed if is_abandoned_thread() => PySystemExit::new_err(()),
         Core::Closed => ClosedError::new_err(
             "the node is closed; use it and its handles inside its `with` block, or open another",
         ),

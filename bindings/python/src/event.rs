@@ -68,39 +68,43 @@ impl Message {
     }
 }
 
-/// An event that has left the subscription's queue. Making one runs no Python code.
+/// An event that has left the subscription's queue and is yet to reach the program. Making one runs
+/// no Python code.
 #[derive(Debug)]
-pub enum Taken {
+pub enum PendingEvent {
     Message(Message),
-    Other { topic: Py<PyString>, source: NodeId, news: News },
+    Other { topic: Py<PyString>, source: NodeId, stream_event: StreamEvent },
 }
 
 #[derive(Debug)]
-pub enum News {
+pub enum StreamEvent {
     Start { seq: u64 },
     Loss { first: u64, last: u64 },
     End(EndReason),
 }
 
-impl Taken {
+impl PendingEvent {
     #[inline]
     pub fn is_message(&self) -> bool {
         matches!(self, Self::Message(_))
     }
 
-    /// Unless `events` are wanted, only bad news gets this far, and it is raised.
+    /// Unless `events` are wanted, the only other events that get this far are errors, and they are
+    /// raised.
     #[inline]
     pub fn deliver(self, py: Python<'_>, events: bool) -> PyResult<Bound<'_, PyAny>> {
         match self {
             Self::Message(message) => Ok(Bound::new(py, message)?.into_any()),
-            Self::Other { topic, source, news } if events => news.event(py, topic, source),
-            Self::Other { topic, source, news } => Err(news.error(topic, source)),
+            Self::Other { topic, source, stream_event } if events => {
+                stream_event.event(py, topic, source)
+            }
+            Self::Other { topic, source, stream_event } => Err(stream_event.error(topic, source)),
         }
     }
 }
 
-impl News {
-    pub fn is_bad(&self) -> bool {
+impl StreamEvent {
+    pub fn is_error(&self) -> bool {
         !matches!(self, Self::Start { .. } | Self::End(EndReason::Closed))
     }
 

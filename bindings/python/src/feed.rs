@@ -1,18 +1,19 @@
 //! Publishing by pull. The node's thread never calls Python, so a feed holds its newest value.
 
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use fanwire::Fed;
+use fanwire_sys::lock;
 use pyo3::prelude::*;
 
 use crate::convert::Data;
 use crate::error::raise;
+use crate::handle::SharedHandle;
 use crate::node::Node;
-use crate::slot::Slot;
 
 #[derive(Debug, Default)]
-struct Newest {
+struct LatestValue {
     data: Vec<u8>,
     is_unsent: bool,
 }
@@ -21,8 +22,8 @@ struct Newest {
 #[pyclass(frozen, module = "fanwire")]
 #[derive(Debug)]
 pub struct Feed {
-    newest: Arc<Mutex<Newest>>,
-    feed: Slot<fanwire::Feed>,
+    newest: Arc<Mutex<LatestValue>>,
+    feed: SharedHandle<fanwire::Feed>,
     max_message: usize,
 }
 
@@ -30,10 +31,10 @@ pub struct Feed {
 impl Feed {
     #[new]
     fn new(py: Python<'_>, node: &Node, topic: &str) -> PyResult<Self> {
-        let newest = Arc::<Mutex<Newest>>::default();
+        let newest = Arc::<Mutex<LatestValue>>::default();
         let source = newest.clone();
         let fill = move |message: &mut Vec<u8>| {
-            let mut newest = source.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut newest = lock(&source);
             if !mem::take(&mut newest.is_unsent) {
                 return Fed::Nothing;
             }
@@ -43,7 +44,7 @@ impl Feed {
         let owner = &node.owner;
         let open = || Ok((owner.publisher(topic)?.max_message(), owner.feed(topic, fill)?));
         let (max_message, feed) = py.detach(open).map_err(raise::<fanwire::Error>)?;
-        Ok(Self { newest, feed: Slot::new("feed", owner, feed), max_message })
+        Ok(Self { newest, feed: SharedHandle::new("feed", owner, feed), max_message })
     }
 
     /// Replaces the value that is to be sent. It never waits.
@@ -55,7 +56,7 @@ impl Feed {
             if size > limit {
                 return Err(fanwire::Error::MessageTooLarge { size, limit });
             }
-            let mut newest = self.newest.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut newest = lock(&self.newest);
             data.bytes().clone_into(&mut newest.data);
             newest.is_unsent = true;
             drop(newest);

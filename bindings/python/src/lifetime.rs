@@ -2,35 +2,36 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use fanwire_sys::lock;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::convert::Time;
 use crate::describe;
 
-/// Locked only while attached to the interpreter, which stops such threads at a safe point for a
-/// fork, so a child never finds this locked.
-static NODES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+/// The nodes to close at exit. It is locked only by threads that are attached to the interpreter,
+/// which stops them at a safe point for a fork, so a child never finds it locked.
+static NODES: Mutex<Vec<Weak<NodeState>>> = Mutex::new(Vec::new());
 
 /// The thread that is shutting the interpreter down.
 static EXITING: OnceLock<ThreadId> = OnceLock::new();
 
-/// Whether the interpreter is shutting down under this thread.
-pub fn is_left_running() -> bool {
+/// Whether another thread is shutting the interpreter down while this thread still runs.
+pub fn is_abandoned_thread() -> bool {
     EXITING.get().is_some_and(|exiting| *exiting != thread::current().id())
 }
 
 #[derive(Debug)]
-struct Shared {
+struct NodeState {
     node: fanwire::Node,
     is_closed: AtomicBool,
 }
 
-impl Shared {
+impl NodeState {
     fn close(&self, limit: Duration, aborted: bool) -> fanwire::Outcome {
         let closed =
             if aborted { self.node.abort_within(limit) } else { self.node.close_within(limit) };
@@ -45,12 +46,12 @@ impl Shared {
 
 /// Keeps a node open. The Python node and each of its handles share one.
 #[derive(Debug)]
-pub struct Owner(Arc<Shared>);
+pub struct NodeOwner(Arc<NodeState>);
 
-impl Owner {
+impl NodeOwner {
     pub fn new(_: Python<'_>, node: fanwire::Node) -> Arc<Self> {
-        let shared = Arc::new(Shared { node, is_closed: AtomicBool::new(false) });
-        let mut nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = Arc::new(NodeState { node, is_closed: AtomicBool::new(false) });
+        let mut nodes = lock(&NODES);
         nodes.retain(|node| node.strong_count() > 0);
         nodes.push(Arc::downgrade(&shared));
         Arc::new(Self(shared))
@@ -75,7 +76,7 @@ impl Owner {
     }
 }
 
-impl Deref for Owner {
+impl Deref for NodeOwner {
     type Target = fanwire::Node;
 
     #[inline]
@@ -84,8 +85,9 @@ impl Deref for Owner {
     }
 }
 
-impl Drop for Owner {
-    /// The collector must not wait for subscribers, and they must not lose by that.
+impl Drop for NodeOwner {
+    /// Closes in the background, as the garbage collector must not wait for subscribers, and they
+    /// must still get everything.
     fn drop(&mut self) {
         if self.0.needs_closing() {
             let shared = self.0.clone();
@@ -97,8 +99,8 @@ impl Drop for Owner {
     }
 }
 
-fn open_nodes(_: Python<'_>) -> Vec<Arc<Shared>> {
-    let nodes = NODES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+fn open_nodes(_: Python<'_>) -> Vec<Arc<NodeState>> {
+    let nodes = lock(&NODES).clone();
     nodes.iter().filter_map(Weak::upgrade).filter(|node| node.needs_closing()).collect()
 }
 
@@ -106,7 +108,7 @@ fn open_nodes(_: Python<'_>) -> Vec<Arc<Shared>> {
 #[pyfunction]
 pub fn drain_all(py: Python<'_>, limit: Time) {
     let open = open_nodes(py);
-    // Whatever is left, the subscribers are told that the node has vanished.
+    // If anything stays unsent, the subscribers are told that the node has vanished.
     py.detach(|| open.iter().for_each(|shared| drop(shared.node.drain(limit.0))));
 }
 

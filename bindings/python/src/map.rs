@@ -6,25 +6,28 @@ use fanwire::{Binding, Change};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::bell::Bell;
 use crate::convert::{Data, Time, to_bytes};
 use crate::describe::{Fields, fields};
+use crate::doorbell::Doorbell;
 use crate::error::{Error, raise};
+use crate::handle::SharedHandle;
 use crate::node::Node;
-use crate::slot::Slot;
 use crate::wait::Deadline;
 
 /// What `fanwire.Map` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Map(Slot<fanwire::Map>);
+pub struct Map(SharedHandle<fanwire::Map>);
 
 impl Map {
-    fn look<T>(&self, look: impl FnOnce(&fanwire::Map) -> fanwire::Result<T>) -> PyResult<T> {
-        look(&self.0.cloned()?).map_err(raise)
+    fn with_map<T>(
+        &self,
+        with_map: impl FnOnce(&fanwire::Map) -> fanwire::Result<T>,
+    ) -> PyResult<T> {
+        with_map(&self.0.cloned()?).map_err(raise)
     }
 
-    /// Each slice has a handle of its own, so that other threads can read meanwhile.
+    /// Each slice of the wait uses a clone of the handle, so that other threads can read meanwhile.
     fn wait(
         &self,
         py: Python<'_>,
@@ -44,15 +47,19 @@ impl Map {
         if let Some(Time(life)) = tombstones {
             binding = binding.tombstones(life);
         }
-        Ok(Self(Slot::new("map", &node.owner, node.open()?.map_with(binding).map_err(raise)?)))
+        Ok(Self(SharedHandle::new(
+            "map",
+            &node.owner,
+            node.open()?.map_with(binding).map_err(raise)?,
+        )))
     }
 
     fn get<'py>(&self, py: Python<'py>, key: &[u8]) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        self.look(|map| map.get(key))?.map(|value| to_bytes(py, &value)).transpose()
+        self.with_map(|map| map.get(key))?.map(|value| to_bytes(py, &value)).transpose()
     }
 
     fn len(&self) -> PyResult<usize> {
-        self.look(fanwire::Map::len)
+        self.with_map(fanwire::Map::len)
     }
 
     fn entries(&self, py: Python<'_>) -> PyResult<Vec<(Vec<u8>, Vec<u8>)>> {
@@ -61,11 +68,11 @@ impl Map {
     }
 
     fn status(&self) -> PyResult<String> {
-        Ok(self.look(fanwire::Map::status)?.to_string())
+        Ok(self.with_map(fanwire::Map::status)?.to_string())
     }
 
     fn members(&self) -> PyResult<usize> {
-        self.look(fanwire::Map::members)
+        self.with_map(fanwire::Map::members)
     }
 
     fn set(&self, py: Python<'_>, key: &[u8], value: Data, timeout: Option<Time>) -> PyResult<()> {
@@ -95,11 +102,11 @@ impl Map {
     }
 
     fn watch(&self) -> PyResult<Watcher> {
-        Ok(Watcher(Slot::new("watch", &self.0.owner, self.look(fanwire::Map::watch)?)))
+        Ok(Watcher(SharedHandle::new("watch", &self.0.owner, self.with_map(fanwire::Map::watch)?)))
     }
 
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.look(|map| map.wake_on_event(&bell.waker)).map(|()| true)
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.with_map(|map| map.wake_on_event(&doorbell.waker)).map(|()| true)
     }
 
     fn close(&self, py: Python<'_>) {
@@ -110,7 +117,7 @@ impl Map {
 /// What `fanwire.Watcher` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Watcher(Slot<fanwire::Watcher>);
+pub struct Watcher(SharedHandle<fanwire::Watcher>);
 
 #[pymethods]
 impl Watcher {
@@ -128,8 +135,8 @@ impl Watcher {
         }
     }
 
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.0.arm(|watcher| watcher.wake_on_event(&bell.waker).map(|()| true))
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.0.arm(|watcher| watcher.wake_on_event(&doorbell.waker).map(|()| true))
     }
 
     fn close(&self, py: Python<'_>) {

@@ -8,11 +8,11 @@ use fanwire::Settings;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
-use crate::bell::Bell;
 use crate::convert::Time;
 use crate::describe::{self, Fields};
+use crate::doorbell::Doorbell;
 use crate::error::raise;
-use crate::lifetime::Owner;
+use crate::lifetime::NodeOwner;
 use crate::wait::{in_background, on_another_thread, wait};
 
 type Reports<'py> = PyResult<Vec<Bound<'py, PyDict>>>;
@@ -21,19 +21,19 @@ type Reports<'py> = PyResult<Vec<Bound<'py, PyDict>>>;
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
 pub struct Node {
-    pub owner: Arc<Owner>,
+    pub owner: Arc<NodeOwner>,
     settings: Settings,
 }
 
 impl Node {
-    /// For reports, which a closed node still gives.
+    /// The node, for reports, which a closed node still gives.
     fn here(&self) -> PyResult<&fanwire::Node> {
         self.owner.check_process().map_err(raise)?;
         Ok(&self.owner)
     }
 
-    /// For calls that a closed node is to refuse.
-    pub fn open(&self) -> PyResult<Arc<Owner>> {
+    /// The node, for calls that a closed node is to refuse.
+    pub fn open(&self) -> PyResult<Arc<NodeOwner>> {
         self.owner.check_open().map_err(raise)?;
         Ok(self.owner.clone())
     }
@@ -54,7 +54,7 @@ impl Node {
         }
         let chosen = settings.clone();
         let node = in_background(py, move || fanwire::Node::open(chosen))?;
-        Ok(Self { owner: Owner::new(py, node), settings })
+        Ok(Self { owner: NodeOwner::new(py, node), settings })
     }
 
     fn id(&self) -> String {
@@ -138,8 +138,9 @@ impl Node {
         describe::closed(py, &closed)
     }
 
-    /// Has `bell` rung after the node's next turn, which is always worth sleeping for.
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.owner.wake_on_progress(&bell.waker).map(|()| true).map_err(raise)
+    /// Asks for `doorbell` to be rung after the node's next duty cycle. It is always safe to sleep
+    /// until then.
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.owner.wake_on_progress(&doorbell.waker).map(|()| true).map_err(raise)
     }
 }

@@ -3,23 +3,23 @@
 use pyo3::prelude::*;
 
 use crate::convert::{Data, Time};
-use crate::error::{Outcome, raise};
+use crate::error::{CallResult, raise};
+use crate::handle::SharedHandle;
 use crate::node::Node;
-use crate::slot::Slot;
 use crate::wait::wait;
 
 /// The blocking half of `fanwire.Publisher`.
 #[pyclass(frozen, subclass, module = "fanwire._native")]
 #[derive(Debug)]
 pub struct Publisher {
-    /// A second handle to the topic, so that asking about it holds up no publish.
+    /// A second handle to the topic, so that counting its subscribers holds up no publish.
     observer: fanwire::Publisher,
-    writer: Slot<fanwire::Publisher>,
+    writer: SharedHandle<fanwire::Publisher>,
 }
 
 impl Publisher {
     #[inline]
-    fn offer(&self, data: &[u8], more: bool) -> Outcome<()> {
+    fn offer(&self, data: &[u8], more: bool) -> CallResult<()> {
         self.writer.now(|it| if more { it.try_publish_more(data) } else { it.try_publish(data) })
     }
 
@@ -38,7 +38,7 @@ impl Publisher {
     #[new]
     fn new(py: Python<'_>, node: &Node, topic: &str) -> PyResult<Self> {
         let open = || py.detach(|| node.owner.publisher(topic)).map_err(raise);
-        Ok(Self { observer: open()?, writer: Slot::new("publisher", &node.owner, open()?) })
+        Ok(Self { observer: open()?, writer: SharedHandle::new("publisher", &node.owner, open()?) })
     }
 
     /// The topic's name.

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
-use crate::bell::Bell;
 use crate::convert::{Data, Time, to_bytes};
 use crate::describe::{Fields, fields};
+use crate::doorbell::Doorbell;
 use crate::error::{NoReplyError, RequestTimedOutError, raise};
+use crate::handle::{RETRY_INTERVAL, SharedHandle};
 use crate::node::Node;
-use crate::slot::{NAP, Slot};
 use crate::wait::wait;
 
 /// What `fanwire.Replies` is built on.
@@ -18,30 +18,30 @@ use crate::wait::wait;
 #[derive(Debug)]
 pub struct Replies {
     topic: String,
-    replies: Slot<fanwire::Replies>,
+    replies: SharedHandle<fanwire::Replies>,
 }
 
 #[pymethods]
 impl Replies {
-    /// Sends the request, waiting up to `patience` if too many are open.
+    /// Sends the request, waiting up to `send_timeout` if too many are open.
     #[new]
     fn new(
         node: &Bound<'_, Node>,
         topic: String,
         data: Data<'_>,
         timeout: Option<Time>,
-        patience: Option<Time>,
+        send_timeout: Option<Time>,
     ) -> PyResult<Self> {
         let (owner, data, began) = (&node.get().owner, data.bytes(), Instant::now());
         let left = || timeout.map_or(Duration::MAX, |time| time.0.saturating_sub(began.elapsed()));
-        let replies = wait(node.py(), patience, |slice| {
+        let replies = wait(node.py(), send_timeout, |slice| {
             let asked = owner.ask(&topic, data, left());
             if matches!(asked, Err(fanwire::Error::WouldBlock)) {
-                thread::sleep(slice.min(NAP));
+                thread::sleep(slice.min(RETRY_INTERVAL));
             }
             asked
         })?;
-        Ok(Self { topic, replies: Slot::new("request", owner, replies) })
+        Ok(Self { topic, replies: SharedHandle::new("request", owner, replies) })
     }
 
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
@@ -64,8 +64,8 @@ impl Replies {
         }
     }
 
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.replies.arm(|replies| replies.wake_on_event(&bell.waker).map(|()| true))
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.replies.arm(|replies| replies.wake_on_event(&doorbell.waker).map(|()| true))
     }
 
     fn close(&self, py: Python<'_>) {
@@ -76,14 +76,14 @@ impl Replies {
 /// What `fanwire.Responder` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Responder(Slot<fanwire::Responder>);
+pub struct Responder(SharedHandle<fanwire::Responder>);
 
 #[pymethods]
 impl Responder {
     #[new]
     fn new(node: &Node, pattern: &str) -> PyResult<Self> {
         let responder = node.open()?.responder(pattern).map_err(raise)?;
-        Ok(Self(Slot::new("responder", &node.owner, responder)))
+        Ok(Self(SharedHandle::new("responder", &node.owner, responder)))
     }
 
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
@@ -91,25 +91,26 @@ impl Responder {
         let request = loop {
             let left = timeout.map(|time| Time(time.0.saturating_sub(began.elapsed())));
             let request = self.0.wait(py, left, fanwire::Responder::recv_timeout)?;
-            // It may have expired while another thread held the GIL.
+            // The request may have expired while another thread held the GIL.
             if !request.time_left().is_zero() {
                 break request;
             }
             py.detach(|| drop(request));
         };
-        // `CLOCK_BOOTTIME` counts a suspend. Read first, so that a delay cannot put the deadline later.
+        // `CLOCK_BOOTTIME` counts a suspend. It is read before the time left, so that a delay
+        // cannot make the deadline later.
         let now = Duration::from_nanos(fanwire_sys::boottime_ns());
         fields!(py,
             topic: request.topic(),
             data: to_bytes(py, request.data())?,
             source: request.source().to_string(),
             deadline: (now + request.time_left()).as_secs_f64(),
-            answer: Answer(Slot::new("request", &self.0.owner, request)),
+            reply_handle: ReplyHandle(SharedHandle::new("request", &self.0.owner, request)),
         )
     }
 
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.0.arm(|responder| responder.wake_on_event(&bell.waker).map(|()| true))
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.0.arm(|responder| responder.wake_on_event(&doorbell.waker).map(|()| true))
     }
 
     fn close(&self, py: Python<'_>) {
@@ -117,13 +118,13 @@ impl Responder {
     }
 }
 
-/// The way back to the node that sent one request.
+/// Sends the reply to one request.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Answer(Slot<fanwire::Request>);
+pub struct ReplyHandle(SharedHandle<fanwire::Request>);
 
 #[pymethods]
-impl Answer {
+impl ReplyHandle {
     fn reply(&self, py: Python<'_>, data: Data<'_>, timeout: Option<Time>) -> PyResult<()> {
         let data = data.bytes();
         self.0.wait(py, timeout, |request, slice| request.reply_timeout(data, slice))

@@ -9,121 +9,121 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 
-use crate::bell::Bell;
 use crate::convert::{Time, at_least_one, to_bytes};
-use crate::error::{Outcome, raise};
-use crate::event::{Message, News, Taken};
+use crate::doorbell::Doorbell;
+use crate::error::{CallResult, raise};
+use crate::event::{Message, PendingEvent, StreamEvent};
+use crate::handle::SharedHandle;
+use crate::message_pool::MessagePool;
 use crate::node::Node;
-use crate::slot::Slot;
-use crate::spares::Spares;
 use crate::wait::Deadline;
 
 /// A loop that is written in C, such as `list`, would not hear Ctrl-C while messages keep coming.
 const SIGNALS_EVERY: u32 = 4096;
 
 #[derive(Debug)]
-struct Reader {
+struct EventSource {
     subscriber: fanwire::Subscriber,
-    /// What a batch took beyond a loss. Nothing else is read ahead, so that back-pressure and
-    /// conflation see what the program has really had.
-    taken: VecDeque<Taken>,
+    /// The events that a batch took beyond a loss. Nothing else is read ahead, so that
+    /// back-pressure and conflation see what the program has really had.
+    pending: VecDeque<PendingEvent>,
     /// A run of messages shares one string.
     topic: (String, Py<PyString>),
     events: bool,
     latest: bool,
 }
 
-impl Reader {
+impl EventSource {
     /// Takes up to `limit` events from the queue, and returns how many that was. Each message goes
-    /// to `keep`, with its length, and any other event that is wanted to `taken`.
+    /// to `keep`, with its length, and any other event that is wanted to `pending`.
     #[inline(always)]
     fn poll(
         &mut self,
         py: Python<'_>,
         limit: usize,
-        mut keep: impl FnMut(&mut VecDeque<Taken>, Message, usize),
+        mut keep: impl FnMut(&mut VecDeque<PendingEvent>, Message, usize),
     ) -> fanwire::Result<usize> {
-        let Self { subscriber, taken, topic: (name, string), events, .. } = self;
+        let Self { subscriber, pending, topic: (name, string), events, .. } = self;
         subscriber.poll(limit, |event| {
             if event.topic() != name {
                 event.topic().clone_into(name);
                 *string = PyString::new(py, name).unbind();
             }
             let (topic, source) = (string.clone_ref(py), event.source());
-            let news = match event {
+            let stream_event = match event {
                 Event::Message(fanwire::Message { seq, data: bytes, .. }) => {
                     if let Ok(data) = to_bytes(py, bytes).map(Bound::unbind) {
-                        return keep(taken, Message { topic, data, source, seq }, bytes.len());
+                        return keep(pending, Message { topic, data, source, seq }, bytes.len());
                     }
                     // It has left the queue, and there is no memory for its copy.
-                    News::Loss { first: seq, last: seq }
+                    StreamEvent::Loss { first: seq, last: seq }
                 }
-                Event::Start(start) => News::Start { seq: start.seq },
-                Event::Loss(loss) => News::Loss { first: loss.first, last: loss.last },
-                Event::End(end) => News::End(end.reason),
+                Event::Start(start) => StreamEvent::Start { seq: start.seq },
+                Event::Loss(loss) => StreamEvent::Loss { first: loss.first, last: loss.last },
+                Event::End(end) => StreamEvent::End(end.reason),
                 _ => return,
             };
-            if *events || news.is_bad() {
-                taken.push_back(Taken::Other { topic, source, news });
+            if *events || stream_event.is_error() {
+                pending.push_back(PendingEvent::Other { topic, source, stream_event });
             }
         })
     }
 
-    /// As `poll`, with the messages going to `taken` too.
+    /// As `poll`, with the messages going to `pending` too.
     #[inline]
     fn take(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<usize> {
         let hides_replaced = self.latest && !self.events;
-        self.poll(py, limit, |taken, message, _| {
-            if hides_replaced && taken.back().is_some_and(|it| replaces(&message, it)) {
-                taken.pop_back();
+        self.poll(py, limit, |pending, message, _| {
+            if hides_replaced && pending.back().is_some_and(|it| replaces(&message, it)) {
+                pending.pop_back();
             }
-            taken.push_back(Taken::Message(message));
+            pending.push_back(PendingEvent::Message(message));
         })
     }
 
     /// Takes what is waiting until it has `limit`, and fails if it then has nothing.
     #[inline]
     fn fill(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<()> {
-        // Events that are not wanted count towards the limit of a take, but not of this.
-        while self.taken.len() < limit {
-            let wanted = limit - self.taken.len();
+        // Unwanted events count towards the limit of `take`, but not towards this limit.
+        while self.pending.len() < limit {
+            let wanted = limit - self.pending.len();
             match self.take(py, wanted) {
                 Ok(count) if count == wanted => {}
-                Ok(_) if self.taken.is_empty() => return Err(fanwire::Error::WouldBlock),
-                Err(error) if self.taken.is_empty() => return Err(error),
+                Ok(_) if self.pending.is_empty() => return Err(fanwire::Error::WouldBlock),
+                Err(error) if self.pending.is_empty() => return Err(error),
                 _ => break,
             }
         }
-        if self.latest && self.taken.len() == 1 && !self.taken[0].is_message() {
-            // The message that makes a loss harmless comes straight after it. If the node has
-            // closed instead, the next call says so.
+        if self.latest && self.pending.len() == 1 && !self.pending[0].is_message() {
+            // Under conflation, the message that replaced the lost messages comes straight after
+            // the loss. If the node has closed instead, the next call says so.
             drop(self.take(py, 1));
         }
         Ok(())
     }
 
     #[inline]
-    fn next(&mut self, py: Python<'_>) -> fanwire::Result<Taken> {
+    fn next(&mut self, py: Python<'_>) -> fanwire::Result<PendingEvent> {
         self.fill(py, 1)?;
-        self.taken.pop_front().ok_or(fanwire::Error::WouldBlock)
+        self.pending.pop_front().ok_or(fanwire::Error::WouldBlock)
     }
 
-    /// What is to be raised comes alone, after the messages before it.
-    fn batch(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<Vec<Taken>> {
+    /// Takes a batch. An event that is to be raised comes alone, after the messages before it.
+    fn batch(&mut self, py: Python<'_>, limit: usize) -> fanwire::Result<Vec<PendingEvent>> {
         self.fill(py, limit)?;
-        let returned = self.taken.iter().take_while(|it| self.events || it.is_message());
+        let returned = self.pending.iter().take_while(|it| self.events || it.is_message());
         let count = returned.take(limit).count().max(1);
-        Ok(self.taken.drain(..count).collect())
+        Ok(self.pending.drain(..count).collect())
     }
 
     fn wait(&mut self, slice: Duration) -> fanwire::Result<()> {
-        if self.taken.is_empty() { self.subscriber.wait(slice) } else { Ok(()) }
+        if self.pending.is_empty() { self.subscriber.wait(slice) } else { Ok(()) }
     }
 }
 
 /// Whether `earlier` is the loss of just those messages that conflation replaced with this one.
-fn replaces(message: &Message, earlier: &Taken) -> bool {
-    matches!(earlier, Taken::Other { topic, source, news: News::Loss { last, .. } }
+fn replaces(message: &Message, earlier: &PendingEvent) -> bool {
+    matches!(earlier, PendingEvent::Other { topic, source, stream_event: StreamEvent::Loss { last, .. } }
         if topic.is(&message.topic) && *source == message.source && last + 1 == message.seq)
 }
 
@@ -131,25 +131,26 @@ fn replaces(message: &Message, earlier: &Taken) -> bool {
 #[pyclass(frozen, subclass, generic, module = "fanwire._native")]
 #[derive(Debug)]
 pub struct Subscriber {
-    reader: Slot<Reader>,
-    spares: Spares,
+    reader: SharedHandle<EventSource>,
+    pool: MessagePool,
     events: bool,
-    /// Threads may lose each other's steps, which only delays a look at the signals.
+    /// Counts the steps of loops. Racing threads may lose a count, which only delays a check for
+    /// signals.
     steps: AtomicU32,
 }
 
 impl Subscriber {
-    /// The usual case, by a shorter way: the next event is a message, and is waiting. Whatever
-    /// else there is, errors included, is left for the longer way to find.
+    /// The fast path: the next event is a message, and is waiting. Anything else, errors included,
+    /// is left for `receive` to find.
     #[inline(always)]
     fn waiting_message<'py>(&self, py: Python<'py>) -> Option<PyResult<Bound<'py, PyAny>>> {
         let mut next = None;
-        let _ = self.reader.now(|reader| match reader.taken.is_empty() {
+        let _ = self.reader.now(|reader| match reader.pending.is_empty() {
             true => reader.poll(py, 1, |_, message, length| next = Some((message, length))),
             false => Ok(0),
         });
         let (message, length) = next?;
-        Some(self.spares.wrap(py, message, length).map(Bound::into_any))
+        Some(self.pool.wrap(py, message, length).map(Bound::into_any))
     }
 
     #[inline]
@@ -157,8 +158,8 @@ impl Subscriber {
         &self,
         py: Python<'_>,
         timeout: Option<Time>,
-        mut take: impl FnMut(&mut Reader) -> fanwire::Result<T>,
-    ) -> PyResult<Outcome<T>> {
+        mut take: impl FnMut(&mut EventSource) -> fanwire::Result<T>,
+    ) -> PyResult<CallResult<T>> {
         let mut deadline = Deadline::after(timeout);
         loop {
             match self.reader.now(&mut take) {
@@ -198,19 +199,22 @@ impl Subscriber {
                 return Err(PyValueError::new_err(text));
             }
         };
-        let mut terms = Subscription::new(patterns).passive(passive).latest(latest).order(order);
+        let mut subscription =
+            Subscription::new(patterns).passive(passive).latest(latest).order(order);
         if let Some(Time(max_delay)) = max_delay {
-            terms = terms.max_delay(Some(max_delay).filter(|&time| time < Duration::MAX));
+            subscription =
+                subscription.max_delay(Some(max_delay).filter(|&time| time < Duration::MAX));
         }
         if let Some(history) = history {
-            terms = terms.history(history);
+            subscription = subscription.history(history);
         }
         let (py, owner) = (node.py(), &node.get().owner);
-        let subscriber = py.detach(|| owner.subscribe_with(terms)).map_err(raise)?;
+        let subscriber = py.detach(|| owner.subscribe_with(subscription)).map_err(raise)?;
         let topic = (String::new(), PyString::new(py, "").unbind());
-        let reader = Reader { subscriber, taken: VecDeque::new(), topic, events, latest };
-        let (reader, spares) = (Slot::new("subscriber", owner, reader), Spares::new(py)?);
-        Ok(Self { reader, spares, events, steps: 0.into() })
+        let reader = EventSource { subscriber, pending: VecDeque::new(), topic, events, latest };
+        let (reader, pool) =
+            (SharedHandle::new("subscriber", owner, reader), MessagePool::new(py)?);
+        Ok(Self { reader, pool, events, steps: 0.into() })
     }
 
     /// Waits for the next message, or event. Raises `TimedOutError` after `timeout`, and a
@@ -230,7 +234,7 @@ impl Subscriber {
         }
         match self.reader.now(|reader| reader.next(py)) {
             Err(failure) if failure.is_delay() => Ok(None),
-            taken => taken?.deliver(py, self.events).map(Some),
+            pending => pending?.deliver(py, self.events).map(Some),
         }
     }
 
@@ -245,7 +249,7 @@ impl Subscriber {
     ) -> PyResult<Bound<'py, PyList>> {
         let limit = at_least_one(limit)?;
         let batch = self.receive(py, timeout, |reader| reader.batch(py, limit))??;
-        let batch = batch.into_iter().map(|taken| taken.deliver(py, self.events));
+        let batch = batch.into_iter().map(|pending| pending.deliver(py, self.events));
         PyList::new(py, batch.collect::<PyResult<Vec<_>>>()?)
     }
 
@@ -265,7 +269,7 @@ impl Subscriber {
         }
         match self.receive(py, None, |reader| reader.next(py))? {
             Err(failure) if failure.is_closed() => Ok(None),
-            taken => taken?.deliver(py, self.events).map(Some),
+            pending => pending?.deliver(py, self.events).map(Some),
         }
     }
 
@@ -280,10 +284,11 @@ impl Subscriber {
         self.reader.is_closed()
     }
 
-    /// Has `bell` rung at the next event. Returns whether it is safe to sleep until then.
-    fn _arm(&self, bell: &Bell) -> PyResult<bool> {
+    /// Asks for `doorbell` to be rung at the next event. Returns whether it is safe to sleep until
+    /// then.
+    fn _arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
         self.reader.arm(|reader| {
-            reader.subscriber.wake_on_event(&bell.waker)?;
+            reader.subscriber.wake_on_event(&doorbell.waker)?;
             Ok(matches!(reader.wait(Duration::ZERO), Err(fanwire::Error::TimedOut)))
         })
     }

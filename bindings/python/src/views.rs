@@ -2,23 +2,23 @@
 
 use pyo3::prelude::*;
 
-use crate::bell::Bell;
 use crate::convert::Time;
 use crate::describe::{Fields, fields, ids};
+use crate::doorbell::Doorbell;
 use crate::error::raise;
+use crate::handle::SharedHandle;
 use crate::node::Node;
-use crate::slot::Slot;
 
 /// What `fanwire.Views` is built on.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Views(Slot<fanwire::Views>);
+pub struct Views(SharedHandle<fanwire::Views>);
 
 #[pymethods]
 impl Views {
     #[new]
     fn new(node: &Node, topic: &str) -> PyResult<Self> {
-        Ok(Self(Slot::new("watch", &node.owner, node.owner.watch(topic).map_err(raise)?)))
+        Ok(Self(SharedHandle::new("watch", &node.owner, node.owner.watch(topic).map_err(raise)?)))
     }
 
     fn recv<'py>(&self, py: Python<'py>, timeout: Option<Time>) -> Fields<'py> {
@@ -31,8 +31,8 @@ impl Views {
         )
     }
 
-    fn arm(&self, bell: &Bell) -> PyResult<bool> {
-        self.0.arm(|views| views.wake_on_event(&bell.waker).map(|()| true))
+    fn arm(&self, doorbell: &Doorbell) -> PyResult<bool> {
+        self.0.arm(|views| views.wake_on_event(&doorbell.waker).map(|()| true))
     }
 
     fn close(&self, py: Python<'_>) {

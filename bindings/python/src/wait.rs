@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use crate::convert::Time;
-use crate::error::{Error, Failure, Outcome, raise};
+use crate::error::{CallError, CallResult, Error, raise};
 
-/// Python runs a signal's handler only when asked to, so no wait goes longer without asking.
+/// Python runs a signal's handler only when asked to, so no wait lasts longer than this without
+/// asking.
 const SLICE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub struct Deadline {
     timeout: Duration,
-    /// The clock is not read for a call that never has to wait.
+    /// Set at the first wait, so that a call which never waits does not read the clock.
     began: Option<Instant>,
 }
 
@@ -29,12 +30,12 @@ impl Deadline {
     pub fn wait<T: Send>(
         &mut self,
         py: Python<'_>,
-        mut attempt: impl FnMut(Duration) -> Outcome<T> + Send,
-    ) -> PyResult<Outcome<T>> {
+        mut attempt: impl FnMut(Duration) -> CallResult<T> + Send,
+    ) -> PyResult<CallResult<T>> {
         let began = *self.began.get_or_insert_with(Instant::now);
-        // Getting the GIL back can take milliseconds, so it is let go only for a real wait.
+        // Getting the GIL back can take milliseconds, so it is released only for a real wait.
         let mut outcome = attempt(Duration::ZERO);
-        while outcome.as_ref().is_err_and(Failure::is_delay) {
+        while outcome.as_ref().is_err_and(CallError::is_delay) {
             py.check_signals()?;
             let left = self.timeout.saturating_sub(began.elapsed());
             if left.is_zero() {
@@ -55,7 +56,8 @@ pub fn wait<T: Send>(
     Ok(Deadline::after(timeout).wait(py, |slice| Ok(attempt(slice)?))??)
 }
 
-/// For work that cannot be cut into slices. After Ctrl-C it runs on, and its result is dropped.
+/// Runs work that cannot be cut into slices. After Ctrl-C the work runs on, and its result is
+/// dropped.
 pub fn on_another_thread<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> T + Send + 'static,

@@ -15,17 +15,17 @@ import fanwire
 T = TypeVar("T")
 
 # Only a failing test waits this long.
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def publisher_with(subscribers: int, node: fanwire.Node, topic: str) -> fanwire.Publisher:
     publisher = node.publisher(topic)
-    publisher.wait_for_subscribers(subscribers, PATIENCE)
+    publisher.wait_for_subscribers(subscribers, TIMEOUT)
     return publisher
 
 
 def eventually(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.002)
@@ -77,6 +77,6 @@ def next_line(process: subprocess.Popen[str]) -> str:
 def run_script(source: str) -> tuple[str, str]:
     """Returns the output and the errors of a script that must succeed."""
     with script(source) as process:
-        output, errors = process.communicate(timeout=PATIENCE)
+        output, errors = process.communicate(timeout=TIMEOUT)
     assert process.returncode == 0, errors
     return output, errors

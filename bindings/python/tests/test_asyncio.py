@@ -8,7 +8,7 @@ import pytest
 
 import fanwire
 from fanwire import Node
-from support import PATIENCE, eventually, fill_until_held_back, in_thread, publisher_with
+from support import TIMEOUT, eventually, fill_until_held_back, in_thread, publisher_with
 
 
 def test_tasks_of_one_loop_hold_each_other_back_and_lose_nothing() -> None:
@@ -17,10 +17,10 @@ def test_tasks_of_one_loop_hold_each_other_back_and_lose_nothing() -> None:
     async def publish() -> None:
         async with Node() as source:
             publisher = source.publisher("a")
-            await publisher.wait_for_subscribers_async(2, PATIENCE)
+            await publisher.wait_for_subscribers_async(2, TIMEOUT)
             for data in sent:
-                await publisher.publish_async(data, timeout=PATIENCE)
-            await source.drain_async(PATIENCE)
+                await publisher.publish_async(data, timeout=TIMEOUT)
+            await source.drain_async(TIMEOUT)
 
     async def singly(subscriber: fanwire.Subscriber[fanwire.Message]) -> list[bytes]:
         received = []
@@ -33,7 +33,7 @@ def test_tasks_of_one_loop_hold_each_other_back_and_lose_nothing() -> None:
     async def in_batches(subscriber: fanwire.Subscriber[fanwire.Message]) -> list[bytes]:
         received: list[bytes] = []
         while len(received) < len(sent):
-            received += [it.data for it in await subscriber.recv_batch_async(timeout=PATIENCE)]
+            received += [it.data for it in await subscriber.recv_batch_async(timeout=TIMEOUT)]
         return received
 
     async def main() -> None:
@@ -56,7 +56,7 @@ def test_a_held_back_publish_yields_and_can_be_cancelled(node: Node, peer: Node)
                     await publisher.publish_async(bytes(10_000))
                 count += 1
         last = asyncio.create_task(publisher.publish_async(b"last"))
-        sizes = [len((await subscriber.recv_async(PATIENCE)).data) for _ in range(count + 1)]
+        sizes = [len((await subscriber.recv_async(TIMEOUT)).data) for _ in range(count + 1)]
         assert sizes == [10_000] * count + [4]
         await last
 
@@ -77,7 +77,7 @@ def test_cancelled_receives_lose_nothing(node: Node, peer: Node) -> None:
             with suppress(asyncio.CancelledError):
                 numbers.append((await task).seq)
         return numbers + [
-            (await subscriber.recv_async(PATIENCE)).seq for _ in range(300 - len(numbers))
+            (await subscriber.recv_async(TIMEOUT)).seq for _ in range(300 - len(numbers))
         ]
 
     assert asyncio.run(main()) == list(range(1, 301))
@@ -103,7 +103,7 @@ def test_slow_work_on_a_backlog_gives_other_tasks_a_turn_each_time(node: Node, k
     subscriber, publisher = node.subscribe("a"), publisher_with(1, node, "a")
     publisher.publish_many([b"x"] * 20)
     responder = node.responder("r")
-    asked = [node.ask("r", b"x", PATIENCE) for _ in range(20)]
+    asked = [node.ask("r", b"x", TIMEOUT) for _ in range(20)]
     eventually(lambda: node.counters()["messages_delivered"] >= 20)
     steps: dict[str, Callable[[], Awaitable[object]]] = {
         "messages": subscriber.__anext__,
@@ -138,7 +138,7 @@ def test_a_close_from_another_thread_ends_every_task(node: Node, closing: str) -
         with pytest.raises(fanwire.ClosedError):
             await receiving
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))
 
 
 def test_a_handle_serves_one_loop_after_another(node: Node) -> None:
@@ -148,7 +148,7 @@ def test_a_handle_serves_one_loop_after_another(node: Node) -> None:
         with pytest.raises(fanwire.TimedOutError):
             await subscriber.recv_async(0.01)
         asyncio.get_running_loop().call_soon(publisher.publish, b"x")
-        return (await asyncio.wait_for(subscriber.recv_async(), PATIENCE)).seq
+        return (await asyncio.wait_for(subscriber.recv_async(), TIMEOUT)).seq
 
     assert [asyncio.run(main()) for _ in range(3)] == [1, 2, 3]
 
@@ -159,7 +159,7 @@ def test_a_task_that_waits_for_a_responder_does_not_spin(node: Node, peer: Node)
             asyncio.run(node.wait_for_responders_async("late", timeout=0.3))
         assert 0 < attempt.call_count < 30
     with peer.responder("late"):
-        asyncio.run(node.wait_for_responders_async("late", timeout=PATIENCE))
+        asyncio.run(node.wait_for_responders_async("late", timeout=TIMEOUT))
 
 
 def test_a_caller_driven_node_refuses_asyncio() -> None:

@@ -6,7 +6,7 @@ import pytest
 
 import fanwire
 from fanwire import Node
-from support import PATIENCE, publisher_with
+from support import TIMEOUT, publisher_with
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_bad_call_raises_and_harms_nothing(call: str, error: type[Exception], 
         with pytest.raises(error, match=text):
             eval(call, {"huge": bytes(2 << 20)}, locals())
         publisher.publish(b"x", timeout=1e300)
-        assert subscriber.recv(PATIENCE).seq == 1
+        assert subscriber.recv(TIMEOUT).seq == 1
 
 
 def test_a_batch_that_fails_midway_has_sent_its_start(node: Node) -> None:
@@ -115,7 +115,7 @@ def test_a_batch_that_fails_midway_has_sent_its_start(node: Node) -> None:
     with pytest.raises(ZeroDivisionError):
         publisher.publish_many(str(1 // divisor) for divisor in (1, 0, 1))
     publisher.publish(b"next")
-    assert [subscriber.recv(PATIENCE).data for _ in range(2)] == [b"1", b"next"]
+    assert [subscriber.recv(TIMEOUT).data for _ in range(2)] == [b"1", b"next"]
 
 
 def test_a_wildcard_of_another_system_gets_a_hint(

@@ -6,7 +6,7 @@ import ctypes
 import pytest
 
 from fanwire import Node
-from support import PATIENCE, publisher_with
+from support import TIMEOUT, publisher_with
 
 
 class Named(ctypes.Structure):
@@ -49,8 +49,8 @@ def test_a_buffer_of_pointers_is_refused_wherever_data_is_taken(
     node: Node, data: memoryview
 ) -> None:
     publisher, shared = node.publisher("a"), node.map("m")
-    with node.responder("r") as responder, node.ask("r", b"", PATIENCE):
-        request = responder.recv(PATIENCE)
+    with node.responder("r") as responder, node.ask("r", b"", TIMEOUT):
+        request = responder.recv(TIMEOUT)
         for call in (
             publisher.publish,
             publisher.try_publish,
@@ -74,4 +74,4 @@ def test_a_buffer_of_values_is_sent_in_its_logical_order(node: Node) -> None:
         (order, bytes(order)),
     ):
         publisher.publish(data)
-        assert subscriber.recv(PATIENCE).data == expected
+        assert subscriber.recv(TIMEOUT).data == expected

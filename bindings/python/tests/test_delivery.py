@@ -7,7 +7,7 @@ import pytest
 
 import fanwire
 from fanwire import End, Message, Node, Start
-from support import PATIENCE, eventually, fill_until_held_back, in_thread, publisher_with
+from support import TIMEOUT, eventually, fill_until_held_back, in_thread, publisher_with
 
 
 @pytest.mark.parametrize("reactor", ["thread", "caller"])
@@ -132,7 +132,7 @@ def test_a_held_back_publisher_says_so_and_loses_nothing(node: Node, peer: Node)
         count += 1
     last = in_thread(lambda: publisher.publish(b"last"))
     assert [len(it.data) for it in islice(subscriber, count + 1)] == [10_000] * count + [4]
-    last.result(PATIENCE)
+    last.result(TIMEOUT)
 
 
 def test_more_is_sent_by_a_flush() -> None:
@@ -149,13 +149,13 @@ def test_a_feed_sends_only_its_newest_value(node: Node, peer: Node) -> None:
     feed = peer.feed("position")
     for step in range(100):
         feed.set(str(step))
-    assert node.subscribe("position").recv(PATIENCE) == Message("position", b"99", peer.id, 1)
+    assert node.subscribe("position").recv(TIMEOUT) == Message("position", b"99", peer.id, 1)
 
 
 def test_a_message_can_be_kept_matched_and_pickled(node: Node) -> None:
     subscriber = node.subscribe("a")
     publisher_with(1, node, "a").publish(b"x")
-    message = subscriber.recv(PATIENCE)
+    message = subscriber.recv(TIMEOUT)
     node.close()
     subscriber.close()
     assert {pickle.loads(pickle.dumps(message))} == {message}
@@ -178,8 +178,8 @@ def test_closing_a_subscriber_unsubscribes(node: Node, peer: Node) -> None:
 def test_a_node_reports_on_itself_and_others(node: Node, peer: Node) -> None:
     subscriber = node.subscribe("prices.*")
     publisher_with(1, peer, "prices.AAPL").publish(b"x")
-    peer.drain(PATIENCE)
-    subscriber.recv(PATIENCE)
+    peer.drain(TIMEOUT)
+    subscriber.recv(TIMEOUT)
     assert node.interface == fanwire.InterfaceInfo("lo", "127.0.0.1", host_only=True)
     assert node.redundant_interface is None
     assert peer.counters()["messages_published"] == 1

@@ -4,7 +4,7 @@ import pytest
 
 import fanwire
 from fanwire import End, Node
-from support import PATIENCE, script
+from support import TIMEOUT, script
 
 PUBLISH = """
         import asyncio, sys
@@ -41,15 +41,15 @@ def test_only_a_program_that_finishes_closes_its_stream(
 ) -> None:
     subscriber = node.subscribe("a", events=True)
     with script(f"{PUBLISH}\n        {ending}"):
-        _, message, end = (subscriber.recv(PATIENCE) for _ in range(3))
+        _, message, end = (subscriber.recv(TIMEOUT) for _ in range(3))
     assert getattr(message, "data", None) == b"half"
     assert isinstance(end, End) and end.reason == reason
 
 
 def test_an_abort_raises_what_a_vanished_publisher_does(node: Node, peer: Node) -> None:
     subscriber = node.subscribe("a")
-    peer.publisher("a").wait_for_subscribers(timeout=PATIENCE)
+    peer.publisher("a").wait_for_subscribers(timeout=TIMEOUT)
     assert peer.abort().complete
     with pytest.raises(fanwire.PublisherVanishedError, match="aborted") as raised:
-        subscriber.recv(PATIENCE)
+        subscriber.recv(TIMEOUT)
     assert isinstance(raised.value, fanwire.PublisherAbortedError)

@@ -4,7 +4,7 @@ import pytest
 
 import fanwire
 from fanwire import Node
-from support import PATIENCE, publisher_with
+from support import TIMEOUT, publisher_with
 
 
 def test_only_nodes_with_the_key_receive(node: Node, tmp_path: Path) -> None:
@@ -16,5 +16,5 @@ def test_only_nodes_with_the_key_receive(node: Node, tmp_path: Path) -> None:
     with Node(key_file=key) as reader, Node(key_file=key) as writer:
         subscriber = reader.subscribe("a")
         publisher_with(1, writer, "a").publish(b"secret")
-        assert subscriber.recv(PATIENCE).data == b"secret"
+        assert subscriber.recv(TIMEOUT).data == b"secret"
     assert outsider.try_recv() is None

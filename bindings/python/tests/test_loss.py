@@ -4,7 +4,7 @@ import pytest
 
 import fanwire
 from fanwire import End, Loss, Message, Node
-from support import PATIENCE, eventually, next_line, publisher_with, script
+from support import TIMEOUT, eventually, next_line, publisher_with, script
 
 # Of 10 kB each, far more than is kept for a subscriber that does not read.
 COUNT = 4000
@@ -19,7 +19,7 @@ def test_a_loss_raises_in_its_place_and_the_rest_follow(node: Node, limit: int) 
         lost = 0
         while len(numbers) < COUNT:
             try:
-                numbers += [message.seq for message in subscriber.recv_batch(limit, PATIENCE)]
+                numbers += [message.seq for message in subscriber.recv_batch(limit, TIMEOUT)]
             except fanwire.LossError as loss:
                 assert (loss.topic, loss.source) == ("a", source.id)
                 numbers += range(loss.first, loss.last + 1)
@@ -45,7 +45,7 @@ def test_with_events_a_loss_is_yielded(node: Node) -> None:
         publisher_with(1, source, "a").publish_many(bytes(10_000) for _ in range(COUNT))
         delivered = lost = 0
         while delivered + lost < COUNT:
-            match subscriber.recv(PATIENCE):
+            match subscriber.recv(TIMEOUT):
                 case Message():
                     delivered += 1
                 case Loss() as loss:
@@ -76,10 +76,10 @@ def test_a_publisher_that_vanishes_raises(node: Node) -> None:
         input()
     """) as process:
         source = next_line(process)
-        assert plain.recv(PATIENCE).data == b"x"
+        assert plain.recv(TIMEOUT).data == b"x"
     with pytest.raises(fanwire.PublisherVanishedError, match=source):
-        plain.recv(PATIENCE)
-    assert [eventful.recv(PATIENCE) for _ in range(3)][-1] == End("a", source, "timeout")
+        plain.recv(TIMEOUT)
+    assert [eventful.recv(TIMEOUT) for _ in range(3)][-1] == End("a", source, "timeout")
 
 
 def test_a_publisher_says_whom_it_left_behind(node: Node, caplog: pytest.LogCaptureFixture) -> None:

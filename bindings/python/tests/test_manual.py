@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fanwire import Node
-from support import PATIENCE, next_line, publisher_with, run_script, script
+from support import TIMEOUT, next_line, publisher_with, run_script, script
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "guide" / "python.md").read_text()
 
@@ -29,7 +29,7 @@ def test_the_publisher_is_heard(node: Node) -> None:
 
 def test_the_request_is_answered(node: Node) -> None:
     with script(program(".serve(")):
-        node.wait_for_responders("shout", timeout=PATIENCE)
+        node.wait_for_responders("shout", timeout=TIMEOUT)
         output, _ = run_script(program(".request("))
     assert re.fullmatch(r"b'HELLO'\n\['\w{16}'\]\n{'AAPL': b'5000'} current 1\n", output)
 
@@ -37,6 +37,6 @@ def test_the_request_is_answered(node: Node) -> None:
 def test_the_task_fills_orders(node: Node) -> None:
     fills = node.subscribe("fills", events=True)
     with script(program("async for") + "import asyncio; asyncio.run(fill_orders())"):
-        fills.recv(PATIENCE)
+        fills.recv(TIMEOUT)
         publisher_with(1, node, "orders").publish(b"buy")
-        assert getattr(fills.recv(PATIENCE), "data", None) == b"buy"
+        assert getattr(fills.recv(TIMEOUT), "data", None) == b"buy"

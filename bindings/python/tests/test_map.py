@@ -5,7 +5,7 @@ import pytest
 
 import fanwire
 from fanwire import KeyRemoved, KeySet, Node, StatusChanged
-from support import PATIENCE, eventually, in_thread
+from support import TIMEOUT, eventually, in_thread
 
 
 def test_a_map_behaves_as_a_dict(node: Node) -> None:
@@ -28,13 +28,13 @@ def test_a_map_behaves_as_a_dict(node: Node) -> None:
 def test_a_member_imports_the_entries_and_follows_the_changes(node: Node, peer: Node) -> None:
     first = peer.map("m")
     first["a"] = b"1"
-    second = node.map("m", timeout=PATIENCE)
-    first.wait_for_members(2, PATIENCE)
+    second = node.map("m", timeout=TIMEOUT)
+    first.wait_for_members(2, TIMEOUT)
     eventually(lambda: second.copy() == {"a": b"1"} and second.status == "current")
     changes = second.watch()
     assert list(islice(changes, 2)) == [KeySet("a", b"1", peer.id), StatusChanged("current")]
     del first["a"]
-    assert changes.recv(PATIENCE) == KeyRemoved("a", peer.id)
+    assert changes.recv(TIMEOUT) == KeyRemoved("a", peer.id)
     second["b"] = b"2"
     eventually(lambda: first == {"b": b"2"})
     assert first.members == 2
@@ -52,7 +52,7 @@ def test_a_close_fails_a_wait_and_later_calls(node: Node, closing: str) -> None:
     waiting = in_thread(lambda: shared.wait_for_members(2))
     shared["a"] = b"1"
     (node if closing == "node" else shared).close()
-    assert isinstance(waiting.exception(PATIENCE), fanwire.ClosedError)
+    assert isinstance(waiting.exception(TIMEOUT), fanwire.ClosedError)
     for call in shared.copy, shared.watch, lambda: shared["a"], lambda: shared.set("a", b""):
         with pytest.raises(fanwire.ClosedError):
             call()
@@ -71,4 +71,4 @@ def test_tasks_share_a_map(node: Node, peer: Node) -> None:
         await first.remove_async("a")
         assert await anext(changes) == KeyRemoved("a", node.id)
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))

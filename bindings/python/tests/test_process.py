@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fanwire import End, Node
-from support import PATIENCE, eventually, next_line, run_script, script
+from support import TIMEOUT, eventually, next_line, run_script, script
 
 HELD_BACK = """
         import asyncio, itertools, threading
@@ -33,7 +33,7 @@ def held_back(source: str) -> Iterator[subprocess.Popen[str]]:
         stalled.subscribe("a") as subscriber,
         script(HELD_BACK + source) as process,
     ):
-        subscriber.recv(PATIENCE)
+        subscriber.recv(TIMEOUT)
         yield process
 
 
@@ -75,7 +75,7 @@ def test_ctrl_c_breaks_a_wait(call: str) -> None:
     """) as process:
         assert next_line(process) == "waiting"
         interrupt_once_asleep(process)
-        _, errors = process.communicate(timeout=PATIENCE)
+        _, errors = process.communicate(timeout=TIMEOUT)
     assert process.returncode == -signal.SIGINT and "KeyboardInterrupt" in errors
 
 
@@ -100,7 +100,7 @@ def seconds_to_exit_with_open_handles() -> float:
             threading.Thread(target=call, daemon=True).start()
         print(__import__("time").monotonic())
     """) as process:
-        last_line_at, errors = process.communicate(timeout=PATIENCE)
+        last_line_at, errors = process.communicate(timeout=TIMEOUT)
         took = time.monotonic() - float(last_line_at)
     [warning] = errors.splitlines()
     assert process.returncode == 0 and "before its subscribers had confirmed everything" in warning
@@ -190,7 +190,7 @@ def test_a_script_that_never_closes_still_ends_its_stream(node: Node) -> None:
         publisher.wait_for_subscribers()
         publisher.publish(b"x")
     """)
-    _, message, end = (subscriber.recv(PATIENCE) for _ in range(3))
+    _, message, end = (subscriber.recv(TIMEOUT) for _ in range(3))
     assert getattr(message, "data", None) == b"x"
     assert end == End("a", message.source, "closed")
 
@@ -251,4 +251,4 @@ def test_a_forked_worker_sends_what_it_published_before_it_ends(node: Node) -> N
         worker.start()
         worker.join()
     """)
-    assert subscriber.recv(PATIENCE).data == b"x"
+    assert subscriber.recv(TIMEOUT).data == b"x"

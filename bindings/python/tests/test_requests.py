@@ -6,7 +6,7 @@ import pytest
 
 import fanwire
 from fanwire import Node, Reply, Request
-from support import PATIENCE, in_thread
+from support import TIMEOUT, in_thread
 
 
 @pytest.mark.parametrize("reactor", ["thread", "caller"])
@@ -14,16 +14,16 @@ def test_a_request_gets_its_reply_until_the_responder_closes(peer: Node, reactor
     responder = peer.responder("echo.*")
     serving = in_thread(lambda: responder.serve(lambda it: f"{it.topic} {it.source} {it.data!r}"))
     with Node(reactor=reactor) as node:
-        node.wait_for_responders("echo.a", timeout=PATIENCE)
-        reply = node.request("echo.a", "x", PATIENCE)
+        node.wait_for_responders("echo.a", timeout=TIMEOUT)
+        reply = node.request("echo.a", "x", TIMEOUT)
     assert reply == Reply(f"echo.a {node.id} b'x'".encode(), peer.id)
     responder.close()
-    assert serving.result(PATIENCE) is None
+    assert serving.result(TIMEOUT) is None
 
 
 def test_nobody_listening_is_said(node: Node) -> None:
     with pytest.raises(fanwire.NoRespondersError, match="nobody is listening"):
-        node.request("echo", b"x", PATIENCE)
+        node.request("echo", b"x", TIMEOUT)
     with pytest.raises(fanwire.NoRespondersError):
         asyncio.run(node.request_async("echo", b"x", None))
 
@@ -33,13 +33,13 @@ def test_a_seed_that_never_answers_is_not_taken_for_nobody_listening() -> None:
         silent.bind(("127.0.0.1", 0))
         seed = f"127.0.0.1:{silent.getsockname()[1]}"
         with Node(peer=seed) as node, pytest.raises(fanwire.DiscoveryError, match=seed):
-            node.request("echo", b"x", PATIENCE)
+            node.request("echo", b"x", TIMEOUT)
 
 
 def test_a_handler_that_raises_declines_its_request_and_no_other(node: Node, peer: Node) -> None:
     responder = peer.responder("invert")
-    node.wait_for_responders("invert", timeout=PATIENCE)
-    first, second = (node.ask("invert", number, PATIENCE) for number in "04")
+    node.wait_for_responders("invert", timeout=TIMEOUT)
+    first, second = (node.ask("invert", number, TIMEOUT) for number in "04")
 
     def invert(request: Request) -> str:
         return str(1 / int(request.data))
@@ -54,13 +54,13 @@ def test_a_handler_that_raises_declines_its_request_and_no_other(node: Node, pee
 
 def test_every_responder_is_heard_until_the_time_is_up(node: Node, peer: Node) -> None:
     responders = [node.responder("roll"), peer.responder("roll")]
-    node.wait_for_responders("roll", 2, PATIENCE)
-    replies = node.ask("roll", b"", PATIENCE)
+    node.wait_for_responders("roll", 2, TIMEOUT)
+    replies = node.ask("roll", b"", TIMEOUT)
     with pytest.raises(fanwire.TimedOutError):
         replies.recv(0.01)
     for responder in responders:
-        request = responder.recv(PATIENCE)
-        assert 0 < request.time_left <= PATIENCE
+        request = responder.recv(TIMEOUT)
+        assert 0 < request.time_left <= TIMEOUT
         request.reply(b"here")
         with pytest.raises(fanwire.ConflictError, match="only one"):
             request.reply(b"again")
@@ -81,12 +81,12 @@ def test_tasks_ask_and_answer_side_by_side(node: Node, peer: Node) -> None:
         with peer.responder("double") as responder:
             servers = [asyncio.create_task(responder.serve_async(double)) for _ in range(3)]
             await node.wait_for_responders_async("double")
-            asked = (node.request_async("double", str(number), PATIENCE) for number in range(100))
+            asked = (node.request_async("double", str(number), TIMEOUT) for number in range(100))
             replies = await asyncio.gather(*asked)
         await asyncio.gather(*servers)
         assert [reply.data.decode() for reply in replies] == [str(it) * 2 for it in range(100)]
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))
 
 
 def test_open_requests_take_no_descriptor_each(node: Node, peer: Node) -> None:
@@ -98,11 +98,11 @@ def test_open_requests_take_no_descriptor_each(node: Node, peer: Node) -> None:
     async def main() -> None:
         await node.wait_for_responders_async("hold")
         before = descriptors()
-        asking = asyncio.gather(*(node.request_async("hold", b"", PATIENCE) for _ in range(300)))
+        asking = asyncio.gather(*(node.request_async("hold", b"", TIMEOUT) for _ in range(300)))
         held = [await responder.recv_async() for _ in range(300)]
         assert descriptors() < before + 30
         for request in held:
             request.reply(b"x")
         assert [reply.data for reply in await asking] == [b"x"] * 300
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))

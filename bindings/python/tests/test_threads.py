@@ -10,7 +10,7 @@ import pytest
 
 import fanwire
 from fanwire import Node
-from support import PATIENCE, eventually, fill_until_held_back, in_thread, publisher_with
+from support import TIMEOUT, eventually, fill_until_held_back, in_thread, publisher_with
 
 
 def test_a_wait_lets_other_threads_run_and_keep_their_time_outs(node: Node) -> None:
@@ -20,7 +20,7 @@ def test_a_wait_lets_other_threads_run_and_keep_their_time_outs(node: Node) -> N
         with pytest.raises(fanwire.TimedOutError):
             subscriber.recv(0.02)
     publisher.publish(b"x")
-    assert waiting.result(PATIENCE).data == b"x"
+    assert waiting.result(TIMEOUT).data == b"x"
 
 
 @pytest.mark.parametrize("reactor", ["thread", "caller"])
@@ -34,8 +34,8 @@ def test_threads_that_share_handles_get_each_message_once(reactor: str) -> None:
 
         writers = [in_thread(partial(write, writer)) for writer in range(3)]
         readers = [in_thread(lambda: list(islice(subscriber, 2000))) for _ in range(3)]
-        received = [message for reader in readers for message in reader.result(PATIENCE)]
-        assert [writer.result(PATIENCE) for writer in writers] == [None] * 3
+        received = [message for reader in readers for message in reader.result(TIMEOUT)]
+        assert [writer.result(TIMEOUT) for writer in writers] == [None] * 3
     assert sorted(message.seq for message in received) == list(range(1, 6001))
     assert len({message.data for message in received}) == 6000
 
@@ -49,13 +49,13 @@ def test_threads_that_let_go_of_each_message_never_see_anothers(node: Node, peer
     readers = [in_thread(read) for _ in range(4)]
     sent = [(seq, b"%d" % seq) for seq in range(1, 200_001)]
     publisher.publish_many(data for _, data in sent)
-    assert sorted(pair for reader in readers for pair in reader.result(PATIENCE)) == sent
+    assert sorted(pair for reader in readers for pair in reader.result(TIMEOUT)) == sent
 
 
 def test_calls_that_never_wait_do_not_fail_when_threads_make_them_at_once(node: Node) -> None:
     feed = node.feed("a")
     setters = [in_thread(lambda: len(list(map(feed.set, [b"x"] * 50_000)))) for _ in range(4)]
-    assert [setter.result(PATIENCE) for setter in setters] == [50_000] * 4
+    assert [setter.result(TIMEOUT) for setter in setters] == [50_000] * 4
 
 
 @pytest.mark.parametrize("closing", ["node", "subscriber"])
@@ -65,9 +65,9 @@ def test_a_close_ends_a_loop_and_fails_a_receive(node: Node, closing: str) -> No
     looping, receiving = in_thread(lambda: next(iterator, None)), in_thread(subscriber.recv)
     assert not wait([receiving], timeout=0.1).done and not looping.done()
     (node if closing == "node" else subscriber).close()
-    assert looping.result(PATIENCE) is None
+    assert looping.result(TIMEOUT) is None
     with pytest.raises(fanwire.ClosedError, match=f"the {closing} is closed"):
-        receiving.result(PATIENCE)
+        receiving.result(TIMEOUT)
 
 
 def test_a_close_fails_a_publish_that_is_held_back(node: Node, peer: Node) -> None:
@@ -77,7 +77,7 @@ def test_a_close_fails_a_publish_that_is_held_back(node: Node, peer: Node) -> No
         publishing = in_thread(lambda: publisher.publish_many(iter(lambda: bytes(10_000), None)))
         assert not node.close(0.05).complete
     with pytest.raises(fanwire.ClosedError):
-        publishing.result(PATIENCE)
+        publishing.result(TIMEOUT)
 
 
 @pytest.mark.parametrize("reactor", ["thread", "caller"])
@@ -95,8 +95,8 @@ def test_a_close_that_races_traffic_only_raises(reactor: str) -> None:
         eventually(partial(lambda it: it.counters()["messages_delivered"], node))
         calls = [subscriber.close, partial(node.close, 0), partial(node.close, 0)]
         closers = [in_thread(call) for call in calls]
-        assert [closer.exception(PATIENCE) for closer in closers] == [None] * 3
-        assert {type(thread.exception(PATIENCE)) for thread in threads} == {fanwire.ClosedError}
+        assert [closer.exception(TIMEOUT) for closer in closers] == [None] * 3
+        assert {type(thread.exception(TIMEOUT)) for thread in threads} == {fanwire.ClosedError}
 
 
 @pytest.mark.parametrize(
@@ -143,6 +143,6 @@ def test_handles_keep_their_node_open_and_dropping_them_closes_it(node: Node) ->
     gc.collect()
     count = fill_until_held_back(publisher)
     del publisher
-    *_, last, end = (subscriber.recv(PATIENCE) for _ in range(count + 2))
+    *_, last, end = (subscriber.recv(TIMEOUT) for _ in range(count + 2))
     assert isinstance(last, fanwire.Message) and last.seq == count
     assert end == fanwire.End("a", last.source, "closed")

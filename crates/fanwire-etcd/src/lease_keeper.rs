@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use fanwire_proto::Notice;
+use fanwire_sys::lock;
+
 use crate::desired::DesiredState;
 use crate::gateway::GatewayError;
 use crate::layout::Registration;
 use crate::mirror::Mirror;
-use crate::observer::Report;
 use crate::plan;
 use crate::plan::TxnPlanner;
 use crate::record::NodeRecord;
-use crate::shared::{MirrorPosition, MirrorState, SharedState, Worker, lock};
+use crate::shared::{MirrorPosition, MirrorState, SharedState, Worker};
 use crate::txn::{Condition, Lease, Revision, Txn};
 
 /// etcd grants no shorter lease by default.
@@ -285,7 +287,7 @@ impl LeaseKeeper {
     fn abandon(&mut self, own: Registration) -> Result<(), GatewayError> {
         self.shared.gateway.revoke(own)?;
         (self.own, self.up_to_date, self.has_written_pages) = (None, None, false);
-        self.shared.observer.report(Report::LeaseExpired);
+        self.shared.observer.report(Notice::EtcdLeaseExpired);
         Ok(())
     }
 

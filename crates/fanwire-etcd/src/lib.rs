@@ -33,7 +33,7 @@ mod watches;
 #[doc(hidden)]
 pub use self::fuzz::fuzz_watch;
 pub use self::membership::Membership;
-pub use self::observer::{Observer, Report};
+pub use self::observer::Observer;
 pub use self::record::NodeAddresses;
 pub use self::shared::MembershipOptions;
 pub use self::tls::{Tls, TlsError, TlsFile};

@@ -6,11 +6,12 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fanwire_proto::SubscriptionId;
+use fanwire_sys::lock;
 
 use crate::lease_keeper::LeaseKeeper;
 use crate::observer::Observer;
 use crate::record::NodeAddresses;
-use crate::shared::{MembershipOptions, SharedState, lock};
+use crate::shared::{MembershipOptions, SharedState};
 use crate::syncer;
 
 /// One node's part in the service. Dropping it [leaves](Self::leave).

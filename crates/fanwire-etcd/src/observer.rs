@@ -2,23 +2,8 @@
 
 use std::fmt;
 
-use fanwire_proto::TopicView;
 use fanwire_proto::wire::ListedNode;
-
-/// What a person should be told.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Report {
-    Unavailable {
-        error: String,
-    },
-    Back,
-    LeaseExpired,
-    /// etcd's revision has gone down, and view numbers with it.
-    Rewound,
-    Refused {
-        key: String,
-    },
-}
+use fanwire_proto::{Notice, TopicView};
 
 /// Receives the service's results. The methods are called on the service's threads with locks held,
 /// so they must be quick and must not call the service.
@@ -27,5 +12,5 @@ pub trait Observer: fmt::Debug + Send + Sync {
     fn view(&self, view: &TopicView, after_gap: bool);
     /// All the nodes that are registered now, each listed once for each of its addresses.
     fn nodes(&self, nodes: Vec<ListedNode>);
-    fn report(&self, report: Report);
+    fn report(&self, notice: Notice);
 }

@@ -2,17 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::SyncSender;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use fanwire_proto::Keys;
+use fanwire_proto::{Keys, Notice, notice};
+use fanwire_sys::lock;
 use ureq::Agent;
 
 use crate::desired::DesiredChanges;
 use crate::gateway::Gateway;
 use crate::layout::{Key, KeyLayout};
 use crate::mirror::Mirror;
-use crate::observer::{Observer, Report};
+use crate::observer::Observer;
 use crate::record::NodeAddresses;
 use crate::tls::Tls;
 use crate::txn::{KeyValue, Revision};
@@ -37,10 +38,6 @@ pub struct MembershipOptions {
     pub node: NodeAddresses,
     /// How long the registration lasts after the node's last contact with etcd.
     pub lease: Duration,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +161,7 @@ impl SharedState {
         self.update(|status| {
             if std::mem::take(&mut status.failures[worker as usize]) > 0 && !status.is_unavailable()
             {
-                self.observer.report(Report::Back);
+                self.observer.report(Notice::EtcdBack);
             }
         });
     }
@@ -174,7 +171,7 @@ impl SharedState {
         let mut pause = Duration::ZERO;
         self.update(|status| {
             if !status.is_unavailable() && !self.is_leaving() {
-                self.observer.report(Report::Unavailable { error });
+                self.observer.report(notice::etcd_unavailable(error));
             }
             let failures = &mut status.failures[worker as usize];
             *failures = failures.saturating_add(1);

@@ -3,11 +3,13 @@
 
 use std::time::{Duration, Instant};
 
+use fanwire_proto::{Notice, notice};
+use fanwire_sys::lock;
+
 use crate::gateway::GatewayError;
 use crate::layout::Key;
 use crate::mirror::Mirror;
-use crate::observer::Report;
-use crate::shared::{MirrorState, SharedState, Worker, lock};
+use crate::shared::{MirrorState, SharedState, Worker};
 use crate::txn::{KeyValue, Revision};
 
 /// The most memory that a domain's records may take.
@@ -85,7 +87,7 @@ impl Syncer<'_> {
         self.must_load = true;
         let mirror = self.load(found.revision)?;
         if found.revision < revision {
-            observer.report(Report::Rewound);
+            observer.report(Notice::EtcdRewound);
         }
         observer.nodes(mirror.nodes());
         let state = &mut *lock(state);
@@ -133,7 +135,7 @@ impl Syncer<'_> {
             self.last_refusal.is_none_or(|last| last.elapsed() > REFUSAL_NOTICE_INTERVAL);
         if let Some(key) = state.mirror.refused.take().filter(|_| may_tell) {
             self.last_refusal = Some(Instant::now());
-            self.shared.observer.report(Report::Refused { key });
+            self.shared.observer.report(notice::etcd_record_refused(key));
         }
         self.shared.wake_keeper();
     }

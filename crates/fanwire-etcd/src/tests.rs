@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use fanwire_proto::wire::{ListedNode, Roles};
-use fanwire_proto::{Keys, Members, NodeId, Rng, SubscriptionId, TopicView, matches};
+use fanwire_proto::{Keys, Members, NodeId, Notice, Rng, SubscriptionId, TopicView, matches};
+use fanwire_sys::lock;
 
 use crate::desired::{DesiredChanges, DesiredState};
 use crate::layout::{Key, KeyLayout, Registration};
 use crate::mirror::Mirror;
-use crate::observer::{Observer, Report};
+use crate::observer::Observer;
 use crate::plan::{self, TxnPlanner};
 use crate::record::NodeAddresses;
 use crate::record::Role;
 use crate::shared::MirrorState;
-use crate::shared::lock;
 use crate::txn::{Condition, KeyValue, Revision, Txn, TxnWrite};
 
 const TOPICS: [&str; 4] = ["a.x", "a.y", "b.x", "quiet"];
@@ -29,7 +29,7 @@ impl Observer for SeenViews {
         lock(&self.0).entry(view.topic.clone()).or_default().push(view.clone());
     }
     fn nodes(&self, _: Vec<ListedNode>) {}
-    fn report(&self, _: Report) {}
+    fn report(&self, _: Notice) {}
 }
 
 /// A store, and one node that has watched it from the start.

@@ -190,7 +190,7 @@ enum fanwire_fed
   FANWIRE_FED_NOTHING = 0,
   // It wrote a message, and has no other until the feed is marked ready again.
   FANWIRE_FED_LAST = 1,
-  // It wrote a message, and wants another turn.
+  // It wrote a message, and wants to be called again.
   FANWIRE_FED_MORE = 2,
 };
 #ifndef __cplusplus
@@ -270,7 +270,7 @@ typedef struct fanwire_subscriber_stats {
   uint64_t left_behind;
 } fanwire_subscriber_stats;
 
-// Is given one subscribing node's figures.
+// Is given one subscribing node's statistics.
 typedef void (*fanwire_on_stats)(void *context, const struct fanwire_subscriber_stats *stats);
 
 // Another node. Its texts come from the network, so escape them before showing them.
@@ -446,7 +446,7 @@ const char *fanwire_last_error(void);
 
 // Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 // called as soon as the topic has a subscriber and a message could leave. It runs on the thread
-// that turns the node, which waits for it, so it must be quick and leave the node's handles alone.
+// that drives the node, which waits for it. It must be quick and leave the node's handles alone.
 // Errors: FANWIRE_TOO_LARGE.
 fanwire_status fanwire_feed_open(struct fanwire_node *node,
                                  const char *topic,
@@ -579,7 +579,7 @@ fanwire_status fanwire_node_open(const struct fanwire_settings *settings,
 // The node's id, which its subscribers see as the source of its messages.
 fanwire_status fanwire_node_id(const struct fanwire_node *node, uint64_t *node_id);
 
-// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
+// Gives a caller-driven node one duty cycle, without blocking, as polling and publishing do.
 fanwire_status fanwire_node_drive(struct fanwire_node *node);
 
 // For the application's own event loop, before each wait: a descriptor that becomes readable when
@@ -626,7 +626,7 @@ fanwire_status fanwire_publish(struct fanwire_publisher *publisher,
                                uint64_t timeout_ns);
 
 // As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
-// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+// message may wait for a full batch, a flush, a plain publish, or the node's next duty cycle.
 // Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 fanwire_status fanwire_publish_more(struct fanwire_publisher *publisher,
                                     const void *data,

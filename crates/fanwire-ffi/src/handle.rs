@@ -1,8 +1,8 @@
 //! Handles that are safe to use after they are closed, and to close while they are in use.
 //!
 //! A handle is not an address. It names a slot, which is never freed, and that slot's generation.
-//! Each call enters the slot and leaves it, and whoever leaves a closed slot last drops its value.
-//! Nothing here waits or locks, so neither a callback nor a fork can make it hang.
+//! Each call enters the slot and leaves it, and the last call to leave a closed slot drops its
+//! value. Nothing here waits or locks, so neither a callback nor a fork can cause a deadlock.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -11,10 +11,10 @@ use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::failure::{Failure, Result, Status};
+use crate::error::{CallError, Result, Status};
 
-// A handle has the generation in its top 31 bits but one, so that it is positive in Java. Then
-// come the kind and the index.
+// A handle has its generation in the 31 bits below the top bit, so that it is positive in Java. The
+// kind and the index follow.
 const GENERATION: u64 = 0x7fff_ffff << 32;
 const INDEX_BITS: u32 = 24;
 const INDEX: u64 = (1 << INDEX_BITS) - 1;
@@ -29,22 +29,23 @@ const FIRST_CHUNK_BITS: u32 = 3;
 const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK_BITS + 1) as usize;
 
 /// What a handle can stand for. Implement it with [`kind`].
-pub trait Kind: Send + Sized + 'static {
+pub trait HandleKind: Send + Sized + 'static {
     const TAG: u64;
     const NAME: &str;
 
-    fn table() -> &'static Table<Self>;
+    fn table() -> &'static HandleTable<Self>;
 }
 
 macro_rules! kind {
     ($type:ty, $tag:literal, $name:literal) => {
-        impl $crate::handle::Kind for $type {
+        impl $crate::handle::HandleKind for $type {
             const TAG: u64 = $tag;
             const NAME: &str = $name;
 
             #[inline]
-            fn table() -> &'static $crate::handle::Table<Self> {
-                static TABLE: $crate::handle::Table<$type> = $crate::handle::Table::new();
+            fn table() -> &'static $crate::handle::HandleTable<Self> {
+                static TABLE: $crate::handle::HandleTable<$type> =
+                    $crate::handle::HandleTable::new();
                 &TABLE
             }
         }
@@ -52,21 +53,22 @@ macro_rules! kind {
 }
 pub(crate) use kind;
 
-/// Written by every call, so it has its cache lines to itself.
+/// Every call writes its slot, so a slot has its cache lines to itself.
 #[repr(align(128))]
 struct Slot<T> {
     state: AtomicU64,
-    /// In the list of free slots: the next one's index plus one, or 0.
+    /// While the slot is free: the next free slot's index plus one, or 0.
     next_free: AtomicU32,
     process: AtomicU32,
     value: UnsafeCell<Option<Box<T>>>,
 }
 
-pub struct Table<T> {
+pub struct HandleTable<T> {
     chunks: [AtomicPtr<Slot<T>>; CHUNKS],
     /// How many slots have ever been taken.
     taken: AtomicU64,
-    /// A count of changes, and below it the first free slot's index plus one.
+    /// The free list: a count of changes against the ABA problem, and below that the first free
+    /// slot's index plus one.
     free: AtomicU64,
 }
 
@@ -78,7 +80,7 @@ fn locate(index: u64) -> (usize, usize) {
     ((bits - FIRST_CHUNK_BITS) as usize, (position - (1 << bits)) as usize)
 }
 
-impl<T: Kind> Table<T> {
+impl<T: HandleKind> HandleTable<T> {
     pub const fn new() -> Self {
         let chunks = [const { AtomicPtr::new(ptr::null_mut()) }; CHUNKS];
         Self { chunks, taken: AtomicU64::new(0), free: AtomicU64::new(0) }
@@ -92,7 +94,7 @@ impl<T: Kind> Table<T> {
         (!slots.is_null()).then(|| unsafe { &*slots.add(place) })
     }
 
-    fn take_free(&self) -> Option<(u64, &'static Slot<T>)> {
+    fn pop_free(&self) -> Option<(u64, &'static Slot<T>)> {
         loop {
             let head = self.free.load(Acquire);
             let index = u64::from(head as u32).checked_sub(1)?;
@@ -103,7 +105,7 @@ impl<T: Kind> Table<T> {
         }
     }
 
-    fn give_back(&self, index: u64, slot: &Slot<T>) {
+    fn push_free(&self, index: u64, slot: &Slot<T>) {
         loop {
             let head = self.free.load(Relaxed);
             slot.next_free.store(head as u32, Relaxed);
@@ -140,11 +142,11 @@ impl<T: Kind> Table<T> {
 }
 
 /// Makes a handle for `value`. It is never 0.
-pub fn open<T: Kind>(value: T) -> Result<u64> {
+pub fn open<T: HandleKind>(value: T) -> Result<u64> {
     let table = T::table();
-    let (index, slot) = table.take_free().or_else(|| table.take_new()).ok_or_else(|| {
+    let (index, slot) = table.pop_free().or_else(|| table.take_new()).ok_or_else(|| {
         let message = format!("too many {} handles are open; close those not in use", T::NAME);
-        Failure::new(Status::Limit, message)
+        CallError::new(Status::Limit, message)
     })?;
     // SAFETY: this thread alone took the slot, and nobody can enter it until it is marked open.
     unsafe { *slot.value.get() = Some(Box::new(value)) };
@@ -155,7 +157,7 @@ pub fn open<T: Kind>(value: T) -> Result<u64> {
 }
 
 #[inline]
-fn find<T: Kind>(handle: u64) -> Result<&'static Slot<T>> {
+fn find<T: HandleKind>(handle: u64) -> Result<&'static Slot<T>> {
     let is_of_kind = (handle & !GENERATION) >> INDEX_BITS == T::TAG;
     match T::table().slot(handle & INDEX) {
         Some(slot) if is_of_kind => Ok(slot),
@@ -164,12 +166,12 @@ fn find<T: Kind>(handle: u64) -> Result<&'static Slot<T>> {
 }
 
 #[cold]
-fn unknown(name: &str) -> Failure {
-    Failure::argument(format!("that is not a {name}; pass what the call that made one gave"))
+fn unknown(name: &str) -> CallError {
+    CallError::argument(format!("that is not a {name}; pass what the call that made one gave"))
 }
 
 #[cold]
-fn refusal<T: Kind>(handle: u64, slot: &Slot<T>, state: u64) -> Failure {
+fn entry_error<T: HandleKind>(handle: u64, slot: &Slot<T>, state: u64) -> CallError {
     let name = T::NAME;
     if state & !USERS != handle & GENERATION | OPEN {
         return closed::<T>();
@@ -181,74 +183,74 @@ fn refusal<T: Kind>(handle: u64, slot: &Slot<T>, state: u64) -> Failure {
         "the {name} is in another call, on another thread or around this callback; \
          use it from one place at a time"
     );
-    Failure::new(Status::InUse, message)
+    CallError::new(Status::InUse, message)
 }
 
 #[cold]
-fn closed<T: Kind>() -> Failure {
-    Failure::new(Status::Closed, format!("the {0} is closed; open a new one", T::NAME))
+fn closed<T: HandleKind>() -> CallError {
+    CallError::new(Status::Closed, format!("the {0} is closed; open a new one", T::NAME))
 }
 
-/// The use of a handle beside other threads.
+/// Enters a handle that other threads may use at the same time.
 #[inline]
-pub fn share<T: Kind + Sync>(handle: u64) -> Result<Shared<T>> {
-    visit(handle).map(Shared)
+pub fn share<T: HandleKind + Sync>(handle: u64) -> Result<SharedRef<T>> {
+    enter_shared(handle).map(SharedRef)
 }
 
 #[inline]
-fn visit<T: Kind>(handle: u64) -> Result<Visit<T>> {
+fn enter_shared<T: HandleKind>(handle: u64) -> Result<SlotGuard<T>> {
     let slot = find::<T>(handle)?;
     let unused = handle & GENERATION | OPEN;
     let join = |state| (state & !(EXCLUSIVE - 1) == unused).then_some(state + 1);
     match slot.state.fetch_update(Acquire, Relaxed, join) {
-        Ok(_) => Ok(Visit { slot, index: handle & INDEX, weight: 1, thread: PhantomData }),
-        Err(state) => Err(refusal(handle, slot, state)),
+        Ok(_) => Ok(SlotGuard { slot, index: handle & INDEX, weight: 1, thread: PhantomData }),
+        Err(state) => Err(entry_error(handle, slot, state)),
     }
 }
 
-/// The sole use of a handle.
+/// Enters a handle for this call alone.
 #[inline]
-pub fn enter<T: Kind>(handle: u64) -> Result<Exclusive<T>> {
+pub fn enter<T: HandleKind>(handle: u64) -> Result<ExclusiveRef<T>> {
     let slot = find::<T>(handle)?;
     let unused = handle & GENERATION | OPEN;
     match slot.state.compare_exchange(unused, unused | EXCLUSIVE, Acquire, Relaxed) {
         Ok(_) => {
             let index = handle & INDEX;
-            Ok(Exclusive(Visit { slot, index, weight: EXCLUSIVE, thread: PhantomData }))
+            Ok(ExclusiveRef(SlotGuard { slot, index, weight: EXCLUSIVE, thread: PhantomData }))
         }
-        Err(state) => Err(refusal(handle, slot, state)),
+        Err(state) => Err(entry_error(handle, slot, state)),
     }
 }
 
 /// Drops the value now, or when the calls that are using it return. A null or closed handle is
 /// left alone.
-pub fn close<T: Kind>(handle: u64) -> Result<()> {
+pub fn close<T: HandleKind>(handle: u64) -> Result<()> {
     if handle == 0 {
         return Ok(());
     }
     let slot = find::<T>(handle)?;
     let unused = handle & GENERATION | OPEN;
-    // Closing counts as one more user, who then leaves like any other.
-    let shut = |state| (state & !USERS == unused).then_some((state & !OPEN) + 1);
-    if slot.state.fetch_update(Acquire, Relaxed, shut).is_ok() {
-        drop(Visit { slot, index: handle & INDEX, weight: 1, thread: PhantomData });
+    // Closing counts as one more user, which then leaves like any other.
+    let mark_closed = |state| (state & !USERS == unused).then_some((state & !OPEN) + 1);
+    if slot.state.fetch_update(Acquire, Relaxed, mark_closed).is_ok() {
+        drop(SlotGuard { slot, index: handle & INDEX, weight: 1, thread: PhantomData });
     }
     Ok(())
 }
 
-struct Visit<T: Kind> {
+struct SlotGuard<T: HandleKind> {
     slot: &'static Slot<T>,
     index: u64,
     weight: u64,
     thread: PhantomData<*const ()>,
 }
 
-impl<T: Kind> Visit<T> {
+impl<T: HandleKind> SlotGuard<T> {
     #[cold]
     fn dispose(&self) {
         // SAFETY: the slot is closed and its last user has left, so nobody else can reach it.
         let value = unsafe { (*self.slot.value.get()).take() };
-        T::table().give_back(self.index, self.slot);
+        T::table().push_free(self.index, self.slot);
         drop(value);
     }
 
@@ -258,7 +260,7 @@ impl<T: Kind> Visit<T> {
     }
 }
 
-impl<T: Kind> Drop for Visit<T> {
+impl<T: HandleKind> Drop for SlotGuard<T> {
     #[inline]
     fn drop(&mut self) {
         if self.slot.state.fetch_sub(self.weight, AcqRel) & (OPEN | USERS) == self.weight {
@@ -270,7 +272,7 @@ impl<T: Kind> Drop for Visit<T> {
 /// Tells a call whether its handle has been closed since it began.
 pub struct Liveness<T>(&'static AtomicU64, PhantomData<fn(T)>);
 
-impl<T: Kind> Liveness<T> {
+impl<T: HandleKind> Liveness<T> {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.0.load(Relaxed) & OPEN != 0
@@ -281,23 +283,23 @@ impl<T: Kind> Liveness<T> {
     }
 }
 
-pub struct Shared<T: Kind>(Visit<T>);
-pub struct Exclusive<T: Kind>(Visit<T>);
+pub struct SharedRef<T: HandleKind>(SlotGuard<T>);
+pub struct ExclusiveRef<T: HandleKind>(SlotGuard<T>);
 
-impl<T: Kind> Exclusive<T> {
+impl<T: HandleKind> ExclusiveRef<T> {
     #[inline]
     pub fn liveness(&self) -> Liveness<T> {
         self.0.liveness()
     }
 }
 
-impl<T: Kind> Shared<T> {
+impl<T: HandleKind> SharedRef<T> {
     pub fn liveness(&self) -> Liveness<T> {
         self.0.liveness()
     }
 }
 
-impl<T: Kind> Deref for Shared<T> {
+impl<T: HandleKind> Deref for SharedRef<T> {
     type Target = T;
 
     #[inline]
@@ -307,7 +309,7 @@ impl<T: Kind> Deref for Shared<T> {
     }
 }
 
-impl<T: Kind> Deref for Exclusive<T> {
+impl<T: HandleKind> Deref for ExclusiveRef<T> {
     type Target = T;
 
     #[inline]
@@ -317,7 +319,7 @@ impl<T: Kind> Deref for Exclusive<T> {
     }
 }
 
-impl<T: Kind> DerefMut for Exclusive<T> {
+impl<T: HandleKind> DerefMut for ExclusiveRef<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as for `deref`, and `self` is borrowed uniquely.
@@ -332,7 +334,7 @@ mod tests {
 
     use super::*;
 
-    /// Its strong count shows whether the table still has it.
+    /// The strong count shows whether the table still holds the token.
     type Token = Arc<u64>;
     kind!(Token, 200, "token");
     kind!(u8, 201, "byte");

@@ -7,7 +7,7 @@
 compile_error!("a handle needs 64 bits");
 
 mod c;
-mod failure;
+mod error;
 /// cbindgen:ignore
 mod handle;
 /// cbindgen:ignore

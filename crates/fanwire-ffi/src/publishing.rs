@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use fanwire::Publisher;
 
-use crate::failure::Result;
-use crate::handle::{self, Exclusive, kind};
+use crate::error::Result;
+use crate::handle::{self, ExclusiveRef, kind};
 use crate::nodes::node;
-use crate::waiting::patiently;
+use crate::waiting::wait_in_slices;
 
 kind!(Publisher, 2, "publisher");
 
@@ -15,7 +15,7 @@ pub fn open(node_handle: u64, topic: &str) -> Result<u64> {
     handle::open(node(node_handle)?.publisher(topic)?)
 }
 
-/// Whether the message could be published at once.
+/// Publishes the message if that takes no wait, and returns whether it did.
 #[inline]
 pub fn offer(publisher: &mut Publisher, data: &[u8], more_follows: bool) -> bool {
     match more_follows {
@@ -26,7 +26,7 @@ pub fn offer(publisher: &mut Publisher, data: &[u8], more_follows: bool) -> bool
 
 #[inline]
 pub fn publish(
-    publisher: &mut Exclusive<Publisher>,
+    publisher: &mut ExclusiveRef<Publisher>,
     data: &[u8],
     more_follows: bool,
     timeout: Duration,
@@ -38,24 +38,27 @@ pub fn publish(
     }
 }
 
-/// Whatever stopped the first attempt stops this one too, unless it was the pace.
+/// The slow path. Unless the pace stopped the first attempt, this attempt fails too, and gives the
+/// error.
 #[cold]
 fn publish_later(
-    publisher: &mut Exclusive<Publisher>,
+    publisher: &mut ExclusiveRef<Publisher>,
     data: &[u8],
     timeout: Duration,
 ) -> Result<()> {
-    patiently(&publisher.liveness(), timeout, |slice| publisher.publish_timeout(data, slice))
+    wait_in_slices(&publisher.liveness(), timeout, |slice| publisher.publish_timeout(data, slice))
 }
 
 pub fn subscribers(handle: u64) -> Result<usize> {
     let publisher = handle::enter::<Publisher>(handle)?;
-    // This has the errors that the count itself would pass over.
+    // This call reports a closed or inherited node, which `subscribers` would count as 0.
     publisher.wait_for_subscribers(0, Duration::ZERO)?;
     Ok(publisher.subscribers())
 }
 
 pub fn wait_for_subscribers(handle: u64, count: usize, timeout: Duration) -> Result<()> {
     let publisher = handle::enter::<Publisher>(handle)?;
-    patiently(&publisher.liveness(), timeout, |slice| publisher.wait_for_subscribers(count, slice))
+    wait_in_slices(&publisher.liveness(), timeout, |slice| {
+        publisher.wait_for_subscribers(count, slice)
+    })
 }

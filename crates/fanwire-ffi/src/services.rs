@@ -6,10 +6,10 @@ use fanwire::{
     Binding, Change, Error, Map, Replies, Reply, Request, Responder, View, Views, Watcher,
 };
 
-use crate::failure::{Failure, Result, Status};
+use crate::error::{CallError, Result, Status};
 use crate::handle::{self, kind};
 use crate::nodes::node;
-use crate::waiting::patiently;
+use crate::waiting::wait_in_slices;
 
 kind!(Replies, 7, "stream of replies");
 kind!(Responder, 8, "responder");
@@ -23,34 +23,34 @@ pub const FANWIRE_JOIN_ONLY: u32 = 1;
 pub fn ask(node_handle: u64, topic: &str, data: &[u8], timeout: Duration) -> Result<u64> {
     const FULL: &str = "too many requests are open or unsent; close some, or let them finish";
     match node(node_handle)?.ask(topic, data, timeout) {
-        Err(Error::WouldBlock) => Err(Failure::new(Status::Limit, FULL)),
+        Err(Error::WouldBlock) => Err(CallError::new(Status::Limit, FULL)),
         replies => handle::open(replies?),
     }
 }
 
 pub fn wait_for_reply(handle: u64, timeout: Duration) -> Result<()> {
     let replies = handle::enter::<Replies>(handle)?;
-    patiently(&replies.liveness(), timeout, |slice| replies.wait(slice))
+    wait_in_slices(&replies.liveness(), timeout, |slice| replies.wait(slice))
 }
 
 /// Fails with `NoReply` once every responder has replied, declined or gone.
 pub fn next_reply(handle: u64) -> Result<Reply> {
     const OVER: &str = "every responder has replied, dropped the request or gone; ask again";
     let mut replies = handle::enter::<Replies>(handle)?;
-    patiently(&replies.liveness(), Duration::MAX, |slice| replies.wait(slice))?;
-    replies.recv()?.ok_or_else(|| Failure::new(Status::NoReply, OVER))
+    wait_in_slices(&replies.liveness(), Duration::MAX, |slice| replies.wait(slice))?;
+    replies.recv()?.ok_or_else(|| CallError::new(Status::NoReply, OVER))
 }
 
 pub fn next_request(handle: u64, timeout: Duration) -> Result<Request> {
     let mut responder = handle::enter::<Responder>(handle)?;
-    patiently(&responder.liveness(), timeout, |slice| responder.recv_timeout(slice))
+    wait_in_slices(&responder.liveness(), timeout, |slice| responder.recv_timeout(slice))
 }
 
-/// `tombstones_ns` of 0 is the default.
+/// A `tombstones_ns` of 0 stands for the default.
 pub fn open_map(node_handle: u64, name: &str, flags: u32, tombstones_ns: u64) -> Result<u64> {
     if flags & !FANWIRE_JOIN_ONLY != 0 {
         let message = format!("{flags:#x} has an unknown flag; use 0 or FANWIRE_JOIN_ONLY");
-        return Err(Failure::argument(message));
+        return Err(CallError::argument(message));
     }
     let mut binding = Binding::new(name).create(flags & FANWIRE_JOIN_ONLY == 0);
     if tombstones_ns != 0 {
@@ -65,12 +65,12 @@ pub fn wait_on_map(
     wait: impl Fn(&Map, Duration) -> fanwire::Result<()>,
 ) -> Result<()> {
     let map = handle::share::<Map>(handle)?;
-    patiently(&map.liveness(), timeout, |slice| wait(&map, slice))
+    wait_in_slices(&map.liveness(), timeout, |slice| wait(&map, slice))
 }
 
 /// Sets a key, or with `None` removes it.
 pub fn write(handle: u64, key: &[u8], value: Option<&[u8]>, timeout: Duration) -> Result<()> {
-    // Only the refusal of a `try_` call brings an event loop back to try again.
+    // Only a refused `try_` call makes an event loop come back to try again.
     wait_on_map(handle, timeout, |map, slice| match slice.is_zero() {
         true => map.try_write(key, value),
         false => map.write_timeout(key, value, slice),
@@ -83,7 +83,7 @@ pub fn watch_map(handle: u64) -> Result<u64> {
 
 pub fn next_change(handle: u64, timeout: Duration) -> Result<Change> {
     let mut watcher = handle::enter::<Watcher>(handle)?;
-    patiently(&watcher.liveness(), timeout, |slice| watcher.recv_timeout(slice))
+    wait_in_slices(&watcher.liveness(), timeout, |slice| watcher.recv_timeout(slice))
 }
 
 pub fn watch_topic(node_handle: u64, topic: &str) -> Result<u64> {
@@ -92,7 +92,7 @@ pub fn watch_topic(node_handle: u64, topic: &str) -> Result<u64> {
 
 pub fn next_view(handle: u64, timeout: Duration) -> Result<View> {
     let mut views = handle::enter::<Views>(handle)?;
-    patiently(&views.liveness(), timeout, |slice| views.recv_timeout(slice))
+    wait_in_slices(&views.liveness(), timeout, |slice| views.recv_timeout(slice))
 }
 
 /// How far a copy of a map can be relied on.
@@ -131,7 +131,7 @@ pub enum ChangeKind {
     Reset = 3,
 }
 
-/// A change in one shape for every kind. What a kind lacks is empty.
+/// A change in one shape for every kind. The fields that a kind lacks are empty.
 pub struct FlatChange {
     pub kind: ChangeKind,
     pub key: Vec<u8>,
@@ -141,7 +141,7 @@ pub struct FlatChange {
 }
 
 impl TryFrom<Change> for FlatChange {
-    type Error = Failure;
+    type Error = CallError;
 
     fn try_from(change: Change) -> Result<Self> {
         let (key, value, status) = (Vec::new(), Vec::new(), MapStatus::Importing);
@@ -157,7 +157,7 @@ impl TryFrom<Change> for FlatChange {
                 Self { kind: ChangeKind::Status, status: status.into(), ..reset }
             }
             Change::Reset => reset,
-            _ => return Err(Failure::new(Status::Internal, "a map made an unknown change")),
+            _ => return Err(CallError::new(Status::Internal, "a map made an unknown change")),
         })
     }
 }

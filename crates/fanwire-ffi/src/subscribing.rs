@@ -1,10 +1,10 @@
-//! What the two languages share of subscribing.
+//! What C and Java share of subscribing.
 
 use fanwire::{Order, Subscriber, Subscription};
 
-use crate::failure::{Failure, Result};
-use crate::handle::{Kind, Liveness};
-use crate::waiting::{duration, patiently};
+use crate::error::{CallError, Result};
+use crate::handle::{HandleKind, Liveness};
+use crate::waiting::{duration, wait_in_slices};
 
 /// Never hold a publisher back; take loss events instead.
 pub const FANWIRE_PASSIVE: u32 = 1;
@@ -17,7 +17,7 @@ pub const FANWIRE_NO_HISTORY: u32 = 8;
 
 const FLAGS: u32 = FANWIRE_PASSIVE | FANWIRE_LATEST | FANWIRE_ARRIVAL_ORDER | FANWIRE_NO_HISTORY;
 
-/// A `max_delay_ns` or a `history` of 0 leaves it to the node.
+/// A `max_delay_ns` or a `history` of 0 stands for the node's setting.
 pub fn subscription(
     patterns: Vec<&str>,
     flags: u32,
@@ -25,7 +25,7 @@ pub fn subscription(
     history: u64,
 ) -> Result<Subscription> {
     if flags & !FLAGS != 0 {
-        return Err(Failure::argument(format!(
+        return Err(CallError::argument(format!(
             "{flags:#x} has an unknown flag; use FANWIRE_PASSIVE, FANWIRE_LATEST, \
              FANWIRE_ARRIVAL_ORDER or FANWIRE_NO_HISTORY"
         )));
@@ -37,7 +37,7 @@ pub fn subscription(
     let subscription = match (history, flags & FANWIRE_NO_HISTORY != 0) {
         (0, false) => subscription,
         (1.., true) => {
-            return Err(Failure::argument(
+            return Err(CallError::argument(
                 "`history` contradicts FANWIRE_NO_HISTORY; leave one out",
             ));
         }
@@ -50,9 +50,10 @@ pub fn subscription(
     })
 }
 
-/// Whether a poll should follow. With no time to wait it should, as it looks for itself.
+/// Waits for an event, and returns whether the caller should poll. With no time to wait that is
+/// always so, as the poll checks for itself.
 #[inline]
-pub fn wait<K: Kind>(
+pub fn wait<K: HandleKind>(
     subscriber: &mut Subscriber,
     liveness: &Liveness<K>,
     timeout_ns: u64,
@@ -60,8 +61,8 @@ pub fn wait<K: Kind>(
     if timeout_ns == 0 {
         return Ok(true);
     }
-    match patiently(liveness, duration(timeout_ns), |slice| subscriber.wait(slice)) {
-        Err(Failure::TimedOut) => Ok(false),
+    match wait_in_slices(liveness, duration(timeout_ns), |slice| subscriber.wait(slice)) {
+        Err(CallError::TimedOut) => Ok(false),
         result => result.map(|()| true),
     }
 }

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use fanwire::Error;
 
-use crate::failure::{Failure, Result};
-use crate::handle::{Kind, Liveness};
+use crate::error::{CallError, Result};
+use crate::handle::{HandleKind, Liveness};
 
-/// A wait looks this often at whether its handle has been closed.
+/// A wait checks this often whether its handle has been closed.
 const SLICE: Duration = Duration::from_millis(100);
 
-/// The largest value means no limit.
+/// Converts a timeout. The largest value means no limit.
 #[inline]
 pub fn duration(nanoseconds: u64) -> Duration {
     if nanoseconds == u64::MAX { Duration::MAX } else { Duration::from_nanos(nanoseconds) }
@@ -18,19 +18,21 @@ pub fn duration(nanoseconds: u64) -> Duration {
 
 /// Repeats `attempt`, which may wait for the time that it is given, until `timeout` has passed.
 #[inline]
-pub fn patiently<K: Kind, T>(
+pub fn wait_in_slices<K: HandleKind, T>(
     liveness: &Liveness<K>,
     timeout: Duration,
     mut attempt: impl FnMut(Duration) -> fanwire::Result<T>,
 ) -> Result<T> {
     match attempt(timeout.min(SLICE)) {
-        Err(Error::TimedOut) if timeout > SLICE => keep_on(liveness, timeout - SLICE, &mut attempt),
+        Err(Error::TimedOut) if timeout > SLICE => {
+            keep_waiting(liveness, timeout - SLICE, &mut attempt)
+        }
         result => Ok(result?),
     }
 }
 
 #[cold]
-fn keep_on<K: Kind, T>(
+fn keep_waiting<K: HandleKind, T>(
     liveness: &Liveness<K>,
     timeout: Duration,
     attempt: &mut dyn FnMut(Duration) -> fanwire::Result<T>,
@@ -38,7 +40,7 @@ fn keep_on<K: Kind, T>(
     let began = Instant::now();
     loop {
         liveness.check()?;
-        let left = timeout.checked_sub(began.elapsed()).ok_or(Failure::TimedOut)?;
+        let left = timeout.checked_sub(began.elapsed()).ok_or(CallError::TimedOut)?;
         match attempt(left.min(SLICE)) {
             Err(Error::TimedOut) => {}
             result => return Ok(result?),

@@ -25,7 +25,7 @@ TEST(an_event_loop_comes_back_to_a_claim_or_a_publish_that_was_held_back) {
   static char data[8000];
   OK(fanwire_subscribe(open_node("reactor", "thread", NULL), "t", &stalled));
   OK(fanwire_publisher_open(node, "t", &out));
-  OK(fanwire_wait_for_subscribers(out, 1, PATIENCE));
+  OK(fanwire_wait_for_subscribers(out, 1, TIMEOUT));
   while ((status = fanwire_claim(out, sizeof data, 0, commit, NULL)) == FANWIRE_OK) continue;
   expect_to_come_back_soon(node, status);
   while ((status = fanwire_publish(out, data, sizeof data, 0)) == FANWIRE_OK) continue;
@@ -55,7 +55,7 @@ TEST(an_event_loop_comes_back_to_a_reply_that_was_held_back) {
   for (int i = 0; i < 16; i++) {
     fanwire_replies *replies;
     fanwire_question question;
-    OK(fanwire_node_ask(stalled, "ask", NULL, 0, PATIENCE, &replies));
+    OK(fanwire_node_ask(stalled, "ask", NULL, 0, TIMEOUT, &replies));
     do OK(fanwire_node_drive(stalled));
     while (fanwire_responder_next(responder, SOON_NS, &requests[i], &question) != FANWIRE_OK);
   }

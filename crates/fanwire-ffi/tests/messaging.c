@@ -12,10 +12,10 @@ TEST(a_stream_has_a_start_its_messages_and_an_end) {
   OK(fanwire_node_id(sender, &source));
   OK(fanwire_subscribe(receiver, "a.**", &in));
   OK(fanwire_publisher_open(sender, "a.b.c", &out));
-  OK(fanwire_receive(in, PATIENCE, &event));
+  OK(fanwire_receive(in, TIMEOUT, &event));
   REQUIRE(event.kind == FANWIRE_EVENT_START && event.seq == 1 && !event.data);
-  OK(fanwire_publish_more(out, "one", 3, PATIENCE));
-  OK(fanwire_publish_more(out, NULL, 0, PATIENCE));
+  OK(fanwire_publish_more(out, "one", 3, TIMEOUT));
+  OK(fanwire_publish_more(out, NULL, 0, TIMEOUT));
   OK(fanwire_flush(out));
   expect_message(in, "one");
   event = next_event(in);
@@ -30,7 +30,7 @@ TEST(an_abort_delivers_what_was_published_and_is_no_clean_end) {
   struct pair pair = open_pair(open_node(NULL));
   fanwire_outcome outcome = {1, 1, 1, {1}};
   publish(pair.out, "half");
-  OK(fanwire_node_abort(pair.node, PATIENCE, &outcome));
+  OK(fanwire_node_abort(pair.node, TIMEOUT, &outcome));
   REQUIRE(!outcome.left_behind && !outcome.unconfirmed && !outcome.discarded);
   expect_message(pair.in, "half");
   fanwire_event end = next_event(pair.in);
@@ -46,8 +46,8 @@ TEST(a_stopped_node_gives_its_outcome_its_counters_and_what_is_queued) {
   fanwire_outcome outcome = {1, 1, 1, {1}};
   uint64_t published = 0;
   publish(pair.out, "last");
-  OK(fanwire_node_drain(pair.node, PATIENCE));
-  OK(fanwire_node_shut_down(pair.node, PATIENCE, &outcome));
+  OK(fanwire_node_drain(pair.node, TIMEOUT));
+  OK(fanwire_node_shut_down(pair.node, TIMEOUT, &outcome));
   REQUIRE(!outcome.left_behind && !outcome.unconfirmed && !outcome.discarded && !outcome.reserved[0]);
   OK(fanwire_node_counters(pair.node, find_published, &published));
   REQUIRE(published == 1);
@@ -65,7 +65,7 @@ static uint32_t fill_claim(void *choice, void *data, size_t size) {
 TEST(only_a_committed_claim_is_published) {
   struct pair pair = open_pair(open_node(NULL));
   uint32_t choices[] = {FANWIRE_COMMIT_NEVER, 77, FANWIRE_COMMIT_MORE, FANWIRE_COMMIT_NOW};
-  for (int i = 0; i < 4; i++) OK(fanwire_claim(pair.out, 2, PATIENCE, fill_claim, &choices[i]));
+  for (int i = 0; i < 4; i++) OK(fanwire_claim(pair.out, 2, TIMEOUT, fill_claim, &choices[i]));
   publish(pair.out, "after");
   expect_message(pair.in, "ok");
   expect_message(pair.in, "ok");
@@ -109,7 +109,7 @@ TEST(history_and_conflation_are_options_of_a_subscription) {
   fanwire_subscription options = {.patterns = patterns, .pattern_count = 2, .flags = FANWIRE_LATEST};
   fanwire_subscriber *newest, *late;
   OK(fanwire_subscribe_with(node, &options, &newest));
-  OK(fanwire_wait_for_subscribers(pair.out, 2, PATIENCE));
+  OK(fanwire_wait_for_subscribers(pair.out, 2, TIMEOUT));
   for (char text[] = "a"; *text <= 'c'; ++*text) {
     publish(pair.out, text);
     expect_message(pair.in, text);
@@ -148,8 +148,8 @@ static void gather_topics(void *text, const fanwire_node_info *peer) {
   for (size_t i = 0; i < peer->pattern_count; i++) gather_text(text, peer->patterns[i]);
 }
 
-static void keep_id(void *id, const fanwire_subscriber_stats *figures) {
-  *(uint64_t *)id = figures->id;
+static void keep_id(void *id, const fanwire_subscriber_stats *stats) {
+  *(uint64_t *)id = stats->id;
 }
 
 TEST(a_node_describes_others_and_explains_silence) {
@@ -175,6 +175,6 @@ TEST(a_generated_key_opens_a_node_and_is_never_overwritten) {
   FAILS(fanwire_generate_key(file, NULL), FANWIRE_SYSTEM, "never overwritten");
   struct pair pair = open_pair(open_node("key-file", file, NULL));
   REQUIRE(id != 0 && unlink(file) == 0);
-  publish(pair.out, "sealed");
-  expect_message(pair.in, "sealed");
+  publish(pair.out, "secret");
+  expect_message(pair.in, "secret");
 }

@@ -124,9 +124,9 @@ static void close_everything(void *context, const fanwire_event *event) {
 TEST(a_callback_may_close_its_subscriber_and_node) {
   struct pair pair = open_pair(open_node(NULL));
   fanwire_status status;
-  OK(fanwire_publish_more(pair.out, "first", 5, PATIENCE));
+  OK(fanwire_publish_more(pair.out, "first", 5, TIMEOUT));
   publish(pair.out, "never seen");
-  do status = fanwire_poll(pair.in, 8, PATIENCE, close_everything, &pair, NULL);
+  do status = fanwire_poll(pair.in, 8, TIMEOUT, close_everything, &pair, NULL);
   while (status == FANWIRE_OK);
   REQUIRE(status == FANWIRE_CLOSED);
 }
@@ -142,7 +142,7 @@ static uint32_t meddle(void *context, void *data, size_t size) {
 
 TEST(a_claims_function_cannot_deadlock_its_node) {
   struct pair pair = open_pair(open_node(NULL));
-  OK(fanwire_claim(pair.out, 3, PATIENCE, meddle, &pair));
+  OK(fanwire_claim(pair.out, 3, TIMEOUT, meddle, &pair));
   expect_message(pair.in, "mmm");
   REQUIRE(fanwire_flush(pair.out) == FANWIRE_CLOSED);
 }
@@ -172,9 +172,9 @@ TEST(a_forked_child_is_refused_and_leaves_its_parent_unharmed) {
   pthread_t thread = start_waiting_on(busy);
   pid_t child = fork();
   if (child == 0) {
-    FAILS(fanwire_publish(pair.out, "x", 1, PATIENCE), FANWIRE_FORKED, "fork");
-    FAILS(fanwire_receive(pair.in, PATIENCE, &event), FANWIRE_FORKED, "fork");
-    FAILS(fanwire_receive(busy, PATIENCE, &event), FANWIRE_FORKED, "fork");
+    FAILS(fanwire_publish(pair.out, "x", 1, TIMEOUT), FANWIRE_FORKED, "fork");
+    FAILS(fanwire_receive(pair.in, TIMEOUT, &event), FANWIRE_FORKED, "fork");
+    FAILS(fanwire_receive(busy, TIMEOUT, &event), FANWIRE_FORKED, "fork");
     FAILS(fanwire_node_drive(pair.node), FANWIRE_FORKED, "fork");
     OK(fanwire_publisher_close(pair.out));
     OK(fanwire_subscriber_close(pair.in));

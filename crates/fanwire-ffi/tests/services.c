@@ -11,11 +11,11 @@ static void *respond(void *responder) {
   for (int i = 0; i < 2; i++) {
     fanwire_request *request;
     fanwire_question question;
-    OK(fanwire_responder_next(responder, PATIENCE, &request, &question));
+    OK(fanwire_responder_next(responder, TIMEOUT, &request, &question));
     REQUIRE(strcmp(question.topic, "ask.me") == 0 && question.time_left_ns > 0);
     if (holds(question.data, question.size, "ping")) {
-      OK(fanwire_reply(request, "pong", 4, PATIENCE));
-      FAILS(fanwire_reply(request, "again", 5, PATIENCE), FANWIRE_ARGUMENT, "only one");
+      OK(fanwire_reply(request, "pong", 4, TIMEOUT));
+      FAILS(fanwire_reply(request, "again", 5, TIMEOUT), FANWIRE_ARGUMENT, "only one");
     }
     OK(fanwire_request_close(request));
   }
@@ -30,14 +30,14 @@ TEST(a_request_is_answered_dropped_or_unheard) {
   char text[16] = "";
   OK(fanwire_responder_open(server, "ask.*", &responder));
   REQUIRE(pthread_create(&thread, NULL, respond, responder) == 0);
-  OK(fanwire_node_wait_for_responders(client, "ask.me", 1, PATIENCE));
-  OK(fanwire_node_request(client, "ask.me", "ping", 4, PATIENCE, gather_reply, text));
+  OK(fanwire_node_wait_for_responders(client, "ask.me", 1, TIMEOUT));
+  OK(fanwire_node_request(client, "ask.me", "ping", 4, TIMEOUT, gather_reply, text));
   REQUIRE(strcmp(text, "pong") == 0);
-  OK(fanwire_node_ask(client, "ask.me", NULL, 0, PATIENCE, &replies));
-  OK(fanwire_replies_wait(replies, PATIENCE));
+  OK(fanwire_node_ask(client, "ask.me", NULL, 0, TIMEOUT, &replies));
+  OK(fanwire_replies_wait(replies, TIMEOUT));
   REQUIRE(fanwire_replies_next(replies, gather_reply, text) == FANWIRE_NO_REPLY);
   OK(fanwire_replies_close(replies));
-  FAILS(fanwire_node_request(client, "nobody", NULL, 0, PATIENCE, gather_reply, text),
+  FAILS(fanwire_node_request(client, "nobody", NULL, 0, TIMEOUT, gather_reply, text),
         FANWIRE_NO_RESPONDERS, "nobody");
   REQUIRE(pthread_join(thread, NULL) == 0);
 }
@@ -59,21 +59,21 @@ TEST(a_map_is_imported_and_followed) {
   fanwire_watcher *watcher;
   fanwire_map_state state;
   char changes[64] = "", entries[64] = "";
-  OK(fanwire_map_open(founder, "m", PATIENCE, &first));
-  OK(fanwire_map_set(first, "a", 1, "1", 1, PATIENCE));
-  OK(fanwire_map_open(joiner, "m", PATIENCE, &second));
-  OK(fanwire_map_wait_for_members(second, 2, PATIENCE));
+  OK(fanwire_map_open(founder, "m", TIMEOUT, &first));
+  OK(fanwire_map_set(first, "a", 1, "1", 1, TIMEOUT));
+  OK(fanwire_map_open(joiner, "m", TIMEOUT, &second));
+  OK(fanwire_map_wait_for_members(second, 2, TIMEOUT));
   OK(fanwire_watcher_open(second, &watcher));
-  while (!*changes) OK(fanwire_watcher_next(watcher, PATIENCE, gather_change, changes));
-  OK(fanwire_map_set(first, "b", 1, "2", 1, PATIENCE));
-  OK(fanwire_map_remove(first, "a", 1, PATIENCE));
-  while (strlen(changes) < 8) OK(fanwire_watcher_next(watcher, PATIENCE, gather_change, changes));
+  while (!*changes) OK(fanwire_watcher_next(watcher, TIMEOUT, gather_change, changes));
+  OK(fanwire_map_set(first, "b", 1, "2", 1, TIMEOUT));
+  OK(fanwire_map_remove(first, "a", 1, TIMEOUT));
+  while (strlen(changes) < 8) OK(fanwire_watcher_next(watcher, TIMEOUT, gather_change, changes));
   REQUIRE(strcmp(changes, "+a1+b2-a") == 0);
   OK(fanwire_map_get(second, "a", 1, gather_entry, entries));
   OK(fanwire_map_get(second, "b", 1, gather_entry, entries));
   OK(fanwire_map_entries(second, gather_entry, entries));
   REQUIRE(strcmp(entries, "b2b2") == 0);
-  OK(fanwire_map_wait_until_current(second, PATIENCE));
+  OK(fanwire_map_wait_until_current(second, TIMEOUT));
   OK(fanwire_map_describe(second, &state));
   REQUIRE(state.status == FANWIRE_MAP_STATUS_CURRENT && state.entries == 1 && state.members == 2);
 }
@@ -81,7 +81,7 @@ TEST(a_map_is_imported_and_followed) {
 TEST(a_map_with_no_member_is_not_begun_by_one_who_only_joins) {
   fanwire_map *map;
   OK(fanwire_map_open_with(open_node(NULL), "m", FANWIRE_JOIN_ONLY, 0, &map));
-  FAILS(fanwire_map_wait_until_current(map, PATIENCE), FANWIRE_NO_MEMBERS, "no member");
+  FAILS(fanwire_map_wait_until_current(map, TIMEOUT), FANWIRE_NO_MEMBERS, "no member");
 }
 
 static void keep_sole_member(void *id, const fanwire_view *view) {
@@ -97,7 +97,7 @@ TEST(a_view_names_a_topics_members) {
   uint64_t id, member = 0;
   OK(fanwire_node_id(pair.node, &id));
   OK(fanwire_views_open(open_node(NULL), "t", &views));
-  while (!member) OK(fanwire_views_next(views, PATIENCE, keep_sole_member, &member));
+  while (!member) OK(fanwire_views_next(views, TIMEOUT, keep_sole_member, &member));
   REQUIRE(member == id);
   OK(fanwire_views_close(views));
 }

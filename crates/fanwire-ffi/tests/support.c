@@ -41,17 +41,17 @@ struct pair open_pair(fanwire_node *node) {
   struct pair pair = {.node = node};
   OK(fanwire_subscribe(node, "t", &pair.in));
   OK(fanwire_publisher_open(node, "t", &pair.out));
-  OK(fanwire_wait_for_subscribers(pair.out, 1, PATIENCE));
+  OK(fanwire_wait_for_subscribers(pair.out, 1, TIMEOUT));
   return pair;
 }
 
 void publish(fanwire_publisher *out, const char *text) {
-  OK(fanwire_publish(out, text, strlen(text), PATIENCE));
+  OK(fanwire_publish(out, text, strlen(text), TIMEOUT));
 }
 
 fanwire_event next_event(fanwire_subscriber *in) {
   fanwire_event event;
-  do OK(fanwire_receive(in, PATIENCE, &event));
+  do OK(fanwire_receive(in, TIMEOUT, &event));
   while (event.kind == FANWIRE_EVENT_START);
   return event;
 }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE UINT64_C(60000000000)
+#define TIMEOUT UINT64_C(60000000000)
 
 #define REQUIRE(condition)                                                   \
   do {                                                                       \

@@ -44,7 +44,8 @@ class Reset:
 Change: TypeAlias = KeySet | KeyRemoved | StatusChanged | Reset
 
 
-# Other languages may write keys that are not UTF-8. These keep them, as file names are kept.
+# Other languages may write keys that are not UTF-8. Surrogate escapes preserve such keys, as they
+# do file names.
 def _encode(key: str) -> bytes:
     if not isinstance(key, str):
         raise TypeError(f"a key must be str, not {type(key).__name__}")
@@ -83,7 +84,7 @@ class Map(MutableMapping[str, bytes]):
 
     def __init__(self, node: _native.Node, progress: Waiter, name: str, map: _native.Map) -> None:
         self.name = name
-        self._map, self._node, self._progress, self._news = map, node, progress, Waiter()
+        self._map, self._node, self._progress, self._changes = map, node, progress, Waiter()
 
     @property
     def status(self) -> Status:
@@ -170,7 +171,7 @@ class Map(MutableMapping[str, bytes]):
 
     async def wait_until_current_async(self, timeout: Time | None = None) -> None:
         """As `wait_until_current`."""
-        await self._news.until(self._map.arm, lambda: self.wait_until_current(0), timeout)
+        await self._changes.until(self._map.arm, lambda: self.wait_until_current(0), timeout)
 
     def wait_for_members(self, count: int, timeout: Time | None = None) -> None:
         """Waits until there are `count` members.
@@ -181,12 +182,12 @@ class Map(MutableMapping[str, bytes]):
 
     async def wait_for_members_async(self, count: int, timeout: Time | None = None) -> None:
         """As `wait_for_members`."""
-        await self._news.until(self._map.arm, lambda: self.wait_for_members(count, 0), timeout)
+        await self._changes.until(self._map.arm, lambda: self.wait_for_members(count, 0), timeout)
 
     def close(self) -> None:
         """Gives up this handle."""
         self._map.close()
-        self._news.wake_all()
+        self._changes.wake_all()
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""A node: the way to everything else."""
+"""The node, from which every other handle is opened."""
 
 import asyncio
 import atexit
@@ -33,9 +33,9 @@ from .reports import (
 )
 
 # The seconds for which a program that is on its way out waits for its subscribers.
-_HURRIED_CLOSE = 0.5
-# The seconds between the looks of a long wait that nothing wakes.
-_LONGEST_NAP = 0.02
+_EXIT_TIMEOUT = 0.5
+# The most seconds between two polls of a condition that has no wake-up.
+_MAX_POLL_INTERVAL = 0.02
 
 
 class _Options(TypedDict, total=False):
@@ -215,7 +215,7 @@ class Node:
         self, topic: str, count: int = 1, timeout: Time | None = None
     ) -> None:
         """As `wait_for_responders`."""
-        await self._keep_asking(lambda: self.wait_for_responders(topic, count, 0), timeout)
+        await self._poll_until(lambda: self.wait_for_responders(topic, count, 0), timeout)
 
     def map(
         self,
@@ -280,7 +280,7 @@ class Node:
         return self._node.explain_silence(patterns)
 
     def drive(self) -> None:
-        """Gives a node with `reactor="caller"` one turn. Receiving and publishing do so too."""
+        """Gives a node with `reactor="caller"` a duty cycle, as receiving and publishing do."""
         self._node.drive()
 
     def drain(self, timeout: Time | None = None) -> None:
@@ -292,16 +292,16 @@ class Node:
 
     async def drain_async(self, timeout: Time | None = None) -> None:
         """As `drain`."""
-        await self._keep_asking(lambda: self.drain(0), timeout)
+        await self._poll_until(lambda: self.drain(0), timeout)
 
-    async def _keep_asking(self, attempt: Callable[[], None], timeout: Time | None) -> None:
-        """For an attempt that gives the node a turn, which would ring the bell at once."""
+    async def _poll_until(self, attempt: Callable[[], None], timeout: Time | None) -> None:
+        """Polls an attempt that wakes the node, and so would ring the doorbell at once."""
 
-        def look_again_shortly(bell: _native.Bell) -> bool:
-            self._node.arm(bell)
+        def arm_without_sleeping(doorbell: _native.Doorbell) -> bool:
+            self._node.arm(doorbell)
             return False
 
-        await self._progress.until(look_again_shortly, attempt, timeout, _LONGEST_NAP)
+        await self._progress.until(arm_without_sleeping, attempt, timeout, _MAX_POLL_INTERVAL)
 
     def close(self, timeout: Time | None = None) -> Outcome:
         """Sends what is left, and waits for the subscribers to confirm it or for the setting
@@ -339,7 +339,7 @@ class Node:
         self, kind: type[BaseException] | None, error: BaseException | None = None, *_: object
     ) -> None:
         was_open = not self.closed
-        closed = self._end(_patience(kind), aborted=_is_failure(error))
+        closed = self._end(_close_timeout(kind), aborted=_is_failure(error))
         if was_open:
             _warn_if_incomplete(closed)
 
@@ -350,7 +350,7 @@ class Node:
         self, kind: type[BaseException] | None, error: BaseException | None = None, *_: object
     ) -> None:
         was_open = not self.closed
-        closed = await self._end_async(_patience(kind), aborted=_is_failure(error))
+        closed = await self._end_async(_close_timeout(kind), aborted=_is_failure(error))
         if was_open:
             _warn_if_incomplete(closed)
 
@@ -360,7 +360,7 @@ class Node:
 
 @contextmanager
 def _closed_on_failure(joined: _native.Map) -> Iterator[None]:
-    """A traceback that is kept would otherwise keep the node a member."""
+    """Closes the map on an exception, as a kept traceback would keep the node a member."""
     try:
         yield
     except BaseException:
@@ -372,9 +372,11 @@ def _is_failure(error: BaseException | None) -> bool:
     return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
 
 
-def _patience(leaving_by: type[BaseException] | None) -> float | None:
-    is_hurried = leaving_by and issubclass(leaving_by, KeyboardInterrupt | asyncio.CancelledError)
-    return _HURRIED_CLOSE if is_hurried else None
+def _close_timeout(leaving_by: type[BaseException] | None) -> float | None:
+    is_interrupted = leaving_by and issubclass(
+        leaving_by, KeyboardInterrupt | asyncio.CancelledError
+    )
+    return _EXIT_TIMEOUT if is_interrupted else None
 
 
 @lru_cache
@@ -395,16 +397,17 @@ def _warn_if_incomplete(closed: Outcome) -> None:
 
 @atexit.register
 def _close_open_nodes() -> None:
-    # Python keeps an exception that nothing caught. At a prompt, that was not what ended it.
+    # Python keeps an uncaught exception in `last_value`. At a prompt, that did not end the program.
     has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    for fields in _native.close_all(_HURRIED_CLOSE, has_failed):
+    for fields in _native.close_all(_EXIT_TIMEOUT, has_failed):
         _warn_if_incomplete(Outcome(**fields))
 
 
 @cache
 def _drain_nodes_at_worker_exit(_pid: int) -> None:
     """A forked worker of `multiprocessing` runs that module's finalizers in place of `atexit`.
-    They cannot tell whether it failed, and its threads may still run, so no node is closed."""
+    A finalizer cannot tell whether the worker failed, and the worker's threads may still run, so
+    the nodes are drained and not closed."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():
-        multiprocessing.util.Finalize(None, _native.drain_all, [_HURRIED_CLOSE], exitpriority=0)
+        multiprocessing.util.Finalize(None, _native.drain_all, [_EXIT_TIMEOUT], exitpriority=0)

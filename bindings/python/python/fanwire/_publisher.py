@@ -8,8 +8,8 @@ from . import _native
 from ._types import Data, Time
 from ._waiting import Waiter
 
-# A loop in C hears no signal and lets no other thread run, so it stops after this many.
-_MESSAGES_A_ROUND = 4096
+# A loop in C hears no signal and lets no other thread run, so it pauses after this many messages.
+_MESSAGES_PER_CHUNK = 4096
 
 
 class Publisher(_native.Publisher):
@@ -34,7 +34,7 @@ class Publisher(_native.Publisher):
             raise TypeError("that is one message; give it to `publish`")
         steps, count = map(self._publish_more, messages), 0
         try:
-            while (some := sum(islice(steps, _MESSAGES_A_ROUND))) == _MESSAGES_A_ROUND:
+            while (some := sum(islice(steps, _MESSAGES_PER_CHUNK))) == _MESSAGES_PER_CHUNK:
                 count += some
         finally:
             self.flush()
@@ -45,8 +45,8 @@ class Publisher(_native.Publisher):
     ) -> None:
         """As `publish`. If it is cancelled, nothing has been published."""
         if self._is_async:
-            if self._progress.is_turn_over():
-                await self._progress.next_turn()
+            if self._progress.should_yield():
+                await self._progress.yield_now()
             if self.try_publish(data, more=more):
                 return
         await self._progress.until(

@@ -58,7 +58,7 @@ class Request:
     def __init__(self, node: _native.Node, progress: Waiter, fields: dict[str, Any]) -> None:
         self.topic, self.data, self.source = fields["topic"], fields["data"], fields["source"]
         self._deadline: float = fields["deadline"]
-        self._answer: _native.Answer = fields["answer"]
+        self._reply_handle: _native.ReplyHandle = fields["reply_handle"]
         self._node, self._progress = node, progress
 
     @property
@@ -71,7 +71,7 @@ class Request:
 
         Raises `TimedOutError`, `MessageTooLargeError`, or `ConflictError` for a second reply.
         """
-        self._answer.reply(data, timeout)
+        self._reply_handle.reply(data, timeout)
 
     async def reply_async(self, data: Data, timeout: Time | None = None) -> None:
         """As `reply`."""
@@ -79,7 +79,7 @@ class Request:
 
     def decline(self) -> None:
         """Tells the asker to expect no reply, unless it has had one."""
-        self._answer.decline()
+        self._reply_handle.decline()
 
     def __repr__(self) -> str:
         return f"<fanwire.Request on {self.topic} from {self.source}>"

@@ -11,9 +11,9 @@ from .errors import ClosedError, RequestTimedOutError, TimedOutError
 T = TypeVar("T", covariant=True)
 
 
-class Source(Protocol):
+class NativeStream(Protocol):
     def recv(self, timeout: Time | None) -> dict[str, Any]: ...
-    def arm(self, bell: _native.Bell) -> bool: ...
+    def arm(self, doorbell: _native.Doorbell) -> bool: ...
     def close(self) -> None: ...
 
 
@@ -22,7 +22,7 @@ class Stream(ABC, Generic[T]):
 
     _ENDINGS: ClassVar[tuple[type[Exception], ...]] = (ClosedError,)
 
-    def __init__(self, source: Source, waiter: Waiter | None = None) -> None:
+    def __init__(self, source: NativeStream, waiter: Waiter | None = None) -> None:
         self._source = source
         self._waiter = waiter or Waiter()
 

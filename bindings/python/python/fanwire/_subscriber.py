@@ -45,20 +45,20 @@ class Subscriber(_native.Subscriber[E]):
     async def recv_async(self, timeout: Time | None = None) -> E:
         """As `recv`. Cancelling it loses nothing."""
         if self._is_async:
-            if self._waiter.is_turn_over():
-                await self._waiter.next_turn()
+            if self._waiter.should_yield():
+                await self._waiter.yield_now()
             if (event := self.try_recv()) is not None:
                 return event
         return await self._waiter.until(self._arm_async, lambda: self.recv(0), timeout)
 
     async def recv_batch_async(self, limit: int = 1024, timeout: Time | None = None) -> list[E]:
         """As `recv_batch`. Cancelling it loses nothing."""
-        await self._waiter.next_turn()
+        await self._waiter.yield_now()
         return await self._waiter.until(self._arm, lambda: self.recv_batch(limit, 0), timeout)
 
-    def _arm_async(self, bell: _native.Bell) -> bool:
+    def _arm_async(self, doorbell: _native.Doorbell) -> bool:
         # The first call comes this way, so that a caller-driven node refuses it.
-        is_armed = self._arm(bell)
+        is_armed = self._arm(doorbell)
         self._is_async = True
         return is_armed
 

@@ -5,11 +5,11 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use crate::failure::{Failure, Result};
+use crate::error::{CallError, Result};
 
 #[cold]
-fn null(name: &str) -> Failure {
-    Failure::argument(format!("`{name}` is NULL, and is needed; pass one"))
+fn null(name: &str) -> CallError {
+    CallError::argument(format!("`{name}` is NULL, and is needed; pass one"))
 }
 
 #[inline]
@@ -32,7 +32,7 @@ pub unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
     }
     // SAFETY: the caller's promise.
     let text = unsafe { CStr::from_ptr(text) };
-    text.to_str().map_err(|_| Failure::argument(format!("`{name}` is not UTF-8; convert it")))
+    text.to_str().map_err(|_| CallError::argument(format!("`{name}` is not UTF-8; convert it")))
 }
 
 /// # Safety
@@ -47,7 +47,7 @@ pub unsafe fn array<'a, T>(items: *const T, count: usize, name: &str) -> Result<
         return Err(null(name));
     }
     if count > isize::MAX as usize / size_of::<T>() {
-        return Err(Failure::argument(format!("`{name}` has a negative length; check it")));
+        return Err(CallError::argument(format!("`{name}` has a negative length; check it")));
     }
     // SAFETY: the caller's promise, and the checks above.
     Ok(unsafe { std::slice::from_raw_parts(items, count) })
@@ -79,14 +79,17 @@ pub unsafe fn out<'a, T>(place: *mut T) -> Option<&'a mut MaybeUninit<T>> {
 /// # Safety
 ///
 /// As for [`out`].
-pub unsafe fn give<T>(place: *mut *mut T, open: impl FnOnce() -> Result<u64>) -> Result<()> {
+pub unsafe fn write_handle<T>(
+    place: *mut *mut T,
+    open: impl FnOnce() -> Result<u64>,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     let place = required(unsafe { out(place) }, "the place for the handle")?.write(ptr::null_mut());
     *place = ptr::without_provenance_mut(open()? as usize);
     Ok(())
 }
 
-/// Text from the network may hold a NUL, which would cut it short.
+/// Text from the network may hold a NUL, which would cut a C string short, so each is replaced.
 pub fn c_string(text: impl Display) -> CString {
     CString::new(text.to_string().replace('\0', "\u{fffd}")).unwrap_or_default()
 }

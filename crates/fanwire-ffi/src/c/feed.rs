@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use fanwire::{Error, Fed, Feed, MAX_MESSAGE};
 
-use super::arguments::{give, id, required, text};
+use super::arguments::{id, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::handle::{self, kind};
 use crate::nodes;
 
@@ -25,7 +25,7 @@ pub enum Filled {
     Nothing = 0,
     /// It wrote a message, and has no other until the feed is marked ready again.
     Last = 1,
-    /// It wrote a message, and wants another turn.
+    /// It wrote a message, and wants to be called again.
     More = 2,
 }
 
@@ -33,43 +33,43 @@ pub enum Filled {
 pub type OnFeed =
     Option<unsafe extern "C" fn(context: *mut c_void, data: *mut c_void, size: *mut usize) -> u32>;
 
-/// Lets a close make sure that the function has returned, and will not be called again.
+/// Lets a close make sure that the feed's function has returned, and will not be called again.
 #[derive(Default)]
-struct Gate {
-    shut: AtomicBool,
+struct CallbackGate {
+    closed: AtomicBool,
     running: AtomicBool,
 }
 
-struct Source {
+struct OpenFeed {
     feed: Feed,
-    gate: Arc<Gate>,
+    gate: Arc<CallbackGate>,
     process: u32,
 }
 
-kind!(Source, 5, "feed");
+kind!(OpenFeed, 5, "feed");
 
-struct Filler {
+struct FeedCallback {
     fill: unsafe extern "C" fn(*mut c_void, *mut c_void, *mut usize) -> u32,
     context: *mut c_void,
     max_size: usize,
-    gate: Arc<Gate>,
+    gate: Arc<CallbackGate>,
 }
 
 // SAFETY: the header says that the function is called with its context on another thread.
-unsafe impl Send for Filler {}
+unsafe impl Send for FeedCallback {}
 
-impl Filler {
+impl FeedCallback {
     fn fill(&mut self, message: &mut Vec<u8>) -> Fed {
         let (mut size, mut filled) = (self.max_size, Filled::Nothing as u32);
         message.resize(size, 0);
         self.gate.running.store(true, SeqCst);
-        if !self.gate.shut.load(SeqCst) {
+        if !self.gate.closed.load(SeqCst) {
             let data = message.as_mut_ptr().cast();
             // SAFETY: the header's contract, which holds until the feed is closed.
-            filled = nodes::holding(|| unsafe { (self.fill)(self.context, data, &mut size) });
+            filled = nodes::run_callback(|| unsafe { (self.fill)(self.context, data, &mut size) });
         }
         self.gate.running.store(false, SeqCst);
-        // The node catches this, stops the feed, and says so in a notice.
+        // The node catches this panic, stops the feed, and says so in a notice.
         assert!(size <= self.max_size, "a feed's function gave a size over its `max_size`");
         message.truncate(size);
         match filled {
@@ -82,7 +82,7 @@ impl Filler {
 
 /// Opens a feed of messages of up to `max_size` bytes. After each `fanwire_feed_ready`, `fill` is
 /// called as soon as the topic has a subscriber and a message could leave. It runs on the thread
-/// that turns the node, which waits for it, so it must be quick and leave the node's handles alone.
+/// that drives the node, which waits for it. It must be quick and leave the node's handles alone.
 /// Errors: FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_feed_open(
@@ -99,20 +99,20 @@ pub unsafe extern "C" fn fanwire_feed_open(
         if max_size > MAX_MESSAGE {
             return Err(Error::MessageTooLarge { size: max_size, limit: MAX_MESSAGE }.into());
         }
-        let gate = Arc::<Gate>::default();
-        let mut filler = Filler { fill, context, max_size, gate: gate.clone() };
-        let feed = nodes::node(id(node))?.feed(topic, move |message| filler.fill(message))?;
-        handle::open(Source { feed, gate, process: std::process::id() })
+        let gate = Arc::<CallbackGate>::default();
+        let mut callback = FeedCallback { fill, context, max_size, gate: gate.clone() };
+        let feed = nodes::node(id(node))?.feed(topic, move |message| callback.fill(message))?;
+        handle::open(OpenFeed { feed, gate, process: std::process::id() })
     };
     // SAFETY: the header's contract.
-    call(|| unsafe { give(feed, open) })
+    call(|| unsafe { write_handle(feed, open) })
 }
 
 /// Says that there is something to send. It never waits for the pace. Do not hold a lock that the
 /// feed's function takes.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_feed_ready(feed: *mut FeedHandle) -> Status {
-    call(|| Ok(handle::share::<Source>(id(feed))?.feed.ready()?))
+    call(|| Ok(handle::share::<OpenFeed>(id(feed))?.feed.ready()?))
 }
 
 /// Stops and frees the feed. Its function is not called again and, unless this is called from a
@@ -120,13 +120,13 @@ pub extern "C" fn fanwire_feed_ready(feed: *mut FeedHandle) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_feed_close(feed: *mut FeedHandle) -> Status {
     call(|| {
-        if let Ok(source) = handle::share::<Source>(id(feed)) {
-            source.gate.shut.store(true, SeqCst);
-            let may_wait = !nodes::is_holding() && source.process == std::process::id();
-            while may_wait && source.gate.running.load(SeqCst) {
+        if let Ok(open_feed) = handle::share::<OpenFeed>(id(feed)) {
+            open_feed.gate.closed.store(true, SeqCst);
+            let may_wait = !nodes::is_in_callback() && open_feed.process == std::process::id();
+            while may_wait && open_feed.gate.running.load(SeqCst) {
                 std::thread::yield_now();
             }
         }
-        handle::close::<Source>(id(feed))
+        handle::close::<OpenFeed>(id(feed))
     })
 }

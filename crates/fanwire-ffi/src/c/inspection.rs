@@ -8,7 +8,7 @@ use super::arguments::{CStrings, c_string, id, required, texts};
 use super::call;
 use super::node::NodeHandle;
 use super::settings::OnText;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::nodes;
 use crate::waiting::duration;
 
@@ -65,7 +65,7 @@ pub struct OtherNode {
 /// Is given a counter.
 pub type OnCounter =
     Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char, value: u64)>;
-/// Is given one subscribing node's figures.
+/// Is given one subscribing node's statistics.
 pub type OnStats =
     Option<unsafe extern "C" fn(context: *mut c_void, stats: *const SubscriberStats)>;
 /// Is given another node.
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn fanwire_node_subscriber_stats(
         let on_stats = required(on_stats, "on_stats")?;
         for stats in nodes::node(id(node))?.subscriber_stats() {
             let (address, reception) = (c_string(stats.address), c_string(stats.reception));
-            let figures = SubscriberStats {
+            let c_stats = SubscriberStats {
                 id: stats.id.into(),
                 address: address.as_ptr(),
                 reception: reception.as_ptr(),
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn fanwire_node_subscriber_stats(
                 left_behind: stats.left_behind,
             };
             // SAFETY: the header's contract.
-            unsafe { on_stats(context, &figures) };
+            unsafe { on_stats(context, &c_stats) };
         }
         Ok(())
     })
@@ -149,13 +149,13 @@ pub unsafe extern "C" fn fanwire_node_survey(
         let on_node = required(on_node, "on_node")?;
         for info in nodes::node(id(node))?.survey(duration(listen_ns))? {
             // SAFETY: the header's contract.
-            lend(&info, |other| unsafe { on_node(context, other) });
+            with_node_info(&info, |other| unsafe { on_node(context, other) });
         }
         Ok(())
     })
 }
 
-fn lend(info: &NodeInfo, visit: impl FnOnce(&OtherNode)) {
+fn with_node_info(info: &NodeInfo, visit: impl FnOnce(&OtherNode)) {
     let (address, name) = (c_string(info.address), c_string(&info.name));
     let topics = CStrings::new(info.topics.iter().map(|topic| &topic.name));
     let patterns = CStrings::new(&info.patterns);

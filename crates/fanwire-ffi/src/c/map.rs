@@ -4,10 +4,10 @@ use std::ffi::{c_char, c_void};
 
 use fanwire::{Map, Watcher};
 
-use super::arguments::{array, give, id, out, required, text};
+use super::arguments::{array, id, out, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::handle;
 use crate::services::{self, ChangeKind, FlatChange, MapStatus};
 use crate::waiting::duration;
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn fanwire_map_open(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(map, || {
+        write_handle(map, || {
             let node = crate::nodes::node(id(node))?;
             handle::open(node.map(text(name, "name")?, duration(timeout_ns))?)
         })
@@ -100,7 +100,9 @@ pub unsafe extern "C" fn fanwire_map_open_with(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(map, || services::open_map(id(node), text(name, "name")?, flags, tombstones_ns))
+        write_handle(map, || {
+            services::open_map(id(node), text(name, "name")?, flags, tombstones_ns)
+        })
     })
 }
 
@@ -231,7 +233,7 @@ pub unsafe extern "C" fn fanwire_watcher_open(
     watcher: *mut *mut WatcherHandle,
 ) -> Status {
     // SAFETY: the header's contract.
-    call(|| unsafe { give(watcher, || services::watch_map(id(map))) })
+    call(|| unsafe { write_handle(watcher, || services::watch_map(id(map))) })
 }
 
 /// Waits up to `timeout_ns` for a change, and gives it to `on_change` unless that is NULL.

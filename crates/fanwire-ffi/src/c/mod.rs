@@ -16,7 +16,8 @@ mod view;
 
 use std::ffi::c_char;
 
-use crate::failure::{self, Result, Status};
+use crate::error;
+use crate::error::{Result, Status};
 
 /// The release of the library, such as "0.1.0".
 #[unsafe(no_mangle)]
@@ -27,10 +28,10 @@ pub extern "C" fn fanwire_version() -> *const c_char {
 /// The cause and remedy of this thread's last failure, valid until its next. It is never NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_last_error() -> *const c_char {
-    failure::last_error()
+    error::last_error()
 }
 
 #[inline(always)]
 fn call(work: impl FnOnce() -> Result<()>) -> Status {
-    failure::boundary(work).err().unwrap_or(Status::Ok)
+    error::catch_errors(work).err().unwrap_or(Status::Ok)
 }

@@ -6,10 +6,10 @@ use std::os::fd::AsRawFd;
 
 use fanwire::{Node, Settings};
 
-use super::arguments::{give, id, out, required};
+use super::arguments::{id, out, required, write_handle};
 use super::call;
 use super::settings::SettingsHandle;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::waiting::duration;
 use crate::{handle, nodes};
 
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn fanwire_node_open(
         settings => handle::open(Node::open(Settings::clone(&*handle::share(settings)?))?),
     };
     // SAFETY: the header's contract.
-    call(|| unsafe { give(node, open) })
+    call(|| unsafe { write_handle(node, open) })
 }
 
 /// The node's id, which its subscribers see as the source of its messages.
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn fanwire_node_id(node: *const NodeHandle, node_id: *mut 
     })
 }
 
-/// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
+/// Gives a caller-driven node one duty cycle, without blocking, as polling and publishing do.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_node_drive(node: *mut NodeHandle) -> Status {
     call(|| Ok(nodes::node(id(node))?.drive()?))

@@ -4,11 +4,11 @@ use std::ffi::{c_char, c_void};
 
 use fanwire::Publisher;
 
-use super::arguments::{array, give, id, out, required, text};
+use super::arguments::{array, id, out, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::Status;
-use crate::waiting::{duration, patiently};
+use crate::error::Status;
+use crate::waiting::{duration, wait_in_slices};
 use crate::{handle, nodes, publishing};
 
 /// Publishes to one topic, from one thread at a time.
@@ -40,7 +40,9 @@ pub unsafe extern "C" fn fanwire_publisher_open(
     publisher: *mut *mut PublisherHandle,
 ) -> Status {
     // SAFETY: the header's contract.
-    call(|| unsafe { give(publisher, || publishing::open(id(node), text(topic, "topic")?)) })
+    call(|| unsafe {
+        write_handle(publisher, || publishing::open(id(node), text(topic, "topic")?))
+    })
 }
 
 /// Copies a message, which leaves at once. It waits up to `timeout_ns` while the pace holds the
@@ -61,7 +63,7 @@ pub unsafe extern "C" fn fanwire_publish(
 }
 
 /// As `fanwire_publish`, and says that more follows, so that messages can share datagrams. The
-/// message may wait for a full batch, a flush, a plain publish, or the node's next turn.
+/// message may wait for a full batch, a flush, a plain publish, or the node's next duty cycle.
 /// Errors: FANWIRE_TIMED_OUT, FANWIRE_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_publish_more(
@@ -91,14 +93,15 @@ pub unsafe extern "C" fn fanwire_claim(
     call(|| {
         let fill = required(fill, "fill")?;
         let mut publisher = handle::enter::<Publisher>(id(publisher))?;
-        patiently(&publisher.liveness(), duration(timeout_ns), |slice| {
-            // Only the refusal of a `try_` call brings an event loop back to try again.
+        wait_in_slices(&publisher.liveness(), duration(timeout_ns), |slice| {
+            // Only a refused `try_` call makes an event loop come back to try again.
             let mut claim = match slice.is_zero() {
                 true => publisher.try_claim(size)?,
                 false => publisher.claim_timeout(size, slice)?,
             };
             // SAFETY: the header's contract; the claim has `size` bytes.
-            match nodes::holding(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) }) {
+            match nodes::run_callback(|| unsafe { fill(context, claim.as_mut_ptr().cast(), size) })
+            {
                 choice if choice == Commit::Now as u32 => claim.commit(),
                 choice if choice == Commit::More as u32 => claim.commit_more(),
                 _ => {}

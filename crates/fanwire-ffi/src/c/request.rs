@@ -5,12 +5,12 @@ use std::ptr;
 
 use fanwire::{Replies, Reply, Request, Responder};
 
-use super::arguments::{array, c_string, give, id, out, required, text};
+use super::arguments::{array, c_string, id, out, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::handle::{self, kind};
-use crate::waiting::{duration, patiently};
+use crate::waiting::{duration, wait_in_slices};
 use crate::{nodes, services};
 
 /// The replies to one request, for one thread at a time.
@@ -24,7 +24,7 @@ pub struct RequestHandle;
 
 /// What a request asks. Its pointers last until the request is closed.
 #[repr(C)]
-pub struct Question {
+pub struct RequestInfo {
     /// The topic that it was sent to.
     pub topic: *const c_char,
     /// The node that asks.
@@ -44,21 +44,21 @@ pub type OnReply = Option<
     unsafe extern "C" fn(context: *mut c_void, source: u64, data: *const c_void, size: usize),
 >;
 
-struct Received {
+struct OpenRequest {
     request: Request,
     _topic: CString,
 }
 
-kind!(Received, 9, "request");
+kind!(OpenRequest, 9, "request");
 
 /// # Safety
 ///
 /// The header's contract.
-unsafe fn hand_over(
+unsafe fn deliver_reply(
     on_reply: OnReply,
     context: *mut c_void,
-    reply: impl FnOnce() -> crate::failure::Result<Reply>,
-) -> crate::failure::Result<()> {
+    reply: impl FnOnce() -> crate::error::Result<Reply>,
+) -> crate::error::Result<()> {
     let (on_reply, Reply { source, data, .. }) = (required(on_reply, "on_reply")?, reply()?);
     // SAFETY: the caller's promise.
     unsafe { on_reply(context, source.into(), data.as_ptr().cast(), data.len()) };
@@ -83,7 +83,7 @@ pub unsafe extern "C" fn fanwire_node_request(
     call(|| unsafe {
         let (topic, data) = (text(topic, "topic")?, array(data.cast(), size, "data")?);
         let request = || Ok(nodes::node(id(node))?.request(topic, data, duration(timeout_ns))?);
-        hand_over(on_reply, context, request)
+        deliver_reply(on_reply, context, request)
     })
 }
 
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn fanwire_node_ask(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(replies, || {
+        write_handle(replies, || {
             let (topic, data) = (text(topic, "topic")?, array(data.cast(), size, "data")?);
             services::ask(id(node), topic, data, duration(timeout_ns))
         })
@@ -139,7 +139,7 @@ pub unsafe extern "C" fn fanwire_replies_next(
     context: *mut c_void,
 ) -> Status {
     // SAFETY: the header's contract.
-    call(|| unsafe { hand_over(on_reply, context, || services::next_reply(id(replies))) })
+    call(|| unsafe { deliver_reply(on_reply, context, || services::next_reply(id(replies))) })
 }
 
 /// Gives the request up, and frees the handle.
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn fanwire_responder_open(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(responder, || {
+        write_handle(responder, || {
             handle::open(nodes::node(id(node))?.responder(text(pattern, "pattern")?)?)
         })
     })
@@ -170,7 +170,7 @@ pub unsafe extern "C" fn fanwire_responder_next(
     responder: *mut ResponderHandle,
     timeout_ns: u64,
     request: *mut *mut RequestHandle,
-    question: *mut Question,
+    question: *mut RequestInfo,
 ) -> Status {
     let receive = || {
         // SAFETY: the header's contract.
@@ -178,7 +178,7 @@ pub unsafe extern "C" fn fanwire_responder_next(
         let request = services::next_request(id(responder), duration(timeout_ns))?;
         let topic = c_string(request.topic());
         // Both pointers are to the heap, so they outlive the move into the handle.
-        place.write(Question {
+        place.write(RequestInfo {
             topic: topic.as_ptr(),
             source: request.source().into(),
             data: ptr::from_ref(request.data()).cast(),
@@ -186,10 +186,10 @@ pub unsafe extern "C" fn fanwire_responder_next(
             time_left_ns: request.time_left().as_nanos().try_into().unwrap_or(u64::MAX),
             reserved: [0; 4],
         });
-        handle::open(Received { request, _topic: topic })
+        handle::open(OpenRequest { request, _topic: topic })
     };
     // SAFETY: the header's contract.
-    call(|| unsafe { give(request, receive) })
+    call(|| unsafe { write_handle(request, receive) })
 }
 
 /// Declines the requests that are waiting, and frees the responder.
@@ -210,9 +210,9 @@ pub unsafe extern "C" fn fanwire_reply(
     call(|| {
         // SAFETY: the header's contract.
         let data = unsafe { array(data.cast(), size, "data")? };
-        let received = handle::share::<Received>(id(request))?;
-        // Only the refusal of a `try_` call brings an event loop back to try again.
-        patiently(&received.liveness(), duration(timeout_ns), |slice| match slice.is_zero() {
+        let received = handle::share::<OpenRequest>(id(request))?;
+        // Only a refused `try_` call makes an event loop come back to try again.
+        wait_in_slices(&received.liveness(), duration(timeout_ns), |slice| match slice.is_zero() {
             true => received.request.try_reply(data),
             false => received.request.reply_timeout(data, slice),
         })
@@ -222,5 +222,5 @@ pub unsafe extern "C" fn fanwire_reply(
 /// Frees the request. If it has had no reply, the asker is told to expect none.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_request_close(request: *mut RequestHandle) -> Status {
-    call(|| handle::close::<Received>(id(request)))
+    call(|| handle::close::<OpenRequest>(id(request)))
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use fanwire::Settings;
 
-use super::arguments::{c_string, give, id, out, required, text};
+use super::arguments::{c_string, id, out, required, text, write_handle};
 use super::call;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::handle::{self, kind};
 
 kind!(Settings, 3, "set of settings");
@@ -22,7 +22,7 @@ pub type OnText = Option<unsafe extern "C" fn(context: *mut c_void, text: *const
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fanwire_settings_new(settings: *mut *mut SettingsHandle) -> Status {
     // SAFETY: the header's contract.
-    call(|| unsafe { give(settings, || handle::open(Settings::new())) })
+    call(|| unsafe { write_handle(settings, || handle::open(Settings::new())) })
 }
 
 /// The defaults, then the TOML `file` (if it is NULL, the one that FANWIRE_CONFIG names, if any),
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn fanwire_settings_load(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(settings, || {
+        write_handle(settings, || {
             let file = (!file.is_null()).then(|| text(file, "file")).transpose()?;
             handle::open(Settings::load(file.map(Path::new))?)
         })

@@ -5,12 +5,12 @@ use std::ptr;
 
 use fanwire::{EndReason, Event, Subscriber};
 
-use super::arguments::{give, id, out, required, text, texts};
+use super::arguments::{id, out, required, text, texts, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::{Failure, Result, Status};
+use crate::error::{CallError, Result, Status};
 use crate::handle::{self, kind};
-use crate::waiting::{duration, patiently};
+use crate::waiting::{duration, wait_in_slices};
 use crate::{nodes, subscribing};
 
 /// Receives the events of one subscription, on one thread at a time.
@@ -77,12 +77,12 @@ pub struct StreamEvent {
 /// Is given an event that lasts for the call.
 pub type OnEvent = Option<unsafe extern "C" fn(context: *mut c_void, event: *const StreamEvent)>;
 
-struct Receiver {
+struct CSubscriber {
     subscriber: Subscriber,
     topic: TopicName,
 }
 
-kind!(Receiver, 4, "subscriber");
+kind!(CSubscriber, 4, "subscriber");
 
 /// The last event's topic, with a NUL after it.
 struct TopicName(Vec<u8>);
@@ -115,7 +115,7 @@ impl TopicName {
 
 fn open(subscriber: Subscriber) -> Result<u64> {
     let topic = TopicName(Vec::with_capacity(fanwire::MAX_TOPIC + 1));
-    handle::open(Receiver { subscriber, topic })
+    handle::open(CSubscriber { subscriber, topic })
 }
 
 /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a final
@@ -128,7 +128,9 @@ pub unsafe extern "C" fn fanwire_subscribe(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(subscriber, || open(nodes::node(id(node))?.subscribe(text(pattern, "pattern")?)?))
+        write_handle(subscriber, || {
+            open(nodes::node(id(node))?.subscribe(text(pattern, "pattern")?)?)
+        })
     })
 }
 
@@ -141,10 +143,10 @@ pub unsafe extern "C" fn fanwire_subscribe_with(
 ) -> Status {
     // SAFETY: the header's contract.
     call(|| unsafe {
-        give(subscriber, || {
+        write_handle(subscriber, || {
             let options = required(subscription.as_ref(), "subscription")?;
             if options.reserved != [0; 8] {
-                return Err(Failure::argument(
+                return Err(CallError::argument(
                     "`reserved` is not zero; zero the whole subscription before filling it in, or \
                      use the release of the library that the program was built for",
                 ));
@@ -173,12 +175,13 @@ pub unsafe extern "C" fn fanwire_receive(
     call(|| {
         // SAFETY: the header's contract.
         let place = required(unsafe { out(event) }, "event")?;
-        let mut receiver = handle::enter::<Receiver>(id(subscriber))?;
-        let (liveness, Receiver { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
-        place.write(patiently(&liveness, duration(timeout_ns), |slice| {
+        let mut receiver = handle::enter::<CSubscriber>(id(subscriber))?;
+        let (liveness, CSubscriber { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
+        place.write(wait_in_slices(&liveness, duration(timeout_ns), |slice| {
             topic.describe(subscriber.recv_timeout(slice)?).ok_or(fanwire::Error::TimedOut)
         })?);
-        // After a close, what the event points to goes when this call returns.
+        // If another thread has closed the handle, the event's memory is freed when this call
+        // returns.
         liveness.check()
     })
 }
@@ -198,8 +201,8 @@ pub unsafe extern "C" fn fanwire_poll(
     let mut handled = 0;
     let status = call(|| {
         let on_event = required(on_event, "on_event")?;
-        let mut receiver = handle::enter::<Receiver>(id(subscriber))?;
-        let (liveness, Receiver { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
+        let mut receiver = handle::enter::<CSubscriber>(id(subscriber))?;
+        let (liveness, CSubscriber { subscriber, topic }) = (receiver.liveness(), &mut *receiver);
         if subscribing::wait(subscriber, &liveness, timeout_ns)? {
             subscriber.poll(limit, |event| {
                 if let Some(event) = topic.describe(event).filter(|_| liveness.is_open()) {
@@ -221,5 +224,5 @@ pub unsafe extern "C" fn fanwire_poll(
 /// Unsubscribes, and frees the subscriber.
 #[unsafe(no_mangle)]
 pub extern "C" fn fanwire_subscriber_close(subscriber: *mut SubscriberHandle) -> Status {
-    call(|| handle::close::<Receiver>(id(subscriber)))
+    call(|| handle::close::<CSubscriber>(id(subscriber)))
 }

@@ -4,10 +4,10 @@ use std::ffi::{c_char, c_void};
 
 use fanwire::{NodeId, Views};
 
-use super::arguments::{give, id, required, text};
+use super::arguments::{id, required, text, write_handle};
 use super::call;
 use super::node::NodeHandle;
-use crate::failure::Status;
+use crate::error::Status;
 use crate::waiting::duration;
 use crate::{handle, services};
 
@@ -42,7 +42,9 @@ pub unsafe extern "C" fn fanwire_views_open(
     views: *mut *mut ViewsHandle,
 ) -> Status {
     // SAFETY: the header's contract.
-    call(|| unsafe { give(views, || services::watch_topic(id(node), text(topic, "topic")?)) })
+    call(|| unsafe {
+        write_handle(views, || services::watch_topic(id(node), text(topic, "topic")?))
+    })
 }
 
 /// Waits up to `timeout_ns` for a view, and gives it to `on_view`.

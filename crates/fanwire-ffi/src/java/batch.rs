@@ -11,7 +11,7 @@ const HEADER: usize = 16;
 
 const MESSAGE: u32 = 0;
 const START: u32 = 1;
-/// The number is the first message lost, and the bytes are the last.
+/// The record's number is the first message lost, and its bytes are the number of the last.
 const LOSS: u32 = 2;
 const END: u32 = 3;
 const VANISHED: u32 = 4;
@@ -22,13 +22,13 @@ const ABORTED: u32 = 6;
 pub type Spill = VecDeque<Vec<u8>>;
 
 /// Writes one batch.
-pub struct Batch<'a> {
+pub struct EventBatch<'a> {
     buffer: &'a mut [u8],
     used: usize,
     spill: &'a mut Spill,
     /// The source of the last `STREAM` in the buffer, and where its topic begins and ends.
     stream: Option<(NodeId, usize, usize)>,
-    /// The most that one event has taken.
+    /// The most bytes that one event has taken.
     pub largest: usize,
 }
 
@@ -45,7 +45,7 @@ fn write(record: &mut [u8], kind: u32, number: u64, body: &[u8]) {
     rest[..body.len()].copy_from_slice(body);
 }
 
-impl<'a> Batch<'a> {
+impl<'a> EventBatch<'a> {
     pub fn new(buffer: &'a mut [u8], spill: &'a mut Spill) -> Self {
         Self { buffer, used: 0, spill, stream: None, largest: 0 }
     }
@@ -100,7 +100,7 @@ impl<'a> Batch<'a> {
         let (kind, number, body) = event;
         let (mut batch, len) = (Vec::new(), size(topic) + size(body));
         if batch.try_reserve_exact(len).is_err() && kind == MESSAGE {
-            // The message has left the queue, so all that can be done is to say that it is lost.
+            // The message has left the queue, so it can only be reported as lost.
             return self.overflow(source, topic, (LOSS, number, &number.to_le_bytes()));
         }
         batch.resize(len, 0);

@@ -3,37 +3,41 @@
 use fanwire::Node;
 use jni_sys::{jbyteArray, jclass};
 
-use super::packed::{Reader, Writer};
+use super::packed::{PackedReader, PackedWriter};
 use super::{Bytes, Env};
-use crate::failure::Result;
+use crate::error::Result;
 use crate::nodes;
 use crate::waiting::duration;
 
-fn ask(
+fn query_node(
     env: Env,
     node: u64,
-    write: impl for<'a> FnOnce(&Node, &'a mut Writer) -> Result<&'a mut Writer>,
+    write: impl for<'a> FnOnce(&Node, &'a mut PackedWriter) -> Result<&'a mut PackedWriter>,
 ) -> jbyteArray {
     env.answer(|answer| write(&*nodes::node(node)?, answer).map(drop))
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_describe(env: Env, _: jclass, node: u64) -> jbyteArray {
-    ask(env, node, |node, answer| {
+    query_node(env, node, |node, answer| {
         Ok(answer.number(node.id()).text(node.interface()).texts(node.metrics_address()))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_counters(env: Env, _: jclass, node: u64) -> jbyteArray {
-    ask(env, node, |node, answer| {
+    query_node(env, node, |node, answer| {
         Ok(answer.list(node.counters().iter(), |it, (name, value)| it.text(name).number(value)))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_notices(env: Env, _: jclass, node: u64) -> jbyteArray {
-    ask(env, node, |node, answer| Ok(answer.texts(std::iter::from_fn(|| node.next_notice()))))
+    query_node(
+        env,
+        node,
+        |node, answer| Ok(answer.texts(std::iter::from_fn(|| node.next_notice()))),
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -42,7 +46,7 @@ extern "system" fn Java_fanwire_Native_subscriberStats(
     _: jclass,
     node: u64,
 ) -> jbyteArray {
-    ask(env, node, |node, answer| {
+    query_node(env, node, |node, answer| {
         Ok(answer.list(node.subscriber_stats(), |it, stats| {
             it.number(stats.id).text(stats.address).text(stats.reception);
             it.number(stats.lag_packets).number(stats.naks).number(stats.naks_refused);
@@ -60,7 +64,7 @@ extern "system" fn Java_fanwire_Native_survey(
     node: u64,
     listen: u64,
 ) -> jbyteArray {
-    ask(env, node, |node, answer| {
+    query_node(env, node, |node, answer| {
         Ok(answer.list(node.survey(duration(listen))?, |it, peer| {
             it.number(peer.id).text(peer.address).text(peer.name);
             it.number(peer.pid).number(peer.domain);
@@ -76,8 +80,8 @@ extern "system" fn Java_fanwire_Native_explainSilence(
     node: u64,
     patterns: Bytes,
 ) -> jbyteArray {
-    ask(env, node, |node, answer| {
-        Ok(answer.texts(node.explain_silence(Reader::new(&env.read(patterns)?).texts()?)?))
+    query_node(env, node, |node, answer| {
+        Ok(answer.texts(node.explain_silence(PackedReader::new(&env.read(patterns)?).texts()?)?))
     })
 }
 
@@ -89,7 +93,7 @@ extern "system" fn Java_fanwire_Native_wildcardHints(
 ) -> jbyteArray {
     env.answer(|answer| {
         let packed = env.read(patterns)?;
-        let patterns = Reader::new(&packed).texts()?;
+        let patterns = PackedReader::new(&packed).texts()?;
         let hints: Vec<_> = patterns.iter().filter_map(|it| fanwire::wildcard_hint(it)).collect();
         answer.texts(hints);
         Ok(())

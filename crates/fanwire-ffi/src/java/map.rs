@@ -3,7 +3,7 @@
 use fanwire::{Map, Watcher};
 use jni_sys::{jbyteArray, jclass, jint, jlong};
 
-use super::packed::Writer;
+use super::packed::PackedWriter;
 use super::{Bytes, Env, number, status};
 use crate::handle;
 use crate::services::{self, FlatChange, MapStatus};
@@ -21,7 +21,7 @@ extern "system" fn Java_fanwire_Native_openMap(
     })
 }
 
-/// A list of no value or one.
+/// Returns a list of no value or one.
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_mapGet(
     env: Env,
@@ -30,7 +30,7 @@ extern "system" fn Java_fanwire_Native_mapGet(
     key: Bytes,
 ) -> jbyteArray {
     env.answer(|answer| {
-        answer.list(handle::share::<Map>(map)?.get(env.read(key)?)?.as_deref(), Writer::data);
+        answer.list(handle::share::<Map>(map)?.get(env.read(key)?)?.as_deref(), PackedWriter::data);
         Ok(())
     })
 }

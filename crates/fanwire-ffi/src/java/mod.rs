@@ -1,8 +1,8 @@
 //! The native methods of the Java class `fanwire.Native`.
 //!
-//! None calls back into Java. A failure is a negative status, or null in place of an array, and
-//! Java then asks for its message. Those on the data path take only numbers: bytes cross in direct
-//! buffers that Java owns, so a close can never free what Java is reading.
+//! No method calls back into Java. A failure is a negative status, or null in place of an array,
+//! and Java then asks for the message. Methods on the data path take only numbers: bytes cross in
+//! direct buffers that Java owns, so a close can never free what Java is reading.
 //!
 //! Every `unsafe` function here has the same contract: it is called by the JVM, as `Native`
 //! declares it, and an address is that of a direct buffer which the caller keeps to itself.
@@ -23,8 +23,9 @@ use std::ptr;
 
 use jni_sys::{JNIEnv, jbyteArray, jclass, jlong, jobject};
 
-use crate::failure::{self, Failure, Result, Status};
-use packed::{Reader, Writer};
+use crate::error;
+use crate::error::{CallError, Result, Status};
+use packed::{PackedReader, PackedWriter};
 
 thread_local!(static LAST_STATUS: Cell<Status> = const { Cell::new(Status::Ok) });
 
@@ -39,13 +40,17 @@ pub struct Bytes(jbyteArray);
 
 impl Env {
     fn read(self, array: Bytes) -> Result<Vec<u8>> {
-        // SAFETY: both came from the JVM for this call, and the copy is of the array's length.
+        // SAFETY: the environment and the object came from the JVM for this call, and no more than
+        // the object's own length is accessed.
         unsafe {
             let length = ((**self.0).v1_1.GetArrayLength)(self.0, array.0);
             let mut bytes = Vec::new();
             bytes.try_reserve_exact(length as usize).map_err(|_| {
                 let remedy = "give the process more memory, or pass less at a time";
-                Failure::new(Status::System, format!("could not allocate {length} bytes; {remedy}"))
+                CallError::new(
+                    Status::System,
+                    format!("could not allocate {length} bytes; {remedy}"),
+                )
             })?;
             bytes.resize(length as usize, 0_u8);
             let start = bytes.as_mut_ptr().cast();
@@ -54,10 +59,11 @@ impl Env {
         }
     }
 
-    /// Null, with an `OutOfMemoryError` pending, if the heap is full.
+    /// Copies bytes to a new Java array. The result is null, with an `OutOfMemoryError` pending, if
+    /// the heap is full.
     fn array(self, bytes: &[u8]) -> Result<jbyteArray> {
         let length = bytes.len().try_into().map_err(|_| {
-            Failure::new(Status::TooLarge, "the answer is over 2 GiB; ask for less at a time")
+            CallError::new(Status::TooLarge, "the answer is over 2 GiB; ask for less at a time")
         })?;
         // SAFETY: the environment came from the JVM for this call, and the array has that length.
         unsafe {
@@ -71,14 +77,14 @@ impl Env {
     }
 
     /// The body of a method whose arguments are packed, and which returns a number.
-    fn unpack(self, packed: Bytes, work: impl FnOnce(Reader<'_>) -> Result<u64>) -> jlong {
-        number(|| work(Reader::new(&self.read(packed)?)))
+    fn unpack(self, packed: Bytes, work: impl FnOnce(PackedReader<'_>) -> Result<u64>) -> jlong {
+        number(|| work(PackedReader::new(&self.read(packed)?)))
     }
 
     /// The body of a method that returns packed values.
-    fn answer(self, work: impl FnOnce(&mut Writer) -> Result<()>) -> jbyteArray {
-        let mut writer = Writer::default();
-        failure::boundary(|| work(&mut writer).and_then(|()| self.array(writer.bytes())))
+    fn answer(self, work: impl FnOnce(&mut PackedWriter) -> Result<()>) -> jbyteArray {
+        let mut writer = PackedWriter::default();
+        error::catch_errors(|| work(&mut writer).and_then(|()| self.array(writer.bytes())))
             .inspect_err(|&status| LAST_STATUS.set(status))
             .unwrap_or(ptr::null_mut())
     }
@@ -87,7 +93,7 @@ impl Env {
 /// The body of a method that returns a number or a handle.
 #[inline(always)]
 fn number(work: impl FnOnce() -> Result<u64>) -> jlong {
-    failure::boundary(work).map_or_else(|status| status as jlong, |number| number as jlong)
+    error::catch_errors(work).map_or_else(|status| status as jlong, |number| number as jlong)
 }
 
 /// The body of a method that returns only a status.
@@ -105,7 +111,7 @@ extern "system" fn Java_fanwire_Native_lastStatus(_: Env, _: jclass) -> jlong {
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_lastError(env: Env, _: jclass) -> jbyteArray {
     // SAFETY: it is a C string until this thread's next failure.
-    let message = unsafe { CStr::from_ptr(failure::last_error()) };
+    let message = unsafe { CStr::from_ptr(error::last_error()) };
     env.array(message.to_bytes()).unwrap_or(ptr::null_mut())
 }
 
@@ -115,7 +121,8 @@ unsafe extern "system" fn Java_fanwire_Native_address(
     _: jclass,
     buffer: jobject,
 ) -> jlong {
-    // SAFETY: both came from the JVM for this call.
+    // SAFETY: the environment and the object came from the JVM for this call, and no more than the
+    // object's own length is accessed.
     unsafe { ((**env).v1_4.GetDirectBufferAddress)(env, buffer).expose_provenance() as jlong }
 }
 

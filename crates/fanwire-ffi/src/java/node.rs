@@ -5,14 +5,15 @@ use std::path::Path;
 use fanwire::{Node, Outcome, Settings};
 use jni_sys::{jbyteArray, jclass, jlong};
 
-use super::packed::{Reader, Writer};
+use super::packed::{PackedReader, PackedWriter};
 use super::{Bytes, Env, status};
-use crate::failure::Result;
+use crate::error::Result;
 use crate::waiting::duration;
 use crate::{handle, nodes};
 
-/// Whether to read the environment, no file or one, and then names and values in turn.
-fn settings(packed: &mut Reader<'_>) -> Result<Settings> {
+/// Unpacks settings: whether to read the environment, a list of no file or one, and then a list of
+/// names, each followed by its value.
+fn settings(packed: &mut PackedReader<'_>) -> Result<Settings> {
     let (from_environment, file) = (packed.number()? != 0, packed.texts()?);
     let mut settings = match from_environment {
         true => Settings::load(file.first().map(Path::new))?,
@@ -24,7 +25,7 @@ fn settings(packed: &mut Reader<'_>) -> Result<Settings> {
     Ok(settings)
 }
 
-/// The values of the settings whose names follow them.
+/// Unpacks settings and then a list of names, and returns those settings' values.
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_settingValues(
     env: Env,
@@ -33,7 +34,7 @@ extern "system" fn Java_fanwire_Native_settingValues(
 ) -> jbyteArray {
     env.answer(|answer| {
         let packed = env.read(packed)?;
-        let mut packed = Reader::new(&packed);
+        let mut packed = PackedReader::new(&packed);
         let settings = settings(&mut packed)?;
         for name in packed.texts()? {
             answer.texts(settings.get(name)?);
@@ -77,8 +78,8 @@ extern "system" fn Java_fanwire_Native_abort(
     env.answer(|answer| nodes::abort(node, duration(limit)).map(|it| report(it, answer)))
 }
 
-fn report(closed: Outcome, answer: &mut Writer) {
-    answer.number(closed.left_behind).list(closed.unconfirmed, Writer::number);
+fn report(closed: Outcome, answer: &mut PackedWriter) {
+    answer.number(closed.left_behind).list(closed.unconfirmed, PackedWriter::number);
     answer.number(closed.discarded);
 }
 

@@ -4,15 +4,15 @@
 
 use std::fmt::Display;
 
-use crate::failure::{Failure, Result, Status};
+use crate::error::{CallError, Result, Status};
 
-pub struct Reader<'a>(&'a [u8]);
+pub struct PackedReader<'a>(&'a [u8]);
 
-fn malformed() -> Failure {
-    Failure::new(Status::Internal, "the jar does not match its native library; build both again")
+fn malformed() -> CallError {
+    CallError::new(Status::Internal, "the jar does not match its native library; build both again")
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PackedReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
@@ -38,9 +38,9 @@ impl<'a> Reader<'a> {
 }
 
 #[derive(Default)]
-pub struct Writer(Vec<u8>);
+pub struct PackedWriter(Vec<u8>);
 
-impl Writer {
+impl PackedWriter {
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

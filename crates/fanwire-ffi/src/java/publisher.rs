@@ -34,8 +34,9 @@ unsafe extern "system" fn Java_fanwire_Native_publish(
     })
 }
 
-/// Publishes messages that each follow their length of 4 bytes, and returns how many bytes it got
-/// through. It waits and fails only for the first, so that a failure has published nothing.
+/// Publishes a batch of messages, each behind its length of 4 bytes, and returns how many of the
+/// batch's bytes were published. It waits and fails only for the first message, so that a failure
+/// has published nothing.
 #[unsafe(no_mangle)]
 unsafe extern "system" fn Java_fanwire_Native_publishBatch(
     _: Env,

@@ -6,7 +6,7 @@ use fanwire::{Replies, Request, Responder};
 use jni_sys::{jbyteArray, jclass, jlong};
 
 use super::{Bytes, Env, status};
-use crate::failure::boundary;
+use crate::error::catch_errors;
 use crate::handle::{self, kind};
 use crate::waiting::duration;
 use crate::{nodes, services};
@@ -109,7 +109,7 @@ extern "system" fn Java_fanwire_Native_reply(
 #[unsafe(no_mangle)]
 extern "system" fn Java_fanwire_Native_timeLeft(_: Env, _: jclass, request: u64) -> jlong {
     let nanos = |left: Duration| left.as_nanos().min(i64::MAX as u128) as jlong;
-    boundary(|| Ok(nanos(handle::share::<Request>(request)?.time_left()))).unwrap_or(0)
+    catch_errors(|| Ok(nanos(handle::share::<Request>(request)?.time_left()))).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

@@ -3,35 +3,36 @@
 use fanwire::Subscriber;
 use jni_sys::{jclass, jint, jlong};
 
-use super::batch::{Batch, Spill};
+use super::batch::{EventBatch, Spill};
 use super::{Bytes, Env, buffer, number, status};
-use crate::failure::Result;
+use crate::error::Result;
 use crate::handle::{self, kind};
 use crate::{nodes, subscribing};
 
-/// However small the last events were, no more than this are taken before looking at the room.
+/// However small the last events were, no more events than this are taken before the room left is
+/// checked.
 const LONGEST_STEP: usize = 256;
 
-struct Receiver {
+struct JavaSubscriber {
     subscriber: Subscriber,
     spill: Spill,
     /// The most room that an event of the last batch took.
     largest: usize,
 }
 
-kind!(Receiver, 6, "subscriber");
+kind!(JavaSubscriber, 6, "subscriber");
 
-impl Receiver {
+impl JavaSubscriber {
     /// Returns the batch's length. If that is more than the buffer's, nothing was written.
     #[inline]
     fn fill(&mut self, buffer: &mut [u8], mut limit: usize) -> Result<usize> {
-        let mut batch = Batch::new(buffer, &mut self.spill);
+        let mut batch = EventBatch::new(buffer, &mut self.spill);
         loop {
             let step = (batch.room() / self.largest).clamp(1, LONGEST_STEP).min(limit);
             let taken = match self.subscriber.poll(step, |event| batch.push(event)) {
                 Ok(taken) => taken,
                 Err(error) if batch.largest == 0 => return Err(error.into()),
-                // The next call meets it again, once these events have been delivered.
+                // The next call meets the error again, once these events have been delivered.
                 Err(_) => 0,
             };
             if taken > 0 {
@@ -48,7 +49,7 @@ impl Receiver {
         })
     }
 
-    /// Takes what fits, so that the buffer need grow only for a single event.
+    /// Takes as many spilled events as fit, so that the buffer need grow only for a single event.
     #[cold]
     fn take_spill(&mut self, buffer: &mut [u8]) -> usize {
         let mut used = 0;
@@ -76,7 +77,7 @@ extern "system" fn Java_fanwire_Native_subscribe(
         let subscription =
             subscribing::subscription(patterns, flags, packed.number()?, packed.number()?)?;
         let subscriber = nodes::node(node)?.subscribe_with(subscription)?;
-        handle::open(Receiver { subscriber, spill: Spill::new(), largest: usize::MAX })
+        handle::open(JavaSubscriber { subscriber, spill: Spill::new(), largest: usize::MAX })
     })
 }
 
@@ -94,7 +95,7 @@ unsafe extern "system" fn Java_fanwire_Native_poll(
     // SAFETY: the module's contract.
     let buffer = unsafe { buffer(address, capacity) };
     number(|| {
-        let mut receiver = handle::enter::<Receiver>(subscriber)?;
+        let mut receiver = handle::enter::<JavaSubscriber>(subscriber)?;
         let liveness = receiver.liveness();
         let length = if !receiver.spill.is_empty() {
             receiver.take_spill(buffer)
@@ -113,5 +114,5 @@ extern "system" fn Java_fanwire_Native_closeSubscriber(
     _: jclass,
     subscriber: u64,
 ) -> jlong {
-    status(|| handle::close::<Receiver>(subscriber))
+    status(|| handle::close::<JavaSubscriber>(subscriber))
 }

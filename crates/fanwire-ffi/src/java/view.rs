@@ -3,7 +3,7 @@
 use fanwire::Views;
 use jni_sys::{jbyteArray, jclass, jlong};
 
-use super::packed::Writer;
+use super::packed::PackedWriter;
 use super::{Bytes, Env, status};
 use crate::waiting::duration;
 use crate::{handle, services};
@@ -27,8 +27,8 @@ extern "system" fn Java_fanwire_Native_nextView(
 ) -> jbyteArray {
     env.answer(|answer| {
         let view = services::next_view(views, duration(timeout))?;
-        answer.number(view.number).list(view.publishers, Writer::number);
-        answer.list(view.subscribers, Writer::number).number(view.after_gap);
+        answer.number(view.number).list(view.publishers, PackedWriter::number);
+        answer.list(view.subscribers, PackedWriter::number).number(view.after_gap);
         Ok(())
     })
 }

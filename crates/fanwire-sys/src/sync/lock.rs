@@ -7,6 +7,7 @@
 
 use std::hint;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lock_api::{GuardNoSend, RawMutex};
 use rustix::thread::futex::{self, Flags, Timespec};
@@ -15,6 +16,11 @@ use rustix::thread::futex::{self, Flags, Timespec};
 pub type Lock<T> = lock_api::Mutex<RawLock, T>;
 /// Holds a [`Lock`].
 pub type LockGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
+
+/// Locks a standard mutex, and ignores poison. For data that a panic cannot leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 const SPINS: usize = 100;
 const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };

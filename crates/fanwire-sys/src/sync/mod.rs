@@ -6,6 +6,6 @@ mod lock;
 mod spsc;
 mod wait;
 
-pub use self::lock::{Lock, LockGuard, RawLock};
+pub use self::lock::{Lock, LockGuard, RawLock, lock};
 pub use self::spsc::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
 pub use self::wait::{Epoll, PollSet, Ready, Waker};

@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanwire_etcd::{Membership, MembershipOptions, NodeAddresses, Observer, Report};
-use fanwire_proto::notice;
+use fanwire_etcd::{Membership, MembershipOptions, NodeAddresses, Observer};
 use fanwire_proto::wire::ListedNode;
 use fanwire_proto::{Node, TopicView};
 use fanwire_sys::Waker;
@@ -61,14 +60,7 @@ impl Observer for Mailbox {
         self.leave(|news| news.nodes = Some(nodes));
     }
 
-    fn report(&self, report: Report) {
-        let notice = match report {
-            Report::Unavailable { error } => notice::etcd_unavailable(error),
-            Report::Back => Notice::EtcdBack,
-            Report::LeaseExpired => Notice::EtcdLeaseExpired,
-            Report::Rewound => Notice::EtcdRewound,
-            Report::Refused { key } => notice::etcd_record_refused(key),
-        };
+    fn report(&self, notice: Notice) {
         self.leave(|news| {
             if news.notices.len() < MAX_NOTICES {
                 news.notices.push(notice);

@@ -16,7 +16,7 @@ import java.util.Objects;
  * }</pre>
  */
 public final class Batch {
-  private final Region region;
+  private final NativeBuffer memory;
   private int start;
   private int end;
 
@@ -26,7 +26,7 @@ public final class Batch {
    * @throws IllegalArgumentException if {@code capacity} is negative
    */
   public Batch(int capacity) {
-    region = new Region(capacity);
+    memory = new NativeBuffer(capacity);
   }
 
   /**
@@ -44,7 +44,7 @@ public final class Batch {
     if (!hasRoom(length)) {
       return false;
     }
-    region.bytes.putInt(end, length).put(end + Integer.BYTES, data, offset, length);
+    memory.bytes.putInt(end, length).put(end + Integer.BYTES, data, offset, length);
     end += Integer.BYTES + length;
     return true;
   }
@@ -60,7 +60,7 @@ public final class Batch {
     if (!hasRoom(length)) {
       return false;
     }
-    region.bytes.putInt(end, length).put(end + Integer.BYTES, data, offset, length);
+    memory.bytes.putInt(end, length).put(end + Integer.BYTES, data, offset, length);
     end += Integer.BYTES + length;
     return true;
   }
@@ -77,22 +77,22 @@ public final class Batch {
   }
 
   private boolean hasRoom(int length) {
-    int longest = region.capacity() - Integer.BYTES;
+    int longest = memory.capacity() - Integer.BYTES;
     if (length > longest) {
       throw new FanwireException(FanwireException.Code.TOO_LARGE, "a message of " + length + " bytes can never "
-          + "fit a batch of " + region.capacity() + "; publish it by itself, or make the batch larger");
+          + "fit a batch of " + memory.capacity() + "; publish it by itself, or make the batch larger");
     }
     return length <= longest - end;
   }
 
-  /** One native call, whose result it returns. What that published leaves the batch. */
+  /** Makes one native call and returns its result. The messages that it published leave the batch. */
   long publish(long publisher, boolean moreFollows, long timeout) {
-    // Read once and checked, so that a race between threads cannot reach outside the region.
+    // Read once and checked, so that a race between threads cannot reach outside the memory.
     int from = start;
     int length = end - from;
-    Objects.checkFromIndexSize(from, length, region.capacity());
-    long published = Native.publishBatch(publisher, region.address + from, length, moreFollows, timeout);
-    Reference.reachabilityFence(region);
+    Objects.checkFromIndexSize(from, length, memory.capacity());
+    long published = Native.publishBatch(publisher, memory.address + from, length, moreFollows, timeout);
+    Reference.reachabilityFence(memory);
     if (published == length) {
       clear();
     } else if (published > 0) {

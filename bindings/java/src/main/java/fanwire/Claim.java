@@ -20,10 +20,10 @@ import java.util.Objects;
 public final class Claim implements AutoCloseable {
   private static final byte[] ZEROS = new byte[4096];
 
-  private final Turn turn = new Turn("the publisher has a claim open; commit or close that first");
+  private final UseGuard guard = new UseGuard("the publisher has a claim open; commit or close that first");
   private final Publisher publisher;
   private Thread writer;
-  private Region region;
+  private NativeBuffer memory;
   private int length;
 
   Claim(Publisher publisher) {
@@ -34,15 +34,15 @@ public final class Claim implements AutoCloseable {
     if (size < 0) {
       throw new IllegalArgumentException("a claim cannot have " + size + " bytes");
     }
-    turn.take();
+    guard.acquire();
     try {
-      region = Region.forMessage(region, size);
+      memory = NativeBuffer.forMessage(memory, size);
     } catch (RuntimeException | OutOfMemoryError failure) {
-      turn.release();
+      guard.release();
       throw failure;
     }
     for (int at = 0; at < size; at += ZEROS.length) {
-      region.bytes.put(at, ZEROS, 0, Math.min(ZEROS.length, size - at));
+      memory.bytes.put(at, ZEROS, 0, Math.min(ZEROS.length, size - at));
     }
     length = size;
     writer = Thread.currentThread();
@@ -131,7 +131,7 @@ public final class Claim implements AutoCloseable {
   public void close() {
     if (writer == Thread.currentThread()) {
       writer = null;
-      turn.release();
+      guard.release();
     }
   }
 
@@ -139,7 +139,7 @@ public final class Claim implements AutoCloseable {
     check();
     boolean ended = true;
     try {
-      ended = publisher.send(region, length, moreFollows, timeout);
+      ended = publisher.send(memory, length, moreFollows, timeout);
       return ended;
     } finally {
       if (ended) {
@@ -151,7 +151,7 @@ public final class Claim implements AutoCloseable {
   private ByteBuffer room(int index, int count) {
     check();
     Objects.checkFromIndexSize(index, count, length);
-    return region.bytes;
+    return memory.bytes;
   }
 
   private void check() {

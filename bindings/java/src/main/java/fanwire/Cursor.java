@@ -26,7 +26,7 @@ final class Cursor {
   private final End aborted = new End(this, true, true);
   private final Loss loss;
   private final TopicNames names = new TopicNames();
-  private Region region;
+  private NativeBuffer memory;
   private int next;
   private int end;
   private int stream;
@@ -34,13 +34,13 @@ final class Cursor {
 
   Cursor(boolean expectsLoss) {
     loss = new Loss(this, expectsLoss);
-    use(new Region(FIRST_CAPACITY));
+    use(new NativeBuffer(FIRST_CAPACITY));
   }
 
-  private void use(Region larger) {
+  private void use(NativeBuffer larger) {
     lent = larger.bytes.asReadOnlyBuffer().order(ByteOrder.LITTLE_ENDIAN);
     bytes = larger.bytes;
-    region = larger;
+    memory = larger;
   }
 
   boolean hasNext() {
@@ -51,12 +51,12 @@ final class Cursor {
   void fetch(long subscriber, int limit, long timeout) {
     int size;
     while (true) {
-      size = (int) Native.check(Native.poll(subscriber, region.address, region.capacity(), limit, timeout));
-      Reference.reachabilityFence(region);
-      if (size <= region.capacity()) {
+      size = (int) Native.check(Native.poll(subscriber, memory.address, memory.capacity(), limit, timeout));
+      Reference.reachabilityFence(memory);
+      if (size <= memory.capacity()) {
         break;
       }
-      use(Region.forGrowth(size));
+      use(NativeBuffer.forGrowth(size));
     }
     next = 0;
     end = size;

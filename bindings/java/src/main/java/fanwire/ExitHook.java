@@ -5,7 +5,7 @@ package fanwire;
  * application's own hooks may still be using.
  */
 final class ExitHook {
-  private static final long PATIENCE_NANOS = 500_000_000;
+  private static final long TIMEOUT_NANOS = 500_000_000;
 
   private final Thread thread;
 
@@ -19,7 +19,7 @@ final class ExitHook {
   }
 
   private static void drain(long node) {
-    if (Native.drain(node, PATIENCE_NANOS) == Native.TIMED_OUT) {
+    if (Native.drain(node, TIMEOUT_NANOS) == Native.TIMED_OUT) {
       System.getLogger("fanwire").log(System.Logger.Level.WARNING,
           "the JVM is exiting before a node has sent everything; close the node first");
     }

@@ -4,7 +4,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongUnaryOperator;
 
-/** A native handle that closes with its node. The library refuses a closed one, so a race is safe. */
+/** A native handle that closes with its node. The library refuses a closed handle, so races are safe. */
 final class Handle {
   final long id;
   private final LongUnaryOperator closer;
@@ -21,7 +21,7 @@ final class Handle {
     return closed;
   }
 
-  /** Takes on a handle that was opened from this one, and that outlives it. */
+  /** Registers a handle that was opened from this handle, and that may outlive it. */
   Handle adopt(long result, LongUnaryOperator itsCloser) {
     return group.adopt(result, itsCloser);
   }

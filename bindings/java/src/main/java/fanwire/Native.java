@@ -7,7 +7,7 @@ import java.util.Optional;
 /**
  * The entry points of crates/fanwire-ffi/src/java. A negative number or a null array is a failure.
  * Times are in nanoseconds. No argument may be null.
- * An address must be a {@link Region}'s, which is kept reachable.
+ * An address must be a {@link NativeBuffer}'s, which is kept reachable.
  */
 final class Native {
   static final long TIMED_OUT = -1;

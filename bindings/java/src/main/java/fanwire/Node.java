@@ -184,7 +184,7 @@ public final class Node implements AutoCloseable {
     return new Views(handles.adopt(opened, Native::closeViews));
   }
 
-  /** Gives a caller-driven node one turn, without blocking. Polling and publishing do so too. */
+  /** Gives a caller-driven node one duty cycle, without blocking, as polling and publishing do. */
   public void drive() {
     Native.check(Native.drive(handle));
   }

@@ -13,11 +13,11 @@ import java.util.Objects;
  * bytes, and its position is left as it was.
  */
 public final class Publisher implements AutoCloseable {
-  private final Turn turn = new Turn("the publisher is in a call on another thread; open one for each thread");
+  private final UseGuard guard = new UseGuard("the publisher is in a call on another thread; open one for each thread");
   private final Claim claim = new Claim(this);
   private final Handle handle;
   private final String topic;
-  private Region staging;
+  private NativeBuffer staging;
 
   Publisher(Handle handle, String topic) {
     this.handle = handle;
@@ -65,7 +65,7 @@ public final class Publisher implements AutoCloseable {
 
   /**
    * As {@link #publish(byte[])}, and says that more follows, so that messages can share datagrams. The
-   * message may wait for a full datagram, a {@link #flush}, a plain publish, or the node's next turn.
+   * message may wait for a full datagram, a {@link #flush}, a plain publish, or the node's next duty cycle.
    */
   public void publishMore(byte[] data) {
     send(data, 0, data.length, true, Wait.FOREVER);
@@ -156,33 +156,33 @@ public final class Publisher implements AutoCloseable {
 
   private boolean send(byte[] data, int offset, int length, boolean moreFollows, long timeout) {
     Objects.checkFromIndexSize(offset, length, data.length);
-    turn.take();
+    guard.acquire();
     try {
-      staging = Region.forMessage(staging, length);
+      staging = NativeBuffer.forMessage(staging, length);
       staging.bytes.put(0, data, offset, length);
       return send(staging, length, moreFollows, timeout);
     } finally {
-      turn.release();
+      guard.release();
     }
   }
 
   // A copy costs a small message less than asking the JVM for the address of a direct buffer.
   private boolean send(ByteBuffer data, int offset, int length, boolean moreFollows, long timeout) {
-    turn.take();
+    guard.acquire();
     try {
-      staging = Region.forMessage(staging, length);
+      staging = NativeBuffer.forMessage(staging, length);
       staging.bytes.put(0, data, offset, length);
       return send(staging, length, moreFollows, timeout);
     } finally {
-      turn.release();
+      guard.release();
     }
   }
 
-  boolean send(Region region, int length, boolean moreFollows, long timeout) {
+  boolean send(NativeBuffer memory, int length, boolean moreFollows, long timeout) {
     long left = timeout;
     do {
-      long status = Native.publish(handle.id, region.address, length, moreFollows, Wait.slice(left));
-      Reference.reachabilityFence(region);
+      long status = Native.publish(handle.id, memory.address, length, moreFollows, Wait.slice(left));
+      Reference.reachabilityFence(memory);
       if (status != Native.TIMED_OUT) {
         Native.check(status);
         return true;

@@ -24,7 +24,7 @@ public final class ReplicatedMap implements AutoCloseable {
     this.handle = handle;
   }
 
-  /** This, once it has been imported. Otherwise it is closed. */
+  /** Returns this map once it has been imported, and closes it if the import fails. */
   ReplicatedMap imported(Duration timeout) {
     try {
       if (!Wait.until(timeout, slice -> Native.awaitImport(handle.id, slice))) {

@@ -11,8 +11,8 @@ import java.util.Objects;
  * wait; if nothing is taken from it for their {@code max-stall}, they go on, and it loses messages.
  */
 public final class Subscriber implements AutoCloseable {
-  private final Turn turn =
-      new Turn("the subscriber is being polled, on another thread or around this handler; poll from one place");
+  private final UseGuard guard =
+      new UseGuard("the subscriber is being polled, on another thread or around this handler; poll from one place");
   private final Handle handle;
   private final Cursor cursor;
 
@@ -50,7 +50,7 @@ public final class Subscriber implements AutoCloseable {
     if (limit < 1) {
       throw new IllegalArgumentException("the limit is " + limit + ", and must be at least 1");
     }
-    turn.take();
+    guard.acquire();
     try {
       // The library refuses a closed handle, whatever is left of the last batch.
       if (!cursor.hasNext() || handle.isClosed()) {
@@ -58,7 +58,7 @@ public final class Subscriber implements AutoCloseable {
       }
       return cursor.hasNext() ? deliver(handler, limit) : 0;
     } finally {
-      turn.release();
+      guard.release();
     }
   }
 

@@ -6,7 +6,7 @@ import java.nio.charset.StandardCharsets;
 /** The topics that a subscriber has seen, found by their bytes, so that each is allocated once. */
 final class TopicNames {
   /** Publishers decide how many names there are, so beyond this many bytes it starts afresh. */
-  private static final int MOST_BYTES = 16 << 20;
+  private static final int MAX_BYTES = 16 << 20;
 
   /** What a name takes beside its two copies: four objects and its slots. */
   private static final int OVERHEAD = 96;
@@ -45,10 +45,10 @@ final class TopicNames {
   }
 
   private void makeRoom() {
-    if (count * 2 < table.length && size < MOST_BYTES) {
+    if (count * 2 < table.length && size < MAX_BYTES) {
       return;
     }
-    Name[] kept = size < MOST_BYTES ? table : new Name[0];
+    Name[] kept = size < MAX_BYTES ? table : new Name[0];
     table = new Name[Math.max(16, kept.length * 2)];
     count = 0;
     size = 0;

@@ -24,7 +24,7 @@ final class Wait {
     return Math.min(left, SLICE);
   }
 
-  /** What is left once a slice has passed with no result. */
+  /** The time left once a slice has passed with no result. It throws if the thread was interrupted. */
   static long afterSlice(long left) {
     if (left > 0 && Thread.currentThread().isInterrupted()) {
       throw new FanwireException(FanwireException.Code.INTERRUPTED, "the thread was interrupted while it waited");

@@ -52,7 +52,7 @@ final class DeliveryTest extends NodeFixture {
     void expect(Subscriber in, Node source, String... events) {
       lines.clear();
       while (lines.size() < events.length) {
-        assertEquals(1, in.poll(this, 1, PATIENCE));
+        assertEquals(1, in.poll(this, 1, TIMEOUT));
       }
       assertEquals(List.of(events).stream().map(event -> source.id() + " " + event).toList(), lines);
     }
@@ -64,10 +64,10 @@ final class DeliveryTest extends NodeFixture {
     Node sender = node("thread", "transport", transport, "linger", "1min");
     Subscriber in = node("thread", "transport", transport).subscribe("other", "a.**");
     Publisher out = sender.publisher("a.b.c");
-    assertTrue(out.awaitSubscribers(1, PATIENCE));
+    assertTrue(out.awaitSubscribers(1, TIMEOUT));
     out.publish(bytes("caf\u00e9"));
     out.publish(new byte[0]);
-    assertTrue(sender.shutDown(PATIENCE).isComplete());
+    assertTrue(sender.shutDown(TIMEOUT).isComplete());
     new Journal().expect(in, sender, "a.b.c start 1", "a.b.c 1 caf\u00e9", "a.b.c 2 ", "a.b.c end");
     assertEquals(2, sender.counters().get("messages_published"));
   }
@@ -78,8 +78,8 @@ final class DeliveryTest extends NodeFixture {
     assertTrue(Keys.generate(file) > 0);
     assertFails(FanwireException.Code.SYSTEM, () -> Keys.generate(file));
     Pair pair = pair("thread", "key-file", file.toString());
-    pair.out().publish(bytes("sealed"));
-    expect(pair.in(), "sealed");
+    pair.out().publish(bytes("secret"));
+    expect(pair.in(), "secret");
   }
 
   @Test
@@ -95,7 +95,7 @@ final class DeliveryTest extends NodeFixture {
       }
     }
     new Journal().expect(handled, sender, "t vanished");
-    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, PATIENCE))
+    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, TIMEOUT))
         .contains("onEnd"));
   }
 
@@ -105,13 +105,13 @@ final class DeliveryTest extends NodeFixture {
     Node receiver = node("thread");
     Subscriber handled = receiver.subscribe("t");
     Subscriber unhandled = receiver.subscribe("t");
-    assertTrue(sender.publisher("t").awaitSubscribers(2, PATIENCE));
-    assertTrue(sender.abort(PATIENCE).isComplete());
+    assertTrue(sender.publisher("t").awaitSubscribers(2, TIMEOUT));
+    assertTrue(sender.abort(TIMEOUT).isComplete());
     for (Subscriber in : List.of(handled, unhandled)) {
-      assertEquals(1, in.poll(message -> {}, 1, PATIENCE));
+      assertEquals(1, in.poll(message -> {}, 1, TIMEOUT));
     }
     new Journal().expect(handled, sender, "t aborted");
-    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, PATIENCE))
+    assertTrue(assertFails(FanwireException.Code.LOST, () -> unhandled.poll(message -> {}, 1, TIMEOUT))
         .contains("aborted"));
   }
 
@@ -130,7 +130,7 @@ final class DeliveryTest extends NodeFixture {
     logger.setFilter(record -> !warnings.add(record.getMessage()));
     try {
       node("thread").close();
-      assertFalse(senders.get(0).shutDown(PATIENCE).isComplete());
+      assertFalse(senders.get(0).shutDown(TIMEOUT).isComplete());
       senders.get(0).close();
       assertEquals(List.of(), warnings);
       senders.get(1).close();
@@ -158,7 +158,7 @@ final class DeliveryTest extends NodeFixture {
     assertTrue(batch.isEmpty());
     out.claim(1).putByte(0, (byte) 'f').commitMore();
     out.flush();
-    assertTrue(out.tryPublish(bytes("g"), PATIENCE));
+    assertTrue(out.tryPublish(bytes("g"), TIMEOUT));
     expect(pair.in(), "a", "b", "cd", "e", "cd", "f", "g");
   }
 
@@ -193,7 +193,7 @@ final class DeliveryTest extends NodeFixture {
     List<byte[]> sent = IntStream.range(0, 1000)
         .mapToObj(i -> new byte[i == 500 ? 3 << 20 : i % 100 > 89 ? 30_000 + i : i % 17]).toList();
     sent.forEach(random::nextBytes);
-    Future<Boolean> sending = onAnotherThread(() -> sent.stream().allMatch(it -> pair.out().tryPublish(it, PATIENCE)));
+    Future<Boolean> sending = onAnotherThread(() -> sent.stream().allMatch(it -> pair.out().tryPublish(it, TIMEOUT)));
     assertArrayEquals(sent.toArray(), receive(pair.in(), sent.size(), Message::toByteArray).toArray());
     assertTrue(sending.get());
   }
@@ -204,7 +204,7 @@ final class DeliveryTest extends NodeFixture {
     pair.out().publish(bytes("small"));
     expect(pair.in(), "small");
     IntStream.range(0, 50).forEach(i -> pair.out().publish(new byte[20_000]));
-    assertTrue(pair.node().shutDown(PATIENCE).isComplete());
+    assertTrue(pair.node().shutDown(TIMEOUT).isComplete());
     List<Integer> capacities = receive(pair.in(), 50, message -> message.buffer().capacity());
     assertEquals(List.of(64 << 10), capacities.stream().distinct().toList());
   }
@@ -217,7 +217,7 @@ final class DeliveryTest extends NodeFixture {
     List<List<String>> rounds = new ArrayList<>();
     for (int round = 0; round < 2; round++) {
       for (Publisher out : outs) {
-        assertTrue(out.awaitSubscribers(1, PATIENCE));
+        assertTrue(out.awaitSubscribers(1, TIMEOUT));
         out.publishMore(bytes(out.topic()));
       }
       outs.get(0).flush();
@@ -253,7 +253,7 @@ final class DeliveryTest extends NodeFixture {
     Pair pair = pair(reactor, "retain", "10");
     Subscriber newest = pair.node().subscribe(Subscription.of("t").latest());
     Subscriber lambda = pair.node().subscribe(Subscription.of("t").latest().noMaxDelay());
-    assertTrue(pair.out().awaitSubscribers(3, PATIENCE));
+    assertTrue(pair.out().awaitSubscribers(3, TIMEOUT));
     List.of("a", "b", "c").forEach(text -> pair.out().publish(bytes(text)));
     expect(pair.in(), "a", "b", "c");
     expect(pair.node().subscribe(Subscription.of("t").history(2)), "b", "c");
@@ -266,7 +266,7 @@ final class DeliveryTest extends NodeFixture {
     Node node = node("thread", "queue", "64KiB", "memory", "16MiB");
     Subscriber in = node.subscribe(Subscription.of("t").passive());
     Publisher out = node.publisher("t");
-    assertTrue(out.awaitSubscribers(1, PATIENCE));
+    assertTrue(out.awaitSubscribers(1, TIMEOUT));
     for (int i = 0; i < 5000; i++) {
       out.publish(new byte[8000]);
     }
@@ -275,7 +275,7 @@ final class DeliveryTest extends NodeFixture {
     Journal rest = new Journal();
     while (rest.lines.isEmpty() || !rest.lines.get(rest.lines.size() - 1).matches(".*(5001 last|-5001)")) {
       rest.lines.clear();
-      assertEquals(1, in.poll(rest, 1, PATIENCE));
+      assertEquals(1, in.poll(rest, 1, TIMEOUT));
     }
   }
 

@@ -52,7 +52,7 @@ final class GarbageTest extends NodeFixture implements Handler {
     out.publish(batch);
     while (received < sent) {
       if (in.poll(this, LIMIT) == 0) {
-        in.poll(this, LIMIT, PATIENCE);
+        in.poll(this, LIMIT, TIMEOUT);
       }
     }
   }

@@ -39,7 +39,7 @@ class HostTest extends NodeFixture {
     public static void main(String[] arguments) {
       Node node = Node.open(Settings.fromEnvironment().set("min-batch", "64KiB").set("max-batch-delay", "10s"));
       Publisher out = node.publisher("t");
-      out.awaitSubscribers(1, PATIENCE);
+      out.awaitSubscribers(1, TIMEOUT);
       out.publishMore(new byte[] {7});
     }
   }
@@ -84,7 +84,7 @@ class HostTest extends NodeFixture {
     run(NeverCloses.class);
     List<Integer> sizes = new ArrayList<>();
     while (sizes.isEmpty()) {
-      assertTrue(in.poll(message -> sizes.add(message.toByteArray().length), 1, PATIENCE) > 0);
+      assertTrue(in.poll(message -> sizes.add(message.toByteArray().length), 1, TIMEOUT) > 0);
     }
     assertEquals(List.of(1), sizes);
   }

@@ -172,7 +172,7 @@ final class MisuseTest extends NodeFixture {
       };
       List<Future<String>> racers = List.of(
           repeatUntilClosed(() -> pair.out().publish(bytes("racing"))),
-          repeatUntilClosed(() -> pair.in().poll(handler, 64, PATIENCE)));
+          repeatUntilClosed(() -> pair.in().poll(handler, 64, TIMEOUT)));
       flowing.await();
       List<Runnable> closes = new ArrayList<>(List.of(pair.node()::close, pair.out()::close, pair.in()::close));
       Collections.rotate(closes, round);
@@ -196,7 +196,7 @@ final class MisuseTest extends NodeFixture {
     Pair pair = pair(reactor, "queue", "64KiB", "memory", "16MiB");
     Subscriber quiet = pair.node().subscribe("quiet");
     Thread.currentThread().interrupt();
-    assertFails(INTERRUPTED, () -> quiet.poll(message -> {}, 1, PATIENCE));
+    assertFails(INTERRUPTED, () -> quiet.poll(message -> {}, 1, TIMEOUT));
     assertFails(INTERRUPTED, () -> quiet.poll(message -> {}, 1, Duration.ofMillis(10)));
     assertEquals(0, quiet.poll(message -> {}, 1));
     assertFails(INTERRUPTED, () -> {

@@ -18,7 +18,7 @@ import org.junit.jupiter.api.function.Executable;
 
 /** Nodes in a domain of the test's own, which are closed after it. */
 abstract class NodeFixture {
-  static final Duration PATIENCE = Duration.ofMinutes(1);
+  static final Duration TIMEOUT = Duration.ofMinutes(1);
 
   private final long domain = ThreadLocalRandom.current().nextLong(1, 1L << 32);
   private final List<Node> nodes = new ArrayList<>();
@@ -28,7 +28,7 @@ abstract class NodeFixture {
 
   Node node(String reactor, String... namesAndValues) {
     Settings settings = Settings.defaults().set("domain", domain).set("reactor", reactor)
-        .set("node-timeout", PATIENCE).set("max-stall", "never").set("linger", "100ms");
+        .set("node-timeout", TIMEOUT).set("max-stall", "never").set("linger", "100ms");
     for (int i = 0; i < namesAndValues.length; i += 2) {
       settings = settings.set(namesAndValues[i], namesAndValues[i + 1]);
     }
@@ -40,7 +40,7 @@ abstract class NodeFixture {
   Pair pair(String reactor, String... namesAndValues) {
     Node node = node(reactor, namesAndValues);
     Pair pair = new Pair(node, node.publisher("t"), node.subscribe("t"));
-    assertTrue(pair.out.awaitSubscribers(1, PATIENCE));
+    assertTrue(pair.out.awaitSubscribers(1, TIMEOUT));
     return pair;
   }
 
@@ -56,7 +56,7 @@ abstract class NodeFixture {
   static <T> List<T> receive(Subscriber in, int count, Function<Message, T> read) {
     List<T> received = new ArrayList<>();
     while (received.size() < count) {
-      assertTrue(in.poll(message -> received.add(read.apply(message)), count - received.size(), PATIENCE) > 0);
+      assertTrue(in.poll(message -> received.add(read.apply(message)), count - received.size(), TIMEOUT) > 0);
     }
     return received;
   }

@@ -7,9 +7,9 @@ use std::task::{Wake, Waker};
 use pyo3::prelude::*;
 
 #[derive(Debug)]
-struct Descriptor(fanwire_sys::Waker);
+struct EventFd(fanwire_sys::Waker);
 
-impl Wake for Descriptor {
+impl Wake for EventFd {
     fn wake(self: Arc<Self>) {
         self.0.wake();
     }
@@ -18,16 +18,16 @@ impl Wake for Descriptor {
 /// A descriptor that is readable from when it is rung until it is cleared.
 #[pyclass(frozen, module = "fanwire._native")]
 #[derive(Debug)]
-pub struct Bell {
-    descriptor: Arc<Descriptor>,
+pub struct Doorbell {
+    descriptor: Arc<EventFd>,
     pub waker: Waker,
 }
 
 #[pymethods]
-impl Bell {
+impl Doorbell {
     #[new]
     fn new() -> PyResult<Self> {
-        let descriptor = Arc::new(Descriptor(fanwire_sys::Waker::new()?));
+        let descriptor = Arc::new(EventFd(fanwire_sys::Waker::new()?));
         Ok(Self { waker: descriptor.clone().into(), descriptor })
     }
 

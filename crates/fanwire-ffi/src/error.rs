@@ -49,16 +49,17 @@ pub enum Status {
     Discovery = -16,
 }
 
-/// Boxed, so that a result fits in registers. Running out of time is common, and allocates nothing.
+/// Why a call failed. It is boxed so that a result fits in registers. A timeout is common, and
+/// allocates nothing.
 #[derive(Debug)]
-pub enum Failure {
+pub enum CallError {
     TimedOut,
     Other(Box<(Status, Cow<'static, str>)>),
 }
 
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub type Result<T, E = CallError> = std::result::Result<T, E>;
 
-impl Failure {
+impl CallError {
     #[cold]
     pub fn new(status: Status, message: impl Into<Cow<'static, str>>) -> Self {
         Self::Other(Box::new((status, message.into())))
@@ -87,7 +88,7 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CallError {
     #[cold]
     fn from(error: Error) -> Self {
         let status = match error {
@@ -113,13 +114,14 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<SettingError> for Failure {
+impl From<SettingError> for CallError {
     fn from(error: SettingError) -> Self {
         Error::Setting(error).into()
     }
 }
 
-// Empty, or ends with a NUL. It is gone while the thread's destructors run, which may still call.
+// The text is empty, or ends with a NUL. It is gone while the thread's destructors run, and they
+// may still call the library.
 thread_local!(static LAST_ERROR: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
 
 fn set_last_error(message: impl Display) {
@@ -139,10 +141,10 @@ pub fn last_error() -> *const c_char {
     text.ok().flatten().unwrap_or(c"".as_ptr())
 }
 
-/// The body of every entry point.
+/// Wraps the body of every entry point: stops panics, and records an error for `last_error`.
 #[inline(always)]
-pub fn boundary<T>(work: impl FnOnce() -> Result<T>) -> Result<T, Status> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked).map_err(Failure::record)
+pub fn catch_errors<T>(work: impl FnOnce() -> Result<T>) -> Result<T, Status> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked).map_err(CallError::record)
 }
 
 #[cold]
@@ -150,7 +152,7 @@ fn panicked<T>(payload: Box<dyn std::any::Any + Send>) -> Result<T> {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
     let message = format!("Fanwire has a fault ({text}); close the node, and please report it");
-    Err(Failure::new(Status::Internal, message))
+    Err(CallError::new(Status::Internal, message))
 }
 
 #[cfg(test)]
@@ -161,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_a_code_and_a_message() {
-        assert_eq!(boundary::<()>(|| panic!("broken {}", 7)), Err(Status::Internal));
+        assert_eq!(catch_errors::<()>(|| panic!("broken {}", 7)), Err(Status::Internal));
         // SAFETY: it is a C string, and no failure comes before its last use.
         let message = unsafe { CStr::from_ptr(last_error()) };
         assert!(message.to_str().unwrap().contains("broken 7"));

@@ -4,14 +4,14 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 
 /** Memory off the heap that Java owns, so that no close can free it while it is being read. */
-final class Region {
+final class NativeBuffer {
   /** The library's limit on a message. The setting {@code memory} can lower it. */
   static final int MAX_MESSAGE = 64 << 20;
 
   final ByteBuffer bytes;
   final long address;
 
-  Region(int capacity) {
+  NativeBuffer(int capacity) {
     bytes = ByteBuffer.allocateDirect(capacity).order(ByteOrder.LITTLE_ENDIAN);
     address = Native.address(bytes);
   }
@@ -20,10 +20,10 @@ final class Region {
     return bytes.capacity();
   }
 
-  /** {@code region}, which may be null, or a new one if a message of that length would not fit. */
-  static Region forMessage(Region region, int length) {
-    if (region != null && length <= region.capacity()) {
-      return region;
+  /** {@code memory}, which may be null, or a new one if a message of that length would not fit. */
+  static NativeBuffer forMessage(NativeBuffer memory, int length) {
+    if (memory != null && length <= memory.capacity()) {
+      return memory;
     }
     if (length > MAX_MESSAGE) {
       throw new FanwireException(FanwireException.Code.TOO_LARGE, "a message of " + length
@@ -32,8 +32,8 @@ final class Region {
     return forGrowth(length);
   }
 
-  /** Rounds up, so that a slowly rising size seldom needs another. */
-  static Region forGrowth(int length) {
-    return new Region(Math.max(length, Integer.highestOneBit(Math.max(length - 1, 128)) << 1));
+  /** Rounds the length up, so that a slowly rising size seldom needs another buffer. */
+  static NativeBuffer forGrowth(int length) {
+    return new NativeBuffer(Math.max(length, Integer.highestOneBit(Math.max(length - 1, 128)) << 1));
   }
 }

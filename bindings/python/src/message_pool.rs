@@ -9,18 +9,20 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::event::Message;
 
-/// A loop needs two, as its variable holds one during the next step. The rest allow for some that
-/// the program keeps.
+/// A loop needs two objects, as its variable holds one during the next step. The rest allow for
+/// objects that the program keeps.
 const COUNT: usize = 4;
 
-/// A spare keeps its bytes alive until it is filled again.
-const MOST_BYTES: usize = 4096;
+/// The longest message that is pooled, since an object keeps its bytes alive until it is filled
+/// again.
+const MAX_BYTES: usize = 4096;
 
-/// There are none on a free-threaded build, where two threads could both find one free.
+/// The pool is empty on a free-threaded build, where two threads could both find the same object
+/// free.
 #[derive(Debug)]
-pub struct Spares(Option<[Py<Message>; COUNT]>);
+pub struct MessagePool(Option<[Py<Message>; COUNT]>);
 
-impl Spares {
+impl MessagePool {
     pub fn new(py: Python<'_>) -> PyResult<Self> {
         let abi_flags: String = py.import("sys")?.getattr("abiflags")?.extract()?;
         if abi_flags.contains('t') {
@@ -43,8 +45,8 @@ impl Spares {
     ) -> PyResult<Bound<'py, Message>> {
         // SAFETY: the object is alive, and the GIL keeps its count still.
         let is_free = |spare: &&Py<Message>| unsafe { Py_REFCNT(spare.as_ptr()) } == 1;
-        let spare = self.0.as_ref().and_then(|spares| spares.iter().find(is_free));
-        let Some(spare) = spare.filter(|_| length <= MOST_BYTES) else {
+        let spare = self.0.as_ref().and_then(|pool| pool.iter().find(is_free));
+        let Some(spare) = spare.filter(|_| length <= MAX_BYTES) else {
             return Bound::new(py, message);
         };
         let contents = spare.as_ptr().with_addr(ptr::from_ref(spare.get()).addr());

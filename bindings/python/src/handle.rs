@@ -1,43 +1,44 @@
 //! A Rust handle that any Python thread may use or close at any time.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, TryLockError};
 use std::thread;
 use std::time::Duration;
 
+use fanwire_sys::lock;
 use pyo3::prelude::*;
 
 use crate::convert::Time;
-use crate::error::{Failure, Outcome};
-use crate::lifetime::Owner;
+use crate::error::{CallError, CallResult};
+use crate::lifetime::NodeOwner;
 use crate::wait::Deadline;
 
-/// A thread that finds another waiting on the handle looks again after this long. Queueing for
-/// the lock would make it deaf to its own time-out.
-pub const NAP: Duration = Duration::from_millis(1);
+/// A thread that finds another waiting on the handle tries again after this long. If it queued for
+/// the lock, it would miss its own timeout.
+pub const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub struct Slot<T> {
+pub struct SharedHandle<T> {
     kind: &'static str,
-    /// Set first, so that a waiting thread lets go of `value`.
+    /// Set before `value` is taken, so that a waiting thread lets go of `value`.
     closed: AtomicBool,
     /// Whether the thread that has `value` may be waiting, and so keep it for long.
     is_waited_on: AtomicBool,
     value: Mutex<Option<T>>,
-    /// Last, so that the node outlives the value.
-    pub owner: Arc<Owner>,
+    /// Declared last, so that the node outlives the value.
+    pub owner: Arc<NodeOwner>,
 }
 
-impl<T: Send> Slot<T> {
-    pub fn new(kind: &'static str, owner: &Arc<Owner>, value: T) -> Self {
+impl<T: Send> SharedHandle<T> {
+    pub fn new(kind: &'static str, owner: &Arc<NodeOwner>, value: T) -> Self {
         let (closed, value) = (AtomicBool::new(false), Mutex::new(Some(value)));
         Self { kind, closed, is_waited_on: AtomicBool::new(false), value, owner: owner.clone() }
     }
 
     #[inline]
-    pub fn check(&self) -> Outcome<()> {
+    pub fn check(&self) -> CallResult<()> {
         self.owner.check_process()?;
-        if self.is_closed() { Err(Failure::HandleClosed(self.kind)) } else { Ok(()) }
+        if self.is_closed() { Err(CallError::HandleClosed(self.kind)) } else { Ok(()) }
     }
 
     #[inline]
@@ -45,33 +46,35 @@ impl<T: Send> Slot<T> {
         self.closed.load(Ordering::Relaxed)
     }
 
-    /// Never waits: while another thread waits on the handle, the outcome is a delay.
+    /// Calls the handle without waiting. While another thread waits on the handle, the result is
+    /// `WouldBlock`.
     #[inline]
-    pub fn now<R>(&self, call: impl FnOnce(&mut T) -> fanwire::Result<R>) -> Outcome<R> {
+    pub fn now<R>(&self, call: impl FnOnce(&mut T) -> fanwire::Result<R>) -> CallResult<R> {
         self.within(Duration::ZERO, call)
     }
 
-    /// As [`now`](Self::now), but spends some of `slice` before it reports such a delay.
+    /// As [`now`](Self::now), but spends some of `slice` before it reports `WouldBlock`.
     #[inline]
     pub fn within<R>(
         &self,
         slice: Duration,
         call: impl FnOnce(&mut T) -> fanwire::Result<R>,
-    ) -> Outcome<R> {
+    ) -> CallResult<R> {
         let mut value = loop {
             self.check()?;
             match self.value.try_lock() {
                 Ok(value) => break value,
                 Err(TryLockError::Poisoned(value)) => break value.into_inner(),
                 Err(TryLockError::WouldBlock) if self.is_waited_on.load(Ordering::Relaxed) => {
-                    thread::sleep(slice.min(NAP));
+                    thread::sleep(slice.min(RETRY_INTERVAL));
                     return Err(fanwire::Error::WouldBlock.into());
                 }
-                // Without a GIL, calls that never wait can meet. That is no delay to report.
+                // Without a GIL, two calls that never wait can meet. The other call will soon
+                // return.
                 Err(TryLockError::WouldBlock) => thread::yield_now(),
             }
         };
-        let value = value.as_mut().ok_or(Failure::HandleClosed(self.kind))?;
+        let value = value.as_mut().ok_or(CallError::HandleClosed(self.kind))?;
         if slice.is_zero() {
             return Ok(call(value)?);
         }
@@ -92,14 +95,15 @@ impl<T: Send> Slot<T> {
         Ok(Deadline::after(timeout).wait(py, attempt)??)
     }
 
-    /// For a handle that is never waited on in here, so that its lock is only held briefly.
-    pub fn cloned(&self) -> Outcome<T>
+    /// A clone of the handle. It is for handles that are never waited on under the lock, so that
+    /// the lock is only held briefly.
+    pub fn cloned(&self) -> CallResult<T>
     where
         T: Clone,
     {
         self.check()?;
-        let value = self.value.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        value.ok_or(Failure::HandleClosed(self.kind))
+        let value = lock(&self.value).clone();
+        value.ok_or(CallError::HandleClosed(self.kind))
     }
 
     /// Asks for a task's wake-up, and returns whether it is safe to sleep until then.
@@ -115,7 +119,7 @@ impl<T: Send> Slot<T> {
         self.closed.store(true, Ordering::Relaxed);
         // In a forked child, the thread that holds the lock is not there to let go.
         if self.owner.check_process().is_ok() {
-            py.detach(|| drop(self.value.lock().unwrap_or_else(PoisonError::into_inner).take()));
+            py.detach(|| drop(lock(&self.value).take()));
         }
     }
 }
