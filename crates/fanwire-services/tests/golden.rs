@@ -7,8 +7,7 @@ use fanwire_proto::NodeId;
 use fanwire_services::wire::*;
 use proptest::prelude::*;
 
-const STANDING: &str =
-    "07 d100000000000000 05 0400000000000000 02 01 01 ab00000000000000 03 ac02 01";
+const DIGEST: &str = "07 d100000000000000 05 0400000000000000 02 01 01 ab00000000000000 03 ac02 01";
 
 fn hex(text: &str) -> Vec<u8> {
     let digits: Vec<_> = text.chars().filter_map(|c| c.to_digit(16)).collect();
@@ -21,32 +20,38 @@ fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     out
 }
 
-fn writer() -> Writer {
-    Writer { node: NodeId::from(0xAB), epoch: 3 }
+fn writer() -> WriterId {
+    WriterId { node: NodeId::from(0xAB), epoch: 3 }
 }
 
-fn standing() -> Standing {
-    let tallies = vec![Tally { writer: writer(), count: 300, faded: true }];
+fn digest() -> ReplicaDigest {
+    let versions = vec![VersionEntry { writer: writer(), count: 300, dormant: true }];
     let health = Health { revision: 4, missing: 2, provisional: true, searching: false };
-    Standing { fingerprint: Fingerprint { weight: 7, digest: 0xD1 }, clock: 5, health, tallies }
+    ReplicaDigest {
+        fingerprint: Fingerprint { updates: 7, checksum: 0xD1 },
+        clock: 5,
+        health,
+        versions,
+    }
 }
 
-fn letters() -> [(DirectMessage<'static>, Vec<u8>); 10] {
-    let pull = Pull { topic: "a.b", serial: 9, scope: Scope::Missing, standing: standing() };
-    let pulled = format!("03 612e62 0900000000000000 02 {STANDING}");
-    let answer = Answer { to: pull.clone(), supply: Supply::Snapshot, body: b"hi" };
+fn direct_messages() -> [(DirectMessage<'static>, Vec<u8>); 10] {
+    let request =
+        SyncRequest { topic: "a.b", serial: 9, scope: SyncScope::LogOrSnapshot, digest: digest() };
+    let fields = format!("03 612e62 0900000000000000 02 {DIGEST}");
+    let response = SyncResponse::to(&request, digest(), SyncMode::Snapshot, b"hi");
     [
         (DirectMessage::Reply { id: 300, data: b"hi" }, hex("01 ac02 6869")),
         (DirectMessage::Decline { id: 300 }, hex("02 ac02")),
-        (DirectMessage::Pull(pull), hex(&format!("03 {pulled}"))),
-        (DirectMessage::Answer(answer), hex(&format!("04 {pulled} 02 6869"))),
-        (DirectMessage::Reminder { id: 300 }, hex("05 ac02")),
-        (DirectMessage::Owing { id: 300, count: 2 }, hex("06 ac02 02")),
+        (DirectMessage::SyncRequest(request), hex(&format!("03 {fields}"))),
+        (DirectMessage::SyncResponse(response), hex(&format!("04 {fields} 02 6869"))),
+        (DirectMessage::RequestQuery { id: 300 }, hex("05 ac02")),
+        (DirectMessage::RequestStatus { id: 300, outstanding: 2 }, hex("06 ac02 02")),
         (
-            DirectMessage::Parting { topic: "a.b", serial: 9, standing: standing() },
-            hex(&format!("07 03 612e62 0900000000000000 {STANDING}")),
+            DirectMessage::Leave { topic: "a.b", serial: 9, digest: digest() },
+            hex(&format!("07 03 612e62 0900000000000000 {DIGEST}")),
         ),
-        (DirectMessage::Receipt { serial: 9 }, hex("08 0900000000000000")),
+        (DirectMessage::LeaveAck { serial: 9 }, hex("08 0900000000000000")),
         (DirectMessage::ClockQuery { echo: 9 }, hex("09 0900000000000000")),
         (
             DirectMessage::ClockReply { echo: 9, reading: Duration::from_micros(300) },
@@ -57,27 +62,27 @@ fn letters() -> [(DirectMessage<'static>, Vec<u8>); 10] {
 
 #[test]
 fn every_direct_message_has_its_bytes() {
-    for (letter, bytes) in letters() {
-        assert_eq!(letter.encode(), bytes, "{letter:?}");
-        assert_eq!(DirectMessage::decode(&bytes), Ok(letter));
+    for (message, bytes) in direct_messages() {
+        assert_eq!(message.encode(), bytes, "{message:?}");
+        assert_eq!(DirectMessage::decode(&bytes), Ok(message));
     }
 }
 
 #[test]
 fn every_published_message_has_its_bytes() {
     let [sent, timeout] = [7, 300].map(Duration::from_micros);
-    let question = RequestMessage { id: 5, sent, timeout, data: b"hi" };
+    let request = RequestMessage { id: 5, sent, timeout, data: b"hi" };
     let bytes = hex("05 07 ac02 6869");
-    assert_eq!(written(|out| question.encode(out)), bytes);
-    assert_eq!(RequestMessage::decode(&bytes), Ok(question));
+    assert_eq!(written(|out| request.encode(out)), bytes);
+    assert_eq!(RequestMessage::decode(&bytes), Ok(request));
 
     let update =
         (ReplicaMessage::Update { epoch: 3, seq: 300, data: b"hi" }, hex("01 03 ac02 6869"));
-    for (bulletin, bytes) in
-        [update, (ReplicaMessage::Report(standing()), hex(&format!("02 {STANDING}")))]
+    for (message, bytes) in
+        [update, (ReplicaMessage::Report(digest()), hex(&format!("02 {DIGEST}")))]
     {
-        assert_eq!(written(|out| bulletin.encode(out)), bytes);
-        assert_eq!(ReplicaMessage::decode(&bytes), Ok(bulletin));
+        assert_eq!(written(|out| message.encode(out)), bytes);
+        assert_eq!(ReplicaMessage::decode(&bytes), Ok(message));
     }
 }
 
@@ -88,29 +93,29 @@ fn logs_and_maps_have_their_bytes() {
     assert_eq!(written(|out| logged.write(out)), bytes);
     assert_eq!(LoggedUpdate::read(&mut &bytes[..]), Ok(logged));
 
-    for (value, life, bytes) in [
+    for (value, time_to_live, bytes) in [
         (Some(&b"hi"[..]), Duration::ZERO, hex("ab00000000000000 04 00 01 6b 02 6869")),
         (None, Duration::from_micros(300), hex("ab00000000000000 04 01 01 6b ac02")),
     ] {
-        let assignment = Assignment { clock: 4, key: b"k", value };
-        let stored = SnapshotEntry { writer: writer().node, assignment, life };
-        assert_eq!(written(|out| stored.write(out)), bytes);
-        assert_eq!(SnapshotEntry::read(&mut &bytes[..]), Ok(stored));
+        let update = MapUpdate { clock: 4, key: b"k", value };
+        let entry = SnapshotEntry { writer: writer().node, update, time_to_live };
+        assert_eq!(written(|out| entry.write(out)), bytes);
+        assert_eq!(SnapshotEntry::read(&mut &bytes[..]), Ok(entry));
     }
 }
 
 proptest! {
     #[test]
     fn a_damaged_message_is_refused_or_reads_as_what_it_writes(
-        which in 0..10usize, at: usize, byte: u8, cut in 0..8usize,
+        which in 0..10usize, at: usize, byte: u8, truncated in 0..8usize,
     ) {
-        let mut bytes = letters()[which].1.clone();
+        let mut bytes = direct_messages()[which].1.clone();
         let at = at % bytes.len();
         bytes[at] = byte;
-        bytes.truncate(bytes.len().saturating_sub(cut));
-        if let Ok(letter) = DirectMessage::decode(&bytes) {
-            let again = letter.encode();
-            prop_assert_eq!(DirectMessage::decode(&again), Ok(letter));
+        bytes.truncate(bytes.len().saturating_sub(truncated));
+        if let Ok(message) = DirectMessage::decode(&bytes) {
+            let again = message.encode();
+            prop_assert_eq!(DirectMessage::decode(&again), Ok(message));
         }
     }
 }

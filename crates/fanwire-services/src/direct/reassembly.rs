@@ -1,125 +1,131 @@
-//! Puts direct messages together from their pieces.
+//! Puts direct messages together from their fragments.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::Turn;
-use crate::wire::DirectMessage;
-use fanwire_proto::NodeId;
-use fanwire_proto::Time;
 use fanwire_proto::wire::DirectFragment;
-use fanwire_proto::{Budget, Charge, Shortage, try_append};
+use fanwire_proto::{Budget, Charge, Node, NodeId, Shortage, Time, try_append};
 
-/// How often the senders of unfinished messages are looked for.
-const SWEEP: Duration = Duration::from_secs(1);
+use crate::wire::DirectMessage;
 
-/// This much is taken of a message that can never fit, to learn what it answers.
-const HEAD: usize = 256 << 10;
+/// How often the unfinished messages of nodes that have gone are dropped.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How much is kept of a message that can never fit: enough to decode what it responds to.
+const MAX_HEAD: usize = 256 << 10;
 
 #[derive(Debug)]
-struct Arrival {
+struct PartialMessage {
     total: usize,
     received: usize,
-    /// The bytes that have come, with their charge: the rest of the buffer is not yet resident.
-    /// `None` once the message has been dropped.
+    /// The bytes so far, or `None` once the message has been dropped. The charge covers only those
+    /// bytes, since the rest of the buffer's capacity is not yet resident.
     buffer: Option<(Vec<u8>, Charge)>,
-    last_piece: Time,
+    last_fragment_at: Time,
 }
 
-/// What a piece has led to.
-pub(crate) enum Arrived<'a> {
+pub(crate) enum Reassembled<'a> {
     Whole(Cow<'a, [u8]>),
-    /// There is no memory for a message of `size` bytes, of which `head` had come.
+    /// There is no memory for a message of `size` bytes, which began with `head`.
     Dropped {
         head: Vec<u8>,
         size: usize,
-        /// Other messages were arriving too, so it may fit when it is sent again.
-        was_crowded: bool,
+        /// Other messages were arriving too, so this message may fit if it is sent again.
+        was_contended: bool,
     },
 }
 
 #[derive(Debug)]
-pub(crate) struct Arrivals {
+pub(crate) struct DirectReassembler {
     budget: Budget,
-    answers: BTreeMap<NodeId, Arrival>,
-    /// One of these may come, whole, between two pieces of an answer.
-    letters: BTreeMap<NodeId, Arrival>,
+    sync_responses: BTreeMap<NodeId, PartialMessage>,
+    /// Every other kind of message. While a node has one here, its sync response is interrupted.
+    others: BTreeMap<NodeId, PartialMessage>,
     sweep_due: Time,
-    /// The sender and size of the last message that was dropped, until it has been reported.
-    dropped: Option<(NodeId, usize)>,
+    /// The sender and size of the last dropped message, until the node has been told of it.
+    unreported_drop: Option<(NodeId, usize)>,
 }
 
-impl Arrivals {
+impl DirectReassembler {
     pub fn new(budget: &Budget) -> Self {
-        let (answers, letters) = Default::default();
-        Self { budget: budget.clone(), answers, letters, sweep_due: Time::ZERO, dropped: None }
+        Self {
+            budget: budget.clone(),
+            sync_responses: BTreeMap::new(),
+            others: BTreeMap::new(),
+            sweep_due: Time::ZERO,
+            unreported_drop: None,
+        }
     }
 
-    pub fn assemble<'a>(
+    /// Returns something if the fragment completes its message, or causes it to be dropped.
+    pub fn on_fragment<'a>(
         &mut self,
         now: Time,
         source: NodeId,
-        piece: DirectFragment<'a>,
-    ) -> Option<Arrived<'a>> {
-        let DirectFragment { total, offset, bytes } = piece;
-        let is_answer = if offset == 0 {
-            self.letters.remove(&source);
-            bytes.first() == Some(&DirectMessage::ANSWER)
+        fragment: DirectFragment<'a>,
+    ) -> Option<Reassembled<'a>> {
+        let DirectFragment { total, offset, bytes } = fragment;
+        let is_sync_response = if offset == 0 {
+            self.others.remove(&source);
+            DirectMessage::is_sync_response(bytes)
         } else {
-            !self.letters.contains_key(&source)
+            !self.others.contains_key(&source)
         };
-        let arrivals = if is_answer { &mut self.answers } else { &mut self.letters };
+        let partials = if is_sync_response { &mut self.sync_responses } else { &mut self.others };
         if offset == 0 {
-            arrivals.remove(&source);
+            partials.remove(&source);
             if bytes.len() == total {
-                return Some(Arrived::Whole(bytes.into()));
+                return Some(Reassembled::Whole(bytes.into()));
             }
             let buffer = Some((Vec::new(), self.budget.empty_charge()));
-            arrivals.insert(source, Arrival { total, received: 0, buffer, last_piece: now });
+            partials.insert(
+                source,
+                PartialMessage { total, received: 0, buffer, last_fragment_at: now },
+            );
         }
-        let arrival =
-            arrivals.get_mut(&source).filter(|it| (it.total, it.received) == (total, offset))?;
-        (arrival.received, arrival.last_piece) = (offset + bytes.len(), now);
-        let (received, buffer) = (arrival.received, &mut arrival.buffer);
-        let is_hopeless = total > self.budget.limit();
-        let dropped = buffer.take_if(|(buffer, charge)| {
-            (is_hopeless && offset >= HEAD)
+        let partial =
+            partials.get_mut(&source).filter(|it| (it.total, it.received) == (total, offset))?;
+        let received = offset + bytes.len();
+        (partial.received, partial.last_fragment_at) = (received, now);
+        let can_never_fit = total > self.budget.limit();
+        let dropped = partial.buffer.take_if(|(buffer, charge)| {
+            (can_never_fit && offset >= MAX_HEAD)
                 || !charge.try_set(received)
                 || !try_append(buffer, bytes, total)
         });
         if received == total
-            && let Some((whole, _)) = arrivals.remove(&source)?.buffer
+            && let Some((whole, _)) = partials.remove(&source)?.buffer
         {
-            return Some(Arrived::Whole(whole.into()));
+            return Some(Reassembled::Whole(whole.into()));
         }
-        let head = if offset == 0 { dropped.map(|_| bytes.into())? } else { dropped?.0 };
-        self.dropped = Some((source, total));
-        let mut all = self.answers.values().chain(self.letters.values());
-        let was_crowded = !is_hopeless && all.any(|other| other.buffer.is_some());
-        Some(Arrived::Dropped { head, size: total, was_crowded })
+        let (buffered, _) = dropped?;
+        let head = if offset == 0 { bytes.into() } else { buffered };
+        self.unreported_drop = Some((source, total));
+        let mut all = self.sync_responses.values().chain(self.others.values());
+        let was_contended = !can_never_fit && all.any(|other| other.buffer.is_some());
+        Some(Reassembled::Dropped { head, size: total, was_contended })
     }
 
-    /// When an unfinished message from a node last grew.
-    pub fn last_piece(&self, source: NodeId) -> Option<Time> {
-        let both = self.answers.get(&source).into_iter().chain(self.letters.get(&source));
-        both.map(|arrival| arrival.last_piece).max()
+    /// When an unfinished message from `source` last grew.
+    pub fn last_fragment_at(&self, source: NodeId) -> Option<Time> {
+        let both = self.sync_responses.get(&source).into_iter().chain(self.others.get(&source));
+        both.map(|partial| partial.last_fragment_at).max()
     }
-}
 
-pub(crate) fn run(turn: &mut Turn<'_>) {
-    if let Some((source, size)) = turn.post.arrivals.dropped.take() {
-        turn.node.report_shortage(turn.real, source, Shortage::Direct(size));
+    /// Reports a dropped message, and forgets senders that have gone. Returns the next deadline.
+    pub fn run(&mut self, real: Time, now: Time, node: &mut Node) -> Time {
+        if let Some((source, size)) = self.unreported_drop.take() {
+            node.report_shortage(real, source, Shortage::Direct(size));
+        }
+        if self.sync_responses.is_empty() && self.others.is_empty() {
+            return Time::NEVER;
+        }
+        if now >= self.sweep_due {
+            self.sweep_due = now + SWEEP_INTERVAL;
+            self.sync_responses.retain(|&source, _| node.follows(source));
+            self.others.retain(|&source, _| node.follows(source));
+        }
+        self.sweep_due
     }
-    let Arrivals { answers, letters, sweep_due, .. } = &mut turn.post.arrivals;
-    if answers.is_empty() && letters.is_empty() {
-        return;
-    }
-    if turn.now >= *sweep_due {
-        *sweep_due = turn.now + SWEEP;
-        answers.retain(|&source, _| turn.node.follows(source));
-        letters.retain(|&source, _| turn.node.follows(source));
-    }
-    let due = *sweep_due;
-    turn.again_at(due);
 }

@@ -1,86 +1,122 @@
-//! The queues of the direct messages that are to leave.
+//! Queues direct messages until the node can take them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::time::Duration;
 
-use crate::direct::reassembly::Arrivals;
-use crate::names::{INBOX, OUTBOX};
-use crate::wire::DirectMessage;
-use crate::{ServiceError, Turn};
-use fanwire_proto::Config;
-use fanwire_proto::DirectSend;
-use fanwire_proto::Node;
-use fanwire_proto::NodeId;
-use fanwire_proto::SubscriptionOptions;
-use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
-use fanwire_proto::{Budget, Charge, try_append};
+use fanwire_proto::{
+    Budget, Charge, Config, DirectSend, Node, NodeId, SubscriptionOptions, Time, try_append,
+};
 
-/// The bytes of each kind that may wait for one node, beside one more message.
-const QUEUE: usize = 4 << 20;
+use crate::base::error::ServiceError;
+use crate::base::names::{INBOX, OUTBOX};
+use crate::wire::DirectMessage;
 
-/// What a waiting message is counted as, beside its bytes.
+/// The bytes of each class that may wait for one node. One more message may exceed this.
+const MAX_BACKLOG: usize = 4 << 20;
+
+/// The bytes that a queued message is charged beyond its length.
 const OVERHEAD: usize = 64;
 
-/// How far other letters may get ahead of an answer before it has its turn.
-const HEAD_START: usize = 64 << 10;
+/// How many bytes of other messages may overtake a sync response before it is served again.
+const MAX_OVERTAKING: usize = 64 << 10;
 
-/// Each has a budget of its own, so that none can crowd out another.
+/// Each class has a memory budget of its own, so that none can crowd out another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum TrafficClass {
     Reply,
-    /// To a pull. It may be a whole snapshot.
-    Answer,
-    /// The rest, which are short.
-    Note,
+    SyncResponse,
+    /// All other messages, which are short.
+    Control,
 }
 
-/// Bytes, by kind.
-type Load = [usize; 3];
+/// Queued bytes, indexed by [`TrafficClass`].
+type BytesByClass = [usize; 3];
 
 /// Messages that leave in order.
 #[derive(Debug, Default)]
-struct Line {
-    messages: VecDeque<(Kind, Vec<u8>)>,
-    /// Of the first.
-    posting: DirectSend,
+struct MessageFifo {
+    messages: VecDeque<(TrafficClass, Vec<u8>)>,
+    /// How far the first message has been written.
+    cursor: DirectSend,
 }
 
+/// The messages for one node.
 #[derive(Debug, Default)]
-struct Queue {
-    answers: Line,
-    /// These may interrupt an answer.
-    letters: Line,
-    /// The bytes of letters that a waiting answer has not yet matched.
-    initial_sequence: usize,
-    load: Load,
+struct PeerQueue {
+    sync_responses: MessageFifo,
+    /// Every other kind of message. These may interrupt a sync response.
+    others: MessageFifo,
+    /// How many bytes `others` has written beyond what the waiting sync responses have.
+    overtaken_by: usize,
+    bytes: BytesByClass,
     unreachable_since: Option<Time>,
 }
 
+impl PeerQueue {
+    fn is_empty(&self) -> bool {
+        self.sync_responses.messages.is_empty() && self.others.messages.is_empty()
+    }
+
+    /// Writes as much as the node takes, and returns whether it took anything.
+    fn flush(&mut self, real: Time, to: NodeId, node: &mut Node) -> bool {
+        let mut has_written = false;
+        loop {
+            if self.sync_responses.messages.is_empty() {
+                self.overtaken_by = 0;
+            }
+            let serves_sync = self.others.messages.is_empty()
+                || (self.others.cursor.offset == 0 && self.overtaken_by >= MAX_OVERTAKING);
+            let (fifo, other) = match serves_sync {
+                true => (&mut self.sync_responses, &self.others),
+                false => (&mut self.others, &self.sync_responses),
+            };
+            let Some((class, message)) = fifo.messages.front() else { return has_written };
+            // The two queues share one half of the data limit.
+            fifo.cursor.paused_until = fifo.cursor.paused_until.max(other.cursor.paused_until);
+            // Nothing depends on a clock query once its sender closes.
+            fifo.cursor.is_expendable = DirectMessage::is_clock_query(message);
+            let before = fifo.cursor.offset;
+            node.send_direct(real, to, message, &mut fifo.cursor);
+            let written = fifo.cursor.offset.saturating_sub(before);
+            has_written |= written > 0;
+            self.overtaken_by = match serves_sync {
+                true => self.overtaken_by.saturating_sub(written),
+                false => self.overtaken_by + written,
+            };
+            if fifo.cursor.offset < message.len() {
+                return has_written;
+            }
+            fifo.cursor.offset = 0;
+            self.bytes[*class as usize] -= message.len() + OVERHEAD;
+            fifo.messages.pop_front();
+        }
+    }
+}
+
 #[derive(Debug)]
-pub(crate) struct Post {
-    pub arrivals: Arrivals,
-    queues: BTreeMap<NodeId, Queue>,
-    /// The queue that last went first. They take turns, as one can use up the data limit.
+pub(crate) struct DirectSendQueue {
+    queues: BTreeMap<NodeId, PeerQueue>,
+    /// The node that the last flush served first. The nodes are served round-robin, since one queue
+    /// can use up the data limit.
     last_served: NodeId,
-    load: Load,
-    /// For each kind, in all queues together.
+    /// The sum over all queues.
+    bytes: BytesByClass,
     charges: [Charge; 3],
-    /// How long letters wait for a node that has no session.
-    patience: Duration,
+    /// How long messages wait for a node that is present but has no session.
+    session_timeout: Duration,
     has_inbox: bool,
 }
 
-impl Post {
+impl DirectSendQueue {
     pub fn new(config: &Config, budget: &Budget) -> Self {
         Self {
-            arrivals: Arrivals::new(budget),
             queues: BTreeMap::new(),
             last_served: NodeId::from(0),
-            load: Load::default(),
-            charges: [4, 4, 8].map(|part| budget.share(config.memory / part).empty_charge()),
-            patience: config.node_timeout,
+            bytes: BytesByClass::default(),
+            charges: [4, 4, 8].map(|divisor| budget.share(config.memory / divisor).empty_charge()),
+            session_timeout: config.node_timeout,
             has_inbox: false,
         }
     }
@@ -95,7 +131,7 @@ impl Post {
         Ok(())
     }
 
-    /// Lets this node send them, though it may publish nothing else.
+    /// Lets this node send direct messages, even if it publishes nothing else.
     pub fn open_outbox(&self, real: Time, node: &mut Node) -> Result<(), ServiceError> {
         Ok(node.topic(real, OUTBOX).map(drop)?)
     }
@@ -104,125 +140,78 @@ impl Post {
         self.queues.is_empty()
     }
 
-    /// The bytes that wait for a node.
-    pub fn backlog(&self, to: NodeId, kind: Kind) -> usize {
-        self.queues.get(&to).map_or(0, |queue| queue.load[kind as usize])
+    /// The bytes of one class that wait for one node.
+    pub fn backlog(&self, to: NodeId, class: TrafficClass) -> usize {
+        self.queues.get(&to).map_or(0, |queue| queue.bytes[class as usize])
     }
 
-    pub fn has_room(&self, to: NodeId, kind: Kind) -> bool {
-        self.backlog(to, kind) < QUEUE
-            && self.charges[kind as usize].budget().room() > 0
+    pub fn has_room(&self, to: NodeId, class: TrafficClass) -> bool {
+        self.backlog(to, class) < MAX_BACKLOG
+            && self.charges[class as usize].budget().room() > 0
             && self.queues.len() < 2 * MAX_PEERS
     }
 
-    /// Ask [`has_room`](Self::has_room) first. Returns false if the allocator refuses a copy.
-    pub fn send(&mut self, to: NodeId, letter: &DirectMessage<'_>) -> bool {
-        let mut message = Vec::new();
-        let body = letter.encode_head(&mut message);
-        let size = message.len() + body.len();
-        if !try_append(&mut message, body, size) {
+    /// Queues a message whether or not there [is room](Self::has_room). Returns false if the
+    /// allocator refuses to copy it.
+    pub fn send(&mut self, to: NodeId, message: &DirectMessage<'_>) -> bool {
+        let mut bytes = Vec::new();
+        let body = message.encode_head(&mut bytes);
+        let size = bytes.len() + body.len();
+        if !try_append(&mut bytes, body, size) {
             return false;
         }
         let queue = self.queues.entry(to).or_default();
-        let (kind, line) = match letter {
-            DirectMessage::Answer(_) => (Kind::Answer, &mut queue.answers),
-            DirectMessage::Reply { .. } => (Kind::Reply, &mut queue.letters),
-            _ => (Kind::Note, &mut queue.letters),
+        let (class, fifo) = match message {
+            DirectMessage::SyncResponse(_) => {
+                (TrafficClass::SyncResponse, &mut queue.sync_responses)
+            }
+            DirectMessage::Reply { .. } => (TrafficClass::Reply, &mut queue.others),
+            _ => (TrafficClass::Control, &mut queue.others),
         };
-        queue.load[kind as usize] += message.len() + OVERHEAD;
-        self.load[kind as usize] += message.len() + OVERHEAD;
-        line.messages.push_back((kind, message));
+        fifo.messages.push_back((class, bytes));
+        queue.bytes[class as usize] += size + OVERHEAD;
+        self.bytes[class as usize] += size + OVERHEAD;
         self.update_charges();
         true
     }
 
-    /// The one message by which a share may be exceeded is not charged, as it would leave no room
-    /// for the packets that are to carry it.
+    /// Queues a control message if there is room, and returns whether there was.
+    pub fn try_send_control(&mut self, to: NodeId, message: &DirectMessage<'_>) -> bool {
+        self.has_room(to, TrafficClass::Control) && self.send(to, message)
+    }
+
+    /// Hands the node what it can take, and drops the messages for nodes that have gone. Returns
+    /// whether that made room.
+    pub fn flush(&mut self, real: Time, now: Time, node: &mut Node) -> bool {
+        let (last, mut first) = (self.last_served, None);
+        for range in [(Excluded(last), Unbounded), (Unbounded, Included(last))] {
+            for (&to, queue) in self.queues.range_mut(range) {
+                if node.reaches(to) {
+                    queue.unreachable_since = None;
+                    if queue.flush(real, to, node) {
+                        first.get_or_insert(to);
+                    }
+                } else if now - *queue.unreachable_since.get_or_insert(now) >= self.session_timeout
+                    || !node.is_present(to)
+                {
+                    *queue = PeerQueue::default();
+                }
+            }
+        }
+        self.last_served = first.unwrap_or(last);
+        self.queues.retain(|_, queue| !queue.is_empty());
+        let before = self.bytes;
+        self.bytes =
+            std::array::from_fn(|class| self.queues.values().map(|q| q.bytes[class]).sum());
+        self.update_charges();
+        self.bytes != before
+    }
+
+    /// The one message by which a class may exceed its share is not charged, since that would leave
+    /// no memory for the packets that must carry it.
     fn update_charges(&mut self) {
-        for (charge, load) in self.charges.iter_mut().zip(self.load) {
-            charge.set(load.min(charge.budget().limit()));
+        for (charge, bytes) in self.charges.iter_mut().zip(self.bytes) {
+            charge.set(bytes.min(charge.budget().limit()));
         }
-    }
-
-    /// Sends a note if there is room, and returns whether there was.
-    pub fn note(&mut self, to: NodeId, note: &DirectMessage<'_>) -> bool {
-        self.has_room(to, Kind::Note) && self.send(to, note)
-    }
-}
-
-impl Queue {
-    fn is_empty(&self) -> bool {
-        self.answers.messages.is_empty() && self.letters.messages.is_empty()
-    }
-
-    /// Returns whether it wrote anything.
-    fn serve(
-        &mut self,
-        to: NodeId,
-        times: (Time, Time),
-        patience: Duration,
-        node: &mut Node,
-    ) -> bool {
-        let (real, now) = times;
-        if !node.reaches(to) {
-            let since = *self.unreachable_since.get_or_insert(now);
-            if !node.is_present(to) || now - since >= patience {
-                *self = Self::default();
-            }
-            return false;
-        }
-        self.unreachable_since = None;
-        let mut has_written = false;
-        loop {
-            if self.answers.messages.is_empty() {
-                self.initial_sequence = 0;
-            }
-            let is_answers_turn = self.letters.messages.is_empty()
-                || (self.letters.posting.offset == 0 && self.initial_sequence >= HEAD_START);
-            let (line, other) = match is_answers_turn {
-                true => (&mut self.answers, &self.letters),
-                false => (&mut self.letters, &self.answers),
-            };
-            let Some((kind, message)) = line.messages.front() else { return has_written };
-            // The two share one half of the data limit.
-            line.posting.paused_until = line.posting.paused_until.max(other.posting.paused_until);
-            line.posting.is_expendable = message.first() == Some(&DirectMessage::CLOCK_QUERY);
-            let before = line.posting.offset;
-            node.send_direct(real, to, message, &mut line.posting);
-            let written = line.posting.offset.saturating_sub(before);
-            has_written |= written > 0;
-            self.initial_sequence = match is_answers_turn {
-                true => self.initial_sequence.saturating_sub(written),
-                false => self.initial_sequence + written,
-            };
-            if line.posting.offset < message.len() {
-                return has_written;
-            }
-            line.posting.offset = 0;
-            self.load[*kind as usize] -= message.len() + OVERHEAD;
-            line.messages.pop_front();
-        }
-    }
-}
-
-pub(crate) fn run(turn: &mut Turn<'_>) {
-    let Turn { real, now, node, post, .. } = turn;
-    let before = post.load;
-    let (last, mut first) = (post.last_served, None);
-    for range in [(Excluded(last), Unbounded), (Unbounded, Included(last))] {
-        for (&to, queue) in post.queues.range_mut(range) {
-            if queue.serve(to, (*real, *now), post.patience, node) {
-                first.get_or_insert(to);
-            }
-        }
-    }
-    post.last_served = first.unwrap_or(last);
-    post.queues.retain(|_, queue| !queue.is_empty());
-    post.load = std::array::from_fn(|kind| post.queues.values().map(|q| q.load[kind]).sum());
-    post.update_charges();
-    // A reply may have been refused for want of room.
-    turn.news |= turn.post.load != before;
-    if !turn.post.is_empty() {
-        turn.wait();
     }
 }

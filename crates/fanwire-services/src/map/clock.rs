@@ -1,6 +1,6 @@
-//! The hybrid clock that orders a map's writes (wire format, "Live objects").
+//! The hybrid logical clock that orders a map's writes.
 //!
-//! It shows the highest time that it has been given, by the wall clock or by another member, plus
+//! The clock shows the highest time that it has been given, by the wall clock or by another member, plus
 //! the monotonic time since then. So it never goes back when the wall clock does. And if one wall
 //! clock is far ahead, every member goes on ticking from that time, which keeps later writes later.
 
@@ -16,10 +16,10 @@ fn ticks(time: Duration) -> i64 {
     (time.as_nanos() / TICK_NANOS).min(LAST_TICK.into()) as i64
 }
 
-/// It counts ticks since 1970. Its methods take the time on the clock that leaves out pauses.
+/// Counts ticks since 1970.
 #[derive(Debug, Default)]
 pub(crate) struct HybridClock {
-    /// From that clock to this one.
+    /// What to add to `now`, in ticks, to get this clock's reading.
     offset: Option<i64>,
     highest_seen: u64,
 }
@@ -31,7 +31,7 @@ impl HybridClock {
         (ticking.max(0) as u64).max(self.highest_seen).min(LAST_TICK)
     }
 
-    /// The time for a write, which is above every one that has been seen.
+    /// The timestamp for a write, which is above every timestamp that has been seen.
     pub fn next(&self, now: Time) -> u64 {
         self.read(now).max(self.highest_seen + 1).min(LAST_TICK)
     }
@@ -47,7 +47,7 @@ impl HybridClock {
         self.observe(now, ticks(wall) as u64);
     }
 
-    /// The node has stood still for this long.
+    /// The node has been paused for this long, which `now` leaves out and this clock must not.
     pub fn on_pause(&mut self, length: Duration) {
         self.offset = self.offset.map(|offset| offset.saturating_add(ticks(length)));
     }

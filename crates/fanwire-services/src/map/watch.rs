@@ -1,14 +1,14 @@
-//! Those who follow a map: first its entries, then each change.
+//! A map's watchers, each of which is given the entries and then every change.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::ServiceError;
-use crate::objects::Status;
-use fanwire_proto::NodeId;
-use fanwire_proto::try_copy;
+use fanwire_proto::{NodeId, try_copy};
 
-/// The bytes of changes that may wait for one watcher, beside one more.
-const QUEUE: usize = 16 << 20;
+use crate::base::error::ServiceError;
+use crate::base::status::Status;
+
+/// The bytes of changes that may wait for one watcher. One more change may exceed this.
+const MAX_QUEUED: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WatchId(u64);
@@ -44,7 +44,7 @@ pub enum Change {
 
 impl Change {
     /// `None` if the allocator refuses.
-    fn of_write(key: &[u8], value: Option<&[u8]>, writer: NodeId) -> Option<Self> {
+    fn from_write(key: &[u8], value: Option<&[u8]>, writer: NodeId) -> Option<Self> {
         let key = try_copy(key)?;
         Some(match value {
             Some(value) => Self::Set { key, value: try_copy(value)?, writer },
@@ -63,29 +63,30 @@ impl Change {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Stage {
-    /// The watcher is to be told to start again.
+enum WatchPhase {
+    /// Changes have been dropped, so the watcher must be told to start again.
     Overrun,
-    /// With the last key that was listed. Changes beyond it need no place in the queue.
+    /// The entries are being listed, up to this key so far. A change to a later key need not be
+    /// queued, since the listing will show it.
     Listing(Option<Vec<u8>>),
-    Following,
+    Streaming,
 }
 
 #[derive(Debug)]
-struct Watch {
-    stage: Stage,
+struct WatchQueue {
+    phase: WatchPhase,
     changes: VecDeque<Change>,
     bytes: usize,
 }
 
-impl Watch {
-    fn new(stage: Stage) -> Self {
-        Self { stage, changes: VecDeque::new(), bytes: 0 }
+impl WatchQueue {
+    fn new(phase: WatchPhase) -> Self {
+        Self { phase, changes: VecDeque::new(), bytes: 0 }
     }
 
     fn push(&mut self, change: Change) {
-        if self.bytes >= QUEUE {
-            *self = Self::new(Stage::Overrun);
+        if self.bytes >= MAX_QUEUED {
+            *self = Self::new(WatchPhase::Overrun);
         } else {
             self.bytes += change.footprint();
             self.changes.push_back(change);
@@ -93,13 +94,13 @@ impl Watch {
     }
 
     fn has_change(&self) -> bool {
-        self.stage != Stage::Following || !self.changes.is_empty()
+        self.phase != WatchPhase::Streaming || !self.changes.is_empty()
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Watches {
-    open: BTreeMap<WatchId, Watch>,
+    open: BTreeMap<WatchId, WatchQueue>,
     last_id: u64,
     /// `None` while the map is being imported, when there is nothing to list.
     status: Option<Status>,
@@ -108,7 +109,7 @@ pub(crate) struct Watches {
 impl Watches {
     pub fn open(&mut self) -> WatchId {
         self.last_id += 1;
-        self.open.insert(WatchId(self.last_id), Watch::new(Stage::Listing(None)));
+        self.open.insert(WatchId(self.last_id), WatchQueue::new(WatchPhase::Listing(None)));
         WatchId(self.last_id)
     }
 
@@ -117,31 +118,31 @@ impl Watches {
     }
 
     pub fn on_write(&mut self, key: &[u8], value: Option<&[u8]>, writer: NodeId) {
-        let is_past = |watch: &&mut Watch| match &watch.stage {
-            Stage::Overrun => false,
-            Stage::Listing(last) => last.as_deref().is_some_and(|last| key <= last),
-            Stage::Following => true,
+        let has_listed_key = |watch: &&mut WatchQueue| match &watch.phase {
+            WatchPhase::Overrun => false,
+            WatchPhase::Listing(last) => last.as_deref().is_some_and(|last| key <= last),
+            WatchPhase::Streaming => true,
         };
-        for watch in self.open.values_mut().filter(is_past) {
-            match Change::of_write(key, value, writer) {
+        for watch in self.open.values_mut().filter(has_listed_key) {
+            match Change::from_write(key, value, writer) {
                 Some(change) => watch.push(change),
-                None => *watch = Watch::new(Stage::Overrun),
+                None => *watch = WatchQueue::new(WatchPhase::Overrun),
             }
         }
     }
 
     pub fn on_status(&mut self, status: Status) {
         self.status = Some(status);
-        let following = self.open.values_mut().filter(|watch| watch.stage == Stage::Following);
-        following.for_each(|watch| watch.push(Change::Status(status)));
+        let streaming = self.open.values_mut().filter(|watch| watch.phase == WatchPhase::Streaming);
+        streaming.for_each(|watch| watch.push(Change::Status(status)));
     }
 
     pub fn has_change(&self, id: WatchId) -> bool {
-        self.status.is_some() && self.open.get(&id).is_some_and(Watch::has_change)
+        self.status.is_some() && self.open.get(&id).is_some_and(WatchQueue::has_change)
     }
 
-    pub fn has_changes(&self) -> bool {
-        self.status.is_some() && self.open.values().any(Watch::has_change)
+    pub fn has_any_change(&self) -> bool {
+        self.status.is_some() && self.open.values().any(WatchQueue::has_change)
     }
 
     /// `entry_after` gives the map's first entry beyond a key.
@@ -153,24 +154,24 @@ impl Watches {
         let Some((status, watch)) = self.status.zip(self.open.get_mut(&id)) else {
             return Ok(None);
         };
-        match &mut watch.stage {
-            Stage::Overrun => {
-                watch.stage = Stage::Listing(None);
+        match &mut watch.phase {
+            WatchPhase::Overrun => {
+                watch.phase = WatchPhase::Listing(None);
                 return Ok(Some(Change::Reset));
             }
-            Stage::Listing(last) => {
+            WatchPhase::Listing(last) => {
                 if let Some((key, value, writer)) = entry_after(last.as_deref()) {
-                    let copies = try_copy(key).zip(Change::of_write(key, Some(value), writer));
+                    let copies = try_copy(key).zip(Change::from_write(key, Some(value), writer));
                     let (key, change) =
                         copies.ok_or(ServiceError::NoMemory { size: key.len() + value.len() })?;
                     *last = Some(key);
                     return Ok(Some(change));
                 }
-                watch.stage = Stage::Following;
+                watch.phase = WatchPhase::Streaming;
                 watch.bytes += Change::Status(status).footprint();
                 watch.changes.push_back(Change::Status(status));
             }
-            Stage::Following => {}
+            WatchPhase::Streaming => {}
         }
         Ok(watch.changes.pop_front().inspect(|change| watch.bytes -= change.footprint()))
     }

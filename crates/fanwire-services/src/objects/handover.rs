@@ -1,111 +1,132 @@
-//! How a member leaves: it goes on answering until the others have all that it had.
+//! How a member leaves: it sends each other member a Leave with its digest, and goes on responding
+//! to sync requests until they have acknowledged that they have all of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::members::PATIENCE;
-use super::replica::LocalReplica;
-use crate::Turn;
-use crate::direct::send_queue::{Kind, Post};
-use crate::wire::{DirectMessage, Standing};
-use fanwire_proto::NodeId;
-use fanwire_proto::Time;
 use fanwire_proto::limits::MAX_PEERS;
+use fanwire_proto::{NodeId, Time};
 
-/// How often a member that has not confirmed is told again, as a session may have ended.
-const REPEAT: Duration = Duration::from_millis(500);
+use super::binding::ObjectBinding;
+use super::members::{MemberTable, PROPAGATION_TIMEOUT};
+use crate::context::RunContext;
+use crate::direct::{DirectSendQueue, TrafficClass};
+use crate::wire::{DirectMessage, ReplicaDigest};
 
-/// How often the members are looked at while one of them leaves.
-pub(crate) const HANDOVER_TICK: Duration = Duration::from_millis(2);
+/// How often an unacknowledged Leave is repeated, since its session may have ended.
+const LEAVE_INTERVAL: Duration = Duration::from_millis(500);
 
+/// The side of the member that leaves.
 #[derive(Debug)]
-pub(crate) struct Handover {
+pub(super) struct Handover {
     /// What the member had when it began to leave. Later updates have other holders.
-    legacy: Standing,
-    /// When the linger began.
-    since: Option<Time>,
-    told: BTreeMap<NodeId, Time>,
-    confirmed: BTreeSet<NodeId>,
-    /// Nobody is waited for any longer.
-    pub is_over: bool,
-    /// The linger has passed, so no more answers may hold the node open.
-    pub is_late: bool,
+    final_digest: ReplicaDigest,
+    linger: Duration,
+    lingering_since: Option<Time>,
+    /// When each member was last sent the Leave.
+    sent: BTreeMap<NodeId, Time>,
+    acked: BTreeSet<NodeId>,
+    /// No member is waited for any longer.
+    pub is_done: bool,
+    /// The linger has passed, so no new sync response may hold the node open.
+    pub has_timed_out: bool,
 }
 
-impl LocalReplica {
-    pub(crate) fn begin_handover(&mut self) {
-        if self.handover.is_none() {
-            let (told, confirmed) = Default::default();
-            let (legacy, is_over) = (self.standing(self.changed_at), !self.is_live());
-            self.handover =
-                Some(Handover { legacy, since: None, told, confirmed, is_over, is_late: false });
-            self.tick_due = Time::ZERO;
+impl Handover {
+    pub fn new(final_digest: ReplicaDigest, linger: Duration, has_state: bool) -> Self {
+        Self {
+            final_digest,
+            linger,
+            lingering_since: None,
+            sent: BTreeMap::new(),
+            acked: BTreeSet::new(),
+            is_done: !has_state,
+            has_timed_out: false,
         }
     }
 
-    pub(crate) fn has_handed_over(&self) -> bool {
-        !self.is_live() || self.handover.as_ref().is_some_and(|handover| handover.is_over)
-    }
-
-    pub(crate) fn hand_over(&mut self, turn: &mut Turn<'_>, linger: Duration, closing: bool) {
-        let (now, Some(handover)) = (turn.now, &mut self.handover) else { return };
-        if handover.since.is_none() {
-            // Like a closing node's own, this linger starts when the last message has left.
-            turn.node.flush();
-            handover.since = (!closing || turn.node.is_drained()).then_some(now);
+    pub fn run(
+        &mut self,
+        cx: &mut RunContext<'_>,
+        binding: &ObjectBinding,
+        members: &MemberTable,
+        is_closing: bool,
+    ) {
+        if self.lingering_since.is_none() {
+            // Like a closing node's own linger, this one starts when the last message has left.
+            cx.node.flush();
+            self.lingering_since = (!is_closing || cx.node.is_drained()).then_some(cx.now);
         }
-        let waited = handover.since.map(|since| now - since);
-        handover.is_late = waited.is_some_and(|waited| waited >= linger);
-        if handover.is_over {
+        let waited = self.lingering_since.map(|since| cx.now - since);
+        self.has_timed_out = waited.is_some_and(|waited| waited >= self.linger);
+        if self.is_done {
             return;
         }
-        handover.is_over = true;
-        for (node, is_held) in self.members.heirs().filter(|h| !handover.confirmed.contains(&h.0)) {
-            let is_due = handover.told.get(&node).is_none_or(|told| {
-                now - *told >= REPEAT && turn.post.backlog(node, Kind::Note) == 0
-            });
-            if is_due && turn.node.reaches(node) {
-                let (topic, serial) = (&self.seat.name, self.seat.id.0);
-                let parting =
-                    DirectMessage::Parting { topic, serial, standing: handover.legacy.clone() };
-                if turn.post.note(node, &parting) {
-                    handover.told.insert(node, now);
-                }
+        self.is_done = true;
+        for (node, is_in_touch) in members.successors() {
+            if self.acked.contains(&node) {
+                continue;
             }
-            if !handover.is_late {
-                // One that this node cannot hear would never confirm.
-                handover.is_over &= !is_held && waited.is_some_and(|waited| waited >= PATIENCE);
-            } else if is_held && closing {
-                turn.node.give_up_on(node);
+            self.send_leave(cx, binding, node);
+            if !self.has_timed_out {
+                // A member that this node cannot hear would never acknowledge, so it gets less time.
+                self.is_done &= !is_in_touch && waited.is_some_and(|it| it >= PROPAGATION_TIMEOUT);
+            } else if is_in_touch && is_closing {
+                cx.node.give_up_on(node);
             }
         }
     }
 
-    pub(crate) fn on_receipt(&mut self, now: Time, source: NodeId) {
-        if let Some(handover) = self.handover.as_mut().filter(|h| h.told.contains_key(&source)) {
-            handover.confirmed.insert(source);
-            self.tick_due = now;
-        }
-    }
-
-    pub(crate) fn on_parting(&mut self, now: Time, source: NodeId, parting: (u64, Standing)) {
-        self.members.note_standing(now, source, (&parting.1, false), &self.journal);
-        self.members.on_parting(source);
-        if self.partings.len() < MAX_PEERS {
-            self.partings.insert(source, parting);
-        }
-        self.tick_due = now;
-    }
-
-    /// Tells the members that are leaving when this one needs nothing more of them.
-    pub(crate) fn send_receipts(&mut self, post: &mut Post) {
-        let mut partings = std::mem::take(&mut self.partings);
-        partings.retain(|&node, (serial, legacy)| {
-            let is_content = self.handover.is_some() || (self.is_live() && !self.is_behind(legacy));
-            let is_sent =
-                is_content && post.note(node, &DirectMessage::Receipt { serial: *serial });
-            !is_sent && self.members.contains(node)
+    fn send_leave(&mut self, cx: &mut RunContext<'_>, binding: &ObjectBinding, to: NodeId) {
+        let is_due = self.sent.get(&to).is_none_or(|sent| {
+            cx.now - *sent >= LEAVE_INTERVAL && cx.direct.backlog(to, TrafficClass::Control) == 0
         });
-        self.partings = partings;
+        if is_due && cx.node.reaches(to) {
+            let (topic, serial) = (&binding.topic_name, binding.serial());
+            let leave = DirectMessage::Leave { topic, serial, digest: self.final_digest.clone() };
+            if cx.direct.try_send_control(to, &leave) {
+                self.sent.insert(to, cx.now);
+            }
+        }
+    }
+
+    /// Returns whether the acknowledgement was expected.
+    pub fn on_ack(&mut self, source: NodeId) -> bool {
+        let is_expected = self.sent.contains_key(&source);
+        if is_expected {
+            self.acked.insert(source);
+        }
+        is_expected
+    }
+}
+
+/// The side of a member that stays: the serial and digest of each Leave that it has yet to
+/// acknowledge.
+#[derive(Debug, Default)]
+pub(super) struct PendingLeaves(BTreeMap<NodeId, (u64, ReplicaDigest)>);
+
+impl PendingLeaves {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, source: NodeId, serial: u64, digest: ReplicaDigest) {
+        if self.0.len() < MAX_PEERS {
+            self.0.insert(source, (serial, digest));
+        }
+    }
+
+    /// Acknowledges each Leave whose digest `needs_nothing_of` accepts.
+    pub fn send_acks(
+        &mut self,
+        direct: &mut DirectSendQueue,
+        members: &MemberTable,
+        needs_nothing_of: impl Fn(&ReplicaDigest) -> bool,
+    ) {
+        self.0.retain(|&node, (serial, digest)| {
+            let ack = DirectMessage::LeaveAck { serial: *serial };
+            let is_acked = needs_nothing_of(digest) && direct.try_send_control(node, &ack);
+            !is_acked && members.contains(node)
+        });
     }
 }

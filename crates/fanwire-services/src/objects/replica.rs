@@ -1,136 +1,81 @@
-//! One member of one object: its state, and the updates that reach it.
+//! One member of one object. It passes events to its parts, runs them on a timer, and decides the
+//! status that the application sees.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::content::{ObjectState, StateMachine};
-use super::handover::{HANDOVER_TICK, Handover};
-use super::journal::Journal;
-use super::members::{Members, PATIENCE, Prospect};
-use super::provisional::Provisional;
-use super::{Allowance, BindOptions, ObjectId, ReplicaError, Status, Timing, hash, mix, no_memory};
-use crate::map::LwwMap;
-use crate::search::Search;
-use crate::wire::{
-    Fingerprint, Health, LoggedUpdate, ReplicaMessage, Scope, Standing, Tally, Writer,
-};
-use crate::{ServiceError, Turn, messages};
-use fanwire_proto::Node;
-use fanwire_proto::Time;
-use fanwire_proto::WhenFull;
-use fanwire_proto::try_copy;
-use fanwire_proto::{Delivery, EndReason, StreamName};
-use fanwire_proto::{NodeId, TopicId};
+use fanwire_proto::{Delivery, EndReason, Node, NodeId, StreamName, Time, try_copy};
 
-/// How often a member looks at the others, if nothing tells it to.
+use super::binding::ObjectBinding;
+use super::handover::{Handover, PendingLeaves};
+use super::members::{BootstrapState, CrashProbe, MemberTable, Quorum};
+use super::provisional::Provisional;
+use super::store::{ObjectState, ReplicaStore, StateMachine};
+use super::sync::{self, SyncRequester};
+use crate::base::error::{ReplicaError, ServiceError};
+use crate::base::messages;
+use crate::base::search::PeerSearch;
+use crate::base::status::Status;
+use crate::context::RunContext;
+use crate::direct::DirectSendQueue;
+use crate::map::LwwMap;
+use crate::wire::{
+    DirectMessage, Health, LoggedUpdate, ReplicaDigest, ReplicaMessage, SyncMode, SyncRequest,
+    SyncResponse, SyncScope, VersionEntry, WriterId,
+};
+
+/// How often a replica checks on the other members, when no event makes it.
 const TICK: Duration = Duration::from_millis(100);
 
-/// For this long after a stream has begun it looks more often, as a member is on its way.
-const ALERT_FOR: Duration = Duration::from_millis(100);
-const ALERT_TICK: Duration = Duration::from_millis(2);
+/// The same while this member or another is joining or leaving.
+const FAST_TICK: Duration = Duration::from_millis(2);
 
-/// How long after a change the others are told where this member stands.
+/// For how long after a stream has started its publisher is taken to be joining.
+const JOIN_TIME: Duration = Duration::from_millis(100);
+
+/// How long after a change to the state the report of it is published.
 const REPORT_DELAY: Duration = Duration::from_millis(200);
 
-/// The most that a bulletin adds to an update: its kind and two numbers.
-const UPDATE_HEADER: usize = 1 + 10 + 10;
-
-/// What a member has of its node.
 #[derive(Debug)]
-pub(crate) struct Seat {
-    pub id: ObjectId,
-    pub own: NodeId,
-    pub topic: TopicId,
-    pub report_topic: TopicId,
-    /// The messages that the node's earlier bindings have published on `topic`.
-    pub published: u64,
-    pub name: String,
-    pub options: BindOptions,
+enum ReplicaPhase {
+    Importing(PeerSearch),
+    Live,
+    Failed { error: ReplicaError, has_unsubscribed: bool },
 }
 
+/// What the application has last been shown.
 #[derive(Debug)]
-pub(crate) enum Phase {
-    Importing(Search),
-    Live,
-    Failed { failure: ReplicaError, has_left: bool },
+struct VisibleState {
+    status: Status,
+    status_changes: u64,
+    other_members: usize,
+    /// The replica's version when the application was last woken.
+    woken_at_version: u64,
 }
 
 #[derive(Debug)]
 pub struct LocalReplica {
-    pub(crate) seat: Seat,
-    pub(crate) phase: Phase,
-    pub(crate) content: ObjectState,
-    pub(crate) journal: Journal,
-    pub(crate) members: Members,
-    /// This member, as it now writes.
-    pub(crate) writer: Writer,
-    /// Of the updates in an application's object. A map has one of its entries.
-    pub(crate) history: Fingerprint,
-    pub(crate) discarded: u64,
-    /// The answers in a row for which there was no memory.
-    pub(crate) dropped_answers: u32,
-    pub(crate) provisional: Option<Provisional>,
-    pub(crate) tick_due: Time,
-    /// Once it is leaving.
-    pub(crate) handover: Option<Handover>,
-    /// The others that are leaving and wait for a receipt, with its serial and what they had.
-    pub(crate) partings: BTreeMap<NodeId, (u64, Standing)>,
-    status: Status,
-    listening: usize,
-    version: u64,
-    news: bool,
-    pub(crate) changed_at: Time,
-    report_due: Time,
+    pub(super) binding: ObjectBinding,
+    pub(super) store: ReplicaStore,
+    phase: ReplicaPhase,
+    provisional: Option<Provisional>,
+    members: MemberTable,
+    quorum: Quorum,
+    sync: SyncRequester,
+    /// Present once this member is leaving.
+    pub(super) handover: Option<Handover>,
+    pending_leaves: PendingLeaves,
     health: Health,
-    /// The weight of `history` when the members were last compared with this one.
-    reviewed_weight: u64,
-    alert_until: Time,
-    bindings: usize,
+    is_health_reported: bool,
+    visible: VisibleState,
     has_written: bool,
-    buffer: Vec<u8>,
+    tick_due: Time,
+    fast_ticks_until: Time,
 }
 
+/// What the application may read.
 impl LocalReplica {
-    pub(crate) fn new(
-        now: Time,
-        seat: Seat,
-        mut content: ObjectState,
-        allowance: Allowance,
-    ) -> Self {
-        if let ObjectState::Map(map) = &mut content {
-            map.memory = allowance.memory;
-        }
-        Self {
-            phase: Phase::Importing(Search { began: now }),
-            content,
-            journal: Journal::new(allowance),
-            members: Members::new(seat.id.0 << 32),
-            writer: Writer { node: seat.own, epoch: seat.published },
-            history: Fingerprint::default(),
-            discarded: 0,
-            dropped_answers: 0,
-            provisional: None,
-            tick_due: now,
-            handover: None,
-            partings: BTreeMap::new(),
-            status: Status::Importing,
-            listening: 0,
-            version: 0,
-            news: false,
-            changed_at: now,
-            report_due: Time::NEVER,
-            health: Health { revision: seat.id.0 << 32, ..Health::default() },
-            reviewed_weight: 0,
-            alert_until: now,
-            bindings: 1,
-            has_written: false,
-            buffer: Vec::new(),
-            seat,
-        }
-    }
-
     pub fn status(&self) -> Status {
-        self.status
+        self.visible.status
     }
 
     /// It lost updates of a member that then went, and has not found them elsewhere.
@@ -145,125 +90,89 @@ impl LocalReplica {
 
     /// The number, on the object's topic, of the latest of a node's updates that it has.
     pub fn last_message(&self, node: NodeId) -> u64 {
-        self.journal.last_message(node)
+        self.store.journal.last_message(node)
     }
 
-    /// The members that get this one's updates, itself included.
+    /// How many members get this member's updates, itself included.
     pub fn members(&self) -> usize {
-        self.listening + 1
+        self.visible.other_members + 1
     }
 
     /// Grows whenever the state or the status changes.
     pub fn version(&self) -> u64 {
-        self.version
+        self.store.changes + self.visible.status_changes
     }
 
-    /// The updates that were undone when a conflicting state was adopted.
+    /// How many updates were undone to adopt a conflicting state.
     pub fn discarded(&self) -> u64 {
-        self.discarded
+        self.store.discarded
     }
 
     pub fn map(&self) -> Option<&LwwMap> {
-        if let ObjectState::Map(map) = &self.content { Some(map) } else { None }
-    }
-
-    pub(crate) fn map_mut(&mut self) -> Option<&mut LwwMap> {
-        if let ObjectState::Map(map) = &mut self.content { Some(map) } else { None }
+        self.store.map()
     }
 
     pub fn object(&self) -> Option<&dyn StateMachine> {
-        if let ObjectState::Custom(object) = &self.content { Some(&**object) } else { None }
+        if let ObjectState::Custom(object) = &self.store.state { Some(&**object) } else { None }
+    }
+}
+
+/// Binding, writing and leaving.
+impl LocalReplica {
+    pub(super) fn new(
+        now: Time,
+        binding: ObjectBinding,
+        store: ReplicaStore,
+        node_timeout: Duration,
+        memory: usize,
+    ) -> Self {
+        Self {
+            phase: ReplicaPhase::Importing(PeerSearch { began: now }),
+            provisional: None,
+            members: MemberTable::default(),
+            quorum: Quorum::new(node_timeout),
+            sync: SyncRequester::new(binding.counter_base(), memory),
+            handover: None,
+            pending_leaves: PendingLeaves::default(),
+            health: Health { revision: binding.counter_base(), ..Health::default() },
+            is_health_reported: true,
+            visible: VisibleState {
+                status: Status::Importing,
+                status_changes: 0,
+                other_members: 0,
+                woken_at_version: 0,
+            },
+            has_written: false,
+            tick_due: now,
+            fast_ticks_until: now,
+            binding,
+            store,
+        }
     }
 
-    pub(crate) fn checked(&self) -> Result<&Self, ServiceError> {
+    /// Fails if the member has left its object.
+    pub(crate) fn check(&self) -> Result<(), ServiceError> {
         match &self.phase {
-            Phase::Failed { failure, .. } => Err(ServiceError::Failed(failure.clone())),
-            _ => Ok(self),
+            ReplicaPhase::Failed { error, .. } => Err(ServiceError::Failed(error.clone())),
+            _ => Ok(()),
         }
     }
 
-    pub(crate) fn is_live(&self) -> bool {
-        matches!(self.phase, Phase::Live)
+    fn is_live(&self) -> bool {
+        matches!(self.phase, ReplicaPhase::Live)
     }
 
-    fn has_failed(&self) -> bool {
-        matches!(self.phase, Phase::Failed { .. })
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.phase, ReplicaPhase::Failed { .. })
     }
 
-    pub(crate) fn is_member_of(&self, topic: &str) -> bool {
-        self.seat.name == topic && !self.has_failed()
-    }
-
-    /// Only a map can be bound again, as another object would bring a state of its own.
-    pub(crate) fn share(&mut self, options: BindOptions) -> Result<ObjectId, ServiceError> {
-        if self.map().is_none() || options.retention != self.seat.options.retention {
-            return Err(ServiceError::AlreadyBound);
+    /// Takes the member out of its object if `result` is an error. The first error is kept.
+    fn fail_on(&mut self, result: Result<(), ReplicaError>) {
+        if let Err(error) = result
+            && !self.has_failed()
+        {
+            self.phase = ReplicaPhase::Failed { error, has_unsubscribed: false };
         }
-        self.seat.options.create |= options.create;
-        self.bindings += 1;
-        Ok(self.seat.id)
-    }
-
-    /// Returns whether that was the last binding.
-    pub(crate) fn release(&mut self) -> bool {
-        self.bindings -= 1;
-        self.bindings == 0
-    }
-
-    pub(crate) fn is_bound(&self) -> bool {
-        self.bindings > 0
-    }
-
-    /// Whether it has made updates that the other members may lack.
-    pub(crate) fn has_writes_to_hand_over(&self) -> bool {
-        self.has_written && self.is_live() && self.members.heirs().next().is_some()
-    }
-
-    pub(crate) fn leave(self, node: &mut Node) -> ObjectState {
-        node.unsubscribe(self.seat.id);
-        self.content
-    }
-
-    pub(crate) fn fail(&mut self, failure: ReplicaError) {
-        if !self.has_failed() {
-            (self.phase, self.news) = (Phase::Failed { failure, has_left: false }, true);
-        }
-    }
-
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
-        self.map().map_or(self.history, |map| Fingerprint { weight: 0, digest: map.digest() })
-    }
-
-    pub(crate) fn standing(&self, now: Time) -> Standing {
-        self.standing_with(now, self.journal.tallies())
-    }
-
-    fn standing_with(&self, now: Time, tallies: Vec<Tally>) -> Standing {
-        let clock = self.map().map_or(0, |map| map.clock.read(now));
-        Standing { fingerprint: self.fingerprint(), clock, health: self.health, tallies }
-    }
-
-    /// Members keep their clocks together even if they do not write, ready for a partition.
-    pub(crate) fn observe_clock(&mut self, now: Time, standing: &Standing) {
-        self.map_mut().into_iter().for_each(|map| map.clock.observe(now, standing.clock));
-    }
-
-    pub(crate) fn review_health(&mut self, now: Time) {
-        let health = Health {
-            revision: self.health.revision,
-            missing: self.members.missing_as_told(),
-            provisional: self.is_provisional(),
-            searching: self.provisional.is_some_and(|provisional| provisional.is_searching),
-        };
-        if health != self.health {
-            self.health = Health { revision: health.revision + 1, ..health };
-            self.report_due = now;
-        }
-    }
-
-    pub(crate) fn note_change(&mut self, now: Time) {
-        (self.version, self.news, self.changed_at) = (self.version + 1, true, now);
-        self.report_due = self.report_due.min(now + REPORT_DELAY);
     }
 
     pub(crate) fn write(
@@ -272,100 +181,92 @@ impl LocalReplica {
         node: &mut Node,
         data: &[u8],
     ) -> Result<(), ServiceError> {
-        // The status follows an import at the next run, and until then watchers are told nothing.
-        if self.checked()?.status == Status::Importing {
+        self.check()?;
+        // The status follows an import only at the next run, and until then a watcher would miss
+        // the write.
+        if self.status() == Status::Importing {
             return Err(ServiceError::Busy);
         }
-        let (epoch, seq) = (self.writer.epoch, self.journal.count(self.writer) + 1);
-        // Before it is published, so that a refusal changes nothing. A map's own copy then takes
-        // the place of the buffer.
-        let size = data.len();
-        let copy = try_copy(data).filter(|_| self.buffer.try_reserve(size + UPDATE_HEADER).is_ok());
-        let copy = copy.ok_or(ServiceError::NoMemory { size })?;
-        self.publish(node, &ReplicaMessage::Update { epoch, seq, data })?;
+        // Copy before publishing, so that a refusal by the allocator changes nothing.
+        let copy = try_copy(data).ok_or(ServiceError::NoMemory { size: data.len() })?;
+        let writer = self.store.local_writer;
+        let update =
+            ReplicaMessage::Update { epoch: writer.epoch, seq: self.store.next_seq(writer), data };
+        self.binding.publish(node, &update)?;
         self.has_written = true;
-        self.apply(now, self.writer, copy.into());
-        self.checked().map(drop)
+        let applied = self.store.apply(now, writer, copy.into());
+        self.fail_on(applied);
+        self.check()
     }
 
-    fn publish(
-        &mut self,
-        node: &mut Node,
-        bulletin: &ReplicaMessage<'_>,
-    ) -> Result<(), ServiceError> {
-        bulletin.encode(&mut self.buffer);
-        let topic = match bulletin {
-            ReplicaMessage::Update { .. } => self.seat.topic,
-            ReplicaMessage::Report(_) => self.seat.report_topic,
-        };
-        let published = node.publish(topic, &self.buffer, WhenFull::Refuse);
-        let published = published.map_err(|refusal| ServiceError::of(refusal, self.buffer.len()));
-        self.buffer.clear();
-        self.buffer.shrink_to(64 << 10);
-        published.map(|_| node.flush())
-    }
-
-    /// Applies a writer's next update.
-    pub(crate) fn apply(&mut self, now: Time, writer: Writer, data: Box<[u8]>) {
-        if let Err(cause) = self.content.apply(now, writer.node, &data) {
-            return self.fail(ReplicaError::Broken(cause));
-        }
-        self.journal.append(writer, data);
-        let name = mix(mix(u64::from(writer.node) ^ writer.epoch) ^ self.journal.count(writer));
-        self.history.weight += 1;
-        self.history.digest = self.history.digest.wrapping_add(name);
-        self.note_change(now);
-    }
-
-    /// Takes an update that `holder` has passed on, in or out of its turn.
-    pub(crate) fn take(&mut self, now: Time, holder: NodeId, update: LoggedUpdate<'_>) {
-        let count = self.journal.count(update.writer);
-        if self.is_live() && update.seq == count + 1 {
-            let Some(data) = try_copy(update.data) else {
-                return self.fail(ReplicaError::Broken(no_memory(update.data.len())));
-            };
-            self.apply(now, update.writer, data.into());
-            self.apply_early(now, update.writer);
-        } else if update.seq > count && !self.has_failed() {
-            self.journal.keep_early(update);
-            self.members.note_lead(now, holder, update.writer, update.seq, count);
+    /// Whether the replica must outlive the application's last handle, to hand over its updates.
+    pub(super) fn needs_handover(&self) -> bool {
+        match self.handover {
+            Some(_) => !self.has_handed_over(),
+            None => {
+                self.has_written && self.is_live() && self.members.successors().next().is_some()
+            }
         }
     }
 
-    pub(crate) fn apply_early(&mut self, now: Time, writer: Writer) {
-        while self.is_live()
-            && let Some(data) = self.journal.take_early(writer)
-        {
-            self.apply(now, writer, data);
+    pub(super) fn begin_handover(&mut self, linger: Duration) {
+        if self.handover.is_none() {
+            let digest = self.digest(self.store.changed_at, self.store.journal.versions());
+            self.handover = Some(Handover::new(digest, linger, self.is_live()));
+            self.tick_due = Time::ZERO;
         }
     }
 
-    pub(crate) fn on_delivery(
+    pub(super) fn has_handed_over(&self) -> bool {
+        !self.is_live() || self.handover.as_ref().is_some_and(|handover| handover.is_done)
+    }
+
+    fn digest(&self, now: Time, versions: Vec<VersionEntry>) -> ReplicaDigest {
+        let clock = self.map().map_or(0, |map| map.clock.read(now));
+        ReplicaDigest {
+            fingerprint: self.store.fingerprint(),
+            clock,
+            health: self.health,
+            versions,
+        }
+    }
+}
+
+/// What arrives from other members.
+impl LocalReplica {
+    pub(super) fn on_delivery(
         &mut self,
         now: Time,
         stream: StreamName<'_>,
         delivery: Delivery<'_>,
     ) {
         let source = stream.source;
-        // An application's object that has been unbound is only a snapshot.
-        let is_frozen = !self.is_bound() && self.map().is_none();
-        if source == self.seat.own || (is_frozen && messages(delivery).next().is_some()) {
+        if source == self.binding.local_node {
             return;
         }
+        let is_report_topic = stream.topic != self.binding.topic_name;
         match delivery {
+            // Once an application's object is unbound, only its snapshot remains.
+            Delivery::Run(_) | Delivery::Message { .. }
+                if !self.binding.is_bound() && self.map().is_none() =>
+            {
+                return;
+            }
             Delivery::Run(_) | Delivery::Message { .. } => {
-                let bulletins = messages(delivery).flat_map(ReplicaMessage::decode);
-                return bulletins.for_each(|bulletin| self.on_bulletin(now, source, bulletin));
+                let decoded = messages(delivery).flat_map(ReplicaMessage::decode);
+                return decoded.for_each(|message| self.on_message(now, source, message));
             }
-            Delivery::Loss { .. } if stream.topic != self.seat.name => {
-                self.members.on_lost_report(source);
+            Delivery::Loss { .. } if is_report_topic => {
+                self.members.update_sync(source, |sync| sync.on_lost_reports());
             }
-            _ if stream.topic != self.seat.name => {}
+            _ if is_report_topic => {}
             Delivery::Start { .. } => {
-                self.members.doubt(source, Scope::Recent);
-                self.alert_until = now + ALERT_FOR;
+                self.members.update_sync(source, |sync| sync.request(SyncScope::Log));
+                self.fast_ticks_until = now + JOIN_TIME;
             }
-            Delivery::Loss { last, .. } => self.members.on_loss(source, last),
+            Delivery::Loss { last, .. } => {
+                self.members.update_sync(source, |sync| sync.on_lost_updates(last));
+            }
             Delivery::End(EndReason::Closed | EndReason::Aborted) => {
                 self.members.on_close(now, source)
             }
@@ -374,131 +275,304 @@ impl LocalReplica {
         self.tick_due = now;
     }
 
-    fn on_bulletin(&mut self, now: Time, source: NodeId, bulletin: ReplicaMessage<'_>) {
-        match bulletin {
+    fn on_message(&mut self, now: Time, source: NodeId, message: ReplicaMessage<'_>) {
+        match message {
             ReplicaMessage::Update { epoch, seq, data } => {
-                self.take(
-                    now,
-                    source,
-                    LoggedUpdate { writer: Writer { node: source, epoch }, seq, data },
-                );
+                let writer = WriterId { node: source, epoch };
+                self.on_update(now, source, LoggedUpdate { writer, seq, data });
             }
-            ReplicaMessage::Report(standing) => {
-                self.observe_clock(now, &standing);
-                self.members.note_standing(now, source, (&standing, true), &self.journal);
+            ReplicaMessage::Report(digest) => {
+                self.store.observe_clock(now, &digest);
+                self.members.on_digest(now, source, &digest, true, &self.store.journal);
             }
         }
     }
 
-    pub(crate) fn run(&mut self, turn: &mut Turn<'_>, timing: Timing, closing: bool) {
-        if turn.now >= self.tick_due && !self.has_failed() {
-            self.tick(turn, timing, closing);
-        }
-        turn.news |= std::mem::take(&mut self.news);
-        match &mut self.phase {
-            Phase::Failed { has_left: has_left @ false, .. } => {
-                *has_left = true;
-                turn.node.unsubscribe(self.seat.id);
-            }
-            Phase::Failed { .. } => {}
-            _ => turn.again_at(self.tick_due),
+    /// Takes an update from `holder`, which is its writer or a member that passes it on.
+    fn on_update(&mut self, now: Time, holder: NodeId, update: LoggedUpdate<'_>) {
+        let LoggedUpdate { writer, seq, .. } = update;
+        let count = self.store.journal.count(writer);
+        if self.is_live() && seq == count + 1 {
+            let applied = self.store.apply_remote(now, update);
+            self.fail_on(applied);
+        } else if seq > count && !self.has_failed() {
+            self.store.early.insert(update);
+            self.members.update_sync(holder, |sync| sync.note_ahead(now, writer, seq, count));
         }
     }
 
-    fn tick(&mut self, turn: &mut Turn<'_>, timing: Timing, closing: bool) {
-        let now = turn.now;
-        self.members.call_roll(now, turn.node, self.seat.topic);
-        self.members.probe_lost(now, turn.node, turn.probes);
-        self.members.forget_lost(now, timing.node_timeout, self.seat.options.retention);
-        self.send_receipts(turn.post);
+    pub(super) fn on_sync_request(
+        &mut self,
+        now: Time,
+        source: NodeId,
+        request: &SyncRequest<'_>,
+        direct: &mut DirectSendQueue,
+    ) {
+        // The requester may be a member that the table does not have yet.
+        self.tick_due = now;
+        self.store.observe_clock(now, &request.digest);
+        let store = match self.is_live() {
+            true => Ok(&self.store),
+            false if self.binding.options.create && self.handover.is_none() => {
+                Err(SyncMode::WillCreate)
+            }
+            false => Err(SyncMode::NoState),
+        };
+        match sync::respond(now, store, source, request, direct) {
+            Ok(Some((mode, body))) => {
+                let digest = self.digest(now, self.store.journal.versions());
+                let response = SyncResponse::to(request, digest, mode, &body);
+                direct.send(source, &DirectMessage::SyncResponse(response));
+            }
+            unanswered => self.fail_on(unanswered.map(drop)),
+        }
+    }
+
+    pub(super) fn on_sync_response(
+        &mut self,
+        now: Time,
+        source: NodeId,
+        response: &SyncResponse<'_>,
+    ) {
         if self.handover.is_some() {
-            self.hand_over(turn, timing.linger, closing);
-            self.tick_due = now + if self.has_handed_over() { TICK } else { HANDOVER_TICK };
             return;
         }
-        if let Phase::Importing(search) = self.phase
-            && search.is_over(now, turn.node)
-        {
-            match (self.members.prospect(!search.is_exhausted(now)), self.seat.options.create) {
-                (Prospect::Open, _) | (Prospect::Promised, false) => {}
-                (Prospect::None, false) => {
-                    let cause = turn.node.discovery_error();
-                    return self
-                        .fail(cause.map_or(ReplicaError::NoMembers, ReplicaError::Discovery));
-                }
-                (_, true) => {
-                    self.provisional =
-                        turn.node.discovery_error().map(|_| Provisional::new(search));
-                    self.create(now);
+        self.tick_due = now;
+        self.sync.on_response(source, response);
+        self.members.on_response(now, source, response);
+        self.store.observe_clock(now, &response.digest);
+        match response.mode {
+            SyncMode::Updates => {
+                let mut body = response.body;
+                while let Ok(update) = LoggedUpdate::read(&mut body) {
+                    self.on_update(now, source, update);
                 }
             }
+            SyncMode::Snapshot if self.needs_body(response) => {
+                let restored = self.restore(now, response);
+                self.fail_on(restored);
+            }
+            // A second member has responded to the import, and may have more than the first.
+            SyncMode::Snapshot if response.scope == SyncScope::Snapshot => {
+                self.members.update_sync(source, |sync| sync.request(SyncScope::Log));
+            }
+            SyncMode::TooLarge if self.needs_body(response) => {
+                self.fail_on(Err(ReplicaError::TooLarge))
+            }
+            _ => {}
+        }
+        self.members.on_response_applied(now, source, response, &self.store);
+    }
+
+    /// There was no memory for a response of `size` bytes, so `response` has only part of its body.
+    pub(super) fn on_dropped_response(&mut self, response: &SyncResponse<'_>, size: usize) {
+        if self.handover.is_none() && self.needs_body(response) {
+            let may_retry = self.sync.on_dropped_response(size, !self.is_live());
+            self.fail_on(may_retry);
+        }
+    }
+
+    /// Whether this member cannot catch up without the response's body.
+    fn needs_body(&self, response: &SyncResponse<'_>) -> bool {
+        !self.is_live()
+            || response.mode == SyncMode::Updates
+            || (response.scope != SyncScope::Snapshot
+                && self.store.accepts_snapshot(&response.digest))
+    }
+
+    fn restore(&mut self, now: Time, response: &SyncResponse<'_>) -> Result<(), ReplicaError> {
+        // After a snapshot with nothing new, syncing again would only fetch it again, and the
+        // reports would keep its sender from comparing fingerprints.
+        if !self.store.restore(now, &response.digest, response.body, !self.is_live())? {
+            return Ok(());
+        }
+        if let ReplicaPhase::Importing(search) =
+            std::mem::replace(&mut self.phase, ReplicaPhase::Live)
+        {
+            self.provisional = response.digest.health.provisional.then(|| Provisional::new(search));
+            self.update_health();
+        }
+        self.members.sync_with_all();
+        Ok(())
+    }
+
+    pub(super) fn on_leave(
+        &mut self,
+        now: Time,
+        source: NodeId,
+        serial: u64,
+        digest: ReplicaDigest,
+    ) {
+        self.members.on_digest(now, source, &digest, false, &self.store.journal);
+        self.members.update_sync(source, |sync| sync.on_leave());
+        self.pending_leaves.insert(source, serial, digest);
+        self.tick_due = now;
+    }
+
+    pub(super) fn on_leave_ack(&mut self, now: Time, source: NodeId) {
+        if self.handover.as_mut().is_some_and(|handover| handover.on_ack(source)) {
+            self.tick_due = now;
+        }
+    }
+
+    pub(super) fn on_crash(&mut self, now: Time, node: NodeId) {
+        self.members.on_crash(node);
+        self.tick_due = now;
+    }
+}
+
+/// The timer.
+impl LocalReplica {
+    pub(super) fn run(
+        &mut self,
+        cx: &mut RunContext<'_>,
+        probes: &mut Vec<CrashProbe>,
+        is_closing: bool,
+    ) {
+        if cx.now >= self.tick_due && !self.has_failed() {
+            let ticked = self.tick(cx, probes, is_closing);
+            self.fail_on(ticked);
+        }
+        let version = self.version();
+        cx.wakeup |= std::mem::replace(&mut self.visible.woken_at_version, version) != version;
+        match &mut self.phase {
+            ReplicaPhase::Failed { has_unsubscribed, .. } => {
+                if !std::mem::replace(has_unsubscribed, true) {
+                    cx.node.unsubscribe(self.binding.id);
+                    cx.wakeup = true;
+                }
+            }
+            _ => cx.run_again_at(self.tick_due),
+        }
+    }
+
+    fn tick(
+        &mut self,
+        cx: &mut RunContext<'_>,
+        probes: &mut Vec<CrashProbe>,
+        is_closing: bool,
+    ) -> Result<(), ReplicaError> {
+        let now = cx.now;
+        if self.members.refresh(now, cx.node, self.binding.update_topic) {
+            self.quorum.on_member_lost();
+        }
+        self.quorum.probe_lost(now, cx.node, &mut self.members, probes);
+        self.quorum.update(now, &mut self.members, self.binding.options.retention);
+        let (is_leaving, is_live) = (self.handover.is_some(), self.is_live());
+        self.pending_leaves.send_acks(cx.direct, &self.members, |digest| {
+            is_leaving || (is_live && !self.store.is_behind(digest))
+        });
+        if let Some(handover) = &mut self.handover {
+            handover.run(cx, &self.binding, &self.members, is_closing);
+            self.tick_due = now + if self.has_handed_over() { TICK } else { FAST_TICK };
+            return Ok(());
+        }
+        if let ReplicaPhase::Importing(search) = self.phase
+            && search.is_over(now, cx.node)
+        {
+            self.create_if_absent(now, cx.node, search)?;
         }
         if self.is_live() {
-            self.look_after_state(now, turn.node);
+            self.maintain(now, cx.node);
+            self.report_if_due(now, cx.node);
         }
-        self.pull(turn);
-        self.announce();
-        let is_alert = !self.is_live() || now < self.alert_until || !self.partings.is_empty();
-        self.tick_due = now + if is_alert { ALERT_TICK } else { TICK };
-    }
-
-    fn create(&mut self, now: Time) {
-        // Members that create an object at once may begin with different states.
-        match self.content.snapshot(now) {
-            Ok(snapshot) => self.history.digest = hash(0, &snapshot.unwrap_or_default()),
-            Err(cause) => return self.fail(ReplicaError::Broken(cause)),
-        }
-        self.phase = Phase::Live;
-        self.go_on_from_new_state(now);
-    }
-
-    pub(crate) fn go_on_from_new_state(&mut self, now: Time) {
-        self.journal.early_writers().into_iter().for_each(|writer| self.apply_early(now, writer));
-        self.members.doubt_all();
-        self.note_change(now);
-    }
-
-    fn look_after_state(&mut self, now: Time, node: &mut Node) {
-        let quiet = (now - self.changed_at >= PATIENCE).then(|| self.fingerprint());
-        if std::mem::replace(&mut self.reviewed_weight, self.history.weight) != self.history.weight
+        let is_importing = !self.is_live();
+        if let Some((to, serial, scope)) =
+            self.sync.next_request(cx, &mut self.members, is_importing)
         {
-            self.members.compare_afresh();
+            let digest = self.digest(now, self.store.journal.versions());
+            let request = SyncRequest { topic: &self.binding.topic_name, serial, scope, digest };
+            cx.direct.send(to, &DirectMessage::SyncRequest(request));
         }
-        self.members.review(now, &self.journal, quiet);
-        self.members.review_orphans(now, &self.journal, self.seat.options.retention);
-        // Nobody is known to have the updates that these wait for.
-        for writer in self.journal.early_writers() {
-            if !self.members.is_led_in(writer) {
-                self.journal.drop_early(writer);
+        self.update_visible(cx);
+        let is_busy =
+            is_importing || now < self.fast_ticks_until || !self.pending_leaves.is_empty();
+        self.tick_due = now + if is_busy { FAST_TICK } else { TICK };
+        Ok(())
+    }
+
+    /// The search for members is over. If none of them has the state, the object begins here, or
+    /// the binding fails.
+    fn create_if_absent(
+        &mut self,
+        now: Time,
+        node: &Node,
+        search: PeerSearch,
+    ) -> Result<(), ReplicaError> {
+        let found = self.members.bootstrap_state(!search.has_timed_out(now));
+        match (found, self.binding.options.create) {
+            (BootstrapState::MayExist, _) | (BootstrapState::WillBeCreated, false) => Ok(()),
+            (BootstrapState::Absent, false) => {
+                Err(node.discovery_error().map_or(ReplicaError::NoMembers, ReplicaError::Discovery))
             }
-        }
-        self.journal.forget_old(|node| node == self.seat.own || self.members.contains(node));
-        let room = self.journal.allowance().tombstones;
-        self.map_mut().into_iter().for_each(|map| map.bury(now, room));
-        self.provisional.take_if(|provisional| provisional.review(now, node, &self.members));
-        self.review_health(now);
-        if now >= self.report_due {
-            let report = ReplicaMessage::Report(self.standing_with(now, self.journal.unreported()));
-            if self.publish(node, &report).is_ok() {
-                self.report_due = Time::NEVER;
-                self.journal.note_reported();
+            (_, true) => {
+                self.provisional = node.discovery_error().map(|_| Provisional::new(search));
+                self.phase = ReplicaPhase::Live;
+                self.members.sync_with_all();
+                self.store.create(now)
             }
         }
     }
 
-    /// Brings up to date what the application sees.
-    fn announce(&mut self) {
+    /// Looks for gaps, and drops what is no longer needed.
+    fn maintain(&mut self, now: Time, node: &Node) {
+        let Self { store, members, binding, .. } = self;
+        members.check_for_gaps(now, store, binding.options.retention);
+        for writer in store.early.writers() {
+            // No member is known to have the updates that these are waiting for.
+            if !members.is_any_ahead_in(writer) {
+                store.early.drop_writer(writer);
+            }
+        }
+        store.journal.forget_old_writers(|id| id == binding.local_node || members.contains(id));
+        if let Some(map) = store.map_mut() {
+            map.purge_tombstones(now);
+        }
+        self.provisional.take_if(|provisional| provisional.update(now, node, members));
+        self.update_health();
+    }
+
+    fn update_health(&mut self) {
+        let health = Health {
+            revision: self.health.revision,
+            missing: self.quorum.missing_to_report(&self.members),
+            provisional: self.provisional.is_some(),
+            searching: self.provisional.is_some_and(|provisional| provisional.is_searching),
+        };
+        if health != self.health {
+            self.health = Health { revision: health.revision + 1, ..health };
+            self.is_health_reported = false;
+        }
+    }
+
+    fn report_if_due(&mut self, now: Time, node: &mut Node) {
+        let is_state_due = self.store.unreported_since.is_some_and(|at| now - at >= REPORT_DELAY);
+        if is_state_due || !self.is_health_reported {
+            let digest = self.digest(now, self.store.journal.unreported_versions());
+            if self.binding.publish(node, &ReplicaMessage::Report(digest)).is_ok() {
+                (self.store.unreported_since, self.is_health_reported) = (None, true);
+                self.store.journal.mark_reported();
+            }
+        }
+    }
+
+    fn update_visible(&mut self, cx: &mut RunContext<'_>) {
+        let is_stale = self.provisional.is_some()
+            || !self.store.early.is_empty()
+            || self.members.has_overdue_updates()
+            || self.quorum.is_lacking(&self.members);
         let status = match self.is_live() {
             false => Status::Importing,
-            true if self.is_provisional() => Status::Stale,
-            true if self.journal.has_early() || self.members.is_behind() => Status::Stale,
+            true if is_stale => Status::Stale,
             true => Status::Current,
         };
-        if std::mem::replace(&mut self.status, status) != status {
-            (self.version, self.news) = (self.version + 1, true);
-            self.map_mut().into_iter().for_each(|map| map.set_status(status));
+        if std::mem::replace(&mut self.visible.status, status) != status {
+            self.visible.status_changes += 1;
+            if let Some(map) = self.store.map_mut() {
+                map.watches.on_status(status);
+            }
         }
-        let listening = self.members.listening();
-        self.news |= std::mem::replace(&mut self.listening, listening) != listening;
+        let others = self.members.subscribed();
+        cx.wakeup |= std::mem::replace(&mut self.visible.other_members, others) != others;
     }
 }

@@ -6,24 +6,28 @@ use fanwire_proto::Time;
 
 /// Two clocks differ in rate by at most one part in this many. Linux lets NTP correct the
 /// frequency of each by 500 parts per million.
-pub(crate) const DRIFT: u32 = 1000;
+pub(super) const DRIFT: u32 = 1000;
+
+/// A request renews a bound that is older than this, which keeps the margin for drift to 1 ms.
+/// Nothing else renews a bound, so idle nodes stay silent.
+pub(super) const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The other node read its clock after this node asked it to. So at `asked` that clock showed no
 /// more than `reading`, however long either message took.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ClockBound {
+pub(super) struct ClockBound {
     pub asked: Time,
     pub reading: Duration,
 }
 
 impl ClockBound {
-    /// The most that the other clock can show at a time of this node.
+    /// The most that the other clock can show when this node's clock shows `local`.
     pub fn at(self, local: Time) -> Duration {
         let elapsed = local - self.asked;
         self.reading + elapsed + elapsed / DRIFT
     }
 
-    /// A time of this node before which the other clock is short of `remote`.
+    /// The earliest time on this node's clock at which the other clock can reach `remote`.
     pub fn earliest(self, remote: Duration) -> Time {
         match remote.checked_sub(self.reading) {
             Some(ahead) => self.asked + (ahead - ahead / DRIFT),
@@ -31,7 +35,7 @@ impl ClockBound {
         }
     }
 
-    /// The tighter of the two, unless `newer` shows that this one has ceased to hold.
+    /// The tighter of the two bounds, unless `newer` disproves `self`.
     pub fn refined_by(self, newer: Self, now: Time) -> Self {
         let holds = newer.reading <= self.at(now);
         if holds && self.at(now) < newer.at(now) { self } else { newer }

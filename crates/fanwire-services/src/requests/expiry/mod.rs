@@ -1,17 +1,17 @@
 //! Keeps expired requests from responders (wire format, "Requests").
 //!
-//! A request gives its deadline on the asker's monotonic clock. The responder's node asks for that
-//! clock while requests come, which bounds it from above, and admits only the requests that the bound
-//! shows to have time left. No wall clock is involved, and a request waits for a round trip only
-//! if it is an asker's first, follows a long silence or is about to expire.
+//! A request gives its deadline on the asker's monotonic clock. While requests come, the responder's
+//! node queries that clock, which gives it an upper bound on the clock's reading. It admits only the
+//! requests that have time left by that bound. No wall clock is involved, and a request waits for a
+//! round trip only if it is an asker's first, follows a long silence or is about to expire.
 //!
-//! All times here are on the caller's clock, which goes on while the node is paused.
+//! Deadlines here are on the `real` clock, which goes on while the node is paused.
 
 mod admission;
+mod asker_clock;
 mod bound;
-mod source;
 mod suspend;
 
-pub(crate) use self::admission::{Admission, Verdict};
-pub(crate) use self::source::ClockSource;
-pub(crate) use self::suspend::SuspendDetector;
+pub(super) use self::admission::{Admission, AdmissionResult};
+pub(crate) use self::asker_clock::AskerClock;
+pub(super) use self::suspend::SuspendDetector;

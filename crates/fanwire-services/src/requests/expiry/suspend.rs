@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::bound::DRIFT;
 
-/// The caller reads two clocks, one after the other, so a smaller change may be no suspend.
+/// The caller measures a suspend as the difference of two clocks, which it cannot read at the same
+/// instant. A smaller change than this may be only that error.
 const NOISE: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]

@@ -3,30 +3,29 @@
 use std::any::Any;
 use std::fmt;
 
-use super::no_memory;
-use crate::map::LwwMap;
-use fanwire_proto::NodeId;
-use fanwire_proto::Time;
-use fanwire_proto::try_copy;
+use fanwire_proto::{NodeId, Time, try_copy};
 
-/// An application's state. After an error, its member leaves the object.
+use crate::base::error::{ReplicaError, no_memory};
+use crate::map::LwwMap;
+
+/// An application's state. After an error, which is its cause in words, the member leaves the object.
 pub trait StateMachine: Any + Send {
     fn snapshot(&self) -> Result<Vec<u8>, String>;
-    /// Replaces the state.
+    /// Replaces the whole state.
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String>;
     fn apply(&mut self, writer: NodeId, update: &[u8]) -> Result<(), String>;
 }
 
 pub enum ObjectState {
-    /// It merges snapshots, so no two of its states ever conflict.
+    /// A map merges snapshots, so two of its states never conflict.
     Map(LwwMap),
     Custom(Box<dyn StateMachine>),
 }
 
-/// Stands in for an application's object that has been given back.
-struct Frozen(Vec<u8>);
+/// The snapshot that stands in for an application's object during a handover.
+struct FrozenState(Vec<u8>);
 
-impl StateMachine for Frozen {
+impl StateMachine for FrozenState {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         try_copy(&self.0).ok_or_else(|| no_memory(self.0.len()))
     }
@@ -50,32 +49,18 @@ impl fmt::Debug for ObjectState {
 }
 
 impl ObjectState {
-    /// Takes out an application's object, and leaves its snapshot.
+    /// Takes out an application's object, and leaves its snapshot in its place. A map stays.
     pub(crate) fn freeze(&mut self) -> Result<Option<Self>, String> {
         let Self::Custom(object) = self else { return Ok(None) };
-        let frozen = Self::Custom(Box::new(Frozen(object.snapshot()?)));
+        let frozen = Self::Custom(Box::new(FrozenState(object.snapshot()?)));
         Ok(Some(std::mem::replace(self, frozen)))
     }
 
-    /// `None` if there is no memory for it.
-    pub(crate) fn snapshot(&self, now: Time) -> Result<Option<Vec<u8>>, String> {
+    /// Returns `None` if there is no memory for a map's snapshot at present.
+    pub(crate) fn snapshot(&self, now: Time) -> Result<Option<Vec<u8>>, ReplicaError> {
         match self {
             Self::Map(map) => Ok(map.snapshot(now)),
-            Self::Custom(object) => object.snapshot().map(Some),
-        }
-    }
-
-    pub(crate) fn restore(&mut self, now: Time, snapshot: &[u8]) -> Result<(), String> {
-        match self {
-            Self::Map(map) => map.merge(now, snapshot),
-            Self::Custom(object) => object.restore(snapshot),
-        }
-    }
-
-    pub(crate) fn apply(&mut self, now: Time, writer: NodeId, update: &[u8]) -> Result<(), String> {
-        match self {
-            Self::Map(map) => map.apply(now, writer, update),
-            Self::Custom(object) => object.apply(writer, update),
+            Self::Custom(object) => object.snapshot().map(Some).map_err(ReplicaError::Broken),
         }
     }
 }
