@@ -1,7 +1,10 @@
--- Wireshark's dissector for Fanwire's wire format, version 1 (docs/internals/wire-format.md).
+-- Wireshark's dissector for Fanwire's wire format, version 2 (docs/internals/wire-format.md).
 --
 -- Copy this file into ~/.local/lib/wireshark/plugins, or give tshark `-X lua_script:fanwire.lua`.
 -- It finds Fanwire's packets on any UDP or TCP port.
+--
+-- Display filters use the fields' names and the names of packets and frames, so those never change.
+-- The last section of the wire format's page lists the names that differ from its own.
 
 local MAGIC = "FW"
 local VERSION = 2
@@ -9,7 +12,7 @@ local HEADER = 16
 local PADDING = 0
 local LINK_PREFIX = 2
 local TCP_PORT_TYPE = 2
-local MOST_IN_SUMMARY = 4
+local MAX_FRAMES_IN_SUMMARY = 4
 
 local proto = Proto("fanwire", "Fanwire")
 local registered = {}
@@ -26,8 +29,8 @@ proto.experts = experts
 
 -- Reading ---------------------------------------------------------------------------------------
 
--- Errors that end a packet. Running into the snap length is no fault of the packet's.
-local MALFORMED, CUT_SHORT = {}, {}
+-- Errors that end a packet. A packet that the snap length has truncated is not malformed.
+local MALFORMED, TRUNCATED = {}, {}
 
 local Cursor = {}
 Cursor.__index = Cursor
@@ -48,7 +51,7 @@ function Cursor:part(len)
   return cursor(self.tvb, self.at - len, self.at, self.summary)
 end
 
--- As much of what is left as was captured. Wireshark allows no range at the very end.
+-- The captured part of the remaining bytes. Wireshark allows no range at the very end.
 function Cursor:rest()
   local len = math.min(self.limit, self.tvb:len()) - self.at
   return len > 0 and self.tvb(self.at, len) or self.tvb(0, 0)
@@ -56,7 +59,7 @@ end
 
 function Cursor:take(len)
   local range = self:part(len):rest()
-  if range:len() < len then error(CUT_SHORT) end
+  if range:len() < len then error(TRUNCATED) end
   return range
 end
 
@@ -110,9 +113,9 @@ end
 
 local function flags(...)
   local byte, bits = register("uint8", "flags", "Flags", base.HEX), {}
-  for place, name in ipairs({ ... }) do
+  for index, name in ipairs({ ... }) do
     local label = name:gsub("_", " "):gsub("^.", string.upper)
-    bits[place] = register("bool", "flags." .. name, label)
+    bits[index] = register("bool", "flags." .. name, label)
   end
   return function(input, tree)
     local range = input:take(1)
@@ -179,8 +182,8 @@ local function bytes(name, label)
   end
 end
 
--- A field that is also told in the Info column.
-local function told(word, read)
+-- A field that is also shown in the Info column.
+local function in_info(word, read)
   return function(input, tree)
     local value = read(input, tree)
     table.insert(input.summary, word .. "=" .. tostring(value))
@@ -191,12 +194,12 @@ end
 
 local lane, session = int(4, "lane", "Lane"), int(4, "session", "Session")
 local other_lane = int(4, "other_lane", "Lane")
-local cut, version = var("cut", "Cut"), var("list_version", "Version of the lists")
+local barrier, version = var("cut", "Barrier"), var("list_version", "Version of the lists")
 local publisher, subscriber = id("publisher", "Publisher"), id("subscriber", "Subscriber")
 local challenge, cookie = id("challenge", "Challenge"), id("cookie", "Cookie")
 local stamp, members = id("stamp", "Stamp"), int(2, "members", "Members")
 local topic, topic_name = var("topic", "Topic"), text("topic_name", "Topic's name")
-local seq, round_trip = var("seq", "Message number"), time("round_trip", "Round trip")
+local seq, round_trip = var("seq", "Sequence number"), time("round_trip", "Round trip")
 local group, from = or_none(address("group", "Group")), var("from", "From")
 local list_kind = int(1, "list", "List", base.DEC, {
   [0] = "Topics", "Patterns", "Nodes", "Statistics", "Lanes",
@@ -215,15 +218,15 @@ local topics = list("Topics", all {
   int(4, "subscriber_count", "Subscriber count"), list("Subscribers", subscriber),
 })
 local nodes = list("Nodes", all { id("listed_node", "Node"), address("address", "Address") })
-local figures = list("Figures", var("figure", "Figure"))
+local counters = list("Counters", var("figure", "Counter"))
 local statistics = all {
-  figures,
+  counters,
   list("Subscribers", all {
     subscriber, address("address", "Address"),
     int(1, "reception", "Reception", base.DEC, {
       [0] = "Absent", "Multicast", "Unicast", "TCP", "Shared memory", "Fallback", "Repairs only",
     }),
-    figures,
+    counters,
   }),
 }
 local lanes = list("Lanes", all {
@@ -242,10 +245,11 @@ end
 local beacon_flags =
   flags("solicit", "publishes", "subscribes", "farewell", "direct", "advertised", "redundant")
 local beacon_fields = all {
-  int(2, "port", "Port"), address("address", "Address"), transport, id("roster", "Roster"),
+  int(2, "port", "Port"), address("address", "Address"), transport,
+  id("roster", "Peer-list digest"),
   version, var("stalled", "Stalled subscribers"), var("rechecks", "Rechecks"),
   key_id, int(4, "pid", "Process id"),
-  told("name", text("name", "Name")),
+  in_info("name", text("name", "Name")),
 }
 local second_address = address("second_address", "Second address")
 
@@ -290,38 +294,39 @@ end
 
 local end_reason = int(1, "end_reason", "Reason", base.DEC, { [0] = "Closed", "Aborted" })
 
-local function ending(input, tree)
+local function end_frame(input, tree)
   table.insert(input.summary, end_reason(input, tree) == 0 and "closed" or "aborted")
 end
 
 local view, stable = int(4, "view", "View"), var("stable", "Stable")
-local absent_runs = int(1, "absent", "Runs of absent places")
-local absent_run = all { int(2, "absent.first", "First place"), int(2, "absent.end", "End place") }
+local absent_runs = int(1, "absent", "Runs of absent ranks")
+local absent_run = all { int(2, "absent.first", "First rank"), int(2, "absent.end", "End rank") }
 
 local function absent(input, tree)
   for _ = 1, absent_runs(input, tree) do absent_run(input, tree) end
 end
 
-local function least(name, label)
+local function minimum(name, label)
   return all {
-    int(2, name .. ".place", label .. ", place"), var(name .. ".least", label .. ", plus one"),
+    int(2, name .. ".place", label .. ", rank"), var(name .. ".least", label .. ", plus one"),
     var(name .. ".others", label .. " of the others, plus one"),
   }
 end
 
-local tallies = list("Tallies", all {
-  publisher, told("lane", lane), view, stable, var("seen", "Seen"),
-  least("tally.received", "Least received"), least("tally.credit", "Least credit"),
-  int(2, "best.place", "Best place"), var("best.received", "Best received"),
-  var("best.credit", "Best credit"), var("passive", "Least received by the passive, plus one"),
+local aggregate_acks = list("Aggregate acks", all {
+  publisher, in_info("lane", lane), view, stable, var("seen", "Seen"),
+  minimum("tally.received", "Least received"), minimum("tally.credit", "Least credit"),
+  int(2, "best.place", "Fastest rank"), var("best.received", "Fastest received"),
+  var("best.credit", "Fastest credit"), var("passive", "Least received by the passive, plus one"),
   absent,
 })
-local lap = all {
-  id("circle", "Circle"), told("level", int(1, "level", "Level")), int(2, "origin", "Origin"),
+local round = all {
+  id("circle", "View digest"), in_info("level", int(1, "level", "Level")),
+  int(2, "origin", "Origin"),
   var("lap_stamp", "Stamp"),
 }
-local pull = all {
-  publisher, told("lane", lane), id("asker", "Asker"), told("turn", var("turn", "Turn")),
+local peer_nak = all {
+  publisher, in_info("lane", lane), id("asker", "Asker"), in_info("stripe", var("turn", "Stripe")),
   int(2, "wanted", "Packets wanted", base.HEX), int(1, "tries", "Tries"), int(1, "hops", "Hops"),
   flags("exhausted"),
 }
@@ -329,33 +334,36 @@ local pull = all {
 local FRAMES = {
   [1] = { "Run", run },
   [2] = { "Fragment", all {
-    topic, told("seq", seq), var("total", "Message length"),
-    told("offset", var("offset", "Offset")), bytes("fragment", "Bytes"),
+    topic, in_info("seq", seq), var("total", "Message length"),
+    in_info("offset", var("offset", "Offset")), bytes("fragment", "Bytes"),
   } },
-  [3] = { "Bind", all { topic, told("topic", topic_name) } },
-  [4] = { "Cut", all { cut, list("Sessions", session) } },
+  [3] = { "Bind", all { topic, in_info("topic", topic_name) } },
+  [4] = { "Cut", all { barrier, list("Sessions", session) } },
   [5] = { "View", all {
-    told("view", view), int(2, "replicas", "Replicas"), members, int(2, "place", "First place"),
+    in_info("view", view), int(2, "replicas", "Replicas"), members, int(2, "place", "First rank"),
     list("Members", all { subscriber, address("address", "Address"), flags("binding") }),
   } },
   [6] = { "Flagged run", flagged_run },
-  [16] = { "Begin", all { cut, version } },
+  [16] = { "Begin", all { barrier, version } },
   [17] = { "Await", all { other_lane, var("await", "Packet") } },
   [18] = { "Leave", other_lane },
   [19] = { "Join", all {
-    told("lane", other_lane), var("first_packet", "First packet"), group, members,
+    in_info("lane", other_lane), var("first_packet", "First packet"), group, members,
     flags("direct", "ring"),
   } },
-  [20] = { "Topic", all { topic, var("next", "Next number"), told("topic", topic_name) } },
+  [20] = { "Topic", all {
+    topic, var("next", "Next sequence number"), in_info("topic", topic_name),
+  } },
   [21] = { "Resume", all {} },
-  [22] = { "End", ending },
+  [22] = { "End", end_frame },
   [27] = { "Retained", all {
-    told("lane", other_lane), var("subscription", "Subscription"), topic,
-    var("first_retained", "First number"), var("next", "Next number"), told("topic", topic_name),
+    in_info("lane", other_lane), var("subscription", "Subscription"), topic,
+    var("first_retained", "First sequence number"), var("next", "Next sequence number"),
+    in_info("topic", topic_name),
   } },
   [28] = { "Served", all {} },
   [32] = { "Direct", all {
-    var("direct_total", "Message length"), told("offset", var("direct_offset", "Offset")),
+    var("direct_total", "Message length"), in_info("offset", var("direct_offset", "Offset")),
     bytes("direct_bytes", "Bytes"),
   } },
 }
@@ -387,15 +395,15 @@ local function frames(input, tree)
     local body = input:part(frame_length(input, branch))
     branch:set_len(math.min(input.at, input.tvb:len()) - start)
     count = count + 1
-    if count > MOST_IN_SUMMARY then body.summary = {} end
+    if count > MAX_FRAMES_IN_SUMMARY then body.summary = {} end
     read_body(FRAMES, kind, body, branch)
   end
-  if count > MOST_IN_SUMMARY then table.insert(input.summary, "...") end
+  if count > MAX_FRAMES_IN_SUMMARY then table.insert(input.summary, "...") end
   padding(input, tree)
 end
 
 local packet_number = int(8, "packet", "Packet")
-local sealed = all { key_id, id("salt", "Salt"), bytes("sealed", "Ciphertext and tag") }
+local encrypted = all { key_id, id("salt", "Salt"), bytes("sealed", "Ciphertext and tag") }
 local channel = int(4, "channel", "Channel", base.DEC, {
   "Beacon", "Group", "Unicast", "Dialled link", "Accepted link",
 })
@@ -415,19 +423,21 @@ local function mtu_probe(input, tree)
 end
 
 local PACKETS = {
-  [1] = { "Data", all { told("lane", lane), told("packet", packet_number), frames } },
+  [1] = { "Data", all { in_info("lane", lane), in_info("packet", packet_number), frames } },
   [2] = { "Heartbeat", all {
-    told("lane", lane), told("sent", var("sent", "Sent")), members, flags("reply"),
+    in_info("lane", lane), in_info("sent", var("sent", "Sent")), members, flags("reply"),
   } },
   [3] = { "Status", all {
-    publisher, session, cut, told("lane", lane), told("received", var("received", "Received")),
-    told("credit", var("credit", "Credit")), flags("held", "shed", "overrun", "doubt", "deaf"),
+    publisher, session, barrier, in_info("lane", lane),
+    in_info("received", var("received", "Received")),
+    in_info("credit", var("credit", "Credit")), flags("held", "shed", "overrun", "doubt", "deaf"),
     var("skips", "Skips"), round_trip,
   } },
   [4] = { "Nak", note = experts.nak, all {
-    publisher, session, cut, told("lane", lane), round_trip,
+    publisher, session, barrier, in_info("lane", lane), round_trip,
     list("Ranges", all {
-      told("first", var("nak.first", "First packet")), told("count", var("nak.count", "Count")),
+      in_info("first", var("nak.first", "First packet")),
+      in_info("count", var("nak.count", "Count")),
     }),
     flags("for_region"),
   } },
@@ -438,30 +448,33 @@ local PACKETS = {
   } },
   [6] = { "Retry", all { challenge, stamp, cookie } },
   [7] = { "Welcome", all {
-    challenge, stamp, version, told("session", session), int(2, "datagram", "Datagram size"),
+    challenge, stamp, version, in_info("session", session), int(2, "datagram", "Datagram size"),
     time("max_stall", "Max stall"), flags("unpaced", "declined"), capabilities,
   } },
-  [8] = { "Evicted", all { subscriber, told("session", session) } },
+  [8] = { "Evicted", all { subscriber, in_info("session", session) } },
   [9] = { "Beacon", beacon },
   [10] = { "Query", all { list_kind, from, padding } },
   [11] = { "Listing", listing },
   [12] = { "Refused", all {
-    session, told("lane", lane), told("gone", var("gone", "Gone")), time("pause", "Pause"),
+    session, in_info("lane", lane), in_info("gone", var("gone", "Gone")), time("pause", "Pause"),
   } },
   [13] = { "Call", all {
-    told("lane", lane), view, told("sent", var("sent", "Sent")), stable, int(2, "leader", "Leader"),
-    flags("reply", "waiting", "gathered"), time("lap", "Usual answer"), absent,
+    in_info("lane", lane), view, in_info("sent", var("sent", "Sent")), stable,
+    int(2, "leader", "Leader"),
+    flags("reply", "waiting", "gathered"), time("lap", "Round time"), absent,
   } },
-  [14] = { "Token", all { lap, tallies, list("Missing", pull) } },
-  [15] = { "Receipt", all { lap, flags("unknown", "knock") } },
-  [16] = { "Pull", note = experts.nak, pull },
+  [14] = { "Token", all { round, aggregate_acks, list("Missing", peer_nak) } },
+  [15] = { "Receipt", all { round, flags("unknown", "knock") } },
+  [16] = { "Pull", note = experts.nak, peer_nak },
   [17] = { "Aggregate", all {
-    publisher, list("Stops", all { lane, address("address", "Address") }), tallies,
+    publisher, list("Hops", all { lane, address("address", "Address") }), aggregate_acks,
   } },
   [20] = { "Fetch", all {
-    publisher, session, told("lane", lane), told("page", var("fetch.page", "Page")),
+    publisher, session, in_info("lane", lane), in_info("page", var("fetch.page", "Page")),
     flags("last", "done"),
-    list("Spans", all { topic, var("fetch.first", "First number"), var("fetch.count", "Count") }),
+    list("Spans", all {
+      topic, var("fetch.first", "First sequence number"), var("fetch.count", "Count"),
+    }),
   } },
   [27] = { "Inquiry", all { serial, list("Topics", topic_name) } },
   [28] = { "Answer", all { serial, list("Roles", flags("publishes", "subscribes")) } },
@@ -471,15 +484,17 @@ local PACKETS = {
     flags("private"), int(8, "user_number", "Number"),
     bytes("user_sealed", "Ciphertext and tag"),
   } },
-  [32] = { "Sealed data", all { told("lane", lane), told("packet", packet_number), sealed } },
-  [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), sealed } },
+  [32] = { "Sealed data", all {
+    in_info("lane", lane), in_info("packet", packet_number), encrypted,
+  } },
+  [33] = { "Sealed control", all { channel, int(8, "clock", "Clock (microseconds)"), encrypted } },
   [34] = { "Key hint", key_id },
   [40] = { "MTU probe", mtu_probe },
   [41] = { "MTU ack", mtu_token },
   [42] = { "Segment", all {
     id("segment.id", "Datagram id"), int(2, "segment.total", "Datagram length"),
-    told("count", int(1, "segment.count", "Segments")),
-    told("index", int(1, "segment.index", "Index")), bytes("segment.bytes", "Bytes"),
+    in_info("count", int(1, "segment.count", "Segments")),
+    in_info("index", int(1, "segment.index", "Index")), bytes("segment.bytes", "Bytes"),
   } },
 }
 
@@ -528,7 +543,7 @@ local function show_packet(input, root)
   if fault == MALFORMED then
     tree:add_proto_expert_info(experts.malformed)
     table.insert(input.summary, "[malformed]")
-  elseif fault == CUT_SHORT then
+  elseif fault == TRUNCATED then
     table.insert(input.summary, "[cut by the snap length]")
   elseif type(fault) == "string" then
     error(fault, 0)
