@@ -281,21 +281,21 @@ fn each_golden_regional_packet(mut visit: impl FnMut(Regional<'_>, Vec<u8>)) {
     let (publisher, lane, absent) = (NodeId::from(0xAB), LaneId(3), RankSet::of(5..7));
     let view = ViewId { publisher, lane, number: 2 };
     let [a, b, c] = &mut [const { Vec::new() }; 3];
-    let mut ack = AggregateAck { stable: 9, seen: 20, absent, ..AggregateAck::blank(view) };
-    ack.count(1, 15, Some(80));
-    ack.count(2, 18, Some(70));
+    let mut ack = AggregateAck { stable: 9, seen: 20, absent, ..AggregateAck::empty(view) };
+    ack.add_member(1, 15, Some(80));
+    ack.add_member(2, 18, Some(70));
     let acks = List::of([ack], a);
     let nak = PeerNak {
         publisher,
         lane,
-        asker: 0xCD.into(),
+        requester: 0xCD.into(),
         stripe: 300,
         wanted: 0x8001,
         tries: 1,
-        hops: 3,
+        ttl: 3,
         exhausted: true,
     };
-    let round = RoundId { digest: 0xC1, level: 1, origin: 5, stamp: 300 };
+    let round = RoundId { digest: 0xC1, level: 1, origin: 5, timestamp: 300 };
 
     let (reply, waiting, aggregated, taken) = (true, false, true, Duration::from_micros(40));
     visit(

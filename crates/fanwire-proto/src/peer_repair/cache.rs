@@ -5,16 +5,16 @@ use std::collections::VecDeque;
 use crate::base::limits::MAX_RETAINED;
 use crate::base::pool::Pool;
 
-/// Each packet's frames, in order of number.
+/// Each packet's number and frames, in order of number.
 #[derive(Debug, Default)]
-pub(crate) struct Cache {
+pub(super) struct PacketCache {
     packets: VecDeque<(u64, Vec<u8>)>,
 }
 
-impl Cache {
-    /// Takes memory only while half of the pool is free, since reordering needs it more. `size` is
-    /// the lane's packet size. Returns whether the packet was kept.
-    pub fn keep(&mut self, number: u64, frames: &[u8], size: usize, pool: &mut Pool) -> bool {
+impl PacketCache {
+    /// Returns whether the packet was stored. The cache leaves half of the pool free for reordering,
+    /// and drops its oldest packets to do so. `size` is the lane's packet size.
+    pub fn insert(&mut self, number: u64, frames: &[u8], size: usize, pool: &mut Pool) -> bool {
         self.free_below(number.saturating_sub(MAX_RETAINED), pool);
         while pool.room() < pool.budget() / 2 + size {
             let Some((_, oldest)) = self.packets.pop_front() else { return false };
@@ -27,10 +27,11 @@ impl Cache {
         true
     }
 
+    /// A binary search, with a shortcut for a packet that arrives in order.
     fn find(&self, number: u64) -> Result<usize, usize> {
         match self.packets.back() {
             Some((last, _)) if *last >= number => {
-                self.packets.binary_search_by_key(&number, |p| p.0)
+                self.packets.binary_search_by_key(&number, |(number, _)| *number)
             }
             _ => Err(self.packets.len()),
         }
@@ -59,9 +60,9 @@ mod tests {
 
     #[test]
     fn a_full_cache_drops_its_oldest_and_leaves_half_the_pool() {
-        let (mut cache, mut pool) = (Cache::default(), Pool::new(1000));
+        let (mut cache, mut pool) = (PacketCache::default(), Pool::new(1000));
         for number in [1, 0, 3, 2, 4, 5, 6] {
-            assert!(cache.keep(number, &[number as u8], 100, &mut pool));
+            assert!(cache.insert(number, &[number as u8], 100, &mut pool));
         }
         assert_eq!([1, 2, 6].map(|number| cache.get(number)), [None, Some(&[2][..]), Some(&[6])]);
         assert_eq!(pool.room(), 500);

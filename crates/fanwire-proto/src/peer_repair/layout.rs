@@ -1,37 +1,38 @@
-//! How a view's members fall into partitions, and those into a hierarchy of rings.
+//! How a view's members fall into a hierarchy of token rings (wire format, "Layout").
 //!
-//! A unit of level 0 is a member. A ring of level `n` joins consecutive units of that level, and
-//! is itself a unit of level `n + 1`. So the rings of level 0 are the partitions.
+//! A *unit* of level 0 is a member. A ring of level `n` joins consecutive units of that level, and
+//! is itself a unit of level `n + 1`. The rings of level 0 are the *partitions*, which take turns
+//! to cache a stripe of packets each.
 
 use std::ops::Range;
 
 use crate::wire::STRIPE;
 
 /// A ring above the partitions has at least this many units, and fewer than twice as many.
-const FAN: u16 = 5;
+const FAN_IN: u16 = 5;
 
 /// Enough for any number of members that a `u16` holds.
 const MAX_LEVELS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Layout {
-    /// The units of each level.
+pub(super) struct RingLayout {
+    /// The number of units at each level.
     counts: [u16; MAX_LEVELS + 1],
     levels: usize,
 }
 
-impl Layout {
+impl RingLayout {
     pub fn new(members: u16, replicas: u16) -> Self {
         let (mut counts, mut levels) = ([1; MAX_LEVELS + 1], 1);
         (counts[0], counts[1]) = (members.max(1), (members / replicas.max(1)).max(1));
         while counts[levels] > 1 {
-            counts[levels + 1] = (counts[levels] / FAN).max(1);
+            counts[levels + 1] = (counts[levels] / FAN_IN).max(1);
             levels += 1;
         }
         Self { counts, levels }
     }
 
-    /// The levels that have rings. The last has one.
+    /// The number of levels that have rings. The top level has a single ring.
     pub fn levels(&self) -> usize {
         self.levels
     }
@@ -53,25 +54,25 @@ impl Layout {
         (0..level).fold(rank, |unit, below| self.ring_of(below, unit))
     }
 
-    /// The members in a unit.
+    /// The ranks of the members in a unit.
     pub fn ranks(&self, level: usize, unit: u16) -> Range<u16> {
         (0..level).rev().fold(unit..unit + 1, |rings, below| {
             self.units(below, rings.start).start..self.units(below, rings.end - 1).end
         })
     }
 
-    /// The members that a member's ring of this level speaks for.
+    /// The ranks of all the members under a member's ring of this level.
     pub fn ring_around(&self, level: usize, rank: u16) -> Range<u16> {
         self.ranks(level + 1, self.unit_of(level + 1, rank))
     }
 
-    /// The unit after this one in its ring.
+    /// The unit that follows `unit` in its ring.
     pub fn next_unit(&self, level: usize, unit: u16) -> u16 {
         let ring = self.units(level, self.ring_of(level, unit));
         if unit + 1 < ring.end { unit + 1 } else { ring.start }
     }
 
-    /// The members of each unit that comes after one member's and before another's, in their ring.
+    /// The ranks of each unit that a token skips if it goes straight from rank `from` to rank `to`.
     pub fn units_between(
         &self,
         level: usize,
@@ -84,14 +85,14 @@ impl Layout {
         units.take_while(move |&unit| unit != end).map(move |unit| self.ranks(level, unit))
     }
 
-    /// The members that cache a turn's packets.
-    pub fn keepers(&self, stripe: u64) -> Range<u16> {
+    /// The ranks of the members that cache a stripe's packets.
+    pub fn partition_for(&self, stripe: u64) -> Range<u16> {
         self.units(0, (stripe % u64::from(self.counts[1])) as u16)
     }
 
     #[inline]
-    pub fn keeps(&self, rank: u16, packet: u64) -> bool {
-        self.keepers(packet / STRIPE).contains(&rank)
+    pub fn caches(&self, rank: u16, packet: u64) -> bool {
+        self.partition_for(packet / STRIPE).contains(&rank)
     }
 }
 
@@ -102,7 +103,7 @@ mod tests {
 
     /// The hops on the way from the first member up to the top.
     fn hops(members: u16) -> usize {
-        let layout = Layout::new(members, 5);
+        let layout = RingLayout::new(members, 5);
         (0..layout.levels()).map(|level| layout.units(level, 0).len()).sum()
     }
 
@@ -114,7 +115,7 @@ mod tests {
     proptest! {
         #[test]
         fn each_ring_covers_its_members_once(members in 1..600u16, replicas in 1..40u16, seed: u16) {
-            let (layout, rank) = (Layout::new(members, replicas), seed % members);
+            let (layout, rank) = (RingLayout::new(members, replicas), seed % members);
             for level in 0..layout.levels() {
                 let first = layout.unit_of(level, rank);
                 prop_assert!(layout.ranks(level, first).contains(&rank));
@@ -125,8 +126,8 @@ mod tests {
                 prop_assert!(covered.into_iter().eq(layout.ring_around(level, rank)));
             }
             prop_assert_eq!(layout.ring_around(layout.levels() - 1, rank), 0..members);
-            let keepers = layout.keepers(seed.into()).len() as u16;
-            prop_assert!((replicas.min(members)..2 * replicas).contains(&keepers));
+            let partition_for = layout.partition_for(seed.into()).len() as u16;
+            prop_assert!((replicas.min(members)..2 * replicas).contains(&partition_for));
         }
     }
 }

@@ -1,15 +1,26 @@
-//! What the members of a region do for each other: they cache packets by turns, and add up their
-//! state in rings (wire format, "Regions"). These machines know nothing of sessions.
+//! Repair among peers, after QuickSilver Scalable Multicast (wire format, "Regions").
+//!
+//! The subscribers on one lane form a *region*, which the publisher lists in a *view*. Members take
+//! turns to cache the lane's packets and answer each other's NAKs. Tokens go round a hierarchy of
+//! rings and merge the members' progress, so the publisher gets one ack for the whole region.
+//!
+//! A subscribing node has one [`PeerRepair`], and a [`RegionMember`] for each lane whose view lists
+//! the node. This module may use `lane` and the layers below it. It knows nothing of sessions, and
+//! reaches their lanes through [`RegionLanes`].
 
-pub(crate) mod ack_aggregator;
+mod ack_aggregator;
 mod cache;
-mod hop;
 mod layout;
-pub(crate) mod peer_naks;
-pub(crate) mod region_member;
-mod token_ring;
+mod member;
+mod nak_server;
+mod region_lane;
+mod subscriber;
+mod token_forwarder;
+mod token_rings;
 mod view;
 
-pub(crate) use cache::Cache;
-pub(crate) use token_ring::{MAX_ROUNDS, RingHost, TokenRings};
-pub(crate) use view::{RegionMembers, RegionView, ViewDraft};
+pub(crate) use member::RegionMember;
+pub(crate) use region_lane::{RegionLane, RegionLanes};
+pub(crate) use subscriber::PeerRepair;
+pub(crate) use token_rings::MAX_ROUNDS;
+pub(crate) use view::ViewAssembler;

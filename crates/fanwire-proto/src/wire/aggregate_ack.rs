@@ -1,5 +1,5 @@
-//! What a token adds up for one lane (wire format, "Regions"). Every figure is a lower bound for
-//! the members that it covers, so a stale or repeated tally does no harm.
+//! The merged progress of many members on one lane (wire format, "Regions"). Each value is a lower
+//! bound for the members that the ack covers, so a stale or repeated ack does no harm.
 
 use std::ops::Range;
 
@@ -7,11 +7,11 @@ use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
 use super::list::Item;
 use super::region::ViewId;
 
-/// The figure of nobody, which bounds nothing.
+/// The minimum over no members.
 const UNBOUNDED: u64 = u64::MAX;
 
-/// The least of a figure, whose it is, and the least of everyone else's. So the publisher can name
-/// the member that holds it back, and does not take the rest for stalled.
+/// The lowest value of any member, that member's rank, and the lowest value among the others. So the
+/// publisher can name the member that holds it back, and does not take the rest for stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Minimum {
     pub rank: u16,
@@ -20,7 +20,7 @@ pub struct Minimum {
 }
 
 impl Minimum {
-    const NOBODY: Self = Self { rank: 0, value: UNBOUNDED, others: UNBOUNDED };
+    const NONE: Self = Self { rank: 0, value: UNBOUNDED, others: UNBOUNDED };
 
     fn merge(self, other: Self) -> Self {
         let (low, high) = if self.value <= other.value { (self, other) } else { (other, self) };
@@ -40,9 +40,11 @@ pub struct FastestMember {
     pub credit: u64,
 }
 
-/// A set of places in a few runs. When it needs more, it takes in places between them.
+/// A set of ranks, as a few runs. If it would need more runs, it merges the two nearest, and so
+/// takes in the ranks between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RankSet {
+    /// Sorted. The extra slot holds a new run until `insert` has merged it.
     runs: [(u16, u16); Self::RUNS + 1],
     len: u8,
 }
@@ -86,6 +88,7 @@ impl RankSet {
     }
 }
 
+/// Stands for a status from each member that it covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AggregateAck {
     pub view: ViewId,
@@ -93,39 +96,40 @@ pub struct AggregateAck {
     pub stable: u64,
     /// Some member knows of every packet below this.
     pub seen: u64,
-    /// Of the binding members, as are the next two: the first packet that is missing.
+    /// The first missing packet. This, `credit` and `fastest` cover only the binding members.
     pub received: Minimum,
     pub credit: Minimum,
     pub fastest: FastestMember,
     /// Every passive member has every packet below this.
     pub passive: u64,
-    /// The members that the figures do not speak for.
+    /// The members that this ack does not cover.
     pub absent: RankSet,
 }
 
 impl AggregateAck {
-    /// The room that is allowed for one in a packet.
+    /// The bytes that are allowed for one ack in a packet.
     pub(crate) const ROOM: usize = 112;
 
-    pub fn blank(view: ViewId) -> Self {
+    /// An ack to which no member has been added.
+    pub fn empty(view: ViewId) -> Self {
         Self {
             view,
             stable: 0,
             seen: 0,
-            received: Minimum::NOBODY,
-            credit: Minimum::NOBODY,
+            received: Minimum::NONE,
+            credit: Minimum::NONE,
             fastest: FastestMember::default(),
             passive: UNBOUNDED,
             absent: RankSet::default(),
         }
     }
 
-    /// Adds one member. It has no credit if it is passive.
-    pub fn count(&mut self, rank: u16, received: u64, credit: Option<u64>) {
+    /// `credit` is `None` for a passive member.
+    pub fn add_member(&mut self, rank: u16, received: u64, credit: Option<u64>) {
         let Some(credit) = credit else { return self.passive = self.passive.min(received) };
         let alone = |value| Minimum { rank, value, others: UNBOUNDED };
-        let (fastest, blank) = (FastestMember { rank, received, credit }, Self::blank(self.view));
-        self.merge(&Self { received: alone(received), credit: alone(credit), fastest, ..blank });
+        let (fastest, empty) = (FastestMember { rank, received, credit }, Self::empty(self.view));
+        self.merge(&Self { received: alone(received), credit: alone(credit), fastest, ..empty });
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -139,7 +143,7 @@ impl AggregateAck {
         other.absent.runs().for_each(|run| self.absent.insert(run));
     }
 
-    /// What a member has at least received, and at least has room for.
+    /// Lower bounds on a member's `received` and `credit`, or `None` if the ack does not cover it.
     pub fn bounds(&self, rank: u16, binding: bool) -> Option<(u64, u64)> {
         let bounds = match binding {
             _ if self.absent.contains(rank) => return None,
@@ -155,7 +159,7 @@ impl AggregateAck {
 
 impl Item<'_> for AggregateAck {}
 
-/// A bound goes as one more than itself, and none as 0.
+/// A bound is encoded as its value plus one, so that [`UNBOUNDED`] is 0 and takes one byte.
 fn read_bound(input: &mut &[u8]) -> Result<u64, Malformed> {
     read_varint(input).map(|bound| bound.wrapping_sub(1))
 }
@@ -223,7 +227,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_set_of_places_never_drops_one_and_is_exact_while_it_has_room(runs: Vec<(u8, u8)>) {
+        fn a_set_of_ranks_never_drops_one_and_is_exact_while_it_has_room(runs: Vec<(u8, u8)>) {
             let runs: Vec<_> =
                 runs.iter().map(|&(at, len)| u16::from(at)..u16::from(at) + u16::from(len % 4)).collect();
             let mut ranks = RankSet::default();
@@ -235,15 +239,15 @@ mod tests {
         }
 
         #[test]
-        fn a_tally_claims_for_no_member_more_than_it_said(
+        fn an_aggregate_ack_claims_for_no_member_more_than_it_said(
             members in prop::collection::vec((0..99u64, prop::option::of(1..99u64)), 1..40),
             ring in 1..9usize,
         ) {
-            let blank = AggregateAck::blank(ViewId { publisher: 1.into(), lane: LaneId(1), number: 1 });
-            let (mut whole, numbered) = (blank, (0..).zip(&members).collect::<Vec<_>>());
+            let empty = AggregateAck::empty(ViewId { publisher: 1.into(), lane: LaneId(1), number: 1 });
+            let (mut whole, numbered) = (empty, (0..).zip(&members).collect::<Vec<_>>());
             for part in numbered.chunks(ring) {
-                let (mut ack, mut bytes) = (blank, Vec::new());
-                part.iter().for_each(|&(rank, &(received, credit))| ack.count(rank, received, credit));
+                let (mut ack, mut bytes) = (empty, Vec::new());
+                part.iter().for_each(|&(rank, &(received, credit))| ack.add_member(rank, received, credit));
                 ack.write(&mut bytes);
                 whole.merge(&AggregateAck::read(&mut &bytes[..]).unwrap());
             }

@@ -1,4 +1,4 @@
-//! What is said in a region, among its members and with its publisher (wire format, "Regions").
+//! The packets of peer repair, among a region's members and with its publisher (wire format, "Regions").
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -16,7 +16,8 @@ const TOKEN_ACK: u8 = 15;
 const PEER_NAK: u8 = 16;
 const AGGREGATE: u8 = 17;
 
-/// The packets in a row that one partition caches. A [`PeerNak`] has a bit for each.
+/// The length of a *stripe*: consecutive packets that one partition caches. A [`PeerNak`] has a bit
+/// for each packet of one stripe.
 pub const STRIPE: u64 = 16;
 
 /// One view of one publisher's lane.
@@ -28,12 +29,12 @@ pub struct ViewId {
     pub number: u32,
 }
 
-/// A member of a view. Its place is its index there.
+/// A member of a view. Its *rank* is its index in the view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ViewMember {
     pub id: NodeId,
     pub address: SocketAddr,
-    /// It may hold the publisher back.
+    /// The member's credit may hold the publisher back.
     pub binding: bool,
 }
 
@@ -43,50 +44,54 @@ pub struct ViewPage<'a> {
     pub number: u32,
     /// About how many members cache each packet.
     pub replicas: u16,
+    /// The members of the whole view, and the rank of the first on this page.
     pub total: u16,
     pub offset: u16,
     pub members: List<'a, ViewMember>,
 }
 
-/// Sets a region's tokens off.
+/// Multicast by the publisher to start a region's token rounds, and to announce what is stable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AckRequest {
     pub lane: LaneId,
     pub view: u32,
+    /// The publisher has sent every packet below this.
     pub sent: u64,
     /// Every member has every packet below this.
     pub stable: u64,
-    /// The place that is to answer for the region.
+    /// The rank that is to answer for the region.
     pub leader: u16,
+    /// The publisher wants an answer. Otherwise the request only informs the members.
     pub reply: bool,
     /// The publisher has no credit left.
     pub waiting: bool,
-    /// The leader is to keep its answer for an [`Aggregate`] that will come by.
+    /// The leader is to hold its answer for an [`Aggregate`] that will come by.
     pub aggregated: bool,
     /// The time that an answer usually takes.
     pub round_time: Duration,
-    /// Those whom the last answer left out. They answer for themselves.
+    /// The members that the last answer did not cover. Each answers with a status of its own.
     pub absent: RankSet,
 }
 
-/// Which lap of which ring.
+/// Identifies one round of one token ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RoundId {
     /// A digest of the members, which is the same for all publishers that have the same ones.
     pub digest: u64,
     /// 0 within a partition, 1 across partitions, and so on.
     pub level: u8,
-    /// The place at which it began and ends.
+    /// The rank at which the round starts and ends.
     pub origin: u16,
-    /// When it began, in microseconds on the origin's clock.
-    pub stamp: u64,
+    /// When the round started, in microseconds on the origin's clock.
+    pub timestamp: u64,
 }
 
+/// Goes round a ring, and collects an ack for each lane that the ring's members share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
     pub round: RoundId,
     pub acks: List<'a, AggregateAck>,
-    /// What the last holder has long been missing.
+    /// A NAK of the sender's that has gone unanswered, for the receiver to serve if it can.
     pub missing: List<'a, PeerNak>,
 }
 
@@ -95,7 +100,7 @@ pub enum TokenAckKind {
     Accepted,
     /// The sender has no view with these members.
     UnknownView,
-    /// No answer but a question, to a member that is being skipped: is it back?
+    /// Asks a skipped member whether it is back. That member answers with `Accepted`.
     Probe,
 }
 
@@ -106,39 +111,39 @@ pub struct TokenAck {
     pub kind: TokenAckKind,
 }
 
-/// Asks the partition that caches a turn for some of its packets.
+/// Asks the partition that caches a stripe for some of its packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PeerNak {
     pub publisher: NodeId,
     pub lane: LaneId,
-    /// Not a place, since a gap may keep the asker from reading the latest view.
-    pub asker: NodeId,
+    /// An id and not a rank, since a gap may keep the requester from reading the latest view.
+    pub requester: NodeId,
     pub stripe: u64,
-    /// Bit 0 is the turn's first packet.
+    /// Bit 0 is the stripe's first packet.
     pub wanted: u16,
-    /// How often the asker has asked before.
+    /// How often the requester has NAKed these packets before.
     pub tries: u8,
-    /// The members that it is still to be passed on to.
-    pub hops: u8,
-    /// It has been round the partition, and nobody had these.
+    /// How many more members the NAK may be forwarded to.
+    pub ttl: u8,
+    /// The NAK has been round the partition, and no member had the packets.
     pub exhausted: bool,
 }
 
 impl PeerNak {
-    /// The packets that it asks for.
+    /// The numbers of the wanted packets.
     pub fn numbers(&self) -> impl Iterator<Item = u64> + use<> {
         let Self { stripe, wanted, .. } = *self;
         (0..STRIPE).filter(move |bit| wanted >> bit & 1 == 1).map(move |bit| stripe * STRIPE + bit)
     }
 
-    /// The same request, for only the packets that pass a test.
-    pub(crate) fn only(self, mut test: impl FnMut(u64) -> bool) -> Self {
+    /// The same NAK, for only the packets that pass a test.
+    pub(crate) fn filter(self, mut test: impl FnMut(u64) -> bool) -> Self {
         let passed = self.numbers().filter(|&number| test(number));
         Self { wanted: passed.fold(0, |bits, number| bits | 1 << (number % STRIPE)), ..self }
     }
 }
 
-/// A region's leader, on the way of an [`Aggregate`].
+/// A region's leader, on the route of an [`Aggregate`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AggregationHop {
     pub lane: LaneId,
@@ -146,11 +151,11 @@ pub struct AggregationHop {
 }
 
 impl AggregationHop {
-    /// The most that one takes in a packet.
+    /// The most bytes that one hop takes in a packet.
     pub(crate) const ROOM: usize = 23;
 }
 
-/// The answers of whole regions. It goes to each stop in turn, and then to the publisher.
+/// Carries the acks of whole regions. It visits each of `hops` in turn, and then the publisher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Aggregate<'a> {
     pub publisher: NodeId,
@@ -158,6 +163,7 @@ pub struct Aggregate<'a> {
     pub acks: List<'a, AggregateAck>,
 }
 
+/// Any packet of peer repair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Regional<'a> {
     AckRequest(AckRequest),
@@ -177,8 +183,8 @@ impl<'a> Regional<'a> {
                 missing: read(input)?,
             }),
             TOKEN_ACK => {
-                let (round, Flags([unknown, knock])) = (read(input)?, read(input)?);
-                let kind = match (unknown, knock) {
+                let (round, Flags([unknown, probe])) = (read(input)?, read(input)?);
+                let kind = match (unknown, probe) {
                     (true, _) => TokenAckKind::UnknownView,
                     (_, true) => TokenAckKind::Probe,
                     _ => TokenAckKind::Accepted,
@@ -285,27 +291,27 @@ impl Field<'_> for AckRequest {
 impl Field<'_> for RoundId {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (digest, level, origin) = (read(input)?, read(input)?, read(input)?);
-        Ok(Self { digest, level, origin, stamp: read_varint(input)? })
+        Ok(Self { digest, level, origin, timestamp: read_varint(input)? })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.digest, self.level, self.origin, Varint(self.stamp));
+        put!(out; self.digest, self.level, self.origin, Varint(self.timestamp));
     }
 }
 
 impl Field<'_> for PeerNak {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (publisher, lane) = (read(input)?, read(input)?);
-        let (asker, stripe) = (read(input)?, read_varint(input)?);
+        let (requester, stripe) = (read(input)?, read_varint(input)?);
         require(stripe < COUNT_LIMIT / STRIPE - 1)?;
-        let (wanted, tries, hops) = (read(input)?, read(input)?, read(input)?);
+        let (wanted, tries, ttl) = (read(input)?, read(input)?, read(input)?);
         let Flags([exhausted]) = read(input)?;
-        Ok(Self { publisher, lane, asker, stripe, wanted, tries, hops, exhausted })
+        Ok(Self { publisher, lane, requester, stripe, wanted, tries, ttl, exhausted })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.publisher, self.lane, self.asker, Varint(self.stripe), self.wanted);
-        put!(out; self.tries, self.hops, Flags([self.exhausted]));
+        put!(out; self.publisher, self.lane, self.requester, Varint(self.stripe), self.wanted);
+        put!(out; self.tries, self.ttl, Flags([self.exhausted]));
     }
 }
 

@@ -7,7 +7,7 @@ use crate::delivery::messages::Messages;
 use crate::delivery::{DeliveryOrder, Streams};
 use crate::lane::rx::ReadResult;
 use crate::lane::rx::reassembly::{AssemblyResult, FragmentAssembler, SMALL};
-use crate::peer_repair::ViewDraft;
+use crate::peer_repair::ViewAssembler;
 use crate::wire::{Fragment, Frame};
 
 /// How far a session has come.
@@ -25,7 +25,7 @@ pub(crate) struct FrameReader {
     /// The last cut that it has reached. It goes no further until that is complete.
     pub reached: BarrierId,
     pub reassembly: FragmentAssembler,
-    pub view: ViewDraft,
+    pub view: ViewAssembler,
 }
 
 impl FrameReader {
@@ -35,7 +35,7 @@ impl FrameReader {
             via,
             reached,
             reassembly: FragmentAssembler::default(),
-            view: ViewDraft::default(),
+            view: ViewAssembler::default(),
         }
     }
 

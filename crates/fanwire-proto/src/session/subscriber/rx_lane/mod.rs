@@ -19,7 +19,7 @@ use crate::lane::rx::multicast_health::MulticastHealth;
 use crate::lane::rx::receive_window::REORDER_LIMIT;
 use crate::lane::rx::status::StatusHeader;
 use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
-use crate::peer_repair::region_member::RegionMember;
+use crate::peer_repair::RegionMember;
 use crate::telemetry::Notice;
 use crate::transport::TransportKind;
 use crate::transport::{TxContext, Via};
@@ -172,7 +172,8 @@ impl RxLane {
             return false;
         }
         if let Some(region) = &mut self.region {
-            region.on_data(data, path.datagram, cx);
+            let cached = region.on_data(cx.now, data, path.datagram, cx.own.datagram, cx.pool);
+            cx.telemetry.counters.packets_cached += u64::from(cached);
         }
         let is_next = data.number == self.lane.next();
         self.lane.read_or_store(
