@@ -1,8 +1,20 @@
 //! A deterministic network of real [`fanwire_proto::Node`]s, watched by checkers.
 //!
-//! [`Sim`] is the rig, for scripted stories. [`RandomScenario`] drives it from a seed, and [`run_seeds`]
-//! runs many scenarios. A broken rule is a panic, as with `assert!`; a scenario catches it and
-//! returns a [`Failure`]. See `docs/internals/simulator.md`.
+//! Scripted scenarios drive a [`Sim`] by hand. A [`RandomScenario`] drives one from a seed, and
+//! [`run_seeds`] runs many of those. A broken rule is a panic, as with `assert!`, which a random
+//! scenario catches and returns as a [`Failure`]. See `docs/internals/simulator.md`.
+//!
+//! Each folder uses only those above it in this table.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `base` | Handles, the event queue, randomness and totals |
+//! | `network` | Hosts, LANs, sockets, links and rings |
+//! | `services` | An application that uses requests and live objects |
+//! | `check` | The record of what happened, and the rules that it must obey |
+//! | `process` | One node with its application, and its duty cycle |
+//! | `sim` | The event loop, faults, and the checks after the faults stop |
+//! | `scenario` | Random scenarios |
 //!
 //! This crate is internal to Fanwire and makes no promise of stability.
 
@@ -20,15 +32,16 @@ pub use base::rng::Rng;
 pub use base::totals::Totals;
 pub use check::StreamRecord;
 pub use network::conditions::{Bottleneck, NetworkConditions};
+pub use network::datagram::{Datagram, Hop, Lan, SendReason};
 pub use network::mtu::MtuScope;
 pub use network::node_spec::{Multicast, NodeSpec, Placement};
-pub use network::{Datagram, Hop, Lan, SendReason};
+pub use process::defects::Defect;
 pub use process::outbox::{Message, PublishCall};
 pub use process::queues::Consumer;
 pub use scenario::RandomScenario;
-pub use scenario::campaign::{Failure, Outcome, run_seeds};
+pub use scenario::campaign::{CampaignResult, Failure, run_seeds};
 pub use services::{Answers, RequestKey, WALL_ORIGIN};
-pub use sim::Sim;
+pub use sim::{Faults, Sabotage, Sim};
 
 use std::time::Duration;
 

@@ -1,9 +1,26 @@
-//! One-line descriptions for the packet trace.
+//! The trace that the variable `SIM_TRACE` turns on: a line for each packet, delivery and fault.
 
-use fanwire_proto::Delivery;
 use fanwire_proto::wire::{Aggregate, Frame, KeyHandshake, KeyHint, Nak, Packet, Regional};
+use fanwire_proto::{Delivery, Time};
 
-use crate::network::Datagram;
+use crate::network::datagram::Datagram;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tracer {
+    is_on: bool,
+}
+
+impl Tracer {
+    pub fn from_environment() -> Self {
+        Self { is_on: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()) }
+    }
+
+    pub fn log(self, now: Time, line: impl FnOnce() -> String) {
+        if self.is_on {
+            println!("{:>12.6} {}", (now - Time::ZERO).as_secs_f64(), line());
+        }
+    }
+}
 
 pub(crate) fn datagram(datagram: &Datagram) -> String {
     match datagram.packet() {
@@ -47,7 +64,7 @@ fn frame(frame: Frame<'_>) -> String {
             format!("Direct {}+{} of {}", piece.offset, piece.bytes.len(), piece.total)
         }
         Frame::Barrier { barrier, sessions } => {
-            format!("Cut {barrier:?} {:?}", sessions.iter().collect::<Vec<_>>())
+            format!("Barrier {barrier:?} {:?}", sessions.iter().collect::<Vec<_>>())
         }
         Frame::View(page) => format!("View {} from {} of {}", page.number, page.offset, page.total),
         other => format!("{other:?}"),

@@ -38,7 +38,7 @@ impl Cluster {
         let port = Bottleneck { bits_per_second: case.link, queue: PORT_QUEUE };
         let conditions =
             NetworkConditions { bottleneck: Some(port), ..NetworkConditions::default() };
-        sim.set_conditions(conditions);
+        sim.faults().set_conditions(conditions);
         let start_sender = |_| {
             let node = sim.start(spec(case));
             let topics = (0..case.topics).map(|index| sim.topic(node, &format!("group.{index}")));
@@ -48,7 +48,7 @@ impl Cluster {
         // Receivers learn of each other from views. Their beacons to each other would change no
         // figure, and cost the simulator the square of their number.
         let last_sender = senders[case.senders - 1].node;
-        sim.intercept(move |hop| {
+        sim.faults().intercept(move |hop| {
             hop.datagram.route != Route::Beacon || hop.to.min(hop.datagram.from) <= last_sender
         });
         let join = |_| {
@@ -70,14 +70,16 @@ impl Cluster {
         let victim = self.receivers[0];
         let length = fault.cycle().map(|(length, _)| length).unwrap_or_default();
         match fault {
-            Fault::Sleep => self.sim.pause(victim, length),
+            Fault::Sleep => self.sim.faults().pause(victim, length),
             Fault::Drop => {
                 let end = self.sim.now() + length;
-                self.sim.intercept(move |hop| hop.to != victim || hop.datagram.sent_at >= end);
+                self.sim
+                    .faults()
+                    .intercept(move |hop| hop.to != victim || hop.datagram.sent_at >= end);
             }
             Fault::Loss => {
                 for &node in &self.receivers {
-                    self.sim.set_conditions_to(
+                    self.sim.faults().set_conditions_to(
                         node,
                         NetworkConditions { loss: 0.01, ..self.conditions },
                     );

@@ -23,7 +23,7 @@ impl TokenRounds {
     pub fn watch(sim: &mut Sim, sender: NodeKey, observer: NodeKey) -> Rc<RefCell<TokenRounds>> {
         let token_rounds = Rc::<RefCell<TokenRounds>>::default();
         let shared = token_rounds.clone();
-        sim.intercept(move |hop| {
+        sim.faults().intercept(move |hop| {
             if hop.to == sender || (hop.to == observer && hop.datagram.from == sender) {
                 shared.borrow_mut().see(&hop.datagram);
             }

@@ -19,7 +19,7 @@ impl Rng {
         Self(mix(!seed).max(1))
     }
 
-    /// Dice whose use does not disturb these.
+    /// A generator whose use does not change what this one draws.
     pub fn fork(&mut self) -> Self {
         Self::new(self.bits())
     }

@@ -34,7 +34,7 @@ fn is_short_of_bytes(node: NodeKey, oracle: &Oracle) -> bool {
 
 /// Whether the live messages of a node's subscriptions could fill the room for setting them aside.
 fn is_short_of_room(node: NodeKey, oracle: &Oracle) -> bool {
-    let own = oracle.subscriptions.iter().filter(|s| s.node == node && s.terms.history > 0);
+    let own = oracle.subscriptions.iter().filter(|s| s.node == node && s.options.history > 0);
     let topics = own.flat_map(|subscription| &subscription.matching);
     let bytes: usize = topics.map(|topic| cost(&oracle.topics[topic.0], SET_ASIDE_OVERHEAD)).sum();
     bytes >= oracle.nodes[node.0].config.memory / 4
@@ -63,7 +63,7 @@ impl History {
     pub(super) fn reach(key: SubscriptionKey, topic: TopicKey, oracle: &Oracle) -> Range<u64> {
         let node = oracle.topics[topic.0].node;
         let most =
-            oracle.subscriptions[key.0].terms.history.min(oracle.nodes[node.0].config.retain);
+            oracle.subscriptions[key.0].options.history.min(oracle.nodes[node.0].config.retain);
         // A publisher whose linger is over offers nothing more, and nor does a closing node ask.
         let is_sure = most > 0
             && oracle.is_open(node)
@@ -81,7 +81,7 @@ impl History {
         oracle: &Oracle,
     ) -> bool {
         let subscription = &oracle.subscriptions[key.0];
-        subscription.terms.history > 0
+        subscription.options.history > 0
             && self.offered.get(&(topic, subscription.id)).is_some_and(|&end| last < end)
             && (is_short_of_bytes(oracle.topics[topic.0].node, oracle)
                 || is_short_of_room(subscription.node, oracle))

@@ -5,7 +5,7 @@ use fanwire_proto::wire::Packet;
 
 use super::oracle::Oracle;
 use crate::base::keys::{NodeKey, SubscriptionKey};
-use crate::network::Hop;
+use crate::network::datagram::Hop;
 
 #[derive(Debug)]
 struct Shortfall {

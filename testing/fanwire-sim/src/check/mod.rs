@@ -23,15 +23,16 @@ pub(crate) use self::fault_history::FaultHistory;
 use self::history::History;
 use self::loss_accounting::LossAccounting;
 use self::nonces::Nonces;
-use self::oracle::Oracle;
+pub(crate) use self::oracle::Oracle;
 pub use self::oracle::StreamRecord;
 use self::overflow::Overflow;
 use self::rates::Rates;
-pub(crate) use self::rates::is_private;
+pub(crate) use self::rates::is_control_lane;
 use self::silence::Silence;
 use self::traffic::Traffic;
 use crate::base::keys::{NodeKey, TopicKey};
-use crate::network::{Datagram, Hop, SendReason};
+use crate::base::totals::Totals;
+use crate::network::datagram::{Datagram, Hop, SendReason};
 use crate::services::ServiceOracle;
 
 #[derive(Debug, Default)]
@@ -54,6 +55,9 @@ pub(crate) struct Checkers {
 
 impl Checkers {
     pub fn on_send(&mut self, datagram: &Datagram) {
+        if datagram.reason == SendReason::RedundantCopy {
+            return self.on_copy(datagram);
+        }
         if self.off {
             return;
         }
@@ -61,7 +65,8 @@ impl Checkers {
         let most = self.oracle.nodes[from.0].config.datagram;
         assert!(len <= most, "{from:?} sent a datagram of {len} bytes, and may send {most}");
         // A datagram in segments is judged as a whole, with its last.
-        let whole = datagram.whole.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
+        let whole =
+            datagram.reassembled.clone().map(|bytes| Datagram { bytes, ..datagram.clone() });
         let datagram = whole.as_ref().unwrap_or(datagram);
         if matches!(datagram.packet(), Some(Packet::Segment(_))) {
             return;
@@ -77,7 +82,7 @@ impl Checkers {
         self.traffic.on_send(datagram, &packet, self.oracle.nodes.len() as u64);
         self.silence.on_send(datagram, &packet, &self.oracle);
         match &packet {
-            Packet::Data(_) if datagram.reason == SendReason::Forward => {
+            Packet::Data(_) if datagram.reason == SendReason::PeerRepair => {
                 self.rates.on_forward(datagram, &self.oracle);
             }
             Packet::Data(data) if self.history.carries(from, data) => {
@@ -93,7 +98,7 @@ impl Checkers {
     }
 
     /// A node that knows only another's second address sends it nothing but copies.
-    pub fn on_copy(&mut self, datagram: &Datagram) {
+    fn on_copy(&mut self, datagram: &Datagram) {
         if let Some(packet) = datagram.packet() {
             self.acked.watch(datagram.from, &packet, &self.oracle);
         }
@@ -101,12 +106,13 @@ impl Checkers {
 
     /// The hop is in its socket, or has been read from its link.
     pub fn on_arrival(&mut self, hop: &Hop) {
+        self.overflow.iter_mut().for_each(|overflow| overflow.on_queued(hop));
         self.loss_accounting.arrived(hop, &self.oracle);
         self.silence.on_arrival(hop, &self.oracle);
     }
 
     pub fn on_record(&mut self, now: Time, writer: NodeKey, len: usize) {
-        self.traffic.note_record();
+        self.traffic.on_record();
         if !self.off {
             self.rates.on_record(now, writer, len, &self.oracle);
         }
@@ -115,7 +121,7 @@ impl Checkers {
     /// Publishers are told which subscriptions they must not wait for.
     fn check_passivity(&self, node: NodeKey, ask: &Subscribe<'_>) {
         for subscription in self.oracle.subscriptions.iter().filter(|s| s.node == node) {
-            let (id, passive) = (subscription.id, subscription.terms.passive);
+            let (id, passive) = (subscription.id, subscription.options.passive);
             let mut wants = ask.patterns.iter().map(|pattern| pattern.want);
             assert!(
                 wants.all(|want| want.subscription != id || want.passive == passive),
@@ -141,6 +147,12 @@ impl Checkers {
     pub fn on_departure(&mut self, node: NodeKey) {
         let oracle = &self.oracle;
         self.loss_accounting.withdrawn(|key| oracle.subscriptions[key.0].node == node, oracle);
+    }
+
+    pub fn add_to(&self, totals: &mut Totals) {
+        totals.add("nonces: checked", self.nonces.count());
+        totals.add("nonces: met again, same bytes", self.nonces.repeats);
+        self.oracle.add_to(totals);
     }
 
     pub fn on_stop(&mut self, now: Time, node: NodeKey, unconfirmed: &[NodeId]) {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use fanwire_proto::Config;
 use fanwire_proto::wire::{Envelope, Incarnation, KeyHint, Series};
 
-use crate::network::Datagram;
+use crate::network::datagram::Datagram;
 
 /// All that a subkey and a nonce follow from.
 type Nonce = (u32, Incarnation, Series, u64);

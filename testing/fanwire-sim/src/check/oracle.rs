@@ -90,7 +90,7 @@ pub(crate) struct SubscriptionRecord {
     pub id: SubscriptionId,
     pub patterns: Vec<String>,
     /// A limit on delay makes it passive.
-    pub terms: SubscriptionOptions,
+    pub options: SubscriptionOptions,
     pub removed: bool,
     pub matching: BTreeSet<TopicKey>,
     /// Each matching topic's next number when the subscription was made.
@@ -138,12 +138,12 @@ impl Oracle {
         format!("{key:?} on {node:?}, in {} of {:?},", topic.name, topic.node)
     }
 
-    pub fn started(&mut self, id: NodeId, config: &Config, rewritten_port: Option<u16>) {
+    pub fn started(&mut self, id: NodeId, config: &Config, nat_port: Option<u16>) {
         self.keys.insert(id, NodeKey(self.nodes.len()));
         self.nodes.push(NodeRecord {
             id,
             config: config.clone(),
-            ports: rewritten_port.into_iter().chain([config.port]).collect(),
+            ports: nat_port.into_iter().chain([config.port]).collect(),
             topics: BTreeMap::new(),
             closing_since: None,
             end_reason: EndReason::Closed,
@@ -186,16 +186,16 @@ impl Oracle {
         node: NodeKey,
         id: SubscriptionId,
         patterns: &[&str],
-        terms: SubscriptionOptions,
+        options: SubscriptionOptions,
     ) -> SubscriptionKey {
         let key = SubscriptionKey(self.subscriptions.len());
         let mut subscription = SubscriptionRecord {
             node,
             id,
             patterns: patterns.iter().map(|&pattern| pattern.into()).collect(),
-            terms: SubscriptionOptions {
-                passive: terms.passive || terms.max_delay.is_some(),
-                ..terms
+            options: SubscriptionOptions {
+                passive: options.passive || options.max_delay.is_some(),
+                ..options
             },
             removed: false,
             matching: BTreeSet::new(),
@@ -238,14 +238,14 @@ impl Oracle {
         }
         for subscription in &self.subscriptions {
             totals.count("subscriptions: made");
-            totals.add("subscriptions: passive", subscription.terms.passive.into());
-            totals.add("subscriptions: in arrival order", subscription.terms.arrival.into());
+            totals.add("subscriptions: passive", subscription.options.passive.into());
+            totals.add("subscriptions: in arrival order", subscription.options.arrival.into());
             totals.add(
                 "subscriptions: with a max-delay",
-                subscription.terms.max_delay.is_some().into(),
+                subscription.options.max_delay.is_some().into(),
             );
             totals.add("subscriptions: removed", subscription.removed.into());
-            totals.add("subscriptions: with history", (subscription.terms.history > 0).into());
+            totals.add("subscriptions: with history", (subscription.options.history > 0).into());
             for (topic, stream) in &subscription.streams {
                 let earliest = subscription.earliest_starts.get(topic).copied().unwrap_or(1);
                 let lost_early = stream.losses.iter().any(|loss| *loss.start() < earliest);

@@ -11,7 +11,7 @@ use fanwire_proto::LaneId;
 use fanwire_proto::wire::{Frame, Packet};
 
 use crate::base::keys::NodeKey;
-use crate::network::{Hop, SendReason};
+use crate::network::datagram::{Hop, SendReason};
 
 /// For a run with one publisher, no faults and nothing passive.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ impl Overflow {
     /// Reads the stays off the orders on their way to a node.
     pub fn watch(&mut self, hop: &Hop) {
         let Some(Packet::Data(data)) = hop.datagram.packet() else { return };
-        for frame in data.frames.filter(|_| hop.datagram.reason != SendReason::Copy) {
+        for frame in data.frames.filter(|_| hop.datagram.reason != SendReason::RedundantCopy) {
             match frame {
                 Frame::Join { lane, first, .. } => {
                     self.stays.entry((hop.to, lane)).or_default().push(first..u64::MAX);
@@ -45,7 +45,7 @@ impl Overflow {
         }
     }
 
-    pub fn note_queued(&mut self, hop: &Hop) {
+    pub fn on_queued(&mut self, hop: &Hop) {
         self.queued.extend(data_of(hop));
     }
 

@@ -158,7 +158,7 @@ impl Checkers {
         seq: u64,
         data: &[u8],
     ) -> Verdict {
-        if self.oracle.subscriptions[key.0].terms.arrival && seq > stream.next {
+        if self.oracle.subscriptions[key.0].options.arrival && seq > stream.next {
             let head = self.oracle.topics[topic.0].head();
             require(seq <= head, || format!("got {seq}, which was never published"))?;
             require(stream.ahead.insert(seq), || format!("got {seq} twice"))?;
@@ -198,7 +198,7 @@ impl Checkers {
     fn is_lossless(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
         let subscription = &self.oracle.subscriptions[key.0];
         self.oracle.nodes[publisher.0].config.pace == Pace::Slowest
-            && !subscription.terms.passive
+            && !subscription.options.passive
             && self.oracle.is_open(subscription.node)
     }
 
@@ -228,7 +228,7 @@ impl Checkers {
     /// node that is leaving.
     fn may_time_out(&self, key: SubscriptionKey, publisher: NodeKey) -> bool {
         let subscription = &self.oracle.subscriptions[key.0];
-        let is_minor = subscription.terms.passive && self.fault_history.strict_since.is_none();
+        let is_minor = subscription.options.passive && self.fault_history.strict_since.is_none();
         self.was_cut_off(key, publisher)
             || !self.oracle.is_open(subscription.node)
             || (is_minor && !self.oracle.is_open(publisher))

@@ -10,7 +10,8 @@ use fanwire_proto::{LaneId, LinkId, Route, Time};
 use super::oracle::Oracle;
 use crate::base::keys::NodeKey;
 use crate::millis;
-use crate::network::{Datagram, SendReason, time_to_send};
+use crate::network::conditions::time_to_send;
+use crate::network::datagram::{Datagram, SendReason};
 
 const BURST: Duration = millis(2);
 
@@ -42,7 +43,7 @@ impl Rates {
     }
 
     /// A node's turn is over, and it may have `more` to send. Returns whether a link was full.
-    pub fn end_turn(&mut self, more: bool) -> bool {
+    pub fn end_cycle(&mut self, more: bool) -> bool {
         let refused = !self.refused.is_empty();
         self.level.extend(std::mem::take(&mut self.served).into_iter().filter(|_| !more));
         while let Some(link) = self.refused.pop_first() {
@@ -56,7 +57,7 @@ impl Rates {
         let (config, len) = (&oracle.nodes[from.0].config, datagram.bytes.len());
         let link = if let Route::Link(link) = route { Some(link) } else { None };
         self.served.extend(link);
-        if is_private(data) || reason == SendReason::Replay {
+        if is_control_lane(data) || reason == SendReason::Replay {
             return;
         }
         if reason == SendReason::Repair {
@@ -132,7 +133,7 @@ fn members_at(route: Route, oracle: &Oracle) -> usize {
 }
 
 /// Private lanes, which carry only orders, are outside both limits.
-pub(crate) fn is_private(data: &Data<'_>) -> bool {
+pub(crate) fn is_control_lane(data: &Data<'_>) -> bool {
     data.frames.into_iter().next().is_some_and(|frame| {
         !matches!(
             frame,

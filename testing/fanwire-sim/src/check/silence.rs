@@ -11,7 +11,7 @@ use super::Checkers;
 use super::fault_history::OUT_OF_LUCKS_REACH;
 use super::oracle::Oracle;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
-use crate::network::{Datagram, Hop, SendReason};
+use crate::network::datagram::{Datagram, Hop, SendReason};
 use crate::seconds;
 
 /// One subscription's wait for one publisher.
@@ -55,7 +55,7 @@ impl Silence {
         {
             self.on_status((datagram.from, publisher), status);
         }
-        let (Packet::Data(data), SendReason::Usual) = (packet, datagram.reason) else { return };
+        let (Packet::Data(data), SendReason::Original) = (packet, datagram.reason) else { return };
         for frame in data.frames {
             let (topic, last) = match frame {
                 Frame::Run(run) => (run.topic, run.end() - 1),

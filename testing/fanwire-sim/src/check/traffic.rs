@@ -7,7 +7,7 @@ use fanwire_proto::wire::Packet;
 use fanwire_proto::{LaneId, Time};
 
 use crate::base::keys::NodeKey;
-use crate::network::{Datagram, Hop, SendReason};
+use crate::network::datagram::{Datagram, Hop, SendReason};
 
 /// A node that waits for another asks at most this often, once it has backed off.
 const TICK_MILLIS: u64 = 20;
@@ -31,18 +31,18 @@ impl Traffic {
     }
 
     /// An application changed its topics or subscriptions.
-    pub fn note_call(&mut self) {
+    pub fn on_call(&mut self) {
         self.calls += 1;
     }
 
-    pub fn note_record(&mut self) {
+    pub fn on_record(&mut self) {
         self.first_sends += 1;
     }
 
     pub fn on_send(&mut self, datagram: &Datagram, packet: &Packet<'_>, nodes: u64) {
         let Packet::Data(data) = packet else { return self.on_control(datagram.sent_at, nodes) };
         let frontier = self.frontiers.entry((datagram.from, data.lane)).or_default();
-        if data.number >= *frontier && datagram.reason != SendReason::Forward {
+        if data.number >= *frontier && datagram.reason != SendReason::PeerRepair {
             // Those that it has passed over were waiting for full links.
             self.first_sends += if *frontier > 0 { data.number + 1 - *frontier } else { 1 };
             *frontier = data.number + 1;

@@ -1,4 +1,5 @@
-//! Connections, TCP and local: in order, with bounded buffers, until one end closes or they break.
+//! Links, which are TCP and Unix connections. A link is ordered and has bounded buffers, and lasts
+//! until one end closes or the network breaks it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
@@ -6,15 +7,16 @@ use std::time::Duration;
 
 use fanwire_proto::{LinkId, RingOffer, RingReader, Time, Via};
 
-use super::{Datagram, Network};
+use super::SimNetwork;
+use super::datagram::Datagram;
 use crate::base::keys::NodeKey;
 use crate::micros;
 
-/// The bytes that one turn reads from one link.
-const QUANTUM: usize = 256 << 10;
+/// The bytes that one duty cycle reads from one link.
+const READ_BATCH: usize = 256 << 10;
 
 /// As in the reactor, a full link still queues short packets, up to a bound.
-const SHORT: usize = 128;
+const SHORT_PACKET: usize = 128;
 const SHORT_QUEUE: usize = 128 << 10;
 
 const LOCAL_DELAY: Duration = micros(5);
@@ -38,21 +40,21 @@ impl LinkItem {
 #[derive(Debug)]
 pub(crate) struct LinkEnd {
     pub via: Via,
-    /// The other end, and its address.
+    /// The other end. `source` is its address, as seen from here.
     pub far: EndKey,
     pub source: SocketAddr,
     pub dialled: bool,
-    /// Nothing that it sends arrives any more, though it may not know yet.
+    /// Nothing that this end sends arrives any more, though its node may not know that yet.
     broken: bool,
-    /// What is on its way here or unread, with the time of its arrival.
+    /// The items that are in flight to this end or unread, each with its time of arrival.
     incoming: VecDeque<(Time, LinkItem)>,
-    /// What the kernel has not taken. It goes with the process.
+    /// The items that the kernel has not taken. They are lost if the process ends.
     unsent: VecDeque<LinkItem>,
     unsent_bytes: usize,
-    /// The bytes that the kernels at both ends have room for, and when more last came.
+    /// The bytes that the kernels at both ends have room for, and when that room last grew.
     room: isize,
     room_at: Time,
-    /// When the last thing that it sent will have passed the bottleneck.
+    /// When the last item that this end sent will have passed the bottleneck.
     busy_until: Time,
 }
 
@@ -102,42 +104,42 @@ impl Links {
         keys[0].1
     }
 
-    /// A TCP link that its caller will find refused `at`.
+    /// Makes a TCP link whose caller learns at `at` that it was refused.
     pub fn refuse(&mut self, caller: NodeKey, address: SocketAddr, at: Time) -> LinkId {
         let link = self.connect([caller; 2], [address; 2], Via::Tcp, usize::MAX / 2);
         self.ends.remove(&self.ends[&(caller, link)].far.clone());
-        self.end_at((caller, link), at, "connection refused");
+        self.hang_up_at((caller, link), at, "connection refused");
         link
     }
 
-    /// Takes all of the packets or none.
+    /// Takes all of the items or none, and returns whether it took them.
     pub fn send(
         &mut self,
         now: Time,
         key: EndKey,
         items: Vec<LinkItem>,
-        net: &mut Network,
+        network: &mut SimNetwork,
     ) -> bool {
         let Some(end) = self.ends.get_mut(&key) else { return false };
-        let slips_in = match &items[..] {
+        let passes_when_full = match &items[..] {
             [LinkItem::Ring(..)] => true,
-            [one] => one.len() <= SHORT && end.unsent_bytes < SHORT_QUEUE,
+            [one] => one.len() <= SHORT_PACKET && end.unsent_bytes < SHORT_QUEUE,
             _ => false,
         };
         let was_full = !end.unsent.is_empty();
-        if was_full && !slips_in {
+        if was_full && !passes_when_full {
             return false;
         }
         end.unsent_bytes += items.iter().map(LinkItem::len).sum::<usize>();
         end.unsent.extend(items);
         if !was_full {
-            self.flush(now, key, net);
+            self.flush(now, key, network);
         }
         true
     }
 
-    /// Gives the kernel what it has room for. Returns whether that ends a wait.
-    pub fn flush(&mut self, now: Time, key: EndKey, network: &mut Network) -> bool {
+    /// Gives the kernel what it has room for. Returns whether that emptied the backlog.
+    pub fn flush(&mut self, now: Time, key: EndKey, network: &mut SimNetwork) -> bool {
         while let Some(end) = self.ends.get_mut(&key).filter(|end| end.room > 0)
             && let Some(item) = end.unsent.pop_front()
         {
@@ -152,7 +154,7 @@ impl Links {
         false
     }
 
-    fn carry(&mut self, now: Time, key: EndKey, item: LinkItem, network: &mut Network) {
+    fn carry(&mut self, now: Time, key: EndKey, item: LinkItem, network: &mut SimNetwork) {
         let Some(end) = self.ends.get_mut(&key).filter(|end| !end.broken) else { return };
         let far = end.far;
         let arrival = match end.via {
@@ -161,7 +163,7 @@ impl Links {
         };
         match arrival {
             Ok(at) => self.queue(far, at, item),
-            Err(at) => [key, far].into_iter().for_each(|end| self.end_at(end, at, "timed out")),
+            Err(at) => [key, far].into_iter().for_each(|end| self.hang_up_at(end, at, "timed out")),
         }
     }
 
@@ -173,20 +175,21 @@ impl Links {
         self.wakes.push((key.0, at));
     }
 
-    fn end_at(&mut self, key: EndKey, at: Time, error: &'static str) {
+    fn hang_up_at(&mut self, key: EndKey, at: Time, error: &'static str) {
         self.queue(key, at, LinkItem::Hangup(error));
     }
 
-    /// What is still under way to this end is lost, and it finds that out `at`.
+    /// Drops what is in flight to this end, whose node learns at `at` that the link is broken.
     pub fn sever(&mut self, now: Time, key: EndKey, at: Time) {
         if let Some(end) = self.ends.get_mut(&key).filter(|end| !end.broken) {
             end.incoming.retain(|(arrival, _)| *arrival <= now);
-            self.end_at(key, at, "connection reset");
+            self.hang_up_at(key, at, "connection reset");
         }
     }
 
-    /// What the kernel has taken still arrives, unless something was left unread: TCP then resets.
-    pub fn close(&mut self, now: Time, key: EndKey, network: &mut Network) {
+    /// What the kernel has taken still arrives, unless this end leaves something unread, in which
+    /// case TCP resets the connection.
+    pub fn close(&mut self, now: Time, key: EndKey, network: &mut SimNetwork) {
         let Some(end) = self.ends.get(&key) else { return };
         if !end.broken && matches!(end.via, Via::Tcp(_)) && !end.incoming.is_empty() {
             let far = self.ends.get_mut(&end.far.clone()).filter(|far| !far.broken);
@@ -196,11 +199,11 @@ impl Links {
         self.ends.remove(&key);
     }
 
-    /// A quantum of what has arrived. After a hang-up, the end is gone.
-    pub fn read(&mut self, now: Time, key: EndKey, network: &Network) -> Vec<LinkItem> {
+    /// Reads a batch of what has arrived. Reading a hang-up removes the end.
+    pub fn read(&mut self, now: Time, key: EndKey, network: &SimNetwork) -> Vec<LinkItem> {
         let Some(end) = self.ends.get_mut(&key) else { return Vec::new() };
         let (mut items, mut bytes, far, via) = (Vec::new(), 0, end.far, end.via);
-        while bytes < QUANTUM && end.incoming.front().is_some_and(|(at, _)| *at <= now) {
+        while bytes < READ_BATCH && end.incoming.front().is_some_and(|(at, _)| *at <= now) {
             items.extend(end.incoming.pop_front().map(|(_, item)| item));
             bytes += items.last().map_or(0, LinkItem::len);
         }
@@ -210,7 +213,8 @@ impl Links {
         if let Some(sender) = self.ends.get_mut(&far).filter(|_| bytes > 0) {
             let is_local = matches!(via, Via::Local(_));
             if sender.room <= 0 {
-                sender.room_at = now + if is_local { LOCAL_DELAY } else { network.delay_to(far.0) };
+                sender.room_at =
+                    now + if is_local { LOCAL_DELAY } else { network.conditions_to(far.0).delay };
             }
             sender.room += bytes as isize;
             self.wakes.extend((!sender.unsent.is_empty()).then_some((far.0, sender.room_at)));

@@ -1,255 +1,205 @@
-//! Hosts, addresses and the paths between them.
+//! The simulated network: hosts on one or two LANs, and all that carries packets between them.
+//!
+//! [`SimNetwork`] decides whom a packet reaches and when. Sockets, links and rings hold what has
+//! been sent and not yet read. This folder uses only `base`, and runs no node.
 
-mod addresses;
+mod address_index;
 pub(crate) mod conditions;
+pub(crate) mod datagram;
 pub(crate) mod links;
 pub(crate) mod mtu;
 pub(crate) mod node_spec;
+pub(crate) mod outages;
 pub(crate) mod rings;
-mod second_lan;
+mod routing;
 pub(crate) mod sockets;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::rc::Rc;
 use std::time::Duration;
 
-use fanwire_proto::wire::Packet;
-use fanwire_proto::{Route, Time};
+use fanwire_proto::Time;
 
-use self::addresses::Addresses;
-use self::conditions::{Fate, HEADERS, NetworkConditions, SwitchPort};
+use self::address_index::AddressIndex;
+use self::conditions::{DropCause, HEADERS, NetworkConditions, SwitchPort, Transit, time_to_send};
+use self::datagram::{Datagram, Hop, Lan};
+use self::mtu::Mtus;
 use self::node_spec::{Multicast, NodeSpec};
-pub use self::second_lan::Lan;
-use self::second_lan::Second;
+use self::outages::Outages;
 use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
-use crate::base::totals::Totals;
 use crate::seconds;
-
-pub(crate) fn time_to_send(bytes: usize, bits_per_second: u64) -> Duration {
-    Duration::from_nanos((bytes as u128 * 8_000_000_000 / u128::from(bits_per_second)) as u64)
-}
-
-/// Why a packet was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SendReason {
-    Usual,
-    Repair,
-    /// It is a repair of another node's lane.
-    Forward,
-    /// It is the network's doing.
-    Replay,
-    /// It is the same again, on the sender's redundant network.
-    Copy,
-}
-
-/// A packet as it left a node.
-#[derive(Clone, Debug)]
-pub struct Datagram {
-    pub sent_at: Time,
-    pub from: NodeKey,
-    pub route: Route,
-    pub bytes: Rc<[u8]>,
-    /// The plain form of a sealed one.
-    pub opened: Option<Rc<[u8]>>,
-    /// If it is the last segment of a datagram: that datagram, which `opened` then shows too.
-    pub whole: Option<Rc<[u8]>>,
-    pub reason: SendReason,
-}
-
-impl Datagram {
-    pub fn plain(&self) -> &[u8] {
-        self.opened.as_ref().or(self.whole.as_ref()).unwrap_or(&self.bytes)
-    }
-
-    pub fn packet(&self) -> Option<Packet<'_>> {
-        Packet::decode(self.plain()).ok().map(|(_, packet)| packet)
-    }
-}
-
-/// One copy of a datagram, on its way to one node.
-#[derive(Clone, Debug)]
-pub struct Hop {
-    pub datagram: Datagram,
-    pub to: NodeKey,
-    pub(crate) source: SocketAddr,
-}
 
 /// One node, as the network sees it.
 #[derive(Debug)]
-struct Station {
+struct Attachment {
     spec: NodeSpec,
     is_up: bool,
-    /// Until then it accepts no connection.
+    /// The node accepts no connection until then.
     refuses_until: Time,
-    /// Until then its uplink is busy.
-    sends_until: Time,
-}
-
-/// Until when something does not pass from the first node to the second.
-type Barriers = BTreeMap<(NodeKey, NodeKey), Time>;
-
-fn raise(barriers: &mut Barriers, way: (NodeKey, NodeKey), until: Time) {
-    let end = barriers.entry(way).or_default();
-    *end = until.max(*end);
+    uplink_busy_until: Time,
+    /// The switch port in front of the node, on each LAN.
+    ports: [SwitchPort; 2],
 }
 
 #[derive(Debug)]
-pub(crate) struct Network {
-    pub conditions: NetworkConditions,
-    /// Every packet that is under way arrives by then.
+pub(crate) struct SimNetwork {
+    /// Of each LAN.
+    pub conditions: [NetworkConditions; 2],
+    pub outages: Outages,
+    pub mtus: Mtus,
+    /// Every packet that is in flight arrives by then.
     pub last_arrival: Time,
-    stations: Vec<Station>,
-    addresses: Addresses,
-    /// To each node, on each network.
-    links: Vec<[SwitchPort; 2]>,
-    pub second: Second,
-    partitions: Barriers,
-    multicast_outages: Barriers,
+    nodes: Vec<Attachment>,
+    addresses: AddressIndex,
+    /// How often each host has been given a new address, on each LAN.
+    renumberings: BTreeMap<u16, [u8; 2]>,
     rng: Rng,
 }
 
-impl Network {
+impl SimNetwork {
     pub fn new(rng: Rng) -> Self {
-        let (conditions, last_arrival, stations, links, partitions, multicast_outages, second) =
-            Default::default();
-        let addresses = Addresses::default();
         Self {
-            conditions,
-            last_arrival,
-            stations,
-            addresses,
-            links,
-            second,
-            partitions,
-            multicast_outages,
+            conditions: Default::default(),
+            outages: Outages::default(),
+            mtus: Mtus::default(),
+            last_arrival: Time::ZERO,
+            nodes: Vec::new(),
+            addresses: AddressIndex::default(),
+            renumberings: BTreeMap::new(),
             rng,
         }
     }
 
-    pub fn attach(&mut self, spec: NodeSpec) {
-        self.addresses.add(self.stations.len(), &spec);
-        let (refuses_until, sends_until) = Default::default();
-        self.stations.push(Station { spec, is_up: true, refuses_until, sends_until });
-        self.links.push(Default::default());
-    }
-
-    /// The station takes the addresses and the port that the machine now has.
-    pub fn readdress(&mut self, node: NodeKey, spec: &NodeSpec) {
-        let station = &mut self.stations[node.0].spec;
-        (station.leases, station.rewritten_port) = (spec.leases, spec.rewritten_port);
-        station.plug_in();
-        self.addresses.list(node.0, station);
+    /// Adds the next node, and gives `spec` the addresses that its host has.
+    pub fn attach(&mut self, spec: &mut NodeSpec) {
+        self.assign_addresses(spec);
+        self.addresses.add(NodeKey(self.nodes.len()), spec);
+        self.nodes.push(Attachment {
+            spec: spec.clone(),
+            is_up: true,
+            refuses_until: Time::ZERO,
+            uplink_busy_until: Time::ZERO,
+            ports: Default::default(),
+        });
     }
 
     pub fn detach(&mut self, node: NodeKey) {
-        self.stations[node.0].is_up = false;
+        self.nodes[node.0].is_up = false;
+    }
+
+    /// Each running node of the host must then be passed to [`Self::readdress`].
+    pub fn renumber(&mut self, host: u16, lan: Lan) {
+        self.renumberings.entry(host).or_default()[lan as usize] += 1;
+    }
+
+    /// Moves a node to its host's present addresses, and to the NAT port in `spec`.
+    pub fn readdress(&mut self, node: NodeKey, spec: &mut NodeSpec) {
+        self.assign_addresses(spec);
+        self.addresses.add(node, spec);
+        let attached = &mut self.nodes[node.0].spec;
+        *attached = NodeSpec { multicast: attached.multicast, ..spec.clone() };
+    }
+
+    fn assign_addresses(&self, spec: &mut NodeSpec) {
+        let renumberings = self.renumberings.get(&spec.place().host);
+        spec.assign_addresses(renumberings.copied().unwrap_or_default());
     }
 
     pub fn spec(&self, node: NodeKey) -> &NodeSpec {
-        &self.stations[node.0].spec
+        &self.nodes[node.0].spec
     }
 
     pub fn is_up(&self, node: NodeKey) -> bool {
-        self.stations[node.0].is_up
+        self.nodes[node.0].is_up
     }
 
     pub fn accepts(&self, now: Time, node: NodeKey) -> bool {
-        self.is_up(node) && now >= self.stations[node.0].refuses_until
+        self.is_up(node) && now >= self.nodes[node.0].refuses_until
     }
 
     pub fn refuse_dials(&mut self, node: NodeKey, until: Time) {
-        self.stations[node.0].refuses_until = until.max(self.stations[node.0].refuses_until);
-    }
-
-    pub fn partition(&mut self, from: NodeKey, to: NodeKey, until: Time) {
-        raise(&mut self.partitions, (from, to), until);
-    }
-
-    pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, until: Time) {
-        raise(&mut self.multicast_outages, (from, to), until);
+        self.nodes[node.0].refuses_until = until.max(self.nodes[node.0].refuses_until);
     }
 
     /// Whether multicast passes between all hosts, or else between none.
     pub fn has_uniform_multicast(&self) -> bool {
-        let is_all = |way| self.stations.iter().all(|station| station.spec.multicast == way);
-        is_all(Multicast::BothWays) || is_all(Multicast::NoWay)
+        let all_have = |multicast| self.nodes.iter().all(|node| node.spec.multicast == multicast);
+        all_have(Multicast::BothWays) || all_have(Multicast::NoWay)
     }
 
     pub fn enable_multicast(&mut self) {
-        self.stations.iter_mut().for_each(|s| s.spec.multicast = Multicast::BothWays);
+        self.nodes.iter_mut().for_each(|node| node.spec.multicast = Multicast::BothWays);
     }
 
+    /// Overrides the first LAN's conditions for the packets that go to one node.
     pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
-        self.links[to.0][0].conditions = Some(conditions);
+        self.nodes[to.0].ports[Lan::First as usize].conditions = Some(conditions);
     }
 
+    /// Ends every fault but the lower MTUs.
     pub fn heal(&mut self) {
-        self.links.iter_mut().for_each(|[link, _]| link.conditions = None);
-        self.second.heal();
-        self.conditions = self.conditions.cleared();
-        self.partitions.clear();
-        self.multicast_outages.clear();
-        self.stations.iter_mut().for_each(|station| station.refuses_until = Time::ZERO);
+        self.conditions = self.conditions.map(|conditions| conditions.without_faults());
+        self.outages = Outages::default();
+        for node in &mut self.nodes {
+            node.ports[Lan::First as usize].conditions = None;
+            node.refuses_until = Time::ZERO;
+        }
     }
 
-    /// A copy for each node that the route reaches, whether or not it is listening.
+    /// A copy for each node that the datagram's route reaches, whether or not it is listening.
     pub fn hops(&self, datagram: &Datagram) -> impl Iterator<Item = Hop> {
-        let from = self.spec(datagram.from);
+        let sender = self.spec(datagram.from);
         self.addresses.candidates(datagram.route).iter().flat_map(move |&to| {
-            let station = &self.stations[to];
-            from.sources_of(datagram, &station.spec).into_iter().flatten().map(move |ip| Hop {
+            let receiver = self.spec(to);
+            routing::udp_sources(sender, datagram, receiver).map(move |source| Hop {
                 datagram: datagram.clone(),
-                to: NodeKey(to),
-                source: SocketAddr::new(ip, from.source_port(&station.spec)),
+                to,
+                source,
             })
         })
     }
 
-    /// When the datagram has left its sender, unless that takes no time.
-    pub fn depart(&mut self, now: Time, datagram: &Datagram) -> Option<Time> {
-        let Station { spec, sends_until, .. } = &mut self.stations[datagram.from.0];
-        let rate = spec.uplink?;
-        *sends_until = now.max(*sends_until) + time_to_send(datagram.bytes.len() + HEADERS, rate);
-        self.last_arrival = self.last_arrival.max(*sends_until);
-        Some(*sends_until)
+    /// When the datagram has passed its sender's uplink; `None` if that has no limit.
+    pub fn pass_uplink(&mut self, now: Time, datagram: &Datagram) -> Option<Time> {
+        let Attachment { spec, uplink_busy_until, .. } = &mut self.nodes[datagram.from.0];
+        let length = time_to_send(datagram.bytes.len() + HEADERS, spec.uplink?);
+        *uplink_busy_until = now.max(*uplink_busy_until) + length;
+        self.last_arrival = self.last_arrival.max(*uplink_busy_until);
+        Some(*uplink_busy_until)
     }
 
-    /// Who accepts a connection to this address, and where it sees that come from.
+    /// The node that accepts a connection to `address`, and the caller's IP address as seen there.
     pub fn tcp_listener(
         &self,
         now: Time,
         caller: NodeKey,
         address: SocketAddr,
     ) -> Option<(NodeKey, IpAddr)> {
-        let from = self.spec(caller);
-        (0..self.stations.len()).map(NodeKey).find_map(|node| {
-            let to = self.spec(node);
-            let is_open = to.config.advertise.is_none_or(|advertised| advertised == address)
-                || from.shares_host_with(to);
-            let source = from.sources(Route::Unicast(address), to).into_iter().flatten().next()?;
-            let listens = to.listens_on_tcp() && address.port() == to.place().port;
-            (is_open && listens && self.accepts(now, node)).then_some((node, source))
+        let mut accepting = (0..self.nodes.len()).map(NodeKey).filter(|&n| self.accepts(now, n));
+        accepting.find_map(|node| {
+            Some((node, routing::tcp_source(self.spec(caller), address, self.spec(node))?))
         })
     }
 
-    /// Whether a node would hear that the port of another is closed.
+    /// Whether `from` would be told that the port of `to` is closed.
     pub fn answers_probes(&self, now: Time, from: NodeKey, to: NodeKey) -> bool {
-        let is_open = |way| self.partitions.get(&way).is_none_or(|until| now >= *until);
-        is_open((from, to)) && is_open((to, from))
+        now >= self.outages.partition_end(from, to)
     }
 
-    fn conditions_to(&self, node: NodeKey) -> NetworkConditions {
-        self.links[node.0][0].conditions.unwrap_or(self.conditions)
+    /// The conditions of the first LAN on the way to one node.
+    pub fn conditions_to(&self, node: NodeKey) -> NetworkConditions {
+        let own = self.nodes[node.0].ports[Lan::First as usize].conditions;
+        own.unwrap_or(self.conditions[Lan::First as usize])
     }
 
-    pub fn delay_to(&self, node: NodeKey) -> Duration {
-        self.conditions_to(node).delay
+    /// How long a node's kernel keeps a TCP connection that carries nothing.
+    pub fn tcp_timeout(&self, node: NodeKey) -> Duration {
+        self.spec(node).config.node_timeout.max(seconds(1))
     }
 
-    /// When some bytes of a TCP stream arrive, or else when it times out. Loss costs them round
-    /// trips, and a partition in either direction holds them up.
+    /// When `len` bytes of a TCP stream arrive, or else when the connection times out. Loss costs
+    /// the bytes round trips, and a partition in either direction holds them up.
     pub fn carry_stream(
         &mut self,
         now: Time,
@@ -257,55 +207,36 @@ impl Network {
         len: usize,
         busy_until: &mut Time,
     ) -> Result<Time, Time> {
-        let barriers = [(from, to), (to, from)].map(|way| self.partitions.get(&way).copied());
-        let open = barriers.into_iter().flatten().fold(now, Time::max);
-        let timeout = now + self.spec(from).config.node_timeout.max(seconds(1));
-        if open > timeout {
+        let reachable_at = now.max(self.outages.partition_end(from, to));
+        let timeout = now + self.tcp_timeout(from);
+        if reachable_at > timeout {
             return Err(timeout);
         }
-        let conditions = self.conditions_to(to);
-        let rate = conditions.bottleneck.map(|port| port.bits_per_second);
-        *busy_until =
-            open.max(*busy_until) + rate.map(|r| time_to_send(len, r)).unwrap_or_default();
-        let losses = (0..4).take_while(|_| self.rng.chance(conditions.loss)).count() as u32;
-        Ok(*busy_until + conditions.delay * (1 + 2 * losses) + self.rng.up_to(conditions.jitter))
+        let NetworkConditions { bottleneck, loss, delay, jitter, .. } = self.conditions_to(to);
+        let sending = bottleneck.map(|port| time_to_send(len, port.bits_per_second));
+        *busy_until = reachable_at.max(*busy_until) + sending.unwrap_or_default();
+        let losses = (0..4).take_while(|_| self.rng.chance(loss)).count() as u32;
+        Ok(*busy_until + delay * (1 + 2 * losses) + self.rng.up_to(jitter))
     }
 
-    pub fn loses_at_sender(&mut self, net: Lan) -> bool {
-        self.rng.chance(self.conditions_on(net).shared_loss)
+    /// Draws whether the next datagram on a LAN is lost for all of its receivers.
+    pub fn drops_at_sender(&mut self, lan: Lan) -> bool {
+        self.rng.chance(self.conditions[lan as usize].shared_loss)
     }
 
-    /// When the hop arrives, and whether others may overtake it.
-    pub fn carry(&mut self, now: Time, hop: &Hop, totals: &mut Totals) -> Option<(Time, bool)> {
-        let way = (hop.datagram.from, hop.to);
-        let bars = |barriers: &Barriers| barriers.get(&way).is_some_and(|until| now < *until);
-        if bars(&self.partitions) {
-            totals.count("network: lost in partitions");
-            return None;
+    /// Takes a hop through the switch to its receiver.
+    pub fn carry(&mut self, now: Time, hop: &Hop) -> Result<Transit, DropCause> {
+        if let Some(kind) = self.outages.blocking(now, hop) {
+            return Err(DropCause::Outage(kind));
         }
-        if !matches!(hop.datagram.route, Route::Unicast(_)) && bars(&self.multicast_outages) {
-            totals.count("network: lost as multicast");
-            return None;
-        }
-        if self.second.bars(now, hop) {
-            totals.count("network: lost on a cut path");
-            return None;
-        }
-        let conditions = self.conditions_on(hop.net());
-        let (link, len) = (&mut self.links[hop.to.0][hop.net() as usize], hop.datagram.bytes.len());
-        let (name, arrival) = match link.carry(now, len, &conditions, &mut self.rng) {
-            Fate::InOrder(at) => ("network: carried in order", Some((at, false))),
-            Fate::HeldBack(at) => ("network: held back", Some((at, true))),
-            Fate::Lost => ("network: lost for one receiver", None),
-            Fate::LostAtFullQueue => ("network: lost at a full queue", None),
-            Fate::LostInBurst => ("network: lost in bursts", None),
-        };
-        totals.count(name);
-        arrival
+        let lan = hop.lan() as usize;
+        let port = &mut self.nodes[hop.to.0].ports[lan];
+        port.carry(now, hop.datagram.bytes.len(), &self.conditions[lan], &mut self.rng)
     }
 
-    /// How long after a packet its duplicate comes, if it has one.
-    pub fn echo(&mut self) -> Option<Duration> {
-        self.rng.chance(self.conditions.duplication).then(|| self.rng.up_to(self.conditions.echo))
+    /// Draws whether a packet is duplicated, and how long after it the duplicate arrives.
+    pub fn duplicate_delay(&mut self) -> Option<Duration> {
+        let conditions = &self.conditions[Lan::First as usize];
+        self.rng.chance(conditions.duplication).then(|| self.rng.up_to(conditions.duplicate_delay))
     }
 }

@@ -1,4 +1,4 @@
-//! Paths that carry less than a node sends, and the segments that get through them.
+//! Paths whose MTU is less than a node sends, and the segments that get through them.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,11 @@ use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 use fanwire_proto::wire::Packet;
 use fanwire_proto::{Keys, Route};
 
-use super::{Datagram, Hop};
+use super::datagram::{Datagram, Hop};
 use crate::base::keys::NodeKey;
 
-/// Where a smaller MTU applies. Whether the kernel refuses a larger packet or a link drops it in
-/// silence, it counts as sent and never arrives.
+/// Where a smaller MTU applies. Whether the kernel refuses a larger packet or a router drops it in
+/// silence, the packet counts as sent and never arrives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MtuScope {
     /// All that leaves a node, as on its own interface or default route.
@@ -24,26 +24,38 @@ pub enum MtuScope {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Mtus(pub BTreeMap<MtuScope, usize>);
+pub(crate) struct Mtus(BTreeMap<MtuScope, usize>);
 
 impl Mtus {
-    pub fn pass(&self, hop: &Hop) -> bool {
+    pub fn set(&mut self, scope: MtuScope, mtu: Option<usize>) {
+        match mtu {
+            Some(mtu) => self.0.insert(scope, mtu),
+            None => self.0.remove(&scope),
+        };
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn fits(&self, hop: &Hop) -> bool {
         let (&Datagram { from, route, ref bytes, .. }, to) = (&hop.datagram, hop.to);
         let multicast = matches!(route, Route::Group(_)).then_some(MtuScope::MulticastFrom(from));
-        let all = [MtuScope::From(from), MtuScope::To(to), MtuScope::Between(from, to)];
-        let mut mtus = all.into_iter().chain(multicast).filter_map(|place| self.0.get(&place));
+        let scopes = [MtuScope::From(from), MtuScope::To(to), MtuScope::Between(from, to)];
+        let mut mtus = scopes.into_iter().chain(multicast).filter_map(|scope| self.0.get(&scope));
         mtus.all(|&mtu| bytes.len() + IP_AND_UDP_HEADERS <= mtu)
     }
 }
 
-/// Puts together what one node has sent in segments, so that the checkers see whole datagrams.
+/// Reassembles what one node has sent in segments, so that the checkers see whole datagrams.
 #[derive(Debug, Default)]
 pub(crate) struct SentSegments {
     by_id: BTreeMap<u64, Vec<u8>>,
 }
 
 impl SentSegments {
-    pub fn mark_wholes(&mut self, sent: &mut [Datagram], keys: Option<&Keys>) {
+    /// Attaches each whole datagram to its last segment.
+    pub fn reassemble(&mut self, sent: &mut [Datagram], keys: Option<&Keys>) {
         for datagram in sent {
             let Ok((_, Packet::Segment(segment))) = Packet::decode(&datagram.bytes) else {
                 continue;
@@ -51,8 +63,9 @@ impl SentSegments {
             let whole = self.by_id.entry(segment.id).or_insert(vec![0; segment.total.into()]);
             whole[segment.range()].copy_from_slice(segment.bytes);
             if segment.index + 1 == segment.count {
-                datagram.opened = keys.and_then(|keys| keys.decrypt_packet(whole)).map(Into::into);
-                datagram.whole = Some(whole[..].into());
+                datagram.plaintext =
+                    keys.and_then(|keys| keys.decrypt_packet(whole)).map(Into::into);
+                datagram.reassembled = Some(whole[..].into());
             }
         }
     }

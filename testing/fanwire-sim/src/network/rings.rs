@@ -1,5 +1,6 @@
-//! Shared memory: rings that promise no more than their traits do. Of what a reader is too slow
-//! for, only the record in its hand survives, and it is woken only if it has asked to be.
+//! Shared-memory rings that promise no more than their traits do. When the writer overruns a
+//! reader, only the record that the reader has pinned survives. A reader is woken only if it has
+//! asked to be.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,9 +16,9 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What the rings have done since the rig last looked.
+/// What the rings have done since the simulator last asked.
 #[derive(Debug, Default)]
-pub(crate) struct News {
+pub(crate) struct RingActivity {
     pub woken: Vec<NodeKey>,
     /// Each record's writer and length.
     pub written: Vec<(NodeKey, usize)>,
@@ -25,41 +26,42 @@ pub(crate) struct News {
     pub overruns: u64,
 }
 
-/// The ends of rings that one node has.
+/// How many writers and readers of rings one node has.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Holdings {
+pub(crate) struct RingCounts {
     pub writers: usize,
     pub readers: usize,
 }
 
 /// What a reader did last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Posture {
+enum ReaderState {
+    /// The reader has a record that it has not consumed.
     Holding,
-    /// It would not be woken for the next record.
-    Looking,
+    /// The reader has no record, and would not be woken for the next one.
+    Polling,
     Asleep,
 }
 
 #[derive(Debug, Default)]
-struct Register {
-    admitted: u64,
+struct RingRegistry {
+    readers_added: u64,
     /// The readers that have been used, by their node, their writer and their own number.
-    postures: BTreeMap<(NodeKey, NodeKey, u64), Posture>,
-    news: News,
-    holdings: BTreeMap<NodeKey, Holdings>,
+    reader_states: BTreeMap<(NodeKey, NodeKey, u64), ReaderState>,
+    activity: RingActivity,
+    counts: BTreeMap<NodeKey, RingCounts>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Rings(Arc<Mutex<Register>>);
+pub(crate) struct Rings(Arc<Mutex<RingRegistry>>);
 
 impl Rings {
     /// With less `memory` than it asks for, a ring holds less.
     pub fn open(&self, node: NodeKey, size: RingSize, memory: usize, first: u64) -> SimRingWriter {
         let slots = (size.capacity.min(memory) / CHUNK).max(2);
         let (records, sleepers) = Default::default();
-        let ring = Ring { slots, chunks: [first].into(), records, sleepers };
-        self.hold(node, |holdings| holdings.writers += 1);
+        let ring = SharedRing { slots, chunks: [first].into(), records, sleepers };
+        self.update_counts(node, |counts| counts.writers += 1);
         SimRingWriter {
             node,
             rings: self.clone(),
@@ -70,34 +72,36 @@ impl Rings {
         }
     }
 
-    fn hold(&self, node: NodeKey, change: impl FnOnce(&mut Holdings)) {
-        change(lock(&self.0).holdings.entry(node).or_default());
+    fn update_counts(&self, node: NodeKey, change: impl FnOnce(&mut RingCounts)) {
+        change(lock(&self.0).counts.entry(node).or_default());
     }
 
-    pub fn holdings(&self, node: NodeKey) -> Holdings {
-        lock(&self.0).holdings.get(&node).copied().unwrap_or_default()
+    pub fn counts(&self, node: NodeKey) -> RingCounts {
+        lock(&self.0).counts.get(&node).copied().unwrap_or_default()
     }
 
-    /// The node is about to sleep. While it holds a record it may have given the writer up.
+    /// Checks that a node which is about to sleep will be woken by each writer. A node that holds
+    /// a record of some writer is exempt for that writer, which it may have given up.
     pub fn check_sleep(&self, node: NodeKey) {
-        let register = lock(&self.0);
-        let all =
-            register.postures.range((node, NodeKey(0), 0)..(NodeKey(node.0 + 1), NodeKey(0), 0));
+        let registry = lock(&self.0);
+        let all = registry
+            .reader_states
+            .range((node, NodeKey(0), 0)..(NodeKey(node.0 + 1), NodeKey(0), 0));
         let writers =
             |wanted| all.clone().filter(move |(_, p)| **p == wanted).map(|(key, _)| key.1);
-        for writer in writers(Posture::Looking) {
-            let holds = writers(Posture::Holding).any(|other| other == writer);
+        for writer in writers(ReaderState::Polling) {
+            let holds = writers(ReaderState::Holding).any(|other| other == writer);
             assert!(holds, "{node:?} sleeps, and has not asked {writer:?} to wake it");
         }
     }
 
-    pub fn take_news(&self) -> News {
-        std::mem::take(&mut lock(&self.0).news)
+    pub fn take_activity(&self) -> RingActivity {
+        std::mem::take(&mut lock(&self.0).activity)
     }
 }
 
 #[derive(Debug)]
-struct Ring {
+struct SharedRing {
     slots: usize,
     /// The number of each chunk's first record, oldest first. Never empty.
     chunks: VecDeque<u64>,
@@ -105,7 +109,7 @@ struct Ring {
     sleepers: Vec<NodeKey>,
 }
 
-impl Ring {
+impl SharedRing {
     fn end(&self) -> u64 {
         self.chunks[0] + self.records.len() as u64
     }
@@ -120,21 +124,21 @@ impl Ring {
 pub(crate) struct SimRingWriter {
     node: NodeKey,
     rings: Rings,
-    ring: Arc<Mutex<Ring>>,
-    /// The most chunks that may hold promised records.
+    ring: Arc<Mutex<SharedRing>>,
+    /// The most chunks that may update_counts promised records.
     window: usize,
     chunk: Vec<u8>,
     filled: usize,
 }
 
 impl SimRingWriter {
-    pub fn admit(&self, node: NodeKey, first: u64) -> Box<dyn RingReader> {
+    pub fn add_reader(&self, node: NodeKey, first: u64) -> Box<dyn RingReader> {
         let (rings, ring) = (self.rings.clone(), self.ring.clone());
-        rings.hold(node, |holdings| holdings.readers += 1);
-        let register = &mut lock(&self.rings.0);
-        register.admitted += 1;
-        let key = (node, self.node, register.admitted);
-        Box::new(SimRingReader { node, key, rings, ring, next: first, in_hand: None })
+        rings.update_counts(node, |counts| counts.readers += 1);
+        let registry = &mut lock(&self.rings.0);
+        registry.readers_added += 1;
+        let key = (node, self.node, registry.readers_added);
+        Box::new(SimRingReader { node, key, rings, ring, next: first, pinned: None })
     }
 }
 
@@ -168,11 +172,11 @@ impl RingWriter for SimRingWriter {
     }
 
     fn commit(&mut self, len: usize) {
-        let (ring, news) = (&mut *lock(&self.ring), &mut lock(&self.rings.0).news);
+        let (ring, activity) = (&mut *lock(&self.ring), &mut lock(&self.rings.0).activity);
         ring.records.push_back(self.written()[..len].into());
         self.filled = (self.filled + WORD + len.next_multiple_of(WORD)).min(CHUNK);
-        news.written.push((self.node, len));
-        news.woken.append(&mut ring.sleepers);
+        activity.written.push((self.node, len));
+        activity.woken.append(&mut ring.sleepers);
     }
 
     fn oldest(&self) -> u64 {
@@ -182,7 +186,7 @@ impl RingWriter for SimRingWriter {
 
 impl Drop for SimRingWriter {
     fn drop(&mut self) {
-        self.rings.hold(self.node, |holdings| holdings.writers -= 1);
+        self.rings.update_counts(self.node, |counts| counts.writers -= 1);
     }
 }
 
@@ -191,43 +195,47 @@ struct SimRingReader {
     node: NodeKey,
     key: (NodeKey, NodeKey, u64),
     rings: Rings,
-    ring: Arc<Mutex<Ring>>,
+    ring: Arc<Mutex<SharedRing>>,
     next: u64,
-    in_hand: Option<Arc<[u8]>>,
+    pinned: Option<Arc<[u8]>>,
 }
 
 impl SimRingReader {
-    fn adopt(&self, posture: Posture) {
-        lock(&self.rings.0).postures.insert(self.key, posture);
+    fn set_state(&self, state: ReaderState) {
+        lock(&self.rings.0).reader_states.insert(self.key, state);
     }
 }
 
 impl RingReader for SimRingReader {
     fn peek(&mut self) -> Option<(u64, &[u8])> {
-        if self.in_hand.is_none() {
+        if self.pinned.is_none() {
             let ring = lock(&self.ring);
             if self.next < ring.chunks[0] {
                 self.next = ring.chunks[(ring.slots / 4).min(ring.chunks.len() - 1)];
-                lock(&self.rings.0).news.overruns += 1;
+                lock(&self.rings.0).activity.overruns += 1;
             }
-            self.in_hand = ring.records.get((self.next - ring.chunks[0]) as usize).cloned();
+            self.pinned = ring.records.get((self.next - ring.chunks[0]) as usize).cloned();
         }
-        self.adopt(if self.in_hand.is_some() { Posture::Holding } else { Posture::Looking });
-        self.in_hand.as_deref().map(|record| (self.next, record))
+        self.set_state(if self.pinned.is_some() {
+            ReaderState::Holding
+        } else {
+            ReaderState::Polling
+        });
+        self.pinned.as_deref().map(|record| (self.next, record))
     }
 
     fn advance(&mut self) {
-        assert!(self.in_hand.take().is_some(), "{:?} passed a record unseen", self.node);
+        assert!(self.pinned.take().is_some(), "{:?} passed a record unseen", self.node);
         self.next += 1;
-        self.adopt(Posture::Looking);
-        lock(&self.rings.0).news.read += 1;
+        self.set_state(ReaderState::Polling);
+        lock(&self.rings.0).activity.read += 1;
     }
 
     fn prepare_sleep(&mut self) -> bool {
         if self.peek().is_some() {
             return false;
         }
-        self.adopt(Posture::Asleep);
+        self.set_state(ReaderState::Asleep);
         let sleepers = &mut lock(&self.ring).sleepers;
         if !sleepers.contains(&self.node) {
             sleepers.push(self.node);
@@ -238,7 +246,7 @@ impl RingReader for SimRingReader {
 
 impl Drop for SimRingReader {
     fn drop(&mut self) {
-        self.rings.hold(self.node, |holdings| holdings.readers -= 1);
-        lock(&self.rings.0).postures.remove(&self.key);
+        self.rings.update_counts(self.node, |counts| counts.readers -= 1);
+        lock(&self.rings.0).reader_states.remove(&self.key);
     }
 }

@@ -1,19 +1,22 @@
-//! One node's share of the kernel: three receive buffers, its groups, and a send buffer.
+//! One node's UDP sockets: their receive buffers, multicast groups and send buffers.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
-use fanwire_proto::{Config, Network as Side, Route, Time};
+use fanwire_proto::{Config, Network, Route, Time};
 
-use super::mtu::SentSegments;
-use super::{Datagram, Hop};
+use super::conditions::DropCause;
+use super::datagram::Hop;
 use crate::base::rng::Rng;
 
-/// The packets that one turn reads from one socket.
-const QUANTUM: usize = 64;
+/// The packets that one duty cycle reads from one socket.
+const READ_BATCH: usize = 64;
+
+/// One each for unicast, beacons and lanes' groups.
+const SOCKETS_PER_NETWORK: usize = 3;
 
 #[derive(Debug, Default)]
-struct Buffer {
+struct ReceiveBuffer {
     packets: VecDeque<Hop>,
     charged: usize,
 }
@@ -25,52 +28,34 @@ fn charge(hop: &Hop) -> usize {
 }
 
 #[derive(Debug)]
-struct Membership {
+struct GroupMembership {
     joins: usize,
-    effective: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reception {
-    Queued,
-    NotJoined,
-    Overflow,
+    effective_at: Time,
 }
 
 #[derive(Debug)]
 pub(crate) struct Sockets {
-    /// For unicast, beacons and groups, on each of its networks.
-    buffers: Vec<Buffer>,
-    capacity: usize,
-    groups: BTreeMap<SocketAddr, Membership>,
+    buffers: Vec<ReceiveBuffer>,
+    /// The bytes that each receive buffer holds.
+    pub capacity: usize,
+    groups: BTreeMap<SocketAddr, GroupMembership>,
+    /// Until when the send buffer takes nothing, on networks A and B.
     pub full_until: [Time; 2],
-    /// Since the last run began, no socket has been full and no link has got room.
-    pub is_calm: bool,
-    /// Until then no ring can be opened, shared or mapped.
-    pub no_memory_until: Time,
-    pub sent: Vec<Datagram>,
-    pub segments: SentSegments,
 }
 
 impl Sockets {
     pub fn new(config: &Config) -> Self {
-        let (capacity, networks) = (config.socket_buffer, 1 + config.redundant.iter().len());
-        let buffers = (0..3 * networks).map(|_| Buffer::default()).collect();
-        let (groups, sent, full_until, no_memory_until, segments) = Default::default();
+        let count = SOCKETS_PER_NETWORK * (1 + config.redundant.iter().len());
         Self {
-            buffers,
-            capacity,
-            groups,
-            full_until,
-            is_calm: false,
-            no_memory_until,
-            sent,
-            segments,
+            buffers: (0..count).map(|_| ReceiveBuffer::default()).collect(),
+            capacity: config.socket_buffer,
+            groups: BTreeMap::new(),
+            full_until: [Time::ZERO; 2],
         }
     }
 
-    pub fn join(&mut self, group: SocketAddr, effective: Time) {
-        self.groups.entry(group).or_insert(Membership { joins: 0, effective }).joins += 1;
+    pub fn join(&mut self, group: SocketAddr, effective_at: Time) {
+        self.groups.entry(group).or_insert(GroupMembership { joins: 0, effective_at }).joins += 1;
     }
 
     pub fn leave(&mut self, group: SocketAddr) {
@@ -90,31 +75,30 @@ impl Sockets {
         self.groups.contains_key(&group)
     }
 
-    pub fn receive(&mut self, now: Time, hop: &Hop, side: Side) -> Reception {
-        let buffers = &mut self.buffers[3 * side as usize..];
-        let buffer = match hop.datagram.route {
-            Route::Unicast(_) => &mut buffers[0],
-            Route::Beacon => &mut buffers[1],
-            Route::Group(group) if self.groups.get(&group).is_some_and(|m| now >= m.effective) => {
-                &mut buffers[2]
-            }
-            Route::Group(_) | Route::Link(_) => return Reception::NotJoined,
+    pub fn receive(&mut self, now: Time, hop: &Hop, network: Network) -> Result<(), DropCause> {
+        let is_member = |group| self.groups.get(&group).is_some_and(|it| now >= it.effective_at);
+        let socket = match hop.datagram.route {
+            Route::Unicast(_) => 0,
+            Route::Beacon => 1,
+            Route::Group(group) if is_member(group) => 2,
+            Route::Group(_) | Route::Link(_) => return Err(DropCause::NotJoined),
         };
+        let buffer = &mut self.buffers[SOCKETS_PER_NETWORK * network as usize + socket];
         if buffer.charged + charge(hop) > self.capacity {
-            return Reception::Overflow;
+            return Err(DropCause::SocketOverflow);
         }
         buffer.charged += charge(hop);
         buffer.packets.push_back(hop.clone());
-        Reception::Queued
+        Ok(())
     }
 
-    /// Reads a quantum from each socket. Nothing orders one socket against another.
+    /// Reads a batch from each socket. Nothing orders one socket against another.
     pub fn read(&mut self, rng: &mut Rng) -> Vec<Hop> {
         let (first, mut hops) = (rng.below(self.buffers.len()), Vec::new());
         for offset in 0..self.buffers.len() {
             let next = (first + offset) % self.buffers.len();
             let buffer = &mut self.buffers[next];
-            for hop in buffer.packets.drain(..QUANTUM.min(buffer.packets.len())) {
+            for hop in buffer.packets.drain(..READ_BATCH.min(buffer.packets.len())) {
                 buffer.charged -= charge(&hop);
                 hops.push(hop);
             }

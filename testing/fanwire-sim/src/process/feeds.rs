@@ -7,13 +7,13 @@ use fanwire_proto::{Node, PublishError, Readiness, Time, WhenFull};
 
 use crate::base::keys::TopicKey;
 use crate::base::totals::Totals;
-use crate::check::Checkers;
+use crate::check::{Checkers, Oracle};
 use crate::micros;
 
-/// The most messages in one turn.
-const CALLS: usize = 2048;
+/// The most messages that feeds publish in one duty cycle.
+const MAX_MESSAGES: usize = 2048;
 
-/// A limit may wake its node this long after it has room, so that packets leave in batches.
+/// A rate limit may wake its node this long after it has room, so that packets leave in batches.
 const LIMIT_STEP: Duration = micros(250);
 
 #[derive(Debug)]
@@ -21,8 +21,8 @@ struct Feed {
     topic: TopicKey,
     len: usize,
     left: usize,
-    /// Its last answer was [`Readiness::Later`].
-    put_off: bool,
+    /// The node's last answer for this feed was [`Readiness::Later`].
+    is_deferred: bool,
 }
 
 #[derive(Debug, Default)]
@@ -32,7 +32,12 @@ pub(crate) struct Feeds {
 
 impl Feeds {
     pub fn add(&mut self, topic: TopicKey, count: usize, len: usize) {
-        self.ready.extend((count > 0).then_some(Feed { topic, len, left: count, put_off: false }));
+        self.ready.extend((count > 0).then_some(Feed {
+            topic,
+            len,
+            left: count,
+            is_deferred: false,
+        }));
     }
 
     pub fn clear(&mut self) {
@@ -52,7 +57,7 @@ impl Feeds {
         self.ready.iter().flat_map(|feed| std::iter::repeat_n(feed.len, feed.left))
     }
 
-    /// Serves the feeds in turn, as the reactor does, and returns whether any published.
+    /// Serves the feeds round-robin, as the reactor does, and returns whether any published.
     pub fn serve(
         &mut self,
         now: Time,
@@ -60,14 +65,14 @@ impl Feeds {
         checkers: &mut Checkers,
         totals: &mut Totals,
     ) -> bool {
-        let (mut place, mut calls, mut bytes) = (0, 0, Vec::new());
-        while calls < CALLS
-            && let Some(feed) = self.ready.get_mut(place)
+        let (mut index, mut published, mut bytes) = (0, 0, Vec::new());
+        while published < MAX_MESSAGES
+            && let Some(feed) = self.ready.get_mut(index)
         {
             let (id, payload) = checkers.oracle.next_message(feed.topic);
             let readiness = node.readiness(now, id);
-            feed.put_off = readiness == Readiness::Later;
-            totals.add("feeds: put off", feed.put_off.into());
+            feed.is_deferred = readiness == Readiness::Later;
+            totals.add("feeds: put off", feed.is_deferred.into());
             let is_retained =
                 readiness == Readiness::NoSubscriber && node.history_has_room(id) == Some(true);
             let outcome = (readiness == Readiness::Now || is_retained).then(|| {
@@ -76,30 +81,30 @@ impl Feeds {
                 node.publish(id, &bytes, WhenFull::Accept)
             });
             match outcome {
-                None | Some(Err(PublishError::Busy)) => place += 1,
-                Some(Err(refusal)) => panic!("{feed:?} was refused: {refusal:?}"),
+                None | Some(Err(PublishError::Busy)) => index += 1,
+                Some(Err(error)) => panic!("{feed:?} was refused: {error:?}"),
                 Some(Ok(_)) => {
                     checkers.oracle.published(now, feed.topic, feed.len);
                     totals.count("feeds: messages");
-                    (feed.left, calls) = (feed.left - 1, calls + 1);
-                    let again = self.ready.remove(place).filter(|feed| feed.left > 0);
+                    (feed.left, published) = (feed.left - 1, published + 1);
+                    let again = self.ready.remove(index).filter(|feed| feed.left > 0);
                     self.ready.extend(again);
                 }
             }
         }
         node.flush();
-        calls > 0
+        published > 0
     }
 
-    /// The node is about to sleep until `due`, unless a packet comes. No feed that it has put off
+    /// The node is about to sleep until `due`, unless a packet comes. No feed that it has deferred
     /// may become ready in that time.
-    pub fn check_sleep(&self, now: Time, due: Time, node: &mut Node, checkers: &Checkers) {
+    pub fn check_sleep(&self, now: Time, due: Time, node: &mut Node, oracle: &Oracle) {
         if due - now <= LIMIT_STEP {
             return;
         }
         let latest = now + (due - now - LIMIT_STEP - micros(1).min(due - now - LIMIT_STEP));
-        for feed in self.ready.iter().filter(|feed| feed.put_off) {
-            let topic = &checkers.oracle.topics[feed.topic.0];
+        for feed in self.ready.iter().filter(|feed| feed.is_deferred) {
+            let topic = &oracle.topics[feed.topic.0];
             assert!(
                 node.readiness(latest, topic.id) != Readiness::Now,
                 "{:?} sleeps for {:?} while its feed of {} could send",

@@ -1,48 +1,55 @@
 //! One running program: a real node, its sockets and its application.
+//!
+//! [`Process`] is the state, and [`driver::Driver`] connects the node to the network as the
+//! runtime's reactor does. This folder uses `base`, `network`, `services` and `check`.
 
-pub(crate) mod feeds;
+pub(crate) mod defects;
+pub(crate) mod driver;
+mod feeds;
 pub(crate) mod outbox;
 pub(crate) mod queues;
-pub(crate) mod transport;
+mod transport;
 
 use std::collections::BTreeMap;
 
 use fanwire_proto::{Identity, Node, Notice, SubscriptionId, Time};
 
+use self::defects::Defects;
 use self::feeds::Feeds;
 use self::outbox::Outbox;
 use self::queues::Queue;
+use self::transport::IoState;
 use crate::network::node_spec::NodeSpec;
-use crate::network::sockets::Sockets;
 use crate::services::Program;
 
 #[derive(Debug)]
 pub(crate) struct Process {
     pub node: Node,
     pub spec: NodeSpec,
-    pub sockets: Sockets,
+    pub io: IoState,
     pub queues: BTreeMap<SubscriptionId, Queue>,
     pub outbox: Outbox,
     pub feeds: Feeds,
-    /// Once its application uses requests or live objects.
+    /// Present once the application uses requests or live objects.
     pub program: Option<Box<Program>>,
     pub notices: Vec<Notice>,
-    /// It has neither crashed nor stopped.
+    pub defects: Defects,
+    /// The process has neither crashed nor stopped.
     pub running: bool,
-    /// It is closing, and the node stays open for its services.
+    /// The application is closing, and keeps the node open until its services have drained.
     pub is_draining: bool,
-    /// Its streams are to end as aborted.
+    /// The node's streams are to end as aborted.
     pub aborts: bool,
-    /// The application has changed the node, which must then be run.
+    /// The application has called the node, which must therefore be run.
     pub called: bool,
-    /// Its interface has changed, which it notices in its next turn.
+    /// The node's interface has changed, which the next duty cycle tells it.
     pub has_new_address: bool,
     pub paused_until: Time,
-    /// When one of its queues was last found full.
+    /// When one of the queues was last found full.
     pub last_refusal: Option<Time>,
-    /// Turns on the agenda for any other time are stale.
-    pub next_turn: Time,
-    /// Turns in a row that did nothing and asked for another at once.
+    /// Duty cycles in the event queue for any other time are stale.
+    pub next_cycle: Time,
+    /// Duty cycles in a row that did nothing and asked for another at once.
     pub idle_spins: u32,
 }
 
@@ -52,13 +59,14 @@ impl Process {
         node.set_seeds(&spec.seeds);
         Self {
             node,
-            sockets: Sockets::new(&spec.config),
+            io: IoState::new(&spec.config),
             spec,
             queues: BTreeMap::new(),
             outbox: Outbox::default(),
             feeds: Feeds::default(),
             program: None,
             notices: Vec::new(),
+            defects: Defects::default(),
             running: true,
             called: true,
             has_new_address: false,
@@ -66,12 +74,12 @@ impl Process {
             aborts: false,
             paused_until: Time::ZERO,
             last_refusal: None,
-            next_turn: Time::NEVER,
+            next_cycle: Time::NEVER,
             idle_spins: 0,
         }
     }
 
-    /// Returns whether the node has now begun to close.
+    /// Returns whether this call began to close the node.
     pub fn close_if_drained(&mut self, now: Time) -> bool {
         let closes =
             self.is_draining && self.program.iter().all(|program| program.services.is_drained());
@@ -86,12 +94,12 @@ impl Process {
         self.queues.values().any(|queue| queue.room_at() != Time::NEVER)
     }
 
-    /// The first moment at which the node's contract says that it must be run.
-    pub fn due(&self, now: Time) -> Time {
-        if self.sockets.is_readable() {
+    /// The first moment at which the node's contract says that it must be run, links apart.
+    fn due(&self, now: Time) -> Time {
+        if self.io.sockets.is_readable() {
             return now;
         }
-        let writable = self.sockets.full_until.into_iter().filter(|until| *until > now);
+        let writable = self.io.sockets.full_until.into_iter().filter(|until| *until > now);
         let room = self.queues.values().map(Queue::room_at);
         let services = self.program.iter().map(|program| program.services.deadline());
         room.chain(services).chain(writable).fold(self.node.deadline(), Time::min)

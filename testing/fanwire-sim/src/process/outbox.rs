@@ -13,8 +13,9 @@ use crate::check::payload::Payload;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PublishCall {
     Publish(WhenFull),
+    /// The message is claimed, written in place, and committed.
     Commit,
-    /// It is claimed, scribbled on, and given up.
+    /// The message is claimed, filled with junk, and abandoned.
     Abandon,
 }
 
@@ -34,7 +35,7 @@ impl Message {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub waiting: VecDeque<(TopicKey, Message)>,
-    /// Its last message said that more would follow, so the node need not have sent that.
+    /// The last message was published without a flush, so the node need not have sent it.
     pub is_unflushed: bool,
     scratch: Vec<u8>,
 }
@@ -52,7 +53,7 @@ impl Outbox {
         while let Some(&(topic, message)) = self.waiting.front() {
             let (id, payload) = checkers.oracle.next_message(topic);
             checkers.check_subscriber_count(topic, node.subscribers(id));
-            match self.hand_over(node, id, message, payload) {
+            match self.publish(node, id, message, payload) {
                 Ok(()) if message.call == PublishCall::Abandon => totals.count("claims: abandoned"),
                 Ok(()) => {
                     totals.add("claims: committed", (message.call == PublishCall::Commit).into());
@@ -64,7 +65,7 @@ impl Outbox {
                     self.is_unflushed = false;
                     break;
                 }
-                Err(refusal) => panic!("{message:?} was refused: {refusal:?}"),
+                Err(error) => panic!("{message:?} was refused: {error:?}"),
             }
             self.waiting.pop_front();
             self.is_unflushed = !message.flush;
@@ -75,7 +76,7 @@ impl Outbox {
         self.waiting.len() < before
     }
 
-    fn hand_over(
+    fn publish(
         &mut self,
         node: &mut Node,
         topic: TopicId,

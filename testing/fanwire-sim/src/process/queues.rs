@@ -18,14 +18,14 @@ pub struct Consumer {
     pub arrival: bool,
     pub max_delay: Option<Duration>,
     pub history: u64,
-    /// The deliveries that its queue holds.
+    /// The deliveries that the subscription's queue holds.
     pub capacity: usize,
-    /// The time that it spends on each.
+    /// The time that the application spends on each delivery.
     pub time_per_delivery: Duration,
 }
 
 impl Consumer {
-    /// One that takes everything in order, and always keeps up.
+    /// A consumer that takes everything in order, and always keeps up.
     pub const PROMPT: Self = Self {
         passive: false,
         arrival: false,
@@ -35,7 +35,7 @@ impl Consumer {
         time_per_delivery: Duration::ZERO,
     };
 
-    pub(crate) fn terms(&self) -> SubscriptionOptions {
+    pub(crate) fn options(&self) -> SubscriptionOptions {
         SubscriptionOptions {
             passive: self.passive,
             arrival: self.arrival,
@@ -55,17 +55,18 @@ impl Default for Consumer {
 #[derive(Debug)]
 pub(crate) struct Queue {
     pub key: SubscriptionKey,
-    reader: Consumer,
+    consumer: Consumer,
     len: usize,
     consumed: u64,
     /// When the application takes the next delivery.
     next_read: Time,
+    /// The queue refused a delivery, and the application has read nothing since.
     refused: bool,
 }
 
 impl Queue {
-    pub fn new(key: SubscriptionKey, reader: Consumer) -> Self {
-        Self { key, reader, len: 0, consumed: 0, next_read: Time::ZERO, refused: false }
+    pub fn new(key: SubscriptionKey, consumer: Consumer) -> Self {
+        Self { key, consumer, len: 0, consumed: 0, next_read: Time::ZERO, refused: false }
     }
 
     pub fn stop_until(&mut self, until: Time) {
@@ -73,8 +74,8 @@ impl Queue {
     }
 
     pub fn heal(&mut self) {
-        self.reader =
-            Consumer { capacity: usize::MAX, time_per_delivery: Duration::ZERO, ..self.reader };
+        self.consumer =
+            Consumer { capacity: usize::MAX, time_per_delivery: Duration::ZERO, ..self.consumer };
         self.next_read = Time::ZERO;
     }
 
@@ -82,7 +83,7 @@ impl Queue {
     pub fn read_until(&mut self, now: Time) {
         while self.len > 0 && self.next_read <= now {
             (self.len, self.consumed) = (self.len - 1, self.consumed + 1);
-            self.next_read = self.next_read + self.reader.time_per_delivery;
+            self.next_read = self.next_read + self.consumer.time_per_delivery;
             self.refused = false;
         }
         self.next_read = self.next_read.max(now);
@@ -94,13 +95,13 @@ impl Queue {
     }
 }
 
-/// One node's queues during one turn.
-pub(crate) struct QueueSink<'a, F> {
+/// One node's queues, as the node sees them during one call.
+pub(super) struct QueueSink<'a, F> {
     pub queues: &'a mut BTreeMap<SubscriptionId, Queue>,
-    /// With the time of the turn.
+    /// With the time of the call.
     pub services: Option<(&'a mut Services, Time)>,
     /// Sees each delivery that a queue takes.
-    pub watch: F,
+    pub observe: F,
     pub refusals: u64,
 }
 
@@ -114,13 +115,13 @@ impl<F: FnMut(SubscriptionKey, StreamName<'_>, Delivery<'_>)> Sink for QueueSink
             return services.offer(*now, stream, delivery);
         }
         let queue = queue.unwrap_or_else(|| panic!("a delivery after unsubscribing: {stream:?}"));
-        if queue.len >= queue.reader.capacity {
+        if queue.len >= queue.consumer.capacity {
             queue.refused = true;
             self.refusals += 1;
             return false;
         }
         queue.len += 1;
-        (self.watch)(queue.key, stream, delivery);
+        (self.observe)(queue.key, stream, delivery);
         true
     }
 

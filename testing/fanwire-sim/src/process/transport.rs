@@ -1,11 +1,11 @@
-//! The wire that a node is given for one turn: its sockets, links and rings.
+//! The I/O that a node is given for one run: its sockets, links and rings.
 
 use std::any::Any;
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use fanwire_proto::{
-    Dial, DialError, LinkId, Network as Side, RingOffer, RingSize, RingWriter, Route, Time,
+    Config, Dial, DialError, LinkId, Network, RingOffer, RingSize, RingWriter, Route, Time,
     TransportIo, Via,
 };
 
@@ -14,20 +14,49 @@ use crate::base::rng::Rng;
 use crate::base::totals::Totals;
 use crate::check::Checkers;
 use crate::micros;
+use crate::network::SimNetwork;
+use crate::network::datagram::{Datagram, Lan, SendReason};
 use crate::network::links::{LinkItem, Links};
+use crate::network::mtu::SentSegments;
 use crate::network::rings::{Rings, SimRingWriter};
 use crate::network::sockets::Sockets;
-use crate::network::{Datagram, Network, SendReason};
 
-pub(crate) const NO_MEMORY: &str = "out of memory";
+pub(super) const NO_MEMORY: &str = "out of memory";
 
-pub(crate) struct SimTransport<'a, 'c> {
+/// The part of a process's I/O that lasts from one run to the next.
+#[derive(Debug)]
+pub(crate) struct IoState {
+    pub sockets: Sockets,
+    /// Until then the process can open, share and map no ring.
+    pub no_memory_until: Time,
+    /// Since the last run began, a socket has been full or a link has sent its backlog. The node
+    /// must be run again to use the room.
+    pub(super) may_have_room: bool,
+    /// What the node has sent in this duty cycle.
+    pub(super) sent: Vec<Datagram>,
+    pub(super) segments: SentSegments,
+}
+
+impl IoState {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            sockets: Sockets::new(config),
+            no_memory_until: Time::ZERO,
+            may_have_room: true,
+            sent: Vec::new(),
+            segments: SentSegments::default(),
+        }
+    }
+}
+
+pub(super) struct SimTransport<'a, 'c> {
     pub now: Time,
     pub node: NodeKey,
-    pub sockets: &'a mut Sockets,
-    pub network: &'a mut Network,
+    pub io: &'a mut IoState,
+    pub network: &'a mut SimNetwork,
     pub links: &'a mut Links,
     pub rings: &'a Rings,
+    /// Shared with the sink, which the node holds at the same time.
     pub checkers: &'a RefCell<&'c mut Checkers>,
     pub rng: &'a mut Rng,
     pub totals: &'a mut Totals,
@@ -38,26 +67,38 @@ impl SimTransport<'_, '_> {
         let (sent_at, from) = (self.now, self.node);
         let keys = self.network.spec(from).config.keys.as_ref();
         let wrap = |&bytes: &&[u8]| {
-            let opened = keys.and_then(|keys| keys.decrypt_packet(bytes)).map(Into::into);
-            Datagram { sent_at, from, route, bytes: bytes.into(), opened, whole: None, reason }
+            let plaintext = keys.and_then(|keys| keys.decrypt_packet(bytes)).map(Into::into);
+            Datagram {
+                sent_at,
+                from,
+                route,
+                bytes: bytes.into(),
+                plaintext,
+                reassembled: None,
+                reason,
+            }
         };
         packets.iter().map(wrap).collect()
     }
 
-    fn room_in_socket(&mut self, side: Side, packets: usize) -> usize {
-        let (conditions, full_until) =
-            (&self.network.conditions, &mut self.sockets.full_until[side as usize]);
+    /// Returns how many of the packets the send buffer takes.
+    fn room_in_socket(&mut self, network: Network, packets: usize) -> usize {
+        let (conditions, full_until) = (
+            &self.network.conditions[Lan::First as usize],
+            &mut self.io.sockets.full_until[network as usize],
+        );
         let mut taken = if self.now < *full_until { 0 } else { packets };
         if taken > 0 && self.rng.chance(conditions.full_socket) {
             taken = self.rng.below(taken);
             *full_until = self.now + self.rng.up_to(conditions.full_for).max(micros(1));
             self.totals.count("sockets: full when sending");
         }
-        self.sockets.is_calm &= taken == packets;
+        self.io.may_have_room |= taken < packets;
         taken
     }
 
-    fn room_in_link(&mut self, link: LinkId, datagrams: &[Datagram]) -> usize {
+    /// Returns how many of the datagrams the link takes, which is all or none.
+    fn send_on_link(&mut self, link: LinkId, datagrams: &[Datagram]) -> usize {
         let items = datagrams.iter().cloned().map(LinkItem::Packet).collect();
         if self.links.send(self.now, (self.node, link), items, self.network) {
             return datagrams.len();
@@ -71,7 +112,7 @@ impl SimTransport<'_, '_> {
         let Some((listener, source)) = self.network.tcp_listener(self.now, self.node, address)
         else {
             self.totals.count("links: refused");
-            let answer = self.now + self.network.delay_to(self.node) * 2;
+            let answer = self.now + self.network.conditions_to(self.node).delay * 2;
             return self.links.refuse(self.node, address, answer);
         };
         self.totals.count("links: by TCP");
@@ -98,8 +139,8 @@ impl SimTransport<'_, '_> {
         Ok(self.links.connect([self.node, listener], [here; 2], Via::Local, other.link_buffer))
     }
 
-    fn find_memory(&mut self, failure: &'static str) -> Result<(), String> {
-        if self.now >= self.sockets.no_memory_until {
+    fn allocate_shared_memory(&mut self, failure: &'static str) -> Result<(), String> {
+        if self.now >= self.io.no_memory_until {
             return Ok(());
         }
         self.totals.count(failure);
@@ -110,27 +151,28 @@ impl SimTransport<'_, '_> {
 
 impl TransportIo for SimTransport<'_, '_> {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let datagrams = self.wrap(route, packets, SendReason::Usual);
+        let datagrams = self.wrap(route, packets, SendReason::Original);
         let taken = match route {
-            Route::Link(link) => self.room_in_link(link, &datagrams),
-            _ => self.room_in_socket(Side::A, packets.len()),
+            Route::Link(link) => self.send_on_link(link, &datagrams),
+            _ => self.room_in_socket(Network::A, packets.len()),
         };
-        self.sockets.sent.extend(datagrams.into_iter().take(taken));
+        self.io.sent.extend(datagrams.into_iter().take(taken));
         taken
     }
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let taken = self.room_in_socket(Side::B, packets.len());
-        self.sockets.sent.extend(self.wrap(route, &packets[..taken], SendReason::Copy));
+        let taken = self.room_in_socket(Network::B, packets.len());
+        self.io.sent.extend(self.wrap(route, &packets[..taken], SendReason::RedundantCopy));
         taken
     }
 
     fn join(&mut self, group: SocketAddr) {
-        self.sockets.join(group, self.now + self.rng.up_to(self.network.conditions.join_delay));
+        let longest = self.network.conditions[Lan::First as usize].join_delay;
+        self.io.sockets.join(group, self.now + self.rng.up_to(longest));
     }
 
     fn leave(&mut self, group: SocketAddr) {
-        self.sockets.leave(group);
+        self.io.sockets.leave(group);
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
@@ -148,7 +190,7 @@ impl TransportIo for SimTransport<'_, '_> {
     }
 
     fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
-        self.find_memory("rings: not opened")?;
+        self.allocate_shared_memory("rings: not opened")?;
         self.totals.count("rings: opened");
         let memory = self.network.spec(self.node).ring_memory;
         Ok(Box::new(self.rings.open(self.node, size, memory, first)))
@@ -164,10 +206,10 @@ impl TransportIo for SimTransport<'_, '_> {
         let Some(end) = self.links.get((self.node, link)) else { return Ok(()) };
         assert!(matches!(end.via, Via::Local(_)), "{:?} offers a ring over TCP", self.node);
         let reader = end.far.0;
-        self.find_memory("rings: not shared")?;
+        self.allocate_shared_memory("rings: not shared")?;
         let writer =
             (ring as &mut dyn Any).downcast_ref::<SimRingWriter>().expect("a foreign ring");
-        let item = LinkItem::Ring(offer, writer.admit(reader, first));
+        let item = LinkItem::Ring(offer, writer.add_reader(reader, first));
         self.links.send(self.now, (self.node, link), vec![item], self.network);
         Ok(())
     }

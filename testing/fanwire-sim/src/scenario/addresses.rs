@@ -3,10 +3,10 @@
 use super::RandomScenario;
 use super::setup::{FaultProfile, SEED};
 use crate::base::rng::Rng;
-use crate::network::Lan;
+use crate::network::datagram::Lan;
 use crate::network::node_spec::NodeSpec;
 
-/// What a seed picks for its addresses. It has dice of its own.
+/// Whether and how often a scenario changes addresses.
 #[derive(Debug)]
 pub(super) struct AddressChanges {
     rng: Rng,
@@ -28,19 +28,19 @@ impl AddressChanges {
         self.next_port
     }
 
-    /// Puts some nodes behind a translator. One on two networks would lose its redundancy there.
+    /// Puts some nodes behind a NAT. A node on both LANs would lose its redundancy there.
     pub fn offer(&mut self, mut spec: NodeSpec) -> NodeSpec {
         let may_be_translated =
             spec.redundant_lan.is_none() && spec.place.is_some_and(|place| !place.host_only);
         if self.chance > 0.0 && may_be_translated && self.rng.chance(0.4) {
-            spec.rewritten_port = Some(self.new_port());
+            spec.nat_port = Some(self.new_port());
         }
         spec
     }
 }
 
 impl RandomScenario {
-    pub(super) fn upset_addresses(&mut self) {
+    pub(super) fn change_addresses(&mut self) {
         let AddressChanges { rng, chance, .. } = &mut self.addresses;
         if !rng.chance(*chance) {
             return;
@@ -49,17 +49,17 @@ impl RandomScenario {
         let Some(node) = rng.pick_any(networked) else { return };
         // The settings name the seed by its address.
         let is_fixed = self.setup.needs_seed() && self.sim.place(node).host == SEED.host;
-        let (net, wait) = (rng.pick(&[Lan::First, Lan::First, Lan::Second]), rng.chance(0.5));
+        let (lan, wait) = (rng.pick(&[Lan::First, Lan::First, Lan::Second]), rng.chance(0.5));
         let length = rng.up_to(self.setup.timeout);
-        if self.sim.is_translated(node) && (is_fixed || rng.chance(0.7)) {
-            self.sim.rewrite_port(node, self.addresses.new_port());
+        if self.sim.spec(node).nat_port.is_some() && (is_fixed || rng.chance(0.7)) {
+            self.sim.faults().rebind_nat(node, self.addresses.new_port());
         } else if !is_fixed {
-            self.sim
-                .renumber(node, if self.sim.is_on_both_networks(node) { net } else { Lan::First });
+            let is_on_both = self.sim.spec(node).redundant_lan.is_some();
+            self.sim.faults().renumber(node, if is_on_both { lan } else { Lan::First });
         }
         let has_key = self.sim.config(node).keys.is_some();
         self.sim.totals.add("faults: new addresses or ports under a key", has_key.into());
-        (0..4).for_each(|_| self.work());
+        (0..4).for_each(|_| self.act_as_application());
         if wait {
             self.sim.run_for(length);
         }

@@ -1,4 +1,4 @@
-//! Many seeds, on every core.
+//! Runs a range of seeds on every core.
 
 use std::any::Any;
 use std::fmt;
@@ -36,24 +36,24 @@ impl fmt::Display for Failure {
 }
 
 #[derive(Debug, Default)]
-pub struct Outcome {
-    /// Of the seeds that passed.
+pub struct CampaignResult {
+    /// The sums over the seeds that passed.
     pub totals: Totals,
     /// In order of seed.
     pub failures: Vec<Failure>,
 }
 
-pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> RandomScenario) -> Outcome {
-    let (next, outcome) = (AtomicU64::new(seeds.start), Mutex::new(Outcome::default()));
+pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> RandomScenario) -> CampaignResult {
+    let (next, outcome) = (AtomicU64::new(seeds.start), Mutex::new(CampaignResult::default()));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
-    let work = || {
+    let act_as_application = || {
         while let Some(seed) = take() {
             let result = scenario(seed).run();
             let mut outcome = outcome.lock().expect("a run catches its panics");
             match result {
                 Ok(totals) => outcome.totals.merge(&totals),
                 Err(failure) => {
-                    // At once, as a long campaign may be stopped before its end.
+                    // Printed at once, as a long campaign may be stopped before its end.
                     println!("{failure}");
                     outcome.failures.push(failure);
                 }
@@ -62,7 +62,7 @@ pub fn run_seeds(seeds: Range<u64>, scenario: fn(u64) -> RandomScenario) -> Outc
     };
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
+            scope.spawn(act_as_application);
         }
     });
     let mut outcome = outcome.into_inner().expect("a run catches its panics");

@@ -11,29 +11,30 @@ const NEW: [u8; Keys::LEN] = [2; Keys::LEN];
 enum Policy {
     None,
     One,
-    /// Every node accepts both keys, and seals with either.
+    /// Every node accepts both keys, and encrypts with either.
     Rotating,
 }
 
 #[derive(Debug)]
-pub(super) struct Keying {
+pub(super) struct KeySetup {
     policy: Policy,
     rng: Rng,
 }
 
-impl Keying {
+impl KeySetup {
     pub fn draw(mut rng: Rng) -> Self {
         let policies = [Policy::None, Policy::None, Policy::None, Policy::One, Policy::Rotating];
         Self { policy: rng.pick(&policies), rng }
     }
 
-    /// The share of datagrams that an intruder meddles with, if there is one.
+    /// The share of datagrams that the attacker attacks, if the nodes have a key.
     pub fn attacked_share(&mut self) -> Option<f64> {
         (self.policy != Policy::None).then(|| self.rng.pick(&[0.02, 0.2]))
     }
 
-    /// A node that `may_differ` now and then has a key that nobody shares, or none.
-    pub fn equip(&mut self, config: Config, may_differ: bool) -> Config {
+    /// Gives a node its keys. With `may_differ`, it now and then gets a key that no other node has,
+    /// or no key.
+    pub fn configure(&mut self, config: Config, may_differ: bool) -> Config {
         let rng = &mut self.rng;
         let keys = match self.policy {
             Policy::None => None,

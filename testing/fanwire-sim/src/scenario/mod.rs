@@ -1,12 +1,15 @@
-//! A whole run that follows from one seed: its nodes, their work and their faults.
+//! Random scenarios: whole runs whose nodes, workload and faults follow from one seed.
+//!
+//! An optional feature, such as a second LAN or lower MTUs, draws from a generator of its own. So a
+//! change to that feature changes only the seeds that have it. This folder drives a [`Sim`].
 
 mod addresses;
 pub(crate) mod campaign;
 mod faults;
 mod keys;
 mod mtu;
-mod paths;
 mod regions;
+mod second_lan;
 mod services;
 mod setup;
 mod workload;
@@ -15,7 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::addresses::AddressChanges;
 use self::campaign::Failure;
-use self::paths::SecondNetwork;
+use self::second_lan::SecondLan;
 use self::setup::{FaultProfile, Setup};
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::rng::Rng;
@@ -31,11 +34,11 @@ pub struct RandomScenario {
     seed: u64,
     rng: Rng,
     setup: Setup,
-    second: SecondNetwork,
+    second_lan: SecondLan,
     addresses: AddressChanges,
-    /// Of its own, so that requests and objects change only the seeds that have them.
+    /// Present in the seeds that use requests and live objects.
     service_rng: Option<Rng>,
-    /// For narrow paths, in the seeds that have them.
+    /// Present in the seeds that lower MTUs.
     mtu_rng: Option<Rng>,
     publishers: Vec<NodeKey>,
     topics: Vec<(NodeKey, TopicKey)>,
@@ -46,23 +49,14 @@ pub struct RandomScenario {
 
 impl RandomScenario {
     pub fn new(seed: u64) -> Self {
-        Self::of_kind(seed, seed % 5 == 4)
-    }
-
-    /// One of those that every fifth seed gives: with regions, whose leaders the faults pick on.
-    pub fn regional(index: u64) -> Self {
-        Self::new(index.saturating_mul(5).saturating_add(4))
-    }
-
-    fn of_kind(seed: u64, regional: bool) -> Self {
         let mut rng = Rng::new(seed);
-        let (sim, setup) = (Sim::new(rng.bits()), Setup::draw(&mut rng, regional));
+        let (sim, setup) = (Sim::new(rng.bits()), Setup::draw(&mut rng, seed % 5 == 4));
         Self {
             sim,
             seed,
             addresses: AddressChanges::draw(seed, setup.profile),
             setup,
-            second: SecondNetwork::draw(seed),
+            second_lan: SecondLan::draw(seed),
             service_rng: services::draw(seed),
             mtu_rng: mtu::draw(seed),
             bytes_left: rng.pick(&[50_000, 300_000, 300_000, 2_000_000]),
@@ -73,15 +67,35 @@ impl RandomScenario {
         }
     }
 
+    /// The `index`th of the scenarios with regions, which every fifth seed gives.
+    pub fn regional(index: u64) -> Self {
+        Self::new(index.saturating_mul(5).saturating_add(4))
+    }
+
     /// A broken rule, or a panic in the protocol, is a failure.
     pub fn run(mut self) -> Result<Totals, Failure> {
-        match catch_unwind(AssertUnwindSafe(|| self.play())) {
+        match catch_unwind(AssertUnwindSafe(|| self.run_steps())) {
             Ok(()) => Ok(self.sim.totals()),
             Err(panic) => Err(Failure::new(self.seed, self.sim.elapsed(), &*panic)),
         }
     }
 
-    fn play(&mut self) {
+    fn run_steps(&mut self) {
+        self.set_up_network();
+        let seed_node = self.start_nodes();
+        self.change_mtu(0.7);
+        for _ in 0..self.rng.within(20..=150) {
+            self.step();
+        }
+        if self.setup.profile != FaultProfile::Calm {
+            self.flood();
+            self.wait();
+        }
+        seed_node.into_iter().for_each(|spec| self.restore_seed_node(spec));
+        self.sim.finish();
+    }
+
+    fn set_up_network(&mut self) {
         let profile = self.setup.profile;
         self.sim.totals.count(match profile {
             FaultProfile::Calm => "seeds: calm",
@@ -89,18 +103,22 @@ impl RandomScenario {
             FaultProfile::Rough => "seeds: rough",
         });
         self.sim.checkers.overflow = (profile == FaultProfile::Calm).then(Default::default);
-        self.sim.set_conditions(self.setup.conditions(&mut self.rng));
+        self.sim.faults().set_conditions(self.setup.conditions(&mut self.rng));
         if let Some(share) =
-            self.setup.keying.attacked_share().filter(|_| profile != FaultProfile::Calm)
+            self.setup.keys.attacked_share().filter(|_| profile != FaultProfile::Calm)
         {
-            self.sim.start_attacker(share);
+            self.sim.faults().start_attacker(share);
         }
-        self.set_second_lan_conditions();
-        let seed = self.setup.seed(&mut self.rng).map(|spec| self.second.offer(spec));
+        self.set_up_second_lan();
+    }
+
+    /// Returns the seed node, if the scenario has one.
+    fn start_nodes(&mut self) -> Option<NodeSpec> {
+        let seed = self.setup.seed(&mut self.rng).map(|spec| self.second_lan.offer(spec));
         if let Some(spec) = seed.clone() {
             self.sim.totals.count("seeds: with a seed node");
             let node = self.sim.start(spec);
-            self.employ(node);
+            self.assign_workload(node);
         }
         self.sim.totals.add("seeds: with regions", self.setup.regional.into());
         let nodes = match self.setup.regional {
@@ -110,35 +128,31 @@ impl RandomScenario {
         for _ in 0..self.rng.within(nodes) {
             self.start_node();
         }
-        self.change_mtu(0.7);
-        for _ in 0..self.rng.within(20..=150) {
-            if profile == FaultProfile::Rough && self.rng.chance(0.1) {
-                self.strike();
-            } else if profile != FaultProfile::Calm && self.rng.chance(0.04) {
-                self.upset_transport();
-            } else {
-                self.work();
-            }
-            self.upset_paths();
-            self.upset_addresses();
-            self.change_mtu(0.05);
-            self.use_services();
-            self.wait();
-        }
-        if profile != FaultProfile::Calm {
-            self.flood();
-            self.wait();
-        }
-        seed.into_iter().for_each(|spec| self.restore(spec));
-        self.sim.finish();
+        seed
     }
 
-    /// Nodes that came while the seed was gone can be found only once it is back.
-    fn restore(&mut self, seed: NodeSpec) {
+    fn step(&mut self) {
+        let profile = self.setup.profile;
+        if profile == FaultProfile::Rough && self.rng.chance(0.1) {
+            self.inject_fault();
+        } else if profile != FaultProfile::Calm && self.rng.chance(0.04) {
+            self.disrupt_transport();
+        } else {
+            self.act_as_application();
+        }
+        self.disrupt_lan();
+        self.change_addresses();
+        self.change_mtu(0.05);
+        self.use_services();
+        self.wait();
+    }
+
+    /// Nodes that started while the seed node was gone can be found only once it is back.
+    fn restore_seed_node(&mut self, seed: NodeSpec) {
         let at_seed = self.sim.running().find(|&node| Some(self.sim.place(node)) == seed.place);
         match at_seed {
             Some(node) if self.sim.checkers.oracle.is_open(node) => return,
-            Some(closing) => self.sim.crash(closing),
+            Some(closing) => self.sim.faults().crash(closing),
             None => {}
         }
         self.sim.start(seed);
@@ -156,13 +170,13 @@ impl RandomScenario {
     }
 
     fn start_node(&mut self) {
-        let spec = self.second.offer(self.setup.spec(&mut self.rng));
+        let spec = self.second_lan.offer(self.setup.spec(&mut self.rng));
         let node = self.sim.start(self.addresses.offer(spec));
-        self.employ(node);
+        self.assign_workload(node);
     }
 
     /// Gives a new node its first topics and subscriptions.
-    fn employ(&mut self, node: NodeKey) {
+    fn assign_workload(&mut self, node: NodeKey) {
         let may_publish = self.setup.profile != FaultProfile::Calm
             && self.rng.chance(if self.setup.regional { 0.1 } else { 0.35 });
         if self.publishers.is_empty() || may_publish {

@@ -1,11 +1,10 @@
-//! Narrow paths, in some scenarios.
+//! Lower MTUs, in a third of the scenarios.
 
 use super::RandomScenario;
 use super::setup::FaultProfile;
 use crate::base::rng::Rng;
 use crate::network::mtu::MtuScope;
 
-/// Dice of their own, for a third of the seeds.
 pub(super) fn draw(seed: u64) -> Option<Rng> {
     let mut rng = Rng::new(seed ^ 0x4D54_5500_0000_0000);
     rng.chance(0.33).then_some(rng)
@@ -21,7 +20,7 @@ impl RandomScenario {
         // Publishers send most of the large packets.
         let Some(&publisher) = rng.pick_any(self.publishers.iter()) else { return };
         let Some(node) = rng.pick_any(self.sim.running()) else { return };
-        let place = rng.pick(&[
+        let scope = rng.pick(&[
             MtuScope::From(publisher),
             MtuScope::MulticastFrom(publisher),
             MtuScope::Between(publisher, node),
@@ -30,6 +29,6 @@ impl RandomScenario {
         ]);
         let any = rng.within(576..=1500);
         let mtu = rng.pick(&[Some(576), Some(1400), Some(1500), Some(any), None]);
-        self.sim.set_mtu(place, mtu);
+        self.sim.faults().set_mtu(scope, mtu);
     }
 }

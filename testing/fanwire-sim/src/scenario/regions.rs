@@ -7,7 +7,7 @@ use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
 use crate::network::node_spec::NodeSpec;
 
-/// Few patterns, which overlap, so that there are several regions and each has several members.
+/// Few patterns, which overlap, so that there are several regions and each has several subscribers.
 const INTERESTS: [&str; 8] = ["**", "**", "**", "a.**", "a.**", "b.**", "*.a", "*.c"];
 
 /// Makes a node repair through its peers, if its transport allows.
@@ -21,11 +21,11 @@ pub(super) fn use_peers(spec: &mut NodeSpec, rng: &mut Rng) {
 
 impl RandomScenario {
     pub(super) fn join_a_region(&mut self, node: NodeKey) {
-        let (pattern, reader) = (self.rng.pick(&INTERESTS), self.setup.reader(&mut self.rng));
-        self.subscriptions.push((node, self.sim.subscribe_as(node, &[pattern], reader)));
+        let (pattern, consumer) = (self.rng.pick(&INTERESTS), self.setup.consumer(&mut self.rng));
+        self.subscriptions.push((node, self.sim.subscribe_as(node, &[pattern], consumer)));
     }
 
-    /// The subscriber with the lowest id leads every ring that it is in.
+    /// The subscriber with the lowest id leads every token ring that it is in.
     pub(super) fn leader(&self) -> Option<NodeKey> {
         let subscribers = self.subscriptions.iter().map(|(node, _)| *node);
         let running = subscribers.filter(|&node| self.sim.running().any(|other| other == node));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fanwire_proto::{Config, GroupRange, Pace, Transport};
 
-use super::keys::Keying;
+use super::keys::KeySetup;
 use crate::base::rng::Rng;
 use crate::network::conditions::{Bottleneck, NetworkConditions};
 use crate::network::node_spec::{Multicast, NodeSpec, Placement};
@@ -16,13 +16,13 @@ use crate::{micros, millis, seconds};
 pub(super) enum FaultProfile {
     /// One publisher, no fault and nothing passive: not even a socket may overflow.
     Calm,
-    /// Weather and churn, with time-outs far away: nothing excuses a loss.
+    /// Network faults and churn, with time-outs far away: nothing excuses a loss.
     Mild,
     /// Partitions, pauses, crashes and unpolled queues too.
     Rough,
 }
 
-/// The setting of most nodes that do not leave it to `auto`.
+/// The transports that scenarios draw from; `None` is `auto`.
 const TRANSPORTS: [Option<Transport>; 9] = [
     None,
     None,
@@ -35,7 +35,7 @@ const TRANSPORTS: [Option<Transport>; 9] = [
     Some(Transport::Shm),
 ];
 
-/// Where the node is that all others are told of, if multicast does not work everywhere.
+/// The place of the seed node, which a scenario has if multicast does not work everywhere.
 pub(super) const SEED: Placement = Placement { host: 1, port: 40_000, host_only: false };
 
 /// What all nodes of one run have in common.
@@ -44,18 +44,21 @@ pub(super) struct Setup {
     pub profile: FaultProfile,
     /// The order of magnitude of the time-outs, and so of the faults.
     pub timeout: Duration,
+    /// One way, on the first LAN.
     delay: Duration,
-    /// The share of subscriptions with a `max_delay`. A node gives up gaps only if all have one.
-    haste: f64,
+    /// The share of subscriptions with a `max_delay`. A node gives up gaps only if all of its
+    /// subscriptions have one.
+    max_delay_share: f64,
     groups: GroupRange,
     /// Nodes share this many hosts; `None` gives each its own.
     hosts: Option<usize>,
     transport: Option<Transport>,
-    /// Each host has one of these.
+    /// Each host draws how its multicast works from this list.
     multicast: &'static [Multicast],
     /// There are many subscribers with few interests, and publishers have them repair each other.
     pub regional: bool,
-    pub keying: Keying,
+    pub keys: KeySetup,
+    /// Seeds the draw from `multicast`, so that all nodes of a host get the same.
     layout: u64,
     next_port: u16,
 }
@@ -73,7 +76,7 @@ impl Setup {
         };
         // In a small block, lanes share groups.
         let block = GroupRange::new(Ipv4Addr::new(239, 192, 1, 0), 30).expect("a usable block");
-        let crowded = profile != FaultProfile::Calm && rng.chance(0.2);
+        let shares_groups = profile != FaultProfile::Calm && rng.chance(0.2);
         let transport = rng.pick(&TRANSPORTS[..if regional { 5 } else { TRANSPORTS.len() }]);
         let hosts = [None, None, None, Some(3), Some(2), Some(1)];
         let multicast: [&[Multicast]; 5] = [
@@ -87,8 +90,8 @@ impl Setup {
             profile,
             timeout,
             delay: micros(rng.pick(&[5, 50, 50, 300, 2000])),
-            haste: rng.pick(&[0.0, 0.2, 0.5, 0.9]),
-            groups: if crowded { block } else { GroupRange::default() },
+            max_delay_share: rng.pick(&[0.0, 0.2, 0.5, 0.9]),
+            groups: if shares_groups { block } else { GroupRange::default() },
             hosts: match transport {
                 Some(Transport::Shm) => rng.pick(&hosts[4..]),
                 _ => rng.pick(&hosts[..if regional { 4 } else { hosts.len() }]),
@@ -96,7 +99,7 @@ impl Setup {
             regional,
             transport,
             multicast: rng.pick(&multicast),
-            keying: Keying::draw(rng.clone().fork()),
+            keys: KeySetup::draw(rng.clone().fork()),
             layout: rng.bits(),
             next_port: 40_000,
         }
@@ -110,7 +113,7 @@ impl Setup {
         self.multicast != [Multicast::BothWays]
     }
 
-    /// The node that the others are told of, if they need one.
+    /// The seed node, if the scenario needs one.
     pub fn seed(&mut self, rng: &mut Rng) -> Option<NodeSpec> {
         self.needs_seed().then(|| {
             let mut spec = NodeSpec {
@@ -133,7 +136,7 @@ impl Setup {
         let datagram = rng.pick(&[548, 548, 1000, 1472, 1472, 1472, 8972, largest]);
         // Limits are drawn in packets a second, so that no single packet outlasts a time-out.
         let limit = |rng: &mut Rng| datagram as u64 * 8 * rng.pick(&[300, 2000, 20_000]);
-        let usual = Config::default();
+        let defaults = Config::default();
         self.next_port += 1;
         let place = Placement {
             host: self.hosts.map_or(self.next_port, |hosts| rng.within(1..=hosts) as u16),
@@ -149,13 +152,13 @@ impl Setup {
             shares_memory: rng.chance(0.8),
             advertise: (!place.host_only && rng.chance(0.2)).then(|| place.forwarded_address()),
             data_limit: rng.chance(0.3).then(|| limit(rng)),
-            repair_limit: if rng.chance(0.4) { limit(rng) } else { usual.repair_limit },
+            repair_limit: if rng.chance(0.4) { limit(rng) } else { defaults.repair_limit },
             min_batch: rng.pick(&[0, 0, 0, 0, 200, datagram, 20_000]),
             max_batch_delay: micros(rng.pick(&[20, 200, 5000])),
             max_delay: rng.chance(0.3).then(|| micros(rng.pick(&[100, 2000, 50_000]))),
             retain: rng.pick(&[0, 0, 0, 1, 20, 100_000]),
-            retain_bytes: rng.pick(&[2000, 100_000, usual.retain_bytes, usual.retain_bytes]),
-            history_limit: if rng.chance(0.5) { limit(rng) } else { usual.history_limit },
+            retain_bytes: rng.pick(&[2000, 100_000, defaults.retain_bytes, defaults.retain_bytes]),
+            history_limit: if rng.chance(0.5) { limit(rng) } else { defaults.history_limit },
             groups: self.groups,
             datagram,
             socket_buffer: rng.pick(&[300_000, 425_984, 425_984, 8 << 20]),
@@ -166,11 +169,11 @@ impl Setup {
             linger: if short_linger { millis(40) } else { self.timeout * 4 },
             discovery_hold: millis(rng.pick(&[0, 2, 20])),
             max_lanes: rng.pick(&[1, 2, 3, 32]),
-            ..usual
+            ..defaults
         };
-        // Nodes that cannot read their seed would not find each other.
+        // Nodes that cannot decrypt their seed node would not find each other.
         let may_differ = !self.needs_seed();
-        let config = self.keying.equip(config, may_differ);
+        let config = self.keys.configure(config, may_differ);
         let mut spec = NodeSpec {
             uplink: None,
             config,
@@ -181,8 +184,8 @@ impl Setup {
                 .into_iter()
                 .collect(),
             redundant_lan: None,
-            leases: [0; 2],
-            rewritten_port: None,
+            renumberings: [0; 2],
+            nat_port: None,
             user: rng.chance(0.1).into(),
             wake_latency: micros(rng.pick(&[2, 20, 200])),
             caller_driven: rng.chance(0.5),
@@ -195,13 +198,13 @@ impl Setup {
         spec
     }
 
-    pub fn reader(&self, rng: &mut Rng) -> Consumer {
+    pub fn consumer(&self, rng: &mut Rng) -> Consumer {
         let may_lose = self.profile != FaultProfile::Calm;
-        let hasty = may_lose && rng.chance(self.haste);
+        let has_max_delay = may_lose && rng.chance(self.max_delay_share);
         Consumer {
             passive: may_lose && rng.chance(0.2),
             arrival: rng.chance(0.3),
-            max_delay: hasty.then(|| micros(rng.pick(&[0, 100, 1000, 5000, 50_000]))),
+            max_delay: has_max_delay.then(|| micros(rng.pick(&[0, 100, 1000, 5000, 50_000]))),
             history: rng.pick(&[0, 0, 0, 1, 10, u64::MAX]),
             capacity: rng.pick(&[1, 4, 64, 4096]),
             time_per_delivery: micros(rng.pick(&[0, 0, 0, 10, 200, 1000])),
@@ -216,8 +219,8 @@ impl Setup {
         // A stale packet may come from a session that is long over.
         let stale =
             if self.profile == FaultProfile::Rough { self.timeout * 3 } else { millis(200) };
-        let dry = self.profile == FaultProfile::Rough && rng.chance(0.3);
-        let losses = if dry { 0.0 } else { 1.0 };
+        let lossless = self.profile == FaultProfile::Rough && rng.chance(0.3);
+        let losses = if lossless { 0.0 } else { 1.0 };
         NetworkConditions {
             jitter: rng.pick(&[Duration::ZERO, self.delay / 2, micros(500)]),
             loss: losses * rng.pick(&[0.0, 0.01, 0.05, 0.1, 0.25]),
@@ -227,10 +230,10 @@ impl Setup {
             reordering: rng.pick(&[0.0, 0.0, 0.02, 0.2]),
             reorder_delay: micros(rng.pick(&[50, 1000, 5000])),
             duplication: rng.pick(&[0.0, 0.01, 0.1]),
-            echo: rng.pick(&[micros(10), millis(2), stale]),
+            duplicate_delay: rng.pick(&[micros(10), millis(2), stale]),
             full_socket: losses * rng.pick(&[0.0, 0.0, 0.02]),
             join_delay: micros(rng.pick(&[0, 200, 5000])),
-            bottleneck: (!dry && rng.chance(0.3)).then(|| Bottleneck {
+            bottleneck: (!lossless && rng.chance(0.3)).then(|| Bottleneck {
                 bits_per_second: rng.pick(&[20, 100, 1000]) * 1_000_000,
                 queue: rng.pick(&[8, 20, 100, 1000]),
             }),

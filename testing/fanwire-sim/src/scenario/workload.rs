@@ -11,7 +11,7 @@ use crate::process::outbox::{Message, PublishCall};
 const PARTS: [&str; 3] = ["a", "b", "c"];
 
 impl RandomScenario {
-    pub(super) fn work(&mut self) {
+    pub(super) fn act_as_application(&mut self) {
         let Some(node) = self.any_node() else { return self.start_node() };
         match self.rng.below(100) {
             0..55 => self.publish(),
@@ -25,7 +25,7 @@ impl RandomScenario {
             82..92 => self.unsubscribe(),
             92..95 => self.sim.call(node, Node::flush),
             95..97 => self.start_node(),
-            97 => self.sim.set_conditions(self.setup.conditions(&mut self.rng)),
+            97 => self.sim.faults().set_conditions(self.setup.conditions(&mut self.rng)),
             _ if self.setup.profile == FaultProfile::Calm => {}
             98 => self.sim.abort(node),
             _ => {
@@ -40,7 +40,7 @@ impl RandomScenario {
         match self.rng.below(8) {
             0 => parts.truncate(1),
             1 => parts.push(self.rng.pick(&PARTS).to_owned()),
-            // The longest name, so that tables and pages run over several packets.
+            // The longest name, so that sequence snapshots and pages run over several packets.
             2 => parts.push(self.rng.pick(&PARTS).repeat(251)),
             _ => {}
         }
@@ -67,8 +67,8 @@ impl RandomScenario {
         let count = self.rng.pick(&[1, 1, 1, 2, 3, 8]);
         let patterns: Vec<String> = (0..count).map(|_| self.pattern()).collect();
         let patterns: Vec<&str> = patterns.iter().map(String::as_str).collect();
-        let reader = self.setup.reader(&mut self.rng);
-        self.subscriptions.push((node, self.sim.subscribe_as(node, &patterns, reader)));
+        let consumer = self.setup.consumer(&mut self.rng);
+        self.subscriptions.push((node, self.sim.subscribe_as(node, &patterns, consumer)));
     }
 
     fn unsubscribe(&mut self) {
@@ -124,6 +124,6 @@ impl RandomScenario {
             let flush = flush_each || (flush_last && index == count);
             messages.push(Message { len, call, flush });
         }
-        self.sim.post(topic, messages);
+        self.sim.publish_messages(topic, messages);
     }
 }

@@ -1,4 +1,4 @@
-//! What applications do.
+//! What applications do: publish, subscribe and close. Each call is entered in the oracle too.
 
 use fanwire_proto::{EndReason, Node};
 
@@ -8,7 +8,7 @@ use crate::process::outbox::Message;
 use crate::process::queues::{Consumer, Queue};
 
 impl Sim {
-    /// Calls a node directly. Use the other methods for what the checkers must know of.
+    /// Calls a node directly. The checkers learn nothing of what such a call does.
     pub fn call<T>(&mut self, node: NodeKey, call: impl FnOnce(&mut Node) -> T) -> T {
         self.wake(node, self.now);
         self.processes[node.0].called = true;
@@ -19,16 +19,20 @@ impl Sim {
         self.trace(|| format!("{node:?} has the topic {name}"));
         let now = self.now;
         let id = self.call(node, |node| node.topic(now, name)).expect("a topic was refused");
-        self.checkers.traffic.note_call();
+        self.checkers.traffic.on_call();
         self.checkers.oracle.created(node, name, id)
     }
 
     /// Publishes and flushes one message for each length, as soon as the node takes them.
     pub fn publish(&mut self, topic: TopicKey, lengths: impl IntoIterator<Item = usize>) {
-        self.post(topic, lengths.into_iter().map(Message::of));
+        self.publish_messages(topic, lengths.into_iter().map(Message::of));
     }
 
-    pub fn post(&mut self, topic: TopicKey, messages: impl IntoIterator<Item = Message>) {
+    pub fn publish_messages(
+        &mut self,
+        topic: TopicKey,
+        messages: impl IntoIterator<Item = Message>,
+    ) {
         let node = self.checkers.oracle.topics[topic.0].node;
         let process = &mut self.processes[node.0];
         process.outbox.waiting.extend(messages.into_iter().map(|message| (topic, message)));
@@ -38,14 +42,14 @@ impl Sim {
         self.wake(node, self.now);
     }
 
-    /// Publishes `count` messages, each only when the node says that it would leave at once.
+    /// Publishes `count` messages, each only when the node says that the message would leave at once.
     pub fn feed(&mut self, topic: TopicKey, count: usize, len: usize) {
         let node = self.checkers.oracle.topics[topic.0].node;
         self.processes[node.0].feeds.add(topic, count, len);
         self.wake(node, self.now);
     }
 
-    /// The messages that have been given a number.
+    /// The topic's last sequence number.
     pub fn published(&self, topic: TopicKey) -> u64 {
         self.checkers.oracle.topics[topic.0].head()
     }
@@ -63,15 +67,15 @@ impl Sim {
         &mut self,
         node: NodeKey,
         patterns: &[&str],
-        reader: Consumer,
+        consumer: Consumer,
     ) -> SubscriptionKey {
-        let terms = reader.terms();
-        let id = self.call(node, |node| node.subscribe(patterns, terms));
+        let options = consumer.options();
+        let id = self.call(node, |node| node.subscribe(patterns, options));
         let id = id.expect("a subscription was refused");
-        let key = self.checkers.oracle.subscribed(node, id, patterns, terms);
-        self.trace(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {reader:?}"));
-        self.checkers.traffic.note_call();
-        self.processes[node.0].queues.insert(id, Queue::new(key, reader));
+        let key = self.checkers.oracle.subscribed(node, id, patterns, options);
+        self.trace(|| format!("{node:?} adds {key:?} as {id:?}: {patterns:?} {consumer:?}"));
+        self.checkers.traffic.on_call();
+        self.processes[node.0].queues.insert(id, Queue::new(key, consumer));
         key
     }
 
@@ -82,7 +86,7 @@ impl Sim {
         subscription.removed = true;
         let (node, id) = (subscription.node, subscription.id);
         self.call(node, |node| node.unsubscribe(id));
-        self.checkers.traffic.note_call();
+        self.checkers.traffic.on_call();
         self.processes[node.0].queues.remove(&id);
     }
 
@@ -93,7 +97,7 @@ impl Sim {
         self.close(node);
     }
 
-    /// Begins to close a node. Messages that it has not taken yet are never published.
+    /// Begins to close a node. Messages that the node has not taken yet are never published.
     pub fn close(&mut self, node: NodeKey) {
         self.trace(|| format!("{node:?} closes"));
         let now = self.now;
@@ -104,7 +108,7 @@ impl Sim {
         self.call(node, |_| ());
         self.processes[node.0].is_draining = true;
         self.processes[node.0].close_if_drained(now);
-        self.checkers.traffic.note_call();
+        self.checkers.traffic.on_call();
         self.checkers.oracle.nodes[node.0].closing_since = Some(now);
     }
 }

@@ -1,129 +1,137 @@
-//! Someone on the network who has no key, but sees every datagram and can send any.
-
-use std::net::SocketAddr;
+//! An attacker on the simulated network, who has no key but sees every datagram and can send any.
 
 use fanwire_proto::wire::{Envelope, KeyHandshake, Series};
-use fanwire_proto::{Counters, Route, Via};
 
 use super::Sim;
-use crate::base::keys::NodeKey;
 use crate::base::rng::Rng;
-use crate::network::{Datagram, Hop};
+use crate::network::datagram::{Datagram, Hop};
+use crate::process::defects::Defect;
 
-/// The datagrams that it keeps, from all through the run.
-const MEMORY: usize = 200;
+/// How many datagrams the attacker keeps for replay, from all through the run.
+const MAX_CAPTURED: usize = 200;
 
-/// No node is there.
-const HIDEOUT: ([u8; 4], u16) = ([192, 0, 2, 66], 666);
+/// The source of forgeries, where no node is.
+const ADDRESS: ([u8; 4], u16) = ([192, 0, 2, 66], 666);
 
 #[derive(Debug)]
 pub(super) struct Attacker {
+    /// The share of the datagrams that it attacks.
     share: f64,
     rng: Rng,
-    memory: Vec<Hop>,
+    captured: Vec<Hop>,
 }
 
-fn alter(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
-    let mut bytes = bytes.to_vec();
-    let (anywhere, in_envelope) = (rng.below(bytes.len()), rng.below(Envelope::LEN));
-    match rng.below(4) {
-        0 => bytes.truncate(anywhere),
-        1 => bytes.insert(anywhere, rng.bits() as u8),
-        2 => bytes[in_envelope] ^= 1 << rng.below(8),
-        _ => bytes[anywhere] ^= 1 << rng.below(8),
-    }
-    bytes
+enum Attack {
+    Altered(Vec<u8>),
+    Plaintext,
+    Replay(Hop),
 }
 
-/// The counters that moved, by name.
-fn changes(before: &Counters, after: &Counters) -> Vec<&'static str> {
-    let pairs = before.iter().zip(after.iter());
-    pairs.filter(|(before, after)| before != after).map(|((name, _), _)| name).collect()
-}
-
-impl Sim {
-    /// Until the faults stop, this share of the sealed datagrams that arrive is overtaken by an
-    /// altered copy, by its plaintext or by a replay of an earlier one. Each must be rejected.
-    pub fn start_attacker(&mut self, share: f64) {
-        self.attacker = Some(Attacker { share, rng: self.rng.fork(), memory: Vec::new() });
+impl Attacker {
+    pub fn new(share: f64, rng: Rng) -> Self {
+        Self { share, rng, captured: Vec::new() }
     }
 
-    /// Hands a node a datagram, which may be from another simulation, as coming from `source`.
-    /// Returns the names of the counters that it moved.
-    pub fn inject(
-        &mut self,
-        to: NodeKey,
-        source: SocketAddr,
-        datagram: &Datagram,
-    ) -> Vec<&'static str> {
-        let (now, before) = (self.now, self.counters(to).clone());
-        let is_unicast = matches!(datagram.route, Route::Unicast(_));
-        let via = if is_unicast { Via::Unicast } else { Via::Multicast };
-        let side = self.network.spec(to).side_of(&Hop { datagram: datagram.clone(), to, source });
-        self.with_sink(to, |node, sink| {
-            node.handle_copy(now, side, source, via, &datagram.bytes, sink)
-        });
-        self.wake(to, now);
-        changes(&before, self.counters(to))
-    }
-
-    /// The hop is in its socket, and has not been read.
-    pub(super) fn show_attacker(&mut self, hop: &Hop) {
-        let Some(mut attacker) = self.attacker.take() else { return };
-        let Attacker { share, rng, memory } = &mut attacker;
-        let is_awake = self.processes[hop.to.0].paused_until <= self.now;
-        let is_keyed = self.config(hop.to).keys.is_some() && hop.datagram.opened.is_some();
-        // An altered segment is rejected only with the rest of its datagram.
-        if is_awake && is_keyed && hop.datagram.whole.is_none() && rng.chance(*share) {
-            if memory.len() == MEMORY {
-                memory.swap_remove(rng.below(MEMORY));
-            }
-            memory.push(hop.clone());
-            match rng.below(5) {
-                0..2 => self.forge(hop, &alter(&hop.datagram.bytes, rng), "intruder: altered"),
-                2 => self.forge(hop, hop.datagram.plain(), "intruder: in the clear"),
-                _ => {
-                    // What was sent to a node's predecessor at its address is of an earlier run.
-                    let is_for_here = |old: &&Hop| self.place(old.to) == self.place(hop.to);
-                    let old = rng.pick_any(memory.iter().filter(is_for_here)).unwrap_or(hop);
-                    self.repeat(&Hop { to: hop.to, ..old.clone() });
-                }
-            }
+    /// `is_for_same_port` says whether a captured hop went to the port that `hop` goes to.
+    fn plan(&mut self, hop: &Hop, is_for_same_port: impl Fn(&Hop) -> bool) -> Option<Attack> {
+        if !self.rng.chance(self.share) {
+            return None;
         }
-        self.attacker = Some(attacker);
-    }
-
-    fn forge(&mut self, hop: &Hop, bytes: &[u8], name: &'static str) {
-        self.totals.count(name);
-        let forged = Datagram { bytes: bytes.into(), ..hop.datagram.clone() };
-        let moved = self.inject(hop.to, HIDEOUT.into(), &forged);
-        // A node on two networks drops what looks like a second copy without opening it.
-        let is_copy =
-            self.is_on_both_networks(hop.to) && moved.iter().all(|name| name.contains("_path_"));
-        assert!(
-            is_copy || matches!(moved[..], ["datagrams_rejected", "datagrams_unauthentic"]),
-            "{:?} did not just reject a forgery ({name}): it moved {moved:?}",
-            hop.to
-        );
-    }
-
-    /// The first copy may stand in for one that was never read. The second cannot.
-    fn repeat(&mut self, hop: &Hop) {
-        self.totals.count("intruder: replayed");
-        self.checkers.loss_accounting.arrived(hop, &self.checkers.oracle);
-        // On two networks, one may first be dropped as the twin of a copy that was of no use.
-        for _ in 0..=u8::from(self.is_on_both_networks(hop.to)) {
-            self.inject(hop.to, hop.source, &hop.datagram);
+        if self.captured.len() == MAX_CAPTURED {
+            self.captured.swap_remove(self.rng.below(MAX_CAPTURED));
         }
-        let moved = self.inject(hop.to, hop.source, &hop.datagram);
-        let series = Envelope::decode(&hop.datagram.bytes).map(|envelope| envelope.series);
-        let is_harmless = |name: &&str| match series {
-            // A repair is the same bytes, so it is the lane that knows them.
-            Some(Series::Lane(_)) => !name.contains("delivered"),
-            // A stranger's greeting is answered without being remembered.
-            _ if KeyHandshake::decode(hop.datagram.plain()).is_some() => !name.contains("control"),
-            _ => name.starts_with("datagrams_"),
-        };
-        assert!(moved.iter().all(is_harmless), "{:?} took a replay: it moved {moved:?}", hop.to);
+        self.captured.push(hop.clone());
+        Some(match self.rng.below(5) {
+            0..2 => Attack::Altered(self.alter(&hop.datagram.bytes)),
+            2 => Attack::Plaintext,
+            _ => {
+                // This includes what was sent to the receiver's predecessors at that port.
+                let candidates = self.captured.iter().filter(|old| is_for_same_port(old));
+                let old = self.rng.pick_any(candidates).unwrap_or(hop);
+                Attack::Replay(Hop { to: hop.to, ..old.clone() })
+            }
+        })
     }
+
+    fn alter(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let (rng, mut bytes) = (&mut self.rng, bytes.to_vec());
+        let (anywhere, in_envelope) = (rng.below(bytes.len()), rng.below(Envelope::LEN));
+        match rng.below(4) {
+            0 => bytes.truncate(anywhere),
+            1 => bytes.insert(anywhere, rng.bits() as u8),
+            2 => bytes[in_envelope] ^= 1 << rng.below(8),
+            _ => bytes[anywhere] ^= 1 << rng.below(8),
+        }
+        bytes
+    }
+}
+
+/// Lets the attacker get ahead of a hop that is in its receiver's socket and has not been read.
+pub(super) fn on_arrival(sim: &mut Sim, hop: &Hop) {
+    let Sim { attacker: Some(attacker), processes, now, .. } = sim else { return };
+    let receiver = &processes[hop.to.0];
+    let is_encrypted = receiver.spec.config.keys.is_some() && hop.datagram.plaintext.is_some();
+    // An altered segment is rejected only with the rest of its datagram.
+    if *now < receiver.paused_until || !is_encrypted || hop.datagram.reassembled.is_some() {
+        return;
+    }
+    match attacker.plan(hop, |old| processes[old.to.0].spec.place == receiver.spec.place) {
+        Some(Attack::Altered(bytes)) => forge(sim, hop, &bytes, "intruder: altered"),
+        Some(Attack::Plaintext) => forge(sim, hop, hop.datagram.plain(), "intruder: in the clear"),
+        Some(Attack::Replay(old)) => replay(sim, &old),
+        None => {}
+    }
+}
+
+/// Hands a hop straight to its node, and returns the names of the node's counters that changed.
+pub(super) fn inject(sim: &mut Sim, hop: &Hop) -> Vec<&'static str> {
+    let Hop { datagram, to, source } = hop;
+    let (now, before, network) =
+        (sim.now, sim.counters(*to).clone(), sim.spec(*to).network_of(hop));
+    sim.driver(*to).with_sink(|node, sink| {
+        node.handle_copy(now, network, *source, datagram.via(), &datagram.bytes, sink);
+    });
+    sim.wake(*to, now);
+    let counters = before.iter().zip(sim.counters(*to).iter());
+    counters.filter(|(before, after)| before != after).map(|((name, _), _)| name).collect()
+}
+
+fn forge(sim: &mut Sim, genuine: &Hop, bytes: &[u8], label: &'static str) {
+    sim.totals.count(label);
+    let (to, mut datagram) = (genuine.to, genuine.datagram.clone());
+    if !sim.processes[to.0].defects.has(Defect::AcceptsForgeries) {
+        datagram = Datagram { bytes: bytes.into(), ..datagram };
+    }
+    let changed = inject(sim, &Hop { datagram, to, source: ADDRESS.into() });
+    // A node on two networks drops what looks like a second copy without decrypting it.
+    let passed_for_copy =
+        sim.spec(to).redundant_lan.is_some() && changed.iter().all(|name| name.contains("_path_"));
+    assert!(
+        passed_for_copy || matches!(changed[..], ["datagrams_rejected", "datagrams_unauthentic"]),
+        "{to:?} did not just reject a forgery ({label}): it changed {changed:?}"
+    );
+}
+
+/// Only the last of several copies is judged, as the first may stand in for an original that the
+/// node never read.
+fn replay(sim: &mut Sim, hop: &Hop) {
+    sim.totals.count("intruder: replayed");
+    sim.checkers.loss_accounting.arrived(hop, &sim.checkers.oracle);
+    if !sim.processes[hop.to.0].defects.has(Defect::ForgetsDatagrams) {
+        inject(sim, hop);
+        // On two networks, that copy may have been dropped as the twin of a useless earlier one.
+        if sim.spec(hop.to).redundant_lan.is_some() {
+            inject(sim, hop);
+        }
+    }
+    let changed = inject(sim, hop);
+    let series = Envelope::decode(&hop.datagram.bytes).map(|envelope| envelope.series);
+    let is_harmless = |name: &&str| match series {
+        // A repair has the same bytes as the original, so the lane must recognise the duplicate.
+        Some(Series::Lane(_)) => !name.contains("delivered"),
+        // The key handshake of an unverified peer is answered without being remembered.
+        _ if KeyHandshake::decode(hop.datagram.plain()).is_some() => !name.contains("control"),
+        _ => name.starts_with("datagrams_"),
+    };
+    assert!(changed.iter().all(is_harmless), "{:?} took a replay: it changed {changed:?}", hop.to);
 }

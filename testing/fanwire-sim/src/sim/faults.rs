@@ -1,34 +1,72 @@
-//! What goes wrong. Each fault tells the checkers how much it excuses.
+//! What goes wrong around the nodes. A fault that can excuse a loss or a time-out is entered in the
+//! checkers' fault history.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::{Delivery, Via};
+use fanwire_proto::{Network, Via};
 
 use super::Sim;
+use super::attacker::{self, Attacker};
 use crate::base::keys::{NodeKey, SubscriptionKey};
 use crate::network::conditions::NetworkConditions;
-use crate::network::{Datagram, Hop, SendReason};
+use crate::network::datagram::{Datagram, Hop, Lan, SendReason};
+use crate::network::mtu::MtuScope;
+use crate::network::outages::OutageKind;
 use crate::process::queues::Queue;
 
-impl Sim {
-    pub fn set_conditions(&mut self, conditions: NetworkConditions) {
-        self.trace(|| format!("{conditions:?}"));
-        self.checkers.fault_history.lossy |= conditions.loses_packets();
-        self.network.conditions = conditions;
+/// Injects faults into a [`Sim`]. Each fault begins at once, and no time passes in any method.
+#[derive(Debug)]
+pub struct Faults<'a> {
+    sim: &'a mut Sim,
+}
+
+impl<'a> Faults<'a> {
+    pub(super) fn new(sim: &'a mut Sim) -> Self {
+        Self { sim }
     }
 
-    /// Gives the packets on their way to one node a delay, loss and bottleneck of their own.
+    /// Ends every fault, and makes every application keep up. Interceptors and MTUs stay.
+    pub fn heal(&mut self) {
+        let sim = &mut *self.sim;
+        sim.trace(|| "the faults stop".into());
+        sim.network.heal();
+        sim.attacker = None;
+        for node in sim.running().collect::<Vec<_>>() {
+            let process = &mut sim.processes[node.0];
+            (process.paused_until, process.io.no_memory_until) = (sim.now, sim.now);
+            process.queues.values_mut().for_each(Queue::heal);
+            sim.wake(node, sim.now);
+        }
+    }
+}
+
+/// Faults of the network.
+impl Faults<'_> {
+    /// Sets the conditions of the first LAN.
+    pub fn set_conditions(&mut self, conditions: NetworkConditions) {
+        self.set_lan_conditions(Lan::First, conditions);
+    }
+
+    pub fn set_lan_conditions(&mut self, lan: Lan, conditions: NetworkConditions) {
+        self.sim.trace(|| format!("the {lan:?} LAN has {conditions:?}"));
+        self.sim.checkers.fault_history.lossy |= conditions.loses_packets();
+        self.sim.network.conditions[lan as usize] = conditions;
+    }
+
+    /// Gives the packets that go to one node on the first LAN conditions of their own.
     pub fn set_conditions_to(&mut self, to: NodeKey, conditions: NetworkConditions) {
-        self.trace(|| format!("the link to {to:?} has {conditions:?}"));
-        self.checkers.fault_history.lossy |= conditions.loses_packets();
-        self.network.set_conditions_to(to, conditions);
+        self.sim.trace(|| format!("the way to {to:?} has {conditions:?}"));
+        self.sim.checkers.fault_history.lossy |= conditions.loses_packets();
+        self.sim.network.set_conditions_to(to, conditions);
     }
 
     /// Nothing passes from `from` to `to` for a while. The way back stays open.
     pub fn partition_one_way(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
-        self.trace(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
-        self.checkers.fault_history.parted(from, to, length);
-        self.network.partition(from, to, self.now + length);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{from:?} cannot reach {to:?} for {length:?}"));
+        sim.checkers.fault_history.parted(from, to, length);
+        sim.network.outages.add(OutageKind::Partition, from, to, sim.now + length);
     }
 
     pub fn partition(&mut self, one: NodeKey, other: NodeKey, length: Duration) {
@@ -36,140 +74,226 @@ impl Sim {
         self.partition_one_way(other, one, length);
     }
 
-    /// No multicast passes from `from` to `to` for a while, though unicast does.
+    /// No multicast passes from `from` to `to` for a while, though unicast does. This excuses
+    /// nothing.
     pub fn stop_multicast(&mut self, from: NodeKey, to: NodeKey, length: Duration) {
-        self.trace(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
-        self.network.stop_multicast(from, to, self.now + length);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{to:?} hears no multicast from {from:?} for {length:?}"));
+        sim.network.outages.add(OutageKind::Multicast, from, to, sim.now + length);
     }
 
-    /// Breaks the TCP links between two nodes, with all that is under way. Each of the two finds
-    /// that out after its own delay.
+    /// One LAN carries no UDP between two nodes for a while. This counts as a partition only for as
+    /// long as the nodes have no other LAN.
+    pub fn fail_lan(&mut self, lan: Lan, one: NodeKey, other: NodeKey, length: Duration) {
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("the {lan:?} LAN fails between {one:?} and {other:?} for {length:?}"));
+        sim.totals.count("faults: paths cut");
+        let have_both = [one, other].iter().all(|&node| sim.spec(node).redundant_lan.is_some());
+        let outages = &mut sim.network.outages;
+        for (from, to) in [(one, other), (other, one)] {
+            let apart = match (have_both, lan) {
+                (true, _) => outages.end(OutageKind::Lan(lan.other()), from, to) - sim.now,
+                (false, Lan::First) => length,
+                (false, Lan::Second) => Duration::ZERO,
+            };
+            sim.checkers.fault_history.parted(from, to, apart.min(length));
+            outages.add(OutageKind::Lan(lan), from, to, sim.now + length);
+        }
+    }
+
+    /// Breaks the TCP links between two nodes, and drops what is in flight on them. Each node
+    /// notices after its own delay.
     pub fn break_links(&mut self, one: (NodeKey, Duration), other: (NodeKey, Duration)) {
-        let between = self.links.of(one.0).filter(|(_, end)| end.far.0 == other.0);
+        let sim = &mut *self.sim;
+        let between = sim.links.of(one.0).filter(|(_, end)| end.far.0 == other.0);
         let tcp = between.filter(|(_, end)| matches!(end.via, Via::Tcp(_)));
         for (link, far, dialled) in tcp.map(|(id, e)| (id, e.far, e.dialled)).collect::<Vec<_>>() {
-            self.trace(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
-            self.totals.count("faults: links broken");
-            // The outage lasts until the one that dialled can dial again.
-            self.checkers.fault_history.parted(
+            sim.trace(|| format!("{link:?} breaks, between {one:?} and {other:?}"));
+            sim.totals.count("faults: links broken");
+            // The outage lasts until the node that dialled notices it, and can dial again.
+            sim.checkers.fault_history.parted(
                 one.0,
                 other.0,
                 if dialled { one.1 } else { other.1 },
             );
-            self.links.sever(self.now, (one.0, link), self.now + one.1);
-            self.links.sever(self.now, far, self.now + other.1);
+            sim.links.sever(sim.now, (one.0, link), sim.now + one.1);
+            sim.links.sever(sim.now, far, sim.now + other.1);
         }
     }
 
+    /// UDP in `scope` passes only in IP packets of up to `mtu` bytes, or of any size with `None`.
+    /// This excuses nothing.
+    pub fn set_mtu(&mut self, scope: MtuScope, mtu: Option<usize>) {
+        self.sim.trace(|| format!("the MTU is {mtu:?}: {scope:?}"));
+        self.sim.network.mtus.set(scope, mtu);
+    }
+
+    /// The node's host gets a new address on one LAN, and its old address reaches nobody. This
+    /// excuses nothing.
+    pub fn renumber(&mut self, node: NodeKey, lan: Lan) {
+        let host = self.sim.place(node).host;
+        self.sim.network.renumber(host, lan);
+        self.sim.totals.count("faults: new addresses");
+        let is_affected = |&node: &NodeKey| {
+            let place = self.sim.place(node);
+            place.host == host && !place.host_only
+        };
+        for node in self.sim.running().filter(is_affected).collect::<Vec<_>>() {
+            self.readdress(node);
+            if lan == Lan::First {
+                self.blackhole_tcp(node);
+            }
+        }
+    }
+
+    /// The node's NAT gives its UDP another port, and the node is not told. This excuses nothing.
+    pub fn rebind_nat(&mut self, node: NodeKey, port: u16) {
+        self.sim.trace(|| format!("{node:?} is now seen at port {port}"));
+        self.sim.totals.count("faults: new ports");
+        self.sim.checkers.oracle.nodes[node.0].ports.insert(port);
+        self.sim.processes[node.0].spec.nat_port = Some(port);
+        self.readdress(node);
+    }
+
+    fn readdress(&mut self, node: NodeKey) {
+        let sim = &mut *self.sim;
+        let process = &mut sim.processes[node.0];
+        let before = (process.spec.config.interface, process.spec.config.redundant);
+        sim.network.readdress(node, &mut process.spec);
+        let after = (process.spec.config.interface, process.spec.config.redundant);
+        if after != before {
+            process.has_new_address = true;
+            sim.trace(|| format!("{node:?} is now at {after:?}"));
+            sim.wake(node, sim.now);
+        }
+    }
+
+    /// The node's TCP connections to other hosts carry nothing more. The kernels at both ends
+    /// notice only when the connections time out.
+    fn blackhole_tcp(&mut self, node: NodeKey) {
+        let sim = &mut *self.sim;
+        let tcp = sim.links.of(node).filter(|(_, end)| matches!(end.via, Via::Tcp(_)));
+        let broken = tcp.filter(|(_, end)| !end.source.ip().is_loopback());
+        for end in broken.flat_map(|(id, end)| [(node, id), end.far]).collect::<Vec<_>>() {
+            sim.links.sever(sim.now, end, sim.now + sim.network.tcp_timeout(end.0));
+        }
+    }
+}
+
+/// Faults of one process.
+impl Faults<'_> {
     /// The node accepts no connection for a while.
     pub fn refuse_dials(&mut self, node: NodeKey, length: Duration) {
-        self.trace(|| format!("{node:?} accepts nothing for {length:?}"));
-        self.checkers.fault_history.paused(node, length);
-        self.network.refuse_dials(node, self.now + length);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{node:?} accepts nothing for {length:?}"));
+        sim.checkers.fault_history.paused(node, length);
+        sim.network.refuse_dials(node, sim.now + length);
     }
 
     /// The node can open, share and map no ring for a while.
     pub fn deny_memory(&mut self, node: NodeKey, length: Duration) {
-        self.trace(|| format!("{node:?} gets no shared memory for {length:?}"));
-        self.processes[node.0].sockets.no_memory_until = self.now + length;
+        self.sim.trace(|| format!("{node:?} gets no shared memory for {length:?}"));
+        self.sim.processes[node.0].io.no_memory_until = self.sim.now + length;
+    }
+
+    /// The node's sockets on one of its networks take nothing for a while.
+    pub fn fill_sockets(&mut self, node: NodeKey, network: Network, length: Duration) {
+        self.sim.trace(|| format!("{node:?} cannot send on {network:?} for {length:?}"));
+        self.sim.processes[node.0].io.sockets.full_until[network as usize] = self.sim.now + length;
     }
 
     /// The whole process stands still, while its sockets fill.
     pub fn pause(&mut self, node: NodeKey, length: Duration) {
-        self.trace(|| format!("{node:?} is paused for {length:?}"));
-        self.totals.count("faults: pauses");
-        self.checkers.fault_history.paused(node, length);
-        let process = &mut self.processes[node.0];
-        process.paused_until = process.paused_until.max(self.now + length);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{node:?} is paused for {length:?}"));
+        sim.totals.count("faults: pauses");
+        sim.checkers.fault_history.paused(node, length);
+        let process = &mut sim.processes[node.0];
+        process.paused_until = process.paused_until.max(sim.now + length);
     }
 
-    /// The application leaves one queue alone, while its node runs on.
+    /// The application does not poll one queue for a while, though its node runs on.
     pub fn stop_polling(&mut self, key: SubscriptionKey, length: Duration) {
-        self.trace(|| format!("{key:?} is not polled for {length:?}"));
-        self.totals.count("faults: queues left unpolled");
-        self.checkers.fault_history.unpolled(key, length);
-        let subscription = &self.checkers.oracle.subscriptions[key.0];
-        if let Some(queue) = self.processes[subscription.node.0].queues.get_mut(&subscription.id) {
-            queue.read_until(self.now);
-            queue.stop_until(self.now + length);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{key:?} is not polled for {length:?}"));
+        sim.totals.count("faults: queues left unpolled");
+        sim.checkers.fault_history.unpolled(key, length);
+        let subscription = &sim.checkers.oracle.subscriptions[key.0];
+        if let Some(queue) = sim.processes[subscription.node.0].queues.get_mut(&subscription.id) {
+            queue.read_until(sim.now);
+            queue.stop_until(sim.now + length);
         }
     }
 
     pub fn crash(&mut self, node: NodeKey) {
-        self.trace(|| format!("{node:?} crashes"));
-        self.totals.count("faults: crashes");
-        self.checkers.on_departure(node);
-        self.checkers.oracle.nodes[node.0].crashed = true;
-        self.exit(node);
+        let sim = &mut *self.sim;
+        sim.trace(|| format!("{node:?} crashes"));
+        sim.totals.count("faults: crashes");
+        sim.checkers.on_departure(node);
+        sim.checkers.oracle.nodes[node.0].crashed = true;
+        sim.exit(node);
     }
 
-    /// Starts a new node at the address of one that is gone.
+    /// Starts a new node at the address of a node that is gone.
     pub fn restart(&mut self, node: NodeKey) -> NodeKey {
-        self.totals.count("faults: restarts at the same address");
-        self.start(self.processes[node.0].spec.clone())
+        self.sim.totals.count("faults: restarts at the same address");
+        self.sim.start(self.sim.spec(node).clone())
     }
+}
 
-    /// Ends the weather, partitions and pauses, and makes every application keep up.
-    /// Interceptors stay.
-    pub fn heal(&mut self) {
-        self.trace(|| "the faults stop".into());
-        self.network.heal();
-        self.attacker = None;
-        for node in self.running().collect::<Vec<_>>() {
-            let process = &mut self.processes[node.0];
-            (process.paused_until, process.sockets.no_memory_until) = (self.now, self.now);
-            process.queues.values_mut().for_each(Queue::heal);
-            self.wake(node, self.now);
-        }
-    }
-
-    /// Shows `pass` every packet on its way to each node. It may alter the packet, and returns
-    /// whether it goes on. This excuses nothing.
-    pub fn intercept(&mut self, pass: impl FnMut(&mut Hop) -> bool + 'static) {
-        self.interceptors.push(Box::new(pass));
-    }
-
-    /// Sends a recorded datagram again, as a network does that has held a copy for long.
-    pub fn replay(&mut self, datagram: &Datagram) {
-        self.transmit(Datagram {
-            sent_at: self.now,
-            reason: SendReason::Replay,
-            ..datagram.clone()
-        });
-    }
-
-    pub fn stop_intercepting(&mut self) {
-        self.interceptors.clear();
+/// Faults that pick their packets.
+impl Faults<'_> {
+    /// Shows `passes` every UDP packet on its way to each node. It may alter the packet, and
+    /// returns whether the packet goes on. This excuses nothing.
+    pub fn intercept(&mut self, passes: impl FnMut(&mut Hop) -> bool + 'static) {
+        self.sim.taps.interceptors.push(Box::new(passes));
     }
 
     /// Drops the next `count` packets that `is_victim` picks.
     pub fn drop_next(&mut self, mut count: usize, is_victim: impl Fn(&Hop) -> bool + 'static) {
         self.intercept(move |hop| {
-            let dropped = count > 0 && is_victim(hop);
-            count -= usize::from(dropped);
-            !dropped
+            let is_dropped = count > 0 && is_victim(hop);
+            count -= usize::from(is_dropped);
+            !is_dropped
         });
+    }
+
+    pub fn stop_intercepting(&mut self) {
+        self.sim.taps.interceptors.clear();
     }
 
     /// Excuses losses and time-outs between two nodes, for what an interceptor does to them.
     pub fn excuse(&mut self, one: NodeKey, other: NodeKey) {
-        self.checkers.fault_history.parted(one, other, Duration::MAX);
-        self.checkers.silence.unrepairable.extend([(one, other), (other, one)]);
+        self.sim.checkers.fault_history.parted(one, other, Duration::MAX);
+        self.sim.checkers.silence.unrepairable.extend([(one, other), (other, one)]);
     }
 
-    /// For forged packets, under which the protocol promises only not to panic or spin.
+    /// Turns the checkers off, for forged packets. Under those the protocol promises only not to
+    /// panic or spin.
     pub fn stop_checking(&mut self) {
-        self.checkers.off = true;
+        self.sim.checkers.off = true;
     }
 
-    /// Holds a node to other limits than its own, to test the checkers.
-    pub fn expect_limits(&mut self, node: NodeKey, data: Option<u64>, repair: u64) {
-        let config = &mut self.checkers.oracle.nodes[node.0].config;
-        (config.data_limit, config.repair_limit) = (data, repair);
+    /// Sends a recorded datagram again, as a network does that has held a copy for long.
+    pub fn replay(&mut self, datagram: &Datagram) {
+        let (sent_at, reason) = (self.sim.now, SendReason::Replay);
+        self.sim.packet_path().send(Datagram { sent_at, reason, ..datagram.clone() });
     }
 
-    /// Shows the checkers each delivery as many times as `copies` says, to test them.
-    pub fn tamper(&mut self, copies: impl FnMut(&Delivery<'_>) -> usize + 'static) {
-        self.tamperer = Some(Box::new(copies));
+    /// Hands a node a datagram, which may be from another simulation, as if it came from `source`.
+    /// Returns the names of the node's counters that changed.
+    pub fn inject(
+        &mut self,
+        to: NodeKey,
+        source: SocketAddr,
+        datagram: &Datagram,
+    ) -> Vec<&'static str> {
+        attacker::inject(self.sim, &Hop { datagram: datagram.clone(), to, source })
+    }
+
+    /// Until the faults stop, this share of the encrypted datagrams is overtaken by an altered
+    /// copy, by its plaintext or by a replay of an earlier datagram. Each must be rejected.
+    pub fn start_attacker(&mut self, share: f64) {
+        self.sim.attacker = Some(Attacker::new(share, self.sim.rng.fork()));
     }
 }

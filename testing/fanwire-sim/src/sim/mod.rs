@@ -1,62 +1,67 @@
-//! The rig: nodes, their applications and the network between them, on one simulated clock.
+//! The simulator itself: processes and the network between them, on one simulated clock.
+//!
+//! [`Sim`] owns all the state, and runs the event loop. A scenario acts through it as an application
+//! would, through [`Faults`] as the world would, and through [`Sabotage`] as a bug would.
+//! This folder uses every other but `scenario`.
 
-mod addresses;
 mod application;
 mod attacker;
-mod duty_cycle;
-mod events;
+mod event_loop;
 mod faults;
-mod leftovers;
-mod mtu;
-mod paths;
+mod notice_labels;
+mod packet_path;
 mod recovery;
+mod sabotage;
 mod services;
 mod silence;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanwire_proto::{Config, Counters, Delivery, Identity, InitialSequence, Node, Notice, Time};
+use fanwire_proto::{Config, Counters, Identity, InitialSequence, Node, Notice, Time};
 
 use self::attacker::Attacker;
-use self::events::Event;
+pub use self::faults::Faults;
+use self::packet_path::Taps;
+pub use self::sabotage::Sabotage;
 use crate::base::event_queue::EventQueue;
 use crate::base::keys::{NodeKey, SubscriptionKey, TopicKey};
 use crate::base::rng::{Rng, mix};
 use crate::base::totals::Totals;
 use crate::check::{Checkers, StreamRecord};
+use crate::network::SimNetwork;
+use crate::network::datagram::{Datagram, Hop};
 use crate::network::links::Links;
-use crate::network::mtu::Mtus;
 use crate::network::node_spec::{NodeSpec, Placement};
 use crate::network::rings::Rings;
-use crate::network::{Datagram, Hop, Network};
 use crate::process::Process;
+use crate::trace::Tracer;
 
-type Interceptor = Box<dyn FnMut(&mut Hop) -> bool>;
-type Tamperer = Box<dyn FnMut(&Delivery<'_>) -> usize>;
+#[derive(Debug)]
+enum Event {
+    /// A datagram has passed its sender's uplink. Only then does it queue at the switch.
+    Departure(Datagram),
+    Arrival(Hop),
+    DutyCycle(NodeKey),
+}
 
-/// Time passes only in the methods that run it. Each panics if a checker finds a rule broken.
+/// Time passes only in the methods that run the simulation. Each of those panics if a checker finds
+/// a rule broken.
 pub struct Sim {
     now: Time,
     rng: Rng,
     events: EventQueue<Event>,
-    network: Network,
-    /// How often each host has been given a new address, on each network.
-    leases: BTreeMap<u16, [u8; 2]>,
-    mtus: Mtus,
+    network: SimNetwork,
     links: Links,
     rings: Rings,
     processes: Vec<Process>,
     pub(crate) checkers: Checkers,
     pub(crate) totals: Totals,
-    interceptors: Vec<Interceptor>,
+    taps: Taps,
     attacker: Option<Attacker>,
-    tamperer: Option<Tamperer>,
-    recording: Option<Vec<Datagram>>,
     initial_sequence: InitialSequence,
-    tracing: bool,
+    tracer: Tracer,
 }
 
 impl fmt::Debug for Sim {
@@ -71,47 +76,49 @@ impl Sim {
         let mut rng = Rng::new(seed);
         Self {
             now: Time::ZERO,
-            network: Network::new(rng.fork()),
-            leases: BTreeMap::new(),
-            mtus: Mtus::default(),
-            links: Links::default(),
-            rings: Rings::default(),
+            network: SimNetwork::new(rng.fork()),
             rng,
             events: EventQueue::new(),
+            links: Links::default(),
+            rings: Rings::default(),
             processes: Vec::new(),
             checkers: Checkers::default(),
             totals: Totals::default(),
-            interceptors: Vec::new(),
+            taps: Taps::default(),
             attacker: None,
-            tamperer: None,
-            recording: None,
             initial_sequence: InitialSequence::default(),
-            tracing: std::env::var_os("SIM_TRACE").is_some_and(|value| !value.is_empty()),
+            tracer: Tracer::from_environment(),
         }
     }
 
-    /// For every node that starts from now on. A subscription that is older than a topic is told
-    /// that it has lost the messages that were skipped.
-    pub fn set_head_start(&mut self, initial_sequence: InitialSequence) {
+    /// Applies to every node that starts later. A subscription that is older than a topic is told
+    /// that it has lost the sequence numbers that were skipped.
+    pub fn set_initial_sequence(&mut self, initial_sequence: InitialSequence) {
         self.initial_sequence = initial_sequence;
     }
 
     pub fn start(&mut self, spec: impl Into<NodeSpec>) -> NodeKey {
         let (key, mut spec) = (NodeKey(self.processes.len()), spec.into());
         let own_host = Placement { host: 1000 + key.0 as u16, port: 40_000, host_only: false };
-        let place = *spec.place.get_or_insert(own_host);
-        (spec.config.port, spec.config.initial_sequence) = (place.port, self.initial_sequence);
-        spec.leases = self.leases.get(&place.host).copied().unwrap_or_default();
-        spec.plug_in();
+        spec.config.port = spec.place.get_or_insert(own_host).port;
+        spec.config.initial_sequence = self.initial_sequence;
+        self.network.attach(&mut spec);
         let (id, secret, seed) = (self.rng.bits().into(), self.rng.bits(), self.rng.bits());
         self.trace(|| format!("{key:?} starts as {id:?}: {spec:?}"));
-        self.network.attach(spec.clone());
-        self.checkers.oracle.started(id, &spec.config, spec.rewritten_port);
+        self.checkers.oracle.started(id, &spec.config, spec.nat_port);
         let identity = Identity { id, salt: mix(seed), secret, seed };
         self.processes.push(Process::start(spec, identity, self.now));
         self.totals.count("nodes: started");
         self.wake(key, self.now);
         key
+    }
+
+    pub fn faults(&mut self) -> Faults<'_> {
+        Faults::new(self)
+    }
+
+    pub fn sabotage(&mut self, node: NodeKey) -> Sabotage<'_> {
+        Sabotage::new(&mut self.processes[node.0], &mut self.checkers.oracle.nodes[node.0].config)
     }
 
     pub fn now(&self) -> Time {
@@ -127,16 +134,20 @@ impl Sim {
     }
 
     pub fn config(&self, node: NodeKey) -> &Config {
-        &self.processes[node.0].spec.config
+        &self.spec(node).config
+    }
+
+    pub fn spec(&self, node: NodeKey) -> &NodeSpec {
+        &self.processes[node.0].spec
     }
 
     pub fn place(&self, node: NodeKey) -> Placement {
-        self.processes[node.0].spec.place()
+        self.spec(node).place()
     }
 
-    /// Where the node is now, on the first network or on loopback.
+    /// The node's present address, on the first LAN or on loopback.
     pub fn address(&self, node: NodeKey) -> SocketAddr {
-        self.processes[node.0].spec.address()
+        self.spec(node).address()
     }
 
     pub fn counters(&self, node: NodeKey) -> &Counters {
@@ -148,7 +159,7 @@ impl Sim {
     }
 
     pub fn groups_joined(&self, node: NodeKey) -> usize {
-        self.processes[node.0].sockets.group_count()
+        self.processes[node.0].io.sockets.group_count()
     }
 
     /// The nodes that have neither crashed nor stopped.
@@ -156,33 +167,33 @@ impl Sim {
         (0..self.processes.len()).map(NodeKey).filter(|node| self.processes[node.0].running)
     }
 
-    /// Whether the node's application can call it: it is running, and not paused or closing.
+    /// Whether the node's application can call it: the node is running, and not paused or closing.
     pub fn is_callable(&self, node: NodeKey) -> bool {
         let process = &self.processes[node.0];
         process.running && process.paused_until <= self.now && self.checkers.oracle.is_open(node)
     }
 
-    /// What a subscription has been told of a topic; `None` before its start.
+    /// What a subscription has been told of a topic; `None` before the stream's start.
     pub fn stream(&self, subscription: SubscriptionKey, topic: TopicKey) -> Option<&StreamRecord> {
         self.checkers.oracle.subscriptions[subscription.0].streams.get(&topic)
     }
 
-    /// Keeps every datagram that is sent from now on, for [`Sim::recorded`].
+    /// Starts a new recording of every datagram that is sent, for [`Sim::recorded`].
     pub fn record(&mut self) {
-        self.recording = Some(Vec::new());
+        self.taps.recording = Some(Vec::new());
     }
 
     pub fn recorded(&self) -> &[Datagram] {
-        self.recording.as_deref().unwrap_or_default()
+        self.taps.recording.as_deref().unwrap_or_default()
     }
 
     /// How long each delivery since the last call took, from the publication of its first message.
-    /// None is kept before the first call.
+    /// No delay is kept before the first call.
     pub fn take_delays(&mut self) -> impl Iterator<Item = Duration> {
         self.checkers.delays.get_or_insert_default().drain(..)
     }
 
-    /// What the rig has done and seen, with the sums of the nodes' own counters.
+    /// What the simulator has done and seen, with the sums of the nodes' own counters.
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals.clone();
         let counters = self.processes.iter().flat_map(|process| process.node.all_counters().iter());
@@ -190,15 +201,11 @@ impl Sim {
             totals.add(name, count);
         }
         totals.add("simulated milliseconds", self.elapsed().as_millis() as u64);
-        totals.add("nonces: checked", self.checkers.nonces.count());
-        totals.add("nonces: met again, same bytes", self.checkers.nonces.repeats);
-        self.checkers.oracle.add_to(&mut totals);
+        self.checkers.add_to(&mut totals);
         totals
     }
 
     fn trace(&self, line: impl FnOnce() -> String) {
-        if self.tracing {
-            println!("{:>12.6} {}", self.elapsed().as_secs_f64(), line());
-        }
+        self.tracer.log(self.now, line);
     }
 }

@@ -44,7 +44,7 @@ impl Sim {
         act: impl FnOnce(&mut Roles, &mut Act<'_>) -> T,
     ) -> T {
         self.call(node, |_| ());
-        self.checkers.traffic.note_call();
+        self.checkers.traffic.on_call();
         self.act(node, act)
     }
 

@@ -36,7 +36,7 @@ fn with_a_seed(config: &Config, translated: bool) -> Fixture {
     let mut sim = Sim::new(1);
     sim.start(seeded(config, 9));
     let spec = |index: u16| NodeSpec {
-        rewritten_port: translated.then_some(50_000),
+        nat_port: translated.then_some(50_000),
         ..seeded(config, 1 + index)
     };
     Fixture::cast(sim, spec, &[Consumer::default()])
@@ -59,7 +59,7 @@ fn a_stream_follows_either_end_or_both_to_a_new_address() {
         for ends in [[true, false], [false, true], [true, true]] {
             let change = |fixture: &mut Fixture| {
                 for (node, moves) in [fixture.publisher, fixture.nodes[0]].into_iter().zip(ends) {
-                    moves.then(|| fixture.sim.renumber(node, Lan::First));
+                    moves.then(|| fixture.sim.faults().renumber(node, Lan::First));
                 }
             };
             assert_exact_through(Fixture::new(config.clone(), &[Consumer::default()]), change);
@@ -74,7 +74,7 @@ fn a_stream_follows_either_end_to_a_translators_new_port() {
         for is_publisher in [true, false] {
             assert_exact_through(with_a_seed(&config, true), |fixture| {
                 let node = if is_publisher { fixture.publisher } else { fixture.nodes[0] };
-                fixture.sim.rewrite_port(node, 50_001);
+                fixture.sim.faults().rebind_nat(node, 50_001);
             });
         }
     }
@@ -83,7 +83,7 @@ fn a_stream_follows_either_end_to_a_translators_new_port() {
 #[test]
 fn an_idle_session_follows_a_new_address_before_it_is_used_again() {
     let mut fixture = with_a_seed(&using(Transport::Unicast), false);
-    fixture.sim.renumber(fixture.nodes[0], Lan::First);
+    fixture.sim.faults().renumber(fixture.nodes[0], Lan::First);
     fixture.sim.run_for(seconds(1));
     assert_eq!(fixture.stats(0).address, fixture.sim.address(fixture.nodes[0]));
     fixture.publish(1, 10);
@@ -97,9 +97,14 @@ fn a_node_on_two_networks_keeps_both_through_a_new_address_on_either() {
         let spec =
             |_| NodeSpec { redundant_lan: Some(Lan::Second), ..using(Transport::Unicast).into() };
         assert_exact_through(Fixture::cast(Sim::new(1), spec, &[Consumer::default()]), |fixture| {
-            fixture.sim.renumber(fixture.nodes[0], net);
+            fixture.sim.faults().renumber(fixture.nodes[0], net);
             fixture.sim.run_for(seconds(1));
-            fixture.sim.fail_lan(net.other(), fixture.publisher, fixture.nodes[0], seconds(60));
+            fixture.sim.faults().fail_lan(
+                net.other(),
+                fixture.publisher,
+                fixture.nodes[0],
+                seconds(60),
+            );
         });
     }
 }
@@ -116,14 +121,18 @@ fn a_forged_source_moves_no_session_even_if_the_forger_answers_there() {
     fixture.publish_steadily(10, millis(10));
     let status = last_from_subscriber(&fixture, |packet| matches!(packet, Packet::Status(_)));
     let (header, _) = Packet::decode(&status.bytes).unwrap();
-    fixture.sim.inject(fixture.publisher, forger, &status);
+    fixture.sim.faults().inject(fixture.publisher, forger, &status);
     fixture.sim.run_for(millis(1));
 
     let to_forger = fixture.sim.recorded().iter().find(|sent| sent.route == Route::Unicast(forger));
     let Some(Packet::PathChallenge(probe)) = to_forger.unwrap().packet() else { panic!() };
     let mut bytes = Vec::new();
     Packet::PathResponse(probe).encode(header, &mut bytes);
-    fixture.sim.inject(fixture.publisher, forger, &Datagram { bytes: bytes.into(), ..status });
+    fixture.sim.faults().inject(
+        fixture.publisher,
+        forger,
+        &Datagram { bytes: bytes.into(), ..status },
+    );
     fixture.publish_steadily(100, millis(10));
 
     last_from_subscriber(&fixture, |packet| matches!(packet, Packet::PathResponse(_)));
@@ -137,8 +146,8 @@ fn a_forged_source_that_does_not_answer_moves_no_session_of_a_paused_node() {
     let mut fixture = Fixture::new(using(Transport::Unicast), &[Consumer::default()]);
     fixture.publish_steadily(10, millis(10));
     let status = last_from_subscriber(&fixture, |packet| matches!(packet, Packet::Status(_)));
-    fixture.sim.pause(fixture.nodes[0], seconds(2));
-    fixture.sim.inject(fixture.publisher, "192.0.2.66:666".parse().unwrap(), &status);
+    fixture.sim.faults().pause(fixture.nodes[0], seconds(2));
+    fixture.sim.faults().inject(fixture.publisher, "192.0.2.66:666".parse().unwrap(), &status);
     fixture.publish_steadily(300, millis(10));
     assert_eq!(fixture.sent().peers_moved, 0);
     assert_eq!(fixture.stream(0).delivered, 310);
@@ -152,8 +161,8 @@ fn a_publisher_that_is_heard_but_cannot_be_reached_ends_its_streams_until_it_can
             let mut fixture = Fixture::new(using(transport), &[Consumer::default()]);
             let (publisher, subscriber) = (fixture.publisher, fixture.nodes[0]);
             let mute = if from_publisher { publisher } else { subscriber };
-            fixture.sim.excuse(publisher, subscriber);
-            fixture.sim.intercept(move |hop| {
+            fixture.sim.faults().excuse(publisher, subscriber);
+            fixture.sim.faults().intercept(move |hop| {
                 hop.datagram.from != mute || hop.datagram.route == Route::Beacon
             });
             fixture.publish(5000, 1400);
@@ -164,7 +173,7 @@ fn a_publisher_that_is_heard_but_cannot_be_reached_ends_its_streams_until_it_can
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
             fixture.sim.run_for(seconds(30));
             assert_eq!(reported!(fixture.sim, subscriber, Notice::Unreachable { .. }), 1);
-            fixture.sim.stop_intercepting();
+            fixture.sim.faults().stop_intercepting();
             fixture.sim.finish();
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Closed));
         }
@@ -174,7 +183,7 @@ fn a_publisher_that_is_heard_but_cannot_be_reached_ends_its_streams_until_it_can
 #[test]
 fn a_subscriber_that_an_idle_publisher_has_given_up_learns_of_that() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.partition_one_way(fixture.nodes[0], fixture.publisher, seconds(60));
+    fixture.sim.faults().partition_one_way(fixture.nodes[0], fixture.publisher, seconds(60));
     fixture.sim.run_for(seconds(12));
     assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
     fixture.sim.finish();
@@ -185,7 +194,7 @@ fn a_subscriber_that_an_idle_publisher_has_given_up_learns_of_that() {
 fn the_checker_notices_a_stream_that_stops_while_beacons_go_on() {
     let config = Config { max_stall: None, ..using(Transport::Unicast) };
     let mut fixture = Fixture::new(config, &[Consumer::default()]);
-    fixture.sim.intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Data(_))));
+    fixture.sim.faults().intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Data(_))));
     fixture.publish(1, 10);
     fixture.sim.run_for(seconds(12));
 }
@@ -200,7 +209,7 @@ fn a_node_of_another_wire_version_is_reported_once_and_told_this_one() {
     let (caller, newer) =
         ("10.9.9.9:7700".parse().unwrap(), Datagram { bytes: bytes.into(), ..status });
     for _ in 0..5 {
-        fixture.sim.inject(fixture.publisher, caller, &newer);
+        fixture.sim.faults().inject(fixture.publisher, caller, &newer);
         fixture.sim.run_for(millis(10));
     }
     assert_eq!(

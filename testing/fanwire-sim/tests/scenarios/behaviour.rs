@@ -59,9 +59,10 @@ fn is_local(fixture: &Fixture, subscriber: usize) -> bool {
 
 fn messages_of_all_sizes_arrive_exactly_and_the_expected_way(config: Config) {
     let mut fixture = pair(&config);
-    fixture
-        .sim
-        .set_conditions(NetworkConditions { reordering: 0.02, ..NetworkConditions::losing(0.02) });
+    fixture.sim.faults().set_conditions(NetworkConditions {
+        reordering: 0.02,
+        ..NetworkConditions::with_loss(0.02)
+    });
     let lengths = [0, 1, 127, 128, 1400, 1500, 8192, 32_767, 32_768, 65_536, 6_000_000, 0, 10];
     fixture.sim.publish(fixture.topic, lengths);
     fixture.sim.run_until_caught_up();
@@ -91,7 +92,7 @@ fn a_late_subscriber_starts_where_it_joined(config: Config) {
 fn slowest_waits_for_a_stopped_subscriber(config: Config) {
     for stopped in 0..2 {
         let mut fixture = pair(&config);
-        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.sim.faults().pause(fixture.nodes[stopped], seconds(1));
         fixture.publish(2 * MANY, FULL);
         fixture.sim.run_for(millis(990));
         assert!(fixture.stream(1 - stopped).delivered < MANY as u64);
@@ -106,7 +107,7 @@ fn other_paces_go_on_at_their_rate_and_tell_it_what_it_lost(config: Config) {
         [(Pace::Source, 0), (Pace::Source, 1), (Pace::Fastest, 0), (Pace::Fastest, 1)]
     {
         let mut fixture = pair(&Config { pace, ..config.clone() });
-        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.sim.faults().pause(fixture.nodes[stopped], seconds(1));
         fixture.publish_steadily(MANY, micros(100));
         let other = fixture.stream(1 - stopped);
         assert_eq!(other.delivered, MANY as u64, "{pace:?}, with {stopped} stopped");
@@ -121,7 +122,7 @@ fn other_paces_go_on_at_their_rate_and_tell_it_what_it_lost(config: Config) {
 fn a_stalled_subscriber_is_left_behind_and_rejoins(config: Config) {
     for stopped in 0..2 {
         let mut fixture = pair(&Config { max_stall: Some(millis(200)), ..config.clone() });
-        fixture.sim.pause(fixture.nodes[stopped], seconds(1));
+        fixture.sim.faults().pause(fixture.nodes[stopped], seconds(1));
         fixture.publish(MANY, FULL);
         fixture.sim.run_for(millis(190));
         assert!(fixture.stream(1 - stopped).delivered < MANY as u64);
@@ -168,14 +169,14 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
         sim.run_for(millis(100));
         let bottleneck = Some(Bottleneck { bits_per_second: 10 * MEGABIT, queue: 8 });
         match overload {
-            StoppedProcess => sim.pause(node, seconds(1)),
-            UnreadQueue => sim.stop_polling(key, seconds(1)),
+            StoppedProcess => sim.faults().pause(node, seconds(1)),
+            UnreadQueue => sim.faults().stop_polling(key, seconds(1)),
             SlowReader => {}
-            NarrowLink => sim.set_conditions_to(
+            NarrowLink => sim.faults().set_conditions_to(
                 node,
                 NetworkConditions { bottleneck, ..NetworkConditions::default() },
             ),
-            RepairBudget => sim.set_conditions_to(node, NetworkConditions::losing(0.3)),
+            RepairBudget => sim.faults().set_conditions_to(node, NetworkConditions::with_loss(0.3)),
         }
         for step in 0..MANY {
             for [busy, quiet] in topics {
@@ -195,7 +196,7 @@ fn under_every_overload_delivered_and_lost_add_up_to_published(config: Config) {
 
 fn a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers(config: Config) {
     let mut fixture = pair(&config);
-    fixture.sim.pause(fixture.publisher, seconds(7));
+    fixture.sim.faults().pause(fixture.publisher, seconds(7));
     fixture.publish(MANY, FULL);
     fixture.sim.run_for(seconds(7));
     fixture.sim.run_until_caught_up();
@@ -207,7 +208,7 @@ fn a_publisher_that_was_given_up_for_dead_waits_for_its_subscribers(config: Conf
 
 fn closing_delivers_all_and_ends_the_stream(config: Config) {
     let mut fixture = pair(&config);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.02));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.02));
     fixture.publish(200, FULL);
     fixture.sim.close(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
@@ -224,7 +225,7 @@ fn closing_counts_a_subscriber_that_was_overrun_just_before(config: Config) {
     let spec = |index| NodeSpec { ring_memory: 0, link_buffer: 8 << 10, ..placed(&config, index) };
     for count in [150, MANY] {
         let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
-        fixture.sim.pause(fixture.nodes[0], seconds(2));
+        fixture.sim.faults().pause(fixture.nodes[0], seconds(2));
         fixture.publish_steadily(count, micros(100));
         fixture.sim.run_for(millis(1200));
         fixture.sim.close(fixture.publisher);
@@ -248,7 +249,7 @@ fn time_to_notice(fixture: &Fixture, subscriber: usize) -> Duration {
 fn a_crashed_publishers_stream_ends_in_time(config: Config) {
     let mut fixture = pair(&config);
     fixture.publish_steadily(100, micros(100));
-    fixture.sim.crash(fixture.publisher);
+    fixture.sim.faults().crash(fixture.publisher);
     for subscriber in 0..2 {
         fixture.sim.run_for(time_to_notice(&fixture, subscriber));
         let stream = fixture.stream(subscriber);
@@ -262,7 +263,7 @@ fn a_crashed_subscriber_is_dropped_in_time(config: Config) {
         let mut fixture = pair(&config);
         fixture.publish(MANY, FULL);
         fixture.sim.run_for(micros(30));
-        fixture.sim.crash(fixture.nodes[crashed]);
+        fixture.sim.faults().crash(fixture.nodes[crashed]);
         fixture.sim.run_for(time_to_notice(&fixture, crashed) + micros(100));
         assert_eq!(fixture.sim.subscribers(fixture.topic), 1);
         let hung_up = reported!(

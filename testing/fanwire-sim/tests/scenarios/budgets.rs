@@ -36,7 +36,7 @@ fn assert_blamed(mut fixture: Fixture, by_publisher: &[&str], by_subscriber: &[&
 #[test]
 fn a_healthy_stream_breaches_nothing() {
     let mut fixture = Fixture::new(budgeted(), &[Consumer::PROMPT]);
-    fixture.sim.drop_next(1, |hop| carries_message(hop, 5));
+    fixture.sim.faults().drop_next(1, |hop| carries_message(hop, 5));
     fixture.publish_steadily(1000, micros(100));
     assert_blamed(fixture, &[], &[]);
 }
@@ -60,7 +60,7 @@ fn the_data_limit_is_named() {
 #[test]
 fn a_wait_for_credit_is_named() {
     let mut fixture = Fixture::new(budgeted(), &[Consumer::PROMPT]);
-    fixture.sim.partition_one_way(fixture.nodes[0], fixture.publisher, millis(10));
+    fixture.sim.faults().partition_one_way(fixture.nodes[0], fixture.publisher, millis(10));
     fixture.publish(200, FULL);
     assert_blamed(fixture, &["pace"], &[]);
 }
@@ -70,17 +70,18 @@ fn a_full_socket_is_named() {
     let mut fixture = Fixture::new(budgeted(), &[Consumer::PROMPT]);
     fixture
         .sim
+        .faults()
         .set_conditions(NetworkConditions { full_socket: 1.0, ..NetworkConditions::default() });
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(5));
-    fixture.sim.heal();
+    fixture.sim.faults().heal();
     assert_blamed(fixture, &["socket-queue"], &[]);
 }
 
 #[test]
 fn a_slow_repair_is_named_and_so_is_the_wait_behind_it() {
     let mut fixture = Fixture::new(budgeted(), &[Consumer::PROMPT]);
-    fixture.sim.drop_next(6, |hop| carries_message(hop, 1));
+    fixture.sim.faults().drop_next(6, |hop| carries_message(hop, 1));
     fixture.publish_steadily(2, micros(100));
     assert_blamed(fixture, &[], &["reordering", "repair"]);
 }
@@ -89,7 +90,7 @@ fn a_slow_repair_is_named_and_so_is_the_wait_behind_it() {
 fn a_late_timer_is_named() {
     let mut fixture = Fixture::new(budgeted(), &[Consumer::PROMPT]);
     fixture.publish_steadily(1, micros(100));
-    fixture.sim.pause(fixture.publisher, millis(10));
+    fixture.sim.faults().pause(fixture.publisher, millis(10));
     fixture.sim.run_for(millis(20));
     assert_blamed(fixture, &["late-timer"], &[]);
 }
@@ -97,7 +98,7 @@ fn a_late_timer_is_named() {
 #[test]
 fn a_full_queue_is_named() {
     let mut fixture = Fixture::new(budgeted(), &[SHORT_QUEUE]);
-    fixture.sim.stop_polling(fixture.subscriptions[0], millis(10));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], millis(10));
     fixture.publish_steadily(20, micros(100));
     assert_blamed(fixture, &[], &["application-queue"]);
 }

@@ -9,7 +9,7 @@ use crate::fixture::{Fixture, SHORT_QUEUE, carries_message, multicast_data, tall
 #[test]
 fn publishing_and_closing_at_once_delivers_everything_under_loss() {
     let mut fixture = Fixture::with_subscribers(3);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.25));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.25));
     fixture.publish(200, 1000);
     fixture.sim.close(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
@@ -33,7 +33,7 @@ fn when_the_linger_runs_out_the_loss_is_exact_and_the_subscriber_is_named() {
     let config = Config { linger: seconds(1), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(); 2]);
     let unlucky = fixture.nodes[0];
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         hop.to != unlucky || !(carries_message(hop, 2) || carries_message(hop, 5))
     });
     for _ in 0..5 {
@@ -63,13 +63,13 @@ fn what_was_confirmed_is_delivered_however_late_it_is_polled() {
     let mut fixture = Fixture::new(Config::default(), &[SHORT_QUEUE]);
     let polled = fixture.sim.subscribe(fixture.nodes[0], &["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
-    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(3600));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));
     fixture.sim.publish(fixture.topic, [10, 3000].repeat(50));
     fixture.sim.close(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
     fixture.sim.run_for(seconds(11));
     assert_eq!(tally(&fixture.sim, polled, fixture.topic), (100, 0));
-    fixture.sim.heal();
+    fixture.sim.faults().heal();
     fixture.sim.run_until_caught_up();
     assert_eq!(
         (fixture.stream(0).delivered, fixture.stream(0).ended),
@@ -81,7 +81,7 @@ fn what_was_confirmed_is_delivered_however_late_it_is_polled() {
 fn the_linger_waits_for_repairs_that_the_budget_delays() {
     let config = Config { linger: seconds(1), repair_limit: 200_000, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default()]);
-    fixture.sim.drop_next(50, |hop| multicast_data(&hop.datagram).is_some());
+    fixture.sim.faults().drop_next(50, |hop| multicast_data(&hop.datagram).is_some());
     fixture.publish(50, 1400);
     fixture.sim.close(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
@@ -92,7 +92,7 @@ fn the_linger_waits_for_repairs_that_the_budget_delays() {
 #[test]
 fn a_subscriber_that_gave_up_and_closed_counts_as_left_behind() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.partition_one_way(fixture.publisher, fixture.nodes[0], seconds(60));
+    fixture.sim.faults().partition_one_way(fixture.publisher, fixture.nodes[0], seconds(60));
     fixture.publish(10, 10);
     fixture.sim.run_for(seconds(6));
     assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
@@ -104,7 +104,7 @@ fn a_subscriber_that_gave_up_and_closed_counts_as_left_behind() {
 #[test]
 fn an_abort_delivers_what_was_published_and_its_farewell_does_not_change_the_reason() {
     let mut fixture = Fixture::with_subscribers(2);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.25));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.25));
     fixture.publish(200, 1000);
     fixture.sim.abort(fixture.publisher);
     assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
@@ -119,7 +119,7 @@ fn a_subscriber_that_closes_knows_whether_it_left_confirmed_messages_undelivered
     for is_polled in [true, false] {
         let mut fixture = Fixture::new(Config::default(), &[SHORT_QUEUE]);
         if !is_polled {
-            fixture.sim.stop_polling(fixture.subscriptions[0], seconds(3600));
+            fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));
         }
         fixture.sim.publish(fixture.topic, [10, 3000].repeat(50));
         fixture.sim.close(fixture.publisher);
@@ -137,7 +137,7 @@ fn messages_in_a_frame_of_a_later_release_are_lost_at_once_on_a_quiet_topic() {
     // A passive subscription may lose, so the checker allows it.
     let mut fixture =
         Fixture::new(Config::default(), &[Consumer { passive: true, ..Consumer::PROMPT }]);
-    fixture.sim.intercept(|hop| {
+    fixture.sim.faults().intercept(|hop| {
         if let Ok((header, Packet::Data(mut data))) = Packet::decode(&hop.datagram.bytes) {
             let (mut frames, mut bytes) = (Vec::new(), Vec::new());
             for frame in data.frames {

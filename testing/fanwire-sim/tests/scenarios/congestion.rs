@@ -11,10 +11,10 @@ use crate::fixture::{FULL, Fixture, MEGABIT};
 /// fill, and that of the publisher's packets which are repairs.
 fn flat_out(pace: Pace, link: NetworkConditions, length: Duration) -> (f64, f64) {
     let mut sim = Sim::new(1);
-    sim.set_conditions(link.cleared());
+    sim.faults().set_conditions(link.without_faults());
     let config = Config { pace, socket_buffer: 8 << 20, ..Config::default() };
     let mut fixture = Fixture::on(sim, config, &[Consumer::PROMPT]);
-    fixture.sim.set_conditions_to(fixture.nodes[0], link);
+    fixture.sim.faults().set_conditions_to(fixture.nodes[0], link);
     let rate = link.bottleneck.expect("the link has no rate").bits_per_second;
     let capacity = rate as f64 / 8.0 * length.as_secs_f64() / FULL as f64;
     fixture.publish(2 * capacity as usize, FULL);

@@ -16,7 +16,7 @@ fn just_under(edge: u64, by: u64) -> InitialSequence {
 
 fn fixture(initial_sequence: InitialSequence, config: &Config, subscribers: usize) -> Fixture {
     let mut sim = Sim::new(1);
-    sim.set_head_start(initial_sequence);
+    sim.set_initial_sequence(initial_sequence);
     Fixture::cast(sim, |index| placed(config, index), &vec![Consumer::PROMPT; subscribers])
 }
 
@@ -33,9 +33,9 @@ fn loss_is_repaired_as_counters_pass_16_31_and_32_bits() {
             let conditions = NetworkConditions {
                 reordering: 0.1,
                 duplication: 0.1,
-                ..NetworkConditions::losing(0.2)
+                ..NetworkConditions::with_loss(0.2)
             };
-            fixture.sim.set_conditions(conditions);
+            fixture.sim.faults().set_conditions(conditions);
             fixture.sim.publish(fixture.topic, [10, 10, FULL, 20_000].repeat(100));
             fixture.sim.run_until_caught_up();
             for stream in (0..3).map(|subscriber| fixture.stream(subscriber)) {
@@ -56,7 +56,7 @@ fn a_loss_that_spans_16_31_or_32_bits_is_reported_exactly() {
         for edge in EDGES {
             let config = Config { pace: Pace::Source, memory: 4 << 20, ..config.clone() };
             let mut fixture = fixture(just_under(edge, 800), &config, 1);
-            fixture.sim.pause(fixture.nodes[0], seconds(1));
+            fixture.sim.faults().pause(fixture.nodes[0], seconds(1));
             fixture.publish_steadily(3000, micros(100));
             fixture.sim.run_until_caught_up();
             let stream = fixture.stream(0);
@@ -74,7 +74,7 @@ fn random_scenarios_keep_the_promise_as_counters_pass_16_31_and_32_bits() {
     for seed in 0..60 {
         let mut scenario = RandomScenario::new(seed);
         let initial_sequence = just_under(EDGES[seed as usize % 3], 1 + seed % 4);
-        scenario.sim.set_head_start(InitialSequence { messages: 0, ..initial_sequence });
+        scenario.sim.set_initial_sequence(InitialSequence { messages: 0, ..initial_sequence });
         assert_eq!(scenario.run().err(), None, "with {initial_sequence:?}");
     }
 }

@@ -73,7 +73,10 @@ fn a_crybaby_does_not_take_its_neighbours_share_of_the_budget() {
 #[test]
 fn a_refused_requester_asks_for_nothing_until_its_pause_is_over() {
     let mut fixture = Fixture::new(limited(Pace::Source, 2), &[Consumer::PROMPT]);
-    fixture.sim.intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 2 == 0));
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 2 == 0));
     fixture.publish_steadily(5000, micros(200));
     let (mut quiet, mut refusals) = (Time::ZERO..Time::ZERO, 0);
     for datagram in fixture.sim.recorded() {

@@ -18,7 +18,7 @@ const SLACK: Duration = millis(1);
 /// A stage on which no copy of one message ever arrives.
 fn never_delivering(seq: u64, reader: Consumer) -> Fixture {
     let mut fixture = Fixture::new(Config::default(), &[reader]);
-    fixture.sim.intercept(move |hop| !carries_message(hop, seq));
+    fixture.sim.faults().intercept(move |hop| !carries_message(hop, seq));
     fixture
 }
 
@@ -39,7 +39,7 @@ fn a_gap_becomes_a_loss_after_max_delay() {
 #[test]
 fn a_gap_that_is_repaired_in_time_is_no_loss() {
     let mut fixture = Fixture::new(Config::default(), &[HASTY]);
-    fixture.sim.drop_next(2, |hop| carries_message(hop, 2));
+    fixture.sim.faults().drop_next(2, |hop| carries_message(hop, 2));
     fixture.publish_steadily(100, micros(100));
     assert_eq!(fixture.stream(0).delivered, 100);
 }
@@ -59,7 +59,7 @@ fn each_limit_on_a_node_holds_while_a_lossless_subscription_waits_on() {
     fixture.publish_steadily(40, millis(1) / 2);
     fixture.sim.run_for(millis(10));
     assert_eq!(fixture.stream(0).delivered, 1);
-    fixture.sim.stop_intercepting();
+    fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).delivered, 40);
     for (key, limit) in hasty.into_iter().zip(limits) {
@@ -86,6 +86,7 @@ fn a_quiet_topics_loss_is_reported_within_the_limit_while_another_topic_goes_on(
     fixture.sim.run_for(millis(100));
     fixture
         .sim
+        .faults()
         .intercept(|hop| !carries(hop, |f| matches!(f, Frame::Run(run) if run.topic.0 == 1)));
     fixture.sim.publish(quiet, [10]);
     fixture.sim.run_for(micros(100));
@@ -99,7 +100,10 @@ fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
     let mut fixture = Fixture::new(Config::default(), &[HASTY]);
     let key = fixture.sim.subscribe_as(fixture.nodes[0], &["*"], HASTY);
     fixture.sim.run_for(millis(100));
-    fixture.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Bind { .. })));
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Bind { .. })));
     fixture.topic = fixture.sim.topic(fixture.publisher, "new");
     fixture.subscriptions[0] = key;
     fixture.publish_steadily(400, micros(100));
@@ -112,7 +116,10 @@ fn a_topic_whose_bind_is_lost_starts_within_the_limit() {
 #[test]
 fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
     let mut fixture = Fixture::new(Config::default(), &[HASTY]);
-    fixture.sim.intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Barrier { .. })));
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| !carries(hop, |frame| matches!(frame, Frame::Barrier { .. })));
     let second = fixture.sim.subscribe_as(fixture.nodes[0], &["t"], HASTY);
     fixture.publish_steadily(100, micros(100));
     assert_eq!((fixture.stream(0).next, fixture.sim.subscribers(fixture.topic)), (101, 2));
@@ -125,7 +132,7 @@ fn a_lost_cut_holds_a_lane_no_longer_than_the_limit() {
 fn a_subscription_with_a_limit_never_holds_the_publisher_back() {
     let readers = [Consumer::PROMPT, Consumer { max_delay: Some(LIMIT), ..SHORT_QUEUE }];
     let mut fixture = Fixture::new(Config::default(), &readers);
-    fixture.sim.pause(fixture.nodes[1], seconds(1));
+    fixture.sim.faults().pause(fixture.nodes[1], seconds(1));
     fixture.publish(5000, FULL);
     fixture.sim.run_for(millis(50));
     assert_eq!((fixture.stream(0).delivered, fixture.stats(1).held_back), (5000, Duration::ZERO));
@@ -141,7 +148,7 @@ fn arrival_order_does_not_wait_behind_a_gap_and_still_loses_nothing() {
     assert_eq!((fixture.stream(0).delivered, fixture.stream(0).early), (49, 48));
     assert!(fixture.stream(0).longest_delay < micros(100));
     assert_eq!(tally(&fixture.sim, ordered, fixture.topic), (1, 0));
-    fixture.sim.stop_intercepting();
+    fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!((fixture.stream(0).delivered, fixture.stream(0).lost()), (50, 0));
 }
@@ -149,7 +156,7 @@ fn arrival_order_does_not_wait_behind_a_gap_and_still_loses_nothing() {
 #[test]
 fn arrival_order_with_a_limit_reports_only_the_holes_as_lost() {
     let mut fixture = Fixture::new(Config::default(), &[Consumer { arrival: true, ..HASTY }]);
-    fixture.sim.intercept(|hop| {
+    fixture.sim.faults().intercept(|hop| {
         let is_repair = matches!(hop.datagram.route, Route::Unicast(_));
         !(carries_message(hop, 2)
             || carries_message(hop, 7)

@@ -14,12 +14,12 @@ fn the_first_announcement_and_the_first_data_are_both_recovered() {
     let (publisher, node) = (sim.start(Config::default()), sim.start(Config::default()));
     let subscription = sim.subscribe(node, &["t"]);
     sim.run_for(seconds(3));
-    sim.drop_next(1, move |hop| hop.to == node && is!(hop, Packet::Beacon(_)));
-    sim.drop_next(1, |hop| is!(hop, Packet::Welcome(_)));
-    sim.drop_next(1, |hop| {
+    sim.faults().drop_next(1, move |hop| hop.to == node && is!(hop, Packet::Beacon(_)));
+    sim.faults().drop_next(1, |hop| is!(hop, Packet::Welcome(_)));
+    sim.faults().drop_next(1, |hop| {
         data(&hop.datagram).is_some_and(|mut data| data.frames.any(|f| f == Frame::Resume))
     });
-    sim.drop_next(1, |hop| carries_message(hop, 1));
+    sim.faults().drop_next(1, |hop| carries_message(hop, 1));
     let topic = sim.topic(publisher, "t");
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
@@ -32,9 +32,9 @@ fn the_first_announcement_and_the_first_data_are_both_recovered() {
 fn after_waiting_for_subscribers_all_get_message_one_in_a_thousand_cold_starts() {
     for seed in 0..1000 {
         let mut sim = Sim::new(seed);
-        sim.set_conditions(NetworkConditions {
+        sim.faults().set_conditions(NetworkConditions {
             join_delay: millis(1),
-            ..NetworkConditions::losing(0.2)
+            ..NetworkConditions::with_loss(0.2)
         });
         let config = Config { discovery_hold: millis(0), ..Config::default() };
         let [publisher, one, other] = [(); 3].map(|()| sim.start(config.clone()));
@@ -54,7 +54,7 @@ fn a_new_topics_first_message_is_never_missed() {
     let everything = sim.subscribe(fixture.nodes[0], &["**"]);
     sim.subscribe(fixture.nodes[1], &["odd.*"]);
     sim.run_for(millis(10));
-    sim.set_conditions(NetworkConditions::losing(0.2));
+    sim.faults().set_conditions(NetworkConditions::with_loss(0.2));
     let mut topics = Vec::new();
     for index in 0..100 {
         let name = format!("{}.{index}", ["even", "odd"][index % 2]);
@@ -81,8 +81,8 @@ fn a_restarted_publisher_is_a_new_stream_and_the_old_one_times_out() {
     let mut fixture = Fixture::with_subscribers(1);
     fixture.publish(3, 10);
     fixture.sim.run_until_caught_up();
-    fixture.sim.crash(fixture.publisher);
-    let successor = fixture.sim.restart(fixture.publisher);
+    fixture.sim.faults().crash(fixture.publisher);
+    let successor = fixture.sim.faults().restart(fixture.publisher);
     let topic = fixture.sim.topic(successor, "t");
     fixture.sim.publish(topic, [10]);
     fixture.sim.run_until_caught_up();
@@ -121,7 +121,7 @@ fn a_subscriber_on_loopback_gets_a_networked_publishers_lanes_by_unicast() {
     for node in [publisher, networked, local] {
         sim.subscribe(node, &["t"]);
     }
-    sim.set_conditions(NetworkConditions::losing(0.1));
+    sim.faults().set_conditions(NetworkConditions::with_loss(0.1));
     sim.wait_for_subscribers(topic, 3);
     sim.publish(topic, vec![1000; 100]);
     sim.run_until_caught_up();
@@ -142,7 +142,10 @@ fn a_survey_is_whole_under_loss() {
     }
     sim.subscribe(fixture.nodes[0], &names);
     let observer = sim.start(Config::default());
-    sim.set_conditions(NetworkConditions { duplication: 0.1, ..NetworkConditions::losing(0.2) });
+    sim.faults().set_conditions(NetworkConditions {
+        duplication: 0.1,
+        ..NetworkConditions::with_loss(0.2)
+    });
     sim.call(observer, Node::solicit);
     assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().count() == 2));
     sim.call(observer, Node::start_survey);
@@ -165,9 +168,9 @@ fn a_stale_request_cannot_revive_a_subscription_that_was_forgotten() {
     let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
     fixture.sim.unsubscribe(fleeting);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
-    fixture.sim.partition_one_way(node, fixture.publisher, seconds(6));
+    fixture.sim.faults().partition_one_way(node, fixture.publisher, seconds(6));
     fixture.sim.run_for(seconds(7));
-    fixture.sim.replay(&request);
+    fixture.sim.faults().replay(&request);
     fixture.sim.run_for(millis(10));
     fixture.publish(100, 1400);
     fixture.sim.finish();
@@ -184,10 +187,10 @@ fn a_subscriber_learns_of_a_session_that_a_stale_request_opened() {
     let is_request = |sent: &&Datagram| matches!(sent.packet(), Some(Packet::Subscribe(_)));
     let request = fixture.sim.recorded().iter().rfind(is_request).unwrap().clone();
     // It hears neither that it was left behind, nor the welcome to the next session.
-    fixture.sim.partition_one_way(fixture.publisher, node, millis(310));
+    fixture.sim.faults().partition_one_way(fixture.publisher, node, millis(310));
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(300));
-    fixture.sim.replay(&request);
+    fixture.sim.faults().replay(&request);
     fixture.sim.run_for(millis(1));
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();

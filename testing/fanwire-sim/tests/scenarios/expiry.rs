@@ -38,7 +38,7 @@ fn requests_that_expire_in_a_partition_are_not_delivered_after_it() {
             return;
         }
         let [asker, responder] = acquainted(sim, config);
-        sim.partition(asker, responder, millis(2010));
+        sim.faults().partition(asker, responder, millis(2010));
         let patient = sim.ask(asker, "t", 10, seconds(30));
         let expired = ask_steadily(sim, asker, 20);
         sim.run_for(seconds(1));
@@ -51,7 +51,7 @@ fn requests_that_expire_in_a_partition_are_not_delivered_after_it() {
 fn requests_that_expire_while_the_responder_is_paused_are_not_delivered() {
     on_every_transport(|sim, config| {
         let [asker, responder] = acquainted(sim, config);
-        sim.pause(responder, millis(2010));
+        sim.faults().pause(responder, millis(2010));
         let expired = ask_steadily(sim, asker, 20);
         sim.run_for(millis(100));
         let later = ask_steadily(sim, asker, 5);
@@ -66,7 +66,7 @@ fn a_first_request_that_expires_before_the_responder_has_the_clock_is_not_delive
         sim.respond(responder, "t");
         sim.topic(asker, "other");
         sim.run_for(seconds(1));
-        sim.pause(responder, seconds(1));
+        sim.faults().pause(responder, seconds(1));
         let requests = [millis(500), seconds(5)].map(|timeout| sim.ask(asker, "t", 10, timeout));
         sim.run_for(seconds(2));
         assert_eq!(requests.map(|request| sim.answers(request).deliveries), [0, 1]);
@@ -77,7 +77,7 @@ fn a_first_request_that_expires_before_the_responder_has_the_clock_is_not_delive
 fn the_time_left_is_close_to_the_truth_and_costs_a_round_trip_only_after_a_long_silence() {
     let mut sim = Sim::new(1);
     let delay = millis(10);
-    sim.set_conditions(NetworkConditions { delay, ..NetworkConditions::default() });
+    sim.faults().set_conditions(NetworkConditions { delay, ..NetworkConditions::default() });
     let config = Config { transport: Some(Unicast), ..Config::default() };
     let [asker, _] = acquainted(&mut sim, &config);
     for (silence, round_trips) in [(0, 1), (10, 1), (10, 1), (600, 2), (1, 1)] {
@@ -97,7 +97,8 @@ fn a_burst_of_first_requests_that_outgrows_the_queue_loses_none() {
         let config = &Config { memory: 4 << 20, ..config.clone() };
         let responder = sim.start(placed(config, 1));
         sim.respond(responder, "t");
-        sim.set_conditions(NetworkConditions { delay: millis(5), ..NetworkConditions::default() });
+        sim.faults()
+            .set_conditions(NetworkConditions { delay: millis(5), ..NetworkConditions::default() });
         let asker = sim.start(placed(&Config { memory: 64 << 20, ..config.clone() }, 0));
         let requests: Vec<_> = (0..1000).map(|_| sim.ask(asker, "t", 2000, seconds(30))).collect();
         requests.iter().for_each(|&request| assert_eq!(sim.await_answers(request).from.len(), 1));
@@ -127,7 +128,7 @@ fn a_responder_does_not_linger_for_a_crashed_asker_to_confirm_a_query() {
     sim.run_for(seconds(10));
     sim.ask(asker, "t", 10, millis(1));
     sim.run_for(NetworkConditions::default().delay);
-    sim.crash(asker);
+    sim.faults().crash(asker);
     sim.run_for(seconds(1));
     let began = sim.now();
     sim.close(responder);

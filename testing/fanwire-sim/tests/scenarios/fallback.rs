@@ -12,7 +12,7 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
             Fixture::new(Config { pace, ..Config::default() }, &[Consumer::PROMPT; 2]);
         let (publisher, node) = (fixture.publisher, fixture.nodes[0]);
         fixture.publish_steadily(100, millis(1));
-        fixture.sim.stop_multicast(publisher, node, seconds(1));
+        fixture.sim.faults().stop_multicast(publisher, node, seconds(1));
         let began = fixture.sim.now();
         while fixture.sim.counters(node).multicast_failures == 0 {
             fixture.publish_steadily(1, millis(1));
@@ -46,7 +46,7 @@ fn auto_moves_to_unicast_within_300_ms_loses_nothing_and_moves_back() {
 fn a_node_that_insists_on_multicast_says_that_it_has_stopped_and_finishes() {
     let mut fixture = Fixture::new(using(Transport::Multicast), &[Consumer::PROMPT]);
     let (publisher, node, began) = (fixture.publisher, fixture.nodes[0], fixture.sim.now());
-    fixture.sim.stop_multicast(publisher, node, seconds(1000));
+    fixture.sim.faults().stop_multicast(publisher, node, seconds(1000));
     fixture.publish(2000, FULL);
     fixture.sim.run_until_caught_up();
     // The budget for repairs allows 17,000 a second.
@@ -64,7 +64,7 @@ fn a_node_that_insists_on_multicast_says_that_it_has_stopped_and_finishes() {
 #[test]
 fn half_of_all_packets_lost_at_random_is_no_failure_of_multicast() {
     let mut fixture = Fixture::with_subscribers(4);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.5));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.5));
     for interval in [millis(1), millis(30), millis(300)] {
         fixture.publish_steadily(500, interval);
     }
@@ -77,12 +77,12 @@ fn multicast_in_one_direction_is_enough_to_meet() {
     for way in [Multicast::Inward, Multicast::Outward] {
         for seed in 0..20 {
             let mut sim = Sim::new(seed);
-            sim.set_conditions(NetworkConditions::losing(0.5));
+            sim.faults().set_conditions(NetworkConditions::with_loss(0.5));
             let publisher = sim.start(NodeSpec { multicast: way, ..Config::default().into() });
             let (topic, node) = (sim.topic(publisher, "t"), sim.start(Config::default()));
             sim.subscribe(node, &["t"]);
             sim.run_for(millis(20));
-            sim.heal();
+            sim.faults().heal();
             sim.wait_for_subscribers(topic, 1);
             sim.publish(topic, [FULL; 10]);
             sim.finish();

@@ -19,7 +19,7 @@ fn a_feed_fills_the_data_limit_with_messages_that_never_queue() {
 #[test]
 fn a_feed_waits_for_credit_and_goes_on_when_it_comes() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.partition(fixture.publisher, fixture.nodes[0], millis(100));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], millis(100));
     fixture.sim.feed(fixture.topic, 1000, FULL);
     fixture.sim.run_for(millis(99));
     assert!(fixture.sim.published(fixture.topic) < 100);
@@ -43,7 +43,7 @@ fn a_feed_is_not_called_until_somebody_wants_it() {
 fn a_feed_behind_a_backlog_is_called_as_soon_as_that_has_left() {
     let mut fixture =
         Fixture::new(Config { pace: Pace::Source, ..Config::default() }, &[Consumer::PROMPT]);
-    fixture.sim.set_conditions(NetworkConditions {
+    fixture.sim.faults().set_conditions(NetworkConditions {
         full_socket: 1.0,
         full_for: micros(1),
         ..NetworkConditions::default()
@@ -53,7 +53,7 @@ fn a_feed_behind_a_backlog_is_called_as_soon_as_that_has_left() {
     // Two batches: one leaves before the feed's turn, and the other just after it.
     fixture.publish(60, FULL);
     fixture.sim.feed(fixture.topic, 1, 10);
-    fixture.sim.heal();
+    fixture.sim.faults().heal();
     fixture.sim.run_for(micros(50));
     assert_eq!(fixture.sim.published(fixture.topic), 62);
 }

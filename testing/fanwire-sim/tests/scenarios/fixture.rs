@@ -69,7 +69,9 @@ impl Fixture {
 
     /// One subscriber loses this share of all that is sent to it.
     pub fn set_loss(&mut self, subscriber: usize, share: f64) {
-        self.sim.set_conditions_to(self.nodes[subscriber], NetworkConditions::losing(share));
+        self.sim
+            .faults()
+            .set_conditions_to(self.nodes[subscriber], NetworkConditions::with_loss(share));
     }
 
     /// The publisher's counters.

@@ -29,10 +29,13 @@ fn damage(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 /// Returns the datagrams that were rejected, and the messages that were delivered.
 fn run_with_damage(seed: u64) -> (u64, u64) {
     let (mut sim, mut rng) = (Sim::new(seed), Rng::new(seed));
-    sim.stop_checking();
-    sim.set_conditions(NetworkConditions { reordering: 0.05, ..NetworkConditions::losing(0.05) });
+    sim.faults().stop_checking();
+    sim.faults().set_conditions(NetworkConditions {
+        reordering: 0.05,
+        ..NetworkConditions::with_loss(0.05)
+    });
     let (share, mut vandal) = (rng.pick(&[0.01, 0.05, 0.3]), rng.fork());
-    sim.intercept(move |hop| {
+    sim.faults().intercept(move |hop| {
         if vandal.chance(share) {
             hop.datagram.bytes = damage(&hop.datagram.bytes, &mut vandal).into();
         }
@@ -69,7 +72,7 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
 #[test]
 fn a_query_from_beyond_any_list_gets_an_empty_answer() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.intercept(|hop| {
+    fixture.sim.faults().intercept(|hop| {
         if let Ok((header, Packet::Query(query))) = Packet::decode(&hop.datagram.bytes) {
             let mut bytes = Vec::new();
             Packet::Query(Query { from: u32::MAX.into(), ..query }).encode(header, &mut bytes);

@@ -10,7 +10,7 @@ use crate::objects::{flood, members, set, statuses, unpaced};
 
 /// The writer makes more updates than it can repair, while the other stands still for a second.
 fn overrun(sim: &mut Sim, writer: NodeKey, slow: NodeKey) {
-    sim.pause(slow, seconds(1));
+    sim.faults().pause(slow, seconds(1));
     sim.write_map(writer, flood());
     sim.update_object(writer, [1000; 500]);
     sim.run_for(millis(400));
@@ -58,7 +58,7 @@ fn the_only_member_with_the_state_stays_for_one_that_has_just_joined() {
     sim.join_map(new);
     // Its first pull is lost, and repaired only when the other is closing.
     let until = sim.now() + millis(200);
-    sim.intercept(move |hop| {
+    sim.faults().intercept(move |hop| {
         hop.datagram.sent_at >= until || !carries(hop, |frame| matches!(frame, Frame::Direct(_)))
     });
     sim.run_for(millis(150));
@@ -99,7 +99,7 @@ fn a_member_that_never_answers_delays_a_close_by_one_linger() {
     let mut sim = Sim::new(1);
     let config = Config { linger: seconds(2), ..Config::default() };
     let [writer, prompt, stopped] = members(&mut sim, &config);
-    sim.pause(stopped, seconds(4));
+    sim.faults().pause(stopped, seconds(4));
     sim.write_map(writer, set([1]));
     sim.run_for(millis(1));
     let began = sim.now();
@@ -146,7 +146,7 @@ fn a_node_that_stays_to_hand_over_declines_its_requests() {
     sim.hold_replies(closer, true);
     let held = sim.ask(asker, "t", 10, seconds(30));
     sim.run_for(millis(500));
-    sim.pause(stopped, seconds(4));
+    sim.faults().pause(stopped, seconds(4));
     sim.close(closer);
     for request in [held, sim.ask(asker, "t", 10, seconds(30))] {
         let (ending, taken) = sim.await_answers(request).ending.unwrap();

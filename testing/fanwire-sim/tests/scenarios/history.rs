@@ -43,7 +43,7 @@ fn one_that_joins_halfway_through_40_000_under_loss_gets_them_all() {
     for pace in [Pace::Slowest, Pace::Fastest, Pace::Source] {
         for config in everywhere(&Config { pace, ..retaining(40_000) }) {
             let mut fixture = Fixture::over(config, &[]);
-            fixture.sim.set_conditions(NetworkConditions::losing(0.03));
+            fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.03));
             for burst in 0..400 {
                 if burst == 200 {
                     join(&mut fixture, ALL);
@@ -105,7 +105,7 @@ fn a_long_history_delays_no_other_subscription_even_on_its_own_node() {
         let node = fixture.nodes[beside];
         let late = join_on(&mut fixture, node, Consumer { history: 2000, ..SHORT_QUEUE });
         let unpolled = join_on(&mut fixture, node, Consumer { history: 2000, ..SHORT_QUEUE });
-        fixture.sim.stop_polling(fixture.subscriptions[unpolled], seconds(3));
+        fixture.sim.faults().stop_polling(fixture.subscriptions[unpolled], seconds(3));
         fixture.sim.wait_for_subscribers(fixture.topic, 4);
 
         // Five times the history's budget, and more than a lane gives credit for.
@@ -130,7 +130,7 @@ fn a_queue_full_of_one_topics_history_does_not_hold_up_the_lane_of_another() {
         (fixture.sim.topic(fixture.publisher, "u"), fixture.sim.start(Config::default()));
     let prompt = fixture.sim.subscribe(node, &["u"]);
     let late = fixture.sim.subscribe_as(node, &["*"], Consumer { history: 5000, ..SHORT_QUEUE });
-    fixture.sim.stop_polling(late, seconds(1));
+    fixture.sim.faults().stop_polling(late, seconds(1));
     fixture.sim.wait_for_subscribers(other, 2);
     fixture.sim.publish(other, [FULL; 6000]);
     fixture.sim.run_for(millis(500));
@@ -162,13 +162,13 @@ fn history_gives_way_when_the_live_messages_behind_it_outgrow_memory() {
 fn a_last_value_that_is_replaced_on_its_way_still_comes() {
     let mut fixture = Fixture::over(retaining(1), &[]);
     fixture.publish(5, 10);
-    fixture.sim.intercept(|hop| !is!(hop, Packet::Fetch(_)));
+    fixture.sim.faults().intercept(|hop| !is!(hop, Packet::Fetch(_)));
     join(&mut fixture, ALL);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     fixture.publish(100, 10);
     fixture.sim.run_for(millis(10));
     assert_eq!(fixture.stream(0).delivered, 0);
-    fixture.sim.stop_intercepting();
+    fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!(outcome(fixture.stream(0)), (5, 101, 0));
 }
@@ -193,7 +193,7 @@ fn what_is_evicted_before_it_can_be_sent_is_lost_exactly() {
 fn the_last_values_of_thousands_of_topics_come_to_a_pattern() {
     for config in everywhere(&retaining(1)) {
         let mut fixture = Fixture::over(config.clone(), &[]);
-        fixture.sim.set_conditions(NetworkConditions::losing(0.03));
+        fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.03));
         let name = |index| format!("prices.{index}");
         let topics: Vec<_> =
             (0..3000).map(|i| fixture.sim.topic(fixture.publisher, &name(i))).collect();
@@ -211,7 +211,7 @@ fn the_last_values_of_thousands_of_topics_come_to_a_pattern() {
 #[test]
 fn hundreds_of_subscriptions_of_one_node_each_get_their_history() {
     let mut fixture = Fixture::over(retaining(50), &[]);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.03));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.03));
     fixture.publish(50, 500);
     let node = fixture.sim.start(Config::default());
     (0..300).for_each(|_| _ = join_on(&mut fixture, node, ALL));
@@ -230,7 +230,7 @@ fn a_rejoin_goes_on_with_the_history_and_makes_good_the_absence() {
         fixture.sim.wait_for_subscribers(fixture.topic, 1);
         fixture.publish_steadily(100, millis(2));
         assert!((500..2000).contains(&fixture.stream(0).delivered));
-        fixture.sim.pause(fixture.nodes[0], seconds(1));
+        fixture.sim.faults().pause(fixture.nodes[0], seconds(1));
         fixture.publish_steadily(900, millis(1));
         assert_eq!(fixture.sent().subscribers_left_behind, 1);
         fixture.sim.run_until_caught_up();
@@ -245,7 +245,7 @@ fn a_rejoin_goes_on_with_the_history_and_makes_good_the_absence() {
 fn a_rejoin_makes_good_no_more_than_was_asked_for() {
     let config = Config { max_stall: Some(millis(100)), ..retaining(1000) };
     let mut fixture = Fixture::over(config, &[Consumer { history: 10, ..Consumer::PROMPT }]);
-    fixture.sim.partition(fixture.publisher, fixture.nodes[0], seconds(1));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));
     fixture.publish_steadily(500, millis(1));
     fixture.sim.run_until_caught_up();
     assert_eq!((fixture.stream(0).delivered, &fixture.stream(0).losses[..]), (10, &[1..=490][..]));
@@ -290,7 +290,7 @@ fn a_history_that_nobody_reads_does_not_keep_its_publisher_and_is_accounted_for(
     let mut fixture = Fixture::over(Config { linger: seconds(1), ..retaining(2000) }, &[]);
     fixture.publish(2000, FULL);
     join(&mut fixture, Consumer { history: 2000, ..SHORT_QUEUE });
-    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(5));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(5));
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     fixture.publish(10, FULL);
     fixture.sim.close(fixture.publisher);
@@ -309,7 +309,7 @@ fn a_crash_in_mid_history_loses_the_rest_and_delivers_what_was_live() {
     join(&mut fixture, ALL);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     fixture.publish_steadily(100, millis(1));
-    fixture.sim.crash(fixture.publisher);
+    fixture.sim.faults().crash(fixture.publisher);
     fixture.sim.run_until_caught_up();
     let stream = fixture.stream(0);
     assert_eq!((stream.next, stream.ended), (1101, Some(EndReason::Timeout)));
@@ -325,11 +325,12 @@ fn a_history_that_was_offered_is_reported_lost_though_nothing_more_arrives() {
     let topics: Vec<_> = names.map(|name| sim.topic(fixture.publisher, &name)).collect();
     topics.iter().for_each(|&topic| sim.publish(topic, [10; 3]));
     sim.run_for(seconds(1));
-    sim.drop_next(usize::MAX, |hop| carries(hop, |frame| matches!(frame, Frame::Topic { .. })));
+    sim.faults()
+        .drop_next(usize::MAX, |hop| carries(hop, |frame| matches!(frame, Frame::Topic { .. })));
     let node = sim.start(retaining(0));
     let key = sim.subscribe_as(node, &["long.*"], ALL);
     sim.run_for(seconds(1));
-    sim.crash(fixture.publisher);
+    sim.faults().crash(fixture.publisher);
     sim.run_for(seconds(20));
     let stream = sim.stream(key, topics[0]).unwrap();
     assert_eq!((outcome(stream), stream.ended), ((1, 0, 3), Some(EndReason::Timeout)));
@@ -365,7 +366,7 @@ fn latecomers_share_the_budget_evenly() {
 fn a_start_without_the_history_is_caught() {
     let mut fixture = Fixture::over(retaining(5), &[]);
     fixture.publish(10, 10);
-    fixture.sim.intercept(|hop| {
+    fixture.sim.faults().intercept(|hop| {
         if carries(hop, |frame| matches!(frame, Frame::Retained(_))) {
             let Ok((header, Packet::Data(mut data))) = Packet::decode(&hop.datagram.bytes) else {
                 return true;

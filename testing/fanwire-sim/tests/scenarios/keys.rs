@@ -56,8 +56,8 @@ fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
 fn every_transport_keeps_the_promise_under_loss_and_an_intruder() {
     for transport in TRANSPORTS {
         let mut fixture = Fixture::over(Config { transport, ..keyed() }, &[Consumer::PROMPT; 3]);
-        fixture.sim.set_conditions(NetworkConditions::losing(0.05));
-        fixture.sim.start_attacker(0.5);
+        fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.05));
+        fixture.sim.faults().start_attacker(0.5);
         fixture.sim.publish(fixture.topic, [0, 1, 1000, FULL, 100_000].repeat(20));
         fixture.sim.run_for(seconds(6));
         fixture.sim.finish();
@@ -110,7 +110,7 @@ fn counters_and_limits_count_the_seal_too() {
 fn an_altered_packet_is_as_good_as_lost() {
     let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
     let mut left = 40;
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         if left > 0 && data(&hop.datagram).is_some() {
             left -= 1;
             let mut bytes = hop.datagram.bytes.to_vec();
@@ -190,7 +190,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
     sim.wait_for_subscribers(topic, 1);
     for datagram in &recording {
         for node in nodes {
-            let moved = sim.inject(node, old.place(datagram.from).address(), datagram);
+            let moved = sim.faults().inject(node, old.place(datagram.from).address(), datagram);
             let is_greeting = KeyHandshake::decode(datagram.plain()).is_some();
             assert!(moved.iter().all(|name| name.starts_with("datagrams_")), "{moved:?}");
             assert!(!is_greeting || moved.contains(&"datagrams_stale"));
@@ -216,7 +216,7 @@ fn a_beacon_replayed_from_elsewhere_does_not_keep_a_newcomer_from_its_publisher(
     let is_beacon = |d: &&Datagram| d.from == publisher && d.route == Route::Beacon;
     let beacon = sim.recorded().iter().rfind(is_beacon).unwrap().clone();
     let newcomer = sim.start(keyed());
-    sim.inject(newcomer, "192.0.2.66:666".parse().unwrap(), &beacon);
+    sim.faults().inject(newcomer, "192.0.2.66:666".parse().unwrap(), &beacon);
     sim.subscribe(newcomer, &["t"]);
     sim.wait_for_subscribers(fixture.topic, 2);
 }
@@ -231,7 +231,8 @@ fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
     for datagram in recording.iter().filter(|datagram| datagram.route != Route::Beacon) {
         let to =
             if datagram.from == fixture.publisher { fixture.nodes[0] } else { fixture.publisher };
-        let moved = fixture.sim.inject(to, fixture.sim.place(datagram.from).address(), datagram);
+        let source = fixture.sim.address(datagram.from);
+        let moved = fixture.sim.faults().inject(to, source, datagram);
         let expected: &[_] = match data(datagram) {
             Some(_) => &["data_packets_received", "duplicate_packets_received"],
             None => &["datagrams_repeated"],
@@ -243,7 +244,8 @@ fn what_a_node_has_read_once_does_nothing_when_it_is_replayed() {
 
 fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
     for datagram in recording.iter().filter(is_udp) {
-        sim.inject(to, sim.place(datagram.from).address(), datagram);
+        let source = sim.address(datagram.from);
+        sim.faults().inject(to, source, datagram);
     }
 }
 
@@ -251,7 +253,7 @@ fn replay_to(sim: &mut Sim, to: NodeKey, recording: &[Datagram]) {
 fn no_recording_keeps_a_dead_publisher_alive_or_brings_it_back() {
     let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT; 2]);
     fixture.publish_steadily(30, millis(100));
-    fixture.sim.crash(fixture.publisher);
+    fixture.sim.faults().crash(fixture.publisher);
     let from_it =
         fixture.sim.recorded().iter().filter(|datagram| datagram.from == fixture.publisher);
     let (recording, node): (Vec<_>, _) = (from_it.cloned().collect(), fixture.nodes[0]);
@@ -272,7 +274,7 @@ fn a_control_packet_that_was_withheld_for_long_is_rejected() {
     let mut fixture = Fixture::new(keyed(), &[Consumer::PROMPT]);
     let withheld = Rc::new(RefCell::new(Vec::new()));
     let keep = withheld.clone();
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         let is_query = matches!(hop.datagram.packet(), Some(Packet::Query(_)));
         keep.borrow_mut().extend(is_query.then(|| hop.datagram.clone()));
         !is_query
@@ -292,9 +294,9 @@ fn a_control_packet_that_was_withheld_for_long_is_rejected() {
 #[test]
 fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
     let mut sim = Sim::new(1);
-    sim.set_conditions(NetworkConditions {
+    sim.faults().set_conditions(NetworkConditions {
         duplication: 1.0,
-        echo: millis(50),
+        duplicate_delay: millis(50),
         ..NetworkConditions::default()
     });
     let mut fixture = Fixture::on(sim, keyed(), &[Consumer::PROMPT; 2]);
@@ -309,14 +311,14 @@ fn copies_that_the_network_makes_are_not_taken_for_an_attack() {
 #[test]
 fn two_networks_carry_a_sealed_stream_through_a_cut_of_either_and_alarm_nobody() {
     let mut sim = Sim::new(1);
-    sim.set_second_lan_conditions(NetworkConditions {
-        delay: millis(2),
-        ..NetworkConditions::default()
-    });
+    sim.faults().set_lan_conditions(
+        Lan::Second,
+        NetworkConditions { delay: millis(2), ..NetworkConditions::default() },
+    );
     let on_both = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..keyed().into() };
     let mut fixture = Fixture::cast(sim, on_both, &[Consumer::PROMPT]);
     for net in Lan::BOTH {
-        fixture.sim.fail_lan(net, fixture.publisher, fixture.nodes[0], seconds(1));
+        fixture.sim.faults().fail_lan(net, fixture.publisher, fixture.nodes[0], seconds(1));
         fixture.publish_steadily(1500, millis(1));
     }
     fixture.sim.run_until_caught_up();
@@ -344,7 +346,8 @@ fn a_peer_forwards_the_publishers_own_ciphertext_whichever_key_it_seals_with() {
 #[test]
 fn a_lone_message_reaches_subscribers_that_were_running() {
     let mut sim = Sim::new(1);
-    sim.set_conditions(NetworkConditions { delay: millis(3), ..NetworkConditions::default() });
+    sim.faults()
+        .set_conditions(NetworkConditions { delay: millis(3), ..NetworkConditions::default() });
     let subscriber = sim.start(keyed());
     let subscription = sim.subscribe(subscriber, &["t"]);
     sim.run_for(seconds(3));
@@ -360,7 +363,7 @@ fn a_long_pause_on_either_side_costs_no_second_start() {
     let config = Config { node_timeout: seconds(300), max_stall: None, ..keyed() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT]);
     for node in [fixture.publisher, fixture.nodes[0]] {
-        fixture.sim.pause(node, seconds(100));
+        fixture.sim.faults().pause(node, seconds(100));
         fixture.sim.run_for(seconds(101));
         fixture.publish(5, 10);
         fixture.sim.run_for(millis(10));
@@ -374,7 +377,7 @@ fn resent(change: impl Fn(&Keys, &Datagram) -> Vec<u8>) {
     fixture.sim.run_until_caught_up();
     let sent = fixture.sim.recorded().iter().find(|d| data(d).is_some()).unwrap().clone();
     let bytes = change(&keyed().keys.unwrap(), &sent).into();
-    fixture.sim.replay(&Datagram { bytes, ..sent });
+    fixture.sim.faults().replay(&Datagram { bytes, ..sent });
 }
 
 #[test]

@@ -37,10 +37,10 @@ fn a_topic_moves_between_lanes_in_mid_stream_under_loss() {
     let mover = sim.topic(fixture.publisher, "mover");
     let steady = sim.subscribe(fixture.nodes[0], &["mover"]);
     sim.wait_for_subscribers(mover, 1);
-    sim.set_conditions(NetworkConditions {
+    sim.faults().set_conditions(NetworkConditions {
         reordering: 0.1,
         duplication: 0.05,
-        ..NetworkConditions::losing(0.15)
+        ..NetworkConditions::with_loss(0.15)
     });
     let mut visitor = None;
     for step in 0..1000 {
@@ -70,7 +70,7 @@ fn beyond_the_cap_audiences_share_lanes_and_skip_what_they_do_not_want() {
         streams.push((sim.subscribe(node, &[&name]), sim.topic(fixture.publisher, &name)));
     }
     sim.run_for(millis(100));
-    sim.set_conditions(NetworkConditions::losing(0.1));
+    sim.faults().set_conditions(NetworkConditions::with_loss(0.1));
     fixture.subscriptions.iter().for_each(|&key| streams.push((key, fixture.topic)));
     streams[..9].iter().for_each(|&(_, topic)| sim.publish(topic, vec![500; 50]));
     sim.run_until_caught_up();
@@ -83,7 +83,7 @@ fn a_thousand_resubscriptions_beside_a_live_topic_leave_both_flowing() {
     let mut fixture = Fixture::with_subscribers(2);
     let (sim, node) = (&mut fixture.sim, fixture.nodes[0]);
     let other = sim.topic(fixture.publisher, "other");
-    sim.set_conditions(NetworkConditions::losing(0.05));
+    sim.faults().set_conditions(NetworkConditions::with_loss(0.05));
     let mut fickle = sim.subscribe(node, &["other"]);
     for cycle in 0..1000 {
         sim.unsubscribe(fickle);

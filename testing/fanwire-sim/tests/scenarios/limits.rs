@@ -25,7 +25,10 @@ fn spread(fixture: &Fixture, from: Time, counts: impl Fn(&Datagram) -> bool) -> 
 #[test]
 fn data_and_repairs_each_flow_evenly_at_their_own_limit() {
     let mut fixture = Fixture::new(Config { pace: Pace::Source, ..limited() }, &[Consumer::PROMPT]);
-    fixture.sim.intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 10 == 0));
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| multicast_data(&hop.datagram).is_none_or(|d| d.number % 10 == 0));
     let from = fixture.sim.now() + millis(20);
     fixture.publish(2000, FULL);
     fixture.sim.run_until_caught_up();
@@ -105,7 +108,7 @@ fn a_unicast_member_that_leaves_a_lane_and_returns_is_sent_one_copy() {
     let first = sim.subscribe(node, &["t"]);
     sim.run_for(millis(100));
     // The publisher does not hear that it has left.
-    sim.intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Status(_))));
+    sim.faults().intercept(|hop| !matches!(hop.datagram.packet(), Some(Packet::Status(_))));
     sim.unsubscribe(first);
     sim.run_for(millis(5));
     sim.subscribe(node, &["t"]);

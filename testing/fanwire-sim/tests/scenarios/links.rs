@@ -16,14 +16,14 @@ fn a_broken_link_is_made_again_and_what_it_lost_is_sent_unasked() {
     for pace in [Pace::Slowest, Pace::Source] {
         for (publisher_knows, subscriber_knows) in [(0, 0), (0, 100), (3000, 1)] {
             let mut fixture = over_tcp(pace);
-            fixture.sim.set_conditions(NetworkConditions {
+            fixture.sim.faults().set_conditions(NetworkConditions {
                 delay: millis(2),
                 ..NetworkConditions::default()
             });
             fixture.publish_steadily(100, micros(100));
             let ends = [(fixture.publisher, publisher_knows), (fixture.nodes[0], subscriber_knows)];
             let [one, other] = ends.map(|(node, after)| (node, millis(after)));
-            fixture.sim.break_links(one, other);
+            fixture.sim.faults().break_links(one, other);
             fixture.publish_steadily(100, micros(100));
             fixture.sim.run_for(millis(subscriber_knows + 20));
             assert_eq!(fixture.ways(0), [0, 0, 200, 0]);
@@ -39,8 +39,8 @@ fn a_broken_link_is_made_again_and_what_it_lost_is_sent_unasked() {
 fn a_link_that_is_refused_for_a_while_is_reported_once_and_made_within_250_ms() {
     let mut fixture = over_tcp(Pace::Slowest);
     let (publisher, node) = (fixture.publisher, fixture.nodes[0]);
-    fixture.sim.refuse_dials(publisher, seconds(2));
-    fixture.sim.break_links((publisher, millis(0)), (node, millis(0)));
+    fixture.sim.faults().refuse_dials(publisher, seconds(2));
+    fixture.sim.faults().break_links((publisher, millis(0)), (node, millis(0)));
     fixture.publish_steadily(100, millis(20));
     assert_eq!(fixture.stream(0).delivered, 0);
     fixture.sim.run_for(millis(251));
@@ -56,7 +56,10 @@ fn a_link_that_breaks_as_the_publisher_closes_costs_nothing() {
         fixture.publish(100, FULL);
         fixture.sim.close(fixture.publisher);
         fixture.sim.run_for(micros(after));
-        fixture.sim.break_links((fixture.publisher, millis(0)), (fixture.nodes[0], millis(0)));
+        fixture
+            .sim
+            .faults()
+            .break_links((fixture.publisher, millis(0)), (fixture.nodes[0], millis(0)));
         assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), [], "after {after} µs");
         fixture.sim.finish();
         assert_eq!(fixture.stream(0).delivered, 100);
@@ -67,7 +70,7 @@ fn a_link_that_breaks_as_the_publisher_closes_costs_nothing() {
 fn a_congested_link_loses_whole_messages_under_source_and_holds_nobody_back() {
     let mut fixture = over_tcp(Pace::Source);
     let bottleneck = Some(Bottleneck { bits_per_second: 8 * MEGABIT, queue: 100 });
-    fixture.sim.set_conditions_to(
+    fixture.sim.faults().set_conditions_to(
         fixture.nodes[0],
         NetworkConditions { bottleneck, ..NetworkConditions::default() },
     );

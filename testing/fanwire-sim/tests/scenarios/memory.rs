@@ -38,7 +38,7 @@ fn crashed_publishers_stay_within_memory_and_every_stream_of_theirs_ends() {
     for _ in 0..12 {
         let (publisher, topics) = publisher_of(&mut sim, Config::default(), 1500);
         assert_within_memory(&sim, node);
-        sim.crash(publisher);
+        sim.faults().crash(publisher);
         sim.run_for(seconds(7));
         assert!(sim.node(node).memory_used() < MEMORY / 4);
         for topic in topics {
@@ -55,7 +55,7 @@ fn a_publisher_that_returns_after_its_table_was_compacted_has_its_gap_reported_e
     let subscription = sim.subscribe(node, &["t.*"]);
     let (publisher, topics) = publisher_of(&mut sim, Config::default(), 1000);
     for round in 1..=2 {
-        sim.partition(publisher, node, seconds(8));
+        sim.faults().partition(publisher, node, seconds(8));
         sim.run_for(seconds(7));
         assert!(sim.node(node).budget().used() < 10_000, "the table is still there");
         sim.publish(topics[700], [10, 10]);
@@ -73,24 +73,23 @@ fn a_publisher_that_returns_after_it_was_forgotten_starts_again_and_repeats_no_h
     let node = sim.start(small());
     sim.subscribe_as(node, &["t.*"], Consumer { history: 10, ..Consumer::PROMPT });
     let (publisher, topics) = publisher_of(&mut sim, Config { retain: 10, ..Config::default() }, 1);
-    sim.partition(publisher, node, seconds(60));
+    sim.faults().partition(publisher, node, seconds(60));
     for _ in 0..7 {
         let (other, _) = publisher_of(&mut sim, Config::default(), 1500);
-        sim.crash(other);
+        sim.faults().crash(other);
         sim.run_for(seconds(7));
     }
     sim.publish(topics[0], [10, 10]);
     // The checker knows no second start, so the events are compared here.
-    sim.stop_checking();
+    sim.faults().stop_checking();
     let events = Rc::new(RefCell::new(Vec::new()));
     let seen = events.clone();
-    sim.tamper(move |delivery| {
+    sim.sabotage(node).tamper_with_deliveries(move |delivery, _| {
         seen.borrow_mut().push(match delivery {
             Delivery::Start { seq } => format!("start {seq}"),
             Delivery::Run(run) => format!("messages {:?}", run.seq..run.end()),
             other => format!("{other:?}"),
         });
-        1
     });
     sim.run_for(seconds(15));
     sim.publish(topics[0], [10]);
@@ -110,7 +109,7 @@ fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_r
     let (_, few) = publisher_of(&mut sim, Config::default(), 3);
     let (large, many) = publisher_of(&mut sim, Config::default(), 1550);
     let (crashing, _) = publisher_of(&mut sim, Config::default(), 1000);
-    sim.excuse(large, node);
+    sim.faults().excuse(large, node);
     let (newcomer, new) = publisher_of(&mut sim, Config::default(), 1100);
     assert_within_memory(&sim, node);
     sim.run_for(seconds(2));
@@ -122,7 +121,7 @@ fn the_largest_table_gives_way_to_a_newcomer_and_is_joined_again_when_there_is_r
     assert!(new.iter().chain(&few).all(|&topic| tally(&sim, subscription, topic) == (1, 0)));
 
     sim.publish(many[0], [10, 10]);
-    [crashing, newcomer].into_iter().for_each(|publisher| sim.crash(publisher));
+    [crashing, newcomer].into_iter().for_each(|publisher| sim.faults().crash(publisher));
     sim.run_for(seconds(8));
     sim.publish(many[0], [10]);
     sim.run_until_caught_up();
@@ -134,11 +133,11 @@ fn closed_publishers_last_messages_for_an_unpolled_subscription_stay_within_memo
     let mut sim = Sim::new(1);
     let node = sim.start(Config { memory: 4 * MEMORY, ..Config::default() });
     let subscription = sim.subscribe_as(node, &["t.*"], SHORT_QUEUE);
-    sim.stop_polling(subscription, seconds(100));
+    sim.faults().stop_polling(subscription, seconds(100));
     let config = Config { max_stall: Some(seconds(1)), ..Config::default() };
     let topics = [(); 10].map(|()| {
         let (publisher, topics) = publisher_of(&mut sim, config.clone(), 1);
-        sim.excuse(publisher, node);
+        sim.faults().excuse(publisher, node);
         sim.publish(topics[0], [FULL; 260]);
         sim.close(publisher);
         sim.run_for(seconds(8));
@@ -161,10 +160,10 @@ fn a_dead_publishers_ring_is_copied_out_for_an_unpolled_subscription_and_nothing
         (sim.subscribe_as(node, &["t"], SHORT_QUEUE), sim.topic(publisher, "t"));
     sim.wait_for_subscribers(topic, 1);
     sim.run_for(millis(100));
-    sim.stop_polling(subscription, seconds(20));
+    sim.faults().stop_polling(subscription, seconds(20));
     sim.publish(topic, [FULL; 200]);
     sim.run_for(millis(100));
-    sim.crash(publisher);
+    sim.faults().crash(publisher);
     sim.run_for(seconds(10));
     assert!(sim.node(node).budget().used() > 150 * FULL, "they are still in the ring");
     sim.run_for(seconds(15));
@@ -190,7 +189,7 @@ fn patterns_that_do_not_fit_a_publishers_memory_are_refused_until_others_have_go
             > 0
     );
     assert!(sim.node(publisher).budget().used() <= MEMORY / 2);
-    sim.crash(nodes[0]);
+    sim.faults().crash(nodes[0]);
     sim.run_for(seconds(7));
     assert_eq!((sim.subscribers(topic), sim.counters(publisher).subscribers_joined), (1, 2));
 }

@@ -41,7 +41,7 @@ fn size_of_new_packets(fixture: &mut Fixture) -> usize {
     fixture.publish(50, FULL);
     fixture.sim.run_until_caught_up();
     let sent = &fixture.sim.recorded()[before..];
-    assert!(sent.iter().all(|datagram| datagram.whole.is_none()));
+    assert!(sent.iter().all(|datagram| datagram.reassembled.is_none()));
     assert_eq!(fixture.sent().repair_packets_sent, repairs);
     sent.iter().filter(|d| data(d).is_some()).map(|d| d.bytes.len() + 28).max().unwrap()
 }
@@ -56,7 +56,7 @@ fn assert_whole(fixture: &mut Fixture) {
 }
 
 fn is_about_mtu(datagram: &Datagram) -> bool {
-    datagram.whole.is_some() || matches!(datagram.packet(), Some(Packet::MtuProbe(_)))
+    datagram.reassembled.is_some() || matches!(datagram.packet(), Some(Packet::MtuProbe(_)))
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing(
             let mut fixture = Fixture::new(config.clone(), &[Consumer::PROMPT; 3]);
             fixture.publish(1000, FULL);
             fixture.sim.run_for(millis(1));
-            fixture.sim.set_mtu(MtuScope::To(fixture.nodes[1]), Some(mtu));
+            fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[1]), Some(mtu));
             fixture.publish(1000, FULL);
             assert_whole(&mut fixture);
             assert!(fixture.stream(1).longest_delay < millis(500), "{:?}", fixture.stream(1));
@@ -82,7 +82,7 @@ fn a_stream_shrinks_to_the_path_of_one_subscriber_in_mid_flow_and_loses_nothing(
 fn one_large_message_before_a_close_gets_through_a_narrow_route() {
     for config in every_way() {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
-        fixture.sim.set_mtu(MtuScope::From(fixture.publisher), Some(576));
+        fixture.sim.faults().set_mtu(MtuScope::From(fixture.publisher), Some(576));
         fixture.publish(1, FULL);
         fixture.sim.close(fixture.publisher);
         assert_eq!(fixture.sim.run_until_stopped(fixture.publisher), []);
@@ -95,7 +95,7 @@ fn one_large_message_before_a_close_gets_through_a_narrow_route() {
 fn a_narrow_route_for_multicast_alone_is_found_though_repairs_pass() {
     for subscribers in [1, 5] {
         let mut fixture = Fixture::with_subscribers(subscribers);
-        fixture.sim.set_mtu(MtuScope::MulticastFrom(fixture.publisher), Some(1300));
+        fixture.sim.faults().set_mtu(MtuScope::MulticastFrom(fixture.publisher), Some(1300));
         fixture.publish_steadily(100, millis(1));
         assert_whole(&mut fixture);
         assert_eq!(size_of_new_packets(&mut fixture), 1300);
@@ -106,8 +106,11 @@ fn a_narrow_route_for_multicast_alone_is_found_though_repairs_pass() {
 fn jumbo_packets_cross_the_narrowest_path_under_loss() {
     for config in with_and_without_a_key(Config { datagram: 8972, ..Config::default() }) {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
-        fixture.sim.set_conditions(NetworkConditions::losing(0.2));
-        fixture.nodes.iter().for_each(|&node| fixture.sim.set_mtu(MtuScope::To(node), Some(576)));
+        fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.2));
+        fixture
+            .nodes
+            .iter()
+            .for_each(|&node| fixture.sim.faults().set_mtu(MtuScope::To(node), Some(576)));
         fixture.publish(20, 20_000);
         assert_whole(&mut fixture);
         fixture.sim.finish();
@@ -117,9 +120,10 @@ fn jumbo_packets_cross_the_narrowest_path_under_loss() {
 #[test]
 fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
     let mut sim = Sim::new(1);
-    sim.set_conditions(NetworkConditions { delay: millis(30), ..NetworkConditions::default() });
+    sim.faults()
+        .set_conditions(NetworkConditions { delay: millis(30), ..NetworkConditions::default() });
     let mut fixture = Fixture::on(sim, using(Transport::Unicast), &[Consumer::PROMPT]);
-    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
+    fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
     for len in [FULL, 10].repeat(200) {
         fixture.publish(1, len);
         fixture.sim.run_for(millis(10));
@@ -132,7 +136,7 @@ fn small_messages_between_large_ones_do_not_hide_a_distant_black_hole() {
 fn a_subscriber_that_gives_gaps_up_at_once_still_has_its_path_measured() {
     let hasty = Consumer { max_delay: Some(micros(100)), ..Consumer::PROMPT };
     let mut fixture = Fixture::new(using(Transport::Unicast), &[hasty]);
-    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
+    fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(1280));
     for len in [FULL, 10].repeat(50) {
         fixture.publish(1, len);
         fixture.sim.run_for(millis(20));
@@ -147,7 +151,7 @@ fn packets_grow_again_when_the_path_does_or_its_subscriber_leaves() {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
         let port = MtuScope::To(fixture.nodes[1]);
         for (mtu, size) in [(Some(700), 700), (Some(1200), 1200), (None, 1500), (Some(900), 900)] {
-            fixture.sim.set_mtu(port, mtu);
+            fixture.sim.faults().set_mtu(port, mtu);
             fixture.publish_steadily(50, millis(100));
             assert_eq!(size_of_new_packets(&mut fixture), size);
         }
@@ -163,14 +167,17 @@ fn packets_grow_again_when_the_path_does_or_its_subscriber_leaves() {
 fn two_narrow_networks_lose_nothing_nor_does_the_wide_one_failing() {
     let spec = |_| NodeSpec { redundant_lan: Some(Lan::Second), ..Config::default().into() };
     let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT; 2]);
-    fixture.sim.intercept(|hop| hop.net() == Lan::First || hop.datagram.bytes.len() + 28 <= 1000);
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| hop.lan() == Lan::First || hop.datagram.bytes.len() + 28 <= 1000);
     fixture.publish_steadily(100, millis(1));
     for &node in &fixture.nodes {
-        fixture.sim.fail_lan(Lan::First, fixture.publisher, node, seconds(1));
+        fixture.sim.faults().fail_lan(Lan::First, fixture.publisher, node, seconds(1));
     }
     fixture.publish_steadily(100, millis(1));
     assert_whole(&mut fixture);
-    fixture.sim.set_mtu(MtuScope::From(fixture.publisher), Some(600));
+    fixture.sim.faults().set_mtu(MtuScope::From(fixture.publisher), Some(600));
     fixture.publish_steadily(200, millis(10));
     assert_whole(&mut fixture);
     assert_eq!(shrunk_to(&fixture), [1000, 600]);
@@ -182,8 +189,8 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
         for (there, back) in [(Some(576), None), (None, Some(576)), (Some(576), Some(576))] {
             let mut sim = Sim::new(1);
             let [server, client] = [(); 2].map(|()| sim.start(config.clone()));
-            sim.set_mtu(MtuScope::Between(client, server), there);
-            sim.set_mtu(MtuScope::Between(server, client), back);
+            sim.faults().set_mtu(MtuScope::Between(client, server), there);
+            sim.faults().set_mtu(MtuScope::Between(server, client), back);
             let names: Vec<_> = (0..30).map(|index| format!("{index:0>255}")).collect();
             let topics: Vec<_> = names.iter().map(|name| sim.topic(server, name)).collect();
             sim.publish(topics[0], [FULL; 100]);
@@ -217,7 +224,7 @@ fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
     let topics = publishers.map(|node| sim.topic(node, "t"));
     let members = [(); 4].map(|()| sim.start(by_peers()));
     for node in members {
-        sim.set_mtu(MtuScope::To(node), Some(576));
+        sim.faults().set_mtu(MtuScope::To(node), Some(576));
         sim.subscribe(node, &["t"]);
     }
     topics.into_iter().for_each(|topic| sim.wait_for_subscribers(topic, 4));
@@ -236,8 +243,8 @@ fn the_tokens_of_many_publishers_go_round_a_region_of_narrow_paths() {
 #[test]
 fn a_path_below_576_bytes_is_named_and_nothing_hangs() {
     let mut fixture = Fixture::new(Config::default(), &[Consumer::PROMPT]);
-    fixture.sim.excuse(fixture.publisher, fixture.nodes[0]);
-    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(500));
+    fixture.sim.faults().excuse(fixture.publisher, fixture.nodes[0]);
+    fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(500));
     fixture.publish(100, FULL);
     fixture.sim.run_for(seconds(1));
     let (sim, publisher) = (&mut fixture.sim, fixture.publisher);
@@ -263,14 +270,14 @@ fn a_healthy_path_is_never_probed() {
 #[test]
 fn neither_heavy_loss_nor_congestion_nor_a_one_way_partition_is_taken_for_a_small_mtu() {
     let mut fixture = Fixture::with_subscribers(4);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.5));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.5));
     fixture.publish_steadily(2000, millis(1));
-    fixture.sim.partition_one_way(fixture.publisher, fixture.nodes[0], seconds(4));
+    fixture.sim.faults().partition_one_way(fixture.publisher, fixture.nodes[0], seconds(4));
     fixture.publish_steadily(2000, millis(2));
-    fixture.sim.set_conditions(NetworkConditions::losing(0.0));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.0));
     fixture.sim.run_until_caught_up();
     let bottleneck = Some(Bottleneck { bits_per_second: 20 * MEGABIT, queue: 10_000 });
-    fixture.sim.set_conditions_to(
+    fixture.sim.faults().set_conditions_to(
         fixture.nodes[1],
         NetworkConditions { bottleneck, ..NetworkConditions::default() },
     );
@@ -278,16 +285,16 @@ fn neither_heavy_loss_nor_congestion_nor_a_one_way_partition_is_taken_for_a_smal
     fixture.sim.run_until_caught_up();
     assert!(fixture.sim.recorded().iter().any(is_about_mtu));
     assert_eq!(shrunk_to(&fixture), []);
-    fixture.sim.set_conditions_to(fixture.nodes[1], NetworkConditions::default());
+    fixture.sim.faults().set_conditions_to(fixture.nodes[1], NetworkConditions::default());
     assert_eq!(size_of_new_packets(&mut fixture), 1500);
 }
 
 #[test]
 fn with_a_key_forged_segments_cost_only_repairs() {
     let mut fixture = Fixture::new(keyed(using(Transport::Unicast)), &[Consumer::PROMPT]);
-    fixture.sim.set_mtu(MtuScope::To(fixture.nodes[0]), Some(576));
+    fixture.sim.faults().set_mtu(MtuScope::To(fixture.nodes[0]), Some(576));
     let mut forgeries = 20;
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         let is_first = matches!(hop.datagram.packet(), Some(Packet::Segment(s)) if s.index == 0);
         if is_first && forgeries > 0 {
             forgeries -= 1;

@@ -26,7 +26,7 @@ pub fn members<const N: usize>(sim: &mut Sim, config: &Config) -> [NodeKey; N] {
 
 pub fn part(sim: &mut Sim, one: &[NodeKey], other: &[NodeKey], length: Duration) {
     for (&a, &b) in one.iter().flat_map(|a| other.iter().map(move |b| (a, b))) {
-        sim.partition(a, b, length);
+        sim.faults().partition(a, b, length);
     }
 }
 
@@ -61,14 +61,15 @@ fn five_members_end_identical_after_loss_a_partition_and_a_restart() {
     use Status::{Current, Stale};
     for seed in 0..5 {
         let mut sim = Sim::new(seed);
-        sim.set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
+        sim.faults()
+            .set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
         let mut nodes = members::<5>(&mut sim, &small());
         for round in 0..200 {
             match round {
                 20 => part(&mut sim, &nodes[..3], &nodes[3..], seconds(10)),
                 40 => {
-                    sim.crash(nodes[1]);
-                    nodes[1] = sim.restart(nodes[1]);
+                    sim.faults().crash(nodes[1]);
+                    nodes[1] = sim.faults().restart(nodes[1]);
                     part(&mut sim, &nodes[1..2], &nodes[3..], seconds(8));
                 }
                 110 => assert_eq!(statuses(&sim, nodes)[3..], [Stale; 2]),
@@ -95,7 +96,7 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
     let [first, second] = members(&mut sim, &Config::default());
     sim.write_map(first, set(0..100_000));
     sim.run_until_converged();
-    sim.set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
+    sim.faults().set_conditions(NetworkConditions { loss: 0.05, ..NetworkConditions::default() });
     sim.record();
     let (new, mut rounds) = (sim.start(Config::default()), 0);
     sim.join_map(new);
@@ -114,7 +115,7 @@ fn a_new_member_imports_100_000_entries_once_while_writes_go_on() {
 
 /// One side of a partition makes several writes to a key, and then the other side makes one.
 fn assert_the_later_write_wins(sim: &mut Sim, earlier: NodeKey, later: NodeKey) {
-    sim.partition(earlier, later, seconds(20));
+    sim.faults().partition(earlier, later, seconds(20));
     sim.write_map(earlier, set([1; 5]));
     sim.run_for(millis(100));
     sim.write_map(later, set([1]));
@@ -148,7 +149,7 @@ fn the_later_write_wins_after_a_wall_clock_has_stepped_and_after_a_pause() {
     sim.run_until_converged();
     sim.set_wall_clock(one, WALL_ORIGIN);
     assert_the_later_write_wins(&mut sim, one, other);
-    sim.pause(one, seconds(3));
+    sim.faults().pause(one, seconds(3));
     sim.run_for(seconds(3));
     assert_the_later_write_wins(&mut sim, other, one);
 }
@@ -157,11 +158,11 @@ fn the_later_write_wins_after_a_wall_clock_has_stepped_and_after_a_pause() {
 fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
     let mut sim = Sim::new(1);
     let [writer, heard, deaf] = members(&mut sim, &Config::default());
-    sim.partition(writer, deaf, seconds(100));
+    sim.faults().partition(writer, deaf, seconds(100));
     sim.write_map(writer, set([1]));
     sim.update_object(writer, [10]);
     sim.run_for(millis(1));
-    sim.crash(writer);
+    sim.faults().crash(writer);
     assert_eq!((sim.map(heard).len(), sim.map(deaf).len()), (1, 0));
     sim.run_for(seconds(1));
     assert_eq!((sim.map(deaf).len(), sim.object(deaf).unwrap().len()), (1, 1));
@@ -173,7 +174,7 @@ fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
 fn a_member_that_is_overrun_says_so_and_catches_up() {
     let mut sim = Sim::new(1);
     let [writer, slow] = members(&mut sim, &unpaced());
-    sim.pause(slow, millis(500));
+    sim.faults().pause(slow, millis(500));
     sim.write_map(writer, flood());
     sim.update_object(writer, [1000; 500]);
     sim.run_for(millis(400));
@@ -190,7 +191,7 @@ fn a_live_member_fails_if_the_snapshot_that_it_needs_can_never_fit() {
     [writer, short].into_iter().for_each(|node| sim.join_map(node));
     sim.run_for(seconds(2));
     assert_eq!(statuses(&sim, [short]), [Status::Current]);
-    sim.partition(writer, short, seconds(20));
+    sim.faults().partition(writer, short, seconds(20));
     sim.run_for(seconds(10));
     sim.write_map(writer, flood());
     sim.run_for(seconds(20));
@@ -219,7 +220,7 @@ fn a_member_that_leaves_in_good_order_makes_nobody_stale() {
     sim.close(closes);
     sim.unbind(unbinds);
     sim.run_for(seconds(1));
-    sim.crash(unbinds);
+    sim.faults().crash(unbinds);
     sim.run_for(seconds(10));
     assert_eq!((sim.totals().get("maps: times stale"), sim.map_replica(stays).members()), (0, 1));
 }
@@ -234,7 +235,7 @@ fn a_removal_holds_after_its_time_unless_tombstones_outgrow_their_room() {
         [one, other].into_iter().for_each(|node| sim.join_map_with(node, tombstones));
         sim.write_map(one, set([0]));
         sim.run_until_converged();
-        sim.partition(one, other, seconds(20));
+        sim.faults().partition(one, other, seconds(20));
         // So much follows on both sides that they exchange snapshots, and not their logs.
         let removed = [0].into_iter().chain(5000..5000 + removals).map(|key| (key, None));
         sim.write_map(one, removed.chain(set(1..1000)));
@@ -291,7 +292,7 @@ fn writers_that_come_and_go_are_forgotten_and_their_writes_are_not() {
         assert!(sim.run_until(seconds(1), |sim| sim.map(stays).contains_key(&visit)));
         sim.unbind(visitor);
     }
-    sim.heal();
+    sim.faults().heal();
     sim.run_until_converged();
     assert_eq!(sim.map(cut_off).len(), 1200);
     sim.finish();
@@ -304,7 +305,7 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     [one, other].into_iter().for_each(|node| sim.join_map_with(node, seconds(10)));
     sim.run_for(seconds(2));
     // The removal wins, but `one` has forgotten it when it hears of the write.
-    sim.partition(one, other, seconds(12));
+    sim.faults().partition(one, other, seconds(12));
     sim.run_for(seconds(1));
     sim.write_map(other, set([0]));
     sim.run_for(millis(1));
@@ -313,7 +314,8 @@ fn members_compare_again_after_a_write_has_crossed_their_comparison() {
     // These leave no room for its tombstone, and are few enough for the log to hold all.
     sim.write_map(one, (1000..1170).map(|key| (key, None)));
     sim.run_for(seconds(11));
-    sim.set_conditions(NetworkConditions { delay: millis(20), ..NetworkConditions::default() });
+    sim.faults()
+        .set_conditions(NetworkConditions { delay: millis(20), ..NetworkConditions::default() });
     // Its pulls are crossed by writes that leave the digests as they are.
     let is_pull = |datagram: &Datagram| {
         let mut frames = data(datagram).into_iter().flat_map(|data| data.frames);

@@ -66,7 +66,7 @@ fn fastest_follows_the_faster_of_a_local_and_a_remote_subscriber_and_no_more() {
 fn a_stalled_subscriber_is_left_behind_is_told_and_rejoins() {
     let config = Config { max_stall: Some(millis(200)), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
-    fixture.sim.pause(fixture.nodes[1], seconds(1));
+    fixture.sim.faults().pause(fixture.nodes[1], seconds(1));
     fixture.publish(2000, FULL);
     fixture.sim.run_for(millis(190));
     assert!(fixture.stream(0).delivered < 200);
@@ -109,9 +109,9 @@ fn a_few_losses_in_one_long_burst_make_no_crybaby() {
     let config = Config { pace: Pace::Source, socket_buffer: 8 << 20, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 2]);
     // The whole burst has left before the first request arrives.
-    fixture.sim.set_conditions_to(
+    fixture.sim.faults().set_conditions_to(
         fixture.nodes[0],
-        NetworkConditions { delay: millis(2), ..NetworkConditions::losing(0.03) },
+        NetworkConditions { delay: millis(2), ..NetworkConditions::with_loss(0.03) },
     );
     fixture.publish(2000, FULL);
     fixture.sim.run_for(seconds(1));
@@ -136,15 +136,15 @@ fn nobody_is_named_in_a_group_that_fares_alike() {
     let shared = NetworkConditions { shared_loss: 0.2, ..NetworkConditions::default() };
     for conditions in [
         NetworkConditions::default(),
-        NetworkConditions::losing(0.01),
-        NetworkConditions::losing(0.2),
+        NetworkConditions::with_loss(0.01),
+        NetworkConditions::with_loss(0.2),
         shared,
     ] {
         let mut fixture = Fixture::with_subscribers(3);
-        fixture.sim.set_conditions(conditions);
+        fixture.sim.faults().set_conditions(conditions);
         fixture.publish_steadily(1000, millis(1));
         // Flat out, the publisher always waits for somebody.
-        fixture.sim.set_conditions(NetworkConditions { delay: millis(5), ..conditions });
+        fixture.sim.faults().set_conditions(NetworkConditions { delay: millis(5), ..conditions });
         fixture.publish(20_000, FULL);
         fixture.sim.run_for(seconds(2));
         assert_eq!(named(&fixture), [], "{conditions:?}");

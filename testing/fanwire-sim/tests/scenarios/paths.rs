@@ -27,7 +27,7 @@ fn delayed(delay: Duration) -> NetworkConditions {
 /// A publisher and two subscribers. The second of those names the networks the other way round.
 fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
     let mut sim = Sim::new(1);
-    sim.set_second_lan_conditions(delayed(second_delay));
+    sim.faults().set_lan_conditions(Lan::Second, delayed(second_delay));
     let spec = |index| NodeSpec {
         redundant_lan: Some(if index == 2 { Lan::First } else { Lan::Second }),
         caller_driven: index == 1,
@@ -38,7 +38,7 @@ fn fixture(transport: Option<Transport>, second_delay: Duration) -> Fixture {
 
 fn cut(fixture: &mut Fixture, net: Lan, length: Duration) {
     for &node in &fixture.nodes {
-        fixture.sim.fail_lan(net, fixture.publisher, node, length);
+        fixture.sim.faults().fail_lan(net, fixture.publisher, node, length);
     }
 }
 
@@ -113,7 +113,7 @@ fn a_paused_subscriber_has_room_for_both_copies_of_all_that_it_gave_credit_for()
         fixture.publish(6000, FULL);
         let topic = (fixture.subscriptions[0], fixture.topic);
         assert!(fixture.sim.run_until(seconds(1), |sim| tally(sim, topic.0, topic.1).0 > 2000));
-        fixture.sim.pause(fixture.nodes[0], millis(10));
+        fixture.sim.faults().pause(fixture.nodes[0], millis(10));
         assert_whole_without_repair(&mut fixture);
         assert_eq!(fixture.sim.totals().get("sockets: overflowed"), 0);
     }
@@ -123,7 +123,7 @@ fn a_paused_subscriber_has_room_for_both_copies_of_all_that_it_gave_credit_for()
 fn loss_that_the_slower_network_makes_good_is_not_congestion() {
     let credit_after = |loss| {
         let mut fixture = fixture(Some(Transport::Multicast), millis(1));
-        fixture.sim.set_conditions(NetworkConditions::losing(loss));
+        fixture.sim.faults().set_conditions(NetworkConditions::with_loss(loss));
         fixture.publish_steadily(3000, micros(100));
         assert_whole_without_repair(&mut fixture);
         fixture.sim.run_for(millis(20));
@@ -145,12 +145,12 @@ fn the_counters_tell_what_each_network_brought_and_missed() {
     let on = move |net, seqs: std::ops::Range<u64>| {
         move |hop: &fanwire_sim::Hop| {
             hop.to == subscriber
-                && hop.net() == net
+                && hop.lan() == net
                 && seqs.clone().any(|s| carries_message(hop, s))
         }
     };
-    fixture.sim.drop_next(7, on(Lan::First, 10..17));
-    fixture.sim.drop_next(3, on(Lan::Second, 50..53));
+    fixture.sim.faults().drop_next(7, on(Lan::First, 10..17));
+    fixture.sim.faults().drop_next(3, on(Lan::Second, 50..53));
     fixture.publish_steadily(100, millis(1));
     fixture.sim.run_for(millis(300));
     assert_whole_without_repair(&mut fixture);
@@ -172,7 +172,7 @@ fn the_counters_tell_what_each_network_brought_and_missed() {
 fn a_packet_lost_on_both_is_asked_for_once_as_soon_as_both_have_passed_it() {
     let mut fixture = fixture(None, millis(1));
     let subscriber = fixture.nodes[0];
-    fixture.sim.drop_next(2, move |hop| hop.to == subscriber && carries_message(hop, 5));
+    fixture.sim.faults().drop_next(2, move |hop| hop.to == subscriber && carries_message(hop, 5));
     fixture.publish_steadily(30, micros(100));
     assert_eq!(fixture.stream(0).delivered, 30);
     assert_eq!((fixture.sent().naks_received, fixture.sent().repair_packets_sent), (1, 1));
@@ -182,11 +182,11 @@ fn a_packet_lost_on_both_is_asked_for_once_as_soon_as_both_have_passed_it() {
 fn a_network_that_has_fallen_silent_does_not_delay_repairs() {
     let mut fixture = fixture(None, micros(50));
     // Its unicast still works, so the path as a whole is not down.
-    fixture.sim.intercept(|hop| {
-        hop.net() == Lan::First || matches!(hop.datagram.route, fanwire_proto::Route::Unicast(_))
+    fixture.sim.faults().intercept(|hop| {
+        hop.lan() == Lan::First || matches!(hop.datagram.route, fanwire_proto::Route::Unicast(_))
     });
     fixture.publish_steadily(150, millis(1));
-    fixture.sim.drop_next(1, |hop| carries_message(hop, 151));
+    fixture.sim.faults().drop_next(1, |hop| carries_message(hop, 151));
     fixture.publish_steadily(2, millis(1));
     assert_eq!((fixture.stream(0).delivered, fixture.naks_sent(0)), (152, 1));
 }
@@ -200,7 +200,7 @@ fn idle_nodes_notice_a_dead_network_and_a_dead_node_blames_neither() {
         (fixture.sent().primary_path_nodes_down, fixture.sent().redundant_path_nodes_down),
         (0, 2)
     );
-    fixture.sim.crash(fixture.nodes[0]);
+    fixture.sim.faults().crash(fixture.nodes[0]);
     fixture.sim.run_for(seconds(8));
     assert_eq!(
         (fixture.sent().primary_path_failures, fixture.sent().redundant_path_nodes_down),
@@ -216,11 +216,11 @@ fn a_full_socket_is_waited_for_and_one_that_stays_full_is_not() {
         let mut fixture = fixture(Some(Transport::Multicast), micros(50));
         // The other network takes everything and delivers nothing.
         cut(&mut fixture, Lan::BOTH[side.other() as usize], millis(30));
-        fixture.sim.fill_sockets(fixture.publisher, side, millis(10));
+        fixture.sim.faults().fill_sockets(fixture.publisher, side, millis(10));
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.sent().path_copies_unsent, 0);
 
-        fixture.sim.fill_sockets(fixture.publisher, side, seconds(1));
+        fixture.sim.faults().fill_sockets(fixture.publisher, side, seconds(1));
         fixture.publish_steadily(100, millis(1));
         assert_eq!(fixture.stream(0).delivered, 200);
         assert!(fixture.sent().path_copies_unsent >= 100);
@@ -240,7 +240,10 @@ fn a_node_on_one_network_is_served_there_and_sent_nothing_twice() {
 
             // Nor is there a second copy to wait for.
             let subscriber = fixture.nodes[0];
-            fixture.sim.drop_next(1, move |hop| hop.to == subscriber && carries_message(hop, 1001));
+            fixture
+                .sim
+                .faults()
+                .drop_next(1, move |hop| hop.to == subscriber && carries_message(hop, 1001));
             fixture.publish_steadily(2, millis(1));
             assert_eq!(fixture.stream(0).delivered, 1002);
             fixture.sim.finish();
@@ -264,18 +267,18 @@ fn without_multicast_nodes_meet_on_whichever_network_works() {
         let publisher = sim.start(NodeSpec { seeds: addresses.into(), ..spec.clone() });
         let topic = sim.topic(publisher, "t");
         sim.run_for(millis(100));
-        sim.intercept(move |hop| hop.net() != dead);
+        sim.faults().intercept(move |hop| hop.lan() != dead);
         let subscriber = sim.start(NodeSpec { seeds: seeds.into(), ..spec });
         let subscription = sim.subscribe(subscriber, &["t"]);
         sim.wait_for_subscribers(topic, 1);
 
-        sim.stop_intercepting();
-        sim.intercept(move |hop| hop.net() == dead);
+        sim.faults().stop_intercepting();
+        sim.faults().intercept(move |hop| hop.lan() == dead);
         sim.publish(topic, [FULL; 200]);
         sim.run_for(seconds(8));
         assert_eq!(tally(&sim, subscription, topic), (200, 0));
         assert_eq!(sim.counters(subscriber).naks_sent, 0);
-        sim.stop_intercepting();
+        sim.faults().stop_intercepting();
         sim.finish();
     }
 }
@@ -289,13 +292,14 @@ fn a_seed_that_is_known_by_its_other_address_is_not_called_again() {
     sim.run_for(seconds(1));
     sim.record();
     sim.run_for(seconds(3));
-    let calls = sim.recorded().iter().filter(|d| d.from == node && d.reason != SendReason::Copy);
+    let calls =
+        sim.recorded().iter().filter(|d| d.from == node && d.reason != SendReason::RedundantCopy);
     assert!(calls.count() <= 6, "more than a beacon and its copy to the seed each second");
 }
 
 #[test]
 fn a_node_behind_address_translation_is_served_on_one_network() {
-    let spec = |index| NodeSpec { rewritten_port: (index == 1).then_some(9), ..on_both(None) };
+    let spec = |index| NodeSpec { nat_port: (index == 1).then_some(9), ..on_both(None) };
     let mut fixture = Fixture::cast(Sim::new(1), spec, &[Consumer::PROMPT]);
     fixture.publish(100, FULL);
     assert_whole_without_repair(&mut fixture);
@@ -305,7 +309,7 @@ fn a_node_behind_address_translation_is_served_on_one_network() {
 #[test]
 fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
     let mut sim = Sim::new(1);
-    sim.set_second_lan_conditions(delayed(millis(3)));
+    sim.faults().set_lan_conditions(Lan::Second, delayed(millis(3)));
     let mut spec = on_both(None);
     spec.config.repair = Repair::Peers;
     let mut fixture = Fixture::cast(sim, |_| spec.clone(), &[Consumer::PROMPT; 6]);
@@ -313,20 +317,23 @@ fn a_region_asks_nobody_through_a_cut_and_its_peers_repair_on_either_network() {
         |fixture: &Fixture| (0..6).map(|n| got(fixture, n).peer_repair_packets_sent).sum::<u64>();
     for net in Lan::BOTH {
         fixture.publish_steadily(300, millis(1));
-        fixture.sim.intercept(move |hop| hop.net() != net);
+        fixture.sim.faults().intercept(move |hop| hop.lan() != net);
         fixture.publish_steadily(300, millis(1));
-        fixture.sim.stop_intercepting();
+        fixture.sim.faults().stop_intercepting();
     }
     assert_whole_without_repair(&mut fixture);
     assert_eq!(by_peers(&fixture), 0);
 
     for net in Lan::BOTH {
-        fixture.sim.intercept(move |hop| hop.net() != net);
+        fixture.sim.faults().intercept(move |hop| hop.lan() != net);
         fixture.publish_steadily(300, millis(1));
         let (victim, next) = (fixture.nodes[0], fixture.sim.published(fixture.topic) + 1);
-        fixture.sim.drop_next(1, move |hop| hop.to == victim && carries_message(hop, next));
+        fixture
+            .sim
+            .faults()
+            .drop_next(1, move |hop| hop.to == victim && carries_message(hop, next));
         fixture.publish_steadily(300, millis(1));
-        fixture.sim.stop_intercepting();
+        fixture.sim.faults().stop_intercepting();
         fixture.publish_steadily(10, millis(1));
     }
     fixture.sim.run_until_caught_up();
@@ -340,7 +347,7 @@ fn a_probe_that_overtakes_a_paused_subscribers_backlog_is_not_taken_for_loss() {
     let mut fixture = fixture(Some(Transport::Multicast), micros(50));
     for _ in 0..5 {
         fixture.publish_steadily(2000, micros(50));
-        fixture.sim.pause(fixture.nodes[0], millis(200));
+        fixture.sim.faults().pause(fixture.nodes[0], millis(200));
         fixture.publish_steadily(250, millis(1));
     }
     assert_whole_without_repair(&mut fixture);

@@ -46,7 +46,7 @@ fn one_members_loss_is_repaired_by_a_peer() {
     for victim in 0..12 {
         let mut fixture = region_of(12);
         let node = fixture.nodes[victim];
-        fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
+        fixture.sim.faults().drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
         stream(&mut fixture, 10);
         assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 1);
         assert_eq!((fixture.sent().naks_received, fixture.sent().repair_packets_sent), (0, 0));
@@ -56,7 +56,7 @@ fn one_members_loss_is_repaired_by_a_peer() {
 #[test]
 fn what_the_whole_region_missed_is_asked_for_once_and_multicast() {
     let mut fixture = region_of(50);
-    fixture.sim.drop_next(50, |hop| is_multicast(hop) && carries_message(hop, 3));
+    fixture.sim.faults().drop_next(50, |hop| is_multicast(hop) && carries_message(hop, 3));
     stream(&mut fixture, 10);
     let Counters { naks_received, repair_packets_sent, multicast_repair_packets_sent, .. } =
         *fixture.sent();
@@ -96,7 +96,7 @@ fn a_dead_member_is_skipped_wherever_it_stands() {
         let config = Config { pace: Pace::Source, ..by_peers() };
         let mut fixture = Fixture::new(config, &[Consumer::default(); 30]);
         let order = by_place(&fixture);
-        fixture.sim.crash(fixture.nodes[order[place]]);
+        fixture.sim.faults().crash(fixture.nodes[order[place]]);
         fixture.publish_steadily(100, millis(1));
         let (answers, control) =
             (fixture.sent().aggregates_received, fixture.sent().control_packets_received);
@@ -118,7 +118,7 @@ fn a_stopped_passive_member_does_not_slow_the_region() {
         readers[4].passive = true;
         let mut fixture = Fixture::new(by_peers(), &readers);
         if stops {
-            fixture.sim.pause(fixture.nodes[4], seconds(1));
+            fixture.sim.faults().pause(fixture.nodes[4], seconds(1));
         }
         fixture.publish(20_000, FULL);
         fixture.sim.run_for(millis(200));
@@ -132,7 +132,7 @@ fn the_member_that_holds_the_region_back_is_the_one_that_is_named() {
     let mut readers = [Consumer::default(); 12];
     readers[7] = SHORT_QUEUE;
     let mut fixture = Fixture::new(by_peers(), &readers);
-    fixture.sim.stop_polling(fixture.subscriptions[7], millis(500));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[7], millis(500));
     stream(&mut fixture, 6000);
     assert!(fixture.stats(7).held_back > millis(300), "{:?}", fixture.stats(7));
     assert!((0..12).all(|other| other == 7 || fixture.stats(other).held_back < millis(30)));
@@ -143,7 +143,7 @@ fn the_member_that_holds_the_region_back_is_the_one_that_is_named() {
 fn with_no_way_between_members_the_publisher_serves_them_all() {
     let mut fixture = region_of(12);
     let publisher = fixture.publisher;
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         hop.to == publisher || hop.datagram.from == publisher || is!(hop, Packet::Beacon(_))
     });
     fixture.set_loss(2, 0.02);
@@ -156,8 +156,11 @@ fn with_no_way_between_members_the_publisher_serves_them_all() {
 fn a_token_brings_a_repair_when_no_request_gets_through() {
     let mut fixture = region_of(5);
     let node = fixture.nodes[2];
-    fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
-    fixture.sim.intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::PeerNak(_))));
+    fixture.sim.faults().drop_next(1, move |hop| hop.to == node && carries_message(hop, 3));
+    fixture
+        .sim
+        .faults()
+        .intercept(|hop| !is!(hop, Packet::Nak(_) | Packet::Regional(Regional::PeerNak(_))));
     fixture.publish_steadily(15, millis(1));
     assert_eq!(fixture.stream(2).delivered, 15);
     assert_eq!(sum(&fixture, |c| c.peer_repair_packets_sent), 1);
@@ -171,7 +174,7 @@ fn tokens_leave_ahead_of_repairs_for_peers() {
     let is_token = |d: &Datagram| matches!(d.packet(), Some(Packet::Regional(Regional::Token(_))));
     let turns = fixture.sim.recorded().chunk_by(|a, b| (a.from, a.sent_at) == (b.from, b.sent_at));
     let both = turns.filter_map(|turn| {
-        let repair = turn.iter().position(|datagram| datagram.reason == SendReason::Forward)?;
+        let repair = turn.iter().position(|datagram| datagram.reason == SendReason::PeerRepair)?;
         Some(turn.iter().rposition(is_token)? < repair)
     });
     let tokens_first: Vec<_> = both.collect();
@@ -204,10 +207,10 @@ fn members_with_a_smaller_mtu_go_straight_to_the_publisher() {
 fn survivors_finish_a_dead_publishers_stream_among_themselves() {
     let mut fixture = region_of(30);
     let (publisher, deprived) = (fixture.publisher, fixture.nodes[by_place(&fixture)[17]]);
-    fixture.sim.intercept(move |hop| hop.to != deprived || hop.datagram.from != publisher);
+    fixture.sim.faults().intercept(move |hop| hop.to != deprived || hop.datagram.from != publisher);
     fixture.publish(10, FULL);
     fixture.sim.run_for(micros(300));
-    fixture.sim.crash(publisher);
+    fixture.sim.faults().crash(publisher);
     fixture.sim.run_until_caught_up();
     for subscriber in 0..30 {
         let stream = fixture.stream(subscriber);
@@ -309,13 +312,13 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
     let (mover, other) = (fixture.nodes[0], fixture.sim.topic(fixture.publisher, "u"));
     // The cut reaches the mover late, so it hears its old lane beyond it.
     let (begin, until) = (fixture.sim.now(), fixture.sim.now() + millis(5));
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         let is_late =
             carries(hop, |frame| matches!(frame, Frame::Barrier { .. } | Frame::Begin { .. }));
         hop.to != mover || !is_late || !(begin..until).contains(&hop.datagram.sent_at)
     });
     // The old lane's first packet of messages never does. The new lane begins with the other topic.
-    fixture.sim.intercept(move |hop| {
+    fixture.sim.faults().intercept(move |hop| {
         let first = data(&hop.datagram).and_then(|mut data| data.frames.next());
         hop.to != mover || !matches!(first, Some(Frame::Run(run)) if run.seq == 1 && run.count > 1)
     });
@@ -331,7 +334,7 @@ fn arrival_order_loses_nothing_when_the_new_region_packs_messages_differently() 
 fn members_change_regions_in_mid_stream_and_lose_nothing() {
     let mut fixture = region_of(12);
     let other = fixture.sim.topic(fixture.publisher, "u");
-    fixture.sim.set_conditions(NetworkConditions::losing(0.03));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.03));
     let mut added = Vec::new();
     for round in 0..12 {
         added.push(fixture.sim.subscribe(fixture.nodes[round], &["u"]));
@@ -352,9 +355,9 @@ fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_miss
     for (dead, deaf) in (0..4).flat_map(|dead| (0..4).map(move |deaf| (dead, deaf))) {
         let mut fixture = region_of(4);
         let (node, until) = (fixture.nodes[deaf], fixture.sim.now() + millis(200));
-        fixture.sim.intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
-        fixture.sim.crash(fixture.nodes[dead]);
-        let successor = fixture.sim.restart(fixture.nodes[dead]);
+        fixture.sim.faults().intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
+        fixture.sim.faults().crash(fixture.nodes[dead]);
+        let successor = fixture.sim.faults().restart(fixture.nodes[dead]);
         fixture.sim.subscribe(successor, &["t"]);
         fixture.publish_steadily(300, millis(1));
         fixture.sim.run_until_caught_up();

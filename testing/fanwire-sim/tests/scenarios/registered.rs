@@ -24,7 +24,7 @@ fn join(sim: &mut Sim) -> NodeKey {
 fn a_first_message_reaches_a_subscriber_that_has_not_yet_been_told_of_its_publisher() {
     for round_trip in [1, 70].map(millis) {
         let mut sim = Sim::new(1);
-        sim.set_conditions(NetworkConditions {
+        sim.faults().set_conditions(NetworkConditions {
             delay: round_trip / 2,
             ..NetworkConditions::default()
         });
@@ -50,8 +50,8 @@ fn subscribers_know_each_other_and_meet_again_after_a_partition_with_no_multicas
     let known = |sim: &Sim| nodes.map(|node| sim.node(node).peers().count());
     sim.run_for(seconds(1));
     assert_eq!(known(&sim), [2; 3]);
-    sim.partition(nodes[2], nodes[0], seconds(10));
-    sim.partition(nodes[2], nodes[1], seconds(10));
+    sim.faults().partition(nodes[2], nodes[0], seconds(10));
+    sim.faults().partition(nodes[2], nodes[1], seconds(10));
     sim.run_for(seconds(9));
     assert_eq!(known(&sim), [1, 1, 0]);
     sim.run_for(seconds(3));
@@ -71,7 +71,7 @@ fn a_listed_node_that_never_answers_is_named_once() {
     let mut sim = Sim::new(1);
     let first = join(&mut sim);
     let second = join(&mut sim);
-    sim.partition(first, second, seconds(100));
+    sim.faults().partition(first, second, seconds(100));
     sim.run_for(seconds(60));
     let (node, address) = (sim.node(first).id(), sim.node(first).address());
     assert!(
@@ -86,7 +86,7 @@ fn a_node_knows_that_neither_the_service_nor_a_listed_node_has_answered() {
     assert_eq!(sim.node(first).discovery_error(), None);
     let second = sim.start(Config::default());
     sim.call(second, Node::await_register);
-    sim.partition(first, second, seconds(4));
+    sim.faults().partition(first, second, seconds(4));
     sim.run_for(seconds(1));
     assert_eq!(sim.node(second).discovery_error(), Some(DiscoveryError::EtcdSilent));
     tell(&mut sim, second, &[first, second]);

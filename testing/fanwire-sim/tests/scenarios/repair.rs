@@ -12,7 +12,7 @@ use crate::fixture::{Fixture, carries_message, is, multicast_data, tally};
 fn a_heartbeat_reveals_a_lost_final_message() {
     let mut fixture = Fixture::with_subscribers(2);
     let unlucky = fixture.nodes[0];
-    fixture.sim.drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 3));
+    fixture.sim.faults().drop_next(1, move |hop| hop.to == unlucky && carries_message(hop, 3));
     for _ in 0..3 {
         fixture.publish(1, 10);
         fixture.sim.run_for(micros(100));
@@ -26,8 +26,8 @@ fn a_heartbeat_reveals_a_lost_final_message() {
 #[test]
 fn the_next_heartbeat_serves_when_the_first_is_lost_too() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.drop_next(1, |hop| carries_message(hop, 1));
-    fixture.sim.drop_next(1, |hop| is!(hop, Packet::Heartbeat(_)));
+    fixture.sim.faults().drop_next(1, |hop| carries_message(hop, 1));
+    fixture.sim.faults().drop_next(1, |hop| is!(hop, Packet::Heartbeat(_)));
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(2));
     assert_eq!(fixture.stream(0).delivered, 0);
@@ -38,7 +38,7 @@ fn the_next_heartbeat_serves_when_the_first_is_lost_too() {
 #[test]
 fn one_nak_names_every_gap() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.intercept(|hop| {
+    fixture.sim.faults().intercept(|hop| {
         !multicast_data(&hop.datagram).is_some_and(|data| [1, 2, 5, 8].contains(&data.number))
     });
     fixture.publish(12, 1400);
@@ -54,7 +54,7 @@ fn one_nak_names_every_gap() {
 /// The repairs, and those of them that were multicast, when so many of four lose one packet.
 fn repairs_for(losers: usize) -> (u64, u64) {
     let mut fixture = Fixture::with_subscribers(4);
-    fixture.sim.drop_next(losers, |hop| carries_message(hop, 1));
+    fixture.sim.faults().drop_next(losers, |hop| carries_message(hop, 1));
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();
     let counters = fixture.sim.counters(fixture.publisher);
@@ -75,7 +75,7 @@ fn several_requesters_share_a_multicast_repair() {
 
 fn naks_of_two_hundred_for_one_packet(seed: u64) -> u64 {
     let mut fixture = Fixture::on(Sim::new(seed), Config::default(), &[Consumer::PROMPT; 200]);
-    fixture.sim.drop_next(200, |hop| carries_message(hop, 1));
+    fixture.sim.faults().drop_next(200, |hop| carries_message(hop, 1));
     fixture.publish(1, 10);
     fixture.sim.run_until_caught_up();
     (0..200).map(|subscriber| fixture.naks_sent(subscriber)).sum()
@@ -102,7 +102,7 @@ fn two_hundred_send_fewer_than_ten_naks_whatever_the_seed() {
 #[test]
 fn a_stream_is_exact_when_a_third_of_all_packets_are_lost() {
     let mut fixture = Fixture::with_subscribers(3);
-    fixture.sim.set_conditions(NetworkConditions::losing(0.33));
+    fixture.sim.faults().set_conditions(NetworkConditions::with_loss(0.33));
     fixture.publish(5000, 500);
     fixture.sim.run_until_caught_up();
     assert!((0..3).all(|subscriber| fixture.stream(subscriber).delivered == 5000));
@@ -128,12 +128,12 @@ fn large_datagrams_sent_before_the_first_report_fit_the_socket() {
     let config = Config { datagram: 32_000, ..Config::default() };
     let (publisher, node) = (sim.start(config.clone()), sim.start(config));
     let (topic, subscription) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
-    sim.intercept(|hop| !is!(hop, Packet::Status(_)));
+    sim.faults().intercept(|hop| !is!(hop, Packet::Status(_)));
     sim.run_for(millis(100));
-    sim.pause(node, millis(1));
+    sim.faults().pause(node, millis(1));
     sim.publish(topic, [1 << 20]);
     sim.run_for(millis(1));
-    sim.stop_intercepting();
+    sim.faults().stop_intercepting();
     sim.run_until_caught_up();
     assert_eq!(tally(&sim, subscription, topic), (1, 0));
     assert_eq!(sim.totals().get("sockets: overflowed"), 0);
@@ -147,7 +147,7 @@ fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
     sim.subscribe(node, &["second"]);
     sim.wait_for_subscribers(second, 1);
     sim.run_for(millis(10));
-    sim.pause(node, millis(5));
+    sim.faults().pause(node, millis(5));
     sim.publish(fixture.topic, vec![1400; 200]);
     sim.publish(second, vec![1400; 200]);
     sim.run_until_caught_up();
@@ -157,16 +157,16 @@ fn credit_is_taken_back_when_a_second_lane_must_share_the_socket() {
 #[test]
 fn duplicated_packets_do_not_slow_the_next_repair() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.drop_next(100, |hop| multicast_data(&hop.datagram).is_some());
-    fixture.sim.set_conditions(NetworkConditions {
+    fixture.sim.faults().drop_next(100, |hop| multicast_data(&hop.datagram).is_some());
+    fixture.sim.faults().set_conditions(NetworkConditions {
         duplication: 1.0,
-        echo: millis(5),
+        duplicate_delay: millis(5),
         ..NetworkConditions::default()
     });
     fixture.publish(100, 1400);
     fixture.sim.run_for(millis(100));
-    fixture.sim.heal();
-    fixture.sim.drop_next(3, |hop| carries_message(hop, 101));
+    fixture.sim.faults().heal();
+    fixture.sim.faults().drop_next(3, |hop| carries_message(hop, 101));
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(5));
     assert_eq!(fixture.stream(0).delivered, 101);
@@ -177,13 +177,13 @@ fn a_handshake_with_a_paused_publisher_does_not_put_repairs_off_for_seconds() {
     let mut fixture = Fixture::with_subscribers(7);
     let node = fixture.sim.start(Config::default());
     fixture.sim.run_for(seconds(2));
-    fixture.sim.pause(fixture.publisher, millis(600));
+    fixture.sim.faults().pause(fixture.publisher, millis(600));
     fixture.subscriptions.push(fixture.sim.subscribe(node, &["t"]));
     // Only its first request gets through, so that is the one that it times.
     fixture.sim.run_for(micros(100));
-    fixture.sim.partition_one_way(node, fixture.publisher, millis(599));
+    fixture.sim.faults().partition_one_way(node, fixture.publisher, millis(599));
     fixture.sim.wait_for_subscribers(fixture.topic, 8);
-    fixture.sim.drop_next(1, move |hop| hop.to == node && carries_message(hop, 1));
+    fixture.sim.faults().drop_next(1, move |hop| hop.to == node && carries_message(hop, 1));
     fixture.publish(1, 10);
     fixture.sim.run_for(millis(210));
     assert_eq!(fixture.stream(7).delivered, 1);

@@ -29,7 +29,8 @@ fn a_cold_start_loses_no_request_and_no_reply_on_any_transport() {
     for transport in [None, Some(Multicast), Some(Unicast), Some(Tcp), Some(Shm)] {
         for seed in 0..20 {
             let (mut sim, config) = (Sim::new(seed), Config { transport, ..Config::default() });
-            sim.set_conditions(NetworkConditions { loss: 0.15, ..NetworkConditions::default() });
+            sim.faults()
+                .set_conditions(NetworkConditions { loss: 0.15, ..NetworkConditions::default() });
             let responder = sim.start(placed(&config, 0));
             sim.respond(responder, "t");
             sim.run_for(millis(seed % 2 * 3000));
@@ -62,7 +63,7 @@ fn a_pause_of_the_asker_is_not_taken_for_silence() {
     responders(&mut sim, 1, &Config::default());
     let asker = sim.start(Config { discovery_hold: Duration::ZERO, ..Config::default() });
     let request = sim.ask(asker, "t", 10, LONG);
-    sim.pause(asker, seconds(2));
+    sim.faults().pause(asker, seconds(2));
     assert_eq!(sim.await_answers(request).from.len(), 1);
 }
 
@@ -95,7 +96,7 @@ fn a_responder_that_dies_ends_the_request_before_its_time_out() {
     let asker = sim.start(Config::default());
     let request = sim.ask(asker, "t", 10, LONG);
     sim.await_answers(request);
-    sim.crash(nodes[0]);
+    sim.faults().crash(nodes[0]);
     let request = sim.ask(asker, "t", 10, LONG);
     let answers = sim.await_answers(request);
     assert_eq!(answers.from, [sim.node(nodes[1]).id()]);
@@ -118,7 +119,7 @@ fn askers_that_come_and_go_leave_nothing_with_the_responder() {
         } else {
             sim.ask(asker, "t", 500_000, LONG);
             sim.run_for(millis(5));
-            sim.crash(asker);
+            sim.faults().crash(asker);
         }
     }
     sim.run_for(seconds(12));
@@ -193,7 +194,7 @@ fn a_request_that_is_being_repaired_outlasts_a_change_of_responders() {
         let mut sim = Sim::new(seed);
         let config = Config { transport: Some(Transport::Multicast), ..Config::default() };
         let [asker, responder] = acquainted(&mut sim, &config);
-        sim.set_conditions(NetworkConditions::losing(0.3));
+        sim.faults().set_conditions(NetworkConditions::with_loss(0.3));
         // The asker hears of the change before it asks, or after.
         sim.respond(responder, "elsewhere");
         sim.run_for(NetworkConditions::default().delay * (seed as u32 % 4));

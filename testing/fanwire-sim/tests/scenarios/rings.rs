@@ -16,7 +16,7 @@ fn an_overrun_reader_is_told_exactly_what_it_lost_on_a_quiet_topic_too() {
     let key = fixture.sim.subscribe_as(node, &["*"], SHORT_QUEUE);
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
     // It is overrun with a record in its hand, and in the middle of a message.
-    fixture.sim.stop_polling(key, seconds(1));
+    fixture.sim.faults().stop_polling(key, seconds(1));
     fixture.publish_steadily(100, micros(10));
     let quiet = fixture.sim.topic(fixture.publisher, "quiet");
     fixture.sim.publish(quiet, [10]);
@@ -59,7 +59,7 @@ fn a_reader_that_waits_for_another_lane_is_not_taken_for_stalled() {
 #[test]
 fn a_reader_finishes_from_the_ring_after_its_publisher_has_gone() {
     let mut fixture = Fixture::over(small(Pace::Slowest), &[SHORT_QUEUE]);
-    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(1));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(1));
     fixture.publish_steadily(100, micros(10));
     fixture.sim.close(fixture.publisher);
     fixture.sim.run_for(millis(10));
@@ -77,7 +77,7 @@ fn without_memory_on_either_side_the_first_message_comes_over_the_link() {
     for short in 0..2 {
         let mut sim = Sim::new(1);
         let nodes = [0, 1].map(|index| sim.start(placed(&Config::default(), index)));
-        sim.deny_memory(nodes[short], seconds(10));
+        sim.faults().deny_memory(nodes[short], seconds(10));
         let (key, topic) = (sim.subscribe(nodes[1], &["t"]), sim.topic(nodes[0], "t"));
         sim.publish(topic, [FULL; 100]);
         sim.run_until_caught_up();
@@ -127,7 +127,7 @@ fn a_ring_that_is_offered_for_a_subscription_that_has_just_ended_is_let_go() {
     sim.unsubscribe(first);
     sim.run_for(seconds(1));
     // The publisher then finds both requests at once.
-    sim.pause(publisher, millis(10));
+    sim.faults().pause(publisher, millis(10));
     let brief = sim.subscribe(node, &["*"]);
     sim.run_for(micros(500));
     sim.unsubscribe(brief);

@@ -9,9 +9,10 @@ use crate::fixture::{Fixture, tally};
 #[test]
 fn a_message_of_sixteen_mebibytes_arrives_whole_under_loss() {
     let mut fixture = Fixture::with_subscribers(2);
-    fixture
-        .sim
-        .set_conditions(NetworkConditions { reordering: 0.02, ..NetworkConditions::losing(0.05) });
+    fixture.sim.faults().set_conditions(NetworkConditions {
+        reordering: 0.02,
+        ..NetworkConditions::with_loss(0.05)
+    });
     fixture.sim.publish(fixture.topic, [0, 16 << 20, 1]);
     fixture.sim.run_until_caught_up();
     assert_eq!((fixture.stream(0).delivered, fixture.stream(1).delivered), (3, 3));
@@ -34,7 +35,7 @@ fn thousands_of_patterns_reach_the_publisher_under_loss() {
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let topics: Vec<_> =
         names.iter().step_by(10).map(|n| sim.topic(fixture.publisher, n)).collect();
-    sim.set_conditions(NetworkConditions::losing(0.2));
+    sim.faults().set_conditions(NetworkConditions::with_loss(0.2));
     let subscription = sim.subscribe(fixture.nodes[0], &names);
     sim.wait_for_subscribers(topics[0], 1);
     topics.iter().for_each(|&topic| sim.publish(topic, [10]));
@@ -54,7 +55,7 @@ fn subscribers_that_begin_large_messages_in_opposite_orders_do_not_deadlock() {
     sim.run_for(millis(100));
     // Each has room for one message, begins a different one, and holds the other's publisher back.
     for index in 0..2 {
-        sim.partition_one_way(publishers[index], nodes[index], millis(1));
+        sim.faults().partition_one_way(publishers[index], nodes[index], millis(1));
         sim.publish(topics[index], [4 << 20]);
     }
     sim.run_until_caught_up();

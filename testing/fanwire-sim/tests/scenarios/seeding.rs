@@ -58,7 +58,7 @@ fn a_first_message_waits_for_discovery_on_a_long_path() {
     for transport in [None, Some(Transport::Tcp)] {
         for round_trip in [1, 70, 300].map(millis) {
             let mut sim = Sim::new(1);
-            sim.set_conditions(NetworkConditions {
+            sim.faults().set_conditions(NetworkConditions {
                 delay: round_trip / 2,
                 ..NetworkConditions::default()
             });
@@ -95,8 +95,7 @@ fn a_publisher_whose_udp_port_is_rewritten_is_dialled_at_its_own() {
     let mut sim = Sim::new(1);
     let [node] = cloud(&mut sim);
     let config = Config { transport: Some(Transport::Tcp), ..Config::default() };
-    let publisher =
-        sim.start(NodeSpec { config, rewritten_port: Some(61_000), ..told_of(2, &[1]) });
+    let publisher = sim.start(NodeSpec { config, nat_port: Some(61_000), ..told_of(2, &[1]) });
     let topic = sim.topic(publisher, "t");
     sim.subscribe(node, &["t"]);
     sim.publish(topic, [10]);
@@ -141,13 +140,13 @@ fn a_stream_outlives_the_seed_and_then_a_partition() {
     let [seed, publisher, node] = cloud(&mut sim);
     let (topic, key) = (sim.topic(publisher, "t"), sim.subscribe(node, &["t"]));
     sim.wait_for_subscribers(topic, 1);
-    sim.crash(seed);
+    sim.faults().crash(seed);
     sim.run_for(seconds(20));
     sim.publish(topic, [10]);
     sim.run_until_caught_up();
     assert_eq!(sim.stream(key, topic).map(|stream| stream.timeouts), Some(0));
 
-    sim.partition(publisher, node, seconds(60));
+    sim.faults().partition(publisher, node, seconds(60));
     sim.publish(topic, [10]);
     sim.run_for(seconds(60));
     assert_eq!(sim.stream(key, topic).and_then(|stream| stream.ended), Some(EndReason::Timeout));
@@ -163,7 +162,7 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
     let ways = [Multicast::BothWays, Multicast::Outward, Multicast::Inward, Multicast::NoWay];
     for case in 0..64 {
         let mut sim = Sim::new(case as u64);
-        sim.set_conditions(NetworkConditions::losing(0.3));
+        sim.faults().set_conditions(NetworkConditions::with_loss(0.3));
         let multicast = |index: u16| ways[case >> (2 * index) & 3];
         let [_, publisher, node] = [0, 1, 2].map(|index| {
             sim.run_for(seconds(2));
@@ -172,7 +171,7 @@ fn nodes_meet_through_a_seed_whichever_ways_multicast_passes() {
         let topic = sim.topic(publisher, "t");
         sim.subscribe(node, &["t"]);
         sim.run_for(seconds(1));
-        sim.heal();
+        sim.faults().heal();
         sim.wait_for_subscribers(topic, 1);
     }
 }
@@ -188,10 +187,10 @@ fn a_node_knows_that_its_seed_has_never_answered() {
     sim.run_for(seconds(3));
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
     assert_eq!(sim.node(node).discovery_error(), Some(silent));
-    sim.crash(stranger);
+    sim.faults().crash(stranger);
     let seed = sim.start(told_of(9, &[]));
     assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery_error().is_none()));
-    sim.crash(seed);
+    sim.faults().crash(seed);
     sim.run_for(seconds(20));
     assert_eq!(sim.node(node).discovery_error(), None);
 }

@@ -22,7 +22,7 @@ fn a_subscriber_that_was_left_behind_learns_its_exact_loss_on_a_quiet_topic() {
     let mut fixture = Fixture::new(impatient(), &[Consumer::default(); 2]);
     fixture.publish(2, 10);
     fixture.sim.run_until_caught_up();
-    fixture.sim.partition(fixture.publisher, fixture.nodes[0], seconds(1));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(1));
     fixture.publish(5, 10);
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).losses, [3..=7]);
@@ -34,7 +34,7 @@ fn a_subscriber_that_was_left_behind_learns_its_exact_loss_on_a_quiet_topic() {
 #[test]
 fn a_short_partition_loses_nothing() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.partition(fixture.publisher, fixture.nodes[0], seconds(2));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(2));
     fixture.publish(1000, 1000);
     fixture.sim.run_until_caught_up();
     assert_eq!((fixture.stream(0).delivered, causes(&fixture)), (1000, vec![]));
@@ -43,7 +43,7 @@ fn a_short_partition_loses_nothing() {
 #[test]
 fn a_publisher_that_returns_continues_the_stream_that_timed_out() {
     let mut fixture = Fixture::with_subscribers(1);
-    fixture.sim.partition(fixture.publisher, fixture.nodes[0], seconds(8));
+    fixture.sim.faults().partition(fixture.publisher, fixture.nodes[0], seconds(8));
     fixture.publish(4, 10);
     fixture.sim.run_for(seconds(7));
     assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
@@ -69,7 +69,7 @@ fn an_unpolled_subscription_blocks_another_only_for_max_stall() {
     let mut fixture = Fixture::new(impatient(), &[SHORT_QUEUE]);
     let polled = fixture.sim.subscribe(fixture.nodes[0], &["t"]);
     fixture.sim.wait_for_subscribers(fixture.topic, 2);
-    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(3600));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(3600));
     fixture.publish(100, 1400);
     fixture.sim.run_for(millis(150));
     assert!(tally(&fixture.sim, polled, fixture.topic).0 < 100);
@@ -85,8 +85,8 @@ fn a_passive_subscriber_never_holds_the_publisher_back() {
     let passive = Consumer { passive: true, ..SHORT_QUEUE };
     let config = Config { memory: 4 << 20, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(), passive, passive]);
-    fixture.sim.stop_polling(fixture.subscriptions[1], seconds(1));
-    fixture.sim.pause(fixture.nodes[2], seconds(1));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[1], seconds(1));
+    fixture.sim.faults().pause(fixture.nodes[2], seconds(1));
     fixture.publish(5000, 1400);
     fixture.sim.run_for(millis(50));
     assert_eq!(fixture.stream(0).delivered, 5000);
@@ -99,7 +99,7 @@ fn a_passive_subscriber_never_holds_the_publisher_back() {
 fn a_stopped_subscriber_does_not_slow_a_source_paced_publisher() {
     let config = Config { pace: Pace::Source, memory: 4 << 20, ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(); 2]);
-    fixture.sim.pause(fixture.nodes[1], seconds(1));
+    fixture.sim.faults().pause(fixture.nodes[1], seconds(1));
     for round in 1..=100 {
         fixture.publish(50, 1400);
         fixture.sim.run_for(millis(1));
@@ -114,8 +114,8 @@ fn a_node_that_wakes_from_a_pause_declares_nobody_dead() {
     let mut fixture = Fixture::with_subscribers(1);
     fixture.publish(3, 10);
     // As when their machine is suspended, nothing waits in a socket to show that the other lives.
-    fixture.sim.pause(fixture.publisher, seconds(60));
-    fixture.sim.pause(fixture.nodes[0], seconds(61));
+    fixture.sim.faults().pause(fixture.publisher, seconds(60));
+    fixture.sim.faults().pause(fixture.nodes[0], seconds(61));
     fixture.sim.run_for(seconds(70));
     assert_eq!((fixture.stream(0).delivered, fixture.stream(0).timeouts), (3, 0));
     assert_eq!((fixture.sim.subscribers(fixture.topic), causes(&fixture)), (1, vec![]));
@@ -130,7 +130,7 @@ fn a_flood_for_a_passive_subscription_costs_another_on_its_node_nothing() {
     let flood = sim.topic(fixture.publisher, "flood");
     sim.subscribe_as(node, &["flood"], Consumer { passive: true, ..Consumer::default() });
     sim.wait_for_subscribers(flood, 1);
-    sim.partition(fixture.publisher, node, millis(50));
+    sim.faults().partition(fixture.publisher, node, millis(50));
     sim.publish(flood, vec![1400; 500]);
     sim.publish(fixture.topic, vec![1400; 300]);
     sim.run_until_caught_up();
@@ -145,7 +145,7 @@ fn a_subscriber_that_missed_a_new_topic_in_its_absence_is_counted_when_it_return
     fixture.sim.subscribe(bystander, &["other"]);
     fixture.sim.run_for(millis(10));
     for absent in [node, bystander] {
-        fixture.sim.partition(fixture.publisher, absent, seconds(8));
+        fixture.sim.faults().partition(fixture.publisher, absent, seconds(8));
     }
     fixture.sim.run_for(seconds(7));
     let topic = fixture.sim.topic(fixture.publisher, "new");
@@ -161,7 +161,7 @@ fn a_subscriber_with_no_memory_left_asks_for_nothing_that_it_cannot_keep() {
     let node = fixture.sim.start(Config { memory: 4 << 20, ..Config::default() });
     fixture.subscriptions.push(fixture.sim.subscribe_as(node, &["t"], SHORT_QUEUE));
     fixture.sim.wait_for_subscribers(fixture.topic, 1);
-    fixture.sim.stop_polling(fixture.subscriptions[0], seconds(2));
+    fixture.sim.faults().stop_polling(fixture.subscriptions[0], seconds(2));
     fixture.publish(3000, 1400);
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).delivered, 3000);
@@ -174,14 +174,15 @@ fn a_subscriber_that_multicast_does_not_reach_holds_the_others_back_only_once() 
     let config = Config { max_stall: Some(seconds(1)), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(); 2]);
     let deaf = fixture.nodes[0];
-    fixture.sim.excuse(fixture.publisher, deaf);
+    fixture.sim.faults().excuse(fixture.publisher, deaf);
     fixture
         .sim
+        .faults()
         .intercept(move |hop| hop.to != deaf || !matches!(hop.datagram.route, Route::Group(_)));
     fixture.publish(3000, 1400);
     fixture.sim.run_for(millis(1500));
     assert_eq!(fixture.stream(1).delivered, 3000);
-    fixture.sim.stop_intercepting();
+    fixture.sim.faults().stop_intercepting();
     fixture.sim.run_until_caught_up();
     assert_eq!(fixture.stream(0).delivered + fixture.stream(0).lost(), 3000);
 }

@@ -43,7 +43,7 @@ fn a_map_is_stale_until_its_seed_answers_and_then_has_the_entries_of_the_others(
     sim.write_map(new[0], set([2]));
     sim.run_for(seconds(20));
     assert_eq!((statuses(&sim, new), sim.map(new[2]).len()), ([Stale; 3], 1));
-    sim.heal();
+    sim.faults().heal();
     assert!(sim.run_until(seconds(2), |sim| statuses(sim, new).contains(&Current)));
     assert!(new.iter().any(|&node| sim.map(node).len() == 2));
     assert!(sim.run_until(seconds(2), |sim| statuses(sim, new) == [Current; 3]));
@@ -76,7 +76,7 @@ fn a_member_that_crashes_in_a_loop_makes_nobody_stale_though_its_host_answers_no
             let spec = at(100 + round * stride, 1 + round);
             let crashing = member(&mut sim, NodeSpec { multicast: Multicast::BothWays, ..spec });
             sim.run_for(lifetime);
-            sim.crash(crashing);
+            sim.faults().crash(crashing);
             part(&mut sim, &[crashing], &nodes, seconds(1000));
             assert_eq!(statuses(&sim, nodes), [Current; 3], "round {round}");
         }
@@ -89,7 +89,7 @@ fn the_survivor_of_a_crash_is_current_once_the_host_of_the_others_refuses_their_
     for is_parted in [false, true] {
         let mut sim = Sim::new(1);
         let [survivor, others @ ..] = members::<4>(&mut sim, &Config::default());
-        others.into_iter().for_each(|node| sim.crash(node));
+        others.into_iter().for_each(|node| sim.faults().crash(node));
         if is_parted {
             part(&mut sim, &[survivor], &others, seconds(100));
             sim.run_for(seconds(99));
@@ -104,10 +104,10 @@ fn the_survivor_of_a_crash_is_current_once_the_host_of_the_others_refuses_their_
 fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
     let mut sim = Sim::new(1);
     let outside = member(&mut sim, at(SEED.host, SEED.port));
-    let inside = member(&mut sim, NodeSpec { rewritten_port: Some(50_000), ..told_of_seed(1, 1) });
+    let inside = member(&mut sim, NodeSpec { nat_port: Some(50_000), ..told_of_seed(1, 1) });
     sim.run_for(seconds(2));
     assert_eq!(sim.map_replica(outside).members(), 2);
-    sim.partition(outside, inside, seconds(30));
+    sim.faults().partition(outside, inside, seconds(30));
     sim.write_map(inside, set([1]));
     sim.run_for(seconds(29));
     assert_eq!(statuses(&sim, [outside, inside]), [Stale; 2]);
@@ -119,12 +119,12 @@ fn a_live_member_behind_a_translator_is_not_taken_for_crashed() {
 fn a_member_that_has_only_just_come_makes_no_minority_current() {
     let mut sim = Sim::new(1);
     let [near, far] = members(&mut sim, &Config::default());
-    sim.partition(near, far, seconds(60));
+    sim.faults().partition(near, far, seconds(60));
     sim.run_for(seconds(8));
     let mut visitors = Vec::new();
     for _ in 0..2 {
         let visitor = sim.start(Config::default());
-        sim.partition(visitor, far, seconds(60));
+        sim.faults().partition(visitor, far, seconds(60));
         sim.join_map(visitor);
         visitors.push(visitor);
         let is_any_current = |sim: &Sim| {
@@ -141,8 +141,8 @@ fn a_member_that_has_only_just_come_makes_no_minority_current() {
 fn a_node_at_the_address_of_a_missing_member_shows_that_it_has_crashed() {
     let mut sim = Sim::new(1);
     let [survivor, crashed] = members(&mut sim, &Config::default());
-    sim.crash(crashed);
-    sim.restart(crashed);
+    sim.faults().crash(crashed);
+    sim.faults().restart(crashed);
     sim.run_for(seconds(7));
     assert_eq!(statuses(&sim, [survivor]), [Current]);
 }
@@ -156,8 +156,8 @@ fn leave_unheard<const N: usize>(writes: u64) -> (Sim, [NodeKey; N]) {
     let stayers = [(); N].map(|()| sim.start(config.clone()));
     stayers.into_iter().for_each(|node| sim.join_map(node));
     sim.run_for(seconds(2));
-    stayers.into_iter().for_each(|node| sim.excuse(leaver, node));
-    sim.intercept(move |hop| {
+    stayers.into_iter().for_each(|node| sim.faults().excuse(leaver, node));
+    sim.faults().intercept(move |hop| {
         let is_payload = |frame: Frame<'_>| matches!(frame, Frame::Run(_) | Frame::Direct(_));
         hop.datagram.from != leaver || !carries(hop, is_payload)
     });
@@ -168,7 +168,7 @@ fn leave_unheard<const N: usize>(writes: u64) -> (Sim, [NodeKey; N]) {
     part(&mut sim, &[leaver], &stayers, seconds(8));
     sim.unbind(leaver);
     sim.run_for(seconds(7));
-    sim.stop_intercepting();
+    sim.faults().stop_intercepting();
     sim.run_for(seconds(20));
     assert!(stayers.iter().all(|&node| sim.counters(node).messages_lost > 0));
     (sim, stayers)

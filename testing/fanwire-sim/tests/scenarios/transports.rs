@@ -66,7 +66,7 @@ fn a_publisher_that_has_forgotten_a_declined_node_does_not_nag_it() {
     sim.topic(nodes[0], "t");
     sim.subscribe(nodes[1], &["t"]);
     sim.run_for(seconds(1));
-    sim.partition_one_way(nodes[1], nodes[0], seconds(6));
+    sim.faults().partition_one_way(nodes[1], nodes[0], seconds(6));
     sim.run_for(seconds(7));
     sim.finish();
 }

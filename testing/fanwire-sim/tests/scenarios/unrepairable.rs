@@ -20,8 +20,8 @@ fn a_packet_that_cannot_be_repaired_is_reported_after_max_stall_and_the_stream_g
     for config in ways {
         let mut fixture = Fixture::new(config, &[Consumer::PROMPT; 3]);
         let unlucky = fixture.nodes[0];
-        fixture.sim.excuse(fixture.publisher, unlucky);
-        fixture.sim.intercept(move |hop| hop.to != unlucky || !carries_message(hop, 2));
+        fixture.sim.faults().excuse(fixture.publisher, unlucky);
+        fixture.sim.faults().intercept(move |hop| hop.to != unlucky || !carries_message(hop, 2));
         fixture.publish_steadily(100, millis(170));
         let stream = fixture.stream(0);
         assert_eq!((stream.delivered, &stream.losses[..]), (99, &[2..=2][..]));
@@ -41,12 +41,12 @@ fn a_fragment_that_is_gone_for_good_costs_one_message_and_the_next_arrives_whole
         for reader in [Consumer::PROMPT, hasty, eager] {
             for byte in [0, LEN / 2, LEN - 1] {
                 let mut fixture = Fixture::new(using(transport), &[reader]);
-                fixture.sim.excuse(fixture.publisher, fixture.nodes[0]);
+                fixture.sim.faults().excuse(fixture.publisher, fixture.nodes[0]);
                 let is_doomed = move |frame: Frame<'_>| {
                     matches!(frame, Frame::Fragment(part) if part.seq == 2
                         && (part.offset..part.offset + part.bytes.len()).contains(&byte))
                 };
-                fixture.sim.intercept(move |hop| !carries(hop, is_doomed));
+                fixture.sim.faults().intercept(move |hop| !carries(hop, is_doomed));
                 // Apart, so that no packet holds parts of two.
                 for _ in 0..4 {
                     fixture.publish(1, LEN);

@@ -77,7 +77,7 @@ fn a_node_that_watches_nothing_asks_nothing() {
 fn views_come_to_agree_after_loss_a_crash_and_a_partition() {
     for seed in 0..20 {
         let mut sim = Sim::new(seed);
-        sim.set_conditions(NetworkConditions::losing(0.2));
+        sim.faults().set_conditions(NetworkConditions::with_loss(0.2));
         let nodes = [(); 5].map(|()| sim.start(Config::default()));
         let topics: Vec<_> = (0..150).map(|topic| format!("t.{}.{topic}", topic % 3)).collect();
         for watcher in &nodes[..2] {
@@ -86,13 +86,13 @@ fn views_come_to_agree_after_loss_a_crash_and_a_partition() {
         let passing = sim.subscribe(nodes[1], &["**"]);
         sim.subscribe(nodes[2], &["t.0.*"]);
         sim.subscribe(nodes[4], &["**"]);
-        sim.partition(nodes[0], nodes[3], seconds(8));
+        sim.faults().partition(nodes[0], nodes[3], seconds(8));
         for topic in topics.iter().step_by(2) {
             sim.topic(nodes[3], topic);
             sim.run_for(millis(3));
         }
         sim.unsubscribe(passing);
-        sim.crash(nodes[4]);
+        sim.faults().crash(nodes[4]);
         sim.run_for(seconds(20));
         for watcher in &nodes[..2] {
             let latest = views(&mut sim, *watcher);
