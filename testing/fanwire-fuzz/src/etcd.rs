@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::json;
 
-const STORY: &str = r#"2 floor x
+const EVENTS: &str = r#"2 floor x
 3 nodes/0000000000000001 {"node":"a1","address":"10.0.0.1:7000","redundant":"10.0.1.1:7000"}
 4 records/0000000000000001/0 {"node":"a1","entries":[["pub","a",0],["sub","*",3,0],["sub","a.**",0]]}
 5 records/0000000000000002/0 {"node":"b2","entries":[["sub","a",4]]}
@@ -42,7 +42,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         r#"{"result":{"header":{},"canceled":true,"cancel_reason":"no","compact_revision":"0"}}"#,
     ];
     let ended = endings.map(|ending| format!("2 floor x\n{ending}").into_bytes());
-    [STORY.into(), answers(STORY.as_bytes())].into_iter().chain(ended).collect()
+    [EVENTS.into(), answers(EVENTS.as_bytes())].into_iter().chain(ended).collect()
 }
 
 pub fn run(input: &[u8]) -> bool {

@@ -7,9 +7,9 @@ use fanwire_framing::{Framing, Reader};
 
 const FRAMINGS: [Framing; 3] = [Framing::Lines, Framing::Len16, Framing::Len32];
 
-struct Trickle<'a>(&'a [u8], u64);
+struct ShortReads<'a>(&'a [u8], u64);
 
-impl Read for Trickle<'_> {
+impl Read for ShortReads<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         Read::take(&mut self.0, self.1).read(buffer)
     }
@@ -30,7 +30,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn run(input: &[u8]) -> bool {
     let &[framing, piece, ref stream @ ..] = input else { return false };
     let framing = FRAMINGS[usize::from(framing) % FRAMINGS.len()];
-    let mut reader = Reader::new(Trickle(stream, u64::from(piece) + 1), framing);
+    let mut reader = Reader::new(ShortReads(stream, u64::from(piece) + 1), framing);
     let mut copy = Vec::new();
     let is_whole = loop {
         let is_promised = reader.has_message();

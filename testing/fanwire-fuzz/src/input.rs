@@ -2,7 +2,7 @@
 
 use fanwire_proto::Rng;
 
-/// Where sums, shifts and limits go wrong.
+/// The powers of two at which sums, shifts and limits go wrong.
 const EDGES: [u32; 14] = [7, 8, 14, 16, 20, 24, 26, 30, 32, 47, 48, 62, 63, 64];
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl<'a> Input<'a> {
         choices[self.below(choices.len())]
     }
 
-    /// Bytes behind their length, which is below `end`.
+    /// Reads a length below `end`, and then that many bytes.
     pub fn bytes(&mut self, end: usize) -> &'a [u8] {
         let len = self.below(end).min(self.0.len());
         self.0.split_off(..len).unwrap_or_default()

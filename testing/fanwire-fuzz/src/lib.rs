@@ -1,7 +1,8 @@
 //! A harness for each of Fanwire's parsers (`docs/internals/fuzzing.md`).
 //!
 //! Each module has `seeds`, which makes valid inputs, and `run`, which panics if a rule is broken.
-//! `run` returns whether the input got past the first checks, so that tests can tell that it did.
+//! `run` returns whether the input got past the first checks, so that a test can tell whether the
+//! seeds and their mutations reach the code behind those checks.
 
 #![forbid(unsafe_code)]
 

@@ -1,5 +1,5 @@
-//! The records of a TCP or Unix link. However the stream is cut, they must be those that a reading
-//! of the whole finds, and the first bad one must end the link.
+//! The records of a TCP or Unix link. However the stream is split into reads, the records must be
+//! those of the whole stream, and the first bad record must end the link.
 
 use fanwire_sys::{Listener, StreamSocket, random_u64};
 
@@ -21,7 +21,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ]
 }
 
-/// The whole records, and whether something else follows them.
+/// The whole records, and whether bytes that are no record follow them.
 fn expected(mut stream: &[u8]) -> (Vec<Vec<u8>>, bool) {
     let mut records = Vec::new();
     while let [low, high, mark, ..] = *stream {

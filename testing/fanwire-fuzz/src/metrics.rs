@@ -1,5 +1,5 @@
 //! Requests to the metrics port. A response must be as long as it says, a long request must get
-//! one, and only a request for `/metrics` may make the node gather its figures.
+//! a response, and only a request for `/metrics` may make the node gather its counters.
 
 use fanwire::MetricsServer;
 

@@ -1,6 +1,6 @@
 //! MoldUDP64: a receiver, and the request server of its feed, among packets of any content.
 //!
-//! The receiver must account for each number once and in order. The server must answer a request
+//! The receiver must account for each sequence number once and in order. The server must answer a request
 //! with one packet at most.
 
 use std::net::SocketAddr;

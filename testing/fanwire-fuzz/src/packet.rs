@@ -16,7 +16,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let (mut shapes, mut seeds) = (BTreeSet::new(), Vec::new());
     for script in node::seeds().iter().take(24) {
         let is_new = |bytes: &Vec<u8>| shapes.insert((bytes.get(3).copied(), bytes.len().min(200)));
-        seeds.extend(node::play(script).specimens().filter(is_new));
+        seeds.extend(node::play(script).samples().into_iter().filter(is_new));
     }
     seeds
 }
@@ -27,7 +27,7 @@ fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     bytes
 }
 
-/// A list keeps its bytes and a count loses its leading zeros, so values are compared and not bytes.
+/// Encoding drops an integer's leading zeros, so this compares decoded values and not bytes.
 fn check_packet(input: &[u8]) -> bool {
     let Ok((header, packet)) = Packet::decode(input) else { return false };
     let again = encoded(|out| packet.encode(header, out));
@@ -45,14 +45,14 @@ fn check_packet(input: &[u8]) -> bool {
 }
 
 fn check_messages(input: &[u8]) {
-    if let Ok(letter) = DirectMessage::decode(input) {
-        assert_eq!(DirectMessage::decode(&letter.encode()), Ok(letter));
+    if let Ok(message) = DirectMessage::decode(input) {
+        assert_eq!(DirectMessage::decode(&message.encode()), Ok(message));
     }
-    if let Ok(bulletin) = ReplicaMessage::decode(input) {
-        assert_eq!(ReplicaMessage::decode(&encoded(|out| bulletin.encode(out))), Ok(bulletin));
+    if let Ok(message) = ReplicaMessage::decode(input) {
+        assert_eq!(ReplicaMessage::decode(&encoded(|out| message.encode(out))), Ok(message));
     }
-    if let Ok(question) = RequestMessage::decode(input) {
-        assert_eq!(RequestMessage::decode(&encoded(|out| question.encode(out))), Ok(question));
+    if let Ok(message) = RequestMessage::decode(input) {
+        assert_eq!(RequestMessage::decode(&encoded(|out| message.encode(out))), Ok(message));
     }
     if let Ok(logged) = LoggedUpdate::read(&mut { input }) {
         assert_eq!(LoggedUpdate::read(&mut &encoded(|out| logged.write(out))[..]), Ok(logged));
@@ -65,6 +65,6 @@ fn check_messages(input: &[u8]) {
 pub fn run(input: &[u8]) -> bool {
     check_messages(input);
     assert!(KeyHandshake::decode(input).is_none() || KeyHint::decode(input).is_none());
-    let opened = Keys::new(&node::KEY, None).decrypt_packet(input);
-    input.len() <= usize::from(u16::MAX) && check_packet(opened.as_deref().unwrap_or(input))
+    let decrypted = Keys::new(&node::KEY, None).decrypt_packet(input);
+    input.len() <= usize::from(u16::MAX) && check_packet(decrypted.as_deref().unwrap_or(input))
 }

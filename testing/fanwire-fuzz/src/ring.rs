@@ -22,7 +22,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     random_scripts(32, 60)
 }
 
-/// A real ring with a few records, and the admission of its reader.
+/// A real ring with a few records, and the grant for its reader.
 fn written(input: &mut Input<'_>) -> (SharedWriter, ReaderGrant) {
     let mut writer = SharedWriter::create(SLOTS * CHUNK, SLOTS * CHUNK, 0).unwrap();
     let grant = writer.add_reader(0, Arc::new(Doorbell::new(Waker::new().unwrap()))).unwrap();

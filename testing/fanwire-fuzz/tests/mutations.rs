@@ -32,19 +32,19 @@ fn mutate(seeds: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-/// They take turns, as one of them measures the memory of the whole process.
+/// The harnesses run one after another, as `node` measures the memory of the whole process.
 #[test]
 fn no_seed_or_mutation_breaks_a_harness() {
     for harness in fanwire_fuzz::ALL {
         let (name, seeds, rng) = (harness.name, (harness.seeds)(), &mut Rng::new(1));
         let count = if name == "node" { 100 } else { 500 };
         let mutations: Vec<_> = (0..count).map(|_| mutate(&seeds, rng)).collect();
-        let goes_deep = |input: &&Vec<u8>| {
+        let passes_first_checks = |input: &&Vec<u8>| {
             panic::catch_unwind(|| (harness.run)(input))
                 .unwrap_or_else(|_| panic!("{name} fails on b\"{}\"", input.escape_ascii()))
         };
         let [seeded, mutated] =
-            [&seeds, &mutations].map(|all| all.iter().filter(goes_deep).count());
+            [&seeds, &mutations].map(|all| all.iter().filter(passes_first_checks).count());
         println!("{name}: {seeded} of {} seeds and {mutated} of {count} mutations", seeds.len());
         assert!(seeded * 4 >= seeds.len() && mutated * 25 >= count, "{name} stays shallow");
     }

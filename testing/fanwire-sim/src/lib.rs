@@ -38,6 +38,7 @@ pub use network::node_spec::{Multicast, NodeSpec, Placement};
 pub use process::defects::Defect;
 pub use process::outbox::{Message, PublishCall};
 pub use process::queues::Consumer;
+pub use process::unchecked::{Received, UncheckedNetwork};
 pub use scenario::RandomScenario;
 pub use scenario::campaign::{CampaignResult, Failure, run_seeds};
 pub use services::{Answers, RequestKey, WALL_ORIGIN};

@@ -1,303 +1,236 @@
-//! Hosts on a network in memory, with the checks that hold whatever is forged.
+//! Runs hosts on the simulator's network, with the checks that must hold whatever is forged.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use fanwire_proto::wire::{ListKind, Packet};
-use fanwire_proto::{Config, Network, Repair, Rng, Route, Time, Via};
+use fanwire_proto::{
+    Config, Identity, Network, Repair, Rng, Route, SubscriptionOptions, Time, Transport, Via,
+};
+use fanwire_sim::{Datagram, Lan, Multicast, NodeSpec, Placement, Received, UncheckedNetwork};
 use fanwire_sys::CountingAllocator;
 
-use super::fabric::{Fabric, Port, Transit};
+use super::amplification::TrafficLog;
 use super::host::Host;
-use super::vandal::{Forgery, Origin, Specimen, Vandal};
+use super::mutator::{Mutation, Origin, Sample, SharedMutator};
+use super::ring::MutatingReader;
 
-/// No host is there, and nothing answers.
-pub const STRANGER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 66)), 666);
-
-/// The bytes that an unproven address may be sent for each byte that came from it or named it.
-const AMPLIFICATION: usize = 4;
-const MOST_GROWTH_IN_A_STEP: isize = 4 << 20;
-const LATENCY: Duration = Duration::from_micros(25);
-/// Turns in a row in which a node may send nothing and ask for the next at once.
-const MOST_IDLE_TURNS: u32 = 200;
-
-/// What one host has had to do with addresses at which there is none.
-#[derive(Debug, Default)]
-struct Dealings {
-    sent: BTreeMap<SocketAddr, Vec<Vec<u8>>>,
-    /// The source, size and plain form of each datagram that may have named one.
-    received: Vec<(IpAddr, usize, Vec<u8>)>,
-}
+const MAX_GROWTH_PER_STEP: isize = 4 << 20;
+/// The clock advances by at least this much at each step.
+const MIN_STEP: Duration = Duration::from_micros(25);
+/// Duty cycles in a row in which a node may send nothing and ask for the next at once.
+const MAX_IDLE_CYCLES: u32 = 200;
+/// The bytes that an attempt to connect by TCP counts as.
+const SYN_SIZE: usize = 60;
 
 #[derive(Debug)]
 pub struct Cluster {
     pub hosts: Vec<Host>,
-    pub(crate) turns: u64,
-    pub(super) vandal: Vandal,
+    /// The duty cycles of all hosts so far.
+    pub(super) cycles: u64,
+    pub(super) mutator: SharedMutator,
+    network: UncheckedNetwork,
     now: Time,
     rng: Rng,
-    /// There is no multicast between hosts, and the first is the seed of all.
-    seeded: bool,
-    fabric: Fabric,
-    dealings: Vec<Dealings>,
-    idle_turns: Vec<u32>,
 }
 
 impl Cluster {
-    pub fn new(config: &Config, hosts: u8, seeded: bool) -> Self {
+    /// With `seeded`, multicast does not pass between hosts, and the first host is the seed of all.
+    pub fn new(config: &Config, count: u16, seeded: bool) -> Self {
         let mut cluster = Self {
             hosts: Vec::new(),
-            turns: 0,
-            vandal: Vandal::default(),
+            cycles: 0,
+            mutator: SharedMutator::new(config.keys.clone()),
+            network: UncheckedNetwork::new(1),
             now: Time::ZERO,
             rng: Rng::new(1),
-            seeded,
-            fabric: Fabric::default(),
-            dealings: (0..hosts).map(|_| Dealings::default()).collect(),
-            idle_turns: vec![0; hosts.into()],
         };
-        cluster.vandal.keys = config.keys.clone();
-        for number in 1..=hosts {
-            let addresses = [0, 1].map(|net| SocketAddr::from(([10, 0, net, number], 7000)));
-            let redundant = config.redundant.map(|_| addresses[1].ip());
-            let host = cluster.start(Config {
-                interface: addresses[0].ip(),
-                redundant,
-                port: 7000,
-                ..config.clone()
-            });
-            cluster.fabric.stations.push((host.node.id(), addresses));
+        let shares_memory = config.shares_memory || config.transport == Some(Transport::Shm);
+        let place = |index| Placement {
+            host: if shares_memory { 1 } else { 1 + index },
+            port: 7000 + index,
+            host_only: false,
+        };
+        for index in 0..count {
+            let spec = NodeSpec {
+                place: Some(place(index)),
+                multicast: if seeded { Multicast::NoWay } else { Multicast::BothWays },
+                seeds: Vec::from_iter(seeded.then(|| place(0).address())),
+                redundant_lan: config.redundant.map(|_| Lan::Second),
+                ..config.clone().into()
+            };
+            let host = cluster.start(index.into(), spec);
             cluster.hosts.push(host);
         }
         cluster
     }
 
-    fn start(&mut self, config: Config) -> Host {
-        let mut host = Host::new(config, &mut self.rng, self.now);
-        if self.seeded {
-            host.node.set_seeds(&[([10, 0, 0, 1], 7000).into()]);
-        }
-        host
+    fn start(&mut self, index: usize, mut spec: NodeSpec) -> Host {
+        let [id, salt, secret, seed] = [(); 4].map(|()| self.rng.next_u64());
+        let identity = Identity { id: id.into(), salt, secret, seed };
+        let key = self.network.attach(identity.id, &mut spec);
+        Host::new(index, key, spec, identity, self.mutator.clone(), self.now)
     }
 
     pub(super) fn restart(&mut self, index: usize) {
-        self.fabric.hang_up(|_, ends| ends.contains(&index), index);
-        self.hosts[index] = self.start(self.hosts[index].config.clone());
-        self.fabric.stations[index].0 = self.hosts[index].node.id();
-        self.hosts[index].subscribe("**", Default::default());
-        self.hosts[index].join_services();
+        self.network.detach(self.now, self.hosts[index].key);
+        let mut host = self.start(index, self.hosts[index].spec.clone());
+        host.traffic = std::mem::take(&mut self.hosts[index].traffic);
+        host.subscribe("**", SubscriptionOptions::default());
+        host.join_services();
+        self.hosts[index] = host;
     }
 
-    pub(super) fn break_links(&mut self) {
-        self.fabric.hang_up(|_, _| true, usize::MAX);
+    pub(super) fn sever_links(&mut self) {
+        self.hosts.iter().for_each(|host| self.network.sever_links(self.now, host.key));
     }
 
-    /// Hands a host a datagram by unicast.
+    /// Hands a host a forged datagram by unicast.
     pub fn inject(&mut self, to: usize, from: SocketAddr, bytes: &[u8]) {
         let origin = Origin::Packet { from, via: Via::Unicast, network: Network::A };
-        self.within_memory(|cluster| {
-            cluster.deliver(&Specimen { to, origin, bytes: bytes.into() }, true)
-        });
+        let sample = Sample { to, origin, bytes: bytes.into() };
+        self.check_growth(|cluster| cluster.deliver(&sample, true));
     }
 
-    pub(super) fn replay(&mut self, forgery: &Forgery) {
-        if let Some(copy) = self.vandal.copy(forgery) {
-            self.within_memory(|cluster| cluster.deliver(&copy, true));
+    /// Delivers an altered copy of the last sample of the mutation's target.
+    pub(super) fn replay(&mut self, mutation: &Mutation) {
+        let copy = self.mutator.lock().copy(mutation);
+        if let Some(copy) = copy {
+            self.check_growth(|cluster| cluster.deliver(&copy, true));
         }
     }
 
     /// The last packet or message of each kind that has been on its way.
-    pub(crate) fn specimens(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.vandal.seen.values().map(|specimen| specimen.bytes.clone())
-    }
-
-    fn within_memory(&mut self, step: impl FnOnce(&mut Self)) {
-        let before = CountingAllocator::bytes_in_use();
-        step(self);
-        let growth = CountingAllocator::bytes_in_use() - before;
-        assert!(growth < MOST_GROWTH_IN_A_STEP, "one step took {growth} bytes");
-    }
-
-    fn deliver(&mut self, specimen: &Specimen, is_forged: bool) {
-        let (Specimen { to, origin, bytes }, now) = (specimen, self.now);
-        let host = &mut self.hosts[*to];
-        let &Origin::Packet { from, via, network } = origin else {
-            return host.take_message(origin, bytes);
-        };
-        let plain = self.vandal.plain(bytes);
-        let introduces = matches!(Packet::decode(&plain), Ok((_, Packet::Listing(list))) if list.list == ListKind::Nodes);
-        if is_forged || introduces {
-            self.dealings[*to].received.push((from.ip(), bytes.len(), plain));
-        }
-        host.is_stirred = true;
-        host.with_queues((*to, &mut self.vandal), |node, sink| match via.link() {
-            Some(_) => node.handle_datagram(now, from, via, bytes, sink),
-            None => node.handle_copy(now, network, from, via, bytes, sink),
-        });
-    }
-
-    fn arrive(&mut self, transit: Transit) {
-        match transit {
-            Transit::Packet(specimen) => {
-                let losses = &mut self.hosts[specimen.to].losses;
-                if matches!(specimen.origin, Origin::Packet { via, .. } if via.link().is_none())
-                    && std::mem::replace(losses, *losses >> 1) & 1 == 1
-                {
-                    return;
-                }
-                let forged = self.vandal.see(&specimen);
-                self.deliver(forged.as_ref().unwrap_or(&specimen), forged.is_some());
-            }
-            Transit::Ring(to, link, offer, reader) => {
-                self.hosts[to].node.handle_ring(link, Ok((offer, reader)));
-            }
-            Transit::Hangup(to, via) => {
-                let (host, now) = (&mut self.hosts[to], self.now);
-                host.is_stirred = true;
-                host.with_queues((to, &mut self.vandal), |node, sink| {
-                    node.handle_hangup(now, via, "it broke", sink)
-                });
-            }
-        }
-    }
-
-    fn show_records(&mut self) {
-        for ring in &self.fabric.rings {
-            let ring = &mut *ring.lock().unwrap();
-            for record in &mut ring.all[ring.shown..] {
-                let specimen = Specimen { to: 0, origin: Origin::Record, bytes: record.clone() };
-                *record = self.vandal.see(&specimen).unwrap_or(specimen).bytes;
-                self.hosts.iter_mut().for_each(|host| host.is_stirred = true);
-            }
-            ring.shown = ring.all.len();
-        }
-    }
-
-    fn take_turn(&mut self, index: usize) {
-        let (host, now) = (&mut self.hosts[index], self.now);
-        let was_stirred = std::mem::take(&mut host.is_stirred);
-        let unread =
-            host.with_queues((index, &mut self.vandal), |node, sink| node.read_rings(now, sink));
-        host.serve();
-        let mut port = Port {
-            index,
-            fabric: &mut self.fabric,
-            groups: std::mem::take(&mut host.groups),
-            sent: Vec::new(),
-        };
-        let more = host
-            .with_queues((index, &mut self.vandal), |node, sink| node.run(now, &mut port, sink));
-        let Port { groups, sent, .. } = port;
-        (host.groups, host.is_stirred) = (groups, more || unread);
-        let is_idle = !was_stirred && sent.is_empty() && host.deadline() <= now;
-        self.idle_turns[index] = if is_idle { self.idle_turns[index] + 1 } else { 0 };
-        assert!(self.idle_turns[index] < MOST_IDLE_TURNS, "host {index} spins");
-        sent.into_iter()
-            .for_each(|(network, route, bytes)| self.route(index, network, route, &bytes));
-        self.turns += 1;
-    }
-
-    fn route(&mut self, from: usize, mut network: Network, route: Route, bytes: &[u8]) {
-        let everyone = (0..self.hosts.len()).filter(|&to| !self.seeded || to == from);
-        let (via, receivers): (_, Vec<_>) = match route {
-            Route::Beacon => (Via::Multicast, everyone.collect()),
-            Route::Group(group) => (
-                Via::Multicast,
-                everyone.filter(|&to| self.hosts[to].groups.contains(&group)).collect(),
-            ),
-            Route::Unicast(address) => {
-                let Some(to) = self.fabric.host_at(address.ip()) else {
-                    return self.note_stray(from, address, bytes);
-                };
-                let addresses = self.fabric.stations[to].1;
-                network = if address == addresses[0] { Network::A } else { Network::B };
-                let has_network =
-                    network == Network::A || self.hosts[to].config.redundant.is_some();
-                (
-                    Via::Unicast,
-                    (has_network && addresses.contains(&address))
-                        .then_some(to)
-                        .into_iter()
-                        .collect(),
-                )
-            }
-            Route::Link(link) => {
-                let Some((via, to)) = self.fabric.far_end(link, from) else { return };
-                (via, vec![to])
-            }
-        };
-        let origin =
-            Origin::Packet { from: self.fabric.stations[from].1[network as usize], via, network };
-        let copy =
-            |to| Transit::Packet(Specimen { to, origin: origin.clone(), bytes: bytes.into() });
-        self.fabric.transits.extend(receivers.into_iter().map(copy));
-    }
-
-    fn note_stray(&mut self, from: usize, to: SocketAddr, bytes: &[u8]) {
-        let plain = self.vandal.plain(bytes);
-        // A publisher vouches for the addresses in its views (`docs/guide/security.md`).
-        let is_for_a_peer = self.hosts[from].config.repair == Repair::Peers
-            && Packet::decode(&plain).is_ok_and(|(header, packet)| {
-                header.source != self.hosts[from].node.id() || matches!(packet, Packet::Regional(_))
-            });
-        if !is_for_a_peer {
-            self.dealings[from].sent.entry(to).or_default().push(plain);
-        }
+    pub(crate) fn samples(&self) -> Vec<Vec<u8>> {
+        self.mutator.lock().latest.values().map(|sample| sample.bytes.clone()).collect()
     }
 
     pub fn run_for(&mut self, length: Duration) {
         let end = self.now + length;
         while self.now < end {
-            self.within_memory(|cluster| {
-                cluster.show_records();
-                std::mem::take(&mut cluster.fabric.transits)
-                    .into_iter()
-                    .for_each(|it| cluster.arrive(it));
-                for index in 0..cluster.hosts.len() {
-                    if cluster.hosts[index].deadline() <= cluster.now {
-                        cluster.take_turn(index);
-                    }
-                }
-                cluster.show_records();
-            });
-            let due = self.hosts.iter().map(Host::deadline).min();
-            let due = due.filter(|_| self.fabric.transits.is_empty()).unwrap_or(Time::ZERO);
-            self.now = due.min(end).max(self.now + LATENCY);
+            self.check_growth(Self::step);
+            let due = |host: &Host| host.deadline().min(self.network.due(self.now, host.key));
+            let next = self.hosts.iter().map(due).fold(end, Time::min);
+            self.now = next.max(self.now + MIN_STEP);
             self.hosts.iter_mut().for_each(|host| host.now = self.now);
         }
     }
 
-    /// What a host has sent to an address at which there is none.
-    pub fn strays(&self, host: usize, to: SocketAddr) -> &[Vec<u8>] {
-        self.dealings[host].sent.get(&to).map_or(&[], Vec::as_slice)
+    fn check_growth(&mut self, step: impl FnOnce(&mut Self)) {
+        let before = CountingAllocator::bytes_in_use();
+        step(self);
+        let growth = CountingAllocator::bytes_in_use() - before;
+        assert!(growth < MAX_GROWTH_PER_STEP, "one step took {growth} bytes");
     }
 
-    /// Lets go of the copies that [`check_amplification`](Self::check_amplification) needs.
-    pub fn forget_dealings(&mut self) {
-        self.dealings.fill_with(Dealings::default);
+    /// Gives each host what has arrived, and a duty cycle if one is due.
+    fn step(&mut self) {
+        for index in 0..self.hosts.len() {
+            for received in self.network.receive(self.now, self.hosts[index].key) {
+                self.on_received(index, received);
+            }
+            if self.hosts[index].deadline() <= self.now {
+                self.run_cycle(index);
+            }
+        }
+        if self.network.take_ring_writes() {
+            self.hosts.iter_mut().for_each(|host| host.is_dirty = true);
+        }
+    }
+
+    fn on_received(&mut self, to: usize, received: Received) {
+        match received {
+            Received::Packet { via, .. } if via.link().is_none() && self.hosts[to].loses_next() => {
+            }
+            Received::Packet { from, via, network, bytes } => {
+                let sample = Sample { to, origin: Origin::Packet { from, via, network }, bytes };
+                let forged = self.mutator.lock().intercept(&sample);
+                self.deliver(forged.as_ref().unwrap_or(&sample), forged.is_some());
+            }
+            Received::Ring(link, offer, reader) => {
+                let reader = Box::new(MutatingReader::new(reader, self.mutator.clone()));
+                self.hosts[to].node.handle_ring(link, Ok((offer, reader)));
+            }
+            Received::Hangup { from, via, error } => {
+                // Only a refused attempt to connect ends a link to an address with no host.
+                if !self.has_host(from.ip()) {
+                    self.hosts[to].traffic.on_send(from, vec![0; SYN_SIZE]);
+                }
+                let now = self.now;
+                self.hosts[to].is_dirty = true;
+                self.hosts[to].with_sink(|node, sink| node.handle_hangup(now, via, error, sink));
+            }
+        }
+    }
+
+    fn deliver(&mut self, Sample { to, origin, bytes }: &Sample, is_forged: bool) {
+        let (host, now) = (&mut self.hosts[*to], self.now);
+        let &Origin::Packet { from, via, network } = origin else {
+            return host.inject_message(origin, bytes);
+        };
+        let plain = self.mutator.lock().plain(bytes);
+        let lists_nodes = matches!(
+            Packet::decode(&plain),
+            Ok((_, Packet::Listing(listing))) if listing.list == ListKind::Nodes
+        );
+        if is_forged || lists_nodes {
+            host.traffic.on_receive(from.ip(), bytes.len(), plain);
+        }
+        host.is_dirty = true;
+        host.with_sink(|node, sink| match via.link() {
+            Some(_) => node.handle_datagram(now, from, via, bytes, sink),
+            None => node.handle_copy(now, network, from, via, bytes, sink),
+        });
+    }
+
+    fn run_cycle(&mut self, index: usize) {
+        let (host, now) = (&mut self.hosts[index], self.now);
+        let was_dirty = std::mem::take(&mut host.is_dirty);
+        let mut more = host.with_sink(|node, sink| node.read_rings(now, sink));
+        host.run_application();
+        let sent = self.network.run(now, host.key, |io| {
+            more |= host.with_sink(|node, sink| node.run(now, io, sink));
+        });
+        host.is_dirty = more;
+        let is_idle = !was_dirty && sent.is_empty() && host.deadline() <= now;
+        host.idle_cycles = if is_idle { host.idle_cycles + 1 } else { 0 };
+        assert!(host.idle_cycles < MAX_IDLE_CYCLES, "host {index} spins");
+        sent.iter().for_each(|datagram| self.log_if_to_unknown(index, datagram));
+        self.cycles += 1;
+    }
+
+    fn has_host(&self, ip: IpAddr) -> bool {
+        let configs = self.hosts.iter().map(|host| &host.spec.config);
+        let mut addresses = configs.flat_map(|config| [Some(config.interface), config.redundant]);
+        ip == Ipv4Addr::LOCALHOST || addresses.any(|address| address == Some(ip))
+    }
+
+    fn log_if_to_unknown(&mut self, from: usize, datagram: &Datagram) {
+        let Route::Unicast(to) = datagram.route else { return };
+        let host = &self.hosts[from];
+        // The addresses in a publisher's views need no validation (`docs/guide/security.md`).
+        let is_for_a_peer = host.spec.config.repair == Repair::Peers
+            && Packet::decode(datagram.plain()).is_ok_and(|(header, packet)| {
+                header.source != host.node.id() || matches!(packet, Packet::Regional(_))
+            });
+        if !is_for_a_peer && !self.has_host(to.ip()) {
+            self.hosts[from].traffic.on_send(to, datagram.plain().into());
+        }
+    }
+
+    /// The packets that a host has sent to an address at which there is no host.
+    pub fn sent_to_unknown(&self, host: usize, to: SocketAddr) -> &[Vec<u8>] {
+        self.hosts[host].traffic.sent_to(to)
+    }
+
+    /// Frees the copies of packets that [`Self::check_amplification`] needs.
+    pub fn clear_traffic_log(&mut self) {
+        self.hosts.iter_mut().for_each(|host| host.traffic = TrafficLog::default());
     }
 
     pub fn check_amplification(&self) {
-        // A second address is taken on the word of the first (`docs/guide/security.md`).
-        for (_, dealings) in self
-            .hosts
-            .iter()
-            .zip(&self.dealings)
-            .filter(|(host, _)| host.config.redundant.is_none())
-        {
-            for (address, sent) in &dealings.sent {
-                let octets = match address.ip() {
-                    IpAddr::V4(ip) => ip.octets().to_vec(),
-                    IpAddr::V6(ip) => ip.octets().to_vec(),
-                };
-                let paying = dealings.received.iter().filter(|(from, _, plain)| {
-                    *from == address.ip() || memchr::memmem::find(plain, &octets).is_some()
-                });
-                let paid: usize = paying.map(|(_, size, _)| size).sum();
-                let sent: usize = sent.iter().map(Vec::len).sum();
-                assert!(sent <= AMPLIFICATION * paid, "{address} got {sent} bytes for {paid}");
-            }
-        }
+        // A node's second address needs no validation (`docs/guide/security.md`).
+        let checked = self.hosts.iter().filter(|host| host.spec.config.redundant.is_none());
+        checked.for_each(|host| host.traffic.check());
     }
 }

@@ -4,12 +4,12 @@ use fanwire_proto::wire::Packet;
 
 use crate::input::Input;
 
-/// Offsets count from the start of the part that was aimed at.
+/// Offsets count from the start of the mutation's target.
 #[derive(Clone, Debug)]
 pub(super) enum Edit {
     Set(usize, u8),
     Add(usize, u8),
-    /// Replaces the count that begins there.
+    /// Replaces the variable-length integer that begins there.
     Count(usize, u64),
     Overwrite(usize, Vec<u8>),
     Insert(usize, Vec<u8>),
@@ -78,14 +78,14 @@ impl Edit {
         let growth = new.len() as i16 - old as i16;
         bytes.splice(at..at + old, new);
         if is_packet && growth != 0 {
-            mend_lengths(bytes, at, growth);
+            fix_lengths(bytes, at, growth);
         }
     }
 }
 
-/// Frames and lists stand behind their lengths. This finds the one or two that enclose a change,
-/// by trying which make the packet decode.
-fn mend_lengths(bytes: &mut [u8], changed: usize, growth: i16) {
+/// Frames and lists follow their lengths. This adjusts the one or two lengths that enclose a change,
+/// and finds them by trying which adjustment makes the packet decode.
+fn fix_lengths(bytes: &mut [u8], changed: usize, growth: i16) {
     let length = |bytes: &[u8], at: usize| u16::from_le_bytes([bytes[at], bytes[at + 1]]);
     let adjust = |bytes: &mut [u8], at: usize, by: i16| {
         let adjusted = length(bytes, at).wrapping_add_signed(by);

@@ -1,25 +1,27 @@
 //! One node with its application.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanwire_proto::wire::DirectFragment;
 use fanwire_proto::{
-    Config, Delivery, Identity, Node, NodeId, Rng, Sink, StreamName, SubscriptionId,
-    SubscriptionOptions, Time, WhenFull, is_reserved,
+    Delivery, Identity, Node, NodeId, Sink, StreamName, SubscriptionId, SubscriptionOptions, Time,
+    WhenFull, is_reserved,
 };
 use fanwire_services::{
     self as services, LwwMap, ObjectId, ObjectState, ReplyPoll, RequestId, Services, StateMachine,
 };
+use fanwire_sim::{NodeKey, NodeSpec};
 
-use super::vandal::{Origin, Specimen, Vandal};
+use super::amplification::TrafficLog;
+use super::mutator::{Origin, Sample, SharedMutator};
 
-const REMEMBERED: Duration = Duration::from_millis(400);
+/// How long a request waits, and how long an object remembers a removal.
+const TIMEOUT: Duration = Duration::from_millis(400);
 
 /// An application's object, which keeps its last update.
-struct Latest(Vec<u8>);
+struct LastUpdate(Vec<u8>);
 
-impl StateMachine for Latest {
+impl StateMachine for LastUpdate {
     fn snapshot(&self) -> Result<Vec<u8>, String> {
         Ok(self.0.clone())
     }
@@ -37,86 +39,106 @@ impl StateMachine for Latest {
 #[derive(Debug)]
 pub struct Host {
     pub node: Node,
-    pub(super) config: Config,
-    pub(super) services: Services,
+    /// Its index in the cluster, which a restart keeps, and its key in the network.
+    index: usize,
+    pub(super) key: NodeKey,
+    pub(super) spec: NodeSpec,
+    services: Services,
+    mutator: SharedMutator,
+    pub(super) traffic: TrafficLog,
     pub(super) now: Time,
-    pub(super) groups: Vec<SocketAddr>,
-    /// It is to be run, whatever its deadline.
-    pub(super) is_stirred: bool,
+    /// Duty cycles in a row that did nothing and asked for another at once.
+    pub(super) idle_cycles: u32,
+    /// The node must be run, whatever its deadline.
+    pub(super) is_dirty: bool,
+    /// Whether the application takes the messages of its subscriptions.
     pub(super) is_polling: bool,
-    /// A bit for each of the next datagrams that are lost on their way here.
-    pub(super) losses: u64,
+    /// Each bit, from the lowest, says whether one of the next datagrams to this host is lost.
+    pub(super) loss_mask: u64,
     subscriptions: Vec<SubscriptionId>,
-    desk: Option<SubscriptionId>,
-    /// The map, and the application's own.
+    responder: Option<SubscriptionId>,
+    /// A map, and an object of the application's own type.
     objects: [Option<ObjectId>; 2],
-    asks: Vec<RequestId>,
+    requests: Vec<RequestId>,
     is_closing: bool,
 }
 
 impl Host {
-    pub(super) fn new(config: Config, rng: &mut Rng, now: Time) -> Self {
-        let [id, salt, secret, seed] = [(); 4].map(|()| rng.next_u64());
-        let node = Node::new(&config, Identity { id: id.into(), salt, secret, seed }, now);
+    pub(super) fn new(
+        index: usize,
+        key: NodeKey,
+        spec: NodeSpec,
+        identity: Identity,
+        mutator: SharedMutator,
+        now: Time,
+    ) -> Self {
+        let mut node = Node::new(&spec.config, identity, now);
+        node.set_seeds(&spec.seeds);
         Self {
-            services: Services::new(&config, node.budget(), 4096, now),
+            services: Services::new(&spec.config, node.budget(), 4096, now),
             node,
-            config,
+            index,
+            key,
+            spec,
+            mutator,
+            traffic: TrafficLog::default(),
             now,
-            groups: Vec::new(),
-            is_stirred: true,
+            idle_cycles: 0,
+            is_dirty: true,
             is_polling: true,
-            losses: 0,
+            loss_mask: 0,
             subscriptions: Vec::new(),
-            desk: None,
+            responder: None,
             objects: [None; 2],
-            asks: Vec::new(),
+            requests: Vec::new(),
             is_closing: false,
         }
     }
 
-    pub fn address(&self) -> SocketAddr {
-        SocketAddr::new(self.config.interface, self.config.port)
+    pub(super) fn loses_next(&mut self) -> bool {
+        let is_lost = self.loss_mask & 1 == 1;
+        self.loss_mask >>= 1;
+        is_lost
     }
 
     pub fn publish(&mut self, topic: &str, size: usize) {
-        self.is_stirred = true;
+        self.is_dirty = true;
         if let Ok(topic) = self.node.topic(self.now, topic) {
             let _ = self.node.publish(topic, &vec![b'm'; size], WhenFull::Refuse);
             self.node.flush_now();
         }
     }
 
-    pub fn subscribe(&mut self, pattern: &str, terms: SubscriptionOptions) {
-        self.is_stirred = true;
-        self.subscriptions.extend(self.node.subscribe(&[pattern], terms));
+    pub fn subscribe(&mut self, pattern: &str, options: SubscriptionOptions) {
+        self.is_dirty = true;
+        self.subscriptions.extend(self.node.subscribe(&[pattern], options));
     }
 
     pub(super) fn unsubscribe(&mut self) {
-        self.is_stirred = true;
+        self.is_dirty = true;
         self.subscriptions.pop().into_iter().for_each(|last| self.node.unsubscribe(last));
     }
 
     pub(super) fn join_services(&mut self) {
-        self.desk = self.services.respond(self.now, &mut self.node, "q").ok();
+        self.responder = self.services.respond(self.now, &mut self.node, "q").ok();
         self.rebind();
     }
 
     /// A member that binds anew has no state, and so is sent a snapshot.
     pub(super) fn rebind(&mut self) {
         let Self { services, node, .. } = self;
-        let terms = services::BindOptions { create: true, retention: REMEMBERED };
-        let contents = [
-            ObjectState::Map(LwwMap::new(REMEMBERED)),
-            ObjectState::Custom(Box::new(Latest(vec![]))),
+        let options = services::BindOptions { create: true, retention: TIMEOUT };
+        let states = [
+            ObjectState::Map(LwwMap::new(TIMEOUT)),
+            ObjectState::Custom(Box::new(LastUpdate(vec![]))),
         ];
-        for (object, content) in self.objects.iter_mut().zip(contents) {
+        for (object, state) in self.objects.iter_mut().zip(states) {
             drop(object.map(|object| services.unbind(node, object)));
             *object = services
-                .bind((self.now, Duration::ZERO), node, "o", terms, &mut Some(content))
+                .bind((self.now, Duration::ZERO), node, "o", options, &mut Some(state))
                 .ok();
         }
-        self.is_stirred = true;
+        self.is_dirty = true;
     }
 
     pub(super) fn update(&mut self, key: &str, value: Option<&[u8]>) {
@@ -126,18 +148,19 @@ impl Host {
             let _ = services.write_map((self.now, Duration::ZERO), node, map, (key, value));
             let _ = services.update(self.now, node, object, key);
         }
-        self.is_stirred = true;
+        self.is_dirty = true;
     }
 
-    pub(super) fn ask(&mut self) {
+    pub(super) fn request(&mut self) {
         if let Ok(topic) = self.services.request_topic(self.now, &mut self.node, "q") {
-            self.asks.extend(self.services.ask(self.now, &self.node, topic, b"?", REMEMBERED).ok());
+            self.requests
+                .extend(self.services.ask(self.now, &self.node, topic, b"?", TIMEOUT).ok());
         }
-        self.is_stirred = true;
+        self.is_dirty = true;
     }
 
-    /// As `fanwire top` or `fanwire ls` would, and a watcher of views.
-    pub fn look_around(&mut self, with_statistics: bool) {
+    /// Asks the other nodes what `fanwire top` or `fanwire ls` would, and watches a topic's views.
+    pub fn survey(&mut self, with_statistics: bool) {
         self.node.cut_survey_short();
         if with_statistics {
             self.node.start_sample(16)
@@ -145,10 +168,10 @@ impl Host {
             self.node.start_survey()
         }
         self.node.watch(self.now, "a");
-        self.is_stirred = true;
+        self.is_dirty = true;
     }
 
-    /// Works out all that a node shows to people, from whatever figures it has been told.
+    /// Computes the statistics that a node shows, which may rest on forged values.
     pub(super) fn report(&mut self) {
         self.node.subscriber_stats();
         self.node.all_counters();
@@ -157,25 +180,24 @@ impl Host {
 
     pub(super) fn close(&mut self) {
         self.services.close();
-        (self.is_closing, self.is_stirred) = (true, true);
+        (self.is_closing, self.is_dirty) = (true, true);
     }
 
-    /// The application's part of a turn.
-    pub(super) fn serve(&mut self) {
+    /// The application's part of a duty cycle.
+    pub(super) fn run_application(&mut self) {
         let Self { services, node, .. } = self;
-        while let Some(request) = self.desk.and_then(|desk| services.next_request(self.now, desk)) {
+        while let Some(request) =
+            self.responder.and_then(|responder| services.next_request(self.now, responder))
+        {
             match request.data.len() % 2 {
                 0 => services.decline(request.token),
                 _ => drop(services.reply(self.now, node, request.token, b"!")),
             }
         }
-        for ask in self
-            .asks
-            .extract_if(.., |ask| matches!(services.next_reply(*ask), ReplyPoll::Ended(_)))
-            .collect::<Vec<_>>()
-        {
-            services.forget(ask);
-        }
+        let has_ended =
+            |id: &mut RequestId| matches!(services.next_reply(*id), ReplyPoll::Ended(_));
+        let ended: Vec<_> = self.requests.extract_if(.., has_ended).collect();
+        ended.into_iter().for_each(|id| services.forget(id));
         services.run(self.now, node);
         if self.is_closing && services.is_drained() {
             node.close(self.now);
@@ -186,30 +208,26 @@ impl Host {
     pub(super) fn deadline(&self) -> Time {
         match self.node.closed() {
             Some(_) => Time::NEVER,
-            None if self.is_stirred => Time::ZERO,
+            None if self.is_dirty => Time::ZERO,
             None => self.node.deadline().min(self.services.deadline()),
         }
     }
 
-    pub(super) fn with_queues<T>(
-        &mut self,
-        (index, vandal): (usize, &mut Vandal),
-        call: impl FnOnce(&mut Node, &mut dyn Sink) -> T,
-    ) -> T {
-        let (services, now, is_polling) = (&mut self.services, self.now, self.is_polling);
-        call(&mut self.node, &mut Queues { index, now, is_polling, services, vandal })
+    pub(super) fn with_sink<T>(&mut self, call: impl FnOnce(&mut Node, &mut dyn Sink) -> T) -> T {
+        let Self { index, now, is_polling, ref mut services, ref mutator, .. } = *self;
+        call(&mut self.node, &mut HostSink { index, now, is_polling, services, mutator })
     }
 
     /// Hands the services a message, as if a lane had brought it.
-    pub(super) fn take_message(&mut self, origin: &Origin, bytes: &[u8]) {
-        give(&mut self.services, self.now, origin, bytes);
-        self.is_stirred = true;
+    pub(super) fn inject_message(&mut self, origin: &Origin, bytes: &[u8]) {
+        offer_to_services(&mut self.services, self.now, origin, bytes);
+        self.is_dirty = true;
     }
 }
 
-fn give(services: &mut Services, now: Time, origin: &Origin, bytes: &[u8]) -> bool {
+fn offer_to_services(services: &mut Services, now: Time, origin: &Origin, bytes: &[u8]) -> bool {
     match *origin {
-        Origin::Letter { source } if !bytes.is_empty() => {
+        Origin::Direct { source } if !bytes.is_empty() => {
             services.take_direct(
                 now,
                 source,
@@ -225,24 +243,26 @@ fn give(services: &mut Services, now: Time, origin: &Origin, bytes: &[u8]) -> bo
     }
 }
 
-struct Queues<'a> {
+struct HostSink<'a> {
     index: usize,
     now: Time,
     is_polling: bool,
     services: &'a mut Services,
-    vandal: &'a mut Vandal,
+    mutator: &'a SharedMutator,
 }
 
-impl Queues<'_> {
-    /// Returns whether the vandal has put another message in the place of this one.
+impl HostSink<'_> {
+    /// Returns whether the mutator has put another message in the place of this one.
     fn is_replaced(&mut self, origin: Origin, bytes: &[u8]) -> bool {
-        let specimen = Specimen { to: self.index, origin, bytes: bytes.into() };
-        let forged = self.vandal.see(&specimen);
-        forged.map(|forged| give(self.services, self.now, &forged.origin, &forged.bytes)).is_some()
+        let sample = Sample { to: self.index, origin, bytes: bytes.into() };
+        let forged = self.mutator.lock().intercept(&sample);
+        forged
+            .map(|forged| offer_to_services(self.services, self.now, &forged.origin, &forged.bytes))
+            .is_some()
     }
 }
 
-impl Sink for Queues<'_> {
+impl Sink for HostSink<'_> {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         match delivery {
             Delivery::Run(run) => assert_eq!(run.messages().count(), usize::from(run.count)),
@@ -267,10 +287,10 @@ impl Sink for Queues<'_> {
         self.services.consumed(subscription)
     }
 
-    fn take_direct(&mut self, source: NodeId, piece: DirectFragment<'_>) {
-        let is_whole = piece.total == piece.bytes.len();
-        if !(is_whole && self.is_replaced(Origin::Letter { source }, piece.bytes)) {
-            self.services.take_direct(self.now, source, piece);
+    fn take_direct(&mut self, source: NodeId, fragment: DirectFragment<'_>) {
+        let is_whole = fragment.total == fragment.bytes.len();
+        if !(is_whole && self.is_replaced(Origin::Direct { source }, fragment.bytes)) {
+            self.services.take_direct(self.now, source, fragment);
         }
     }
 }

@@ -1,47 +1,48 @@
 //! Live nodes in mid-stream, among forged packets, ring records and messages of the services.
 //!
-//! The input is a script. It chooses a setting, and then has the applications act, time pass, and
-//! a vandal alter the real traffic, so that forgeries have the right ids, cookies and numbers.
+//! The input is a script. It chooses the settings, and then has the applications act, time pass,
+//! and the mutator alter real traffic, so that forgeries have the right ids, cookies and numbers.
 //! No node may panic, spin, take memory by the megabyte or flood an address that it only heard of.
 
+mod amplification;
 mod cluster;
 mod edit;
-mod fabric;
 mod host;
+mod mutator;
 mod ring;
-mod vandal;
 
 use std::time::Duration;
 
 use fanwire_proto::{Config, Keys, Pace, Repair, SubscriptionOptions, Transport};
 
-pub use self::cluster::{Cluster, STRANGER};
+pub use self::cluster::Cluster;
 pub use self::host::Host;
-use self::vandal::Forgery;
+pub use self::mutator::ATTACKER;
+use self::mutator::Mutation;
 use crate::input::{Input, random_scripts};
 
 pub(crate) const KEY: [u8; Keys::LEN] = [7; Keys::LEN];
 const TOPICS: [&str; 4] = ["a", "b", "c.d", "e"];
 const SIZES: [usize; 8] = [0, 1, 20, 200, 500, 1400, 5000, 140_000];
 const PAUSES_US: [u64; 8] = [50, 100, 300, 1000, 3000, 10_000, 60_000, 300_000];
-/// An input ends after this many turns of its nodes, which keeps every run short.
-const MOST_TURNS: u64 = 2500;
+/// An input ends after this many duty cycles of its nodes, which keeps every run short.
+const MAX_CYCLES: u64 = 2500;
 
 pub fn seeds() -> Vec<Vec<u8>> {
     random_scripts(96, 400)
 }
 
 fn settings(input: &mut Input<'_>) -> Config {
-    let way = input.below(10);
+    let variant = input.below(10);
     let transports = [Transport::Multicast, Transport::Unicast, Transport::Tcp, Transport::Shm];
     Config {
-        transport: transports.get(way).copied(),
-        shares_memory: way == 4,
-        repair: if way > 6 { Repair::Peers } else { Repair::Sender },
+        transport: transports.get(variant).copied(),
+        shares_memory: variant == 4,
+        repair: if variant > 6 { Repair::Peers } else { Repair::Sender },
         replicas: input.pick(&[1, 2, 5]),
         pace: input.pick(&[Pace::Slowest, Pace::Slowest, Pace::Fastest, Pace::Source]),
         keys: (input.below(6) == 5).then(|| Keys::new(&KEY, None)),
-        redundant: (input.below(6) == 5 && way != 2).then_some([0; 4].into()),
+        redundant: (input.below(6) == 5 && variant != 2).then_some([0; 4].into()),
         datagram: input.pick(&[1472, 600]),
         memory: 4 << 20,
         max_lanes: input.pick(&[8, 2]),
@@ -54,7 +55,7 @@ fn settings(input: &mut Input<'_>) -> Config {
     }
 }
 
-/// Three nodes that each publish, subscribe, respond and share objects, with messages under way.
+/// Three nodes that each publish, subscribe, respond and share objects, with messages under variant.
 pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
     let mut cluster = Cluster::new(config, 3, seeded);
     for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {
@@ -65,7 +66,7 @@ pub fn mid_stream(config: &Config, seeded: bool) -> Cluster {
     cluster.run_for(Duration::from_millis(12));
     for (host, topic) in cluster.hosts.iter_mut().zip(TOPICS) {
         [20, 2000, 20].into_iter().for_each(|size| host.publish(topic, size));
-        host.ask();
+        host.request();
     }
     cluster.run_for(Duration::from_micros(100));
     cluster
@@ -93,10 +94,10 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
             );
         }
         8 => host.unsubscribe(),
-        9 => host.ask(),
+        9 => host.request(),
         10 | 11 => host.update(input.pick(&TOPICS), input.flag().then_some(&[7; 30])),
         12 => host.rebind(),
-        13 => host.look_around(input.flag()),
+        13 => host.survey(input.flag()),
         14 => host.is_polling = !host.is_polling,
         _ if input.below(4) == 0 => host.close(),
         _ => host.report(),
@@ -107,20 +108,20 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
 pub(crate) fn play(input: &[u8]) -> Cluster {
     let input = &mut Input(input);
     let mut cluster = mid_stream(&settings(input), input.below(4) == 3);
-    while !input.is_empty() && cluster.turns < MOST_TURNS {
+    while !input.is_empty() && cluster.cycles < MAX_CYCLES {
         match input.below(16) {
             0..4 => act(&mut cluster.hosts[input.below(3)], input),
             4..7 => cluster.run_for(Duration::from_micros(input.pick(&PAUSES_US))),
-            7..10 => cluster.vandal.lie_in_wait(Forgery::read(input)),
-            10..14 => cluster.replay(&Forgery::read(input)),
+            7..10 => cluster.mutator.lock().arm(Mutation::read(input)),
+            10..14 => cluster.replay(&Mutation::read(input)),
             14 => {
-                cluster.hosts[input.below(3)].losses =
+                cluster.hosts[input.below(3)].loss_mask =
                     input.pick(&[0b1, 0b1101, 0xFF00FF, u64::MAX])
             }
             _ => match input.below(4) {
                 0 => cluster.restart(input.below(3)),
-                1 => cluster.break_links(),
-                _ => cluster.inject(input.below(3), STRANGER, input.bytes(256)),
+                1 => cluster.sever_links(),
+                _ => cluster.inject(input.below(3), ATTACKER, input.bytes(256)),
             },
         }
     }
@@ -132,5 +133,5 @@ pub fn run(input: &[u8]) -> bool {
     let mut cluster = play(input);
     cluster.check_amplification();
     cluster.hosts.iter_mut().for_each(Host::report);
-    cluster.vandal.well_formed > 0
+    cluster.mutator.lock().well_formed > 0
 }

@@ -9,6 +9,7 @@ mod feeds;
 pub(crate) mod outbox;
 pub(crate) mod queues;
 mod transport;
+pub(crate) mod unchecked;
 
 use std::collections::BTreeMap;
 
