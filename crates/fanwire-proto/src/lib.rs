@@ -37,12 +37,11 @@ pub use base::topic_name::{
 };
 pub use base::transport_setting::Transport as TransportSetting;
 pub use delivery::{Delivery, EndReason, Sink, StreamName};
-pub use discovery::membership::{Members, TopicView};
-pub use discovery::survey::{Lists, SurveyedLane, SurveyedTopic};
-pub use discovery::versions::OtherVersion;
-pub use discovery::{DiscoveryError, Peer};
-pub use node::{Identity, LastHeard, Node};
-pub use pipeline::encryption::{Outsider, UserSecret};
+pub use discovery::{
+    Discovery, DiscoveryError, Lists, Members, Peer, SurveyedLane, SurveyedTopic, TopicView,
+};
+pub use node::{Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, Reporter};
+pub use pipeline::{OtherVersion, Outsider, UserSecret};
 pub use session::publisher::{
     Backlog, Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull,
 };

@@ -141,7 +141,9 @@ impl Lanes {
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }
             // Passed on, it is still one request.
-            Packet::Regional(Regional::PeerNak(peer_nak)) if peer_nak.requester == header.source => {
+            Packet::Regional(Regional::PeerNak(peer_nak))
+                if peer_nak.requester == header.source =>
+            {
                 node.lane(peer_nak.lane, options).peer_nak(datagram, &peer_nak);
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }

@@ -119,7 +119,12 @@ impl Config {
         (self.node_timeout / 16).min(Duration::from_millis(100))
     }
 
-    /// That of the key that seals; 0 for none.
+    /// The most bytes that encryption adds to a packet.
+    pub(crate) fn key_overhead(&self) -> usize {
+        self.keys.as_ref().map_or(0, |_| Keys::OVERHEAD)
+    }
+
+    /// The id of the key that encrypts; 0 for none.
     pub fn key_id(&self) -> u32 {
         self.keys.as_ref().map_or(0, Keys::id)
     }

@@ -58,6 +58,15 @@ pub struct RunningClock {
     last: Time,
 }
 
+/// One instant, on both of a node's clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ClockReading {
+    /// On the caller's clock, which goes on while the node is paused.
+    pub real: Time,
+    /// On the node's [`RunningClock`].
+    pub now: Time,
+}
+
 /// Lateness up to this is ordinary scheduling, and counts as time that passed.
 const PAUSE: u64 = 20_000_000;
 

@@ -23,7 +23,7 @@ const OLD_ADDRESS_TRIES: u8 = 4;
 /// A peer may be known by one address for discovery and another for a session.
 const MAX_CHECKS: usize = 2 * MAX_PEERS;
 
-/// Packets that wait for the next turn. Beyond this they are dropped, and timers repeat them.
+/// Packets that wait for the next duty cycle. Beyond this they are dropped, and timers repeat them.
 const MAX_QUEUED: usize = 256;
 
 /// A peer is no longer at `from`, and has been shown to be at `to`.
@@ -35,26 +35,27 @@ pub(crate) struct Move {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
+enum PathCheckStep {
     ProbingNew,
     ProbingOld,
-    /// The peer stays. Until the timer ends, other addresses of it are ignored, since a peer that
-    /// has two would be probed without pause.
-    Resting,
+    /// The peer stays. Until the timer ends, its other addresses are ignored, since a peer with two
+    /// addresses would be probed without pause.
+    CoolingDown,
 }
 
 #[derive(Debug)]
-struct Check {
+struct PathCheck {
     began: Time,
     candidate: SocketAddr,
-    step: Step,
+    step: PathCheckStep,
     tries_left: u8,
     timer: Backoff,
 }
 
-impl Check {
-    fn rest(&mut self, until: Time) {
-        (self.step, self.tries_left, self.timer) = (Step::Resting, 0, Backoff::STOPPED);
+impl PathCheck {
+    fn cool_down(&mut self, until: Time) {
+        (self.step, self.tries_left, self.timer) =
+            (PathCheckStep::CoolingDown, 0, Backoff::STOPPED);
         self.timer.bring_forward(until);
     }
 
@@ -70,10 +71,11 @@ pub(crate) struct PathValidator {
     secret: u64,
     /// The longest time between two challenges.
     retry_ceiling: Duration,
-    rest: Duration,
-    /// By the peer and the address that is in use.
-    checks: BTreeMap<(NodeId, SocketAddr), Check>,
-    /// The moves that came to nothing, as the peer answered at both addresses.
+    /// The pause after a check that found no move.
+    cool_down: Duration,
+    /// Keyed by the peer and the address that is in use.
+    checks: BTreeMap<(NodeId, SocketAddr), PathCheck>,
+    /// The suspected moves that were none, as the peer answered at both addresses.
     aliases: BTreeSet<Move>,
     challenges: Vec<PathProbe>,
     responses: Vec<(SocketAddr, PathProbe)>,
@@ -83,11 +85,11 @@ pub(crate) struct PathValidator {
 impl PathValidator {
     pub fn new(secret: u64, beacon_interval: Duration) -> Self {
         let (checks, aliases, challenges, responses) = Default::default();
-        let (retry_ceiling, rest) = (beacon_interval / 4, beacon_interval / 2);
+        let (retry_ceiling, cool_down) = (beacon_interval / 4, beacon_interval / 2);
         Self {
             secret,
             retry_ceiling,
-            rest,
+            cool_down,
             checks,
             aliases,
             challenges,
@@ -108,18 +110,18 @@ impl PathValidator {
     pub fn suspect(&mut self, now: Time, Move { node, from, to }: Move) {
         let is_full = self.checks.len() >= MAX_CHECKS;
         match self.checks.get_mut(&(node, from)) {
-            // Each candidate is challenged as it comes, so forged ones cannot crowd out the true one.
-            Some(check) if check.step == Step::ProbingNew && check.candidate != to => {
+            // Each candidate is challenged as it comes, so forged ones cannot crowd out the real one.
+            Some(check) if check.step == PathCheckStep::ProbingNew && check.candidate != to => {
                 check.candidate = to;
                 if self.challenges.len() < MAX_QUEUED {
                     self.challenges.push(check.probe(self.secret, node, to));
                 }
             }
             None if !is_full => {
-                let check = Check {
+                let check = PathCheck {
                     began: now,
                     candidate: to,
-                    step: Step::ProbingNew,
+                    step: PathCheckStep::ProbingNew,
                     tries_left: NEW_ADDRESS_TRIES,
                     timer: Backoff::starting_now(FIRST_RETRY),
                 };
@@ -147,11 +149,11 @@ impl PathValidator {
                 if self.aliases.len() < MAX_CHECKS {
                     self.aliases.insert(Move { node, from: old, to: check.candidate });
                 }
-                check.rest(now + self.rest);
-            } else if check.step == Step::ProbingNew {
+                check.cool_down(now + self.cool_down);
+            } else if check.step == PathCheckStep::ProbingNew {
                 // The old path gets at least as long as the new one has taken.
                 check.timer = Backoff::starting_now(FIRST_RETRY.max((now - check.began) / 2));
-                (check.candidate, check.step) = (probe.address, Step::ProbingOld);
+                (check.candidate, check.step) = (probe.address, PathCheckStep::ProbingOld);
                 check.tries_left = OLD_ADDRESS_TRIES;
                 self.due = Time::ZERO;
             }
@@ -174,14 +176,15 @@ impl PathValidator {
         self.checks.retain(|&(node, old), check| {
             if check.timer.fire(now, self.retry_ceiling) {
                 match (check.step, check.tries_left) {
-                    (Step::Resting, _) => return false,
-                    (Step::ProbingNew, 0) => check.rest(now + self.rest),
-                    (Step::ProbingOld, 0) => {
+                    (PathCheckStep::CoolingDown, _) => return false,
+                    (PathCheckStep::ProbingNew, 0) => check.cool_down(now + self.cool_down),
+                    (PathCheckStep::ProbingOld, 0) => {
                         moves.push(Move { node, from: old, to: check.candidate });
                         return false;
                     }
                     (step, _) => {
-                        let address = if step == Step::ProbingNew { check.candidate } else { old };
+                        let address =
+                            if step == PathCheckStep::ProbingNew { check.candidate } else { old };
                         self.challenges.push(check.probe(self.secret, node, address));
                         check.tries_left -= 1;
                     }

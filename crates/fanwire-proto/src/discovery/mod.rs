@@ -1,440 +1,304 @@
-//! Who else is there: beacons, and noticing silence (wire format, "Discovery").
+//! Finds the other nodes, and notices when they move or fall silent (wire format, "Discovery").
+//!
+//! Nodes announce themselves with beacons: by multicast, and by unicast to seeds and to the nodes
+//! of a registry such as etcd. This layer also asks nodes for their listings and topic membership.
+//! It uses `base`, `wire`, `telemetry` and `transport`, and knows nothing of sessions or lanes.
 
 mod beacons;
 mod bootstrap;
-pub(crate) mod membership;
-pub(crate) mod migration;
+mod error;
+mod membership;
+mod migration;
 mod peer;
 mod peer_list;
+mod peer_table;
 mod registry_peers;
 mod search;
 mod seed_candidates;
-pub(crate) mod survey;
-pub(crate) mod versions;
+mod survey;
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::time::Duration;
+use std::net::{IpAddr, SocketAddr};
 
-use self::beacons::Call;
+pub(crate) use self::beacons::Advertisement;
+use self::beacons::{BeaconSender, UnicastBeacon};
 use self::bootstrap::Bootstrap;
-pub use self::bootstrap::DiscoveryError;
-use self::migration::Move;
+pub use self::error::DiscoveryError;
+pub(crate) use self::membership::Views;
+pub use self::membership::{Members, TopicView};
+pub(crate) use self::migration::{Move, PathValidator};
 pub use self::peer::Peer;
 use self::peer_list::PeerListFetch;
-use self::registry_peers::RegistryPeers;
-use self::search::Search;
-use self::seed_candidates::SeedCandidates;
+pub(crate) use self::peer_table::PeerTable;
+use self::survey::Survey;
+pub use self::survey::{Lists, SurveyedLane, SurveyedTopic};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
-use crate::base::limits::MAX_PEERS;
-use crate::base::time::{Backoff, Time};
-pub(crate) use crate::transport::amplification::AmplificationLimit;
-use crate::transport::{PacketSource, Via};
-use crate::wire::Unreachable;
-use crate::wire::{Beacon, Header, ListWriter, ListedNode, Listing};
+use crate::base::time::Time;
+use crate::transport::{AmplificationLimit, PacketSource, TxContext, Via};
+use crate::wire::{Beacon, Header, ListKind, ListWriter, ListedNode, Listing};
 
-const MAX_NAME: usize = 64;
-
-/// The beacons of a burst that ask for an answer. The rest are only heard.
-const SOLICITS: u8 = 3;
-
-/// A node whose views are watched tells of a change this soon after its last beacon.
-const CHANGE_GAP: Duration = Duration::from_millis(20);
-
-/// What a node's beacon says of what it does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Record {
-    pub publishes: bool,
-    pub subscribes: bool,
-    pub version: u64,
-}
-
+/// A node's search for other nodes, and what the search has found.
 #[derive(Debug)]
-pub(crate) struct Discovery {
-    id: NodeId,
-    config: Config,
-    record: Record,
-    unreachable: Unreachable,
-    peers: BTreeMap<NodeId, Peer>,
-    seed_candidates: SeedCandidates,
-    /// With one, multicast beacons are neither sent nor heeded.
-    register: Option<Box<RegistryPeers>>,
+pub struct Discovery {
+    own: Header,
+    pub(crate) peers: PeerTable,
+    pub(crate) beacons: BeaconSender,
+    pub(crate) bootstrap: Bootstrap,
     peer_list: PeerListFetch,
-    search: Search,
-    bootstrap: Bootstrap,
-    /// Spares a busy stream a look-up for each packet.
-    last_heard: Option<(NodeId, Time)>,
-    beacon: Backoff,
-    announced: Time,
-    /// Another node has asked after a view, so changes are not left for the next regular beacon.
-    is_watched: bool,
-    /// Grows when a node changes its topics or patterns, or goes.
-    changes: u64,
-    solicits_left: u8,
-    calls: Vec<Call>,
-    sweep_due: Time,
-    /// Another node of this domain has been heard, though it may have gone since.
-    pub has_had_company: bool,
-    has_overflowed: bool,
-    told_of_overflow: bool,
+    survey: Survey,
 }
 
 impl Discovery {
-    pub fn new(config: &Config, id: NodeId) -> Self {
-        let mut config = config.clone();
-        while config.name.len() > MAX_NAME {
-            config.name.pop();
-        }
-        let mut addresses = [config.interface].into_iter().chain(config.redundant);
-        let bootstrap = Bootstrap::new(addresses.any(|ip| !ip.is_unspecified()));
-        Self {
-            id,
-            config,
-            record: Record::default(),
-            unreachable: Unreachable::default(),
-            peers: BTreeMap::new(),
-            seed_candidates: SeedCandidates::default(),
-            register: None,
-            peer_list: PeerListFetch::default(),
-            search: Search::default(),
-            bootstrap,
-            last_heard: None,
-            beacon: Backoff::starting_now(Duration::from_secs(1)),
-            announced: Time::ZERO,
-            is_watched: false,
-            changes: 0,
-            solicits_left: 0,
-            calls: Vec::new(),
-            sweep_due: Time::NEVER,
-            has_had_company: false,
-            has_overflowed: false,
-            told_of_overflow: false,
-        }
-    }
-
-    fn interval(&self) -> Duration {
-        self.config.beacon_interval()
-    }
-
-    /// The addresses that this node has at the moment, one for each network.
-    fn own_sockets(&self) -> impl Iterator<Item = SocketAddr> {
-        let ips = [self.config.interface].into_iter().chain(self.config.redundant);
-        ips.filter(|ip| !ip.is_unspecified()).map(|ip| SocketAddr::new(ip, self.config.port))
-    }
-
-    /// A node with no address on a network still works on its host.
-    fn own_socket(&self) -> SocketAddr {
-        self.own_sockets().next().unwrap_or((Ipv4Addr::LOCALHOST, self.config.port).into())
-    }
-
-    /// Tells the peers at once, since they find a new address only by hearing from it.
-    pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
-        (self.config.interface, self.config.redundant) = (interface, redundant);
-        if self.own_sockets().next().is_some() && self.bootstrap.note_address() {
-            self.search.on_first_address(now);
-        }
-        self.peer_list.distrust_digests(now + self.config.node_timeout);
-        self.solicit();
-    }
-
-    pub fn peer(&self, node: NodeId) -> Option<&Peer> {
-        self.peers.get(&node)
-    }
-
-    pub fn follow(&mut self, moved: Move) {
-        if let Some(peer) = self.peers.get_mut(&moved.node).filter(|p| p.address == moved.from) {
-            peer.address = moved.to;
-            self.changes += 1;
-        }
-    }
-
-    /// Beacons come faster while they have this to tell, as some may be lost.
-    #[inline]
-    pub fn set_unreachable(&mut self, unreachable: Unreachable) {
-        let before = std::mem::replace(&mut self.unreachable, unreachable);
-        if !unreachable.stalled.is_empty() || unreachable.rechecks > before.rechecks {
-            self.beacon.bring_forward(self.announced + self.interval() / 4);
-        }
-    }
-
     /// Where other nodes are to reach this one.
     pub fn address(&self) -> SocketAddr {
-        self.config.advertise.unwrap_or(self.own_socket())
+        self.beacons.address()
     }
 
+    /// Where other nodes reach this one on its second network.
     pub fn redundant_address(&self) -> Option<SocketAddr> {
-        self.own_sockets().nth(1)
+        self.beacons.redundant_address()
     }
 
-    /// The open nodes of every domain, this one included.
-    pub fn peers(&self) -> impl Iterator<Item = &Peer> {
-        self.peers.values().filter(|peer| !peer.closed)
-    }
-
-    /// The other open nodes of this domain.
-    pub fn company(&self) -> impl Iterator<Item = &Peer> {
-        self.peers().filter(|peer| peer.domain == self.config.domain && peer.id != self.id)
-    }
-
-    pub fn changes(&self) -> u64 {
-        self.changes
-    }
-
-    pub fn version(&self) -> u64 {
-        self.record.version
-    }
-
-    pub fn note_watcher(&mut self) {
-        self.is_watched = true;
-    }
-
-    /// Whether a node's beacons have lately come by multicast.
-    pub fn hears(&self, now: Time, node: NodeId) -> bool {
-        self.peers.get(&node).is_some_and(|peer| peer.is_heard(now, self.interval()))
-    }
-
-    /// A node that takes up a role looks for its counterparts at once.
-    pub fn set_record(&mut self, record: Record) {
-        let before = std::mem::replace(&mut self.record, record);
-        if (record.publishes && !before.publishes) || (record.subscribes && !before.subscribes) {
-            self.solicit();
-        } else if self.is_watched && record != before {
-            self.beacon.bring_forward(self.announced + CHANGE_GAP);
-        }
-    }
-
+    /// Asks every node for a beacon.
     pub fn solicit(&mut self) {
-        self.beacon = Backoff::starting_now(Duration::from_millis(1));
-        self.solicits_left = SOLICITS;
-        self.seed_candidates.hurry();
+        self.beacons.solicit();
+        self.bootstrap.seeds.retry_now();
     }
 
+    /// Sets the addresses through which other nodes are found where multicast finds none.
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
-        self.seed_candidates.set_seeds(seeds);
+        self.bootstrap.seeds.set_seeds(seeds);
     }
 
+    /// Says whether some seeds have a name for which the caller has no address yet.
+    pub fn set_unresolved_seeds(&mut self, any: bool) {
+        self.bootstrap.has_unresolved_seeds = any;
+    }
+
+    /// A registry takes the place of multicast beacons, and has yet to give its list.
+    pub fn await_registry(&mut self) {
+        self.bootstrap.await_registry();
+    }
+
+    /// Sets the nodes that the registry lists. From the first call on, the registry takes the place
+    /// of multicast beacons. A node that drops out of the list is kept until it falls silent.
     pub fn set_registered(&mut self, nodes: &[ListedNode]) {
-        let others = nodes.iter().copied().filter(|node| node.id != self.id);
-        self.register.get_or_insert_default().set(others);
-        self.note_register();
+        self.bootstrap.set_registered(nodes, &self.peers);
     }
 
-    pub fn is_seed(&self, address: SocketAddr) -> bool {
-        self.seed_candidates.seeds().any(|seed| seed == address)
-    }
-
-    /// Until when more nodes are to be expected through the seeds.
-    #[inline]
-    pub fn searches_until(&self) -> Time {
-        self.search.until
-    }
-
-    /// A handshake has begun, which takes another round trip.
-    pub fn note_handshake(&mut self, now: Time) {
-        self.search.on_step(now);
+    /// Why finding no other node does not show that there is none. `None` once the seeds or the
+    /// registry have answered, and for a node that has neither.
+    pub fn error(&self) -> Option<DiscoveryError> {
+        self.bootstrap.error()
     }
 
     /// The seeds at which no node is known.
-    pub fn silent_seeds(&self) -> impl Iterator<Item = SocketAddr> {
-        self.seed_candidates.seeds().filter(|seed| !self.peers().any(|peer| peer.is_at(*seed)))
+    pub fn silent_seeds(&self) -> Vec<SocketAddr> {
+        let is_silent = |seed: &SocketAddr| !self.peers.open().any(|peer| peer.is_at(*seed));
+        self.bootstrap.seeds.seeds().filter(is_silent).collect()
     }
 
-    fn call(&mut self, call: Call) {
-        if self.calls.len() < MAX_PEERS {
-            self.calls.push(call);
+    /// Starts to fetch the topics, patterns and lanes of the peers in this domain.
+    pub fn start_survey(&mut self) {
+        self.survey.start(self.peers.in_domain(), ListKind::Topics, usize::MAX);
+    }
+
+    /// Starts to fetch the peers' statistics, with at most `limit` topics and patterns of each.
+    pub fn start_sample(&mut self, limit: usize) {
+        self.survey.start(self.peers.in_domain(), ListKind::Statistics, limit);
+    }
+
+    /// The survey's lists, once every peer has answered or been given up.
+    pub fn finish_survey(&mut self) -> Option<BTreeMap<NodeId, Lists>> {
+        (self.survey.deadline() == Time::NEVER).then(|| self.survey.finish())
+    }
+
+    /// Ends the survey, with as much of its lists as has arrived.
+    pub fn take_partial_survey(&mut self) -> BTreeMap<NodeId, Lists> {
+        self.survey.finish()
+    }
+
+    pub(crate) fn new(config: &Config, id: NodeId) -> Self {
+        let beacons = BeaconSender::new(config, id);
+        Self {
+            own: Header { domain: config.domain, source: id },
+            peers: PeerTable::new(config, id),
+            bootstrap: Bootstrap::new(config, id, beacons.has_address()),
+            beacons,
+            peer_list: PeerListFetch::default(),
+            survey: Survey::new(config.datagram),
         }
     }
 
-    #[inline]
-    pub fn heard(&mut self, now: Time, node: NodeId) {
-        if self.last_heard.is_some_and(|(last, until)| last == node && now < until) {
-            return;
+    /// Tells the peers at once, since they find a new address only by hearing from it.
+    pub(crate) fn set_interface(&mut self, now: Time, primary: IpAddr, redundant: Option<IpAddr>) {
+        self.beacons.set_interface(primary, redundant);
+        if self.beacons.has_address() {
+            self.bootstrap.on_address(now);
         }
-        self.last_heard = Some((node, now + Duration::from_millis(1)));
-        if let Some(peer) = self.peers.get_mut(&node) {
-            peer.heard = now;
+        self.peer_list.distrust_digests(now + self.peers.timeout);
+        self.solicit();
+    }
+
+    /// A node that takes up a role looks for its counterparts at once.
+    pub(crate) fn advertise(&mut self, advertisement: Advertisement) {
+        if self.beacons.advertise(advertisement) {
+            self.solicit();
         }
     }
 
-    /// Starts to watch a node. `None` if it has closed, or there are too many.
-    pub fn enrol(&mut self, now: Time, header: Header, address: SocketAddr) -> Option<&mut Peer> {
-        if self.peers.len() >= MAX_PEERS && !self.peers.contains_key(&header.source) {
-            self.has_overflowed = true;
-            return None;
-        }
-        self.sweep_due = self.sweep_due.min(now + self.interval());
-        self.has_had_company |= header.domain == self.config.domain && header.source != self.id;
-        let peer = self.peers.entry(header.source).or_insert_with(|| Peer::new(header, address));
-        peer.heard = now;
-        Some(peer).filter(|peer| !peer.closed)
-    }
-
-    /// Whether a node has been turned away for lack of room. It says so once.
-    pub fn take_overflow(&mut self) -> bool {
-        self.has_overflowed && !std::mem::replace(&mut self.told_of_overflow, true)
-    }
-
-    /// The node has been through a handshake, so it is really at its address.
-    pub fn mark_validated(&mut self, node: NodeId) {
-        self.peers.get_mut(&node).into_iter().for_each(|peer| peer.proven = true);
-    }
-
-    /// Returns the node's address, unless it had already closed.
-    pub fn on_beacon(
+    /// Returns the address of the beacon's sender, unless that node had already closed.
+    pub(crate) fn on_beacon(
         &mut self,
         now: Time,
         from: PacketSource,
         header: Header,
         beacon: &Beacon<'_>,
     ) -> Option<SocketAddr> {
-        if self.register.is_some() && from.via == Via::Multicast {
+        if self.bootstrap.has_registry() && from.via == Via::Multicast {
             return None;
         }
-        let (interval, timeout) = (self.interval(), self.config.node_timeout);
-        let same_domain = header.domain == self.config.domain;
+        let (interval, timeout) = (self.peers.beacon_interval, self.peers.timeout);
+        let same_domain = header.domain == self.own.domain;
+        let own = self.beacons.advertisement();
         let is_counterpart = same_domain
-            && header.source != self.id
-            && (beacon.publishes && self.record.subscribes
-                || beacon.subscribes && self.record.publishes);
+            && header.source != self.own.source
+            && (beacon.publishes && own.subscribes || beacon.subscribes && own.publishes);
         if from.via == Via::Unicast {
-            let second = beacon.redundant.unwrap_or(beacon.address);
-            self.note_progress(now, header.source, [from.address, beacon.address, second]);
+            let addresses =
+                [from.address, beacon.address, beacon.redundant.unwrap_or(beacon.address)];
+            self.bootstrap.on_unicast_beacon(now, header.source, addresses, &self.peers);
             if same_domain && !beacon.leaving {
-                self.note_answer(header.source, [from.address, beacon.address, second]);
+                self.bootstrap.on_answer(header.source, addresses, &self.peers);
             }
         }
-        let peer = self.enrol(now, header, from.address)?;
-        let known = (peer.version, peer.address);
+        let peer = self.peers.admit(now, header, from.address)?;
+        let before = (peer.version, peer.address);
         let observed = peer.on_beacon(now, from, beacon, timeout);
-        let is_news = beacon.leaving || known != (peer.version, peer.address);
-        // Multicast may work in one direction only, so a stranger is told of this node.
-        let greet = is_counterpart && !peer.acquainted && !beacon.leaving;
-        peer.acquainted |= beacon.solicit;
-        let call = Call::to(peer, !beacon.solicit, now, interval);
-        self.changes += u64::from(is_news);
-        if beacon.solicit || greet {
-            self.call(Call { to: observed, ..call });
+        let has_changed = beacon.leaving || before != (peer.version, peer.address);
+        // Multicast may work in one direction only, so a new counterpart gets a unicast beacon.
+        let needs_introduction = is_counterpart && !peer.knows_us && !beacon.leaving;
+        peer.knows_us |= beacon.solicit;
+        let answer = UnicastBeacon::to(peer, !beacon.solicit, now, interval);
+        self.peers.changes += u64::from(has_changed);
+        if beacon.solicit || needs_introduction {
+            self.beacons.queue(UnicastBeacon { to: observed, ..answer });
         }
-        let compares = same_domain && from.via == Via::Unicast && beacon.peer_list != 0;
-        if compares
-            && (beacon.peer_list != self.digest(observed) || !self.peer_list.trusts_digests(now))
-            && let Some(peer) = self.peers.get_mut(&header.source).filter(|peer| !peer.closed)
+        let has_digest = same_domain && from.via == Via::Unicast && beacon.peer_list != 0;
+        if has_digest
+            && (beacon.peer_list != self.peers.digest(observed)
+                || !self.peer_list.trusts_digests(now))
+            && let Some(peer) = self.peers.get_mut(header.source).filter(|peer| !peer.closed)
         {
-            peer.differs = call.direct;
+            peer.owed_digest = answer.direct;
             self.peer_list.consider(now, peer, observed, beacon.peer_list);
         }
-        Some(call.to)
+        Some(answer.to)
     }
 
-    fn note_progress(&mut self, now: Time, node: NodeId, addresses: [SocketAddr; 3]) {
-        // A node that is one of its own seeds waits for the others.
-        let is_there = |seed| addresses.contains(&seed);
-        let is_awaited = node != self.id || self.seed_candidates.seeds().all(is_there);
-        let is_registered = self.register.as_ref().is_some_and(|register| register.has(node));
-        if is_registered || (is_awaited && self.seed_candidates.seeds().any(is_there)) {
-            self.search.on_answer(now);
-        }
-        if !self.peers.contains_key(&node) {
-            self.search.on_step(now);
+    /// Sends a peer a unicast beacon, in case no multicast or answer of this node has reached it.
+    pub(crate) fn introduce_self(&mut self, now: Time, node: NodeId) {
+        if let Some(peer) = self.peers.get(node) {
+            self.beacons.queue(UnicastBeacon::to(peer, false, now, self.peers.beacon_interval));
         }
     }
 
-    /// Tells a node of this one, in case multicast and the answers to its own calls have not.
-    pub fn remind(&mut self, now: Time, node: NodeId) {
-        if let Some(peer) = self.peers.get(&node) {
-            self.call(Call::to(peer, false, now, self.interval()));
-        }
-    }
-
-    /// The nodes that one at `asker` could reach, this one included.
-    fn introductions(&self, asker: SocketAddr) -> impl Iterator<Item = ListedNode> {
-        let listed = self.company().filter_map(move |p| Some((p.id, p.address_for(asker)?)));
-        listed.chain([(self.id, self.address())]).map(|(id, address)| ListedNode { id, address })
-    }
-
-    fn digest(&self, asker: SocketAddr) -> u64 {
-        self.introductions(asker).fold(0, |digest, node| digest ^ u64::from(node.id))
-    }
-
-    /// Lists nodes from an index on, and returns whether more remain.
-    pub fn list_nodes(&self, asker: SocketAddr, from: usize, list: &mut ListWriter<'_>) -> bool {
-        // The asker may reach a node on only one of its two networks.
+    /// Lists the nodes that `asker` could reach from an index on. Returns whether more remain.
+    pub(crate) fn list_nodes(&self, asker: SocketAddr, from: usize, list: &mut ListWriter) -> bool {
+        let own = ListedNode { id: self.own.source, address: self.address() };
+        // The asker may reach a node on only one of that node's two networks.
         let each_address = |node: ListedNode| {
-            let beside = self.peers.get(&node.id).and_then(|peer| peer.beside(node.address));
-            [node].into_iter().chain(beside.map(|address| ListedNode { address, ..node }))
+            let other = self.peers.get(node.id).and_then(|peer| peer.other_address(node.address));
+            [node].into_iter().chain(other.map(|address| ListedNode { address, ..node }))
         };
-        !self.introductions(asker).flat_map(each_address).skip(from).all(|node| list.push(&node))
+        let nodes = self.peers.reachable_from(asker).chain([own]);
+        !nodes.flat_map(each_address).skip(from).all(|node| list.push(&node))
     }
 
-    /// Returns the addresses that are now to be called.
-    pub fn on_listing(&mut self, now: Time, node: NodeId, listing: &Listing) -> Vec<SocketAddr> {
-        let (again, mut strangers) = (now + self.config.node_timeout, Vec::new());
-        let Some(peer) = self.peers.get_mut(&node) else { return strangers };
-        if self.peer_list.on_listing(now, peer, listing, again) {
-            self.search.on_step(now);
-            let is_stranger = |n: &ListedNode| n.id != self.id && !self.peers.contains_key(&n.id);
-            for stranger in listing.nodes.iter().filter(is_stranger) {
-                self.seed_candidates.introduce(now, stranger);
-                strangers.push(stranger.address);
-            }
-            // Two nodes that move at once call each other's old addresses, and need a third's word.
-            let has_moved = !self.peer_list.trusts_digests(now);
-            for listed in listing.nodes.iter().filter(|_| has_moved) {
-                let peer = self.peers.get(&listed.id).filter(|peer| peer.id != self.id);
-                if let Some(peer) = peer.filter(|peer| !peer.closed && !peer.is_at(listed.address))
-                {
-                    let call = Call::to(peer, true, now, self.interval());
-                    self.call(Call { to: listed.address, ..call });
-                    strangers.push(listed.address);
-                }
+    /// `size` is the length of the listing's datagram.
+    #[cold]
+    pub(crate) fn on_listing(
+        &mut self,
+        now: Time,
+        node: NodeId,
+        (listing, size): (&Listing<'_>, usize),
+        amplification: &mut AmplificationLimit,
+    ) {
+        if let Some(validated) = amplification.end_validation(listing) {
+            self.peer_list.on_validated(validated);
+            self.survey.on_validated(validated);
+        } else if listing.list == ListKind::Nodes {
+            // The listing's bytes pay for the beacons to the addresses that it names.
+            let addresses = self.on_peer_list(now, node, listing);
+            addresses.iter().for_each(|&to| amplification.credit(to, size / addresses.len()));
+        } else {
+            self.survey.on_listing(node, listing, size);
+        }
+    }
+
+    /// Returns the addresses that will now be sent a beacon.
+    fn on_peer_list(&mut self, now: Time, node: NodeId, page: &Listing<'_>) -> Vec<SocketAddr> {
+        let (valid_until, mut addresses) = (now + self.peers.timeout, Vec::new());
+        let Some(peer) = self.peers.get_mut(node) else { return addresses };
+        if !self.peer_list.on_listing(now, peer, page, valid_until) {
+            return addresses;
+        }
+        self.bootstrap.search.on_step(now);
+        let others = || page.nodes.iter().filter(|listed| listed.id != self.own.source);
+        for unknown in others().filter(|listed| self.peers.get(listed.id).is_none()) {
+            self.bootstrap.seeds.introduce(now, unknown);
+            addresses.push(unknown.address);
+        }
+        // Two nodes that move at once try each other's old addresses, and need a third node's list.
+        let has_moved = !self.peer_list.trusts_digests(now);
+        for listed in others().filter(|_| has_moved) {
+            let is_elsewhere = |peer: &&Peer| !peer.closed && !peer.is_at(listed.address);
+            if let Some(peer) = self.peers.get(listed.id).filter(is_elsewhere) {
+                let beacon = UnicastBeacon::to(peer, true, now, self.peers.beacon_interval);
+                self.beacons.queue(UnicastBeacon { to: listed.address, ..beacon });
+                addresses.push(listed.address);
             }
         }
-        strangers
+        addresses
     }
 
-    /// The address may now be sent what was beyond its allowance.
-    pub fn on_proof(&mut self, address: SocketAddr) {
-        self.peer_list.on_proof(address);
+    /// Returns the nodes that have been silent for `node-timeout`. Nodes whose beacons are merely
+    /// overdue are asked for one, so that packet loss alone does not make a node seem dead.
+    pub(crate) fn expire_silent(&mut self, now: Time) -> Vec<NodeId> {
+        let interval = self.peers.beacon_interval;
+        let on_overdue =
+            |peer: &Peer| self.beacons.queue(UnicastBeacon::to(peer, true, now, interval));
+        let silent = self.peers.sweep(now, on_overdue);
+        silent.iter().for_each(|peer| self.bootstrap.on_silent(now, peer));
+        silent.iter().map(|peer| peer.id).collect()
     }
 
     #[inline]
-    pub fn is_sweep_due(&self, now: Time) -> bool {
-        now >= self.sweep_due
+    pub(crate) fn send(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        self.bootstrap.on_time(now);
+        if self.beacons.is_due(now) {
+            let multicasts = !self.bootstrap.has_registry();
+            if self.beacons.announce(now, multicasts, &mut self.peers, tx) {
+                self.bootstrap.search.on_step(now);
+            }
+        }
+        if now >= self.bootstrap.deadline() {
+            let call = |to| self.beacons.queue(UnicastBeacon::to_unknown(to));
+            self.bootstrap.call_absent(now, &self.peers, tx, call);
+        }
+        self.beacons.send_queued(&self.peers, tx);
+        self.peer_list.send(tx);
+        self.survey.send(now, tx);
     }
 
-    /// Asks after the nodes whose beacons are overdue, so that loss alone does not make one seem
-    /// dead, and returns those that have been silent for too long.
-    pub fn sweep(&mut self, now: Time) -> Vec<NodeId> {
-        let (timeout, interval) = (self.config.node_timeout, self.interval());
-        let overdue = interval * 3 / 2;
-        let mut silent = Vec::new();
-        for (node, peer) in self.peers.extract_if(.., |_, peer| now - peer.heard >= timeout) {
-            silent.push(node);
-            self.register.iter_mut().for_each(|register| register.call_again(node));
-            // With no multicast and no seed left, nothing else would end a partition.
-            if peer.proven && !peer.closed && !peer.is_heard(peer.heard, interval) {
-                self.seed_candidates.remember(now, ListedNode { id: node, address: peer.address });
-            }
-        }
-        self.changes += silent.len() as u64;
-        self.sweep_due = Time::NEVER;
-        for peer in self.peers.values() {
-            let mut due = peer.heard + timeout;
-            if peer.domain == self.config.domain && !peer.closed {
-                if now - peer.heard >= overdue {
-                    self.calls.push(Call::to(peer, true, now, interval));
-                }
-                due = due.min((peer.heard + overdue).max(now + timeout / 50));
-            }
-            self.sweep_due = self.sweep_due.min(due);
-        }
-        silent
+    pub(crate) fn send_leave(&self, now: Time, tx: &mut TxContext<'_>) {
+        self.beacons.send_leave(now, !self.bootstrap.has_registry(), &self.peers, tx);
     }
 
     #[inline]
-    pub fn deadline(&self) -> Time {
-        let register = self.register.as_ref().map_or(Time::NEVER, |register| register.deadline());
-        self.beacon.due().min(self.sweep_due).min(self.seed_candidates.deadline()).min(register)
+    pub(crate) fn deadline(&self) -> Time {
+        let timers = self.beacons.deadline().min(self.peers.sweep_due());
+        timers.min(self.bootstrap.deadline()).min(self.survey.deadline())
     }
 }

@@ -13,7 +13,7 @@ use crate::wire::{Beacon, Header};
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub id: NodeId,
-    /// The one that it advertises, or else where its beacons come from.
+    /// The address that the node advertises, or else the source of its beacons.
     pub address: SocketAddr,
     pub domain: u32,
     pub name: String,
@@ -21,31 +21,31 @@ pub struct Peer {
     pub key_id: u32,
     pub publishes: bool,
     pub(crate) subscribes: bool,
-    /// Its setting.
+    /// The node's `transport` setting.
     pub transport: Option<Transport>,
-    /// Of its topics and patterns, as far as its beacons have shown.
+    /// The version of the node's topics and patterns, as far as its beacons have shown.
     pub(crate) version: u64,
-    /// Where its last beacon came from, and the address that it gave.
-    told: Option<(SocketAddr, SocketAddr)>,
-    /// The address that it gave was set by a person.
+    /// The source of the last beacon, and the address that the beacon stated.
+    last_beacon: Option<(SocketAddr, SocketAddr)>,
+    /// The stated address comes from the node's `advertise` setting.
     advertises: bool,
-    /// Its addresses, if it is on two networks.
-    both: Option<[SocketAddr; 2]>,
+    /// The node's two addresses, if it is on two networks.
+    address_pair: Option<[SocketAddr; 2]>,
     pub(crate) heard: Time,
     heard_by_multicast: Option<Time>,
-    /// Where its last beacon by unicast came from, and when.
-    called: Option<(SocketAddr, Time)>,
-    /// It has said that it does not hear this node's multicast, which holds until then.
+    /// The source and the time of the last unicast beacon.
+    last_unicast_beacon: Option<(SocketAddr, Time)>,
+    /// Until then the peer gets beacons by unicast, as it does not hear this node's multicast.
     direct_until: Time,
-    /// It has been answered, or has sent something by unicast, so it knows of this node.
-    pub(crate) acquainted: bool,
-    /// It has been through a handshake.
-    pub(crate) proven: bool,
-    /// It is not heard by multicast and has shown another roster, so it is to be shown this one.
-    pub(crate) differs: bool,
-    /// The roster that was last fetched from it, and until when that need not be done again.
+    /// The peer has been answered, or has sent a unicast beacon, so it knows of this node.
+    pub(crate) knows_us: bool,
+    /// A handshake has shown that the peer is at its address.
+    pub(crate) validated: bool,
+    /// The peer is not heard by multicast and has another peer-list digest, so it is sent ours.
+    pub(crate) owed_digest: bool,
+    /// The digest of the list last fetched from the peer, and until when that list is current.
     pub(crate) fetched: (u64, Time),
-    /// It is remembered for a while, so that a late beacon cannot bring it back.
+    /// A closed node is remembered for a while, so that a late beacon cannot bring it back.
     pub(crate) closed: bool,
 }
 
@@ -67,16 +67,16 @@ impl Peer {
             subscribes: false,
             transport: None,
             version: 0,
-            told: None,
+            last_beacon: None,
             advertises: false,
-            both: None,
+            address_pair: None,
             heard: Time::ZERO,
             heard_by_multicast: None,
-            called: None,
+            last_unicast_beacon: None,
             direct_until: Time::ZERO,
-            acquainted: false,
-            proven: false,
-            differs: false,
+            knows_us: false,
+            validated: false,
+            owed_digest: false,
             fetched: (0, Time::ZERO),
             closed: false,
         }
@@ -91,19 +91,19 @@ impl Peer {
         timeout: Duration,
     ) -> SocketAddr {
         let observed = from.own_socket(beacon);
-        // A node on this host is heard on loopback too, but its other address says more.
-        // A key does not cover addresses, so a replay may have given the first.
-        let is_unsure = beacon.key_id != 0 && !self.proven && !observed.ip().is_loopback();
-        if self.told.is_none() || self.address.ip().is_loopback() || is_unsure {
+        // A node on this host is heard on loopback too, but its other address is more useful.
+        // A key does not cover addresses, so the first address may have come from a replay.
+        let is_unsure = beacon.key_id != 0 && !self.validated && !observed.ip().is_loopback();
+        if self.last_beacon.is_none() || self.address.ip().is_loopback() || is_unsure {
             let advertised = beacon.advertised && !observed.ip().is_loopback();
             self.address = if advertised { beacon.address } else { observed };
         }
-        (self.told, self.advertises) = (Some((observed, beacon.address)), beacon.advertised);
-        self.both = beacon.redundant.map(|second| [beacon.address, second]);
+        (self.last_beacon, self.advertises) = (Some((observed, beacon.address)), beacon.advertised);
+        self.address_pair = beacon.redundant.map(|second| [beacon.address, second]);
         if from.via == Via::Multicast {
             self.heard_by_multicast = Some(now);
         } else {
-            (self.acquainted, self.called) = (true, Some((observed, now)));
+            (self.knows_us, self.last_unicast_beacon) = (true, Some((observed, now)));
             self.direct_until = if beacon.direct { now + timeout } else { Time::ZERO };
         }
         if self.name != beacon.name {
@@ -116,14 +116,14 @@ impl Peer {
         observed
     }
 
-    /// Whether a packet from `observed` casts doubt on the address `old`, which is in use for it.
+    /// Whether a packet from `observed` suggests that the peer has left `old`, the address in use.
     #[inline]
     pub(crate) fn may_have_left(&self, old: SocketAddr, observed: SocketAddr) -> bool {
         if old == observed || old.ip().is_loopback() {
             return false;
         }
-        let is_given = self.told.is_some_and(|(_, given)| given == old)
-            || self.both.is_some_and(|both| both.contains(&old));
+        let is_given = self.last_beacon.is_some_and(|(_, given)| given == old)
+            || self.address_pair.is_some_and(|address_pair| address_pair.contains(&old));
         match observed.ip().is_loopback() {
             // A node on this host is always heard on loopback too.
             true => !is_given && !self.advertises,
@@ -133,26 +133,26 @@ impl Peer {
 
     /// Whether the address in use may be a translator's, as the node does not give it as its own.
     pub(crate) fn is_translated(&self) -> bool {
-        let Some((_, given)) = self.told else { return true };
+        let Some((_, given)) = self.last_beacon else { return true };
         let is_own = self.address == given
-            || self.both.is_some_and(|both| both.contains(&self.address))
+            || self.address_pair.is_some_and(|address_pair| address_pair.contains(&self.address))
             || (self.address.ip().is_loopback()
                 && (self.advertises || self.address.port() == given.port()));
         !is_own
     }
 
     pub(crate) fn has_beaconed(&self) -> bool {
-        self.told.is_some()
+        self.last_beacon.is_some()
     }
 
-    /// Whether its beacons come by multicast.
-    pub(crate) fn is_heard(&self, now: Time, interval: Duration) -> bool {
+    pub(crate) fn is_heard_by_multicast(&self, now: Time, interval: Duration) -> bool {
         self.heard_by_multicast.is_some_and(|heard| is_recent(heard, now, interval))
     }
 
-    /// Whether they come by unicast, which alone shows that it knows of this node.
-    pub(crate) fn is_in_touch(&self, now: Time, interval: Duration) -> bool {
-        self.called.is_some_and(|(_, called)| is_recent(called, now, interval))
+    /// Only a unicast beacon shows that the peer knows of this node.
+    pub(crate) fn is_heard_by_unicast(&self, now: Time, interval: Duration) -> bool {
+        self.last_unicast_beacon
+            .is_some_and(|(_, last_unicast_beacon)| is_recent(last_unicast_beacon, now, interval))
     }
 
     pub(crate) fn wants_direct(&self, now: Time) -> bool {
@@ -161,19 +161,22 @@ impl Peer {
 
     pub(crate) fn is_at(&self, address: SocketAddr) -> bool {
         self.address == address
-            || self.called.is_some_and(|(from, _)| from == address)
-            || self.told.is_some_and(|told| address == told.0 || address == told.1)
-            || self.both.is_some_and(|both| both.contains(&address))
+            || self.last_unicast_beacon.is_some_and(|(from, _)| from == address)
+            || self
+                .last_beacon
+                .is_some_and(|last_beacon| address == last_beacon.0 || address == last_beacon.1)
+            || self.address_pair.is_some_and(|address_pair| address_pair.contains(&address))
     }
 
-    /// Its address on another network than that of `address`.
-    pub(crate) fn beside(&self, address: SocketAddr) -> Option<SocketAddr> {
-        self.both?.into_iter().find(|other| *other != address)
+    /// The peer's address on another network than that of `address`.
+    pub(crate) fn other_address(&self, address: SocketAddr) -> Option<SocketAddr> {
+        self.address_pair?.into_iter().find(|other| *other != address)
     }
 
-    /// Where a node at `asker` would find it; `None` if it keeps to this host and that one does not.
+    /// Where a node at `asker` would find the peer; `None` if `asker` is on another host and the
+    /// peer has only a loopback address.
     pub(crate) fn address_for(&self, asker: SocketAddr) -> Option<SocketAddr> {
-        let (_, given) = self.told?;
+        let (_, given) = self.last_beacon?;
         let reaches =
             |address: &SocketAddr| asker.ip().is_loopback() || !address.ip().is_loopback();
         [self.address, given].into_iter().find(reaches)

@@ -1,11 +1,11 @@
-//! The nodes that a membership service lists, which are called until they are known (wire format,
+//! The nodes that a registry lists. Each is sent beacons until it is known (wire format,
 //! "Registered nodes").
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Peer;
+use super::peer_table::PeerTable;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::{Backoff, Time};
@@ -14,18 +14,18 @@ use crate::wire::ListedNode;
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
-struct Entry {
+struct RegisteredNode {
     address: SocketAddr,
     /// A node on two networks is listed twice.
     redundant: Option<SocketAddr>,
-    /// When it was first called, while it has never answered and that has not been reported.
+    /// When the node was first called. `None` once it has answered, or been reported as silent.
     unanswered_since: Option<Time>,
     timer: Backoff,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct RegistryPeers {
-    entries: BTreeMap<NodeId, Entry>,
+    entries: BTreeMap<NodeId, RegisteredNode>,
     due: Time,
 }
 
@@ -45,8 +45,12 @@ impl RegistryPeers {
                 break;
             }
             let timer = Backoff::starting_now(FIRST_RETRY);
-            let new =
-                Entry { address, redundant: None, unanswered_since: Some(Time::NEVER), timer };
+            let new = RegisteredNode {
+                address,
+                redundant: None,
+                unanswered_since: Some(Time::NEVER),
+                timer,
+            };
             let unmoved = before.remove(&id).filter(|entry| entry.address == address);
             self.entries.insert(id, unmoved.unwrap_or(new));
         }
@@ -73,18 +77,13 @@ impl RegistryPeers {
     }
 
     /// The addresses that are due to be called.
-    pub fn calls(
-        &mut self,
-        now: Time,
-        interval: Duration,
-        peers: &BTreeMap<NodeId, Peer>,
-    ) -> Vec<SocketAddr> {
+    pub fn take_due(&mut self, now: Time, peers: &PeerTable) -> Vec<SocketAddr> {
         let mut calls = Vec::new();
         self.due = Time::NEVER;
         for (id, entry) in &mut self.entries {
-            if peers.get(id).is_some_and(|peer| peer.has_beaconed() && peer.is_at(entry.address)) {
+            if peers.get(*id).is_some_and(|peer| peer.has_beaconed() && peer.is_at(entry.address)) {
                 (entry.timer, entry.unanswered_since) = (Backoff::STOPPED, None);
-            } else if entry.timer.fire(now, interval) {
+            } else if entry.timer.fire(now, peers.beacon_interval) {
                 entry.unanswered_since = entry.unanswered_since.map(|since| since.min(now));
                 calls.extend([entry.address].into_iter().chain(entry.redundant));
             }
@@ -93,14 +92,10 @@ impl RegistryPeers {
         calls
     }
 
-    /// Each node that has not answered within `patience` of its first call, once.
-    pub fn unanswered(
-        &mut self,
-        now: Time,
-        patience: Duration,
-    ) -> impl Iterator<Item = ListedNode> {
+    /// The nodes that have not answered within `timeout` of their first call. Each is given once.
+    pub fn unanswered(&mut self, now: Time, timeout: Duration) -> impl Iterator<Item = ListedNode> {
         self.entries.iter_mut().filter_map(move |(&id, entry)| {
-            entry.unanswered_since.take_if(|since| now - *since >= patience)?;
+            entry.unanswered_since.take_if(|since| now - *since >= timeout)?;
             Some(ListedNode { id, address: entry.address })
         })
     }

@@ -1,10 +1,12 @@
-//! Addresses at which a node may be waiting to be found (wire format, "Seeds").
+//! The addresses that are sent beacons until a node answers there: the seeds, the nodes that peers
+//! have listed, and the nodes that have fallen silent (wire format, "Seeds").
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Peer;
+use super::peer::Peer;
+use super::peer_table::PeerTable;
 use crate::base::ids::NodeId;
 use crate::base::limits::MAX_PEERS;
 use crate::base::time::{Backoff, Time};
@@ -15,13 +17,13 @@ const FIRST_RETRY: Duration = Duration::from_millis(2);
 /// A seed that starts later, to publish one message, must be found within its discovery hold.
 const SEED_INTERVAL: Duration = Duration::from_millis(100);
 
-/// An address that is only hearsay gets a few calls, and a node that fell silent gets many.
+/// An address from a peer's list gets a few beacons, and a node that fell silent gets many.
 const INTRODUCED_FOR: Duration = Duration::from_millis(20);
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
 struct SeedCandidate {
-    /// Who is expected there. For a seed, anyone.
+    /// The node that is expected at the address; `None` for a seed, where any node will do.
     id: Option<NodeId>,
     timer: Backoff,
     until: Time,
@@ -41,11 +43,11 @@ impl Default for SeedCandidates {
 
 impl SeedCandidates {
     pub fn seeds(&self) -> impl Iterator<Item = SocketAddr> {
-        self.entries.iter().filter(|(_, contact)| contact.id.is_none()).map(|(seed, _)| *seed)
+        self.entries.iter().filter(|(_, candidate)| candidate.id.is_none()).map(|(seed, _)| *seed)
     }
 
     pub fn set_seeds(&mut self, seeds: &[SocketAddr]) {
-        self.entries.retain(|address, contact| contact.id.is_some() != seeds.contains(address));
+        self.entries.retain(|address, candidate| candidate.id.is_some() != seeds.contains(address));
         for &seed in seeds {
             self.add(
                 seed,
@@ -61,9 +63,9 @@ impl SeedCandidates {
     pub fn introduce(&mut self, now: Time, node: ListedNode) {
         let (timer, until) = (Backoff::starting_now(FIRST_RETRY), now + INTRODUCED_FOR);
         self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
-        // One that was being waited for may be back.
-        if let Some(contact) = self.entries.get_mut(&node.address) {
-            contact.timer = timer;
+        // A node that fell silent may be back, so its address is tried at once.
+        if let Some(candidate) = self.entries.get_mut(&node.address) {
+            candidate.timer = timer;
         }
     }
 
@@ -72,17 +74,17 @@ impl SeedCandidates {
         self.add(node.address, SeedCandidate { id: Some(node.id), timer, until });
     }
 
-    fn add(&mut self, address: SocketAddr, contact: SeedCandidate) {
+    fn add(&mut self, address: SocketAddr, candidate: SeedCandidate) {
         let is_unicast = !address.ip().is_multicast() && !address.ip().is_unspecified();
         if is_unicast && self.entries.len() < MAX_PEERS {
-            self.entries.entry(address).or_insert(contact);
+            self.entries.entry(address).or_insert(candidate);
             self.due = Time::ZERO;
         }
     }
 
     /// Calls the seeds again at once.
-    pub fn hurry(&mut self) {
-        for seed in self.entries.values_mut().filter(|contact| contact.id.is_none()) {
+    pub fn retry_now(&mut self) {
+        for seed in self.entries.values_mut().filter(|candidate| candidate.id.is_none()) {
             seed.timer = Backoff::starting_now(FIRST_RETRY);
             self.due = Time::ZERO;
         }
@@ -94,33 +96,28 @@ impl SeedCandidates {
     }
 
     /// Gives `call` each address that is due and has no node known at it.
-    pub fn call_absent(
-        &mut self,
-        now: Time,
-        interval: Duration,
-        peers: &BTreeMap<NodeId, Peer>,
-        mut call: impl FnMut(SocketAddr),
-    ) {
+    pub fn call_absent(&mut self, now: Time, peers: &PeerTable, mut call: impl FnMut(SocketAddr)) {
+        let interval = peers.beacon_interval;
         self.due = Time::NEVER;
-        self.entries.retain(|&address, contact| {
-            let ceiling = if contact.id.is_none() { SEED_INTERVAL.min(interval) } else { interval };
-            if contact.timer.fire(now, ceiling) {
+        self.entries.retain(|&address, candidate| {
+            let ceiling =
+                if candidate.id.is_none() { SEED_INTERVAL.min(interval) } else { interval };
+            if candidate.timer.fire(now, ceiling) {
                 // A seed whose multicast is heard may hear nothing in return.
                 let is_there = |peer: &Peer| {
-                    !peer.closed
-                        && peer.is_at(address)
-                        && (contact.id.is_some() || peer.is_in_touch(now, interval))
+                    peer.is_at(address)
+                        && (candidate.id.is_some() || peer.is_heard_by_unicast(now, interval))
                 };
-                let found = contact.id.is_some_and(|id| peers.contains_key(&id))
-                    || peers.values().any(is_there);
-                if contact.id.is_some() && (found || now > contact.until) {
+                let found = candidate.id.is_some_and(|id| peers.get(id).is_some())
+                    || peers.open().any(is_there);
+                if candidate.id.is_some() && (found || now > candidate.until) {
                     return false;
                 }
                 if !found {
                     call(address);
                 }
             }
-            self.due = self.due.min(contact.timer.due());
+            self.due = self.due.min(candidate.timer.due());
             true
         });
     }

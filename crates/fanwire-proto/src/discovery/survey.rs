@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::peer::Peer;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS, MAX_PEERS, MAX_TOPICS};
 use crate::base::time::{Backoff, Time};
@@ -17,7 +18,7 @@ const RETRY_CEILING: Duration = Duration::from_millis(50);
 /// The most items to take from a list of lanes.
 const MAX_LANE_ITEMS: usize = 1 << 16;
 
-/// A node that answers none of these is given up.
+/// A node that answers none of this many queries is given up.
 const TRIES: u8 = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub struct SurveyedTopic {
     pub subscribers: Vec<NodeId>,
 }
 
-/// A data lane.
+/// A data lane, as its publisher lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SurveyedLane {
     pub id: LaneId,
@@ -49,7 +50,7 @@ pub struct Lists {
 }
 
 #[derive(Debug)]
-struct Fetch {
+struct ListFetch {
     address: SocketAddr,
     list: ListKind,
     /// The most topics to take, and the most patterns.
@@ -57,7 +58,7 @@ struct Fetch {
     lists: Lists,
     /// The list to end with.
     last: ListKind,
-    is_cut_short: bool,
+    is_truncated: bool,
     timer: Backoff,
     tries: u8,
     /// A large query or its answer may not fit the path, so tries alternate between the node's
@@ -65,7 +66,7 @@ struct Fetch {
     starts_small: bool,
 }
 
-impl Fetch {
+impl ListFetch {
     fn position(&self) -> usize {
         match self.list {
             ListKind::Statistics => {
@@ -77,7 +78,7 @@ impl Fetch {
         }
     }
 
-    /// Adds a page to the list that is being fetched, and returns the most that it may hold.
+    /// Adds a page to the list that is being fetched, and returns the most items that the list may hold.
     fn take(&mut self, page: &Listing<'_>) -> usize {
         let lists = &mut self.lists;
         match self.list {
@@ -118,13 +119,13 @@ impl Fetch {
         if page.more && (before + 1..most).contains(&self.position()) {
             return true;
         }
-        self.is_cut_short |= page.more || self.position() > most;
+        self.is_truncated |= page.more || self.position() > most;
         self.list = match self.list {
             ListKind::Statistics => ListKind::Topics,
             ListKind::Topics => ListKind::Patterns,
             ListKind::Patterns if self.last == ListKind::Lanes => ListKind::Lanes,
             ListKind::Patterns | ListKind::Nodes | ListKind::Lanes => {
-                self.lists.complete = !self.is_cut_short;
+                self.lists.complete = !self.is_truncated;
                 return false;
             }
         };
@@ -157,23 +158,48 @@ fn join_items(mut lanes: Vec<SurveyedLane>) -> Vec<SurveyedLane> {
     lanes
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Survey {
-    fetches: BTreeMap<NodeId, Fetch>,
+    /// The largest query, and so the largest listing.
+    datagram: usize,
+    fetches: BTreeMap<NodeId, ListFetch>,
 }
 
 impl Survey {
-    /// Fetches statistics, topics and patterns, or else topics, patterns and lanes.
-    pub fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
+    pub fn new(datagram: usize) -> Self {
+        Self { datagram, fetches: BTreeMap::new() }
+    }
+
+    /// Beginning with statistics, it goes on to topics and patterns. Beginning with topics, it goes
+    /// on to patterns and lanes.
+    pub fn start<'a>(
+        &mut self,
+        peers: impl Iterator<Item = &'a Peer>,
+        first: ListKind,
+        limit: usize,
+    ) {
+        peers.for_each(|peer| self.fetch(peer.id, peer.address, first, limit));
+    }
+
+    fn fetch(&mut self, node: NodeId, address: SocketAddr, list: ListKind, limit: usize) {
         let (lists, timer) = (Lists::default(), Backoff::starting_now(FIRST_RETRY));
         let last = if list == ListKind::Statistics { ListKind::Patterns } else { ListKind::Lanes };
-        let (is_cut_short, tries, starts_small) = (false, 0, false);
-        let fetch =
-            Fetch { address, list, limit, lists, last, is_cut_short, timer, tries, starts_small };
+        let (is_truncated, tries, starts_small) = (false, 0, false);
+        let fetch = ListFetch {
+            address,
+            list,
+            limit,
+            lists,
+            last,
+            is_truncated,
+            timer,
+            tries,
+            starts_small,
+        };
         self.fetches.insert(node, fetch);
     }
 
-    /// `size` is that of its datagram.
+    /// `size` is the length of the listing's datagram.
     pub fn on_listing(&mut self, node: NodeId, listing: &Listing<'_>, size: usize) {
         let Some(fetch) = self.fetches.get_mut(&node) else { return };
         let asked = (fetch.list, fetch.position() as u64);
@@ -187,7 +213,7 @@ impl Survey {
     }
 
     /// The address may now be sent a query of full size.
-    pub fn on_proof(&mut self, address: SocketAddr) {
+    pub fn on_validated(&mut self, address: SocketAddr) {
         let waiting = self.fetches.values_mut().filter(|fetch| fetch.timer.is_running());
         for fetch in waiting.filter(|fetch| fetch.address == address) {
             (fetch.timer, fetch.tries) = (Backoff::starting_now(FIRST_RETRY), 0);
@@ -195,7 +221,7 @@ impl Survey {
     }
 
     #[inline]
-    pub fn send(&mut self, now: Time, size: usize, tx: &mut TxContext<'_>) {
+    pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) {
         for fetch in self.fetches.values_mut() {
             if !fetch.timer.fire(now, RETRY_CEILING) {
                 continue;
@@ -205,7 +231,7 @@ impl Survey {
                 fetch.timer = Backoff::STOPPED;
             } else {
                 let is_small = fetch.starts_small == (fetch.tries % 2 == 1);
-                let size = if is_small { BASE_PACKET } else { size };
+                let size = if is_small { BASE_PACKET } else { self.datagram };
                 let query = Query { list: fetch.list, from: fetch.position() as u64, size };
                 tx.send_unasked(Route::Unicast(fetch.address), &Packet::Query(query));
             }

@@ -1,59 +1,64 @@
-//! Follows this node and its peers to new addresses.
+//! Notices that a peer may have a new address, and moves its sessions there once that is proven
+//! (wire format, "Changes of address").
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
-use super::Node;
-use crate::base::ids::NodeId;
+use crate::base::config::Config;
 use crate::base::time::Time;
-use crate::discovery::migration::Move;
-use crate::transport::{PacketSource, TransportIo, TxContext, Via};
+use crate::discovery::{Move, PathValidator, PeerTable};
+use crate::pipeline::ReceivedPacket;
+use crate::session::publisher::Outbound;
+use crate::session::subscriber::Inbound;
+use crate::transport::{AmplificationLimit, TxContext, Via};
 use crate::wire::Packet;
 
-impl Node {
-    /// This node's addresses on its networks have changed. One that it lacks is unspecified.
-    pub fn set_interface(&mut self, now: Time, interface: IpAddr, redundant: Option<IpAddr>) {
-        let now = self.wake(now);
-        self.discovery.set_interface(now, interface, redundant);
-        self.outbound.set_interface(now, interface);
-        self.inbound.set_interface(interface);
-        self.dirty = true;
+#[derive(Debug)]
+pub(super) struct AddressTracker {
+    pub validator: PathValidator,
+}
+
+impl AddressTracker {
+    pub fn new(config: &Config, secret: u64) -> Self {
+        Self { validator: PathValidator::new(secret, config.beacon_interval()) }
     }
 
-    /// Looks at where a control packet of this domain came from. `size` is that of its datagram.
-    #[inline(never)]
-    pub(super) fn check_source(
+    /// Compares a control packet's source with the addresses in use for its sender. Data packets
+    /// are of no use for this, as they may come through a third node.
+    pub fn check_source(
         &mut self,
         now: Time,
-        (node, from): (NodeId, PacketSource),
-        packet: &Packet<'_>,
-        size: usize,
+        &ReceivedPacket { from, header, packet, size, .. }: &ReceivedPacket<'_>,
+        peers: &PeerTable,
+        (outbound, inbound): (&Outbound, &Inbound),
+        amplification: &mut AmplificationLimit,
     ) {
+        let node = header.source;
         let observed = match (packet, from.via) {
             (Packet::Beacon(beacon), _) if beacon.leaving => return,
             (Packet::Beacon(beacon), _) => from.own_socket(beacon),
             (_, Via::Unicast) => from.address,
             _ => return,
         };
-        let Some(peer) = self.discovery.peer(node) else { return };
-        let proven = [self.outbound.address_of(node), self.inbound.address_of(node)];
-        let in_use = proven.into_iter().flatten().chain([peer.address]);
+        let Some(peer) = peers.get(node) else { return };
+        let validated = [outbound.address_of(node), inbound.address_of(node)];
+        let in_use = validated.into_iter().flatten().chain([peer.address]);
         // Multicast does not show the port that a translator gives to unicast, so the port in a
-        // beacon is tried only once the one in use has stopped answering.
+        // beacon is tried only once the port in use has stopped answering.
         let hides_port = |old: SocketAddr| {
-            from.via == Via::Multicast
-                && old.ip() == observed.ip()
-                && !self.inbound.awaits_answer(node)
+            from.via == Via::Multicast && old.ip() == observed.ip() && !inbound.awaits_answer(node)
         };
-        let mut outdated =
-            in_use.filter(|&old| peer.may_have_left(old, observed) && !hides_port(old));
-        let Some(first) = outdated.next() else { return };
-        self.amplification.credit(observed, size);
-        proven.into_iter().flatten().for_each(|address| self.amplification.trust(address));
+        let outdated = in_use.filter(|&old| peer.may_have_left(old, observed) && !hides_port(old));
+        let mut outdated = outdated.peekable();
+        if outdated.peek().is_none() {
+            return;
+        }
+        amplification.credit(observed, size);
+        validated.into_iter().flatten().for_each(|address| amplification.trust(address));
         // An idle peer with two addresses is left alone while nothing waits for it.
         let is_idle = packet.is_discovery()
-            && !self.outbound.unreachable.stalled.may_contain(node)
-            && !self.inbound.awaits_answer(node);
-        for old in [first].into_iter().chain(outdated) {
+            && !outbound.unreachable.stalled.may_contain(node)
+            && !inbound.awaits_answer(node);
+        for old in outdated {
             let suspected = Move { node, from: old, to: observed };
             if !(is_idle && self.validator.is_alias(&suspected)) {
                 self.validator.suspect(now, suspected);
@@ -61,27 +66,21 @@ impl Node {
         }
     }
 
+    /// Sends the path challenges that are due, and follows the peers whose moves are now proven.
     #[cold]
-    pub(super) fn validate_paths(&mut self, now: Time, io: &mut dyn TransportIo) {
-        let (header, scratch, telemetry) = (self.header, &mut self.scratch, &mut self.telemetry);
-        let tx = &mut TxContext {
-            io,
-            header,
-            scratch,
-            telemetry,
-            amplification: &mut self.amplification,
-        };
+    pub fn follow_moves(
+        &mut self,
+        now: Time,
+        peers: &mut PeerTable,
+        (outbound, inbound): (&mut Outbound, &mut Inbound),
+        tx: &mut TxContext<'_>,
+    ) {
         for moved in self.validator.run(now, tx) {
             tx.amplification.trust(moved.to);
             tx.telemetry.counters.peers_moved += 1;
-            self.discovery.follow(moved);
-            self.outbound.follow(now, moved, tx.telemetry);
-            self.inbound.follow(moved);
+            peers.follow(moved);
+            outbound.follow(now, moved, tx.telemetry);
+            inbound.follow(moved);
         }
-    }
-
-    /// Where other nodes are to reach this one.
-    pub fn address(&self) -> SocketAddr {
-        self.discovery.address()
     }
 }

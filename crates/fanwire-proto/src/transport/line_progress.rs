@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::Via;
+use super::io::Via;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::network::Network;
 use crate::wire::Packet;

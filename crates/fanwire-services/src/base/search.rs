@@ -19,9 +19,9 @@ impl PeerSearch {
     /// Whether every running node can be expected to have been found.
     pub fn is_over(self, now: Time, node: &Node) -> bool {
         now - self.began >= SHORTEST
-            && !node.is_holding()
-            && !node.is_searching()
-            && (self.has_timed_out(now) || !node.is_meeting())
+            && !node.publications().is_holding()
+            && !node.peers().is_searching()
+            && (self.has_timed_out(now) || !node.peers().awaits_patterns())
     }
 
     /// Whether nodes that have yet to complete their handshake are no longer waited for.
@@ -31,6 +31,6 @@ impl PeerSearch {
 
     /// Whether the search is young, and a handshake is under way that may add to its results.
     pub fn expects_more(self, now: Time, node: &Node) -> bool {
-        now - self.began < SHORTEST && node.is_meeting()
+        now - self.began < SHORTEST && node.peers().awaits_patterns()
     }
 }

@@ -116,15 +116,15 @@ impl DirectReassembler {
     /// Reports a dropped message, and forgets senders that have gone. Returns the next deadline.
     pub fn run(&mut self, real: Time, now: Time, node: &mut Node) -> Time {
         if let Some((source, size)) = self.unreported_drop.take() {
-            node.report_shortage(real, source, Shortage::Direct(size));
+            node.reporter().shortage(real, source, Shortage::Direct(size));
         }
         if self.sync_responses.is_empty() && self.others.is_empty() {
             return Time::NEVER;
         }
         if now >= self.sweep_due {
             self.sweep_due = now + SWEEP_INTERVAL;
-            self.sync_responses.retain(|&source, _| node.follows(source));
-            self.others.retain(|&source, _| node.follows(source));
+            self.sync_responses.retain(|&source, _| node.peers().is_subscribed_to(source));
+            self.others.retain(|&source, _| node.peers().is_subscribed_to(source));
         }
         self.sweep_due
     }

@@ -78,7 +78,7 @@ impl PeerQueue {
             // Nothing depends on a clock query once its sender closes.
             fifo.cursor.is_expendable = DirectMessage::is_clock_query(message);
             let before = fifo.cursor.offset;
-            node.send_direct(real, to, message, &mut fifo.cursor);
+            node.publish_path().send_direct(real, to, message, &mut fifo.cursor);
             let written = fifo.cursor.offset.saturating_sub(before);
             has_written |= written > 0;
             self.overtaken_by = match serves_sync {
@@ -133,7 +133,7 @@ impl DirectSendQueue {
 
     /// Lets this node send direct messages, even if it publishes nothing else.
     pub fn open_outbox(&self, real: Time, node: &mut Node) -> Result<(), ServiceError> {
-        Ok(node.topic(real, OUTBOX).map(drop)?)
+        Ok(node.publish_path().topic(real, OUTBOX).map(drop)?)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -186,13 +186,13 @@ impl DirectSendQueue {
         let (last, mut first) = (self.last_served, None);
         for range in [(Excluded(last), Unbounded), (Unbounded, Included(last))] {
             for (&to, queue) in self.queues.range_mut(range) {
-                if node.reaches(to) {
+                if node.peers().is_subscriber(to) {
                     queue.unreachable_since = None;
                     if queue.flush(real, to, node) {
                         first.get_or_insert(to);
                     }
                 } else if now - *queue.unreachable_since.get_or_insert(now) >= self.session_timeout
-                    || !node.is_present(to)
+                    || !node.peers().is_present(to)
                 {
                     *queue = PeerQueue::default();
                 }

@@ -42,8 +42,10 @@ impl ObjectBinding {
         [updates, reports]: [String; 2],
         options: BindOptions,
     ) -> Result<Self, ServiceError> {
-        let (update_topic, report_topic) =
-            (node.topic(real, &updates)?, node.topic(real, &reports)?);
+        let (update_topic, report_topic) = (
+            node.publish_path().topic(real, &updates)?,
+            node.publish_path().topic(real, &reports)?,
+        );
         let id = node.subscribe(&[&updates, &reports], SubscriptionOptions::default());
         Ok(Self {
             id: id.ok_or(ServiceError::TooManyPatterns)?,
@@ -86,10 +88,12 @@ impl ObjectBinding {
             ReplicaMessage::Report(_) => self.report_topic,
         };
         message.encode(&mut self.buffer);
-        let published = node.publish(topic, &self.buffer, WhenFull::Refuse);
+        let published = node.publish_path().publish(topic, &self.buffer, WhenFull::Refuse);
         let size = self.buffer.len();
         self.buffer.clear();
         self.buffer.shrink_to(RETAINED_BUFFER);
-        published.map(|_| node.flush()).map_err(|error| ServiceError::from_publish(error, size))
+        published
+            .map(|_| node.publish_path().flush())
+            .map_err(|error| ServiceError::from_publish(error, size))
     }
 }

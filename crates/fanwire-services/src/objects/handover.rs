@@ -54,8 +54,9 @@ impl Handover {
     ) {
         if self.lingering_since.is_none() {
             // Like a closing node's own linger, this one starts when the last message has left.
-            cx.node.flush();
-            self.lingering_since = (!is_closing || cx.node.is_drained()).then_some(cx.now);
+            cx.node.publish_path().flush();
+            self.lingering_since =
+                (!is_closing || cx.node.publications().is_drained()).then_some(cx.now);
         }
         let waited = self.lingering_since.map(|since| cx.now - since);
         self.has_timed_out = waited.is_some_and(|waited| waited >= self.linger);
@@ -81,7 +82,7 @@ impl Handover {
         let is_due = self.sent.get(&to).is_none_or(|sent| {
             cx.now - *sent >= LEAVE_INTERVAL && cx.direct.backlog(to, TrafficClass::Control) == 0
         });
-        if is_due && cx.node.reaches(to) {
+        if is_due && cx.node.peers().is_subscriber(to) {
             let (topic, serial) = (&binding.topic_name, binding.serial());
             let leave = DirectMessage::Leave { topic, serial, digest: self.final_digest.clone() };
             if cx.direct.try_send_control(to, &leave) {

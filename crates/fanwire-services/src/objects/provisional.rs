@@ -20,7 +20,7 @@ impl Provisional {
 
     /// Returns whether the state has ceased to be provisional.
     pub fn update(&mut self, now: Time, node: &Node, members: &MemberTable) -> bool {
-        if node.discovery_error().is_some() {
+        if node.discovery().error().is_some() {
             self.search.began = now;
         }
         self.is_searching = !self.search.is_over(now, node);

@@ -502,11 +502,12 @@ impl LocalReplica {
         let found = self.members.bootstrap_state(!search.has_timed_out(now));
         match (found, self.binding.options.create) {
             (BootstrapState::MayExist, _) | (BootstrapState::WillBeCreated, false) => Ok(()),
-            (BootstrapState::Absent, false) => {
-                Err(node.discovery_error().map_or(ReplicaError::NoMembers, ReplicaError::Discovery))
-            }
+            (BootstrapState::Absent, false) => Err(node
+                .discovery()
+                .error()
+                .map_or(ReplicaError::NoMembers, ReplicaError::Discovery)),
             (_, true) => {
-                self.provisional = node.discovery_error().map(|_| Provisional::new(search));
+                self.provisional = node.discovery().error().map(|_| Provisional::new(search));
                 self.phase = ReplicaPhase::Live;
                 self.members.sync_with_all();
                 self.store.create(now)

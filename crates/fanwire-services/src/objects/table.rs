@@ -86,7 +86,10 @@ impl ObjectTable {
         }
         let binding = ObjectBinding::open(real, node, topics, options)?;
         let (id, state) = (binding.id, state.take().ok_or(ServiceError::Closed)?);
-        let writer = WriterId { node: node.id(), epoch: node.published_on(binding.update_topic) };
+        let writer = WriterId {
+            node: node.id(),
+            epoch: node.publications().published_on(binding.update_topic),
+        };
         let store = ReplicaStore::new(now, state, writer, &self.budgets);
         let replica =
             LocalReplica::new(now, binding, store, self.node_timeout, self.budgets.memory);

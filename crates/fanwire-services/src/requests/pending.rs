@@ -275,9 +275,16 @@ impl PendingRequests {
         let Some(request) = self.open.get_mut(&id) else { return true };
         let RequestState::Unsent { topic, ref data, search } = request.state else { return true };
         let expect = |(node, count)| {
-            (node, ExpectedReplies { count: count as u64, version: cx.node.patterns_version(node) })
+            (
+                node,
+                ExpectedReplies {
+                    count: count as u64,
+                    version: cx.node.peers().patterns_version(node),
+                },
+            )
         };
-        let expected: BTreeMap<_, _> = cx.node.topic_subscribers(topic).map(expect).collect();
+        let expected: BTreeMap<_, _> =
+            cx.node.publications().topic_subscribers(topic).map(expect).collect();
         if expected.is_empty() {
             let is_over = search.is_over(cx.now, cx.node);
             if is_over {
@@ -292,7 +299,7 @@ impl PendingRequests {
         let time_left = request.deadline - cx.real;
         let awaits_more = time_left > cx.now - search.began
             && self.first_search.is_some_and(|first| first.expects_more(cx.now, cx.node));
-        if cx.node.is_holding()
+        if cx.node.publications().is_holding()
             || awaits_more
             || !expected.keys().all(|&node| self.clock.has_room(node))
             || self.buffer.try_reserve(data.len() + MAX_HEADER).is_err()
@@ -302,13 +309,13 @@ impl PendingRequests {
         let timeout = time_left.min(RequestMessage::MAX_TIMEOUT);
         let message = RequestMessage { id: id.0, sent: self.clock.read(cx.real), timeout, data };
         message.encode(&mut self.buffer);
-        let published = cx.node.publish(topic, &self.buffer, WhenFull::Refuse);
+        let published = cx.node.publish_path().publish(topic, &self.buffer, WhenFull::Refuse);
         self.buffer.clear();
         self.buffer.shrink_to(RETAINED_BUFFER);
         if published.is_err() {
             return false;
         }
-        cx.node.flush();
+        cx.node.publish_path().flush();
         expected.keys().for_each(|&node| self.clock.on_request(cx, node, &message));
         self.sweep_due = self.sweep_due.min(cx.real + LIVENESS_INTERVAL);
         // The application may be waiting for room to start another request.
@@ -325,7 +332,7 @@ impl PendingRequests {
             let outcome = match &mut request.state {
                 RequestState::Ended(_) => continue,
                 RequestState::Unsent { topic, .. }
-                    if cx.node.topic_subscribers(*topic).next().is_none() =>
+                    if cx.node.publications().topic_subscribers(*topic).next().is_none() =>
                 {
                     is_late.then_some(RequestOutcome::NoResponders)
                 }
@@ -356,9 +363,9 @@ fn check_responders(
     expected: &mut BTreeMap<NodeId, ExpectedReplies>,
     cx: &mut RunContext<'_>,
 ) {
-    expected.retain(|&node, _| cx.node.is_present(node));
+    expected.retain(|&node, _| cx.node.peers().is_present(node));
     for (&node, replies) in expected {
-        let version = cx.node.patterns_version(node);
+        let version = cx.node.peers().patterns_version(node);
         if version > replies.version
             && cx.direct.try_send_control(node, &DirectMessage::RequestQuery { id })
         {

@@ -244,7 +244,7 @@ impl Services {
 
 /// The most data in one request, reply or update.
 fn max_data(node: &Node) -> usize {
-    node.max_message() - MAX_HEADER
+    node.publications().max_message() - MAX_HEADER
 }
 
 fn check_size(data: &[u8], node: &Node) -> Result<(), ServiceError> {

@@ -21,7 +21,7 @@ impl Services {
     ) -> Result<TopicId, ServiceError> {
         self.begin_call(real)?;
         self.direct.open_inbox(node)?;
-        let topic = node.topic(real, &format!("{REQUEST}{name}"));
+        let topic = node.publish_path().topic(real, &format!("{REQUEST}{name}"));
         self.end_call(topic.map_err(ServiceError::from))
     }
 

@@ -71,7 +71,7 @@ impl<'a> Claim<'a> {
     fn finish(mut self, more_follows: bool) {
         match self.take_room() {
             Some(ClaimBuffer::Direct(mut reactor, claim)) => {
-                let backlog = reactor.node.commit(claim);
+                let backlog = reactor.node.publish_path().commit(claim);
                 Driver::after_publish(&mut reactor, backlog, more_follows);
             }
             Some(ClaimBuffer::Queued(mut publish_queue, threaded)) => {
@@ -90,7 +90,7 @@ impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(ClaimBuffer::Direct(mut reactor, claim)) = self.take_room() {
-            reactor.node.abandon(claim);
+            reactor.node.publish_path().abandon(claim);
         }
     }
 }
@@ -101,7 +101,7 @@ impl Deref for Claim<'_> {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.room {
-            Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.claimed(claim),
+            Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.publications().claimed(claim),
             Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved(),
             None => &[],
         }
@@ -112,7 +112,9 @@ impl DerefMut for Claim<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match &mut self.room {
-            Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.claimed_mut(claim),
+            Some(ClaimBuffer::Direct(reactor, claim)) => {
+                reactor.node.publish_path().claimed_mut(claim)
+            }
             Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved_mut(),
             None => &mut [],
         }

@@ -20,7 +20,7 @@ impl Node {
     /// closed. An open node goes on trying.
     pub fn wait_for_discovery(&self, timeout: Duration) -> Result<()> {
         let driver = &self.driver;
-        let check = || match driver.lock()?.node.discovery_error() {
+        let check = || match driver.lock()?.node.discovery().error() {
             Some(cause) => Err(Error::Discovery { cause }),
             None => Ok(()),
         };

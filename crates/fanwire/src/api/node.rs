@@ -92,7 +92,7 @@ impl Node {
         let mut reactor = reactor::Reactor::open(&settings, &attachments, seeds, &waker)?;
         exposures.into_iter().for_each(|notice| reactor.notice(notice));
         // The seeds reach the protocol at its first turn.
-        reactor.node.set_unresolved_seeds(!settings.peers.is_empty());
+        reactor.node.discovery_mut().set_unresolved_seeds(!settings.peers.is_empty());
         reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
         let mut threaded = None;
         if settings.reactor == Reactor::Thread {
@@ -307,7 +307,7 @@ impl Node {
     /// How each node that subscribes to this one's topics is faring. A node stays listed until
     /// `node-timeout` after it has gone.
     pub fn subscriber_stats(&self) -> Vec<SubscriberStats> {
-        self.driver.lock().map(|reactor| reactor.node.subscriber_stats()).unwrap_or_default()
+        self.driver.lock().map(|reactor| reactor.node.stats().subscribers()).unwrap_or_default()
     }
 
     /// The oldest notice that has not been read.

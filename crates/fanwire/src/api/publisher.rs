@@ -37,7 +37,13 @@ impl Publisher {
             .as_mut()
             .map(|publish_queue| publish_queue.gate(id))
             .unwrap_or_default();
-        Self { driver, id, topic: topic.into(), gate, max_message: reactor.node.max_message() }
+        Self {
+            driver,
+            id,
+            topic: topic.into(),
+            gate,
+            max_message: reactor.node.publications().max_message(),
+        }
     }
 
     /// The topic's name.
@@ -145,7 +151,7 @@ impl Publisher {
 
     /// How many subscriptions, on all nodes, are sure to get the next message.
     pub fn subscribers(&self) -> usize {
-        self.driver.lock().map_or(0, |reactor| reactor.node.subscribers(self.id))
+        self.driver.lock().map_or(0, |reactor| reactor.node.publications().subscribers(self.id))
     }
 
     /// Waits until `count` subscriptions are sure to get the next message. `Duration::MAX` waits
@@ -159,7 +165,7 @@ impl Publisher {
     }
 
     pub(crate) fn has_subscribers(&self, count: usize) -> Result<()> {
-        let enough = self.driver.lock()?.node.subscribers(self.id) >= count;
+        let enough = self.driver.lock()?.node.publications().subscribers(self.id) >= count;
         if enough { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
@@ -170,7 +176,7 @@ impl Publisher {
             && !self.driver.origin.is_inherited()
             && self.driver.reactor.try_lock().is_some_and(
                 #[inline(always)]
-                |mut it| it.node.extend_run(self.id, data),
+                |mut it| it.node.publish_path().extend_run(self.id, data),
             )
     }
 
@@ -230,12 +236,15 @@ impl Publisher {
             return written;
         }
         let mut reactor = self.driver.lock_claimable(&self.driver.reactor)?;
-        if !more_follows && reactor.node.publish_in_ring(self.id, data) {
+        if !more_follows && reactor.node.publish_path().publish_in_ring(self.id, data) {
             Driver::send_published(&mut reactor, true);
             return Ok(());
         }
-        let backlog =
-            reactor.node.publish(self.id, data, WhenFull::Refuse).map_err(refused(data.len()))?;
+        let backlog = reactor
+            .node
+            .publish_path()
+            .publish(self.id, data, WhenFull::Refuse)
+            .map_err(refused(data.len()))?;
         Driver::after_publish(&mut reactor, backlog, more_follows);
         Ok(())
     }
@@ -254,7 +263,7 @@ impl Publisher {
             ClaimBuffer::Queued(publish_queue, threaded)
         } else {
             let mut reactor = self.driver.lock()?;
-            let claim = reactor.node.claim(self.id, len).map_err(refused(len))?;
+            let claim = reactor.node.publish_path().claim(self.id, len).map_err(refused(len))?;
             ClaimBuffer::Direct(reactor, claim)
         };
         Ok(Claim::new(&self.driver, room))

@@ -14,13 +14,15 @@ impl Node {
     /// The other nodes heard so far, of every domain, without their topics and patterns.
     pub fn peers(&self) -> Vec<NodeInfo> {
         let Ok(reactor) = self.driver.lock() else { return Vec::new() };
-        reactor.node.peers().map(|peer| NodeInfo::new(peer, Lists::default())).collect()
+        reactor.node.peers().iter().map(|peer| NodeInfo::new(peer, Lists::default())).collect()
     }
 
     /// The nodes heard in the last five seconds that this one cannot read, as they have another
     /// key, or as only one of the two has a key. They are not among the [`peers`](Self::peers).
     pub fn outsiders(&self) -> Vec<Outsider> {
-        self.driver.lock().map_or(Vec::new(), |reactor| reactor.node.outsiders(now()).collect())
+        self.driver
+            .lock()
+            .map_or(Vec::new(), |reactor| reactor.node.peers().outsiders(now()).collect())
     }
 
     /// Asks the other nodes to announce themselves, listens for that long, and then fetches what
@@ -31,7 +33,7 @@ impl Node {
     /// [`Error::Closed`].
     pub fn survey(&self, listen: Duration) -> Result<Vec<NodeInfo>> {
         self.discover(listen)?;
-        self.fetch(fanwire_proto::Node::start_survey, Duration::MAX)
+        self.fetch(|node| node.discovery_mut().start_survey(), Duration::MAX)
     }
 
     /// Asks the other nodes to announce themselves, and listens for that long. Otherwise a new
@@ -43,7 +45,7 @@ impl Node {
     pub fn discover(&self, listen: Duration) -> Result<()> {
         let driver = &self.driver;
         driver.change(|reactor| {
-            reactor.node.solicit();
+            reactor.node.discovery_mut().solicit();
             Ok(())
         })?;
         match driver.wait_for(&driver.progress, listen, || Err(Error::WouldBlock)) {
@@ -62,7 +64,7 @@ impl Node {
     ///
     /// [`Error::Closed`].
     pub fn sample(&self, limit: usize, patience: Duration) -> Result<Vec<NodeInfo>> {
-        self.fetch(|node| node.start_sample(limit), patience)
+        self.fetch(|node| node.discovery_mut().start_sample(limit), patience)
     }
 
     fn fetch(
@@ -78,12 +80,13 @@ impl Node {
             start(&mut reactor.node);
             Ok(())
         })?;
-        let finished = || driver.lock()?.node.finish_survey().ok_or(Error::WouldBlock);
+        let finished =
+            || driver.lock()?.node.discovery_mut().finish_survey().ok_or(Error::WouldBlock);
         let mut lists = match driver.wait_for(&driver.progress, patience, finished) {
-            Err(Error::TimedOut) => driver.lock()?.node.cut_survey_short(),
+            Err(Error::TimedOut) => driver.lock()?.node.discovery_mut().take_partial_survey(),
             result => result?,
         };
         let info = |peer| NodeInfo::new(peer, lists.remove(&peer.id).unwrap_or_default());
-        Ok(driver.lock()?.node.peers().map(info).collect())
+        Ok(driver.lock()?.node.peers().iter().map(info).collect())
     }
 }

@@ -73,7 +73,7 @@ impl Target<'_> {
             }
         };
         let via = if arrival.channel == Channel::Unicast { Via::Unicast } else { Via::Multicast };
-        self.node.handle_copy(self.now, network, arrival.from, via, packet, self.sink);
+        self.node.handle_datagram(self.now, network, arrival.from, via, packet, self.sink);
     }
 }
 
@@ -207,10 +207,10 @@ impl SocketPoller {
         let network = to.sockets.network_of(socket);
         let (own, beacons) =
             if network == Network::A { (OWN, BEACONS) } else { (OWN_B, BEACONS_B) };
-        if socket != beacons && to.now >= self.age_due && to.node.has_budget() {
+        if socket != beacons && to.now >= self.age_due && to.node.stats().has_latency_budget() {
             self.age_due = to.now + AGE_INTERVAL;
             let age = to.sockets.get(socket).age_of_last_datagram();
-            to.node.note_delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
+            to.node.reporter().delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
         }
         let channel = match socket {
             _ if socket == own => Channel::Unicast,

@@ -148,12 +148,13 @@ impl Seeds {
     pub fn apply(&mut self, now: Time, node: &mut Node) -> Vec<Notice> {
         self.shared.news.swap(false, Ordering::Acquire);
         let mut state = lock(&self.shared.state);
-        node.set_seeds(&state.addresses());
-        node.set_unresolved_seeds(state.peers().any(|seed| seed.addresses.is_empty()));
+        node.discovery_mut().set_seeds(&state.addresses());
+        node.discovery_mut()
+            .set_unresolved_seeds(state.peers().any(|seed| seed.addresses.is_empty()));
         if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
             self.review_due = Some(Time::NEVER);
-            let seeds = node.silent_seeds();
-            if (self.relies_on_beacons || !seeds.is_empty()) && !node.has_had_company() {
+            let seeds = node.discovery().silent_seeds();
+            if (self.relies_on_beacons || !seeds.is_empty()) && !node.peers().has_ever_heard_any() {
                 state.notices.push(notice::no_peer_answers(seeds));
             }
         }

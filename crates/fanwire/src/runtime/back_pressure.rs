@@ -71,7 +71,9 @@ impl BackPressureFlags {
     /// The topic's backlog is full.
     pub fn shut(&mut self, topic: TopicId, node: &Node) {
         self.follow_grouping(node);
-        let flag = u8::try_from(node.subscriber_set(topic)).ok().filter(|&flag| flag < OPEN);
+        let flag = u8::try_from(node.publications().subscriber_set(topic))
+            .ok()
+            .filter(|&flag| flag < OPEN);
         let gate = &self.by_topic[topic.0 as usize].0;
         let was_shut = match flag {
             Some(flag) => {
@@ -93,7 +95,7 @@ impl BackPressureFlags {
         self.shut.retain(|&topic| {
             let gate = &self.by_topic[topic.0 as usize].0;
             match gate.load(Relaxed) {
-                _ if node.backlog(topic) == Backlog::Full => return true,
+                _ if node.publications().backlog(topic) == Backlog::Full => return true,
                 SHUT => gate.store(OPEN, Relaxed),
                 flag => self.flags.at(flag).store(false, Relaxed),
             }
@@ -103,7 +105,7 @@ impl BackPressureFlags {
 
     /// Once topics have changed their lanes, one must not wait for a lane that it has left.
     fn follow_grouping(&mut self, node: &Node) {
-        if std::mem::replace(&mut self.grouping, node.grouping()) == self.grouping {
+        if std::mem::replace(&mut self.grouping, node.publications().grouping()) == self.grouping {
             return;
         }
         self.shut.clear();
@@ -111,7 +113,7 @@ impl BackPressureFlags {
         for index in 0..self.by_topic.len() {
             let topic = TopicId(index as u32);
             if self.by_topic[index].0.swap(OPEN, Relaxed) != OPEN
-                && node.backlog(topic) == Backlog::Full
+                && node.publications().backlog(topic) == Backlog::Full
             {
                 self.shut(topic, node);
             }

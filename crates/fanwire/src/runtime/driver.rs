@@ -166,7 +166,7 @@ impl Driver {
             self.announce(threaded);
         } else {
             let mut reactor = self.lock()?;
-            reactor.node.flush_now();
+            reactor.node.publish_path().flush_now();
             Self::send_published(&mut reactor, true);
         }
         Ok(())
@@ -177,7 +177,7 @@ impl Driver {
     pub fn after_publish(reactor: &mut Reactor, backlog: Backlog, more_follows: bool) {
         match backlog {
             Backlog::Light if more_follows => {}
-            Backlog::Begun if more_follows => reactor.node.start_waiting(now()),
+            Backlog::Begun if more_follows => reactor.node.publish_path().start_waiting(now()),
             _ => Self::send_published(reactor, !more_follows),
         }
     }
@@ -185,7 +185,7 @@ impl Driver {
     /// Caller-driven: sends what has been published, and reads the sockets if that is overdue.
     pub fn send_published(reactor: &mut Reactor, flush: bool) {
         if flush {
-            reactor.node.flush();
+            reactor.node.publish_path().flush();
         }
         let now = now();
         // A ring needs no more than the flush.
@@ -228,7 +228,7 @@ impl Driver {
     #[inline]
     pub fn maintain(&self) -> Result<()> {
         let mut reactor = self.lock()?;
-        if !reactor.node.is_drained() || now() >= reactor.last_read + READ_INTERVAL {
+        if !reactor.node.publications().is_drained() || now() >= reactor.last_read + READ_INTERVAL {
             reactor.do_work(None, true);
         }
         Ok(())

@@ -78,7 +78,11 @@ pub(crate) struct Etcd {
 }
 
 fn addresses_of(node: &Node) -> NodeAddresses {
-    NodeAddresses { id: node.id(), address: node.address(), redundant: node.redundant_address() }
+    NodeAddresses {
+        id: node.id(),
+        address: node.discovery().address(),
+        redundant: node.discovery().redundant_address(),
+    }
 }
 
 impl Etcd {
@@ -110,14 +114,18 @@ impl Etcd {
         let membership = Membership::start(options, mailbox.clone());
         let membership = Arc::new(membership.map_err(Error::io("start a thread for etcd"))?);
         membership.wait_until_registered(OPENING_PATIENCE);
-        node.await_register();
-        lock(&mailbox.news).nodes.take().into_iter().for_each(|nodes| node.set_registered(&nodes));
+        node.discovery_mut().await_registry();
+        lock(&mailbox.news)
+            .nodes
+            .take()
+            .into_iter()
+            .for_each(|nodes| node.discovery_mut().set_registered(&nodes));
         Ok(Some(Self { membership, mailbox, clears_waker: settings.reactor == Reactor::Caller }))
     }
 
     /// Registers the node's new addresses. While it has none, the old ones are as good as any.
     pub fn follow(&self, node: &Node) {
-        if !node.address().ip().is_loopback() {
+        if !node.discovery().address().ip().is_loopback() {
             self.membership.set_addresses(addresses_of(node));
         }
     }
@@ -135,7 +143,7 @@ impl Etcd {
         if self.clears_waker {
             self.mailbox.waker.clear();
         }
-        news.nodes.take().into_iter().for_each(|nodes| node.set_registered(&nodes));
+        news.nodes.take().into_iter().for_each(|nodes| node.discovery_mut().set_registered(&nodes));
         std::mem::take(&mut news.notices)
     }
 }

@@ -73,7 +73,8 @@ impl Feeds {
         let marked = lock(&self.marked.ids);
         let ready: BTreeSet<_> = self.ready.iter().chain(marked.iter()).collect();
         let owes = |(id, entry): &(&u64, &Entry)| {
-            entry.unsent.is_some() || (ready.contains(id) && node.subscribers(entry.topic) > 0)
+            entry.unsent.is_some()
+                || (ready.contains(id) && node.publications().subscribers(entry.topic) > 0)
         };
         self.entries.iter().filter(owes).count() as u64
     }
@@ -117,7 +118,7 @@ impl Feeds {
                 run_callback(|| drop(self.remove(id)));
                 continue;
             };
-            let fed = match node.readiness(now, entry.topic) {
+            let fed = match node.publish_path().readiness(now, entry.topic) {
                 Readiness::Now => entry.publish(&mut self.buffer, closing, node),
                 Readiness::NoSubscriber if entry.adds_to_history(closing, node) => {
                     entry.publish(&mut self.buffer, closing, node)
@@ -150,7 +151,9 @@ impl Entry {
     /// Whether it is called though nobody is subscribed. With no pace to hold it back, one that
     /// always has more would never stop, so that waits once the history is full.
     fn adds_to_history(&self, closing: bool, node: &Node) -> bool {
-        node.history_has_room(self.topic).is_some_and(|room| room || closing || !self.eager)
+        node.publications()
+            .history_has_room(self.topic)
+            .is_some_and(|room| room || closing || !self.eager)
     }
 
     /// `None` if the message has to wait.
@@ -174,7 +177,7 @@ impl Entry {
         if fed == Fed::Nothing {
             return Ok(Some(fed));
         }
-        match node.publish(self.topic, buffer, WhenFull::Accept) {
+        match node.publish_path().publish(self.topic, buffer, WhenFull::Accept) {
             Ok(_) => Ok(Some(fed)),
             Err(PublishError::TooLarge { limit }) => {
                 Err(Error::MessageTooLarge { size: buffer.len(), limit }.to_string())

@@ -15,7 +15,7 @@ impl HeapTrimmer {
     /// A busy node swings between its peak and its usual use, and would only fault the pages in
     /// again. So the heap is trimmed once a whole interval between two calls has stayed low.
     pub fn trim_after_release(&mut self, node: &mut Node) {
-        let recent = node.take_memory_peak().max(node.memory_used());
+        let recent = node.take_memory_peak().max(node.stats().memory_used());
         self.peak = self.peak.max(recent);
         if self.peak - recent >= WORTH_TRIMMING.max(self.peak / 4) {
             fanwire_sys::trim_heap();

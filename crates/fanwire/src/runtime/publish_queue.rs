@@ -117,11 +117,11 @@ impl PublishReader {
         while taken < QUANTUM && self.queue.advance() {
             let Some((topic, message)) = self.queue.current().split_first_chunk() else { return };
             let topic = TopicId(u32::from_ne_bytes(*topic));
-            match node.publish(topic, message, WhenFull::Accept) {
+            match node.publish_path().publish(topic, message, WhenFull::Accept) {
                 Ok(Backlog::Full) => self.gates.shut(topic, node),
                 Ok(_) => {}
                 Err(PublishError::NoMemory) => {
-                    node.skip_message(topic);
+                    node.publish_path().skip_message(topic);
                     (self.skipped, self.skipped_size) = (self.skipped + 1, Some(message.len()));
                 }
                 // Publishers check the size, and the node closes only once this queue is empty.

@@ -95,7 +95,7 @@ impl SubscriptionSink {
     #[inline]
     pub fn report_shortages(&mut self, node: &mut Node) {
         while let Some((source, size, is_binding)) = self.shortages.pop() {
-            node.note_unallocated(self.now, source, size, is_binding);
+            node.reporter().unallocated_message(self.now, source, size, is_binding);
         }
     }
 

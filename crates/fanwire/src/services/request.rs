@@ -56,7 +56,8 @@ impl Node {
         check_name(topic)?;
         let find = |call: ServiceCall<'_>| call.services.request_topic(call.now, call.node, topic);
         let id = self.driver.call(|call| find(call).map_err(to_error(topic)))?;
-        self.driver.call_with_room(timeout, |call| once(call.node.subscribers(id) >= count))
+        self.driver
+            .call_with_room(timeout, |call| once(call.node.publications().subscribers(id) >= count))
     }
 }
 
@@ -94,7 +95,7 @@ impl Replies {
                 "receive a reply of {size} bytes within the setting `memory`"
             ))),
             ReplyPoll::Ended(RequestOutcome::NoResponders) => {
-                Err(match call.node.discovery_error() {
+                Err(match call.node.discovery().error() {
                     Some(cause) => Error::Discovery { cause },
                     None => Error::NoResponders { topic: self.topic.to_string() },
                 })

@@ -178,7 +178,7 @@ impl Cluster {
         }
         host.is_dirty = true;
         host.with_sink(|node, sink| match via.link() {
-            Some(_) => node.handle_datagram(now, from, via, bytes, sink),
+            Some(_) => node.handle_link_packet(now, from, via, bytes, sink),
             None => node.handle_copy(now, network, from, via, bytes, sink),
         });
     }

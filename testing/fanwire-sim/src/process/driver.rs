@@ -139,7 +139,7 @@ impl Driver<'_> {
         for hop in &hops {
             let (network, Hop { datagram, source, .. }) = (self.process.spec.network_of(hop), hop);
             self.with_sink(|node, sink| {
-                node.handle_copy(now, network, *source, datagram.via(), &datagram.bytes, sink);
+                node.handle_datagram(now, network, *source, datagram.via(), &datagram.bytes, sink);
             });
         }
         !hops.is_empty()
@@ -159,7 +159,7 @@ impl Driver<'_> {
                         let hop = Hop { datagram, to: key, source };
                         self.checkers.on_arrival(&hop);
                         self.with_sink(|node, sink| {
-                            node.handle_datagram(now, source, via, &hop.datagram.bytes, sink);
+                            node.handle_link_packet(now, source, via, &hop.datagram.bytes, sink);
                         });
                     }
                     LinkItem::Ring(..) if now < self.process.io.no_memory_until => {

@@ -70,15 +70,15 @@ impl Feeds {
             && let Some(feed) = self.ready.get_mut(index)
         {
             let (id, payload) = checkers.oracle.next_message(feed.topic);
-            let readiness = node.readiness(now, id);
+            let readiness = node.publish_path().readiness(now, id);
             feed.is_deferred = readiness == Readiness::Later;
             totals.add("feeds: put off", feed.is_deferred.into());
-            let is_retained =
-                readiness == Readiness::NoSubscriber && node.history_has_room(id) == Some(true);
+            let is_retained = readiness == Readiness::NoSubscriber
+                && node.publications().history_has_room(id) == Some(true);
             let outcome = (readiness == Readiness::Now || is_retained).then(|| {
                 bytes.resize(feed.len, 0);
                 payload.write(&mut bytes);
-                node.publish(id, &bytes, WhenFull::Accept)
+                node.publish_path().publish(id, &bytes, WhenFull::Accept)
             });
             match outcome {
                 None | Some(Err(PublishError::Busy)) => index += 1,
@@ -92,7 +92,7 @@ impl Feeds {
                 }
             }
         }
-        node.flush();
+        node.publish_path().flush();
         published > 0
     }
 
@@ -106,7 +106,7 @@ impl Feeds {
         for feed in self.ready.iter().filter(|feed| feed.is_deferred) {
             let topic = &oracle.topics[feed.topic.0];
             assert!(
-                node.readiness(latest, topic.id) != Readiness::Now,
+                node.publish_path().readiness(latest, topic.id) != Readiness::Now,
                 "{:?} sleeps for {:?} while its feed of {} could send",
                 topic.node,
                 due - now,

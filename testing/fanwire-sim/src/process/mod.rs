@@ -57,7 +57,7 @@ pub(crate) struct Process {
 impl Process {
     pub fn start(spec: NodeSpec, identity: Identity, now: Time) -> Self {
         let mut node = Node::new(&spec.config, identity, now);
-        node.set_seeds(&spec.seeds);
+        node.discovery_mut().set_seeds(&spec.seeds);
         Self {
             node,
             io: IoState::new(&spec.config),

@@ -52,7 +52,7 @@ impl Outbox {
         let before = self.waiting.len();
         while let Some(&(topic, message)) = self.waiting.front() {
             let (id, payload) = checkers.oracle.next_message(topic);
-            checkers.check_subscriber_count(topic, node.subscribers(id));
+            checkers.check_subscriber_count(topic, node.publications().subscribers(id));
             match self.publish(node, id, message, payload) {
                 Ok(()) if message.call == PublishCall::Abandon => totals.count("claims: abandoned"),
                 Ok(()) => {
@@ -61,7 +61,7 @@ impl Outbox {
                 }
                 Err(PublishError::Busy) => {
                     totals.count("messages: refused as busy");
-                    node.flush();
+                    node.publish_path().flush();
                     self.is_unflushed = false;
                     break;
                 }
@@ -70,7 +70,7 @@ impl Outbox {
             self.waiting.pop_front();
             self.is_unflushed = !message.flush;
             if message.flush {
-                node.flush();
+                node.publish_path().flush();
             }
         }
         self.waiting.len() < before
@@ -89,19 +89,19 @@ impl Outbox {
                 payload.write(&mut self.scratch);
                 // As a caller-driven node does, for the messages that it sends at once.
                 let at_once = when_full == WhenFull::Refuse && message.len.is_multiple_of(2);
-                if !(at_once && node.publish_in_ring(topic, &self.scratch)) {
-                    node.publish(topic, &self.scratch, when_full)?;
+                if !(at_once && node.publish_path().publish_in_ring(topic, &self.scratch)) {
+                    node.publish_path().publish(topic, &self.scratch, when_full)?;
                 }
             }
             PublishCall::Commit => {
-                let claim = node.claim(topic, message.len)?;
-                payload.write(node.claimed_mut(&claim));
-                node.commit(claim);
+                let claim = node.publish_path().claim(topic, message.len)?;
+                payload.write(node.publish_path().claimed_mut(&claim));
+                node.publish_path().commit(claim);
             }
             PublishCall::Abandon => {
-                let claim = node.claim(topic, message.len)?;
-                node.claimed_mut(&claim).fill(0xEE);
-                node.abandon(claim);
+                let claim = node.publish_path().claim(topic, message.len)?;
+                node.publish_path().claimed_mut(&claim).fill(0xEE);
+                node.publish_path().abandon(claim);
             }
         }
         Ok(())

@@ -23,7 +23,7 @@ impl RandomScenario {
             }
             67..82 => self.subscribe(node),
             82..92 => self.unsubscribe(),
-            92..95 => self.sim.call(node, Node::flush),
+            92..95 => self.sim.call(node, |node| node.publish_path().flush()),
             95..97 => self.start_node(),
             97 => self.sim.faults().set_conditions(self.setup.conditions(&mut self.rng)),
             _ if self.setup.profile == FaultProfile::Calm => {}
@@ -96,7 +96,7 @@ impl RandomScenario {
         let Some(&(node, topic)) = self.rng.pick_any(callable) else { return };
         let datagram = self.sim.config(node).datagram;
         let (count, lengths) = match self.rng.below(20) {
-            0 => (2, 0..=self.sim.node(node).max_message().min(400_000)),
+            0 => (2, 0..=self.sim.node(node).publications().max_message().min(400_000)),
             1..3 => (8, datagram - 80..=datagram),
             3..5 => (8, 0..=datagram * 4),
             5..8 => (200, 0..=1500),

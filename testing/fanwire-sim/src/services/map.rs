@@ -63,7 +63,7 @@ impl MapMember {
     }
 
     pub fn play(&mut self, act: &mut Act<'_>) {
-        act.service_oracle.map.has_been_searched_for |= act.node.discovery_error().is_none();
+        act.service_oracle.map.has_been_searched_for |= act.node.discovery().error().is_none();
         self.follow(act);
         while let Some(&(key, len)) = self.waiting.front() {
             let number = act.service_oracle.map.all.len() as u64;

@@ -18,7 +18,9 @@ impl Sim {
     pub fn topic(&mut self, node: NodeKey, name: &str) -> TopicKey {
         self.trace(|| format!("{node:?} has the topic {name}"));
         let now = self.now;
-        let id = self.call(node, |node| node.topic(now, name)).expect("a topic was refused");
+        let id = self
+            .call(node, |node| node.publish_path().topic(now, name))
+            .expect("a topic was refused");
         self.checkers.traffic.on_call();
         self.checkers.oracle.created(node, name, id)
     }
@@ -56,7 +58,7 @@ impl Sim {
 
     pub fn subscribers(&self, topic: TopicKey) -> usize {
         let topic = &self.checkers.oracle.topics[topic.0];
-        self.node(topic.node).subscribers(topic.id)
+        self.node(topic.node).publications().subscribers(topic.id)
     }
 
     pub fn subscribe(&mut self, node: NodeKey, patterns: &[&str]) -> SubscriptionKey {

@@ -89,7 +89,7 @@ pub(super) fn inject(sim: &mut Sim, hop: &Hop) -> Vec<&'static str> {
     let (now, before, network) =
         (sim.now, sim.counters(*to).clone(), sim.spec(*to).network_of(hop));
     sim.driver(*to).with_sink(|node, sink| {
-        node.handle_copy(now, network, *source, datagram.via(), &datagram.bytes, sink);
+        node.handle_datagram(now, network, *source, datagram.via(), &datagram.bytes, sink);
     });
     sim.wake(*to, now);
     let counters = before.iter().zip(sim.counters(*to).iter());

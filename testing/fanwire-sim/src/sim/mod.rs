@@ -196,7 +196,8 @@ impl Sim {
     /// What the simulator has done and seen, with the sums of the nodes' own counters.
     pub fn totals(&self) -> Totals {
         let mut totals = self.totals.clone();
-        let counters = self.processes.iter().flat_map(|process| process.node.all_counters().iter());
+        let counters =
+            self.processes.iter().flat_map(|process| process.node.stats().all_counters().iter());
         for (name, count) in counters.filter(|(name, _)| !name.starts_with("longest_")) {
             totals.add(name, count);
         }

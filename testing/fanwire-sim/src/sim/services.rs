@@ -253,7 +253,7 @@ impl Sim {
     fn may_be_stale(&self, node: NodeKey, kind: Kind) -> bool {
         self.is_bereft(node, kind)
             || self.near_members(node, kind).any(|(user, replica)| {
-                let cannot_search = self.node(user).discovery_error().is_some();
+                let cannot_search = self.node(user).discovery().error().is_some();
                 (replica.has_lost_messages() && self.lacks_updates(replica, kind))
                     || (replica.is_provisional() && cannot_search)
             })

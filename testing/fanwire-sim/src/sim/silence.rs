@@ -17,7 +17,7 @@ pub(super) fn check(sim: &mut Sim) {
     let mut subscribers = BTreeMap::<NodeKey, BTreeSet<NodeKey>>::new();
     for topic in &checkers.oracle.topics {
         // This covers what went into a ring, and what had no subscriber to go to.
-        if processes[topic.node.0].node.is_drained() {
+        if processes[topic.node.0].node.publications().is_drained() {
             checkers.silence.note_sent(topic.node, topic.id, LaneId::NONE, topic.head());
         }
         let nodes = topic.matching.iter().map(|key| checkers.oracle.subscriptions[key.0].node);
@@ -35,13 +35,15 @@ pub(super) fn check(sim: &mut Sim) {
         |node, since| has_run(node, since) && has_room(node, since),
         |node, since| {
             let process = &processes[node.0];
-            has_run(node, since) && !process.node.is_holding() && !process.outbox.is_unflushed
+            has_run(node, since)
+                && !process.node.publications().is_holding()
+                && !process.outbox.is_unflushed
         },
         // Requests and live objects have subscribers that the ledger does not list.
         |publisher, node| {
             processes[publisher.0].program.is_some()
                 || subscribers[&publisher].iter().any(|&other| other != node)
         },
-        |publisher| !processes[publisher.0].node.is_drained(),
+        |publisher| !processes[publisher.0].node.publications().is_drained(),
     );
 }

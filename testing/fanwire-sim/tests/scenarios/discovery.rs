@@ -104,7 +104,7 @@ fn another_domain_is_listed_and_gets_nothing() {
     assert_eq!(fixture.sim.stream(subscription, fixture.topic), None);
     assert_eq!(fixture.sim.subscribers(fixture.topic), 1);
     let mut domains: Vec<_> =
-        fixture.sim.node(fixture.publisher).peers().map(|p| p.domain).collect();
+        fixture.sim.node(fixture.publisher).peers().iter().map(|p| p.domain).collect();
     domains.sort_unstable();
     assert_eq!(domains, [0, 7]);
 }
@@ -147,7 +147,7 @@ fn a_survey_is_whole_under_loss() {
         ..NetworkConditions::with_loss(0.2)
     });
     sim.call(observer, Node::solicit);
-    assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().count() == 2));
+    assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().iter().count() == 2));
     sim.call(observer, Node::start_survey);
     sim.run_for(seconds(2));
     let lists = sim.call(observer, Node::finish_survey).expect("the survey has not ended");
@@ -208,6 +208,6 @@ fn a_node_remembers_having_had_company_of_its_own_domain() {
     sim.run_for(seconds(2));
     sim.close(visitor);
     sim.run_for(seconds(30));
-    assert_eq!(sim.node(node).peers().count(), 1);
+    assert_eq!(sim.node(node).peers().iter().count(), 1);
     assert!(sim.node(node).has_had_company());
 }

@@ -146,7 +146,7 @@ fn nodes_with_another_key_or_none_get_nothing_and_both_sides_say_why() {
                 panic!("{:?}", sim.notices(node));
             };
             assert_eq!(*key_id, other.key_id());
-            assert_eq!(sim.node(node).peers().count(), 0);
+            assert_eq!(sim.node(node).peers().iter().count(), 0);
             assert_eq!(sim.node(node).outsiders(sim.now()).count(), 1);
         }
     }
@@ -194,7 +194,7 @@ fn a_whole_earlier_run_is_rejected_by_new_nodes_at_the_same_addresses() {
             let is_greeting = KeyHandshake::decode(datagram.plain()).is_some();
             assert!(moved.iter().all(|name| name.starts_with("datagrams_")), "{moved:?}");
             assert!(!is_greeting || moved.contains(&"datagrams_stale"));
-            assert_eq!(sim.node(node).peers().count(), 1);
+            assert_eq!(sim.node(node).peers().iter().count(), 1);
         }
         sim.run_for(millis(1));
     }
@@ -263,7 +263,7 @@ fn no_recording_keeps_a_dead_publisher_alive_or_brings_it_back() {
         // Its last packets stay fresh for 5 s, and the time-out takes as long again.
         if second > 10 {
             assert_eq!(fixture.stream(0).ended, Some(EndReason::Timeout));
-            assert_eq!(fixture.sim.node(node).peers().count(), 1);
+            assert_eq!(fixture.sim.node(node).peers().iter().count(), 1);
         }
     }
     assert_eq!(fixture.stream(0).delivered, 30);

@@ -47,7 +47,7 @@ fn subscribers_know_each_other_and_meet_again_after_a_partition_with_no_multicas
     for node in nodes {
         sim.subscribe(node, &["t"]);
     }
-    let known = |sim: &Sim| nodes.map(|node| sim.node(node).peers().count());
+    let known = |sim: &Sim| nodes.map(|node| sim.node(node).peers().iter().count());
     sim.run_for(seconds(1));
     assert_eq!(known(&sim), [2; 3]);
     sim.faults().partition(nodes[2], nodes[0], seconds(10));

@@ -124,7 +124,10 @@ fn askers_that_come_and_go_leave_nothing_with_the_responder() {
     }
     sim.run_for(seconds(12));
     let node = sim.node(responder);
-    assert_eq!((node.topic_count(), node.peers().count(), sim.groups_joined(responder)), (1, 0, 0));
+    assert_eq!(
+        (node.topic_count(), node.peers().iter().count(), sim.groups_joined(responder)),
+        (1, 0, 0)
+    );
     sim.finish();
 }
 

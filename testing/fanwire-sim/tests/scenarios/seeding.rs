@@ -29,7 +29,8 @@ fn cloud<const N: usize>(sim: &mut Sim) -> [NodeKey; N] {
 
 fn time_to_meet(sim: &mut Sim) -> Duration {
     let (began, others) = (sim.now(), sim.running().count() - 1);
-    let all_met = |sim: &Sim| sim.running().all(|node| sim.node(node).peers().count() == others);
+    let all_met =
+        |sim: &Sim| sim.running().all(|node| sim.node(node).peers().iter().count() == others);
     assert!(sim.run_until(seconds(20), all_met), "some have not met");
     sim.now() - began
 }

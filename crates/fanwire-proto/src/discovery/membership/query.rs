@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Key, Watched};
+use super::view::{WatchId, WatchedTopic};
 use crate::base::time::{Backoff, Time};
 use crate::discovery::Peer;
 use crate::transport::{Route, TxContext};
@@ -15,19 +15,19 @@ const FIRST_RETRY: Duration = Duration::from_millis(4);
 const RETRY_CEILING: Duration = Duration::from_millis(500);
 
 /// The bytes of names in one inquiry, which then fits the smallest datagram, sealed or not.
-const ROOM: usize = 448;
+const MAX_NAME_BYTES: usize = 448;
 
 #[derive(Debug)]
 pub(crate) struct MembershipQuery {
     address: SocketAddr,
-    /// What its beacons last showed, and what they showed when the present round began.
+    /// The version in the node's last beacon, and its version when the present round began.
     version: u64,
     round: u64,
-    /// Where the round goes on.
-    next: Key,
-    answered: Key,
+    /// The next topic to ask about in this round.
+    next: WatchId,
+    answered: WatchId,
     /// The inquiry that is under way.
-    page: Vec<(Key, Arc<str>)>,
+    page: Vec<(WatchId, Arc<str>)>,
     serial: u64,
     timer: Backoff,
 }
@@ -50,8 +50,8 @@ impl MembershipQuery {
         (self.address, self.version) = (peer.address, peer.version);
     }
 
-    /// It has answered at least once for every topic below this.
-    pub fn answered(&self) -> Key {
+    /// The node has answered at least once for every topic below this.
+    pub fn answered(&self) -> WatchId {
         self.answered
     }
 
@@ -59,11 +59,11 @@ impl MembershipQuery {
     pub fn ask(
         &mut self,
         now: Time,
-        topics: &BTreeMap<Key, Watched>,
+        topics: &BTreeMap<WatchId, WatchedTopic>,
         tx: &mut TxContext<'_>,
     ) -> Time {
         if self.page.is_empty() {
-            self.turn_page(now, topics);
+            self.next_page(now, topics);
         }
         if self.timer.fire(now, RETRY_CEILING) {
             let mut buffer = Vec::new();
@@ -74,7 +74,7 @@ impl MembershipQuery {
         self.timer.due()
     }
 
-    fn turn_page(&mut self, now: Time, topics: &BTreeMap<Key, Watched>) {
+    fn next_page(&mut self, now: Time, topics: &BTreeMap<WatchId, WatchedTopic>) {
         // A round is finished before the next begins, or a busy node would starve the last topics.
         if self.round != self.version && topics.range(self.next..).next().is_none() {
             (self.round, self.next) = (self.version, 0);
@@ -82,22 +82,22 @@ impl MembershipQuery {
         let mut size = 0;
         let fitting = topics.range(self.next..).take(MAX_INQUIRED).take_while(|(_, topic)| {
             size += 1 + topic.name.len();
-            size <= ROOM
+            size <= MAX_NAME_BYTES
         });
-        self.page.extend(fitting.map(|(&key, topic)| (key, topic.name.clone())));
+        self.page.extend(fitting.map(|(&id, topic)| (id, topic.name.clone())));
         if !self.page.is_empty() {
-            // The time, so that no late answer to an earlier watch can be taken for this one's.
+            // The serial is the time, so that no late answer to an earlier watch can match it.
             self.serial = now.as_nanos().max(self.serial + 1);
             self.timer = Backoff::starting_now(FIRST_RETRY);
         }
     }
 
-    /// The roles that it gives, if it answers the inquiry that is under way.
-    pub fn on_answer(&mut self, answer: &Answer<'_>) -> Vec<(Key, Roles)> {
+    /// The node's roles in each topic, if this answers the inquiry that is under way.
+    pub fn on_answer(&mut self, answer: &Answer<'_>) -> Vec<(WatchId, Roles)> {
         let fits = answer.serial == self.serial && answer.roles.iter().count() == self.page.len();
         let Some(&(last, _)) = self.page.last().filter(|_| fits) else { return Vec::new() };
         (self.next, self.timer) = (last + 1, Backoff::STOPPED);
         self.answered = self.answered.max(self.next);
-        self.page.drain(..).map(|(key, _)| key).zip(answer.roles.iter()).collect()
+        self.page.drain(..).map(|(id, _)| id).zip(answer.roles.iter()).collect()
     }
 }

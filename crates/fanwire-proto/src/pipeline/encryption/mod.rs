@@ -1,25 +1,26 @@
-//! Encryption and authentication with a shared key, at the edge of a node: the machines within
-//! send and receive plain packets (wire format, "Sealed packets").
+//! Encrypts and authenticates every packet with the domain's shared key (wire format, "Encrypted
+//! packets").
+//!
+//! A packet that decrypts may still be a replay of a node that has long gone. So a sender is
+//! *unverified*, and its packets are held, until it has answered a key handshake.
 
-mod known;
-mod opening;
-mod outsiders;
-mod sealing;
-mod strangers;
+mod decrypt;
+mod encrypt;
+mod replay_window;
 mod subkey;
-mod user;
-mod window;
+mod unverified_peers;
+mod user_secret;
+mod verified_peer;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use self::known::{Known, micros};
-pub(crate) use self::opening::Opened;
-pub use self::outsiders::Outsider;
-pub(crate) use self::outsiders::Outsiders;
-use self::sealing::Batch;
-use self::strangers::{Held, Strangers};
-pub use self::user::UserSecret;
+pub(super) use self::decrypt::Decrypted;
+use self::encrypt::EncryptedBatch;
+use self::unverified_peers::{HeldPacket, UnverifiedPeers};
+pub use self::user_secret::UserSecret;
+use self::verified_peer::{VerifiedPeer, micros};
+use super::endpoint::PacketEndpoint;
 use crate::base::ids::{LinkId, NodeId};
 use crate::base::keys::Keys;
 use crate::base::limits::MAX_PEERS;
@@ -31,33 +32,36 @@ use crate::wire::{Header, Incarnation, KeyHandshake};
 /// A control packet is accepted for this long after it was sent.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
-/// Forgetting a node is safe: it is a stranger again, and is greeted.
-const KNOWN_FOR: Duration = Duration::from_secs(60);
-const MAX_KNOWN: usize = 2 * MAX_PEERS;
+/// Forgetting a node is safe: it is unverified again, and gets another key handshake.
+const VERIFIED_FOR: Duration = Duration::from_secs(60);
+const MAX_VERIFIED: usize = 2 * MAX_PEERS;
 
-/// Answers that wait for the next turn. Beyond this they are dropped, and asked for again.
-const MAX_GREETINGS: usize = MAX_PEERS;
+/// Key handshakes that wait for the next duty cycle. Beyond this they are dropped, and asked for again.
+const MAX_HANDSHAKES: usize = MAX_PEERS;
 
 #[derive(Debug)]
-pub(crate) struct Seal {
+pub(crate) struct Encryption {
     keys: Keys,
-    header: Header,
     own: Incarnation,
     started: Time,
-    /// After a control packet. With `node-timeout` added, it is the longest that a stream can stall.
-    data_shows_life_for: Duration,
-    /// That of the last control packet sent, on any channel.
+    /// How long after a sender's last control packet its data still proves that it lives. With
+    /// `node-timeout` added, this is the longest that a stream can stall.
+    data_proves_liveness_for: Duration,
+    /// The number of the last control packet sent, on any channel.
     last_number: u64,
-    /// This node included.
-    known: BTreeMap<NodeId, Known>,
-    strangers: Strangers,
-    /// How many more subkeys may be derived for strangers, and until when.
+    /// This node is among them.
+    verified: BTreeMap<NodeId, VerifiedPeer>,
+    unverified: UnverifiedPeers,
+    /// How many more subkeys may be derived for unverified senders' control and data packets, and
+    /// until when.
     derivations: [(u32, Time); 2],
-    greetings: Vec<(Route, KeyHandshake)>,
-    released: VecDeque<Held>,
+    handshakes: Vec<(Route, KeyHandshake)>,
+    /// Held packets whose senders have just been verified.
+    released: VecDeque<HeldPacket>,
+    /// The links that this node opened, which are another channel than those that it accepted.
     dialled: BTreeSet<LinkId>,
-    /// What was sealed last: control, and data.
-    batches: [Batch; 2],
+    /// The control packets and the data packets that were encrypted last.
+    batches: [EncryptedBatch; 2],
     reclaim_due: Time,
 }
 
@@ -66,19 +70,18 @@ fn count_stale(counters: &mut Counters, packets: u64) {
     counters.datagrams_stale += packets;
 }
 
-impl Seal {
+impl Encryption {
     pub fn new(keys: Keys, header: Header, salt: u64, node_timeout: Duration, now: Time) -> Self {
         Self {
-            known: BTreeMap::from([(header.source, Known::new(keys.id(), salt, now))]),
+            verified: BTreeMap::from([(header.source, VerifiedPeer::new(keys.id(), salt, now))]),
             keys,
-            header,
             own: Incarnation { node: header.source, salt },
             started: now,
-            data_shows_life_for: FRESH_FOR.min(node_timeout * 3 / 4),
+            data_proves_liveness_for: FRESH_FOR.min(node_timeout * 3 / 4),
             last_number: 0,
-            strangers: Strangers::new(),
+            unverified: UnverifiedPeers::new(),
             derivations: [(0, Time::ZERO); 2],
-            greetings: Vec::new(),
+            handshakes: Vec::new(),
             released: VecDeque::new(),
             dialled: BTreeSet::new(),
             batches: Default::default(),
@@ -93,7 +96,7 @@ impl Seal {
     }
 
     pub fn knows(&self, node: NodeId) -> bool {
-        self.known.contains_key(&node)
+        self.verified.contains_key(&node)
     }
 
     pub fn forget_link(&mut self, link: LinkId) {
@@ -102,30 +105,27 @@ impl Seal {
 
     #[inline]
     pub fn deadline(&self) -> Time {
-        self.strangers.deadline()
+        self.unverified.deadline()
     }
 
     /// Forgets what has not been used lately, apart from the nodes whose data is still awaited.
     #[inline]
-    pub fn reclaim(
-        &mut self,
-        now: Time,
-        counters: &mut Counters,
-        is_followed: impl Fn(NodeId) -> bool,
-    ) {
+    pub fn reclaim(&mut self, now: Time, endpoint: &mut impl PacketEndpoint) {
         if now < self.reclaim_due {
             return;
         }
         self.reclaim_due = now + FRESH_FOR;
-        count_stale(counters, self.strangers.expire(now));
-        self.known.retain(|&node, known| {
-            known.reclaim();
-            now - known.heard < KNOWN_FOR || node == self.own.node || is_followed(node)
+        count_stale(&mut endpoint.context().telemetry.counters, self.unverified.expire(now));
+        self.verified.retain(|&node, peer| {
+            peer.reclaim();
+            now - peer.heard < VERIFIED_FOR
+                || node == self.own.node
+                || endpoint.is_subscribed_to(node)
         });
     }
 
-    /// Counts the packets of the strangers that will now never be heard to answer.
+    /// Counts the held packets as stale, since their senders will never be verified.
     pub fn stop(&mut self, counters: &mut Counters) {
-        count_stale(counters, self.strangers.expire(Time::NEVER));
+        count_stale(counters, self.unverified.expire(Time::NEVER));
     }
 }

@@ -86,11 +86,11 @@ impl Subkey {
         plain.extend_from_slice(&clear[..kept]);
         plain.extend_from_slice(body);
         let (nonce, clear) = (nonce(envelope.number), Aad::from(clear));
-        let Ok(opened) = self.cipher.open_in_place(nonce, clear, &mut plain[kept..]) else {
+        let Ok(decrypted) = self.cipher.open_in_place(nonce, clear, &mut plain[kept..]) else {
             return false;
         };
-        let (kind, len) = match opened {
-            _ if is_data => (DATA, opened.len()),
+        let (kind, len) = match decrypted {
+            _ if is_data => (DATA, decrypted.len()),
             [fields @ .., kind] => (*kind, fields.len()),
             [] => return false,
         };
@@ -125,19 +125,19 @@ mod tests {
     #[test]
     fn a_record_opens_only_unaltered_in_its_context_under_an_accepted_key() {
         let (old, new) = (Keys::new(&OLD, None), Keys::new(&NEW, None));
-        let sealed = old.encrypt_record(b"here", b"secret", [3; 16]);
+        let encrypted = old.encrypt_record(b"here", b"secret", [3; 16]);
         assert_eq!(
-            Keys::new(&NEW, Some(&OLD)).decrypt_record(b"here", &sealed).unwrap(),
+            Keys::new(&NEW, Some(&OLD)).decrypt_record(b"here", &encrypted).unwrap(),
             b"secret"
         );
-        assert_eq!(old.decrypt_record(b"there", &sealed), None);
-        assert_eq!(new.decrypt_record(b"here", &sealed), None);
-        assert_ne!(sealed[20..], old.encrypt_record(b"here", b"secret", [4; 16])[20..]);
-        for at in 0..sealed.len() {
-            let mut altered = sealed.clone();
+        assert_eq!(old.decrypt_record(b"there", &encrypted), None);
+        assert_eq!(new.decrypt_record(b"here", &encrypted), None);
+        assert_ne!(encrypted[20..], old.encrypt_record(b"here", b"secret", [4; 16])[20..]);
+        for at in 0..encrypted.len() {
+            let mut altered = encrypted.clone();
             altered[at] ^= 1;
             assert_eq!(old.decrypt_record(b"here", &altered), None);
-            assert_eq!(old.decrypt_record(b"here", &sealed[..at]), None);
+            assert_eq!(old.decrypt_record(b"here", &encrypted[..at]), None);
         }
     }
 
@@ -150,14 +150,14 @@ mod tests {
         ] {
             let envelope = envelope(&keys, series, 5);
             let packet = plain(&envelope);
-            let sealed = keys.encrypt_packet(&envelope, &packet).unwrap();
-            assert_eq!(sealed.len(), packet.len() + overhead);
-            assert_eq!(keys.decrypt_packet(&sealed), Some(packet));
-            for bit in 0..sealed.len() * 8 {
-                let mut altered = sealed.clone();
+            let encrypted = keys.encrypt_packet(&envelope, &packet).unwrap();
+            assert_eq!(encrypted.len(), packet.len() + overhead);
+            assert_eq!(keys.decrypt_packet(&encrypted), Some(packet));
+            for bit in 0..encrypted.len() * 8 {
+                let mut altered = encrypted.clone();
                 altered[bit / 8] ^= 1 << (bit % 8);
                 assert_eq!(keys.decrypt_packet(&altered), None);
-                assert_eq!(keys.decrypt_packet(&sealed[..bit / 8]), None);
+                assert_eq!(keys.decrypt_packet(&encrypted[..bit / 8]), None);
             }
         }
     }
@@ -168,13 +168,13 @@ mod tests {
         let keys = Keys::new(&OLD, None);
         let first = envelope(&keys, Series::Lane(LaneId(3)), 0);
         let stream = |of: Envelope| {
-            let mut sealed = Vec::new();
+            let mut encrypted = Vec::new();
             Subkey::derive(keys.find(keys.id()).unwrap(), &of).encrypt(
                 &first,
                 &plain(&first),
-                &mut sealed,
+                &mut encrypted,
             );
-            sealed
+            encrypted
         };
         assert_eq!(stream(first), stream(Envelope { number: (1 << 23) - 1, ..first }));
         for other in [

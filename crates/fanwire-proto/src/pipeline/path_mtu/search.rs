@@ -7,10 +7,10 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::MtuTarget;
 use crate::base::limits::MIN_DATAGRAM;
 use crate::base::mac::keyed_hash;
 use crate::base::time::{Backoff, Time};
+use crate::telemetry::mtu_checks::MtuTarget;
 use crate::transport::{Route, TxContext};
 use crate::wire::{MtuAck, MtuProbe, Packet};
 
@@ -29,7 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What an acknowledgement has shown of a path's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum SearchProgress {
     Undecided,
     AtLeast(usize),
     /// The search is over.
@@ -37,7 +37,7 @@ pub(crate) enum Progress {
 }
 
 #[derive(Debug)]
-pub(crate) struct Search {
+pub(crate) struct MtuSearch {
     pub target: MtuTarget,
     /// The path's size when the search began.
     pub before: usize,
@@ -48,17 +48,17 @@ pub(crate) struct Search {
     candidate: usize,
     /// The size in use has failed once. It stays in the search, as a failure can be chance.
     is_suspect: bool,
-    /// That of this candidate's small probes. The large ones have the lowest bit flipped.
+    /// The token of this candidate's small probes. Its large probes have the lowest bit flipped.
     token: u64,
     misses: u32,
     rounds: u32,
     /// The address has echoed a token. Until then it may be a forger's victim, and gets no large probe.
-    is_proven: bool,
+    is_validated: bool,
     last_answer: Time,
     timer: Backoff,
 }
 
-impl Search {
+impl MtuSearch {
     /// Tests the size in use, and looks for a smaller one if that fails.
     pub fn check(now: Time, target: MtuTarget, size: usize, token: u64) -> Self {
         Self {
@@ -72,7 +72,7 @@ impl Search {
             token,
             misses: 0,
             rounds: 0,
-            is_proven: false,
+            is_validated: false,
             last_answer: now,
             timer: Backoff::starting_now(FIRST_RETRY),
         }
@@ -87,7 +87,7 @@ impl Search {
 
     /// The path is asked for again, perhaps for a member of the group that is quicker to answer.
     pub fn on_repeated_request(&mut self, target: MtuTarget) {
-        if !self.is_proven && !self.is_raise {
+        if !self.is_validated && !self.is_raise {
             self.target = target;
         }
         if !self.timer.is_running() {
@@ -103,7 +103,7 @@ impl Search {
         now >= self.last_answer + TIMEOUT
     }
 
-    pub fn send(&mut self, now: Time, seal_overhead: usize, tx: &mut TxContext<'_>) {
+    pub fn send(&mut self, now: Time, encryption_overhead: usize, tx: &mut TxContext<'_>) {
         if !self.timer.fire(now, RETRY_CEILING) {
             return;
         }
@@ -114,42 +114,42 @@ impl Search {
         let MtuTarget { address, member } = self.target;
         let route = if member.is_some() { Route::Group(address) } else { Route::Unicast(address) };
         let probe = |token| Packet::MtuProbe(MtuProbe { token, member });
-        let size = self.candidate - seal_overhead;
+        let size = self.candidate - encryption_overhead;
         // A large probe that met a full socket must not count as a miss.
-        if !self.is_proven || tx.send_padded(route, &probe(self.token ^ 1), size) {
+        if !self.is_validated || tx.send_padded(route, &probe(self.token ^ 1), size) {
             tx.send(route, &probe(self.token));
         }
     }
 
     pub fn awaits(&self, ack: MtuAck) -> bool {
-        ack.token == self.token || (self.is_proven && ack.token == self.token ^ 1)
+        ack.token == self.token || (self.is_validated && ack.token == self.token ^ 1)
     }
 
-    pub fn on_ack(&mut self, now: Time, ack: MtuAck) -> Progress {
+    pub fn on_ack(&mut self, now: Time, ack: MtuAck) -> SearchProgress {
         self.rounds = 0;
         (self.last_answer, self.timer) = (now, Backoff::starting_now(FIRST_RETRY));
-        if !std::mem::replace(&mut self.is_proven, true) {
+        if !std::mem::replace(&mut self.is_validated, true) {
             // Late answers to the probes that went alone must not count as misses.
             self.renew_token();
-            return Progress::Undecided;
+            return SearchProgress::Undecided;
         }
         if ack.token != self.token {
             self.low = self.candidate;
         } else if self.misses + 1 < MAX_PROBES {
             self.misses += 1;
-            return Progress::Undecided;
+            return SearchProgress::Undecided;
         } else if self.candidate != self.before || std::mem::replace(&mut self.is_suspect, true) {
             self.high = self.candidate - 1;
         }
         if self.low == self.high {
-            return Progress::Exactly(self.low);
+            return SearchProgress::Exactly(self.low);
         }
         // A path that has grown at all has usually grown back to the full size.
         let has_just_grown = self.is_raise && self.candidate == self.before + 1;
         self.candidate =
             if has_just_grown { self.high } else { (self.low + self.high).div_ceil(2) };
         self.renew_token();
-        Progress::AtLeast(self.low)
+        SearchProgress::AtLeast(self.low)
     }
 
     fn renew_token(&mut self) {

@@ -1,18 +1,19 @@
-//! Two networks, at the edge of a node: each datagram is sent on both, and only its first copy is
-//! let in (wire format, "Two networks"). The machines within see one address for each node.
+//! A/B redundancy: each datagram is sent on both networks, and only the first copy to arrive is let
+//! in (wire format, "Two networks"). The rest of the node sees one address for each peer.
 
-mod book;
-mod copies;
-mod doubling;
-mod health;
+mod address_pairs;
+mod dual_sender;
+mod line_arbiter;
+mod line_health;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use self::book::AddressPairs;
-use self::copies::{FirstCopy, LineArbiter};
-use self::doubling::{DualSender, SocketPair};
-use self::health::Health;
+use self::address_pairs::AddressPairs;
+use self::dual_sender::{DualSender, SocketPair};
+use self::line_arbiter::{FirstCopy, LineArbiter};
+use self::line_health::LineHealth;
+use super::endpoint::{PacketEndpoint, ReceivedPacket};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::network::Network;
@@ -21,46 +22,47 @@ use crate::telemetry::Telemetry;
 use crate::transport::{HighWater, LineProgress, PacketSource, TransportIo, Via};
 use crate::wire::Packet;
 
-pub(crate) enum Arrival {
-    /// Nothing is known of it until it has verified.
-    First,
+/// A first copy, which is remembered only once it has been authenticated.
+#[derive(Clone, Copy)]
+pub(super) struct FirstArrival {
+    pub network: Network,
+    fingerprint: u64,
+}
+
+pub(super) enum Arrival {
+    First(FirstArrival),
     Second(Option<LineProgress>),
 }
 
 #[derive(Debug)]
-pub(crate) struct Paths {
+pub(crate) struct Redundancy {
     own: NodeId,
     max_skew: Duration,
     node_timeout: Duration,
-    book: AddressPairs,
-    copies: LineArbiter,
-    health: Health,
-    /// For the node's own sockets, and for those that send to groups.
+    address_pairs: AddressPairs,
+    arbiter: LineArbiter,
+    health: LineHealth,
+    /// One pair for the node's own sockets, and one for the sockets that send to groups.
     socket_pairs: [SocketPair; 2],
-    /// The network and the fingerprint of the datagram that the node is opening.
-    opening: Option<(Network, u64)>,
     sweep_due: Time,
 }
 
-impl Paths {
-    pub fn new(config: &Config, own: NodeId) -> Option<Box<Self>> {
-        config.redundant.map(|_| {
-            let max_skew = config.max_skew();
-            Box::new(Self {
-                own,
-                max_skew,
-                node_timeout: config.node_timeout,
-                book: AddressPairs::default(),
-                copies: LineArbiter::new(),
-                health: Health::default(),
-                socket_pairs: [SocketPair::new(max_skew / 4), SocketPair::new(max_skew / 4)],
-                opening: None,
-                sweep_due: Time::NEVER,
-            })
-        })
+impl Redundancy {
+    pub fn new(config: &Config, own: NodeId) -> Self {
+        let max_skew = config.max_skew();
+        Self {
+            own,
+            max_skew,
+            node_timeout: config.node_timeout,
+            address_pairs: AddressPairs::default(),
+            arbiter: LineArbiter::new(),
+            health: LineHealth::default(),
+            socket_pairs: [SocketPair::new(max_skew / 4), SocketPair::new(max_skew / 4)],
+            sweep_due: Time::NEVER,
+        }
     }
 
-    /// Looks at a datagram as it came, sealed or not.
+    /// Looks at a datagram as it came, encrypted or not.
     pub fn on_arrival(
         &mut self,
         network: Network,
@@ -68,63 +70,48 @@ impl Paths {
         datagram: &[u8],
         telemetry: &mut Telemetry,
     ) -> Arrival {
-        let fingerprint = copies::fingerprint(via, datagram);
-        let Some(first) = self.copies.pair_off(fingerprint, network) else {
-            self.opening = Some((network, fingerprint));
-            return Arrival::First;
+        let fingerprint = line_arbiter::fingerprint(via, datagram);
+        let Some(first) = self.arbiter.take_first_copy(fingerprint, network) else {
+            return Arrival::First(FirstArrival { network, fingerprint });
         };
-        if first.is_twofold && first.source != self.own {
+        if first.expects_second && first.source != self.own {
             self.health.on_second_copy(first.source, network, telemetry);
         }
         Arrival::Second(self.progress(&first, network, via))
     }
 
-    /// The node is done with the datagram, which may not have verified.
-    pub fn end_arrival(&mut self) {
-        self.opening = None;
-    }
-
-    /// The first copy has verified. Returns the address by which its sender is known within.
+    /// A first copy has been authenticated. Returns the address by which the node knows its sender.
+    #[inline(never)]
     pub fn on_verified(
         &mut self,
         now: Time,
-        from: PacketSource,
-        source: NodeId,
-        packet: &Packet<'_>,
-        telemetry: &mut Telemetry,
-    ) -> (SocketAddr, Option<LineProgress>) {
-        let Some((network, fingerprint)) = self.opening.take() else { return (from.address, None) };
+        FirstArrival { network, fingerprint }: FirstArrival,
+        &ReceivedPacket { from, header, packet, .. }: &ReceivedPacket<'_>,
+        endpoint: &mut impl PacketEndpoint,
+    ) -> SocketAddr {
+        let (source, telemetry) = (header.source, &mut endpoint.context().telemetry);
         self.learn(now, (from, network), source, packet, telemetry);
-        // A packet that another node forwards says nothing of the ways from its source.
-        let is_twofold = self.health.is_at(source, from.address.ip());
-        if is_twofold {
-            self.health.on_first_copy(
-                now,
-                source,
-                (source != self.own).then_some(network),
-                telemetry,
-            );
+        // A packet that another node forwards says nothing of the paths from its source.
+        let expects_second = self.health.is_at(source, from.address.ip());
+        if expects_second {
+            let crossed = (source != self.own).then_some(network);
+            self.health.on_first_copy(now, source, crossed, telemetry);
         }
-        let first = FirstCopy {
-            fingerprint,
-            network,
-            source,
-            is_twofold,
-            high_water: HighWater::of(packet),
-        };
-        if let Some(crowded_out) = self.copies.remember(first) {
-            self.on_lone(&crowded_out, telemetry);
+        let high_water = HighWater::of(packet);
+        let first = FirstCopy { fingerprint, network, source, expects_second, high_water };
+        if let Some(evicted) = self.arbiter.remember(first) {
+            self.on_second_missed(&evicted, telemetry);
         }
         self.sweep_due = self.sweep_due.min(now + self.max_skew);
-        (self.book.known_as(from.address), self.progress(&first, network, from.via))
+        if let Some(progress) = self.progress(&first, network, from.via) {
+            endpoint.on_line_progress(now, progress);
+        }
+        endpoint.run_by(now, self.deadline(now));
+        self.address_pairs.canonical(from.address)
     }
 
-    /// That of the datagram that the node is opening.
-    pub fn network_in_hand(&self) -> Option<Network> {
-        self.opening.map(|(network, _)| network)
-    }
-
-    /// As `on_verified`, for a packet that was held back until its copy was no longer awaited.
+    /// As `on_verified`, for a packet that waited for a key handshake. Its second copy is no longer
+    /// awaited.
     pub fn on_released(
         &mut self,
         now: Time,
@@ -136,9 +123,10 @@ impl Paths {
             self.learn(now, (from, network), header.source, &packet, telemetry);
             self.sweep_due = self.sweep_due.min(now + self.max_skew);
         }
-        self.book.known_as(from.address)
+        self.address_pairs.canonical(from.address)
     }
 
+    /// Learns a node's pair of addresses from its beacon.
     fn learn(
         &mut self,
         now: Time,
@@ -149,7 +137,8 @@ impl Paths {
     ) {
         if let Packet::Beacon(beacon) = packet {
             let health = &self.health;
-            match self.book.learn(source, from, network, beacon, |node| health.knows(node)) {
+            match self.address_pairs.learn(source, from, network, beacon, |node| health.knows(node))
+            {
                 Some(addresses) => self.health.watch(now, source, addresses),
                 None => self.health.forget(source, telemetry),
             }
@@ -157,14 +146,14 @@ impl Paths {
     }
 
     fn progress(&self, first: &FirstCopy, network: Network, via: Via) -> Option<LineProgress> {
-        let max_skew = first.is_twofold.then_some(self.max_skew);
-        let is_forwarded = !first.is_twofold && self.health.knows(first.source);
+        let max_skew = first.expects_second.then_some(self.max_skew);
+        let is_forwarded = !first.expects_second && self.health.knows(first.source);
         let high_water = first.high_water.filter(|_| !is_forwarded)?;
         Some(LineProgress { publisher: first.source, high_water, network, via, max_skew })
     }
 
-    fn on_lone(&mut self, first: &FirstCopy, telemetry: &mut Telemetry) {
-        if first.is_twofold && first.source != self.own {
+    fn on_second_missed(&mut self, first: &FirstCopy, telemetry: &mut Telemetry) {
+        if first.expects_second && first.source != self.own {
             self.health.on_missed(first.source, first.network.other(), telemetry);
         }
     }
@@ -177,12 +166,12 @@ impl Paths {
         if now < self.sweep_due {
             return;
         }
-        while let Some(first) = self.copies.next_overdue() {
-            self.on_lone(&first, telemetry);
+        while let Some(first) = self.arbiter.next_overdue() {
+            self.on_second_missed(&first, telemetry);
         }
-        self.copies.begin_round();
+        self.arbiter.begin_round();
         self.health.end_round(now, self.node_timeout, telemetry);
-        self.sweep_due = match (self.copies.is_empty(), self.health.is_empty()) {
+        self.sweep_due = match (self.arbiter.is_empty(), self.health.is_empty()) {
             (false, _) => now + self.max_skew,
             (true, false) => now + self.node_timeout,
             (true, true) => Time::NEVER,
@@ -190,11 +179,10 @@ impl Paths {
     }
 
     pub fn deadline(&self, now: Time) -> Time {
-        self.socket_pairs.iter().map(|exit| exit.deadline(now)).fold(self.sweep_due, Time::min)
+        self.socket_pairs.iter().map(|pair| pair.deadline(now)).fold(self.sweep_due, Time::min)
     }
 
-    /// The wire as the node's machines are to see it.
-    pub fn doubling<'a>(&'a mut self, now: Time, io: &'a mut dyn TransportIo) -> DualSender<'a> {
-        DualSender::new(now, io, &self.book, &mut self.socket_pairs)
+    pub fn sender(&mut self, now: Time, io: &mut dyn TransportIo) -> DualSender<'_> {
+        DualSender::new(now, io, &self.address_pairs, &mut self.socket_pairs)
     }
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::Outbound;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::discovery::migration::Move;
+use crate::discovery::Move;
 use crate::telemetry::Telemetry;
 use crate::transport::Route;
 

@@ -9,7 +9,7 @@ use super::{DiscoveredPublisher, Inbound, PendingSocketOps};
 use crate::base::config::Config;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
-use crate::discovery::migration::Move;
+use crate::discovery::Move;
 use crate::telemetry::{Notice, Telemetry};
 use crate::transport::TransportKind;
 

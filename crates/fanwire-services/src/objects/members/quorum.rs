@@ -89,7 +89,8 @@ impl Quorum {
         table.members.retain(|_, member| {
             let lifetime = member.lifetime.filter(|it| member.is_lost() && !it.is_translated);
             let Some(MemberLifetime { probe, last, .. }) = lifetime else { return true };
-            let is_replaced = node.has_heard_another_at(probe.node, probe.address, now - last);
+            let is_replaced =
+                node.peers().has_heard_another_at(probe.node, probe.address, now - last);
             probes.extend((!is_replaced).then_some(probe));
             !is_replaced
         });

@@ -154,25 +154,30 @@ impl MemberTable {
     /// Finds out from the node who has come and gone. Returns whether a member has just been lost.
     pub fn refresh(&mut self, now: Time, node: &Node, topic: TopicId) -> bool {
         use MemberContact::{Closed, InTouch, Joining, Lost};
-        let others = node.topic_subscribers(topic).map(|(id, _)| id).filter(|id| *id != node.id());
+        let others = node
+            .publications()
+            .topic_subscribers(topic)
+            .map(|(id, _)| id)
+            .filter(|id| *id != node.id());
         let subscribers: BTreeSet<NodeId> = others.collect();
         for &id in &subscribers {
             self.entry(id);
         }
         let (mut left, mut returned, mut has_lost_one) = (Vec::new(), Vec::new(), false);
         for (&id, member) in &mut self.members {
-            let (is_subscribed, is_heard) = (subscribers.contains(&id), node.follows(id));
+            let (is_subscribed, is_heard) =
+                (subscribers.contains(&id), node.peers().is_subscribed_to(id));
             if !std::mem::replace(&mut member.is_subscribed, is_subscribed) && is_subscribed {
                 member.sync.request(SyncScope::Log);
             }
-            if let Some(heard) = node.last_heard(id).filter(|_| is_heard) {
+            if let Some(heard) = node.peers().last_heard(id).filter(|_| is_heard) {
                 member.extend_lifetime(now, id, heard);
             }
             match member.contact {
                 Closed if is_subscribed => {}
                 Closed => left.push(id),
                 // The member still has a session with this node, so it has unbound the object.
-                _ if !is_subscribed && node.reaches(id) => left.push(id),
+                _ if !is_subscribed && node.peers().is_subscriber(id) => left.push(id),
                 Joining if !is_subscribed && !is_heard => left.push(id),
                 Joining if is_subscribed && is_heard => member.contact = InTouch,
                 Lost(_) if is_heard => {

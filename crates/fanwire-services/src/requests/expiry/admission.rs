@@ -209,7 +209,8 @@ impl Admission {
         }
         if cx.now >= self.sweep_due {
             self.sweep_due = cx.now + SWEEP_INTERVAL;
-            self.askers.retain(|&id, asker| !asker.waiting.is_empty() || cx.node.is_present(id));
+            self.askers
+                .retain(|&id, asker| !asker.waiting.is_empty() || cx.node.peers().is_present(id));
         }
         if !self.askers.is_empty() {
             cx.run_again_at(self.sweep_due);
@@ -221,11 +222,14 @@ impl Admission {
         let is_due = !asker.awaits_reply || real - asker.last_query >= QUERY_TIMEOUT;
         // A query that waited in the queue for a session would give a loose bound.
         let query = DirectMessage::ClockQuery { echo: real.as_nanos() };
-        if is_due && cx.node.reaches(source) && cx.direct.try_send_control(source, &query) {
+        if is_due
+            && cx.node.peers().is_subscriber(source)
+            && cx.direct.try_send_control(source, &query)
+        {
             (asker.last_query, asker.awaits_reply) = (real, true);
         }
         // An asker that has gone will never reply, so the present bound decides its requests.
-        let count = if cx.node.is_present(source) { 0 } else { asker.waiting.len() };
+        let count = if cx.node.peers().is_present(source) { 0 } else { asker.waiting.len() };
         self.decide(real, source, count);
     }
 }

@@ -102,12 +102,12 @@ impl AskerClock {
         if cx.now >= self.sweep_due {
             self.sweep_due = cx.now + SWEEP_INTERVAL;
             let is_over = |node: &NodeId, query: &mut ExpectedQuery| {
-                cx.now >= query.deadline || !cx.node.is_present(*node)
+                cx.now >= query.deadline || !cx.node.peers().is_present(*node)
             };
             let over: Vec<_> =
                 self.expected.extract_if(.., is_over).map(|(node, _)| node).collect();
             over.into_iter().for_each(|node| self.mark_served(cx.real, node));
-            self.served.retain(|&node, _| cx.node.is_present(node));
+            self.served.retain(|&node, _| cx.node.peers().is_present(node));
         }
         if !self.expected.is_empty() {
             cx.run_again_at(self.sweep_due);

@@ -46,16 +46,16 @@ impl MetricsSnapshot {
     /// The node stands still for this, so it only copies.
     pub fn copy(reactor: &mut Reactor, domain: u32) -> Self {
         let (counters, node) = (reactor.counters(), &reactor.node);
-        let subscribers = node.subscriber_stats();
+        let subscribers = node.stats().subscribers();
         let subscribes = |id| subscribers.binary_search_by_key(&id, |stats| stats.id).is_ok();
-        let named = node.peers().filter(|peer| subscribes(peer.id));
+        let named = node.peers().iter().filter(|peer| subscribes(peer.id));
         Self {
             id: node.id(),
             domain,
             counters,
-            peers: node.peers().filter(|peer| peer.domain == domain).count(),
-            topic_count: node.topic_count(),
-            topics: node.published().take(MAX_TOPICS).collect(),
+            peers: node.peers().iter().filter(|peer| peer.domain == domain).count(),
+            topic_count: node.publications().topic_count(),
+            topics: node.publications().published().take(MAX_TOPICS).collect(),
             names: named.map(|peer| (peer.id, (peer.name.clone(), peer.address))).collect(),
             subscribers,
         }

@@ -200,10 +200,13 @@ impl Node {
         let can_tell = !self.uses_etcd() && self.opened.elapsed() > THREE_BEACONS;
         let reactor = self.driver.lock()?;
         let ids = heard.iter().map(|node| node.id);
-        let unheard = ids.filter(|id| can_tell && !reactor.node.hears(now(), *id)).collect();
-        let seeds = reactor.node.silent_seeds();
-        let (key_id, outsiders) = (reactor.node.key_id(), reactor.node.outsiders(now()).collect());
-        let other_version = reactor.node.other_version(now());
+        let unheard = ids
+            .filter(|id| can_tell && !reactor.node.peers().hears_multicast_of(now(), *id))
+            .collect();
+        let seeds = reactor.node.discovery().silent_seeds();
+        let (key_id, outsiders) =
+            (reactor.node.key_id(), reactor.node.peers().outsiders(now()).collect());
+        let other_version = reactor.node.peers().other_version(now());
         drop(reactor);
         let (id, interface) = (self.id(), self.interface().clone());
         let (domain, transport) = (self.domain, self.transport);

@@ -231,10 +231,10 @@ impl Links {
                     let privacy = privacy.as_deref_mut().filter(|_| !local);
                     let arrival = Arrival { from, channel: UserIsolation::LINK, socket: None };
                     match privacy.map_or(Verdict::Plain, |p| p.screen(now, arrival, record)) {
-                        Verdict::Plain => node.handle_datagram(now, from, via, record, sink),
+                        Verdict::Plain => node.handle_link_packet(now, from, via, record, sink),
                         Verdict::Opened(packet) => {
                             connection.is_sealed = true;
-                            node.handle_datagram(now, from, via, packet, sink);
+                            node.handle_link_packet(now, from, via, packet, sink);
                         }
                         Verdict::Ignored => {}
                         Verdict::Rejected | Verdict::Unsealed => {

@@ -90,7 +90,7 @@ impl UserIsolation {
             self.sealed.clear();
             for packet in batch {
                 self.envelope.number += 1;
-                self.secret.seal(&self.envelope, channel, packet, &mut self.sealed);
+                self.secret.encrypt(&self.envelope, channel, packet, &mut self.sealed);
             }
             let (mut sealed, mut rest): ([&[u8]; BATCH], _) = ([&[]; BATCH], &self.sealed[..]);
             for (slot, packet) in sealed.iter_mut().zip(batch) {
@@ -144,7 +144,7 @@ impl UserIsolation {
             Lookup::Asked => return Verdict::Ignored,
             Lookup::OtherUser => return refusal(arrival),
         };
-        let Some(packet) = sender.secret.open(channel, datagram, &mut self.opened) else {
+        let Some(packet) = sender.secret.decrypt(channel, datagram, &mut self.opened) else {
             return Verdict::Rejected;
         };
         // Only UDP can be overheard and sent again.

@@ -17,9 +17,11 @@ impl Reactor {
         if self.phase != Phase::Open {
             return Err(Error::Closed);
         }
-        let known = self.node.topic_count();
-        let topic = self.node.topic(now(), name);
-        if let Some(etcd) = self.etcd.as_ref().filter(|_| self.node.topic_count() > known) {
+        let known = self.node.publications().topic_count();
+        let topic = self.node.publish_path().topic(now(), name);
+        if let Some(etcd) =
+            self.etcd.as_ref().filter(|_| self.node.publications().topic_count() > known)
+        {
             etcd.membership.publish(name);
         }
         topic.map_err(|refusal| match refusal {
@@ -85,19 +87,23 @@ impl Reactor {
 
     pub fn counters(&mut self) -> Counters {
         self.collect_waits();
-        let mut counters = self.node.all_counters();
+        let mut counters = self.node.stats().all_counters();
         self.sink.correct(&mut counters);
         counters
     }
 
     pub fn notice(&mut self, notice: Notice) {
-        self.node.report(now(), notice);
+        self.node.reporter().notice(now(), notice);
     }
 
     pub fn next_notice(&mut self) -> Option<Notice> {
         self.collect_waits();
         if let Some(network) = &mut self.network {
-            network.sockets.notices.drain(..).for_each(|notice| self.node.report(now(), notice));
+            network
+                .sockets
+                .notices
+                .drain(..)
+                .for_each(|notice| self.node.reporter().notice(now(), notice));
         }
         if let Some(size) = self.publish_queue.as_mut().and_then(|queue| queue.skipped_size.take())
         {
@@ -109,5 +115,5 @@ impl Reactor {
 
 fn note_waits(node: &mut Node, inbox: &EventQueueState) {
     let (longest, breaches) = inbox.take_waits();
-    node.note_delays(now(), Stage::ApplicationQueue, longest, breaches);
+    node.reporter().delays(now(), Stage::ApplicationQueue, longest, breaches);
 }

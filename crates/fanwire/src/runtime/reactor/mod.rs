@@ -153,13 +153,13 @@ impl Reactor {
             self.drain_publish_queue();
         } else if self.last_read < self.tidy_due && self.is_idle(self.last_read) {
             // Most turns of a spinning node end here, the one that brings a message included.
-            if rings_only && !self.node.has_budget() {
+            if rings_only && !self.node.stats().has_latency_budget() {
                 self.fast_poll.allow(self.last_read, clock_tick());
             }
             return unread;
         }
         if flush {
-            self.node.flush();
+            self.node.publish_path().flush();
         }
         let mut unsent = self.send(self.last_read);
         if !self.feeds.is_idle() {
@@ -173,7 +173,10 @@ impl Reactor {
             }
             publish_queue.open_gates(&self.node);
         }
-        if self.phase == Phase::Draining && self.has_published_all() && !self.node.is_holding() {
+        if self.phase == Phase::Draining
+            && self.has_published_all()
+            && !self.node.publications().is_holding()
+        {
             self.phase = Phase::Closing;
             self.node.end(self.last_read, self.aborted);
             unsent = true;
@@ -217,7 +220,7 @@ impl Reactor {
         publish_queue.drain_into(&mut self.node);
         if self.flush_wanted && publish_queue.queue.is_empty() {
             self.flush_wanted = false;
-            self.node.flush_now();
+            self.node.publish_path().flush_now();
         }
     }
 
@@ -227,7 +230,7 @@ impl Reactor {
         let (now, closing) = (now(), self.phase != Phase::Open);
         let served =
             self.feeds.serve(now, closing, &mut self.node, &mut |notice| sockets.notice(notice));
-        self.node.flush();
+        self.node.publish_path().flush();
         // Even with nothing new, this sets the timers that a waiting feed needs.
         self.send(now) || (served && !self.feeds.is_idle())
     }
@@ -269,7 +272,7 @@ impl Reactor {
         self.node.counters_mut().send_errors = sockets.send_errors;
         watch.follow(sockets);
         while let Some(notice) = sockets.notices.pop_front() {
-            self.node.report(now, notice);
+            self.node.reporter().notice(now, notice);
         }
         while let Some(view) = self.node.next_view() {
             self.views.post(&view, false);
@@ -328,7 +331,7 @@ impl Reactor {
     pub fn is_drained(&self) -> bool {
         self.has_emptied_publish_queue()
             && self.sink.services.is_drained()
-            && self.node.is_drained()
+            && self.node.publications().is_drained()
     }
 
     fn has_published_all(&self) -> bool {

@@ -64,7 +64,7 @@ fn recover(sim: &mut Sim) {
     for node in callable_nodes(sim) {
         let waiting = &mut sim.processes[node.0].outbox.waiting;
         waiting.iter_mut().for_each(|(_, message)| message.flush = true);
-        sim.call(node, Node::flush);
+        sim.call(node, |node| node.publish_path().flush());
     }
     // The faults are over when the last stale packet has arrived. That packet may make a node that
     // is gone seem alive, for one more time-out.

@@ -24,7 +24,7 @@ pub(super) fn require(sim: &mut Sim) {
     // A subscriber may still be fetching packets of topics that it does not want.
     deadline::require(sim, "confirmed", |sim| {
         let lags = |&node: &NodeKey| {
-            sim.node(node).subscriber_stats().iter().any(|stats| stats.lag_packets > 0)
+            sim.node(node).stats().subscribers().iter().any(|stats| stats.lag_packets > 0)
         };
         sim.running().find(lags).map(|node| format!("{node:?} has unacknowledged packets"))
     });

@@ -1,11 +1,11 @@
-//! A node that has shown that it is running: its subkeys, its clock, and what has come from it.
+//! A node that has answered a key handshake: its subkeys, its clock and its replay windows.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::FRESH_FOR;
+use super::replay_window::ReplayWindow;
 use super::subkey::Subkey;
-use super::window::ReplayWindow;
 use crate::base::keys::Key;
 use crate::base::time::Time;
 use crate::transport::{PacketSource, Via};
@@ -19,38 +19,38 @@ pub(crate) fn micros(time: Duration) -> u64 {
 }
 
 #[derive(Debug)]
-struct Cached {
+struct CachedSubkey {
     series: Series,
     subkey: Subkey,
-    /// Since the last tidying.
+    /// Used since the last `reclaim`.
     used: bool,
 }
 
 #[derive(Debug)]
-pub(crate) struct Known {
+pub(crate) struct VerifiedPeer {
     pub key_id: u32,
     pub salt: u64,
     /// In order of series.
-    subkeys: Vec<Cached>,
-    /// A reading of its clock, and when that came.
+    subkeys: Vec<CachedSubkey>,
+    /// A reading of the peer's clock, and when that reading arrived.
     clock: (u64, Time),
     /// A node's own host hears each of its beacons twice, and needs both addresses. So what comes
     /// through loopback has windows of its own.
     windows: Vec<((Channel, bool), ReplayWindow)>,
-    /// When its last fresh control packet came.
+    /// When the peer's last fresh control packet came.
     pub heard: Time,
-    /// Where its last one by unicast came from.
+    /// The source of the peer's last unicast control packet.
     pub address: Option<SocketAddr>,
 }
 
-impl Known {
+impl VerifiedPeer {
     pub fn new(key_id: u32, salt: u64, now: Time) -> Self {
         let (subkeys, windows) = Default::default();
         Self { key_id, salt, subkeys, clock: (0, now), windows, heard: now, address: None }
     }
 
     #[inline]
-    pub fn has_sealed(&self, envelope: &Envelope) -> bool {
+    pub fn is_sender_of(&self, envelope: &Envelope) -> bool {
         (self.key_id, self.salt) == (envelope.key_id, envelope.salt)
     }
 
@@ -70,8 +70,11 @@ impl Known {
             cached.used |= is_right;
             return is_right;
         }
-        let cached =
-            Cached { series: envelope.series, subkey: Subkey::derive(key, envelope), used: true };
+        let cached = CachedSubkey {
+            series: envelope.series,
+            subkey: Subkey::derive(key, envelope),
+            used: true,
+        };
         let is_right = apply(&cached.subkey);
         match place {
             Ok(index) if is_right => self.subkeys[index] = cached,
@@ -87,7 +90,7 @@ impl Known {
         self.clock = (number, now);
     }
 
-    /// What its clock has at least reached, unless that runs slow.
+    /// A lower bound for the peer's clock, unless that clock runs slow.
     fn read_clock(&self, now: Time) -> u64 {
         self.clock.0 + micros(now - self.clock.1)
     }
@@ -98,11 +101,12 @@ impl Known {
 
     /// Takes note of a fresh control packet, and returns false if it is a repeat.
     pub fn admit(&mut self, now: Time, from: PacketSource, channel: Channel, number: u64) -> bool {
-        let way = (channel, channel == Channel::Beacon && from.address.ip().is_loopback());
-        let index = self.windows.iter().position(|(known, _)| *known == way).unwrap_or_else(|| {
-            self.windows.push((way, ReplayWindow::new()));
-            self.windows.len() - 1
-        });
+        let path = (channel, channel == Channel::Beacon && from.address.ip().is_loopback());
+        let index =
+            self.windows.iter().position(|(known, _)| *known == path).unwrap_or_else(|| {
+                self.windows.push((path, ReplayWindow::new()));
+                self.windows.len() - 1
+            });
         if !self.windows[index].1.admit(number) {
             return false;
         }

@@ -1,29 +1,27 @@
 //! Sends each datagram on both networks, at the pace of the slower one that still moves.
 //!
 //! If a full socket simply lost its copies, a dead network, which takes everything, would drive
-//! the living one into loss. But a dead network can also leave its socket full for seconds, while
+//! the working one into loss. But a dead network can also leave its socket full for seconds, while
 //! the kernel looks for a neighbour. So a full socket is waited for, though not for long.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::book::AddressPairs;
-use crate::base::ids::LinkId;
+use super::address_pairs::AddressPairs;
 use crate::base::time::Time;
-use crate::transport::ring::{RingOffer, RingSize, RingWriter};
-use crate::transport::{Dial, DialError, Route, TransportIo};
+use crate::pipeline::stage::SendStage;
+use crate::transport::{Route, TransportIo};
 
 /// The packets of a backlog that are offered at once.
 const BATCH: usize = 64;
 
-/// A pair of sockets, one on each network. A leads, and B is owed what A has taken.
+/// A pair of sockets, one on each network. Packets go to A first, and B gets the packets that A took.
 #[derive(Debug)]
 pub(crate) struct SocketPair {
     max_skew: Duration,
-    /// When each socket, having taken nothing since it filled, is no longer waited for.
+    /// When each full socket is no longer waited for, unless it takes a packet before then.
     stuck_at: [Time; 2],
-    /// What B has yet to take of one send, and where that goes.
+    /// The packets of one send that B has yet to take, and their route.
     backlog: VecDeque<Vec<u8>>,
     route: Route,
     spare: Vec<Vec<u8>>,
@@ -43,7 +41,7 @@ impl SocketPair {
         }
     }
 
-    /// The copies that were let go since the last call.
+    /// The copies that were dropped since the last call.
     pub fn take_unsent(&mut self) -> u64 {
         std::mem::take(&mut self.unsent)
     }
@@ -69,24 +67,24 @@ impl SocketPair {
         if !self.backlog.is_empty() || packets.is_empty() {
             return 0;
         }
-        let led = io.send(to[0], packets);
-        if self.is_stuck(now, 0, led) {
+        let taken_by_a = io.send(to[0], packets);
+        if self.is_stuck(now, 0, taken_by_a) {
             let taken = io.send_redundant(to[1], packets);
             self.is_stuck(now, 1, taken);
             self.unsent += taken as u64;
             return taken;
         }
-        if led == 0 {
+        if taken_by_a == 0 {
             return 0;
         }
-        let taken = io.send_redundant(to[1], &packets[..led]);
+        let taken = io.send_redundant(to[1], &packets[..taken_by_a]);
         if self.is_stuck(now, 1, taken) {
-            self.unsent += led as u64;
-        } else if taken < led {
-            self.keep(to[1], &packets[taken..led]);
+            self.unsent += taken_by_a as u64;
+        } else if taken < taken_by_a {
+            self.keep(to[1], &packets[taken..taken_by_a]);
             self.is_stuck(now, 1, 0);
         }
-        led
+        taken_by_a
     }
 
     fn keep(&mut self, route: Route, packets: &[&[u8]]) {
@@ -117,67 +115,36 @@ impl SocketPair {
 
 pub(crate) struct DualSender<'a> {
     now: Time,
-    io: &'a mut dyn TransportIo,
-    book: &'a AddressPairs,
+    address_pairs: &'a AddressPairs,
     socket_pairs: &'a mut [SocketPair; 2],
 }
 
 impl<'a> DualSender<'a> {
-    /// It first sends what is owed.
+    /// First sends network B's backlog.
     pub(crate) fn new(
         now: Time,
-        io: &'a mut dyn TransportIo,
-        book: &'a AddressPairs,
+        io: &mut dyn TransportIo,
+        address_pairs: &'a AddressPairs,
         socket_pairs: &'a mut [SocketPair; 2],
     ) -> Self {
-        socket_pairs.iter_mut().for_each(|exit| exit.flush(now, io));
-        Self { now, io, book, socket_pairs }
+        socket_pairs.iter_mut().for_each(|pair| pair.flush(now, io));
+        Self { now, address_pairs, socket_pairs }
     }
 }
 
-impl TransportIo for DualSender<'_> {
-    fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+impl SendStage for DualSender<'_> {
+    fn send(&mut self, io: &mut dyn TransportIo, route: Route, packets: &[&[u8]]) -> usize {
         let [own, groups] = self.socket_pairs;
-        let (exit, to) = match route {
+        let (pair, to) = match route {
             Route::Group(_) => (groups, [route; 2]),
             Route::Beacon => (own, [route; 2]),
-            Route::Unicast(address) => match self.book.find(address) {
+            Route::Unicast(address) => match self.address_pairs.find(address) {
                 Some(addresses) => (own, addresses.map(Route::Unicast)),
                 // The host's routes know which network such an address is on.
-                None => return self.io.send(route, packets),
+                None => return io.send(route, packets),
             },
-            Route::Link(_) => return self.io.send(route, packets),
+            Route::Link(_) => return io.send(route, packets),
         };
-        exit.send(self.now, self.io, to, packets)
-    }
-
-    fn join(&mut self, group: SocketAddr) {
-        self.io.join(group);
-    }
-
-    fn leave(&mut self, group: SocketAddr) {
-        self.io.leave(group);
-    }
-
-    fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        self.io.dial(to)
-    }
-
-    fn hang_up(&mut self, link: LinkId) {
-        self.io.hang_up(link);
-    }
-
-    fn open_ring(&mut self, size: RingSize, first: u64) -> Result<Box<dyn RingWriter>, String> {
-        self.io.open_ring(size, first)
-    }
-
-    fn share_ring(
-        &mut self,
-        ring: &mut dyn RingWriter,
-        link: LinkId,
-        offer: RingOffer,
-        first: u64,
-    ) -> Result<(), String> {
-        self.io.share_ring(ring, link, offer, first)
+        pair.send(self.now, io, to, packets)
     }
 }

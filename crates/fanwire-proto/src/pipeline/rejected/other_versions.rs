@@ -1,5 +1,4 @@
-//! Nodes of another wire version. Nothing here is authenticated, so it serves only to explain
-//! silence (wire format, "Versions").
+//! Nodes that speak another wire version.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -31,8 +30,8 @@ pub(crate) struct OtherVersions {
 
 impl OtherVersions {
     /// Reads a datagram that was rejected. Returns whether to answer it with a Key hint, whose
-    /// header shows the caller this node's version.
-    pub fn note(
+    /// header shows its sender this node's version.
+    pub fn on_heard(
         &mut self,
         now: Time,
         (from, datagram): (PacketSource, &[u8]),

@@ -1,5 +1,4 @@
-//! Nodes that are heard but cannot be read, as they have another key or none. Nothing here is
-//! authenticated, so it serves only to explain silence (wire format, "Key hints").
+//! Nodes that are heard but cannot be read, as they have another key or none.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -8,13 +7,13 @@ use std::time::Duration;
 use crate::base::ids::NodeId;
 use crate::base::time::Time;
 use crate::telemetry::{Notice, Telemetry};
-use crate::transport::{PacketSource, Route, TransportIo, Via};
+use crate::transport::{PacketSource, Via};
 use crate::wire::{Channel, Envelope, Header, KeyHint, Packet, Series};
 
 const MAX_OUTSIDERS: usize = 256;
 const REMEMBERED_FOR: Duration = Duration::from_secs(5);
 
-/// A node that keeps calling by unicast is answered this often.
+/// A node that keeps sending by unicast is answered this often.
 const HINT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A key is reported again once it has gone unheard for this long.
@@ -31,54 +30,53 @@ pub struct Outsider {
     pub address: SocketAddr,
     /// Its domain.
     pub domain: u32,
-    /// The id of the key that it seals with, or 0 for none.
+    /// The id of the key that it encrypts with, or 0 for none.
     pub key_id: u32,
 }
 
 impl Outsider {
-    /// Reads a datagram that was rejected. Returns its sender, and whether that looks for an answer.
-    pub(crate) fn behind(datagram: &[u8], from: PacketSource) -> Option<(Self, bool)> {
-        let (header, key_id, port, calls) = if let Some(sealed) = Envelope::decode(datagram) {
-            let is_own_socket =
-                matches!(sealed.series, Series::Control(Channel::Beacon | Channel::Unicast));
-            is_own_socket.then_some((sealed.header, sealed.key_id, None, true))?
-        } else if let Some((header, hint)) = KeyHint::decode(datagram) {
-            (header, hint.key_id, None, false)
-        } else if let Ok((header, Packet::Beacon(beacon))) = Packet::decode(datagram) {
-            (header, 0, Some(beacon.port).filter(|_| from.via == Via::Multicast), true)
-        } else {
-            return None;
-        };
+    /// Reads a datagram that was rejected. Returns its sender, and whether the sender expects an answer.
+    pub(crate) fn read(datagram: &[u8], from: PacketSource) -> Option<(Self, bool)> {
+        let (header, key_id, port, expects_answer) =
+            if let Some(envelope) = Envelope::decode(datagram) {
+                let is_own_socket =
+                    matches!(envelope.series, Series::Control(Channel::Beacon | Channel::Unicast));
+                is_own_socket.then_some((envelope.header, envelope.key_id, None, true))?
+            } else if let Some((header, hint)) = KeyHint::decode(datagram) {
+                (header, hint.key_id, None, false)
+            } else if let Ok((header, Packet::Beacon(beacon))) = Packet::decode(datagram) {
+                (header, 0, Some(beacon.port).filter(|_| from.via == Via::Multicast), true)
+            } else {
+                return None;
+            };
         let address = SocketAddr::new(from.address.ip(), port.unwrap_or(from.address.port()));
         let outsider = Self { id: header.source, address, domain: header.domain, key_id };
-        from.via.link().is_none().then_some((outsider, calls))
+        from.via.link().is_none().then_some((outsider, expects_answer))
     }
 }
 
 #[derive(Debug)]
-struct Entry {
+struct HeardOutsider {
     outsider: Outsider,
     heard: Time,
-    /// When it may be sent another hint.
+    /// When the node may be sent another hint.
     hint_due: Time,
 }
 
 #[derive(Debug)]
 pub(crate) struct Outsiders {
     header: Header,
-    /// This node's own.
-    pub key_id: u32,
-    entries: BTreeMap<NodeId, Entry>,
+    own_key_id: u32,
+    entries: BTreeMap<NodeId, HeardOutsider>,
     sweep_due: Time,
     /// The keys that have been reported, and when each was last heard.
     reported: BTreeMap<u32, Time>,
-    hints: Vec<SocketAddr>,
 }
 
 impl Outsiders {
     pub fn new(header: Header, key_id: u32) -> Self {
-        let (entries, sweep_due, reported, hints) = Default::default();
-        Self { header, key_id, entries, sweep_due, reported, hints }
+        let (entries, sweep_due, reported) = Default::default();
+        Self { header, own_key_id: key_id, entries, sweep_due, reported }
     }
 
     pub fn iter(&self, now: Time) -> impl Iterator<Item = Outsider> {
@@ -86,13 +84,14 @@ impl Outsiders {
         recent.map(|entry| entry.outsider)
     }
 
-    pub fn note(
+    /// Returns the address to send a Key hint to, if one is due.
+    pub fn on_heard(
         &mut self,
         now: Time,
         via: Via,
-        (outsider, calls): (Outsider, bool),
+        (outsider, expects_answer): (Outsider, bool),
         telemetry: &mut Telemetry,
-    ) {
+    ) -> Option<SocketAddr> {
         if now >= self.sweep_due {
             self.sweep_due = now + HINT_INTERVAL;
             self.entries.retain(|_, entry| now - entry.heard < REMEMBERED_FOR);
@@ -101,11 +100,14 @@ impl Outsiders {
         let Outsider { id: node, address, domain, key_id } = outsider;
         let is_new = !self.entries.contains_key(&node);
         let is_full = is_new && self.entries.len() >= MAX_OUTSIDERS;
-        if key_id == self.key_id || node == self.header.source || is_full {
-            return;
+        if key_id == self.own_key_id || node == self.header.source || is_full {
+            return None;
         }
-        let entry =
-            self.entries.entry(node).or_insert(Entry { outsider, heard: now, hint_due: now });
+        let entry = self.entries.entry(node).or_insert(HeardOutsider {
+            outsider,
+            heard: now,
+            hint_due: now,
+        });
         entry.heard = now;
         // A node on this host is heard on loopback too, from a port that takes no answer.
         let is_better = entry.outsider.address.ip().is_loopback() && !address.ip().is_loopback();
@@ -113,37 +115,14 @@ impl Outsiders {
             entry.outsider = outsider;
         }
         let is_due = is_new || is_better || (via == Via::Unicast && now >= entry.hint_due);
-        if calls && is_due {
+        let sends_hint = expects_answer && is_due;
+        if sends_hint {
             entry.hint_due = now + HINT_INTERVAL;
-            self.hints.push(address);
         }
         let has_room = self.reported.len() < MAX_REPORTED || self.reported.contains_key(&key_id);
         if domain == self.header.domain && has_room && self.reported.insert(key_id, now).is_none() {
-            telemetry.report(Notice::OtherKey { node, address, key_id, own: self.key_id });
+            telemetry.report(Notice::OtherKey { node, address, key_id, own: self.own_key_id });
         }
-    }
-
-    pub fn hint(&mut self, to: SocketAddr) {
-        self.hints.push(to);
-    }
-
-    #[inline]
-    pub fn owes_hints(&self) -> bool {
-        !self.hints.is_empty()
-    }
-
-    /// The wire must be one that does not seal.
-    pub fn send_hints(
-        &mut self,
-        io: &mut dyn TransportIo,
-        scratch: &mut Vec<u8>,
-        telemetry: &mut Telemetry,
-    ) {
-        while let Some(to) = self.hints.pop() {
-            scratch.clear();
-            KeyHint { key_id: self.key_id }.encode(self.header, scratch);
-            telemetry.counters.discovery_packets_sent +=
-                io.send(Route::Unicast(to), &[scratch]) as u64;
-        }
+        sends_hint.then_some(address)
     }
 }

@@ -1,9 +1,9 @@
-//! Lets each control packet of a channel in once.
+//! The anti-replay window, which lets each control packet of a channel in only once.
 
 /// How many later packets may overtake one.
 const DEPTH: usize = 64;
 
-/// The highest numbers that have come, in rising order. Numbers are a clock's, so they leave gaps.
+/// The highest numbers that have come, in rising order. The numbers are clock readings, so they leave gaps.
 #[derive(Debug)]
 pub(crate) struct ReplayWindow([u64; DEPTH]);
 

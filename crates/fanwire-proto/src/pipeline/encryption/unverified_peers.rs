@@ -1,5 +1,5 @@
-//! Nodes whose packets verify but may be recordings. Each is greeted, and its packets wait for the
-//! answer (wire format, "Greetings").
+//! Nodes whose packets are authentic but may be replays. Each is sent a key handshake, and its
+//! packets are held until it answers (wire format, "Key handshake").
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,18 +14,18 @@ use crate::wire::{Channel, Incarnation};
 const FIRST_RETRY: Duration = Duration::from_millis(2);
 const RETRY_CEILING: Duration = Duration::from_millis(100);
 
-/// The greetings that follow a stranger's last packet.
+/// The handshakes that are sent after an unverified peer's last packet.
 const TRIES: u8 = 3;
 
-/// What is not held is repeated by its sender's timers.
+/// A packet that is not held is repeated by its sender's timers.
 const MAX_HELD: usize = 8;
 const LONGEST_HELD: usize = 512;
 
-/// A control packet that has been opened.
+/// A control packet that has been decrypted.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct HeldPacket {
     pub from: PacketSource,
-    /// At a node that is on two.
+    /// The network that it came on, if this node has two.
     pub network: Option<Network>,
     pub packet: Vec<u8>,
     pub(crate) channel: Channel,
@@ -33,18 +33,18 @@ pub(crate) struct Held {
 }
 
 #[derive(Debug)]
-pub(crate) struct Stranger {
-    pub held: Vec<Held>,
+pub(crate) struct UnverifiedPeer {
+    pub held: Vec<HeldPacket>,
     /// The packets that were not held, and the highest number among them.
     pub dropped: (u64, u64),
     since: Time,
-    /// Where it was last seen, and where it says that it is or else was seen before.
+    /// Where the peer was last heard from; and its advertised address, or else its previous one.
     routes: [Option<Route>; 2],
     timer: Backoff,
     tries: u8,
 }
 
-impl Stranger {
+impl UnverifiedPeer {
     pub fn hold(
         &mut self,
         (from, network): (PacketSource, Option<Network>),
@@ -54,7 +54,7 @@ impl Stranger {
     ) {
         // A link may have ended by the time of the answer.
         if self.held.len() < MAX_HELD && packet.len() <= LONGEST_HELD && from.via.link().is_none() {
-            self.held.push(Held { from, network, packet: packet.into(), channel, number });
+            self.held.push(HeldPacket { from, network, packet: packet.into(), channel, number });
         } else {
             self.dropped = (self.dropped.0 + 1, self.dropped.1.max(number));
         }
@@ -66,27 +66,27 @@ impl Stranger {
 }
 
 #[derive(Debug)]
-pub(crate) struct Strangers {
-    all: BTreeMap<Incarnation, Stranger>,
+pub(crate) struct UnverifiedPeers {
+    all: BTreeMap<Incarnation, UnverifiedPeer>,
     due: Time,
 }
 
-impl Strangers {
+impl UnverifiedPeers {
     pub fn new() -> Self {
         Self { all: BTreeMap::new(), due: Time::NEVER }
     }
 
-    /// Has a node greeted, by these routes unless there are none. `None` if there are too many.
-    pub fn greet(
+    /// Schedules handshakes with a node over `routes`. `None` if too many nodes are unverified.
+    pub fn challenge(
         &mut self,
         now: Time,
         node: Incarnation,
         routes: [Option<Route>; 2],
-    ) -> Option<&mut Stranger> {
+    ) -> Option<&mut UnverifiedPeer> {
         if self.all.len() >= MAX_PEERS && !self.all.contains_key(&node) {
             return None;
         }
-        let stranger = self.all.entry(node).or_insert_with(|| Stranger {
+        let peer = self.all.entry(node).or_insert_with(|| UnverifiedPeer {
             held: Vec::new(),
             dropped: (0, 0),
             since: now,
@@ -95,14 +95,14 @@ impl Strangers {
             tries: 0,
         });
         if let [Some(seen), given] = routes {
-            let before = stranger.routes.into_iter().flatten().find(|&route| route != seen);
-            (stranger.routes, stranger.tries) = ([Some(seen), given.or(before)], TRIES);
-            self.due = self.due.min(stranger.timer.due());
+            let before = peer.routes.into_iter().flatten().find(|&route| route != seen);
+            (peer.routes, peer.tries) = ([Some(seen), given.or(before)], TRIES);
+            self.due = self.due.min(peer.timer.due());
         }
-        Some(stranger)
+        Some(peer)
     }
 
-    pub fn remove(&mut self, node: Incarnation) -> Option<Stranger> {
+    pub fn remove(&mut self, node: Incarnation) -> Option<UnverifiedPeer> {
         self.all.remove(&node)
     }
 
@@ -111,23 +111,23 @@ impl Strangers {
         self.due
     }
 
-    /// Gives `send` each greeting that is due.
+    /// Gives `send` each handshake that is due.
     pub fn poll(&mut self, now: Time, mut send: impl FnMut(Route, Incarnation)) {
         self.due = Time::NEVER;
-        for (&node, stranger) in &mut self.all {
-            if stranger.tries > 0 && stranger.timer.fire(now, RETRY_CEILING) {
-                stranger.tries -= 1;
-                stranger.routes.into_iter().flatten().for_each(|route| send(route, node));
+        for (&node, peer) in &mut self.all {
+            if peer.tries > 0 && peer.timer.fire(now, RETRY_CEILING) {
+                peer.tries -= 1;
+                peer.routes.into_iter().flatten().for_each(|route| send(route, node));
             }
-            if stranger.tries > 0 {
-                self.due = self.due.min(stranger.timer.due());
+            if peer.tries > 0 {
+                self.due = self.due.min(peer.timer.due());
             }
         }
     }
 
-    /// Gives up those that have not answered in time, and returns how many packets they sent.
+    /// Gives up the peers that have not answered in time, and returns how many packets they sent.
     pub fn expire(&mut self, now: Time) -> u64 {
-        let expired = self.all.extract_if(.., |_, stranger| now - stranger.since >= FRESH_FOR);
-        expired.map(|(_, stranger)| stranger.packets()).sum()
+        let expired = self.all.extract_if(.., |_, peer| now - peer.since >= FRESH_FOR);
+        expired.map(|(_, peer)| peer.packets()).sum()
     }
 }

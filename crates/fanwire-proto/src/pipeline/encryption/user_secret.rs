@@ -6,11 +6,11 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, UnboundKey};
 use crate::base::keys::nonce;
 use crate::wire::{Channel, UserEnvelope};
 
-/// One node's secret. Only that node seals with it, so its count of packets is the nonce.
+/// One node's secret. Only that node encrypts with it, so the node's packet count is the nonce.
 #[derive(Debug)]
 pub struct UserSecret(LessSafeKey);
 
-/// The envelope and the channel, so that a packet cannot be sent again by another way.
+/// The envelope and the channel, so that a packet cannot be replayed on another channel.
 fn associated_data(envelope: &[u8], channel: Channel) -> Aad<[u8; UserEnvelope::LEN + 1]> {
     let mut data = [channel as u8; UserEnvelope::LEN + 1];
     data[..UserEnvelope::LEN].copy_from_slice(envelope);
@@ -24,8 +24,8 @@ impl UserSecret {
         Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, bytes).expect("a key has 32 bytes")))
     }
 
-    /// Appends the sealed form of a packet.
-    pub fn seal(
+    /// Appends the encrypted form of a packet.
+    pub fn encrypt(
         &self,
         envelope: &UserEnvelope,
         channel: Channel,
@@ -42,7 +42,7 @@ impl UserSecret {
     }
 
     /// The packet within a datagram, if its tag verifies.
-    pub fn open<'a>(
+    pub fn decrypt<'a>(
         &self,
         channel: Channel,
         datagram: &[u8],
@@ -52,7 +52,8 @@ impl UserSecret {
         let (clear, body) = datagram.split_at(UserEnvelope::LEN);
         buffer.clear();
         buffer.extend_from_slice(body);
-        let opened = self.0.open_in_place(nonce(number), associated_data(clear, channel), buffer);
-        opened.ok().map(|packet| &*packet)
+        let decrypted =
+            self.0.open_in_place(nonce(number), associated_data(clear, channel), buffer);
+        decrypted.ok().map(|packet| &*packet)
     }
 }

@@ -1,4 +1,4 @@
-//! Which two addresses are those of one node.
+//! The two addresses of each node that is on both networks.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -12,7 +12,7 @@ use crate::wire::Beacon;
 /// A node's addresses on this node's networks A and B.
 pub(crate) type Addresses = [SocketAddr; 2];
 
-/// Each pair is listed under both of its addresses. It outlasts its node's silence, as a
+/// Each pair is listed under both of its addresses. A pair outlasts its node's silence, as a
 /// partition may heal on either network.
 #[derive(Debug, Default)]
 pub(crate) struct AddressPairs {
@@ -29,12 +29,12 @@ impl AddressPairs {
         self.pairs.get(&address).map(|&(_, addresses)| addresses)
     }
 
-    pub fn known_as(&self, address: SocketAddr) -> SocketAddr {
+    pub fn canonical(&self, address: SocketAddr) -> SocketAddr {
         self.find(address).map_or(address, |[first, _]| first)
     }
 
-    /// Returns the sender's addresses, if it has two. Those that a beacon gives are of no use if
-    /// it comes from neither, as through address translation.
+    /// Returns the sender's addresses, if it has two. The addresses in a beacon are of no
+    /// use if the beacon comes from neither, as through address translation.
     pub fn learn(
         &mut self,
         node: NodeId,

@@ -1,26 +1,25 @@
-//! The way in: segments back into datagrams, in a table of a fixed size.
+//! Puts segments back together into datagrams, in a table of a fixed size.
 //!
-//! Segments are not sealed, but what they add up to is. A forged one can spoil or evict a datagram,
+//! Segments are not encrypted, but the datagram that they make up is. A forged segment can spoil or evict a datagram,
 //! which is then repaired like any that was lost.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 
 use crate::base::network::Network;
-use crate::transport::Via;
+use crate::transport::PacketSource;
 use crate::wire::Segment;
 
 /// Beyond either bound, the datagram that has waited longest for a segment is dropped.
 const MAX_PARTIAL: usize = 64;
 const MAX_BYTES: usize = 1 << 20;
 
-/// How a segment came. The copies of two networks are put together apart, and then paired off.
-pub(crate) type Origin = (Network, SocketAddr, Via);
+/// How a segment came. Each network's copy of a datagram is reassembled separately.
+type Origin = (Network, PacketSource);
 
 #[derive(Debug)]
-struct Partial {
-    /// With the id and the count of its segments.
-    name: (Origin, u64, u8),
+struct PartialDatagram {
+    /// The origin, the datagram's id, and the count of its segments.
+    key: (Origin, u64, u8),
     bytes: Vec<u8>,
     /// One bit for each segment.
     arrived: u128,
@@ -28,7 +27,7 @@ struct Partial {
 
 #[derive(Debug, Default)]
 pub(crate) struct Reassembler {
-    partial: VecDeque<Partial>,
+    partial: VecDeque<PartialDatagram>,
     /// The buffer of the last whole datagram, for the next.
     spare: Vec<u8>,
 }
@@ -36,14 +35,14 @@ pub(crate) struct Reassembler {
 impl Reassembler {
     /// Returns the datagram that the segment completes.
     pub fn add(&mut self, origin: Origin, segment: &Segment<'_>) -> Option<Vec<u8>> {
-        let (name, total) = ((origin, segment.id, segment.count), usize::from(segment.total));
-        let known = self.partial.iter().rposition(|p| p.name == name && p.bytes.len() == total);
+        let (key, total) = ((origin, segment.id, segment.count), usize::from(segment.total));
+        let known = self.partial.iter().rposition(|p| p.key == key && p.bytes.len() == total);
         let mut partial = known.and_then(|index| self.partial.remove(index)).unwrap_or_else(|| {
             let mut bytes = std::mem::take(&mut self.spare);
             bytes.clear();
             bytes.reserve_exact(total);
             bytes.resize(total, 0);
-            Partial { name, bytes, arrived: 0 }
+            PartialDatagram { key, bytes, arrived: 0 }
         });
         partial.bytes[segment.range()].copy_from_slice(segment.bytes);
         partial.arrived |= 1 << segment.index;
@@ -70,9 +69,11 @@ impl Reassembler {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::transport::Via;
 
     fn add(table: &mut Reassembler, id: u64, whole: &[u8], index: u8) -> Option<Vec<u8>> {
-        let origin = (Network::A, SocketAddr::from(([10, 0, 0, 1], 1)), Via::Unicast);
+        let origin =
+            (Network::A, PacketSource { address: ([10, 0, 0, 1], 1).into(), via: Via::Unicast });
         let segment = Segment { id, total: whole.len() as u16, count: 3, index, bytes: &[] };
         table.add(origin, &Segment { bytes: &whole[segment.range()], ..segment })
     }

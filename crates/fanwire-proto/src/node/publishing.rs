@@ -1,0 +1,183 @@
+//! The calls with which an application publishes, and asks about its topics.
+
+use std::sync::Arc;
+
+use super::endpoint::Endpoint;
+use crate::base::ids::{NodeId, TopicId};
+use crate::base::time::Time;
+use crate::session::publisher::{
+    Backlog, Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
+};
+
+/// From [`Node::publish_path`](crate::Node::publish_path).
+#[derive(Debug)]
+pub struct PublishPath<'a>(pub(super) &'a mut Endpoint);
+
+impl<'a> PublishPath<'a> {
+    /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
+    pub fn topic(self, now: Time, name: &str) -> Result<TopicId, TopicError> {
+        let Endpoint { outbound, clock, context, .. } = self.0;
+        let topic = outbound.topic(clock.read(now), name, &mut context.telemetry)?;
+        self.0.on_roles_changed();
+        Ok(topic)
+    }
+
+    #[inline(always)]
+    fn count(self, published: bool) -> bool {
+        self.0.context.telemetry.counters.messages_published += u64::from(published);
+        published
+    }
+
+    /// Gives a message its sequence number and packs it. A packet that is not full leaves only
+    /// after [`PublishPath::flush`].
+    #[inline]
+    pub fn publish(
+        self,
+        topic: TopicId,
+        data: &[u8],
+        when_full: WhenFull,
+    ) -> Result<Backlog, PublishError> {
+        let backlog = self.0.outbound.publish(topic, data, when_full)?;
+        self.count(true);
+        Ok(backlog)
+    }
+
+    /// Publishes a message if it fits in the open run, behind its topic's last message. Returns
+    /// false, having done nothing, if the message needs [`PublishPath::publish`].
+    #[inline(always)]
+    pub fn extend_run(self, topic: TopicId, data: &[u8]) -> bool {
+        let published = self.0.outbound.extend_run(topic, data);
+        self.count(published)
+    }
+
+    /// Publishes and commits a message in one step, if its only lane is a ring and nothing waits
+    /// ahead of it. Returns false, having done nothing, if it needs [`PublishPath::publish`].
+    #[inline]
+    pub fn publish_in_ring(self, topic: TopicId, data: &[u8]) -> bool {
+        let published = self.0.outbound.publish_in_ring(topic, data);
+        self.count(published)
+    }
+
+    /// For a message that the application was told is published, and that then met
+    /// [`PublishError::NoMemory`]. Its sequence number is used up, and subscribers get a loss event.
+    pub fn skip_message(self, topic: TopicId) {
+        self.0.outbound.skip_message(topic, &mut self.0.context.telemetry);
+        self.0.dirty = true;
+        self.count(true);
+    }
+
+    /// Reserves room for a message that the application will write in place.
+    pub fn claim(self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
+        self.0.outbound.claim(topic, len)
+    }
+
+    pub fn claimed_mut(self, claim: &Claim) -> &'a mut [u8] {
+        self.0.outbound.claimed_mut(claim)
+    }
+
+    pub fn commit(self, claim: Claim) -> Backlog {
+        let backlog = self.0.outbound.commit(claim);
+        self.count(true);
+        backlog
+    }
+
+    pub fn abandon(self, claim: Claim) {
+        self.0.outbound.abandon(claim);
+    }
+
+    /// Lets what has been published leave, once its batch is large or old enough.
+    #[inline]
+    pub fn flush(self) {
+        self.0.outbound.flush();
+    }
+
+    /// Lets what has been published leave, however small its batch.
+    pub fn flush_now(self) {
+        self.0.outbound.flush_now();
+    }
+
+    /// Tells the time after [`Backlog::Begun`], so that the wait for a flush can be measured.
+    pub fn start_waiting(self, now: Time) {
+        self.0.outbound.start_waiting(self.0.clock.read(now));
+    }
+
+    /// Whether a feed should be asked for a message. After [`Readiness::Later`], run the node once
+    /// more to set its deadline.
+    pub fn readiness(self, now: Time, topic: TopicId) -> Readiness {
+        self.0.outbound.readiness(self.0.clock.read(now), topic)
+    }
+
+    /// Writes as much of a message to one subscriber as can leave soon.
+    pub fn send_direct(self, now: Time, to: NodeId, message: &[u8], progress: &mut DirectSend) {
+        self.0.outbound.post(self.0.clock.read(now), to, message, progress);
+    }
+}
+
+/// From [`Node::publications`](crate::Node::publications).
+#[derive(Clone, Copy, Debug)]
+pub struct Publications<'a>(pub(super) &'a Outbound);
+
+impl<'a> Publications<'a> {
+    pub fn topic_count(self) -> usize {
+        self.0.topic_count()
+    }
+
+    /// Each topic with the count of its messages so far, oldest topic first.
+    pub fn published(self) -> impl Iterator<Item = (Arc<str>, u64)> + 'a {
+        self.0.published()
+    }
+
+    /// The sequence number of the topic's last message.
+    pub fn published_on(self, topic: TopicId) -> u64 {
+        self.0.published_on(topic)
+    }
+
+    pub fn claimed(self, claim: &Claim) -> &'a [u8] {
+        self.0.claimed(claim)
+    }
+
+    pub fn max_message(self) -> usize {
+        self.0.max_message()
+    }
+
+    pub fn backlog(self, topic: TopicId) -> Backlog {
+        self.0.backlog(topic)
+    }
+
+    /// The index of the topic's set of subscribers. Topics with the same set share their lanes, and
+    /// so their backlog, for as long as [`Publications::grouping`] stays the same.
+    pub fn subscriber_set(self, topic: TopicId) -> usize {
+        self.0.audience(topic)
+    }
+
+    /// Changes whenever topics move between subscriber sets.
+    pub fn grouping(self) -> u64 {
+        self.0.grouping()
+    }
+
+    /// How many subscriptions are sure to get the topic's next message.
+    pub fn subscribers(self, topic: TopicId) -> usize {
+        self.0.subscribers(topic)
+    }
+
+    /// The nodes that are sure to get the topic's next message, each with its count of subscriptions.
+    pub fn topic_subscribers(self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> + 'a {
+        self.0.listeners(topic)
+    }
+
+    /// `None` if the node retains nothing. Otherwise, whether the topic's history has yet to fill,
+    /// so that a feed with no subscriber can add to it and displace nothing.
+    pub fn history_has_room(self, topic: TopicId) -> Option<bool> {
+        self.0.history_has_room(topic)
+    }
+
+    /// Whether the node is still within `discovery-hold`, giving running subscribers time to join.
+    pub fn is_holding(self) -> bool {
+        self.0.is_holding()
+    }
+
+    /// Whether everything published has been sent once.
+    pub fn is_drained(self) -> bool {
+        self.0.is_drained()
+    }
+}
