@@ -71,7 +71,7 @@ impl Feed {
         Self { batching, ..self }
     }
 
-    pub(crate) fn locate(self) -> Result<Line> {
+    pub(crate) fn resolve(self) -> Result<ResolvedFeed> {
         let group = self.group;
         if !group.ip().is_multicast() || group.port() == 0 {
             return Err(Error::Options(format!(
@@ -81,68 +81,71 @@ impl Feed {
         }
         let found = self.interface.as_deref().map_or_else(Interface::loopback, Interface::select);
         let interface = found.map_err(|error| Error::Options(error.to_string()))?;
-        Ok(Line { feed: self, interface })
+        Ok(ResolvedFeed { options: self, interface })
     }
 }
 
 /// A feed whose interface has been found.
 #[derive(Debug)]
-pub(crate) struct Line {
-    feed: Feed,
+pub(crate) struct ResolvedFeed {
+    options: Feed,
     interface: Interface,
 }
 
-/// Feed A, and feed B if there is one.
-pub(crate) fn locate(a: Feed, b: Option<Feed>) -> Result<Vec<Line>> {
-    let lines = [a].into_iter().chain(b).map(Feed::locate).collect::<Result<Vec<_>>>()?;
-    match &lines[..] {
-        [a, b] if (a.feed.group, a.interface.index) == (b.feed.group, b.interface.index) => {
+/// Finds the interfaces of feed A, and of feed B if there is one.
+pub(crate) fn resolve(a: Feed, b: Option<Feed>) -> Result<Vec<ResolvedFeed>> {
+    let feeds = [a].into_iter().chain(b).map(Feed::resolve).collect::<Result<Vec<_>>>()?;
+    match &feeds[..] {
+        [a, b] if (a.options.group, a.interface.index) == (b.options.group, b.interface.index) => {
             Err(Error::Options(format!(
                 "both feeds are {} on {}; give the second another group or interface",
-                a.feed.group, a.interface.name
+                a.options.group, a.interface.name
             )))
         }
-        _ => Ok(lines),
+        _ => Ok(feeds),
     }
 }
 
-pub(crate) fn is_host_only(lines: &[Line]) -> bool {
-    lines.iter().all(|line| line.interface.loopback)
+pub(crate) fn is_host_only(feeds: &[ResolvedFeed]) -> bool {
+    feeds.iter().all(|feed| feed.interface.loopback)
 }
 
-/// The socket on which a receiver asks for messages again. An exchange often has its request
+/// The socket on which a receiver sends its requests. An exchange often has its request
 /// servers on another network than its feeds, so the interfaces that lead to them are let in too.
-pub(crate) fn asking_socket(lines: &[Line], servers: &[SocketAddr]) -> io::Result<UdpSocket> {
+pub(crate) fn request_client_socket(
+    feeds: &[ResolvedFeed],
+    servers: &[SocketAddr],
+) -> io::Result<UdpSocket> {
     let route_to = |server: &SocketAddr| match server {
         SocketAddr::V4(server) => Interface::towards(*server.ip()).ok(),
         SocketAddr::V6(_) => None,
     };
     let routes: Vec<_> = servers.iter().filter_map(route_to).collect();
-    let interfaces: Vec<_> = lines.iter().map(|line| &line.interface).chain(&routes).collect();
-    unicast_socket(lines, 0, &Ingress::networks_of(&interfaces).map_err(io::Error::other)?)
+    let interfaces: Vec<_> = feeds.iter().map(|feed| &feed.interface).chain(&routes).collect();
+    unicast_socket(feeds, 0, &Ingress::networks_of(&interfaces).map_err(io::Error::other)?)
 }
 
 /// The socket on which a publisher answers requests, from this host and its feeds' networks alone.
-pub(crate) fn serving_socket(lines: &[Line], port: u16) -> io::Result<UdpSocket> {
-    let interfaces: Vec<_> = lines.iter().map(|line| &line.interface).collect();
+pub(crate) fn request_server_socket(feeds: &[ResolvedFeed], port: u16) -> io::Result<UdpSocket> {
+    let interfaces: Vec<_> = feeds.iter().map(|feed| &feed.interface).collect();
     let ingress = Ingress::networks_of(&interfaces).map_err(io::Error::other)?;
-    let mut socket = unicast_socket(lines, port, &ingress)?;
+    let mut socket = unicast_socket(feeds, port, &ingress)?;
     socket.set_egress(Egress::Routed)?;
     Ok(socket)
 }
 
 /// A socket for requests and replies. It cannot reach or be reached from outside unless a feed is.
-fn unicast_socket(lines: &[Line], port: u16, ingress: &Ingress) -> io::Result<UdpSocket> {
-    let reach = if is_host_only(lines) { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
-    lines[0].open(SocketAddrV4::new(reach, port), false, ingress)
+fn unicast_socket(feeds: &[ResolvedFeed], port: u16, ingress: &Ingress) -> io::Result<UdpSocket> {
+    let reach = if is_host_only(feeds) { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+    feeds[0].open(SocketAddrV4::new(reach, port), false, ingress)
 }
 
-impl Line {
+impl ResolvedFeed {
     /// The most UDP payload to send in a packet.
     pub fn packet_size(&self) -> Result<usize> {
         let Interface { name, mtu: most, .. } = &self.interface;
         let route = self.sending_socket()?.route_mtu().map_or(*most, |mtu| mtu.max(MIN_MTU));
-        let mtu = self.feed.mtu.map_or(ETHERNET_MTU.min(*most).min(route), u32::from);
+        let mtu = self.options.mtu.map_or(ETHERNET_MTU.min(*most).min(route), u32::from);
         if (MIN_MTU..=*most).contains(&mtu) {
             return Ok((mtu - IP_AND_UDP_HEADERS) as usize);
         }
@@ -153,7 +156,7 @@ impl Line {
     }
 
     pub fn sending_socket(&self) -> Result<UdpSocket> {
-        let (group, name) = (self.feed.group, &self.interface.name);
+        let (group, name) = (self.options.group, &self.interface.name);
         let socket =
             self.open(SocketAddrV4::new(self.interface.address, 0), false, &Ingress::Nothing);
         let connected = socket.and_then(|socket| socket.connect(group).map(|()| socket));
@@ -161,7 +164,7 @@ impl Line {
     }
 
     pub fn receiving_socket(&self) -> Result<UdpSocket> {
-        let (group, name) = (self.feed.group, &self.interface.name);
+        let (group, name) = (self.options.group, &self.interface.name);
         let joined = self.open(group, true, &Ingress::Any).and_then(|socket| {
             socket.join(*group.ip(), &self.interface)?;
             Ok(socket)
@@ -175,10 +178,10 @@ impl Line {
             shared,
             interface: &self.interface,
             ingress,
-            ttl: self.feed.ttl,
-            receive_buffer: Some(self.feed.receive_buffer),
+            ttl: self.options.ttl,
+            receive_buffer: Some(self.options.receive_buffer),
             send_buffer: Some(SEND_BUFFER),
-            batching: match self.feed.batching {
+            batching: match self.options.batching {
                 Batching::Offload => fanwire_sys::Batching::Offload,
                 Batching::Mmsg => fanwire_sys::Batching::Mmsg,
                 Batching::None => fanwire_sys::Batching::None,

@@ -172,7 +172,7 @@ pub(crate) fn split_block(blocks: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(u16::from_be_bytes(*prefix).into())
 }
 
-/// A listener's call for messages that it missed.
+/// A receiver's request for messages that it missed.
 ///
 /// A request for 0 or 65,535 messages has the bytes of a heartbeat or an end of session. Only the
 /// direction tells them apart.

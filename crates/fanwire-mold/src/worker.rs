@@ -9,7 +9,7 @@ use fanwire_sys::{PollSet, Waker, spawn_thread};
 
 use crate::{Error, Result};
 
-/// A panic of ours on one thread should not spread to the application's.
+/// Ignores poisoning, so that a panic on a worker does not spread to the application's thread.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -17,20 +17,20 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A thread that is stopped and joined when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Worker {
-    bell: Arc<Bell>,
+    doorbell: Arc<Doorbell>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// How the thread is woken and told to stop.
+/// Wakes a worker's thread, and tells it when to stop.
 #[derive(Debug)]
-pub(crate) struct Bell {
+pub(crate) struct Doorbell {
     waker: Waker,
     stop: AtomicBool,
 }
 
-impl Bell {
-    /// Adds the bell to what the thread waits on, and returns its index there.
-    pub fn watch(&self, poll: &mut PollSet) -> usize {
+impl Doorbell {
+    /// Adds the doorbell to what the thread waits on, and returns its index there.
+    pub fn register(&self, poll: &mut PollSet) -> usize {
         poll.push(self.waker.as_fd())
     }
 
@@ -38,26 +38,26 @@ impl Bell {
         self.waker.clear();
     }
 
-    pub fn says_stop(&self) -> bool {
+    pub fn should_stop(&self) -> bool {
         self.stop.load(Ordering::SeqCst)
     }
 }
 
 impl Worker {
-    pub fn spawn(name: &str, work: impl FnOnce(&Bell) + Send + 'static) -> Result<Self> {
+    pub fn spawn(name: &str, work: impl FnOnce(&Doorbell) + Send + 'static) -> Result<Self> {
         let waker = Waker::new().map_err(Error::io("open an eventfd"))?;
-        let bell = Arc::new(Bell { waker, stop: AtomicBool::new(false) });
-        let heard = bell.clone();
-        let thread = spawn_thread(name, move || work(&heard));
-        Ok(Self { bell, thread: Some(thread.map_err(Error::io("start a thread"))?) })
+        let doorbell = Arc::new(Doorbell { waker, stop: AtomicBool::new(false) });
+        let for_thread = doorbell.clone();
+        let thread = spawn_thread(name, move || work(&for_thread));
+        Ok(Self { doorbell, thread: Some(thread.map_err(Error::io("start a thread"))?) })
     }
 
     pub fn wake(&self) {
-        self.bell.waker.wake();
+        self.doorbell.waker.wake();
     }
 
     pub fn stop(&mut self) {
-        self.bell.stop.store(true, Ordering::SeqCst);
+        self.doorbell.stop.store(true, Ordering::SeqCst);
         self.wake();
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();

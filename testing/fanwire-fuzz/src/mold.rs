@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use fanwire_mold::machine::{
-    Delivery, Packer, Path, RequestServer, Sequencer, SequencerConfig, ServerConfig, Verdict,
+    Delivery, Packer, Path, RequestServer, Sequencer, SequencerConfig, ServerConfig, RequestOutcome,
 };
 use fanwire_mold::wire::{END_OF_SESSION, HEADER_LEN, Header, Packet};
 use fanwire_mold::{Event, Session, StartAt};
@@ -85,7 +85,7 @@ pub fn run(input: &[u8]) -> bool {
         match input.below(8) {
             0..3 => {
                 (0..input.below(20)).for_each(|_| drop(packer.push(&[b'm'; 30])));
-                server.keep(&packer);
+                server.store(&packer);
                 for packet in packer.packets().filter(|_| input.below(4) > 0) {
                     receiver.handle_datagram(now, path, address, packet);
                 }
@@ -106,7 +106,7 @@ pub fn run(input: &[u8]) -> bool {
         requests.extend(asked.map(|(_, request)| request.to_bytes().to_vec()));
         assert!(requests.len() < 1000, "it asks without end");
         for request in requests {
-            let is_taken = server.handle_datagram(address, &request) == Verdict::Accepted;
+            let is_taken = server.handle_datagram(address, &request) == RequestOutcome::Accepted;
             assert!(!is_taken || request.len() == HEADER_LEN);
             owed += usize::from(is_taken);
         }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::wire::split_block;
 
-/// A run takes no more packets once it would pass this. It is walked to find a message.
+/// A run takes no packet that would bring it past this size, since finding a message in a run means
+/// walking it from the start.
 pub(super) const RUN_BYTES: usize = 32 << 10;
 
 /// What a run costs beside its buffer, in its queue and in the allocator.
@@ -13,7 +14,7 @@ const OVERHEAD: usize = 128;
 #[derive(Debug, Default)]
 pub(super) struct Run {
     pub seqs: Range<u64>,
-    /// Each message behind its length.
+    /// Message blocks, as on the wire: each message follows its two-byte length.
     pub blocks: Vec<u8>,
 }
 
@@ -29,7 +30,7 @@ impl Run {
         self.seqs.end == seq && self.blocks.len() + blocks.len() <= RUN_BYTES
     }
 
-    /// Appends the messages up to `end`, and returns by how much its memory grew.
+    /// Appends the messages up to `end`, and returns by how many bytes the run's memory grew.
     #[inline]
     pub fn extend(&mut self, end: u64, blocks: &[u8]) -> usize {
         let (before, needed) = (self.blocks.capacity(), self.blocks.len() + blocks.len());

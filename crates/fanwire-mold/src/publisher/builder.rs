@@ -1,13 +1,14 @@
-//! The choices of a publisher.
+//! Setting up a publisher.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::downstream::Downstream;
-use super::service::{self, Requests};
-use super::{Publisher, Shared};
-use crate::feed::{Line, locate, serving_socket};
-use crate::machine::{Heartbeats, Limiter, MAX_PACKET, Packer, RequestServer, ServerConfig, YEAR};
+use super::service::{self, RequestState};
+use super::{Publisher, PublisherState};
+use crate::feed::{ResolvedFeed, request_server_socket, resolve};
+use crate::machine::limits::{MAX_DURATION, MAX_PACKET};
+use crate::machine::{HeartbeatTimer, Packer, RateLimiter, RequestServer, ServerConfig};
 use crate::worker::Worker;
 use crate::{Error, Feed, Monitor, Result, Session};
 
@@ -82,7 +83,7 @@ impl PublisherBuilder {
     /// How long [`Publisher::close`] stays; the default is 5 s. Each reply starts the time
     /// afresh, up to ten times its length in all.
     pub fn linger(self, linger: Duration) -> Self {
-        Self { linger: linger.min(YEAR), ..self }
+        Self { linger: linger.min(MAX_DURATION), ..self }
     }
 
     /// Opens the sockets, and sends a first heartbeat.
@@ -96,32 +97,33 @@ impl PublisherBuilder {
             let remedy = "a rate of 0 would let nothing be sent; give at least 1, or leave it out";
             return Err(Error::Options(remedy.into()));
         }
-        let lines = locate(self.feed, self.redundant)?;
+        let feeds = resolve(self.feed, self.redundant)?;
         let mut packet_size = MAX_PACKET;
-        for line in &lines {
-            packet_size = packet_size.min(line.packet_size()?);
+        for feed in &feeds {
+            packet_size = packet_size.min(feed.packet_size()?);
         }
         self.server.packet_size = packet_size;
         let listen = |port| {
             let action = format!("answer requests on UDP port {port}");
-            serving_socket(&lines, port).map_err(Error::io(action))
+            request_server_socket(&feeds, port).map_err(Error::io(action))
         };
         let socket = self.request_port.map(listen).transpose()?;
         let request_port = socket.as_ref().map(|socket| socket.local_port());
 
         let monitor = Monitor::new();
-        let sockets = lines.iter().map(Line::sending_socket).collect::<Result<_>>()?;
-        let heartbeats = Heartbeats::new(Instant::now(), self.session, self.first_seq);
+        let sockets = feeds.iter().map(ResolvedFeed::sending_socket).collect::<Result<_>>()?;
+        let heartbeats = HeartbeatTimer::new(Instant::now(), self.session, self.first_seq);
         let mut downstream = Downstream::new(sockets, heartbeats, monitor.clone());
-        // It shows live receivers where the session starts, should its first packet be lost.
-        downstream.beat();
+        // This heartbeat shows live receivers where the session starts, should its first packet be
+        // lost.
+        downstream.send_due_heartbeat();
         let server = RequestServer::new(self.session, self.server);
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(PublisherState {
             downstream: Mutex::new(downstream),
-            requests: request_port.map(|_| Mutex::new(Requests { server, last_reply: None })),
+            requests: request_port.map(|_| Mutex::new(RequestState { server, last_reply: None })),
             monitor,
         });
-        let served = shared.clone();
+        let for_thread = shared.clone();
 
         // A batch fits one offloaded send, and under a limit takes about a millisecond.
         let paced_bytes = self.data_limit.map_or(u64::MAX, |bits| bits / 8000);
@@ -129,13 +131,13 @@ impl PublisherBuilder {
             packer: Packer::new(self.session, self.first_seq, packet_size),
             batch_bytes: paced_bytes.min((MAX_PACKET - packet_size) as u64) as usize,
             batch_seq: self.first_seq,
-            rate: self.rate.map(Limiter::new),
-            data_limit: self.data_limit.map(Limiter::new),
+            rate: self.rate.map(RateLimiter::new),
+            data_limit: self.data_limit.map(RateLimiter::new),
             linger: self.linger,
             ended: None,
             shared,
-            service: Worker::spawn("mold-service", move |bell| {
-                service::run(&served, socket, bell)
+            service: Worker::spawn("mold-service", move |doorbell| {
+                service::run(&for_thread, socket, doorbell)
             })?,
             request_port,
         })

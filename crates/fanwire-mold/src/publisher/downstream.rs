@@ -8,32 +8,33 @@ use fanwire_sys::{PollSet, UdpSocket};
 
 use super::BATCH_PACKETS;
 use crate::Monitor;
-use crate::machine::{Heartbeats, Packer};
+use crate::machine::{HeartbeatTimer, Packer};
 
 /// A socket that takes nothing for this long is taken to be dropping, so that one stalled
 /// interface cannot stop the session for good.
-const STALL: Duration = Duration::from_secs(1);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The first end of session is sent this often, for a publisher that does not stay to repeat it.
-const FIRST_ENDS: usize = 3;
+/// The first end of session is sent this many times, for a publisher that does not stay to repeat it.
+const END_COPIES: usize = 3;
 
 #[derive(Debug)]
 pub(super) struct Downstream {
-    outlets: Vec<Outlet>,
-    heartbeats: Heartbeats,
+    sockets: Vec<FeedSocket>,
+    heartbeats: HeartbeatTimer,
     /// When the service thread will next look for a heartbeat to send.
-    alarm: Instant,
+    wakeup: Instant,
     monitor: Monitor,
     pub last_error: Option<io::Error>,
 }
 
 impl Downstream {
-    pub fn new(sockets: Vec<UdpSocket>, heartbeats: Heartbeats, monitor: Monitor) -> Self {
-        let outlets = sockets.into_iter().map(Outlet::new).collect();
-        Self { outlets, alarm: heartbeats.deadline(), heartbeats, monitor, last_error: None }
+    pub fn new(sockets: Vec<UdpSocket>, heartbeats: HeartbeatTimer, monitor: Monitor) -> Self {
+        let sockets = sockets.into_iter().map(FeedSocket::new).collect();
+        Self { sockets, wakeup: heartbeats.deadline(), heartbeats, monitor, last_error: None }
     }
 
-    /// Sends a batch, and tells whether the service thread would now wake too late.
+    /// Sends a batch. Returns whether the service thread must be woken, as the next heartbeat is
+    /// due before its `wakeup`.
     pub fn send_data(&mut self, packer: &Packer) -> bool {
         let mut packets = [&[][..]; BATCH_PACKETS];
         packets.iter_mut().zip(packer.packets()).for_each(|(slot, packet)| *slot = packet);
@@ -43,34 +44,34 @@ impl Downstream {
         counters.data_bytes_sent += bytes;
 
         self.heartbeats.data_sent(Instant::now(), packer.next_seq());
-        let is_late = self.heartbeats.deadline() < self.alarm;
-        self.alarm = self.alarm.min(self.heartbeats.deadline());
+        let is_late = self.heartbeats.deadline() < self.wakeup;
+        self.wakeup = self.wakeup.min(self.heartbeats.deadline());
         is_late
     }
 
     pub fn send_end(&mut self) {
-        for _ in 0..FIRST_ENDS {
+        for _ in 0..END_COPIES {
             self.heartbeats.end(Instant::now());
-            self.beat();
+            self.send_due_heartbeat();
         }
     }
 
     /// Sends a heartbeat if one is due, and returns when to look again.
-    pub fn beat(&mut self) -> Instant {
+    pub fn send_due_heartbeat(&mut self) -> Instant {
         if let Some(heartbeat) = self.heartbeats.poll(Instant::now()) {
             let (sent, _) = self.send(&[&heartbeat]);
             self.monitor.edit().heartbeats_sent += sent;
         }
-        self.alarm = self.heartbeats.deadline();
-        self.alarm
+        self.wakeup = self.heartbeats.deadline();
+        self.wakeup
     }
 
     /// Returns the packets and bytes that left, on all feeds together.
     fn send(&mut self, packets: &[&[u8]]) -> (u64, u64) {
         let (mut count, mut bytes) = (0, 0);
-        for outlet in &mut self.outlets {
+        for socket in &mut self.sockets {
             let mut rest = packets;
-            if let Err(error) = outlet.send(&mut rest) {
+            if let Err(error) = socket.send(&mut rest) {
                 self.monitor.edit().send_errors += rest.len() as u64;
                 self.last_error = Some(error);
             }
@@ -82,22 +83,23 @@ impl Downstream {
     }
 }
 
+/// The socket that sends to one feed's group.
 #[derive(Debug)]
-struct Outlet {
+struct FeedSocket {
     socket: UdpSocket,
-    room: PollSet,
+    writable: PollSet,
     is_stalled: bool,
 }
 
-impl Outlet {
+impl FeedSocket {
     fn new(socket: UdpSocket) -> Self {
-        let mut room = PollSet::new();
-        let index = room.push(socket.as_fd());
-        room.watch_write(index, true);
-        Self { socket, room, is_stalled: false }
+        let mut writable = PollSet::new();
+        let index = writable.push(socket.as_fd());
+        writable.watch_write(index, true);
+        Self { socket, writable, is_stalled: false }
     }
 
-    /// Waits for room as needed. After an error, `packets` holds those that did not leave.
+    /// Waits for room as needed. After an error, `packets` holds the packets that did not leave.
     fn send(&mut self, packets: &mut &[&[u8]]) -> io::Result<()> {
         let mut full_since = None;
         loop {
@@ -111,11 +113,12 @@ impl Outlet {
                 None if packets.is_empty() => return Ok(()),
                 None => {}
             }
-            self.is_stalled |= full_since.get_or_insert_with(Instant::now).elapsed() >= STALL;
+            self.is_stalled |=
+                full_since.get_or_insert_with(Instant::now).elapsed() >= STALL_TIMEOUT;
             if self.is_stalled {
                 return Err(io::Error::other("the interface has stopped taking packets"));
             }
-            self.room.wait(Some(STALL))?;
+            self.writable.wait(Some(STALL_TIMEOUT))?;
         }
     }
 }

@@ -4,9 +4,9 @@ use std::net::SocketAddrV4;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::intake::Intake;
-use super::{Receiver, Shared, stand_in};
-use crate::feed::{asking_socket, is_host_only, locate};
+use super::poller::SocketPoller;
+use super::{Receiver, ReceiverState, background};
+use crate::feed::{is_host_only, request_client_socket, resolve};
 use crate::machine::{Delivery, Path, Sequencer, SequencerConfig};
 use crate::worker::Worker;
 use crate::{Error, Feed, Monitor, Result, Session, StartAt};
@@ -88,14 +88,14 @@ impl ReceiverBuilder {
             return Err(Error::Options(format!("{} is no share; {remedy}", self.inject_loss)));
         }
         self.config.redundant = self.redundant.is_some();
-        let lines = locate(self.feed, self.redundant)?;
+        let feeds = resolve(self.feed, self.redundant)?;
         for server in &self.config.request_servers {
             let (ip, port) = (server.ip(), server.port());
             if port == 0 || ip.is_multicast() || ip.is_unspecified() {
                 let remedy = "give one host's address and its request port";
                 return Err(Error::Options(format!("{server} is no request server; {remedy}")));
             }
-            if !ip.is_loopback() && is_host_only(&lines) {
+            if !ip.is_loopback() && is_host_only(&feeds) {
                 return Err(Error::Options(format!(
                     "the request server {server} is on a network, and nothing leaves this host \
                      until an `interface` is named; name the one that carries the feed"
@@ -103,11 +103,11 @@ impl ReceiverBuilder {
             }
         }
         let mut sockets = Vec::new();
-        for (path, line) in [Path::A, Path::B].into_iter().zip(&lines) {
-            sockets.push((path, line.receiving_socket()?));
+        for (path, feed) in [Path::A, Path::B].into_iter().zip(&feeds) {
+            sockets.push((path, feed.receiving_socket()?));
         }
         if !self.config.request_servers.is_empty() {
-            let socket = asking_socket(&lines, &self.config.request_servers);
+            let socket = request_client_socket(&feeds, &self.config.request_servers);
             let socket = socket.map_err(Error::io("open a UDP socket"))?;
             sockets.push((Path::Reply, socket));
         }
@@ -116,10 +116,11 @@ impl ReceiverBuilder {
         let loss = seed.map(|seed| (self.inject_loss, fastrand::Rng::with_seed(seed)));
 
         let monitor = Monitor::new();
-        let intake = Intake::new(Sequencer::new(self.config), sockets, loss, monitor.clone());
-        let shared = Arc::new(Shared { intake: Mutex::new(intake), visits: 0.into() });
-        let minded = shared.clone();
-        let stand_in = Worker::spawn("mold-stand-in", move |bell| stand_in::run(&minded, bell))?;
-        Ok(Receiver { delivery: Delivery::default(), shared, monitor, stand_in })
+        let poller = SocketPoller::new(Sequencer::new(self.config), sockets, loss, monitor.clone());
+        let shared = Arc::new(ReceiverState { poller: Mutex::new(poller), app_polls: 0.into() });
+        let for_thread = shared.clone();
+        let background =
+            Worker::spawn("mold-stand-in", move |doorbell| background::run(&for_thread, doorbell))?;
+        Ok(Receiver { delivery: Delivery::default(), shared, monitor, background })
     }
 }

@@ -1,7 +1,7 @@
 //! The codec, the machines on a simulated network, and the drivers on loopback.
 
+mod bad_packets;
 mod codec;
-mod hostile;
 mod publishing;
 mod recovery;
 mod sim;

@@ -1,4 +1,4 @@
-//! The receiver against a publisher, in scripted stories and in random weather.
+//! The receiver against a publisher, in scripted scenarios and on random networks.
 
 use std::time::Duration;
 
@@ -6,16 +6,16 @@ use fanwire_mold::machine::{Packer, Path, SequencerConfig, ServerConfig};
 use fanwire_mold::{EndReason, StartAt};
 use proptest::prelude::*;
 
-use crate::sim::{SESSION, Sim, Weather, host, ms, with_servers};
+use crate::sim::{NetworkConditions, SESSION, Sim, host, ms, with_servers};
 
-fn asked_for(sim: &Sim) -> Vec<(u64, u16)> {
+fn requested(sim: &Sim) -> Vec<(u64, u16)> {
     sim.requests.iter().map(|(_, request)| (request.seq, request.count)).collect()
 }
 
 /// Messages 1 to 30, of which 11 to 20 do not arrive.
 fn with_one_gap(mut sim: Sim) -> Sim {
     sim.publish(10);
-    sim.publish_unheard(10);
+    sim.publish_and_drop(10);
     sim.publish(10);
     sim
 }
@@ -30,27 +30,27 @@ fn two_feeds(servers: u8) -> Sim {
 fn it_keeps_what_comes_past_a_gap_and_asks_only_for_the_gap() {
     let mut sim = with_one_gap(Sim::new(with_servers(1)));
     sim.finish();
-    assert_eq!((asked_for(&sim), sim.account.delivered), (vec![(11, 10)], 30));
+    assert_eq!((requested(&sim), sim.log.delivered), (vec![(11, 10)], 30));
     assert_eq!(sim.sequencer.counters().messages_recovered, 10);
 }
 
 #[test]
 fn a_heartbeat_soon_reveals_a_lost_tail() {
     let mut sim = Sim::new(with_servers(1));
-    sim.publish_unheard(5);
+    sim.publish_and_drop(5);
     sim.run_for(ms(21));
-    assert_eq!(sim.account.delivered, 5);
+    assert_eq!(sim.log.delivered, 5);
 }
 
 #[test]
 fn a_request_is_repeated_on_a_timer_with_no_packet_to_prompt_it() {
     let mut sim = with_one_gap(Sim::new(with_servers(1)));
-    (sim.cut, sim.dead_servers) = (vec![Path::A], vec![host(1)]);
+    (sim.dead_feeds, sim.dead_servers) = (vec![Path::A], vec![host(1)]);
     sim.run_for(ms(3000));
-    assert!((5..25).contains(&sim.requests.len()), "{:?}", asked_for(&sim));
+    assert!((5..25).contains(&sim.requests.len()), "{:?}", requested(&sim));
     sim.dead_servers.clear();
     sim.run_for(ms(251));
-    assert_eq!(sim.account.delivered, 30);
+    assert_eq!(sim.log.delivered, 30);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn it_fails_over_and_then_stays_with_the_server_that_answered() {
         sim.run_for(ms(1000));
     }
     let servers: Vec<_> = sim.requests.iter().map(|&(server, _)| server).collect();
-    assert_eq!((servers, sim.account.delivered), ([1, 1, 2, 3, 3].map(host).to_vec(), 60));
+    assert_eq!((servers, sim.log.delivered), ([1, 1, 2, 3, 3].map(host).to_vec(), 60));
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn an_unanswered_gap_is_reported_exactly_and_the_end_waits_for_that() {
     let mut sim = with_one_gap(Sim::new(with_servers(1)));
     sim.dead_servers = vec![host(1)];
     assert!((ms(5000)..ms(5500)).contains(&sim.finish()));
-    assert_eq!(sim.account.losses, [11..=20]);
+    assert_eq!(sim.log.losses, [11..=20]);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_dead_server_costs_one_timeout_however_many_gaps_there_are() {
         sim = with_one_gap(sim);
     }
     assert!(sim.finish() < ms(7000));
-    assert_eq!((sim.account.losses.len(), sim.account.delivered), (500, 10_000));
+    assert_eq!((sim.log.losses.len(), sim.log.delivered), (500, 10_000));
 }
 
 #[test]
@@ -93,16 +93,16 @@ fn a_pause_of_the_receiver_does_not_count_against_a_request() {
     sim.run_for(ms(1));
     sim.dead_servers.clear();
     sim.finish();
-    assert_eq!(sim.account.delivered, 30);
+    assert_eq!(sim.log.delivered, 30);
 }
 
 #[test]
 fn with_no_server_a_gap_waits_briefly_and_is_reported() {
     let mut sim = with_one_gap(Sim::new(SequencerConfig::default()));
     sim.run_for(ms(99));
-    assert_eq!(sim.account.delivered, 10);
+    assert_eq!(sim.log.delivered, 10);
     sim.run_for(ms(2));
-    assert_eq!((sim.account.delivered, &sim.account.losses[..]), (20, &[11..=20][..]));
+    assert_eq!((sim.log.delivered, &sim.log.losses[..]), (20, &[11..=20][..]));
     assert!(sim.requests.is_empty());
 }
 
@@ -113,7 +113,7 @@ fn max_delay_cuts_the_asking_short() {
     let mut sim = with_one_gap(Sim::new(config));
     sim.dead_servers = vec![host(1)];
     sim.run_for(ms(31));
-    assert_eq!(sim.account.losses, [11..=20]);
+    assert_eq!(sim.log.losses, [11..=20]);
 }
 
 #[test]
@@ -123,10 +123,10 @@ fn it_starts_from_any_number_or_live() {
         let mut config = with_servers(1);
         config.start_at = Some(start_at);
         let mut sim = Sim::new(config);
-        sim.publish_unheard(100);
+        sim.publish_and_drop(100);
         sim.publish(100);
         sim.finish();
-        assert_eq!((sim.account.start, sim.account.delivered), (Some(first), 201 - first));
+        assert_eq!((sim.log.start, sim.log.delivered), (Some(first), 201 - first));
     }
 }
 
@@ -136,14 +136,14 @@ fn a_start_beyond_the_end_delivers_nothing_and_ends() {
     config.start_at = Some(StartAt::Seq(500));
     let mut sim = with_one_gap(Sim::new(config));
     sim.finish();
-    assert_eq!((sim.account.delivered, sim.requests.len()), (0, 0));
+    assert_eq!((sim.log.delivered, sim.requests.len()), (0, 0));
 }
 
 #[test]
 fn a_long_gap_is_fetched_in_parallel_and_each_message_once() {
     let mut sim = Sim::new(with_servers(1));
-    sim.weather.delay = ms(5);
-    sim.publish_unheard(100_000);
+    sim.conditions.delay = ms(5);
+    sim.publish_and_drop(100_000);
     // One request at a time would take 23 s.
     assert!(sim.finish() < ms(1500));
     let counters = sim.sequencer.counters();
@@ -155,12 +155,12 @@ fn a_late_joiner_saves_what_the_store_still_has() {
     let mut server = ServerConfig::default();
     server.memory = 1 << 20;
     let mut sim = Sim::with(with_servers(1), server, 0);
-    sim.publish_unheard(200_000);
+    sim.publish_and_drop(200_000);
     assert!(sim.finish() < ms(8000));
     // A mebibyte holds about 31,000 of these messages.
-    assert!((29_000..32_000).contains(&sim.account.delivered), "{:?}", sim.account);
-    assert_eq!(sim.account.losses.len(), 1);
-    assert!(!sim.is_stored(*sim.account.losses[0].end()));
+    assert!((29_000..32_000).contains(&sim.log.delivered), "{:?}", sim.log);
+    assert_eq!(sim.log.losses.len(), 1);
+    assert!(!sim.is_stored(*sim.log.losses[0].end()));
 }
 
 #[test]
@@ -169,9 +169,9 @@ fn only_what_lies_before_the_store_is_lost() {
         let mut config = with_servers(1);
         config.start_at = Some(StartAt::Seq(0));
         let mut sim = Sim::new(config);
-        sim.publish_unheard(published);
+        sim.publish_and_drop(published);
         assert!(sim.finish() < ms(5500));
-        assert_eq!((sim.account.delivered, &sim.account.losses[..]), (published, &[0..=0][..]));
+        assert_eq!((sim.log.delivered, &sim.log.losses[..]), (published, &[0..=0][..]));
     }
 }
 
@@ -182,16 +182,16 @@ fn a_server_that_is_slow_but_answers_loses_nothing() {
         let mut server = ServerConfig::default();
         server.repair_limit = repair_limit;
         let mut sim = Sim::with(with_servers(1), server, 0);
-        sim.publish_unheard(published);
+        sim.publish_and_drop(published);
         assert!(sim.finish() > ms(100_000));
-        assert_eq!(sim.account.losses, []);
+        assert_eq!(sim.log.losses, []);
     }
 }
 
 #[test]
 fn the_timeout_adapts_to_a_long_round_trip() {
     let mut sim = Sim::new(with_servers(1));
-    sim.weather.delay = ms(40);
+    sim.conditions.delay = ms(40);
     for _ in 0..50 {
         sim = with_one_gap(sim);
         sim.run_for(ms(500));
@@ -204,22 +204,22 @@ fn two_feeds_cover_for_each_other_with_no_request() {
     let mut sim = two_feeds(1);
     sim.lag_of_b = ms(2);
     for round in 0..100 {
-        sim.cut = [vec![Path::A], vec![], vec![Path::B]][round % 3].clone();
+        sim.dead_feeds = [vec![Path::A], vec![], vec![Path::B]][round % 3].clone();
         sim.publish(70);
         sim.run_for(ms(1));
     }
     sim.finish();
-    assert_eq!((sim.account.delivered, asked_for(&sim)), (7000, vec![]));
+    assert_eq!((sim.log.delivered, requested(&sim)), (7000, vec![]));
 }
 
 #[test]
 fn what_both_feeds_lack_is_asked_for_even_if_one_is_dead() {
-    for (cut, wait) in [(vec![], ms(1)), (vec![Path::B], ms(6))] {
+    for (dead_feeds, wait) in [(vec![], ms(1)), (vec![Path::B], ms(6))] {
         let mut sim = two_feeds(1);
-        sim.cut = cut;
+        sim.dead_feeds = dead_feeds;
         let mut sim = with_one_gap(sim);
         sim.run_for(wait);
-        assert_eq!((sim.account.delivered, asked_for(&sim)), (30, vec![(11, 10)]));
+        assert_eq!((sim.log.delivered, requested(&sim)), (30, vec![(11, 10)]));
     }
 }
 
@@ -233,7 +233,7 @@ fn another_session_is_told_once_and_never_delivered() {
     packer.packets().for_each(|packet| sim.multicast(Path::A, packet));
     sim.publish(5);
     sim.finish();
-    assert_eq!((sim.account.delivered, &sim.account.other_sessions[..]), (5, &[other][..]));
+    assert_eq!((sim.log.delivered, &sim.log.other_sessions[..]), (5, &[other][..]));
     assert_eq!(sim.sequencer.counters().datagrams_rejected, 3);
 }
 
@@ -242,14 +242,14 @@ fn a_silent_feed_times_out_and_may_come_back() {
     let mut sim = Sim::new(with_servers(1));
     sim.publish(3);
     sim.run_for(ms(20_000));
-    assert_eq!(sim.account.ends, []);
-    sim.cut = vec![Path::A];
+    assert_eq!(sim.log.ends, []);
+    sim.dead_feeds = vec![Path::A];
     sim.publish(3);
     sim.run_for(ms(20_000));
-    sim.cut.clear();
+    sim.dead_feeds.clear();
     sim.finish();
-    assert_eq!(sim.account.ends, [EndReason::Timeout, EndReason::Closed]);
-    assert_eq!(sim.account.delivered, 6);
+    assert_eq!(sim.log.ends, [EndReason::Timeout, EndReason::Closed]);
+    assert_eq!(sim.log.delivered, 6);
 }
 
 #[test]
@@ -262,17 +262,17 @@ fn a_reader_that_stalls_holds_bounded_memory_and_loses_nothing() {
         sim.publish(1000);
         sim.run_for(ms(200));
     }
-    sim.account.read(&mut sim.sequencer);
+    sim.log.read(&mut sim.sequencer);
     // The bound holds about 7,800 of these messages.
-    assert!((5000..9000).contains(&sim.account.delivered), "{}", sim.account.delivered);
+    assert!((5000..9000).contains(&sim.log.delivered), "{}", sim.log.delivered);
     sim.finish();
-    assert_eq!(sim.account.losses, []);
+    assert_eq!(sim.log.losses, []);
 }
 
-fn weather(most_loss: f64) -> impl Strategy<Value = Weather> {
+fn conditions(most_loss: f64) -> impl Strategy<Value = NetworkConditions> {
     let time = || (0..5000_u64).prop_map(Duration::from_micros);
     (0.0..most_loss, 0.0..0.3, time(), time()).prop_map(|(loss, duplication, delay, jitter)| {
-        Weather { loss, duplication, delay: delay + Duration::from_micros(10), jitter }
+        NetworkConditions { loss, duplication, delay: delay + Duration::from_micros(10), jitter }
     })
 }
 
@@ -281,8 +281,8 @@ fn workload() -> impl Strategy<Value = Vec<(u64, u64, bool)>> {
     prop::collection::vec((1..400_u64, 0..30_u64, any::<bool>()), 0..40)
 }
 
-fn run(sim: &mut Sim, weather: Weather, workload: Vec<(u64, u64, bool)>) {
-    sim.weather = weather;
+fn run(sim: &mut Sim, conditions: NetworkConditions, workload: Vec<(u64, u64, bool)>) {
+    sim.conditions = conditions;
     for (count, pause, is_reading) in workload {
         sim.is_reading = is_reading;
         sim.publish(count);
@@ -293,16 +293,16 @@ fn run(sim: &mut Sim, weather: Weather, workload: Vec<(u64, u64, bool)>) {
 
 proptest! {
     #[test]
-    fn with_a_server_everything_arrives_in_any_weather(
+    fn with_a_server_everything_arrives_on_any_network(
         seed: u64, redundant: bool, memory in prop::sample::select(vec![0, 40_000, usize::MAX]),
-        weather in weather(0.2), workload in workload(),
+        conditions in conditions(0.2), workload in workload(),
     ) {
         let mut config = with_servers(2);
         (config.redundant, config.memory, config.timeout) = (redundant, memory, ms(20_000));
         let mut sim = Sim::with(config, ServerConfig::default(), seed);
         sim.dead_servers = vec![host(1); (seed % 2) as usize];
-        run(&mut sim, weather, workload);
-        prop_assert_eq!(sim.account.delivered, sim.next_seq() - 1);
+        run(&mut sim, conditions, workload);
+        prop_assert_eq!(sim.log.delivered, sim.next_seq() - 1);
     }
 
     /// `Sim` checks that each number is delivered or reported, once and in order.
@@ -310,12 +310,12 @@ proptest! {
     fn when_recovery_fails_every_number_is_still_accounted_for(
         seed: u64, redundant: bool, servers in 0..3_u8, memory in 0..200_000_usize,
         max_delay in prop::option::of((1..50_u64).prop_map(ms)),
-        weather in weather(0.8), workload in workload(),
+        conditions in conditions(0.8), workload in workload(),
     ) {
         let mut config = with_servers(servers);
         (config.redundant, config.memory, config.max_delay) = (redundant, memory, max_delay);
         let mut server = ServerConfig::default();
         server.memory = memory / 2;
-        run(&mut Sim::with(config, server, seed), weather, workload);
+        run(&mut Sim::with(config, server, seed), conditions, workload);
     }
 }

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use fanwire_mold::machine::{
-    Delivery, Heartbeats, Packer, Path, RequestServer, Sequencer, SequencerConfig, ServerConfig,
-    Verdict,
+    Delivery, HeartbeatTimer, Packer, Path, RequestOutcome, RequestServer, Sequencer,
+    SequencerConfig, ServerConfig,
 };
 use fanwire_mold::wire::{Packet, Request};
 use fanwire_mold::{EndReason, Event, Session};
@@ -37,7 +37,7 @@ pub fn with_servers(count: u8) -> SequencerConfig {
 
 /// What happens to each datagram, in both directions.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
+pub struct NetworkConditions {
     pub loss: f64,
     pub duplication: f64,
     pub delay: Duration,
@@ -47,7 +47,7 @@ pub struct Weather {
 
 /// The events so far, checked against the promise as they come.
 #[derive(Debug, Default)]
-pub struct Account {
+pub struct EventLog {
     pub start: Option<u64>,
     pub next: u64,
     pub delivered: u64,
@@ -57,15 +57,15 @@ pub struct Account {
     pub already_ended: Vec<Session>,
 }
 
-impl Account {
+impl EventLog {
     pub fn read(&mut self, sequencer: &mut Sequencer) {
         let mut delivery = Delivery::default();
         while sequencer.poll_delivery(&mut delivery) {
-            self.enter(delivery.next_event().unwrap());
+            self.record(delivery.next_event().unwrap());
         }
     }
 
-    pub fn enter(&mut self, event: Event<'_>) {
+    pub fn record(&mut self, event: Event<'_>) {
         assert!(!self.is_closed(), "{event:?} came after the end");
         match event {
             Event::OtherSession(session) => self.other_sessions.push(session),
@@ -100,28 +100,28 @@ impl Account {
 }
 
 #[derive(Clone, Copy)]
-enum Goal {
+enum Destination {
     Receiver(Path, SocketAddr),
     Server(SocketAddr),
 }
 
 pub struct Sim {
     pub now: Instant,
-    pub weather: Weather,
+    pub conditions: NetworkConditions,
     /// Feeds on which nothing arrives.
-    pub cut: Vec<Path>,
+    pub dead_feeds: Vec<Path>,
     pub dead_servers: Vec<SocketAddr>,
     pub lag_of_b: Duration,
     pub is_reading: bool,
-    pub account: Account,
+    pub log: EventLog,
     pub sequencer: Sequencer,
     pub requests: Vec<(SocketAddr, Request)>,
     feeds: Vec<(Path, Packer)>,
-    heartbeats: Heartbeats,
+    heartbeats: HeartbeatTimer,
     server: RequestServer,
     last_asked: SocketAddr,
-    in_flight: BTreeMap<(Instant, u64), (Goal, Vec<u8>)>,
-    dice: fastrand::Rng,
+    in_flight: BTreeMap<(Instant, u64), (Destination, Vec<u8>)>,
+    rng: fastrand::Rng,
     sent: u64,
 }
 
@@ -137,20 +137,23 @@ impl Sim {
         feeds.extend(config.redundant.then(|| (Path::B, Packer::new(SESSION, 1, 900))));
         Self {
             now,
-            weather: Weather { delay: Duration::from_micros(100), ..Weather::default() },
-            cut: Vec::new(),
+            conditions: NetworkConditions {
+                delay: Duration::from_micros(100),
+                ..NetworkConditions::default()
+            },
+            dead_feeds: Vec::new(),
             dead_servers: Vec::new(),
             lag_of_b: Duration::ZERO,
             is_reading: true,
-            account: Account::default(),
+            log: EventLog::default(),
             sequencer: Sequencer::new(config),
             requests: Vec::new(),
             feeds,
-            heartbeats: Heartbeats::new(now, SESSION, 1),
+            heartbeats: HeartbeatTimer::new(now, SESSION, 1),
             server: RequestServer::new(SESSION, server),
             last_asked: host(1),
             in_flight: BTreeMap::new(),
-            dice: fastrand::Rng::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
             sent: 0,
         }
     }
@@ -167,7 +170,7 @@ impl Sim {
                 packer.push(&message(packer.next_seq())).unwrap();
             }
             if *path == Path::A {
-                self.server.keep(packer);
+                self.server.store(packer);
             }
             let (path, packets) = (*path, packer.packets().map(<[u8]>::to_vec).collect::<Vec<_>>());
             packer.clear();
@@ -177,15 +180,15 @@ impl Sim {
     }
 
     /// Sends a batch of which the receiver hears nothing.
-    pub fn publish_unheard(&mut self, count: u64) {
-        let cut = std::mem::replace(&mut self.cut, vec![Path::A, Path::B]);
+    pub fn publish_and_drop(&mut self, count: u64) {
+        let dead_feeds = std::mem::replace(&mut self.dead_feeds, vec![Path::A, Path::B]);
         self.publish(count);
-        self.cut = cut;
+        self.dead_feeds = dead_feeds;
     }
 
     pub fn multicast(&mut self, path: Path, packet: &[u8]) {
-        if !self.cut.contains(&path) {
-            self.send(Goal::Receiver(path, host(1)), packet);
+        if !self.dead_feeds.contains(&path) {
+            self.send(Destination::Receiver(path, host(1)), packet);
         }
     }
 
@@ -195,32 +198,32 @@ impl Sim {
         let began = self.now;
         self.heartbeats.end(self.now);
         self.is_reading = true;
-        while !self.account.is_closed() {
-            if self.account.already_ended.contains(&SESSION) && self.account.start.is_none() {
+        while !self.log.is_closed() {
+            if self.log.already_ended.contains(&SESSION) && self.log.start.is_none() {
                 return self.now - began;
             }
-            assert!(self.now - began < ms(600_000), "it never ended: {:?}", self.account);
+            assert!(self.now - began < ms(600_000), "it never ended: {:?}", self.log);
             self.run_for(ms(1));
         }
         assert_eq!(self.sequencer.deadline(), None);
-        assert_eq!(self.account.next, self.next_seq().max(self.account.start.unwrap()));
+        assert_eq!(self.log.next, self.next_seq().max(self.log.start.unwrap()));
         let counters = self.sequencer.counters();
-        let owed = self.account.next - self.account.start.unwrap();
-        assert_eq!(counters.messages_delivered, self.account.delivered);
-        assert_eq!(counters.messages_lost, owed - self.account.delivered);
+        let owed = self.log.next - self.log.start.unwrap();
+        assert_eq!(counters.messages_delivered, self.log.delivered);
+        assert_eq!(counters.messages_lost, owed - self.log.delivered);
         self.now - began
     }
 
     pub fn is_stored(&mut self, seq: u64) -> bool {
         let request = Request { session: SESSION, seq, count: 1 };
-        self.server.handle_datagram(host(9), &request.to_bytes()) == Verdict::Accepted
+        self.server.handle_datagram(host(9), &request.to_bytes()) == RequestOutcome::Accepted
     }
 
     pub fn run_for(&mut self, time: Duration) {
         let until = self.now + time;
         let mut standstill = 0;
         loop {
-            self.turn();
+            self.poll_once();
             let arrival = self.in_flight.keys().next().map(|&(at, _)| at);
             let timers = [arrival, self.sequencer.deadline(), self.server.deadline(self.now)];
             let next = timers.into_iter().flatten().fold(self.heartbeats.deadline(), Instant::min);
@@ -234,14 +237,14 @@ impl Sim {
         }
     }
 
-    fn turn(&mut self) {
+    fn poll_once(&mut self) {
         while let Some(entry) = self.in_flight.first_entry().filter(|e| e.key().0 <= self.now) {
             match entry.remove() {
-                (Goal::Receiver(path, from), bytes) => {
+                (Destination::Receiver(path, from), bytes) => {
                     self.sequencer.handle_datagram(self.now, path, from, &bytes);
                 }
-                (Goal::Server(server), _) if self.dead_servers.contains(&server) => {}
-                (Goal::Server(server), bytes) => {
+                (Destination::Server(server), _) if self.dead_servers.contains(&server) => {}
+                (Destination::Server(server), bytes) => {
                     self.last_asked = server;
                     self.server.handle_datagram(host(99), &bytes);
                 }
@@ -254,29 +257,29 @@ impl Sim {
         }
         while let Some(reply) = self.server.poll_reply(self.now).map(|(_, reply)| reply.to_vec()) {
             assert!(reply.len() <= 1472 && Packet::parse(&reply).is_ok());
-            self.send(Goal::Receiver(Path::Reply, self.last_asked), &reply);
+            self.send(Destination::Receiver(Path::Reply, self.last_asked), &reply);
         }
         self.sequencer.handle_timeout(self.now);
         while let Some((server, request)) = self.sequencer.poll_request(self.now) {
-            assert!(request.count > 0 && request.seq >= self.account.next, "{request:?}");
+            assert!(request.count > 0 && request.seq >= self.log.next, "{request:?}");
             self.requests.push((server, request));
-            self.send(Goal::Server(server), &request.to_bytes());
+            self.send(Destination::Server(server), &request.to_bytes());
         }
         if self.is_reading {
-            self.account.read(&mut self.sequencer);
+            self.log.read(&mut self.sequencer);
         }
     }
 
-    fn send(&mut self, goal: Goal, bytes: &[u8]) {
-        let Weather { loss, duplication, mut delay, jitter } = self.weather;
-        if matches!(goal, Goal::Receiver(Path::B, _)) {
+    fn send(&mut self, destination: Destination, bytes: &[u8]) {
+        let NetworkConditions { loss, duplication, mut delay, jitter } = self.conditions;
+        if matches!(destination, Destination::Receiver(Path::B, _)) {
             delay += self.lag_of_b;
         }
-        for _ in 0..1 + u8::from(self.dice.f64() < duplication) {
-            if self.dice.f64() >= loss {
-                let arrival = self.now + delay + jitter.mul_f64(self.dice.f64());
+        for _ in 0..1 + u8::from(self.rng.f64() < duplication) {
+            if self.rng.f64() >= loss {
+                let arrival = self.now + delay + jitter.mul_f64(self.rng.f64());
                 self.sent += 1;
-                self.in_flight.insert((arrival, self.sent), (goal, bytes.to_vec()));
+                self.in_flight.insert((arrival, self.sent), (destination, bytes.to_vec()));
             }
         }
     }

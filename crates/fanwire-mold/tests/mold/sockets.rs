@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fanwire_mold::{Error, Feed, Publisher, PublisherBuilder, Receiver, ReceiverBuilder};
 
-use crate::sim::{Account, SESSION, message, ms};
+use crate::sim::{EventLog, SESSION, message, ms};
 
 /// Only a failing test waits this long.
 const GUARD: Duration = Duration::from_secs(60);
@@ -35,13 +35,13 @@ fn publish(publisher: &mut Publisher, count: u64) {
     publisher.flush();
 }
 
-fn read_to_end(receiver: &mut Receiver) -> Account {
-    let mut account = Account::default();
-    while !account.is_closed() {
-        account.enter(receiver.recv_timeout(GUARD).unwrap());
+fn read_to_end(receiver: &mut Receiver) -> EventLog {
+    let mut log = EventLog::default();
+    while !log.is_closed() {
+        log.record(receiver.recv_timeout(GUARD).unwrap());
     }
     assert!(matches!(receiver.recv(), Err(Error::Ended)));
-    account
+    log
 }
 
 #[track_caller]
@@ -90,8 +90,8 @@ fn a_dropped_publisher_sends_what_waits_and_ends_the_session_on_both_feeds() {
     publisher.publish_more(&message(40)).unwrap();
     drop(publisher);
     for receiver in &mut receivers {
-        let account = read_to_end(receiver);
-        assert_eq!((account.start, account.delivered), (Some(40), 1));
+        let log = read_to_end(receiver);
+        assert_eq!((log.start, log.delivered), (Some(40), 1));
     }
 }
 

@@ -5,10 +5,19 @@ use std::ops::Range;
 
 use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
 use super::list::Item;
-use super::region::ViewId;
+use crate::base::ids::{LaneId, NodeId};
 
 /// The minimum over no members.
 const UNBOUNDED: u64 = u64::MAX;
+
+/// One view of one publisher's lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ViewId {
+    pub publisher: NodeId,
+    pub lane: LaneId,
+    /// Counts the lane's views from 1.
+    pub number: u32,
+}
 
 /// The lowest value of any member, that member's rank, and the lowest value among the others. So the
 /// publisher can name the member that holds it back, and does not take the rest for stalled.
@@ -168,6 +177,16 @@ fn bound(value: u64) -> Varint {
     Varint(value.wrapping_add(1))
 }
 
+impl Field<'_> for ViewId {
+    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(Self { publisher: read(input)?, lane: read(input)?, number: read(input)? })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out; self.publisher, self.lane, self.number);
+    }
+}
+
 impl Field<'_> for Minimum {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(Self { rank: read(input)?, value: read_bound(input)?, others: read_bound(input)? })
@@ -222,7 +241,6 @@ impl Field<'_> for AggregateAck {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::ids::LaneId;
     use proptest::prelude::*;
 
     proptest! {

@@ -1,4 +1,5 @@
-//! What is said about retained messages (wire format, "History").
+//! The frame and the packet with which retained messages are offered and fetched
+//! (wire format, "History").
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use crate::base::ids::{LaneId, NodeId, SessionId, SubscriptionId, TopicId};
 /// Offers a subscription the messages of a topic from `first` up to `next`, which is live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retained<'a> {
-    /// The lane that they would come on.
+    /// The replay lane that would carry the messages.
     pub lane: LaneId,
     pub subscription: SubscriptionId,
     pub topic: TopicId,
@@ -60,7 +61,7 @@ pub struct Fetch<'a> {
     pub lane: LaneId,
     /// Counts from 1.
     pub page: u64,
-    /// No page follows this one.
+    /// The subscription will ask for no later page.
     pub last: bool,
     /// Nothing more is wanted, and the lane can close.
     pub done: bool,

@@ -17,7 +17,7 @@ mod reachability;
 mod region;
 mod run;
 
-pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet};
+pub use aggregate_ack::{AggregateAck, FastestMember, Minimum, RankSet, ViewId};
 pub use direct::DirectFragment;
 pub use encrypted::{Channel, Envelope, Incarnation, KeyHandshake, KeyHint, Series, UserEnvelope};
 pub use field::Malformed;
@@ -36,7 +36,7 @@ pub use path_mtu::{MtuAck, MtuProbe, Segment};
 pub use reachability::{PathProbe, StalledSet};
 pub use region::{
     AckRequest, Aggregate, AggregationHop, PeerNak, Regional, RoundId, STRIPE, Token, TokenAck,
-    TokenAckKind, ViewId, ViewMember, ViewPage,
+    TokenAckKind, ViewMember, ViewPage,
 };
 pub use run::{Run, RunHeader, split_message};
 

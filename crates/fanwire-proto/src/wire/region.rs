@@ -20,15 +20,6 @@ const AGGREGATE: u8 = 17;
 /// for each packet of one stripe.
 pub const STRIPE: u64 = 16;
 
-/// One view of one publisher's lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ViewId {
-    pub publisher: NodeId,
-    pub lane: LaneId,
-    /// Counts the lane's views from 1.
-    pub number: u32,
-}
-
 /// A member of a view. Its *rank* is its index in the view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ViewMember {
@@ -227,16 +218,6 @@ impl<'a> Regional<'a> {
 impl Item<'_> for ViewMember {}
 impl Item<'_> for PeerNak {}
 impl Item<'_> for AggregationHop {}
-
-impl Field<'_> for ViewId {
-    fn read(input: &mut &[u8]) -> Result<Self, Malformed> {
-        Ok(Self { publisher: read(input)?, lane: read(input)?, number: read(input)? })
-    }
-
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.publisher, self.lane, self.number);
-    }
-}
 
 impl Field<'_> for ViewMember {
     fn read(input: &mut &[u8]) -> Result<Self, Malformed> {

@@ -1,4 +1,5 @@
-//! A publisher on sockets.
+//! The public publisher: it drives the protocol's sending side (`machine`) on sockets. Data leaves
+//! on the caller's thread, and a service thread sends heartbeats and replies.
 
 mod builder;
 mod downstream;
@@ -10,9 +11,9 @@ use std::{io, thread};
 
 pub use builder::PublisherBuilder;
 use downstream::Downstream;
-use service::Requests;
+use service::RequestState;
 
-use crate::machine::{Limiter, Packer};
+use crate::machine::{Packer, RateLimiter};
 use crate::worker::{Worker, lock};
 use crate::{Counters, Error, Feed, Monitor, Result, Session};
 
@@ -35,20 +36,21 @@ pub struct Publisher {
     batch_bytes: usize,
     /// The number of the batch's first message.
     batch_seq: u64,
-    rate: Option<Limiter>,
-    data_limit: Option<Limiter>,
+    rate: Option<RateLimiter>,
+    data_limit: Option<RateLimiter>,
     linger: Duration,
     ended: Option<Instant>,
-    shared: Arc<Shared>,
+    shared: Arc<PublisherState>,
     service: Worker,
     request_port: Option<u16>,
 }
 
-/// The two locks are apart so that replies do not wait for a burst of data to leave.
+/// Shared with the service thread. There are two locks so that replies do not wait for a burst of
+/// data to leave.
 #[derive(Debug)]
-struct Shared {
+struct PublisherState {
     downstream: Mutex<Downstream>,
-    requests: Option<Mutex<Requests>>,
+    requests: Option<Mutex<RequestState>>,
     monitor: Monitor,
 }
 
@@ -82,7 +84,7 @@ impl Publisher {
             return Err(Error::Ended);
         }
         if self.rate.is_some() {
-            self.keep_rate();
+            self.wait_for_rate();
         }
         if !self.packer.has_room_for(message.len())
             && (self.packer.packed_bytes() >= self.batch_bytes
@@ -105,7 +107,7 @@ impl Publisher {
         }
         // Stored first, since a packet may prompt a request before the call that sends it returns.
         if let Some(requests) = &self.shared.requests {
-            lock(requests).server.keep(&self.packer);
+            lock(requests).server.store(&self.packer);
         }
         if lock(&self.shared.downstream).send_data(&self.packer) {
             self.service.wake();
@@ -115,7 +117,7 @@ impl Publisher {
         self.packer.clear();
     }
 
-    fn keep_rate(&mut self) {
+    fn wait_for_rate(&mut self) {
         let now = Instant::now();
         let due = self.rate.as_ref().and_then(|rate| rate.blocked_until(now));
         if due.is_some() {
@@ -159,10 +161,10 @@ impl Publisher {
     fn linger_within(&mut self, aborted: bool, limit: Duration) -> bool {
         let (began, ended) = (Instant::now(), self.end(aborted));
         loop {
-            let asked =
+            let last_reply =
                 self.shared.requests.as_ref().and_then(|requests| lock(requests).last_reply);
             // A receiver that is still catching up is not cut off.
-            let over = (asked.unwrap_or(ended).max(ended) + self.linger)
+            let over = (last_reply.unwrap_or(ended).max(ended) + self.linger)
                 .min(ended + self.linger * MAX_LINGERS);
             let left = over.saturating_duration_since(Instant::now());
             let allowed = limit.saturating_sub(began.elapsed());

@@ -1,10 +1,10 @@
-//! The choices of a receiver.
+//! A receiver's configuration.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::MEMORY;
 use crate::Session;
+use crate::machine::limits::DEFAULT_MEMORY;
 
 /// The first message that a receiver wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,8 @@ pub enum StartAt {
     Live,
 }
 
-/// How a [`Sequencer`](super::Sequencer) is set up. [`ReceiverBuilder`](crate::ReceiverBuilder) explains each choice.
+/// How a [`Sequencer`](super::Sequencer) is set up.
+/// [`ReceiverBuilder`](crate::ReceiverBuilder) explains each choice.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SequencerConfig {
@@ -45,7 +46,7 @@ impl Default for SequencerConfig {
             redundant: false,
             max_delay: None,
             timeout: Duration::from_secs(5),
-            memory: MEMORY,
+            memory: DEFAULT_MEMORY,
         }
     }
 }

@@ -1,15 +1,16 @@
-//! A receiver on sockets.
+//! The public receiver: it drives the protocol's receiving side (`machine`) on sockets, from the
+//! caller's thread or, while the caller is away, from a background thread.
 
+mod background;
 mod builder;
-mod intake;
-mod stand_in;
+mod poller;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use builder::ReceiverBuilder;
-use intake::Intake;
+use poller::SocketPoller;
 
 use crate::machine::Delivery;
 use crate::worker::{Worker, lock};
@@ -23,16 +24,17 @@ use crate::{Counters, Error, Event, Feed, Monitor, Result};
 #[derive(Debug)]
 pub struct Receiver {
     delivery: Delivery,
-    shared: Arc<Shared>,
+    shared: Arc<ReceiverState>,
     monitor: Monitor,
-    stand_in: Worker,
+    background: Worker,
 }
 
+/// Shared with the background thread.
 #[derive(Debug)]
-struct Shared {
-    intake: Mutex<Intake>,
-    /// Counts the application's turns, by which the stand-in knows that it is not needed.
-    visits: AtomicU64,
+struct ReceiverState {
+    poller: Mutex<SocketPoller>,
+    /// Counts the application's polls. While the count grows, the background thread stays idle.
+    app_polls: AtomicU64,
 }
 
 impl Receiver {
@@ -65,10 +67,10 @@ impl Receiver {
     }
 
     fn refill(&mut self, timeout: Duration) -> Result<()> {
-        let mut intake = lock(&self.shared.intake);
+        let mut poller = lock(&self.shared.poller);
         let mut began = None;
-        while !intake.deliver(&mut self.delivery) {
-            if intake.has_ended() {
+        while !poller.deliver(&mut self.delivery) {
+            if poller.has_ended() {
                 return Err(Error::Ended);
             }
             let waited = began.as_ref().map(Instant::elapsed);
@@ -76,9 +78,9 @@ impl Receiver {
                 return Err(Error::TimedOut);
             }
             began.get_or_insert_with(Instant::now);
-            self.shared.visits.fetch_add(1, Relaxed);
+            self.shared.app_polls.fetch_add(1, Relaxed);
             let left = timeout.saturating_sub(waited.unwrap_or_default());
-            intake.turn(left).map_err(Error::io("receive"))?;
+            poller.poll_once(left).map_err(Error::io("receive"))?;
         }
         Ok(())
     }
@@ -98,7 +100,7 @@ impl Receiver {
 
 impl Drop for Receiver {
     fn drop(&mut self) {
-        self.stand_in.stop();
+        self.background.stop();
         let counters = self.counters();
         *self.monitor.edit() = counters;
     }

@@ -7,9 +7,9 @@
 //! | Machine | Job |
 //! |---|---|
 //! | [`Packer`] | Numbers messages and packs them into packets |
-//! | [`Heartbeats`] | Says when to send a heartbeat or the end of session |
+//! | [`HeartbeatTimer`] | Says when to send a heartbeat or the end of session |
 //! | [`RequestServer`] | Keeps the newest messages, and answers requests within a rate limit |
-//! | [`Sequencer`] | Turns packets into events in order, and asks for what is missing |
+//! | [`Sequencer`] | Turns packets into events in order, and requests what is missing |
 //!
 //! ```
 //! use std::time::Instant;
@@ -35,35 +35,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod config;
-mod delivery;
-mod gaps;
-mod heartbeats;
-mod limiter;
-mod order;
-mod packer;
+pub(crate) mod limits;
+mod rate_limiter;
 mod run;
-mod search;
-mod sequencer;
-mod server;
-mod servers;
-mod store;
+mod rx;
+mod tx;
 
-use std::time::Duration;
-
-pub use config::{SequencerConfig, StartAt};
-pub use delivery::Delivery;
-pub use heartbeats::Heartbeats;
-pub(crate) use limiter::Limiter;
-pub use packer::Packer;
-pub use sequencer::{Path, Sequencer};
-pub use server::{RequestServer, ServerConfig, Verdict};
-
-/// Longer times are cut to this, which keeps every deadline far from overflow.
-pub(crate) const YEAR: Duration = Duration::from_secs(365 * 86_400);
-
-/// The default bound on a store, and on what a receiver holds.
-const MEMORY: usize = 512 << 20;
-
-/// The UDP payload of the largest IPv4 packet.
-pub(crate) const MAX_PACKET: usize = 65_507;
+pub(crate) use rate_limiter::RateLimiter;
+pub use rx::{Delivery, Path, Sequencer, SequencerConfig, StartAt};
+pub use tx::{HeartbeatTimer, Packer, RequestOutcome, RequestServer, ServerConfig};

@@ -1,6 +1,6 @@
-//! Messages into packets.
+//! Packs messages into packets.
 
-use super::MAX_PACKET;
+use crate::machine::limits::MAX_PACKET;
 use crate::wire::{HEADER_LEN, Header, PREFIX_LEN};
 use crate::{Error, Result, Session};
 
@@ -13,7 +13,7 @@ pub struct Packer {
     /// The packets, end to end.
     bytes: Vec<u8>,
     starts: Vec<usize>,
-    /// Where the last packet starts, what it holds, and how many more bytes fit.
+    /// Where the last packet starts, how many messages it holds, and how many more bytes fit.
     last_start: usize,
     last_count: u16,
     room: usize,
@@ -63,7 +63,7 @@ impl Packer {
         self.bytes.extend_from_slice(&(message.len() as u16).to_be_bytes());
         self.bytes.extend_from_slice(message);
         self.room -= PREFIX_LEN + message.len();
-        // Two bytes a message leave the count far below the one that ends a session.
+        // Each message takes at least two bytes, so the count never reaches `END_OF_SESSION`.
         self.last_count += 1;
         let count = self.last_start + HEADER_LEN - 2;
         self.bytes[count..count + 2].copy_from_slice(&self.last_count.to_be_bytes());

@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::run::{RUN_BYTES, Run, split_after};
+use crate::machine::run::{RUN_BYTES, Run, split_after};
 use crate::wire::{PREFIX_LEN, split_block};
 
 #[derive(Debug)]
-pub(super) struct Store {
+pub(super) struct MessageStore {
     /// Oldest first, with no gap between them.
     runs: VecDeque<Run>,
     used: usize,
     memory: usize,
 }
 
-impl Store {
+impl MessageStore {
     pub fn new(memory: usize) -> Self {
         Self { runs: VecDeque::new(), used: 0, memory }
     }
@@ -25,7 +25,7 @@ impl Store {
     }
 
     /// Adds the messages of a packet. If they do not follow the last, the store starts afresh.
-    pub fn keep(&mut self, seqs: Range<u64>, blocks: &[u8]) {
+    pub fn push(&mut self, seqs: Range<u64>, blocks: &[u8]) {
         if seqs.start != self.seqs().end {
             self.runs.clear();
             self.used = 0;

@@ -1,17 +1,17 @@
 //! Events that have left a sequencer.
 
-use super::run::Run;
+use crate::machine::run::Run;
 use crate::wire::{PREFIX_LEN, split_block};
 use crate::{Event, Message};
 
 /// Some messages in a row, or one other event, filled in by
 /// [`Sequencer::poll_delivery`](super::Sequencer::poll_delivery).
 ///
-/// It owns its bytes, so the sequencer is free for other work while they are read.
+/// A delivery owns its bytes, so the sequencer is free for other work while they are read.
 #[derive(Debug, Default)]
 pub struct Delivery {
-    pub(super) notice: Option<Event<'static>>,
-    /// Its numbers are those of the messages not yet read.
+    pub(super) event: Option<Event<'static>>,
+    /// The run's `seqs` are the messages not yet read, which start at `offset` in its blocks.
     pub(super) run: Run,
     pub(super) offset: usize,
 }
@@ -20,13 +20,13 @@ impl Delivery {
     /// Whether every event has been taken.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.run.seqs.is_empty() && self.notice.is_none()
+        self.run.seqs.is_empty() && self.event.is_none()
     }
 
     /// Takes the next event.
     #[inline]
     pub fn next_event(&mut self) -> Option<Event<'_>> {
-        let Some(seq) = self.run.seqs.next() else { return self.notice.take() };
+        let Some(seq) = self.run.seqs.next() else { return self.event.take() };
         let (data, _) = split_block(&self.run.blocks[self.offset..])?;
         self.offset += PREFIX_LEN + data.len();
         Some(Event::Message(Message { seq, data }))

@@ -7,20 +7,20 @@ const FIRST_TIMEOUT: Duration = Duration::from_millis(20);
 const MIN_TIMEOUT: Duration = Duration::from_millis(2);
 const MAX_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// One silence is more likely a lost packet than a dead server.
+/// One timeout is more likely a lost packet than a dead server.
 const TRIES_BEFORE_FAILOVER: u32 = 2;
 
 #[derive(Debug)]
-pub(super) struct Servers {
+pub(super) struct ServerSelector {
     addresses: Vec<SocketAddr>,
-    /// The one that answered last.
+    /// The index of the server that answered last.
     preferred: usize,
     /// The smoothed round trip and its deviation, as in RFC 6298.
     round_trip: Option<(Duration, Duration)>,
     timeout: Duration,
 }
 
-impl Servers {
+impl ServerSelector {
     pub fn new(addresses: Vec<SocketAddr>) -> Self {
         Self { addresses, preferred: 0, round_trip: None, timeout: FIRST_TIMEOUT }
     }
@@ -29,20 +29,20 @@ impl Servers {
         self.addresses.is_empty()
     }
 
-    /// Whom to ask after `unanswered` tries, and how long to wait.
-    pub fn choose(&self, unanswered: u32) -> Option<(SocketAddr, Duration)> {
-        let moves = (unanswered.saturating_add(1)).saturating_sub(TRIES_BEFORE_FAILOVER) as usize;
+    /// The server for a request that has gone unanswered `tries` times, and how long to wait.
+    pub fn choose(&self, tries: u32) -> Option<(SocketAddr, Duration)> {
+        let moves = (tries.saturating_add(1)).saturating_sub(TRIES_BEFORE_FAILOVER) as usize;
         let index = self.preferred.wrapping_add(moves).checked_rem(self.addresses.len())?;
-        let timeout = self.timeout * (1 << unanswered.min(8));
+        let timeout = self.timeout * (1 << tries.min(8));
         Some((self.addresses[index], timeout.min(MAX_TIMEOUT)))
     }
 
     /// Notes the reply to a request that was sent `tries` times, last of all `elapsed` ago.
-    pub fn answered(&mut self, from: SocketAddr, tries: u32, elapsed: Duration) {
+    pub fn on_reply(&mut self, from: SocketAddr, tries: u32, elapsed: Duration) {
         if let Some(index) = self.addresses.iter().position(|&address| address == from) {
             self.preferred = index;
         }
-        // It may answer any of the tries, so it measures nothing. Waiting longer lets the next
+        // The reply may answer any try, so it measures nothing. Waiting longer lets the next
         // request measure a round trip that has grown (Karn's rule).
         if tries > 1 {
             self.timeout = (self.timeout * 2).min(MAX_TIMEOUT);

@@ -1,22 +1,23 @@
-//! The receiver's side of the protocol.
+//! Follows one session from its first packet to its end, on one feed or two.
 
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::gaps::{Gaps, Outlook};
-use super::order::{Order, Room};
-use super::run::split_after;
-use super::servers::Servers;
-use super::{Delivery, SequencerConfig, StartAt, YEAR};
+use super::gaps::{Gaps, RequestLimits};
+use super::reorder::{Admission, ReorderBuffer};
+use super::server_selector::ServerSelector;
+use super::{Delivery, SequencerConfig, StartAt};
+use crate::machine::limits::MAX_DURATION;
+use crate::machine::run::split_after;
 use crate::wire::{Body, Packet, Request};
 use crate::{Counters, End, EndReason, Event, Session, Start};
 
-/// With nobody to ask, a gap waits this long for a late packet or for the other feed.
-const REORDERING: Duration = Duration::from_millis(100);
+/// With no request server, a gap waits this long for a late packet or for the other feed.
+const REORDER_WAIT: Duration = Duration::from_millis(100);
 
 /// A request asks for about four replies' worth.
-const STRIPE_BYTES: usize = 4 * 1400;
+const REQUEST_BYTES: usize = 4 * 1400;
 
 const MAX_OTHER_SESSIONS: usize = 8;
 
@@ -34,9 +35,11 @@ pub enum Path {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
-    Unheard,
+    /// No packet of the session has come yet.
+    Waiting,
     /// The session was last heard at this time.
     Live(Instant),
+    /// The feed has timed out, and may come back.
     Silent,
     /// The end of session has come, and gaps may remain.
     Ending,
@@ -45,7 +48,7 @@ enum Phase {
     Missed,
 }
 
-/// Turns the packets of one session into [`Event`]s, and asks for what is missing.
+/// Turns the packets of one session into [`Event`]s, and requests what is missing.
 ///
 /// After giving it the datagrams that have arrived, and at its [`deadline`](Self::deadline), call
 /// [`handle_timeout`](Self::handle_timeout), then [`poll_request`](Self::poll_request) and
@@ -57,40 +60,40 @@ pub struct Sequencer {
     start_at: StartAt,
     timeout: Duration,
     phase: Phase,
-    /// Each number from the start up to this has come, was given up, or is in `gaps`.
-    known: u64,
-    /// How far each feed has got. With one feed, the two are the same.
-    reached: [u64; 2],
+    /// Each message from the start up to this number has arrived, was given up, or is in `gaps`.
+    high_water_mark: u64,
+    /// The next sequence number of feed A and of feed B. With one feed, the two are the same.
+    feed_progress: [u64; 2],
     redundant: bool,
     /// The mean length of the latest packet's messages, with their prefixes.
     block_len: usize,
     gaps: Gaps,
-    order: Order,
+    reorder: ReorderBuffer,
     counters: Counters,
 }
 
 impl Sequencer {
     /// A sequencer that has heard nothing.
     pub fn new(config: SequencerConfig) -> Self {
-        let servers = Servers::new(config.request_servers);
-        let (start_at, budget) = match servers.is_empty() {
-            true => (StartAt::Live, Some(REORDERING)),
+        let servers = ServerSelector::new(config.request_servers);
+        let (start_at, max_delay) = match servers.is_empty() {
+            true => (StartAt::Live, Some(REORDER_WAIT)),
             false => (StartAt::Seq(1), None),
         };
-        let budget = config.max_delay.map(|delay| delay.min(YEAR)).or(budget);
-        let timeout = config.timeout.clamp(Duration::from_millis(1), YEAR);
+        let max_delay = config.max_delay.map(|delay| delay.min(MAX_DURATION)).or(max_delay);
+        let timeout = config.timeout.clamp(Duration::from_millis(1), MAX_DURATION);
         Self {
             session: config.session,
             other_sessions: Vec::new(),
             start_at: config.start_at.unwrap_or(start_at),
             timeout,
-            phase: Phase::Unheard,
-            known: 0,
-            reached: [0; 2],
+            phase: Phase::Waiting,
+            high_water_mark: 0,
+            feed_progress: [0; 2],
             redundant: config.redundant,
             block_len: 32,
-            gaps: Gaps::new(servers, budget, timeout),
-            order: Order::new(config.memory),
+            gaps: Gaps::new(servers, max_delay, timeout),
+            reorder: ReorderBuffer::new(config.memory),
             counters: Counters::default(),
         }
     }
@@ -103,19 +106,19 @@ impl Sequencer {
             return;
         };
         let seqs = packet.seq..packet.next_seq();
-        if self.phase == Phase::Unheard {
+        if self.phase == Phase::Waiting {
             self.start(now, from, &packet);
         }
         if path != Path::Reply {
-            self.follow_feed(now, path, &packet);
+            self.on_feed_packet(now, path, &packet);
         }
         match packet.body {
             Body::Messages(messages) => {
-                self.take(now, path, from, seqs.clone(), messages.as_bytes())
+                self.on_messages(now, path, from, seqs.clone(), messages.as_bytes())
             }
             Body::Heartbeat | Body::EndOfSession => self.counters.heartbeats_received += 1,
         }
-        self.learn_of(now, seqs.end);
+        self.detect_gap(now, seqs.end);
         self.end_if_complete();
     }
 
@@ -123,8 +126,8 @@ impl Sequencer {
     pub fn handle_timeout(&mut self, now: Instant) {
         let floor = self.gaps.refused_below().unwrap_or(0);
         while let Some(end) = self.gaps.give_up(now, floor) {
-            self.counters.messages_lost += end - self.order.next();
-            self.order.lose_until(end);
+            self.counters.messages_lost += end - self.reorder.next();
+            self.reorder.lose_until(end);
         }
         self.end_if_complete();
         if self.silence_deadline().is_some_and(|deadline| deadline <= now) {
@@ -135,7 +138,7 @@ impl Sequencer {
     /// The next request to send now, and the server to send it to.
     pub fn poll_request(&mut self, now: Instant) -> Option<(SocketAddr, Request)> {
         let session = self.session.filter(|_| !self.gaps.is_empty())?;
-        let (server, seqs) = self.gaps.ask(now, self.outlook())?;
+        let (server, seqs) = self.gaps.poll_request(now, self.request_limits())?;
         self.counters.requests_sent += 1;
         Some((server, Request { session, seq: seqs.start, count: (seqs.end - seqs.start) as u16 }))
     }
@@ -144,7 +147,7 @@ impl Sequencer {
     /// this frees may bring the deadline forward.
     pub fn poll_delivery(&mut self, delivery: &mut Delivery) -> bool {
         if delivery.is_empty() {
-            self.order.refill(delivery);
+            self.reorder.refill(delivery);
             self.counters.messages_delivered += delivery.unread_messages();
         }
         !delivery.is_empty()
@@ -152,7 +155,7 @@ impl Sequencer {
 
     /// When there will be work to do even if no datagram comes.
     pub fn deadline(&self) -> Option<Instant> {
-        self.silence_deadline().or_else(|| self.gaps.deadline(self.outlook()))
+        self.silence_deadline().or_else(|| self.gaps.deadline(self.request_limits()))
     }
 
     /// Whether the session has ended, and the last of its events is waiting or has been taken.
@@ -165,26 +168,27 @@ impl Sequencer {
         self.counters
     }
 
+    /// Whether a packet is of this session and consistent with what the feeds have shown so far.
     fn admit(&mut self, path: Path, packet: &Packet<'_>) -> bool {
         if self.session.is_some_and(|session| session != packet.session) {
             if path != Path::Reply && !self.has_ended() {
-                self.tell_once(packet.session, Event::OtherSession);
+                self.report_once(packet.session, Event::OtherSession);
             }
             return false;
         }
-        let furthest = self.reached[0].max(self.reached[1]);
+        let furthest = self.feed_progress[0].max(self.feed_progress[1]);
         match self.phase {
-            Phase::Unheard if path == Path::Reply => false,
-            Phase::Unheard if self.is_too_late_for(packet) => {
+            Phase::Waiting if path == Path::Reply => false,
+            Phase::Waiting if self.is_missed_end(packet) => {
                 if self.session.is_some() {
                     self.phase = Phase::Missed;
-                    self.order.tell(Event::AlreadyEnded(packet.session));
+                    self.reorder.push_event(Event::AlreadyEnded(packet.session));
                 } else {
-                    self.tell_once(packet.session, Event::AlreadyEnded);
+                    self.report_once(packet.session, Event::AlreadyEnded);
                 }
                 false
             }
-            Phase::Unheard => true,
+            Phase::Waiting => true,
             Phase::Missed => false,
             _ if packet.body == Body::EndOfSession && packet.seq < furthest => false,
             Phase::Ending | Phase::Ended => packet.next_seq() <= furthest,
@@ -193,7 +197,7 @@ impl Sequencer {
     }
 
     /// Whether starting with this packet would show a session that had messages as an empty one.
-    fn is_too_late_for(&self, first: &Packet<'_>) -> bool {
+    fn is_missed_end(&self, first: &Packet<'_>) -> bool {
         first.body == Body::EndOfSession
             && match self.start_at {
                 StartAt::Live => first.seq > 1,
@@ -201,82 +205,96 @@ impl Sequencer {
             }
     }
 
-    fn tell_once(&mut self, ignored: Session, event: fn(Session) -> Event<'static>) {
-        let told = &mut self.other_sessions;
-        if told.len() < MAX_OTHER_SESSIONS && !told.contains(&ignored) {
-            told.push(ignored);
-            self.order.tell(event(ignored));
+    /// Reports a session that is being ignored, unless it has been reported before.
+    fn report_once(&mut self, ignored: Session, event: fn(Session) -> Event<'static>) {
+        let reported = &mut self.other_sessions;
+        if reported.len() < MAX_OTHER_SESSIONS && !reported.contains(&ignored) {
+            reported.push(ignored);
+            self.reorder.push_event(event(ignored));
         }
     }
 
     fn start(&mut self, now: Instant, source: SocketAddr, packet: &Packet<'_>) {
         let seq = if let StartAt::Seq(seq) = self.start_at { seq } else { packet.seq };
-        (self.session, self.known, self.phase) = (Some(packet.session), seq, Phase::Live(now));
-        self.order.start_at(seq);
-        self.order.tell(Event::Start(Start { session: packet.session, source, seq }));
+        (self.session, self.high_water_mark, self.phase) =
+            (Some(packet.session), seq, Phase::Live(now));
+        self.reorder.start_at(seq);
+        self.reorder.push_event(Event::Start(Start { session: packet.session, source, seq }));
     }
 
     #[inline]
-    fn follow_feed(&mut self, now: Instant, path: Path, packet: &Packet<'_>) {
+    fn on_feed_packet(&mut self, now: Instant, path: Path, packet: &Packet<'_>) {
         let next = packet.next_seq();
         // Old numbers are no sign of life: a publisher may have started again under the same name.
-        let is_current = next >= self.reached[0].max(self.reached[1]);
+        let is_current = next >= self.feed_progress[0].max(self.feed_progress[1]);
         if is_current && matches!(self.phase, Phase::Live(_) | Phase::Silent) {
             let is_end = packet.body == Body::EndOfSession;
             self.phase = if is_end { Phase::Ending } else { Phase::Live(now) };
         }
-        for (feed, reached) in [Path::A, Path::B].into_iter().zip(&mut self.reached) {
+        for (feed, feed_progress) in [Path::A, Path::B].into_iter().zip(&mut self.feed_progress) {
             if feed == path || !self.redundant {
-                *reached = next.max(*reached);
+                *feed_progress = next.max(*feed_progress);
             }
         }
     }
 
+    /// Keeps those messages of a packet that are new. `all` is the packet's message blocks.
     #[inline]
-    fn take(&mut self, now: Instant, path: Path, from: SocketAddr, seqs: Range<u64>, all: &[u8]) {
+    fn on_messages(
+        &mut self,
+        now: Instant,
+        path: Path,
+        from: SocketAddr,
+        seqs: Range<u64>,
+        all: &[u8],
+    ) {
         let needed = match path {
-            _ if seqs.start <= self.order.next() => Room::NextInOrder,
-            Path::Reply => Room::Replies,
-            Path::A | Path::B => Room::Anything,
+            _ if seqs.start <= self.reorder.next() => Admission::NextInOrder,
+            Path::Reply => Admission::Replies,
+            Path::A | Path::B => Admission::All,
         };
         if path == Path::Reply {
-            self.gaps.answered(now, from, seqs.start);
+            self.gaps.on_reply(now, from, seqs.start);
         }
-        if seqs.end > self.order.next() && self.order.room() < needed {
+        if seqs.end > self.reorder.next() && self.reorder.admission() < needed {
             self.counters.overflow_packets += 1;
             return;
         }
-        if seqs.start >= self.known {
-            self.learn_of(now, seqs.start);
-            self.known = seqs.end;
+        if seqs.start >= self.high_water_mark {
+            self.detect_gap(now, seqs.start);
+            self.high_water_mark = seqs.end;
             self.block_len = all.len() / (seqs.end - seqs.start) as usize;
-            return self.order.insert(seqs, all);
+            return self.reorder.insert(seqs, all);
         }
-        self.learn_of(now, seqs.end);
+        self.detect_gap(now, seqs.end);
         let mut new = 0;
         while let Some(part) = self.gaps.fill(&seqs) {
             let (_, rest) = split_after(all, part.start - seqs.start);
             let (blocks, _) = split_after(rest, part.end - part.start);
             self.block_len = blocks.len() / (part.end - part.start) as usize;
             new += part.end - part.start;
-            self.order.insert(part, blocks);
+            self.reorder.insert(part, blocks);
         }
         self.counters.duplicate_packets_received += u64::from(new == 0);
         self.counters.messages_recovered += if path == Path::Reply { new } else { 0 };
     }
 
-    /// Notes that the messages below `end` exist.
+    /// Notes that the messages below `end` exist, and opens a gap for those that have not arrived.
     #[inline]
-    fn learn_of(&mut self, now: Instant, end: u64) {
-        if end > self.known {
-            self.gaps.add(now, self.known..end);
-            self.known = end;
+    fn detect_gap(&mut self, now: Instant, end: u64) {
+        if end > self.high_water_mark {
+            self.gaps.add(now, self.high_water_mark..end);
+            self.high_water_mark = end;
         }
     }
 
-    fn outlook(&self) -> Outlook {
-        let stripe = (STRIPE_BYTES / self.block_len).max(4) as u64;
-        Outlook { room: self.order.room(), passed: self.reached[0].min(self.reached[1]), stripe }
+    fn request_limits(&self) -> RequestLimits {
+        let max_count = (REQUEST_BYTES / self.block_len).max(4) as u64;
+        RequestLimits {
+            admission: self.reorder.admission(),
+            passed_by_all_feeds: self.feed_progress[0].min(self.feed_progress[1]),
+            max_count,
+        }
     }
 
     fn silence_deadline(&self) -> Option<Instant> {
@@ -295,6 +313,6 @@ impl Sequencer {
 
     fn end(&mut self, phase: Phase, reason: EndReason) {
         self.phase = phase;
-        self.order.tell(Event::End(End { reason, next_seq: self.order.next() }));
+        self.reorder.push_event(Event::End(End { reason, next_seq: self.reorder.next() }));
     }
 }

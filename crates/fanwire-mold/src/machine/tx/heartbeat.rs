@@ -1,4 +1,4 @@
-//! When a publisher that has nothing to send says so.
+//! When an idle publisher sends heartbeats.
 
 use std::time::{Duration, Instant};
 
@@ -6,32 +6,36 @@ use crate::Session;
 use crate::wire::{END_OF_SESSION, HEADER_LEN, Header};
 
 /// Only a heartbeat shows that the last packets were lost, so the first follows them closely.
-const FIRST: Duration = Duration::from_millis(20);
-const IDLE: Duration = Duration::from_secs(1);
+const FIRST_INTERVAL: Duration = Duration::from_millis(20);
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 /// Some receivers retry a request only when a packet arrives, so the end is repeated often.
-const ENDED: Duration = Duration::from_millis(100);
+const END_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The timer for heartbeats, and for the end of session that replaces them.
 ///
-/// One is due at once. After data the pauses are 20, 80 and 320 ms, and from then on a second.
+/// The first heartbeat is due at once. After data the intervals are 20, 80 and 320 ms, and from then on a second.
 /// The end of session is due at once, and is repeated every 100 ms.
 #[derive(Debug)]
-pub struct Heartbeats {
+pub struct HeartbeatTimer {
     header: Header,
     due: Instant,
-    pause: Duration,
+    interval: Duration,
 }
 
-impl Heartbeats {
+impl HeartbeatTimer {
     /// The timer of a session that has sent nothing yet.
     pub fn new(now: Instant, session: Session, first_seq: u64) -> Self {
-        Self { header: Header { session, seq: first_seq, count: 0 }, due: now, pause: FIRST }
+        Self {
+            header: Header { session, seq: first_seq, count: 0 },
+            due: now,
+            interval: FIRST_INTERVAL,
+        }
     }
 
     /// Notes that the messages before `next_seq` have been sent.
     pub fn data_sent(&mut self, now: Instant, next_seq: u64) {
         self.header.seq = next_seq;
-        (self.due, self.pause) = (now + FIRST, FIRST);
+        (self.due, self.interval) = (now + FIRST_INTERVAL, FIRST_INTERVAL);
     }
 
     /// Ends the session. No more data may be sent.
@@ -46,12 +50,12 @@ impl Heartbeats {
             return None;
         }
         let has_ended = self.header.count == END_OF_SESSION;
-        self.pause = if has_ended { ENDED } else { IDLE.min(self.pause * 4) };
-        self.due = now + self.pause;
+        self.interval = if has_ended { END_INTERVAL } else { IDLE_INTERVAL.min(self.interval * 4) };
+        self.due = now + self.interval;
         Some(self.header.to_bytes())
     }
 
-    /// When the next one is due.
+    /// When the next packet is due.
     pub fn deadline(&self) -> Instant {
         self.due
     }

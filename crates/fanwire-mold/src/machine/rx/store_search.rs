@@ -1,19 +1,20 @@
-//! Where a store begins, when that may be inside a request that goes unanswered.
+//! A binary search for the oldest message in a server's store.
 
 use std::ops::Range;
 
 /// A server ignores a request whose first message it has dropped, though it may have the rest.
-/// So single messages are asked for, to find by halving the first that it has.
+/// So the search requests single messages, and halves the range each time.
 #[derive(Debug, Default)]
-pub(super) struct Search {
-    /// The highest number that was asked for in vain.
+pub(super) struct StoreSearch {
+    /// The highest sequence number that was requested in vain.
     refused: u64,
+    /// The last probe.
     latest: u64,
 }
 
-impl Search {
-    /// The message to ask for next, of those that are still `missing`.
-    pub fn next_guess(&mut self, missing: Range<u64>) -> Option<u64> {
+impl StoreSearch {
+    /// The next message to request, among those that are still `missing`.
+    pub fn next_probe(&mut self, missing: Range<u64>) -> Option<u64> {
         if missing.contains(&self.latest) {
             self.refused = self.latest;
         }

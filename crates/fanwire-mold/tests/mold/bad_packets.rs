@@ -7,7 +7,7 @@ use fanwire_mold::wire::{END_OF_SESSION, Header};
 use fanwire_mold::{EndReason, StartAt};
 use proptest::prelude::*;
 
-use crate::sim::{Account, SESSION, Sim, host, message, ms, with_servers};
+use crate::sim::{EventLog, SESSION, Sim, host, message, ms, with_servers};
 
 fn packet(seq: u64, count: u16) -> Vec<u8> {
     let mut packer = Packer::new(SESSION, seq, 65_507);
@@ -25,7 +25,7 @@ fn an_end_of_session_below_what_has_come_is_rejected() {
     sim.multicast(Path::A, &packet(5, END_OF_SESSION));
     sim.publish(10);
     sim.finish();
-    assert_eq!((sim.account.delivered, sim.sequencer.counters().datagrams_rejected), (20, 1));
+    assert_eq!((sim.log.delivered, sim.sequencer.counters().datagrams_rejected), (20, 1));
 }
 
 #[test]
@@ -34,9 +34,9 @@ fn a_publisher_that_starts_again_under_the_same_name_is_no_sign_of_life() {
     sequencer.handle_datagram(start, Path::A, host(1), &packet(1, 10));
     sequencer.handle_datagram(start + ms(4000), Path::A, host(1), &packet(1, 0));
     sequencer.handle_timeout(start + ms(5000));
-    let mut account = Account::default();
-    account.read(&mut sequencer);
-    assert_eq!(account.ends, [EndReason::Timeout]);
+    let mut log = EventLog::default();
+    log.read(&mut sequencer);
+    assert_eq!(log.ends, [EndReason::Timeout]);
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_session_that_has_already_ended_is_not_an_empty_one() {
     for (start_at, is_named) in [(None, false), (None, true), (Some(StartAt::Seq(12)), false)] {
         let mut config = with_servers(0);
         (config.start_at, config.session) = (start_at, is_named.then_some(SESSION));
-        let (mut sequencer, mut account) = (Sequencer::new(config), Account::default());
+        let (mut sequencer, mut log) = (Sequencer::new(config), EventLog::default());
         for _ in 0..3 {
             sequencer.handle_datagram(
                 Instant::now(),
@@ -53,8 +53,8 @@ fn a_session_that_has_already_ended_is_not_an_empty_one() {
                 &packet(11, END_OF_SESSION),
             );
         }
-        account.read(&mut sequencer);
-        assert_eq!((account.start, &account.already_ended[..]), (None, &[SESSION][..]));
+        log.read(&mut sequencer);
+        assert_eq!((log.start, &log.already_ended[..]), (None, &[SESSION][..]));
         assert_eq!(sequencer.has_ended(), is_named);
     }
 }
@@ -64,10 +64,10 @@ fn a_session_that_has_nothing_from_the_start_that_was_asked_for_is_empty() {
     for (start_at, end) in [(None, 1), (Some(StartAt::Seq(11)), 11)] {
         let mut config = with_servers(0);
         config.start_at = start_at;
-        let (mut sequencer, mut account) = (Sequencer::new(config), Account::default());
+        let (mut sequencer, mut log) = (Sequencer::new(config), EventLog::default());
         sequencer.handle_datagram(Instant::now(), Path::A, host(1), &packet(end, END_OF_SESSION));
-        account.read(&mut sequencer);
-        assert_eq!((account.start, &account.ends[..]), (Some(end), &[EndReason::Closed][..]));
+        log.read(&mut sequencer);
+        assert_eq!((log.start, &log.ends[..]), (Some(end), &[EndReason::Closed][..]));
     }
 }
 
@@ -77,11 +77,13 @@ fn seq() -> impl Strategy<Value = u64> {
 
 fn datagram() -> impl Strategy<Value = Vec<u8>> {
     let count = prop_oneof![20 => 0..40_u16, 1 => Just(END_OF_SESSION)];
-    (seq(), count, prop::option::weighted(0.1, 0..100_usize)).prop_map(|(seq, count, cut)| {
-        let mut bytes = packet(seq, count);
-        bytes.truncate(cut.unwrap_or(usize::MAX));
-        bytes
-    })
+    (seq(), count, prop::option::weighted(0.1, 0..100_usize)).prop_map(
+        |(seq, count, dead_feeds)| {
+            let mut bytes = packet(seq, count);
+            bytes.truncate(dead_feeds.unwrap_or(usize::MAX));
+            bytes
+        },
+    )
 }
 
 proptest! {
@@ -94,7 +96,7 @@ proptest! {
         let mut config = with_servers(servers);
         (config.start_at, config.redundant, config.memory) = (start_at, redundant, memory);
         config.timeout = ms(1000);
-        let (mut sequencer, mut account) = (Sequencer::new(config), Account::default());
+        let (mut sequencer, mut log) = (Sequencer::new(config), EventLog::default());
         let mut now = Instant::now();
         for (bytes, path, pause) in steps {
             now += ms(pause);
@@ -102,7 +104,7 @@ proptest! {
             sequencer.handle_timeout(now);
             let requests = std::iter::from_fn(|| sequencer.poll_request(now)).take(1000).count();
             prop_assert!(requests <= 100);
-            account.read(&mut sequencer);
+            log.read(&mut sequencer);
         }
     }
 }
