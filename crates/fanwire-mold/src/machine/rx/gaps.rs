@@ -132,7 +132,7 @@ impl Gaps {
             let gap = Gap { end: rest.end, ..gap };
             match request.take() {
                 Some(outstanding) => {
-                    drop(self.outstanding.insert(rest.start, Outstanding { gap, ..outstanding }))
+                    self.outstanding.insert(rest.start, Outstanding { gap, ..outstanding });
                 }
                 None => drop(self.unrequested.insert(rest.start, gap)),
             }

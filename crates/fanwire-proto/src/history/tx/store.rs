@@ -1,7 +1,7 @@
 //! The messages that a publisher retains, within its bounds.
 //!
-//! A message that newer ones have displaced is *retired*: it is offered to nobody, but stays while
-//! its topic is held for a subscription that it may already have been offered to.
+//! A message that newer messages have displaced is *retired*. It is offered to no new subscription,
+//! but stays while its topic is *pinned* by a replay that may already have been offered it.
 
 use std::ops::Range;
 
@@ -10,25 +10,26 @@ use super::topic_history::{OVERHEAD, TopicHistory};
 use crate::base::ids::TopicId;
 
 #[derive(Debug)]
-struct Topic {
+struct StoredTopic {
     messages: TopicHistory,
     /// The messages below this are retired.
     first: u64,
-    holds: u32,
-    /// None of its messages is retained.
+    /// The replays that pin the topic.
+    pins: u32,
+    /// None of the topic's messages is retained.
     exempt: bool,
 }
 
-impl Topic {
+impl StoredTopic {
     fn new() -> Self {
-        Self { messages: TopicHistory::starting_at(1), first: 1, holds: 0, exempt: false }
+        Self { messages: TopicHistory::starting_at(1), first: 1, pins: 0, exempt: false }
     }
 
     fn retained(&self) -> Range<u64> {
-        self.first..self.messages.numbers().end
+        self.first..self.messages.seqs().end
     }
 
-    /// Passes over a message. A history has no hole, so what came before it goes too.
+    /// Skips a sequence number. A history has no holes, so all earlier messages are dropped.
     fn skip(&mut self) {
         self.first = self.retained().end + 1;
         self.messages = TopicHistory::starting_at(self.first);
@@ -36,7 +37,7 @@ impl Topic {
 
     fn retire_one(&mut self) {
         self.first += 1;
-        if self.holds == 0 {
+        if self.pins == 0 {
             self.messages.drop_below(self.first);
         }
     }
@@ -46,9 +47,9 @@ impl Topic {
 pub(crate) struct Store {
     /// The most messages of one topic.
     depth: u64,
-    /// The most bytes that are retained, and again the most that are retired.
+    /// The most bytes of retained messages. Retired messages may take as much again.
     budget: usize,
-    topics: Vec<Topic>,
+    topics: Vec<StoredTopic>,
     retained: EvictionOrder,
     retired: EvictionOrder,
 }
@@ -65,35 +66,36 @@ impl Store {
 
     /// The messages that a new subscription can have.
     pub fn retained(&self, topic: TopicId) -> Range<u64> {
-        self.topics.get(topic.0 as usize).map_or(1..1, Topic::retained)
+        self.topics.get(topic.0 as usize).map_or(1..1, StoredTopic::retained)
     }
 
-    /// The topic has never had to give up a message, and has fewer than it may.
+    /// Whether the topic has never dropped a message, and both bounds allow another.
     pub fn has_room(&self, topic: TopicId) -> bool {
         let retained = self.retained(topic);
         retained.start == 1 && retained.end <= self.depth && self.retained.total() < self.budget
     }
 
-    /// All that there is of a topic, retired or not.
-    pub fn messages(&self, topic: TopicId) -> Option<&TopicHistory> {
+    /// A topic's stored messages, retired or not.
+    pub(super) fn messages(&self, topic: TopicId) -> Option<&TopicHistory> {
         self.topics.get(topic.0 as usize).map(|topic| &topic.messages)
     }
 
     fn index_of(&mut self, topic: TopicId) -> usize {
         let index = topic.0 as usize;
         if index >= self.topics.len() {
-            self.topics.resize_with(index + 1, Topic::new);
+            self.topics.resize_with(index + 1, StoredTopic::new);
         }
         index
     }
 
-    /// For a new topic.
+    /// Retains nothing of a topic. Call it before the topic has any message.
     pub fn exempt(&mut self, topic: TopicId) {
         let index = self.index_of(topic);
         self.topics[index].exempt = true;
     }
 
-    /// Takes the topic's next message. Every one must come here, as that is how they are numbered.
+    /// Adds the topic's next message. The store numbers messages by counting them, so every
+    /// sequence number must go through `push` or `skip`.
     #[inline(never)]
     pub fn push(&mut self, topic: TopicId, data: &[u8]) {
         let index = self.index_of(topic);
@@ -109,46 +111,46 @@ impl Store {
         if !(fits && topic.messages.try_push(data)) {
             topic.skip();
         }
-        self.weigh(index);
+        self.update_costs(index);
         while self.retained.total() > self.budget
             && let Some(largest) = self.retained.largest()
         {
             self.topics[largest].retire_one();
-            self.weigh(largest);
+            self.update_costs(largest);
         }
         while self.retired.total() > self.budget
             && let Some(largest) = self.retired.largest()
         {
             let messages = &mut self.topics[largest].messages;
-            messages.drop_below(messages.numbers().start + 1);
-            self.weigh(largest);
+            messages.drop_below(messages.seqs().start + 1);
+            self.update_costs(largest);
         }
     }
 
-    /// In place of `push`, for a number that has no message.
+    /// In place of `push`, for a sequence number that has no message.
     pub fn skip(&mut self, topic: TopicId) {
         let index = self.index_of(topic);
         self.topics[index].skip();
-        self.weigh(index);
+        self.update_costs(index);
     }
 
-    /// For a topic that has retained messages.
-    pub fn hold(&mut self, topic: TopicId) {
-        self.topics[topic.0 as usize].holds += 1;
+    /// Keeps a topic's retired messages until `unpin`. The topic must have retained messages.
+    pub fn pin(&mut self, topic: TopicId) {
+        self.topics[topic.0 as usize].pins += 1;
     }
 
-    pub fn release(&mut self, id: TopicId) {
+    pub fn unpin(&mut self, id: TopicId) {
         let topic = &mut self.topics[id.0 as usize];
-        topic.holds -= 1;
-        if topic.holds == 0 {
+        topic.pins -= 1;
+        if topic.pins == 0 {
             topic.messages.drop_below(topic.first);
-            self.weigh(id.0 as usize);
+            self.update_costs(id.0 as usize);
         }
     }
 
-    fn weigh(&mut self, index: usize) {
-        let Topic { messages, first, .. } = &mut self.topics[index];
-        let Range { start, end } = messages.numbers();
+    fn update_costs(&mut self, index: usize) {
+        let StoredTopic { messages, first, .. } = &mut self.topics[index];
+        let Range { start, end } = messages.seqs();
         self.retained.set(index, end - *first, messages.cost(*first..end));
         self.retired.set(index, *first - start, messages.cost(start..*first));
         messages.shrink();
@@ -164,7 +166,7 @@ mod tests {
     const BUSY: TopicId = TopicId(1);
 
     #[test]
-    fn a_busy_topic_gives_way_before_a_quiet_one() {
+    fn a_busy_topic_is_evicted_from_before_a_quiet_one() {
         let mut store = Store::new(1000, 10_000);
         store.push(QUIET, &[0; 8000]);
         (0..500).for_each(|_| store.push(BUSY, &[0; 92]));
@@ -180,18 +182,18 @@ mod tests {
     }
 
     #[test]
-    fn a_held_topic_keeps_what_it_has_retired_up_to_the_budget() {
+    fn a_pinned_topic_keeps_what_it_has_retired_up_to_the_budget() {
         let mut store = Store::new(2, 1000);
         (0..3).for_each(|_| store.push(BUSY, &[0; 92]));
-        store.hold(BUSY);
+        store.pin(BUSY);
         let mut publish = |count| {
             (0..count).for_each(|_| store.push(BUSY, &[0; 92]));
-            (store.messages(BUSY).unwrap().numbers(), store.retained(BUSY))
+            (store.messages(BUSY).unwrap().seqs(), store.retained(BUSY))
         };
         assert_eq!(publish(10), (2..14, 12..14));
         assert_eq!(publish(1), (3..15, 13..15));
-        store.release(BUSY);
-        assert_eq!(store.messages(BUSY).unwrap().numbers(), 13..15);
+        store.unpin(BUSY);
+        assert_eq!(store.messages(BUSY).unwrap().seqs(), 13..15);
     }
 
     #[test]
@@ -212,16 +214,16 @@ mod tests {
                 let data: Vec<u8> = (0..len).map(|at| at ^ step as u8).collect();
                 store.push(id, &data);
                 all[index].push(data);
-                match store.topics[index].holds {
-                    0 if toggle => store.hold(id),
-                    _ if toggle && len % 4 == 0 => store.release(id),
+                match store.topics[index].pins {
+                    0 if toggle => store.pin(id),
+                    _ if toggle && len % 4 == 0 => store.unpin(id),
                     _ => {}
                 }
                 let mut costs = [0, 0];
                 for (topic, published) in store.topics.iter().zip(&all) {
                     prop_assert_eq!(topic.retained().end, published.len() as u64 + 1);
                     prop_assert!(topic.retained().count() <= 6);
-                    for seq in topic.messages.numbers() {
+                    for seq in topic.messages.seqs() {
                         let (part, scratch) = (0..topic.messages.len_of(seq), &mut Vec::new());
                         let data = topic.messages.read(seq, part, scratch);
                         prop_assert_eq!(data, &published[seq as usize - 1]);

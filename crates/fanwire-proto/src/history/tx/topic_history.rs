@@ -4,18 +4,19 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 /// What a message costs beside its bytes.
-pub(crate) const OVERHEAD: usize = size_of::<u64>();
+pub(super) const OVERHEAD: usize = size_of::<u64>();
 
-/// Unused room that is not worth giving back.
+/// Unused capacity, in bytes, that is not worth giving back.
 const SLACK: usize = 4096;
 
 #[derive(Debug)]
-pub(crate) struct TopicHistory {
+pub(super) struct TopicHistory {
     bytes: VecDeque<u8>,
-    /// Where each message ends, and where the oldest starts, among all bytes that were ever here.
+    /// Where each message ends, as an offset into all the bytes that were ever pushed.
     ends: VecDeque<u64>,
+    /// The offset at which the oldest message starts.
     base: u64,
-    /// The number of the oldest message.
+    /// The sequence number of the oldest message.
     oldest: u64,
 }
 
@@ -24,11 +25,11 @@ impl TopicHistory {
         Self { bytes: VecDeque::new(), ends: VecDeque::new(), base: 0, oldest: seq }
     }
 
-    pub fn numbers(&self) -> Range<u64> {
+    pub fn seqs(&self) -> Range<u64> {
         self.oldest..self.oldest + self.ends.len() as u64
     }
 
-    /// Where in `bytes` a message starts. `seq` may be that of the next.
+    /// Where in `bytes` a message starts. `seq` may be one past the newest message.
     fn start_of(&self, seq: u64) -> usize {
         let before = ((seq - self.oldest) as usize).checked_sub(1);
         before.map_or(0, |index| (self.ends[index] - self.base) as usize)
@@ -39,9 +40,9 @@ impl TopicHistory {
     }
 
     /// The memory that these messages are counted as.
-    pub fn cost(&self, numbers: Range<u64>) -> usize {
-        let count = (numbers.end - numbers.start) as usize;
-        self.start_of(numbers.end) - self.start_of(numbers.start) + count * OVERHEAD
+    pub fn cost(&self, seqs: Range<u64>) -> usize {
+        let count = (seqs.end - seqs.start) as usize;
+        self.start_of(seqs.end) - self.start_of(seqs.start) + count * OVERHEAD
     }
 
     /// Part of a message. It is copied to `scratch` if the buffer wraps inside it.
@@ -62,7 +63,7 @@ impl TopicHistory {
 
     /// Returns false if the allocator has no room.
     pub fn try_push(&mut self, data: &[u8]) -> bool {
-        let has_room = make_room(&mut self.bytes, data.len()) && make_room(&mut self.ends, 1);
+        let has_room = try_grow(&mut self.bytes, data.len()) && try_grow(&mut self.ends, 1);
         if has_room {
             self.bytes.extend(data);
             self.ends.push_back(self.base + self.bytes.len() as u64);
@@ -77,20 +78,22 @@ impl TopicHistory {
         (self.base, self.oldest) = (self.base + len as u64, seq);
     }
 
-    /// Gives back the room of a shelf that has become much emptier.
+    /// Gives back memory if most of the capacity is unused.
     pub fn shrink(&mut self) {
         shrink(&mut self.bytes);
         shrink(&mut self.ends);
     }
 }
 
-/// A ring touches all of its room in time, so doubling would double the memory in use.
-fn make_room<T>(ring: &mut VecDeque<T>, more: usize) -> bool {
-    ring.capacity() - ring.len() >= more || ring.try_reserve_exact(more.max(ring.len() / 4)).is_ok()
+/// Grows by a quarter. A circular buffer touches all of its capacity in time, so doubling would
+/// double the resident memory.
+fn try_grow<T>(queue: &mut VecDeque<T>, more: usize) -> bool {
+    queue.capacity() - queue.len() >= more
+        || queue.try_reserve_exact(more.max(queue.len() / 4)).is_ok()
 }
 
-fn shrink<T>(ring: &mut VecDeque<T>) {
-    if ring.capacity() > 4 * ring.len() + SLACK / size_of::<T>() {
-        ring.shrink_to(ring.len() + ring.len() / 4);
+fn shrink<T>(queue: &mut VecDeque<T>) {
+    if queue.capacity() > 4 * queue.len() + SLACK / size_of::<T>() {
+        queue.shrink_to(queue.len() + queue.len() / 4);
     }
 }
