@@ -99,7 +99,7 @@ impl Cluster {
     /// The packets that the senders hold until some receiver confirms them.
     pub fn unacknowledged(&self) -> u64 {
         let held = |sender: &SimSender| {
-            self.sim.node(sender.node).subscriber_stats().iter().map(|it| it.lag_packets).max()
+            self.sim.node(sender.node).stats().subscribers().iter().map(|it| it.lag_packets).max()
         };
         self.senders.iter().filter_map(held).sum()
     }

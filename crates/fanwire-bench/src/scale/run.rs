@@ -130,7 +130,7 @@ impl Run<'_> {
             let Cluster { sim, receivers, .. } = &mut self.cluster;
             sim.take_delays().for_each(|delay| samples.latency.record(delay.as_nanos() as u64));
             if step.is_multiple_of(CACHE_STRIDE) {
-                let caches = receivers.iter().map(|&node| sim.node(node).cached_bytes());
+                let caches = receivers.iter().map(|&node| sim.node(node).stats().cached_bytes());
                 samples.peak_cache = caches.fold(samples.peak_cache, usize::max);
             }
             if step == 0 || rng.chance(SAMPLES / f64::from(steps)) {

@@ -179,7 +179,7 @@ impl Cluster {
         host.is_dirty = true;
         host.with_sink(|node, sink| match via.link() {
             Some(_) => node.handle_link_packet(now, from, via, bytes, sink),
-            None => node.handle_copy(now, network, from, via, bytes, sink),
+            None => node.handle_datagram(now, network, from, via, bytes, sink),
         });
     }
 

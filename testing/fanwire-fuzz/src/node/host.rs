@@ -73,7 +73,7 @@ impl Host {
         now: Time,
     ) -> Self {
         let mut node = Node::new(&spec.config, identity, now);
-        node.set_seeds(&spec.seeds);
+        node.discovery_mut().set_seeds(&spec.seeds);
         Self {
             services: Services::new(&spec.config, node.budget(), 4096, now),
             node,
@@ -103,9 +103,9 @@ impl Host {
 
     pub fn publish(&mut self, topic: &str, size: usize) {
         self.is_dirty = true;
-        if let Ok(topic) = self.node.topic(self.now, topic) {
-            let _ = self.node.publish(topic, &vec![b'm'; size], WhenFull::Refuse);
-            self.node.flush_now();
+        if let Ok(topic) = self.node.publish_path().topic(self.now, topic) {
+            let _ = self.node.publish_path().publish(topic, &vec![b'm'; size], WhenFull::Refuse);
+            self.node.publish_path().flush_now();
         }
     }
 
@@ -161,11 +161,11 @@ impl Host {
 
     /// Asks the other nodes what `fanwire top` or `fanwire ls` would, and watches a topic's views.
     pub fn survey(&mut self, with_statistics: bool) {
-        self.node.cut_survey_short();
+        self.node.discovery_mut().take_partial_survey();
         if with_statistics {
-            self.node.start_sample(16)
+            self.node.discovery_mut().start_sample(16)
         } else {
-            self.node.start_survey()
+            self.node.discovery_mut().start_survey()
         }
         self.node.watch(self.now, "a");
         self.is_dirty = true;
@@ -173,9 +173,9 @@ impl Host {
 
     /// Computes the statistics that a node shows, which may rest on forged values.
     pub(super) fn report(&mut self) {
-        self.node.subscriber_stats();
-        self.node.all_counters();
-        self.node.cut_survey_short();
+        self.node.stats().subscribers();
+        self.node.stats().all_counters();
+        self.node.discovery_mut().take_partial_survey();
     }
 
     pub(super) fn close(&mut self) {

@@ -1,6 +1,6 @@
 //! What a scenario's applications do.
 
-use fanwire_proto::{Node, WhenFull};
+use fanwire_proto::WhenFull;
 
 use super::RandomScenario;
 use super::setup::FaultProfile;

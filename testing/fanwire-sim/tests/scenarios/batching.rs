@@ -1,6 +1,6 @@
 //! Minimum batches, and the delay that bounds them.
 
-use fanwire_proto::{Config, Node};
+use fanwire_proto::Config;
 use fanwire_sim::{Consumer, micros, millis};
 
 use crate::fixture::Fixture;
@@ -47,7 +47,7 @@ fn a_batch_that_stays_small_leaves_after_its_delay() {
 fn an_explicit_flush_and_a_close_do_not_wait_for_a_batch() {
     let mut fixture = batching(1000);
     fixture.publish(1, 10);
-    fixture.sim.call(fixture.publisher, Node::flush_now);
+    fixture.sim.call(fixture.publisher, |node| node.publish_path().flush_now());
     fixture.sim.run_for(millis(1));
     fixture.publish(1, 10);
     fixture.sim.close(fixture.publisher);

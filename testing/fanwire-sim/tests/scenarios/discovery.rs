@@ -1,7 +1,7 @@
 //! How nodes find each other, and where a stream starts.
 
 use fanwire_proto::wire::{Frame, Packet};
-use fanwire_proto::{Config, EndReason, Node};
+use fanwire_proto::{Config, EndReason};
 use fanwire_sim::{
     Consumer, Datagram, NetworkConditions, NodeSpec, Placement, Sim, millis, seconds,
 };
@@ -146,11 +146,13 @@ fn a_survey_is_whole_under_loss() {
         duplication: 0.1,
         ..NetworkConditions::with_loss(0.2)
     });
-    sim.call(observer, Node::solicit);
+    sim.call(observer, |node| node.discovery_mut().solicit());
     assert!(sim.run_until(seconds(5), |sim| sim.node(observer).peers().iter().count() == 2));
-    sim.call(observer, Node::start_survey);
+    sim.call(observer, |node| node.discovery_mut().start_survey());
     sim.run_for(seconds(2));
-    let lists = sim.call(observer, Node::finish_survey).expect("the survey has not ended");
+    let lists = sim
+        .call(observer, |node| node.discovery_mut().finish_survey())
+        .expect("the survey has not ended");
     assert!(lists.values().all(|lists| lists.complete));
     let topics = &lists[&sim.node(fixture.publisher).id()].topics;
     assert!(topics[1..].iter().map(|topic| &topic.name).eq(&names));
@@ -203,11 +205,11 @@ fn a_node_remembers_having_had_company_of_its_own_domain() {
     let node = sim.start(Config::default());
     sim.start(Config { domain: 7, ..Config::default() });
     sim.run_for(seconds(2));
-    assert!(!sim.node(node).has_had_company());
+    assert!(!sim.node(node).peers().has_ever_heard_any());
     let visitor = sim.start(Config::default());
     sim.run_for(seconds(2));
     sim.close(visitor);
     sim.run_for(seconds(30));
     assert_eq!(sim.node(node).peers().iter().count(), 1);
-    assert!(sim.node(node).has_had_company());
+    assert!(sim.node(node).peers().has_ever_heard_any());
 }

@@ -81,7 +81,7 @@ impl Fixture {
 
     pub fn stats(&self, subscriber: usize) -> SubscriberStats {
         let id = self.sim.node(self.nodes[subscriber]).id();
-        let mut all = self.sim.node(self.publisher).subscriber_stats().into_iter();
+        let mut all = self.sim.node(self.publisher).stats().subscribers().into_iter();
         all.find(|stats| stats.id == id).expect("the publisher does not know it")
     }
 

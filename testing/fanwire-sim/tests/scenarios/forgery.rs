@@ -1,7 +1,7 @@
 //! Damaged copies of real datagrams, fed to live nodes.
 
+use fanwire_proto::Config;
 use fanwire_proto::wire::{List, Packet, Query};
-use fanwire_proto::{Config, Node};
 use fanwire_sim::{Consumer, NetworkConditions, Rng, Sim, micros, millis, seconds};
 
 use crate::fixture::{Fixture, SHORT_QUEUE};
@@ -56,7 +56,7 @@ fn run_with_damage(seed: u64) -> (u64, u64) {
                 subscriptions.push(sim.subscribe_as(node, &[rng.pick(&[name, "**"])], reader));
             }
             3 if !subscriptions.is_empty() => sim.unsubscribe(subscriptions.remove(0)),
-            4 => sim.call(node, Node::start_survey),
+            4 => sim.call(node, |node| node.discovery_mut().start_survey()),
             _ => {
                 let topic = sim.topic(node, name);
                 sim.publish(topic, [(); 4].map(|()| rng.pick(&[0, 10, 300, 4000])));
@@ -80,7 +80,7 @@ fn a_query_from_beyond_any_list_gets_an_empty_answer() {
         }
         true
     });
-    fixture.sim.call(fixture.nodes[0], Node::start_survey);
+    fixture.sim.call(fixture.nodes[0], |node| node.discovery_mut().start_survey());
     fixture.sim.run_for(millis(1));
     let mut packets = fixture.sim.recorded().iter().filter_map(|datagram| datagram.packet());
     assert!(packets.any(|p| matches!(p, Packet::Listing(list) if list.topics == List::EMPTY)));

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use fanwire_proto::wire::{Envelope, KeyHandshake, Packet};
-use fanwire_proto::{Config, EndReason, Keys, Node, Notice, Repair, Route, Transport};
+use fanwire_proto::{Config, EndReason, Keys, Notice, Repair, Route, Transport};
 use fanwire_sim::{
     Consumer, Datagram, Lan, Multicast, NetworkConditions, NodeKey, NodeSpec, Sim, millis, seconds,
 };
@@ -41,7 +41,7 @@ fn whole_run(seed: u64) -> (Sim, Vec<Datagram>) {
     let subscription = sim.subscribe(nodes[1], &["very.secret.*"]);
     sim.wait_for_subscribers(topic, 1);
     sim.publish(topic, [100; 50]);
-    sim.call(nodes[1], Node::start_survey);
+    sim.call(nodes[1], |node| node.discovery_mut().start_survey());
     sim.run_for(seconds(2));
     assert_eq!(tally(&sim, subscription, topic), (50, 0));
     for node in nodes {
@@ -147,7 +147,7 @@ fn nodes_with_another_key_or_none_get_nothing_and_both_sides_say_why() {
             };
             assert_eq!(*key_id, other.key_id());
             assert_eq!(sim.node(node).peers().iter().count(), 0);
-            assert_eq!(sim.node(node).outsiders(sim.now()).count(), 1);
+            assert_eq!(sim.node(node).peers().outsiders(sim.now()).count(), 1);
         }
     }
 }
@@ -279,7 +279,7 @@ fn a_control_packet_that_was_withheld_for_long_is_rejected() {
         keep.borrow_mut().extend(is_query.then(|| hop.datagram.clone()));
         !is_query
     });
-    fixture.sim.call(fixture.nodes[0], Node::start_survey);
+    fixture.sim.call(fixture.nodes[0], |node| node.discovery_mut().start_survey());
     let is_answer = |datagram: &Datagram| matches!(datagram.packet(), Some(Packet::Listing(_)));
     for (index, wait) in [(0, seconds(2)), (1, seconds(5))] {
         fixture.sim.run_for(wait);

@@ -26,7 +26,7 @@ fn publisher_of(sim: &mut Sim, config: Config, count: usize) -> (NodeKey, Vec<To
 
 #[track_caller]
 fn assert_within_memory(sim: &Sim, node: NodeKey) {
-    let used = sim.node(node).memory_used();
+    let used = sim.node(node).stats().memory_used();
     assert!(used <= sim.config(node).memory, "it holds {used} bytes");
 }
 
@@ -40,7 +40,7 @@ fn crashed_publishers_stay_within_memory_and_every_stream_of_theirs_ends() {
         assert_within_memory(&sim, node);
         sim.faults().crash(publisher);
         sim.run_for(seconds(7));
-        assert!(sim.node(node).memory_used() < MEMORY / 4);
+        assert!(sim.node(node).stats().memory_used() < MEMORY / 4);
         for topic in topics {
             let stream = sim.stream(subscription, topic).unwrap();
             assert_eq!((stream.delivered, stream.ended), (1, Some(EndReason::Timeout)));

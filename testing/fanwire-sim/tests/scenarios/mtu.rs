@@ -1,7 +1,7 @@
 //! Paths with a smaller MTU than their nodes have. None of these excuses a loss.
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, EndReason, Keys, Node, Notice, Repair, Transport};
+use fanwire_proto::{Config, EndReason, Keys, Notice, Repair, Transport};
 use fanwire_sim::{
     Bottleneck, Consumer, Datagram, Lan, MtuScope, NetworkConditions, NodeSpec, Sim,
 };
@@ -206,9 +206,11 @@ fn patterns_history_replies_and_listings_cross_a_path_that_is_narrow_from_the_st
             assert_eq!(sim.stream(subscription, topics[0]).unwrap().delivered, 100);
 
             let id = sim.node(server).id();
-            sim.call(client, Node::start_survey);
+            sim.call(client, |node| node.discovery_mut().start_survey());
             sim.run_for(millis(200));
-            let lists = &sim.call(client, Node::finish_survey).expect("it has not ended")[&id];
+            let lists = &sim
+                .call(client, |node| node.discovery_mut().finish_survey())
+                .expect("it has not ended")[&id];
             assert!(
                 lists.complete && names.iter().all(|n| lists.topics.iter().any(|t| t.name == *n))
             );

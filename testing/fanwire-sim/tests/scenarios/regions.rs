@@ -82,7 +82,9 @@ fn the_publishers_load_stays_and_each_cache_shrinks_as_the_region_grows() {
         let (began, control) = (fixture.sim.now(), stream(&mut fixture, 3000));
         let (took, cached) = (fixture.sim.now() - began, sum(&fixture, |c| c.packets_cached));
         fixture.sim.run_for(millis(100));
-        assert!(fixture.nodes.iter().all(|&node| fixture.sim.node(node).cached_bytes() == 0));
+        assert!(
+            fixture.nodes.iter().all(|&node| fixture.sim.node(node).stats().cached_bytes() == 0)
+        );
         (control, took, cached / count as u64)
     });
     println!("control packets, time, packets cached by each: {small:?} for 10, {large:?} for 100");

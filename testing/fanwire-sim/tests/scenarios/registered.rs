@@ -1,15 +1,16 @@
 //! Discovery from the list of a membership service, in place of multicast beacons.
 
 use fanwire_proto::wire::{ListedNode, Packet};
-use fanwire_proto::{Config, DiscoveryError, Node, Notice, Route};
+use fanwire_proto::{Config, DiscoveryError, Notice, Route};
 use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
 use crate::fixture::tally;
 
 fn tell(sim: &mut Sim, node: NodeKey, of: &[NodeKey]) {
-    let listed = |&key| ListedNode { id: sim.node(key).id(), address: sim.node(key).address() };
+    let listed =
+        |&key| ListedNode { id: sim.node(key).id(), address: sim.node(key).discovery().address() };
     let nodes: Vec<_> = of.iter().map(listed).collect();
-    sim.call(node, |node| node.set_registered(&nodes));
+    sim.call(node, |node| node.discovery_mut().set_registered(&nodes));
 }
 
 /// Starts a node on a host of its own. It is told of the others, but they are not told of it.
@@ -73,7 +74,7 @@ fn a_listed_node_that_never_answers_is_named_once() {
     let second = join(&mut sim);
     sim.faults().partition(first, second, seconds(100));
     sim.run_for(seconds(60));
-    let (node, address) = (sim.node(first).id(), sim.node(first).address());
+    let (node, address) = (sim.node(first).id(), sim.node(first).discovery().address());
     assert!(
         matches!(sim.notices(second), [Notice::NoAnswer { node: n, address: a, .. }] if (*n, *a) == (node, address))
     );
@@ -83,15 +84,15 @@ fn a_listed_node_that_never_answers_is_named_once() {
 fn a_node_knows_that_neither_the_service_nor_a_listed_node_has_answered() {
     let mut sim = Sim::new(1);
     let first = join(&mut sim);
-    assert_eq!(sim.node(first).discovery_error(), None);
+    assert_eq!(sim.node(first).discovery().error(), None);
     let second = sim.start(Config::default());
-    sim.call(second, Node::await_register);
+    sim.call(second, |node| node.discovery_mut().await_registry());
     sim.faults().partition(first, second, seconds(4));
     sim.run_for(seconds(1));
-    assert_eq!(sim.node(second).discovery_error(), Some(DiscoveryError::EtcdSilent));
+    assert_eq!(sim.node(second).discovery().error(), Some(DiscoveryError::EtcdSilent));
     tell(&mut sim, second, &[first, second]);
     sim.run_for(seconds(1));
-    let silent = DiscoveryError::RegisteredSilent(vec![sim.node(first).address()]);
-    assert_eq!(sim.node(second).discovery_error(), Some(silent));
-    assert!(sim.run_until(seconds(5), |sim| sim.node(second).discovery_error().is_none()));
+    let silent = DiscoveryError::RegisteredSilent(vec![sim.node(first).discovery().address()]);
+    assert_eq!(sim.node(second).discovery().error(), Some(silent));
+    assert!(sim.run_until(seconds(5), |sim| sim.node(second).discovery().error().is_none()));
 }

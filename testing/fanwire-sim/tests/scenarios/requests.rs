@@ -125,7 +125,11 @@ fn askers_that_come_and_go_leave_nothing_with_the_responder() {
     sim.run_for(seconds(12));
     let node = sim.node(responder);
     assert_eq!(
-        (node.topic_count(), node.peers().iter().count(), sim.groups_joined(responder)),
+        (
+            node.publications().topic_count(),
+            node.peers().iter().count(),
+            sim.groups_joined(responder)
+        ),
         (1, 0, 0)
     );
     sim.finish();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanwire_proto::{Config, DiscoveryError, EndReason, Node, Transport};
+use fanwire_proto::{Config, DiscoveryError, EndReason, Transport};
 use fanwire_sim::{
     Multicast, NetworkConditions, NodeKey, NodeSpec, Placement, Sim, millis, seconds,
 };
@@ -127,7 +127,7 @@ fn a_dead_seed_is_named_and_called_ten_times_a_second_until_it_starts() {
     let nodes = [sim.start(told_of(1, &[])), sim.start(told_of(2, &[9, 1]))];
     assert!(time_to_meet(&mut sim) < millis(1));
     sim.run_for(seconds(1));
-    assert_eq!(sim.call(nodes[1], |node| Node::silent_seeds(node)), [place(9).address()]);
+    assert_eq!(sim.call(nodes[1], |node| node.discovery().silent_seeds()), [place(9).address()]);
     let before = discovery_packets(&sim);
     sim.run_for(seconds(10));
     assert!((100..170).contains(&(discovery_packets(&sim) - before)));
@@ -187,13 +187,13 @@ fn a_node_knows_that_its_seed_has_never_answered() {
     let stranger = sim.start(NodeSpec { config, ..told_of(9, &[]) });
     sim.run_for(seconds(3));
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
-    assert_eq!(sim.node(node).discovery_error(), Some(silent));
+    assert_eq!(sim.node(node).discovery().error(), Some(silent));
     sim.faults().crash(stranger);
     let seed = sim.start(told_of(9, &[]));
-    assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery_error().is_none()));
+    assert!(sim.run_until(seconds(5), |sim| sim.node(node).discovery().error().is_none()));
     sim.faults().crash(seed);
     sim.run_for(seconds(20));
-    assert_eq!(sim.node(node).discovery_error(), None);
+    assert_eq!(sim.node(node).discovery().error(), None);
 }
 
 #[test]
@@ -201,10 +201,10 @@ fn a_seed_answers_itself_unless_other_seeds_may_know_more() {
     let mut sim = Sim::new(1);
     let [only, first] = [sim.start(told_of(1, &[1])), sim.start(told_of(2, &[2, 9]))];
     sim.run_for(seconds(1));
-    assert_eq!(sim.node(only).discovery_error(), None);
+    assert_eq!(sim.node(only).discovery().error(), None);
     let silent = DiscoveryError::PeersSilent(vec![place(9).address()]);
-    assert_eq!(sim.node(first).discovery_error(), Some(silent));
+    assert_eq!(sim.node(first).discovery().error(), Some(silent));
     let caller = sim.start(told_of(3, &[2, 9]));
     sim.run_for(millis(10));
-    assert_eq!([first, caller].map(|node| sim.node(node).discovery_error()), [None, None]);
+    assert_eq!([first, caller].map(|node| sim.node(node).discovery().error()), [None, None]);
 }

@@ -1,7 +1,7 @@
 //! Views by beacons, and the list of lanes.
 
 use fanwire_proto::wire::Packet;
-use fanwire_proto::{Config, Members, Node, NodeId, TopicView};
+use fanwire_proto::{Config, Members, NodeId, TopicView};
 use fanwire_sim::{NetworkConditions, NodeKey, Sim, millis, seconds};
 
 use crate::fixture::{Fixture, using};
@@ -118,9 +118,9 @@ fn a_survey_lists_each_lane_with_all_its_members() {
     let topics = ["wide", "narrow"].map(|name| sim.topic(publisher, name));
     sim.wait_for_subscribers(topics[0], nodes.len());
     sim.run_for(seconds(2));
-    sim.call(observer, Node::start_survey);
+    sim.call(observer, |node| node.discovery_mut().start_survey());
     sim.run_for(seconds(1));
-    let lists = sim.call(observer, Node::finish_survey).unwrap();
+    let lists = sim.call(observer, |node| node.discovery_mut().finish_survey()).unwrap();
     let mut lanes = lists[&sim.node(publisher).id()].lanes.clone();
     lanes.sort_by_key(|lane| lane.members.len());
     let listed: Vec<_> = lanes.iter().map(|lane| lane.members.clone()).collect();

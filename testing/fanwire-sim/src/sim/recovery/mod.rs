@@ -7,7 +7,7 @@ mod quiet;
 
 use std::time::Duration;
 
-use fanwire_proto::{Node, Transport};
+use fanwire_proto::Transport;
 
 use super::Sim;
 use crate::base::keys::{NodeKey, TopicKey};
