@@ -2,9 +2,10 @@
 
 use std::io;
 
+use fanwire_proto::limits::MAX_MESSAGE;
 use fanwire_proto::{DiscoveryError, NameError};
 
-use crate::SettingError;
+use crate::settings::SettingError;
 
 /// The result of a Fanwire call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -50,7 +51,7 @@ pub enum Error {
     MessageTooLarge {
         /// The message's length.
         size: usize,
-        /// [`MAX_MESSAGE`](crate::MAX_MESSAGE), or less if the setting `memory` is small.
+        /// [`MAX_MESSAGE`], or less if the setting `memory` is small.
         limit: usize,
     },
 
@@ -164,7 +165,7 @@ impl std::fmt::Debug for Error {
 }
 
 fn remedy_for_size(limit: usize) -> &'static str {
-    if limit < crate::MAX_MESSAGE {
+    if limit < MAX_MESSAGE {
         "split it, or raise the setting `memory` to three times its size"
     } else {
         "split it into smaller messages"

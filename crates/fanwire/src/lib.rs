@@ -29,11 +29,21 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+// Each module uses only those below it in this list:
+//
+//   services     the handles of requests and live objects
+//   api          the node's other handles
+//   diagnostics  metrics, and the explanation of silence
+//   runtime      the reactor and its queues
+//   io           interfaces, sockets and links
+//   error, sync
+//   settings
 mod api;
 mod diagnostics;
 mod error;
 mod io;
 mod runtime;
+#[cfg(feature = "services")]
 mod services;
 mod settings;
 mod sync;
@@ -41,15 +51,17 @@ mod sync;
 #[cfg(feature = "tokio")]
 pub use api::asynchronous::{EventStream, OwnedEvent};
 pub use api::claim::Claim;
-pub use api::feed::{Fed, Feed};
+pub use api::feed::Feed;
+pub use api::keygen::generate_key;
 pub use api::node::Node;
 pub use api::publisher::Publisher;
 pub use api::subscriber::Subscriber;
 pub use api::subscription::{Order, Subscription};
-pub use api::views::{View, Views};
-pub use diagnostics::info::{InterfaceInfo, NodeInfo, Outcome, RegionInfo, TopicInfo};
+pub use api::views::Views;
+#[cfg(feature = "metrics")]
 #[doc(hidden)]
 pub use diagnostics::metrics::{MetricsPort, MetricsServer};
+pub use diagnostics::node_info::{NodeInfo, RegionInfo, TopicInfo};
 pub use diagnostics::silence::{Clue, Obstacle, wildcard_hint};
 pub use error::{Error, Result, check_pattern, check_topic};
 pub use fanwire_proto::limits::{MAX_MESSAGE, MAX_TOPIC};
@@ -57,15 +69,20 @@ pub use fanwire_proto::{
     Counters, DiscoveryError, EndReason, LeftBehindCause, NameError, Network, NodeId, Notice,
     Outsider, Reception, Stage, Statistics, SubscriberStats,
 };
+#[cfg(feature = "services")]
 pub use fanwire_services::{Change, Reply, Status};
 #[doc(hidden)]
-pub use io::links::fuzz_entry::fuzz_link;
+pub use io::fuzz_link;
+pub use io::interface_info::InterfaceInfo;
 pub use runtime::event::{End, Event, Loss, Message, Start};
+pub use runtime::feeds::Fed;
+pub use runtime::shutdown::Outcome;
+pub use runtime::view_queue::View;
+#[cfg(feature = "services")]
 pub use services::{
     Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,
     check_name,
 };
-pub use settings::keys::generate_key;
 #[doc(hidden)]
 pub use settings::units;
 pub use settings::{

@@ -2,14 +2,11 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
-/// A panic in a handler or over a claim leaves nothing half done, so poison is ignored.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use fanwire_sys::lock;
 
 /// A request to be woken, which costs the other side a system call only when it is raised.
 ///
@@ -80,13 +77,13 @@ pub(crate) struct Signal {
 
 /// Taken before looking at a condition, so that no notification after the look is missed.
 #[derive(Debug)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct WaitToken(u64);
 
 impl Signal {
-    pub fn listen(&self) -> Ticket {
+    pub fn listen(&self) -> WaitToken {
         let generation = lock(&self.generation);
         self.request.raise();
-        Ticket(*generation)
+        WaitToken(*generation)
     }
 
     /// As [`listen`](Self::listen), for a task.
@@ -96,8 +93,8 @@ impl Signal {
         self.request.raise();
     }
 
-    pub fn wait(&self, ticket: Ticket, timeout: Duration) {
-        let unchanged = |generation: &mut u64| *generation == ticket.0;
+    pub fn wait(&self, token: WaitToken, timeout: Duration) {
+        let unchanged = |generation: &mut u64| *generation == token.0;
         drop(self.changed.wait_timeout_while(lock(&self.generation), timeout, unchanged));
     }
 
@@ -135,7 +132,7 @@ mod tests {
         // Cloned, as the first waker of a task may have a table of its own.
         let wakers = tasks.each_ref().map(|task| Waker::from(task.clone())).clone();
         for askers in [&[0, 1, 0, 0][..], &[], &[1]] {
-            askers.iter().for_each(|&asker| signal.wake_later(&wakers[asker]));
+            askers.iter().for_each(|&analysis| signal.wake_later(&wakers[analysis]));
             signal.notify();
         }
         assert_eq!(tasks.map(|task| task.0.load(Ordering::Relaxed)), [1, 2]);

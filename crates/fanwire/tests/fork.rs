@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fanwire::{EndReason, Error, Fed, Result, Settings};
 
-use support::{PATIENCE, Seen, everywhere, next, open, open_threaded, publisher_with};
+use support::{Seen, TIMEOUT, everywhere, next, open, open_threaded, publisher_with};
 
 /// Runs `child` on a forked copy of `handles`, and gives the parent's back.
 fn in_child<T>(handles: T, child: impl FnOnce(T)) -> T {
@@ -20,7 +20,7 @@ fn in_child<T>(handles: T, child: impl FnOnce(T)) -> T {
     unsafe {
         let pid = libc::fork();
         if pid == 0 {
-            libc::alarm(PATIENCE.as_secs() as u32);
+            libc::alarm(TIMEOUT.as_secs() as u32);
             libc::_exit(catch_unwind(AssertUnwindSafe(|| child(handles))).is_err().into());
         }
         let mut status = 0;
@@ -56,9 +56,9 @@ fn inherited_handles_fail_new_ones_work_and_the_parent_is_unharmed() {
         assert_eq!(next(&mut at_peer), Seen::Start(1));
         let mut from_peer = peer.publisher("in").unwrap();
         assert_eq!(next(&mut inbound), Seen::Start(1));
-        from_peer.wait_for_subscribers(1, PATIENCE).unwrap();
+        from_peer.wait_for_subscribers(1, TIMEOUT).unwrap();
         from_peer.publish(b"queued").unwrap();
-        inbound.wait(PATIENCE).unwrap();
+        inbound.wait(TIMEOUT).unwrap();
         outbound.publish_more(b"before").unwrap();
 
         let handles = (node, inbound, outbound, feed);

@@ -22,7 +22,7 @@ fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = ask() {
             return answer;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting");
         thread::sleep(Duration::from_millis(2));
     }
 }
@@ -30,7 +30,7 @@ fn eventually<T>(mut ask: impl FnMut() -> Option<T>) -> T {
 fn sample_of(observer: &Node, node: &Node, limit: usize) -> NodeInfo {
     eventually(|| {
         observer.discover(Duration::from_millis(2)).unwrap();
-        let sample = observer.sample(limit, PATIENCE).unwrap();
+        let sample = observer.sample(limit, TIMEOUT).unwrap();
         sample.into_iter().find(|info| info.id == node.id() && info.statistics.is_some())
     })
 }
@@ -41,7 +41,7 @@ fn serving(settings: &Settings) -> Node {
 
 fn connect(node: &Node) -> TcpStream {
     let server = TcpStream::connect(node.metrics_address().unwrap()).unwrap();
-    server.set_read_timeout(Some(PATIENCE)).unwrap();
+    server.set_read_timeout(Some(TIMEOUT)).unwrap();
     server
 }
 
@@ -65,7 +65,7 @@ fn a_sample_has_every_subscriber_though_it_takes_many_pages_and_some_are_lost() 
         receivers.iter().map(|node| node.subscribe("t.0").unwrap()).collect();
     publisher_with(40, &sender, "t.0").publish(b"once").unwrap();
     // It is counted once it leaves the queue, where the discovery hold may still keep it.
-    sender.drain(PATIENCE).unwrap();
+    sender.drain(TIMEOUT).unwrap();
     (1..100).for_each(|nth| drop(sender.publisher(&format!("t.{nth}")).unwrap()));
 
     let whole = eventually(|| Some(sample_of(&observer, &sender, 100)).filter(|it| it.complete));

@@ -10,7 +10,7 @@ use fanwire_sys::CountingAllocator;
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Empty, packed, across packets, and too large for a queue's ring.
 const SIZES: [usize; 6] = [0, 32, 256, 1000, 5000, 300_000];
@@ -43,7 +43,7 @@ impl Pair {
         // Ports of its own keep other nodes on this host, and the work of noting them, away.
         let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
         let settings =
-            settings.reactor(reactor).transport(transport).inject_loss(loss).node_timeout(PATIENCE);
+            settings.reactor(reactor).transport(transport).inject_loss(loss).node_timeout(TIMEOUT);
         let settings = settings.retain(retain).retain_bytes(8 << 20);
         let settings = settings.set("key-file", key_file).unwrap();
         let nodes = [(); 2].map(|()| Node::open(settings.clone()).unwrap());
@@ -90,7 +90,7 @@ impl Pair {
     fn round_trips(&mut self) {
         for _ in 0..1000 {
             self.publisher.publish(b"ping").unwrap();
-            assert!(matches!(self.subscriber.recv_timeout(PATIENCE), Ok(Event::Message(_))));
+            assert!(matches!(self.subscriber.recv_timeout(TIMEOUT), Ok(Event::Message(_))));
         }
     }
 }
@@ -99,11 +99,11 @@ impl Pair {
 fn a_region_settles(data: &[u8]) {
     let settings = Settings::new().domain(std::process::id()).beacon_port(7660).data_port(7661);
     let settings =
-        settings.repair(Repair::Peers).replicas(2).inject_loss(0.02).node_timeout(PATIENCE);
+        settings.repair(Repair::Peers).replicas(2).inject_loss(0.02).node_timeout(TIMEOUT);
     let nodes = [(); 5].map(|()| Node::open(settings.clone()).unwrap());
     let mut subscribers = [1, 2, 3, 4].map(|index| nodes[index].subscribe("t").unwrap());
     let mut publisher = nodes[0].publisher("t").unwrap();
-    publisher.wait_for_subscribers(4, PATIENCE).unwrap();
+    publisher.wait_for_subscribers(4, TIMEOUT).unwrap();
     let mut round = || {
         for _ in 0..10 {
             (0..100).for_each(|_| publisher.publish(&data[..1000]).unwrap());
@@ -111,7 +111,7 @@ fn a_region_settles(data: &[u8]) {
                 let mut left = 100;
                 while left > 0 {
                     left -= usize::from(matches!(
-                        subscriber.recv_timeout(PATIENCE).unwrap(),
+                        subscriber.recv_timeout(TIMEOUT).unwrap(),
                         Event::Message(_)
                     ));
                 }

@@ -8,10 +8,16 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use tokio::task::coop::poll_proceed;
 
+use super::node::Node;
+use super::publisher::Publisher;
+use super::subscriber::Subscriber;
+use super::views::Views;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
+use crate::runtime::event::{End, Event, Loss, Message, Start};
+use crate::runtime::shutdown::Outcome;
+use crate::runtime::view_queue::View;
 use crate::sync::Signal;
-use crate::{End, Event, Loss, Message, Node, Outcome, Publisher, Start, Subscriber, View, Views};
 
 /// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
 pub(crate) fn poll_attempt<T>(
@@ -48,7 +54,8 @@ impl Publisher {
     /// node.
     pub async fn publish_async(&mut self, data: &[u8]) -> Result<()> {
         let (this, driver) = (&*self, &self.driver);
-        poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || this.offer(data, false))).await
+        poll_fn(|cx| poll_attempt(driver, &driver.progress, cx, || this.try_send(data, false)))
+            .await
     }
 
     /// As [`wait_for_subscribers`](Self::wait_for_subscribers), with no time limit of its own.
@@ -66,7 +73,7 @@ impl Publisher {
 impl Subscriber {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let Self { driver, events } = self;
-        let state = events.inbox.state.clone();
+        let state = events.queue.state.clone();
         poll_attempt(driver, &state.arrived, cx, || {
             events.any(driver).then_some(()).ok_or(Error::WouldBlock)
         })
@@ -99,7 +106,7 @@ impl Views {
     ///
     /// [`Error::Closed`], or [`Error::Conflict`] on a caller-driven node.
     pub async fn recv_async(&mut self) -> Result<View> {
-        poll_fn(|cx| poll_attempt(&self.driver, &self.board.posted, cx, || self.take())).await
+        poll_fn(|cx| poll_attempt(&self.driver, &self.queue.posted, cx, || self.take())).await
     }
 }
 
@@ -131,12 +138,12 @@ impl Stream for EventStream {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnedEvent {
     /// With an empty topic and message.
-    bare: Event<'static>,
+    skeleton: Event<'static>,
     topic: String,
     data: Vec<u8>,
 }
 
-fn with<'a>(event: Event<'_>, topic: &'a str, data: &'a [u8]) -> Event<'a> {
+fn with_contents<'a>(event: Event<'_>, topic: &'a str, data: &'a [u8]) -> Event<'a> {
     match event {
         Event::Start(Start { source, seq, .. }) => Event::Start(Start { topic, source, seq }),
         Event::Message(Message { source, seq, .. }) => {
@@ -153,18 +160,18 @@ impl From<Event<'_>> for OwnedEvent {
     fn from(event: Event<'_>) -> Self {
         let data =
             if let Event::Message(message) = event { message.data.into() } else { Vec::new() };
-        Self { bare: with(event, "", &[]), topic: event.topic().into(), data }
+        Self { skeleton: with_contents(event, "", &[]), topic: event.topic().into(), data }
     }
 }
 
 impl OwnedEvent {
     /// The event, to match on.
     pub fn event(&self) -> Event<'_> {
-        with(self.bare, &self.topic, &self.data)
+        with_contents(self.skeleton, &self.topic, &self.data)
     }
 
     /// A message's bytes, with no further copy; `None` for any other event.
     pub fn into_data(self) -> Option<Vec<u8>> {
-        matches!(self.bare, Event::Message(_)).then_some(self.data)
+        matches!(self.skeleton, Event::Message(_)).then_some(self.data)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use fanwire_sys::LockGuard;
 
-use crate::runtime::driver::{Driver, Threaded};
+use crate::runtime::driver::{Driver, ThreadShared};
 use crate::runtime::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
@@ -13,7 +13,7 @@ pub(crate) enum ClaimBuffer<'a> {
     /// In the packet, unless the message runs across packets.
     Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
     /// In the queue to the node's thread.
-    Queued(LockGuard<'a, PublishWriter>, &'a Threaded),
+    Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared),
 }
 
 /// Bytes to write a message in, from [`Publisher::claim`](crate::Publisher::claim). Dropping it
@@ -37,14 +37,14 @@ pub(crate) enum ClaimBuffer<'a> {
 pub struct Claim<'a> {
     driver: &'a Driver,
     /// `None` once committed.
-    room: Option<ClaimBuffer<'a>>,
+    buffer: Option<ClaimBuffer<'a>>,
 }
 
 impl<'a> Claim<'a> {
     #[inline]
-    pub(crate) fn new(driver: &'a Driver, room: ClaimBuffer<'a>) -> Self {
+    pub(crate) fn new(driver: &'a Driver, buffer: ClaimBuffer<'a>) -> Self {
         driver.set_claim_open(true);
-        Self { driver, room: Some(room) }
+        Self { driver, buffer: Some(buffer) }
     }
 
     /// Publishes the message, which leaves at once.
@@ -61,24 +61,24 @@ impl<'a> Claim<'a> {
 
     /// Takes the room, while its lock still makes this thread the only claimant.
     #[inline]
-    fn take_room(&mut self) -> Option<ClaimBuffer<'a>> {
-        let room = self.room.take().inspect(|_| self.driver.set_claim_open(false));
+    fn take_buffer(&mut self) -> Option<ClaimBuffer<'a>> {
+        let buffer = self.buffer.take().inspect(|_| self.driver.set_claim_open(false));
         // A claim that was open across a fork is the parent's to finish.
-        room.filter(|_| !self.driver.origin.is_inherited())
+        buffer.filter(|_| !self.driver.origin.is_inherited())
     }
 
     #[inline]
     fn finish(mut self, more_follows: bool) {
-        match self.take_room() {
+        match self.take_buffer() {
             Some(ClaimBuffer::Direct(mut reactor, claim)) => {
                 let backlog = reactor.node.publish_path().commit(claim);
                 Driver::after_publish(&mut reactor, backlog, more_follows);
             }
-            Some(ClaimBuffer::Queued(mut publish_queue, threaded)) => {
-                let announce = publish_queue.commit(more_follows);
-                drop(publish_queue);
-                if announce {
-                    self.driver.announce(threaded);
+            Some(ClaimBuffer::Queued(mut queue, threaded)) => {
+                let should_wake = queue.commit(more_follows);
+                drop(queue);
+                if should_wake {
+                    self.driver.wake_reactor(threaded);
                 }
             }
             None => {}
@@ -89,7 +89,7 @@ impl<'a> Claim<'a> {
 impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(ClaimBuffer::Direct(mut reactor, claim)) = self.take_room() {
+        if let Some(ClaimBuffer::Direct(mut reactor, claim)) = self.take_buffer() {
             reactor.node.publish_path().abandon(claim);
         }
     }
@@ -100,9 +100,9 @@ impl Deref for Claim<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.room {
+        match &self.buffer {
             Some(ClaimBuffer::Direct(reactor, claim)) => reactor.node.publications().claimed(claim),
-            Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved(),
+            Some(ClaimBuffer::Queued(queue, _)) => queue.reserved(),
             None => &[],
         }
     }
@@ -111,11 +111,11 @@ impl Deref for Claim<'_> {
 impl DerefMut for Claim<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        match &mut self.room {
+        match &mut self.buffer {
             Some(ClaimBuffer::Direct(reactor, claim)) => {
                 reactor.node.publish_path().claimed_mut(claim)
             }
-            Some(ClaimBuffer::Queued(publish_queue, _)) => publish_queue.reserved_mut(),
+            Some(ClaimBuffer::Queued(queue, _)) => queue.reserved_mut(),
             None => &mut [],
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Node;
+use super::node::Node;
 use crate::error::{Error, Result};
 
 impl Node {

@@ -2,40 +2,36 @@
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use fanwire_proto::{Counters, NodeId, SubscriberStats};
-use fanwire_sys::{Epoll, Lock, ProcessOrigin, Waker};
+use fanwire_proto::{Counters, NodeId, Notice, SubscriberStats};
+use fanwire_sys::Epoll;
 
-use super::closing::Closer;
-use super::subscriber::Events;
-use crate::diagnostics::info::CurrentInterface;
+use super::closer::Closer;
+use super::feed::Feed;
+use super::publisher::Publisher;
+use super::subscriber::{Subscriber, SubscriptionReader};
+use super::subscription::Subscription;
 use crate::diagnostics::metrics;
 use crate::error::{Error, Result};
-use crate::io::interfaces::SelectedInterface;
-use crate::io::seeds::Seeds;
+use crate::io::clock::now;
+use crate::io::interface_info::{CurrentInterface, InterfaceInfo};
 use crate::runtime::conflation::ConflationBuffer;
-use crate::runtime::driver::{Driver, Threaded};
-use crate::runtime::etcd::Etcd;
-use crate::runtime::event_queue::inbox;
-use crate::runtime::publish_queue::publish_queue;
-use crate::runtime::reactor;
-use crate::runtime::reactor::EventStore;
+use crate::runtime::driver::Driver;
+use crate::runtime::event_queue::event_queue;
+use crate::runtime::feeds::Fed;
+use crate::runtime::sink::EventStore;
 use crate::runtime::thread;
-use crate::sync::WakeRequest;
-use crate::{
-    Fed, Feed, InterfaceInfo, Notice, Publisher, Reactor, Settings, Subscriber, Subscription,
-    Transport,
-};
+use crate::settings::Settings;
 
 /// After a refused publish, an application's event loop comes back this soon to try again.
 const RETRY_REFUSED: Duration = Duration::from_millis(1);
 
 /// One participant: a reactor with its sockets and memory. A program needs only one.
 ///
-/// By default the node runs on a thread of its own. With [`Reactor::Caller`] it runs only inside
+/// By default the node runs on a thread of its own. With [`Reactor::Caller`](crate::Reactor::Caller) it runs only inside
 /// the application's calls, which should then come from one thread at a time. The methods are the
 /// same in both modes.
 ///
@@ -44,20 +40,15 @@ const RETRY_REFUSED: Duration = Duration::from_millis(1);
 pub struct Node {
     pub(crate) driver: Arc<Driver>,
     id: NodeId,
-    pub(crate) opened: Instant,
-    pub(crate) domain: u32,
-    pub(crate) transport: Transport,
-    uses_etcd: bool,
+    pub(super) opened: Instant,
+    pub(super) settings: Settings,
     interfaces: Arc<[CurrentInterface]>,
-    queue: usize,
-    max_delay: Option<Duration>,
-    history: u64,
-    pub(crate) closer: Arc<Closer>,
+    pub(super) closer: Arc<Closer>,
     epoll: OnceLock<Arc<Epoll>>,
-    /// Held while other nodes' lists are fetched, which threads must do in turn.
-    pub(crate) surveying: Mutex<()>,
+    /// Held during a survey, as the protocol runs only one at a time.
+    pub(super) surveying: Mutex<()>,
     /// How many patterns have had another system's wildcard.
-    pub(crate) wildcard_hints: AtomicUsize,
+    pub(super) wildcard_hints: AtomicUsize,
 }
 
 impl Node {
@@ -80,54 +71,26 @@ impl Node {
     /// `priority` that the system refuses is an [`Error::Setting`].
     pub fn open(mut settings: Settings) -> Result<Self> {
         settings.validate()?;
-        let (keys, exposures) = settings.read_keys()?;
+        let (keys, key_notices) = settings.read_keys()?;
         settings.keys = keys;
-        let origin = ProcessOrigin::here().map_err(Error::io("watch for forks"))?;
-        let metrics = settings.metrics.map(metrics::bind).transpose()?;
-        let seeds = Seeds::start(&settings)?;
-        let mut attachments = vec![SelectedInterface::first(&settings, &seeds)?];
-        attachments.extend(SelectedInterface::second(&settings, &attachments[0].interface)?);
-        let new_waker = || Waker::new().map_err(Error::io("make an event descriptor"));
-        let waker = new_waker()?;
-        let mut reactor = reactor::Reactor::open(&settings, &attachments, seeds, &waker)?;
-        exposures.into_iter().for_each(|notice| reactor.notice(notice));
-        // The seeds reach the protocol at its first turn.
-        reactor.node.discovery_mut().set_unresolved_seeds(!settings.peers.is_empty());
-        reactor.etcd = Etcd::start(&settings, &mut reactor.node, &reactor.views, &waker)?;
-        let mut threaded = None;
-        if settings.reactor == Reactor::Thread {
-            let (writer, reader) = publish_queue().map_err(Error::io("make the node's queue"))?;
-            reactor.publish_queue = Some(reader);
-            threaded = Some(Threaded {
-                publish_queue: Lock::new(writer),
-                asleep: WakeRequest::default(),
-                flush: AtomicBool::new(false),
-                contenders: AtomicUsize::new(0),
-                events: (new_waker()?, WakeRequest::default()),
-            });
-        }
+        // Bound first, so that a port that is taken fails the open before the node joins anything.
+        let metrics = metrics::bind(&settings)?;
+        let driver = Arc::new(Driver::open(&settings)?);
+        let mut reactor = driver.reactor.lock();
+        key_notices.into_iter().for_each(|notice| reactor.node.reporter().notice(now(), notice));
         let (id, interfaces) = (reactor.node.id(), reactor.interfaces.clone());
-        let driver = Arc::new(Driver::new(origin, reactor, waker, threaded, settings.idle));
-        let metrics = metrics
-            .map(|port| metrics::serve(port, driver.clone(), settings.domain))
-            .transpose()?;
-        let thread = driver
-            .threaded
-            .is_some()
-            .then(|| thread::spawn(driver.clone(), &settings))
-            .transpose()?;
+        drop(reactor);
+        let serve = |port| metrics::serve(port, driver.clone(), settings.domain);
+        let metrics = metrics.map(serve).transpose()?;
+        let spawn = |_| thread::spawn(driver.clone(), &settings);
+        let thread = driver.threaded.as_ref().map(spawn).transpose()?;
         let closer = Arc::new(Closer::new(driver.clone(), thread, metrics));
         Ok(Self {
             driver,
             id,
             opened: Instant::now(),
-            domain: settings.domain,
-            transport: settings.transport,
-            uses_etcd: !settings.etcd.is_empty(),
+            settings,
             interfaces,
-            queue: settings.queue,
-            max_delay: settings.max_delay,
-            history: settings.history,
             closer,
             epoll: OnceLock::new(),
             surveying: Mutex::default(),
@@ -150,7 +113,7 @@ impl Node {
     /// Whether membership is kept in etcd, so that the numbers of [views](crate::View) are those
     /// of every other node.
     pub fn uses_etcd(&self) -> bool {
-        self.uses_etcd
+        !self.settings.etcd.is_empty()
     }
 
     /// The interface in use, with the address that it has now or had last.
@@ -165,7 +128,7 @@ impl Node {
 
     /// Where the setting `metrics` is served, with the port that was taken if it gave 0.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
-        self.closer.metrics.as_ref().map(|metrics| metrics.address)
+        self.closer.metrics.as_ref().map(metrics::MetricsServer::address)
     }
 
     /// A handle for publishing to a topic. The topic's stream lasts until the node closes, and
@@ -203,8 +166,8 @@ impl Node {
     ) -> Result<Feed> {
         // `fill` may own handles, so it must not be dropped under the lock.
         let id = self.driver.change(|reactor| reactor.topic(topic))?;
-        let mark = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
-        Ok(Feed::new(self.driver.clone(), mark))
+        let link = self.driver.lock()?.feeds.insert(id, topic, Box::new(fill));
+        Ok(Feed::new(self.driver.clone(), link))
     }
 
     /// Subscribes to a topic, or to a pattern in which `*` stands for one part of a name and a
@@ -224,20 +187,20 @@ impl Node {
     /// As for [`subscribe`](Self::subscribe), and [`Error::Conflict`] for
     /// [`latest`](Subscription::latest) with the order [`Arrival`](crate::Order::Arrival).
     pub fn subscribe_with(&self, subscription: Subscription) -> Result<Subscriber> {
-        let terms = subscription.terms(self.max_delay, self.history)?;
-        let (writer, inbox) =
-            inbox(self.queue, terms.max_delay).map_err(Error::io("make a subscription's queue"))?;
-        let (store, latest) = if subscription.latest {
-            let latest =
-                Arc::new(Mutex::new(ConflationBuffer::new(self.driver.lock()?.node.budget())));
-            (EventStore::Conflated(latest.clone(), writer.state.clone()), Some((latest, writer)))
+        let options = subscription.options(self.settings.max_delay, self.settings.history)?;
+        let (writer, queue) = event_queue(self.settings.queue, options.max_delay)
+            .map_err(Error::io("make a subscription's queue"))?;
+        let (store, conflation) = if subscription.latest {
+            let buffer = ConflationBuffer::new(self.driver.lock()?.node.budget());
+            let buffer = Arc::new(Mutex::new(buffer));
+            (EventStore::Conflated(buffer.clone(), writer.state.clone()), Some((buffer, writer)))
         } else {
             (EventStore::Queue(writer), None)
         };
         let patterns: Vec<&str> = subscription.patterns.iter().map(String::as_str).collect();
-        let id = self.driver.change(|reactor| reactor.subscribe(&patterns, terms, store))?;
+        let id = self.driver.change(|reactor| reactor.subscribe(&patterns, options, store))?;
         self.hint_at_wildcards(&patterns);
-        Ok(Subscriber::new(self.driver.clone(), Events { id, inbox, latest }))
+        Ok(Subscriber::new(self.driver.clone(), SubscriptionReader { id, queue, conflation }))
     }
 
     /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
@@ -264,7 +227,7 @@ impl Node {
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
         self.driver.check_process()?;
         if let Some(threaded) = &self.driver.threaded {
-            return Ok(threaded.events.0.as_fd());
+            return Ok(threaded.event_loop.as_fd());
         }
         if let Some(epoll) = self.epoll.get() {
             return Ok(epoll.as_fd());
@@ -282,19 +245,20 @@ impl Node {
     pub fn prepare_wait(&self) -> Result<Option<Duration>> {
         let driver = &self.driver;
         driver.check_process()?;
-        if let Some(Threaded { events: (descriptor, request), .. }) = &driver.threaded {
-            descriptor.clear();
-            request.raise();
+        if let Some(threaded) = &driver.threaded {
+            threaded.event_loop.clear();
+            threaded.event_loop_asleep.raise();
         }
-        let more = driver.threaded.is_none() && driver.do_work(None)?;
+        let is_caller_driven = driver.threaded.is_none();
+        let has_more = is_caller_driven && driver.do_work(None)?;
         let mut reactor = driver.lock()?;
-        if more || reactor.take_service_wakeup(driver.threaded.is_none()) || reactor.has_events() {
+        if has_more || reactor.sink.services.take_unseen(is_caller_driven) || reactor.has_events() {
             return Ok(Some(Duration::ZERO));
         }
         if driver.is_stopped() {
             return Err(Error::Closed);
         }
-        let timers = driver.threaded.is_none().then(|| reactor.timeout());
+        let timers = is_caller_driven.then(|| reactor.prepare_sleep());
         let retry = driver.refused.swap(false, Ordering::Relaxed).then_some(RETRY_REFUSED);
         Ok(timers.into_iter().chain(retry).min())
     }

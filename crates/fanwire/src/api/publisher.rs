@@ -21,7 +21,7 @@ pub struct Publisher {
     pub(crate) driver: Arc<Driver>,
     id: TopicId,
     topic: Box<str>,
-    gate: TopicFlag,
+    flag: TopicFlag,
     max_message: usize,
 }
 
@@ -32,16 +32,13 @@ impl Publisher {
         id: TopicId,
         topic: &str,
     ) -> Self {
-        let gate = reactor
-            .publish_queue
-            .as_mut()
-            .map(|publish_queue| publish_queue.gate(id))
-            .unwrap_or_default();
+        let flag =
+            reactor.publish_queue.as_mut().map(|queue| queue.topic_flag(id)).unwrap_or_default();
         Self {
             driver,
             id,
             topic: topic.into(),
-            gate,
+            flag,
             max_message: reactor.node.publications().max_message(),
         }
     }
@@ -95,7 +92,7 @@ impl Publisher {
     /// [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
-        if self.join_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
+        if self.extend_batch(data) { Ok(()) } else { self.send(data, true, Some(Duration::MAX)) }
     }
 
     /// As [`publish_more`](Self::publish_more), but never waits.
@@ -105,7 +102,7 @@ impl Publisher {
     /// [`Error::WouldBlock`], [`Error::MessageTooLarge`] or [`Error::Closed`].
     #[inline]
     pub fn try_publish_more(&mut self, data: &[u8]) -> Result<()> {
-        if self.join_batch(data) { Ok(()) } else { self.send(data, true, None) }
+        if self.extend_batch(data) { Ok(()) } else { self.send(data, true, None) }
     }
 
     /// Lets everything that this node has published leave at once, even short of `min-batch`.
@@ -171,7 +168,7 @@ impl Publisher {
 
     /// Caller-driven: adds the message to the open run, if that is all there is to do.
     #[inline(always)]
-    fn join_batch(&self, data: &[u8]) -> bool {
+    fn extend_batch(&self, data: &[u8]) -> bool {
         self.driver.threaded.is_none()
             && !self.driver.origin.is_inherited()
             && self.driver.reactor.try_lock().is_some_and(
@@ -184,7 +181,7 @@ impl Publisher {
     /// tested, and one that fails is made again out of line.
     #[inline]
     fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
-        if self.offer(data, more_follows).is_ok() {
+        if self.try_send(data, more_follows).is_ok() {
             return Ok(());
         }
         self.send_again(data, more_follows, timeout)
@@ -192,7 +189,7 @@ impl Publisher {
 
     #[cold]
     fn send_again(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
-        let attempt = || self.offer(data, more_follows);
+        let attempt = || self.try_send(data, more_follows);
         match timeout {
             Some(timeout) => self.driver.wait_for(&self.driver.progress, timeout, attempt),
             None => self.without_waiting(attempt),
@@ -218,20 +215,17 @@ impl Publisher {
     }
 
     #[inline]
-    pub(crate) fn offer(&self, data: &[u8], more_follows: bool) -> Result<()> {
+    pub(crate) fn try_send(&self, data: &[u8], more_follows: bool) -> Result<()> {
         self.check_size(data.len())?;
         if let Some(threaded) = &self.driver.threaded {
-            let mut publish_queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let written = publish_queue.reserve(self.id, &self.gate, data.len());
+            let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            let written = queue.reserve(self.id, &self.flag, data.len());
             let written = written.map(|message| message.copy_from_slice(data));
-            let announce = if written.is_ok() {
-                publish_queue.commit(more_follows)
-            } else {
-                publish_queue.take_unannounced()
-            };
-            if announce {
-                drop(publish_queue);
-                self.driver.announce(threaded);
+            let should_wake =
+                if written.is_ok() { queue.commit(more_follows) } else { queue.take_unsignalled() };
+            if should_wake {
+                drop(queue);
+                self.driver.wake_reactor(threaded);
             }
             return written;
         }
@@ -244,7 +238,7 @@ impl Publisher {
             .node
             .publish_path()
             .publish(self.id, data, WhenFull::Refuse)
-            .map_err(refused(data.len()))?;
+            .map_err(publish_error(data.len()))?;
         Driver::after_publish(&mut reactor, backlog, more_follows);
         Ok(())
     }
@@ -252,27 +246,27 @@ impl Publisher {
     #[inline]
     fn reserve(&self, len: usize) -> Result<Claim<'_>> {
         self.check_size(len)?;
-        let room = if let Some(threaded) = &self.driver.threaded {
-            let mut publish_queue = self.driver.lock_claimable(&threaded.publish_queue)?;
-            let zeroed =
-                publish_queue.reserve(self.id, &self.gate, len).map(|message| message.fill(0));
-            if zeroed.is_err() && publish_queue.take_unannounced() {
-                self.driver.announce(threaded);
+        let buffer = if let Some(threaded) = &self.driver.threaded {
+            let mut queue = self.driver.lock_claimable(&threaded.publish_queue)?;
+            let zeroed = queue.reserve(self.id, &self.flag, len).map(|message| message.fill(0));
+            if zeroed.is_err() && queue.take_unsignalled() {
+                self.driver.wake_reactor(threaded);
             }
             zeroed?;
-            ClaimBuffer::Queued(publish_queue, threaded)
+            ClaimBuffer::Queued(queue, threaded)
         } else {
             let mut reactor = self.driver.lock()?;
-            let claim = reactor.node.publish_path().claim(self.id, len).map_err(refused(len))?;
+            let claim =
+                reactor.node.publish_path().claim(self.id, len).map_err(publish_error(len))?;
             ClaimBuffer::Direct(reactor, claim)
         };
-        Ok(Claim::new(&self.driver, room))
+        Ok(Claim::new(&self.driver, buffer))
     }
 }
 
 /// The size has been checked against the limit.
-fn refused(size: usize) -> impl Fn(PublishError) -> Error {
-    move |refusal| match refusal {
+fn publish_error(size: usize) -> impl Fn(PublishError) -> Error {
+    move |error| match error {
         PublishError::Busy => Error::WouldBlock,
         PublishError::NoMemory => Error::no_memory(size),
         PublishError::TooLarge { .. } | PublishError::Closed => Error::Closed,

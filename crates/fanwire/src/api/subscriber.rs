@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fanwire_proto::SubscriptionId;
+use fanwire_sys::lock;
 
 use crate::error::{Error, Result};
 use crate::runtime::conflation::ConflationBuffer;
 use crate::runtime::driver::Driver;
 use crate::runtime::event::Event;
 use crate::runtime::event_queue::{EventReader, EventWriter};
-use crate::sync::lock;
 
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.
@@ -21,47 +21,47 @@ use crate::sync::lock;
 #[derive(Debug)]
 pub struct Subscriber {
     pub(crate) driver: Arc<Driver>,
-    pub(crate) events: Events,
+    pub(crate) events: SubscriptionReader,
 }
 
 /// The reading end of a subscription.
 #[derive(Debug)]
-pub(crate) struct Events {
+pub(crate) struct SubscriptionReader {
     pub id: SubscriptionId,
-    pub inbox: EventReader,
+    pub queue: EventReader,
     /// A conflating subscription fills its own queue, one stream at a time.
-    pub latest: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
+    pub conflation: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
 }
 
-impl Events {
+impl SubscriptionReader {
     /// Leaves a conflating subscription's messages where they can still be replaced.
     #[inline]
     pub fn any(&mut self, driver: &Driver) -> bool {
-        self.inbox.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
-            || self.latest.as_ref().is_some_and(|(latest, _)| !lock(latest).is_empty())
+        self.queue.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
+            || self.conflation.as_ref().is_some_and(|(conflation, _)| !lock(conflation).is_empty())
     }
 
     /// The event that `any` found.
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
         self.load();
-        self.inbox.take()
+        self.queue.take()
     }
 
     /// Makes sure that the event which `any` found is in the queue.
     #[inline]
     fn load(&mut self) {
-        if let Some((latest, writer)) = &mut self.latest
-            && !self.inbox.has_event(|| ())
+        if let Some((conflation, writer)) = &mut self.conflation
+            && !self.queue.has_event(|| ())
         {
-            lock(latest).take(self.id, writer);
-            self.inbox.has_event(|| ());
+            lock(conflation).take(self.id, writer);
+            self.queue.has_event(|| ());
         }
     }
 }
 
 impl Subscriber {
-    pub(crate) fn new(driver: Arc<Driver>, events: Events) -> Self {
+    pub(crate) fn new(driver: Arc<Driver>, events: SubscriptionReader) -> Self {
         Self { driver, events }
     }
 
@@ -98,7 +98,7 @@ impl Subscriber {
         if events.any(driver) {
             return if driver.threaded.is_some() { Ok(()) } else { driver.maintain() };
         }
-        let state = events.inbox.state.clone();
+        let state = events.queue.state.clone();
         driver.wait_for(&state.arrived, timeout, || match events.any(driver) {
             true => Ok(()),
             false => Err(Error::WouldBlock),
@@ -130,7 +130,7 @@ impl Subscriber {
                 return Ok(count);
             }
             events.load();
-            count += events.inbox.take_some(limit - count, &mut handler);
+            count += events.queue.take_some(limit - count, &mut handler);
         }
         if stopped && count == 0 { Err(Error::Closed) } else { Ok(count) }
     }

@@ -83,7 +83,7 @@ impl Subscription {
     }
 
     /// Checks the subscription, and fills in the node's defaults.
-    pub(crate) fn terms(
+    pub(crate) fn options(
         &self,
         max_delay: Option<Duration>,
         history: u64,

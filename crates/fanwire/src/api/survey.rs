@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use fanwire_proto::Lists;
+use fanwire_proto::{Lists, Outsider};
+use fanwire_sys::lock;
 
-use crate::Outsider;
+use super::node::Node;
+use crate::diagnostics::node_info::NodeInfo;
 use crate::error::{Error, Result};
-use crate::runtime::reactor::now;
-use crate::sync::lock;
-use crate::{Node, NodeInfo};
+use crate::io::clock::now;
 
 impl Node {
     /// The other nodes heard so far, of every domain, without their topics and patterns.
@@ -70,19 +70,19 @@ impl Node {
     fn fetch(
         &self,
         start: impl FnOnce(&mut fanwire_proto::Node),
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<NodeInfo>> {
         let driver = &self.driver;
         // A thread that holds the reactor must fail here, and not wait for one that needs it.
         drop(driver.lock()?);
-        let _turn = lock(&self.surveying);
+        let _only_survey = lock(&self.surveying);
         driver.change(|reactor| {
             start(&mut reactor.node);
             Ok(())
         })?;
         let finished =
             || driver.lock()?.node.discovery_mut().finish_survey().ok_or(Error::WouldBlock);
-        let mut lists = match driver.wait_for(&driver.progress, patience, finished) {
+        let mut lists = match driver.wait_for(&driver.progress, timeout, finished) {
             Err(Error::TimedOut) => driver.lock()?.node.discovery_mut().take_partial_survey(),
             result => result?,
         };

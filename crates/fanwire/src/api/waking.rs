@@ -2,24 +2,12 @@
 
 use std::task::Waker;
 
-use crate::error::{Error, Result};
-use crate::runtime::driver::Driver;
-use crate::sync::Signal;
-use crate::{Node, Subscriber, Views};
-
-impl Driver {
-    /// Has the node's own thread wake `task` at the next notification of `signal`.
-    pub(crate) fn wake_later(&self, signal: &Signal, task: &Waker) -> Result<()> {
-        self.check_process()?;
-        self.needs_thread().map(|()| signal.wake_later(task))
-    }
-
-    pub(crate) fn needs_thread(&self) -> Result<()> {
-        self.threaded.as_ref().map(drop).ok_or(Error::Conflict(
-            "an async call needs a node on its own thread; leave the setting `reactor` at `thread`",
-        ))
-    }
-}
+use super::node::Node;
+use super::subscriber::Subscriber;
+use super::views::Views;
+#[cfg(doc)]
+use crate::error::Error;
+use crate::error::Result;
 
 impl Node {
     /// Wakes `task` once, after the node's next turn or when it closes. Ask for this first, then
@@ -40,7 +28,7 @@ impl Views {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
-        self.driver.wake_later(&self.board.posted, task)
+        self.driver.wake_later(&self.queue.posted, task)
     }
 }
 
@@ -52,6 +40,6 @@ impl Subscriber {
     ///
     /// [`Error::Conflict`] on a caller-driven node.
     pub fn wake_on_event(&self, task: &Waker) -> Result<()> {
-        self.driver.wake_later(&self.events.inbox.state.arrived, task)
+        self.driver.wake_later(&self.events.queue.state.arrived, task)
     }
 }

@@ -6,53 +6,61 @@ use std::sync::Arc;
 
 use fanwire_sys::{Epoll, PollSet, Waker};
 
-use super::sockets::redundant::{LANES_OUT_B, OWN_B};
-use super::sockets::{LANES_OUT, OWN, Sockets};
+use super::socket_id::SocketId;
+use super::sockets::{FullSockets, Sockets};
+
+/// In a poll set, the sockets follow the waker, in the order of `Sockets::ids`.
+pub(super) const FIRST_SOCKET: usize = 1;
 
 #[derive(Debug)]
-pub(crate) struct PollRegistry {
-    /// The waker, and then each socket by its number.
+pub(super) struct PollRegistry {
     pub polled: PollSet,
-    /// Made only for an application that asks, since it adds work to every packet's arrival.
+    /// Made only for an application that asks for it, since it adds work to every packet's arrival.
     epoll: Option<Arc<Epoll>>,
-    full: [bool; 4],
+    /// The sockets that are watched for room to write.
+    full: [FullSockets; 2],
 }
 
 impl PollRegistry {
     pub fn new(waker: &Waker, sockets: &mut Sockets) -> Self {
         let mut polled = PollSet::new();
         polled.push(waker.as_fd());
-        let mut watch = Self { polled, epoll: None, full: [false; 4] };
-        watch.follow(sockets);
-        watch
+        let mut registry = Self { polled, epoll: None, full: Default::default() };
+        registry.sync(sockets);
+        registry
     }
 
     #[inline]
-    pub fn follow(&mut self, sockets: &mut Sockets) {
-        let has_more = self.polled.len() <= sockets.count();
-        if has_more || self.full != sockets.full || sockets.has_new_sockets {
+    pub fn sync(&mut self, sockets: &mut Sockets) {
+        let has_new_sockets = self.polled.len() < FIRST_SOCKET + sockets.ids.len();
+        if has_new_sockets || self.full != sockets.full || sockets.has_replaced_sockets {
             self.update(sockets);
         }
     }
 
-    /// If the application's set cannot be changed, the node's timers still wake it.
+    /// Errors from the application's epoll set are ignored, as the node's timers still wake it.
     #[cold]
     fn update(&mut self, sockets: &mut Sockets) {
-        // The application's set has dropped the sockets that closed, and refuses those that it has.
-        if std::mem::take(&mut sockets.has_new_sockets) {
-            self.polled.truncate(1);
-        }
-        for socket in self.polled.len() - 1..sockets.count() {
-            self.polled.push(sockets.descriptor(socket));
-            self.epoll.iter().for_each(|epoll| drop(epoll.add(sockets.descriptor(socket), 0)));
+        // Every socket is added again. The epoll set has already dropped those that were closed,
+        // and refuses those that it still has.
+        if std::mem::take(&mut sockets.has_replaced_sockets) {
+            self.polled.truncate(FIRST_SOCKET);
         }
         self.full = sockets.full;
-        let senders = [OWN, LANES_OUT, OWN_B, LANES_OUT_B].into_iter().zip(self.full);
-        for (socket, full) in senders.take(if sockets.has_two_networks() { 4 } else { 2 }) {
-            self.polled.watch_write(socket + 1, full);
-            if let Some(epoll) = &self.epoll {
-                drop(epoll.watch_write(sockets.descriptor(socket), 0, full));
+        for index in 0..sockets.ids.len() {
+            let (id, entry) = (sockets.ids[index], FIRST_SOCKET + index);
+            let descriptor = sockets.descriptor(id);
+            if entry == self.polled.len() {
+                self.polled.push(descriptor);
+                self.epoll.iter().for_each(|epoll| drop(epoll.add(descriptor, 0)));
             }
+            let is_full = match id {
+                SocketId::Unicast(network) => self.full[network as usize].unicast,
+                SocketId::Multicast(network) => self.full[network as usize].multicast,
+                _ => continue,
+            };
+            self.polled.watch_write(entry, is_full);
+            self.epoll.iter().for_each(|epoll| drop(epoll.watch_write(descriptor, 0, is_full)));
         }
     }
 
@@ -61,8 +69,9 @@ impl PollRegistry {
             return Ok(epoll.clone());
         }
         let epoll = Arc::new(Epoll::new()?);
-        (0..self.polled.len() - 1)
-            .try_for_each(|socket| epoll.add(sockets.descriptor(socket), 0))?;
+        for index in 0..self.polled.len() - FIRST_SOCKET {
+            epoll.add(sockets.descriptor(sockets.ids[index]), 0)?;
+        }
         self.epoll = Some(epoll.clone());
         self.update(sockets);
         Ok(epoll)

@@ -1,4 +1,7 @@
-//! Decides which sockets to read in a turn, and reads them into the node.
+//! Decides which sockets to read in a duty cycle, and reads them into the node.
+//!
+//! A spinning node cannot afford a `ppoll` in every duty cycle. It reads the *hot* socket, which
+//! last brought messages, in every cycle, and polls all the sockets only at an interval.
 
 use std::time::Duration;
 
@@ -6,68 +9,77 @@ use fanwire_proto::wire::Channel;
 use fanwire_proto::{Network, Node, Rng, Route, Sink, Stage, Time, TransportIo, Via};
 use fanwire_sys::{PollSet, ReceiveBatch};
 
-use super::privacy::{Arrival, Verdict};
-use super::sockets::redundant::{BEACONS_B, FIRST_GROUP_OF_TWO, LANES_OUT_B, OWN_B};
-use super::sockets::{BEACONS, FIRST_GROUP, LANES_OUT, LINKS, OWN, Sockets};
+use super::isolation::{Arrival, Screened};
+use super::poll_registry::FIRST_SOCKET;
+use super::socket_id::SocketId;
+use super::sockets::Sockets;
 
-/// The most datagrams, or bundles of them, read from one socket in one turn.
+/// The most datagrams, or bundles of them, read from one socket in one duty cycle.
 const SLOTS: usize = 32;
 
-/// A spinning node reads its busy socket on every turn, and asks after the others this often.
-const QUIET_INTERVAL: Duration = Duration::from_micros(50);
+/// How often a spinning node polls all its sockets.
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
-/// Where every message has gone through rings, asking that often would be the 99th percentile.
+/// The interval where every message has gone through rings. Polling more often would set the 99th
+/// percentile of a ring's latency.
 const RINGS_ONLY_INTERVAL: Duration = Duration::from_micros(200);
 
-/// Requests and repairs come to a quiet socket, so for a while after each it is asked more often.
-const ALERT_INTERVAL: Duration = Duration::from_micros(8);
-const ALERT_FOR: Duration = Duration::from_millis(20);
+/// The interval for a while after each NAK, as NAKs and repairs do not come to the hot socket.
+const REPAIR_INTERVAL: Duration = Duration::from_micros(8);
+const REPAIR_PERIOD: Duration = Duration::from_millis(20);
 
-/// Beside rings, a socket that has been quiet for this long is not worth a system call each turn.
-const BUSY_FOR: Duration = Duration::from_millis(10);
+/// Beside rings, a socket that has been quiet for this long is no longer read in every duty cycle.
+const HOT_FOR: Duration = Duration::from_millis(10);
 
-/// How long beacons wait for the other sockets to be emptied.
-const BEACON_PATIENCE: Duration = Duration::from_millis(20);
+/// The longest that beacons wait for the other sockets to be emptied.
+const MAX_BEACON_DELAY: Duration = Duration::from_millis(20);
 
 /// Under a latency budget, how often the kernel is asked how long a datagram waited in a socket.
 const AGE_INTERVAL: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
-pub(crate) struct SocketPoller {
+pub(super) struct SocketPoller {
     batch: ReceiveBatch,
-    /// The socket that last had messages, and when that was noticed.
-    busy: Option<(usize, Time)>,
-    /// The last read of it had data too, so a burst is under way.
-    flowing: bool,
-    asked_at: Time,
-    /// The count of repair requests, both ways, and until when that keeps the node alert.
-    alert: (u64, Time),
+    /// The sockets that the last poll found ready. It is kept for its allocation.
+    ready: Vec<SocketId>,
+    /// The hot socket, and when it last had messages.
+    hot: Option<(SocketId, Time)>,
+    /// The last read of the hot socket had data, so a burst may be under way.
+    in_burst: bool,
+    polled_at: Time,
+    /// The NAKs sent and received so far.
+    naks: u64,
+    repairing_until: Time,
     beacons_due: Time,
     age_due: Time,
     host_only: bool,
+    /// The share of datagrams to drop, from the setting `inject-loss`.
     loss: f64,
     rng: Rng,
 }
 
-/// Where datagrams go.
-pub(crate) struct Target<'a> {
+/// Where datagrams are read from, and where they go.
+pub(super) struct ReadContext<'a> {
     pub now: Time,
     pub sockets: &'a mut Sockets,
     pub node: &'a mut Node,
     pub sink: &'a mut dyn Sink,
 }
 
-impl Target<'_> {
+impl ReadContext<'_> {
+    /// Gives the node a datagram, unless the user isolation rejects it or holds it back.
     #[inline]
-    fn hand_over(&mut self, network: Network, arrival: Arrival, datagram: &[u8]) {
-        let privacy = self.sockets.privacy.as_mut();
-        let packet = match privacy.map_or(Verdict::Plain, |p| p.screen(self.now, arrival, datagram))
-        {
-            Verdict::Plain => datagram,
-            Verdict::Opened(packet) => packet,
-            Verdict::Ignored => return,
-            Verdict::Rejected => return self.node.counters_mut().datagrams_rejected += 1,
-            Verdict::Unsealed => {
+    fn dispatch(&mut self, network: Network, arrival: Arrival, datagram: &[u8]) {
+        let screened = match &mut self.sockets.isolation {
+            Some(isolation) => isolation.screen(self.now, arrival, datagram),
+            None => Screened::Plain,
+        };
+        let packet = match screened {
+            Screened::Plain => datagram,
+            Screened::Decrypted(packet) => packet,
+            Screened::Ignored => return,
+            Screened::Rejected => return self.node.counters_mut().datagrams_rejected += 1,
+            Screened::Unencrypted => {
                 self.sockets.send(Route::Unicast(arrival.from), &[&[]]);
                 return self.node.counters_mut().datagrams_rejected += 1;
             }
@@ -81,10 +93,12 @@ impl SocketPoller {
     pub fn new(host_only: bool, loss: f64, seed: u64) -> Self {
         Self {
             batch: ReceiveBatch::new(SLOTS),
-            busy: None,
-            flowing: false,
-            asked_at: Time::ZERO,
-            alert: (0, Time::ZERO),
+            ready: Vec::with_capacity(64),
+            hot: None,
+            in_burst: false,
+            polled_at: Time::ZERO,
+            naks: 0,
+            repairing_until: Time::ZERO,
             beacons_due: Time::ZERO,
             age_due: Time::ZERO,
             host_only,
@@ -96,135 +110,158 @@ impl SocketPoller {
     /// Reads without knowing what is ready, in as few system calls as it can. Returns whether a
     /// socket may have more.
     #[inline]
-    pub fn read_any(&mut self, polled: &mut PollSet, to: &mut Target<'_>) -> bool {
-        let counters = to.node.counters();
-        let naks = counters.naks_sent + counters.naks_received;
-        if naks != self.alert.0 {
-            self.alert = (naks, to.now + ALERT_FOR);
+    pub fn read_any(&mut self, polled: &mut PollSet, cx: &mut ReadContext<'_>) -> bool {
+        if cx.now < self.polled_at + self.poll_interval(cx) {
+            match self.hot.filter(|_| !self.is_rings_only(cx)) {
+                Some((SocketId::Links, _)) => return self.read_links(cx),
+                // The first copy of a packet may come on either network, so all sockets are polled.
+                Some(_) if cx.sockets.has_two_networks() => {}
+                Some((hot, _)) => return self.read_hot(hot, cx),
+                None if cx.sockets.links.any_local() => return false,
+                None => {}
+            }
         }
-        let interval = if to.now < self.alert.1 {
-            ALERT_INTERVAL
+        self.polled_at = cx.now;
+        polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
+            && self.read_ready(polled, cx)
+    }
+
+    #[inline]
+    fn poll_interval(&mut self, cx: &ReadContext<'_>) -> Duration {
+        let counters = cx.node.counters();
+        let naks = counters.naks_sent + counters.naks_received;
+        if naks != self.naks {
+            (self.naks, self.repairing_until) = (naks, cx.now + REPAIR_PERIOD);
+        }
+        if cx.now < self.repairing_until {
+            REPAIR_INTERVAL
         } else if counters.delivered_shm > 0
             && counters.data_packets_sent + counters.data_packets_received == 0
         {
             RINGS_ONLY_INTERVAL
         } else {
-            QUIET_INTERVAL
-        };
-        if to.now < self.asked_at + interval {
-            let has_rings = to.sockets.links.any_local();
-            match self.busy.filter(|_| !self.heeds_only_rings(to)) {
-                Some((LINKS, _)) => return self.read_links(to),
-                // The first copy may come on either network.
-                Some(_) if to.sockets.has_two_networks() => {}
-                Some((busy, _)) => {
-                    // Asking for one is quicker, and a lone message is the case that needs it most.
-                    let count = self.read(busy, if self.flowing { SLOTS } else { 1 }, to);
-                    self.flowing = count > 0;
-                    if self.flowing {
-                        self.busy = Some((busy, to.now));
-                    }
-                    return count == SLOTS;
-                }
-                None if has_rings => return false,
-                None => {}
-            }
+            POLL_INTERVAL
         }
-        self.asked_at = to.now;
-        polled.wait(Some(Duration::ZERO)).is_ok_and(|ready| ready > 0)
-            && self.read_ready(polled, to)
     }
 
-    /// Any socket may end the sleep, so the next turn asks after them all.
+    #[inline]
+    fn read_hot(&mut self, hot: SocketId, cx: &mut ReadContext<'_>) -> bool {
+        // Asking the kernel for one datagram is quicker, and a lone message needs that most.
+        let count = self.read(hot, if self.in_burst { SLOTS } else { 1 }, cx);
+        self.in_burst = count > 0;
+        if self.in_burst {
+            self.hot = Some((hot, cx.now));
+        }
+        count == SLOTS
+    }
+
+    /// Any socket may end the sleep, so the next duty cycle polls them all.
     pub fn expect_sleep(&mut self) {
-        self.asked_at = Time::ZERO;
+        self.polled_at = Time::ZERO;
     }
 
     /// Whether messages have lately come through rings alone.
     #[inline]
-    pub fn heeds_only_rings(&self, to: &Target<'_>) -> bool {
-        to.sockets.links.any_local()
-            && self.busy.is_none_or(|(_, since)| to.now >= since + BUSY_FOR)
+    pub fn is_rings_only(&self, cx: &ReadContext<'_>) -> bool {
+        cx.sockets.links.any_local() && self.hot.is_none_or(|(_, last)| cx.now >= last + HOT_FOR)
     }
 
-    /// Reads the sockets that `polled` found ready. Returns whether one may have more.
-    pub fn read_ready(&mut self, polled: &PollSet, to: &mut Target<'_>) -> bool {
-        let ready = |socket: usize| socket + 1 < polled.len() && polled.readable(socket + 1);
-        let (mut more, two) = (false, to.sockets.has_two_networks());
-        let first_group = if two { FIRST_GROUP_OF_TWO } else { FIRST_GROUP };
-        let ready_of = |a, b| [a, b].into_iter().take(1 + usize::from(two)).filter(|&s| ready(s));
-        for socket in (first_group..to.sockets.count()).filter(|&socket| ready(socket)) {
-            more |= self.read(socket, SLOTS, to) == SLOTS;
-            self.busy = Some((socket, to.now));
+    /// Reads the sockets that `polled` found ready. Returns whether a socket may have more.
+    pub fn read_ready(&mut self, polled: &PollSet, cx: &mut ReadContext<'_>) -> bool {
+        let entries = cx.sockets.ids.iter().zip(FIRST_SOCKET..polled.len());
+        self.ready.clear();
+        self.ready.extend(entries.filter(|&(_, entry)| polled.readable(entry)).map(|(&id, _)| id));
+        self.ready.sort_unstable();
+        let beacons = self.ready.partition_point(|id| !matches!(id, SocketId::Beacons(_)));
+        let mut has_more = false;
+        for index in 0..beacons {
+            has_more |= self.read_socket(self.ready[index], cx);
         }
-        for own in ready_of(OWN, OWN_B) {
-            // Repairs come here too, and must not draw attention from their group.
-            let before = to.node.counters().delivered_unicast;
-            more |= self.read(own, SLOTS, to) == SLOTS;
-            if to.node.counters().delivered_unicast > before {
-                self.busy = Some((own, to.now));
+        // The beacon with which a node leaves should not overtake the data that it sent before.
+        if !has_more || cx.now >= self.beacons_due {
+            self.beacons_due = cx.now + MAX_BEACON_DELAY;
+            for index in beacons..self.ready.len() {
+                has_more |= self.read_socket(self.ready[index], cx);
             }
         }
-        more |= ready(LINKS) && self.read_links(to);
-        for lanes_out in ready_of(LANES_OUT, LANES_OUT_B) {
-            // Nothing belongs here, but left unread it would keep the node awake.
-            let strays = to.sockets.get(lanes_out).receive(&mut self.batch, SLOTS).unwrap_or(0);
-            to.node.counters_mut().datagrams_rejected += strays as u64;
-        }
-        // A farewell should not overtake the data that was sent before it.
-        if !more || to.now >= self.beacons_due {
-            self.beacons_due = to.now + BEACON_PATIENCE;
-            for beacons in ready_of(BEACONS, BEACONS_B) {
-                more |= self.read(beacons, SLOTS, to) == SLOTS;
+        has_more
+    }
+
+    /// Returns whether the socket may have more.
+    fn read_socket(&mut self, id: SocketId, cx: &mut ReadContext<'_>) -> bool {
+        let delivered = cx.node.counters().delivered_unicast;
+        let count = match id {
+            SocketId::Links => return self.read_links(cx),
+            // Nothing belongs on a socket that only sends, but unread it would keep the node awake.
+            SocketId::Multicast(_) => {
+                cx.node.counters_mut().datagrams_rejected += self.receive(id, SLOTS, cx) as u64;
+                return false;
             }
-        }
-        more
-    }
-
-    fn read_links(&mut self, to: &mut Target<'_>) -> bool {
-        let before = to.node.counters().delivered_tcp;
-        let Sockets { links, privacy, .. } = &mut *to.sockets;
-        let more = links.serve(to.now, to.node, to.sink, privacy.as_deref_mut());
-        if std::mem::take(&mut links.has_secrets) {
-            let released = privacy.as_mut().map(|privacy| privacy.serve()).unwrap_or_default();
-            released.iter().for_each(|held| to.hand_over(Network::A, held.arrival, &held.datagram));
-        }
-        if to.node.counters().delivered_tcp > before {
-            self.busy = Some((LINKS, to.now));
-        }
-        while let Some(notice) = to.sockets.links.notices.pop() {
-            to.sockets.notice(notice);
-        }
-        more
-    }
-
-    #[inline]
-    fn read(&mut self, socket: usize, slots: usize, to: &mut Target<'_>) -> usize {
-        // An error here reports an earlier packet's fate, which the protocol learns by itself.
-        let Ok(count @ 1..) = to.sockets.get(socket).receive(&mut self.batch, slots) else {
-            return 0;
+            _ => self.read(id, SLOTS, cx),
         };
-        let network = to.sockets.network_of(socket);
-        let (own, beacons) =
-            if network == Network::A { (OWN, BEACONS) } else { (OWN_B, BEACONS_B) };
-        if socket != beacons && to.now >= self.age_due && to.node.stats().has_latency_budget() {
-            self.age_due = to.now + AGE_INTERVAL;
-            let age = to.sockets.get(socket).age_of_last_datagram();
-            to.node.reporter().delay(to.now, Stage::SocketQueue, age.unwrap_or_default());
+        let is_hot = match id {
+            SocketId::Group(..) => true,
+            // Repairs come by unicast too, and must not take the place of their group's socket.
+            SocketId::Unicast(_) => cx.node.counters().delivered_unicast > delivered,
+            _ => false,
+        };
+        if is_hot {
+            self.hot = Some((id, cx.now));
         }
-        let channel = match socket {
-            _ if socket == own => Channel::Unicast,
-            _ if socket == beacons => Channel::Beacon,
+        count == SLOTS
+    }
+
+    fn read_links(&mut self, cx: &mut ReadContext<'_>) -> bool {
+        let delivered = cx.node.counters().delivered_tcp;
+        let Sockets { links, isolation, .. } = &mut *cx.sockets;
+        let has_more = links.serve(cx.now, cx.node, cx.sink, isolation.as_deref_mut());
+        if std::mem::take(&mut links.secrets_readable) {
+            let released =
+                isolation.as_mut().map(|isolation| isolation.serve()).unwrap_or_default();
+            released.iter().for_each(|held| cx.dispatch(Network::A, held.arrival, &held.datagram));
+        }
+        if cx.node.counters().delivered_tcp > delivered {
+            self.hot = Some((SocketId::Links, cx.now));
+        }
+        has_more
+    }
+
+    /// Fills the batch from a UDP socket, and returns how many slots that took.
+    #[inline]
+    fn receive(&mut self, id: SocketId, slots: usize, cx: &mut ReadContext<'_>) -> usize {
+        // An error here reports an earlier packet's fate, which the protocol learns by itself.
+        cx.sockets.udp(id).and_then(|udp| udp.receive(&mut self.batch, slots).ok()).unwrap_or(0)
+    }
+
+    /// Reads a UDP socket into the node, and returns how many slots that took.
+    #[inline]
+    fn read(&mut self, id: SocketId, slots: usize, cx: &mut ReadContext<'_>) -> usize {
+        let count = self.receive(id, slots, cx);
+        if count == 0 {
+            return 0;
+        }
+        let channel = match id {
+            SocketId::Unicast(_) => Channel::Unicast,
+            SocketId::Beacons(_) => Channel::Beacon,
             _ => Channel::Group,
         };
+        if channel != Channel::Beacon
+            && cx.now >= self.age_due
+            && cx.node.stats().has_latency_budget()
+        {
+            self.age_due = cx.now + AGE_INTERVAL;
+            let age = cx.sockets.udp(id).and_then(|udp| udp.age_of_last_datagram());
+            cx.node.reporter().delay(cx.now, Stage::SocketQueue, age.unwrap_or_default());
+        }
+        let network = id.network();
         for (from, datagram) in self.batch.datagrams() {
             if self.host_only && !from.ip().is_loopback() {
-                to.node.counters_mut().datagrams_rejected += 1;
+                cx.node.counters_mut().datagrams_rejected += 1;
             } else if self.loss > 0.0 && self.rng.unit() < self.loss {
-                to.node.counters_mut().datagrams_dropped_by_injection += 1;
+                cx.node.counters_mut().datagrams_dropped_by_injection += 1;
             } else {
-                let arrival = Arrival { from: from.into(), channel, socket: Some(socket) };
-                to.hand_over(network, arrival, datagram);
+                let arrival = Arrival { from: from.into(), channel, socket: Some(id) };
+                cx.dispatch(network, arrival, datagram);
             }
         }
         count

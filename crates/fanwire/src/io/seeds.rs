@@ -6,13 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use fanwire_proto::notice;
-use fanwire_proto::{Node, Time};
-use fanwire_sys::hostname;
+use fanwire_proto::{Node, Notice, Time, notice};
+use fanwire_sys::{hostname, lock};
 
 use crate::error::{Error, Result};
-use crate::sync::lock;
-use crate::{Notice, Settings};
+use crate::settings::Settings;
 
 /// How often a name is looked up, and how often while that fails.
 const REFRESH: Duration = Duration::from_secs(3);
@@ -22,10 +20,10 @@ const RETRY: Duration = Duration::from_secs(1);
 const MAX_ADDRESSES: usize = 64;
 
 /// A node that has found nobody by then says so.
-const LONELY_AFTER: Duration = Duration::from_secs(2);
+const NO_PEERS_NOTICE_DELAY: Duration = Duration::from_secs(2);
 
 /// Stands for a name of this host that leads to loopback here, and to a network on other hosts.
-pub(crate) const THIS_HOST: Ipv4Addr = Ipv4Addr::UNSPECIFIED;
+pub(super) const THIS_HOST: Ipv4Addr = Ipv4Addr::UNSPECIFIED;
 
 #[derive(Debug, Default)]
 struct Seed {
@@ -39,13 +37,13 @@ struct Seed {
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct ResolverState {
     seeds: Vec<Seed>,
     notices: Vec<Notice>,
     closed: bool,
 }
 
-impl State {
+impl ResolverState {
     fn peers(&self) -> impl Iterator<Item = &Seed> {
         self.seeds.iter().filter(|seed| !seed.is_etcd)
     }
@@ -79,29 +77,30 @@ impl State {
 }
 
 #[derive(Debug, Default)]
-struct Shared {
-    state: Mutex<State>,
+struct SharedSeeds {
+    state: Mutex<ResolverState>,
     changed: Condvar,
-    news: AtomicBool,
+    has_changes: AtomicBool,
 }
 
 /// Each name has a thread, as a look-up can block for seconds and must delay no other.
 #[derive(Debug)]
-pub(crate) struct Seeds {
-    shared: Arc<Shared>,
+pub(super) struct SeedResolver {
+    shared: Arc<SharedSeeds>,
     /// When to look whether anyone has been found. `None` before the first turn.
-    review_due: Option<Time>,
+    no_peers_check_due: Option<Time>,
     /// There are no seeds, and others are to be found by multicast.
     relies_on_beacons: bool,
 }
 
-impl Seeds {
+impl SeedResolver {
     pub fn start(settings: &Settings) -> Result<Self> {
         let peers = &settings.peers;
-        let names = if settings.interface.is_some() { peers.clone() } else { settings.ways_in() };
-        let review_due = peers.is_empty().then_some(Time::NEVER);
-        let seeds = Self { shared: Arc::default(), review_due, relies_on_beacons: false };
-        seeds.shared.news.store(!names.is_empty(), Ordering::Release);
+        let names =
+            if settings.interface.is_some() { peers.clone() } else { settings.bootstrap_hosts() };
+        let no_peers_check_due = peers.is_empty().then_some(Time::NEVER);
+        let seeds = Self { shared: Arc::default(), no_peers_check_due, relies_on_beacons: false };
+        seeds.shared.has_changes.store(!names.is_empty(), Ordering::Release);
         for (index, name) in names.iter().enumerate() {
             let addresses = Vec::from_iter(name.parse());
             let looked_up = !addresses.is_empty();
@@ -120,16 +119,16 @@ impl Seeds {
 
     /// Has a node with no seeds say so too if it finds nobody.
     pub fn rely_on_beacons(&mut self) {
-        (self.review_due, self.relies_on_beacons) = (None, true);
+        (self.no_peers_check_due, self.relies_on_beacons) = (None, true);
     }
 
-    /// The targets so far, once one is on a network or every name has been tried, or after `patience`.
-    pub fn wait(&self, patience: Duration) -> Vec<Ipv4Addr> {
-        let undecided = |state: &mut State| {
+    /// The targets so far, once one is on a network or every name has been tried, or after `timeout`.
+    pub fn wait(&self, timeout: Duration) -> Vec<Ipv4Addr> {
+        let undecided = |state: &mut ResolverState| {
             !state.leads_to_a_network() && state.seeds.iter().any(|seed| !seed.looked_up)
         };
         let waited =
-            self.shared.changed.wait_timeout_while(lock(&self.shared.state), patience, undecided);
+            self.shared.changed.wait_timeout_while(lock(&self.shared.state), timeout, undecided);
         waited.unwrap_or_else(PoisonError::into_inner).0.targets()
     }
 
@@ -139,30 +138,31 @@ impl Seeds {
     }
 
     #[inline]
-    pub fn has_news(&self, now: Time) -> bool {
-        self.shared.news.load(Ordering::Relaxed) || self.review_due.is_none_or(|due| now >= due)
+    pub fn has_work(&self, now: Time) -> bool {
+        self.shared.has_changes.load(Ordering::Relaxed)
+            || self.no_peers_check_due.is_none_or(|due| now >= due)
     }
 
     /// Gives the node the present addresses, and returns what a person should be told.
     #[cold]
-    pub fn apply(&mut self, now: Time, node: &mut Node) -> Vec<Notice> {
-        self.shared.news.swap(false, Ordering::Acquire);
+    pub fn apply(&mut self, now: Time, node: &mut Node) {
+        self.shared.has_changes.swap(false, Ordering::Acquire);
         let mut state = lock(&self.shared.state);
         node.discovery_mut().set_seeds(&state.addresses());
         node.discovery_mut()
             .set_unresolved_seeds(state.peers().any(|seed| seed.addresses.is_empty()));
-        if now >= *self.review_due.get_or_insert(now + LONELY_AFTER) {
-            self.review_due = Some(Time::NEVER);
+        if now >= *self.no_peers_check_due.get_or_insert(now + NO_PEERS_NOTICE_DELAY) {
+            self.no_peers_check_due = Some(Time::NEVER);
             let seeds = node.discovery().silent_seeds();
             if (self.relies_on_beacons || !seeds.is_empty()) && !node.peers().has_ever_heard_any() {
                 state.notices.push(notice::no_peer_answers(seeds));
             }
         }
-        std::mem::take(&mut state.notices)
+        state.notices.drain(..).for_each(|notice| node.reporter().notice(now, notice));
     }
 }
 
-impl Drop for Seeds {
+impl Drop for SeedResolver {
     fn drop(&mut self) {
         lock(&self.shared.state).closed = true;
         self.shared.changed.notify_all();
@@ -184,7 +184,7 @@ fn names_this_host(name: &str, addresses: &[SocketAddr]) -> bool {
     addresses.iter().all(|at| at.ip().is_loopback() && (is_own || at.ip() != Ipv4Addr::LOCALHOST))
 }
 
-fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
+fn keep_looking_up(shared: &SharedSeeds, index: usize, name: &str) {
     loop {
         let found = look_up(name);
         let mut state = lock(&shared.state);
@@ -200,7 +200,7 @@ fn keep_looking_up(shared: &Shared, index: usize, name: &str) {
             Err(_) if was_failing || seed.is_etcd => {}
             Err(error) => state.notices.push(notice::lookup_failed(name.into(), error)),
         }
-        shared.news.store(true, Ordering::Release);
+        shared.has_changes.store(true, Ordering::Release);
         shared.changed.notify_all();
         let waited = shared.changed.wait_timeout_while(state, pause, |state| !state.closed);
         if waited.unwrap_or_else(PoisonError::into_inner).0.closed {

@@ -11,8 +11,8 @@ use fanwire_proto::{Backlog, Node, TopicId};
 
 /// The flags below these two are those of audiences. Topics of further audiences are moved one by
 /// one between the flag that is never raised and the one that always is.
-const OPEN: u8 = 254;
-const SHUT: u8 = 255;
+const NEVER_RAISED: u8 = 254;
+const ALWAYS_RAISED: u8 = 255;
 
 /// Which flag a topic obeys.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub(crate) struct TopicFlag(Arc<AtomicU8>);
 
 impl Default for TopicFlag {
     fn default() -> Self {
-        Self(Arc::new(AtomicU8::new(OPEN)))
+        Self(Arc::new(AtomicU8::new(NEVER_RAISED)))
     }
 }
 
@@ -29,8 +29,8 @@ pub(crate) struct SharedFlags(Arc<[AtomicBool; 256]>);
 
 impl SharedFlags {
     #[inline]
-    pub fn stop(&self, gate: &TopicFlag) -> bool {
-        self.at(gate.0.load(Relaxed)).load(Relaxed)
+    pub fn is_raised(&self, topic_flag: &TopicFlag) -> bool {
+        self.at(topic_flag.0.load(Relaxed)).load(Relaxed)
     }
 
     #[inline]
@@ -44,23 +44,24 @@ pub(crate) struct BackPressureFlags {
     pub flags: SharedFlags,
     by_topic: Vec<TopicFlag>,
     /// One topic for each raised flag of an audience, and each that is shut on its own.
-    shut: Vec<TopicId>,
+    raised: Vec<TopicId>,
     /// The node's, when the topics were tied.
     grouping: u64,
 }
 
 impl BackPressureFlags {
     pub fn new() -> Self {
-        let flags = std::array::from_fn(|index| AtomicBool::new(index == usize::from(SHUT)));
+        let flags =
+            std::array::from_fn(|index| AtomicBool::new(index == usize::from(ALWAYS_RAISED)));
         Self {
             flags: SharedFlags(Arc::new(flags)),
             by_topic: Vec::new(),
-            shut: Vec::new(),
+            raised: Vec::new(),
             grouping: 0,
         }
     }
 
-    pub fn of(&mut self, topic: TopicId) -> TopicFlag {
+    pub fn topic_flag(&mut self, topic: TopicId) -> TopicFlag {
         let index = topic.0 as usize;
         if index >= self.by_topic.len() {
             self.by_topic.resize_with(index + 1, TopicFlag::default);
@@ -69,34 +70,34 @@ impl BackPressureFlags {
     }
 
     /// The topic's backlog is full.
-    pub fn shut(&mut self, topic: TopicId, node: &Node) {
-        self.follow_grouping(node);
+    pub fn raise(&mut self, topic: TopicId, node: &Node) {
+        self.sync_grouping(node);
         let flag = u8::try_from(node.publications().subscriber_set(topic))
             .ok()
-            .filter(|&flag| flag < OPEN);
-        let gate = &self.by_topic[topic.0 as usize].0;
-        let was_shut = match flag {
+            .filter(|&flag| flag < NEVER_RAISED);
+        let topic_flag = &self.by_topic[topic.0 as usize].0;
+        let was_raised = match flag {
             Some(flag) => {
-                gate.store(flag, Relaxed);
+                topic_flag.store(flag, Relaxed);
                 self.flags.at(flag).swap(true, Relaxed)
             }
-            None => gate.swap(SHUT, Relaxed) == SHUT,
+            None => topic_flag.swap(ALWAYS_RAISED, Relaxed) == ALWAYS_RAISED,
         };
-        self.shut.extend((!was_shut).then_some(topic));
+        self.raised.extend((!was_raised).then_some(topic));
     }
 
     /// Opens the gates whose backlog has gone down.
     #[inline]
-    pub fn review(&mut self, node: &Node) {
-        if self.shut.is_empty() {
+    pub fn lower_drained(&mut self, node: &Node) {
+        if self.raised.is_empty() {
             return;
         }
-        self.follow_grouping(node);
-        self.shut.retain(|&topic| {
-            let gate = &self.by_topic[topic.0 as usize].0;
-            match gate.load(Relaxed) {
+        self.sync_grouping(node);
+        self.raised.retain(|&topic| {
+            let topic_flag = &self.by_topic[topic.0 as usize].0;
+            match topic_flag.load(Relaxed) {
                 _ if node.publications().backlog(topic) == Backlog::Full => return true,
-                SHUT => gate.store(OPEN, Relaxed),
+                ALWAYS_RAISED => topic_flag.store(NEVER_RAISED, Relaxed),
                 flag => self.flags.at(flag).store(false, Relaxed),
             }
             false
@@ -104,18 +105,18 @@ impl BackPressureFlags {
     }
 
     /// Once topics have changed their lanes, one must not wait for a lane that it has left.
-    fn follow_grouping(&mut self, node: &Node) {
+    fn sync_grouping(&mut self, node: &Node) {
         if std::mem::replace(&mut self.grouping, node.publications().grouping()) == self.grouping {
             return;
         }
-        self.shut.clear();
-        (0..OPEN).for_each(|flag| self.flags.at(flag).store(false, Relaxed));
+        self.raised.clear();
+        (0..NEVER_RAISED).for_each(|flag| self.flags.at(flag).store(false, Relaxed));
         for index in 0..self.by_topic.len() {
             let topic = TopicId(index as u32);
-            if self.by_topic[index].0.swap(OPEN, Relaxed) != OPEN
+            if self.by_topic[index].0.swap(NEVER_RAISED, Relaxed) != NEVER_RAISED
                 && node.publications().backlog(topic) == Backlog::Full
             {
-                self.shut(topic, node);
+                self.raise(topic, node);
             }
         }
     }

@@ -13,7 +13,7 @@ use fanwire_proto::{
 use super::event_queue::{EventWriter, extent};
 
 /// What a place in the table takes, with its entries in the lists of places.
-const PLACE_BYTES: usize = size_of::<PendingUpdate>() + 2 * size_of::<usize>();
+const SLOT_BYTES: usize = size_of::<PendingUpdate>() + 2 * size_of::<usize>();
 
 /// What a stream takes beside its place and its message: its name, and its entry in the index.
 fn name_bytes(topic: &str) -> usize {
@@ -60,7 +60,7 @@ impl ConflationBuffer {
     }
 
     fn recharge(&mut self) {
-        let table = self.streams.len() * PLACE_BYTES + self.by_name.len() * SOURCE_BYTES;
+        let table = self.streams.len() * SLOT_BYTES + self.by_name.len() * SOURCE_BYTES;
         self.charge.set(table + self.contents);
     }
 
@@ -78,7 +78,7 @@ impl ConflationBuffer {
         if let Some(&index) = self.by_name.get(&stream.source).and_then(|it| it.get(stream.topic)) {
             return Some(index);
         }
-        if !self.has_room(PLACE_BYTES + name_bytes(stream.topic) + heap_size(len)) {
+        if !self.has_room(SLOT_BYTES + name_bytes(stream.topic) + heap_size(len)) {
             return None;
         }
         let update = PendingUpdate {
@@ -95,7 +95,7 @@ impl ConflationBuffer {
         let index = self.free.pop().unwrap_or(self.streams.len());
         self.by_name.entry(stream.source).or_default().insert(update.topic.clone(), index);
         match self.streams.get_mut(index) {
-            Some(place) => *place = update,
+            Some(slot) => *slot = update,
             None => self.streams.push(update),
         }
         self.contents += name_bytes(stream.topic);
@@ -107,8 +107,8 @@ impl ConflationBuffer {
     #[cold]
     fn grow(&mut self, index: usize, len: usize) -> bool {
         let before = heap_size(self.streams[index].data.capacity());
-        let is_only_news = self.ready.iter().all(|&listed| listed == index);
-        let has_room = is_only_news || self.has_room(heap_size(len) - before);
+        let is_only_update = self.ready.iter().all(|&listed| listed == index);
+        let has_room = is_only_update || self.has_room(heap_size(len) - before);
         let data = &mut self.streams[index].data;
         let has_grown = has_room && data.try_reserve_exact(len - data.len()).is_ok();
         self.contents += heap_size(data.capacity()) - before;

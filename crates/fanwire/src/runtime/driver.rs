@@ -1,19 +1,20 @@
 //! What a node's handles share: the reactor, and the two ways in which it gets turned.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::task;
 use std::time::Duration;
 
 use fanwire_proto::{Backlog, Time};
-use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker};
+use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, lock};
 
-use super::publish_queue::PublishWriter;
-use super::reactor::{Reactor, now};
-use crate::Idle;
-use crate::api::feed::is_in_callback;
+use super::callback::is_in_callback;
+use super::publish_queue::{PublishWriter, publish_queue};
+use super::reactor::Reactor;
 use crate::error::{Error, Result};
-use crate::services::ServiceHub;
-use crate::sync::{Signal, WakeRequest, lock};
+use crate::io::clock::now;
+use crate::settings::{self, Idle, Settings};
+use crate::sync::{Signal, WakeRequest};
 
 /// A caller-driven node that is only published to reads its sockets this often, as does one
 /// whose subscriber is working through its queue.
@@ -28,7 +29,7 @@ const MAX_CYCLES: usize = 1024;
 
 /// What only a node on its own thread has.
 #[derive(Debug)]
-pub(crate) struct Threaded {
+pub(crate) struct ThreadShared {
     /// Publishing threads take turns at this; the reactor never does.
     pub publish_queue: Lock<PublishWriter>,
     /// Raised while the reactor sleeps.
@@ -37,8 +38,30 @@ pub(crate) struct Threaded {
     pub contenders: AtomicUsize,
     /// The application has asked for a flush that no minimum batch holds up.
     pub flush: AtomicBool,
-    /// The descriptor for an application's event loop, and its request to be woken through it.
-    pub events: (Waker, WakeRequest),
+    /// The descriptor for an application's event loop.
+    pub event_loop: Waker,
+    /// Raised while the event loop wants to be woken through that descriptor.
+    pub event_loop_asleep: WakeRequest,
+}
+
+impl ThreadShared {
+    /// Also gives the reactor its end of the publish queue.
+    fn new(reactor: &mut Reactor) -> Result<Self> {
+        let (writer, reader) = publish_queue().map_err(Error::io("make the node's queue"))?;
+        reactor.publish_queue = Some(reader);
+        Ok(Self {
+            publish_queue: Lock::new(writer),
+            asleep: WakeRequest::default(),
+            contenders: AtomicUsize::new(0),
+            flush: AtomicBool::new(false),
+            event_loop: new_waker()?,
+            event_loop_asleep: WakeRequest::default(),
+        })
+    }
+}
+
+fn new_waker() -> Result<Waker> {
+    Waker::new().map_err(Error::io("make an event descriptor"))
 }
 
 #[derive(Debug)]
@@ -47,8 +70,9 @@ pub(crate) struct Driver {
     /// Caller-driven, each call locks it, and nobody competes.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: ProcessOrigin,
-    pub service_hub: Arc<ServiceHub>,
-    pub threaded: Option<Threaded>,
+    #[cfg(feature = "services")]
+    pub service_hub: std::sync::Arc<super::services::ServiceHub>,
+    pub threaded: Option<ThreadShared>,
     pub waker: Waker,
     pub idle: Idle,
     /// Notified after each turn on the node's own thread.
@@ -68,26 +92,27 @@ fn this_thread() -> usize {
 }
 
 impl Driver {
-    pub fn new(
-        origin: ProcessOrigin,
-        reactor: Reactor,
-        waker: Waker,
-        threaded: Option<Threaded>,
-        idle: Idle,
-    ) -> Self {
-        Self {
-            service_hub: reactor.service_hub.clone(),
+    /// Opens the reactor. The caller starts the node's thread, if it is to have one.
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let origin = ProcessOrigin::here().map_err(Error::io("watch for forks"))?;
+        let waker = new_waker()?;
+        let mut reactor = Reactor::open(settings, &waker)?;
+        let has_thread = settings.reactor == settings::Reactor::Thread;
+        let threaded = has_thread.then(|| ThreadShared::new(&mut reactor)).transpose()?;
+        Ok(Self {
+            #[cfg(feature = "services")]
+            service_hub: reactor.sink.services.hub.clone(),
             reactor: origin.bind(Lock::new(reactor)),
             origin,
             threaded,
             waker,
-            idle,
+            idle: settings.idle,
             progress: Signal::default(),
             stopped: AtomicBool::new(false),
             refused: AtomicBool::new(false),
             claimant: AtomicUsize::new(0),
             polled: Mutex::new(PollSet::new()),
-        }
+        })
     }
 
     /// Fails in a forked child. Locking, flushing and waiting all ask this, so a handle need ask
@@ -127,7 +152,7 @@ impl Driver {
         }
     }
 
-    fn take_from_thread(&self, threaded: &Threaded) -> Result<LockGuard<'_, Reactor>> {
+    fn take_from_thread(&self, threaded: &ThreadShared) -> Result<LockGuard<'_, Reactor>> {
         self.check_process()?;
         if is_in_callback() {
             return Err(Error::InCallback);
@@ -152,7 +177,7 @@ impl Driver {
 
     /// Tells the node's own thread that the outbox has something.
     #[inline]
-    pub fn announce(&self, threaded: &Threaded) {
+    pub fn wake_reactor(&self, threaded: &ThreadShared) {
         if threaded.asleep.take() {
             self.waker.wake();
         }
@@ -163,7 +188,7 @@ impl Driver {
         if let Some(threaded) = &self.threaded {
             self.check_process()?;
             threaded.flush.store(true, Ordering::Release);
-            self.announce(threaded);
+            self.wake_reactor(threaded);
         } else {
             let mut reactor = self.lock()?;
             reactor.node.publish_path().flush_now();
@@ -271,10 +296,11 @@ impl Driver {
         let mut more = self.threaded.is_none() && self.do_work(None)?;
         // Those who wait for the node's own thread would only slow it by looking all the time.
         let may_spin = self.threaded.is_none() || !std::ptr::eq(signal, &self.progress);
-        let mut awake_until = self.idle.wakefulness().filter(|_| may_spin).map(|time| now() + time);
+        let mut awake_until =
+            self.idle.spin_duration().filter(|_| may_spin).map(|time| now() + time);
         loop {
             let listens = self.threaded.is_some() && awake_until.is_none();
-            let ticket = listens.then(|| signal.listen());
+            let token = listens.then(|| signal.listen());
             // Read first: what a stopped node left behind is then seen by the attempt.
             let stopped = self.is_stopped();
             match attempt() {
@@ -284,9 +310,9 @@ impl Driver {
             }
             let now = now();
             let left = deadline - now;
-            match ticket {
+            match token {
                 _ if left.is_zero() => return Err(Error::TimedOut),
-                Some(ticket) => signal.wait(ticket, left),
+                Some(token) => signal.wait(token, left),
                 None if more => more = self.do_work(None)?,
                 None if awake_until.is_some() => {
                     awake_until = awake_until.filter(|&until| now < until);
@@ -301,13 +327,25 @@ impl Driver {
     fn sleep_and_work(&self, left: Duration) -> Result<bool> {
         let mut polled = std::mem::replace(&mut *lock(&self.polled), PollSet::new());
         let mut reactor = self.lock()?;
-        reactor.watched(&mut polled);
-        let timeout = reactor.timeout().min(left).min(LONGEST_SLEEP);
+        reactor.copy_descriptors(&mut polled);
+        let timeout = reactor.prepare_sleep().min(left).min(LONGEST_SLEEP);
         drop(reactor);
         polled.wait(Some(timeout)).map_err(Error::io("wait for packets"))?;
         let more = self.do_work(Some(&polled));
         *lock(&self.polled) = polled;
         more
+    }
+
+    /// Has the node's own thread wake `task` at the next notification of `signal`.
+    pub fn wake_later(&self, signal: &Signal, task: &task::Waker) -> Result<()> {
+        self.check_process()?;
+        self.needs_thread().map(|()| signal.wake_later(task))
+    }
+
+    pub fn needs_thread(&self) -> Result<()> {
+        self.threaded.as_ref().map(drop).ok_or(Error::Conflict(
+            "an async call needs a node on its own thread; leave the setting `reactor` at `thread`",
+        ))
     }
 
     /// Stops the node where it is, and wakes everyone who waits on it.
@@ -318,9 +356,9 @@ impl Driver {
 
     pub fn release_waiters(&self, reactor: &Reactor) {
         self.stopped.store(true, Ordering::Release);
-        reactor.wake_all_subscribers();
+        reactor.wake_all();
         self.progress.notify();
         self.waker.wake();
-        self.threaded.iter().for_each(|threaded| threaded.events.0.wake());
+        self.threaded.iter().for_each(|threaded| threaded.event_loop.wake());
     }
 }

@@ -12,9 +12,8 @@ use fanwire_proto::{Delivery, EndReason, NodeId, StreamName, Time};
 use fanwire_sys::SpscGauge;
 
 use super::event::{End, Event, Loss, Message, Start};
-use super::reactor::now;
-use super::record_queue as queue;
-use super::record_queue::{ReserveError, queue};
+use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
+use crate::io::clock::now;
 use crate::sync::{Signal, WakeRequest};
 
 /// The kind, the length of the topic, the source, a number and the time of arrival. The topic
@@ -32,14 +31,14 @@ const ABORTED: u8 = 6;
 /// Written for every event, so it has a cache line to itself.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct Consumed(AtomicU64);
+struct ConsumedCount(AtomicU64);
 
 #[derive(Debug)]
 pub(crate) struct EventQueueState {
     pub arrived: Signal,
     /// The reactor found the queue full.
     wants_room: WakeRequest,
-    consumed: Consumed,
+    consumed: ConsumedCount,
     gauge: SpscGauge,
     abandoned: AtomicBool,
     /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how
@@ -62,22 +61,22 @@ impl EventQueueState {
         self.abandoned.load(Ordering::Relaxed)
     }
 
-    pub fn take_waits(&self) -> (Duration, u64) {
+    pub fn take_delays(&self) -> (Duration, u64) {
         let breaches = self.breaches.swap(0, Ordering::Acquire);
         (Duration::from_nanos(self.longest_wait.swap(0, Ordering::Relaxed)), breaches)
     }
 }
 
 /// With a `budget`, the reader times how long each record has waited.
-pub(crate) fn inbox(
+pub(crate) fn event_queue(
     capacity: usize,
     budget: Option<Duration>,
 ) -> io::Result<(EventWriter, EventReader)> {
-    let (writer, reader) = queue(capacity)?;
+    let (writer, reader) = record_queue(capacity)?;
     let state = Arc::new(EventQueueState {
         arrived: Signal::default(),
         wants_room: WakeRequest::default(),
-        consumed: Consumed::default(),
+        consumed: ConsumedCount::default(),
         gauge: writer.gauge(),
         abandoned: AtomicBool::new(false),
         longest_wait: AtomicU64::new(0),
@@ -86,19 +85,19 @@ pub(crate) fn inbox(
     let writer = EventWriter { queue: writer, state: state.clone() };
     Ok((
         writer,
-        EventReader { queue: reader, state, budget, cursor: Cursor::default(), consumed: 0 },
+        EventReader { queue: reader, state, budget, cursor: RecordCursor::default(), consumed: 0 },
     ))
 }
 
 #[derive(Debug)]
 pub(crate) struct EventWriter {
-    pub queue: queue::Writer,
+    pub(super) queue: RecordWriter,
     pub state: Arc<EventQueueState>,
 }
 
 impl EventWriter {
     #[inline(always)]
-    pub fn offer(
+    pub(super) fn offer(
         &mut self,
         now: Time,
         stream: StreamName<'_>,
@@ -146,13 +145,13 @@ pub(crate) fn extent(delivery: Delivery<'_>) -> Option<(u64, u64, usize)> {
 
 /// How much of the current record has been read.
 #[derive(Clone, Copy, Debug, Default)]
-struct Cursor {
+struct RecordCursor {
     events: u64,
     bytes: usize,
     finished: bool,
 }
 
-struct Record<'a> {
+struct EventRecord<'a> {
     kind: u8,
     source: NodeId,
     number: u64,
@@ -165,7 +164,7 @@ fn word(bytes: &[u8]) -> u64 {
     bytes.first_chunk().map_or(0, |bytes| u64::from_ne_bytes(*bytes))
 }
 
-impl<'a> Record<'a> {
+impl<'a> EventRecord<'a> {
     #[inline]
     fn parse(record: &'a [u8]) -> Self {
         let (topic, body) = record[HEADER..].split_at(record[1].into());
@@ -176,13 +175,13 @@ impl<'a> Record<'a> {
 
     /// The event at the cursor, which moves past it.
     #[inline]
-    fn next(&self, cursor: &mut Cursor) -> Event<'a> {
+    fn next(&self, cursor: &mut RecordCursor) -> Event<'a> {
         let &Self { source, number, topic, body, .. } = self;
         if self.kind == RUN {
             let (data, rest) = split_message(&body[cursor.bytes..]).unwrap_or_default();
             let seq = number + cursor.events;
             let (events, bytes) = (cursor.events + 1, body.len() - rest.len());
-            *cursor = Cursor { events, bytes, finished: rest.is_empty() };
+            *cursor = RecordCursor { events, bytes, finished: rest.is_empty() };
             return Event::Message(Message { topic, source, seq, data });
         }
         cursor.finished = true;
@@ -199,10 +198,10 @@ impl<'a> Record<'a> {
 
 #[derive(Debug)]
 pub(crate) struct EventReader {
-    queue: queue::Reader,
+    queue: RecordReader,
     pub state: Arc<EventQueueState>,
     budget: Option<Duration>,
-    cursor: Cursor,
+    cursor: RecordCursor,
     consumed: u64,
 }
 
@@ -214,7 +213,7 @@ impl EventReader {
             return self.queue.advance();
         }
         self.queue.release();
-        self.cursor = Cursor::default();
+        self.cursor = RecordCursor::default();
         let any = self.queue.advance();
         let request = &self.state.wants_room;
         // Waking the reactor for each record would cost more than the records do.
@@ -227,11 +226,11 @@ impl EventReader {
     #[inline]
     fn time_wait(&self) {
         if let Some(budget) = self.budget.filter(|_| self.cursor.events == 0) {
-            self.judge_wait(budget);
+            self.record_wait(budget);
         }
     }
 
-    fn judge_wait(&self, budget: Duration) {
+    fn record_wait(&self, budget: Duration) {
         let waited = now() - Time::from_nanos(word(&self.queue.current()[18..]));
         self.state.longest_wait.fetch_max(waited.as_nanos() as u64, Ordering::Relaxed);
         if waited > budget {
@@ -245,14 +244,14 @@ impl EventReader {
         self.time_wait();
         self.consumed += 1;
         self.state.consumed.0.store(self.consumed, Ordering::Relaxed);
-        Record::parse(self.queue.current()).next(&mut self.cursor)
+        EventRecord::parse(self.queue.current()).next(&mut self.cursor)
     }
 
     /// Takes that event and those of the same record, up to `limit`, and returns how many.
     #[inline]
     pub fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
         self.time_wait();
-        let record = Record::parse(self.queue.current());
+        let record = EventRecord::parse(self.queue.current());
         let mut count = 0;
         while count < limit && !self.cursor.finished {
             count += 1;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fanwire_proto::Time;
 
 /// About a microsecond's worth.
-const GLANCES: u8 = 32;
+const MAX_POLLS: u8 = 32;
 
 /// Turns that are further apart than this are not those of a spinning application.
 const SPINNING: Duration = Duration::from_micros(10);
@@ -18,15 +18,15 @@ pub(crate) struct FastPoll {
     left: u8,
     /// They lapse with this tick of the coarse clock, in case the application stops spinning.
     tick: u32,
-    last_rest: Time,
+    last_idle: Time,
 }
 
 impl FastPoll {
     /// After a turn that found the node at rest.
     #[inline]
     pub fn allow(&mut self, now: Time, tick: u32) {
-        let left = if now < self.last_rest + SPINNING { GLANCES } else { 0 };
-        *self = Self { left, tick, last_rest: now };
+        let left = if now < self.last_idle + SPINNING { MAX_POLLS } else { 0 };
+        *self = Self { left, tick, last_idle: now };
     }
 
     #[inline]
@@ -46,7 +46,7 @@ impl FastPoll {
 mod tests {
     use super::*;
 
-    fn after_turns_apart(apart: Duration) -> FastPoll {
+    fn after_cycles_apart(apart: Duration) -> FastPoll {
         let (mut fast_poll, first) = (FastPoll::default(), Time::ZERO + Duration::from_secs(1));
         fast_poll.allow(first, 7);
         fast_poll.allow(first + apart, 7);
@@ -54,14 +54,14 @@ mod tests {
     }
 
     #[test]
-    fn only_a_spinning_application_glances_and_not_for_long() {
+    fn only_a_spinning_application_polls_fast_and_not_for_long() {
         let count = |mut fast_poll: FastPoll| (0..1000).filter(|_| fast_poll.take(|| 7)).count();
-        assert_eq!(count(after_turns_apart(SPINNING / 10)), usize::from(GLANCES));
-        assert_eq!(count(after_turns_apart(SPINNING * 10)), 0);
+        assert_eq!(count(after_cycles_apart(SPINNING / 10)), usize::from(MAX_POLLS));
+        assert_eq!(count(after_cycles_apart(SPINNING * 10)), 0);
     }
 
     #[test]
-    fn a_poll_after_a_pause_gets_a_whole_turn() {
-        assert!(!after_turns_apart(SPINNING / 10).take(|| 8));
+    fn a_poll_after_a_pause_gets_a_whole_duty_cycle() {
+        assert!(!after_cycles_apart(SPINNING / 10).take(|| 8));
     }
 }

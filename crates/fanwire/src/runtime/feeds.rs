@@ -2,21 +2,61 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use fanwire_proto::notice;
-use fanwire_proto::{Node, PublishError, Readiness, Time, TopicId, WhenFull};
+use fanwire_proto::{Node, PublishError, Readiness, Time, TopicId, WhenFull, notice};
+use fanwire_sys::lock;
 
-use crate::Notice;
-use crate::api::feed::{Fed, Fill, Mark, Marked, run_callback};
+use super::callback::run_callback;
 use crate::error::Error;
-use crate::sync::lock;
 
 /// The most calls in one turn, so that eager feeds cannot keep the sockets waiting.
-const CALLS: usize = 2048;
+const MAX_CALLS: usize = 2048;
 
-struct Entry {
+/// What a [`Feed`](crate::Feed)'s function did with the buffer that it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fed {
+    /// It has nothing to send after all.
+    Nothing,
+    /// It wrote a message, and has no other until the feed is marked ready again.
+    Last,
+    /// It wrote a message, and wants another turn.
+    More,
+}
+
+pub(crate) type Fill = Box<dyn FnMut(&mut Vec<u8>) -> Fed + Send>;
+
+/// The feeds that have been marked ready since the reactor last looked.
+#[derive(Debug, Default)]
+struct ReadyFeeds {
+    ids: Mutex<Vec<u64>>,
+    any: AtomicBool,
+}
+
+/// Links a handle to the reactor's side of its feed.
+#[derive(Debug)]
+pub(crate) struct FeedLink {
+    pub id: u64,
+    /// The feed is waiting for its turn.
+    waiting: Arc<AtomicBool>,
+    ready_feeds: Arc<ReadyFeeds>,
+}
+
+impl FeedLink {
+    /// Lists the feed as ready, and returns whether it was not listed already.
+    pub fn mark_ready(&self) -> bool {
+        let is_new = !self.waiting.swap(true, Ordering::AcqRel);
+        if is_new {
+            lock(&self.ready_feeds.ids).push(self.id);
+            self.ready_feeds.any.store(true, Ordering::Release);
+        }
+        is_new
+    }
+}
+
+struct FeedEntry {
     topic: TopicId,
     name: Box<str>,
     fill: Fill,
@@ -27,7 +67,7 @@ struct Entry {
     eager: bool,
 }
 
-impl fmt::Debug for Entry {
+impl fmt::Debug for FeedEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Feed").field("topic", &self.name).finish_non_exhaustive()
     }
@@ -35,10 +75,10 @@ impl fmt::Debug for Entry {
 
 #[derive(Debug, Default)]
 pub(crate) struct Feeds {
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, FeedEntry>,
     last_id: u64,
-    marked: Arc<Marked>,
-    /// A feed that is served goes to the back; one that must wait keeps its place.
+    ready_feeds: Arc<ReadyFeeds>,
+    /// A feed that is served goes to the back; one that must wait keeps its position.
     ready: VecDeque<u64>,
     buffer: Vec<u8>,
     /// Messages that were written, and whose feeds went before they could be sent.
@@ -46,10 +86,10 @@ pub(crate) struct Feeds {
 }
 
 impl Feeds {
-    pub fn insert(&mut self, topic: TopicId, name: &str, fill: Fill) -> Mark {
+    pub fn insert(&mut self, topic: TopicId, name: &str, fill: Fill) -> FeedLink {
         self.last_id += 1;
         let (id, waiting) = (self.last_id, Arc::<AtomicBool>::default());
-        let entry = Entry {
+        let entry = FeedEntry {
             topic,
             name: name.into(),
             fill,
@@ -58,7 +98,7 @@ impl Feeds {
             eager: false,
         };
         self.entries.insert(id, entry);
-        Mark { id, waiting, marked: self.marked.clone() }
+        FeedLink { id, waiting, ready_feeds: self.ready_feeds.clone() }
     }
 
     /// Returns the function, which is best dropped once the reactor has been unlocked.
@@ -70,9 +110,9 @@ impl Feeds {
 
     /// How many feeds have a message that found no room, or still owe their subscribers one.
     pub fn unsent(&self, node: &Node) -> u64 {
-        let marked = lock(&self.marked.ids);
-        let ready: BTreeSet<_> = self.ready.iter().chain(marked.iter()).collect();
-        let owes = |(id, entry): &(&u64, &Entry)| {
+        let ready_feeds = lock(&self.ready_feeds.ids);
+        let ready: BTreeSet<_> = self.ready.iter().chain(ready_feeds.iter()).collect();
+        let owes = |(id, entry): &(&u64, &FeedEntry)| {
             entry.unsent.is_some()
                 || (ready.contains(id) && node.publications().subscribers(entry.topic) > 0)
         };
@@ -87,34 +127,28 @@ impl Feeds {
     }
 
     #[inline]
-    pub fn any_marked(&self) -> bool {
-        self.marked.any.load(Ordering::Acquire)
+    pub fn any_newly_ready(&self) -> bool {
+        self.ready_feeds.any.load(Ordering::Acquire)
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.ready.is_empty() && !self.any_marked()
+        self.ready.is_empty() && !self.any_newly_ready()
     }
 
     /// When `closing`, each feed that is ready gets one last turn. Returns whether any was served.
-    pub(crate) fn serve(
-        &mut self,
-        now: Time,
-        closing: bool,
-        node: &mut Node,
-        notice: &mut dyn FnMut(Notice),
-    ) -> bool {
-        if self.marked.any.swap(false, Ordering::Acquire) {
-            let mut ids = lock(&self.marked.ids);
+    pub fn serve(&mut self, now: Time, closing: bool, node: &mut Node) -> bool {
+        if self.ready_feeds.any.swap(false, Ordering::Acquire) {
+            let mut ids = lock(&self.ready_feeds.ids);
             self.ready.extend(ids.drain(..));
         }
-        let (mut place, mut calls) = (0, 0);
-        while calls < CALLS
-            && let Some(&id) = self.ready.get(place)
+        let (mut position, mut calls) = (0, 0);
+        while calls < MAX_CALLS
+            && let Some(&id) = self.ready.get(position)
         {
             let live = self.entries.get_mut(&id).filter(|e| Arc::strong_count(&e.waiting) > 1);
             let Some(entry) = live else {
-                self.ready.remove(place);
+                self.ready.remove(position);
                 run_callback(|| drop(self.remove(id)));
                 continue;
             };
@@ -128,7 +162,7 @@ impl Feeds {
             };
             match fed {
                 Ok(None) => {
-                    place += 1;
+                    position += 1;
                     continue;
                 }
                 Ok(Some(Fed::More)) if !entry.waiting.swap(true, Ordering::AcqRel) => {
@@ -136,18 +170,19 @@ impl Feeds {
                 }
                 Ok(Some(_)) => {}
                 Err(error) => {
-                    notice(notice::feed_stopped(entry.name.to_string(), error));
+                    node.reporter()
+                        .notice(now, notice::feed_stopped(entry.name.to_string(), error));
                     run_callback(|| drop(self.remove(id)));
                 }
             }
-            self.ready.remove(place);
+            self.ready.remove(position);
             calls += 1;
         }
         calls > 0
     }
 }
 
-impl Entry {
+impl FeedEntry {
     /// Whether it is called though nobody is subscribed. With no pace to hold it back, one that
     /// always has more would never stop, so that waits once the history is full.
     fn adds_to_history(&self, closing: bool, node: &Node) -> bool {
@@ -160,7 +195,7 @@ impl Entry {
     fn publish(
         &mut self,
         buffer: &mut Vec<u8>,
-        last_turn: bool,
+        is_last_call: bool,
         node: &mut Node,
     ) -> Result<Option<Fed>, String> {
         let fed = if let Some((message, fed)) = self.unsent.take() {
@@ -169,7 +204,7 @@ impl Entry {
         } else {
             // Cleared first, so that a change during the call earns another. On the last turn it
             // stays set, and the feed can never be listed again.
-            self.waiting.swap(last_turn, Ordering::AcqRel);
+            self.waiting.swap(is_last_call, Ordering::AcqRel);
             buffer.clear();
             run_callback(|| (self.fill)(buffer)).ok_or("its function panicked")?
         };

@@ -1,18 +1,26 @@
-//! The reactor, and its queues to and from the application.
+//! The reactor, which joins the protocol to the sockets and to the application's queues.
+//!
+//! `reactor` has the duty cycle. `driver` runs it inside the application's calls, and `thread`
+//! runs it on a thread of the node's own. This folder uses `io`, `settings`, `sync` and `error`,
+//! and knows nothing of the public handles.
 
 pub(crate) mod back_pressure;
+pub(crate) mod callback;
+mod config;
 pub(crate) mod conflation;
 pub(crate) mod driver;
-pub(crate) mod etcd;
 pub(crate) mod event;
 pub(crate) mod event_queue;
-pub(crate) mod fast_poll;
+mod fast_poll;
 pub(crate) mod feeds;
-pub(crate) mod heap_trimmer;
+mod heap_trimmer;
+pub(crate) mod membership;
 pub(crate) mod publish_queue;
 pub(crate) mod reactor;
-pub(crate) mod record_queue;
-pub(crate) mod setup;
+mod record_queue;
+#[cfg_attr(not(feature = "services"), path = "no_services.rs")]
+pub(crate) mod services;
+pub(crate) mod shutdown;
 pub(crate) mod sink;
 pub(crate) mod thread;
 pub(crate) mod view_queue;

@@ -6,11 +6,10 @@
 
 use std::io;
 
-use fanwire_proto::{Backlog, Node, PublishError, TopicId, WhenFull};
+use fanwire_proto::{Backlog, Node, PublishError, Time, TopicId, WhenFull, notice};
 
 use super::back_pressure::{BackPressureFlags, SharedFlags, TopicFlag};
-use super::record_queue as queue;
-use super::record_queue::{ReserveError, queue};
+use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue};
 use crate::error::{Error, Result};
 
 const CAPACITY: usize = 512 << 10;
@@ -22,32 +21,37 @@ const TOPIC: usize = 4;
 const QUANTUM: usize = 64 << 10;
 
 pub(crate) fn publish_queue() -> io::Result<(PublishWriter, PublishReader)> {
-    let (writer, reader) = queue(CAPACITY)?;
-    let gates = BackPressureFlags::new();
-    let writer =
-        PublishWriter { queue: writer, flags: gates.flags.clone(), unannounced: 0, closed: false };
+    let (writer, reader) = record_queue(CAPACITY)?;
+    let back_pressure = BackPressureFlags::new();
+    let flags = back_pressure.flags.clone();
     Ok((
-        writer,
-        PublishReader { queue: reader, gates, stuck: false, skipped: 0, skipped_size: None },
+        PublishWriter { queue: writer, flags, unsignalled: 0, closed: false },
+        PublishReader {
+            queue: reader,
+            back_pressure,
+            is_stuck: false,
+            flush_wanted: false,
+            unallocated: 0,
+        },
     ))
 }
 
 #[derive(Debug)]
 pub(crate) struct PublishWriter {
-    queue: queue::Writer,
+    queue: RecordWriter,
     flags: SharedFlags,
     /// Bytes written since the reactor was last woken.
-    unannounced: usize,
+    unsignalled: usize,
     pub closed: bool,
 }
 
 impl PublishWriter {
     #[inline]
-    pub fn reserve(&mut self, topic: TopicId, gate: &TopicFlag, len: usize) -> Result<&mut [u8]> {
+    pub fn reserve(&mut self, topic: TopicId, flag: &TopicFlag, len: usize) -> Result<&mut [u8]> {
         if self.closed {
             return Err(Error::Closed);
         }
-        if self.flags.stop(gate) {
+        if self.flags.is_raised(flag) {
             return Err(Error::WouldBlock);
         }
         let (header, message) = match self.queue.reserve(TOPIC + len) {
@@ -56,7 +60,7 @@ impl PublishWriter {
             Err(ReserveError::NoMemory) => return Err(Error::no_memory(len)),
         };
         header.copy_from_slice(&topic.0.to_ne_bytes());
-        self.unannounced += TOPIC + len;
+        self.unsignalled += TOPIC + len;
         Ok(message)
     }
 
@@ -69,64 +73,65 @@ impl PublishWriter {
     }
 
     /// After a refusal: whether the queue holds messages that the reactor has not been told of.
-    pub fn take_unannounced(&mut self) -> bool {
-        std::mem::take(&mut self.unannounced) > 0
+    pub fn take_unsignalled(&mut self) -> bool {
+        std::mem::take(&mut self.unsignalled) > 0
     }
 
     /// Returns whether the reactor should be woken.
     #[inline]
     pub fn commit(&mut self, more_follows: bool) -> bool {
         self.queue.commit();
-        let announce = !more_follows || self.unannounced >= QUANTUM;
-        if announce {
-            self.unannounced = 0;
+        let should_wake = !more_follows || self.unsignalled >= QUANTUM;
+        if should_wake {
+            self.unsignalled = 0;
         }
-        announce
+        should_wake
     }
 }
 
 #[derive(Debug)]
 pub(crate) struct PublishReader {
-    pub queue: queue::Reader,
-    gates: BackPressureFlags,
-    /// The node refused the oldest message; a timer or a packet will change that.
-    stuck: bool,
+    queue: RecordReader,
+    back_pressure: BackPressureFlags,
+    /// The node refused the oldest message. Only a timer or a packet will change that.
+    is_stuck: bool,
+    /// What is in the queue is to leave without waiting for a minimum batch.
+    pub flush_wanted: bool,
     /// The messages that the node could not allocate.
-    pub skipped: u64,
-    /// The length of the last of those, until it has been reported.
-    pub skipped_size: Option<usize>,
+    pub unallocated: u64,
 }
 
 impl PublishReader {
-    pub fn gate(&mut self, topic: TopicId) -> TopicFlag {
-        self.gates.of(topic)
+    pub fn topic_flag(&mut self, topic: TopicId) -> TopicFlag {
+        self.back_pressure.topic_flag(topic)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
     }
 
     pub fn has_work(&self) -> bool {
-        !self.stuck && !self.queue.is_empty()
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        self.stuck
+        !self.is_stuck && !self.is_empty()
     }
 
     /// Publishes a quantum of messages.
-    pub fn drain_into(&mut self, node: &mut Node) {
+    pub fn drain_into(&mut self, now: Time, node: &mut Node) {
         let mut taken = 0;
-        self.stuck = false;
+        self.is_stuck = false;
         while taken < QUANTUM && self.queue.advance() {
             let Some((topic, message)) = self.queue.current().split_first_chunk() else { return };
             let topic = TopicId(u32::from_ne_bytes(*topic));
             match node.publish_path().publish(topic, message, WhenFull::Accept) {
-                Ok(Backlog::Full) => self.gates.shut(topic, node),
+                Ok(Backlog::Full) => self.back_pressure.raise(topic, node),
                 Ok(_) => {}
                 Err(PublishError::NoMemory) => {
                     node.publish_path().skip_message(topic);
-                    (self.skipped, self.skipped_size) = (self.skipped + 1, Some(message.len()));
+                    node.reporter().notice(now, notice::message_discarded(message.len()));
+                    self.unallocated += 1;
                 }
                 // Publishers check the size, and the node closes only once this queue is empty.
                 Err(PublishError::Busy | PublishError::TooLarge { .. } | PublishError::Closed) => {
-                    return self.stuck = true;
+                    return self.is_stuck = true;
                 }
             }
             taken += message.len() + 1;
@@ -134,8 +139,28 @@ impl PublishReader {
         }
     }
 
-    pub fn open_gates(&mut self, node: &Node) {
-        self.gates.review(node);
+    /// Carries out a flush that was asked for, once the messages before it have left the queue.
+    #[inline]
+    pub fn apply_flush(&mut self, node: &mut Node) {
+        if self.flush_wanted && self.is_empty() {
+            self.flush_wanted = false;
+            node.publish_path().flush_now();
+        }
+    }
+
+    /// Uses the room that sending has made. Returns whether that gave the node more to send.
+    #[inline]
+    pub fn after_send(&mut self, now: Time, node: &mut Node) -> bool {
+        let was_stuck = self.is_stuck;
+        if was_stuck {
+            self.drain_into(now, node);
+        }
+        self.back_pressure.lower_drained(node);
+        was_stuck && !self.is_stuck
+    }
+
+    pub fn reclaim(&self) {
+        self.queue.reclaim();
     }
 
     /// Empties the queue, and returns how many messages it had.

@@ -7,23 +7,21 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use fanwire_sys::{SpscGauge, SpscReader, SpscWriter, spsc_queue};
-
-use crate::sync::lock;
+use fanwire_sys::{SpscGauge, SpscReader, SpscWriter, lock, spsc_queue};
 
 /// Locked only to pass a buffer over, and only for records of tens of kilobytes or more.
 #[derive(Debug, Default)]
-struct Spill {
+struct Overflow {
     waiting: VecDeque<Vec<u8>>,
     /// Of the records that are waiting or being read.
     bytes: usize,
     spare: Vec<Vec<u8>>,
-    used_since_tidy: bool,
+    used_since_reclaim: bool,
 }
 
-impl Spill {
-    fn tidy(&mut self) {
-        if !std::mem::take(&mut self.used_since_tidy) {
+impl Overflow {
+    fn reclaim(&mut self) {
+        if !std::mem::take(&mut self.used_since_reclaim) {
             self.spare.clear();
         }
     }
@@ -37,50 +35,56 @@ pub(crate) enum ReserveError {
     NoMemory,
 }
 
-pub(crate) fn queue(capacity: usize) -> io::Result<(Writer, Reader)> {
+pub(crate) fn record_queue(capacity: usize) -> io::Result<(RecordWriter, RecordReader)> {
     let (writer, reader) = spsc_queue(capacity)?;
-    let spill = Arc::<Mutex<Spill>>::default();
-    let writer = Writer { ring: writer, spill: spill.clone(), large: Vec::new(), len: 0, capacity };
-    Ok((writer, Reader { ring: reader, spill, large: None, capacity }))
+    let overflow = Arc::<Mutex<Overflow>>::default();
+    let writer = RecordWriter {
+        spsc: writer,
+        overflow: overflow.clone(),
+        large: Vec::new(),
+        len: 0,
+        capacity,
+    };
+    Ok((writer, RecordReader { spsc: reader, overflow, large: None, capacity }))
 }
 
 #[derive(Debug)]
-pub(crate) struct Writer {
-    ring: SpscWriter,
-    spill: Arc<Mutex<Spill>>,
+pub(crate) struct RecordWriter {
+    spsc: SpscWriter,
+    overflow: Arc<Mutex<Overflow>>,
     /// The reserved record, if it is too large for the ring.
     large: Vec<u8>,
     len: usize,
     capacity: usize,
 }
 
-impl Writer {
+impl RecordWriter {
     /// The bytes of the next record, which must not be empty. An empty queue takes any size.
     #[inline]
     pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], ReserveError> {
         self.len = len;
-        if len <= self.ring.max_record() {
-            self.ring.reserve(len).ok_or(ReserveError::Full)
+        if len <= self.spsc.max_record() {
+            self.spsc.reserve(len).ok_or(ReserveError::Full)
         } else {
             self.reserve_large()
         }
     }
 
     fn reserve_large(&mut self) -> Result<&mut [u8], ReserveError> {
-        self.ring.reserve(0).ok_or(ReserveError::Full)?;
-        let mut spill = lock(&self.spill);
-        if spill.bytes > 0 && spill.bytes + self.len > self.capacity {
+        self.spsc.reserve(0).ok_or(ReserveError::Full)?;
+        let mut overflow = lock(&self.overflow);
+        if overflow.bytes > 0 && overflow.bytes + self.len > self.capacity {
             return Err(ReserveError::Full);
         }
-        spill.used_since_tidy = true;
+        overflow.used_since_reclaim = true;
         if self.large.is_empty() {
-            self.large = spill.spare.pop().unwrap_or_default();
+            self.large = overflow.spare.pop().unwrap_or_default();
         }
-        let refusal = if spill.bytes > 0 { ReserveError::Full } else { ReserveError::NoMemory };
-        drop(spill);
+        let error = if overflow.bytes > 0 { ReserveError::Full } else { ReserveError::NoMemory };
+        drop(overflow);
         if self.large.try_reserve_exact(self.len.saturating_sub(self.large.len())).is_err() {
             self.large = Vec::new();
-            return Err(refusal);
+            return Err(error);
         }
         self.large.resize(self.len, 0);
         Ok(&mut self.large)
@@ -88,12 +92,12 @@ impl Writer {
 
     /// The bytes that the last successful `reserve` gave.
     pub fn reserved(&self) -> &[u8] {
-        if self.len <= self.ring.max_record() { self.ring.reserved() } else { &self.large }
+        if self.len <= self.spsc.max_record() { self.spsc.reserved() } else { &self.large }
     }
 
     pub fn reserved_mut(&mut self) -> &mut [u8] {
-        if self.len <= self.ring.max_record() {
-            self.ring.reserve(self.len).unwrap_or_default()
+        if self.len <= self.spsc.max_record() {
+            self.spsc.reserve(self.len).unwrap_or_default()
         } else {
             &mut self.large
         }
@@ -101,43 +105,43 @@ impl Writer {
 
     #[inline]
     pub fn commit(&mut self) {
-        if self.len > self.ring.max_record() {
-            self.spill_large();
+        if self.len > self.spsc.max_record() {
+            self.push_large();
         }
-        self.ring.commit();
+        self.spsc.commit();
     }
 
     #[cold]
-    fn spill_large(&mut self) {
-        let mut spill = lock(&self.spill);
-        spill.bytes += self.len;
-        spill.waiting.push_back(std::mem::take(&mut self.large));
+    fn push_large(&mut self) {
+        let mut overflow = lock(&self.overflow);
+        overflow.bytes += self.len;
+        overflow.waiting.push_back(std::mem::take(&mut self.large));
     }
 
     pub fn gauge(&self) -> SpscGauge {
-        self.ring.gauge()
+        self.spsc.gauge()
     }
 
     /// Frees the large buffers if none was needed since the last call.
-    pub fn tidy(&self) {
-        lock(&self.spill).tidy();
+    pub fn reclaim(&self) {
+        lock(&self.overflow).reclaim();
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Reader {
-    ring: SpscReader,
-    spill: Arc<Mutex<Spill>>,
+pub(crate) struct RecordReader {
+    spsc: SpscReader,
+    overflow: Arc<Mutex<Overflow>>,
     /// The current record, if it was too large for the ring.
     large: Option<Vec<u8>>,
     capacity: usize,
 }
 
-impl Reader {
+impl RecordReader {
     /// Makes the oldest record current, and returns whether there is one.
     #[inline]
     pub fn advance(&mut self) -> bool {
-        let Some(record) = self.ring.peek() else { return false };
+        let Some(record) = self.spsc.peek() else { return false };
         if record.is_empty() && self.large.is_none() {
             self.fetch_large();
         }
@@ -146,12 +150,12 @@ impl Reader {
 
     #[cold]
     fn fetch_large(&mut self) {
-        self.large = lock(&self.spill).waiting.pop_front();
+        self.large = lock(&self.overflow).waiting.pop_front();
     }
 
     #[inline]
     pub fn current(&self) -> &[u8] {
-        self.large.as_deref().unwrap_or_else(|| self.ring.current())
+        self.large.as_deref().unwrap_or_else(|| self.spsc.current())
     }
 
     #[inline]
@@ -159,27 +163,27 @@ impl Reader {
         if self.large.is_some() {
             self.return_large();
         }
-        self.ring.release();
+        self.spsc.release();
     }
 
     #[cold]
     fn return_large(&mut self) {
-        let (mut spill, large) = (lock(&self.spill), self.large.take().unwrap_or_default());
-        spill.bytes -= large.len();
-        spill.spare.push(large);
+        let (mut overflow, large) = (lock(&self.overflow), self.large.take().unwrap_or_default());
+        overflow.bytes -= large.len();
+        overflow.spare.push(large);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ring.is_empty()
+        self.spsc.is_empty()
     }
 
     pub fn is_half_empty(&self) -> bool {
-        self.ring.used() <= self.capacity / 2
+        self.spsc.used() <= self.capacity / 2
     }
 
     /// Frees the large buffers if none was needed since the last call.
-    pub fn tidy(&self) {
-        lock(&self.spill).tidy();
+    pub fn reclaim(&self) {
+        lock(&self.overflow).reclaim();
     }
 }
 
@@ -187,13 +191,13 @@ impl Reader {
 mod tests {
     use super::*;
 
-    fn push(writer: &mut Writer, len: usize, byte: u8) -> bool {
+    fn push(writer: &mut RecordWriter, len: usize, byte: u8) -> bool {
         writer.reserve(len).map(|record| record.fill(byte)).map(|()| writer.commit()).is_ok()
     }
 
     #[test]
     fn large_records_keep_their_place_and_are_bounded() {
-        let (mut writer, mut reader) = queue(1024).unwrap();
+        let (mut writer, mut reader) = record_queue(1024).unwrap();
         assert!(push(&mut writer, 10, 1) && push(&mut writer, 5000, 2) && push(&mut writer, 20, 3));
         assert!(!push(&mut writer, 300, 4), "a second large record waits for the first");
         for (len, byte) in [(10, 1), (5000, 2), (20, 3)] {

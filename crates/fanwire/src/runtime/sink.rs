@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use fanwire_proto::wire::DirectFragment;
-use fanwire_proto::{Counters, Delivery, Node, NodeId, Sink, StreamName, SubscriptionId, Time};
-use fanwire_services::Services;
-use fanwire_sys::suspended_ns;
+use fanwire_proto::{
+    Counters, Delivery, Node, NodeId, Sink, Stage, StreamName, SubscriptionId, Time,
+};
+use fanwire_sys::lock;
 
 use super::conflation::ConflationBuffer;
 use super::event_queue::{EventQueueState, EventWriter, extent};
 use super::record_queue::ReserveError;
-use crate::sync::lock;
+use super::services::ServiceHost;
+use crate::io::clock::now;
 
 /// Where a subscription's events wait.
 #[derive(Debug)]
@@ -21,55 +23,64 @@ pub(crate) enum EventStore {
 }
 
 impl EventStore {
-    pub fn state(&self) -> &EventQueueState {
+    fn state(&self) -> &EventQueueState {
         match self {
             Self::Queue(writer) => &writer.state,
             Self::Conflated(_, state) => state,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.state().is_empty()
-            && !matches!(self, Self::Conflated(latest, _) if !lock(latest).is_empty())
+            && !matches!(self, Self::Conflated(buffer, _) if !lock(buffer).is_empty())
     }
 
-    pub fn tidy(&self) {
-        if let Self::Queue(writer) = self {
-            writer.queue.tidy();
-        }
+    /// Gives the node what the subscriber has measured of the time that events wait here.
+    fn report_delays(&self, node: &mut Node) {
+        let (longest, breaches) = self.state().take_delays();
+        node.reporter().delays(now(), Stage::ApplicationQueue, longest, breaches);
     }
 }
 
 #[derive(Debug)]
-struct Entry {
+struct SubscriptionEntry {
     store: EventStore,
-    /// It is listed in `written`.
-    written: bool,
+    /// The subscription is listed in `SubscriptionSink::written`.
+    is_written: bool,
     is_passive: bool,
+}
+
+/// A message for which a subscription's store had no memory.
+#[derive(Debug)]
+struct Unallocated {
+    source: NodeId,
+    size: usize,
+    /// The subscription is not passive, so it was owed the message.
+    was_owed: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct SubscriptionSink {
-    /// They take what is for no entry.
-    pub services: Box<Services>,
-    entries: BTreeMap<SubscriptionId, Entry>,
-    /// Those with events that their readers have not been told of.
+    /// The services have subscriptions of their own, and take whatever is for no entry here.
+    pub services: ServiceHost,
+    entries: BTreeMap<SubscriptionId, SubscriptionEntry>,
+    /// The subscriptions with events that their readers have not been woken for.
     written: Vec<SubscriptionId>,
-    /// The time of the turn.
+    /// The time of the duty cycle.
     pub now: Time,
-    /// Messages that the node has counted as delivered, and that a newer one has replaced.
+    /// Messages that the node has counted as delivered, and that a newer message has replaced.
     conflated: u64,
-    /// Messages that it has counted as delivered, and that a queue could not allocate.
+    /// Messages that the node has counted as delivered, and that a queue could not allocate.
     unallocated: u64,
-    /// The publishers and sizes of messages that had no memory, and whether they were owed.
-    shortages: Vec<(NodeId, usize, bool)>,
+    /// The shortages that the node has yet to be told of.
+    shortages: Vec<Unallocated>,
 }
 
 impl SubscriptionSink {
-    pub fn new(services: Services) -> Self {
+    pub fn new(services: ServiceHost) -> Self {
         let (entries, written, shortages) = Default::default();
         Self {
-            services: services.into(),
+            services,
             entries,
             written,
             now: Time::ZERO,
@@ -80,58 +91,88 @@ impl SubscriptionSink {
     }
 
     pub fn insert(&mut self, subscription: SubscriptionId, store: EventStore, is_passive: bool) {
-        self.entries.insert(subscription, Entry { store, written: false, is_passive });
+        self.entries
+            .insert(subscription, SubscriptionEntry { store, is_written: false, is_passive });
     }
 
-    pub fn remove(&mut self, subscription: SubscriptionId) -> Option<EventStore> {
+    pub fn remove(&mut self, subscription: SubscriptionId, node: &mut Node) {
         self.written.retain(|written| *written != subscription);
-        self.entries.remove(&subscription).map(|entry| entry.store)
+        if let Some(entry) = self.entries.remove(&subscription) {
+            entry.store.report_delays(node);
+        }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (SubscriptionId, &EventStore)> {
-        self.entries.iter().map(|(subscription, entry)| (*subscription, &entry.store))
+    fn stores(&self) -> impl Iterator<Item = &EventStore> {
+        self.entries.values().map(|entry| &entry.store)
+    }
+
+    /// A subscription whose handle was dropped by a thread that could not lock the reactor.
+    pub fn any_abandoned(&self) -> Option<SubscriptionId> {
+        self.entries.iter().find(|(_, entry)| entry.store.state().is_abandoned()).map(|(&id, _)| id)
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.stores().any(|store| !store.is_empty() && !store.state().is_abandoned())
+            || self.services.has_events()
     }
 
     #[inline]
     pub fn report_shortages(&mut self, node: &mut Node) {
-        while let Some((source, size, is_binding)) = self.shortages.pop() {
-            node.reporter().unallocated_message(self.now, source, size, is_binding);
+        while let Some(Unallocated { source, size, was_owed }) = self.shortages.pop() {
+            node.reporter().unallocated_message(self.now, source, size, was_owed);
         }
     }
 
+    pub fn report_delays(&self, node: &mut Node) {
+        self.stores().for_each(|store| store.report_delays(node));
+    }
+
     /// Wakes the readers that have new events, and returns whether there were any.
-    pub fn notify_written(&mut self) -> bool {
+    pub fn notify_waiters(&mut self) -> bool {
         let any = !self.written.is_empty();
         for subscription in self.written.drain(..) {
             if let Some(entry) = self.entries.get_mut(&subscription) {
-                entry.written = false;
+                entry.is_written = false;
                 entry.store.state().arrived.notify();
             }
         }
-        any
+        self.services.notify_waiters() || any
+    }
+
+    pub fn wake_all(&self) {
+        self.stores().for_each(|store| store.state().arrived.notify());
+        self.services.wake_all();
+    }
+
+    pub fn reclaim(&mut self, now: Time, node: &mut Node) {
+        for store in self.stores() {
+            if let EventStore::Queue(writer) = store {
+                writer.queue.reclaim();
+            }
+        }
+        self.services.reclaim(now, node);
     }
 }
 
 impl Sink for SubscriptionSink {
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool {
         let Some(entry) = self.entries.get_mut(&stream.subscription) else {
-            self.services.check_suspend(suspended_ns);
-            // The time of the turn may be from before a pause, and the services compare clocks.
-            return self.services.offer(super::reactor::now(), stream, delivery);
+            return self.services.offer(stream, delivery);
         };
+        let shortage = |size, was_owed| Unallocated { source: stream.source, size, was_owed };
         match &mut entry.store {
-            EventStore::Conflated(latest, _) => {
-                let Some(replaced) = lock(latest).put(self.now, stream, delivery) else {
-                    self.shortages
-                        .extend(extent(delivery).map(|(.., size)| (stream.source, size, false)));
+            EventStore::Conflated(buffer, _) => {
+                let Some(replaced) = lock(buffer).put(self.now, stream, delivery) else {
+                    self.shortages.extend(extent(delivery).map(|(.., size)| shortage(size, false)));
                     return false;
                 };
                 self.conflated += replaced;
             }
             EventStore::Queue(writer) => {
-                if let Err(refusal) = writer.offer(self.now, stream, delivery) {
+                if let Err(error) = writer.offer(self.now, stream, delivery) {
+                    // A message that cannot be allocated becomes a loss event, if that fits.
                     let lost = extent(delivery).filter(|&(first, last, _)| {
-                        refusal == ReserveError::NoMemory
+                        error == ReserveError::NoMemory
                             && writer
                                 .offer(self.now, stream, Delivery::Loss { first, last })
                                 .is_ok()
@@ -141,11 +182,11 @@ impl Sink for SubscriptionSink {
                         return writer.state.is_abandoned();
                     };
                     self.unallocated += last + 1 - first;
-                    self.shortages.push((stream.source, size, !entry.is_passive));
+                    self.shortages.push(shortage(size, !entry.is_passive));
                 }
             }
         }
-        if !std::mem::replace(&mut entry.written, true) {
+        if !std::mem::replace(&mut entry.is_written, true) {
             self.written.push(stream.subscription);
         }
         true
@@ -158,12 +199,11 @@ impl Sink for SubscriptionSink {
         }
     }
 
-    fn take_direct(&mut self, source: NodeId, piece: DirectFragment<'_>) {
-        self.services.check_suspend(suspended_ns);
-        self.services.take_direct(super::reactor::now(), source, piece);
+    fn take_direct(&mut self, source: NodeId, fragment: DirectFragment<'_>) {
+        self.services.take_direct(source, fragment);
     }
 
-    /// Counts replaced messages as their readers see them: lost.
+    /// Counts replaced and unallocated messages as their readers see them, which is as lost.
     fn correct(&self, counters: &mut Counters) {
         counters.messages_conflated = self.conflated;
         let lost = self.conflated + self.unallocated;

@@ -7,12 +7,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fanwire_proto::Time;
-use fanwire_sys::{PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
+use fanwire_sys::{LockGuard, PollSet, allowed_cpus, pin_to_cpu, spawn_thread, tighten_timers};
 
-use super::driver::{Driver, Threaded};
-use super::reactor::{Reactor, now};
+use super::driver::{Driver, ThreadShared};
+use super::reactor::Reactor;
 use crate::error::{Error, Result};
-use crate::{Idle, SettingError, Settings};
+use crate::io::clock::now;
+use crate::settings::{Idle, SettingError, Settings};
 
 /// How often a busy reactor yields to a thread that wants its lock, before it goes on anyway.
 const YIELDS: usize = 100;
@@ -31,41 +32,41 @@ impl Drop for ReleaseWaiters<'_> {
 
 /// Returns once the thread has its core and its priority.
 pub(crate) fn spawn(driver: Arc<Driver>, settings: &Settings) -> Result<JoinHandle<()>> {
-    let (report, settled) = mpsc::sync_channel(1);
+    let (report, scheduled) = mpsc::sync_channel(1);
     let settings = settings.clone();
     let body = move || {
         let _release = ReleaseWaiters(&driver);
-        let outcome = settle(&settings);
+        let outcome = apply_scheduling(&settings);
         let may_run = outcome.is_ok();
         if report.send(outcome).is_ok() && may_run {
             driver.threaded.iter().for_each(|threaded| run(&driver, threaded));
         }
     };
     let thread = spawn_thread("fanwire", body).map_err(Error::io("start the node's thread"))?;
-    if let Ok(Err(refusal)) = settled.recv() {
+    if let Ok(Err(error)) = scheduled.recv() {
         // So that the node's ports are free for another try.
         drop(thread.join());
-        return Err(refusal.into());
+        return Err(error.into());
     }
     Ok(thread)
 }
 
-fn settle(settings: &Settings) -> Result<(), SettingError> {
+fn apply_scheduling(settings: &Settings) -> Result<(), SettingError> {
     tighten_timers();
     if let Some(cpu) = settings.cpu {
         if settings.monopolises_a_core() && allowed_cpus().is_ok_and(|allowed| allowed == [cpu]) {
             let reason = "it is the application's only core, and a real-time thread that does not \
                           sleep would starve it; choose another, or let the node sleep";
-            return Err(settings.refusal("cpu", reason));
+            return Err(settings.setting_error("cpu", reason));
         }
-        pin_to_cpu(cpu).map_err(|error| settings.refusal("cpu", error))?;
+        pin_to_cpu(cpu).map_err(|error| settings.setting_error("cpu", error))?;
     }
-    settings.priority.apply().map_err(|error| settings.refusal("priority", error))
+    settings.priority.apply().map_err(|error| settings.setting_error("priority", error))
 }
 
 /// Decides, turn by turn, whether the thread keeps looking for work rather than sleep.
 struct IdleStrategy {
-    wakefulness: Option<Duration>,
+    spin_duration: Option<Duration>,
     until: Time,
     published: u64,
     progress_due: Time,
@@ -73,17 +74,17 @@ struct IdleStrategy {
 
 impl IdleStrategy {
     fn new(idle: Idle) -> Self {
-        let wakefulness = idle.wakefulness();
-        let until = wakefulness.map_or(Time::ZERO, |time| now() + time);
-        Self { wakefulness, until, published: 0, progress_due: Time::ZERO }
+        let spin_duration = idle.spin_duration();
+        let until = spin_duration.map_or(Time::ZERO, |time| now() + time);
+        Self { spin_duration, until, published: 0, progress_due: Time::ZERO }
     }
 
     /// Only messages prolong it, so that heartbeats do not keep a quiet node awake.
-    fn goes_on(&mut self, reactor: &Reactor, delivered: bool) -> bool {
-        let Some(wakefulness) = self.wakefulness else { return false };
+    fn keeps_spinning(&mut self, reactor: &Reactor, delivered: bool) -> bool {
+        let Some(spin_duration) = self.spin_duration else { return false };
         let published = reactor.node.counters().messages_published;
         if mem::replace(&mut self.published, published) != published || delivered {
-            self.until = reactor.last_read + wakefulness;
+            self.until = reactor.last_read + spin_duration;
         }
         reactor.last_read < self.until
     }
@@ -97,61 +98,81 @@ impl IdleStrategy {
     }
 }
 
-fn run(driver: &Driver, threaded: &Threaded) {
+fn run(driver: &Driver, threaded: &ThreadShared) {
     let mut polled = PollSet::new();
     let mut idle_strategy = IdleStrategy::new(driver.idle);
-    let mut spinning = false;
+    let mut is_spinning = false;
     loop {
         let mut reactor = driver.reactor.lock();
-        // A swap on every turn would take the cache line from the publishers.
-        reactor.flush_wanted |=
-            threaded.flush.load(Ordering::Relaxed) && threaded.flush.swap(false, Ordering::Acquire);
-        let more = reactor.do_work((!spinning).then_some(&polled), true);
+        take_flush_request(&mut reactor, threaded);
+        let has_more = reactor.do_work((!is_spinning).then_some(&polled), true);
         if reactor.is_stopped() {
             return;
         }
-        let delivered = reactor.notify_subscribers();
-        if delivered && threaded.events.1.take() {
-            threaded.events.0.wake();
+        let has_delivered = reactor.notify_waiters();
+        if has_delivered && threaded.event_loop_asleep.take() {
+            threaded.event_loop.wake();
         }
-        spinning = idle_strategy.goes_on(&reactor, delivered);
-        if spinning {
-            // Neither the outbox nor a ring is asked for a wake-up, so their writers make no call.
-            let now = reactor.last_read;
-            drop(reactor);
-            if more || idle_strategy.is_progress_due(now) {
-                driver.progress.notify();
-            }
-            give_way(threaded);
-            if !more {
-                driver.idle.pause();
-            }
+        is_spinning = idle_strategy.keeps_spinning(&reactor, has_delivered);
+        if !is_spinning {
+            sleep(driver, threaded, reactor, has_more, &mut polled);
             continue;
         }
-        reactor.watched(&mut polled);
-        let mut timeout = Duration::ZERO;
-        if !more {
-            threaded.asleep.raise();
-            if !reactor.has_work() && !threaded.flush.load(Ordering::Relaxed) {
-                timeout = reactor.timeout();
-            }
-        }
+        // A spinning thread asks for no wake-up, so publishers and rings' writers make no system call.
+        let now = reactor.last_read;
         drop(reactor);
-        driver.progress.notify();
-
-        if timeout.is_zero() {
-            threaded.asleep.withdraw();
-            give_way(threaded);
+        if has_more || idle_strategy.is_progress_due(now) {
+            driver.progress.notify();
         }
-        // Only a lack of kernel memory fails this, and the next turn tries again.
-        if polled.wait(Some(timeout)).is_ok() && polled.readable(0) {
-            driver.waker.clear();
+        yield_to_contenders(threaded);
+        if !has_more {
+            driver.idle.pause();
         }
-        threaded.asleep.withdraw();
     }
 }
 
-fn give_way(threaded: &Threaded) {
+#[inline]
+fn take_flush_request(reactor: &mut Reactor, threaded: &ThreadShared) {
+    // The flag is read first, as a swap in every cycle would take its cache line from the publishers.
+    if threaded.flush.load(Ordering::Relaxed)
+        && threaded.flush.swap(false, Ordering::Acquire)
+        && let Some(queue) = &mut reactor.publish_queue
+    {
+        queue.flush_wanted = true;
+    }
+}
+
+/// Unlocks the reactor, and sleeps until it has work. With `has_more`, it only polls the sockets.
+fn sleep(
+    driver: &Driver,
+    threaded: &ThreadShared,
+    mut reactor: LockGuard<'_, Reactor>,
+    has_more: bool,
+    polled: &mut PollSet,
+) {
+    reactor.copy_descriptors(polled);
+    let mut timeout = Duration::ZERO;
+    if !has_more {
+        threaded.asleep.raise();
+        if !reactor.has_work() && !threaded.flush.load(Ordering::Relaxed) {
+            timeout = reactor.prepare_sleep();
+        }
+    }
+    drop(reactor);
+    driver.progress.notify();
+
+    if timeout.is_zero() {
+        threaded.asleep.withdraw();
+        yield_to_contenders(threaded);
+    }
+    // Only a lack of kernel memory fails the wait, and the next duty cycle tries again.
+    if polled.wait(Some(timeout)).is_ok() && polled.readable(0) {
+        driver.waker.clear();
+    }
+    threaded.asleep.withdraw();
+}
+
+fn yield_to_contenders(threaded: &ThreadShared) {
     let contended = |_: &usize| threaded.contenders.load(Ordering::Relaxed) > 0;
     (0..YIELDS).take_while(contended).for_each(|_| thread::yield_now());
 }

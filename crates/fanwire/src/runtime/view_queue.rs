@@ -4,34 +4,52 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use fanwire_proto::TopicView;
 use fanwire_proto::limits::MAX_WATCHES;
+use fanwire_proto::{NodeId, TopicView};
+use fanwire_sys::lock;
 
-use crate::api::views::View;
 use crate::error::{Error, Result};
-use crate::sync::{Signal, lock};
+use crate::sync::Signal;
 
 /// The views that one watch holds.
 const KEPT: usize = 256;
+
+/// Who publishes a topic and who subscribes to it, at one point.
+///
+/// With the setting `etcd`, a number names the same members on every node. With beacons, each node
+/// counts its own views from 1, and the nodes' latest views come to have the same members.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct View {
+    /// Higher than that of the view before. With etcd it is a revision, so it grows in steps.
+    pub number: u64,
+    /// The nodes that have opened a publisher or a feed on the topic, in order of id.
+    pub publishers: Vec<NodeId>,
+    /// The nodes that have a subscription which matches it, in order of id.
+    pub subscribers: Vec<NodeId>,
+    /// Views before this one may have been missed: they were not taken in time, or etcd no longer
+    /// had them. This one is whole all the same.
+    pub after_gap: bool,
+}
 
 /// A topic, and the number of one watch of it.
 pub(crate) type WatchKey = (Arc<str>, u64);
 
 #[derive(Debug, Default)]
-struct Queue {
+struct WatchQueue {
     views: VecDeque<View>,
     last: Option<TopicView>,
 }
 
 #[derive(Debug, Default)]
-struct State {
-    queues: BTreeMap<WatchKey, Queue>,
+struct WatchTable {
+    queues: BTreeMap<WatchKey, WatchQueue>,
     added: u64,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct ViewQueue {
-    state: Mutex<State>,
+    state: Mutex<WatchTable>,
     /// In all the queues.
     waiting: AtomicUsize,
     pub posted: Signal,
@@ -45,13 +63,13 @@ impl ViewQueue {
             return Err(Error::Limit { what: "watches of views", limit: MAX_WATCHES, remedy });
         }
         state.added += 1;
-        let place = (Arc::from(topic), state.added);
-        state.queues.insert(place.clone(), Queue::default());
-        Ok(place)
+        let key = (Arc::from(topic), state.added);
+        state.queues.insert(key.clone(), WatchQueue::default());
+        Ok(key)
     }
 
-    pub(crate) fn remove(&self, place: &WatchKey) {
-        if let Some(queue) = lock(&self.state).queues.remove(place) {
+    pub(crate) fn remove(&self, key: &WatchKey) {
+        if let Some(queue) = lock(&self.state).queues.remove(key) {
             self.waiting.fetch_sub(queue.views.len(), Ordering::Relaxed);
         }
     }
@@ -59,8 +77,8 @@ impl ViewQueue {
     /// Gives a view to each watch of its topic that does not have it yet.
     pub fn post(&self, view: &TopicView, after_gap: bool) {
         let mut state = lock(&self.state);
-        let places = (view.topic.clone(), 0)..=(view.topic.clone(), u64::MAX);
-        let queues = state.queues.range_mut(places).map(|(_, queue)| queue);
+        let keys = (view.topic.clone(), 0)..=(view.topic.clone(), u64::MAX);
+        let queues = state.queues.range_mut(keys).map(|(_, queue)| queue);
         for queue in queues.filter(|queue| queue.last.as_ref() != Some(view)) {
             let is_first = queue.last.replace(view.clone()).is_none();
             queue.views.push_back(View {
@@ -80,9 +98,9 @@ impl ViewQueue {
         self.posted.notify();
     }
 
-    pub(crate) fn take(&self, place: &WatchKey) -> Option<View> {
+    pub(crate) fn take(&self, key: &WatchKey) -> Option<View> {
         let mut state = lock(&self.state);
-        let view = state.queues.get_mut(place)?.views.pop_front()?;
+        let view = state.queues.get_mut(key)?.views.pop_front()?;
         self.waiting.fetch_sub(1, Ordering::Relaxed);
         Some(view)
     }
@@ -104,13 +122,13 @@ mod tests {
 
     #[test]
     fn a_watch_that_is_not_read_keeps_the_newest_views_and_marks_the_gap() {
-        let board = ViewQueue::default();
-        let (place, other) = (board.add("a").unwrap(), board.add("a.b").unwrap());
-        (1..=300).for_each(|number| board.post(&view("a", number), false));
-        board.post(&view("a", 300), true);
-        let taken = std::iter::from_fn(|| board.take(&place));
+        let queue = ViewQueue::default();
+        let (key, other) = (queue.add("a").unwrap(), queue.add("a.b").unwrap());
+        (1..=300).for_each(|number| queue.post(&view("a", number), false));
+        queue.post(&view("a", 300), true);
+        let taken = std::iter::from_fn(|| queue.take(&key));
         let taken: Vec<_> = taken.map(|view| (view.number, view.after_gap)).collect();
         assert_eq!(taken, Vec::from_iter((45..=300).map(|number| (number, number == 45))));
-        assert_eq!((board.take(&other), board.has_views()), (None, false));
+        assert_eq!((queue.take(&other), queue.has_views()), (None, false));
     }
 }

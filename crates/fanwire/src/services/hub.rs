@@ -1,54 +1,16 @@
 //! How a handle calls the services, waits for them, and gives back what it holds.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fanwire_proto::{Node, SubscriptionId, Time};
-use fanwire_services::{ObjectId, ReplyToken, RequestId, Services, WatchId};
+use fanwire_proto::{Node, Time};
+use fanwire_services::Services;
 
 use crate::error::{Error, Result};
+use crate::io::clock::now;
 use crate::runtime::driver::Driver;
-use crate::runtime::reactor::{Reactor, now};
-use crate::sync::{Signal, lock};
-
-/// What a handle has of the services.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum ServiceResource {
-    Ask(RequestId),
-    Responder(SubscriptionId),
-    Request(ReplyToken),
-    Object(ObjectId),
-    Watch(ObjectId, WatchId),
-}
-
-/// What handles share with the reactor, outside its lock.
-#[derive(Debug, Default)]
-pub(crate) struct ServiceHub {
-    pub wakeup: Signal,
-    /// Counts the news, so that a thread that spins need not take the lock to look.
-    edition: AtomicU64,
-    unseen: AtomicBool,
-    /// Of handles that were dropped by a thread that could not lock the reactor.
-    orphans: Mutex<Vec<ServiceResource>>,
-}
-
-impl ServiceHub {
-    pub fn announce(&self) {
-        self.edition.fetch_add(1, Ordering::Release);
-        self.unseen.store(true, Ordering::Relaxed);
-        self.wakeup.notify();
-    }
-
-    /// Like the announcement, this is done under the reactor's lock.
-    pub fn take_unseen(&self) -> bool {
-        self.unseen.swap(false, Ordering::Relaxed)
-    }
-
-    pub fn take_deferred(&self) -> Vec<ServiceResource> {
-        std::mem::take(&mut lock(&self.orphans))
-    }
-}
+use crate::runtime::reactor::Reactor;
+use crate::runtime::services::{ServiceHost, ServiceResource};
 
 /// The services and their node, for the length of one call.
 pub(super) struct ServiceCall<'a> {
@@ -65,7 +27,7 @@ impl Driver {
     ) -> Result<T> {
         let mut reactor = self.lock()?;
         let (is_stopped, now) = (reactor.is_stopped(), now());
-        let (services, node) = reactor.services();
+        let (ServiceHost { services, .. }, node) = reactor.services();
         if is_stopped {
             services.close();
         }
@@ -83,7 +45,7 @@ impl Driver {
     fn follow_up(&self, reactor: &mut Reactor, now: Time) {
         match &self.threaded {
             Some(_) if reactor.services().0.is_idle(now) => {}
-            Some(threaded) => self.announce(threaded),
+            Some(threaded) => self.wake_reactor(threaded),
             None => Self::send_published(reactor, true),
         }
     }
@@ -120,7 +82,7 @@ impl Driver {
         self.check_process()?;
         let mut seen = None;
         self.wait_for(&self.service_hub.wakeup, timeout, || {
-            let edition = Some(self.service_hub.edition.load(Ordering::Acquire));
+            let edition = Some(self.service_hub.generation());
             let is_old = std::mem::replace(&mut seen, edition) == edition;
             if is_old && self.threaded.is_some() && !self.is_stopped() {
                 return Err(Error::WouldBlock);
@@ -140,13 +102,14 @@ impl Driver {
     pub(super) fn release(&self, resource: ServiceResource) {
         match self.lock() {
             Ok(mut reactor) => {
-                let content = reactor.release(resource);
+                let (host, node) = reactor.services();
+                let content = host.release(resource, node);
                 self.follow_up(&mut reactor, now());
                 drop(reactor);
                 drop(content);
             }
             Err(Error::Forked) => {}
-            Err(_) => lock(&self.service_hub.orphans).push(resource),
+            Err(_) => self.service_hub.defer(resource),
         }
     }
 }

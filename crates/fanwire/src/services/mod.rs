@@ -6,16 +6,14 @@ mod binding;
 mod errors;
 mod hub;
 mod map;
-mod probes;
 mod replica;
 mod request;
 mod responder;
 
 pub use self::binding::Binding;
 pub use self::errors::check_name;
-pub(crate) use self::hub::{ServiceHub, ServiceResource};
 pub use self::map::{Map, Watcher};
-pub(crate) use self::probes::CrashProber;
 pub use self::replica::{LiveObject, Replica, RestoreError};
 pub use self::request::Replies;
 pub use self::responder::{Request, Responder};
+use crate::runtime::services::ServiceResource;

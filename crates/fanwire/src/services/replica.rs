@@ -14,8 +14,8 @@ use super::binding::{Membership, membership_methods};
 use super::errors::to_error;
 use super::hub::ServiceCall;
 use crate::Node;
-use crate::api::feed::run_callback;
 use crate::error::{Error, Result};
+use crate::runtime::callback::run_callback;
 
 /// Why a snapshot could not be restored. Any error or text converts to it.
 pub type RestoreError = Box<dyn std::error::Error + Send + Sync>;

@@ -14,8 +14,8 @@ use super::errors::{check_responder, to_error};
 use super::hub::{ServiceCall, once};
 use crate::Node;
 use crate::error::{Error, Result};
+use crate::io::clock::now;
 use crate::runtime::driver::Driver;
-use crate::runtime::reactor::now;
 
 impl Node {
     /// Takes the requests on a topic, or on a pattern with wildcards. Requests and published

@@ -4,7 +4,7 @@
 //! or a call is meant for one node, and is refused. A setting that protects something, such as a
 //! key or a second network, is never left out, and so is not listed here.
 
-use super::error::Origin;
+use super::error::SettingSource;
 use super::{Priority, Reactor, Repair, SettingError, Settings, Transport};
 
 impl Settings {
@@ -15,11 +15,11 @@ impl Settings {
     /// If a flag or a call gave such a setting.
     pub(super) fn drop_inapplicable(&mut self) -> Result<(), SettingError> {
         while let Some((name, reason)) = self.first_inapplicable() {
-            if self.given.get(name) == Some(&Origin::Call) {
-                return Err(self.refusal(name, reason));
+            if self.given.get(name) == Some(&SettingSource::Call) {
+                return Err(self.setting_error(name, reason));
             }
-            let default = super::names::find(name, &Origin::Call)?.default;
-            self.assign(name, default, Origin::Call)?;
+            let default = super::names::find(name, &SettingSource::Call)?.default;
+            self.assign(name, default, SettingSource::Call)?;
             self.given.remove(name);
         }
         Ok(())

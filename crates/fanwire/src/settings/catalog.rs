@@ -9,16 +9,15 @@ use std::time::Duration;
 use fanwire_proto::limits::MAX_LANES;
 use fanwire_proto::{GroupRange, Keys};
 
-use super::addresses::{Advertised, Peers, Served};
-use super::choices::{Batching, Pace, Reactor, Repair, TRANSPORTS, Transport};
-use super::error::Origin;
-use super::etcd::{Endpoints, PemFile};
-use super::key_files::KeyFiles;
+use super::error::SettingSource;
+use super::kinds::addresses::{AdvertisedAddress, Endpoints, ListenAddress, Peers};
+use super::kinds::choices::{Batching, Pace, Reactor, Repair, TRANSPORTS, Transport};
+use super::kinds::files::{KeyFiles, PemFile};
+use super::kinds::scheduling::{Idle, IdleStrategies, Priorities, Priority};
 use super::kinds::{
-    BitRate, Count, Groups, Interface, Kind, OneOf, OrAuto, OrNever, OrNone, Share, Size, Switch,
-    Time, Ttl, Whole,
+    BitRate, Count, Groups, Integer, InterfaceSpec, Kind, OneOf, Percentage, SizeRange, Switch,
+    TimeRange, Ttl, or_auto, or_never, or_none,
 };
-use super::scheduling::{Idle, IdleStrategies, Priorities, Priority};
 
 /// Which side of a node a setting affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +76,7 @@ macro_rules! settings {
             $(pub(crate) $field: $type,)*
             /// What `key-file` holds. It is read once, as the node opens.
             pub(crate) keys: Option<Keys>,
-            pub(super) given: BTreeMap<&'static str, Origin>,
+            pub(super) given: BTreeMap<&'static str, SettingSource>,
         }
 
         impl Default for Settings {
@@ -96,7 +95,7 @@ macro_rules! settings {
                 #[must_use]
                 pub fn $field(mut self, $field: $argument) -> Settings {
                     self.$field = $field.into();
-                    self.given.insert($name, Origin::Call);
+                    self.given.insert($name, SettingSource::Call);
                     self
                 }
             )?)*
@@ -131,11 +130,11 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 settings! {
     Node "interface" "NAME|IP|CIDR" = "none",
-    interface: Option<String> = Interface,
+    interface: Option<String> = InterfaceSpec,
     "The network to use; with none, the route to a peer or to etcd, or else only this user on this host";
 
     Node "redundant-interface" "NAME|IP|CIDR" = "none",
-    redundant_interface: Option<String> = Interface,
+    redundant_interface: Option<String> = InterfaceSpec,
     "A second network: everything is sent on both, and the first copy is delivered";
 
     Node "peer" "HOST:PORT" = "none",
@@ -159,11 +158,11 @@ settings! {
     "The private key of that certificate";
 
     Node "advertise" "IP[:PORT]" = "none",
-    advertise: Option<SocketAddrV4> = Advertised, fn(SocketAddrV4),
+    advertise: Option<SocketAddrV4> = AdvertisedAddress, fn(SocketAddrV4),
     "Where other nodes are to reach this one, if not at the address that its packets come from";
 
     Node "domain" "N" = "0",
-    domain: u32 = Whole(0..=u32::MAX), fn(u32),
+    domain: u32 = Integer(0..=u32::MAX), fn(u32),
     "Nodes of different domains never exchange messages";
 
     Node "key-file" "FILE" = "none",
@@ -171,7 +170,7 @@ settings! {
     "Encrypt and authenticate everything with this key from `fanwire keygen`; a second one is accepted too, for rotation";
 
     Node "port" "N" = "0",
-    port: u16 = Whole(0..=u16::MAX), fn(u16),
+    port: u16 = Integer(0..=u16::MAX), fn(u16),
     "This node's own port, UDP and TCP, which a seed needs fixed; 0 takes any free one";
 
     Node "groups" "CIDR" = "239.192.0.0/14",
@@ -179,11 +178,11 @@ settings! {
     "The multicast addresses to draw from; beacons use the first, so all nodes need the same";
 
     Node "beacon-port" "N" = "7640",
-    beacon_port: u16 = Whole(1..=u16::MAX), fn(u16),
+    beacon_port: u16 = Integer(1..=u16::MAX), fn(u16),
     "The UDP port on which nodes find each other; all nodes need the same";
 
     Node "data-port" "N" = "7641",
-    data_port: u16 = Whole(1..=u16::MAX), fn(u16),
+    data_port: u16 = Integer(1..=u16::MAX), fn(u16),
     "The UDP port for multicast data; it must differ from the beacon port";
 
     Node "ttl" "N" = "16",
@@ -191,7 +190,7 @@ settings! {
     "The time to live of multicast packets; 1 keeps them within the subnet";
 
     Node "mtu" "N" = "auto",
-    mtu: Option<u16> = OrAuto(Whole(576..=u16::MAX)), fn(u16),
+    mtu: Option<u16> = or_auto(Integer(576..=u16::MAX)), fn(u16),
     "The largest IP packet to send, where the path carries it; auto is the interface's MTU, at most 1500";
 
     Node "transport" "auto|multicast|unicast|tcp|shm" = "auto",
@@ -199,7 +198,7 @@ settings! {
     "How messages travel; auto takes the other side's choice, or else the best for each subscriber";
 
     Node "tcp-buffer" "SIZE|auto" = "128KiB",
-    tcp_buffer: Option<usize> = OrAuto(Size(4 * KIB..=GIB)), fn(impl Into<Option<usize>>),
+    tcp_buffer: Option<usize> = or_auto(SizeRange(4 * KIB..=GIB)), fn(impl Into<Option<usize>>),
     "The kernel's buffers for each TCP connection; more adds delay, but a long path needs it";
 
     Node "tcp-nodelay" "true|false" = "true",
@@ -211,7 +210,7 @@ settings! {
     "Whether the node runs on its own thread or inside the application's calls";
 
     Node "cpu" "N" = "auto",
-    cpu: Option<usize> = OrAuto(Whole(0..=1023usize)), fn(impl Into<Option<usize>>),
+    cpu: Option<usize> = or_auto(Integer(0..=1023usize)), fn(impl Into<Option<usize>>),
     "The core for the node's own thread; auto leaves that to the kernel";
 
     Node "priority" "normal|raised[:N]|real-time[:N]" = "normal",
@@ -227,28 +226,28 @@ settings! {
     "The most that the socket path may batch; it falls back when the kernel refuses";
 
     Node "receive-buffer" "SIZE" = "4MiB",
-    receive_buffer: usize = Size(64 * KIB..=GIB), fn(usize),
+    receive_buffer: usize = SizeRange(64 * KIB..=GIB), fn(usize),
     "The socket buffer to ask for; the kernel caps it at net.core.rmem_max";
 
     Node "memory" "SIZE" = "512MiB",
-    memory: usize = Size(4 * MIB..=usize::MAX), fn(usize),
+    memory: usize = SizeRange(4 * MIB..=usize::MAX), fn(usize),
     "The most to hold in packets, streams and all else that other nodes cause, taken only as needed";
 
     Node "node-timeout" "TIME" = "5s",
-    node_timeout: Duration = Time(Duration::from_millis(50)..=YEAR), fn(Duration),
+    node_timeout: Duration = TimeRange(Duration::from_millis(50)..=YEAR), fn(Duration),
     "Declare a node gone after it has been silent for this long";
 
     Node "inject-loss" "PERCENT" = "0%",
-    inject_loss: f64 = Share, fn(f64),
+    inject_loss: f64 = Percentage, fn(f64),
     "Drop this share of received datagrams, for tests; auto then shares no memory (in code, 0.02 is 2%)";
 
     Node "max-delay" "TIME|never" = "never",
-    max_delay: Option<Duration> = OrNever(Time(Duration::from_micros(1)..=YEAR)),
+    max_delay: Option<Duration> = or_never(TimeRange(Duration::from_micros(1)..=YEAR)),
     fn(impl Into<Option<Duration>>),
     "The latency budget: give up on a gap after this long, and report any stage that takes longer";
 
     Node "metrics" "ADDR:PORT" = "none",
-    metrics: Option<SocketAddr> = Served, fn(impl Into<Option<SocketAddr>>),
+    metrics: Option<SocketAddr> = ListenAddress, fn(impl Into<Option<SocketAddr>>),
     "Serve Prometheus metrics at /metrics, to anyone who can reach this address; port 0 takes any free one";
 
     Publisher "pace" "slowest|fastest|source" = "slowest",
@@ -256,12 +255,12 @@ settings! {
     "Who may hold the publisher back: the slowest subscriber, the fastest, or nobody";
 
     Publisher "max-stall" "TIME|never" = "10s",
-    max_stall: Option<Duration> = OrNever(Time(Duration::from_millis(1)..=YEAR)),
+    max_stall: Option<Duration> = or_never(TimeRange(Duration::from_millis(1)..=YEAR)),
     fn(impl Into<Option<Duration>>),
     "Leave behind a subscriber that holds the publisher back without progress for this long";
 
     Publisher "data-limit" "RATE|none" = "none",
-    data_limit: Option<u64> = OrNone(BitRate), fn(impl Into<Option<u64>>),
+    data_limit: Option<u64> = or_none(BitRate), fn(impl Into<Option<u64>>),
     "The most bandwidth for new data, over all topics (in code, bits a second)";
 
     Publisher "repair" "sender|peers" = "sender",
@@ -269,11 +268,11 @@ settings! {
     "Who repairs loss: the publisher, or the subscribers of each region among themselves";
 
     Publisher "replicas" "N" = "5",
-    replicas: u16 = Whole(1..=1000u16), fn(u16),
+    replicas: u16 = Integer(1..=1000u16), fn(u16),
     "With repair by peers, about how many subscribers cache each packet";
 
     Publisher "token-interval" "TIME" = "10ms",
-    token_interval: Duration = Time(Duration::from_micros(100)..=Duration::from_secs(1)), fn(Duration),
+    token_interval: Duration = TimeRange(Duration::from_micros(100)..=Duration::from_secs(1)), fn(Duration),
     "With repair by peers, the longest time between a region's tokens while messages flow";
 
     Node "repair-limit" "RATE" = "200Mbit",
@@ -281,11 +280,11 @@ settings! {
     "The most bandwidth for the repairs that this node sends, shared fairly among subscribers (in code, bits a second)";
 
     Publisher "min-batch" "SIZE" = "0",
-    min_batch: usize = Size(0..=64 * KIB), fn(usize),
+    min_batch: usize = SizeRange(0..=64 * KIB), fn(usize),
     "Hold messages until this much is waiting on their lane; 0 batches only what already is";
 
     Publisher "max-batch-delay" "TIME" = "200us",
-    max_batch_delay: Duration = Time(Duration::from_micros(1)..=Duration::from_secs(10)), fn(Duration),
+    max_batch_delay: Duration = TimeRange(Duration::from_micros(1)..=Duration::from_secs(10)), fn(Duration),
     "The longest that min-batch may hold a message";
 
     Publisher "retain" "N" = "0",
@@ -293,7 +292,7 @@ settings! {
     "Keep the last N messages of each topic for late subscribers; 1 is a last-value cache";
 
     Publisher "retain-bytes" "SIZE" = "64MiB",
-    retain_bytes: usize = Size(KIB..=usize::MAX), fn(usize),
+    retain_bytes: usize = SizeRange(KIB..=usize::MAX), fn(usize),
     "The most to retain over all topics; the topic that holds the most gives way first";
 
     Publisher "history-limit" "RATE" = "200Mbit",
@@ -301,15 +300,15 @@ settings! {
     "The most bandwidth for retained messages, shared fairly among late subscribers (in code, bits a second)";
 
     Publisher "linger" "TIME" = "5s",
-    linger: Duration = Time(Duration::ZERO..=YEAR), fn(Duration),
+    linger: Duration = TimeRange(Duration::ZERO..=YEAR), fn(Duration),
     "How long a closing node waits for its subscribers to confirm everything, and with retain for late ones";
 
     Publisher "discovery-hold" "TIME" = "20ms",
-    discovery_hold: Duration = Time(Duration::ZERO..=Duration::from_secs(10)), fn(Duration),
+    discovery_hold: Duration = TimeRange(Duration::ZERO..=Duration::from_secs(10)), fn(Duration),
     "How long a new publishing node holds its first messages, so that running subscribers can join";
 
     Publisher "max-lanes" "N" = "32",
-    max_lanes: usize = Whole(1..=MAX_LANES), fn(usize),
+    max_lanes: usize = Integer(1..=MAX_LANES), fn(usize),
     "The most packet streams to keep; beyond it, topics with different subscribers share one";
 
     Subscriber "history" "N" = "0",
@@ -317,6 +316,6 @@ settings! {
     "Begin each subscription with up to N of the messages that a publisher retains of each topic";
 
     Subscriber "queue" "SIZE" = "1MiB",
-    queue: usize = Size(64 * KIB..=GIB), fn(usize),
+    queue: usize = SizeRange(64 * KIB..=GIB), fn(usize),
     "The size of each subscription's queue of undelivered messages";
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::catalog::CATALOG;
-use super::error::{Origin, Problem, SettingError};
+use super::error::{Problem, SettingError, SettingSource};
 use super::{Settings, names};
 
 const PREFIX: &str = "FANWIRE_";
@@ -30,24 +30,25 @@ impl Environment {
         Self(ours.collect())
     }
 
-    pub fn config_file(&self) -> Option<(&Path, Origin)> {
+    pub fn config_file(&self) -> Option<(&Path, SettingSource)> {
         // Trimmed like every other value: a script with CRLF leaves a carriage return on each.
         let path = OsStr::from_bytes(self.0.get(CONFIG)?.as_bytes().trim_ascii());
-        Some((Path::new(path), Origin::Variable(CONFIG.into())))
+        Some((Path::new(path), SettingSource::Variable(CONFIG.into())))
     }
 
     pub fn apply(&self, settings: &mut Settings) -> Result<(), SettingError> {
         for (variable, value) in self.0.iter().filter(|(variable, _)| *variable != CONFIG) {
             let (name, value) = (&variable[PREFIX.len()..], value.to_string_lossy());
-            let (wanted, origin) = (names::canonical(name), Origin::Variable(variable.clone()));
+            let (wanted, source) =
+                (names::canonical(name), SettingSource::Variable(variable.clone()));
             if is_service_link(&wanted, value.trim()) {
                 continue;
             }
             if CATALOG.iter().any(|setting| setting.name == wanted) {
-                settings.assign(name, &value, origin)?;
+                settings.assign(name, &value, source)?;
             } else if let Some(meant) = near_miss(&wanted, value.trim()) {
                 let suggestion = variable_name(meant);
-                return Err(Problem::Misspelt { name: name.into(), suggestion }.at(origin));
+                return Err(Problem::Misspelt { name: name.into(), suggestion }.at(source));
             }
         }
         Ok(())

@@ -7,21 +7,21 @@ use std::path::PathBuf;
 /// remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}", .0.0, .0.1)]
-pub struct SettingError(Box<(Origin, Problem)>);
+pub struct SettingError(Box<(SettingSource, Problem)>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum SettingSource {
     Call,
     Variable(String),
     File { path: PathBuf, line: usize },
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for SettingSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Origin::Call => Ok(()),
-            Origin::Variable(name) => write!(f, "the variable {name}: "),
-            Origin::File { path, line } => write!(f, "{}, line {line}: ", path.display()),
+            SettingSource::Call => Ok(()),
+            SettingSource::Variable(name) => write!(f, "the variable {name}: "),
+            SettingSource::File { path, line } => write!(f, "{}, line {line}: ", path.display()),
         }
     }
 }
@@ -43,7 +43,7 @@ pub(super) enum Problem {
 }
 
 impl Problem {
-    pub fn at(self, origin: Origin) -> SettingError {
-        SettingError(Box::new((origin, self)))
+    pub fn at(self, source: SettingSource) -> SettingError {
+        SettingError(Box::new((source, self)))
     }
 }

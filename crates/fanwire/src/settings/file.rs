@@ -7,7 +7,7 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::error::{Origin, Problem, SettingError};
+use super::error::{Problem, SettingError, SettingSource};
 use super::{Settings, names, paths};
 
 /// Far more than any settings file, so that naming a device or a capture by mistake fails fast.
@@ -17,13 +17,14 @@ const MAX_BYTES: u64 = 1 << 20;
 pub(super) fn apply(
     settings: &mut Settings,
     path: &Path,
-    named_in: Origin,
+    named_in: SettingSource,
 ) -> Result<(), SettingError> {
     let bytes = read(path).map_err(|error| {
         Problem::Unreadable { path: path.into(), cause: error.to_string() }.at(named_in)
     })?;
-    let text = decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-    let origin_of = |offset| Origin::File { path: path.into(), line: line_at(&text, offset).0 };
+    let text = decode_text(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let origin_of =
+        |offset| SettingSource::File { path: path.into(), line: line_at(&text, offset).0 };
 
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -43,19 +44,19 @@ fn assign(
     key: &str,
     value: &DeValue<'_>,
     directory: &Path,
-    origin: Origin,
+    source: SettingSource,
 ) -> Result<(), SettingError> {
     if value.is_table() {
         let advice = format!("{key:?} is a section, and settings have none; put each at the top");
-        return Err(Problem::Syntax(advice).at(origin));
+        return Err(Problem::Syntax(advice).at(source));
     }
-    let name = names::find(key, &origin)?.name;
-    if let Some(&Origin::File { line, .. }) = settings.given.get(name) {
-        return Err(Problem::Repeated { name, first_line: line }.at(origin));
+    let name = names::find(key, &source)?.name;
+    if let Some(&SettingSource::File { line, .. }) = settings.given.get(name) {
+        return Err(Problem::Repeated { name, first_line: line }.at(source));
     }
     let text = match value {
         DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
-            return Err(Problem::Syntax(NOT_UTF8.into()).at(origin));
+            return Err(Problem::Syntax(NOT_UTF8.into()).at(source));
         }
         // A comma parts two key files, unless one file has it in its name.
         DeValue::String(text)
@@ -72,7 +73,7 @@ fn assign(
             let peers = peers.iter().map(|peer| peer.get_ref().as_str());
             let Some(peers) = peers.collect::<Option<Vec<_>>>() else {
                 return Err(
-                    Problem::Syntax(format!("each {name} is a string, \"HOST:PORT\"")).at(origin)
+                    Problem::Syntax(format!("each {name} is a string, \"HOST:PORT\"")).at(source)
                 );
             };
             if peers.is_empty() { "none".into() } else { peers.join(",") }
@@ -80,17 +81,17 @@ fn assign(
         DeValue::Array(files) if name == "key-file" && !files.is_empty() => {
             let files = files.iter().map(|file| file.get_ref().as_str());
             let Some(files) = files.collect::<Option<Vec<_>>>() else {
-                return Err(Problem::Syntax("each key file is a string".into()).at(origin));
+                return Err(Problem::Syntax("each key file is a string".into()).at(source));
             };
             files.join(",")
         }
         other => {
             let found = other.type_str();
             let advice = format!("{name} takes no {found}; give it one string or number");
-            return Err(Problem::Syntax(advice).at(origin));
+            return Err(Problem::Syntax(advice).at(source));
         }
     };
-    settings.assign(name, &text, origin)?;
+    settings.assign(name, &text, source)?;
     settings.resolve_paths(name, directory);
     Ok(())
 }
@@ -106,7 +107,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// UTF-8, or UTF-16 after its byte-order mark. Bytes that do not decode become U+FFFD: harmless
 /// in a comment, and refused anywhere else.
-pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 

@@ -1,38 +1,35 @@
-//! One model of settings behind flags, variables, the file and the API.
+//! One model of settings, behind flags, variables, the file and the API.
+//!
+//! To add a setting, add an entry to the table in `catalog`, which gives it its field, method,
+//! flag, variable and key. `kinds` has the types of value. A rule that joins two settings goes in
+//! `validation` or `applicability`. This folder uses no other module of the crate.
 
-mod addresses;
 mod applicability;
 mod catalog;
-mod choices;
-mod endpoint;
 mod environment;
 mod error;
-mod etcd;
 mod file;
-mod key_files;
-pub(crate) mod keys;
+mod key_file;
 mod kinds;
 mod names;
 mod paths;
-mod scheduling;
 #[cfg(test)]
 mod tests;
-#[doc(hidden)]
 pub mod units;
+mod validation;
 
 use std::fmt::Display;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub use catalog::{Scope, SettingInfo, Settings};
-pub use choices::{Batching, Pace, Reactor, Repair, Transport};
-pub use error::SettingError;
-pub(crate) use file::decode as decode_text;
-pub use scheduling::{Idle, Priority};
-
-use catalog::CATALOG;
-use environment::Environment;
-use error::{Origin, Problem};
+use self::catalog::CATALOG;
+pub use self::catalog::{Scope, SettingInfo, Settings};
+use self::environment::Environment;
+pub use self::error::SettingError;
+use self::error::{Problem, SettingSource};
+pub use self::kinds::choices::{Batching, Pace, Reactor, Repair, Transport};
+use self::kinds::endpoint::Endpoint;
+pub use self::kinds::scheduling::{Idle, Priority};
 
 impl Settings {
     /// The defaults, whatever the environment says.
@@ -71,7 +68,7 @@ impl Settings {
     ///
     /// If there is no such setting, or it cannot have that value.
     pub fn set(mut self, name: &str, value: impl Display) -> Result<Settings, SettingError> {
-        self.assign(name, &value.to_string(), Origin::Call)?;
+        self.assign(name, &value.to_string(), SettingSource::Call)?;
         Ok(self)
     }
 
@@ -81,7 +78,7 @@ impl Settings {
     ///
     /// If there is no such setting.
     pub fn get(&self, name: &str) -> Result<Option<String>, SettingError> {
-        Ok((names::find(name, &Origin::Call)?.show)(self))
+        Ok((names::find(name, &SettingSource::Call)?.show)(self))
     }
 
     /// Whether a file, a variable or a call gave this setting.
@@ -94,7 +91,7 @@ impl Settings {
     #[must_use]
     pub fn interface(mut self, interface: impl Into<String>) -> Settings {
         self.interface = Some(interface.into());
-        self.given.insert("interface", Origin::Call);
+        self.given.insert("interface", SettingSource::Call);
         self
     }
 
@@ -103,7 +100,7 @@ impl Settings {
     #[must_use]
     pub fn redundant_interface(mut self, interface: impl Into<String>) -> Settings {
         self.redundant_interface = Some(interface.into());
-        self.given.insert("redundant-interface", Origin::Call);
+        self.given.insert("redundant-interface", SettingSource::Call);
         self
     }
 
@@ -112,7 +109,28 @@ impl Settings {
     #[must_use]
     pub fn peer(mut self, peer: impl Display) -> Settings {
         self.peers.push(peer.to_string());
-        self.given.insert("peer", Origin::Call);
+        self.given.insert("peer", SettingSource::Call);
+        self
+    }
+
+    /// Adds a member, as `http[s]://HOST[:PORT]`, of the etcd cluster that is to keep membership
+    /// in place of beacons.
+    #[must_use]
+    pub fn etcd(mut self, url: impl Display) -> Settings {
+        self.etcd.push(url.to_string());
+        self.given.insert("etcd", SettingSource::Call);
+        self
+    }
+
+    /// Encrypts and authenticates everything with the key in this file, as
+    /// [`generate_key`](crate::generate_key) writes it. A second key, on another line or from a
+    /// second call, is accepted too, for rotation. The first call replaces what a file or a variable gave.
+    #[must_use]
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Settings {
+        if self.given.insert("key-file", SettingSource::Call) != Some(SettingSource::Call) {
+            self.key_files.clear();
+        }
+        self.key_files.push(path.into());
         self
     }
 
@@ -126,59 +144,14 @@ impl Settings {
         self.set("groups", format_args!("{base}/{prefix}"))
     }
 
-    /// Checks what the typed methods could not, and the rules that join two settings. What a file
-    /// or a variable gave and this node cannot use returns to its default.
-    pub(crate) fn validate(&mut self) -> Result<(), SettingError> {
-        for setting in CATALOG {
-            (setting.check)(self).map_err(|reason| self.refuse(setting, reason))?;
-        }
-        self.drop_inapplicable()?;
-        if self.advertise.is_some() && self.interface.is_none() && self.ways_in().is_empty() {
-            let reason = "this node keeps to its host; name an interface or a peer too";
-            return Err(self.refusal("advertise", reason));
-        }
-        if self.data_port == self.beacon_port {
-            let (given, other) = if self.is_set("data-port") {
-                ("data-port", "beacon-port")
-            } else {
-                ("beacon-port", "data-port")
-            };
-            let reason = format!("{other} is the same; choose two different ports");
-            return Err(self.refusal(given, reason));
-        }
-        self.validate_redundancy()?;
-        self.validate_etcd()?;
-        self.validate_scheduling()
-    }
-
-    fn validate_redundancy(&self) -> Result<(), SettingError> {
-        let reason = if self.redundant_interface.is_none() {
-            return Ok(());
-        } else if self.interface.is_none() {
-            "it is a second network; name the first with the setting `interface`"
-        } else if self.transport == Transport::Tcp {
-            "the transport tcp keeps to one network; choose unicast, multicast or auto"
-        } else if self.advertise.is_some() {
-            "`advertise` gives one address, and this node has two; remove one of the settings"
-        } else {
-            return Ok(());
-        };
-        Err(self.refusal("redundant-interface", reason))
+    pub(crate) fn etcd_endpoints(&self) -> Vec<Endpoint> {
+        self.etcd.iter().filter_map(|url| url.parse().ok()).collect()
     }
 
     /// The peers, or else etcd's endpoints, as `HOST:PORT`. The route to one is the default network.
-    pub(crate) fn ways_in(&self) -> Vec<String> {
+    pub(crate) fn bootstrap_hosts(&self) -> Vec<String> {
         let endpoints = self.etcd_endpoints().into_iter().map(|endpoint| endpoint.authority);
         self.peers.iter().cloned().chain(endpoints).collect()
-    }
-
-    fn validate_scheduling(&self) -> Result<(), SettingError> {
-        if self.monopolises_a_core() && self.cpu.is_none() {
-            let reason = "at real-time priority that would starve whatever shares the core; set \
-                          cpu to a core that nothing else needs, or let the node sleep";
-            return Err(self.refusal("idle", reason));
-        }
-        Ok(())
     }
 
     /// A real-time thread that does not sleep gives way to no ordinary one, even when it yields.
@@ -187,8 +160,8 @@ impl Settings {
     }
 
     /// The error for a setting that cannot be honoured, with its value and where it was found.
-    pub(crate) fn refusal(&self, name: &str, reason: impl Display) -> SettingError {
-        match names::find(name, &Origin::Call) {
+    pub(crate) fn setting_error(&self, name: &str, reason: impl Display) -> SettingError {
+        match names::find(name, &SettingSource::Call) {
             Ok(setting) => self.refuse(setting, reason.to_string()),
             Err(unknown) => unknown,
         }
@@ -202,7 +175,7 @@ impl Settings {
     fn load_from(file: Option<&Path>, environment: &Environment) -> Result<Settings, SettingError> {
         let mut settings = Settings::new();
         match (file, environment.config_file()) {
-            (Some(path), _) => file::apply(&mut settings, path, Origin::Call)?,
+            (Some(path), _) => file::apply(&mut settings, path, SettingSource::Call)?,
             (None, Some((path, named_in))) => file::apply(&mut settings, path, named_in)?,
             (None, None) => {}
         }
@@ -210,20 +183,34 @@ impl Settings {
         Ok(settings)
     }
 
-    fn assign(&mut self, name: &str, text: &str, origin: Origin) -> Result<(), SettingError> {
-        let setting = names::find(name, &origin)?;
+    fn assign(
+        &mut self,
+        name: &str,
+        text: &str,
+        source: SettingSource,
+    ) -> Result<(), SettingError> {
+        let setting = names::find(name, &source)?;
         if let Err(reason) = (setting.parse)(self, text.trim()) {
             return Err(
-                Problem::Value { name: setting.name, value: text.into(), reason }.at(origin)
+                Problem::Value { name: setting.name, value: text.into(), reason }.at(source)
             );
         }
-        self.given.insert(setting.name, origin);
+        self.given.insert(setting.name, source);
         Ok(())
     }
 
     fn refuse(&self, setting: &SettingInfo, reason: String) -> SettingError {
         let value = (setting.show)(self).unwrap_or_default();
-        let origin = self.given.get(setting.name).cloned().unwrap_or(Origin::Call);
-        Problem::Value { name: setting.name, value, reason }.at(origin)
+        let source = self.given.get(setting.name).cloned().unwrap_or(SettingSource::Call);
+        Problem::Value { name: setting.name, value, reason }.at(source)
+    }
+}
+
+/// Reads what the setting `priority` takes.
+impl std::str::FromStr for Priority {
+    type Err = SettingError;
+
+    fn from_str(text: &str) -> Result<Self, SettingError> {
+        Settings::new().set("priority", text).map(|settings| settings.priority)
     }
 }

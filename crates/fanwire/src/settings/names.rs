@@ -1,16 +1,19 @@
 //! Finding a setting by name, and explaining a name that is not one.
 
 use super::catalog::{CATALOG, SettingInfo};
-use super::error::{Origin, Problem, SettingError};
+use super::error::{Problem, SettingError, SettingSource};
 
 pub(super) fn canonical(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('_', "-")
 }
 
-pub(super) fn find(name: &str, origin: &Origin) -> Result<&'static SettingInfo, SettingError> {
+pub(super) fn find(
+    name: &str,
+    source: &SettingSource,
+) -> Result<&'static SettingInfo, SettingError> {
     let wanted = canonical(name);
     let found = CATALOG.iter().find(|setting| setting.name == wanted);
-    found.ok_or_else(|| explain(name, &wanted).at(origin.clone()))
+    found.ok_or_else(|| explain(name, &wanted).at(source.clone()))
 }
 
 /// Suggests the name a few keystrokes away, or else the first that has `wanted` as one of its words.

@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use super::error::Origin;
+use super::error::SettingSource;
 use super::{SettingError, Settings};
 
 /// Absolute, so that a program may change its working directory before it opens a node.
@@ -31,7 +31,7 @@ impl Settings {
     /// directory rather than beside the settings file, the error says what to write instead.
     pub(crate) fn unreadable(&self, name: &str, paths: &[PathBuf], reason: String) -> SettingError {
         let remedy = |missing: &PathBuf| {
-            let Origin::File { path: file, .. } = self.given.get(name)? else { return None };
+            let SettingSource::File { path: file, .. } = self.given.get(name)? else { return None };
             let written = missing.strip_prefix(directory_of(file)).ok()?;
             let found = path::absolute(written).ok().filter(|found| found.exists())?;
             Some(format!(
@@ -40,6 +40,6 @@ impl Settings {
             ))
         };
         let remedy = paths.iter().filter(|path| !path.exists()).find_map(remedy);
-        self.refusal(name, remedy.unwrap_or(reason))
+        self.setting_error(name, remedy.unwrap_or(reason))
     }
 }

@@ -26,7 +26,7 @@ fn from_file(bytes: impl AsRef<[u8]>) -> Result<Settings, String> {
         .map_err(|error| error.to_string().replace(file.path().to_str().unwrap(), "FILE"))
 }
 
-fn refusal(name: &str, value: &str) -> String {
+fn setting_error(name: &str, value: &str) -> String {
     Settings::new().set(name, value).unwrap_err().to_string()
 }
 
@@ -110,10 +110,13 @@ fn an_empty_variable_counts_as_unset() {
 
 #[test]
 fn a_misspelt_name_gets_a_suggestion_and_its_place() {
-    assert_eq!(refusal("lniger", "1s"), "there is no setting \"lniger\"; did you mean linger?");
-    assert_says(&refusal("stall", "1s"), "did you mean max-stall?");
+    assert_eq!(
+        setting_error("lniger", "1s"),
+        "there is no setting \"lniger\"; did you mean linger?"
+    );
+    assert_says(&setting_error("stall", "1s"), "did you mean max-stall?");
     assert_says(
-        &refusal("colour", "red"),
+        &setting_error("colour", "red"),
         "the settings are interface, redundant-interface, peer,",
     );
     assert_eq!(
@@ -238,7 +241,7 @@ fn paths_in_a_file_are_relative_to_that_file() {
 #[test]
 fn etcd_takes_a_list_in_a_file() {
     let settings = from_file("etcd = [\"a:1\", \"https://b\"]").unwrap();
-    assert_eq!(settings.ways_in(), ["a:1", "b:2379"]);
+    assert_eq!(settings.bootstrap_hosts(), ["a:1", "b:2379"]);
 }
 
 #[test]
@@ -298,7 +301,7 @@ fn a_bad_value_is_refused_with_what_would_do() {
         ("idle", "spin:50", "it has no unit"),
         ("idle", "spin:0", "spin:1us to"),
     ] {
-        let message = refusal(name, value);
+        let message = setting_error(name, value);
         assert_says(&message, &format!("{name} cannot be {value:?}"));
         assert_says(&message, remedy);
     }
@@ -328,7 +331,7 @@ fn validation_catches_what_the_typed_methods_let_through() {
 }
 
 #[test]
-fn a_priority_and_an_idle_strategy_may_have_a_figure() {
+fn a_priority_and_an_idle_strategy_may_have_an_argument() {
     let mut settings =
         from_file("cpu = 3\npriority = \"Real-Time\"\nidle = \"spin: 50 us\"").unwrap();
     let expected = (Some(3), Priority::RealTime(10), Idle::SpinFor(Duration::from_micros(50)));
@@ -354,16 +357,16 @@ fn a_file_reads_the_same_however_it_was_saved() {
                 data-limit = \"100mbit\"\nreceive_buffer = '8 MiB'\n";
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let marked = format!("\u{feff}{text}");
+    let ready_feeds = format!("\u{feff}{text}");
     let forms: [Vec<u8>; 9] = [
         text.into(),
         text.trim_end().into(),
         text.replace('\n', "\r\n").into(),
         text.replace('\n', "\r").into(),
-        marked.clone().into(),
-        utf16(&marked, u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
-        utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes),
+        ready_feeds.clone().into(),
+        utf16(&ready_feeds, u16::to_le_bytes),
+        utf16(&ready_feeds, u16::to_be_bytes),
+        utf16(&ready_feeds.replace('\n', "\r\n"), u16::to_le_bytes),
         [b"# Latin-1: caf\xe9\n", text.as_bytes()].concat(),
     ];
     for form in forms {
@@ -427,4 +430,12 @@ fn the_manual_has_the_table_of_the_catalog() {
         table += &format!("| `{name}` | {side} | `{default}` | {} | {help}. |\n", accepts());
     }
     assert!(manual.contains(&format!("{table}\n")), "{path} needs this table:\n{table}");
+}
+
+#[test]
+fn the_first_call_replaces_a_variables_key_and_the_second_adds_one() {
+    let mut settings = Settings::new();
+    settings.assign("key-file", "old", SettingSource::Variable("FANWIRE_KEY_FILE".into())).unwrap();
+    let settings = settings.key_file("new").key_file("next");
+    assert_eq!(settings.get("key-file").unwrap().as_deref(), Some("new,next"));
 }

@@ -71,7 +71,7 @@ fn tasks_on_one_thread_ask_answer_and_share_a_map() {
     let (far, node) = (open(&settings), open(&settings));
     let mut responder = far.responder("store").unwrap();
     let (theirs, ours) = [&far, &node].map(|node| node.map_with(Binding::new("m")).unwrap()).into();
-    node.wait_for_responders("store", 1, PATIENCE).unwrap();
+    node.wait_for_responders("store", 1, TIMEOUT).unwrap();
     run(async move {
         let server = tokio::spawn(async move {
             let request = responder.recv_async().await.unwrap();
@@ -81,7 +81,7 @@ fn tasks_on_one_thread_ask_answer_and_share_a_map() {
         });
         ours.wait_until_current_async().await.unwrap();
         let mut watcher = ours.watch().unwrap();
-        let reply = node.request_async("store", b"value", PATIENCE).await.unwrap();
+        let reply = node.request_async("store", b"value", TIMEOUT).await.unwrap();
         assert_eq!(reply.data, b"stored");
         while !matches!(watcher.recv_async().await.unwrap(), Change::Set { .. }) {}
         assert_eq!(ours.get("key").unwrap().unwrap(), b"value");

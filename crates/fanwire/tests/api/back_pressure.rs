@@ -48,7 +48,7 @@ fn a_lane_that_is_held_back_does_not_block_another() {
         let node = open(&settings);
         let mut held = publisher_with(1, &node, "slow");
         while held.publish_timeout(&[0; SIZE], Duration::from_millis(100)).is_ok() {}
-        publisher_with(1, &node, "quick").publish_timeout(b"through", PATIENCE).unwrap();
+        publisher_with(1, &node, "quick").publish_timeout(b"through", TIMEOUT).unwrap();
         let mut seen = Vec::new();
         while seen.len() < 2 {
             node.drive().unwrap();
@@ -71,7 +71,7 @@ fn a_topic_that_leaves_a_held_lane_goes_on_and_the_one_that_stays_still_waits() 
         while topics.iter_mut().filter_map(|topic| offer(topic).ok()).count() > 0 {}
         let [stays, leaves] = &mut topics;
         drop(withdrawn);
-        (0..FLOOD).for_each(|_| leaves.publish_timeout(&[0; SIZE], PATIENCE).unwrap());
+        (0..FLOOD).for_each(|_| leaves.publish_timeout(&[0; SIZE], TIMEOUT).unwrap());
         assert!((0..FLOOD).any(|_| offer(stays).is_err()));
         drop(unread);
         assert!(node.close().is_complete());

@@ -116,7 +116,7 @@ fn poll_stops_at_its_limit_and_its_handler_may_publish() {
         ask.flush().unwrap();
         let mut handled = 0;
         while handled < 11 {
-            questions.wait(PATIENCE).unwrap();
+            questions.wait(TIMEOUT).unwrap();
             let count = questions.poll(3, |event| {
                 if let Event::Message(message) = event {
                     answer.publish(message.data).unwrap();
@@ -145,7 +145,7 @@ fn threads_that_share_a_node_each_keep_their_order() {
         }
         let mut latest = BTreeMap::<String, u64>::new();
         while latest.values().sum::<u64>() < 3 * EACH {
-            if let Event::Message(message) = subscriber.recv_timeout(PATIENCE).unwrap() {
+            if let Event::Message(message) = subscriber.recv_timeout(TIMEOUT).unwrap() {
                 let seq = latest.entry(message.topic.into()).or_default();
                 *seq += 1;
                 assert_eq!((message.seq, message.data), (*seq, &payload(*seq, 40)[..]));

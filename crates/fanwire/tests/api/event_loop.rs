@@ -21,7 +21,7 @@ fn an_event_loop_that_waits_only_on_the_descriptor_gets_the_whole_stream() {
             });
             while !matches!(seen.last(), Some(Seen::End(_))) {
                 let timeout = node.prepare_wait().unwrap();
-                let ready = descriptors.wait(timeout.or(Some(PATIENCE))).unwrap();
+                let ready = descriptors.wait(timeout.or(Some(TIMEOUT))).unwrap();
                 assert!(ready > 0 || timeout.is_some(), "the descriptor never became readable");
                 node.drive().unwrap();
                 subscriber.poll(64, |event| seen.push(event.into())).unwrap();
@@ -39,9 +39,9 @@ fn a_survey_lists_the_topics_and_patterns_of_other_nodes() {
         let _subscriber = far.subscribe("prices.**").unwrap();
         (0..500).for_each(|n| drop(far.publisher(&format!("quiet.{n}")).unwrap()));
         publisher_with(1, &far, "prices.AAPL").publish(b"1").unwrap();
-        far.drain(PATIENCE).unwrap();
+        far.drain(TIMEOUT).unwrap();
         let node = open(&settings);
-        let mut surveys = (0..600).flat_map(|_| node.survey(PATIENCE / 600).unwrap());
+        let mut surveys = (0..600).flat_map(|_| node.survey(TIMEOUT / 600).unwrap());
         let found = surveys.find(|info| info.id == far.id() && info.complete).unwrap();
         assert_eq!((found.topics.len(), found.patterns), (501, vec!["prices.**".to_owned()]));
         let apple = found.topics.last().unwrap();

@@ -82,7 +82,7 @@ fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
         publisher.publish(b"fine").unwrap();
         assert!(node.close().is_complete());
 
-        assert!(matches!(reported.recv_timeout(PATIENCE), Ok(Error::InCallback)));
+        assert!(matches!(reported.recv_timeout(TIMEOUT), Ok(Error::InCallback)));
         let notices: Vec<_> = std::iter::from_fn(|| node.next_notice()).collect();
         assert!(
             notices

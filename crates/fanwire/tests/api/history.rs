@@ -15,7 +15,7 @@ fn late(node: &Node, pattern: &str, history: u64) -> Subscriber {
 fn until(node: &Node, is_reached: impl Fn() -> bool) {
     let began = std::time::Instant::now();
     while !is_reached() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting");
         node.drive().unwrap();
         thread::yield_now();
     }
@@ -128,7 +128,7 @@ fn a_pattern_gets_the_last_value_of_each_of_thousands_of_topics_even_from_its_ow
             let mut values = BTreeMap::new();
             read(&node, || {
                 while values.len() < expected.len() {
-                    match subscriber.recv_timeout(PATIENCE).unwrap() {
+                    match subscriber.recv_timeout(TIMEOUT).unwrap() {
                         Event::Message(m) => values.insert(m.topic.to_owned(), m.data.to_vec()),
                         Event::Start(_) => None,
                         other => panic!("{other:?}"),

@@ -45,8 +45,8 @@ fn closing_wakes_the_threads_that_wait_on_the_node() {
         let (mut subscriber, publisher) =
             (node.subscribe("a").unwrap(), node.publisher("b").unwrap());
         thread::scope(|scope| {
-            let receiving = scope.spawn(|| subscriber.wait(PATIENCE));
-            let waiting = scope.spawn(|| publisher.wait_for_subscribers(1, PATIENCE));
+            let receiving = scope.spawn(|| subscriber.wait(TIMEOUT));
+            let waiting = scope.spawn(|| publisher.wait_for_subscribers(1, TIMEOUT));
             node.close();
             assert!(matches!(receiving.join().unwrap(), Err(Error::Closed)));
             assert!(matches!(waiting.join().unwrap(), Err(Error::Closed)));

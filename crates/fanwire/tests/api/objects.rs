@@ -10,8 +10,8 @@ use crate::support::*;
 
 /// Joins a map that another node has, however long the two take to meet.
 fn join(node: &Node, name: &str) -> Map {
-    let map = node.map(name, PATIENCE).unwrap();
-    map.wait_for_members(2, PATIENCE).unwrap();
+    let map = node.map(name, TIMEOUT).unwrap();
+    map.wait_for_members(2, TIMEOUT).unwrap();
     map
 }
 
@@ -19,7 +19,7 @@ type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn follow(watcher: &mut Watcher, copy: &mut Entries, is_done: impl Fn(&Entries) -> bool) {
     while !is_done(copy) {
-        match watcher.recv_timeout(PATIENCE).unwrap() {
+        match watcher.recv_timeout(TIMEOUT).unwrap() {
             Change::Set { key, value, .. } => drop(copy.insert(key, value)),
             Change::Removed { key, .. } => assert!(copy.remove(&key).is_some()),
             Change::Reset => copy.clear(),
@@ -40,7 +40,7 @@ fn await_keys(map: &Map, keys: &[String]) -> Entries {
 fn a_map_is_imported_and_then_written_by_both_members() {
     everywhere(|settings| {
         let (first, second) = (open_threaded(&settings), open(&settings));
-        let old = first.map("config", PATIENCE).unwrap();
+        let old = first.map("config", TIMEOUT).unwrap();
         (0..3000).for_each(|n| old.set(format!("key{n}"), payload(n, 50)).unwrap());
         old.remove("key7").unwrap();
         old.set("", "").unwrap();
@@ -68,12 +68,12 @@ fn concurrent_writers_end_identical_under_loss() {
         let done: Vec<_> = (0..3).map(|writer| format!("done{writer}")).collect();
         let write = |writer: usize| {
             let node = open(&settings);
-            let map = node.map("shared", PATIENCE).unwrap();
-            map.wait_for_members(3, PATIENCE).unwrap();
+            let map = node.map("shared", TIMEOUT).unwrap();
+            map.wait_for_members(3, TIMEOUT).unwrap();
             for n in 0..500 {
                 let value = format!("{writer}:{n}");
                 let value = (n % 7 != writer).then_some(value.as_bytes());
-                map.write_timeout(format!("key{}", n % 40).as_bytes(), value, PATIENCE).unwrap();
+                map.write_timeout(format!("key{}", n % 40).as_bytes(), value, TIMEOUT).unwrap();
             }
             map.set(&done[writer], "").unwrap();
             let entries = await_keys(&map, &done);
@@ -91,10 +91,10 @@ fn concurrent_writers_end_identical_under_loss() {
 fn a_watcher_gets_the_entries_the_status_and_each_change() {
     for reactor in [Reactor::Thread, Reactor::Caller] {
         let node = open(&private_domain(reactor));
-        let (map, own) = (node.map("watched", PATIENCE).unwrap(), node.id());
+        let (map, own) = (node.map("watched", TIMEOUT).unwrap(), node.id());
         map.set("b", "2").unwrap();
         map.set("a", "1").unwrap();
-        let mut watcher = node.map("watched", PATIENCE).unwrap().watch().unwrap();
+        let mut watcher = node.map("watched", TIMEOUT).unwrap().watch().unwrap();
         let mut next = || match watcher.try_recv() {
             Ok(Change::Set { key, value, writer, .. }) if writer == own => {
                 format!("{}={}", key.escape_ascii(), value.escape_ascii())
@@ -121,12 +121,12 @@ fn a_watcher_gets_the_entries_the_status_and_each_change() {
 #[test]
 fn a_map_lives_only_while_it_has_a_member() {
     let node = open(&private_domain(Reactor::Thread));
-    node.map("brief", PATIENCE).unwrap().set("a", "1").unwrap();
+    node.map("brief", TIMEOUT).unwrap().set("a", "1").unwrap();
     let visitor = node.map_with(Binding::new("brief").create(false)).unwrap();
     assert!(matches!(visitor.set("a", "2"), Err(Error::NoMembers { name, .. }) if name == "brief"));
-    let map = node.map("brief", PATIENCE).unwrap();
+    let map = node.map("brief", TIMEOUT).unwrap();
     assert!(map.is_empty().unwrap());
-    let other_terms = node.map_with(Binding::new("brief").tombstones(PATIENCE));
+    let other_terms = node.map_with(Binding::new("brief").tombstones(TIMEOUT));
     assert!(matches!(other_terms, Err(Error::Conflict(_))));
     node.close();
     assert!(matches!(map.get("a"), Err(Error::Closed)));
@@ -156,13 +156,13 @@ impl LiveObject for Sum {
 fn await_sum(sum: &Replica<Sum>, expected: u64) {
     let mut seen = 0;
     while sum.read(|sum| sum.0).unwrap() != expected {
-        seen = sum.wait_for_change(seen, PATIENCE).unwrap();
+        seen = sum.wait_for_change(seen, TIMEOUT).unwrap();
     }
 }
 
 fn founder(settings: &Settings, start: u64) -> (Node, Replica<Sum>) {
     let node = open_threaded(settings);
-    let sum = node.bind("sum", Sum(start), PATIENCE).unwrap();
+    let sum = node.bind("sum", Sum(start), TIMEOUT).unwrap();
     (node, sum)
 }
 
@@ -170,7 +170,7 @@ fn founder(settings: &Settings, start: u64) -> (Node, Replica<Sum>) {
 fn visit<T: LiveObject + Default>(node: &Node) -> fanwire::Result<Replica<T>> {
     loop {
         let replica = node.bind_with(Binding::new("sum").create(false), T::default())?;
-        match replica.wait_until_current(PATIENCE) {
+        match replica.wait_until_current(TIMEOUT) {
             Err(Error::NoMembers { .. }) => {}
             result => return result.map(|()| replica),
         }
@@ -214,7 +214,7 @@ impl LiveObject for Picky {
 fn an_object_that_fails_takes_only_itself_out() {
     let settings = private_domain(Reactor::Thread);
     let (first, sum) = founder(&settings, 5);
-    assert!(matches!(first.bind("sum", Sum(0), PATIENCE), Err(Error::Conflict(_))));
+    assert!(matches!(first.bind("sum", Sum(0), TIMEOUT), Err(Error::Conflict(_))));
     assert!(matches!(sum.read(|_| sum.status()), Ok(Err(Error::InCallback))));
 
     let second = open(&settings);
@@ -224,5 +224,5 @@ fn an_object_that_fails_takes_only_itself_out() {
 
     assert!(matches!(sum.update(&[0]), Err(Error::Left { cause, .. }) if cause.contains("apply")));
     assert!(matches!(sum.read(|sum| sum.0), Err(Error::Left { .. })));
-    first.map("still.works", PATIENCE).unwrap().set("a", "1").unwrap();
+    first.map("still.works", TIMEOUT).unwrap().set("a", "1").unwrap();
 }

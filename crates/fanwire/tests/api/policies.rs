@@ -79,11 +79,11 @@ fn each_stage_that_delays_a_message_is_named() {
     let slow = [0; 10_000];
     publisher.publish(&slow).unwrap();
     publisher.publish(&slow).unwrap();
-    node.drain(PATIENCE).unwrap();
+    node.drain(TIMEOUT).unwrap();
     assert!(node.counters().breaches_rate_limit > 0);
-    subscriber.wait(PATIENCE).unwrap();
+    subscriber.wait(TIMEOUT).unwrap();
     publisher.publish(&slow).unwrap();
-    node.drain(PATIENCE).unwrap();
+    node.drain(TIMEOUT).unwrap();
     assert!(matches!(next(&mut subscriber), Seen::Message(2, _)));
     let counters = far.counters();
     assert!(counters.breaches_socket_queue > 0 && counters.breaches_late_timer > 0, "{counters:?}");
@@ -172,7 +172,7 @@ fn the_publisher_counts_for_each_subscriber_and_names_the_crybaby() {
     };
     let named = (0..1000).find_map(|_| {
         (0..600).for_each(|_| publisher.publish_more(&[0; 1400]).unwrap());
-        node.drain(PATIENCE).unwrap();
+        node.drain(TIMEOUT).unwrap();
         for subscriber in &mut subscribers {
             while subscriber.poll(1000, |_| ()).unwrap() > 0 {}
         }

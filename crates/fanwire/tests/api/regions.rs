@@ -2,7 +2,7 @@
 
 use fanwire::{Event, Node, Reactor, Repair, Transport};
 
-use crate::support::{PATIENCE, lossy, open, payload, private_domain, publisher_with};
+use crate::support::{TIMEOUT, lossy, open, payload, private_domain, publisher_with};
 
 #[test]
 fn five_regions_get_exact_copies_and_repair_each_other() {
@@ -25,7 +25,7 @@ fn five_regions_get_exact_copies_and_repair_each_other() {
         publishers.iter_mut().for_each(|publisher| publisher.publish(&payload(seq, 700)).unwrap());
         for subscriber in subscribers.iter_mut().flatten() {
             loop {
-                match subscriber.recv_timeout(PATIENCE).unwrap() {
+                match subscriber.recv_timeout(TIMEOUT).unwrap() {
                     Event::Start(_) if seq == 1 => {}
                     Event::Message(message) => break assert_eq!(message.data, payload(seq, 700)),
                     other => panic!("{other:?}"),

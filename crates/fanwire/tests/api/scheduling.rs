@@ -28,7 +28,7 @@ fn task_of(node: &Node) -> PathBuf {
     };
     let feed = node.feed("who", fill).unwrap();
     feed.ready().unwrap();
-    told.recv_timeout(PATIENCE).unwrap()
+    told.recv_timeout(TIMEOUT).unwrap()
 }
 
 fn stat(task: &Path, field: usize) -> i64 {
@@ -120,7 +120,7 @@ fn a_spinning_thread_stays_awake_and_a_timed_spin_ends() {
     // Each of these wakes a thread that sleeps, and none takes the spinning node's lock.
     let mut unheard = [&timed, &spinning].map(|node| node.publisher("unheard").unwrap());
     while sleeps(&timed_task) < before[0] + 50 {
-        assert!(began.elapsed() < PATIENCE, "the timed spin never ended");
+        assert!(began.elapsed() < TIMEOUT, "the timed spin never ended");
         unheard.iter_mut().for_each(|publisher| publisher.publish(b"").unwrap());
         thread::sleep(Duration::from_millis(3));
     }

@@ -6,14 +6,14 @@ use fanwire::{
 };
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Settings for a domain that no other test uses, with time-outs that a busy machine cannot reach.
 pub fn private_domain(reactor: Reactor) -> Settings {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     let domain = std::process::id() << 10 | NEXT.fetch_add(1, Ordering::Relaxed);
     let settings = Settings::new().domain(domain).reactor(reactor);
-    settings.node_timeout(PATIENCE).linger(PATIENCE).max_stall(None)
+    settings.node_timeout(TIMEOUT).linger(TIMEOUT).max_stall(None)
 }
 
 pub fn over(transports: &[Transport], test: impl Fn(Settings)) {
@@ -54,7 +54,7 @@ pub fn open_threaded(settings: &Settings) -> Node {
 
 pub fn publisher_with(subscribers: usize, node: &Node, topic: &str) -> Publisher {
     let publisher = node.publisher(topic).unwrap();
-    publisher.wait_for_subscribers(subscribers, PATIENCE).unwrap();
+    publisher.wait_for_subscribers(subscribers, TIMEOUT).unwrap();
     publisher
 }
 
@@ -86,7 +86,7 @@ impl From<Event<'_>> for Seen {
 }
 
 pub fn next(subscriber: &mut Subscriber) -> Seen {
-    subscriber.recv_timeout(PATIENCE).unwrap().into()
+    subscriber.recv_timeout(TIMEOUT).unwrap().into()
 }
 
 pub fn until_end(subscriber: &mut Subscriber) -> Vec<Seen> {

@@ -19,7 +19,7 @@ fn only(transport: Transport, count: u64) -> [u64; 4] {
 }
 
 fn eventual_notice<T>(node: &Node, pick: impl Fn(Notice) -> Option<T>) -> T {
-    let surveys = (0..6000).map(|_| node.survey(PATIENCE / 6000).unwrap());
+    let surveys = (0..6000).map(|_| node.survey(TIMEOUT / 6000).unwrap());
     surveys.flat_map(|_| notices(node)).find_map(pick).expect("no such notice came")
 }
 
@@ -107,7 +107,7 @@ fn a_subscriber_that_is_not_run_is_overrun_and_told_exactly_while_another_gets_e
         thread::scope(|scope| {
             let whole = scope.spawn(|| until_end(&mut steady));
             (1..=COUNT).for_each(|seq| publisher.publish_more(&payload(seq, 1000)).unwrap());
-            node.drain(PATIENCE).unwrap();
+            node.drain(TIMEOUT).unwrap();
             let holed = scope.spawn(|| until_end(&mut overrun));
             assert!(!node.close().is_complete());
             assert_eq!(account_for(COUNT, &whole.join().unwrap()), 0);
@@ -171,7 +171,7 @@ fn a_stranger_on_the_tcp_port_is_hung_up_on_and_harms_nothing() {
     let mut subscriber = node.subscribe("t").unwrap();
     let mut publisher = publisher_with(1, &node, "t");
     let mut stranger = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stranger.set_read_timeout(Some(PATIENCE)).unwrap();
+    stranger.set_read_timeout(Some(TIMEOUT)).unwrap();
     stranger.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
     assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
     publisher.publish(b"x").unwrap();

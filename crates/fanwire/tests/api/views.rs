@@ -9,7 +9,7 @@ fn until(views: &mut Views, publishers: &[NodeId], subscribers: &[NodeId]) -> Vi
     let mut subscribers = subscribers.to_vec();
     subscribers.sort();
     loop {
-        let view = views.recv_timeout(PATIENCE).unwrap();
+        let view = views.recv_timeout(TIMEOUT).unwrap();
         if view.publishers == publishers && view.subscribers == subscribers {
             return view;
         }
@@ -59,7 +59,7 @@ fn a_view_wakes_an_event_loop() {
         let view = loop {
             let timeout = node.prepare_wait().unwrap();
             subscriber.get_or_insert_with(|| far.subscribe("t").unwrap());
-            let ready = descriptors.wait(timeout.or(Some(PATIENCE))).unwrap();
+            let ready = descriptors.wait(timeout.or(Some(TIMEOUT))).unwrap();
             assert!(ready > 0 || timeout.is_some(), "the descriptor never became readable");
             match views.try_recv() {
                 Err(Error::WouldBlock) => {}

@@ -20,7 +20,7 @@ pub fn serve(
         MetricsPort::bind(address).and_then(|port| port.serve(scrape)).map_err(|error| {
             Failure::error(format_args!("could not serve metrics at {address}: {error}"))
         })?;
-    say!("serving metrics at http://{}/metrics", server.address);
+    say!("serving metrics at http://{}/metrics", server.address());
     Ok(Some(server))
 }
 

@@ -11,13 +11,13 @@ use fanwire_sys::{PollSet, Waker};
 /// One more takes the place of the oldest.
 const MAX_CLIENTS: usize = 16;
 const MAX_REQUEST: usize = 8192;
-const MAX_STAY: Duration = Duration::from_secs(10);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Requests within this long get the same figures, so that many cannot keep the node busy.
 const FRESH_FOR: Duration = Duration::from_millis(10);
 
 /// A listener that fails, for want of descriptors, stays readable.
-const REST: Duration = Duration::from_millis(100);
+const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until `stop` is woken. `scrape` gives `None` if there is no page just now.
 pub(super) fn serve(listener: &TcpListener, stop: &Waker, scrape: impl Fn() -> Option<String>) {
@@ -33,25 +33,27 @@ pub(super) fn serve(listener: &TcpListener, stop: &Waker, scrape: impl Fn() -> O
     let mut clients = VecDeque::<Client>::new();
     loop {
         let mut polled = PollSet::new();
-        let (stopped, called) = (polled.push(stop.as_fd()), polled.push(listener.as_fd()));
+        let (stopped, listening) = (polled.push(stop.as_fd()), polled.push(listener.as_fd()));
         for client in &clients {
             let index = polled.push(client.stream.as_fd());
-            polled.watch_write(index, matches!(client.stage, Stage::Writing { .. }));
+            polled.watch_write(index, matches!(client.state, ClientState::Writing { .. }));
         }
-        let timeout = clients.front().map(|oldest| MAX_STAY.saturating_sub(oldest.came.elapsed()));
+        let timeout = clients
+            .front()
+            .map(|oldest| CLIENT_TIMEOUT.saturating_sub(oldest.accepted_at.elapsed()));
         let mut failed = polled.wait(timeout).is_err();
         if polled.readable(stopped) {
             return;
         }
-        let mut ready = (called + 1..).map(|at| polled.readable(at) || polled.writable(at));
+        let mut ready = (listening + 1..).map(|at| polled.readable(at) || polled.writable(at));
         clients.retain_mut(|client| {
             let is_idle = ready.next() != Some(true);
             let waits =
                 |e: io::Error| matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted);
-            client.came.elapsed() < MAX_STAY
+            client.accepted_at.elapsed() < CLIENT_TIMEOUT
                 && (is_idle || client.advance(&mut page).unwrap_or_else(waits))
         });
-        if polled.readable(called) {
+        if polled.readable(listening) {
             match Client::accept(listener) {
                 Ok(client) => clients.push_back(client),
                 Err(error) => failed |= error.kind() != ErrorKind::WouldBlock,
@@ -59,25 +61,25 @@ pub(super) fn serve(listener: &TcpListener, stop: &Waker, scrape: impl Fn() -> O
             clients.drain(..clients.len().saturating_sub(MAX_CLIENTS));
         }
         if failed {
-            std::thread::sleep(REST);
+            std::thread::sleep(ERROR_PAUSE);
         }
     }
 }
 
 struct Client {
     stream: TcpStream,
-    came: Instant,
-    stage: Stage,
+    accepted_at: Instant,
+    state: ClientState,
 }
 
-enum Stage {
+enum ClientState {
     Reading(Vec<u8>),
     Writing {
         response: String,
         sent: usize,
     },
     /// Closing with input unread would reset the connection, and could lose the response.
-    Parting {
+    Draining {
         discarded: usize,
     },
 }
@@ -86,22 +88,22 @@ impl Client {
     fn accept(listener: &TcpListener) -> io::Result<Self> {
         let (stream, _) = listener.accept()?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, came: Instant::now(), stage: Stage::Reading(Vec::new()) })
+        Ok(Self { stream, accepted_at: Instant::now(), state: ClientState::Reading(Vec::new()) })
     }
 
     /// Takes one step, and returns whether there are more.
     fn advance(&mut self, page: &mut impl FnMut() -> Option<String>) -> io::Result<bool> {
         let mut chunk = [0; 2048];
-        match &mut self.stage {
-            Stage::Reading(request) => {
+        match &mut self.state {
+            ClientState::Reading(request) => {
                 let count = self.stream.read(&mut chunk)?;
                 request.extend(&chunk[..count]);
                 if let Some(response) = respond(request, page) {
-                    self.stage = Stage::Writing { response, sent: 0 };
+                    self.state = ClientState::Writing { response, sent: 0 };
                 }
                 Ok(count > 0)
             }
-            Stage::Writing { response, sent } => {
+            ClientState::Writing { response, sent } => {
                 let written = self.stream.write(&response.as_bytes()[*sent..]);
                 // A client that has half closed stays readable, and would make the thread spin.
                 if written.is_err() {
@@ -110,11 +112,11 @@ impl Client {
                 *sent += written?;
                 if *sent == response.len() {
                     self.stream.shutdown(Shutdown::Write)?;
-                    self.stage = Stage::Parting { discarded: 0 };
+                    self.state = ClientState::Draining { discarded: 0 };
                 }
                 Ok(true)
             }
-            Stage::Parting { discarded } => {
+            ClientState::Draining { discarded } => {
                 let count = self.stream.read(&mut chunk)?;
                 *discarded += count;
                 Ok(count > 0 && *discarded < 8 * MAX_REQUEST)

@@ -4,7 +4,6 @@ mod http;
 mod server;
 mod text;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,18 +15,21 @@ use self::text::MetricsSnapshot;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
 use crate::runtime::reactor::Reactor;
+use crate::settings::Settings;
 
 /// How long a scrape tries for a caller-driven node, and how often.
-const PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_micros(50);
 
-pub(crate) fn bind(address: SocketAddr) -> Result<MetricsPort> {
-    MetricsPort::bind(address).map_err(Error::io(format!("serve metrics at {address}")))
+/// Takes the port of the setting `metrics`, if that is set.
+pub(crate) fn bind(settings: &Settings) -> Result<Option<MetricsPort>> {
+    let bind = |at| MetricsPort::bind(at).map_err(Error::io(format!("serve metrics at {at}")));
+    settings.metrics.map(bind).transpose()
 }
 
 pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Result<MetricsServer> {
     let scrape = move || {
-        let snapshot = MetricsSnapshot::copy(&mut *borrow(&driver)?, domain);
+        let snapshot = MetricsSnapshot::copy(&mut *lock_reactor(&driver)?, domain);
         Some(snapshot.into_text())
     };
     port.serve(scrape).map_err(Error::io("start the thread for metrics"))
@@ -35,12 +37,12 @@ pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Resu
 
 /// A node's own thread gives way to a waiter. An application does not, and may hold the lock for
 /// as long as it has a claim open; waiting in line would also cost it a system call at each release.
-fn borrow(driver: &Driver) -> Option<LockGuard<'_, Reactor>> {
+fn lock_reactor(driver: &Driver) -> Option<LockGuard<'_, Reactor>> {
     if driver.threaded.is_some() {
         return driver.lock().ok();
     }
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < LOCK_TIMEOUT {
         match driver.reactor.try_lock() {
             None => thread::sleep(RETRY),
             reactor => return reactor,

@@ -2,10 +2,10 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use fanwire_sys::{Waker, spawn_thread};
+use fanwire_sys::{Waker, lock, spawn_thread};
 
 use super::http;
 
@@ -50,13 +50,17 @@ impl MetricsPort {
 /// Dropping it stops the thread, without waiting for that.
 #[derive(Debug)]
 pub struct MetricsServer {
-    /// With the port that was taken, if 0 was asked for.
-    pub address: SocketAddr,
+    address: SocketAddr,
     stop: Arc<Waker>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl MetricsServer {
+    /// Where the server listens, with the port that was taken if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// What it would answer to a request; `None` until the head of that is whole.
     pub fn response(request: &[u8], page: &mut impl FnMut() -> Option<String>) -> Option<String> {
         http::respond(request, page)
@@ -65,7 +69,7 @@ impl MetricsServer {
     /// Waits until the port is free. The caller must hold nothing that a scrape needs.
     pub fn close(&self) {
         self.stop.wake();
-        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let thread = lock(&self.thread).take();
         drop(thread.map(JoinHandle::join));
     }
 }

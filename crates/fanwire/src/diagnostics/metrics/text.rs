@@ -6,8 +6,9 @@ use std::fmt::{Display, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fanwire_proto::{Counters, NodeId, Reception, SubscriberStats};
+
 use crate::runtime::reactor::Reactor;
-use crate::{Counters, NodeId, Reception, SubscriberStats};
 
 /// The most topics, and the most subscribers, that have series of their own.
 const MAX_TOPICS: usize = 256;
@@ -62,7 +63,7 @@ impl MetricsSnapshot {
     }
 
     pub fn into_text(mut self) -> String {
-        let mut page = Page::default();
+        let mut page = MetricsPage::default();
         page.family("node_info", "This node.");
         let version = env!("CARGO_PKG_VERSION");
         page.sample(&[("node", &self.id), ("domain", &self.domain), ("version", &version)], 1);
@@ -85,7 +86,7 @@ impl MetricsSnapshot {
     }
 
     /// Counters that differ only in a transport or a stage become one family with a label.
-    fn write_counters(&self, page: &mut Page) {
+    fn write_counters(&self, page: &mut MetricsPage) {
         let (mut transports, mut longest, mut breaches) = (Vec::new(), Vec::new(), Vec::new());
         for ((name, value), meaning) in self.counters.iter().zip(Counters::meanings()) {
             let label = |prefix| Some(name.strip_prefix(prefix)?.replace('_', "-"));
@@ -113,7 +114,7 @@ impl MetricsSnapshot {
         }
     }
 
-    fn write_subscribers(&mut self, page: &mut Page) {
+    fn write_subscribers(&mut self, page: &mut MetricsPage) {
         // Of too many, those that have cost the most are kept. Totals change rank only slowly.
         self.subscribers.sort_by_key(|s| {
             let is_absent = s.reception == Reception::Absent;
@@ -140,12 +141,12 @@ impl MetricsSnapshot {
 }
 
 #[derive(Default)]
-struct Page {
+struct MetricsPage {
     text: String,
     family: String,
 }
 
-impl Page {
+impl MetricsPage {
     fn family(&mut self, name: &str, help: &str) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         self.family = format!("fanwire_{name}");

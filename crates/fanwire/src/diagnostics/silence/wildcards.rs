@@ -1,16 +1,10 @@
 //! The wildcards of NATS (`>`), MQTT (`+` and `#`) and AMQP (`#`). A topic's name may have those
 //! characters, so a pattern with one is valid, and gets a hint.
 
-use std::sync::atomic::Ordering;
+use fanwire_proto::{Notice, matches, notice};
 
-use fanwire_proto::matches;
-use fanwire_proto::notice;
-
-use super::{Clue, MOST};
-use crate::{Node, NodeInfo, Notice};
-
-/// A program that really uses such names must not have its other notices crowded out.
-const MAX_NOTICES: usize = 16;
+use super::{Clue, MAX_CLUES};
+use crate::diagnostics::node_info::NodeInfo;
 
 /// The pattern with Fanwire's separator and wildcards, if a whole part is another system's wildcard.
 fn translate(pattern: &str) -> Option<String> {
@@ -40,19 +34,7 @@ pub(crate) fn clues(patterns: &[String], heard: &[NodeInfo]) -> Vec<Clue> {
         let is_literal = topics.any(|topic| matches(pattern, &topic.name));
         (!is_literal).then(|| Clue::ForeignWildcard { pattern: pattern.clone(), suggestion })
     };
-    patterns.iter().filter_map(clue).take(MOST).collect()
-}
-
-impl Node {
-    pub(crate) fn hint_at_wildcards(&self, patterns: &[&str]) {
-        for notice in patterns.iter().filter_map(|pattern| wildcard_hint(pattern)) {
-            if self.wildcard_hints.fetch_add(1, Ordering::Relaxed) < MAX_NOTICES
-                && let Ok(mut reactor) = self.driver.lock()
-            {
-                reactor.notice(notice);
-            }
-        }
-    }
+    patterns.iter().filter_map(clue).take(MAX_CLUES).collect()
 }
 
 #[cfg(test)]

@@ -29,7 +29,7 @@ pub(crate) struct Connection {
     /// `None` for a local one.
     pub peer: Option<SocketAddr>,
     /// One of its ends is a private node, so its packets are sealed for their user.
-    pub is_sealed: bool,
+    pub is_encrypted: bool,
     /// What the socket has not taken: at most the rest of one batch, and short packets.
     unsent: Vec<u8>,
     descriptors: Vec<OwnedFd>,
@@ -43,11 +43,11 @@ pub(crate) struct Connection {
     /// Whether it is being watched for room to write.
     pub watched: bool,
     /// It was accepted and has yet to send a record, after this many tidyings.
-    pub mute_for: Option<u8>,
+    pub silent_intervals: Option<u8>,
     is_accepted: bool,
     /// For the two buffers.
     charge: Charge,
-    used_since_tidy: bool,
+    used_since_reclaim: bool,
 }
 
 impl Connection {
@@ -55,7 +55,7 @@ impl Connection {
         Self {
             stream,
             peer,
-            is_sealed: false,
+            is_encrypted: false,
             unsent: Vec::new(),
             descriptors: Vec::new(),
             partial: Vec::new(),
@@ -63,21 +63,21 @@ impl Connection {
             doorbell: None,
             failure: None,
             watched: false,
-            mute_for: None,
+            silent_intervals: None,
             is_accepted: false,
             charge: budget.empty_charge(),
-            used_since_tidy: false,
+            used_since_reclaim: false,
         }
     }
 
     pub fn accepted(stream: StreamSocket, peer: Option<SocketAddr>, budget: &Budget) -> Self {
-        Self { mute_for: Some(0), is_accepted: true, ..Self::new(stream, peer, budget) }
+        Self { silent_intervals: Some(0), is_accepted: true, ..Self::new(stream, peer, budget) }
     }
 
     /// Charges the buffers, and shrinks them if the budget has no room. Returns whether it had.
     #[inline]
     fn recharge(&mut self) -> bool {
-        self.used_since_tidy = true;
+        self.used_since_reclaim = true;
         let has_room = self.charge.try_set(self.unsent.capacity() + self.partial.capacity());
         if !has_room {
             self.shrink();
@@ -93,8 +93,8 @@ impl Connection {
     }
 
     /// Shrinks the buffers if they have not been used since the last call.
-    pub fn tidy(&mut self) {
-        if !std::mem::take(&mut self.used_since_tidy) {
+    pub fn reclaim(&mut self) {
+        if !std::mem::take(&mut self.used_since_reclaim) {
             self.shrink();
         }
     }
@@ -182,7 +182,7 @@ impl Connection {
                 ));
             }
             let Some((record, after)) = rest[PREFIX..].split_at_checked(len) else { break };
-            self.mute_for = None;
+            self.silent_intervals = None;
             take(self, record);
             rest = after;
         }

@@ -8,11 +8,8 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use fanwire_proto::Time;
-use fanwire_proto::notice;
+use fanwire_proto::{Notice, Time, notice};
 use fanwire_sys::{Epoll, Ingress, Listener, StreamSocket, TcpOptions};
-
-use crate::Notice;
 
 /// The local listener's token, which is beyond those of links. The TCP listeners' follow it.
 pub(crate) const LOCAL: u64 = 1 << 63;
@@ -65,7 +62,7 @@ pub(crate) struct Listeners {
 /// What came of accepting.
 pub(crate) enum Accepted {
     Stream(StreamSocket),
-    TurnedAway,
+    Refused,
     Nothing,
 }
 
@@ -148,14 +145,10 @@ impl Listeners {
         if refused.is_some() || self.paused_until.is_some() {
             self.note_failure(now, &error);
         }
-        let accepted = refused.map_or(Accepted::Nothing, |stream| self.turn_away(stream));
+        // The refused connection closes here, which frees a descriptor for the spare.
+        let accepted = refused.map_or(Accepted::Nothing, |_closed| Accepted::Refused);
         self.spare = self.spare.take().or_else(|| duplicate(epoll).ok());
         accepted
-    }
-
-    fn turn_away(&self, stream: StreamSocket) -> Accepted {
-        drop(stream);
-        Accepted::TurnedAway
     }
 
     fn pause(&mut self, now: Time, epoll: &Epoll) {

@@ -19,9 +19,8 @@ use fanwire_sys::{Egress, Epoll, Ingress, Listener, Ready, StreamSocket, TcpOpti
 use self::connection::{Connection, READ_SIZE};
 pub(crate) use self::listeners::TcpPort;
 use self::listeners::{Accepted, Listeners};
-use self::rings::Received;
-use super::privacy::{Arrival, UserIsolation, Verdict};
-use crate::Notice;
+use self::rings::LinkRecord;
+use super::isolation::{Arrival, Screened, UserIsolation};
 
 /// The listeners' tokens follow this one, and the links' follow theirs.
 const DOORBELL: u64 = 0;
@@ -53,10 +52,9 @@ pub(crate) struct Links {
     ready: Vec<Ready>,
     buffer: Vec<u8>,
     /// A link that was full has room, so the node must be run.
-    pub freed: bool,
+    pub has_new_room: bool,
     /// The socket for users' secrets has something to read.
-    pub has_secrets: bool,
-    pub notices: Vec<Notice>,
+    pub secrets_readable: bool,
 }
 
 impl Links {
@@ -65,9 +63,12 @@ impl Links {
         tcp: TcpOptions,
         listeners: (Option<TcpPort>, Option<Listener>),
         has_fallback: bool,
+        isolation: Option<&UserIsolation>,
     ) -> io::Result<Self> {
         let (epoll, doorbell) = (Epoll::new()?, Waker::new()?);
         epoll.add_waker(&doorbell, DOORBELL)?;
+        // The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
+        isolation.iter().try_for_each(|isolation| epoll.add(isolation.as_fd(), SECRETS))?;
         let listeners = Listeners::new(listeners, has_fallback, &epoll)?;
         Ok(Self {
             epoll,
@@ -81,16 +82,9 @@ impl Links {
             local_count: 0,
             ready: Vec::with_capacity(64),
             buffer: Vec::new(),
-            freed: false,
-            has_secrets: false,
-            notices: Vec::new(),
+            has_new_room: false,
+            secrets_readable: false,
         })
-    }
-
-    /// The socket for users' secrets is seldom read, so it waits behind the links' descriptor.
-    pub fn watching(self, privacy: Option<&UserIsolation>) -> io::Result<Self> {
-        privacy.iter().try_for_each(|privacy| self.epoll.add(privacy.as_fd(), SECRETS))?;
-        Ok(self)
     }
 
     /// Sets where later TCP connections may come from, and how they leave.
@@ -100,8 +94,8 @@ impl Links {
     }
 
     #[inline]
-    pub fn is_sealed(&self, link: LinkId) -> bool {
-        self.connections.get(&link).is_some_and(|connection| connection.is_sealed)
+    pub fn is_encrypted(&self, link: LinkId) -> bool {
+        self.connections.get(&link).is_some_and(|connection| connection.is_encrypted)
     }
 
     #[inline]
@@ -119,13 +113,13 @@ impl Links {
         Ok(self.last_id)
     }
 
-    pub fn dial(&mut self, to: Dial, is_sealed: bool) -> Result<LinkId, DialError> {
+    pub fn dial(&mut self, to: Dial, is_encrypted: bool) -> Result<LinkId, DialError> {
         let connection = match to {
             Dial::Tcp(SocketAddr::V4(address)) => {
                 StreamSocket::tcp(address, &self.tcp, &self.egress).map(|stream| {
                     let mut connection =
                         Connection::new(stream, Some(address.into()), &self.budget);
-                    connection.is_sealed = is_sealed;
+                    connection.is_encrypted = is_encrypted;
                     connection
                 })
             }
@@ -190,7 +184,7 @@ impl Links {
         now: Time,
         node: &mut Node,
         sink: &mut dyn Sink,
-        mut privacy: Option<&mut UserIsolation>,
+        mut isolation: Option<&mut UserIsolation>,
     ) -> bool {
         self.epoll.collect(&mut self.ready);
         let mut more = false;
@@ -198,13 +192,13 @@ impl Links {
             let link = LinkId(token);
             if let Some(connection) = self.connections.get_mut(&link).filter(|_| writable) {
                 connection.flush();
-                self.freed |= !connection.is_full();
+                self.has_new_room |= !connection.is_full();
                 watch_room(&self.epoll, link, connection);
             }
             match token {
-                SECRETS => self.has_secrets = true,
-                listeners::LOCAL.. => self.accept(now, token),
-                _ => more |= readable && self.read(now, link, node, sink, privacy.as_deref_mut()),
+                SECRETS => self.secrets_readable = true,
+                listeners::LOCAL.. => self.accept(now, token, node),
+                _ => more |= readable && self.read(now, link, node, sink, isolation.as_deref_mut()),
             }
         }
         more
@@ -216,7 +210,7 @@ impl Links {
         link: LinkId,
         node: &mut Node,
         sink: &mut dyn Sink,
-        mut privacy: Option<&mut UserIsolation>,
+        mut isolation: Option<&mut UserIsolation>,
     ) -> bool {
         let Some(connection) = self.connections.get_mut(&link) else { return false };
         let (from, via) = match connection.peer {
@@ -224,32 +218,43 @@ impl Links {
             None => (THIS_HOST, Via::Local(link)),
         };
         let result = connection.receive(&mut self.buffer, |connection, record| {
-            let local = connection.peer.is_none();
-            match if local { rings::receive(connection, record) } else { Received::Packet } {
-                Received::Packet => {
-                    // A local link has had its user checked by the kernel.
-                    let privacy = privacy.as_deref_mut().filter(|_| !local);
+            // The kernel has checked the user of a local link, so only TCP needs screening.
+            let screened = match (connection.peer, isolation.as_deref_mut()) {
+                (Some(_), Some(isolation)) => {
                     let arrival = Arrival { from, channel: UserIsolation::LINK, socket: None };
-                    match privacy.map_or(Verdict::Plain, |p| p.screen(now, arrival, record)) {
-                        Verdict::Plain => node.handle_link_packet(now, from, via, record, sink),
-                        Verdict::Opened(packet) => {
-                            connection.is_sealed = true;
-                            node.handle_link_packet(now, from, via, packet, sink);
-                        }
-                        Verdict::Ignored => {}
-                        Verdict::Rejected | Verdict::Unsealed => {
-                            node.counters_mut().datagrams_rejected += 1
-                        }
-                    }
+                    isolation.screen(now, arrival, record)
                 }
-                Received::Doorbell => {}
-                Received::Ring(ring) => node.handle_ring(link, ring.map_err(|e| e.to_string())),
+                (Some(_), None) => Screened::Plain,
+                (None, _) => match rings::receive(connection, record) {
+                    LinkRecord::Packet => Screened::Plain,
+                    LinkRecord::Doorbell => return,
+                    LinkRecord::Ring(ring) => {
+                        return node.handle_ring(link, ring.map_err(|error| error.to_string()));
+                    }
+                },
+            };
+            match screened {
+                Screened::Plain => node.handle_link_packet(now, from, via, record, sink),
+                Screened::Decrypted(packet) => {
+                    connection.is_encrypted = true;
+                    node.handle_link_packet(now, from, via, packet, sink);
+                }
+                Screened::Ignored => {}
+                Screened::Rejected | Screened::Unencrypted => {
+                    node.counters_mut().datagrams_rejected += 1;
+                }
             }
         });
-        let error = match result {
-            Ok(more) => return more,
-            Err(error) => error,
-        };
+        result.unwrap_or_else(|error| {
+            let reason = self.close_broken(link, &error, node);
+            node.handle_hangup(now, via, &reason, sink);
+            false
+        })
+    }
+
+    /// Removes a link whose read has failed, and returns the reason for a person.
+    #[cold]
+    fn close_broken(&mut self, link: LinkId, error: &io::Error, node: &mut Node) -> String {
         let doorbell = self.remove(link).and_then(|connection| connection.doorbell);
         match error.kind() {
             ErrorKind::InvalidData => node.counters_mut().datagrams_rejected += 1,
@@ -258,47 +263,50 @@ impl Links {
             }
             _ => {}
         }
-        let ended = error.kind() == ErrorKind::UnexpectedEof;
-        let error = if ended { "the other end closed it".into() } else { error.to_string() };
-        node.handle_hangup(now, via, &error, sink);
-        false
+        match error.kind() {
+            ErrorKind::UnexpectedEof => "the other end closed it".into(),
+            _ => error.to_string(),
+        }
     }
 
-    fn accept(&mut self, now: Time, token: u64) {
+    fn accept(&mut self, now: Time, token: u64, node: &mut Node) {
         for _ in 0..ACCEPTS {
             let stream = match self.listeners.accept(now, token, &self.epoll) {
                 Accepted::Stream(stream) => stream,
-                Accepted::TurnedAway => continue,
+                Accepted::Refused => continue,
                 Accepted::Nothing => break,
             };
             let peer = stream.peer();
-            let welcome =
+            let is_allowed =
                 if token == listeners::LOCAL { stream.is_same_user() } else { peer.is_some() };
-            if welcome
+            if is_allowed
                 && self.connections.len() < 2 * MAX_PEERS
                 && let Err(error) = self.add(Connection::accepted(stream, peer, &self.budget))
             {
                 self.listeners.note_failure(now, &error);
             }
         }
-        self.notices.extend(self.listeners.take_notice());
+        self.listeners
+            .take_notice()
+            .into_iter()
+            .for_each(|notice| node.reporter().notice(now, notice));
     }
 
     #[inline]
-    pub fn end_rest(&mut self, now: Time) {
+    pub fn resume_listening(&mut self, now: Time) {
         self.listeners.end_pause(now, &self.epoll);
     }
 
     /// Frees idle buffers, and closes the connections that were accepted two calls ago and have
     /// said nothing.
-    pub fn tidy(&mut self) {
-        self.connections.values_mut().for_each(Connection::tidy);
-        let is_mute = |(link, connection): (&LinkId, &mut Connection)| {
-            let count = connection.mute_for.as_mut()?;
+    pub fn reclaim(&mut self) {
+        self.connections.values_mut().for_each(Connection::reclaim);
+        let is_silent_too_long = |(link, connection): (&LinkId, &mut Connection)| {
+            let count = connection.silent_intervals.as_mut()?;
             *count += 1;
             (*count > 2).then_some(*link)
         };
-        for link in self.connections.iter_mut().filter_map(is_mute).collect::<Vec<_>>() {
+        for link in self.connections.iter_mut().filter_map(is_silent_too_long).collect::<Vec<_>>() {
             self.hang_up(link);
         }
     }

@@ -18,9 +18,9 @@ const DOORBELL: &[u8] = b"FB";
 const OFFER: &[u8] = b"FR";
 
 #[derive(Debug)]
-struct Writer(SharedWriter);
+struct MappedRingWriter(SharedWriter);
 
-impl RingWriter for Writer {
+impl RingWriter for MappedRingWriter {
     fn make_room(&mut self, len: usize, RingNeeds { stable, promised }: RingNeeds) -> bool {
         self.0.make_room(len, ReaderNeeds { stable, promised })
     }
@@ -43,9 +43,9 @@ impl RingWriter for Writer {
 }
 
 #[derive(Debug)]
-struct Reader(SharedReader);
+struct MappedRingReader(SharedReader);
 
-impl RingReader for Reader {
+impl RingReader for MappedRingReader {
     fn peek(&mut self) -> Option<(u64, &[u8])> {
         self.0.peek()
     }
@@ -60,7 +60,7 @@ impl RingReader for Reader {
 }
 
 pub(crate) fn open(size: RingSize, first: u64) -> io::Result<Box<dyn RingWriter>> {
-    Ok(Box::new(Writer(SharedWriter::create(size.capacity, size.window, first)?)))
+    Ok(Box::new(MappedRingWriter(SharedWriter::create(size.capacity, size.window, first)?)))
 }
 
 pub(crate) fn send_doorbell(link: &mut Connection, doorbell: &Waker) -> io::Result<()> {
@@ -75,7 +75,8 @@ pub(crate) fn share(
     first: u64,
 ) -> io::Result<()> {
     let no_doorbell = || io::Error::other("no descriptor came; raise the limit on open files");
-    let Writer(ring) = (ring as &mut dyn Any).downcast_mut().ok_or(io::ErrorKind::InvalidInput)?;
+    let MappedRingWriter(ring) =
+        (ring as &mut dyn Any).downcast_mut().ok_or(io::ErrorKind::InvalidInput)?;
     let file = ring.file().try_clone_to_owned()?;
     let ReaderGrant { page, start } =
         ring.add_reader(first, link.doorbell.clone().ok_or_else(no_doorbell)?)?;
@@ -91,20 +92,20 @@ pub(crate) fn share(
 }
 
 /// What a record on a local link was.
-pub(crate) enum Received {
+pub(crate) enum LinkRecord {
     Packet,
     Doorbell,
     Ring(io::Result<(RingOffer, Box<dyn RingReader>)>),
 }
 
-pub(crate) fn receive(link: &mut Connection, record: &[u8]) -> Received {
+pub(crate) fn receive(link: &mut Connection, record: &[u8]) -> LinkRecord {
     if record.starts_with(DOORBELL) {
         let doorbell =
             link.passed.next().map(|descriptor| Arc::new(Doorbell::new(descriptor.into())));
         link.doorbell = link.doorbell.take().or(doorbell);
-        return Received::Doorbell;
+        return LinkRecord::Doorbell;
     }
-    record.strip_prefix(OFFER).map_or(Received::Packet, |body| Received::Ring(map(link, body)))
+    record.strip_prefix(OFFER).map_or(LinkRecord::Packet, |body| LinkRecord::Ring(map(link, body)))
 }
 
 fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn RingReader>)> {
@@ -118,5 +119,5 @@ fn map(link: &mut Connection, body: &[u8]) -> io::Result<(RingOffer, Box<dyn Rin
     let start = StartPosition { slots: slots as u32, chunk, record };
     let reader = SharedReader::open(&file, &ReaderGrant { page, start })?;
     let offer = RingOffer { session: SessionId(session as u32), lane: LaneId(lane as u32) };
-    Ok((offer, Box::new(Reader(reader))))
+    Ok((offer, Box::new(MappedRingReader(reader))))
 }

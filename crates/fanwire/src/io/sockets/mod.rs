@@ -1,290 +1,293 @@
 //! A node's sockets, and sending on them.
+//!
+//! [`Sockets`] holds the UDP sockets of one or two networks and the links, and picks among them
+//! for each of the protocol's routes.
 
-mod monitor;
+mod factory;
+mod network;
 mod opening;
-pub(crate) mod redundant;
+mod send_errors;
 
-use std::collections::VecDeque;
 use std::io;
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
 
 use fanwire_proto::limits::MIN_DATAGRAM;
-use fanwire_proto::notice;
 use fanwire_proto::wire::Channel;
 use fanwire_proto::{
-    Dial, DialError, LinkId, RingOffer, RingSize, RingWriter, Route, Time, TransportIo,
+    Budget, Dial, DialError, LinkId, Network, Notice, RingOffer, RingSize, RingWriter, Route, Time,
+    TransportIo, notice,
 };
-use fanwire_sys::{GroupSockets, Sent, UdpSocket};
+use fanwire_sys::{Egress, Ingress, Interface, UdpSocket};
 
-use self::monitor::InterfaceMonitor;
-use self::redundant::Redundant;
+use self::factory::SocketFactory;
+pub(super) use self::network::FullSockets;
+use self::network::NetworkSockets;
+use self::send_errors::SendErrors;
+use super::isolation::UserIsolation;
 use super::links::{Links, rings};
-use super::privacy::UserIsolation;
-use crate::Notice;
-
-/// A send that fails this long after the last one that did is news again.
-const NEW_OUTAGE: Duration = Duration::from_secs(5);
-
-/// The sockets are numbered. Those for lanes' groups follow these.
-pub(crate) const OWN: usize = 0;
-pub(crate) const BEACONS: usize = 1;
-pub(crate) const LANES_OUT: usize = 2;
-pub(crate) const LINKS: usize = 3;
-pub(crate) const FIRST_GROUP: usize = 4;
+use super::socket_id::SocketId;
 
 #[derive(Debug)]
 pub(crate) struct Sockets {
-    /// Has the node's own port, for all unicast and for the beacons that it sends.
-    own: UdpSocket,
-    beacons: UdpSocket,
-    /// Apart from `own`, so that control never waits behind data.
-    lanes_out: UdpSocket,
-    connected_group: ConnectedGroup,
-    groups: GroupSockets,
-    pub links: Links,
-    /// The interface can multicast, and whether to mind if it turns out not to.
-    multicasts: bool,
-    needs_beacons: bool,
-    /// Repeats the beacons of a node on a network for the tools on its host.
+    first: NetworkSockets,
+    second: Option<Box<NetworkSockets>>,
+    pub(super) links: Links,
+    pub(super) isolation: Option<Box<UserIsolation>>,
+    /// Every descriptor, in the order of opening. The list only grows, so an index into a poll set
+    /// that was built from it stays valid.
+    pub(super) ids: Vec<SocketId>,
+    factory: SocketFactory,
+    /// Repeats the beacons of a node on a network, for the tools on its host.
     local_beacons: Option<UdpSocket>,
-    beacon_group: SocketAddrV4,
-    redundant: Option<Box<Redundant>>,
-    monitor: InterfaceMonitor,
-    /// The interface that was named has no address, so nothing may leave the host.
-    is_cut_off: bool,
-    /// A socket has taken another's number since the descriptors were last watched.
-    pub has_new_sockets: bool,
-    pub privacy: Option<Box<UserIsolation>>,
-    /// Which of `own` and `lanes_out`, on each network in turn, could not take everything.
-    pub full: [bool; 4],
-    pub send_errors: u64,
-    /// The kind of the last failed send, and when it was.
-    last_error: Option<(io::ErrorKind, Instant)>,
-    pub notices: VecDeque<Notice>,
-}
-
-/// The group that `lanes_out` is connected to. The kernel caches no multicast route otherwise, and
-/// builds one for every send.
-#[derive(Debug, Default)]
-pub(crate) struct ConnectedGroup {
-    connected: Option<SocketAddrV4>,
-    /// The sends in a row that went elsewhere.
-    misses: u32,
-}
-
-impl ConnectedGroup {
-    /// Few enough to follow a change of lanes, and enough to make connecting cheap beside them.
-    const PATIENCE: u32 = 16;
-
-    /// The address to give with a send: none if the socket is connected to it.
-    #[inline]
-    fn address(&mut self, socket: &UdpSocket, to: SocketAddrV4) -> Option<SocketAddrV4> {
-        if self.connected == Some(to) {
-            self.misses = 0;
-            return None;
-        }
-        self.misses += 1;
-        if self.misses >= Self::PATIENCE {
-            *self = Self { connected: socket.connect(to).ok().map(|()| to), misses: 0 };
-        }
-        Some(to)
-    }
-}
-
-#[inline]
-fn send_to(
-    socket: &mut UdpSocket,
-    connected_group: &mut ConnectedGroup,
-    (route, to): (Route, SocketAddr),
-    packets: &[&[u8]],
-) -> Sent {
-    let address = match (route, to) {
-        (Route::Group(_), SocketAddr::V4(group)) => connected_group.address(socket, group),
-        (_, SocketAddr::V4(address)) => Some(address),
-        _ => return Sent { count: 0, error: Some(io::ErrorKind::Unsupported.into()) },
-    };
-    socket.send(address, packets)
+    is_host_only: bool,
+    /// Beacons are the only way to find this node, so a failure to send one is reported.
+    needs_beacons: bool,
+    /// The interfaces that were named have no address, so nothing may leave the host.
+    pub(super) is_cut_off: bool,
+    /// A socket has been opened again under its old id, since the poll sets were last updated.
+    pub(super) has_replaced_sockets: bool,
+    /// For each network, since the present round of sending began.
+    pub(super) full: [FullSockets; 2],
+    pub(super) send_errors: SendErrors,
+    /// Raised while the node was borrowed, and handed to the node in the same duty cycle.
+    pub(super) notices: Vec<Notice>,
 }
 
 impl Sockets {
     pub fn port(&self) -> u16 {
-        self.own.local_port()
+        self.first.unicast.local_port()
     }
 
-    /// What the kernel will charge to a receiving socket before it drops.
+    /// What the kernel will charge to a receiving socket before it drops datagrams.
     pub fn receive_buffer(&self) -> usize {
-        self.own.receive_buffer()
+        self.first.unicast.receive_buffer()
     }
 
-    /// The sockets never become fewer.
-    pub fn count(&self) -> usize {
-        self.redundant.as_ref().map_or(FIRST_GROUP + self.groups.len(), |b| b.count())
-    }
-
-    /// Nothing waits for room in a socket that may now have some.
-    #[inline]
-    pub fn is_calm(&self) -> bool {
-        self.full == [false; 4] && !self.links.freed
-    }
-
+    /// Whether only this user's programs on this host can reach the node.
     pub fn is_private(&self) -> bool {
-        self.privacy.as_ref().is_some_and(|privacy| privacy.is_private())
+        self.isolation.as_ref().is_some_and(|isolation| isolation.is_private())
     }
 
-    /// When there is something to do here that no datagram will bring about.
-    #[inline]
-    pub fn deadline(&self) -> Time {
-        self.privacy.as_ref().map_or(Time::NEVER, |privacy| privacy.deadline())
+    /// Sets the budget that the links' buffers are charged to.
+    pub fn set_budget(&mut self, budget: Budget) {
+        self.links.budget = budget;
     }
 
-    /// The same, for a node that is about to sleep.
-    pub fn wake_time(&self) -> Time {
-        self.deadline().min(self.next_look())
-    }
-
-    /// Any but `LINKS`.
-    #[inline]
-    pub fn get(&mut self, index: usize) -> &mut UdpSocket {
-        match index {
-            OWN => &mut self.own,
-            BEACONS => &mut self.beacons,
-            LANES_OUT => &mut self.lanes_out,
-            _ => match &mut self.redundant {
-                None => self.groups.socket_mut(index - FIRST_GROUP),
-                Some(redundant) => redundant.get(index, &mut self.groups),
-            },
-        }
-    }
-
-    pub fn descriptor(&mut self, index: usize) -> BorrowedFd<'_> {
-        if index == LINKS { self.links.as_fd() } else { (*self.get(index)).as_fd() }
-    }
-
-    pub fn notice(&mut self, notice: Notice) {
-        self.notices.push_back(notice);
-    }
-
-    /// The packets that need not be offered again, which takes in those that were refused.
-    #[inline]
-    fn settle(&mut self, sent: Sent, (route, to): (Route, SocketAddr), packets: &[&[u8]]) -> usize {
-        let offered = packets.len();
-        // The node finds the route's MTU by itself, and says so.
-        if sent.is_too_large() && packets[sent.count].len() > MIN_DATAGRAM {
-            self.send_errors += (offered - sent.count) as u64;
-            return offered;
-        }
-        let Some(error) = sent.error else { return sent.count };
-        if route != Route::Beacon || self.needs_beacons {
-            self.refused(to, &error, offered - sent.count);
-        }
-        offered
-    }
-
-    /// A packet that the kernel refuses is as good as lost on the wire, and is repaired alike.
-    #[cold]
-    fn refused(&mut self, to: SocketAddr, error: &io::Error, packets: usize) {
-        self.send_errors += packets as u64;
-        self.monitor.look_soon();
-        let before = self.last_error.replace((error.kind(), Instant::now()));
-        if before.is_none_or(|(kind, at)| kind != error.kind() || at.elapsed() > NEW_OUTAGE) {
-            self.notice(notice::send_failed(to, error.to_string()));
-        }
+    /// Frees idle buffers, closes silent links and forgets the local nodes that have gone.
+    pub fn reclaim(&mut self) {
+        self.links.reclaim();
+        self.isolation.iter_mut().for_each(|isolation| isolation.reclaim());
     }
 
     #[inline]
-    fn send_as_is(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        let (socket, full, to) = match route {
-            Route::Group(_) if !self.multicasts => return packets.len(),
-            Route::Group(to) => (&mut self.lanes_out, &mut self.full[1], to),
-            Route::Unicast(to) if self.is_cut_off && !to.ip().is_loopback() => {
-                return packets.len();
+    pub(super) fn has_two_networks(&self) -> bool {
+        self.second.is_some()
+    }
+
+    #[inline]
+    pub(super) fn network_mut(&mut self, network: Network) -> &mut NetworkSockets {
+        match (network, &mut self.second) {
+            (Network::B, Some(second)) => second,
+            _ => &mut self.first,
+        }
+    }
+
+    /// The UDP socket with this id, or `None` for the links.
+    #[inline]
+    pub(super) fn udp(&mut self, id: SocketId) -> Option<&mut UdpSocket> {
+        let network = self.network_mut(id.network());
+        match id {
+            SocketId::Group(index, _) => Some(network.groups.socket_mut(index as usize)),
+            SocketId::Unicast(_) => Some(&mut network.unicast),
+            SocketId::Multicast(_) => Some(&mut network.multicast),
+            SocketId::Beacons(_) => Some(&mut network.beacons),
+            SocketId::Links => None,
+        }
+    }
+
+    pub(super) fn descriptor(&mut self, id: SocketId) -> BorrowedFd<'_> {
+        if id == SocketId::Links {
+            return self.links.as_fd();
+        }
+        let socket: &UdpSocket = self.udp(id).expect("every other id is a UDP socket's");
+        socket.as_fd()
+    }
+
+    /// Whether packets wait for a socket that was full, and that may have room by now.
+    #[inline]
+    pub(super) fn may_have_room(&self) -> bool {
+        self.full != [FullSockets::default(); 2] || self.links.has_new_room
+    }
+
+    /// When a timer of the sockets' own is due.
+    #[inline]
+    pub(super) fn deadline(&self) -> Time {
+        self.isolation.as_ref().map_or(Time::NEVER, |isolation| isolation.deadline())
+    }
+
+    /// Begins a round of sending: forgets which sockets were full, and fires the timers.
+    #[inline]
+    pub(super) fn before_send(&mut self, now: Time) {
+        (self.full, self.links.has_new_room) = Default::default();
+        self.isolation.iter_mut().for_each(|isolation| isolation.run(now));
+        self.links.resume_listening(now);
+    }
+
+    #[inline]
+    pub(super) fn may_reach(&self, to: IpAddr) -> bool {
+        !self.is_cut_off || to.is_loopback()
+    }
+
+    /// Sets which interfaces unicast and TCP may arrive on, and how they leave.
+    pub(super) fn confine(&mut self, ingress: &Ingress, egress: Egress) -> io::Result<()> {
+        self.first.unicast.set_ingress(ingress)?;
+        self.second.iter().try_for_each(|second| second.unicast.set_ingress(ingress))?;
+        self.first.unicast.set_egress(egress.clone())?;
+        self.links.confine(ingress, egress)
+    }
+
+    /// Moves one network's sockets from the interface `old` to `new`. It may be called again after
+    /// a failure.
+    pub(super) fn move_to(
+        &mut self,
+        network: Network,
+        old: &Interface,
+        new: &Interface,
+        ingress: &Ingress,
+    ) -> io::Result<()> {
+        let (factory, has_moved) = (self.factory, new.address != old.address);
+        self.has_replaced_sockets |= has_moved;
+        // Only the second network's unicast socket is bound to one address.
+        if let (Network::B, Some(second)) = (network, &mut self.second) {
+            if has_moved && second.unicast_address != new.address {
+                second.unicast = factory.second_unicast(new, &self.first.unicast, ingress)?;
+                second.unicast_address = new.address;
             }
-            Route::Unicast(to) => (&mut self.own, &mut self.full[0], to),
+            second.unicast.send_unicast_on(new)?;
+        }
+        let moved = self.network_mut(network).move_multicast(factory, old, new);
+        self.list_group_sockets(network);
+        moved
+    }
+
+    /// Gives ids to the sockets that a network's pool has opened since the last call.
+    fn list_group_sockets(&mut self, network: Network) {
+        let open = self.network_mut(network).groups.len() as u32;
+        let is_of_pool = |id: &&SocketId| matches!(id, SocketId::Group(_, on) if *on == network);
+        let listed = self.ids.iter().filter(is_of_pool).count() as u32;
+        self.ids.extend((listed..open).map(|index| SocketId::Group(index, network)));
+    }
+
+    /// Returns how many packets need not be offered again. That includes the packets that the
+    /// kernel refused, which are repaired as if they had been lost on the wire.
+    #[inline]
+    fn send_udp(&mut self, network: Network, route: Route, packets: &[&[u8]]) -> usize {
+        let sockets = match (network, &mut self.second) {
+            (Network::A, _) => &mut self.first,
+            (Network::B, Some(second)) if second.is_up => second,
+            (Network::B, _) => return packets.len(),
+        };
+        let full = &mut self.full[network as usize];
+        let Some((to, sent)) = sockets.send(route, self.factory.beacon_group, packets, full) else {
+            return packets.len();
+        };
+        let Some(error) = &sent.error else { return sent.count };
+        let unsent = packets.len() - sent.count;
+        if sent.is_too_large() && packets[sent.count].len() > MIN_DATAGRAM {
+            // The protocol finds the path's MTU by itself, and raises its own notice.
+            self.send_errors.packets += unsent as u64;
+        } else if route != Route::Beacon || self.needs_beacons {
+            self.notices.extend(self.send_errors.record(to, error, unsent));
+        }
+        packets.len()
+    }
+
+    #[inline]
+    fn send_plain(&mut self, route: Route, packets: &[&[u8]]) -> usize {
+        match route {
             Route::Link(link) => return self.links.send(link, packets),
+            Route::Unicast(to) if !self.may_reach(to.ip()) => return packets.len(),
             Route::Beacon => {
                 if let Some(local) = &mut self.local_beacons {
-                    drop(local.send(Some(self.beacon_group), packets));
+                    drop(local.send(Some(self.factory.beacon_group), packets));
                 }
-                if !self.multicasts {
-                    return packets.len();
-                }
-                (&mut self.own, &mut self.full[0], self.beacon_group.into())
             }
-        };
-        let sent = send_to(socket, &mut self.connected_group, (route, to), packets);
-        *full |= sent.error.is_none() && sent.count < packets.len();
-        self.settle(sent, (route, to), packets)
+            Route::Unicast(_) | Route::Group(_) => {}
+        }
+        self.send_udp(Network::A, route, packets)
     }
 
-    /// The channel on which what goes this way is sealed for this node's user, if it is.
+    /// The channel for which packets on this route are encrypted with the user's secret, if they are.
     #[inline]
-    fn sealed_channel(&self, route: Route) -> Option<Channel> {
-        let privacy = self.privacy.as_deref()?;
+    fn encrypted_channel(&self, route: Route) -> Option<Channel> {
+        let isolation = self.isolation.as_deref()?;
         match route {
             Route::Beacon => Some(Channel::Beacon),
-            Route::Group(_) => privacy.is_private().then_some(Channel::Group),
-            Route::Unicast(to) => privacy.seals_for(to).then_some(Channel::Unicast),
-            Route::Link(link) => self.links.is_sealed(link).then_some(UserIsolation::LINK),
+            Route::Group(_) => isolation.is_private().then_some(Channel::Group),
+            Route::Unicast(to) => isolation.encrypts_for(to).then_some(Channel::Unicast),
+            Route::Link(link) => self.links.is_encrypted(link).then_some(UserIsolation::LINK),
         }
     }
 
     #[inline(never)]
-    fn send_sealed(&mut self, route: Route, channel: Channel, packets: &[&[u8]]) -> usize {
-        let Some(mut privacy) = self.privacy.take() else { return 0 };
-        let taken = if route == Route::Beacon && !privacy.is_private() {
-            // The private nodes of this node's user hear only this copy.
-            let (socket, to) = (self.local_beacons.as_mut(), Some(self.beacon_group));
-            let is_host_only = self.monitor.attachments[0].interface.loopback;
-            if let Some(socket) = socket.or(is_host_only.then_some(&mut self.own)) {
-                privacy.send(channel, packets, |sealed| socket.send(to, sealed).count);
+    fn send_encrypted(&mut self, route: Route, channel: Channel, packets: &[&[u8]]) -> usize {
+        let Some(mut isolation) = self.isolation.take() else { return 0 };
+        let taken = if route == Route::Beacon && !isolation.is_private() {
+            // The user's private nodes hear only the encrypted copy, which goes out on loopback.
+            let on_loopback = self.is_host_only.then_some(&mut self.first.unicast);
+            if let Some(socket) = self.local_beacons.as_mut().or(on_loopback) {
+                let to = Some(self.factory.beacon_group);
+                isolation.send(channel, packets, |encrypted| socket.send(to, encrypted).count);
             }
-            self.send_as_is(route, packets)
+            self.send_plain(route, packets)
         } else {
-            privacy.send(channel, packets, |sealed| self.send_as_is(route, sealed))
+            isolation.send(channel, packets, |encrypted| self.send_plain(route, encrypted))
         };
-        self.privacy = Some(privacy);
+        self.isolation = Some(isolation);
         taken
     }
 }
 
 impl TransportIo for Sockets {
     fn send(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        match self.sealed_channel(route) {
-            None => self.send_as_is(route, packets),
-            Some(channel) => self.send_sealed(route, channel, packets),
+        match self.encrypted_channel(route) {
+            None => self.send_plain(route, packets),
+            Some(channel) => self.send_encrypted(route, channel, packets),
         }
     }
 
     fn send_redundant(&mut self, route: Route, packets: &[&[u8]]) -> usize {
-        self.send_on_b(route, packets)
+        self.send_udp(Network::B, route, packets)
     }
 
     fn join(&mut self, group: SocketAddr) {
-        let joined = match group {
-            SocketAddr::V4(group) => self.groups.join(group).and(self.join_on_b(group)),
-            SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
-        };
-        if let Err(error) = joined {
-            self.notice(notice::join_failed(group, error.to_string()));
+        let mut error = None;
+        for &network in &Network::BOTH[..1 + usize::from(self.has_two_networks())] {
+            let joined = match group {
+                SocketAddr::V4(group) => self.network_mut(network).groups.join(group),
+                SocketAddr::V6(_) => Err(io::ErrorKind::Unsupported.into()),
+            };
+            error = error.or(joined.err());
+            self.list_group_sockets(network);
         }
+        self.notices.extend(error.map(|error| notice::join_failed(group, error.to_string())));
     }
 
     fn leave(&mut self, group: SocketAddr) {
         if let SocketAddr::V4(group) = group {
-            self.groups.leave(group);
-            self.redundant.iter_mut().for_each(|b| b.groups.leave(group));
+            self.first.groups.leave(group);
+            self.second.iter_mut().for_each(|second| second.groups.leave(group));
         }
     }
 
     fn dial(&mut self, to: Dial) -> Result<LinkId, DialError> {
-        if matches!(to, Dial::Tcp(address) if self.egress_towards(address.ip()).is_none()) {
+        let Dial::Tcp(address) = to else { return self.links.dial(to, false) };
+        if !self.may_reach(address.ip()) {
             return Err(DialError::Failed("this node's interface has no address".into()));
         }
-        let seals_for = |to| self.privacy.as_ref().is_some_and(|privacy| privacy.seals_for(to));
-        let is_sealed = matches!(to, Dial::Tcp(address) if seals_for(address));
-        self.links.dial(to, is_sealed)
+        let isolation = self.isolation.as_ref();
+        self.links.dial(to, isolation.is_some_and(|isolation| isolation.encrypts_for(address)))
     }
 
     fn hang_up(&mut self, link: LinkId) {

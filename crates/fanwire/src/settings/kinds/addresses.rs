@@ -2,17 +2,18 @@
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use super::kinds::{Kind, parse_list};
+use super::endpoint::Endpoint;
+use super::{Kind, parse_list};
 
 /// Each name costs a thread.
 const MAX_SEEDS: usize = 64;
 
-fn is_a_hosts(address: Ipv4Addr) -> bool {
+fn is_host_address(address: Ipv4Addr) -> bool {
     !(address.is_multicast() || address.is_unspecified() || address.is_broadcast())
 }
 
 /// Whether a name exists is found out when the node opens, and again later.
-pub(super) struct Peers;
+pub(in crate::settings) struct Peers;
 
 impl Peers {
     fn check_one(peer: &str) -> Result<(), String> {
@@ -32,7 +33,7 @@ impl Peers {
         let is_numeric = host.chars().all(|c| c.is_ascii_digit() || c == '.');
         let is_name = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         match host.parse() {
-            Ok(address) if is_a_hosts(address) => Ok(()),
+            Ok(address) if is_host_address(address) => Ok(()),
             Err(_) if is_name && !is_numeric => Ok(()),
             _ => Err(format!("{host:?} is not the address or the name of one host")),
         }
@@ -60,10 +61,36 @@ impl Kind for Peers {
     }
 }
 
-/// Port 0 stands for the node's own.
-pub(super) struct Advertised;
+const MAX_ENDPOINTS: usize = 16;
 
-impl Kind for Advertised {
+/// Whether an endpoint answers is found out when the node opens, and again later.
+pub(in crate::settings) struct Endpoints;
+
+impl Kind for Endpoints {
+    type Value = Vec<String>;
+
+    fn accepts(&self) -> String {
+        format!("up to {MAX_ENDPOINTS} of http[s]://HOST[:PORT] with commas between, or none")
+    }
+
+    fn parse(&self, text: &str) -> Result<Vec<String>, String> {
+        parse_list(self, text)
+    }
+
+    fn show(&self, value: &Vec<String>) -> Option<String> {
+        (!value.is_empty()).then(|| value.join(","))
+    }
+
+    fn check(&self, value: &Vec<String>) -> Result<(), String> {
+        self.require(value.len() <= MAX_ENDPOINTS)?;
+        value.iter().try_for_each(|url| url.parse::<Endpoint>().map(drop))
+    }
+}
+
+/// Port 0 stands for the node's own.
+pub(in crate::settings) struct AdvertisedAddress;
+
+impl Kind for AdvertisedAddress {
     type Value = Option<SocketAddrV4>;
 
     fn accepts(&self) -> String {
@@ -75,7 +102,7 @@ impl Kind for Advertised {
             return Ok(None);
         }
         let bare = text.parse().map(|address| SocketAddrV4::new(address, 0));
-        bare.or_else(|_| text.parse()).map(Some).map_err(|_| self.refusal())
+        bare.or_else(|_| text.parse()).map(Some).map_err(|_| self.mismatch())
     }
 
     fn show(&self, value: &Self::Value) -> Option<String> {
@@ -83,14 +110,14 @@ impl Kind for Advertised {
     }
 
     fn check(&self, value: &Self::Value) -> Result<(), String> {
-        self.require(value.is_none_or(|address| is_a_hosts(*address.ip())))
+        self.require(value.is_none_or(|address| is_host_address(*address.ip())))
     }
 }
 
 /// An address to listen at. It is never implied, so that nothing is served to a network unasked.
-pub(super) struct Served;
+pub(in crate::settings) struct ListenAddress;
 
-impl Kind for Served {
+impl Kind for ListenAddress {
     type Value = Option<SocketAddr>;
 
     fn accepts(&self) -> String {
@@ -102,7 +129,7 @@ impl Kind for Served {
             return Ok(None);
         }
         let text = text.replacen("localhost:", "127.0.0.1:", 1);
-        text.parse().map(Some).map_err(|_| self.refusal())
+        text.parse().map(Some).map_err(|_| self.mismatch())
     }
 
     fn show(&self, value: &Self::Value) -> Option<String> {

@@ -5,7 +5,7 @@
 //! secret of its own, which it gives to the nodes of its user over a Unix socket. A node that is
 //! not private does the same towards those that are, and so still reaches them.
 
-mod exchange;
+mod secret_exchange;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,42 +15,43 @@ use std::os::fd::{AsFd, BorrowedFd};
 use fanwire_proto::wire::{Channel, Header, UserEnvelope, other_version};
 use fanwire_proto::{NodeId, Time, UserSecret};
 
-pub(crate) use self::exchange::Held;
-use self::exchange::{Exchange, Lookup};
+pub(super) use self::secret_exchange::HeldDatagram;
+use self::secret_exchange::{SecretExchange, SecretLookup};
+use super::socket_id::SocketId;
 
 /// The packets that are sealed before any is sent. A lane sends no more at once.
 const BATCH: usize = 64;
 
 /// How a datagram came.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Arrival {
+pub(super) struct Arrival {
     pub from: SocketAddr,
     pub channel: Channel,
     /// The number of its socket; `None` for a link.
-    pub socket: Option<usize>,
+    pub socket: Option<SocketId>,
 }
 
-pub(crate) enum Verdict<'a> {
+pub(super) enum Screened<'a> {
     Plain,
-    Opened(&'a [u8]),
+    Decrypted(&'a [u8]),
     /// It is for other nodes, or waits for its sender's secret.
     Ignored,
     Rejected,
     /// A node that does not know this one to be private has called it, as it would a seed. An empty
     /// sealed datagram tells it, if it is this user's.
-    Unsealed,
+    Unencrypted,
 }
 
 #[derive(Debug)]
-pub(crate) struct UserIsolation {
+pub(super) struct UserIsolation {
     /// That of the last packet sealed.
     envelope: UserEnvelope,
     secret: UserSecret,
-    exchange: Exchange,
+    exchange: SecretExchange,
     /// The loopback ports of the private nodes of this user.
     private_ports: BTreeMap<u16, NodeId>,
-    sealed: Vec<u8>,
-    opened: Vec<u8>,
+    encrypted: Vec<u8>,
+    decrypted: Vec<u8>,
 }
 
 impl UserIsolation {
@@ -61,10 +62,10 @@ impl UserIsolation {
         Ok(Self {
             envelope: UserEnvelope { header, private, number: 0 },
             secret: UserSecret::new(&secret),
-            exchange: Exchange::open(header.source, secret)?,
+            exchange: SecretExchange::open(header.source, secret)?,
             private_ports: BTreeMap::new(),
-            sealed: Vec::new(),
-            opened: Vec::new(),
+            encrypted: Vec::new(),
+            decrypted: Vec::new(),
         })
     }
 
@@ -74,7 +75,7 @@ impl UserIsolation {
     }
 
     #[inline]
-    pub fn seals_for(&self, to: SocketAddr) -> bool {
+    pub fn encrypts_for(&self, to: SocketAddr) -> bool {
         self.is_private() || (to.ip().is_loopback() && self.private_ports.contains_key(&to.port()))
     }
 
@@ -87,16 +88,17 @@ impl UserIsolation {
     ) -> usize {
         let mut taken = 0;
         for batch in packets.chunks(BATCH) {
-            self.sealed.clear();
+            self.encrypted.clear();
             for packet in batch {
                 self.envelope.number += 1;
-                self.secret.encrypt(&self.envelope, channel, packet, &mut self.sealed);
+                self.secret.encrypt(&self.envelope, channel, packet, &mut self.encrypted);
             }
-            let (mut sealed, mut rest): ([&[u8]; BATCH], _) = ([&[]; BATCH], &self.sealed[..]);
-            for (slot, packet) in sealed.iter_mut().zip(batch) {
+            let (mut encrypted, mut rest): ([&[u8]; BATCH], _) =
+                ([&[]; BATCH], &self.encrypted[..]);
+            for (slot, packet) in encrypted.iter_mut().zip(batch) {
                 (*slot, rest) = rest.split_at(packet.len() + UserEnvelope::OVERHEAD);
             }
-            let sent = send(&sealed[..batch.len()]);
+            let sent = send(&encrypted[..batch.len()]);
             taken += sent;
             if sent < batch.len() {
                 break;
@@ -106,59 +108,59 @@ impl UserIsolation {
     }
 
     #[inline]
-    pub fn screen(&mut self, now: Time, arrival: Arrival, datagram: &[u8]) -> Verdict<'_> {
+    pub fn screen(&mut self, now: Time, arrival: Arrival, datagram: &[u8]) -> Screened<'_> {
         if !arrival.from.ip().is_loopback() {
-            return if self.is_private() { Verdict::Rejected } else { Verdict::Plain };
+            return if self.is_private() { Screened::Rejected } else { Screened::Plain };
         }
         match UserEnvelope::decode(datagram) {
-            Some(envelope) => self.unseal(now, arrival, envelope, datagram),
+            Some(envelope) => self.decrypt(now, arrival, envelope, datagram),
             None if !self.is_private() => {
                 // A node that is not private has taken the port over.
                 if arrival.socket.is_some() {
                     self.private_ports.remove(&arrival.from.port());
                 }
-                Verdict::Plain
+                Screened::Plain
             }
             // The node rejects it, and says which version it has heard.
-            None if other_version(datagram).is_some() => Verdict::Plain,
-            None if arrival.channel == Channel::Unicast => Verdict::Unsealed,
-            None => refusal(arrival),
+            None if other_version(datagram).is_some() => Screened::Plain,
+            None if arrival.channel == Channel::Unicast => Screened::Unencrypted,
+            None => reject(arrival),
         }
     }
 
     #[inline(never)]
-    fn unseal(
+    fn decrypt(
         &mut self,
         now: Time,
         arrival: Arrival,
         envelope: UserEnvelope,
         datagram: &[u8],
-    ) -> Verdict<'_> {
+    ) -> Screened<'_> {
         let (node, Arrival { from, channel, socket }) = (envelope.header.source, arrival);
         // This node hears the plain beacon too.
         if channel == Channel::Beacon && !envelope.private && !self.is_private() {
-            return Verdict::Ignored;
+            return Screened::Ignored;
         }
-        let sender = match self.exchange.look_up(now, node, arrival, datagram) {
-            Lookup::Known(sender) => sender,
-            Lookup::Asked => return Verdict::Ignored,
-            Lookup::OtherUser => return refusal(arrival),
+        let peer = match self.exchange.look_up(now, node, arrival, datagram) {
+            SecretLookup::Known(peer) => peer,
+            SecretLookup::Pending => return Screened::Ignored,
+            SecretLookup::OtherUser => return reject(arrival),
         };
-        let Some(packet) = sender.secret.decrypt(channel, datagram, &mut self.opened) else {
-            return Verdict::Rejected;
+        let Some(packet) = peer.secret.decrypt(channel, datagram, &mut self.decrypted) else {
+            return Screened::Rejected;
         };
         // Only UDP can be overheard and sent again.
-        if socket.is_some_and(|socket| !sender.is_new(socket, envelope.number)) {
-            return Verdict::Rejected;
+        if socket.is_some_and(|socket| !peer.is_new(socket, envelope.number)) {
+            return Screened::Rejected;
         }
         if envelope.private && matches!(channel, Channel::Beacon | Channel::Unicast) {
             self.private_ports.insert(from.port(), node);
         }
-        if packet.is_empty() { Verdict::Ignored } else { Verdict::Opened(packet) }
+        if packet.is_empty() { Screened::Ignored } else { Screened::Decrypted(packet) }
     }
 
     /// Answers the other nodes, and returns the datagrams whose senders' secrets have come.
-    pub fn serve(&mut self) -> Vec<Held> {
+    pub fn serve(&mut self) -> Vec<HeldDatagram> {
         self.exchange.serve()
     }
 
@@ -171,20 +173,20 @@ impl UserIsolation {
     #[inline]
     pub fn run(&mut self, now: Time) {
         if now >= self.deadline() {
-            self.exchange.ask(now);
+            self.exchange.send_requests(now);
         }
     }
 
     /// Forgets the nodes that have gone.
-    pub fn tidy(&mut self) {
-        self.exchange.tidy();
+    pub fn reclaim(&mut self) {
+        self.exchange.reclaim();
         self.private_ports.retain(|_, node| self.exchange.knows(*node));
     }
 }
 
 /// The beacons of the host's other users are no fault, and are not counted as one.
-fn refusal(arrival: Arrival) -> Verdict<'static> {
-    if arrival.channel == Channel::Beacon { Verdict::Ignored } else { Verdict::Rejected }
+fn reject(arrival: Arrival) -> Screened<'static> {
+    if arrival.channel == Channel::Beacon { Screened::Ignored } else { Screened::Rejected }
 }
 
 impl AsFd for UserIsolation {

@@ -13,10 +13,10 @@ pub(crate) fn nearest<'a>(
         let lower = topic.to_lowercase();
         Some((patterns.iter().filter_map(|pattern| distance(pattern, &lower)).min()?, topic))
     };
-    let mut near: Vec<_> = topics.filter_map(rank).collect();
-    near.sort_unstable();
-    near.dedup();
-    near.into_iter().map(|(_, topic)| topic).collect()
+    let mut near_topics: Vec<_> = topics.filter_map(rank).collect();
+    near_topics.sort_unstable();
+    near_topics.dedup();
+    near_topics.into_iter().map(|(_, topic)| topic).collect()
 }
 
 /// In keystrokes; `None` if that is too many for a slip.
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn the_nearest_comes_first_and_once() {
         let topics = ["prices.AAPL.bid", "prices.APL", "Prices.AAPL", "prices.APL"];
-        let near = nearest(&["prices.AAPL".into()], topics.into_iter());
-        assert_eq!(near, ["Prices.AAPL", "prices.APL", "prices.AAPL.bid"]);
+        let near_topics = nearest(&["prices.AAPL".into()], topics.into_iter());
+        assert_eq!(near_topics, ["Prices.AAPL", "prices.APL", "prices.AAPL.bid"]);
     }
 }

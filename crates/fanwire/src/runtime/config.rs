@@ -6,17 +6,18 @@ use std::path::Path;
 use fanwire_proto::limits::{IP_AND_UDP_HEADERS, MAX_DATAGRAM};
 use fanwire_proto::wire::UserEnvelope;
 use fanwire_proto::{Config, Identity, Pace, Repair};
-use fanwire_sys::{Interface, hostname, random_u64};
+use fanwire_sys::{Interface, hostname};
 
-use crate::Settings;
 use crate::error::{Error, Result};
-use crate::io::sockets::Sockets;
+use crate::io::NodeIo;
+use crate::io::random::random;
+use crate::settings::{self, Settings};
 
 /// Jumbo frames must work along the whole path, so they are used only when asked for.
 const ETHERNET_MTU: u32 = 1500;
 const MIN_MTU: u32 = 576;
 
-pub(crate) fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
+fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
     let Interface { name, mtu: most, .. } = interface;
     let mtu = settings.mtu.map_or(ETHERNET_MTU.min(*most), u32::from);
     if mtu > *most {
@@ -35,12 +36,9 @@ pub(crate) fn datagram_size(settings: &Settings, interface: &Interface) -> Resul
     Ok((mtu as usize - IP_AND_UDP_HEADERS).min(MAX_DATAGRAM - UserEnvelope::OVERHEAD))
 }
 
-pub(crate) fn config(
-    settings: &Settings,
-    interface: &Interface,
-    second: Option<&Interface>,
-    sockets: &Sockets,
-) -> Result<Config> {
+pub(super) fn protocol_config(settings: &Settings, io: &NodeIo) -> Result<Config> {
+    let (interfaces, sockets) = (Vec::from_iter(io.interfaces()), &io.sockets);
+    let (interface, second) = (interfaces[0], interfaces.get(1).copied());
     let program = std::env::args_os().next().unwrap_or_default();
     let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
     let narrower = second.filter(|second| second.mtu < interface.mtu).unwrap_or(interface);
@@ -65,9 +63,9 @@ pub(crate) fn config(
         memory: settings.memory,
         node_timeout: settings.node_timeout,
         pace: match settings.pace {
-            crate::Pace::Slowest => Pace::Slowest,
-            crate::Pace::Fastest => Pace::Fastest,
-            crate::Pace::Source => Pace::Source,
+            settings::Pace::Slowest => Pace::Slowest,
+            settings::Pace::Fastest => Pace::Fastest,
+            settings::Pace::Source => Pace::Source,
         },
         max_stall: settings.max_stall,
         data_limit: settings.data_limit,
@@ -82,8 +80,8 @@ pub(crate) fn config(
         discovery_hold: settings.discovery_hold,
         max_lanes: settings.max_lanes,
         repair: match settings.repair {
-            crate::Repair::Sender => Repair::Sender,
-            crate::Repair::Peers => Repair::Peers,
+            settings::Repair::Sender => Repair::Sender,
+            settings::Repair::Peers => Repair::Peers,
         },
         replicas: settings.replicas,
         token_interval: settings.token_interval,
@@ -91,18 +89,6 @@ pub(crate) fn config(
     })
 }
 
-pub(crate) fn random() -> Result<u64> {
-    random_u64().map_err(Error::io("draw a random number"))
-}
-
-pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    for chunk in bytes.chunks_mut(8) {
-        chunk.copy_from_slice(&random()?.to_le_bytes()[..chunk.len()]);
-    }
-    Ok(bytes)
-}
-
-pub(crate) fn identity() -> Result<Identity> {
+pub(super) fn identity() -> Result<Identity> {
     Ok(Identity { id: random()?.into(), salt: random()?, secret: random()?, seed: random()? })
 }

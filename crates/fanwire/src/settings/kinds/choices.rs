@@ -5,9 +5,9 @@ use std::fmt;
 pub use fanwire_proto::TransportSetting as Transport;
 
 /// The words of one setting.
-pub(super) type Choices<T> = &'static [(&'static str, T)];
+pub(crate) type Choices<T> = &'static [(&'static str, T)];
 
-pub(super) const TRANSPORTS: Choices<Transport> = &[
+pub(crate) const TRANSPORTS: Choices<Transport> = &[
     ("auto", Transport::Auto),
     ("multicast", Transport::Multicast),
     ("unicast", Transport::Unicast),
@@ -29,7 +29,7 @@ macro_rules! choices {
         }
 
         impl $type {
-            pub(super) const CHOICES: Choices<$type> = &[$(($word, $type::$variant)),*];
+            pub(crate) const CHOICES: Choices<$type> = &[$(($word, $type::$variant)),*];
         }
 
         impl fmt::Display for $type {

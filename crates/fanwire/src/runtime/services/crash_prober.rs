@@ -63,7 +63,7 @@ impl CrashProber {
     }
 
     /// Closes the probes that are no longer asked after.
-    pub fn tidy(&mut self, now: Time) {
+    pub fn reclaim(&mut self, now: Time) {
         self.0.retain(|_, (_, began)| now - *began < PATIENCE * 3);
     }
 }

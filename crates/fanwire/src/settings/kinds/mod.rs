@@ -1,5 +1,11 @@
 //! The kinds of value that settings take: how each is read, bounded and printed.
 
+pub(super) mod addresses;
+pub(super) mod choices;
+pub(super) mod endpoint;
+pub(super) mod files;
+pub(super) mod scheduling;
+
 use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
@@ -8,7 +14,7 @@ use std::time::Duration;
 
 use fanwire_proto::GroupRange;
 
-use super::choices::Choices;
+use self::choices::Choices;
 use super::units;
 
 /// Errors are the reason alone; the caller adds the setting, the value and where it was found.
@@ -24,18 +30,18 @@ pub(super) trait Kind {
         Ok(())
     }
 
-    fn refusal(&self) -> String {
+    fn mismatch(&self) -> String {
         format!("it must be {}", self.accepts())
     }
 
     fn require(&self, allowed: bool) -> Result<(), String> {
-        if allowed { Ok(()) } else { Err(self.refusal()) }
+        if allowed { Ok(()) } else { Err(self.mismatch()) }
     }
 }
 
-pub(super) struct Whole<T>(pub RangeInclusive<T>);
+pub(super) struct Integer<T>(pub RangeInclusive<T>);
 
-impl<T: FromStr + Display + PartialOrd> Kind for Whole<T> {
+impl<T: FromStr + Display + PartialOrd> Kind for Integer<T> {
     type Value = T;
 
     fn accepts(&self) -> String {
@@ -43,7 +49,7 @@ impl<T: FromStr + Display + PartialOrd> Kind for Whole<T> {
     }
 
     fn parse(&self, text: &str) -> Result<T, String> {
-        text.parse().map_err(|_| self.refusal())
+        text.parse().map_err(|_| self.mismatch())
     }
 
     fn show(&self, value: &T) -> Option<String> {
@@ -79,11 +85,11 @@ impl Kind for Ttl {
     type Value = u8;
 
     fn accepts(&self) -> String {
-        Whole(1..=u8::MAX).accepts()
+        Integer(1..=u8::MAX).accepts()
     }
 
     fn parse(&self, text: &str) -> Result<u8, String> {
-        text.parse().map_err(|_| self.refusal())
+        text.parse().map_err(|_| self.mismatch())
     }
 
     fn show(&self, value: &u8) -> Option<String> {
@@ -100,9 +106,9 @@ impl Kind for Ttl {
     }
 }
 
-pub(super) struct Size(pub RangeInclusive<usize>);
+pub(super) struct SizeRange(pub RangeInclusive<usize>);
 
-impl Kind for Size {
+impl Kind for SizeRange {
     type Value = usize;
 
     fn accepts(&self) -> String {
@@ -127,9 +133,9 @@ impl Kind for Size {
     }
 }
 
-pub(super) struct Time(pub RangeInclusive<Duration>);
+pub(super) struct TimeRange(pub RangeInclusive<Duration>);
 
-impl Kind for Time {
+impl Kind for TimeRange {
     type Value = Duration;
 
     fn accepts(&self) -> String {
@@ -177,9 +183,9 @@ impl Kind for BitRate {
 }
 
 /// A fraction of less than the whole, written as a percentage.
-pub(super) struct Share;
+pub(super) struct Percentage;
 
-impl Kind for Share {
+impl Kind for Percentage {
     type Value = f64;
 
     fn accepts(&self) -> String {
@@ -215,7 +221,7 @@ impl<T: Copy + Display> Kind for OneOf<T> {
     fn parse(&self, text: &str) -> Result<T, String> {
         let text = text.to_ascii_lowercase();
         let found = self.0.iter().find(|(word, _)| *word == text);
-        found.map(|(_, value)| *value).ok_or_else(|| self.refusal())
+        found.map(|(_, value)| *value).ok_or_else(|| self.mismatch())
     }
 
     fn show(&self, value: &T) -> Option<String> {
@@ -236,7 +242,7 @@ impl Kind for Switch {
         match text.to_ascii_lowercase().as_str() {
             "true" | "on" | "yes" | "1" => Ok(true),
             "false" | "off" | "no" | "0" => Ok(false),
-            _ => Err(self.refusal()),
+            _ => Err(self.mismatch()),
         }
     }
 
@@ -245,61 +251,53 @@ impl Kind for Switch {
     }
 }
 
-/// A value, or `auto` for one that the node works out when it opens.
-pub(super) struct OrAuto<K>(pub K);
+/// A value of another kind, or a word that stands for no value.
+pub(super) struct Optional<K> {
+    kind: K,
+    word: &'static str,
+    /// Whether `Settings::get` gives the word, or else `None`.
+    shows_word: bool,
+}
 
-impl<K: Kind> Kind for OrAuto<K> {
+/// A value, or `auto` for a value that the node works out when it opens.
+pub(super) fn or_auto<K>(kind: K) -> Optional<K> {
+    Optional { kind, word: "auto", shows_word: false }
+}
+
+/// A time limit, or `never` for no limit.
+pub(super) fn or_never<K>(kind: K) -> Optional<K> {
+    Optional { kind, word: "never", shows_word: true }
+}
+
+/// Any other limit, or `none`.
+pub(super) fn or_none<K>(kind: K) -> Optional<K> {
+    Optional { kind, word: "none", shows_word: true }
+}
+
+impl<K: Kind> Kind for Optional<K> {
     type Value = Option<K::Value>;
 
     fn accepts(&self) -> String {
-        format!("{}, or auto", self.0.accepts())
+        format!("{}, or {}", self.kind.accepts(), self.word)
     }
 
     fn parse(&self, text: &str) -> Result<Self::Value, String> {
-        parse_optional(&self.0, "auto", text)
+        if text.eq_ignore_ascii_case(self.word) {
+            return Ok(None);
+        }
+        self.kind.parse(text).map(Some).map_err(|reason| format!("{reason}, or {}", self.word))
     }
 
     fn show(&self, value: &Self::Value) -> Option<String> {
-        self.0.show(value.as_ref()?)
+        match value {
+            Some(value) => self.kind.show(value),
+            None => self.shows_word.then(|| self.word.into()),
+        }
     }
 
     fn check(&self, value: &Self::Value) -> Result<(), String> {
-        self.require(value.as_ref().is_none_or(|value| self.0.check(value).is_ok()))
+        self.require(value.as_ref().is_none_or(|value| self.kind.check(value).is_ok()))
     }
-}
-
-macro_rules! limit_or {
-    ($($(#[$doc:meta])* $kind:ident $word:literal;)*) => {$(
-        $(#[$doc])*
-        pub(super) struct $kind<K>(pub K);
-
-        impl<K: Kind> Kind for $kind<K> {
-            type Value = Option<K::Value>;
-
-            fn accepts(&self) -> String {
-                format!("{}, or {}", self.0.accepts(), $word)
-            }
-
-            fn parse(&self, text: &str) -> Result<Self::Value, String> {
-                parse_optional(&self.0, $word, text)
-            }
-
-            fn show(&self, value: &Self::Value) -> Option<String> {
-                value.as_ref().map_or_else(|| Some($word.into()), |value| self.0.show(value))
-            }
-
-            fn check(&self, value: &Self::Value) -> Result<(), String> {
-                self.require(value.as_ref().is_none_or(|value| self.0.check(value).is_ok()))
-            }
-        }
-    )*};
-}
-
-limit_or! {
-    /// A time limit, or `never` for none.
-    OrNever "never";
-    /// Any other limit, or `none`.
-    OrNone "none";
 }
 
 /// Items with commas or spaces between, or `none`.
@@ -312,17 +310,10 @@ pub(super) fn parse_list(kind: &impl Kind, text: &str) -> Result<Vec<String>, St
     kind.require(!items.is_empty()).map(|()| items)
 }
 
-fn parse_optional<K: Kind>(kind: &K, word: &str, text: &str) -> Result<Option<K::Value>, String> {
-    if text.eq_ignore_ascii_case(word) {
-        return Ok(None);
-    }
-    kind.parse(text).map(Some).map_err(|reason| format!("{reason}, or {word}"))
-}
-
 /// Whether the interface exists is found out when the node opens.
-pub(super) struct Interface;
+pub(super) struct InterfaceSpec;
 
-impl Kind for Interface {
+impl Kind for InterfaceSpec {
     type Value = Option<String>;
 
     fn accepts(&self) -> String {
@@ -357,7 +348,7 @@ impl Kind for Groups {
             (Ok(base), Ok(prefix @ 0..=32)) => {
                 GroupRange::new(base, prefix).map_err(|error| error.to_string())
             }
-            _ => Err(self.refusal()),
+            _ => Err(self.mismatch()),
         }
     }
 

@@ -15,11 +15,12 @@ use fanwire_proto::{NodeId, Time, UserSecret};
 use fanwire_sys::CredentialSocket;
 
 use super::Arrival;
-use crate::runtime::setup::random_bytes;
+use crate::io::random::random_bytes;
+use crate::io::socket_id::SocketId;
 
-type Bytes = [u8; UserSecret::LEN];
+type SecretBytes = [u8; UserSecret::LEN];
 
-/// A message is one of these kinds, the id of its sender, and `Bytes`.
+/// A message is one of these kinds, the id of its sender, and `SecretBytes`.
 const REQUEST: u8 = 1;
 const ANSWER: u8 = 2;
 const REFUSAL: u8 = 3;
@@ -45,31 +46,31 @@ fn name_of(node: NodeId) -> String {
     format!("fanwire/{node}/secret")
 }
 
-fn xor(one: Bytes, other: Bytes) -> Bytes {
+fn xor(one: SecretBytes, other: SecretBytes) -> SecretBytes {
     std::array::from_fn(|at| one[at] ^ other[at])
 }
 
 /// A datagram that came before its sender's secret.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(in crate::io) struct HeldDatagram {
     pub arrival: Arrival,
     pub datagram: Vec<u8>,
 }
 
 /// A node of this user.
 #[derive(Debug)]
-pub(crate) struct Sender {
+pub(super) struct KnownPeer {
     pub secret: UserSecret,
     /// The highest number that each socket has had from it. Loopback keeps packets in order.
-    highest: Vec<(usize, u64)>,
+    highest: Vec<(SocketId, u64)>,
 }
 
-impl Sender {
-    fn new(secret: &Bytes) -> Box<Self> {
+impl KnownPeer {
+    fn new(secret: &SecretBytes) -> Box<Self> {
         Box::new(Self { secret: UserSecret::new(secret), highest: Vec::new() })
     }
 
-    pub fn is_new(&mut self, socket: usize, number: u64) -> bool {
+    pub fn is_new(&mut self, socket: SocketId, number: u64) -> bool {
         let Some((_, highest)) = self.highest.iter_mut().find(|(on, _)| *on == socket) else {
             self.highest.push((socket, number));
             return true;
@@ -79,50 +80,50 @@ impl Sender {
 }
 
 #[derive(Debug)]
-struct Request {
-    pad: Bytes,
+struct SecretRequest {
+    pad: SecretBytes,
     tries: u32,
     due: Time,
-    held: Vec<Held>,
+    held: Vec<HeldDatagram>,
 }
 
 #[derive(Debug)]
-enum State {
-    Asked(Request),
-    Known(Box<Sender>),
+enum PeerState {
+    Pending(SecretRequest),
+    Known(Box<KnownPeer>),
     OtherUser,
 }
 
-impl State {
+impl PeerState {
     fn held_bytes(&self) -> usize {
-        let Self::Asked(request) = self else { return 0 };
+        let Self::Pending(request) = self else { return 0 };
         request.held.iter().map(|held| held.datagram.len()).sum()
     }
 }
 
-pub(crate) enum Lookup<'a> {
-    Known(&'a mut Sender),
-    Asked,
+pub(super) enum SecretLookup<'a> {
+    Known(&'a mut KnownPeer),
+    Pending,
     OtherUser,
 }
 
 #[derive(Debug)]
-struct Peer {
-    state: State,
+struct LocalPeer {
+    state: PeerState,
     /// Since the last tidying.
     heard: bool,
 }
 
 /// This node's name on its host.
 #[derive(Debug)]
-struct Endpoint {
+struct NamedSocket {
     id: NodeId,
     socket: CredentialSocket,
 }
 
-impl Endpoint {
+impl NamedSocket {
     /// Returns false if the node has gone.
-    fn send(&self, to: NodeId, kind: u8, bytes: Bytes) -> bool {
+    fn send(&self, to: NodeId, kind: u8, bytes: SecretBytes) -> bool {
         let message = [&[kind][..], &u64::from(self.id).to_le_bytes(), &bytes].concat();
         self.try_name(to, &message)
     }
@@ -134,19 +135,19 @@ impl Endpoint {
 }
 
 #[derive(Debug)]
-pub(crate) struct Exchange {
-    endpoint: Endpoint,
-    secret: Bytes,
+pub(super) struct SecretExchange {
+    endpoint: NamedSocket,
+    secret: SecretBytes,
     /// This node included.
-    peers: BTreeMap<NodeId, Peer>,
+    peers: BTreeMap<NodeId, LocalPeer>,
     held_bytes: usize,
     due: Time,
 }
 
-impl Exchange {
-    pub fn open(id: NodeId, secret: Bytes) -> io::Result<Self> {
-        let endpoint = Endpoint { id, socket: CredentialSocket::bind(&name_of(id))? };
-        let own = Peer { state: State::Known(Sender::new(&secret)), heard: true };
+impl SecretExchange {
+    pub fn open(id: NodeId, secret: SecretBytes) -> io::Result<Self> {
+        let endpoint = NamedSocket { id, socket: CredentialSocket::bind(&name_of(id))? };
+        let own = LocalPeer { state: PeerState::Known(KnownPeer::new(&secret)), heard: true };
         let peers = BTreeMap::from([(id, own)]);
         Ok(Self { endpoint, secret, peers, held_bytes: 0, due: Time::NEVER })
     }
@@ -162,22 +163,22 @@ impl Exchange {
         node: NodeId,
         arrival: Arrival,
         datagram: &[u8],
-    ) -> Lookup<'_> {
+    ) -> SecretLookup<'_> {
         let is_full = self.peers.len() >= 2 * MAX_PEERS;
         let peer = match self.peers.entry(node) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(_) if is_full => return Lookup::OtherUser,
+            Entry::Vacant(_) if is_full => return SecretLookup::OtherUser,
             Entry::Vacant(entry) => {
-                let Ok(pad) = random_bytes() else { return Lookup::OtherUser };
-                let request = Request { pad, tries: 0, due: Time::NEVER, held: Vec::new() };
-                entry.insert(Peer { state: State::Asked(request), heard: true })
+                let Ok(pad) = random_bytes() else { return SecretLookup::OtherUser };
+                let request = SecretRequest { pad, tries: 0, due: Time::NEVER, held: Vec::new() };
+                entry.insert(LocalPeer { state: PeerState::Pending(request), heard: true })
             }
         };
         peer.heard = true;
         let request = match &mut peer.state {
-            State::Known(sender) => return Lookup::Known(sender),
-            State::OtherUser => return Lookup::OtherUser,
-            State::Asked(request) => request,
+            PeerState::Known(known) => return SecretLookup::Known(known),
+            PeerState::OtherUser => return SecretLookup::OtherUser,
+            PeerState::Pending(request) => request,
         };
         if request.due == Time::NEVER {
             (request.tries, request.due, self.due) = (0, now, self.due.min(now));
@@ -186,9 +187,9 @@ impl Exchange {
         // A link may have ended by the time of the answer.
         if has_room && request.held.len() < MAX_HELD && arrival.socket.is_some() {
             self.held_bytes += datagram.len();
-            request.held.push(Held { arrival, datagram: datagram.into() });
+            request.held.push(HeldDatagram { arrival, datagram: datagram.into() });
         }
-        Lookup::Asked
+        SecretLookup::Pending
     }
 
     #[inline]
@@ -197,11 +198,11 @@ impl Exchange {
     }
 
     #[cold]
-    pub fn ask(&mut self, now: Time) {
+    pub fn send_requests(&mut self, now: Time) {
         let mut sent = 0;
         self.due = Time::NEVER;
         self.peers.retain(|&node, peer| {
-            let State::Asked(request) = &mut peer.state else { return true };
+            let PeerState::Pending(request) = &mut peer.state else { return true };
             if request.due <= now && sent < REQUESTS_AT_ONCE {
                 sent += 1;
                 if !self.endpoint.send(node, REQUEST, request.pad) {
@@ -217,7 +218,7 @@ impl Exchange {
         });
     }
 
-    pub fn serve(&mut self) -> Vec<Held> {
+    pub fn serve(&mut self) -> Vec<HeldDatagram> {
         let (mut released, mut message) = (Vec::new(), [0; MESSAGE]);
         for _ in 0..MESSAGES_AT_ONCE {
             let Some((len, is_same_user)) = self.endpoint.socket.receive(&mut message) else {
@@ -225,17 +226,17 @@ impl Exchange {
             };
             let [kind, rest @ ..] = message;
             let node = NodeId::from(u64::from_le_bytes(std::array::from_fn(|at| rest[at])));
-            let bytes: Bytes = std::array::from_fn(|at| rest[8 + at]);
+            let bytes: SecretBytes = std::array::from_fn(|at| rest[8 + at]);
             match (kind, is_same_user) {
                 _ if len != MESSAGE => {}
                 (REQUEST, true) => _ = self.endpoint.send(node, ANSWER, xor(self.secret, bytes)),
                 (REQUEST, false) => _ = self.endpoint.send(node, REFUSAL, bytes),
-                (ANSWER, true) => released.extend(
-                    self.conclude(node, |pad| Some(State::Known(Sender::new(&xor(pad, bytes))))),
-                ),
+                (ANSWER, true) => released.extend(self.finish_request(node, |pad| {
+                    Some(PeerState::Known(KnownPeer::new(&xor(pad, bytes))))
+                })),
                 // Only whoever has the node's name knows the pad.
                 (REFUSAL, _) => {
-                    self.conclude(node, |pad| (pad == bytes).then_some(State::OtherUser));
+                    self.finish_request(node, |pad| (pad == bytes).then_some(PeerState::OtherUser));
                 }
                 _ => {}
             }
@@ -244,10 +245,14 @@ impl Exchange {
     }
 
     /// Ends a request if `outcome` makes something of its pad, and returns what waited for it.
-    fn conclude(&mut self, node: NodeId, outcome: impl Fn(Bytes) -> Option<State>) -> Vec<Held> {
-        let Some(Peer { state, .. }) = self.peers.get_mut(&node) else { return Vec::new() };
+    fn finish_request(
+        &mut self,
+        node: NodeId,
+        outcome: impl Fn(SecretBytes) -> Option<PeerState>,
+    ) -> Vec<HeldDatagram> {
+        let Some(LocalPeer { state, .. }) = self.peers.get_mut(&node) else { return Vec::new() };
         let held_bytes = state.held_bytes();
-        let State::Asked(request) = state else { return Vec::new() };
+        let PeerState::Pending(request) = state else { return Vec::new() };
         let Some(outcome) = outcome(request.pad) else { return Vec::new() };
         let held = std::mem::take(&mut request.held);
         (*state, self.held_bytes) = (outcome, self.held_bytes - held_bytes);
@@ -256,18 +261,18 @@ impl Exchange {
 
     /// A silent node is kept while it has its name, as one that its caller drives could not be
     /// asked again between two calls.
-    pub fn tidy(&mut self) {
+    pub fn reclaim(&mut self) {
         self.peers.retain(|&node, peer| {
             let stays = std::mem::take(&mut peer.heard)
                 || node == self.endpoint.id
-                || (matches!(peer.state, State::Known(_)) && self.endpoint.try_name(node, &[]));
+                || (matches!(peer.state, PeerState::Known(_)) && self.endpoint.try_name(node, &[]));
             self.held_bytes -= if stays { 0 } else { peer.state.held_bytes() };
             stays
         });
     }
 }
 
-impl AsFd for Exchange {
+impl AsFd for SecretExchange {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.endpoint.socket.as_fd()
     }

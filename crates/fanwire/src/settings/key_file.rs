@@ -1,17 +1,15 @@
-//! Key files: making one, and reading them as editors and tools on any system save them.
+//! Reads key files, as editors and tools on any system save them.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use fanwire_proto::Keys;
-use fanwire_proto::notice;
+use fanwire_proto::{Keys, Notice, notice};
 
-use super::decode_text;
-use crate::error::{Error, Result};
-use crate::runtime::setup::random_bytes;
-use crate::{Notice, SettingError, Settings};
+use super::catalog::Settings;
+use super::error::SettingError;
+use super::file::decode_text;
 
 type Key = [u8; Keys::LEN];
 
@@ -20,36 +18,9 @@ const DIGITS: usize = 2 * Keys::LEN;
 /// Far more than any key file, so that naming a device by mistake fails fast.
 const MAX_BYTES: u64 = 64 << 10;
 
-const OWNER_ONLY: u32 = 0o600;
 const OTHERS_READ_OR_WRITE: u32 = 0o066;
 
 const MAKE_ONE: &str = "make one with `fanwire keygen FILE`, and give every node a copy";
-
-/// Writes a new random key for the setting `key-file` to a file that only its owner can read, and
-/// returns the key's id, which is no secret.
-///
-/// # Errors
-///
-/// [`Error::Io`], also if the file exists: a key is never overwritten.
-pub fn generate_key(path: impl AsRef<Path>) -> Result<u32> {
-    let (path, key): (_, Key) = (path.as_ref(), random_bytes()?);
-    let digits: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
-    write_new(path, &(digits + "\n")).map_err(|cause| {
-        let remedy = match cause.kind() {
-            ErrorKind::AlreadyExists => "a key is never overwritten, so choose another name",
-            _ => "name a new file in a directory that can be written",
-        };
-        let cause = io::Error::new(cause.kind(), format!("{cause}; {remedy}"));
-        Error::io(format!("create the key file {}", path.display()))(cause)
-    })?;
-    Ok(Keys::new(&key, None).id())
-}
-
-fn write_new(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(OWNER_ONLY).open(path)?;
-    let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-    written.inspect_err(|_| drop(fs::remove_file(path)))
-}
 
 impl Settings {
     /// Reads `key-file`, and says which of its files are open to other users.
@@ -131,6 +102,8 @@ fn parse_key(line: &str) -> Result<Key, String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const A: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
@@ -161,8 +134,8 @@ mod tests {
         ] {
             assert_eq!(parse(text.as_bytes()), Ok(vec![key]), "{text:?}");
             for order in [u16::to_le_bytes, u16::to_be_bytes] {
-                let marked = format!("\u{feff}{text}");
-                let utf16: Vec<u8> = marked.encode_utf16().flat_map(order).collect();
+                let ready_feeds = format!("\u{feff}{text}");
+                let utf16: Vec<u8> = ready_feeds.encode_utf16().flat_map(order).collect();
                 assert_eq!(parse(&utf16), Ok(vec![key]), "{text:?} in UTF-16");
             }
         }
@@ -200,16 +173,5 @@ mod tests {
         for (mode, count) in [(0o600, 0), (0o400, 0), (0o640, 1), (0o604, 1), (0o602, 1)] {
             assert_eq!(load(&[A], mode).unwrap().1.len(), count, "{mode:o}");
         }
-    }
-
-    #[test]
-    fn a_new_key_is_private_unlike_any_other_and_never_overwritten() {
-        let directory = tempfile::tempdir().unwrap();
-        let [one, other] = ["one", "other"].map(|name| directory.path().join(name));
-        let id = generate_key(&one).unwrap();
-        assert_ne!(generate_key(&other).unwrap(), id);
-        assert!(generate_key(&one).unwrap_err().to_string().contains("never overwritten"));
-        let (keys, notices) = Settings::new().key_file(&one).read_keys().unwrap();
-        assert_eq!((keys.unwrap().id(), notices), (id, Vec::new()));
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use fanwire_sys::{Interface, InterfaceError};
 
-use super::seeds::{Seeds, THIS_HOST};
+use super::seeds::{SeedResolver, THIS_HOST};
 use crate::error::{Error, Result};
-use crate::{Settings, Transport};
+use crate::settings::{Settings, Transport};
 
 /// How long opening waits for a first peer's name. The interface may depend on it, and messages
 /// that were published before it was known would reach nobody.
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// No host has this address (RFC 5737), so the route to it is the default one.
 const ANYWHERE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -21,7 +21,7 @@ const NO_ROUTE_YET: &str = "towards the peers";
 
 /// How an interface was chosen, which decides what the node follows and who can reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum InterfaceChoice {
+pub(super) enum InterfaceChoice {
     /// The settings name no network, so the node keeps to its host and its user.
     Private,
     /// By a name, an address or a network. The node serves that interface alone.
@@ -32,7 +32,7 @@ pub(crate) enum InterfaceChoice {
 
 /// One of a node's networks.
 #[derive(Clone, Debug)]
-pub(crate) struct SelectedInterface {
+pub(super) struct SelectedInterface {
     pub choice: InterfaceChoice,
     /// As it was last seen with an address, if it ever has been.
     pub interface: Interface,
@@ -44,12 +44,16 @@ impl SelectedInterface {
         Self { choice, is_up: interface.has_address(), interface }
     }
 
+    pub fn is_named(&self) -> bool {
+        matches!(self.choice, InterfaceChoice::Named(_))
+    }
+
     /// The node's only network, or the first of two.
-    pub fn first(settings: &Settings, seeds: &Seeds) -> Result<Self> {
-        let targets = seeds.wait(LOOKUP_PATIENCE);
+    pub fn first(settings: &Settings, seeds: &SeedResolver) -> Result<Self> {
+        let targets = seeds.wait(LOOKUP_TIMEOUT);
         let (chosen, choice) = match &settings.interface {
             Some(spec) => (Interface::select_or_await(spec), InterfaceChoice::Named(spec.clone())),
-            None if settings.ways_in().is_empty() => {
+            None if settings.bootstrap_hosts().is_empty() => {
                 (Interface::loopback(), InterfaceChoice::Private)
             }
             None => {
@@ -64,7 +68,8 @@ impl SelectedInterface {
     /// The second network, if the settings name one.
     pub fn second(settings: &Settings, first: &Interface) -> Result<Option<Self>> {
         let Some(spec) = &settings.redundant_interface else { return Ok(None) };
-        let refuse = |reason: String| Error::from(settings.refusal("redundant-interface", reason));
+        let refuse =
+            |reason: String| Error::from(settings.setting_error("redundant-interface", reason));
         let second = Interface::select_or_await(spec).and_then(|it| check_usable(settings, it));
         let second = second.map_err(|error| refuse(error.to_string()))?;
         let (a, b) = (&first.name, &second.name);
@@ -84,7 +89,7 @@ impl SelectedInterface {
     }
 
     /// The interface as it is now; `None` while it is gone or has no address.
-    pub fn look(&self) -> std::result::Result<Option<Interface>, InterfaceError> {
+    pub fn current_state(&self) -> std::result::Result<Option<Interface>, InterfaceError> {
         let found = match &self.choice {
             InterfaceChoice::Named(spec) => self.interface.reselect(spec),
             InterfaceChoice::Routed(targets) => match outward_route(targets) {
@@ -119,7 +124,7 @@ fn no_way_to_look_up(settings: &Settings) -> Error {
         "the {} {} could not be looked up, and there is no default route to wait on; correct the \
          name, or name an interface",
         if settings.etcd.is_empty() { "peer" } else { "etcd endpoint" },
-        settings.ways_in().join(",")
+        settings.bootstrap_hosts().join(",")
     ))
 }
 

@@ -3,12 +3,11 @@
 use std::time::Duration;
 use std::{fmt, hint, io, thread};
 
-use super::kinds::Kind;
-use super::units;
-use crate::{SettingError, Settings};
+use super::Kind;
+use crate::settings::units;
 
 /// The figure of `raised` and of `real-time` when none is given.
-const USUAL_LEVEL: u8 = 10;
+const DEFAULT_LEVEL: u8 = 10;
 const LONGEST_SPIN: Duration = Duration::from_secs(60);
 
 /// How urgently the kernel runs a node's thread.
@@ -50,15 +49,6 @@ impl fmt::Display for Priority {
     }
 }
 
-/// Reads what the setting `priority` takes.
-impl std::str::FromStr for Priority {
-    type Err = SettingError;
-
-    fn from_str(text: &str) -> Result<Self, SettingError> {
-        Settings::new().set("priority", text).map(|settings| settings.priority)
-    }
-}
-
 /// What a node does while it has nothing to do. A subscriber's blocking calls do the same, as do
 /// all those of a caller-driven node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +67,7 @@ pub enum Idle {
 impl Idle {
     /// How long a thread keeps looking before it sleeps, if it does so at all.
     #[inline]
-    pub(crate) fn wakefulness(self) -> Option<Duration> {
+    pub(crate) fn spin_duration(self) -> Option<Duration> {
         match self {
             Self::Sleep => None,
             Self::Spin | Self::Yield => Some(Duration::MAX),
@@ -103,12 +93,12 @@ impl fmt::Display for Idle {
     }
 }
 
-fn word_and_figure(text: &str) -> (String, Option<&str>) {
-    let (word, figure) = text.split_once(':').map_or((text, None), |(w, f)| (w, Some(f.trim())));
-    (word.trim().to_ascii_lowercase(), figure)
+fn split_argument(text: &str) -> (String, Option<&str>) {
+    let (word, argument) = text.split_once(':').map_or((text, None), |(w, f)| (w, Some(f.trim())));
+    (word.trim().to_ascii_lowercase(), argument)
 }
 
-pub(super) struct Priorities;
+pub(in crate::settings) struct Priorities;
 
 impl Kind for Priorities {
     type Value = Priority;
@@ -118,12 +108,12 @@ impl Kind for Priorities {
     }
 
     fn parse(&self, text: &str) -> Result<Priority, String> {
-        let (word, figure) = word_and_figure(text);
-        match (word.as_str(), figure.map_or(Ok(USUAL_LEVEL), str::parse)) {
-            ("normal", _) if figure.is_none() => Ok(Priority::Normal),
+        let (word, argument) = split_argument(text);
+        match (word.as_str(), argument.map_or(Ok(DEFAULT_LEVEL), str::parse)) {
+            ("normal", _) if argument.is_none() => Ok(Priority::Normal),
             ("raised", Ok(steps)) => Ok(Priority::Raised(steps)),
             ("real-time" | "realtime", Ok(level)) => Ok(Priority::RealTime(level)),
-            _ => Err(self.refusal()),
+            _ => Err(self.mismatch()),
         }
     }
 
@@ -137,7 +127,7 @@ impl Kind for Priorities {
     }
 }
 
-pub(super) struct IdleStrategies;
+pub(in crate::settings) struct IdleStrategies;
 
 impl Kind for IdleStrategies {
     type Value = Idle;
@@ -147,15 +137,15 @@ impl Kind for IdleStrategies {
     }
 
     fn parse(&self, text: &str) -> Result<Idle, String> {
-        let (word, figure) = word_and_figure(text);
-        match (word.as_str(), figure) {
+        let (word, argument) = split_argument(text);
+        match (word.as_str(), argument) {
             ("sleep", None) => Ok(Idle::Sleep),
             ("spin", None) => Ok(Idle::Spin),
             ("yield", None) => Ok(Idle::Yield),
             ("spin", Some(time)) => {
                 units::parse_duration(time).map(Idle::SpinFor).map_err(|error| error.to_string())
             }
-            _ => Err(self.refusal()),
+            _ => Err(self.mismatch()),
         }
     }
 
