@@ -99,7 +99,7 @@ counters! {
     /// Times that a broken TCP connection to a publisher was made again.
     reconnections,
     /// Changes to who is on this node's lanes, or to which topics they carry.
-    barriers,
+    cuts,
     /// The longest wait for a batch or a flush, in nanoseconds.
     longest_batching_ns,
     /// Waits for a batch or a flush that broke the latency budget.

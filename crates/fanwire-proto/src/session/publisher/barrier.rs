@@ -76,7 +76,7 @@ impl Outbound {
         if !orders.is_empty() {
             self.last_barrier = barrier;
             self.members_due = Time::ZERO;
-            telemetry.counters.barriers += 1;
+            telemetry.counters.cuts += 1;
         }
         // At the end the table is whole, so that loss is exact even if the lanes are not.
         let table = if self.ending { Table::Whole } else { Table::ForNewSubscriptions };
