@@ -17,5 +17,5 @@ pub mod report;
 mod rules;
 mod setup;
 
-pub use check::{Check, Status};
+pub use check::{Check, Details, Status};
 pub use setup::Setup;

@@ -48,7 +48,7 @@ pub fn run(input: &[u8]) -> bool {
     let setup = Setup::new(&Settings::new(), rate, Duration::from_millis(50)).unwrap();
     for check in report.evaluate(&setup).unwrap_or_default() {
         assert!(check.fix.is_some() || matches!(check.status, Status::Ok | Status::Unknown));
-        assert!(check.to_json().is_object());
+        assert!(serde_json::to_string(&check).is_ok());
     }
     is_read
 }

@@ -1,5 +1,6 @@
 //! Capture files, as a stream of records.
 
+mod byte_order;
 mod input;
 mod pcap;
 mod pcapng;
@@ -76,7 +77,7 @@ impl<'r> Capture<'r> {
             input = Input::new(MultiGzDecoder::new(input.into_stream()));
         }
         let format = match input.fill_to(4)?.first_chunk() {
-            Some(magic) if pcap::is_magic(*magic) => Format::Pcap,
+            Some(magic) if pcap::Layout::of(magic).is_some() => Format::Pcap,
             Some(&pcapng::MAGIC) => Format::Pcapng,
             _ => return Err(identify(input.fill_to(SAMPLE)?)),
         };
@@ -102,9 +103,4 @@ fn identify(start: &[u8]) -> OpenError {
     } else {
         OpenError::Unknown(start[..start.len().min(8)].escape_ascii().to_string())
     }
-}
-
-fn u32_at(bytes: &[u8], at: usize, big_endian: bool) -> u32 {
-    let u32_at = [bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]];
-    if big_endian { u32::from_be_bytes(u32_at) } else { u32::from_le_bytes(u32_at) }
 }

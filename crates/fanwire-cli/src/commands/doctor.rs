@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::Arg;
 use fanwire::units::parse_duration;
-use fanwire_inspect::path::{Listener, LossBurst, PathError, Probe};
+use fanwire_inspect::path::{Listener, PathError, Probe};
 use fanwire_inspect::report::{MAX_BYTES, Report};
 use fanwire_inspect::{Setup, host};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::plan::parse_rate;
 use crate::common::interrupt;
@@ -100,10 +100,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let duration = if args.watch { Duration::MAX } else { args.duration };
         let found = probe.run(args.timeout, duration, interrupt::requested, |line| say!("{line}"));
         let found = found.map_err(failure)?;
-        (
-            found.checks,
-            json!({"losses": found.losses.iter().map(LossBurst::to_json).collect::<Value>()}),
-        )
+        (found.checks, json!({"losses": found.losses}))
     } else if args.report.is_empty() {
         (host::examine(&setup, args.sample).map_err(Failure::usage)?, json!({}))
     } else {

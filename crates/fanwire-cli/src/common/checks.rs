@@ -21,7 +21,7 @@ pub fn finish(
     closing: &str,
     json: bool,
 ) -> Result<Outcome, Failure> {
-    more["checks"] = checks.iter().map(Check::to_json).collect();
+    more["checks"] = serde_json::json!(checks);
     let text =
         if json { format!("{}\n", plain(&more.to_string())) } else { text(checks) + closing };
     stdio::print(&text)?;

@@ -1,14 +1,20 @@
-//! One finding: what was measured, why it matters, and what to do.
+//! The result of one check: what was measured, why it matters, and what to do. This module uses no
+//! other of the crate.
 
-pub(crate) mod fix;
+mod details;
+mod fix;
 
 use std::fmt::Display;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use self::fix::Fix;
+pub use details::Details;
+pub(crate) use details::{DroppingSocket, Figures};
+pub(crate) use fix::{Fix, shell_name, sysctl_name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     /// It costs speed, or did harm in the past.
@@ -31,7 +37,7 @@ impl Status {
 }
 
 /// Its texts may quote a report or the network, so escape them before showing them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub id: &'static str,
     pub status: Status,
@@ -41,28 +47,12 @@ pub struct Check {
     pub why: &'static str,
     /// Lines for a root shell, in which advice is a comment. Every warning and failure has them.
     pub fix: Option<String>,
-    /// The other figures, as an object.
-    pub details: Value,
+    pub details: Details,
 }
 
 impl Check {
-    pub fn to_json(&self) -> Value {
-        json!({
-            "id": self.id,
-            "status": self.status.name(),
-            "value": self.value,
-            "measured": self.measured,
-            "why": self.why,
-            "fix": self.fix,
-            "details": self.details,
-        })
-    }
-
-    /// Adds the members of a JSON object to the details.
-    pub(crate) fn with(mut self, details: Value) -> Self {
-        if let (Value::Object(all), Value::Object(more)) = (&mut self.details, details) {
-            all.extend(more);
-        }
+    pub(crate) fn with(mut self, figures: Figures) -> Self {
+        self.details.figures = Some(figures);
         self
     }
 
@@ -81,11 +71,11 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub fn ok(self, value: impl Into<Value>, measured: impl Display) -> Check {
-        self.finding(Status::Ok, value.into(), measured)
+        self.check(Status::Ok, value.into(), measured)
     }
 
     pub fn unknown(self, reason: impl Display) -> Check {
-        self.finding(Status::Unknown, Value::Null, reason)
+        self.check(Status::Unknown, Value::Null, reason)
     }
 
     pub fn warn(self, value: impl Into<Value>, measured: impl Display, fix: Fix) -> Check {
@@ -105,18 +95,18 @@ impl Rule {
         fix: Fix,
     ) -> Check {
         let status = if fails { Status::Fail } else { Status::Warn };
-        Check { fix: Some(fix.into_script()), ..self.finding(status, value.into(), measured) }
+        Check { fix: Some(fix.into_script()), ..self.check(status, value.into(), measured) }
     }
 
-    fn finding(self, status: Status, value: Value, measured: impl Display) -> Check {
+    fn check(self, status: Status, value: Value, measured: impl Display) -> Check {
         let Self { id, why } = self;
         let measured = measured.to_string();
-        Check { id, status, value, measured, why, fix: None, details: json!({}) }
+        Check { id, status, value, measured, why, fix: None, details: Details::default() }
     }
 }
 
 /// A share as a percentage, to three digits.
-pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+pub(crate) fn percentage(part: u64, whole: u64) -> f64 {
     let exact = 100.0 * part as f64 / whole.max(1) as f64;
     format!("{exact:.2e}").parse().unwrap_or(exact)
 }

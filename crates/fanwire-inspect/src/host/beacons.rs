@@ -7,10 +7,9 @@ use fanwire_proto::NodeId;
 use fanwire_proto::limits::MAX_PEERS;
 use fanwire_proto::wire::{Envelope, Packet, UserEnvelope};
 use fanwire_sys::Interface;
-use serde_json::json;
 
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{Figures, Rule};
 use crate::net;
 use crate::net::Sockets;
 use crate::{Check, Setup};
@@ -84,9 +83,9 @@ impl HeardNodes {
     }
 
     /// How many nodes of other hosts in this domain were heard on each interface.
-    pub fn by_interface(&self, domain: u32) -> BTreeMap<&str, usize> {
+    pub fn by_interface(&self, domain: u32) -> BTreeMap<String, usize> {
         let remote = self.nodes.values().filter(|node| node.domain == domain && !node.is_local);
-        count(remote.flat_map(|node| &node.networks).map(String::as_str))
+        count(remote.flat_map(|node| &node.networks).cloned())
     }
 
     /// How many nodes of this domain were heard with each key.
@@ -99,7 +98,7 @@ impl HeardNodes {
     pub fn check_domain(&self, setup: &Setup) -> Check {
         let ours = setup.domain;
         let mut others = count(self.nodes.values().map(|node| node.domain));
-        let details = json!({"nodes_by_domain": others});
+        let figures = Figures::Domain { nodes_by_domain: others.clone() };
         let matching = others.remove(&ours).unwrap_or(0);
         let listed = others.iter().take(5).map(|(domain, n)| format!("{n} in domain {domain}"));
         let listed = listed.collect::<Vec<_>>().join(", ");
@@ -116,7 +115,7 @@ impl HeardNodes {
             }
             _ => DOMAIN.ok(ours, format_args!("nodes heard in domain {ours}: {matching}")),
         };
-        check.with(details)
+        check.with(figures)
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fs;
 
 use fanwire_sys::{Interface, InterfaceError};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::beacons::HeardNodes;
-use crate::check::Rule;
-use crate::check::fix::{Fix, shell_name};
+use crate::check::{Figures, Rule};
+use crate::check::{Fix, shell_name};
 use crate::evidence::Evidence;
 use crate::rules::MULTICAST;
 use crate::setup::ETHERNET_MTU;
@@ -101,7 +101,7 @@ impl CheckedInterface {
             }
             (Err(_), _) => INTERFACE.ok(name, format_args!("{name} is up")),
         };
-        check.with(json!({"nodes_by_interface": heard}))
+        check.with(Figures::Interface { nodes_by_interface: heard })
     }
 
     pub fn multicast(&self, evidence: &Evidence) -> Check {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{Figures, Rule};
 use crate::{Check, Setup};
 
 const KEY: Rule = Rule {
@@ -42,8 +42,8 @@ pub(super) fn evaluate(setup: &Setup, heard: &BTreeMap<u32, usize>) -> Option<Ch
     } else {
         KEY.ok(value, format_args!("nodes heard with {}: {matching}", name(own)))
     };
-    let by_key = heard.iter().map(|(id, nodes)| (format!("{id:08x}"), nodes));
-    Some(check.with(json!({"nodes_by_key": by_key.collect::<BTreeMap<_, _>>()})))
+    let by_key = heard.iter().map(|(id, nodes)| (format!("{id:08x}"), *nodes));
+    Some(check.with(Figures::Key { nodes_by_key: by_key.collect() }))
 }
 
 #[cfg(test)]

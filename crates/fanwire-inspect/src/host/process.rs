@@ -3,11 +3,10 @@
 use std::{fs, io};
 
 use rustix::fs::{MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
-use serde_json::json;
 
 use crate::Check;
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{Figures, Rule};
 use crate::evidence::Evidence;
 
 const CAP_SYS_NICE: u64 = 1 << 23;
@@ -55,7 +54,7 @@ pub(super) fn real_time(evidence: &Evidence) -> Check {
         let cut = cut.unwrap_or_default();
         REAL_TIME.ok(priority, format_args!("this user may use priorities up to {priority}{cut}"))
     };
-    check.with(json!({"sched_rt_runtime_us": runtime}))
+    check.with(Figures::RealTime { sched_rt_runtime_us: runtime })
 }
 
 pub(super) fn shared_memory() -> Check {

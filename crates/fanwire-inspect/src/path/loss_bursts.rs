@@ -4,7 +4,7 @@ use std::net::SocketAddrV4;
 use std::time::{Duration, SystemTime};
 
 use humantime::format_rfc3339_millis;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::rounds::{Outcomes, ROUND_INTERVAL};
 use super::{LEGS, Leg, Via};
@@ -20,7 +20,7 @@ pub(super) const CONTACT: usize = LEGS.len();
 
 /// A stretch of time in which one leg lost packets, or nothing came back at all.
 #[derive(Clone, Debug)]
-pub struct LossBurst {
+pub(super) struct LossBurst {
     pub(super) leg: Option<Leg>,
     pub(super) began: SystemTime,
     last_loss: SystemTime,
@@ -31,6 +31,18 @@ pub struct LossBurst {
     /// Whether the leg had worked before.
     pub(super) had_worked: bool,
     pub(super) has_ended: bool,
+}
+
+/// A burst of loss, as `doctor --probe --json` lists it under `losses`.
+#[derive(Clone, Debug, Serialize)]
+pub struct LossSummary {
+    leg: &'static str,
+    began: String,
+    seconds: f64,
+    lost: u64,
+    outage: bool,
+    unicast_passed: bool,
+    ended: bool,
 }
 
 impl LossBurst {
@@ -47,16 +59,16 @@ impl LossBurst {
         self.last_loss.duration_since(self.began).unwrap_or_default() + ROUND_INTERVAL
     }
 
-    pub fn to_json(&self) -> Value {
-        json!({
-            "leg": self.leg.map_or("all", Leg::id),
-            "began": format_rfc3339_millis(self.began).to_string(),
-            "seconds": self.length().as_millis() as f64 / 1000.0,
-            "lost": self.lost,
-            "outage": self.is_outage,
-            "unicast_passed": self.unicast_passed(),
-            "ended": self.has_ended,
-        })
+    pub(super) fn summary(&self) -> LossSummary {
+        LossSummary {
+            leg: self.leg.map_or("all", Leg::id),
+            began: format_rfc3339_millis(self.began).to_string(),
+            seconds: self.length().as_millis() as f64 / 1000.0,
+            lost: self.lost,
+            outage: self.is_outage,
+            unicast_passed: self.unicast_passed(),
+            ended: self.has_ended,
+        }
     }
 
     fn line(&self, host: SocketAddrV4) -> String {

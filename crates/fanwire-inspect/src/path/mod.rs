@@ -5,6 +5,7 @@
 //! So the four legs are judged apart, as long as one works in each direction.
 
 mod checks;
+mod codec;
 mod listener;
 mod loss_bursts;
 mod probe;
@@ -18,7 +19,7 @@ use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
 use fanwire_sys::{Interface, InterfaceError};
 
 pub use listener::Listener;
-pub use loss_bursts::LossBurst;
+pub use loss_bursts::LossSummary;
 pub use probe::{Probe, ProbeResult};
 
 use crate::Setup;

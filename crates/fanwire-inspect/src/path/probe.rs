@@ -6,9 +6,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fanwire_sys::{Interface, random_u64};
 
-use super::checks;
-use super::checks::{Endpoint, PathMeasurements};
-use super::loss_bursts::{LossBurst, LossTracker};
+use super::checks::{self, Endpoint, PathMeasurements};
+use super::loss_bursts::{LossBurst, LossSummary, LossTracker};
 use super::rounds::{ROUND_INTERVAL, Rounds};
 use super::wire::{Profile, Reply, Request, SMALLEST_PACKET, kind};
 use super::{PathError, Via, join, resolve, test_group};
@@ -31,7 +30,7 @@ const OWN: usize = 0;
 #[derive(Debug)]
 pub struct ProbeResult {
     pub checks: Vec<Check>,
-    pub losses: Vec<LossBurst>,
+    pub losses: Vec<LossSummary>,
 }
 
 #[derive(Debug)]
@@ -109,12 +108,12 @@ impl Probe {
         round_trips.sort();
         let round_trip = round_trips.get(round_trips.len() / 2).copied().unwrap_or(round_trip);
         let last_hello = self.exchange_hello(Duration::from_secs(1) + round_trip, &|| false)?;
-        far_end.update(last_hello.map(|(profile, _)| profile.rp_filter_drops.get()));
+        far_end.update(last_hello.map(|(profile, _)| profile.rp_filter_drops));
 
         let tries = tries(&losses).filter(|_| last_hello.is_some());
         let mut largest = [None; 2];
         for (is_back, end) in [(false, &this_end), (true, &far_end)] {
-            let ceiling = end.profile.ceiling.get();
+            let ceiling = end.profile.ceiling;
             let search = tries.map(|tries| self.largest(is_back, ceiling, tries, round_trip));
             largest[usize::from(is_back)] = search.transpose()?.flatten();
         }
@@ -130,7 +129,8 @@ impl Probe {
             round_trips,
             largest,
         };
-        Ok(ProbeResult { checks: measured.evaluate(&setup), losses: measured.losses.all() })
+        let losses = measured.losses.all().iter().map(LossBurst::summary).collect();
+        Ok(ProbeResult { checks: measured.evaluate(&setup), losses })
     }
 
     /// The listener's profile, and a round trip.
@@ -147,10 +147,8 @@ impl Probe {
             while let Some(replies) = self.receive(until)? {
                 let mut replies = replies.into_iter().map(|(_, reply, _)| reply);
                 let is_fresh = |n| (first..self.hellos).contains(&n);
-                if let Some(reply) =
-                    replies.find(|r| r.kind == kind::HELLO && is_fresh(r.number.get()))
-                {
-                    let waited = HELLO_INTERVAL * (reply.number.get() - first) as u32;
+                if let Some(reply) = replies.find(|r| r.kind == kind::HELLO && is_fresh(r.number)) {
+                    let waited = HELLO_INTERVAL * (reply.number - first) as u32;
                     return Ok(Some((reply.profile, began.elapsed().saturating_sub(waited))));
                 }
             }
@@ -204,7 +202,7 @@ impl Probe {
             for size in sizes.take_while(|size| *size < ceiling).chain([ceiling]) {
                 let mut request =
                     self.request(kind::SIZE, (u64::from(size) << 1) | u64::from(is_back));
-                request.reply_size = if is_back { size } else { 0 }.into();
+                request.reply_size = if is_back { size } else { 0 };
                 // Refusing a size is one way of not passing it.
                 self.sockets.send(OWN, self.host, &request.encode(if is_back { 0 } else { size }));
             }
@@ -212,9 +210,9 @@ impl Probe {
             let until = Instant::now() + 2 * round_trip + ROUND_INTERVAL * (1 << failures.min(3));
             while let Some(replies) = self.receive(until)?.filter(|_| best < Some(ceiling)) {
                 for (_, reply, bytes) in replies.iter().filter(|reply| reply.1.kind == kind::SIZE) {
-                    let size = (reply.number.get() >> 1) as u16;
+                    let size = (reply.number >> 1) as u16;
                     let is_whole = !is_back || *bytes >= reply.encode(size).len();
-                    if is_whole && reply.number.get() & 1 == u64::from(is_back) {
+                    if is_whole && reply.number & 1 == u64::from(is_back) {
                         best = best.max(Some(size));
                     }
                 }
@@ -225,9 +223,7 @@ impl Probe {
     }
 
     fn request(&self, kind: u8, number: u64) -> Request {
-        let mut request = Request::new(kind, self.session, self.host);
-        (request.cookie, request.number) = (self.cookie.into(), number.into());
-        request
+        Request { cookie: self.cookie, number, ..Request::new(kind, self.session, self.host) }
     }
 
     fn send_both(&mut self, kind: u8, number: u64) {
@@ -246,7 +242,7 @@ impl Probe {
             if let Some(reply) =
                 Reply::decode(&datagram.bytes).filter(|r| r.session == self.session)
             {
-                self.cookie = if via == Via::Unicast { reply.cookie.get() } else { self.cookie };
+                self.cookie = if via == Via::Unicast { reply.cookie } else { self.cookie };
                 replies.push((via, reply, datagram.bytes.len()));
             }
         }

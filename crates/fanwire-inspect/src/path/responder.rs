@@ -86,22 +86,22 @@ impl Responder {
             (self.second_began, self.requests, self.profile_reads) = (Some(now), 0, 0);
         }
         self.requests = Some(self.requests + 1).filter(|count| *count <= MAX_REQUESTS)?;
-        let cookie = self.secret.hash_one((from, request.session.get()));
+        let cookie = self.secret.hash_one((from, request.session));
         let is_validated = request.cookie == cookie;
         let session = self.session(host, &request, (from, via))?;
 
         let to_both = match request.kind {
             kind::HELLO => true,
-            kind::PING if session.record(request.number.get(), via) => true,
+            kind::PING if session.record(request.number, via) => true,
             kind::SIZE if via == Via::Unicast => false,
             _ => return None,
         };
         let mut reply = Reply::to(&request, session.profile);
-        (reply.newest, reply.seen) = (session.newest.into(), session.seen.map(Into::into));
+        (reply.newest, reply.seen) = (session.newest, session.seen);
         let multicast = to_both.then(|| (session.interface, reply.encode(0)));
-        reply.cookie = cookie.into();
+        reply.cookie = cookie;
         let may_grow = is_validated && !to_both && request.reply_size <= session.profile.ceiling;
-        let unicast = reply.encode(if may_grow { request.reply_size.get() } else { 0 });
+        let unicast = reply.encode(if may_grow { request.reply_size } else { 0 });
         let is_new = is_validated && !std::mem::replace(&mut session.is_validated, true);
         Some(Replies { unicast, multicast, is_new })
     }
@@ -112,7 +112,7 @@ impl Responder {
         request: &Request,
         (from, via): (SocketAddrV4, Via),
     ) -> Option<&mut Session> {
-        let id = request.session.get();
+        let id = request.session;
         let known = self.sessions.iter().position(|session| session.id == id);
         if known.is_none() && via == Via::Multicast && !host.is_listening_at(request.target.into())
         {
@@ -159,7 +159,7 @@ mod tests {
         }
 
         fn profile(&self, _: SocketAddrV4) -> (usize, Profile) {
-            (0, Profile { ceiling: 9000.into(), ..Profile::default() })
+            (0, Profile { ceiling: 9000, ..Profile::default() })
         }
     }
 
@@ -181,7 +181,7 @@ mod tests {
 
         let mut request = Request::new(kind::SIZE, 7, HERE);
         request.cookie = Reply::decode(&answer.unicast).unwrap().cookie;
-        request.reply_size = 9000.into();
+        request.reply_size = 9000;
         let request = request.encode(0);
         let mut sent_to =
             |from| ask(responder, from, Via::Unicast, &request).unwrap().unicast.len();
@@ -227,8 +227,8 @@ mod tests {
             let responder = &mut Responder::default();
             for (kind, session, [cookie, number], reply_size, is_unicast) in requests {
                 let mut request = Request::new(kind, session, HERE);
-                (request.cookie, request.number) = (cookie.into(), number.into());
-                request.reply_size = reply_size.into();
+                (request.cookie, request.number) = (cookie, number);
+                request.reply_size = reply_size;
                 let bytes = request.encode(0);
                 let via = if is_unicast { Via::Unicast } else { Via::Multicast };
                 let answer = ask(responder, VICTIM, via, &bytes).unwrap_or_default();

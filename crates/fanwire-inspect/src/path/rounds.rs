@@ -48,15 +48,15 @@ impl Rounds {
 
     pub fn on_reply(&mut self, now: Instant, via: Via, reply: &Reply) {
         for (round, number) in self.open.iter_mut().zip(self.first..) {
-            let age = reply.newest.get().checked_sub(number).filter(|age| *age < 64);
+            let age = reply.newest.checked_sub(number).filter(|age| *age < 64);
             for leg in &LEGS[..2] {
-                let is_seen = age.map(|age| reply.seen[leg.via as usize].get() >> age & 1 == 1);
+                let is_seen = age.map(|age| reply.seen[leg.via as usize] >> age & 1 == 1);
                 // The newest round's second request may be just behind its first.
                 let outcome = is_seen.filter(|is_seen| *is_seen || age > Some(0));
                 round.outcomes[leg.index()] = round.outcomes[leg.index()].max(outcome);
             }
             let back = &mut round.outcomes[Leg { via, is_out: false }.index()];
-            if number == reply.number.get() && back.replace(true).is_none() && via == Via::Unicast {
+            if number == reply.number && back.replace(true).is_none() && via == Via::Unicast {
                 self.last_round_trip = now - round.sent;
                 self.round_trips.push_front(self.last_round_trip);
                 self.round_trips.truncate(MAX_SAMPLES);
@@ -84,10 +84,7 @@ mod tests {
     use super::*;
 
     fn reply(number: u64, unicast: u64, multicast: u64) -> Reply {
-        let mut reply = Reply::default();
-        (reply.number, reply.newest) = (number.into(), number.into());
-        reply.seen = [unicast.into(), multicast.into()];
-        reply
+        Reply { number, newest: number, seen: [unicast, multicast], ..Reply::default() }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::time_to_send;
-use crate::check::fix::Fix;
+use crate::check::Fix;
 
 /// The range of the setting `receive-buffer`.
 const SMALLEST: u64 = 64 << 10;

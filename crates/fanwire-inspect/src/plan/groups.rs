@@ -5,11 +5,10 @@ use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use fanwire_proto::GroupRange;
-use serde_json::json;
 
 use crate::Check;
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{Figures, Rule};
 
 /// Only the low 23 bits of a group reach its Ethernet address.
 const ETHERNET_ADDRESSES: u32 = 1 << 23;
@@ -138,8 +137,9 @@ pub fn evaluate(blocks: &[Block]) -> Vec<Check> {
         };
         let found = [flooding(block, &fix), overlap(block, blocks, &fix), scope(block, &fix)];
         taken.extend(instead.filter(|_| found.iter().any(|check| check.fix.is_some())));
-        let details = json!({"group": block.to_string(), "ethernet": block.ethernet_address()});
-        checks.extend(found.map(|check| check.with(details.clone())));
+        let figures =
+            Figures::Group { group: block.to_string(), ethernet: block.ethernet_address() };
+        checks.extend(found.map(|check| check.with(figures.clone())));
     }
     checks
 }

@@ -37,6 +37,10 @@ fn check(report: impl AsRef<[u8]>, id: &str) -> Check {
     checks.iter().find(|check| check.id == id).unwrap_or_else(|| panic!("{checks:#?}")).clone()
 }
 
+fn details(check: &Check) -> Value {
+    serde_json::to_value(&check.details).unwrap()
+}
+
 #[track_caller]
 fn reading(report: impl AsRef<[u8]>, id: &str) -> (Status, Value) {
     let check = check(report, id);
@@ -81,9 +85,9 @@ fn a_report_reads_the_same_however_it_was_pasted() {
     ] {
         let shown = String::from_utf8_lossy(&paste);
         let drops = check(&paste, "udp-drops");
-        assert_eq!((drops.status, drops.value), (Warn, json!(310)), "{shown}");
+        assert_eq!((drops.status, &drops.value), (Warn, &json!(310)), "{shown}");
         assert_eq!(
-            (&drops.details["buffer_overflows"], &drops.details["rise"]),
+            (&details(&drops)["buffer_overflows"], &details(&drops)["rise"]),
             (&json!(300), &Value::Null)
         );
         assert_eq!(reading(&paste, "tcp-out-of-order"), (Warn, json!(2.0)), "{shown}");
@@ -175,7 +179,11 @@ fn a_remark_needs_no_mark_and_a_mention_is_no_second_reading() {
         format!("We see 310 packet receive errors here:\n{LINUX}"),
     ] {
         let drops = check(&report, "udp-drops");
-        assert_eq!((&drops.value, &drops.details["rise"]), (&json!(310), &Value::Null), "{report}");
+        assert_eq!(
+            (&drops.value, &details(&drops)["rise"]),
+            (&json!(310), &Value::Null),
+            "{report}"
+        );
     }
 }
 
@@ -192,7 +200,7 @@ fn a_count_that_cannot_be_read_is_remarked_on() {
 fn two_readings_show_whether_drops_go_on() {
     let later = |drops| format!("{LINUX}{}", LINUX.replace("310", drops));
     assert_eq!(reading(later("350"), "udp-drops"), (Fail, json!(350)));
-    assert_eq!(check(later("350"), "udp-drops").details["rise"], 40);
+    assert_eq!(details(&check(later("350"), "udp-drops"))["rise"], 40);
     assert!(check(later("310"), "udp-drops").measured.ends_with("not rising"));
     assert_eq!(reading(later("0"), "udp-drops"), (Warn, json!(310)));
 }
@@ -255,7 +263,7 @@ fn other_systems_get_their_own_readings_and_remedies() {
         assert!(first_command(report, "udp-drops").starts_with(program));
     }
     let windows = check("UDP Statistics for IPv4\r\n  Receive Errors = 4\r\n", "udp-drops");
-    assert_eq!((windows.status, &windows.details["receive_errors"]), (Unknown, &json!(4)));
+    assert_eq!((windows.status, &details(&windows)["receive_errors"]), (Unknown, &json!(4)));
 }
 
 #[test]
@@ -270,7 +278,7 @@ fn tables_of_proc_are_hexadecimal_except_for_drops() {
     let cpu = |drops: u32| format!("000000ff {drops:08x} 00000010{}\n", " 00000000".repeat(8));
     let softnet =
         check(format!("{}{}$ date\n{}{}", cpu(0), cpu(26), cpu(0), cpu(30)), "backlog-drops");
-    assert_eq!(softnet.details, json!({"drops_by_cpu": [0, 30], "squeezes": 32, "rise": 4}));
+    assert_eq!(details(&softnet), json!({"drops_by_cpu": [0, 30], "squeezes": 32, "rise": 4}));
 
     let device = |drops| format!("eth1: 9 9 0 {drops}{}\n", " 0".repeat(12));
     assert_eq!(reading(device(0), "nic-drops"), (Ok, json!(0)));
@@ -295,7 +303,7 @@ fn intels_codes_count_as_dynamic_only_for_its_drivers() {
     ] {
         let check = check(report(driver, usecs), "coalescing");
         assert_eq!(
-            (check.status, &check.details["dynamic"]),
+            (check.status, &details(&check)["dynamic"]),
             (status, &json!(dynamic)),
             "{driver}"
         );

@@ -1,14 +1,6 @@
 //! From a pasted file to lines, and from a line to its words.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
-
-/// The escape sequences of a recorded terminal: colours, cursor moves and window titles.
-static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*\x07?").expect("the pattern is fixed")
-});
 
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
@@ -23,7 +15,8 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, String)> {
 }
 
 fn clean(line: &str) -> String {
-    let line = if line.contains('\x1b') { ESCAPES.replace_all(line, "") } else { line.into() };
+    // A recorded terminal has escape sequences for colours, cursor moves and window titles.
+    let line = anstream::adapter::strip_str(line).to_string();
     // The last two are Markdown's emphasis, which may stand in the middle of an item.
     let is_invisible = |c: char| {
         (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{feff}' | '\u{200b}' | '*' | '`')

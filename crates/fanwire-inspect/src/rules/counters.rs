@@ -1,11 +1,9 @@
 //! The kernel's other counts of loss: the backlog, fragments, and TCP's order.
 
-use serde_json::json;
-
 use super::Context;
 use crate::Check;
-use crate::check::fix::Fix;
-use crate::check::{Rule, percent};
+use crate::check::Fix;
+use crate::check::{Figures, Rule, percentage};
 use crate::evidence::{Counter, CounterSeries, System};
 
 /// Above this percentage, waiting for stragglers shows in TCP's latency.
@@ -46,8 +44,8 @@ pub(crate) fn backlog(Context { evidence, .. }: Context<'_>) -> Option<Check> {
         let measured = format_args!("{measured}, {most} of the drops on CPU {worst}; {trend}");
         BACKLOG.warn(drops.value, measured, fix)
     };
-    let by_cpu: Vec<_> = cpus.values().map(|cpu| cpu.drops.value).collect();
-    Some(check.with(json!({"drops_by_cpu": by_cpu, "squeezes": squeezes, "rise": drops.rise})))
+    let drops_by_cpu = cpus.values().map(|cpu| cpu.drops.value).collect();
+    Some(check.with(Figures::BacklogDrops { drops_by_cpu, squeezes, rise: drops.rise }))
 }
 
 pub(crate) fn fragments(Context { evidence, .. }: Context<'_>) -> Option<Check> {
@@ -85,11 +83,11 @@ pub(crate) fn out_of_order(Context { evidence, .. }: Context<'_>) -> Option<Chec
             .unknown(format_args!("{late} of {all} cannot be; a counter has wrapped around")),
         (Some(late), Some(all)) => share_out_of_order(late, all),
     };
-    Some(check.with(json!({"out_of_order": late, "received": all})))
+    Some(check.with(Figures::TcpOutOfOrder { out_of_order: late, received: all }))
 }
 
 fn share_out_of_order(late: u64, all: u64) -> Check {
-    let share = percent(late, all);
+    let share = percentage(late, all);
     let measured = format!("{share}% of TCP packets came out of order ({late} of {all})");
     if share < MUCH_OUT_OF_ORDER {
         return OUT_OF_ORDER.ok(share, measured);

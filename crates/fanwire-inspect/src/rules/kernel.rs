@@ -1,11 +1,9 @@
 //! The network stack's settings.
 
-use serde_json::json;
-
 use super::Context;
 use crate::Check;
-use crate::check::Rule;
-use crate::check::fix::{Fix, sysctl_name};
+use crate::check::{Figures, Rule};
+use crate::check::{Fix, sysctl_name};
 use crate::evidence::{Counter, Evidence};
 
 const STOCK_JOINS: u64 = 20;
@@ -115,7 +113,7 @@ pub(crate) fn reverse_path(context @ Context { evidence, .. }: Context<'_>) -> O
     };
     let (count, rise) =
         (dropped.map(|series| series.value), dropped.and_then(|series| series.rise));
-    Some(check.with(json!({"dropped": count, "rise": rise})))
+    Some(check.with(Figures::RpFilter { dropped: count, rise }))
 }
 
 pub(crate) fn ttl(Context { evidence, setup, .. }: Context<'_>) -> Check {

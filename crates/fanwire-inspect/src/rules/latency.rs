@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Context, matches};
 use crate::Check;
+use crate::check::Fix;
 use crate::check::Rule;
-use crate::check::fix::Fix;
 
 pub(crate) const CURRENT_CLOCK: &str =
     "/sys/devices/system/clocksource/clocksource0/current_clocksource";

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::fmt::Write as _;
 
 use fanwire_proto::limits::IP_AND_UDP_HEADERS;
-use serde_json::{Value, json};
 
 use super::Context;
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{DroppingSocket, Figures, Rule};
 use crate::evidence::{Counter, CounterSeries, Evidence, Socket, System};
 use crate::plan::buffer::{Flow, LARGEST};
 use crate::setup::ETHERNET_MTU;
@@ -62,7 +61,7 @@ pub(crate) fn buffer(Context { evidence, setup, .. }: Context<'_>) -> Option<Che
         true => BUFFER.fault(is_short, limit, measured, fix),
         false => BUFFER.ok(limit, measured),
     };
-    Some(check.with(json!({"asked": asked, "needed": needed})))
+    Some(check.with(Figures::SocketBuffer { asked, needed }))
 }
 
 pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<Check> {
@@ -72,16 +71,17 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
     let sockets = dropping_sockets(evidence);
     let by_socket = (evidence.sockets.as_ref())
         .map(|_| CounterSeries::sum(sockets.iter().map(|socket| socket.drops)).unwrap_or_default());
-    let details = json!({
-        "received": received,
-        "receive_errors": errors.map(|series| series.value),
-        "buffer_overflows": overflows.map(|series| series.value),
-        "sockets": sockets.iter().take(LISTED).map(|socket| listed(socket)).collect::<Value>(),
-    });
+    let figures = |rise| Figures::UdpDrops {
+        received,
+        receive_errors: errors.map(|series| series.value),
+        buffer_overflows: overflows.map(|series| series.value),
+        sockets: sockets.iter().take(LISTED).map(|socket| listed(socket)).collect(),
+        rise,
+    };
     // Linux's receive errors include its overflows, so the two are never added.
     let total = errors.or(overflows).or(by_socket).filter(|_| evidence.system != System::Windows);
     let Some(total) = total else {
-        return uncounted(evidence, errors).map(|check| check.with(details));
+        return uncounted(evidence, errors).map(|check| check.with(figures(None)));
     };
 
     let mut measured = match (errors, overflows) {
@@ -94,9 +94,9 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
     if let Some(received) = received {
         let _ = write!(measured, ", and {received} received");
     }
-    let details_with_trend = |check: Check| check.with(details).with(json!({"rise": total.rise}));
+    let figures = figures(Some(total.rise));
     if total.value == 0 {
-        return Some(details_with_trend(DROPS.ok(0, measured)));
+        return Some(DROPS.ok(0, measured).with(figures));
     }
     let _ = write!(measured, "; {}", total.trend());
     for socket in sockets.iter().take(NAMED) {
@@ -111,7 +111,7 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
             .run("ip -s -s link"),
         _ => larger_buffers(context, sockets.iter().any(|socket| socket.unread)),
     };
-    Some(details_with_trend(DROPS.fault(fails, total.value, measured, fix)))
+    Some(DROPS.fault(fails, total.value, measured, fix).with(figures))
 }
 
 fn uncounted(evidence: &Evidence, errors: Option<CounterSeries>) -> Option<Check> {
@@ -144,15 +144,10 @@ fn describe(socket: &Socket) -> String {
     format!("{address}{owner} dropped {}, has {queued} B queued{state}", drops.value)
 }
 
-fn listed(socket: &Socket) -> Value {
-    json!({
-        "address": socket.address.to_string(),
-        "drops": socket.drops.value,
-        "rise": socket.drops.rise,
-        "queued": socket.queued,
-        "program": socket.owner.as_ref().map(|owner| &owner.0),
-        "pid": socket.owner.as_ref().map(|owner| owner.1),
-    })
+fn listed(socket: &Socket) -> DroppingSocket {
+    let &Socket { address, queued, drops, .. } = socket;
+    let (program, pid) = socket.owner.clone().unzip();
+    DroppingSocket { address, drops: drops.value, rise: drops.rise, queued, program, pid }
 }
 
 fn larger_buffers(Context { evidence, setup, .. }: Context<'_>, is_unread: bool) -> Fix {

@@ -4,7 +4,7 @@ use std::net::SocketAddrV4;
 
 use crate::Check;
 use crate::check::Rule;
-use crate::check::fix::{Fix, shell_name};
+use crate::check::{Fix, shell_name};
 use crate::host::{DOMAIN, INTERFACE};
 use crate::path::wire::Profile;
 use crate::rules::REVERSE_PATH;
@@ -34,7 +34,7 @@ impl Endpoint {
 
     /// Takes a later reading of what `rp_filter` has dropped.
     pub fn update(&mut self, drops: Option<u64>) {
-        self.filtered = drops.and_then(|now| now.checked_sub(self.profile.rp_filter_drops.get()));
+        self.filtered = drops.and_then(|now| now.checked_sub(self.profile.rp_filter_drops));
     }
 
     /// A network for multicast alone is a fair design, so this fails only if something is blocked.
@@ -101,7 +101,7 @@ pub(crate) fn filter(ends: [(&Endpoint, Option<SocketAddrV4>, u64); 2]) -> Check
 }
 
 pub(crate) fn domain(this_end: &Endpoint, far_end: &Endpoint, host: SocketAddrV4) -> Check {
-    let (ours, theirs) = (this_end.profile.domain.get(), far_end.profile.domain.get());
+    let (ours, theirs) = (this_end.profile.domain, far_end.profile.domain);
     if ours == theirs {
         return DOMAIN.ok(ours, format_args!("both are in domain {ours}"));
     }

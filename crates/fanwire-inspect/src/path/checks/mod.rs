@@ -7,13 +7,12 @@ use std::net::SocketAddrV4;
 use std::time::{Duration, SystemTime};
 
 use humantime::format_rfc3339_seconds;
-use serde_json::json;
 
 use super::loss_bursts;
 use super::loss_bursts::LossTracker;
 use super::{LEGS, Leg, Via};
-use crate::check::fix::Fix;
-use crate::check::{Rule, percent};
+use crate::check::Fix;
+use crate::check::{Figures, Rule, percentage};
 use crate::{Check, Setup, Status};
 pub(super) use endpoints::Endpoint;
 
@@ -133,7 +132,7 @@ impl PathMeasurements {
         let why = if leg.via == Via::Unicast { WHY_UNICAST } else { WHY_MULTICAST };
         let (rule, stats) = (Rule { id: leg.id(), why }, &self.losses.legs[leg.index()]);
         let (lost, sent, what) = (stats.lost, stats.lost + stats.arrived, leg.describe(self.host));
-        let share = percent(lost, sent);
+        let share = percentage(lost, sent);
         let check = if sent == 0 {
             rule.unknown(format_args!("{what} was not measured"))
         } else if lost == 0 {
@@ -156,7 +155,7 @@ impl PathMeasurements {
             };
             rule.fail(share, measured, fix)
         };
-        check.with(json!({"sent": sent, "lost": lost}))
+        check.with(Figures::Leg { sent, lost })
     }
 
     fn unblock(&self, leg: Leg) -> Fix {
@@ -195,8 +194,7 @@ impl PathMeasurements {
         let [Some(out), Some(back)] = self.largest else {
             return PATH_MTU.unknown("it takes unicast that passes well both ways");
         };
-        let (ours, theirs) =
-            (self.this_end.profile.packet.get(), self.far_end.profile.packet.get());
+        let (ours, theirs) = (self.this_end.profile.packet, self.far_end.profile.packet);
         let least = out.min(back);
         let measured = format!("the largest packet that passes has {out} B out and {back} B back");
         let check = if out < ours || back < theirs {
@@ -213,7 +211,7 @@ impl PathMeasurements {
         } else {
             PATH_MTU.ok(least, measured)
         };
-        check.with(json!({"out": out, "back": back}))
+        check.with(Figures::PathMtu { out, back })
     }
 
     fn round_trip(&self, setup: &Setup) -> Check {
@@ -231,7 +229,11 @@ impl PathMeasurements {
                 Fix::new().setting("max-delay", format_args!("{}us", 3 * median.as_micros() + 1)),
             ),
         };
-        check.with(json!({"min_ns": nanos(least), "p50_ns": nanos(median), "max_ns": nanos(most)}))
+        check.with(Figures::RoundTrip {
+            min_ns: nanos(least),
+            p50_ns: nanos(median),
+            max_ns: nanos(most),
+        })
     }
 
     fn snooping(&self) -> Check {

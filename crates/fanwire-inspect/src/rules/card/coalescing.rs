@@ -1,11 +1,9 @@
 //! Interrupt coalescing: how long a card sits on a frame before it tells the kernel.
 
-use serde_json::json;
-
 use super::QueryResult;
 use crate::Check;
-use crate::check::Rule;
-use crate::check::fix::Fix;
+use crate::check::Fix;
+use crate::check::{Figures, Rule};
 
 /// A wait of this many microseconds is lost among a host's other delays.
 const NEGLIGIBLE: u64 = 5;
@@ -48,7 +46,7 @@ pub(crate) fn evaluate(result: QueryResult<'_>) -> Option<Check> {
         true => RULE.warn(usecs, measured, remedy(result)),
         false => RULE.ok(usecs, measured),
     };
-    Some(check.with(json!({"dynamic": is_adaptive || is_code})))
+    Some(check.with(Figures::Coalescing { dynamic: is_adaptive || is_code }))
 }
 
 fn describe(result: QueryResult<'_>) -> String {

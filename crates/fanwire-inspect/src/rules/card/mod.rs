@@ -4,10 +4,8 @@ mod coalescing;
 
 use std::net::Ipv4Addr;
 
-use serde_json::json;
-
-use crate::check::Rule;
-use crate::check::fix::{Fix, shell_name};
+use crate::check::{Figures, Rule};
+use crate::check::{Fix, shell_name};
 use crate::evidence::{Card, Fields, Query};
 use crate::{Check, Setup};
 
@@ -85,23 +83,26 @@ pub(crate) fn all(name: &str, card: &Card, setup: &Setup) -> Vec<Check> {
     let decide = |(query, rule, evaluate): (Query, Rule, EvaluateQuery)| {
         let (answer, error) = (card.answers.get(&query), card.errors.get(&query));
         let fields = answer.unwrap_or(&none);
-        let check = match (evaluate(QueryResult { name, card, fields, setup }), error) {
+        let mut check = match (evaluate(QueryResult { name, card, fields, setup }), error) {
             (Some(check), _) => check,
             (None, Some(reason)) => rule.unknown(format_args!("cannot be read: {reason}")),
             (None, None) => answer.map(|_| rule.unknown("the driver does not report it"))?,
         };
-        let check = if query == Query::Offloads { check } else { check.with(json!(fields)) };
+        if query != Query::Offloads {
+            check.details.card_fields = fields.clone();
+        }
         Some(about(name, check))
     };
     rules.into_iter().filter_map(decide).collect()
 }
 
-fn about(name: &str, check: Check) -> Check {
-    if name.is_empty() {
-        return check;
+/// Says which interface the check is about, if its name is known.
+fn about(name: &str, mut check: Check) -> Check {
+    if !name.is_empty() {
+        check.measured = format!("{name}: {}", check.measured);
+        check.details.interface = Some(name.into());
     }
-    let measured = format!("{name}: {}", check.measured);
-    Check { measured, ..check }.with(json!({"interface": name}))
+    check
 }
 
 pub(crate) fn refused(reason: &str) -> Check {
@@ -109,13 +110,12 @@ pub(crate) fn refused(reason: &str) -> Check {
 }
 
 pub(crate) fn memberships(name: &str, groups: &[Ipv4Addr]) -> Check {
-    let groups: Vec<_> = groups.iter().map(ToString::to_string).collect();
     let listed = match groups.len() {
-        1..=8 => groups.join(", "),
+        1..=8 => groups.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
         count => format!("{count} groups"),
     };
     let check = MULTICAST.ok(groups.len(), format_args!("multicast is on; it has joined {listed}"));
-    about(name, check.with(json!({"groups": groups})))
+    about(name, check.with(Figures::Multicast { groups: groups.into() }))
 }
 
 fn link(result: QueryResult<'_>) -> Option<Check> {
@@ -146,9 +146,9 @@ fn drops(QueryResult { name, card, .. }: QueryResult<'_>) -> Option<Check> {
     // The counters overlap, so the largest stands for all.
     let most = card.drops.values().map(|series| series.value).max()?;
     let counts = card.drops.iter().map(|(name, series)| (name.clone(), series.value));
-    let details = json!({"counters": counts.collect::<Fields>()});
+    let figures = Figures::NicDrops { counters: counts.collect() };
     if most == 0 {
-        return Some(DROPS.ok(0, "no frame was dropped").with(details));
+        return Some(DROPS.ok(0, "no frame was dropped").with(figures));
     }
     let (worst, series) =
         card.drops.iter().max_by_key(|(_, series)| (series.rise, series.value))?;
@@ -164,7 +164,7 @@ fn drops(QueryResult { name, card, .. }: QueryResult<'_>) -> Option<Check> {
             .comment("See the driver's own counters, and whether the ring can grow (ethtool -G):")
             .run(format_args!("ethtool -S {0}; ethtool -g {0}", shell_name(name))),
     };
-    Some(DROPS.fault(series.rise > Some(STRAY_FRAMES), most, measured, fix).with(details))
+    Some(DROPS.fault(series.rise > Some(STRAY_FRAMES), most, measured, fix).with(figures))
 }
 
 fn larger_ring(name: &str, ring: &Fields) -> Option<Fix> {
