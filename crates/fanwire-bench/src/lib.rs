@@ -37,6 +37,6 @@ pub use pubsub::{
 pub use schedule::Limit;
 pub use stats::{
     Distribution, Latency, Percentile, RateInterval, Recorder, Resident, SendProgress, TimerSpike,
-    Usage,
+    Usage, kept_up,
 };
 pub use wait::{Options, WaitMode};

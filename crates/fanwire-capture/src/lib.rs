@@ -25,7 +25,6 @@ mod lanes;
 mod mold;
 mod net;
 mod options;
-mod plot;
 mod tcp;
 
 pub use analysis::{Link, Report, Totals, analyze};
@@ -41,5 +40,4 @@ pub use lanes::{Lane, LaneTopic};
 pub use mold::MoldSession;
 pub use net::kinds::KindCount;
 pub use options::Options;
-pub use plot::{Plot, plot};
 pub use tcp::{Connection, DirectionStats};

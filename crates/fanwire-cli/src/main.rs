@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::common::io::stderr::say;
+use crate::common::io::say;
 
 fn main() -> ExitCode {
     match Command::parse().run() {

@@ -1,6 +1,6 @@
-//! Capture files, through the report, the plot and the extraction of every stream.
+//! Capture files, through the report, the timeline and the extraction of every stream.
 
-use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract, plot};
+use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract};
 use fanwire_pcap::files::{EPOCH, ETHERNET, Pcap, Pcapng};
 use fanwire_pcap::packets::{
     ACK, FIN, SYN, Tcp, ether_type, ethernet, fanwire as lanes, fragments, mold, mold_header, udp,
@@ -87,10 +87,7 @@ pub fn run(input: &[u8]) -> bool {
     let report = analyze(capture, &options);
     assert_eq!(report.tcp.iter().map(|tcp| tcp.packets).sum::<u64>(), report.totals.tcp_segments);
     serde_json::to_writer(std::io::sink(), &report).unwrap();
-    // Drawing takes far longer than all the rest.
-    if input.len().is_multiple_of(8) {
-        assert!(plot(&report).svg.contains("</svg>"));
-    }
+    assert_eq!(report.timeline.bars().1.as_flattened().iter().sum::<u64>(), report.totals.packets);
     let streams = match report.choose(None) {
         Err(ChoiceError::Several(names)) => {
             names.iter().flat_map(|it| report.choose(Some(it))).collect()

@@ -95,6 +95,10 @@ impl Delivery {
         per_second(self.messages, self.elapsed)
     }
 
+    pub fn bytes_per_second(&self) -> f64 {
+        self.messages_per_second() * self.size as f64
+    }
+
     /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults. The
     /// distribution is that of the one with the higher 99th percentile.
     pub fn worst(self, other: Delivery) -> Delivery {

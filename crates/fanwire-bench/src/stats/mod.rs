@@ -18,3 +18,8 @@ pub use usage::{Resident, Usage};
 pub(crate) fn per_second(count: u64, elapsed: Duration) -> f64 {
     if elapsed.is_zero() { 0.0 } else { count as f64 / elapsed.as_secs_f64() }
 }
+
+/// Whether a run came near enough to its rate, if it had one, to need no remark.
+pub fn kept_up(reached: f64, wanted: Option<u64>) -> bool {
+    wanted.is_none_or(|wanted| reached >= 0.95 * wanted as f64)
+}

@@ -20,6 +20,13 @@ pub struct Usage {
     pub resident: Resident,
 }
 
+impl Usage {
+    /// `None` if there was no message.
+    pub fn cpu_ns_per_message(&self, messages: u64) -> Option<f64> {
+        (messages > 0).then(|| self.cpu.as_nanos() as f64 / messages as f64)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct UsageMeter {
     resident: Option<u64>,

@@ -77,7 +77,7 @@ impl Timeline {
         });
     }
 
-    pub(crate) fn packets(&self) -> u64 {
+    pub fn packets(&self) -> u64 {
         self.counts.iter().map(|(_, [forth, back])| forth + back).sum()
     }
 

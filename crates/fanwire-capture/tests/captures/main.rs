@@ -6,9 +6,9 @@ mod groups;
 mod lanes;
 mod mangled;
 mod mold;
-mod plots;
 mod samples;
 mod tcp;
+mod timelines;
 mod tunnels;
 
 use fanwire_capture::{Capture, Extracted, Options, Report};

@@ -1,6 +1,6 @@
 //! No input may panic. Overflow checks are on in tests, so arithmetic is covered too.
 
-use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract, plot};
+use fanwire_capture::{Capture, ChoiceError, Intervals, Options, analyze, extract};
 use fanwire_pcap::Trace;
 use fanwire_pcap::packets::{fragments, mold, udp};
 use proptest::prelude::*;
@@ -36,7 +36,9 @@ fn put_through_everything(file: &[u8]) {
     let options = Options { intervals: Intervals::Automatic, ..Options::default() };
     let report = analyze(capture, &options);
     assert_eq!(report.tcp.iter().map(|tcp| tcp.packets).sum::<u64>(), report.totals.tcp_segments);
-    assert!(serde_json::to_string(&report).is_ok() && plot(&report).svg.contains("</svg>"));
+    assert!(serde_json::to_string(&report).is_ok());
+    assert!(report.tcp.iter().all(|tcp| tcp.timeline.packets() == tcp.packets));
+    assert!(report.timeline.bars().1.len() <= 100);
 
     let Err(ChoiceError::Several(names)) = report.choose(None) else { return };
     for stream in names.iter().filter_map(|name| report.choose(Some(name)).ok()) {

@@ -2,8 +2,8 @@
 
 use clap_complete::{Generator, Shell};
 
-use crate::common::io::stdio;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::Stdout;
+use crate::common::{Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "For bash, add this to ~/.bashrc: source <(fanwire completions bash)")]
@@ -15,6 +15,8 @@ pub struct Args {
 pub fn run(Args { shell }: Args, command: clap::Command) -> Result<Outcome, Failure> {
     let mut command = command.bin_name("fanwire");
     command.build();
-    stdio::print_with(|out| shell.try_generate(&command, out))?;
+    let mut stdout = Stdout::open()?;
+    stdout.write_with(|out| shell.try_generate(&command, out))?;
+    stdout.flush()?;
     Ok(Outcome::Done)
 }

@@ -1,23 +1,21 @@
 //! `fanwire doctor`: check this host, a saved report, or the path to another host.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Arg;
 use fanwire::units::parse_duration;
-use fanwire_inspect::path::{Listener, PathError, Probe};
+use fanwire_inspect::path::{Listener, LossSummary, PathError, Probe, ProbeResult};
 use fanwire_inspect::report::{MAX_BYTES, Report};
-use fanwire_inspect::{Setup, host};
-use serde_json::json;
+use fanwire_inspect::{Check, Setup, host};
+use serde::Serialize;
 
-use super::plan::parse_rate;
-use crate::common::interrupt;
-use crate::common::interrupt::TICK;
-use crate::common::io::stderr::{say, say_ready};
-use crate::common::node::args::ObserverArgs;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::interrupt::{self, TICK};
+use crate::common::io::{open_input, print_result, say, say_ready};
+use crate::common::node::ObserverArgs;
+use crate::common::parse::parse_bandwidth;
+use crate::common::{Failure, Outcome, checks};
 
 /// The settings that bear on a check. The others are accepted, so that a node's flags can be
 /// repeated as they are.
@@ -36,7 +34,7 @@ const SHOWN_SETTINGS: [&str; 11] = [
 ];
 
 #[derive(Debug, clap::Args)]
-#[command(mut_args = trim, after_help = "It changes nothing. It exits 1 if a check fails.")]
+#[command(mut_args = hide_unused_flag, after_help = "It changes nothing. It exits 1 if a check fails.")]
 pub struct Args {
     /// Judge saved output of netstat -s, nstat, ethtool, sysctl or /proc/net; - is standard input
     #[arg(long, value_name = "FILE", num_args = 1.., group = "mode", conflicts_with = "sample")]
@@ -60,7 +58,7 @@ pub struct Args {
     #[arg(requires = "probe")]
     timeout: Duration,
     /// The bandwidth that this host must receive, such as 500Mbit
-    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    #[arg(long, value_name = "RATE", value_parser = parse_bandwidth)]
     rate: Option<u64>,
     /// The longest pause of a receiver that its buffer must outlast at --rate
     #[arg(long, value_name = "TIME", default_value = "50ms", value_parser = parse_duration)]
@@ -76,14 +74,22 @@ pub struct Args {
     node: ObserverArgs,
 }
 
-fn trim(flag: Arg) -> Arg {
+fn hide_unused_flag(flag: Arg) -> Arg {
     let name = flag.get_id().as_str();
     if name == "stats" {
         let refuse = |_: &str| Err::<PathBuf, _>("doctor has no counters; use --json");
         return flag.hide(true).value_parser(refuse);
     }
-    let is_idle = flag.get_help_heading().is_some() && !SHOWN_SETTINGS.contains(&name);
-    if is_idle { flag.hide(true) } else { flag }
+    let is_unused = flag.get_help_heading().is_some() && !SHOWN_SETTINGS.contains(&name);
+    if is_unused { flag.hide(true) } else { flag }
+}
+
+#[derive(Serialize)]
+struct DoctorRecord {
+    checks: Vec<Check>,
+    /// Only from `--probe`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    losses: Option<Vec<LossSummary>>,
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
@@ -91,46 +97,46 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     if args.listen {
         return listen(&setup);
     }
-    let (checks, more) = if let Some(host) = &args.probe {
-        let probe = Probe::open(&setup, host).map_err(failure)?;
-        interrupt::install()?;
-        if args.watch {
-            say!("watching the path to {host}; Ctrl-C ends it and gives the result");
-        }
-        let duration = if args.watch { Duration::MAX } else { args.duration };
-        let found = probe.run(args.timeout, duration, interrupt::requested, |line| say!("{line}"));
-        let found = found.map_err(failure)?;
-        (found.checks, json!({"losses": found.losses}))
+    let (checks, losses) = if let Some(host) = &args.probe {
+        let ProbeResult { checks, losses } = probe(&args, &setup, host)?;
+        (checks, Some(losses))
     } else if args.report.is_empty() {
-        (host::examine(&setup, args.sample).map_err(Failure::usage)?, json!({}))
+        (host::examine(&setup, args.sample).map_err(Failure::usage)?, None)
     } else {
-        (read_reports(&args.report)?.evaluate(&setup).map_err(Failure::error)?, json!({}))
+        (read_reports(&args.report)?.evaluate(&setup).map_err(Failure::error)?, None)
     };
-    crate::common::checks::finish(&checks, more, "", args.json)
+    let record = DoctorRecord { checks, losses };
+    print_result(&checks::describe(&record.checks), &record, args.json)?;
+    checks::outcome(&record.checks)
+}
+
+fn probe(args: &Args, setup: &Setup, host: &str) -> Result<ProbeResult, Failure> {
+    let probe = Probe::open(setup, host).map_err(failure)?;
+    interrupt::install()?;
+    if args.watch {
+        say!("watching the path to {host}; Ctrl-C ends it and gives the result");
+    }
+    let duration = if args.watch { Duration::MAX } else { args.duration };
+    probe.run(args.timeout, duration, interrupt::requested, |line| say!("{line}")).map_err(failure)
 }
 
 fn read_reports(paths: &[PathBuf]) -> Result<Report, Failure> {
     let mut report = Report::default();
     for path in paths {
-        let name = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
-        let bytes = read(path).map_err(|error| {
-            Failure::error(format_args!(
-                "cannot read {name}: {error}; give --report a saved report"
-            ))
-        })?;
+        let ((name, file), mut bytes) = (open_input(path), Vec::new());
+        // One byte over the limit is enough for the report to be refused.
+        file.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(
+            |error| {
+                Failure::error(format_args!(
+                    "cannot read {name}: {error}; give --report a saved report"
+                ))
+            },
+        )?;
         let remarks = (report.add(&bytes))
             .map_err(|error| Failure::error(format_args!("cannot use {name}: {error}")))?;
         remarks.iter().for_each(|remark| say!("{name}, {remark}"));
     }
     Ok(report)
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 fn listen(setup: &Setup) -> Result<Outcome, Failure> {

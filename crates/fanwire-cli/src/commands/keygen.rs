@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::common::io::stderr::say;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::say;
+use crate::common::{Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

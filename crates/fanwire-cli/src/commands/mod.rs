@@ -2,7 +2,7 @@
 //! as `run`. It may use [`crate::common`], and never another subcommand.
 
 mod analyze;
-pub mod bench;
+mod bench;
 mod completions;
 mod demo;
 mod doctor;
@@ -19,7 +19,7 @@ mod top;
 
 use clap::{CommandFactory, Parser};
 
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::{Failure, Outcome};
 
 /// Reliable multicast publish/subscribe with no broker.
 #[derive(Debug, Parser)]

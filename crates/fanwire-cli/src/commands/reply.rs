@@ -6,14 +6,11 @@ use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration};
 use fanwire::{Error, Node, Request, Responder};
-use serde_json::json;
 
-use super::publish;
-use crate::common::interrupt;
-use crate::common::io::stderr::{say, say_ready};
-use crate::common::io::stdout::{Lines, with_bytes};
-use crate::common::node::args::{ServiceArgs, print_notices};
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{Stdout, say, say_ready};
+use crate::common::json::{BytesField, MessageRecord};
+use crate::common::node::{ServiceArgs, close_node, print_notices};
+use crate::common::{Failure, Outcome, interrupt};
 
 /// Lets a seed answer a responder that is stopped as soon as it has started.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_millis(100);
@@ -47,20 +44,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
-    let mut lines = Lines::open()?;
+    let mut out = Stdout::open()?;
     interrupt::install()?;
 
     args.node.clone().with_node(settings, |node| {
         let mut responder = node.responder(&args.pattern)?;
         say_ready();
         let (server, tick) = (node.clone(), || print_notices(node));
-        let work = move || args.serve(&server, &mut responder, &mut lines);
+        let work = move || args.serve(&server, &mut responder, &mut out);
         let outcome = interrupt::supervise(work, tick)?.unwrap_or_else(|| {
             say!("interrupted in the middle of a request");
             Ok(Outcome::Lost)
         })?;
         // The last reply may be long, and is still on its way.
-        let closed = publish::close(node, tick)?;
+        let closed = close_node(node, tick)?;
         if outcome == Outcome::Done && interrupt::requested() && !closed.unconfirmed.is_empty() {
             say!("interrupted before every reply had arrived");
             return Ok(Outcome::Lost);
@@ -74,13 +71,13 @@ impl Args {
         &self,
         node: &Node,
         responder: &mut Responder,
-        lines: &mut Lines,
+        out: &mut Stdout,
     ) -> Result<Outcome, Failure> {
         let (mut served, mut idle_since) = (0, Instant::now());
-        while self.count != Some(served) && !interrupt::requested() && !lines.has_no_reader() {
+        while self.count != Some(served) && !interrupt::requested() && !out.has_no_reader() {
             match responder.recv_timeout(interrupt::TICK) {
                 Ok(request) => {
-                    self.answer(&request, lines)?;
+                    self.answer(&request, out)?;
                     (served, idle_since) = (served + 1, Instant::now());
                 }
                 Err(Error::TimedOut) if self.timeout.is_some_and(|t| idle_since.elapsed() >= t) => {
@@ -102,7 +99,7 @@ impl Args {
         Ok(Outcome::Done)
     }
 
-    fn answer(&self, request: &Request, lines: &mut Lines) -> Result<(), Failure> {
+    fn answer(&self, request: &Request, out: &mut Stdout) -> Result<(), Failure> {
         match request.reply(self.message.as_deref().map_or(request.data(), OsStrExt::as_bytes)) {
             // An asker with more memory must not be able to end the responder.
             Err(error @ Error::MessageTooLarge { .. }) => {
@@ -111,12 +108,15 @@ impl Args {
             result => result?,
         }
         if self.json {
-            let source = request.source().to_string();
-            let event = json!({"event": "request", "topic": request.topic(), "source": source});
-            lines.json(&with_bytes(event, &[("data", request.data())]))?;
+            out.json(&MessageRecord {
+                event: "request",
+                topic: request.topic(),
+                source: request.source().to_string(),
+                data: BytesField::new("data", request.data()),
+            })?;
         } else {
-            lines.cells(&[request.data()])?;
+            out.cells(&[request.data()])?;
         }
-        lines.flush()
+        out.flush()
     }
 }

@@ -1,22 +1,19 @@
 //! `fanwire request`: send one request, and write its reply.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use fanwire::units::parse_duration;
 use fanwire::{Error, MAX_MESSAGE, Node, Reply};
-use serde_json::json;
 
-use crate::common::interrupt;
-use crate::common::io::stderr::{counted, say};
-use crate::common::io::stdio::BlockingFile;
-use crate::common::io::stdout::{Lines, with_bytes};
-use crate::common::node::args::{ServiceArgs, print_notices};
-use crate::common::node::hints;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{Stdout, open_file_flag, say, unreadable};
+use crate::common::json::{BytesField, MessageRecord};
+use crate::common::node::{Hints, ServiceArgs, print_notices};
+use crate::common::text::counted;
+use crate::common::{Failure, Outcome, interrupt};
 
 /// With one chance to hear from every responder, this leaves room for a busy host and for loss.
 const HOLD_FOR_ALL: Duration = Duration::from_millis(150);
@@ -51,17 +48,11 @@ pub struct Args {
     node: ServiceArgs,
 }
 
-/// One byte more than any request may have is enough to refuse it.
+/// Reads at most one byte more than a request may have, which is enough for it to be refused.
 fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    let is_stdin = path == Path::new("-");
-    let stream =
-        if is_stdin { BlockingFile::stdin() } else { std::fs::File::open(path).map(BlockingFile) };
-    let mut data = Vec::new();
-    let read = stream.and_then(|stream| stream.take(MAX_MESSAGE as u64 + 1).read_to_end(&mut data));
-    read.map(|_| data).map_err(|error: io::Error| {
-        let name = path.display();
-        Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
-    })
+    let ((name, file), mut data) = (open_file_flag(Some(path))?, Vec::new());
+    let read = file.take(MAX_MESSAGE as u64 + 1).read_to_end(&mut data);
+    read.map(|_| data).map_err(|error| unreadable(&name, error))
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
@@ -70,15 +61,15 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     if args.all && args.wait_for == 0 && !settings.is_set("discovery-hold") {
         settings = settings.discovery_hold(HOLD_FOR_ALL.min(args.timeout / 2));
     }
-    let domain = hints::domain_of(&settings)?;
+    let hints = Hints::new(&settings)?;
     let message = args.message.as_ref().map(|message| message.as_bytes().to_vec());
     let data = args.file.as_deref().map(read).transpose()?.or(message).unwrap_or_default();
-    let mut lines = Lines::open()?;
+    let mut out = Stdout::open()?;
     interrupt::install()?;
 
     args.node.clone().with_node(settings, |node| {
         let requester = node.clone();
-        let work = move || args.ask(&requester, &data, domain, &mut lines);
+        let work = move || args.ask(&requester, &data, hints, &mut out);
         interrupt::supervise(work, || print_notices(node))?.unwrap_or_else(|| {
             say!("interrupted before the request had ended; it may have been acted on");
             Ok(Outcome::Lost)
@@ -91,21 +82,15 @@ impl Args {
         &self,
         node: &Node,
         data: &[u8],
-        domain: u32,
-        lines: &mut Lines,
+        hints: Hints,
+        out: &mut Stdout,
     ) -> Result<Outcome, Failure> {
         let (topic, began) = (&self.topic, Instant::now());
         match node.wait_for_responders(topic, self.wait_for, self.timeout) {
             Err(Error::TimedOut) => {
                 let wanted = counted(self.wait_for as u64, "responder");
-                say!(
-                    "{}",
-                    hints::nobody(
-                        format!("timed out waiting for {wanted} on {topic}"),
-                        node,
-                        domain
-                    )
-                );
+                let what = format!("timed out waiting for {wanted} on {topic}");
+                say!("{}", hints.nobody(what, node));
                 return Ok(Outcome::TimedOut);
             }
             result => result?,
@@ -114,7 +99,7 @@ impl Args {
         let mut answered = false;
         while self.all || !answered {
             match replies.recv() {
-                Ok(Some(reply)) => self.write(&reply, lines)?,
+                Ok(Some(reply)) => self.write(&reply, out)?,
                 Ok(None) if answered => break,
                 Ok(None) => {
                     let cause =
@@ -124,7 +109,7 @@ impl Args {
                 Err(Error::NoResponders { .. }) => {
                     let remedy = "start a responder, such as `fanwire reply`";
                     let what = format!("nobody is listening for requests on {topic}; {remedy}");
-                    return Err(hints::nobody(what, node, domain));
+                    return Err(hints.nobody(what, node));
                 }
                 Err(Error::TimedOut) => {
                     let which = if answered { "the other replies" } else { "a reply" };
@@ -145,14 +130,17 @@ impl Args {
         Ok(Outcome::Done)
     }
 
-    fn write(&self, reply: &Reply, lines: &mut Lines) -> Result<(), Failure> {
+    fn write(&self, reply: &Reply, out: &mut Stdout) -> Result<(), Failure> {
         if self.json {
-            let source = reply.source.to_string();
-            let event = json!({"event": "reply", "topic": self.topic, "source": source});
-            lines.json(&with_bytes(event, &[("data", &reply.data)]))?;
+            out.json(&MessageRecord {
+                event: "reply",
+                topic: &self.topic,
+                source: reply.source.to_string(),
+                data: BytesField::new("data", &reply.data),
+            })?;
         } else {
-            lines.cells(&[&reply.data])?;
+            out.cells(&[&reply.data])?;
         }
-        lines.flush()
+        out.flush()
     }
 }

@@ -71,3 +71,38 @@ impl From<fanwire::SettingError> for Failure {
         Self::usage(error)
     }
 }
+
+impl From<fanwire_mold::Error> for Failure {
+    fn from(error: fanwire_mold::Error) -> Self {
+        match error {
+            fanwire_mold::Error::Options(_) => Self::usage(error),
+            _ => Self::error(error),
+        }
+    }
+}
+
+impl From<fanwire_bench::Error> for Failure {
+    fn from(error: fanwire_bench::Error) -> Self {
+        use fanwire_bench::Error;
+        match error {
+            Error::Node(error) => error.into(),
+            // A child has this process's settings, so its usage error is this process's too.
+            Error::ChildFailed { exit_code: Some(2), reason } => {
+                Self::usage(reason.trim_start_matches("fanwire: "))
+            }
+            Error::TooLarge(_)
+            | Error::TooSmallToTime(_)
+            | Error::TooSmallToNumber(_)
+            | Error::InFlight(_)
+            | Error::Topics(_)
+            | Error::BeyondDatagram { .. }
+            | Error::RawTransport(_)
+            | Error::RawInjectedLoss
+            | Error::Rate(_)
+            | Error::WakeRate { .. }
+            | Error::NothingToMeasure
+            | Error::NoSuchCpu { .. } => Self::usage(error),
+            _ => Self::error(error),
+        }
+    }
+}

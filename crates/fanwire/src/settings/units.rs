@@ -124,9 +124,14 @@ pub(crate) fn format_size(bytes: u64) -> String {
 }
 
 /// A fraction as a percentage, to the precision that [`parse_percent`] reads.
-pub(crate) fn format_percent(fraction: f64) -> String {
+pub fn format_percent(fraction: f64) -> String {
     let digits = format!("{:.9}", fraction * 100.0);
     format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
+}
+
+/// "1 message", "2 messages".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn expecting(expected: &'static str) -> impl Fn(Cause) -> UnitError {

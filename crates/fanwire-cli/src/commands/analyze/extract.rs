@@ -3,13 +3,11 @@
 use fanwire_capture::{ChoiceError, Options, Report};
 use fanwire_framing::Framing;
 
-use super::source::CaptureFile;
-use super::text;
-use crate::common::interrupt;
-use crate::common::io::events::{EventKind, Format, Output, Record};
-use crate::common::io::stderr::say;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::text::format::many;
+use super::capture_file::CaptureFile;
+use super::phrases::{by_kind, gap_list, some_of};
+use crate::common::io::{EventFormat, EventKind, EventRecord, EventWriter, say};
+use crate::common::text::quantity;
+use crate::common::{Failure, Outcome, interrupt};
 
 /// The most sessions and topics that an error names.
 const NAMED_STREAMS: usize = 20;
@@ -26,15 +24,18 @@ pub fn run(
     }
     let stream =
         report.choose(name).map_err(|error| choice_failure(error, name, source, report))?;
-    let mut output = Output::open_in_bulk(Format::choose(framing, false, false)?)?;
+    let mut output = EventWriter::open_in_bulk(EventFormat::choose(framing, false, false)?)?;
     let topic = &stream.to_string();
     let extracted = fanwire_capture::extract(
         source.capture(output.progress())?,
         options,
         stream,
         |seq, data| {
-            let written =
-                output.write(Record { topic, source: &"", kind: EventKind::Message { seq, data } });
+            let written = output.write(EventRecord {
+                topic,
+                source: &"",
+                kind: EventKind::Message { seq, data },
+            });
             if written.is_err() || output.is_closed() {
                 source.stop();
             }
@@ -49,7 +50,7 @@ pub fn run(
         return Ok(Outcome::Lost);
     }
 
-    say!("extracted {} of {stream}", many(extracted.messages, "message"));
+    say!("extracted {} of {stream}", quantity(extracted.messages, "message"));
     if stream.aborted {
         say!("its publisher aborted, so they are not its whole input");
     }
@@ -61,8 +62,8 @@ pub fn run(
         0 => "",
         _ => "; it keeps only the start of long packets, so capture again with `tcpdump -s 0`",
     };
-    let gaps = text::gap_list(&extracted.first_gaps, extracted.gaps);
-    say!("the capture lacks {}: {gaps}{hint}", many(extracted.missing, "message"));
+    let gaps = gap_list(&extracted.first_gaps, extracted.gaps);
+    say!("the capture lacks {}: {gaps}{hint}", quantity(extracted.missing, "message"));
     Ok(Outcome::Lost)
 }
 
@@ -72,8 +73,7 @@ fn choice_failure(
     source: &CaptureFile,
     report: &Report,
 ) -> Failure {
-    let list =
-        |names: Vec<String>| text::some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
+    let list = |names: Vec<String>| some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
     match error {
         ChoiceError::NoStreams if report.fanwire_sealed > 0 => Failure::error(format_args!(
             "the Fanwire packets in {source} are sealed; give their key with --key-file"
@@ -81,7 +81,7 @@ fn choice_failure(
         ChoiceError::NoStreams if !report.unopened.is_empty() => Failure::error(format_args!(
             "{source} holds no MoldUDP64 or Fanwire messages, unless they are in what is not \
              opened: {}; capture outside any such tunnel",
-            text::by_kind(&report.unopened)
+            by_kind(&report.unopened)
         )),
         ChoiceError::NoStreams => Failure::error(format_args!(
             "{source} holds no MoldUDP64 or Fanwire messages; run without --extract to \

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 
 use fanwire_capture::{Activity, Asker, Group, Lane, MoldSession, Repairs, Times};
-use indicatif::HumanCount;
 
-use super::text::{Page, gap_list, period, some_of, those_present};
-use crate::common::text::format::{bytes, many, nanoseconds, rate};
+use super::phrases::{gap_list, period, some_of, those_present};
+use crate::common::text::{Page, bit_rate, bytes, grouped, nanoseconds, quantity, rate};
 
 /// How many topics, askers and silences a line names.
 const NAMED: usize = 5;
@@ -24,10 +23,10 @@ pub fn session(page: &mut Page, mold: &MoldSession) {
     let numbers = mold.first_seq.zip(mold.last_seq);
     let numbers =
         numbers.map_or(String::new(), |(first, last)| format!(", of numbers {first} to {last}"));
-    let (count, size) = (HumanCount(mold.messages), bytes(mold.payload_bytes as f64));
-    page.line(
+    let (count, size) = (grouped(mold.messages), bytes(mold.payload_bytes as f64));
+    page.wrapped(
         "messages",
-        format_args!("{count} ({size}) in {}{numbers}", many(mold.data_packets, "packet")),
+        format_args!("{count} ({size}) in {}{numbers}", quantity(mold.data_packets, "packet")),
     );
     let others = [
         (mold.heartbeats, "heartbeat"),
@@ -37,17 +36,17 @@ pub fn session(page: &mut Page, mold: &MoldSession) {
         (mold.malformed, "malformed packet"),
     ];
     if let Some(others) = those_present(&others) {
-        page.line("also", others);
+        page.wrapped("also", others);
     }
     if let Some(twin) = mold.twin {
-        page.line("twin", format_args!("{twin} carries the same packets, and fills gaps too"));
+        page.wrapped("twin", format_args!("{twin} carries the same packets, and fills gaps too"));
     }
     let which = format!(": {}", gap_list(&mold.first_gaps, mold.gaps));
-    gaps(page, mold.gaps, &(many(mold.missing, "message") + &which), &mold.repair, "message");
+    gaps(page, mold.gaps, &(quantity(mold.missing, "message") + &which), &mold.repair, "message");
     repairs(page, &mold.repair, "message");
     if mold.missing > 0 && mold.repair_messages > mold.missing.saturating_mul(2) {
-        let (sent, missing) = (many(mold.repair_messages, "message"), HumanCount(mold.missing));
-        page.line("resent", format_args!("{sent} in all replies, for {missing} missing here"));
+        let (sent, missing) = (quantity(mold.repair_messages, "message"), grouped(mold.missing));
+        page.wrapped("resent", format_args!("{sent} in all replies, for {missing} missing here"));
     }
     silences(page, &mold.activity, "");
 }
@@ -59,23 +58,23 @@ pub fn lane(page: &mut Page, lane: &Lane) {
     page.heading(format_args!("Fanwire {kind} {} of {}{name}, {when}", lane.lane, lane.publisher));
     if let Some(source) = lane.source {
         let to = lane.group.map_or("by unicast".into(), |group| format!("to {group}"));
-        page.line("path", format_args!("{source} {to}, in domain {}", lane.domain));
+        page.wrapped("path", format_args!("{source} {to}, in domain {}", lane.domain));
     }
     let uncounted = match (lane.cut_short, lane.sealed) {
         (0, 0) => String::new(),
-        (cut, 0) => format!(", apart from those in {} that a snap length cut", HumanCount(cut)),
-        (_, sealed) => format!(", apart from those in {} that are sealed", HumanCount(sealed)),
+        (cut, 0) => format!(", apart from those in {} that a snap length cut", grouped(cut)),
+        (_, sealed) => format!(", apart from those in {} that are sealed", grouped(sealed)),
     };
-    let packets = many(lane.data_packets, "packet");
-    page.line("messages", format_args!("{} in {packets}{uncounted}", HumanCount(lane.messages)));
+    let packets = quantity(lane.data_packets, "packet");
+    page.wrapped("messages", format_args!("{} in {packets}{uncounted}", grouped(lane.messages)));
     if !lane.topics.is_empty() {
         let mut topics: Vec<_> = lane.topics.iter().collect();
         topics.sort_by_key(|topic| Reverse(topic.messages));
         let named = topics.iter().take(NAMED).map(|topic| &topic.name);
-        page.line("topics", some_of(named, topics.len() as u64));
+        page.wrapped("topics", some_of(named, topics.len() as u64));
     }
     if lane.aborted {
-        page.line("end", "aborted: the publisher stopped before its input was done");
+        page.wrapped("end", "aborted: the publisher stopped before its input was done");
     }
     let others = [
         (lane.heartbeats, "heartbeat"),
@@ -84,9 +83,9 @@ pub fn lane(page: &mut Page, lane: &Lane) {
         (lane.refusals, "refusal"),
     ];
     if let Some(others) = those_present(&others) {
-        page.line("also", others);
+        page.wrapped("also", others);
     }
-    gaps(page, lane.gaps, &many(lane.missing, "packet"), &lane.repair, "packet");
+    gaps(page, lane.gaps, &quantity(lane.missing, "packet"), &lane.repair, "packet");
     repairs(page, &lane.repair, "packet");
     silences(page, &lane.activity, "; a lane with nothing to send is silent");
 }
@@ -96,9 +95,9 @@ pub fn group(page: &mut Page, group: &Group) {
     let when = period(group.start_ns, group.duration_ns);
     page.heading(format_args!("Multicast {senders} to {}, {when}", group.group));
     let size = bytes(group.payload_bytes as f64);
-    page.line("datagrams", format_args!("{} ({size} of payload)", HumanCount(group.datagrams)));
+    page.wrapped("datagrams", format_args!("{} ({size} of payload)", grouped(group.datagrams)));
     if let Some((datagrams, bits)) = group.datagrams_per_second.zip(group.payload_bits_per_second) {
-        page.line(
+        page.wrapped(
             "rate",
             format_args!("{} datagrams a second, {}", rate(datagrams), bit_rate(bits)),
         );
@@ -106,31 +105,30 @@ pub fn group(page: &mut Page, group: &Group) {
     let burst = group.worst_burst;
     let text = format!(
         "{} in one millisecond, at {}; up to {}, which is {}",
-        many(burst.datagrams, "datagram"),
+        quantity(burst.datagrams, "datagram"),
         nanoseconds(burst.start_ns),
         bytes(burst.payload_bytes as f64),
         bit_rate(burst.payload_bytes as f64 * 8000.0),
     );
-    page.line("worst burst", text);
-}
-
-fn bit_rate(bits_per_second: f64) -> String {
-    bytes(bits_per_second).replace('B', "bit/s")
+    page.wrapped("worst burst", text);
 }
 
 fn gaps(page: &mut Page, gaps: u64, missing: &str, repair: &Repairs, unit: &str) {
     match (gaps, repair.requests) {
-        (0, 0) => page.line("gaps", "none"),
-        (0, _) => page.line(
+        (0, 0) => page.wrapped("gaps", "none"),
+        (0, _) => page.wrapped(
             "gaps",
             "none, so what was asked for was lost after this point, or sent before the asker \
              joined. If this was captured on the host that asked, look at its socket buffers and \
              firewall.",
         ),
         _ => {
-            page.line("gaps", format_args!("{}, missing {missing}", HumanCount(gaps)));
+            page.wrapped("gaps", format_args!("{}, missing {missing}", grouped(gaps)));
             let lost = repair.unrepaired;
-            page.line("never repaired", if lost == 0 { "none".into() } else { many(lost, unit) });
+            page.wrapped(
+                "never repaired",
+                if lost == 0 { "none".into() } else { quantity(lost, unit) },
+            );
         }
     }
 }
@@ -139,39 +137,43 @@ fn repairs(page: &mut Page, repair: &Repairs, unit: &str) {
     if repair.requests + repair.repairs == 0 {
         return;
     }
-    let (packets, requests) = (many(repair.repairs, "packet"), many(repair.requests, "request"));
-    page.line("repairs", format_args!("{packets}, for {requests}"));
+    let (packets, requests) =
+        (quantity(repair.repairs, "packet"), quantity(repair.requests, "request"));
+    page.wrapped("repairs", format_args!("{packets}, for {requests}"));
     for (label, times) in
         [("gap to repair", repair.repair_time), ("ask to repair", repair.answer_time)]
     {
         if let Some(Times { p50_ns, p99_ns, max_ns, .. }) = times {
             let [median, p99, max] = [p50_ns, p99_ns, max_ns].map(nanoseconds);
-            page.line(label, format_args!("median {median}, p99 {p99}, longest {max}"));
+            page.wrapped(label, format_args!("median {median}, p99 {p99}, longest {max}"));
         }
     }
     let mut label = "asked by";
     for Asker { address, name, requests, asked_for } in repair.askers.iter().take(NAMED) {
         let name = name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
-        let (requests, wanted) = (many(*requests, "request"), many(*asked_for, unit));
-        page.line(
+        let (requests, wanted) = (quantity(*requests, "request"), quantity(*asked_for, unit));
+        page.wrapped(
             std::mem::take(&mut label),
             format_args!("{address}{name}: {requests} for {wanted}"),
         );
     }
     if repair.askers.len() > NAMED {
-        page.line("", format_args!("and {} more, which --json lists", repair.askers.len() - NAMED));
+        page.wrapped(
+            "",
+            format_args!("and {} more, which --json lists", repair.askers.len() - NAMED),
+        );
     }
 }
 
 fn silences(page: &mut Page, activity: &Activity, remark: &str) {
     if activity.silences == 0 {
         let longest = nanoseconds(activity.longest_silence_ns);
-        return page.line("silences", format_args!("none; the longest pause was {longest}"));
+        return page.wrapped("silences", format_args!("none; the longest pause was {longest}"));
     }
     let mut longest = activity.longest_silences.clone();
     longest.sort_by_key(|silence| Reverse(silence.duration_ns));
     let named = longest.iter().take(NAMED).map(|silence| {
         format!("{} at {}", nanoseconds(silence.duration_ns), nanoseconds(silence.start_ns))
     });
-    page.line("silences", some_of(named, activity.silences) + remark);
+    page.wrapped("silences", some_of(named, activity.silences) + remark);
 }

@@ -1,8 +1,10 @@
 //! `fanwire analyze`: explain a packet capture.
 
+mod capture_file;
 mod extract;
 mod feeds;
-mod source;
+mod phrases;
+mod plot;
 mod tcp;
 mod text;
 
@@ -15,12 +17,11 @@ use fanwire::units::parse_duration;
 use fanwire_capture::{Intervals, Options, ReadError, Report};
 use fanwire_framing::Framing;
 
-use crate::common::interrupt;
-use crate::common::io::stderr::{plain, say};
-use crate::common::io::stdio;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::text::format::many;
-use source::CaptureFile;
+use crate::common::io::{Stdout, print, say};
+use crate::common::json::nanos;
+use crate::common::text::{escape, quantity};
+use crate::common::{Failure, Outcome, interrupt};
+use capture_file::CaptureFile;
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "fanwire analyze [OPTIONS] <FILE>")]
@@ -82,7 +83,6 @@ impl Args {
     fn options(&self) -> Result<Options, Failure> {
         let (keys, _) =
             self.key_file.iter().fold(Settings::new(), Settings::key_file).read_keys()?;
-        let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
         Ok(Options {
             keys,
             ports: self.port.clone(),
@@ -115,30 +115,32 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
         Some(name) => extract::run(&source, &options, &report, name.as_deref(), args.framing),
         // Ctrl-C is how a live pipe ends, but of a file it leaves a part unread.
         None if interrupt::requested() && source.can_be_read_again() => {
-            print(&report, &source, &args).map(|()| Outcome::Lost)
+            print_report(&report, &source, &args).map(|()| Outcome::Lost)
         }
-        None => print(&report, &source, &args).map(|()| Outcome::Done),
+        None => print_report(&report, &source, &args).map(|()| Outcome::Done),
     };
-    let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot(&report, path));
+    let plotted = args.plot.as_deref().map_or(Ok(()), |path| plot::write(&report, path));
     report_read_error(&report, &source).and(plotted).and(outcome)
 }
 
-fn print(report: &Report, source: &CaptureFile, args: &Args) -> Result<(), Failure> {
+fn print_report(report: &Report, source: &CaptureFile, args: &Args) -> Result<(), Failure> {
     if !args.json {
-        return stdio::print(&text::describe(report, &source.to_string(), args.all, &args.port));
+        return print(&text::describe(report, &source.to_string(), args.all, &args.port));
     }
-    stdio::print_with(|out| {
-        serde_json::to_writer(Plain(&mut *out), report)?;
+    let mut stdout = Stdout::open()?;
+    stdout.write_with(|out| {
+        serde_json::to_writer(Escaping(&mut *out), report)?;
         out.write_all(b"\n")
-    })
+    })?;
+    stdout.flush()
 }
 
 /// Passes on whole characters as plain text, so that a long report is never held in memory.
-struct Plain<W>(W);
+struct Escaping<W>(W);
 
-impl<W: Write> Write for Plain<W> {
+impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write_all(plain(&String::from_utf8_lossy(bytes)).as_bytes()).map(|()| bytes.len())
+        self.0.write_all(escape(&String::from_utf8_lossy(bytes)).as_bytes()).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -147,7 +149,8 @@ impl<W: Write> Write for Plain<W> {
 }
 
 fn report_read_error(report: &Report, source: &CaptureFile) -> Result<(), Failure> {
-    let covered = format!("the results cover the first {}", many(report.totals.packets, "packet"));
+    let covered =
+        format!("the results cover the first {}", quantity(report.totals.packets, "packet"));
     match &report.read_error {
         _ if interrupt::requested() => say!("interrupted, so the results are not complete"),
         Some(read_error @ ReadError::CutOff) => say!("warning: {source} {read_error}; {covered}"),
@@ -167,19 +170,6 @@ fn check_plot_path(path: &Path, source: &CaptureFile) -> Result<(), Failure> {
             "--plot would write SVG to {}; give it a name of its own that ends in .svg",
             path.display()
         )));
-    }
-    Ok(())
-}
-
-fn plot(report: &Report, path: &Path) -> Result<(), Failure> {
-    let plot = fanwire_capture::plot(report);
-    std::fs::write(path, plot.svg).map_err(|error| {
-        let path = path.display();
-        Failure::error(format_args!("cannot write {path}: {error}; give --plot a writable file"))
-    })?;
-    if plot.left_out > 0 {
-        let flows = many(plot.left_out as u64, "quieter flow");
-        say!("the plot leaves out {flows}; choose others with --port");
     }
     Ok(())
 }

@@ -1,41 +1,44 @@
 //! A TCP connection, for a person.
 
 use fanwire_capture::{Connection, DirectionStats};
-use indicatif::HumanCount;
 
-use super::text::{Page, percent, period};
-use crate::common::text::format::{bytes, many, nanoseconds};
+use super::phrases::period;
+use crate::common::text::{Page, bytes, grouped, nanoseconds, percent, quantity};
 
 type Count = fn(&DirectionStats) -> u64;
 
 const ALWAYS: [(&str, Count); 3] = [
-    ("packets", |way| way.packets),
-    ("payload bytes", |way| way.payload_bytes),
-    ("pure ACKs", |way| way.pure_acks),
+    ("packets", |stats| stats.packets),
+    ("payload bytes", |stats| stats.payload_bytes),
+    ("pure ACKs", |stats| stats.pure_acks),
 ];
 
 /// Shown when they happened, with what they mean.
 const EVENTS: [(&str, Count, &str); 11] = [
-    ("retransmissions", |way| way.retransmissions, "repeat bytes that were already captured"),
-    ("holes", |way| way.holes, "jumps in the sequence numbers"),
-    ("out of order", |way| way.out_of_order, "came late into a hole: resent, or overtaken"),
-    ("behind a hole", |way| way.behind_hole, "came early and waited (Linux's TCPOFOQueue)"),
-    ("uncaptured bytes", |way| way.uncaptured_bytes, "acknowledged, so only the capture lost them"),
-    ("zero windows", |way| way.zero_windows, "this end had no room to receive"),
-    ("probes", |way| way.probes, "keep-alives, and tests of a zero window"),
-    ("CE marks", |way| way.ce, "a router on the way was congested"),
-    ("ECE flags", |way| way.ece, "tell the other end of congestion"),
-    ("CWR flags", |way| way.cwr, "this end slowed down for congestion"),
-    ("resets", |way| way.resets, "refuse or abort the connection"),
+    ("retransmissions", |stats| stats.retransmissions, "repeat bytes that were already captured"),
+    ("holes", |stats| stats.holes, "jumps in the sequence numbers"),
+    ("out of order", |stats| stats.out_of_order, "came late into a hole: resent, or overtaken"),
+    ("behind a hole", |stats| stats.behind_hole, "came early and waited (Linux's TCPOFOQueue)"),
+    (
+        "uncaptured bytes",
+        |stats| stats.uncaptured_bytes,
+        "acknowledged, so only the capture lost them",
+    ),
+    ("zero windows", |stats| stats.zero_windows, "this end had no room to receive"),
+    ("probes", |stats| stats.probes, "keep-alives, and tests of a zero window"),
+    ("CE marks", |stats| stats.ce, "a router on the way was congested"),
+    ("ECE flags", |stats| stats.ece, "tell the other end of congestion"),
+    ("CWR flags", |stats| stats.cwr, "this end slowed down for congestion"),
+    ("resets", |stats| stats.resets, "refuse or abort the connection"),
 ];
 
 pub fn connection(page: &mut Page, tcp: &Connection) {
     let when = period(tcp.start_ns, tcp.duration_ns);
     page.heading(format_args!("TCP {} (A) to {} (B), {when}", tcp.a, tcp.b));
-    page.row("", format_args!("{:>14} {:>14}", "from A", "from B"));
+    page.line("", format_args!("{:>14} {:>14}", "from A", "from B"));
     let mut row = |label, count: Count, meaning: &str| {
-        let [a, b] = [&tcp.a_to_b, &tcp.b_to_a].map(|way| HumanCount(count(way)).to_string());
-        page.row(label, format!("{a:>14} {b:>14}   {meaning}").trim_end());
+        let [a, b] = [&tcp.a_to_b, &tcp.b_to_a].map(|stats| grouped(count(stats)));
+        page.line(label, format!("{a:>14} {b:>14}   {meaning}").trim_end());
     };
     let share = format!("{} of all packets", percent(tcp.pure_ack_share));
     for ((label, count), meaning) in ALWAYS.into_iter().zip(["", "", &share]) {
@@ -49,17 +52,17 @@ pub fn connection(page: &mut Page, tcp: &Connection) {
 
     match tcp.handshake_ns.zip(tcp.handshake_share) {
         Some((time, share)) => {
-            page.line(
+            page.wrapped(
                 "handshake",
                 format_args!("{}, {} of the call", nanoseconds(time), percent(share)),
             );
         }
-        None => page.line("handshake", "not completed in the capture"),
+        None => page.wrapped("handshake", "not completed in the capture"),
     }
-    for (end, way) in [("A", &tcp.a_to_b), ("B", &tcp.b_to_a)] {
-        if way.zero_window_ns > 0 {
-            let time = nanoseconds(way.zero_window_ns);
-            page.line(
+    for (end, stats) in [("A", &tcp.a_to_b), ("B", &tcp.b_to_a)] {
+        if stats.zero_window_ns > 0 {
+            let time = nanoseconds(stats.zero_window_ns);
+            page.wrapped(
                 "stalled",
                 format_args!("for {time}, because the program at {end} read too slowly"),
             );
@@ -72,9 +75,9 @@ pub fn connection(page: &mut Page, tcp: &Connection) {
              before the network card split them, or after it merged them, and the wire carried \
              more and smaller packets. To see those, capture after \
              `ethtool -K INTERFACE tso off gso off gro off`.",
-            many(tcp.above_mtu, "segment"),
+            quantity(tcp.above_mtu, "segment"),
             tcp.mtu
         );
-        page.line("above the MTU", text);
+        page.wrapped("above the MTU", text);
     }
 }

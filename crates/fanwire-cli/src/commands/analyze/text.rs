@@ -1,79 +1,39 @@
-//! The report, for a person.
+//! The report as text.
 
 use std::cmp::Reverse;
-use std::fmt::{Display, Write as _};
 
-use fanwire_capture::{KindCount, Report};
-use indicatif::HumanCount;
+use fanwire_capture::Report;
 
+use super::phrases::{by_kind, some_of, those_present};
 use super::{feeds, tcp};
-use crate::common::io::stderr::plain;
-use crate::common::text::format::{bytes, many, nanoseconds};
+use crate::common::text::{Page, bytes, grouped, nanoseconds, quantity};
 
 /// How many flows of each kind are described without `--all`.
 const BUSIEST: usize = 10;
-const WIDTH: usize = 100;
+const INDENT: usize = 2;
 const LABEL_WIDTH: usize = 16;
 
-/// Sections of labelled lines. All that goes in comes out as plain text.
-#[derive(Debug, Default)]
-pub struct Page(String);
-
-impl Page {
-    pub fn heading(&mut self, text: impl Display) {
-        let gap = if self.0.is_empty() { "" } else { "\n" };
-        let _ = writeln!(self.0, "{gap}{}", plain(&text.to_string()));
-    }
-
-    /// A line as it is, for columns.
-    pub fn row(&mut self, label: &str, text: impl Display) {
-        let _ = writeln!(self.0, "  {label:<LABEL_WIDTH$} {}", plain(&text.to_string()));
-    }
-
-    /// A line that is wrapped if it is long.
-    pub fn line(&mut self, mut label: &str, text: impl Display) {
-        let mut line = String::new();
-        for word in text.to_string().split(' ') {
-            let len = LABEL_WIDTH + 3 + line.chars().count() + word.chars().count();
-            if len > WIDTH && !line.is_empty() {
-                self.row(std::mem::take(&mut label), std::mem::take(&mut line).trim_end());
-            }
-            line.extend([word, " "]);
-        }
-        self.row(label, line.trim_end());
-    }
-
-    /// Describes the busiest flows, in the report's order.
-    fn section<'f, T: 'f>(
-        &mut self,
-        flows: impl IntoIterator<Item = &'f T>,
-        (noun, limit): (&str, usize),
-        packets: impl Fn(&T) -> u64,
-        describe: impl Fn(&mut Self, &T),
-    ) {
-        let mut flows: Vec<_> = flows.into_iter().enumerate().collect();
-        flows.sort_by_key(|(_, flow)| Reverse(packets(flow)));
-        let rest = flows.split_off(limit.min(flows.len()));
-        flows.sort_by_key(|(place, _)| *place);
-        flows.iter().for_each(|(_, flow)| describe(self, flow));
-        if !rest.is_empty() {
-            let packets = many(rest.iter().map(|(_, flow)| packets(flow)).sum(), "packet");
-            let flows = many(rest.len() as u64, &format!("quieter {noun}"));
-            self.heading(format_args!(
-                "And {flows}, with {packets}; see them with --all or --port."
-            ));
-        }
-    }
-}
-
 pub fn describe(report: &Report, name: &str, all: bool, ports: &[u16]) -> String {
-    let (mut page, limit) = (Page::default(), if all { usize::MAX } else { BUSIEST });
+    let (mut page, limit) =
+        (Page::new(INDENT, LABEL_WIDTH), if all { usize::MAX } else { BUSIEST });
     summary(&mut page, report, name);
-    page.section(&report.tcp, ("TCP connection", limit), |tcp| tcp.packets, tcp::connection);
-    page.section(&report.mold, ("session", limit), |mold| mold.data_packets, feeds::session);
+    add_section(
+        &mut page,
+        &report.tcp,
+        ("TCP connection", limit),
+        |tcp| tcp.packets,
+        tcp::connection,
+    );
+    add_section(
+        &mut page,
+        &report.mold,
+        ("session", limit),
+        |mold| mold.data_packets,
+        feeds::session,
+    );
     let lanes = report.lanes.iter().filter(|lane| all || !lane.private);
-    page.section(lanes, ("lane", limit), |lane| lane.data_packets, feeds::lane);
-    page.section(&report.groups, ("group", limit), |group| group.datagrams, feeds::group);
+    add_section(&mut page, lanes, ("lane", limit), |lane| lane.data_packets, feeds::lane);
+    add_section(&mut page, &report.groups, ("group", limit), |group| group.datagrams, feeds::group);
 
     if report.tcp.len() + report.mold.len() + report.lanes.len() + report.groups.len() == 0 {
         let place = match ports {
@@ -84,7 +44,34 @@ pub fn describe(report: &Report, name: &str, all: bool, ports: &[u16]) -> String
             "No TCP, MoldUDP64, Fanwire lane or UDP multicast was found{place}."
         ));
     }
-    page.0
+    page.into_text()
+}
+
+/// Describes the `limit` busiest flows, in the report's order, and sums up the rest.
+fn add_section<'f, T: 'f>(
+    page: &mut Page,
+    flows: impl IntoIterator<Item = &'f T>,
+    (noun, limit): (&str, usize),
+    packets: fn(&T) -> u64,
+    describe: fn(&mut Page, &T),
+) {
+    let flows: Vec<_> = flows.into_iter().collect();
+    let (busiest, rest) = split_busiest(flows.iter().map(|flow| packets(flow)).collect(), limit);
+    busiest.into_iter().for_each(|index| describe(page, flows[index]));
+    if !rest.is_empty() {
+        let packets = quantity(rest.iter().map(|&index| packets(flows[index])).sum(), "packet");
+        let flows = quantity(rest.len() as u64, &format!("quieter {noun}"));
+        page.heading(format_args!("And {flows}, with {packets}; see them with --all or --port."));
+    }
+}
+
+/// The indices of the `limit` highest counts, in ascending order, and those of the other counts.
+fn split_busiest(packets: Vec<u64>, limit: usize) -> (Vec<usize>, Vec<usize>) {
+    let mut busiest: Vec<_> = (0..packets.len()).collect();
+    busiest.sort_by_key(|&index| Reverse(packets[index]));
+    let rest = busiest.split_off(limit.min(busiest.len()));
+    busiest.sort_unstable();
+    (busiest, rest)
 }
 
 fn summary(page: &mut Page, report: &Report, name: &str) {
@@ -95,7 +82,7 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     kinds.dedup();
     page.heading(format_args!("{name} ({})", kinds.join(", ")));
     let (size, duration) = (bytes(totals.bytes as f64), nanoseconds(report.duration_ns));
-    page.line("packets", format_args!("{} ({size}) in {duration}", HumanCount(totals.packets)));
+    page.wrapped("packets", format_args!("{} ({size}) in {duration}", grouped(totals.packets)));
     let carried = [
         (totals.tcp_segments, "TCP segment"),
         (totals.udp_datagrams, "UDP datagram"),
@@ -103,17 +90,17 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
         (report.ip_fragments, "IP fragment"),
     ];
     if let Some(carried) = those_present(&carried) {
-        page.line("carrying", carried);
+        page.wrapped("carrying", carried);
     }
     for (label, counts) in [("tunnels", &report.tunnels), ("not opened", &report.unopened)] {
         if !counts.is_empty() {
-            page.line(label, by_kind(counts));
+            page.wrapped(label, by_kind(counts));
         }
     }
 
     let mut remark = |label, count, noun, text| {
         if count > 0 {
-            page.line(label, format_args!("{} {text}", many(count, noun)));
+            page.wrapped(label, format_args!("{} {text}", quantity(count, noun)));
         }
     };
     let text = "kept only in part, by a snap length or a mirror; sizes come from the headers";
@@ -136,56 +123,7 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     let text = "sealed, of which only data shows its lane and number; open them with --key-file";
     remark("not read", report.fanwire_sealed, "Fanwire packet", text);
     for link in totals.links.iter().filter(|link| link.name.is_none()) {
-        let (packets, number) = (many(link.packets, "packet"), link.number);
-        page.line("not read", format_args!("{packets} of link type {number}, which is unknown"));
-    }
-}
-
-/// "ESP (12 packets), ARP (1 packet)".
-pub fn by_kind(counts: &[KindCount]) -> String {
-    let describe =
-        |count: &KindCount| format!("{} ({})", count.kind, many(count.packets, "packet"));
-    some_of(counts.iter().take(BUSIEST).map(describe), counts.len() as u64)
-}
-
-/// "2 cats, 1 dog", leaving out those of which there are none.
-pub fn those_present(counts: &[(u64, &str)]) -> Option<String> {
-    let present = counts.iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = present.map(|(count, noun)| many(*count, noun)).collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
-}
-
-/// "a, b", or "a, b and 3 more".
-pub fn some_of(shown: impl IntoIterator<Item: Display>, total: u64) -> String {
-    let shown: Vec<_> = shown.into_iter().map(|item| item.to_string()).collect();
-    match total.saturating_sub(shown.len() as u64) {
-        0 => shown.join(", "),
-        more => format!("{} and {} more", shown.join(", "), HumanCount(more)),
-    }
-}
-
-/// "31-50, 77 and 3 more".
-pub fn gap_list(first_gaps: &[[u64; 2]], gaps: u64) -> String {
-    let range = |[first, last]: &[u64; 2]| match first == last {
-        true => first.to_string(),
-        false => format!("{first}-{last}"),
-    };
-    some_of(first_gaps.iter().take(5).map(range), gaps)
-}
-
-pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        0.0 => "0%".into(),
-        ..0.05 => "under 0.1%".into(),
-        percent @ ..9.95 => format!("{percent:.1}%"),
-        percent => format!("{percent:.0}%"),
-    }
-}
-
-/// "from 1.20 s, for 35.0 ms".
-pub fn period(start_ns: u64, duration_ns: u64) -> String {
-    match start_ns {
-        0 => format!("for {}", nanoseconds(duration_ns)),
-        _ => format!("from {}, for {}", nanoseconds(start_ns), nanoseconds(duration_ns)),
+        let (packets, number) = (quantity(link.packets, "packet"), link.number);
+        page.wrapped("not read", format_args!("{packets} of link type {number}, which is unknown"));
     }
 }

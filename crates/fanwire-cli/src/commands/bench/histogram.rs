@@ -2,19 +2,61 @@
 //! fits 80 columns.
 
 use fanwire_bench::{Distribution, Latency, TimerSpike};
-use indicatif::HumanCount;
-use serde_json::json;
+use serde::Serialize;
 
-use crate::common::plot::log_steps::LogSteps;
-use crate::common::text::format::{Report, nanoseconds};
+use crate::common::plot::LogSteps;
+use crate::common::text::{Page, grouped, nanoseconds};
 
 const MOST_ROWS: usize = 14;
 /// The slowest sample in this many goes to one last row, so that it does not squeeze the rest.
 const TAIL_ONE_IN: u64 = 1000;
 const BAR_COLUMNS: usize = 28;
 
+/// The keys that give a latency, to be flattened into a record.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum LatencyRecord {
+    Timed {
+        #[serde(flatten)]
+        percentiles: Latency,
+        samples: u64,
+        /// Only the buckets that are not empty.
+        histogram: Vec<Bucket>,
+    },
+    NotTimed {
+        latency_absent: &'static str,
+    },
+    /// A case of an instrument that ended before its first sample.
+    Empty {
+        samples: u64,
+    },
+}
+
+impl LatencyRecord {
+    /// `latency` is the percentiles, or why there are none.
+    pub fn new(latency: Result<Latency, &'static str>, distribution: &Distribution) -> Self {
+        latency.map_or_else(
+            |reason| Self::NotTimed { latency_absent: reason },
+            |percentiles| Self::timed(percentiles, distribution),
+        )
+    }
+
+    pub fn of_case(distribution: &Distribution) -> Self {
+        let timed = |percentiles| Self::timed(percentiles, distribution);
+        distribution.summary().map_or(Self::Empty { samples: 0 }, timed)
+    }
+
+    fn timed(percentiles: Latency, distribution: &Distribution) -> Self {
+        let edges =
+            distribution.summary().map(|all| LogSteps::FINEST.edges(all.min_ns, all.max_ns));
+        let mut histogram = buckets(distribution, &edges.unwrap_or_default());
+        histogram.retain(|bucket| bucket.count > 0);
+        Self::Timed { percentiles, samples: distribution.samples(), histogram }
+    }
+}
+
 /// Adds the table under `label`, and the keys `min_ns` to `max_ns` and `samples`.
-pub fn add_percentiles(report: &mut Report, label: &str, latency: &Latency, samples: u64) {
+pub fn add_percentiles(page: &mut Page, label: &str, latency: &Latency, samples: u64) {
     let (mut names, mut times, mut unmeasured) = (String::new(), String::new(), None);
     for (percentile, time) in latency.percentiles() {
         let is_measured = samples >= percentile.samples_needed();
@@ -22,18 +64,16 @@ pub fn add_percentiles(report: &mut Report, label: &str, latency: &Latency, samp
         times += &format!("{:<9}", if is_measured { nanoseconds(time) } else { "-".into() });
         unmeasured = unmeasured.or((!is_measured).then_some(percentile));
     }
-    report.line(label, format_args!("{names}max"));
-    report.line("", format_args!("{times}{}", nanoseconds(latency.max_ns)));
+    page.line(label, format_args!("{names}max"));
+    page.line("", format_args!("{times}{}", nanoseconds(latency.max_ns)));
     if let Some(first) = unmeasured {
-        let (name, needed) = (first.name, HumanCount(first.samples_needed()));
-        report.line("", format_args!("(too few samples for {name}, which needs {needed})"));
+        let (name, needed) = (first.name, grouped(first.samples_needed()));
+        page.line("", format_args!("(too few samples for {name}, which needs {needed})"));
     }
-    report.fields(json!(latency));
-    report.fields(json!({ "samples": samples }));
 }
 
 /// Adds the bars and the key `histogram`. Adds nothing if there are no samples.
-pub fn add_histogram(report: &mut Report, distribution: &Distribution) {
+pub fn add_histogram(page: &mut Page, distribution: &Distribution) {
     let Some(Latency { min_ns, max_ns, .. }) = distribution.summary() else { return };
     let body_end = distribution.exceeded_by_one_in(TAIL_ONE_IN).unwrap_or(max_ns);
     let mut edges = LogSteps::fit(min_ns, body_end, MOST_ROWS);
@@ -43,33 +83,26 @@ pub fn add_histogram(report: &mut Report, distribution: &Distribution) {
     let rows = buckets(distribution, &edges);
     let tallest = rows.iter().map(|row| row.count).max().unwrap_or(0);
     let samples = distribution.samples() as f64;
-    for (index, Bucket { from, to, count }) in rows.into_iter().enumerate() {
-        let span = format!("{:>7} - {:<7}", nanoseconds(from), nanoseconds(to));
+    for (index, Bucket { from_ns, to_ns, count }) in rows.into_iter().enumerate() {
+        let span = format!("{:>7} - {:<7}", nanoseconds(from_ns), nanoseconds(to_ns));
         let (bar, percent) = (bar(count as f64, tallest as f64), 100.0 * count as f64 / samples);
         let label = if index == 0 { "histogram" } else { "" };
-        report.line(label, format_args!("{span} {bar} {percent:5.1}% {}", HumanCount(count)));
+        page.line(label, format_args!("{span} {bar} {percent:5.1}% {}", grouped(count)));
     }
-
-    let fine = buckets(distribution, &LogSteps::FINEST.edges(min_ns, max_ns));
-    let describe = |it: &Bucket| json!({ "from_ns": it.from, "to_ns": it.to, "count": it.count });
-    let filled: Vec<_> = fine.iter().filter(|bucket| bucket.count > 0).map(describe).collect();
-    report.fields(json!({ "histogram": filled }));
 }
 
 /// Points out a needle-thin peak at a round figure, and adds the key `timer_peak_ns`.
-pub fn add_timer_spike(report: &mut Report, distribution: &Distribution) {
+pub fn add_timer_spike(page: &mut Page, distribution: &Distribution) {
     let spike = TimerSpike::find(distribution);
-    report.fields(json!({ "timer_peak_ns": spike.map(|spike| spike.at_ns) }));
     let Some(TimerSpike { at_ns, within_ns, share }) = spike else { return };
     let (at, within, percent) = (nanoseconds(at_ns), nanoseconds(within_ns), 100.0 * share);
-    report
-        .line("timer?", format_args!("{percent:.0}% of the samples are within {within} of {at}."));
+    page.line("timer?", format_args!("{percent:.0}% of the samples are within {within} of {at}."));
     for line in [
         "So thin a peak at a round figure is likely a timer or interrupt",
         "coalescing. Run `fanwire doctor` on both hosts, which checks",
         "`ethtool -c`; then look at --min-batch and any traffic shaping.",
     ] {
-        report.line("", line);
+        page.line("", line);
     }
 }
 
@@ -80,17 +113,18 @@ pub fn bar(value: f64, full: f64) -> String {
     format!("{:<BAR_COLUMNS$}", "█".repeat(eighths / 8) + PARTS[eighths % 8])
 }
 
-/// Includes `from`, and not `to`.
-struct Bucket {
-    from: u64,
-    to: u64,
+/// Includes `from_ns`, and not `to_ns`.
+#[derive(Serialize)]
+pub struct Bucket {
+    from_ns: u64,
+    to_ns: u64,
     count: u64,
 }
 
 fn buckets(distribution: &Distribution, edges: &[u64]) -> Vec<Bucket> {
     let bucket = |pair: &[u64]| {
-        let (from, to) = (pair[0], pair[1]);
-        Bucket { from, to, count: distribution.samples_within(from..=to - 1) }
+        let (from_ns, to_ns) = (pair[0], pair[1]);
+        Bucket { from_ns, to_ns, count: distribution.samples_within(from_ns..=to_ns - 1) }
     };
     edges.windows(2).map(bucket).collect()
 }
@@ -99,28 +133,32 @@ fn buckets(distribution: &Distribution, edges: &[u64]) -> Vec<Bucket> {
 mod tests {
     use super::*;
 
-    fn shown(counts: &[(u64, u64)]) -> Report {
-        let (mut report, all) = (Report::default(), Distribution::from(counts.to_vec()));
-        add_percentiles(&mut report, "round trip", &all.summary().unwrap(), all.samples());
-        add_histogram(&mut report, &all);
-        add_timer_spike(&mut report, &all);
-        report
+    fn record_of(counts: &[(u64, u64)]) -> serde_json::Value {
+        serde_json::to_value(LatencyRecord::of_case(&counts.to_vec().into())).unwrap()
+    }
+
+    fn shown(counts: &[(u64, u64)]) -> String {
+        let (mut page, all) = (Page::default(), Distribution::from(counts.to_vec()));
+        add_percentiles(&mut page, "round trip", &all.summary().unwrap(), all.samples());
+        add_histogram(&mut page, &all);
+        add_timer_spike(&mut page, &all);
+        page.into_text()
     }
 
     #[test]
     fn a_percentile_with_too_few_samples_is_left_blank() {
-        let report = shown(&[(210, 989), (3000, 11)]);
-        let lines: Vec<_> = report.text().lines().map(|line| &line[12..]).collect();
+        let page = shown(&[(210, 989), (3000, 11)]);
+        let lines: Vec<_> = page.lines().map(|line| &line[12..]).collect();
         assert_eq!(lines[0], "p50      p90      p99      p99.9    p99.99   p99.999  max");
         assert_eq!(lines[1], "210 ns   210 ns   3.00 µs  -        -        -        3.00 µs");
         assert_eq!(lines[2], "(too few samples for p99.9, which needs 10,000)");
-        assert!(!shown(&[(210, 1_000_000)]).text().contains("too few"));
+        assert!(!shown(&[(210, 1_000_000)]).contains("too few"));
     }
 
     #[test]
     fn an_outlier_gets_one_row_and_leaves_the_rest_their_detail() {
-        let report = shown(&[(205, 6000), (230, 3999), (9_000_000, 1)]);
-        let rows: Vec<_> = report.text().lines().filter(|line| line.contains('%')).collect();
+        let page = shown(&[(205, 6000), (230, 3999), (9_000_000, 1)]);
+        let rows: Vec<_> = page.lines().filter(|line| line.contains('%')).collect();
         let expected = [
             "histogram    200 ns - 220 ns  ████████████████████████████  60.0% 6,000",
             "             220 ns - 240 ns  ██████████████████▊           40.0% 3,999",
@@ -133,10 +171,10 @@ mod tests {
     fn any_distribution_fits_the_terminal_and_its_buckets_hold_every_sample() {
         let wide: Vec<_> = (0..42).map(|power| (1 << power, 1_000_000_000)).collect();
         for counts in [&wide[..], &[(0, 1)], &[(100_000, 9_000_000_000)]] {
-            let report = shown(counts);
-            assert!(report.text().lines().all(|line| line.chars().count() <= 80), "{report:?}");
-            assert!(report.text().lines().count() <= 24, "{report:?}");
-            let json = report.into_json();
+            let page = shown(counts);
+            assert!(page.lines().all(|line| line.chars().count() <= 80), "{page:?}");
+            assert!(page.lines().count() <= 24, "{page:?}");
+            let json = record_of(counts);
             let buckets = json["histogram"].as_array().unwrap();
             let total: u64 = buckets.iter().map(|bucket| bucket["count"].as_u64().unwrap()).sum();
             assert_eq!(json["samples"], total);
@@ -145,10 +183,9 @@ mod tests {
 
     #[test]
     fn a_timer_spike_is_pointed_out_with_what_to_check() {
-        let report = shown(&[(100_300, 900), (140_000, 100)]);
-        assert!(report.text().contains("90% of the samples are within 2.00 µs of 100 µs"));
-        assert!(report.text().contains("fanwire doctor"));
-        assert_eq!(report.into_json()["timer_peak_ns"], 100_000);
-        assert!(!shown(&[(300, 1000)]).text().contains("timer"));
+        let page = shown(&[(100_300, 900), (140_000, 100)]);
+        assert!(page.contains("90% of the samples are within 2.00 µs of 100 µs"));
+        assert!(page.contains("fanwire doctor"));
+        assert!(!shown(&[(300, 1000)]).contains("timer"));
     }
 }

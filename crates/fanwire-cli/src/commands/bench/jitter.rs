@@ -7,16 +7,16 @@ use fanwire::Priority;
 use fanwire::units::parse_duration;
 use fanwire_bench::jitter::{self, JitterCase, JitterResult};
 use fanwire_bench::{Error, Percentile};
-use serde_json::json;
+use serde::Serialize;
 
 use super::comparison::{OutputFlags, compare};
-use super::failure;
-use crate::commands::publish::parse_per_second;
-use crate::common::interrupt;
-use crate::common::io::stderr::say;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::plot::{Plot, Series};
-use crate::common::text::format::{many, nanoseconds};
+use super::histogram::LatencyRecord;
+use crate::common::io::{print_result, say};
+use crate::common::json::nanos;
+use crate::common::parse::parse_per_second;
+use crate::common::plot::{LinePlot, Series};
+use crate::common::text::{nanoseconds, quantity};
+use crate::common::{Failure, Outcome, interrupt};
 
 /// More would only take more receivers to crowd.
 const USUAL_CORES: usize = 4;
@@ -55,12 +55,12 @@ fn up_to(least: u64, most: u64) -> RangedU64ValueParser<usize> {
 impl Args {
     /// All have one rate, so that they can be compared.
     fn cases(&self) -> Result<Vec<JitterCase>, Failure> {
-        let available = jitter::available_cores().map_err(failure)?;
+        let available = jitter::available_cores()?;
         let cores = self.cores.unwrap_or(available.min(USUAL_CORES));
         if cores > available {
             return Err(Failure::usage(format_args!(
                 "this process has {}; give --cores {available} or fewer",
-                many(available as u64, "core")
+                quantity(available as u64, "core")
             )));
         }
         let usual = [(cores - 1).max(1), (cores * 5 / 2).min(256)];
@@ -80,75 +80,114 @@ impl Args {
         let usual_rate = cases.iter().map(JitterCase::rate_limit).fold(USUAL_RATE, u64::min);
         for case in &mut cases {
             case.rate = self.rate.unwrap_or(usual_rate);
-            case.check().map_err(failure)?;
+            case.check()?;
         }
         Ok(cases)
     }
 }
 
-pub fn run(flags: &Args) -> Result<Outcome, Failure> {
-    let (cases, plot_file) = (flags.cases()?, flags.output.plot_file()?);
+#[derive(Serialize)]
+struct JitterRecord {
+    cores: usize,
+    load: usize,
+    rate: u64,
+    cases: Vec<CaseRecord>,
+}
+
+#[derive(Serialize)]
+struct CaseRecord {
+    priority: String,
+    receivers: usize,
+    #[serde(flatten)]
+    result: CaseResult,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum CaseResult {
+    Measured {
+        lost: u64,
+        pauses: u64,
+        slice_ns: u64,
+        worst_ns: Vec<u64>,
+        #[serde(flatten)]
+        latency: LatencyRecord,
+    },
+    Refused {
+        refused: String,
+    },
+}
+
+impl From<&JitterResult> for CaseResult {
+    fn from(found: &JitterResult) -> Self {
+        Self::Measured {
+            lost: found.lost,
+            pauses: found.pauses,
+            slice_ns: nanos(found.slice),
+            worst_ns: found.worst_ns.clone(),
+            latency: LatencyRecord::of_case(&found.latency),
+        }
+    }
+}
+
+pub fn run(args: &Args) -> Result<Outcome, Failure> {
+    let (cases, plot_file) = (args.cases()?, args.output.plot_file()?);
     let JitterCase { cores, load, rate, .. } = cases[0];
     interrupt::install()?;
     let setting = format!(
         "{} a second on {}, beside {}",
-        many(rate, "message"),
-        many(cores as u64, "core"),
-        many(load as u64, "busy thread")
+        quantity(rate, "message"),
+        quantity(cores as u64, "core"),
+        quantity(load as u64, "busy thread")
     );
-    flags
-        .output
+    args.output
         .show(&format!("From when a message is due until a receiver runs: {setting}\n\n"))?;
 
-    let (mut measured, mut objects, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut measured, mut records, mut denied) = (Vec::new(), Vec::new(), Vec::new());
     for case in cases.iter().take_while(|_| !interrupt::requested()) {
-        let mut facts =
-            json!({ "priority": case.priority.to_string(), "receivers": case.receivers });
-        match case.measure(interrupt::requested) {
+        let JitterCase { priority, receivers, .. } = *case;
+        let result = match case.measure(interrupt::requested) {
             Ok(found) => {
-                let name =
-                    format!("{}, {}", case.priority, many(case.receivers as u64, "receiver"));
-                facts["lost"] = found.lost.into();
-                facts["pauses"] = found.pauses.into();
-                facts["slice_ns"] = (found.slice.as_nanos() as u64).into();
-                facts["worst_ns"] = found.worst_ns.as_slice().into();
-                facts = flags.output.show_case(&name, &found.latency, facts)?;
+                let name = format!("{priority}, {}", quantity(receivers as u64, "receiver"));
+                args.output.show_case(&name, &found.latency)?;
+                let result = CaseResult::from(&found);
                 measured.push((name, found));
+                result
             }
-            Err(Error::Priority(refusal)) => {
-                facts["refused"] = refusal.to_string().into();
-                if !refusals.contains(&case.priority) {
-                    refusals.push(case.priority);
-                    say!("the priority {} is left out: {refusal}", case.priority);
+            Err(Error::Priority(error)) => {
+                if !denied.contains(&priority) {
+                    denied.push(priority);
+                    say!("the priority {priority} is left out: {error}");
                 }
+                CaseResult::Refused { refused: error.to_string() }
             }
             Err(Error::Interrupted) => break,
-            Err(error) => return Err(failure(error)),
-        }
-        objects.push(facts);
+            Err(error) => return Err(error.into()),
+        };
+        records.push(CaseRecord { priority: priority.to_string(), receivers, result });
     }
     if measured.is_empty() {
         return Err(match interrupt::requested() {
-            true => failure(Error::Interrupted),
+            true => Error::Interrupted.into(),
             false => Failure::error("nothing was measured; add normal to --priority"),
         });
     }
 
-    let json = json!({ "cores": cores, "load": load, "rate": rate, "cases": objects });
-    flags.output.finish(&summary(&measured, &refusals), &json)?;
+    let record = JitterRecord { cores, load, rate, cases: records };
+    print_result(&summary(&measured, &denied), &record, args.output.json)?;
     if let Some(file) = plot_file {
         let lines = measured.iter().map(over_time).collect();
-        file.write(&Plot::latency_over_time(&setting, "worst latency", lines))?;
+        file.write(&LinePlot::latency_over_time(&setting, "worst latency", lines))?;
     }
     let is_whole = measured.iter().all(|(_, found)| found.lost == 0);
     Ok(if is_whole { Outcome::Done } else { Outcome::Lost })
 }
 
-fn summary(measured: &[(String, JitterResult)], refusals: &[Priority]) -> String {
+fn summary(measured: &[(String, JitterResult)], denied: &[Priority]) -> String {
     let rows: Vec<_> =
         measured.iter().map(|(name, found)| (name.clone(), &found.latency)).collect();
     let mut text = compare(&rows, &Percentile::ALL[..4], []);
-    for priority in refusals {
+    for priority in denied {
         text += &format!("{priority}: not permitted\n");
     }
     let all = || measured.iter().flat_map(|(_, found)| &found.worst_ns).filter(|&&worst| worst > 0);
@@ -162,10 +201,10 @@ fn summary(measured: &[(String, JitterResult)], refusals: &[Priority]) -> String
     }
     for (name, JitterResult { lost, pauses, .. }) in measured {
         if *lost > 0 {
-            text += &format!("{name}: {} lost\n", many(*lost, "message"));
+            text += &format!("{name}: {} lost\n", quantity(*lost, "message"));
         }
         if *pauses > 0 {
-            let pauses = many(*pauses, "pause");
+            let pauses = quantity(*pauses, "pause");
             text += &format!("{name}: includes {pauses} to let ordinary threads run\n");
         }
     }

@@ -1,29 +1,15 @@
-//! `fanwire bench`: round trips, one-way streams, and instruments for the host.
+//! `fanwire bench`: round trips, one-way streams, and instruments for the host. The workloads are
+//! in the crate `fanwire-bench`; here are their flags and their output.
 
-mod charts;
 mod comparison;
-pub mod flags;
 mod histogram;
 mod jitter;
-mod report;
+mod pubsub;
 mod scale;
 mod tcp;
 
-use std::time::Duration;
-
-use fanwire::Node;
-use fanwire_bench::{Delivery, Error, Faults, Options, Workload, process, raw};
-
-use crate::common::io::stderr::{say, say_ready};
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::plot::{Plot, PlotFile};
-use crate::common::text::format;
-use crate::common::{child, interrupt};
-use flags::{ClientFlags, Flags, PlotFlag, hide_workload};
-
-/// A half that was started here is known to be listening, so a long wait for it is a fault.
-const LOCAL_TIMEOUT: Duration = Duration::from_secs(30);
-const EXIT_GRACE: Duration = Duration::from_secs(1);
+use crate::common::{Failure, Outcome};
+use pubsub::{ClientFlags, Flags, PlotFlag, hide_workload};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -73,167 +59,16 @@ enum Mode {
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
+    let to_usize = |count: u64| count.try_into().unwrap_or(usize::MAX);
     match args.mode {
-        Mode::Ping { in_flight, flags } => ping(&flags, in_flight.try_into().unwrap_or(usize::MAX)),
+        Mode::Ping { in_flight, flags } => pubsub::ping(&flags, to_usize(in_flight)),
+        Mode::Pong(flags) => pubsub::pong(&flags),
         Mode::Send { wait_for, topics, flags } => {
-            send(&flags, wait_for.into(), topics.try_into().unwrap_or(usize::MAX))
+            pubsub::send(&flags, wait_for.into(), to_usize(topics))
         }
-        Mode::Jitter(flags) => jitter::run(&flags),
-        Mode::Tcp(flags) => tcp::run(&flags),
-        Mode::Scale(flags) => scale::run(&flags),
-        Mode::Pong(flags) => run_server(&flags, None, |node, options| {
-            let echoed = fanwire_bench::pong(node, options, say_ready)?;
-            Ok(Findings { report: report::echoes(&echoed), faults: echoed.faults, plot: None })
-        }),
-        Mode::Recv { plot, flags } => run_server(&flags, plot.file()?, |node, options| {
-            let delivery = fanwire_bench::recv(node, options, say_ready)?;
-            let plot = Some(charts::stream(&delivery, vec![(node.id().to_string(), &delivery)]));
-            Ok(Findings { report: report::received(&delivery), faults: delivery.faults, plot })
-        }),
-    }
-}
-
-struct Findings {
-    report: format::Report,
-    faults: Faults,
-    plot: Option<Plot>,
-}
-
-type Measured = Result<Findings, Error>;
-
-fn ping(flags: &ClientFlags, in_flight: usize) -> Result<Outcome, Failure> {
-    let workload = flags.common.workload(|workload| match in_flight {
-        1 => workload.check(),
-        _ => workload.check_overlapped(in_flight),
-    })?;
-    let setup = flags.common.raw()?;
-    run_client(flags, "pong", 1, |node, options| {
-        let trips = match &setup {
-            Some(setup) => raw::ping(node, options, workload, in_flight, setup),
-            None if in_flight == 1 => fanwire_bench::ping(node, options, workload),
-            None => fanwire_bench::ping_overlapped(node, options, workload, in_flight),
-        }?;
-        let cast = setup.as_ref().map(raw::RawSetup::cast);
-        Ok(Findings {
-            report: report::round_trips(&workload, in_flight, cast, &trips),
-            faults: trips.faults,
-            plot: charts::round_trips(&workload, in_flight, cast, &trips),
-        })
-    })
-}
-
-fn send(flags: &ClientFlags, receivers: usize, topics: usize) -> Result<Outcome, Failure> {
-    let workload = Workload { topics, ..flags.common.workload(Workload::check_stream)? };
-    workload.check_stream().map_err(failure)?;
-    let setup = flags.common.raw()?;
-    run_client(flags, "recv", receivers, |node, options| {
-        let stream = match &setup {
-            Some(setup) => raw::send(node, options, workload, receivers, setup),
-            None => fanwire_bench::send(node, options, workload, receivers),
-        }?;
-        let worst = stream.deliveries.values().cloned().reduce(Delivery::worst);
-        let worst = worst.expect("there is at least one receiver");
-        let named = stream.deliveries.iter().map(|(node, delivery)| (node.to_string(), delivery));
-        Ok(Findings {
-            report: report::sent(&worst, &stream, topics),
-            faults: worst.faults,
-            plot: Some(charts::stream(&worst, named.collect())),
-        })
-    })
-}
-
-fn run_client(
-    ClientFlags { remote, plot, common: flags }: &ClientFlags,
-    server_mode: &str,
-    count: usize,
-    measure: impl FnOnce(&Node, &Options<'_>) -> Measured,
-) -> Result<Outcome, Failure> {
-    let settings = flags.settings()?;
-    let plot_file = plot.file()?;
-    let mut options = flags.options();
-    // Runs that start their own halves never meet, even in one domain.
-    let private_topic = format!("{}-{:x}", flags.topic, process::run_id().map_err(failure)?);
-    let mut children = Vec::new();
-    interrupt::install_without_thread()?;
-    if *remote {
-        say!("waiting for `fanwire bench {server_mode}`");
-    } else {
-        options.topic = &private_topic;
-        options.timeout = flags.timeout.or(Some(LOCAL_TIMEOUT));
-        children = child::start_servers(server_mode, count, options.topic, flags, &settings)?;
-    }
-    flags.prepare_thread()?;
-    let measured = flags.node.with_node(settings, |node| {
-        let measured = measure(node, &options);
-        if measured.is_err() {
-            children.clear();
-        }
-        Ok(measured)
-    })?;
-    children.into_iter().for_each(|child| child.finish(EXIT_GRACE));
-    finish(measured, flags, plot_file)
-}
-
-fn run_server(
-    flags: &Flags,
-    plot_file: Option<PlotFile>,
-    measure: impl FnOnce(&Node, &Options<'_>) -> Measured,
-) -> Result<Outcome, Failure> {
-    let settings = flags.settings()?;
-    if flags.child {
-        child::bind_to_parent()?;
-    } else {
-        interrupt::install_without_thread()?;
-    }
-    flags.prepare_thread()?;
-    match flags.node.with_node(settings, |node| Ok(measure(node, &flags.options())))? {
-        Err(Error::Interrupted) => Ok(Outcome::Done),
-        measured => finish(measured, flags, plot_file),
-    }
-}
-
-fn finish(
-    measured: Measured,
-    flags: &Flags,
-    plot_file: Option<PlotFile>,
-) -> Result<Outcome, Failure> {
-    let (error, outcome) = match measured {
-        Ok(Findings { report, faults, plot }) => {
-            report.print(flags.json)?;
-            match (plot_file, plot) {
-                (Some(file), Some(plot)) => file.write(&plot)?,
-                (Some(_), None) => say!("nothing was timed, so no plot was written"),
-                (None, _) => {}
-            }
-            return Ok(if faults.is_none() { Outcome::Done } else { Outcome::Lost });
-        }
-        Err(error @ (Error::NoPartner { .. } | Error::Stalled(_))) => (error, Outcome::TimedOut),
-        Err(error @ Error::PartnerLeft(_)) => (error, Outcome::Lost),
-        Err(error) => return Err(failure(error)),
-    };
-    say!("{error}");
-    Ok(outcome)
-}
-
-pub fn failure(error: Error) -> Failure {
-    match error {
-        Error::Node(error) => error.into(),
-        // The child has this process's settings, so its complaint about them is ours.
-        Error::ChildFailed { exit_code: Some(2), reason } => {
-            Failure::usage(reason.trim_start_matches("fanwire: "))
-        }
-        Error::TooLarge(_)
-        | Error::TooSmallToTime(_)
-        | Error::TooSmallToNumber(_)
-        | Error::InFlight(_)
-        | Error::Topics(_)
-        | Error::BeyondDatagram { .. }
-        | Error::RawTransport(_)
-        | Error::RawInjectedLoss
-        | Error::Rate(_)
-        | Error::WakeRate { .. }
-        | Error::NothingToMeasure
-        | Error::NoSuchCpu { .. } => Failure::usage(error),
-        _ => Failure::error(error),
+        Mode::Recv { plot, flags } => pubsub::recv(&flags, &plot),
+        Mode::Jitter(args) => jitter::run(&args),
+        Mode::Tcp(args) => tcp::run(&args),
+        Mode::Scale(args) => scale::run(&args),
     }
 }

@@ -1,5 +1,6 @@
 //! `fanwire bench scale`: the simulated experiments, as tables, JSON and plots.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -7,16 +8,14 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use fanwire::units::parse_bit_rate;
 use fanwire_bench::scale::{Curve, Experiment, MESSAGE_SIZE, Metric, ResultCache, ScaleCase};
-use indicatif::{HumanCount, ProgressBar};
-use serde_json::{Value, json};
+use indicatif::ProgressBar;
+use serde::Serialize;
 
-use super::comparison::figures;
-use super::failure;
-use crate::common::io::stdio;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::plot::{Plot, PlotFile, Series};
-use crate::common::text::format::{rate, scaled};
-use crate::common::text::table::{Column, ColumnKind, Style, table};
+use crate::common::io::{print, print_result};
+use crate::common::json::nanos;
+use crate::common::plot::{LinePlot, PlotFile, Series};
+use crate::common::text::{Column, bit_rate, grouped, plain_table, rate};
+use crate::common::{Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -47,26 +46,26 @@ fn link_speed(text: &str) -> Result<u64, String> {
     if is_modelled { Ok(speed) } else { Err("choose a speed from 10Mbit to 10Gbit".into()) }
 }
 
-pub fn run(flags: &Args) -> Result<Outcome, Failure> {
+pub fn run(args: &Args) -> Result<Outcome, Failure> {
     let is_chosen = |it: &&Experiment| {
-        flags.experiments.is_empty() || flags.experiments.iter().any(|name| name == it.name)
+        args.experiments.is_empty() || args.experiments.iter().any(|name| name == it.name)
     };
-    let with_files = |experiment| Ok((experiment, plot_files(experiment, flags.plots.as_deref())?));
+    let with_files = |experiment| Ok((experiment, plot_files(experiment, args.plots.as_deref())?));
     let chosen = Experiment::ALL.iter().filter(is_chosen).map(with_files);
     let chosen = chosen.collect::<Result<Vec<_>, Failure>>()?;
-    if !flags.json {
-        let link = scaled(flags.link as f64, &["bit/s", "kbit/s", "Mbit/s", "Gbit/s"]);
-        stdio::print(&format!(
+    if !args.json {
+        let link = bit_rate(args.link as f64);
+        print(&format!(
             "Simulated: messages of {MESSAGE_SIZE} B on links of {link}, and nodes whose work takes \
              no time.\nA case is shown only if every receiver got every message.\n"
         ))?;
     }
     let mut results = ResultCache::default();
     for (experiment, files) in chosen {
-        let curves = experiment.curves(flags.link, flags.quick);
+        let curves = experiment.curves(args.link, args.quick);
         measure(&mut results, &curves)?;
         let found = ExperimentReport { experiment, curves: &curves, results: &results };
-        stdio::print(&if flags.json { format!("{}\n", found.json()) } else { found.text() })?;
+        print_result(&found.text(), &found.record(), args.json)?;
         for (metric, file) in experiment.plots.iter().zip(files) {
             file.write(&found.plot(metric))?;
         }
@@ -92,7 +91,33 @@ fn measure(results: &mut ResultCache, curves: &[Curve]) -> Result<(), Failure> {
         bar.set_position(done as u64);
     });
     bar.finish_and_clear();
-    measured.map_err(failure)
+    Ok(measured?)
+}
+
+#[derive(Serialize)]
+struct ExperimentRecord {
+    experiment: &'static str,
+    simulated: bool,
+    size: usize,
+    cases: Vec<PointRecord>,
+}
+
+#[derive(Serialize)]
+struct PointRecord {
+    curve: String,
+    repair: &'static str,
+    receivers: usize,
+    senders: usize,
+    topics: usize,
+    link_bits_per_second: u64,
+    socket_buffer: usize,
+    rate: Option<u64>,
+    replicas: u16,
+    token_interval_ns: u64,
+    seconds: Option<f64>,
+    /// Each of [`Metric::ALL`], under its key.
+    #[serde(flatten)]
+    metrics: BTreeMap<&'static str, Option<f64>>,
 }
 
 struct ExperimentReport<'a> {
@@ -128,11 +153,10 @@ impl ExperimentReport<'_> {
         let Experiment { name, title, axis, columns: metrics, .. } = *self.experiment;
         let label = |curve: &Curve, index| if index == 0 { curve.name.clone() } else { "".into() };
         let labels: Vec<_> = self.cells(label, |_| String::new()).collect();
-        let styles = vec![Style::Plain; labels.len()];
         let place = |curve: &Curve, index: usize| number(curve.points[index].0);
         let mut columns = vec![
-            Column::new("repair", ColumnKind::Word, 0, labels.into_iter()),
-            figures(axis, self.cells(place, |_| "ratio".into())),
+            Column::words("repair", labels.into_iter()),
+            Column::numbers(axis, self.cells(place, |_| "ratio".into())),
         ];
         columns.extend(metrics.iter().map(|metric| {
             let cells = self.cells(
@@ -141,45 +165,37 @@ impl ExperimentReport<'_> {
                 },
                 |curve| self.ratio(curve, metric).map_or("-".into(), |it| format!("{it:.3}")),
             );
-            figures(metric.heading, cells)
+            Column::numbers(metric.heading, cells)
         }));
-        let lines = table(columns, &styles, usize::MAX);
-        let rows: String = lines.iter().map(|line| format!("{}\n", line.text())).collect();
-        format!("\n{name}: {title} (simulated)\n{rows}")
+        format!("\n{name}: {title} (simulated)\n{}", plain_table(columns))
     }
 
-    fn json(&self) -> Value {
+    fn record(&self) -> ExperimentRecord {
         let describe = |curve: &Curve, case: &ScaleCase| {
-            let figures = self.results.get(case);
-            let mut row = json!({
-                "curve": curve.name,
-                "repair": if case.by_peers { "peers" } else { "sender" },
-                "receivers": case.receivers,
-                "senders": case.senders,
-                "topics": case.topics,
-                "link_bits_per_second": case.link,
-                "socket_buffer": case.socket_buffer,
-                "rate": case.rate,
-                "replicas": case.replicas,
-                "token_interval_ns": case.token_interval.as_nanos() as u64,
-                "seconds": figures.map(|it| it.seconds),
-            });
-            for metric in Metric::ALL {
-                row[metric.key] = figures.and_then(metric.of).into();
+            let result = self.results.get(case);
+            let metrics = Metric::ALL.iter().map(|metric| (metric.key, result.and_then(metric.of)));
+            PointRecord {
+                curve: curve.name.clone(),
+                repair: if case.by_peers { "peers" } else { "sender" },
+                receivers: case.receivers,
+                senders: case.senders,
+                topics: case.topics,
+                link_bits_per_second: case.link,
+                socket_buffer: case.socket_buffer,
+                rate: case.rate,
+                replicas: case.replicas,
+                token_interval_ns: nanos(case.token_interval),
+                seconds: result.map(|result| result.seconds),
+                metrics: metrics.collect(),
             }
-            row
         };
         let cases = (self.curves.iter())
             .flat_map(|curve| curve.points.iter().map(move |(_, case)| describe(curve, case)));
-        json!({
-            "experiment": self.experiment.name,
-            "simulated": true,
-            "size": MESSAGE_SIZE,
-            "cases": cases.collect::<Vec<_>>(),
-        })
+        let experiment = self.experiment.name;
+        ExperimentRecord { experiment, simulated: true, size: MESSAGE_SIZE, cases: cases.collect() }
     }
 
-    fn plot(&self, metric: &Metric) -> Plot {
+    fn plot(&self, metric: &Metric) -> LinePlot {
         let line = |curve: &Curve| {
             let point = |(x, case): &(f64, ScaleCase)| Some((*x, self.value(case, metric)?));
             Series {
@@ -189,10 +205,10 @@ impl ExperimentReport<'_> {
         };
         let series = self.curves.iter().map(line).filter(|line| !line.points.is_empty());
         let title = format!("Simulated: {}", self.experiment.title);
-        Plot::sweep(&title, self.experiment.axis, metric.meaning, series.collect())
+        LinePlot::sweep(&title, self.experiment.axis, metric.meaning, series.collect())
     }
 }
 
 fn number(value: f64) -> String {
-    if value.fract() == 0.0 { HumanCount(value as u64).to_string() } else { rate(value) }
+    if value.fract() == 0.0 { grouped(value as u64) } else { rate(value) }
 }

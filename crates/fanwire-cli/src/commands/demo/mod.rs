@@ -1,27 +1,24 @@
 //! `fanwire demo`: multicast a stream to subscriber processes over a lossy loopback, and verify it.
 
+mod input;
 mod report;
-mod source;
 mod subscriber;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanwire::units::parse_percent;
+use fanwire::units::{format_percent, parse_percent};
 use fanwire::{Node, Settings, Transport};
 use fanwire_bench::copy::{CopySender, Original};
 use fanwire_bench::{Delivery, Error, Limit, Options, WaitMode, Workload, process};
 use fanwire_framing::Framing;
 
-use super::bench::failure;
-use crate::common::interrupt;
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::say;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::text::format::many;
+use crate::common::io::{Totals, print_result, say};
+use crate::common::text::quantity;
+use crate::common::{Failure, Outcome, interrupt};
+use input::DemoInput;
 use report::DemoResults;
-use source::DemoInput;
 use subscriber::SubscriberProcess;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,11 +59,6 @@ fn parse_loss(text: &str) -> Result<f64, String> {
     }
 }
 
-/// A share as the flag takes it, without the noise of binary fractions.
-fn percent(share: f64) -> String {
-    format!("{}%", (share * 1e10).round() / 1e8)
-}
-
 /// Not from the environment: whatever that names, a demonstration stays on this host.
 fn settings(domain: u32) -> Settings {
     // Subscribers are waited for by number, so nothing needs holding for them.
@@ -78,17 +70,18 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     if let Some(domain) = args.subscriber_in {
         return subscriber::run(domain, args.loss);
     }
-    let source = DemoInput::open(args.file.as_deref(), args.framing)?;
-    let domain = process::run_id().map_err(failure)?;
+    let input = DemoInput::open(args.file.as_deref(), args.framing)?;
+    let domain = process::run_id()?;
     interrupt::install()?;
     if !args.json {
-        let (to, loss) = (many(args.subscribers.into(), "subscriber"), percent(args.loss));
-        say!("multicasting {} to {to} on this host, with {loss} packet loss", source.name());
+        let (to, loss) =
+            (quantity(args.subscribers.into(), "subscriber"), format_percent(args.loss));
+        say!("multicasting {} to {to} on this host, with {loss} packet loss", input.name());
     }
     let start = |_| SubscriberProcess::start(domain, args.loss);
     let mut subscribers = (0..args.subscribers).map(start).collect::<Result<Vec<_>, _>>()?;
 
-    let (original, repairs) = send_with_progress(source, domain, subscribers.len())?;
+    let (original, repairs) = send_with_progress(input, domain, subscribers.len())?;
     let copies: Vec<_> = subscribers.iter_mut().map(SubscriberProcess::result).collect();
     let paced = time_paced_stream(domain, copies.iter().flatten().count());
     drop(subscribers);
@@ -97,7 +90,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     }
 
     let results = DemoResults { original, repairs, copies, paced, loss: args.loss };
-    results.report().print(args.json)?;
+    print_result(&results.text(), &results.record(), args.json)?;
     Ok(if results.is_flawless() { Outcome::Done } else { Outcome::Lost })
 }
 
@@ -107,17 +100,17 @@ fn interrupted() -> Failure {
 
 /// Returns what was sent, and how many packets were sent again.
 fn send_with_progress(
-    source: DemoInput,
+    input: DemoInput,
     domain: u32,
     subscribers: usize,
 ) -> Result<(Original, u64), Failure> {
-    let progress = source.progress();
+    let progress = input.progress();
     let totals = Arc::new(Totals::default());
     let work = {
         let totals = totals.clone();
         move || {
             let node = Node::open(settings(domain))?;
-            let original = send(&node, source, subscribers, &totals);
+            let original = send(&node, input, subscribers, &totals);
             node.close_within(Duration::ZERO);
             Ok((original?, node.counters().repair_packets_sent))
         }
@@ -130,21 +123,21 @@ fn send_with_progress(
 
 fn send(
     node: &Node,
-    mut source: DemoInput,
+    mut input: DemoInput,
     subscribers: usize,
     totals: &Totals,
 ) -> Result<Original, Failure> {
-    let mut sender = CopySender::open(node, &OPTIONS, subscribers).map_err(failure)?;
+    let mut sender = CopySender::open(node, &OPTIONS, subscribers)?;
     let mut messages = 0;
-    while let Some(message) = source.next_message()? {
+    while let Some(message) = input.next_message()? {
         if interrupt::requested() {
             return Err(interrupted());
         }
-        sender.publish(message).map_err(failure)?;
+        sender.publish(message)?;
         messages += 1;
-        totals.set(messages, source.offset());
+        totals.set(messages, input.offset());
     }
-    sender.finish().map_err(failure)
+    Ok(sender.finish()?)
 }
 
 /// Flat out, a message's age is only the length of a queue, so latency gets a phase of its own.

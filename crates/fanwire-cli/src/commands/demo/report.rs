@@ -1,11 +1,11 @@
-//! What a demonstration prints.
+//! The result of a demonstration, as text and as JSON.
 
-use fanwire_bench::Delivery;
 use fanwire_bench::copy::Original;
-use serde_json::json;
+use fanwire_bench::{Delivery, Latency, kept_up};
+use serde::Serialize;
 
 use super::subscriber::CopyResult;
-use crate::common::text::format::{Report, bytes, kept_up, many, nanoseconds, rate, time};
+use crate::common::text::{Page, bytes, nanoseconds, quantity, rate, time};
 
 pub struct DemoResults {
     pub original: Original,
@@ -14,6 +14,38 @@ pub struct DemoResults {
     pub copies: Vec<Option<CopyResult>>,
     pub paced: Result<Delivery, String>,
     pub loss: f64,
+}
+
+#[derive(Serialize)]
+pub struct DemoRecord<'a> {
+    messages: u64,
+    bytes: u64,
+    seconds: f64,
+    messages_per_second: f64,
+    loss: f64,
+    packets_dropped: u64,
+    repairs: u64,
+    #[serde(flatten)]
+    latency: PacedLatency<'a>,
+    subscribers: usize,
+    exact_copies: usize,
+    digest: &'a str,
+    problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum PacedLatency<'a> {
+    Timed {
+        #[serde(flatten)]
+        percentiles: Latency,
+        latency_includes_queueing: bool,
+        latency_rate: Option<u64>,
+        latency_size: usize,
+    },
+    NotTimed {
+        latency_absent: &'a str,
+    },
 }
 
 impl DemoResults {
@@ -39,74 +71,70 @@ impl DemoResults {
         (!faults.is_none()).then(|| format!("the paced stream had {lost} lost and {wrong} wrong"))
     }
 
-    pub fn report(&self) -> Report {
-        let mut report = Report::default();
-        self.add_transfer(&mut report);
-        self.add_latency(&mut report);
-        self.add_verdict(&mut report);
-        report
-    }
-
-    fn add_transfer(&self, report: &mut Report) {
-        let (original, sent) = (&self.original, &self.original.fingerprint);
-        let dropped = self.copies.iter().flatten().map(|result| result.packets_dropped).sum();
-        let (count, size) = (many(sent.messages, "message"), bytes(sent.bytes as f64));
-        report.line("sent", format_args!("{count}, {size}, in {}", time(original.elapsed)));
-        let (messages, payload) = (original.messages_per_second(), original.bytes_per_second());
-        let speed = format!("{} messages/s, {}/s", rate(messages), bytes(payload));
-        report.line("rate", format_args!("{speed}, to each subscriber"));
-        report.line("dropped", format_args!("{}, on purpose", many(dropped, "packet")));
-        report.line("repairs", format_args!("{} sent again", many(self.repairs, "packet")));
-        report.fields(json!({
-            "messages": sent.messages,
-            "bytes": sent.bytes,
-            "seconds": original.elapsed.as_secs_f64(),
-            "messages_per_second": messages,
-            "loss": self.loss,
-            "packets_dropped": dropped,
-            "repairs": self.repairs,
-        }));
-    }
-
-    fn add_latency(&self, report: &mut Report) {
+    fn latency(&self) -> PacedLatency<'_> {
         let paced = self.paced.as_ref().map_err(String::as_str);
         match paced.and_then(|paced| Ok((paced, paced.one_way.latency()?))) {
-            Ok((paced, latency)) => {
-                let (median, tail) = (nanoseconds(latency.p50_ns), nanoseconds(latency.p99_ns));
-                report.line("latency", format_args!("{median} median, {tail} p99, one way"));
-                let pace = rate(paced.rate.unwrap_or_default() as f64);
-                report.line(
-                    "",
-                    format_args!("(timed apart at {pace} messages/s; same loss, worst subscriber)"),
-                );
-                let kept_up = kept_up(paced.messages_per_second(), paced.rate);
-                if !kept_up {
-                    report.line("", "(delivery fell behind that rate, so this includes queueing)");
-                }
-                report.fields(json!(latency));
-                report.fields(json!({ "latency_includes_queueing": !kept_up }));
-                report.fields(json!({ "latency_rate": paced.rate, "latency_size": paced.size }));
-            }
-            Err(reason) => {
-                report.line("latency", format_args!("not timed: {reason}"));
-                report.fields(json!({ "latency_absent": reason }));
-            }
+            Ok((paced, percentiles)) => PacedLatency::Timed {
+                percentiles,
+                latency_includes_queueing: !kept_up(paced.messages_per_second(), paced.rate),
+                latency_rate: paced.rate,
+                latency_size: paced.size,
+            },
+            Err(reason) => PacedLatency::NotTimed { latency_absent: reason },
         }
     }
 
-    fn add_verdict(&self, report: &mut Report) {
-        let mut problems = self.differences();
-        let (subscribers, digest) = (self.copies.len(), &self.original.fingerprint.digest);
-        let exact = subscribers - problems.len();
-        report.line("copies", format_args!("{exact} of {subscribers} exact (BLAKE3 {digest:.16})"));
-        problems.extend(self.paced_fault());
-        problems.iter().for_each(|problem| report.line("FAILED", problem));
-        report.fields(json!({
-            "subscribers": subscribers,
-            "exact_copies": exact,
-            "digest": digest,
-            "problems": problems,
-        }));
+    pub fn record(&self) -> DemoRecord<'_> {
+        let (original, differences) = (&self.original, self.differences());
+        DemoRecord {
+            messages: original.fingerprint.messages,
+            bytes: original.fingerprint.bytes,
+            seconds: original.elapsed.as_secs_f64(),
+            messages_per_second: original.messages_per_second(),
+            loss: self.loss,
+            packets_dropped: self.copies.iter().flatten().map(|copy| copy.packets_dropped).sum(),
+            repairs: self.repairs,
+            latency: self.latency(),
+            subscribers: self.copies.len(),
+            exact_copies: self.copies.len() - differences.len(),
+            digest: &original.fingerprint.digest,
+            problems: differences.into_iter().chain(self.paced_fault()).collect(),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let (mut page, record, original) = (Page::default(), self.record(), &self.original);
+        let (count, size) = (quantity(record.messages, "message"), bytes(record.bytes as f64));
+        page.line("sent", format_args!("{count}, {size}, in {}", time(original.elapsed)));
+        let (messages, payload) = (rate(record.messages_per_second), original.bytes_per_second());
+        let speed = format!("{messages} messages/s, {}/s", bytes(payload));
+        page.line("rate", format_args!("{speed}, to each subscriber"));
+        let dropped = quantity(record.packets_dropped, "packet");
+        page.line("dropped", format_args!("{dropped}, on purpose"));
+        page.line("repairs", format_args!("{} sent again", quantity(record.repairs, "packet")));
+        add_latency(&mut page, &record.latency);
+        let DemoRecord { exact_copies: exact, subscribers, digest, problems, .. } = record;
+        page.line("copies", format_args!("{exact} of {subscribers} exact (BLAKE3 {digest:.16})"));
+        problems.iter().for_each(|problem| page.line("FAILED", problem));
+        page.into_text()
+    }
+}
+
+fn add_latency(page: &mut Page, latency: &PacedLatency<'_>) {
+    match *latency {
+        PacedLatency::Timed { percentiles, latency_includes_queueing, latency_rate, .. } => {
+            let (median, tail) = (nanoseconds(percentiles.p50_ns), nanoseconds(percentiles.p99_ns));
+            page.line("latency", format_args!("{median} median, {tail} p99, one way"));
+            let pace = rate(latency_rate.unwrap_or_default() as f64);
+            let how = format!("(timed apart at {pace} messages/s; same loss, worst subscriber)");
+            page.line("", how);
+            if latency_includes_queueing {
+                page.line("", "(delivery fell behind that rate, so this includes queueing)");
+            }
+        }
+        PacedLatency::NotTimed { latency_absent } => {
+            page.line("latency", format_args!("not timed: {latency_absent}"));
+        }
     }
 }
 
@@ -139,8 +167,8 @@ mod tests {
         assert!(results(["right", "right"]).is_flawless());
         let flawed = results(["right", "wrong"]);
         assert!(!flawed.is_flawless());
-        let json = flawed.report().into_json();
-        assert_eq!(json["exact_copies"], 1);
-        assert_eq!(json["problems"], json!(["subscriber 2 received different bytes"]));
+        let record = flawed.record();
+        assert_eq!(record.exact_copies, 1);
+        assert_eq!(record.problems, ["subscriber 2 received different bytes"]);
     }
 }

@@ -1,7 +1,7 @@
 //! `fanwire map`: a member of a replicated map, for one action or until it is interrupted.
 
-mod json;
-mod plain;
+mod json_dump;
+mod plain_dump;
 mod watch;
 
 use std::ffi::OsString;
@@ -12,18 +12,12 @@ use std::time::Duration;
 use fanwire::units::parse_duration;
 use fanwire::{Binding, Error, Map, Node, Status};
 use fanwire_framing::Framing;
-use serde_json::json;
 
-use super::list::SEED_TIMEOUT;
-use super::publish;
-use crate::common::interrupt;
-use crate::common::io::input::{Input, open_stream};
-use crate::common::io::stderr::say;
-use crate::common::io::stdio::BlockingFile;
-use crate::common::io::stdout::Lines;
-use crate::common::node::args::{ServiceArgs, print_notices};
-use crate::common::node::hints;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{BlockingFile, Input, Stdout, open_file_flag, say};
+use crate::common::node::{
+    Hints, SEED_TIMEOUT, ServiceArgs, close_node, print_notices, report_incomplete_close,
+};
+use crate::common::{Failure, Outcome, interrupt};
 
 /// How long a read waits for a stale map, which may only be fetching a few updates.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -85,13 +79,13 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     fanwire::check_name(&args.name)?;
     args.check()?;
     let settings = args.node.settings()?;
-    let domain = hints::domain_of(&settings)?;
+    let hints = Hints::new(&settings)?;
     let open = || match args.json {
-        true => open_stream(args.file.as_deref()).map(|(name, stream)| Dump::Json(name, stream)),
+        true => open_file_flag(args.file.as_deref()).map(|(name, stream)| Dump::Json(name, stream)),
         false => Input::open(None, args.file.as_deref(), Framing::Lines).map(Dump::Plain),
     };
     let input = (args.action == Action::Load).then(open).transpose()?;
-    let mut lines = Lines::open()?;
+    let mut out = Stdout::open()?;
     interrupt::install()?;
 
     args.node.clone().with_node(settings, |node| {
@@ -100,15 +94,15 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let (member, tick) = (node.clone(), || print_notices(node));
         // The map comes back still bound, so that this node is a member until its writes are safe.
         let work = move || {
-            let Some(map) = args.join(&member, domain)? else {
+            let Some(map) = args.join(&member, hints)? else {
                 return Ok((Outcome::TimedOut, None));
             };
             // A member on this host may be quicker than the seeds. `check_discovery` judges the result.
             if !stays {
                 let _ = member.wait_for_discovery(SEED_TIMEOUT.min(args.timeout));
             }
-            let acted = args.act(&map, input, &mut lines);
-            let outcome = acted.and_then(|outcome| lines.flush().map(|()| outcome));
+            let acted = args.act(&map, input, &mut out);
+            let outcome = acted.and_then(|outcome| out.flush().map(|()| outcome));
             check_discovery(&member, &map, outcome).map(|outcome| (outcome, Some(map)))
         };
         let grace = if stays { WATCH_DRAIN_TIMEOUT } else { interrupt::GRACE };
@@ -117,8 +111,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         if !writes {
             return worked.map(|(outcome, _)| outcome);
         }
-        let closed = publish::close(node, tick)?;
-        publish::report_incomplete_close(&closed, &node.peers());
+        let closed = close_node(node, tick)?;
+        report_incomplete_close(&closed, &node.peers());
         worked.map(|(outcome, _)| match outcome {
             Outcome::Done if !closed.is_complete() => Outcome::Lost,
             outcome => outcome,
@@ -126,7 +120,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     })
 }
 
-fn bytes(argument: Option<&OsString>) -> &[u8] {
+fn bytes_of(argument: Option<&OsString>) -> &[u8] {
     argument.map_or(&[], |argument| argument.as_bytes())
 }
 
@@ -170,7 +164,7 @@ impl Args {
     }
 
     /// `None` if that timed out.
-    fn join(&self, node: &Node, domain: u32) -> Result<Option<Map>, Failure> {
+    fn join(&self, node: &Node, hints: Hints) -> Result<Option<Map>, Failure> {
         let name = &self.name;
         let binding = Binding::new(name).tombstones(self.tombstones);
         let map = node.map_with(binding.create(self.action == Action::Watch))?;
@@ -179,7 +173,7 @@ impl Args {
             Err(Error::NoMembers { .. }) => {
                 let remedy = format!("start one with `fanwire map {name} watch`");
                 let what = format!("the map {name} has no member, and lives only while it has one");
-                Err(hints::nobody(format_args!("{what}; {remedy}"), node, domain))
+                Err(hints.nobody(format_args!("{what}; {remedy}"), node))
             }
             Err(Error::TimedOut) => {
                 say!("timed out importing the map {name}; --timeout allows longer");
@@ -201,16 +195,16 @@ impl Args {
         Ok(Status::Stale)
     }
 
-    fn act(&self, map: &Map, input: Option<Dump>, lines: &mut Lines) -> Result<Outcome, Failure> {
-        let (key, status) = (bytes(self.key.as_ref()), self.await_current(map)?);
+    fn act(&self, map: &Map, input: Option<Dump>, out: &mut Stdout) -> Result<Outcome, Failure> {
+        let (key, status) = (bytes_of(self.key.as_ref()), self.await_current(map)?);
         match self.action {
-            Action::Watch => return watch::run(map, self.json, lines),
-            Action::Set => map.set(key, bytes(self.value.as_ref()))?,
+            Action::Watch => return watch::run(map, self.json, out),
+            Action::Set => map.set(key, bytes_of(self.value.as_ref()))?,
             Action::Remove => map.remove(key)?,
             Action::Load => {
                 input.map_or(Ok(()), |dump| match dump {
-                    Dump::Plain(input) => plain::load(input, map),
-                    Dump::Json(name, stream) => json::load(&name, stream, map),
+                    Dump::Plain(input) => plain_dump::load(input, map),
+                    Dump::Json(name, stream) => json_dump::load(&name, stream, map),
                 })?;
                 if interrupt::requested() {
                     return Ok(cut_short());
@@ -218,19 +212,19 @@ impl Args {
             }
             Action::Get => match map.get(key)? {
                 Some(value) if self.json => {
-                    lines.json(&json::entry(json!({"status": status.to_string()}), key, &value))?;
+                    out.json(&json_dump::ValueRecord::new(key, &value, status))?;
                 }
-                Some(value) => lines.cells(&[&value])?,
+                Some(value) => out.cells(&[&value])?,
                 None => {
                     return Err(Failure::error(format_args!(
                         "the map {0} has no key {1}; `fanwire map {0} dump` lists its keys",
                         self.name,
-                        plain::quoted(key)
+                        plain_dump::quoted(key)
                     )));
                 }
             },
-            Action::Dump if self.json => json::dump(map, status, lines)?,
-            Action::Dump => plain::dump(map, lines)?,
+            Action::Dump if self.json => json_dump::dump(map, status, out)?,
+            Action::Dump => plain_dump::dump(map, out)?,
         }
         Ok(Outcome::Done)
     }

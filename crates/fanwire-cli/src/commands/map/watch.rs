@@ -1,15 +1,15 @@
 //! `fanwire map NAME watch`: a member that stays, and writes what happens.
 
 use fanwire::{Change, Error, Map, Status};
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::plain;
-use crate::common::interrupt;
-use crate::common::io::stderr::{say, say_ready};
-use crate::common::io::stdout::{Lines, with_bytes};
-use crate::common::outcome::{Failure, Outcome};
+use super::json_dump::EntryRecord;
+use super::plain_dump;
+use crate::common::io::{Stdout, say, say_ready};
+use crate::common::json::BytesField;
+use crate::common::{Failure, Outcome, interrupt};
 
-pub fn run(map: &Map, json: bool, lines: &mut Lines) -> Result<Outcome, Failure> {
+pub fn run(map: &Map, json: bool, out: &mut Stdout) -> Result<Outcome, Failure> {
     let (mut watcher, mut reported) = (map.watch()?, Status::Current);
     let mut outcome = Outcome::Done;
     say_ready();
@@ -17,9 +17,9 @@ pub fn run(map: &Map, json: bool, lines: &mut Lines) -> Result<Outcome, Failure>
         let change = match watcher.try_recv() {
             Err(Error::WouldBlock) if interrupt::requested() => break,
             Err(Error::WouldBlock) => {
-                lines.flush()?;
+                out.flush()?;
                 match watcher.recv_timeout(interrupt::TICK) {
-                    Err(Error::TimedOut) if lines.has_no_reader() => break,
+                    Err(Error::TimedOut) if out.has_no_reader() => break,
                     Err(Error::TimedOut) => continue,
                     result => result?,
                 }
@@ -28,14 +28,14 @@ pub fn run(map: &Map, json: bool, lines: &mut Lines) -> Result<Outcome, Failure>
         };
         report_status(&change, map.name(), &mut reported);
         match change {
-            _ if json => lines.json(&event(&change))?,
+            _ if json => out.json(&ChangeRecord::from(&change))?,
             _ if is_left_out(&change) => outcome = Outcome::Lost,
-            Change::Set { key, value, .. } => lines.cells(&[b"set", &key, &value])?,
-            Change::Removed { key, .. } => lines.cells(&[b"remove", &key])?,
-            Change::Reset => lines.cells(&[b"reset"])?,
+            Change::Set { key, value, .. } => out.cells(&[b"set", &key, &value])?,
+            Change::Removed { key, .. } => out.cells(&[b"remove", &key])?,
+            Change::Reset => out.cells(&[b"reset"])?,
             _ => {}
         }
-        if lines.is_closed() {
+        if out.is_closed() {
             break;
         }
     }
@@ -49,8 +49,8 @@ fn is_left_out(change: &Change) -> bool {
         Change::Removed { key, .. } => (key, &[][..]),
         _ => return false,
     };
-    let Some(cause) = plain::why_not_plain(key, value) else { return false };
-    say!("a change is left out, as the key {} {cause}; --json carries it", plain::quoted(key));
+    let Some(cause) = plain_dump::why_not_plain(key, value) else { return false };
+    say!("a change is left out, as the key {} {cause}; --json carries it", plain_dump::quoted(key));
     true
 }
 
@@ -73,17 +73,38 @@ fn report_status(change: &Change, name: &str, reported: &mut Status) {
     }
 }
 
-fn event(change: &Change) -> Value {
-    match change {
-        Change::Set { key, value, writer, .. } => {
-            let event = json!({"event": "set", "writer": writer.to_string()});
-            with_bytes(event, &[("key", key), ("value", value)])
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+enum ChangeRecord<'a> {
+    Set {
+        #[serde(flatten)]
+        entry: EntryRecord<'a>,
+        writer: String,
+    },
+    Remove {
+        #[serde(flatten)]
+        key: BytesField<'a>,
+        writer: String,
+    },
+    Status {
+        status: String,
+    },
+    Reset,
+    Other,
+}
+
+impl<'a> From<&'a Change> for ChangeRecord<'a> {
+    fn from(change: &'a Change) -> Self {
+        match change {
+            Change::Set { key, value, writer, .. } => {
+                Self::Set { entry: EntryRecord::new(key, value), writer: writer.to_string() }
+            }
+            Change::Removed { key, writer, .. } => {
+                Self::Remove { key: BytesField::new("key", key), writer: writer.to_string() }
+            }
+            Change::Status(status) => Self::Status { status: status.to_string() },
+            Change::Reset => Self::Reset,
+            _ => Self::Other,
         }
-        Change::Removed { key, writer, .. } => {
-            with_bytes(json!({"event": "remove", "writer": writer.to_string()}), &[("key", key)])
-        }
-        Change::Status(status) => json!({"event": "status", "status": status.to_string()}),
-        Change::Reset => json!({"event": "reset"}),
-        _ => json!({"event": "other"}),
     }
 }

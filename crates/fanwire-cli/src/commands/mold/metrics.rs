@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use fanwire::{MetricsPort, MetricsServer};
 use fanwire_mold::Monitor;
 
-use crate::common::io::stderr::say;
-use crate::common::outcome::Failure;
+use crate::common::Failure;
+use crate::common::io::say;
 
 /// Serves the counters until the result is dropped.
 pub fn serve(

@@ -6,7 +6,7 @@ mod publish;
 mod stats;
 mod subscribe;
 
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::{Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,14 +26,5 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.command {
         Command::Pub(args) => publish::run(args),
         Command::Sub(args) => subscribe::run(args),
-    }
-}
-
-impl From<fanwire_mold::Error> for Failure {
-    fn from(error: fanwire_mold::Error) -> Self {
-        match error {
-            fanwire_mold::Error::Options(_) => Self::usage(error),
-            _ => Self::error(error),
-        }
     }
 }

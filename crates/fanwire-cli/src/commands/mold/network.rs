@@ -7,9 +7,8 @@ use fanwire::Settings;
 use fanwire::units::{UnitError, parse_count, parse_size};
 use fanwire_mold::{Batching, Feed};
 
-use crate::common::outcome::Failure;
-
-pub const SETTINGS: &str = "Settings (also FANWIRE_* variables, and keys of the --config file)";
+use crate::common::Failure;
+use crate::common::node::{SETTINGS_HEADING, set_from_flag};
 
 #[derive(Debug, clap::Args)]
 pub struct NetworkArgs {
@@ -26,25 +25,25 @@ pub struct NetworkArgs {
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
     /// The network to use; with none, nothing leaves this host
-    #[arg(long, value_name = "NAME|IP|CIDR", help_heading = SETTINGS)]
+    #[arg(long, value_name = "NAME|IP|CIDR", help_heading = SETTINGS_HEADING)]
     interface: Option<String>,
     /// The largest IP packet to publish; auto is the route's MTU, at most 1500 [default: auto]
-    #[arg(long, value_name = "N", help_heading = SETTINGS)]
+    #[arg(long, value_name = "N", help_heading = SETTINGS_HEADING)]
     mtu: Option<String>,
     /// The time to live of published packets; 1 keeps them within the subnet [default: 16]
-    #[arg(long, value_name = "N", help_heading = SETTINGS)]
+    #[arg(long, value_name = "N", help_heading = SETTINGS_HEADING)]
     ttl: Option<String>,
     /// The most to hold in messages, for requests or behind gaps [default: 512MiB]
-    #[arg(long, value_name = "SIZE", help_heading = SETTINGS)]
+    #[arg(long, value_name = "SIZE", help_heading = SETTINGS_HEADING)]
     memory: Option<String>,
     /// The socket buffer to ask for; the kernel caps it at net.core.rmem_max [default: 4MiB]
-    #[arg(long, value_name = "SIZE", help_heading = SETTINGS)]
+    #[arg(long, value_name = "SIZE", help_heading = SETTINGS_HEADING)]
     receive_buffer: Option<String>,
     /// The most that the socket path may batch [default: offload]
-    #[arg(long, value_name = "offload|mmsg|none", help_heading = SETTINGS)]
+    #[arg(long, value_name = "offload|mmsg|none", help_heading = SETTINGS_HEADING)]
     batching: Option<String>,
     /// Serve Prometheus metrics at /metrics
-    #[arg(long, value_name = "ADDR:PORT", help_heading = SETTINGS)]
+    #[arg(long, value_name = "ADDR:PORT", help_heading = SETTINGS_HEADING)]
     metrics: Option<String>,
     /// Known only so that it is refused with the reason.
     #[arg(long, hide = true)]
@@ -83,8 +82,7 @@ impl NetworkArgs {
         let mut settings = Settings::load(self.config.as_deref())?;
         for (name, value) in shared.iter().chain(own) {
             let Some(value) = value else { continue };
-            let refused = |error| Failure::usage(format_args!("the flag --{name}: {error}"));
-            settings = settings.set(name, value).map_err(refused)?;
+            settings = set_from_flag(settings, name, value)?;
         }
         if settings.get("key-file")?.is_some() {
             return Err(Failure::usage(

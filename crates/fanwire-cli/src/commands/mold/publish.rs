@@ -9,14 +9,13 @@ use fanwire::units::{parse_bit_rate, parse_count, parse_duration};
 use fanwire_framing::Framing;
 use fanwire_mold::{Publisher, PublisherBuilder, Session};
 
-use super::network::{MoldSettings, NetworkArgs, SETTINGS, With};
+use super::network::{MoldSettings, NetworkArgs, With};
 use super::{metrics, stats};
-use crate::commands::publish::parse_per_second;
-use crate::common::interrupt;
-use crate::common::io::input::Input;
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::{counted, say, say_ready};
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{Input, Totals, say, say_ready};
+use crate::common::node::SETTINGS_HEADING;
+use crate::common::parse::parse_per_second;
+use crate::common::text::counted;
+use crate::common::{Failure, Outcome, interrupt};
 
 /// How long an interrupted publisher stays for requests.
 const INTERRUPTED_LINGER: Duration = Duration::from_millis(300);
@@ -48,13 +47,13 @@ pub struct Args {
     network: NetworkArgs,
     /// How long to repeat the end of session and answer requests; each reply starts it afresh
     /// [default: 5s]
-    #[arg(long, value_name = "TIME", help_heading = SETTINGS)]
+    #[arg(long, value_name = "TIME", help_heading = SETTINGS_HEADING)]
     linger: Option<String>,
     /// The most bandwidth for new data [default: none]
-    #[arg(long, value_name = "RATE|none", help_heading = SETTINGS)]
+    #[arg(long, value_name = "RATE|none", help_heading = SETTINGS_HEADING)]
     data_limit: Option<String>,
     /// The most bandwidth for replies, shared fairly among those who ask [default: 200Mbit]
-    #[arg(long, value_name = "RATE", help_heading = SETTINGS)]
+    #[arg(long, value_name = "RATE", help_heading = SETTINGS_HEADING)]
     repair_limit: Option<String>,
 }
 

@@ -1,11 +1,12 @@
 //! `--stats` for the `mold` commands.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use fanwire_mold::{Counters, Monitor};
 
-use crate::common::node::stats::StatsFile;
-use crate::common::outcome::Failure;
+use crate::common::Failure;
+use crate::common::node::StatsFile;
 
 /// Runs `work`, and writes the counters however it ends.
 pub fn record<T>(
@@ -16,10 +17,10 @@ pub fn record<T>(
     let Some(path) = path else { return work() };
     let file = StatsFile::create(path)?;
     let result = work();
-    file.finish(&to_json(monitor.counters()), result)
+    file.finish(&by_name(monitor.counters()), result)
 }
 
-fn to_json(counters: Counters) -> serde_json::Value {
+fn by_name(counters: Counters) -> BTreeMap<String, u64> {
     // A node's names, so that one script reads the file of any command.
     let as_a_node = [
         ("naks_sent", counters.requests_sent),
@@ -30,5 +31,5 @@ fn to_json(counters: Counters) -> serde_json::Value {
         ("delivered_shm", 0),
         ("peer_repair_packets_sent", 0),
     ];
-    counters.iter().chain(as_a_node).collect()
+    counters.iter().chain(as_a_node).map(|(name, value)| (name.to_owned(), value)).collect()
 }

@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use fanwire::units::{parse_count, parse_duration, parse_percent, parse_size};
 use fanwire_inspect::plan::latency::{Cause, Part, Route, parse_distance, total};
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{above_zero, bit_rate, nanos, parse_rate};
-use crate::common::io::stderr::plain;
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::text::format::{Report, many, time};
+use crate::common::io::print_result;
+use crate::common::json::nanos;
+use crate::common::parse::{above_zero, parse_bandwidth};
+use crate::common::text::{Page, bit_rate, quantity, time};
+use crate::common::{Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("parts").required(true).multiple(true))]
 pub struct Args {
     /// A link that the packet crosses, such as 10Gbit (repeatable)
-    #[arg(long, value_name = "RATE", value_parser = parse_rate, group = "parts")]
+    #[arg(long, value_name = "RATE", value_parser = parse_bandwidth, group = "parts")]
     link: Vec<u64>,
     /// A length of cable, such as 30m or 1200km (repeatable)
     #[arg(long, value_name = "LENGTH", value_parser = parse_distance, group = "parts")]
@@ -53,6 +54,22 @@ fn parse_velocity(text: &str) -> Result<f64, String> {
     if share > 0.0 && share <= 1.0 { Ok(share) } else { Err("write over 0%, up to 100%".into()) }
 }
 
+#[derive(Serialize)]
+struct BudgetRecord {
+    parts: Vec<PartRecord>,
+    best_ns: u64,
+    worst_ns: u64,
+    within_budget: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct PartRecord {
+    kind: &'static str,
+    what: String,
+    best_ns: u64,
+    worst_ns: u64,
+}
+
 pub fn run(args: Args, json: bool) -> Result<Outcome, Failure> {
     let Args { link: links, distance: distances, stage: stages, size: packet, .. } = args;
     let Args { interrupts, queue, velocity, budget, .. } = args;
@@ -60,29 +77,29 @@ pub fn run(args: Args, json: bool) -> Result<Outcome, Failure> {
     let parts = route.parts();
     let (best, worst) = total(&parts);
 
-    let mut report = Report::default();
+    let mut page = Page::default();
     let times = |best, worst| format!("{:>9} {:>9}", time(best), time(worst));
-    report.line("", format_args!("{:>9} {:>9}", "best", "worst"));
+    page.line("", format_args!("{:>9} {:>9}", "best", "worst"));
     let listed = parts.iter().map(|part @ Part { best: least, worst: most, .. }| {
         let (kind, what) = describe(&route, part);
-        report.line(kind, format_args!("{}  {}", times(*least, *most), plain(&what)));
-        json!({"kind": kind, "what": what, "best_ns": nanos(*least), "worst_ns": nanos(*most)})
+        page.line(kind, format_args!("{}  {what}", times(*least, *most)));
+        PartRecord { kind, what, best_ns: nanos(*least), worst_ns: nanos(*most) }
     });
-    let listed: Value = listed.collect();
-    report.line("one way", times(best, worst));
-    report.line("round trip", times(best.saturating_mul(2), worst.saturating_mul(2)));
+    let listed = listed.collect();
+    page.line("one way", times(best, worst));
+    page.line("round trip", times(best.saturating_mul(2), worst.saturating_mul(2)));
     let repaired = times(best.saturating_mul(3), worst.saturating_mul(3));
-    report.line("repaired", format_args!("{repaired}  a lost message, asked for and sent again"));
+    page.line("repaired", format_args!("{repaired}  a lost message, asked for and sent again"));
     if let Some(spare) = budget.and_then(|budget| budget.checked_sub(worst)) {
-        report.line("to spare", format_args!("{:>19}", time(spare)));
+        page.line("to spare", format_args!("{:>19}", time(spare)));
     }
-    report.fields(json!({
-        "parts": listed,
-        "best_ns": nanos(best),
-        "worst_ns": nanos(worst),
-        "within_budget": budget.map(|budget| worst <= budget),
-    }));
-    report.print(json)?;
+    let record = BudgetRecord {
+        parts: listed,
+        best_ns: nanos(best),
+        worst_ns: nanos(worst),
+        within_budget: budget.map(|budget| worst <= budget),
+    };
+    print_result(&page.into_text(), &record, json)?;
 
     match budget.filter(|budget| worst > *budget).zip(parts.iter().max_by_key(|part| part.worst)) {
         None => Ok(Outcome::Done),
@@ -98,11 +115,12 @@ pub fn run(args: Args, json: bool) -> Result<Outcome, Failure> {
 fn describe(route: &Route, part: &Part) -> (&'static str, String) {
     match &part.cause {
         Cause::Serialization(rate) => {
-            ("link", format!("{} B at {}", route.packet, bit_rate(*rate)))
+            ("link", format!("{} B at {}", route.packet, bit_rate(*rate as f64)))
         }
-        Cause::Queue(rate) => {
-            ("queue", format!("{} ahead at {}", many(route.queue, "packet"), bit_rate(*rate)))
-        }
+        Cause::Queue(rate) => (
+            "queue",
+            format!("{} ahead at {}", quantity(route.queue, "packet"), bit_rate(*rate as f64)),
+        ),
         Cause::Distance(metres @ ..1000.0) => ("distance", format!("{metres:.0} m of cable")),
         Cause::Distance(metres) => ("distance", format!("{:.1} km of cable", metres / 1000.0)),
         Cause::Interrupt(rate) => ("interrupt", format!("one of {rate} a second")),

@@ -1,25 +1,24 @@
 //! `fanwire pub`: publish a message, a file or standard input.
 
+mod job;
 mod schedule;
 
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fanwire::units::{UnitError, parse_count, parse_duration, parse_size};
-use fanwire::{Error, Node, NodeInfo, Publisher};
+use fanwire::Node;
+use fanwire::units::{parse_duration, parse_size};
 use fanwire_framing::Framing;
 
-use crate::common::interrupt;
-use crate::common::io::input::Input;
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::{counted, say};
-use crate::common::node::args::{PublisherArgs, QUICK_CLOSE_TIMEOUT, print_notices};
-use crate::common::node::hints;
-use crate::common::outcome::{Failure, Outcome};
-use schedule::Schedule;
+use crate::common::io::{Input, Totals, say};
+use crate::common::node::{Hints, PublisherArgs, end_node, print_notices, report_incomplete_close};
+use crate::common::parse::parse_per_second;
+use crate::common::text::counted;
+use crate::common::{Failure, Outcome, interrupt};
+use job::{PublishEnd, PublishJob};
 
 /// A one-shot publisher has one chance to find its subscribers. This leaves room for a busy
 /// host and for several lost solicitations, and still feels immediate.
@@ -55,11 +54,6 @@ pub struct Args {
     node: PublisherArgs,
 }
 
-/// A count of messages a second, which may end in `/s`.
-pub fn parse_per_second(text: &str) -> Result<u64, UnitError> {
-    parse_count(text.trim_end_matches("/s"))
-}
-
 fn parse_rate(text: &str) -> Result<NonZeroU64, String> {
     let rate = parse_per_second(text).map_err(|error| error.to_string())?;
     NonZeroU64::new(rate).ok_or("it must be at least 1; leave --rate out for full speed".into())
@@ -75,7 +69,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     if args.wait_for.is_none() && args.timeout.is_some() {
         say!("--timeout bounds only the wait of --wait-for, which is not given");
     }
-    let domain = hints::domain_of(&settings)?;
+    let hints = Hints::new(&settings)?;
     let min_batch = settings.get("min-batch")?;
     let node_batches = min_batch.is_some_and(|size| parse_size(&size).is_ok_and(|size| size > 0));
     let retains = settings.get("retain")?.is_some_and(|count| count != "0");
@@ -102,205 +96,66 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             print_notices(node);
             progress.show(&totals);
         };
-        let stop = match interrupt::supervise(|| job.run(), tick)? {
+        let end = match interrupt::supervise(|| job.run(), tick)? {
             Some(Ok(PublishEnd::InputDone)) if input_is_live && interrupt::requested() => None,
-            stop => stop,
+            end => end,
         };
-        let stop = stop.unwrap_or(Ok(PublishEnd::Interrupted));
+        let end = end.unwrap_or(Ok(PublishEnd::Interrupted));
         if let Some(time) = linger.filter(|_| totals.messages() > 0 && !interrupt::requested()) {
             say!("staying {time} for late subscribers; --linger sets how long");
         }
-        let is_whole = matches!(stop, Ok(PublishEnd::InputDone));
+        let is_whole = matches!(end, Ok(PublishEnd::InputDone));
         let closed =
-            end(node, if is_whole { Node::close_within } else { Node::abort_within }, tick)?;
+            end_node(node, if is_whole { Node::close_within } else { Node::abort_within }, tick)?;
         let heard = node.peers();
         drop(progress);
         print_notices(node);
         report_incomplete_close(&closed, &heard);
 
-        let (topic, counters) = (&args.topic, node.counters());
-        let hint = || hints::why_alone(node, domain, &heard);
-        let report_unmet = |what: &str| {
-            let (joined, hint) = (counters.subscribers_joined, hint());
-            let wanted = counted(wait_for as u64, "subscriber");
-            let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
-            say!("{what} waiting for {wanted} to {topic}; {joined} joined{hint}");
-            if let Err(error) = node.wait_for_discovery(Duration::ZERO) {
-                say!("{error}");
-            }
-        };
-        Ok(match stop? {
-            PublishEnd::WaitTimedOut => {
-                report_unmet("timed out");
-                Outcome::TimedOut
-            }
-            PublishEnd::WaitInterrupted => {
-                report_unmet("interrupted while");
-                Outcome::Lost
-            }
-            PublishEnd::Interrupted => {
-                let published = counted(counters.messages_published, "message");
-                say!("interrupted before the end of the input; aborted {topic} after {published}");
-                Outcome::Lost
-            }
-            PublishEnd::InputDone => {
-                // A --wait-for that was met has said how many subscribers there are.
-                if wait_for == 0 {
-                    node.wait_for_discovery(Duration::ZERO)?;
-                }
-                if counters.subscribers_joined == 0 {
-                    say!("no subscriber to {topic} was found ({})", hint());
-                }
-                if closed.is_complete() { Outcome::Done } else { Outcome::Lost }
-            }
+        let end = end?;
+        report_end(end, node, &args.topic, wait_for, &|| hints.why_alone(node, &heard))?;
+        Ok(match end {
+            PublishEnd::InputDone if closed.is_complete() => Outcome::Done,
+            PublishEnd::WaitTimedOut => Outcome::TimedOut,
+            _ => Outcome::Lost,
         })
     })
 }
 
-enum PublishEnd {
-    InputDone,
-    Interrupted,
-    WaitInterrupted,
-    WaitTimedOut,
-}
-
-/// Everything that may block: the wait for subscribers, the input, the pace and back-pressure.
-struct PublishJob {
-    node: Arc<Node>,
-    publisher: Publisher,
-    input: Input,
+/// Says why the run fell short, if it did. `why_alone` gives hints on finding subscribers.
+fn report_end(
+    end: PublishEnd,
+    node: &Node,
+    topic: &str,
     wait_for: usize,
-    timeout: Duration,
-    rate: Option<NonZeroU64>,
-    /// `min-batch` is set, so the node decides when messages leave. A flush would override it.
-    node_batches: bool,
-    totals: Arc<Totals>,
-}
-
-impl PublishJob {
-    fn run(mut self) -> Result<PublishEnd, Failure> {
-        if let Some(unmet) = self.wait_for_subscribers()? {
-            return Ok(unmet);
+    why_alone: &dyn Fn() -> String,
+) -> Result<(), Failure> {
+    let counters = node.counters();
+    let report_unmet = |what: &str| {
+        let (joined, hint) = (counters.subscribers_joined, why_alone());
+        let wanted = counted(wait_for as u64, "subscriber");
+        let hint = if hint.is_empty() { hint } else { format!(" ({hint})") };
+        say!("{what} waiting for {wanted} to {topic}; {joined} joined{hint}");
+        if let Err(error) = node.wait_for_discovery(Duration::ZERO) {
+            say!("{error}");
         }
-        let stop = self.publish_all();
-        let flushed = self.publisher.flush();
-        stop.and_then(|stop| Ok(flushed.map(|()| stop)?))
-    }
-
-    fn wait_for_subscribers(&self) -> Result<Option<PublishEnd>, Error> {
-        let began = Instant::now();
-        if self.wait_for == 0 {
-            return Ok(None);
+    };
+    match end {
+        PublishEnd::WaitTimedOut => report_unmet("timed out"),
+        PublishEnd::WaitInterrupted => report_unmet("interrupted while"),
+        PublishEnd::Interrupted => {
+            let published = counted(counters.messages_published, "message");
+            say!("interrupted before the end of the input; aborted {topic} after {published}");
         }
-        loop {
-            let left = self.timeout.saturating_sub(began.elapsed());
-            match self.publisher.wait_for_subscribers(self.wait_for, left.min(interrupt::TICK)) {
-                Err(Error::TimedOut) if interrupt::requested() => {
-                    return Ok(Some(PublishEnd::WaitInterrupted));
-                }
-                Err(Error::TimedOut) if left <= interrupt::TICK => {
-                    return Ok(Some(PublishEnd::WaitTimedOut));
-                }
-                Err(Error::TimedOut) => {}
-                result => return result.map(|()| None),
+        PublishEnd::InputDone => {
+            // If --wait-for was met, no subscriber can be missing for want of discovery.
+            if wait_for == 0 {
+                node.wait_for_discovery(Duration::ZERO)?;
+            }
+            if counters.subscribers_joined == 0 {
+                say!("no subscriber to {topic} was found ({})", why_alone());
             }
         }
     }
-
-    fn publish_all(&mut self) -> Result<PublishEnd, Failure> {
-        let mut schedule: Option<Schedule> = None;
-        let mut published = 0;
-        loop {
-            let mut waiting_since = None;
-            if !self.input.has_message() {
-                if !self.node_batches {
-                    self.publisher.flush()?;
-                }
-                waiting_since = Some(Instant::now());
-            }
-            let Some(message) = self.input.next_message()? else {
-                return Ok(PublishEnd::InputDone);
-            };
-            // Asked after the read: a writer that the signal killed may have left half a line.
-            if interrupt::requested() {
-                return Ok(PublishEnd::Interrupted);
-            }
-            if let Some(schedule) = &mut schedule {
-                let delay = schedule.delay_of_next(Instant::now(), waiting_since);
-                if !delay.is_zero() {
-                    if !self.node_batches {
-                        self.publisher.flush()?;
-                    }
-                    std::thread::sleep(delay);
-                }
-            }
-            if self.node_batches {
-                self.publisher.publish(message)?;
-            } else {
-                self.publisher.publish_more(message)?;
-            }
-            published += 1;
-            self.totals.set(published, self.input.offset());
-
-            if let (Some(rate), None) = (self.rate, &schedule) {
-                // Start the clock when the discovery hold is over, or it would end in a burst.
-                self.publisher.flush()?;
-                drain(&self.node)?;
-                schedule = Some(Schedule::after_first(Instant::now(), rate));
-            }
-        }
-    }
-}
-
-/// Waits until everything published has been sent once, or for an interrupt.
-fn drain(node: &Node) -> Result<(), Error> {
-    loop {
-        match node.drain(interrupt::TICK) {
-            Err(Error::TimedOut) if interrupt::requested() => return Ok(()),
-            Err(Error::TimedOut) => {}
-            result => return result,
-        }
-    }
-}
-
-/// Closes the node: at leisure, unless or until the command is interrupted.
-pub fn close(node: &Arc<Node>, tick: impl FnMut()) -> Result<fanwire::Outcome, Failure> {
-    end(node, Node::close_within, tick)
-}
-
-/// As [`close`], with a choice of [`Node::close_within`] or [`Node::abort_within`].
-fn end(
-    node: &Arc<Node>,
-    end_within: fn(&Node, Duration) -> fanwire::Outcome,
-    tick: impl FnMut(),
-) -> Result<fanwire::Outcome, Failure> {
-    if !interrupt::requested() {
-        let closing = node.clone();
-        let unbounded = move || end_within(&closing, Duration::MAX);
-        if let Some(closed) = interrupt::supervise(unbounded, tick)? {
-            return Ok(closed);
-        }
-    }
-    Ok(end_within(node, QUICK_CLOSE_TIMEOUT))
-}
-
-pub fn report_incomplete_close(closed: &fanwire::Outcome, heard: &[NodeInfo]) {
-    if closed.left_behind > 0 {
-        let times = counted(closed.left_behind, "time");
-        say!(
-            "a subscriber was left behind ({times}) and may have lost messages; see --pace and --max-stall"
-        );
-    }
-    if closed.discarded > 0 {
-        say!(
-            "the close was cut short or memory ran out, which left {} unsent",
-            counted(closed.discarded, "message")
-        );
-    }
-    for id in &closed.unconfirmed {
-        let known = heard.iter().find(|peer| peer.id == *id);
-        let who = known.map(|peer| format!(" ({} at {})", peer.name, peer.address));
-        let remedy = if interrupt::requested() { "" } else { "; --linger sets how long to wait" };
-        say!("subscriber {id}{} did not confirm every message{remedy}", who.unwrap_or_default());
-    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! `fanwire sub`: write the messages of matching topics to standard output.
 
-mod output;
+mod job;
 mod streams;
 
 use std::io::{self, IsTerminal};
@@ -8,20 +8,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanwire::units::{parse_count, parse_duration};
-use fanwire::{Clue, Error, Event, Node, Subscriber, Subscription};
+use fanwire::{Clue, Node, Subscription};
 use fanwire_framing::Framing;
 
-use crate::common::interrupt;
-use crate::common::interrupt::{GRACE, Running};
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::{counted, say, say_ready};
-use crate::common::node::args::{QUICK_CLOSE_TIMEOUT, SubscriberArgs, print_notices};
-use crate::common::outcome::{Failure, Outcome};
-use output::{Format, Output};
+use crate::common::interrupt::{self, GRACE, Running};
+use crate::common::io::{EventFormat, EventWriter, Totals, say, say_ready};
+use crate::common::node::{QUICK_CLOSE_TIMEOUT, SubscriberArgs, print_notices};
+use crate::common::text::counted;
+use crate::common::{Failure, Outcome};
+use job::{SubscribeEnd, SubscribeJob};
 use streams::{Losses, StreamTracker};
-
-/// The most events to take before looking for a reason to stop.
-const BATCH: u64 = 1024;
 
 /// After an interrupt, how long the node stays open for what it holds beyond the queue.
 const BACKLOG_TIMEOUT: Duration = Duration::from_millis(500);
@@ -80,19 +76,11 @@ impl Args {
         Subscription::new(&self.patterns).passive(self.passive).order(order).latest(self.latest)
     }
 
-    fn format(&self) -> Result<Format, Failure> {
+    fn format(&self) -> Result<EventFormat, Failure> {
         let has_wildcard = self.patterns.iter().any(|pattern| pattern.contains('*'));
-        let show_topic = self.show_topic || (has_wildcard && io::stdout().is_terminal());
-        match self.framing {
-            Framing::Lines if self.json => Ok(Format::Json),
-            Framing::Lines => Ok(Format::Lines { show_topic }),
-            framing if self.json || self.show_topic => {
-                let flag = if self.json { "--json" } else { "--show-topic" };
-                let clash = format!("{flag} writes lines, not --framing {framing}; leave one out");
-                Err(Failure::usage(clash))
-            }
-            framing => Ok(Format::Prefixed(framing)),
-        }
+        let by_default =
+            self.framing == Framing::Lines && has_wildcard && io::stdout().is_terminal();
+        EventFormat::choose(self.framing, self.json, self.show_topic || by_default)
     }
 }
 
@@ -100,7 +88,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     for pattern in &args.patterns {
         fanwire::check_pattern(pattern)?;
     }
-    let mut output = Output::open(args.format()?)?;
+    let mut output = EventWriter::open(args.format()?)?;
     if args.latest {
         output.keep_fresh();
     }
@@ -128,7 +116,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         // The job comes back still subscribed, so that publishers can be asked about it.
         let work = move || (job.run(), Some(job));
         let ended = interrupt::supervise_with(work, tick, |work| wind_down(node, work, &totals))?;
-        let (stop, job) = ended.unwrap_or((Ok(SubscribeEnd::Unwritten), None));
+        let (end, job) = ended.unwrap_or((Ok(SubscribeEnd::Unwritten), None));
         drop(progress);
 
         // A blocked run has not seen the losses that wait in its queue.
@@ -137,11 +125,11 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         if lost > 0 {
             say!("lost {} in all", counted(lost, "message"));
         }
-        let stop = match stop? {
+        let end = match end? {
             SubscribeEnd::Interrupted if node.has_undelivered() => SubscribeEnd::Unwritten,
-            stop => stop,
+            end => end,
         };
-        match (stop, args.count) {
+        match (end, args.count) {
             (SubscribeEnd::TimedOut, _) => {
                 let saw_publisher = job.as_ref().is_some_and(|job| job.streams.any_seen());
                 explain_timeout(node, &args.patterns, saw_publisher)?;
@@ -202,95 +190,4 @@ fn explain_timeout(node: &Node, patterns: &[String], saw_publisher: bool) -> Res
     }
     clues.iter().for_each(|clue| say!("{clue}"));
     Ok(())
-}
-
-enum SubscribeEnd {
-    Finished,
-    /// The node was closed by an interrupt, and its queue has been written.
-    Interrupted,
-    /// After an interrupt, messages that had arrived could not be written.
-    Unwritten,
-    TimedOut,
-}
-
-/// Everything that may block: the wait for events, and the output.
-struct SubscribeJob {
-    subscriber: Subscriber,
-    output: Output,
-    streams: StreamTracker,
-    count: u64,
-    until_end: bool,
-    timeout: Duration,
-    totals: Arc<Totals>,
-}
-
-impl SubscribeJob {
-    fn run(&mut self) -> Result<SubscribeEnd, Failure> {
-        let stop = self.receive();
-        let flushed = self.output.flush();
-        let stop = stop.and_then(|stop| flushed.map(|()| stop))?;
-        Ok(if self.output.is_closed() && interrupt::requested() {
-            SubscribeEnd::Unwritten
-        } else {
-            stop
-        })
-    }
-
-    fn receive(&mut self) -> Result<SubscribeEnd, Failure> {
-        let (mut messages, mut bytes) = (0, 0);
-        while messages < self.count && !self.output.is_closed() {
-            self.output.await_reader()?;
-            let limit = BATCH.min(self.count - messages) as usize;
-            let mut failure = None;
-            let polled = self.subscriber.poll(limit, |event| {
-                if let Event::Message(message) = &event {
-                    messages += 1;
-                    bytes += message.data.len() as u64;
-                }
-                if failure.is_none() {
-                    failure = self.output.write(&event).err();
-                    self.streams.on_event(&event);
-                }
-            });
-            self.totals.set(messages, bytes);
-            if let Some(failure) = failure {
-                return Err(failure);
-            }
-            // The wait tells an interrupt from a node that has failed.
-            let events = if matches!(polled, Err(Error::Closed)) { 0 } else { polled? };
-            if events == 0
-                && let Some(stop) = self.wait_for_event()?
-            {
-                return Ok(stop);
-            }
-        }
-        Ok(SubscribeEnd::Finished)
-    }
-
-    fn wait_for_event(&mut self) -> Result<Option<SubscribeEnd>, Failure> {
-        // Asked only of an empty queue: the start of another topic may follow the last end.
-        if self.until_end && self.streams.have_all_ended() {
-            return Ok(Some(SubscribeEnd::Finished));
-        }
-        self.output.flush()?;
-        let idle_since = Instant::now();
-        loop {
-            let left = self.timeout.saturating_sub(idle_since.elapsed());
-            match self.subscriber.wait(left.min(interrupt::TICK)) {
-                Err(Error::TimedOut) => {}
-                Err(Error::Closed) if interrupt::requested() => {
-                    return Ok(Some(SubscribeEnd::Interrupted));
-                }
-                result => return Ok(result.map(|()| None)?),
-            }
-            if interrupt::requested() {
-                // More may arrive until the node has closed.
-                continue;
-            } else if self.output.has_hung_up() {
-                return Ok(Some(SubscribeEnd::Finished));
-            } else if left <= interrupt::TICK {
-                return Ok(Some(SubscribeEnd::TimedOut));
-            }
-        }
-    }
 }

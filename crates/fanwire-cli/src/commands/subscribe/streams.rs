@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use fanwire::{EndReason, Event, Loss, NodeId};
 
-use crate::common::io::stderr::{counted, say};
+use crate::common::io::say;
+use crate::common::text::counted;
 
 /// A subscriber that cannot keep up loses all the time, and listing each range would slow it more.
 const LOSS_LINES_PER_SECOND: u32 = 10;

@@ -2,8 +2,7 @@
 
 use super::sample::Sample;
 use super::sections;
-use crate::common::io::stderr::counted;
-use crate::common::text::table::{Line, Style};
+use crate::common::text::{Line, Style, counted, wrap};
 
 pub const TABS: [&str; 5] = ["all", "problems", "subscribers", "nodes", "topics"];
 
@@ -68,7 +67,7 @@ pub fn screen(
     let mut lines = vec![title(sample, width)];
     let mut keys = String::from("Tab: next view   q: quit");
     if let Some(why) = &sample.why_empty {
-        lines.extend(wrap(why, width));
+        lines.extend(paragraph(why, width));
     } else if let Some(tab) = position.tab.checked_sub(1) {
         let Section { heading, rows } = &sections(sample, width)[tab];
         let room = room.saturating_sub(heading.iter().len());
@@ -118,15 +117,10 @@ fn overview(mut sections: Vec<Section>, mut room: usize, spaced: bool, width: us
     lines
 }
 
-fn wrap(text: &str, width: usize) -> Vec<Line> {
-    let mut lines = vec![String::new(); 2];
-    for word in text.split_inclusive(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() <= width => *line += word,
-            _ => lines.push(word.into()),
-        }
-    }
-    lines.iter().map(|line| Line::new(line.trim_end(), Style::Plain, width)).collect()
+/// A blank line, and then the text.
+fn paragraph(text: &str, width: usize) -> impl Iterator<Item = Line> {
+    let lines = [String::new()].into_iter().chain(wrap(text, width));
+    lines.map(move |line| Line::new(&line, Style::Plain, width))
 }
 
 #[cfg(test)]

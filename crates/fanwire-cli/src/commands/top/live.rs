@@ -3,13 +3,11 @@
 use std::io;
 use std::sync::mpsc::{self, TryRecvError};
 
-use super::layout;
-use super::layout::{Position, TABS};
+use super::layout::{self, Position, TABS};
 use super::sampler::Sampler;
 use super::screen::Screen;
-use crate::common::interrupt;
-use crate::common::interrupt::TICK;
-use crate::common::outcome::Failure;
+use crate::common::Failure;
+use crate::common::interrupt::{self, TICK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Key {

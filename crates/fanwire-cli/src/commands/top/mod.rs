@@ -1,26 +1,24 @@
 //! `fanwire top`: live rates, loss and lag, fetched from the nodes themselves.
 
-mod json;
+mod detect;
 mod layout;
 mod live;
-mod problems;
+mod problem;
+mod records;
 mod sample;
 mod sampler;
 mod screen;
 mod sections;
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use fanwire::units::{parse_count, parse_duration};
 
-use self::sampler::Sampler;
-use crate::common::interrupt;
-use crate::common::io::stderr::say;
-use crate::common::io::stdio::BlockingFile;
-use crate::common::node::args::ObserverArgs;
-use crate::common::node::hints;
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{Stdout, say};
+use crate::common::node::{Hints, ObserverArgs};
+use crate::common::{Failure, Outcome, interrupt, json};
+use sampler::Sampler;
 
 /// The live view's rates are over this long, which steadies those of slow streams.
 const LIVE_WINDOW: Duration = Duration::from_secs(2);
@@ -53,7 +51,7 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let settings = args.node.settings()?;
-    let domain = hints::domain_of(&settings)?;
+    let hints = Hints::new(&settings)?;
     let has_seeds = settings.get("peer")?.or(settings.get("etcd")?).is_some();
     let is_capable =
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
@@ -63,12 +61,12 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     args.node.with_node(settings, |node| {
         let window = if is_live { LIVE_WINDOW } else { args.interval };
         let topics = args.topics.try_into().unwrap_or(usize::MAX);
-        let sampler = Sampler::new(node.clone(), domain, has_seeds, args.interval, window, topics);
+        let sampler = Sampler::new(node.clone(), hints, has_seeds, args.interval, window, topics);
         if is_live {
             live::show(sampler)?;
         } else {
             let (count, json) = (args.count.unwrap_or(1), args.json);
-            let printed = interrupt::supervise(move || print(sampler, count, json), || {})?;
+            let printed = interrupt::supervise(move || print_samples(sampler, count, json), || {})?;
             if printed.transpose()? != Some(Outcome::Done) {
                 say!("interrupted before the last sample");
                 return Ok(Outcome::Lost);
@@ -79,22 +77,22 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     })
 }
 
-fn print(mut sampler: Sampler, count: u64, json: bool) -> Result<Outcome, Failure> {
-    let mut stdout = BlockingFile::stdout().map_err(BlockingFile::write_failure)?;
+fn print_samples(mut sampler: Sampler, count: u64, as_json: bool) -> Result<Outcome, Failure> {
+    let mut stdout = Stdout::open()?;
     sampler.next()?;
     for nth in 0..count {
         let sample = sampler.next()?;
         if interrupt::requested() {
             return Ok(Outcome::Lost);
         }
-        let text = match (json, nth) {
-            (true, _) => json::line(&sample),
+        let text = match (as_json, nth) {
+            (true, _) => json::line(&records::SampleRecord::from(&sample)),
             (false, 0) => layout::report(&sample),
             (false, _) => format!("\n{}", layout::report(&sample)),
         };
-        match stdout.write_all(text.as_bytes()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
-            written => written.map_err(BlockingFile::write_failure)?,
+        stdout.print(&text)?;
+        if stdout.is_closed() {
+            break;
         }
         sample.why_empty.iter().filter(|_| nth == 0).for_each(|why| say!("{why}"));
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use fanwire::{Counters, NodeId, NodeInfo, Reception, Statistics, SubscriberStats, TopicInfo};
 
-use super::problems::Problem;
+use super::problem::Problem;
 
 #[derive(Default)]
 pub struct Sample {

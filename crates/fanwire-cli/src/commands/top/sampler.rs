@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use fanwire::{Node, NodeId, NodeInfo};
 
-use super::problems;
+use super::detect;
 use super::sample::Sample;
-use crate::common::node::hints;
+use crate::common::node::Hints;
 
 const LISTEN: Duration = Duration::from_millis(150);
 
@@ -17,7 +17,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_millis(400);
 
 pub struct Sampler {
     node: Arc<Node>,
-    domain: u32,
+    hints: Hints,
     has_seeds: bool,
     interval: Duration,
     topics: usize,
@@ -31,7 +31,7 @@ impl Sampler {
     /// Rates reach back as far as `window`, and at least to the sample before.
     pub fn new(
         node: Arc<Node>,
-        domain: u32,
+        hints: Hints,
         has_seeds: bool,
         interval: Duration,
         window: Duration,
@@ -40,7 +40,7 @@ impl Sampler {
         let depth = (window.div_duration_f64(interval) as usize).max(1);
         Self {
             node,
-            domain,
+            hints,
             has_seeds,
             interval,
             topics,
@@ -63,11 +63,12 @@ impl Sampler {
             samples.find(|info| info.statistics.is_some())
         };
         let mut sample =
-            Sample::new(self.domain, self.node.interface().to_string(), &heard, earlier);
-        sample.problems = problems::find(&sample, self.has_seeds);
-        sample.why_empty = sample.nodes.is_empty().then(|| {
-            format!("no nodes were found ({})", hints::why_alone(&self.node, self.domain, &heard))
-        });
+            Sample::new(self.hints.domain, self.node.interface().to_string(), &heard, earlier);
+        sample.problems = detect::problems(&sample, self.has_seeds);
+        sample.why_empty = sample
+            .nodes
+            .is_empty()
+            .then(|| format!("no nodes were found ({})", self.hints.why_alone(&self.node, &heard)));
         self.history.push_back(heard.into_iter().map(|info| (info.id, info)).collect());
         self.history.drain(..self.history.len().saturating_sub(self.depth));
         Ok(sample)

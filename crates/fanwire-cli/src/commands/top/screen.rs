@@ -8,8 +8,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Signal, kill_current_process_group};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 
-use crate::common::io::stdio::BlockingFile;
-use crate::common::text::table::{Line, Style};
+use crate::common::io::BlockingFile;
+use crate::common::text::{Line, Style};
 
 /// The alternate screen, with no cursor and no wrapping; and back.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";

@@ -2,34 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fanwire::NodeId;
-
+use super::problem::short_id;
 use super::sample::{NodeRates, NodeRow, Sample, SubscriberRates, SubscriberRow, TopicRow};
-use crate::common::text::format;
-use crate::common::text::table::ColumnKind::{Figure, Name, Word};
-use crate::common::text::table::{Column, Line, Style, table};
-
-/// The first half of an id, which is enough to tell nodes apart.
-pub fn short(id: NodeId) -> String {
-    format!("{:08x}", u64::from(id) >> 32)
-}
-
-/// At most five characters: "0", "0.5", "48.5k".
-pub fn rate(value: f64) -> String {
-    match value {
-        0.0 => "0".into(),
-        ..9.95 => format!("{value:.1}"),
-        _ => count(value),
-    }
-}
-
-fn count(value: f64) -> String {
-    format::scaled(value, &["", "k", "M", "G", "T", "P", "E"]).replace(' ', "")
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{}%", rate(share * 100.0))
-}
+use crate::common::text::ColumnKind::{Name, Number, Word};
+use crate::common::text::{Column, Line, Style, compact, compact_rate, percent, table, time};
 
 fn or_dash(text: Option<String>) -> String {
     text.unwrap_or_else(|| "-".into())
@@ -50,15 +26,15 @@ pub fn nodes(sample: &Sample, width: usize) -> Vec<Line> {
         Column::new(heading, shape, rank, sample.nodes.iter().map(cell))
     };
     let per_second = |heading, rank, pick: fn(NodeRates) -> f64| {
-        column(heading, Figure(5), rank, &|row| or_dash(row.rates.map(pick).map(rate)))
+        column(heading, Number(5), rank, &|row| or_dash(row.rates.map(pick).map(compact_rate)))
     };
     let lost = |row: &NodeRow| {
-        or_dash(row.info.statistics.as_ref().map(|own| count(own.counters.messages_lost as f64)))
+        or_dash(row.info.statistics.as_ref().map(|own| compact(own.counters.messages_lost as f64)))
     };
     let columns = vec![
-        column("NODE", Word, 1, &|row| short(row.info.id)),
+        column("NODE", Word, 1, &|row| short_id(row.info.id)),
         column("NAME", Name, 3, &|row| row.info.name.clone()),
-        column("PID", Figure(0), 6, &|row| row.info.pid.to_string()),
+        column("PID", Number(0), 6, &|row| row.info.pid.to_string()),
         column("ADDRESS", Word, 0, &|row| row.info.address.to_string()),
         per_second("PUB/S", 2, |rates| rates.published),
         per_second("BYTES/S", 5, |rates| rates.bytes_sent),
@@ -66,7 +42,7 @@ pub fn nodes(sample: &Sample, width: usize) -> Vec<Line> {
         per_second("RECV/S", 2, |rates| rates.delivered),
         per_second("NAKS/S", 7, |rates| rates.naks_sent),
         per_second("LOST/S", 8, |rates| rates.lost),
-        column("LOST", Figure(5), 2, &lost),
+        column("LOST", Number(5), 2, &lost),
     ];
     let styles: Vec<_> =
         sample.nodes.iter().map(|row| style(named.contains(&row.info.id))).collect();
@@ -85,20 +61,20 @@ pub fn subscribers(sample: &Sample, width: usize) -> Vec<Line> {
         Column::new(heading, shape, rank, rows.iter().map(|row| cell(row)))
     };
     let recent = |heading, rank, cell: fn(SubscriberRates) -> String| {
-        column(heading, Figure(4), rank, &|row| or_dash(row.recent.map(cell)))
+        column(heading, Number(4), rank, &|row| or_dash(row.recent.map(cell)))
     };
     let columns = vec![
         column("SUBSCRIBER", Word, 0, &|row| row.address.to_string()),
-        column("NODE", Word, 4, &|row| short(row.stats.id)),
+        column("NODE", Word, 4, &|row| short_id(row.stats.id)),
         column("NAME", Name, 7, &|row| row.name.clone()),
-        column("FROM", Word, 3, &|row| short(row.publisher)),
+        column("FROM", Word, 3, &|row| short_id(row.publisher)),
         column("TRANSPORT", Word, 2, &|row| row.stats.reception.to_string()),
-        column("LAG", Figure(5), 1, &|row| count(row.stats.lag_packets as f64)),
+        column("LAG", Number(5), 1, &|row| compact(row.stats.lag_packets as f64)),
         recent("LOSS", 1, |recent| percent(recent.loss)),
-        recent("REPAIRS/S", 2, |recent| rate(recent.repairs_per_second)),
+        recent("REPAIRS/S", 2, |recent| compact_rate(recent.repairs_per_second)),
         recent("HELD", 3, |recent| percent(recent.held)),
-        column("RTT", Figure(7), 5, &|row| format::time(row.stats.round_trip)),
-        column("LEFT BEHIND", Figure(0), 6, &|row| count(row.stats.left_behind as f64)),
+        column("RTT", Number(7), 5, &|row| time(row.stats.round_trip)),
+        column("LEFT BEHIND", Number(0), 6, &|row| compact(row.stats.left_behind as f64)),
     ];
     table(columns, &rows.iter().map(|row| style(is_named(row))).collect::<Vec<_>>(), width)
 }
@@ -109,23 +85,11 @@ pub fn topics(sample: &Sample, width: usize) -> Vec<Line> {
     };
     let columns = vec![
         column("TOPIC", Name, 0, |row| row.info.name.clone()),
-        column("FROM", Word, 2, |row| short(row.publisher)),
-        column("PUB/S", Figure(5), 1, |row| or_dash(row.per_second.map(rate))),
-        column("TOTAL", Figure(5), 4, |row| count(row.info.published as f64)),
-        column("SUBSCRIBERS", Figure(0), 3, |row| row.info.subscriber_count.to_string()),
+        column("FROM", Word, 2, |row| short_id(row.publisher)),
+        column("PUB/S", Number(5), 1, |row| or_dash(row.per_second.map(compact_rate))),
+        column("TOTAL", Number(5), 4, |row| compact(row.info.published as f64)),
+        column("SUBSCRIBERS", Number(0), 3, |row| row.info.subscriber_count.to_string()),
         column("GROUP", Word, 5, |row| or_dash(row.info.group.map(|group| group.to_string()))),
     ];
     table(columns, &vec![Style::Plain; sample.topics.len()], width)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_stay_within_five_characters() {
-        let rates = [0.0, 0.52, 9.96, 999.6, 48_512.0, 6.3e6, u64::MAX as f64].map(rate);
-        assert_eq!(rates, ["0", "0.5", "10", "1.00k", "48.5k", "6.30M", "18.4E"]);
-        assert_eq!([0.0, 0.004, 0.25, 1.0].map(percent), ["0%", "0.4%", "25%", "100%"]);
-    }
 }

@@ -1,32 +1,30 @@
-//! How `sub` and `mold sub` write events to standard output.
+//! How `sub`, `mold sub` and `analyze --extract` write a stream's events to standard output.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::FileTypeExt;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use fanwire::Event;
 use fanwire_framing::{Framing, WriteError};
 
-use super::progress::Progress;
-use super::stderr::{plain, say};
-use super::stdio::BlockingFile;
-use crate::common::outcome::Failure;
+use super::{Progress, Stdout, say};
+use crate::common::Failure;
+use crate::common::text::{escape, escape_keeping_layout};
 
-const FILE_BUFFER: usize = 64 << 10;
-
-/// The node sees a slow reader's progress only between two writes, so they are one page long.
+/// A node sees a slow reader's progress only between two writes, so they are one page long.
 const PIPE_BUFFER: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum EventFormat {
     Lines { show_topic: bool },
     Prefixed(Framing),
     Json,
 }
 
-impl Format {
-    /// What the flags ask for.
+impl EventFormat {
+    /// The format that the flags ask for, unless they contradict each other.
     pub fn choose(framing: Framing, json: bool, show_topic: bool) -> Result<Self, Failure> {
         match framing {
             Framing::Lines => Ok(if json { Self::Json } else { Self::Lines { show_topic } }),
@@ -39,9 +37,9 @@ impl Format {
     }
 }
 
-/// An event of either protocol.
+/// An event of a Fanwire stream or of a MoldUDP64 session.
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct EventRecord<'a> {
     pub topic: &'a str,
     pub source: &'a dyn Display,
     pub kind: EventKind<'a>,
@@ -56,93 +54,95 @@ pub enum EventKind<'a> {
     Other,
 }
 
-pub struct Output {
-    out: BufWriter<BlockingFile>,
-    format: Format,
-    is_terminal: bool,
-    is_closed: bool,
+impl<'a> From<&'a Event<'_>> for EventRecord<'a> {
+    #[inline]
+    fn from(event: &'a Event<'_>) -> Self {
+        let (source, kind): (&dyn Display, _) = match event {
+            Event::Start(start) => (&start.source, EventKind::Start { seq: start.seq }),
+            Event::Message(message) => {
+                (&message.source, EventKind::Message { seq: message.seq, data: message.data })
+            }
+            Event::Loss(loss) => {
+                (&loss.source, EventKind::Loss { first: loss.first, last: loss.last })
+            }
+            Event::End(end) => (&end.source, EventKind::End { reason: &end.reason }),
+            _ => (&"", EventKind::Other),
+        };
+        EventRecord { topic: event.topic(), source, kind }
+    }
+}
+
+pub struct EventWriter {
+    out: Stdout,
+    format: EventFormat,
     keeps_fresh: bool,
     has_warned_of_newline: bool,
 }
 
-impl Output {
-    pub fn open(format: Format) -> Result<Self, Failure> {
-        let stream = BlockingFile::stdout().map_err(BlockingFile::write_failure)?;
-        let is_terminal = stream.0.is_terminal();
-        let is_file = stream.0.metadata().is_ok_and(|metadata| metadata.is_file());
-        let out = BufWriter::with_capacity(if is_file { FILE_BUFFER } else { PIPE_BUFFER }, stream);
-        Ok(Self {
-            out,
-            format,
-            is_terminal,
-            is_closed: false,
-            keeps_fresh: false,
-            has_warned_of_newline: false,
-        })
+impl EventWriter {
+    pub fn open(format: EventFormat) -> Result<Self, Failure> {
+        Ok(Self::new(Stdout::with_pipe_buffer(PIPE_BUFFER)?, format))
     }
 
-    /// Writes to a pipe in large pieces, where no publisher watches the reader's progress.
-    pub fn open_in_bulk(format: Format) -> Result<Self, Failure> {
-        let output = Self::open(format)?;
-        Ok(Self { out: BufWriter::with_capacity(FILE_BUFFER, output.out.into_parts().0), ..output })
+    /// Writes to a pipe in large pieces, for a source that does not wait for the reader.
+    pub fn open_in_bulk(format: EventFormat) -> Result<Self, Failure> {
+        Ok(Self::new(Stdout::open()?, format))
+    }
+
+    fn new(out: Stdout, format: EventFormat) -> Self {
+        Self { out, format, keeps_fresh: false, has_warned_of_newline: false }
     }
 
     /// Progress is hidden if the messages may reach the same terminal, also through a pipe.
     pub fn progress(&self) -> Progress {
-        let kind = self.out.get_ref().0.metadata().map(|metadata| metadata.file_type());
+        let kind = self.out.file().0.metadata().map(|metadata| metadata.file_type());
         let is_stored = kind.is_ok_and(|kind| kind.is_file() || kind.is_char_device());
-        if is_stored && !self.is_terminal { Progress::new(None) } else { Progress::hidden() }
+        if is_stored && !self.out.is_terminal() { Progress::new(None) } else { Progress::hidden() }
     }
 
-    /// Whether a write has found that the reader has gone, as `head` does.
+    /// See [`Stdout::is_closed`].
     pub fn is_closed(&self) -> bool {
-        self.is_closed
+        self.out.is_closed()
     }
 
-    /// Asks the system whether the reader has gone.
-    pub fn has_hung_up(&self) -> bool {
-        self.out.get_ref().has_hung_up()
+    /// See [`Stdout::has_no_reader`].
+    pub fn has_no_reader(&self) -> bool {
+        self.out.has_no_reader()
     }
 
     #[inline]
-    pub fn write<'a>(&mut self, record: impl Into<Record<'a>>) -> Result<(), Failure> {
+    pub fn write<'a>(&mut self, record: impl Into<EventRecord<'a>>) -> Result<(), Failure> {
         let record = record.into();
         let topic = record.topic;
-        let written = match (self.format, record.kind) {
-            _ if self.is_closed => Ok(()),
-            (Format::Json, _) if self.is_terminal => self.show_json(&record),
-            (Format::Json, _) => {
-                write_json(&mut self.out, &record).and_then(|()| writeln!(self.out))
+        match (self.format, record.kind) {
+            _ if self.out.is_closed() => Ok(()),
+            (EventFormat::Json, _) if self.out.is_terminal() => self.show_json(&record),
+            (EventFormat::Json, _) => {
+                self.out.write_with(|out| write_json(out, &record).and_then(|()| writeln!(out)))
             }
-            (Format::Lines { show_topic }, EventKind::Message { data, .. }) if self.is_terminal => {
-                self.show_line(topic, data, show_topic)
-            }
-            (Format::Lines { show_topic }, EventKind::Message { seq, data }) => {
-                self.warn_of_newline(topic, seq, data);
-                self.write_line(topic, data, show_topic)
-            }
-            (Format::Prefixed(framing), EventKind::Message { seq, data }) => {
-                match framing.write(&mut self.out, data) {
-                    Ok(()) => Ok(()),
-                    Err(WriteError::Io(error)) => Err(error),
-                    Err(error) => {
-                        return Err(Failure::error(format!("message {seq} of {topic}: {error}")));
-                    }
+            (EventFormat::Lines { show_topic }, EventKind::Message { seq, data }) => {
+                let prefix = show_topic.then_some(topic);
+                if self.out.is_terminal() {
+                    return self.show_line(prefix, data);
                 }
+                self.warn_of_newline(topic, seq, data);
+                self.out.write_with(|out| write_line(out, prefix, data))
+            }
+            (EventFormat::Prefixed(framing), EventKind::Message { seq, data }) => {
+                self.write_prefixed(framing, topic, seq, data)
             }
             _ => Ok(()),
-        };
-        self.check(written)
+        }
     }
 
     pub fn flush(&mut self) -> Result<(), Failure> {
-        let flushed = self.out.flush();
-        self.check(flushed)
+        self.out.flush()
     }
 
-    /// Leaves stale messages nowhere to wait but in the node, where newer ones replace them.
+    /// For `--latest`: leaves stale messages nowhere to wait but in the node, where newer ones
+    /// replace them.
     pub fn keep_fresh(&mut self) {
-        self.out.get_ref().shrink_pipe();
+        self.out.file().shrink_pipe();
         self.keeps_fresh = true;
     }
 
@@ -151,16 +151,29 @@ impl Output {
         if !self.keeps_fresh {
             return Ok(());
         }
-        let taken = self.out.flush().and_then(|()| self.out.get_ref().await_room());
-        self.check(taken)
+        self.out.write_with(|out| out.flush().and_then(|()| out.get_ref().await_room()))
     }
 
-    fn check(&mut self, result: io::Result<()>) -> Result<(), Failure> {
-        match result {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
-            result => result.map_err(BlockingFile::write_failure)?,
+    #[inline]
+    fn write_prefixed(
+        &mut self,
+        framing: Framing,
+        topic: &str,
+        seq: u64,
+        data: &[u8],
+    ) -> Result<(), Failure> {
+        let mut too_long = None;
+        self.out.write_with(|out| match framing.write(out, data) {
+            Err(WriteError::Io(error)) => Err(error),
+            written => {
+                too_long = written.err();
+                Ok(())
+            }
+        })?;
+        match too_long {
+            Some(error) => Err(Failure::error(format_args!("message {seq} of {topic}: {error}"))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn warn_of_newline(&mut self, topic: &str, seq: u64, data: &[u8]) {
@@ -173,34 +186,31 @@ impl Output {
         }
     }
 
-    fn write_line(&mut self, topic: &str, data: &[u8], show_topic: bool) -> io::Result<()> {
-        if show_topic {
-            write!(self.out, "{topic} ")?;
-        }
-        self.out.write_all(data)?;
-        self.out.write_all(b"\n")
+    fn show_line(&mut self, topic: Option<&str>, data: &[u8]) -> Result<(), Failure> {
+        let (topic, text) = (topic.map(escape), escape_keeping_layout(data));
+        self.out.write_with(|out| write_line(out, topic.as_deref(), text.as_bytes()))
     }
 
-    /// A line for a terminal, on which a message can do no more than lay out its text.
-    fn show_line(&mut self, topic: &str, data: &[u8], show_topic: bool) -> io::Result<()> {
-        if show_topic {
-            write!(self.out, "{} ", plain(topic))?;
-        }
-        for line in String::from_utf8_lossy(data).split('\n') {
-            let cells: Vec<_> = line.trim_end_matches('\r').split('\t').map(plain).collect();
-            writeln!(self.out, "{}", cells.join("\t"))?;
-        }
-        Ok(())
-    }
-
-    fn show_json(&mut self, record: &Record<'_>) -> io::Result<()> {
-        let mut line = Vec::new();
-        write_json(&mut line, record)?;
-        writeln!(self.out, "{}", plain(&String::from_utf8_lossy(&line)))
+    fn show_json(&mut self, record: &EventRecord<'_>) -> Result<(), Failure> {
+        self.out.write_with(|out| {
+            let mut line = Vec::new();
+            write_json(&mut line, record)?;
+            writeln!(out, "{}", escape(&String::from_utf8_lossy(&line)))
+        })
     }
 }
 
-fn write_json(out: &mut impl Write, record: &Record<'_>) -> io::Result<()> {
+#[inline]
+fn write_line(out: &mut impl Write, topic: Option<&str>, data: &[u8]) -> io::Result<()> {
+    if let Some(topic) = topic {
+        write!(out, "{topic} ")?;
+    }
+    out.write_all(data)?;
+    out.write_all(b"\n")
+}
+
+/// This runs for every message, so it writes its keys as literals instead of through `Serialize`.
+fn write_json(out: &mut impl Write, record: &EventRecord<'_>) -> io::Result<()> {
     let mut begin = |kind: &str| {
         write!(out, r#"{{"event":"{kind}","topic":"#)?;
         serde_json::to_writer(&mut *out, record.topic)?;

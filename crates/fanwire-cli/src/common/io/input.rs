@@ -1,7 +1,6 @@
 //! The user's messages, for `pub`, `mold pub` and `demo`.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Cursor, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -10,8 +9,8 @@ use fanwire_framing::{Framing, Reader};
 
 use super::progress::Progress;
 use super::stderr::say;
-use super::stdio::BlockingFile;
-use crate::common::outcome::Failure;
+use super::{BlockingFile, open_input};
+use crate::common::Failure;
 
 pub struct Input {
     name: String,
@@ -38,17 +37,14 @@ impl Read for RegularFile {
     }
 }
 
-fn unreadable(name: &str, error: io::Error) -> Failure {
+pub fn unreadable(name: &str, error: io::Error) -> Failure {
     Failure::error(format_args!("cannot read {name}: {error}; give --file a readable file"))
 }
 
-/// The file, or else standard input, with its name.
-pub fn open_stream(file: Option<&Path>) -> Result<(String, BlockingFile), Failure> {
-    let (name, stream) = match file.filter(|path| *path != Path::new("-")) {
-        Some(path) => (path.display().to_string(), File::open(path).map(BlockingFile)),
-        None => ("standard input".to_owned(), BlockingFile::stdin()),
-    };
-    let stream = stream.map_err(|error| unreadable(&name, error))?;
+/// Opens the file that `--file` names, or else standard input. Also gives its name.
+pub fn open_file_flag(file: Option<&Path>) -> Result<(String, BlockingFile), Failure> {
+    let (name, opened) = open_input(file.unwrap_or(Path::new("-")));
+    let stream = opened.map_err(|error| unreadable(&name, error))?;
     Ok((name, stream))
 }
 
@@ -62,7 +58,7 @@ impl Input {
         if let Some(message) = message {
             return Self::from_argument(message.as_bytes());
         }
-        let (name, stream) = open_stream(file)?;
+        let (name, stream) = open_file_flag(file)?;
         Self::from_stream(name.clone(), stream, framing).map_err(|error| unreadable(&name, error))
     }
 

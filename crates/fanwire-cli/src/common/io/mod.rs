@@ -1,8 +1,17 @@
-//! Standard input, output and error.
+//! Standard input, output and error. Results go to standard output, and everything else to
+//! standard error. A reader that goes away, as `head` does, is never a failure.
 
-pub mod events;
-pub(crate) mod input;
-pub(crate) mod progress;
-pub(crate) mod stderr;
-pub(crate) mod stdio;
-pub(crate) mod stdout;
+mod blocking_file;
+mod events;
+mod input;
+mod progress;
+mod stderr;
+mod stdout;
+
+pub use blocking_file::{BlockingFile, open_input};
+pub use events::{EventFormat, EventKind, EventRecord, EventWriter};
+pub use input::{Input, open_file_flag, unreadable};
+pub use progress::{Progress, Totals};
+pub(crate) use stderr::say;
+pub use stderr::{print_line, say_ready};
+pub use stdout::{Stdout, print, print_result};

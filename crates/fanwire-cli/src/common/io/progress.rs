@@ -1,11 +1,14 @@
 //! Progress of a long transfer: on standard error, and only on a terminal.
 
 use std::io::{self, IsTerminal};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::common::text::grouped;
 
 /// A transfer that ends sooner than this shows nothing.
 const QUIET_START: Duration = Duration::from_millis(500);
@@ -43,7 +46,7 @@ impl Progress {
     /// Shows the totals so far. Call it some times a second, not for each message.
     pub fn update(&self, messages: u64, bytes: u64) {
         if messages > 0 {
-            self.update_as(format_args!("{} messages", HumanCount(messages)), bytes);
+            self.update_as(format_args!("{} messages", grouped(messages)), bytes);
         }
     }
 

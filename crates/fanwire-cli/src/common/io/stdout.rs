@@ -1,91 +1,109 @@
-//! Standard output for commands that write a line at a time, of bytes or of JSON.
+//! Buffered standard output.
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use serde_json::Value;
+use serde::Serialize;
 
-use super::stderr::plain;
-use super::stdio::BlockingFile;
-use crate::common::outcome::Failure;
+use super::BlockingFile;
+use crate::common::text::escape_keeping_layout;
+use crate::common::{Failure, json};
 
-pub struct Lines {
+const BUFFER: usize = 64 << 10;
+
+/// Writes a command's whole result.
+pub fn print(text: &str) -> Result<(), Failure> {
+    Stdout::open()?.print(text)
+}
+
+/// Writes a command's whole result: `record` if JSON is wanted, and otherwise `text`.
+pub fn print_result(text: &str, record: &impl Serialize, as_json: bool) -> Result<(), Failure> {
+    if as_json { print(&json::line(record)) } else { print(text) }
+}
+
+/// Once its reader has gone, it discards what is written.
+pub struct Stdout {
     out: BufWriter<BlockingFile>,
     is_terminal: bool,
     is_closed: bool,
 }
 
-impl Lines {
+impl Stdout {
     pub fn open() -> Result<Self, Failure> {
-        let stream = BlockingFile::stdout().map_err(BlockingFile::write_failure)?;
-        let is_terminal = stream.0.is_terminal();
-        Ok(Self { out: BufWriter::new(stream), is_terminal, is_closed: false })
+        Self::with_pipe_buffer(BUFFER)
     }
 
-    /// Writes the cells with tabs between them: exactly, unless a terminal would act on them.
-    pub fn cells(&mut self, cells: &[&[u8]]) -> Result<(), Failure> {
-        let written = if self.is_terminal {
-            let line = cells.join(&b'\t');
-            let show = |row: &str| row.split('\t').map(plain).collect::<Vec<_>>().join("\t");
-            let rows: Vec<_> = String::from_utf8_lossy(&line).split('\n').map(show).collect();
-            writeln!(self.out, "{}", rows.join("\n"))
-        } else {
-            // A cell may be a large reply, which there may be no memory to copy.
-            let parts = cells.iter().flat_map(|cell| [b"\t", *cell]).skip(1);
-            parts.chain([&b"\n"[..]]).try_for_each(|part| self.out.write_all(part))
-        };
-        self.check(written)
+    /// Buffers at most `capacity` bytes, unless the output is a regular file.
+    pub fn with_pipe_buffer(capacity: usize) -> Result<Self, Failure> {
+        let file = BlockingFile::stdout().map_err(write_failure)?;
+        let is_terminal = file.0.is_terminal();
+        let is_regular = file.0.metadata().is_ok_and(|metadata| metadata.is_file());
+        let out = BufWriter::with_capacity(if is_regular { BUFFER } else { capacity }, file);
+        Ok(Self { out, is_terminal, is_closed: false })
     }
 
-    pub fn json(&mut self, object: &Value) -> Result<(), Failure> {
-        self.cells(&[object.to_string().as_bytes()])
+    pub fn file(&self) -> &BlockingFile {
+        self.out.get_ref()
     }
 
-    pub fn flush(&mut self) -> Result<(), Failure> {
-        let flushed = self.out.flush();
-        self.check(flushed)
+    pub fn is_terminal(&self) -> bool {
+        self.is_terminal
     }
 
-    /// Whether a write has found that the reader has gone, as `head` does.
+    /// Whether a write has found that the reader has gone.
     pub fn is_closed(&self) -> bool {
         self.is_closed
     }
 
-    /// The same, but asks the system too.
+    /// Whether the reader has gone. Unlike [`is_closed`](Self::is_closed), this asks the system.
     pub fn has_no_reader(&self) -> bool {
-        self.is_closed || self.out.get_ref().has_hung_up()
+        self.is_closed || self.file().has_hung_up()
     }
 
-    fn check(&mut self, result: io::Result<()>) -> Result<(), Failure> {
-        match result {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
-            result => result.map_err(BlockingFile::write_failure)?,
+    #[inline]
+    pub fn write_with(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<BlockingFile>) -> io::Result<()>,
+    ) -> Result<(), Failure> {
+        if self.is_closed {
+            return Ok(());
         }
-        Ok(())
+        write(&mut self.out).or_else(|error| self.on_error(error))
+    }
+
+    /// Writes the text as it is, and flushes.
+    pub fn print(&mut self, text: &str) -> Result<(), Failure> {
+        self.write_with(|out| out.write_all(text.as_bytes()))?;
+        self.flush()
+    }
+
+    /// Writes a line of cells with tabs between them: exactly, unless a terminal would act on them.
+    pub fn cells(&mut self, cells: &[&[u8]]) -> Result<(), Failure> {
+        if self.is_terminal {
+            let line = escape_keeping_layout(&cells.join(&b'\t'));
+            return self.write_with(|out| writeln!(out, "{line}"));
+        }
+        // A cell may be a large reply, which there may be no memory to copy.
+        let parts = cells.iter().flat_map(|cell| [b"\t", *cell]).skip(1);
+        self.write_with(|out| parts.chain([&b"\n"[..]]).try_for_each(|part| out.write_all(part)))
+    }
+
+    pub fn json(&mut self, record: &impl Serialize) -> Result<(), Failure> {
+        self.cells(&[json::to_string(record).as_bytes()])
+    }
+
+    pub fn flush(&mut self) -> Result<(), Failure> {
+        self.write_with(Write::flush)
+    }
+
+    #[cold]
+    fn on_error(&mut self, error: io::Error) -> Result<(), Failure> {
+        self.is_closed = error.kind() == ErrorKind::BrokenPipe;
+        if self.is_closed { Ok(()) } else { Err(write_failure(error)) }
     }
 }
 
-/// Adds each field as text, or as `NAME_base64` if it is not UTF-8.
-pub fn with_bytes(mut object: Value, fields: &[(&str, &[u8])]) -> Value {
-    for &(name, bytes) in fields {
-        match str::from_utf8(bytes) {
-            Ok(text) => object[name] = text.into(),
-            Err(_) => object[format!("{name}_base64")] = BASE64.encode(bytes).into(),
-        }
-    }
-    object
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn bytes_that_are_not_text_are_given_in_base64() {
-        let object = with_bytes(json!({}), &[("key", b"a"), ("value", b"\xff")]);
-        assert_eq!(object, json!({"key": "a", "value_base64": "/w=="}));
-    }
+fn write_failure(error: io::Error) -> Failure {
+    Failure::error(format_args!(
+        "cannot write to standard output: {error}; send it somewhere writable, with room"
+    ))
 }

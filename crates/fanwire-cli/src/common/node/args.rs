@@ -1,209 +1,169 @@
-//! The flags of every command that opens a node, and the node's life within a command.
+//! The flags of every command that opens a node: `--config`, `--stats`, and one for each setting.
 
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use fanwire::{Idle, Node, Priority, Reactor, Scope, SettingInfo, Settings, SubscriberStats};
+use fanwire::{Idle, Node, Priority, Reactor, Scope, SettingInfo, Settings};
 
-use super::stats::StatsFile;
-use crate::common::io::stderr::say;
-use crate::common::outcome::Failure;
+use super::lifecycle::OpenNode;
+use crate::common::Failure;
 
-/// How long a node may take to close when its command is interrupted or has failed.
-pub const QUICK_CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+pub const SETTINGS_HEADING: &str =
+    "Settings (also FANWIRE_* variables, and keys of the --config file)";
 
-/// Flags whose values add up, where others replace the one before.
+/// Flags whose values add up. Any other flag replaces its earlier value.
 const REPEATABLE: [&str; 3] = ["peer", "etcd", "key-file"];
 
-const UNUSED_BY_SERVICES: [&str; 4] = ["history", "history-limit", "retain", "retain-bytes"];
+const HISTORY_SETTINGS: [&str; 4] = ["history", "history-limit", "retain", "retain-bytes"];
 
-/// `--config`, `--stats`, and a flag for each setting of the sides that the command has.
-/// Plain `NodeArgs` has both sides.
-#[derive(Clone, Debug)]
-pub struct NodeArgs<
-    const PUBLISHES: bool = true,
-    const SUBSCRIBES: bool = true,
-    const PLACED: bool = false,
-> {
-    config: Option<PathBuf>,
-    stats: Option<PathBuf>,
-    flags: Vec<(&'static str, String)>,
+/// What a command does with its node, which decides the settings that it has flags for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Publisher,
+    Subscriber,
+    /// Requests and live objects, which publish and subscribe but have no history.
+    Service,
+    /// `bench` has a `--cpu` of its own, which pins whole processes.
+    Bench,
+    /// Only looks at other nodes.
+    Observer,
 }
 
-pub type PublisherArgs = NodeArgs<true, false>;
-pub type SubscriberArgs = NodeArgs<false, true>;
-/// Both sides, and `--cpu` as the node's setting.
-pub type ServiceArgs = NodeArgs<true, true, true>;
-pub type ObserverArgs = NodeArgs<false, false>;
-
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool>
-    NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
-{
-    /// Plain `NodeArgs` is for `bench`, which has a `--cpu` of its own, which places whole processes.
-    const PINS_ITSELF: bool = PUBLISHES && SUBSCRIBES && !PLACED;
-
-    /// The file, then the variables, then the flags. The node gets a thread of its own, so that
-    /// a blocked pipe does not look like a dead node; a command that drives it sets `reactor`.
-    pub fn settings(&self) -> Result<Settings, Failure> {
-        let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
-        if !PUBLISHES && !SUBSCRIBES {
-            // The file or the variable is that of the node being looked at, which has the ports.
-            settings = settings.metrics(None).port(0).set("advertise", "none")?;
-            // Nor should looking compete with that node for its core.
-            settings = settings.cpu(None).priority(Priority::Normal).idle(Idle::Sleep);
-        }
-        if Self::PINS_ITSELF {
-            settings = settings.cpu(None);
-        }
-        for (name, value) in &self.flags {
-            settings = (settings.set(name, value))
-                .map_err(|error| Failure::usage(format_args!("the flag --{name}: {error}")))?;
-        }
-        Ok(settings)
-    }
-
-    /// Opens a node and runs `work` on it. However that ends, it then closes the node (in a
-    /// hurry, unless `work` did so at leisure, and as aborted if it failed), writes `--stats` and
-    /// prints the last notices.
-    pub fn with_node<T>(
-        &self,
-        settings: Settings,
-        work: impl FnOnce(&Arc<Node>) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let on_a_network = settings
-            .get("interface")?
-            .or(settings.get("peer")?)
-            .or(settings.get("etcd")?)
-            .is_some();
-        // A command that only looks has nothing to keep from other users, and is to find their
-        // nodes that are open to the host.
-        let is_observer = !PUBLISHES && !SUBSCRIBES;
-        let settings =
-            if is_observer && !on_a_network { settings.interface("lo") } else { settings };
-        let node = Arc::new(Node::open(settings)?);
-        let stats = self.stats.as_deref().map(StatsFile::create).transpose()?;
-        if on_a_network {
-            say!("using interface {}", node.interface());
-        }
-        if let Some(second) = node.redundant_interface() {
-            say!("using redundant interface {second}");
-        }
-        if let Some(address) = node.metrics_address() {
-            say!("serving metrics at http://{address}/metrics");
-        }
-
-        let result = work(&node);
-        match result {
-            Ok(_) => node.close_within(QUICK_CLOSE_TIMEOUT),
-            Err(_) => node.abort_within(QUICK_CLOSE_TIMEOUT),
-        };
-        let result = match stats {
-            Some(stats) => stats.finish(&counters(&node), result),
-            None => result,
-        };
-        print_notices(&node);
-        result
-    }
-
-    fn settings_with_flags() -> impl Iterator<Item = &'static SettingInfo> {
-        Settings::catalog().iter().filter(|setting| match setting.scope {
-            // Requests and live objects have no history.
-            _ if PLACED && UNUSED_BY_SERVICES.contains(&setting.name) => false,
-            Scope::Publisher => PUBLISHES,
-            Scope::Subscriber => SUBSCRIBES,
-            _ if setting.name == "cpu" => !Self::PINS_ITSELF,
-            _ => setting.name != "reactor",
+impl Role {
+    fn settings(self) -> impl Iterator<Item = &'static SettingInfo> {
+        Settings::catalog().iter().filter(move |setting| match (setting.scope, setting.name) {
+            (_, name) if self == Self::Service && HISTORY_SETTINGS.contains(&name) => false,
+            (Scope::Publisher, _) => !matches!(self, Self::Subscriber | Self::Observer),
+            (Scope::Subscriber, _) => !matches!(self, Self::Publisher | Self::Observer),
+            (_, "cpu") => self != Self::Bench,
+            (_, name) => name != "reactor",
         })
     }
-}
 
-/// Prints what the node has to tell a person.
-pub fn print_notices(node: &Node) {
-    while let Some(notice) = node.next_notice() {
-        say!("{notice}");
-    }
-}
-
-/// One subscriber's totals, by their names in JSON.
-pub fn subscriber_counters(stats: &SubscriberStats) -> [(&'static str, u64); 8] {
-    let nanos = |time: Duration| time.as_nanos() as u64;
-    [
-        ("lag_packets", stats.lag_packets),
-        ("naks", stats.naks),
-        ("naks_refused", stats.naks_refused),
-        ("requested_packets", stats.requested_packets),
-        ("repair_packets", stats.repair_packets),
-        ("round_trip_ns", nanos(stats.round_trip)),
-        ("held_back_ns", nanos(stats.held_back)),
-        ("left_behind", stats.left_behind),
-    ]
-}
-
-fn counters(node: &Node) -> serde_json::Value {
-    let mut counters: serde_json::Value = node.counters().iter().collect();
-    for stats in node.subscriber_stats() {
-        for (name, value) in subscriber_counters(&stats) {
-            counters[format!("subscriber_{}_{name}", stats.id)] = value.into();
-        }
-    }
-    counters
-}
-
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool> clap::Args
-    for NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
-{
-    fn augment_args(command: Command) -> Command {
+    fn add_flags(self, command: Command) -> Command {
         let file = |name: &'static str, help: &'static str| {
-            Arg::new(name)
-                .long(name)
-                .value_name("FILE")
-                .value_parser(value_parser!(PathBuf))
-                .help(help)
+            let flag = Arg::new(name).long(name).value_name("FILE");
+            flag.value_parser(value_parser!(PathBuf)).help(help)
         };
-        let settings = Self::settings_with_flags().map(|setting| {
+        let settings = self.settings().map(|setting| {
+            let is_repeatable = REPEATABLE.contains(&setting.name);
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.value_name)
-                .action(if REPEATABLE.contains(&setting.name) {
-                    ArgAction::Append
-                } else {
-                    ArgAction::Set
-                })
+                .action(if is_repeatable { ArgAction::Append } else { ArgAction::Set })
                 .allow_negative_numbers(true)
                 .help(format!("{} [default: {}]", setting.help, setting.default))
-                .help_heading("Settings (also FANWIRE_* variables, and keys of the --config file)")
+                .help_heading(SETTINGS_HEADING)
         });
         command
             .arg(file("config", "Read settings from this TOML file, in place of FANWIRE_CONFIG"))
             .arg(file("stats", "On exit, write this node's counters to this file as JSON"))
             .args(settings)
     }
+}
 
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
+#[derive(Clone, Debug)]
+pub struct NodeArgs {
+    role: Role,
+    config: Option<PathBuf>,
+    stats: Option<PathBuf>,
+    flags: Vec<(&'static str, String)>,
+}
+
+impl NodeArgs {
+    fn read(role: Role, matches: &ArgMatches) -> Self {
+        let flag = |setting: &SettingInfo| {
+            let values: Vec<_> = matches.get_many::<String>(setting.name)?.cloned().collect();
+            Some((setting.name, values.join(",")))
+        };
+        Self {
+            role,
+            config: matches.get_one("config").cloned(),
+            stats: matches.get_one("stats").cloned(),
+            flags: role.settings().filter_map(flag).collect(),
+        }
+    }
+
+    /// The settings from the file, then the variables, then the flags.
+    ///
+    /// The node gets a thread of its own, so that a blocked pipe does not make it look dead. A
+    /// command that drives the node itself sets `reactor` afterwards.
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        let mut settings = Settings::load(self.config.as_deref())?.reactor(Reactor::Thread);
+        if self.role == Role::Observer {
+            // The file and the variables are those of the node being observed. That node has the
+            // ports, and the observer should not compete with it for its core.
+            settings = settings.metrics(None).port(0).set("advertise", "none")?;
+            settings = settings.cpu(None).priority(Priority::Normal).idle(Idle::Sleep);
+        }
+        if self.role == Role::Bench {
+            settings = settings.cpu(None);
+        }
+        (self.flags.iter()).try_fold(settings, |all, (name, value)| set_from_flag(all, name, value))
+    }
+
+    /// Opens a node and runs `work` on it. However that ends, the node is then closed and `--stats`
+    /// is written. That close is a quick one, so work that must deliver everything closes first.
+    pub fn with_node<T>(
+        &self,
+        settings: Settings,
+        work: impl FnOnce(&Arc<Node>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let open = OpenNode::open(settings, self.role == Role::Observer, self.stats.as_deref())?;
+        let result = work(&open.node);
+        open.finish(result)
     }
 }
 
-impl<const PUBLISHES: bool, const SUBSCRIBES: bool, const PLACED: bool> clap::FromArgMatches
-    for NodeArgs<PUBLISHES, SUBSCRIBES, PLACED>
-{
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flag = |name| {
-            let values: Vec<_> = matches.get_many::<String>(name)?.cloned().collect();
-            Some((name, values.join(",")))
-        };
-        let names = Self::settings_with_flags().map(|setting| setting.name);
-        Ok(Self {
-            config: matches.get_one("config").cloned(),
-            stats: matches.get_one("stats").cloned(),
-            flags: names.filter_map(flag).collect(),
-        })
-    }
+pub fn set_from_flag(settings: Settings, name: &str, value: &str) -> Result<Settings, Failure> {
+    let refused = |error| Failure::usage(format_args!("the flag --{name}: {error}"));
+    settings.set(name, value).map_err(refused)
+}
 
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
+/// clap finds a group of flags by its type, so each role has a type, to flatten into a command's
+/// arguments.
+macro_rules! args_for_roles {
+    ($($name:ident: $role:ident,)+) => {$(
+        #[derive(Clone, Debug)]
+        pub struct $name(NodeArgs);
+
+        impl Deref for $name {
+            type Target = NodeArgs;
+
+            fn deref(&self) -> &NodeArgs {
+                &self.0
+            }
+        }
+
+        impl clap::Args for $name {
+            fn augment_args(command: Command) -> Command {
+                Role::$role.add_flags(command)
+            }
+
+            fn augment_args_for_update(command: Command) -> Command {
+                Self::augment_args(command)
+            }
+        }
+
+        impl clap::FromArgMatches for $name {
+            fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+                Ok(Self(NodeArgs::read(Role::$role, matches)))
+            }
+
+            fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+                *self = Self::from_arg_matches(matches)?;
+                Ok(())
+            }
+        }
+    )+};
+}
+
+args_for_roles! {
+    PublisherArgs: Publisher,
+    SubscriberArgs: Subscriber,
+    ServiceArgs: Service,
+    BenchArgs: Bench,
+    ObserverArgs: Observer,
 }

@@ -1,13 +1,15 @@
 //! The file that `--stats` names.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::Value;
+use fanwire::Node;
 
-use crate::common::io::stderr::say;
-use crate::common::outcome::Failure;
+use super::subscriber_counters;
+use crate::common::io::say;
+use crate::common::{Failure, json};
 
 pub struct StatsFile<'a> {
     path: &'a Path,
@@ -22,8 +24,12 @@ impl<'a> StatsFile<'a> {
     }
 
     /// Writes the counters however the work ended. If both fail, the work's failure is returned.
-    pub fn finish<T>(mut self, counters: &Value, work: Result<T, Failure>) -> Result<T, Failure> {
-        let written = self.file.write_all(format!("{counters}\n").as_bytes());
+    pub fn finish<T>(
+        mut self,
+        counters: &BTreeMap<String, u64>,
+        work: Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let written = self.file.write_all(json::line(counters).as_bytes());
         let written = written.map_err(|error| failure(self.path, error));
         if let (Err(_), Err(second)) = (&work, &written) {
             say!("{second}");
@@ -35,4 +41,16 @@ impl<'a> StatsFile<'a> {
 fn failure(path: &Path, error: io::Error) -> Failure {
     let path = path.display();
     Failure::error(format_args!("cannot write {path}: {error}; give --stats a writable file"))
+}
+
+/// A node's counters, and each of its subscribers' as `subscriber_ID_NAME`.
+pub(super) fn counters(node: &Node) -> BTreeMap<String, u64> {
+    let mut counters: BTreeMap<_, _> =
+        node.counters().iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    for stats in node.subscriber_stats() {
+        for (name, value) in subscriber_counters(&stats) {
+            counters.insert(format!("subscriber_{}_{name}", stats.id), value);
+        }
+    }
+    counters
 }

@@ -1,11 +1,7 @@
-//! The axes of a plot, with their ticks at round figures.
-
-use std::ops::Range;
-
-use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
+//! The axes of a plot, with their ticks at round numbers.
 
 use super::log_steps::LogSteps;
-use crate::common::text::format::{nanoseconds, rate};
+use crate::common::text::{decimal, grouped, nanoseconds, rate};
 
 const MOST_STEPS: usize = 10;
 
@@ -13,7 +9,7 @@ const MOST_STEPS: usize = 10;
 #[derive(Clone, Debug)]
 pub struct Axis {
     pub title: String,
-    pub label: fn(f64) -> String,
+    label: fn(f64) -> String,
     ticks: Vec<f64>,
     logarithmic: bool,
 }
@@ -37,8 +33,16 @@ impl Axis {
         Axis::from_zero(title, values, |value| if value == 0.0 { "0".into() } else { rate(value) })
     }
 
-    pub fn seconds(values: impl Iterator<Item = f64>) -> Axis {
-        Axis::from_zero("seconds", values, |value| ((value * 1e9).round() / 1e9).to_string())
+    /// Time from zero, in the unit that `title` names.
+    pub fn time(title: &str, values: impl Iterator<Item = f64>) -> Axis {
+        Axis::from_zero(title, values, decimal)
+    }
+
+    /// Whole numbers from zero.
+    pub fn count(title: &str, highest: u64) -> Axis {
+        let mut axis = Axis::from_zero(title, [highest as f64].into_iter(), |n| grouped(n as u64));
+        axis.ticks.retain(|tick| tick.fract() == 0.0);
+        axis
     }
 
     /// Positive values, on a logarithmic scale.
@@ -53,7 +57,7 @@ impl Axis {
         let first = all.partition_point(|tick| tick.log10() <= low + 1e-9) - 1;
         let last = all.partition_point(|tick| tick.log10() < high - 1e-9).max(first + 1);
         let label = |value: f64| {
-            if value < 100.0 { ((value * 1e9).round() / 1e9).to_string() } else { rate(value) }
+            if value < 100.0 { decimal(value) } else { rate(value) }
         };
         Axis { title: title.into(), label, ticks: all[first..=last].to_vec(), logarithmic: true }
     }
@@ -70,6 +74,19 @@ impl Axis {
         Axis { title: "percentile".into(), label, ticks, logarithmic: true }
     }
 
+    /// Each tick's value and label.
+    pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+        self.ticks.iter().map(|&tick| (tick, (self.label)(tick)))
+    }
+
+    /// The pixel of `value`, on an axis that is drawn between the pixels `from` and `to`.
+    pub fn position(&self, value: f64, from: i32, to: i32) -> i32 {
+        let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
+        let (start, end) = (self.ticks[0], self.ticks[self.ticks.len() - 1]);
+        let share = (scale(value.clamp(start, end)) - scale(start)) / (scale(end) - scale(start));
+        from + (share * f64::from(to - from)).round() as i32
+    }
+
     fn from_zero(title: &str, values: impl Iterator<Item = f64>, label: fn(f64) -> String) -> Axis {
         let high = values.filter(|value| value.is_normal()).reduce(f64::max).unwrap_or(1.0).abs();
         let least_step = high / MOST_STEPS as f64;
@@ -80,25 +97,5 @@ impl Axis {
         let last = (high / step - 0.02).ceil() as u32;
         let ticks = (0..=last).map(|tick| f64::from(tick) * step).collect();
         Axis { title: title.into(), label, ticks, logarithmic: false }
-    }
-}
-
-impl Ranged for Axis {
-    type FormatOption = DefaultFormatting;
-    type ValueType = f64;
-
-    fn map(&self, value: &f64, (from, to): (i32, i32)) -> i32 {
-        let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
-        let Range { start, end } = self.range();
-        let share = (scale(value.clamp(start, end)) - scale(start)) / (scale(end) - scale(start));
-        from + (share * f64::from(to - from)).round() as i32
-    }
-
-    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
-        self.ticks.clone()
-    }
-
-    fn range(&self) -> Range<f64> {
-        self.ticks[0]..self.ticks[self.ticks.len() - 1]
     }
 }

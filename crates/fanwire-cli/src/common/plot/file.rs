@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Plot;
-use crate::common::outcome::Failure;
+use super::LinePlot;
+use crate::common::Failure;
 
 /// A path that was writable before the run began.
 #[derive(Debug)]
@@ -31,14 +31,13 @@ impl PlotFile {
         probe.map(|()| PlotFile(path.into())).map_err(|error| unwritable(path, error))
     }
 
-    pub fn write(&self, plot: &Plot) -> Result<(), Failure> {
-        let svg = plot.svg().map_err(|error| {
-            Failure::error(format_args!(
-                "cannot draw the plot: {error}; use --json for the figures"
-            ))
-        })?;
-        fs::write(&self.0, svg).map_err(|error| unwritable(&self.0, error))
+    pub fn write(&self, plot: &LinePlot) -> Result<(), Failure> {
+        write_plot(&self.0, &plot.svg())
     }
+}
+
+pub fn write_plot(path: &Path, svg: &str) -> Result<(), Failure> {
+    fs::write(path, svg).map_err(|error| unwritable(path, error))
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Failure {

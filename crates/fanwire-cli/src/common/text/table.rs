@@ -2,7 +2,7 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::common::io::stderr::plain;
+use super::escape;
 
 const GAP: &str = "  ";
 
@@ -27,7 +27,7 @@ pub struct Line {
 
 impl Line {
     pub fn new(text: &str, style: Style, width: usize) -> Self {
-        Self { text: cut(&plain(text), width), style }
+        Self { text: cut(&escape(text), width), style }
     }
 
     pub fn text(&self) -> &str {
@@ -57,11 +57,12 @@ fn cut(text: &str, width: usize) -> String {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ColumnKind {
-    /// It may be cut short.
+    /// Aligned left, and cut short if the table is too wide.
     Name,
+    /// Aligned left, and never cut.
     Word,
-    /// It keeps this width, so that the table stays still as the figures change.
-    Figure(usize),
+    /// Aligned right in at least this width, so that a live table stays still as numbers change.
+    Number(usize),
 }
 
 pub struct Column {
@@ -80,10 +81,22 @@ impl Column {
         rank: u8,
         cells: impl Iterator<Item = String>,
     ) -> Self {
-        let cells: Vec<String> = cells.map(|cell| plain(&cell).into()).collect();
-        let least = heading.len().max(if let ColumnKind::Figure(width) = kind { width } else { 0 });
+        Self::with_cells(heading, kind, rank, cells.collect())
+    }
+
+    fn with_cells(heading: &'static str, kind: ColumnKind, rank: u8, cells: Vec<String>) -> Self {
+        let cells: Vec<String> = cells.iter().map(|cell| escape(cell).into()).collect();
+        let least = heading.len().max(if let ColumnKind::Number(width) = kind { width } else { 0 });
         let width = cells.iter().map(|cell| cell.width()).fold(least, usize::max);
         Self { heading, kind, rank, cells, width }
+    }
+
+    pub fn words(heading: &'static str, cells: impl Iterator<Item = String>) -> Self {
+        Self::new(heading, ColumnKind::Word, 0, cells)
+    }
+
+    pub fn numbers(heading: &'static str, cells: impl Iterator<Item = String>) -> Self {
+        Self::new(heading, ColumnKind::Number(0), 0, cells)
     }
 
     fn least_width(&self) -> usize {
@@ -93,7 +106,7 @@ impl Column {
     fn pad(&self, text: &str) -> String {
         let text = cut(text, self.width);
         let space = " ".repeat(self.width - text.width());
-        if matches!(self.kind, ColumnKind::Figure(_)) { space + &text } else { text + &space }
+        if matches!(self.kind, ColumnKind::Number(_)) { space + &text } else { text + &space }
     }
 }
 
@@ -120,6 +133,12 @@ pub fn table(mut columns: Vec<Column>, styles: &[Style], width: usize) -> Vec<Li
     [line(None, Style::Heading)].into_iter().chain(rows).collect()
 }
 
+/// A table with no styles and no limit on its width, as text.
+pub fn plain_table(columns: Vec<Column>) -> String {
+    let styles = vec![Style::Plain; columns.first().map_or(0, |column| column.cells.len())];
+    table(columns, &styles, usize::MAX).iter().map(|line| format!("{}\n", line.text())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,7 +150,7 @@ mod tests {
         let columns = vec![
             column("NAME", ColumnKind::Name, 0, name),
             column("PID", ColumnKind::Word, 2, "12345"),
-            column("N", ColumnKind::Figure(3), 1, "7"),
+            column("N", ColumnKind::Number(3), 1, "7"),
         ];
         table(columns, &[Style::Plain], width).iter().map(|line| line.text().into()).collect()
     }
@@ -153,7 +172,7 @@ mod tests {
             ["価格.東京証券取引所.株式会社", "\x1b[2J\u{202e}\n", "☺\u{fe0f}".repeat(12).as_str()]
         {
             for width in 0..50 {
-                let is_safe = |line: &String| line.width() <= width && plain(line) == **line;
+                let is_safe = |line: &String| line.width() <= width && escape(line) == **line;
                 assert!(lines(name, width).iter().all(is_safe), "{name:?} in {width}");
             }
         }

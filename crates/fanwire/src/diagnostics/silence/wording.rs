@@ -6,10 +6,7 @@ use std::net::SocketAddr;
 use fanwire_proto::notice::{foreign_wildcard_text, other_key_text, other_version_text};
 
 use super::{Clue, Obstacle};
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::units::counted;
 
 impl fmt::Display for Clue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -70,7 +67,8 @@ impl fmt::Display for Clue {
                 let heard = if *alone { "no node is heard, and " } else { "" };
                 write!(
                     f,
-                    "{heard}this node listens on this host only; try --interface, or --interface lo on both sides for another user's nodes"
+                    "{heard}this node listens on this host only; try --interface with a network \
+                     (another user's nodes are heard only if both sides name lo)"
                 )
             }
         }

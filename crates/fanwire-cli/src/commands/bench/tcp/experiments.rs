@@ -8,7 +8,7 @@ use fanwire_bench::tcp::{TcpCase, TcpResult};
 
 use super::Args;
 use crate::common::interrupt;
-use crate::common::text::format::time;
+use crate::common::text::time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Experiment {
@@ -48,15 +48,15 @@ impl Experiment {
     }
 
     /// Gives each case to `report` as it ends.
-    pub fn run(self, flags: &Args, server: SocketAddr, report: &mut dyn FnMut(Row)) -> Result<()> {
+    pub fn run(self, args: &Args, server: SocketAddr, report: &mut dyn FnMut(Row)) -> Result<()> {
         let usual = TcpCase {
             server,
-            size: flags.size,
-            write: flags.write,
+            size: args.size,
+            write: args.write,
             nagle: false,
             receive_buffer: None,
             pooled: true,
-            timeout: flags.timeout,
+            timeout: args.timeout,
             stop: interrupt::requested,
         };
         let experiment = self.name();
@@ -72,7 +72,7 @@ impl Experiment {
                 vec![("off".into(), usual), ("on".into(), TcpCase { nagle: true, ..usual })]
             }
             Self::Buffer => {
-                let fixed = flags.buffers.iter().map(|&bytes| {
+                let fixed = args.buffers.iter().map(|&bytes| {
                     let name = match bytes % 1024 {
                         0 => format!("{} KiB", bytes / 1024),
                         _ => format!("{bytes} B"),
@@ -89,20 +89,15 @@ impl Experiment {
             }
             Self::Idle => {
                 // In one write, or the sender would be too slow to fill a window.
-                let case = TcpCase { size: flags.idle_size, write: flags.idle_size, ..usual };
-                let [busy, after_idle] = case.measure_after_idle(flags.spell)?;
+                let case = TcpCase { size: args.idle_size, write: args.idle_size, ..usual };
+                let [busy, after_idle] = case.measure_after_idle(args.spell)?;
                 report("0 s", case, 1, busy);
-                report(&time(flags.spell), case, 1, after_idle);
+                report(&time(args.spell), case, 1, after_idle);
                 Vec::new()
             }
         };
         for (variant, case) in cases.into_iter().take_while(|_| !interrupt::requested()) {
-            report(
-                &variant,
-                case,
-                flags.clients,
-                case.measure(flags.clients.into(), flags.duration)?,
-            );
+            report(&variant, case, args.clients, case.measure(args.clients.into(), args.duration)?);
         }
         Ok(())
     }

@@ -8,19 +8,17 @@ use std::time::Duration;
 use fanwire::units::{parse_duration, parse_size};
 use fanwire_bench::tcp::{self, TcpCase, TcpResult, TcpServer};
 use fanwire_bench::{Error, Percentile};
-use indicatif::HumanCount;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::comparison::{OutputFlags, compare, figures};
-use super::failure;
-use crate::common::interrupt;
-use crate::common::io::stderr::{say, say_ready};
-use crate::common::outcome::{Failure, Outcome};
-use crate::common::plot::Plot;
-use crate::common::text::format::{many, rate};
+use super::comparison::{OutputFlags, compare};
+use super::histogram::LatencyRecord;
+use crate::common::io::{print_result, say, say_ready};
+use crate::common::plot::LinePlot;
+use crate::common::text::{Column, grouped, quantity, rate};
+use crate::common::{Failure, Outcome, interrupt};
 use experiments::{Experiment, Row};
 
-const RESTART: &str = "tcp_slow_start_after_idle";
+const SLOW_START_AFTER_IDLE: &str = "tcp_slow_start_after_idle";
 const CONGESTION_CONTROL: &str = "tcp_congestion_control";
 
 #[derive(Debug, clap::Args)]
@@ -49,16 +47,16 @@ pub struct Args {
     #[arg(default_value = "4KiB,8KiB,32KiB,128KiB")]
     buffers: Vec<usize>,
     /// For `idle`: how long the connections rest
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = some_time)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = positive_time)]
     spell: Duration,
     /// For `idle`: bytes in each request; one that fits the first window of 14 kB shows nothing
     #[arg(long, value_name = "SIZE", default_value = "256KiB", value_parser = request_size)]
     idle_size: usize,
     /// Measure each case for this long
-    #[arg(long, value_name = "TIME", default_value = "700ms", value_parser = some_time)]
+    #[arg(long, value_name = "TIME", default_value = "700ms", value_parser = positive_time)]
     duration: Duration,
     /// Exit 4 if the server is silent for this long
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = some_time)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = positive_time)]
     timeout: Duration,
     #[command(flatten)]
     output: OutputFlags,
@@ -92,37 +90,38 @@ fn buffer_size(text: &str) -> Result<usize, String> {
     size_from(512, text)
 }
 
-fn some_time(text: &str) -> Result<Duration, String> {
+fn positive_time(text: &str) -> Result<Duration, String> {
     let time = parse_duration(text).map_err(|error| error.to_string())?;
     if time.is_zero() { Err("choose a time above zero".into()) } else { Ok(time) }
 }
 
-pub fn run(flags: &Args) -> Result<Outcome, Failure> {
-    let plot_file = flags.output.plot_file()?;
+pub fn run(args: &Args) -> Result<Outcome, Failure> {
+    let plot_file = args.output.plot_file()?;
     interrupt::install()?;
-    if let Some(address) = flags.serve {
-        return serve(address).map(|()| Outcome::Done).map_err(failure);
+    if let Some(address) = args.serve {
+        serve(address)?;
+        return Ok(Outcome::Done);
     }
     let setting = format!(
         "{} sending {} B for {} B",
-        many(flags.clients.into(), "client"),
-        HumanCount(flags.size as u64),
+        quantity(args.clients.into(), "client"),
+        grouped(args.size as u64),
         tcp::REPLY_SIZE
     );
-    let place = flags.connect.map_or("on loopback".into(), |server| format!("at {server}"));
-    flags.output.show(&format!("{setting}, to one thread {place}\n\n"))?;
+    let place = args.connect.map_or("on loopback".into(), |server| format!("at {server}"));
+    args.output.show(&format!("{setting}, to one thread {place}\n\n"))?;
 
-    let (mut rows, mut objects) = (Vec::new(), Vec::new());
+    let (mut rows, mut shown) = (Vec::new(), Vec::new());
     let mut measure = |server| {
-        for experiment in Experiment::chosen(&flags.experiments) {
-            experiment.run(flags, server, &mut |row: Row| {
-                objects.push(flags.output.show_case(&row.name, &row.found.latency, facts(&row)));
+        for experiment in Experiment::chosen(&args.experiments) {
+            experiment.run(args, server, &mut |row: Row| {
+                shown.push(args.output.show_case(&row.name, &row.found.latency));
                 rows.push(row);
             })?;
         }
         Ok(())
     };
-    let ended = match flags.connect {
+    let ended = match args.connect {
         Some(server) => measure(server),
         None => tcp::with_local_server(measure),
     };
@@ -131,22 +130,24 @@ pub fn run(flags: &Args) -> Result<Outcome, Failure> {
             say!("{error}");
             return Ok(Outcome::TimedOut);
         }
-        ended => ended.map_err(failure)?,
+        ended => ended?,
     }
     if rows.is_empty() {
-        return Err(failure(Error::Interrupted));
+        return Err(Error::Interrupted.into());
     }
 
-    let json = json!({
-        "server": flags.connect.map(|server| server.to_string()),
-        "slow_start_after_idle": tcp::sysctl(RESTART).map(|value| value != "0"),
-    "congestion_control": tcp::sysctl(CONGESTION_CONTROL),
-        "cases": objects.into_iter().collect::<Result<Vec<_>, _>>()?,
-    });
-    flags.output.finish(&summary(flags, &rows), &json)?;
+    shown.into_iter().collect::<Result<(), _>>()?;
+
+    let record = TcpRecord {
+        server: args.connect,
+        slow_start_after_idle: tcp::sysctl(SLOW_START_AFTER_IDLE).map(|value| value != "0"),
+        congestion_control: tcp::sysctl(CONGESTION_CONTROL),
+        cases: rows.iter().map(CallsRecord::new).collect(),
+    };
+    print_result(&summary(args, &rows), &record, args.output.json)?;
     if let Some(file) = plot_file {
         let lines = rows.iter().map(|row| (row.name.clone(), &row.found.latency));
-        file.write(&Plot::percentiles(&setting, "call", lines))?;
+        file.write(&LinePlot::percentiles(&setting, "call", lines))?;
     }
     let is_right = rows.iter().all(|row| row.found.wrong_replies == 0);
     Ok(if is_right { Outcome::Done } else { Outcome::Lost })
@@ -156,7 +157,7 @@ fn serve(address: SocketAddr) -> Result<(), Error> {
     let server = TcpServer::bind(address)?;
     say!("serving at {}", server.address());
     say_ready();
-    say!("answered {}", many(server.run(interrupt::requested)?, "call"));
+    say!("answered {}", quantity(server.run(interrupt::requested)?, "call"));
     Ok(())
 }
 
@@ -164,55 +165,89 @@ fn segments_per_call(found: &TcpResult) -> [f64; 2] {
     found.segments.map(|segments| segments as f64 / found.latency.samples().max(1) as f64)
 }
 
-fn facts(row: &Row) -> Value {
-    let TcpCase { size, write, nagle, receive_buffer, pooled, .. } = row.case;
-    let [sent, received] = segments_per_call(&row.found);
-    json!({
-        "experiment": row.experiment,
-        "name": row.name,
-        "clients": row.clients,
-        "size": size,
-        "write": write,
-        "nagle": nagle,
-        "pooled": pooled,
-        "receive_buffer": receive_buffer,
-        "granted_buffer": row.found.granted_buffer,
-        "calls_per_second": row.found.calls_per_second,
-        "segments_sent_per_call": sent,
-        "segments_received_per_call": received,
-        "wrong_replies": row.found.wrong_replies,
-    })
+#[derive(Serialize)]
+struct TcpRecord<'a> {
+    server: Option<SocketAddr>,
+    slow_start_after_idle: Option<bool>,
+    congestion_control: Option<String>,
+    cases: Vec<CallsRecord<'a>>,
 }
 
-fn summary(flags: &Args, rows: &[Row]) -> String {
+#[derive(Serialize)]
+struct CallsRecord<'a> {
+    experiment: &'static str,
+    name: &'a str,
+    clients: u16,
+    size: usize,
+    write: usize,
+    nagle: bool,
+    pooled: bool,
+    receive_buffer: Option<u32>,
+    granted_buffer: Option<u32>,
+    calls_per_second: Option<f64>,
+    segments_sent_per_call: f64,
+    segments_received_per_call: f64,
+    wrong_replies: u64,
+    #[serde(flatten)]
+    latency: LatencyRecord,
+}
+
+impl<'a> CallsRecord<'a> {
+    fn new(&Row { experiment, ref name, case, clients, ref found }: &'a Row) -> Self {
+        let TcpCase { size, write, nagle, receive_buffer, pooled, .. } = case;
+        let [segments_sent_per_call, segments_received_per_call] = segments_per_call(found);
+        Self {
+            experiment,
+            name,
+            clients,
+            size,
+            write,
+            nagle,
+            pooled,
+            receive_buffer,
+            granted_buffer: found.granted_buffer,
+            calls_per_second: found.calls_per_second,
+            segments_sent_per_call,
+            segments_received_per_call,
+            wrong_replies: found.wrong_replies,
+            latency: LatencyRecord::of_case(&found.latency),
+        }
+    }
+}
+
+fn summary(args: &Args, rows: &[Row]) -> String {
     let cases: Vec<_> = rows.iter().map(|row| (row.name.clone(), &row.found.latency)).collect();
     let rates = rows.iter().map(|row| row.found.calls_per_second.map_or("-".into(), rate));
-    let segments = |way: usize| {
-        rows.iter().map(move |row| format!("{:.1}", segments_per_call(&row.found)[way]))
+    let segments = |direction: usize| {
+        rows.iter().map(move |row| format!("{:.1}", segments_per_call(&row.found)[direction]))
     };
-    let more =
-        [figures("calls/s", rates), figures("segs out", segments(0)), figures("in", segments(1))];
+    let more = [
+        Column::numbers("calls/s", rates),
+        Column::numbers("segs out", segments(0)),
+        Column::numbers("in", segments(1)),
+    ];
     let mut text = compare(&cases, &[Percentile::ALL[0], Percentile::ALL[2]], more) + "\n";
     for Row { name, case, found, .. } in rows {
         if found.wrong_replies > 0 {
-            text += &format!("{name}: {} got a wrong reply.\n", many(found.wrong_replies, "call"));
+            text +=
+                &format!("{name}: {} got a wrong reply.\n", quantity(found.wrong_replies, "call"));
         }
         if let Some(granted) = found.granted_buffer.filter(|&it| Some(it) < case.receive_buffer) {
-            let granted = HumanCount(granted.into());
+            let granted = grouped(granted.into());
             text += &format!("{name}: the server's net.core.rmem_max capped it at {granted} B.\n");
         }
     }
     if let Some(idle) = rows.iter().find(|row| row.experiment == Experiment::Idle.name()) {
-        let size = HumanCount(idle.case.size as u64);
-        let [restart, control] =
-            [RESTART, CONGESTION_CONTROL].map(|name| tcp::sysctl(name).unwrap_or("unknown".into()));
+        let size = grouped(idle.case.size as u64);
+        let [restart, control] = [SLOW_START_AFTER_IDLE, CONGESTION_CONTROL]
+            .map(|name| tcp::sysctl(name).unwrap_or("unknown".into()));
         text += &format!("The idle cases send {size} B, one call at a time.\n");
-        text += &format!("Here net.ipv4.{RESTART} is {restart}, with {control}.\n");
+        text += &format!("Here net.ipv4.{SLOW_START_AFTER_IDLE} is {restart}, with {control}.\n");
         if control.starts_with("bbr") {
             text += "BBR keeps its window through an idle spell, whatever that sysctl says.\n";
         }
     }
-    if flags.connect.is_none() {
+    if args.connect.is_none() {
         text += "Loopback has no delay and 64 KiB packets, which hides most effects. For a real\n\
                  path, run `bench tcp --serve` on another host and give --connect.\n";
     }

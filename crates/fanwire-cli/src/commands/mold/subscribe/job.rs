@@ -5,11 +5,9 @@ use std::time::{Duration, Instant};
 
 use fanwire_mold::{End, EndReason, Error, Event, Loss, Receiver, Session};
 
-use crate::common::interrupt;
-use crate::common::io::events::{EventKind, Output, Record};
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::{counted, say};
-use crate::common::outcome::Failure;
+use crate::common::io::{EventKind, EventRecord, EventWriter, Totals, say};
+use crate::common::text::counted;
+use crate::common::{Failure, interrupt};
 
 /// A feed with no request server may lose all day, and its total is told at the end.
 const MAX_LOSS_LINES: u32 = 10;
@@ -35,7 +33,7 @@ pub enum MoldSubscribeEnd {
 }
 
 pub struct MoldSubscribeJob {
-    output: Output,
+    output: EventWriter,
     limits: Limits,
     /// Whether to point out a start past message 1, which the user did not choose.
     reports_late_start: bool,
@@ -54,7 +52,7 @@ pub struct MoldSubscribeJob {
 
 impl MoldSubscribeJob {
     pub fn new(
-        output: Output,
+        output: EventWriter,
         limits: Limits,
         reports_late_start: bool,
         totals: Arc<Totals>,
@@ -78,9 +76,9 @@ impl MoldSubscribeJob {
 
     /// Returns why it stopped, and how many messages had been lost by then.
     pub fn run(mut self, mut receiver: Receiver) -> (Result<MoldSubscribeEnd, Failure>, u64) {
-        let stop = self.receive(&mut receiver);
+        let end = self.receive(&mut receiver);
         let flushed = self.output.flush();
-        (stop.and_then(|stop| flushed.map(|()| stop)), self.lost)
+        (end.and_then(|end| flushed.map(|()| end)), self.lost)
     }
 
     fn receive(&mut self, receiver: &mut Receiver) -> Result<MoldSubscribeEnd, Failure> {
@@ -94,7 +92,7 @@ impl MoldSubscribeJob {
             }
             // The first try does not wait, so that what has been written leaves before a sleep.
             let left = idle_since.map(|since| self.limits.timeout.saturating_sub(since.elapsed()));
-            let stop = match receiver.recv_timeout(left.unwrap_or_default().min(interrupt::TICK)) {
+            let end = match receiver.recv_timeout(left.unwrap_or_default().min(interrupt::TICK)) {
                 Ok(event) => {
                     idle_since = None;
                     self.handle(event)?
@@ -105,11 +103,11 @@ impl MoldSubscribeJob {
                     None
                 }
                 Err(Error::TimedOut) => self.reason_to_stop_waiting(left.unwrap_or_default()),
-                Err(Error::Ended) if self.other.is_some() => self.other.map(|(stop, _)| stop),
+                Err(Error::Ended) if self.other.is_some() => self.other.map(|(end, _)| end),
                 Err(error) => return Err(error.into()),
             };
-            if let Some(stop) = stop {
-                return Ok(stop);
+            if let Some(end) = end {
+                return Ok(end);
             }
         }
         Ok(MoldSubscribeEnd::Finished)
@@ -118,9 +116,9 @@ impl MoldSubscribeJob {
     fn reason_to_stop_waiting(&self, time_that_was_left: Duration) -> Option<MoldSubscribeEnd> {
         let saw_session = !self.source.is_empty();
         match self.other {
-            _ if self.output.has_hung_up() => Some(MoldSubscribeEnd::Finished),
-            Some((stop, since)) if !saw_session && since.elapsed() >= self.limits.wrong_session => {
-                Some(stop)
+            _ if self.output.has_no_reader() => Some(MoldSubscribeEnd::Finished),
+            Some((end, since)) if !saw_session && since.elapsed() >= self.limits.wrong_session => {
+                Some(end)
             }
             _ => (time_that_was_left <= interrupt::TICK)
                 .then_some(MoldSubscribeEnd::TimedOut { saw_session }),
@@ -167,7 +165,7 @@ impl MoldSubscribeJob {
 
     #[inline]
     fn write(&mut self, kind: EventKind<'_>) -> Result<(), Failure> {
-        self.output.write(Record { topic: &self.session, source: &self.source, kind })
+        self.output.write(EventRecord { topic: &self.session, source: &self.source, kind })
     }
 
     fn report_loss(&mut self, loss: Loss) {

@@ -10,13 +10,12 @@ use fanwire::units::{parse_count, parse_duration, parse_percent};
 use fanwire_framing::Framing;
 use fanwire_mold::{Counters, Receiver, ReceiverBuilder, Session, StartAt};
 
-use super::network::{MoldSettings, NetworkArgs, SETTINGS, With};
+use super::network::{MoldSettings, NetworkArgs, With};
 use super::{metrics, stats};
-use crate::common::interrupt;
-use crate::common::io::events::{Format, Output};
-use crate::common::io::progress::Totals;
-use crate::common::io::stderr::{counted, say, say_ready};
-use crate::common::outcome::{Failure, Outcome};
+use crate::common::io::{EventFormat, EventWriter, Totals, say, say_ready};
+use crate::common::node::SETTINGS_HEADING;
+use crate::common::text::counted;
+use crate::common::{Failure, Outcome, interrupt};
 use job::{Limits, MoldSubscribeEnd, MoldSubscribeJob};
 
 #[derive(Debug, clap::Args)]
@@ -51,13 +50,13 @@ pub struct Args {
     #[command(flatten)]
     network: NetworkArgs,
     /// Give up on a gap after this long [default: never, or 100ms without --request]
-    #[arg(long, value_name = "TIME|never", help_heading = SETTINGS)]
+    #[arg(long, value_name = "TIME|never", help_heading = SETTINGS_HEADING)]
     max_delay: Option<String>,
     /// Give up on a feed that is silent, or a request that is unanswered, for this long [default: 5s]
-    #[arg(long, value_name = "TIME", help_heading = SETTINGS)]
+    #[arg(long, value_name = "TIME", help_heading = SETTINGS_HEADING)]
     node_timeout: Option<String>,
     /// Drop this share of received datagrams, for tests and demonstrations [default: 0%]
-    #[arg(long, value_name = "PERCENT", help_heading = SETTINGS)]
+    #[arg(long, value_name = "PERCENT", help_heading = SETTINGS_HEADING)]
     inject_loss: Option<String>,
 }
 
@@ -109,7 +108,8 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
-    let output = Output::open_in_bulk(Format::choose(args.framing, args.json, args.show_topic)?)?;
+    let output =
+        EventWriter::open_in_bulk(EventFormat::choose(args.framing, args.json, args.show_topic)?)?;
     let network = args.network()?;
     interrupt::install()?;
     let receiver = args.builder(&network).open()?;
@@ -130,12 +130,12 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 
         // A blocked run has not seen the losses that wait in its queue.
         let counters = monitor.counters();
-        let (stop, lost) =
+        let (end, lost) =
             ended.unwrap_or((Ok(MoldSubscribeEnd::Interrupted(None)), counters.messages_lost));
         if lost > 0 {
             say!("lost {} in all; {}", counted(lost, "message"), args.why_lost(&counters));
         }
-        match stop? {
+        match end? {
             MoldSubscribeEnd::Finished if lost == 0 => return Ok(Outcome::Done),
             MoldSubscribeEnd::Finished | MoldSubscribeEnd::Vanished => return Ok(Outcome::Lost),
             MoldSubscribeEnd::Interrupted(next) => {

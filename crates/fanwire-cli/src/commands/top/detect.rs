@@ -1,62 +1,17 @@
 //! Who stands out in a sample.
 
-use std::net::SocketAddr;
+use fanwire::Reception;
 
-use fanwire::{NodeId, Reception};
-
+use super::problem::{Problem, ProblemKind, short_id};
 use super::sample::{Sample, SubscriberRates, SubscriberRow};
-use super::sections::{percent, rate, short};
+use crate::common::text::{compact_rate, percent};
 
 /// Less loss than either of these is not worth a line.
 const FEW_PACKETS: u64 = 3;
 const LITTLE_LOSS: f64 = 0.002;
 
-/// The gravest comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ProblemKind {
-    Crybaby,
-    Laggard,
-    LeftBehind,
-    Losing,
-    SharedLoss,
-    NoMulticast,
-    PathDown,
-    NoAnswer,
-}
-
-impl ProblemKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Crybaby => "crybaby",
-            Self::Laggard => "laggard",
-            Self::LeftBehind => "left-behind",
-            Self::Losing => "losing",
-            Self::SharedLoss => "shared-loss",
-            Self::NoMulticast => "no-multicast",
-            Self::PathDown => "path-down",
-            Self::NoAnswer => "no-answer",
-        }
-    }
-}
-
-pub struct Problem {
-    pub kind: ProblemKind,
-    pub node: NodeId,
-    pub address: SocketAddr,
-    /// Whose subscriber the node is, if the problem is between the two.
-    pub publisher: Option<NodeId>,
-    /// Worded to follow the node's name.
-    predicate: String,
-}
-
-impl Problem {
-    pub fn text(&self) -> String {
-        format!("{} ({}) {}", self.address, short(self.node), self.predicate)
-    }
-}
-
 /// With seeds, and no multicast in sight, the network is taken to be meant to have none.
-pub fn find(sample: &Sample, has_seeds: bool) -> Vec<Problem> {
+pub fn problems(sample: &Sample, has_seeds: bool) -> Vec<Problem> {
     let is_multicast = |row: &SubscriberRow| row.stats.reception == Reception::Multicast;
     let expects_multicast = !has_seeds || sample.subscribers.iter().any(is_multicast);
     let mut problems = Vec::new();
@@ -69,7 +24,7 @@ pub fn find(sample: &Sample, has_seeds: bool) -> Vec<Problem> {
                 "does not answer: paused, dead or cut off".into(),
             ));
         }
-        if let Some(counters) = node.info.statistics.as_ref().map(|figures| &figures.counters) {
+        if let Some(counters) = node.info.statistics.as_ref().map(|own| &own.counters) {
             let down = [
                 ("A", counters.primary_path_nodes_down),
                 ("B", counters.redundant_path_nodes_down),
@@ -83,7 +38,7 @@ pub fn find(sample: &Sample, has_seeds: bool) -> Vec<Problem> {
         if let Some(rates) = node.rates.filter(|rates| rates.lost > 0.0) {
             problems.push(own(
                 ProblemKind::Losing,
-                format!("misses {} messages a second", rate(rates.lost)),
+                format!("misses {} messages a second", compact_rate(rates.lost)),
             ));
         }
         let rows: Vec<_> = sample.subscribers.iter().filter(|row| row.publisher == id).collect();
@@ -106,7 +61,7 @@ fn of_subscriber(
     group: &SubscriberGroup,
     expects_multicast: bool,
 ) -> impl Iterator<Item = Problem> {
-    let (recent, from) = (row.recent.unwrap_or_default(), short(row.publisher));
+    let (recent, from) = (row.recent.unwrap_or_default(), short_id(row.publisher));
     let (loss, held) = (percent(recent.loss), percent(recent.held));
     let lacks_multicast = match row.stats.reception {
         Reception::Fallback => expects_multicast,

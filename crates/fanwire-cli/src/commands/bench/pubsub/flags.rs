@@ -9,12 +9,10 @@ use fanwire::{Reactor, Settings};
 use fanwire_bench::raw::RawSetup;
 use fanwire_bench::{Limit, Options, WaitMode, Workload, process};
 
-use super::failure;
-use crate::commands::publish::parse_per_second;
-use crate::common::interrupt;
-use crate::common::node::args::NodeArgs;
-use crate::common::outcome::Failure;
+use crate::common::node::BenchArgs;
+use crate::common::parse::parse_per_second;
 use crate::common::plot::PlotFile;
+use crate::common::{Failure, interrupt};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(2);
 
@@ -84,7 +82,7 @@ pub struct Flags {
     #[command(flatten)]
     reactor: ReactorFlag,
     #[command(flatten)]
-    pub node: NodeArgs,
+    pub node: BenchArgs,
 }
 
 /// A following half learns the workload from its leader. It takes these flags only so that one
@@ -109,7 +107,7 @@ impl Flags {
             warmup: self.warmup,
             limit: Limit { count: self.count, duration },
         };
-        check(&workload).map_err(failure)?;
+        check(&workload)?;
         Ok(workload)
     }
 
@@ -119,7 +117,7 @@ impl Flags {
                 "key-file is set, but --raw sends bare UDP; leave out --raw, or give --key-file none",
             ));
         }
-        self.raw.then(|| RawSetup::new(&self.settings()?).map_err(failure)).transpose()
+        self.raw.then(|| Ok(RawSetup::new(&self.settings()?)?)).transpose()
     }
 
     pub fn options(&self) -> Options<'_> {
@@ -154,11 +152,11 @@ impl Flags {
     /// Call before opening the node, so that its thread inherits the core and the timers.
     pub fn prepare_thread(&self) -> Result<(), Failure> {
         process::tighten_timers();
-        self.cpu.map_or(Ok(()), process::pin).map_err(failure)
+        Ok(self.cpu.map_or(Ok(()), process::pin)?)
     }
 }
 
-/// The setting `reactor`, which [`NodeArgs`] overrides because other commands cannot honour it.
+/// The setting `reactor`, which [`BenchArgs`] overrides because other commands cannot honour it.
 #[derive(Debug)]
 struct ReactorFlag {
     flag: Option<String>,

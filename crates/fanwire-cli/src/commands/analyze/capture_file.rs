@@ -12,10 +12,8 @@ use fanwire_capture::{Capture, OpenError};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
-use crate::common::interrupt;
-use crate::common::io::progress::Progress;
-use crate::common::io::stdio::BlockingFile;
-use crate::common::outcome::Failure;
+use crate::common::io::{BlockingFile, Progress, open_input};
+use crate::common::{Failure, interrupt};
 
 /// Ctrl-C reaches the program that writes a pipe too, and it gets this long to write what it holds.
 const PIPE_DRAIN_TIME: Duration = Duration::from_secs(1);
@@ -30,11 +28,8 @@ pub struct CaptureFile {
 
 impl CaptureFile {
     pub fn open(path: &Path) -> Result<Self, Failure> {
-        let (name, file) = match path == Path::new("-") {
-            true => ("standard input".to_owned(), BlockingFile::stdin().map(|stream| stream.0)),
-            false => (path.display().to_string(), File::open(path)),
-        };
-        let opened = file.and_then(|file| match file.metadata()? {
+        let (name, file) = open_input(path);
+        let opened = file.and_then(|BlockingFile(file)| match file.metadata()? {
             metadata if metadata.is_dir() => Err(io::Error::other("it is a directory")),
             _ if file.is_terminal() => Err(io::Error::other("it is a terminal")),
             metadata => Ok((file, metadata)),

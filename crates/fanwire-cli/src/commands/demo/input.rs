@@ -5,9 +5,8 @@ use std::path::Path;
 use fanwire_bench::copy::Feed;
 use fanwire_framing::Framing;
 
-use crate::common::io::input::Input;
-use crate::common::io::progress::Progress;
-use crate::common::outcome::Failure;
+use crate::common::Failure;
+use crate::common::io::{Input, Progress};
 
 const GENERATED_MESSAGES: u64 = 1_000_000;
 

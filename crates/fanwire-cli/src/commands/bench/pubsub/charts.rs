@@ -1,29 +1,27 @@
 //! What each half of a benchmark draws for `--plot`.
 
+use fanwire_bench::Delivery;
 use fanwire_bench::raw::CastMode;
-use fanwire_bench::{Delivery, RoundTrips, Workload};
 
-use crate::common::plot::{Plot, Series};
-use crate::common::text::format::rate;
+use super::PingRun;
+use crate::common::plot::{LinePlot, Series};
+use crate::common::text::rate;
 
 /// One for each colour.
 const MOST_RECEIVERS: usize = 7;
 
 /// `None` if no echo came back.
-pub fn round_trips(
-    workload: &Workload,
-    in_flight: usize,
-    raw: Option<CastMode>,
-    trips: &RoundTrips,
-) -> Option<Plot> {
+pub(super) fn round_trips(
+    &PingRun { ref workload, in_flight, raw, ref trips }: &PingRun,
+) -> Option<LinePlot> {
     let title = format!("Round trips of {} B{}", workload.size, pace(workload.rate));
     let load = if in_flight == 1 { "serial".into() } else { format!("{in_flight} in flight") };
     let line = (format!("{}, {load}", carrier(raw)), &trips.distribution);
-    trips.latency.map(|_| Plot::percentiles(&title, "round trip", [line]))
+    trips.latency.map(|_| LinePlot::percentiles(&title, "round trip", [line]))
 }
 
 /// The latency at the slowest receivers or, where that is unknown, the rate.
-pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> Plot {
+pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> LinePlot {
     let title = format!("{}: a stream of {} B{}", carrier(worst.raw), worst.size, pace(worst.rate));
     if worst.one_way.latency().is_err() {
         let steps = worst.progress.intervals(usize::MAX).into_iter().flat_map(|interval| {
@@ -31,11 +29,11 @@ pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> Plot
                 .map(|at| (at, interval.messages_per_second))
         });
         let line = Series { name: "sent".into(), points: steps.collect() };
-        return Plot::rate_over_time(&title, "messages a second", vec![line]);
+        return LinePlot::rate_over_time(&title, "messages a second", vec![line]);
     }
     receivers.sort_by_key(|(_, delivery)| delivery.one_way.latency().map(|it| it.p99_ns).ok());
     let slowest = receivers.into_iter().rev().take(MOST_RECEIVERS);
-    Plot::percentiles(&title, "one way", slowest.map(|(name, it)| (name, &it.distribution)))
+    LinePlot::percentiles(&title, "one way", slowest.map(|(name, it)| (name, &it.distribution)))
 }
 
 fn carrier(raw: Option<CastMode>) -> String {

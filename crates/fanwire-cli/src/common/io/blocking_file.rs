@@ -1,31 +1,21 @@
 //! Standard input and output as plain files, without the standard library's locks and buffers.
 
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::fcntl_setpipe_size;
 
 use crate::common::interrupt;
-use crate::common::outcome::Failure;
 
-/// Writes a command's result. A reader that has gone, as `head` does, is no failure.
-pub fn print(text: &str) -> Result<(), Failure> {
-    print_with(|out| out.write_all(text.as_bytes()))
-}
-
-/// As [`print`], for a result that is written in pieces.
-pub fn print_with(
-    write: impl FnOnce(&mut BufWriter<BlockingFile>) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let stdout = BlockingFile::stdout().map(BufWriter::new);
-    match stdout.and_then(|mut out| write(&mut out).and_then(|()| out.flush())) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(BlockingFile::write_failure(error))
-        }
-        _ => Ok(()),
+/// Opens a file, or standard input for `-`. Also gives the name by which messages call it.
+pub fn open_input(path: &Path) -> (String, io::Result<BlockingFile>) {
+    match path == "-" {
+        true => ("standard input".to_owned(), BlockingFile::stdin()),
+        false => (path.display().to_string(), File::open(path).map(BlockingFile)),
     }
 }
 
@@ -40,12 +30,6 @@ impl BlockingFile {
 
     pub fn stdout() -> io::Result<Self> {
         Ok(Self(io::stdout().as_fd().try_clone_to_owned()?.into()))
-    }
-
-    pub fn write_failure(error: io::Error) -> Failure {
-        Failure::error(format_args!(
-            "cannot write to standard output: {error}; send it somewhere writable, with room"
-        ))
     }
 
     /// Whether the reader at the other end has gone. It finds out without writing.

@@ -2,11 +2,8 @@
 
 use fanwire::Map;
 
-use crate::common::interrupt;
-use crate::common::io::input::Input;
-use crate::common::io::stderr::say;
-use crate::common::io::stdout::Lines;
-use crate::common::outcome::Failure;
+use crate::common::io::{Input, Stdout, say};
+use crate::common::{Failure, interrupt};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -30,7 +27,7 @@ pub fn quoted(key: &[u8]) -> String {
 }
 
 /// Writes nothing unless `load` would read all of it back as it is.
-pub fn dump(map: &Map, lines: &mut Lines) -> Result<(), Failure> {
+pub fn dump(map: &Map, out: &mut Stdout) -> Result<(), Failure> {
     let entries = map.entries()?;
     let first = entries.first().filter(|(k, v)| is_utf16(&[&k[..], v].join(&b'\t')));
     let first = first.map(|(key, _)| (key, "begins the dump as text in UTF-16 would"));
@@ -43,7 +40,7 @@ pub fn dump(map: &Map, lines: &mut Lines) -> Result<(), Failure> {
             map.name()
         )));
     }
-    entries.iter().try_for_each(|(key, value)| lines.cells(&[key, value]))
+    entries.iter().try_for_each(|(key, value)| out.cells(&[key, value]))
 }
 
 /// Whether a file's first line is in UTF-16. The mark does not show it, as a key may begin so.

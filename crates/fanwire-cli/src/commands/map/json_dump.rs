@@ -5,23 +5,56 @@ use std::io::Read;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use fanwire::{Map, Status};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use crate::common::interrupt;
-use crate::common::io::stdio::BlockingFile;
-use crate::common::io::stdout::{Lines, with_bytes};
-use crate::common::outcome::Failure;
+use crate::common::io::{BlockingFile, Stdout};
+use crate::common::json::BytesField;
+use crate::common::{Failure, interrupt};
 
 /// A map has at most 512 MiB, and JSON takes at most six bytes for one.
 const MAX_DUMP: u64 = 3 << 30;
 
-pub fn entry(object: Value, key: &[u8], value: &[u8]) -> Value {
-    with_bytes(object, &[("key", key), ("value", value)])
+#[derive(Serialize)]
+pub struct EntryRecord<'a> {
+    #[serde(flatten)]
+    key: BytesField<'a>,
+    #[serde(flatten)]
+    value: BytesField<'a>,
 }
 
-pub fn dump(map: &Map, status: Status, lines: &mut Lines) -> Result<(), Failure> {
-    let entries: Value = map.entries()?.iter().map(|(k, v)| entry(json!({}), k, v)).collect();
-    lines.json(&json!({"name": map.name(), "status": status.to_string(), "entries": entries}))
+impl<'a> EntryRecord<'a> {
+    pub fn new(key: &'a [u8], value: &'a [u8]) -> Self {
+        Self { key: BytesField::new("key", key), value: BytesField::new("value", value) }
+    }
+}
+
+/// What `get` writes.
+#[derive(Serialize)]
+pub struct ValueRecord<'a> {
+    #[serde(flatten)]
+    entry: EntryRecord<'a>,
+    status: String,
+}
+
+impl<'a> ValueRecord<'a> {
+    pub fn new(key: &'a [u8], value: &'a [u8], status: Status) -> Self {
+        Self { entry: EntryRecord::new(key, value), status: status.to_string() }
+    }
+}
+
+#[derive(Serialize)]
+struct DumpRecord<'a> {
+    /// This comes first, as a plain `load` recognises a JSON dump by its start.
+    entries: Vec<EntryRecord<'a>>,
+    name: &'a str,
+    status: String,
+}
+
+pub fn dump(map: &Map, status: Status, out: &mut Stdout) -> Result<(), Failure> {
+    let entries = map.entries()?;
+    let entries = entries.iter().map(|(key, value)| EntryRecord::new(key, value)).collect();
+    out.json(&DumpRecord { entries, name: map.name(), status: status.to_string() })
 }
 
 fn field(entry: &Value, name: &str) -> Result<Vec<u8>, String> {
