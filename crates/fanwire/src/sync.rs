@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use fanwire_sys::lock;
 
-/// A request to be woken, which costs the other side a system call only when it is raised.
+/// A request to be woken, which costs the waking thread a system call only while it is raised.
 ///
-/// The sleeper raises it and then looks for work; the other side makes work and then takes it.
-/// The fences make sure that at least one of them sees the other.
+/// The sleeper raises the request and then checks for work. The waker makes work and then takes the
+/// request. The fences make sure that at least one of the two threads sees what the other did.
 #[derive(Debug, Default)]
 pub(crate) struct WakeRequest(AtomicBool);
 
@@ -25,7 +25,7 @@ impl WakeRequest {
         self.0.store(false, Ordering::Relaxed);
     }
 
-    /// May lag; only [`take`](Self::take) is sure.
+    /// A cheap hint that may lag. Only [`take`](Self::take) is sure.
     #[inline]
     pub fn seems_raised(&self) -> bool {
         self.0.load(Ordering::Relaxed)
@@ -38,11 +38,12 @@ impl WakeRequest {
     }
 }
 
-/// The tasks to be woken, each once, in the order of their asking.
+/// The tasks to be woken, each once, in the order in which they asked.
 #[derive(Debug, Default)]
 struct Tasks {
     queue: VecDeque<Waker>,
-    /// Spares a search, as each of thousands of open requests may have a task.
+    /// The identities in `queue`. This spares a search, as each of thousands of open requests may
+    /// have a task.
     known: HashSet<(usize, usize)>,
 }
 
@@ -67,6 +68,7 @@ impl Tasks {
     }
 }
 
+/// An event count, on which threads sleep and tasks wait. A notification with no waiter costs a fence.
 #[derive(Debug, Default)]
 pub(crate) struct Signal {
     request: WakeRequest,
@@ -75,7 +77,7 @@ pub(crate) struct Signal {
     tasks: Mutex<Tasks>,
 }
 
-/// Taken before looking at a condition, so that no notification after the look is missed.
+/// Taken before a condition is checked, so that no notification after the check is missed.
 #[derive(Debug)]
 pub(crate) struct WaitToken(u64);
 
@@ -102,7 +104,8 @@ impl Signal {
         if self.request.take() {
             *lock(&self.generation) += 1;
             self.changed.notify_all();
-            // One at a time, as an executor may poll the task, which asks again, inside its waker.
+            // The lock is not held across a wake-up: an executor may poll the task inside its
+            // waker, and the task then asks again.
             let count = lock(&self.tasks).queue.len();
             (0..count).filter_map(|_| lock(&self.tasks).pop()).for_each(Waker::wake);
         }
@@ -129,10 +132,10 @@ mod tests {
     #[test]
     fn a_task_is_woken_once_however_often_it_asked_and_may_then_ask_again() {
         let (signal, tasks) = (Signal::default(), [(); 2].map(|()| Arc::<Task>::default()));
-        // Cloned, as the first waker of a task may have a table of its own.
+        // The wakers are cloned, as a task's first waker may have another vtable than its clones.
         let wakers = tasks.each_ref().map(|task| Waker::from(task.clone())).clone();
         for askers in [&[0, 1, 0, 0][..], &[], &[1]] {
-            askers.iter().for_each(|&analysis| signal.wake_later(&wakers[analysis]));
+            askers.iter().for_each(|&index| signal.wake_later(&wakers[index]));
             signal.notify();
         }
         assert_eq!(tasks.map(|task| task.0.load(Ordering::Relaxed)), [1, 2]);

@@ -19,7 +19,8 @@ use crate::runtime::shutdown::Outcome;
 use crate::runtime::view_queue::View;
 use crate::sync::Signal;
 
-/// `Driver::wait_for`, for a task. One that is always ready still gives the runtime its turns.
+/// `Driver::wait_for`, for a task. A task whose attempts always succeed still yields to the runtime
+/// when tokio's budget is spent.
 pub(crate) fn poll_attempt<T>(
     driver: &Driver,
     signal: &Signal,
@@ -32,7 +33,8 @@ pub(crate) fn poll_attempt<T>(
     let mut result = attempt();
     if matches!(result, Err(Error::WouldBlock)) {
         signal.wake_later(cx.waker());
-        // Read first: what a stopped node left behind is then seen by the attempt.
+        // The flag is read before the attempt, so that the attempt sees what a stopped node left
+        // behind.
         let stopped = driver.is_stopped();
         result = match attempt() {
             Err(Error::WouldBlock) if stopped => Err(Error::Closed),
@@ -75,7 +77,7 @@ impl Subscriber {
         let Self { driver, events } = self;
         let state = events.queue.state.clone();
         poll_attempt(driver, &state.arrived, cx, || {
-            events.any(driver).then_some(()).ok_or(Error::WouldBlock)
+            events.has_event(driver).then_some(()).ok_or(Error::WouldBlock)
         })
     }
 
@@ -137,7 +139,7 @@ impl Stream for EventStream {
 /// A copy of an [`Event`] that can be kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnedEvent {
-    /// With an empty topic and message.
+    /// The event, with an empty topic and an empty message.
     skeleton: Event<'static>,
     topic: String,
     data: Vec<u8>,

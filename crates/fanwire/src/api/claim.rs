@@ -10,7 +10,7 @@ use crate::runtime::reactor::Reactor;
 
 #[derive(Debug)]
 pub(crate) enum ClaimBuffer<'a> {
-    /// In the packet, unless the message runs across packets.
+    /// On a caller-driven node: in the packet itself, unless the message spans packets.
     Direct(LockGuard<'a, Reactor>, fanwire_proto::Claim),
     /// In the queue to the node's thread.
     Queued(LockGuard<'a, PublishWriter>, &'a ThreadShared),
@@ -59,7 +59,8 @@ impl<'a> Claim<'a> {
         self.finish(true);
     }
 
-    /// Takes the room, while its lock still makes this thread the only claimant.
+    /// Takes the buffer out. The claim is marked closed while the buffer's lock is still held, so
+    /// that the mark of another thread's claim is not overwritten.
     #[inline]
     fn take_buffer(&mut self) -> Option<ClaimBuffer<'a>> {
         let buffer = self.buffer.take().inspect(|_| self.driver.set_claim_open(false));

@@ -50,7 +50,7 @@ impl Closer {
             reactor.begin_closing(request.aborted);
             Ok(())
         })?;
-        // This ends when the node has stopped, or the time is up.
+        // The wait ends when the node has stopped or the time is up.
         let _: Result<()> =
             driver.wait_for(&driver.progress, request.limit, || Err(Error::WouldBlock));
         let mut reactor = driver.lock()?;
@@ -71,7 +71,7 @@ impl Closer {
     pub fn close_in_background(self: &Arc<Self>, request: CloseRequest) {
         if !self.driver.is_stopped() {
             let closer = self.clone();
-            // With no thread to be had the node stays open, as its outcome has said.
+            // If no thread can be started, the node stays open, as the caller's outcome has said.
             drop(spawn_thread("fanwire-close", move || drop(closer.close(request))));
         }
     }

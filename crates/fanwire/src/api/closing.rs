@@ -7,7 +7,7 @@ use super::node::Node;
 use crate::error::Error;
 use crate::runtime::shutdown::Outcome;
 
-/// A program that is failing should not be kept waiting.
+/// The limit on a close during a panic, as a program that is failing should not be kept waiting.
 const PANIC_LIMIT: Duration = Duration::from_millis(250);
 
 impl Node {
@@ -45,7 +45,7 @@ impl Node {
 
     fn end(&self, request: CloseRequest) -> Outcome {
         self.closer.close(request).unwrap_or_else(|_out_of_reach| {
-            // A claim or a callback holds the lock, or the node is the parent's.
+            // A claim or a callback holds the lock, or the node belongs to the parent process.
             Outcome { unconfirmed: vec![self.id()], ..Outcome::default() }
         })
     }
@@ -56,7 +56,8 @@ impl Drop for Node {
         let aborted = std::thread::panicking();
         let limit = if aborted { PANIC_LIMIT } else { Duration::MAX };
         let request = CloseRequest { aborted, limit };
-        // Nobody is left to close it again after the claim.
+        // This thread holds a claim, and no handle will be left to close the node once the claim
+        // ends.
         if matches!(self.closer.close(request), Err(Error::ClaimOpen)) {
             self.closer.close_in_background(request);
         }

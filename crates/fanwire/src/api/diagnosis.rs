@@ -17,7 +17,7 @@ const THREE_BEACONS: Duration = Duration::from_millis(3500);
 /// The most topics of one node that are searched.
 const MAX_TOPICS: usize = 10_000;
 
-/// A program that really uses such names must not have its other notices crowded out.
+/// The hints are limited, so that a program which means such names does not lose its other notices.
 const MAX_WILDCARD_HINTS: usize = 16;
 
 impl Node {

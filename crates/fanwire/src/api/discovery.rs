@@ -1,4 +1,4 @@
-//! Whether a node has been able to look for other nodes.
+//! Waiting until a node has reached its seeds or etcd.
 
 use std::time::Duration;
 

@@ -49,7 +49,8 @@ impl Feed {
             self.driver.threaded.iter().for_each(|threaded| self.driver.wake_reactor(threaded));
         }
         if self.driver.threaded.is_none() {
-            // If this thread holds the reactor already, its next turn finds the mark.
+            // This fails only if this thread holds the reactor, whose next duty cycle finds the
+            // feed ready.
             drop(self.driver.do_work(None));
         }
         self.driver.check_running()
@@ -58,7 +59,8 @@ impl Feed {
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        // If this thread holds the reactor already, the feed is found abandoned at its next turn.
+        // If this thread holds the reactor, a later duty cycle finds the feed abandoned and removes
+        // it. The feed's function may own handles, so it is dropped after the lock is released.
         let fill = self.driver.lock().map(|mut reactor| reactor.feeds.remove(self.link.id));
         drop(fill);
     }

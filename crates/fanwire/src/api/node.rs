@@ -31,9 +31,9 @@ const RETRY_REFUSED: Duration = Duration::from_millis(1);
 
 /// One participant: a reactor with its sockets and memory. A program needs only one.
 ///
-/// By default the node runs on a thread of its own. With [`Reactor::Caller`](crate::Reactor::Caller) it runs only inside
-/// the application's calls, which should then come from one thread at a time. The methods are the
-/// same in both modes.
+/// By default the node runs on a thread of its own. With
+/// [`Reactor::Caller`](crate::Reactor::Caller) it runs only inside the application's calls, which
+/// should then come from one thread at a time. The methods are the same in both modes.
 ///
 /// Dropping the node [closes](Self::close) it, or during a panic [aborts](Self::abort) it.
 #[derive(Debug)]
@@ -203,8 +203,9 @@ impl Node {
         Ok(Subscriber::new(self.driver.clone(), SubscriptionReader { id, queue, conflation }))
     }
 
-    /// Gives a caller-driven node one turn, without blocking. Polling and publishing do so too.
-    /// A node on its own thread needs none, and ignores it.
+    /// Runs one duty cycle of a caller-driven node, without blocking: the node reads its sockets,
+    /// fires its timers and sends. Polling and publishing do so too. A node on its own thread
+    /// ignores the call.
     ///
     /// # Errors
     ///

@@ -84,8 +84,8 @@ impl Publisher {
     }
 
     /// As [`publish`](Self::publish), and says that more follows, so that messages can share
-    /// datagrams and system calls. The message may wait for a full batch, a
-    /// [`flush`](Self::flush), a plain publish, or the node's next turn.
+    /// datagrams and system calls. The message may wait for a full batch, a [`flush`](Self::flush),
+    /// a plain publish, or the node's next duty cycle.
     ///
     /// # Errors
     ///
@@ -166,19 +166,20 @@ impl Publisher {
         if enough { Ok(()) } else { Err(Error::WouldBlock) }
     }
 
-    /// Caller-driven: adds the message to the open run, if that is all there is to do.
+    /// On a caller-driven node, appends the message to the run that is being packed. Returns false,
+    /// having done nothing, if the message needs the full publish path.
     #[inline(always)]
     fn extend_batch(&self, data: &[u8]) -> bool {
         self.driver.threaded.is_none()
             && !self.driver.origin.is_inherited()
             && self.driver.reactor.try_lock().is_some_and(
                 #[inline(always)]
-                |mut it| it.node.publish_path().extend_run(self.id, data),
+                |mut reactor| reactor.node.publish_path().extend_run(self.id, data),
             )
     }
 
-    /// Passing an error on costs more than a small message does, so the first attempt is only
-    /// tested, and one that fails is made again out of line.
+    /// Moving an `Error` costs more than publishing a small message, so the first attempt's error
+    /// is dropped, and a failed attempt is repeated out of line.
     #[inline]
     fn send(&self, data: &[u8], more_follows: bool, timeout: Option<Duration>) -> Result<()> {
         if self.try_send(data, more_follows).is_ok() {
@@ -196,7 +197,8 @@ impl Publisher {
         }
     }
 
-    /// A caller-driven node gets a turn before the answer is no, so that spinning on it works.
+    /// Runs a duty cycle of a caller-driven node before refusing, so that an application which
+    /// retries in a loop makes progress.
     #[inline]
     fn without_waiting<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         self.driver.wait_for(&self.driver.progress, Duration::ZERO, attempt).map_err(|error| {
@@ -264,7 +266,7 @@ impl Publisher {
     }
 }
 
-/// The size has been checked against the limit.
+/// The caller has checked the size against the limit, so `TooLarge` does not occur.
 fn publish_error(size: usize) -> impl Fn(PublishError) -> Error {
     move |error| match error {
         PublishError::Busy => Error::WouldBlock,

@@ -29,26 +29,28 @@ pub struct Subscriber {
 pub(crate) struct SubscriptionReader {
     pub id: SubscriptionId,
     pub queue: EventReader,
-    /// A conflating subscription fills its own queue, one stream at a time.
+    /// A conflating subscription's reader fills its own queue from the buffer, one stream at a
+    /// time.
     pub conflation: Option<(Arc<Mutex<ConflationBuffer>>, EventWriter)>,
 }
 
 impl SubscriptionReader {
-    /// Leaves a conflating subscription's messages where they can still be replaced.
+    /// Whether an event is waiting. A conflating subscription's messages stay in the buffer, where
+    /// newer messages can still replace them.
     #[inline]
-    pub fn any(&mut self, driver: &Driver) -> bool {
+    pub fn has_event(&mut self, driver: &Driver) -> bool {
         self.queue.has_event(|| driver.threaded.iter().for_each(|_| driver.waker.wake()))
             || self.conflation.as_ref().is_some_and(|(conflation, _)| !lock(conflation).is_empty())
     }
 
-    /// The event that `any` found.
+    /// Takes the event that `has_event` found.
     #[inline]
     pub fn take(&mut self) -> Event<'_> {
         self.load();
         self.queue.take()
     }
 
-    /// Makes sure that the event which `any` found is in the queue.
+    /// Makes sure that the event which `has_event` found is in the queue.
     #[inline]
     fn load(&mut self) {
         if let Some((conflation, writer)) = &mut self.conflation
@@ -95,11 +97,11 @@ impl Subscriber {
     pub fn wait(&mut self, timeout: Duration) -> Result<()> {
         let Self { driver, events } = self;
         driver.check_process()?;
-        if events.any(driver) {
+        if events.has_event(driver) {
             return if driver.threaded.is_some() { Ok(()) } else { driver.maintain() };
         }
         let state = events.queue.state.clone();
-        driver.wait_for(&state.arrived, timeout, || match events.any(driver) {
+        driver.wait_for(&state.arrived, timeout, || match events.has_event(driver) {
             true => Ok(()),
             false => Err(Error::WouldBlock),
         })
@@ -116,7 +118,7 @@ impl Subscriber {
         let Self { driver, events } = self;
         driver.check_process()?;
         if driver.threaded.is_none() {
-            if events.any(driver) {
+            if events.has_event(driver) {
                 driver.maintain()?;
             } else {
                 driver.poll_once()?;
@@ -124,8 +126,9 @@ impl Subscriber {
         }
         let stopped = driver.is_stopped();
         let mut count = 0;
-        // The test comes first, so that a record that has been read is given back at once.
-        while events.any(driver) {
+        // `has_event` releases the record that was read last, so it is called before the limit is
+        // tested.
+        while events.has_event(driver) {
             if count == limit {
                 return Ok(count);
             }
@@ -138,7 +141,7 @@ impl Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        // If this thread holds the reactor, that finds the queue abandoned.
+        // This fails only if this thread holds the reactor, which later finds the queue abandoned.
         drop(self.driver.change(|reactor| {
             reactor.unsubscribe(self.events.id);
             Ok(())

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, check_pattern};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// By number. A message waits behind a gap until that is repaired or given up.
+    /// By sequence number. A message waits behind a gap until the gap is repaired or given up.
     #[default]
     Sequence,
     /// As they arrive, each once, while repair goes on. Loss events still come in order.
@@ -100,7 +100,8 @@ impl Subscription {
                  leave one out, or bound the wait with `max-delay`",
             ));
         }
-        // Conflation would replace all but the newest, and report them lost.
+        // A conflating subscription would replace all but the newest message of the history, and
+        // report the others lost.
         let history = self.history.unwrap_or(history).min(if self.latest { 1 } else { u64::MAX });
         Ok(SubscriptionOptions {
             passive: self.passive || self.latest,

@@ -1,4 +1,4 @@
-//! Looking at other nodes.
+//! Listing the other nodes, and fetching their topics and statistics.
 
 use std::time::Duration;
 
@@ -73,7 +73,8 @@ impl Node {
         timeout: Duration,
     ) -> Result<Vec<NodeInfo>> {
         let driver = &self.driver;
-        // A thread that holds the reactor must fail here, and not wait for one that needs it.
+        // A thread that holds the reactor must fail here. Otherwise it would wait for another
+        // thread's survey, which needs the reactor.
         drop(driver.lock()?);
         let _only_survey = lock(&self.surveying);
         driver.change(|reactor| {

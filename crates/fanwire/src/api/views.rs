@@ -102,7 +102,8 @@ impl Drop for Views {
         if let Some(etcd) = &self.etcd {
             return etcd.unwatch(self.topic());
         }
-        // This fails only if this thread holds the reactor, which then goes on asking in vain.
+        // The lock fails only if this thread holds the reactor. The node then keeps querying the
+        // topic's membership, which is harmless.
         if let Ok(mut reactor) = self.driver.lock() {
             reactor.node.unwatch(self.topic());
         }

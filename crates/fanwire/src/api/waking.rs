@@ -1,4 +1,4 @@
-//! Wake-ups for any executor, on which the calls that never wait become asynchronous ones.
+//! Wake-ups for any executor. With these, the calls that never wait can be made asynchronous.
 
 use std::task::Waker;
 
@@ -10,8 +10,8 @@ use crate::error::Error;
 use crate::error::Result;
 
 impl Node {
-    /// Wakes `task` once, after the node's next turn or when it closes. Ask for this first, then
-    /// try the call that was held back, and sleep only if it still is.
+    /// Wakes `task` once, after the node's next duty cycle or when it closes. Ask for this first,
+    /// then try the call that was held back, and sleep only if it still is.
     ///
     /// # Errors
     ///

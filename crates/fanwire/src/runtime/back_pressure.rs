@@ -1,7 +1,8 @@
-//! Stops the application's publishers while their lanes have all the backlog they may.
+//! Holds the application's publishers back while the backlog of their lanes is full.
 //!
-//! Topics that share their lanes share a flag, so stopping and starting thousands costs no more
-//! than one does. A topic is tied to that flag when it first meets a full backlog.
+//! Topics with the same subscriber set share their lanes, and so share a flag. Stopping and
+//! starting thousands of them costs no more than one does. A topic is tied to its set's flag when
+//! it first meets a full backlog.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,12 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use fanwire_proto::{Backlog, Node, TopicId};
 
-/// The flags below these two are those of audiences. Topics of further audiences are moved one by
-/// one between the flag that is never raised and the one that always is.
+/// Each flag below these two belongs to a subscriber set. The topics of further sets are moved one
+/// by one between the flag that is never raised and the flag that always is.
 const NEVER_RAISED: u8 = 254;
 const ALWAYS_RAISED: u8 = 255;
 
-/// Which flag a topic obeys.
+/// The index of the flag that holds a topic back.
 #[derive(Clone, Debug)]
 pub(crate) struct TopicFlag(Arc<AtomicU8>);
 
@@ -43,9 +44,10 @@ impl SharedFlags {
 pub(crate) struct BackPressureFlags {
     pub flags: SharedFlags,
     by_topic: Vec<TopicFlag>,
-    /// One topic for each raised flag of an audience, and each that is shut on its own.
+    /// One topic for each raised flag of a subscriber set, and each topic that is on
+    /// `ALWAYS_RAISED`.
     raised: Vec<TopicId>,
-    /// The node's, when the topics were tied.
+    /// The version of the node's grouping of topics into lanes, as of when the topics were tied.
     grouping: u64,
 }
 
@@ -69,7 +71,7 @@ impl BackPressureFlags {
         self.by_topic[index].clone()
     }
 
-    /// The topic's backlog is full.
+    /// Holds back a topic whose backlog is full, and the topics that share its flag.
     pub fn raise(&mut self, topic: TopicId, node: &Node) {
         self.sync_grouping(node);
         let flag = u8::try_from(node.publications().subscriber_set(topic))
@@ -86,7 +88,7 @@ impl BackPressureFlags {
         self.raised.extend((!was_raised).then_some(topic));
     }
 
-    /// Opens the gates whose backlog has gone down.
+    /// Lowers the flags of the topics whose backlog is no longer full.
     #[inline]
     pub fn lower_drained(&mut self, node: &Node) {
         if self.raised.is_empty() {
@@ -104,7 +106,8 @@ impl BackPressureFlags {
         });
     }
 
-    /// Once topics have changed their lanes, one must not wait for a lane that it has left.
+    /// Ties the topics afresh once the node has regrouped them, so that no topic waits for a lane
+    /// that it has left.
     fn sync_grouping(&mut self, node: &Node) {
         if std::mem::replace(&mut self.grouping, node.publications().grouping()) == self.grouping {
             return;

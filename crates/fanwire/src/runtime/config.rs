@@ -1,4 +1,4 @@
-//! Turns settings into what the protocol is told.
+//! Derives the protocol's configuration from the settings and the sockets.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -32,7 +32,7 @@ fn datagram_size(settings: &Settings, interface: &Interface) -> Result<usize> {
              interface, or run `ip link set {name} mtu {MIN_MTU}`"
         )));
     }
-    // A packet for a private node grows on its way through loopback.
+    // A packet for a node that keeps to its user gains an envelope on its way through loopback.
     Ok((mtu as usize - IP_AND_UDP_HEADERS).min(MAX_DATAGRAM - UserEnvelope::OVERHEAD))
 }
 

@@ -1,7 +1,7 @@
 //! A conflating subscription's store: the newest message of each stream, and what it replaced.
 //!
 //! A queue would hand a reader that was behind its stale messages first. Here the reactor
-//! overwrites in place, under a lock that the reader holds only to take one stream's news.
+//! overwrites in place, under a lock that the reader holds only to take one stream's update.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -12,15 +12,15 @@ use fanwire_proto::{
 
 use super::event_queue::{EventWriter, extent};
 
-/// What a place in the table takes, with its entries in the lists of places.
+/// What a slot in `streams` takes, with its entries in `ready` and `free`.
 const SLOT_BYTES: usize = size_of::<PendingUpdate>() + 2 * size_of::<usize>();
 
-/// What a stream takes beside its place and its message: its name, and its entry in the index.
+/// What a stream takes beside its slot and its message: its name, and its entry in `by_name`.
 fn name_bytes(topic: &str) -> usize {
     heap_size(2 * size_of::<usize>() + topic.len()) + 2 * size_of::<(Arc<str>, usize)>()
 }
 
-/// What the index takes for each publisher.
+/// What `by_name` takes for each publisher.
 const SOURCE_BYTES: usize = 512;
 
 /// What one stream has that its reader has not been given.
@@ -29,13 +29,14 @@ struct PendingUpdate {
     source: NodeId,
     topic: Arc<str>,
     start: Option<u64>,
-    /// The numbers that have been accounted for to the store, but not to the reader.
+    /// The sequence numbers `next..passed` have been given to this buffer, but not to the reader.
     next: u64,
     passed: u64,
-    /// The number of the message in `data`, and when it arrived.
+    /// The sequence number of the message in `data`, and when it arrived.
     newest: Option<(u64, Time)>,
     data: Vec<u8>,
     end: Option<EndReason>,
+    /// The stream is in `ConflationBuffer::ready`.
     listed: bool,
 }
 
@@ -43,11 +44,11 @@ struct PendingUpdate {
 pub(crate) struct ConflationBuffer {
     streams: Vec<PendingUpdate>,
     by_name: BTreeMap<NodeId, BTreeMap<Arc<str>, usize>>,
-    /// The streams with news, oldest first, so that a busy topic cannot starve a quiet one.
+    /// The streams with an update, oldest first, so that a busy topic cannot starve a quiet one.
     ready: VecDeque<usize>,
-    /// Places in `streams` whose streams are forgotten.
+    /// The slots in `streams` that are not in use.
     free: Vec<usize>,
-    /// Of the streams' names and messages.
+    /// The bytes of the streams' names and messages.
     contents: usize,
     charge: Charge,
 }
@@ -64,7 +65,7 @@ impl ConflationBuffer {
         self.charge.set(table + self.contents);
     }
 
-    /// A store with no news takes anything, as an empty queue does.
+    /// A buffer with no update takes a message of any size, as an empty queue does.
     fn has_room(&self, bytes: usize) -> bool {
         self.is_empty() || bytes <= self.charge.budget().room()
     }
@@ -75,7 +76,7 @@ impl ConflationBuffer {
 
     /// `None` if the stream is new and there is no room for it and `len` bytes of message.
     fn index_of(&mut self, stream: StreamName<'_>, next: u64, len: usize) -> Option<usize> {
-        if let Some(&index) = self.by_name.get(&stream.source).and_then(|it| it.get(stream.topic)) {
+        if let Some(&index) = self.by_name.get(&stream.source).and_then(|topics| topics.get(stream.topic)) {
             return Some(index);
         }
         if !self.has_room(SLOT_BYTES + name_bytes(stream.topic) + heap_size(len)) {
@@ -123,7 +124,8 @@ impl ConflationBuffer {
         stream: StreamName<'_>,
         delivery: Delivery<'_>,
     ) -> Option<u64> {
-        // A stream is forgotten when it ends, and one that goes on does so where it left off.
+        // A stream may have been forgotten, and then resumes at this delivery's first sequence
+        // number.
         let first = match delivery {
             Delivery::Start { seq } | Delivery::Message { seq, .. } => seq,
             Delivery::Run(run) => run.seq,
@@ -167,7 +169,7 @@ impl ConflationBuffer {
         Some(count - u64::from(update.newest.replace((seq, now)).is_none()))
     }
 
-    /// Moves the oldest stream's news to an empty queue, which has room for all of it.
+    /// Moves the oldest update to an empty queue, which has room for all its events.
     pub fn take(&mut self, subscription: SubscriptionId, into: &mut EventWriter) {
         let Some(index) = self.ready.pop_front() else { return };
         let update = &mut self.streams[index];
@@ -186,7 +188,8 @@ impl ConflationBuffer {
         ];
         let arrived = newest.map_or(Time::NEVER, |(_, arrived)| arrived);
         for event in events.into_iter().flatten() {
-            // Only the allocator can refuse anything, and only a message.
+            // The queue refuses only a message that cannot be allocated, which becomes a loss
+            // event.
             if let (Err(_), Some((first, last, _))) =
                 (into.offer(arrived, stream, event), extent(event))
             {
@@ -194,7 +197,8 @@ impl ConflationBuffer {
             }
         }
         (update.next, update.listed) = (update.passed, false);
-        // Streams with no news are kept only to save allocations, and must leave room for news.
+        // A stream with no update is kept only to save allocations, and must leave room for
+        // updates.
         if end.is_some() || self.charge.bytes() > self.charge.budget().limit() / 2 {
             self.forget(index);
         }

@@ -1,4 +1,5 @@
-//! What a node's handles share: the reactor, and the two ways in which it gets turned.
+//! What a node's handles share: the reactor, and the two ways in which its duty cycle is run, which
+//! are on the node's own thread and inside the application's calls ("caller-driven").
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -24,13 +25,13 @@ const READ_INTERVAL: Duration = Duration::from_micros(100);
 /// waiting for. Neither sleeps longer than this, so the other soon finds out.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
-/// One call takes no more turns than this, however fast packets come.
+/// One call runs no more duty cycles than this, however fast packets come.
 const MAX_CYCLES: usize = 1024;
 
 /// What only a node on its own thread has.
 #[derive(Debug)]
 pub(crate) struct ThreadShared {
-    /// Publishing threads take turns at this; the reactor never does.
+    /// Only publishing threads take this lock, never the reactor.
     pub publish_queue: Lock<PublishWriter>,
     /// Raised while the reactor sleeps.
     pub asleep: WakeRequest,
@@ -66,8 +67,8 @@ fn new_waker() -> Result<Waker> {
 
 #[derive(Debug)]
 pub(crate) struct Driver {
-    /// On its own thread the reactor is locked by others only to set things up or to look.
-    /// Caller-driven, each call locks it, and nobody competes.
+    /// With a thread of the node's own, other threads lock the reactor only to set things up or to
+    /// read its state. On a caller-driven node every call locks it, as a rule with no contention.
     pub reactor: ProcessBound<Lock<Reactor>>,
     pub origin: ProcessOrigin,
     #[cfg(feature = "services")]
@@ -75,12 +76,12 @@ pub(crate) struct Driver {
     pub threaded: Option<ThreadShared>,
     pub waker: Waker,
     pub idle: Idle,
-    /// Notified after each turn on the node's own thread.
+    /// Notified after the duty cycles of the node's own thread.
     pub progress: Signal,
     pub stopped: AtomicBool,
     /// A publish has been refused since the application's event loop last prepared to wait.
     pub refused: AtomicBool,
-    /// Marks the thread that holds a claim, and with it a lock.
+    /// The `this_thread` of the thread that holds a claim, and with it a lock; or 0.
     claimant: AtomicUsize,
     /// For the sleeps of a caller-driven node.
     polled: Mutex<PollSet>,
@@ -115,8 +116,8 @@ impl Driver {
         })
     }
 
-    /// Fails in a forked child. Locking, flushing and waiting all ask this, so a handle need ask
-    /// only before it touches a lock or a queue of its own.
+    /// Fails in a forked child. Locking, flushing and waiting all call this, so a handle needs to
+    /// call it only before it touches a lock or a queue of its own.
     #[inline(always)]
     pub fn check_process(&self) -> Result<()> {
         if self.origin.is_inherited() { Err(Error::Forked) } else { Ok(()) }
@@ -126,7 +127,8 @@ impl Driver {
         self.claimant.store(if open { this_thread() } else { 0 }, Ordering::Relaxed);
     }
 
-    /// Takes the lock that a claim holds, unless that would be waiting for oneself.
+    /// Takes a lock that a claim may hold. Fails if this thread holds it already, which would
+    /// deadlock.
     #[inline]
     pub fn lock_claimable<'a, T>(&self, lock: &'a Lock<T>) -> Result<LockGuard<'a, T>> {
         self.check_process()?;
@@ -163,7 +165,7 @@ impl Driver {
         Ok(reactor)
     }
 
-    /// Changes the node, and has it act on the change.
+    /// Runs `change` under the lock, and then has the reactor send what the change calls for.
     pub fn change<T>(&self, change: impl FnOnce(&mut Reactor) -> Result<T>) -> Result<T> {
         let mut reactor = self.lock()?;
         let result = change(&mut reactor);
@@ -175,7 +177,7 @@ impl Driver {
         result
     }
 
-    /// Tells the node's own thread that the outbox has something.
+    /// Wakes the node's own thread if it sleeps.
     #[inline]
     pub fn wake_reactor(&self, threaded: &ThreadShared) {
         if threaded.asleep.take() {
@@ -197,7 +199,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Caller-driven: sends a message now, unless more follows and its batch has room.
+    /// Caller-driven: sends the message just published, unless more follows and its batch has room.
     #[inline]
     pub fn after_publish(reactor: &mut Reactor, backlog: Backlog, more_follows: bool) {
         match backlog {
@@ -213,7 +215,7 @@ impl Driver {
             reactor.node.publish_path().flush();
         }
         let now = now();
-        // A ring needs no more than the flush.
+        // If the message went only into rings, the flush has committed it and the reactor is idle.
         let mut more = (!reactor.is_idle(now) && reactor.send(now))
             || now >= reactor.last_read + READ_INTERVAL;
         for _ in 0..MAX_CYCLES {
@@ -224,7 +226,7 @@ impl Driver {
         }
     }
 
-    /// Caller-driven: one turn. Returns whether another is needed at once.
+    /// Caller-driven: runs one duty cycle. Returns whether another is needed at once.
     #[inline]
     pub fn do_work(&self, ready: Option<&PollSet>) -> Result<bool> {
         Ok(self.do_work_locked(&mut *self.lock()?, ready))
@@ -238,7 +240,8 @@ impl Driver {
         more
     }
 
-    /// Caller-driven, for a poll: a turn, or only a glance if one has just been taken.
+    /// Caller-driven: runs a duty cycle, or reads only the rings if a cycle has just found the node
+    /// idle.
     #[inline]
     pub fn poll_once(&self) -> Result<()> {
         let mut reactor = self.lock_claimable(&self.reactor)?;
@@ -248,8 +251,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Caller-driven, with events still queued: sends what is waiting to be flushed, and keeps
-    /// the node alive.
+    /// Caller-driven, while the application works through queued events: runs a duty cycle if
+    /// something waits to be sent or the sockets are due to be read.
     #[inline]
     pub fn maintain(&self) -> Result<()> {
         let mut reactor = self.lock()?;
@@ -269,7 +272,7 @@ impl Driver {
     }
 
     /// Repeats `attempt` until it gives something other than `WouldBlock`. In between, the thread
-    /// sleeps on `signal`, or turns a caller-driven node.
+    /// sleeps on `signal`, or runs the duty cycles of a caller-driven node.
     #[inline]
     pub fn wait_for<T>(
         &self,
@@ -294,14 +297,16 @@ impl Driver {
             return Err(Error::InCallback);
         }
         let mut more = self.threaded.is_none() && self.do_work(None)?;
-        // Those who wait for the node's own thread would only slow it by looking all the time.
+        // A thread that waits for progress takes a lock that the node's own thread needs at each
+        // attempt, so it would only slow that thread by spinning.
         let may_spin = self.threaded.is_none() || !std::ptr::eq(signal, &self.progress);
         let mut awake_until =
             self.idle.spin_duration().filter(|_| may_spin).map(|time| now() + time);
         loop {
             let listens = self.threaded.is_some() && awake_until.is_none();
             let token = listens.then(|| signal.listen());
-            // Read first: what a stopped node left behind is then seen by the attempt.
+            // The flag is read before the attempt, so that the attempt sees what a stopped node
+            // left behind.
             let stopped = self.is_stopped();
             match attempt() {
                 Err(Error::WouldBlock) if stopped => return Err(Error::Closed),

@@ -4,8 +4,8 @@ use fanwire_proto::{EndReason, NodeId};
 
 /// One step in one publisher's stream on one topic.
 ///
-/// A stream has one [`Start`]. From there each number comes once and in order, as a [`Message`]
-/// or inside a [`Loss`], until an [`End`].
+/// A stream has one [`Start`]. From there each sequence number comes once and in order, as a
+/// [`Message`] or inside a [`Loss`], until an [`End`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -28,7 +28,7 @@ pub struct Start<'a> {
     pub topic: &'a str,
     /// The publishing node.
     pub source: NodeId,
-    /// The number of the first message that this subscription is owed. With
+    /// The sequence number of the first message that this subscription is owed. With
     /// [`history`](crate::Subscription::history), that is where the history begins.
     pub seq: u64,
 }
@@ -41,7 +41,7 @@ pub struct Message<'a> {
     pub topic: &'a str,
     /// The publishing node.
     pub source: NodeId,
-    /// Counts from 1 for each publishing node and topic.
+    /// The sequence number, which counts from 1 for each publishing node and topic.
     pub seq: u64,
     /// The bytes that were published.
     pub data: &'a [u8],
@@ -55,9 +55,9 @@ pub struct Loss<'a> {
     pub topic: &'a str,
     /// The publishing node.
     pub source: NodeId,
-    /// The number of the first message lost.
+    /// The sequence number of the first message lost.
     pub first: u64,
-    /// The number of the last message lost.
+    /// The sequence number of the last message lost.
     pub last: u64,
 }
 

@@ -16,8 +16,8 @@ use super::record_queue::{RecordReader, RecordWriter, ReserveError, record_queue
 use crate::io::clock::now;
 use crate::sync::{Signal, WakeRequest};
 
-/// The kind, the length of the topic, the source, a number and the time of arrival. The topic
-/// and a body follow.
+/// A record's header has the kind, the length of the topic, the source, a sequence number and the
+/// time of arrival. The topic and a body follow.
 const HEADER: usize = 1 + 1 + 8 + 8 + 8;
 
 const RUN: u8 = 0;
@@ -28,7 +28,7 @@ const CLOSED: u8 = 4;
 const TIMEOUT: u8 = 5;
 const ABORTED: u8 = 6;
 
-/// Written for every event, so it has a cache line to itself.
+/// The count is written for every event, so it has a cache line to itself.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 struct ConsumedCount(AtomicU64);
@@ -36,13 +36,13 @@ struct ConsumedCount(AtomicU64);
 #[derive(Debug)]
 pub(crate) struct EventQueueState {
     pub arrived: Signal,
-    /// The reactor found the queue full.
+    /// Raised by the reactor when it finds the queue full.
     wants_room: WakeRequest,
     consumed: ConsumedCount,
     gauge: SpscGauge,
     abandoned: AtomicBool,
-    /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how
-    /// many waited beyond the budget.
+    /// Since the reactor last asked: the longest that a record waited, in nanoseconds, and how many
+    /// records waited beyond the latency budget.
     longest_wait: AtomicU64,
     breaches: AtomicU64,
 }
@@ -67,7 +67,7 @@ impl EventQueueState {
     }
 }
 
-/// With a `budget`, the reader times how long each record has waited.
+/// With a latency `budget`, the reader times how long each record has waited.
 pub(crate) fn event_queue(
     capacity: usize,
     budget: Option<Duration>,
@@ -134,7 +134,7 @@ impl EventWriter {
     }
 }
 
-/// The first and last numbers of a delivery's messages, and their bytes.
+/// The first and last sequence numbers of a delivery's messages, and their size in bytes.
 pub(crate) fn extent(delivery: Delivery<'_>) -> Option<(u64, u64, usize)> {
     match delivery {
         Delivery::Run(run) => Some((run.seq, run.end() - 1, run.bytes.len())),
@@ -247,7 +247,8 @@ impl EventReader {
         EventRecord::parse(self.queue.current()).next(&mut self.cursor)
     }
 
-    /// Takes that event and those of the same record, up to `limit`, and returns how many.
+    /// Takes the event that `has_event` found and the later events of its record, up to `limit`,
+    /// and returns how many.
     #[inline]
     pub fn take_some(&mut self, limit: usize, handler: &mut impl FnMut(Event<'_>)) -> usize {
         self.time_wait();

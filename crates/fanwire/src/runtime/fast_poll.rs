@@ -1,28 +1,30 @@
-//! Between whole turns, a node that spins on rings looks at nothing else, not even the clock.
+//! Between duty cycles, a node that spins on rings reads nothing else, not even the clock.
 //!
-//! Reading the time costs as much as the rest of an empty turn, and a message that comes meanwhile
-//! waits. So a turn that finds the node at rest is followed by a few glances, which reuse its time.
+//! Reading the time costs as much as the rest of an empty duty cycle, and a message that comes
+//! meanwhile waits. So a cycle that finds the node idle is followed by a few polls of the rings
+//! alone, which reuse the cycle's time.
 
 use std::time::Duration;
 
 use fanwire_proto::Time;
 
-/// About a microsecond's worth.
+/// The fast polls after one duty cycle, which take about a microsecond in all.
 const MAX_POLLS: u8 = 32;
 
-/// Turns that are further apart than this are not those of a spinning application.
+/// If idle duty cycles are further apart than this, the application is not spinning.
 const SPINNING: Duration = Duration::from_micros(10);
 
 #[derive(Debug, Default)]
 pub(crate) struct FastPoll {
     left: u8,
-    /// They lapse with this tick of the coarse clock, in case the application stops spinning.
+    /// The polls that are left lapse with this tick of the coarse clock, in case the application
+    /// stops spinning.
     tick: u32,
     last_idle: Time,
 }
 
 impl FastPoll {
-    /// After a turn that found the node at rest.
+    /// Grants fast polls after a duty cycle that found the node idle.
     #[inline]
     pub fn allow(&mut self, now: Time, tick: u32) {
         let left = if now < self.last_idle + SPINNING { MAX_POLLS } else { 0 };

@@ -1,4 +1,4 @@
-//! Serves the feeds that are ready, in turn, as their packets can leave.
+//! Calls the feeds that are ready, round robin, as their packets can leave.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
@@ -11,7 +11,7 @@ use fanwire_sys::lock;
 use super::callback::run_callback;
 use crate::error::Error;
 
-/// The most calls in one turn, so that eager feeds cannot keep the sockets waiting.
+/// The most calls in one duty cycle, so that eager feeds cannot keep the sockets waiting.
 const MAX_CALLS: usize = 2048;
 
 /// What a [`Feed`](crate::Feed)'s function did with the buffer that it was given.
@@ -22,13 +22,13 @@ pub enum Fed {
     Nothing,
     /// It wrote a message, and has no other until the feed is marked ready again.
     Last,
-    /// It wrote a message, and wants another turn.
+    /// It wrote a message, and wants to be called again.
     More,
 }
 
 pub(crate) type Fill = Box<dyn FnMut(&mut Vec<u8>) -> Fed + Send>;
 
-/// The feeds that have been marked ready since the reactor last looked.
+/// The feeds that have been marked ready since the reactor last served feeds.
 #[derive(Debug, Default)]
 struct ReadyFeeds {
     ids: Mutex<Vec<u64>>,
@@ -39,7 +39,7 @@ struct ReadyFeeds {
 #[derive(Debug)]
 pub(crate) struct FeedLink {
     pub id: u64,
-    /// The feed is waiting for its turn.
+    /// The feed is listed as ready.
     waiting: Arc<AtomicBool>,
     ready_feeds: Arc<ReadyFeeds>,
 }
@@ -61,9 +61,9 @@ struct FeedEntry {
     name: Box<str>,
     fill: Fill,
     waiting: Arc<AtomicBool>,
-    /// A message that memory had no room for, with what came with it.
+    /// A message that the node had no room for, with what the function returned.
     unsent: Option<(Vec<u8>, Fed)>,
-    /// Its last call asked for another.
+    /// The function's last call asked for another.
     eager: bool,
 }
 
@@ -81,7 +81,7 @@ pub(crate) struct Feeds {
     /// A feed that is served goes to the back; one that must wait keeps its position.
     ready: VecDeque<u64>,
     buffer: Vec<u8>,
-    /// Messages that were written, and whose feeds went before they could be sent.
+    /// Messages that were written, and whose feeds were dropped before they could be sent.
     discarded: u64,
 }
 
@@ -119,7 +119,8 @@ impl Feeds {
         self.entries.iter().filter(owes).count() as u64
     }
 
-    /// Returns how many messages went with feeds that were removed earlier.
+    /// Drops every feed. Returns how many messages were discarded with feeds that were removed
+    /// earlier.
     pub fn clear(&mut self) -> u64 {
         self.ready.clear();
         run_callback(|| self.entries.clear());
@@ -136,7 +137,7 @@ impl Feeds {
         self.ready.is_empty() && !self.any_newly_ready()
     }
 
-    /// When `closing`, each feed that is ready gets one last turn. Returns whether any was served.
+    /// When `closing`, each feed that is ready gets one last call. Returns whether any was served.
     pub fn serve(&mut self, now: Time, closing: bool, node: &mut Node) -> bool {
         if self.ready_feeds.any.swap(false, Ordering::Acquire) {
             let mut ids = lock(&self.ready_feeds.ids);
@@ -183,8 +184,8 @@ impl Feeds {
 }
 
 impl FeedEntry {
-    /// Whether it is called though nobody is subscribed. With no pace to hold it back, one that
-    /// always has more would never stop, so that waits once the history is full.
+    /// Whether the feed is called though nobody is subscribed. No pace then holds it back, so an
+    /// eager feed would never stop, and must wait once the history is full.
     fn adds_to_history(&self, closing: bool, node: &Node) -> bool {
         node.publications()
             .history_has_room(self.topic)
@@ -202,8 +203,9 @@ impl FeedEntry {
             *buffer = message;
             fed
         } else {
-            // Cleared first, so that a change during the call earns another. On the last turn it
-            // stays set, and the feed can never be listed again.
+            // The flag is cleared before the call, so that a change during the call leads to
+            // another call. After the last call it stays set, and the feed can never be listed
+            // again.
             self.waiting.swap(is_last_call, Ordering::AcqRel);
             buffer.clear();
             run_callback(|| (self.fill)(buffer)).ok_or("its function panicked")?

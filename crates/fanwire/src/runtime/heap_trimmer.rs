@@ -12,8 +12,8 @@ pub(crate) struct HeapTrimmer {
 }
 
 impl HeapTrimmer {
-    /// A busy node swings between its peak and its usual use, and would only fault the pages in
-    /// again. So the heap is trimmed once a whole interval between two calls has stayed low.
+    /// Trims the heap once memory use has stayed low for a whole interval between two calls. A busy
+    /// node swings between its peak and its usual use, and would only fault the pages in again.
     pub fn trim_after_release(&mut self, node: &mut Node) {
         let recent = node.take_memory_peak().max(node.stats().memory_used());
         self.peak = self.peak.max(recent);

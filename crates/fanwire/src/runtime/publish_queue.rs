@@ -1,8 +1,8 @@
 //! Carries messages from application threads to a node that runs on its own thread.
 //!
 //! One queue serves every topic, so a topic costs almost nothing. The reactor keeps emptying it
-//! even when a lane is held back, and stops that lane's publishers at the door instead, so one
-//! slow lane does not block the others.
+//! even when a lane is held back. That lane's publishers are stopped before they write, by a
+//! back-pressure flag, so one slow lane does not block the others.
 
 use std::io;
 
@@ -14,10 +14,10 @@ use crate::error::{Error, Result};
 
 const CAPACITY: usize = 512 << 10;
 
-/// A record is a topic and a message.
+/// A record is a topic's id, of this many bytes, and a message.
 const TOPIC: usize = 4;
 
-/// What the reactor takes in one turn: about one segmented send.
+/// The bytes that the reactor takes in one duty cycle: about one segmented send.
 const QUANTUM: usize = 64 << 10;
 
 pub(crate) fn publish_queue() -> io::Result<(PublishWriter, PublishReader)> {
@@ -72,7 +72,8 @@ impl PublishWriter {
         &mut self.queue.reserved_mut()[TOPIC..]
     }
 
-    /// After a refusal: whether the queue holds messages that the reactor has not been told of.
+    /// Whether the queue holds messages that the reactor has not been woken for. A publisher that
+    /// is refused must wake the reactor for these, or no room would be made.
     pub fn take_unsignalled(&mut self) -> bool {
         std::mem::take(&mut self.unsignalled) > 0
     }

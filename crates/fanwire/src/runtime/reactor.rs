@@ -260,10 +260,9 @@ impl Reactor {
         self.sink.insert(subscription, store, options.passive || options.max_delay.is_some());
         self.view_source.etcd.iter().for_each(|etcd| etcd.subscribe(subscription, patterns));
         // The size of the receive buffer matters only once the node subscribes.
-        io.capped_buffer
-            .take()
-            .into_iter()
-            .for_each(|notice| self.node.reporter().notice(now(), notice));
+        if let Some(notice) = io.capped_buffer.take() {
+ self.node.reporter().notice(now(), notice);
+}
         Ok(subscription)
     }
 

@@ -1,7 +1,7 @@
 //! A bounded queue of records of any size, between an application thread and the reactor.
 //!
-//! Records go through a wait-free ring. One too large for it spills into a buffer of its own,
-//! and an empty record keeps its place.
+//! Records go through a wait-free SPSC queue. A record that is too large for that queue goes into a
+//! buffer of its own, and an empty record marks its place in the order.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex};
 
 use fanwire_sys::{SpscGauge, SpscReader, SpscWriter, lock, spsc_queue};
 
-/// Locked only to pass a buffer over, and only for records of tens of kilobytes or more.
+/// The large records' buffers. The lock is taken only to pass a buffer over, and only for records
+/// of tens of kilobytes or more.
 #[derive(Debug, Default)]
 struct Overflow {
     waiting: VecDeque<Vec<u8>>,
-    /// Of the records that are waiting or being read.
+    /// The size of the large records that are waiting or being read.
     bytes: usize,
     spare: Vec<Vec<u8>>,
     used_since_reclaim: bool,
@@ -52,7 +53,7 @@ pub(crate) fn record_queue(capacity: usize) -> io::Result<(RecordWriter, RecordR
 pub(crate) struct RecordWriter {
     spsc: SpscWriter,
     overflow: Arc<Mutex<Overflow>>,
-    /// The reserved record, if it is too large for the ring.
+    /// The reserved record, if it is too large for the SPSC queue.
     large: Vec<u8>,
     len: usize,
     capacity: usize,
@@ -132,7 +133,7 @@ impl RecordWriter {
 pub(crate) struct RecordReader {
     spsc: SpscReader,
     overflow: Arc<Mutex<Overflow>>,
-    /// The current record, if it was too large for the ring.
+    /// The current record, if it was too large for the SPSC queue.
     large: Option<Vec<u8>>,
     capacity: usize,
 }

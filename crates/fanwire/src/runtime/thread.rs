@@ -15,13 +15,14 @@ use crate::error::{Error, Result};
 use crate::io::clock::now;
 use crate::settings::{Idle, SettingError, Settings};
 
-/// How often a busy reactor yields to a thread that wants its lock, before it goes on anyway.
+/// How many times a busy reactor yields to a thread that wants its lock, before it goes on anyway.
 const YIELDS: usize = 100;
 
-/// How often a spinning thread wakes those who wait for it. Most of its turns change nothing.
+/// How often a spinning reactor wakes the threads that wait for progress. Most of its duty cycles
+/// change nothing.
 const PROGRESS_INTERVAL: Duration = Duration::from_micros(50);
 
-/// However the thread ends, nobody is left waiting for it.
+/// Wakes every waiting thread when the node's thread ends, even by a panic.
 struct ReleaseWaiters<'a>(&'a Driver);
 
 impl Drop for ReleaseWaiters<'_> {
@@ -44,7 +45,8 @@ pub(crate) fn spawn(driver: Arc<Driver>, settings: &Settings) -> Result<JoinHand
     };
     let thread = spawn_thread("fanwire", body).map_err(Error::io("start the node's thread"))?;
     if let Ok(Err(error)) = scheduled.recv() {
-        // So that the node's ports are free for another try.
+        // The thread holds the driver, and the node's ports must be free before the caller tries
+        // again.
         drop(thread.join());
         return Err(error.into());
     }
@@ -64,7 +66,7 @@ fn apply_scheduling(settings: &Settings) -> Result<(), SettingError> {
     settings.priority.apply().map_err(|error| settings.setting_error("priority", error))
 }
 
-/// Decides, turn by turn, whether the thread keeps looking for work rather than sleep.
+/// Decides, after each duty cycle, whether the thread spins or sleeps.
 struct IdleStrategy {
     spin_duration: Option<Duration>,
     until: Time,
@@ -79,7 +81,7 @@ impl IdleStrategy {
         Self { spin_duration, until, published: 0, progress_due: Time::ZERO }
     }
 
-    /// Only messages prolong it, so that heartbeats do not keep a quiet node awake.
+    /// Only messages prolong the spinning, so that heartbeats do not keep a quiet node awake.
     fn keeps_spinning(&mut self, reactor: &Reactor, delivered: bool) -> bool {
         let Some(spin_duration) = self.spin_duration else { return false };
         let published = reactor.node.counters().messages_published;
@@ -118,7 +120,8 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
             sleep(driver, threaded, reactor, has_more, &mut polled);
             continue;
         }
-        // A spinning thread asks for no wake-up, so publishers and rings' writers make no system call.
+        // A spinning thread asks for no wake-up, so publishers and the rings' writers make no
+        // system call.
         let now = reactor.last_read;
         drop(reactor);
         if has_more || idle_strategy.is_progress_due(now) {
@@ -133,7 +136,8 @@ fn run(driver: &Driver, threaded: &ThreadShared) {
 
 #[inline]
 fn take_flush_request(reactor: &mut Reactor, threaded: &ThreadShared) {
-    // The flag is read first, as a swap in every cycle would take its cache line from the publishers.
+    // The flag is read first, as a swap in every cycle would take its cache line from the
+    // publishers.
     if threaded.flush.load(Ordering::Relaxed)
         && threaded.flush.swap(false, Ordering::Acquire)
         && let Some(queue) = &mut reactor.publish_queue

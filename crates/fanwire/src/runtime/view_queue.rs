@@ -11,8 +11,8 @@ use fanwire_sys::lock;
 use crate::error::{Error, Result};
 use crate::sync::Signal;
 
-/// The views that one watch holds.
-const KEPT: usize = 256;
+/// The most views that one watch holds.
+const MAX_VIEWS: usize = 256;
 
 /// Who publishes a topic and who subscribes to it, at one point.
 ///
@@ -50,7 +50,7 @@ struct WatchTable {
 #[derive(Debug, Default)]
 pub(crate) struct ViewQueue {
     state: Mutex<WatchTable>,
-    /// In all the queues.
+    /// How many views wait in all the queues.
     waiting: AtomicUsize,
     pub posted: Signal,
 }
@@ -87,7 +87,7 @@ impl ViewQueue {
                 subscribers: view.members.subscribers.clone(),
                 after_gap: after_gap && !is_first,
             });
-            if queue.views.len() > KEPT {
+            if queue.views.len() > MAX_VIEWS {
                 queue.views.pop_front();
                 queue.views[0].after_gap = true;
             } else {

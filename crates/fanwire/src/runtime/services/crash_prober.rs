@@ -9,17 +9,18 @@ use fanwire_proto::{NodeId, Time};
 use fanwire_services::{CrashProbe, Services};
 use fanwire_sys::{Egress, PortProbe};
 
-/// Each takes a descriptor. Members beyond these wait until one has been refused.
+/// Each probe takes a descriptor. Further members wait until one of the probes has ended.
 const MAX_PROBES: usize = 32;
 
 /// How long a probe waits for its answer before another takes its place.
-const PATIENCE: Duration = Duration::from_millis(900);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(900);
 
 #[derive(Debug, Default)]
 pub(crate) struct CrashProber(BTreeMap<NodeId, (PortProbe, Time)>);
 
 impl CrashProber {
-    /// A probe takes the node's own way out, since a refusal from another network proves nothing.
+    /// A probe leaves by the node's own interface, since a refusal from another network proves
+    /// nothing.
     #[inline]
     pub fn serve(
         &mut self,
@@ -42,7 +43,7 @@ impl CrashProber {
             if earlier.is_refused() {
                 return true;
             }
-            if now - began < PATIENCE {
+            if now - began < PROBE_TIMEOUT {
                 self.0.insert(probe.node, (earlier, began));
                 return false;
             }
@@ -62,8 +63,8 @@ impl CrashProber {
         }
     }
 
-    /// Closes the probes that are no longer asked after.
+    /// Closes the probes whose members the services no longer ask about.
     pub fn reclaim(&mut self, now: Time) {
-        self.0.retain(|_, (_, began)| now - *began < PATIENCE * 3);
+        self.0.retain(|_, (_, began)| now - *began < PROBE_TIMEOUT * 3);
     }
 }

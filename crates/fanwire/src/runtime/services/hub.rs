@@ -9,7 +9,7 @@ use fanwire_sys::lock;
 
 use crate::sync::Signal;
 
-/// What a handle has of the services.
+/// What a handle holds in the services, and must release when it is dropped.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ServiceResource {
     Ask(RequestId),
@@ -23,10 +23,10 @@ pub(crate) enum ServiceResource {
 #[derive(Debug, Default)]
 pub(crate) struct ServiceHub {
     pub wakeup: Signal,
-    /// Counts the news, so that a thread that spins need not take the lock to look.
+    /// Counts the notifications, so that a spinning thread can check for one without the lock.
     generation: AtomicU64,
     unseen: AtomicBool,
-    /// Of handles that were dropped by a thread that could not lock the reactor.
+    /// The resources of handles that were dropped by a thread that could not lock the reactor.
     deferred: Mutex<Vec<ServiceResource>>,
 }
 
@@ -37,12 +37,13 @@ impl ServiceHub {
         self.wakeup.notify();
     }
 
-    /// Like the announcement, this is done under the reactor's lock.
+    /// Whether there has been a notification since the last call. Like `notify`, this is called
+    /// under the reactor's lock.
     pub fn take_unseen(&self) -> bool {
         self.unseen.swap(false, Ordering::Relaxed)
     }
 
-    /// Counts the wake-ups so far.
+    /// Counts the notifications so far.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
