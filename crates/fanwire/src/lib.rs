@@ -74,10 +74,10 @@ pub use fanwire_services::{Change, Reply, Status};
 #[doc(hidden)]
 pub use io::fuzz_link;
 pub use io::interface_info::InterfaceInfo;
-pub use runtime::event::{End, Event, Loss, Message, Start};
 pub use runtime::feeds::Fed;
+pub use runtime::queues::event::{End, Event, Loss, Message, Start};
+pub use runtime::queues::view_queue::View;
 pub use runtime::shutdown::Outcome;
-pub use runtime::view_queue::View;
 #[cfg(feature = "services")]
 pub use services::{
     Binding, LiveObject, Map, Replica, Replies, Request, Responder, RestoreError, Watcher,

@@ -14,9 +14,9 @@ use super::subscriber::Subscriber;
 use super::views::Views;
 use crate::error::{Error, Result};
 use crate::runtime::driver::Driver;
-use crate::runtime::event::{End, Event, Loss, Message, Start};
+use crate::runtime::queues::event::{End, Event, Loss, Message, Start};
+use crate::runtime::queues::view_queue::View;
 use crate::runtime::shutdown::Outcome;
-use crate::runtime::view_queue::View;
 use crate::sync::Signal;
 
 /// `Driver::wait_for`, for a task. A task whose attempts always succeed still yields to the runtime

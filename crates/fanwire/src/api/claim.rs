@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use fanwire_sys::LockGuard;
 
 use crate::runtime::driver::{Driver, ThreadShared};
-use crate::runtime::publish_queue::PublishWriter;
+use crate::runtime::queues::publish_queue::PublishWriter;
 use crate::runtime::reactor::Reactor;
 
 #[derive(Debug)]

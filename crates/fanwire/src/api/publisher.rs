@@ -8,8 +8,8 @@ use fanwire_proto::{PublishError, TopicId, WhenFull};
 
 use super::claim::{Claim, ClaimBuffer};
 use crate::error::{Error, Result};
-use crate::runtime::back_pressure::TopicFlag;
 use crate::runtime::driver::Driver;
+use crate::runtime::queues::back_pressure::TopicFlag;
 use crate::runtime::reactor::Reactor;
 
 /// Publishes to one topic. From [`Node::publisher`](crate::Node::publisher).

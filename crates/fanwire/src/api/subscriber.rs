@@ -7,10 +7,10 @@ use fanwire_proto::SubscriptionId;
 use fanwire_sys::lock;
 
 use crate::error::{Error, Result};
-use crate::runtime::conflation::ConflationBuffer;
 use crate::runtime::driver::Driver;
-use crate::runtime::event::Event;
-use crate::runtime::event_queue::{EventReader, EventWriter};
+use crate::runtime::queues::conflation::ConflationBuffer;
+use crate::runtime::queues::event::Event;
+use crate::runtime::queues::event_queue::{EventReader, EventWriter};
 
 /// Receives the [`Event`]s of one subscription. From [`Node::subscribe`](crate::Node::subscribe).
 /// Dropping it unsubscribes.

@@ -7,7 +7,7 @@ use super::node::Node;
 use crate::error::{Error, Result, check_topic};
 use crate::runtime::driver::Driver;
 use crate::runtime::membership::Etcd;
-use crate::runtime::view_queue::{View, ViewQueue, WatchKey};
+use crate::runtime::queues::view_queue::{View, ViewQueue, WatchKey};
 
 /// Yields a topic's present [`View`], and then each later one. From [`Node::watch`]. Dropping it
 /// ends the watch.

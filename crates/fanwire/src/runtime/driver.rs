@@ -10,7 +10,7 @@ use fanwire_proto::{Backlog, Time};
 use fanwire_sys::{Lock, LockGuard, PollSet, ProcessBound, ProcessOrigin, Waker, lock};
 
 use super::callback::is_in_callback;
-use super::publish_queue::{PublishWriter, publish_queue};
+use super::queues::publish_queue::{PublishWriter, publish_queue};
 use super::reactor::Reactor;
 use crate::error::{Error, Result};
 use crate::io::clock::now;

@@ -4,23 +4,17 @@
 //! runs it on a thread of the node's own. This folder uses `io`, `settings`, `sync` and `error`,
 //! and knows nothing of the public handles.
 
-pub(crate) mod back_pressure;
 pub(crate) mod callback;
 mod config;
-pub(crate) mod conflation;
 pub(crate) mod driver;
-pub(crate) mod event;
-pub(crate) mod event_queue;
 mod fast_poll;
 pub(crate) mod feeds;
 mod heap_trimmer;
 pub(crate) mod membership;
-pub(crate) mod publish_queue;
+pub(crate) mod queues;
 pub(crate) mod reactor;
-mod record_queue;
 #[cfg_attr(not(feature = "services"), path = "no_services.rs")]
 pub(crate) mod services;
 pub(crate) mod shutdown;
 pub(crate) mod sink;
 pub(crate) mod thread;
-pub(crate) mod view_queue;

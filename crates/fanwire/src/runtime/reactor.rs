@@ -17,7 +17,7 @@ use super::fast_poll::FastPoll;
 use super::feeds::Feeds;
 use super::heap_trimmer::HeapTrimmer;
 use super::membership::ViewSource;
-use super::publish_queue::PublishReader;
+use super::queues::publish_queue::PublishReader;
 use super::services::ServiceHost;
 use super::shutdown::{Outcome, Phase, Shutdown};
 use super::sink::{EventStore, SubscriptionSink};
@@ -261,8 +261,8 @@ impl Reactor {
         self.view_source.etcd.iter().for_each(|etcd| etcd.subscribe(subscription, patterns));
         // The size of the receive buffer matters only once the node subscribes.
         if let Some(notice) = io.capped_buffer.take() {
- self.node.reporter().notice(now(), notice);
-}
+            self.node.reporter().notice(now(), notice);
+        }
         Ok(subscription)
     }
 

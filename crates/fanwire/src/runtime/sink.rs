@@ -9,9 +9,9 @@ use fanwire_proto::{
 };
 use fanwire_sys::lock;
 
-use super::conflation::ConflationBuffer;
-use super::event_queue::{EventQueueState, EventWriter, extent};
-use super::record_queue::ReserveError;
+use super::queues::conflation::ConflationBuffer;
+use super::queues::event_queue::{EventQueueState, EventWriter, extent};
+use super::queues::record_queue::ReserveError;
 use super::services::ServiceHost;
 use crate::io::clock::now;
 

@@ -12,7 +12,7 @@ use fanwire_sys::{Waker, lock};
 
 use crate::error::{Error, Result};
 use crate::io::clock::now;
-use crate::runtime::view_queue::ViewQueue;
+use crate::runtime::queues::view_queue::ViewQueue;
 use crate::settings::{Reactor, SettingError, Settings};
 
 /// How long opening waits to be registered. Until then, a first message could miss a running node.

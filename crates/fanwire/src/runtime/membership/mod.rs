@@ -9,7 +9,7 @@ use fanwire_proto::Node;
 use fanwire_sys::Waker;
 
 pub(crate) use self::etcd::Etcd;
-use super::view_queue::{ViewQueue, WatchKey};
+use super::queues::view_queue::{ViewQueue, WatchKey};
 use crate::error::Result;
 use crate::io::clock::now;
 use crate::settings::Settings;

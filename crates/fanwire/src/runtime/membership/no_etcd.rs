@@ -7,7 +7,7 @@ use fanwire_proto::{Node, SubscriptionId};
 use fanwire_sys::Waker;
 
 use crate::error::Result;
-use crate::runtime::view_queue::ViewQueue;
+use crate::runtime::queues::view_queue::ViewQueue;
 use crate::settings::Settings;
 
 #[derive(Clone, Debug)]

@@ -76,7 +76,9 @@ impl ConflationBuffer {
 
     /// `None` if the stream is new and there is no room for it and `len` bytes of message.
     fn index_of(&mut self, stream: StreamName<'_>, next: u64, len: usize) -> Option<usize> {
-        if let Some(&index) = self.by_name.get(&stream.source).and_then(|topics| topics.get(stream.topic)) {
+        if let Some(&index) =
+            self.by_name.get(&stream.source).and_then(|topics| topics.get(stream.topic))
+        {
             return Some(index);
         }
         if !self.has_room(SLOT_BYTES + name_bytes(stream.topic) + heap_size(len)) {

@@ -91,13 +91,13 @@ pub(crate) fn event_queue(
 
 #[derive(Debug)]
 pub(crate) struct EventWriter {
-    pub(super) queue: RecordWriter,
+    pub(crate) queue: RecordWriter,
     pub state: Arc<EventQueueState>,
 }
 
 impl EventWriter {
     #[inline(always)]
-    pub(super) fn offer(
+    pub(crate) fn offer(
         &mut self,
         now: Time,
         stream: StreamName<'_>,
