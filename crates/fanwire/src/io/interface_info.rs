@@ -37,8 +37,8 @@ impl fmt::Display for InterfaceInfo {
     }
 }
 
-/// The interface that a node uses now. Its earlier ones stay, as the application may have borrowed
-/// them.
+/// The interface that a node uses. Its earlier versions are kept, as the application may have
+/// borrowed them.
 #[derive(Debug)]
 pub(crate) struct CurrentInterface {
     first: InterfaceVersion,
@@ -68,7 +68,8 @@ impl CurrentInterface {
         &versions.nth(self.current.load(Ordering::Acquire)).unwrap_or(&self.first).info
     }
 
-    /// Only a name and an address that are new take more memory.
+    /// Reuses an earlier version with the same name and address, so that only a new pair takes
+    /// memory.
     pub fn set(&self, new: &Interface) {
         let (mut version, mut index) = (&self.first, 0);
         while (version.info.name(), version.info.0.address) != (&new.name, new.address) {

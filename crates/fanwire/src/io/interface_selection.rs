@@ -9,8 +9,8 @@ use super::seeds::{SeedResolver, THIS_HOST};
 use crate::error::{Error, Result};
 use crate::settings::{Settings, Transport};
 
-/// How long opening waits for a first peer's name. The interface may depend on it, and messages
-/// that were published before it was known would reach nobody.
+/// How long opening waits for a first peer's name to resolve. The interface may depend on the
+/// address, and messages that were published before it was known would reach nobody.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// No host has this address (RFC 5737), so the route to it is the default one.
@@ -19,7 +19,7 @@ const ANYWHERE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 /// What people are shown while there is no route to choose an interface by.
 const NO_ROUTE_YET: &str = "towards the peers";
 
-/// How an interface was chosen, which decides what the node follows and who can reach it.
+/// How an interface was chosen, which decides which changes the node follows and who can reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum InterfaceChoice {
     /// The settings name no network, so the node keeps to its host and its user.
@@ -34,7 +34,7 @@ pub(super) enum InterfaceChoice {
 #[derive(Clone, Debug)]
 pub(super) struct SelectedInterface {
     pub choice: InterfaceChoice,
-    /// As it was last seen with an address, if it ever has been.
+    /// The interface as it was last seen with an address, if it has ever had one.
     pub interface: Interface,
     pub is_up: bool,
 }
@@ -70,7 +70,8 @@ impl SelectedInterface {
         let Some(spec) = &settings.redundant_interface else { return Ok(None) };
         let refuse =
             |reason: String| Error::from(settings.setting_error("redundant-interface", reason));
-        let second = Interface::select_or_await(spec).and_then(|it| check_usable(settings, it));
+        let second =
+            Interface::select_or_await(spec).and_then(|found| check_usable(settings, found));
         let second = second.map_err(|error| refuse(error.to_string()))?;
         let (a, b) = (&first.name, &second.name);
         if first.loopback || second.loopback {
@@ -95,7 +96,7 @@ impl SelectedInterface {
             InterfaceChoice::Routed(targets) => match outward_route(targets) {
                 Err(InterfaceError::Query(error)) => Err(InterfaceError::Query(error)),
                 Ok(routed) if !routed.loopback => Ok(Some(routed)),
-                // Peers in its own subnet need no route.
+                // Peers in the interface's own subnet need no route.
                 _ => self.interface.reselect(&self.interface.name),
             },
             InterfaceChoice::Private => Ok(None),
@@ -112,7 +113,8 @@ fn check_usable(
     if settings.transport == Transport::Multicast && !interface.multicast {
         Err(InterfaceError::NoMulticast { name })
     } else if interface.loopback && !interface.has_address() {
-        // A node that waits works through loopback meanwhile, so that cannot be waited for.
+        // A node works through loopback while it waits for an address, so it cannot wait for
+        // loopback.
         Err(InterfaceError::Down { name })
     } else {
         Ok(interface)
@@ -146,8 +148,8 @@ fn outward_route(targets: &[Ipv4Addr]) -> std::result::Result<Interface, Interfa
     }
 }
 
-/// A network reaches this host too, so it is preferred to loopback. `None` if there is neither a
-/// target nor a route to wait on.
+/// The interface to open on. A network reaches this host too, so it is preferred to loopback.
+/// `None` if there is neither a target nor a route to wait on.
 fn first_route(targets: &[Ipv4Addr]) -> Option<std::result::Result<Interface, InterfaceError>> {
     let route = outward_route(targets);
     if !matches!(route, Err(InterfaceError::NoRoute { .. })) {

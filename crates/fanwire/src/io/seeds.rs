@@ -1,5 +1,5 @@
-//! The addresses of the setting `peer`, looked up again for as long as the node is open. So are
-//! those of etcd, if the route to them is to choose the interface.
+//! Resolves the names in the setting `peer`, again and again while the node is open. etcd's names
+//! are resolved too, if the route to them is to choose the interface.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,10 +16,10 @@ use crate::settings::Settings;
 const REFRESH: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 
-/// A name with more addresses than this gives only these.
+/// The most addresses that are taken from one name.
 const MAX_ADDRESSES: usize = 64;
 
-/// A node that has found nobody by then says so.
+/// A node that has found no other node after this long raises a notice.
 const NO_PEERS_NOTICE_DELAY: Duration = Duration::from_secs(2);
 
 /// Stands for a name of this host that leads to loopback here, and to a network on other hosts.
@@ -27,10 +27,10 @@ pub(super) const THIS_HOST: Ipv4Addr = Ipv4Addr::UNSPECIFIED;
 
 #[derive(Debug, Default)]
 struct Seed {
-    /// The last that were found. A failed look-up does not take them away.
+    /// The addresses that were found last. A failed look-up does not take them away.
     addresses: Vec<SocketAddr>,
     names_this_host: bool,
-    /// It is an etcd endpoint, which only chooses the interface and has notices of its own.
+    /// The name is an etcd endpoint, which only chooses the interface and has notices of its own.
     is_etcd: bool,
     looked_up: bool,
     failing: bool,
@@ -67,7 +67,8 @@ impl ResolverState {
             seed.addresses.iter().filter_map(ip).collect::<Vec<_>>()
         };
         let mut targets: Vec<_> = self.seeds.iter().flat_map(of_seed).collect();
-        // A node on loopback stays there, so it must not go there while a name may lead further.
+        // A node that opens on loopback stays there, so loopback must not be chosen while an
+        // unresolved name may lead to a network.
         let is_unresolved = self.seeds.iter().any(|seed| seed.addresses.is_empty());
         if is_unresolved && !targets.is_empty() && !self.leads_to_a_network() {
             targets.push(THIS_HOST);
@@ -87,9 +88,9 @@ struct SharedSeeds {
 #[derive(Debug)]
 pub(super) struct SeedResolver {
     shared: Arc<SharedSeeds>,
-    /// When to look whether anyone has been found. `None` before the first turn.
+    /// When to check whether any node has been found. `None` before the first duty cycle.
     no_peers_check_due: Option<Time>,
-    /// There are no seeds, and others are to be found by multicast.
+    /// There are no seeds, and other nodes are to be found by multicast.
     relies_on_beacons: bool,
 }
 
@@ -117,12 +118,13 @@ impl SeedResolver {
         Ok(seeds)
     }
 
-    /// Has a node with no seeds say so too if it finds nobody.
+    /// Has a node with no seeds also raise the notice if it finds no other node.
     pub fn rely_on_beacons(&mut self) {
         (self.no_peers_check_due, self.relies_on_beacons) = (None, true);
     }
 
-    /// The targets so far, once one is on a network or every name has been tried, or after `timeout`.
+    /// Returns the `targets` once one is on a network or every name has been tried, or after
+    /// `timeout`.
     pub fn wait(&self, timeout: Duration) -> Vec<Ipv4Addr> {
         let undecided = |state: &mut ResolverState| {
             !state.leads_to_a_network() && state.seeds.iter().any(|seed| !seed.looked_up)
@@ -143,7 +145,7 @@ impl SeedResolver {
             || self.no_peers_check_due.is_none_or(|due| now >= due)
     }
 
-    /// Gives the node the present addresses, and returns what a person should be told.
+    /// Gives the node the present addresses, and the notices about them.
     #[cold]
     pub fn apply(&mut self, now: Time, node: &mut Node) {
         self.shared.has_changes.swap(false, Ordering::Acquire);
@@ -175,7 +177,8 @@ fn look_up(name: &str) -> std::result::Result<Vec<SocketAddr>, String> {
     if addresses.is_empty() { Err("it has no IPv4 address".into()) } else { Ok(addresses) }
 }
 
-/// Debian lists a host's own name as 127.0.1.1, and others as 127.0.0.1. Any other name for
+/// Whether `name` means this host on a network, though it resolves to loopback here. Debian lists a
+/// host's own name as 127.0.1.1, and other systems list it as 127.0.0.1. Any other name for
 /// 127.0.0.1, such as `localhost`, does mean loopback.
 fn names_this_host(name: &str, addresses: &[SocketAddr]) -> bool {
     let first_label = |name: &str| name.split(['.', ':']).next().unwrap_or("").to_lowercase();

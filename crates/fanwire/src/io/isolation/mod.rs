@@ -1,9 +1,9 @@
 //! Keeps a node with no interface to its user (wire format, "Private nodes").
 //!
-//! Loopback UDP and TCP carry no credentials, and any user can join a group there. So a private
-//! node seals all that it sends on them, and takes only what is sealed. Each node seals with a
-//! secret of its own, which it gives to the nodes of its user over a Unix socket. A node that is
-//! not private does the same towards those that are, and so still reaches them.
+//! Loopback UDP and TCP carry no credentials, and any user can join a group there. So such a
+//! *private* node encrypts all that it sends on them, and accepts only what is encrypted. Each node
+//! encrypts with a secret of its own, which it gives to the nodes of its user over a Unix socket. A
+//! node that is not private does the same towards private nodes, and so still reaches them.
 
 mod secret_exchange;
 
@@ -19,32 +19,34 @@ pub(super) use self::secret_exchange::HeldDatagram;
 use self::secret_exchange::{SecretExchange, SecretLookup};
 use super::socket_id::SocketId;
 
-/// The packets that are sealed before any is sent. A lane sends no more at once.
+/// How many packets are encrypted before any is sent. A lane sends no more at once.
 const BATCH: usize = 64;
 
-/// How a datagram came.
+/// Where a datagram came from, and how.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Arrival {
     pub from: SocketAddr,
     pub channel: Channel,
-    /// The number of its socket; `None` for a link.
+    /// The socket that received the datagram; `None` for a link.
     pub socket: Option<SocketId>,
 }
 
+/// What is to be done with a datagram.
 pub(super) enum Screened<'a> {
     Plain,
     Decrypted(&'a [u8]),
-    /// It is for other nodes, or waits for its sender's secret.
+    /// The datagram is for other nodes, or waits for its sender's secret.
     Ignored,
     Rejected,
-    /// A node that does not know this one to be private has called it, as it would a seed. An empty
-    /// sealed datagram tells it, if it is this user's.
+    /// A node that does not know this one to be private has sent it plain unicast, as it would to a
+    /// seed. The answer is an empty encrypted datagram, from which a node of this user learns that
+    /// this node is private.
     Unencrypted,
 }
 
 #[derive(Debug)]
 pub(super) struct UserIsolation {
-    /// That of the last packet sealed.
+    /// The envelope of the last packet that was encrypted.
     envelope: UserEnvelope,
     secret: UserSecret,
     exchange: SecretExchange,
@@ -79,7 +81,8 @@ impl UserIsolation {
         self.is_private() || (to.ip().is_loopback() && self.private_ports.contains_key(&to.port()))
     }
 
-    /// Hands the sealed packets to `send`, which returns how many it took. Returns the total.
+    /// Encrypts the packets and hands them to `send`, which returns how many it took. Returns the
+    /// total.
     pub fn send(
         &mut self,
         channel: Channel,
@@ -121,7 +124,7 @@ impl UserIsolation {
                 }
                 Screened::Plain
             }
-            // The node rejects it, and says which version it has heard.
+            // The protocol rejects a packet of another version, and reports the version.
             None if other_version(datagram).is_some() => Screened::Plain,
             None if arrival.channel == Channel::Unicast => Screened::Unencrypted,
             None => reject(arrival),
@@ -137,7 +140,7 @@ impl UserIsolation {
         datagram: &[u8],
     ) -> Screened<'_> {
         let (node, Arrival { from, channel, socket }) = (envelope.header.source, arrival);
-        // This node hears the plain beacon too.
+        // A node that is not private sends its beacon in plain too, and this node hears that copy.
         if channel == Channel::Beacon && !envelope.private && !self.is_private() {
             return Screened::Ignored;
         }
@@ -149,7 +152,7 @@ impl UserIsolation {
         let Some(packet) = peer.secret.decrypt(channel, datagram, &mut self.decrypted) else {
             return Screened::Rejected;
         };
-        // Only UDP can be overheard and sent again.
+        // Only UDP can be overheard and replayed.
         if socket.is_some_and(|socket| !peer.is_new(socket, envelope.number)) {
             return Screened::Rejected;
         }

@@ -1,4 +1,4 @@
-//! Fetches other nodes' secrets, and gives this node's to those of its user.
+//! Fetches other nodes' secrets, and gives this node's secret to the nodes of its user.
 //!
 //! A node asks with a random pad, and the answer is the secret XOR that pad. The kernel vouches for
 //! the user who sends each message, but not for who receives it: another user can take the name
@@ -28,17 +28,19 @@ const MESSAGE: usize = 1 + 8 + UserSecret::LEN;
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 
-/// About a second's worth, after which it takes another datagram to ask again.
+/// These tries take about a second. After them, only another datagram from the node restarts the
+/// request.
 const TRIES: u32 = 10;
 
-/// The socket queues ten messages, so no more answers are called for at once.
+/// The socket queues ten messages, so fewer answers than that are asked for at once.
 const REQUESTS_AT_ONCE: usize = 8;
 const REQUEST_GAP: Duration = Duration::from_micros(200);
 
-/// The messages that one turn reads.
+/// The most messages that one duty cycle reads.
 const MESSAGES_AT_ONCE: usize = 64;
 
-/// What waits for one node's secret, and for all. The rest is repeated by its sender's timers.
+/// The most datagrams that wait for one node's secret, and the most bytes that wait in all. A
+/// datagram beyond these limits is dropped, and its sender's timers repeat it.
 const MAX_HELD: usize = 8;
 const MAX_HELD_BYTES: usize = 256 << 10;
 
@@ -61,7 +63,8 @@ pub(in crate::io) struct HeldDatagram {
 #[derive(Debug)]
 pub(super) struct KnownPeer {
     pub secret: UserSecret,
-    /// The highest number that each socket has had from it. Loopback keeps packets in order.
+    /// The highest envelope number that each socket has had from the node. Loopback keeps packets
+    /// in order, so a lower number is a replay.
     highest: Vec<(SocketId, u64)>,
 }
 
@@ -110,11 +113,11 @@ pub(super) enum SecretLookup<'a> {
 #[derive(Debug)]
 struct LocalPeer {
     state: PeerState,
-    /// Since the last tidying.
+    /// A datagram has come from the node since the last `reclaim`.
     heard: bool,
 }
 
-/// This node's name on its host.
+/// The Unix socket that bears this node's name on its host.
 #[derive(Debug)]
 struct NamedSocket {
     id: NodeId,
@@ -125,10 +128,10 @@ impl NamedSocket {
     /// Returns false if the node has gone.
     fn send(&self, to: NodeId, kind: u8, bytes: SecretBytes) -> bool {
         let message = [&[kind][..], &u64::from(self.id).to_le_bytes(), &bytes].concat();
-        self.try_name(to, &message)
+        self.send_raw(to, &message)
     }
 
-    fn try_name(&self, node: NodeId, message: &[u8]) -> bool {
+    fn send_raw(&self, node: NodeId, message: &[u8]) -> bool {
         let sent = self.socket.send(&name_of(node), message);
         !sent.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
     }
@@ -138,7 +141,7 @@ impl NamedSocket {
 pub(super) struct SecretExchange {
     endpoint: NamedSocket,
     secret: SecretBytes,
-    /// This node included.
+    /// The nodes of this host, this node included.
     peers: BTreeMap<NodeId, LocalPeer>,
     held_bytes: usize,
     due: Time,
@@ -156,7 +159,8 @@ impl SecretExchange {
         self.peers.contains_key(&node)
     }
 
-    /// If the node's secret is not here, it is asked for, and the datagram may be held for it.
+    /// Finds a node's secret. If it is missing, a request for it is scheduled, and the datagram is
+    /// held if there is room.
     pub fn look_up(
         &mut self,
         now: Time,
@@ -184,7 +188,7 @@ impl SecretExchange {
             (request.tries, request.due, self.due) = (0, now, self.due.min(now));
         }
         let has_room = self.held_bytes + datagram.len() <= MAX_HELD_BYTES;
-        // A link may have ended by the time of the answer.
+        // A link's packet is not held, as the link may have ended by the time of the answer.
         if has_room && request.held.len() < MAX_HELD && arrival.socket.is_some() {
             self.held_bytes += datagram.len();
             request.held.push(HeldDatagram { arrival, datagram: datagram.into() });
@@ -244,7 +248,8 @@ impl SecretExchange {
         released
     }
 
-    /// Ends a request if `outcome` makes something of its pad, and returns what waited for it.
+    /// Ends the request to `node` if `outcome` accepts its pad, and returns the datagrams that were
+    /// held for it.
     fn finish_request(
         &mut self,
         node: NodeId,
@@ -259,13 +264,14 @@ impl SecretExchange {
         held
     }
 
-    /// A silent node is kept while it has its name, as one that its caller drives could not be
-    /// asked again between two calls.
+    /// Forgets the nodes that have been silent since the last call. A known node is kept while its
+    /// socket exists, since a caller-driven node could not answer another request between its
+    /// application's calls.
     pub fn reclaim(&mut self) {
         self.peers.retain(|&node, peer| {
             let stays = std::mem::take(&mut peer.heard)
                 || node == self.endpoint.id
-                || (matches!(peer.state, PeerState::Known(_)) && self.endpoint.try_name(node, &[]));
+                || (matches!(peer.state, PeerState::Known(_)) && self.endpoint.send_raw(node, &[]));
             self.held_bytes -= if stays { 0 } else { peer.state.held_bytes() };
             stays
         });

@@ -10,13 +10,14 @@ use fanwire_sys::{Doorbell, PassedFds, StreamSocket};
 
 const PREFIX: usize = 2;
 
-/// Every record begins with this letter, so a stranger's protocol is told from its first bytes.
+/// Every record begins with this letter, so another protocol is recognised from its first bytes.
 const MARK: u8 = b'F';
 
 /// The most that one read takes. It must hold the longest record.
 pub(crate) const READ_SIZE: usize = 256 << 10;
 
-/// While the socket is full, short packets still queue up to this, so that control gets through.
+/// While the socket is full, packets of up to `SHORT` bytes still queue, up to `QUEUE` bytes in
+/// all, so that control packets get through.
 const SHORT: usize = 128;
 const QUEUE: usize = 128 << 10;
 
@@ -26,9 +27,9 @@ const MINIMUM: usize = 4 << 10;
 #[derive(Debug)]
 pub(crate) struct Connection {
     pub stream: StreamSocket,
-    /// `None` for a local one.
+    /// The other end of a TCP connection; `None` for a local connection.
     pub peer: Option<SocketAddr>,
-    /// One of its ends is a private node, so its packets are sealed for their user.
+    /// One of the two ends is a private node, so the packets are encrypted for its user.
     pub is_encrypted: bool,
     /// What the socket has not taken: at most the rest of one batch, and short packets.
     unsent: Vec<u8>,
@@ -40,12 +41,13 @@ pub(crate) struct Connection {
     pub doorbell: Option<Arc<Doorbell>>,
     /// Why a send failed. The read that follows finds only the end of the stream.
     failure: Option<io::Error>,
-    /// Whether it is being watched for room to write.
+    /// Whether epoll watches the socket for room to write.
     pub watched: bool,
-    /// It was accepted and has yet to send a record, after this many tidyings.
+    /// For an accepted connection that has yet to send a record: how many reclaim intervals have
+    /// passed.
     pub silent_intervals: Option<u8>,
     is_accepted: bool,
-    /// For the two buffers.
+    /// The memory of `unsent` and `partial`.
     charge: Charge,
     used_since_reclaim: bool,
 }
@@ -74,7 +76,8 @@ impl Connection {
         Self { silent_intervals: Some(0), is_accepted: true, ..Self::new(stream, peer, budget) }
     }
 
-    /// Charges the buffers, and shrinks them if the budget has no room. Returns whether it had.
+    /// Charges the buffers to the budget, and shrinks them if it has no room. Returns whether it
+    /// had room.
     #[inline]
     fn recharge(&mut self) -> bool {
         self.used_since_reclaim = true;
@@ -107,13 +110,14 @@ impl Connection {
         self.is_full() && self.failure.is_none()
     }
 
-    /// Returns how many packets it took, which is fewer than all only if the socket is full. A
+    /// Returns how many packets were taken, which is fewer than all only if the socket is full. A
     /// packet that has been begun is always finished.
     pub fn send(&mut self, packets: &[&[u8]]) -> usize {
         let has_room = self.charge.budget().room() >= QUEUE;
         let mut taken = 0;
         if !self.is_full() {
-            // Without room they go one by one, so that a full socket leaves at most one waiting.
+            // With no room in the budget the packets go one by one, so that a full socket leaves at
+            // most one in `unsent`.
             while taken < packets.len() && !self.is_full() {
                 let batch = &packets[taken..if has_room { packets.len() } else { taken + 1 }];
                 batch.iter().for_each(|packet| self.push(packet));
@@ -188,7 +192,9 @@ impl Connection {
         }
         self.partial.clear();
         self.partial.extend_from_slice(rest);
-        // A subscriber's records are short, and it connects again with nothing lost.
+        // With no room in the budget, an accepted TCP connection with a long partial record is
+        // closed. A real subscriber's records are short, and it would connect again with nothing
+        // lost.
         if !self.recharge() && rest.len() > MINIMUM && self.is_accepted && self.peer.is_some() {
             return Err(io::ErrorKind::OutOfMemory.into());
         }

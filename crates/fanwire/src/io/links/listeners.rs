@@ -1,7 +1,7 @@
-//! Accepts connections, and turns them away when the process is short of descriptors.
+//! Accepts connections, and refuses them when the process is short of descriptors.
 //!
-//! A connection that is left in the backlog looks like a slow publisher to its subscriber. One
-//! that is closed makes the subscriber take another transport, or say why it cannot.
+//! A connection that is left in the backlog looks like a slow publisher to its subscriber. A
+//! connection that is closed makes the subscriber take another transport, or say why it cannot.
 
 use std::io;
 use std::net::SocketAddrV4;
@@ -11,7 +11,8 @@ use std::time::Duration;
 use fanwire_proto::{Notice, Time, notice};
 use fanwire_sys::{Epoll, Ingress, Listener, StreamSocket, TcpOptions};
 
-/// The local listener's token, which is beyond those of links. The TCP listeners' follow it.
+/// The local listener's epoll token, which is higher than any link's. The TCP listeners' tokens
+/// follow it.
 pub(crate) const LOCAL: u64 = 1 << 63;
 
 /// A listener that cannot accept stays readable, so it is left alone for this long.
@@ -20,7 +21,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 /// A failure this long after the last one is reported again.
 const NEW_OUTAGE: Duration = Duration::from_secs(5);
 
-/// The descriptors that a local connection must leave free: one for its waker, two for handing
+/// The descriptors that a local connection must leave free: one for its doorbell, two for handing
 /// over a ring, and the rest for new rings.
 const HEADROOM: usize = 6;
 
@@ -28,9 +29,9 @@ const HEADROOM: usize = 6;
 #[derive(Debug)]
 pub(crate) struct TcpPort {
     address: SocketAddrV4,
-    /// `None` if it has to be opened again.
+    /// The interfaces that connections are taken from; `None` if the port has to be opened again.
     ingress: Option<Ingress>,
-    /// Emptied once they are watched.
+    /// The listeners, until they move to `Listeners::all`.
     listeners: Vec<Listener>,
 }
 
@@ -95,7 +96,7 @@ impl Listeners {
         Ok(())
     }
 
-    /// Opens the TCP port again, if it is to take connections from other interfaces than it does.
+    /// Opens the TCP port again, if `ingress` names other interfaces than those it was opened for.
     pub fn confine(
         &mut self,
         ingress: &Ingress,
@@ -143,7 +144,7 @@ impl Listeners {
         }
         // With no descriptor free, `accept` fails even if nobody is waiting.
         if refused.is_some() || self.paused_until.is_some() {
-            self.note_failure(now, &error);
+            self.record_failure(now, &error);
         }
         // The refused connection closes here, which frees a descriptor for the spare.
         let accepted = refused.map_or(Accepted::Nothing, |_closed| Accepted::Refused);
@@ -156,7 +157,8 @@ impl Listeners {
         self.paused_until = Some(now + PAUSE);
     }
 
-    /// The node's beacons see to it that this is called often enough.
+    /// Watches the listeners again if their pause is over. No timer is needed, as the node wakes
+    /// often enough to send its beacons.
     #[inline]
     pub fn end_pause(&mut self, now: Time, epoll: &Epoll) {
         if self.paused_until.take_if(|until| now >= *until).is_some() {
@@ -166,7 +168,7 @@ impl Listeners {
         }
     }
 
-    pub fn note_failure(&mut self, now: Time, error: &io::Error) {
+    pub fn record_failure(&mut self, now: Time, error: &io::Error) {
         if self.last_failure.replace(now).is_none_or(|last| now - last >= NEW_OUTAGE) {
             self.notice = Some(notice::accept_failed(error.to_string()));
         }

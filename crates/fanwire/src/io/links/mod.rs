@@ -1,4 +1,5 @@
-//! A node's connections, TCP and local, behind one descriptor.
+//! A node's links, which are its TCP and local connections, behind one epoll descriptor. A local
+//! link also hands over the rings in shared memory.
 
 mod connection;
 pub(crate) mod fuzz_entry;
@@ -22,11 +23,12 @@ use self::listeners::{Accepted, Listeners};
 use self::rings::LinkRecord;
 use super::isolation::{Arrival, Screened, UserIsolation};
 
-/// The listeners' tokens follow this one, and the links' follow theirs.
+/// Two epoll tokens. A link's token is its id, which counts from 1, and the listeners' tokens begin
+/// at `listeners::LOCAL`.
 const DOORBELL: u64 = 0;
 const SECRETS: u64 = u64::MAX;
 
-/// The connections that one turn accepts.
+/// The most connections that one duty cycle accepts.
 const ACCEPTS: usize = 32;
 
 /// What people are shown for a node at the other end of a local link.
@@ -39,10 +41,10 @@ pub(crate) fn local_name(node: NodeId) -> String {
 #[derive(Debug)]
 pub(crate) struct Links {
     epoll: Epoll,
-    /// Every publisher on this host is given this, to wake the node for its rings.
+    /// Every publisher on this host is given this doorbell, to wake the node for its rings.
     doorbell: Waker,
     listeners: Listeners,
-    /// For the connections' buffers. The reactor sets it once it has a node.
+    /// The memory for the connections' buffers. The reactor sets it once the node exists.
     pub budget: Budget,
     tcp: TcpOptions,
     egress: Egress,
@@ -58,7 +60,7 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    /// With `has_fallback`, a local subscriber that is turned away can be served by UDP.
+    /// With `has_fallback`, a local subscriber whose connection is refused can be served by UDP.
     pub fn new(
         tcp: TcpOptions,
         listeners: (Option<TcpPort>, Option<Listener>),
@@ -157,7 +159,8 @@ impl Links {
         Some(connection)
     }
 
-    /// A link that has gone takes nothing, so that what it was owed stays owed.
+    /// Returns how many packets were taken. A link that has gone takes none, so that the protocol
+    /// does not count them as sent.
     pub fn send(&mut self, link: LinkId, packets: &[&[u8]]) -> usize {
         let Some(connection) = self.connections.get_mut(&link) else { return 0 };
         let sent = connection.send(packets);
@@ -283,13 +286,12 @@ impl Links {
                 && self.connections.len() < 2 * MAX_PEERS
                 && let Err(error) = self.add(Connection::accepted(stream, peer, &self.budget))
             {
-                self.listeners.note_failure(now, &error);
+                self.listeners.record_failure(now, &error);
             }
         }
-        self.listeners
-            .take_notice()
-            .into_iter()
-            .for_each(|notice| node.reporter().notice(now, notice));
+        if let Some(notice) = self.listeners.take_notice() {
+            node.reporter().notice(now, notice);
+        }
     }
 
     #[inline]
@@ -312,7 +314,8 @@ impl Links {
     }
 }
 
-/// If the set cannot be changed, it is tried again with the next send.
+/// Has epoll watch a connection for room while it is full. If epoll refuses, the next send tries
+/// again.
 fn watch_room(epoll: &Epoll, link: LinkId, connection: &mut Connection) {
     let full = connection.waits_for_room();
     if full != connection.watched

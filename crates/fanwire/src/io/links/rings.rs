@@ -12,9 +12,9 @@ use fanwire_sys::{
 
 use super::connection::Connection;
 
-/// From the subscriber, first of all, with the descriptor that wakes it.
+/// The subscriber's first record, which passes the descriptor that wakes the subscriber.
 const DOORBELL: &[u8] = b"FB";
-/// From the publisher, with the ring and the reader's page.
+/// The publisher's record, which passes the descriptors of a ring and of the reader's page.
 const OFFER: &[u8] = b"FR";
 
 #[derive(Debug)]
