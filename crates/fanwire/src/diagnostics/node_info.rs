@@ -20,7 +20,7 @@ pub struct NodeInfo {
     pub name: String,
     /// Its process.
     pub pid: u32,
-    /// The id of the key that it seals with, or 0 for none.
+    /// The id of the key that it encrypts with, or 0 for none.
     pub key_id: u32,
     /// Whether it has a topic, which is known even if the topics are not.
     pub publishes: bool,
@@ -30,7 +30,7 @@ pub struct NodeInfo {
     pub topics: Vec<TopicInfo>,
     /// What it subscribes to.
     pub patterns: Vec<String>,
-    /// Its shared lanes. From [`Node::survey`](crate::Node::survey) only.
+    /// Its data lanes. From [`Node::survey`](crate::Node::survey) only.
     pub regions: Vec<RegionInfo>,
     /// Whether the lists were fetched whole. A node of another domain is never asked.
     pub complete: bool,
@@ -54,17 +54,18 @@ pub struct TopicInfo {
     pub group: Option<SocketAddr>,
 }
 
-/// One of a publisher's shared lanes: the subscribers that are sent the same packets.
+/// One of a publisher's data lanes, with the subscribers that are sent its packets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RegionInfo {
     /// The lane's number, which its publisher never uses again.
     pub lane: u32,
-    /// Where it is multicast; `None` if every member has copies of its own, or reads a ring.
+    /// Where it is multicast; `None` if every subscriber is sent copies of its own, or reads a
+    /// ring.
     pub group: Option<SocketAddr>,
     /// Whether it is a ring in shared memory.
     pub shared_memory: bool,
-    /// In order of id.
+    /// The subscribing nodes, in order of id.
     pub members: Vec<NodeId>,
 }
 

@@ -23,18 +23,18 @@ pub(super) fn apply(
         Problem::Unreadable { path: path.into(), cause: error.to_string() }.at(named_in)
     })?;
     let text = decode_text(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-    let origin_of =
+    let source_at =
         |offset| SettingSource::File { path: path.into(), line: line_at(&text, offset).0 };
 
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
-        Problem::Syntax(explain(line_at(&text, offset).1, error.message())).at(origin_of(offset))
+        Problem::Syntax(explain(line_at(&text, offset).1, error.message())).at(source_at(offset))
     })?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
     let directory = paths::directory_of(path);
     for (key, value) in entries {
-        assign(settings, key.get_ref(), value.get_ref(), &directory, origin_of(key.span().start))?;
+        assign(settings, key.get_ref(), value.get_ref(), &directory, source_at(key.span().start))?;
     }
     Ok(())
 }
@@ -58,7 +58,7 @@ fn assign(
         DeValue::String(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
             return Err(Problem::Syntax(NOT_UTF8.into()).at(source));
         }
-        // A comma parts two key files, unless one file has it in its name.
+        // A comma separates two key files, unless a file exists that has the comma in its name.
         DeValue::String(text)
             if name == "key-file" && text.contains(',') && directory.join(&**text).exists() =>
         {

@@ -49,7 +49,7 @@ fn read_all(paths: &[PathBuf]) -> Result<(Option<Keys>, Vec<Notice>), String> {
     }
     if keys.len() > 2 {
         return Err(format!(
-            "there are {} keys, and a node takes two at most: the one to seal with, and then one \
+            "there are {} keys, and a node takes two at most: the one to encrypt with, and then one \
              more to accept; remove the others",
             keys.len()
         ));
@@ -57,7 +57,7 @@ fn read_all(paths: &[PathBuf]) -> Result<(Option<Keys>, Vec<Notice>), String> {
     Ok((keys.first().map(|current| Keys::new(current, keys.get(1))), notices))
 }
 
-/// A pipe or a terminal has no permissions to speak of.
+/// Returns the contents, and the permissions if it is a regular file and not a pipe or a terminal.
 fn read(path: &Path) -> io::Result<(Vec<u8>, Option<u32>)> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     let metadata = file.metadata()?;
@@ -134,8 +134,8 @@ mod tests {
         ] {
             assert_eq!(parse(text.as_bytes()), Ok(vec![key]), "{text:?}");
             for order in [u16::to_le_bytes, u16::to_be_bytes] {
-                let ready_feeds = format!("\u{feff}{text}");
-                let utf16: Vec<u8> = ready_feeds.encode_utf16().flat_map(order).collect();
+                let with_bom = format!("\u{feff}{text}");
+                let utf16: Vec<u8> = with_bom.encode_utf16().flat_map(order).collect();
                 assert_eq!(parse(&utf16), Ok(vec![key]), "{text:?} in UTF-16");
             }
         }

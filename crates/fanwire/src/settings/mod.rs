@@ -124,7 +124,8 @@ impl Settings {
 
     /// Encrypts and authenticates everything with the key in this file, as
     /// [`generate_key`](crate::generate_key) writes it. A second key, on another line or from a
-    /// second call, is accepted too, for rotation. The first call replaces what a file or a variable gave.
+    /// second call, is accepted too, for rotation. The first call replaces what a file or a
+    /// variable gave.
     #[must_use]
     pub fn key_file(mut self, path: impl Into<PathBuf>) -> Settings {
         if self.given.insert("key-file", SettingSource::Call) != Some(SettingSource::Call) {
@@ -148,13 +149,15 @@ impl Settings {
         self.etcd.iter().filter_map(|url| url.parse().ok()).collect()
     }
 
-    /// The peers, or else etcd's endpoints, as `HOST:PORT`. The route to one is the default network.
+    /// The peers and etcd's endpoints, as `HOST:PORT`. If no interface is named, the route to these
+    /// hosts chooses it.
     pub(crate) fn bootstrap_hosts(&self) -> Vec<String> {
         let endpoints = self.etcd_endpoints().into_iter().map(|endpoint| endpoint.authority);
         self.peers.iter().cloned().chain(endpoints).collect()
     }
 
-    /// A real-time thread that does not sleep gives way to no ordinary one, even when it yields.
+    /// Whether the node's thread would starve its core. A real-time thread that does not sleep
+    /// gives way to no ordinary thread, even when it yields.
     pub(crate) fn monopolises_a_core(&self) -> bool {
         matches!(self.priority, Priority::RealTime(_)) && self.idle != Idle::Sleep
     }
@@ -167,7 +170,8 @@ impl Settings {
         }
     }
 
-    /// Whoever injects loss wants to see it, and shared memory has no datagrams to lose.
+    /// Whether `auto` may choose shared memory. A user who injects loss wants to see it, and shared
+    /// memory has no datagrams to lose.
     pub(crate) fn shares_memory(&self) -> bool {
         self.inject_loss == 0.0
     }

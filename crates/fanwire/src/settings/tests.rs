@@ -26,7 +26,7 @@ fn from_file(bytes: impl AsRef<[u8]>) -> Result<Settings, String> {
         .map_err(|error| error.to_string().replace(file.path().to_str().unwrap(), "FILE"))
 }
 
-fn setting_error(name: &str, value: &str) -> String {
+fn set_error(name: &str, value: &str) -> String {
     Settings::new().set(name, value).unwrap_err().to_string()
 }
 
@@ -111,12 +111,12 @@ fn an_empty_variable_counts_as_unset() {
 #[test]
 fn a_misspelt_name_gets_a_suggestion_and_its_place() {
     assert_eq!(
-        setting_error("lniger", "1s"),
+        set_error("lniger", "1s"),
         "there is no setting \"lniger\"; did you mean linger?"
     );
-    assert_says(&setting_error("stall", "1s"), "did you mean max-stall?");
+    assert_says(&set_error("stall", "1s"), "did you mean max-stall?");
     assert_says(
-        &setting_error("colour", "red"),
+        &set_error("colour", "red"),
         "the settings are interface, redundant-interface, peer,",
     );
     assert_eq!(
@@ -301,7 +301,7 @@ fn a_bad_value_is_refused_with_what_would_do() {
         ("idle", "spin:50", "it has no unit"),
         ("idle", "spin:0", "spin:1us to"),
     ] {
-        let message = setting_error(name, value);
+        let message = set_error(name, value);
         assert_says(&message, &format!("{name} cannot be {value:?}"));
         assert_says(&message, remedy);
     }
@@ -357,16 +357,16 @@ fn a_file_reads_the_same_however_it_was_saved() {
                 data-limit = \"100mbit\"\nreceive_buffer = '8 MiB'\n";
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let ready_feeds = format!("\u{feff}{text}");
+    let with_bom = format!("\u{feff}{text}");
     let forms: [Vec<u8>; 9] = [
         text.into(),
         text.trim_end().into(),
         text.replace('\n', "\r\n").into(),
         text.replace('\n', "\r").into(),
-        ready_feeds.clone().into(),
-        utf16(&ready_feeds, u16::to_le_bytes),
-        utf16(&ready_feeds, u16::to_be_bytes),
-        utf16(&ready_feeds.replace('\n', "\r\n"), u16::to_le_bytes),
+        with_bom.clone().into(),
+        utf16(&with_bom, u16::to_le_bytes),
+        utf16(&with_bom, u16::to_be_bytes),
+        utf16(&with_bom.replace('\n', "\r\n"), u16::to_le_bytes),
         [b"# Latin-1: caf\xe9\n", text.as_bytes()].concat(),
     ];
     for form in forms {
@@ -377,8 +377,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
         );
         assert_eq!(settings.get("data-limit").unwrap().as_deref(), Some("100Mbit"));
     }
-    for unmarked in [utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
-        assert_says(&from_file(unmarked).unwrap_err(), "save the file as UTF-8");
+    for without_bom in [utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
+        assert_says(&from_file(without_bom).unwrap_err(), "save the file as UTF-8");
     }
 }
 

@@ -1,4 +1,5 @@
-//! Prometheus metrics, served by one thread that holds the reactor only to copy figures.
+//! Prometheus metrics, with the feature `metrics`. One thread serves them, and locks the reactor
+//! only to copy the counters.
 
 mod http;
 mod server;
@@ -17,7 +18,7 @@ use crate::runtime::driver::Driver;
 use crate::runtime::reactor::Reactor;
 use crate::settings::Settings;
 
-/// How long a scrape tries for a caller-driven node, and how often.
+/// How long a scrape tries to lock a caller-driven node, and the pause between tries.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_micros(50);
 
@@ -35,8 +36,9 @@ pub(crate) fn serve(port: MetricsPort, driver: Arc<Driver>, domain: u32) -> Resu
     port.serve(scrape).map_err(Error::io("start the thread for metrics"))
 }
 
-/// A node's own thread gives way to a waiter. An application does not, and may hold the lock for
-/// as long as it has a claim open; waiting in line would also cost it a system call at each release.
+/// A node's own thread yields the lock to a waiter, so the scrape can wait for it. An application
+/// that drives the node does not, and holds the lock for as long as it has a claim open. A waiter
+/// would also cost it a system call at each release. So there the scrape polls the lock.
 fn lock_reactor(driver: &Driver) -> Option<LockGuard<'_, Reactor>> {
     if driver.threaded.is_some() {
         return driver.lock().ok();

@@ -1,4 +1,4 @@
-//! A node's figures in Prometheus's text format.
+//! A node's counters in Prometheus's text format.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -39,12 +39,13 @@ pub(crate) struct MetricsSnapshot {
     topic_count: usize,
     topics: Vec<(Arc<str>, u64)>,
     subscribers: Vec<SubscriberStats>,
-    /// Of the subscribers. A beacon's address says more than a connection's.
+    /// The subscribers' names and addresses, from their beacons. A connection's address would say
+    /// less.
     names: BTreeMap<NodeId, (String, SocketAddr)>,
 }
 
 impl MetricsSnapshot {
-    /// The node stands still for this, so it only copies.
+    /// The reactor is locked meanwhile, so this only copies, and formats nothing.
     pub fn copy(reactor: &mut Reactor, domain: u32) -> Self {
         let (counters, node) = (reactor.counters(), &reactor.node);
         let subscribers = node.stats().subscribers();
@@ -115,7 +116,8 @@ impl MetricsSnapshot {
     }
 
     fn write_subscribers(&mut self, page: &mut MetricsPage) {
-        // Of too many, those that have cost the most are kept. Totals change rank only slowly.
+        // If there are too many subscribers, those that have cost the most are kept. Ranking by
+        // totals keeps the set of series stable.
         self.subscribers.sort_by_key(|s| {
             let is_absent = s.reception == Reception::Absent;
             (is_absent, Reverse((s.left_behind, s.held_back.as_secs(), s.requested_packets)))
@@ -162,8 +164,8 @@ impl MetricsPage {
     }
 }
 
-/// A label's value. What cannot be printed is spelt out, as `\u{1b}`; a backslash is doubled
-/// first, so that two names never become one. The format then has its own escapes.
+/// Escapes a label's value. What cannot be printed is spelt out, as `\u{1b}`; a backslash is
+/// doubled first, so that two names never become one. The format's own escapes are applied last.
 fn quote(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {

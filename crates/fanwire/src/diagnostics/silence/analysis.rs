@@ -10,7 +10,7 @@ use crate::diagnostics::node_info::NodeInfo;
 use crate::io::interface_info::InterfaceInfo;
 use crate::settings::Transport;
 
-/// The node that gets nothing.
+/// What the node that gets nothing knows of itself and of the network.
 pub(crate) struct SilenceAnalysis {
     pub id: NodeId,
     pub domain: u32,
@@ -53,9 +53,9 @@ impl SilenceAnalysis {
         clues.truncate(MAX_CLUES);
         let topics = answered.iter().flat_map(|node| &node.topics).map(|topic| &*topic.name);
         if !has_publisher {
-            let near_topics =
+            let near =
                 near_topics::nearest(&self.patterns, topics.clone()).into_iter().take(MAX_CLUES);
-            clues.extend(near_topics.map(|topic| Clue::NearTopic { topic: topic.into() }));
+            clues.extend(near.map(|topic| Clue::NearTopic { topic: topic.into() }));
         }
         let silent = silent.iter().filter(|node| node.publishes).take(MAX_CLUES);
         clues.extend(silent.map(|node| Clue::NoAnswer { node: node.id, address: node.address }));
@@ -102,7 +102,8 @@ impl SilenceAnalysis {
             Some(stats) if stats.reception.lacks_multicast() => {
                 Obstacle::NoMulticast { falls_back: stats.reception == Reception::Fallback }
             }
-            // A quiet lane is not tested, so its publisher cannot know.
+            // The publisher learns that its multicast fails only once it sends, so on a quiet lane
+            // the missing beacons are the evidence.
             Some(stats)
                 if stats.reception == Reception::Multicast && self.unheard.contains(&node.id) =>
             {
@@ -121,7 +122,7 @@ impl SilenceAnalysis {
         Some(Clue::Publisher { node: node.id, address: node.address, topic, obstacle })
     }
 
-    /// Those with the most publishers first.
+    /// A clue for each of the other domains that are heard, with the most publishers first.
     fn other_domains(&self, heard: &[NodeInfo]) -> impl Iterator<Item = Clue> + use<> {
         let (own, mut domains) = (self.domain, BTreeMap::<u32, (usize, usize)>::new());
         for node in heard.iter().filter(|node| node.domain != own) {

@@ -20,8 +20,8 @@ use crate::settings::Transport;
 /// The most clues of each sort: about publishers, near names, other domains, and so on.
 const MAX_CLUES: usize = 3;
 
-/// One thing that a node has seen, from [`Node::explain_silence`](crate::Node::explain_silence). It displays as one sentence
-/// with the remedy, in plain text.
+/// One thing that a node has seen, from [`Node::explain_silence`](crate::Node::explain_silence). It
+/// displays as one sentence with the remedy, in plain text.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Clue {

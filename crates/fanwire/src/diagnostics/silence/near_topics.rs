@@ -13,13 +13,13 @@ pub(crate) fn nearest<'a>(
         let lower = topic.to_lowercase();
         Some((patterns.iter().filter_map(|pattern| distance(pattern, &lower)).min()?, topic))
     };
-    let mut near_topics: Vec<_> = topics.filter_map(rank).collect();
-    near_topics.sort_unstable();
-    near_topics.dedup();
-    near_topics.into_iter().map(|(_, topic)| topic).collect()
+    let mut ranked: Vec<_> = topics.filter_map(rank).collect();
+    ranked.sort_unstable();
+    ranked.dedup();
+    ranked.into_iter().map(|(_, topic)| topic).collect()
 }
 
-/// In keystrokes; `None` if that is too many for a slip.
+/// The edit distance from a pattern to a topic; `None` if it is too great for a typing mistake.
 fn distance(pattern: &str, topic: &str) -> Option<usize> {
     let letters = pattern.chars().filter(|c| !matches!(c, '*' | '.')).count();
     let allowed = ((letters + 2) / 5).min(3);
@@ -40,7 +40,8 @@ fn fill_wildcards(pattern: &str, topic: &str) -> String {
     pattern.split('.').enumerate().map(fill).collect::<Vec<_>>().join(".")
 }
 
-/// The names are right, but the topic has further parts before or after them, or lacks the last.
+/// Whether the parts agree, except that the topic has further parts before or after them, or lacks
+/// the last.
 fn has_other_depth(pattern: &str, topic: &str) -> bool {
     let stem = pattern.trim_end_matches(['*', '.']);
     let mut tails = topic.match_indices('.').map(|(at, _)| &topic[at + 1..]);
@@ -86,7 +87,7 @@ mod tests {
     #[test]
     fn the_nearest_comes_first_and_once() {
         let topics = ["prices.AAPL.bid", "prices.APL", "Prices.AAPL", "prices.APL"];
-        let near_topics = nearest(&["prices.AAPL".into()], topics.into_iter());
-        assert_eq!(near_topics, ["Prices.AAPL", "prices.APL", "prices.AAPL.bid"]);
+        let near = nearest(&["prices.AAPL".into()], topics.into_iter());
+        assert_eq!(near, ["Prices.AAPL", "prices.APL", "prices.AAPL.bid"]);
     }
 }

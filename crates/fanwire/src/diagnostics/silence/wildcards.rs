@@ -6,7 +6,8 @@ use fanwire_proto::{Notice, matches, notice};
 use super::{Clue, MAX_CLUES};
 use crate::diagnostics::node_info::NodeInfo;
 
-/// The pattern with Fanwire's separator and wildcards, if a whole part is another system's wildcard.
+/// The pattern with Fanwire's separator and wildcards, if a whole part is another system's
+/// wildcard.
 fn translate(pattern: &str) -> Option<String> {
     let is_foreign = |part: &str| matches!(part, ">" | "#" | "+");
     let by_dots: Vec<_> = pattern.split('.').collect();
@@ -26,7 +27,7 @@ pub fn wildcard_hint(pattern: &str) -> Option<Notice> {
     Some(notice::foreign_wildcard(pattern.into(), translate(pattern)?))
 }
 
-/// A clue for each such pattern that matches no topic as it stands.
+/// A clue for each pattern that has another system's wildcard, and matches no topic as it stands.
 pub(crate) fn clues(patterns: &[String], heard: &[NodeInfo]) -> Vec<Clue> {
     let clue = |pattern: &String| {
         let suggestion = translate(pattern)?;

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use super::endpoint::Endpoint;
 use super::{Kind, parse_list};
 
-/// Each name costs a thread.
+/// The peers are limited, as each name costs a thread.
 const MAX_SEEDS: usize = 64;
 
 fn is_host_address(address: Ipv4Addr) -> bool {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Kind;
 
-/// What the files hold is found out when the node opens.
+/// Paths of key files, which are read when the node opens.
 pub(in crate::settings) struct KeyFiles;
 
 impl Kind for KeyFiles {
@@ -34,7 +34,7 @@ impl Kind for KeyFiles {
     }
 }
 
-/// It is read when the node opens.
+/// The path of a PEM file, which is read when the node opens.
 pub(in crate::settings) struct PemFile;
 
 impl Kind for PemFile {

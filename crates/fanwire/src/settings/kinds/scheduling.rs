@@ -1,4 +1,4 @@
-//! The settings `priority` and `idle`: a word, which may have a figure after a colon.
+//! The settings `priority` and `idle`: a word, which may have an argument after a colon.
 
 use std::time::Duration;
 use std::{fmt, hint, io, thread};
@@ -6,7 +6,7 @@ use std::{fmt, hint, io, thread};
 use super::Kind;
 use crate::settings::units;
 
-/// The figure of `raised` and of `real-time` when none is given.
+/// The level of `raised` and of `real-time` when none is given.
 const DEFAULT_LEVEL: u8 = 10;
 const LONGEST_SPIN: Duration = Duration::from_secs(60);
 
@@ -56,16 +56,16 @@ impl fmt::Display for Priority {
 pub enum Idle {
     /// Sleep until woken.
     Sleep,
-    /// Keep looking, which takes a whole core for each thread that waits.
+    /// Keep polling, which takes a whole core for each thread that waits.
     Spin,
-    /// Keep looking, but let other threads have the core in between.
+    /// Keep polling, but let other threads have the core in between.
     Yield,
     /// Spin for this long after each message, and then sleep.
     SpinFor(Duration),
 }
 
 impl Idle {
-    /// How long a thread keeps looking before it sleeps, if it does so at all.
+    /// How long a thread keeps polling before it sleeps, if it polls at all.
     #[inline]
     pub(crate) fn spin_duration(self) -> Option<Duration> {
         match self {
@@ -75,7 +75,7 @@ impl Idle {
         }
     }
 
-    /// What comes between two looks.
+    /// Pauses between two polls.
     #[inline]
     pub(crate) fn pause(self) {
         if self == Self::Yield { thread::yield_now() } else { hint::spin_loop() }
