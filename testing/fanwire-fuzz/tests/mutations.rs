@@ -1,8 +1,14 @@
 //! Every harness, on its seeds and on seeded mutations of them.
 
+use std::collections::BTreeSet;
 use std::panic;
+use std::sync::Mutex;
 
+use fanwire_fuzz::node;
 use fanwire_proto::Rng;
+
+/// The `node` harness measures the memory of the whole process, so no other test may run beside it.
+static EXCLUSIVE: Mutex<()> = Mutex::new(());
 
 const INSERTIONS: [&[u8]; 8] = [
     &[0; 4],
@@ -32,9 +38,9 @@ fn mutate(seeds: &[Vec<u8>], rng: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-/// The harnesses run one after another, as `node` measures the memory of the whole process.
 #[test]
 fn no_seed_or_mutation_breaks_a_harness() {
+    let _exclusive = EXCLUSIVE.lock();
     for harness in fanwire_fuzz::ALL {
         let (name, seeds, rng) = (harness.name, (harness.seeds)(), &mut Rng::new(1));
         let count = if name == "node" { 100 } else { 500 };
@@ -48,6 +54,28 @@ fn no_seed_or_mutation_breaks_a_harness() {
         println!("{name}: {seeded} of {} seeds and {mutated} of {count} mutations", seeds.len());
         assert!(seeded * 4 >= seeds.len() && mutated * 25 >= count, "{name} stays shallow");
     }
+}
+
+#[test]
+fn the_seeds_of_the_node_harness_use_every_transport_and_repair_tokens_and_history() {
+    let _exclusive = EXCLUSIVE.lock();
+    let mut unused = BTreeSet::from([
+        "delivered_multicast",
+        "delivered_unicast",
+        "delivered_tcp",
+        "delivered_shm",
+        "repair_packets_sent",
+        "tokens_sent",
+        "history_packets_sent",
+    ]);
+    for seed in node::seeds().iter().take(32) {
+        for host in &node::play(seed).hosts {
+            for (name, _) in host.node.all_counters().iter().filter(|(_, count)| *count > 0) {
+                unused.remove(name);
+            }
+        }
+    }
+    assert!(unused.is_empty(), "{unused:?} stayed at 0");
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn act(host: &mut Host, input: &mut Input<'_>) {
 }
 
 /// The first bytes choose the settings, and the rest are the script.
-pub(crate) fn play(input: &[u8]) -> Cluster {
+pub fn play(input: &[u8]) -> Cluster {
     let input = &mut Input(input);
     let mut cluster = mid_stream(&settings(input), input.below(4) == 3);
     while !input.is_empty() && cluster.cycles < MAX_CYCLES {
