@@ -236,15 +236,11 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
         Packet::Query(Query { list: ListKind::Statistics, from: 0, size: 20 }),
         datagram("0a", "03 00 0000"),
     );
-    let (reception, figures) = (Reception::Fallback, List::of([4, 300].map(CounterValue), f));
-    let subscribers = List::of([ListedSubscriber { id, address, reception, figures }], g);
-    let figures = List::of([2000, 1, 0].map(CounterValue), h);
+    let (reception, values) = (Reception::Fallback, List::of([4, 300].map(CounterValue), f));
+    let subscribers = List::of([ListedSubscriber { id, address, reception, values }], g);
+    let values = List::of([2000, 1, 0].map(CounterValue), h);
     visit(
-        Packet::Listing(Listing {
-            figures,
-            subscribers,
-            ..Listing::empty(ListKind::Statistics, 0)
-        }),
+        Packet::Listing(Listing { values, subscribers, ..Listing::empty(ListKind::Statistics, 0) }),
         datagram(
             "0b",
             "03 00 00 0000 0000 0000 0400 d00f 01 00

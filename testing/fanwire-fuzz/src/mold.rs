@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use fanwire_mold::machine::{
-    Delivery, Packer, Path, RequestServer, Sequencer, SequencerConfig, ServerConfig, RequestOutcome,
+    Delivery, Packer, Path, RequestOutcome, RequestServer, Sequencer, SequencerConfig, ServerConfig,
 };
 use fanwire_mold::wire::{END_OF_SESSION, HEADER_LEN, Header, Packet};
 use fanwire_mold::{Event, Session, StartAt};

@@ -1,33 +1,33 @@
 //! The byte budget behind the setting `memory`.
 //!
-//! Whatever a peer can make a node hold keeps a [`Charge`] beside it, which returns its bytes when
-//! it is dropped. Packets and spare buffers take no charge: they may use only the room that the
-//! charges leave, which `node/memory.rs` sees to.
+//! Whatever a peer can make a node hold keeps a [`Charge`] beside it, which returns its bytes to the
+//! budget when it is dropped. Packets and spare buffers take no charge: `node/memory.rs` gives
+//! them the room that the charges leave.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Debug)]
-struct Account {
+struct BudgetState {
     limit: usize,
-    /// Atomic because an application's thread may drop a charge. It orders nothing else.
+    /// Atomic because an application's thread may drop a charge. The count orders no other memory.
     used: AtomicUsize,
     parent: Option<Budget>,
 }
 
 /// A limit in bytes, and what is charged to it. Clones share both.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<Account>);
+pub struct Budget(Arc<BudgetState>);
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), parent: None }))
+        Self(Arc::new(BudgetState { limit, used: AtomicUsize::new(0), parent: None }))
     }
 
-    /// A budget for one kind of holding, whose charges count against this budget too. An eighth of
-    /// a share can always be had, so that no kind of holding starves another.
+    /// A budget for one kind of allocation, whose charges count against this budget too. An eighth of
+    /// a share can always be had, so that no kind starves another.
     pub fn share(&self, limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), parent: Some(self.clone()) }))
+        Self(Arc::new(BudgetState { limit, used: AtomicUsize::new(0), parent: Some(self.clone()) }))
     }
 
     pub fn limit(&self) -> usize {
@@ -57,8 +57,8 @@ impl Budget {
     }
 
     #[inline]
-    fn accounts(&self) -> impl Iterator<Item = &Account> {
-        std::iter::successors(Some(&*self.0), |account| account.parent.as_ref().map(|it| &*it.0))
+    fn with_ancestors(&self) -> impl Iterator<Item = &BudgetState> {
+        std::iter::successors(Some(&*self.0), |budget| budget.parent.as_ref().map(|it| &*it.0))
     }
 }
 
@@ -94,7 +94,9 @@ impl Charge {
     pub fn set(&mut self, bytes: usize) {
         let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
         if change != 0 {
-            self.budget.accounts().for_each(|account| _ = account.used.fetch_add(change, Relaxed));
+            self.budget
+                .with_ancestors()
+                .for_each(|budget| _ = budget.used.fetch_add(change, Relaxed));
         }
     }
 }
@@ -110,7 +112,7 @@ impl Drop for Charge {
 pub enum Shortage {
     /// A publisher's table of streams.
     Streams,
-    /// The message numbers of a silent publisher, which has now come back.
+    /// The sequence numbers of a silent publisher, which has now come back.
     Positions,
     /// A publisher's message of this many bytes.
     Message(usize),

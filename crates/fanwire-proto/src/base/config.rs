@@ -1,4 +1,4 @@
-//! What a node's machines are told when it starts.
+//! The settings of the protocol, which the caller has already checked.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -46,7 +46,7 @@ impl fmt::Display for Transport {
 /// run for months.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct InitialSequence {
-    /// Its cuts, and the packets and views of each data lane.
+    /// Its barriers, and the packets and views of each data lane.
     pub packets: u64,
     /// The messages of each topic. Nothing may be retained then.
     pub messages: u64,
@@ -61,9 +61,9 @@ pub struct Config {
     pub pid: u32,
     /// The address of the interface that this node multicasts on; unspecified while that has none.
     pub interface: IpAddr,
-    /// Its address on a second network, where it has the same port.
+    /// The node's address on a second network, where it has the same port.
     pub redundant: Option<IpAddr>,
-    /// Only nodes of its user reach it. The caller sees to that.
+    /// Only nodes of the same user reach this node. The caller enforces that.
     pub private: bool,
     /// The port of this node's own unicast socket.
     pub port: u16,
@@ -74,7 +74,7 @@ pub struct Config {
     pub shares_memory: bool,
     pub groups: GroupRange,
     pub data_port: u16,
-    /// With these, every packet is sealed, and nothing else is accepted.
+    /// With these, every packet is encrypted, and nothing else is accepted.
     pub keys: Option<Keys>,
     /// The largest UDP payload that this node sends.
     pub datagram: usize,
@@ -85,8 +85,9 @@ pub struct Config {
     pub node_timeout: Duration,
     pub pace: Pace,
     pub max_stall: Option<Duration>,
-    /// In bits a second, as is the next.
+    /// In bits a second.
     pub data_limit: Option<u64>,
+    /// In bits a second.
     pub repair_limit: u64,
     /// A lane's messages wait for this many bytes, but no longer than `max_batch_delay`.
     pub min_batch: usize,
@@ -102,7 +103,8 @@ pub struct Config {
     pub discovery_hold: Duration,
     pub max_lanes: usize,
     pub repair: Repair,
-    /// With peers: about how many cache each packet, and the longest time between their tokens.
+    /// Under `repair = peers`: about how many members cache each packet, and the longest time
+    /// between two tokens.
     pub replicas: u16,
     pub token_interval: Duration,
     pub initial_sequence: InitialSequence,

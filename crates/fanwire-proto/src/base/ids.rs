@@ -1,4 +1,4 @@
-//! The names of things on the wire.
+//! The ids that packets carry.
 
 use std::fmt;
 
@@ -72,10 +72,10 @@ impl SubscriptionId {
     }
 }
 
-/// Counts one publisher's cuts from 1.
+/// Counts one publisher's barriers from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BarrierId(pub u64);
 
-/// One connection, TCP or local. The wire numbers them upwards, and never uses a number again.
+/// One connection, TCP or local. The transport numbers links upwards, and never uses a number again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub u64);

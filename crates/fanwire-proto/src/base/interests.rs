@@ -13,7 +13,7 @@ pub struct Interest {
     pub subscription: SubscriptionId,
     /// A passive subscription takes loss where another would hold the publisher back.
     pub passive: bool,
-    /// It begins with retained messages.
+    /// The subscription begins with retained messages.
     pub history: bool,
 }
 
@@ -22,7 +22,7 @@ type Index = BTreeMap<Box<str>, Vec<Interest>>;
 #[derive(Debug, Default)]
 pub(crate) struct Interests {
     exact: Index,
-    wild: Index,
+    wildcard: Index,
     len: usize,
 }
 
@@ -36,33 +36,34 @@ impl Interests {
     }
 
     fn index_of(&mut self, pattern: &str) -> &mut Index {
-        if has_wildcard(pattern) { &mut self.wild } else { &mut self.exact }
+        if has_wildcard(pattern) { &mut self.wildcard } else { &mut self.exact }
     }
 
-    pub fn insert(&mut self, pattern: &str, want: Interest) {
+    pub fn insert(&mut self, pattern: &str, interest: Interest) {
         self.len += 1;
-        self.index_of(pattern).entry(pattern.into()).or_default().push(want);
+        self.index_of(pattern).entry(pattern.into()).or_default().push(interest);
     }
 
     pub fn remove(&mut self, pattern: &str, subscription: SubscriptionId) {
         let index = self.index_of(pattern);
-        let Some(wants) = index.get_mut(pattern) else { return };
-        let removed = wants.extract_if(.., |want| want.subscription == subscription).count();
-        if wants.is_empty() {
+        let Some(interests) = index.get_mut(pattern) else { return };
+        let removed =
+            interests.extract_if(.., |interest| interest.subscription == subscription).count();
+        if interests.is_empty() {
             index.remove(pattern);
         }
         self.len -= removed;
     }
 
     /// The patterns that have their first wildcard right after `stem`.
-    fn wild_after<'a>(
+    fn wildcards_after<'a>(
         &'a self,
         stem: &'a str,
     ) -> impl Iterator<Item = (&'a str, &'a Vec<Interest>)> {
         let next = move |pattern: &str| pattern.strip_prefix(stem)?.bytes().next();
-        self.wild
+        self.wildcard
             .range::<str, _>((Included(stem), Unbounded))
-            .map(|(pattern, wants)| (&**pattern, wants))
+            .map(|(pattern, interests)| (&**pattern, interests))
             .take_while(move |(pattern, _)| next(pattern).is_some_and(|byte| byte <= b'*'))
             .filter(move |(pattern, _)| next(pattern) == Some(b'*'))
     }
@@ -70,17 +71,19 @@ impl Interests {
     /// A subscription appears once for each of its patterns that matches.
     pub fn matching<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = Interest> + 'a {
         let stems = once("").chain(topic.match_indices('.').map(|(dot, _)| &topic[..=dot]));
-        let wild = stems
-            .take_while(|_| !self.wild.is_empty())
-            .flat_map(|stem| self.wild_after(stem))
+        let wildcard = stems
+            .take_while(|_| !self.wildcard.is_empty())
+            .flat_map(|stem| self.wildcards_after(stem))
             .filter(move |(pattern, _)| matches(pattern, topic))
-            .map(|(_, wants)| wants);
-        self.exact.get(topic).into_iter().chain(wild).flatten().copied()
+            .map(|(_, interests)| interests);
+        self.exact.get(topic).into_iter().chain(wildcard).flatten().copied()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Interest)> {
-        let patterns = self.exact.iter().chain(&self.wild);
-        patterns.flat_map(|(pattern, wants)| wants.iter().map(|want| (&**pattern, *want)))
+        let patterns = self.exact.iter().chain(&self.wildcard);
+        patterns.flat_map(|(pattern, interests)| {
+            interests.iter().map(|interest| (&**pattern, *interest))
+        })
     }
 }
 
@@ -121,6 +124,6 @@ mod tests {
             }
             assert_eq!((interests.len(), interests.iter().count()), (held.len(), held.len()));
         }
-        assert!(interests.exact.is_empty() && interests.wild.is_empty());
+        assert!(interests.exact.is_empty() && interests.wildcard.is_empty());
     }
 }

@@ -18,11 +18,11 @@ pub const MAX_WATCHES: usize = 65_536;
 pub const MAX_LANES: usize = 256;
 /// The lanes that a publisher may open in its life before it takes no new subscription. An id must
 /// never come again, as it orders sessions and is part of a nonce. The rest of the 32 bits are for
-/// the topics that it may yet create and the members that may yet leave.
+/// the topics that it may yet create and the subscribers that may yet leave.
 pub const MAX_LANE_IDS: u32 = 3 << 30;
 /// The smallest datagram that a node may be set to use: a 576-byte IPv4 packet's payload.
 pub const MIN_DATAGRAM: usize = 548;
-/// The largest packet that passes every path, sealed or not.
+/// The largest packet that passes every path, encrypted or not.
 pub(crate) const BASE_PACKET: usize = MIN_DATAGRAM - crate::base::keys::Keys::OVERHEAD;
 /// What an IPv4 packet has beside its UDP payload.
 pub const IP_AND_UDP_HEADERS: usize = 28;
@@ -30,5 +30,5 @@ pub const IP_AND_UDP_HEADERS: usize = 28;
 pub(crate) const LISTING_HEADER: usize = 16 + 1 + 9 + 1 + 5 * 2;
 /// The largest UDP payload, and the most that one segmented send carries.
 pub const MAX_DATAGRAM: usize = 65_507;
-/// The packets of a lane that are kept for members that do not set the pace.
+/// The packets of a lane that are kept for subscribers that do not set the pace.
 pub const MAX_RETAINED: u64 = 12_288;

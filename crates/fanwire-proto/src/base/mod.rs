@@ -1,4 +1,5 @@
-//! TODO
+//! Values and small tools that every other layer uses: ids, time, settings, names, keys and
+//! memory. This layer uses no other.
 
 pub(crate) mod budget;
 pub(crate) mod config;

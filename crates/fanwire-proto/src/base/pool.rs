@@ -8,17 +8,17 @@ pub(crate) struct Pool {
     /// Last in, first out, so that the buffers in use stay in the processor's cache.
     free: Vec<Vec<u8>>,
     free_large: Vec<Vec<u8>>,
-    /// The capacity of the buffers in each of those.
+    /// The capacity of the buffers in `free`, and in `free_large`.
     spare: usize,
     spare_large: usize,
-    /// The most for packets, when the node holds nothing else.
+    /// The most bytes for packets, when the node holds nothing else.
     budget: usize,
     /// What the rest of the node leaves for this pool at present.
     available: usize,
     used: usize,
     /// Set aside for large messages that are being reassembled.
     reserved: usize,
-    /// When one of those last grew, or was offered to a queue.
+    /// When a large message last grew, or was offered to a queue.
     pub last_reassembly: Time,
     /// Taken by the lanes' tables of waiting packets.
     pub tables: usize,
@@ -74,7 +74,7 @@ impl Pool {
         self.budget / 8
     }
 
-    /// The most for packets at present.
+    /// The most bytes for packets at present.
     #[inline]
     pub fn limit(&self) -> usize {
         self.available.saturating_sub(self.reserved + self.tables).clamp(self.floor(), self.budget)
@@ -122,13 +122,13 @@ impl Pool {
         true
     }
 
-    /// Whether a large message can be reassembled at once. One always can, however large.
+    /// Whether a large message can be reassembled at once. A single one always can.
     pub fn can_reserve(&self, bytes: usize) -> bool {
         self.reserved == 0 || self.used + self.reserved + bytes <= self.budget.min(self.available)
     }
 
-    /// Whether one that has waited can: in what the node has left, or with all large messages
-    /// together no longer than the longest.
+    /// Whether a large message that has waited can be reassembled: in the memory that the node has
+    /// left, or with all large messages together within the limit for one.
     pub fn can_reserve_after_waiting(&self, bytes: usize) -> bool {
         self.reserved + bytes <= self.available.saturating_sub(self.used).max(MAX_MESSAGE)
     }
@@ -168,7 +168,7 @@ impl Pool {
         self.spare = self.free.iter().map(Vec::capacity).sum();
     }
 
-    /// Frees the spare buffers if none was needed since the last call, and says so.
+    /// Frees the spare buffers if none was needed since the last call. Returns whether it did.
     pub fn reclaim(&mut self) -> bool {
         if !std::mem::take(&mut self.large_since_reclaim) {
             self.free_spare_large();

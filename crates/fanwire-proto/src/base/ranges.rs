@@ -10,7 +10,7 @@ pub(crate) struct RangeSet {
 }
 
 impl RangeSet {
-    /// How many numbers it holds.
+    /// How many numbers the set holds.
     pub fn len(&self) -> u64 {
         self.len
     }

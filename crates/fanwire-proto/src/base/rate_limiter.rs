@@ -1,4 +1,4 @@
-//! Holds a flow of packets to a rate, smoothly.
+//! Paces a flow of packets to a rate in bits a second.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub(crate) struct Limiter {
     bits_per_second: Option<u64>,
     /// When the bytes sent so far will have been paid for.
     paid_until: Time,
-    /// Something has been refused since the last call of `take_deadline`.
+    /// A packet has been refused since the last call of `take_deadline`.
     wanted: bool,
     spent: u64,
 }
@@ -52,7 +52,7 @@ impl Limiter {
         self.spent
     }
 
-    /// Notes that something waits for more allowance.
+    /// Notes that a packet waits for the rate limit.
     pub fn want(&mut self) {
         self.wanted = true;
     }

@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reception {
-    /// They do not: it has left, or was left behind and has not joined again.
+    /// Not at all: the subscriber has left, or was left behind and has not joined again.
     Absent = 0,
     /// By multicast.
     Multicast = 1,

@@ -84,12 +84,12 @@ impl RunningClock {
         self.last
     }
 
-    /// What was read last.
+    /// The last reading.
     pub fn last(&self) -> Time {
         self.last
     }
 
-    /// The same, on the caller's clock.
+    /// The last reading, on the caller's clock.
     pub fn last_real(&self) -> Time {
         Time(self.last.0.saturating_add(self.paused))
     }
@@ -105,14 +105,14 @@ impl RunningClock {
         self.expected = deadline.max(now);
     }
 
-    /// Brings that deadline forward, and returns it.
+    /// Brings the deadline of `expect` forward, and returns it.
     #[inline]
     pub fn expect_by(&mut self, now: Time, deadline: Time) -> Time {
         self.expected = self.expected.min(deadline.max(now));
         self.expected
     }
 
-    /// That deadline, on the caller's clock.
+    /// The deadline of `expect`, on the caller's clock.
     #[inline]
     pub fn expected(&self) -> Time {
         Time(self.expected.0.saturating_add(self.paused))
@@ -131,7 +131,7 @@ impl RunningClock {
     }
 }
 
-/// A repeating timer whose interval doubles up to a ceiling.
+/// A retry timer with exponential backoff: its interval doubles up to a ceiling.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     due: Time,

@@ -9,10 +9,10 @@ const RESERVED: &str = "$fw.";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NameError {
-    /// It has no characters.
+    /// The name has no characters.
     #[error("it is empty; use a dotted name such as prices.XNAS.AAPL")]
     Empty,
-    /// It has too many bytes.
+    /// The name has too many bytes.
     #[error("it is {size} bytes long; shorten it to at most {limit}")]
     #[non_exhaustive]
     TooLong {
@@ -21,13 +21,13 @@ pub enum NameError {
         /// The most for a topic, or the lower limit for a request's topic or an object's name.
         limit: usize,
     },
-    /// It has a leading, trailing or doubled dot.
+    /// The name has a leading, trailing or doubled dot.
     #[error("it has an empty part; remove the leading, trailing or doubled dot")]
     EmptyPart,
-    /// It has this space or control character.
+    /// The name has this space or control character.
     #[error("it contains {0:?}; remove spaces and control characters")]
     Character(char),
-    /// It has a wildcard, and must be one exact name.
+    /// The name has a wildcard, and must be one exact name.
     #[error("`*` is a wildcard, which only a subscription may use; publish to one exact name")]
     Wildcard,
     /// A wildcard shares its part with other characters.
@@ -36,7 +36,7 @@ pub enum NameError {
     /// A part follows `**`.
     #[error("`**` matches the rest of a name, so it must come last; use `*` for one part")]
     RestNotLast,
-    /// It begins with `$fw.`.
+    /// The name begins with `$fw.`.
     #[error("names that begin with `{RESERVED}` are Fanwire's own; choose another first part")]
     Reserved,
 }

@@ -105,7 +105,7 @@ impl Listed<'_> {
                     subscriber_stats(self.outbound, telemetry, from.saturating_sub(1));
                 listing.more = !has_room
                     || !subscribers.all(|stats| Statistics::write_subscriber(&stats, &mut rest));
-                (listing.figures, listing.subscribers) = (items.finish(), rest.finish());
+                (listing.values, listing.subscribers) = (items.finish(), rest.finish());
             }
         }
         Some(listing)

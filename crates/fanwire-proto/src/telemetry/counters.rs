@@ -30,7 +30,7 @@ macro_rules! counters {
 
 // Statistics list these in order, so a new one goes last.
 counters! {
-    /// Messages that were given a number.
+    /// Messages that were given a sequence number.
     messages_published,
     /// Messages handed to a subscription's queue.
     messages_delivered,
@@ -166,11 +166,11 @@ counters! {
     ring_members_skipped,
     /// Packets received in which leaders answered for their regions.
     aggregates_received,
-    /// Datagrams rejected by a node with a key, as not sealed with an accepted one or as altered.
+    /// Datagrams rejected by a node with a key, as not encrypted with an accepted one or as altered.
     datagrams_unauthentic,
-    /// Sealed datagrams rejected as recordings: over 5 s old, or from a node that does not answer.
+    /// Encrypted datagrams rejected as replays: over 5 s old, or from a node that does not answer.
     datagrams_stale,
-    /// Sealed control packets that had come before. Networks make such copies too.
+    /// Encrypted control packets that had come before. Networks make such copies too.
     datagrams_repeated,
     /// Times that a peer proved a new address, and was followed there.
     peers_moved,

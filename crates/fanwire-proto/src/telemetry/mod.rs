@@ -1,4 +1,7 @@
-//! What a node records for people: counters and notices.
+//! What a node records for people: counters, notices, delays by stage and each subscriber's
+//! statistics. A new counter goes in `counters.rs`, and a new notice in `notice/`.
+//!
+//! It uses `base` and `wire`.
 
 pub(crate) mod counters;
 pub(crate) mod mtu_checks;
@@ -81,11 +84,12 @@ impl Telemetry {
         }
     }
 
+    /// Records the packets that a subscriber asked for, and the time that it alone held a lane back.
     pub fn charge(&mut self, now: Time, subscriber: NodeId, asked: u64, held: Duration) {
         self.subscriber_stats.charge(now, self.counters.data_packets_sent, subscriber, asked, held);
     }
 
-    /// The oldest unread notice. Those of short histories come last, with the time of their reading.
+    /// The oldest unread notice. Notices of short histories come last, stamped with the present time.
     pub fn next_incident(&mut self) -> Option<Incident> {
         let at = self.notices.now;
         let short_history = || Some(Incident { at, notice: self.short_histories.next_notice()? });

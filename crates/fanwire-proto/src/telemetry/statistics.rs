@@ -1,4 +1,4 @@
-//! A node's own figures, and their form in a listing (wire format, "Statistics").
+//! A node's own counters, and their form in a listing (wire format, "Statistics").
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::wire::{CounterValue, List, ListWriter, ListedSubscriber, Listing};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// Its clock when it answered. Only the difference between two answers has a meaning.
+    /// The node's clock when it answered. Only the difference between two answers has a meaning.
     pub clock: Duration,
     /// How many topics it has.
     pub topic_count: u64,
@@ -24,18 +24,18 @@ fn micros(time: Duration) -> u64 {
     time.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
-/// Gives each figure in turn, and then 0 for those that the sender's release lacks.
-fn reader(figures: List<'_, CounterValue>) -> impl FnMut() -> u64 {
-    let mut figures = figures.iter();
-    move || figures.next().map_or(0, |figure| figure.0)
+/// Gives each value in turn, and then 0 for those that the sender's release lacks.
+fn reader(values: List<'_, CounterValue>) -> impl FnMut() -> u64 {
+    let mut values = values.iter();
+    move || values.next().map_or(0, |value| value.0)
 }
 
 impl Statistics {
-    /// Writes the node's own figures, or nothing unless all fit.
+    /// Writes the node's own counters, or nothing unless all fit.
     pub(crate) fn write_own(&self, list: &mut ListWriter<'_>) -> bool {
         let counters = self.counters.iter().map(|(_, value)| value);
-        let mut figures = [micros(self.clock), self.topic_count].into_iter().chain(counters);
-        let fits = figures.all(|value| list.push(&CounterValue(value)));
+        let mut values = [micros(self.clock), self.topic_count].into_iter().chain(counters);
+        let fits = values.all(|value| list.push(&CounterValue(value)));
         if !fits {
             list.clear();
         }
@@ -43,7 +43,7 @@ impl Statistics {
     }
 
     pub(crate) fn write_subscriber(stats: &SubscriberStats, list: &mut ListWriter<'_>) -> bool {
-        let figures = [
+        let values = [
             stats.lag_packets,
             stats.naks,
             stats.naks_refused,
@@ -54,14 +54,14 @@ impl Statistics {
             stats.left_behind,
         ];
         let (&SubscriberStats { id, address, reception, .. }, mut buffer) = (stats, Vec::new());
-        let figures = List::of(figures.map(CounterValue), &mut buffer);
-        list.push(&ListedSubscriber { id, address, reception, figures })
+        let values = List::of(values.map(CounterValue), &mut buffer);
+        list.push(&ListedSubscriber { id, address, reception, values })
     }
 
-    /// `None` if the page lacks the node's own figures.
+    /// `None` if the page lacks the node's own counters.
     pub(crate) fn read_own(page: &Listing<'_>) -> Option<Self> {
-        page.figures.iter().next()?;
-        let mut next = reader(page.figures);
+        page.values.iter().next()?;
+        let mut next = reader(page.values);
         Some(Self {
             clock: Duration::from_micros(next()),
             topic_count: next(),
@@ -72,7 +72,7 @@ impl Statistics {
 
     pub(crate) fn read_subscribers(&mut self, page: &Listing<'_>) {
         self.subscribers.extend(page.subscribers.iter().map(|listed| {
-            let mut next = reader(listed.figures);
+            let mut next = reader(listed.values);
             SubscriberStats {
                 id: listed.id,
                 address: listed.address,
@@ -106,10 +106,10 @@ mod tests {
     fn figures_keep_their_places_and_a_release_may_have_more_or_fewer() {
         let [own, theirs, listed] = &mut [vec![], vec![], vec![]];
         let (id, address) = (7.into(), "10.77.0.2:7700".parse().unwrap());
-        let figures = List::of((1..=20).map(CounterValue), theirs);
-        let subscriber = ListedSubscriber { id, address, reception: Reception::Tcp, figures };
+        let values = List::of((1..=20).map(CounterValue), theirs);
+        let subscriber = ListedSubscriber { id, address, reception: Reception::Tcp, values };
         let page = Listing {
-            figures: List::of((1..=4).map(CounterValue), own),
+            values: List::of((1..=4).map(CounterValue), own),
             subscribers: List::of([subscriber], listed),
             ..Listing::empty(ListKind::Statistics, 0)
         };
@@ -137,12 +137,12 @@ mod tests {
         let (mut buffer, mut known) = (Vec::new(), Vec::new());
         let mut written = ListWriter::new(&mut buffer, 100);
         assert!(Statistics::write_subscriber(&stats, &mut written));
-        let figures = List::of((1..=8).map(CounterValue), &mut known);
+        let values = List::of((1..=8).map(CounterValue), &mut known);
         assert!(
             written
                 .finish::<ListedSubscriber>()
                 .iter()
-                .eq([ListedSubscriber { figures, ..subscriber }])
+                .eq([ListedSubscriber { values, ..subscriber }])
         );
     }
 }

@@ -45,9 +45,9 @@ pub struct SubscriberStats {
 }
 
 #[derive(Debug)]
-struct Account {
+struct SubscriberRecord {
     stats: SubscriberStats,
-    /// In this period: the packets that it asked for anew, and how long it alone held a lane back.
+    /// In this period: the packets that the subscriber newly asked for, and how long it alone held a lane back.
     asked: u64,
     held: Duration,
     quiet_until: Time,
@@ -55,7 +55,7 @@ struct Account {
 
 #[derive(Debug, Default)]
 pub(crate) struct SubscriberStatsTable {
-    accounts: BTreeMap<NodeId, Account>,
+    records: BTreeMap<NodeId, SubscriberRecord>,
     /// When the period began, and the data packets that had been sent by then.
     period: Option<(Time, u64)>,
 }
@@ -76,7 +76,7 @@ impl SubscriberStatsTable {
             held_back,
             left_behind: 0,
         };
-        self.accounts.entry(id).or_insert(Account {
+        self.records.entry(id).or_insert(SubscriberRecord {
             stats,
             asked: 0,
             held,
@@ -85,26 +85,26 @@ impl SubscriberStatsTable {
     }
 
     pub fn close(&mut self, id: NodeId) {
-        self.accounts.remove(&id);
+        self.records.remove(&id);
     }
 
     pub fn stats(&self) -> impl Iterator<Item = &SubscriberStats> {
-        self.accounts.values().map(|account| &account.stats)
+        self.records.values().map(|record| &record.stats)
     }
 
     pub fn update(&mut self, id: NodeId, change: impl FnOnce(&mut SubscriberStats)) {
-        if let Some(account) = self.accounts.get_mut(&id) {
-            change(&mut account.stats);
+        if let Some(record) = self.records.get_mut(&id) {
+            change(&mut record.stats);
         }
     }
 
     /// Notes packets that a subscriber has asked for, and time that it alone has cost. `sent` is
-    /// the count of data packets before those that this is about.
+    /// the count of data packets so far, from which a new period starts.
     pub fn charge(&mut self, now: Time, sent: u64, id: NodeId, asked: u64, held: Duration) {
-        if let Some(account) = self.accounts.get_mut(&id) {
+        if let Some(record) = self.records.get_mut(&id) {
             self.period.get_or_insert((now.earlier_by(held), sent));
-            account.asked += asked;
-            account.held += held;
+            record.asked += asked;
+            record.held += held;
         }
     }
 
@@ -117,17 +117,17 @@ impl SubscriberStatsTable {
     pub fn review(&mut self, now: Time, sent: u64) -> Option<Notice> {
         let (began, sent_before) = self.period.take()?;
         let (sent, elapsed) = ((sent - sent_before).max(1), (now - began).max(PERIOD));
-        let others = (self.accounts.len() as u64).saturating_sub(1);
-        let all_asked: u64 = self.accounts.values().map(|account| account.asked).sum();
-        let all_held: Duration = self.accounts.values().map(|account| account.held).sum();
+        let others = (self.records.len() as u64).saturating_sub(1);
+        let all_asked: u64 = self.records.values().map(|record| record.asked).sum();
+        let all_held: Duration = self.records.values().map(|record| record.held).sum();
         let mut named = None;
-        for account in self.accounts.values_mut() {
+        for record in self.records.values_mut() {
             let (asked, held) =
-                (std::mem::take(&mut account.asked), std::mem::take(&mut account.held));
-            if named.is_some() || now < account.quiet_until {
+                (std::mem::take(&mut record.asked), std::mem::take(&mut record.held));
+            if named.is_some() || now < record.quiet_until {
                 continue;
             }
-            let (subscriber, address) = (account.stats.id, account.stats.address);
+            let (subscriber, address) = (record.stats.id, record.stats.address);
             // Loss that all share is the publisher's own link, and no subscriber's fault.
             if asked >= FEW_REQUESTS.max(sent / 10) && asked * others >= 3 * (all_asked - asked) {
                 let percent = (asked * 100 / sent.max(asked)).min(100);
@@ -138,7 +138,7 @@ impl SubscriberStatsTable {
             } else {
                 continue;
             }
-            account.quiet_until = now + QUIET;
+            record.quiet_until = now + QUIET;
         }
         named
     }

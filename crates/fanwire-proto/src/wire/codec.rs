@@ -205,7 +205,7 @@ impl<'a> Packet<'a> {
                 let mut listing =
                     Listing { more, topics, patterns, nodes, ..Listing::empty(list, from) };
                 if list == ListKind::Statistics {
-                    (listing.figures, listing.subscribers) = (read(input)?, read(input)?);
+                    (listing.values, listing.subscribers) = (read(input)?, read(input)?);
                 }
                 if list == ListKind::Lanes {
                     listing.lanes = read(input)?;
@@ -273,7 +273,7 @@ impl<'a> Packet<'a> {
             Self::Listing(p) => {
                 put!(out; p.list, Varint(p.from), Flags([p.more]), p.topics, p.patterns, p.nodes);
                 if p.list == ListKind::Statistics {
-                    put!(out; p.figures, p.subscribers);
+                    put!(out; p.values, p.subscribers);
                 }
                 if p.list == ListKind::Lanes {
                     p.lanes.write(out);

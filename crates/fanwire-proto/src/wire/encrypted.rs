@@ -1,24 +1,24 @@
-//! What a sealed packet shows in the clear, and the two packets that only keys need (wire format,
-//! "Sealed packets").
+//! What an encrypted packet shows in the clear, and the two packets that only keys need (wire
+//! format, "Encrypted packets").
 
 use super::field::{Field, Flags, put, read, read_number};
 use super::header::{COMMON_HEADER, Header, KIND_AT, read_header, write_header};
 use crate::base::ids::{LaneId, NodeId};
 
-const SEALED_DATA: u8 = 32;
-const SEALED_CONTROL: u8 = 33;
+const ENCRYPTED_DATA: u8 = 32;
+const ENCRYPTED_CONTROL: u8 = 33;
 const KEY_HINT: u8 = 34;
-const GREETING: u8 = 35;
-const USER_SEALED: u8 = 48;
+const KEY_HANDSHAKE: u8 = 35;
+const USER_ENCRYPTED: u8 = 48;
 
-/// One run of one node, by 128 random bits.
+/// One run of one node, identified by 128 random bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Incarnation {
     pub node: NodeId,
     pub salt: u64,
 }
 
-/// The way that a control packet was sent. Packets of one channel stay roughly in order.
+/// The path on which a control packet was sent. Packets of one channel stay roughly in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Channel {
     Beacon = 1,
@@ -29,7 +29,7 @@ pub enum Channel {
     Accepted = 5,
 }
 
-/// What a packet's number counts within. Each has its own subkeys.
+/// A packet number space. Each has its own subkeys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
     Lane(LaneId),
@@ -39,8 +39,8 @@ pub enum Series {
 impl Series {
     pub(crate) fn kind_and_word(self) -> (u8, u32) {
         match self {
-            Self::Lane(lane) => (SEALED_DATA, lane.0),
-            Self::Control(channel) => (SEALED_CONTROL, channel as u32),
+            Self::Lane(lane) => (ENCRYPTED_DATA, lane.0),
+            Self::Control(channel) => (ENCRYPTED_CONTROL, channel as u32),
         }
     }
 
@@ -48,19 +48,21 @@ impl Series {
         use Channel::{Accepted, Beacon, Dialled, Group, Unicast};
         let mut channels = [Beacon, Group, Unicast, Dialled, Accepted].into_iter();
         match kind {
-            SEALED_DATA => Some(Self::Lane(LaneId(word))),
-            SEALED_CONTROL => channels.find(|&channel| channel as u32 == word).map(Self::Control),
+            ENCRYPTED_DATA => Some(Self::Lane(LaneId(word))),
+            ENCRYPTED_CONTROL => {
+                channels.find(|&channel| channel as u32 == word).map(Self::Control)
+            }
             _ => None,
         }
     }
 }
 
-/// The start of a sealed packet, which is authenticated but not hidden.
+/// The start of an encrypted packet, which is authenticated but not hidden.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
     pub header: Header,
     pub series: Series,
-    /// A data packet's own. For a control packet, its sender's clock in microseconds.
+    /// A data packet's packet number. For a control packet, its sender's clock in microseconds.
     pub number: u64,
     pub key_id: u32,
     pub salt: u64,
@@ -70,7 +72,7 @@ impl Envelope {
     pub const LEN: usize = COMMON_HEADER + 4 + 8 + 4 + 8;
     pub const TAG: usize = 16;
 
-    /// `None` for anything but a sealed packet. The rest of one need not be there.
+    /// `None` for anything but an encrypted packet. Only the envelope needs to be there.
     #[inline]
     pub fn decode(mut datagram: &[u8]) -> Option<Self> {
         let input = &mut datagram;
@@ -91,35 +93,36 @@ impl Envelope {
     }
 }
 
-/// Shows a node that the sender is running now, or asks it to show the same. It is always sealed.
+/// Shows a node that the sender is running now, or asks it to show the same. It is always encrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyHandshake {
     pub to: Incarnation,
-    /// The number of the packet whose greeting this answers; 0 for none.
+    /// The number of the packet whose handshake this answers; 0 for none.
     pub echo: u64,
+    /// The receiver is to answer.
     pub asks: bool,
 }
 
 impl KeyHandshake {
-    /// From a packet that has been opened.
+    /// From a packet that has been decrypted.
     pub fn decode(mut packet: &[u8]) -> Option<Self> {
         let input = &mut packet;
-        read_header(input).ok().filter(|&(kind, _)| kind == GREETING)?;
+        read_header(input).ok().filter(|&(kind, _)| kind == KEY_HANDSHAKE)?;
         let to = Incarnation { node: read(input).ok()?, salt: read(input).ok()? };
         let (echo, Flags([asks])) = (read(input).ok()?, read(input).ok()?);
         Some(Self { to, echo, asks })
     }
 
     pub fn encode(&self, header: Header, out: &mut Vec<u8>) {
-        write_header(GREETING, header, out);
+        write_header(KEY_HANDSHAKE, header, out);
         put!(out; self.to.node, self.to.salt, self.echo, Flags([self.asks]));
     }
 }
 
-/// Tells a node that the sender cannot read it. It is never sealed, and serves only to explain.
+/// Tells a node that the sender cannot read it. It is never encrypted, and serves only to explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyHint {
-    /// That of the key that the sender seals with; 0 for none.
+    /// The id of the key that the sender encrypts with; 0 for none.
     pub key_id: u32,
 }
 
@@ -138,14 +141,14 @@ impl KeyHint {
     }
 }
 
-/// The start of a datagram that only the nodes of its sender's user can open. It may hold any
-/// other packet, a sealed one included (wire format, "Private nodes").
+/// The start of a datagram that only the nodes of its sender's user can decrypt. It may hold any
+/// other packet, an encrypted one included (wire format, "Private nodes").
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UserEnvelope {
     pub header: Header,
-    /// The sender takes nothing that is not sealed for its user.
+    /// The sender takes nothing that is not encrypted for its user.
     pub private: bool,
-    /// Counts all that the sender has sealed in this way, from 1.
+    /// Counts all that the sender has encrypted in this way, from 1.
     pub number: u64,
 }
 
@@ -156,7 +159,7 @@ impl UserEnvelope {
 
     #[inline]
     pub fn decode(mut datagram: &[u8]) -> Option<Self> {
-        if datagram.get(KIND_AT) != Some(&USER_SEALED) {
+        if datagram.get(KIND_AT) != Some(&USER_ENCRYPTED) {
             return None;
         }
         let input = &mut datagram;
@@ -166,7 +169,7 @@ impl UserEnvelope {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        write_header(USER_SEALED, self.header, out);
+        write_header(USER_ENCRYPTED, self.header, out);
         put!(out; Flags([self.private]), self.number);
     }
 }

@@ -216,7 +216,7 @@ pub struct ListedSubscriber<'a> {
     pub id: NodeId,
     pub address: SocketAddr,
     pub reception: Reception,
-    pub figures: List<'a, CounterValue>,
+    pub values: List<'a, CounterValue>,
 }
 
 impl<'a> Field<'a> for ListedSubscriber<'a> {
@@ -225,11 +225,11 @@ impl<'a> Field<'a> for ListedSubscriber<'a> {
         let (id, address, code) = (read(input)?, read(input)?, read::<u8>(input)?);
         let mut known = [Absent, Multicast, Unicast, Tcp, Shm, Fallback, RepairsOnly].into_iter();
         let reception = known.find(|known| *known as u8 == code).unwrap_or(Unknown);
-        Ok(Self { id, address, reception, figures: read(input)? })
+        Ok(Self { id, address, reception, values: read(input)? })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.id, self.address, self.reception as u8, self.figures);
+        put!(out; self.id, self.address, self.reception as u8, self.values);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::ids::{LaneId, NodeId};
 /// The most topics in one inquiry, which bounds the work of answering it.
 pub const MAX_INQUIRED: usize = 64;
 
-/// Asks a node what it does with each of these topics.
+/// Asks a node for its roles in each of these topics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Inquiry<'a> {
     pub serial: u64,
@@ -32,7 +32,7 @@ pub struct Roles {
     pub subscribes: bool,
 }
 
-/// Some of the members of a data lane. A large one takes several items in a row.
+/// Some of the members of a data lane. A lane with many takes several items in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ListedLane<'a> {
     pub lane: LaneId,

@@ -1,5 +1,8 @@
 //! The wire format of `docs/internals/wire-format.md`. Decoding checks everything, and allocates
-//! nothing.
+//! nothing. A packet is declared in `packet.rs` and encoded in `codec.rs`. The frames inside data
+//! packets are in `frame.rs`.
+//!
+//! It uses only `base`.
 
 mod aggregate_ack;
 mod codec;

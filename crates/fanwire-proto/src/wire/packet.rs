@@ -1,4 +1,4 @@
-//! What whole packets say (wire format, "Packets").
+//! The kinds of packet, and their fields (wire format, "Packets").
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
@@ -25,6 +25,7 @@ pub struct Data<'a> {
     pub frames: Frames<'a>,
 }
 
+/// Tells subscribers how far a lane has been sent, so that they notice a lost last packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
     pub lane: LaneId,
@@ -36,32 +37,34 @@ pub struct Heartbeat {
     pub reply: bool,
 }
 
+/// A subscriber's acknowledgement and receive window for one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     pub publisher: NodeId,
     pub session: SessionId,
-    /// The last cut that the subscriber completed.
+    /// The last barrier that the subscriber completed.
     pub barrier: BarrierId,
     pub lane: LaneId,
     /// Every packet below this has arrived.
     pub received: u64,
     /// There is room for every packet below this.
     pub credit: u64,
-    /// The lane waits for the application or for a cut, and not for the network.
+    /// The lane waits for the application or at a barrier, and not for the network.
     pub held: bool,
     /// A subscription that is not passive has lost messages by not being polled.
     pub dropped_as_slow: bool,
-    /// It has stepped over packets of this lane that the publisher no longer had for it.
+    /// The subscriber has skipped packets of this lane that the publisher no longer had for it.
     pub overrun: bool,
     /// A heartbeat came by unicast, and nothing by multicast since the one before.
     pub multicast_suspect: bool,
     /// The lane's group does not reach the subscriber.
     pub multicast_down: bool,
-    /// Grows whenever the subscriber needs a table of topics, having stepped over packets.
+    /// Grows whenever the subscriber needs a sequence snapshot, having skipped packets.
     pub skips: u64,
     pub round_trip: Duration,
 }
 
+/// Asks the publisher to send ranges of packets again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Nak<'a> {
     pub publisher: NodeId,
@@ -70,11 +73,11 @@ pub struct Nak<'a> {
     pub lane: LaneId,
     pub round_trip: Duration,
     pub ranges: List<'a, Range<u64>>,
-    /// All who cache these lack them, so the whole region probably does.
+    /// Every member that caches these packets lacks them, so the whole region probably does.
     pub for_region: bool,
 }
 
-/// Answers a request that cannot be met, or not yet.
+/// Answers a NAK that cannot be met, or not yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused {
     pub session: SessionId,
@@ -98,11 +101,11 @@ pub struct Subscribe<'a> {
     pub interface: IpAddr,
     /// The subscriber's own setting.
     pub transport: Option<Transport>,
-    /// It has heard the publisher's beacons by multicast.
+    /// The subscriber has heard the publisher's beacons by multicast.
     pub hears_multicast: bool,
-    /// It could not map a ring, so its lanes are to come over the link.
+    /// The subscriber could not map a ring, so its lanes are to come over the link.
     pub no_rings: bool,
-    /// It is private to its user, and so reads only multicast that is sealed for that user.
+    /// The subscriber is private to its user, and reads only multicast that is encrypted for that user.
     pub private: bool,
     /// The optional features that the subscriber has, one for each bit.
     pub capabilities: u64,
@@ -120,6 +123,7 @@ pub struct Retry {
     pub cookie: u64,
 }
 
+/// The publisher's answer to a complete Subscribe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Welcome {
     pub challenge: u64,
@@ -133,19 +137,20 @@ pub struct Welcome {
     pub max_stall: Option<Duration>,
     /// The publisher's pace is `source`, so it takes no notice of credit on data lanes.
     pub unpaced: bool,
-    /// It has topics that the subscriber wants, but no transport in common with it.
+    /// The publisher has topics that the subscriber wants, but no transport in common with it.
     pub declined: bool,
     /// Those of the subscriber's capabilities that the publisher has too.
     pub capabilities: u64,
 }
 
-/// The publisher knows no session of yours up to this one.
+/// Resets a subscriber: the publisher knows none of its sessions up to `session`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Evicted {
     pub subscriber: NodeId,
     pub session: SessionId,
 }
 
+/// Announces a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Beacon<'a> {
     /// Answer with a beacon of your own.
@@ -163,7 +168,7 @@ pub struct Beacon<'a> {
     /// That socket, as the node knows it or advertises it.
     pub address: SocketAddr,
     pub transport: Option<Transport>,
-    /// A digest of the nodes that it could introduce, itself included.
+    /// The peer-list digest: the XOR of the ids of the nodes that the sender knows, itself included.
     pub peer_list: u64,
     /// Grows when the node's topics or patterns change.
     pub version: u64,
@@ -206,8 +211,8 @@ pub struct Listing<'a> {
     pub topics: List<'a, ListedTopic<'a>>,
     pub patterns: List<'a, Pattern<'a>>,
     pub nodes: List<'a, ListedNode>,
-    /// The node's own figures. This list and the next are on the wire for statistics only.
-    pub figures: List<'a, CounterValue>,
+    /// The node's own counters. This list and the next are on the wire for statistics only.
+    pub values: List<'a, CounterValue>,
     pub subscribers: List<'a, ListedSubscriber<'a>>,
     /// On the wire for the list of lanes only.
     pub lanes: List<'a, ListedLane<'a>>,
@@ -223,7 +228,7 @@ impl Listing<'_> {
             topics: List::EMPTY,
             patterns: List::EMPTY,
             nodes: List::EMPTY,
-            figures: List::EMPTY,
+            values: List::EMPTY,
             subscribers: List::EMPTY,
             lanes: List::EMPTY,
         }

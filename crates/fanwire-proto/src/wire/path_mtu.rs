@@ -14,13 +14,13 @@ pub struct MtuProbe {
     pub member: Option<NodeId>,
 }
 
-/// It is shorter than any probe, so it is of no use for flooding a third party.
+/// Answers a probe. It is shorter than any probe, so it is of no use for flooding a third party.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MtuAck {
     pub token: u64,
 }
 
-/// Part of a datagram, sealed or not, that is too large for its path.
+/// Part of a datagram, encrypted or not, that is too large for its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment<'a> {
     /// The same whenever the same datagram is sent, so a repair can complete an earlier copy.

@@ -110,10 +110,7 @@ fn an_empty_variable_counts_as_unset() {
 
 #[test]
 fn a_misspelt_name_gets_a_suggestion_and_its_place() {
-    assert_eq!(
-        set_error("lniger", "1s"),
-        "there is no setting \"lniger\"; did you mean linger?"
-    );
+    assert_eq!(set_error("lniger", "1s"), "there is no setting \"lniger\"; did you mean linger?");
     assert_says(&set_error("stall", "1s"), "did you mean max-stall?");
     assert_says(
         &set_error("colour", "red"),
