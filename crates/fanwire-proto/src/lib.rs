@@ -40,11 +40,10 @@ pub use delivery::{Delivery, EndReason, Sink, StreamName};
 pub use discovery::{
     Discovery, DiscoveryError, Lists, Members, Peer, SurveyedLane, SurveyedTopic, TopicView,
 };
+pub use lane::tx::Backlog;
 pub use node::{Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, Reporter};
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
-pub use session::publisher::{
-    Backlog, Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull,
-};
+pub use session::publisher::{Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull};
 pub use session::subscriber::SubscriptionOptions;
 pub use telemetry::counters::Counters;
 pub use telemetry::notice::{self, LeftBehindCause, Notice};

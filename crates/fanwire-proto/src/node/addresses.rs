@@ -40,7 +40,7 @@ impl AddressTracker {
             _ => return,
         };
         let Some(peer) = peers.get(node) else { return };
-        let validated = [outbound.address_of(node), inbound.address_of(node)];
+        let validated = [outbound.subscribers.address_of(node), inbound.address_of(node)];
         let in_use = validated.into_iter().flatten().chain([peer.address]);
         // Multicast does not show the port that a translator gives to unicast, so the port in a
         // beacon is tried only once the port in use has stopped answering.
@@ -79,7 +79,7 @@ impl AddressTracker {
             tx.amplification.trust(moved.to);
             tx.telemetry.counters.peers_moved += 1;
             peers.follow(moved);
-            outbound.follow(now, moved, tx.telemetry);
+            outbound.on_address_change(now, moved, tx.telemetry);
             inbound.follow(moved);
         }
     }

@@ -53,7 +53,7 @@ pub(super) struct Endpoint {
 
 fn roles(outbound: &Outbound, inbound: &Inbound, topic: &str) -> Roles {
     let subscribes = inbound.interests().matching(topic).next().is_some();
-    Roles { publishes: outbound.has_topic(topic), subscribes }
+    Roles { publishes: outbound.router().topics.find(topic).is_some(), subscribes }
 }
 
 impl Endpoint {
@@ -85,7 +85,7 @@ impl Endpoint {
         self.context.telemetry.notices.now = real;
         let now = self.clock.read(real);
         if self.clock.lateness() >= self.long_pause {
-            self.outbound.hold_again(now);
+            self.outbound.restart_join_delay(now);
             self.discovery.solicit();
         }
         ClockReading { real, now }
@@ -95,7 +95,7 @@ impl Endpoint {
     pub fn on_roles_changed(&mut self) {
         self.context.telemetry.budget =
             self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
-        let topics = self.outbound.topic_count() as u64;
+        let topics = self.outbound.router().topics.len() as u64;
         self.discovery.advertise(Advertisement {
             publishes: topics > 0,
             subscribes: !self.inbound.interests().is_empty(),
@@ -221,7 +221,10 @@ impl Endpoint {
             }
         }
         // A subscriber may believe in a session that this node ended while they were apart.
-        if beacon.subscribes && self.outbound.topic_count() > 0 && !self.outbound.knows(node) {
+        if beacon.subscribes
+            && self.outbound.router().topics.len() > 0
+            && !self.outbound.subscribers.is_settled(node)
+        {
             if self.context.amplification.spend(address, EVICTED_LEN) {
                 self.outbound.reset(Route::Unicast(address), node);
             }
@@ -264,7 +267,9 @@ impl Endpoint {
             _ => None,
         };
         if let Some(to) = to {
-            self.outbound.reply(Route::Unicast(to), Packet::MtuAck(MtuAck { token: probe.token }));
+            self.outbound
+                .replies
+                .push(Route::Unicast(to), Packet::MtuAck(MtuAck { token: probe.token }));
         }
     }
 
@@ -336,7 +341,7 @@ impl Endpoint {
         if now >= self.reclaim_due {
             let peers = &self.discovery.peers;
             self.reclaim_due = now + RECLAIM_INTERVAL;
-            self.outbound.reclaim();
+            self.outbound.data_plane.reclaim();
             self.inbound.reclaim();
             self.addresses.validator.reclaim(|node| peers.get(node).is_some());
             self.context.amplification.reclaim(peers.open().map(|peer| peer.address));
@@ -348,7 +353,7 @@ impl Endpoint {
     #[inline]
     pub fn is_idle(&mut self, real: Time) -> bool {
         let now = self.clock.read(real);
-        let idle = !self.dirty && self.inbound.is_idle() && self.outbound.is_idle();
+        let idle = !self.dirty && self.inbound.is_idle() && self.outbound.router().lanes.is_idle();
         idle && self.clock.expect_by(now, self.inbound.deadline(now)) > now
     }
 
@@ -404,7 +409,7 @@ impl PacketEndpoint for Endpoint {
 
     fn on_key_handshake(&mut self, now: Time) {
         self.dirty = true;
-        self.outbound.extend_hold(now);
+        self.outbound.data_plane.join_delay.extend(now);
         self.discovery.bootstrap.search.on_step(now);
     }
 

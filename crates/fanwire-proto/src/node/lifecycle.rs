@@ -67,9 +67,7 @@ impl Lifecycle {
         let Phase::Closing { began, drained_since } = &mut self.phase else {
             return Some(Time::NEVER);
         };
-        let is_drained = outbound.is_drained() && !outbound.owes_repairs();
-        let stays_for_history = outbound.stay_for_latecomers(now, is_drained);
-        let is_drained = is_drained & !outbound.take_history_progress();
+        let (is_drained, stays_for_history) = outbound.data_plane.poll_close(now);
         *drained_since = is_drained.then(|| drained_since.unwrap_or(now));
 
         let unconfirmed = outbound.unconfirmed().into_iter();

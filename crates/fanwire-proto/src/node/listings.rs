@@ -6,6 +6,7 @@ use crate::base::limits::LISTING_HEADER;
 use crate::base::time::Time;
 use crate::delivery::Sink;
 use crate::discovery::Discovery;
+use crate::lane::tx::Volume;
 use crate::session::publisher::Outbound;
 use crate::session::subscriber::Inbound;
 use crate::telemetry::Telemetry;
@@ -81,11 +82,11 @@ impl Listed<'_> {
         let mut listing = Listing::empty(query.list, query.from);
         match query.list {
             ListKind::Topics => {
-                listing.more = self.outbound.list_topics(from, &mut items);
+                listing.more = self.outbound.router().list_topics(from, &mut items);
                 listing.topics = items.finish();
             }
             ListKind::Lanes => {
-                listing.more = self.outbound.list_lanes(from, &mut items);
+                listing.more = self.outbound.router().list_lanes(from, &mut items);
                 listing.lanes = items.finish();
             }
             ListKind::Nodes => {
@@ -114,14 +115,16 @@ impl Listed<'_> {
     fn own_statistics(&self, telemetry: &Telemetry) -> Statistics {
         let mut counters = all_counters(self.outbound, telemetry);
         self.sink.correct(&mut counters);
-        let (clock, topic_count) = (self.real - Time::ZERO, self.outbound.topic_count() as u64);
+        let (clock, topic_count) =
+            (self.real - Time::ZERO, self.outbound.router().topics.len() as u64);
         Statistics { clock, topic_count, counters, subscribers: Vec::new() }
     }
 }
 
 /// The node's counters with what was written to rings, which the hot path counts for each ring.
 pub(super) fn all_counters(outbound: &Outbound, telemetry: &Telemetry) -> Counters {
-    let (mut all, (records, bytes)) = (telemetry.counters.clone(), outbound.written_to_rings());
+    let (mut all, Volume { packets: records, bytes }) =
+        (telemetry.counters.clone(), outbound.router().lanes.written_to_rings());
     (all.ring_records_written, all.ring_bytes_written) = (records, bytes);
     all.data_packets_sent += records;
     all.data_bytes_sent += bytes;
@@ -135,8 +138,8 @@ pub(super) fn subscriber_stats(
     first: usize,
 ) -> impl Iterator<Item = SubscriberStats> {
     telemetry.subscriber_stats.stats().skip(first).map(|stats| SubscriberStats {
-        lag_packets: outbound.lag(stats.id),
-        reception: outbound.reception(stats.id),
+        lag_packets: outbound.router().lanes.lag(stats.id),
+        reception: outbound.subscribers.reception(stats.id, &outbound.router().lanes),
         ..stats.clone()
     })
 }

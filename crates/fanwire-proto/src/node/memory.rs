@@ -22,9 +22,12 @@ impl MemoryBalancer {
     /// The bytes that count against `memory` at present, spare buffers included.
     #[inline]
     pub fn used(&self, outbound: &Outbound, inbound: &Inbound) -> usize {
-        let (sending, receiving) = (outbound.pool(), inbound.pool());
+        let (sending, receiving) = (&outbound.router().pool, inbound.pool());
         let pools = sending.held() + sending.spare() + receiving.held() + receiving.spare();
-        self.budget.used() + inbound.saved_bytes() + outbound.history_packets() + pools
+        self.budget.used()
+            + inbound.saved_bytes()
+            + outbound.data_plane.history_packet_bytes()
+            + pools
     }
 
     pub fn take_peak(&mut self) -> usize {
@@ -40,8 +43,9 @@ impl MemoryBalancer {
         if inbound.saved_bytes() > room {
             inbound.forget_longest_silent();
         }
-        let room = room.saturating_sub(inbound.saved_bytes() + outbound.history_packets());
-        let (sending, receiving) = (outbound.pool_mut(), inbound.pool_mut());
+        let room =
+            room.saturating_sub(inbound.saved_bytes() + outbound.data_plane.history_packet_bytes());
+        let (sending, receiving) = (&mut outbound.router_mut().pool, inbound.pool_mut());
         sending.set_available(room.saturating_sub(receiving.held()));
         receiving.set_available(room.saturating_sub(sending.held()));
         // A few spare buffers are always kept, or a full node would allocate for every packet.

@@ -50,12 +50,12 @@ impl<'a> Peers<'a> {
 
     /// Whether a node subscribes to this one, so that direct messages can reach it.
     pub fn is_subscriber(self, node: NodeId) -> bool {
-        self.endpoint.outbound.reaches(node)
+        self.endpoint.outbound.subscribers.applied_version(node).is_some()
     }
 
     /// Changes when a subscriber of this node subscribes or unsubscribes.
     pub fn patterns_version(self, node: NodeId) -> Option<Version> {
-        self.endpoint.outbound.patterns_version(node)
+        self.endpoint.outbound.subscribers.applied_version(node)
     }
 
     /// Whether this node has a session with another as its subscriber.
@@ -72,7 +72,7 @@ impl<'a> Peers<'a> {
     pub fn awaits_patterns(self) -> bool {
         let Endpoint { context, outbound, .. } = self.endpoint;
         let mut peers = self.table().open().filter(|peer| peer.domain == context.header.domain);
-        peers.any(|peer| peer.subscribes && !outbound.has_met(peer.id))
+        peers.any(|peer| peer.subscribes && !outbound.subscribers.is_up_to_date(peer.id))
     }
 
     /// Whether the seeds or the registry may be about to lead to more nodes.

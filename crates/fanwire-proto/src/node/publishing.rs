@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::endpoint::Endpoint;
 use crate::base::ids::{NodeId, TopicId};
 use crate::base::time::Time;
+use crate::lane::tx::Backlog;
 use crate::session::publisher::{
-    Backlog, Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
+    Claim, DirectSend, Outbound, PublishError, Readiness, TopicError, WhenFull,
 };
 
 /// From [`Node::publish_path`](crate::Node::publish_path).
@@ -17,7 +18,7 @@ impl<'a> PublishPath<'a> {
     /// `name` must pass [`check_topic`](crate::check_topic). A name always gives the same topic.
     pub fn topic(self, now: Time, name: &str) -> Result<TopicId, TopicError> {
         let Endpoint { outbound, clock, context, .. } = self.0;
-        let topic = outbound.topic(clock.read(now), name, &mut context.telemetry)?;
+        let topic = outbound.open_topic(clock.read(now), name, &mut context.telemetry)?;
         self.0.on_roles_changed();
         Ok(topic)
     }
@@ -37,7 +38,7 @@ impl<'a> PublishPath<'a> {
         data: &[u8],
         when_full: WhenFull,
     ) -> Result<Backlog, PublishError> {
-        let backlog = self.0.outbound.publish(topic, data, when_full)?;
+        let backlog = self.0.outbound.data_plane.publish(topic, data, when_full)?;
         self.count(true);
         Ok(backlog)
     }
@@ -46,7 +47,7 @@ impl<'a> PublishPath<'a> {
     /// false, having done nothing, if the message needs [`PublishPath::publish`].
     #[inline(always)]
     pub fn extend_run(self, topic: TopicId, data: &[u8]) -> bool {
-        let published = self.0.outbound.extend_run(topic, data);
+        let published = self.0.outbound.data_plane.extend_run(topic, data);
         self.count(published)
     }
 
@@ -54,7 +55,7 @@ impl<'a> PublishPath<'a> {
     /// ahead of it. Returns false, having done nothing, if it needs [`PublishPath::publish`].
     #[inline]
     pub fn publish_in_ring(self, topic: TopicId, data: &[u8]) -> bool {
-        let published = self.0.outbound.publish_in_ring(topic, data);
+        let published = self.0.outbound.data_plane.publish_in_ring(topic, data);
         self.count(published)
     }
 
@@ -68,48 +69,48 @@ impl<'a> PublishPath<'a> {
 
     /// Reserves room for a message that the application will write in place.
     pub fn claim(self, topic: TopicId, len: usize) -> Result<Claim, PublishError> {
-        self.0.outbound.claim(topic, len)
+        self.0.outbound.data_plane.claim(topic, len)
     }
 
     pub fn claimed_mut(self, claim: &Claim) -> &'a mut [u8] {
-        self.0.outbound.claimed_mut(claim)
+        self.0.outbound.data_plane.claimed_mut(claim)
     }
 
     pub fn commit(self, claim: Claim) -> Backlog {
-        let backlog = self.0.outbound.commit(claim);
+        let backlog = self.0.outbound.data_plane.commit(claim);
         self.count(true);
         backlog
     }
 
     pub fn abandon(self, claim: Claim) {
-        self.0.outbound.abandon(claim);
+        self.0.outbound.data_plane.abandon(claim);
     }
 
     /// Lets what has been published leave, once its batch is large or old enough.
     #[inline]
     pub fn flush(self) {
-        self.0.outbound.flush();
+        self.0.outbound.router_mut().lanes.flush();
     }
 
     /// Lets what has been published leave, however small its batch.
     pub fn flush_now(self) {
-        self.0.outbound.flush_now();
+        self.0.outbound.router_mut().lanes.flush_now();
     }
 
     /// Tells the time after [`Backlog::Begun`], so that the wait for a flush can be measured.
     pub fn start_waiting(self, now: Time) {
-        self.0.outbound.start_waiting(self.0.clock.read(now));
+        self.0.outbound.router_mut().lanes.start_waiting(self.0.clock.read(now));
     }
 
     /// Whether a feed should be asked for a message. After [`Readiness::Later`], run the node once
     /// more to set its deadline.
     pub fn readiness(self, now: Time, topic: TopicId) -> Readiness {
-        self.0.outbound.readiness(self.0.clock.read(now), topic)
+        self.0.outbound.data_plane.readiness(self.0.clock.read(now), topic)
     }
 
     /// Writes as much of a message to one subscriber as can leave soon.
     pub fn send_direct(self, now: Time, to: NodeId, message: &[u8], progress: &mut DirectSend) {
-        self.0.outbound.post(self.0.clock.read(now), to, message, progress);
+        self.0.outbound.send_direct(self.0.clock.read(now), to, message, progress);
     }
 }
 
@@ -119,65 +120,65 @@ pub struct Publications<'a>(pub(super) &'a Outbound);
 
 impl<'a> Publications<'a> {
     pub fn topic_count(self) -> usize {
-        self.0.topic_count()
+        self.0.router().topics.len()
     }
 
     /// Each topic with the count of its messages so far, oldest topic first.
     pub fn published(self) -> impl Iterator<Item = (Arc<str>, u64)> + 'a {
-        self.0.published()
+        self.0.router().topics.iter().map(|(_, topic)| (topic.name.clone(), topic.published()))
     }
 
     /// The sequence number of the topic's last message.
     pub fn published_on(self, topic: TopicId) -> u64 {
-        self.0.published_on(topic)
+        self.0.router().topics.get(topic).published()
     }
 
     pub fn claimed(self, claim: &Claim) -> &'a [u8] {
-        self.0.claimed(claim)
+        self.0.data_plane.claimed(claim)
     }
 
     pub fn max_message(self) -> usize {
-        self.0.max_message()
+        self.0.data_plane.max_message()
     }
 
     pub fn backlog(self, topic: TopicId) -> Backlog {
-        self.0.backlog(topic)
+        self.0.router().backlog(topic)
     }
 
     /// The index of the topic's set of subscribers. Topics with the same set share their lanes, and
     /// so their backlog, for as long as [`Publications::grouping`] stays the same.
     pub fn subscriber_set(self, topic: TopicId) -> usize {
-        self.0.audience(topic)
+        self.0.router().topics.get(topic).set
     }
 
     /// Changes whenever topics move between subscriber sets.
     pub fn grouping(self) -> u64 {
-        self.0.grouping()
+        self.0.router().topics.generation()
     }
 
     /// How many subscriptions are sure to get the topic's next message.
     pub fn subscribers(self, topic: TopicId) -> usize {
-        self.0.subscribers(topic)
+        self.0.topic_subscribers(topic).map(|(_, subscriptions)| subscriptions).sum()
     }
 
     /// The nodes that are sure to get the topic's next message, each with its count of subscriptions.
     pub fn topic_subscribers(self, topic: TopicId) -> impl Iterator<Item = (NodeId, usize)> + 'a {
-        self.0.listeners(topic)
+        self.0.topic_subscribers(topic)
     }
 
     /// `None` if the node retains nothing. Otherwise, whether the topic's history has yet to fill,
     /// so that a feed with no subscriber can add to it and displace nothing.
     pub fn history_has_room(self, topic: TopicId) -> Option<bool> {
-        self.0.history_has_room(topic)
+        self.0.data_plane.history.as_ref().map(|history| history.has_room(topic))
     }
 
     /// Whether the node is still within `discovery-hold`, giving running subscribers time to join.
     pub fn is_holding(self) -> bool {
-        self.0.is_holding()
+        self.0.data_plane.join_delay.is_running()
     }
 
     /// Whether everything published has been sent once.
     pub fn is_drained(self) -> bool {
-        self.0.is_drained()
+        self.0.router().lanes.is_drained()
     }
 }

@@ -1,128 +1,141 @@
-//! A publisher's data lanes, in slots that keep their index.
+//! A publisher's data lanes.
 
-use std::net::SocketAddr;
-
-use super::topics::{LaneKind, SubscriberSet};
-use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId};
-use crate::base::limits::MAX_LANE_IDS;
 use crate::base::pool::Pool;
-use crate::base::rng::Rng;
-use crate::lane::tx::{Kind, Lane};
-use crate::wire::Header;
+use crate::base::time::Time;
+use crate::lane::tx::{DataLane, NetworkLane, ReceiverState, Volume};
+use crate::transport::TxContext;
 
+/// A lane's index, which it keeps until it closes. Another lane may then take the slot.
 pub(crate) type Slot = usize;
 
-#[derive(Debug)]
-pub(crate) struct Lanes {
-    slots: Vec<Option<Lane>>,
-    last_id: LaneId,
-    header: Header,
-    /// What was written to the rings that have closed.
-    written: (u64, u64),
+#[derive(Debug, Default)]
+pub(crate) struct DataLanes {
+    slots: Vec<Option<DataLane>>,
+    written_to_closed_rings: Volume,
 }
 
-impl Lanes {
-    pub fn new(header: Header, last_id: LaneId) -> Self {
-        Self { slots: Vec::new(), last_id, header, written: (0, 0) }
-    }
-
-    pub fn publisher(&self) -> NodeId {
-        self.header.source
-    }
-
-    /// No lane, shared or private, has a higher id.
-    pub fn last_id(&self) -> LaneId {
-        self.last_id
-    }
-
-    pub fn has_ids_to_spare(&self) -> bool {
-        self.last_id.0 < MAX_LANE_IDS
-    }
-
-    fn next_id(&mut self) -> LaneId {
-        self.last_id.0 += 1;
-        self.last_id
-    }
-
-    pub fn private(&mut self, config: &Config) -> Lane {
-        Lane::new(self.next_id(), Kind::Private, self.header, config)
-    }
-
-    pub fn open(&mut self, medium: LaneKind, config: &Config) -> Slot {
-        let id = self.next_id();
-        let draw = Rng::new(u64::from(self.header.source) ^ u64::from(id.0)).next_u64();
-        let group = SocketAddr::new(config.groups.lane(draw).into(), config.data_port);
+impl DataLanes {
+    pub(super) fn insert(&mut self, lane: DataLane) -> Slot {
         let slot = self.slots.iter().position(Option::is_none).unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        let kind = if medium == LaneKind::Ring { Kind::Ring } else { Kind::Network(group) };
-        self.slots[slot] = Some(Lane::new(id, kind, self.header, config));
+        self.slots[slot] = Some(lane);
         slot
     }
 
-    /// Closes the lanes that nobody is on.
-    pub fn prune(&mut self, pool: &mut Pool) {
+    /// Closes the lanes that have no receiver.
+    pub fn close_unused(&mut self, pool: &mut Pool) {
         for slot in &mut self.slots {
-            if let Some(lane) = slot.take_if(|lane| lane.seats().is_empty()) {
-                self.written = sum(self.written, lane.written());
-                lane.discard(pool);
+            if let Some(mut lane) = slot.take_if(|lane| lane.receivers().is_empty()) {
+                self.written_to_closed_rings = self.written_to_closed_rings + written(&lane);
+                lane.core_mut().release_all(pool);
             }
         }
         while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
     }
 
-    /// The records that have been written to all rings, and their bytes.
-    pub fn written(&self) -> (u64, u64) {
-        self.iter().map(Lane::written).fold(self.written, sum)
-    }
-
-    pub fn get(&self, slot: Option<Slot>) -> Option<&Lane> {
-        self.slots.get(slot?)?.as_ref()
+    pub fn get(&self, slot: Slot) -> Option<&DataLane> {
+        self.slots.get(slot)?.as_ref()
     }
 
     #[inline]
-    pub fn get_mut(&mut self, slot: Option<Slot>) -> Option<&mut Lane> {
-        self.slots.get_mut(slot?)?.as_mut()
+    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut DataLane> {
+        self.slots.get_mut(slot)?.as_mut()
     }
 
-    /// The lanes of a topic.
-    pub fn of<'a>(&'a self, audience: &'a SubscriberSet) -> impl Iterator<Item = &'a Lane> {
-        audience.slots().filter_map(|slot| self.get(slot))
+    pub fn find_mut(&mut self, id: LaneId) -> Option<&mut DataLane> {
+        self.iter_mut().find(|lane| lane.core().id == id)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Lane> {
+    pub fn iter(&self) -> impl Iterator<Item = &DataLane> {
         self.slots.iter().flatten()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut DataLane> {
         self.slots.iter_mut().flatten()
     }
 
-    /// The seats that are waiting for repairs.
-    pub fn requesters(&self) -> u64 {
-        self.iter().flat_map(|lane| lane.seats()).filter(|seat| seat.requests.len() > 0).count()
-            as u64
+    pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut DataLane)> {
+        self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }
 
-    /// Gives each lane a turn, starting after the one that `turn` names. That becomes the last
-    /// lane for which `send` returns true, so that lanes share a limit fairly.
+    pub fn network_lanes(&mut self) -> impl Iterator<Item = &mut NetworkLane> {
+        self.iter_mut().filter_map(DataLane::as_network_mut)
+    }
+
+    /// A node's receivers on all the lanes, each with its lane.
+    pub fn receivers_of(&self, node: NodeId) -> impl Iterator<Item = (&DataLane, &ReceiverState)> {
+        let all = self.iter().flat_map(|lane| lane.receivers().iter().map(move |r| (lane, r)));
+        all.filter(move |(_, receiver)| receiver.node == node)
+    }
+
+    /// Calls `send` for each lane, starting after `last`. That becomes the last lane for which
+    /// `send` returned true, so that the lanes share a rate limit fairly.
     #[inline]
-    pub fn take_turns(&mut self, turn: &mut Slot, mut send: impl FnMut(&mut Lane) -> bool) {
-        let (first, len) = (*turn + 1, self.slots.len());
+    pub(super) fn round_robin(
+        &mut self,
+        last: &mut Slot,
+        mut send: impl FnMut(&mut DataLane) -> bool,
+    ) {
+        let (first, len) = (*last + 1, self.slots.len());
         for slot in (first..len).chain(0..first.min(len)) {
             if self.slots[slot].as_mut().is_some_and(&mut send) {
-                *turn = slot;
+                *last = slot;
             }
         }
     }
 
-    pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut Lane)> {
-        self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
+    /// Lets every open packet leave as it is, once its batch is large or old enough.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.iter_mut().for_each(DataLane::flush);
+    }
+
+    pub fn flush_now(&mut self) {
+        self.iter_mut().for_each(DataLane::flush_now);
+    }
+
+    /// Stamps what has been published since the last duty cycle, so that its wait is measured.
+    pub fn start_waiting(&mut self, now: Time) {
+        let waiting = self.iter_mut().filter(|lane| !lane.is_drained());
+        waiting.for_each(|lane| lane.core_mut().buffer.set_clock(now));
+    }
+
+    /// Whether everything published has been sent once.
+    pub fn is_drained(&self) -> bool {
+        self.iter().all(DataLane::is_drained)
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.iter().all(DataLane::is_idle)
+    }
+
+    /// Gives the rings' new receivers their readers.
+    pub fn share_rings(&mut self, tx: &mut TxContext<'_>) {
+        for lane in self.iter_mut() {
+            if let DataLane::Ring(ring) = lane {
+                ring.share(tx);
+            }
+        }
+    }
+
+    /// All the records that have ever been written to this node's rings.
+    pub fn written_to_rings(&self) -> Volume {
+        self.iter().fold(self.written_to_closed_rings, |sum, lane| sum + written(lane))
+    }
+
+    /// The packets, sent or not, from the oldest that a node has not acknowledged.
+    pub fn lag(&self, node: NodeId) -> u64 {
+        let lag = |(lane, receiver): (&DataLane, &ReceiverState)| {
+            lane.content_end().min(receiver.end()).saturating_sub(receiver.received())
+        };
+        self.receivers_of(node).map(lag).sum()
     }
 }
 
-fn sum(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
-    (a.0 + b.0, a.1 + b.1)
+fn written(lane: &DataLane) -> Volume {
+    if let DataLane::Ring(ring) = lane { ring.written() } else { Volume::default() }
 }

@@ -1,91 +1,97 @@
-//! Chooses a lane for each audience, moving as few topics as it can.
+//! Chooses the lanes of each subscriber set, moving as few topics as it can.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_lanes::Slot;
-use super::region_planner as regions;
-use super::topics::{LaneKind, SubscriberSet};
+use super::region_planner;
+use super::topics::SubscriberSet;
 use crate::base::ids::NodeId;
+use crate::lane::tx::LaneKind;
 
-/// Who belongs on a lane, and whether they are binding there.
-type Members = BTreeMap<NodeId, bool>;
+/// The nodes that belong on a lane, and whether each is binding there.
+pub(crate) type PlannedReceivers = BTreeMap<NodeId, bool>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    pub members: BTreeMap<Slot, Members>,
-    /// Those who want a topic that changed lanes.
+    pub lanes: BTreeMap<Slot, PlannedReceivers>,
+    /// The nodes that want a topic that has changed lanes.
     pub moved: BTreeSet<NodeId>,
 }
 
 impl Plan {
-    /// Gives each audience a lane of its own while its medium has fewer than `max_lanes`. The rest
-    /// share one, and their members skip the topics that they do not want. With `seated`, which has
-    /// each member's present lane on the network, the lanes there are regions instead.
-    pub fn make(
-        audiences: &mut [SubscriberSet],
-        seated: Option<&BTreeMap<NodeId, Slot>>,
+    /// Gives each set a lane of its own of each kind that it needs, up to `max_lanes` of a kind.
+    /// Further sets share a lane, whose receivers skip the topics that they do not want.
+    ///
+    /// Under `repair = peers`, `current_regions` has each node's present network lane, and the
+    /// network lanes are planned as regions instead.
+    pub(super) fn make(
+        sets: &mut [SubscriberSet],
+        current_regions: Option<&BTreeMap<NodeId, Slot>>,
         max_lanes: usize,
         mut open_lane: impl FnMut(LaneKind) -> Slot,
     ) -> Self {
-        let mut plan = match seated {
-            Some(seated) => {
-                regions::plan(audiences, seated, max_lanes, || open_lane(LaneKind::Network))
-            }
-            None => Self::make_for(LaneKind::Network, audiences, max_lanes, &mut open_lane),
+        let mut plan = match current_regions {
+            Some(current) => Self {
+                lanes: region_planner::plan(sets, current, max_lanes, || {
+                    open_lane(LaneKind::Network)
+                }),
+                moved: BTreeSet::new(),
+            },
+            None => Self::make_for(LaneKind::Network, sets, max_lanes, &mut open_lane),
         };
-        let rings = Self::make_for(LaneKind::Ring, audiences, max_lanes, &mut open_lane);
-        plan.members.extend(rings.members);
+        let rings = Self::make_for(LaneKind::Ring, sets, max_lanes, &mut open_lane);
+        plan.lanes.extend(rings.lanes);
         plan.moved.extend(rings.moved);
         plan
     }
 
     fn make_for(
-        medium: LaneKind,
-        audiences: &mut [SubscriberSet],
+        kind: LaneKind,
+        sets: &mut [SubscriberSet],
         max_lanes: usize,
         open_lane: &mut impl FnMut(LaneKind) -> Slot,
     ) -> Self {
-        let (mut plan, side) = (Self::default(), medium as usize);
-        let mut homeless = Vec::new();
-        for audience in audiences {
-            audience.previous[side].extend(audience.lanes[side].take());
-            if audience.listeners_on(medium).next().is_none() {
-                audience.previous[side].clear();
+        let (mut plan, index) = (Self::default(), kind as usize);
+        let mut unassigned = Vec::new();
+        for set in sets {
+            set.previous[index].extend(set.lanes[index].take());
+            if set.subscribers_on(kind).next().is_none() {
+                set.previous[index].clear();
             } else {
-                homeless.push(audience);
+                unassigned.push(set);
             }
         }
-        homeless.sort_by_key(|audience| std::cmp::Reverse(audience.topics));
-        homeless.retain_mut(|audience| {
-            let free = audience.previous[side].iter().find(|slot| !plan.members.contains_key(slot));
-            free.copied().map(|slot| plan.place(audience, medium, slot)).is_none()
+        // The sets with the most topics have the first claim to the lanes that they were on.
+        unassigned.sort_by_key(|set| std::cmp::Reverse(set.topic_count));
+        unassigned.retain_mut(|set| {
+            let free = set.previous[index].iter().find(|slot| !plan.lanes.contains_key(slot));
+            free.copied().map(|slot| plan.assign(set, kind, slot)).is_none()
         });
-        for audience in homeless {
-            let shared = (plan.members.len() >= max_lanes).then(|| {
-                audience.previous[side].first().copied().or_else(|| plan.closest(audience, medium))
-            });
-            plan.place(audience, medium, shared.flatten().unwrap_or_else(|| open_lane(medium)));
+        for set in unassigned {
+            let shared = (plan.lanes.len() >= max_lanes)
+                .then(|| set.previous[index].first().copied().or_else(|| plan.closest(set, kind)));
+            plan.assign(set, kind, shared.flatten().unwrap_or_else(|| open_lane(kind)));
         }
         plan
     }
 
-    fn place(&mut self, audience: &mut SubscriberSet, medium: LaneKind, slot: Slot) {
-        audience.lanes[medium as usize] = Some(slot);
-        let members = self.members.entry(slot).or_default();
-        for listener in audience.listeners_on(medium) {
-            *members.entry(listener.node).or_default() |= listener.binding;
+    fn assign(&mut self, set: &mut SubscriberSet, kind: LaneKind, slot: Slot) {
+        set.lanes[kind as usize] = Some(slot);
+        let receivers = self.lanes.entry(slot).or_default();
+        for subscriber in set.subscribers_on(kind) {
+            *receivers.entry(subscriber.node).or_default() |= subscriber.binding;
         }
-        if audience.previous[medium as usize].drain(..).any(|previous| previous != slot) {
-            self.moved.extend(audience.listeners_on(medium).map(|listener| listener.node));
+        if set.previous[kind as usize].drain(..).any(|previous| previous != slot) {
+            self.moved.extend(set.subscribers_on(kind).map(|subscriber| subscriber.node));
         }
     }
 
     /// The lane on which the fewest nodes would be sent topics that they do not want.
-    fn closest(&self, audience: &SubscriberSet, medium: LaneKind) -> Option<Slot> {
-        let strangers = |members: &Members| {
-            let common = audience.listeners_on(medium).filter(|l| members.contains_key(&l.node));
-            members.len() + audience.listeners_on(medium).count() - 2 * common.count()
+    fn closest(&self, set: &SubscriberSet, kind: LaneKind) -> Option<Slot> {
+        let difference = |receivers: &PlannedReceivers| {
+            let common = set.subscribers_on(kind).filter(|s| receivers.contains_key(&s.node));
+            receivers.len() + set.subscribers_on(kind).count() - 2 * common.count()
         };
-        self.members.iter().min_by_key(|(_, members)| strangers(members)).map(|(slot, _)| *slot)
+        self.lanes.iter().min_by_key(|(_, receivers)| difference(receivers)).map(|(slot, _)| *slot)
     }
 }

@@ -1,4 +1,4 @@
-//! A node's bandwidth budgets, which all its data lanes draw on.
+//! The rate limits that all of a node's data lanes share.
 
 use std::time::Duration;
 
@@ -6,51 +6,71 @@ use super::data_lanes::Slot;
 use crate::base::config::Config;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
+use crate::lane::tx::LaneKind;
 
-/// A request that will be served within this is not worth a refusal.
-const PROMPT: Duration = Duration::from_millis(2);
+/// A NAK that will be served within this is not worth a Refused.
+const NEGLIGIBLE_WAIT: Duration = Duration::from_millis(2);
 
-/// The longest pause: this, or this much for each requester, which bounds all their requests
-/// together to about a thousand a second, and more as refusals are lost.
-const PAUSE: Duration = Duration::from_millis(20);
-const PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
+/// A pause is at most this long, or `MAX_PAUSE_PER_REQUESTER` for each requester if that is more.
+/// That bounds all their NAKs together to about a thousand a second, unless refusals are lost.
+const MAX_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(crate) struct Limits {
-    pub data: Limiter,
-    /// The same rate again, so that readers on this host take none of the network's.
-    pub rings: Limiter,
-    pub repair: Limiter,
-    /// The lanes that drew on each last.
-    pub data_turn: Slot,
-    pub ring_turn: Slot,
-    pub repair_turn: Slot,
+pub(super) struct SharedLimit {
+    pub limiter: Limiter,
+    /// The lane that drew on the limit last.
+    pub last_lane: Slot,
 }
 
-impl Limits {
-    pub fn new(config: &Config) -> Self {
-        let (data, repair) =
-            (Limiter::new(config.data_limit), Limiter::new(Some(config.repair_limit)));
-        let rings = Limiter::new(config.data_limit);
-        Self { data, rings, repair, data_turn: 0, ring_turn: 0, repair_turn: 0 }
+#[derive(Debug)]
+pub(crate) struct RateLimits {
+    pub(super) network: SharedLimit,
+    /// The data limit again, so that readers on this host take none of the network's.
+    pub(super) rings: SharedLimit,
+    pub(super) repair: SharedLimit,
+}
+
+impl RateLimits {
+    pub(super) fn new(config: &Config) -> Self {
+        let limit = |rate| SharedLimit { limiter: Limiter::new(rate), last_lane: 0 };
+        Self {
+            network: limit(config.data_limit),
+            rings: limit(config.data_limit),
+            repair: limit(Some(config.repair_limit)),
+        }
+    }
+
+    /// The limiter for new packets on lanes of this kind.
+    pub fn data(&mut self, kind: LaneKind) -> &mut Limiter {
+        match kind {
+            LaneKind::Network => &mut self.network.limiter,
+            LaneKind::Ring => &mut self.rings.limiter,
+        }
     }
 
     #[inline]
-    pub fn take_deadline(&mut self, now: Time) -> Time {
-        let data = self.data.take_deadline(now).min(self.rings.take_deadline(now));
-        data.min(self.repair.take_deadline(now))
+    pub(super) fn take_deadline(&mut self, now: Time) -> Time {
+        let data =
+            self.network.limiter.take_deadline(now).min(self.rings.limiter.take_deadline(now));
+        data.min(self.repair.limiter.take_deadline(now))
     }
 
-    /// How long a member with this much queued is to ask for nothing more: half the time that its
-    /// share of the budget will take to serve it, so that its queue never runs empty.
-    pub fn pause_for(&self, now: Time, queued: u64, requesters: impl FnOnce() -> u64) -> Duration {
-        if self.repair.allowance(now) >= queued {
+    /// How long a receiver with this many bytes of repairs queued is to send no NAK: half the time
+    /// that its share of the repair limit needs for them, so that its queue never runs empty.
+    pub(super) fn nak_pause(
+        &self,
+        now: Time,
+        queued_bytes: u64,
+        requesters: impl FnOnce() -> u64,
+    ) -> Duration {
+        if self.repair.limiter.allowance(now) >= queued_bytes {
             return Duration::ZERO;
         }
         let requesters = requesters();
-        match self.repair.time_for(queued * requesters) {
-            wait if wait <= PROMPT => Duration::ZERO,
-            wait => (wait / 2).min(PAUSE.max(PAUSE_PER_REQUESTER * requesters as u32)),
+        match self.repair.limiter.time_for(queued_bytes * requesters) {
+            wait if wait <= NEGLIGIBLE_WAIT => Duration::ZERO,
+            wait => (wait / 2).min(MAX_PAUSE.max(MAX_PAUSE_PER_REQUESTER * requesters as u32)),
         }
     }
 }

@@ -1,50 +1,48 @@
-//! Retains messages, and sends them to late subscriptions (wire format, "History").
+//! Retains a publisher's messages, and replays them to late subscriptions (wire format, "History").
 //!
-//! It shares nothing with the live lanes: it has its own buffers, budget and lanes, and no wait
-//! here holds back a publish or counts as a stall.
+//! History shares nothing with the live lanes. It has its own pool, rate limit and lanes, and no
+//! wait here holds back a publish or counts as a stall.
 
 mod eviction_order;
-pub(crate) mod replay;
+mod linger;
+mod offer;
+mod replay;
+mod replay_lane;
 mod store;
 mod topic_history;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use self::linger::HistoryLinger;
+pub(crate) use self::offer::HistoryRequest;
 use self::replay::Replay;
 use self::store::Store;
-use crate::base::config::{Config, Pace};
+use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId, TopicId};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::base::topic_name::is_reserved;
-use crate::lane::tx::Lane;
+use crate::lane::tx::{LaneFactory, SocketLane};
+use crate::routing::Topics;
 use crate::transport::TxContext;
+use crate::wire::{Fetch, Frame, Refused, Subscribe};
 
 #[derive(Debug)]
 pub(crate) struct History {
-    pub store: Store,
-    pub replays: BTreeMap<LaneId, Replay>,
-    /// The one that drew on the budget last.
-    pub turn: LaneId,
-    pub limiter: Limiter,
-    pub pool: Pool,
-    pub scratch: Vec<u8>,
+    store: Store,
+    replays: BTreeMap<LaneId, Replay>,
+    /// The replay that drew on the rate limit last.
+    last_served: LaneId,
+    limiter: Limiter,
+    pool: Pool,
+    scratch: Vec<u8>,
     /// No replay has anything to send before this.
-    pub due: Time,
-    /// A lane waits for room in a socket.
-    pub lags: bool,
-    /// The pace is `slowest`, so a close waits for as long as a replay gets further.
-    pub patient: bool,
-    /// One has begun or got further since the last call of `take_progress`.
-    pub progress: bool,
-    /// One that a close waits for is held up by the budget alone.
-    pub over_budget: bool,
-    pub linger: Duration,
-    /// When a closing node stops taking latecomers, and whether it still does.
-    pub stay: Option<Time>,
-    pub open: bool,
+    due: Time,
+    /// A replay's lane waits for room in a socket.
+    is_lagging: bool,
+    linger: HistoryLinger,
 }
 
 impl History {
@@ -54,23 +52,18 @@ impl History {
             Box::new(Self {
                 store: Store::new(config.retain, config.retain_bytes),
                 replays: BTreeMap::new(),
-                turn: LaneId::NONE,
+                last_served: LaneId::NONE,
                 limiter: Limiter::new(Some(config.history_limit)),
                 pool: Pool::new(config.memory / 16),
                 scratch: Vec::new(),
                 due: Time::NEVER,
-                lags: false,
-                patient: config.pace == Pace::Slowest,
-                progress: false,
-                over_budget: false,
-                linger: config.linger,
-                stay: None,
-                open: true,
+                is_lagging: false,
+                linger: HistoryLinger::new(config),
             })
         })
     }
 
-    /// Requests and the updates of live objects are of no use to a latecomer.
+    /// Requests and the updates of live objects are of no use to a late joiner.
     pub fn on_topic(&mut self, topic: TopicId, name: &str) {
         if is_reserved(name) {
             self.store.exempt(topic);
@@ -82,84 +75,133 @@ impl History {
         self.store.push(topic, data);
     }
 
+    /// In place of `retain`, for a sequence number that has no message.
     pub fn skip(&mut self, topic: TopicId) {
         self.store.skip(topic);
+    }
+
+    /// Whether the topic's history has yet to fill.
+    pub fn has_room(&self, topic: TopicId) -> bool {
+        self.store.has_room(topic)
     }
 
     pub fn packet_bytes(&self) -> usize {
         self.pool.held() + self.pool.spare()
     }
 
-    /// A lane that its member has just spoken of.
-    pub fn lane(&mut self, node: NodeId, id: LaneId) -> Option<&mut Lane> {
+    /// Ends the replays of a subscriber's former subscriptions, and gives `write` the frames that
+    /// offer history to its new ones. Returns whether anything was offered.
+    pub fn offer(
+        &mut self,
+        request: &HistoryRequest<'_>,
+        topics: &Topics,
+        factory: &mut LaneFactory,
+        write: impl FnMut(Frame<'_>),
+    ) -> bool {
+        let interests = || request.interests.iter().map(|(_, interest)| interest);
+        let current: BTreeSet<_> = interests().map(|interest| interest.subscription).collect();
+        self.discard(|replay| {
+            replay.node == request.node && !current.contains(&replay.subscription)
+        });
+        if !self.linger.takes_late_joiners || !interests().any(|i| request.is_owed_offer(&i)) {
+            return false;
+        }
+        let replays = request.open_replays(topics, &mut self.store, factory, write);
+        let any = !replays.is_empty();
+        self.linger.has_progress |= any;
+        self.replays.extend(replays.into_values().map(|replay| (replay.lane.id(), replay)));
+        any
+    }
+
+    /// Returns the answer that says that the replay's lane is closed, if it is.
+    pub fn on_fetch(&mut self, node: NodeId, fetch: &Fetch<'_>) -> Option<Refused> {
+        self.due = Time::ZERO;
+        match self.replays.get_mut(&fetch.lane).filter(|replay| replay.node == node) {
+            Some(replay) if !fetch.done => {
+                replay.on_fetch(fetch);
+                return None;
+            }
+            Some(_) => self.discard(|replay| replay.lane.id() == fetch.lane),
+            None => {}
+        }
+        Some(Refused { session: fetch.session, lane: fetch.lane, gone: 0, pause: Duration::ZERO })
+    }
+
+    /// The lane that a subscriber's Status or NAK is about, which may then have more to send.
+    pub fn lane(&mut self, node: NodeId, id: LaneId) -> Option<&mut SocketLane> {
         let replay = self.replays.get_mut(&id).filter(|replay| replay.node == node)?;
         self.due = Time::ZERO;
-        Some(&mut replay.lane)
+        Some(&mut replay.lane.socket)
     }
 
-    /// The lanes of a member that is about to be reached another way.
-    pub fn lanes_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut Lane> {
+    /// The lanes of a subscriber whose route is about to change.
+    pub fn lanes_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut SocketLane> {
         self.due = Time::ZERO;
         let own = self.replays.values_mut().filter(move |replay| replay.node == node);
-        own.map(|replay| &mut replay.lane)
+        own.map(|replay| &mut replay.lane.socket)
     }
 
-    pub fn lanes_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
-        self.replays.values_mut().map(|replay| &mut replay.lane)
+    pub fn lanes_mut(&mut self) -> impl Iterator<Item = &mut SocketLane> {
+        self.replays.values_mut().map(|replay| &mut replay.lane.socket)
     }
 
-    /// The member's session is over.
-    pub fn dismiss(&mut self, node: NodeId) {
+    pub fn on_session_ended(&mut self, node: NodeId) {
         self.discard(|replay| replay.node == node);
     }
 
-    pub fn discard(&mut self, is_over: impl Fn(&Replay) -> bool) {
+    fn discard(&mut self, is_over: impl Fn(&Replay) -> bool) {
         for (_, replay) in self.replays.extract_if(.., |_, replay| is_over(replay)) {
             replay.discard(&mut self.store, &mut self.pool);
             self.due = Time::ZERO;
         }
     }
 
-    /// A batch for each replay in turn, as far as the budget goes. Returns whether more could go.
+    /// Sends a batch of each replay, as far as the rate limit allows, and the heartbeats that are
+    /// due. Returns whether more could go at once.
     pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) -> bool {
-        if now < self.due && !self.lags {
+        if now < self.due && !self.is_lagging {
             return false;
         }
-        let (control, spent) = (tx.telemetry.counters.control_packets_sent, self.limiter.spent());
-        let (mut more, mut waits, turn) = (false, false, self.turn);
-        for after_turn in [true, false] {
-            let replays = self.replays.iter_mut().filter(|(id, _)| (**id > turn) == after_turn);
-            for (&id, replay) in replays {
-                let repairs = replay.lane.send_repairs(now, &mut self.limiter, tx);
-                replay.fill(&mut self.store, &mut self.pool, &mut self.scratch);
-                replay.lane.flush_now();
-                let new = replay.lane.send_data(now, &mut self.limiter, &mut self.pool, tx);
-                // What was confirmed has been freed only now, and may be what `fill` lacked.
-                replay.fill(&mut self.store, &mut self.pool, &mut self.scratch);
-                more |= repairs.more || new.more || replay.lane.could_send(now, &mut self.limiter);
-                if repairs.any || new.any {
-                    self.turn = id;
+        let spent = self.limiter.spent();
+        let (more, is_awaited) = self.send_batches(now, tx);
+        tx.telemetry.counters.history_bytes_sent += self.limiter.spent() - spent;
+
+        (self.due, self.is_lagging) = (self.limiter.take_deadline(now), false);
+        self.linger.is_rate_limited = is_awaited && self.due != Time::NEVER;
+        for lane in self.replays.values_mut().map(|replay| &mut replay.lane.socket) {
+            lane.send_heartbeat(now, tx);
+            self.is_lagging |= lane.is_lagging();
+            self.due = self.due.min(if more { now } else { lane.core.deadline() });
+        }
+        more
+    }
+
+    /// Serves the replays round-robin. Returns whether more could go at once, and whether a replay
+    /// that a close waits for has credit for unsent messages.
+    fn send_batches(&mut self, now: Time, tx: &mut TxContext<'_>) -> (bool, bool) {
+        let Self { store, pool, limiter, scratch, linger, .. } = self;
+        let (mut more, mut is_awaited, last) = (false, false, self.last_served);
+        for is_after in [true, false] {
+            for (&id, replay) in self.replays.iter_mut().filter(|(id, _)| (**id > last) == is_after)
+            {
+                let repairs = replay.lane.socket.send_repairs(now, limiter, tx);
+                replay.fill(store, pool, scratch);
+                replay.lane.socket.core.flush_now();
+                let data = replay.lane.socket.send_data(now, limiter, pool, tx);
+                // Acknowledged packets have been freed only now, and may be what `fill` lacked.
+                replay.fill(store, pool, scratch);
+                more |= repairs.more || data.more || replay.lane.could_send(now, limiter);
+                if repairs.any || data.any {
+                    self.last_served = id;
                 }
-                if self.patient && replay.binding {
-                    self.progress |= new.any;
-                    waits |= replay.has_unsent() && !replay.lane.is_held();
+                if linger.waits_for_replays && replay.binding {
+                    linger.has_progress |= data.any;
+                    is_awaited |=
+                        replay.has_unsent() && !replay.lane.socket.core.is_out_of_credit();
                 }
             }
         }
-        // The lanes have counted their packets as a control lane's.
-        let counters = &mut tx.telemetry.counters;
-        counters.history_packets_sent +=
-            std::mem::replace(&mut counters.control_packets_sent, control) - control;
-        counters.history_bytes_sent += self.limiter.spent() - spent;
-
-        (self.due, self.lags) = (self.limiter.take_deadline(now), false);
-        self.over_budget = waits && self.due != Time::NEVER;
-        for Replay { lane, .. } in self.replays.values_mut() {
-            lane.send_heartbeat(now, tx);
-            self.lags |= lane.is_lagging();
-            self.due = self.due.min(if more { now } else { lane.deadline() });
-        }
-        more
+        (more, is_awaited)
     }
 
     pub fn deadline(&self) -> Time {
@@ -170,9 +212,26 @@ impl History {
         self.pool.reclaim();
     }
 
-    /// The members that are still to get some history, and whether for a binding subscription.
+    /// The subscribers that are still to get some history, and whether for a binding subscription.
     pub fn unconfirmed(&self) -> impl Iterator<Item = (NodeId, bool)> {
         let replays = self.replays.values().filter(|replay| !replay.has_arrived());
         replays.map(|replay| (replay.node, replay.binding))
+    }
+
+    /// Whether a closing node may have something for a subscriber that it does not know.
+    pub fn takes_late_joiner(&self, request: &Subscribe<'_>) -> bool {
+        self.linger.takes_late_joiners
+            && !self.store.is_empty()
+            && request.patterns.iter().any(|pattern| pattern.want.history)
+    }
+
+    /// For a closing node: until when it stays for late joiners, if it still does.
+    pub fn stay_for_late_joiners(&mut self, now: Time, is_drained: bool) -> Option<Time> {
+        if self.store.is_empty() { None } else { self.linger.stay(now, is_drained) }
+    }
+
+    /// Whether a replay is under way that a closing node should not yet give up on.
+    pub fn take_progress(&mut self) -> bool {
+        self.linger.take_progress()
     }
 }

@@ -1,153 +1,163 @@
-//! Sends a lane's packets each way that its members need: to the group, into the ring, or to each
-//! of them in turn (wire format, "Unicast and links").
+//! Sends each new packet to the lane's group, and to every receiver that needs its own copy (wire
+//! format, "Unicast and links").
+//!
+//! A packet counts as sent once the group has it. Each unicast receiver then catches up from its
+//! own cursor, so that one full link delays nobody else.
 
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::flow_control::FlowControlState;
-use super::{Lane, send_range};
+use super::lane_core::LaneCore;
+use super::receiver::ReceiverState;
+use super::receivers::Receivers;
+use super::retransmit_buffer::RetransmitBuffer;
+use crate::base::ids::LaneId;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
 use crate::telemetry::stage::Stage;
 use crate::transport::{Route, TxContext};
-use crate::wire::{DATA_HEADER, Packet, Refused};
+use crate::wire::{Packet, Refused};
 
 /// A link that does not set the pace is moved on to new packets once it is this far behind.
-const STALE: Duration = Duration::from_secs(1);
+const MAX_LINK_LAG: Duration = Duration::from_secs(1);
 
-impl Lane {
-    /// How many times each new packet is sent.
+/// The result of sending the unicast receivers their copies.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct CatchUp {
+    /// More copies could be sent at once.
+    pub more: bool,
+    /// What keeps UDP copies from leaving, and so holds the lane back. A full link does not.
+    pub blocked_by: Option<Stage>,
+}
+
+#[derive(Debug)]
+pub(super) struct Fanout {
+    pub group: Option<SocketAddr>,
+    /// A unicast receiver may not have been sent every packet that counts as sent.
+    pub is_lagging: bool,
+}
+
+impl Fanout {
+    /// The bytes that the rate limit allows on each of the lane's routes.
     #[inline]
-    pub(crate) fn copies(&self, summary: FlowControlState) -> u64 {
-        match summary.any_unicast && self.outlet.is_none() {
-            false => 1,
-            true => {
-                let direct = (0..self.seats.len()).filter(|&index| self.is_direct(index));
-                direct.count() as u64 + u64::from(summary.multicast_members > 0)
-            }
-        }
-    }
-
-    /// Those of the copies that are paid for at once. The ones that go by unicast may have to wait
-    /// for the socket, and pay as they leave.
-    #[inline]
-    pub(crate) fn prepaid_copies(&self, summary: FlowControlState) -> u64 {
-        if !summary.any_unicast {
-            return 1;
-        }
-        let by_udp = |&index: &usize| matches!(self.seats[index].route, Route::Unicast(_));
-        let direct = (0..self.seats.len()).filter(|&index| self.is_direct(index));
-        self.copies(summary) - direct.filter(by_udp).count() as u64
-    }
-
-    /// Whether a seat is sent its own copies. Its member may be back on the lane before it has
-    /// confirmed that it left, and then needs only one.
-    pub(crate) fn is_direct(&self, index: usize) -> bool {
-        let seat = &self.seats[index];
-        let is_back = || self.seats.iter().any(|s| s.node == seat.node && s.since > seat.since);
-        seat.unicast && !(seat.departure.is_some() && is_back())
-    }
-
-    /// Sends new packets, and returns the bytes of one copy of those that now count as sent.
-    #[inline]
-    pub(crate) fn fan_out(
-        &mut self,
-        range: Range<u64>,
-        summary: FlowControlState,
-        tx: &mut TxContext,
+    pub fn allowed_bytes(
+        now: Time,
+        receivers: &Receivers,
+        flow: FlowControlState,
+        limiter: &Limiter,
     ) -> u64 {
-        let (count, bytes) = match self.group.filter(|_| summary.multicast_members > 0) {
+        let total = limiter.allowance(now);
+        if !flow.any_unicast {
+            return total;
+        }
+        total.div_ceil(receivers.with_copies().count() as u64 + u64::from(flow.any_multicast))
+    }
+
+    /// Sends new packets to the group, marks them as sent, and returns the bytes to charge to the
+    /// rate limit. Those include the copies for links. UDP copies may have to wait for the socket,
+    /// and are charged as they leave.
+    #[inline]
+    pub fn send_new(
+        &mut self,
+        packets: Range<u64>,
+        core: &mut LaneCore,
+        flow: FlowControlState,
+        tx: &mut TxContext<'_>,
+    ) -> u64 {
+        let sent = match self.group.filter(|_| flow.any_multicast) {
             Some(group) => {
-                let sent = send_range(&self.window, range, Route::Group(group), tx);
-                self.count_sent(sent, tx);
+                let sent = core.buffer.transmit(packets, Route::Group(group), tx);
+                core.class.count(sent, &mut tx.telemetry.counters);
                 sent
             }
-            None => {
-                let end =
-                    if self.outlet.is_some() { self.fill_ring(range.clone()) } else { range.end };
-                let bytes = (range.start..end).map(|number| self.window.size(number));
-                (end - range.start, bytes.sum())
-            }
+            None => core.buffer.volume(packets),
         };
-        self.window.sent += count;
-        self.lagging |= summary.any_unicast && self.outlet.is_none();
-        bytes
-    }
-
-    /// Returns the first packet that there was no room for.
-    fn fill_ring(&mut self, mut range: Range<u64>) -> u64 {
-        let (needs, end) = (self.needs(), range.end);
-        let Some(outlet) = &mut self.outlet else { return range.start };
-        let frames = |number: u64| &self.window[number].bytes[DATA_HEADER..];
-        range.find(|&number| !outlet.write_frames(frames(number), needs)).unwrap_or(end)
-    }
-
-    fn count_sent(&self, (count, bytes): (u64, u64), tx: &mut TxContext<'_>) {
-        let counters = &mut tx.telemetry.counters;
-        if self.shared {
-            counters.data_packets_sent += count;
-            counters.data_bytes_sent += bytes;
-        } else {
-            counters.control_packets_sent += count;
+        core.buffer.mark_sent(sent.packets);
+        if !flow.any_unicast {
+            return sent.bytes;
         }
+        self.is_lagging = true;
+        let links = core.receivers.with_copies().filter(|r| r.udp_address().is_none());
+        sent.bytes * (links.count() as u64 + u64::from(flow.any_multicast))
     }
 
-    /// Sends each direct member a batch of what it has not had. Returns whether more could go now,
-    /// and what holds the lane back, which a full link does not. Copies that are `fresh` have
-    /// just been allowed for.
-    pub(crate) fn catch_up(
+    /// Sends each unicast receiver one batch from its cursor on. With `is_allowed`, the rate limit
+    /// has just allowed for these copies, and is not asked again.
+    pub fn catch_up(
         &mut self,
         now: Time,
-        fresh: bool,
+        is_allowed: bool,
+        core: &mut LaneCore,
         limiter: &mut Limiter,
         tx: &mut TxContext<'_>,
-    ) -> (bool, Option<Stage>) {
-        let (mut more, mut held, promised) = (false, None, self.summary().promised);
-        self.lagging = false;
-        for index in 0..self.seats.len() {
-            if !self.is_direct(index) {
+    ) -> CatchUp {
+        let (mut outcome, promised) = (CatchUp::default(), core.receivers.flow().promised);
+        self.is_lagging = false;
+        for index in 0..core.receivers.len() {
+            if !core.receivers.gets_copies(index) {
                 continue;
             }
-            let (seat, window) = (&mut self.seats[index], &self.window);
-            let end = window.sent.min(seat.end());
-            let is_link = matches!(seat.route, Route::Link(_));
-            seat.sent = seat.sent.max(seat.received);
-            if seat.sent < end && is_link {
-                let unpromised = seat.sent < promised || !seat.is_binding();
-                if seat.sent < window.low()
-                    || (unpromised && now - seat.behind_since(now, window) >= STALE)
-                {
-                    seat.drop_below(end);
-                }
-            }
-            seat.sent = seat.sent.max(window.low());
-            if seat.owes_refusal {
-                let (session, lane, gone) = (seat.session, self.id, seat.gone);
-                let refusal = Refused { session, lane, gone, pause: Duration::ZERO };
-                seat.owes_refusal = !tx.try_send(seat.route, &Packet::Refused(refusal));
-            }
-            let range = seat.sent.min(end)..end.min(seat.sent + self.batch);
-            let allowance = if fresh || is_link { u64::MAX } else { limiter.allowance(now) };
-            let allowed = window.within(range.clone(), allowance);
-            let sent = match seat.owes_refusal {
-                false => send_range(window, allowed.clone(), seat.route, tx),
-                true => (0, 0),
-            };
-            seat.sent += sent.0;
-            let (blocked, behind) = (range.start + sent.0 < range.end, seat.sent < end);
-            self.lagging |= behind || seat.owes_refusal;
-            more |= behind && !blocked;
+            let (receiver, buffer) = (&mut core.receivers.bookkeeping()[index], &core.buffer);
+            let is_link = matches!(receiver.route, Route::Link(_));
+            let due = packets_due(now, receiver, buffer, promised);
+            let batch = due.start..due.end.min(due.start + core.pacer.batch_packets);
+            let bytes = if is_allowed || is_link { u64::MAX } else { limiter.allowance(now) };
+            let allowed = buffer.prefix(batch.clone(), bytes);
+            let is_announced = announce_drop(core.id, receiver, tx);
+            let sendable = if is_announced { allowed.clone() } else { batch.start..batch.start };
+            let sent = buffer.transmit(sendable, receiver.route, tx);
+            core.class.count(sent, &mut tx.telemetry.counters);
+            receiver.cursor.next += sent.packets;
+
+            let next = receiver.cursor.next;
+            let (is_behind, is_blocked) = (next < due.end, next < batch.end);
+            self.is_lagging |= is_behind || !is_announced;
+            outcome.more |= is_behind && !is_blocked;
             if !is_link {
-                limiter.spend(now, sent.1);
-                if seat.sent < allowed.end {
-                    held = Some(Stage::SocketQueue);
-                } else if blocked {
+                limiter.spend(now, sent.bytes);
+                if next < allowed.end {
+                    outcome.blocked_by = Some(Stage::SocketQueue);
+                } else if is_blocked {
                     limiter.want();
-                    held = held.or(Some(Stage::RateLimit));
+                    outcome.blocked_by.get_or_insert(Stage::RateLimit);
                 }
             }
-            self.count_sent(sent, tx);
         }
-        (more, held)
+        outcome
     }
+}
+
+/// Moves a receiver's cursor past the packets that it has or can no longer have, and returns the
+/// packets that remain to be sent to it.
+fn packets_due(
+    now: Time,
+    receiver: &mut ReceiverState,
+    buffer: &RetransmitBuffer,
+    promised: u64,
+) -> Range<u64> {
+    let end = buffer.sent().min(receiver.end());
+    let next = receiver.cursor.next.max(receiver.received());
+    receiver.cursor.next = next;
+    if next < end && matches!(receiver.route, Route::Link(_)) {
+        let may_drop = next < promised || !receiver.is_binding();
+        if next < buffer.oldest()
+            || (may_drop && receiver.cursor.lag(now, buffer.sent()) >= MAX_LINK_LAG)
+        {
+            receiver.cursor.drop_below(end);
+        }
+    }
+    receiver.cursor.next = receiver.cursor.next.max(buffer.oldest());
+    receiver.cursor.next.min(end)..end
+}
+
+/// Sends the Refused that must precede the packets after a drop. Returns false while it is owed.
+fn announce_drop(lane: LaneId, receiver: &mut ReceiverState, tx: &mut TxContext<'_>) -> bool {
+    if receiver.cursor.owes_refusal {
+        let (session, gone) = (receiver.session, receiver.cursor.dropped_end);
+        let refusal = Packet::Refused(Refused { session, lane, gone, pause: Duration::ZERO });
+        receiver.cursor.owes_refusal = !tx.try_send(receiver.route, &refusal);
+    }
+    !receiver.cursor.owes_refusal
 }

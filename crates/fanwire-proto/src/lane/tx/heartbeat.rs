@@ -2,37 +2,47 @@
 
 use std::time::Duration;
 
+use super::traffic::TrafficClass;
 use crate::base::time::Time;
 
-/// A lost last packet is noticed after this long.
-const FIRST: Duration = Duration::from_micros(500);
+/// The loss of a data lane's last packet is noticed after this long.
+const FIRST_INTERVAL: Duration = Duration::from_micros(500);
 
-/// A control lane's members answer at once, and there may be thousands that all start together,
-/// so its heartbeats start later and thin out faster.
-const FIRST_PRIVATE: Duration = Duration::from_millis(2);
+/// The receiver of a control or replay lane answers at once, and thousands of such lanes may start
+/// together, so their heartbeats start later and back off faster.
+const FIRST_UNICAST_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Members report by themselves after a burst. From this beat on, one of them is overdue.
-const OVERDUE: u32 = 3;
+const MAX_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Receivers send a Status unasked after a burst. After this many heartbeats, one is overdue.
+const BEATS_WITHOUT_REQUEST: u32 = 3;
 
 #[derive(Debug)]
-pub(crate) struct HeartbeatTimer {
+pub(super) struct HeartbeatTimer {
     due: Time,
     beats: u32,
-    ceiling: Duration,
-    shared: bool,
+    first_interval: Duration,
+    max_interval: Duration,
+    /// The factor by which the interval grows while the publisher waits for a Status.
+    backoff_while_waiting: u32,
 }
 
 impl HeartbeatTimer {
-    /// A held member must get to say so several times within `max_stall`.
-    pub fn new(max_stall: Option<Duration>, shared: bool) -> Self {
-        let ceiling = Duration::from_millis(50);
-        let ceiling = max_stall.map_or(ceiling, |stall| (stall / 16).clamp(FIRST, ceiling));
-        Self { due: Time::NEVER, beats: 0, ceiling, shared }
+    const BACKOFF: u32 = 4;
+
+    pub fn new(max_stall: Option<Duration>, class: TrafficClass) -> Self {
+        // A receiver that waits for its application must get to say so several times in `max_stall`.
+        let max_interval = max_stall
+            .map_or(MAX_INTERVAL, |stall| (stall / 16).clamp(FIRST_INTERVAL, MAX_INTERVAL));
+        let (first_interval, backoff_while_waiting) = match class {
+            TrafficClass::Data => (FIRST_INTERVAL, 2),
+            _ => (FIRST_UNICAST_INTERVAL.min(max_interval), Self::BACKOFF),
+        };
+        Self { due: Time::NEVER, beats: 0, first_interval, max_interval, backoff_while_waiting }
     }
 
-    /// The longest time between two beats.
-    pub fn ceiling(&self) -> Duration {
-        self.ceiling
+    pub fn max_interval(&self) -> Duration {
+        self.max_interval
     }
 
     pub fn due(&self) -> Time {
@@ -41,13 +51,8 @@ impl HeartbeatTimer {
 
     #[inline]
     pub fn restart(&mut self, now: Time) {
-        self.due = now + self.first();
+        self.due = now + self.first_interval;
         self.beats = 0;
-    }
-
-    #[inline]
-    fn first(&self) -> Duration {
-        if self.shared { FIRST } else { FIRST_PRIVATE.min(self.ceiling) }
     }
 
     pub fn keep_running(&mut self, now: Time) {
@@ -60,11 +65,12 @@ impl HeartbeatTimer {
         self.due = Time::NEVER;
     }
 
-    /// Sets the next beat, and returns whether this one asks for a reply.
-    pub fn beat(&mut self, now: Time, waiting: bool) -> bool {
+    /// Schedules the next heartbeat, and returns whether this one asks for a Status.
+    pub fn fire(&mut self, now: Time, is_waiting: bool) -> bool {
         self.beats = self.beats.saturating_add(1);
-        let growth: u32 = if waiting && self.shared { 2 } else { 4 };
-        self.due = now + (self.first() * growth.pow(self.beats.min(8))).min(self.ceiling);
-        waiting || self.beats > OVERDUE
+        let backoff = if is_waiting { self.backoff_while_waiting } else { Self::BACKOFF };
+        let interval = self.first_interval * backoff.pow(self.beats.min(8));
+        self.due = now + interval.min(self.max_interval);
+        is_waiting || self.beats > BEATS_WITHOUT_REQUEST
     }
 }

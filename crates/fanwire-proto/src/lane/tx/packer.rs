@@ -8,16 +8,25 @@ use crate::wire::{
     MAX_RUN_MESSAGE, Packet, finish_run, prefix_len, put_prefix, start_run,
 };
 
-/// Less room than this is padded away; more is filled with a fragment. Either way full packets
-/// are all one size, as segmentation offload needs.
+/// When less room than this is left in a packet, it is padded; more is filled with a fragment.
 const WORTH_FILLING: usize = 96;
 
-/// The run at the end of an open packet or record, which the topic's next message can extend.
+/// What becomes of the room in a packet that the next message does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packing {
+    /// It is filled or padded. Full packets all have one size, as segmentation offload needs.
+    Uniform,
+    /// It is left unused, so only a message that exceeds a whole packet is fragmented.
+    WholeMessages,
+}
+
+/// The run at the end of an open packet or record, which its topic's next message can extend.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenRun {
+pub(super) struct OpenRun {
     pub topic: TopicId,
-    pub next: u64,
+    pub next_seq: u64,
     pub count: u16,
+    /// The offset of the run's frame.
     pub start: usize,
 }
 
@@ -25,44 +34,39 @@ pub(crate) struct OpenRun {
 pub(crate) struct Packer {
     header: Header,
     lane: LaneId,
-    /// The size of the open packet, that of the next, and the most that any may have.
+    packing: Packing,
+    /// The size of the open packet when it is full.
     size: usize,
+    /// The size of the packets after it, which a narrow path may hold below `max_size`.
     target_size: usize,
     max_size: usize,
-    /// Packets are filled to one size. Those for a ring are not, and split no message that fits one.
-    uniform: bool,
     /// The packet being filled; empty when there is none.
     open: Vec<u8>,
     run: Option<OpenRun>,
 }
 
-/// Where a packer gets buffers and leaves packets.
-pub(crate) struct Store<'a> {
-    pub window: &'a mut RetransmitBuffer,
-    pub pool: &'a mut Pool,
-}
-
 impl Packer {
-    pub fn new(header: Header, lane: LaneId, size: usize, uniform: bool) -> Self {
+    pub(super) fn new(header: Header, lane: LaneId, size: usize, packing: Packing) -> Self {
         let (target_size, max_size) = (size, size);
-        Self { header, lane, size, target_size, max_size, uniform, open: Vec::new(), run: None }
+        Self { header, lane, packing, size, target_size, max_size, open: Vec::new(), run: None }
     }
 
-    pub fn target_size(&self) -> usize {
+    /// The size of new packets, before encryption.
+    pub fn packet_size(&self) -> usize {
         self.target_size
     }
 
-    /// Sets the size of the packets after the open one. `None` is the full size.
-    pub fn limit_size(&mut self, limit: Option<usize>) {
+    /// Limits the size of the packets after the open one. `None` restores the full size.
+    pub(super) fn limit_size(&mut self, limit: Option<usize>) {
         self.target_size = limit.map_or(self.max_size, |limit| limit.min(self.max_size));
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.open.is_empty()
     }
 
     /// The bytes in the open packet.
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.open.len()
     }
 
@@ -71,54 +75,60 @@ impl Packer {
         (len / (self.target_size - DATA_HEADER - MAX_FRAGMENT_HEADER) + 2) * self.target_size
     }
 
-    /// Adds a message's length to the open run, if it belongs there and fits. The caller then
-    /// appends the message itself to the buffer.
+    /// Adds a message's length to the open run, if the message continues the run and fits. The
+    /// caller then appends the message itself to the packet that is returned.
     #[inline]
-    pub fn extend_run(&mut self, topic: TopicId, seq: u64, len: usize) -> Option<&mut Vec<u8>> {
-        let run = self.run.as_mut().filter(|run| run.topic == topic && run.next == seq)?;
+    pub(super) fn extend_run(
+        &mut self,
+        topic: TopicId,
+        seq: u64,
+        len: usize,
+    ) -> Option<&mut Vec<u8>> {
+        let run = self.run.as_mut().filter(|run| run.topic == topic && run.next_seq == seq)?;
         if len > MAX_RUN_MESSAGE || self.open.len() + prefix_len(len) + len > self.size {
             return None;
         }
-        run.next += 1;
+        run.next_seq += 1;
         run.count += 1;
         put_prefix(len, &mut self.open);
         Some(&mut self.open)
     }
 
-    /// As `extend_run`, but starts a run, and a packet, as needed. `None` means that the message
-    /// is better sent in fragments.
-    pub fn start_run(
+    /// As `extend_run`, but starts a run, and a packet if one is needed. `None` means that the
+    /// message must be sent in fragments.
+    pub(super) fn start_run(
         &mut self,
         topic: TopicId,
         seq: u64,
         len: usize,
-        store: &mut Store<'_>,
+        buffer: &mut RetransmitBuffer,
+        pool: &mut Pool,
     ) -> Option<&mut Vec<u8>> {
         let needed = MAX_RUN_HEADER + prefix_len(len) + len;
-        let whole = !self.uniform && needed <= self.size - DATA_HEADER;
-        self.make_room(if whole { needed } else { needed.min(WORTH_FILLING) }, store);
+        let whole = self.packing == Packing::WholeMessages && needed <= self.size - DATA_HEADER;
+        self.make_room(if whole { needed } else { needed.min(WORTH_FILLING) }, buffer, pool);
         if len > MAX_RUN_MESSAGE || needed > self.room() {
             return None;
         }
-        self.run = Some(OpenRun { topic, next: seq, count: 0, start: self.open.len() });
+        self.run = Some(OpenRun { topic, next_seq: seq, count: 0, start: self.open.len() });
         start_run(topic, seq, &mut self.open);
         self.extend_run(topic, seq, len)
     }
 
-    /// The message that was appended last.
-    pub fn last_message(&self, len: usize) -> &[u8] {
+    /// The message that was appended last, whose length is `len`.
+    pub(super) fn last_message(&self, len: usize) -> &[u8] {
         &self.open[self.open.len() - len..]
     }
 
-    pub fn last_message_mut(&mut self, len: usize) -> &mut [u8] {
+    pub(super) fn last_message_mut(&mut self, len: usize) -> &mut [u8] {
         let start = self.open.len() - len;
         &mut self.open[start..]
     }
 
     /// Takes back the message that was appended last.
-    pub fn retract(&mut self, len: usize) {
+    pub(super) fn retract(&mut self, len: usize) {
         let Some(run) = &mut self.run else { return };
-        run.next -= 1;
+        run.next_seq -= 1;
         run.count -= 1;
         self.open.truncate(self.open.len() - prefix_len(len) - len);
         if run.count == 0 {
@@ -127,27 +137,39 @@ impl Packer {
         }
     }
 
-    /// Adds the rest of a message.
-    pub fn push_fragments(&mut self, mut rest: Fragment<'_>, store: &mut Store<'_>) {
+    /// Adds a message, or a part of one, in as many fragments as it takes.
+    pub(super) fn push_fragments(
+        &mut self,
+        mut rest: Fragment<'_>,
+        buffer: &mut RetransmitBuffer,
+        pool: &mut Pool,
+    ) {
         while !rest.bytes.is_empty() {
-            self.make_room(WORTH_FILLING, store);
+            self.make_room(WORTH_FILLING, buffer, pool);
             let len = rest.bytes.len().min(self.room() - MAX_FRAGMENT_HEADER);
             Frame::Fragment(Fragment { bytes: &rest.bytes[..len], ..rest }).encode(&mut self.open);
             (rest.offset, rest.bytes) = (rest.offset + len, &rest.bytes[len..]);
         }
     }
 
-    /// Adds an encoded frame, which must fit an empty packet.
-    pub fn push_frame(&mut self, frame: &[u8], store: &mut Store<'_>) {
-        self.make_room(frame.len(), store);
-        self.open.extend_from_slice(frame);
+    /// Adds a frame, which must fit an empty packet.
+    pub(super) fn push_frame(
+        &mut self,
+        frame: Frame<'_>,
+        buffer: &mut RetransmitBuffer,
+        pool: &mut Pool,
+    ) {
+        let mut encoded = Vec::new();
+        frame.encode(&mut encoded);
+        self.make_room(encoded.len(), buffer, pool);
+        self.open.extend_from_slice(&encoded);
     }
 
-    /// Numbers the open packet as it is.
-    pub fn seal(&mut self, window: &mut RetransmitBuffer) {
+    /// Moves the open packet to the buffer, however full it is.
+    pub(super) fn close_packet(&mut self, buffer: &mut RetransmitBuffer) {
         self.close_run();
         if !self.open.is_empty() {
-            window.push(std::mem::take(&mut self.open));
+            buffer.push(std::mem::take(&mut self.open));
         }
     }
 
@@ -161,19 +183,20 @@ impl Packer {
         }
     }
 
-    fn make_room(&mut self, needed: usize, store: &mut Store<'_>) {
+    /// Ends the open run, and ensures an open packet with `needed` bytes free.
+    fn make_room(&mut self, needed: usize, buffer: &mut RetransmitBuffer, pool: &mut Pool) {
         self.close_run();
         if !self.open.is_empty() && self.room() < needed {
-            if self.uniform {
+            if self.packing == Packing::Uniform {
                 self.open.resize(self.size, 0);
             }
-            self.seal(store.window);
+            self.close_packet(buffer);
         }
         if self.open.is_empty() {
             self.size = self.target_size.max(DATA_HEADER + needed);
-            self.open = store.pool.take(self.size);
-            store.window.decrypt_packet();
-            let empty = Data { lane: self.lane, number: store.window.end(), frames: Frames(&[]) };
+            self.open = pool.take(self.size);
+            buffer.stamp_open_packet();
+            let empty = Data { lane: self.lane, number: buffer.end(), frames: Frames(&[]) };
             Packet::Data(empty).encode(self.header, &mut self.open);
         }
     }

@@ -1,135 +1,208 @@
-//! A lane's numbered packets: those that wait to be sent, and those kept for repair.
+//! A lane's numbered packets: the ones that wait to be sent, and the ones kept for repair.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Index, IndexMut, Range};
 
-use super::nak_state::NakState;
+use super::traffic::Volume;
+use crate::base::ids::NodeId;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
+use crate::transport::{Route, TxContext};
 
-#[derive(Debug)]
-pub(crate) struct Stored {
-    pub bytes: Vec<u8>,
-    pub demand: NakState,
-    /// About when its first message was published.
-    pub since: Time,
+/// The most packets in one segmented send, on any kernel that has segmentation offload.
+pub(super) const MAX_BATCH: usize = 64;
+
+/// Who has asked for one packet since it was last repaired by multicast.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct NakState {
+    pub last_requester: Option<NodeId>,
+    pub has_several_requesters: bool,
+    pub multicast_at: Option<Time>,
 }
 
+#[derive(Debug)]
+pub(crate) struct StoredPacket {
+    pub(super) bytes: Vec<u8>,
+    pub(super) naks: NakState,
+    /// About when the packet's first message was published.
+    queued_at: Time,
+}
+
+/// Holds the packets `oldest..end`, of which `oldest..sent` have been sent once.
 #[derive(Debug, Default)]
 pub(crate) struct RetransmitBuffer {
-    packets: VecDeque<Stored>,
-    low: u64,
-    /// Every packet below this has been sent once.
-    pub sent: u64,
-    /// Publishing reads no clock, so packets are dated by the node's last turn. `None` if nothing
-    /// was waiting then.
+    packets: VecDeque<StoredPacket>,
+    oldest: u64,
+    sent: u64,
+    /// Publishing reads no clock, so packets are stamped with the time of the last duty cycle.
+    /// `None` if nothing was waiting in that cycle.
     clock: Option<Time>,
-    /// The date of the packet that is being filled.
-    opened: Time,
-    /// What sealing adds to each packet on its way out.
-    pub overhead: u64,
+    /// The timestamp of the packet that the packer is filling.
+    open_packet_queued_at: Time,
+    /// The bytes that encryption adds to each packet on its way out.
+    overhead: u64,
 }
 
 impl RetransmitBuffer {
-    pub fn new(first: u64, overhead: usize) -> Self {
-        Self { low: first, sent: first, overhead: overhead as u64, ..Self::default() }
+    pub(super) fn new(first: u64, overhead: usize) -> Self {
+        Self { oldest: first, sent: first, overhead: overhead as u64, ..Self::default() }
     }
 
-    /// The bytes of a packet on the wire, which is what limits and counters count.
     #[inline]
-    pub fn size(&self, number: u64) -> u64 {
-        self[number].bytes.len() as u64 + self.overhead
+    pub fn oldest(&self) -> u64 {
+        self.oldest
     }
 
-    /// The oldest packet held.
-    pub fn low(&self) -> u64 {
-        self.low
+    /// Every packet below this has been sent once.
+    #[inline]
+    pub fn sent(&self) -> u64 {
+        self.sent
     }
 
     /// The number that the next packet will have.
+    #[inline]
     pub fn end(&self) -> u64 {
-        self.low + self.packets.len() as u64
+        self.oldest + self.packets.len() as u64
     }
 
+    #[inline]
     pub fn unsent(&self) -> u64 {
         self.end() - self.sent
     }
 
-    /// Makes room for more packets, and returns false if the allocator refuses.
+    pub fn is_empty(&self) -> bool {
+        self.packets.is_empty()
+    }
+
+    pub(super) fn overhead(&self) -> usize {
+        self.overhead as usize
+    }
+
+    /// A packet's size on the wire, which is what limits and counters count.
+    #[inline]
+    pub(super) fn wire_size(&self, number: u64) -> u64 {
+        self[number].bytes.len() as u64 + self.overhead
+    }
+
+    pub fn held_bytes(&self) -> u64 {
+        self.volume(self.oldest..self.end()).bytes
+    }
+
+    #[inline]
+    pub(super) fn volume(&self, range: Range<u64>) -> Volume {
+        let packets = range.end - range.start;
+        Volume { packets, bytes: range.map(|number| self.wire_size(number)).sum() }
+    }
+
+    /// The packets of `range` that start within its first `bytes`.
+    #[inline]
+    pub(super) fn prefix(&self, range: Range<u64>, bytes: u64) -> Range<u64> {
+        let mut left = bytes;
+        let fitting = range.clone().take_while(|&number| {
+            let before = left;
+            left = left.saturating_sub(self.wire_size(number));
+            before > 0
+        });
+        range.start..range.start + fitting.count() as u64
+    }
+
+    /// Makes room for more packets. Returns false if the allocator refuses.
     pub fn try_reserve(&mut self, packets: usize) -> bool {
         self.packets.try_reserve(packets).is_ok()
     }
 
-    pub fn push(&mut self, bytes: Vec<u8>) {
-        self.packets.push_back(Stored { bytes, demand: NakState::default(), since: self.opened });
+    pub(super) fn push(&mut self, bytes: Vec<u8>) {
+        let (naks, queued_at) = (NakState::default(), self.open_packet_queued_at);
+        self.packets.push_back(StoredPacket { bytes, naks, queued_at });
     }
 
-    /// Gives the next number to something that has left without being held. Nothing may be held.
     #[inline]
-    pub fn pass(&mut self) {
+    pub(super) fn mark_sent(&mut self, packets: u64) {
+        self.sent += packets;
+    }
+
+    /// Gives the next number to a record that was written straight into a ring. The buffer must be
+    /// empty.
+    #[inline]
+    pub(super) fn skip_number(&mut self) {
         debug_assert!(self.packets.is_empty());
-        (self.low, self.sent) = (self.low + 1, self.sent + 1);
+        (self.oldest, self.sent) = (self.oldest + 1, self.sent + 1);
     }
 
-    pub fn decrypt_packet(&mut self) {
-        self.opened = self.clock.unwrap_or_default();
-    }
-
-    pub fn is_dated(&self) -> bool {
-        self.clock.is_some()
-    }
-
-    /// Tells the time to a window that has something waiting.
-    #[inline]
-    pub fn date(&mut self, now: Time) {
-        if self.clock.replace(now).is_none() {
-            self.opened = now;
-            (self.sent..self.end()).for_each(|number| self[number].since = now);
+    pub(super) fn release_below(&mut self, floor: u64, pool: &mut Pool) {
+        while self.oldest < floor
+            && let Some(packet) = self.packets.pop_front()
+        {
+            pool.give(packet.bytes);
+            self.oldest += 1;
         }
     }
 
-    pub fn stop_dating(&mut self) {
+    /// Sends up to [`MAX_BATCH`] packets in one call, and returns how much the socket took.
+    #[inline]
+    pub(super) fn transmit(
+        &self,
+        range: Range<u64>,
+        route: Route,
+        tx: &mut TxContext<'_>,
+    ) -> Volume {
+        let mut send = |packets: &[&[u8]]| {
+            let sent = &packets[..tx.io.send(route, packets)];
+            let bytes = sent.iter().map(|packet| packet.len() as u64 + self.overhead).sum();
+            Volume { packets: sent.len() as u64, bytes }
+        };
+        match (range.end - range.start) as usize {
+            0 => Volume::default(),
+            1 => send(&[&self[range.start].bytes]),
+            count => {
+                let mut packets: [&[u8]; MAX_BATCH] = [&[]; MAX_BATCH];
+                for (packet, number) in packets.iter_mut().zip(range) {
+                    *packet = &self[number].bytes;
+                }
+                send(&packets[..count])
+            }
+        }
+    }
+
+    /// Sets the time with which new packets are stamped. Packets that were queued while the buffer
+    /// had no time are stamped with it too.
+    #[inline]
+    pub fn set_clock(&mut self, now: Time) {
+        if self.clock.replace(now).is_none() {
+            self.open_packet_queued_at = now;
+            (self.sent..self.end()).for_each(|number| self[number].queued_at = now);
+        }
+    }
+
+    pub(super) fn clear_clock(&mut self) {
         self.clock = None;
     }
 
-    /// The date of the oldest thing that waits, in the open packet if not here.
-    #[inline]
-    pub fn waiting_since(&self) -> Time {
-        if self.unsent() > 0 { self[self.sent].since } else { self.opened }
+    pub(super) fn has_clock(&self) -> bool {
+        self.clock.is_some()
     }
 
-    /// The packets of `range` that start within `bytes`.
-    #[inline]
-    pub fn within(&self, range: Range<u64>, bytes: u64) -> Range<u64> {
-        let mut left = bytes;
-        let count = range.clone().take_while(|&number| {
-            let before = left;
-            left = left.saturating_sub(self.size(number));
-            before > 0
-        });
-        range.start..range.start + count.count() as u64
+    pub(super) fn stamp_open_packet(&mut self) {
+        self.open_packet_queued_at = self.clock.unwrap_or_default();
     }
 
-    pub fn drop_below(&mut self, floor: u64, pool: &mut Pool) {
-        while self.low < floor
-            && let Some(stored) = self.packets.pop_front()
-        {
-            pool.give(stored.bytes);
-            self.low += 1;
-        }
+    /// The timestamp of the oldest unsent packet, which may be the packer's open one.
+    #[inline]
+    pub(super) fn waiting_since(&self) -> Time {
+        if self.unsent() > 0 { self[self.sent].queued_at } else { self.open_packet_queued_at }
     }
 }
 
-impl std::ops::Index<u64> for RetransmitBuffer {
-    type Output = Stored;
+impl Index<u64> for RetransmitBuffer {
+    type Output = StoredPacket;
 
-    fn index(&self, number: u64) -> &Stored {
-        &self.packets[(number - self.low) as usize]
+    fn index(&self, number: u64) -> &StoredPacket {
+        &self.packets[(number - self.oldest) as usize]
     }
 }
 
-impl std::ops::IndexMut<u64> for RetransmitBuffer {
-    fn index_mut(&mut self, number: u64) -> &mut Stored {
-        &mut self.packets[(number - self.low) as usize]
+impl IndexMut<u64> for RetransmitBuffer {
+    fn index_mut(&mut self, number: u64) -> &mut StoredPacket {
+        &mut self.packets[(number - self.oldest) as usize]
     }
 }

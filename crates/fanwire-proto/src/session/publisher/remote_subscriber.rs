@@ -1,181 +1,187 @@
-//! What a publisher knows of one subscribing node.
+//! What a publisher knows about one subscribing node.
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crate::base::budget::{Budget, Charge, heap_size};
-use crate::base::ids::{BarrierId, NodeId, SessionId, Version};
-use crate::base::interests::Interests;
-use crate::base::limits::MAX_PATTERNS;
+use super::patterns::RemotePatterns;
+use super::tx_session::TxSession;
+use crate::base::ids::{NodeId, SessionId, Version};
 use crate::base::time::{Backoff, Time};
-use crate::lane::tx::Lane;
-use crate::lane::tx::route::{DeliveryMode, ReceiverRoute};
-use crate::routing::topics::{LaneKind, TopicSubscriber};
-use crate::wire::Subscribe;
+use crate::lane::tx::{DeliveryMode, LaneKind, ReceiverRoute};
+use crate::routing::{Router, TopicSubscriber};
+use crate::telemetry::{LeftBehindCause, Notice, Telemetry};
+use crate::transport::{PacketSource, Route, TxContext};
+use crate::wire::{Evicted, Packet, Subscribe};
 
-/// What a pattern takes in the index, beside its text.
-const PATTERN_BYTES: usize = 160;
+/// An evicted subscriber is sent Evicted at intervals that double between these.
+const FIRST_EVICTED_INTERVAL: Duration = Duration::from_millis(1);
+const MAX_EVICTED_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The subscriber has no transport in common with this node, and so no session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum TransportMismatch {
+    /// It wants no topic of this node yet, so nobody has been told.
+    Harmless,
+    Reported,
+}
 
 #[derive(Debug)]
-pub(crate) struct RemoteSubscriber {
-    pub reach: ReceiverRoute,
+pub(super) struct RemoteSubscriber {
+    pub node: NodeId,
+    pub route: ReceiverRoute,
     pub challenge: u64,
-    /// It has no transport in common with this node, and whether that has been reported.
-    pub declined: Option<bool>,
-    pub version: Version,
-    pub interests: Interests,
-    interests_charge: Option<Charge>,
-    pub only_passive: bool,
-    pub session: Option<Session>,
-    /// Runs while it has been left behind and has not yet subscribed again.
-    pub recall: Backoff,
-    /// It has been counted as a subscriber.
-    pub joined: bool,
-    /// Its last session ended in a stall, and no cut has seated it since.
-    pub stalled: bool,
-    draft: Draft,
-}
-
-/// A member's control lane, and how far it has followed the cuts there.
-#[derive(Debug)]
-pub(crate) struct Session {
-    pub lane: Lane,
-    pub last_barrier: BarrierId,
-    pub confirmed: BarrierId,
-    /// The patterns of the latest cut, and the first cut that had them.
-    pub honoured: (Version, BarrierId),
-    /// The member is known to have started every subscription up to this one.
-    pub started: Version,
-    /// It has been counted as left behind, though its session goes on.
-    pub loss_reported: bool,
-    /// The member's count of skips, and how many of them a table has covered.
-    pub skips: u64,
-    pub skips_answered: u64,
-    pub next_table: Time,
-    /// One past the last packet with part of a direct message.
-    pub direct_end: u64,
-}
-
-/// The pages of a new set of patterns, as they arrive.
-#[derive(Debug, Default)]
-struct Draft {
-    version: Version,
-    interests: Interests,
-    charge: Option<Charge>,
-    pages: BTreeSet<u16>,
+    pub patterns: RemotePatterns,
+    pub session: Option<TxSession>,
+    pub mismatch: Option<TransportMismatch>,
+    /// Its last session ended in a stall, and no barrier has been written for it since.
+    pub was_stalled: bool,
+    /// It has been counted in `subscribers_joined`.
+    was_counted: bool,
+    /// Runs from an eviction until the node subscribes again.
+    evicted_timer: Backoff,
 }
 
 impl RemoteSubscriber {
-    pub fn new(reach: ReceiverRoute, challenge: u64) -> Self {
+    pub fn new(node: NodeId, from: PacketSource, challenge: u64) -> Self {
         Self {
-            reach,
+            node,
+            route: ReceiverRoute::back_to(from),
             challenge,
-            declined: None,
-            version: Version::default(),
-            interests: Interests::default(),
-            interests_charge: None,
-            only_passive: true,
+            patterns: RemotePatterns::default(),
             session: None,
-            recall: Backoff::STOPPED,
-            joined: false,
-            stalled: false,
-            draft: Draft::default(),
+            mismatch: None,
+            was_stalled: false,
+            was_counted: false,
+            evicted_timer: Backoff::STOPPED,
         }
     }
 
-    /// Takes a page of newer patterns, and returns whether that completed them. `None` if the
-    /// budget has no room: the member repeats its pages until it is welcomed.
-    pub fn take_page(&mut self, page: &Subscribe<'_>, budget: &Budget) -> Option<bool> {
-        let draft = &mut self.draft;
-        if page.version > draft.version {
-            *draft = Draft { version: page.version, ..Draft::default() };
-        }
-        if page.version < draft.version || !draft.pages.insert(page.page) {
-            return Some(false);
-        }
-        let bytes =
-            page.patterns.iter().map(|pattern| PATTERN_BYTES + heap_size(pattern.text.len()));
-        let charge = draft.charge.get_or_insert_with(|| budget.empty_charge());
-        if !charge.try_set(charge.bytes() + bytes.sum::<usize>()) {
-            *draft = Draft { version: page.version, ..Draft::default() };
-            return None;
-        }
-        for pattern in page.patterns.iter().take(MAX_PATTERNS - draft.interests.len()) {
-            draft.interests.insert(pattern.text, pattern.want);
-        }
-        if draft.pages.len() < page.pages.into() {
-            return Some(false);
-        }
-        Draft { interests: self.interests, charge: self.interests_charge, .. } =
-            std::mem::take(draft);
-        self.only_passive = self.interests.iter().all(|(_, want)| want.passive);
-        self.version = page.version;
-        Some(true)
-    }
-
-    /// `None` if it does not want the topic.
-    pub fn listener(&self, node: NodeId, topic: &str) -> Option<TopicSubscriber> {
+    /// `None` if it has no session, or does not want the topic.
+    pub fn subscribes_to(&self, topic: &str) -> Option<TopicSubscriber> {
         self.session.as_ref()?;
-        let binding = self.interests.matching(topic).map(|want| !want.passive).max()?;
-        let medium =
-            if self.reach.way == DeliveryMode::Ring { LaneKind::Ring } else { LaneKind::Network };
-        Some(TopicSubscriber { node, medium, binding })
+        let interests = self.patterns.interests.matching(topic);
+        let binding = interests.map(|interest| !interest.passive).max()?;
+        let reads_rings = self.route.mode == DeliveryMode::Ring;
+        let lane_kind = if reads_rings { LaneKind::Ring } else { LaneKind::Network };
+        Some(TopicSubscriber { node: self.node, lane_kind, binding })
     }
 
-    /// The subscriptions that are sure to get the topic's next message.
-    pub fn subscriptions_to(&self, topic: &str) -> usize {
+    /// How many of its subscriptions are sure to get the topic's next message.
+    pub fn started_subscriptions(&self, topic: &str) -> usize {
         let Some(session) = &self.session else { return 0 };
-        let mut wants: Vec<_> = self.interests.matching(topic).collect();
-        wants.retain(|want| want.subscription.first_version() <= session.started);
-        wants.sort_unstable();
-        wants.dedup();
-        wants.len()
+        let mut started: Vec<_> = self.patterns.interests.matching(topic).collect();
+        started.retain(|interest| interest.subscription.first_version() <= session.started_version);
+        started.sort_unstable();
+        started.dedup();
+        started.len()
     }
 
-    /// It was left behind, and is still to learn exactly what it lost.
-    pub fn is_recalled_and_binding(&self) -> bool {
-        self.recall.is_running() && !self.only_passive
+    /// Whether it has a session, or wants none, or can have none.
+    pub fn is_settled(&self) -> bool {
+        self.session.is_some() || self.patterns.interests.is_empty() || self.mismatch.is_some()
+    }
+
+    /// Whether a request came over an older link than the subscriber has since made.
+    pub fn is_stale_link(&self, from: PacketSource) -> bool {
+        matches!((self.route.unicast, from.route()), (Route::Link(old), Route::Link(new)) if new < old)
+    }
+
+    /// Whether a request shows that the subscriber has given up the session that this node has.
+    pub fn has_abandoned_session(&self, request: &Subscribe<'_>) -> bool {
+        self.challenge != request.challenge
+            || self.session.as_ref().is_some_and(|session| session.id() <= request.abandoned)
+    }
+
+    /// Whether ending its session loses messages for a subscription that it had at `version`, and
+    /// still has after `request`.
+    pub fn loses_messages(&self, request: &Subscribe<'_>, version: Version) -> bool {
+        // A subscriber that could not map its first ring has not begun, and so loses nothing.
+        let never_began = request.no_rings
+            && self.route.mode == DeliveryMode::Ring
+            && self.session.as_ref().is_some_and(|session| !session.is_established());
+        let mut interests = self.patterns.interests.iter();
+        !never_began && interests.any(|(_, i)| i.subscription.first_version() <= version)
+    }
+
+    /// It was evicted, and has yet to subscribe again and learn exactly what it lost.
+    pub fn is_evicted(&self) -> bool {
+        self.evicted_timer.is_running()
+    }
+
+    /// Whether it has yet to acknowledge a control frame, or to return from an eviction.
+    pub fn is_owed_control(&self) -> bool {
+        self.is_evicted() || self.session.iter().any(|s| !s.lane.socket.core.is_acknowledged())
+    }
+
+    /// Whether a closing node waits for it whatever topics it wants: it has a binding subscription
+    /// to tell of a loss, or has yet to acknowledge a direct message.
+    pub fn is_worth_waiting_for(&self) -> bool {
+        let lacks_direct =
+            |session: &TxSession| !session.lane.is_acknowledged_below(session.direct_end);
+        (self.is_evicted() && self.patterns.any_binding) || self.session.iter().any(lacks_direct)
+    }
+
+    /// Has Evicted repeated to it, until `stop_evicting`.
+    pub fn start_evicting(&mut self) {
+        self.evicted_timer = Backoff::starting_now(FIRST_EVICTED_INTERVAL);
+    }
+
+    pub fn stop_evicting(&mut self) {
+        self.evicted_timer = Backoff::STOPPED;
+    }
+
+    /// Sends what is due on its control lane or, if it has none, Evicted. Returns whether more could
+    /// go at once.
+    pub fn send(&mut self, now: Time, router: &mut Router, tx: &mut TxContext<'_>) -> bool {
+        let route = self.route.unicast;
+        let Some(session) = &mut self.session else {
+            if self.evicted_timer.fire(now, MAX_EVICTED_INTERVAL) {
+                tx.send(route, &all_sessions_ended(self.node, router));
+            }
+            return false;
+        };
+        let more = session.lane.send(now, &mut router.pool, tx);
+        // The Welcome may be lost, and a stale request is not repeated. The subscriber then
+        // believes in an earlier session, and ignores this one.
+        if !session.is_established() && now >= session.lane.deadline() {
+            let earlier = SessionId(session.id().0 - 1);
+            tx.send(route, &Packet::Evicted(Evicted { subscriber: self.node, session: earlier }));
+        }
+        session.lane.socket.send_heartbeat(now, tx);
+        more
     }
 
     pub fn deadline(&self) -> Time {
-        self.session.as_ref().map_or(self.recall.due(), |session| session.lane.deadline())
+        self.session.as_ref().map_or(self.evicted_timer.due(), |session| session.lane.deadline())
+    }
+
+    /// Counts it as a subscriber, the first time that it is sent anything.
+    pub fn count_joined(&mut self, telemetry: &mut Telemetry) {
+        if !std::mem::replace(&mut self.was_counted, true) {
+            telemetry.counters.subscribers_joined += 1;
+            telemetry.subscriber_stats.open(self.node, self.route.address);
+        }
+    }
+
+    /// Its later lanes start out on unicast or on multicast, as this one now is.
+    pub fn on_multicast_changed(&mut self, is_down: bool, telemetry: &mut Telemetry) {
+        let (address, falls_back) = (self.route.address, self.route.falls_back());
+        if is_down && !(self.route.multicast_down && falls_back) {
+            let subscriber = self.node;
+            telemetry.report(Notice::MulticastUnheard { subscriber, address, falls_back });
+        }
+        self.route.multicast_down = is_down;
+    }
+
+    pub fn report_left_behind(&self, cause: LeftBehindCause, telemetry: &mut Telemetry) {
+        let (subscriber, address) = (self.node, self.route.address);
+        telemetry.counters.subscribers_left_behind += 1;
+        telemetry.subscriber_stats.update(subscriber, |stats| stats.left_behind += 1);
+        telemetry.report(Notice::LeftBehind { subscriber, address, cause });
     }
 }
 
-impl Session {
-    pub fn id(&self) -> SessionId {
-        SessionId::of_control_lane(self.lane.id)
-    }
-
-    pub fn new(lane: Lane) -> Self {
-        Self {
-            lane,
-            last_barrier: BarrierId::default(),
-            confirmed: BarrierId::default(),
-            honoured: Default::default(),
-            started: Version::default(),
-            loss_reported: false,
-            skips: 0,
-            skips_answered: 0,
-            next_table: Time::ZERO,
-            direct_end: 0,
-        }
-    }
-
-    /// A table waits for the cuts before it, so at most one is ever under way.
-    pub fn wants_table(&self) -> bool {
-        self.skips > self.skips_answered && self.confirmed == self.last_barrier
-    }
-
-    /// Notes the last cut that the member has completed, and returns whether that is news.
-    pub fn confirm(&mut self, barrier: BarrierId) -> bool {
-        if barrier <= self.confirmed || barrier > self.last_barrier {
-            return false;
-        }
-        self.confirmed = barrier;
-        self.lane.awaiting_ack = barrier < self.last_barrier;
-        if barrier >= self.honoured.1 {
-            self.started = self.honoured.0;
-        }
-        true
-    }
+/// The packet that tells a node that any session it believes it has with this one is over.
+pub(super) fn all_sessions_ended(subscriber: NodeId, router: &Router) -> Packet<'static> {
+    let session = SessionId::of_control_lane(router.factory.last_id());
+    Packet::Evicted(Evicted { subscriber, session })
 }

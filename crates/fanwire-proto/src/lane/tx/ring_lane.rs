@@ -1,0 +1,275 @@
+//! A data lane in shared memory, for receivers on this host (wire format, "Rings").
+//!
+//! Messages are written straight into the ring. They wait in ordinary packets only when the ring is
+//! full, or when a rate limit or a minimum batch decides when they leave. Records and packets take
+//! their numbers from one sequence. The ring loses nothing, so the lane keeps no packet for repair.
+
+use std::ops::Range;
+
+use super::flow_control::FlowControlState;
+use super::lane_core::{LaneCore, LaneSpec};
+use super::pacer::Backlog;
+use super::packer::Packing;
+use super::receiver::ReceiverState;
+use super::receivers::Receivers;
+use super::shm_writer::{PendingReader, ShmWriter};
+use super::traffic::{SendOutcome, Volume};
+use crate::base::ids::TopicId;
+use crate::base::pool::Pool;
+use crate::base::rate_limiter::Limiter;
+use crate::base::time::Time;
+use crate::telemetry::stage::Stage;
+use crate::transport::ring::{RingNeeds, RingSize};
+use crate::transport::{Route, TxContext};
+use crate::wire::{DATA_HEADER, Fragment, copy_message};
+
+/// A feed waits until the ring could take a message of this length.
+const FEED_ROOM: usize = 1 << 10;
+
+#[derive(Debug)]
+pub(crate) struct RingLane {
+    pub(super) core: LaneCore,
+    pub(super) writer: ShmWriter,
+    /// No rate limit or minimum batch applies, so messages need not wait in packets.
+    is_unpaced: bool,
+    /// The readers are to be asked for a Status now, however busy the lane is.
+    status_requested: bool,
+}
+
+impl RingLane {
+    pub(super) fn new(spec: LaneSpec<'_>) -> Self {
+        let config = spec.config;
+        let receivers = Receivers::new(config.pace, u64::MAX);
+        Self {
+            core: LaneCore::new(spec, Packing::WholeMessages, 0, receivers),
+            writer: ShmWriter::new(RingSize::within(config.memory)),
+            is_unpaced: config.data_limit.is_none() && config.min_batch == 0,
+            status_requested: false,
+        }
+    }
+
+    pub fn written(&self) -> Volume {
+        self.writer.written()
+    }
+
+    pub(super) fn add_reader(&mut self, receiver: &ReceiverState) {
+        if let ReceiverState { node, session, route: Route::Link(link), .. } = *receiver {
+            let first_record = receiver.received();
+            self.writer.add_reader(PendingReader { node, link, session, first_record });
+        }
+    }
+
+    /// Gives the new receivers their readers.
+    pub fn share(&mut self, tx: &mut TxContext<'_>) {
+        self.writer.share(self.core.id, self.core.buffer.sent(), tx);
+    }
+
+    pub fn request_status(&mut self) {
+        self.status_requested = true;
+    }
+
+    #[inline]
+    pub(super) fn is_drained(&self) -> bool {
+        self.core.is_drained() && !self.writer.has_open_record()
+    }
+
+    /// Whether a duty cycle would do nothing. A full ring needs one, to start timing the wait.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_drained() && (!self.writer.is_full() || self.core.is_back_pressured())
+    }
+
+    /// Whether a reader could read all that it is owed after the publisher has gone.
+    pub(super) fn can_finish_alone(&self, receiver: &ReceiverState) -> bool {
+        self.is_drained() && self.writer.oldest().is_some_and(|first| receiver.received() >= first)
+    }
+
+    fn needs(&mut self) -> RingNeeds {
+        let FlowControlState { stable, promised, .. } = self.core.receivers.flow();
+        RingNeeds { stable, promised }
+    }
+
+    /// Whether the next message may go straight into the ring, with no packet waiting ahead of it.
+    #[inline]
+    fn writes_in_place(&self) -> bool {
+        self.is_unpaced && self.core.is_drained()
+    }
+
+    #[inline(always)]
+    pub(super) fn extend_run(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let room = self.writer.extend_run(topic, seq, data.len());
+        room.map(|room| copy_message(room, data)).is_some()
+            || self.core.extend_run(topic, seq, data)
+    }
+
+    /// Writes and commits a message as a record of its own, if nothing is waiting ahead of it.
+    #[inline]
+    pub fn commit_single(&mut self, topic: TopicId, seq: u64, data: &[u8]) -> bool {
+        let committed = self.writes_in_place() && self.writer.commit_single(topic, seq, data);
+        if committed {
+            self.core.buffer.skip_number();
+        }
+        committed
+    }
+
+    /// Commits the open record, which takes a packet number and counts as sent.
+    #[inline]
+    pub(super) fn commit(&mut self) {
+        if self.writer.commit() {
+            self.core.buffer.skip_number();
+        }
+    }
+
+    /// Makes room for a whole message in the ring, and returns whether that was possible.
+    fn make_room_in_place(&mut self, len: usize) -> bool {
+        let Some(bytes) = ShmWriter::footprint(len).filter(|_| self.writes_in_place()) else {
+            return false;
+        };
+        if self.writer.can_add(bytes) {
+            return true;
+        }
+        self.commit();
+        let needs = self.needs();
+        self.writer.make_room(bytes, needs)
+    }
+
+    /// Whether a publisher that can wait should. It does not queue packets behind a full ring, as
+    /// that would cost a copy and gain nothing.
+    pub(super) fn is_full_for(&mut self, len: usize) -> bool {
+        if !self.writes_in_place() || self.make_room_in_place(len) {
+            return self.core.backlog() == Backlog::Full;
+        }
+        self.writer.is_full() && ShmWriter::footprint(len).is_some()
+    }
+
+    /// Whether the ring has refused something, and its readers have made no room since.
+    #[inline]
+    fn is_still_full(&mut self) -> bool {
+        if self.writer.is_full() {
+            let needs = self.needs();
+            self.writer.retry_make_room(needs);
+        }
+        self.writer.is_full()
+    }
+
+    pub(super) fn reserve(
+        &mut self,
+        topic: TopicId,
+        seq: u64,
+        len: usize,
+        pool: &mut Pool,
+    ) -> bool {
+        let zero = |room: &mut [u8]| room.fill(0);
+        if self.writer.extend_run(topic, seq, len).map(zero).is_some() {
+            return true;
+        }
+        if self.make_room_in_place(len) {
+            return self.writer.start_run(topic, seq, len).map(zero).is_some();
+        }
+        self.commit();
+        self.core.reserve(topic, seq, len, pool)
+    }
+
+    pub(super) fn append(&mut self, topic: TopicId, seq: u64, data: &[u8], pool: &mut Pool) {
+        if self.make_room_in_place(data.len())
+            && let Some(room) = self.writer.start_run(topic, seq, data.len())
+        {
+            return room.copy_from_slice(data);
+        }
+        self.commit();
+        let mut rest = Fragment { topic, seq, total: data.len(), offset: 0, bytes: data };
+        if ShmWriter::footprint(data.len()).is_none() && self.writes_in_place() {
+            self.write_fragments(&mut rest);
+        }
+        match rest.offset {
+            0 => self.core.append(topic, seq, data, pool),
+            _ => self.core.append_part(rest, pool),
+        }
+    }
+
+    /// Writes as much of a long message as the ring takes, and leaves the remainder in `rest`.
+    fn write_fragments(&mut self, rest: &mut Fragment<'_>) {
+        let needs = self.needs();
+        while !rest.bytes.is_empty()
+            && let len @ 1.. = self.writer.write_fragment(*rest, needs)
+        {
+            self.core.buffer.skip_number();
+            (rest.offset, rest.bytes) = (rest.offset + len, &rest.bytes[len..]);
+        }
+    }
+
+    pub(super) fn admits_feed(&mut self, now: Time, limiter: &mut Limiter) -> bool {
+        if self.is_full_for(FEED_ROOM) || self.is_still_full() {
+            self.core.pacer.on_feed_without_credit(!self.is_drained());
+            return false;
+        }
+        self.core.admits_feed(limiter.allowance(now), limiter)
+    }
+
+    /// Copies one batch of waiting packets into the ring.
+    #[inline]
+    pub(super) fn send_data(
+        &mut self,
+        now: Time,
+        limiter: &mut Limiter,
+        pool: &mut Pool,
+        tx: &mut TxContext<'_>,
+    ) -> SendOutcome {
+        let flow = self.core.begin_cycle(now, tx.telemetry);
+        let mut outcome = SendOutcome::default();
+        if !self.core.is_drained() && !self.writer.has_open_record() {
+            let batch =
+                self.core.next_batch(now, flow.credit, limiter.allowance(now), tx.telemetry);
+            if !batch.packets.is_empty() {
+                limiter.spend(now, self.write_packets(batch.packets.clone(), pool));
+            }
+            outcome = self.core.finish_batch(&batch, Stage::Pace, limiter);
+        }
+        let is_full = self.is_still_full();
+        let is_out_of_credit = is_full || self.core.buffer.sent() >= flow.credit;
+        if self.core.finish_cycle(self.is_drained(), is_out_of_credit) || is_full {
+            let lags =
+                if is_full { self.one_reader_lags(flow) } else { flow.limiting_receiver_lags };
+            self.core.wait_for(now, flow.limiting_receiver, lags);
+        }
+        outcome
+    }
+
+    /// Moves as many of the packets into the ring as it takes, and returns their bytes.
+    fn write_packets(&mut self, packets: Range<u64>, pool: &mut Pool) -> u64 {
+        let (needs, buffer) = (self.needs(), &mut self.core.buffer);
+        let mut write =
+            |number| self.writer.write_frames(&buffer[number].bytes[DATA_HEADER..], needs);
+        let end = packets.clone().find(|&number| !write(number)).unwrap_or(packets.end);
+        let written = buffer.volume(packets.start..end);
+        buffer.mark_sent(written.packets);
+        buffer.release_below(end, pool);
+        written.bytes
+    }
+
+    /// Whether every other reader has read over half of what the limiting receiver has not.
+    fn one_reader_lags(&self, flow: FlowControlState) -> bool {
+        let sent = self.core.buffer.sent();
+        let halfway = flow.promised.min(sent).midpoint(sent);
+        let mut others =
+            self.core.receivers.iter().filter(|r| Some(r.node) != flow.limiting_receiver);
+        others.all(|other| !other.is_binding() || other.received() > halfway)
+    }
+
+    #[inline]
+    pub(super) fn send_heartbeats(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        let (core, is_requested) = (&mut self.core, std::mem::take(&mut self.status_requested));
+        let sent = core.buffer.sent();
+        // Records are committed between duty cycles, so nothing else starts the timer.
+        if core.receivers.flow().stable < sent {
+            core.heartbeat.keep_running(now);
+        }
+        if (core.is_heartbeat_due(now) || is_requested)
+            && let Some(reply) = core.fire_heartbeat(now)
+        {
+            for receiver in core.receivers.with_copies() {
+                core.send_heartbeat(receiver.route, sent, reply || is_requested, tx);
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! How what a lane sends is measured and counted.
+
+use std::ops::Add;
+
+use crate::telemetry::counters::Counters;
+
+/// What a lane carries, which decides the counters that its packets go to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TrafficClass {
+    Control,
+    Data,
+    History,
+}
+
+impl TrafficClass {
+    #[inline]
+    pub(super) fn count(self, sent: Volume, counters: &mut Counters) {
+        match self {
+            Self::Control => counters.control_packets_sent += sent.packets,
+            Self::History => counters.history_packets_sent += sent.packets,
+            Self::Data => {
+                counters.data_packets_sent += sent.packets;
+                counters.data_bytes_sent += sent.bytes;
+            }
+        }
+    }
+}
+
+/// A number of packets, or of a ring's records, and their total size.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Volume {
+    pub packets: u64,
+    pub bytes: u64,
+}
+
+impl Add for Volume {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self { packets: self.packets + other.packets, bytes: self.bytes + other.bytes }
+    }
+}
+
+/// The result of one attempt to send a batch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SendOutcome {
+    /// At least one packet was sent.
+    pub any: bool,
+    /// Another attempt would send more at once.
+    pub more: bool,
+}
