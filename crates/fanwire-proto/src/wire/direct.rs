@@ -1,11 +1,10 @@
-//! The frame that carries a message to one member (wire format, "Direct messages").
+//! The frame that carries a message to one subscriber (wire format, "Direct messages").
 
 use super::field::{Field, Malformed, Varint, put, read_varint, require};
-use super::frame::FRAME_HEADER;
-use super::header::DATA_HEADER;
+use super::header::{DATA_HEADER, FRAME_HEADER};
 use crate::base::limits::MAX_DIRECT;
 
-/// Part of a direct message, which is never empty.
+/// Part of a direct message. It is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DirectFragment<'a> {
     pub total: usize,
@@ -14,7 +13,7 @@ pub struct DirectFragment<'a> {
 }
 
 impl<'a> DirectFragment<'a> {
-    /// What a packet with one piece holds beside its bytes, at the most.
+    /// The most that a packet with one fragment holds beside the fragment's bytes.
     pub(crate) const OVERHEAD: usize = DATA_HEADER + FRAME_HEADER + 5 + 5;
 
     pub(super) fn read(mut body: &'a [u8]) -> Result<Self, Malformed> {

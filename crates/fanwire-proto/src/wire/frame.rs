@@ -5,21 +5,19 @@ use std::ops::RangeInclusive;
 
 use super::direct::DirectFragment;
 use super::field::{Field, Flags, Malformed, Varint, put, read, read_varint, require, take};
+use super::header::FRAME_HEADER;
 use super::history::Retained;
 use super::list::{List, read_topic};
 use super::region::ViewPage;
-use super::run::{Run, RunHeader};
+use super::run::{RUN, Run, RunHeader};
 use crate::base::ids::{BarrierId, LaneId, SessionId, TopicId, Version};
 use crate::base::limits::MAX_MESSAGE;
 
-/// A kind and a length.
-pub(crate) const FRAME_HEADER: usize = 3;
-
-/// A topic, a number, a total and an offset, each at its longest.
+/// The frame's header, a topic, a sequence number, a total and an offset, each at its longest.
 pub(crate) const MAX_FRAGMENT_HEADER: usize = FRAME_HEADER + 5 + 9 + 4 + 4;
 
+// The kinds of frame. Kind 1 is `RUN`.
 const PADDING: u8 = 0;
-pub(super) const RUN: u8 = 1;
 const FRAGMENT: u8 = 2;
 const BIND: u8 = 3;
 const BARRIER: u8 = 4;
@@ -39,91 +37,96 @@ const DIRECT: u8 = 32;
 /// Kept for later frames that carry messages. Each starts with a [`RunHeader`].
 const LATER_MESSAGE_KINDS: RangeInclusive<u8> = 64..=95;
 
-/// A piece of a message that runs across packets.
+/// Part of a message that spans several packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fragment<'a> {
     pub topic: TopicId,
     pub seq: u64,
+    /// The length of the whole message, and the offset of `bytes` in it.
     pub total: usize,
     pub offset: usize,
     pub bytes: &'a [u8],
 }
 
 impl Fragment<'_> {
-    fn put_place(&self, out: &mut Vec<u8>) {
+    fn put_fields(&self, out: &mut Vec<u8>) {
         let Self { topic, seq, total, offset, .. } = *self;
         put!(out; topic, Varint(seq), Varint(total as u64), Varint(offset as u64));
     }
 }
 
-/// Writes all of a fragment's frame but its bytes, into an empty buffer.
+/// Writes a fragment's frame up to its bytes, into an empty buffer.
 pub(crate) fn start_fragment(fragment: &Fragment<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(&[FRAGMENT, 0, 0]);
-    fragment.put_place(out);
+    fragment.put_fields(out);
     let len = (out.len() - FRAME_HEADER + fragment.bytes.len()) as u16;
     out[1..FRAME_HEADER].copy_from_slice(&len.to_le_bytes());
 }
 
+/// `Begin` to `End` are the control frames, which go on a control lane. Those from a `Begin` to the
+/// next `Resume` are one subscriber's side of a barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     Run(Run<'a>),
     Fragment(Fragment<'a>),
-    /// A new topic, whose first message is number 1.
+    /// A new topic, whose first message has sequence number 1.
     Bind {
         topic: TopicId,
         name: &'a str,
     },
-    /// The sessions named stop here until their control lanes have told them of this cut.
+    /// The sessions named stop reading here, until their control lanes have described this barrier.
     Barrier {
         barrier: BarrierId,
         sessions: List<'a, SessionId>,
     },
-    /// Who is in the lane's region from here on.
+    /// The members of the lane's region from here on.
     View(ViewPage<'a>),
-    /// On a control lane, as are all that follow: a cut that honours this version's patterns.
+    /// Begins a barrier that applies this version of the subscriber's patterns.
     Begin {
         barrier: BarrierId,
         version: Version,
     },
-    /// Read this lane up to the cut, which is no later than this packet, before going on.
+    /// Read this lane up to the barrier, which is no later than this packet, before going on.
     Await {
         lane: LaneId,
         packet: u64,
     },
+    /// Stop reading this lane.
     Leave {
         lane: LaneId,
     },
-    /// Follow this lane from this packet. With no group, it comes the way that this order did.
+    /// Read this lane from packet `first` on. With no group, it comes by the route of this frame.
     Join {
         lane: LaneId,
         first: u64,
         group: Option<SocketAddr>,
+        /// The lane's receivers, for the choice of a NAK's delay.
         members: u16,
-        /// It comes by unicast until the member has heard the group.
+        /// The lane comes by unicast until the subscriber has heard the group.
         direct: bool,
-        /// It is the ring that was offered for this session and lane.
+        /// The lane is the ring that was offered for this session and lane.
         ring: bool,
     },
-    /// At the cut, this topic's next message has this number.
+    /// An entry of a sequence snapshot: the topic's next sequence number at the barrier.
     Topic {
         topic: TopicId,
         next: u64,
         name: &'a str,
     },
     Retained(Retained<'a>),
-    /// The cut is complete.
+    /// The barrier is complete.
     Resume,
     /// The publisher has closed, or has stopped before its input was done.
     End {
         aborted: bool,
     },
-    /// On a lane of history: the page that was asked for ends here.
+    /// On a replay lane: the page that was fetched ends here.
     Served,
-    /// Part of a message for this member alone.
+    /// On a control lane: part of a message for this subscriber alone.
     Direct(DirectFragment<'a>),
     /// Messages in a form of a later release. Subscriptions are told that they lost them.
     UnknownMessages(RunHeader),
-    /// Of a later release, and with no messages; skipped.
+    /// A frame of a later release that has no messages. It is skipped.
     Unknown,
 }
 
@@ -192,7 +195,7 @@ impl<'a> Frame<'a> {
                 RUN
             }
             Self::Fragment(fragment) => {
-                fragment.put_place(out);
+                fragment.put_fields(out);
                 out.extend_from_slice(fragment.bytes);
                 FRAGMENT
             }
@@ -238,8 +241,8 @@ impl<'a> Frame<'a> {
                 out.push(aborted.into());
                 END
             }
-            Self::Direct(piece) => {
-                piece.write(out);
+            Self::Direct(fragment) => {
+                fragment.write(out);
                 DIRECT
             }
             Self::UnknownMessages(header) => {
@@ -251,7 +254,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// The frames of one packet. Those of a decoded packet have all been checked.
+/// The frames of one packet. In a decoded packet, all have been checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frames<'a>(pub &'a [u8]);
 
@@ -280,8 +283,8 @@ impl<'a> Frames<'a> {
         Ok(Some((kind, take(input, len.into())?)))
     }
 
-    /// Gives the next frame to `reader`. A run has a call of its own, which keeps it in registers:
-    /// passed through memory, it stalls the processor for longer than it takes to decode.
+    /// Gives the next frame to `reader`. A run has a call of its own, which keeps it in registers.
+    /// Passing a run through memory stalls the processor for longer than decoding it takes.
     #[inline(always)]
     pub(crate) fn read_next<T>(&mut self, mut reader: impl FnMut(Frame<'a>) -> T) -> Option<T> {
         match self.split().ok()?? {

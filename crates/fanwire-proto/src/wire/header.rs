@@ -15,6 +15,8 @@ pub(crate) const COMMON_HEADER: usize = 16;
 pub(crate) const DATA: u8 = 1;
 /// The common header, a lane and a packet number.
 pub(crate) const DATA_HEADER: usize = COMMON_HEADER + 4 + 8;
+/// The kind and the length that begin each frame of a data packet.
+pub(super) const FRAME_HEADER: usize = 3;
 
 /// What every packet says of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,11 @@
 //! Runs of whole messages, the frame that carries almost all traffic (wire format, "Frames").
 
 use super::field::{Field, Malformed, Varint, put, read, read_varint, require};
-use super::frame::{FRAME_HEADER, RUN};
+use super::header::FRAME_HEADER;
 use crate::base::ids::TopicId;
+
+/// The kind of the frame.
+pub(super) const RUN: u8 = 1;
 
 /// The frame's header, the count, a topic and a number, each at its longest.
 pub(crate) const MAX_RUN_HEADER: usize = FRAME_HEADER + 2 + 5 + 9;
