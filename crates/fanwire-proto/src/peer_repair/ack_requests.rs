@@ -10,7 +10,7 @@ use crate::base::config::{Config, Repair};
 use crate::base::ids::{BarrierId, NodeId};
 use crate::base::time::Time;
 use crate::lane::tx::{NetworkLane, ReceiverState};
-use crate::routing::{DataLanes, Router, Slot};
+use crate::routing::{DataLanes, LaneSlot, Router};
 use crate::transport::{Route, TxContext};
 use crate::wire::{Aggregate, AggregateAck, AggregationHop, List, Packet, Regional};
 
@@ -31,7 +31,7 @@ pub(crate) struct AckRequests {
     settings: RegionSettings,
     max_hops: usize,
     /// By the slot of their lane. A closed lane's region stays until the views are next renewed.
-    regions: BTreeMap<Slot, TxRegion>,
+    regions: BTreeMap<LaneSlot, TxRegion>,
     views_are_stale: bool,
     views_due: Option<Time>,
     /// Scratch space for the leaders that aggregates are to visit, and for their encoding.
@@ -148,7 +148,7 @@ impl AckRequests {
     }
 
     fn next_request(&self, lanes: &DataLanes) -> Time {
-        let due = |(&slot, region): (&Slot, &TxRegion)| {
+        let due = |(&slot, region): (&LaneSlot, &TxRegion)| {
             Some(region.request_due(lane_of(lanes, slot, region)?))
         };
         self.regions.iter().filter_map(due).min().unwrap_or(Time::NEVER)
@@ -156,13 +156,13 @@ impl AckRequests {
 }
 
 /// `None` if the region's lane has closed, even if another lane has taken its slot.
-fn lane_of<'a>(lanes: &'a DataLanes, slot: Slot, region: &TxRegion) -> Option<&'a NetworkLane> {
+fn lane_of<'a>(lanes: &'a DataLanes, slot: LaneSlot, region: &TxRegion) -> Option<&'a NetworkLane> {
     lanes.get(slot)?.as_network().filter(|lane| lane.socket.core.id == region.lane)
 }
 
 fn lane_of_mut<'a>(
     lanes: &'a mut DataLanes,
-    slot: Slot,
+    slot: LaneSlot,
     region: &TxRegion,
 ) -> Option<&'a mut NetworkLane> {
     lanes.get_mut(slot)?.as_network_mut().filter(|lane| lane.socket.core.id == region.lane)

@@ -7,7 +7,7 @@ use crate::lane::tx::{DataLane, NetworkLane, ReceiverState, Volume};
 use crate::transport::TxContext;
 
 /// A lane's index, which it keeps until it closes. Another lane may then take the slot.
-pub(crate) type Slot = usize;
+pub(crate) type LaneSlot = usize;
 
 #[derive(Debug, Default)]
 pub(crate) struct DataLanes {
@@ -16,7 +16,7 @@ pub(crate) struct DataLanes {
 }
 
 impl DataLanes {
-    pub(super) fn insert(&mut self, lane: DataLane) -> Slot {
+    pub(super) fn insert(&mut self, lane: DataLane) -> LaneSlot {
         let slot = self.slots.iter().position(Option::is_none).unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
@@ -36,12 +36,12 @@ impl DataLanes {
         while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
     }
 
-    pub fn get(&self, slot: Slot) -> Option<&DataLane> {
+    pub fn get(&self, slot: LaneSlot) -> Option<&DataLane> {
         self.slots.get(slot)?.as_ref()
     }
 
     #[inline]
-    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut DataLane> {
+    pub fn get_mut(&mut self, slot: LaneSlot) -> Option<&mut DataLane> {
         self.slots.get_mut(slot)?.as_mut()
     }
 
@@ -57,7 +57,7 @@ impl DataLanes {
         self.slots.iter_mut().flatten()
     }
 
-    pub fn with_slots(&mut self) -> impl Iterator<Item = (Slot, &mut DataLane)> {
+    pub fn with_slots(&mut self) -> impl Iterator<Item = (LaneSlot, &mut DataLane)> {
         self.slots.iter_mut().enumerate().filter_map(|(slot, lane)| Some((slot, lane.as_mut()?)))
     }
 
@@ -76,7 +76,7 @@ impl DataLanes {
     #[inline]
     pub(super) fn round_robin(
         &mut self,
-        last: &mut Slot,
+        last: &mut LaneSlot,
         mut send: impl FnMut(&mut DataLane) -> bool,
     ) {
         let (first, len) = (*last + 1, self.slots.len());

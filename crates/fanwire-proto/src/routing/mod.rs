@@ -12,7 +12,7 @@ mod region_planner;
 mod router;
 mod topics;
 
-pub(crate) use data_lanes::{DataLanes, Slot};
-pub(crate) use planner::{Plan, PlannedReceivers};
+pub(crate) use data_lanes::{DataLanes, LaneSlot};
+pub(crate) use planner::{LanePlan, PlannedReceivers};
 pub(crate) use router::Router;
 pub(crate) use topics::{SubscriberSet, TopicSubscriber, Topics};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data_lanes::Slot;
+use super::data_lanes::LaneSlot;
 use super::region_planner;
 use super::topics::SubscriberSet;
 use crate::base::ids::NodeId;
@@ -12,13 +12,13 @@ use crate::lane::tx::LaneKind;
 pub(crate) type PlannedReceivers = BTreeMap<NodeId, bool>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Plan {
-    pub lanes: BTreeMap<Slot, PlannedReceivers>,
+pub(crate) struct LanePlan {
+    pub lanes: BTreeMap<LaneSlot, PlannedReceivers>,
     /// The nodes that want a topic that has changed lanes.
     pub moved: BTreeSet<NodeId>,
 }
 
-impl Plan {
+impl LanePlan {
     /// Gives each set a lane of its own of each kind that it needs, up to `max_lanes` of a kind.
     /// Further sets share a lane, whose receivers skip the topics that they do not want.
     ///
@@ -26,9 +26,9 @@ impl Plan {
     /// network lanes are planned as regions instead.
     pub(super) fn make(
         sets: &mut [SubscriberSet],
-        current_regions: Option<&BTreeMap<NodeId, Slot>>,
+        current_regions: Option<&BTreeMap<NodeId, LaneSlot>>,
         max_lanes: usize,
-        mut open_lane: impl FnMut(LaneKind) -> Slot,
+        mut open_lane: impl FnMut(LaneKind) -> LaneSlot,
     ) -> Self {
         let mut plan = match current_regions {
             Some(current) => Self {
@@ -49,7 +49,7 @@ impl Plan {
         kind: LaneKind,
         sets: &mut [SubscriberSet],
         max_lanes: usize,
-        open_lane: &mut impl FnMut(LaneKind) -> Slot,
+        open_lane: &mut impl FnMut(LaneKind) -> LaneSlot,
     ) -> Self {
         let (mut plan, index) = (Self::default(), kind as usize);
         let mut unassigned = Vec::new();
@@ -75,7 +75,7 @@ impl Plan {
         plan
     }
 
-    fn assign(&mut self, set: &mut SubscriberSet, kind: LaneKind, slot: Slot) {
+    fn assign(&mut self, set: &mut SubscriberSet, kind: LaneKind, slot: LaneSlot) {
         set.lanes[kind as usize] = Some(slot);
         let receivers = self.lanes.entry(slot).or_default();
         for subscriber in set.subscribers_on(kind) {
@@ -87,7 +87,7 @@ impl Plan {
     }
 
     /// The lane on which the fewest nodes would be sent topics that they do not want.
-    fn closest(&self, set: &SubscriberSet, kind: LaneKind) -> Option<Slot> {
+    fn closest(&self, set: &SubscriberSet, kind: LaneKind) -> Option<LaneSlot> {
         let difference = |receivers: &PlannedReceivers| {
             let common = set.subscribers_on(kind).filter(|s| receivers.contains_key(&s.node));
             receivers.len() + set.subscribers_on(kind).count() - 2 * common.count()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::data_lanes::Slot;
+use super::data_lanes::LaneSlot;
 use crate::base::config::Config;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -20,7 +20,7 @@ const MAX_PAUSE_PER_REQUESTER: Duration = Duration::from_millis(1);
 pub(super) struct SharedLimit {
     pub limiter: Limiter,
     /// The lane that drew on the limit last.
-    pub last_lane: Slot,
+    pub last_lane: LaneSlot,
 }
 
 #[derive(Debug)]

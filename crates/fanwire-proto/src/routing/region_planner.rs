@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data_lanes::Slot;
+use super::data_lanes::LaneSlot;
 use super::topics::SubscriberSet;
 use crate::base::ids::NodeId;
 use crate::lane::tx::LaneKind;
@@ -15,17 +15,17 @@ struct PlannedRegion {
     sets: BTreeSet<usize>,
     /// Its members, and whether each is binding.
     members: BTreeMap<NodeId, bool>,
-    slot: Option<Slot>,
+    slot: Option<LaneSlot>,
 }
 
 /// Returns the members of each lane, given the lane that each is on at present. Regions beyond
 /// `max_lanes` are merged into others, whose members skip the topics that they do not want.
 pub(super) fn plan(
     sets: &mut [SubscriberSet],
-    current: &BTreeMap<NodeId, Slot>,
+    current: &BTreeMap<NodeId, LaneSlot>,
     max_lanes: usize,
-    mut open_lane: impl FnMut() -> Slot,
-) -> BTreeMap<Slot, BTreeMap<NodeId, bool>> {
+    mut open_lane: impl FnMut() -> LaneSlot,
+) -> BTreeMap<LaneSlot, BTreeMap<NodeId, bool>> {
     let mut regions = find_regions(sets);
     reuse_lanes(&mut regions, current);
     merge_beyond(max_lanes, &mut regions, sets, current);
@@ -60,7 +60,7 @@ fn find_regions(sets: &[SubscriberSet]) -> Vec<PlannedRegion> {
 }
 
 /// Leaves each open lane to the region that has the most members on it.
-fn reuse_lanes(regions: &mut [PlannedRegion], current: &BTreeMap<NodeId, Slot>) {
+fn reuse_lanes(regions: &mut [PlannedRegion], current: &BTreeMap<NodeId, LaneSlot>) {
     let mut claims = Vec::new();
     for (index, region) in regions.iter().enumerate() {
         let counts = region.members_by_lane(current).into_iter();
@@ -81,7 +81,7 @@ fn merge_beyond(
     max_lanes: usize,
     regions: &mut Vec<PlannedRegion>,
     sets: &[SubscriberSet],
-    current: &BTreeMap<NodeId, Slot>,
+    current: &BTreeMap<NodeId, LaneSlot>,
 ) {
     regions.sort_by_key(|region| (region.slot.is_none(), Reverse(region.members.len())));
     for extra in regions.split_off(max_lanes.min(regions.len())) {
@@ -97,7 +97,7 @@ fn merge_beyond(
 
 impl PlannedRegion {
     /// How many of its members each lane has at present.
-    fn members_by_lane(&self, current: &BTreeMap<NodeId, Slot>) -> BTreeMap<Slot, usize> {
+    fn members_by_lane(&self, current: &BTreeMap<NodeId, LaneSlot>) -> BTreeMap<LaneSlot, usize> {
         let mut counts = BTreeMap::new();
         for slot in self.members.keys().filter_map(|node| current.get(node)) {
             *counts.entry(*slot).or_default() += 1;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::data_lanes::DataLanes;
-use super::planner::Plan;
+use super::planner::LanePlan;
 use super::rate_limits::{RateLimits, SharedLimit};
 use super::topics::Topics;
 use crate::base::config::{Config, Pace, Repair};
@@ -43,7 +43,7 @@ impl Router {
 
     /// Gives every subscriber set its lanes, and opens the new ones. The caller must then move the
     /// receivers to where the plan has them.
-    pub fn plan(&mut self) -> Plan {
+    pub fn plan(&mut self) -> LanePlan {
         let current_regions = (self.repair == Repair::Peers).then(|| {
             let network = self.lanes.with_slots().filter(|(_, l)| l.kind() == LaneKind::Network);
             let staying = network.flat_map(|(slot, lane)| {
@@ -52,16 +52,16 @@ impl Router {
             staying.collect()
         });
         let open_lane = |kind| self.lanes.insert(self.factory.data_lane(kind));
-        Plan::make(self.topics.sets_mut(), current_regions.as_ref(), self.max_lanes, open_lane)
+        LanePlan::make(self.topics.sets_mut(), current_regions.as_ref(), self.max_lanes, open_lane)
     }
 
     /// The plan of a closing publisher, in which no topic has a lane and no lane a receiver.
-    pub fn plan_end(&mut self) -> Plan {
+    pub fn plan_end(&mut self) -> LanePlan {
         for set in self.topics.sets_mut() {
             set.clear_network_lanes();
             set.lanes = [None; 2];
         }
-        Plan::default()
+        LanePlan::default()
     }
 
     pub fn lanes_of(&self, topic: TopicId) -> impl Iterator<Item = &DataLane> {

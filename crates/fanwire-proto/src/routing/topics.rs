@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::data_lanes::Slot;
+use super::data_lanes::LaneSlot;
 use crate::base::ids::{NodeId, TopicId};
 use crate::lane::tx::LaneKind;
 
@@ -37,18 +37,18 @@ pub(crate) struct SubscriberSet {
     /// In order of node.
     pub subscribers: Vec<TopicSubscriber>,
     /// Indexed by [`LaneKind`]; `None` for a kind that no subscriber uses.
-    pub lanes: [Option<Slot>; 2],
+    pub lanes: [Option<LaneSlot>; 2],
     pub(super) topic_count: usize,
     /// Under `repair = peers`, the lanes of the regions that the set spans beyond the first.
-    more_regions: Vec<Slot>,
+    more_regions: Vec<LaneSlot>,
     /// The lanes, by kind, that its topics were on before the change that is being planned.
-    pub(super) previous: [Vec<Slot>; 2],
+    pub(super) previous: [Vec<LaneSlot>; 2],
 }
 
 impl SubscriberSet {
     /// All of its lanes.
     #[inline]
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+    pub fn slots(&self) -> impl Iterator<Item = LaneSlot> {
         self.lanes.iter().flatten().chain(&self.more_regions).copied()
     }
 
@@ -62,7 +62,7 @@ impl SubscriberSet {
         self.more_regions.clear();
     }
 
-    pub(super) fn add_region(&mut self, slot: Slot) {
+    pub(super) fn add_region(&mut self, slot: LaneSlot) {
         match &mut self.lanes[LaneKind::Network as usize] {
             first @ None => *first = Some(slot),
             Some(_) => self.more_regions.push(slot),
@@ -82,7 +82,7 @@ pub(crate) struct Topics {
     sets: Vec<SubscriberSet>,
     /// The set that was last published to, and its lane if it has only one. This saves each message
     /// two dependent loads.
-    recent: Option<(usize, Option<Slot>)>,
+    recent: Option<(usize, Option<LaneSlot>)>,
     generation: u64,
 }
 
@@ -119,7 +119,7 @@ impl Topics {
 
     /// A topic's next sequence number, and its lane if it has exactly one.
     #[inline]
-    pub fn single_route(&mut self, id: TopicId) -> (&mut u64, Option<Slot>) {
+    pub fn single_route(&mut self, id: TopicId) -> (&mut u64, Option<LaneSlot>) {
         let topic = &mut self.list[id.0 as usize];
         let slot = match self.recent {
             Some((set, slot)) if set == topic.set => slot,

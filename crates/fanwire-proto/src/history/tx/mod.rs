@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use self::linger::HistoryLinger;
 pub(crate) use self::offer::HistoryRequest;
-use self::replay::Replay;
+use self::replay::TxReplay;
 use self::store::Store;
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId, TopicId};
@@ -32,7 +32,7 @@ use crate::wire::{Fetch, Frame, Refused, Subscribe};
 #[derive(Debug)]
 pub(crate) struct History {
     store: Store,
-    replays: BTreeMap<LaneId, Replay>,
+    replays: BTreeMap<LaneId, TxReplay>,
     /// The replay that drew on the rate limit last.
     last_served: LaneId,
     limiter: Limiter,
@@ -149,7 +149,7 @@ impl History {
         self.discard(|replay| replay.node == node);
     }
 
-    fn discard(&mut self, is_over: impl Fn(&Replay) -> bool) {
+    fn discard(&mut self, is_over: impl Fn(&TxReplay) -> bool) {
         for (_, replay) in self.replays.extract_if(.., |_, replay| is_over(replay)) {
             replay.discard(&mut self.store, &mut self.pool);
             self.due = Time::ZERO;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::replay::Replay;
+use super::replay::TxReplay;
 use super::replay_lane::ReplayLane;
 use super::store::Store;
 use crate::base::ids::{NodeId, SessionId, SubscriptionId, Version};
@@ -35,7 +35,7 @@ impl HistoryRequest<'_> {
         store: &mut Store,
         factory: &mut LaneFactory,
         mut write: impl FnMut(Frame<'_>),
-    ) -> BTreeMap<SubscriptionId, Replay> {
+    ) -> BTreeMap<SubscriptionId, TxReplay> {
         let mut replays = BTreeMap::new();
         for (topic, entry) in topics.iter() {
             let (seqs, name) = (store.retained(topic), &*entry.name);
@@ -46,7 +46,7 @@ impl HistoryRequest<'_> {
                 let subscription = interest.subscription;
                 let replay = replays.entry(subscription).or_insert_with(|| {
                     let lane = ReplayLane::open(self.node, self.session, self.route, factory);
-                    Replay::new(self.node, subscription, !interest.passive, lane)
+                    TxReplay::new(self.node, subscription, !interest.passive, lane)
                 });
                 if replay.pin(topic, store) {
                     let (lane, first, next) = (replay.lane.id(), seqs.start, seqs.end);

@@ -12,13 +12,13 @@ use crate::wire::{Fetch, Fragment, Frame, Span};
 const MAX_PART: usize = 32 << 10;
 
 #[derive(Debug)]
-pub(super) struct Replay {
+pub(super) struct TxReplay {
     pub node: NodeId,
     pub subscription: SubscriptionId,
     /// The subscription is not passive.
     pub binding: bool,
     pub lane: ReplayLane,
-    /// The topics that this replay pins in the store, in rising order, which is the order of fetches.
+    /// The topics that this replay pins in the store, in the rising order in which they are fetched.
     pinned: VecDeque<TopicId>,
     /// The page that was last fetched, and whether it is the final page.
     page: u64,
@@ -29,7 +29,7 @@ pub(super) struct Replay {
     offset: usize,
 }
 
-impl Replay {
+impl TxReplay {
     pub fn new(
         node: NodeId,
         subscription: SubscriptionId,

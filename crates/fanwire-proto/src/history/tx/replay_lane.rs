@@ -4,7 +4,7 @@ use crate::base::ids::{LaneId, NodeId, SessionId};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
-use crate::lane::tx::{Backlog, LaneFactory, ReceiverRoute, SocketLane, TrafficClass};
+use crate::lane::tx::{Backlog, LaneFactory, LaneRole, ReceiverRoute, SocketLane};
 
 /// A node may have thousands of replays, so each starts with little credit. The node says at once
 /// how much room it has.
@@ -24,7 +24,7 @@ impl ReplayLane {
         route: ReceiverRoute,
         factory: &mut LaneFactory,
     ) -> Self {
-        let mut socket = factory.unicast_lane(TrafficClass::History);
+        let mut socket = factory.unicast_lane(LaneRole::History);
         socket.connect(node, session, route, INITIAL_CREDIT);
         Self { socket }
     }

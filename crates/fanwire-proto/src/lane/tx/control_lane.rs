@@ -4,7 +4,7 @@ use super::factory::LaneFactory;
 use super::flow_control::initial_credit;
 use super::route::ReceiverRoute;
 use super::socket_lane::SocketLane;
-use super::traffic::TrafficClass;
+use super::traffic::LaneRole;
 use crate::base::ids::{NodeId, SessionId};
 use crate::base::pool::Pool;
 use crate::base::rate_limiter::Limiter;
@@ -21,7 +21,7 @@ pub(crate) struct ControlLane {
 
 impl ControlLane {
     pub fn open(node: NodeId, route: ReceiverRoute, factory: &mut LaneFactory) -> Self {
-        let mut socket = factory.unicast_lane(TrafficClass::Control);
+        let mut socket = factory.unicast_lane(LaneRole::Control);
         let credit = initial_credit(socket.core.packer.packet_size());
         socket.connect(node, SessionId::of_control_lane(socket.core.id), route, credit);
         Self { socket }

@@ -7,7 +7,7 @@ use super::lane_core::LaneSpec;
 use super::network_lane::NetworkLane;
 use super::ring_lane::RingLane;
 use super::socket_lane::SocketLane;
-use super::traffic::TrafficClass;
+use super::traffic::LaneRole;
 use crate::base::config::Config;
 use crate::base::ids::LaneId;
 use crate::base::limits::MAX_LANE_IDS;
@@ -35,18 +35,18 @@ impl LaneFactory {
         self.last_id.0 < MAX_LANE_IDS
     }
 
-    fn next_spec(&mut self, class: TrafficClass) -> LaneSpec<'_> {
+    fn next_spec(&mut self, role: LaneRole) -> LaneSpec<'_> {
         self.last_id.0 += 1;
-        LaneSpec { id: self.last_id, class, header: self.header, config: &self.config }
+        LaneSpec { id: self.last_id, role, header: self.header, config: &self.config }
     }
 
     /// A lane with no group, whose one receiver is added by [`SocketLane::connect`].
-    pub fn unicast_lane(&mut self, class: TrafficClass) -> SocketLane {
-        SocketLane::new(self.next_spec(class), None)
+    pub fn unicast_lane(&mut self, role: LaneRole) -> SocketLane {
+        SocketLane::new(self.next_spec(role), None)
     }
 
     pub fn data_lane(&mut self, kind: LaneKind) -> DataLane {
-        let spec = self.next_spec(TrafficClass::Data);
+        let spec = self.next_spec(LaneRole::Data);
         match kind {
             LaneKind::Ring => DataLane::Ring(RingLane::new(spec)),
             LaneKind::Network => {

@@ -69,7 +69,7 @@ impl Fanout {
         let sent = match self.group.filter(|_| flow.any_multicast) {
             Some(group) => {
                 let sent = core.buffer.transmit(packets, Route::Group(group), tx);
-                core.class.count(sent, &mut tx.telemetry.counters);
+                core.role.count(sent, &mut tx.telemetry.counters);
                 sent
             }
             None => core.buffer.volume(packets),
@@ -108,7 +108,7 @@ impl Fanout {
             let is_announced = announce_drop(core.id, receiver, tx);
             let sendable = if is_announced { allowed.clone() } else { batch.start..batch.start };
             let sent = buffer.transmit(sendable, receiver.route, tx);
-            core.class.count(sent, &mut tx.telemetry.counters);
+            core.role.count(sent, &mut tx.telemetry.counters);
             receiver.cursor.next += sent.packets;
 
             let next = receiver.cursor.next;

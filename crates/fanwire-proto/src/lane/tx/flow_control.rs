@@ -1,5 +1,5 @@
 //! How far a lane may send and what it must keep, given its receivers and the pace (wire format,
-//! "Credit").
+//! "Flow control").
 
 use super::receiver::ReceiverState;
 use crate::base::config::Pace;

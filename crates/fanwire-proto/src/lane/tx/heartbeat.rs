@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::traffic::TrafficClass;
+use super::traffic::LaneRole;
 use crate::base::time::Time;
 
 /// The loss of a data lane's last packet is noticed after this long.
@@ -30,12 +30,12 @@ pub(super) struct HeartbeatTimer {
 impl HeartbeatTimer {
     const BACKOFF: u32 = 4;
 
-    pub fn new(max_stall: Option<Duration>, class: TrafficClass) -> Self {
-        // A receiver that waits for its application must get to say so several times in `max_stall`.
+    pub fn new(max_stall: Option<Duration>, role: LaneRole) -> Self {
+        // A receiver that waits for its application must say so several times in `max_stall`.
         let max_interval = max_stall
             .map_or(MAX_INTERVAL, |stall| (stall / 16).clamp(FIRST_INTERVAL, MAX_INTERVAL));
-        let (first_interval, backoff_while_waiting) = match class {
-            TrafficClass::Data => (FIRST_INTERVAL, 2),
+        let (first_interval, backoff_while_waiting) = match role {
+            LaneRole::Data => (FIRST_INTERVAL, 2),
             _ => (FIRST_UNICAST_INTERVAL.min(max_interval), Self::BACKOFF),
         };
         Self { due: Time::NEVER, beats: 0, first_interval, max_interval, backoff_while_waiting }

@@ -8,7 +8,7 @@ use super::packer::{Packer, Packing};
 use super::receiver::ReceiverFlags;
 use super::receivers::Receivers;
 use super::retransmit_buffer::RetransmitBuffer;
-use super::traffic::{SendOutcome, TrafficClass};
+use super::traffic::{LaneRole, SendOutcome};
 use crate::base::config::Config;
 use crate::base::ids::{LaneId, NodeId, TopicId};
 use crate::base::pool::Pool;
@@ -23,7 +23,7 @@ use crate::wire::{Fragment, Frame, Header, Heartbeat, Packet, Status};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LaneSpec<'a> {
     pub id: LaneId,
-    pub class: TrafficClass,
+    pub role: LaneRole,
     pub header: Header,
     pub config: &'a Config,
 }
@@ -36,7 +36,7 @@ pub(crate) struct LaneCore {
     pub receivers: Receivers,
     /// The publisher waits for a Status from the receivers, even if they have every packet.
     pub awaiting_ack: bool,
-    pub(super) class: TrafficClass,
+    pub(super) role: LaneRole,
     pub(super) pacer: Pacer,
     pub(super) heartbeat: HeartbeatTimer,
 }
@@ -49,10 +49,10 @@ impl LaneCore {
         overhead: usize,
         receivers: Receivers,
     ) -> Self {
-        let LaneSpec { id, class, header, config } = spec;
-        let (first_packet, min_batch) = match class {
-            TrafficClass::Data => (config.initial_sequence.packets, config.min_batch),
-            TrafficClass::Control | TrafficClass::History => (0, 0),
+        let LaneSpec { id, role, header, config } = spec;
+        let (first_packet, min_batch) = match role {
+            LaneRole::Data => (config.initial_sequence.packets, config.min_batch),
+            LaneRole::Control | LaneRole::History => (0, 0),
         };
         Self {
             id,
@@ -60,9 +60,9 @@ impl LaneCore {
             buffer: RetransmitBuffer::new(first_packet, overhead),
             receivers,
             awaiting_ack: false,
-            class,
+            role,
             pacer: Pacer::new(config, config.datagram + overhead, min_batch),
-            heartbeat: HeartbeatTimer::new(config.max_stall, class),
+            heartbeat: HeartbeatTimer::new(config.max_stall, role),
         }
     }
 
@@ -158,7 +158,7 @@ impl LaneCore {
     #[inline]
     pub(super) fn begin_cycle(&mut self, now: Time, telemetry: &mut Telemetry) -> FlowControlState {
         if let Some(back_pressure) = self.pacer.back_pressure.take()
-            && self.class == TrafficClass::Data
+            && self.role == LaneRole::Data
         {
             back_pressure.record(now, telemetry);
         }
@@ -178,7 +178,7 @@ impl LaneCore {
         let batch =
             self.pacer.next_batch(now, credit, allowed_bytes, &mut self.packer, &mut self.buffer);
         if !batch.packets.is_empty() {
-            if self.class == TrafficClass::Data {
+            if self.role == LaneRole::Data {
                 telemetry.delay(now, self.pacer.delayed_by, now - self.buffer.waiting_since());
             }
             self.heartbeat.restart(now);

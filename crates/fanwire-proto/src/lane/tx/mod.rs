@@ -48,4 +48,4 @@ pub(crate) use receiver::{Departure, ReceiverState};
 pub(crate) use repair_queue::NakOutcome;
 pub(crate) use route::{DeliveryMode, ReceiverRoute};
 pub(crate) use socket_lane::SocketLane;
-pub(crate) use traffic::{TrafficClass, Volume};
+pub(crate) use traffic::{LaneRole, Volume};

@@ -1,5 +1,5 @@
 //! The packets that one receiver has asked for, and whether each is repaired by unicast or by
-//! multicast (wire format, "Repair").
+//! multicast (wire format, "Retransmission").
 
 use std::ops::Range;
 use std::time::Duration;
@@ -19,16 +19,16 @@ pub(super) enum RetransmitMode {
 
 #[derive(Debug, Default)]
 pub(super) struct NakQueue {
-    pending: RangeSet,
+    requested: RangeSet,
     /// When it sent its last NAK, the receiver cannot have seen a repair that left after this.
-    unseen_since: Time,
+    blind_since: Time,
     /// The receiver has asked for no packet from this one on.
     requested_end: u64,
 }
 
 impl NakQueue {
     pub fn len(&self) -> u64 {
-        self.pending.len()
+        self.requested.len()
     }
 
     pub fn requested_end(&self) -> u64 {
@@ -36,7 +36,7 @@ impl NakQueue {
     }
 
     pub fn on_nak(&mut self, now: Time, round_trip: Duration) {
-        self.unseen_since = now.earlier_by(round_trip);
+        self.blind_since = now.earlier_by(round_trip);
     }
 
     /// Notes a requested range, and returns how many of its packets lie beyond all earlier ones.
@@ -59,13 +59,13 @@ impl NakQueue {
             for number in range.clone() {
                 let naks = &mut buffer[number].naks;
                 if !self.crossed_repair(naks) {
-                    let is_second = naks.last_requester.is_some_and(|other| other != requester);
-                    naks.has_several_requesters |= for_region || is_second;
-                    naks.last_requester = Some(requester);
+                    let is_second = naks.requester.is_some_and(|other| other != requester);
+                    naks.multicast_wanted |= for_region || is_second;
+                    naks.requester = Some(requester);
                 }
             }
         }
-        self.pending.insert(range);
+        self.requested.insert(range);
     }
 
     /// Drops the requests below `floor`, and returns up to `max_packets` consecutive ones from the
@@ -77,11 +77,11 @@ impl NakQueue {
         unicast_only: bool,
         buffer: &RetransmitBuffer,
     ) -> Option<(Range<u64>, RetransmitMode)> {
-        self.pending.remove_below(floor);
-        let range = self.pending.first()?;
+        self.requested.remove_below(floor);
+        let range = self.requested.first()?;
         let mode_of = |number: u64| match &buffer[number].naks {
             _ if unicast_only => RetransmitMode::Unicast,
-            naks if naks.has_several_requesters => RetransmitMode::Multicast,
+            naks if naks.multicast_wanted => RetransmitMode::Multicast,
             naks if self.crossed_repair(naks) => RetransmitMode::AlreadySent,
             _ => RetransmitMode::Unicast,
         };
@@ -98,7 +98,7 @@ impl NakQueue {
         mode: RetransmitMode,
         buffer: &mut RetransmitBuffer,
     ) {
-        self.pending.remove_below(range.end);
+        self.requested.remove_below(range.end);
         if mode == RetransmitMode::Multicast {
             for number in range {
                 buffer[number].naks = NakState { multicast_at: Some(now), ..NakState::default() };
@@ -107,6 +107,6 @@ impl NakQueue {
     }
 
     fn crossed_repair(&self, naks: &NakState) -> bool {
-        naks.multicast_at.is_some_and(|at| at >= self.unseen_since)
+        naks.multicast_at.is_some_and(|at| at >= self.blind_since)
     }
 }

@@ -177,8 +177,8 @@ impl Pacer {
         Batch { packets: buffer.prefix(first..end, allowed_bytes), is_due, credit, limit }
     }
 
-    /// Notes why packets still wait after a batch was sent up to `sent`. `when_full` is the stage to
-    /// blame if the transport took only part of the batch.
+    /// Notes why packets still wait after a batch was sent up to `sent`. `when_full` is the stage
+    /// to blame if the transport took only part of the batch.
     #[inline]
     pub fn finish_batch(
         &mut self,

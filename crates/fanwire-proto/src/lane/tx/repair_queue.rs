@@ -1,10 +1,10 @@
-//! Queues a lane's NAKs, and serves its receivers round-robin (wire format, "Repair").
+//! Queues a lane's NAKs, and serves its receivers round-robin (wire format, "Retransmission").
 
 use std::net::SocketAddr;
 
 use super::lane_core::LaneCore;
 use super::nak_queue::{NakQueue, RetransmitMode};
-use super::traffic::{SendOutcome, TrafficClass, Volume};
+use super::traffic::{LaneRole, SendOutcome, Volume};
 use crate::base::ids::NodeId;
 use crate::base::rate_limiter::Limiter;
 use crate::base::time::Time;
@@ -125,7 +125,7 @@ impl RepairQueue {
             let sent_end = range.start + sent.packets;
             limiter.spend(now, sent.bytes);
             receiver.naks.pop(now, range.start..sent_end, mode, buffer);
-            count_repairs(core.class, receiver.node, route, sent, tx.telemetry);
+            count_repairs(core.role, receiver.node, route, sent, tx.telemetry);
             total += sent.packets;
             match route {
                 // A full link must not keep the others waiting. Its receiver asks again.
@@ -143,15 +143,15 @@ impl RepairQueue {
 
 /// Only data lanes count their repairs apart from their other packets.
 fn count_repairs(
-    class: TrafficClass,
+    role: LaneRole,
     requester: NodeId,
     route: Route,
     sent: Volume,
     telemetry: &mut Telemetry,
 ) {
     let counters = &mut telemetry.counters;
-    if class != TrafficClass::Data {
-        return class.count(sent, counters);
+    if role != LaneRole::Data {
+        return role.count(sent, counters);
     }
     counters.repair_packets_sent += sent.packets;
     counters.repair_bytes_sent += sent.bytes;

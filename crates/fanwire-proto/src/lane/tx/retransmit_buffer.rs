@@ -15,8 +15,9 @@ pub(super) const MAX_BATCH: usize = 64;
 /// Who has asked for one packet since it was last repaired by multicast.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct NakState {
-    pub last_requester: Option<NodeId>,
-    pub has_several_requesters: bool,
+    pub requester: Option<NodeId>,
+    /// A second receiver has asked, or one has asked for a whole region.
+    pub multicast_wanted: bool,
     pub multicast_at: Option<Time>,
 }
 

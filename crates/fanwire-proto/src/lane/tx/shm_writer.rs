@@ -217,7 +217,7 @@ impl ShmWriter {
     }
 
     /// Commits the frames of a packet as one record. Returns false if the ring is full. With no
-    /// ring they are discarded: the subscribers ask for another transport, and learn what they lost.
+    /// ring they are discarded: the subscribers ask for another transport, and learn the loss.
     pub fn write_frames(&mut self, frames: &[u8], needs: RingNeeds) -> bool {
         let has_room = self.make_room(frames.len(), needs);
         if let Some(ring) = self.ring.as_mut().filter(|_| has_room) {

@@ -10,7 +10,7 @@ use super::receiver::ReceiverState;
 use super::receivers::Receivers;
 use super::repair_queue::{NakOutcome, RepairQueue};
 use super::route::{DeliveryMode, ReceiverRoute};
-use super::traffic::{SendOutcome, TrafficClass};
+use super::traffic::{LaneRole, SendOutcome};
 use crate::base::config::Pace;
 use crate::base::ids::{BarrierId, NodeId, SessionId};
 use crate::base::keys::Keys;
@@ -41,7 +41,7 @@ impl SocketLane {
         let overhead = if config.keys.is_some() { Keys::DATA_OVERHEAD } else { 0 };
         let bytes = MAX_UNPROMISED_BYTES.min(config.memory / 8);
         let max_unpromised = ((bytes / (config.datagram + overhead)) as u64).min(MAX_RETAINED);
-        let pace = if spec.class == TrafficClass::Data { config.pace } else { Pace::Slowest };
+        let pace = if spec.role == LaneRole::Data { config.pace } else { Pace::Slowest };
         let receivers = Receivers::new(pace, max_unpromised.div_ceil(2));
         Self {
             core: LaneCore::new(spec, Packing::Uniform, overhead, receivers),

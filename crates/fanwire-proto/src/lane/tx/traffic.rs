@@ -4,15 +4,15 @@ use std::ops::Add;
 
 use crate::telemetry::counters::Counters;
 
-/// What a lane carries, which decides the counters that its packets go to.
+/// What a lane carries. That decides its heartbeat intervals, and the counters of its packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TrafficClass {
+pub(crate) enum LaneRole {
     Control,
     Data,
     History,
 }
 
-impl TrafficClass {
+impl LaneRole {
     #[inline]
     pub(super) fn count(self, sent: Volume, counters: &mut Counters) {
         match self {

@@ -2,7 +2,7 @@
 //! "Barriers").
 //!
 //! A Barrier frame in each affected data lane makes the affected subscribers stop there. Control
-//! frames on each subscriber's control lane then say which lanes to leave and join, and let it go on.
+//! frames on each subscriber's control lane then say which lanes to leave and to join.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::base::interests::Interest;
 use crate::base::pool::Pool;
 use crate::history::tx::HistoryRequest;
 use crate::lane::tx::{DataLane, Departure, LaneKind};
-use crate::routing::{DataLanes, Plan, PlannedReceivers, Router};
+use crate::routing::{DataLanes, LanePlan, PlannedReceivers, Router};
 use crate::telemetry::Telemetry;
 use crate::wire::{Frame, List};
 
@@ -157,7 +157,7 @@ impl Barriers {
 }
 
 /// The nodes that a plan adds to a lane or takes off one, or whose topics it moves.
-fn affected_by(plan: &Plan, lanes: &mut DataLanes) -> BTreeSet<NodeId> {
+fn affected_by(plan: &LanePlan, lanes: &mut DataLanes) -> BTreeSet<NodeId> {
     let mut affected = plan.moved.clone();
     for (slot, lane) in lanes.with_slots() {
         let planned = plan.lanes.get(&slot).into_iter().flat_map(|nodes| nodes.keys().copied());

@@ -7,7 +7,7 @@ use crate::base::limits::MAX_MESSAGE;
 use crate::base::time::Time;
 use crate::history::tx::History;
 use crate::lane::tx::{Backlog, DataLane};
-use crate::routing::{Router, Slot, SubscriberSet, TopicSubscriber};
+use crate::routing::{LaneSlot, Router, SubscriberSet, TopicSubscriber};
 use crate::wire::{Frame, Header};
 
 /// The packets of a longer message are allocated before it is accepted.
@@ -58,7 +58,7 @@ pub struct Claim {
     topic: TopicId,
     len: usize,
     /// The lane that has the room; `None` if the message is in the staging buffer.
-    in_place: Option<Slot>,
+    in_place: Option<LaneSlot>,
 }
 
 #[derive(Debug)]

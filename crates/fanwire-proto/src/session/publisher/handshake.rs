@@ -24,7 +24,7 @@ pub(super) struct SubscribeRequest<'a> {
 }
 
 #[derive(Debug)]
-pub(super) struct Handshake {
+pub(super) struct HandshakeResponder {
     config: Config,
     cookie_key: u64,
     /// The memory for all the subscribers' patterns.
@@ -32,7 +32,7 @@ pub(super) struct Handshake {
     has_reported_last_lane: bool,
 }
 
-impl Handshake {
+impl HandshakeResponder {
     pub fn new(config: &Config, budget: &Budget, cookie_key: u64) -> Self {
         let pattern_budget = budget.share(config.memory / 2);
         Self { config: config.clone(), cookie_key, pattern_budget, has_reported_last_lane: false }

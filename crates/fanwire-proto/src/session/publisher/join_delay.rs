@@ -9,7 +9,7 @@ use crate::base::time::Time;
 const MAX_SEARCH: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
-struct Running {
+struct RunningDelay {
     until: Time,
     /// Handshakes do not extend the delay beyond this.
     latest: Time,
@@ -18,7 +18,7 @@ struct Running {
 #[derive(Debug)]
 pub(crate) struct JoinDelay {
     length: Duration,
-    running: Option<Running>,
+    running: Option<RunningDelay>,
 }
 
 impl JoinDelay {
@@ -32,7 +32,7 @@ impl JoinDelay {
     }
 
     pub(super) fn start(&mut self, now: Time) {
-        let running = Running { until: now + self.length, latest: now + self.length * 2 };
+        let running = RunningDelay { until: now + self.length, latest: now + self.length * 2 };
         self.running = (!self.length.is_zero()).then_some(running);
     }
 
@@ -43,7 +43,7 @@ impl JoinDelay {
     /// A subscriber has begun its handshake. It gets time to finish, even if this node was slow to
     /// hear it.
     pub fn extend(&mut self, now: Time) {
-        if let Some(Running { until, latest }) = &mut self.running {
+        if let Some(RunningDelay { until, latest }) = &mut self.running {
             *until = (*until).max(now + self.length / 2).min(*latest);
         }
     }
@@ -51,7 +51,7 @@ impl JoinDelay {
     /// When the delay ends, if discovery goes on searching for nodes until `search_end`.
     #[inline]
     pub(super) fn deadline(&self, search_end: Time) -> Time {
-        let end = |delay: Running| delay.until.max(search_end.min(delay.latest + MAX_SEARCH));
+        let end = |delay: RunningDelay| delay.until.max(search_end.min(delay.latest + MAX_SEARCH));
         self.running.map_or(Time::NEVER, end)
     }
 

@@ -16,7 +16,7 @@ use crate::wire::{Packet, Subscribe, Welcome};
 
 /// What a Subscribe that is to be answered has changed.
 #[derive(Clone, Copy, Debug)]
-struct Accepted {
+struct AcceptedSubscribe {
     /// `None` if the two nodes have no transport in common.
     route: Option<ReceiverRoute>,
     has_new_patterns: bool,
@@ -77,7 +77,7 @@ impl Outbound {
                 telemetry.report_shortage(now, node, Shortage::Patterns);
                 return self.defer(request);
             }
-            PageOutcome::Changed | PageOutcome::Repeated => Accepted {
+            PageOutcome::Changed | PageOutcome::Repeated => AcceptedSubscribe {
                 route: self.handshake.negotiate(request, heard_by_multicast),
                 has_new_patterns: outcome == PageOutcome::Changed,
                 has_new_link: from.via.link().is_some() && from.route() != subscriber.route.unicast,
@@ -100,7 +100,7 @@ impl Outbound {
         &mut self,
         now: Time,
         request: SubscribeRequest<'_>,
-        accepted: Accepted,
+        accepted: AcceptedSubscribe,
         telemetry: &mut Telemetry,
     ) {
         let SubscribeRequest { node, from, packet } = request;

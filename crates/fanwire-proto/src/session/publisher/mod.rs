@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `DataPlane` | Topics, data lanes and retained messages: all that a publish touches |
 //! | `RemoteSubscribers` | Each subscribing node's patterns, session and control lane |
-//! | `Handshake` | Cookies, and the terms on which a session is opened |
+//! | `HandshakeResponder` | Cookies, and the terms on which a session is opened |
 //! | `Barriers` | The barriers that move subscribers between data lanes |
 //! | `StallDetector` | Which subscribers make no progress |
 //!

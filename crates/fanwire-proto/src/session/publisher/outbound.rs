@@ -7,9 +7,9 @@ use std::net::IpAddr;
 use super::barriers::{BarrierContext, Barriers};
 use super::data_plane::{DataPlane, TopicError};
 use super::direct::DirectSend;
-use super::handshake::Handshake;
+use super::handshake::HandshakeResponder;
 use super::remote_subscriber::{TransportMismatch, all_sessions_ended};
-use super::replies::Replies;
+use super::replies::ReplyQueue;
 use super::stall_detector::StallDetector;
 use super::subscribers::RemoteSubscribers;
 use crate::base::budget::Budget;
@@ -27,10 +27,10 @@ use crate::wire::{Header, Unreachable};
 pub(crate) struct Outbound {
     pub data_plane: DataPlane,
     pub subscribers: RemoteSubscribers,
-    pub replies: Replies,
+    pub replies: ReplyQueue,
     /// What the node's beacons are to say about its subscribers.
     pub unreachable: Unreachable,
-    pub(super) handshake: Handshake,
+    pub(super) handshake: HandshakeResponder,
     pub(super) stall_detector: StallDetector,
     /// Only under `repair = peers`.
     pub(super) ack_requests: Option<Box<AckRequests>>,
@@ -42,9 +42,9 @@ impl Outbound {
         Self {
             data_plane: DataPlane::new(config, header),
             subscribers: RemoteSubscribers::new(),
-            replies: Replies::default(),
+            replies: ReplyQueue::default(),
             unreachable: Unreachable::default(),
-            handshake: Handshake::new(config, budget, secret),
+            handshake: HandshakeResponder::new(config, budget, secret),
             stall_detector: StallDetector::new(config),
             ack_requests: AckRequests::new(config, header.source),
             barriers: Barriers::new(BarrierId(config.initial_sequence.packets)),

@@ -82,7 +82,8 @@ impl RemoteSubscriber {
 
     /// Whether a request came over an older link than the subscriber has since made.
     pub fn is_stale_link(&self, from: PacketSource) -> bool {
-        matches!((self.route.unicast, from.route()), (Route::Link(old), Route::Link(new)) if new < old)
+        let routes = (self.route.unicast, from.route());
+        matches!(routes, (Route::Link(current), Route::Link(link)) if link < current)
     }
 
     /// Whether a request shows that the subscriber has given up the session that this node has.
@@ -129,8 +130,8 @@ impl RemoteSubscriber {
         self.evicted_timer = Backoff::STOPPED;
     }
 
-    /// Sends what is due on its control lane or, if it has none, Evicted. Returns whether more could
-    /// go at once.
+    /// Sends what is due on its control lane or, if it has none, Evicted. Returns whether more
+    /// could go at once.
     pub fn send(&mut self, now: Time, router: &mut Router, tx: &mut TxContext<'_>) -> bool {
         let route = self.route.unicast;
         let Some(session) = &mut self.session else {

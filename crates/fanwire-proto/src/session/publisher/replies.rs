@@ -7,11 +7,11 @@ use crate::wire::Packet;
 const MAX_REPLIES: usize = 4096;
 
 #[derive(Debug, Default)]
-pub(crate) struct Replies {
+pub(crate) struct ReplyQueue {
     queue: Vec<(Route, Packet<'static>)>,
 }
 
-impl Replies {
+impl ReplyQueue {
     pub fn push(&mut self, to: Route, packet: Packet<'static>) {
         if self.queue.len() < MAX_REPLIES {
             self.queue.push((to, packet));
