@@ -36,7 +36,7 @@ pub use base::topic_name::{
     NameError, check_length, check_pattern, check_topic, is_reserved, matches,
 };
 pub use base::transport_setting::Transport as TransportSetting;
-pub use delivery::{Delivery, EndReason, Sink, StreamName};
+pub use delivery::{Delivery, EndReason, Sink, StreamName, SubscriptionOptions};
 pub use discovery::{
     Discovery, DiscoveryError, Lists, Members, Peer, SurveyedLane, SurveyedTopic, TopicView,
 };
@@ -44,7 +44,6 @@ pub use lane::tx::Backlog;
 pub use node::{Identity, LastHeard, Node, NodeStats, Peers, Publications, PublishPath, Reporter};
 pub use pipeline::{OtherVersion, Outsider, UserSecret};
 pub use session::publisher::{Claim, DirectSend, PublishError, Readiness, TopicError, WhenFull};
-pub use session::subscriber::SubscriptionOptions;
 pub use telemetry::counters::Counters;
 pub use telemetry::notice::{self, LeftBehindCause, Notice};
 pub use telemetry::stage::Stage;

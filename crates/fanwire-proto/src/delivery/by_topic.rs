@@ -4,14 +4,14 @@ use crate::base::budget::heap_size;
 use crate::base::ids::TopicId;
 use crate::base::limits::MAX_TOPICS;
 
-/// Small, as a subscriber may want few of a publisher's many topics.
+/// Topics per page. Pages are small, as a subscriber may want few of a publisher's many topics.
 const PAGE: usize = 32;
 
-type Page<T> = [Option<Box<T>>; PAGE];
+type TopicPage<T> = [Option<Box<T>>; PAGE];
 
 #[derive(Debug)]
 pub(crate) struct ByTopic<T> {
-    pages: Vec<Option<Box<Page<T>>>>,
+    pages: Vec<Option<Box<TopicPage<T>>>>,
     page_count: usize,
 }
 
@@ -20,10 +20,10 @@ impl<T> ByTopic<T> {
         Self { pages: Vec::new(), page_count: 0 }
     }
 
-    /// The heap that it takes, apart from the values.
+    /// The bytes of heap that the table takes, apart from its values.
     pub fn index_bytes(&self) -> usize {
         self.pages.capacity() * size_of::<usize>()
-            + self.page_count * heap_size(size_of::<Page<T>>())
+            + self.page_count * heap_size(size_of::<TopicPage<T>>())
     }
 
     #[inline]
@@ -60,10 +60,11 @@ impl<T> ByTopic<T> {
         })
     }
 
+    /// Removes the value if `is_done` says so, and frees its page if that is then empty.
     pub fn remove_if(&mut self, id: TopicId, is_done: impl FnOnce(&mut T) -> bool) {
         let index = id.0 as usize;
-        let Some(place) = self.pages.get_mut(index / PAGE) else { return };
-        let emptied = place.take_if(|page| {
+        let Some(slot) = self.pages.get_mut(index / PAGE) else { return };
+        let emptied = slot.take_if(|page| {
             page[index % PAGE].take_if(|value| is_done(value));
             page.iter().all(Option::is_none)
         });

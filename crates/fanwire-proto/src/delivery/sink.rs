@@ -37,18 +37,21 @@ pub struct StreamName<'a> {
     pub topic: &'a str,
 }
 
+/// One event of a stream.
 #[derive(Clone, Copy, Debug)]
 pub enum Delivery<'a> {
+    /// The first event. Every message from `seq` on will be delivered or reported lost.
     Start {
         seq: u64,
     },
-    /// Whole messages with consecutive numbers, still in their wire form.
+    /// Whole messages with consecutive sequence numbers, still in their wire form.
     Run(Run<'a>),
     /// A message that was reassembled from fragments.
     Message {
         seq: u64,
         data: &'a [u8],
     },
+    /// The messages from `first` to `last`, both included, will not be delivered.
     Loss {
         first: u64,
         last: u64,
@@ -60,11 +63,11 @@ pub enum Delivery<'a> {
 pub trait Sink {
     /// Takes all of a delivery, or none if the queue is full. An empty queue takes anything.
     fn offer(&mut self, stream: StreamName<'_>, delivery: Delivery<'_>) -> bool;
-    /// A figure that changes whenever the application takes an event from this queue.
+    /// A counter that changes whenever the application takes an event from this queue.
     fn consumed(&self, subscription: SubscriptionId) -> u64;
     /// Part of a message that was sent to this node alone. Parts come once and in order, but a
     /// message is cut short if its session ends.
     fn take_direct(&mut self, _source: NodeId, _piece: DirectFragment<'_>) {}
-    /// Adds what only the queues know.
+    /// Adjusts the counters for what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

@@ -1,117 +1,145 @@
-//! One subscription's place in one topic.
+//! One subscription's position in one topic of one publisher.
+//!
+//! A method that offers events to the queue returns false if the queue filled up first. The call
+//! can then be repeated, and goes on from where it stopped.
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Duration;
 
+use super::context::DeliveryContext;
+use super::merge::ReplayMerge;
 use super::messages::{Messages, Spilled};
-use super::subscriptions::SubscriptionOptions;
+use super::sink::{Delivery, EndReason, StreamName};
+use super::subscriptions::{FullQueueAction, SubscriptionOptions};
 use crate::base::config::Transport;
-use crate::base::ids::{NodeId, SubscriptionId};
+use crate::base::ids::{LaneId, NodeId, SubscriptionId};
 use crate::base::ranges::RangeSet;
-use crate::delivery::{Delivery, EndReason, StreamName};
-use crate::history::rx::ReplayMerge;
-use crate::session::subscriber::Context;
 
-/// Whose topic it is.
+/// The publisher and topic of a stream. Streams are many, so they borrow these from their table.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin<'a> {
-    pub source: NodeId,
+pub(crate) struct StreamOrigin<'a> {
+    pub publisher: NodeId,
     pub topic: &'a str,
+}
+
+/// How long one publisher's lanes wait for a full queue, and what happens then.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct StallPolicy {
+    /// `None` waits for ever.
+    pub max_stall: Option<Duration>,
+    /// After the wait, messages are copied for later instead of being dropped, as far as memory
+    /// allows. This is set for a publisher that is closing or gone.
+    pub spills: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Stream {
-    pub subscription: SubscriptionId,
-    pub options: SubscriptionOptions,
-    /// Every number below this has been delivered or reported lost.
+    pub(super) subscription: SubscriptionId,
+    pub(super) options: SubscriptionOptions,
+    /// The stream is listed in `PendingEvents`.
+    pub(super) has_pending_events: bool,
+    /// Every sequence number below this has been delivered or reported lost.
     next: u64,
-    /// The numbers beyond `next` that were delivered on arrival.
+    /// The sequence numbers beyond `next` that were delivered in arrival order.
     ahead: RangeSet,
+    /// The start event has been delivered.
     started: bool,
-    pub in_arrears: bool,
-    /// The end that it has been told, with nothing since.
+    /// The end event that has been delivered, if nothing has followed it.
     ended: Option<EndReason>,
-    pub spilled: VecDeque<Spilled>,
-    /// While it is catching up with a history, nothing live may bypass this.
-    pub merge: Option<Box<ReplayMerge>>,
+    /// The publisher's last messages, which the queue had no room for.
+    pub(super) spilled: VecDeque<Spilled>,
+    /// While the stream is catching up, every live message must go through the merge.
+    merge: Option<Box<ReplayMerge>>,
 }
 
 impl Stream {
-    pub fn new(subscription: SubscriptionId, options: SubscriptionOptions, next: u64) -> Self {
-        let (ahead, started, in_arrears, ended, spilled, merge) = Default::default();
-        Self { subscription, options, next, ahead, started, in_arrears, ended, spilled, merge }
-    }
-
-    /// A stream that was told `ended` when it had accounted for everything below `next`.
-    pub fn restored(
+    pub(super) fn new(
         subscription: SubscriptionId,
         options: SubscriptionOptions,
-        (next, ended): (u64, Option<EndReason>),
+        next: u64,
     ) -> Self {
-        Self { started: true, ended, ..Self::new(subscription, options, next) }
+        Self {
+            subscription,
+            options,
+            has_pending_events: false,
+            next,
+            ahead: RangeSet::default(),
+            started: false,
+            ended: None,
+            spilled: VecDeque::new(),
+            merge: None,
+        }
     }
 
-    pub fn next(&self) -> u64 {
+    /// Makes a new stream continue one that had started, and whose last event was `ended`.
+    pub(super) fn resumed(self, ended: Option<EndReason>) -> Self {
+        Self { started: true, ended, ..self }
+    }
+
+    pub(super) fn next(&self) -> u64 {
         self.next
     }
 
-    /// The parts of `numbers` that it has yet to account for.
-    pub fn missing(&self, numbers: Range<u64>) -> Vec<Range<u64>> {
-        let (mut parts, mut from) = (Vec::new(), numbers.start.max(self.next));
-        for had in self.ahead.iter().chain(std::iter::once(numbers.end..u64::MAX)) {
-            parts.extend(Some(from..had.start.min(numbers.end)).filter(|part| !part.is_empty()));
+    /// Whether any of these messages has yet to be delivered or reported lost.
+    #[inline]
+    pub(super) fn lacks(&self, seqs: Range<u64>) -> bool {
+        self.next < seqs.end && !self.ahead.covers(seqs)
+    }
+
+    /// The parts of `seqs` that the stream lacks.
+    fn missing(&self, seqs: Range<u64>) -> Vec<Range<u64>> {
+        let (mut parts, mut from) = (Vec::new(), seqs.start.max(self.next));
+        for had in self.ahead.iter().chain(std::iter::once(seqs.end..u64::MAX)) {
+            parts.extend(Some(from..had.start.min(seqs.end)).filter(|part| !part.is_empty()));
             from = from.max(had.end);
         }
         parts
     }
 
-    /// Whether it has yet to account for any of these.
     #[inline]
-    pub fn lacks(&self, numbers: Range<u64>) -> bool {
-        self.next < numbers.end && !self.ahead.covers(numbers)
-    }
-
-    #[inline]
-    fn offer(&self, origin: Origin, delivery: Delivery, cx: &mut Context) -> bool {
-        let Origin { source, topic } = origin;
+    fn offer(&self, origin: StreamOrigin, delivery: Delivery, cx: &mut DeliveryContext) -> bool {
+        let StreamOrigin { publisher: source, topic } = origin;
         cx.sink.offer(StreamName { subscription: self.subscription, source, topic }, delivery)
     }
 
+    /// Notes that these messages have been delivered or reported lost.
     #[inline]
-    fn account_for(&mut self, numbers: Range<u64>) {
+    fn account_for(&mut self, seqs: Range<u64>) {
         self.ended = None;
-        if numbers.start > self.next {
-            return self.ahead.insert(numbers);
+        if seqs.start > self.next {
+            return self.ahead.insert(seqs);
         }
-        self.next = numbers.end;
+        self.next = seqs.end;
         if let Some(ahead) = self.ahead.first().filter(|ahead| ahead.start <= self.next) {
             self.next = self.next.max(ahead.end);
             self.ahead.remove_below(self.next);
         }
     }
 
-    /// Offers the part of the messages that the subscription lacks, whatever comes before them.
+    /// Delivers those of the messages that the stream lacks, even if it lacks earlier ones too.
     #[inline(always)]
-    pub fn take(
+    pub(super) fn deliver(
         &mut self,
-        origin: Origin,
+        origin: StreamOrigin,
         messages: Messages,
-        via: Transport,
-        cx: &mut Context,
+        transport: Transport,
+        cx: &mut DeliveryContext,
     ) -> bool {
-        let (_, seq, end) = messages.span();
-        if self.ahead.len() > 0 && self.ahead.overlaps(seq..end) {
-            return self.take_parts(origin, messages, via, cx);
+        let Range { start, end } = messages.seqs();
+        if self.ahead.len() > 0 && self.ahead.overlaps(start..end) {
+            return self.deliver_parts(origin, messages, transport, cx);
         }
         if self.next >= end {
             return true;
         }
-        let first = seq.max(self.next);
-        let taken = self.start(origin, cx) && self.offer(origin, messages.from(first), cx);
-        if taken {
-            let (counters, count) = (&mut cx.telemetry.counters, end - first);
+        let first = start.max(self.next);
+        let is_taken =
+            self.start(origin, cx) && self.offer(origin, messages.delivery_from(first), cx);
+        if is_taken {
+            let (counters, count) = (&mut cx.lane.telemetry.counters, end - first);
             counters.messages_delivered += count;
-            match via {
+            match transport {
                 Transport::Multicast => counters.delivered_multicast += count,
                 Transport::Unicast => counters.delivered_unicast += count,
                 Transport::Tcp => counters.delivered_tcp += count,
@@ -119,85 +147,244 @@ impl Stream {
             }
             self.account_for(first..end);
         }
-        taken
+        is_taken
     }
 
-    /// Each region's lane packs the same messages in its own way, so a member that has changed
-    /// regions may have had some of a run on arrival.
+    /// Each region's lane packs the same messages in its own way. So after a change of region, a
+    /// stream in arrival order may already have delivered parts of a run.
     #[cold]
-    fn take_parts(
+    fn deliver_parts(
         &mut self,
-        origin: Origin,
+        origin: StreamOrigin,
         messages: Messages,
-        via: Transport,
-        cx: &mut Context,
+        transport: Transport,
+        cx: &mut DeliveryContext,
     ) -> bool {
-        let (_, seq, end) = messages.span();
-        let mut parts = self.missing(seq..end).into_iter();
-        parts.all(|part| self.take(origin, messages.part(part), via, cx))
+        let mut parts = self.missing(messages.seqs()).into_iter();
+        parts.all(|part| self.deliver(origin, messages.slice(part), transport, cx))
     }
 
     #[inline]
-    fn start(&mut self, origin: Origin, cx: &mut Context) -> bool {
+    fn start(&mut self, origin: StreamOrigin, cx: &mut DeliveryContext) -> bool {
         self.started = self.started || self.offer(origin, Delivery::Start { seq: self.next }, cx);
         self.started
     }
 
-    /// Tells the subscription of its start, and of what it lacks below `seq`.
+    /// Delivers the start event, and accounts for every message below `seq`.
     #[inline]
-    pub fn catch_up(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
-        self.start(origin, cx) && (self.next >= seq || self.make_good(origin, seq, cx))
+    pub(super) fn advance_to(
+        &mut self,
+        origin: StreamOrigin,
+        seq: u64,
+        cx: &mut DeliveryContext,
+    ) -> bool {
+        self.start(origin, cx) && (self.next >= seq || self.report_gap(origin, seq, cx))
     }
 
-    /// Gives what was kept, and the rest below `seq` as loss.
+    /// Delivers the spilled messages, and reports all other messages below `seq` as lost.
     #[cold]
-    fn make_good(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
+    fn report_gap(&mut self, origin: StreamOrigin, seq: u64, cx: &mut DeliveryContext) -> bool {
         while let Some(spilled) = self.spilled.pop_front() {
-            let (_, first, _) = spilled.messages().span();
-            if !(self.lose_below(origin, first, cx)
-                && self.take(origin, spilled.messages(), spilled.via, cx))
+            let messages = spilled.messages();
+            if !(self.report_loss(origin, messages.seqs().start, cx)
+                && self.deliver(origin, messages, spilled.transport, cx))
             {
                 self.spilled.push_front(spilled);
                 return false;
             }
         }
         self.spilled = VecDeque::new();
-        self.lose_below(origin, seq, cx)
+        self.report_loss(origin, seq, cx)
     }
 
-    fn lose_below(&mut self, origin: Origin, seq: u64, cx: &mut Context) -> bool {
-        while self.next < seq {
-            let lost = self.next..self.ahead.first().map_or(seq, |ahead| ahead.start.min(seq));
+    fn report_loss(&mut self, origin: StreamOrigin, below: u64, cx: &mut DeliveryContext) -> bool {
+        while self.next < below {
+            let lost = self.next..self.ahead.first().map_or(below, |ahead| ahead.start.min(below));
             if !self.offer(origin, Delivery::Loss { first: lost.start, last: lost.end - 1 }, cx) {
                 return false;
             }
-            let count = &mut cx.telemetry.counters.messages_lost;
+            let count = &mut cx.lane.telemetry.counters.messages_lost;
             *count = count.saturating_add(lost.end - lost.start);
             self.account_for(lost);
         }
         true
     }
 
-    /// Returns whether it has been told all that can be told without more history.
-    pub fn settle(
+    /// Delivers every event that is due when the lanes have passed the messages below `passed`.
+    /// An end event waits until the stream has caught up.
+    pub(super) fn flush_pending(
         &mut self,
-        origin: Origin,
+        origin: StreamOrigin,
         passed: u64,
         ending: Option<EndReason>,
-        cx: &mut Context,
+        cx: &mut DeliveryContext,
     ) -> bool {
-        self.work_off(origin, passed, cx)
-            && (self.merge.is_some() || ending.is_none_or(|end| self.end(origin, end, cx)))
+        self.drain(origin, passed, cx)
+            && (self.is_merging() || ending.is_none_or(|reason| self.end(origin, reason, cx)))
     }
 
-    fn end(&mut self, origin: Origin, reason: EndReason, cx: &mut Context) -> bool {
-        // Nothing will fill the holes between what came on arrival.
-        if !self.lose_below(origin, self.ahead.end(), cx) {
+    fn end(&mut self, origin: StreamOrigin, reason: EndReason, cx: &mut DeliveryContext) -> bool {
+        // Nothing will fill the holes between the messages that were delivered in arrival order.
+        if !self.report_loss(origin, self.ahead.end(), cx) {
             return false;
         }
         if self.ended != Some(reason) && self.offer(origin, Delivery::End(reason), cx) {
             self.ended = Some(reason);
         }
         self.ended == Some(reason)
+    }
+}
+
+/// Catching up with retained messages.
+impl Stream {
+    #[inline]
+    pub(super) fn is_merging(&self) -> bool {
+        self.merge.is_some()
+    }
+
+    pub fn awaits_replay(&self) -> bool {
+        self.merge.as_ref().is_some_and(|merge| merge.is_awaiting())
+    }
+
+    fn start_merge(&mut self, cx: &mut DeliveryContext) -> &mut ReplayMerge {
+        self.merge.get_or_insert_with(|| {
+            cx.subscriptions.merge_accounts.on_merge_started(self.subscription);
+            Box::new(ReplayMerge::new())
+        })
+    }
+
+    /// Awaits on `lane` the part of `offered` that the stream lacks. Returns all that it awaits.
+    pub fn await_replay(
+        &mut self,
+        lane: LaneId,
+        offered: Range<u64>,
+        cx: &mut DeliveryContext,
+    ) -> Vec<Range<u64>> {
+        let spilled = self.spilled.back().map_or(0, |spilled| spilled.messages().seqs().end);
+        let known = self.merge.as_ref().map_or(0, |merge| merge.end()).max(spilled);
+        for seqs in self.missing(offered.start.max(known)..offered.end) {
+            self.start_merge(cx).awaited.insert(seqs);
+        }
+        let Some(merge) = &mut self.merge else { return Vec::new() };
+        merge.lane = lane;
+        merge.awaited.iter().collect()
+    }
+
+    /// Stops awaiting the messages below `end`, if `is_over` says so of their lane. Returns whether
+    /// any was awaited. The next flush reports those as lost.
+    pub fn give_up_replay(&mut self, end: u64, is_over: impl Fn(LaneId) -> bool) -> bool {
+        self.merge.as_mut().is_some_and(|merge| is_over(merge.lane) && merge.give_up(end))
+    }
+
+    /// Delivers retained messages, unless the stream no longer awaits them.
+    pub fn deliver_replayed(
+        &mut self,
+        origin: StreamOrigin,
+        messages: Messages,
+        transport: Transport,
+        cx: &mut DeliveryContext,
+    ) -> bool {
+        let seqs = messages.seqs();
+        let Some(merge) = self.merge.as_mut().filter(|merge| merge.expects(&seqs)) else {
+            return true;
+        };
+        // A replay is in order, so the publisher has evicted any message that it passes over.
+        merge.awaited.remove_below(seqs.start);
+        let is_taken =
+            self.drain(origin, seqs.start, cx) && self.deliver(origin, messages, transport, cx);
+        if let Some(merge) = self.merge.as_mut().filter(|_| is_taken) {
+            merge.awaited.remove_below(seqs.end);
+        }
+        is_taken
+    }
+
+    /// Takes live messages while this stream is merging, or while another stream's replay fills
+    /// their common queue. Returns `None` if no event is left pending. `Skip` also stands for
+    /// messages that were buffered because the queue is full.
+    #[cold]
+    pub(super) fn deliver_behind_replay(
+        &mut self,
+        origin: StreamOrigin,
+        (messages, transport): (Messages, Transport),
+        policy: StallPolicy,
+        cx: &mut DeliveryContext,
+    ) -> Option<FullQueueAction> {
+        let first = messages.seqs().start;
+        let mut has_room = self.drain(origin, first, cx);
+        if has_room && !self.is_merging() {
+            has_room = self.deliver(origin, messages, transport, cx);
+            if has_room {
+                return None;
+            }
+        }
+        if self.buffer_live(messages, transport, false, cx) {
+            return (!has_room).then_some(FullQueueAction::Skip);
+        }
+        // The failure to buffer has given up the replay, which may be all that was in the way.
+        if self.drain(origin, first, cx) && self.deliver(origin, messages, transport, cx) {
+            return None;
+        }
+        if self.buffer_live(messages, transport, false, cx) {
+            return Some(FullQueueAction::Skip);
+        }
+        let (now, max_stall) = (cx.lane.now, policy.max_stall);
+        let action = cx.subscriptions.on_full_queue(now, self.subscription, max_stall, cx.sink);
+        let is_spilled = action == FullQueueAction::DropAsSlow
+            && policy.spills
+            && self.buffer_live(messages, transport, true, cx);
+        Some(if is_spilled { FullQueueAction::Skip } else { action })
+    }
+
+    /// Buffers live messages in the merge, and returns whether there was memory. If not, the
+    /// replay is given up, as a lane that waited for it would hold back every other subscriber.
+    /// With `are_last_messages`, the memory comes from the budget for those.
+    fn buffer_live(
+        &mut self,
+        messages: Messages,
+        transport: Transport,
+        are_last_messages: bool,
+        cx: &mut DeliveryContext,
+    ) -> bool {
+        // A lane offers messages again after another subscription has blocked it.
+        if self.merge.as_ref().is_some_and(|merge| messages.seqs().end <= merge.end()) {
+            return true;
+        }
+        let budget = if are_last_messages {
+            Some(&cx.budgets.last_messages)
+        } else {
+            let accounts = &cx.subscriptions.merge_accounts;
+            accounts.has_room(self.subscription, cx.lane.pool.budget()).then_some(&cx.budgets.all)
+        };
+        let Some(live) = budget.and_then(|budget| Spilled::new(messages, transport, budget)) else {
+            self.give_up_replay(u64::MAX, |_| true);
+            return false;
+        };
+        let bytes = live.footprint();
+        self.start_merge(cx).live.push_back(live);
+        cx.subscriptions.merge_accounts.charge(self.subscription, bytes);
+        true
+    }
+
+    /// As `advance_to`, but delivers buffered live messages too, and stops at the first awaited
+    /// message. Ends the merge when nothing is left of it.
+    fn drain(&mut self, origin: StreamOrigin, seq: u64, cx: &mut DeliveryContext) -> bool {
+        let Some(mut merge) = self.merge.take() else { return self.advance_to(origin, seq, cx) };
+        let mut has_room = true;
+        while has_room && let Some(live) = merge.ready() {
+            let messages = live.messages();
+            has_room = self.advance_to(origin, messages.seqs().start, cx)
+                && self.deliver(origin, messages, live.transport, cx);
+            if has_room {
+                cx.subscriptions.merge_accounts.refund(self.subscription, live.footprint());
+                merge.live.pop_front();
+            }
+        }
+        has_room = has_room && self.advance_to(origin, merge.loss_limit(seq), cx);
+        if has_room && !merge.is_awaiting() {
+            cx.subscriptions.merge_accounts.on_merge_finished(self.subscription);
+        } else {
+            self.merge = Some(merge);
+        }
+        has_room
     }
 }

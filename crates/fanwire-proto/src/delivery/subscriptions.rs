@@ -3,66 +3,68 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::merge::MergeAccounts;
+use super::sink::Sink;
 use crate::base::ids::{SubscriptionId, Version};
 use crate::base::interests::{Interest, Interests};
 use crate::base::limits::{BASE_PACKET, MAX_PATTERNS};
 use crate::base::time::Time;
-use crate::delivery::Sink;
-use crate::history::rx::Allowance;
 use crate::wire::{ListWriter, Pattern};
 
-/// A subscribe packet's fields, at their longest.
+/// The most bytes that a Subscribe packet needs beside its patterns.
 const SUBSCRIBE_HEADER: usize = 96;
 
 /// How a subscription wants its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SubscriptionOptions {
-    /// It takes loss where another would hold the publisher back.
+    /// A full queue loses messages instead of holding the publisher back.
     pub passive: bool,
-    /// It takes messages as they arrive.
+    /// Messages are delivered as they arrive, even out of order.
     pub arrival: bool,
-    /// It waits no longer for a gap, and is passive.
+    /// The longest wait for a gap to be repaired. Setting it makes the subscription passive.
     pub max_delay: Option<Duration>,
-    /// It begins with up to this many retained messages of each topic.
+    /// Each stream begins with up to this many retained messages.
     pub history: u64,
 }
 
 /// What to do with a message that a subscription's queue has no room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Wait,
-    /// It asked for loss rather than delay.
+pub(super) enum FullQueueAction {
+    /// Stop the lane until the queue has room.
+    Block,
+    /// Let the lane go on. The stream reports later what it has missed.
     Skip,
-    /// It has not been polled for too long.
-    Shed,
+    /// As `Skip`, for a subscription that is not passive but has not been polled for `max-stall`.
+    DropAsSlow,
 }
 
 #[derive(Debug)]
-struct State {
+struct SubscriptionState {
     options: SubscriptionOptions,
-    /// It was not passive when it was made.
+    /// The subscription was created as one that may hold the publisher back.
     binding: bool,
     patterns: Box<[Box<str>]>,
-    /// When its queue was first found full with the application at this point in it.
-    full: Option<(Time, u64)>,
+    /// Since when the queue has been full without being polled, and `Sink::consumed` at that time.
+    full_since: Option<(Time, u64)>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Subscriptions {
     version: Version,
     interests: Interests,
-    states: BTreeMap<SubscriptionId, State>,
+    states: BTreeMap<SubscriptionId, SubscriptionState>,
     /// The patterns in their wire form; empty after a change.
     pages: Vec<Vec<u8>>,
+    /// How many subscriptions take messages in arrival order.
     in_arrival_order: usize,
+    /// How many subscriptions are not passive.
     binding: usize,
-    /// The limits on delay, each once, in rising order.
+    /// The distinct values of `max_delay`, in rising order.
     delays: Vec<Duration>,
-    /// How many subscriptions have each of them.
+    /// How many subscriptions have each of those values.
     delay_uses: BTreeMap<Duration, usize>,
-    /// How many have none.
-    patient: usize,
-    pub allowance: Allowance,
+    without_max_delay: usize,
+    pub(super) merge_accounts: MergeAccounts,
 }
 
 impl Subscriptions {
@@ -74,7 +76,7 @@ impl Subscriptions {
         &self.interests
     }
 
-    fn change(&mut self) -> Version {
+    fn bump_version(&mut self) -> Version {
         self.pages.clear();
         self.version.0 += 1;
         self.version
@@ -90,40 +92,43 @@ impl Subscriptions {
             return None;
         }
         options.passive |= options.max_delay.is_some();
-        let (subscription, passive) = (SubscriptionId::added_by(self.change()), options.passive);
+        let (subscription, passive) =
+            (SubscriptionId::added_by(self.bump_version()), options.passive);
         for pattern in patterns {
             self.interests
                 .insert(pattern, Interest { subscription, passive, history: options.history > 0 });
         }
         let patterns = patterns.iter().map(|&pattern| pattern.into()).collect();
-        self.states
-            .insert(subscription, State { options, binding: !passive, patterns, full: None });
+        self.states.insert(
+            subscription,
+            SubscriptionState { options, binding: !passive, patterns, full_since: None },
+        );
         self.in_arrival_order += usize::from(options.arrival);
         self.binding += usize::from(!passive);
         match options.max_delay {
             Some(delay) => self.add_delay(delay),
-            None => self.patient += 1,
+            None => self.without_max_delay += 1,
         }
         Some(subscription)
     }
 
     pub fn remove(&mut self, subscription: SubscriptionId) {
-        self.change();
-        self.allowance.remove(subscription);
+        self.bump_version();
+        self.merge_accounts.remove(subscription);
         let Some(state) = self.states.remove(&subscription) else { return };
         state.patterns.iter().for_each(|pattern| self.interests.remove(pattern, subscription));
         self.in_arrival_order -= usize::from(state.options.arrival);
         self.binding -= usize::from(state.binding);
         match state.options.max_delay {
             Some(delay) => self.remove_delay(delay),
-            None => self.patient -= 1,
+            None => self.without_max_delay -= 1,
         }
     }
 
     fn add_delay(&mut self, delay: Duration) {
         *self.delay_uses.entry(delay).or_default() += 1;
-        if let Err(place) = self.delays.binary_search(&delay) {
-            self.delays.insert(place, delay);
+        if let Err(index) = self.delays.binary_search(&delay) {
+            self.delays.insert(index, delay);
         }
     }
 
@@ -148,50 +153,53 @@ impl Subscriptions {
         self.delays.first().copied()
     }
 
-    /// After this long no subscription waits for a gap, so it is given up.
-    pub fn longest_wait(&self) -> Option<Duration> {
-        self.delays.last().copied().filter(|_| self.patient == 0)
+    /// The age at which no subscription waits for a gap any more, so that the lane gives it up.
+    pub fn give_up_delay(&self) -> Option<Duration> {
+        self.delays.last().copied().filter(|_| self.without_max_delay == 0)
     }
 
-    /// The limits that pass while another subscription still waits.
-    pub fn scouted_delays(&self) -> &[Duration] {
-        &self.delays[..self.delays.len() - usize::from(self.longest_wait().is_some())]
+    /// The values of `max_delay` that run out while another subscription still waits for the gap.
+    pub fn gap_skip_delays(&self) -> &[Duration] {
+        &self.delays[..self.delays.len() - usize::from(self.give_up_delay().is_some())]
     }
 
-    /// From now on no full queue is waited for, and no history.
+    /// Makes every subscription passive and cancels its history, so that a closing node waits for
+    /// no queue and no replay.
     pub fn stop_waiting(&mut self) {
         for state in self.states.values_mut() {
             (state.options.passive, state.options.history) = (true, 0);
         }
     }
 
+    /// A subscription that has been removed counts as passive.
     pub fn options(&self, subscription: SubscriptionId) -> SubscriptionOptions {
-        let gone = SubscriptionOptions { passive: true, ..SubscriptionOptions::default() };
-        self.states.get(&subscription).map_or(gone, |state| state.options)
+        let removed = SubscriptionOptions { passive: true, ..SubscriptionOptions::default() };
+        self.states.get(&subscription).map_or(removed, |state| state.options)
     }
 
-    pub fn judge_full(
+    /// Decides what becomes of a message that the subscription's queue has just refused.
+    pub(super) fn on_full_queue(
         &mut self,
         now: Time,
         subscription: SubscriptionId,
         max_stall: Option<Duration>,
         sink: &dyn Sink,
-    ) -> Verdict {
+    ) -> FullQueueAction {
         let Some(state) = self.states.get_mut(&subscription).filter(|state| !state.options.passive)
         else {
-            return Verdict::Skip;
+            return FullQueueAction::Skip;
         };
         let consumed = sink.consumed(subscription);
-        state.full.take_if(|(_, then)| *then != consumed);
-        let (since, _) = *state.full.get_or_insert((now, consumed));
-        if max_stall.is_some_and(|most| now - since >= most) {
-            Verdict::Shed
+        state.full_since.take_if(|(_, then)| *then != consumed);
+        let (since, _) = *state.full_since.get_or_insert((now, consumed));
+        if max_stall.is_some_and(|limit| now - since >= limit) {
+            FullQueueAction::DropAsSlow
         } else {
-            Verdict::Wait
+            FullQueueAction::Block
         }
     }
 
-    /// The patterns as lists that each fit a packet on any path. There is at least one.
+    /// The encoded patterns, in pages that each fit a packet on any path. There is always a page.
     pub fn pages(&mut self) -> &[Vec<u8>] {
         let mut patterns =
             self.interests.iter().map(|(text, want)| Pattern { want, text }).peekable();
@@ -212,21 +220,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn terms_hold_until_the_last_subscription_with_them_has_gone() {
+    fn an_option_applies_until_the_last_subscription_with_it_is_removed() {
         let (short, long) = (Duration::from_millis(1), Duration::from_millis(2));
-        let hasty = |delay| SubscriptionOptions {
+        let limited = |delay| SubscriptionOptions {
             max_delay: Some(delay),
             arrival: true,
             ..SubscriptionOptions::default()
         };
         let mut all = Subscriptions::default();
-        let ids = [SubscriptionOptions::default(), hasty(short), hasty(short), hasty(long)]
+        let ids = [SubscriptionOptions::default(), limited(short), limited(short), limited(long)]
             .map(|options| all.add(&["a", "a", "b.*"], options).unwrap());
         let after_each = ids.map(|id| {
             all.remove(id);
             all.remove(id);
             let flags = (all.any_binding(), all.any_arrival());
-            (flags, all.shortest_delay(), all.longest_wait(), all.interests().len())
+            (flags, all.shortest_delay(), all.give_up_delay(), all.interests().len())
         });
         let expected = [
             ((false, true), Some(short), Some(long), 9),

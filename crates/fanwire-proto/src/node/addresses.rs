@@ -80,7 +80,7 @@ impl AddressTracker {
             tx.telemetry.counters.peers_moved += 1;
             peers.follow(moved);
             outbound.on_address_change(now, moved, tx.telemetry);
-            inbound.follow(moved);
+            inbound.on_peer_moved(moved);
         }
     }
 }

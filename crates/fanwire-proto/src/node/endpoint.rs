@@ -52,7 +52,7 @@ pub(super) struct Endpoint {
 }
 
 fn roles(outbound: &Outbound, inbound: &Inbound, topic: &str) -> Roles {
-    let subscribes = inbound.interests().matching(topic).next().is_some();
+    let subscribes = inbound.subscriptions().interests().matching(topic).next().is_some();
     Roles { publishes: outbound.router().topics.find(topic).is_some(), subscribes }
 }
 
@@ -94,12 +94,12 @@ impl Endpoint {
     /// The application has added a topic, or has subscribed or unsubscribed.
     pub fn on_roles_changed(&mut self) {
         self.context.telemetry.budget =
-            self.max_delay.into_iter().chain(self.inbound.shortest_delay()).min();
+            self.max_delay.into_iter().chain(self.inbound.subscriptions().shortest_delay()).min();
         let topics = self.outbound.router().topics.len() as u64;
         self.discovery.advertise(Advertisement {
             publishes: topics > 0,
-            subscribes: !self.inbound.interests().is_empty(),
-            version: topics + self.inbound.version().0,
+            subscribes: !self.inbound.subscriptions().interests().is_empty(),
+            version: topics + self.inbound.subscriptions().version().0,
         });
     }
 
@@ -200,7 +200,7 @@ impl Endpoint {
         let (node, telemetry) = (header.source, &mut self.context.telemetry);
         if beacon.leaving {
             self.outbound.on_leave(node, telemetry);
-            return self.inbound.lose(node, true, RxContext { now, sink, telemetry });
+            return self.inbound.on_peer_lost(node, true, RxContext { now, sink, telemetry });
         }
         if beacon.publishes {
             // Address translation rewrites UDP ports, so only a port from the settings is sure.
@@ -215,7 +215,7 @@ impl Endpoint {
                 stalled: beacon.stalled,
                 rechecks: beacon.rechecks,
             };
-            self.inbound.meet(publisher, RxContext { now, sink, telemetry });
+            self.inbound.on_publisher_beacon(publisher, RxContext { now, sink, telemetry });
             if self.inbound.has_session_with(node) {
                 self.discovery.peers.mark_validated(node);
             }
@@ -335,7 +335,7 @@ impl Endpoint {
         if now >= self.discovery.peers.sweep_due() {
             for node in self.discovery.expire_silent(now) {
                 self.outbound.on_silence(node, telemetry);
-                self.inbound.lose(node, false, RxContext { now, sink, telemetry });
+                self.inbound.on_peer_lost(node, false, RxContext { now, sink, telemetry });
             }
         }
         if now >= self.reclaim_due {
@@ -347,7 +347,7 @@ impl Endpoint {
             self.context.amplification.reclaim(peers.open().map(|peer| peer.address));
         }
         self.outbound.run_timers(now, self.discovery.bootstrap.search.until, telemetry);
-        self.inbound.catch_up(RxContext { now, sink, telemetry });
+        self.inbound.deliver_pending(RxContext { now, sink, telemetry });
     }
 
     #[inline]

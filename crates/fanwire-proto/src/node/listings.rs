@@ -94,7 +94,7 @@ impl Listed<'_> {
                 listing.nodes = items.finish();
             }
             ListKind::Patterns => {
-                let mut patterns = self.inbound.interests().iter().skip(from);
+                let mut patterns = self.inbound.subscriptions().interests().iter().skip(from);
                 listing.more = !patterns.all(|(text, want)| items.push(&Pattern { want, text }));
                 listing.patterns = items.finish();
             }

@@ -8,9 +8,7 @@ use super::view::RegionView;
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::lane::rx::LaneReceiver;
-use crate::lane::rx::gaps::NakAttempt;
-use crate::lane::rx::status::StatusHeader;
+use crate::lane::rx::{LaneReceiver, NakAttempt, StatusHeader};
 use crate::transport::{Route, TxContext};
 use crate::wire::{AggregateAck, Data, Packet, PeerNak, Regional, STRIPE};
 
@@ -160,11 +158,11 @@ impl RegionMember {
         let StatusHeader { skips, dropped_as_slow, .. } = *header;
         let report = LossReport { skips, dropped_as_slow, overrun: lane.is_overrun() };
         if std::mem::replace(&mut self.loss_report, report) != report {
-            self.own_status_until = lane.received() + 1;
+            self.own_status_until = lane.gaps().received() + 1;
         }
-        let position = (lane.received(), lane.next());
+        let position = (lane.gaps().received(), lane.next());
         let has_moved = std::mem::replace(&mut self.position, position) != position;
-        let is_waiting = lane.held || lane.received() < lane.high_water_mark();
+        let is_waiting = lane.held || lane.gaps().received() < lane.gaps().high_water_mark();
         self.stalled_since = match (is_waiting, has_moved) {
             (false, _) => Time::NEVER,
             (true, true) => now,

@@ -162,7 +162,7 @@ impl PeerNakServer {
     /// but did not keep goes back to the requester.
     fn escalate(&mut self, now: Time, lane: &RegionLane, nak: PeerNak, tx: &mut TxContext<'_>) {
         let (members, header) = (&*lane.member.view.members, &lane.header);
-        let lacked = nak.filter(|number| lane.receiver.lacks(number)).wanted;
+        let lacked = nak.filter(|number| lane.receiver.gaps().lacks(number)).wanted;
         if lacked != nak.wanted
             && let Some(requester) = members.rank_of(nak.requester)
             && requester != members.own_rank

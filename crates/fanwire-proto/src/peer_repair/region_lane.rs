@@ -7,8 +7,7 @@ use crate::base::ids::{LaneId, NodeId};
 use crate::base::pool::Pool;
 use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::lane::rx::LaneReceiver;
-use crate::lane::rx::status::StatusHeader;
+use crate::lane::rx::{LaneReceiver, StatusHeader};
 use crate::wire::{AckRequest, AggregateAck, PeerNak, STRIPE, ViewId};
 
 /// An ack request that arrives this long after the last data packet did not queue behind it.
@@ -73,10 +72,11 @@ impl RegionLane<'_> {
         rng: &mut Rng,
     ) {
         self.member.on_stable(ack.stable, pool);
-        let tail = self.member.confirmed_tail(now, ack.seen, self.receiver.high_water_mark());
+        let tail =
+            self.member.confirmed_tail(now, ack.seen, self.receiver.gaps().high_water_mark());
         self.receiver.detect_gap(now, tail, self.header.round_trip, rng);
         ack.stable = self.member.stable();
-        ack.seen = ack.seen.max(self.receiver.high_water_mark());
+        ack.seen = ack.seen.max(self.receiver.gaps().high_water_mark());
         let rank = self.member.view.members.own_rank;
         if self.must_send_status(now) {
             self.receiver.status_timer.resume();
@@ -90,13 +90,13 @@ impl RegionLane<'_> {
 
     /// Whether this node knows of packets that the publisher has not yet declared stable.
     pub(super) fn has_unstable_packets(&self) -> bool {
-        self.member.stable() < self.receiver.high_water_mark()
+        self.member.stable() < self.receiver.gaps().high_water_mark()
     }
 
     /// A NAK to send along with a token: for the oldest gap, if its own NAKs have gone unanswered.
     pub(super) fn piggybacked_nak(&self) -> Option<PeerNak> {
-        let gap = self.receiver.oldest_retried_gap()?;
-        Some(self.member.nak(self.header.publisher, self.receiver.id, gap.start / STRIPE, &gap))
+        let gap = &self.receiver.gaps().oldest().filter(|gap| gap.tries > 1)?.range;
+        Some(self.member.nak(self.header.publisher, self.receiver.id, gap.start / STRIPE, gap))
     }
 
     /// The frames of a packet that is cached, or that is still in the reorder buffer.

@@ -195,9 +195,9 @@ impl<L: RegionLanes> RingHost for RingContext<'_, '_, L> {
         let Some(mut lane) = self.lanes.find_view(ack.view) else {
             return ack.absent.insert(own_rank..own_rank + 1);
         };
-        let mark_before = lane.receiver.high_water_mark();
+        let mark_before = lane.receiver.gaps().high_water_mark();
         lane.contribute(self.now, ack, self.pool, self.rng);
-        self.wakeup.found_gap |= lane.receiver.high_water_mark() > mark_before;
+        self.wakeup.found_gap |= lane.receiver.gaps().high_water_mark() > mark_before;
         self.wakeup.send_at = self.wakeup.send_at.min(lane.receiver.deadline());
     }
 

@@ -1,13 +1,12 @@
-//! Puts a publisher's retained messages ahead of its live ones (wire format, "History").
+//! Fetches the messages that a publisher has retained for a subscription (wire format, "History").
 //!
-//! History comes on a lane for each subscription. The live lanes never wait for it: what they
-//! bring meanwhile is set aside for that subscription, and delivered behind the history.
+//! The publisher offers each subscription its history on a replay lane of its own. A receiver here
+//! tells the subscription's streams what to await, requests that page by page, and reads the lane.
+//! The live lanes never wait for a replay: each stream buffers its live messages meanwhile
+//! (`delivery::merge`).
 
-mod memory;
-mod merge;
-mod replay;
-mod replays;
+mod fetcher;
+mod receiver;
+mod receivers;
 
-pub(crate) use self::memory::Allowance;
-pub(crate) use self::merge::ReplayMerge;
-pub(crate) use self::replays::Replays;
+pub(crate) use self::receivers::ReplayReceivers;

@@ -1,77 +1,102 @@
-//! Whether a lane's group reaches this node (wire format, "When multicast fails").
+//! Decides whether a lane's multicast group reaches this node (wire format, "When multicast
+//! fails").
+//!
+//! The publisher probes with two heartbeats, one to the group and one by unicast. Multicast is
+//! suspect after a probe that arrives only by unicast, and down after many in a row.
 
 use std::time::Duration;
 
 use crate::base::time::Time;
 
-/// The publisher sends each probe both ways. Even at 50% loss, chance drops this many of the one
-/// kind in a row only once in 65,000 tries.
-const MISSES: u32 = 16;
+/// Even at 50% loss, chance drops this many multicast probes in a row only once in 65,000 tries.
+const MAX_MISSED_PROBES: u32 = 16;
 
-/// Probes that queued up while this node was busy count for no more than one.
-const SILENCE: Duration = Duration::from_millis(150);
+/// The missed probes must span this long, as many can queue up while this node is busy.
+const MIN_SILENCE: Duration = Duration::from_millis(150);
 
-/// The two halves of a probe arrive within this of each other.
-const PAIRED: Duration = Duration::from_millis(10);
+/// The two heartbeats of a probe arrive within this time of each other.
+const PROBE_SPREAD: Duration = Duration::from_millis(10);
 
-/// After a failure the group must be heard for this long, and twice as long after each next one.
-const FIRST_TRIAL: Duration = Duration::from_secs(2);
-const LONGEST_TRIAL: Duration = Duration::from_secs(64);
+/// After a failure, multicast must work for this long before it counts as up. Each further failure
+/// doubles the time.
+const FIRST_HOLD_DOWN: Duration = Duration::from_secs(2);
+const MAX_HOLD_DOWN: Duration = Duration::from_secs(64);
 
-/// A trial starts again after a longer silence than this. The publisher tries once a second.
-const LAPSE: Duration = Duration::from_secs(3);
+/// A longer silence restarts the hold-down. The publisher tries the group once a second.
+const MAX_RECOVERY_SILENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(crate) struct MulticastHealth {
-    pub multicast_down: bool,
+    is_down: bool,
     last_heard: Time,
     heard_since_probe: bool,
-    /// The probes in a row that came by unicast alone, and when the first did.
-    misses: (u32, Time),
-    /// Since when the group has been heard again, and for how long it must be.
-    trial: (Option<Time>, Duration),
+    /// The probes in a row that came by unicast alone, and the time of the first.
+    missed_probes: u32,
+    first_missed: Time,
+    /// While multicast is down: since when its packets have been arriving again.
+    recovering_since: Option<Time>,
+    /// Zero until the first failure.
+    hold_down: Duration,
 }
 
 impl MulticastHealth {
-    pub fn new(multicast_down: bool) -> Self {
-        let (misses, trial) = ((0, Time::ZERO), (None, Duration::ZERO));
-        Self { multicast_down, last_heard: Time::ZERO, heard_since_probe: false, misses, trial }
+    pub fn new(is_down: bool) -> Self {
+        Self {
+            is_down,
+            last_heard: Time::ZERO,
+            heard_since_probe: false,
+            missed_probes: 0,
+            first_missed: Time::ZERO,
+            recovering_since: None,
+            hold_down: Duration::ZERO,
+        }
     }
 
+    #[inline]
+    pub fn is_down(&self) -> bool {
+        self.is_down
+    }
+
+    #[inline]
     pub fn is_suspect(&self) -> bool {
-        self.misses.0 > 0
+        self.missed_probes > 0
     }
 
-    /// Whether the group has ever been given up on this lane.
+    /// Whether probes have ever shown multicast to be down on this lane.
     pub fn has_failed(&self) -> bool {
-        !self.trial.1.is_zero()
+        !self.hold_down.is_zero()
     }
 
-    /// A packet has come by multicast. Returns whether that ends a deafness.
+    /// A packet has come by multicast. Returns whether that brings multicast back up.
     #[inline]
     pub fn on_multicast(&mut self, now: Time) -> bool {
-        let before = std::mem::replace(&mut self.last_heard, now);
-        (self.heard_since_probe, self.misses.0) = (true, 0);
-        if !self.multicast_down {
+        let previous = std::mem::replace(&mut self.last_heard, now);
+        (self.heard_since_probe, self.missed_probes) = (true, 0);
+        if !self.is_down {
             return false;
         }
-        self.trial.0.take_if(|_| now - before > LAPSE);
-        self.multicast_down = now - *self.trial.0.get_or_insert(now) < self.trial.1;
-        !self.multicast_down
+        self.recovering_since.take_if(|_| now - previous > MAX_RECOVERY_SILENCE);
+        self.is_down = now - *self.recovering_since.get_or_insert(now) < self.hold_down;
+        !self.is_down
     }
 
-    /// A heartbeat has come by unicast. Returns whether that makes the lane deaf.
+    /// A heartbeat has come by unicast. Returns whether that takes multicast down.
     pub fn on_probe(&mut self, now: Time) -> bool {
-        let paired = std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PAIRED;
-        if self.multicast_down || paired {
+        let is_paired =
+            std::mem::take(&mut self.heard_since_probe) && now - self.last_heard < PROBE_SPREAD;
+        if self.is_down || is_paired {
             return false;
         }
-        self.misses = (self.misses.0 + 1, if self.is_suspect() { self.misses.1 } else { now });
-        self.multicast_down = self.misses.0 >= MISSES && now - self.misses.1 >= SILENCE;
-        if self.multicast_down {
-            self.misses.0 = 0;
-            self.trial = (None, (self.trial.1 * 2).clamp(FIRST_TRIAL, LONGEST_TRIAL));
+        if !self.is_suspect() {
+            self.first_missed = now;
         }
-        self.multicast_down
+        self.missed_probes += 1;
+        self.is_down =
+            self.missed_probes >= MAX_MISSED_PROBES && now - self.first_missed >= MIN_SILENCE;
+        if self.is_down {
+            (self.missed_probes, self.recovering_since) = (0, None);
+            self.hold_down = (self.hold_down * 2).clamp(FIRST_HOLD_DOWN, MAX_HOLD_DOWN);
+        }
+        self.is_down
     }
 }

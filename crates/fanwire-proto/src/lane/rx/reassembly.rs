@@ -1,4 +1,4 @@
-//! Puts fragments together. A lane carries one fragmented message at a time.
+//! Reassembles messages from their fragments. A lane carries one fragmented message at a time.
 
 use std::time::Duration;
 
@@ -9,38 +9,41 @@ use crate::base::time::Time;
 use crate::wire::Fragment;
 
 /// Messages up to this size never wait for memory.
-pub(crate) const SMALL: usize = 128 << 10;
+pub(crate) const MAX_SMALL_MESSAGE: usize = 128 << 10;
 
-/// After this a message may take more than the pool's budget. The one that it waits for may never
-/// end: its publisher may be held back by a node that began the same two in the other order.
-const SHORT_WAIT: Duration = Duration::from_millis(500);
+/// A message that has waited this long may take more than the pool's budget. The message ahead of
+/// it may never complete, if another subscriber began the same two in the opposite order and so
+/// holds that message's publisher back.
+const OVERDRAFT_AFTER: Duration = Duration::from_millis(500);
 
-/// If even that is not enough, and no large message moves for this long, the waiting one is lost.
-const DEADLOCK: Duration = Duration::from_secs(10);
+/// A message that still has no memory is lost when no large message has grown for this long.
+const DEADLOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum AssemblyResult<'a> {
-    Whole(&'a [u8]),
-    NotYet,
+    Complete(&'a [u8]),
+    Incomplete,
     /// Offer the fragment again when another message has been completed.
-    Wait,
+    Blocked,
     /// There is no memory for the message, and its other fragments will be ignored.
     Lost,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct FragmentAssembler {
-    /// The topic, number and length of the message in hand.
+    /// The topic, sequence number and length of the message being assembled.
     message: Option<(TopicId, u64, usize)>,
+    /// The buffer for small messages, which is kept between messages.
     small: Vec<u8>,
     small_charge: Option<Charge>,
-    /// While the message is large: the pool's buffer, and the bytes that are reserved there.
+    /// A large message's buffer from the pool, and the bytes that are reserved for it.
     large: Option<(Vec<u8>, usize)>,
-    refused_since: Option<Time>,
+    blocked_since: Option<Time>,
 }
 
 impl FragmentAssembler {
-    /// The last fragment may be offered again, and gives the message again.
+    /// Appends a fragment. Until `reset`, offering the last fragment again returns the message
+    /// again, so a caller whose queue is full need not copy it.
     pub fn add(
         &mut self,
         now: Time,
@@ -50,21 +53,21 @@ impl FragmentAssembler {
     ) -> AssemblyResult<'_> {
         let &Fragment { topic, seq, total, offset, bytes } = fragment;
         if offset == 0 {
-            self.finish(pool);
-            if total > SMALL
-                && let Err(refusal) = self.reserve(now, total, pool)
+            self.reset(pool);
+            if total > MAX_SMALL_MESSAGE
+                && let Err(result) = self.reserve(now, total, pool)
             {
-                return refusal;
+                return result;
             }
             self.message = Some((topic, seq, total));
         }
         if self.message != Some((topic, seq, total)) {
-            return AssemblyResult::NotYet;
+            return AssemblyResult::Incomplete;
         }
         let buffer = self.large.as_mut().map_or(&mut self.small, |(buffer, _)| buffer);
         if offset == buffer.len() && !try_append(buffer, bytes, total) {
             *buffer = Vec::new();
-            self.finish(pool);
+            self.reset(pool);
             return AssemblyResult::Lost;
         }
         let buffer = if let Some((buffer, _)) = &self.large {
@@ -75,7 +78,11 @@ impl FragmentAssembler {
             charge.set(self.small.capacity());
             &self.small
         };
-        if buffer.len() == total { AssemblyResult::Whole(buffer) } else { AssemblyResult::NotYet }
+        if buffer.len() == total {
+            AssemblyResult::Complete(buffer)
+        } else {
+            AssemblyResult::Incomplete
+        }
     }
 
     fn reserve(
@@ -84,21 +91,21 @@ impl FragmentAssembler {
         len: usize,
         pool: &mut Pool,
     ) -> Result<(), AssemblyResult<'static>> {
-        let since = self.refused_since.take().unwrap_or(now);
-        let has_waited = now - since >= SHORT_WAIT;
+        let since = self.blocked_since.take().unwrap_or(now);
+        let has_waited = now - since >= OVERDRAFT_AFTER;
         if pool.can_reserve(len) || (has_waited && pool.can_reserve_after_waiting(len)) {
             self.large = Some(pool.reserve(len));
             return Ok(());
         }
-        if now - since.max(pool.last_reassembly) >= DEADLOCK {
+        if now - since.max(pool.last_reassembly) >= DEADLOCK_TIMEOUT {
             return Err(AssemblyResult::Lost);
         }
-        self.refused_since = Some(since);
-        Err(AssemblyResult::Wait)
+        self.blocked_since = Some(since);
+        Err(AssemblyResult::Blocked)
     }
 
-    /// Forgets the message, whole or not.
-    pub fn finish(&mut self, pool: &mut Pool) {
+    /// Forgets the message, complete or not.
+    pub fn reset(&mut self, pool: &mut Pool) {
         self.message = None;
         self.small.clear();
         if let Some((buffer, reserved)) = self.large.take() {
@@ -112,34 +119,34 @@ mod tests {
     use super::*;
     use crate::base::limits::MAX_MESSAGE;
 
-    fn piece(seq: u64, total: usize, offset: usize, bytes: &[u8]) -> Fragment<'_> {
+    fn fragment(seq: u64, total: usize, offset: usize, bytes: &[u8]) -> Fragment<'_> {
         Fragment { topic: TopicId(0), seq, total, offset, bytes }
     }
 
     #[test]
-    fn a_message_with_a_piece_missing_is_never_whole_and_the_next_one_is() {
-        let (mut parts, pool, budget) =
+    fn a_message_with_a_fragment_missing_is_never_complete_and_the_next_one_is() {
+        let (mut assembler, pool, budget) =
             (FragmentAssembler::default(), &mut Pool::new(0), &Budget::new(0));
-        for part in [piece(1, 3, 0, b"a"), piece(1, 3, 2, b"c"), piece(2, 3, 1, b"yz")] {
-            assert_eq!(parts.add(Time::ZERO, &part, pool, budget), AssemblyResult::NotYet);
+        for part in [fragment(1, 3, 0, b"a"), fragment(1, 3, 2, b"c"), fragment(2, 3, 1, b"yz")] {
+            assert_eq!(assembler.add(Time::ZERO, &part, pool, budget), AssemblyResult::Incomplete);
         }
         assert_eq!(
-            parts.add(Time::ZERO, &piece(3, 2, 0, b"o"), pool, budget),
-            AssemblyResult::NotYet
+            assembler.add(Time::ZERO, &fragment(3, 2, 0, b"o"), pool, budget),
+            AssemblyResult::Incomplete
         );
-        let last = piece(3, 2, 1, b"k");
-        assert_eq!(parts.add(Time::ZERO, &last, pool, budget), AssemblyResult::Whole(b"ok"));
+        let last = fragment(3, 2, 1, b"k");
+        assert_eq!(assembler.add(Time::ZERO, &last, pool, budget), AssemblyResult::Complete(b"ok"));
     }
 
     #[test]
     fn large_messages_take_turns_when_memory_is_short() {
         let (mut one, mut other) = (FragmentAssembler::default(), FragmentAssembler::default());
         let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
-        let first = piece(1, 2 << 20, 0, b"a");
-        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Wait);
-        one.finish(pool);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
+        let first = fragment(1, 2 << 20, 0, b"a");
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::Incomplete);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Blocked);
+        one.reset(pool);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Incomplete);
     }
 
     #[test]
@@ -147,11 +154,11 @@ mod tests {
         let (mut one, mut other) = (FragmentAssembler::default(), FragmentAssembler::default());
         let (pool, budget) = (&mut Pool::new(1 << 20), &Budget::new(2 << 20));
         pool.set_available(2 << 20);
-        let (first, later) = (piece(1, MAX_MESSAGE, 0, b"a"), Time::ZERO + DEADLOCK);
-        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::NotYet);
-        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Wait);
-        one.add(later, &piece(1, MAX_MESSAGE, 1, b"b"), pool, budget);
-        assert_eq!(other.add(later, &first, pool, budget), AssemblyResult::Wait);
-        assert_eq!(other.add(later + DEADLOCK, &first, pool, budget), AssemblyResult::Lost);
+        let (first, later) = (fragment(1, MAX_MESSAGE, 0, b"a"), Time::ZERO + DEADLOCK_TIMEOUT);
+        assert_eq!(one.add(Time::ZERO, &first, pool, budget), AssemblyResult::Incomplete);
+        assert_eq!(other.add(Time::ZERO, &first, pool, budget), AssemblyResult::Blocked);
+        one.add(later, &fragment(1, MAX_MESSAGE, 1, b"b"), pool, budget);
+        assert_eq!(other.add(later, &first, pool, budget), AssemblyResult::Blocked);
+        assert_eq!(other.add(later + DEADLOCK_TIMEOUT, &first, pool, budget), AssemblyResult::Lost);
     }
 }

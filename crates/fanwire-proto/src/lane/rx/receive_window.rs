@@ -1,131 +1,65 @@
-//! How much a subscriber can take, and when it says so (wire format, "Credit").
-
-use std::time::Duration;
+//! How many packets a lane can take, which bounds its credit (wire format, "Credit").
 
 use crate::base::limits::MAX_RETAINED;
 use crate::base::pool::Pool;
-use crate::base::time::Time;
 
-/// How far beyond the next packet to read a lane keeps what arrives.
+/// How far beyond the next packet to be read a lane stores what arrives.
 pub(crate) const REORDER_LIMIT: u64 = 2 * MAX_RETAINED;
 
-/// How much of that it gives credit for. The rest is for publishers that do not wait.
-const CREDIT_LIMIT: u64 = 4096;
+/// How far beyond that packet a lane gives credit. The rest of `REORDER_LIMIT` is for publishers
+/// that do not wait for credit.
+const MAX_CREDIT: u64 = 4096;
 
-/// The packets that may be on their way over a link, or waiting for room in it.
-const LINK_CREDIT: u64 = 2048;
-
-/// A receipt that frees little credit waits this long for company.
-const RECEIPT_DELAY: Duration = Duration::from_millis(8);
+/// The most packets that a lane lets be in flight, over UDP or a link.
+const MAX_IN_FLIGHT: u64 = 2048;
 
 /// One lane's share of what a node can hold, in packets.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReceiveWindow {
-    /// In the kernel, not yet received.
+    /// The share of the socket's buffer, for packets that the node has yet to receive.
     pub socket: u64,
-    /// In the node, not yet read.
+    /// The share of the node's memory, for packets that it has received and not yet read.
     pub memory: u64,
-    /// What the node has left at this moment, for all of its lanes.
+    /// The memory that the node has left at this moment, for all of its lanes together.
     pub free: u64,
-    /// The publisher may wait for this credit. If not, a small window would only add reports.
-    pub heeded: bool,
+    /// The congestion window limits credit too. Where the publisher does not wait for this lane's
+    /// credit, a small window would only add statuses.
+    pub is_congestion_controlled: bool,
 }
 
 impl ReceiveWindow {
     /// A control lane shares the node's own socket with everything else, and is seldom busy.
-    pub const PRIVATE: Self =
-        Self { socket: 32, memory: CREDIT_LIMIT, free: CREDIT_LIMIT, heeded: true };
+    pub const CONTROL: Self =
+        Self { socket: 32, memory: MAX_CREDIT, free: MAX_CREDIT, is_congestion_controlled: true };
 
-    /// A link drops nothing and minds its own congestion, so only memory limits it.
-    pub fn on_link(self) -> Self {
-        Self { socket: LINK_CREDIT, heeded: false, ..self }
-    }
-
+    /// The window of each of `lanes` data lanes whose packets have `datagram` bytes.
     pub fn share(socket_buffer: usize, pool: &Pool, datagram: usize, lanes: usize) -> Self {
         // The kernel charges for the allocation that holds a packet, and for its descriptor.
         let charge = (datagram + 512).next_power_of_two() + 256;
-        // It also gives back up to a quarter of the buffer late.
+        // The kernel also releases up to a quarter of the buffer late.
         let packets = socket_buffer / 4 * 3 / charge;
-        let each = |total: usize, most: u64| ((total / lanes.max(1)) as u64).clamp(2, most);
+        let each = |total: usize, limit: u64| ((total / lanes.max(1)) as u64).clamp(2, limit);
         Self {
-            socket: each(packets, 2048),
-            memory: each(pool.limit() / datagram, CREDIT_LIMIT),
+            socket: each(packets, MAX_IN_FLIGHT),
+            memory: each(pool.limit() / datagram, MAX_CREDIT),
             free: (pool.room() / datagram) as u64,
-            heeded: true,
+            is_congestion_controlled: true,
         }
     }
-}
 
-/// How far a lane has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RxProgress {
-    pub received: u64,
-    pub credit: u64,
-}
-
-/// Decides when progress is worth a status packet.
-#[derive(Debug)]
-pub(crate) struct StatusTimer {
-    told: RxProgress,
-    granted: u64,
-    due: Time,
-    /// Tokens carry its progress, so it reports only when it is urged to.
-    is_quiet: bool,
-}
-
-impl StatusTimer {
-    /// The first report is due at once, as the publisher waits for it.
-    pub fn new(first: u64) -> Self {
-        let told = RxProgress { received: first, credit: first };
-        Self { told, granted: first, due: Time::ZERO, is_quiet: false }
+    /// A link drops nothing and has its own congestion control, so only memory limits it.
+    pub fn on_link(self) -> Self {
+        Self { socket: MAX_IN_FLIGHT, is_congestion_controlled: false, ..self }
     }
 
-    pub fn deadline(&self) -> Time {
-        self.due
-    }
-
-    /// The most credit that the publisher has been told of.
+    /// How many packets may be in flight beside the repairs of `missing` packets. Repairs take up
+    /// to half of the congestion window, as they use the same path.
     #[inline]
-    pub fn granted(&self) -> u64 {
-        self.granted
-    }
-
-    pub fn send_now(&mut self) {
-        self.due = Time::ZERO;
-    }
-
-    pub fn suspend(&mut self) {
-        self.is_quiet = true;
-        if self.due != Time::ZERO {
-            self.due = Time::NEVER;
+    pub(super) fn in_flight(&self, congestion_window: u64, missing: u64) -> u64 {
+        if !self.is_congestion_controlled {
+            return self.socket;
         }
-    }
-
-    pub fn resume(&mut self) {
-        if std::mem::take(&mut self.is_quiet) {
-            self.send_now();
-        }
-    }
-
-    pub fn grant(&mut self, credit: u64) {
-        self.granted = self.granted.max(credit);
-    }
-
-    #[inline]
-    pub fn observe(&mut self, now: Time, progress: RxProgress, window: u64) {
-        if self.is_quiet {
-            return;
-        }
-        if progress.credit >= self.told.credit + window.div_ceil(4) {
-            self.send_now();
-        } else if self.due == Time::NEVER && progress != self.told {
-            self.due = now + RECEIPT_DELAY;
-        }
-    }
-
-    pub fn sent(&mut self, progress: RxProgress) {
-        (self.told, self.due) = (progress, Time::NEVER);
-        self.grant(progress.credit);
+        congestion_window.saturating_sub(missing).max(congestion_window / 2).min(self.socket)
     }
 }
 

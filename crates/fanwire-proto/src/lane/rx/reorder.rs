@@ -6,16 +6,16 @@ use crate::base::pool::Pool;
 use crate::base::time::Time;
 
 /// A packet's frames, and when it arrived.
-type Slot = Option<(Vec<u8>, Time)>;
+type ReorderSlot = Option<(Vec<u8>, Time)>;
 
-/// The tables of all lanes may take the pool's budget again, and at least this much.
-const LEAST_TABLES: usize = 8 << 20;
+/// The slot tables of all lanes together may be as large as the pool's budget, or as this.
+const MIN_TABLE_BUDGET: usize = 8 << 20;
 
 #[derive(Debug)]
-pub(crate) struct ReorderBuffer {
-    /// The packet that is read next, which has the first slot.
+pub(super) struct ReorderBuffer {
+    /// The number of the next packet to be read, which has the first slot.
     next: u64,
-    slots: VecDeque<Slot>,
+    slots: VecDeque<ReorderSlot>,
 }
 
 impl ReorderBuffer {
@@ -27,14 +27,15 @@ impl ReorderBuffer {
         self.next
     }
 
-    /// A packet far ahead takes a slot for each one before it, however short it is itself.
+    /// Whether the table may grow to hold a packet. However short, a packet far ahead takes a slot
+    /// for each packet before it.
     pub fn has_slot(&self, number: u64, pool: &Pool) -> bool {
         number - self.next < self.slots.capacity().max(64) as u64
-            || pool.tables < pool.budget().max(LEAST_TABLES)
+            || pool.tables < pool.budget().max(MIN_TABLE_BUDGET)
     }
 
     fn table_size(&self) -> usize {
-        self.slots.capacity() * size_of::<Slot>()
+        self.slots.capacity() * size_of::<ReorderSlot>()
     }
 
     /// `size` is the lane's packet size, so that any buffer of the pool fits any packet.

@@ -1,4 +1,4 @@
-//! How this node reaches one publisher: by UDP, or over a link that it keeps up (wire format,
+//! Chooses the transport to one publisher, and keeps its link up if it needs one (wire format,
 //! "Transports").
 
 use std::net::SocketAddr;
@@ -12,61 +12,69 @@ use crate::transport::{Dial, DialError, Route, TransportKind, TxContext};
 
 /// A broken connection is made again at once, and then at growing intervals.
 const FIRST_REDIAL: Duration = Duration::from_millis(5);
-const REDIAL_CEILING: Duration = Duration::from_millis(250);
+const MAX_REDIAL: Duration = Duration::from_millis(250);
 
-/// After this many, a local publisher is taken to refuse this process.
-const REBUFFS: u8 = 3;
-/// A local publisher that cannot even accept a connection to close it leaves it unanswered.
-const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
-/// What an attempt to connect is counted as, in bytes.
-const SYN: usize = 60;
+/// After this many unanswered links in a row, a local publisher is taken to refuse this process.
+const MAX_FAILED_CONNECTS: u8 = 3;
+/// A local publisher with no descriptor left neither accepts a connection nor closes it.
+const LOCAL_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+/// What a TCP connection attempt counts against the anti-amplification limit.
+const SYN_BYTES: usize = 60;
 
 #[derive(Debug)]
-pub(crate) struct Connector {
-    /// This node's setting, and the publisher's.
-    pub own: Option<Transport>,
-    pub other: Option<Transport>,
+pub(super) struct Connector {
+    /// The setting `transport` of each node; `None` for `auto`.
+    pub own_setting: Option<Transport>,
+    pub publisher_setting: Option<Transport>,
+    /// `Local` is tried first where it is allowed, until the publisher proves to be elsewhere.
     pub kind: TransportKind,
     tcp_port: u16,
     link: Option<LinkId>,
     dialled_at: Time,
     redial: Backoff,
-    /// Some link has been answered, and whether the present one has.
+    /// The publisher has answered over some link.
     ever_answered: bool,
-    answered: bool,
+    /// The publisher has answered over the present link.
+    is_answered: bool,
     /// The links in a row that ended unanswered.
     failed_connects: u8,
-    /// The present trouble has been reported.
-    reported: bool,
-    /// The publisher's process was on this host, and is no more.
-    pub vanished: bool,
+    is_failure_reported: bool,
+    /// The publisher's process was on this host, and has exited.
+    pub has_vanished: bool,
 }
 
 impl Connector {
-    pub fn new(config: &Config, other: Option<Transport>, tcp_port: u16) -> Self {
-        let own = config.transport;
-        // Settings that differ are left to the publisher, which knows whether that matters.
-        let kind = match own.or(other) {
-            transport if other.is_some() && other != transport => TransportKind::Udp,
+    pub fn new(config: &Config, publisher_setting: Option<Transport>, tcp_port: u16) -> Self {
+        let own_setting = config.transport;
+        // Settings that differ are left to the publisher, which knows whether they are compatible.
+        let kind = match own_setting.or(publisher_setting) {
+            transport if publisher_setting.is_some() && publisher_setting != transport => {
+                TransportKind::Udp
+            }
             None if !config.shares_memory => TransportKind::Udp,
             None | Some(Transport::Shm) => TransportKind::Local,
             Some(Transport::Tcp) => TransportKind::Tcp,
             Some(Transport::Multicast | Transport::Unicast) => TransportKind::Udp,
         };
         Self {
-            own,
-            other,
+            own_setting,
+            publisher_setting,
             kind,
             tcp_port,
             link: None,
             dialled_at: Time::ZERO,
             redial: Backoff::starting_now(FIRST_REDIAL),
             ever_answered: false,
-            answered: false,
+            is_answered: false,
             failed_connects: 0,
-            reported: false,
-            vanished: false,
+            is_failure_reported: false,
+            has_vanished: false,
         }
+    }
+
+    /// Whether both nodes leave the transport open, so that a failing one may be replaced.
+    pub fn is_auto(&self) -> bool {
+        self.own_setting.or(self.publisher_setting).is_none()
     }
 
     pub fn link(&self) -> Option<LinkId> {
@@ -77,7 +85,7 @@ impl Connector {
         self.dialled_at
     }
 
-    /// `None` while there is no link, and there has to be one.
+    /// `None` while the transport needs a link and has none.
     pub fn route(&self, address: SocketAddr) -> Option<Route> {
         match self.kind {
             TransportKind::Udp => Some(Route::Unicast(address)),
@@ -94,7 +102,7 @@ impl Connector {
         }
     }
 
-    /// Makes the link, if one is lacking and its time has come.
+    /// Dials, if the transport needs a link and an attempt is due.
     pub fn connect(
         &mut self,
         now: Time,
@@ -103,9 +111,9 @@ impl Connector {
         tx: &mut TxContext<'_>,
     ) {
         if self.kind == TransportKind::Local
-            && self.own.or(self.other).is_none()
+            && self.is_auto()
             && !self.ever_answered
-            && now - self.dialled_at >= LOCAL_PATIENCE
+            && now - self.dialled_at >= LOCAL_ANSWER_TIMEOUT
             && let Some(link) = self.link.take()
         {
             tx.io.hang_up(link);
@@ -113,10 +121,10 @@ impl Connector {
             tx.telemetry.report(Notice::NoSharedMemory { node, error });
             self.kind = TransportKind::Udp;
         }
-        if self.route(address).is_some() || !self.redial.fire(now, REDIAL_CEILING) {
+        if self.route(address).is_some() || !self.redial.fire(now, MAX_REDIAL) {
             return;
         }
-        if self.kind == TransportKind::Tcp && !tx.can_send(address, SYN) {
+        if self.kind == TransportKind::Tcp && !tx.can_send(address, SYN_BYTES) {
             return;
         }
         let address = SocketAddr::new(address.ip(), self.tcp_port);
@@ -125,14 +133,14 @@ impl Connector {
         match (tx.io.dial(to), self.kind) {
             (Ok(link), _) => (self.link, self.dialled_at) = (Some(link), now),
             (Err(DialError::Failed(error)), TransportKind::Tcp) => {
-                self.fail(node, address, error, tx.telemetry)
+                self.report_failure(node, address, error, tx.telemetry)
             }
             (Err(DialError::Failed(error)), _) => {
                 tx.telemetry.report(Notice::NoSharedMemory { node, error });
                 self.kind = TransportKind::Udp;
             }
             (Err(DialError::NotHere), TransportKind::Local) if self.ever_answered => {
-                self.vanished = true
+                self.has_vanished = true
             }
             (Err(DialError::NotHere), TransportKind::Local) => self.kind = TransportKind::Udp,
             (Err(_), _) => {}
@@ -141,15 +149,15 @@ impl Connector {
 
     /// The publisher has answered over the link.
     pub fn on_welcome(&mut self, telemetry: &mut Telemetry) {
-        if self.link.is_some() && !std::mem::replace(&mut self.answered, true) {
+        if self.link.is_some() && !std::mem::replace(&mut self.is_answered, true) {
             telemetry.counters.reconnections +=
                 u64::from(self.ever_answered && self.kind == TransportKind::Tcp);
-            (self.ever_answered, self.reported) = (true, false);
+            (self.ever_answered, self.is_failure_reported) = (true, false);
             self.redial = Backoff::starting_now(FIRST_REDIAL);
         }
     }
 
-    /// There is no `error` if the publisher was known to be closing.
+    /// The link has broken. There is no `error` if the publisher was known to be closing.
     pub fn on_hangup(
         &mut self,
         node: NodeId,
@@ -159,20 +167,22 @@ impl Connector {
     ) {
         self.link = None;
         let address = SocketAddr::new(address.ip(), self.tcp_port);
-        self.failed_connects = if std::mem::take(&mut self.answered) {
+        self.failed_connects = if std::mem::take(&mut self.is_answered) {
             0
         } else {
             self.failed_connects.saturating_add(1)
         };
         match (self.kind, error) {
-            (TransportKind::Tcp, Some(error)) => self.fail(node, address, error.into(), telemetry),
-            (TransportKind::Local, _) if self.failed_connects >= REBUFFS => {
-                if !std::mem::replace(&mut self.reported, true) {
+            (TransportKind::Tcp, Some(error)) => {
+                self.report_failure(node, address, error.into(), telemetry)
+            }
+            (TransportKind::Local, _) if self.failed_connects >= MAX_FAILED_CONNECTS => {
+                if !std::mem::replace(&mut self.is_failure_reported, true) {
                     let error = "it hangs up on this process, and may be short of descriptors";
                     telemetry.report(Notice::NoSharedMemory { node, error: error.into() });
                 }
-                // With no other transport to take, it goes on trying.
-                if self.own.or(self.other).is_none() {
+                // If a setting demands shared memory, the connector goes on trying.
+                if self.is_auto() {
                     self.kind = TransportKind::Udp;
                 }
             }
@@ -180,21 +190,21 @@ impl Connector {
         }
     }
 
-    fn fail(
+    fn report_failure(
         &mut self,
         publisher: NodeId,
         address: SocketAddr,
         error: String,
         telemetry: &mut Telemetry,
     ) {
-        if !std::mem::replace(&mut self.reported, true) {
+        if !std::mem::replace(&mut self.is_failure_reported, true) {
             telemetry.report(Notice::NoConnection { publisher, address, error });
         }
     }
 
     /// Gives the link up, and returns it for closing.
     pub fn release(&mut self) -> Option<LinkId> {
-        self.answered = false;
+        self.is_answered = false;
         self.link.take()
     }
 }

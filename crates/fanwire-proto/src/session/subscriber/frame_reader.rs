@@ -1,42 +1,41 @@
-//! Reads a data lane's frames into the streams, stopping at cuts.
+//! Reads a data lane's frames into the streams, and stops at barriers.
 
-use super::Context;
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, SessionId};
-use crate::delivery::messages::Messages;
-use crate::delivery::{DeliveryOrder, Streams};
-use crate::lane::rx::ReadResult;
-use crate::lane::rx::reassembly::{AssemblyResult, FragmentAssembler, SMALL};
+use crate::delivery::{DeliveryContext, DeliveryOrder, Messages, Streams};
+use crate::lane::rx::{AssemblyResult, FragmentAssembler, MAX_SMALL_MESSAGE, ReadResult};
 use crate::peer_repair::ViewAssembler;
 use crate::wire::{Fragment, Frame};
 
 /// How far a session has come.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct SessionPosition {
+pub(super) struct SessionPosition {
     pub session: SessionId,
-    /// The last cut that it completed.
+    /// The last barrier that the session has completed.
     pub barrier: BarrierId,
 }
 
 #[derive(Debug)]
-pub(crate) struct FrameReader {
-    serves: DeliveryOrder,
-    pub via: Transport,
-    /// The last cut that it has reached. It goes no further until that is complete.
+pub(super) struct FrameReader {
+    order: DeliveryOrder,
+    /// The transport that the counters credit with the messages.
+    pub transport: Transport,
+    /// The last barrier that the reader has reached. It reads no further until that is complete.
     pub reached: BarrierId,
-    pub reassembly: FragmentAssembler,
+    pub assembler: FragmentAssembler,
     pub view: ViewAssembler,
 }
 
 impl FrameReader {
-    pub fn new(serves: DeliveryOrder, via: Transport, reached: BarrierId) -> Self {
-        Self {
-            serves,
-            via,
-            reached,
-            reassembly: FragmentAssembler::default(),
-            view: ViewAssembler::default(),
-        }
+    pub fn new(order: DeliveryOrder, transport: Transport, reached: BarrierId) -> Self {
+        let (assembler, view) = Default::default();
+        Self { order, transport, reached, assembler, view }
+    }
+
+    /// Whether the reader waits for the session to complete a barrier.
+    #[inline]
+    pub fn is_at_barrier(&self, at: SessionPosition) -> bool {
+        self.reached > at.barrier
     }
 
     #[inline(always)]
@@ -45,38 +44,44 @@ impl FrameReader {
         frame: Frame<'_>,
         at: SessionPosition,
         streams: &mut Streams,
-        cx: &mut Context,
+        cx: &mut DeliveryContext,
     ) -> ReadResult {
-        if self.reached > at.barrier {
-            return ReadResult::Wait;
+        if self.is_at_barrier(at) {
+            return ReadResult::Blocked;
         }
         match frame {
             Frame::Run(run) => {
-                return streams.deliver(Messages::Run(run), self.serves, self.via, cx);
+                return streams.deliver(Messages::Run(run), self.order, self.transport, cx);
             }
             Frame::Fragment(fragment) => return self.read_fragment(&fragment, streams, cx),
             Frame::Bind { topic, name } => {
-                if !streams.may_learn((topic, name), streams.applied_version, cx) {
-                    return ReadResult::Wait;
+                let version = streams.applied_version();
+                if !streams.can_bind_topic((topic, name), version, cx) {
+                    return ReadResult::Blocked;
                 }
-                streams.learn(topic, name, 1, streams.applied_version, cx);
+                streams.bind_topic((topic, name), 1, version, cx);
             }
             Frame::Barrier { barrier, sessions } if sessions.iter().any(|id| id == at.session) => {
                 self.reached = self.reached.max(barrier);
             }
-            Frame::UnknownMessages(header) if self.serves == DeliveryOrder::All => {
-                streams.pass(header.topic, header.end(), cx);
+            Frame::UnknownMessages(header) if self.order == DeliveryOrder::InOrder => {
+                streams.skip_to(header.topic, header.end(), cx);
             }
-            Frame::View(page) if self.serves == DeliveryOrder::All => self.view.add(&page),
+            Frame::View(page) if self.order == DeliveryOrder::InOrder => self.view.add(&page),
             _ => {}
         }
-        ReadResult::Taken
+        ReadResult::Consumed
     }
 
-    /// For a reader that takes packets in any order, to which cuts and new topics mean nothing.
-    pub fn read_messages(&mut self, frame: Frame<'_>, streams: &mut Streams, cx: &mut Context) {
+    /// Reads only messages. Barriers and new topics mean nothing to a reader in arrival order.
+    pub fn read_messages(
+        &mut self,
+        frame: Frame<'_>,
+        streams: &mut Streams,
+        cx: &mut DeliveryContext,
+    ) {
         match frame {
-            Frame::Run(run) => streams.deliver(Messages::Run(run), self.serves, self.via, cx),
+            Frame::Run(run) => streams.deliver(Messages::Run(run), self.order, self.transport, cx),
             Frame::Fragment(fragment) => self.read_fragment(&fragment, streams, cx),
             _ => return,
         };
@@ -84,32 +89,29 @@ impl FrameReader {
 
     fn read_fragment(
         &mut self,
-        part: &Fragment,
+        fragment: &Fragment,
         streams: &mut Streams,
-        cx: &mut Context,
+        cx: &mut DeliveryContext,
     ) -> ReadResult {
-        // A reader that runs ahead must not take memory that the main one may have to wait for.
-        let wanted =
-            streams.wants(part.topic) && (self.serves == DeliveryOrder::All || part.total <= SMALL);
-        let assembled = wanted.then(|| self.reassembly.add(cx.now, part, cx.pool, &cx.budgets.all));
-        let reading = match assembled {
-            None => ReadResult::Taken,
-            Some(AssemblyResult::NotYet) => return ReadResult::Taken,
-            Some(AssemblyResult::Wait) => ReadResult::Wait,
-            Some(AssemblyResult::Lost) => {
-                if self.serves == DeliveryOrder::All {
-                    streams.lose_message(part, cx);
+        let is_in_order = self.order == DeliveryOrder::InOrder;
+        // A reader that runs ahead must not take memory that the in-order reader may wait for.
+        if streams.wants(fragment.topic) && (is_in_order || fragment.total <= MAX_SMALL_MESSAGE) {
+            match self.assembler.add(cx.lane.now, fragment, cx.lane.pool, &cx.budgets.all) {
+                AssemblyResult::Incomplete => return ReadResult::Consumed,
+                AssemblyResult::Blocked => return ReadResult::Blocked,
+                AssemblyResult::Lost if is_in_order => streams.lose_message(fragment, cx),
+                AssemblyResult::Lost => {}
+                AssemblyResult::Complete(data) => {
+                    let &Fragment { topic, seq, .. } = fragment;
+                    let message = Messages::Reassembled { topic, seq, data };
+                    let result = streams.deliver(message, self.order, self.transport, cx);
+                    if result == ReadResult::Blocked {
+                        return result;
+                    }
                 }
-                ReadResult::Taken
             }
-            Some(AssemblyResult::Whole(data)) => {
-                let message = Messages::One { topic: part.topic, seq: part.seq, data };
-                streams.deliver(message, self.serves, self.via, cx)
-            }
-        };
-        if reading == ReadResult::Taken {
-            self.reassembly.finish(cx.pool);
         }
-        reading
+        self.assembler.reset(cx.lane.pool);
+        ReadResult::Consumed
     }
 }

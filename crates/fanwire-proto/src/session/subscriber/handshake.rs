@@ -11,21 +11,22 @@ use crate::transport::{Route, TxContext, Via};
 use crate::wire::{CAPABILITIES, List, Packet, Subscribe};
 
 const FIRST_RETRY: Duration = Duration::from_millis(1);
-const RETRY_CEILING: Duration = Duration::from_millis(100);
+const MAX_RETRY: Duration = Duration::from_millis(100);
 
-/// A long list backs off further, as a publisher that has no memory for it may refuse it for long.
-const CEILING_PER_PAGE: Duration = Duration::from_millis(10);
-const LONGEST_CEILING: Duration = Duration::from_secs(1);
+/// A long list of patterns backs off further, as a publisher that has no memory for the list may
+/// refuse it for long.
+const MAX_RETRY_PER_PAGE: Duration = Duration::from_millis(10);
+const MAX_ROUND_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The least time between two rounds of a list that takes several bursts.
+/// Sets the least time between two rounds of a list that takes several bursts.
 const PAUSE_PER_PAGE: Duration = Duration::from_millis(1);
 
 /// As many pages as a stock socket takes at once, with room to spare.
 const PAGES_PER_BURST: usize = 32;
 
-/// What a node asks of a publisher.
+/// The contents of a Subscribe packet that do not belong to the handshake itself.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request<'a> {
+pub(super) struct SubscribeParams<'a> {
     pub interface: IpAddr,
     pub private: bool,
     pub transport: Option<Transport>,
@@ -35,19 +36,21 @@ pub(crate) struct Request<'a> {
     pub pages: &'a [Vec<u8>],
 }
 
+/// Repeats Subscribe packets until the publisher has confirmed this node's patterns.
 #[derive(Debug)]
-pub(crate) struct Handshake {
+pub(super) struct SubscriberHandshake {
     secret: u64,
     pub challenge: u64,
     /// The address that the challenge is for.
     address: Option<SocketAddr>,
     /// The challenge has come back, so the publisher is really at its address.
-    pub is_answered: bool,
-    /// 0 until the publisher has given one. Until then it keeps no state for this node.
+    pub is_address_validated: bool,
+    /// 0 until the publisher has sent one. Until then the publisher keeps no state for this node.
     pub cookie: u64,
+    /// The latest session that this node has given up.
     pub abandoned: SessionId,
     /// The request changes nothing, and only shows whether the publisher answers.
-    pub is_check: bool,
+    pub is_probe: bool,
     /// Fires once for each round through all pages.
     timer: Backoff,
     next_page: usize,
@@ -56,16 +59,16 @@ pub(crate) struct Handshake {
     unanswered: Option<(Time, u64)>,
 }
 
-impl Handshake {
+impl SubscriberHandshake {
     pub fn new(secret: u64) -> Self {
         Self {
             secret,
             challenge: 0,
             address: None,
-            is_answered: false,
+            is_address_validated: false,
             cookie: 0,
             abandoned: SessionId::NONE,
-            is_check: false,
+            is_probe: false,
             timer: Backoff::STOPPED,
             next_page: 0,
             next_burst: Time::ZERO,
@@ -73,19 +76,19 @@ impl Handshake {
         }
     }
 
-    /// Each address gets a challenge of its own, from which no other can be told.
-    pub fn aim_at(&mut self, address: SocketAddr) {
+    /// Each address gets a challenge of its own, which reveals nothing about the others.
+    pub fn set_address(&mut self, address: SocketAddr) {
         if self.address.replace(address) != Some(address) {
-            (self.challenge, self.is_answered) = (keyed_hash(self.secret, address), false);
+            (self.challenge, self.is_address_validated) = (keyed_hash(self.secret, address), false);
         }
     }
 
     /// The publisher has proved a new address. Another challenge would make it end the session.
-    pub fn follow(&mut self, address: SocketAddr) {
+    pub fn migrate(&mut self, address: SocketAddr) {
         self.address = Some(address);
     }
 
-    pub fn note_welcome(&mut self) {
+    pub fn on_welcome(&mut self) {
         self.unanswered = None;
     }
 
@@ -95,14 +98,15 @@ impl Handshake {
         now - self.unanswered.get_or_insert((now, progress)).0
     }
 
-    /// A local link is found by the publisher's id, and so says nothing of its address.
-    pub fn note_answer(&mut self, challenge: u64, via: Via) {
-        self.is_answered |= challenge == self.challenge && !matches!(via, Via::Local(_));
+    /// An echo of the challenge validates the address. A local link is found by the publisher's id,
+    /// so an answer over it says nothing about the address.
+    pub fn on_answer(&mut self, challenge: u64, via: Via) {
+        self.is_address_validated |= challenge == self.challenge && !matches!(via, Via::Local(_));
     }
 
     pub fn restart(&mut self) {
         self.timer = Backoff::starting_now(FIRST_RETRY);
-        (self.next_page, self.next_burst, self.is_check) = (0, Time::ZERO, false);
+        (self.next_page, self.next_burst, self.is_probe) = (0, Time::ZERO, false);
     }
 
     pub fn stop(&mut self) {
@@ -117,39 +121,47 @@ impl Handshake {
         self.timer.due().max(self.next_burst)
     }
 
-    pub fn send(&mut self, now: Time, to: (NodeId, Route), request: Request, tx: &mut TxContext) {
+    /// Sends the next burst of pages.
+    pub fn send(
+        &mut self,
+        now: Time,
+        (publisher, route): (NodeId, Route),
+        params: SubscribeParams,
+        tx: &mut TxContext,
+    ) {
         // Without a cookie the patterns would be ignored.
-        let pages = if self.cookie == 0 { &[Vec::new()] } else { request.pages };
+        let pages = if self.cookie == 0 { &[Vec::new()] } else { params.pages };
         let burst = self.next_page..pages.len().min(self.next_page + PAGES_PER_BURST);
         self.next_page = if burst.end < pages.len() { burst.end } else { 0 };
         if self.next_page == 0 {
-            let ceiling = CEILING_PER_PAGE * pages.len() as u32;
-            self.timer.fire(now, ceiling.clamp(RETRY_CEILING, LONGEST_CEILING));
+            let ceiling = MAX_RETRY_PER_PAGE * pages.len() as u32;
+            self.timer.fire(now, ceiling.clamp(MAX_RETRY, MAX_ROUND_INTERVAL));
             if pages.len() > PAGES_PER_BURST {
-                self.next_burst = now + (PAUSE_PER_PAGE * pages.len() as u32).min(LONGEST_CEILING);
+                self.next_burst =
+                    now + (PAUSE_PER_PAGE * pages.len() as u32).min(MAX_ROUND_INTERVAL);
             }
         } else {
             self.next_burst = now + FIRST_RETRY;
         }
         for page in burst {
             let subscribe = Subscribe {
-                publisher: to.0,
+                publisher,
                 challenge: self.challenge,
                 cookie: self.cookie,
                 stamp: now.as_nanos(),
                 abandoned: self.abandoned,
-                interface: request.interface,
-                transport: request.transport,
-                hears_multicast: request.hears_multicast,
-                no_rings: request.no_rings,
-                private: request.private,
+                interface: params.interface,
+                transport: params.transport,
+                hears_multicast: params.hears_multicast,
+                no_rings: params.no_rings,
+                private: params.private,
                 capabilities: CAPABILITIES,
-                version: request.version,
+                version: params.version,
                 page: page as u16,
                 pages: pages.len() as u16,
                 patterns: List::from_encoded(&pages[page]),
             };
-            tx.send_unasked(to.1, &Packet::Subscribe(subscribe));
+            tx.send_unasked(route, &Packet::Subscribe(subscribe));
         }
     }
 }

@@ -1,43 +1,54 @@
-//! The lanes that a session follows, and the orders that change them (wire format, "Cuts").
+//! The lanes that a session receives, and the control frames that change them (wire format,
+//! "Barriers").
 
 use std::collections::VecDeque;
 
-use super::Context;
+use super::context::SessionContext;
 use super::frame_reader::SessionPosition;
 use super::rx_lane::RxLane;
-use super::shm_reader::{FinalStatus, QUANTUM, ShmReader};
+use super::shm_reader::{FinalStatus, QUANTUM, ShmPoll, ShmReader};
 use crate::base::ids::{BarrierId, LaneId, SessionId, Version};
 use crate::base::limits::MAX_LANES;
-use crate::delivery::EndReason;
-use crate::delivery::Streams;
-use crate::history::rx::Replays;
-use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
+use crate::base::pool::Pool;
+use crate::base::time::Time;
+use crate::delivery::{DeliveryContext, EndReason, Streams};
+use crate::history::rx::ReplayReceivers;
+use crate::lane::rx::{
+    FeedbackContext, LaneContext, LaneReceiver, PathState, ReadResult, ReceiveWindow, StatusHeader,
+};
 use crate::transport::ring::RingReader;
 use crate::wire::{Frame, Retained};
 
-/// What is left in the ring of a publisher that has gone is read in one turn. No ring is larger.
-const LAST_QUANTUM: usize = 256 << 20;
+/// The ring of a publisher that has gone is read to its end in one go. No ring is larger than this.
+const DRAIN_QUANTUM: usize = 256 << 20;
 
+/// During a barrier, the lanes that are joined and those that are left exist together.
+const MAX_DATA_LANES: usize = 2 * MAX_LANES;
+
+/// All lanes of a session but its control lane.
 #[derive(Debug)]
-pub(crate) struct LaneSet {
-    pub at: SessionPosition,
-    /// The cut under way, and the version that it honours.
+pub(super) struct LaneSet {
+    at: SessionPosition,
+    /// The barrier that is under way, and the version of this node's patterns that it applies.
     begun: (BarrierId, Version),
-    pub lanes: Vec<RxLane>,
-    pub rings: Vec<ShmReader>,
-    pub replays: Replays,
-    /// Readers whose orders are still to come. Only those of one lane are in the order of those.
-    pub offers: VecDeque<(LaneId, Box<dyn RingReader>)>,
-    /// Overruns of rings that have been left, which the publisher has yet to be told of.
-    pub partings: Vec<FinalStatus>,
-    /// A ring was ordered that had not been offered, so the session is of no use.
-    pub ring_missing: bool,
-    /// The publisher is gone, so what has arrived is all there will be.
-    pub draining: bool,
-    /// Grows whenever packets are stepped over, which asks the publisher for a table of topics.
-    pub skips: u64,
-    /// It has asked for a table since the last cut. The end of the next reports any later skips.
-    pub table_asked: bool,
+    pub data: Vec<RxLane>,
+    rings: Vec<ShmReader>,
+    pub replays: ReplayReceivers,
+    /// Rings that arrived before the Join frame that tells this node to read them. The rings of one
+    /// lane are queued in the order of that lane's Join frames.
+    pending_rings: VecDeque<(LaneId, Box<dyn RingReader>)>,
+    /// Statuses that are still owed for rings that have been left.
+    final_statuses: Vec<FinalStatus>,
+    /// A Join frame has named a ring that never arrived, so the session cannot go on.
+    is_ring_missing: bool,
+    /// The publisher is gone, so what has arrived is all that there will be.
+    is_draining: bool,
+    /// Grows whenever packets are skipped. The publisher answers each increase with a sequence
+    /// snapshot, which shows what those packets held.
+    skips: u64,
+    /// A status has been hurried for a skip since the last barrier. The status that confirms the
+    /// next barrier reports any later skips.
+    is_snapshot_requested: bool,
 }
 
 impl LaneSet {
@@ -45,123 +56,267 @@ impl LaneSet {
         Self {
             at: SessionPosition { session, barrier: BarrierId::default() },
             begun: Default::default(),
-            lanes: Vec::new(),
+            data: Vec::new(),
             rings: Vec::new(),
-            replays: Replays::new(),
-            offers: VecDeque::new(),
-            partings: Vec::new(),
-            ring_missing: false,
-            draining: false,
+            replays: ReplayReceivers::new(),
+            pending_rings: VecDeque::new(),
+            final_statuses: Vec::new(),
+            is_ring_missing: false,
+            is_draining: false,
             skips: 0,
-            table_asked: false,
+            is_snapshot_requested: false,
         }
+    }
+
+    #[inline]
+    pub fn position(&self) -> SessionPosition {
+        self.at
+    }
+
+    pub fn skips(&self) -> u64 {
+        self.skips
+    }
+
+    pub fn count_skip(&mut self) {
+        self.skips += 1;
     }
 
     #[inline]
     pub fn find(&mut self, id: LaneId) -> Option<&mut RxLane> {
-        self.lanes.iter_mut().find(|rx_lane| rx_lane.lane.id == id)
+        self.data.iter_mut().find(|lane| lane.receiver.id == id)
     }
 
-    /// A data lane waits for room in a queue.
+    pub fn has_rings(&self) -> bool {
+        !self.rings.is_empty()
+    }
+
+    #[inline]
+    pub fn is_ring_missing(&self) -> bool {
+        self.is_ring_missing
+    }
+
+    #[inline]
+    pub fn is_draining(&self) -> bool {
+        self.is_draining
+    }
+
+    /// Whether a data lane or a ring waits for room in a queue, or for memory.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.is_blocked(self.at))
+        self.data.iter().any(|lane| lane.is_blocked(self.at))
             || self.rings.iter().any(|ring| ring.is_blocked(self.at))
     }
 
-    pub fn read_lanes(&mut self, streams: &mut Streams, cx: &mut Context) {
-        for rx_lane in &mut self.lanes {
-            rx_lane.read_stored(self.at, streams, cx);
+    /// Whether a data lane or a ring has packets that have arrived and have not been read.
+    pub fn has_unread(&self) -> bool {
+        self.data.iter().any(|lane| lane.receiver.has_backlog())
+            || self.rings.iter().any(ShmReader::is_held)
+    }
+
+    /// A number that changes whenever a data lane or a ring is read further.
+    pub fn progress(&self) -> u64 {
+        let data = self.data.iter().map(|lane| lane.receiver.next());
+        data.chain(self.rings.iter().map(ShmReader::next)).fold(0, u64::wrapping_add)
+    }
+
+    pub fn on_ring(&mut self, lane: LaneId, reader: Box<dyn RingReader>) {
+        self.pending_rings.push_back((lane, reader));
+    }
+
+    pub fn request_ring_status(&mut self, id: LaneId) {
+        let rings = self.rings.iter_mut().filter(|ring| ring.id == id);
+        rings.for_each(|ring| ring.status_timer.send_now());
+    }
+
+    /// Reads the data lanes and rings as far as gaps, barriers and the queues allow.
+    pub fn read_stored(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
+        for lane in &mut self.data {
+            lane.read_stored(self.at, streams, cx);
         }
-        let quantum = if self.draining { LAST_QUANTUM } else { QUANTUM };
+        let quantum = if self.is_draining { DRAIN_QUANTUM } else { QUANTUM };
         for ring in &mut self.rings {
-            self.skips += u64::from(ring.read(quantum, self.at, streams, cx).skipped);
+            self.skips += u64::from(ring.read(quantum, self.at, streams, &mut cx.delivery).skipped);
         }
     }
 
-    /// Whether a lane has yet to be read up to a cut, which is no later than `packet`.
-    fn is_short_of(&self, id: LaneId, barrier: BarrierId, packet: u64) -> bool {
-        let lanes = self.lanes.iter().filter(|rx_lane| rx_lane.lane.id == id);
-        let rings = self.rings.iter().filter(|ring| ring.id == id);
-        (lanes.map(|l| (l.reached(), l.lane.next(), l.is_blocked(self.at))))
-            .chain(rings.map(|ring| (ring.reached(), ring.next(), ring.is_blocked(self.at))))
-            .any(|(reached, next, blocked)| {
-                reached < barrier && next <= packet && (!self.draining || blocked)
-            })
+    /// Reads what is new in the rings that are not held.
+    #[inline]
+    pub fn poll_rings(&mut self, streams: &mut Streams, cx: &mut DeliveryContext) -> ShmPoll {
+        let mut all = ShmPoll::default();
+        for ring in self.rings.iter_mut().filter(|ring| !ring.is_held()) {
+            let poll = ring.read(QUANTUM, self.at, streams, cx);
+            self.skips += u64::from(poll.skipped);
+            all.found_records |= poll.found_records;
+            all.has_more |= poll.has_more;
+        }
+        all
     }
 
-    fn join_ring(&mut self, id: LaneId, first: u64, barrier: BarrierId) -> ReadResult {
-        let offer = self.offers.iter().position(|(offered, _)| *offered == id);
-        let Some((_, reader)) = offer.and_then(|index| self.offers.remove(index)) else {
-            self.ring_missing = true;
-            return ReadResult::Wait;
-        };
-        self.rings.push(ShmReader::join(id, first, barrier, reader));
-        ReadResult::Taken
+    /// Returns false if a ring has something to read now.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.rings.iter_mut().all(ShmReader::prepare_sleep)
     }
 
-    pub fn apply(
-        &mut self,
-        order: Frame<'_>,
-        path: &PathState,
-        streams: &mut Streams,
-        cx: &mut Context,
-    ) -> ReadResult {
-        let (barrier, version) = self.begun;
-        match order {
-            Frame::Begin { barrier, version } => self.begun = (barrier, version),
-            Frame::Await { lane, packet } if self.is_short_of(lane, barrier, packet) => {
-                return ReadResult::Wait;
-            }
-            Frame::Leave { lane } => {
-                let left = self.lanes.extract_if(.., |rx_lane| rx_lane.lane.id == lane);
-                left.for_each(|rx_lane| rx_lane.discard(cx));
-                for ring in self.rings.extract_if(.., |ring| ring.id == lane) {
-                    self.partings.extend(ring.parting(self.at.barrier));
-                    ring.discard(cx);
+    /// Gives up all gaps and delivers what lies behind them, as far as barriers and queues allow.
+    pub fn read_past_gaps(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
+        for lane in &mut self.data {
+            lane.receiver.give_up(u64::MAX, cx.lane());
+            lane.read_stored(self.at, streams, cx);
+        }
+    }
+
+    /// The publisher is gone, so no gap will be repaired.
+    pub fn start_draining(&mut self, cx: &mut LaneContext) {
+        self.is_draining = true;
+        self.replays.give_up_gaps(cx);
+        for lane in &mut self.data {
+            lane.receiver.give_up(u64::MAX, cx);
+        }
+    }
+
+    /// Gives up the gaps that no subscription waits for any more, and returns when the next gap
+    /// gets that old.
+    pub fn give_up_expired_gaps(&mut self, cx: &mut DeliveryContext) -> Time {
+        let Some(delay) = cx.subscriptions.give_up_delay() else { return Time::NEVER };
+        let mut due = Time::NEVER;
+        for RxLane { receiver, .. } in &mut self.data {
+            while let Some(gap) = receiver.gaps().oldest() {
+                let (expiry, end) = (gap.detected_at + delay, gap.range.end);
+                if cx.lane.now < expiry {
+                    due = due.min(expiry);
+                    break;
+                }
+                self.skips += u64::from(receiver.give_up(end, &mut cx.lane));
+                // Only a sequence snapshot reveals a quiet topic's loss, or a missed new topic.
+                if !std::mem::replace(&mut self.is_snapshot_requested, true) {
+                    receiver.status_timer.send_now();
                 }
             }
+        }
+        due
+    }
+
+    /// Applies one frame of the control lane.
+    pub fn apply(
+        &mut self,
+        frame: Frame<'_>,
+        path: &PathState,
+        streams: &mut Streams,
+        cx: &mut SessionContext,
+    ) -> ReadResult {
+        let (barrier, version) = self.begun;
+        match frame {
+            Frame::Begin { barrier, version } => self.begun = (barrier, version),
+            Frame::Await { lane, packet } if self.is_short_of(lane, barrier, packet) => {
+                return ReadResult::Blocked;
+            }
+            Frame::Leave { lane } => self.leave(lane, cx),
             Frame::Join { lane, first, ring: true, .. } => {
                 return self.join_ring(lane, first, barrier);
             }
-            // During a cut, the lanes that are joined and those that are left overlap.
             Frame::Join { lane, first, group, members, direct, .. }
-                if self.find(lane).is_none() && self.lanes.len() < 2 * MAX_LANES =>
+                if self.find(lane).is_none() && self.data.len() < MAX_DATA_LANES =>
             {
-                let lane = LaneReceiver::shared(lane, first, members, path);
-                self.lanes.push(RxLane::join(lane, (group, direct), barrier, path, cx));
+                let receiver = LaneReceiver::data(lane, first, members, path);
+                self.data.push(RxLane::join(receiver, group, direct, barrier, path, cx));
             }
             Frame::Topic { topic, name, .. } | Frame::Retained(Retained { topic, name, .. })
-                if !streams.may_learn((topic, name), version, cx) =>
+                if !streams.can_bind_topic((topic, name), version, &cx.delivery) =>
             {
-                return ReadResult::Wait;
+                return ReadResult::Blocked;
             }
-            // The lanes may have passed more of a topic than its first table accounts for.
             Frame::Topic { topic, next, name } => {
-                self.skips += u64::from(streams.learn(topic, name, next, version, cx));
+                // The data lanes may have dropped later messages of a missed topic while it was
+                // unknown, and only another snapshot can account for those.
+                let was_missed = streams.bind_topic((topic, name), next, version, &mut cx.delivery);
+                self.skips += u64::from(was_missed);
             }
-            Frame::Retained(offer) => self.replays.on_offer(&offer, path, streams, cx),
-            Frame::Resume => {
-                self.replays.on_resume();
-                if self.at.barrier == BarrierId::default() {
-                    // What an earlier session was to bring, and this one has not offered again.
-                    streams.forgo_history(|lane| lane < self.at.session.control_lane(), cx);
-                }
-                self.at.barrier = self.at.barrier.max(barrier);
-                self.table_asked = false;
-                streams.honour(version);
-                // The publisher believes a report of a new lane only from after the cut.
-                let joined = self.lanes.iter_mut().filter(|lane| lane.reached() == barrier);
-                joined.for_each(|rx_lane| rx_lane.lane.status_timer.send_now());
-                let joined = self.rings.iter_mut().filter(|ring| ring.reached() == barrier);
-                joined.for_each(|ring| ring.status_timer.send_now());
-                self.read_lanes(streams, cx);
+            Frame::Retained(offer) => {
+                self.replays.on_offer(&offer, path, streams, &mut cx.delivery)
             }
-            Frame::End { aborted: false } => streams.end(EndReason::Closed, cx),
-            Frame::End { aborted: true } => streams.end(EndReason::Aborted, cx),
-            Frame::Direct(piece) => cx.sink.take_direct(streams.source, piece),
+            Frame::Resume => self.complete_barrier(streams, cx),
+            Frame::End { aborted: false } => streams.end(EndReason::Closed, &mut cx.delivery),
+            Frame::End { aborted: true } => streams.end(EndReason::Aborted, &mut cx.delivery),
+            Frame::Direct(fragment) => cx.delivery.sink.take_direct(streams.publisher, fragment),
             _ => {}
         }
-        ReadResult::Taken
+        ReadResult::Consumed
+    }
+
+    /// Whether a lane has yet to be read up to `barrier`, which lies no later than `packet`. While
+    /// draining, only a blocked lane can still get there.
+    fn is_short_of(&self, id: LaneId, barrier: BarrierId, packet: u64) -> bool {
+        let is_short = |reached: BarrierId, next: u64, is_blocked: bool| {
+            reached < barrier && next <= packet && (!self.is_draining || is_blocked)
+        };
+        let mut data = self.data.iter().filter(|lane| lane.receiver.id == id);
+        let mut rings = self.rings.iter().filter(|ring| ring.id == id);
+        data.any(|lane| is_short(lane.reached(), lane.receiver.next(), lane.is_blocked(self.at)))
+            || rings.any(|ring| is_short(ring.reached(), ring.next(), ring.is_blocked(self.at)))
+    }
+
+    fn join_ring(&mut self, id: LaneId, first: u64, barrier: BarrierId) -> ReadResult {
+        let index = self.pending_rings.iter().position(|(lane, _)| *lane == id);
+        let Some((_, reader)) = index.and_then(|index| self.pending_rings.remove(index)) else {
+            self.is_ring_missing = true;
+            return ReadResult::Blocked;
+        };
+        self.rings.push(ShmReader::join(id, first, barrier, reader));
+        ReadResult::Consumed
+    }
+
+    fn leave(&mut self, id: LaneId, cx: &mut SessionContext) {
+        self.data.extract_if(.., |lane| lane.receiver.id == id).for_each(|lane| lane.discard(cx));
+        for ring in self.rings.extract_if(.., |ring| ring.id == id) {
+            self.final_statuses.extend(ring.final_status(self.at.barrier));
+            ring.discard(cx.lane().pool);
+        }
+    }
+
+    fn complete_barrier(&mut self, streams: &mut Streams, cx: &mut SessionContext) {
+        let (barrier, version) = self.begun;
+        self.replays.on_barrier_complete();
+        if self.at.barrier == BarrierId::default() {
+            // The first barrier has offered again whatever remains of earlier sessions' replays.
+            let control_lane = self.at.session.control_lane();
+            streams.give_up_replays(|lane| lane < control_lane, &mut cx.delivery);
+        }
+        self.at.barrier = self.at.barrier.max(barrier);
+        self.is_snapshot_requested = false;
+        streams.on_barrier_complete(version);
+        // The publisher ignores a new lane's statuses until they confirm the barrier.
+        let data = self.data.iter_mut().filter(|lane| lane.reached() == barrier);
+        data.for_each(|lane| lane.receiver.status_timer.send_now());
+        let rings = self.rings.iter_mut().filter(|ring| ring.reached() == barrier);
+        rings.for_each(|ring| ring.status_timer.send_now());
+        self.read_stored(streams, cx);
+    }
+
+    /// Sends the NAKs, statuses and history requests that are due. Each data lane gets `window`.
+    pub fn send(&mut self, header: &StatusHeader, window: ReceiveWindow, cx: &mut FeedbackContext) {
+        self.final_statuses.drain(..).for_each(|status| status.send(header, cx.tx));
+        for lane in &mut self.data {
+            lane.receiver.window = window;
+            lane.send_feedback(header, self.at, cx);
+        }
+        self.rings.iter_mut().for_each(|ring| ring.send_status(header, self.at, cx));
+        self.replays.send(header, window, cx);
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        let data = self.data.iter().map(|lane| lane.receiver.deadline());
+        let rings = self.rings.iter().map(|ring| ring.status_timer.deadline());
+        data.chain(rings).fold(self.replays.deadline(), Time::min)
+    }
+
+    pub fn discard_rings(&mut self, pool: &mut Pool) {
+        self.rings.drain(..).for_each(|ring| ring.discard(pool));
+    }
+
+    pub fn discard(self, cx: &mut SessionContext) {
+        self.replays.discard(cx.lane().pool);
+        self.data.into_iter().for_each(|lane| lane.discard(cx));
+        self.rings.into_iter().for_each(|ring| ring.discard(cx.lane().pool));
     }
 }

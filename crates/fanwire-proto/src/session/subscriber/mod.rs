@@ -1,414 +1,421 @@
-//! The subscribing half of a node.
+//! The subscribing half of a node. It may use every layer below `session`.
+//!
+//! A data packet goes down this chain, in which each object owns the next:
+//!
+//! | Object | One for each | Job |
+//! |---|---|---|
+//! | [`Inbound`] | node | Finds the packet's publisher, and keeps the deadlines of all |
+//! | `RemotePublisher` | publisher | Opens and ends sessions, and owns the streams that outlive them |
+//! | `RxSession` | session | Finds the packet's lane, and applies the control lane's frames |
+//! | `RxLane` or `ShmReader` | data lane | Puts packets in order, or reads a ring |
+//! | `FrameReader` | reader of a lane | Stops at barriers, and passes messages to `delivery` |
 
-pub(crate) mod connector;
+mod connection;
+mod connector;
+mod context;
 mod frame_reader;
 mod handshake;
 mod lane_set;
-mod links;
 mod memory;
 mod peer_routing;
-mod reachability;
-pub(crate) mod remote_publisher;
-pub(crate) mod rx_lane;
-pub(crate) mod session;
+mod remote_publisher;
+mod rx_lane;
+mod session;
 mod shm_reader;
-pub(crate) mod skew;
 mod socket_ops;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use self::connector::Connector;
-use self::handshake::Request;
-use self::memory::{Budgets, Silent};
-use self::remote_publisher::{Presence, RemotePublisher};
-use self::socket_ops::PendingSocketOps;
-use crate::base::budget::Budget;
-use crate::base::config::{Config, Transport};
-use crate::base::ids::{NodeId, SubscriptionId, Version};
-use crate::base::interests::Interests;
+pub(crate) use self::connection::DiscoveredPublisher;
+use self::connection::{Liveness, PublisherConnection, SubscribeTarget};
+pub(crate) use self::context::RxContext;
+use self::context::RxResources;
+use self::memory::StreamReclaimer;
+use self::remote_publisher::RemotePublisher;
+use self::session::RxSession;
+use crate::base::budget::{Budget, Shortage};
+use crate::base::config::Config;
+use crate::base::ids::{LinkId, NodeId, SubscriptionId, Version};
 use crate::base::pool::Pool;
-use crate::base::rng::Rng;
 use crate::base::time::Time;
-use crate::delivery::Sink;
-pub use crate::delivery::subscriptions::SubscriptionOptions;
-use crate::delivery::subscriptions::Subscriptions;
-use crate::lane::rx::receive_window::ReceiveWindow;
+use crate::delivery::{SubscriptionOptions, Subscriptions};
+use crate::discovery::Move;
+use crate::lane::rx::{FeedbackContext, ReceiveWindow};
 use crate::peer_repair::PeerRepair;
-use crate::telemetry::Telemetry;
-use crate::transport::TransportKind;
-use crate::transport::{TxContext, Via};
-use crate::wire::{Packet, StalledSet};
+use crate::transport::ring::{RingOffer, RingReader};
+use crate::transport::{LineProgress, TransportKind, TxContext, Via};
+use crate::wire::Packet;
 
-/// How often a full queue is looked at, if its application does not say that it has room.
+/// How often a full queue is tried again, if its application does not say that it has room.
 const BLOCKED_POLL: Duration = Duration::from_millis(20);
 
-/// The moment, and what lies outside this half of the node.
-pub(crate) struct RxContext<'a> {
-    pub now: Time,
-    pub sink: &'a mut dyn Sink,
-    pub telemetry: &'a mut Telemetry,
-}
-
-/// A publisher, as its beacons show it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DiscoveredPublisher {
-    pub node: NodeId,
-    pub address: SocketAddr,
-    pub tcp_port: u16,
-    pub transport: Option<Transport>,
-    /// They come by multicast.
-    pub heard: bool,
-    pub stalled: StalledSet,
-    pub rechecks: u64,
-}
-
-/// This node, and the largest packet that it may send.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LocalNode {
-    pub id: NodeId,
-    pub datagram: usize,
-}
-
-/// All that a publisher's packets can touch, apart from that publisher's own state.
-pub(crate) struct Context<'a> {
-    pub now: Time,
-    pub sink: &'a mut dyn Sink,
-    pub telemetry: &'a mut Telemetry,
-    pub subscriptions: &'a mut Subscriptions,
-    pub pool: &'a mut Pool,
-    pub budgets: &'a Budgets,
-    pub changes: &'a mut PendingSocketOps,
-    pub rng: &'a mut Rng,
-    pub own: LocalNode,
-}
-
-/// What all sources share.
-#[derive(Debug)]
-struct Common {
-    subscriptions: Subscriptions,
-    pool: Pool,
-    budgets: Budgets,
-    changes: PendingSocketOps,
-    rng: Rng,
-    own: LocalNode,
-}
-
-impl Common {
-    #[inline]
-    fn context<'a, 'o: 'a>(&'a mut self, rx: RxContext<'o>) -> Context<'a> {
-        let (
-            RxContext { now, sink, telemetry },
-            Self { subscriptions, pool, budgets, changes, rng, own },
-        ) = (rx, self);
-        Context { now, sink, telemetry, subscriptions, pool, budgets, changes, rng, own: *own }
-    }
-}
-
+/// This node's subscriptions, and its state for every publisher that it knows.
+///
+/// In each duty cycle the node passes on the packets that have arrived, and then calls
+/// `deliver_pending` and `send`.
 #[derive(Debug)]
 pub(crate) struct Inbound {
     config: Config,
-    own_id: NodeId,
     publishers: BTreeMap<NodeId, RemotePublisher>,
-    /// Those of them that may have rings to read.
-    local: Vec<NodeId>,
-    silent: Silent,
-    common: Common,
-    /// Once this node has heard of a region.
+    /// The publishers on this host, which may have rings to read.
+    local_publishers: Vec<NodeId>,
+    resources: RxResources,
+    reclaimer: StreamReclaimer,
+    /// Created at the first packet of any region.
     peers: Option<Box<PeerRepair>>,
-    nak_ranges: Vec<u8>,
-    /// No source has anything to send before this.
-    due: Time,
-    /// No wait for a gap reaches a subscription's limit before this.
-    waits_due: Time,
-    /// Some source may be waiting for room in a queue.
-    blocked: bool,
-    /// The sources have yet to hear of a change to the subscriptions.
-    changed: bool,
-    leaving: bool,
+    nak_buffer: Vec<u8>,
+    /// There is nothing to send to any publisher before this time.
+    send_due: Time,
+    /// No gap reaches a subscription's `max_delay` before this time.
+    max_delay_due: Time,
+    /// Some publisher may be waiting for room in a queue or in memory.
+    is_blocked: bool,
+    /// The subscriptions or the publishers have changed since `deliver_pending`.
+    is_dirty: bool,
+    is_leaving: bool,
+    /// Messages that had arrived were discarded when the node began to leave.
+    left_undelivered: bool,
     /// A publisher does not answer where it used to, so all nodes are to be asked for beacons.
     pub wants_solicit: bool,
-    /// Leaving discarded messages that had arrived.
-    left_undelivered: bool,
 }
 
 impl Inbound {
     pub fn new(config: &Config, budget: &Budget, own_id: NodeId, seed: u64) -> Self {
-        let common = Common {
-            subscriptions: Subscriptions::default(),
-            pool: Pool::new(config.memory / 2),
-            budgets: Budgets::new(budget),
-            changes: PendingSocketOps::default(),
-            rng: Rng::new(seed),
-            own: LocalNode { id: own_id, datagram: config.datagram },
-        };
         Self {
             config: config.clone(),
-            own_id,
             publishers: BTreeMap::new(),
-            local: Vec::new(),
-            silent: Silent::default(),
-            common,
+            local_publishers: Vec::new(),
+            resources: RxResources::new(config, budget, own_id, seed),
+            reclaimer: StreamReclaimer::default(),
             peers: None,
-            nak_ranges: Vec::new(),
-            due: Time::NEVER,
-            waits_due: Time::NEVER,
-            blocked: false,
-            changed: false,
-            leaving: false,
-            wants_solicit: false,
+            nak_buffer: Vec::new(),
+            send_due: Time::NEVER,
+            max_delay_due: Time::NEVER,
+            is_blocked: false,
+            is_dirty: false,
+            is_leaving: false,
             left_undelivered: false,
+            wants_solicit: false,
         }
     }
 
-    pub fn interests(&self) -> &Interests {
-        self.common.subscriptions.interests()
+    pub fn subscriptions(&self) -> &Subscriptions {
+        &self.resources.subscriptions
     }
 
-    pub fn version(&self) -> Version {
-        self.common.subscriptions.version()
-    }
-
-    pub fn shortest_delay(&self) -> Option<Duration> {
-        self.common.subscriptions.shortest_delay()
-    }
-
+    /// `None` if the node would have too many patterns.
     pub fn subscribe(
         &mut self,
         patterns: &[&str],
         options: SubscriptionOptions,
     ) -> Option<SubscriptionId> {
-        self.changed = true;
-        self.common.subscriptions.add(patterns, options)
+        self.is_dirty = true;
+        self.resources.subscriptions.add(patterns, options)
     }
 
     pub fn unsubscribe(&mut self, subscription: SubscriptionId) {
-        self.changed = true;
-        self.common.subscriptions.remove(subscription);
-        self.publishers.values_mut().for_each(|source| source.streams.unsubscribe(subscription));
+        self.is_dirty = true;
+        self.resources.subscriptions.remove(subscription);
+        for publisher in self.publishers.values_mut() {
+            publisher.streams.unsubscribe(subscription);
+        }
     }
 
-    /// Takes leave of other publishers. This node's own streams run on to their end.
+    /// Ends the sessions with other nodes. The streams of this node's own topics run to their end.
     pub fn leave(&mut self) {
-        self.changed = true;
-        self.leaving = true;
-        let mut others = self.publishers.values().filter(|source| source.id != self.own_id);
+        (self.is_dirty, self.is_leaving) = (true, true);
+        let mut others = self.publishers.values().filter(|it| it.id() != self.resources.local.id);
         self.left_undelivered = others.any(RemotePublisher::has_undelivered);
-        self.common.subscriptions.stop_waiting();
+        self.resources.subscriptions.stop_waiting();
+    }
+
+    /// Whether every other publisher has acknowledged that this node is leaving.
+    pub fn has_left(&self) -> bool {
+        let mut others = self.publishers.values().filter(|it| it.id() != self.resources.local.id);
+        !self.is_dirty && others.all(|publisher| !publisher.connection.handshake.is_running())
     }
 
     pub fn has_undelivered(&self) -> bool {
         self.left_undelivered || self.publishers.values().any(RemotePublisher::has_undelivered)
     }
 
-    /// Every publisher has acknowledged that this node is leaving.
-    pub fn has_left(&self) -> bool {
-        let mut others = self.publishers.values().filter(|source| source.id != self.own_id);
-        !self.changed && others.all(|source| !source.handshake.is_running())
-    }
-
-    /// A publisher's beacon has been heard.
-    pub fn meet(&mut self, met: DiscoveredPublisher, rx: RxContext<'_>) {
-        let DiscoveredPublisher { node, address, tcp_port, transport, heard, .. } = met;
-        let cx = &mut self.common.context(rx);
-        let source = self.publishers.entry(node).or_insert_with(|| {
-            self.changed = true;
-            let connector = Connector::new(&self.config, transport, tcp_port);
-            let mut source = RemotePublisher::new(
-                node,
-                address,
-                connector,
-                cx.rng.next_u64(),
-                &cx.budgets.tables,
-            );
-            self.silent.recognise(&mut source, cx);
-            source
-        });
-        source.heard = heard;
-        if source.is_unproven() && !source.address.ip().is_loopback() {
-            source.address = address;
-        }
-        if matches!(source.presence, Presence::Silent { .. }) && source.try_unsuspend(cx) {
-            source.revive(address, cx);
-        }
-        source.handshake.aim_at(source.address);
-        source.check_reachability(&met, self.own_id);
-        self.due = self.due.min(source.deadline());
-    }
-
     pub fn has_session_with(&self, node: NodeId) -> bool {
-        self.publishers.get(&node).is_some_and(|source| source.session.is_some())
+        self.publishers.get(&node).is_some_and(|publisher| publisher.session.is_some())
     }
 
-    /// A node has closed, or been silent for too long.
-    pub fn lose(&mut self, node: NodeId, closed: bool, rx: RxContext<'_>) {
-        let presence = if closed { Presence::Closed } else { Presence::Silent { since: rx.now } };
-        let Some(source) = self.publishers.get_mut(&node) else { return };
-        if source.presence != Presence::Closed {
-            source.lose(presence, &mut self.common.context(rx));
+    /// Where a publisher is reached, once it has answered there.
+    pub fn address_of(&self, node: NodeId) -> Option<SocketAddr> {
+        let connection = &self.publishers.get(&node)?.connection;
+        connection.handshake.is_address_validated.then_some(connection.address)
+    }
+
+    /// Whether a handshake with the publisher is under way.
+    pub fn awaits_answer(&self, node: NodeId) -> bool {
+        self.publishers.get(&node).is_some_and(|it| it.connection.handshake.is_running())
+    }
+
+    pub fn on_publisher_beacon(&mut self, beacon: DiscoveredPublisher, rx: RxContext<'_>) {
+        let (now, node, cx) = (rx.now, beacon.node, &mut self.resources.context(rx));
+        let publisher = self.publishers.entry(node).or_insert_with(|| {
+            self.is_dirty = true;
+            let secret = cx.lane().rng.next_u64();
+            let connection = PublisherConnection::new(&beacon, &self.config, secret);
+            let mut publisher = RemotePublisher::new(connection, &cx.delivery.budgets.tables);
+            if let Some(last) = self.reclaimer.take_forgotten(node) {
+                publisher.streams.forgotten = last;
+                cx.telemetry().report_shortage(now, node, Shortage::Positions);
+            }
+            publisher
+        });
+        publisher.on_beacon(&beacon, cx);
+        self.send_due = self.send_due.min(publisher.deadline());
+    }
+
+    /// A node has closed, or else has been silent for too long.
+    pub fn on_peer_lost(&mut self, node: NodeId, closed: bool, rx: RxContext<'_>) {
+        let liveness = if closed { Liveness::Closed } else { Liveness::Silent { since: rx.now } };
+        let Some(publisher) = self.publishers.get_mut(&node) else { return };
+        if publisher.connection.liveness != Liveness::Closed {
+            publisher.on_lost(liveness, &mut self.resources.context(rx));
         }
-        self.blocked = true;
+        self.is_blocked = true;
+    }
+
+    /// A node has proved that it has a new address.
+    pub fn on_peer_moved(&mut self, moved: Move) {
+        let publisher = self.publishers.get_mut(&moved.node);
+        if let Some(publisher) = publisher.filter(|it| it.connection.address == moved.from) {
+            publisher.connection.on_moved(moved, &mut self.resources.socket_ops);
+            publisher.session.iter_mut().for_each(RxSession::send_statuses_now);
+            self.send_due = Time::ZERO;
+        }
+    }
+
+    /// This node's own address has changed.
+    pub fn set_interface(&mut self, interface: IpAddr) {
+        self.config.interface = interface;
+        for RemotePublisher { connection, .. } in self.publishers.values_mut() {
+            if !connection.address.ip().is_loopback() {
+                connection.reconnect(&mut self.resources.socket_ops);
+            }
+        }
+        self.send_due = Time::ZERO;
     }
 
     /// Takes a packet that a publisher addressed to its subscribers.
     #[inline]
     pub fn on_packet(&mut self, node: NodeId, packet: &Packet, via: Via, rx: RxContext<'_>) {
-        let Some(source) = self.publishers.get_mut(&node) else { return };
-        let cx = &mut self.common.context(rx);
-        match (packet, source.live_session()) {
-            (Packet::Data(data), Some((session, streams))) => {
-                session.on_data(data, via, streams, cx)
-            }
-            (Packet::Heartbeat(beat), Some((session, streams))) => {
-                session.on_heartbeat(beat, via, streams, cx)
-            }
-            (Packet::Refused(refused), Some((session, streams))) => {
-                session.on_refused(refused, streams, cx)
-            }
-            (Packet::Retry(retry), _) => {
-                source.handshake.note_answer(retry.challenge, via);
-                source.on_retry(cx.now, retry);
-            }
-            (Packet::Welcome(welcome), _) => {
-                source.handshake.note_answer(welcome.challenge, via);
-                source.on_welcome(welcome, cx);
-            }
-            (Packet::Evicted(evicted), _) if evicted.subscriber == self.own_id => {
-                source.on_evicted(evicted, cx);
-            }
-            _ => {}
-        }
-        source.check_rings(cx);
-        self.waits_due = self.waits_due.min(source.enforce_delays(cx));
-        self.due = self.due.min(source.deadline());
-        self.blocked |= source.is_blocked();
+        let Some(publisher) = self.publishers.get_mut(&node) else { return };
+        let cx = &mut self.resources.context(rx);
+        publisher.on_packet(packet, via, cx);
+        self.max_delay_due = self.max_delay_due.min(publisher.enforce_max_delay(cx));
+        self.send_due = self.send_due.min(publisher.deadline());
+        self.is_blocked |= publisher.is_blocked();
     }
 
-    /// Passes on changed subscriptions, delivers what was waiting for room, and ends the waits
-    /// that have reached their limit.
+    /// One of two networks has brought a copy of a lane's packet. If it is the first copy,
+    /// `on_packet` follows.
+    pub fn on_line_progress(&mut self, now: Time, progress: LineProgress) {
+        let Some(publisher) = self.publishers.get_mut(&progress.publisher) else { return };
+        if let Some((session, _)) = publisher.live_session() {
+            session.on_line_progress(now, progress, &mut self.resources.rng);
+            self.send_due = self.send_due.min(publisher.deadline());
+        }
+    }
+
+    pub fn on_hangup(&mut self, link: LinkId, error: &str, rx: RxContext<'_>) {
+        let Some(publisher) = publisher_on(&mut self.publishers, link) else { return };
+        // A publisher that has announced its end is expected to hang up.
+        let error = Some(error).filter(|_| !publisher.streams.is_end_announced());
+        publisher.connection.on_hangup(error, rx.telemetry);
+        self.send_due = self.send_due.min(publisher.deadline());
+    }
+
+    /// A publisher has shared a ring over its link, or the ring could not be mapped.
+    pub fn on_ring(
+        &mut self,
+        link: LinkId,
+        ring: Result<(RingOffer, Box<dyn RingReader>), String>,
+    ) {
+        let Some(publisher) = publisher_on(&mut self.publishers, link) else { return };
+        match ring {
+            Ok((offer, reader)) => publisher.on_ring(offer, reader),
+            Err(error) => publisher.ring_error = Some(error),
+        }
+    }
+
+    /// Tells a publisher that a queue has dropped messages which this node had acknowledged.
+    pub fn on_dropped_as_slow(&mut self, node: NodeId) {
+        let publisher = self.publishers.get_mut(&node);
+        if let Some((session, streams)) = publisher.and_then(RemotePublisher::live_session) {
+            streams.dropped_as_slow = true;
+            session.send_status_now();
+            self.send_due = Time::ZERO;
+        }
+    }
+
     #[inline]
-    pub fn catch_up(&mut self, rx: RxContext<'_>) {
-        if !(self.changed || self.blocked || rx.now >= self.waits_due) {
+    pub fn has_rings(&self) -> bool {
+        !self.local_publishers.is_empty()
+    }
+
+    /// Reads what is new in the rings, and returns whether one may have more.
+    #[inline]
+    pub fn read_rings(&mut self, rx: RxContext<'_>) -> bool {
+        let (cx, mut has_more) = (&mut self.resources.context(rx), false);
+        for node in &self.local_publishers {
+            let Some(publisher) = self.publishers.get_mut(node) else { continue };
+            let Some((session, streams)) = publisher.live_session() else { continue };
+            let poll = session.poll_rings(streams, cx);
+            if poll.found_records {
+                publisher.check_rings(cx);
+                self.send_due = self.send_due.min(publisher.deadline());
+                self.is_blocked |= publisher.is_blocked();
+            }
+            has_more |= poll.has_more;
+        }
+        has_more
+    }
+
+    /// Asks the rings' writers to wake this node. Returns false if a ring has something to read now.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.local_publishers.iter().all(|node| {
+            let session = self.publishers.get_mut(node).and_then(RemotePublisher::live_session);
+            session.is_none_or(|(session, _)| session.lanes.prepare_sleep())
+        })
+    }
+
+    /// Starts handshakes for changed subscriptions, delivers what was waiting for room, and stops
+    /// waiting for the gaps that have reached a `max_delay`.
+    #[inline]
+    pub fn deliver_pending(&mut self, rx: RxContext<'_>) {
+        if !(self.is_dirty || self.is_blocked || rx.now >= self.max_delay_due) {
             return;
         }
-        let (RxContext { now, sink, telemetry }, mut needs_review) = (rx, false);
-        let cx = &mut self.common.context(RxContext { now, sink, telemetry });
-        let current = (cx.subscriptions.version(), !cx.subscriptions.interests().is_empty());
-        let leaving = (Version(current.0.0 + 1), false);
-        (self.changed, self.blocked, self.waits_due) = (false, false, Time::NEVER);
-        self.publishers.retain(|&node, source| {
-            let wanted = if self.leaving && node != self.own_id { leaving } else { current };
-            if source.wanted != wanted {
-                source.ask(wanted.0, wanted.1, cx);
+        let (version, interests) =
+            (self.subscriptions().version(), self.subscriptions().interests());
+        let current = SubscribeTarget { version, has_patterns: !interests.is_empty() };
+        let leaving = SubscribeTarget { version: Version(version.0 + 1), has_patterns: false };
+        let (cx, mut needs_reclaim) = (&mut self.resources.context(rx), false);
+        (self.is_dirty, self.is_blocked, self.max_delay_due) = (false, false, Time::NEVER);
+        self.publishers.retain(|&node, publisher| {
+            let target = if self.is_leaving && node != cx.local.id { leaving } else { current };
+            if publisher.connection.target != target {
+                publisher.subscribe(target, cx);
             }
-            if std::mem::take(&mut source.connector.vanished) {
-                source.lose(Presence::Closed, cx);
-            } else if std::mem::take(&mut source.reachability.timed_out)
-                && source.presence == Presence::Live
-            {
-                source.lose(Presence::Silent { since: cx.now }, cx);
-            } else if source.is_blocked() {
-                source.retry_delivery(cx);
-                source.check_rings(cx);
+            if let Some(liveness) = publisher.connection.take_failure(cx.now()) {
+                publisher.on_lost(liveness, cx);
+            } else if publisher.is_blocked() {
+                publisher.retry_delivery(cx);
+                publisher.check_rings(cx);
             }
-            self.waits_due = self.waits_due.min(source.enforce_delays(cx));
-            self.blocked |= source.is_blocked();
-            self.due = self.due.min(source.deadline());
-            needs_review |= source.needs_memory_review();
-            !source.is_spent()
+            self.max_delay_due = self.max_delay_due.min(publisher.enforce_max_delay(cx));
+            self.send_due = self.send_due.min(publisher.deadline());
+            self.is_blocked |= publisher.is_blocked();
+            needs_reclaim |= StreamReclaimer::is_needed_for(publisher);
+            !publisher.is_finished()
         });
-        if needs_review {
-            self.review_memory(RxContext { now, sink, telemetry });
+        if needs_reclaim {
+            self.is_blocked |= self.reclaimer.reclaim(&mut self.publishers, cx);
         }
     }
 
+    /// Applies the pending socket operations, and sends the control packets that are due.
     #[inline]
     pub fn send(&mut self, now: Time, tx: &mut TxContext<'_>) {
-        self.common.changes.apply(tx.io);
+        self.resources.socket_ops.apply(tx.io);
         if self.peers.is_some() {
             self.serve_peers(now, tx);
         }
-        if now >= self.due {
-            self.serve_sources(now, tx);
-            self.common.changes.apply(tx.io);
+        if now >= self.send_due {
+            self.send_to_publishers(now, tx);
+            self.resources.socket_ops.apply(tx.io);
         }
     }
 
-    fn serve_sources(&mut self, now: Time, tx: &mut TxContext<'_>) {
-        let Common { subscriptions, pool, changes, rng, .. } = &mut self.common;
-        self.due = Time::NEVER;
-        for source in self.publishers.values_mut() {
-            if now >= source.handshake.deadline() {
-                if source.handshake.is_answered {
-                    tx.amplification.trust(source.address);
-                }
-                source.connector.connect(now, source.id, source.address, tx);
+    fn send_to_publishers(&mut self, now: Time, tx: &mut TxContext<'_>) {
+        let RxResources { subscriptions, pool, socket_ops, rng, .. } = &mut self.resources;
+        let cx = &mut FeedbackContext { now, tx, rng, nak_buffer: &mut self.nak_buffer };
+        self.send_due = Time::NEVER;
+        for (node, publisher) in &mut self.publishers {
+            let connection = &mut publisher.connection;
+            if now >= connection.handshake.deadline() {
+                let progress = publisher.session.as_ref().map_or(0, RxSession::progress);
                 self.wants_solicit |=
-                    source.watch_handshake(now, &self.config, changes, tx.telemetry);
-                self.changed |= source.connector.vanished || source.reachability.timed_out;
-                let is_local = source.connector.kind == TransportKind::Local;
-                if is_local && !self.local.contains(&source.id) {
-                    self.local.push(source.id);
+                    connection.send(now, progress, &self.config, subscriptions, socket_ops, cx.tx);
+                self.is_dirty |= connection.has_failed();
+                let is_local = connection.connector.kind == TransportKind::Local;
+                if is_local && !self.local_publishers.contains(node) {
+                    self.local_publishers.push(*node);
                 }
             }
-            let route = source.connector.route(source.address);
-            if let Some(route) = route.filter(|_| now >= source.handshake.deadline()) {
-                let (version, any_patterns) = source.wanted;
-                let nothing = [Vec::new()];
-                let pages = if any_patterns { subscriptions.pages() } else { &nothing };
-                let request = Request {
-                    interface: self.config.interface,
-                    private: self.config.private,
-                    transport: self.config.transport,
-                    hears_multicast: source.heard,
-                    no_rings: source.no_rings,
-                    version,
-                    pages,
+            if let Some(header) = publisher.status_header()
+                && let Some((session, _)) = publisher.live_session()
+            {
+                let (path, lanes) = (&session.path, socket_ops.lanes());
+                let share =
+                    ReceiveWindow::share(self.config.socket_buffer, pool, path.datagram, lanes);
+                let is_congestion_controlled = !path.unpaced && subscriptions.any_binding();
+                let window = match path.kind {
+                    TransportKind::Udp => ReceiveWindow { is_congestion_controlled, ..share },
+                    TransportKind::Tcp | TransportKind::Local => share.on_link(),
                 };
-                source.handshake.send(now, (source.id, route), request, tx);
+                session.send(&header, window, cx);
             }
-            if let (Some(reply), Some((session, _))) = (source.reply(), source.live_session()) {
-                let datagram = session.path.datagram;
-                let room = ReceiveWindow::share(
-                    self.config.socket_buffer,
-                    pool,
-                    datagram,
-                    changes.lanes(),
-                );
-                let heeded = !session.path.unpaced && subscriptions.any_binding();
-                let room = match session.path.kind {
-                    TransportKind::Udp => ReceiveWindow { heeded, ..room },
-                    TransportKind::Tcp | TransportKind::Local => room.on_link(),
-                };
-                session.send(now, &reply, room, rng, &mut self.nak_ranges, tx);
-            }
-            self.due = self.due.min(source.deadline());
+            self.send_due = self.send_due.min(publisher.deadline());
         }
     }
 
-    /// Nothing waits for a queue or for the sockets.
+    /// Whether nothing waits for a queue or for the sockets.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        !self.blocked && self.common.changes.is_applied()
+        !self.is_blocked && self.resources.socket_ops.is_empty()
     }
 
+    /// When the next duty cycle is due.
     #[inline]
     pub fn deadline(&self, now: Time) -> Time {
-        let due = self.peers.as_ref().map_or(self.due, |peers| self.due.min(peers.deadline()));
-        match (self.changed, self.blocked) {
-            (true, _) => now,
-            (_, true) => due.min(self.waits_due).min(now + BLOCKED_POLL),
-            _ => due.min(self.waits_due),
+        if self.is_dirty {
+            return now;
         }
+        let peers = self.peers.as_ref().map_or(Time::NEVER, |peers| peers.deadline());
+        let retry = if self.is_blocked { now + BLOCKED_POLL } else { Time::NEVER };
+        self.send_due.min(self.max_delay_due).min(peers).min(retry)
     }
 
-    /// Gives back memory that has not been needed lately, and forgets the longest-silent
-    /// publishers when there are too many.
+    pub fn pool(&self) -> &Pool {
+        &self.resources.pool
+    }
+
+    pub fn pool_mut(&mut self) -> &mut Pool {
+        &mut self.resources.pool
+    }
+
+    /// The bytes that are kept for silent publishers. They take no charge on the budget, as they
+    /// give way to anything that does.
+    pub fn saved_bytes(&self) -> usize {
+        self.reclaimer.saved_bytes()
+    }
+
+    /// Forgets silent publishers until the rest fit the memory that is free.
+    pub fn forget_longest_silent(&mut self) {
+        self.reclaimer.forget_longest_silent(&mut self.publishers, &self.resources.budgets.all);
+    }
+
+    /// Gives back memory that has not been needed lately.
     pub fn reclaim(&mut self) {
-        self.common.pool.reclaim();
+        self.resources.pool.reclaim();
         self.peers.iter_mut().for_each(|peers| peers.reclaim());
-        self.local.retain(|node| self.publishers.contains_key(node));
+        self.local_publishers.retain(|node| self.publishers.contains_key(node));
         self.forget_longest_silent();
     }
+}
+
+fn publisher_on(
+    publishers: &mut BTreeMap<NodeId, RemotePublisher>,
+    link: LinkId,
+) -> Option<&mut RemotePublisher> {
+    publishers.values_mut().find(|publisher| publisher.connection.connector.link() == Some(link))
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Inbound;
+use super::context::{RxContext, RxResources};
 use super::remote_publisher::RemotePublisher;
-use super::{Common, Inbound, RxContext};
 use crate::base::ids::{LaneId, NodeId};
 use crate::base::time::Time;
 use crate::peer_repair::{PeerRepair, RegionLane, RegionLanes};
@@ -13,8 +14,8 @@ use crate::wire::{AckRequest, Regional};
 impl RegionLanes for BTreeMap<NodeId, RemotePublisher> {
     fn find(&mut self, publisher: NodeId, lane: LaneId) -> Option<RegionLane<'_>> {
         let publisher = self.get_mut(&publisher)?;
-        let header = publisher.reply()?;
-        publisher.live_session()?.0.rx_lane(lane)?.region_lane(header)
+        let header = publisher.status_header()?;
+        publisher.live_session()?.0.lanes.find(lane)?.region_lane(header)
     }
 }
 
@@ -36,34 +37,35 @@ impl Inbound {
 
     fn on_ack_request(&mut self, sender: NodeId, via: Via, request: &AckRequest, rx: RxContext) {
         let Some(publisher) = self.publishers.get_mut(&sender) else { return };
-        let cx = &mut self.common.context(rx);
-        if let Some(header) = publisher.reply()
-            && let Some((session, streams)) = publisher.live_session()
+        let cx = &mut self.resources.context(rx);
+        if let Some(header) = publisher.status_header()
+            && let Some((session, _)) = publisher.live_session()
         {
             let path = session.path;
-            if let Some(lane) = session.rx_lane(request.lane) {
-                lane.on_ack_request(request, via, &path, header, streams, cx);
+            if let Some(lane) = session.lanes.find(request.lane) {
+                lane.on_ack_request(request, via, &path, header, cx.lane());
             }
         }
-        self.due = self.due.min(publisher.deadline());
+        self.send_due = self.send_due.min(publisher.deadline());
     }
 
     pub(super) fn serve_peers(&mut self, now: Time, tx: &mut TxContext<'_>) {
         let Some(peers) = self.peers.as_deref_mut().filter(|peers| now >= peers.deadline()) else {
             return;
         };
-        let Common { pool, rng, .. } = &mut self.common;
+        let RxResources { pool, rng, .. } = &mut self.resources;
         let wakeup = peers.send(now, &mut self.publishers, pool, rng, tx);
-        self.due = self.due.min(wakeup.send_at);
+        self.send_due = self.send_due.min(wakeup.send_at);
         if wakeup.found_gap {
-            self.waits_due = now;
+            self.max_delay_due = now;
         }
     }
 
     /// The bytes that this node has cached for its peers.
     pub fn cached_bytes(&self) -> usize {
         let sessions = self.publishers.values().filter_map(|publisher| publisher.session.as_ref());
-        let regions = sessions.flat_map(|session| session.lanes()).flat_map(|lane| &lane.region);
+        let regions =
+            sessions.flat_map(|session| &session.lanes.data).flat_map(|lane| &lane.region);
         regions.map(|region| region.cached_bytes()).sum()
     }
 }

@@ -1,343 +1,325 @@
 //! One publisher, from its first beacon to its end, across any number of sessions.
 
-use std::net::SocketAddr;
-
-use super::Context;
-use super::connector::Connector;
-use super::handshake::Handshake;
-use super::memory::Suspension;
-use super::reachability::Reachability;
-use super::session::Session;
-use crate::base::budget::Budget;
+use super::connection::{DiscoveredPublisher, Liveness, PublisherConnection, SubscribeTarget};
+use super::context::SessionContext;
+use super::session::RxSession;
+use crate::base::budget::{Budget, Shortage};
 use crate::base::ids::{NodeId, SessionId, Version};
-use crate::base::limits::{BASE_PACKET, MAX_LANES};
-use crate::base::rtt::RttEstimator;
+use crate::base::limits::MAX_LANES;
 use crate::base::time::Time;
-use crate::delivery::EndReason;
-use crate::delivery::Streams;
-use crate::lane::rx::PathState;
-use crate::lane::rx::status::StatusHeader;
+use crate::delivery::{DeliveryContext, EndReason, Streams};
+use crate::lane::rx::StatusHeader;
 use crate::telemetry::Notice;
-use crate::transport::TransportKind;
+use crate::transport::Via;
 use crate::transport::ring::{RingOffer, RingReader};
-use crate::wire::{Evicted, Retry, Welcome};
+use crate::wire::{Evicted, Packet, Welcome};
 
-/// What a source is counted as, in a map whose nodes may be half empty.
-pub(crate) const SOURCE_BYTES: usize = 2 * size_of::<RemotePublisher>();
+/// The memory that a publisher is counted as, in a map whose nodes may be half empty.
+pub(super) const PUBLISHER_BYTES: usize = 2 * size_of::<RemotePublisher>();
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Presence {
-    Live,
-    /// It may come back, so its streams are remembered.
-    Silent {
-        since: Time,
-    },
-    Closed,
+/// A suspended publisher is joined again when the budget for stream tables has `room`, or when the
+/// subscriptions are no longer those of `version`.
+#[derive(Clone, Copy, Debug)]
+struct Suspension {
+    room: usize,
+    version: Version,
 }
 
+/// Opens and ends the sessions with one publisher, and keeps its streams going across them.
 #[derive(Debug)]
-pub(crate) struct RemotePublisher {
-    pub id: NodeId,
-    pub address: SocketAddr,
-    pub presence: Presence,
-    pub connector: Connector,
-    /// Its beacons come by multicast.
-    pub heard: bool,
-    /// A ring of its could not be had, so no more are asked for.
-    pub no_rings: bool,
-    pub ring_error: Option<String>,
-    /// Readers that came ahead of their session's welcome.
-    offers: Vec<(RingOffer, Box<dyn RingReader>)>,
-    /// It has been reported that there is no transport in common.
-    declined: bool,
-    pub reachability: Reachability,
-    pub handshake: Handshake,
-    pub session: Option<Session>,
+pub(super) struct RemotePublisher {
+    pub connection: PublisherConnection,
+    pub session: Option<RxSession>,
     pub streams: Streams,
-    /// The version of the patterns that this publisher is to have, and whether there are any.
-    pub wanted: (Version, bool),
-    round_trip: RttEstimator,
-    /// It is treated as silent because its streams took too much memory.
-    pub suspension: Option<Suspension>,
+    /// Why the last ring that the publisher offered could not be mapped.
+    pub ring_error: Option<String>,
+    /// Rings that arrived before the Welcome that opens their session.
+    early_rings: Vec<(RingOffer, Box<dyn RingReader>)>,
+    /// Set while the publisher is treated as silent because its streams took too much memory.
+    suspension: Option<Suspension>,
 }
 
 impl RemotePublisher {
-    pub fn new(
-        id: NodeId,
-        address: SocketAddr,
-        connector: Connector,
-        challenge: u64,
-        tables: &Budget,
-    ) -> Self {
+    pub fn new(connection: PublisherConnection, tables: &Budget) -> Self {
         Self {
-            id,
-            address,
-            presence: Presence::Live,
-            connector,
-            heard: false,
-            no_rings: false,
-            ring_error: None,
-            offers: Vec::new(),
-            declined: false,
-            reachability: Reachability::default(),
-            handshake: Handshake::new(challenge),
+            streams: Streams::new(connection.publisher, tables, PUBLISHER_BYTES),
+            connection,
             session: None,
-            streams: Streams::new(id, tables),
-            wanted: Default::default(),
-            round_trip: RttEstimator::default(),
+            ring_error: None,
+            early_rings: Vec::new(),
             suspension: None,
         }
     }
 
+    pub fn id(&self) -> NodeId {
+        self.connection.publisher
+    }
+
+    /// The session, unless the publisher is gone and the session is only being drained.
+    #[inline]
+    pub fn live_session(&mut self) -> Option<(&mut RxSession, &mut Streams)> {
+        let session = self.session.as_mut().filter(|session| !session.is_draining())?;
+        Some((session, &mut self.streams))
+    }
+
+    /// The present session, or else the last one that this node abandoned.
+    fn latest_session(&self) -> SessionId {
+        self.session.as_ref().map_or(self.connection.handshake.abandoned, RxSession::id)
+    }
+
     /// Brings the publisher up to date with this node's patterns.
-    pub fn ask(&mut self, version: Version, any_patterns: bool, cx: &mut Context) {
-        self.wanted = (version, any_patterns);
-        if !any_patterns {
-            self.abandon(cx);
+    pub fn subscribe(&mut self, target: SubscribeTarget, cx: &mut SessionContext) {
+        if !target.has_patterns {
+            self.abandon_session(cx);
         }
-        if self.presence == Presence::Live && (any_patterns || self.handshake.cookie != 0) {
-            self.handshake.restart();
-        } else {
-            self.handshake.stop();
-        }
+        self.connection.set_target(target);
     }
 
-    fn ask_again(&mut self, cx: &mut Context) {
-        self.abandon(cx);
-        self.ask(self.wanted.0, self.wanted.1, cx);
+    /// Asks for a new session.
+    fn rejoin(&mut self, cx: &mut SessionContext) {
+        self.abandon_session(cx);
+        self.connection.set_target(self.connection.target);
     }
 
-    pub fn abandon(&mut self, cx: &mut Context) {
+    fn abandon_session(&mut self, cx: &mut SessionContext) {
         if let Some(session) = self.session.take() {
-            self.handshake.abandoned = session.id();
-            self.round_trip = session.path.round_trip;
+            self.connection.handshake.abandoned = session.id();
+            self.connection.round_trip = session.path.round_trip;
             session.discard(cx);
         }
     }
 
-    /// Whether an answer is to this node's own request. If so, it is timed.
-    fn is_answer(&mut self, now: Time, challenge: u64, stamp: u64) -> bool {
-        let ours = challenge == self.handshake.challenge && self.presence == Presence::Live;
-        if ours {
-            self.round_trip.sample(now - Time::from_nanos(stamp));
+    /// A beacon brings a silent publisher back, unless that is still suspended.
+    pub fn on_beacon(&mut self, beacon: &DiscoveredPublisher, cx: &mut SessionContext) {
+        if matches!(self.connection.liveness, Liveness::Silent { .. }) {
+            let DeliveryContext { budgets, subscriptions, .. } = &cx.delivery;
+            let (room, version) = (budgets.tables.room(), subscriptions.version());
+            self.suspension.take_if(|until| room >= until.room || version != until.version);
+            if self.suspension.is_none() {
+                (self.connection.address, self.connection.liveness) =
+                    (beacon.address, Liveness::Live);
+                self.rejoin(cx);
+            }
         }
-        ours
+        self.connection.on_beacon(beacon, cx.local.id, self.session.is_some());
     }
 
-    pub fn on_retry(&mut self, now: Time, retry: &Retry) {
-        if self.is_answer(now, retry.challenge, retry.stamp)
-            && self.handshake.is_running()
-            && self.handshake.cookie != retry.cookie
-        {
-            self.handshake.cookie = retry.cookie;
-            self.handshake.restart();
+    #[inline]
+    pub fn on_packet(&mut self, packet: &Packet, via: Via, cx: &mut SessionContext) {
+        match (packet, self.live_session()) {
+            (Packet::Data(data), Some((session, streams))) => {
+                session.on_data(data, via, streams, cx)
+            }
+            (Packet::Heartbeat(heartbeat), Some((session, streams))) => {
+                session.on_heartbeat(heartbeat, via, streams.publisher, cx.lane())
+            }
+            (Packet::Refused(refused), Some((session, streams))) => {
+                session.on_refused(refused, streams, cx)
+            }
+            (Packet::Retry(retry), _) => self.connection.on_retry(cx.now(), retry, via),
+            (Packet::Welcome(welcome), _) => self.on_welcome(welcome, via, cx),
+            (Packet::Evicted(evicted), _) if evicted.subscriber == cx.local.id => {
+                self.on_evicted(evicted, cx)
+            }
+            _ => {}
         }
+        self.check_rings(cx);
     }
 
-    pub fn on_welcome(&mut self, welcome: &Welcome, cx: &mut Context) {
-        if !self.is_answer(cx.now, welcome.challenge, welcome.stamp) {
+    fn on_welcome(&mut self, welcome: &Welcome, via: Via, cx: &mut SessionContext) {
+        if !self.connection.on_welcome(cx.now(), welcome, via, cx.telemetry()) {
             return;
         }
-        self.connector.on_welcome(cx.telemetry);
-        self.handshake.note_welcome();
-        self.reachability.on_welcome();
-        if welcome.declined && !std::mem::replace(&mut self.declined, true) {
-            let (node, address, Connector { own, other, .. }) =
-                (self.id, self.address, &self.connector);
-            cx.telemetry.report(Notice::no_transport(node, address, *own, *other));
-        }
         if welcome.session == SessionId::NONE {
-            self.offers.clear();
+            self.early_rings.clear();
         }
-        let (version, any_patterns) = self.wanted;
-        let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
-        if any_patterns && welcome.session > latest {
-            self.abandon(cx);
-            let datagram = usize::from(welcome.datagram).max(BASE_PACKET);
-            let path = PathState {
-                round_trip: self.round_trip,
-                datagram,
-                unpaced: welcome.unpaced,
-                kind: self.connector.kind,
-                falls_back: self.connector.own.or(self.connector.other).is_none(),
-            };
-            self.session = Some(Session::new(welcome.session, path));
-            for (offer, reader) in std::mem::take(&mut self.offers) {
-                self.on_ring(offer, reader);
-            }
-            self.streams.max_stall = welcome.max_stall;
-            self.streams.resume();
+        let target = self.connection.target;
+        if target.has_patterns && welcome.session > self.latest_session() {
+            self.open_session(welcome, cx);
         }
-        let current = self.session.as_ref().map_or(SessionId::NONE, Session::id);
-        if welcome.version == version && welcome.session == current {
-            self.handshake.stop();
-            // Reports after each check would keep the publisher from probing a group that fails.
-            if !self.handshake.is_check {
-                self.session.iter_mut().for_each(Session::urge_all_reports);
+        let current = self.session.as_ref().map_or(SessionId::NONE, RxSession::id);
+        if welcome.version == target.version && welcome.session == current {
+            self.connection.handshake.stop();
+            // Statuses after every probe would keep the publisher from testing a failing group.
+            if !self.connection.handshake.is_probe {
+                self.session.iter_mut().for_each(RxSession::send_statuses_now);
             }
+        }
+    }
+
+    fn open_session(&mut self, welcome: &Welcome, cx: &mut SessionContext) {
+        self.abandon_session(cx);
+        self.session = Some(RxSession::new(welcome.session, self.connection.path(welcome)));
+        for (offer, reader) in std::mem::take(&mut self.early_rings) {
+            self.on_ring(offer, reader);
+        }
+        self.streams.on_session_opened(welcome.max_stall);
+    }
+
+    fn on_evicted(&mut self, evicted: &Evicted, cx: &mut SessionContext) {
+        let connection = &self.connection;
+        let is_over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
+        if is_over && connection.is_live() {
+            cx.telemetry().report(Notice::Rejoining { publisher: self.id() });
+            // No repair will come now, but the next session may fill the gaps from a history.
+            let wants_history =
+                cx.delivery.subscriptions.interests().iter().any(|(_, interest)| interest.history);
+            if let Some((session, streams)) = self.live_session().filter(|_| !wants_history) {
+                session.lanes.read_past_gaps(streams, cx);
+            }
+            self.rejoin(cx);
+        } else if self.session.is_none()
+            && connection.target.has_patterns
+            && !connection.handshake.is_running()
+        {
+            // The publisher declined this node earlier, and now wants to be asked again.
+            self.rejoin(cx);
         }
     }
 
     pub fn on_ring(&mut self, offer: RingOffer, reader: Box<dyn RingReader>) {
-        let latest = self.session.as_ref().map_or(self.handshake.abandoned, Session::id);
-        // A ring can follow the word that its session is over, and nothing would release it.
-        let may_be_wanted = self.wanted.1 || self.handshake.is_running();
+        let (latest, connection) = (self.latest_session(), &self.connection);
+        // A ring can arrive after the last session has ended, and nothing would then release it.
+        let may_be_wanted = connection.target.has_patterns || connection.handshake.is_running();
+        let has_room = self.early_rings.len() < 2 * MAX_LANES;
         match &mut self.session {
-            Some(session) if offer.session == latest => session.on_ring(offer.lane, reader),
-            _ if may_be_wanted && offer.session > latest && self.offers.len() < 2 * MAX_LANES => {
-                self.offers.push((offer, reader));
+            Some(session) if offer.session == latest => session.lanes.on_ring(offer.lane, reader),
+            _ if may_be_wanted && offer.session > latest && has_room => {
+                self.early_rings.push((offer, reader));
             }
             _ => {}
         }
     }
 
-    /// Starts again with no rings if one was ordered that is not here.
+    /// Rejoins without rings if the session has been told to read a ring that never arrived.
     #[inline]
-    pub fn check_rings(&mut self, cx: &mut Context) {
-        if self.session.as_ref().is_some_and(|s| s.lacks_ring() && !s.is_draining()) {
-            if !std::mem::replace(&mut self.no_rings, true) {
+    pub fn check_rings(&mut self, cx: &mut SessionContext) {
+        if self.live_session().is_some_and(|(session, _)| session.lanes.is_ring_missing()) {
+            if !std::mem::replace(&mut self.connection.no_rings, true) {
                 let error =
                     self.ring_error.take().unwrap_or_else(|| "it could make no ring".into());
-                cx.telemetry.report(Notice::NoSharedMemory { node: self.id, error });
+                cx.telemetry().report(Notice::NoSharedMemory { node: self.id(), error });
             }
-            self.ask_again(cx);
+            self.rejoin(cx);
         }
     }
 
-    /// The session goes on over the next link, if the publisher still has it.
-    pub fn on_hangup(&mut self, error: &str, cx: &mut Context) {
-        let error = Some(error).filter(|_| !self.streams.is_end_announced());
-        self.connector.on_hangup(self.id, self.address, error, cx.telemetry);
-        if self.presence == Presence::Live && self.wanted.1 {
-            self.handshake.restart();
-        } else if self.connector.kind == TransportKind::Local {
-            // The hang-up has told the publisher all that a request to leave would.
-            self.handshake.stop();
-        }
-    }
-
-    pub fn on_evicted(&mut self, evicted: &Evicted, cx: &mut Context) {
-        let over = self.session.as_ref().is_some_and(|session| session.id() <= evicted.session);
-        if over && self.presence == Presence::Live {
-            cx.telemetry.report(Notice::Rejoining { publisher: self.id });
-            // No repair will come now, but the next session may fill the gaps from a history.
-            let awaits_history = cx.subscriptions.interests().iter().any(|(_, want)| want.history);
-            if let Some((session, streams)) = self.live_session().filter(|_| !awaits_history) {
-                session.read_past_gaps(streams, cx);
-            }
-            self.ask_again(cx);
-        } else if self.session.is_none() && self.wanted.1 && !self.handshake.is_running() {
-            // It gave this node no session, and has since forgotten why, or has more to say.
-            self.ask_again(cx);
-        }
-    }
-
-    /// A beacon has come from a publisher that was given up for silent.
-    pub fn revive(&mut self, address: SocketAddr, cx: &mut Context) {
-        self.address = address;
-        self.presence = Presence::Live;
-        self.ask_again(cx);
-    }
-
-    /// Delivers what has arrived, and then ends the streams.
-    pub fn lose(&mut self, presence: Presence, cx: &mut Context) {
-        self.presence = presence;
-        self.handshake.stop();
+    /// The publisher has closed or fallen silent. Delivers what has arrived, and then ends the
+    /// streams.
+    pub fn on_lost(&mut self, liveness: Liveness, cx: &mut SessionContext) {
+        self.connection.liveness = liveness;
+        self.connection.handshake.stop();
         match &mut self.session {
             Some(session) => {
-                session.draining(cx);
+                session.lanes.start_draining(cx.lane());
                 // A ring would stay mapped, outside the budget, for as long as a queue is full.
-                if session.has_rings() {
+                if session.lanes.has_rings() {
                     self.streams.stop_waiting();
                 }
             }
-            None => {
-                self.hang_up(cx);
-                self.streams.end(EndReason::Timeout, cx);
-            }
+            None => self.end_streams(cx),
         }
         self.retry_delivery(cx);
     }
 
-    /// Only once no ring is read any more: the publisher takes a hang-up as leave to reuse all.
-    fn hang_up(&mut self, cx: &mut Context) {
-        self.offers.clear();
-        cx.changes.hang_up(self.connector.release());
+    /// The session must be over: a publisher takes a hang-up as leave to overwrite its rings.
+    fn end_streams(&mut self, cx: &mut SessionContext) {
+        self.early_rings.clear();
+        cx.socket_ops.hang_up(self.connection.connector.release());
+        self.streams.end(EndReason::Timeout, &mut cx.delivery);
     }
 
-    /// Something waits for room in a queue or in memory.
-    #[inline]
-    pub fn is_blocked(&self) -> bool {
-        self.streams.in_arrears()
-            || self.streams.full_since().is_some()
-            || self.session.as_ref().is_some_and(Session::is_blocked)
+    /// Treats the publisher as silent, so that the memory of its streams is freed.
+    pub fn suspend(&mut self, cx: &mut SessionContext) {
+        let (now, version) = (cx.now(), cx.delivery.subscriptions.version());
+        cx.telemetry().report_shortage(now, self.id(), Shortage::Streams);
+        let room = 2 * (self.streams.table.bytes() + PUBLISHER_BYTES);
+        self.suspension = Some(Suspension { room, version });
+        self.streams.table.full_since = None;
+        self.abandon_session(cx);
+        let liveness = match self.connection.liveness {
+            Liveness::Live => Liveness::Silent { since: now },
+            gone => gone,
+        };
+        self.on_lost(liveness, cx);
     }
 
-    /// Messages have arrived, and wait for a queue, a cut or a history.
-    pub fn has_undelivered(&self) -> bool {
-        self.is_blocked()
-            || self.streams.is_catching_up()
-            || self.session.as_ref().is_some_and(Session::has_unread)
-    }
-
-    pub fn retry_delivery(&mut self, cx: &mut Context) {
-        self.streams.settle(cx);
+    /// Offers again what was waiting for room in a queue or in memory.
+    pub fn retry_delivery(&mut self, cx: &mut SessionContext) {
+        self.streams.flush_pending(&mut cx.delivery);
         let Some(session) = &mut self.session else { return };
-        let had_shed = self.streams.dropped_as_slow;
+        let had_dropped = self.streams.dropped_as_slow;
         session.read_stored(&mut self.streams, cx);
-        if self.streams.dropped_as_slow && !had_shed {
-            session.urge_report();
+        if self.streams.dropped_as_slow && !had_dropped {
+            session.send_status_now();
         }
         if session.is_draining() && !session.is_blocked() {
-            self.abandon(cx);
-            self.hang_up(cx);
-            self.streams.end(EndReason::Timeout, cx);
+            self.abandon_session(cx);
+            self.end_streams(cx);
         }
     }
 
-    /// Ends the waits that have reached a subscription's limit, and returns when the next does.
+    /// Stops waiting for gaps that have reached a `max_delay`, and returns when the next gap does.
     #[inline]
-    pub fn enforce_delays(&mut self, cx: &mut Context) -> Time {
-        let session = cx.subscriptions.shortest_delay().and_then(|_| self.live_session());
-        session.map_or(Time::NEVER, |(session, streams)| session.enforce_delays(streams, cx))
+    pub fn enforce_max_delay(&mut self, cx: &mut SessionContext) -> Time {
+        let session = cx.delivery.subscriptions.shortest_delay().and_then(|_| self.live_session());
+        session.map_or(Time::NEVER, |(session, streams)| session.enforce_max_delay(streams, cx))
     }
 
-    /// Nothing about it will be needed again.
-    pub fn is_spent(&self) -> bool {
-        let never_joined = self.handshake.cookie == 0;
-        let done = match self.presence {
-            Presence::Live => false,
-            Presence::Silent { .. } => never_joined,
-            Presence::Closed => true,
+    /// Whether anything waits for room in a queue or in memory.
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.streams.has_pending_events()
+            || self.streams.table.full_since.is_some()
+            || self.session.as_ref().is_some_and(RxSession::is_blocked)
+    }
+
+    /// Whether messages have arrived that wait for a queue, a barrier or a replay.
+    pub fn has_undelivered(&self) -> bool {
+        self.is_blocked()
+            || self.streams.is_merging()
+            || self.session.as_ref().is_some_and(|session| session.lanes.has_unread())
+    }
+
+    /// Since when the publisher has been silent, once its last session has been drained.
+    pub fn silent_since(&self) -> Option<Time> {
+        match self.connection.liveness {
+            Liveness::Silent { since } if self.session.is_none() => Some(since),
+            _ => None,
+        }
+    }
+
+    /// Whether nothing about the publisher will be needed again.
+    pub fn is_finished(&self) -> bool {
+        let is_gone = match self.connection.liveness {
+            Liveness::Live => false,
+            // Without a cookie there has been no session, so there is no position to keep.
+            Liveness::Silent { .. } => self.connection.handshake.cookie == 0,
+            Liveness::Closed => true,
         };
-        done && self.session.is_none() && !self.streams.in_arrears()
+        is_gone && self.session.is_none() && !self.streams.has_pending_events()
     }
 
-    /// The session, unless it is only being salvaged.
-    #[inline]
-    pub fn live_session(&mut self) -> Option<(&mut Session, &mut Streams)> {
-        let session = self.session.as_mut().filter(|session| !session.is_draining())?;
-        Some((session, &mut self.streams))
-    }
-
-    pub fn reply(&self) -> Option<StatusHeader> {
-        let route = self.connector.route(self.address)?;
-        self.session.as_ref().map(|session| StatusHeader {
-            publisher: self.id,
+    /// `None` while there is no session, or no route to send on.
+    pub fn status_header(&self) -> Option<StatusHeader> {
+        let (route, session) = (self.connection.route()?, self.session.as_ref()?);
+        Some(StatusHeader {
+            publisher: self.id(),
             route,
             session: session.id(),
-            barrier: session.barrier(),
+            barrier: session.lanes.position().barrier,
             round_trip: session.path.round_trip,
             dropped_as_slow: self.streams.dropped_as_slow,
-            skips: session.skips(),
+            skips: session.lanes.skips(),
         })
     }
 
+    /// When there is next something to send to the publisher.
     #[inline]
     pub fn deadline(&self) -> Time {
-        let session = self.session.as_ref().filter(|session| !session.is_draining());
-        let session = session.filter(|_| self.connector.route(self.address).is_some());
-        let handshake = self.handshake.deadline().max(self.connector.ready_at());
-        handshake.min(session.map_or(Time::NEVER, Session::deadline))
+        let can_send =
+            |session: &&RxSession| !session.is_draining() && self.connection.route().is_some();
+        let session = self.session.as_ref().filter(can_send);
+        self.connection.deadline().min(session.map_or(Time::NEVER, RxSession::deadline))
     }
 }

@@ -1,86 +1,82 @@
-//! A ring that this node reads (wire format, "Rings"). It has no gaps to repair and needs no
-//! buffer: what a queue has no room for stays where it is.
+//! Reads one ring in shared memory (wire format, "Rings"). A ring has no gaps to repair and needs
+//! no buffer: a record that a queue has no room for stays where it is.
 
-use super::Context;
 use super::frame_reader::{FrameReader, SessionPosition};
 use crate::base::config::Transport;
 use crate::base::ids::{BarrierId, LaneId};
+use crate::base::pool::Pool;
 use crate::base::time::Time;
-use crate::delivery::{DeliveryOrder, Streams};
-use crate::lane::rx::receive_window::{RxProgress, StatusTimer};
-use crate::lane::rx::status::StatusHeader;
-use crate::lane::rx::{ReadResult, read_frames};
+use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::lane::rx::{
+    FeedbackContext, ReadResult, RxProgress, StatusHeader, StatusTimer, read_frames,
+};
 use crate::telemetry::stage::Stage;
 use crate::transport::TxContext;
 use crate::transport::ring::{REPORT_BYTES, RING_CREDIT, RingReader};
 use crate::wire::{Frames, Packet, Status};
 
-/// The bytes read in one turn, so that a fast writer cannot keep the node from all else.
-pub(crate) const QUANTUM: usize = 64 << 10;
+/// The bytes read in one duty cycle, so that a fast writer cannot keep the node from other work.
+pub(super) const QUANTUM: usize = 64 << 10;
 
-/// A record costs about as much as this many bytes do.
+/// Reading a record costs about as much as reading this many more bytes.
 const RECORD_COST: usize = 32;
 
 #[derive(Debug)]
-pub(crate) struct ShmReader {
+pub(super) struct ShmReader {
     pub id: LaneId,
+    pub status_timer: StatusTimer,
     ring: Box<dyn RingReader>,
-    main: FrameReader,
-    /// The record that is read next, and the bytes of it that have been.
+    reader: FrameReader,
+    /// The number of the next record, and how many of its bytes have been read.
     next: u64,
     offset: usize,
-    /// Since when a frame has been waiting.
-    held: Option<Time>,
+    /// Since when the reader has been blocked on a frame.
+    held_since: Option<Time>,
+    /// The writer has overwritten records before they were read.
     overrun: bool,
-    pub status_timer: StatusTimer,
+    /// The bytes that have been read since the last status.
     unreported: usize,
 }
 
-/// What came of reading.
+/// The outcome of polling a ring.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Read {
-    pub any: bool,
-    /// The quantum ran out first.
-    pub more: bool,
-    /// Records were overwritten before their turn.
+pub(super) struct ShmPoll {
+    pub found_records: bool,
+    /// The quantum ran out before the records did.
+    pub has_more: bool,
+    /// Records were overwritten before they were read.
     pub skipped: bool,
 }
 
-/// The last report on a ring, from before the cut that ended the stay.
+/// The last status of an overrun ring that the session has left. Only a reader knows that it was
+/// overrun, so it must say so before it confirms the barrier at which it left.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct FinalStatus {
+pub(super) struct FinalStatus {
     lane: LaneId,
     barrier: BarrierId,
     progress: RxProgress,
 }
 
 impl FinalStatus {
-    pub fn send(self, reply: &StatusHeader, tx: &mut TxContext) {
-        let status = Status {
-            barrier: self.barrier,
-            overrun: true,
-            ..reply.status(self.lane, self.progress)
-        };
-        tx.send(reply.route, &Packet::Status(status));
+    pub fn send(self, header: &StatusHeader, tx: &mut TxContext) {
+        let Self { lane, barrier, progress } = self;
+        let status = Status { barrier, overrun: true, ..header.status(lane, progress) };
+        tx.send(header.route, &Packet::Status(status));
     }
 }
 
 impl ShmReader {
     /// The ring is not read until `barrier` is complete.
     pub fn join(id: LaneId, first: u64, barrier: BarrierId, ring: Box<dyn RingReader>) -> Self {
-        let (main, status_timer) = (
-            FrameReader::new(DeliveryOrder::All, Transport::Shm, barrier),
-            StatusTimer::new(first),
-        );
         Self {
             id,
+            status_timer: StatusTimer::new(first),
             ring,
-            main,
+            reader: FrameReader::new(DeliveryOrder::InOrder, Transport::Shm, barrier),
             next: first,
             offset: 0,
-            held: None,
+            held_since: None,
             overrun: false,
-            status_timer,
             unreported: 0,
         }
     }
@@ -89,18 +85,20 @@ impl ShmReader {
         self.next
     }
 
+    /// The last barrier that the ring has been read up to.
     pub fn reached(&self) -> BarrierId {
-        self.main.reached
+        self.reader.reached
     }
 
-    pub fn is_blocked(&self, at: SessionPosition) -> bool {
-        self.held.is_some() && self.main.reached <= at.barrier
-    }
-
-    /// It goes on only when a queue has room or a cut is complete.
+    /// Whether a frame waits for room in a queue, for memory or for a barrier.
     #[inline]
     pub fn is_held(&self) -> bool {
-        self.held.is_some()
+        self.held_since.is_some()
+    }
+
+    /// Whether a frame waits for room in a queue, or for memory.
+    pub fn is_blocked(&self, at: SessionPosition) -> bool {
+        self.is_held() && !self.reader.is_at_barrier(at)
     }
 
     /// Returns false if there is something to read now.
@@ -108,56 +106,57 @@ impl ShmReader {
         self.is_held() || self.ring.prepare_sleep()
     }
 
+    /// Reads records until there are none, the reader blocks or `quantum` bytes have been read.
     #[inline]
     pub fn read(
         &mut self,
         mut quantum: usize,
         at: SessionPosition,
         streams: &mut Streams,
-        cx: &mut Context,
-    ) -> Read {
-        let mut read = Read::default();
+        cx: &mut DeliveryContext,
+    ) -> ShmPoll {
+        let mut poll = ShmPoll::default();
         while let Some((number, record)) = self.ring.peek() {
-            read.any = true;
+            poll.found_records = true;
             if number > self.next {
-                cx.telemetry.counters.packets_given_up += number - self.next;
-                self.main.reassembly.finish(cx.pool);
-                (self.next, self.overrun, read.skipped) = (number, true, true);
+                cx.lane.telemetry.counters.packets_given_up += number - self.next;
+                self.reader.assembler.reset(cx.lane.pool);
+                (self.next, self.overrun, poll.skipped) = (number, true, true);
                 self.status_timer.send_now();
             }
             let frames = Frames(record).check().unwrap_or_else(|_| {
-                cx.telemetry.counters.datagrams_rejected += 1;
+                cx.lane.telemetry.counters.datagrams_rejected += 1;
                 Frames(&[])
             });
-            let reading = read_frames(
+            let result = read_frames(
                 frames,
                 &mut self.offset,
-                cx,
                 #[inline(always)]
-                |frame, cx| self.main.read(frame, at, streams, cx),
+                |frame| self.reader.read(frame, at, streams, cx),
             );
-            if reading == ReadResult::Wait {
-                self.held.get_or_insert(cx.now);
+            if result == ReadResult::Blocked {
+                self.held_since.get_or_insert(cx.lane.now);
                 break;
             }
-            if let Some(since) = self.held.take() {
-                cx.telemetry.delay(cx.now, Stage::ApplicationQueue, cx.now - since);
+            if let Some(since) = self.held_since.take() {
+                cx.lane.telemetry.delay(cx.lane.now, Stage::ApplicationQueue, cx.lane.now - since);
             }
             let cost = record.len() + RECORD_COST;
             self.ring.advance();
             (self.next, self.unreported) = (self.next + 1, self.unreported + cost);
             quantum = quantum.saturating_sub(cost);
             if quantum == 0 {
-                read.more = true;
+                poll.has_more = true;
                 break;
             }
         }
         if self.unreported >= REPORT_BYTES {
             self.status_timer.send_now();
-        } else if read.any {
-            self.status_timer.observe(cx.now, self.progress(), u64::MAX >> 2);
+        } else if poll.found_records {
+            // A ring's window is in bytes, so no number of records makes a status urgent.
+            self.status_timer.on_progress(cx.lane.now, self.progress(), u64::MAX >> 2);
         }
-        read
+        poll
     }
 
     #[inline]
@@ -165,29 +164,29 @@ impl ShmReader {
         RxProgress { received: self.next, credit: self.next + RING_CREDIT }
     }
 
+    /// Sends a status if one is due.
     pub fn send_status(
         &mut self,
-        now: Time,
-        reply: &StatusHeader,
+        header: &StatusHeader,
         at: SessionPosition,
-        tx: &mut TxContext,
+        cx: &mut FeedbackContext,
     ) {
-        if now < self.status_timer.deadline() {
+        if cx.now < self.status_timer.deadline() {
             return;
         }
-        let (progress, held) = (self.progress(), self.is_held() || self.main.reached > at.barrier);
-        let status = Status { held, overrun: self.overrun, ..reply.status(self.id, progress) };
-        tx.send(reply.route, &Packet::Status(status));
-        self.status_timer.sent(progress);
+        let (progress, held) = (self.progress(), self.is_held() || self.reader.is_at_barrier(at));
+        let status = Status { held, overrun: self.overrun, ..header.status(self.id, progress) };
+        cx.tx.send(header.route, &Packet::Status(status));
+        self.status_timer.on_sent(progress);
         self.unreported = 0;
     }
 
-    /// Only a reader knows that it was overrun, so it says so before it confirms that it has left.
-    pub fn parting(&self, barrier: BarrierId) -> Option<FinalStatus> {
+    /// The status that is owed on leaving the ring, if any. `barrier` is the last complete one.
+    pub fn final_status(&self, barrier: BarrierId) -> Option<FinalStatus> {
         self.overrun.then(|| FinalStatus { lane: self.id, barrier, progress: self.progress() })
     }
 
-    pub fn discard(mut self, cx: &mut Context) {
-        self.main.reassembly.finish(cx.pool);
+    pub fn discard(mut self, pool: &mut Pool) {
+        self.reader.assembler.reset(pool);
     }
 }

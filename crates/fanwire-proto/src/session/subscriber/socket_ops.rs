@@ -1,4 +1,5 @@
-//! What the sockets are to be told on the next turn, and the count of lanes that share them.
+//! Joins, leaves and hang-ups that are decided while reading packets, when the transport is not at
+//! hand. They are applied in the next duty cycle.
 
 use std::net::SocketAddr;
 
@@ -6,50 +7,51 @@ use crate::base::ids::LinkId;
 use crate::transport::TransportIo;
 
 #[derive(Debug)]
-enum Change {
+enum SocketOp {
     Join(SocketAddr),
     Leave(SocketAddr),
     HangUp(LinkId),
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct PendingSocketOps {
+pub(super) struct PendingSocketOps {
     lanes: usize,
-    changes: Vec<Change>,
+    ops: Vec<SocketOp>,
 }
 
 impl PendingSocketOps {
-    /// The data lanes that are followed, from all publishers.
+    /// How many data lanes of all publishers share the sockets' buffers.
     pub fn lanes(&self) -> usize {
         self.lanes
     }
 
+    /// A data lane has been joined. It has no group if it comes by unicast or over a link.
     pub fn join(&mut self, group: Option<SocketAddr>) {
         self.lanes += 1;
-        self.changes.extend(group.map(Change::Join));
+        self.ops.extend(group.map(SocketOp::Join));
     }
 
     pub fn leave(&mut self, group: Option<SocketAddr>) {
         self.lanes -= 1;
-        self.changes.extend(group.map(Change::Leave));
+        self.ops.extend(group.map(SocketOp::Leave));
     }
 
     pub fn hang_up(&mut self, link: Option<LinkId>) {
-        self.changes.extend(link.map(Change::HangUp));
+        self.ops.extend(link.map(SocketOp::HangUp));
     }
 
     #[inline]
-    pub fn is_applied(&self) -> bool {
-        self.changes.is_empty()
+    pub fn is_empty(&self) -> bool {
+        self.ops.is_empty()
     }
 
     #[inline]
     pub fn apply(&mut self, io: &mut dyn TransportIo) {
-        for change in self.changes.drain(..) {
-            match change {
-                Change::Join(group) => io.join(group),
-                Change::Leave(group) => io.leave(group),
-                Change::HangUp(link) => io.hang_up(link),
+        for op in self.ops.drain(..) {
+            match op {
+                SocketOp::Join(group) => io.join(group),
+                SocketOp::Leave(group) => io.leave(group),
+                SocketOp::HangUp(link) => io.hang_up(link),
             }
         }
     }

@@ -1,160 +1,139 @@
-//! A data lane that this node follows, with its readers.
+//! A data lane of a session, with the readers that deliver its messages.
 //!
-//! The main reader goes through the packets in order, for every subscription. Others read ahead of
-//! it for those that do not wait at a gap: one for arrival order, and a scout for each limit on
-//! delay. Message numbers make it harmless for several to offer the same message.
+//! The in-order reader goes through every packet, for every subscription. Other readers run ahead
+//! of it for the subscriptions that do not wait at a gap: one in arrival order, and one for each
+//! `max_delay`. Sequence numbers make it harmless for several readers to offer the same message.
 
+mod gap_skip;
 mod regional;
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use super::Context;
+use self::gap_skip::GapSkipReader;
+use super::context::SessionContext;
 use super::frame_reader::{FrameReader, SessionPosition};
 use crate::base::config::Transport;
-use crate::base::ids::BarrierId;
+use crate::base::ids::{BarrierId, NodeId};
 use crate::base::time::Time;
-use crate::delivery::{DeliveryOrder, Streams};
-use crate::lane::rx::multicast_health::MulticastHealth;
-use crate::lane::rx::receive_window::REORDER_LIMIT;
-use crate::lane::rx::status::StatusHeader;
-use crate::lane::rx::{LaneReceiver, PathState, ReadResult};
+use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::lane::rx::{
+    FeedbackContext, LaneContext, LaneReceiver, MulticastHealth, PathState, StatusHeader,
+};
 use crate::peer_repair::RegionMember;
-use crate::telemetry::Notice;
-use crate::transport::TransportKind;
-use crate::transport::{TxContext, Via};
-use crate::wire::{Data, Frames, Heartbeat, Status};
+use crate::telemetry::{Notice, Telemetry};
+use crate::transport::{TransportKind, Via};
+use crate::wire::{Data, Heartbeat, Status};
 
 #[derive(Debug)]
-struct GapSkipReader {
-    delay: Duration,
-    next: u64,
-    reader: FrameReader,
-}
-
-#[derive(Debug)]
-pub(crate) struct RxLane {
-    pub lane: LaneReceiver,
-    /// `None` if the lane is only ever sent to this node itself.
+pub(super) struct RxLane {
+    pub receiver: LaneReceiver,
+    /// `None` if the lane is only ever sent to this node's own address.
     group: Option<SocketAddr>,
     multicast: MulticastHealth,
-    main: FrameReader,
-    eager: FrameReader,
-    scouts: Vec<GapSkipReader>,
-    /// While this node is in the lane's view.
+    in_order: FrameReader,
+    on_arrival: FrameReader,
+    gap_skippers: Vec<GapSkipReader>,
+    /// Set while the lane's view lists this node.
     pub region: Option<Box<RegionMember>>,
 }
 
 impl RxLane {
-    pub fn hears_group(&self) -> bool {
-        self.group.is_some() && !self.multicast.multicast_down
-    }
-
-    /// The lane is not read until `barrier` is complete. With `direct`, the group is not yet heard.
+    /// The lane is not read until `barrier` is complete. With `multicast_down`, it comes by unicast
+    /// until its group is heard.
     pub fn join(
-        lane: LaneReceiver,
-        (group, direct): (Option<SocketAddr>, bool),
+        receiver: LaneReceiver,
+        group: Option<SocketAddr>,
+        multicast_down: bool,
         barrier: BarrierId,
         path: &PathState,
-        cx: &mut Context,
+        cx: &mut SessionContext,
     ) -> Self {
-        cx.changes.join(group);
-        let via = match path.kind {
+        cx.socket_ops.join(group);
+        let transport = match path.kind {
             TransportKind::Tcp => Transport::Tcp,
-            _ if group.is_some() && !direct => Transport::Multicast,
+            _ if group.is_some() && !multicast_down => Transport::Multicast,
             _ => Transport::Unicast,
         };
-        let (main, eager) = (
-            FrameReader::new(DeliveryOrder::All, via, barrier),
-            FrameReader::new(DeliveryOrder::Arrival, via, barrier),
-        );
         Self {
-            lane,
+            receiver,
             group,
-            multicast: MulticastHealth::new(direct),
-            main,
-            eager,
-            scouts: Vec::new(),
+            multicast: MulticastHealth::new(multicast_down),
+            in_order: FrameReader::new(DeliveryOrder::InOrder, transport, barrier),
+            on_arrival: FrameReader::new(DeliveryOrder::Arrival, transport, barrier),
+            gap_skippers: Vec::new(),
             region: None,
         }
     }
 
-    /// Judges the group by a packet that the publisher sent there, or sent here to test it.
+    pub fn hears_group(&self) -> bool {
+        self.group.is_some() && !self.multicast.is_down()
+    }
+
+    /// The last barrier that the lane has been read up to.
+    pub fn reached(&self) -> BarrierId {
+        self.in_order.reached
+    }
+
+    /// Whether a frame waits for room in a queue, or for memory.
+    pub fn is_blocked(&self, at: SessionPosition) -> bool {
+        self.receiver.held && !self.in_order.is_at_barrier(at)
+    }
+
+    /// Judges multicast by a packet that came through the group, or by unicast as a probe.
     #[inline]
-    fn listen(&mut self, via: Via, path: &PathState, streams: &Streams, cx: &mut Context) {
-        let changed = match via {
+    fn check_multicast(
+        &mut self,
+        via: Via,
+        path: &PathState,
+        publisher: NodeId,
+        cx: &mut LaneContext,
+    ) {
+        let has_changed = match via {
             Via::Multicast => self.multicast.on_multicast(cx.now),
             _ => self.group.is_some() && self.multicast.on_probe(cx.now),
         };
-        self.lane.is_multicast_failing =
-            self.multicast.is_suspect() || (self.multicast.multicast_down && !path.falls_back);
-        if changed {
-            self.on_hearing_changed(path.falls_back, streams, cx);
+        self.receiver.is_multicast_failing =
+            self.multicast.is_suspect() || (self.multicast.is_down() && !path.falls_back);
+        if has_changed {
+            self.on_multicast_changed(path.falls_back, publisher, cx.telemetry);
         }
     }
 
     #[cold]
-    fn on_hearing_changed(&mut self, falls_back: bool, streams: &Streams, cx: &mut Context) {
-        let (publisher, Some(group)) = (streams.source, self.group) else { return };
-        if self.multicast.multicast_down {
-            cx.telemetry.counters.multicast_failures += 1;
-            cx.telemetry.report(Notice::MulticastLost { publisher, group, falls_back });
+    fn on_multicast_changed(
+        &mut self,
+        falls_back: bool,
+        publisher: NodeId,
+        telemetry: &mut Telemetry,
+    ) {
+        let Some(group) = self.group else { return };
+        if self.multicast.is_down() {
+            telemetry.counters.multicast_failures += 1;
+            telemetry.report(Notice::MulticastLost { publisher, group, falls_back });
         } else if self.multicast.has_failed() {
-            cx.telemetry.report(Notice::MulticastBack { publisher, group });
+            telemetry.report(Notice::MulticastBack { publisher, group });
         }
-        let direct = self.multicast.multicast_down && falls_back;
-        let scouts = self.scouts.iter_mut().map(|scout| &mut scout.reader);
-        for reader in scouts.chain([&mut self.main, &mut self.eager]) {
-            reader.via = if direct { Transport::Unicast } else { Transport::Multicast };
+        let is_unicast = self.multicast.is_down() && falls_back;
+        let gap_skippers = self.gap_skippers.iter_mut().map(|skipper| &mut skipper.reader);
+        for reader in gap_skippers.chain([&mut self.in_order, &mut self.on_arrival]) {
+            reader.transport = if is_unicast { Transport::Unicast } else { Transport::Multicast };
         }
-        self.lane.status_timer.send_now();
+        self.receiver.status_timer.send_now();
     }
 
     pub fn on_heartbeat(
         &mut self,
-        beat: &Heartbeat,
+        heartbeat: &Heartbeat,
         via: Via,
         path: &PathState,
-        streams: &Streams,
-        cx: &mut Context,
+        publisher: NodeId,
+        cx: &mut LaneContext,
     ) {
-        self.listen(via, path, streams, cx);
-        self.lane.on_heartbeat(cx.now, beat, path, cx.rng);
+        self.check_multicast(via, path, publisher, cx);
+        self.receiver.on_heartbeat(heartbeat, path, cx);
     }
 
-    pub fn send_status(
-        &mut self,
-        now: Time,
-        reply: &StatusHeader,
-        at: SessionPosition,
-        tx: &mut TxContext,
-    ) {
-        let (at_barrier, multicast_suspect, multicast_down) =
-            (self.is_at_barrier(at), self.multicast.is_suspect(), self.multicast.multicast_down);
-        let flags = |status: Status| Status {
-            held: status.held || at_barrier,
-            multicast_suspect,
-            multicast_down,
-            ..status
-        };
-        self.lane.send_status(now, reply, flags, tx);
-    }
-
-    /// The last cut that the lane has reached. It goes no further until that is complete.
-    pub fn reached(&self) -> BarrierId {
-        self.main.reached
-    }
-
-    pub fn is_at_barrier(&self, at: SessionPosition) -> bool {
-        self.main.reached > at.barrier
-    }
-
-    /// It has a frame that a queue, or memory, has no room for.
-    pub fn is_blocked(&self, at: SessionPosition) -> bool {
-        self.lane.held && !self.is_at_barrier(at)
-    }
-
-    /// Returns whether the packet was the one that the lane was waiting for.
+    /// Returns whether the packet was the next one in order.
     #[inline]
     pub fn on_data(
         &mut self,
@@ -163,101 +142,118 @@ impl RxLane {
         path: &mut PathState,
         at: SessionPosition,
         streams: &mut Streams,
-        cx: &mut Context,
+        cx: &mut SessionContext,
     ) -> bool {
         if via == Via::Multicast {
-            self.listen(via, path, streams, cx);
+            self.check_multicast(via, path, streams.publisher, cx.lane());
         }
-        if !self.lane.admit(data, via, path, cx) {
+        if !self.receiver.accept(data, via, path, cx.lane()) {
             return false;
         }
         if let Some(region) = &mut self.region {
-            let cached = region.on_data(cx.now, data, path.datagram, cx.own.datagram, cx.pool);
-            cx.telemetry.counters.packets_cached += u64::from(cached);
+            let (own_datagram, cx) = (cx.local.datagram, cx.lane());
+            let is_cached = region.on_data(cx.now, data, path.datagram, own_datagram, cx.pool);
+            cx.telemetry.counters.packets_cached += u64::from(is_cached);
         }
-        let is_next = data.number == self.lane.next();
-        self.lane.read_or_store(
+        let is_next = data.number == self.receiver.next();
+        self.receiver.read_or_store(
             data,
             path,
-            cx,
+            &mut cx.delivery,
             #[inline(always)]
-            |frame, cx| self.main.read(frame, at, streams, cx),
+            |frame, cx| self.in_order.read(frame, at, streams, cx),
         );
-        if self.main.view.is_complete() {
+        if self.in_order.view.is_complete() {
             self.adopt_view(cx);
         }
+        let cx = &mut cx.delivery;
         // Behind a full queue, reading ahead would only let new messages overtake old ones.
         if !is_next && !self.is_blocked(at) && cx.subscriptions.any_arrival() {
-            data.frames.for_each(|frame| self.eager.read_messages(frame, streams, cx));
+            data.frames.for_each(|frame| self.on_arrival.read_messages(frame, streams, cx));
         }
         is_next
     }
 
-    pub fn read_stored(&mut self, at: SessionPosition, streams: &mut Streams, cx: &mut Context) {
+    /// Reads the stored packets in order, as far as gaps, barriers and the queues allow.
+    pub fn read_stored(
+        &mut self,
+        at: SessionPosition,
+        streams: &mut Streams,
+        cx: &mut SessionContext,
+    ) {
         loop {
-            self.lane.read_stored(cx, |frame, cx| self.main.read(frame, at, streams, cx));
-            if self.main.view.is_complete() {
+            let reader = &mut self.in_order;
+            self.receiver
+                .read_stored(&mut cx.delivery, |frame, cx| reader.read(frame, at, streams, cx));
+            if self.in_order.view.is_complete() {
                 self.adopt_view(cx);
             }
-            if !self.lane.step_over_given_up(cx.pool) {
+            if !self.receiver.skip_given_up(cx.lane().pool) {
                 return;
             }
-            self.main.reassembly.finish(cx.pool);
+            self.in_order.assembler.reset(cx.lane().pool);
         }
     }
 
-    /// Reads past the gaps that have been waited for long enough, for each subscription that has
-    /// a limit. Returns when the next wait ends.
-    pub fn scout(&mut self, at: SessionPosition, streams: &mut Streams, cx: &mut Context) -> Time {
-        let delays = cx.subscriptions.scouted_delays();
-        if !self.scouts.iter().map(|scout| scout.delay).eq(delays.iter().copied()) {
-            let reader = |delay| {
-                FrameReader::new(DeliveryOrder::Delay(delay), self.main.via, self.main.reached)
-            };
-            self.scouts = delays
-                .iter()
-                .map(|&delay| GapSkipReader { delay, next: 0, reader: reader(delay) })
-                .collect();
+    /// Reads past the gaps that have reached the `max_delay` of some subscriptions while others
+    /// still wait. Returns when the next gap does.
+    pub fn skip_expired_gaps(
+        &mut self,
+        at: SessionPosition,
+        streams: &mut Streams,
+        cx: &mut DeliveryContext,
+    ) -> Time {
+        let delays = cx.subscriptions.gap_skip_delays();
+        if !self.gap_skippers.iter().map(|skipper| &skipper.max_delay).eq(delays) {
+            self.gap_skippers =
+                delays.iter().map(|&delay| GapSkipReader::new(delay, &self.in_order)).collect();
         }
         let mut due = Time::NEVER;
-        for scout in &mut self.scouts {
-            scout.reader.reached = scout.reader.reached.max(self.main.reached);
-            due = due.min(scout.run(&self.lane, at, streams, cx));
+        for skipper in &mut self.gap_skippers {
+            skipper.reader.reached = skipper.reader.reached.max(self.in_order.reached);
+            due = due.min(skipper.read(&self.receiver, at, streams, cx));
         }
         due
     }
 
-    pub fn discard(mut self, cx: &mut Context) {
-        self.main.reassembly.finish(cx.pool);
-        self.lane.discard(cx.pool);
-        self.region.into_iter().for_each(|region| region.discard(cx.pool));
-        cx.changes.leave(self.group);
-    }
-}
-
-impl GapSkipReader {
-    fn run(
+    /// Sends the NAKs and the status that are due.
+    pub fn send_feedback(
         &mut self,
-        lane: &LaneReceiver,
+        header: &StatusHeader,
         at: SessionPosition,
-        streams: &mut Streams,
-        cx: &mut Context,
-    ) -> Time {
-        self.next = self.next.max(lane.next());
-        while self.next < lane.high_water_mark().min(lane.next() + REORDER_LIMIT) {
-            if let Some(frames) = lane.stored(self.next) {
-                let mut read = Frames(frames).map(|frame| self.reader.read(frame, at, streams, cx));
-                if read.any(|reading| reading == ReadResult::Wait) {
-                    return Time::NEVER;
-                }
-            } else if let Some((end, opened)) = lane.gap_at(self.next) {
-                if cx.now < opened + self.delay {
-                    return opened + self.delay;
-                }
-                self.next = end - 1;
-            }
-            self.next += 1;
+        cx: &mut FeedbackContext,
+    ) {
+        // The status goes first here, so that the publisher does not take the many NAKs that
+        // follow for those of a crybaby.
+        if self.receiver.is_multicast_failing {
+            self.send_status(header, at, cx);
         }
-        Time::NEVER
+        self.send_nak(header, cx);
+        self.send_status(header, at, cx);
+    }
+
+    fn send_status(
+        &mut self,
+        header: &StatusHeader,
+        at: SessionPosition,
+        cx: &mut FeedbackContext,
+    ) {
+        self.receiver.send_status(header, cx, |status| Status {
+            held: status.held || self.in_order.is_at_barrier(at),
+            multicast_suspect: self.multicast.is_suspect(),
+            multicast_down: self.multicast.is_down(),
+            ..status
+        });
+    }
+
+    /// Leaves the lane's group, and returns its buffers to the pool.
+    pub fn discard(mut self, cx: &mut SessionContext) {
+        let pool = &mut *cx.lane().pool;
+        self.in_order.assembler.reset(pool);
+        self.receiver.discard(pool);
+        if let Some(region) = self.region {
+            region.discard(pool);
+        }
+        cx.socket_ops.leave(self.group);
     }
 }

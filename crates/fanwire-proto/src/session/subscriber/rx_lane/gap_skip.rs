@@ -1,0 +1,54 @@
+//! Reads a lane past its gaps, for subscriptions that wait only so long for a repair.
+
+use std::time::Duration;
+
+use crate::base::time::Time;
+use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
+use crate::lane::rx::{LaneReceiver, REORDER_LIMIT, ReadResult};
+use crate::session::subscriber::frame_reader::{FrameReader, SessionPosition};
+use crate::wire::Frames;
+
+/// Reads stored packets ahead of the in-order reader, for the subscriptions with one `max_delay`.
+#[derive(Debug)]
+pub(super) struct GapSkipReader {
+    pub max_delay: Duration,
+    pub reader: FrameReader,
+    /// The number of the next packet to be read.
+    next: u64,
+}
+
+impl GapSkipReader {
+    pub fn new(max_delay: Duration, in_order: &FrameReader) -> Self {
+        let order = DeliveryOrder::MaxDelay(max_delay);
+        let reader = FrameReader::new(order, in_order.transport, in_order.reached);
+        Self { max_delay, reader, next: 0 }
+    }
+
+    /// Reads up to the first gap that is younger than `max_delay`, and returns when that expires.
+    pub fn read(
+        &mut self,
+        lane: &LaneReceiver,
+        at: SessionPosition,
+        streams: &mut Streams,
+        cx: &mut DeliveryContext,
+    ) -> Time {
+        self.next = self.next.max(lane.next());
+        while self.next < lane.gaps().high_water_mark().min(lane.next() + REORDER_LIMIT) {
+            if let Some(frames) = lane.stored(self.next) {
+                let is_blocked =
+                    |frame| self.reader.read(frame, at, streams, cx) == ReadResult::Blocked;
+                if Frames(frames).any(is_blocked) {
+                    return Time::NEVER;
+                }
+            } else if let Some(gap) = lane.gaps().containing(self.next) {
+                let expiry = gap.detected_at + self.max_delay;
+                if cx.lane.now < expiry {
+                    return expiry;
+                }
+                self.next = gap.range.end - 1;
+            }
+            self.next += 1;
+        }
+        Time::NEVER
+    }
+}
