@@ -31,7 +31,7 @@ fn each_golden_packet(mut visit: impl FnMut(Packet<'_>, Vec<u8>)) {
     let (challenge, cookie, stamp, version) = (0xC1, 0xC2, 0xC3, Version(5));
     let [a, b, c, d, e, f, g, h] = &mut [const { Vec::new() }; 8];
     let pattern = Pattern {
-        want: Interest { subscription: SubscriptionId(5), passive: true, history: true },
+        interest: Interest { subscription: SubscriptionId(5), passive: true, history: true },
         text: "a.*",
     };
     let patterns = List::of([pattern], a);

@@ -10,7 +10,7 @@ const PAGE: usize = 32;
 type TopicPage<T> = [Option<Box<T>>; PAGE];
 
 #[derive(Debug)]
-pub(crate) struct ByTopic<T> {
+pub(super) struct ByTopic<T> {
     pages: Vec<Option<Box<TopicPage<T>>>>,
     page_count: usize,
 }

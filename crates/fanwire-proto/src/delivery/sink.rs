@@ -67,7 +67,7 @@ pub trait Sink {
     fn consumed(&self, subscription: SubscriptionId) -> u64;
     /// Part of a message that was sent to this node alone. Parts come once and in order, but a
     /// message is cut short if its session ends.
-    fn take_direct(&mut self, _source: NodeId, _piece: DirectFragment<'_>) {}
+    fn take_direct(&mut self, _source: NodeId, _fragment: DirectFragment<'_>) {}
     /// Adjusts the counters for what only the queues know.
     fn correct(&self, _counters: &mut Counters) {}
 }

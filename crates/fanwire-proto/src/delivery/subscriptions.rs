@@ -202,7 +202,7 @@ impl Subscriptions {
     /// The encoded patterns, in pages that each fit a packet on any path. There is always a page.
     pub fn pages(&mut self) -> &[Vec<u8>] {
         let mut patterns =
-            self.interests.iter().map(|(text, want)| Pattern { want, text }).peekable();
+            self.interests.iter().map(|(text, interest)| Pattern { interest, text }).peekable();
         if self.pages.is_empty() {
             while self.pages.is_empty() || patterns.peek().is_some() {
                 let mut page = Vec::new();

@@ -95,7 +95,8 @@ impl Listed<'_> {
             }
             ListKind::Patterns => {
                 let mut patterns = self.inbound.subscriptions().interests().iter().skip(from);
-                listing.more = !patterns.all(|(text, want)| items.push(&Pattern { want, text }));
+                listing.more =
+                    !patterns.all(|(text, interest)| items.push(&Pattern { interest, text }));
                 listing.patterns = items.finish();
             }
             // Item 0 is the node itself, and the rest are its subscribers.

@@ -134,7 +134,7 @@ impl Field<'_> for Range<u64> {
 /// One pattern of a subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern<'a> {
-    pub want: Interest,
+    pub interest: Interest,
     pub text: &'a str,
 }
 
@@ -143,11 +143,11 @@ impl<'a> Field<'a> for Pattern<'a> {
         let (subscription, Flags([passive, history]), text) =
             (read(input)?, read(input)?, read(input)?);
         require(check_pattern(text).is_ok())?;
-        Ok(Self { want: Interest { subscription, passive, history }, text })
+        Ok(Self { interest: Interest { subscription, passive, history }, text })
     }
 
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out; self.want.subscription, Flags([self.want.passive, self.want.history]), self.text);
+        put!(out; self.interest.subscription, Flags([self.interest.passive, self.interest.history]), self.text);
     }
 }
 

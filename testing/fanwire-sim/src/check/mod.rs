@@ -122,9 +122,9 @@ impl Checkers {
     fn check_passivity(&self, node: NodeKey, ask: &Subscribe<'_>) {
         for subscription in self.oracle.subscriptions.iter().filter(|s| s.node == node) {
             let (id, passive) = (subscription.id, subscription.options.passive);
-            let mut wants = ask.patterns.iter().map(|pattern| pattern.want);
+            let mut wants = ask.patterns.iter().map(|pattern| pattern.interest);
             assert!(
-                wants.all(|want| want.subscription != id || want.passive == passive),
+                wants.all(|interest| interest.subscription != id || interest.passive == passive),
                 "{node:?} misstates whether {id:?} is passive"
             );
         }

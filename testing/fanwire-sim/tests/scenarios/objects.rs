@@ -157,17 +157,17 @@ fn the_later_write_wins_after_a_wall_clock_has_stepped_and_after_a_pause() {
 #[test]
 fn the_last_writes_of_a_crashed_member_reach_those_that_missed_them() {
     let mut sim = Sim::new(1);
-    let [writer, heard, deaf] = members(&mut sim, &Config::default());
-    sim.faults().partition(writer, deaf, seconds(100));
+    let [writer, heard, unreached] = members(&mut sim, &Config::default());
+    sim.faults().partition(writer, unreached, seconds(100));
     sim.write_map(writer, set([1]));
     sim.update_object(writer, [10]);
     sim.run_for(millis(1));
     sim.faults().crash(writer);
-    assert_eq!((sim.map(heard).len(), sim.map(deaf).len()), (1, 0));
+    assert_eq!((sim.map(heard).len(), sim.map(unreached).len()), (1, 0));
     sim.run_for(seconds(1));
-    assert_eq!((sim.map(deaf).len(), sim.object(deaf).unwrap().len()), (1, 1));
+    assert_eq!((sim.map(unreached).len(), sim.object(unreached).unwrap().len()), (1, 1));
     sim.run_for(seconds(6));
-    assert_eq!(statuses(&sim, [heard, deaf]), [Status::Current; 2]);
+    assert_eq!(statuses(&sim, [heard, unreached]), [Status::Current; 2]);
 }
 
 #[test]

@@ -354,9 +354,10 @@ fn members_change_regions_in_mid_stream_and_lose_nothing() {
 
 #[test]
 fn a_token_that_reaches_a_dead_members_successor_vouches_for_nobody_whom_it_missed() {
-    for (dead, deaf) in (0..4).flat_map(|dead| (0..4).map(move |deaf| (dead, deaf))) {
+    for (dead, unreached) in (0..4).flat_map(|dead| (0..4).map(move |unreached| (dead, unreached)))
+    {
         let mut fixture = region_of(4);
-        let (node, until) = (fixture.nodes[deaf], fixture.sim.now() + millis(200));
+        let (node, until) = (fixture.nodes[unreached], fixture.sim.now() + millis(200));
         fixture.sim.faults().intercept(move |hop| hop.to != node || hop.datagram.sent_at >= until);
         fixture.sim.faults().crash(fixture.nodes[dead]);
         let successor = fixture.sim.faults().restart(fixture.nodes[dead]);

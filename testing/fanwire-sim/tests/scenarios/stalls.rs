@@ -173,12 +173,11 @@ fn a_subscriber_with_no_memory_left_asks_for_nothing_that_it_cannot_keep() {
 fn a_subscriber_that_multicast_does_not_reach_holds_the_others_back_only_once() {
     let config = Config { max_stall: Some(seconds(1)), ..Config::default() };
     let mut fixture = Fixture::new(config, &[Consumer::default(); 2]);
-    let deaf = fixture.nodes[0];
-    fixture.sim.faults().excuse(fixture.publisher, deaf);
-    fixture
-        .sim
-        .faults()
-        .intercept(move |hop| hop.to != deaf || !matches!(hop.datagram.route, Route::Group(_)));
+    let unreached = fixture.nodes[0];
+    fixture.sim.faults().excuse(fixture.publisher, unreached);
+    fixture.sim.faults().intercept(move |hop| {
+        hop.to != unreached || !matches!(hop.datagram.route, Route::Group(_))
+    });
     fixture.publish(3000, 1400);
     fixture.sim.run_for(millis(1500));
     assert_eq!(fixture.stream(1).delivered, 3000);

@@ -8,7 +8,7 @@ use crate::base::ids::{LaneId, SubscriptionId};
 use crate::base::time::{Backoff, Time};
 use crate::delivery::{DeliveryContext, Messages, Stream, Streams};
 use crate::lane::rx::{
-    AssemblyResult, FeedbackContext, FragmentAssembler, PathState, ReadResult, StatusHeader,
+    AssemblyResult, FeedbackContext, FragmentAssembler, ReadResult, RxPath, StatusHeader,
 };
 use crate::transport::TransportKind;
 use crate::wire::{Fetch, Frame, List, ListWriter, Packet, Span};
@@ -37,7 +37,7 @@ pub(super) struct PageFetcher {
 }
 
 impl PageFetcher {
-    pub fn new(subscription: SubscriptionId, path: &PathState) -> Self {
+    pub fn new(subscription: SubscriptionId, path: &RxPath) -> Self {
         let is_tcp = path.kind == TransportKind::Tcp;
         Self {
             subscription,

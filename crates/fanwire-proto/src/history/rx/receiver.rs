@@ -6,7 +6,7 @@ use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, Streams};
 use crate::lane::rx::{
-    FeedbackContext, LaneContext, LaneReceiver, PathState, ReceiveWindow, StatusHeader,
+    FeedbackContext, LaneContext, LaneReceiver, ReceiveWindow, RxPath, StatusHeader,
 };
 use crate::transport::Via;
 use crate::wire::{Data, Heartbeat};
@@ -17,11 +17,11 @@ pub(super) struct ReplayReceiver {
     pub fetcher: PageFetcher,
     /// A copy of the session's path. A replay's repairs wait for a rate limit at the publisher,
     /// and must not lengthen the round trip of the live lanes.
-    path: PathState,
+    path: RxPath,
 }
 
 impl ReplayReceiver {
-    pub fn new(id: LaneId, subscription: SubscriptionId, path: &PathState) -> Self {
+    pub fn new(id: LaneId, subscription: SubscriptionId, path: &RxPath) -> Self {
         let fetcher = PageFetcher::new(subscription, path);
         Self { lane: LaneReceiver::control(id, path), fetcher, path: *path }
     }

@@ -9,7 +9,7 @@ use crate::base::limits::MAX_PATTERNS;
 use crate::base::pool::Pool;
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, Streams};
-use crate::lane::rx::{FeedbackContext, LaneContext, PathState, ReceiveWindow, StatusHeader};
+use crate::lane::rx::{FeedbackContext, LaneContext, ReceiveWindow, RxPath, StatusHeader};
 use crate::transport::Via;
 use crate::wire::{Data, Heartbeat, Retained, Span};
 
@@ -47,7 +47,7 @@ impl ReplayReceivers {
     pub fn on_offer(
         &mut self,
         offer: &Retained<'_>,
-        path: &PathState,
+        path: &RxPath,
         streams: &mut Streams,
         cx: &mut DeliveryContext,
     ) {

@@ -222,7 +222,7 @@ impl History {
     pub fn takes_late_joiner(&self, request: &Subscribe<'_>) -> bool {
         self.linger.takes_late_joiners
             && !self.store.is_empty()
-            && request.patterns.iter().any(|pattern| pattern.want.history)
+            && request.patterns.iter().any(|pattern| pattern.interest.history)
     }
 
     /// For a closing node: until when it stays for late joiners, if it still does.

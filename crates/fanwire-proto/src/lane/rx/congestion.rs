@@ -1,4 +1,4 @@
-//! Limits a lane's credit to what its path carries (wire format, "Congestion").
+//! Limits a lane's credit to what its path carries (wire format, "Congestion control").
 //!
 //! Loss alone does not show congestion. So after a loss the window is not halved, but set to what
 //! the measured rate needs: that empties a bottleneck's queue, and costs a link with random loss
@@ -30,7 +30,7 @@ const QUEUE_AFTER_LOSS: Duration = Duration::from_micros(1500);
 const MAX_QUEUE: Duration = Duration::from_millis(8);
 
 #[derive(Debug)]
-pub(crate) struct CongestionControl {
+pub(super) struct CongestionControl {
     /// In packets.
     window: u64,
     /// No loss has been seen yet, so the window doubles each round.

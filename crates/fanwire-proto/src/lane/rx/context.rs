@@ -27,7 +27,7 @@ pub(crate) struct FeedbackContext<'a, 'tx> {
 
 /// The path from one publisher, which the lanes of a session share.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct PathState {
+pub(crate) struct RxPath {
     pub round_trip: RttEstimator,
     /// The size of the publisher's largest packet.
     pub datagram: usize,

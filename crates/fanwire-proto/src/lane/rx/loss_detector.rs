@@ -1,5 +1,5 @@
 //! Tracks the gaps in a lane's packet numbers, and when each is due for a NAK (wire format,
-//! "Repair").
+//! "Gap detection and NAKs").
 
 use std::collections::VecDeque;
 use std::ops::Range;

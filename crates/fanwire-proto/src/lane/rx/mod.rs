@@ -18,7 +18,7 @@ mod reorder;
 mod skew;
 mod status;
 
-pub(crate) use self::context::{FeedbackContext, LaneContext, PathState};
+pub(crate) use self::context::{FeedbackContext, LaneContext, RxPath};
 pub(crate) use self::frames::{ReadResult, read_frames};
 pub(crate) use self::loss_detector::NakAttempt;
 pub(crate) use self::multicast_health::MulticastHealth;

@@ -1,5 +1,5 @@
 //! The timing of a lane's NAKs: how long to hold them back, and what their answers say about the
-//! round trip (wire format, "Repair").
+//! round trip (wire format, "Gap detection and NAKs").
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! How many packets a lane can take, which bounds its credit (wire format, "Credit").
+//! How many packets a lane can take, which bounds its credit (wire format, "Flow control").
 
 use crate::base::limits::MAX_RETAINED;
 use crate::base::pool::Pool;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::congestion::CongestionControl;
-use super::context::{FeedbackContext, LaneContext, PathState};
+use super::context::{FeedbackContext, LaneContext, RxPath};
 use super::frames::{ReadResult, read_frames};
 use super::loss_detector::{Gap, LossDetector, NakAttempt};
 use super::nak_timer::{MAX_PAUSE, NakTimer};
@@ -58,12 +58,12 @@ pub(crate) struct LaneReceiver {
 
 impl LaneReceiver {
     /// A lane that is sent to this node alone: a session's control lane, or that of a replay.
-    pub fn control(id: LaneId, path: &PathState) -> Self {
+    pub fn control(id: LaneId, path: &RxPath) -> Self {
         Self { is_data_lane: false, ..Self::data(id, 0, 0, path) }
     }
 
     /// A data lane, from packet `first` on.
-    pub fn data(id: LaneId, first: u64, group_size: u16, path: &PathState) -> Self {
+    pub fn data(id: LaneId, first: u64, group_size: u16, path: &RxPath) -> Self {
         Self {
             id,
             window: ReceiveWindow::CONTROL,
@@ -119,7 +119,7 @@ impl LaneReceiver {
         &mut self,
         data: &Data<'_>,
         via: Via,
-        path: &mut PathState,
+        path: &mut RxPath,
         cx: &mut LaneContext,
     ) -> bool {
         let number = data.number;
@@ -204,7 +204,7 @@ impl LaneReceiver {
         self.count_loss(lost);
     }
 
-    pub fn on_heartbeat(&mut self, heartbeat: &Heartbeat, path: &PathState, cx: &mut LaneContext) {
+    pub fn on_heartbeat(&mut self, heartbeat: &Heartbeat, path: &RxPath, cx: &mut LaneContext) {
         self.nak_timer.group_size = heartbeat.members;
         self.detect_gap(cx.now, heartbeat.sent, path.round_trip, cx.rng);
         if heartbeat.reply {
@@ -228,7 +228,7 @@ impl LaneReceiver {
         &mut self,
         gone: u64,
         pause: Duration,
-        path: &PathState,
+        path: &RxPath,
         cx: &mut LaneContext,
     ) -> bool {
         self.nak_timer.pause(cx.now, pause);
@@ -257,7 +257,7 @@ impl LaneReceiver {
     pub fn read_or_store<'a, C: AsMut<LaneContext<'a>>>(
         &mut self,
         data: &Data<'_>,
-        path: &PathState,
+        path: &RxPath,
         cx: &mut C,
         mut reader: impl FnMut(Frame<'_>, &mut C) -> ReadResult,
     ) {

@@ -1,4 +1,4 @@
-//! What a subscriber reports to its publisher, and when (wire format, "Credit").
+//! What a subscriber reports to its publisher, and when (wire format, "Flow control").
 
 use std::ops::Range;
 use std::time::Duration;

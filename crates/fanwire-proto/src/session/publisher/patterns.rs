@@ -65,7 +65,7 @@ impl RemotePatterns {
             return PageOutcome::NoRoom;
         }
         for pattern in page.patterns.iter().take(MAX_PATTERNS - partial.interests.len()) {
-            partial.interests.insert(pattern.text, pattern.want);
+            partial.interests.insert(pattern.text, pattern.interest);
         }
         if partial.pages.len() < page.pages.into() {
             return PageOutcome::Unanswered;

@@ -1,5 +1,5 @@
 //! Keeps one publisher informed of this node's patterns, and follows whether and where it can be
-//! reached (wire format, "Sessions", "Changes of address" and "Unreachable publishers").
+//! reached (wire format, "Sessions", "Migration" and "Unreachable publishers").
 
 use std::net::SocketAddr;
 
@@ -13,7 +13,7 @@ use crate::base::rtt::RttEstimator;
 use crate::base::time::Time;
 use crate::delivery::Subscriptions;
 use crate::discovery::Move;
-use crate::lane::rx::PathState;
+use crate::lane::rx::RxPath;
 use crate::telemetry::{Notice, Telemetry};
 use crate::transport::{Route, TransportKind, TxContext, Via};
 use crate::wire::{Retry, StalledSet, Welcome};
@@ -115,8 +115,8 @@ impl PublisherConnection {
     }
 
     /// The path of a session that `welcome` opens.
-    pub fn path(&self, welcome: &Welcome) -> PathState {
-        PathState {
+    pub fn path(&self, welcome: &Welcome) -> RxPath {
+        RxPath {
             round_trip: self.round_trip,
             datagram: usize::from(welcome.datagram).max(BASE_PACKET),
             unpaced: welcome.unpaced,

@@ -14,7 +14,7 @@ use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, EndReason, Streams};
 use crate::history::rx::ReplayReceivers;
 use crate::lane::rx::{
-    FeedbackContext, LaneContext, LaneReceiver, PathState, ReadResult, ReceiveWindow, StatusHeader,
+    FeedbackContext, LaneContext, LaneReceiver, ReadResult, ReceiveWindow, RxPath, StatusHeader,
 };
 use crate::transport::ring::RingReader;
 use crate::wire::{Frame, Retained};
@@ -200,7 +200,7 @@ impl LaneSet {
     pub fn apply(
         &mut self,
         frame: Frame<'_>,
-        path: &PathState,
+        path: &RxPath,
         streams: &mut Streams,
         cx: &mut SessionContext,
     ) -> ReadResult {

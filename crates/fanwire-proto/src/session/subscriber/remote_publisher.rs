@@ -172,7 +172,8 @@ impl RemotePublisher {
             && connection.target.has_patterns
             && !connection.handshake.is_running()
         {
-            // The publisher declined this node earlier, and now wants to be asked again.
+            // The publisher gave this node no session. It has since forgotten that request, or
+            // has a different answer to it now.
             self.rejoin(cx);
         }
     }

@@ -10,7 +10,7 @@ use crate::base::rng::Rng;
 use crate::base::time::Time;
 use crate::delivery::Streams;
 use crate::lane::rx::{
-    FeedbackContext, LaneContext, LaneReceiver, PathState, ReadResult, ReceiveWindow, StatusHeader,
+    FeedbackContext, LaneContext, LaneReceiver, ReadResult, ReceiveWindow, RxPath, StatusHeader,
 };
 use crate::transport::{LineProgress, Via};
 use crate::wire::{Data, Frame, Heartbeat, Refused};
@@ -21,11 +21,11 @@ use crate::wire::{Data, Frame, Heartbeat, Refused};
 pub(super) struct RxSession {
     control: LaneReceiver,
     pub lanes: LaneSet,
-    pub path: PathState,
+    pub path: RxPath,
 }
 
 impl RxSession {
-    pub fn new(id: SessionId, path: PathState) -> Self {
+    pub fn new(id: SessionId, path: RxPath) -> Self {
         let control = LaneReceiver::control(id.control_lane(), &path);
         Self { control, lanes: LaneSet::new(id), path }
     }

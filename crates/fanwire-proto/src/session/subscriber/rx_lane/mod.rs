@@ -17,7 +17,7 @@ use crate::base::ids::{BarrierId, NodeId};
 use crate::base::time::Time;
 use crate::delivery::{DeliveryContext, DeliveryOrder, Streams};
 use crate::lane::rx::{
-    FeedbackContext, LaneContext, LaneReceiver, MulticastHealth, PathState, StatusHeader,
+    FeedbackContext, LaneContext, LaneReceiver, MulticastHealth, RxPath, StatusHeader,
 };
 use crate::peer_repair::RegionMember;
 use crate::telemetry::{Notice, Telemetry};
@@ -45,7 +45,7 @@ impl RxLane {
         group: Option<SocketAddr>,
         multicast_down: bool,
         barrier: BarrierId,
-        path: &PathState,
+        path: &RxPath,
         cx: &mut SessionContext,
     ) -> Self {
         cx.socket_ops.join(group);
@@ -84,7 +84,7 @@ impl RxLane {
     fn check_multicast(
         &mut self,
         via: Via,
-        path: &PathState,
+        path: &RxPath,
         publisher: NodeId,
         cx: &mut LaneContext,
     ) {
@@ -125,7 +125,7 @@ impl RxLane {
         &mut self,
         heartbeat: &Heartbeat,
         via: Via,
-        path: &PathState,
+        path: &RxPath,
         publisher: NodeId,
         cx: &mut LaneContext,
     ) {
@@ -139,7 +139,7 @@ impl RxLane {
         &mut self,
         data: &Data<'_>,
         via: Via,
-        path: &mut PathState,
+        path: &mut RxPath,
         at: SessionPosition,
         streams: &mut Streams,
         cx: &mut SessionContext,

@@ -1,7 +1,7 @@
 //! Connects a received lane to its region, if the lane's view lists this node.
 
 use super::RxLane;
-use crate::lane::rx::{FeedbackContext, LaneContext, PathState, StatusHeader};
+use crate::lane::rx::{FeedbackContext, LaneContext, RxPath, StatusHeader};
 use crate::peer_repair::{RegionLane, RegionMember};
 use crate::session::subscriber::context::SessionContext;
 use crate::transport::Via;
@@ -35,7 +35,7 @@ impl RxLane {
         &mut self,
         request: &AckRequest,
         via: Via,
-        path: &PathState,
+        path: &RxPath,
         header: StatusHeader,
         cx: &mut LaneContext,
     ) {
