@@ -153,8 +153,9 @@ impl Node {
     ///
     /// Feeds take turns, and come after what has been published on their lane. `fill` runs inside
     /// the reactor, so it must be quick and must not wait for a node. If it panics, or writes more
-    /// than a message can hold, the feed stops with a [`Notice`]. If it takes a lock, never hold
-    /// that lock while calling the node or its handles, [`Feed::ready`] included.
+    /// than a message can hold, the feed stops with a [`Notice`], and the node's streams will end
+    /// as [`Aborted`](crate::EndReason::Aborted). If it takes a lock, never hold that lock while
+    /// calling the node or its handles, [`Feed::ready`] included.
     ///
     /// # Errors
     ///

@@ -83,6 +83,8 @@ pub(crate) struct Feeds {
     buffer: Vec<u8>,
     /// Messages that were written, and whose feeds were dropped before they could be sent.
     discarded: u64,
+    /// A feed has been stopped for a fault, so its topic lacks what it was meant to send.
+    pub has_failed: bool,
 }
 
 impl Feeds {
@@ -171,6 +173,7 @@ impl Feeds {
                 }
                 Ok(Some(_)) => {}
                 Err(error) => {
+                    self.has_failed = true;
                     node.reporter()
                         .notice(now, notice::feed_stopped(entry.name.to_string(), error));
                     run_callback(|| drop(self.remove(id)));

@@ -93,7 +93,7 @@ impl Reactor {
         }
         if self.shutdown.phase == Phase::Draining && self.has_published_all() {
             self.shutdown.phase = Phase::Closing;
-            self.node.end(now, self.shutdown.aborted);
+            self.node.end(now, self.is_cut_short());
             has_unsent = true;
         }
         if now >= self.reclaim_due {
@@ -329,6 +329,11 @@ impl Reactor {
         self.sink.services.close();
     }
 
+    /// Whether the application's input was cut short, so that the streams must end as aborted.
+    fn is_cut_short(&self) -> bool {
+        self.shutdown.aborted || self.feeds.has_failed
+    }
+
     /// Whether the protocol has been given every message that the application handed over.
     fn has_drained_queues(&self) -> bool {
         self.publish_queue.as_ref().is_none_or(PublishReader::is_empty)
@@ -355,7 +360,7 @@ impl Reactor {
         let unallocated = self.publish_queue.as_ref().map_or(0, |queue| queue.unallocated);
         self.shutdown.discarded = unsent + dropped_with_feeds + unallocated;
         // A message with no sequence number is in no loss event, so only the end can tell of it.
-        self.node.end(now(), self.shutdown.aborted || unsent > 0);
+        self.node.end(now(), self.is_cut_short() || unsent > 0);
         self.node.run(now(), &mut io.sockets, &mut self.sink);
         self.node.stop(&mut io.sockets);
         io.report_notices(now(), &mut self.node);

@@ -37,7 +37,7 @@ pub(super) enum Phase {
 #[derive(Debug, Default)]
 pub(super) struct Shutdown {
     pub phase: Phase,
-    /// The application's input was cut short, so the streams end as aborted.
+    /// The application has aborted the node, rather than closed it.
     pub aborted: bool,
     /// Messages that were accepted, and never got a sequence number.
     pub discarded: u64,

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
-use fanwire::{Error, Event, Fed, Node, Notice, Subscriber};
+use fanwire::{EndReason, Error, Event, Fed, Node, Notice, Subscriber};
 
 use crate::support::*;
 
@@ -67,7 +67,7 @@ fn eager_feeds_take_turns_under_a_data_limit_and_do_not_keep_the_node_open() {
 }
 
 #[test]
-fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
+fn a_feed_that_misbehaves_gets_errors_and_other_topics_are_still_delivered() {
     everywhere(|settings| {
         let node = Arc::new(open(&settings));
         let mut subscriber = node.subscribe("*").unwrap();
@@ -90,6 +90,32 @@ fn a_feed_that_misbehaves_gets_errors_and_harms_nothing_else() {
                 .any(|n| matches!(n, Notice::FeedStopped { topic, .. } if topic == "broken"))
         );
         assert!(until_end(&mut subscriber).contains(&Seen::Message(1, b"fine".into())));
+    });
+}
+
+#[test]
+fn a_feed_that_panics_or_overflows_ends_its_nodes_streams_as_aborted() {
+    everywhere(|settings| {
+        for panics in [true, false] {
+            let (far, node) = (open_threaded(&settings), open(&settings.clone().memory(4 << 20)));
+            let [mut healthy, mut broken] =
+                ["healthy", "broken"].map(|topic| far.subscribe(topic).unwrap());
+            publisher_with(1, &node, "healthy").publish(b"fine").unwrap();
+            let too_long = publisher_with(1, &node, "broken").max_message() + 1;
+            let fill = move |message: &mut Vec<u8>| {
+                assert!(!panics, "a test of a feed that panics");
+                message.resize(too_long, 0);
+                Fed::Last
+            };
+            let feed = node.feed("broken", fill).unwrap();
+            feed.ready().unwrap();
+            node.close();
+
+            let aborted = || Seen::End(EndReason::Aborted);
+            let message = Seen::Message(1, b"fine".into());
+            assert_eq!(until_end(&mut healthy), [Seen::Start(1), message, aborted()]);
+            assert_eq!(until_end(&mut broken), [Seen::Start(1), aborted()]);
+        }
     });
 }
 
