@@ -24,11 +24,11 @@ pub(super) fn apply(
     })?;
     let text = decode_text(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     let source_at =
-        |offset| SettingSource::File { path: path.into(), line: line_at(&text, offset).0 };
+        |offset| SettingSource::File { path: path.into(), line: line_number(&text, offset) };
 
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
-        Problem::Syntax(explain(line_at(&text, offset).1, error.message())).at(source_at(offset))
+        Problem::Syntax(describe_syntax_error(&text, offset, error.message())).at(source_at(offset))
     })?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
@@ -111,50 +111,21 @@ pub(super) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The number and the text of the line that holds `offset`.
-fn line_at(text: &str, offset: usize) -> (usize, &str) {
-    let index = text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-    (index + 1, text.split('\n').nth(index).unwrap_or_default())
+/// The number of the line that holds `offset`, from 1.
+fn line_number(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 const NOT_UTF8: &str = "this line is not UTF-8; save the file as UTF-8";
 
-/// Says what to change in a line that is not TOML.
-fn explain(line: &str, parser_message: &str) -> String {
-    // UTF-16 with no byte-order mark.
-    if line.contains('\0') {
+/// The parser's message, with the character at which the parser stopped. That character is
+/// escaped, as it may be invisible.
+fn describe_syntax_error(text: &str, offset: usize, message: &str) -> String {
+    // UTF-16 with no byte-order mark has a NUL in every other byte.
+    if text.contains('\0') {
         return NOT_UTF8.into();
     }
-    let line = line.split('#').next().unwrap_or_default();
-    let is_invisible = |c: &char| {
-        !matches!(c, ' ' | '\t')
-            && (c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}' | '\u{feff}'))
-    };
-    if line.contains(char::REPLACEMENT_CHARACTER) {
-        return NOT_UTF8.into();
-    }
-    if let Some(invisible) = line.chars().find(is_invisible) {
-        let code = u32::from(invisible);
-        return format!("this line has the invisible character U+{code:04X}; type the line again");
-    }
-    if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
-        return "this line has curly quotes; use straight ones (\")".into();
-    }
-    if parser_message.contains("duplicate key") {
-        return "this setting is already set above; remove one of the two".into();
-    }
-    match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
-        Some((key, value)) if is_bare_word(key) && needs_quotes(value) => {
-            format!("a value that is not a plain number needs quotes; write {key} = \"{value}\"")
-        }
-        _ => format!("this is not TOML ({parser_message}); write each setting as name = \"value\""),
-    }
-}
-
-fn is_bare_word(key: &str) -> bool {
-    !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
-}
-
-fn needs_quotes(value: &str) -> bool {
-    !value.is_empty() && !value.contains(['"', '\'', '[', '{', '\\'])
+    let found = text.get(offset..).and_then(|rest| rest.chars().next());
+    let place = found.map_or(String::new(), |found| format!(" at {found:?}"));
+    format!("this is not TOML{place} ({message}); write each setting once, as name = \"value\"")
 }

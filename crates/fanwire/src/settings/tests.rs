@@ -390,24 +390,24 @@ fn variables_may_come_from_a_file_with_windows_line_endings() {
 }
 
 #[test]
-fn a_line_that_is_not_toml_is_named_with_its_fix() {
+fn a_line_that_is_not_toml_is_named_with_its_cause() {
     let cases: [(&[u8], &str); 11] = [
-        (b"linger = 5s # short", "needs quotes; write linger = \"5s\""),
-        (b"groups = 239.1.0.0/16", "write groups = \"239.1.0.0/16\""),
-        (b"interface = eth0", "write interface = \"eth0\""),
+        (b"linger = 5s # short", "must be quoted"),
+        (b"groups = 239.1.0.0/16", "name = \"value\""),
+        (b"interface = eth0", "must be quoted"),
         (b"linger: 5s", "name = \"value\""),
         (b"linger = \"50\xb5s\"", "save the file as UTF-8"),
-        ("linger = \u{201c}5s\u{201d}".as_bytes(), "curly quotes"),
-        ("ttl\u{a0}= 1".as_bytes(), "U+00A0"),
+        ("linger = \u{201c}5s\u{201d}".as_bytes(), "at '\u{201c}'"),
+        ("ttl\u{a0}= 1".as_bytes(), r"at '\u{a0}'"),
         (b"[fanwire]\nttl = 1", "is a section"),
         (b"ttl = true", "takes no boolean"),
-        (b"max-lanes = 2", "already set above"),
+        (b"max-lanes = 2", "duplicate key"),
         (b"max_lanes = 2", "already set on line 1"),
     ];
-    for (line, fix) in cases {
+    for (line, cause) in cases {
         let message = from_file([b"max-lanes = 1\n", line].concat()).unwrap_err();
         assert_says(&message, "FILE, line 2: ");
-        assert_says(&message, fix);
+        assert_says(&message, cause);
     }
 }
 
