@@ -25,6 +25,11 @@
 //!
 //! Nothing leaves the host until [`Settings::interface`], [`Settings::peer`] or [`Settings::etcd`]
 //! names a network.
+//!
+//! # Cargo features
+//!
+//! `etcd` (membership in etcd), `metrics` (a Prometheus server) and `services` (requests and live
+//! objects) are on by default. `tokio` adds async calls.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unnameable_types, clippy::missing_errors_doc, clippy::missing_panics_doc)]

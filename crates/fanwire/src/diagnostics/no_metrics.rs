@@ -19,11 +19,9 @@ impl MetricsServer {
     pub fn close(&self) {}
 }
 
-pub(crate) fn bind(settings: &Settings) -> Result<Option<Infallible>> {
-    match settings.metrics {
-        Some(_) => Err(settings.missing_feature("metrics").into()),
-        None => Ok(None),
-    }
+/// `Settings::validate` has refused the setting `metrics`.
+pub(crate) fn bind(_: &Settings) -> Result<Option<Infallible>> {
+    Ok(None)
 }
 
 pub(crate) fn serve(port: Infallible, _: Arc<Driver>, _: u32) -> Result<MetricsServer> {

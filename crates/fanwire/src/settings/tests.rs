@@ -216,6 +216,21 @@ fn a_shared_file_is_refused_where_leaving_a_setting_out_would_be_unsafe() {
 }
 
 #[test]
+fn a_setting_whose_feature_is_off_is_refused_with_the_remedy() {
+    let without = |off: &str| ["etcd", "metrics"].map(|name| (name, name != off));
+    assert_eq!(Settings::new().validate_features([("etcd", false), ("metrics", false)]), Ok(()));
+    for (name, value, other) in
+        [("etcd", "http://a:1", "metrics"), ("metrics", "127.0.0.1:9", "etcd")]
+    {
+        let settings = from_file(format!("{name} = {value:?}")).unwrap();
+        assert_eq!(settings.validate_features(without(other)), Ok(()));
+        let message = settings.validate_features(without(name)).unwrap_err().to_string();
+        assert_says(&message, &format!("line 1: {name} cannot be"));
+        assert_says(&message, &format!("feature `{name}`; turn that feature on in Cargo.toml"));
+    }
+}
+
+#[test]
 fn paths_in_a_file_are_relative_to_that_file() {
     let folder = tempfile::tempdir().unwrap();
     let load = |text: &str| {

@@ -51,27 +51,22 @@ impl Settings {
         Err(self.setting_error("redundant-interface", reason))
     }
 
-    /// Even a shared file's setting is refused, as a node that silently left etcd or its metrics
-    /// out would seem to work.
+    /// Refuses a setting whose feature is off, even one from a shared file: a node that silently
+    /// left out etcd or its metrics would seem to work.
     pub(super) fn validate_features(
         &self,
         features: [(&str, bool); 2],
     ) -> Result<(), SettingError> {
         for (name, is_built) in features {
             if !is_built && self.get(name)?.is_some() {
-                return Err(self.missing_feature(name));
+                let reason = format!(
+                    "this program was built without Fanwire's feature `{name}`; turn that feature \
+                     on in Cargo.toml, or remove the setting"
+                );
+                return Err(self.setting_error(name, reason));
             }
         }
         Ok(())
-    }
-
-    /// The error for a setting whose Cargo feature, of the same name, is off.
-    pub(crate) fn missing_feature(&self, name: &str) -> SettingError {
-        let reason = format!(
-            "this program was built without Fanwire's feature `{name}`; turn that feature on in \
-             Cargo.toml, or remove the setting"
-        );
-        self.setting_error(name, reason)
     }
 
     fn validate_scheduling(&self) -> Result<(), SettingError> {

@@ -90,12 +90,16 @@ pub(crate) struct Etcd {
 }
 
 impl Etcd {
+    /// `None` without the setting `etcd`. With it, this waits a while for the node to be registered.
     pub fn start(
         settings: &Settings,
         node: &mut Node,
         views: &Arc<ViewQueue>,
         waker: &Waker,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
+        if settings.etcd.is_empty() {
+            return Ok(None);
+        }
         let waker = waker.as_fd().try_clone_to_owned();
         let observer = Arc::new(EtcdObserver {
             changes: Mutex::default(),
@@ -118,7 +122,7 @@ impl Etcd {
         node.discovery_mut().await_registry();
         let nodes = lock(&observer.changes).nodes.take();
         nodes.into_iter().for_each(|nodes| node.discovery_mut().set_registered(&nodes));
-        Ok(Self { membership, observer })
+        Ok(Some(Self { membership, observer }))
     }
 
     /// Registers the node's new addresses. A node that has no address keeps its old registration.

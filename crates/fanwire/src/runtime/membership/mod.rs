@@ -27,8 +27,7 @@ impl ViewSource {
     /// With the setting `etcd`, this waits a while for the node to be registered.
     pub fn start(settings: &Settings, node: &mut Node, waker: &Waker) -> Result<Self> {
         let views = Arc::<ViewQueue>::default();
-        let etcd = (!settings.etcd.is_empty()).then(|| Etcd::start(settings, node, &views, waker));
-        Ok(Self { etcd: etcd.transpose()?, views, has_posted: false })
+        Ok(Self { etcd: Etcd::start(settings, node, &views, waker)?, views, has_posted: false })
     }
 
     /// Adds a watch of a topic. With etcd, the caller must then call [`Etcd::watch`].

@@ -14,8 +14,14 @@ use crate::settings::Settings;
 pub(crate) enum Etcd {}
 
 impl Etcd {
-    pub fn start(settings: &Settings, _: &mut Node, _: &Arc<ViewQueue>, _: &Waker) -> Result<Self> {
-        Err(settings.missing_feature("etcd").into())
+    /// `Settings::validate` has refused the setting `etcd`.
+    pub fn start(
+        _: &Settings,
+        _: &mut Node,
+        _: &Arc<ViewQueue>,
+        _: &Waker,
+    ) -> Result<Option<Self>> {
+        Ok(None)
     }
 
     pub fn update_addresses(&self, _: &Node) {}
