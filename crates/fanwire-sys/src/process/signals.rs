@@ -55,8 +55,8 @@ mod tests {
 
     #[test]
     fn a_spawned_thread_blocks_the_signals_of_the_process_and_its_parent_does_not() {
-        let look = || [libc::SIGTERM, libc::SIGUSR1, SIGSEGV].map(blocked_here);
-        assert_eq!(spawn_thread("test", look).unwrap().join().unwrap(), [true, true, false]);
-        assert_eq!(look(), [false; 3]);
+        let blocked = || [libc::SIGTERM, libc::SIGUSR1, SIGSEGV].map(blocked_here);
+        assert_eq!(spawn_thread("test", blocked).unwrap().join().unwrap(), [true, true, false]);
+        assert_eq!(blocked(), [false; 3]);
     }
 }

@@ -15,9 +15,9 @@ fn a_socket_for_groups_takes_no_broadcast() {
     confined.join(*GROUP.ip(), &lo).unwrap();
     let mut unconfined = on_group_port(&lo, Batching::None);
 
-    let stranger = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    stranger.set_broadcast(true).unwrap();
-    stranger.send_to(b"broadcast", (Ipv4Addr::BROADCAST, GROUP.port())).unwrap();
+    let sender = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    sender.set_broadcast(true).unwrap();
+    sender.send_to(b"broadcast", (Ipv4Addr::BROADCAST, GROUP.port())).unwrap();
     assert_eq!(collect(&mut unconfined, 8, 1), [b"broadcast"]);
     send_all(&mut open(&lo, Batching::None), GROUP, &[b"multicast".to_vec()]);
     assert_eq!(collect(&mut confined, 8, 1), [b"multicast"]);

@@ -29,7 +29,7 @@ fn a_thousand_resubscriptions_beside_a_live_topic_lose_nothing_on_any_transport(
     for transport in TRANSPORTS {
         let settings = private_domain(Reactor::Thread).transport(transport);
         let [node, far, bystander] = [(); 3].map(|()| open(&settings));
-        // With another audience, the fickle topic gets a new lane each time.
+        // With another subscriber set, the fickle topic gets a new lane each time.
         let mut steady = [&far, &bystander].map(|node| node.subscribe("live").unwrap());
         let mut live = publisher_with(2, &node, "live");
         let mut other = node.publisher("fickle").unwrap();

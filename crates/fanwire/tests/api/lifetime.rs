@@ -130,7 +130,7 @@ fn a_close_that_runs_out_of_time_with_messages_unsent_is_no_clean_end() {
     let (far, node) = (open(&settings), open(&settings.clone().data_limit(100_000)));
     let mut subscriber = far.subscribe("t").unwrap();
     let mut publisher = publisher_with(1, &node, "t");
-    // The feed gets no turn until the large message has left, which takes half a minute.
+    // The feed is not called until the large message has left, which takes half a minute.
     let feed = node.feed("t", |_| fanwire::Fed::Last).unwrap();
     publisher.publish(&[0; 400_000]).unwrap();
     while node.counters().messages_published == 0 {

@@ -6,7 +6,7 @@ use fanwire::{Error, Event, Notice, Order, Reactor, Stage, Subscription, Transpo
 
 use crate::support::*;
 
-/// The first message number of each event that covers any.
+/// The first sequence number of each event that covers any.
 fn first_numbers(seen: &Seen) -> u64 {
     match *seen {
         Seen::Start(_) => 0,

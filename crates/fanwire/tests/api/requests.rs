@@ -142,8 +142,9 @@ fn short_lived_askers_leave_no_topic_behind() {
     let last = asker_with(1, &settings, "time");
     let responder = last.request("time", b"?", TIMEOUT).unwrap().source;
     let nodes = last.sample(100, TIMEOUT).unwrap();
-    let figures = nodes.into_iter().find(|node| node.id == responder).unwrap().statistics.unwrap();
-    assert_eq!((figures.topic_count, figures.counters.data_packets_sent), (1, 0));
+    let statistics =
+        nodes.into_iter().find(|node| node.id == responder).unwrap().statistics.unwrap();
+    assert_eq!((statistics.topic_count, statistics.counters.data_packets_sent), (1, 0));
     last.request("time", b"", TIMEOUT).unwrap();
     server.join().unwrap();
 }

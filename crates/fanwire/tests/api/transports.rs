@@ -164,16 +164,16 @@ fn a_node_whose_seeds_are_silent_says_so() {
 }
 
 #[test]
-fn a_stranger_on_the_tcp_port_is_hung_up_on_and_harms_nothing() {
+fn another_protocol_on_the_tcp_port_is_hung_up_on_and_harms_nothing() {
     let settings = private_domain(Reactor::Thread).transport(Transport::Tcp);
     let port = free_port(&settings);
     let node = open(&settings.clone().port(port));
     let mut subscriber = node.subscribe("t").unwrap();
     let mut publisher = publisher_with(1, &node, "t");
-    let mut stranger = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stranger.set_read_timeout(Some(TIMEOUT)).unwrap();
-    stranger.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
-    assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
+    let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    client.set_read_timeout(Some(TIMEOUT)).unwrap();
+    client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(client.read(&mut [0]).unwrap(), 0);
     publisher.publish(b"x").unwrap();
     node.close();
     assert_eq!(until_end(&mut subscriber), whole_stream([b"x"]));

@@ -299,7 +299,7 @@ pub enum Notice {
     EtcdLeaseExpired,
     /// etcd has been wiped or restored, so the numbers of views go down.
     EtcdRewound,
-    /// A record in etcd is not sealed with this node's key, or is not a record. Told at most once
+    /// A record in etcd is not encrypted with this node's key, or is not a record. Told at most once
     /// a minute.
     #[non_exhaustive]
     EtcdRecordRefused {
@@ -322,7 +322,7 @@ pub enum Notice {
         node: NodeId,
         /// Where it is.
         address: SocketAddr,
-        /// The id of the key that it seals with, or 0 for none.
+        /// The id of the key that it encrypts with, or 0 for none.
         key_id: u32,
         /// The same for this node.
         own: u32,

@@ -13,7 +13,7 @@ const MAX_CLIENTS: usize = 16;
 const MAX_REQUEST: usize = 8192;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Requests within this long get the same figures, so that many cannot keep the node busy.
+/// Requests within this long get the same page, so that many cannot keep the node busy.
 const FRESH_FOR: Duration = Duration::from_millis(10);
 
 /// A listener that fails, for want of descriptors, stays readable.
@@ -132,7 +132,7 @@ pub(super) fn respond(request: &[u8], page: &mut impl FnMut() -> Option<String>)
     let words: Vec<_> = head.lines().next()?.split(' ').collect();
     let refuse = |status, why: &str| (status, format!("{why}\n"));
     let (status, body) = match words[..] {
-        // A TLS greeting, say, which has no end to wait for.
+        // A TLS handshake, say, which has no end to wait for.
         _ if !request[0].is_ascii_uppercase() => refuse("400 Bad Request", "Speak plain HTTP."),
         _ if request.len() > MAX_REQUEST => {
             refuse("431 Request Header Fields Too Large", "Send at most 8 KiB.")
