@@ -22,7 +22,7 @@ const RUNS: usize = 5;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-/// A name, the usual size, and the load of a size.
+/// A case's name, its usual size, and the function that builds the load for a size.
 type Case = (&'static str, usize, fn(usize) -> Load);
 
 /// One subscription.
@@ -31,7 +31,7 @@ struct Interest {
     topics: Vec<usize>,
 }
 
-/// In each round, every topic has one message.
+/// The topics and subscriptions of one run. In each round, every topic has one message.
 struct Load {
     topics: usize,
     rounds: usize,
@@ -166,7 +166,7 @@ fn measure(load: &Load) -> Result<[f64; 3]> {
     Ok([own, all - own, (heap - before) as f64 / f64::from(1 << 20)])
 }
 
-/// The other threads would wait at the barrier for ever.
+/// Ends the process on an error, because the other threads would wait at the barrier for ever.
 fn or_exit<T>(result: Result<T>) -> T {
     result.unwrap_or_else(|error| {
         eprintln!("growth: {error}");
@@ -175,9 +175,9 @@ fn or_exit<T>(result: Result<T>) -> T {
 }
 
 fn median(runs: &[[f64; 3]], column: usize) -> f64 {
-    let mut figures: Vec<_> = runs.iter().map(|run| run[column]).collect();
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
+    let mut values: Vec<_> = runs.iter().map(|run| run[column]).collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 fn main() -> Result<()> {

@@ -5,23 +5,23 @@ use std::time::Duration;
 use fanwire::{Event, Node, Publisher, Subscriber, Subscription};
 
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Options, Result, WaitMode};
+use crate::{Result, RunOptions, WaitMode};
 
 const POLL_LIMIT: usize = 1024;
 pub(crate) struct Outbox<'a> {
     node: &'a Node,
-    options: &'a Options<'a>,
+    options: &'a RunOptions<'a>,
     publisher: Publisher,
     next_seq: u64,
 }
 
 impl<'a> Outbox<'a> {
-    pub fn open(node: &'a Node, options: &'a Options<'a>, suffix: &str) -> Result<Outbox<'a>> {
+    pub fn open(node: &'a Node, options: &'a RunOptions<'a>, suffix: &str) -> Result<Outbox<'a>> {
         let publisher = node.publisher(&options.topic(suffix))?;
         Ok(Outbox { node, options, publisher, next_seq: 1 })
     }
 
-    /// The number under which subscribers will see the next message.
+    /// The sequence number that the next message will get.
     #[inline]
     pub fn next_seq(&self) -> u64 {
         self.next_seq
@@ -47,7 +47,7 @@ impl<'a> Outbox<'a> {
         self.offer(data, Publisher::try_publish)
     }
 
-    /// As [`publish`](Self::publish), but false where that would wait.
+    /// As [`publish`](Self::publish), but returns false instead of waiting for room.
     pub fn try_publish(&mut self, data: &[u8]) -> Result<bool> {
         match self.publisher.try_publish(data) {
             Ok(()) => self.next_seq += 1,
@@ -57,7 +57,7 @@ impl<'a> Outbox<'a> {
         Ok(true)
     }
 
-    /// Sends a message, which may wait for the ones that follow.
+    /// Publishes a message without flushing, so that it can share a packet with later messages.
     #[inline]
     pub fn publish_more(&mut self, data: &[u8]) -> Result<()> {
         self.offer(data, Publisher::try_publish_more)
@@ -93,8 +93,8 @@ impl<'a> Outbox<'a> {
 
 type Attempted = std::result::Result<(), fanwire::Error>;
 
-/// Repeats `attempt` for as long as it says "not yet" and patience lasts.
-fn repeat(options: &Options<'_>, mut attempt: impl FnMut() -> Attempted) -> Result<()> {
+/// Repeats `attempt` until it succeeds or fails, the timeout passes, or the run is stopped.
+fn repeat(options: &RunOptions<'_>, mut attempt: impl FnMut() -> Attempted) -> Result<()> {
     let mut timer = WaitTimer::new(options);
     loop {
         match attempt() {
@@ -110,15 +110,16 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    /// Also takes the topics one level below, which a stream may rotate over.
-    pub fn open(node: &Node, options: &Options<'_>, suffix: &str) -> Result<Inbox> {
+    /// Subscribes to `PREFIX.suffix` and to the topics one level below it, which a stream may
+    /// rotate over.
+    pub fn open(node: &Node, options: &RunOptions<'_>, suffix: &str) -> Result<Inbox> {
         let topic = options.topic(suffix);
         let patterns = Subscription::new([format!("{topic}.*"), topic]);
         Ok(Inbox { subscriber: node.subscribe_with(patterns)?, idle: options.idle })
     }
 
-    /// Handles the waiting events and counts them. Unless spinning, sleeps up to `wait` for one.
-    /// Either way it keeps a caller-driven node going.
+    /// Handles the waiting events and returns their count. Unless spinning, it sleeps up to `wait`
+    /// for the first event. In both modes it drives a caller-driven node.
     #[inline]
     pub fn poll(&mut self, wait: Duration, handler: impl FnMut(Event<'_>)) -> Result<usize> {
         if self.idle == WaitMode::Block && !wait.is_zero() {

@@ -31,12 +31,12 @@ mod workers;
 
 pub use error::{Error, Result};
 pub use pubsub::{
-    Delivery, Faults, OneWay, RoundTrips, StreamResult, Workload, ping, ping_overlapped, pong, raw,
-    recv, send,
+    DeliveryStats, Faults, OneWay, RoundTrips, StreamResult, Workload, ping, ping_overlapped, pong,
+    raw, recv, send,
 };
 pub use schedule::Limit;
 pub use stats::{
     Distribution, Latency, Percentile, RateInterval, Recorder, Resident, SendProgress, TimerSpike,
     Usage, kept_up,
 };
-pub use wait::{Options, WaitMode};
+pub use wait::{RunOptions, WaitMode};

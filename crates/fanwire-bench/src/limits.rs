@@ -4,7 +4,7 @@
 pub(crate) const MAX_RATE: u64 = 1_000_000_000;
 pub(crate) const MAX_TOPICS: usize = 1_000_000;
 pub(crate) const MAX_IN_FLIGHT: usize = 1_000_000;
-/// The smallest message that carries its whole number.
+/// The smallest message that has room for its whole sequence number.
 pub(crate) const NUMBERED_SIZE: usize = 8;
 /// The smallest message that carries its due time.
 pub(crate) const TIMED_SIZE: usize = 16;

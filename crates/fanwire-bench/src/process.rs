@@ -1,4 +1,4 @@
-//! Placing the halves of a run: child processes and cores.
+//! Child processes and cores, for the client and the servers of a run.
 
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use fanwire_sys::{die_with_parent, tighten_timers};
 
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Error, Options, Result};
+use crate::{Error, Result, RunOptions};
 
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -38,7 +38,7 @@ fn others(cpu: usize, mut allowed: Vec<usize>) -> Result<Vec<usize>> {
 /// A number that keeps this run apart from others on the host, as a domain or in a topic.
 pub fn run_id() -> Result<u32> {
     let random = fanwire_sys::random_u64().map_err(Error::system("draw a random number"))?;
-    // The top bit keeps it clear of the small domains that people choose.
+    // The top bit keeps the id clear of the small domains that people choose.
     Ok(random as u32 | 1 << 31)
 }
 
@@ -50,9 +50,9 @@ pub struct Child {
 }
 
 impl Child {
-    /// Starts `command`, and waits for the line `ready` on its standard error. What it writes there
-    /// afterwards is passed on. It gets a process group of its own, so that Ctrl-C reaches only
-    /// the parent, which then ends the run in order.
+    /// Starts `command`, and waits for the line `ready` on its standard error. Later lines are
+    /// passed on. The child gets a process group of its own, so that Ctrl-C reaches only the
+    /// parent, which then ends the run in order.
     pub fn start(command: &mut Command) -> Result<Child> {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut process = command.spawn().map_err(Error::system("start a child process"))?;
@@ -80,8 +80,8 @@ impl Child {
         Err(Error::ChildFailed { exit_code, reason })
     }
 
-    /// The next line of its standard output; `None` once it has ended.
-    pub fn read_line(&mut self, options: &Options<'_>) -> Result<Option<String>> {
+    /// The next line of the child's standard output; `None` once the child has ended.
+    pub fn read_line(&mut self, options: &RunOptions<'_>) -> Result<Option<String>> {
         let mut timer = WaitTimer::new(options);
         loop {
             match self.output.recv_timeout(MAX_SLEEP) {
@@ -95,7 +95,7 @@ impl Child {
         matches!(self.process.try_wait(), Ok(None))
     }
 
-    /// Gives it some time to end by itself.
+    /// Gives the child `grace` to end by itself, and then kills it.
     pub fn finish(mut self, grace: Duration) {
         let began = Instant::now();
         while self.is_running() && began.elapsed() < grace {
@@ -106,7 +106,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // These fail only if it has gone already.
+        // These calls fail only if the child has gone already.
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
@@ -143,7 +143,7 @@ mod tests {
     fn dropping_a_child_ends_it() {
         let mut child = shell("echo ready >&2; echo $$; exec sleep 600").unwrap();
         let options =
-            Options { topic: "", idle: crate::WaitMode::Block, timeout: None, stop: || false };
+            RunOptions { topic: "", idle: crate::WaitMode::Block, timeout: None, stop: || false };
         let entry = Path::new("/proc").join(child.read_line(&options).unwrap().unwrap());
         assert!(entry.exists());
         drop(child);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 const SECOND: u64 = 1_000_000_000;
 /// A sender that is behind at the end still owes the messages that were due, and they are its
-/// slowest. It gets this long for them, so that a rate it cannot reach does not run for ever.
+/// slowest. It gets this long to send them, so that an unreachable rate does not make it run for
+/// ever.
 const OVERTIME: u64 = SECOND;
 
 /// A round ends at whichever bound comes first; with neither it runs until it is stopped.
@@ -75,7 +76,7 @@ impl Schedule {
         let Some(rate) = self.rate else {
             return self.next_batch(now, 1).map(|_| now);
         };
-        // From the start each time, so that rounding never adds up.
+        // Each due time is computed from the start, so that rounding errors never add up.
         let number = self.sent + 1;
         let due = self.start + number / rate * SECOND + number % rate * SECOND / rate;
         let in_time = due <= self.deadline && now < self.deadline.saturating_add(OVERTIME);

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
 
-/// The longest sleep between looks at the stop flag and the timeout.
+/// The longest sleep between two checks of the stop flag and the timeout.
 pub(crate) const MAX_SLEEP: Duration = Duration::from_millis(50);
 const SPINS_PER_CLOCK_READ: u32 = 256;
 /// How long a stopped run may still wait, to collect what it has measured.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
-/// What a half does while it has nothing to do.
+/// What a client or a server does while it has nothing to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitMode {
     /// Polls without pause. Meant for a caller-driven node.
@@ -19,19 +19,19 @@ pub enum WaitMode {
     Block,
 }
 
-/// How one half behaves.
+/// How a client or a server behaves.
 #[derive(Clone, Copy, Debug)]
-pub struct Options<'a> {
-    /// The prefix of the run's topics. Both halves need the same.
+pub struct RunOptions<'a> {
+    /// The prefix of the run's topics. A client and its servers need the same prefix.
     pub topic: &'a str,
     pub idle: WaitMode,
-    /// The longest wait for the other half, to appear or to make progress.
+    /// The longest wait for the other side to appear or to make progress.
     pub timeout: Option<Duration>,
-    /// Says whether to end the run early. A leader still reports what it has measured.
+    /// Says whether to end the run early. A client still reports what it has measured.
     pub stop: fn() -> bool,
 }
 
-impl Options<'_> {
+impl RunOptions<'_> {
     pub(crate) fn stopped(&self) -> bool {
         (self.stop)()
     }
@@ -44,18 +44,18 @@ impl Options<'_> {
 /// Bounds one wait. It reads the clock seldom when spinning, and never if the wait is short.
 #[derive(Debug)]
 pub(crate) struct WaitTimer<'a> {
-    options: &'a Options<'a>,
+    options: &'a RunOptions<'a>,
     spins: u32,
     since: Option<Instant>,
 }
 
 impl<'a> WaitTimer<'a> {
     #[inline]
-    pub fn new(options: &'a Options<'a>) -> WaitTimer<'a> {
+    pub fn new(options: &'a RunOptions<'a>) -> WaitTimer<'a> {
         WaitTimer { options, spins: 0, since: None }
     }
 
-    /// Call after each attempt that came to nothing.
+    /// Fails if the wait is over. Call it after each attempt that came to nothing.
     #[inline]
     pub fn check(&mut self) -> Result<()> {
         self.spins = self.spins.wrapping_add(1);

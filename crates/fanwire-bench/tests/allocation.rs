@@ -1,4 +1,4 @@
-//! The count is the whole process's, so this file holds one test.
+//! The count of allocations is the whole process's, so this file holds one test.
 
 mod support;
 

@@ -1,4 +1,4 @@
-//! What the simulated experiments must show. Their figures do not depend on the machine.
+//! What the simulated experiments must show. Their results do not depend on the machine.
 
 use fanwire_bench::scale::{Fault, ScaleCase, ScaleResult};
 
@@ -21,7 +21,7 @@ fn from_10_to_200_receivers_load_and_throughput_stay_and_each_cache_shrinks() {
 #[test]
 fn a_message_takes_the_time_of_both_links_and_no_stream_is_faster_than_they_are() {
     let paced = run(ScaleCase { rate: Some(1000), ..ScaleCase::new(2, LINK) });
-    // Twice 85 µs to send it, 50 µs on the way, and up to 50 µs for each node to wake.
+    // A message takes twice 85 µs to send, 50 µs on the way, and up to 50 µs for each node to wake.
     assert!((220_000..330_000).contains(&paced.latency.unwrap().p50_ns));
     let shared = run(ScaleCase { senders: 2, ..ScaleCase::new(2, LINK) });
     assert!((10_000.0..12_500.0).contains(&(shared.messages as f64 / shared.seconds)));

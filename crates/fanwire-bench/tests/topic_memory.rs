@@ -1,5 +1,5 @@
-//! The count is the whole process's, so this file holds one test. Both nodes are driven from its
-//! thread, so that each can be charged with what it allocates.
+//! The count of allocations is the whole process's, so this file holds one test. Both nodes are
+//! driven from the test's thread, so that each can be charged with what it allocates.
 
 use std::time::{Duration, Instant};
 
@@ -43,7 +43,7 @@ fn heaps(repair: &str, topics: usize) -> [isize; 2] {
         let count = |event: Event<'_>| delivered += usize::from(matches!(event, Event::Message(_)));
         charge(&mut receiving, || subscriber.poll(usize::MAX, count).unwrap());
     }
-    // Each waits for the other's farewell.
+    // A closing node waits for the other's leave packet, so the two close at once.
     std::thread::scope(|scope| {
         scope.spawn(|| drop((subscriber, sink)));
         drop((publishers, source));

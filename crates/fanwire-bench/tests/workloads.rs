@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use fanwire::{Event, Node};
 use fanwire_bench::{
-    Error, Faults, OneWay, Options, WaitMode, Workload, copy, ping, ping_overlapped, pong, raw,
+    Error, Faults, OneWay, RunOptions, WaitMode, Workload, copy, ping, ping_overlapped, pong, raw,
     recv, send,
 };
 use support::{BLOCKING, counted, pair, private};
 
-const SPINNING: Options<'static> = Options { idle: WaitMode::Spin, ..BLOCKING };
-const MODES: [(&str, Options<'static>); 3] =
+const SPINNING: RunOptions<'static> = RunOptions { idle: WaitMode::Spin, ..BLOCKING };
+const MODES: [(&str, RunOptions<'static>); 3] =
     [("thread", BLOCKING), ("caller", BLOCKING), ("caller", SPINNING)];
 
 #[test]
@@ -71,7 +71,7 @@ fn overlapping_round_trips_are_all_timed_even_when_they_fill_every_queue() {
 
 #[test]
 fn raw_udp_runs_the_same_workloads_and_the_node_carries_none_of_them() {
-    // Few enough to fit the smallest receive buffer that kernels grant.
+    // Few enough messages to fit the smallest receive buffer that kernels grant.
     const COUNT: u64 = 100;
     for ((reactor, options), transport) in
         MODES.into_iter().zip(["unicast", "multicast", "unicast"])
@@ -120,7 +120,7 @@ fn a_paced_stream_under_loss_is_whole_timed_and_never_early() {
 
 #[test]
 fn either_half_alone_times_out_and_names_the_other() {
-    let options = Options { timeout: Some(Duration::from_millis(50)), ..BLOCKING };
+    let options = RunOptions { timeout: Some(Duration::from_millis(50)), ..BLOCKING };
     let node = Node::open(private(&[])).unwrap();
     let error = ping(&node, &options, counted(8, 1)).unwrap_err();
     assert!(matches!(error, Error::NoPartner { command: "bench pong", .. }), "{error}");
@@ -130,7 +130,7 @@ fn either_half_alone_times_out_and_names_the_other() {
 
 #[test]
 fn a_stopped_half_gives_up_waiting() {
-    let options = Options { stop: || true, ..BLOCKING };
+    let options = RunOptions { stop: || true, ..BLOCKING };
     let node = Node::open(private(&[])).unwrap();
     assert!(matches!(send(&node, &options, counted(8, 1), 1), Err(Error::Interrupted)));
     assert!(matches!(pong(&node, &options, || {}), Err(Error::Interrupted)));
@@ -140,7 +140,7 @@ fn a_stopped_half_gives_up_waiting() {
 fn ping_notices_echoes_with_the_wrong_content() {
     const SIZE: usize = 1000;
     let settings = private(&[]);
-    // Stands between the halves, and flips a bit in each echo.
+    // The relay stands between the client and the server, and flips a bit in each echo.
     let relay = |node: &Node| {
         let mut events = node.subscribe("*.*").unwrap();
         let mut outward = node.publisher("far.ping").unwrap();
@@ -163,7 +163,7 @@ fn ping_notices_echoes_with_the_wrong_content() {
             }
         }
     };
-    let far = Options { topic: "far", ..BLOCKING };
+    let far = RunOptions { topic: "far", ..BLOCKING };
     let (trips, _) = pair(
         &settings,
         |node| ping(node, &BLOCKING, counted(SIZE, 20)).unwrap(),

@@ -6,38 +6,39 @@ use crate::Options;
 use crate::error::ReadError;
 use crate::file::{Capture, Format, Record};
 use crate::flow::activity::Period;
-use crate::flow::stream::Stream;
+use crate::flow::stream::CapturedStream;
 use crate::flow::timeline::{Direction, Timeline};
-use crate::groups::{Group, Groups};
-use crate::lanes::{self, Lane, Lanes};
+use crate::groups::{Group, GroupAnalyzer};
+use crate::lanes::{self, LaneAnalyzer, LaneReport};
 use crate::mold::{MoldSession, Sessions, mold_streams};
-use crate::net::kinds::{Kind, KindCount, KindCounts};
-use crate::net::{Datagram, Decoder, Transport, link};
-use crate::tcp::{Connection, Connections, ETHERNET_MTU};
+use crate::net::kinds::{KindCount, KindCounts, PacketKind};
+use crate::net::{Datagram, Decoder, TransportPacket, link};
+use crate::tcp::{Connections, ETHERNET_MTU, TcpConnection};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Link {
-    /// Its number in tcpdump's list of link types.
+    /// The number in tcpdump's list of link types.
     #[serde(rename = "type")]
     pub number: u16,
-    /// `None` if its packets cannot be read.
+    /// `None` if packets of this link type cannot be read.
     pub name: Option<&'static str>,
     pub packets: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Totals {
+pub struct CaptureTotals {
     pub packets: u64,
-    /// As they were on the link.
+    /// The bytes as they were on the link, before any snap length.
     pub bytes: u64,
     /// Packets of which a snap length or a mirror port kept only the start.
     pub cut_short: u64,
     pub tcp_segments: u64,
-    /// After reassembly.
+    /// The UDP datagrams, after IP reassembly.
     pub udp_datagrams: u64,
     /// Datagrams that held several MoldUDP64 or Fanwire packets, as offload makes them.
     pub bundles: u64,
-    /// Datagrams of theirs above the MTU that were cut short. Only a bundle's first packet shows.
+    /// MoldUDP64 or Fanwire datagrams above the MTU that were cut short. Only a bundle's first
+    /// packet shows.
     pub cut_bundles: u64,
     pub links: Vec<Link>,
 }
@@ -48,7 +49,7 @@ pub struct Report {
     pub format: Format,
     pub gzipped: bool,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: CaptureTotals,
     /// The time of the earliest packet, in nanoseconds since 1970.
     pub epoch_ns: u64,
     pub duration_ns: u64,
@@ -64,31 +65,32 @@ pub struct Report {
     pub fanwire_packets: u64,
     /// Fanwire packets of kinds that this release cannot read.
     pub fanwire_unknown: u64,
-    /// Fanwire packets that are sealed and were not opened.
-    pub fanwire_sealed: u64,
-    /// Whether it was read to its end.
+    /// Fanwire packets that are encrypted and could not be decrypted.
+    #[serde(rename = "fanwire_sealed")]
+    pub fanwire_encrypted: u64,
+    /// Whether the capture was read to its end.
     pub complete: bool,
-    pub tcp: Vec<Connection>,
+    pub tcp: Vec<TcpConnection>,
     pub mold: Vec<MoldSession>,
-    pub lanes: Vec<Lane>,
+    pub lanes: Vec<LaneReport>,
     pub groups: Vec<Group>,
     #[serde(skip)]
     pub read_error: Option<ReadError>,
     #[serde(skip)]
     pub timeline: Timeline,
     #[serde(skip)]
-    pub(crate) streams: Vec<Stream>,
+    pub(crate) streams: Vec<CapturedStream>,
 }
 
 struct Analysis<'o> {
     options: &'o Options,
-    totals: Totals,
+    totals: CaptureTotals,
     period: Period,
     timeline: Timeline,
     connections: Connections,
     sessions: Sessions,
-    lanes: Lanes,
-    groups: Groups,
+    lanes: LaneAnalyzer,
+    groups: GroupAnalyzer,
     closed_tunnels: KindCounts,
 }
 
@@ -112,15 +114,15 @@ impl Analysis<'_> {
     }
 
     #[inline]
-    fn transport(&mut self, transport: Transport<'_>) {
+    fn transport(&mut self, transport: TransportPacket<'_>) {
         match transport {
-            Transport::Tcp(segment) => {
+            TransportPacket::Tcp(segment) => {
                 self.totals.tcp_segments += 1;
                 if self.options.admits(segment.source, segment.destination) {
                     self.connections.add(&segment, self.options);
                 }
             }
-            Transport::Udp(datagram) => {
+            TransportPacket::Udp(datagram) => {
                 self.totals.udp_datagrams += 1;
                 if self.options.admits(datagram.source, datagram.destination) {
                     self.datagram(datagram);
@@ -141,7 +143,7 @@ impl Analysis<'_> {
             let packet = rest.split_off(len.or(stride).unwrap_or(rest.len));
             self.groups.add(&packet);
             if len.or(stride).is_none()
-                && let Some(kind) = Kind::of_closed_tunnel(&packet)
+                && let Some(kind) = PacketKind::of_closed_tunnel(&packet)
             {
                 self.closed_tunnels.add(kind);
             }
@@ -162,13 +164,13 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
     let mut decoder = Decoder::default();
     let mut analysis = Analysis {
         options,
-        totals: Totals::default(),
+        totals: CaptureTotals::default(),
         period: Period::default(),
         timeline: Timeline::new(options.intervals),
         connections: Connections::default(),
         sessions: Sessions::default(),
-        lanes: Lanes::default(),
-        groups: Groups::new(options.intervals),
+        lanes: LaneAnalyzer::default(),
+        groups: GroupAnalyzer::new(options.intervals),
         closed_tunnels: KindCounts::default(),
     };
     let read = capture.read(|record| {
@@ -181,7 +183,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
     analysis.totals.cut_short += decoder.truncated;
     let origin = analysis.period.start(0);
     let (fanwire_packets, fanwire_unknown) = (analysis.lanes.packets, analysis.lanes.unknown);
-    let fanwire_sealed = analysis.lanes.sealed;
+    let fanwire_encrypted = analysis.lanes.encrypted;
     let mold = analysis.sessions.finish(origin);
     let (lanes, topics) = analysis.lanes.finish(origin);
     Report {
@@ -197,7 +199,7 @@ pub fn analyze(mut capture: Capture<'_>, options: &Options) -> Report {
         unopened: KindCounts::merge([&decoder.unopened, &analysis.closed_tunnels]),
         fanwire_packets,
         fanwire_unknown,
-        fanwire_sealed,
+        fanwire_encrypted,
         complete: read.is_ok(),
         tcp: analysis.connections.finish(origin, options),
         streams: [mold_streams(&mold), topics].concat(),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Input from which no packet can be had.
+/// Why not even one packet can be read.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("it is empty; check that the program that wrote it had started to capture")]
@@ -42,7 +42,7 @@ impl ReadError {
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
-        // The first two are how the gzip decoder reports on its input.
+        // The gzip decoder reports bad input with the first two kinds.
         match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::CutOff,
             io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {

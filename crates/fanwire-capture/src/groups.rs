@@ -13,13 +13,14 @@ use crate::net::Datagram;
 const WINDOW_US: u64 = 1000;
 const LISTED_SENDERS: usize = 16;
 
-/// The most that any one millisecond held. The window slides, so no boundary splits a burst.
+/// The most traffic in any one millisecond. The window slides, so no boundary splits a burst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Burst {
     /// When the millisecond with the most datagrams began.
     pub start_ns: u64,
     pub datagrams: u64,
-    /// The most in any millisecond, which may be another one.
+    /// The most bytes in any millisecond, which need not be the millisecond with the most
+    /// datagrams.
     pub payload_bytes: u64,
 }
 
@@ -27,13 +28,13 @@ pub struct Burst {
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
     pub group: SocketAddr,
-    /// The first sixteen.
+    /// The first sixteen senders.
     pub senders: Vec<IpAddr>,
     pub datagrams: u64,
     pub payload_bytes: u64,
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// From the group's first datagram to its last; `None` if no time passed.
+    /// The mean from the group's first datagram to its last; `None` if no time passed.
     pub datagrams_per_second: Option<f64>,
     pub payload_bits_per_second: Option<f64>,
     pub worst_burst: Burst,
@@ -43,7 +44,7 @@ pub struct Group {
 
 /// The datagrams of one microsecond. Counting them together bounds the window.
 #[derive(Clone, Copy, Debug, Default)]
-struct Bucket {
+struct WindowSlot {
     micros: u64,
     datagrams: u64,
     bytes: u64,
@@ -53,9 +54,9 @@ struct Bucket {
 struct GroupMeter {
     senders: Vec<IpAddr>,
     period: Period,
-    total: Bucket,
-    window: VecDeque<Bucket>,
-    in_window: Bucket,
+    total: WindowSlot,
+    window: VecDeque<WindowSlot>,
+    in_window: WindowSlot,
     worst: Burst,
     timeline: Timeline,
 }
@@ -79,7 +80,7 @@ impl GroupMeter {
             self.window.pop_front();
         }
         if self.window.back().is_none_or(|newest| newest.micros < micros) {
-            self.window.push_back(Bucket { micros, ..Bucket::default() });
+            self.window.push_back(WindowSlot { micros, ..WindowSlot::default() });
         }
         let sums = [&mut self.total, &mut self.in_window];
         for sum in self.window.back_mut().into_iter().chain(sums) {
@@ -115,12 +116,12 @@ impl GroupMeter {
 }
 
 #[derive(Debug)]
-pub(crate) struct Groups {
+pub(crate) struct GroupAnalyzer {
     intervals: Intervals,
     meters: HashMap<SocketAddr, GroupMeter>,
 }
 
-impl Groups {
+impl GroupAnalyzer {
     pub fn new(intervals: Intervals) -> Self {
         Self { intervals, meters: HashMap::default() }
     }

@@ -15,13 +15,14 @@ pub struct Options {
     /// A longer pause is a silence.
     pub silence_ns: u64,
     pub intervals: Intervals,
-    /// To open sealed packets with.
+    /// The keys with which to decrypt Fanwire's packets.
     pub keys: Option<Keys>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        // Feeds usually send a heartbeat each second, so this means that one is missing.
+        // Feeds usually send a heartbeat each second, so a silence this long means that a heartbeat
+        // is missing.
         Self {
             ports: Vec::new(),
             mtu: None,

@@ -7,11 +7,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 pub(crate) struct Evidence {
     pub system: System,
     pub counters: BTreeMap<Counter, CounterSeries>,
-    /// By inode. `None` if no table of sockets was read.
+    /// The UDP sockets, by inode. `None` if no table of sockets was read.
     pub sockets: Option<BTreeMap<u64, Socket>>,
-    /// By CPU.
-    pub backlog: BTreeMap<u64, Backlog>,
-    /// By name, which is empty if the report does not give it.
+    /// The kernel's backlog, by CPU.
+    pub backlog: BTreeMap<u64, CpuBacklog>,
+    /// The network cards, by name. The name is empty if the report does not give it.
     pub cards: BTreeMap<String, Card>,
     /// The files under `/proc/sys` and `/sys`, by path.
     pub tunables: BTreeMap<String, String>,
@@ -53,7 +53,7 @@ impl Evidence {
     }
 }
 
-/// Whose remedies apply.
+/// The operating system, which decides what remedies apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum System {
     #[default]
@@ -112,7 +112,7 @@ impl CounterSeries {
         })
     }
 
-    /// Whether it is still happening, in words.
+    /// Whether the counter is still rising, in words.
     pub fn trend(self) -> String {
         match self.rise {
             Some(0) => "not rising".into(),
@@ -136,22 +136,22 @@ pub(crate) struct Socket {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Backlog {
+pub(crate) struct CpuBacklog {
     pub drops: CounterSeries,
-    /// The times that a round of receiving ended with work left.
+    /// How often the kernel's receive loop ended with work left.
     pub squeezes: CounterSeries,
 }
 
 /// What `ethtool` can be asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Query {
+pub(crate) enum EthtoolQuery {
     Link,
     Rings,
     Coalescing,
     Pause,
     Offloads,
     Statistics,
-    /// One that was refused, in a report that does not show the command.
+    /// A query that was refused, in a report that does not show the command.
     Unnamed,
 }
 
@@ -161,10 +161,10 @@ pub(crate) type Fields = BTreeMap<String, u64>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Card {
     pub driver: Option<String>,
-    pub answers: BTreeMap<Query, Fields>,
+    pub answers: BTreeMap<EthtoolQuery, Fields>,
     /// The reason for each query that failed.
-    pub errors: BTreeMap<Query, String>,
-    /// Counters of frames that were not received, by name. They overlap.
+    pub errors: BTreeMap<EthtoolQuery, String>,
+    /// Counters of frames that were not received, by name. One frame may be in several counters.
     pub drops: BTreeMap<String, CounterSeries>,
     pub pauses_received: Option<CounterSeries>,
     pub groups: Option<Vec<Ipv4Addr>>,

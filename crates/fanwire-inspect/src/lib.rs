@@ -1,7 +1,8 @@
 //! Checks of hosts, saved reports and network paths, and capacity planning.
 //!
-//! [`host`] and [`report`] gather the same kind of evidence, from the running kernel and from
-//! saved text, and one judge turns it into [`Check`]s. Nothing here changes a setting.
+//! [`host`] and [`report`] gather the same kind of evidence, from the running kernel and from saved
+//! text, and one set of rules makes [`Check`]s of it. [`path`] tests the network between two hosts,
+//! and [`plan`] is arithmetic. Nothing here changes a setting.
 //!
 //! This crate is internal to Fanwire and makes no promise of stability; use the `fanwire` command.
 

@@ -10,7 +10,7 @@ use fanwire_sys::{Batching, Ingress, Interface, PollSet, ReceiveBatch, SocketOpt
 /// The most interfaces that are listened on. A host of containers can have hundreds.
 const MAX_INTERFACES: usize = 16;
 
-/// The datagrams that are read from one socket before the others get their turn.
+/// The most datagrams that are read from one socket before the next socket is read.
 const BATCH: usize = 32;
 
 /// The interfaces that could carry Fanwire, loopback first.
@@ -31,7 +31,8 @@ pub(crate) fn route_to(host: Ipv4Addr) -> Option<Interface> {
     Interface::select(&source.ip().to_string()).ok()
 }
 
-/// A socket that multicasts through `interface`. One that is bound to a group also joins it there.
+/// A socket that multicasts through `interface`. If `bind` is a group, the socket also joins it
+/// there.
 pub(crate) fn open(bind: SocketAddrV4, interface: &Interface, ttl: u8) -> io::Result<UdpSocket> {
     let is_group = bind.ip().is_multicast();
     let socket = UdpSocket::open(&SocketOptions {
@@ -42,7 +43,8 @@ pub(crate) fn open(bind: SocketAddrV4, interface: &Interface, ttl: u8) -> io::Re
         ttl,
         receive_buffer: Some(1 << 20),
         send_buffer: None,
-        // A bundle would cross a virtual link whole, whatever its MTU.
+        // No segmentation offload: a bundle would cross a virtual link whole, whatever the link's
+        // MTU.
         batching: Batching::Mmsg,
     })?;
     if is_group {
@@ -57,7 +59,7 @@ pub(crate) fn any_address(port: u16) -> SocketAddrV4 {
 
 /// Sockets that are waited on together.
 #[derive(Debug)]
-pub(crate) struct Sockets {
+pub(crate) struct SocketSet {
     sockets: Vec<UdpSocket>,
     poll: PollSet,
     batch: ReceiveBatch,
@@ -65,13 +67,13 @@ pub(crate) struct Sockets {
 
 #[derive(Debug)]
 pub(crate) struct Datagram {
-    /// The index of the socket that it came to.
+    /// The index of the socket that received the datagram.
     pub socket: usize,
     pub from: SocketAddrV4,
     pub bytes: Vec<u8>,
 }
 
-impl Sockets {
+impl SocketSet {
     pub fn new(sockets: Vec<UdpSocket>) -> Self {
         let mut poll = PollSet::new();
         for socket in &sockets {
@@ -80,7 +82,8 @@ impl Sockets {
         Self { sockets, poll, batch: ReceiveBatch::new(BATCH) }
     }
 
-    /// What has arrived, in the order of the sockets. It waits if nothing has.
+    /// The datagrams that have arrived, in the order of the sockets. Waits up to `timeout` if there
+    /// are none.
     pub fn receive(&mut self, timeout: Duration) -> io::Result<Vec<Datagram>> {
         self.poll.wait(Some(timeout))?;
         let mut arrived = Vec::new();
@@ -97,7 +100,7 @@ impl Sockets {
         Ok(arrived)
     }
 
-    /// Gives the kernel's reason if it refuses.
+    /// Sends a datagram. Returns the kernel's error if it refuses.
     pub fn send(&mut self, socket: usize, to: SocketAddrV4, bytes: &[u8]) -> Option<io::Error> {
         self.sockets[socket].send(Some(to), &[bytes]).error
     }

@@ -1,4 +1,4 @@
-//! What the host is meant to do, against which it is judged.
+//! What the host is meant to do, which its checks are measured against.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
@@ -14,11 +14,11 @@ pub(crate) const ETHERNET_MTU: u32 = 1500;
 pub struct Setup {
     pub interface: Option<String>,
     pub domain: u32,
-    /// Those of the keys that are accepted; the first seals.
+    /// The ids of the keys that are accepted. The first key encrypts.
     pub key_ids: Vec<u32>,
     /// What is wrong with the permissions of a key file.
     pub key_exposure: Option<String>,
-    /// 0 if none was given.
+    /// The setting `port`, or 0 if none was given.
     pub port: u16,
     pub groups: GroupRange,
     pub beacon_port: u16,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire::Settings;
-use fanwire_inspect::report::Report;
+use fanwire_inspect::report::HostReport;
 use fanwire_inspect::{Setup, Status};
 
 const REPORTS: &[&str] = &[
@@ -42,7 +42,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn run(input: &[u8]) -> bool {
-    let mut report = Report::default();
+    let mut report = HostReport::default();
     let is_read = report.add(input).is_ok();
     let rate = [None, Some(1 << 30), Some(u64::MAX)][input.len() % 3];
     let setup = Setup::new(&Settings::new(), rate, Duration::from_millis(50)).unwrap();

@@ -5,7 +5,7 @@ const OPENING_BELL_NS: u64 = (9 * 60 + 30) * 60 * 1_000_000_000;
 
 /// Binary messages of 21 to 42 bytes. The same on every run.
 #[derive(Debug)]
-pub struct Feed {
+pub struct SyntheticFeed {
     remaining: u64,
     random: u64,
     clock_ns: u64,
@@ -13,9 +13,9 @@ pub struct Feed {
     message: Vec<u8>,
 }
 
-impl Feed {
-    pub fn new(messages: u64) -> Feed {
-        Feed {
+impl SyntheticFeed {
+    pub fn new(messages: u64) -> SyntheticFeed {
+        SyntheticFeed {
             remaining: messages,
             random: 0x9e37_79b9_7f4a_7c15,
             clock_ns: OPENING_BELL_NS,
@@ -56,7 +56,7 @@ impl Feed {
         details.iter().for_each(|field| self.message.extend_from_slice(field));
     }
 
-    /// Xorshift: variety is all that is needed.
+    /// A number below `bound`. Xorshift is enough, because the feed only needs variety.
     fn below(&mut self, bound: u64) -> u64 {
         self.random ^= self.random << 13;
         self.random ^= self.random >> 7;
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn gives_the_asked_number_of_distinct_messages_in_three_sizes() {
-        let mut feed = Feed::new(1000);
+        let mut feed = SyntheticFeed::new(1000);
         let messages: BTreeSet<_> =
             std::iter::from_fn(|| feed.next_message().map(<[u8]>::to_vec)).collect();
         assert_eq!(messages.len(), 1000);

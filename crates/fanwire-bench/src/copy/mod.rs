@@ -1,4 +1,5 @@
-//! Sends any stream of messages, and proves that what arrived is the same.
+//! Sends any stream of messages, and proves that what arrived is the same. This is the workload of
+//! `fanwire demo`. It runs real nodes through [`crate::endpoint`].
 
 mod feed;
 
@@ -10,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::endpoint::{Inbox, Outbox};
 use crate::stats::per_second;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Error, Options, Result};
-pub use feed::Feed;
+use crate::{Error, Result, RunOptions};
+pub use feed::SyntheticFeed;
 
 const TOPIC: &str = "copy";
 /// BLAKE3 is many times faster on long input than on single small messages.
@@ -19,7 +20,7 @@ const HASH_BLOCK: usize = 64 << 10;
 
 /// Identifies a sequence of messages: equal fingerprints mean equal messages in equal order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint {
+pub struct CopyFingerprint {
     pub messages: u64,
     pub bytes: u64,
     /// BLAKE3 over each message's length and bytes, in hexadecimal.
@@ -47,16 +48,16 @@ impl Fingerprinter {
         }
     }
 
-    fn finish(mut self) -> Fingerprint {
+    fn finish(mut self) -> CopyFingerprint {
         let digest = self.hasher.update(&self.block).finalize().to_hex().to_string();
-        Fingerprint { messages: self.messages, bytes: self.bytes, digest }
+        CopyFingerprint { messages: self.messages, bytes: self.bytes, digest }
     }
 }
 
 /// What [`CopySender`] sent.
 #[derive(Clone, Debug)]
 pub struct Original {
-    pub fingerprint: Fingerprint,
+    pub fingerprint: CopyFingerprint,
     /// From the start until every subscriber had confirmed the end.
     pub elapsed: Duration,
 }
@@ -74,7 +75,7 @@ impl Original {
 /// What [`receive`] received.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Received {
-    pub fingerprint: Fingerprint,
+    pub fingerprint: CopyFingerprint,
     /// Messages that loss events announced.
     pub lost: u64,
     /// False if the publisher vanished instead of closing.
@@ -82,8 +83,8 @@ pub struct Received {
 }
 
 impl Received {
-    /// How this differs from the original; `None` for an exact copy.
-    pub fn difference(&self, original: &Fingerprint) -> Option<String> {
+    /// How this copy differs from the original; `None` if it is exact.
+    pub fn difference(&self, original: &CopyFingerprint) -> Option<String> {
         let (got, sent) = (self.fingerprint.messages, original.messages);
         if got != sent || self.lost > 0 {
             Some(format!("received {got} of {sent} messages, and was told of {} lost", self.lost))
@@ -113,7 +114,7 @@ impl std::fmt::Debug for CopySender<'_> {
 
 impl<'a> CopySender<'a> {
     /// Waits until `subscribers` nodes that run [`receive`] are sure to get the first message.
-    pub fn open(node: &'a Node, options: &'a Options<'a>, subscribers: usize) -> Result<Self> {
+    pub fn open(node: &'a Node, options: &'a RunOptions<'a>, subscribers: usize) -> Result<Self> {
         let outbox = Outbox::open(node, options, TOPIC)?;
         outbox.await_subscribers(subscribers)?;
         Ok(CopySender {
@@ -139,7 +140,7 @@ impl<'a> CopySender<'a> {
 }
 
 /// Receives one [`CopySender`]'s stream to its end. Calls `ready` once listening.
-pub fn receive(node: &Node, options: &Options<'_>, ready: impl FnOnce()) -> Result<Received> {
+pub fn receive(node: &Node, options: &RunOptions<'_>, ready: impl FnOnce()) -> Result<Received> {
     let mut inbox = Inbox::open(node, options, TOPIC)?;
     ready();
     let mut fingerprinter = Fingerprinter::default();
@@ -166,7 +167,7 @@ pub fn receive(node: &Node, options: &Options<'_>, ready: impl FnOnce()) -> Resu
 mod tests {
     use super::*;
 
-    fn fingerprint<M: AsRef<[u8]>>(messages: &[M]) -> Fingerprint {
+    fn fingerprint<M: AsRef<[u8]>>(messages: &[M]) -> CopyFingerprint {
         let mut fingerprinter = Fingerprinter::default();
         messages.iter().for_each(|message| fingerprinter.add(message.as_ref()));
         fingerprinter.finish()

@@ -1,8 +1,8 @@
 //! Scheduling latency: how long after a message was due its sleeping receivers get to run.
 //!
 //! One thread multicasts on loopback at a steady rate, and each packet wakes every receiver. All
-//! have the priority under test, and each drives a node of its own, so no other thread stands
-//! between the kernel and the measurement.
+//! these threads have the priority under test, and each drives a node of its own, so no other
+//! thread stands between the kernel and the measurement.
 
 mod receiver;
 mod sender;
@@ -29,7 +29,7 @@ const STARVATION_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 pub struct JitterCase {
     pub priority: Priority,
     pub receivers: usize,
-    /// Everything runs on the first so many of the process's cores.
+    /// How many of the process's cores the case runs on.
     pub cores: usize,
     /// Threads at normal priority that only use the CPU.
     pub load: usize,
@@ -58,7 +58,7 @@ struct Shared {
     case: JitterCase,
     stop: fn() -> bool,
     is_over: AtomicBool,
-    /// When an ordinary thread on the same cores last ran.
+    /// When a thread of normal priority last ran on the case's cores.
     last_normal_run: AtomicU64,
 }
 
@@ -94,19 +94,19 @@ impl JitterCase {
         (self.duration.as_secs_f64() * self.rate as f64) as u64
     }
 
-    /// A whole number of messages, so that no slice is empty.
+    /// The length of a slice. It spans a whole number of messages, so that no slice is empty.
     fn slice(&self) -> Duration {
         let messages = self.messages().div_ceil(MOST_SLICES);
         Duration::from_nanos((messages.saturating_mul(1_000_000_000)).div_ceil(self.rate))
     }
 
-    /// `stop` ends the measurement early. A priority that is not permitted is
+    /// Runs the case, or as much of it as `stop` allows. A priority that is not permitted gives
     /// [`Error::Priority`].
     pub fn measure(&self, stop: fn() -> bool) -> Result<JitterResult> {
         self.check()?;
         let last_normal_run = monotonic_ns().into();
         let shared = Shared { case: *self, stop, is_over: false.into(), last_normal_run };
-        // On threads of their own, so that the caller keeps its cores and its priority.
+        // The case runs on new threads, so that the caller keeps its cores and its priority.
         thread::scope(|scope| {
             join(start(scope, || self.take_priority())?)?;
             join(start(scope, || run_case(&shared))?)
@@ -126,7 +126,8 @@ fn run_case(shared: &Shared) -> Result<JitterResult> {
     confine_to_cpus(&cpus).map_err(Error::system("move to the chosen cores"))?;
     let settings = Settings::new().domain(process::run_id()?).transport(Transport::Multicast);
     let open = || Node::open(settings.clone().reactor(Reactor::Caller));
-    // Opening and closing wake every other node, so they stay on this thread, at normal priority.
+    // Opening or closing a node wakes every other node, so both happen on this thread, at normal
+    // priority.
     let nodes = (0..case.receivers).map(|_| open()).collect::<fanwire::Result<Vec<_>>>()?;
     let subscribers = nodes.iter().map(|node| node.subscribe(TOPIC));
     let mut subscribers = subscribers.collect::<fanwire::Result<Vec<_>>>()?;
@@ -148,7 +149,8 @@ fn run_case(shared: &Shared) -> Result<JitterResult> {
             shared.last_normal_run.store(monotonic_ns(), Ordering::Relaxed);
             thread::sleep(STARVATION_CHECK_INTERVAL);
         }
-        // The last message is timed before the close disturbs it, and repaired by it if need be.
+        // Let the last message be timed before the close disturbs the receivers. If that message
+        // was lost, the close repairs it.
         thread::sleep(STARVATION_CHECK_INTERVAL);
         sending.close();
         drop(ending);

@@ -1,4 +1,4 @@
-//! A thread that sleeps until a message comes, and notes how late that was.
+//! A thread that sleeps until a message comes, and records how late it woke.
 
 use std::sync::atomic::Ordering;
 
@@ -22,7 +22,8 @@ pub(super) fn receive(subscriber: &mut Subscriber, shared: &Shared) -> Result<Re
     loop {
         let message = match subscriber.recv_timeout(MAX_SLEEP) {
             Ok(Event::Message(message)) => message,
-            // Only now, so that the many nodes find each other at normal priority.
+            // The priority is raised only here, so that the many nodes find each other at normal
+            // priority.
             Ok(Event::Start(_)) => {
                 shared.case.take_priority()?;
                 continue;

@@ -1,5 +1,5 @@
-//! The thread that wakes the receivers. A message is two times: when it was due, and when the
-//! measurement began, which during the warm-up is never.
+//! The thread that wakes the receivers. A message holds two times: when it was due, and when the
+//! measurement began. During the warm-up, the second time lies in the far future.
 
 use std::sync::atomic::Ordering;
 use std::thread;
@@ -16,7 +16,7 @@ use crate::{Error, Limit, Result};
 const WARMUP: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// An ordinary thread that has not run for this long is being starved.
+/// A thread of normal priority that has not run for this long is being starved.
 const STARVED_NS: u64 = 100_000_000;
 
 #[derive(Debug, Default)]
@@ -60,8 +60,8 @@ fn await_receivers(publisher: &Publisher, shared: &Shared) -> Result<()> {
     }
 }
 
-/// Receivers run only when they are sent something, so while the sender waits here the cores are
-/// free of real-time work. Returns whether it had to.
+/// Waits while threads of normal priority are being starved, and returns whether it had to.
+/// Receivers run only when they are sent something, so this frees the cores of real-time work.
 fn pause_if_starving(shared: &Shared) -> bool {
     let is_starved = || {
         monotonic_ns().saturating_sub(shared.last_normal_run.load(Ordering::Relaxed)) > STARVED_NS

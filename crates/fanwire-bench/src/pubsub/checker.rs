@@ -1,16 +1,16 @@
-//! The checks on each message that a follower receives.
+//! The checks on each message that a server receives.
 
 use std::time::Duration;
 
 use fanwire_sys::monotonic_ns;
 
-use super::control::Plan;
+use super::control::RoundPlan;
 use super::payload;
 use super::raw_setup::CastMode;
 use super::rotation::TopicPositions;
 use crate::limits::MAX_TOPICS;
 use crate::stats::UsageMeter;
-use crate::{Delivery, Distribution, Faults, OneWay, Recorder, SendProgress};
+use crate::{DeliveryStats, Distribution, Faults, OneWay, Recorder, SendProgress};
 
 /// Checks and counts the messages of one round.
 #[derive(Debug)]
@@ -31,8 +31,8 @@ pub(crate) struct RoundChecker {
 }
 
 impl RoundChecker {
-    /// Starts a round whose opening note had the number `seq`.
-    pub fn begin(plan: &Plan, seq: u64, own_boot_id: Option<&str>) -> RoundChecker {
+    /// Starts a round whose `Begin` message had the sequence number `seq`.
+    pub fn begin(plan: &RoundPlan, seq: u64, own_boot_id: Option<&str>) -> RoundChecker {
         let same_clock = own_boot_id.is_some() && own_boot_id == plan.boot_id.as_deref();
         let mut latency = Recorder::new();
         latency.reset();
@@ -57,7 +57,8 @@ impl RoundChecker {
         self.size
     }
 
-    /// Accounts for the numbers `first..=last`. False if they have been seen before.
+    /// Accounts for the sequence numbers `first..=last`. Returns false if they have been seen
+    /// before.
     #[inline]
     pub fn advance(&mut self, first: u64, last: u64) -> bool {
         advance(&mut self.next_seq, first, last, &mut self.faults)
@@ -99,10 +100,11 @@ impl RoundChecker {
         }
     }
 
-    /// A raw datagram, which has no number but the one inside it, and whose loss nobody announces.
+    /// Checks a raw datagram. Its only sequence number is in its payload, and no event announces
+    /// its loss.
     pub fn datagram(&mut self, data: &[u8]) {
         match payload::number(data) {
-            // The warm-up gave up on it.
+            // This is a late datagram of the warm-up.
             Some(seq) if seq < self.first_seq => {}
             Some(seq) if seq <= self.next_seq => self.message(seq, data),
             Some(seq) if payload::is_intact(data, seq) => {
@@ -113,7 +115,7 @@ impl RoundChecker {
         }
     }
 
-    /// How many of the round's numbers have been delivered or skipped.
+    /// How many of the round's messages have been delivered or skipped.
     pub fn passed(&self) -> u64 {
         self.next_seq.wrapping_sub(self.first_seq)
     }
@@ -121,16 +123,17 @@ impl RoundChecker {
     fn time(&mut self, data: &[u8]) {
         match payload::due(data).and_then(|due| monotonic_ns().checked_sub(due)) {
             Some(latency) => self.latency.record(latency),
-            // It arrived before it was due: time namespaces share a boot id but not a clock.
+            // The message arrived before it was due, so the clocks differ: time namespaces share a
+            // boot id but not a clock.
             None => self.timed = false,
         }
     }
 
-    pub fn finish(&self, sent: u64) -> Delivery {
+    pub fn finish(&self, sent: u64) -> DeliveryStats {
         self.finish_at(sent, monotonic_ns())
     }
 
-    pub fn finish_at(&self, sent: u64, ended: u64) -> Delivery {
+    pub fn finish_at(&self, sent: u64, ended: u64) -> DeliveryStats {
         let elapsed = Duration::from_nanos(ended - self.began);
         let resident = self.meter.read().resident;
         let distribution =
@@ -145,7 +148,7 @@ impl RoundChecker {
             disordered: self.messages.saturating_sub(sent),
             damaged: 0,
         };
-        Delivery {
+        DeliveryStats {
             size: self.size,
             rate: self.rate,
             sent,
@@ -185,9 +188,9 @@ mod tests {
         RoundChecker::begin(&plan(rate), 0, Some(own_boot_id))
     }
 
-    fn plan(rate: Option<u64>) -> Plan {
+    fn plan(rate: Option<u64>) -> RoundPlan {
         let boot_id = Some("here".into());
-        Plan {
+        RoundPlan {
             round: Round::Measured,
             size: SIZE,
             topics: 1,
@@ -223,8 +226,11 @@ mod tests {
     #[test]
     fn each_of_several_topics_has_its_own_order_and_its_own_messages() {
         let faults = |messages: &[(&str, u64, u64)]| {
-            let mut checker =
-                RoundChecker::begin(&Plan { topics: 3, sent_before: 4, ..plan(None) }, 0, None);
+            let mut checker = RoundChecker::begin(
+                &RoundPlan { topics: 3, sent_before: 4, ..plan(None) },
+                0,
+                None,
+            );
             for &(topic, seq, number) in messages {
                 checker.message_on(topic, seq, Payload::new(SIZE).numbered(number));
             }

@@ -1,4 +1,4 @@
-//! What `ping` and `send` share: finding followers, and opening and closing rounds.
+//! What `ping` and `send` share: finding the servers, and opening and closing rounds.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
@@ -7,27 +7,30 @@ use std::time::{Duration, Instant};
 use fanwire::{Event, Node, NodeId};
 use fanwire_sys::monotonic_ns;
 
-use super::control::{ControlMessage, Plan, Round};
+use super::control::{ControlMessage, Round, RoundPlan};
 use super::raw_setup::RawRoute;
 use super::workload::Pairing;
 use crate::endpoint::{Inbox, Outbox};
 use crate::schedule::Schedule;
 use crate::stats::UsageMeter;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Delivery, Error, Limit, Options, Result, SendProgress, StreamResult, Workload};
+use crate::{
+    DeliveryStats, Error, Limit, Result, RunOptions, SendProgress, StreamResult, Workload,
+};
 
-/// A note is repeated because a follower may not be listening yet, or the pace may allow loss.
+/// A control message is repeated because a server may not be listening yet, or the pace may allow
+/// loss.
 const RESEND_INTERVAL: Duration = Duration::from_millis(100);
 const JOIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(crate) struct Client<'a> {
     pub outbox: Outbox<'a>,
     pub inbox: Inbox,
-    pub options: &'a Options<'a>,
+    pub options: &'a RunOptions<'a>,
     pub workload: Workload,
     pub servers: Vec<NodeId>,
     raw_addresses: BTreeMap<NodeId, SocketAddrV4>,
-    plan: Plan,
+    plan: RoundPlan,
     progress: SendProgress,
     last_poll: u64,
 }
@@ -39,10 +42,10 @@ pub(crate) struct Measured<T> {
 }
 
 impl<'a> Client<'a> {
-    /// Waits until `wanted` followers have answered.
+    /// Waits until `wanted` servers have answered.
     pub fn connect(
         node: &'a Node,
-        options: &'a Options<'a>,
+        options: &'a RunOptions<'a>,
         workload: Workload,
         pairing: Pairing,
         wanted: usize,
@@ -57,7 +60,7 @@ impl<'a> Client<'a> {
             raw_addresses: BTreeMap::new(),
             progress: SendProgress::new(),
             last_poll: 0,
-            plan: Plan {
+            plan: RoundPlan {
                 round: Round::Warmup,
                 size: workload.size,
                 topics: workload.topics,
@@ -105,12 +108,12 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// The followers' own ports, in a run over raw UDP.
+    /// The addresses of the servers' bare sockets, in a run over raw UDP.
     pub fn raw_addresses(&self) -> Vec<SocketAddrV4> {
         self.servers.iter().filter_map(|id| self.raw_addresses.get(id)).copied().collect()
     }
 
-    /// The messages of earlier rounds.
+    /// How many messages the earlier rounds sent.
     pub fn sent_before(&self) -> u64 {
         self.plan.sent_before
     }
@@ -137,7 +140,7 @@ impl<'a> Client<'a> {
         &mut self,
         limit: Limit,
         round: &mut impl FnMut(&mut Self, &mut Schedule) -> Result<T>,
-    ) -> Result<(T, BTreeMap<NodeId, Delivery>)> {
+    ) -> Result<(T, BTreeMap<NodeId, DeliveryStats>)> {
         let mut schedule = Schedule::new(monotonic_ns(), limit, self.workload.rate);
         let result = round(self, &mut schedule)?;
         let current = self.plan.round;
@@ -152,7 +155,7 @@ impl<'a> Client<'a> {
         Ok((result, deliveries))
     }
 
-    /// Repeats `request` until every follower has sent a note that `accept` takes.
+    /// Repeats `request` until every server has sent a control message that `accept` takes.
     fn ask<T>(
         &mut self,
         request: &ControlMessage,
@@ -177,7 +180,7 @@ impl<'a> Client<'a> {
         Ok(replies)
     }
 
-    /// Polls once for the followers' events, and fails if one of them has left.
+    /// Polls once for the servers' events, and fails if a server has left.
     #[inline]
     pub fn listen(&mut self, wait: Duration, mut handler: impl FnMut(Event<'_>)) -> Result<()> {
         let mut left = None;
@@ -189,7 +192,8 @@ impl<'a> Client<'a> {
         left.map_or(Ok(()), |server| Err(Error::PartnerLeft(server)))
     }
 
-    /// For a round that does not use the node: listens, unless it did so lately.
+    /// Polls the node, unless it was polled lately. A round over raw UDP calls this to notice that
+    /// a server has left.
     #[inline]
     pub fn poll_if_due(&mut self, now: u64) -> Result<()> {
         if Duration::from_nanos(now - self.last_poll) < MAX_SLEEP {
@@ -199,13 +203,13 @@ impl<'a> Client<'a> {
         self.listen(Duration::ZERO, |_| {})
     }
 
-    /// Notes how far the round has got, for its rate over time.
+    /// Records how far the round has got, for the chart of its rate over time.
     pub fn mark(&mut self, schedule: &Schedule, now: u64) {
         self.progress.mark(now - schedule.start(), schedule.sent());
     }
 
-    /// Keeps the node going until the schedule's next message is due, and returns when that was.
-    /// `now` is the latest clock reading, on the way in and on the way out.
+    /// Drives the node until the schedule's next message is due, and returns that due time. `now`
+    /// holds the latest clock reading, both before and after the call.
     #[inline]
     pub fn await_next_due(
         &mut self,

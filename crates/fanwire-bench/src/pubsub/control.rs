@@ -1,7 +1,8 @@
-//! What the halves tell each other between rounds.
+//! The control messages that a client and its servers exchange between rounds.
 //!
-//! Notes share a topic with the workload, which keeps the two in order. They are told apart by
-//! length alone, so the hot path makes one comparison and even an empty message can be measured.
+//! Control messages share a topic with the workload, which keeps the two in order. They are told
+//! apart by length alone, so the hot path makes one comparison and even an empty message can be
+//! measured.
 
 use std::net::SocketAddrV4;
 
@@ -9,17 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::raw_setup::RawRoute;
 use crate::endpoint::Outbox;
-use crate::{Delivery, Result, SendProgress};
+use crate::{DeliveryStats, Result, SendProgress};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ControlMessage {
-    /// From the leader, repeated until every follower is `Ready`.
-    Begin(Plan),
+    /// From the client, repeated until every server is `Ready`.
+    Begin(RoundPlan),
     Ready {
         round: Round,
         raw_address: Option<SocketAddrV4>,
     },
-    /// From the leader, repeated until every follower has sent its `Report`.
+    /// From the client, repeated until every server has sent its `Report`.
     End {
         round: Round,
         sent: u64,
@@ -27,7 +28,7 @@ pub(crate) enum ControlMessage {
     },
     Report {
         round: Round,
-        delivery: Box<Delivery>,
+        delivery: Box<DeliveryStats>,
     },
     /// From `pong`: the pings up to this number were lost, so no echo will come.
     Missed {
@@ -42,13 +43,13 @@ pub(crate) enum Round {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub(crate) struct RoundPlan {
     pub round: Round,
     pub size: usize,
     pub topics: usize,
     /// Set if the messages carry the time at which they were due.
     pub rate: Option<u64>,
-    /// Names the leader's monotonic clock.
+    /// Identifies the client's monotonic clock.
     pub boot_id: Option<String>,
     /// Set if the messages travel over raw UDP.
     pub raw: Option<RawRoute>,
@@ -57,8 +58,9 @@ pub(crate) struct Plan {
 }
 
 impl ControlMessage {
-    /// The warm-up's leaves out the samples, which are long and which nobody reads.
-    pub fn report(round: Round, delivery: &Delivery) -> ControlMessage {
+    /// A server's report on a round. The warm-up's report leaves out the samples, which are long
+    /// and which nobody reads.
+    pub fn report(round: Round, delivery: &DeliveryStats) -> ControlMessage {
         let mut delivery = Box::new(delivery.clone());
         if round == Round::Warmup {
             delivery.distribution = Default::default();
@@ -72,7 +74,7 @@ impl ControlMessage {
 
     /// The result is never `workload_size` bytes long.
     fn encode(&self, workload_size: usize) -> Vec<u8> {
-        let mut bytes = serde_json::to_vec(self).expect("a note is plain data");
+        let mut bytes = serde_json::to_vec(self).expect("a control message is plain data");
         if bytes.len() == workload_size {
             bytes.push(b' ');
         }

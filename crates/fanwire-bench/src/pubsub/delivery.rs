@@ -1,4 +1,4 @@
-//! What a follower received.
+//! What a server received.
 
 use std::collections::BTreeMap;
 use std::ops::Add;
@@ -50,7 +50,7 @@ pub enum OneWay {
 }
 
 impl OneWay {
-    /// The figures, or a phrase that says why there are none.
+    /// The percentiles, or a phrase that says why there are none.
     pub fn latency(self) -> Result<Latency, &'static str> {
         match self {
             OneWay::Measured(latency) => Ok(latency),
@@ -68,9 +68,9 @@ impl OneWay {
     }
 }
 
-/// One receiver's account of a stream.
+/// What one receiver measured of a stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Delivery {
+pub struct DeliveryStats {
     pub size: usize,
     /// The rate that the sender aimed for.
     pub rate: Option<u64>,
@@ -82,15 +82,15 @@ pub struct Delivery {
     pub one_way: OneWay,
     /// The samples behind `one_way`, if that was measured.
     pub distribution: Distribution,
-    /// The sender's.
+    /// How far the sender had got, over time.
     pub progress: SendProgress,
-    /// The receiver's.
+    /// The receiver's memory.
     pub resident: Resident,
     /// Set if the messages travelled over raw UDP.
     pub raw: Option<CastMode>,
 }
 
-impl Delivery {
+impl DeliveryStats {
     pub fn messages_per_second(&self) -> f64 {
         per_second(self.messages, self.elapsed)
     }
@@ -99,11 +99,11 @@ impl Delivery {
         self.messages_per_second() * self.size as f64
     }
 
-    /// Two receivers of one stream as one: the worse of each figure, and the sum of the faults. The
-    /// distribution is that of the one with the higher 99th percentile.
-    pub fn worst(self, other: Delivery) -> Delivery {
-        let tail = |it: &Delivery| it.one_way.latency().ok().map(|latency| latency.p99_ns);
-        Delivery {
+    /// Merges the results of two receivers of one stream: the worse of each measurement, and the
+    /// sum of the faults. The distribution is that of the receiver with the higher 99th percentile.
+    pub fn worst(self, other: DeliveryStats) -> DeliveryStats {
+        let tail = |it: &DeliveryStats| it.one_way.latency().ok().map(|latency| latency.p99_ns);
+        DeliveryStats {
             messages: self.messages.min(other.messages),
             faults: self.faults + other.faults,
             elapsed: self.elapsed.max(other.elapsed),
@@ -120,7 +120,7 @@ impl Delivery {
 /// Both ends of a measured stream.
 #[derive(Debug)]
 pub struct StreamResult {
-    pub deliveries: BTreeMap<NodeId, Delivery>,
-    /// Until every receiver had reported.
+    pub deliveries: BTreeMap<NodeId, DeliveryStats>,
+    /// What the sending process used, until every receiver had reported.
     pub sender: Usage,
 }

@@ -1,4 +1,4 @@
-//! The pings that are on their way, and what became of the others.
+//! The pings that await their echoes, and the counts of those that came back or were lost.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -16,12 +16,12 @@ struct Ping {
 }
 
 #[derive(Debug)]
-pub(crate) struct InFlight {
+pub(crate) struct PingWindow {
     size: usize,
     limit: usize,
-    /// The round's first number.
+    /// The sequence number of the round's first ping.
     first: u64,
-    /// The number of the front of `pings`.
+    /// The sequence number of the ping at the front of `pings`.
     oldest: u64,
     pings: VecDeque<Ping>,
     newest_echo: u64,
@@ -30,11 +30,11 @@ pub(crate) struct InFlight {
     recorder: Recorder,
 }
 
-impl InFlight {
-    pub fn new(size: usize, limit: usize, first: u64) -> InFlight {
+impl PingWindow {
+    pub fn new(size: usize, limit: usize, first: u64) -> PingWindow {
         let mut recorder = Recorder::new();
         recorder.reset();
-        InFlight {
+        PingWindow {
             size,
             limit,
             first,
@@ -55,7 +55,7 @@ impl InFlight {
         self.pings.len() >= self.limit
     }
 
-    /// How many have come back or been lost.
+    /// How many pings have come back or been lost.
     pub fn completed(&self) -> u64 {
         self.oldest - self.first
     }
@@ -68,11 +68,12 @@ impl InFlight {
         self.pings.push_back(Ping { due, sent });
     }
 
-    /// Echoes come in order, so one also says that the pings before it were lost.
+    /// Accounts for an echo. Echoes come in order, so any earlier ping that is still waiting was
+    /// lost.
     pub fn echo(&mut self, data: &[u8], now: u64) {
         let is_ours = |&seq: &u64| seq < self.next_seq() && payload::is_intact(data, seq);
         match payload::number(data).filter(|_| data.len() == self.size).filter(is_ours) {
-            // The warm-up gave up on it.
+            // This is a late echo of the warm-up.
             Some(seq) if seq < self.first => return,
             Some(seq) if seq <= self.newest_echo => return self.faults.disordered += 1,
             Some(seq) => {
@@ -99,7 +100,7 @@ impl InFlight {
         self.losses_are_announced = false;
     }
 
-    /// Call when no echo was waiting at `now`.
+    /// Counts overdue pings as lost. Call it only when no echo was waiting at `now`.
     pub fn give_up_on_overdue(&mut self, now: u64) {
         let is_overdue = |ping: &Ping| now - ping.sent >= GIVE_UP_NS;
         while !self.losses_are_announced && self.pings.front().is_some_and(is_overdue) {
@@ -124,14 +125,14 @@ mod tests {
     const SIZE: usize = 100;
 
     /// Pings 11 to 14, due and sent at 100 to 400.
-    fn four_in_flight() -> InFlight {
-        let mut window = InFlight::new(SIZE, 4, 11);
+    fn four_in_flight() -> PingWindow {
+        let mut window = PingWindow::new(SIZE, 4, 11);
         (1..=4).for_each(|nth| window.on_sent(nth * 100, nth * 100));
         assert!(window.is_full());
         window
     }
 
-    fn after_echoes(mut window: InFlight, numbers: &[u64]) -> RoundTrips {
+    fn after_echoes(mut window: PingWindow, numbers: &[u64]) -> RoundTrips {
         numbers.iter().for_each(|&seq| window.echo(Payload::new(SIZE).numbered(seq), 1000));
         window.finish(Duration::ZERO)
     }

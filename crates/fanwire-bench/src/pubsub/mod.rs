@@ -20,7 +20,7 @@ mod server;
 mod stream;
 mod workload;
 
-pub use delivery::{Delivery, Faults, OneWay, StreamResult};
+pub use delivery::{DeliveryStats, Faults, OneWay, StreamResult};
 pub use overlapped::ping_overlapped;
 pub use round_trip::{RoundTrips, ping};
 pub use server::{pong, recv};

@@ -1,4 +1,4 @@
-//! The leading half of round trips under load: a ping does not wait for the echo of the one before.
+//! The client for round trips under load: a ping does not wait for the echo of the ping before.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use fanwire_sys::monotonic_ns;
 
 use super::client::Client;
 use super::control::ControlMessage;
-use super::in_flight::InFlight;
+use super::in_flight::PingWindow;
 use super::payload::Payload;
 use super::workload::Pairing;
 use crate::schedule::Schedule;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Options, Result, RoundTrips, Workload};
+use crate::{Result, RoundTrips, RunOptions, Workload};
 
-/// The most pings to send between two looks for echoes.
+/// The most pings to send between two polls for echoes.
 const BURST: usize = 16;
 /// How long to sleep for an echo before offering a refused ping again.
 const RETRY: Duration = Duration::from_millis(1);
@@ -23,7 +23,7 @@ const RETRY: Duration = Duration::from_millis(1);
 /// each echo makes room for the next ping. With one, pings leave on schedule while there is room.
 pub fn ping_overlapped(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     workload: Workload,
     in_flight: usize,
 ) -> Result<RoundTrips> {
@@ -32,21 +32,22 @@ pub fn ping_overlapped(
     measure(client, TopicTransport, in_flight)
 }
 
-/// The way to the other half and back.
+/// Carries pings to the server, and their echoes back.
 pub(crate) trait PingTransport {
-    /// The number of the round's first ping.
+    /// The sequence number of the round's first ping.
     fn first_seq(&self, client: &Client<'_>) -> u64;
 
-    /// False if there is no room. It must not wait: the other half may be waiting for this one to
-    /// take its echoes.
+    /// Returns false if there is no room. It must not wait, because the server may be waiting for
+    /// the client to take its echoes.
     fn try_send(&mut self, client: &mut Client<'_>, ping: &[u8]) -> Result<bool>;
 
-    /// Tells `window` what has come. Unless spinning, sleeps up to `wait` for something.
+    /// Gives `window` the echoes that have come. Unless spinning, it sleeps up to `wait` for the
+    /// first.
     fn receive(
         &mut self,
         client: &mut Client<'_>,
         wait: Duration,
-        window: &mut InFlight,
+        window: &mut PingWindow,
     ) -> Result<()>;
 }
 
@@ -65,7 +66,7 @@ impl PingTransport for TopicTransport {
         &mut self,
         client: &mut Client<'_>,
         wait: Duration,
-        window: &mut InFlight,
+        window: &mut PingWindow,
     ) -> Result<()> {
         let size = client.workload.size;
         client.listen(wait, |event| match event {
@@ -77,7 +78,7 @@ impl PingTransport for TopicTransport {
                 Some(_) => {}
                 None => window.echo(other.data, monotonic_ns()),
             },
-            // It does not say which pings the lost replies were about.
+            // A loss event does not say which pings the lost replies belonged to.
             Event::Loss(_) => window.expect_silent_losses(),
             _ => {}
         })
@@ -91,7 +92,7 @@ pub(crate) fn measure(
 ) -> Result<RoundTrips> {
     let mut payload = Payload::new(client.workload.size);
     let measured = client.measure(|client, schedule| {
-        let window = InFlight::new(client.workload.size, in_flight, transport.first_seq(client));
+        let window = PingWindow::new(client.workload.size, in_flight, transport.first_seq(client));
         schedule.restart(monotonic_ns());
         round(client, &mut transport, schedule, &mut payload, window)
     })?;
@@ -103,10 +104,10 @@ fn round(
     transport: &mut impl PingTransport,
     schedule: &mut Schedule,
     payload: &mut Payload,
-    mut window: InFlight,
+    mut window: PingWindow,
 ) -> Result<RoundTrips> {
     let mut timer = WaitTimer::new(client.options);
-    // When the ping that has been taken from the schedule, and not yet sent, is due.
+    // The due time of a ping that has been taken from the schedule and not yet sent.
     let mut taken = None;
     let mut is_over = false;
     loop {

@@ -27,24 +27,24 @@ impl fmt::Display for CastMode {
     }
 }
 
-/// What a node's settings mean for a bare socket. Both halves use the leader's.
+/// What a node's settings mean for a bare socket. The servers use the client's settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RawSetup {
-    pub(super) groups: Option<Groups>,
+    pub(super) groups: Option<RawGroups>,
     pub(super) mtu: Option<usize>,
     pub(super) ttl: u8,
     pub(super) batching: String,
     pub(super) receive_buffer: Option<usize>,
 }
 
-/// One for each direction, so that a host is not handed its own datagrams.
+/// A multicast group for each direction, so that a host is not handed its own datagrams.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Groups {
+pub(super) struct RawGroups {
     pub(super) outward: Ipv4Addr,
     pub(super) back: Ipv4Addr,
 }
 
-/// What a follower needs to take part.
+/// What a server needs to take part.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RawRoute {
     pub setup: RawSetup,
@@ -64,7 +64,7 @@ impl RawSetup {
         let groups = match get("transport")?.as_str() {
             "unicast" => None,
             "auto" if !get("peer")?.is_empty() => None,
-            "auto" | "multicast" => Groups::draw(&get("groups")?, process::run_id()?),
+            "auto" | "multicast" => RawGroups::draw(&get("groups")?, process::run_id()?),
             other => return Err(Error::RawTransport(other.into())),
         };
         Ok(RawSetup {
@@ -81,16 +81,16 @@ impl RawSetup {
     }
 }
 
-impl Groups {
-    /// From a block such as `239.192.0.0/14`. They avoid its first address, which has the beacons,
-    /// and each other, as far as the block allows.
-    fn draw(block: &str, random: u32) -> Option<Groups> {
+impl RawGroups {
+    /// Picks the groups from a block such as `239.192.0.0/14`. As far as the block allows, they
+    /// differ from each other and from its first address, which has the beacons.
+    fn draw(block: &str, random: u32) -> Option<RawGroups> {
         let (base, prefix) = block.split_once('/').unwrap_or((block, "32"));
         let base = base.parse::<Ipv4Addr>().ok()?.to_bits();
         let others = u32::MAX.checked_shr(prefix.parse().ok()?).unwrap_or(0);
         let nth =
             |nth: u32| Ipv4Addr::from_bits(base + nth.checked_rem(others).map_or(0, |n| n + 1));
-        Some(Groups { outward: nth(random / 2), back: nth(random / 2 + 1) })
+        Some(RawGroups { outward: nth(random / 2), back: nth(random / 2 + 1) })
     }
 }
 
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn groups_stay_inside_the_block() {
         let last_bytes = |block, random| {
-            let Groups { outward, back } = Groups::draw(block, random).unwrap();
+            let RawGroups { outward, back } = RawGroups::draw(block, random).unwrap();
             assert_eq!(
                 (&outward.octets()[..3], &back.octets()[..3]),
                 (&[239, 1, 2][..], &[239, 1, 2][..])

@@ -1,15 +1,17 @@
-//! A stream over several topics that take turns.
+//! A stream that rotates over several topics.
 //!
-//! Its messages are numbered through all of them, from 1. Topic `k` of `n` is `PREFIX.stream.k`,
-//! and has the numbers `k + 1`, `k + 1 + n` and so on. The notes keep a topic of their own.
+//! The stream's messages are numbered from 1, across all its topics. Topic `k` of `n` is
+//! `PREFIX.stream.k`, and has the messages `k + 1`, `k + 1 + n` and so on. The control messages
+//! keep a topic of their own.
 
 use fanwire::Node;
 
 use super::workload::Pairing;
 use crate::endpoint::Outbox;
-use crate::{Options, Result};
+use crate::{Result, RunOptions};
 
-/// The leader's side. With one topic it is empty, and the messages go with the notes.
+/// The client's topics. A stream on one topic has none, and shares the topic of the control
+/// messages.
 pub(crate) struct Rotation<'a> {
     outboxes: Vec<Outbox<'a>>,
     next_topic: usize,
@@ -17,14 +19,18 @@ pub(crate) struct Rotation<'a> {
 }
 
 impl<'a> Rotation<'a> {
-    pub fn open(node: &'a Node, options: &'a Options<'a>, topics: usize) -> Result<Rotation<'a>> {
+    pub fn open(
+        node: &'a Node,
+        options: &'a RunOptions<'a>,
+        topics: usize,
+    ) -> Result<Rotation<'a>> {
         let prefix = Pairing::STREAM.outward_topic;
         let open = |index| Outbox::open(node, options, &format!("{prefix}.{index}"));
         let outboxes = (0..if topics > 1 { topics } else { 0 }).map(open).collect::<Result<_>>()?;
         Ok(Rotation { outboxes, next_topic: 0, sent: 0 })
     }
 
-    /// Where the next message must go, and its number.
+    /// The topic of the next message, and the message's number in the stream.
     #[inline]
     pub fn next<'b>(&'b mut self, control: &'b mut Outbox<'a>) -> (u64, &'b mut Outbox<'a>) {
         let (next_topic, count) = (self.next_topic, self.outboxes.len());
@@ -37,8 +43,8 @@ impl<'a> Rotation<'a> {
     }
 }
 
-/// The follower's side: each topic's next sequence number. Order is checked topic by topic, as that
-/// is all that is promised.
+/// The sequence number that a server expects next on each topic. Order is checked topic by topic,
+/// as that is all that Fanwire promises.
 #[derive(Debug)]
 pub(crate) struct TopicPositions(Vec<u64>);
 

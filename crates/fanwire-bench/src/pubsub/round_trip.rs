@@ -1,4 +1,4 @@
-//! The leading half of serial round trips.
+//! The client for serial round trips.
 
 use std::time::Duration;
 
@@ -12,17 +12,17 @@ use super::workload::Pairing;
 use crate::schedule::Schedule;
 use crate::stats::per_second;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Distribution, Faults, Latency, Options, Recorder, Result, Workload};
+use crate::{Distribution, Faults, Latency, Recorder, Result, RunOptions, Workload};
 
 /// The result of [`ping`].
 #[derive(Clone, Debug)]
 pub struct RoundTrips {
-    /// How many came back.
+    /// How many pings came back.
     pub completed: u64,
-    /// In both directions.
+    /// The faults of both directions.
     pub faults: Faults,
     pub elapsed: Duration,
-    /// `None` if none came back.
+    /// `None` if no ping came back.
     pub latency: Option<Latency>,
     pub distribution: Distribution,
 }
@@ -48,8 +48,8 @@ impl RoundTrips {
 }
 
 /// Sends one message at a time to a node that runs [`pong`](crate::pong), and times each echo. At a
-/// rate, each is timed from when it was due. The other half ends when `node` closes.
-pub fn ping(node: &Node, options: &Options<'_>, workload: Workload) -> Result<RoundTrips> {
+/// rate, each round trip is timed from when its ping was due. The server ends when `node` closes.
+pub fn ping(node: &Node, options: &RunOptions<'_>, workload: Workload) -> Result<RoundTrips> {
     workload.check()?;
     let mut payload = Payload::new(workload.size);
     let mut recorder = Recorder::new();
@@ -72,7 +72,8 @@ fn round(
     while let Some(due) = client.await_next_due(schedule, &mut now)? {
         let seq = client.outbox.next_seq();
         client.outbox.publish(payload.numbered(seq))?;
-        // Recorded while the next is on its way, so that no trip is charged for it.
+        // The last trip's time is recorded while this ping is on its way, so that no trip is
+        // charged for the recording.
         unrecorded.take().into_iter().for_each(|time| recorder.record(time));
         let echoed = await_echo(client, seq, &mut faults)?;
         // One reading ends this trip and begins the next, so no time goes uncounted.

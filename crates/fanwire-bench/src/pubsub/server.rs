@@ -1,31 +1,33 @@
-//! The following halves. Both check every message; `pong` also sends it back.
+//! The servers, `pong` and `recv`. Both check every message; `pong` also sends it back.
 
 use fanwire::{Event, Message, Node, NodeId};
 
 use super::checker::RoundChecker;
-use super::control::{ControlMessage, Plan, Round};
+use super::control::{ControlMessage, Round, RoundPlan};
 use super::raw::server::{self as raw, RawRequest};
 use super::workload::Pairing;
 use crate::endpoint::{Inbox, Outbox};
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Delivery, Error, Options, Result};
+use crate::{DeliveryStats, Error, Result, RunOptions};
 
-/// Echoes the first [`ping`](crate::ping) that calls, until it ends. Calls `ready` once listening.
-pub fn pong(node: &Node, options: &Options<'_>, ready: impl FnOnce()) -> Result<Delivery> {
+/// Echoes the first [`ping`](crate::ping) that connects, until that client ends. Calls `ready` once
+/// listening.
+pub fn pong(node: &Node, options: &RunOptions<'_>, ready: impl FnOnce()) -> Result<DeliveryStats> {
     serve::<true>(node, options, Pairing::ROUND_TRIP, ready)
 }
 
-/// Measures the first [`send`](crate::send) that calls, until it ends. Calls `ready` once listening.
-pub fn recv(node: &Node, options: &Options<'_>, ready: impl FnOnce()) -> Result<Delivery> {
+/// Measures the first [`send`](crate::send) that connects, until that client ends. Calls `ready`
+/// once listening.
+pub fn recv(node: &Node, options: &RunOptions<'_>, ready: impl FnOnce()) -> Result<DeliveryStats> {
     serve::<false>(node, options, Pairing::STREAM, ready)
 }
 
 fn serve<const ECHO: bool>(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     pairing: Pairing,
     ready: impl FnOnce(),
-) -> Result<Delivery> {
+) -> Result<DeliveryStats> {
     let mut server = Server::<ECHO> {
         outbox: Outbox::open(node, options, pairing.reply_topic)?,
         boot_id: fanwire_sys::boot_id(),
@@ -43,8 +45,8 @@ fn serve<const ECHO: bool>(
         })?;
         if let Some(outcome) = server.outcome {
             return match outcome? {
-                Outcome::Measured(delivery) => Ok(delivery),
-                Outcome::Raw(request) => {
+                ServerEnd::Measured(delivery) => Ok(delivery),
+                ServerEnd::Raw(request) => {
                     raw::serve(node, options, server.outbox, inbox, request, ECHO)
                 }
             };
@@ -70,12 +72,12 @@ struct Server<'a, const ECHO: bool> {
     outbox: Outbox<'a>,
     boot_id: Option<String>,
     current: Option<CurrentRound>,
-    outcome: Option<Result<Outcome>>,
+    outcome: Option<Result<ServerEnd>>,
 }
 
-enum Outcome {
-    Measured(Delivery),
-    /// The run goes on in a loop of its own.
+enum ServerEnd {
+    Measured(DeliveryStats),
+    /// The client asked for raw UDP, which has a loop of its own.
     Raw(RawRequest),
 }
 
@@ -83,8 +85,8 @@ struct CurrentRound {
     client: NodeId,
     round: Round,
     checker: RoundChecker,
-    /// Kept so that a repeated question gets the same answer.
-    result: Option<Delivery>,
+    /// Kept so that a repeated `End` gets the same report.
+    result: Option<DeliveryStats>,
 }
 
 impl<const ECHO: bool> Server<'_, ECHO> {
@@ -115,7 +117,7 @@ impl<const ECHO: bool> Server<'_, ECHO> {
             }
             (Event::End(end), Some(_)) => {
                 self.outcome = Some(
-                    self.measured().map(Outcome::Measured).ok_or(Error::PartnerLeft(end.source)),
+                    self.measured().map(ServerEnd::Measured).ok_or(Error::PartnerLeft(end.source)),
                 );
                 Ok(())
             }
@@ -138,18 +140,18 @@ impl<const ECHO: bool> Server<'_, ECHO> {
         if round != current.round {
             return Ok(());
         }
-        let finish = || Delivery { progress, ..current.checker.finish(sent) };
+        let finish = || DeliveryStats { progress, ..current.checker.finish(sent) };
         let report = ControlMessage::report(round, current.result.get_or_insert_with(finish));
         report.send(&mut self.outbox, size)
     }
 
-    fn begin(&mut self, plan: &Plan, message: &Message<'_>) -> Result<()> {
+    fn begin(&mut self, plan: &RoundPlan, message: &Message<'_>) -> Result<()> {
         if let Some(route) = plan.raw.clone() {
             let request = RawRequest { client: message.source, plan: plan.clone(), route };
-            self.outcome.get_or_insert(Ok(Outcome::Raw(request)));
+            self.outcome.get_or_insert(Ok(ServerEnd::Raw(request)));
             return Ok(());
         }
-        // Round trips are timed by the leader alone.
+        // Round trips are timed by the client alone.
         let boot_id = self.boot_id.as_deref().filter(|_| !ECHO);
         self.current = Some(CurrentRound {
             client: message.source,
@@ -161,7 +163,7 @@ impl<const ECHO: bool> Server<'_, ECHO> {
             .send(&mut self.outbox, plan.size)
     }
 
-    fn measured(&self) -> Option<Delivery> {
+    fn measured(&self) -> Option<DeliveryStats> {
         self.current.as_ref().filter(|current| current.round == Round::Measured)?.result.clone()
     }
 }

@@ -1,4 +1,4 @@
-//! The sending half of a one-way stream.
+//! The client of a one-way stream.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use super::payload::Payload;
 use super::rotation::Rotation;
 use super::workload::Pairing;
 use crate::schedule::Schedule;
-use crate::{Options, Result, StreamResult, Workload};
+use crate::{Result, RunOptions, StreamResult, Workload};
 
 /// Flat out, the clock is read after this many messages or bytes, whichever is less.
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
-/// Flat out, how often to see whether a receiver has left. Each look flushes a partial batch.
+/// Flat out, how often to poll for a receiver that has left. Each poll flushes a partial batch.
 const POLL_INTERVAL_NS: u64 = 50_000_000;
 /// A paced sender that is behind never waits, but must still answer requests for repair.
 const BEHIND_POLL_INTERVAL: u64 = 16;
@@ -24,7 +24,7 @@ const BEHIND_POLL_INTERVAL: u64 = 16;
 /// of them measured and what it cost this process. They end when `node` closes.
 pub fn send(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     workload: Workload,
     receivers: usize,
 ) -> Result<StreamResult> {

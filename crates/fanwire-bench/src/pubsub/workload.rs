@@ -1,16 +1,16 @@
-//! What to run, and how each half waits.
+//! What a client sends, and the topics on which it meets its servers.
 
 use std::time::Duration;
 
 use crate::limits::{MAX_IN_FLIGHT, MAX_RATE, MAX_TOPICS, NUMBERED_SIZE, TIMED_SIZE};
 use crate::{Error, Limit, Result};
 
-/// What the leading half sends.
+/// What the client sends.
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
     /// Bytes in each message.
     pub size: usize,
-    /// The topics that take turns. Only [`send`](crate::send) uses more than one.
+    /// How many topics the stream rotates over. Only [`send`](crate::send) uses more than one.
     pub topics: usize,
     /// Messages a second; `None` is flat out.
     pub rate: Option<u64>,
@@ -21,7 +21,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Checks that [`ping`](crate::ping) can run this.
+    /// Checks that [`ping`](crate::ping) can run this workload.
     pub fn check(&self) -> Result<()> {
         if self.size > fanwire::MAX_MESSAGE {
             return Err(Error::TooLarge(self.size));
@@ -35,7 +35,7 @@ impl Workload {
         }
     }
 
-    /// Checks that [`send`](crate::send) can run this.
+    /// Checks that [`send`](crate::send) can run this workload.
     pub fn check_stream(&self) -> Result<()> {
         if !(1..=MAX_TOPICS).contains(&self.topics) {
             return Err(Error::Topics(self.topics));
@@ -46,7 +46,7 @@ impl Workload {
         self.check()
     }
 
-    /// Checks that [`ping_overlapped`](crate::ping_overlapped) can run this.
+    /// Checks that [`ping_overlapped`](crate::ping_overlapped) can run this workload.
     pub fn check_overlapped(&self, in_flight: usize) -> Result<()> {
         if !(1..=MAX_IN_FLIGHT).contains(&in_flight) {
             return Err(Error::InFlight(in_flight));
@@ -54,7 +54,7 @@ impl Workload {
         self.check_numbered()
     }
 
-    /// Checks that a message can be known by its content alone.
+    /// Checks that each message has room for its sequence number.
     pub(crate) fn check_numbered(&self) -> Result<()> {
         if self.size < NUMBERED_SIZE {
             return Err(Error::TooSmallToNumber(self.size));
@@ -63,7 +63,7 @@ impl Workload {
     }
 }
 
-/// The names that tie two halves together.
+/// The names that tie a client to its servers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pairing {
     pub client: &'static str,

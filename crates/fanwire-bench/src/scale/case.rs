@@ -22,7 +22,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// How long it lasts and how often it comes, unless it is always there.
+    /// How long the fault lasts and how often it comes. `None` if it is always there.
     pub(super) fn cycle(self) -> Option<(Duration, Duration)> {
         match self {
             Self::Sleep => Some((millis(500), seconds(5))),
@@ -36,7 +36,7 @@ impl Fault {
 pub struct ScaleCase {
     pub receivers: usize,
     pub senders: usize,
-    /// Each sender's topics, which take turns. Every receiver wants them all.
+    /// How many topics each sender rotates over. Every receiver subscribes to them all.
     pub topics: usize,
     /// Whether `repair` is `peers`, or else `sender`.
     pub by_peers: bool,
@@ -79,7 +79,8 @@ impl ScaleCase {
         Duration::from_nanos(1_000_000_000 / rate.max(1))
     }
 
-    /// The warm-up and the measurement. Each has several tokens, and every topic has its turn.
+    /// The lengths of the warm-up and of the measurement. Each has several token rounds, and a
+    /// message on every topic.
     pub(super) fn lengths(&self) -> (Duration, Duration) {
         let time_for = |messages: usize| self.step() * (messages / self.senders) as u32;
         let messages = if self.rate.is_some() { 1000 } else { self.topics.max(4000) };

@@ -15,7 +15,7 @@ const PORT_QUEUE: usize = 256;
 const LONGEST_WAKE_UP: Duration = micros(50);
 const BETWEEN_JOINS: Duration = micros(500);
 
-/// After the last join, for the view to reach everyone.
+/// How long the view gets to reach every node after the last join.
 const SETTLE_TIME: Duration = millis(300);
 
 pub(super) struct SimSender {
@@ -46,7 +46,7 @@ impl Cluster {
         };
         let senders: Vec<_> = (0..case.senders).map(start_sender).collect();
         // Receivers learn of each other from views. Their beacons to each other would change no
-        // figure, and cost the simulator the square of their number.
+        // result, and would cost the simulator the square of their number.
         let last_sender = senders[case.senders - 1].node;
         sim.faults().intercept(move |hop| {
             hop.datagram.route != Route::Beacon || hop.to.min(hop.datagram.from) <= last_sender
@@ -65,7 +65,7 @@ impl Cluster {
         Cluster { sim, senders, receivers, subscriptions, conditions }
     }
 
-    /// Brings the fault on, for one turn of its cycle if it has one.
+    /// Starts the fault, for one period of its cycle if it has a cycle.
     pub fn inject(&mut self, fault: Fault) {
         let victim = self.receivers[0];
         let length = fault.cycle().map(|(length, _)| length).unwrap_or_default();

@@ -14,9 +14,9 @@ pub struct Experiment {
     pub axis: &'static str,
     pub columns: &'static [Metric],
     pub plots: &'static [Metric],
-    /// Its point is each curve's last figure over its first.
+    /// Whether each curve's last value is also shown as a ratio to its first.
     pub shows_ratios: bool,
-    curves: fn(Scope) -> Vec<Curve>,
+    curves: fn(SweepScope) -> Vec<Curve>,
 }
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Curve {
 }
 
 #[derive(Clone, Copy)]
-struct Scope {
+struct SweepScope {
     link: u64,
     quick: bool,
 }
@@ -170,7 +170,7 @@ impl Experiment {
 
     /// `link` is in bits a second. A `quick` sweep has fewer and smaller cases.
     pub fn curves(&self, link: u64, quick: bool) -> Vec<Curve> {
-        (self.curves)(Scope { link, quick })
+        (self.curves)(SweepScope { link, quick })
     }
 }
 
@@ -189,12 +189,12 @@ const FAULT_COLUMNS: &[Metric] = &[
     Metric::LONGEST,
 ];
 
-impl Scope {
+impl SweepScope {
     fn pick<T>(self, full: T, quick: T) -> T {
         if self.quick { quick } else { full }
     }
 
-    /// The case that a sweep of something else starts from.
+    /// The base case of a sweep over anything but the number of receivers.
     fn with_receivers(self, count: usize) -> ScaleCase {
         ScaleCase::new(self.pick(count, 10), self.link)
     }
@@ -202,7 +202,11 @@ impl Scope {
 
 type Points = Vec<(f64, ScaleCase)>;
 
-fn by_receivers(scope: Scope, counts: &[usize], vary: impl Fn(ScaleCase) -> ScaleCase) -> Points {
+fn by_receivers(
+    scope: SweepScope,
+    counts: &[usize],
+    vary: impl Fn(ScaleCase) -> ScaleCase,
+) -> Points {
     let point = |&count: &usize| (count as f64, vary(ScaleCase::new(count, scope.link)));
     scope.pick(counts, &[2, 10]).iter().map(point).collect()
 }
@@ -218,15 +222,15 @@ fn both(detail: &str, points: Points) -> Vec<Curve> {
     vec![by_peers(detail, points), Curve { name: format!("sender{detail}"), points: plain }]
 }
 
-fn growth(scope: Scope) -> Vec<Curve> {
-    let full = Scope { quick: false, ..scope };
+fn growth(scope: SweepScope) -> Vec<Curve> {
+    let full = SweepScope { quick: false, ..scope };
     let mut curves = both("", by_receivers(full, &[10, 200], |case| case));
     curves.extend(gigabit(full, &[10, 200]).into_iter().filter(|curve| curve.points[0].1.by_peers));
     curves.truncate(scope.pick(usize::MAX, 1));
     curves
 }
 
-fn gigabit(scope: Scope, counts: &[usize]) -> Vec<Curve> {
+fn gigabit(scope: SweepScope, counts: &[usize]) -> Vec<Curve> {
     let stock = |case| ScaleCase { link: GIGABIT, ..case };
     let large = |case| ScaleCase { socket_buffer: LARGE_BUFFER, ..stock(case) };
     let mut curves = both(", 1 Gbit/s, 416 KiB", by_receivers(scope, counts, stock));
@@ -234,7 +238,7 @@ fn gigabit(scope: Scope, counts: &[usize]) -> Vec<Curve> {
     curves
 }
 
-fn senders(scope: Scope) -> Vec<Curve> {
+fn senders(scope: SweepScope) -> Vec<Curve> {
     let points =
         |senders| by_receivers(scope, &[1, 10, 50, 200], |case| ScaleCase { senders, ..case });
     let mut curves = vec![by_peers(", one sender", points(1))];
@@ -242,7 +246,7 @@ fn senders(scope: Scope) -> Vec<Curve> {
     curves
 }
 
-fn rate(scope: Scope) -> Vec<Curve> {
+fn rate(scope: SweepScope) -> Vec<Curve> {
     let usual = scope.with_receivers(100);
     let point = |&percent: &u64| {
         let rate = scope.link / (8 * MESSAGE_SIZE as u64) * percent / 100;
@@ -252,7 +256,7 @@ fn rate(scope: Scope) -> Vec<Curve> {
     both(&format!(", {} receivers", usual.receivers), percents.iter().map(point).collect())
 }
 
-fn tokens(scope: Scope) -> Vec<Curve> {
+fn tokens(scope: SweepScope) -> Vec<Curve> {
     // With a stock buffer, credit would call for tokens before most of these intervals were over.
     let usual = ScaleCase { socket_buffer: LARGE_BUFFER, ..scope.with_receivers(200) };
     let point = |&ms: &u64| (ms as f64, ScaleCase { token_interval: millis(ms), ..usual });
@@ -261,14 +265,14 @@ fn tokens(scope: Scope) -> Vec<Curve> {
     vec![by_peers(&detail, intervals.iter().map(point).collect())]
 }
 
-fn replicas(scope: Scope) -> Vec<Curve> {
+fn replicas(scope: SweepScope) -> Vec<Curve> {
     let usual = scope.with_receivers(192);
     let point = |&replicas: &u16| (replicas.into(), ScaleCase { replicas, ..usual });
     let counts: &[u16] = scope.pick(&[1, 2, 5, 12, 24, 48, 96], &[2, 5]);
     vec![by_peers(&format!(", {} receivers", usual.receivers), counts.iter().map(point).collect())]
 }
 
-fn with_fault(scope: Scope, fault: Fault) -> Vec<Curve> {
+fn with_fault(scope: SweepScope, fault: Fault) -> Vec<Curve> {
     let mut points =
         by_receivers(scope, &[10, 50, 200], |case| ScaleCase { fault: Some(fault), ..case });
     if scope.quick && fault == Fault::Sleep {
@@ -277,8 +281,9 @@ fn with_fault(scope: Scope, fault: Fault) -> Vec<Curve> {
     both("", points)
 }
 
-fn groups(scope: Scope) -> Vec<Curve> {
-    // Fewer than the paper's 110, as the simulator keeps a record of every receiver's every topic.
+fn groups(scope: SweepScope) -> Vec<Curve> {
+    // This is fewer receivers than the paper's 110, because the simulator keeps a record for every
+    // topic at every receiver.
     let usual = scope.with_receivers(20);
     let point = |&topics: &usize| (topics as f64, ScaleCase { topics, ..usual });
     let counts: &[usize] = scope.pick(&[1, 16, 256, 2048, 8192], &[1, 256]);

@@ -1,24 +1,25 @@
-//! What a case measures, and the figures that are shown of it.
+//! What a case measures, and the metrics that are shown of it.
 
 use std::time::Duration;
 
 use crate::Latency;
 
-/// Of the measured part of the stream, unless said otherwise. Those of senders are their sum.
+/// Each field covers the measured part of the stream, unless it says otherwise. The senders' counts
+/// are summed.
 #[derive(Clone, Debug)]
 pub struct ScaleResult {
     pub seconds: f64,
-    /// Delivered to the receiver that got the fewest in that time.
+    /// The messages that were delivered to the receiver that got the fewest.
     pub messages: u64,
     /// Packets that reached the senders and were neither data nor discovery.
     pub control: u64,
-    /// The same, from the start until every receiver had joined.
+    /// Such packets, from the start until every receiver had joined.
     pub control_in_joins: u64,
     pub repairs: u64,
     pub peer_repairs: u64,
     /// The tokens that a receiver passed on, on average.
     pub tokens_each: f64,
-    /// A mean, as are the next two.
+    /// The mean time of a token round. The next two fields are means too.
     pub token_round: Option<Duration>,
     pub unacknowledged_bytes: f64,
     pub acknowledgement: Option<Duration>,
@@ -28,18 +29,18 @@ pub struct ScaleResult {
     pub latency: Option<Latency>,
 }
 
-/// One column of a table, or the height in a plot.
+/// One column of a table, or the vertical axis of a plot.
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {
-    /// In JSON.
+    /// The metric's key in JSON.
     pub key: &'static str,
-    /// In the name of a plot's file.
+    /// The metric's part of the name of a plot's file.
     pub name: &'static str,
     pub heading: &'static str,
     pub meaning: &'static str,
-    /// As JSON has it, with times in nanoseconds and sizes in bytes.
+    /// The value as JSON has it, with times in nanoseconds and sizes in bytes.
     pub of: fn(&ScaleResult) -> Option<f64>,
-    /// How many of those make one in a table or a plot.
+    /// What the value is divided by in a table or a plot.
     pub unit: f64,
 }
 

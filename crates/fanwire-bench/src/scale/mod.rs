@@ -1,7 +1,8 @@
 //! Experiments with hundreds of receivers, on the simulator. They follow section 5 of Ostrowski and
 //! Birman, "Implementing High Performance Multicast in a Managed Environment" (2007).
 //!
-//! Nothing here reads a clock, so a [`ScaleCase`] gives the same [`ScaleResult`] on any machine.
+//! Nothing here opens a socket or reads a clock, so a [`ScaleCase`] gives the same [`ScaleResult`]
+//! on any machine.
 
 mod case;
 mod cluster;
@@ -20,7 +21,7 @@ pub use metrics::{Metric, ScaleResult};
 
 use crate::Result;
 
-/// Runs cases on every core, and each only once.
+/// The results so far. Cases run on every core, and each case runs only once.
 #[derive(Debug, Default)]
 pub struct ResultCache(BTreeMap<ScaleCase, ScaleResult>);
 
@@ -37,7 +38,7 @@ impl ResultCache {
         cases.sort_unstable();
         cases.dedup();
         let (taken, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        // The largest go first, so that the cores finish together.
+        // The largest cases go first, so that the cores finish together.
         let next = || cases.iter().rev().nth(taken.fetch_add(1, Ordering::Relaxed));
         let run = |&case: &ScaleCase| {
             let result = case.run();

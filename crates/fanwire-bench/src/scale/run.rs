@@ -1,4 +1,4 @@
-//! Streams through a cluster, a step at a time, and takes the figures.
+//! Streams through a cluster, a step at a time, and takes the measurements.
 
 use std::panic;
 use std::time::Duration;
@@ -14,13 +14,13 @@ use crate::{Error, Recorder, Result};
 /// Flat out, each sender has at least this many messages ready.
 const READY: u64 = 256;
 
-/// About how often the senders are asked what is unacknowledged, which is costly.
+/// About how many times in a run the senders' unacknowledged packets are counted, which is costly.
 const SAMPLES: f64 = 200.0;
 
-/// The caches are looked at in every so many steps, in which they grow by three packets at most.
+/// The caches are measured once in this many steps, in which they grow by three packets at most.
 const CACHE_STRIDE: u32 = 4;
 
-struct Run<'a> {
+struct ScaleRun<'a> {
     case: &'a ScaleCase,
     cluster: Cluster,
     /// The messages that each sender has been given.
@@ -58,7 +58,7 @@ impl ScaleCase {
 /// Panics if a rule of the simulator is broken, or a message is not delivered.
 fn simulate(case: &ScaleCase) -> ScaleResult {
     let cluster = Cluster::start(case);
-    let mut run = Run { case, cluster, offered: vec![0; case.senders] };
+    let mut run = ScaleRun { case, cluster, offered: vec![0; case.senders] };
     let control_in_joins = CounterSnapshot::of(&run.cluster).control;
     let (warmup, measured) = case.lengths();
     let steps = |length: Duration| length.div_duration_f64(case.step()).ceil() as u32;
@@ -88,14 +88,14 @@ fn simulate(case: &ScaleCase) -> ScaleResult {
         tokens_each: (after.tokens - before.tokens) as f64 / case.receivers as f64,
         token_round,
         unacknowledged_bytes: mean_held * packet,
-        // Little's law: what waits is the rate times the wait.
+        // By Little's law, the packets held are the rate times the wait for an acknowledgement.
         acknowledgement: Duration::try_from_secs_f64(mean_held / packets * seconds).ok(),
         peak_cache_bytes: samples.peak_cache,
         latency: samples.latency.summary(),
     }
 }
 
-impl Run<'_> {
+impl ScaleRun<'_> {
     fn step(&mut self) {
         let Cluster { sim, senders, .. } = &mut self.cluster;
         for (sender, offered) in senders.iter().zip(&mut self.offered) {
@@ -122,7 +122,8 @@ impl Run<'_> {
     fn sample(&mut self, steps: u32) -> Samples {
         let mut samples =
             Samples { latency: Recorder::new(), unacknowledged: Vec::new(), peak_cache: 0 };
-        // At random, as a regular look could fall in step with the tokens.
+        // Samples are taken at random, because a regular interval could fall in step with the
+        // tokens.
         let mut rng = Rng::new(1);
         drop(self.cluster.sim.take_delays());
         for step in 0..steps {

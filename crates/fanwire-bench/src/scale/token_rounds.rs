@@ -1,5 +1,5 @@
-//! Times token rounds from the packets: from a sender's call until the region's leader sends an
-//! answer that confirms all that the call announced.
+//! Times token rounds from the packets: from a sender's ack request until the region's leader sends
+//! an aggregate ack that confirms all that the request announced.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -12,14 +12,14 @@ use fanwire_sim::{Datagram, NodeKey, Sim};
 
 #[derive(Debug, Default)]
 pub(super) struct TokenRounds {
-    /// When each call without an answer was made, and how many packets had been sent.
+    /// When each unanswered ack request was sent, and how many packets had been sent by then.
     open: VecDeque<(Time, u64)>,
     total: Duration,
     count: u32,
 }
 
 impl TokenRounds {
-    /// `observer` is any one receiver, so that a multicast call is seen once.
+    /// `observer` is any one receiver, so that a multicast ack request is seen once.
     pub fn watch(sim: &mut Sim, sender: NodeKey, observer: NodeKey) -> Rc<RefCell<TokenRounds>> {
         let token_rounds = Rc::<RefCell<TokenRounds>>::default();
         let shared = token_rounds.clone();

@@ -1,10 +1,10 @@
-//! The samples of a finished measurement, in a form that can be sent, drawn and questioned.
+//! The samples of a finished measurement, in a form that can be sent, drawn and queried.
 
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-/// With fewer samples beyond it, a percentile is the luck of the run.
+/// A percentile with fewer samples than this beyond it is the luck of the run.
 const SAMPLES_BEYOND: u64 = 10;
 
 /// The percentile that one sample in `one_in` exceeds.
@@ -24,7 +24,7 @@ impl Percentile {
         Percentile { name: "p99.999", one_in: 100_000 },
     ];
 
-    /// How many samples it takes for this percentile to mean something. Any will do for a median.
+    /// How many samples it takes for this percentile to mean something. A median needs only one.
     pub fn samples_needed(self) -> u64 {
         if self.one_in == 2 { 1 } else { self.one_in * SAMPLES_BEYOND }
     }

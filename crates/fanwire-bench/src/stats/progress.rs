@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 const MOST_MARKS: usize = 256;
 const FIRST_GAP_NS: u64 = 50_000_000;
 
-/// When its room runs out it keeps every other mark, so a run of any length fits.
+/// Marks of a sender's progress. When there is no more room, every other mark is dropped, so a run
+/// of any length fits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SendProgress {
     /// Nanoseconds since the round began, and messages sent by then.
@@ -42,7 +43,8 @@ impl SendProgress {
         }
     }
 
-    /// A short last stretch joins the one before, because its rate would be noise.
+    /// Ends the round. A short last stretch joins the stretch before it, because its own rate would
+    /// be noise.
     pub(crate) fn close(&mut self, elapsed: u64, sent: u64) {
         if elapsed - self.last_time() < self.gap / 2 {
             self.marks.pop();

@@ -17,7 +17,8 @@ impl Recorder {
         Recorder(histogram.expect("the bounds are valid constants"))
     }
 
-    /// Also touches every page, so that none faults in during a measurement.
+    /// Forgets all samples. This touches every page, so that no page faults in during a
+    /// measurement.
     pub fn reset(&mut self) {
         self.0.reset();
     }

@@ -1,5 +1,5 @@
-//! Spotting a timer in a distribution. Work takes a time that varies and is no round figure; a
-//! timer's is round and hardly varies.
+//! Spots a timer in a distribution. Work takes a time that varies and is not a round number; a
+//! timer's period is round and hardly varies.
 
 use crate::Distribution;
 
@@ -11,31 +11,31 @@ const DECADES_NS: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_00
 const STEADY_WORK_NS: u64 = 50_000;
 /// A peak's shoulders reach this many times as far from its centre as the peak does.
 const SHOULDER_REACH: u64 = 5;
-/// A needle holds this many times the samples of its shoulders.
+/// A spike holds this many times the samples of its shoulders.
 const CONTRAST: u64 = 4;
 const LEAST_SAMPLES: u64 = 100;
 const LEAST_SHARE: f64 = 0.1;
 
-/// A needle-thin peak at a round figure.
+/// A very thin peak at a round period.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TimerSpike {
     pub at_ns: u64,
-    /// How far from the round figure its samples lie, at most.
+    /// How far from the period the spike's samples lie, at most.
     pub within_ns: u64,
-    /// Of all samples, from 0 to 1.
+    /// The spike's share of all samples, from 0 to 1.
     pub share: f64,
 }
 
 impl TimerSpike {
-    /// The tallest one, if there is any.
+    /// The tallest spike, if there is any.
     pub fn find(distribution: &Distribution) -> Option<TimerSpike> {
-        let figures =
+        let periods =
             DECADES_NS.iter().flat_map(|decade| ROUND_HUNDREDTHS.map(|part| decade / 100 * part));
         let positions =
-            figures.flat_map(|figure| places_near(figure).map(move |place| (figure, place)));
+            periods.flat_map(|period| places_near(period).map(move |place| (period, place)));
         let spikes =
-            positions.filter_map(|(figure, place)| TimerSpike::at(figure, place, distribution));
-        // Of equals, the first is the nearest to its figure.
+            positions.filter_map(|(period, place)| TimerSpike::at(period, place, distribution));
+        // Of equal spikes, the first is the nearest to its period.
         spikes.min_by(|a, b| b.share.total_cmp(&a.share))
     }
 
@@ -53,13 +53,14 @@ impl TimerSpike {
     }
 }
 
-/// Where a timer of this period would put its peak: centres, and how far the peak reaches from
-/// each. Work after the timer fires moves it up a little, and such a peak must be thinner.
-fn places_near(figure: u64) -> impl Iterator<Item = (u64, u64)> {
-    let percent = figure / 100;
-    let (reach, latest) = if figure < STEADY_WORK_NS { (percent / 4, 0) } else { (2 * percent, 5) };
-    let later = (2..=latest).map(move |late| (figure + late * percent, percent));
-    [(figure, reach)].into_iter().chain(later)
+/// The places where a timer of this period could put its peak, each as a centre and how far the
+/// peak reaches from it. Work after the timer fires moves the peak up a little, and such a peak
+/// must be thinner.
+fn places_near(period: u64) -> impl Iterator<Item = (u64, u64)> {
+    let percent = period / 100;
+    let (reach, latest) = if period < STEADY_WORK_NS { (percent / 4, 0) } else { (2 * percent, 5) };
+    let later = (2..=latest).map(move |late| (period + late * percent, percent));
+    [(period, reach)].into_iter().chain(later)
 }
 
 #[cfg(test)]
@@ -67,8 +68,8 @@ mod tests {
     use super::*;
     use crate::Recorder;
 
-    /// Bell curves, each a centre, a standard deviation as a share of that, and about how many
-    /// samples.
+    /// The spike in a sum of bell curves. Each curve is a centre, a standard deviation as a share
+    /// of the centre, and a rough count of samples.
     fn spike_in(bells: &[(f64, f64, f64)]) -> Option<u64> {
         let mut recorder = Recorder::new();
         for (centre, spread, samples) in bells {

@@ -9,36 +9,37 @@ use fanwire_sys::tcp_segments;
 use socket2::SockRef;
 
 use super::TcpCase;
-use super::wire::{self, REPLY_SIZE, Request};
+use super::wire::{self, CallRequest, REPLY_SIZE};
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct CallResult {
     pub time: Duration,
     pub is_confirmed: bool,
-    /// Sent and received. A connection's first call has those of its handshake too.
+    /// The segments sent and received. A connection's first call includes the segments of its
+    /// handshake.
     pub segments: [u32; 2],
 }
 
 #[derive(Debug)]
-pub(super) struct Connection<'a> {
+pub(super) struct ClientConnection<'a> {
     case: &'a TcpCase,
     stream: TcpStream,
     segments: (u32, u32),
 }
 
-/// Has the server use the case's receive buffer, and returns what it was granted.
+/// Has the server use the case's receive buffer, and returns the size that its kernel granted.
 pub(super) fn set_up(case: &TcpCase) -> Result<Option<u32>> {
     let mut reply = [[0; 4]; 2];
     let request = wire::set_up(case.receive_buffer);
-    Connection::open(case)?.exchange(&request, reply.as_flattened_mut())?;
+    ClientConnection::open(case)?.exchange(&request, reply.as_flattened_mut())?;
     match reply {
         [wire::SET_UP, granted] => Ok(case.receive_buffer.map(|_| u32::from_le_bytes(granted))),
         _ => Err(failure(case, io::Error::other("something else answers there"))),
     }
 }
 
-impl<'a> Connection<'a> {
+impl<'a> ClientConnection<'a> {
     pub fn open(case: &'a TcpCase) -> Result<Self> {
         let open = || {
             let stream = TcpStream::connect_timeout(&case.server, case.timeout)?;
@@ -47,13 +48,13 @@ impl<'a> Connection<'a> {
             stream.set_write_timeout(Some(case.timeout))?;
             // Ending with a reset leaves no TIME_WAIT, which would use up the ports in a second.
             SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-            Ok(Connection { case, stream, segments: (0, 0) })
+            Ok(ClientConnection { case, stream, segments: (0, 0) })
         };
         open().map_err(|error| failure(case, error))
     }
 
     /// Makes the next call, which is timed from `began`.
-    pub fn call(&mut self, request: &mut Request, began: Instant) -> Result<CallResult> {
+    pub fn call(&mut self, request: &mut CallRequest, began: Instant) -> Result<CallResult> {
         let (bytes, expected) = request.advance();
         let mut reply = [0; REPLY_SIZE];
         self.exchange(bytes, &mut reply)?;

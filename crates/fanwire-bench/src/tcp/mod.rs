@@ -19,12 +19,12 @@ pub use wire::{REPLY_SIZE, SIZES};
 use crate::wait::MAX_SLEEP;
 use crate::workers::{SetOnDrop, join, start};
 use crate::{Distribution, Recorder, Result};
-use client::{CallResult, Connection};
+use client::{CallResult, ClientConnection};
 
 const WARMUP: Duration = Duration::from_millis(100);
 
-/// For [`TcpCase::measure_after_idle`]: the connections, the rests of each, and the calls that open its
-/// congestion window before a rest.
+/// For [`TcpCase::measure_after_idle`]: how many connections there are, how often each goes idle,
+/// and how many calls open its congestion window first.
 const IDLE_CONNECTIONS: usize = 16;
 const IDLE_PERIODS: usize = 2;
 const WARMING_CALLS: usize = 6;
@@ -87,30 +87,31 @@ impl CallStats {
 }
 
 impl TcpCase {
-    /// Has `clients` call flat out. Every call that begins within `duration` is waited for, and
-    /// if none has begun by then, so is the next.
+    /// Has `clients` call flat out. Every call that begins within `duration` is waited for. If none
+    /// has begun by then, the next call is.
     pub fn measure(&self, clients: usize, duration: Duration) -> Result<TcpResult> {
         let granted = client::set_up(self)?;
         let stats = Mutex::new(CallStats::default());
         let (is_measuring, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
         let has_sample = AtomicBool::new(false);
-        let keep_calling = |mut pooled: Option<Connection>| -> Result<()> {
+        let keep_calling = |mut pooled: Option<ClientConnection>| -> Result<()> {
             // A client that fails ends the others.
             let _ending = SetOnDrop(&is_over);
-            let mut request = wire::Request::new(self.size);
+            let mut request = wire::CallRequest::new(self.size);
             while !is_over.load(Ordering::Relaxed) {
                 let is_measured = is_measuring.load(Ordering::Relaxed);
                 has_sample.fetch_or(is_measured, Ordering::Relaxed);
                 let began = Instant::now();
                 let call = match &mut pooled {
                     Some(connection) => connection.call(&mut request, began)?,
-                    None => Connection::open(self)?.call(&mut request, began)?,
+                    None => ClientConnection::open(self)?.call(&mut request, began)?,
                 };
                 stats.lock().expect("no client panics").add(&call, is_measured);
             }
             Ok(())
         };
-        let pool = (0..clients).map(|_| self.pooled.then(|| Connection::open(self)).transpose());
+        let pool =
+            (0..clients).map(|_| self.pooled.then(|| ClientConnection::open(self)).transpose());
         let pool = pool.collect::<Result<Vec<_>>>()?;
         let span = thread::scope(|scope| {
             let ending = SetOnDrop(&is_over);
@@ -129,13 +130,13 @@ impl TcpCase {
         Ok(stats.into_inner().expect("no client panics").finish(granted, Some(span)))
     }
 
-    /// Times one call at a time: on connections that have just been busy, and on the same ones
-    /// after they have rested for `idle_time`.
+    /// Times one call at a time: first on connections that have just been busy, and then on the
+    /// same connections after `idle_time` without traffic.
     pub fn measure_after_idle(&self, idle_time: Duration) -> Result<[TcpResult; 2]> {
         let granted = client::set_up(self)?;
-        let pool = (0..IDLE_CONNECTIONS).map(|_| Connection::open(self));
+        let pool = (0..IDLE_CONNECTIONS).map(|_| ClientConnection::open(self));
         let mut pool = pool.collect::<Result<Vec<_>>>()?;
-        let mut request = wire::Request::new(self.size);
+        let mut request = wire::CallRequest::new(self.size);
         let (mut busy, mut after_idle) = (CallStats::default(), CallStats::default());
         for _ in 0..IDLE_PERIODS {
             for connection in pool.iter_mut().take_while(|_| !(self.stop)()) {
@@ -159,7 +160,7 @@ fn sleep_until(time: Duration, has_ended: impl Fn() -> bool) {
     }
 }
 
-/// Runs `work` with the address of a server on loopback, which lasts as long as it does.
+/// Runs `work` with the address of a server on loopback, which runs until `work` returns.
 pub fn with_local_server<T>(work: impl FnOnce(SocketAddr) -> Result<T>) -> Result<T> {
     let server = TcpServer::bind(([127, 0, 0, 1], 0).into())?;
     let (address, is_over) = (server.address(), AtomicBool::new(false));

@@ -9,11 +9,11 @@ use std::time::Duration;
 use fanwire_sys::{Epoll, PollSet};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::wire::{self, Parsed, RequestParser};
+use super::wire::{self, ParsedRequest, RequestParser};
 use crate::wait::MAX_SLEEP;
 use crate::{Error, Result};
 
-/// Further ones are closed.
+/// Connections beyond this many are closed at once.
 const MAX_CONNECTIONS: usize = 4096;
 const READ_SIZE: usize = 64 << 10;
 const LISTENER: u64 = 0;
@@ -25,7 +25,7 @@ const KEEPALIVE_TIME: Duration = Duration::from_secs(120);
 pub struct TcpServer {
     address: SocketAddr,
     epoll: Epoll,
-    /// `None` only while it is being replaced.
+    /// `None` only while the listener is being replaced.
     listener: Option<Socket>,
     connections: HashMap<u64, (Socket, RequestParser)>,
     last_token: u64,
@@ -33,7 +33,7 @@ pub struct TcpServer {
 }
 
 impl TcpServer {
-    /// Port 0 takes any free one.
+    /// Port 0 takes any free port.
     pub fn bind(address: SocketAddr) -> Result<TcpServer> {
         let epoll = Epoll::new().map_err(Error::system("make a descriptor to wait on"))?;
         let connections = HashMap::new();
@@ -74,9 +74,9 @@ impl TcpServer {
         Ok(self.calls)
     }
 
-    /// A connection's window is scaled by the buffer that its listener has, and a socket whose
-    /// buffer has been set never tunes it again. So each buffer gets a new listener. Returns the
-    /// size granted.
+    /// Opens a new listener with this buffer, and returns the size granted. Each buffer needs its
+    /// own listener: a connection's window is scaled by its listener's buffer, and the kernel never
+    /// again tunes a buffer that has been set.
     fn listen(&mut self, receive_buffer: Option<u32>) -> Result<u32> {
         let address = self.address;
         self.listener = None;
@@ -103,7 +103,7 @@ impl TcpServer {
 
     fn accept(&mut self) -> io::Result<()> {
         let Some(listener) = &self.listener else { return Ok(()) };
-        // All of them, or each would wait for a whole round of the connections.
+        // Accept every waiting client, or each would wait for a whole pass over the connections.
         for _ in 0..MAX_CONNECTIONS {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
@@ -129,15 +129,15 @@ impl TcpServer {
             Ok(length) => reader.take(&buffer[..length]),
             Err(error) => return Ok(is_transient(&error)),
         };
-        // A client that reads its replies always leaves room for the next.
+        // A client that reads its replies always leaves room for the next reply.
         Ok(match parsed {
-            Parsed::Incomplete => true,
-            Parsed::Invalid => false,
-            Parsed::Call { reply } => {
+            ParsedRequest::Incomplete => true,
+            ParsedRequest::Invalid => false,
+            ParsedRequest::Call { reply } => {
                 self.calls += 1;
                 socket.write_all(&reply).is_ok()
             }
-            Parsed::SetUp { receive_buffer } => {
+            ParsedRequest::SetUp { receive_buffer } => {
                 let reply = [wire::SET_UP, self.listen(receive_buffer)?.to_le_bytes()];
                 (&self.connections[&token].0).write_all(reply.as_flattened()).is_ok()
             }

@@ -36,16 +36,16 @@ pub(super) fn set_up(receive_buffer: Option<u32>) -> Vec<u8> {
 
 /// One client's calls.
 #[derive(Debug)]
-pub(super) struct Request {
+pub(super) struct CallRequest {
     bytes: Vec<u8>,
     number: u32,
 }
 
-impl Request {
-    pub fn new(size: usize) -> Request {
+impl CallRequest {
+    pub fn new(size: usize) -> CallRequest {
         let mut bytes = header(CALL, size as u32, 0);
         bytes.extend((HEADER..size).map(|at| PATTERN[at % PERIOD]));
-        Request { bytes, number: 0 }
+        CallRequest { bytes, number: 0 }
     }
 
     /// The next call, and the reply that confirms it.
@@ -57,7 +57,7 @@ impl Request {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Parsed {
+pub(super) enum ParsedRequest {
     Incomplete,
     Call { reply: [u8; REPLY_SIZE] },
     SetUp { receive_buffer: Option<u32> },
@@ -73,14 +73,14 @@ pub(super) struct RequestParser {
 }
 
 impl RequestParser {
-    /// Clients wait for each reply, so bytes beyond the end of a request are nonsense too.
-    pub fn take(&mut self, bytes: &[u8]) -> Parsed {
+    /// Clients wait for each reply, so bytes beyond the end of a request are malformed too.
+    pub fn take(&mut self, bytes: &[u8]) -> ParsedRequest {
         let missing = &mut self.header.as_flattened_mut()[self.taken.min(HEADER)..];
         let (head, body) = bytes.split_at(missing.len().min(bytes.len()));
         missing[..head.len()].copy_from_slice(head);
         self.taken += head.len();
         if self.taken < HEADER {
-            return Parsed::Incomplete;
+            return ParsedRequest::Incomplete;
         }
         for piece in body.chunks(CHUNK) {
             self.is_damaged |= *piece != PATTERN[self.taken % PERIOD..][..piece.len()];
@@ -90,15 +90,15 @@ impl RequestParser {
         let [first, second] = [first, second].map(u32::from_le_bytes);
         let size = if word == SET_UP { HEADER } else { first as usize };
         if ![SET_UP, CALL].contains(&word) || !SIZES.contains(&size) || self.taken > size {
-            return Parsed::Invalid;
+            return ParsedRequest::Invalid;
         }
         if self.taken < size {
-            return Parsed::Incomplete;
+            return ParsedRequest::Incomplete;
         }
         let number = if std::mem::take(self).is_damaged { !second } else { second };
         match word {
-            SET_UP => Parsed::SetUp { receive_buffer: (first > 0).then_some(first) },
-            _ => Parsed::Call { reply: (number as u16).to_le_bytes() },
+            SET_UP => ParsedRequest::SetUp { receive_buffer: (first > 0).then_some(first) },
+            _ => ParsedRequest::Call { reply: (number as u16).to_le_bytes() },
         }
     }
 }
@@ -109,24 +109,27 @@ mod tests {
 
     #[test]
     fn a_call_is_confirmed_at_its_last_byte_however_it_is_cut() {
-        let (mut request, mut reader) = (Request::new(10_010), RequestParser::default());
+        let (mut request, mut reader) = (CallRequest::new(10_010), RequestParser::default());
         for piece in [1, 7, 12, 1448, 10_010] {
             let (bytes, reply) = request.advance();
             let mut parsed: Vec<_> = bytes.chunks(piece).map(|piece| reader.take(piece)).collect();
-            assert_eq!(parsed.pop(), Some(Parsed::Call { reply }));
-            assert!(parsed.iter().all(|parsed| *parsed == Parsed::Incomplete));
+            assert_eq!(parsed.pop(), Some(ParsedRequest::Call { reply }));
+            assert!(parsed.iter().all(|parsed| *parsed == ParsedRequest::Incomplete));
         }
     }
 
     #[test]
     fn one_wrong_byte_spoils_the_reply() {
         for at in [HEADER, 5000, 10_009] {
-            let mut request = Request::new(10_010);
+            let mut request = CallRequest::new(10_010);
             let (bytes, right) = request.advance();
             let mut bytes = bytes.to_vec();
             bytes[at] ^= 1;
             let parsed = RequestParser::default().take(&bytes);
-            assert!(matches!(parsed, Parsed::Call { reply } if reply != right), "{parsed:?}");
+            assert!(
+                matches!(parsed, ParsedRequest::Call { reply } if reply != right),
+                "{parsed:?}"
+            );
         }
     }
 
@@ -134,7 +137,7 @@ mod tests {
     fn anything_else_is_invalid() {
         let overlong = [header(CALL, 12, 1), vec![0]].concat();
         for bytes in [&b"GET / HTTP/1.1\r\n"[..], &header(CALL, u32::MAX, 1), &overlong] {
-            assert_eq!(RequestParser::default().take(bytes), Parsed::Invalid);
+            assert_eq!(RequestParser::default().take(bytes), ParsedRequest::Invalid);
         }
     }
 }

@@ -1,12 +1,12 @@
-//! Both halves of a run in one process, in a domain of their own.
+//! A client and a server in one process, in a domain of their own.
 
 use std::thread;
 use std::time::Duration;
 
 use fanwire::{Node, Settings};
-use fanwire_bench::{Limit, Options, WaitMode, Workload, process};
+use fanwire_bench::{Limit, RunOptions, WaitMode, Workload, process};
 
-pub const BLOCKING: Options<'static> = Options {
+pub const BLOCKING: RunOptions<'static> = RunOptions {
     topic: "test",
     idle: WaitMode::Block,
     timeout: Some(Duration::from_secs(60)),
@@ -28,7 +28,7 @@ pub fn counted(size: usize, count: u64) -> Workload {
     }
 }
 
-/// Runs each half on a node of its own, which closes when that half returns.
+/// Runs each side on a node of its own, which closes when that side returns.
 pub fn pair<L, F: Send>(
     settings: &Settings,
     client: impl FnOnce(&Node) -> L,

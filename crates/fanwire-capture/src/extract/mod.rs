@@ -1,4 +1,5 @@
-//! The messages of one MoldUDP64 session or one Fanwire topic.
+//! Extracts the messages of one MoldUDP64 session or one Fanwire topic, in a second pass over the
+//! capture. It uses the same decoders as the analysis.
 
 mod reorder;
 
@@ -6,15 +7,15 @@ use fanwire_mold::wire as mold;
 use fanwire_proto::NodeId;
 use fanwire_proto::wire::{Frame, Packet};
 
-use crate::flow::stream::{Origin, Stream};
+use crate::flow::stream::{CapturedStream, StreamKey};
 use crate::lanes::detect;
 use crate::lanes::encrypted::Protection;
 use crate::mold::Sessions;
-use crate::net::{Datagram, Decoder, Transport};
+use crate::net::{Datagram, Decoder, TransportPacket};
 use crate::{Capture, Options, Report};
 use reorder::{MessagePart, ReorderBuffer};
 
-/// Why no one stream could be chosen. The lists name those that could.
+/// Why no single stream could be chosen. The lists name the candidates.
 #[derive(Debug, PartialEq, Eq)]
 pub enum ChoiceError {
     NoStreams,
@@ -24,8 +25,8 @@ pub enum ChoiceError {
 
 impl Report {
     /// The only stream, or the only one that answers to `NAME`, `NAME@PLACE` or `@PLACE`.
-    pub fn choose(&self, wanted: Option<&str>) -> Result<&Stream, ChoiceError> {
-        let answers = |stream: &&Stream| {
+    pub fn choose(&self, wanted: Option<&str>) -> Result<&CapturedStream, ChoiceError> {
+        let answers = |stream: &&CapturedStream| {
             wanted.is_none_or(|wanted| {
                 let at_place = wanted.rsplit_once('@').filter(|(_, place)| *place == stream.place);
                 let name = at_place.map_or(wanted, |(name, _)| name).trim_end_matches(' ');
@@ -36,8 +37,12 @@ impl Report {
         match found[..] {
             [only] => Ok(only),
             [] if self.streams.is_empty() => Err(ChoiceError::NoStreams),
-            [] => Err(ChoiceError::NoMatch(self.streams.iter().map(Stream::to_string).collect())),
-            _ => Err(ChoiceError::Several(found.into_iter().map(Stream::to_string).collect())),
+            [] => Err(ChoiceError::NoMatch(
+                self.streams.iter().map(CapturedStream::to_string).collect(),
+            )),
+            _ => Err(ChoiceError::Several(
+                found.into_iter().map(CapturedStream::to_string).collect(),
+            )),
         }
     }
 }
@@ -48,16 +53,16 @@ pub struct Extracted {
     /// Messages that the stream is known to have had, and the capture does not hold whole.
     pub missing: u64,
     pub gaps: u64,
-    /// The first and last number of the earliest gaps.
+    /// The first and last sequence number of each of the earliest gaps.
     pub first_gaps: Vec<[u64; 2]>,
 }
 
-/// Gives `write` each message of `stream` with its number, once and in order, until it fails.
-/// The capture and the options must be those of the report that listed the stream.
+/// Gives `write` each message of `stream` with its sequence number, once and in order, until
+/// `write` fails. The capture and the options must be those of the report that listed the stream.
 pub fn extract<E>(
     mut capture: Capture<'_>,
     options: &Options,
-    stream: &Stream,
+    stream: &CapturedStream,
     write: impl FnMut(u64, &[u8]) -> Result<(), E>,
 ) -> Result<Extracted, E> {
     let mut order = ReorderBuffer::new(stream.numbers.clone(), write);
@@ -68,17 +73,18 @@ pub fn extract<E>(
             result = order.add(part);
         }
     };
-    // The report has told of any flaw, and messages beyond one count as missing.
+    // The report has already shown any flaw in the file, and the messages beyond the flaw count as
+    // missing.
     let _ = capture.read(|record| {
-        let Some(Transport::Udp(mut datagram)) = decoder.decode(record) else { return };
+        let Some(TransportPacket::Udp(mut datagram)) = decoder.decode(record) else { return };
         if !options.admits(datagram.source, datagram.destination) {
             return;
         }
         match &stream.origin {
-            Origin::Fanwire { publisher, topic } => {
+            StreamKey::Fanwire { publisher, topic } => {
                 topic_parts(datagram, options, *publisher, *topic, &mut add)
             }
-            Origin::Mold { session, groups } => {
+            StreamKey::Mold { session, groups } => {
                 while let Some(counted) = sessions.add(&datagram, options) {
                     let packet = datagram.split_off(counted.len);
                     if counted.group.is_none_or(|group| groups.contains(&group))

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Extracted;
 use crate::flow::sequence::SequenceTracker;
 
-/// When this much waits behind a gap, the gap is given up. It fits two of the largest messages.
+/// When this many bytes wait behind a gap, the gap is given up. Two of the largest messages fit.
 const MAX_WAITING: usize = 160 << 20;
 /// About what a waiting message costs beyond its bytes.
 const OVERHEAD: usize = 256;

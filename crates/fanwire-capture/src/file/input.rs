@@ -11,18 +11,18 @@ const FIRST_BUFFER: usize = 128 << 10;
 /// Far above any real packet, so that a damaged length is caught before it is allocated.
 const MAX_RECORD: usize = 16 << 20;
 
-pub(super) struct Input<'r> {
+pub(super) struct RecordReader<'r> {
     source: Box<dyn Read + 'r>,
     buffer: Vec<u8>,
     unread: Range<usize>,
 }
 
-impl<'r> Input<'r> {
+impl<'r> RecordReader<'r> {
     pub fn new(source: impl Read + 'r) -> Self {
         Self { source: Box::new(source), buffer: vec![0; FIRST_BUFFER], unread: 0..0 }
     }
 
-    /// What is buffered, which is at least `len` bytes unless the stream ends first.
+    /// The buffered bytes, of which there are at least `len` unless the stream ends first.
     #[inline]
     pub fn fill_to(&mut self, len: usize) -> io::Result<&[u8]> {
         if self.unread.len() < len {

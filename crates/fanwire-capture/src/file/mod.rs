@@ -1,4 +1,5 @@
-//! Capture files, as a stream of records.
+//! Capture files (pcap and pcapng, perhaps gzipped) as a stream of records. Nothing here looks
+//! inside a packet.
 
 mod byte_order;
 mod input;
@@ -12,7 +13,7 @@ use flate2::read::MultiGzDecoder;
 use serde::Serialize;
 
 use crate::error::{OpenError, ReadError};
-use input::Input;
+use input::RecordReader;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const OTHER_COMPRESSORS: [(&[u8], &str); 5] = [
@@ -23,7 +24,7 @@ const OTHER_COMPRESSORS: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "zip"),
 ];
 
-/// How much of an unknown file is looked at, to say what it is.
+/// How many bytes of an unknown file are examined, to say what it is.
 const SAMPLE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,13 +50,13 @@ pub(crate) struct Record<'a> {
     pub time: u64,
     pub link: u16,
     pub bytes: &'a [u8],
-    /// Its length on the link, which is more than that of `bytes` under a snap length.
+    /// The packet's length on the link, which exceeds that of `bytes` under a snap length.
     pub len: usize,
 }
 
 /// An open capture, which can be read once.
 pub struct Capture<'r> {
-    input: Input<'r>,
+    input: RecordReader<'r>,
     pub(crate) format: Format,
     pub(crate) gzipped: bool,
     /// The packets that the capturing program says it missed.
@@ -71,10 +72,10 @@ impl fmt::Debug for Capture<'_> {
 impl<'r> Capture<'r> {
     /// Finds the format from the first bytes. `source` needs no buffer, and is never sought in.
     pub fn open(source: impl Read + 'r) -> Result<Self, OpenError> {
-        let mut input = Input::new(source);
+        let mut input = RecordReader::new(source);
         let gzipped = input.fill_to(GZIP.len())?.starts_with(GZIP);
         if gzipped {
-            input = Input::new(MultiGzDecoder::new(input.into_stream()));
+            input = RecordReader::new(MultiGzDecoder::new(input.into_stream()));
         }
         let format = match input.fill_to(4)?.first_chunk() {
             Some(magic) if pcap::Layout::of(magic).is_some() => Format::Pcap,

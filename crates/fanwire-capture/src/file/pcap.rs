@@ -2,7 +2,7 @@
 
 use super::Record;
 use super::byte_order::ByteOrder;
-use super::input::Input;
+use super::input::RecordReader;
 use crate::error::ReadError;
 
 const FILE_HEADER: usize = 24;
@@ -33,7 +33,7 @@ impl Layout {
 }
 
 pub(super) fn read(
-    input: &mut Input<'_>,
+    input: &mut RecordReader<'_>,
     mut visit: impl FnMut(Record<'_>),
 ) -> Result<(), ReadError> {
     let file_header = input.take(FILE_HEADER)?;

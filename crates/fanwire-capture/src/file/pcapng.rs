@@ -5,7 +5,7 @@
 
 use super::Record;
 use super::byte_order::ByteOrder;
-use super::input::Input;
+use super::input::RecordReader;
 use crate::error::ReadError;
 
 /// The type of the block that begins a section, which reads the same in either byte order.
@@ -25,7 +25,7 @@ const IF_TSOFFSET: u16 = 14;
 const ISB_IFDROP: u16 = 5;
 const ISB_OSDROP: u16 = 7;
 
-struct Interface {
+struct InterfaceBlock {
     link: u16,
     snap_len: usize,
     ticks_per_second: u128,
@@ -33,7 +33,7 @@ struct Interface {
     dropped: u64,
 }
 
-impl Interface {
+impl InterfaceBlock {
     fn read(body: &[u8], order: ByteOrder) -> Result<Self, ReadError> {
         let (fields, options) = split(body, 8)?;
         let (base, power) = match option(options, IF_TSRESOL, order).and_then(<[u8]>::first) {
@@ -61,7 +61,8 @@ impl Interface {
         nanos.saturating_add_signed(self.offset_seconds.saturating_mul(1_000_000_000))
     }
 
-    /// Takes the options of a statistics block, and gives the drops since the one before.
+    /// Takes the options of a statistics block, and returns the drops since the previous such
+    /// block.
     fn new_drops(&mut self, options: &[u8], order: ByteOrder) -> u64 {
         let [by_interface, by_system] =
             [ISB_IFDROP, ISB_OSDROP].map(|code| u64_option(options, code, order));
@@ -98,11 +99,11 @@ fn u64_option(options: &[u8], code: u16, order: ByteOrder) -> u64 {
 
 /// Adds to `dropped` the packets that the capturing program says it missed.
 pub(super) fn read(
-    input: &mut Input<'_>,
+    input: &mut RecordReader<'_>,
     dropped: &mut u64,
     mut visit: impl FnMut(Record<'_>),
 ) -> Result<(), ReadError> {
-    let mut interfaces: Vec<Interface> = Vec::new();
+    let mut interfaces: Vec<InterfaceBlock> = Vec::new();
     let (mut order, mut time) = (ByteOrder::Little, 0);
     let unknown_interface =
         || ReadError::damaged("a packet names an interface that is not described");
@@ -130,7 +131,7 @@ pub(super) fn read(
                 time = from.time(high, low);
                 visit(Record { time, link: from.link, bytes, len: bytes.len().max(len as usize) });
             }
-            // A simple packet has no time, so it gets that of the packet before.
+            // A simple packet has no time, so it gets the time of the packet before.
             SIMPLE_PACKET => {
                 let (fields, data) = split(body, 4)?;
                 let from = interfaces.first().ok_or_else(unknown_interface)?;
@@ -141,7 +142,7 @@ pub(super) fn read(
             INTERFACE_DESCRIPTION if interfaces.len() == MAX_INTERFACES => {
                 return Err(ReadError::damaged("it describes too many interfaces"));
             }
-            INTERFACE_DESCRIPTION => interfaces.push(Interface::read(body, order)?),
+            INTERFACE_DESCRIPTION => interfaces.push(InterfaceBlock::read(body, order)?),
             INTERFACE_STATISTICS => {
                 let (fields, options) = split(body, 12)?;
                 if let Some(from) = interfaces.get_mut(order.u32_at(fields, 0) as usize) {

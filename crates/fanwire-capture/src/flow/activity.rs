@@ -18,7 +18,7 @@ impl Default for Period {
 }
 
 impl Period {
-    /// Gives the time since the packet before.
+    /// Includes a packet's time, and returns the time since the packet before.
     #[inline]
     pub fn include(&mut self, time: u64) -> u64 {
         let pause = if self.first > self.last { 0 } else { time.saturating_sub(self.last) };
@@ -46,10 +46,10 @@ pub struct Silence {
 pub struct Activity {
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// How many were longer than [`Options::silence_ns`](crate::Options::silence_ns).
+    /// How many silences were longer than [`Options::silence_ns`](crate::Options::silence_ns).
     pub silences: u64,
     pub longest_silence_ns: u64,
-    /// The longest of those counted, in order of time.
+    /// The longest of these silences, in order of time.
     pub longest_silences: Vec<Silence>,
 }
 

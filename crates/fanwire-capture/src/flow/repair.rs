@@ -24,7 +24,7 @@ pub struct Times {
 
 #[derive(Debug, Default)]
 pub(crate) struct TimeHistogram {
-    /// Most streams never need one.
+    /// Made at the first sample, as most streams never have one.
     histogram: Option<Histogram<u64>>,
     max: u64,
 }
@@ -51,7 +51,7 @@ pub struct Asker {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub requests: u64,
-    /// The messages (MoldUDP64) or packets (Fanwire) that it asked for, counting repeats.
+    /// The messages (MoldUDP64) or packets (Fanwire) that the receiver asked for, counting repeats.
     pub asked_for: u64,
 }
 
@@ -62,11 +62,12 @@ pub struct Repairs {
     pub repairs: u64,
     /// What was missing and never came: messages (MoldUDP64) or packets (Fanwire).
     pub unrepaired: u64,
-    /// From the packet that showed a gap to the one that completed it.
+    /// The time from the packet that showed a gap to the packet that filled it.
     pub repair_time: Option<Times>,
-    /// From the first request for a run of numbers to the repair that carried its first.
+    /// The time from the first request for a range to the repair that carried the range's first
+    /// number.
     pub answer_time: Option<Times>,
-    /// Those with the most requests first.
+    /// The receivers that asked, those with the most requests first.
     pub askers: Vec<Asker>,
 }
 
@@ -76,7 +77,7 @@ pub(crate) struct RepairLog {
     pub repairs: u64,
     answer_time: TimeHistogram,
     askers: BTreeMap<SocketAddr, Asker>,
-    /// When each first number was first asked for.
+    /// When each range was first asked for, by its first number.
     unanswered: BTreeMap<u64, u64>,
 }
 

@@ -1,4 +1,4 @@
-//! Which numbers of a stream have been seen: of bytes, packets or messages.
+//! Which sequence numbers of a stream have been seen. They may count bytes, packets or messages.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -35,16 +35,16 @@ impl Runs {
     }
 }
 
-/// How many of a packet's numbers were new. The others had been seen before.
+/// How many of a packet's numbers were new. Its other numbers had been seen before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Arrival {
-    /// Above every number so far.
+pub(crate) struct NewNumbers {
+    /// The new numbers that are above every number so far.
     pub ahead: u64,
-    /// Below a number that came earlier.
+    /// The new numbers that are below a number that came earlier.
     pub late: u64,
 }
 
-impl Arrival {
+impl NewNumbers {
     pub fn fresh(self) -> u64 {
         self.ahead + self.late
     }
@@ -111,7 +111,7 @@ impl SequenceTracker {
         missing
     }
 
-    /// Notes that every number below `next` has been sent.
+    /// Records that every number below `next` has been sent.
     #[inline]
     pub fn reach(&mut self, time: u64, next: u64) {
         let span = self.span.get_or_insert(next..next);
@@ -122,26 +122,27 @@ impl SequenceTracker {
         }
     }
 
-    /// `closed` is given the age of each gap whose last numbers these are.
+    /// Records the arrival of `numbers`. `closed` is called with the age of each gap that they
+    /// finish filling.
     #[inline]
-    pub fn add(&mut self, time: u64, numbers: Range<u64>, closed: impl FnMut(u64)) -> Arrival {
+    pub fn add(&mut self, time: u64, numbers: Range<u64>, closed: impl FnMut(u64)) -> NewNumbers {
         self.reach(time, numbers.start);
         let Some(span) = self.span.as_mut().filter(|_| !numbers.is_empty()) else {
-            return Arrival::default();
+            return NewNumbers::default();
         };
         let before = span.clone();
         *span = span.start.min(numbers.start)..span.end.max(numbers.end);
         let ahead = span.end - before.end;
         if numbers.start >= before.end {
-            return Arrival { ahead, late: 0 };
+            return NewNumbers { ahead, late: 0 };
         }
         if numbers.start < before.start {
             self.holes.insert(numbers.start, Hole { end: before.start, gap: None });
         }
-        Arrival { ahead, late: self.fill(time, numbers, closed) }
+        NewNumbers { ahead, late: self.fill(time, numbers, closed) }
     }
 
-    /// Removes the holes in `numbers`, and gives how many numbers they held.
+    /// Removes the holes in `numbers`, and returns how many numbers they held.
     pub fn fill(&mut self, time: u64, numbers: Range<u64>, mut closed: impl FnMut(u64)) -> u64 {
         let mut filled = 0;
         while let Some((&start, &Hole { end, gap })) = self.holes.range(..numbers.end).next_back()

@@ -16,19 +16,19 @@ pub(crate) enum Direction {
 pub enum Intervals {
     #[default]
     Off,
-    /// A round length that gives each flow at most a hundred.
+    /// A round length that gives each flow at most a hundred intervals.
     Automatic,
-    /// This many nanoseconds, times the power of ten that gives at most a thousand.
+    /// This many nanoseconds, times the power of ten that gives at most a thousand intervals.
     Every(u64),
 }
 
-/// The packets of a flow's two directions, timed from its first.
+/// The packets of a flow's two directions, timed from its first packet.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     intervals: Intervals,
     start: u64,
     interval: u64,
-    /// In order, and only those that are not empty.
+    /// The intervals that are not empty, in order.
     counts: Vec<(u64, [u64; 2])>,
 }
 

@@ -6,9 +6,9 @@ use memchr::memmem;
 use crate::net::Datagram;
 
 const MAGIC: &[u8] = b"FW";
-/// The magic number, version, kind, domain and sender.
+/// The length of the common header: magic number, version, kind, domain and sender.
 const HEADER: usize = 16;
-/// That, a lane and a packet number.
+/// The common header, a lane and a packet number.
 const DATA_HEADER: usize = HEADER + 12;
 
 /// The length of each packet in a datagram, or `None` if it is not Fanwire's.

@@ -1,4 +1,5 @@
-//! Sealed packets in a capture: opened if the key is given, and else read from the outside.
+//! Encrypted packets in a capture. They are decrypted if their key is given; otherwise only their
+//! clear headers are read.
 
 use fanwire_proto::Keys;
 use fanwire_proto::wire::{Data, Envelope, Frames, Packet, Series};
@@ -8,7 +9,7 @@ use crate::net::Datagram;
 pub(crate) enum Protection {
     Plain,
     Decrypted(Vec<u8>),
-    /// Its key is not given, or it is cut short or altered.
+    /// The packet's key is not given, or the packet is cut short or altered.
     Encrypted(Envelope),
 }
 

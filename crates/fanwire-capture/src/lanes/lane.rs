@@ -16,27 +16,31 @@ use crate::net::Datagram;
 
 /// A numbered stream of packets from one Fanwire node.
 #[derive(Clone, Debug, Serialize)]
-pub struct Lane {
+pub struct LaneReport {
     pub domain: u32,
     pub publisher: String,
     /// The name in the publisher's beacons.
     pub name: Option<String>,
     pub lane: u32,
-    /// It carries the publisher's orders to one subscriber, and no messages.
-    pub private: bool,
-    /// Its publisher said, on some lane, that it stopped before its input was done.
+    /// A control lane, which carries the publisher's control frames to one subscriber, and no
+    /// messages.
+    #[serde(rename = "private")]
+    pub is_control: bool,
+    /// The publisher said, on some lane, that it stopped before its input was done.
     pub aborted: bool,
     pub source: Option<SocketAddr>,
-    /// `None` if it went by unicast alone.
+    /// `None` if the lane went by unicast alone.
     pub group: Option<SocketAddr>,
     /// Each packet and message is counted once.
     pub data_packets: u64,
     pub messages: u64,
     /// Packets that a snap length cut, so that their messages could not be counted.
     pub cut_short: u64,
-    /// Packets that were sealed and not opened, with the same effect.
-    pub sealed: u64,
-    /// First sendings of a packet to a further subscriber or network.
+    /// Encrypted packets that could not be decrypted, so that their messages could not be counted
+    /// either.
+    #[serde(rename = "sealed")]
+    pub encrypted: u64,
+    /// First transmissions of a packet to a further subscriber or network.
     pub copies: u64,
     pub heartbeats: u64,
     pub statuses: u64,
@@ -44,7 +48,7 @@ pub struct Lane {
     pub refusals: u64,
     /// Jumps in the packet numbers, repaired or not.
     pub gaps: u64,
-    /// The packets in them.
+    /// The packets in those gaps.
     pub missing: u64,
     pub topics: Vec<LaneTopic>,
     #[serde(flatten)]
@@ -57,7 +61,7 @@ pub struct Lane {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LaneTopic {
-    /// `#` and its number, if it was named before the capture began.
+    /// The name, or `#` and the topic's id if the topic was bound before the capture began.
     pub name: String,
     pub messages: u64,
 }
@@ -66,7 +70,7 @@ pub struct LaneTopic {
 struct LaneCounts {
     data_packets: u64,
     cut_short: u64,
-    sealed: u64,
+    encrypted: u64,
     copies: u64,
     heartbeats: u64,
     statuses: u64,
@@ -81,10 +85,11 @@ pub(super) struct LaneTracker {
     counts: LaneCounts,
     messages: BTreeMap<u32, u64>,
     packets: SequenceTracker,
-    /// Where its first packet fell. Those below were sent before the capture began.
+    /// The number of the lane's first captured packet. Lower numbers were sent before the capture
+    /// began.
     floor: Option<u64>,
-    /// For each way from the publisher to a receiver, the packets below this are repairs: they
-    /// have gone that way before, or been asked for.
+    /// For each path from the publisher to a receiver, the packet number below which a packet is a
+    /// repair: it has taken that path before, or has been asked for.
     passed: HashMap<(IpAddr, SocketAddr), u64>,
     log: RepairLog,
     activity: ActivityTracker,
@@ -108,7 +113,7 @@ impl LaneTracker {
         }
     }
 
-    /// Packets from `first` on are owed, so that a loss at the head is a gap.
+    /// Expects the packets from `first` on, so that a loss at the head of the lane is a gap.
     pub fn expect(&mut self, time: u64, first: u64) {
         if self.floor.is_none() {
             self.floor = Some(first);
@@ -116,7 +121,7 @@ impl LaneTracker {
         }
     }
 
-    /// Whether the packet is new to the capture.
+    /// Counts a data packet, and returns whether it is new to the capture.
     #[inline]
     pub fn data(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) -> bool {
         let (time, number) = (datagram.time, data.number);
@@ -136,8 +141,8 @@ impl LaneTracker {
         is_fresh
     }
 
-    pub fn sealed(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) {
-        self.counts.sealed += u64::from(self.data(datagram, data));
+    pub fn encrypted(&mut self, datagram: &Datagram<'_>, data: &Data<'_>) {
+        self.counts.encrypted += u64::from(self.data(datagram, data));
     }
 
     #[inline]
@@ -191,25 +196,26 @@ impl LaneTracker {
         self.timeline.add(datagram.time, Direction::Forward);
     }
 
-    /// `None` for a lane that was only spoken of. The publisher's own fields are left empty.
-    pub fn finish(self, origin: u64, topic_name: impl Fn(u32) -> String) -> Option<Lane> {
+    /// `None` for a lane that other packets only mentioned. The caller fills in the fields about
+    /// the publisher.
+    pub fn finish(self, origin: u64, topic_name: impl Fn(u32) -> String) -> Option<LaneReport> {
         let (counts, gaps) = (self.counts, self.packets.gaps());
         let repair = self.log.finish(self.packets.missing_from(self.floor.unwrap_or(0)).numbers);
         let topic =
             |(id, messages): (&u32, &u64)| LaneTopic { name: topic_name(*id), messages: *messages };
-        (self.source.is_some() || repair.requests > 0).then(|| Lane {
+        (self.source.is_some() || repair.requests > 0).then(|| LaneReport {
             domain: 0,
             publisher: String::new(),
             name: None,
             lane: 0,
-            private: self.is_control,
+            is_control: self.is_control,
             aborted: false,
             source: self.source,
             group: self.group,
             data_packets: counts.data_packets,
             messages: self.messages.values().sum(),
             cut_short: counts.cut_short,
-            sealed: counts.sealed,
+            encrypted: counts.encrypted,
             copies: counts.copies,
             heartbeats: counts.heartbeats,
             statuses: counts.statuses,

@@ -1,4 +1,5 @@
-//! Fanwire's publishers and their lanes.
+//! Analyses Fanwire's traffic, by publisher and by lane. It takes datagrams from [`crate::net`],
+//! decodes them with the protocol's own code, and counts with [`crate::flow`].
 
 pub(crate) mod detect;
 pub(crate) mod encrypted;
@@ -14,29 +15,29 @@ use foldhash::HashMap;
 
 use crate::Options;
 use crate::flow::sequence::extend;
-use crate::flow::stream::{Origin, Stream};
+use crate::flow::stream::{CapturedStream, StreamKey};
 use crate::net::Datagram;
 use encrypted::Protection;
 use lane::LaneTracker;
-pub use lane::{Lane, LaneTopic};
+pub use lane::{LaneReport, LaneTopic};
 
 #[derive(Debug, Default)]
-struct Topic {
+struct TopicTracker {
     name: Option<String>,
-    /// The message numbers that it is known to have used.
+    /// The sequence numbers that the topic is known to have used.
     extent: Option<Range<u64>>,
     has_messages: bool,
 }
 
 #[derive(Debug, Default)]
-struct Publisher {
+struct PublisherTracker {
     name: Option<String>,
     lanes: BTreeMap<u32, Box<LaneTracker>>,
-    topics: BTreeMap<u32, Topic>,
+    topics: BTreeMap<u32, TopicTracker>,
     aborted: bool,
 }
 
-impl Publisher {
+impl PublisherTracker {
     #[inline]
     fn lane(&mut self, lane: LaneId, options: &Options) -> &mut LaneTracker {
         self.lanes.entry(lane.0).or_insert_with(|| Box::new(LaneTracker::new(options)))
@@ -76,19 +77,19 @@ impl Publisher {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Lanes {
-    nodes: HashMap<(u32, NodeId), Publisher>,
-    /// Which node asks from each address.
+pub(crate) struct LaneAnalyzer {
+    nodes: HashMap<(u32, NodeId), PublisherTracker>,
+    /// The node that sends NAKs from each address.
     askers: HashMap<SocketAddr, (u32, NodeId)>,
     pub packets: u64,
-    /// Of a kind that this release does not know.
+    /// Packets of a kind that this release does not know.
     pub unknown: u64,
-    /// Sealed, and not opened.
-    pub sealed: u64,
+    /// Encrypted packets that could not be decrypted.
+    pub encrypted: u64,
 }
 
-impl Lanes {
-    /// Whether it was a Fanwire packet.
+impl LaneAnalyzer {
+    /// Counts the datagram if it is a Fanwire packet, and returns whether it is.
     #[inline]
     pub fn add(&mut self, datagram: &Datagram<'_>, options: &Options) -> bool {
         let protection = Protection::of(datagram, options.keys.as_ref());
@@ -100,7 +101,7 @@ impl Lanes {
             _ => detect::decode(datagram).map(|(header, packet)| (header, Some(packet))),
         };
         let is_encrypted = matches!(protection, Protection::Encrypted(_));
-        self.sealed += u64::from(is_encrypted);
+        self.encrypted += u64::from(is_encrypted);
         let is_for_keys =
             |bytes| KeyHandshake::decode(bytes).is_some() || KeyHint::decode(bytes).is_some();
         let (header, packet) = match decoded {
@@ -124,11 +125,11 @@ impl Lanes {
         let node = self.nodes.entry((header.domain, publisher)).or_default();
         match packet {
             Packet::Data(data) if is_encrypted => {
-                node.lane(data.lane, options).sealed(datagram, &data)
+                node.lane(data.lane, options).encrypted(datagram, &data)
             }
             Packet::Data(data) => node.data(datagram, data, options),
             Packet::Heartbeat(beat) => node.lane(beat.lane, options).heartbeat(datagram, &beat),
-            // This only closes a lane of history.
+            // Such a refusal only closes a lane of history.
             Packet::Refused(refused) if refused.gone == 0 && refused.pause.is_zero() => {}
             Packet::Refused(refused) => node.lane(refused.lane, options).refusal(datagram.time),
             Packet::Status(status) => {
@@ -140,7 +141,7 @@ impl Lanes {
                 node.lane(nak.lane, options).nak(datagram, &nak);
                 self.askers.insert(datagram.source, (header.domain, header.source));
             }
-            // Passed on, it is still one request.
+            // A peer NAK is counted only at its requester, however often peers forward it.
             Packet::Regional(Regional::PeerNak(peer_nak))
                 if peer_nak.requester == header.source =>
             {
@@ -154,7 +155,7 @@ impl Lanes {
     }
 
     /// The lanes, and the topics whose messages the capture holds.
-    pub fn finish(mut self, origin: u64) -> (Vec<Lane>, Vec<Stream>) {
+    pub fn finish(mut self, origin: u64) -> (Vec<LaneReport>, Vec<CapturedStream>) {
         let name_of = |(address, node)| Some((address, self.nodes.get(&node)?.name.clone()?));
         let names: HashMap<_, _> = self.askers.drain().filter_map(name_of).collect();
         let (mut lanes, mut streams) = (Vec::new(), Vec::new());
@@ -169,7 +170,7 @@ impl Lanes {
                     asker.name = names.get(&asker.address).cloned();
                 }
                 let (publisher, name) = (id.to_string(), node.name.clone());
-                lanes.push(Lane {
+                lanes.push(LaneReport {
                     domain,
                     publisher,
                     name,
@@ -179,17 +180,17 @@ impl Lanes {
                 });
             }
             for (number, topic) in node.topics.iter().filter(|(_, topic)| topic.has_messages) {
-                streams.push(Stream {
+                streams.push(CapturedStream {
                     name: topic_name(*number),
                     place: id.to_string(),
                     numbers: topic.extent.clone().unwrap_or_default(),
                     aborted: node.aborted,
-                    origin: Origin::Fanwire { publisher: id, topic: *number },
+                    origin: StreamKey::Fanwire { publisher: id, topic: *number },
                 });
             }
         }
         lanes.sort_by(|a, b| (&a.publisher, a.lane).cmp(&(&b.publisher, b.lane)));
-        streams.sort_by_cached_key(Stream::to_string);
+        streams.sort_by_cached_key(CapturedStream::to_string);
         (lanes, streams)
     }
 }

@@ -4,16 +4,16 @@ use fanwire_mold::wire::{END_OF_SESSION, HEADER_LEN, Header, PREFIX_LEN};
 
 use crate::net::Datagram;
 
-/// At ten million messages a second, a session would take most of a year to get here.
+/// At ten million messages a second, a session would take most of a year to reach this number.
 const MAX_LIKELY_SEQ: u64 = 1 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     /// A header alone: a heartbeat, an end of session or a request.
     Bare,
-    /// Exactly the messages that it counts.
+    /// Exactly as many messages as the header counts.
     Messages,
-    /// Cut by a snap length, and sound as far as it goes.
+    /// Cut by a snap length, and well-formed as far as it goes.
     CutShort,
     Malformed,
 }
@@ -23,7 +23,8 @@ pub(super) enum Shape {
 pub(super) struct Candidate {
     pub header: Header,
     pub shape: Shape,
-    /// Less than the datagram's if segmentation offload has put more packets behind it.
+    /// The packet's length. It is less than the datagram's if segmentation offload has put more
+    /// packets behind it.
     pub len: usize,
 }
 
@@ -59,7 +60,7 @@ impl Candidate {
         self.shape == Shape::Bare && matches!(self.header.count, 0 | END_OF_SESSION)
     }
 
-    /// Whether it is worth watching for a second packet that agrees with it.
+    /// Whether to wait for a second packet that confirms this packet as MoldUDP64.
     pub fn is_plausible(&self) -> bool {
         let seq = self.header.seq;
         match self.shape {
@@ -71,7 +72,7 @@ impl Candidate {
         }
     }
 
-    /// Whether it needs no second packet.
+    /// Whether this packet alone proves that the flow is MoldUDP64.
     pub fn is_convincing(&self) -> bool {
         let is_downstream = self.shape == Shape::Messages || self.is_signal();
         is_downstream && self.header.seq < MAX_LIKELY_SEQ && self.has_text_name()

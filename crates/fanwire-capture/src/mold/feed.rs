@@ -16,28 +16,29 @@ use crate::flow::sequence::{SequenceTracker, extend};
 use crate::flow::timeline::{Direction, Timeline};
 use crate::net::Datagram;
 
-/// How many recent packets are remembered, to find the same one on another group.
+/// How many recent packets are remembered, to find the same packet on another group.
 const FINGERPRINTS: u64 = 256;
 
-/// A MoldUDP64 session as one group carried it. Replies count only where it says so.
+/// A MoldUDP64 session as one group carried it. A field includes the replies to requests only if it
+/// says so.
 #[derive(Clone, Debug, Serialize)]
 pub struct MoldSession {
-    /// Without its padding, and with escapes for what is not printable.
+    /// The session's name, without its padding, and with escapes for what is not printable.
     pub session: String,
     /// Where the feed went, which may be a single host. `None` if only repairs were captured.
     pub group: Option<SocketAddr>,
     pub source: Option<SocketAddr>,
     /// Another group that carries the same packets, as an A and a B feed do.
     pub twin: Option<SocketAddr>,
-    /// The numbers that the feed is known to have used; `None` if it used none.
+    /// The sequence numbers that the feed is known to have used; `None` if it used none.
     pub first_seq: Option<u64>,
     pub last_seq: Option<u64>,
     pub data_packets: u64,
-    /// Each is counted once.
+    /// Each message is counted once.
     pub messages: u64,
     pub payload_bytes: u64,
     pub duplicate_messages: u64,
-    /// Packets that came after one with higher numbers.
+    /// Packets that came after a packet with higher sequence numbers.
     pub late_packets: u64,
     pub heartbeats: u64,
     pub end_of_session: u64,
@@ -46,7 +47,7 @@ pub struct MoldSession {
     pub gaps: u64,
     /// The messages in those runs.
     pub missing: u64,
-    /// The first and last number of the earliest gaps.
+    /// The first and last sequence number of each of the earliest gaps.
     pub first_gaps: Vec<[u64; 2]>,
     /// The messages in replies, needed or not.
     pub repair_messages: u64,
@@ -58,10 +59,10 @@ pub struct MoldSession {
     pub timeline: Timeline,
     #[serde(skip)]
     pub(crate) name: fanwire_mold::Session,
-    /// Every number that it is known to have used, replies included.
+    /// Every sequence number that the session is known to have used, replies included.
     #[serde(skip)]
     pub(crate) extent: Range<u64>,
-    /// Where replies went that came before the feed was heard, and were taken for it.
+    /// The destination of replies that came before the feed was heard, and were taken for the feed.
     #[serde(skip)]
     pub(crate) mistaken_for: Option<SocketAddr>,
 }
@@ -79,10 +80,10 @@ struct FeedCounts {
 }
 
 #[derive(Debug)]
-pub(super) struct Feed {
+pub(super) struct FeedTracker {
     pub group: Option<SocketAddr>,
     pub twin: Option<SocketAddr>,
-    /// It is MoldUDP64 beyond reasonable doubt.
+    /// The flow is MoldUDP64 beyond reasonable doubt.
     pub is_certain: bool,
     pub malformed: u64,
     pub log: RepairLog,
@@ -91,7 +92,7 @@ pub(super) struct Feed {
     counts: FeedCounts,
     /// What the feed itself carried.
     carried: SequenceTracker,
-    /// That, and what replies added to it.
+    /// What the feed carried, and what replies added.
     obtained: SequenceTracker,
     extent: Option<Range<u64>>,
     fingerprints: Vec<u64>,
@@ -99,7 +100,7 @@ pub(super) struct Feed {
     timeline: Timeline,
 }
 
-impl Feed {
+impl FeedTracker {
     pub fn new(group: Option<SocketAddr>, options: &Options) -> Self {
         Self {
             group,
@@ -119,7 +120,7 @@ impl Feed {
         }
     }
 
-    /// Whether all that it has had could be replies to a feed that has not been heard yet.
+    /// Whether all the packets so far could be replies to a feed that has not been heard yet.
     pub fn may_be_replies(&self) -> bool {
         !self.is_multicast() && self.counts.heartbeats + self.counts.end_of_session == 0
     }
@@ -128,7 +129,7 @@ impl Feed {
         self.group.is_some_and(|group| group.ip().is_multicast())
     }
 
-    /// That feed has now been heard.
+    /// Takes the packets so far as replies, because their real feed has been heard on `group`.
     pub fn move_to(&mut self, group: SocketAddr, options: &Options) {
         let mut old = std::mem::replace(self, Self::new(Some(group), options));
         old.log.repairs += old.counts.data_packets;
@@ -142,7 +143,8 @@ impl Feed {
         self.carried.span().is_some_and(|span| seq < span.end)
     }
 
-    /// Sorts first the feed that a request or a reply for `seq` most likely belongs to.
+    /// A sort key that puts first the feed to which a request or a reply for `seq` most likely
+    /// belongs.
     pub fn match_rank(&self, seq: u64) -> impl Ord + use<> {
         let distance = self.carried.span().map_or(u64::MAX, |span| span.end.abs_diff(seq));
         (!self.log.awaits(seq), !self.obtained.lacks(seq), distance)
@@ -194,7 +196,7 @@ impl Feed {
         }
     }
 
-    /// Remembers a packet, and gives what to look for on other groups.
+    /// Remembers a packet, and returns the fingerprint to look for on other groups.
     pub fn fingerprint(&mut self, datagram: &Datagram<'_>) -> u64 {
         let print = FixedState::default().hash_one(datagram.bytes);
         self.fingerprints.resize(FINGERPRINTS as usize, 0);

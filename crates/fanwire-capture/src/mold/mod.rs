@@ -1,4 +1,5 @@
-//! MoldUDP64 sessions, found by the shape of their packets.
+//! Analyses MoldUDP64 sessions, which it finds by the shape of their packets. It takes datagrams
+//! from [`crate::net`], and counts with [`crate::flow`].
 
 mod detect;
 mod feed;
@@ -10,14 +11,14 @@ use fanwire_mold::wire::END_OF_SESSION;
 use foldhash::HashMap;
 
 use crate::Options;
-use crate::flow::stream::{Origin, Stream};
+use crate::flow::stream::{CapturedStream, StreamKey};
 use crate::net::Datagram;
 use detect::{Candidate, Shape};
-use feed::Feed;
+use feed::FeedTracker;
 pub use feed::MoldSession;
 
-/// Other protocols can look plausible with a new name in every packet. After this many feeds,
-/// those still in doubt are forgotten.
+/// Other protocols can look plausible with a new name in every packet. After this many feeds, the
+/// unconfirmed feeds are forgotten.
 const MAX_UNCERTAIN: usize = 1024;
 
 /// The first packet of a datagram, and the feed that it was counted for.
@@ -29,8 +30,9 @@ pub(crate) struct Counted {
 
 #[derive(Debug, Default)]
 pub(crate) struct Sessions {
-    /// Exchanges use one name on many groups, each with numbers of its own.
-    feeds: HashMap<Session, Vec<Feed>>,
+    /// The feeds of each session name. Exchanges use one name on many groups, each with sequence
+    /// numbers of its own.
+    feeds: HashMap<Session, Vec<FeedTracker>>,
     made_since_purge: usize,
 }
 
@@ -49,7 +51,7 @@ impl Sessions {
     }
 
     #[cold]
-    fn begin(&mut self, session: Session) -> &mut Vec<Feed> {
+    fn begin(&mut self, session: Session) -> &mut Vec<FeedTracker> {
         self.made_since_purge += 1;
         if self.made_since_purge > MAX_UNCERTAIN.max(self.feeds.len() / 2) {
             self.made_since_purge = 0;
@@ -62,7 +64,7 @@ impl Sessions {
         let mut sessions = Vec::new();
         for (name, mut feeds) in self.feeds {
             feeds.retain(|feed| feed.is_certain);
-            let twin_of = |feed: &Feed| {
+            let twin_of = |feed: &FeedTracker| {
                 feeds.iter().find(|other| feed.twin.is_some() && other.group == feed.twin)
             };
             let unrepaired: Vec<_> =
@@ -79,11 +81,11 @@ impl Sessions {
 /// a request for 65,535 messages from an end of session.
 #[inline]
 fn route<'f>(
-    feeds: &'f mut Vec<Feed>,
+    feeds: &'f mut Vec<FeedTracker>,
     datagram: &Datagram<'_>,
     packet: &Candidate,
     options: &Options,
-) -> Option<&'f Feed> {
+) -> Option<&'f FeedTracker> {
     let (header, to) = (packet.header, datagram.destination);
     let own = feeds.iter().position(|feed| feed.group == Some(to));
     if packet.shape == Shape::Malformed {
@@ -104,7 +106,7 @@ fn route<'f>(
 
     if is_request || (is_unicast && packet.shape != Shape::Bare && is_reply()) {
         if feeds.is_empty() {
-            feeds.push(Feed::new(None, options));
+            feeds.push(FeedTracker::new(None, options));
         }
         let feed = feeds.iter_mut().min_by_key(|feed| feed.match_rank(header.seq))?;
         match is_request {
@@ -121,19 +123,21 @@ fn route<'f>(
     Some(&feeds[own])
 }
 
-/// The place of a new feed to `group`. It takes over any repairs that were captured before it.
-fn open(feeds: &mut Vec<Feed>, group: SocketAddr, options: &Options) -> usize {
-    let is_early =
-        |feed: &Feed| feed.group.is_none() || (group.ip().is_multicast() && feed.may_be_replies());
+/// Adds a feed to `group`, and returns its index. The feed takes over any repairs that were
+/// captured before it.
+fn open(feeds: &mut Vec<FeedTracker>, group: SocketAddr, options: &Options) -> usize {
+    let is_early = |feed: &FeedTracker| {
+        feed.group.is_none() || (group.ip().is_multicast() && feed.may_be_replies())
+    };
     if let Some(early) = feeds.iter().position(is_early) {
         feeds[early].move_to(group, options);
         return early;
     }
-    feeds.push(Feed::new(Some(group), options));
+    feeds.push(FeedTracker::new(Some(group), options));
     feeds.len() - 1
 }
 
-fn find_twin(feeds: &mut [Feed], own: usize, datagram: &Datagram<'_>) {
+fn find_twin(feeds: &mut [FeedTracker], own: usize, datagram: &Datagram<'_>) {
     let print = feeds[own].fingerprint(datagram);
     let is_twin = |other: &usize| *other != own && feeds[*other].has_fingerprint(print);
     if let Some(other) = (0..feeds.len()).find(is_twin) {
@@ -143,13 +147,13 @@ fn find_twin(feeds: &mut [Feed], own: usize, datagram: &Datagram<'_>) {
 }
 
 /// One stream for each session, with twins merged.
-pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<Stream> {
-    let mut streams: Vec<Stream> = Vec::new();
+pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<CapturedStream> {
+    let mut streams: Vec<CapturedStream> = Vec::new();
     for session in sessions {
         let numbers = session.extent.clone();
         let own_groups = session.group.into_iter().chain(session.mistaken_for);
         let twin = streams.iter_mut().find_map(|stream| match &mut stream.origin {
-            Origin::Mold { session: name, groups } if *name == session.name => {
+            StreamKey::Mold { session: name, groups } if *name == session.name => {
                 groups.contains(&session.twin?).then_some((groups, &mut stream.numbers))
             }
             _ => None,
@@ -159,12 +163,12 @@ pub(crate) fn mold_streams(sessions: &[MoldSession]) -> Vec<Stream> {
             *both = both.start.min(numbers.start)..both.end.max(numbers.end);
             continue;
         }
-        streams.push(Stream {
+        streams.push(CapturedStream {
             name: session.session.clone(),
             place: session.group.map_or("replies".into(), |group| group.to_string()),
             numbers,
             aborted: false,
-            origin: Origin::Mold { session: session.name, groups: own_groups.collect() },
+            origin: StreamKey::Mold { session: session.name, groups: own_groups.collect() },
         });
     }
     streams

@@ -5,16 +5,17 @@ use std::net::IpAddr;
 
 use foldhash::HashMap;
 
-use super::ip::{Fragment, Ip};
+use super::ip::{Ip, IpFragment};
 use crate::flow::sequence::SequenceTracker;
 
 const MAX_DATAGRAM: usize = 65_535;
 const MAX_PENDING: usize = 512;
 
-/// Linux's own limit. Ids are used again, so older pieces would spoil a newer datagram.
+/// How long fragments are kept, as in Linux. Ids are used again, so older fragments would spoil a
+/// newer datagram.
 const LIFETIME_NS: u64 = 30_000_000_000;
 
-type Key = (IpAddr, IpAddr, u8, u32);
+type FragmentKey = (IpAddr, IpAddr, u8, u32);
 
 #[derive(Debug)]
 struct Partial {
@@ -29,8 +30,8 @@ struct Partial {
 
 #[derive(Debug, Default)]
 pub(super) struct Fragments {
-    pending: HashMap<Key, Partial>,
-    by_age: BTreeMap<u64, Key>,
+    pending: HashMap<FragmentKey, Partial>,
+    by_age: BTreeMap<u64, FragmentKey>,
     whole: Vec<u8>,
     pub seen: u64,
     abandoned: u64,
@@ -42,8 +43,8 @@ impl Fragments {
         self.abandoned + self.pending.len() as u64
     }
 
-    /// Gives the whole packet if this fragment completes it.
-    pub fn add(&mut self, time: u64, ip: Ip<'_>, fragment: Fragment) -> Option<Ip<'_>> {
+    /// Returns the whole packet if this fragment completes it.
+    pub fn add(&mut self, time: u64, ip: Ip<'_>, fragment: IpFragment) -> Option<Ip<'_>> {
         self.seen += 1;
         let (start, end) = (fragment.offset, fragment.offset + ip.payload_len);
         if end > MAX_DATAGRAM {
@@ -69,7 +70,7 @@ impl Fragments {
         Some(Ip { payload: &self.whole, payload_len: total, fragment: None, ..ip })
     }
 
-    fn partial(&mut self, key: Key, time: u64) -> &mut Partial {
+    fn partial(&mut self, key: FragmentKey, time: u64) -> &mut Partial {
         let unwanted = match self.pending.get(&key) {
             Some(old) => (time.abs_diff(old.began) > LIFETIME_NS).then_some(key),
             None if self.pending.len() == MAX_PENDING => self.by_age.values().next().copied(),
@@ -88,7 +89,7 @@ impl Fragments {
         })
     }
 
-    fn remove(&mut self, key: &Key) -> Option<Partial> {
+    fn remove(&mut self, key: &FragmentKey) -> Option<Partial> {
         let partial = self.pending.remove(key)?;
         self.by_age.remove(&partial.serial);
         Some(partial)

@@ -9,17 +9,17 @@ pub(super) struct Ip<'a> {
     pub source: IpAddr,
     pub destination: IpAddr,
     pub protocol: u8,
-    /// A router has marked it as having met congestion.
+    /// A router has marked the packet as having met congestion (ECN).
     pub marked: bool,
     pub header_len: usize,
     /// As much of the payload as was captured.
     pub payload: &'a [u8],
     pub payload_len: usize,
-    pub fragment: Option<Fragment>,
+    pub fragment: Option<IpFragment>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fragment {
+pub(super) struct IpFragment {
     pub id: u32,
     pub offset: usize,
     pub is_last: bool,
@@ -36,7 +36,7 @@ impl<'a> Ip<'a> {
             LaxIpSlice::Ipv4(v4) => {
                 let header = v4.header();
                 let extra = v4.extensions().auth.map_or(0, |auth| auth.slice().len());
-                let fragment = header.is_fragmenting_payload().then(|| Fragment {
+                let fragment = header.is_fragmenting_payload().then(|| IpFragment {
                     id: header.identification().into(),
                     offset: header.fragments_offset().byte_offset().into(),
                     is_last: !header.more_fragments(),
@@ -48,7 +48,7 @@ impl<'a> Ip<'a> {
                 let (header, extensions) = (v6.header(), v6.extensions());
                 let fragment = extensions.clone().into_iter().find_map(|found| match found {
                     Ipv6ExtensionSlice::Fragment(piece) if piece.is_fragmenting_payload() => {
-                        Some(Fragment {
+                        Some(IpFragment {
                             id: piece.identification(),
                             offset: piece.fragment_offset().byte_offset().into(),
                             is_last: !piece.more_fragments(),

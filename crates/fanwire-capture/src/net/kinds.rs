@@ -9,16 +9,16 @@ use serde::Serialize;
 use super::Datagram;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub(crate) enum PacketKind {
     Named(&'static str),
     EtherType(u16),
     IpProtocol(u8),
 }
 
-impl Kind {
+impl PacketKind {
     pub(super) const MALFORMED: Self = Self::Named("malformed or cut short");
 
-    /// The tunnel that has this datagram's port, among those that are not opened.
+    /// The kind of tunnel that uses this datagram's port, if it is a kind that cannot be opened.
     pub fn of_closed_tunnel(datagram: &Datagram<'_>) -> Option<Self> {
         let name = |port| match port {
             1194 => Some("OpenVPN"),
@@ -37,7 +37,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for PacketKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self {
             Self::Named(name) => name,
@@ -73,10 +73,10 @@ pub struct KindCount {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct KindCounts(BTreeMap<Kind, u64>);
+pub(crate) struct KindCounts(BTreeMap<PacketKind, u64>);
 
 impl KindCounts {
-    pub fn add(&mut self, kind: Kind) {
+    pub fn add(&mut self, kind: PacketKind) {
         *self.0.entry(kind).or_default() += 1;
     }
 

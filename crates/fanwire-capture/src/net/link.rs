@@ -1,6 +1,6 @@
 //! Link layers, by the numbers that capture files give them.
 
-use super::kinds::Kind;
+use super::kinds::PacketKind;
 use super::u16_at;
 
 const BSD_LOOPBACK: u16 = 0;
@@ -8,7 +8,7 @@ const ETHERNET: u16 = 1;
 const OPENBSD_LOOPBACK: u16 = 108;
 const LINUX_COOKED: u16 = 113;
 const LINUX_COOKED_2: u16 = 276;
-/// The first two are what older BSDs wrote for the third.
+/// The link types of bare IP. Older BSDs wrote the first two numbers in place of the third.
 const RAW_IP: [u16; 5] = [12, 14, 101, 228, 229];
 
 pub(super) const IPV4: u16 = 0x0800;
@@ -34,17 +34,17 @@ pub(crate) fn name(link: u16) -> Option<&'static str> {
 /// What a frame or a tunnel carries, and whatever follows that. An IP packet's own version
 /// decides how it is read, so `IPV4` also stands for a packet of either version.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Payload<'a> {
+pub(super) struct LinkPayload<'a> {
     pub ether_type: u16,
     pub bytes: &'a [u8],
 }
 
 /// `None` for a link type that cannot be read.
 #[inline]
-pub(super) fn payload(link: u16, frame: &[u8]) -> Option<Result<Payload<'_>, Kind>> {
+pub(super) fn payload(link: u16, frame: &[u8]) -> Option<Result<LinkPayload<'_>, PacketKind>> {
     let ip = |start| {
-        let bytes = frame.get(start..).ok_or(Kind::MALFORMED)?;
-        Ok(Payload { ether_type: IPV4, bytes })
+        let bytes = frame.get(start..).ok_or(PacketKind::MALFORMED)?;
+        Ok(LinkPayload { ether_type: IPV4, bytes })
     };
     match link {
         ETHERNET => Some(ethernet(frame)),
@@ -57,20 +57,24 @@ pub(super) fn payload(link: u16, frame: &[u8]) -> Option<Result<Payload<'_>, Kin
 }
 
 #[inline]
-pub(super) fn ethernet(frame: &[u8]) -> Result<Payload<'_>, Kind> {
+pub(super) fn ethernet(frame: &[u8]) -> Result<LinkPayload<'_>, PacketKind> {
     after_header(frame, 12, 14)
 }
 
 #[inline]
-fn after_header(frame: &[u8], type_at: usize, header_len: usize) -> Result<Payload<'_>, Kind> {
-    let (header, mut bytes) = frame.split_at_checked(header_len).ok_or(Kind::MALFORMED)?;
+fn after_header(
+    frame: &[u8],
+    type_at: usize,
+    header_len: usize,
+) -> Result<LinkPayload<'_>, PacketKind> {
+    let (header, mut bytes) = frame.split_at_checked(header_len).ok_or(PacketKind::MALFORMED)?;
     let mut ether_type = u16_at(header, type_at);
     while VLAN_TAGS.contains(&ether_type) {
-        let (tag, inner) = bytes.split_first_chunk::<4>().ok_or(Kind::MALFORMED)?;
+        let (tag, inner) = bytes.split_first_chunk::<4>().ok_or(PacketKind::MALFORMED)?;
         (ether_type, bytes) = (u16_at(tag, 2), inner);
     }
     if ether_type < FIRST_ETHER_TYPE {
-        return Err(Kind::Named("LLC"));
+        return Err(PacketKind::Named("LLC"));
     }
-    Ok(Payload { ether_type, bytes })
+    Ok(LinkPayload { ether_type, bytes })
 }

@@ -16,8 +16,8 @@ use etherparse::{TcpOptionElement, TcpOptionsIterator};
 use crate::file::Record;
 use fragments::Fragments;
 use ip::Ip;
-use kinds::{Kind, KindCounts};
-use link::{ETHERNET_BRIDGING, IPV4, IPV6, MPLS, MPLS_MULTICAST, Payload};
+use kinds::{KindCounts, PacketKind};
+use link::{ETHERNET_BRIDGING, IPV4, IPV6, LinkPayload, MPLS, MPLS_MULTICAST};
 
 /// The most tunnels round one packet that are opened.
 const MAX_TUNNELS: usize = 8;
@@ -56,7 +56,7 @@ impl Datagram<'_> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Segment<'a> {
+pub(crate) struct TcpSegment<'a> {
     pub time: u64,
     pub source: SocketAddr,
     pub destination: SocketAddr,
@@ -68,11 +68,11 @@ pub(crate) struct Segment<'a> {
     pub payload_len: usize,
     /// The length of the IP packet, or 0 if it came in fragments.
     pub packet_len: usize,
-    /// A router has marked it as having met congestion.
+    /// A router has marked the packet as having met congestion (ECN).
     pub marked: bool,
 }
 
-impl Segment<'_> {
+impl TcpSegment<'_> {
     pub const FIN: u8 = 0x01;
     pub const SYN: u8 = 0x02;
     pub const RST: u8 = 0x04;
@@ -92,14 +92,14 @@ impl Segment<'_> {
     }
 }
 
-pub(crate) enum Transport<'a> {
-    Tcp(Segment<'a>),
+pub(crate) enum TransportPacket<'a> {
+    Tcp(TcpSegment<'a>),
     Udp(Datagram<'a>),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Decoder {
-    /// One for each depth, since a packet that has been put together may hold a fragment.
+    /// A reassembler for each depth of tunnel, since a reassembled packet may hold a fragment.
     fragments: [Fragments; MAX_TUNNELS + 1],
     pub tunnels: KindCounts,
     pub unopened: KindCounts,
@@ -110,9 +110,9 @@ pub(crate) struct Decoder {
 impl Decoder {
     /// `None` for any other protocol, which is counted, and for a fragment that completes nothing.
     #[inline]
-    pub fn decode<'a>(&'a mut self, record: Record<'a>) -> Option<Transport<'a>> {
+    pub fn decode<'a>(&'a mut self, record: Record<'a>) -> Option<TransportPacket<'a>> {
         let Self { fragments, tunnels, unopened, truncated } = self;
-        let on_tunnel = |kind| tunnels.add(Kind::Named(kind));
+        let on_tunnel = |kind| tunnels.add(PacketKind::Named(kind));
         let payload = link::payload(record.link, record.bytes)?;
         let decoded =
             payload.and_then(|payload| descend(record, payload, fragments, on_tunnel, truncated));
@@ -132,11 +132,11 @@ impl Decoder {
 #[inline]
 fn descend<'a>(
     record: Record<'a>,
-    mut payload: Payload<'a>,
+    mut payload: LinkPayload<'a>,
     fragments: &'a mut [Fragments],
     mut on_tunnel: impl FnMut(&'static str),
     truncated: &mut u64,
-) -> Result<Option<Transport<'a>>, Kind> {
+) -> Result<Option<TransportPacket<'a>>, PacketKind> {
     let mut uncaptured = record.len - record.bytes.len();
     for (depth, fragments) in fragments.iter_mut().enumerate() {
         if payload.ether_type == ETHERNET_BRIDGING {
@@ -144,7 +144,7 @@ fn descend<'a>(
         }
         let (kind, inner) = match payload.ether_type {
             IPV4 | IPV6 => {
-                let mut ip = Ip::decode(payload.bytes, uncaptured).ok_or(Kind::MALFORMED)?;
+                let mut ip = Ip::decode(payload.bytes, uncaptured).ok_or(PacketKind::MALFORMED)?;
                 let is_cut = ip.payload.len() < ip.payload_len;
                 *truncated += u64::from(depth > 0 && is_cut && uncaptured == 0);
                 let mut packet_len = ip.header_len + ip.payload_len;
@@ -158,38 +158,41 @@ fn descend<'a>(
                 match ip.protocol {
                     TCP => {
                         let segment = segment(record.time, &ip, packet_len);
-                        return Ok(Some(Transport::Tcp(segment.ok_or(Kind::MALFORMED)?)));
+                        return Ok(Some(TransportPacket::Tcp(
+                            segment.ok_or(PacketKind::MALFORMED)?,
+                        )));
                     }
                     UDP => {
-                        let datagram = datagram(record.time, &ip).ok_or(Kind::MALFORMED)?;
+                        let datagram = datagram(record.time, &ip).ok_or(PacketKind::MALFORMED)?;
                         match tunnel::in_udp(&datagram) {
                             Some(opened) => opened?,
-                            None => return Ok(Some(Transport::Udp(datagram))),
+                            None => return Ok(Some(TransportPacket::Udp(datagram))),
                         }
                     }
                     _ => tunnel::in_ip(&ip)?,
                 }
             }
             MPLS | MPLS_MULTICAST => tunnel::mpls(payload.bytes)?,
-            other => return Err(Kind::EtherType(other)),
+            other => return Err(PacketKind::EtherType(other)),
         };
         on_tunnel(kind);
         payload = inner;
     }
-    Err(Kind::Named("nested too deeply"))
+    Err(PacketKind::Named("nested too deeply"))
 }
 
 fn u16_at(header: &[u8], at: usize) -> u16 {
     u16::from_be_bytes([header[at], header[at + 1]])
 }
 
-/// Unlike a general parser, it does without the options if a snap length has cut them off.
+/// Reads a TCP header. Unlike a general parser, it does without the options if a snap length has
+/// cut them off.
 #[inline]
-fn segment<'a>(time: u64, ip: &Ip<'a>, packet_len: usize) -> Option<Segment<'a>> {
+fn segment<'a>(time: u64, ip: &Ip<'a>, packet_len: usize) -> Option<TcpSegment<'a>> {
     let (header, rest) = ip.payload.split_first_chunk::<TCP_HEADER>()?;
     let word = |at| u32::from(u16_at(header, at)) << 16 | u32::from(u16_at(header, at + 2));
     let header_len = usize::from(header[12] >> 4) * 4;
-    Some(Segment {
+    Some(TcpSegment {
         time,
         source: SocketAddr::new(ip.source, u16_at(header, 0)),
         destination: SocketAddr::new(ip.destination, u16_at(header, 2)),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::flow::sequence::SequenceTracker;
-use crate::net::Segment;
+use crate::net::TcpSegment;
 
 /// Sequence numbers are widened to 64 bits around this, so that they neither wrap nor go below 0.
 const MIDDLE: u64 = 1 << 62;
@@ -12,17 +12,18 @@ const MIDDLE: u64 = 1 << 62;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct DirectionStats {
     pub packets: u64,
-    /// Including what was sent again.
+    /// The payload, including what was sent again.
     pub payload_bytes: u64,
     /// Segments with no payload, with ACK and without SYN, FIN or RST.
     pub pure_acks: u64,
     /// Segments that repeat something that the capture already holds.
     pub retransmissions: u64,
-    /// Segments that came after a later one, and are new to the capture.
+    /// Segments that came after a later segment, and are new to the capture.
     pub out_of_order: u64,
     /// Jumps in the sequence numbers.
     pub holes: u64,
-    /// Segments that came while an earlier one was missing. Linux counts these as `TCPOFOQueue`.
+    /// Segments that came while an earlier segment was missing. Linux counts these as
+    /// `TCPOFOQueue`.
     pub behind_hole: u64,
     /// Bytes that the other end acknowledged, and the capture does not hold.
     pub uncaptured_bytes: u64,
@@ -30,7 +31,7 @@ pub struct DirectionStats {
     pub probes: u64,
     /// Segments that say this end has no room to receive.
     pub zero_windows: u64,
-    /// How long it had none.
+    /// How long this end had no room.
     pub zero_window_ns: u64,
     /// Packets that a router marked as having met congestion.
     pub ce: u64,
@@ -47,48 +48,48 @@ pub struct DirectionStats {
 #[derive(Debug, Default)]
 pub(super) struct HalfConnection {
     pub counts: DirectionStats,
-    /// The sequence number of its SYN.
+    /// The sequence number of this end's SYN.
     pub initial: Option<u32>,
     pub has_finished: bool,
     sequence: SequenceTracker,
-    /// While its window is closed, when it last said so.
+    /// When this end last announced a zero window, as long as the window stays closed.
     closed_at: Option<u64>,
 }
 
 impl HalfConnection {
     #[inline]
-    pub fn on_segment(&mut self, segment: &Segment<'_>, peer: &mut Self, mtu: usize) {
+    pub fn on_segment(&mut self, segment: &TcpSegment<'_>, peer: &mut Self, mtu: usize) {
         let counts = &mut self.counts;
         counts.packets += 1;
         counts.payload_bytes += segment.payload_len as u64;
         counts.largest_packet = counts.largest_packet.max(segment.packet_len as u64);
         counts.above_mtu += u64::from(segment.packet_len > mtu);
         counts.ce += u64::from(segment.marked);
-        if segment.has_any(Segment::RST) {
-            // Its numbers and its window mean nothing.
+        if segment.has_any(TcpSegment::RST) {
+            // The sequence numbers and the window of a reset mean nothing.
             counts.resets += 1;
             return;
         }
-        if segment.has_any(Segment::SYN) {
+        if segment.has_any(TcpSegment::SYN) {
             self.initial = Some(segment.seq);
         } else {
             // On a SYN these two flags only offer ECN.
-            counts.ece += u64::from(segment.has_any(Segment::ECE));
-            counts.cwr += u64::from(segment.has_any(Segment::CWR));
+            counts.ece += u64::from(segment.has_any(TcpSegment::ECE));
+            counts.cwr += u64::from(segment.has_any(TcpSegment::CWR));
         }
-        self.has_finished |= segment.has_any(Segment::FIN);
-        if !segment.has_any(Segment::SYN | Segment::FIN) {
+        self.has_finished |= segment.has_any(TcpSegment::FIN);
+        if !segment.has_any(TcpSegment::SYN | TcpSegment::FIN) {
             counts.pure_acks +=
-                u64::from(segment.payload_len == 0 && segment.has_any(Segment::ACK));
+                u64::from(segment.payload_len == 0 && segment.has_any(TcpSegment::ACK));
             self.track_window(segment);
         }
         self.track_sequence(segment, peer.closed_at.is_some());
-        if segment.has_any(Segment::ACK) {
+        if segment.has_any(TcpSegment::ACK) {
             peer.on_acknowledged(segment);
         }
     }
 
-    fn track_window(&mut self, segment: &Segment<'_>) {
+    fn track_window(&mut self, segment: &TcpSegment<'_>) {
         if let Some(since) = self.closed_at.take() {
             let closed = segment.time.saturating_sub(since);
             self.counts.zero_window_ns = self.counts.zero_window_ns.saturating_add(closed);
@@ -99,12 +100,12 @@ impl HalfConnection {
         }
     }
 
-    /// Finds where the segment falls among those before it.
+    /// Finds where the segment falls among the earlier segments.
     #[inline]
-    fn track_sequence(&mut self, segment: &Segment<'_>, is_peer_closed: bool) {
+    fn track_sequence(&mut self, segment: &TcpSegment<'_>, is_peer_closed: bool) {
         let next = self.sequence.span().map(|span| span.end);
         let start = self.widen(segment.seq);
-        let controls = (segment.flags & (Segment::SYN | Segment::FIN)).count_ones();
+        let controls = (segment.flags & (TcpSegment::SYN | TcpSegment::FIN)).count_ones();
         let len = segment.payload_len as u64 + u64::from(controls);
 
         let is_keep_alive = len <= 1 && next == Some(start + 1);
@@ -126,9 +127,10 @@ impl HalfConnection {
         self.counts.holes = self.sequence.gaps().runs;
     }
 
-    /// A hole that is acknowledged was never one to the receiver.
+    /// Bytes that the other end acknowledges reached it, so a hole among them is only in the
+    /// capture.
     #[inline]
-    fn on_acknowledged(&mut self, by: &Segment<'_>) {
+    fn on_acknowledged(&mut self, by: &TcpSegment<'_>) {
         if self.sequence.has_holes() {
             let below = self.widen(by.ack);
             self.counts.uncaptured_bytes += self.sequence.fill(by.time, 0..below, |_| {});

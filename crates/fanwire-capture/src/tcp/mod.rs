@@ -1,4 +1,5 @@
-//! What each TCP connection cost.
+//! Analyses what each TCP connection cost. It takes segments from [`crate::net`], and counts with
+//! [`crate::flow`].
 
 mod half_connection;
 
@@ -10,7 +11,7 @@ use serde::Serialize;
 use crate::Options;
 use crate::flow::activity::Period;
 use crate::flow::timeline::{Direction, Timeline};
-use crate::net::Segment;
+use crate::net::TcpSegment;
 pub use half_connection::DirectionStats;
 use half_connection::HalfConnection;
 
@@ -19,7 +20,7 @@ const LOOPBACK_MTU: usize = 65_536;
 
 /// One connection. End `a` sent its first captured packet, and the totals cover both directions.
 #[derive(Clone, Debug, Serialize)]
-pub struct Connection {
+pub struct TcpConnection {
     pub a: SocketAddr,
     pub b: SocketAddr,
     pub start_ns: u64,
@@ -27,11 +28,11 @@ pub struct Connection {
     pub packets: u64,
     pub payload_bytes: u64,
     pub pure_acks: u64,
-    /// Of all packets, from 0 to 1.
+    /// The pure ACKs' share of all packets, from 0 to 1.
     pub pure_ack_share: f64,
     /// From the first SYN to the acknowledgement that completes the handshake.
     pub handshake_ns: Option<u64>,
-    /// Of the connection's duration, from 0 to 1.
+    /// The handshake's share of the connection's duration, from 0 to 1.
     pub handshake_share: Option<f64>,
     pub retransmissions: u64,
     pub out_of_order: u64,
@@ -46,7 +47,7 @@ pub struct Connection {
     pub resets: u64,
     pub above_mtu: u64,
     pub largest_packet: u64,
-    /// As given, or else as the handshake implies, or else the usual one.
+    /// The MTU as given, or else as the handshake implies, or else the usual 1500.
     pub mtu: usize,
     pub a_to_b: DirectionStats,
     pub b_to_a: DirectionStats,
@@ -69,7 +70,7 @@ struct ConnectionTracker {
 }
 
 impl ConnectionTracker {
-    fn new(first: &Segment<'_>, options: &Options) -> Self {
+    fn new(first: &TcpSegment<'_>, options: &Options) -> Self {
         Self {
             a: first.source,
             b: first.destination,
@@ -82,13 +83,13 @@ impl ConnectionTracker {
         }
     }
 
-    fn direction(&self, segment: &Segment<'_>) -> Direction {
+    fn direction(&self, segment: &TcpSegment<'_>) -> Direction {
         if segment.source == self.a { Direction::Forward } else { Direction::Reverse }
     }
 
-    /// Whether this opens another connection between the same ports.
-    fn is_replaced_by(&self, segment: &Segment<'_>) -> bool {
-        if segment.flags & (Segment::SYN | Segment::ACK) != Segment::SYN {
+    /// Whether the segment opens another connection between the same ports.
+    fn is_replaced_by(&self, segment: &TcpSegment<'_>) -> bool {
+        if segment.flags & (TcpSegment::SYN | TcpSegment::ACK) != TcpSegment::SYN {
             return false;
         }
         let half = &self.halves[self.direction(segment) as usize];
@@ -101,7 +102,7 @@ impl ConnectionTracker {
     }
 
     #[inline]
-    fn add(&mut self, segment: &Segment<'_>, options: &Options) {
+    fn add(&mut self, segment: &TcpSegment<'_>, options: &Options) {
         let direction = self.direction(segment);
         self.period.include(segment.time);
         self.timeline.add(segment.time, direction);
@@ -116,9 +117,9 @@ impl ConnectionTracker {
         }
     }
 
-    fn track_handshake(&mut self, segment: &Segment<'_>, direction: Direction) {
-        if segment.has_any(Segment::SYN) {
-            if !segment.has_any(Segment::ACK) {
+    fn track_handshake(&mut self, segment: &TcpSegment<'_>, direction: Direction) {
+        if segment.has_any(TcpSegment::SYN) {
+            if !segment.has_any(TcpSegment::ACK) {
                 self.opening.get_or_insert((direction, segment.time));
             }
             let bare_headers = if self.a.is_ipv4() { 40 } else { 60 };
@@ -126,19 +127,19 @@ impl ConnectionTracker {
             self.agreed_mtu = self.agreed_mtu.into_iter().chain(mtu).min();
         } else if let Some((opener, time)) = self.opening
             && opener == direction
-            && segment.flags & (Segment::ACK | Segment::RST) == Segment::ACK
+            && segment.flags & (TcpSegment::ACK | TcpSegment::RST) == TcpSegment::ACK
         {
             self.handshake = Some(segment.time.saturating_sub(time));
         }
     }
 
-    fn finish(self, origin: u64, options: &Options) -> Connection {
+    fn finish(self, origin: u64, options: &Options) -> TcpConnection {
         let [a_to_b, b_to_a] = self.halves.each_ref().map(|half| half.counts);
         let both = |count: fn(DirectionStats) -> u64| count(a_to_b).saturating_add(count(b_to_a));
         let (packets, pure_acks) =
             (both(|direction| direction.packets), both(|direction| direction.pure_acks));
         let duration_ns = self.period.duration();
-        Connection {
+        TcpConnection {
             a: self.a,
             b: self.b,
             start_ns: self.period.start(origin),
@@ -170,9 +171,9 @@ impl ConnectionTracker {
 }
 
 /// The two ends in a fixed order, as plain numbers, which hash faster than addresses.
-type Key = [(u128, u16); 2];
+type ConnectionKey = [(u128, u16); 2];
 
-fn key(segment: &Segment<'_>) -> Key {
+fn key(segment: &TcpSegment<'_>) -> ConnectionKey {
     let [from, to] = [segment.source, segment.destination].map(|end| match end.ip() {
         IpAddr::V4(ip) => (ip.to_ipv6_mapped().to_bits(), end.port()),
         IpAddr::V6(ip) => (ip.to_bits(), end.port()),
@@ -182,14 +183,14 @@ fn key(segment: &Segment<'_>) -> Key {
 
 #[derive(Debug, Default)]
 pub(crate) struct Connections {
-    /// In order of their first packets.
+    /// The connections, in order of their first packets.
     trackers: Vec<ConnectionTracker>,
-    newest: HashMap<Key, usize>,
+    newest: HashMap<ConnectionKey, usize>,
 }
 
 impl Connections {
     #[inline]
-    pub fn add(&mut self, segment: &Segment<'_>, options: &Options) {
+    pub fn add(&mut self, segment: &TcpSegment<'_>, options: &Options) {
         let unused = self.trackers.len();
         let index = self.newest.entry(key(segment)).or_insert(unused);
         if self.trackers.get(*index).is_none_or(|old| old.is_replaced_by(segment)) {
@@ -199,7 +200,7 @@ impl Connections {
         self.trackers[*index].add(segment, options);
     }
 
-    pub fn finish(self, origin: u64, options: &Options) -> Vec<Connection> {
+    pub fn finish(self, origin: u64, options: &Options) -> Vec<TcpConnection> {
         drop(self.newest);
         self.trackers.into_iter().map(|tracker| tracker.finish(origin, options)).collect()
     }

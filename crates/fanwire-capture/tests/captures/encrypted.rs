@@ -9,14 +9,14 @@ use serde_json::json;
 use crate::{analyze_with, assert_has};
 
 const SENDER: &str = "10.0.0.1:900";
-const MEMBER: &str = "10.0.0.2:902";
+const SUBSCRIBER: &str = "10.0.0.2:902";
 const GROUP: &str = "239.192.1.1:7641";
 
 fn keys(byte: u8) -> Keys {
     Keys::new(&[byte; 32], None)
 }
 
-fn seal(packet: &[u8]) -> Vec<u8> {
+fn encrypt(packet: &[u8]) -> Vec<u8> {
     let (header, decoded) = Packet::decode(packet).unwrap();
     let (series, number) = match decoded {
         Packet::Data(data) => (Series::Lane(data.lane), data.number),
@@ -26,15 +26,15 @@ fn seal(packet: &[u8]) -> Vec<u8> {
     keys(1).encrypt_packet(&envelope, packet).unwrap()
 }
 
-/// Packet 1 is lost and repaired, and the two after it come as a bundle.
+/// Packet 1 is lost and repaired, and the two packets after it come as a bundle.
 fn encrypted_lane() -> Vec<u8> {
-    let nth = |number: u64| seal(&data(2, number, &[run(0, number + 1..number + 2)]));
+    let nth = |number: u64| encrypt(&data(2, number, &[run(0, number + 1..number + 2)]));
     let mut trace = Trace::default();
     trace
-        .udp(0, SENDER, GROUP, &seal(&data(2, 0, &[bind(0, "prices"), run(0, 1..2)])))
+        .udp(0, SENDER, GROUP, &encrypt(&data(2, 0, &[bind(0, "prices"), run(0, 1..2)])))
         .udp(MS, SENDER, GROUP, &[nth(2), nth(3)].concat())
-        .udp(2 * MS, MEMBER, SENDER, &seal(&nak(7, 2, 1, 1)))
-        .udp(3 * MS, SENDER, MEMBER, &nth(1));
+        .udp(2 * MS, SUBSCRIBER, SENDER, &encrypt(&nak(7, 2, 1, 1)))
+        .udp(3 * MS, SENDER, SUBSCRIBER, &nth(1));
     trace.pcap()
 }
 

@@ -6,8 +6,8 @@ use serde_json::json;
 use crate::{analyze, assert_has, extract_text};
 
 const SENDER: &str = "10.0.0.1:900";
-const MEMBER: &str = "10.0.0.2:902";
-const OTHER_MEMBER: &str = "10.0.0.3:903";
+const SUBSCRIBER: &str = "10.0.0.2:902";
+const OTHER_SUBSCRIBER: &str = "10.0.0.3:903";
 const GROUP: &str = "239.192.1.1:7641";
 const LANE: u32 = 2;
 
@@ -22,13 +22,13 @@ pub fn lossy_lane() -> Trace {
     let mut trace = Trace::default();
     trace
         .udp(0, SENDER, GROUP, &beacon(PUBLISHER, "feed"))
-        .udp(0, MEMBER, GROUP, &beacon(7, "desk"))
-        .udp(0, SENDER, MEMBER, &data(1, 0, &[join(LANE, 0)]))
+        .udp(0, SUBSCRIBER, GROUP, &beacon(7, "desk"))
+        .udp(0, SENDER, SUBSCRIBER, &data(1, 0, &[join(LANE, 0)]))
         .udp(MS, SENDER, GROUP, &nth(1))
         .udp(2 * MS, SENDER, GROUP, &nth(3))
-        .udp(3 * MS, MEMBER, SENDER, &nak(7, LANE, 0, 1))
-        .udp(3 * MS, MEMBER, SENDER, &nak(7, LANE, 2, 1))
-        .udp(4 * MS, SENDER, MEMBER, &nth(0))
+        .udp(3 * MS, SUBSCRIBER, SENDER, &nak(7, LANE, 0, 1))
+        .udp(3 * MS, SUBSCRIBER, SENDER, &nak(7, LANE, 2, 1))
+        .udp(4 * MS, SENDER, SUBSCRIBER, &nth(0))
         .udp(9 * MS, SENDER, GROUP, &nth(2))
         .udp(2 * SECOND, SENDER, GROUP, &heartbeat(LANE, 5));
     trace
@@ -42,7 +42,7 @@ fn gaps_repairs_askers_and_silences_are_found() {
         "topics": [{"name": "prices", "messages": 40}],
         "gaps": 3, "missing": 3, "unrepaired": 1, "requests": 2, "repairs": 2,
         "repair_time": {"count": 2, "max_ns": 7 * MS}, "answer_time": {"count": 2, "max_ns": 6 * MS},
-        "askers": [{"address": MEMBER, "name": "desk", "requests": 2, "asked_for": 2}],
+        "askers": [{"address": SUBSCRIBER, "name": "desk", "requests": 2, "asked_for": 2}],
         "silences": 1, "longest_silence_ns": 2 * SECOND - 9 * MS,
     });
     let file = lossy_lane().pcap();
@@ -60,12 +60,21 @@ fn a_snap_length_hides_the_messages_but_not_the_gaps() {
 #[test]
 fn sending_to_a_second_subscriber_is_no_repair_unless_it_asked() {
     let mut trace = Trace::default();
-    for (to, number) in
-        [(MEMBER, 0), (OTHER_MEMBER, 0), (MEMBER, 1), (OTHER_MEMBER, 1), (MEMBER, 2)]
-    {
+    for (to, number) in [
+        (SUBSCRIBER, 0),
+        (OTHER_SUBSCRIBER, 0),
+        (SUBSCRIBER, 1),
+        (OTHER_SUBSCRIBER, 1),
+        (SUBSCRIBER, 2),
+    ] {
         trace.udp(0, SENDER, to, &nth(number));
     }
-    trace.udp(1, OTHER_MEMBER, SENDER, &nak(8, LANE, 2, 1)).udp(2, SENDER, OTHER_MEMBER, &nth(2));
+    trace.udp(1, OTHER_SUBSCRIBER, SENDER, &nak(8, LANE, 2, 1)).udp(
+        2,
+        SENDER,
+        OTHER_SUBSCRIBER,
+        &nth(2),
+    );
     let expected = json!([{"group": null, "messages": 30, "copies": 2, "repairs": 1, "gaps": 0}]);
     assert_has(&analyze(&trace.pcap()).lanes, expected);
 }
@@ -73,7 +82,7 @@ fn sending_to_a_second_subscriber_is_no_repair_unless_it_asked() {
 #[test]
 fn a_repair_of_what_came_before_the_capture_opens_no_gap() {
     let mut trace = Trace::default();
-    trace.udp(0, SENDER, GROUP, &nth(9)).udp(1, SENDER, MEMBER, &nth(2));
+    trace.udp(0, SENDER, GROUP, &nth(9)).udp(1, SENDER, SUBSCRIBER, &nth(2));
     let expected = json!([{"gaps": 0, "unrepaired": 0, "repairs": 1, "topics": [{"name": "#0"}]}]);
     assert_has(&analyze(&trace.pcap()).lanes, expected);
 }

@@ -38,15 +38,13 @@ fn extract_text(file: &[u8], name: Option<&str>) -> (Vec<String>, Extracted) {
     (messages.into_iter().map(|bytes| String::from_utf8(bytes).unwrap()).collect(), extracted)
 }
 
-/// Compares the JSON of `actual` with `expected`, whose objects may leave members out.
+/// Compares the JSON of `actual` with `expected`, whose objects may leave keys out.
 #[track_caller]
 fn assert_has(actual: &impl Serialize, expected: Value) {
     fn trimmed(actual: &Value, expected: &Value) -> Value {
         match (actual, expected) {
             (Value::Object(actual), Value::Object(expected)) => (expected.iter())
-                .filter_map(|(name, member)| {
-                    Some((name.clone(), trimmed(actual.get(name)?, member)))
-                })
+                .filter_map(|(name, value)| Some((name.clone(), trimmed(actual.get(name)?, value))))
                 .collect(),
             (Value::Array(actual), Value::Array(expected)) if actual.len() == expected.len() => {
                 actual.iter().zip(expected).map(|(actual, item)| trimmed(actual, item)).collect()

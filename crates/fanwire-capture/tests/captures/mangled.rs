@@ -63,7 +63,8 @@ proptest! {
         put_through_everything(&file);
     }
 
-    /// Each mangled packet is an extra one, so that it meets flows that are well under way.
+    /// Each mangled packet is added to the good packets, so that it meets flows that are well under
+    /// way.
     #[test]
     fn mangled_packets(
         copies in prop::collection::vec((any::<(Index, Index, u32)>(), corruptions(3)), 1..60),

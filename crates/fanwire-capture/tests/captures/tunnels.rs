@@ -11,7 +11,7 @@ const FEED: [&str; 2] = ["10.0.0.1:900", "239.1.1.1:901"];
 const ENDS: [[&str; 2]; 2] = [["10.9.0.1", "10.9.0.2"], ["[fd09::1]", "[fd09::2]"]];
 const TWO_LABELS: &[u8] = b"\x00\x01\x00\x40\x00\x02\x01\x40";
 
-/// Makes an outer IP packet of an inner one.
+/// Wraps an inner IP packet in an outer IP packet.
 type Wrapper = fn([&str; 2], &[u8]) -> Vec<u8>;
 
 fn in_udp([from, to]: [&str; 2], port: u16, parts: &[&[u8]]) -> Vec<u8> {

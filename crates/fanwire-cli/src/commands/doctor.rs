@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Arg;
 use fanwire::units::parse_duration;
 use fanwire_inspect::path::{Listener, LossSummary, PathError, Probe, ProbeResult};
-use fanwire_inspect::report::{MAX_BYTES, Report};
+use fanwire_inspect::report::{HostReport, MAX_BYTES};
 use fanwire_inspect::{Check, Setup, host};
 use serde::Serialize;
 
@@ -120,8 +120,8 @@ fn probe(args: &Args, setup: &Setup, host: &str) -> Result<ProbeResult, Failure>
     probe.run(args.timeout, duration, interrupt::requested, |line| say!("{line}")).map_err(failure)
 }
 
-fn read_reports(paths: &[PathBuf]) -> Result<Report, Failure> {
-    let mut report = Report::default();
+fn read_reports(paths: &[PathBuf]) -> Result<HostReport, Failure> {
+    let mut report = HostReport::default();
     for path in paths {
         let ((name, file), mut bytes) = (open_input(path), Vec::new());
         // One byte over the limit is enough for the report to be refused.

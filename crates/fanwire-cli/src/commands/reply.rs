@@ -101,7 +101,7 @@ impl Args {
 
     fn answer(&self, request: &Request, out: &mut Stdout) -> Result<(), Failure> {
         match request.reply(self.message.as_deref().map_or(request.data(), OsStrExt::as_bytes)) {
-            // An asker with more memory must not be able to end the responder.
+            // A requester with more memory must not be able to end the responder.
             Err(error @ Error::MessageTooLarge { .. }) => {
                 say!("a request was not answered: {error}")
             }

@@ -25,7 +25,7 @@ pub fn command() -> Result<Command, Failure> {
 /// In the child: ends this process with its parent, however that ends.
 pub fn bind_to_parent() -> Result<(), Failure> {
     process::die_with_parent();
-    // The parent reads standard output, so this catches one that went before the call above.
+    // The parent reads standard output, so this catches a parent that ended before the call above.
     if BlockingFile::stdout().is_ok_and(|stdout| stdout.has_hung_up()) {
         return Err(Failure::error("the parent process has gone"));
     }

@@ -24,7 +24,8 @@ pub const GRACE: Duration = Duration::from_millis(250);
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// A command that was started under `nohup` is meant to outlive its terminal.
+/// The signals to catch. An ignored SIGHUP stays ignored, because a command under `nohup` is meant
+/// to outlive its terminal.
 fn caught_signals() -> impl Iterator<Item = c_int> {
     let hang_up = (!fanwire_sys::is_signal_ignored(SIGHUP)).then_some(SIGHUP);
     [SIGINT, SIGTERM].into_iter().chain(hang_up)
@@ -50,7 +51,8 @@ pub fn install() -> Result<(), Failure> {
 }
 
 /// As [`install`], for work whose every wait is bounded: a second signal does no more than the
-/// first. It starts no thread, as one that merely exists makes each socket call slower.
+/// first. It starts no thread, because a second thread makes each socket call slower, even while it
+/// sleeps.
 pub fn install_without_thread() -> Result<(), Failure> {
     for signal in caught_signals() {
         signal_hook::flag::register(signal, REQUESTED.clone())

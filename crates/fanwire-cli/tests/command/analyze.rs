@@ -6,13 +6,13 @@ use rustix::process::Signal;
 
 use crate::support::Sandbox;
 
-const SENDER: &str = "10.0.0.1:900";
-const CLIENT: &str = "10.0.0.2:902";
-const GROUP: &str = "239.1.1.1:901";
+pub const SENDER: &str = "10.0.0.1:900";
+pub const CLIENT: &str = "10.0.0.2:902";
+pub const GROUP: &str = "239.1.1.1:901";
 const PCAP_HEADER: usize = 24;
 
 /// An upload, and a session of five messages whose third is repaired.
-fn mixed() -> Trace {
+pub fn mixed() -> Trace {
     let (up, down) =
         (Tcp::new("10.0.0.2:4000", "10.0.0.1:80"), Tcp::new("10.0.0.1:80", "10.0.0.2:4000"));
     let mut trace = Trace::default();
@@ -55,7 +55,7 @@ fn a_person_is_told_what_the_counts_mean() {
 }
 
 #[test]
-fn json_has_the_members_that_scripts_rely_on() {
+fn json_has_the_counts_that_scripts_rely_on() {
     let json =
         sandbox_with(mixed().pcap()).run("analyze a.pcap --json --silence 3s").exits(0).json();
     let (tcp, mold) = (&json["tcp"][0], &json["mold"][0]);
@@ -141,6 +141,44 @@ fn the_plot_is_written_beside_the_report() {
     sandbox.run("analyze a.pcap --plot a.svg --interval 5ms --json").exits(0).json();
     let svg = sandbox.read("a.svg");
     assert!(svg.starts_with("<svg") && svg.contains("DAY1") && svg.contains("packets in 5 ms"));
+}
+
+/// The SVG of a capture, and what the command said while drawing it.
+fn plot(trace: &Trace) -> (String, String) {
+    let sandbox = sandbox_with(trace.pcap());
+    let run = sandbox.run("analyze a.pcap --plot a.svg").exits(0);
+    (sandbox.read("a.svg"), run.stderr)
+}
+
+#[test]
+fn a_plot_counts_each_direction_and_an_empty_capture_has_one_too() {
+    let (svg, _) = plot(&mixed());
+    for key in ["from 10.0.0.2:4000 (3)", "from 10.0.0.1:80 (1)", "requests (1)"] {
+        assert!(svg.contains(key), "{key:?} is not in:\n{svg}");
+    }
+    assert!(plot(&Trace::default()).0.contains("packets (0)"));
+}
+
+#[test]
+fn the_busiest_flows_are_drawn() {
+    let mut trace = Trace::default();
+    for port in (1..=8).flat_map(|port| vec![port; port]) {
+        trace.tcp(0, Tcp::new(&format!("10.0.0.1:{port}"), "10.0.0.2:80"));
+    }
+    let (svg, said) = plot(&trace);
+    assert!(said.contains("leaves out 2 quieter flows"), "{said}");
+    assert!(svg.contains("10.0.0.1:3") && !svg.contains("10.0.0.1:2"));
+}
+
+#[test]
+fn names_from_the_capture_stay_text_in_a_plot() {
+    let mut trace = Trace::default();
+    trace.udp(0, SENDER, GROUP, &mold("<script>&", 1..2));
+    let frames = [fanwire::bind(0, "</text>\u{202e}\u{ffff}"), fanwire::run(0, 1..2)];
+    trace.udp(0, SENDER, "239.1.1.2:2", &fanwire::data(2, 0, &frames));
+    let (svg, _) = plot(&trace);
+    assert!(svg.contains("&lt;script&gt;&amp;") && !svg.contains("<script"));
+    assert!(svg.contains(r"&lt;/text&gt;\u202e\uffff"), "{svg}");
 }
 
 #[test]

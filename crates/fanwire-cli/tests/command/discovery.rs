@@ -62,6 +62,15 @@ fn ls_says_so_when_it_sees_nobody() {
 }
 
 #[test]
+fn a_hint_does_not_suggest_the_interface_that_was_given() {
+    let sandbox = Sandbox::new();
+    for command in ["ls", "pub t hello", "request t hello", "sub t --timeout 100ms"] {
+        let finished = sandbox.run(&format!("{command} --interface lo"));
+        finished.says("--interface").does_not_say("--interface lo ");
+    }
+}
+
+#[test]
 fn a_node_in_another_domain_gets_nothing_and_is_pointed_out() {
     let sandbox = Sandbox::new();
     let outsider = sandbox.sub("t --domain 7 --count 1");
@@ -120,7 +129,7 @@ fn too_few_subscribers_is_a_timeout_and_nothing_is_published() {
 #[test]
 fn a_seed_or_an_etcd_that_never_answers_is_no_success() {
     let seed = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    // It takes connections into its backlog, and never reads them.
+    // This listener takes connections into its backlog, and never reads them.
     let etcd = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (flag, cause) in [
         (format!("--peer {}", seed.local_addr().unwrap()), "no peer has answered"),

@@ -8,14 +8,14 @@ use serde_json::json;
 use crate::support::{Launch, Process, Sandbox, assert_accounts_for, eventually, feed};
 
 /// A sandbox with a group and a request port of its own.
-struct Exchange {
-    sandbox: Sandbox,
+pub struct Exchange {
+    pub sandbox: Sandbox,
     group: String,
     port: u16,
 }
 
 impl Exchange {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let sandbox = Sandbox::new();
         let [_, a, b, c] = sandbox.domain.to_be_bytes();
         // Above the sandboxes' own ports, and below the ephemeral ones.
@@ -23,12 +23,12 @@ impl Exchange {
         Self { sandbox, group: format!("239.{a}.{b}.{c}:9900"), port }
     }
 
-    fn mold(&self, verb: &str, flags: &str) -> Launch {
+    pub fn mold(&self, verb: &str, flags: &str) -> Launch {
         self.sandbox.fanwire(&format!("mold {verb} --group {} {flags}", self.group))
     }
 
     /// A publisher that answers requests until the test drops it.
-    fn publish(&self, flags: &str) -> Process {
+    pub fn publish(&self, flags: &str) -> Process {
         let own = format!("--request-port {} --session DAY1 --linger 1min", self.port);
         self.mold("pub", &format!("{own} {flags}")).start().ready()
     }

@@ -6,7 +6,7 @@ use crate::doctor::check;
 use crate::support::Sandbox;
 
 #[test]
-fn plans_give_their_figures_and_fail_what_does_not_fit() {
+fn plans_give_their_results_and_fail_what_does_not_fit() {
     let sandbox = Sandbox::new();
     let plan =
         |arguments, code| sandbox.run(&format!("plan {arguments} --json")).exits(code).json();

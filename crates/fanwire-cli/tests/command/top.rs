@@ -11,12 +11,12 @@ use crate::support::{Capture, Process, Sandbox, eventually, feed};
 const LEAVES_THE_SCREEN: &[u8] = b"\x1b[?7h\x1b[?25h\x1b[?1049l";
 
 /// A stream that outlasts any test.
-fn stream(sandbox: &Sandbox, arguments: &str) -> Process {
+pub fn stream(sandbox: &Sandbox, arguments: &str) -> Process {
     sandbox.write("input", feed::numbered_lines(1..=200_000, 10));
     sandbox.fanwire(&format!("pub --file input {arguments}")).start()
 }
 
-fn sample_until(sandbox: &Sandbox, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+pub fn sample_until(sandbox: &Sandbox, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
     let mut sample = Value::Null;
     eventually(what, || {
         sample = sandbox.run("top --json --interval 200ms").exits(0).json();
@@ -25,7 +25,7 @@ fn sample_until(sandbox: &Sandbox, what: &str, is_wanted: impl Fn(&Value) -> boo
     sample
 }
 
-fn problem<'a>(sample: &'a Value, kind: &str) -> Option<&'a Value> {
+pub fn problem<'a>(sample: &'a Value, kind: &str) -> Option<&'a Value> {
     sample["problems"].as_array().unwrap().iter().find(|problem| problem["kind"] == kind)
 }
 
@@ -72,7 +72,7 @@ fn a_paused_subscriber_is_shown_not_to_answer_and_to_hold_the_publisher_back() {
     let top =
         sandbox.fanwire("top --count 1000 --json --interval 100ms --node-timeout 60s").start();
     paused.stdout.wait_for("1\n");
-    top.stdout.wait_for(&format!("\"pid\":{}}}", paused.id()));
+    top.stdout.wait_for(&format!("\"pid\":{},", paused.id()));
     paused.stop();
     top.stdout.wait_until("both problems", |bytes| {
         let Some(line) = bytes.rsplit(|byte| *byte == b'\n').nth(1) else { return false };

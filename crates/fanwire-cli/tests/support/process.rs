@@ -61,7 +61,7 @@ impl Launch {
         Process { name, child, stdout, stderr }
     }
 
-    /// Runs it to its end, with empty input.
+    /// Runs the command to its end, with empty input.
     #[track_caller]
     pub fn run(self) -> Finished {
         self.start().close_input().finish()
@@ -88,7 +88,7 @@ impl Process {
         self.child.id()
     }
 
-    /// Writes to its standard input.
+    /// Writes to the process's standard input.
     #[track_caller]
     pub fn feed(&mut self, bytes: impl Into<Vec<u8>>) {
         let (mut input, bytes) = (self.child.stdin.take().unwrap(), bytes.into());
@@ -116,7 +116,7 @@ impl Process {
         self.child.try_wait().unwrap().is_some()
     }
 
-    /// Waits for it to end by itself.
+    /// Waits for the process to end by itself.
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         eventually(&format!("{} ends", self.name), || self.has_exited());

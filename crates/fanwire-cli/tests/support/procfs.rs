@@ -9,7 +9,7 @@ fn read(process: &Process, file: &str) -> String {
     fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap()
 }
 
-/// What each of its descriptors leads to.
+/// What each of the process's descriptors leads to.
 pub fn descriptors(process: &Process) -> Vec<String> {
     let entries = fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().flatten();
     let targets = entries.filter_map(|entry| fs::read_link(entry.path()).ok());
@@ -20,18 +20,18 @@ pub fn mapped_rings(process: &Process) -> usize {
     read(process, "maps").matches("memfd:fanwire").count()
 }
 
-/// A figure of its `status`. Sizes are in KiB.
+/// A number from the process's `status` file. Sizes are in KiB.
 pub fn status(process: &Process, name: &str) -> u64 {
     let status = read(process, "status");
     let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
     line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// Of all its threads that still run.
+/// The processor time of the threads that still run.
 pub fn processor_time(process: &Process) -> Duration {
     let threads = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();
-    let figures = threads.filter_map(|task| fs::read_to_string(task.path().join("schedstat")).ok());
-    let nanos = figures.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
+    let lines = threads.filter_map(|task| fs::read_to_string(task.path().join("schedstat")).ok());
+    let nanos = lines.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
     Duration::from_nanos(nanos.sum())
 }
 

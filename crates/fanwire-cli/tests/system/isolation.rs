@@ -21,7 +21,7 @@ fn other_network_is_kept_out(lab: &Lab, as_user: fn(&Lab, &str) -> Launch) {
     // Linux takes a packet for the address of `eth0` on `eth1` too.
     lab.ip(2, "address flush dev eth0");
     lab.ip(2, "route add 10.77.0.1/32 via 10.78.0.1");
-    // A reset is what any closed port gives.
+    // A TCP reset is not counted, because any closed port gives one.
     let count = |answers| format!("iifname eth1 ip daddr 10.78.0.2 {answers} counter name seen");
     let [udp, tcp] = ["ip protocol udp", "tcp flags & rst == 0"].map(count);
     let chain = format!("type filter hook prerouting priority -500; {udp}; {tcp}");

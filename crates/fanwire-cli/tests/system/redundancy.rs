@@ -209,8 +209,8 @@ fn bad_pairs_are_refused(lab: &Lab) {
     }
 }
 
-/// With one network. The outage is first shorter than `node-timeout`, as far as the test can
-/// make it, and then longer.
+/// An outage of a host's only network. It is first shorter than `node-timeout`, as far as the test
+/// can make it, and then longer.
 fn interface_returns(lab: &Lab, away: &str, back: &str) {
     let run = |command: &str, host: u8| {
         lab.netlab(&command.replace("hN", &format!("h{host}")).replace("IF", "eth0"))
@@ -245,7 +245,7 @@ fn interface_returns(lab: &Lab, away: &str, back: &str) {
         subscriber.stdout.wait_for_number(last);
     }
 
-    // Only multicast, both ways, lets a newcomer find a node and be found by it.
+    // Only multicast in both directions lets a new node find this node and be found by it.
     let group_packets = lab.watch(2, "group", "ip daddr 239.192.0.0/14 ip length > 1000");
     let new_node = lab.publish("t --wait-for 1 --transport multicast --stats new greeting");
     new_node.finish().exits(0);

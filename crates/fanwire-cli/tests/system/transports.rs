@@ -64,7 +64,7 @@ fn sizes_arrive(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     }
 }
 
-/// Loopback's too, and both ways.
+/// Multicast is dropped on loopback too, and in both directions.
 fn seed_is_enough(lab: &Lab) {
     (1..=3).for_each(|host| lab.drop_multicast(host));
     lab.sandbox.write("input", lines(1..=3000));
@@ -214,7 +214,7 @@ fn one_is_stopped(lab: &Lab, transport: &str, hosts: [u8; 2]) {
     publisher.feed(lines(1..=200));
     stopped.stdout.wait_for_number(200);
     stopped.stop();
-    // In steps that the steady one can hold, as nothing would wait for it either.
+    // Publish in steps that the steady subscriber can hold, as nothing would wait for it either.
     for last in (400..=LAST).step_by(200) {
         publisher.feed(lines(last - 199..=last));
         steady.stdout.wait_until("the step has come", |out| out.len() as u64 >= last * 1001);

@@ -1,4 +1,4 @@
-//! The member `details` of a check's JSON: the figures that it has besides its main value.
+//! The key `details` of a check's JSON: what the check measured besides its main value.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,7 +9,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Details {
     #[serde(flatten)]
-    pub(crate) figures: Option<Figures>,
+    pub(crate) measurements: Option<Measurements>,
     /// For a check of a card: what the driver reported, under `ethtool`'s names.
     #[serde(flatten)]
     pub(crate) card_fields: BTreeMap<String, u64>,
@@ -22,7 +22,7 @@ pub struct Details {
 /// readings, and is `None` if there was only one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub(crate) enum Figures {
+pub(crate) enum Measurements {
     Interface {
         nodes_by_interface: BTreeMap<String, usize>,
     },
@@ -44,7 +44,7 @@ pub(crate) enum Figures {
         receive_errors: Option<u64>,
         buffer_overflows: Option<u64>,
         sockets: Vec<DroppingSocket>,
-        /// Left out if the drops are not counted at all.
+        /// The key is left out if the host does not count drops at all.
         #[serde(skip_serializing_if = "Option::is_none")]
         rise: Option<Option<u64>>,
     },

@@ -55,7 +55,8 @@ impl Fix {
         ))
     }
 
-    /// Turns off the reverse-path filter, of which the stricter of two values applies.
+    /// Turns off the reverse-path filter, both for the interface and for `all`, because the kernel
+    /// applies the larger of the two values.
     pub fn no_reverse_path_filter(self, interface: &str) -> Self {
         self.sysctl("net.ipv4.conf.all.rp_filter", 0)
             .sysctl(&format!("net.ipv4.conf.{}.rp_filter", sysctl_name(interface)), 0)
@@ -66,14 +67,15 @@ impl Fix {
     }
 }
 
-/// Names come from pasted reports and from the network, and must not smuggle in a command.
+/// The interface's name, or a placeholder if a shell could misread it. Names come from pasted
+/// reports and from the network, and must not smuggle in a command.
 pub(crate) fn shell_name(interface: &str) -> &str {
     let is_plain = interface.starts_with(|c: char| c.is_ascii_alphanumeric())
         && interface.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c));
     if is_plain { interface } else { SOME_INTERFACE }
 }
 
-/// `sysctl` writes the dot of `eth0.100` as a slash.
+/// The interface's name within a sysctl's name, where the dot of `eth0.100` is written as a slash.
 pub(crate) fn sysctl_name(interface: &str) -> String {
     shell_name(interface).replace('.', "/")
 }

@@ -10,18 +10,18 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use details::Details;
-pub(crate) use details::{DroppingSocket, Figures};
+pub(crate) use details::{DroppingSocket, Measurements};
 pub(crate) use fix::{Fix, shell_name, sysctl_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
-    /// It costs speed, or did harm in the past.
+    /// The fault costs speed, or did harm in the past.
     Warn,
-    /// It loses or blocks messages now.
+    /// The fault loses or blocks messages at present.
     Fail,
-    /// It could not be read.
+    /// The value could not be read.
     Unknown,
 }
 
@@ -36,12 +36,13 @@ impl Status {
     }
 }
 
-/// Its texts may quote a report or the network, so escape them before showing them.
+/// The result of a check. Its texts may quote a report or the network, so escape them before
+/// showing them.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub id: &'static str,
     pub status: Status,
-    /// The main figure, or null if there is none.
+    /// The main measurement, or null if there is none.
     pub value: Value,
     pub measured: String,
     pub why: &'static str,
@@ -51,8 +52,8 @@ pub struct Check {
 }
 
 impl Check {
-    pub(crate) fn with(mut self, figures: Figures) -> Self {
-        self.details.figures = Some(figures);
+    pub(crate) fn with(mut self, measurements: Measurements) -> Self {
+        self.details.measurements = Some(measurements);
         self
     }
 
@@ -62,7 +63,7 @@ impl Check {
     }
 }
 
-/// What all the findings of one check share.
+/// A check's id and its explanation, which all its results share.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rule {
     pub id: &'static str,

@@ -1,4 +1,5 @@
-//! Which nodes can be heard, and where. It only listens: every node beacons once a second.
+//! Which nodes can be heard, and where. Nothing is sent, because every node beacons once a second
+//! anyway.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -9,9 +10,9 @@ use fanwire_proto::wire::{Envelope, Packet, UserEnvelope};
 use fanwire_sys::Interface;
 
 use crate::check::Fix;
-use crate::check::{Figures, Rule};
+use crate::check::{Measurements, Rule};
 use crate::net;
-use crate::net::Sockets;
+use crate::net::SocketSet;
 use crate::{Check, Setup};
 
 pub(crate) const DOMAIN: Rule = Rule {
@@ -22,9 +23,9 @@ pub(crate) const DOMAIN: Rule = Rule {
 #[derive(Debug, Default)]
 struct HeardNode {
     domain: u32,
-    /// 0 for no key. That of a node which is private to its user cannot be seen.
+    /// 0 for no key. `None` for a node that is private to its user, whose key cannot be seen.
     key_id: Option<u32>,
-    /// Every node beacons on the loopback of its own host.
+    /// Whether the node was heard on loopback, where every node of this host beacons.
     is_local: bool,
     networks: BTreeSet<String>,
 }
@@ -53,7 +54,7 @@ impl HeardNodes {
             }
         });
 
-        let (mut sockets, began) = (Sockets::new(sockets), Instant::now());
+        let (mut sockets, began) = (SocketSet::new(sockets), Instant::now());
         while let Some(left) = sample.checked_sub(began.elapsed()) {
             for datagram in sockets.receive(left).unwrap_or_default() {
                 heard_nodes.hear(&datagram.bytes, &interfaces[datagram.socket]);
@@ -63,16 +64,16 @@ impl HeardNodes {
     }
 
     fn hear(&mut self, datagram: &[u8], interface: &Interface) {
-        let (header, key_id, farewell) =
+        let (header, key_id, is_leaving) =
             match (Packet::decode(datagram), Envelope::decode(datagram)) {
                 (Ok((header, Packet::Beacon(beacon))), _) => (header, Some(0), beacon.leaving),
-                (_, Some(sealed)) => (sealed.header, Some(sealed.key_id), false),
+                (_, Some(encrypted)) => (encrypted.header, Some(encrypted.key_id), false),
                 _ => match UserEnvelope::decode(datagram).filter(|envelope| envelope.private) {
                     Some(envelope) => (envelope.header, None, false),
                     None => return,
                 },
             };
-        if farewell {
+        if is_leaving {
             self.nodes.remove(&header.source);
         } else if self.nodes.len() < MAX_PEERS || self.nodes.contains_key(&header.source) {
             let node = self.nodes.entry(header.source).or_default();
@@ -98,7 +99,7 @@ impl HeardNodes {
     pub fn check_domain(&self, setup: &Setup) -> Check {
         let ours = setup.domain;
         let mut others = count(self.nodes.values().map(|node| node.domain));
-        let figures = Figures::Domain { nodes_by_domain: others.clone() };
+        let measurements = Measurements::Domain { nodes_by_domain: others.clone() };
         let matching = others.remove(&ours).unwrap_or(0);
         let listed = others.iter().take(5).map(|(domain, n)| format!("{n} in domain {domain}"));
         let listed = listed.collect::<Vec<_>>().join(", ");
@@ -107,7 +108,7 @@ impl HeardNodes {
                 Some(reason) => reason.clone(),
                 None => format!("no node was heard on {}", setup.beacons()),
             }),
-            // One node of this host may be just the one that hears nothing.
+            // A single local node in our domain may be the very node that is misconfigured.
             Some((busiest, _)) if matching < 2 && self.by_interface(ours).is_empty() => {
                 let here = if matching == 0 { "no node" } else { "only one node, on this host," };
                 let measured = format_args!("{here} is in domain {ours}; heard {listed}");
@@ -115,7 +116,7 @@ impl HeardNodes {
             }
             _ => DOMAIN.ok(ours, format_args!("nodes heard in domain {ours}: {matching}")),
         };
-        check.with(figures)
+        check.with(measurements)
     }
 }
 

@@ -6,8 +6,8 @@ use fanwire_sys::{Interface, InterfaceError};
 use serde_json::Value;
 
 use super::beacons::HeardNodes;
-use crate::check::{Figures, Rule};
 use crate::check::{Fix, shell_name};
+use crate::check::{Measurements, Rule};
 use crate::evidence::Evidence;
 use crate::rules::MULTICAST;
 use crate::setup::ETHERNET_MTU;
@@ -30,7 +30,7 @@ const MTU: Rule = Rule {
 #[derive(Debug)]
 pub(super) struct CheckedInterface {
     pub name: String,
-    /// If not, it is the one most likely to be meant.
+    /// Whether the user named the interface. Otherwise it is the likeliest to be meant.
     pub is_named: bool,
     state: Result<Interface, InterfaceError>,
 }
@@ -101,7 +101,7 @@ impl CheckedInterface {
             }
             (Err(_), _) => INTERFACE.ok(name, format_args!("{name} is up")),
         };
-        check.with(Figures::Interface { nodes_by_interface: heard })
+        check.with(Measurements::Interface { nodes_by_interface: heard })
     }
 
     pub fn multicast(&self, evidence: &Evidence) -> Check {

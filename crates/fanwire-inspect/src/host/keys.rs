@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::check::Fix;
-use crate::check::{Figures, Rule};
+use crate::check::{Measurements, Rule};
 use crate::{Check, Setup};
 
 const KEY: Rule = Rule {
@@ -17,8 +17,8 @@ fn name(key_id: u32) -> String {
     if key_id == 0 { "no key".into() } else { format!("the key {key_id:08x}") }
 }
 
-/// `heard` counts the nodes of this domain by their key's id, which is 0 for none. There is no
-/// check where nobody has a key.
+/// `heard` counts the nodes of this domain by their key's id, which is 0 for no key. Returns `None`
+/// if no node has a key.
 pub(super) fn evaluate(setup: &Setup, heard: &BTreeMap<u32, usize>) -> Option<Check> {
     let own = setup.key_ids.first().copied().unwrap_or(0);
     if own == 0 && heard.keys().all(|&id| id == 0) {
@@ -43,7 +43,7 @@ pub(super) fn evaluate(setup: &Setup, heard: &BTreeMap<u32, usize>) -> Option<Ch
         KEY.ok(value, format_args!("nodes heard with {}: {matching}", name(own)))
     };
     let by_key = heard.iter().map(|(id, nodes)| (format!("{id:08x}"), *nodes));
-    Some(check.with(Figures::Key { nodes_by_key: by_key.collect() }))
+    Some(check.with(Measurements::Key { nodes_by_key: by_key.collect() }))
 }
 
 #[cfg(test)]

@@ -1,4 +1,6 @@
-//! The checks of the running host.
+//! The checks of the running host. This module gathers evidence from the kernel for
+//! [`crate::rules`], and itself checks what only a live host can show: beacons, keys, the interface
+//! and the process's rights.
 
 mod beacons;
 mod interface;
@@ -19,7 +21,8 @@ pub(crate) use interface::INTERFACE;
 ///
 /// # Errors
 ///
-/// If the interface that `setup` names does not exist. One that is unusable is a failed check.
+/// Fails if the interface that `setup` names does not exist. An interface that exists but is
+/// unusable gives a failed check instead.
 pub fn examine(setup: &Setup, sample: Duration) -> Result<Vec<Check>, InterfaceError> {
     let checked = interface::CheckedInterface::choose(setup)?;
     let mut evidence = Evidence::default();

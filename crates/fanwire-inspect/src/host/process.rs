@@ -6,7 +6,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create
 
 use crate::Check;
 use crate::check::Fix;
-use crate::check::{Figures, Rule};
+use crate::check::{Measurements, Rule};
 use crate::evidence::Evidence;
 
 const CAP_SYS_NICE: u64 = 1 << 23;
@@ -23,7 +23,7 @@ const SHARED_MEMORY: Rule = Rule {
           Without them they use sockets, and are slower.",
 };
 
-/// The first word after `label`, in a file of this process.
+/// The first word after `label` in a file of `/proc/self`.
 fn own(file: &str, label: &str) -> Option<String> {
     let text = fs::read_to_string(format!("/proc/self/{file}")).ok()?;
     let rest = text.lines().find_map(|line| line.strip_prefix(label))?;
@@ -54,11 +54,11 @@ pub(super) fn real_time(evidence: &Evidence) -> Check {
         let cut = cut.unwrap_or_default();
         REAL_TIME.ok(priority, format_args!("this user may use priorities up to {priority}{cut}"))
     };
-    check.with(Figures::RealTime { sched_rt_runtime_us: runtime })
+    check.with(Measurements::RealTime { sched_rt_runtime_us: runtime })
 }
 
 pub(super) fn shared_memory() -> Check {
-    // Growing a file beyond this limit would be punished with a signal.
+    // The kernel sends SIGXFSZ to a process that grows a file beyond this limit.
     if let Some(limit) = own("limits", "Max file size").and_then(|bytes| bytes.parse::<u64>().ok())
         && limit < 1 << 30
     {

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use fanwire_sys::nic;
 
-use crate::evidence::{Counter, Evidence, Query};
+use crate::evidence::{Counter, EthtoolQuery, Evidence};
 use crate::{report, rules};
 
 fn file(path: impl AsRef<Path>) -> Option<String> {
@@ -64,12 +64,12 @@ fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = String> {
 pub(super) fn card(evidence: &mut Evidence, interface: &str) {
     let card = evidence.card(interface);
     card.driver = nic::driver(interface).ok();
-    let answers: [(Query, io::Result<nic::Fields>); 5] = [
-        (Query::Link, nic::link(interface)),
-        (Query::Rings, nic::rings(interface)),
-        (Query::Coalescing, nic::coalescing(interface)),
-        (Query::Pause, nic::pause(interface)),
-        (Query::Offloads, nic::offloads(interface)),
+    let answers: [(EthtoolQuery, io::Result<nic::Fields>); 5] = [
+        (EthtoolQuery::Link, nic::link(interface)),
+        (EthtoolQuery::Rings, nic::rings(interface)),
+        (EthtoolQuery::Coalescing, nic::coalescing(interface)),
+        (EthtoolQuery::Pause, nic::pause(interface)),
+        (EthtoolQuery::Offloads, nic::offloads(interface)),
     ];
     for (query, answer) in answers {
         match answer {
@@ -84,7 +84,7 @@ pub(super) fn card(evidence: &mut Evidence, interface: &str) {
         }
     }
     if card.drops.is_empty() {
-        card.errors.insert(Query::Statistics, "it is not in /proc/net/dev".into());
+        card.errors.insert(EthtoolQuery::Statistics, "it is not in /proc/net/dev".into());
     }
 }
 

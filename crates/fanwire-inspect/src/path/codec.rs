@@ -1,12 +1,12 @@
 //! Records of fixed size, laid out field after field in big-endian order.
 
 pub(super) trait Field: Sized {
-    /// The bytes that it takes in a datagram.
+    /// The bytes that the field takes in a datagram.
     const SIZE: usize;
 
     fn write(&self, out: &mut Vec<u8>);
 
-    /// Takes the field off the front of `bytes`. `None` if they are too few.
+    /// Takes the field off the front of `bytes`. `None` if there are too few bytes.
     fn read(bytes: &mut &[u8]) -> Option<Self>;
 }
 

@@ -1,18 +1,19 @@
-//! The waiting half of the path test.
+//! The listener: the end of the path test that waits and answers.
 
 use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
 use fanwire_sys::{Egress, Interface};
 
-use super::responder::{Host, Responder};
+use super::responder::{Host, ProbeResponder};
 use super::wire::Profile;
 use super::{PathError, Via, join, test_group};
 use crate::Setup;
 use crate::host::read;
-use crate::net::{self, Sockets};
+use crate::net::{self, SocketSet};
 
-/// The unicast socket. Then, for each interface, one that has joined the group and one that sends.
+/// The index of the unicast socket. Each interface has two more after it: a socket that has joined
+/// the group, and a socket that sends.
 const OWN: usize = 0;
 
 const RP_FILTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,8 +21,8 @@ const RP_FILTER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct Listener {
     host: LocalHost,
-    sockets: Sockets,
-    responder: Responder,
+    sockets: SocketSet,
+    responder: ProbeResponder,
     /// What `rp_filter` had dropped, and when that was read.
     filtered: (Option<u64>, Instant),
     has_reported_filter: bool,
@@ -49,7 +50,8 @@ impl Host for LocalHost {
 }
 
 impl Listener {
-    /// With no interface named it listens on all, and answers each probe by the route to it.
+    /// If no interface is named, the listener uses them all, and answers each probe by the route to
+    /// that probe.
     pub fn open(setup: &Setup) -> Result<Self, PathError> {
         let mut interfaces = if setup.interface.is_none() { net::interfaces() } else { Vec::new() };
         if interfaces.is_empty() {
@@ -62,7 +64,8 @@ impl Listener {
         } else {
             net::any_address(port)
         };
-        // It answers on every network, as it could not otherwise say that the wrong one is named.
+        // The unicast socket answers on every network, or the listener could not say that the wrong
+        // interface is named.
         let own = net::open(address, first, setup.ttl);
         let own = own.and_then(|mut own| own.set_egress(Egress::Routed).map(|()| own));
         let mut sockets = vec![own.map_err(|cause| PathError::Port { port, cause })?];
@@ -72,20 +75,20 @@ impl Listener {
         }
         Ok(Self {
             host: LocalHost { setup: setup.clone(), port, interfaces },
-            sockets: Sockets::new(sockets),
-            responder: Responder::default(),
+            sockets: SocketSet::new(sockets),
+            responder: ProbeResponder::default(),
             filtered: (read::reverse_path_drops(), Instant::now()),
             has_reported_filter: false,
         })
     }
 
-    /// The address and port at which it can be probed, on each of its interfaces.
+    /// The address and port at which the listener can be probed, on each of its interfaces.
     pub fn addresses(&self) -> impl Iterator<Item = (&str, SocketAddrV4)> {
         let LocalHost { interfaces, port, .. } = &self.host;
         interfaces.iter().map(|one| (one.name.as_str(), SocketAddrV4::new(one.address, *port)))
     }
 
-    /// Answers what arrives within `timeout`, and returns the news for a person.
+    /// Answers what arrives within `timeout`, and returns lines to show to the user.
     pub fn serve(&mut self, timeout: Duration) -> Result<Vec<String>, PathError> {
         let mut log = Vec::new();
         for datagram in self.sockets.receive(timeout)? {
@@ -95,7 +98,7 @@ impl Listener {
             else {
                 continue;
             };
-            // The probe will find that what could not be sent was lost.
+            // Errors are ignored: the probe counts a reply that could not be sent as lost.
             self.sockets.send(OWN, from, &answer.unicast);
             if let Some((interface, bytes)) = answer.multicast {
                 self.sockets.send(2 + 2 * interface, test_group(&self.host.setup), &bytes);
@@ -106,7 +109,8 @@ impl Listener {
         Ok(log)
     }
 
-    /// A probe whose every packet is filtered out cannot be told so.
+    /// Warns here if `rp_filter` is dropping packets, because a probe whose every packet is
+    /// filtered out cannot be told so.
     fn check_rp_filter(&mut self) -> Option<String> {
         if self.has_reported_filter || self.filtered.1.elapsed() < RP_FILTER_CHECK_INTERVAL {
             return None;

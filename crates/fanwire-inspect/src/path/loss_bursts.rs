@@ -1,4 +1,4 @@
-//! Losses, gathered into spells with their times.
+//! Losses, gathered into bursts with their times.
 
 use std::net::SocketAddrV4;
 use std::time::{Duration, SystemTime};
@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::rounds::{Outcomes, ROUND_INTERVAL};
 use super::{LEGS, Leg, Via};
 
-/// This many losses in a row are an outage, and as many arrivals end a spell: half a second.
+/// This many losses in a row are an outage, and as many arrivals end a burst: half a second.
 const OUTAGE_ROUNDS: u64 = 25;
 
-/// The spells that are kept for the result. All are logged.
+/// The most bursts that are kept for the result. All bursts are logged.
 const MAX_BURSTS: usize = 1000;
 
-/// The track that follows those of the four legs.
+/// The index that follows those of the four legs, and stands for contact as a whole.
 pub(super) const CONTACT: usize = LEGS.len();
 
 /// A stretch of time in which one leg lost packets, or nothing came back at all.
@@ -25,7 +25,7 @@ pub(super) struct LossBurst {
     pub(super) began: SystemTime,
     last_loss: SystemTime,
     lost: u64,
-    /// The losses in whose round unicast passed the same way.
+    /// How many of the losses fell in a round in which unicast passed in the same direction.
     beside_unicast: u64,
     pub(super) is_outage: bool,
     /// Whether the leg had worked before.
@@ -111,7 +111,8 @@ impl LossTracker {
         time: SystemTime,
         outcomes: Outcomes,
     ) -> Vec<String> {
-        // The first reply after a silence tells of its last rounds, which are still part of it.
+        // The first reply after a silence reports on the last rounds, which still belong to that
+        // silence.
         let is_silent = self.legs[CONTACT].losses_in_a_row > 0 && !outcomes.contains(&Some(true));
         let outcomes = if is_silent { [None; 4] } else { outcomes };
         let contact = Some(outcomes != [None; 4]);
@@ -137,7 +138,8 @@ impl LossTracker {
         lines
     }
 
-    /// When there is no more room, an outage takes the place of the latest lesser spell.
+    /// Stores a burst that has ended. When there is no more room, an outage replaces the latest
+    /// burst that was not an outage.
     fn keep(ended: &mut Vec<LossBurst>, burst: LossBurst) {
         if ended.len() == MAX_BURSTS
             && let Some(lesser) = ended.iter().rposition(|old| burst.is_outage && !old.is_outage)
@@ -153,13 +155,14 @@ impl LossTracker {
         &self.legs[Leg { via, is_out }.index()]
     }
 
-    /// The lines for the lesser spells that go on. An outage was logged when it began.
+    /// The lines for the bursts that are still going on. Outages are left out, as they were logged
+    /// when they began.
     pub fn unlogged(&self, host: SocketAddrV4) -> impl Iterator<Item = String> {
         let open = self.legs.iter().filter_map(|stats| stats.burst.as_ref());
         open.filter(|burst| !burst.is_outage).map(move |burst| burst.line(host))
     }
 
-    /// Those that ended and those that go on, in the order of their beginnings.
+    /// Every burst, ended or not, in the order of their beginnings.
     pub fn all(&self) -> Vec<LossBurst> {
         let open = self.legs.iter().filter_map(|stats| stats.burst.as_ref());
         let mut all: Vec<_> = self.ended.iter().chain(open).cloned().collect();
@@ -169,7 +172,7 @@ impl LossTracker {
 }
 
 impl LegStats {
-    /// Gives the spell that this ends. An outage is over at once.
+    /// Returns the burst that this arrival ends, if any. An outage ends with the first arrival.
     fn on_arrival(&mut self) -> Option<LossBurst> {
         self.arrived += 1;
         (self.arrivals_in_a_row, self.losses_in_a_row) = (self.arrivals_in_a_row + 1, 0);
@@ -179,7 +182,7 @@ impl LegStats {
         Some(LossBurst { has_ended: true, ..burst })
     }
 
-    /// Gives the spell that has just become an outage.
+    /// Returns the burst if this loss has made it an outage.
     fn on_loss(
         &mut self,
         leg: Option<Leg>,

@@ -1,8 +1,9 @@
 //! The path test between two hosts.
 //!
 //! In each round the [`Probe`] sends one request by unicast and one by multicast. The [`Listener`]
-//! answers the first that arrives, by both, and says which requests of the last rounds it got.
-//! So the four legs are judged apart, as long as one works in each direction.
+//! answers the first to arrive, by unicast and by multicast, and says which requests of the last
+//! rounds it got. So each of the four legs is measured apart, as long as one leg works in each
+//! direction.
 
 mod checks;
 mod codec;
@@ -61,7 +62,7 @@ enum Via {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Leg {
     via: Via,
-    /// From the probe to the listener.
+    /// Whether the leg runs from the probe to the listener.
     is_out: bool,
 }
 
@@ -81,7 +82,7 @@ impl Leg {
         ["unicast-out", "multicast-out", "unicast-back", "multicast-back"][self.index()]
     }
 
-    /// "multicast from 10.0.0.2".
+    /// The leg in words, such as "multicast from 10.0.0.2".
     fn describe(self, host: SocketAddrV4) -> String {
         let via = ["unicast", "multicast"][self.via as usize];
         format!("{via} {} {}", if self.is_out { "to" } else { "from" }, host.ip())

@@ -1,4 +1,4 @@
-//! The asking half of the path test.
+//! The probe: the end of the path test that sends requests and measures.
 
 use std::io;
 use std::net::SocketAddrV4;
@@ -12,7 +12,7 @@ use super::rounds::{ROUND_INTERVAL, Rounds};
 use super::wire::{Profile, Reply, Request, SMALLEST_PACKET, kind};
 use super::{PathError, Via, join, resolve, test_group};
 use crate::host::read;
-use crate::net::{self, Sockets};
+use crate::net::{self, SocketSet};
 use crate::{Check, Setup};
 
 /// Rounds that are not counted, while the switches learn of the join.
@@ -24,7 +24,7 @@ const HELLO_INTERVAL: Duration = Duration::from_millis(100);
 const TRIES: u32 = 4;
 const MAX_TRIES: u32 = 40;
 
-/// The socket that sends, and receives unicast. The other has joined the group.
+/// The index of the socket that sends, and receives unicast. The other socket has joined the group.
 const OWN: usize = 0;
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ pub struct Probe {
     host: SocketAddrV4,
     interface: Interface,
     group: SocketAddrV4,
-    sockets: Sockets,
+    sockets: SocketSet,
     session: u64,
     cookie: u64,
     hellos: u64,
@@ -48,8 +48,8 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// `host` is a name or an address, and perhaps a port. With no interface named, the route to
-    /// it decides.
+    /// `host` is a name or an address, and perhaps a port. If no interface is named, the route to
+    /// the host decides.
     pub fn open(setup: &Setup, host: &str) -> Result<Self, PathError> {
         let address = resolve(host, super::port(setup))?;
         let interface = match &setup.interface {
@@ -71,7 +71,7 @@ impl Probe {
     }
 
     /// Waits up to `timeout` for the listener, then measures for `duration` or until `stop` says
-    /// so. Each spell of loss is given to `log` as it becomes known.
+    /// so. Each burst of loss is given to `log` as it becomes known.
     pub fn run(
         mut self,
         timeout: Duration,
@@ -95,7 +95,8 @@ impl Probe {
         };
         let (mut far_end, group) = (Endpoint::new(profile), SocketAddrV4::from(profile.group));
         if group != self.group && group.ip().is_multicast() {
-            // The verdict names the difference. The network is tested all the same.
+            // A check will report that the two ends' groups differ. Use the listener's group, so
+            // that the network is tested all the same.
             (self.sockets, self.group) = (sockets(&self.setup, &self.interface, group)?, group);
         }
 
@@ -133,7 +134,7 @@ impl Probe {
         Ok(ProbeResult { checks: measured.evaluate(&setup), losses })
     }
 
-    /// The listener's profile, and a round trip.
+    /// Returns the listener's profile and the time of a round trip.
     fn exchange_hello(
         &mut self,
         timeout: Duration,
@@ -165,7 +166,7 @@ impl Probe {
         log: &mut impl FnMut(&str),
     ) -> io::Result<()> {
         let wanted = duration.as_nanos().div_ceil(ROUND_INTERVAL.as_nanos()).max(1);
-        // The wall clock is read once, so that a step of it changes no spell's length.
+        // The wall clock is read once, so that a step of the clock changes no burst's length.
         let (began, began_on_wall) = (Instant::now(), SystemTime::now());
         while !stop() {
             let now = Instant::now();
@@ -186,8 +187,8 @@ impl Probe {
         Ok(())
     }
 
-    /// The largest IP packet that passes one way. Each step tries a ladder of sizes above the best
-    /// so far, so one lost packet never decides.
+    /// The largest IP packet that passes in one direction. Each step tries several sizes above the
+    /// best so far, so one lost packet never decides.
     fn largest(
         &mut self,
         is_back: bool,
@@ -203,10 +204,10 @@ impl Probe {
                 let mut request =
                     self.request(kind::SIZE, (u64::from(size) << 1) | u64::from(is_back));
                 request.reply_size = if is_back { size } else { 0 };
-                // Refusing a size is one way of not passing it.
+                // If the kernel refuses to send this size, the size does not pass.
                 self.sockets.send(OWN, self.host, &request.encode(if is_back { 0 } else { size }));
             }
-            // Patience grows, in case the listener is only slow.
+            // The timeout grows with each try, in case the listener is only slow.
             let until = Instant::now() + 2 * round_trip + ROUND_INTERVAL * (1 << failures.min(3));
             while let Some(replies) = self.receive(until)?.filter(|_| best < Some(ceiling)) {
                 for (_, reply, bytes) in replies.iter().filter(|reply| reply.1.kind == kind::SIZE) {
@@ -233,7 +234,7 @@ impl Probe {
         }
     }
 
-    /// The next replies of this session, with their lengths. `None` once it is `until`.
+    /// The next replies of this session, with their lengths. `None` once `until` has passed.
     fn receive(&mut self, until: Instant) -> io::Result<Option<Vec<(Via, Reply, usize)>>> {
         let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(None) };
         let mut replies = Vec::new();
@@ -254,13 +255,13 @@ fn sockets(
     setup: &Setup,
     interface: &Interface,
     group: SocketAddrV4,
-) -> Result<Sockets, PathError> {
+) -> Result<SocketSet, PathError> {
     let own = net::open(net::any_address(0), interface, setup.ttl)?;
-    Ok(Sockets::new(vec![own, join(group, interface)?]))
+    Ok(SocketSet::new(vec![own, join(group, interface)?]))
 }
 
-/// The tries after which loss alone fails a size less than once in a million. `None` if unicast is
-/// too lossy to tell.
+/// How many tries it takes for loss alone to fail a size less than once in a million. `None` if
+/// unicast is too lossy to tell.
 fn tries(losses: &LossTracker) -> Option<u32> {
     let share = |is_out| {
         let stats = losses.of(Via::Unicast, is_out);

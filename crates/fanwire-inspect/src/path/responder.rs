@@ -1,8 +1,8 @@
 //! What the listener answers, apart from its sockets.
 //!
-//! Anyone can forge a request's source. So the replies to a request are together no larger than
-//! it, unless it shows a cookie that was sent to that source alone. Multicast goes only to the
-//! listener's own group, and a reply is never answered.
+//! Anyone can forge a request's source. So the replies to a request are together no larger than the
+//! request, unless it carries a cookie that was sent to that source alone. Multicast goes only to
+//! the listener's own group, and a reply is never answered.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -12,35 +12,36 @@ use std::time::{Duration, Instant};
 use super::wire::{Profile, Reply, Request, kind};
 use super::{Via, is_one_host};
 
-/// The probes that are remembered. A new one pushes out the one that was silent longest.
+/// The most probes that are remembered. A new probe pushes out the probe that was silent longest.
 const MAX_SESSIONS: usize = 64;
 
-/// The requests that are answered in a second. A probe makes a hundred.
+/// The most requests that are answered in a second. A probe makes a hundred.
 const MAX_REQUESTS: u32 = 4000;
 
-/// Those of them that may need a fresh look at the host.
+/// The most requests in a second for which the host's profile is read afresh.
 const MAX_PROFILE_READS: u32 = 100;
 
 /// What the responder asks of its host.
 pub(super) trait Host {
     fn is_listening_at(&self, address: SocketAddrV4) -> bool;
 
-    /// The index of the interface to multicast through for this probe, and the facts about it.
+    /// The index of the interface to multicast through for this probe, and that interface's
+    /// profile.
     fn profile(&self, probe: SocketAddrV4) -> (usize, Profile);
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Replies {
-    /// For the source of the request.
+pub(super) struct ProbeReplies {
+    /// The reply to the source of the request.
     pub unicast: Vec<u8>,
-    /// For the group, through the interface of this index.
+    /// The reply to the group, with the index of the interface to send it through.
     pub multicast: Option<(usize, Vec<u8>)>,
     /// Whether the probe has just proved its address.
     pub is_new: bool,
 }
 
 #[derive(Debug)]
-struct Session {
+struct ProbeSession {
     id: u64,
     interface: usize,
     profile: Profile,
@@ -49,8 +50,8 @@ struct Session {
     is_validated: bool,
 }
 
-impl Session {
-    /// Notes a request of a round, and tells whether it is the first of that round.
+impl ProbeSession {
+    /// Records a request, and returns whether it is the first of its round.
     fn record(&mut self, round: u64, via: Via) -> bool {
         let shift = |bits: u64, by: u64| if by < 64 { bits << by } else { 0 };
         let ahead = round.saturating_sub(self.newest);
@@ -64,23 +65,23 @@ impl Session {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Responder {
+pub(super) struct ProbeResponder {
     secret: RandomState,
-    /// The most recently heard first.
-    sessions: VecDeque<Session>,
+    /// The probes' sessions, the most recently heard first.
+    sessions: VecDeque<ProbeSession>,
     second_began: Option<Instant>,
     requests: u32,
     profile_reads: u32,
 }
 
-impl Responder {
+impl ProbeResponder {
     pub fn answer(
         &mut self,
         now: Instant,
         host: &impl Host,
         (from, via): (SocketAddrV4, Via),
         datagram: &[u8],
-    ) -> Option<Replies> {
+    ) -> Option<ProbeReplies> {
         let request = Request::decode(datagram).filter(|_| is_one_host(from))?;
         if self.second_began.is_none_or(|began| now - began >= Duration::from_secs(1)) {
             (self.second_began, self.requests, self.profile_reads) = (Some(now), 0, 0);
@@ -103,7 +104,7 @@ impl Responder {
         let may_grow = is_validated && !to_both && request.reply_size <= session.profile.ceiling;
         let unicast = reply.encode(if may_grow { request.reply_size } else { 0 });
         let is_new = is_validated && !std::mem::replace(&mut session.is_validated, true);
-        Some(Replies { unicast, multicast, is_new })
+        Some(ProbeReplies { unicast, multicast, is_new })
     }
 
     fn session(
@@ -111,27 +112,28 @@ impl Responder {
         host: &impl Host,
         request: &Request,
         (from, via): (SocketAddrV4, Via),
-    ) -> Option<&mut Session> {
+    ) -> Option<&mut ProbeSession> {
         let id = request.session;
         let known = self.sessions.iter().position(|session| session.id == id);
         if known.is_none() && via == Via::Multicast && !host.is_listening_at(request.target.into())
         {
             return None;
         }
-        // Looking at the host takes far longer than a reply.
+        // Reading the host's profile takes far longer than a reply, so it has a limit of its own.
         let reads_profile = known.is_none() || request.kind == kind::HELLO;
         if reads_profile {
             self.profile_reads =
                 Some(self.profile_reads + 1).filter(|n| *n <= MAX_PROFILE_READS)?;
         }
-        let mut session = known.and_then(|index| self.sessions.remove(index)).unwrap_or(Session {
-            id,
-            interface: 0,
-            profile: Profile::default(),
-            newest: 0,
-            seen: [0; 2],
-            is_validated: false,
-        });
+        let mut session =
+            known.and_then(|index| self.sessions.remove(index)).unwrap_or(ProbeSession {
+                id,
+                interface: 0,
+                profile: Profile::default(),
+                newest: 0,
+                seen: [0; 2],
+                is_validated: false,
+            });
         // A multicast may come from another of the probe's addresses than its unicast does.
         if reads_profile && (known.is_none() || via == Via::Unicast) {
             (session.interface, session.profile) = host.profile(from);
@@ -164,17 +166,17 @@ mod tests {
     }
 
     fn ask(
-        responder: &mut Responder,
+        responder: &mut ProbeResponder,
         from: SocketAddrV4,
         via: Via,
         bytes: &[u8],
-    ) -> Option<Replies> {
+    ) -> Option<ProbeReplies> {
         responder.answer(Instant::now(), &Listening, (from, via), bytes)
     }
 
     #[test]
     fn a_large_reply_goes_only_to_the_address_that_got_the_cookie() {
-        let responder = &mut Responder::default();
+        let responder = &mut ProbeResponder::default();
         let hello = Request::new(kind::HELLO, 7, HERE).encode(0);
         let answer = ask(responder, PROBE, Via::Unicast, &hello).unwrap();
         assert_eq!(Reply::decode(&answer.multicast.unwrap().1).unwrap().cookie, 0);
@@ -191,7 +193,7 @@ mod tests {
 
     #[test]
     fn replies_short_requests_and_requests_for_others_get_nothing() {
-        let responder = &mut Responder::default();
+        let responder = &mut ProbeResponder::default();
         let hello = Request::new(kind::HELLO, 7, HERE);
         let reply = Reply::to(&hello, Profile::default()).encode(1500);
         let for_another = Request::new(kind::HELLO, 8, VICTIM).encode(0);
@@ -204,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_flood_is_answered_and_remembered_within_bounds() {
-        let (mut responder, now) = (Responder::default(), Instant::now());
+        let (mut responder, now) = (ProbeResponder::default(), Instant::now());
         let mut answered = |session: fn(u64) -> u64, now| {
             let requests =
                 (0..10_000).map(|n| Request::new(kind::SIZE, session(n), HERE).encode(0));
@@ -224,7 +226,7 @@ mod tests {
                 1..50,
             ),
         ) {
-            let responder = &mut Responder::default();
+            let responder = &mut ProbeResponder::default();
             for (kind, session, [cookie, number], reply_size, is_unicast) in requests {
                 let mut request = Request::new(kind, session, HERE);
                 (request.cookie, request.number) = (cookie, number);

@@ -1,4 +1,4 @@
-//! The probe's ledger: what became of the packets of each round.
+//! The probe's record of what became of the packets of each round.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::wire::Reply;
 use super::{LEGS, Leg, Via};
 
-/// Between rounds.
+/// The time between two rounds.
 pub(super) const ROUND_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The least that a round waits for its packets, and for word of them.
+/// The least time that a round waits for its packets, and for the listener's reports of them.
 const ROUND_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The round trips that are kept for the percentiles.
@@ -26,7 +26,7 @@ struct Round {
 
 #[derive(Debug, Default)]
 pub(super) struct Rounds {
-    /// Those not yet settled, from round `first` on.
+    /// The rounds that are still open, from round `first` on.
     open: VecDeque<Round>,
     first: u64,
     last_round_trip: Duration,
@@ -40,7 +40,7 @@ impl Rounds {
         Self { last_round_trip: round_trip, ..Self::default() }
     }
 
-    /// Opens a round, and gives its number.
+    /// Opens a round, and returns its number.
     pub fn begin(&mut self, now: Instant) -> u64 {
         self.open.push_back(Round { sent: now, outcomes: [None; 4] });
         self.first + self.open.len() as u64 - 1
@@ -64,10 +64,12 @@ impl Rounds {
         }
     }
 
-    /// Closes the oldest round if it has waited long enough, and gives its number and its start.
+    /// Closes the oldest round if it has waited long enough, and returns its number, its start and
+    /// its outcomes.
     pub fn close_oldest(&mut self, now: Instant) -> Option<(u64, Instant, Outcomes)> {
         let timeout = ROUND_TIMEOUT + 3 * self.last_round_trip;
-        // Word of a round comes with later ones, which a probe that was paused has yet to send.
+        // The report on a round comes in the replies to later rounds, which a probe that was paused
+        // has yet to send.
         let has_successors = self.open.len() > 10;
         self.open.front().filter(|round| has_successors && now - round.sent >= timeout)?;
         let Round { sent, mut outcomes } = self.open.pop_front()?;

@@ -12,7 +12,7 @@ use crate::{Setup, net};
 const REQUEST: [u8; 4] = *b"FD1?";
 const REPLY: [u8; 4] = *b"FD1!";
 
-/// A request pays for both of its replies, so a forged one amplifies nothing.
+/// A request is as large as both its replies, so that a forged request amplifies nothing.
 pub(super) const REQUEST_BYTES: usize = 2 * (REPLY.len() + Reply::SIZE);
 
 /// The IP packet that holds a request.
@@ -25,9 +25,9 @@ const JUMBO: u32 = 9216;
 pub(super) mod kind {
     /// Asks about the listener's host. It is answered by unicast and by multicast.
     pub const HELLO: u8 = 1;
-    /// One half of a round.
+    /// One of the two requests of a round.
     pub const PING: u8 = 2;
-    /// Tries a size: its own, or that which it asks of its reply.
+    /// Tries a packet size: the request's own, or the size that it asks of its reply.
     pub const SIZE: u8 = 3;
 }
 
@@ -74,18 +74,18 @@ record! {
     struct Profile {
         domain: u32,
         beacons: Address,
-        /// Where its half of the test is multicast.
+        /// The group to which this end multicasts.
         group: Address,
         ttl: u8,
-        /// The largest packet that a node would send there, and the largest worth trying.
+        /// The largest packet that a node would send from this end, and the largest worth trying.
         packet: u16,
         ceiling: u16,
         interface: Name,
-        /// The interface of its route to the other end.
+        /// The interface of this end's route to the other end.
         route: Name,
         /// 1 if the other end is on the interface's own subnet.
         is_neighbour: u8,
-        /// 255 if it cannot be read.
+        /// The mode of the reverse-path filter, or 255 if it cannot be read.
         rp_filter: u8,
         rp_filter_drops: u64,
     }
@@ -117,13 +117,13 @@ record! {
         kind: u8,
         /// Drawn at random for each run of the probe.
         session: u64,
-        /// From an earlier reply. It proves that the sender receives at its address.
+        /// The cookie of an earlier reply. It proves that the sender receives at its address.
         cookie: u64,
-        /// The round, or what else tells the probe which request a reply is to.
+        /// The round, or another number that the reply repeats so that the probe can match the two.
         number: u64,
         /// The listener that is meant, as several may hear one multicast.
         target: Address,
-        /// The size of IP packet wanted in reply. It takes the cookie.
+        /// The size of the IP packet wanted in reply. It is granted only with a valid cookie.
         reply_size: u16,
     }
 }
@@ -132,7 +132,7 @@ record! {
     struct Reply {
         kind: u8,
         session: u64,
-        /// 0 in a reply that is multicast, which others can read.
+        /// The cookie for later requests. It is 0 in a multicast reply, which others can read.
         cookie: u64,
         number: u64,
         /// The newest round heard of. Bit N of `seen` is set if round `newest - N` came that way.
@@ -155,7 +155,8 @@ impl Request {
         Self { kind, session, target: target.into(), ..Self::default() }
     }
 
-    /// As the payload of an IP packet of this size, or of the smallest that is allowed.
+    /// Encodes the request as the payload of an IP packet of this size, or of the smallest size
+    /// that is allowed.
     pub fn encode(&self, packet: u16) -> Vec<u8> {
         encode(REQUEST, self, packet.max(SMALLEST_PACKET))
     }

@@ -11,7 +11,7 @@ pub const LARGEST: u64 = 1 << 30;
 
 /// A flow of datagrams of one size.
 #[derive(Clone, Copy, Debug)]
-pub struct Flow {
+pub struct DatagramFlow {
     /// Bits of UDP payload a second.
     pub rate: u64,
     /// Bytes of UDP payload in each datagram.
@@ -28,8 +28,9 @@ pub struct Need {
     pub setting: u64,
 }
 
-impl Flow {
-    /// Linux charges for the allocation that holds a datagram, and for its descriptor.
+impl DatagramFlow {
+    /// What one datagram takes of a Linux socket's buffer: the allocation that holds it, and its
+    /// descriptor.
     pub fn charge(self) -> u64 {
         (self.datagram + 512).next_power_of_two() + 256
     }
@@ -39,7 +40,7 @@ impl Flow {
         let bits = u128::from(self.rate).saturating_mul(pause.as_nanos());
         let bytes = u64::try_from(bits.div_ceil(8_000_000_000)).unwrap_or(u64::MAX);
         let datagrams = bytes.div_ceil(self.datagram.max(1));
-        // Linux doubles the setting, and gives back up to a quarter of that late.
+        // Linux doubles the setting, but releases up to a quarter of the doubled buffer late.
         let setting = datagrams.saturating_mul(self.charge() * 2).div_ceil(3);
         let setting = setting.max(SMALLEST).checked_next_multiple_of(SMALLEST).unwrap_or(setting);
         Need { bytes, datagrams, setting }
@@ -73,7 +74,7 @@ mod tests {
 
     #[test]
     fn the_size_is_rate_times_pause_and_the_kernel_wants_more() {
-        let flow = Flow { rate: 100_000_000, datagram: 1472 };
+        let flow = DatagramFlow { rate: 100_000_000, datagram: 1472 };
         let need = flow.need(Duration::from_millis(80));
         assert_eq!(need, Need { bytes: 1_000_000, datagrams: 680, setting: 1 << 20 });
         assert_eq!(time_to_send(need.bytes, flow.rate), Duration::from_millis(80));
@@ -81,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_kernel_buffer_of_200_000_bytes_holds_86_datagrams_of_1400() {
-        let one_a_second = Flow { rate: 1400 * 8, datagram: 1400 };
+        let one_a_second = DatagramFlow { rate: 1400 * 8, datagram: 1400 };
         assert_eq!(one_a_second.delay_when_full(100_000), Duration::from_secs(86));
     }
 
@@ -90,7 +91,7 @@ mod tests {
         fn the_proposed_setting_outlasts_the_pause(
             rate in 1u64..400_000_000_000, datagram in 1u64..65_508, micros in 1u64..10_000_000,
         ) {
-            let (flow, pause) = (Flow { rate, datagram }, Duration::from_micros(micros));
+            let (flow, pause) = (DatagramFlow { rate, datagram }, Duration::from_micros(micros));
             prop_assert!(flow.pause_outlasted(flow.need(pause).setting) >= pause);
         }
     }

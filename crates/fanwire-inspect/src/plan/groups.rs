@@ -8,12 +8,12 @@ use fanwire_proto::GroupRange;
 
 use crate::Check;
 use crate::check::Fix;
-use crate::check::{Figures, Rule};
+use crate::check::{Measurements, Rule};
 
 /// Only the low 23 bits of a group reach its Ethernet address.
 const ETHERNET_ADDRESSES: u32 = 1 << 23;
 
-/// The most that can be proposed: all of the organisation-local scope.
+/// The most groups that can be proposed: all of the organisation-local scope.
 pub const MOST_PROPOSED: u32 = 1 << 18;
 
 const FLOODING: Rule = Rule {
@@ -65,7 +65,7 @@ impl Block {
         self.prefix <= other.prefix && (self.first ^ other.first) < self.size()
     }
 
-    /// The Ethernet addresses that it takes, as a block of their low bits.
+    /// The Ethernet addresses that the block takes, as a block of their low bits.
     fn on_ethernet(self) -> Self {
         Self { first: self.first % ETHERNET_ADDRESSES, prefix: self.prefix.max(9) }
     }
@@ -79,7 +79,7 @@ impl Block {
         (self.first..=self.first + (self.size() - 1)).map(Ipv4Addr::from)
     }
 
-    /// That of its first group.
+    /// The Ethernet address of the block's first group.
     fn ethernet_address(self) -> String {
         let [_, a, b, c] = self.on_ethernet().first.to_be_bytes();
         format!("01:00:5e:{a:02x}:{b:02x}:{c:02x}")
@@ -125,7 +125,7 @@ pub fn propose(count: u32, taken: &[Block]) -> Option<Block> {
         .find(|block| !taken.iter().any(|other| block.shares_ethernet_with(*other)))
 }
 
-/// Judges groups that will be used on one network.
+/// Checks groups that will be used on one network.
 pub fn evaluate(blocks: &[Block]) -> Vec<Check> {
     let mut taken = blocks.to_vec();
     let mut checks = Vec::new();
@@ -137,9 +137,9 @@ pub fn evaluate(blocks: &[Block]) -> Vec<Check> {
         };
         let found = [flooding(block, &fix), overlap(block, blocks, &fix), scope(block, &fix)];
         taken.extend(instead.filter(|_| found.iter().any(|check| check.fix.is_some())));
-        let figures =
-            Figures::Group { group: block.to_string(), ethernet: block.ethernet_address() };
-        checks.extend(found.map(|check| check.with(figures.clone())));
+        let measurements =
+            Measurements::Group { group: block.to_string(), ethernet: block.ethernet_address() };
+        checks.extend(found.map(|check| check.with(measurements.clone())));
     }
     checks
 }
@@ -188,7 +188,7 @@ mod tests {
     use crate::Status::{self, Fail, Ok, Warn};
     use proptest::prelude::*;
 
-    /// Flooding, overlap and scope of the first.
+    /// The statuses of flooding, overlap and scope for the first of `groups`.
     fn statuses(groups: &[&str]) -> [Status; 3] {
         let checks = evaluate(&groups.iter().map(|text| text.parse().unwrap()).collect::<Vec<_>>());
         [0, 1, 2].map(|index| checks[index].status)

@@ -8,7 +8,7 @@ const LIGHT_METRES_A_SECOND: f64 = 299_792_458.0;
 
 /// A way from publisher to subscriber.
 #[derive(Clone, Debug, Default)]
-pub struct Route {
+pub struct LatencyPath {
     /// Bytes in a packet on the wire.
     pub packet: u64,
     /// The bits a second of each link. Every switch is taken to store a packet and then forward it.
@@ -21,12 +21,12 @@ pub struct Route {
     pub velocity: f64,
     /// The most interrupts a second of each receiving card.
     pub interrupts: Vec<u64>,
-    /// Anything else, by name.
+    /// Any other delays, by name.
     pub stages: Vec<(String, Duration)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
+pub enum DelayCause {
     /// Putting the packet on a link of this many bits a second.
     Serialization(u64),
     /// Waiting for the packets ahead on such a link.
@@ -40,32 +40,32 @@ pub enum Cause {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
-    pub cause: Cause,
+    pub cause: DelayCause,
     pub best: Duration,
     pub worst: Duration,
 }
 
-impl Route {
+impl LatencyPath {
     pub fn parts(&self) -> Vec<Part> {
         let fixed = |cause, time| Part { cause, best: time, worst: time };
         let at_most = |cause, worst| Part { cause, best: Duration::ZERO, worst };
         let mut parts = Vec::new();
         for &rate in &self.links {
-            parts.push(fixed(Cause::Serialization(rate), time_to_send(self.packet, rate)));
+            parts.push(fixed(DelayCause::Serialization(rate), time_to_send(self.packet, rate)));
             if self.queue > 0 {
                 let ahead = self.packet.saturating_mul(self.queue);
-                parts.push(at_most(Cause::Queue(rate), time_to_send(ahead, rate)));
+                parts.push(at_most(DelayCause::Queue(rate), time_to_send(ahead, rate)));
             }
         }
         for &metres in &self.distances {
             let time = seconds(metres / (self.velocity * LIGHT_METRES_A_SECOND));
-            parts.push(fixed(Cause::Distance(metres), time));
+            parts.push(fixed(DelayCause::Distance(metres), time));
         }
         for &rate in &self.interrupts {
-            parts.push(at_most(Cause::Interrupt(rate), seconds(1.0 / rate as f64)));
+            parts.push(at_most(DelayCause::Interrupt(rate), seconds(1.0 / rate as f64)));
         }
         let stages = self.stages.iter();
-        parts.extend(stages.map(|(name, time)| fixed(Cause::Stage(name.clone()), *time)));
+        parts.extend(stages.map(|(name, time)| fixed(DelayCause::Stage(name.clone()), *time)));
         parts
     }
 }
@@ -96,13 +96,13 @@ pub fn parse_distance(text: &str) -> Result<f64, String> {
 mod tests {
     use super::*;
 
-    fn worst(route: Route) -> Duration {
-        total(&Route { packet: 1500, velocity: 0.65, ..route }.parts()).1
+    fn worst(route: LatencyPath) -> Duration {
+        total(&LatencyPath { packet: 1500, velocity: 0.65, ..route }.parts()).1
     }
 
     #[test]
     fn a_packet_takes_the_known_times_on_ds0_t1_and_fast_ethernet() {
-        let on = |rate| worst(Route { links: vec![rate], ..Route::default() });
+        let on = |rate| worst(LatencyPath { links: vec![rate], ..LatencyPath::default() });
         assert_eq!(on(56_000).as_millis(), 214);
         assert_eq!(on(1_500_000), Duration::from_millis(8));
         assert_eq!(on(100_000_000), Duration::from_micros(120));
@@ -112,7 +112,7 @@ mod tests {
     fn chicago_is_15_ms_from_san_francisco_and_33_from_london() {
         let over = |text| {
             let distances = vec![parse_distance(text).unwrap()];
-            (worst(Route { distances, ..Route::default() }).as_secs_f64() * 1e3).round()
+            (worst(LatencyPath { distances, ..LatencyPath::default() }).as_secs_f64() * 1e3).round()
         };
         assert_eq!([over("3000km"), over("6400 km")], [15.0, 33.0]);
     }
@@ -120,7 +120,8 @@ mod tests {
     #[test]
     fn queues_and_interrupts_count_only_at_worst() {
         let (links, interrupts) = (vec![100_000_000], vec![8000]);
-        let route = Route { packet: 1500, links, queue: 2, interrupts, ..Route::default() };
+        let route =
+            LatencyPath { packet: 1500, links, queue: 2, interrupts, ..LatencyPath::default() };
         let micros = Duration::from_micros;
         assert_eq!(total(&route.parts()), (micros(120), micros(120 + 240 + 125)));
     }

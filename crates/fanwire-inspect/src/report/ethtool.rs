@@ -1,17 +1,17 @@
 //! The output of `ethtool`: plain, and with `-a`, `-c`, `-g`, `-i`, `-k` and `-S`.
 
-use super::Parsed;
+use super::ParsedLine;
 use super::text::{Token, command, number, tokens};
-use crate::evidence::{Evidence, Query};
+use crate::evidence::{EthtoolQuery, Evidence};
 
 /// Each query's options, its heading, and the word by which an old refusal names it.
-const QUERIES: [(Query, [&str; 2], &str, &str); 6] = [
-    (Query::Coalescing, ["-c", "--show-coalesce"], "Coalesce parameters for ", "coalesce"),
-    (Query::Rings, ["-g", "--show-ring"], "Ring parameters for ", "ring"),
-    (Query::Pause, ["-a", "--show-pause"], "Pause parameters for ", "pause"),
-    (Query::Offloads, ["-k", "--show-features"], "Features for ", "feature"),
-    (Query::Statistics, ["-S", "--statistics"], "NIC statistics", "stats"),
-    (Query::Link, ["", ""], "Settings for ", "settings"),
+const QUERIES: [(EthtoolQuery, [&str; 2], &str, &str); 6] = [
+    (EthtoolQuery::Coalescing, ["-c", "--show-coalesce"], "Coalesce parameters for ", "coalesce"),
+    (EthtoolQuery::Rings, ["-g", "--show-ring"], "Ring parameters for ", "ring"),
+    (EthtoolQuery::Pause, ["-a", "--show-pause"], "Pause parameters for ", "pause"),
+    (EthtoolQuery::Offloads, ["-k", "--show-features"], "Features for ", "feature"),
+    (EthtoolQuery::Statistics, ["-S", "--statistics"], "NIC statistics", "stats"),
+    (EthtoolQuery::Link, ["", ""], "Settings for ", "settings"),
 ];
 
 /// What the common drivers call a frame that arrived and was not passed on.
@@ -51,22 +51,22 @@ const LONG_FIELDS: [&str; 6] = [
 
 #[derive(Debug, Default)]
 pub(super) struct EthtoolParser {
-    /// Not all output names its interface; the last one named is assumed.
+    /// The last interface that was named, since not all output names its own.
     interface: String,
-    query: Option<Query>,
+    query: Option<EthtoolQuery>,
     /// Whether the query has been named, and nothing of its answer has come.
     is_unanswered: bool,
     in_maximums: bool,
 }
 
 impl EthtoolParser {
-    /// Earlier files may have named the interface.
+    /// Starts a file. An earlier file may have named the interface.
     pub fn new(evidence: &Evidence) -> Self {
         let only = evidence.cards.keys().next().filter(|_| evidence.cards.len() == 1);
         Self { interface: only.cloned().unwrap_or_default(), ..Self::default() }
     }
 
-    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> Parsed {
+    pub fn read(&mut self, line: &str, evidence: &mut Evidence) -> ParsedLine {
         let tokens = tokens(line, ".-");
         let mut names = (0..tokens.len()).filter(|at| tokens[*at].is_followed_by(':'));
         let parsed = (self.heading(line, evidence))
@@ -82,7 +82,7 @@ impl EthtoolParser {
         let Some(words) = command(line, "ethtool") else { return };
         let is_argument = |word: &&str| word.starts_with(|c: char| c.is_alphanumeric() || c == '-');
         let arguments: Vec<_> = words.into_iter().take_while(is_argument).collect();
-        // With neither an option nor just one name, it is a sentence about ethtool.
+        // A line with neither an option nor just one name is a sentence about ethtool.
         if arguments.len() > 1 && !arguments.iter().any(|word| word.starts_with('-')) {
             return;
         }
@@ -98,7 +98,7 @@ impl EthtoolParser {
             .find_map(|query| Some((query.0, line.split_once(query.2)?.1.split_once(':')?.0)))
             .filter(|(_, name)| !name.contains(' '))?;
         if !name.is_empty() {
-            // What came before the first name is this interface's.
+            // The output before the first name belongs to this interface.
             if let Some(unnamed) = evidence.cards.remove("") {
                 evidence.cards.entry(name.into()).or_insert(unnamed);
             }
@@ -111,9 +111,9 @@ impl EthtoolParser {
 
     fn error(&mut self, line: &str, evidence: &mut Evidence) -> Option<()> {
         let (query, reason) = if let Some((_, reason)) = line.split_once("netlink error: ") {
-            (self.query.filter(|_| self.is_unanswered).unwrap_or(Query::Unnamed), reason)
+            (self.query.filter(|_| self.is_unanswered).unwrap_or(EthtoolQuery::Unnamed), reason)
         } else if line.contains("no stats available") {
-            (Query::Statistics, "no statistics")
+            (EthtoolQuery::Statistics, "no statistics")
         } else {
             let (checked, reason) = line.split_once("Cannot get device ")?.1.split_once(": ")?;
             (QUERIES.iter().find(|query| checked.split(' ').any(|word| word == query.3))?.0, reason)
@@ -144,7 +144,7 @@ impl EthtoolParser {
         let mut fields = Vec::new();
         if let ("adaptive-rx", [_, Token { text: "TX", .. }, tx, ..]) = (name.as_str(), words) {
             fields.extend(self::value(tx.text).map(|tx| ("adaptive-tx".into(), tx)));
-        } else if self.in_maximums && query == Query::Rings {
+        } else if self.in_maximums && query == EthtoolQuery::Rings {
             name += "-max";
         } else if words.get(1).is_some_and(|word| word.text == "fixed" && first.gap == " [") {
             fields.push((format!("{name}-is-fixed"), 1));
@@ -155,20 +155,20 @@ impl EthtoolParser {
         let answer = card.answers.entry(query).or_default();
         let bare = name.trim_start_matches("port.").trim_end_matches(".nic");
         match query {
-            Query::Statistics if DROPS.contains(&bare) => {
+            EthtoolQuery::Statistics if DROPS.contains(&bare) => {
                 card.drops.entry(name).or_default().record(value);
             }
-            Query::Statistics if PAUSES.contains(&bare) => {
+            EthtoolQuery::Statistics if PAUSES.contains(&bare) => {
                 card.pauses_received.get_or_insert_default().record(value);
             }
-            Query::Statistics => {}
+            EthtoolQuery::Statistics => {}
             _ => answer.extend(fields.into_iter().chain([(name, value)])),
         }
         Some(())
     }
 }
 
-/// The name that ends with the last of `tokens`, if it is that of a field that matters.
+/// The name that ends with the last of `tokens`, if it names a field that matters.
 fn field_name(tokens: &[Token<'_>]) -> Option<String> {
     let last = |count: usize| {
         let words = tokens[tokens.len().checked_sub(count)?..].iter().map(|token| token.text);
@@ -194,16 +194,18 @@ fn is_queue_number(token: &Token<'_>) -> bool {
 }
 
 /// The query of an excerpt that has lost its heading.
-fn query_implied_by(field: &str) -> Option<Query> {
+fn query_implied_by(field: &str) -> Option<EthtoolQuery> {
     match field {
-        "adaptive-rx" | "rx-usecs" => Some(Query::Coalescing),
-        "pre-set-maximums" => Some(Query::Rings),
-        "autonegotiate" => Some(Query::Pause),
-        _ => (DROPS.contains(&field) || PAUSES.contains(&field)).then_some(Query::Statistics),
+        "adaptive-rx" | "rx-usecs" => Some(EthtoolQuery::Coalescing),
+        "pre-set-maximums" => Some(EthtoolQuery::Rings),
+        "autonegotiate" => Some(EthtoolQuery::Pause),
+        _ => {
+            (DROPS.contains(&field) || PAUSES.contains(&field)).then_some(EthtoolQuery::Statistics)
+        }
     }
 }
 
-/// `None` for `n/a`, which is not 0.
+/// A field's value. `None` for `n/a`, which does not mean 0.
 fn value(word: &str) -> Option<u64> {
     match word {
         "on" | "yes" | "Full" => Some(1),

@@ -1,8 +1,9 @@
 //! Saved output of `netstat`, `nstat`, `ethtool`, `sysctl` and `/proc`, as people paste it.
 //!
-//! A paste may mix any of them with prompts and logs. So every line is offered to each reader,
-//! and one that none of them knows is passed over. A reader finds its items anywhere in a line, so
-//! margins, quotation marks and notes make no difference.
+//! A paste may mix any of them with prompts and logs. So every line is offered to each reader, and
+//! a line that no reader knows is passed over. A reader finds its items anywhere in a line, so
+//! margins, quotation marks and annotations make no difference. The readers only fill in the
+//! evidence; [`crate::rules`] makes the checks.
 
 mod ethtool;
 mod netstat;
@@ -20,7 +21,7 @@ use crate::{Check, Setup, rules};
 /// The most that is read of one file.
 pub const MAX_BYTES: usize = 16 << 20;
 
-/// The remarks that are kept. Later ones are dropped.
+/// The most remarks that are kept. Later remarks are dropped.
 const MAX_REMARKS: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,9 +46,9 @@ pub enum ReportError {
 
 /// Reports from one host. A counter that comes twice is taken as an earlier and a later reading.
 #[derive(Debug, Default)]
-pub struct Report(Evidence);
+pub struct HostReport(Evidence);
 
-impl Report {
+impl HostReport {
     /// Adds a file, and returns remarks on the lines that could not be used.
     pub fn add(&mut self, bytes: &[u8]) -> Result<Vec<String>, ReportError> {
         if bytes.len() > MAX_BYTES {
@@ -74,19 +75,19 @@ impl Report {
 }
 
 /// What a reader made of a line.
-enum Parsed {
+enum ParsedLine {
     No,
     Yes,
-    /// It is of the reader's kind, but cannot be used for this reason.
+    /// The line is of the reader's kind, but cannot be used for this reason.
     Damaged(&'static str),
 }
 
-const NOT_A_COUNT: Parsed = Parsed::Damaged(
+const NOT_A_COUNT: ParsedLine = ParsedLine::Damaged(
     "this count is not a whole number in plain digits, and was left out; \
      give the output as the tool printed it",
 );
 
-impl From<Option<()>> for Parsed {
+impl From<Option<()>> for ParsedLine {
     fn from(read: Option<()>) -> Self {
         read.map_or(Self::No, |()| Self::Yes)
     }
@@ -110,8 +111,8 @@ pub(crate) fn read(text: &str, evidence: &mut Evidence) -> (bool, Vec<String>) {
             tunables.read(&line, evidence),
         ] {
             match parsed {
-                Parsed::Yes => recognised = true,
-                Parsed::Damaged(reason) if remarks.len() < MAX_REMARKS => {
+                ParsedLine::Yes => recognised = true,
+                ParsedLine::Damaged(reason) if remarks.len() < MAX_REMARKS => {
                     remarks.push(format!("line {number}: {reason}"));
                 }
                 _ => {}

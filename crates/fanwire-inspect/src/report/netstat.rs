@@ -3,7 +3,7 @@
 
 use super::readings::Reading;
 use super::text::{Token, command, number};
-use super::{NOT_A_COUNT, Parsed};
+use super::{NOT_A_COUNT, ParsedLine};
 use crate::evidence::Counter::{self, *};
 use crate::evidence::{Evidence, Family, System};
 
@@ -12,7 +12,8 @@ struct Phrase {
     section: &'static str,
     words: &'static str,
     counter: fn(Family) -> Counter,
-    /// The system that it gives away, if any. Such a phrase is also taken without its heading.
+    /// The operating system that the phrase gives away, if any. Such a phrase is also taken without
+    /// its heading.
     system: Option<System>,
 }
 
@@ -45,7 +46,7 @@ const PHRASES: [Phrase; 17] = [
     phrase("ipv4", "reassembly failures", |_| FragmentsDropped, None),
 ];
 
-/// After a phrase, these make it that of another counter.
+/// A phrase that is followed by these words belongs to another counter.
 const CONTINUATIONS: [&str; 3] = ["after timeout", "after close", "in sequence"];
 
 /// The headings that are known wherever they stand in a line.
@@ -66,7 +67,8 @@ struct Section {
 pub(super) struct NetstatParser {
     section: Option<Section>,
     sections_seen: usize,
-    /// Linux leaves out the extended counters that are zero, but so does a paste that is cut short.
+    /// Whether the extended counters were seen to their end. Only then is a missing counter zero:
+    /// Linux leaves out the zeros, but a paste may also be cut short.
     saw_whole_extension: bool,
     saw_headless_overflow: bool,
 }
@@ -78,11 +80,11 @@ impl NetstatParser {
         tokens: &[Token<'_>],
         readings: &mut Vec<Reading>,
         system: &mut System,
-    ) -> Parsed {
-        let (mut parsed, mut at, sections_before) = (Parsed::No, 0, self.sections_seen);
+    ) -> ParsedLine {
+        let (mut parsed, mut at, sections_before) = (ParsedLine::No, 0, self.sections_seen);
         while at < tokens.len() {
             let Some(found) = self.find_count(tokens, at) else {
-                self.take_heading(tokens, at, matches!(parsed, Parsed::Yes), system);
+                self.take_heading(tokens, at, matches!(parsed, ParsedLine::Yes), system);
                 at += 1;
                 continue;
             };
@@ -93,7 +95,7 @@ impl NetstatParser {
                 && phrase.system == Some(System::Bsd)
                 && std::mem::replace(&mut self.saw_headless_overflow, true)
             {
-                return Parsed::Damaged(
+                return ParsedLine::Damaged(
                     "with no heading, this count may be another protocol's, and was left out; \
                      use `netstat -s -p udp`",
                 );
@@ -109,9 +111,9 @@ impl NetstatParser {
                     is_mention: found.start != margin || runs_on,
                 });
             }
-            (*system, parsed, at) = (phrase.system.unwrap_or(*system), Parsed::Yes, found.end);
+            (*system, parsed, at) = (phrase.system.unwrap_or(*system), ParsedLine::Yes, found.end);
         }
-        let is_other = matches!(parsed, Parsed::No) && self.sections_seen == sections_before;
+        let is_other = matches!(parsed, ParsedLine::No) && self.sections_seen == sections_before;
         if is_other && command(line, "netstat").is_some() {
             self.section = None;
         }
@@ -125,7 +127,7 @@ impl NetstatParser {
             Some(section) if PROTOCOLS.contains(&&*section.protocol) => {
                 section.protocol == phrase.section
             }
-            // No other system has Linux's phrases, so this heading is part of a note.
+            // No other system has Linux's phrases, so this heading is part of an annotation.
             Some(_) => phrase.system == Some(System::Linux),
             None => phrase.system.is_some(),
         };
@@ -171,7 +173,7 @@ impl NetstatParser {
             is_known
                 && (is_for("for ipv4") || is_for("for ipv6") || protocol.contains('v') || is_alone)
         } else if is_numeric(at + 1) && is_numeric(at + 2) && is_known && runs_on {
-            // A row of /proc/net/snmp, whose line of names passed for a heading.
+            // This is a row of /proc/net/snmp, whose line of names passed for a heading.
             self.section = None;
             false
         } else if is_numeric(at + 1) && !name.gap.contains(['<', '#', '(']) {
@@ -202,7 +204,7 @@ impl NetstatParser {
     }
 }
 
-/// A phrase with its count, from the token `start` to the one before `end`.
+/// A phrase with its count. It spans the tokens `start..end`.
 struct Found<'a> {
     phrase: &'static Phrase,
     count: &'a str,

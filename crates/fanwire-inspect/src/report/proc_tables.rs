@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::Parsed;
+use super::ParsedLine;
 use super::text::{Token, row};
 use crate::evidence::{CounterSeries, Evidence, Socket};
 
@@ -11,19 +11,24 @@ const ONE_DATAGRAM: u64 = 2304;
 
 #[derive(Debug, Default)]
 pub(super) struct ProcTableParser {
-    /// Older kernels do not number the rows of `softnet_stat`.
+    /// The CPU of the next row of `softnet_stat`, as older kernels do not number the rows.
     next_cpu: u64,
     /// The interface whose groups follow.
     igmp_device: Option<String>,
 }
 
 impl ProcTableParser {
-    pub fn read(&mut self, line: &str, tokens: &[Token<'_>], evidence: &mut Evidence) -> Parsed {
+    pub fn read(
+        &mut self,
+        line: &str,
+        tokens: &[Token<'_>],
+        evidence: &mut Evidence,
+    ) -> ParsedLine {
         let cpu = std::mem::take(&mut self.next_cpu);
         let has = |heading| tokens.iter().any(|token| token.text == heading);
         if has("local_address") && has("drops") {
             evidence.sockets.get_or_insert_default();
-            return Parsed::Yes;
+            return ParsedLine::Yes;
         }
         let mut tails = (0..tokens.len()).map(|start| &tokens[start..]);
         let read = |tail| {
@@ -36,7 +41,7 @@ impl ProcTableParser {
         tails.find_map(read).into()
     }
 
-    /// `2 eth0 : 1 V3`, from the end of the name on.
+    /// Reads a line such as `2 eth0 : 1 V3`, from the end of the interface's name on.
     fn igmp_device(
         &mut self,
         line: &str,
@@ -68,7 +73,7 @@ fn interface_ending_in<'a>(last: &Token<'_>, line: &'a str) -> Option<&'a str> {
     Some(name.trim_start_matches(|c: char| !c.is_alphanumeric()))
 }
 
-/// Eight hexadecimal digits.
+/// Reads eight hexadecimal digits.
 fn word(text: &str) -> Option<u32> {
     u32::from_str_radix(text, 16).ok().filter(|_| text.len() == 8)
 }
@@ -83,7 +88,7 @@ fn backlog(cells: &[Token<'_>], position: u64, evidence: &mut Evidence) -> Optio
     Some(())
 }
 
-/// A row from its local address on. A colon parts two tokens.
+/// Reads a socket's row, from its local address on. A colon separates two tokens.
 fn socket(cells: &[Token<'_>], evidence: &mut Evidence) -> Option<()> {
     let (cells, after) = cells.split_first_chunk::<16>()?;
     let [ip, port, remote, _, _, _, queued, _, _, _, _, _, inode, _, _, drops] = cells;

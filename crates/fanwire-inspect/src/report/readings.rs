@@ -11,14 +11,14 @@ use crate::evidence::{Counter, Evidence};
 pub(super) struct Reading {
     pub counter: Counter,
     pub value: u64,
-    /// The number of the heading that it stands under, if any.
+    /// The number of the heading that the reading stands under, if any.
     pub section: Option<usize>,
-    /// Whether it stands among other words, where the tool would not have put it.
+    /// Whether the reading stands among other words, where the tool would not have put it.
     pub is_mention: bool,
 }
 
-/// Counts each reading in order, but no mention of a value that the tool printed, nor one under a
-/// heading that has its counter already.
+/// Records the readings in order. A mention is left out if the tool itself printed that value, or
+/// if its section has that counter already.
 pub(super) fn record(readings: &[Reading], evidence: &mut Evidence) {
     let printed = readings.iter().filter(|reading| !reading.is_mention);
     let values: BTreeSet<_> = printed.clone().map(|it| (it.counter, it.value)).collect();

@@ -2,7 +2,7 @@
 
 use super::readings::Reading;
 use super::text::{Token, number, row};
-use super::{NOT_A_COUNT, Parsed};
+use super::{NOT_A_COUNT, ParsedLine};
 use crate::evidence::Counter;
 use crate::evidence::Counter::*;
 use crate::evidence::Family;
@@ -14,7 +14,8 @@ pub(super) struct SnmpParser {
     /// The last line of column names, each with its protocol before it.
     columns: Vec<String>,
     in_solaris_ipv6: bool,
-    /// `nstat` leaves out the counters that are zero, but so does a `grep` of it.
+    /// Whether `nstat`'s heading was seen. Only then is a missing counter zero: `nstat` leaves out
+    /// the zeros, but a `grep` of it leaves out more.
     saw_nstat_heading: bool,
     saw_whole_nstat: bool,
 }
@@ -25,8 +26,8 @@ impl SnmpParser {
         tokens: &[Token<'_>],
         readings: &mut Vec<Reading>,
         system: &mut System,
-    ) -> Parsed {
-        let mut parsed = Parsed::No;
+    ) -> ParsedLine {
+        let mut parsed = ParsedLine::No;
         let first_of_line = readings.len();
         for (at, name) in tokens.iter().enumerate() {
             let after = &tokens[at + 1..];
@@ -50,32 +51,38 @@ impl SnmpParser {
                 continue;
             };
             let Some(value) = number(count.text) else { return NOT_A_COUNT };
-            // A note may give an earlier value of its line's counter.
+            // An annotation may give an earlier value of its line's counter, so only the first
+            // counts.
             if readings[first_of_line..].iter().all(|reading| reading.counter != counter) {
                 let is_mention = at > 0 && of_solaris.is_none();
                 readings.push(Reading { counter, value, section: None, is_mention });
             }
             *system = of_solaris.map_or(*system, |_| System::Solaris);
-            parsed = Parsed::Yes;
+            parsed = ParsedLine::Yes;
         }
         parsed
     }
 
     /// A line of `/proc/net/snmp` or `/proc/net/netstat`, with either names or counts.
-    fn row(&mut self, protocol: &str, cells: &[Token<'_>], readings: &mut Vec<Reading>) -> Parsed {
+    fn row(
+        &mut self,
+        protocol: &str,
+        cells: &[Token<'_>],
+        readings: &mut Vec<Reading>,
+    ) -> ParsedLine {
         let counts: Vec<_> = row(cells).take_while(|cell| cell.is_numeric()).collect();
         if counts.is_empty() {
             let names = row(cells).map(|cell| cell.text);
             let names = names.take_while(|name| name.starts_with(char::is_uppercase));
             self.columns = names.map(|name| format!("{protocol}{name}")).collect();
-            return Parsed::No;
+            return ParsedLine::No;
         }
         let is_named = self.columns.first().is_some_and(|name| name.starts_with(protocol));
         if counts.len() == 1 && !is_named {
-            return Parsed::No;
+            return ParsedLine::No;
         }
         if self.columns.len() != counts.len() || !is_named {
-            return Parsed::Damaged(
+            return ParsedLine::Damaged(
                 "these counts do not match a line of names before them; \
                  save the file again without wrapping or cutting its lines",
             );
@@ -85,7 +92,7 @@ impl SnmpParser {
                 readings.push(Reading { counter, value, section: None, is_mention: false });
             }
         }
-        Parsed::Yes
+        ParsedLine::Yes
     }
 
     pub fn finish(self, evidence: &mut Evidence) {

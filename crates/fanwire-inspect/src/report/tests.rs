@@ -26,7 +26,7 @@ IpExt:
 ";
 
 fn evaluated(files: &[&[u8]], setup: &Setup) -> Vec<Check> {
-    let mut report = Report::default();
+    let mut report = HostReport::default();
     files.iter().for_each(|file| drop(report.add(file).unwrap()));
     report.evaluate(setup).unwrap()
 }
@@ -156,7 +156,7 @@ fn a_counter_is_read_whatever_stands_round_it() {
             for chosen in report.lines() {
                 let one = |line| if line == chosen { decorated(line) } else { format!("{line}\n") };
                 let one: String = report.lines().map(one).collect();
-                // Only a heading's margin shows where the next, unknown one would stand.
+                // Only a heading's margin shows where the next, unknown heading would stand.
                 if !matches!(chosen, "udp:" | "ddp:") || before.is_empty() {
                     assert_eq!(findings(&one), expected, "{one}");
                 }
@@ -191,7 +191,7 @@ fn a_remark_needs_no_mark_and_a_mention_is_no_second_reading() {
 fn a_count_that_cannot_be_read_is_remarked_on() {
     for line in ["1.310 packet receive errors", "12k packet receive errors", "UdpInErrors 1,31 0.0"]
     {
-        let error = Report::default().add(line.as_bytes()).unwrap_err().to_string();
+        let error = HostReport::default().add(line.as_bytes()).unwrap_err().to_string();
         assert!(error.starts_with("line 1: this count is not a whole number"), "{error}");
     }
 }
@@ -231,7 +231,7 @@ fn a_grep_is_read_where_its_lines_are_unambiguous() {
     assert_eq!(reading("rx-usecs: 50\nrx-usecs-irq: 0", "coalescing"), (Warn, json!(50)));
     assert_eq!(reading("  rx_missed_errors: 8", "nic-drops"), (Warn, json!(8)));
     let bsd = b"6 dropped due to full socket buffers\n9 dropped due to full socket buffers\n";
-    assert!(Report::default().add(bsd).unwrap()[0].starts_with("line 2: with no heading"));
+    assert!(HostReport::default().add(bsd).unwrap()[0].starts_with("line 2: with no heading"));
     assert_eq!(reading(bsd, "udp-drops"), (Warn, json!(6)));
 }
 
@@ -245,7 +245,7 @@ fn snmp_columns_go_by_name_and_two_files_make_one_share() {
     let both = evaluated(&[snmp.as_bytes(), netstat], &Setup::default());
     assert_eq!(both.last().unwrap().value, 0.25);
 
-    let wrapped = Report::default().add(b"Udp: NoPorts InErrors\nRcvbufErrors\nUdp: 1 2 3\n");
+    let wrapped = HostReport::default().add(b"Udp: NoPorts InErrors\nRcvbufErrors\nUdp: 1 2 3\n");
     assert!(wrapped.unwrap_err().to_string().starts_with("line 3: these counts do not match"));
 }
 
@@ -386,9 +386,12 @@ fn a_limit_too_small_for_the_rate_fails() {
 #[test]
 fn other_text_is_refused() {
     for text in ["Dear Sir,\n5 packets received\nx = 3\nRX: on\n", "udp:\n", "{\"a\": 1}"] {
-        assert!(matches!(Report::default().add(text.as_bytes()), Err(ReportError::Unrecognised)));
+        assert!(matches!(
+            HostReport::default().add(text.as_bytes()),
+            Err(ReportError::Unrecognised)
+        ));
     }
-    assert!(matches!(Report::default().add(b" \n"), Err(ReportError::Empty)));
+    assert!(matches!(HostReport::default().add(b" \n"), Err(ReportError::Empty)));
 }
 
 proptest! {
@@ -405,7 +408,7 @@ proptest! {
             let at = at.min(bytes.len() - 1);
             bytes.splice(at..=at, text.bytes());
         }
-        let mut report = Report::default();
+        let mut report = HostReport::default();
         let _ = report.add(&bytes);
         let setup = Setup { rate: Some(u64::MAX), ..Setup::default() };
         for check in report.evaluate(&setup).unwrap_or_default() {

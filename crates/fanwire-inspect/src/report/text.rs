@@ -17,7 +17,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, String)> {
 fn clean(line: &str) -> String {
     // A recorded terminal has escape sequences for colours, cursor moves and window titles.
     let line = anstream::adapter::strip_str(line).to_string();
-    // The last two are Markdown's emphasis, which may stand in the middle of an item.
+    // The last two characters are Markdown's emphasis, which may stand in the middle of an item.
     let is_invisible = |c: char| {
         (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{feff}' | '\u{200b}' | '*' | '`')
     };
@@ -75,7 +75,8 @@ pub(super) fn tokens<'a>(line: &'a str, joiners: &str) -> Vec<Token<'a>> {
     spans.iter().zip(next_starts).map(token).collect()
 }
 
-/// The first tokens, for as long as only spaces part them: a row, without a note that follows it.
+/// The first tokens, for as long as only spaces separate them: a row, without any annotation that
+/// follows it.
 pub(super) fn row<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t Token<'a>> {
     let is_in_row = |&(at, _): &(usize, _)| at == 0 || matches!(tokens[at - 1].gap, " " | " -");
     tokens.iter().enumerate().take_while(is_in_row).map(|(_, token)| token)

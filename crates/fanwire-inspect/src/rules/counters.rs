@@ -1,9 +1,9 @@
 //! The kernel's other counts of loss: the backlog, fragments, and TCP's order.
 
-use super::Context;
+use super::RuleContext;
 use crate::Check;
 use crate::check::Fix;
-use crate::check::{Figures, Rule, percentage};
+use crate::check::{Measurements, Rule, percentage};
 use crate::evidence::{Counter, CounterSeries, System};
 
 /// Above this percentage, waiting for stragglers shows in TCP's latency.
@@ -27,13 +27,14 @@ pub(crate) const OUT_OF_ORDER: Rule = Rule {
           The usual cause is loss on the way, which UDP meets too.",
 };
 
-pub(crate) fn backlog(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn backlog(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let cpus = &evidence.backlog;
     let drops = CounterSeries::sum(cpus.values().map(|cpu| cpu.drops))?;
     let squeezes = CounterSeries::sum(cpus.values().map(|cpu| cpu.squeezes))?.value;
     let (worst, most) = cpus.iter().max_by_key(|(_, cpu)| cpu.drops.value)?;
     let measured = format!("{} drops and {squeezes} squeezes on {} CPUs", drops.value, cpus.len());
-    // Never a failure: the counts cover every protocol, and every container of the machine.
+    // This is never a failure, because the counts cover every protocol and every container of the
+    // machine.
     let check = if drops.value == 0 {
         BACKLOG.ok(0, measured)
     } else {
@@ -45,10 +46,10 @@ pub(crate) fn backlog(Context { evidence, .. }: Context<'_>) -> Option<Check> {
         BACKLOG.warn(drops.value, measured, fix)
     };
     let drops_by_cpu = cpus.values().map(|cpu| cpu.drops.value).collect();
-    Some(check.with(Figures::BacklogDrops { drops_by_cpu, squeezes, rise: drops.rise }))
+    Some(check.with(Measurements::BacklogDrops { drops_by_cpu, squeezes, rise: drops.rise }))
 }
 
-pub(crate) fn fragments(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn fragments(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let dropped = evidence.counter(Counter::FragmentsDropped)?;
     let measured = format!("{} fragments dropped", dropped.value);
     if dropped.value == 0 {
@@ -65,7 +66,7 @@ pub(crate) fn fragments(Context { evidence, .. }: Context<'_>) -> Option<Check> 
     Some(FRAGMENTS.warn(dropped.value, format_args!("{measured}; {}", dropped.trend()), fix))
 }
 
-pub(crate) fn out_of_order(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn out_of_order(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let count = |counter| evidence.counter(counter).map(|series| series.value);
     let (late, all) = (count(Counter::TcpOutOfOrder), count(Counter::TcpReceived));
     let check = match (late, all) {
@@ -83,7 +84,7 @@ pub(crate) fn out_of_order(Context { evidence, .. }: Context<'_>) -> Option<Chec
             .unknown(format_args!("{late} of {all} cannot be; a counter has wrapped around")),
         (Some(late), Some(all)) => share_out_of_order(late, all),
     };
-    Some(check.with(Figures::TcpOutOfOrder { out_of_order: late, received: all }))
+    Some(check.with(Measurements::TcpOutOfOrder { out_of_order: late, received: all }))
 }
 
 fn share_out_of_order(late: u64, all: u64) -> Check {

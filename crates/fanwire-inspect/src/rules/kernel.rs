@@ -1,9 +1,9 @@
 //! The network stack's settings.
 
-use super::Context;
+use super::RuleContext;
 use crate::Check;
-use crate::check::{Figures, Rule};
 use crate::check::{Fix, sysctl_name};
+use crate::check::{Measurements, Rule};
 use crate::evidence::{Counter, Evidence};
 
 const STOCK_JOINS: u64 = 20;
@@ -44,7 +44,7 @@ pub(crate) const SLOW_START: Rule = Rule {
           round trips. It matters only to the TCP transport.",
 };
 
-pub(crate) fn joins(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn joins(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let allowed = evidence.sysctl("net/ipv4/igmp_max_memberships")?;
     let room = evidence.sysctl("net/core/optmem_max").map_or(allowed, |bytes| bytes / BYTES_A_JOIN);
     let limit = allowed.min(room);
@@ -60,8 +60,8 @@ pub(crate) fn joins(Context { evidence, .. }: Context<'_>) -> Option<Check> {
     Some(JOINS.fault(limit < 2, limit, measured, fix))
 }
 
-/// The interface in question, or else each that the evidence has this setting for.
-fn interfaces<'a>(context: Context<'a>, folder: &str, file: &str) -> Vec<&'a str> {
+/// The interface in question, or else each interface for which the evidence has this setting.
+fn interfaces<'a>(context: RuleContext<'a>, folder: &str, file: &str) -> Vec<&'a str> {
     let name_in = |path: &'a String| {
         let name = path.strip_prefix("/proc/sys/net/ipv4/")?.strip_prefix(folder)?;
         Some(name.strip_suffix(file)?.trim_matches('/'))
@@ -70,12 +70,14 @@ fn interfaces<'a>(context: Context<'a>, folder: &str, file: &str) -> Vec<&'a str
     named.filter(|name| context.interface.is_none_or(|wanted| wanted == *name)).collect()
 }
 
-pub(crate) fn reverse_path(context @ Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn reverse_path(
+    context @ RuleContext { evidence, .. }: RuleContext<'_>,
+) -> Option<Check> {
     let dropped = evidence.counter(Counter::ReversePathDrops);
     let names = interfaces(context, "conf/", "/rp_filter");
     let own = |name| evidence.sysctl(&format!("net/ipv4/conf/{name}/rp_filter"));
     let modes = names.iter().filter(|name| **name != "default").filter_map(|name| {
-        // One value that is on decides; for "off", both must be known.
+        // Either value turns the filter on. To say that it is off, both must be known.
         let on = own(*name).filter(|mode| *mode > 0);
         Some((evidence.reverse_path_mode(name).or(on)?, *name))
     });
@@ -113,10 +115,10 @@ pub(crate) fn reverse_path(context @ Context { evidence, .. }: Context<'_>) -> O
     };
     let (count, rise) =
         (dropped.map(|series| series.value), dropped.and_then(|series| series.rise));
-    Some(check.with(Figures::RpFilter { dropped: count, rise }))
+    Some(check.with(Measurements::RpFilter { dropped: count, rise }))
 }
 
-pub(crate) fn ttl(Context { evidence, setup, .. }: Context<'_>) -> Check {
+pub(crate) fn ttl(RuleContext { evidence, setup, .. }: RuleContext<'_>) -> Check {
     let (multicast, unicast) = (setup.ttl, evidence.sysctl("net/ipv4/ip_default_ttl"));
     let measured = format!("Fanwire's multicast leaves with a TTL of {multicast}");
     match (multicast, unicast) {
@@ -130,7 +132,7 @@ pub(crate) fn ttl(Context { evidence, setup, .. }: Context<'_>) -> Check {
     }
 }
 
-pub(crate) fn arp(context @ Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn arp(context @ RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let names = interfaces(context, "neigh/", "/gc_stale_time");
     let lives = names.iter().filter_map(|name| Some((neighbour_life(evidence, name)?, *name)));
     let (life, name) =
@@ -144,13 +146,14 @@ pub(crate) fn arp(context @ Context { evidence, .. }: Context<'_>) -> Option<Che
     Some(ARP.warn(life, measured, fix))
 }
 
-/// An entry is not collected while it counts as reachable.
+/// How long a neighbour entry lasts. The kernel does not collect an entry while it counts as
+/// reachable.
 fn neighbour_life(evidence: &Evidence, interface: &str) -> Option<u64> {
     let read = |file| evidence.sysctl(&format!("net/ipv4/neigh/{interface}/{file}"));
     Some(read("gc_stale_time")?.max(read("base_reachable_time_ms").unwrap_or(0) / 2000))
 }
 
-pub(crate) fn slow_start(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn slow_start(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     Some(match evidence.sysctl("net/ipv4/tcp_slow_start_after_idle")? {
         0 => SLOW_START.ok(0, "TCP keeps its window through a lull"),
         on => SLOW_START.warn(

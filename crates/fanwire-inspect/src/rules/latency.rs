@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Context, matches};
+use super::{RuleContext, matches};
 use crate::Check;
 use crate::check::Fix;
 use crate::check::Rule;
@@ -43,7 +43,7 @@ pub(crate) const ISOLATION: Rule = Rule {
           It matters only where the tail of the latency does.",
 };
 
-pub(crate) fn clock(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn clock(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let current = evidence.tunable(CURRENT_CLOCK)?;
     let measured = format!("the clock source is {current}");
     if FAST_CLOCKS.contains(&current) {
@@ -59,7 +59,7 @@ pub(crate) fn clock(Context { evidence, .. }: Context<'_>) -> Option<Check> {
     Some(CLOCK.warn(current, measured, fix))
 }
 
-pub(crate) fn governor(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn governor(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let governors = evidence.tunables.iter().filter(|(path, _)| matches(GOVERNORS, path));
     let governors: BTreeSet<_> = governors.map(|(_, governor)| governor.as_str()).collect();
     let all = Vec::from_iter(governors).join(", ");
@@ -74,7 +74,7 @@ pub(crate) fn governor(Context { evidence, .. }: Context<'_>) -> Option<Check> {
     }
 }
 
-pub(crate) fn isolation(Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn isolation(RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let cores = evidence.tunable(ISOLATED)?;
     if !cores.is_empty() {
         return Some(ISOLATION.ok(cores, format_args!("these cores are isolated: {cores}")));

@@ -1,5 +1,5 @@
-//! From evidence to findings. A check gives `None` when the evidence does not touch it: a report
-//! then leaves it out, and a host calls it unknown.
+//! The rules that make checks of evidence. They do no I/O. A rule returns `None` when the evidence
+//! does not bear on it: a report then leaves the check out, and a host calls it unknown.
 
 mod card;
 mod counters;
@@ -8,7 +8,7 @@ mod latency;
 mod sockets;
 
 use crate::check::Rule;
-use crate::evidence::{Card, Evidence, Query};
+use crate::evidence::{Card, EthtoolQuery, Evidence};
 use crate::{Check, Setup};
 
 pub(crate) use card::{MULTICAST, memberships};
@@ -45,14 +45,14 @@ fn matches(tunable: &str, path: &str) -> bool {
 
 /// What a check of the whole host looks at.
 #[derive(Clone, Copy)]
-struct Context<'a> {
+struct RuleContext<'a> {
     evidence: &'a Evidence,
     setup: &'a Setup,
     /// The interface in question, if there is one.
     interface: Option<&'a str>,
 }
 
-type Evaluate = fn(Context<'_>) -> Option<Check>;
+type Evaluate = fn(RuleContext<'_>) -> Option<Check>;
 
 const TRAFFIC_RULES: [(Rule, Evaluate); 4] = [
     (sockets::BUFFER, sockets::buffer),
@@ -74,7 +74,7 @@ const KERNEL_RULES: [(Rule, Evaluate); 8] = [
 
 /// Every check that evidence can decide, for a host and one of its interfaces.
 pub(crate) fn host(evidence: &Evidence, setup: &Setup, interface: &str) -> Vec<Check> {
-    let context = Context { evidence, setup, interface: Some(interface) };
+    let context = RuleContext { evidence, setup, interface: Some(interface) };
     let decide = |(rule, evaluate): (Rule, Evaluate)| {
         evaluate(context).unwrap_or_else(|| rule.unknown("this kernel or sandbox does not show it"))
     };
@@ -88,13 +88,13 @@ pub(crate) fn host(evidence: &Evidence, setup: &Setup, interface: &str) -> Vec<C
 }
 
 pub(crate) fn report(evidence: &Evidence, setup: &Setup) -> Vec<Check> {
-    let context = Context { evidence, setup, interface: None };
+    let context = RuleContext { evidence, setup, interface: None };
     let mut checks: Vec<_> =
         TRAFFIC_RULES.iter().filter_map(|(_, evaluate)| evaluate(context)).collect();
     for (name, card) in &evidence.cards {
         checks.extend(card::all(name, card, setup));
         checks.extend(card.groups.as_ref().map(|groups| memberships(name, groups)));
-        checks.extend(card.errors.get(&Query::Unnamed).map(|reason| card::refused(reason)));
+        checks.extend(card.errors.get(&EthtoolQuery::Unnamed).map(|reason| card::refused(reason)));
     }
     checks.extend(KERNEL_RULES.iter().filter_map(|(_, evaluate)| evaluate(context)));
     checks.extend(evidence.sysctl("net/ipv4/ip_default_ttl").map(|_| kernel::ttl(context)));

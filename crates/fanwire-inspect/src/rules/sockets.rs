@@ -5,15 +5,15 @@ use std::fmt::Write as _;
 
 use fanwire_proto::limits::IP_AND_UDP_HEADERS;
 
-use super::Context;
+use super::RuleContext;
 use crate::check::Fix;
-use crate::check::{DroppingSocket, Figures, Rule};
+use crate::check::{DroppingSocket, Measurements, Rule};
 use crate::evidence::{Counter, CounterSeries, Evidence, Socket, System};
-use crate::plan::buffer::{Flow, LARGEST};
+use crate::plan::buffer::{DatagramFlow, LARGEST};
 use crate::setup::ETHERNET_MTU;
 use crate::{Check, Setup};
 
-/// The most sockets that a finding names in words, and lists in its details.
+/// The most sockets that a check names in words, and that it lists in its details.
 const NAMED: usize = 3;
 const LISTED: usize = 100;
 
@@ -29,12 +29,12 @@ pub(crate) const DROPS: Rule = Rule {
           commonest loss. Each costs a repair, and everything behind it waits.",
 };
 
-fn flow(setup: &Setup) -> Option<Flow> {
+fn flow(setup: &Setup) -> Option<DatagramFlow> {
     let datagram = (setup.packet_size(ETHERNET_MTU) - IP_AND_UDP_HEADERS as u32).into();
-    Some(Flow { rate: setup.rate?, datagram })
+    Some(DatagramFlow { rate: setup.rate?, datagram })
 }
 
-pub(crate) fn buffer(Context { evidence, setup, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn buffer(RuleContext { evidence, setup, .. }: RuleContext<'_>) -> Option<Check> {
     let (limit, asked) = (evidence.sysctl("net/core/rmem_max")?, setup.receive_buffer);
     let granted = limit.min(asked);
     let mut measured = format!("nodes ask for {asked} B, and net.core.rmem_max is {limit}");
@@ -61,17 +61,17 @@ pub(crate) fn buffer(Context { evidence, setup, .. }: Context<'_>) -> Option<Che
         true => BUFFER.fault(is_short, limit, measured, fix),
         false => BUFFER.ok(limit, measured),
     };
-    Some(check.with(Figures::SocketBuffer { asked, needed }))
+    Some(check.with(Measurements::SocketBuffer { asked, needed }))
 }
 
-pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<Check> {
+pub(crate) fn drops(context @ RuleContext { evidence, .. }: RuleContext<'_>) -> Option<Check> {
     let errors = evidence.both_families(Counter::UdpErrors);
     let overflows = evidence.both_families(Counter::UdpOverflows);
     let received = evidence.both_families(Counter::UdpReceived).map(|series| series.value);
     let sockets = dropping_sockets(evidence);
     let by_socket = (evidence.sockets.as_ref())
         .map(|_| CounterSeries::sum(sockets.iter().map(|socket| socket.drops)).unwrap_or_default());
-    let figures = |rise| Figures::UdpDrops {
+    let measurements = |rise| Measurements::UdpDrops {
         received,
         receive_errors: errors.map(|series| series.value),
         buffer_overflows: overflows.map(|series| series.value),
@@ -81,7 +81,7 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
     // Linux's receive errors include its overflows, so the two are never added.
     let total = errors.or(overflows).or(by_socket).filter(|_| evidence.system != System::Windows);
     let Some(total) = total else {
-        return uncounted(evidence, errors).map(|check| check.with(figures(None)));
+        return uncounted(evidence, errors).map(|check| check.with(measurements(None)));
     };
 
     let mut measured = match (errors, overflows) {
@@ -94,9 +94,9 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
     if let Some(received) = received {
         let _ = write!(measured, ", and {received} received");
     }
-    let figures = figures(Some(total.rise));
+    let measurements = measurements(Some(total.rise));
     if total.value == 0 {
-        return Some(DROPS.ok(0, measured).with(figures));
+        return Some(DROPS.ok(0, measured).with(measurements));
     }
     let _ = write!(measured, "; {}", total.trend());
     for socket in sockets.iter().take(NAMED) {
@@ -111,7 +111,7 @@ pub(crate) fn drops(context @ Context { evidence, .. }: Context<'_>) -> Option<C
             .run("ip -s -s link"),
         _ => larger_buffers(context, sockets.iter().any(|socket| socket.unread)),
     };
-    Some(DROPS.fault(fails, total.value, measured, fix).with(figures))
+    Some(DROPS.fault(fails, total.value, measured, fix).with(measurements))
 }
 
 fn uncounted(evidence: &Evidence, errors: Option<CounterSeries>) -> Option<Check> {
@@ -124,7 +124,7 @@ fn uncounted(evidence: &Evidence, errors: Option<CounterSeries>) -> Option<Check
     (!evidence.counters.is_empty()).then(|| DROPS.unknown("UDP's drops are not in this report"))
 }
 
-/// The worst first: those that drop now, then by count.
+/// The sockets that have dropped datagrams: first those that are still dropping, and then by count.
 fn dropping_sockets(evidence: &Evidence) -> Vec<&Socket> {
     let sockets = evidence.sockets.iter().flat_map(|sockets| sockets.values());
     let mut sockets: Vec<_> = sockets.filter(|socket| socket.drops.value > 0).collect();
@@ -150,7 +150,7 @@ fn listed(socket: &Socket) -> DroppingSocket {
     DroppingSocket { address, drops: drops.value, rise: drops.rise, queued, program, pid }
 }
 
-fn larger_buffers(Context { evidence, setup, .. }: Context<'_>, is_unread: bool) -> Fix {
+fn larger_buffers(RuleContext { evidence, setup, .. }: RuleContext<'_>, is_unread: bool) -> Fix {
     const SIZE: u64 = 8 << 20;
     let mut fix = Fix::new();
     if is_unread {

@@ -1,4 +1,4 @@
-//! The leading halves over raw UDP.
+//! The clients, `ping` and `send`, over raw UDP.
 
 use std::time::Duration;
 use std::{array, thread};
@@ -8,14 +8,14 @@ use fanwire_sys::{ReceiveBatch, monotonic_ns};
 
 use super::endpoint::RawEndpoint;
 use crate::pubsub::client::Client;
-use crate::pubsub::in_flight::InFlight;
+use crate::pubsub::in_flight::PingWindow;
 use crate::pubsub::overlapped::{self, PingTransport};
 use crate::pubsub::payload::Payload;
 use crate::pubsub::raw_setup::{RawRoute, RawSetup};
 use crate::pubsub::workload::Pairing;
 use crate::schedule::Schedule;
 use crate::wait::MAX_SLEEP;
-use crate::{Options, Result, RoundTrips, StreamResult, WaitMode, Workload};
+use crate::{Result, RoundTrips, RunOptions, StreamResult, WaitMode, Workload};
 
 /// Flat out, the datagrams offered to the kernel at once: one segmentation bundle.
 const BURST: usize = 64;
@@ -23,7 +23,7 @@ const BURST: usize = 64;
 /// As [`ping_overlapped`](crate::ping_overlapped); an `in_flight` of 1 is serial.
 pub fn ping(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     workload: Workload,
     in_flight: usize,
     setup: &RawSetup,
@@ -40,7 +40,7 @@ pub fn ping(
 /// overrun its receivers.
 pub fn send(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     workload: Workload,
     receivers: usize,
     setup: &RawSetup,
@@ -58,7 +58,7 @@ pub fn send(
 
 fn connect<'a>(
     node: &'a Node,
-    options: &'a Options<'a>,
+    options: &'a RunOptions<'a>,
     workload: Workload,
     pairing: Pairing,
     wanted: usize,
@@ -143,7 +143,7 @@ impl PingTransport for RawTransport<'_> {
         &mut self,
         client: &mut Client<'_>,
         wait: Duration,
-        window: &mut InFlight,
+        window: &mut PingWindow,
     ) -> Result<()> {
         window.expect_silent_losses();
         let echoes = self.port.receive(&mut self.batch, wait)?;

@@ -1,4 +1,4 @@
-//! One half's sockets.
+//! The bare sockets of a client or a server.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -11,14 +11,15 @@ use fanwire_sys::{Batching, Interface, PollSet, ReceiveBatch, SocketOptions, Udp
 
 use crate::pubsub::raw_setup::RawSetup;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Error, Options, Result, WaitMode};
+use crate::{Error, Result, RunOptions, WaitMode};
 
 /// The most that a node's `mtu = auto` allows.
 const USUAL_MTU: usize = 1500;
 
-/// A half multicasts to its direction's group, at the number of its own port.
+/// With multicast, an endpoint sends to its direction's group, at the same port number as its own
+/// socket.
 pub(super) struct RawEndpoint<'a> {
-    options: &'a Options<'a>,
+    options: &'a RunOptions<'a>,
     setup: RawSetup,
     interface: Interface,
     own: UdpSocket,
@@ -35,7 +36,7 @@ impl<'a> RawEndpoint<'a> {
     /// Opens a port on the node's interface, for messages of `size` bytes.
     pub fn open(
         node: &Node,
-        options: &'a Options<'a>,
+        options: &'a RunOptions<'a>,
         setup: &RawSetup,
         size: usize,
     ) -> Result<RawEndpoint<'a>> {
@@ -139,7 +140,8 @@ impl<'a> RawEndpoint<'a> {
     }
 }
 
-/// News that an earlier datagram found no listener. The nodes will say if the other half has left.
+/// Whether the error only says that an earlier datagram found no listener. That is ignored, because
+/// the nodes report a partner that has left.
 fn is_port_unreachable(error: &io::Error) -> bool {
     error.kind() == ErrorKind::ConnectionRefused
 }

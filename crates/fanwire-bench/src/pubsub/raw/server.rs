@@ -1,4 +1,4 @@
-//! The following halves over raw UDP.
+//! The servers, `pong` and `recv`, over raw UDP.
 
 use std::time::Duration;
 
@@ -8,32 +8,34 @@ use fanwire_sys::{ReceiveBatch, boot_id, monotonic_ns};
 use super::endpoint::RawEndpoint;
 use crate::endpoint::{Inbox, Outbox};
 use crate::pubsub::checker::RoundChecker;
-use crate::pubsub::control::{ControlMessage, Plan, Round};
+use crate::pubsub::control::{ControlMessage, Round, RoundPlan};
 use crate::pubsub::raw_setup::RawRoute;
 use crate::wait::{MAX_SLEEP, WaitTimer};
-use crate::{Delivery, Error, Options, Result, WaitMode};
+use crate::{DeliveryStats, Error, Result, RunOptions, WaitMode};
 
-/// For a flat-out stream. A timed message is quicker taken alone.
+/// How many datagrams of a flat-out stream are received at once. A timed message is quicker when it
+/// is received alone.
 const STREAM_SLOTS: usize = 32;
-/// The note that ends a round may overtake its datagrams. They are lost after this much silence.
+/// The `End` message of a round may overtake the round's datagrams. They count as lost after this
+/// much silence.
 const STRAGGLER_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// A leader's first note, which asked for raw UDP.
+/// A client's first control message, which asked for raw UDP.
 pub(crate) struct RawRequest {
     pub client: NodeId,
-    pub plan: Plan,
+    pub plan: RoundPlan,
     pub route: RawRoute,
 }
 
-/// Takes part in the run until its leader ends.
+/// Serves the run until its client ends.
 pub(crate) fn serve(
     node: &Node,
-    options: &Options<'_>,
+    options: &RunOptions<'_>,
     outbox: Outbox<'_>,
     mut inbox: Inbox,
     RawRequest { client, plan, route }: RawRequest,
     echoes: bool,
-) -> Result<Delivery> {
+) -> Result<DeliveryStats> {
     let mut port = RawEndpoint::open(node, options, &route.setup, plan.size)?;
     port.listen(route.client, route.setup.groups.map(|groups| groups.outward))?;
     if echoes {
@@ -44,8 +46,9 @@ pub(crate) fn serve(
     let mut server = RawServer { port, batch, outbox, echoes, current };
     server.answer(ControlMessage::Begin(plan))?;
 
-    // Each turn is long, so patience reads the clock every time.
-    let blocking = Options { idle: WaitMode::Block, ..*options };
+    // Each pass of the loop is long, so the timer must read the clock every time, as it does when
+    // blocking.
+    let blocking = RunOptions { idle: WaitMode::Block, ..*options };
     let mut timer = WaitTimer::new(&blocking);
     loop {
         let is_open = server.current.result.is_none();
@@ -82,11 +85,11 @@ struct RawRound {
     round: Round,
     checker: RoundChecker,
     last_arrival: u64,
-    result: Option<Delivery>,
+    result: Option<DeliveryStats>,
 }
 
 impl RawRound {
-    fn begin(plan: &Plan, echoes: bool) -> RawRound {
+    fn begin(plan: &RoundPlan, echoes: bool) -> RawRound {
         let checker =
             RoundChecker::begin(plan, plan.sent_before, boot_id().filter(|_| !echoes).as_deref());
         RawRound { round: plan.round, checker, last_arrival: monotonic_ns(), result: None }
@@ -94,7 +97,8 @@ impl RawRound {
 }
 
 impl RawServer<'_, '_> {
-    /// Takes datagrams for `span`, or until the round has had `count`. False if none came.
+    /// Takes datagrams for `span`, or until the round has had `count` of them. Returns false if
+    /// none came.
     fn receive_datagrams(&mut self, span: Duration, count: u64) -> Result<bool> {
         let current = &mut self.current;
         let (mut now, before) = (monotonic_ns(), current.checker.passed());
@@ -118,7 +122,7 @@ impl RawServer<'_, '_> {
     fn answer(&mut self, control: ControlMessage) -> Result<()> {
         let answer = match control {
             ControlMessage::Begin(plan) => {
-                // A repeat of this note may come after the round's first datagrams.
+                // A repeated `Begin` may come after the round's first datagrams.
                 if plan.round != self.current.round {
                     self.current = RawRound::begin(&plan, self.echoes);
                 }
@@ -129,7 +133,8 @@ impl RawServer<'_, '_> {
                     && self.receive_datagrams(STRAGGLER_TIMEOUT, sent)?
                 {}
                 let RawRound { checker, last_arrival, result, .. } = &mut self.current;
-                let finish = || Delivery { progress, ..checker.finish_at(sent, *last_arrival) };
+                let finish =
+                    || DeliveryStats { progress, ..checker.finish_at(sent, *last_arrival) };
                 ControlMessage::report(round, result.get_or_insert_with(finish))
             }
             _ => return Ok(()),

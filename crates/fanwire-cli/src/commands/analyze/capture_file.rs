@@ -15,7 +15,8 @@ use rustix::io::retry_on_intr;
 use crate::common::io::{BlockingFile, Progress, open_input};
 use crate::common::{Failure, interrupt};
 
-/// Ctrl-C reaches the program that writes a pipe too, and it gets this long to write what it holds.
+/// Ctrl-C also reaches the program that writes the pipe, which gets this long to write what it
+/// holds.
 const PIPE_DRAIN_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -80,7 +81,7 @@ fn failure(name: &str, error: OpenError) -> Failure {
     Failure::error(format_args!("cannot read {name}: {error}"))
 }
 
-/// It ends early on Ctrl-C, so that a live capture in a pipe still gets its report.
+/// A reader that ends early on Ctrl-C, so that a live capture in a pipe still gets its report.
 struct CaptureReader<'s> {
     source: &'s CaptureFile,
     progress: Progress,

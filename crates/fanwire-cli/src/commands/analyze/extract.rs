@@ -5,7 +5,7 @@ use fanwire_framing::Framing;
 
 use super::capture_file::CaptureFile;
 use super::phrases::{by_kind, gap_list, some_of};
-use crate::common::io::{EventFormat, EventKind, EventRecord, EventWriter, say};
+use crate::common::io::{EventFormat, EventKind, EventPrinter, PrintedEvent, say};
 use crate::common::text::quantity;
 use crate::common::{Failure, Outcome, interrupt};
 
@@ -24,14 +24,14 @@ pub fn run(
     }
     let stream =
         report.choose(name).map_err(|error| choice_failure(error, name, source, report))?;
-    let mut output = EventWriter::open_in_bulk(EventFormat::choose(framing, false, false)?)?;
+    let mut output = EventPrinter::open_in_bulk(EventFormat::choose(framing, false, false)?)?;
     let topic = &stream.to_string();
     let extracted = fanwire_capture::extract(
         source.capture(output.progress())?,
         options,
         stream,
         |seq, data| {
-            let written = output.write(EventRecord {
+            let written = output.write(PrintedEvent {
                 topic,
                 source: &"",
                 kind: EventKind::Message { seq, data },
@@ -55,7 +55,7 @@ pub fn run(
         say!("its publisher aborted, so they are not its whole input");
     }
     if extracted.missing == 0 {
-        // What followed a cut is unknown, and the caller warns of the cut.
+        // The rest of a capture that is cut off is unknown. The caller prints the warning.
         return Ok(if report.complete && !stream.aborted { Outcome::Done } else { Outcome::Lost });
     }
     let hint = match report.totals.cut_short {
@@ -75,7 +75,7 @@ fn choice_failure(
 ) -> Failure {
     let list = |names: Vec<String>| some_of(names.iter().take(NAMED_STREAMS), names.len() as u64);
     match error {
-        ChoiceError::NoStreams if report.fanwire_sealed > 0 => Failure::error(format_args!(
+        ChoiceError::NoStreams if report.fanwire_encrypted > 0 => Failure::error(format_args!(
             "the Fanwire packets in {source} are sealed; give their key with --key-file"
         )),
         ChoiceError::NoStreams if !report.unopened.is_empty() => Failure::error(format_args!(

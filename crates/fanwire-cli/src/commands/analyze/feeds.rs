@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use fanwire_capture::{Activity, Asker, Group, Lane, MoldSession, Repairs, Times};
+use fanwire_capture::{Activity, Asker, Group, LaneReport, MoldSession, Repairs, Times};
 
 use super::phrases::{gap_list, period, some_of, those_present};
 use crate::common::text::{Page, bit_rate, bytes, grouped, nanoseconds, quantity, rate};
@@ -51,8 +51,8 @@ pub fn session(page: &mut Page, mold: &MoldSession) {
     silences(page, &mold.activity, "");
 }
 
-pub fn lane(page: &mut Page, lane: &Lane) {
-    let kind = if lane.private { "private lane" } else { "lane" };
+pub fn lane(page: &mut Page, lane: &LaneReport) {
+    let kind = if lane.is_control { "private lane" } else { "lane" };
     let name = lane.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let when = period(lane.activity.start_ns, lane.activity.duration_ns);
     page.heading(format_args!("Fanwire {kind} {} of {}{name}, {when}", lane.lane, lane.publisher));
@@ -60,10 +60,10 @@ pub fn lane(page: &mut Page, lane: &Lane) {
         let to = lane.group.map_or("by unicast".into(), |group| format!("to {group}"));
         page.wrapped("path", format_args!("{source} {to}, in domain {}", lane.domain));
     }
-    let uncounted = match (lane.cut_short, lane.sealed) {
+    let uncounted = match (lane.cut_short, lane.encrypted) {
         (0, 0) => String::new(),
         (cut, 0) => format!(", apart from those in {} that a snap length cut", grouped(cut)),
-        (_, sealed) => format!(", apart from those in {} that are sealed", grouped(sealed)),
+        (_, encrypted) => format!(", apart from those in {} that are sealed", grouped(encrypted)),
     };
     let packets = quantity(lane.data_packets, "packet");
     page.wrapped("messages", format_args!("{} in {packets}{uncounted}", grouped(lane.messages)));

@@ -74,7 +74,7 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
 }
 
 impl Args {
-    /// In `--extract FILE`, the flag has taken the file for a name.
+    /// The capture's path. In `--extract FILE`, clap has taken the path for the stream's name.
     fn take_file(&mut self) -> Result<PathBuf, Failure> {
         let file = self.file.take().or_else(|| Some(self.extract.as_mut()?.take()?.into()));
         file.ok_or_else(|| Failure::usage("name the capture: fanwire analyze FILE --extract"))
@@ -113,7 +113,7 @@ pub fn run(mut args: Args) -> Result<Outcome, Failure> {
 
     let outcome = match &args.extract {
         Some(name) => extract::run(&source, &options, &report, name.as_deref(), args.framing),
-        // Ctrl-C is how a live pipe ends, but of a file it leaves a part unread.
+        // Ctrl-C is how a live pipe ends, but it leaves part of a file unread.
         None if interrupt::requested() && source.can_be_read_again() => {
             print_report(&report, &source, &args).map(|()| Outcome::Lost)
         }
@@ -135,7 +135,7 @@ fn print_report(report: &Report, source: &CaptureFile, args: &Args) -> Result<()
     stdout.flush()
 }
 
-/// Passes on whole characters as plain text, so that a long report is never held in memory.
+/// Escapes JSON as it is written, so that a long report is never held in memory.
 struct Escaping<W>(W);
 
 impl<W: Write> Write for Escaping<W> {
@@ -162,7 +162,8 @@ fn report_read_error(report: &Report, source: &CaptureFile) -> Result<(), Failur
     Ok(())
 }
 
-/// Before a long read, and so that swapped arguments cannot overwrite a capture.
+/// Checks the plot's path before a long read, and so that swapped arguments cannot overwrite a
+/// capture.
 fn check_plot_path(path: &Path, source: &CaptureFile) -> Result<(), Failure> {
     let is_svg = path.extension().is_none_or(|extension| extension.eq_ignore_ascii_case("svg"));
     if !is_svg || path == "-" || source.is(path) {

@@ -22,7 +22,7 @@ pub fn by_kind(counts: &[KindCount]) -> String {
     some_of(counts.iter().take(NAMED_KINDS).map(describe), counts.len() as u64)
 }
 
-/// "2 cats, 1 dog", leaving out those of which there are none.
+/// "2 resets, 1 probe", leaving out the counts that are zero.
 pub fn those_present(counts: &[(u64, &str)]) -> Option<String> {
     let present = counts.iter().filter(|(count, _)| *count > 0);
     let parts: Vec<_> = present.map(|(count, noun)| quantity(*count, noun)).collect();

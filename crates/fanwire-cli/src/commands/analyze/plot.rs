@@ -13,7 +13,7 @@ use crate::common::text::quantity;
 
 const MAX_PANELS: usize = 6;
 
-struct Flow<'r> {
+struct PlottedFlow<'r> {
     title: String,
     directions: Vec<String>,
     timeline: &'r Timeline,
@@ -24,7 +24,7 @@ pub fn write(report: &Report, path: &Path) -> Result<(), Failure> {
     let mut flows = flows(report);
     flows.sort_by_cached_key(|flow| Reverse(flow.timeline.packets()));
     let left_out = flows.len().saturating_sub(MAX_PANELS);
-    let panel = |Flow { title, directions, timeline }| {
+    let panel = |PlottedFlow { title, directions, timeline }| {
         let (interval_ns, bars) = timeline.bars();
         BarPanel { title, directions, interval_ns, bars }
     };
@@ -38,8 +38,8 @@ pub fn write(report: &Report, path: &Path) -> Result<(), Failure> {
 }
 
 /// A multicast group is a flow of its own only if it carries no session or lane.
-fn flows(report: &Report) -> Vec<Flow<'_>> {
-    let flow = |title, directions: &[&str], timeline| Flow {
+fn flows(report: &Report) -> Vec<PlottedFlow<'_>> {
+    let flow = |title, directions: &[&str], timeline| PlottedFlow {
         title,
         directions: directions.iter().map(ToString::to_string).collect(),
         timeline,
@@ -55,7 +55,7 @@ fn flows(report: &Report) -> Vec<Flow<'_>> {
         let title = format!("MoldUDP64 \"{}\"{}", mold.session, on(mold.group));
         flows.push(flow(title, &["feed and replies", "requests"], &mold.timeline));
     }
-    for lane in report.lanes.iter().filter(|lane| !lane.private) {
+    for lane in report.lanes.iter().filter(|lane| !lane.is_control) {
         let topic = match &lane.topics[..] {
             [only] => format!(": {}", only.name),
             _ => String::new(),

@@ -1,6 +1,6 @@
 //! A TCP connection, for a person.
 
-use fanwire_capture::{Connection, DirectionStats};
+use fanwire_capture::{DirectionStats, TcpConnection};
 
 use super::phrases::period;
 use crate::common::text::{Page, bytes, grouped, nanoseconds, percent, quantity};
@@ -13,7 +13,7 @@ const ALWAYS: [(&str, Count); 3] = [
     ("pure ACKs", |stats| stats.pure_acks),
 ];
 
-/// Shown when they happened, with what they mean.
+/// The events that are shown if they happened, each with what it means.
 const EVENTS: [(&str, Count, &str); 11] = [
     ("retransmissions", |stats| stats.retransmissions, "repeat bytes that were already captured"),
     ("holes", |stats| stats.holes, "jumps in the sequence numbers"),
@@ -32,7 +32,7 @@ const EVENTS: [(&str, Count, &str); 11] = [
     ("resets", |stats| stats.resets, "refuse or abort the connection"),
 ];
 
-pub fn connection(page: &mut Page, tcp: &Connection) {
+pub fn connection(page: &mut Page, tcp: &TcpConnection) {
     let when = period(tcp.start_ns, tcp.duration_ns);
     page.heading(format_args!("TCP {} (A) to {} (B), {when}", tcp.a, tcp.b));
     page.line("", format_args!("{:>14} {:>14}", "from A", "from B"));

@@ -31,7 +31,7 @@ pub fn describe(report: &Report, name: &str, all: bool, ports: &[u16]) -> String
         |mold| mold.data_packets,
         feeds::session,
     );
-    let lanes = report.lanes.iter().filter(|lane| all || !lane.private);
+    let lanes = report.lanes.iter().filter(|lane| all || !lane.is_control);
     add_section(&mut page, lanes, ("lane", limit), |lane| lane.data_packets, feeds::lane);
     add_section(&mut page, &report.groups, ("group", limit), |group| group.datagrams, feeds::group);
 
@@ -121,7 +121,7 @@ fn summary(page: &mut Page, report: &Report, name: &str) {
     let text = "of a kind that this release cannot read";
     remark("not read", report.fanwire_unknown, "Fanwire packet", text);
     let text = "sealed, of which only data shows its lane and number; open them with --key-file";
-    remark("not read", report.fanwire_sealed, "Fanwire packet", text);
+    remark("not read", report.fanwire_encrypted, "Fanwire packet", text);
     for link in totals.links.iter().filter(|link| link.name.is_none()) {
         let (packets, number) = (quantity(link.packets, "packet"), link.number);
         page.wrapped("not read", format_args!("{packets} of link type {number}, which is unknown"));

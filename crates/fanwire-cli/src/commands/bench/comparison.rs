@@ -22,7 +22,7 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
-    /// Call before measuring, so that a bad path costs no run.
+    /// Checks the path of `--plot`. Call it before measuring, so that a bad path costs no run.
     pub fn plot_file(&self) -> Result<Option<PlotFile>, Failure> {
         self.plot.as_deref().map(PlotFile::check).transpose()
     }

@@ -8,7 +8,8 @@ use crate::common::plot::LogSteps;
 use crate::common::text::{Page, grouped, nanoseconds};
 
 const MOST_ROWS: usize = 14;
-/// The slowest sample in this many goes to one last row, so that it does not squeeze the rest.
+/// The slowest of every so many samples go to one last row, so that they do not squeeze the other
+/// rows.
 const TAIL_ONE_IN: u64 = 1000;
 const BAR_COLUMNS: usize = 28;
 
@@ -55,7 +56,7 @@ impl LatencyRecord {
     }
 }
 
-/// Adds the table under `label`, and the keys `min_ns` to `max_ns` and `samples`.
+/// Adds the table of percentiles under `label`.
 pub fn add_percentiles(page: &mut Page, label: &str, latency: &Latency, samples: u64) {
     let (mut names, mut times, mut unmeasured) = (String::new(), String::new(), None);
     for (percentile, time) in latency.percentiles() {
@@ -72,7 +73,7 @@ pub fn add_percentiles(page: &mut Page, label: &str, latency: &Latency, samples:
     }
 }
 
-/// Adds the bars and the key `histogram`. Adds nothing if there are no samples.
+/// Adds the histogram's bars, unless there are no samples.
 pub fn add_histogram(page: &mut Page, distribution: &Distribution) {
     let Some(Latency { min_ns, max_ns, .. }) = distribution.summary() else { return };
     let body_end = distribution.exceeded_by_one_in(TAIL_ONE_IN).unwrap_or(max_ns);
@@ -91,7 +92,7 @@ pub fn add_histogram(page: &mut Page, distribution: &Distribution) {
     }
 }
 
-/// Points out a needle-thin peak at a round figure, and adds the key `timer_peak_ns`.
+/// Points out a very thin peak at a round period, which suggests a timer.
 pub fn add_timer_spike(page: &mut Page, distribution: &Distribution) {
     let spike = TimerSpike::find(distribution);
     let Some(TimerSpike { at_ns, within_ns, share }) = spike else { return };
@@ -113,7 +114,7 @@ pub fn bar(value: f64, full: f64) -> String {
     format!("{:<BAR_COLUMNS$}", "█".repeat(eighths / 8) + PARTS[eighths % 8])
 }
 
-/// Includes `from_ns`, and not `to_ns`.
+/// A bucket includes `from_ns`, and excludes `to_ns`.
 #[derive(Serialize)]
 pub struct Bucket {
     from_ns: u64,

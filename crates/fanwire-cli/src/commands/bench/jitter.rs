@@ -18,7 +18,7 @@ use crate::common::plot::{LinePlot, Series};
 use crate::common::text::{nanoseconds, quantity};
 use crate::common::{Failure, Outcome, interrupt};
 
-/// More would only take more receivers to crowd.
+/// The default number of cores. More cores would only take more receivers to crowd them.
 const USUAL_CORES: usize = 4;
 const USUAL_RATE: u64 = 1000;
 const SPARKLINE_COLUMNS: usize = 50;
@@ -53,7 +53,7 @@ fn up_to(least: u64, most: u64) -> RangedU64ValueParser<usize> {
 }
 
 impl Args {
-    /// All have one rate, so that they can be compared.
+    /// The cases to run. They all have one rate, so that they can be compared.
     fn cases(&self) -> Result<Vec<JitterCase>, Failure> {
         let available = jitter::available_cores()?;
         let cores = self.cores.unwrap_or(available.min(USUAL_CORES));

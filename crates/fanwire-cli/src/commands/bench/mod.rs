@@ -9,7 +9,7 @@ mod scale;
 mod tcp;
 
 use crate::common::{Failure, Outcome};
-use pubsub::{ClientFlags, Flags, PlotFlag, hide_workload};
+use pubsub::{ClientFlags, PlotFlag, SharedFlags, hide_workload};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ enum Mode {
     },
     /// Echo for a `bench ping --remote`, which chooses the workload
     #[command(mut_args = hide_workload)]
-    Pong(Flags),
+    Pong(SharedFlags),
     /// Measure a one-way stream, flat out or at --rate
     Send {
         /// Stream to N receivers
@@ -48,7 +48,7 @@ enum Mode {
         #[command(flatten)]
         plot: PlotFlag,
         #[command(flatten)]
-        flags: Flags,
+        flags: SharedFlags,
     },
     /// Measure how long receivers wait for a CPU, at each priority
     Jitter(jitter::Args),

@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
     Ok(Outcome::Done)
 }
 
-/// Call before measuring, so that a bad path costs no run.
+/// Checks the plots' paths. Call it before measuring, so that a bad path costs no run.
 fn plot_files(experiment: &Experiment, folder: Option<&Path>) -> Result<Vec<PlotFile>, Failure> {
     let Some(folder) = folder else { return Ok(Vec::new()) };
     fs::create_dir_all(folder).map_err(|error| {

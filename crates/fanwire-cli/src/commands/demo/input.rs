@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fanwire_bench::copy::Feed;
+use fanwire_bench::copy::SyntheticFeed;
 use fanwire_framing::Framing;
 
 use crate::common::Failure;
@@ -11,14 +11,16 @@ use crate::common::io::{Input, Progress};
 const GENERATED_MESSAGES: u64 = 1_000_000;
 
 pub enum DemoInput {
-    Generated { feed: Feed, bytes: u64 },
+    Generated { feed: SyntheticFeed, bytes: u64 },
     File(Input),
 }
 
 impl DemoInput {
     pub fn open(file: Option<&Path>, framing: Framing) -> Result<DemoInput, Failure> {
         match file {
-            None => Ok(DemoInput::Generated { feed: Feed::new(GENERATED_MESSAGES), bytes: 0 }),
+            None => {
+                Ok(DemoInput::Generated { feed: SyntheticFeed::new(GENERATED_MESSAGES), bytes: 0 })
+            }
             Some(_) => Input::open(None, file, framing).map(DemoInput::File),
         }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use fanwire::units::{format_percent, parse_percent};
 use fanwire::{Node, Settings, Transport};
 use fanwire_bench::copy::{CopySender, Original};
-use fanwire_bench::{Delivery, Error, Limit, Options, WaitMode, Workload, process};
+use fanwire_bench::{DeliveryStats, Error, Limit, RunOptions, WaitMode, Workload, process};
 use fanwire_framing::Framing;
 
 use crate::common::io::{Totals, print_result, say};
@@ -22,7 +22,7 @@ use report::DemoResults;
 use subscriber::SubscriberProcess;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const OPTIONS: Options<'static> = Options {
+const OPTIONS: RunOptions<'static> = RunOptions {
     topic: "demo",
     idle: WaitMode::Block,
     timeout: Some(TIMEOUT),
@@ -59,9 +59,10 @@ fn parse_loss(text: &str) -> Result<f64, String> {
     }
 }
 
-/// Not from the environment: whatever that names, a demonstration stays on this host.
+/// The settings of the demonstration's nodes. The environment is ignored, so that a demonstration
+/// stays on this host.
 fn settings(domain: u32) -> Settings {
-    // Subscribers are waited for by number, so nothing needs holding for them.
+    // The publisher waits for a known count of subscribers, so it needs no discovery hold.
     let settings = Settings::new().transport(Transport::Multicast).domain(domain);
     settings.discovery_hold(Duration::ZERO).linger(TIMEOUT)
 }
@@ -153,15 +154,15 @@ fn paced(subscribers: usize) -> Workload {
     }
 }
 
-/// The worst subscriber's figures, or why there are none.
-fn time_paced_stream(domain: u32, subscribers: usize) -> Result<Delivery, String> {
+/// The worst subscriber's latency, or why there is none.
+fn time_paced_stream(domain: u32, subscribers: usize) -> Result<DeliveryStats, String> {
     let stream = || -> Result<_, Error> {
         process::tighten_timers();
         let node = Node::open(settings(domain))?;
         let deliveries = fanwire_bench::send(&node, &OPTIONS, paced(subscribers), subscribers)
             .map(|stream| stream.deliveries);
         node.close_within(Duration::ZERO);
-        Ok(deliveries?.into_values().reduce(Delivery::worst))
+        Ok(deliveries?.into_values().reduce(DeliveryStats::worst))
     };
     stream().map_err(|error| error.to_string())?.ok_or("no subscriber was left".to_owned())
 }

@@ -1,7 +1,7 @@
 //! The result of a demonstration, as text and as JSON.
 
 use fanwire_bench::copy::Original;
-use fanwire_bench::{Delivery, Latency, kept_up};
+use fanwire_bench::{DeliveryStats, Latency, kept_up};
 use serde::Serialize;
 
 use super::subscriber::CopyResult;
@@ -10,9 +10,9 @@ use crate::common::text::{Page, bytes, nanoseconds, quantity, rate, time};
 pub struct DemoResults {
     pub original: Original,
     pub repairs: u64,
-    /// One for each subscriber; `None` if it gave none.
+    /// Each subscriber's result; `None` if it gave none.
     pub copies: Vec<Option<CopyResult>>,
-    pub paced: Result<Delivery, String>,
+    pub paced: Result<DeliveryStats, String>,
     pub loss: f64,
 }
 
@@ -142,13 +142,13 @@ fn add_latency(page: &mut Page, latency: &PacedLatency<'_>) {
 mod tests {
     use std::time::Duration;
 
-    use fanwire_bench::copy::{Fingerprint, Received};
+    use fanwire_bench::copy::{CopyFingerprint, Received};
 
     use super::*;
 
     fn results(digests_received: [&str; 2]) -> DemoResults {
         let fingerprint =
-            |digest: &str| Fingerprint { messages: 1, bytes: 1, digest: digest.into() };
+            |digest: &str| CopyFingerprint { messages: 1, bytes: 1, digest: digest.into() };
         let result = |digest| {
             let received = Received { fingerprint: fingerprint(digest), lost: 0, saw_end: true };
             Some(CopyResult { received, packets_dropped: 0 })

@@ -14,7 +14,7 @@ const TOPICS_AT_ONCE: usize = 4096;
 /// How long to wait for one topic's first view.
 const VIEW_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Listing<'a> {
+pub struct DomainListing<'a> {
     pub domain: u32,
     pub nodes: Vec<&'a NodeInfo>,
     /// These nodes show their beacons and nothing more.
@@ -24,7 +24,7 @@ pub struct Listing<'a> {
     has_agreed_views: bool,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> DomainListing<'a> {
     /// Fetches the views of the topics of the nodes that were `heard`. `None` if the command is
     /// interrupted.
     pub fn gather(
@@ -44,7 +44,7 @@ impl<'a> Listing<'a> {
         }))
     }
 
-    /// In order of name, each with its publisher.
+    /// The topics in order of name, each with its publisher.
     pub fn topics(&self) -> Vec<(&NodeInfo, &TopicInfo)> {
         let mut topics: Vec<_> = (self.nodes.iter())
             .flat_map(|node| node.topics.iter().map(move |topic| (*node, topic)))
@@ -53,12 +53,13 @@ impl<'a> Listing<'a> {
         topics
     }
 
-    /// Each with its publisher.
+    /// The regions, each with its publisher.
     pub fn regions(&self) -> impl Iterator<Item = (&NodeInfo, &RegionInfo)> {
         self.nodes.iter().flat_map(|node| node.regions.iter().map(move |region| (*node, region)))
     }
 
-    /// `None` without etcd, where each node numbers its own views and this command's are all 1.
+    /// The view's number. `None` without etcd, where each node numbers its own views and this
+    /// command's would all be 1.
     pub fn number_of(&self, view: &View) -> Option<u64> {
         self.has_agreed_views.then_some(view.number)
     }

@@ -12,7 +12,7 @@ use fanwire::units::parse_duration;
 use crate::common::io::{print_result, say};
 use crate::common::node::{Hints, ObserverArgs, SEED_TIMEOUT};
 use crate::common::{Failure, Outcome, interrupt};
-use listing::Listing;
+use listing::DomainListing;
 use records::ListingRecord;
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let mut heard = heard?;
         heard.sort_by_key(|peer| (peer.domain, peer.address, peer.id));
         heard.iter_mut().for_each(|peer| peer.patterns.sort());
-        let Some(listing) = Listing::gather(node, hints.domain, &heard)? else {
+        let Some(listing) = DomainListing::gather(node, hints.domain, &heard)? else {
             return Ok(interrupted());
         };
 

@@ -3,21 +3,21 @@
 use fanwire::{NodeId, NodeInfo, View};
 use serde::Serialize;
 
-use super::listing::Listing;
+use super::listing::DomainListing;
 use crate::common::node::NodeIdentity;
 
 #[derive(Serialize)]
 pub struct ListingRecord<'a> {
     domain: u32,
-    nodes: Vec<ListedNode<'a>>,
-    topics: Vec<ListedTopic<'a>>,
-    views: Vec<ListedView<'a>>,
-    regions: Vec<ListedRegion>,
+    nodes: Vec<NodeEntry<'a>>,
+    topics: Vec<TopicEntry<'a>>,
+    views: Vec<ViewEntry<'a>>,
+    regions: Vec<RegionEntry>,
     other_domains: Vec<NodeIdentity<'a>>,
 }
 
 #[derive(Serialize)]
-struct ListedNode<'a> {
+struct NodeEntry<'a> {
     #[serde(flatten)]
     identity: NodeIdentity<'a>,
     patterns: &'a [String],
@@ -25,7 +25,7 @@ struct ListedNode<'a> {
 }
 
 #[derive(Serialize)]
-struct ListedTopic<'a> {
+struct TopicEntry<'a> {
     name: &'a str,
     publisher: String,
     published: u64,
@@ -35,7 +35,7 @@ struct ListedTopic<'a> {
 }
 
 #[derive(Serialize)]
-pub struct ListedView<'a> {
+pub struct ViewEntry<'a> {
     topic: &'a str,
     number: Option<u64>,
     publishers: Vec<String>,
@@ -46,7 +46,7 @@ pub struct ListedView<'a> {
 }
 
 #[derive(Serialize)]
-struct ListedRegion {
+struct RegionEntry {
     publisher: String,
     lane: u32,
     group: Option<String>,
@@ -55,13 +55,13 @@ struct ListedRegion {
 }
 
 impl<'a> ListingRecord<'a> {
-    pub fn new(listing: &'a Listing<'_>) -> Self {
-        let nodes = listing.nodes.iter().map(|&node: &&NodeInfo| ListedNode {
+    pub fn new(listing: &'a DomainListing<'_>) -> Self {
+        let nodes = listing.nodes.iter().map(|&node: &&NodeInfo| NodeEntry {
             identity: node.into(),
             patterns: &node.patterns,
             complete: node.complete,
         });
-        let topics = listing.topics().into_iter().map(|(node, topic)| ListedTopic {
+        let topics = listing.topics().into_iter().map(|(node, topic)| TopicEntry {
             name: &topic.name,
             publisher: node.id.to_string(),
             published: topic.published,
@@ -69,12 +69,12 @@ impl<'a> ListingRecord<'a> {
             subscriber_count: topic.subscriber_count,
             group: topic.group.map(|group| group.to_string()),
         });
-        let views = listing.views.iter().map(|(topic, view)| ListedView {
+        let views = listing.views.iter().map(|(topic, view)| ViewEntry {
             number: listing.number_of(view),
             after_gap: None,
-            ..ListedView::new(topic, view)
+            ..ViewEntry::new(topic, view)
         });
-        let regions = listing.regions().map(|(node, region)| ListedRegion {
+        let regions = listing.regions().map(|(node, region)| RegionEntry {
             publisher: node.id.to_string(),
             lane: region.lane,
             group: region.group.map(|group| group.to_string()),
@@ -92,7 +92,7 @@ impl<'a> ListingRecord<'a> {
     }
 }
 
-impl<'a> ListedView<'a> {
+impl<'a> ViewEntry<'a> {
     pub fn new(topic: &'a str, view: &View) -> Self {
         Self {
             topic,

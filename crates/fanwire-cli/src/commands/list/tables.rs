@@ -2,14 +2,14 @@
 
 use fanwire::NodeId;
 
-use super::listing::Listing;
+use super::listing::DomainListing;
 use crate::common::text::{Column, list_some, plain_table};
 
 /// The most nodes that a cell of a table names.
 const NAMED_NODES: usize = 3;
 
 /// The tables that have any rows, with a blank line between them.
-pub fn describe(listing: &Listing<'_>) -> String {
+pub fn describe(listing: &DomainListing<'_>) -> String {
     let nodes = listing.nodes.iter().map(|node| {
         vec![node.id.to_string(), node.name.clone(), node.pid.to_string(), node.address.to_string()]
     });

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fanwire::{Error, Node, View};
 
-use super::records::ListedView;
+use super::records::ViewEntry;
 use super::tables::list_nodes;
 use crate::common::io::{Stdout, say_ready};
 use crate::common::node::print_notices;
@@ -18,7 +18,7 @@ pub fn run(node: &Node, topic: &str, as_json: bool) -> Result<Outcome, Failure> 
     while !interrupt::requested() && !out.has_no_reader() {
         print_notices(node);
         match views.recv_timeout(interrupt::TICK) {
-            Ok(view) if as_json => out.print(&json::line(&ListedView::new(topic, &view)))?,
+            Ok(view) if as_json => out.print(&json::line(&ViewEntry::new(topic, &view)))?,
             Ok(view) => out.print(&describe(&view))?,
             Err(Error::TimedOut) => {}
             Err(error) => return Err(error.into()),

@@ -12,7 +12,7 @@ use crate::common::io::{BlockingFile, Stdout};
 use crate::common::json::BytesField;
 use crate::common::{Failure, interrupt};
 
-/// A map has at most 512 MiB, and JSON takes at most six bytes for one.
+/// A map has at most 512 MiB, and JSON takes at most six bytes for each byte.
 const MAX_DUMP: u64 = 3 << 30;
 
 #[derive(Serialize)]
@@ -45,7 +45,7 @@ impl<'a> ValueRecord<'a> {
 
 #[derive(Serialize)]
 struct DumpRecord<'a> {
-    /// This comes first, as a plain `load` recognises a JSON dump by its start.
+    /// This key comes first, because a plain `load` recognises a JSON dump by its start.
     entries: Vec<EntryRecord<'a>>,
     name: &'a str,
     status: String,

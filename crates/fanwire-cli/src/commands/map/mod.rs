@@ -92,12 +92,13 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
         let writes = matches!(args.action, Action::Set | Action::Remove | Action::Load);
         let stays = args.action == Action::Watch;
         let (member, tick) = (node.clone(), || print_notices(node));
-        // The map comes back still bound, so that this node is a member until its writes are safe.
+        // The work returns the map, so that this node stays a member until its writes are safe.
         let work = move || {
             let Some(map) = args.join(&member, hints)? else {
                 return Ok((Outcome::TimedOut, None));
             };
-            // A member on this host may be quicker than the seeds. `check_discovery` judges the result.
+            // A member on this host may answer sooner than the seeds. `check_discovery` looks at
+            // the result of this wait.
             if !stays {
                 let _ = member.wait_for_discovery(SEED_TIMEOUT.min(args.timeout));
             }
@@ -129,7 +130,8 @@ fn cut_short() -> Outcome {
     Outcome::Lost
 }
 
-/// What was read or written is no success if the map may have members that could not be looked for.
+/// Downgrades the outcome if discovery failed, because the map may then have members that were
+/// never found.
 fn check_discovery(
     node: &Node,
     map: &Map,
@@ -163,7 +165,7 @@ impl Args {
         Ok(())
     }
 
-    /// `None` if that timed out.
+    /// Joins the map. `None` if that timed out.
     fn join(&self, node: &Node, hints: Hints) -> Result<Option<Map>, Failure> {
         let name = &self.name;
         let binding = Binding::new(name).tombstones(self.tombstones);
@@ -183,7 +185,7 @@ impl Args {
         }
     }
 
-    /// The status, once what a read would lack has had a moment to come.
+    /// The map's status, after a short wait for any updates that it lacks.
     fn await_current(&self, map: &Map) -> Result<Status, Failure> {
         let reads = matches!(self.action, Action::Get | Action::Dump);
         let timeout = if reads { CATCH_UP_TIMEOUT.min(self.timeout) } else { Duration::ZERO };

@@ -43,7 +43,8 @@ pub fn dump(map: &Map, out: &mut Stdout) -> Result<(), Failure> {
     entries.iter().try_for_each(|(key, value)| out.cells(&[key, value]))
 }
 
-/// Whether a file's first line is in UTF-16. The mark does not show it, as a key may begin so.
+/// Whether a file's first line is in UTF-16. A byte order mark is no proof, as a key may begin with
+/// those bytes.
 fn is_utf16(line: &[u8]) -> bool {
     let separators: [&[u8]; 2] = match line {
         [0xFF, 0xFE, _, 0, ..] => [b"\t\0", b" \0"],
@@ -53,8 +54,9 @@ fn is_utf16(line: &[u8]) -> bool {
     !line.contains(&b'\t') || line.chunks(2).any(|unit| separators.contains(&unit))
 }
 
-/// A line with a tab is as `dump` wrote it, and is taken byte for byte. Any other was typed: it
-/// is split at its first space, and what an editor may have added is left out.
+/// Splits a line into a key and a value. A line with a tab is as `dump` wrote it, and is taken byte
+/// for byte. Any other line was typed: it is split at its first space, and what an editor may have
+/// added is left out.
 fn split(line: &[u8]) -> Result<Option<Entry<'_>>, &'static str> {
     if let Some(at) = memchr::memchr(b'\t', line) {
         return Ok(Some((&line[..at], &line[at + 1..])));

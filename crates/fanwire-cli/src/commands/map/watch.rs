@@ -42,7 +42,7 @@ pub fn run(map: &Map, json: bool, out: &mut Stdout) -> Result<Outcome, Failure> 
     Ok(outcome)
 }
 
-/// Says so if the change's line would be read as another change.
+/// Whether the change's line would be read as another change. If so, this prints a warning.
 fn is_left_out(change: &Change) -> bool {
     let (key, value) = match change {
         Change::Set { key, value, .. } => (key, &value[..]),

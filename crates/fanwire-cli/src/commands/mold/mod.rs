@@ -11,11 +11,11 @@ use crate::common::{Failure, Outcome};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    command: Command,
+    command: MoldCommand,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {
+enum MoldCommand {
     /// Multicast a message, a file or standard input as one session, and answer requests
     Pub(publish::Args),
     /// Write a session's messages to standard output, asking for those that are missing
@@ -24,7 +24,7 @@ enum Command {
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     match args.command {
-        Command::Pub(args) => publish::run(args),
-        Command::Sub(args) => subscribe::run(args),
+        MoldCommand::Pub(args) => publish::run(args),
+        MoldCommand::Sub(args) => subscribe::run(args),
     }
 }

@@ -61,7 +61,7 @@ pub struct MoldSettings {
 }
 
 impl NetworkArgs {
-    /// The file, then the variables, then these flags and the command's `own`.
+    /// Loads the file, then the variables, then these flags and the command's `own`.
     pub fn load(&self, own: &[(&str, &Option<String>)]) -> Result<MoldSettings, Failure> {
         if self.group.len() > 2 {
             return Err(Failure::usage(

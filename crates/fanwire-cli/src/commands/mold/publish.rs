@@ -141,7 +141,7 @@ struct MoldPublishJob {
 }
 
 impl MoldPublishJob {
-    /// Returns whether it reached the end of the input.
+    /// Publishes the input, and returns whether it reached the end.
     fn run(mut self) -> Result<bool, Failure> {
         let name = self.input.name().to_owned();
         let (mut held, mut published, mut has_reported_error) = (None, 0, false);

@@ -21,7 +21,8 @@ pub fn record<T>(
 }
 
 fn by_name(counters: Counters) -> BTreeMap<String, u64> {
-    // A node's names, so that one script reads the file of any command.
+    // The counters also appear under a node's names, so that one script reads the file of any
+    // command.
     let as_a_node = [
         ("naks_sent", counters.requests_sent),
         ("control_packets_received", counters.requests_received + counters.heartbeats_received),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire::units::{parse_count, parse_duration, parse_size};
-use fanwire_inspect::plan::buffer::{Flow, LARGEST, commands};
+use fanwire_inspect::plan::buffer::{DatagramFlow, LARGEST, commands};
 use fanwire_inspect::plan::time_to_send;
 use serde::Serialize;
 
@@ -53,7 +53,7 @@ struct BufferRecord {
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Outcome, Failure> {
-    let flow = Flow { rate: args.rate, datagram: args.datagram };
+    let flow = DatagramFlow { rate: args.rate, datagram: args.datagram };
     let need = flow.need(args.pause.unwrap_or_default());
     let (size, setting) = args.size.map_or((need.bytes, need.setting), |size| (size, size));
     let (delay, rate) = (time_to_send(size, flow.rate), bit_rate(flow.rate as f64));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanwire::units::{parse_count, parse_duration, parse_percent, parse_size};
-use fanwire_inspect::plan::latency::{Cause, Part, Route, parse_distance, total};
+use fanwire_inspect::plan::latency::{DelayCause, LatencyPath, Part, parse_distance, total};
 use serde::Serialize;
 
 use crate::common::io::print_result;
@@ -73,7 +73,7 @@ struct PartRecord {
 pub fn run(args: Args, json: bool) -> Result<Outcome, Failure> {
     let Args { link: links, distance: distances, stage: stages, size: packet, .. } = args;
     let Args { interrupts, queue, velocity, budget, .. } = args;
-    let route = Route { packet, links, queue, distances, velocity, interrupts, stages };
+    let route = LatencyPath { packet, links, queue, distances, velocity, interrupts, stages };
     let parts = route.parts();
     let (best, worst) = total(&parts);
 
@@ -112,18 +112,18 @@ pub fn run(args: Args, json: bool) -> Result<Outcome, Failure> {
     }
 }
 
-fn describe(route: &Route, part: &Part) -> (&'static str, String) {
+fn describe(route: &LatencyPath, part: &Part) -> (&'static str, String) {
     match &part.cause {
-        Cause::Serialization(rate) => {
+        DelayCause::Serialization(rate) => {
             ("link", format!("{} B at {}", route.packet, bit_rate(*rate as f64)))
         }
-        Cause::Queue(rate) => (
+        DelayCause::Queue(rate) => (
             "queue",
             format!("{} ahead at {}", quantity(route.queue, "packet"), bit_rate(*rate as f64)),
         ),
-        Cause::Distance(metres @ ..1000.0) => ("distance", format!("{metres:.0} m of cable")),
-        Cause::Distance(metres) => ("distance", format!("{:.1} km of cable", metres / 1000.0)),
-        Cause::Interrupt(rate) => ("interrupt", format!("one of {rate} a second")),
-        Cause::Stage(name) => ("stage", name.clone()),
+        DelayCause::Distance(metres @ ..1000.0) => ("distance", format!("{metres:.0} m of cable")),
+        DelayCause::Distance(metres) => ("distance", format!("{:.1} km of cable", metres / 1000.0)),
+        DelayCause::Interrupt(rate) => ("interrupt", format!("one of {rate} a second")),
+        DelayCause::Stage(name) => ("stage", name.clone()),
     }
 }

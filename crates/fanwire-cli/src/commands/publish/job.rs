@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fanwire::{Error, Node, Publisher};
 
-use super::schedule::Schedule;
+use super::schedule::RateSchedule;
 use crate::common::io::{Input, Totals};
 use crate::common::{Failure, interrupt};
 
@@ -61,7 +61,7 @@ impl PublishJob {
     }
 
     fn publish_all(&mut self) -> Result<PublishEnd, Failure> {
-        let mut schedule: Option<Schedule> = None;
+        let mut schedule: Option<RateSchedule> = None;
         let mut published = 0;
         loop {
             let mut waiting_since = None;
@@ -74,7 +74,8 @@ impl PublishJob {
             let Some(message) = self.input.next_message()? else {
                 return Ok(PublishEnd::InputDone);
             };
-            // Asked after the read: a writer that the signal killed may have left half a line.
+            // This is checked after the read, because a writer that the signal killed may have left
+            // half a line.
             if interrupt::requested() {
                 return Ok(PublishEnd::Interrupted);
             }
@@ -96,10 +97,11 @@ impl PublishJob {
             self.totals.set(published, self.input.offset());
 
             if let (Some(rate), None) = (self.rate, &schedule) {
-                // Start the clock when the discovery hold is over, or it would end in a burst.
+                // Start the schedule when the discovery hold is over, or the hold would end in a
+                // burst.
                 self.publisher.flush()?;
                 drain(&self.node)?;
-                schedule = Some(Schedule::after_first(Instant::now(), rate));
+                schedule = Some(RateSchedule::after_first(Instant::now(), rate));
             }
         }
     }

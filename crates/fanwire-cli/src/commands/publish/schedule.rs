@@ -7,20 +7,20 @@ use std::time::{Duration, Instant};
 const DRY_INPUT: Duration = Duration::from_millis(10);
 
 /// Times are counted from the start, so that late wake-ups do not add up to a lower rate.
-pub struct Schedule {
+pub struct RateSchedule {
     start: Instant,
     rate: NonZeroU64,
     since_start: u64,
 }
 
-impl Schedule {
+impl RateSchedule {
     /// A schedule whose first message left at `start`.
     pub fn after_first(start: Instant, rate: NonZeroU64) -> Self {
         Self { start, rate, since_start: 0 }
     }
 
-    /// How long the next message must wait. `reading_since` is when the read that brought it
-    /// began, if it took one.
+    /// How long the next message must wait. If the message had to be read, `reading_since` is when
+    /// that read began.
     pub fn delay_of_next(&mut self, now: Instant, reading_since: Option<Instant>) -> Duration {
         self.since_start += 1;
         let (seconds, rest) = (self.since_start / self.rate, self.since_start % self.rate);
@@ -43,9 +43,9 @@ mod tests {
         Duration::from_millis(count)
     }
 
-    fn ten_a_second() -> (Schedule, Instant) {
+    fn ten_a_second() -> (RateSchedule, Instant) {
         let start = Instant::now();
-        (Schedule::after_first(start, NonZeroU64::new(10).unwrap()), start)
+        (RateSchedule::after_first(start, NonZeroU64::new(10).unwrap()), start)
     }
 
     #[test]

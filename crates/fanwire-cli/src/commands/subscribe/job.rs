@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fanwire::{Error, Event, Subscriber};
 
 use super::streams::StreamTracker;
-use crate::common::io::{EventWriter, Totals};
+use crate::common::io::{EventPrinter, Totals};
 use crate::common::{Failure, interrupt};
 
 /// The most events to take before looking for a reason to stop.
@@ -23,7 +23,7 @@ pub enum SubscribeEnd {
 
 pub struct SubscribeJob {
     pub subscriber: Subscriber,
-    pub output: EventWriter,
+    pub output: EventPrinter,
     pub streams: StreamTracker,
     pub count: u64,
     pub until_end: bool,
@@ -63,7 +63,7 @@ impl SubscribeJob {
             if let Some(failure) = failure {
                 return Err(failure);
             }
-            // The wait tells an interrupt from a node that has failed.
+            // The wait below distinguishes an interrupt from a node that has failed.
             let events = if matches!(polled, Err(Error::Closed)) { 0 } else { polled? };
             if events == 0
                 && let Some(end) = self.wait_for_event()?
@@ -75,7 +75,8 @@ impl SubscribeJob {
     }
 
     fn wait_for_event(&mut self) -> Result<Option<SubscribeEnd>, Failure> {
-        // Asked only of an empty queue: the start of another topic may follow the last end.
+        // This is checked only when the queue is empty, because the start of another topic may
+        // follow the last end.
         if self.until_end && self.streams.have_all_ended() {
             return Ok(Some(SubscribeEnd::Finished));
         }

@@ -12,7 +12,7 @@ use fanwire::{Clue, Node, Subscription};
 use fanwire_framing::Framing;
 
 use crate::common::interrupt::{self, GRACE, Running};
-use crate::common::io::{EventFormat, EventWriter, Totals, say, say_ready};
+use crate::common::io::{EventFormat, EventPrinter, Totals, say, say_ready};
 use crate::common::node::{QUICK_CLOSE_TIMEOUT, SubscriberArgs, print_notices};
 use crate::common::text::counted;
 use crate::common::{Failure, Outcome};
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
     for pattern in &args.patterns {
         fanwire::check_pattern(pattern)?;
     }
-    let mut output = EventWriter::open(args.format()?)?;
+    let mut output = EventPrinter::open(args.format()?)?;
     if args.latest {
         output.keep_fresh();
     }
@@ -113,7 +113,8 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
             print_notices(node);
             progress.show(&totals);
         };
-        // The job comes back still subscribed, so that publishers can be asked about it.
+        // The work returns the job still subscribed, so that the publishers can be asked about the
+        // subscription.
         let work = move || (job.run(), Some(job));
         let ended = interrupt::supervise_with(work, tick, |work| wind_down(node, work, &totals))?;
         let (end, job) = ended.unwrap_or((Ok(SubscribeEnd::Unwritten), None));
@@ -157,7 +158,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 }
 
 /// Closes the node after an interrupt, so that it confirms nothing more, and lets the job write
-/// what it has confirmed. Returns whether the job has ended.
+/// what the node has confirmed. Returns whether the job has ended.
 fn wind_down(node: &Node, job: &Running, totals: &Totals) -> bool {
     let began = Instant::now();
     while node.has_undelivered() && began.elapsed() < BACKLOG_TIMEOUT {

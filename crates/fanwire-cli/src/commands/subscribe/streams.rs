@@ -62,7 +62,7 @@ impl StreamTracker {
         self.any_seen && self.open.is_empty()
     }
 
-    /// Takes note of an event, and tells of loss and of streams that were cut short on standard error.
+    /// Records an event. Losses and streams that were cut short are reported on standard error.
     pub fn on_event(&mut self, event: &Event<'_>) {
         match event {
             Event::Start(start) => {

@@ -1,4 +1,4 @@
-//! Who stands out in a sample.
+//! Finds the problems in a sample: the nodes that stand out from the others.
 
 use fanwire::Reception;
 
@@ -10,7 +10,8 @@ use crate::common::text::{compact_rate, percent};
 const FEW_PACKETS: u64 = 3;
 const LITTLE_LOSS: f64 = 0.002;
 
-/// With seeds, and no multicast in sight, the network is taken to be meant to have none.
+/// The sample's problems. With seeds, and no multicast in sight, a lack of multicast is taken to be
+/// intended.
 pub fn problems(sample: &Sample, has_seeds: bool) -> Vec<Problem> {
     let is_multicast = |row: &SubscriberRow| row.stats.reception == Reception::Multicast;
     let expects_multicast = !has_seeds || sample.subscribers.iter().any(is_multicast);
@@ -97,12 +98,14 @@ impl SubscriberGroup {
         Self(subscribers)
     }
 
-    /// Loss that all of them have is the publisher's own link's, and no subscriber's fault.
+    /// The loss that all the subscribers share. It comes from the publisher's own link, and is no
+    /// subscriber's fault.
     fn shared_loss(&self) -> Option<f64> {
         self.0.first().filter(|least| self.0.len() > 1 && is_lossy(least)).map(|least| least.loss)
     }
 
-    /// It is compared with the median, unless one of them shows that no loss is possible.
+    /// A subscriber's loss is compared with the median, unless another subscriber shows that zero
+    /// loss is possible.
     fn is_crybaby(&self, subscriber: &SubscriberRates) -> bool {
         let (best, median) = match self.0[..] {
             [best, _, ..] => (best, self.0[(self.0.len() - 1) / 2]),
@@ -114,7 +117,8 @@ impl SubscriberGroup {
             && subscriber.requested_packets >= FEW_PACKETS + 2 * usual.requested_packets
     }
 
-    /// A publisher that runs flat out waits for each in turn, which is nobody's fault.
+    /// Whether the subscriber holds the publisher back more than the others do. A publisher that
+    /// runs flat out waits for each subscriber at times, which is nobody's fault.
     fn is_laggard(&self, subscriber: &SubscriberRates) -> bool {
         let others = self.0.iter().map(|each| each.held).sum::<f64>() - subscriber.held;
         self.0.len() > 1 && subscriber.held >= 0.5 && subscriber.held >= 10.0 * others
@@ -129,8 +133,8 @@ fn is_lossy(subscriber: &SubscriberRates) -> bool {
 mod tests {
     use super::*;
 
-    /// Which of the subscribers that asked for so many of 1000 packets are named, and whether
-    /// the publisher is.
+    /// Each subscriber asked for so many of 1000 packets. Returns the subscribers that are blamed,
+    /// and whether the publisher is.
     fn blamed(requests: &[u64]) -> (Vec<usize>, bool) {
         let recent = |&requested_packets: &u64| SubscriberRates {
             requested_packets,

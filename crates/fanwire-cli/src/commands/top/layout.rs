@@ -6,7 +6,7 @@ use crate::common::text::{Line, Style, counted, wrap};
 
 pub const TABS: [&str; 5] = ["all", "problems", "subscribers", "nodes", "topics"];
 
-/// Below this there is no room for blank lines, or for the keys.
+/// A screen with fewer rows has no room for blank lines, or for the line of keys.
 const ROOMY: usize = 16;
 
 /// Which of the [`TABS`] is shown, and from which row.
@@ -21,7 +21,7 @@ struct Section {
     rows: Vec<Line>,
 }
 
-/// In the order of the tabs.
+/// The sections, in the order of the tabs.
 fn sections(sample: &Sample, width: usize) -> [Section; 4] {
     let table = |mut rows: Vec<Line>| Section { heading: Some(rows.remove(0)), rows };
     [
@@ -47,7 +47,7 @@ fn title(sample: &Sample, width: usize) -> Line {
     Line::new(&text, Style::Title, width)
 }
 
-/// Everything, for a pipe or a file.
+/// Every section in full, for a pipe or a file.
 pub fn report(sample: &Sample) -> String {
     let mut lines = vec![title(sample, usize::MAX)];
     for section in sections(sample, usize::MAX).into_iter().filter(|it| !it.rows.is_empty()) {
@@ -91,7 +91,8 @@ pub fn screen(
     lines
 }
 
-/// The sections take lines in turn, so that a long one cannot push the others off the screen.
+/// The lines are dealt to the sections one at a time, so that a long section cannot push the others
+/// off the screen.
 fn overview(mut sections: Vec<Section>, mut room: usize, spaced: bool, width: usize) -> Vec<Line> {
     sections.retain(|section| {
         let first_row = usize::from(spaced) + section.heading.iter().len() + 1;

@@ -10,32 +10,32 @@ use crate::common::Failure;
 use crate::common::interrupt::{self, TICK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Key {
+enum Keystroke {
     Quit,
     Suspend,
-    /// So many tabs on, round the end.
+    /// Moves on by this many tabs, wrapping round at the end.
     Tab(usize),
     Rows(isize),
     Pages(isize),
 }
 
-const BACK: Key = Key::Tab(TABS.len() - 1);
+const BACK: Keystroke = Keystroke::Tab(TABS.len() - 1);
 
 /// An arrow has two spellings, by the terminal's mode.
-const KEYS: [(&[&str], Key); 10] = [
-    (&["q", "Q", "\x03", "\x04", "\x1c"], Key::Quit),
-    (&["\x1a"], Key::Suspend),
-    (&["\t", "\x1b[C", "\x1bOC"], Key::Tab(1)),
+const KEYS: [(&[&str], Keystroke); 10] = [
+    (&["q", "Q", "\x03", "\x04", "\x1c"], Keystroke::Quit),
+    (&["\x1a"], Keystroke::Suspend),
+    (&["\t", "\x1b[C", "\x1bOC"], Keystroke::Tab(1)),
     (&["\x1b[Z", "\x1b[D", "\x1bOD"], BACK),
-    (&["k", "\x1b[A", "\x1bOA"], Key::Rows(-1)),
-    (&["j", "\x1b[B", "\x1bOB"], Key::Rows(1)),
-    (&["\x1b[5~"], Key::Pages(-1)),
-    (&[" ", "\x1b[6~"], Key::Pages(1)),
-    (&["g", "\x1b[H", "\x1bOH", "\x1b[1~"], Key::Rows(isize::MIN)),
-    (&["G", "\x1b[F", "\x1bOF", "\x1b[4~"], Key::Rows(isize::MAX)),
+    (&["k", "\x1b[A", "\x1bOA"], Keystroke::Rows(-1)),
+    (&["j", "\x1b[B", "\x1bOB"], Keystroke::Rows(1)),
+    (&["\x1b[5~"], Keystroke::Pages(-1)),
+    (&[" ", "\x1b[6~"], Keystroke::Pages(1)),
+    (&["g", "\x1b[H", "\x1bOH", "\x1b[1~"], Keystroke::Rows(isize::MIN)),
+    (&["G", "\x1b[F", "\x1bOF", "\x1b[4~"], Keystroke::Rows(isize::MAX)),
 ];
 
-fn keys(mut typed: &[u8]) -> Vec<Key> {
+fn keys(mut typed: &[u8]) -> Vec<Keystroke> {
     let mut keys = Vec::new();
     while !typed.is_empty() {
         // A sequence is taken whole, so that the `Q` at the end of F2 does not quit.
@@ -70,13 +70,15 @@ pub fn show(mut sampler: Sampler) -> Result<(), Failure> {
         for key in keys(&screen.typed(TICK).map_err(failure)?) {
             let page = (size.1 as isize - 3).max(1);
             match key {
-                Key::Quit => return Ok(()),
-                Key::Suspend => drawn = screen.suspend().map(|()| None).map_err(failure)?,
-                Key::Tab(steps) => {
+                Keystroke::Quit => return Ok(()),
+                Keystroke::Suspend => drawn = screen.suspend().map(|()| None).map_err(failure)?,
+                Keystroke::Tab(steps) => {
                     position = Position { tab: (position.tab + steps) % TABS.len(), scroll: 0 }
                 }
-                Key::Rows(rows) => position.scroll = position.scroll.saturating_add_signed(rows),
-                Key::Pages(pages) => {
+                Keystroke::Rows(rows) => {
+                    position.scroll = position.scroll.saturating_add_signed(rows)
+                }
+                Keystroke::Pages(pages) => {
                     position.scroll = position.scroll.saturating_add_signed(pages * page)
                 }
             }
@@ -102,8 +104,8 @@ mod tests {
     fn keys_are_told_apart_and_unknown_ones_do_nothing() {
         assert_eq!(
             keys(b"\x1b[Bx\x1b[6~\x1bOQ\x1b[1;5Q\t\xff\x1b["),
-            [Key::Rows(1), Key::Pages(1), Key::Tab(1)]
+            [Keystroke::Rows(1), Keystroke::Pages(1), Keystroke::Tab(1)]
         );
-        assert_eq!(keys(b"\x1bq"), [Key::Quit]);
+        assert_eq!(keys(b"\x1bq"), [Keystroke::Quit]);
     }
 }

@@ -36,7 +36,7 @@ pub struct Problem {
     pub kind: ProblemKind,
     pub node: NodeId,
     pub address: SocketAddr,
-    /// Whose subscriber the node is, if the problem is between the two.
+    /// The node's publisher, if the problem is between the two.
     pub publisher: Option<NodeId>,
     /// Worded to follow the node's name.
     pub predicate: String,

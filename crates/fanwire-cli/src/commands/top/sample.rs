@@ -12,10 +12,10 @@ pub struct Sample {
     pub domain: u32,
     pub interface: String,
     pub nodes: Vec<NodeRow>,
-    /// Those of one publisher are next to each other.
+    /// The subscribers of one publisher are next to each other.
     pub subscribers: Vec<SubscriberRow>,
     pub topics: Vec<TopicRow>,
-    /// With those that were not fetched.
+    /// Includes the topics that were not fetched.
     pub topic_count: u64,
     pub problems: Vec<Problem>,
     /// How many nodes are heard in other domains.
@@ -25,11 +25,11 @@ pub struct Sample {
 
 pub struct NodeRow {
     pub info: NodeInfo,
-    /// `None` until it has answered twice.
+    /// `None` until the node has answered twice.
     pub rates: Option<NodeRates>,
 }
 
-/// All are for each second.
+/// A node's rates, each for one second.
 #[derive(Clone, Copy)]
 pub struct NodeRates {
     pub published: f64,
@@ -55,10 +55,10 @@ pub struct SubscriberRow {
 #[derive(Clone, Copy, Default)]
 pub struct SubscriberRates {
     pub requested_packets: u64,
-    /// The share of its packets that it had to ask for.
+    /// The share of its packets that the subscriber had to ask for.
     pub loss: f64,
     pub repairs_per_second: f64,
-    /// The share of the time for which the publisher waited for it.
+    /// The share of the time for which the publisher waited for the subscriber.
     pub held: f64,
     pub left_behind: u64,
 }
@@ -105,7 +105,7 @@ impl<'a> Interval<'a> {
         }
     }
 
-    /// A node's topics keep their places, and new ones go last.
+    /// A topic's rate. A node's topics keep their indices, because new topics go last.
     fn topic(&self, index: usize, topic: &TopicInfo) -> Option<f64> {
         let is_new = index as u64 >= self.before.topic_count;
         let before = self.topics_before.get(index).map(|t| t.published).or(is_new.then_some(0))?;
@@ -167,7 +167,7 @@ impl Sample {
                     stats: stats.clone(),
                     recent: interval.map(|interval| interval.subscriber(stats, rates(stats.id))),
                 };
-                // A publisher remembers those that have closed or unsubscribed.
+                // A publisher still lists the subscribers that have closed or unsubscribed.
                 let wants_nothing = |known: &&NodeInfo| known.complete && known.patterns.is_empty();
                 let has_left = stats.reception == Reception::Absent
                     && known.map_or(stats.left_behind == 0, wants_nothing);

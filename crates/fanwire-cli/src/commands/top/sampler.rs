@@ -50,7 +50,7 @@ impl Sampler {
         }
     }
 
-    /// Waits until a sample is due. The first has no rates.
+    /// Waits until a sample is due, and takes it. The first sample has no rates.
     pub fn next(&mut self) -> fanwire::Result<Sample> {
         match self.last {
             None => self.node.discover(LISTEN)?,

@@ -20,7 +20,7 @@ const USUAL_SIZE: (u16, u16) = (80, 24);
 
 pub struct Screen {
     output: BlockingFile,
-    /// With its modes as they were. `None` if standard input is no terminal.
+    /// The keyboard, with its earlier modes. `None` if standard input is no terminal.
     keyboard: Option<(BlockingFile, Termios)>,
     alarm: &'static str,
 }
@@ -45,7 +45,7 @@ impl Screen {
         self.output.write_all(ENTER.as_bytes())
     }
 
-    /// This fails only if the terminal has gone.
+    /// Restores the terminal. Errors are ignored, as they only mean that the terminal has gone.
     fn leave(&mut self) {
         let _ = self.output.write_all(LEAVE.as_bytes());
         if let Some((input, modes)) = &self.keyboard {
@@ -57,7 +57,7 @@ impl Screen {
     pub fn suspend(&mut self) -> io::Result<()> {
         self.leave();
         kill_current_process_group(Signal::TSTP)?;
-        // Another thread may take the signal, and this one must not run on meanwhile.
+        // Another thread may take the signal, and this thread must not run on meanwhile.
         std::thread::sleep(Duration::from_millis(100));
         self.enter()
     }

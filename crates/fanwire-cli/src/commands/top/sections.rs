@@ -49,7 +49,7 @@ pub fn nodes(sample: &Sample, width: usize) -> Vec<Line> {
     table(columns, &styles, width)
 }
 
-/// Those with the gravest problems come first, so that a small screen shows them.
+/// The subscribers with the gravest problems come first, so that a small screen shows them.
 pub fn subscribers(sample: &Sample, width: usize) -> Vec<Line> {
     let gravest: BTreeMap<_, _> =
         sample.problems.iter().rev().map(|it| ((it.node, it.publisher), it.kind)).collect();

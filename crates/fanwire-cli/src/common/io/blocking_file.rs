@@ -41,11 +41,11 @@ impl BlockingFile {
 
     /// Shrinks a pipe to one page, after which it counts as writable only when it is empty.
     pub fn shrink_pipe(&self) {
-        // It fails on anything but a pipe, and on one that another writer has filled.
+        // The call fails on anything but a pipe, and on a pipe that another writer has filled.
         let _ = fcntl_setpipe_size(&self.0, 1);
     }
 
-    /// Waits until it is writable, its reader has gone, or the command is interrupted.
+    /// Waits until the file is writable, its reader has gone, or the command is interrupted.
     pub fn await_room(&self) -> io::Result<()> {
         let tick = Timespec::try_from(interrupt::TICK).map_err(io::Error::other)?;
         let has_room = || poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], Some(&tick));

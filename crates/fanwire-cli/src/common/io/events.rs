@@ -13,7 +13,8 @@ use super::{Progress, Stdout, say};
 use crate::common::Failure;
 use crate::common::text::{escape, escape_keeping_layout};
 
-/// A node sees a slow reader's progress only between two writes, so they are one page long.
+/// A node sees a slow reader's progress only between two writes, so writes to a pipe are one page
+/// long.
 const PIPE_BUFFER: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
@@ -39,7 +40,7 @@ impl EventFormat {
 
 /// An event of a Fanwire stream or of a MoldUDP64 session.
 #[derive(Clone, Copy)]
-pub struct EventRecord<'a> {
+pub struct PrintedEvent<'a> {
     pub topic: &'a str,
     pub source: &'a dyn Display,
     pub kind: EventKind<'a>,
@@ -54,7 +55,7 @@ pub enum EventKind<'a> {
     Other,
 }
 
-impl<'a> From<&'a Event<'_>> for EventRecord<'a> {
+impl<'a> From<&'a Event<'_>> for PrintedEvent<'a> {
     #[inline]
     fn from(event: &'a Event<'_>) -> Self {
         let (source, kind): (&dyn Display, _) = match event {
@@ -68,18 +69,18 @@ impl<'a> From<&'a Event<'_>> for EventRecord<'a> {
             Event::End(end) => (&end.source, EventKind::End { reason: &end.reason }),
             _ => (&"", EventKind::Other),
         };
-        EventRecord { topic: event.topic(), source, kind }
+        PrintedEvent { topic: event.topic(), source, kind }
     }
 }
 
-pub struct EventWriter {
+pub struct EventPrinter {
     out: Stdout,
     format: EventFormat,
     keeps_fresh: bool,
     has_warned_of_newline: bool,
 }
 
-impl EventWriter {
+impl EventPrinter {
     pub fn open(format: EventFormat) -> Result<Self, Failure> {
         Ok(Self::new(Stdout::with_pipe_buffer(PIPE_BUFFER)?, format))
     }
@@ -111,7 +112,7 @@ impl EventWriter {
     }
 
     #[inline]
-    pub fn write<'a>(&mut self, record: impl Into<EventRecord<'a>>) -> Result<(), Failure> {
+    pub fn write<'a>(&mut self, record: impl Into<PrintedEvent<'a>>) -> Result<(), Failure> {
         let record = record.into();
         let topic = record.topic;
         match (self.format, record.kind) {
@@ -191,7 +192,7 @@ impl EventWriter {
         self.out.write_with(|out| write_line(out, topic.as_deref(), text.as_bytes()))
     }
 
-    fn show_json(&mut self, record: &EventRecord<'_>) -> Result<(), Failure> {
+    fn show_json(&mut self, record: &PrintedEvent<'_>) -> Result<(), Failure> {
         self.out.write_with(|out| {
             let mut line = Vec::new();
             write_json(&mut line, record)?;
@@ -210,7 +211,7 @@ fn write_line(out: &mut impl Write, topic: Option<&str>, data: &[u8]) -> io::Res
 }
 
 /// This runs for every message, so it writes its keys as literals instead of through `Serialize`.
-fn write_json(out: &mut impl Write, record: &EventRecord<'_>) -> io::Result<()> {
+fn write_json(out: &mut impl Write, record: &PrintedEvent<'_>) -> io::Result<()> {
     let mut begin = |kind: &str| {
         write!(out, r#"{{"event":"{kind}","topic":"#)?;
         serde_json::to_writer(&mut *out, record.topic)?;

@@ -23,7 +23,7 @@ pub struct Input {
 /// A file whose end is an error if it has shrunk, as when a log is rotated by truncation.
 struct RegularFile {
     stream: BlockingFile,
-    /// As it was opened.
+    /// The file's size when it was opened.
     size: u64,
 }
 
@@ -63,7 +63,7 @@ impl Input {
     }
 
     fn from_argument(message: &[u8]) -> Result<Self, Failure> {
-        // Framed by length, so that it stays one message whatever it holds.
+        // The message is framed by length, so that it stays one message whatever it holds.
         let mut framed = Vec::new();
         Framing::Len32.write(&mut framed, message).map_err(Failure::usage)?;
         let reader = Reader::new(Box::new(Cursor::new(framed)) as _, Framing::Len32);
@@ -92,8 +92,8 @@ impl Input {
         &self.name
     }
 
-    /// Whether another program or a person writes it. The signal that stops this command usually
-    /// stops that writer too, so an end of input that comes with a signal proves nothing.
+    /// Whether another program or a person writes the input. The signal that stops this command
+    /// usually stops that writer too, so an end of input that comes with a signal proves nothing.
     pub fn is_live(&self) -> bool {
         self.is_live
     }

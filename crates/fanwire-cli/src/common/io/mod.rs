@@ -9,7 +9,7 @@ mod stderr;
 mod stdout;
 
 pub use blocking_file::{BlockingFile, open_input};
-pub use events::{EventFormat, EventKind, EventRecord, EventWriter};
+pub use events::{EventFormat, EventKind, EventPrinter, PrintedEvent};
 pub use input::{Input, open_file_flag, unreadable};
 pub use progress::{Progress, Totals};
 pub(crate) use stderr::say;

@@ -50,7 +50,7 @@ impl Progress {
         }
     }
 
-    /// The same, for work that is not counted in messages.
+    /// As [`update`](Self::update), for work that is not counted in messages.
     pub fn update_as(&self, text: impl ToString, bytes: u64) {
         let Some(bar) = &self.0 else { return };
         if bar.elapsed() >= QUIET_START {

@@ -20,7 +20,7 @@ pub fn print_result(text: &str, record: &impl Serialize, as_json: bool) -> Resul
     if as_json { print(&json::line(record)) } else { print(text) }
 }
 
-/// Once its reader has gone, it discards what is written.
+/// Standard output. Once its reader has gone, it discards what is written.
 pub struct Stdout {
     out: BufWriter<BlockingFile>,
     is_terminal: bool,

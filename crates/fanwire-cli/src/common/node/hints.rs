@@ -29,7 +29,7 @@ impl Hints {
         Ok(Self { domain: domain.unwrap_or_default(), is_interface_named })
     }
 
-    /// What to try, given the nodes that were heard. It may be empty.
+    /// What to try, given the nodes that were heard. The text may be empty.
     pub fn why_alone(self, node: &Node, heard: &[NodeInfo]) -> String {
         let (domain, mut hints) = (self.domain, Vec::new());
         let neighbours = heard.iter().filter(|peer| peer.domain == domain).count() as u64;

@@ -71,7 +71,7 @@ pub fn print_notices(node: &Node) {
     }
 }
 
-/// Closes the node: at leisure, unless or until the command is interrupted.
+/// Closes the node, with no time limit unless the command is interrupted.
 pub fn close_node(node: &Arc<Node>, tick: impl FnMut()) -> Result<fanwire::Outcome, Failure> {
     end_node(node, Node::close_within, tick)
 }

@@ -5,7 +5,7 @@ use crate::common::text::{decimal, grouped, nanoseconds, rate};
 
 const MOST_STEPS: usize = 10;
 
-/// It runs from its first tick to its last.
+/// An axis runs from its first tick to its last.
 #[derive(Clone, Debug)]
 pub struct Axis {
     pub title: String,

@@ -1,7 +1,7 @@
 //! Bar plots of packets in each interval, one panel above another.
 
+use super::area::PlotArea;
 use super::axis::Axis;
-use super::frame::Frame;
 use super::svg::{Anchor, Svg};
 use crate::common::text::{decimal, time_unit};
 
@@ -66,15 +66,15 @@ impl BarPanel {
         let title = format!("packets in {} {unit}", decimal(interval / interval_scale));
         let y = Axis::count(&title, highest + 1);
         let (top_left, bottom_right) = ((LEFT, top + 66), (WIDTH - 28, top + PANEL_HEIGHT - 50));
-        let frame = Frame { x: &x, y: &y, top_left, bottom_right };
-        frame.draw(svg);
+        let area = PlotArea { x: &x, y: &y, top_left, bottom_right };
+        area.draw(svg);
 
         let start_of = |index: usize| index as f64 * interval / scale;
         for (direction, colour) in COLOURS.iter().enumerate() {
             let counts = self.bars.iter().map(|bar| bar[direction]).enumerate();
             for (index, count) in counts.filter(|(_, count)| *count > 0) {
-                let (left, top) = frame.point((start_of(index), count as f64));
-                let (right, bottom) = frame.point((start_of(index + 1), 0.0));
+                let (left, top) = area.point((start_of(index), count as f64));
+                let (right, bottom) = area.point((start_of(index + 1), 0.0));
                 // A bar never shrinks to nothing, or a lone heartbeat would look like silence.
                 let (top, right) = (top.min(bottom - 2), right.max(left + 1));
                 svg.rectangle((left, top), (right, bottom), colour, OPACITY);

@@ -2,8 +2,8 @@
 
 use fanwire_bench::Distribution;
 
+use super::area::PlotArea;
 use super::axis::Axis;
-use super::frame::Frame;
 use super::svg::{Anchor, Svg};
 
 const WIDTH: i32 = 900;
@@ -58,7 +58,7 @@ impl LinePlot {
         LinePlot { title: title.into(), x, y, series }
     }
 
-    /// A figure against a quantity that was swept over decades.
+    /// A measurement against a quantity that was swept over decades.
     pub fn sweep(title: &str, x_title: &str, y_title: &str, series: Vec<Series>) -> LinePlot {
         let x = Axis::decades(x_title, xs(&series));
         let (low, high) = ys(&series).fold((f64::MAX, 0.0), |(l, h), y| (y.min(l), y.max(h)));
@@ -76,11 +76,11 @@ impl LinePlot {
         let mut svg = Svg::new(WIDTH, CHART_HEIGHT + legend_height as i32);
         svg.text((WIDTH / 2, 22), Anchor::Middle, 18, &self.title);
         let (top_left, bottom_right) = ((LEFT, 40), (WIDTH - 48, CHART_HEIGHT - 60));
-        let frame = Frame { x: &self.x, y: &self.y, top_left, bottom_right };
-        frame.draw(&mut svg);
+        let area = PlotArea { x: &self.x, y: &self.y, top_left, bottom_right };
+        area.draw(&mut svg);
         for (index, series) in self.series.iter().enumerate() {
             let colour = COLOURS[index % COLOURS.len()];
-            let points: Vec<_> = series.points.iter().map(|&point| frame.point(point)).collect();
+            let points: Vec<_> = series.points.iter().map(|&point| area.point(point)).collect();
             match points[..] {
                 [only] => svg.dot(only, colour),
                 _ => svg.polyline(&points, colour, 2),

@@ -1,4 +1,4 @@
-//! Round figures at even steps of a logarithmic scale, for buckets and for axes.
+//! Round numbers at even steps of a logarithmic scale, for buckets and for axes.
 
 /// The steps of one decade, in tenths.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ impl LogSteps {
         all[first..=last].to_vec()
     }
 
-    /// The edges of the finest ladder that covers the span in `most` steps, or else of the coarsest.
+    /// The edges of the finest scale that covers the span in `most` steps, or else of the coarsest.
     pub fn fit(low: u64, high: u64, most: usize) -> Vec<u64> {
         LogSteps::COARSER.iter().fold(LogSteps::FINEST.edges(low, high), |edges, coarser| {
             if edges.len() <= most + 1 { edges } else { coarser.edges(low, high) }

@@ -1,11 +1,12 @@
 //! Plots in SVG: lines for `bench`, and bars for `analyze`.
 //!
-//! [`lines`] and [`bars`] place their data in a [`frame`] between two axes, and draw through [`svg`].
+//! [`lines`] and [`bars`] place their data in an [`area`] between two axes, and draw through
+//! [`svg`].
 
+mod area;
 mod axis;
 mod bars;
 mod file;
-mod frame;
 mod lines;
 mod log_steps;
 mod svg;

@@ -89,7 +89,8 @@ pub fn list_some(shown: impl IntoIterator<Item: Display>, total: u64, separator:
     }
 }
 
-/// The value in the one of `units`, each 1000 times the one before, that leaves it three digits.
+/// The value in whichever of `units` leaves it three digits. Each unit is 1000 times the unit
+/// before.
 fn scaled(value: f64, units: &[&str]) -> String {
     match power_of_1000(value, units.len()) {
         0 => format!("{value:.0} {}", units[0]),

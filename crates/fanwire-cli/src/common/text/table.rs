@@ -18,7 +18,7 @@ pub enum Style {
     Alarm,
 }
 
-/// Plain text, whatever it was made from.
+/// A line of text, escaped whatever it was made from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
     text: String,
@@ -110,7 +110,7 @@ impl Column {
     }
 }
 
-/// The heading, and a row for each tone.
+/// The heading, and a row for each of `styles`.
 pub fn table(mut columns: Vec<Column>, styles: &[Style], width: usize) -> Vec<Line> {
     let needed = |columns: &[Column]| {
         columns.iter().map(|column| column.least_width() + GAP.len()).sum::<usize>() - GAP.len()

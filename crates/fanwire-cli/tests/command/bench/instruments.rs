@@ -18,7 +18,7 @@ fn cases(result: &Value) -> &[Value] {
 }
 
 /// The command with no right to a higher priority, whoever runs the test.
-fn unprivileged(arguments: &str) -> Launch {
+pub fn unprivileged(arguments: &str) -> Launch {
     let mut command = Command::new("prlimit");
     command.args(["--nice=0", "--rtprio=0"]);
     if geteuid().is_root() {

@@ -1,6 +1,6 @@
-//! `fanwire bench`, with both halves as real processes. No test judges a speed.
+//! `fanwire bench`, with the client and the server as real processes. No test asserts a speed.
 
-mod instruments;
+pub mod instruments;
 
 use std::fs;
 
@@ -18,9 +18,9 @@ fn assert_faultless(result: &Value) {
 }
 
 fn assert_percentiles_rise(result: &Value) {
-    let figures = ["p50_ns", "p99_ns", "p999_ns", "p99999_ns", "max_ns"]
+    let percentiles = ["p50_ns", "p99_ns", "p999_ns", "p99999_ns", "max_ns"]
         .map(|key| result[key].as_u64().unwrap());
-    assert!(figures[0] > 0 && figures.is_sorted(), "{result}");
+    assert!(percentiles[0] > 0 && percentiles.is_sorted(), "{result}");
     let buckets = result["histogram"].as_array().unwrap();
     let total: u64 = buckets.iter().map(|bucket| bucket["count"].as_u64().unwrap()).sum();
     assert_eq!(result["samples"], total, "{result}");
@@ -28,11 +28,11 @@ fn assert_percentiles_rise(result: &Value) {
 
 /// Starts a remote pair that would run for an hour, and waits until it is being measured.
 fn endless_round_trips(sandbox: &Sandbox, mode: &str) -> (Process, Process) {
-    let onlooker = sandbox.sub("bench.ping --passive");
+    let observer = sandbox.sub("bench.ping --passive");
     let pong = sandbox.fanwire("bench pong --node-timeout 2s").start().ready();
     let flags = "--remote --rate 100 --duration 60min --node-timeout 2s";
     let ping = sandbox.fanwire(&format!("bench ping {flags} {mode} {BRIEF}")).start();
-    onlooker.stdout.wait_for("Measured");
+    observer.stdout.wait_for("Measured");
     (ping, pong)
 }
 

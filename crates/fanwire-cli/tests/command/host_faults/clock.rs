@@ -26,7 +26,7 @@ fn a_step_of_the_wall_clock_by_an_hour_either_way_changes_nothing() {
     let lines = |numbers| feed::numbered_lines(numbers, 100);
     for transport in ["multicast", "unicast", "tcp", "shm"] {
         shim.set_clock_ahead(0);
-        // An hour would trip each of these, and no busy machine does.
+        // A step of an hour would trip each of these limits, and no busy machine does.
         let limits = format!("--transport {transport} --node-timeout 10min --max-delay 10min");
         let start = |flags: &str| shim.with_clock(sandbox.fanwire(&format!("{flags} {limits}")));
         let loss = if transport.ends_with("cast") { "--inject-loss 5%" } else { "" };

@@ -9,8 +9,8 @@ use crate::support::{Process, Sandbox, eventually};
 
 const TRANSPORTS: [&str; 4] = ["multicast", "unicast", "tcp", "shm"];
 
-/// Its threads, its rings, and its descriptors but those for UDP: a node keeps the sockets that it
-/// has needed for groups, and uses them again.
+/// The process's threads, rings and descriptors. UDP sockets are left out, because a node keeps the
+/// sockets that it has needed for groups, and uses them again.
 fn resources(process: &Process) -> (u64, usize, usize) {
     let others = descriptors(process).len().saturating_sub(udp_sockets(process).len());
     (status(process, "Threads"), mapped_rings(process), others)
@@ -30,7 +30,7 @@ fn after_a_thousand_kills_at_any_point_a_restart_works_and_nothing_has_piled_up(
     let listener = sandbox.sub(&format!("in out {brief}"));
     let feeder = format!("pub out --file endless --rate 1k --pace source {brief}");
     let feeder = sandbox.fanwire(&feeder).start();
-    // Those that stay have all that they need once a message has come to each.
+    // The long-lived nodes have all their resources once a message has come to each.
     listener.stdout.wait_for("x");
     let survivors = [&listener, &feeder];
     let memory = survivors.map(|survivor| status(survivor, "RssAnon"));
@@ -52,7 +52,7 @@ fn after_a_thousand_kills_at_any_point_a_restart_works_and_nothing_has_piled_up(
             start("pub in --file input --rate 2k --wait-for 1 --discovery-hold 0 --port 7700"),
             start("sub out --port 7701"),
         ];
-        // The rest die as they start, open their sockets, or shake hands.
+        // In the other rounds, the processes die as they start, open their sockets, or shake hands.
         if round / 4 % 2 == 0 {
             listener.stdout.wait_for(&message);
             victims[1].stdout.wait_for("x");

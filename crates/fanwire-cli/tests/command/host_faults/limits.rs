@@ -39,7 +39,7 @@ fn kinds(json: &[u8]) -> Vec<String> {
 #[test]
 fn a_message_that_a_subscriber_cannot_allocate_is_a_loss_and_the_next_one_comes() {
     let sandbox = Sandbox::new();
-    // There is no room to reassemble it, or none for the copy in the queue.
+    // There is no room to reassemble the message, or none for the copy in the queue.
     for (transport, room) in [("unicast", 20), ("unicast", 50), ("shm", 20)] {
         let flags = format!("--transport {transport} --node-timeout 60s");
         let subscriber =
@@ -61,7 +61,7 @@ fn a_message_that_a_subscriber_cannot_allocate_is_a_loss_and_the_next_one_comes(
 #[test]
 fn a_message_that_a_publisher_cannot_allocate_is_an_error_or_a_loss() {
     let sandbox = Sandbox::new();
-    // There is no room to read it, or none for one of its later copies.
+    // There is no room to read the message, or none for one of its later copies.
     for room in [20, 50, 80] {
         let flags = "--transport unicast --node-timeout 60s";
         let subscriber = sandbox.sub(&format!("t --json --until-end {flags}"));
@@ -89,7 +89,7 @@ const MAP_FLAGS: &str = "--transport unicast --node-timeout 60s";
 fn a_write_that_its_member_cannot_allocate_is_an_error_and_changes_nothing() {
     let sandbox = Sandbox::new();
     let member = sandbox.fanwire(&format!("map m watch {MAP_FLAGS}")).start().ready();
-    // There is room to read it, but none for one of its later copies.
+    // There is room to read the entry, but none for one of its later copies.
     for room in [50, 80, 110] {
         let (stdin, mut input) = pipe().unwrap();
         let writer =
@@ -107,7 +107,7 @@ fn a_write_that_its_member_cannot_allocate_is_an_error_and_changes_nothing() {
 fn a_member_that_cannot_allocate_an_update_fails_with_an_error() {
     let sandbox = Sandbox::new();
     sandbox.write("input", format!("large {}", large_line()));
-    // There is no room to reassemble it, or none for the log's copy, or none for the map's.
+    // There is no room to reassemble the update, or none for the log's copy, or none for the map's.
     for room in [20, 50, 80] {
         let member = with_one_arena(sandbox.fanwire(&format!("map m watch {MAP_FLAGS}"))).ready();
         leave_address_space(&member, room * MIB);

@@ -23,7 +23,7 @@ fn at_the_stock_rmem_max_no_datagram_is_dropped_and_one_warning_gives_the_fix() 
         };
         let subscriber = start("sub t --until-end").start().ready();
         let mut publisher = start("pub t --wait-for 1 --max-stall never").start();
-        // At full speed, and then with more than the socket holds while nothing reads it.
+        // Publish at full speed, and then more than the socket holds while nothing reads it.
         publisher.feed(lines(1..=10_000));
         subscriber.stdout.wait_until("all has come", |out| out.len() == 10_000 * 1001);
         subscriber.stop();

@@ -26,7 +26,7 @@ impl Shim {
         shim
     }
 
-    /// Steps the wall clock of those that were started [`with_clock`](Self::with_clock).
+    /// Steps the wall clock of the processes that were started [`with_clock`](Self::with_clock).
     pub fn set_clock_ahead(&self, seconds: i64) {
         self.clock.write_all_at(&seconds.to_ne_bytes(), 0).unwrap();
     }

@@ -9,7 +9,7 @@ use crate::support::{Capture, Process, Sandbox, assert_accounts_for, feed, json_
 const PUBLISHED: u64 = 20_000;
 
 /// Publishes far more than a subscriber can queue while nobody reads its output, then reads it.
-fn overrun(sandbox: &Sandbox, sub_flags: &str) -> (Process, Capture) {
+pub fn overrun(sandbox: &Sandbox, sub_flags: &str) -> (Process, Capture) {
     let (unread, output) = pipe().unwrap();
     let subscriber = sandbox.fanwire(&format!("sub t --json --passive --queue 64KiB {sub_flags}"));
     let subscriber = subscriber.stdout(output).start().ready();

@@ -3,7 +3,7 @@
 mod bad_input;
 mod delivery;
 mod history;
-mod loss;
+pub mod loss;
 mod pacing;
 mod policies;
 mod terminal;

@@ -41,7 +41,8 @@ fn a_crybaby_is_capped_named_and_told_exactly_what_it_lost() {
     eventually("the crybaby is named and has lost something", || {
         publisher.feed(lines(published + 1..=published + 200));
         published += 200;
-        // In step with the healthy one, which then loses nothing however busy the host is.
+        // Keep in step with the healthy subscriber, which then loses nothing however busy the host
+        // is.
         healthy.stdout.wait_for_number(published);
         has_said(&publisher, "is a crybaby") && has_said(&crybaby, "lost ")
     });
@@ -68,7 +69,7 @@ fn a_crybaby_is_capped_named_and_told_exactly_what_it_lost() {
 }
 
 #[test]
-fn stats_keep_the_figures_of_subscribers_that_end_with_the_stream() {
+fn stats_keep_the_counters_of_subscribers_that_end_with_the_stream() {
     let sandbox = Sandbox::new();
     let (early, late) = (sandbox.sub("t --until-end"), sandbox.sub("t --until-end"));
     let mut publisher = sandbox.fanwire("pub t --wait-for 2 --stats stats").start();
@@ -135,7 +136,7 @@ fn source_goes_on_without_a_stopped_subscriber() {
 
 fn assert_goes_on(pace: &str) {
     let mut group = Group::with_one_stopped(&format!("--pace {pace} --max-stall never"));
-    // In step with the healthy one, for which `source` would not wait.
+    // Keep in step with the healthy subscriber, for which `source` would not wait.
     for first in (2..=Group::LAST).step_by(500) {
         let last = Group::LAST.min(first + 499);
         group.publisher.feed(feed::numbered_lines(first..=last, Group::WIDTH));
@@ -145,7 +146,7 @@ fn assert_goes_on(pace: &str) {
     assert!(group.finish(3) > 0);
 }
 
-/// A publisher and two subscribers. No timeout ends the wait for the stopped one.
+/// A publisher and two subscribers. No timeout ends the wait for the stopped subscriber.
 struct Group {
     publisher: Process,
     healthy: Process,
@@ -170,7 +171,8 @@ impl Group {
         Self { publisher, healthy, stopped, _sandbox: sandbox }
     }
 
-    /// Checks that the healthy one has everything, and gives how many the other lost.
+    /// Checks that the healthy subscriber has everything, and returns how many messages the other
+    /// lost.
     fn finish(self, exit_code: i32) -> u64 {
         self.healthy.stdout.wait_for_number(Self::LAST);
         self.stopped.stdout.wait_for_number(Self::LAST);

@@ -64,7 +64,7 @@ fn latest_hoards_nothing_for_a_slow_reader() {
     let mut publisher = sandbox.fanwire("pub t --wait-for 1 --rate 1000").start();
     publisher.feed("first\n");
     eventually("the pipe holds a line", || rustix::io::ioctl_fionread(&unread).unwrap() > 0);
-    // Each comes alone, and together they would fit in any buffer.
+    // Each message comes alone, and together they would fit in any buffer.
     publisher.feed(feed::numbered_lines(1..=200, 3));
     publisher.close_input().finish().exits(0);
 

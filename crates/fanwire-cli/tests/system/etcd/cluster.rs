@@ -26,7 +26,7 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    /// With no member running.
+    /// A cluster with no member running yet.
     pub fn plan(lab: &'a Lab, members: usize) -> Self {
         lab.run("ip", &format!("address add {HOST}/24 dev switch"));
         Self { lab, members: (0..members).map(|_| None).collect(), tls: false }
@@ -198,7 +198,7 @@ impl<'a> Cluster<'a> {
     /// Ends every lease, as an outage longer than all of them would if etcd counted it.
     pub fn revoke_leases(&self) {
         let member = self.leader();
-        // One may have run out meanwhile.
+        // A lease may have run out meanwhile.
         self.leases().iter().for_each(|lease| drop(Self::try_call(member, "lease/revoke", lease)));
     }
 }

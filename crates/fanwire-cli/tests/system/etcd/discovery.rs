@@ -17,7 +17,7 @@ pub fn nodes_meet(lab: &Lab) {
     once.says("using interface eth0 (10.77.0.1)");
     subscriber.stdout.wait_for("hello\n");
 
-    // It was never heard by multicast, and yet its data comes to be multicast.
+    // The subscriber was never heard by multicast, and yet the data comes to be multicast.
     let multicast = lab.watch(2, "data", "udp dport 7641 udp length gt 500");
     let mut publisher = start(lab, &etcd, 1, "pub t --wait-for 1");
     eventually("data is multicast", || {

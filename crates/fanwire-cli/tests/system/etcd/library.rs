@@ -9,7 +9,7 @@ use super::views::start;
 use crate::lab::Lab;
 use crate::support::{TIMEOUT, eventually};
 
-/// With a lease that no test outlasts, so nothing here is the work of its expiry.
+/// Settings with a lease that no test outlasts, so that nothing here is caused by its expiry.
 fn settings(etcd: &Cluster) -> Settings {
     Settings::new().etcd(etcd.url(0)).node_timeout(TIMEOUT * 10)
 }
@@ -38,7 +38,7 @@ pub fn views_agree(lab: &Lab) {
     let settings = settings(&etcd);
     let [one, other, third] = [(); 3].map(|()| open(&settings));
     let caller = open(&settings.clone().reactor(Reactor::Caller));
-    // Its prefix in etcd must not be taken for a part of another's.
+    // This domain's prefix in etcd must not be taken for a part of another domain's.
     let outsider = open(&settings.clone().domain(10));
     let _outside = (outsider.subscribe("**").unwrap(), outsider.publisher("a.b").unwrap());
     let mut watches = [&one, &other, &caller].map(|node| node.watch("a.b").unwrap());
@@ -94,7 +94,7 @@ pub fn caller_is_woken(lab: &Lab) {
         descriptors.wait(Some(Duration::ZERO)).unwrap() == 0
     });
     drop(subscriber);
-    // Nothing else can wake it, as it is not driven and so keeps silent.
+    // Nothing else can wake the node, as it is not driven and so keeps silent.
     eventually("a view waits", || node.prepare_wait().unwrap() == Some(Duration::ZERO));
     until(&mut views, &[&far], &[]);
     node.close();

@@ -20,7 +20,7 @@ pub fn node_is_cut_off(lab: &Lab) {
     );
     far.stderr.wait_for("etcd is unavailable");
     agreed(&[&near], 1, 0);
-    // It has left the view, but its publisher goes by what it hears.
+    // The subscriber has left the view, but its publisher goes by what it hears.
     publisher.feed("while it is in no view\n");
     subscriber.stdout.wait_for("while it is in no view\n");
     let _another = start(lab, &etcd, 3, "sub t").ready();

@@ -1,4 +1,4 @@
-//! TLS to etcd, and sealed records in it.
+//! TLS to etcd, and encrypted records in it.
 
 use std::net::TcpListener;
 
@@ -24,7 +24,8 @@ pub fn records_are_encrypted(lab: &Lab) {
         assert!(!stored.contains(telling), "{telling} is in etcd");
     }
 
-    // The records of the first are in the clear, and each outsider's own watch shows them written.
+    // The first outsider's records are in the clear, and each outsider's own watch shows them
+    // written.
     let outsiders = ["", "--key-file other"].map(|key| {
         let outsider = start(lab, &etcd, 2, &format!("sub secret.plans {key}")).ready();
         outsider.stderr.wait_for("in etcd was refused");

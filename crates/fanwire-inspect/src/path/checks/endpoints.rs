@@ -22,7 +22,7 @@ pub(in crate::path) struct Endpoint {
     filtered: Option<u64>,
 }
 
-/// `None` is the probe's own end.
+/// Where an endpoint is, in words. `None` stands for the probe's own host.
 fn place(host: Option<SocketAddrV4>) -> String {
     host.map_or("this host".into(), |host| host.ip().to_string())
 }
@@ -37,7 +37,8 @@ impl Endpoint {
         self.filtered = drops.and_then(|now| now.checked_sub(self.profile.rp_filter_drops));
     }
 
-    /// A network for multicast alone is a fair design, so this fails only if something is blocked.
+    /// Checks that unicast to the other end leaves by the named interface. A network for multicast
+    /// alone is a fair design, so this fails only if a leg is blocked.
     pub(crate) fn misrouted(&self, host: Option<SocketAddrV4>, is_blocked: bool) -> Option<Check> {
         let (used, route) = (self.profile.interface.text(), self.profile.route.text());
         let place = place(host);
@@ -54,7 +55,8 @@ impl Endpoint {
         })
     }
 
-    /// Other traffic may be filtered too, so it is blamed only for about as much as was `lost`.
+    /// Describes what `rp_filter` dropped here. Other traffic may be filtered too, so the filter is
+    /// blamed only if it dropped about as much as was `lost`.
     pub(crate) fn filtered(&self, host: Option<SocketAddrV4>, lost: u64) -> Option<Check> {
         let (mode, interface) = (self.profile.rp_filter, self.profile.interface.text());
         let dropped =
@@ -83,7 +85,8 @@ pub(crate) fn interface(
     })
 }
 
-/// Each end, with the packets that did not reach it.
+/// The check of `rp_filter`. `ends` has each endpoint with the count of packets that did not reach
+/// it.
 pub(crate) fn filter(ends: [(&Endpoint, Option<SocketAddrV4>, u64); 2]) -> Check {
     let at_fault = ends.iter().find_map(|(end, host, lost)| end.filtered(*host, *lost));
     let [ours, theirs] = ends.map(|(end, ..)| end.profile.rp_filter);

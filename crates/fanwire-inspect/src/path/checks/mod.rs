@@ -1,4 +1,4 @@
-//! What the measurements of a path mean.
+//! Makes checks of what the path test measured.
 
 mod endpoints;
 
@@ -12,7 +12,7 @@ use super::loss_bursts;
 use super::loss_bursts::LossTracker;
 use super::{LEGS, Leg, Via};
 use crate::check::Fix;
-use crate::check::{Figures, Rule, percentage};
+use crate::check::{Measurements, Rule, percentage};
 use crate::{Check, Setup, Status};
 pub(super) use endpoints::Endpoint;
 
@@ -53,13 +53,13 @@ pub(super) struct PathMeasurements {
     pub far_end: Endpoint,
     pub send_errors: [Option<io::Error>; 2],
     pub losses: LossTracker,
-    /// In ascending order.
+    /// The round trips, in ascending order.
     pub round_trips: Vec<Duration>,
-    /// Out and back.
+    /// The largest packet that passed towards the listener, and back.
     pub largest: [Option<u16>; 2],
 }
 
-/// The findings when nothing came back.
+/// The checks for a listener that never answered.
 pub(super) fn silence(
     host: SocketAddrV4,
     waited: Duration,
@@ -155,7 +155,7 @@ impl PathMeasurements {
             };
             rule.fail(share, measured, fix)
         };
-        check.with(Figures::Leg { sent, lost })
+        check.with(Measurements::Leg { sent, lost })
     }
 
     fn unblock(&self, leg: Leg) -> Fix {
@@ -211,7 +211,7 @@ impl PathMeasurements {
         } else {
             PATH_MTU.ok(least, measured)
         };
-        check.with(Figures::PathMtu { out, back })
+        check.with(Measurements::PathMtu { out, back })
     }
 
     fn round_trip(&self, setup: &Setup) -> Check {
@@ -229,7 +229,7 @@ impl PathMeasurements {
                 Fix::new().setting("max-delay", format_args!("{}us", 3 * median.as_micros() + 1)),
             ),
         };
-        check.with(Figures::RoundTrip {
+        check.with(Measurements::RoundTrip {
             min_ns: nanos(least),
             p50_ns: nanos(median),
             max_ns: nanos(most),

@@ -3,7 +3,7 @@
 use super::QueryResult;
 use crate::Check;
 use crate::check::Fix;
-use crate::check::{Figures, Rule};
+use crate::check::{Measurements, Rule};
 
 /// A wait of this many microseconds is lost among a host's other delays.
 const NEGLIGIBLE: u64 = 5;
@@ -30,7 +30,7 @@ pub(crate) fn evaluate(result: QueryResult<'_>) -> Option<Check> {
     let is_adaptive = result.is_on("adaptive-rx");
     let mut measured = describe(result);
     if usecs.is_none() && !is_adaptive && frames <= Some(1) {
-        // `n/a` is not 0.
+        // `n/a` does not mean 0.
         return frames.map(|_| RULE.unknown(format_args!("{measured}; rx-usecs is not reported")));
     }
     let driver = result.card.driver.as_deref();
@@ -46,7 +46,7 @@ pub(crate) fn evaluate(result: QueryResult<'_>) -> Option<Check> {
         true => RULE.warn(usecs, measured, remedy(result)),
         false => RULE.ok(usecs, measured),
     };
-    Some(check.with(Figures::Coalescing { dynamic: is_adaptive || is_code }))
+    Some(check.with(Measurements::Coalescing { dynamic: is_adaptive || is_code }))
 }
 
 fn describe(result: QueryResult<'_>) -> String {
@@ -64,7 +64,8 @@ fn describe(result: QueryResult<'_>) -> String {
     parts.join(", ")
 }
 
-/// Names only settings that are in use, as a driver refuses those that it lacks.
+/// The command that ends the wait. It names only the settings that are in use, as a driver refuses
+/// settings that it lacks.
 fn remedy(result: QueryResult<'_>) -> Fix {
     let mut changes = Vec::new();
     changes.extend(result.is_on("adaptive-rx").then_some("adaptive-rx off"));

@@ -4,9 +4,9 @@ mod coalescing;
 
 use std::net::Ipv4Addr;
 
-use crate::check::{Figures, Rule};
 use crate::check::{Fix, shell_name};
-use crate::evidence::{Card, Fields, Query};
+use crate::check::{Measurements, Rule};
+use crate::evidence::{Card, EthtoolQuery, Fields};
 use crate::{Check, Setup};
 
 /// Frames of protocols that the host does not speak count as drops too, a few a second.
@@ -69,18 +69,18 @@ impl QueryResult<'_> {
 
 type EvaluateQuery = fn(QueryResult<'_>) -> Option<Check>;
 
-/// The checks on which there is an answer or a refusal.
+/// The checks whose queries the card has answered or refused.
 pub(crate) fn all(name: &str, card: &Card, setup: &Setup) -> Vec<Check> {
-    let rules: [(Query, Rule, EvaluateQuery); 6] = [
-        (Query::Link, LINK, link),
-        (Query::Statistics, DROPS, drops),
-        (Query::Rings, RINGS, rings),
-        (Query::Coalescing, coalescing::RULE, coalescing::evaluate),
-        (Query::Pause, PAUSE, pause),
-        (Query::Offloads, OFFLOADS, offloads),
+    let rules: [(EthtoolQuery, Rule, EvaluateQuery); 6] = [
+        (EthtoolQuery::Link, LINK, link),
+        (EthtoolQuery::Statistics, DROPS, drops),
+        (EthtoolQuery::Rings, RINGS, rings),
+        (EthtoolQuery::Coalescing, coalescing::RULE, coalescing::evaluate),
+        (EthtoolQuery::Pause, PAUSE, pause),
+        (EthtoolQuery::Offloads, OFFLOADS, offloads),
     ];
     let none = Fields::new();
-    let decide = |(query, rule, evaluate): (Query, Rule, EvaluateQuery)| {
+    let decide = |(query, rule, evaluate): (EthtoolQuery, Rule, EvaluateQuery)| {
         let (answer, error) = (card.answers.get(&query), card.errors.get(&query));
         let fields = answer.unwrap_or(&none);
         let mut check = match (evaluate(QueryResult { name, card, fields, setup }), error) {
@@ -88,7 +88,7 @@ pub(crate) fn all(name: &str, card: &Card, setup: &Setup) -> Vec<Check> {
             (None, Some(reason)) => rule.unknown(format_args!("cannot be read: {reason}")),
             (None, None) => answer.map(|_| rule.unknown("the driver does not report it"))?,
         };
-        if query != Query::Offloads {
+        if query != EthtoolQuery::Offloads {
             check.details.card_fields = fields.clone();
         }
         Some(about(name, check))
@@ -115,7 +115,7 @@ pub(crate) fn memberships(name: &str, groups: &[Ipv4Addr]) -> Check {
         count => format!("{count} groups"),
     };
     let check = MULTICAST.ok(groups.len(), format_args!("multicast is on; it has joined {listed}"));
-    about(name, check.with(Figures::Multicast { groups: groups.into() }))
+    about(name, check.with(Measurements::Multicast { groups: groups.into() }))
 }
 
 fn link(result: QueryResult<'_>) -> Option<Check> {
@@ -146,9 +146,9 @@ fn drops(QueryResult { name, card, .. }: QueryResult<'_>) -> Option<Check> {
     // The counters overlap, so the largest stands for all.
     let most = card.drops.values().map(|series| series.value).max()?;
     let counts = card.drops.iter().map(|(name, series)| (name.clone(), series.value));
-    let figures = Figures::NicDrops { counters: counts.collect() };
+    let measurements = Measurements::NicDrops { counters: counts.collect() };
     if most == 0 {
-        return Some(DROPS.ok(0, "no frame was dropped").with(figures));
+        return Some(DROPS.ok(0, "no frame was dropped").with(measurements));
     }
     let (worst, series) =
         card.drops.iter().max_by_key(|(_, series)| (series.rise, series.value))?;
@@ -156,7 +156,8 @@ fn drops(QueryResult { name, card, .. }: QueryResult<'_>) -> Option<Check> {
     let counted: Vec<_> =
         counted.map(|(name, series)| format!("{name} {}", series.value)).collect();
     let measured = format!("{}; {}", counted.join(", "), series.trend());
-    let larger_ring = card.answers.get(&Query::Rings).and_then(|ring| larger_ring(name, ring));
+    let larger_ring =
+        card.answers.get(&EthtoolQuery::Rings).and_then(|ring| larger_ring(name, ring));
     let fix = match larger_ring {
         _ if worst.contains("crc") => Fix::new().comment("Replace the cable or the transceiver."),
         Some(fix) => fix,
@@ -164,7 +165,7 @@ fn drops(QueryResult { name, card, .. }: QueryResult<'_>) -> Option<Check> {
             .comment("See the driver's own counters, and whether the ring can grow (ethtool -G):")
             .run(format_args!("ethtool -S {0}; ethtool -g {0}", shell_name(name))),
     };
-    Some(DROPS.fault(series.rise > Some(STRAY_FRAMES), most, measured, fix).with(figures))
+    Some(DROPS.fault(series.rise > Some(STRAY_FRAMES), most, measured, fix).with(measurements))
 }
 
 fn larger_ring(name: &str, ring: &Fields) -> Option<Fix> {

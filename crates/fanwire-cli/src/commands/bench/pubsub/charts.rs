@@ -1,13 +1,13 @@
-//! What each half of a benchmark draws for `--plot`.
+//! What a client or a server draws for `--plot`.
 
-use fanwire_bench::Delivery;
+use fanwire_bench::DeliveryStats;
 use fanwire_bench::raw::CastMode;
 
 use super::PingRun;
 use crate::common::plot::{LinePlot, Series};
 use crate::common::text::rate;
 
-/// One for each colour.
+/// The most receivers that are drawn, one in each colour.
 const MOST_RECEIVERS: usize = 7;
 
 /// `None` if no echo came back.
@@ -21,7 +21,7 @@ pub(super) fn round_trips(
 }
 
 /// The latency at the slowest receivers or, where that is unknown, the rate.
-pub fn stream(worst: &Delivery, mut receivers: Vec<(String, &Delivery)>) -> LinePlot {
+pub fn stream(worst: &DeliveryStats, mut receivers: Vec<(String, &DeliveryStats)>) -> LinePlot {
     let title = format!("{}: a stream of {} B{}", carrier(worst.raw), worst.size, pace(worst.rate));
     if worst.one_way.latency().is_err() {
         let steps = worst.progress.intervals(usize::MAX).into_iter().flat_map(|interval| {

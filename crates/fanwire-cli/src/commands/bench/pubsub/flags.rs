@@ -1,4 +1,4 @@
-//! The flags that every half of a benchmark takes.
+//! The flags that `ping`, `pong`, `send` and `recv` share.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command};
 use fanwire::units::{parse_count, parse_duration, parse_size};
 use fanwire::{Reactor, Settings};
 use fanwire_bench::raw::RawSetup;
-use fanwire_bench::{Limit, Options, WaitMode, Workload, process};
+use fanwire_bench::{Limit, RunOptions, WaitMode, Workload, process};
 
 use crate::common::node::BenchArgs;
 use crate::common::parse::parse_per_second;
@@ -24,7 +24,7 @@ pub struct ClientFlags {
     #[command(flatten)]
     pub plot: PlotFlag,
     #[command(flatten)]
-    pub common: Flags,
+    pub common: SharedFlags,
 }
 
 #[derive(Debug, clap::Args)]
@@ -35,14 +35,15 @@ pub struct PlotFlag {
 }
 
 impl PlotFlag {
-    /// Call before the run, so that a bad path does not waste it.
+    /// Checks the path of `--plot`. Call it before the run, so that a bad path does not waste the
+    /// run.
     pub fn file(&self) -> Result<Option<PlotFile>, Failure> {
         self.plot.as_deref().map(PlotFile::check).transpose()
     }
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Flags {
+pub struct SharedFlags {
     /// Bytes in each message
     #[arg(long, default_value = "256", value_parser = parse_size)]
     size: u64,
@@ -85,8 +86,8 @@ pub struct Flags {
     pub node: BenchArgs,
 }
 
-/// A following half learns the workload from its leader. It takes these flags only so that one
-/// line of them can start both halves.
+/// A server learns the workload from its client. It accepts these flags only so that one line of
+/// flags can start both.
 pub fn hide_workload(arg: Arg) -> Arg {
     match arg.get_long() {
         Some("size" | "count" | "duration" | "warmup" | "rate" | "raw") => arg.hide(true),
@@ -94,7 +95,7 @@ pub fn hide_workload(arg: Arg) -> Arg {
     }
 }
 
-impl Flags {
+impl SharedFlags {
     pub fn workload(
         &self,
         check: impl FnOnce(&Workload) -> fanwire_bench::Result<()>,
@@ -120,8 +121,8 @@ impl Flags {
         self.raw.then(|| Ok(RawSetup::new(&self.settings()?)?)).transpose()
     }
 
-    pub fn options(&self) -> Options<'_> {
-        Options {
+    pub fn options(&self) -> RunOptions<'_> {
+        RunOptions {
             topic: &self.topic,
             idle: if self.spin { WaitMode::Spin } else { WaitMode::Block },
             timeout: self.timeout,
@@ -149,7 +150,8 @@ impl Flags {
         Ok(settings)
     }
 
-    /// Call before opening the node, so that its thread inherits the core and the timers.
+    /// Pins this thread and tightens its timers. Call it before opening the node, whose thread
+    /// inherits both.
     pub fn prepare_thread(&self) -> Result<(), Failure> {
         process::tighten_timers();
         Ok(self.cpu.map_or(Ok(()), process::pin)?)

@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use fanwire::{Node, Settings};
 use fanwire_bench::process::{self, Child};
-use fanwire_bench::{Delivery, Error, Faults, Options, RoundTrips, Workload, raw};
+use fanwire_bench::{DeliveryStats, Error, Faults, RoundTrips, RunOptions, Workload, raw};
 
 use crate::common::io::{print, say, say_ready};
 use crate::common::plot::{LinePlot, PlotFile};
 use crate::common::{Failure, Outcome, child, interrupt, json};
-pub use flags::{ClientFlags, Flags, PlotFlag, hide_workload};
+pub use flags::{ClientFlags, PlotFlag, SharedFlags, hide_workload};
 
 /// A server that was started here is known to be listening, so a long wait for it is a fault.
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +39,7 @@ struct PingRun {
 
 impl PingRun {
     /// Whether a thin peak in the times would point to a timer. Behind a window that is always
-    /// full, every ping waits equally long without one.
+    /// full, every ping waits equally long even with no timer.
     fn can_show_a_timer(&self) -> bool {
         self.in_flight == 1 || self.workload.rate.is_some()
     }
@@ -81,7 +81,7 @@ pub fn send(flags: &ClientFlags, receivers: usize, topics: usize) -> Result<Outc
             Some(setup) => raw::send(node, options, workload, receivers, setup),
             None => fanwire_bench::send(node, options, workload, receivers),
         }?;
-        let worst = stream.deliveries.values().cloned().reduce(Delivery::worst);
+        let worst = stream.deliveries.values().cloned().reduce(DeliveryStats::worst);
         let worst = worst.expect("there is at least one receiver");
         let named = stream.deliveries.iter().map(|(node, delivery)| (node.to_string(), delivery));
         Ok(Findings {
@@ -93,7 +93,7 @@ pub fn send(flags: &ClientFlags, receivers: usize, topics: usize) -> Result<Outc
     })
 }
 
-pub fn pong(flags: &Flags) -> Result<Outcome, Failure> {
+pub fn pong(flags: &SharedFlags) -> Result<Outcome, Failure> {
     run_server(flags, None, |node, options| {
         let echoed = fanwire_bench::pong(node, options, say_ready)?;
         Ok(Findings {
@@ -105,7 +105,7 @@ pub fn pong(flags: &Flags) -> Result<Outcome, Failure> {
     })
 }
 
-pub fn recv(flags: &Flags, plot: &PlotFlag) -> Result<Outcome, Failure> {
+pub fn recv(flags: &SharedFlags, plot: &PlotFlag) -> Result<Outcome, Failure> {
     run_server(flags, plot.file()?, |node, options| {
         let delivery = fanwire_bench::recv(node, options, say_ready)?;
         Ok(Findings {
@@ -122,7 +122,7 @@ fn run_client(
     ClientFlags { remote, plot, common: flags }: &ClientFlags,
     server_mode: &str,
     count: usize,
-    measure: impl FnOnce(&Node, &Options<'_>) -> Result<Findings, Error>,
+    measure: impl FnOnce(&Node, &RunOptions<'_>) -> Result<Findings, Error>,
 ) -> Result<Outcome, Failure> {
     let settings = flags.settings()?;
     let plot_file = plot.file()?;
@@ -151,9 +151,9 @@ fn run_client(
 }
 
 fn run_server(
-    flags: &Flags,
+    flags: &SharedFlags,
     plot_file: Option<PlotFile>,
-    measure: impl FnOnce(&Node, &Options<'_>) -> Result<Findings, Error>,
+    measure: impl FnOnce(&Node, &RunOptions<'_>) -> Result<Findings, Error>,
 ) -> Result<Outcome, Failure> {
     let settings = flags.settings()?;
     if flags.child {
@@ -170,7 +170,7 @@ fn run_server(
 
 fn finish(
     measured: Result<Findings, Error>,
-    flags: &Flags,
+    flags: &SharedFlags,
     plot_file: Option<PlotFile>,
 ) -> Result<Outcome, Failure> {
     let (error, outcome) = match measured {
@@ -191,12 +191,13 @@ fn finish(
     Ok(outcome)
 }
 
-/// Call before pinning this process, because a child inherits its cores.
+/// Starts the servers. Call it before pinning this process, because a child inherits its parent's
+/// cores.
 fn start_servers(
     mode: &str,
     count: usize,
     topic: &str,
-    flags: &Flags,
+    flags: &SharedFlags,
     settings: &Settings,
 ) -> Result<Vec<Child>, Failure> {
     let spare_cpus = flags.cpu.map(process::other_cpus).transpose()?;
@@ -219,7 +220,8 @@ fn start_servers(
         let is_own = |name| own.contains(&name) || (flags.spin && name == "reactor");
         for name in Settings::catalog().iter().map(|setting| setting.name) {
             if settings.is_set(name) && !is_own(name) {
-                // As a flag, a setting of a shared file that has no effect would be refused.
+                // Settings are passed as variables, because a flag that has no effect would be
+                // refused.
                 let variable = format!("FANWIRE_{}", name.to_uppercase().replace('-', "_"));
                 command.envs(settings.get(name)?.map(|value| (variable, value)));
             }

@@ -1,7 +1,7 @@
 //! The JSON of `ping`, `pong`, `send` and `recv`.
 
 use fanwire_bench::raw::CastMode;
-use fanwire_bench::{Delivery, Faults, RateInterval, Resident, StreamResult, TimerSpike};
+use fanwire_bench::{DeliveryStats, Faults, RateInterval, Resident, StreamResult, TimerSpike};
 use serde::Serialize;
 
 use super::PingRun;
@@ -18,7 +18,7 @@ pub struct RoundTripsRecord {
     seconds: f64,
     #[serde(flatten)]
     latency: LatencyRecord,
-    /// Null if no timer shows, and left out if none could.
+    /// Null if no timer shows. The key is left out if this kind of run could not show a timer.
     #[serde(skip_serializing_if = "Option::is_none")]
     timer_peak_ns: Option<Option<u64>>,
     #[serde(flatten)]
@@ -54,7 +54,7 @@ pub struct EchoRecord {
 }
 
 impl EchoRecord {
-    pub fn new(&Delivery { raw, size, messages, faults, .. }: &Delivery) -> Self {
+    pub fn new(&DeliveryStats { raw, size, messages, faults, .. }: &DeliveryStats) -> Self {
         Self { raw, size, messages, faults }
     }
 }
@@ -80,8 +80,8 @@ struct StreamRecord {
 }
 
 impl StreamRecord {
-    fn new(delivery: &Delivery, resident: Resident) -> Self {
-        let &Delivery { raw, size, rate, sent, messages, faults, .. } = delivery;
+    fn new(delivery: &DeliveryStats, resident: Resident) -> Self {
+        let &DeliveryStats { raw, size, rate, sent, messages, faults, .. } = delivery;
         Self {
             raw,
             size,
@@ -109,7 +109,7 @@ pub struct RecvRecord {
 
 impl RecvRecord {
     /// `resident` is the memory of the process that prints the record.
-    pub fn new(delivery: &Delivery, resident: Resident) -> Self {
+    pub fn new(delivery: &DeliveryStats, resident: Resident) -> Self {
         let sent_over_time = delivery.progress.intervals(usize::MAX);
         Self { stream: StreamRecord::new(delivery, resident), sent_over_time }
     }
@@ -132,7 +132,7 @@ struct ReceiverRecord {
 }
 
 impl SendRecord {
-    pub fn new(worst: &Delivery, stream: &StreamResult, topics: usize) -> Self {
+    pub fn new(worst: &DeliveryStats, stream: &StreamResult, topics: usize) -> Self {
         let receivers = stream.deliveries.iter().map(|(node, delivery)| ReceiverRecord {
             node: node.to_string(),
             stream: StreamRecord::new(delivery, delivery.resident),

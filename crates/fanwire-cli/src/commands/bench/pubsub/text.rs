@@ -3,7 +3,7 @@
 use fanwire::NodeId;
 use fanwire_bench::raw::CastMode;
 use fanwire_bench::{
-    Delivery, Distribution, Faults, Latency, Resident, SendProgress, StreamResult, kept_up,
+    DeliveryStats, Distribution, Faults, Latency, Resident, SendProgress, StreamResult, kept_up,
 };
 
 use super::PingRun;
@@ -32,7 +32,7 @@ pub(super) fn round_trips(run: &PingRun) -> String {
     page.into_text()
 }
 
-pub fn echoes(echoed: &Delivery) -> String {
+pub fn echoes(echoed: &DeliveryStats) -> String {
     let mut page = Page::default();
     add_baseline(&mut page, echoed.raw, echoed.messages);
     let count = quantity(echoed.messages, "message");
@@ -41,7 +41,7 @@ pub fn echoes(echoed: &Delivery) -> String {
     page.into_text()
 }
 
-pub fn received(delivery: &Delivery) -> Page {
+pub fn received(delivery: &DeliveryStats) -> Page {
     let (size, per_second) = (delivery.size, delivery.messages_per_second());
     let mut page = Page::default();
     add_baseline(&mut page, delivery.raw, delivery.messages);
@@ -61,7 +61,7 @@ pub fn received(delivery: &Delivery) -> Page {
     page
 }
 
-pub fn sent(worst: &Delivery, stream: &StreamResult, topics: usize) -> String {
+pub fn sent(worst: &DeliveryStats, stream: &StreamResult, topics: usize) -> String {
     let StreamResult { deliveries, sender } = stream;
     let mut page = received(worst);
     if topics > 1 {
@@ -80,7 +80,7 @@ pub fn sent(worst: &Delivery, stream: &StreamResult, topics: usize) -> String {
     page.into_text()
 }
 
-fn summary(node: NodeId, delivery: &Delivery) -> String {
+fn summary(node: NodeId, delivery: &DeliveryStats) -> String {
     let latency = delivery.one_way.latency().map_or(String::new(), |latency| {
         format!(", p50 {}, p99 {}", nanoseconds(latency.p50_ns), nanoseconds(latency.p99_ns))
     });

@@ -11,7 +11,7 @@ use crate::common::interrupt;
 use crate::common::text::time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Experiment {
+pub enum TcpExperiment {
     /// Nagle's algorithm off and on, at the clients
     Nagle,
     /// A range of receive buffers at the server
@@ -31,9 +31,9 @@ pub struct Row {
     pub found: TcpResult,
 }
 
-impl Experiment {
-    /// Those named, or else all, until Ctrl-C.
-    pub fn chosen(named: &[Experiment]) -> impl Iterator<Item = Experiment> {
+impl TcpExperiment {
+    /// The experiments that are named, or else all of them, until Ctrl-C.
+    pub fn chosen(named: &[TcpExperiment]) -> impl Iterator<Item = TcpExperiment> {
         let chosen = if named.is_empty() { Self::value_variants() } else { named };
         chosen.iter().copied().take_while(|_| !interrupt::requested())
     }
@@ -88,7 +88,7 @@ impl Experiment {
                 ]
             }
             Self::Idle => {
-                // In one write, or the sender would be too slow to fill a window.
+                // The request goes in one write, or the sender would be too slow to fill a window.
                 let case = TcpCase { size: args.idle_size, write: args.idle_size, ..usual };
                 let [busy, after_idle] = case.measure_after_idle(args.spell)?;
                 report("0 s", case, 1, busy);

@@ -16,7 +16,7 @@ use crate::common::io::{print_result, say, say_ready};
 use crate::common::plot::LinePlot;
 use crate::common::text::{Column, grouped, quantity, rate};
 use crate::common::{Failure, Outcome, interrupt};
-use experiments::{Experiment, Row};
+use experiments::{Row, TcpExperiment};
 
 const SLOW_START_AFTER_IDLE: &str = "tcp_slow_start_after_idle";
 const CONGESTION_CONTROL: &str = "tcp_congestion_control";
@@ -25,7 +25,7 @@ const CONGESTION_CONTROL: &str = "tcp_congestion_control";
 pub struct Args {
     /// The comparisons to make [default: all]
     #[arg(value_name = "EXPERIMENT")]
-    experiments: Vec<Experiment>,
+    experiments: Vec<TcpExperiment>,
     /// Only answer calls, from anyone who can reach this address, until Ctrl-C
     #[arg(long, value_name = "ADDR:PORT", exclusive = true)]
     serve: Option<SocketAddr>,
@@ -113,7 +113,7 @@ pub fn run(args: &Args) -> Result<Outcome, Failure> {
 
     let (mut rows, mut shown) = (Vec::new(), Vec::new());
     let mut measure = |server| {
-        for experiment in Experiment::chosen(&args.experiments) {
+        for experiment in TcpExperiment::chosen(&args.experiments) {
             experiment.run(args, server, &mut |row: Row| {
                 shown.push(args.output.show_case(&row.name, &row.found.latency));
                 rows.push(row);
@@ -237,7 +237,7 @@ fn summary(args: &Args, rows: &[Row]) -> String {
             text += &format!("{name}: the server's net.core.rmem_max capped it at {granted} B.\n");
         }
     }
-    if let Some(idle) = rows.iter().find(|row| row.experiment == Experiment::Idle.name()) {
+    if let Some(idle) = rows.iter().find(|row| row.experiment == TcpExperiment::Idle.name()) {
         let size = grouped(idle.case.size as u64);
         let [restart, control] = [SLOW_START_AFTER_IDLE, CONGESTION_CONTROL]
             .map(|name| tcp::sysctl(name).unwrap_or("unknown".into()));

@@ -5,24 +5,24 @@ use std::time::{Duration, Instant};
 
 use fanwire_mold::{End, EndReason, Error, Event, Loss, Receiver, Session};
 
-use crate::common::io::{EventKind, EventRecord, EventWriter, Totals, say};
+use crate::common::io::{EventKind, EventPrinter, PrintedEvent, Totals, say};
 use crate::common::text::counted;
 use crate::common::{Failure, interrupt};
 
 /// A feed with no request server may lose all day, and its total is told at the end.
 const MAX_LOSS_LINES: u32 = 10;
 
-pub struct Limits {
+pub struct StopConditions {
     pub count: u64,
     pub timeout: Duration,
-    /// How long to wait for a session to follow, once one has been heard that cannot be.
+    /// How long to wait for the wanted session, once a different session has been heard.
     pub wrong_session: Duration,
 }
 
 #[derive(Clone, Copy)]
 pub enum MoldSubscribeEnd {
     Finished,
-    /// With the number after the last that was written, if that is known.
+    /// Holds the sequence number after the last message that was written, if that is known.
     Interrupted(Option<u64>),
     AlreadyEnded(Session),
     Vanished,
@@ -33,8 +33,8 @@ pub enum MoldSubscribeEnd {
 }
 
 pub struct MoldSubscribeJob {
-    output: EventWriter,
-    limits: Limits,
+    output: EventPrinter,
+    limits: StopConditions,
     /// Whether to point out a start past message 1, which the user did not choose.
     reports_late_start: bool,
     /// The session and its publisher's address, as they are written. Empty until the start.
@@ -52,8 +52,8 @@ pub struct MoldSubscribeJob {
 
 impl MoldSubscribeJob {
     pub fn new(
-        output: EventWriter,
-        limits: Limits,
+        output: EventPrinter,
+        limits: StopConditions,
         reports_late_start: bool,
         totals: Arc<Totals>,
     ) -> Self {
@@ -74,7 +74,7 @@ impl MoldSubscribeJob {
         }
     }
 
-    /// Returns why it stopped, and how many messages had been lost by then.
+    /// Returns why the job stopped, and how many messages had been lost by then.
     pub fn run(mut self, mut receiver: Receiver) -> (Result<MoldSubscribeEnd, Failure>, u64) {
         let end = self.receive(&mut receiver);
         let flushed = self.output.flush();
@@ -165,7 +165,7 @@ impl MoldSubscribeJob {
 
     #[inline]
     fn write(&mut self, kind: EventKind<'_>) -> Result<(), Failure> {
-        self.output.write(EventRecord { topic: &self.session, source: &self.source, kind })
+        self.output.write(PrintedEvent { topic: &self.session, source: &self.source, kind })
     }
 
     fn report_loss(&mut self, loss: Loss) {

@@ -12,11 +12,11 @@ use fanwire_mold::{Counters, Receiver, ReceiverBuilder, Session, StartAt};
 
 use super::network::{MoldSettings, NetworkArgs, With};
 use super::{metrics, stats};
-use crate::common::io::{EventFormat, EventWriter, Totals, say, say_ready};
+use crate::common::io::{EventFormat, EventPrinter, Totals, say, say_ready};
 use crate::common::node::SETTINGS_HEADING;
 use crate::common::text::counted;
 use crate::common::{Failure, Outcome, interrupt};
-use job::{Limits, MoldSubscribeEnd, MoldSubscribeJob};
+use job::{MoldSubscribeEnd, MoldSubscribeJob, StopConditions};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -109,7 +109,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<Outcome, Failure> {
     let output =
-        EventWriter::open_in_bulk(EventFormat::choose(args.framing, args.json, args.show_topic)?)?;
+        EventPrinter::open_in_bulk(EventFormat::choose(args.framing, args.json, args.show_topic)?)?;
     let network = args.network()?;
     interrupt::install()?;
     let receiver = args.builder(&network).open()?;
@@ -118,7 +118,7 @@ pub fn run(args: Args) -> Result<Outcome, Failure> {
 
     stats::record(args.network.stats.as_deref(), &monitor, || {
         let (progress, totals) = (output.progress(), Arc::new(Totals::default()));
-        let limits = Limits {
+        let limits = StopConditions {
             count: args.count.unwrap_or(u64::MAX),
             timeout: args.timeout.unwrap_or(Duration::MAX),
             wrong_session: network.get("node-timeout", parse_duration).unwrap_or(Duration::MAX),

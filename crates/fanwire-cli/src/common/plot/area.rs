@@ -8,15 +8,16 @@ const TICK_LENGTH: i32 = 5;
 const GRID_COLOUR: &str = "#E0E0E0";
 const AXIS_COLOUR: &str = "#000000";
 
-/// The axes' labels and titles lie outside it: within 100 pixels to its left, and 45 below it.
-pub struct Frame<'a> {
+/// The axes' labels and titles lie outside the area: within 100 pixels to its left, and 45 below
+/// it.
+pub struct PlotArea<'a> {
     pub x: &'a Axis,
     pub y: &'a Axis,
     pub top_left: Point,
     pub bottom_right: Point,
 }
 
-impl Frame<'_> {
+impl PlotArea<'_> {
     /// Where these values lie on the page.
     pub fn point(&self, (x, y): (f64, f64)) -> Point {
         let ((left, top), (right, bottom)) = (self.top_left, self.bottom_right);
