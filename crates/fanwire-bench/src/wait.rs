@@ -32,6 +32,7 @@ pub struct RunOptions<'a> {
 }
 
 impl RunOptions<'_> {
+    #[inline]
     pub(crate) fn stopped(&self) -> bool {
         (self.stop)()
     }

@@ -159,6 +159,7 @@ impl WriteCursor {
         self.oldest_chunk + self.index_of(record) as u64
     }
 
+    #[inline]
     fn index_of(&self, record: u64) -> usize {
         self.live.partition_point(|live| live.first_record <= record).saturating_sub(1)
     }

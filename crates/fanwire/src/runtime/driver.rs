@@ -262,6 +262,7 @@ impl Driver {
         Ok(())
     }
 
+    #[inline]
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Acquire)
     }
