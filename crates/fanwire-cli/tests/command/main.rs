@@ -9,6 +9,7 @@ mod demo;
 mod discovery;
 mod doctor;
 mod host_faults;
+mod json;
 mod keys;
 mod manual;
 mod mold;

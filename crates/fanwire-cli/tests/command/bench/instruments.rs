@@ -28,7 +28,7 @@ pub fn unprivileged(arguments: &str) -> Launch {
     Launch::new(command)
 }
 
-fn serve(sandbox: &Sandbox) -> (Process, String) {
+pub fn serve(sandbox: &Sandbox) -> (Process, String) {
     let server = sandbox.fanwire("bench tcp --serve 127.0.0.1:0").start().ready();
     let said = String::from_utf8(server.stderr.so_far()).unwrap();
     (server, said.split_whitespace().find(|word| word.starts_with("127.")).unwrap().into())
