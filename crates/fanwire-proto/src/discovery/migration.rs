@@ -1,4 +1,4 @@
-//! Decides when a peer has moved to another address (wire format, "Changes of address").
+//! Decides when a peer has moved to another address (wire format, "Migration").
 //!
 //! A packet from a new address proves nothing, as anyone can forge it or send a copy of a real one.
 //! So a peer has moved only if the new address answers a challenge and the old one then does not.

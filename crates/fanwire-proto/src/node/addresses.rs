@@ -1,5 +1,5 @@
 //! Notices that a peer may have a new address, and moves its sessions there once that is proven
-//! (wire format, "Changes of address").
+//! (wire format, "Migration").
 
 use std::net::SocketAddr;
 

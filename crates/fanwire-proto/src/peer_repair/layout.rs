@@ -1,4 +1,4 @@
-//! How a view's members fall into a hierarchy of token rings (wire format, "Layout").
+//! How a view's members fall into a hierarchy of token rings (wire format, "Token rings").
 //!
 //! A *unit* of level 0 is a member. A ring of level `n` joins consecutive units of that level, and
 //! is itself a unit of level `n + 1`. The rings of level 0 are the *partitions*, which take turns

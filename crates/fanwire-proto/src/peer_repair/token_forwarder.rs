@@ -1,5 +1,5 @@
 //! Passes each token reliably to the next member that answers, and skips the members that do not
-//! (wire format, "Skipping").
+//! (wire format, "Token rings").
 
 use std::net::SocketAddr;
 use std::time::Duration;

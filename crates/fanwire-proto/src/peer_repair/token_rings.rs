@@ -1,4 +1,4 @@
-//! This node's part in the token rings of one set of members (wire format, "Tokens").
+//! This node's part in the token rings of one set of members (wire format, "Token rings").
 //!
 //! A *round* is one trip of a token round one ring. At level 0 each member adds its own progress to
 //! the token. Above, a token waits at each member for the result of that member's ring below, and

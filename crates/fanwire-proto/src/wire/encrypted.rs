@@ -1,5 +1,5 @@
 //! What an encrypted packet shows in the clear, and the two packets that only keys need (wire
-//! format, "Encrypted packets").
+//! format, "Encryption").
 
 use super::field::{Field, Flags, put, read, read_number};
 use super::header::{COMMON_HEADER, Header, KIND_AT, read_header, write_header};

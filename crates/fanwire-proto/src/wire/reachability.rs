@@ -1,5 +1,5 @@
 //! What nodes tell each other about whether, and where, they can be reached (wire format,
-//! "Changes of address" and "Unreachable publishers").
+//! "Migration" and "Unreachable publishers").
 
 use std::net::SocketAddr;
 

@@ -1,5 +1,5 @@
-//! Encrypts and authenticates every packet with the domain's shared key (wire format, "Encrypted
-//! packets").
+//! Encrypts and authenticates every packet with the domain's shared key (wire format,
+//! "Encryption").
 //!
 //! A packet that decrypts may still be a replay of a node that has long gone. So a sender is
 //! *unverified*, and its packets are held, until it has answered a key handshake.
