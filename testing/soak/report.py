@@ -1,4 +1,4 @@
-"""Judges and describes a run that kept the promise."""
+"""Evaluates and describes a run that kept the promise."""
 
 from collections.abc import Iterator
 from typing import Any

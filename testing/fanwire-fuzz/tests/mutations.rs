@@ -70,7 +70,8 @@ fn the_seeds_of_the_node_harness_use_every_transport_and_repair_tokens_and_histo
     ]);
     for seed in node::seeds().iter().take(32) {
         for host in &node::play(seed).hosts {
-            for (name, _) in host.node.all_counters().iter().filter(|(_, count)| *count > 0) {
+            for (name, _) in host.node.stats().all_counters().iter().filter(|(_, count)| *count > 0)
+            {
                 unused.remove(name);
             }
         }
